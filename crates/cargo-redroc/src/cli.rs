@@ -1,0 +1,121 @@
+//! The command line.
+
+use std::ffi::OsString;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+/// Runs HIP programs and tests on an AMD GPU, an emulated one, or an NVIDIA GPU.
+#[derive(Parser)]
+#[command(name = "cargo-redroc", bin_name = "cargo redroc", version)]
+pub struct Cli {
+    #[command(flatten)]
+    pub options: Options,
+    #[command(subcommand)]
+    pub action: Action,
+}
+
+#[derive(Args)]
+pub struct Options {
+    /// What runs the kernels.
+    #[arg(long, value_enum, default_value_t = Device::Auto)]
+    pub device: Device,
+    /// The emulated GPU's architecture, or one per GPU with commas between [default: gfx1100].
+    #[arg(long, value_name = "GFX", value_delimiter = ',')]
+    pub arch: Vec<redroc::Arch>,
+    /// How many GPUs to emulate [default: one per architecture].
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=16))]
+    pub gpus: Option<u8>,
+    /// Use this fetched ROCm release, such as 5.7, 6.4 or 7.2 [default: an installed ROCm, else 7.2].
+    #[arg(long, value_name = "X.Y", value_parser = release)]
+    pub rocm: Option<String>,
+    /// Download nothing.
+    #[arg(long)]
+    pub offline: bool,
+    /// The Debian mirror or snapshot archive to fetch from [default: the one that apt uses].
+    #[arg(long, value_name = "URL", env = "REDROC_MIRROR")]
+    pub mirror: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum Device {
+    /// An AMD GPU if there is one, or else the emulator.
+    Auto,
+    /// An AMD GPU.
+    Amd,
+    /// AMD's libraries over an emulated GPU.
+    Emulator,
+    /// An NVIDIA GPU, through HIP's interface.
+    Nvidia,
+}
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// `cargo run` on the chosen device.
+    Run(Cargo),
+    /// `cargo test` on the chosen device.
+    Test(Cargo),
+    /// `cargo bench` on the chosen device.
+    Bench(Cargo),
+    /// Run any HIP program on the chosen device.
+    Exec(Program),
+    /// From inside a program that runs under `cargo redroc`, start another on the same device.
+    Start(Program),
+    /// Unpack Debian's ROCm packages into the cache, and print the folder.
+    Fetch {
+        /// hip, rocblas, hipblaslt, rocfft, rocrand, rocsolver, rocsparse, miopen, smi, or all. HIP always comes.
+        #[arg(value_name = "LIBRARY")]
+        libraries: Vec<String>,
+        /// A further Debian package to unpack, with its dependencies.
+        #[arg(long, value_name = "PACKAGE")]
+        deb: Vec<String>,
+    },
+    /// Report what a program would find on this machine, and how to mend what is wrong.
+    Doctor {
+        /// Print JSON.
+        #[arg(long)]
+        json: bool,
+        /// Examine the GPUs in this process, and print the findings for the parent process.
+        #[arg(long, hide = true)]
+        examine: bool,
+    },
+}
+
+#[derive(Args)]
+#[command(disable_help_flag = true)]
+pub struct Cargo {
+    /// Passed to cargo unchanged.
+    #[arg(value_name = "CARGO_ARGS", trailing_var_arg = true, allow_hyphen_values = true)]
+    pub arguments: Vec<OsString>,
+}
+
+#[derive(Args)]
+pub struct Program {
+    /// The program and its arguments.
+    #[arg(value_name = "PROGRAM", required = true, trailing_var_arg = true, allow_hyphen_values = true)]
+    pub command: Vec<OsString>,
+}
+
+impl Cli {
+    pub fn from_args() -> Self {
+        let mut words: Vec<OsString> = std::env::args_os().collect();
+        // Cargo repeats an installed subcommand's name.
+        if words.get(1).is_some_and(|word| word == "redroc") {
+            words.remove(1);
+        }
+        let mut cli = Self::parse_from(&words);
+        // clap swallows a `--` that comes first, but to cargo it marks the program's arguments.
+        if let Action::Run(cargo) | Action::Test(cargo) | Action::Bench(cargo) = &mut cli.action
+            && words[words.len() - cargo.arguments.len() - 1] == "--"
+        {
+            cargo.arguments.insert(0, "--".into());
+        }
+        cli
+    }
+}
+
+fn release(text: &str) -> Result<String, String> {
+    match text.split_once('.').map(|(major, minor)| (major.parse::<u8>(), minor.parse::<u8>())) {
+        Some((Ok(major), Ok(minor))) => Ok(format!("{major}.{minor}")),
+        _ => Err("expected a major and a minor version, such as 7.2".into()),
+    }
+}

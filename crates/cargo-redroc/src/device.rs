@@ -1,0 +1,96 @@
+//! Chooses the device and the ROCm, and says which.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail, ensure};
+
+use crate::cli::{Device, Options};
+use crate::start::Environment;
+use crate::{carried, fetch};
+
+/// The architectures that the emulator has, the default first.
+const EMULATED: [&str; 3] = ["gfx1100", "gfx1101", "gfx1102"];
+
+/// Makes ready the device that the options ask for, and reports it in one line.
+pub fn prepare(options: &Options) -> Result<Environment> {
+    let describes_emulator = !options.arch.is_empty() || options.gpus.is_some();
+    let mut environment = Environment::new()?;
+    let report = match options.device {
+        Device::Amd | Device::Nvidia if describes_emulator => {
+            bail!("--arch and --gpus describe emulated GPUs; to compile for another architecture, set HIP_ARCH")
+        }
+        Device::Nvidia => nvidia(options, &mut environment)?,
+        Device::Emulator => emulator(options, &mut environment)?,
+        Device::Auto if describes_emulator => emulator(options, &mut environment)?,
+        Device::Amd | Device::Auto if has_amd_gpu(options) => {
+            format!("using the AMD GPU, with {}", rocm(options, &mut environment)?)
+        }
+        Device::Amd => bail!("no usable AMD GPU was found; `cargo redroc doctor` says why"),
+        Device::Auto => format!("no AMD GPU found; {}", emulator(options, &mut environment)?),
+    };
+    eprintln!("redroc: {report}");
+    Ok(environment)
+}
+
+/// The installed HIP library, unless the options ask for a fetched one.
+fn installed(options: &Options) -> Option<PathBuf> {
+    let hip = redroc_sys::hip::LIBRARY.find().ok().filter(|_| options.rocm.is_none())?;
+    // Inside another `cargo redroc`, the environment leads to what that one chose.
+    (!redroc::cache_dir().is_ok_and(|cache| hip.starts_with(cache))).then_some(hip)
+}
+
+fn has_amd_gpu(options: &Options) -> bool {
+    if installed(options).is_some() {
+        // WSL has no device node, so HIP has the last word.
+        redroc::hip::is_available()
+    } else {
+        File::options().read(true).write(true).open("/dev/kfd").is_ok()
+    }
+}
+
+/// Adds an installed or a fetched ROCm to the environment, and describes it.
+fn rocm(options: &Options, environment: &mut Environment) -> Result<String> {
+    if let Some(hip) = installed(options) {
+        let folder = hip.parent().unwrap_or(Path::new("/"));
+        environment.add_libraries(folder)?;
+        return Ok(format!("the ROCm in {}", folder.display()));
+    }
+    // Not through the link, which a later fetch moves while the program runs.
+    environment.use_root(&fetch::fetch(options, &[], &[])?.canonicalize()?)?;
+    Ok(format!("fetched ROCm {}", fetch::release(options)))
+}
+
+fn emulator(options: &Options, environment: &mut Environment) -> Result<String> {
+    let mut gpus: Vec<&str> = options.arch.iter().map(|arch| arch.processor()).collect();
+    if let Some(unknown) = gpus.iter().find(|gpu| !EMULATED.contains(gpu)) {
+        bail!("the emulator has no {unknown}; it has {}", EMULATED.join(", "));
+    }
+    let count = options.gpus.map_or(gpus.len().max(1), usize::from);
+    if gpus.len() <= 1 {
+        gpus = vec![gpus.first().unwrap_or(&EMULATED[0]); count];
+    }
+    ensure!(gpus.len() == count, "--gpus asks for {count} GPUs, but --arch names {}", gpus.len());
+
+    environment.add_libraries(&unpack(&carried::EMULATOR)?)?;
+    environment.preload(carried::HSA_RUNTIME);
+    environment.set("REDROC_EMU_GPUS", gpus.join(","));
+    Ok(format!("emulating {} under {}", gpus.join(" and "), rocm(options, environment)?))
+}
+
+fn nvidia(options: &Options, environment: &mut Environment) -> Result<String> {
+    ensure!(options.rocm.is_none(), "--rocm does not apply to an NVIDIA GPU");
+    let folder = unpack(&carried::NVIDIA)?;
+    environment.add_libraries(&folder)?;
+    environment.set("ROCM_PATH", folder);
+    Ok("using the NVIDIA GPU, through HIP's interface".into())
+}
+
+fn unpack(library: &carried::Carried) -> Result<PathBuf> {
+    use std::arch::is_x86_feature_detected as has;
+    ensure!(
+        has!("avx2") && has!("fma") && has!("f16c") && has!("bmi2"),
+        "this device needs a processor with AVX2, FMA, F16C and BMI2 (x86-64-v3)"
+    );
+    library.unpack()
+}

@@ -1,0 +1,151 @@
+//! Drives `apt-get` with a state of its own, as if on an empty system.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
+
+const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
+
+/// Laid over the system's settings, which stay in force for proxies and credentials.
+const SETTINGS: &str = r#"
+#clear APT::Update;
+#clear APT::Architectures;
+#clear APT::Default-Release;
+#clear DPkg;
+APT::Architecture "amd64";
+APT::Install-Recommends "false";
+APT::Install-Suggests "false";
+APT::Update::Error-Mode "any";
+Acquire::Languages "none";
+Acquire::Retries "2";
+Acquire::IndexTargets::deb::DEP-11::DefaultEnabled "false";
+Acquire::IndexTargets::deb::CNF::DefaultEnabled "false";
+Acquire::IndexTargets::deb::Contents-deb::DefaultEnabled "false";
+Dir::Cache::pkgcache "pkgcache.bin";
+"#;
+
+/// One `.deb` file in the archive.
+#[derive(Serialize, Deserialize, Hash)]
+pub struct Package {
+    pub name: String,
+    pub version: String,
+    pub file: String,
+    pub size: u64,
+}
+
+pub struct Mirror {
+    pub url: String,
+    /// The user's choice may be a snapshot, whose index is signed but past its date.
+    chosen: bool,
+}
+
+/// Checks that this machine can fetch, and takes the chosen mirror or else the machine's own.
+pub fn mirror(chosen: Option<&str>) -> Result<Mirror> {
+    let targets =
+        output(Command::new("apt-get").args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]))?;
+    ensure!(
+        Path::new(KEYRING).exists(),
+        "the package debian-archive-keyring, which checks downloads, is not installed"
+    );
+    if let Some(url) = chosen.filter(|url| !url.is_empty()) {
+        ensure!(url.contains(':') && !url.contains(char::is_whitespace), "the mirror `{url}` is not a URL");
+        return Ok(Mirror { url: url.to_owned(), chosen: true });
+    }
+    let is_debian = |url: &&str| ["/debian", "/debian.list"].iter().any(|end| url.trim_end_matches('/').ends_with(end));
+    // Other publishers call their folder `debian` too; the system's own has the most indexes.
+    let url = targets.lines().filter(is_debian).max_by_key(|url| targets.lines().filter(|other| other == url).count());
+    Ok(Mirror { url: url.context("apt has no Debian mirror; name one with --mirror")?.to_owned(), chosen: false })
+}
+
+/// apt, looking at one suite.
+pub struct Apt {
+    folder: PathBuf,
+    pub suite: &'static str,
+}
+
+impl Apt {
+    pub fn new(folder: PathBuf, mirror: &Mirror, suite: &'static str) -> Result<Self> {
+        for inside in ["lists/partial", "archives/partial", "none"] {
+            fs::create_dir_all(folder.join(inside))?;
+        }
+        let dates = if mirror.chosen { " check-valid-until=no" } else { "" };
+        let source = |suite: &str| format!("deb [signed-by={KEYRING}{dates}] {} {suite} main\n", mirror.url);
+        // experimental is no whole distribution, only an overlay.
+        let base = if suite == "experimental" { source("unstable") } else { String::new() };
+        fs::write(folder.join("sources.list"), base + &source(suite))?;
+        fs::write(folder.join("apt.conf"), SETTINGS)?;
+        fs::write(folder.join("status"), "")?;
+        Ok(Self { folder, suite })
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new("apt-get");
+        command.arg("-c").arg(self.folder.join("apt.conf"));
+        for (setting, inside) in [
+            ("State", ""),
+            ("State::status", "status"),
+            ("Cache", ""),
+            ("Etc::sourcelist", "sources.list"),
+            ("Etc::sourceparts", "none"),
+            ("Etc::preferences", "none/preferences"),
+            ("Etc::preferencesparts", "none"),
+        ] {
+            command.arg("-o").arg(format!("Dir::{setting}={}", self.folder.join(inside).display()));
+        }
+        command
+    }
+
+    /// Downloads the suite's index, and checks its signature.
+    pub fn update(&self) -> Result<()> {
+        output(self.command().arg("update")).map(drop)
+    }
+
+    /// The named packages and all that they depend on.
+    pub fn resolve<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<Vec<Package>> {
+        let listing = output(self.command().args(["install", "-qq", "--print-uris", "-t", self.suite]).args(names))?;
+        // Each line is `'URL' NAME_VERSION_ARCH.deb SIZE HASH`.
+        let parse = |line: &str| {
+            let mut words = line.split_whitespace().skip(1);
+            let (file, size) = (words.next()?, words.next()?.parse().ok()?);
+            let mut parts = file.split('_');
+            Some(Package {
+                name: parts.next()?.into(),
+                version: parts.next()?.replace("%3a", ":"),
+                file: file.into(),
+                size,
+            })
+        };
+        let lines = listing.lines().filter(|line| line.starts_with('\''));
+        lines.map(|line| parse(line).with_context(|| format!("cannot read apt's line `{line}`"))).collect()
+    }
+
+    /// Downloads packages into a folder, and checks them against the index.
+    pub fn download(&self, packages: &[&Package], folder: &Path) -> Result<()> {
+        let names = packages.iter().map(|package| format!("{}={}", package.name, package.version));
+        output(self.command().arg("download").args(names).current_dir(folder)).map(drop)
+    }
+}
+
+/// Runs a tool, and returns what it printed, or its complaints as the error.
+pub fn output(command: &mut Command) -> Result<String> {
+    let name = command.get_program().display().to_string();
+    let die_with_parent = || {
+        // SAFETY: this call takes integers only.
+        unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+        Ok(())
+    };
+    // If this process is killed, the tool must not go on writing where the next fetch works.
+    // SAFETY: `prctl` may be called between fork and exec.
+    unsafe { command.pre_exec(die_with_parent) };
+    let output = command.env("LC_ALL", "C").output().with_context(|| format!("cannot run Debian's {name}"))?;
+    if !output.status.success() {
+        let complaints = String::from_utf8_lossy(&output.stderr);
+        let errors: Vec<_> = complaints.lines().filter(|line| !line.starts_with("W: ")).collect();
+        bail!("{name} failed: {}", errors.join("\n"));
+    }
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

@@ -1,0 +1,129 @@
+//! Unpacks Debian's ROCm packages into the cache, without root and without touching the system.
+
+mod apt;
+mod progress;
+mod store;
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::cli::Options;
+use apt::{Apt, Package};
+use store::{Record, Store};
+
+const HIP: &str = "libamdhip64-dev";
+
+/// Each library's name, and its `-dev` packages, whose names do not change between releases.
+const LIBRARIES: [(&str, &[&str]); 9] = [
+    ("hip", &[HIP]),
+    ("rocblas", &["librocblas-dev"]),
+    ("hipblaslt", &["libhipblaslt-dev"]),
+    ("rocfft", &["librocfft-dev"]),
+    ("rocrand", &["librocrand-dev", "libhiprand-dev"]),
+    ("rocsolver", &["librocsolver-dev"]),
+    ("rocsparse", &["librocsparse-dev"]),
+    ("miopen", &["libmiopen-dev"]),
+    ("smi", &["libamd-smi-dev", "librocm-smi-dev"]),
+];
+
+/// The release that the options ask for.
+pub fn release(options: &Options) -> &str {
+    options.rocm.as_deref().unwrap_or("7.2")
+}
+
+/// Makes sure that the cache has HIP, these libraries and these packages, and returns their root.
+pub fn fetch(options: &Options, libraries: &[String], packages: &[String]) -> Result<PathBuf> {
+    let release = release(options);
+    let mut wanted = package_names(libraries, packages)?;
+    let store = Store::new(redroc::cache_dir()?.join("rocm").join(release));
+    let missing = |record: &Record| wanted.difference(&record.requested).cloned().collect::<Vec<_>>().join(" ");
+    let lacking = missing(&store.record());
+    if lacking.is_empty() {
+        return Ok(store.root());
+    }
+    ensure!(!options.offline, "ROCm {release} ({lacking}) is not in the cache, and --offline forbids fetching it");
+    let mirror = apt::mirror(options.mirror.as_deref()).with_context(|| {
+        format!(
+            "cannot fetch ROCm. Install HIP and hipRTC instead: `{lacking}` on Debian and Ubuntu, `rocm-hip-devel` on \
+             Fedora, `hip-runtime-amd` on Arch or from AMD's repository"
+        )
+    })?;
+
+    let store = store.lock()?;
+    let before = store.record();
+    if missing(&before).is_empty() {
+        return Ok(store.root());
+    }
+    wanted.extend(before.requested);
+
+    eprintln!("redroc: looking for ROCm {release} in Debian's archive");
+    let (apt, packages) = find_suite(&store, &mirror, release, &wanted)?;
+    let new: Vec<&Package> = packages.iter().filter(|package| !store.has(package)).collect();
+    if !new.is_empty() {
+        let downloads = store.scratch("downloads")?;
+        progress::download(&new, &downloads, || apt.download(&new, &downloads))?;
+        progress::unpack(&new, |package| store.unpack(package, &downloads.join(&package.file)))?;
+    }
+    store.publish(&Record { suite: apt.suite.to_owned(), requested: wanted, packages })?;
+    Ok(store.root())
+}
+
+fn package_names(libraries: &[String], packages: &[String]) -> Result<BTreeSet<String>> {
+    let mut names = BTreeSet::from([HIP.to_owned()]);
+    for library in libraries {
+        let matching: Vec<_> =
+            LIBRARIES.iter().filter(|(name, _)| library == "all" || library.eq_ignore_ascii_case(name)).collect();
+        if matching.is_empty() {
+            bail!("there is no library `{library}`; there are {} and all", LIBRARIES.map(|(name, _)| name).join(", "));
+        }
+        names.extend(matching.iter().flat_map(|(_, packages)| *packages).map(|&name| name.to_owned()));
+    }
+    for package in packages {
+        let valid = package.starts_with(|c: char| c.is_ascii_alphanumeric())
+            && package.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || "+-.".contains(c));
+        ensure!(valid, "`{package}` is not a Debian package name");
+        names.insert(package.clone());
+    }
+    Ok(names)
+}
+
+/// Finds the suite whose HIP is `release`, and what installing `wanted` from it would bring.
+fn find_suite(
+    store: &Store,
+    mirror: &apt::Mirror,
+    release: &str,
+    wanted: &BTreeSet<String>,
+) -> Result<(Apt, Vec<Package>)> {
+    // Releases move from suite to suite. The likeliest goes first, since each try costs seconds.
+    let mut suites = ["experimental", "unstable", "testing", "trixie", "stable"];
+    let likeliest = match release {
+        "6.4" => "unstable",
+        "5.7" => "trixie",
+        _ => "experimental",
+    };
+    suites.sort_by_key(|&suite| suite != likeliest);
+
+    let mut seen = Vec::new();
+    for suite in suites {
+        let apt = Apt::new(store.scratch("apt")?, mirror, suite)?;
+        let hip = apt.update().and_then(|()| apt.resolve([HIP]));
+        match hip.map(|packages| packages.into_iter().find(|package| package.name == HIP)) {
+            Ok(Some(hip)) if hip.version.starts_with(&format!("{release}.")) => {
+                let packages = apt.resolve(wanted.iter().map(String::as_str));
+                return Ok((
+                    apt,
+                    packages.with_context(|| format!("Debian's {suite} cannot supply this for ROCm {release}"))?,
+                ));
+            }
+            Ok(hip) => seen.push(format!("{suite} has {}", hip.map_or("no HIP".into(), |hip| hip.version))),
+            Err(error) => seen.push(format!("{suite}: {}", error.to_string().lines().next().unwrap_or_default())),
+        }
+    }
+    bail!(
+        "no suite of {} has ROCm {release}:\n  {}\nChoose another release with --rocm, or a snapshot archive with --mirror",
+        mirror.url,
+        seen.join("\n  ")
+    )
+}

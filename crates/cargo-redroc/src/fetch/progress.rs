@@ -1,0 +1,62 @@
+//! Shows how far a fetch has come: a bar on a terminal, and a few lines elsewhere.
+
+use std::path::Path;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+
+use anyhow::Result;
+use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
+
+use super::apt::Package;
+
+struct Meter {
+    bar: ProgressBar,
+    total: u64,
+    quarters_shown: u64,
+}
+
+impl Meter {
+    fn new(doing: &str, packages: &[&Package]) -> Result<Self> {
+        let total = packages.iter().map(|package| package.size).sum();
+        eprintln!("redroc: {doing} {} packages, {}", packages.len(), DecimalBytes(total));
+        let style = ProgressStyle::with_template("  {wide_bar} {decimal_bytes} of {decimal_total_bytes}")?;
+        Ok(Self { bar: ProgressBar::new(total).with_style(style), total, quarters_shown: 0 })
+    }
+
+    fn show(&mut self, done: u64) {
+        self.bar.set_position(done);
+        let quarters = 4 * done / self.total.max(1);
+        if self.bar.is_hidden() && quarters > self.quarters_shown {
+            self.quarters_shown = quarters;
+            eprintln!("  {} of {}", DecimalBytes(done), DecimalBytes(self.total));
+        }
+    }
+}
+
+/// Runs a download while watching the folder that it fills.
+pub fn download(packages: &[&Package], folder: &Path, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    let mut meter = Meter::new("downloading", packages)?;
+    let (running, ended) = mpsc::channel::<()>();
+    std::thread::scope(|scope| {
+        scope.spawn(move || {
+            while ended.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
+                let files = packages.iter().filter_map(|package| folder.join(&package.file).metadata().ok());
+                meter.show(files.map(|file| file.len()).sum());
+            }
+        });
+        let _running = running;
+        work()
+    })
+}
+
+/// Does the work for each package in turn.
+pub fn unpack(packages: &[&Package], work: impl Fn(&Package) -> Result<()>) -> Result<()> {
+    let mut meter = Meter::new("unpacking", packages)?;
+    let mut done = 0;
+    for package in packages {
+        work(package)?;
+        done += package.size;
+        meter.show(done);
+    }
+    Ok(())
+}

@@ -1,0 +1,145 @@
+//! One release's folder in the cache. Every change becomes visible by a single rename.
+//!
+//! ```text
+//! packages/FILE.deb/   each package, unpacked once
+//! roots/HASH/          a set of packages, as one tree of hard links, with its record
+//! root -> roots/HASH   the current set
+//! scratch/             the lock holder's work in progress
+//! ```
+//!
+//! Earlier roots stay, because a running program may still open files in one.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
+
+use super::apt::{self, Package};
+
+const RECORD: &str = "fetched.json";
+
+/// What a root holds, and where it came from.
+#[derive(Default, Serialize, Deserialize, Hash)]
+pub struct Record {
+    pub suite: String,
+    pub requested: BTreeSet<String>,
+    pub packages: Vec<Package>,
+}
+
+pub struct Store {
+    folder: PathBuf,
+    lock: Option<File>,
+}
+
+impl Store {
+    pub fn new(folder: PathBuf) -> Self {
+        Self { folder, lock: None }
+    }
+
+    pub fn root(&self) -> PathBuf {
+        self.folder.join("root")
+    }
+
+    /// The current root's record; empty if there is none, or it is damaged.
+    pub fn record(&self) -> Record {
+        serde_json::from_slice(&fs::read(self.root().join(RECORD)).unwrap_or_default()).unwrap_or_default()
+    }
+
+    /// Waits until no other process is changing the store. The lock ends with this process.
+    pub fn lock(mut self) -> Result<Self> {
+        let file =
+            fs::create_dir_all(&self.folder).and_then(|()| File::create(self.folder.join("lock"))).with_context(
+                || format!("cannot write to {}; REDROC_CACHE_DIR names another cache", self.folder.display()),
+            )?;
+        if file.try_lock().is_err() {
+            eprintln!("redroc: waiting for another fetch to finish");
+            file.lock()?;
+        }
+        self.lock = Some(file);
+        Ok(self)
+    }
+
+    /// An empty folder for work in progress.
+    pub fn scratch(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.folder.join("scratch").join(name);
+        remove(&folder)?;
+        fs::create_dir_all(&folder)?;
+        Ok(folder)
+    }
+
+    fn unpacked(&self, package: &Package) -> PathBuf {
+        self.folder.join("packages").join(&package.file)
+    }
+
+    pub fn has(&self, package: &Package) -> bool {
+        self.unpacked(package).is_dir()
+    }
+
+    pub fn unpack(&self, package: &Package, file: &Path) -> Result<()> {
+        let staging = self.scratch("package")?;
+        apt::output(Command::new("dpkg-deb").arg("--extract").arg(file).arg(&staging))?;
+        fs::create_dir_all(self.folder.join("packages"))?;
+        fs::rename(staging, self.unpacked(package))?;
+        Ok(fs::remove_file(file)?)
+    }
+
+    /// Makes the record's packages, all unpacked, the current root.
+    pub fn publish(&self, record: &Record) -> Result<()> {
+        let staging = self.scratch("root")?;
+        for package in &record.packages {
+            link_tree(&self.unpacked(package), &staging, Path::new("."))
+                .with_context(|| format!("cannot place {}", package.name))?;
+        }
+        fs::write(staging.join(RECORD), serde_json::to_vec_pretty(record)?)?;
+
+        let name = format!("roots/{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(record));
+        remove(&self.folder.join(&name))?;
+        fs::create_dir_all(self.folder.join("roots"))?;
+        fs::rename(staging, self.folder.join(&name))?;
+        let link = self.scratch("link")?.join("root");
+        symlink(name, &link)?;
+        Ok(fs::rename(link, self.root())?)
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        if self.lock.is_some() {
+            // What stays behind is removed by the next fetch.
+            let _ = remove(&self.folder.join("scratch"));
+        }
+    }
+}
+
+fn remove(folder: &Path) -> io::Result<()> {
+    fs::remove_dir_all(folder)
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
+/// Adds one tree's files to another. `to_root` leads from `to` back to the top of its tree.
+fn link_tree(from: &Path, to: &Path, to_root: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (source, target, kind) = (entry.path(), to.join(entry.file_name()), entry.file_type()?);
+        let existing = target.symlink_metadata().ok();
+        if kind.is_dir() && existing.as_ref().is_none_or(|existing| existing.is_dir() || target.is_dir()) {
+            fs::create_dir_all(&target)?;
+            link_tree(&source, &target, &to_root.join(".."))?;
+        } else if existing.is_some() {
+            // Two packages may both hold a file; the first one stays.
+        } else if kind.is_symlink() {
+            // An absolute link would lead into the host's files.
+            let text = fs::read_link(&source)?;
+            symlink(text.strip_prefix("/").map_or_else(|_| text.clone(), |inside| to_root.join(inside)), target)?;
+        } else if fs::hard_link(&source, &target).is_err() {
+            fs::copy(&source, &target)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,177 @@
+//! Starts a program so that ROCm's library names lead to the chosen device.
+//!
+//! Fetched libraries may need a newer glibc than the host has, so programs start through the
+//! fetched dynamic linker. Its library path goes on its command line: in `LD_LIBRARY_PATH`, the
+//! newer glibc would break every child process that the host's linker starts.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use anyhow::{Result, ensure};
+use object::read::elf::{ElfFile64, ProgramHeader};
+
+// How `Environment` reaches `start`, through cargo or through a program that starts others.
+const LOADER: &str = "REDROC_START_LOADER";
+const LIBRARIES: &str = "REDROC_START_LIBRARIES";
+const PRELOAD: &str = "REDROC_START_PRELOAD";
+/// Variables with this prefix reach the program without it, and so never affect a build.
+const FOR_PROGRAM: &str = "REDROC_START_SET_";
+
+/// What a program needs around it to run on one device.
+pub struct Environment {
+    this: PathBuf,
+    loader: PathBuf,
+    libraries: OsString,
+    preload: &'static str,
+    variables: Vec<(&'static str, OsString)>,
+}
+
+impl Environment {
+    pub fn new() -> Result<Self> {
+        Ok(Self {
+            this: env::current_exe()?,
+            loader: PathBuf::new(),
+            libraries: OsString::new(),
+            preload: "",
+            variables: Vec::new(),
+        })
+    }
+
+    /// Appends a folder to the library path.
+    pub fn add_libraries(&mut self, folder: &Path) -> Result<()> {
+        ensure!(
+            !folder.as_os_str().as_bytes().iter().any(|byte| b":;".contains(byte)),
+            "{} cannot be on a library path, because of its `:` or `;`",
+            folder.display()
+        );
+        self.libraries = joined(&self.libraries, folder.as_os_str());
+        Ok(())
+    }
+
+    /// Loads a library first, so that it also wins over a ROCm install's own run path.
+    pub fn preload(&mut self, name: &'static str) {
+        self.preload = name;
+    }
+
+    pub fn set(&mut self, name: &'static str, value: impl Into<OsString>) {
+        self.variables.push((name, value.into()));
+    }
+
+    /// Takes ROCm and glibc from an unpacked Debian root.
+    pub fn use_root(&mut self, root: &Path) -> Result<()> {
+        let libraries = root.join("usr/lib/x86_64-linux-gnu");
+        self.loader = libraries.join("ld-linux-x86-64.so.2");
+        self.set("ROCM_PATH", root.join("usr"));
+        self.add_libraries(&libraries)
+    }
+
+    /// Arranges for [`start`], in `command` or any process below it, to use this environment.
+    pub fn apply(self, command: &mut Command) -> &mut Command {
+        for (name, _) in for_program() {
+            command.env_remove(format!("{FOR_PROGRAM}{name}"));
+        }
+        command
+            .envs(self.variables.into_iter().map(|(name, value)| (format!("{FOR_PROGRAM}{name}"), value)))
+            .env("REDROC_RUNNER", self.this)
+            .env(LOADER, self.loader)
+            .env(LIBRARIES, self.libraries)
+            .env(PRELOAD, self.preload)
+    }
+}
+
+fn for_program() -> impl Iterator<Item = (String, OsString)> {
+    env::vars_os().filter_map(|(name, value)| Some((name.to_str()?.strip_prefix(FOR_PROGRAM)?.to_owned(), value)))
+}
+
+fn joined(first: &OsStr, second: &OsStr) -> OsString {
+    let parts: Vec<_> = [first, second].into_iter().filter(|part| !part.is_empty()).collect();
+    parts.join(OsStr::new(":"))
+}
+
+/// Becomes the program in `words`, in the environment that was applied above this process.
+pub fn start(words: &[OsString]) -> anyhow::Error {
+    let var = |name: &str| env::var_os(name).unwrap_or_default();
+    let libraries = joined(&var(LIBRARIES), &var("LD_LIBRARY_PATH"));
+    let (loader, preload) = (var(LOADER), var(PRELOAD));
+
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]);
+    if loader.is_empty() {
+        command.env("LD_LIBRARY_PATH", libraries).env("LD_PRELOAD", joined(&preload, &var("LD_PRELOAD")));
+    } else if let Some((program, words)) = dynamic_program(words.to_vec(), 4) {
+        command = Command::new(loader);
+        command.arg("--library-path").arg(libraries);
+        if !preload.is_empty() {
+            command.arg("--preload").arg(preload);
+        }
+        command.arg("--argv0").arg(&words[0]).arg(program).args(&words[1..]);
+    }
+    become_(command.envs(for_program()))
+}
+
+/// The dynamically linked file that running `words` comes down to, and its arguments. `None` leaves
+/// the matter to the kernel: a static program, or one that cannot run at all.
+fn dynamic_program(words: Vec<OsString>, scripts_left: u8) -> Option<(PathBuf, Vec<OsString>)> {
+    let path = executable(words.first()?)?;
+    let mut head = Vec::new();
+    File::open(&path).ok()?.take(256).read_to_end(&mut head).ok()?;
+    let Some(script) = head.strip_prefix(b"#!") else {
+        let file = object::ReadCache::new(File::open(&path).ok()?);
+        let elf = ElfFile64::<object::Endianness, _>::parse(&file).ok()?;
+        let dynamic =
+            elf.elf_program_headers().iter().any(|header| header.p_type(elf.endian()) == object::elf::PT_INTERP);
+        // The linker takes `$ORIGIN` from the path that it is given, where the kernel resolves links.
+        return dynamic.then_some((path.canonicalize().ok()?, words));
+    };
+
+    let line = std::str::from_utf8(script.split(|&byte| byte == b'\n').next()?).ok()?.trim();
+    let interpreter = match line.split_once([' ', '\t']).map(|(program, argument)| (program, argument.trim())) {
+        // `env` would start the real interpreter with the host's linker.
+        Some((env, name)) if env.ends_with("/env") && !name.contains([' ', '=']) => vec![name],
+        Some((program, argument)) => vec![program, argument],
+        None => vec![line],
+    };
+    let words = interpreter.into_iter().map(Into::into).chain([path.into()]).chain(words.into_iter().skip(1));
+    dynamic_program(words.collect(), scripts_left.checked_sub(1)?)
+}
+
+/// Looks a program up as a shell does.
+fn executable(name: &OsStr) -> Option<PathBuf> {
+    let runs =
+        |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
+    if name.as_bytes().contains(&b'/') {
+        Some(name.into()).filter(runs)
+    } else {
+        env::split_paths(&env::var_os("PATH")?).map(|folder| folder.join(name)).find(runs)
+    }
+}
+
+/// A program could not be started.
+#[derive(Debug)]
+pub struct CannotStart(OsString, io::Error);
+
+impl CannotStart {
+    /// The status that a shell would give.
+    pub fn exit_code(&self) -> ExitCode {
+        ExitCode::from(if self.1.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+    }
+}
+
+impl std::fmt::Display for CannotStart {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "cannot start {}: {}", self.0.display(), self.1)
+    }
+}
+
+/// Replaces this process, so that signals and the exit status need no forwarding.
+pub fn become_(command: &mut Command) -> anyhow::Error {
+    let error = command.exec();
+    anyhow::Error::msg(CannotStart(command.get_program().to_owned(), error))
+}

@@ -1,0 +1,109 @@
+//! Chooses one ROCm install, as a pure function of the environment and of folder listings.
+//!
+//! The first of the [`places`] that holds HIP wins, and within a folder the highest version. Every
+//! other library then comes from that install, so releases are never mixed.
+
+mod names;
+mod places;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use names::Version;
+use places::Place;
+
+/// Whose conventions for file names and folders apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Platform {
+    Linux,
+    Windows,
+}
+
+/// Everything that discovery may know about a machine.
+pub(crate) trait Machine {
+    fn platform(&self) -> Platform;
+    fn var(&self, name: &str) -> Option<OsString>;
+    /// The names in a folder; none if it cannot be read.
+    fn list(&self, folder: &Path) -> Vec<String>;
+    /// A text file's contents; empty if it cannot be read.
+    fn read(&self, file: &Path) -> String;
+    /// The shared libraries that the process has already loaded.
+    fn loaded(&self) -> Vec<PathBuf>;
+}
+
+/// A HIP runtime, and the folders where the libraries that belong with it are.
+#[derive(Debug)]
+pub(crate) struct Install {
+    pub(crate) hip: PathBuf,
+    major: Option<u32>,
+    pub(crate) folders: Vec<PathBuf>,
+}
+
+/// Finds the install to use, or else returns the places where it looked.
+pub(crate) fn install(machine: &dyn Machine) -> Result<Install, Vec<PathBuf>> {
+    let places = places::places(machine);
+
+    // A second HIP in one process would have its own devices, streams and memory.
+    for hip in machine.loaded() {
+        let name = hip.file_name().unwrap_or_default().to_string_lossy();
+        if let Some(version) = names::version_of(machine.platform(), "amdhip64", &name) {
+            let home = hip.parent().unwrap_or(&hip);
+            let place = places.iter().find(|place| place.folders.iter().any(|folder| folder == home));
+            return Ok(Install::around(machine, hip, &version, place));
+        }
+    }
+
+    for place in &places {
+        for folder in &place.folders {
+            if let Some((version, hip)) = newest(machine, folder, "amdhip64", |_| true) {
+                return Ok(Install::around(machine, hip, &version, Some(place)));
+            }
+        }
+    }
+    Err(places.into_iter().flat_map(|place| place.roots).collect())
+}
+
+impl Install {
+    fn around(machine: &dyn Machine, hip: PathBuf, version: &Version, place: Option<&Place>) -> Self {
+        let home = hip.parent().unwrap_or(&hip).to_owned();
+        let mut folders = vec![home.clone()];
+        folders.extend(places::pip_siblings(machine, &home));
+        // A folder with a HIP of its own belongs to another install.
+        let others = place.into_iter().flat_map(|place| &place.folders);
+        folders.extend(others.filter(|folder| newest(machine, folder, "amdhip64", |_| true).is_none()).cloned());
+        Self { hip, major: version.first().copied(), folders }
+    }
+
+    /// hipRTC, whose major version is always HIP's.
+    pub(crate) fn hiprtc(&self, machine: &dyn Machine) -> Option<PathBuf> {
+        self.library(machine, "hiprtc", |version| match (version.first(), self.major) {
+            (Some(&major), Some(wanted)) => major == wanted,
+            // An unversioned file is a link, which may lead to another release in the same folder.
+            (None, Some(_)) => self.major >= Some(6),
+            _ => true,
+        })
+    }
+
+    fn library(&self, machine: &dyn Machine, stem: &str, accept: impl Fn(&Version) -> bool) -> Option<PathBuf> {
+        self.folders.iter().find_map(|folder| newest(machine, folder, stem, &accept)).map(|(_, path)| path)
+    }
+}
+
+/// The acceptable file of a library with the highest version in one folder.
+fn newest(
+    machine: &dyn Machine,
+    folder: &Path,
+    stem: &str,
+    accept: impl Fn(&Version) -> bool,
+) -> Option<(Version, PathBuf)> {
+    let files = machine.list(folder).into_iter();
+    files
+        .filter_map(|name| Some((names::version_of(machine.platform(), stem, &name)?, name)))
+        .filter(|(version, _)| accept(version))
+        // Of one major version, the shortest name is the soname: the link that the system keeps
+        // pointing at the current file, even when a patch number has gone down.
+        .max_by_key(|(version, _)| (version.first().copied(), version.len() == 1, version.clone()))
+        .map(|(version, name)| (version, folder.join(name)))
+}

@@ -1,0 +1,32 @@
+//! Reads versions out of file and folder names.
+
+use super::Platform;
+
+/// Version numbers, most significant first. Empty for an unversioned name.
+pub(super) type Version = Vec<u32>;
+
+/// Parses `7.2.4`.
+pub(super) fn dotted(text: &str) -> Option<Version> {
+    text.split('.').map(|part| part.parse().ok()).collect()
+}
+
+/// The version in a file's name, if it is a file of the library `stem`.
+pub(super) fn version_of(platform: Platform, stem: &str, file: &str) -> Option<Version> {
+    match platform {
+        Platform::Linux => match file.strip_prefix("lib")?.strip_prefix(stem)?.strip_prefix(".so")? {
+            "" => Some(Version::new()),
+            // pip's files end in a build hash: `.so.7.1.25404-1a2b3c`.
+            rest => dotted(rest.strip_prefix('.')?.split('-').next()?),
+        },
+        Platform::Windows => {
+            let file = file.to_ascii_lowercase();
+            let rest = file.strip_prefix(&stem.to_ascii_lowercase())?.strip_suffix(".dll")?;
+            match rest.strip_prefix('_') {
+                Some(major) => dotted(major),
+                None if rest.is_empty() => Some(Version::new()),
+                // `hiprtc0701.dll` is 7.1.
+                None => rest.parse().ok().map(|both: u32| vec![both / 100, both % 100]),
+            }
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! Raw bindings to ROCm, and the loader that finds it at run time.
+//!
+//! One binding set serves every supported ROCm release, and nothing is needed to build it. Each
+//! function returns `Err` if its library or its symbol is missing, and otherwise whatever the C
+//! function returned. C enums are integer newtypes, so a value from a newer ROCm is harmless.
+//!
+//! ```
+//! use redroc_sys::hip::{hipError_t, hipGetDeviceCount};
+//!
+//! let mut count = 0;
+//! // SAFETY: `count` is a valid place for the result.
+//! match unsafe { hipGetDeviceCount(&mut count) } {
+//!     Ok(hipError_t::hipSuccess) => println!("{count} GPUs"),
+//!     Ok(status) => println!("HIP said {status:?}"),
+//!     Err(missing) => println!("{missing}"),
+//! }
+//! ```
+//!
+//! This crate holds no policy and depends on no other redroc crate. `DIFFERENCES.md`, beside its
+//! manifest, lists what differs between ROCm releases; the bindings follow the newest.
+
+#[macro_use]
+mod macros;
+
+mod discover;
+mod error;
+mod library;
+mod os;
+
+pub mod hip;
+pub mod hiprtc;
+
+pub use error::LoadError;
+pub use library::Library;

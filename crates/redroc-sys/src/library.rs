@@ -1,0 +1,106 @@
+//! Loads each library once, and each symbol once.
+
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, OnceLock};
+
+use crate::discover::{self, Install};
+use crate::error::{Cause, LoadError};
+use crate::os::{self, ThisMachine};
+
+const HIP: &str = "amdhip64";
+
+/// The one ROCm install that this process uses.
+static INSTALL: LazyLock<Result<Install, LoadError>> = LazyLock::new(|| {
+    discover::install(&ThisMachine).map_err(|searched| Cause::NotFound { library: HIP, searched }.into())
+});
+
+/// A ROCm shared library. It is loaded on first use and never unloaded.
+#[derive(Debug)]
+pub struct Library {
+    name: &'static str,
+    locate: fn(&Install) -> Result<PathBuf, LoadError>,
+    loaded: OnceLock<Result<Loaded, LoadError>>,
+}
+
+#[derive(Debug)]
+struct Loaded {
+    path: PathBuf,
+    handle: libloading::Library,
+}
+
+impl Library {
+    pub(crate) const fn hip() -> Self {
+        Self { name: HIP, locate: |install| Ok(install.hip.clone()), loaded: OnceLock::new() }
+    }
+
+    pub(crate) const fn hiprtc() -> Self {
+        fn locate(install: &Install) -> Result<PathBuf, LoadError> {
+            if let Some(path) = install.hiprtc(&ThisMachine) {
+                Ok(path)
+            } else if crate::hip::LIBRARY.address("hiprtcCreateProgram").is_ok() {
+                Ok(install.hip.clone())
+            } else {
+                Err(Cause::NotFound { library: "hiprtc", searched: install.folders.clone() }.into())
+            }
+        }
+        Self { name: "hiprtc", locate, loaded: OnceLock::new() }
+    }
+
+    /// The library's name, without prefix, suffix or version: `amdhip64`, `hiprtc`.
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Finds the file that [`load`](Self::load) opens, whether or not it would load.
+    pub fn find(&self) -> Result<PathBuf, LoadError> {
+        (self.locate)(INSTALL.as_ref().map_err(Clone::clone)?)
+    }
+
+    /// Loads the library if that has not been tried yet, and returns its path.
+    pub fn load(&self) -> Result<&Path, LoadError> {
+        Ok(&self.loaded()?.path)
+    }
+
+    /// Whether the library loads and has this function.
+    pub fn exports(&self, function: &'static str) -> bool {
+        self.address(function).is_ok()
+    }
+
+    fn loaded(&self) -> Result<&Loaded, LoadError> {
+        let loaded = self.loaded.get_or_init(|| {
+            let path = self.find()?;
+            match os::open(&path) {
+                Ok(handle) => Ok(Loaded { path, handle }),
+                Err(reason) => Err(Cause::Broken { path, reason }.into()),
+            }
+        });
+        loaded.as_ref().map_err(Clone::clone)
+    }
+
+    fn address(&self, name: &'static str) -> Result<usize, LoadError> {
+        let Loaded { path, handle } = self.loaded()?;
+        // SAFETY: the symbol is only read as an address here.
+        match unsafe { handle.get::<*const ()>(name) } {
+            Ok(symbol) if !symbol.is_null() => Ok(*symbol as usize),
+            _ => Err(Cause::NoSymbol { path: path.clone(), name }.into()),
+        }
+    }
+}
+
+/// One function of a library, and the outcome of looking it up.
+pub(crate) struct Symbol {
+    library: &'static Library,
+    name: &'static str,
+    address: OnceLock<Result<usize, LoadError>>,
+}
+
+impl Symbol {
+    pub(crate) const fn new(library: &'static Library, name: &'static str) -> Self {
+        Self { library, name, address: OnceLock::new() }
+    }
+
+    #[inline]
+    pub(crate) fn address(&self) -> Result<usize, LoadError> {
+        self.address.get_or_init(|| self.library.address(self.name)).clone()
+    }
+}

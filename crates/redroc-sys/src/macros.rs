@@ -1,0 +1,67 @@
+//! The forms that the generated bindings are written in.
+
+/// Declares C enums as integer newtypes that print by name, or by number if they have none.
+macro_rules! enums {
+    ($($name:ident: $repr:ty { $($variant:ident = $value:expr,)* })*) => {$(
+        #[repr(transparent)]
+        #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+        pub struct $name(pub $repr);
+
+        impl $name {
+            $(pub const $variant: Self = Self($value);)*
+
+            /// The header's first name for this value, if it has one.
+            pub fn name(self) -> Option<&'static str> {
+                const NAMES: &[($repr, &str)] = &[$(($value, stringify!($variant))),*];
+                NAMES.iter().find(|entry| entry.0 == self.0).map(|entry| entry.1)
+            }
+        }
+
+        impl ::core::fmt::Debug for $name {
+            fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
+                match self.name() {
+                    Some(name) => f.write_str(name),
+                    None => write!(f, "{}({})", stringify!($name), self.0),
+                }
+            }
+        }
+    )*};
+}
+
+/// Declares C functions that are looked up in `super::LIBRARY` on their first call.
+macro_rules! functions {
+    ($(fn $name:ident($($arg:ident: $type:ty),*) -> $result:ty;)*) => {
+        $(
+            #[inline]
+            pub unsafe fn $name($($arg: $type),*) -> Result<$result, $crate::LoadError> {
+                static SYMBOL: $crate::library::Symbol =
+                    $crate::library::Symbol::new(&super::LIBRARY, stringify!($name));
+                type Function = unsafe extern "C" fn($($type),*) -> $result;
+                // SAFETY: the header gives the symbol this signature, and the caller answers for
+                // the arguments.
+                Ok(unsafe { ::core::mem::transmute::<usize, Function>(SYMBOL.address()?)($($arg),*) })
+            }
+        )*
+
+        /// The name of every function in this module.
+        pub const FUNCTIONS: &[&str] = &[$(stringify!($name)),*];
+    };
+}
+
+/// Checks each struct's size and alignment against what the C compiler reported.
+macro_rules! layouts {
+    ($($name:ident: $size:literal, $align:literal;)*) => {$(
+        #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+        const _: () = assert!(size_of::<$name>() == $size && align_of::<$name>() == $align);
+    )*};
+}
+
+/// Includes a library's generated code in the calling module.
+macro_rules! generated {
+    () => {
+        #[allow(missing_docs, nonstandard_style, unsafe_op_in_unsafe_fn, clippy::all)]
+        #[allow(unused_imports, clippy::undocumented_unsafe_blocks)]
+        mod generated;
+        pub use generated::*;
+    };
+}

@@ -1,0 +1,83 @@
+//! What discovery and loading ask of the real operating system.
+
+use std::error::Error;
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use crate::discover::{Machine, Platform};
+
+/// The machine that this process runs on.
+pub(crate) struct ThisMachine;
+
+impl Machine for ThisMachine {
+    fn platform(&self) -> Platform {
+        if cfg!(windows) { Platform::Windows } else { Platform::Linux }
+    }
+
+    fn var(&self, name: &str) -> Option<OsString> {
+        std::env::var_os(name)
+    }
+
+    fn list(&self, folder: &Path) -> Vec<String> {
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        entries
+            // A link whose target was uninstalled is no file.
+            .filter(|entry| entry.file_type().is_ok_and(|t| !t.is_symlink()) || entry.path().exists())
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .collect()
+    }
+
+    fn read(&self, file: &Path) -> String {
+        std::fs::read_to_string(file).unwrap_or_default()
+    }
+
+    fn loaded(&self) -> Vec<PathBuf> {
+        loaded_libraries()
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn loaded_libraries() -> Vec<PathBuf> {
+    use std::ffi::{CStr, OsStr, c_int, c_void};
+    use std::os::unix::ffi::OsStrExt;
+
+    unsafe extern "C" fn note(info: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
+        // SAFETY: the dynamic linker passes a valid record, and the vector given below.
+        let (name, paths) = unsafe { ((*info).dlpi_name, &mut *paths.cast::<Vec<PathBuf>>()) };
+        if !name.is_null() {
+            // SAFETY: a record's name is a C string.
+            paths.push(OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes()).into());
+        }
+        0
+    }
+
+    let mut paths: Vec<PathBuf> = Vec::new();
+    // SAFETY: `note` takes its last argument as this vector.
+    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut paths).cast()) };
+    paths
+}
+
+#[cfg(not(target_os = "linux"))]
+fn loaded_libraries() -> Vec<PathBuf> {
+    Vec::new()
+}
+
+/// Opens a library by its full path, or gives the system's reason for failing.
+pub(crate) fn open(path: &Path) -> Result<libloading::Library, String> {
+    #[cfg(unix)]
+    use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
+    #[cfg(windows)]
+    use libloading::os::windows::{LOAD_WITH_ALTERED_SEARCH_PATH, Library};
+
+    // Binding at once turns a symbol that a dependency lacks into an error here, where a lazy
+    // binding would end the process at some later call.
+    #[cfg(unix)]
+    // SAFETY: ROCm's initialisers have no preconditions, and the library is never unloaded.
+    let opened = unsafe { Library::open(Some(path), RTLD_NOW | RTLD_LOCAL) };
+    // The flag makes Windows take the library's dependencies from the library's own folder.
+    #[cfg(windows)]
+    // SAFETY: as above.
+    let opened = unsafe { Library::load_with_flags(path, LOAD_WITH_ALTERED_SEARCH_PATH) };
+
+    opened.map(Into::into).map_err(|error| error.source().map_or_else(|| error.to_string(), ToString::to_string))
+}

@@ -1,0 +1,117 @@
+//! Checks a code object's ELF structure, and reads its kernels' descriptions from its notes.
+
+use object::read::elf::{ElfFile64, ProgramHeader, SectionHeader};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SymbolKind, elf};
+use rmpv::Value;
+
+use super::damaged;
+use crate::{Arch, Error, ErrorKind, Result};
+
+/// `NT_AMDGPU_METADATA`: a MessagePack map.
+const METADATA_NOTE: u32 = 32;
+/// Deeper than any real note, and shallow enough for a small stack.
+const MAX_DEPTH: usize = 32;
+
+#[derive(Default)]
+pub(crate) struct Metadata {
+    pub arch: Option<Arch>,
+    pub kernels: Vec<Kernel>,
+    /// Whether HIP runs any of the kernels by itself, on loading or unloading.
+    pub runs_on_load: bool,
+}
+
+pub(crate) struct Kernel {
+    pub name: String,
+    /// Without the hidden ones that HIP adds.
+    pub parameters: Vec<Parameter>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Parameter {
+    pub kind: ParameterKind,
+    pub bytes: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ParameterKind {
+    Pointer,
+    Value,
+    /// Only its size can be checked.
+    Other,
+}
+
+type Elf<'a> = ElfFile64<'a, LittleEndian>;
+
+impl Metadata {
+    pub(super) fn read(bytes: &[u8]) -> Result<Self> {
+        let not_for_a_gpu = || Error::new(ErrorKind::InvalidCode, "this is neither a GPU code object nor a bundle of them");
+        if !bytes.starts_with(&elf::ELFMAG) {
+            return Err(not_for_a_gpu());
+        }
+        let file = Elf::parse(bytes).map_err(damaged)?;
+        if file.elf_header().e_machine.get(LittleEndian) != elf::EM_AMDGPU {
+            return Err(not_for_a_gpu());
+        }
+        if file.elf_header().e_type.get(LittleEndian) != elf::ET_DYN {
+            return Err(Error::new(ErrorKind::InvalidCode, "the code object has not been linked"));
+        }
+        check_extents(&file, bytes)?;
+
+        let (mut metadata, mut found) = (Self::default(), false);
+        for section in file.elf_section_table().iter() {
+            for note in section.notes(LittleEndian, bytes).map_err(damaged)?.into_iter().flatten() {
+                let note = note.map_err(damaged)?;
+                if note.name() == b"AMDGPU" && note.n_type(LittleEndian).0 == METADATA_NOTE {
+                    let map = rmpv::decode::read_value_with_max_depth(&mut note.desc(), MAX_DEPTH).map_err(damaged)?;
+                    metadata.add(&map).ok_or_else(|| damaged("its metadata is incomplete"))?;
+                    found = true;
+                }
+            }
+        }
+        if found { Ok(metadata) } else { Err(damaged("it has no metadata note")) }
+    }
+
+    fn add(&mut self, map: &Value) -> Option<()> {
+        if let Some(target) = map["amdhsa.target"].as_str() {
+            self.arch = Some(target.parse().ok()?);
+        }
+        for kernel in map["amdhsa.kernels"].as_array()? {
+            self.runs_on_load |= kernel[".kind"].as_str().is_some_and(|kind| kind != "normal");
+            let mut parameters = Vec::new();
+            for parameter in kernel[".args"].as_array().into_iter().flatten() {
+                let kind = match parameter[".value_kind"].as_str()? {
+                    "global_buffer" => ParameterKind::Pointer,
+                    "by_value" => ParameterKind::Value,
+                    kind if kind.starts_with("hidden_") => continue,
+                    _ => ParameterKind::Other,
+                };
+                parameters.push(Parameter { kind, bytes: parameter[".size"].as_u64()?.try_into().ok()? });
+            }
+            self.kernels.push(Kernel {
+                name: kernel[".name"].as_str()?.into(),
+                parameters,
+            });
+        }
+        Some(())
+    }
+}
+
+/// HIP takes no length with the bytes, and believes what their tables say. So must we, of a
+/// variable's size.
+fn check_extents(file: &Elf, bytes: &[u8]) -> Result<()> {
+    for section in file.elf_section_table().iter() {
+        section.data(LittleEndian, bytes).map_err(damaged)?;
+    }
+    for segment in file.elf_program_headers() {
+        segment.data(LittleEndian, bytes).map_err(|()| damaged("a segment lies beyond its end"))?;
+    }
+    for symbol in file.symbols().chain(file.dynamic_symbols()).filter(|symbol| symbol.kind() == SymbolKind::Data) {
+        let Some(index) = symbol.section_index() else { continue };
+        let section = file.section_by_index(index).map_err(damaged)?;
+        let end = symbol.address().checked_sub(section.address()).and_then(|offset| offset.checked_add(symbol.size()));
+        if end.is_none_or(|end| end > section.size()) {
+            return Err(damaged("a variable lies outside its section"));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! Compiled GPU code, checked here before HIP sees it.
+
+pub(crate) mod bundle;
+mod metadata;
+
+use std::fmt;
+use std::sync::Arc;
+
+pub(crate) use metadata::{Metadata, Parameter, ParameterKind};
+
+use crate::{Arch, Error, ErrorKind, Result};
+
+/// Machine code for one GPU architecture, as the run-time compiler made it. Clones share the code.
+///
+/// Load it with [`HipContext::load_module`](crate::hip::HipContext::load_module).
+#[derive(Clone)]
+pub struct CodeObject {
+    pub(crate) bytes: Arc<[u8]>,
+    pub(crate) metadata: Arc<Metadata>,
+    pub(crate) log: String,
+    /// Name expressions, and the symbols that they stand for.
+    pub(crate) names: Vec<(String, String)>,
+    pub(crate) cached: bool,
+}
+
+impl CodeObject {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
+        let metadata = Arc::new(Metadata::read(bytes)?);
+        Ok(Self { bytes: bytes.into(), metadata, log: String::new(), names: Vec::new(), cached: false })
+    }
+
+    /// The ELF file, to save or to hand to other tools.
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// The architecture that it was built for. Only code from before ROCm 4 does not say.
+    pub fn arch(&self) -> Option<&Arch> {
+        self.metadata.arch.as_ref()
+    }
+
+    /// The symbols of its kernels.
+    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        self.metadata.kernels.iter().map(|kernel| kernel.name.as_str())
+    }
+
+    /// The symbol that a name expression, given to the compiler, stands for.
+    pub fn lowered_name(&self, expression: &str) -> Option<&str> {
+        self.names.iter().find(|(known, _)| known == expression).map(|(_, symbol)| symbol.as_str())
+    }
+
+    /// The compiler's warnings.
+    pub fn log(&self) -> &str {
+        &self.log
+    }
+
+    /// Whether it came from the disk cache.
+    pub fn was_cached(&self) -> bool {
+        self.cached
+    }
+}
+
+impl fmt::Debug for CodeObject {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kernels: Vec<&str> = self.kernel_names().collect();
+        f.debug_struct("CodeObject").field("arch", &self.arch()).field("kernels", &kernels).finish_non_exhaustive()
+    }
+}
+
+fn damaged(reason: impl fmt::Display) -> Error {
+    Error::new(ErrorKind::InvalidCode, format!("the code object is truncated or damaged: {reason}"))
+}

@@ -1,0 +1,88 @@
+//! Calls into ROCm, and turns statuses into errors.
+
+use redroc_sys::LoadError;
+use redroc_sys::hip::hipError_t;
+
+use crate::{Error, ErrorKind, Result};
+
+/// Calls a function of `redroc-sys` and checks its status. It needs an `unsafe` block around it.
+macro_rules! call {
+    ($library:ident::$function:ident($($argument:expr),* $(,)?)) => {
+        $crate::hip::call::check(stringify!($function), || redroc_sys::$library::$function($($argument),*))
+    };
+}
+
+/// Like `call!`, for a function that writes its result through the argument named between the bars.
+macro_rules! get {
+    (|$result:ident| $library:ident::$function:ident($($argument:expr),* $(,)?)) => {{
+        let mut value = Default::default();
+        let $result = &raw mut value;
+        call!($library::$function($($argument),*)).map(|()| value)
+    }};
+}
+
+/// A library's status type.
+pub(crate) trait Status: Copy {
+    fn is_success(self) -> bool;
+    fn error(self, call: &str) -> Error;
+}
+
+#[inline]
+pub(crate) fn check<S: Status>(name: &str, call: impl FnOnce() -> Result<S, LoadError>) -> Result<()> {
+    super::stream::refuse_in_callback()?;
+    let status = call()?;
+    if status.is_success() { Ok(()) } else { Err(status.error(name)) }
+}
+
+impl Status for hipError_t {
+    #[inline]
+    fn is_success(self) -> bool {
+        self == Self::hipSuccess
+    }
+
+    #[cold]
+    fn error(self, call: &str) -> Error {
+        let (kind, advice) = match self {
+            Self::hipErrorNoDevice | Self::hipErrorNotInitialized | Self::hipErrorInsufficientDriver => {
+                (ErrorKind::Unavailable, "no usable GPU was found. `cargo redroc doctor` says why, and `cargo redroc run` emulates one")
+            }
+            Self::hipErrorOutOfMemory => (ErrorKind::OutOfMemory, ""),
+            Self::hipErrorNotSupported => (ErrorKind::Unsupported, ""),
+            Self::hipErrorNotFound => (ErrorKind::NotFound, ""),
+            Self::hipErrorInvalidImage | Self::hipErrorNoBinaryForGpu | Self::hipErrorInvalidKernelFile => (ErrorKind::InvalidCode, ""),
+            Self::hipErrorIllegalAddress => (
+                ErrorKind::Fault,
+                "a kernel accessed memory out of bounds, and this process cannot use the GPU again. \
+                 `REDROC_ALLOCATOR=direct cargo redroc --device emulator …` shows where",
+            ),
+            Self::hipErrorLaunchFailure | Self::hipErrorAssert => {
+                (ErrorKind::Fault, "a kernel aborted or faulted, and this process cannot use the GPU again")
+            }
+            _ => (ErrorKind::Other, ""),
+        };
+        Error::from_status(kind, call, self.0 as i32, self.name(), advice)
+    }
+}
+
+impl Error {
+    pub(crate) fn is(&self, status: hipError_t) -> bool {
+        self.status() == Some(status.0 as i32)
+    }
+}
+
+/// Reads the outcome of a query: whether the work is done.
+pub(crate) fn is_done(query: Result<()>) -> Result<bool> {
+    query.map(|()| true).or_else(|error| if error.is(hipError_t::hipErrorNotReady) { Ok(false) } else { Err(error) })
+}
+
+/// Clears a failure that has been dealt with, so that other code's `hipGetLastError` does not see it.
+pub(crate) fn forget_last_error() {
+    // SAFETY: this call has no arguments.
+    let _ = unsafe { call!(hip::hipGetLastError()) };
+}
+
+/// A string that C code wrote into a buffer.
+pub(crate) fn c_text(buffer: &[impl bytemuck::Pod]) -> String {
+    let bytes: &[u8] = bytemuck::cast_slice(buffer);
+    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+}

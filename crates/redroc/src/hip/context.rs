@@ -1,0 +1,212 @@
+//! GPUs, and what is shared by all work on one.
+
+use std::cell::Cell;
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use redroc_sys::hip::hipError_t;
+
+use super::call::forget_last_error;
+use super::memory::Allocators;
+use super::{DeviceProperties, HipStream};
+use crate::{Error, ErrorKind, Result};
+
+/// Whether HIP loads and has a GPU. It prints nothing and never panics.
+pub fn is_available() -> bool {
+    device_count().is_ok_and(|count| count > 0)
+}
+
+/// The number of GPUs. It is an error only if HIP itself is missing or broken.
+pub fn device_count() -> Result<usize> {
+    // SAFETY: the only argument is the result's place.
+    match unsafe { get!(|count| hip::hipGetDeviceCount(count)) } {
+        Ok(count) => Ok(usize::try_from(count).unwrap_or(0)),
+        Err(error) if error.is(hipError_t::hipErrorNoDevice) => Ok(0),
+        Err(error) => Err(error),
+    }
+}
+
+/// A version of HIP. The patch number is a build number, which does not always rise, so it has no
+/// order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub struct Version {
+    pub major: u32,
+    pub minor: u32,
+    pub patch: u32,
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.major, self.minor, self.patch)
+    }
+}
+
+/// The version of the HIP runtime in use.
+pub fn version() -> Result<Version> {
+    // SAFETY: the only argument is the result's place.
+    let number = unsafe { get!(|number| hip::hipRuntimeGetVersion(number)) }? as u32;
+    Ok(Version { major: number / 10_000_000, minor: number / 100_000 % 100, patch: number % 100_000 })
+}
+
+/// A GPU's memory, in bytes, as all processes together leave it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryInfo {
+    /// What can still be allocated. Blocks in the allocator's cache do not count.
+    pub free: usize,
+    /// All of it.
+    pub total: usize,
+}
+
+/// One GPU. A process has a single context for each, which lasts until it exits.
+pub struct HipContext {
+    device: i32,
+    properties: DeviceProperties,
+    pub(super) allocators: Allocators,
+    default_stream: OnceLock<Arc<HipStream>>,
+    /// The GPUs whose memory this one's kernels may use.
+    peers: Mutex<Vec<usize>>,
+}
+
+thread_local! {
+    /// The device that this crate last made current on this thread.
+    static CURRENT: Cell<i32> = const { Cell::new(-1) };
+}
+
+impl HipContext {
+    /// Returns the context of the GPU with this number, counting from 0.
+    pub fn new(ordinal: usize) -> Result<Arc<Self>> {
+        static CONTEXTS: Mutex<Vec<Arc<HipContext>>> = Mutex::new(Vec::new());
+        let mut contexts = CONTEXTS.lock();
+        if let Some(context) = contexts.iter().find(|context| context.ordinal() == ordinal) {
+            return Ok(context.clone());
+        }
+        // SAFETY: the only argument is the result's place.
+        let count = unsafe { get!(|count| hip::hipGetDeviceCount(count)) }?;
+        let Some(device) = i32::try_from(ordinal).ok().filter(|&device| device < count) else {
+            return Err(Error::new(ErrorKind::Unavailable, format!("there is no GPU {ordinal}: HIP sees {count}, numbered from 0")));
+        };
+        let context = Arc::new(Self {
+            device,
+            properties: DeviceProperties::of(device)?,
+            allocators: Allocators::from_environment()?,
+            default_stream: OnceLock::new(),
+            peers: Mutex::default(),
+        });
+        let stream = context.new_stream()?;
+        context.default_stream.get_or_init(|| stream);
+        contexts.push(context.clone());
+        Ok(context)
+    }
+
+    /// The GPU's number, which is also HIP's raw handle for it.
+    #[inline]
+    pub fn ordinal(&self) -> usize {
+        self.device as usize
+    }
+
+    /// The GPU's name, architecture and limits.
+    pub fn properties(&self) -> &DeviceProperties {
+        &self.properties
+    }
+
+    /// A stream that all users of this GPU share. It is an ordinary stream, not HIP's null stream.
+    pub fn default_stream(&self) -> Arc<HipStream> {
+        self.default_stream.wait().clone()
+    }
+
+    /// Makes this GPU the calling thread's current device, for raw HIP calls.
+    ///
+    /// This crate's own calls do so as needed, and do not put the earlier device back.
+    pub fn bind_to_thread(&self) -> Result<()> {
+        // SAFETY: this call takes an integer only.
+        unsafe { call!(hip::hipSetDevice(self.device)) }?;
+        CURRENT.set(self.device);
+        Ok(())
+    }
+
+    /// Makes a call that HIP refuses unless this GPU is current, without a second call if it is.
+    #[inline]
+    pub(super) fn while_current(&self, call: impl Fn() -> Result<()>) -> Result<()> {
+        if CURRENT.get() == self.device {
+            match call() {
+                // Other code may have changed the device behind our back.
+                Err(error) if error.is(hipError_t::hipErrorInvalidHandle) => forget_last_error(),
+                outcome => return outcome,
+            }
+        }
+        self.bind_to_thread()?;
+        call()
+    }
+
+    /// Waits for all work on this GPU, on every stream.
+    pub fn synchronize(&self) -> Result<()> {
+        self.bind_to_thread()?;
+        // SAFETY: this call has no arguments.
+        unsafe { call!(hip::hipDeviceSynchronize()) }?;
+        self.check_for_fault()
+    }
+
+    /// HIP looks for a fault as each call begins, so a wait that a fault ends still succeeds. This
+    /// is the cheap call that must follow it.
+    pub(super) fn check_for_fault(&self) -> Result<()> {
+        self.bind_to_thread()
+    }
+
+    /// How much of the GPU's memory is free.
+    pub fn memory_info(&self) -> Result<MemoryInfo> {
+        let mut info = MemoryInfo { free: 0, total: 0 };
+        self.bind_to_thread()?;
+        // SAFETY: both arguments are places for results.
+        unsafe { call!(hip::hipMemGetInfo(&mut info.free, &mut info.total)) }?;
+        Ok(info)
+    }
+
+    /// Whether this GPU's kernels can be given access to the other's memory.
+    pub fn can_access_peer(&self, peer: &Self) -> Result<bool> {
+        // SAFETY: this call takes the result's place and two integers.
+        Ok(self.device == peer.device || unsafe { get!(|can| hip::hipDeviceCanAccessPeer(can, self.device, peer.device)) }? != 0)
+    }
+
+    /// Lets this GPU's kernels use the other's buffers. Plain copies between GPUs work without it.
+    pub fn enable_peer_access(&self, peer: &Self) -> Result<()> {
+        if self.reaches(peer.ordinal()) {
+            return Ok(());
+        }
+        if !self.can_access_peer(peer)? {
+            return Err(Error::new(ErrorKind::Unsupported, format!("GPU {} cannot reach the memory of GPU {}", self.device, peer.device)));
+        }
+        self.bind_to_thread()?;
+        // SAFETY: this call takes integers only.
+        match unsafe { call!(hip::hipDeviceEnablePeerAccess(peer.device, 0)) } {
+            Err(error) if error.is(hipError_t::hipErrorPeerAccessAlreadyEnabled) => forget_last_error(),
+            outcome => outcome?,
+        }
+        self.peers.lock().push(peer.ordinal());
+        Ok(())
+    }
+
+    /// Whether this GPU's kernels may use a GPU's memory.
+    #[inline]
+    pub(super) fn reaches(&self, ordinal: usize) -> bool {
+        ordinal == self.ordinal() || self.peers.lock().contains(&ordinal)
+    }
+
+    /// Checks that something of `owner`'s is being used on its own GPU.
+    #[inline]
+    pub(super) fn check_owns(&self, owner: &Self, what: impl fmt::Display) -> Result<()> {
+        match owner.device == self.device {
+            true => Ok(()),
+            false => Err(Error::invalid(format!("{what} belongs to GPU {}, but the stream to GPU {}", owner.device, self.device))),
+        }
+    }
+}
+
+impl fmt::Debug for HipContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HipContext").field("ordinal", &self.device).field("name", &self.properties.name).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,13 @@
+//! Loading kernels, and launching them.
+
+mod argument;
+mod config;
+mod function;
+mod launch;
+mod module;
+
+pub use argument::KernelArg;
+pub use config::LaunchConfig;
+pub use function::HipFunction;
+pub use launch::LaunchArgs;
+pub use module::HipModule;

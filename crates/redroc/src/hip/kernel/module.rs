@@ -1,0 +1,122 @@
+//! Code objects that are loaded on a GPU.
+
+use std::ffi::CString;
+use std::path::Path;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use redroc_sys::hip::{hipModule_t, hipModuleUnload, ihipModule_t};
+
+use super::HipFunction;
+use crate::code_object::bundle;
+use crate::hip::call::forget_last_error;
+use crate::hip::handle::Handle;
+use crate::hip::{DeviceAddress, HipContext, HipSlice};
+use crate::{CodeObject, Error, ErrorKind, Result};
+
+/// A code object on one GPU. It stays loaded while any function, variable, graph or enqueued launch
+/// needs it.
+#[derive(Debug)]
+pub struct HipModule {
+    handle: Handle<ihipModule_t>,
+    /// HIP may read the bytes for as long as the module is loaded.
+    code: CodeObject,
+    pub(super) context: Arc<HipContext>,
+}
+
+impl HipContext {
+    /// Loads what the run-time compiler made.
+    ///
+    /// Code with device constructors or destructors is refused, since loading would run them; give
+    /// that to [`load_module_from_bytes`](Self::load_module_from_bytes).
+    pub fn load_module(self: &Arc<Self>, code: &CodeObject) -> Result<Arc<HipModule>> {
+        if code.metadata.runs_on_load {
+            return Err(Error::invalid(
+                "the code has device constructors or destructors, which loading would run; use the unsafe `load_module_from_bytes`",
+            ));
+        }
+        // SAFETY: the compiler made it, and none of it runs yet.
+        unsafe { self.load(code.clone()) }
+    }
+
+    /// Loads a code object, or from a `hipcc --genco` bundle the one for this GPU.
+    ///
+    /// # Safety
+    ///
+    /// The bytes must come from a compiler: truncation and the wrong GPU are caught, but HIP trusts
+    /// the rest. Their device constructors run now, and their destructors on unloading.
+    pub unsafe fn load_module_from_bytes(self: &Arc<Self>, bytes: &[u8]) -> Result<Arc<HipModule>> {
+        let code = bundle::select(bytes, &self.properties().arch)?;
+        // SAFETY: the caller's promise.
+        unsafe { self.load(code) }
+    }
+
+    /// Loads a file that holds a code object or a bundle.
+    ///
+    /// # Safety
+    ///
+    /// As for [`load_module_from_bytes`](Self::load_module_from_bytes).
+    pub unsafe fn load_module_from_file(self: &Arc<Self>, path: impl AsRef<Path>) -> Result<Arc<HipModule>> {
+        let bytes = std::fs::read(&path).map_err(|error| Error::new(ErrorKind::Io, error.to_string()));
+        // SAFETY: the caller's promise.
+        bytes.and_then(|bytes| unsafe { self.load_module_from_bytes(&bytes) }).map_err(|error| error.while_(path.as_ref().display()))
+    }
+
+    unsafe fn load(self: &Arc<Self>, code: CodeObject) -> Result<Arc<HipModule>> {
+        let gpu = &self.properties().arch;
+        if let Some(arch) = code.arch().filter(|arch| !arch.runs_on(gpu)) {
+            let message = format!("the code is for {arch}, but GPU {} is {gpu}; compile it for this GPU", self.ordinal());
+            return Err(Error::new(ErrorKind::InvalidCode, message));
+        }
+        self.bind_to_thread()?;
+        // SAFETY: the file's tables were checked to lie within its bytes, which the module keeps.
+        let raw = unsafe { get!(|raw| hip::hipModuleLoadData(raw, code.bytes.as_ptr().cast())) }?;
+        // SAFETY: the module is new.
+        Ok(Arc::new(HipModule { handle: unsafe { Handle::owned(raw, hipModuleUnload) }, code, context: self.clone() }))
+    }
+}
+
+impl HipModule {
+    fn symbol(&self, name: &str) -> Result<CString> {
+        CString::new(self.code.lowered_name(name).unwrap_or(name)).map_err(|_| Error::invalid(format!("the name {name:?} holds a NUL")))
+    }
+
+    /// Finds a kernel by its symbol, or by a name expression that was given to the compiler.
+    pub fn load_function(self: &Arc<Self>, name: &str) -> Result<HipFunction> {
+        let symbol = self.symbol(name)?;
+        let kernels = &self.code.metadata.kernels;
+        let Some(kernel) = kernels.iter().find(|kernel| kernel.name.as_bytes() == symbol.as_bytes()) else {
+            const SHOWN: usize = 20;
+            let known: Vec<&str> = self.code.kernel_names().take(SHOWN).chain((kernels.len() > SHOWN).then_some("…")).collect();
+            let mangled = self.code.kernel_names().any(|known| known.starts_with("_Z") && known.contains(name));
+            let advice = if mangled { ". Declare it `extern \"C\"`, or give the compiler a name expression for it" } else { "" };
+            return Err(Error::new(ErrorKind::NotFound, format!("the module has no kernel `{name}`; it has [{}]{advice}", known.join(", "))));
+        };
+        self.context.bind_to_thread()?;
+        // SAFETY: the module is live, and the name is a C string.
+        let raw = unsafe { get!(|raw| hip::hipModuleGetFunction(raw, self.as_raw(), symbol.as_ptr())) }?;
+        // SAFETY: a function lasts as long as its module, which is kept beside it.
+        HipFunction::new(unsafe { Handle::borrowed(raw) }, self.clone(), name, &kernel.parameters)
+    }
+
+    /// A `__device__` or `__constant__` variable, as a buffer.
+    ///
+    /// A launch is not ordered after work on the variable unless both are on one stream, or the
+    /// buffer is among its arguments.
+    pub fn global<T: Pod>(self: &Arc<Self>, name: &str) -> Result<HipSlice<T>> {
+        let (symbol, mut bytes) = (self.symbol(name)?, 0);
+        self.context.bind_to_thread()?;
+        // SAFETY: the module is live, the name is a C string, and the rest are places for results.
+        let pointer = unsafe { get!(|pointer| hip::hipModuleGetGlobal(pointer, &mut bytes, self.as_raw(), symbol.as_ptr())) };
+        let pointer = pointer.inspect_err(|_| forget_last_error()).map_err(|error| error.while_(format_args!("cannot find the variable `{name}`")))?;
+        let (address, stream) = (DeviceAddress(pointer.expose_provenance()), self.context.default_stream());
+        // SAFETY: the variable has this many bytes for as long as its module lives.
+        let untyped = unsafe { HipSlice::<u8>::from_raw(&stream, address, bytes, self.clone()) };
+        untyped.into_cast().map_err(|error| error.while_(format_args!("the variable `{name}`")))
+    }
+
+    /// HIP's handle, valid while this module lives.
+    pub fn as_raw(&self) -> hipModule_t {
+        self.handle.raw()
+    }
+}

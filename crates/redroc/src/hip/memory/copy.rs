@@ -1,0 +1,99 @@
+//! Copies of whole buffers.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use redroc_sys::hip::hipMemcpyKind;
+
+use super::host::host_vec;
+use super::{Block, DevicePtr, DevicePtrMut, HipSlice};
+use crate::hip::{HipStream, Pending};
+use crate::{Error, Result};
+
+fn check_lengths(call: &str, src: usize, dst: usize) -> Result<()> {
+    match src == dst {
+        true => Ok(()),
+        false => Err(Error::invalid(format!("{call}: the source has {src} elements and the destination {dst}; slice the longer one"))),
+    }
+}
+
+impl HipStream {
+    /// Copies host data into a new buffer. It returns once the copy is done.
+    pub fn clone_htod<T: Pod>(self: &Arc<Self>, src: &[T]) -> Result<HipSlice<T>> {
+        let mut dst = self.uninitialised(src.len())?;
+        self.memcpy_htod(src, &mut dst).map(|()| dst)
+    }
+
+    /// Copies a buffer into a new vector, after the work on it so far.
+    pub fn clone_dtoh<T: Pod>(self: &Arc<Self>, src: &impl DevicePtr<T>) -> Result<Vec<T>> {
+        let mut dst = host_vec(src.as_view().len())?;
+        self.memcpy_dtoh(src, &mut dst).map(|()| dst)
+    }
+
+    /// Copies a buffer, of any GPU, into a new one on this stream's GPU. It does not wait.
+    pub fn clone_dtod<T: Pod>(self: &Arc<Self>, src: &impl DevicePtr<T>) -> Result<HipSlice<T>> {
+        let mut dst = self.uninitialised(src.as_view().len())?;
+        self.memcpy_dtod(src, &mut dst).map(|()| dst)
+    }
+
+    /// Copies host data into a buffer of the same length. It returns once the copy is done.
+    pub fn memcpy_htod<T: Pod>(self: &Arc<Self>, src: &[T], dst: &mut impl DevicePtrMut<T>) -> Result<()> {
+        let dst = dst.as_view();
+        check_lengths("memcpy_htod", src.len(), dst.len())?;
+        // SAFETY: both sides hold this many bytes, and the host's stay borrowed until the copy is done.
+        self.with_host(dst.span.block, || unsafe { self.copy_bytes(dst.span.pointer(), src.as_ptr().cast(), dst.span.bytes) })
+    }
+
+    /// Copies a buffer into a host slice of the same length. It returns once the copy is done.
+    pub fn memcpy_dtoh<T: Pod>(self: &Arc<Self>, src: &impl DevicePtr<T>, dst: &mut [T]) -> Result<()> {
+        let src = src.as_view();
+        check_lengths("memcpy_dtoh", src.len(), dst.len())?;
+        // SAFETY: as for `memcpy_htod`, and any bytes are a valid `T`.
+        self.with_host(src.span.block, || unsafe { self.copy_bytes(dst.as_mut_ptr().cast(), src.span.pointer(), src.span.bytes) })
+    }
+
+    /// Copies between two buffers of the same length. It does not wait.
+    ///
+    /// Either may be on another GPU, or be a [`HipHostSlice`](super::HipHostSlice).
+    pub fn memcpy_dtod<T: Pod>(self: &Arc<Self>, src: &impl DevicePtr<T>, dst: &mut impl DevicePtrMut<T>) -> Result<()> {
+        let (src, dst) = (src.as_view(), dst.as_view());
+        check_lengths("memcpy_dtod", src.len(), dst.len())?;
+        let _queue = self.claim(&[src.span.block, dst.span.block])?;
+        // SAFETY: both blocks hold this many bytes, and are claimed.
+        unsafe { self.copy_bytes(dst.span.pointer(), src.span.pointer(), dst.span.bytes) }
+    }
+
+    /// [`memcpy_dtod`](Self::memcpy_dtod), with a future for its end. This is how to upload or
+    /// download without blocking: one side is a [`HipHostSlice`](super::HipHostSlice), whose memory
+    /// outlasts the copy whatever becomes of the buffer or the future.
+    pub fn memcpy_async<T: Pod>(self: &Arc<Self>, src: &impl DevicePtr<T>, dst: &mut impl DevicePtrMut<T>) -> Result<Pending> {
+        self.lock()?.refuse_in_capture("awaiting a copy")?;
+        self.memcpy_dtod(src, dst)?;
+        self.completion()
+    }
+
+    /// Enqueues a copy between a block and ordinary host memory, and waits for it.
+    pub(super) fn with_host(self: &Arc<Self>, block: &Arc<Block>, copy: impl FnOnce() -> Result<()>) -> Result<()> {
+        let queue = self.claim(&[block])?;
+        queue.refuse_in_capture("copying to or from ordinary host memory")?;
+        let enqueued = copy();
+        drop(queue);
+        // Also after a failure, in case part of the copy is under way. A capture that began since has
+        // done the waiting.
+        self.wait_until_idle()?;
+        enqueued.and_then(|()| self.take_failure())
+    }
+
+    /// # Safety
+    ///
+    /// Both sides must hold `bytes` until the copy is done, and this stream's lock must be held.
+    pub(super) unsafe fn copy_bytes(&self, dst: *mut c_void, src: *const c_void, bytes: usize) -> Result<()> {
+        if bytes == 0 {
+            return Ok(());
+        }
+        self.context().bind_to_thread()?;
+        // SAFETY: the caller's promise.
+        unsafe { call!(hip::hipMemcpyAsync(dst, src, bytes, hipMemcpyKind::hipMemcpyDefault, self.as_raw())) }
+    }
+}

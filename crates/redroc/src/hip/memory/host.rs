@@ -1,0 +1,173 @@
+//! Buffers that both the host and the GPUs can reach.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+use bytemuck::Pod;
+use redroc_sys::hip::hipMemAttachGlobal;
+
+use super::allocator::Heap;
+use super::block::{Block, Origin, allocated, bytes_of};
+use super::view::{DeviceAddress, DevicePtr, DevicePtrMut, HipView, HipViewMut, mutable_buffer_methods, sealed};
+use crate::hip::{HipStream, Pending};
+use crate::{Error, ErrorKind, Result};
+
+/// A buffer of pinned or managed memory. Kernels and copies use it like any other, and copies to or
+/// from it do not block the host.
+///
+/// ```
+/// let stream = redroc::hip::HipContext::new(0)?.new_stream()?;
+/// let mut host = stream.alloc_pinned::<u32>(3)?;
+/// stream.fill(&mut host, 5)?;
+/// assert_eq!(*host.read()?, [5, 5, 5]);
+/// # Ok::<(), redroc::Error>(())
+/// ```
+pub struct HipHostSlice<T> {
+    block: Arc<Block>,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+impl HipStream {
+    /// Allocates `len` zeroed elements of host memory that is locked in place for the GPUs' use.
+    pub fn alloc_pinned<T: Pod>(self: &Arc<Self>, len: usize) -> Result<HipHostSlice<T>> {
+        HipHostSlice::new(self.allocate(Heap::Pinned, bytes_of::<T>(len)?)?, len).zeroed()
+    }
+
+    /// Allocates `len` zeroed elements that the driver moves between host and GPU as they are used.
+    /// Where the system cannot do that, HIP gives pinned memory.
+    pub fn alloc_managed<T: Pod>(self: &Arc<Self>, len: usize) -> Result<HipHostSlice<T>> {
+        let bytes = bytes_of::<T>(len)?;
+        if bytes == 0 {
+            return Ok(HipHostSlice::new(Block::empty(self), len));
+        }
+        self.context().bind_to_thread()?;
+        // SAFETY: this call takes the result's place and integers.
+        let address = unsafe { get!(|pointer| hip::hipMallocManaged(pointer, bytes, hipMemAttachGlobal)) }.and_then(allocated);
+        let address = address.map_err(|error| error.while_(format_args!("cannot allocate {bytes} managed bytes")))?;
+        HipHostSlice::new(Block::new(address, None, Origin::Managed, self.clone()), len).zeroed()
+    }
+
+    /// Starts copying a buffer to the host, without blocking. The copy owns its host memory.
+    pub fn clone_dtoh_async<T: Pod + Send + Sync>(self: &Arc<Self>, src: &impl DevicePtr<T>) -> Result<Pending<Vec<T>>> {
+        let view = src.as_view();
+        self.lock()?.refuse_in_capture("copying to the host")?;
+        let mut staging = HipHostSlice::new(self.allocate(Heap::Pinned, view.span.bytes)?, view.len());
+        self.memcpy_dtod(src, &mut staging)?;
+        Ok(Pending::new(self.record_event()?, move || {
+            let mut values = host_vec(staging.len)?;
+            // SAFETY: the copy has filled the buffer, and nothing else has it.
+            values.copy_from_slice(unsafe { staging.elements().as_ref() });
+            Ok(values)
+        }))
+    }
+}
+
+pub(super) fn host_vec<T: Pod>(len: usize) -> Result<Vec<T>> {
+    bytemuck::allocation::try_zeroed_vec(len)
+        .map_err(|()| Error::new(ErrorKind::OutOfMemory, format!("the host has no room for {len} elements of {} bytes", size_of::<T>())))
+}
+
+impl<T: Pod> HipHostSlice<T> {
+    fn new(block: Arc<Block>, len: usize) -> Self {
+        Self { block, len, element: PhantomData }
+    }
+
+    fn elements(&self) -> NonNull<[T]> {
+        // An empty block has no address.
+        NonNull::slice_from_raw_parts(NonNull::new(DeviceAddress(self.block.address).as_ptr()).unwrap_or(NonNull::dangling()), self.len)
+    }
+
+    fn zeroed(self) -> Result<Self> {
+        // A cached block's earlier work may be in flight.
+        self.block.last.stream().wait_until_idle()?;
+        // SAFETY: the block holds these elements, and no work on it remains.
+        unsafe { self.elements().cast::<T>().write_bytes(0, self.len) };
+        Ok(self)
+    }
+
+    /// Waits for the stream that last used it, and lends the elements to the host.
+    pub fn read(&self) -> Result<HostRead<'_, T>> {
+        // A graph's replay looks at the count under the lock that the wait takes too, so either it
+        // is refused, or it is waited for.
+        self.block.host_guards.fetch_add(1, SeqCst);
+        let guard = HostRead(self);
+        self.block.last.stream().synchronize().map(|()| guard)
+    }
+
+    /// Like [`read`](Self::read), to change them.
+    pub fn write(&mut self) -> Result<HostWrite<'_, T>> {
+        self.read().map(HostWrite)
+    }
+
+    mutable_buffer_methods!();
+}
+
+/// The host's access to a [`HipHostSlice`]. A graph that uses the buffer cannot replay meanwhile.
+pub struct HostRead<'a, T: Pod>(&'a HipHostSlice<T>);
+
+/// The host's exclusive access to a [`HipHostSlice`].
+pub struct HostWrite<'a, T: Pod>(HostRead<'a, T>);
+
+impl<T: Pod> Deref for HostRead<'_, T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        // SAFETY: earlier work is done. New work that writes needs `&mut`, or is a graph's replay,
+        // which the count of guards holds off.
+        unsafe { self.0.elements().as_ref() }
+    }
+}
+
+impl<T: Pod> Drop for HostRead<'_, T> {
+    fn drop(&mut self) {
+        self.0.block.host_guards.fetch_sub(1, SeqCst);
+    }
+}
+
+impl<T: Pod> Deref for HostWrite<'_, T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+impl<T: Pod> DerefMut for HostWrite<'_, T> {
+    fn deref_mut(&mut self) -> &mut [T] {
+        // SAFETY: as for reading, and `write` borrowed the buffer exclusively.
+        unsafe { self.0.0.elements().as_mut() }
+    }
+}
+
+impl<T> sealed::Sealed for HipHostSlice<T> {}
+
+impl<T: Pod> DevicePtr<T> for HipHostSlice<T> {
+    fn as_view(&self) -> HipView<'_, T> {
+        HipView::whole(&self.block, self.len)
+    }
+}
+
+impl<T: Pod> DevicePtrMut<T> for HipHostSlice<T> {}
+
+impl<T: Pod> fmt::Debug for HipHostSlice<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_view().debug("HipHostSlice", f)
+    }
+}
+
+impl<T: Pod + fmt::Debug> fmt::Debug for HostRead<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        (**self).fmt(f)
+    }
+}
+
+impl<T: Pod + fmt::Debug> fmt::Debug for HostWrite<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}

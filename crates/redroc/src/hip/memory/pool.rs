@@ -1,0 +1,96 @@
+//! HIP's own stream-ordered memory pools.
+
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use redroc_sys::hip::{
+    hipMemAllocationType, hipMemLocation, hipMemLocationType, hipMemPool_t, hipMemPoolAttr, hipMemPoolDestroy, hipMemPoolProps,
+    ihipMemPoolHandle_t,
+};
+
+use super::allocator::Heap;
+use super::block::{Block, Origin, allocated, bytes_of};
+use super::{DeviceAddress, HipSlice};
+use crate::Result;
+use crate::hip::handle::Handle;
+use crate::hip::{HipContext, HipStream};
+
+/// A pool behind `hipMallocFromPoolAsync`, as an alternative to the default allocator.
+#[derive(Debug)]
+pub struct HipMemPool {
+    handle: Handle<ihipMemPoolHandle_t>,
+    context: Arc<HipContext>,
+}
+
+impl HipContext {
+    /// Creates a memory pool that keeps up to `keep_bytes` of freed memory.
+    ///
+    /// # Safety
+    ///
+    /// Users report that some HIP releases' pools give out overlapping buffers, or clear live ones.
+    /// The caller answers for the pools of the ROCm that the program runs on.
+    pub unsafe fn new_pool(self: &Arc<Self>, keep_bytes: u64) -> Result<Arc<HipMemPool>> {
+        let properties = hipMemPoolProps {
+            allocType: hipMemAllocationType::hipMemAllocationTypePinned,
+            location: hipMemLocation { type_: hipMemLocationType::hipMemLocationTypeDevice, id: self.ordinal() as i32 },
+            ..Default::default()
+        };
+        self.bind_to_thread()?;
+        // SAFETY: this call takes the result's place and a description.
+        let raw = unsafe { get!(|raw| hip::hipMemPoolCreate(raw, &properties)) }?;
+        // SAFETY: the pool is new.
+        let handle = unsafe { Handle::owned(raw, hipMemPoolDestroy) };
+        let threshold = (&raw const keep_bytes).cast_mut().cast();
+        // SAFETY: this attribute is a `u64`, which is only read.
+        unsafe { call!(hip::hipMemPoolSetAttribute(raw, hipMemPoolAttr::hipMemPoolAttrReleaseThreshold, threshold)) }?;
+        Ok(Arc::new(HipMemPool { handle, context: self.clone() }))
+    }
+}
+
+impl HipMemPool {
+    /// Allocates `len` elements that are all zero, in a stream's order.
+    pub fn alloc_zeros<T: Pod>(self: &Arc<Self>, stream: &Arc<HipStream>, len: usize) -> Result<HipSlice<T>> {
+        stream.context().check_owns(&self.context, "the pool")?;
+        let bytes = bytes_of::<T>(len)?;
+        if bytes == 0 {
+            return stream.alloc_zeros(len);
+        }
+        let queue = stream.lock()?;
+        queue.refuse_in_capture("allocating from a pool")?;
+        // SAFETY: the pool and the stream are live, and on the same GPU.
+        let address = unsafe { get!(|pointer| hip::hipMallocFromPoolAsync(pointer, bytes, self.as_raw(), stream.as_raw())) };
+        drop(queue);
+        let address = address.and_then(allocated).map_err(|error| error.while_(format_args!("cannot allocate {bytes} bytes from the pool")))?;
+        stream.zeroed(HipSlice::new(Block::new(address, Some(self.context.ordinal()), Origin::Pool(self.clone()), stream.clone()), len))
+    }
+
+    pub(super) fn free(&self, address: usize, last: &HipStream) {
+        let in_order = last.context().check_owns(&self.context, "the pool").and_then(|()| last.lock()).and_then(|queue| {
+            queue.refuse_in_capture("freeing")?;
+            // SAFETY: the block is no longer anyone's, and all its work is on or before this stream.
+            Ok(unsafe { call!(hip::hipFreeAsync(DeviceAddress(address).as_ptr(), last.as_raw())) })
+        });
+        if in_order.is_err() {
+            Heap::Device.free(address, last);
+        }
+    }
+
+    /// The bytes that it has taken from the GPU, whether in use or kept.
+    pub fn reserved_bytes(&self) -> Result<u64> {
+        let mut bytes = 0u64;
+        // SAFETY: this attribute is a `u64`.
+        unsafe { call!(hip::hipMemPoolGetAttribute(self.as_raw(), hipMemPoolAttr::hipMemPoolAttrReservedMemCurrent, (&raw mut bytes).cast())) }?;
+        Ok(bytes)
+    }
+
+    /// Gives back the freed memory that no stream is still using.
+    pub fn trim(&self) -> Result<()> {
+        // SAFETY: the pool is live.
+        unsafe { call!(hip::hipMemPoolTrimTo(self.as_raw(), 0)) }
+    }
+
+    /// HIP's handle, valid while this pool lives.
+    pub fn as_raw(&self) -> hipMemPool_t {
+        self.handle.raw()
+    }
+}

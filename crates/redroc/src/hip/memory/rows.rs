@@ -1,0 +1,109 @@
+//! Two-dimensional copies.
+
+use std::ffi::c_void;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use redroc_sys::hip::hipMemcpyKind;
+
+use super::{DevicePtr, DevicePtrMut};
+use crate::hip::HipStream;
+use crate::{Error, Result};
+
+/// A rectangle at the start of a buffer, in elements. Slice the buffer to move its corner.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rows {
+    /// The elements in each row.
+    pub width: usize,
+    /// The number of rows.
+    pub height: usize,
+    /// From the start of one row to the start of the next; at least `width`.
+    pub pitch: usize,
+}
+
+/// A rectangle to copy, in elements, from the start of one buffer to the start of another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Copy2d {
+    /// The elements in each row.
+    pub width: usize,
+    /// The number of rows.
+    pub height: usize,
+    /// From one row of the source to the next; at least `width`.
+    pub src_pitch: usize,
+    /// From one row of the destination to the next; at least `width`.
+    pub dst_pitch: usize,
+}
+
+impl Rows {
+    /// Checks that the rectangle lies in a buffer of `len` elements, and gives it in bytes.
+    pub(super) fn in_bytes<T>(self, name: &str, len: usize) -> Result<Self> {
+        let Self { width, height, pitch } = self;
+        if pitch < width {
+            return Err(Error::invalid(format!("{name} has rows of {width} elements, but a pitch of only {pitch}")));
+        }
+        if width == 0 || height == 0 || size_of::<T>() == 0 {
+            return Ok(Self { width: 0, height: 0, pitch: 0 });
+        }
+        let needed = (height as u128 - 1) * pitch as u128 + width as u128;
+        if needed > len as u128 {
+            return Err(Error::invalid(format!("{name} holds {len} elements, but {height} rows of {width} with pitch {pitch} need {needed}")));
+        }
+        // A single row's pitch is unused, and may be anything.
+        Ok(Self { width: width * size_of::<T>(), height, pitch: size_of::<T>() * if height == 1 { width } else { pitch } })
+    }
+}
+
+impl Copy2d {
+    fn in_bytes<T>(self, call: &str, src_len: usize, dst_len: usize) -> Result<Self> {
+        let side = |name: &str, pitch: usize, len: usize| {
+            Rows { width: self.width, height: self.height, pitch }.in_bytes::<T>(name, len).map_err(|error| error.while_(call))
+        };
+        let (src, dst) = (side("`src`", self.src_pitch, src_len)?, side("`dst`", self.dst_pitch, dst_len)?);
+        Ok(Self { width: src.width, height: src.height, src_pitch: src.pitch, dst_pitch: dst.pitch })
+    }
+}
+
+impl HipStream {
+    /// Copies a rectangle between two buffers. It does not wait.
+    pub fn memcpy_2d_dtod<T: Pod>(self: &Arc<Self>, src: &impl DevicePtr<T>, dst: &mut impl DevicePtrMut<T>, shape: Copy2d) -> Result<()> {
+        let (src, dst) = (src.as_view(), dst.as_view());
+        let shape = shape.in_bytes::<T>("memcpy_2d_dtod", src.len(), dst.len())?;
+        let blocks = [src.span.block, dst.span.block];
+        blocks.iter().try_for_each(|block| block.check_reachable(self.context()))?;
+        let _queue = self.claim(&blocks)?;
+        // SAFETY: the rectangle was checked against both blocks, which are claimed.
+        unsafe { self.copy_rows(dst.span.pointer(), src.span.pointer(), shape) }
+    }
+
+    /// Copies a rectangle from the host. It returns once the copy is done.
+    pub fn memcpy_2d_htod<T: Pod>(self: &Arc<Self>, src: &[T], dst: &mut impl DevicePtrMut<T>, shape: Copy2d) -> Result<()> {
+        let dst = dst.as_view();
+        let shape = shape.in_bytes::<T>("memcpy_2d_htod", src.len(), dst.len())?;
+        dst.span.block.check_reachable(self.context())?;
+        // SAFETY: the rectangle was checked against both sides, and the host's stays borrowed.
+        self.with_host(dst.span.block, || unsafe { self.copy_rows(dst.span.pointer(), src.as_ptr().cast(), shape) })
+    }
+
+    /// Copies a rectangle to the host. It returns once the copy is done.
+    pub fn memcpy_2d_dtoh<T: Pod>(self: &Arc<Self>, src: &impl DevicePtr<T>, dst: &mut [T], shape: Copy2d) -> Result<()> {
+        let src = src.as_view();
+        let shape = shape.in_bytes::<T>("memcpy_2d_dtoh", src.len(), dst.len())?;
+        src.span.block.check_reachable(self.context())?;
+        // SAFETY: as for `memcpy_2d_htod`, and any bytes are a valid `T`.
+        self.with_host(src.span.block, || unsafe { self.copy_rows(dst.as_mut_ptr().cast(), src.span.pointer(), shape) })
+    }
+
+    /// # Safety
+    ///
+    /// As for `copy_bytes`, with `shape` in bytes.
+    pub(super) unsafe fn copy_rows(&self, dst: *mut c_void, src: *const c_void, shape: Copy2d) -> Result<()> {
+        let Copy2d { width, height, src_pitch, dst_pitch } = shape;
+        if height <= 1 || (src_pitch == width && dst_pitch == width) {
+            // SAFETY: the rows are contiguous on both sides.
+            return unsafe { self.copy_bytes(dst, src, width * height) };
+        }
+        self.context().bind_to_thread()?;
+        // SAFETY: the caller's promise.
+        unsafe { call!(hip::hipMemcpy2DAsync(dst, dst_pitch, src, src_pitch, width, height, hipMemcpyKind::hipMemcpyDefault, self.as_raw())) }
+    }
+}

@@ -1,0 +1,94 @@
+//! Owned buffers in device memory.
+
+use std::any::Any;
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+
+use super::allocator::Heap;
+use super::block::{Block, Origin, bytes_of};
+use super::view::{DeviceAddress, DevicePtr, DevicePtrMut, HipView, HipViewMut, mutable_buffer_methods, sealed};
+use crate::Result;
+use crate::hip::HipStream;
+
+/// A buffer in a GPU's memory. Dropping it is safe at any time, and with the default allocator
+/// does not wait.
+pub struct HipSlice<T> {
+    block: Arc<Block>,
+    len: usize,
+    element: PhantomData<T>,
+}
+
+impl HipStream {
+    /// Allocates `len` elements that are all zero.
+    pub fn alloc_zeros<T: Pod>(self: &Arc<Self>, len: usize) -> Result<HipSlice<T>> {
+        self.uninitialised(len).and_then(|slice| self.zeroed(slice))
+    }
+
+    /// Allocates `len` elements without setting them. A cached block costs no call into HIP.
+    ///
+    /// # Safety
+    ///
+    /// Each element must be written before it is read: it holds whatever was there before.
+    pub unsafe fn alloc<T: Pod>(self: &Arc<Self>, len: usize) -> Result<HipSlice<T>> {
+        self.uninitialised(len)
+    }
+
+    pub(super) fn uninitialised<T: Pod>(self: &Arc<Self>, len: usize) -> Result<HipSlice<T>> {
+        Ok(HipSlice::new(self.allocate(Heap::Device, bytes_of::<T>(len)?)?, len))
+    }
+
+    pub(super) fn zeroed<T: Pod>(self: &Arc<Self>, mut slice: HipSlice<T>) -> Result<HipSlice<T>> {
+        self.memset_zeros(&mut slice).map(|()| slice)
+    }
+}
+
+impl<T: Pod> HipSlice<T> {
+    /// The block must hold `len` elements.
+    pub(super) fn new(block: Arc<Block>, len: usize) -> Self {
+        Self { block, len, element: PhantomData }
+    }
+
+    /// Wraps device memory that other code allocated. `owner` is dropped, which may free the memory,
+    /// once the buffer is gone and its work is done.
+    ///
+    /// # Safety
+    ///
+    /// `address` must be aligned, and hold `len` elements on the stream's GPU for as long as `owner`
+    /// lives. Other code's work on them must be done, or be on `stream`.
+    pub unsafe fn from_raw(stream: &Arc<HipStream>, address: DeviceAddress, len: usize, owner: impl Any + Send + Sync) -> Self {
+        Self::new(Block::new(address.0, Some(stream.context().ordinal()), Origin::Foreign(Box::new(owner)), stream.clone()), len)
+    }
+
+    /// The same buffer with elements of another type, whose size it must suit.
+    pub(in crate::hip) fn into_cast<U: Pod>(self) -> Result<HipSlice<U>> {
+        let len = self.cast::<U>()?.len();
+        Ok(HipSlice::new(self.block, len))
+    }
+
+    /// The stream that it was last used on.
+    pub fn stream(&self) -> Arc<HipStream> {
+        self.block.last.stream()
+    }
+
+    mutable_buffer_methods!();
+}
+
+impl<T> sealed::Sealed for HipSlice<T> {}
+
+impl<T: Pod> DevicePtr<T> for HipSlice<T> {
+    #[inline]
+    fn as_view(&self) -> HipView<'_, T> {
+        HipView::whole(&self.block, self.len)
+    }
+}
+
+impl<T: Pod> DevicePtrMut<T> for HipSlice<T> {}
+
+impl<T: Pod> fmt::Debug for HipSlice<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.as_view().debug("HipSlice", f)
+    }
+}

@@ -1,0 +1,60 @@
+//! The HIP runtime: devices, streams, memory and kernel launches.
+//!
+//! ```
+//! use redroc::hip::HipContext;
+//!
+//! let context = HipContext::new(0)?;
+//! let (first, second) = (context.default_stream(), context.new_stream()?);
+//!
+//! let mut numbers = first.clone_htod(&[1, 2, 3, 4])?;
+//! // The second stream waits for the first by itself.
+//! second.fill(&mut numbers.slice_mut(2..)?, 9)?;
+//! assert_eq!(first.clone_dtoh(&numbers)?, [1, 2, 9, 9]);
+//! # Ok::<(), redroc::Error>(())
+//! ```
+//!
+//! # Ordering
+//!
+//! Work on one buffer happens in the order in which it was asked for, on whichever streams and
+//! threads, and a buffer may be dropped at any time. Each buffer remembers its last stream, and an
+//! event is recorded only when it moves to another.
+//!
+//! # Elements
+//!
+//! A buffer holds any [`Pod`] type, since a kernel may leave any bits in it. For a struct of your
+//! own, derive `Pod` with `bytemuck`.
+//!
+//! # Faults
+//!
+//! After a kernel faults, HIP 7 fails every call in the process with [`ErrorKind::Fault`]. HIP 5
+//! and 6 abort the process instead.
+//!
+//! [`ErrorKind::Fault`]: crate::ErrorKind::Fault
+
+#[macro_use]
+pub(crate) mod call;
+
+mod context;
+mod handle;
+#[cfg(doctest)]
+mod impossible;
+mod kernel;
+mod memory;
+mod properties;
+mod stream;
+
+pub use bytemuck::Pod;
+pub use context::{HipContext, MemoryInfo, Version, device_count, is_available, version};
+pub use kernel::{HipFunction, HipModule, KernelArg, LaunchArgs, LaunchConfig};
+pub use memory::{
+    AllocatorStats, Copy2d, DeviceAddress, DevicePtr, DevicePtrMut, HipHostSlice, HipMemPool, HipSlice, HipView,
+    HipViewMut, HostRead, HostWrite, Rows,
+};
+pub use properties::DeviceProperties;
+pub use stream::{HipEvent, HipGraph, HipStream, Pending, Priority};
+
+const _: () = {
+    const fn shareable<T: Send + Sync>() {}
+    shareable::<(HipContext, HipStream, HipEvent, HipGraph, HipModule, HipFunction, HipMemPool)>();
+    shareable::<(HipSlice<u8>, HipView<u8>, HipViewMut<u8>, HipHostSlice<u8>, Pending<u8>, crate::Error)>();
+};

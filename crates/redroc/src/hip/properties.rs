@@ -1,0 +1,78 @@
+//! What a GPU is and can do.
+
+use super::call::c_text;
+use crate::{Arch, Result};
+
+/// The fixed facts about one GPU.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DeviceProperties {
+    /// The product name.
+    pub name: String,
+    /// The architecture that code must be built for.
+    pub arch: Arch,
+    /// Bytes of device memory.
+    pub total_memory: usize,
+    /// HIP's count of multiprocessors. On RDNA each is two compute units.
+    pub multiprocessors: u32,
+    /// Lanes per wave: 32 or 64.
+    pub warp_size: u32,
+    /// The most threads in a block.
+    pub max_threads_per_block: u32,
+    /// The most threads along each axis of a block.
+    pub max_block_dim: [u32; 3],
+    /// The most blocks along each axis of a grid.
+    pub max_grid_dim: [u32; 3],
+    /// The most bytes of shared memory in a block, static and dynamic together.
+    pub shared_memory_per_block: usize,
+    /// Bytes of second-level cache.
+    pub l2_cache_size: usize,
+    /// The peak clock, in kilohertz.
+    pub clock_khz: u32,
+    /// Whether it shares the host's memory.
+    pub integrated: bool,
+    /// Its PCI address, such as `0000:03:00.0`.
+    pub pci_address: String,
+}
+
+impl DeviceProperties {
+    /// Without the cost of a context.
+    #[cfg(feature = "rtc")]
+    pub(crate) fn of_first() -> Result<Self> {
+        // SAFETY: the only argument is the result's place. Where there is no GPU, this is the call
+        // that says so on every release.
+        unsafe { get!(|count| hip::hipGetDeviceCount(count)) }.and_then(|_| Self::of(0))
+    }
+
+    pub(super) fn of(device: i32) -> Result<Self> {
+        macro_rules! convert {
+            ($raw:ident) => {
+                Ok(Self {
+                    name: c_text(&$raw.name),
+                    arch: c_text(&$raw.gcnArchName).parse()?,
+                    total_memory: $raw.totalGlobalMem,
+                    multiprocessors: $raw.multiProcessorCount as u32,
+                    warp_size: $raw.warpSize as u32,
+                    max_threads_per_block: $raw.maxThreadsPerBlock as u32,
+                    max_block_dim: $raw.maxThreadsDim.map(|limit| limit as u32),
+                    max_grid_dim: $raw.maxGridSize.map(|limit| limit as u32),
+                    shared_memory_per_block: $raw.sharedMemPerBlock,
+                    l2_cache_size: $raw.l2CacheSize as usize,
+                    clock_khz: $raw.clockRate as u32,
+                    integrated: $raw.integrated != 0,
+                    pci_address: format!("{:04x}:{:02x}:{:02x}.0", $raw.pciDomainID, $raw.pciBusID, $raw.pciDeviceID),
+                })
+            };
+        }
+        // Each of the two functions has its own layout, and ROCm 5 has only the second.
+        if redroc_sys::hip::LIBRARY.exports("hipGetDevicePropertiesR0600") {
+            // SAFETY: the result has the function's own type.
+            let raw = unsafe { get!(|raw| hip::hipGetDevicePropertiesR0600(raw, device)) }?;
+            convert!(raw)
+        } else {
+            // SAFETY: as above.
+            let raw = unsafe { get!(|raw| hip::hipGetDeviceProperties(raw, device)) }?;
+            convert!(raw)
+        }
+    }
+}

@@ -1,0 +1,67 @@
+//! Host code that runs in a stream's order.
+
+use std::cell::Cell;
+use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use redroc_sys::hip::{hipError_t, hipStream_t};
+
+use super::HipStream;
+use crate::{Error, ErrorKind, Result};
+
+thread_local! {
+    static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
+}
+
+/// A callback holds up its stream and HIP's own thread, so a call into HIP from one could deadlock.
+#[inline]
+pub(in crate::hip) fn refuse_in_callback() -> Result<()> {
+    if IN_CALLBACK.get() { Err(Error::invalid("a stream callback may not use the GPU; hand the work to another thread")) } else { Ok(()) }
+}
+
+/// Releases a resource: at once, or from a callback on another thread.
+#[inline]
+pub(in crate::hip) fn outside_callback(release: impl FnOnce() + Send + 'static) {
+    if IN_CALLBACK.get() {
+        // If no thread can be had, the resource leaks.
+        let release = std::mem::ManuallyDrop::new(release);
+        let _ = std::thread::Builder::new().spawn(move || std::mem::ManuallyDrop::into_inner(release)());
+    } else {
+        release();
+    }
+}
+
+type Callback = Box<dyn FnOnce() + Send>;
+
+unsafe extern "C" fn run(_: hipStream_t, _: hipError_t, callback: *mut c_void) {
+    // SAFETY: `add_callback` gave HIP this box, and HIP calls back once.
+    let callback = unsafe { Box::from_raw(callback.cast::<Callback>()) };
+    IN_CALLBACK.set(true);
+    callback();
+    IN_CALLBACK.set(false);
+}
+
+impl HipStream {
+    /// Runs `callback` on one of HIP's threads after the work so far. Later work waits for it.
+    ///
+    /// It must not wait for GPU work, and this crate's calls fail inside it; dropping buffers is
+    /// fine. If it panics, the next [`synchronize`](Self::synchronize) returns an error.
+    pub fn add_callback(&self, callback: impl FnOnce() + Send + 'static) -> Result<()> {
+        let failure = self.failure.clone();
+        let guarded: Callback = Box::new(move || {
+            if let Err(panic) = catch_unwind(AssertUnwindSafe(callback)) {
+                let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied());
+                *failure.lock() = Some(Error::new(ErrorKind::Fault, format!("a stream callback panicked: {}", text.unwrap_or("?"))));
+                // Its drop could panic again, into HIP.
+                std::mem::forget(panic);
+            }
+        });
+
+        let queue = self.lock()?;
+        queue.refuse_in_capture("adding a callback")?;
+        let guarded = Box::into_raw(Box::new(guarded));
+        // On failure the box leaks, since HIP may have taken it all the same.
+        // SAFETY: the stream is live, and `run` takes this box.
+        unsafe { call!(hip::hipStreamAddCallback(self.as_raw(), Some(run), guarded.cast(), 0)) }
+    }
+}

@@ -1,0 +1,110 @@
+//! Points in a stream's work.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use redroc_sys::hip::{hipEvent_t, hipEventDefault, hipEventDestroy, hipEventDisableTiming, ihipEvent_t};
+
+use super::HipStream;
+use crate::hip::HipContext;
+use crate::hip::call::is_done;
+use crate::hip::handle::Handle;
+use crate::{Error, Result};
+
+/// A point in a stream's work, which the host or other streams can wait for. It can be awaited.
+#[derive(Debug)]
+pub struct HipEvent {
+    handle: Handle<ihipEvent_t>,
+    /// HIP looks at an event's stream whenever the event is used.
+    pub(super) stream: Arc<HipStream>,
+    timed: bool,
+}
+
+pub(super) fn create(context: &HipContext, flags: u32) -> Result<Handle<ihipEvent_t>> {
+    context.bind_to_thread()?;
+    // SAFETY: this call takes the result's place and an integer.
+    let raw = unsafe { get!(|raw| hip::hipEventCreateWithFlags(raw, flags)) }?;
+    // SAFETY: the event is new.
+    Ok(unsafe { Handle::owned(raw, hipEventDestroy) })
+}
+
+impl HipStream {
+    /// Marks the end of its work so far.
+    pub fn record_event(self: &Arc<Self>) -> Result<HipEvent> {
+        self.record(false)
+    }
+
+    /// Marks the end of its work so far, and notes when the GPU gets there.
+    pub fn record_timed_event(self: &Arc<Self>) -> Result<HipEvent> {
+        self.record(true)
+    }
+
+    fn record(self: &Arc<Self>, timed: bool) -> Result<HipEvent> {
+        let handle = create(&self.context, if timed { hipEventDefault } else { hipEventDisableTiming })?;
+        let queue = self.lock()?;
+        queue.refuse_in_capture("recording an event")?;
+        // SAFETY: the event and the stream are live, and on the same GPU.
+        unsafe { call!(hip::hipEventRecord(handle.raw(), self.as_raw())) }?;
+        Ok(HipEvent { handle, stream: self.clone(), timed })
+    }
+
+    /// Makes its later work wait for an event, of any GPU. The host does not wait.
+    pub fn wait(&self, event: &HipEvent) -> Result<()> {
+        self.lock()?.refuse_in_capture("waiting for an event")?;
+        let enqueue = || {
+            let queue = self.lock()?;
+            queue.refuse_in_capture("waiting for an event")?;
+            // SAFETY: the event and the stream are live.
+            unsafe { call!(hip::hipStreamWaitEvent(self.as_raw(), event.as_raw(), 0)) }
+        };
+        event.stream.unless_capturing(enqueue).map(drop)
+    }
+}
+
+impl HipEvent {
+    /// Wraps an event that other code recorded on `stream`, without taking ownership.
+    ///
+    /// # Safety
+    ///
+    /// `raw` must be an event of the stream's GPU, and outlive the result.
+    pub unsafe fn from_raw(stream: &Arc<HipStream>, raw: hipEvent_t) -> Self {
+        // SAFETY: the caller's promise.
+        Self { handle: unsafe { Handle::borrowed(raw) }, stream: stream.clone(), timed: true }
+    }
+
+    /// HIP's handle, valid while this event lives.
+    pub fn as_raw(&self) -> hipEvent_t {
+        self.handle.raw()
+    }
+
+    /// Whether the GPU has got this far.
+    pub fn is_complete(&self) -> Result<bool> {
+        // SAFETY: the event is live.
+        let done = self.stream.unless_capturing(|| is_done(unsafe { call!(hip::hipEventQuery(self.as_raw())) }))?;
+        self.stream.context.check_for_fault()?;
+        Ok(done.unwrap_or(true))
+    }
+
+    /// Waits until the GPU has got this far.
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the event is live.
+        self.stream.unless_capturing(|| unsafe { call!(hip::hipEventSynchronize(self.as_raw())) })?;
+        self.stream.context.check_for_fault()
+    }
+
+    /// Waits for both events, and gives the GPU's time from this one to `end`.
+    ///
+    /// Both must come from [`HipStream::record_timed_event`], on the same GPU.
+    pub fn elapsed(&self, end: &Self) -> Result<Duration> {
+        if !(self.timed && end.timed) {
+            return Err(Error::invalid("elapsed: both events must come from `record_timed_event`"));
+        }
+        end.stream.context.check_owns(&self.stream.context, "elapsed: the first event")?;
+        self.synchronize()?;
+        end.synchronize()?;
+        // SAFETY: both events are live.
+        let milliseconds: f32 = unsafe { get!(|time| hip::hipEventElapsedTime(time, self.as_raw(), end.as_raw())) }?;
+        Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3)
+            .map_err(|_| Error::invalid(format!("elapsed: `end` came {} ms before the first event", -milliseconds)))
+    }
+}

@@ -1,0 +1,144 @@
+//! Work that is captured once and replayed many times.
+
+use std::any::Any;
+use std::fmt;
+use std::ptr::null_mut;
+use std::sync::Arc;
+
+use redroc_sys::hip::{hipGraphDestroy, hipGraphExec, hipGraphExec_t, hipGraphExecDestroy, hipStreamCaptureMode, ihipGraph};
+
+use super::{HipStream, refuse_in_callback};
+use crate::hip::HipContext;
+use crate::hip::handle::Handle;
+use crate::hip::memory::Block;
+use crate::{Error, Result};
+
+/// What the work captured so far uses.
+#[derive(Default)]
+pub(super) struct Capture {
+    pub blocks: Vec<Arc<Block>>,
+    pub code: Vec<(Arc<dyn Any + Send + Sync>, u64)>,
+}
+
+pub(super) fn refusal(what: &str) -> Error {
+    Error::invalid(format!("{what} is not possible while a stream is capturing a graph"))
+}
+
+/// Captured work, which one call replays.
+///
+/// It owns a share of every buffer and module that it uses, so they may be dropped before it.
+pub struct HipGraph {
+    executable: Arc<Executable>,
+    /// With an empty block of its own, which keeps its replays in order.
+    blocks: Vec<Arc<Block>>,
+    context: Arc<HipContext>,
+}
+
+/// The fields drop in this order.
+struct Executable {
+    handle: Handle<hipGraphExec>,
+    _graph: Handle<ihipGraph>,
+    _code: Vec<(Arc<dyn Any + Send + Sync>, u64)>,
+}
+
+/// Ends a capture, even if the code that records it panics.
+struct Recording<'a>(&'a HipStream);
+
+impl Recording<'_> {
+    fn end(&self) -> Result<(Handle<ihipGraph>, Capture)> {
+        let (mut capturing, mut queue) = (self.0.capturing.write(), self.0.queue.lock());
+        *capturing = false;
+        let capture = queue.capture.take().unwrap_or_default();
+        // SAFETY: the stream is live.
+        let graph = unsafe { get!(|graph| hip::hipStreamEndCapture(self.0.as_raw(), graph)) };
+        // Dropping the blocks may need these locks.
+        drop((queue, capturing));
+        // SAFETY: the graph is new.
+        Ok((unsafe { Handle::owned(graph?, hipGraphDestroy) }, capture))
+    }
+}
+
+impl Drop for Recording<'_> {
+    fn drop(&mut self) {
+        let _ = self.end();
+    }
+}
+
+impl HipStream {
+    /// Records, without running it, the work that any thread gives this stream while `record` runs.
+    ///
+    /// It first waits for the stream's earlier work. Launches, fills, device copies and allocations
+    /// can be captured. Anything that involves the host or another stream is refused, so each buffer
+    /// must have been last used on this stream.
+    ///
+    /// ```
+    /// let stream = redroc::hip::HipContext::new(0)?.new_stream()?;
+    /// let (mut input, mut output) = (stream.alloc_zeros::<u32>(2)?, stream.alloc_zeros::<u32>(2)?);
+    /// let graph = stream.capture(|| stream.memcpy_dtod(&input, &mut output))?;
+    ///
+    /// stream.memcpy_htod(&[7, 8], &mut input)?;
+    /// graph.launch(&stream)?;
+    /// assert_eq!(stream.clone_dtoh(&output)?, [7, 8]);
+    /// # Ok::<(), redroc::Error>(())
+    /// ```
+    pub fn capture<E: From<Error>>(self: &Arc<Self>, record: impl FnOnce() -> Result<(), E>) -> Result<HipGraph, E> {
+        let recording = self.begin_capture()?;
+        record()?;
+        let ended = recording.end();
+        std::mem::forget(recording);
+        let (graph, Capture { mut blocks, code }) = ended?;
+
+        self.context.bind_to_thread()?;
+        // SAFETY: the graph is live, and the error details are optional.
+        let raw = unsafe { get!(|raw| hip::hipGraphInstantiate(raw, graph.raw(), null_mut(), null_mut(), 0)) }?;
+        // SAFETY: the executable graph is new.
+        let handle = unsafe { Handle::owned(raw, hipGraphExecDestroy) };
+        blocks.push(Block::empty(self));
+        blocks.sort_by_key(Arc::as_ptr);
+        blocks.dedup_by_key(|block| Arc::as_ptr(block));
+        Ok(HipGraph { executable: Arc::new(Executable { handle, _graph: graph, _code: code }), blocks, context: self.context.clone() })
+    }
+
+    fn begin_capture(&self) -> Result<Recording<'_>> {
+        refuse_in_callback()?;
+        let (mut capturing, mut queue) = (self.capturing.write(), self.queue.lock());
+        queue.refuse_in_capture("beginning another capture")?;
+        // From here on the stream cannot be waited for, so nothing may be in flight.
+        self.drain()?;
+        // Relaxed, so that this and other threads may allocate, and any thread may end it.
+        // SAFETY: the stream is live.
+        unsafe { call!(hip::hipStreamBeginCapture(self.as_raw(), hipStreamCaptureMode::hipStreamCaptureModeRelaxed)) }?;
+        (*capturing, queue.capture) = (true, Some(Capture::default()));
+        Ok(Recording(self))
+    }
+}
+
+impl HipGraph {
+    /// Replays the work on a stream of its GPU, after all earlier work on its buffers.
+    ///
+    /// The safety conditions of the captured launches must hold for whatever the buffers then hold;
+    /// that is part of what their `unsafe` promised.
+    pub fn launch(&self, stream: &Arc<HipStream>) -> Result<()> {
+        stream.context.check_owns(&self.context, "the graph")?;
+        let mut queue = stream.claim(&self.blocks.iter().collect::<smallvec::SmallVec<[_; 32]>>())?;
+        queue.refuse_in_capture("replaying a graph")?;
+        if self.blocks.iter().any(|block| block.is_lent_to_host()) {
+            return Err(Error::invalid("the graph uses a host buffer that is being read or written; drop that guard first"));
+        }
+        queue.hold(&self.executable);
+        stream.context.bind_to_thread()?;
+        // SAFETY: the graph and the stream are live, and its memory and code are held and ordered.
+        unsafe { call!(hip::hipGraphLaunch(self.as_raw(), stream.as_raw())) }
+    }
+
+    /// HIP's handle of the executable graph, valid while this graph lives.
+    pub fn as_raw(&self) -> hipGraphExec_t {
+        self.executable.handle.raw()
+    }
+}
+
+impl fmt::Debug for HipGraph {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HipGraph").field("buffers", &(self.blocks.len() - 1)).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,178 @@
+//! Streams, and the things that order work on them.
+
+mod callback;
+mod event;
+mod graph;
+mod order;
+mod pending;
+
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+use redroc_sys::hip::{hipEventDisableTiming, hipStream_t, hipStreamDestroy, hipStreamNonBlocking, ihipEvent_t, ihipStream_t};
+
+pub(super) use callback::{outside_callback, refuse_in_callback};
+pub use event::HipEvent;
+pub use graph::HipGraph;
+pub(super) use order::{LastUse, Queue};
+pub use pending::Pending;
+
+use super::HipContext;
+use super::call::is_done;
+use super::handle::Handle;
+use crate::{Error, Result};
+
+/// Which streams a busy GPU serves first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[allow(missing_docs)]
+pub enum Priority {
+    Low,
+    #[default]
+    Normal,
+    High,
+}
+
+/// A queue of work on one GPU. Its work runs in order, and may overlap with other streams'.
+///
+/// Any number of threads may use a stream at once. It lives on while a buffer remembers it.
+pub struct HipStream {
+    handle: Handle<ihipStream_t>,
+    context: Arc<HipContext>,
+    /// Held while anything is enqueued.
+    queue: Mutex<Queue>,
+    /// Whether it is capturing. Read while waiting, which would spoil a capture that began meanwhile.
+    capturing: RwLock<bool>,
+    /// Recorded, under the lock, when a buffer leaves for another stream.
+    handover: Handle<ihipEvent_t>,
+    /// A callback's failure, for the next synchronisation to report.
+    failure: Arc<Mutex<Option<Error>>>,
+}
+
+impl HipContext {
+    /// Creates a stream. It does not synchronise with HIP's null stream.
+    pub fn new_stream(self: &Arc<Self>) -> Result<Arc<HipStream>> {
+        self.bind_to_thread()?;
+        // SAFETY: this call takes the result's place and an integer.
+        self.own_stream(unsafe { get!(|raw| hip::hipStreamCreateWithFlags(raw, hipStreamNonBlocking)) }?)
+    }
+
+    /// Creates a stream with a priority.
+    pub fn new_stream_with_priority(self: &Arc<Self>, priority: Priority) -> Result<Arc<HipStream>> {
+        let (mut lowest, mut highest) = (0, 0);
+        self.bind_to_thread()?;
+        // SAFETY: both arguments are places for results.
+        unsafe { call!(hip::hipDeviceGetStreamPriorityRange(&mut lowest, &mut highest)) }?;
+        let level = [lowest, 0, highest][priority as usize];
+        // SAFETY: this call takes the result's place and integers.
+        self.own_stream(unsafe { get!(|raw| hip::hipStreamCreateWithPriority(raw, hipStreamNonBlocking, level)) }?)
+    }
+
+    fn own_stream(self: &Arc<Self>, new: hipStream_t) -> Result<Arc<HipStream>> {
+        // SAFETY: both callers have just created the stream.
+        HipStream::around(self, unsafe { Handle::owned(new, hipStreamDestroy) })
+    }
+}
+
+impl HipStream {
+    fn around(context: &Arc<HipContext>, handle: Handle<ihipStream_t>) -> Result<Arc<Self>> {
+        let handover = event::create(context, hipEventDisableTiming)?;
+        Ok(Arc::new(Self { handle, context: context.clone(), queue: Mutex::default(), capturing: RwLock::default(), handover, failure: Arc::default() }))
+    }
+
+    /// Wraps a stream that other code made, or the null stream, without taking ownership.
+    ///
+    /// # Safety
+    ///
+    /// `raw` must be a stream of this context's GPU, and other code must not capture it. It must
+    /// stay valid while the result lives, which buffers and the allocator's cache prolong: drop the
+    /// buffers that were used on it and call [`HipContext::trim`] before it is destroyed.
+    pub unsafe fn from_raw(context: &Arc<HipContext>, raw: hipStream_t) -> Result<Arc<Self>> {
+        // SAFETY: the caller's promise.
+        Self::around(context, unsafe { Handle::borrowed(raw) })
+    }
+
+    /// HIP's handle, valid while this stream lives.
+    #[inline]
+    pub fn as_raw(&self) -> hipStream_t {
+        self.handle.raw()
+    }
+
+    /// The GPU that it runs on.
+    #[inline]
+    pub fn context(&self) -> &Arc<HipContext> {
+        &self.context
+    }
+
+    /// The priority that HIP gave it.
+    pub fn priority(&self) -> Result<Priority> {
+        // SAFETY: the stream is live.
+        let level: i32 = unsafe { get!(|level| hip::hipStreamGetPriority(self.as_raw(), level)) }?;
+        Ok([Priority::High, Priority::Normal, Priority::Low][(level.signum() + 1) as usize])
+    }
+
+    /// Waits for all of its work so far.
+    pub fn synchronize(&self) -> Result<()> {
+        self.wait_until_idle()?.ok_or_else(|| graph::refusal("waiting for a stream"))?;
+        self.take_failure()
+    }
+
+    /// Whether all of its work so far is done.
+    pub fn is_idle(&self) -> Result<bool> {
+        // SAFETY: the stream is live.
+        let idle = self.unless_capturing(|| is_done(unsafe { call!(hip::hipStreamQuery(self.as_raw())) }))?;
+        idle.ok_or_else(|| graph::refusal("querying a stream"))
+    }
+
+    /// Makes its later work wait for the other stream's work so far.
+    pub fn join(self: &Arc<Self>, other: &Arc<Self>) -> Result<()> {
+        self.wait(&other.record_event()?)
+    }
+
+    /// Waits or queries. `None` says that the stream is capturing, and so has no work in flight.
+    fn unless_capturing<R>(&self, call: impl FnOnce() -> Result<R>) -> Result<Option<R>> {
+        refuse_in_callback()?;
+        let capturing = self.capturing.read();
+        if *capturing { Ok(None) } else { call().map(Some) }
+    }
+
+    pub(super) fn wait_until_idle(&self) -> Result<Option<()>> {
+        self.unless_capturing(|| {
+            let epoch = self.queue.lock().end_epoch();
+            self.drain()?;
+            self.queue.lock().release(epoch);
+            Ok(())
+        })
+    }
+
+    fn drain(&self) -> Result<()> {
+        self.context.bind_to_thread()?;
+        // SAFETY: the stream is live.
+        unsafe { call!(hip::hipStreamSynchronize(self.as_raw())) }?;
+        self.context.check_for_fault()
+    }
+
+    pub(super) fn take_failure(&self) -> Result<()> {
+        self.failure.lock().take().map_or(Ok(()), Err)
+    }
+}
+
+impl Drop for HipStream {
+    fn drop(&mut self) {
+        // SAFETY: a null handle that is only borrowed is never used; this value is going away.
+        let handle = std::mem::replace(&mut self.handle, unsafe { Handle::borrowed(std::ptr::null_mut()) });
+        let (context, queue) = (self.context.clone(), std::mem::take(self.queue.get_mut()));
+        outside_callback(move || {
+            // The modules and graphs that the queue holds must outlast their work.
+            // SAFETY: the stream is live.
+            let _ = context.bind_to_thread().and_then(|()| unsafe { call!(hip::hipStreamSynchronize(handle.raw())) });
+            drop(queue);
+        });
+    }
+}
+
+impl fmt::Debug for HipStream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HipStream").field("gpu", &self.context.ordinal()).field("raw", &self.as_raw()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,154 @@
+//! Compiles HIP C++ while the program runs, with hipRTC.
+//!
+//! ```
+//! use redroc::hip::HipContext;
+//! use redroc::rtc::Compiler;
+//!
+//! let context = HipContext::new(0)?;
+//! let code = Compiler::new()
+//!     .device(&context)
+//!     .header("scale.h", "template <class T> __device__ T scale(T x) { return FACTOR * x; }")
+//!     .define("FACTOR", 3)
+//!     .name_expression("apply<float>")
+//!     .compile(r#"
+//!         #include "scale.h"
+//!         template <class T> __global__ void apply(T* x) { x[threadIdx.x] = scale(x[threadIdx.x]); }"#)?;
+//! let apply = context.load_module(&code)?.load_function("apply<float>")?;
+//! # Ok::<(), redroc::Error>(())
+//! ```
+//!
+//! HIP's built-ins and the fixed-width integer types need no `#include`. The C++ standard library is
+//! not available.
+//!
+//! Results are cached under [`cache_dir`](crate::cache_dir), by source, options, architecture and
+//! compiler. Source that may include a file from disk is compiled every time.
+
+mod cache;
+mod job;
+mod program;
+
+use std::fmt::Display;
+
+use crate::hip::{DeviceProperties, HipContext};
+use crate::{Arch, CodeObject, Error, ErrorKind, Result};
+use job::Job;
+
+/// Compiles source for the first GPU, or for `HIP_ARCH` if that is set.
+pub fn compile(source: impl AsRef<[u8]>) -> Result<CodeObject> {
+    Compiler::new().compile(source)
+}
+
+/// Settings for compiling. They can be used any number of times.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Compiler {
+    name: Option<String>,
+    arch: Option<Arch>,
+    device: Option<Arch>,
+    options: Vec<String>,
+    headers: Vec<(String, Vec<u8>)>,
+    expressions: Vec<String>,
+    uncached: bool,
+}
+
+impl Compiler {
+    /// The defaults: `-O3`, C++17, the first GPU, and the disk cache.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Compiles for this GPU, unless `HIP_ARCH` is set.
+    pub fn device(mut self, context: &HipContext) -> Self {
+        self.device = Some(context.properties().arch.clone());
+        self
+    }
+
+    /// Compiles for this architecture, whatever `HIP_ARCH` says. No GPU is needed.
+    pub fn arch(mut self, arch: Arch) -> Self {
+        self.arch = Some(arch);
+        self
+    }
+
+    /// The source's file name in the compiler's messages. The default is `kernel.hip`.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.name = Some(name.into());
+        self
+    }
+
+    /// Adds one of clang's command-line options, such as `-ffast-math` or `-I/some/folder`.
+    pub fn option(mut self, option: impl Into<String>) -> Self {
+        self.options.push(option.into());
+        self
+    }
+
+    /// Defines a macro.
+    pub fn define(self, name: &str, value: impl Display) -> Self {
+        self.option(format!("-D{name}={value}"))
+    }
+
+    /// Supplies a header for the source to `#include`, in place of any earlier one of that name.
+    pub fn header(mut self, name: impl Into<String>, source: impl AsRef<[u8]>) -> Self {
+        let name = name.into();
+        self.headers.retain(|(known, _)| *known != name);
+        self.headers.push((name, source.as_ref().to_owned()));
+        self
+    }
+
+    /// Names a kernel or variable in C++, such as `reduce<float, 256>`. A template is instantiated,
+    /// and the module then knows the kernel by this name.
+    pub fn name_expression(mut self, expression: impl Into<String>) -> Self {
+        let expression = expression.into();
+        if !self.expressions.contains(&expression) {
+            self.expressions.push(expression);
+        }
+        self
+    }
+
+    /// Whether to use the disk cache.
+    pub fn cache(mut self, enabled: bool) -> Self {
+        self.uncached = !enabled;
+        self
+    }
+
+    /// Compiles source, which may have a byte-order mark and any line endings.
+    ///
+    /// If it does not compile, the error holds the compiler's log.
+    pub fn compile(&self, source: impl AsRef<[u8]>) -> Result<CodeObject> {
+        let job = Job::new(self, &self.target()?, source.as_ref())?;
+        let entry = if self.uncached { None } else { cache::Entry::for_job(&job) };
+        if let Some(code) = entry.as_ref().and_then(|entry| job.finish(entry.read()?).ok()) {
+            return Ok(CodeObject { cached: true, ..code });
+        }
+        let output = program::run(&job)?;
+        if let Some(entry) = entry {
+            entry.write(&output);
+        }
+        job.finish(output)
+    }
+
+    fn target(&self) -> Result<Arch> {
+        let in_options = self.options.iter().rev().find_map(|option| job::arch_in(option));
+        if let Some(arch) = self.arch.clone().map(Ok).or_else(|| in_options.map(str::parse)) {
+            return arch;
+        }
+        let listed = std::env::var_os("HIP_ARCH").unwrap_or_default();
+        let listed = listed.to_string_lossy();
+        let names = listed.split([',', ';', ' ']).filter(|name| !name.trim().is_empty());
+        let listed: Vec<Arch> = names.map(str::parse).collect::<Result<_>>().map_err(|error| error.while_("HIP_ARCH"))?;
+        let gpu = || self.device.clone().map_or_else(|| DeviceProperties::of_first().map(|gpu| gpu.arch), Ok);
+        match &listed[..] {
+            [] => gpu().map_err(|error| match error.kind() {
+                ErrorKind::Unavailable if redroc_sys::hip::LIBRARY.load().is_ok() => {
+                    error.while_("there is no GPU to compile for; set HIP_ARCH, or call `Compiler::arch`")
+                }
+                _ => error,
+            }),
+            [only] => Ok(only.clone()),
+            [first, ..] => Ok(gpu().ok().and_then(|gpu| listed.iter().find(|arch| arch.runs_on(&gpu))).unwrap_or(first).clone()),
+        }
+    }
+}
+
+fn invalid(message: impl Display) -> Error {
+    Error::invalid(format!("cannot compile: {message}"))
+}

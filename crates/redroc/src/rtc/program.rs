@@ -1,0 +1,94 @@
+//! One run of hipRTC.
+
+use std::ffi::{CStr, CString, c_char};
+
+use redroc_sys::hiprtc::{hiprtcProgram, hiprtcResult};
+
+use super::invalid;
+use super::job::{Job, Output};
+use crate::hip::call::{Status, c_text};
+use crate::{Error, ErrorKind, Result};
+
+impl Status for hiprtcResult {
+    fn is_success(self) -> bool {
+        self == Self::HIPRTC_SUCCESS
+    }
+
+    fn error(self, call: &str) -> Error {
+        let kind = match self {
+            Self::HIPRTC_ERROR_COMPILATION | Self::HIPRTC_ERROR_INVALID_OPTION | Self::HIPRTC_ERROR_LINKING => ErrorKind::Compile,
+            Self::HIPRTC_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
+            _ => ErrorKind::Other,
+        };
+        Error::from_status(kind, call, self.0 as i32, self.name(), "")
+    }
+}
+
+struct Program(hiprtcProgram);
+
+impl Drop for Program {
+    fn drop(&mut self) {
+        // SAFETY: the program is ours.
+        let _ = unsafe { call!(hiprtc::hiprtcDestroyProgram(&mut self.0)) };
+    }
+}
+
+/// C strings as an array, with its length.
+fn array<'a>(strings: impl Iterator<Item = &'a CString>) -> Result<(i32, Vec<*const c_char>)> {
+    let pointers: Vec<_> = strings.map(|string| string.as_ptr()).collect();
+    Ok((pointers.len().try_into().map_err(|_| invalid("too many headers or options"))?, pointers))
+}
+
+pub(super) fn run(job: &Job) -> Result<Output> {
+    let (count, names) = array(job.headers.iter().map(|(name, _)| name))?;
+    let (_, texts) = array(job.headers.iter().map(|(_, text)| text))?;
+    let (source, name) = (job.source.as_ptr(), job.name.as_ptr());
+    // SAFETY: both arrays hold `count` C strings, which outlive the program.
+    let program = Program(unsafe { get!(|raw| hiprtc::hiprtcCreateProgram(raw, source, name, count, texts.as_ptr(), names.as_ptr())) }?);
+    for expression in &job.expressions {
+        // SAFETY: the program is live, and the expression is a C string.
+        unsafe { call!(hiprtc::hiprtcAddNameExpression(program.0, expression.as_ptr())) }?;
+    }
+
+    let (count, options) = array(job.options.iter())?;
+    // SAFETY: the program is live, and the array holds `count` C strings.
+    let compiled = unsafe { call!(hiprtc::hiprtcCompileProgram(program.0, count, options.as_ptr())) };
+    let log = program.log()?;
+    if let Err(error) = compiled {
+        return Err(error.while_(format_args!("cannot compile {} with {}", job.name.to_string_lossy(), job.options[0].to_string_lossy())).with_log(log));
+    }
+    let symbols = job.expressions.iter().map(|expression| program.symbol(expression)).collect::<Result<_>>()?;
+    Ok(Output { code: program.code()?, log, symbols })
+}
+
+impl Program {
+    fn log(&self) -> Result<String> {
+        // SAFETY: the program is live.
+        let size = unsafe { get!(|size| hiprtc::hiprtcGetProgramLogSize(self.0, size)) }?;
+        // Releases differ in whether the size counts a final NUL.
+        let mut log = vec![0 as c_char; size + 1];
+        if size > 0 {
+            // SAFETY: the buffer is longer than the log.
+            unsafe { call!(hiprtc::hiprtcGetProgramLog(self.0, log.as_mut_ptr())) }?;
+        }
+        Ok(c_text(&log).trim_end().to_owned())
+    }
+
+    fn code(&self) -> Result<Vec<u8>> {
+        // SAFETY: the program is live.
+        let mut code = vec![0u8; unsafe { get!(|size| hiprtc::hiprtcGetCodeSize(self.0, size)) }?];
+        if code.is_empty() {
+            return Err(invalid("the options made the compiler stop short of machine code"));
+        }
+        // SAFETY: the buffer has the code's size.
+        unsafe { call!(hiprtc::hiprtcGetCode(self.0, code.as_mut_ptr().cast())) }.map(|()| code)
+    }
+
+    fn symbol(&self, expression: &CStr) -> Result<String> {
+        // SAFETY: the program is live, and the expression is a C string.
+        let symbol = unsafe { get!(|symbol| hiprtc::hiprtcGetLoweredName(self.0, expression.as_ptr(), symbol)) };
+        let symbol = symbol.map_err(|error| error.while_(format_args!("the name expression {expression:?}")))?;
+        // SAFETY: on success it is a C string that the program holds.
+        Ok(unsafe { CStr::from_ptr(symbol) }.to_string_lossy().into_owned())
+    }
+}

@@ -1,0 +1,95 @@
+//! The rows of the generated opcode tables.
+
+use std::sync::LazyLock;
+
+/// An instruction encoding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Format {
+    Sop2,
+    Sopk,
+    Sop1,
+    Sopc,
+    Sopp,
+    Smem,
+    Vop1,
+    Vop2,
+    Vopc,
+    Vop3,
+    Vop3p,
+    Vopd,
+    Ds,
+    Flat,
+    Scratch,
+    Global,
+    Buffer,
+}
+
+/// What an operand is to the operation, whichever encoding carries it.
+///
+/// In memory instructions `A` is the address, `B` the data or scalar offset, and `C` the second
+/// data, scalar base or descriptor.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    A,
+    B,
+    C,
+    Dst,
+    Carry,
+}
+
+/// Where the encoding keeps an operand.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Field {
+    Dst,
+    /// The vector destination's bits, naming a scalar register.
+    ScalarDst,
+    Carry,
+    Src0,
+    Src1,
+    Src2,
+    Vcc,
+    Literal,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Size {
+    Half,
+    Words(u8),
+    /// One bit per lane.
+    Mask,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Slot(pub Role, pub Field, pub Size);
+
+#[derive(Debug)]
+pub(crate) struct Opcode {
+    pub format: Format,
+    code: u16,
+    pub name: &'static str,
+    /// The operands, in the assembler's order.
+    pub slots: &'static [Slot],
+}
+
+const CODES: usize = 1024;
+
+impl Opcode {
+    pub(super) const fn new(format: Format, code: u16, name: &'static str, slots: &'static [Slot]) -> Self {
+        Self { format, code, name, slots }
+    }
+
+    pub(super) fn find(format: Format, code: u32) -> Option<&'static Self> {
+        static INDEX: LazyLock<Vec<Option<&'static Opcode>>> = LazyLock::new(|| {
+            let mut index = vec![None; (Format::Buffer as usize + 1) * CODES];
+            for opcode in super::gfx11::OPCODES {
+                index[opcode.format as usize * CODES + usize::from(opcode.code)] = Some(opcode);
+            }
+            index
+        });
+        INDEX[format as usize * CODES + code as usize]
+    }
+
+    pub fn has(&self, field: Field) -> bool {
+        self.slots.iter().any(|slot| slot.1 == field)
+    }
+}

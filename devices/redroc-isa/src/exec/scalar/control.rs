@@ -1,0 +1,125 @@
+//! Branches, calls, barriers, messages and hardware registers.
+
+use crate::decode::{Operand, Role, VCC};
+use crate::exec::bits::ones;
+use crate::exec::{Handler, Memory, Op, Step, Stop};
+use crate::fault::Cause;
+use crate::wave::{Kind, Wave};
+
+#[inline(always)]
+fn branch(wave: &mut Wave, op: &Op, taken: bool) -> Step {
+    if taken {
+        wave.pc = wave.pc.wrapping_add_signed(4 * i64::from(op.immediate));
+    }
+    Ok(())
+}
+
+/// The operations that end a block, and so find the next instruction's address in `wave.pc`.
+pub(in crate::exec) fn flow(name: &str) -> Option<Handler> {
+    Some(match name {
+        "s_branch" => |wave, op, _| branch(wave, op, true),
+        "s_cbranch_scc0" => |wave, op, _| branch(wave, op, !wave.scc),
+        "s_cbranch_scc1" => |wave, op, _| branch(wave, op, wave.scc),
+        "s_cbranch_vccz" => |wave, op, _| branch(wave, op, wave.mask(Operand::Scalar(VCC)) == 0),
+        "s_cbranch_vccnz" => |wave, op, _| branch(wave, op, wave.mask(Operand::Scalar(VCC)) != 0),
+        "s_cbranch_execz" => |wave, op, _| branch(wave, op, wave.exec() == 0),
+        "s_cbranch_execnz" => |wave, op, _| branch(wave, op, wave.exec() != 0),
+        // No debugger is attached.
+        _ if name.starts_with("s_cbranch_cdbg") => |_, _, _| Ok(()),
+        "s_call_b64" => |wave, op, _| {
+            wave.set_scalar(op.operand(Role::Dst), Kind::U64, wave.pc);
+            branch(wave, op, true)
+        },
+        "s_setpc_b64" | "s_swappc_b64" => |wave, op, _| {
+            let target = wave.scalar(op.operand(Role::A), Kind::U64);
+            wave.set_scalar(op.operand(Role::Dst), Kind::U64, wave.pc);
+            wave.pc = target;
+            Ok(())
+        },
+        "s_barrier" => |_, _, _| Err(Stop::Barrier),
+        // Whatever the wave is waiting for, another wave or a host thread must get on with it.
+        "s_sleep" => |_, _, _| {
+            std::thread::yield_now();
+            Err(Stop::Yield)
+        },
+        "s_endpgm" => |_, _, _| Err(Stop::End),
+        "s_trap" => |_, op, memory| {
+            const DEBUG_TRAP: i32 = 3;
+            if op.immediate & 0xff == DEBUG_TRAP { Ok(()) } else { Err(memory.fault(Cause::Trap)) }
+        },
+        "s_code_end" => |_, _, memory| Err(memory.fault(Cause::Jump)),
+        _ => return None,
+    })
+}
+
+/// The operations on a wave's special state.
+pub(super) fn state(name: &str) -> Option<Handler> {
+    Some(match name {
+        "s_getpc_b64" => |wave, op, _| {
+            wave.set_scalar(op.operand(Role::Dst), Kind::U64, op.pc + 4);
+            Ok(())
+        },
+        "s_round_mode" => |wave, op, _| set_mode(wave, 0, 4, op.immediate as u32),
+        "s_denorm_mode" => |wave, op, _| set_mode(wave, 4, 4, op.immediate as u32),
+        "s_getreg_b32" => get_register,
+        "s_setreg_b32" => |wave, op, memory| set_register(wave, op, memory, Role::Dst),
+        "s_setreg_imm32_b32" => |wave, op, memory| set_register(wave, op, memory, Role::A),
+        "s_sendmsg" => |_, op, memory| {
+            const INTERRUPT: i32 = 1;
+            const FREE_REGISTERS: i32 = 3;
+            match op.immediate & 0xff {
+                INTERRUPT => memory.host.interrupt(),
+                FREE_REGISTERS => {}
+                _ => return Err(memory.fault(Cause::Unsupported("this message"))),
+            }
+            Ok(())
+        },
+        "s_sendmsg_rtn_b32" => |wave, op, memory| ask(wave, op, memory, Kind::B32),
+        "s_sendmsg_rtn_b64" => |wave, op, memory| ask(wave, op, memory, Kind::U64),
+        _ => return None,
+    })
+}
+
+fn ask(wave: &mut Wave, op: &Op, memory: &mut Memory, kind: Kind) -> Step {
+    const REAL_TIME: i32 = 0x83;
+    if op.immediate != REAL_TIME {
+        return Err(memory.fault(Cause::Unsupported("this message")));
+    }
+    wave.set_scalar(op.operand(Role::Dst), kind, memory.host.clock());
+    Ok(())
+}
+
+const MODE: u32 = 1;
+
+/// The hardware register that an immediate names, and the lowest bit and the width of its field.
+fn register_field(op: &Op) -> (u32, u32, u32) {
+    let bits = op.immediate as u32;
+    (bits & 63, bits >> 6 & 31, (bits >> 11 & 31) + 1)
+}
+
+fn get_register(wave: &mut Wave, op: &Op, memory: &mut Memory) -> Step {
+    const PLACE_ON_CHIP: [u32; 2] = [23, 24];
+    const CYCLES: u32 = 29;
+    let (register, low, width) = register_field(op);
+    let value = match register {
+        MODE => wave.mode.0.into(),
+        CYCLES => memory.host.clock() & ones(20),
+        _ if PLACE_ON_CHIP.contains(&register) => 0,
+        _ => return Err(memory.fault(Cause::Unsupported("this hardware register"))),
+    };
+    wave.set_scalar(op.operand(Role::Dst), Kind::B32, value >> low & ones(width));
+    Ok(())
+}
+
+fn set_register(wave: &mut Wave, op: &Op, memory: &mut Memory, source: Role) -> Step {
+    match register_field(op) {
+        (MODE, low, width) => set_mode(wave, low, width, wave.scalar(op.operand(source), Kind::B32) as u32),
+        _ => Err(memory.fault(Cause::Unsupported("this hardware register"))),
+    }
+}
+
+fn set_mode(wave: &mut Wave, low: u32, width: u32, value: u32) -> Step {
+    let mask = (ones(width) << low) as u32;
+    wave.mode.0 = wave.mode.0 & !mask | value << low & mask;
+    Ok(())
+}

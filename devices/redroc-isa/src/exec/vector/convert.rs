@@ -1,0 +1,80 @@
+//! Conversions. Those to integers truncate and saturate, and take NaN to zero, as Rust's `as` does.
+
+use half::f16;
+use rustc_apfloat::Round;
+
+use super::float::rounded;
+use super::integer::saturate;
+use crate::exec::value::{Float, Value, pack};
+use crate::exec::{Handler, Op, Step};
+use crate::wave::Wave;
+
+/// Converts to a floating-point type, by the wave's rounding mode.
+#[inline(always)]
+fn to_float<S: Value + Into<f64>, T: Float>(wave: &mut Wave, op: &Op) -> Step {
+    rounded(wave, op, |a: S, (), ()| T::narrow(a.into()), |a, (), (), round| T::round_soft(a.into().quad(), round))
+}
+
+fn half_towards_zero(value: f32) -> f16 {
+    f16::round_soft(value.quad(), Round::TowardZero)
+}
+
+fn signed_norm(value: impl Float) -> i16 {
+    (value.wide().clamp(-1.0, 1.0) * 32767.0).round_ties_even() as i16
+}
+
+fn unsigned_norm(value: impl Float) -> u16 {
+    (value.wide().clamp(0.0, 1.0) * 65535.0).round_ties_even() as u16
+}
+
+pub(super) fn handler(name: &str) -> Option<Handler> {
+    Some(match name {
+        "cvt_f16_f32" => |wave, op, _| to_float::<f32, f16>(wave, op),
+        "cvt_f16_i16" => |wave, op, _| to_float::<i16, f16>(wave, op),
+        "cvt_f16_u16" => |wave, op, _| to_float::<u16, f16>(wave, op),
+        "cvt_f32_f64" => |wave, op, _| to_float::<f64, f32>(wave, op),
+        "cvt_f32_i32" => |wave, op, _| to_float::<i32, f32>(wave, op),
+        "cvt_f32_u32" => |wave, op, _| to_float::<u32, f32>(wave, op),
+        "cvt_f32_f16" => op!(|a: f16| a.to_f32()),
+        "cvt_f64_f32" => op!(|a: f32| f64::from(a)),
+        "cvt_f64_i32" => op!(|a: i32| f64::from(a)),
+        "cvt_f64_u32" => op!(|a: u32| f64::from(a)),
+        "cvt_f32_ubyte0" => op!(|a: u32| f32::from(a as u8)),
+        "cvt_f32_ubyte1" => op!(|a: u32| f32::from((a >> 8) as u8)),
+        "cvt_f32_ubyte2" => op!(|a: u32| f32::from((a >> 16) as u8)),
+        "cvt_f32_ubyte3" => op!(|a: u32| f32::from((a >> 24) as u8)),
+        "cvt_off_f32_i4" => op!(|a: i32| (a << 28 >> 28) as f32 / 16.0),
+
+        "cvt_i16_f16" => op!(|a: f16| a.to_f32() as i16),
+        "cvt_u16_f16" => op!(|a: f16| a.to_f32() as u16),
+        "cvt_i32_f32" => op!(|a: f32| a as i32),
+        "cvt_u32_f32" => op!(|a: f32| a as u32),
+        "cvt_i32_f64" => op!(|a: f64| a as i32),
+        "cvt_u32_f64" => op!(|a: f64| a as u32),
+        "cvt_floor_i32_f32" => op!(|a: f32| a.floor() as i32),
+        "cvt_nearest_i32_f32" => op!(|a: f32| (a + 0.5).floor() as i32),
+        "cvt_norm_i16_f16" => op!(|a: f16| signed_norm(a)),
+        "cvt_norm_u16_f16" => op!(|a: f16| unsigned_norm(a)),
+        "cvt_i32_i16" => op!(|a: i16| i32::from(a)),
+        "cvt_u32_u16" => op!(|a: u16| u32::from(a)),
+
+        "pack_b32_f16" => op!(|a: f16, b: f16| pack(a, b)),
+        "cvt_pk_rtz_f16_f32" => op!(|a: f32, b: f32| pack(half_towards_zero(a), half_towards_zero(b))),
+        "cvt_pk_i16_f32" => op!(|a: f32, b: f32| pack(a as i16, b as i16)),
+        "cvt_pk_u16_f32" => op!(|a: f32, b: f32| pack(a as u16, b as u16)),
+        "cvt_pk_i16_i32" => op!(|a: i32, b: i32| pack::<i16>(saturate(a.into()), saturate(b.into()))),
+        "cvt_pk_u16_u32" => op!(|a: u32, b: u32| pack::<u16>(saturate(a.into()), saturate(b.into()))),
+        "cvt_pk_norm_i16_f16" => op!(|a: f16, b: f16| pack(signed_norm(a), signed_norm(b))),
+        "cvt_pk_norm_u16_f16" => op!(|a: f16, b: f16| pack(unsigned_norm(a), unsigned_norm(b))),
+        "cvt_pk_norm_i16_f32" => op!(|a: f32, b: f32| pack(signed_norm(a), signed_norm(b))),
+        "cvt_pk_norm_u16_f32" => op!(|a: f32, b: f32| pack(unsigned_norm(a), unsigned_norm(b))),
+        "cvt_pk_u8_f32" => op!(|a: f32, byte: u32, into: u32| {
+            let low = 8 * (byte & 3);
+            into & !(0xff << low) | u32::from(a.round_ties_even() as u8) << low
+        }),
+        "sat_pk_u8_i16" => {
+            op!(|a: u32| u16::from_le_bytes([a as i16, (a >> 16) as i16].map(|part| part.clamp(0, 255) as u8)))
+        }
+        _ => return None,
+    })
+}

@@ -1,0 +1,135 @@
+//! Moves between lanes, and between registers chosen at run time.
+
+use super::lanewise::enabled;
+use crate::decode::{Dpp, M0, Operand, Role};
+use crate::exec::{Handler, Op, Step};
+use crate::wave::{Kind, LANES, Lanes, Wave, each};
+
+pub(super) fn handler(name: &str) -> Option<Handler> {
+    Some(match name {
+        "readfirstlane_b32" => |wave, op, _| read_lane(wave, op, wave.exec().trailing_zeros() as usize),
+        "readlane_b32" => |wave, op, _| read_lane(wave, op, wave.scalar(op.operand(Role::B), Kind::B32) as usize),
+        "writelane_b32" => |wave, op, _| {
+            let [value, lane] = [Role::A, Role::B].map(|role| wave.scalar(op.operand(role), Kind::B32));
+            wave.set_lanes(op.operand(Role::Dst), 0, 1 << (lane as usize % wave.lanes()), |_| value as u32);
+            Ok(())
+        },
+        "permlane16_b32" => |wave, op, _| permute_rows(wave, op, 0),
+        "permlanex16_b32" => |wave, op, _| permute_rows(wave, op, 16),
+        "permlane64_b32" => |wave, op, _| {
+            let values = wave.all_lanes(op.operand(Role::A), 0);
+            wave.set_lanes(op.operand(Role::Dst), 0, if wave.wide { wave.exec() } else { 0 }, |lane| values[lane ^ 32]);
+            Ok(())
+        },
+        "swap_b32" => |wave, op, _| swap(wave, [op.operand(Role::A), op.operand(Role::Dst)], [0, 0], u32::MAX),
+        "swap_b16" => |wave, op, _| {
+            let shifts = [Role::A, Role::Dst].map(|role| 16 * u32::from(role.of(op.modifiers.op_sel)));
+            swap(wave, [op.operand(Role::A), op.operand(Role::Dst)], shifts, 0xffff)
+        },
+        "swaprel_b32" => |wave, op, _| swap(wave, relative(op, split_m0(wave)), [0, 0], u32::MAX),
+        "movrels_b32" => |wave, op, _| move_relative(wave, op, [m0(wave), 0]),
+        "movreld_b32" => |wave, op, _| move_relative(wave, op, [0, m0(wave)]),
+        "movrelsd_b32" => |wave, op, _| move_relative(wave, op, [m0(wave); 2]),
+        "movrelsd_2_b32" => |wave, op, _| move_relative(wave, op, split_m0(wave)),
+        _ => return None,
+    })
+}
+
+fn read_lane(wave: &mut Wave, op: &Op, lane: usize) -> Step {
+    let lane = lane % wave.lanes();
+    let value = wave.word(op.operand(Role::A), 0, lane / LANES, Kind::B32)[lane % LANES];
+    wave.set_scalar(op.operand(Role::Dst), Kind::B32, value.into());
+    Ok(())
+}
+
+/// Each lane picks a lane of its own row of 16, or of the row beside it.
+fn permute_rows(wave: &mut Wave, op: &Op, across: usize) -> Step {
+    let selectors = wave.scalar(op.operand(Role::B), Kind::B32) | wave.scalar(op.operand(Role::C), Kind::B32) << 32;
+    let (fetch_inactive, zero_if_invalid) = (Role::A.of(op.modifiers.op_sel), Role::B.of(op.modifiers.op_sel));
+    let (values, old, exec) =
+        (wave.all_lanes(op.operand(Role::A), 0), wave.all_lanes(op.operand(Role::Dst), 0), wave.exec());
+    wave.set_lanes(op.operand(Role::Dst), 0, exec, |lane| {
+        match (lane & !15 ^ across) | (selectors >> (4 * (lane & 15))) as usize & 15 {
+            source if fetch_inactive || exec >> source & 1 != 0 => values[source],
+            _ if zero_if_invalid => 0,
+            _ => old[lane],
+        }
+    });
+    Ok(())
+}
+
+/// Exchanges the fields that `mask` covers at each register's shift.
+fn swap(wave: &mut Wave, registers: [Operand; 2], shifts: [u32; 2], mask: u32) -> Step {
+    let before = registers.map(|register| wave.all_lanes(register, 0));
+    for (to, from) in [(0, 1), (1, 0)] {
+        let old = wave.all_lanes(registers[to], 0);
+        let value =
+            |lane: usize| old[lane] & !(mask << shifts[to]) | (before[from][lane] >> shifts[from] & mask) << shifts[to];
+        wave.set_lanes(registers[to], 0, wave.exec(), value);
+    }
+    Ok(())
+}
+
+fn m0(wave: &Wave) -> u32 {
+    wave.scalars[usize::from(M0)]
+}
+
+fn split_m0(wave: &Wave) -> [u32; 2] {
+    [m0(wave) & 0x3ff, m0(wave) >> 16 & 0x3ff]
+}
+
+/// The source and the destination, each moved on by a number of registers. Compilers compute such
+/// indices speculatively; out of range, the hardware reads `v0` and writes nothing.
+fn relative(op: &Op, by: [u32; 2]) -> [Operand; 2] {
+    let shifted = |role: Role, by: u32, beyond: Operand| match op.operand(role) {
+        Operand::Vector(n) => u8::try_from(by.wrapping_add(n.into())).map_or(beyond, |n| Operand::Vector(n.into())),
+        other => other,
+    };
+    [shifted(Role::A, by[0], Operand::Vector(0)), shifted(Role::Dst, by[1], Operand::Null)]
+}
+
+fn move_relative(wave: &mut Wave, op: &Op, by: [u32; 2]) -> Step {
+    let [source, dst] = relative(op, by);
+    for half in wave.halves() {
+        let values = wave.word(source, 0, half, Kind::B32);
+        let values = op.modifiers.dpp.map_or(values, |dpp| dpp_gather(&dpp, wave.active(half), &values));
+        wave.set_word(dst, 0, half, enabled(wave, op, half), &values);
+    }
+    Ok(())
+}
+
+/// The lane of the same half that `lane` reads, if that is in range and may be read.
+fn dpp_source(dpp: &Dpp, active: u32, lane: usize) -> Option<usize> {
+    let (source, fetch_inactive) = match *dpp {
+        Dpp::Eight { selectors, fetch_inactive } => {
+            (lane & !7 | (selectors >> (3 * (lane & 7))) as usize & 7, fetch_inactive)
+        }
+        Dpp::Row { control, fetch_inactive, .. } => {
+            let (control, place) = (usize::from(control), lane & 15);
+            let place = match (control >> 4, control & 15) {
+                (0x10, by) => Some(place + by).filter(|&place| place < 16)?,
+                (0x11, by) => place.checked_sub(by)?,
+                (0x12, by) => place.wrapping_sub(by) & 15,
+                (0x14, 0) => place ^ 15,
+                (0x14, _) => place ^ 7,
+                (0x15, shared) => shared,
+                (0x16, mask) => place ^ mask,
+                _ => place & !3 | control >> (2 * (place & 3)) & 3,
+            };
+            (lane & !15 | place, fetch_inactive)
+        }
+    };
+    (fetch_inactive || active >> source & 1 != 0).then_some(source)
+}
+
+pub(super) fn dpp_gather(dpp: &Dpp, active: u32, words: &Lanes) -> Lanes {
+    each(|lane| dpp_source(dpp, active, lane).map_or(0, |source| words[source]))
+}
+
+/// The active lanes of one half that the pattern's masks and bounds leave enabled.
+pub(super) fn dpp_enabled(dpp: &Dpp, half: usize, active: u32) -> u32 {
+    let Dpp::Row { row_mask, bank_mask, zero_if_invalid, .. } = *dpp else { return active };
+    let masked = |lane: usize| row_mask >> (2 * half + lane / 16) & bank_mask >> (lane / 4 % 4) & 1 != 0;
+    let lanes = (0..LANES).filter(|&lane| masked(lane) && (zero_if_invalid || dpp_source(dpp, active, lane).is_some()));
+    active & lanes.map(|lane| 1 << lane).sum::<u32>()
+}

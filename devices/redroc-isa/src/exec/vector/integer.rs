@@ -1,0 +1,243 @@
+//! Integer arithmetic and bit operations.
+
+use super::lanewise::map_indexed;
+use crate::exec::Handler;
+use crate::exec::bits::{found, leading_sign, mul_high_signed, mul_high_unsigned, ones};
+use crate::exec::value::Value;
+
+#[inline(always)]
+fn i24(value: i32) -> i32 {
+    value << 8 >> 8
+}
+
+#[inline(always)]
+fn u24(value: u32) -> u32 {
+    value & 0xff_ffff
+}
+
+/// The value of a type nearest to an exact result.
+pub(super) fn saturate<T: Value + TryFrom<i64>>(exact: i64) -> T {
+    T::try_from(exact).unwrap_or_else(|_| {
+        let (signed, bits) = (T::try_from(-1).is_ok(), 8 * size_of::<T>() as u32);
+        let most = ones(bits - u32::from(signed));
+        T::from_raw(if exact > 0 { most } else { !most })
+    })
+}
+
+pub(super) fn handler(name: &str) -> Option<Handler> {
+    arithmetic(name).or_else(|| bitwise(name)).or_else(|| match name.rsplit_once('_')? {
+        (stem, "i16") => ordering::<i16>(stem),
+        (stem, "u16") => ordering::<u16>(stem),
+        (stem, "i32") => ordering::<i32>(stem),
+        (stem, "u32") => ordering::<u32>(stem),
+        _ => None,
+    })
+}
+
+fn ordering<T: Value + Ord>(stem: &str) -> Option<Handler> {
+    Some(match stem {
+        "min" => op!(|a: T, b: T| a.min(b)),
+        "max" => op!(|a: T, b: T| a.max(b)),
+        "min3" => op!(|a: T, b: T, c: T| a.min(b).min(c)),
+        "max3" => op!(|a: T, b: T, c: T| a.max(b).max(c)),
+        "med3" => op!(|a: T, b: T, c: T| a.min(b).max(a.max(b).min(c))),
+        "minmax" => op!(|a: T, b: T, c: T| a.min(b).max(c)),
+        "maxmin" => op!(|a: T, b: T, c: T| a.max(b).min(c)),
+        _ => return None,
+    })
+}
+
+fn arithmetic(name: &str) -> Option<Handler> {
+    Some(match name {
+        "add_nc_u32" | "add_nc_i32" => op!(|a: u32, b: u32| a.wrapping_add(b)),
+        "sub_nc_u32" | "sub_nc_i32" => op!(|a: u32, b: u32| a.wrapping_sub(b)),
+        "subrev_nc_u32" => op!(|a: u32, b: u32| b.wrapping_sub(a)),
+        "add_nc_u16" | "add_nc_i16" => op!(|a: u16, b: u16| a.wrapping_add(b)),
+        "sub_nc_u16" | "sub_nc_i16" => op!(|a: u16, b: u16| a.wrapping_sub(b)),
+        "add_co_u32" => op!(|a: u32, b: u32| add_with_carry(a, b, false)),
+        "sub_co_u32" => op!(|a: u32, b: u32| sub_with_borrow(a, b, false)),
+        "subrev_co_u32" => op!(|a: u32, b: u32| sub_with_borrow(b, a, false)),
+        "add_co_ci_u32" => op!(|a: u32, b: u32, carry: bool| add_with_carry(a, b, carry)),
+        "sub_co_ci_u32" => op!(|a: u32, b: u32, borrow: bool| sub_with_borrow(a, b, borrow)),
+        "subrev_co_ci_u32" => op!(|a: u32, b: u32, borrow: bool| sub_with_borrow(b, a, borrow)),
+        "add3_u32" => op!(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_add(c)),
+        "xad_u32" => op!(|a: u32, b: u32, c: u32| (a ^ b).wrapping_add(c)),
+        "lshl_add_u32" => op!(|a: u32, b: u32, c: u32| a.wrapping_shl(b).wrapping_add(c)),
+        "add_lshl_u32" => op!(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_shl(c)),
+
+        "mul_lo_u16" => op!(|a: u16, b: u16| a.wrapping_mul(b)),
+        "mul_lo_u32" => op!(|a: u32, b: u32| a.wrapping_mul(b)),
+        "mul_hi_u32" => op!(|a: u32, b: u32| mul_high_unsigned(a, b)),
+        "mul_hi_i32" => op!(|a: i32, b: i32| mul_high_signed(a, b)),
+        "mul_u32_u24" => op!(|a: u32, b: u32| u24(a).wrapping_mul(u24(b))),
+        "mul_i32_i24" => op!(|a: i32, b: i32| i24(a).wrapping_mul(i24(b))),
+        "mul_hi_u32_u24" => op!(|a: u32, b: u32| mul_high_unsigned(u24(a), u24(b))),
+        "mul_hi_i32_i24" => op!(|a: i32, b: i32| mul_high_signed(i24(a), i24(b))),
+        "mad_u32_u24" => op!(|a: u32, b: u32, c: u32| u24(a).wrapping_mul(u24(b)).wrapping_add(c)),
+        "mad_i32_i24" => op!(|a: i32, b: i32, c: i32| i24(a).wrapping_mul(i24(b)).wrapping_add(c)),
+        "mad_u16" | "mad_i16" => op!(|a: u16, b: u16, c: u16| a.wrapping_mul(b).wrapping_add(c)),
+        "mad_u32_u16" => op!(|a: u16, b: u16, c: u32| (u32::from(a) * u32::from(b)).wrapping_add(c)),
+        "mad_i32_i16" => op!(|a: i16, b: i16, c: i32| (i32::from(a) * i32::from(b)).wrapping_add(c)),
+        "mad_u64_u32" => op!(|a: u32, b: u32, c: u64| {
+            let sum = (u64::from(a) * u64::from(b)).wrapping_add(c);
+            (sum, sum < c)
+        }),
+        // The flag is the 65th bit of the exact sum.
+        "mad_i64_i32" => op!(|a: i32, b: i32, c: i64| {
+            let (sum, overflow) = (i64::from(a) * i64::from(b)).overflowing_add(c);
+            (sum, (sum < 0) != overflow)
+        }),
+
+        "sad_u8" => op!(|a: u32, b: u32, c: u32| byte_distance(a, b, false).wrapping_add(c)),
+        "sad_hi_u8" => op!(|a: u32, b: u32, c: u32| (byte_distance(a, b, false) << 16).wrapping_add(c)),
+        "msad_u8" => op!(|a: u32, b: u32, c: u32| byte_distance(a, b, true).wrapping_add(c)),
+        "sad_u16" => {
+            op!(|a: u32, b: u32, c: u32| ((a & 0xffff).abs_diff(b & 0xffff) + (a >> 16).abs_diff(b >> 16))
+                .wrapping_add(c))
+        }
+        "sad_u32" => op!(|a: u32, b: u32, c: u32| a.abs_diff(b).wrapping_add(c)),
+        "qsad_pk_u16_u8" => op!(|a: u64, b: u32, c: u64| sliding_distances(a, b, c, false)),
+        "mqsad_pk_u16_u8" => op!(|a: u64, b: u32, c: u64| sliding_distances(a, b, c, true)),
+        "lerp_u8" => op!(|a: u32, b: u32, c: u32| {
+            [0, 8, 16, 24]
+                .iter()
+                .map(|low| ((a >> low & 255) + (b >> low & 255) + (c >> low & 1)) >> 1 << low)
+                .sum::<u32>()
+        }),
+        _ => return None,
+    })
+}
+
+/// The forms that the `clamp` bit selects.
+pub(super) fn saturating(name: &str) -> Option<Handler> {
+    fn mad<T: Value + TryFrom<i64>>(a: impl Into<i64>, b: impl Into<i64>, c: impl Into<i64>) -> T {
+        saturate(a.into() * b.into() + c.into())
+    }
+    Some(match name {
+        "add_nc_u32" => op!(|a: u32, b: u32| a.saturating_add(b)),
+        "add_nc_i32" => op!(|a: i32, b: i32| a.saturating_add(b)),
+        "add_nc_u16" => op!(|a: u16, b: u16| a.saturating_add(b)),
+        "add_nc_i16" => op!(|a: i16, b: i16| a.saturating_add(b)),
+        "sub_nc_u32" => op!(|a: u32, b: u32| a.saturating_sub(b)),
+        "sub_nc_i32" => op!(|a: i32, b: i32| a.saturating_sub(b)),
+        "sub_nc_u16" => op!(|a: u16, b: u16| a.saturating_sub(b)),
+        "sub_nc_i16" => op!(|a: i16, b: i16| a.saturating_sub(b)),
+        "subrev_nc_u32" => op!(|a: u32, b: u32| b.saturating_sub(a)),
+        "add_co_u32" => op!(|a: u32, b: u32| (a.saturating_add(b), a > !b)),
+        "sub_co_u32" => op!(|a: u32, b: u32| (a.saturating_sub(b), a < b)),
+        "subrev_co_u32" => op!(|a: u32, b: u32| (b.saturating_sub(a), b < a)),
+        "mul_u32_u24" => op!(|a: u32, b: u32| mad::<u32>(u24(a), u24(b), 0)),
+        "mul_i32_i24" => op!(|a: i32, b: i32| mad::<i32>(i24(a), i24(b), 0)),
+        "mad_u32_u24" => op!(|a: u32, b: u32, c: u32| mad::<u32>(u24(a), u24(b), c)),
+        "mad_i32_i24" => op!(|a: i32, b: i32, c: i32| mad::<i32>(i24(a), i24(b), c)),
+        "mad_u16" => op!(|a: u16, b: u16, c: u16| mad::<u16>(a, b, c)),
+        "mad_i16" => op!(|a: i16, b: i16, c: i16| mad::<i16>(a, b, c)),
+        "mad_u32_u16" => op!(|a: u16, b: u16, c: u32| mad::<u32>(a, b, c)),
+        "mad_i32_i16" => op!(|a: i16, b: i16, c: i32| mad::<i32>(a, b, c)),
+        _ => return None,
+    })
+}
+
+fn bitwise(name: &str) -> Option<Handler> {
+    Some(match name {
+        "mov_b32" => op!(|a: u32| a),
+        "mov_b16" => op!(|a: u16| a),
+        "cndmask_b32" => op!(|a: u32, b: u32, second: bool| if second { b } else { a }),
+        "cndmask_b16" => op!(|a: u16, b: u16, second: bool| if second { b } else { a }),
+        "not_b32" => op!(|a: u32| !a),
+        "not_b16" => op!(|a: u16| !a),
+        "and_b32" => op!(|a: u32, b: u32| a & b),
+        "and_b16" => op!(|a: u16, b: u16| a & b),
+        "or_b32" => op!(|a: u32, b: u32| a | b),
+        "or_b16" => op!(|a: u16, b: u16| a | b),
+        "xor_b32" => op!(|a: u32, b: u32| a ^ b),
+        "xor_b16" => op!(|a: u16, b: u16| a ^ b),
+        "xnor_b32" => op!(|a: u32, b: u32| !(a ^ b)),
+        "or3_b32" => op!(|a: u32, b: u32, c: u32| a | b | c),
+        "xor3_b32" => op!(|a: u32, b: u32, c: u32| a ^ b ^ c),
+        "and_or_b32" => op!(|a: u32, b: u32, c: u32| a & b | c),
+        "lshl_or_b32" => op!(|a: u32, b: u32, c: u32| a.wrapping_shl(b) | c),
+
+        "lshlrev_b16" => op!(|by: u16, b: u16| b.wrapping_shl(by.into())),
+        "lshrrev_b16" => op!(|by: u16, b: u16| b.wrapping_shr(by.into())),
+        "ashrrev_i16" => op!(|by: u16, b: i16| b.wrapping_shr(by.into())),
+        "lshlrev_b32" => op!(|by: u32, b: u32| b.wrapping_shl(by)),
+        "lshrrev_b32" => op!(|by: u32, b: u32| b.wrapping_shr(by)),
+        "ashrrev_i32" => op!(|by: u32, b: i32| b.wrapping_shr(by)),
+        "lshlrev_b64" => op!(|by: u32, b: u64| b.wrapping_shl(by)),
+        "lshrrev_b64" => op!(|by: u32, b: u64| b.wrapping_shr(by)),
+        "ashrrev_i64" => op!(|by: u32, b: i64| b.wrapping_shr(by)),
+        "alignbit_b32" => op!(|high: u32, low: u32, by: u16| (join(high, low) >> (by & 31)) as u32),
+        "alignbyte_b32" => op!(|high: u32, low: u32, by: u16| (join(high, low) >> (8 * (by & 3))) as u32),
+
+        "bfe_u32" => op!(|a: u32, low: u32, width: u32| a.wrapping_shr(low) & !u32::MAX.wrapping_shl(width)),
+        "bfe_i32" => op!(|a: i32, low: u32, width: u32| match width.wrapping_neg() & 31 {
+            0 => 0,
+            spare => a.wrapping_shr(low) << spare >> spare,
+        }),
+        "bfi_b32" => op!(|mask: u32, b: u32, c: u32| mask & b | !mask & c),
+        "bfm_b32" => op!(|width: u32, low: u32| (!u32::MAX.wrapping_shl(width)).wrapping_shl(low)),
+        "bfrev_b32" => op!(|a: u32| a.reverse_bits()),
+        "bcnt_u32_b32" => op!(|a: u32, b: u32| a.count_ones().wrapping_add(b)),
+        "clz_i32_u32" => op!(|a: u32| found(a.leading_zeros(), 32)),
+        "ctz_i32_b32" => op!(|a: u32| found(a.trailing_zeros(), 32)),
+        "cls_i32" => op!(|a: i32| leading_sign(a.into(), 32)),
+        "perm_b32" => op!(|high: u32, low: u32, selectors: u32| {
+            u32::from_le_bytes(selectors.to_le_bytes().map(|selector| select_byte(join(high, low), selector)))
+        }),
+        "mbcnt_lo_u32_b32" => |wave, op, _| map_indexed(wave, op, |lane, a, b, ()| count_below(a, lane, b)),
+        "mbcnt_hi_u32_b32" => {
+            |wave, op, _| map_indexed(wave, op, |lane, a, b, ()| count_below(a, lane.saturating_sub(32), b))
+        }
+        _ => return None,
+    })
+}
+
+// Written with comparisons, which vectorise where the standard library's carries do not.
+#[inline(always)]
+fn add_with_carry(a: u32, b: u32, carry: bool) -> (u32, bool) {
+    let sum = a.wrapping_add(b).wrapping_add(carry.into());
+    (sum, (sum < a) | (carry & (sum == a)))
+}
+
+#[inline(always)]
+fn sub_with_borrow(a: u32, b: u32, borrow: bool) -> (u32, bool) {
+    (a.wrapping_sub(b).wrapping_sub(borrow.into()), (a < b) | (borrow & (a == b)))
+}
+
+#[inline(always)]
+fn join(high: u32, low: u32) -> u64 {
+    u64::from(high) << 32 | u64::from(low)
+}
+
+#[inline(always)]
+fn count_below(mask: u32, bit: usize, start: u32) -> u32 {
+    (mask & ones(bit as u32) as u32).count_ones().wrapping_add(start)
+}
+
+#[inline(always)]
+fn select_byte(bytes: u64, selector: u8) -> u8 {
+    match selector {
+        0..8 => (bytes >> (8 * selector)) as u8,
+        // The sign of one of the four 16-bit values.
+        8..12 => ((bytes >> (16 * (selector - 8))) as i16 >> 15) as u8,
+        12 => 0,
+        _ => 0xff,
+    }
+}
+
+/// The sum of the bytes' absolute differences; if `masked`, only where the reference is not zero.
+fn byte_distance(a: u32, reference: u32, masked: bool) -> u32 {
+    let pairs = a.to_le_bytes().into_iter().zip(reference.to_le_bytes());
+    pairs
+        .filter(|&(_, reference)| !masked || reference != 0)
+        .map(|(a, reference)| u32::from(a.abs_diff(reference)))
+        .sum()
+}
+
+fn sliding_distances(bytes: u64, reference: u32, sums: u64, masked: bool) -> u64 {
+    let sum = |at: u32| {
+        (byte_distance((bytes >> (8 * at)) as u32, reference, masked) as u16).wrapping_add((sums >> (16 * at)) as u16)
+    };
+    (0..4).map(|at| u64::from(sum(at)) << (16 * at)).sum()
+}

@@ -1,0 +1,189 @@
+//! Operations on several short values per register: pairs, dot products and mixed precision.
+
+use half::{bf16, f16};
+
+use super::float::{max, min, soft_add, soft_fma, soft_mul};
+use super::integer::saturate;
+use super::lanewise::{enabled, finish, map, read_word, write, write_short};
+use crate::decode::{Format, Role};
+use crate::exec::bits::{ones, sign_extend};
+use crate::exec::value::{Float, Value, pack};
+use crate::exec::{Handler, Op, Step};
+use crate::wave::{Kind, Lanes, Wave, each};
+
+const SOURCES: [Role; 3] = [Role::A, Role::B, Role::C];
+
+pub(super) fn handler(name: &str) -> Option<Handler> {
+    Some(match name {
+        "pk_add_u16" => |wave, op, _| integers::<u16>(wave, op, |a, b, _| a + b),
+        "pk_add_i16" => |wave, op, _| integers::<i16>(wave, op, |a, b, _| a + b),
+        "pk_sub_u16" => |wave, op, _| integers::<u16>(wave, op, |a, b, _| a - b),
+        "pk_sub_i16" => |wave, op, _| integers::<i16>(wave, op, |a, b, _| a - b),
+        "pk_mad_u16" => |wave, op, _| integers::<u16>(wave, op, |a, b, c| a * b + c),
+        "pk_mad_i16" => |wave, op, _| integers::<i16>(wave, op, |a, b, c| a * b + c),
+        "pk_mul_lo_u16" => |wave, op, _| pairs(wave, op, |a: u16, b, _| a.wrapping_mul(b)),
+        "pk_min_u16" => |wave, op, _| pairs(wave, op, |a: u16, b, _| a.min(b)),
+        "pk_min_i16" => |wave, op, _| pairs(wave, op, |a: i16, b, _| a.min(b)),
+        "pk_max_u16" => |wave, op, _| pairs(wave, op, |a: u16, b, _| a.max(b)),
+        "pk_max_i16" => |wave, op, _| pairs(wave, op, |a: i16, b, _| a.max(b)),
+        "pk_lshlrev_b16" => |wave, op, _| pairs(wave, op, |by: u16, b, _| b << (by & 15)),
+        "pk_lshrrev_b16" => |wave, op, _| pairs(wave, op, |by: u16, b, _| b >> (by & 15)),
+        "pk_ashrrev_i16" => |wave, op, _| pairs(wave, op, |by: i16, b, _| b >> (by & 15)),
+
+        "pk_add_f16" => |wave, op, _| halves(wave, op, |a, b, _| a + b, |a, b, _, round| soft_add(a, b, round)),
+        "pk_mul_f16" => |wave, op, _| halves(wave, op, |a, b, _| a * b, |a, b, _, round| soft_mul(a, b, round)),
+        "pk_fma_f16" | "pk_fmac_f16" => |wave, op, _| halves(wave, op, Float::fused, soft_fma),
+        "pk_min_f16" => |wave, op, _| extreme(wave, op, min),
+        "pk_max_f16" => |wave, op, _| extreme(wave, op, max),
+
+        "fma_mix_f32" => |wave, op, _| mixed(wave, op, None),
+        "fma_mixlo_f16" => |wave, op, _| mixed(wave, op, Some(false)),
+        "fma_mixhi_f16" => |wave, op, _| mixed(wave, op, Some(true)),
+
+        "dot2_f32_f16" | "dot2acc_f32_f16" => |wave, op, _| dot_to_single::<f16>(wave, op),
+        "dot2_f32_bf16" | "dot2acc_f32_bf16" => |wave, op, _| dot_to_single::<bf16>(wave, op),
+        "dot2_f16_f16" => |wave, op, _| map(wave, op, |a, b, c: f16| f16::narrow(dot_of_words::<f16>(a, b) + c.wide())),
+        "dot2_bf16_bf16" => {
+            |wave, op, _| map(wave, op, |a, b, c: bf16| bf16::from_f64(dot_of_words::<bf16>(a, b) + c.to_f64()))
+        }
+        "dot4_i32_iu8" => |wave, op, _| integer_dot::<i32, 8>(wave, op),
+        "dot4_u32_u8" => |wave, op, _| integer_dot::<u32, 8>(wave, op),
+        "dot8_i32_iu4" => |wave, op, _| integer_dot::<i32, 4>(wave, op),
+        "dot8_u32_u4" => |wave, op, _| integer_dot::<u32, 4>(wave, op),
+        _ => return None,
+    })
+}
+
+/// A source's values for the low and the high result, in the two halves of a word.
+#[inline(never)]
+fn read_pair(wave: &Wave, op: &Op, role: Role, half: usize, kind: Kind) -> Lanes {
+    let (words, modifiers) = (read_word(wave, op, role, half, kind), op.modifiers);
+    let [low, high] = [modifiers.op_sel, modifiers.op_sel_hi].map(|bits| if role.of(bits) { 16 } else { 0 });
+    let signs = u32::from(role.of(modifiers.neg)) << 15 | u32::from(role.of(modifiers.abs)) << 31;
+    let words = each(|lane| (words[lane] >> low & 0xffff | words[lane] >> high << 16) ^ signs);
+    match wave.mode.flushes_inputs(kind) {
+        true => words.map(|word| pack(part::<f16>(word, 0).flushed(), part::<f16>(word, 1).flushed())),
+        false => words,
+    }
+}
+
+#[inline(always)]
+pub(super) fn part<T: Value>(word: u32, index: usize) -> T {
+    T::from_raw((word >> (16 * index)).into())
+}
+
+#[inline(always)]
+fn pairs<T: Value>(wave: &mut Wave, op: &Op, function: impl Fn(T, T, T) -> T) -> Step {
+    for half in wave.halves() {
+        let [a, b, c] = SOURCES.map(|role| read_pair(wave, op, role, half, T::KIND));
+        let result =
+            |lane: usize, index: usize| function(part(a[lane], index), part(b[lane], index), part(c[lane], index));
+        write(wave, op, half, enabled(wave, op, half), each(|lane| pack(result(lane, 0), result(lane, 1))));
+    }
+    Ok(())
+}
+
+/// Wraps or saturates an exact result.
+#[inline(always)]
+pub(super) fn fit<T: Value + TryFrom<i64>>(op: &Op, exact: i64) -> T {
+    if op.modifiers.clamp { saturate(exact) } else { T::from_raw(exact as u64) }
+}
+
+#[inline(always)]
+fn integers<T: Value + Into<i64> + TryFrom<i64>>(
+    wave: &mut Wave,
+    op: &Op,
+    exact: impl Fn(i64, i64, i64) -> i64,
+) -> Step {
+    pairs(wave, op, |a: T, b, c| fit(op, exact(a.into(), b.into(), c.into())))
+}
+
+#[inline(always)]
+fn halves(
+    wave: &mut Wave,
+    op: &Op,
+    nearest: impl Fn(f16, f16, f16) -> f16,
+    directed: fn(f16, f16, f16, rustc_apfloat::Round) -> f16,
+) -> Step {
+    let mode = wave.mode;
+    match mode.rounding(Kind::F16) {
+        0 => pairs(wave, op, |a, b, c| finish(nearest(a, b, c), op, mode)),
+        _ => pairs(wave, op, |a, b, c| finish(directed(a, b, c, f16::round(mode)), op, mode)),
+    }
+}
+
+fn extreme(wave: &mut Wave, op: &Op, pick: impl Fn(crate::wave::Mode, f16, f16) -> f16) -> Step {
+    let mode = wave.mode;
+    pairs(wave, op, |a, b, _| finish(pick(mode, a, b), op, mode))
+}
+
+/// An `f32` fma whose sources may each be an `f16`, as may its result: the high or the low one.
+fn mixed(wave: &mut Wave, op: &Op, result_high: Option<bool>) -> Step {
+    let (modifiers, mode) = (op.modifiers, wave.mode);
+    for half in wave.halves() {
+        let [a, b, c] = SOURCES.map(|role| {
+            let kind = if role.of(modifiers.op_sel_hi) { Kind::F16 } else { Kind::F32 };
+            let (words, flush) = (read_word(wave, op, role, half, kind), mode.flushes_inputs(kind));
+            words.map(|word| {
+                let (short, single) = (part::<f16>(word, role.of(modifiers.op_sel).into()), f32::from_bits(word));
+                let (short, single) = if flush { (short.flushed(), single.flushed()) } else { (short, single) };
+                let value = if kind == Kind::F16 { short.to_f32() } else { single };
+                let value = if role.of(modifiers.abs) { value.abs() } else { value };
+                if role.of(modifiers.neg) { -value } else { value }
+            })
+        });
+        let (lanes, values) = (enabled(wave, op, half), each(|lane| a[lane].mul_add(b[lane], c[lane])));
+        match result_high {
+            None => write(wave, op, half, lanes, values),
+            Some(high) => write_short(
+                wave,
+                op,
+                half,
+                lanes,
+                &values.map(|value| finish(f16::from_f32(value), op, mode).raw() as u32),
+                high,
+            ),
+        }
+    }
+    Ok(())
+}
+
+#[inline(always)]
+fn dot_of_words<T: Value + Into<f64>>(a: u32, b: u32) -> f64 {
+    let product = |index: usize| part::<T>(a, index).into() * part::<T>(b, index).into();
+    product(0) + product(1)
+}
+
+fn dot_to_single<T: Value + Into<f64>>(wave: &mut Wave, op: &Op) -> Step {
+    let packed = op.opcode.format == Format::Vop3p;
+    let sign = u32::from(packed && Role::C.of(op.modifiers.neg)) << 31;
+    for half in wave.halves() {
+        let [a, b] = [Role::A, Role::B].map(|role| read_pair(wave, op, role, half, T::KIND));
+        let c = read_word(wave, op, Role::C, half, Kind::F32);
+        let sums =
+            each(|lane| (dot_of_words::<T>(a[lane], b[lane]) + f64::from(f32::from_bits(c[lane] ^ sign))) as f32);
+        write(wave, op, half, enabled(wave, op, half), sums);
+    }
+    Ok(())
+}
+
+/// The dot product of two words of `BITS`-bit integers. A source's `neg` bit marks it as signed.
+#[inline(always)]
+pub(super) fn dot_of_integers<const BITS: u32>(op: &Op, a: u32, b: u32) -> i64 {
+    let element = |role: Role, word: u32, index: u32| {
+        let bits = i64::from(word >> (BITS * index));
+        if role.of(op.modifiers.neg) { sign_extend(bits, BITS) } else { bits & ones(BITS) as i64 }
+    };
+    (0..32 / BITS).map(|index| element(Role::A, a, index) * element(Role::B, b, index)).sum()
+}
+
+fn integer_dot<T: Value + Into<i64> + TryFrom<i64>, const BITS: u32>(wave: &mut Wave, op: &Op) -> Step {
+    for half in wave.halves() {
+        let [a, b, c] = SOURCES.map(|role| read_word(wave, op, role, half, Kind::B32));
+        let sums = each(|lane| {
+            fit::<T>(op, dot_of_integers::<BITS>(op, a[lane], b[lane]) + T::from_raw(c[lane].into()).into())
+        });
+        write(wave, op, half, enabled(wave, op, half), sums);
+    }
+    Ok(())
+}

@@ -1,0 +1,17 @@
+// The built-ins that HIP has and CUDA spells differently. HIP's cross-lane functions take no mask:
+// the lanes that are active take part.
+#pragma once
+
+#define __HIPCC_RTC__ 1
+#define __HIP_PLATFORM_NVIDIA__ 1
+#define __HIP_DEVICE_COMPILE__ 1
+
+#define __shfl(...) __shfl_sync(__activemask(), __VA_ARGS__)
+#define __shfl_up(...) __shfl_up_sync(__activemask(), __VA_ARGS__)
+#define __shfl_down(...) __shfl_down_sync(__activemask(), __VA_ARGS__)
+#define __shfl_xor(...) __shfl_xor_sync(__activemask(), __VA_ARGS__)
+#define __ballot(predicate) ((unsigned long long)__ballot_sync(__activemask(), predicate))
+#define __any(predicate) __any_sync(__activemask(), predicate)
+#define __all(predicate) __all_sync(__activemask(), predicate)
+#define __lane_id() ((threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32)
+#define __builtin_trap() __trap()

@@ -1,0 +1,24 @@
+//! HIP's and hipRTC's C functions, over NVIDIA's driver and NVRTC.
+//!
+//! HIP is portable to NVIDIA by design, but AMD ships that as C headers only, so there is nothing to
+//! load. This library has the functions that `redroc` calls, so that the same host code and kernel
+//! source can be measured on real hardware beside CUDA programs:
+//!
+//! ```text
+//! cargo redroc --device nvidia run --example vec_add
+//! ```
+//!
+//! It depends on `redroc-sys` for HIP's types, against which each signature is checked.
+
+#![allow(non_snake_case)]
+
+#[macro_use]
+mod driver;
+
+mod container;
+mod device;
+mod memory;
+mod module;
+mod ptx;
+mod rtc;
+mod stream;

@@ -1,0 +1,55 @@
+//! Allocation, copies and fills. With unified addresses, the driver works out each copy's direction.
+
+use std::ffi::{c_int, c_uchar, c_uint, c_ushort, c_void};
+
+use redroc_sys::hip::{
+    hip_Memcpy2D, hipMemPool_t, hipMemPoolAttr, hipMemPoolProps, hipMemcpyKind, hipMemoryType, hipStream_t,
+};
+
+type Pointer = *mut c_void;
+
+forward! {
+    hipMemGetInfo(free: *mut usize, total: *mut usize) => cuMemGetInfo_v2;
+    hipMalloc(pointer: *mut Pointer, bytes: usize) => cuMemAlloc_v2;
+    hipMallocManaged(pointer: *mut Pointer, bytes: usize, flags: c_uint) => cuMemAllocManaged;
+    hipFree(pointer: Pointer) => cuMemFree_v2;
+    hipHostMalloc(pointer: *mut Pointer, bytes: usize, flags: c_uint) => cuMemHostAlloc;
+    hipHostFree(pointer: Pointer) => cuMemFreeHost;
+
+    hipMemsetD8Async(dst: Pointer, value: c_uchar, count: usize, stream: hipStream_t) => cuMemsetD8Async;
+    hipMemsetD16Async(dst: Pointer, value: c_ushort, count: usize, stream: hipStream_t) => cuMemsetD16Async;
+    hipMemsetD32Async(dst: Pointer, value: c_int, count: usize, stream: hipStream_t) => cuMemsetD32Async;
+
+    hipMemPoolCreate(pool: *mut hipMemPool_t, properties: *const hipMemPoolProps) => cuMemPoolCreate;
+    hipMemPoolDestroy(pool: hipMemPool_t) => cuMemPoolDestroy;
+    hipMemPoolTrimTo(pool: hipMemPool_t, bytes: usize) => cuMemPoolTrimTo;
+    hipMemPoolSetAttribute(pool: hipMemPool_t, attribute: hipMemPoolAttr, value: Pointer) => cuMemPoolSetAttribute;
+    hipMemPoolGetAttribute(pool: hipMemPool_t, attribute: hipMemPoolAttr, value: Pointer) => cuMemPoolGetAttribute;
+    hipMallocFromPoolAsync(pointer: *mut Pointer, bytes: usize, pool: hipMemPool_t, stream: hipStream_t) => cuMemAllocFromPoolAsync;
+    hipFreeAsync(pointer: Pointer, stream: hipStream_t) => cuMemFreeAsync;
+}
+
+hip_functions! {
+    fn hipMemcpy(dst: Pointer, src: *const c_void, bytes: usize, _kind: hipMemcpyKind) {
+        call!(CUDA.cuMemcpy(dst, src, bytes))
+    }
+
+    fn hipMemcpyAsync(dst: Pointer, src: *const c_void, bytes: usize, _kind: hipMemcpyKind, stream: hipStream_t) {
+        call!(CUDA.cuMemcpyAsync(dst, src, bytes, stream))
+    }
+
+    fn hipMemcpy2DAsync(
+        dst: Pointer, dst_pitch: usize, src: *const c_void, src_pitch: usize, width: usize, height: usize,
+        _kind: hipMemcpyKind, stream: hipStream_t,
+    ) {
+        // The struct has the driver's layout, but HIP numbers the memory types differently.
+        const UNIFIED: hipMemoryType = hipMemoryType(4);
+        let copy = hip_Memcpy2D {
+            srcMemoryType: UNIFIED, srcDevice: src.cast_mut(), srcPitch: src_pitch,
+            dstMemoryType: UNIFIED, dstDevice: dst, dstPitch: dst_pitch,
+            WidthInBytes: width, Height: height,
+            ..Default::default()
+        };
+        call!(CUDA.cuMemcpy2DAsync_v2(&raw const copy, stream))
+    }
+}

@@ -1,0 +1,31 @@
+//! Modules and launches.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+use redroc_sys::hip::{hipError_t, hipFunction_attribute, hipFunction_t, hipModule_t, hipStream_t};
+
+use crate::container;
+
+forward! {
+    hipModuleUnload(module: hipModule_t) => cuModuleUnload;
+    hipModuleGetFunction(function: *mut hipFunction_t, module: hipModule_t, name: *const c_char) => cuModuleGetFunction;
+    hipModuleGetGlobal(pointer: *mut *mut c_void, bytes: *mut usize, module: hipModule_t, name: *const c_char) => cuModuleGetGlobal_v2;
+    hipFuncGetAttribute(value: *mut c_int, attribute: hipFunction_attribute, function: hipFunction_t) => cuFuncGetAttribute;
+    hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(blocks: *mut c_int, function: hipFunction_t, threads: c_int, shared: usize)
+        => cuOccupancyMaxActiveBlocksPerMultiprocessor;
+    hipModuleLaunchKernel(
+        function: hipFunction_t, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint, block_z: c_uint,
+        shared: c_uint, stream: hipStream_t, arguments: *mut *mut c_void, extra: *mut *mut c_void,
+    ) => cuLaunchKernel;
+}
+
+hip_functions! {
+    fn hipModuleLoadData(module: *mut hipModule_t, image: *const c_void) {
+        let cubin = container::open(image).ok_or(hipError_t::hipErrorInvalidImage.0)?;
+        call!(CUDA.cuModuleLoadData(module, cubin.as_ptr()))
+    }
+
+    fn hipModuleOccupancyMaxPotentialBlockSize(grid: *mut c_int, block: *mut c_int, function: hipFunction_t, shared: usize, limit: c_int) {
+        call!(CUDA.cuOccupancyMaxPotentialBlockSize(grid, block, function, 0usize, shared, limit))
+    }
+}

@@ -1,0 +1,37 @@
+//! Streams, events and graphs.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+use redroc_sys::hip::{
+    hipEvent_t, hipGraph_t, hipGraphExec_t, hipGraphNode_t, hipStream_t, hipStreamCallback_t, hipStreamCaptureMode,
+};
+
+forward! {
+    hipStreamCreateWithFlags(stream: *mut hipStream_t, flags: c_uint) => cuStreamCreate;
+    hipStreamCreateWithPriority(stream: *mut hipStream_t, flags: c_uint, priority: c_int) => cuStreamCreateWithPriority;
+    hipStreamDestroy(stream: hipStream_t) => cuStreamDestroy_v2;
+    hipStreamGetPriority(stream: hipStream_t, priority: *mut c_int) => cuStreamGetPriority;
+    hipStreamQuery(stream: hipStream_t) => cuStreamQuery;
+    hipStreamSynchronize(stream: hipStream_t) => cuStreamSynchronize;
+    hipStreamWaitEvent(stream: hipStream_t, event: hipEvent_t, flags: c_uint) => cuStreamWaitEvent;
+    hipStreamAddCallback(stream: hipStream_t, callback: hipStreamCallback_t, data: *mut c_void, flags: c_uint) => cuStreamAddCallback;
+
+    hipEventCreateWithFlags(event: *mut hipEvent_t, flags: c_uint) => cuEventCreate;
+    hipEventDestroy(event: hipEvent_t) => cuEventDestroy_v2;
+    hipEventRecord(event: hipEvent_t, stream: hipStream_t) => cuEventRecord;
+    hipEventQuery(event: hipEvent_t) => cuEventQuery;
+    hipEventSynchronize(event: hipEvent_t) => cuEventSynchronize;
+    hipEventElapsedTime(milliseconds: *mut f32, start: hipEvent_t, end: hipEvent_t) => cuEventElapsedTime;
+
+    hipStreamBeginCapture(stream: hipStream_t, mode: hipStreamCaptureMode) => cuStreamBeginCapture_v2;
+    hipStreamEndCapture(stream: hipStream_t, graph: *mut hipGraph_t) => cuStreamEndCapture;
+    hipGraphDestroy(graph: hipGraph_t) => cuGraphDestroy;
+    hipGraphLaunch(graph: hipGraphExec_t, stream: hipStream_t) => cuGraphLaunch;
+    hipGraphExecDestroy(graph: hipGraphExec_t) => cuGraphExecDestroy;
+}
+
+hip_functions! {
+    fn hipGraphInstantiate(result: *mut hipGraphExec_t, graph: hipGraph_t, _node: *mut hipGraphNode_t, _log: *mut c_char, _size: usize) {
+        call!(CUDA.cuGraphInstantiateWithFlags(result, graph, 0u64))
+    }
+}

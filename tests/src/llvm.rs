@@ -1,0 +1,60 @@
+//! LLVM's AMD GPU disassembler, from the `libLLVM` that ROCm's compiler uses.
+
+use std::ffi::{CStr, CString, c_char, c_int, c_void};
+use std::ptr::null_mut;
+
+use libloading::Library;
+
+type Create = unsafe extern "C" fn(
+    *const c_char,
+    *const c_char,
+    *const c_char,
+    *mut c_void,
+    c_int,
+    *mut c_void,
+    *mut c_void,
+) -> *mut c_void;
+type Disassemble = unsafe extern "C" fn(*mut c_void, *const u8, u64, u64, *mut c_char, usize) -> usize;
+
+/// A disassembler for one processor and wave size.
+pub struct Disassembler {
+    context: *mut c_void,
+    disassemble: Disassemble,
+}
+
+impl Disassembler {
+    /// Loads LLVM 22 or later from the library path.
+    pub fn new(processor: &str, lanes: u32) -> Self {
+        let processor = CString::new(processor).unwrap();
+        let features = CString::new(format!("+wavefrontsize{lanes}")).unwrap();
+        // SAFETY: these are functions of LLVM's C interface, called as its headers declare them, and
+        // the library is leaked so that they stay valid.
+        unsafe {
+            let found = (22..40).find_map(|major| Library::new(format!("libLLVM.so.{major}.1")).ok());
+            let llvm = Box::leak(Box::new(found.expect("LLVM 22 or later: install it, or run under `cargo redroc`")));
+            static START: std::sync::Once = std::sync::Once::new();
+            START.call_once(|| {
+                for part in ["TargetInfo", "TargetMC", "Disassembler"] {
+                    llvm.get::<unsafe extern "C" fn()>(format!("LLVMInitializeAMDGPU{part}")).unwrap()();
+                }
+            });
+            let create = llvm.get::<Create>("LLVMCreateDisasmCPUFeatures").unwrap();
+            let triple = c"amdgcn-amd-amdhsa".as_ptr();
+            let context = create(triple, processor.as_ptr(), features.as_ptr(), null_mut(), 0, null_mut(), null_mut());
+            assert!(!context.is_null(), "LLVM does not know {processor:?}");
+            Self { context, disassemble: *llvm.get("LLVMDisasmInstruction").unwrap() }
+        }
+    }
+
+    /// The first instruction's length in words and its text, if it is valid.
+    pub fn disassemble(&self, words: &[u32]) -> Option<(usize, String)> {
+        let mut text = [0u8; 512];
+        let bytes = size_of_val(words) as u64;
+        // SAFETY: both buffers have the lengths given.
+        let size = unsafe {
+            (self.disassemble)(self.context, words.as_ptr().cast(), bytes, 0, text.as_mut_ptr().cast(), text.len())
+        };
+        let text = CStr::from_bytes_until_nul(&text).ok()?.to_string_lossy();
+        (size > 0).then(|| (size / 4, text.trim().to_owned()))
+    }
+}

@@ -1,0 +1,42 @@
+//! Development tasks: `cargo xtask --help`.
+
+#[cfg(feature = "generate")]
+mod bindings;
+#[cfg(feature = "generate")]
+mod isa_tables;
+mod shell;
+mod test;
+
+use anyhow::Result;
+use clap::Parser;
+
+/// The ROCm releases that are bound and tested, newest first.
+const RELEASES: [&str; 3] = ["7.2", "6.4", "5.7"];
+
+#[derive(Parser)]
+enum Task {
+    /// Run the tests on the emulated GPU, fetching ROCm if need be.
+    Test {
+        /// Run the whole suite on every ROCm release and GPU architecture.
+        #[arg(long)]
+        full: bool,
+    },
+    /// Regenerate redroc-sys from ROCm's headers. Needs libclang.
+    Bindgen,
+    /// Regenerate the instruction decoder's tables from LLVM's disassembler. Needs LLVM 22.
+    IsaTables,
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Test { full } => test::run(full),
+        #[cfg(feature = "generate")]
+        Task::Bindgen => bindings::generate(),
+        #[cfg(feature = "generate")]
+        Task::IsaTables => isa_tables::generate(),
+        #[cfg(not(feature = "generate"))]
+        Task::Bindgen | Task::IsaTables => shell::run(
+            shell::cargo("run --quiet --package xtask --features generate --").args(std::env::args().skip(1)),
+        ),
+    }
+}

@@ -1,2 +1,20 @@
-//! x
-pub mod llvm;
+//! What the workspace's tests share: child processes, the host's C compiler, and LLVM.
+//!
+//! The tests that span crates are beside this library, in `tests/`. It depends on no redroc crate.
+
+mod cc;
+mod child;
+mod llvm;
+
+pub use cc::{Built, build};
+pub use child::{Child, Ended, isolated};
+pub use llvm::Disassembler;
+
+/// Asserts that a result is an error whose text has each of the given parts, and gives the error.
+#[track_caller]
+pub fn assert_refused<T, E: std::fmt::Display>(result: Result<T, E>, parts: &[&str]) -> E {
+    let Err(error) = result else { panic!("expected an error that says {parts:?}, but the call succeeded") };
+    let text = error.to_string();
+    assert!(parts.iter().all(|part| text.contains(part)), "expected {parts:?} in: {text}");
+    error
+}

@@ -6,7 +6,7 @@
 use std::fmt::Write;
 
 use anyhow::{Result, bail};
-use redroc_tests::llvm::Disassembler;
+use redroc_tests::Disassembler;
 
 use crate::shell;
 
@@ -121,7 +121,7 @@ fn operands(text: &str) -> Vec<&str> {
 
 /// A register operand's first number and its count of registers.
 fn register(operand: &str) -> Option<(u32, u32)> {
-    let numbers = operand.strip_prefix(['s', 'v'])?.trim_end_matches(".l").trim_matches(['[', ']']);
+    let numbers = operand.strip_prefix(['s', 'v'])?.split('.').next()?.trim_matches(['[', ']']);
     let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));
     let (first, last): (u32, u32) = (first.parse().ok()?, last.parse().ok()?);
     Some((first, last - first + 1))
@@ -144,7 +144,7 @@ fn describe(format: &str, narrow: &str, wide: &str) -> Result<String> {
             _ => continue,
         };
         let size = match count {
-            _ if operand.ends_with(".l") => "Half".to_owned(),
+            _ if operand.contains('.') => "Half".to_owned(),
             _ if field == "Vcc" || (operand != wide && operand.starts_with('s')) => "Mask".to_owned(),
             count => format!("Words({})", count.unwrap_or(1)),
         };

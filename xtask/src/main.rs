@@ -29,7 +29,7 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Test { full } => test::run(full),
+        Task::Test { full } => test::run_all(full),
         #[cfg(feature = "generate")]
         Task::Bindgen => bindings::generate(),
         #[cfg(feature = "generate")]

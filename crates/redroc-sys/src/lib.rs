@@ -27,6 +27,10 @@ mod error;
 mod library;
 mod os;
 
+// In link-time mode, one reference to each library keeps the linker from dropping it.
+#[cfg(linked)]
+include!(concat!(env!("OUT_DIR"), "/linked.rs"));
+
 pub mod hip;
 pub mod hiprtc;
 

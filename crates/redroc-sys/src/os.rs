@@ -18,19 +18,6 @@ impl Machine for ThisMachine {
         std::env::var_os(name)
     }
 
-    fn list(&self, folder: &Path) -> Vec<String> {
-        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-        entries
-            // A link whose target was uninstalled is no file.
-            .filter(|entry| entry.file_type().is_ok_and(|t| !t.is_symlink()) || entry.path().exists())
-            .filter_map(|entry| entry.file_name().into_string().ok())
-            .collect()
-    }
-
-    fn read(&self, file: &Path) -> String {
-        std::fs::read_to_string(file).unwrap_or_default()
-    }
-
     fn loaded(&self) -> Vec<PathBuf> {
         loaded_libraries()
     }

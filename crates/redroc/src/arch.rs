@@ -30,7 +30,8 @@ impl Arch {
 
     /// Whether code built for this architecture runs on a GPU of the other.
     pub fn runs_on(&self, gpu: &Self) -> bool {
-        (self.processor == gpu.processor || self.covers(&gpu.processor)) && self.features.iter().all(|feature| gpu.features.contains(feature))
+        (self.processor == gpu.processor || self.covers(&gpu.processor))
+            && self.features.iter().all(|feature| gpu.features.contains(feature))
     }
 
     /// Whether this is the generic target of the processor's family.
@@ -61,7 +62,8 @@ impl FromStr for Arch {
         features.sort();
 
         let is_name = |name: &str| {
-            name.starts_with(|c: char| c.is_ascii_lowercase()) && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
+            name.starts_with(|c: char| c.is_ascii_lowercase())
+                && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
         };
         if is_name(&processor) && features.iter().all(|feature| feature.strip_suffix(['+', '-']).is_some_and(is_name)) {
             Ok(Self { processor, features })

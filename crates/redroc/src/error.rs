@@ -78,7 +78,10 @@ impl Error {
     #[cold]
     pub(crate) fn from_status(kind: ErrorKind, call: &str, status: i32, name: Option<&str>, advice: &str) -> Self {
         let status_text = name.map_or_else(|| format!("status {status}"), |name| format!("{name} ({status})"));
-        let mut error = Self::new(kind, format!("{call} failed with {status_text}{}{advice}", if advice.is_empty() { "" } else { ": " }));
+        let mut error = Self::new(
+            kind,
+            format!("{call} failed with {status_text}{}{advice}", if advice.is_empty() { "" } else { ": " }),
+        );
         error.0.status = Some(status);
         error
     }
@@ -100,7 +103,10 @@ impl Error {
 impl From<LoadError> for Error {
     #[cold]
     fn from(error: LoadError) -> Self {
-        Self::new(if error.is_missing_symbol() { ErrorKind::Unsupported } else { ErrorKind::Unavailable }, error.to_string())
+        Self::new(
+            if error.is_missing_symbol() { ErrorKind::Unsupported } else { ErrorKind::Unavailable },
+            error.to_string(),
+        )
     }
 }
 

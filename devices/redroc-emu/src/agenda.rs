@@ -1,7 +1,8 @@
 //! A thread that does jobs as their conditions come to hold, oldest first.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, Thread};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -18,11 +19,13 @@ pub struct Agenda {
     name: &'static str,
     jobs: Mutex<Vec<Job>>,
     thread: Mutex<Option<Thread>>,
+    /// Whether a job is running. It changes under the lock of `jobs`.
+    busy: AtomicBool,
 }
 
 impl Agenda {
     pub const fn new(name: &'static str) -> Self {
-        Self { name, jobs: Mutex::new(Vec::new()), thread: Mutex::new(None) }
+        Self { name, jobs: Mutex::new(Vec::new()), thread: Mutex::new(None), busy: AtomicBool::new(false) }
     }
 
     pub fn add(&'static self, conditions: Vec<Condition>, work: impl FnOnce() + Send + 'static) -> Result {
@@ -36,6 +39,18 @@ impl Agenda {
         Ok(())
     }
 
+    /// Waits until every job that can run has run, but not beyond the deadline.
+    pub fn settle(&self, deadline: Instant) {
+        let is_own_thread = self.thread.lock().as_ref().is_some_and(|own| own.id() == thread::current().id());
+        let settled = || {
+            let jobs = self.jobs.lock();
+            !self.busy.load(SeqCst) && !jobs.iter().any(|job| job.conditions.iter().all(Condition::holds))
+        };
+        while !is_own_thread && !settled() && Instant::now() < deadline {
+            thread::sleep(Duration::from_micros(100));
+        }
+    }
+
     fn serve(&self) {
         loop {
             let mut jobs = self.jobs.lock();
@@ -46,6 +61,7 @@ impl Agenda {
             let ready = ready.map(|index| jobs.remove(index));
             let awaited: Vec<Condition> =
                 jobs.iter().filter(|_| ready.is_none()).flat_map(|job| job.conditions.clone()).collect();
+            self.busy.store(ready.is_some(), SeqCst);
             drop(jobs);
             match ready {
                 Some(job) => (job.work)(),

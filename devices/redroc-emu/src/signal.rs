@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicI64, AtomicU64};
+use std::sync::{Once, OnceLock};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
@@ -160,13 +161,30 @@ pub fn wait(signals: &[Signal], ready: impl Fn() -> bool) {
     }
 }
 
+/// Once the process is exiting, the time until which it may be kept waiting for handlers.
+static EXITING: OnceLock<Instant> = OnceLock::new();
+
+/// At exit HIP frees its devices as soon as it sees their work done, without waiting for its own
+/// handlers of the same signals. They lose that race far more often on a few busy cores than on
+/// hardware, so from then on they go first.
+fn seen(value: i64) -> i64 {
+    if let Some(&deadline) = EXITING.get() {
+        HANDLERS.settle(deadline);
+    }
+    value
+}
+
+extern "C" fn begin_exit() {
+    HANDLERS.settle(*EXITING.get_or_init(|| Instant::now() + Duration::from_secs(2)));
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn hsa_signal_wait_scacquire(signal: Signal, relation: u32, operand: i64, nanoseconds: u64, _: u32) -> i64 {
     let (condition, start) = (Condition { signal, relation, operand, mask: -1 }, Instant::now());
     loop {
         let (value, left) = (signal.load(), Duration::from_nanos(nanoseconds).saturating_sub(start.elapsed()));
         if condition.holds_for(value) || left.is_zero() {
-            return value;
+            return seen(value);
         }
         // Even when asked to spin: the cores are the GPU.
         sleep([signal], left, || condition.holds());
@@ -175,12 +193,12 @@ extern "C" fn hsa_signal_wait_scacquire(signal: Signal, relation: u32, operand: 
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_signal_load_relaxed(signal: Signal) -> i64 {
-    signal.load()
+    seen(signal.load())
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_signal_load_scacquire(signal: Signal) -> i64 {
-    signal.load()
+    seen(signal.load())
 }
 
 #[unsafe(no_mangle)]
@@ -210,6 +228,10 @@ extern "C" fn hsa_signal_subtract_relaxed(signal: Signal, value: i64) {
 
 /// Calls a handler when the condition holds, and again for as long as it asks.
 fn arm(condition: Condition, handler: extern "C" fn(i64, UserData) -> bool, data: UserData) -> Result {
+    // Registered after HIP's own clean-up, and so run before it.
+    static AT_EXIT: Once = Once::new();
+    // SAFETY: the function stays loaded, since this library is never unloaded.
+    AT_EXIT.call_once(|| _ = unsafe { libc::atexit(begin_exit) });
     HANDLERS.add(vec![condition], move || {
         if handler(condition.signal.load(), data) {
             // The agenda's thread exists, since this runs on it.

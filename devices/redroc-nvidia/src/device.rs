@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint};
 use std::sync::{LazyLock, OnceLock};
 
-use redroc_sys::hip::{hipDeviceProp_tR0600, hipError_t};
+use redroc_sys::hip::{hipDeviceProp_tR0600, hipError_t, hipLimit_t};
 
 use crate::driver::{LAST_ERROR, Result, hip_status, put};
 
@@ -140,6 +140,7 @@ hip_functions! {
 
 forward! {
     hipDeviceSynchronize() => cuCtxSynchronize;
+    hipDeviceSetLimit(limit: hipLimit_t, value: usize) => cuCtxSetLimit;
     hipDeviceCanAccessPeer(can: *mut c_int, device: c_int, peer: c_int) => cuDeviceCanAccessPeer;
     hipDeviceGetStreamPriorityRange(lowest: *mut c_int, highest: *mut c_int) => cuCtxGetStreamPriorityRange;
 }

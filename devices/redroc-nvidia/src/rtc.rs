@@ -194,6 +194,8 @@ export! {
         count: c_int, texts: *const *const c_char, names: *const *const c_char,
     ) {
         let mut headers: Vec<_> = strings(names, count)?.into_iter().zip(strings(texts, count)?).collect();
+        // A caller may supply an empty header for what AMD's hipRTC has built in.
+        headers.retain(|(name, text)| !text.to_bytes().trim_ascii().is_empty() || HEADERS.iter().all(|(own, _)| *own != name.as_c_str()));
         for (name, text) in HEADERS {
             if headers.iter().all(|(known, _)| known.as_c_str() != name) {
                 headers.push((name.into(), CString::new(text).map_err(|_| INTERNAL)?));

@@ -13,6 +13,8 @@ use std::path::{Path, PathBuf};
 
 use names::Version;
 use places::Place;
+#[allow(unused_imports, reason = "the build script uses it")]
+pub(crate) use places::path_var;
 
 /// Whose conventions for file names and folders apply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,12 +27,23 @@ pub(crate) enum Platform {
 pub(crate) trait Machine {
     fn platform(&self) -> Platform;
     fn var(&self, name: &str) -> Option<OsString>;
-    /// The names in a folder; none if it cannot be read.
-    fn list(&self, folder: &Path) -> Vec<String>;
-    /// A text file's contents; empty if it cannot be read.
-    fn read(&self, file: &Path) -> String;
     /// The shared libraries that the process has already loaded.
     fn loaded(&self) -> Vec<PathBuf>;
+
+    /// The names in a folder; none if it cannot be read.
+    fn list(&self, folder: &Path) -> Vec<String> {
+        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+        entries
+            // A link whose target was uninstalled is no file.
+            .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()) || entry.path().exists())
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .collect()
+    }
+
+    /// A text file's contents; empty if it cannot be read.
+    fn read(&self, file: &Path) -> String {
+        std::fs::read_to_string(file).unwrap_or_default()
+    }
 }
 
 /// A HIP runtime, and the folders where the libraries that belong with it are.

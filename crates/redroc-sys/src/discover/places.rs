@@ -64,7 +64,7 @@ fn windows(machine: &dyn Machine, places: &mut Vec<Place>) {
 }
 
 /// A variable that names one folder. Empty counts as unset.
-fn path_var(machine: &dyn Machine, name: &str) -> Option<PathBuf> {
+pub(crate) fn path_var(machine: &dyn Machine, name: &str) -> Option<PathBuf> {
     clean(&machine.var(name)?)
 }
 

@@ -25,9 +25,14 @@ fn select_plain(bytes: &[u8], gpu: &Arch) -> Result<CodeObject> {
     }
     let entries = entries(bytes).ok_or_else(|| damaged("the bundle's index points beyond its end"))?;
     let usable = entries.iter().filter(|(arch, _)| arch.runs_on(gpu));
-    let Some((_, code)) = usable.max_by_key(|(arch, _)| (arch.processor() == gpu.processor(), arch.to_string().len())) else {
+    let Some((_, code)) = usable.max_by_key(|(arch, _)| (arch.processor() == gpu.processor(), arch.to_string().len()))
+    else {
         let names: Vec<String> = entries.iter().map(|(arch, _)| arch.to_string()).collect();
-        let message = format!("the bundle has code for [{}], but this GPU is {gpu}; add --offload-arch={}", names.join(", "), gpu.processor());
+        let message = format!(
+            "the bundle has code for [{}], but this GPU is {gpu}; add --offload-arch={}",
+            names.join(", "),
+            gpu.processor()
+        );
         return Err(Error::new(ErrorKind::InvalidCode, message));
     };
     CodeObject::parse(code)
@@ -58,11 +63,20 @@ fn decompress(mut bytes: &[u8]) -> Result<Vec<u8>> {
         (1, ZSTD) => [0, 4],
         (2, ZSTD) => [4, 4],
         (3, ZSTD) => [8, 8],
-        _ => return Err(Error::new(ErrorKind::Unsupported, "the bundle's compression is unknown; build it with --no-offload-compress")),
+        _ => {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                "the bundle's compression is unknown; build it with --no-offload-compress",
+            ));
+        }
     };
     let (_, size, _hash) = (next(widths[0])?, next(widths[1])?, next(8)?);
     let mut plain = Vec::new();
     let decoder = ruzstd::decoding::StreamingDecoder::new(bytes).map_err(damaged)?;
     decoder.take(size.min(MAX_BYTES)).read_to_end(&mut plain).map_err(damaged)?;
-    if plain.len() as u64 == size { Ok(plain) } else { Err(damaged("the bundle is not the size that its header gives")) }
+    if plain.len() as u64 == size {
+        Ok(plain)
+    } else {
+        Err(damaged("the bundle is not the size that its header gives"))
+    }
 }

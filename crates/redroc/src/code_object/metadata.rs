@@ -44,7 +44,8 @@ type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
 impl Metadata {
     pub(super) fn read(bytes: &[u8]) -> Result<Self> {
-        let not_for_a_gpu = || Error::new(ErrorKind::InvalidCode, "this is neither a GPU code object nor a bundle of them");
+        let not_for_a_gpu =
+            || Error::new(ErrorKind::InvalidCode, "this is neither a GPU code object nor a bundle of them");
         if !bytes.starts_with(&elf::ELFMAG) {
             return Err(not_for_a_gpu());
         }
@@ -87,10 +88,7 @@ impl Metadata {
                 };
                 parameters.push(Parameter { kind, bytes: parameter[".size"].as_u64()?.try_into().ok()? });
             }
-            self.kernels.push(Kernel {
-                name: kernel[".name"].as_str()?.into(),
-                parameters,
-            });
+            self.kernels.push(Kernel { name: kernel[".name"].as_str()?.into(), parameters });
         }
         Some(())
     }

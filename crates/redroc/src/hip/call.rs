@@ -43,13 +43,16 @@ impl Status for hipError_t {
     #[cold]
     fn error(self, call: &str) -> Error {
         let (kind, advice) = match self {
-            Self::hipErrorNoDevice | Self::hipErrorNotInitialized | Self::hipErrorInsufficientDriver => {
-                (ErrorKind::Unavailable, "no usable GPU was found. `cargo redroc doctor` says why, and `cargo redroc run` emulates one")
-            }
+            Self::hipErrorNoDevice | Self::hipErrorNotInitialized | Self::hipErrorInsufficientDriver => (
+                ErrorKind::Unavailable,
+                "no usable GPU was found. `cargo redroc doctor` says why, and `cargo redroc run` emulates one",
+            ),
             Self::hipErrorOutOfMemory => (ErrorKind::OutOfMemory, ""),
             Self::hipErrorNotSupported => (ErrorKind::Unsupported, ""),
             Self::hipErrorNotFound => (ErrorKind::NotFound, ""),
-            Self::hipErrorInvalidImage | Self::hipErrorNoBinaryForGpu | Self::hipErrorInvalidKernelFile => (ErrorKind::InvalidCode, ""),
+            Self::hipErrorInvalidImage | Self::hipErrorNoBinaryForGpu | Self::hipErrorInvalidKernelFile => {
+                (ErrorKind::InvalidCode, "")
+            }
             Self::hipErrorIllegalAddress => (
                 ErrorKind::Fault,
                 "a kernel accessed memory out of bounds, and this process cannot use the GPU again. \

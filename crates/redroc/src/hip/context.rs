@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use redroc_sys::hip::hipError_t;
+use redroc_sys::hip::{hipError_t, hipLimit_t};
 
 use super::call::forget_last_error;
 use super::memory::Allocators;
@@ -87,7 +87,10 @@ impl HipContext {
         // SAFETY: the only argument is the result's place.
         let count = unsafe { get!(|count| hip::hipGetDeviceCount(count)) }?;
         let Some(device) = i32::try_from(ordinal).ok().filter(|&device| device < count) else {
-            return Err(Error::new(ErrorKind::Unavailable, format!("there is no GPU {ordinal}: HIP sees {count}, numbered from 0")));
+            return Err(Error::new(
+                ErrorKind::Unavailable,
+                format!("there is no GPU {ordinal}: HIP sees {count}, numbered from 0"),
+            ));
         };
         let context = Arc::new(Self {
             device,
@@ -165,10 +168,20 @@ impl HipContext {
         Ok(info)
     }
 
+    /// Sets each thread's stack for later launches of kernels that recurse or call through pointers.
+    /// HIP's default is 1,024 bytes.
+    pub fn set_stack_size(&self, bytes: usize) -> Result<()> {
+        self.bind_to_thread()?;
+        // SAFETY: this call takes integers only.
+        unsafe { call!(hip::hipDeviceSetLimit(hipLimit_t::hipLimitStackSize, bytes)) }
+            .map_err(|error| error.while_(format_args!("cannot give each thread a stack of {bytes} bytes")))
+    }
+
     /// Whether this GPU's kernels can be given access to the other's memory.
     pub fn can_access_peer(&self, peer: &Self) -> Result<bool> {
         // SAFETY: this call takes the result's place and two integers.
-        Ok(self.device == peer.device || unsafe { get!(|can| hip::hipDeviceCanAccessPeer(can, self.device, peer.device)) }? != 0)
+        Ok(self.device == peer.device
+            || unsafe { get!(|can| hip::hipDeviceCanAccessPeer(can, self.device, peer.device)) }? != 0)
     }
 
     /// Lets this GPU's kernels use the other's buffers. Plain copies between GPUs work without it.
@@ -177,7 +190,10 @@ impl HipContext {
             return Ok(());
         }
         if !self.can_access_peer(peer)? {
-            return Err(Error::new(ErrorKind::Unsupported, format!("GPU {} cannot reach the memory of GPU {}", self.device, peer.device)));
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                format!("GPU {} cannot reach the memory of GPU {}", self.device, peer.device),
+            ));
         }
         self.bind_to_thread()?;
         // SAFETY: this call takes integers only.
@@ -200,13 +216,19 @@ impl HipContext {
     pub(super) fn check_owns(&self, owner: &Self, what: impl fmt::Display) -> Result<()> {
         match owner.device == self.device {
             true => Ok(()),
-            false => Err(Error::invalid(format!("{what} belongs to GPU {}, but the stream to GPU {}", owner.device, self.device))),
+            false => Err(Error::invalid(format!(
+                "{what} belongs to GPU {}, but the stream to GPU {}",
+                owner.device, self.device
+            ))),
         }
     }
 }
 
 impl fmt::Debug for HipContext {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HipContext").field("ordinal", &self.device).field("name", &self.properties.name).finish_non_exhaustive()
+        f.debug_struct("HipContext")
+            .field("ordinal", &self.device)
+            .field("name", &self.properties.name)
+            .finish_non_exhaustive()
     }
 }

@@ -18,7 +18,12 @@ const FORMAT: &[u8] = b"redroc rtc 1";
 /// Beyond this, the entries that were written longest ago are removed.
 const MAX_BYTES: u64 = 1 << 30;
 /// Variables through which hipRTC and its compiler take further options.
-const VARIABLES: [&str; 4] = ["HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND", "AMD_COMGR_DRIVER_OPTIONS_APPEND", "GPU_ENABLE_WGP_MODE"];
+const VARIABLES: [&str; 4] = [
+    "HIPRTC_COMPILE_OPTIONS_APPEND",
+    "HIPRTC_LINK_OPTIONS_APPEND",
+    "AMD_COMGR_DRIVER_OPTIONS_APPEND",
+    "GPU_ENABLE_WGP_MODE",
+];
 
 pub(super) struct Entry {
     path: PathBuf,
@@ -26,7 +31,10 @@ pub(super) struct Entry {
 }
 
 fn join<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
-    parts.into_iter().flat_map(|part| (part.len() as u64).to_le_bytes().into_iter().chain(part.iter().copied())).collect()
+    parts
+        .into_iter()
+        .flat_map(|part| (part.len() as u64).to_le_bytes().into_iter().chain(part.iter().copied()))
+        .collect()
 }
 
 fn split(mut bytes: &[u8]) -> Option<Vec<&[u8]>> {
@@ -53,7 +61,8 @@ impl Entry {
             join(job.options.iter().map(|option| option.as_bytes())),
             join(job.expressions.iter().map(|expression| expression.as_bytes())),
         ];
-        let parts = [FORMAT, compiler.as_bytes(), job.name.as_bytes(), job.source.as_bytes(), &lists[0], &lists[1], &lists[2]];
+        let parts =
+            [FORMAT, compiler.as_bytes(), job.name.as_bytes(), job.source.as_bytes(), &lists[0], &lists[1], &lists[2]];
         let key: String = Sha256::digest(join(parts)).iter().map(|byte| format!("{byte:02x}")).collect();
         Some(Self { path: crate::cache_dir().ok()?.join("rtc").join(&key), key })
     }
@@ -72,7 +81,9 @@ impl Entry {
     }
 
     pub fn write(&self, output: &Output) {
-        let body = join([&output.code[..], output.log.as_bytes()].into_iter().chain(output.symbols.iter().map(String::as_bytes)));
+        let body = join(
+            [&output.code[..], output.log.as_bytes()].into_iter().chain(output.symbols.iter().map(String::as_bytes)),
+        );
         let Some(folder) = self.path.parent() else { return };
         let write = || -> io::Result<()> {
             fs::create_dir_all(folder)?;
@@ -86,7 +97,9 @@ impl Entry {
 }
 
 fn shrink(folder: &Path, limit: u64) -> io::Result<()> {
-    let describe = |entry: fs::DirEntry| entry.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len(), entry.path())));
+    let describe = |entry: fs::DirEntry| {
+        entry.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len(), entry.path())))
+    };
     let mut files: Vec<(SystemTime, u64, PathBuf)> = fs::read_dir(folder)?.flatten().filter_map(describe).collect();
     files.sort();
     let mut total = 0;

@@ -9,7 +9,20 @@ const PRELUDE: &str = "redroc_prelude.h";
 
 /// Headers that ordinary kernel source includes, and that hipRTC has built in or lacks. With the
 /// prelude in force, they need add nothing.
-const PROVIDED: [&str; 6] = ["hip/hip_runtime.h", "hip/hip_runtime_api.h", "stdint.h", "cstdint", "stddef.h", "cstddef"];
+const PROVIDED: [&str; 12] = [
+    "hip/hip_runtime.h",
+    "hip/hip_runtime_api.h",
+    "hip/hip_fp16.h",
+    "hip/hip_bfloat16.h",
+    "hip/hip_complex.h",
+    "hip/hip_vector_types.h",
+    "assert.h",
+    "cassert",
+    "stdint.h",
+    "cstdint",
+    "stddef.h",
+    "cstddef",
+];
 
 pub(super) struct Job {
     pub name: CString,
@@ -39,15 +52,22 @@ impl Job {
         let name = name.rsplit(['/', '\\']).next().unwrap_or(name);
 
         let own = settings.headers.iter().map(|(name, text)| (name.as_str(), text.as_slice()));
-        let provided = PROVIDED.map(|name| (name, &b"\n"[..])).into_iter().chain([(PRELUDE, &include_bytes!("include/prelude.h")[..])]);
+        let provided = PROVIDED
+            .map(|name| (name, &b"\n"[..]))
+            .into_iter()
+            .chain([(PRELUDE, &include_bytes!("include/prelude.h")[..])]);
         let headers = own.chain(provided.filter(|(name, _)| settings.headers.iter().all(|(own, _)| own != name)));
 
         let fixed = [&format!("--offload-arch={arch}"), "-std=c++17", "-include", PRELUDE];
-        let options = fixed.into_iter().chain(settings.options.iter().map(String::as_str).filter(|option| arch_in(option).is_none()));
+        let options = fixed
+            .into_iter()
+            .chain(settings.options.iter().map(String::as_str).filter(|option| arch_in(option).is_none()));
         Ok(Self {
             name: file_name(name)?,
             source: text(name, source)?,
-            headers: headers.map(|(name, source)| Ok((file_name(name)?, text(name, source)?))).collect::<Result<_>>()?,
+            headers: headers
+                .map(|(name, source)| Ok((file_name(name)?, text(name, source)?)))
+                .collect::<Result<_>>()?,
             options: options.map(word).collect::<Result<_>>()?,
             expressions: settings.expressions.iter().map(|expression| word(expression)).collect::<Result<_>>()?,
         })
@@ -57,13 +77,16 @@ impl Job {
     pub fn may_read_files(&self) -> bool {
         let options: Vec<_> = self.options.iter().map(|option| option.to_string_lossy()).collect();
         let names_a_path = |option: &str| {
-            !option.starts_with("-D") && (option.contains(['/', '\\']) || ["-I", "-i", "--include", "@"].iter().any(|start| option.starts_with(start)))
+            !option.starts_with("-D")
+                && (option.contains(['/', '\\'])
+                    || ["-I", "-i", "--include", "@"].iter().any(|start| option.starts_with(start)))
         };
         let is_supplied = |name: &str| self.headers.iter().any(|(known, _)| known.to_bytes() == name.as_bytes());
         let reaches_out = |text: &CStr| {
             let text = text.to_string_lossy();
             let directives = text.lines().filter_map(|line| line.trim_start().strip_prefix('#')).map(str::trim_start);
-            let mut includes = directives.filter_map(|line| line.strip_prefix("include").or_else(|| line.strip_prefix("embed")));
+            let mut includes =
+                directives.filter_map(|line| line.strip_prefix("include").or_else(|| line.strip_prefix("embed")));
             includes.any(|rest| match rest.trim_start().split_inclusive(['"', '<', '>']).collect::<Vec<_>>()[..] {
                 ["\"", name, ..] => !is_supplied(name.trim_end_matches('"')),
                 ["<", name, ..] => !is_supplied(name.trim_end_matches('>')) && !name.starts_with("hip/"),
@@ -71,17 +94,26 @@ impl Job {
             })
         };
         let own_options = options.iter().skip_while(|option| *option != PRELUDE);
-        own_options.into_iter().any(|option| names_a_path(option)) || reaches_out(&self.source) || self.headers.iter().any(|(_, text)| reaches_out(text))
+        own_options.into_iter().any(|option| names_a_path(option))
+            || reaches_out(&self.source)
+            || self.headers.iter().any(|(_, text)| reaches_out(text))
     }
 
     pub fn finish(&self, output: Output) -> Result<CodeObject> {
         let expressions = self.expressions.iter().map(|expression| expression.to_string_lossy().into_owned());
-        Ok(CodeObject { log: output.log, names: expressions.zip(output.symbols).collect(), ..CodeObject::parse(&output.code)? })
+        Ok(CodeObject {
+            log: output.log,
+            names: expressions.zip(output.symbols).collect(),
+            ..CodeObject::parse(&output.code)?
+        })
     }
 }
 
 fn word(word: &str) -> Result<CString> {
-    CString::new(word).ok().filter(|word| !word.is_empty()).ok_or_else(|| invalid(format_args!("{word:?} is empty or holds a NUL")))
+    CString::new(word)
+        .ok()
+        .filter(|word| !word.is_empty())
+        .ok_or_else(|| invalid(format_args!("{word:?} is empty or holds a NUL")))
 }
 
 /// The compiler writes each file under its name, in a temporary folder.

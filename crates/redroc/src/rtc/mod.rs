@@ -17,7 +17,7 @@
 //! # Ok::<(), redroc::Error>(())
 //! ```
 //!
-//! HIP's built-ins and the fixed-width integer types need no `#include`. The C++ standard library is
+//! HIP's built-ins, `__half`, `assert` and the fixed-width integer types need no `#include`. The C++ standard library is
 //! not available.
 //!
 //! Results are cached under [`cache_dir`](crate::cache_dir), by source, options, architecture and
@@ -134,7 +134,8 @@ impl Compiler {
         let listed = std::env::var_os("HIP_ARCH").unwrap_or_default();
         let listed = listed.to_string_lossy();
         let names = listed.split([',', ';', ' ']).filter(|name| !name.trim().is_empty());
-        let listed: Vec<Arch> = names.map(str::parse).collect::<Result<_>>().map_err(|error| error.while_("HIP_ARCH"))?;
+        let listed: Vec<Arch> =
+            names.map(str::parse).collect::<Result<_>>().map_err(|error| error.while_("HIP_ARCH"))?;
         let gpu = || self.device.clone().map_or_else(|| DeviceProperties::of_first().map(|gpu| gpu.arch), Ok);
         match &listed[..] {
             [] => gpu().map_err(|error| match error.kind() {
@@ -144,7 +145,9 @@ impl Compiler {
                 _ => error,
             }),
             [only] => Ok(only.clone()),
-            [first, ..] => Ok(gpu().ok().and_then(|gpu| listed.iter().find(|arch| arch.runs_on(&gpu))).unwrap_or(first).clone()),
+            [first, ..] => {
+                Ok(gpu().ok().and_then(|gpu| listed.iter().find(|arch| arch.runs_on(&gpu))).unwrap_or(first).clone())
+            }
         }
     }
 }

@@ -16,7 +16,9 @@ impl Status for hiprtcResult {
 
     fn error(self, call: &str) -> Error {
         let kind = match self {
-            Self::HIPRTC_ERROR_COMPILATION | Self::HIPRTC_ERROR_INVALID_OPTION | Self::HIPRTC_ERROR_LINKING => ErrorKind::Compile,
+            Self::HIPRTC_ERROR_COMPILATION | Self::HIPRTC_ERROR_INVALID_OPTION | Self::HIPRTC_ERROR_LINKING => {
+                ErrorKind::Compile
+            }
             Self::HIPRTC_ERROR_OUT_OF_MEMORY => ErrorKind::OutOfMemory,
             _ => ErrorKind::Other,
         };
@@ -44,7 +46,9 @@ pub(super) fn run(job: &Job) -> Result<Output> {
     let (_, texts) = array(job.headers.iter().map(|(_, text)| text))?;
     let (source, name) = (job.source.as_ptr(), job.name.as_ptr());
     // SAFETY: both arrays hold `count` C strings, which outlive the program.
-    let program = Program(unsafe { get!(|raw| hiprtc::hiprtcCreateProgram(raw, source, name, count, texts.as_ptr(), names.as_ptr())) }?);
+    let program = Program(unsafe {
+        get!(|raw| hiprtc::hiprtcCreateProgram(raw, source, name, count, texts.as_ptr(), names.as_ptr()))
+    }?);
     for expression in &job.expressions {
         // SAFETY: the program is live, and the expression is a C string.
         unsafe { call!(hiprtc::hiprtcAddNameExpression(program.0, expression.as_ptr())) }?;
@@ -55,7 +59,13 @@ pub(super) fn run(job: &Job) -> Result<Output> {
     let compiled = unsafe { call!(hiprtc::hiprtcCompileProgram(program.0, count, options.as_ptr())) };
     let log = program.log()?;
     if let Err(error) = compiled {
-        return Err(error.while_(format_args!("cannot compile {} with {}", job.name.to_string_lossy(), job.options[0].to_string_lossy())).with_log(log));
+        return Err(error
+            .while_(format_args!(
+                "cannot compile {} with {}",
+                job.name.to_string_lossy(),
+                job.options[0].to_string_lossy()
+            ))
+            .with_log(log));
     }
     let symbols = job.expressions.iter().map(|expression| program.symbol(expression)).collect::<Result<_>>()?;
     Ok(Output { code: program.code()?, log, symbols })

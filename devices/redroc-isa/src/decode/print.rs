@@ -61,6 +61,7 @@ impl Instruction {
             (Operand::Vector(n), _) => range("v", n),
             (Operand::Integer(n), _) => n.to_string(),
             (Operand::Float(n), _) => format!("{:?}", FLOATS[usize::from(n)] as f32),
+            (Operand::Literal(bits), _) if size == Size::Half => format!("{:#x}", bits as u16),
             (Operand::Literal(bits), _) => format!("{bits:#x}"),
             (Operand::Special(Special::SharedBase), _) => "src_shared_base".into(),
             (Operand::Special(Special::SharedLimit), _) => "src_shared_limit".into(),
@@ -102,8 +103,9 @@ impl Instruction {
             Format::Vop3 if self.opcode.name.starts_with("v_permlane") => {
                 list("op_sel", &roles[..2], modifiers.op_sel, false)?
             }
-            Format::Vop3 => {
-                roles.extend(self.opcode.has(Field::Dst).then_some(Role::Dst));
+            Format::Vop3 if self.opcode.name != "v_cndmask_b16" => {
+                roles.extend(self.opcode.name.contains("_fmac_").then_some(Role::C));
+                roles.push(Role::Dst);
                 list("op_sel", &roles, modifiers.op_sel, false)?;
             }
             Format::Vop3p => {

@@ -39,7 +39,12 @@ impl<'a, T: NoUninit> KernelArg<'a> for &'a T {}
 impl<'a, T: NoUninit> Sealed<'a> for &'a T {
     #[inline]
     fn argument(self) -> Argument<'a> {
-        Argument { bytes: bytemuck::bytes_of(self), is_pointer: false, block: None, type_name: std::any::type_name::<T> }
+        Argument {
+            bytes: bytemuck::bytes_of(self),
+            is_pointer: false,
+            block: None,
+            type_name: std::any::type_name::<T>,
+        }
     }
 }
 

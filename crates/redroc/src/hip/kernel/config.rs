@@ -26,22 +26,35 @@ impl LaunchConfig {
         let (grid, block): ([u32; 3], [u32; 3]) = (self.grid_dim.into(), self.block_dim.into());
         let threads = block.iter().fold(1u64, |threads, &size| threads.saturating_mul(size.into()));
         if !(1..=kernel.max_threads_per_block().into()).contains(&threads) {
-            return Err(Error::invalid(format!("a block of {block:?} has {threads} threads, but must have from 1 to {}", kernel.max_threads_per_block())));
+            return Err(Error::invalid(format!(
+                "a block of {block:?} has {threads} threads, but must have from 1 to {}",
+                kernel.max_threads_per_block()
+            )));
         }
         for (axis, name) in ['x', 'y', 'z'].into_iter().enumerate() {
             if block[axis] > gpu.max_block_dim[axis] {
-                return Err(Error::invalid(format!("a block may have {} threads along {name}, not {}", gpu.max_block_dim[axis], block[axis])));
+                return Err(Error::invalid(format!(
+                    "a block may have {} threads along {name}, not {}",
+                    gpu.max_block_dim[axis], block[axis]
+                )));
             }
             // AMD's GPUs count each axis in threads, in 32 bits.
             if grid[axis] > gpu.max_grid_dim[axis] || grid[axis].checked_mul(block[axis]).is_none() {
                 let most = gpu.max_grid_dim[axis].min(u32::MAX / block[axis]);
-                return Err(Error::invalid(format!("a grid of these blocks may have {most} along {name}, not {}", grid[axis])));
+                return Err(Error::invalid(format!(
+                    "a grid of these blocks may have {most} along {name}, not {}",
+                    grid[axis]
+                )));
             }
         }
-        if u64::from(kernel.static_shared_bytes()) + u64::from(self.shared_mem_bytes) > gpu.shared_memory_per_block as u64 {
+        if u64::from(kernel.static_shared_bytes()) + u64::from(self.shared_mem_bytes)
+            > gpu.shared_memory_per_block as u64
+        {
             return Err(Error::invalid(format!(
                 "{} static and {} dynamic bytes of shared memory exceed the GPU's {}",
-                kernel.static_shared_bytes(), self.shared_mem_bytes, gpu.shared_memory_per_block
+                kernel.static_shared_bytes(),
+                self.shared_mem_bytes,
+                gpu.shared_memory_per_block
             )));
         }
         Ok(())

@@ -29,10 +29,22 @@ fn attribute(handle: &Handle<ihipModuleSymbol_t>, attribute: hipFunction_attribu
 }
 
 impl HipFunction {
-    pub(super) fn new(handle: Handle<ihipModuleSymbol_t>, module: Arc<HipModule>, name: &str, parameters: &[Parameter]) -> Result<Self> {
+    pub(super) fn new(
+        handle: Handle<ihipModuleSymbol_t>,
+        module: Arc<HipModule>,
+        name: &str,
+        parameters: &[Parameter],
+    ) -> Result<Self> {
         let max_threads = attribute(&handle, hipFunction_attribute::HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?;
         let shared_bytes = attribute(&handle, hipFunction_attribute::HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES)?;
-        Ok(Self(Arc::new(Loaded { handle, module, name: name.into(), parameters: parameters.into(), max_threads, shared_bytes })))
+        Ok(Self(Arc::new(Loaded {
+            handle,
+            module,
+            name: name.into(),
+            parameters: parameters.into(),
+            max_threads,
+            shared_bytes,
+        })))
     }
 
     /// The name that it was loaded by.
@@ -74,7 +86,14 @@ impl HipFunction {
         self.0.module.context.bind_to_thread()?;
         let (threads, bytes) = (block_size as i32, shared_mem_bytes as usize);
         // SAFETY: the function is live.
-        Ok(unsafe { get!(|blocks| hip::hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(blocks, self.as_raw(), threads, bytes)) }? as u32)
+        Ok(unsafe {
+            get!(|blocks| hip::hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(
+                blocks,
+                self.as_raw(),
+                threads,
+                bytes
+            ))
+        }? as u32)
     }
 
     /// The block size that keeps the most threads running, and the smallest grid that fills the GPU.
@@ -83,7 +102,15 @@ impl HipFunction {
         self.0.module.context.bind_to_thread()?;
         let (mut grid, mut block, limit) = (0, 0, self.max_threads_per_block() as i32);
         // SAFETY: the function is live, and the first two arguments are places for results.
-        unsafe { call!(hip::hipModuleOccupancyMaxPotentialBlockSize(&mut grid, &mut block, self.as_raw(), shared_mem_bytes as usize, limit)) }?;
+        unsafe {
+            call!(hip::hipModuleOccupancyMaxPotentialBlockSize(
+                &mut grid,
+                &mut block,
+                self.as_raw(),
+                shared_mem_bytes as usize,
+                limit
+            ))
+        }?;
         Ok(LaunchConfig { grid_dim: (grid as u32, 1, 1), block_dim: (block as u32, 1, 1), shared_mem_bytes })
     }
 

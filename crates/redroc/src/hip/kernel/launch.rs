@@ -90,14 +90,27 @@ impl<'a> LaunchArgs<'a> {
         }
 
         // SAFETY: each pointer was a reference for `'a`, and the two have the same layout.
-        let blocks: &[&Arc<Block>] = unsafe { std::slice::from_raw_parts(self.blocks.as_ptr().cast(), self.blocks.len()) };
+        let blocks: &[&Arc<Block>] =
+            unsafe { std::slice::from_raw_parts(self.blocks.as_ptr().cast(), self.blocks.len()) };
         let mut queue = stream.claim(blocks).map_err(|error| function.blame(error))?;
         queue.hold(&function.0.module);
         let values = self.values.as_mut_ptr();
         // SAFETY: HIP reads as many bytes of each value as were checked above, before it returns. The
         // module is held and the buffers are claimed, and the caller answers for what the kernel does.
         stream.context().while_current(|| unsafe {
-            call!(hip::hipModuleLaunchKernel(function.as_raw(), gx, gy, gz, bx, by, bz, shared_mem_bytes, stream.as_raw(), values, null_mut()))
+            call!(hip::hipModuleLaunchKernel(
+                function.as_raw(),
+                gx,
+                gy,
+                gz,
+                bx,
+                by,
+                bz,
+                shared_mem_bytes,
+                stream.as_raw(),
+                values,
+                null_mut()
+            ))
         })
     }
 }
@@ -114,6 +127,9 @@ fn mismatch(kind: ParameterKind, bytes: usize, argument: &Argument) -> Error {
 
 impl fmt::Debug for LaunchArgs<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("LaunchArgs").field("function", self.function).field("arguments", &self.values.len()).finish_non_exhaustive()
+        f.debug_struct("LaunchArgs")
+            .field("function", self.function)
+            .field("arguments", &self.values.len())
+            .finish_non_exhaustive()
     }
 }

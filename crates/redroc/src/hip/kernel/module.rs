@@ -59,13 +59,16 @@ impl HipContext {
     pub unsafe fn load_module_from_file(self: &Arc<Self>, path: impl AsRef<Path>) -> Result<Arc<HipModule>> {
         let bytes = std::fs::read(&path).map_err(|error| Error::new(ErrorKind::Io, error.to_string()));
         // SAFETY: the caller's promise.
-        bytes.and_then(|bytes| unsafe { self.load_module_from_bytes(&bytes) }).map_err(|error| error.while_(path.as_ref().display()))
+        bytes
+            .and_then(|bytes| unsafe { self.load_module_from_bytes(&bytes) })
+            .map_err(|error| error.while_(path.as_ref().display()))
     }
 
     unsafe fn load(self: &Arc<Self>, code: CodeObject) -> Result<Arc<HipModule>> {
         let gpu = &self.properties().arch;
         if let Some(arch) = code.arch().filter(|arch| !arch.runs_on(gpu)) {
-            let message = format!("the code is for {arch}, but GPU {} is {gpu}; compile it for this GPU", self.ordinal());
+            let message =
+                format!("the code is for {arch}, but GPU {} is {gpu}; compile it for this GPU", self.ordinal());
             return Err(Error::new(ErrorKind::InvalidCode, message));
         }
         self.bind_to_thread()?;
@@ -78,7 +81,8 @@ impl HipContext {
 
 impl HipModule {
     fn symbol(&self, name: &str) -> Result<CString> {
-        CString::new(self.code.lowered_name(name).unwrap_or(name)).map_err(|_| Error::invalid(format!("the name {name:?} holds a NUL")))
+        CString::new(self.code.lowered_name(name).unwrap_or(name))
+            .map_err(|_| Error::invalid(format!("the name {name:?} holds a NUL")))
     }
 
     /// Finds a kernel by its symbol, or by a name expression that was given to the compiler.
@@ -87,10 +91,15 @@ impl HipModule {
         let kernels = &self.code.metadata.kernels;
         let Some(kernel) = kernels.iter().find(|kernel| kernel.name.as_bytes() == symbol.as_bytes()) else {
             const SHOWN: usize = 20;
-            let known: Vec<&str> = self.code.kernel_names().take(SHOWN).chain((kernels.len() > SHOWN).then_some("…")).collect();
+            let known: Vec<&str> =
+                self.code.kernel_names().take(SHOWN).chain((kernels.len() > SHOWN).then_some("…")).collect();
             let mangled = self.code.kernel_names().any(|known| known.starts_with("_Z") && known.contains(name));
-            let advice = if mangled { ". Declare it `extern \"C\"`, or give the compiler a name expression for it" } else { "" };
-            return Err(Error::new(ErrorKind::NotFound, format!("the module has no kernel `{name}`; it has [{}]{advice}", known.join(", "))));
+            let advice =
+                if mangled { ". Declare it `extern \"C\"`, or give the compiler a name expression for it" } else { "" };
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("the module has no kernel `{name}`; it has [{}]{advice}", known.join(", ")),
+            ));
         };
         self.context.bind_to_thread()?;
         // SAFETY: the module is live, and the name is a C string.
@@ -107,8 +116,11 @@ impl HipModule {
         let (symbol, mut bytes) = (self.symbol(name)?, 0);
         self.context.bind_to_thread()?;
         // SAFETY: the module is live, the name is a C string, and the rest are places for results.
-        let pointer = unsafe { get!(|pointer| hip::hipModuleGetGlobal(pointer, &mut bytes, self.as_raw(), symbol.as_ptr())) };
-        let pointer = pointer.inspect_err(|_| forget_last_error()).map_err(|error| error.while_(format_args!("cannot find the variable `{name}`")))?;
+        let pointer =
+            unsafe { get!(|pointer| hip::hipModuleGetGlobal(pointer, &mut bytes, self.as_raw(), symbol.as_ptr())) };
+        let pointer = pointer
+            .inspect_err(|_| forget_last_error())
+            .map_err(|error| error.while_(format_args!("cannot find the variable `{name}`")))?;
         let (address, stream) = (DeviceAddress(pointer.expose_provenance()), self.context.default_stream());
         // SAFETY: the variable has this many bytes for as long as its module lives.
         let untyped = unsafe { HipSlice::<u8>::from_raw(&stream, address, bytes, self.clone()) };

@@ -145,10 +145,18 @@ impl Loan {
 
 impl Allocators {
     pub fn from_environment() -> Result<Self> {
-        let caching = match std::env::var_os("REDROC_ALLOCATOR").unwrap_or_default().to_string_lossy().trim().to_ascii_lowercase().as_str() {
+        let caching = match std::env::var_os("REDROC_ALLOCATOR")
+            .unwrap_or_default()
+            .to_string_lossy()
+            .trim()
+            .to_ascii_lowercase()
+            .as_str()
+        {
             "" | "caching" => true,
             "direct" => false,
-            other => return Err(Error::invalid(format!("REDROC_ALLOCATOR is `{other}`, but must be `caching` or `direct`"))),
+            other => {
+                return Err(Error::invalid(format!("REDROC_ALLOCATOR is `{other}`, but must be `caching` or `direct`")));
+            }
         };
         Ok(Self { caching, caches: Default::default() })
     }
@@ -203,7 +211,8 @@ impl HipStream {
     /// Takes a block from a stream that is idle, or from a busy one if there are plenty.
     #[cold]
     fn take_from_others(self: &Arc<Self>, cache: &Mutex<Cache>, class: usize, bytes: usize) -> Option<Cached> {
-        let owners: Vec<Arc<Self>> = cache.lock().class(class).iter().take(PLENTY).map(|block| block.last.clone()).collect();
+        let owners: Vec<Arc<Self>> =
+            cache.lock().class(class).iter().take(PLENTY).map(|block| block.last.clone()).collect();
         // A capturing stream can neither give nor take, and asking it whether it is idle fails.
         self.is_idle().ok()?;
         owners.iter().find_map(|owner| {
@@ -249,7 +258,9 @@ mod tests {
     #[test]
     fn each_class_has_one_size_which_wastes_at_most_an_eighth() {
         let mut sizes = std::collections::HashMap::new();
-        let edges = (9..63).flat_map(|power| (0..8).flat_map(move |step| [0, 1].map(|more| (1usize << power) + (step << (power - 3)) + more)));
+        let edges = (9..63).flat_map(|power| {
+            (0..8).flat_map(move |step| [0, 1].map(|more| (1usize << power) + (step << (power - 3)) + more))
+        });
         for bytes in (1..5000).chain(edges).chain([isize::MAX as usize]) {
             let (class, rounded) = class_of(bytes);
             assert!(rounded >= bytes && rounded - bytes <= SMALLEST.max(bytes / 8), "{bytes} became {rounded}");

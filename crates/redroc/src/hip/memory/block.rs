@@ -39,10 +39,16 @@ pub struct Block {
 /// The size of `len` elements, if memory could hold them.
 pub(super) fn bytes_of<T>(len: usize) -> Result<usize> {
     if align_of::<T>() > ALIGNMENT {
-        return Err(Error::invalid(format!("`{}` needs more alignment than the {ALIGNMENT} bytes that GPU memory has", std::any::type_name::<T>())));
+        return Err(Error::invalid(format!(
+            "`{}` needs more alignment than the {ALIGNMENT} bytes that GPU memory has",
+            std::any::type_name::<T>()
+        )));
     }
     len.checked_mul(size_of::<T>()).filter(|&bytes| bytes <= isize::MAX as usize).ok_or_else(|| {
-        Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {len} elements of {} bytes: the size overflows", size_of::<T>()))
+        Error::new(
+            ErrorKind::OutOfMemory,
+            format!("cannot allocate {len} elements of {} bytes: the size overflows", size_of::<T>()),
+        )
     })
 }
 

@@ -14,7 +14,9 @@ use crate::{Error, Result};
 fn check_lengths(call: &str, src: usize, dst: usize) -> Result<()> {
     match src == dst {
         true => Ok(()),
-        false => Err(Error::invalid(format!("{call}: the source has {src} elements and the destination {dst}; slice the longer one"))),
+        false => Err(Error::invalid(format!(
+            "{call}: the source has {src} elements and the destination {dst}; slice the longer one"
+        ))),
     }
 }
 
@@ -42,7 +44,9 @@ impl HipStream {
         let dst = dst.as_view();
         check_lengths("memcpy_htod", src.len(), dst.len())?;
         // SAFETY: both sides hold this many bytes, and the host's stay borrowed until the copy is done.
-        self.with_host(dst.span.block, || unsafe { self.copy_bytes(dst.span.pointer(), src.as_ptr().cast(), dst.span.bytes) })
+        self.with_host(dst.span.block, || unsafe {
+            self.copy_bytes(dst.span.pointer(), src.as_ptr().cast(), dst.span.bytes)
+        })
     }
 
     /// Copies a buffer into a host slice of the same length. It returns once the copy is done.
@@ -50,13 +54,19 @@ impl HipStream {
         let src = src.as_view();
         check_lengths("memcpy_dtoh", src.len(), dst.len())?;
         // SAFETY: as for `memcpy_htod`, and any bytes are a valid `T`.
-        self.with_host(src.span.block, || unsafe { self.copy_bytes(dst.as_mut_ptr().cast(), src.span.pointer(), src.span.bytes) })
+        self.with_host(src.span.block, || unsafe {
+            self.copy_bytes(dst.as_mut_ptr().cast(), src.span.pointer(), src.span.bytes)
+        })
     }
 
     /// Copies between two buffers of the same length. It does not wait.
     ///
     /// Either may be on another GPU, or be a [`HipHostSlice`](super::HipHostSlice).
-    pub fn memcpy_dtod<T: Pod>(self: &Arc<Self>, src: &impl DevicePtr<T>, dst: &mut impl DevicePtrMut<T>) -> Result<()> {
+    pub fn memcpy_dtod<T: Pod>(
+        self: &Arc<Self>,
+        src: &impl DevicePtr<T>,
+        dst: &mut impl DevicePtrMut<T>,
+    ) -> Result<()> {
         let (src, dst) = (src.as_view(), dst.as_view());
         check_lengths("memcpy_dtod", src.len(), dst.len())?;
         let _queue = self.claim(&[src.span.block, dst.span.block])?;
@@ -67,7 +77,11 @@ impl HipStream {
     /// [`memcpy_dtod`](Self::memcpy_dtod), with a future for its end. This is how to upload or
     /// download without blocking: one side is a [`HipHostSlice`](super::HipHostSlice), whose memory
     /// outlasts the copy whatever becomes of the buffer or the future.
-    pub fn memcpy_async<T: Pod>(self: &Arc<Self>, src: &impl DevicePtr<T>, dst: &mut impl DevicePtrMut<T>) -> Result<Pending> {
+    pub fn memcpy_async<T: Pod>(
+        self: &Arc<Self>,
+        src: &impl DevicePtr<T>,
+        dst: &mut impl DevicePtrMut<T>,
+    ) -> Result<Pending> {
         self.lock()?.refuse_in_capture("awaiting a copy")?;
         self.memcpy_dtod(src, dst)?;
         self.completion()

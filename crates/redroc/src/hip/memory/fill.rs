@@ -46,7 +46,13 @@ impl HipStream {
         unsafe { self.fill_row(start, width, bytemuck::bytes_of(&value)) }?;
         doublings(1, height).try_for_each(|(done, height)| {
             // SAFETY: both sets of rows are inside the rectangle.
-            unsafe { self.copy_rows(start.wrapping_byte_add(done * pitch), start, Copy2d { width, height, src_pitch: pitch, dst_pitch: pitch }) }
+            unsafe {
+                self.copy_rows(
+                    start.wrapping_byte_add(done * pitch),
+                    start,
+                    Copy2d { width, height, src_pitch: pitch, dst_pitch: pitch },
+                )
+            }
         })
     }
 
@@ -66,7 +72,8 @@ impl HipStream {
             unsafe { self.repeat(dst.wrapping_byte_add(index * unit), part, 1) }?;
         }
         // SAFETY: both ranges are inside the row.
-        doublings(pattern.len(), bytes).try_for_each(|(done, more)| unsafe { self.copy_bytes(dst.wrapping_byte_add(done), dst, more) })
+        doublings(pattern.len(), bytes)
+            .try_for_each(|(done, more)| unsafe { self.copy_bytes(dst.wrapping_byte_add(done), dst, more) })
     }
 
     /// # Safety
@@ -75,7 +82,9 @@ impl HipStream {
     unsafe fn repeat(&self, dst: *mut c_void, unit: &[u8], count: usize) -> Result<()> {
         match *unit {
             // SAFETY: the caller's promise.
-            [a, b, c, d] => unsafe { call!(hip::hipMemsetD32Async(dst, i32::from_ne_bytes([a, b, c, d]), count, self.as_raw())) },
+            [a, b, c, d] => unsafe {
+                call!(hip::hipMemsetD32Async(dst, i32::from_ne_bytes([a, b, c, d]), count, self.as_raw()))
+            },
             // SAFETY: as above.
             [a, b] => unsafe { call!(hip::hipMemsetD16Async(dst, u16::from_ne_bytes([a, b]), count, self.as_raw())) },
             // SAFETY: as above.

@@ -47,13 +47,17 @@ impl HipStream {
         }
         self.context().bind_to_thread()?;
         // SAFETY: this call takes the result's place and integers.
-        let address = unsafe { get!(|pointer| hip::hipMallocManaged(pointer, bytes, hipMemAttachGlobal)) }.and_then(allocated);
+        let address =
+            unsafe { get!(|pointer| hip::hipMallocManaged(pointer, bytes, hipMemAttachGlobal)) }.and_then(allocated);
         let address = address.map_err(|error| error.while_(format_args!("cannot allocate {bytes} managed bytes")))?;
         HipHostSlice::new(Block::new(address, None, Origin::Managed, self.clone()), len).zeroed()
     }
 
     /// Starts copying a buffer to the host, without blocking. The copy owns its host memory.
-    pub fn clone_dtoh_async<T: Pod + Send + Sync>(self: &Arc<Self>, src: &impl DevicePtr<T>) -> Result<Pending<Vec<T>>> {
+    pub fn clone_dtoh_async<T: Pod + Send + Sync>(
+        self: &Arc<Self>,
+        src: &impl DevicePtr<T>,
+    ) -> Result<Pending<Vec<T>>> {
         let view = src.as_view();
         self.lock()?.refuse_in_capture("copying to the host")?;
         let mut staging = HipHostSlice::new(self.allocate(Heap::Pinned, view.span.bytes)?, view.len());
@@ -68,8 +72,12 @@ impl HipStream {
 }
 
 pub(super) fn host_vec<T: Pod>(len: usize) -> Result<Vec<T>> {
-    bytemuck::allocation::try_zeroed_vec(len)
-        .map_err(|()| Error::new(ErrorKind::OutOfMemory, format!("the host has no room for {len} elements of {} bytes", size_of::<T>())))
+    bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
+        Error::new(
+            ErrorKind::OutOfMemory,
+            format!("the host has no room for {len} elements of {} bytes", size_of::<T>()),
+        )
+    })
 }
 
 impl<T: Pod> HipHostSlice<T> {
@@ -79,7 +87,10 @@ impl<T: Pod> HipHostSlice<T> {
 
     fn elements(&self) -> NonNull<[T]> {
         // An empty block has no address.
-        NonNull::slice_from_raw_parts(NonNull::new(DeviceAddress(self.block.address).as_ptr()).unwrap_or(NonNull::dangling()), self.len)
+        NonNull::slice_from_raw_parts(
+            NonNull::new(DeviceAddress(self.block.address).as_ptr()).unwrap_or(NonNull::dangling()),
+            self.len,
+        )
     }
 
     fn zeroed(self) -> Result<Self> {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use bytemuck::Pod;
 use redroc_sys::hip::{
-    hipMemAllocationType, hipMemLocation, hipMemLocationType, hipMemPool_t, hipMemPoolAttr, hipMemPoolDestroy, hipMemPoolProps,
-    ihipMemPoolHandle_t,
+    hipMemAllocationType, hipMemLocation, hipMemLocationType, hipMemPool_t, hipMemPoolAttr, hipMemPoolDestroy,
+    hipMemPoolProps, ihipMemPoolHandle_t,
 };
 
 use super::allocator::Heap;
@@ -58,18 +58,25 @@ impl HipMemPool {
         let queue = stream.lock()?;
         queue.refuse_in_capture("allocating from a pool")?;
         // SAFETY: the pool and the stream are live, and on the same GPU.
-        let address = unsafe { get!(|pointer| hip::hipMallocFromPoolAsync(pointer, bytes, self.as_raw(), stream.as_raw())) };
+        let address =
+            unsafe { get!(|pointer| hip::hipMallocFromPoolAsync(pointer, bytes, self.as_raw(), stream.as_raw())) };
         drop(queue);
-        let address = address.and_then(allocated).map_err(|error| error.while_(format_args!("cannot allocate {bytes} bytes from the pool")))?;
-        stream.zeroed(HipSlice::new(Block::new(address, Some(self.context.ordinal()), Origin::Pool(self.clone()), stream.clone()), len))
+        let address = address
+            .and_then(allocated)
+            .map_err(|error| error.while_(format_args!("cannot allocate {bytes} bytes from the pool")))?;
+        stream.zeroed(HipSlice::new(
+            Block::new(address, Some(self.context.ordinal()), Origin::Pool(self.clone()), stream.clone()),
+            len,
+        ))
     }
 
     pub(super) fn free(&self, address: usize, last: &HipStream) {
-        let in_order = last.context().check_owns(&self.context, "the pool").and_then(|()| last.lock()).and_then(|queue| {
-            queue.refuse_in_capture("freeing")?;
-            // SAFETY: the block is no longer anyone's, and all its work is on or before this stream.
-            Ok(unsafe { call!(hip::hipFreeAsync(DeviceAddress(address).as_ptr(), last.as_raw())) })
-        });
+        let in_order =
+            last.context().check_owns(&self.context, "the pool").and_then(|()| last.lock()).and_then(|queue| {
+                queue.refuse_in_capture("freeing")?;
+                // SAFETY: the block is no longer anyone's, and all its work is on or before this stream.
+                Ok(unsafe { call!(hip::hipFreeAsync(DeviceAddress(address).as_ptr(), last.as_raw())) })
+            });
         if in_order.is_err() {
             Heap::Device.free(address, last);
         }
@@ -79,7 +86,13 @@ impl HipMemPool {
     pub fn reserved_bytes(&self) -> Result<u64> {
         let mut bytes = 0u64;
         // SAFETY: this attribute is a `u64`.
-        unsafe { call!(hip::hipMemPoolGetAttribute(self.as_raw(), hipMemPoolAttr::hipMemPoolAttrReservedMemCurrent, (&raw mut bytes).cast())) }?;
+        unsafe {
+            call!(hip::hipMemPoolGetAttribute(
+                self.as_raw(),
+                hipMemPoolAttr::hipMemPoolAttrReservedMemCurrent,
+                (&raw mut bytes).cast()
+            ))
+        }?;
         Ok(bytes)
     }
 

@@ -46,17 +46,25 @@ impl Rows {
         }
         let needed = (height as u128 - 1) * pitch as u128 + width as u128;
         if needed > len as u128 {
-            return Err(Error::invalid(format!("{name} holds {len} elements, but {height} rows of {width} with pitch {pitch} need {needed}")));
+            return Err(Error::invalid(format!(
+                "{name} holds {len} elements, but {height} rows of {width} with pitch {pitch} need {needed}"
+            )));
         }
         // A single row's pitch is unused, and may be anything.
-        Ok(Self { width: width * size_of::<T>(), height, pitch: size_of::<T>() * if height == 1 { width } else { pitch } })
+        Ok(Self {
+            width: width * size_of::<T>(),
+            height,
+            pitch: size_of::<T>() * if height == 1 { width } else { pitch },
+        })
     }
 }
 
 impl Copy2d {
     fn in_bytes<T>(self, call: &str, src_len: usize, dst_len: usize) -> Result<Self> {
         let side = |name: &str, pitch: usize, len: usize| {
-            Rows { width: self.width, height: self.height, pitch }.in_bytes::<T>(name, len).map_err(|error| error.while_(call))
+            Rows { width: self.width, height: self.height, pitch }
+                .in_bytes::<T>(name, len)
+                .map_err(|error| error.while_(call))
         };
         let (src, dst) = (side("`src`", self.src_pitch, src_len)?, side("`dst`", self.dst_pitch, dst_len)?);
         Ok(Self { width: src.width, height: src.height, src_pitch: src.pitch, dst_pitch: dst.pitch })
@@ -65,7 +73,12 @@ impl Copy2d {
 
 impl HipStream {
     /// Copies a rectangle between two buffers. It does not wait.
-    pub fn memcpy_2d_dtod<T: Pod>(self: &Arc<Self>, src: &impl DevicePtr<T>, dst: &mut impl DevicePtrMut<T>, shape: Copy2d) -> Result<()> {
+    pub fn memcpy_2d_dtod<T: Pod>(
+        self: &Arc<Self>,
+        src: &impl DevicePtr<T>,
+        dst: &mut impl DevicePtrMut<T>,
+        shape: Copy2d,
+    ) -> Result<()> {
         let (src, dst) = (src.as_view(), dst.as_view());
         let shape = shape.in_bytes::<T>("memcpy_2d_dtod", src.len(), dst.len())?;
         let blocks = [src.span.block, dst.span.block];
@@ -76,7 +89,12 @@ impl HipStream {
     }
 
     /// Copies a rectangle from the host. It returns once the copy is done.
-    pub fn memcpy_2d_htod<T: Pod>(self: &Arc<Self>, src: &[T], dst: &mut impl DevicePtrMut<T>, shape: Copy2d) -> Result<()> {
+    pub fn memcpy_2d_htod<T: Pod>(
+        self: &Arc<Self>,
+        src: &[T],
+        dst: &mut impl DevicePtrMut<T>,
+        shape: Copy2d,
+    ) -> Result<()> {
         let dst = dst.as_view();
         let shape = shape.in_bytes::<T>("memcpy_2d_htod", src.len(), dst.len())?;
         dst.span.block.check_reachable(self.context())?;
@@ -85,7 +103,12 @@ impl HipStream {
     }
 
     /// Copies a rectangle to the host. It returns once the copy is done.
-    pub fn memcpy_2d_dtoh<T: Pod>(self: &Arc<Self>, src: &impl DevicePtr<T>, dst: &mut [T], shape: Copy2d) -> Result<()> {
+    pub fn memcpy_2d_dtoh<T: Pod>(
+        self: &Arc<Self>,
+        src: &impl DevicePtr<T>,
+        dst: &mut [T],
+        shape: Copy2d,
+    ) -> Result<()> {
         let src = src.as_view();
         let shape = shape.in_bytes::<T>("memcpy_2d_dtoh", src.len(), dst.len())?;
         src.span.block.check_reachable(self.context())?;
@@ -104,6 +127,17 @@ impl HipStream {
         }
         self.context().bind_to_thread()?;
         // SAFETY: the caller's promise.
-        unsafe { call!(hip::hipMemcpy2DAsync(dst, dst_pitch, src, src_pitch, width, height, hipMemcpyKind::hipMemcpyDefault, self.as_raw())) }
+        unsafe {
+            call!(hip::hipMemcpy2DAsync(
+                dst,
+                dst_pitch,
+                src,
+                src_pitch,
+                width,
+                height,
+                hipMemcpyKind::hipMemcpyDefault,
+                self.as_raw()
+            ))
+        }
     }
 }

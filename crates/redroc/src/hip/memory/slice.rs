@@ -58,8 +58,16 @@ impl<T: Pod> HipSlice<T> {
     ///
     /// `address` must be aligned, and hold `len` elements on the stream's GPU for as long as `owner`
     /// lives. Other code's work on them must be done, or be on `stream`.
-    pub unsafe fn from_raw(stream: &Arc<HipStream>, address: DeviceAddress, len: usize, owner: impl Any + Send + Sync) -> Self {
-        Self::new(Block::new(address.0, Some(stream.context().ordinal()), Origin::Foreign(Box::new(owner)), stream.clone()), len)
+    pub unsafe fn from_raw(
+        stream: &Arc<HipStream>,
+        address: DeviceAddress,
+        len: usize,
+        owner: impl Any + Send + Sync,
+    ) -> Self {
+        Self::new(
+            Block::new(address.0, Some(stream.context().ordinal()), Origin::Foreign(Box::new(owner)), stream.clone()),
+            len,
+        )
     }
 
     /// The same buffer with elements of another type, whose size it must suit.

@@ -110,7 +110,10 @@ impl<'a, T: Pod> HipView<'a, T> {
             Bound::Unbounded => self.len as u128,
         };
         if start > end || end > self.len as u128 {
-            return Err(Error::invalid(format!("the range {start}..{end} is not within a buffer of {} elements", self.len)));
+            return Err(Error::invalid(format!(
+                "the range {start}..{end} is not within a buffer of {} elements",
+                self.len
+            )));
         }
         let (address, len) = (self.span.address + start as usize * size_of::<T>(), (end - start) as usize);
         Ok(Self { span: Span { address, bytes: len * size_of::<T>(), ..self.span }, len, element: PhantomData })

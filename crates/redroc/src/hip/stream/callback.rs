@@ -16,7 +16,11 @@ thread_local! {
 /// A callback holds up its stream and HIP's own thread, so a call into HIP from one could deadlock.
 #[inline]
 pub(in crate::hip) fn refuse_in_callback() -> Result<()> {
-    if IN_CALLBACK.get() { Err(Error::invalid("a stream callback may not use the GPU; hand the work to another thread")) } else { Ok(()) }
+    if IN_CALLBACK.get() {
+        Err(Error::invalid("a stream callback may not use the GPU; hand the work to another thread"))
+    } else {
+        Ok(())
+    }
 }
 
 /// Releases a resource: at once, or from a callback on another thread.
@@ -51,7 +55,8 @@ impl HipStream {
         let guarded: Callback = Box::new(move || {
             if let Err(panic) = catch_unwind(AssertUnwindSafe(callback)) {
                 let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied());
-                *failure.lock() = Some(Error::new(ErrorKind::Fault, format!("a stream callback panicked: {}", text.unwrap_or("?"))));
+                *failure.lock() =
+                    Some(Error::new(ErrorKind::Fault, format!("a stream callback panicked: {}", text.unwrap_or("?"))));
                 // Its drop could panic again, into HIP.
                 std::mem::forget(panic);
             }

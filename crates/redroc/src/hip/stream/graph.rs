@@ -5,7 +5,9 @@ use std::fmt;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use redroc_sys::hip::{hipGraphDestroy, hipGraphExec, hipGraphExec_t, hipGraphExecDestroy, hipStreamCaptureMode, ihipGraph};
+use redroc_sys::hip::{
+    hipGraphDestroy, hipGraphExec, hipGraphExec_t, hipGraphExecDestroy, hipStreamCaptureMode, ihipGraph,
+};
 
 use super::{HipStream, refuse_in_callback};
 use crate::hip::HipContext;
@@ -96,7 +98,11 @@ impl HipStream {
         blocks.push(Block::empty(self));
         blocks.sort_by_key(Arc::as_ptr);
         blocks.dedup_by_key(|block| Arc::as_ptr(block));
-        Ok(HipGraph { executable: Arc::new(Executable { handle, _graph: graph, _code: code }), blocks, context: self.context.clone() })
+        Ok(HipGraph {
+            executable: Arc::new(Executable { handle, _graph: graph, _code: code }),
+            blocks,
+            context: self.context.clone(),
+        })
     }
 
     fn begin_capture(&self) -> Result<Recording<'_>> {
@@ -123,7 +129,9 @@ impl HipGraph {
         let mut queue = stream.claim(&self.blocks.iter().collect::<smallvec::SmallVec<[_; 32]>>())?;
         queue.refuse_in_capture("replaying a graph")?;
         if self.blocks.iter().any(|block| block.is_lent_to_host()) {
-            return Err(Error::invalid("the graph uses a host buffer that is being read or written; drop that guard first"));
+            return Err(Error::invalid(
+                "the graph uses a host buffer that is being read or written; drop that guard first",
+            ));
         }
         queue.hold(&self.executable);
         stream.context.bind_to_thread()?;

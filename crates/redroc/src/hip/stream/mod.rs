@@ -10,7 +10,9 @@ use std::fmt;
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
-use redroc_sys::hip::{hipEventDisableTiming, hipStream_t, hipStreamDestroy, hipStreamNonBlocking, ihipEvent_t, ihipStream_t};
+use redroc_sys::hip::{
+    hipEventDisableTiming, hipStream_t, hipStreamDestroy, hipStreamNonBlocking, ihipEvent_t, ihipStream_t,
+};
 
 pub(super) use callback::{outside_callback, refuse_in_callback};
 pub use event::HipEvent;
@@ -77,7 +79,14 @@ impl HipContext {
 impl HipStream {
     fn around(context: &Arc<HipContext>, handle: Handle<ihipStream_t>) -> Result<Arc<Self>> {
         let handover = event::create(context, hipEventDisableTiming)?;
-        Ok(Arc::new(Self { handle, context: context.clone(), queue: Mutex::default(), capturing: RwLock::default(), handover, failure: Arc::default() }))
+        Ok(Arc::new(Self {
+            handle,
+            context: context.clone(),
+            queue: Mutex::default(),
+            capturing: RwLock::default(),
+            handover,
+            failure: Arc::default(),
+        }))
     }
 
     /// Wraps a stream that other code made, or the null stream, without taking ownership.
@@ -173,6 +182,9 @@ impl Drop for HipStream {
 
 impl fmt::Debug for HipStream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HipStream").field("gpu", &self.context.ordinal()).field("raw", &self.as_raw()).finish_non_exhaustive()
+        f.debug_struct("HipStream")
+            .field("gpu", &self.context.ordinal())
+            .field("raw", &self.as_raw())
+            .finish_non_exhaustive()
     }
 }

@@ -108,7 +108,8 @@ impl HipStream {
             others.dedup_by_key(|other| Arc::as_ptr(other));
 
             // Always in address order, so that threads cannot deadlock.
-            let (below, above) = others.split_at(others.partition_point(|other| Arc::as_ptr(other) < Arc::as_ptr(self)));
+            let (below, above) =
+                others.split_at(others.partition_point(|other| Arc::as_ptr(other) < Arc::as_ptr(self)));
             let mut locks: Vec<_> = below.iter().map(|other| other.queue.lock()).collect();
             let own = self.queue.lock();
             locks.extend(above.iter().map(|other| other.queue.lock()));

@@ -53,7 +53,8 @@ fn watch_events() {
             }
             running
         });
-        pause = if watched.len() < before || before == 0 { SHORTEST_PAUSE } else { (pause + pause / 8).min(LONGEST_PAUSE) };
+        pause =
+            if watched.len() < before || before == 0 { SHORTEST_PAUSE } else { (pause + pause / 8).min(LONGEST_PAUSE) };
         let idle = watched.is_empty();
         WATCHED.lock().append(&mut watched);
         if idle { thread::park() } else { thread::park_timeout(pause) }
@@ -64,7 +65,12 @@ fn watch(watch: &Arc<Watch>, waker: &Waker) -> Result<()> {
     let mut watcher = WATCHER.lock();
     if watcher.is_none() {
         let started = thread::Builder::new().name("redroc futures".into()).spawn(watch_events);
-        *watcher = Some(started.map_err(|error| Error::new(ErrorKind::Other, format!("cannot start a thread: {error}")))?.thread().clone());
+        *watcher = Some(
+            started
+                .map_err(|error| Error::new(ErrorKind::Other, format!("cannot start a thread: {error}")))?
+                .thread()
+                .clone(),
+        );
     }
     let earlier = watch.waker.lock().replace(waker.clone());
     if earlier.is_none() {

@@ -47,6 +47,8 @@ pub(in crate::exec) fn flow(name: &str) -> Option<Handler> {
             const DEBUG_TRAP: i32 = 3;
             if op.immediate & 0xff == DEBUG_TRAP { Ok(()) } else { Err(memory.fault(Cause::Trap)) }
         },
+        // Only a debugger could let a halted wave go on.
+        "s_sethalt" => |_, op, memory| if op.immediate & 1 == 0 { Ok(()) } else { Err(memory.fault(Cause::Trap)) },
         "s_code_end" => |_, _, memory| Err(memory.fault(Cause::Jump)),
         _ => return None,
     })

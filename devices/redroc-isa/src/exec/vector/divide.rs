@@ -4,7 +4,7 @@
 //! denormal. If that changed the quotient, its flag tells `fma_and_unscale` to undo the change in the
 //! last step's single rounding. `fix_up` then settles the sign and the special cases.
 
-use rustc_apfloat::{Float as _, Round};
+use rustc_apfloat::{Float as _, Round, Status, ieee::Quad};
 
 use super::float::power_of_two;
 use super::lanewise::map_indexed;
@@ -49,7 +49,10 @@ pub(super) fn fma_and_unscale<T: Float>(wave: &mut Wave, op: &Op) -> Step {
             _ if quotient.exponent() > T::BIAS => shift::<T>(),
             _ => -shift::<T>(),
         };
-        T::round_soft(a.quad().mul_add_r(b.quad(), quotient.quad(), round).value.scalbn(by), round)
+        // Rounded to odd, which keeps the second rounding from doing harm.
+        let sum = a.quad().mul_add_r(b.quad(), quotient.quad(), Round::TowardZero);
+        let odd = Quad::from_bits(sum.value.to_bits() | u128::from(sum.status.contains(Status::INEXACT)));
+        T::round_soft(odd.scalbn(by), round)
     })
 }
 

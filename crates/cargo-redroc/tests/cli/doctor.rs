@@ -1,0 +1,68 @@
+use serde_json::Value;
+
+use crate::*;
+
+fn examine(command: &mut Command) -> (Value, bool) {
+    let output = command.output().unwrap();
+    (serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}")), output.status.success())
+}
+
+fn with_rocm_in(folder: &std::path::Path) -> Value {
+    let cache = folder.join("cache");
+    let (report, healthy) = examine(redroc("doctor --json").env("ROCM_PATH", folder).env("REDROC_CACHE_DIR", &cache));
+    assert!(!healthy && !cache.exists(), "{report:#}");
+    report
+}
+
+#[test]
+fn a_working_machine_is_reported_with_its_gpus() {
+    let on_emulator = || {
+        let mut command = redroc("--rocm 7.2 --arch gfx1102,gfx1100 exec --");
+        command.args([PROGRAM, "doctor"]);
+        command
+    };
+    let (report, healthy) = examine(on_emulator().arg("--json"));
+    assert!(healthy && report["hip_version"].as_str().unwrap().starts_with("7.2."), "{report:#}");
+    assert_eq!([&report["libraries"]["amdhip64"]["status"], &report["libraries"]["hiprtc"]["status"]], ["ok"; 2]);
+    assert_eq!(
+        [&report["gpus"][0]["arch"], &report["gpus"][1]["arch"], &report["gpus"][1]["launch"]["status"]],
+        ["gfx1102", "gfx1100", "ok"]
+    );
+    assert!(succeeds(&mut on_emulator()).contains("gave the right values"));
+}
+
+#[test]
+fn a_file_that_does_not_load_is_broken() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("libamdhip64.so.7");
+    std::fs::write(&file, "not a library").unwrap();
+    let hip = &with_rocm_in(folder.path())["libraries"]["amdhip64"];
+    assert_eq!([&hip["status"], &hip["path"]], ["broken", file.to_str().unwrap()]);
+    assert!(hip["remedy"].is_string());
+}
+
+#[test]
+fn a_missing_hiprtc_and_a_missing_gpu_are_told_apart() {
+    let hip = redroc_tests::build(
+        "cc",
+        "int hipGetDeviceCount(int* count) { return 100; }",
+        "-shared -fPIC",
+        "libamdhip64.so.7",
+    );
+    let report = with_rocm_in(hip.folder());
+    let statuses = [&report["libraries"]["amdhip64"], &report["libraries"]["hiprtc"], &report["runtime"]]
+        .map(|finding| &finding["status"]);
+    assert_eq!(statuses, ["ok", "missing", "missing"]);
+}
+
+#[test]
+fn a_library_that_crashes_does_not_take_the_doctor_with_it() {
+    let hip = redroc_tests::build(
+        "cc",
+        "__attribute__((constructor)) void crash(void) { __builtin_trap(); }",
+        "-shared -fPIC",
+        "libamdhip64.so.7",
+    );
+    let report = with_rocm_in(hip.folder());
+    assert!(report["libraries"]["amdhip64"]["detail"].as_str().unwrap().contains("crashed"), "{report:#}");
+}

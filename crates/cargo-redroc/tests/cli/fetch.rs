@@ -1,0 +1,62 @@
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::Stdio;
+
+use crate::*;
+
+fn with_cache(cache: &Path, arguments: &str) -> Command {
+    let mut command = redroc(arguments);
+    command.env("REDROC_CACHE_DIR", cache);
+    command
+}
+
+/// Starts a fetch, and kills it a moment after it says that it has begun a phase.
+fn interrupt(cache: &Path, phase: &str) {
+    let mut child = with_cache(cache, "fetch").stderr(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(lines.any(|line| line.contains(phase) && line.contains(" MB")), "the fetch never began {phase}");
+    std::thread::sleep(std::time::Duration::from_millis(100));
+    child.kill().and_then(|()| child.wait()).unwrap();
+}
+
+#[test]
+fn interrupted_and_concurrent_fetches_leave_a_whole_rocm() {
+    let folder = tempfile::tempdir().unwrap();
+    let cache = &folder.path().join("my cache");
+    for phase in ["downloading", "unpacking"] {
+        interrupt(cache, phase);
+        fails(&mut with_cache(cache, "--offline fetch"), &["not in the cache", "--offline"]);
+    }
+
+    let fetches = ["fetch hip", "fetch --deb hello"]
+        .map(|arguments| with_cache(cache, arguments).stdout(Stdio::piped()).spawn().unwrap());
+    for fetch in fetches {
+        let output = fetch.wait_with_output().unwrap();
+        assert!(output.status.success());
+        assert!(Path::new(text(&output.stdout).lines().last().unwrap()).join("usr/include/hip/hiprtc.h").exists());
+    }
+    let root = succeeds(&mut with_cache(cache, "--offline fetch --deb hello"));
+    let run = || with_cache(cache, "--offline --device emulator --rocm 7.2 exec --");
+    assert_eq!(succeeds(run().arg(Path::new(root.trim()).join("usr/bin/hello"))), "Hello, world!\n");
+    assert_eq!(succeeds(run().arg(&plain_hip().path)), "the cubes are right\n");
+}
+
+#[test]
+fn what_cannot_be_fetched_is_explained() {
+    let cache = tempfile::tempdir().unwrap();
+    let fetch = |arguments: &str| with_cache(cache.path(), arguments);
+    fails(&mut fetch("fetch rocblast"), &["no library `rocblast`", "rocblas,"]);
+    fails(&mut fetch("fetch --deb=-oDebug=1"), &["not a Debian package name"]);
+    fails(fetch("fetch").env("PATH", ""), &["apt-get", "Install HIP", "libamdhip64-dev"]);
+    fails(
+        fetch("--mirror").arg(format!("file:{}", cache.path().display())).arg("fetch"),
+        &["no suite of file:", "has ROCm 7.2"],
+    );
+}
+
+#[test]
+fn a_release_that_no_suite_has_is_not_replaced_by_another() {
+    let cache = tempfile::tempdir().unwrap();
+    let output = fails(&mut with_cache(cache.path(), "--rocm 4.1 fetch"), &["has ROCm 4.1", "unstable has "]);
+    assert!(output.stdout.is_empty() && !cache.path().join("rocm/4.1/root").exists());
+}

@@ -1,0 +1,46 @@
+//! The command, as users run it.
+
+mod doctor;
+mod fetch;
+mod programs;
+
+use std::process::{Command, Output};
+
+const PROGRAM: &str = env!("CARGO_BIN_EXE_cargo-redroc");
+
+/// The command with these blank-separated arguments, free of any `cargo redroc` around this test.
+fn redroc(arguments: &str) -> Command {
+    let mut command = Command::new(PROGRAM);
+    command
+        .args(arguments.split_whitespace())
+        .env_remove("ROCM_PATH")
+        .env_remove("REDROC_RUNNER")
+        .env_remove("REDROC_EMU_GPUS");
+    command
+}
+
+fn text(bytes: &[u8]) -> String {
+    String::from_utf8_lossy(bytes).into_owned()
+}
+
+#[track_caller]
+fn succeeds(command: &mut Command) -> String {
+    let Output { status, stdout, stderr } = command.output().unwrap();
+    assert!(status.success(), "{status}\n{}\n{}", text(&stdout), text(&stderr));
+    text(&stdout)
+}
+
+#[track_caller]
+fn fails(command: &mut Command, parts: &[&str]) -> Output {
+    let output = command.output().unwrap();
+    let stderr = text(&output.stderr);
+    assert!(
+        !output.status.success() && parts.iter().all(|part| stderr.contains(part)),
+        "expected {parts:?} in: {stderr}"
+    );
+    output
+}
+
+fn plain_hip() -> redroc_tests::Built {
+    redroc_tests::build("cc", include_str!("plain_hip.c"), "-ldl", "plain_hip")
+}

@@ -1,0 +1,120 @@
+use std::fs;
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+
+use crate::*;
+
+const EMULATED: &str = "--device emulator --rocm 7.2";
+
+fn exec() -> Command {
+    redroc(&format!("{EMULATED} exec --"))
+}
+
+#[test]
+fn a_c_program_gets_right_results_and_one_line_says_how() {
+    succeeds(&mut redroc("fetch"));
+    let output = exec().arg(&plain_hip().path).output().unwrap();
+    assert_eq!(text(&output.stderr), "redroc: emulating gfx1100 under fetched ROCm 7.2\n");
+    assert_eq!(text(&output.stdout), "the cubes are right\n");
+}
+
+#[test]
+fn arguments_and_the_exit_status_pass_through() {
+    let output = exec()
+        .args(["sh", "-c", r#"printf '[%s]' "$@"; exit 42"#, "name", "--help", "--", "two words", ""])
+        .output()
+        .unwrap();
+    assert_eq!((text(&output.stdout).as_str(), output.status.code()), ("[--help][--][two words][]", Some(42)));
+    assert_eq!(fails(exec().arg("no-such-program"), &["cannot start no-such-program"]).status.code(), Some(127));
+}
+
+#[test]
+fn signals_pass_through_both_ways() {
+    assert_eq!(exec().args(["sh", "-c", "kill -KILL $$"]).output().unwrap().status.signal(), Some(libc::SIGKILL));
+    let script = "trap 'exit 7' TERM; echo ready; for i in $(seq 600); do sleep 0.1; done";
+    let mut child = exec().args(["sh", "-c", script]).stdout(Stdio::piped()).spawn().unwrap();
+    BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
+    // SAFETY: this call takes integers only.
+    unsafe { libc::kill(child.id() as i32, libc::SIGTERM) };
+    assert_eq!(child.wait().unwrap().code(), Some(7));
+}
+
+#[test]
+fn a_script_runs_and_can_start_hip_programs() {
+    let program = plain_hip();
+    let script = program.folder().join("a script");
+    // Through a child, since a file that this process has open for writing cannot be run.
+    let body = "#!/usr/bin/env sh\nls \"$1\" >/dev/null && \"$REDROC_RUNNER\" start \"$1\"\n";
+    succeeds(Command::new("sh").args(["-c", r#"printf %s "$1" >"$2""#, "sh", body]).arg(&script));
+    fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
+    assert_eq!(succeeds(exec().arg(script).arg(&program.path)), "the cubes are right\n");
+}
+
+#[test]
+fn cargo_and_the_program_each_get_their_arguments() {
+    let project = tempfile::tempdir().unwrap();
+    fs::create_dir(project.path().join("src")).unwrap();
+    fs::write(project.path().join("Cargo.toml"), "[package]\nname = 'echo'\nedition = '2024'\n[workspace]").unwrap();
+    let main = r#"fn main() { print!("{:?} {}", std::env::args().skip(1).collect::<Vec<_>>(), std::env::var("REDROC_EMU_GPUS").unwrap()) }"#;
+    fs::write(project.path().join("src/main.rs"), main).unwrap();
+    for (arguments, printed) in
+        [("run -- --quiet x", r#"["--quiet", "x"]"#), ("--offline run --quiet --offline -- -- y", r#"["--", "y"]"#)]
+    {
+        // As cargo calls an installed subcommand.
+        let mut command = redroc(&format!("redroc {EMULATED} --arch GFX1101 --gpus 2 {arguments}"));
+        assert_eq!(
+            succeeds(command.current_dir(&project).env_remove("CARGO_TARGET_DIR")),
+            format!("{printed} gfx1101,gfx1101")
+        );
+    }
+}
+
+#[test]
+fn an_installed_rocm_is_emulated_over_even_against_its_run_path() {
+    // A HIP whose run path leads to an HSA runtime that must not be used.
+    let decoy = redroc_tests::build(
+        "cc",
+        "int hsa_init(void) { return 99; }",
+        "-shared -fPIC -Wl,-soname,libhsa-runtime64.so.1",
+        "libhsa-runtime64.so.1",
+    );
+    let link =
+        format!("-shared -fPIC {} -Wl,--disable-new-dtags,-rpath,{}", decoy.path.display(), decoy.folder().display());
+    let hip = redroc_tests::build(
+        "cc",
+        "int hsa_init(void); int hipInit(int flags) { return hsa_init(); }",
+        &link,
+        "libamdhip64.so.7",
+    );
+    let source = "#include <dlfcn.h>\nint main() { return ((int (*)(int))dlsym(dlopen(\"libamdhip64.so.7\", RTLD_NOW), \"hipInit\"))(0); }";
+    let program = redroc_tests::build("cc", source, "-ldl", "program");
+    let output = redroc("--offline exec --").arg(&program.path).env("ROCM_PATH", hip.folder()).output().unwrap();
+    assert_eq!(
+        text(&output.stderr),
+        format!("redroc: no AMD GPU found; emulating gfx1100 under the ROCm in {}\n", hip.folder().display())
+    );
+    assert_eq!(output.status.code(), Some(0));
+}
+
+#[test]
+fn auto_takes_the_gpu_that_an_installed_hip_reports() {
+    let hip = redroc_tests::build(
+        "cc",
+        "int hipGetDeviceCount(int* count) { return *count = 1, 0; }",
+        "-shared -fPIC",
+        "libamdhip64.so.7",
+    );
+    let output = redroc("--offline exec -- printenv REDROC_EMU_GPUS").env("ROCM_PATH", hip.folder()).output().unwrap();
+    assert!(text(&output.stderr).starts_with("redroc: using the AMD GPU") && output.stdout.is_empty(), "{output:?}");
+}
+
+#[test]
+fn impossible_options_are_refused() {
+    fails(&mut redroc("--arch gfx803 exec -- true"), &["no gfx803", "gfx1100"]);
+    fails(&mut redroc("--arch gfx1100,gfx1101 --gpus 3 exec -- true"), &["3 GPUs", "names 2"]);
+    fails(&mut redroc("--device nvidia --arch gfx1100 exec -- true"), &["emulated GPUs"]);
+    fails(&mut redroc("--rocm ../7 fetch"), &["such as 7.2"]);
+    fails(&mut redroc("--gpus 0 exec -- true"), &["--gpus"]);
+}

@@ -1,0 +1,78 @@
+//! What depends on AMD's architectures, file formats or compiler.
+
+use redroc::ErrorKind;
+use redroc_tests::{Child, assert_refused};
+
+use crate::*;
+
+const PLAIN: &[u8] = include_bytes!("fixtures/plain.hipfb");
+const COMPRESSED: &[u8] = include_bytes!("fixtures/compressed.hipfb");
+
+fn compiled_for(compiler: Compiler) -> String {
+    compiler.compile(AFFINE).unwrap().arch().unwrap().to_string()
+}
+
+#[test]
+fn hip_arch_overrides_the_gpu_but_not_an_explicit_target() {
+    Child::new("one").env("HIP_ARCH", " GFX90A:xnack- ").run(|| {
+        assert_eq!(compiled_for(Compiler::new()), "gfx90a:xnack-");
+        assert_eq!(compiled_for(Compiler::new().device(&context())), "gfx90a:xnack-");
+        assert_eq!(compiled_for(Compiler::new().arch("gfx1030".parse().unwrap())), "gfx1030");
+        assert_eq!(compiled_for(Compiler::new().option("--offload-arch=gfx906")), "gfx906");
+    });
+    let own = context().properties().arch.to_string();
+    Child::new("list").env("HIP_ARCH", format!("gfx900;{own}")).run(|| assert_eq!(compiled_for(Compiler::new()), own));
+    Child::new("empty").env("HIP_ARCH", "").run(|| assert_eq!(compiled_for(Compiler::new()), own));
+    Child::new("bad")
+        .env("HIP_ARCH", "11.0")
+        .run(|| drop(assert_refused(redroc::rtc::compile(AFFINE), &["HIP_ARCH", "11.0"])));
+}
+
+#[test]
+fn with_no_gpu_visible_compiling_needs_a_target() {
+    Child::new("hidden").env("HIP_VISIBLE_DEVICES", "-1").run(|| {
+        assert_eq!((redroc::hip::is_available(), redroc::hip::device_count().unwrap()), (false, 0));
+        assert_eq!(assert_refused(HipContext::new(0), &["GPU"]).kind(), ErrorKind::Unavailable);
+        assert_refused(redroc::rtc::compile(AFFINE), &["no GPU to compile for", "HIP_ARCH"]);
+        assert_eq!(compiled_for(Compiler::new().arch("gfx90a".parse().unwrap()).cache(false)), "gfx90a");
+    });
+}
+
+#[test]
+fn an_architecture_that_the_compiler_lacks_is_named() {
+    assert_refused(Compiler::new().arch("gfx9999".parse().unwrap()).compile(AFFINE), &["gfx9999"]);
+}
+
+#[test]
+fn code_for_another_gpu_is_refused_before_hip_sees_it() {
+    let code = Compiler::new().arch("gfx803".parse().unwrap()).compile(AFFINE).unwrap();
+    let error = assert_refused(context().load_module(&code), &["for gfx803", context().properties().arch.processor()]);
+    assert_eq!((error.kind(), error.status()), (ErrorKind::InvalidCode, None));
+}
+
+#[test]
+fn a_bundle_gives_the_code_for_this_gpu() {
+    let stream = stream();
+    for bundle in [PLAIN, COMPRESSED] {
+        let answer = unsafe { context().load_module_from_bytes(bundle) }.unwrap().load_function("answer").unwrap();
+        let mut x = stream.alloc_zeros::<u32>(1).unwrap();
+        unsafe { stream.launch_builder(&answer).arg(&mut x).launch(ONE_THREAD) }.unwrap();
+        assert_eq!(stream.clone_dtoh(&x).unwrap(), [42]);
+        for len in (24..bundle.len() - 8).step_by(97) {
+            assert_refused(unsafe { context().load_module_from_bytes(&bundle[..len]) }, &["truncated or damaged"]);
+        }
+    }
+    let mut renamed = PLAIN.to_vec();
+    (0..1000).filter(|&at| PLAIN[at..].starts_with(b"gfx")).for_each(|at| renamed[at + 3] = b'7');
+    assert_refused(unsafe { context().load_module_from_bytes(&renamed) }, &["gfx7100", "--offload-arch="]);
+}
+
+#[test]
+fn code_with_device_constructors_needs_the_unsafe_load() {
+    let source =
+        "__device__ int ready = 1; struct Prepare { __device__ Prepare() { ready = 5; } }; __device__ Prepare prepare;";
+    let code = Compiler::new().option("-fgpu-allow-device-init").compile(source).unwrap();
+    assert_refused(context().load_module(&code), &["constructors", "load_module_from_bytes"]);
+    let module = unsafe { context().load_module_from_bytes(code.as_bytes()) }.unwrap();
+    assert_eq!(stream().clone_dtoh(&module.global::<i32>("ready").unwrap()).unwrap(), [5]);
+}

@@ -1,0 +1,75 @@
+use std::pin::pin;
+use std::task::{Context, Wake, Waker};
+
+use pollster::block_on;
+use redroc_tests::isolated;
+
+use crate::*;
+
+#[test]
+fn streams_events_and_copies_can_be_awaited() {
+    fn sendable<F: Future + Send>(future: F) -> F {
+        future
+    }
+    let outcome = block_on(sendable(async {
+        let stream = stream();
+        let (mut host, mut x) = (stream.alloc_pinned::<u32>(1000)?, stream.alloc_zeros::<u32>(1000)?);
+        host.write()?.fill(3);
+        delay(&stream);
+        stream.memcpy_async(&host, &mut x)?.await?;
+        affine(&stream, &mut x, 2, 0)?;
+        stream.record_event()?.await?;
+        delay(&stream);
+        affine(&stream, &mut x, 1, 1)?;
+        stream.completion()?.await?;
+        assert_eq!(stream.clone_dtoh_async(&x.slice(..0)?)?.wait()?, []);
+        stream.clone_dtoh_async(&x)?.await
+    }));
+    assert_eq!(outcome.unwrap(), [7; 1000]);
+}
+
+#[test]
+fn a_future_does_not_block_and_wakes_its_latest_waker() {
+    struct Signal(mpsc::Sender<&'static str>, &'static str);
+    impl Wake for Signal {
+        fn wake(self: Arc<Self>) {
+            self.0.send(self.1).unwrap();
+        }
+    }
+    isolated(&[], || {
+        let (stream, (sender, woken)) = (stream(), mpsc::channel());
+        let x = stream.clone_htod(&[1u8, 2]).unwrap();
+        // The first download compiles HIP's own kernels and allocates its staging memory.
+        stream.clone_dtoh_async(&x).unwrap().wait().unwrap();
+        let held = hold_up(&stream);
+        let mut download = pin!(stream.clone_dtoh_async(&x).unwrap());
+        for name in ["first", "second"] {
+            let waker = Waker::from(Arc::new(Signal(sender.clone(), name)));
+            assert!(download.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
+        }
+        drop(held);
+        assert_eq!(woken.recv(), Ok("second"));
+        assert_eq!(block_on(download).unwrap(), [1, 2]);
+    });
+}
+
+#[test]
+fn a_copy_keeps_its_host_memory_whatever_is_dropped_or_forgotten() {
+    for allocator in ["direct", "caching"] {
+        redroc_tests::Child::new(allocator).env("REDROC_ALLOCATOR", allocator).run(|| {
+            let (stream, other) = (stream(), stream());
+            let (mut host, mut x) =
+                (stream.alloc_pinned::<u32>(1 << 16).unwrap(), stream.alloc_zeros(1 << 16).unwrap());
+            host.write().unwrap().fill(3);
+            delay(&stream);
+            std::mem::forget(stream.memcpy_async(&host, &mut x).unwrap());
+            drop(host);
+            other.alloc_pinned::<u32>(1 << 16).unwrap().write().unwrap().fill(4);
+
+            delay(&stream);
+            drop(stream.clone_dtoh_async(&x).unwrap());
+            let reused = stream.alloc_pinned::<u32>(1 << 16).unwrap();
+            assert!(stream.clone_dtoh(&x).unwrap() == [3; 1 << 16] && *reused.read().unwrap() == [0; 1 << 16]);
+        });
+    }
+}

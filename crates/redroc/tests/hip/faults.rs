@@ -1,0 +1,92 @@
+//! Kernels that fail. These need the emulator, whose bounds are exact.
+
+use std::os::unix::process::ExitStatusExt;
+
+use redroc::ErrorKind;
+use redroc_tests::{Child, Ended};
+
+use crate::*;
+
+const SIGABRT: i32 = 6;
+
+/// Runs a kernel of `(unsigned* x)` with 257 elements. HIP 7 must then fail every call; earlier
+/// releases abort the process.
+fn fault(part: &str, body: &str) -> Option<Ended> {
+    let ended = Child::new(part).env("REDROC_ALLOCATOR", "direct").try_run(|| {
+        let source = format!(
+            "extern \"C\" __global__ void bad(unsigned* x) {{ unsigned i = blockIdx.x * 256 + threadIdx.x; {body} }}"
+        );
+        let (stream, other, bad) = (stream(), stream(), kernel(&source, "bad"));
+        let (mut x, pinned) = (stream.alloc_zeros::<u32>(257).unwrap(), stream.alloc_pinned::<u32>(1).unwrap());
+        let graph = stream.capture(|| stream.memset_zeros(&mut x)).unwrap();
+        stream.clone_dtoh_async(&x).unwrap().wait().unwrap();
+
+        let held = hold_up(&stream);
+        unsafe { stream.launch_builder(&bad).arg(&mut x).launch(LaunchConfig::for_num_elems(257)) }.unwrap();
+        let download = stream.clone_dtoh_async(&x).unwrap();
+        let awaiting = std::thread::spawn(move || pollster::block_on(download).map(drop));
+        stream.add_callback(|| {}).unwrap();
+        drop(held);
+
+        for outcome in [
+            stream.synchronize(),
+            awaiting.join().unwrap(),
+            stream.clone_dtoh(&x).map(drop),
+            pinned.read().map(drop),
+            other.alloc_zeros::<u8>(1).map(drop),
+            other.record_event().map(drop),
+            graph.launch(&stream),
+            context().synchronize(),
+        ] {
+            let error = outcome.unwrap_err();
+            assert_eq!(error.kind(), ErrorKind::Fault, "{error}");
+            println!("{error}");
+        }
+    })?;
+    match hip_major() {
+        7.. => assert!(ended.status.success(), "{ended:?}"),
+        _ => assert_eq!(ended.status.signal(), Some(SIGABRT), "{ended:?}"),
+    }
+    Some(ended)
+}
+
+#[track_caller]
+fn assert_reported(ended: Option<Ended>, parts: &[&str]) {
+    let Some(Ended { stdout, stderr, .. }) = ended else { return };
+    assert!(
+        parts.iter().all(|part| stderr.contains(part) || stdout.contains(part)),
+        "expected {parts:?} in:\n{stdout}\n{stderr}"
+    );
+}
+
+#[test]
+fn a_store_just_out_of_bounds_names_the_kernel_the_thread_and_the_buffer() {
+    let ended = fault("store", "x[i] = i;");
+    assert!(hip_major() < 7 || ended.as_ref().unwrap().stdout.contains("out of bounds"), "{ended:?}");
+    assert_reported(
+        ended,
+        &[
+            "`bad`",
+            "out-of-bounds store of 4 bytes",
+            "0 bytes past the end of the 1028-byte allocation",
+            "workgroup [1, 0, 0], thread [1, 0, 0]",
+        ],
+    );
+}
+
+#[test]
+fn wild_accesses_do_not_reach_the_host() {
+    assert_reported(fault("load", "if (i == 3) x[0] = x[-1];"), &["out-of-bounds load", "4 bytes before the start"]);
+    assert_reported(fault("null", "*(volatile int*)(size_t)x[0] = 1;"), &["to 0x0", "no allocation is near"]);
+    assert_reported(fault("jump", r#"asm volatile("s_setpc_b64 %0" : : "s"(x));"#), &["holds no code"]);
+}
+
+#[test]
+fn an_unknown_instruction_stops_the_kernel() {
+    assert_reported(fault("unknown", r#"asm volatile(".long 0xffffffff");"#), &["unknown instruction 0xffffffff"]);
+}
+
+#[test]
+fn a_failed_device_assert_prints_its_condition() {
+    assert_reported(fault("assert", "assert(i != 7 && x);"), &["i != 7", "the kernel aborted"]);
+}

@@ -1,0 +1,101 @@
+use redroc_tests::{assert_refused, isolated};
+
+use crate::*;
+
+#[test]
+fn a_graph_runs_only_when_replayed_and_orders_its_buffers() {
+    let (capturing, other) = (stream(), stream());
+    let (mut x, mut y) = (capturing.clone_htod(&[1u32; 10]).unwrap(), capturing.alloc_zeros::<u32>(10).unwrap());
+    let graph = capturing.capture(|| {
+        affine(&capturing, &mut x, 10, 2)?;
+        capturing.fill(&mut y.cast_mut::<u64>()?, 9 << 32 | 8)?;
+        capturing.memcpy_dtod(&x.slice(..8)?, &mut y.slice_mut(..8)?)
+    });
+    let graph = graph.unwrap();
+    assert_eq!(capturing.clone_dtoh(&x).unwrap(), [1; 10]);
+
+    delay(&other);
+    affine(&other, &mut x, 10, 3).unwrap();
+    graph.launch(&capturing).and_then(|()| graph.launch(&other)).unwrap();
+    assert_eq!(capturing.clone_dtoh(&y).unwrap()[6..], [1322, 1322, 8, 9]);
+}
+
+#[test]
+fn a_graph_owns_its_buffers_and_modules() {
+    isolated(&[("REDROC_ALLOCATOR", "direct")], || {
+        let stream = stream();
+        let (mut x, mut out, function) =
+            (stream.clone_htod(&[1u32]).unwrap(), stream.alloc_zeros(1).unwrap(), kernel(AFFINE, "affine"));
+        let graph = stream.capture(|| {
+            unsafe {
+                stream.launch_builder(&function).arg(&mut x).arg(&3u32).arg(&0u32).arg(&1u32).launch(ONE_THREAD)
+            }?;
+            // An allocation and a free that are no part of the graph.
+            drop(unsafe { stream.alloc::<u8>(100) }?);
+            stream.memcpy_dtod(&stream.clone_dtod(&x)?, &mut out)
+        });
+        let graph = graph.unwrap();
+        drop((x, function));
+        delay(&stream);
+        (0..4).for_each(|_| graph.launch(&stream).unwrap());
+        drop(graph);
+        assert_eq!(stream.clone_dtoh(&out).unwrap(), [81]);
+        assert_eq!(context().allocator_stats().in_use, 4);
+    });
+}
+
+#[test]
+fn what_a_graph_cannot_hold_is_refused_without_spoiling_the_capture() {
+    let (stream, other) = (stream(), stream());
+    let (mut x, mut elsewhere) = (stream.clone_htod(&[1u32]).unwrap(), other.clone_htod(&[1u32]).unwrap());
+    let (earlier, foreign, host) =
+        (stream.record_event().unwrap(), other.record_event().unwrap(), stream.alloc_pinned::<u8>(1).unwrap());
+    let graph = stream.capture(|| {
+        for outcome in [
+            affine(&stream, &mut elsewhere, 0, 0),
+            affine(&other, &mut x, 0, 0),
+            stream.memcpy_htod(&[0], &mut x),
+            stream.clone_dtoh(&x).map(drop),
+            stream.clone_dtoh_async(&x).map(drop),
+            stream.synchronize(),
+            stream.record_event().map(drop),
+            stream.wait(&foreign),
+            stream.add_callback(|| {}),
+            stream.capture(|| Ok(())).map(drop),
+            host.read().map(drop),
+        ] {
+            assert_refused(outcome, &["capturing"]);
+        }
+        // Other streams go on as usual.
+        earlier.synchronize().and_then(|()| other.wait(&earlier))?;
+        assert_eq!(other.clone_dtoh(&elsewhere)?, [1]);
+        affine(&stream, &mut x, 5, 0)
+    });
+    graph.unwrap().launch(&stream).unwrap();
+    assert_eq!(stream.clone_dtoh(&x).unwrap(), [5]);
+}
+
+#[test]
+fn a_failed_or_empty_capture_leaves_the_stream_usable() {
+    let stream = stream();
+    let mut x = stream.clone_htod(&[1u32]).unwrap();
+    assert_refused(stream.capture(|| affine(&stream, &mut x, 0, 0).and_then(|()| x.slice(9..).map(drop))), &["9..1"]);
+    let panicked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
+        stream.capture::<redroc::Error>(|| panic!("on purpose"))
+    }));
+    assert!(panicked.is_err());
+    stream.capture::<redroc::Error>(|| Ok(())).unwrap().launch(&stream).unwrap();
+    assert_eq!(stream.clone_dtoh(&x).unwrap(), [1]);
+}
+
+#[test]
+fn a_graph_cannot_write_what_the_host_is_reading() {
+    let stream = stream();
+    let mut host = stream.alloc_pinned::<u32>(4).unwrap();
+    let graph = stream.capture(|| affine(&stream, &mut host, 1, 1)).unwrap();
+    let reading = host.read().unwrap();
+    assert_refused(graph.launch(&stream), &["host buffer"]);
+    drop(reading);
+    graph.launch(&stream).unwrap();
+    assert_eq!(*host.read().unwrap(), [1; 4]);
+}

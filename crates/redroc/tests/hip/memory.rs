@@ -1,0 +1,187 @@
+use bytemuck::Pod;
+use half::{bf16, f16};
+use num_complex::{Complex32, Complex64};
+use rand::{Rng, SeedableRng, rngs::SmallRng};
+use redroc::ErrorKind;
+use redroc::hip::{Copy2d, Rows};
+use redroc_tests::assert_refused;
+
+use crate::*;
+
+#[test]
+fn the_device_describes_itself() {
+    assert!(redroc::hip::is_available());
+    let (count, context) = (redroc::hip::device_count().unwrap(), context());
+    let gpu = context.properties();
+    assert!(!gpu.name.is_empty() && gpu.multiprocessors > 0 && [32, 64].contains(&gpu.warp_size), "{gpu:?}");
+    assert_eq!((gpu.max_threads_per_block, gpu.pci_address.len()), (1024, 12));
+    let memory = context.memory_info().unwrap();
+    assert!(memory.free <= memory.total && memory.total == gpu.total_memory);
+    for ordinal in [count, usize::MAX] {
+        assert_refused(HipContext::new(ordinal), &[&format!("no GPU {ordinal}")]);
+    }
+}
+
+#[test]
+fn copies_of_every_size_arrive_whole() {
+    let (stream, mut rng) = (stream(), SmallRng::seed_from_u64(1));
+    for len in [0, 1, 3, 257, 4096, 70_001, 5 << 20] {
+        let data: Vec<u8> = (0..len).map(|_| rng.random()).collect();
+        let copy = stream.clone_dtod(&stream.clone_htod(&data).unwrap()).unwrap();
+        assert!(stream.clone_dtoh(&copy).unwrap() == data, "{len} bytes");
+        assert!(stream.clone_dtoh(&stream.alloc_zeros::<u8>(len).unwrap()).unwrap().iter().all(|&byte| byte == 0));
+    }
+}
+
+#[test]
+fn views_reach_only_their_own_elements() {
+    let stream = stream();
+    let mut buffer = stream.clone_htod(&[0u32, 1, 2, 3, 4, 5, 6, 7]).unwrap();
+    affine(&stream, &mut buffer.slice_mut(1..7).unwrap().slice_mut(..=1).unwrap(), 10, 0).unwrap();
+    let (front, mut back) = buffer.split_at_mut(5).unwrap();
+    stream.memcpy_dtod(&front.slice(1..3).unwrap(), &mut back.slice_mut(1..).unwrap()).unwrap();
+    assert_eq!(stream.clone_dtoh(&buffer).unwrap(), [0, 10, 20, 3, 4, 5, 10, 20]);
+    assert_eq!(stream.clone_dtoh(&buffer.slice(2..3).unwrap().cast::<u16>().unwrap()).unwrap(), [20, 0]);
+    assert!(buffer.slice(8..).unwrap().is_empty());
+}
+
+#[test]
+#[allow(clippy::reversed_empty_ranges)]
+fn bad_ranges_and_casts_are_refused() {
+    let mut buffer = stream().alloc_zeros::<u8>(9).unwrap();
+    assert_refused(buffer.slice(4..10), &["4..10", "9 elements"]);
+    assert_refused(buffer.slice(5..4), &["5..4"]);
+    assert_refused(buffer.slice(..=usize::MAX), &["9 elements"]);
+    assert_refused(buffer.split_at_mut(10), &["0..10"]);
+    assert_refused(buffer.cast::<u32>(), &["9 bytes", "u32"]);
+    assert_refused(buffer.slice(1..).unwrap().cast::<u32>(), &["aligned"]);
+}
+
+#[test]
+fn copies_of_unequal_lengths_are_refused_and_change_nothing() {
+    let stream = stream();
+    let (mut four, five) = (stream.clone_htod(&[1u8; 4]).unwrap(), stream.clone_htod(&[2u8; 5]).unwrap());
+    let mut host = [3u8; 3];
+    assert_refused(stream.memcpy_dtod(&five, &mut four), &["source has 5", "destination 4"]);
+    assert_refused(stream.memcpy_htod(&host, &mut four), &["source has 3", "destination 4"]);
+    assert_refused(stream.memcpy_dtoh(&four, &mut host), &["source has 4", "destination 3"]);
+    assert_eq!((stream.clone_dtoh(&four).unwrap(), host), (vec![1; 4], [3; 3]));
+}
+
+#[test]
+fn too_large_an_allocation_is_an_error_that_leaves_the_gpu_usable() {
+    let stream = stream();
+    let too_much = 2 * stream.context().properties().total_memory;
+    for error in [
+        assert_refused(stream.alloc_zeros::<u8>(too_much), &[&format!("cannot allocate {too_much} bytes"), "free"]),
+        assert_refused(stream.alloc_zeros::<u8>(isize::MAX as usize), &["cannot allocate"]),
+        assert_refused(stream.alloc_zeros::<u64>(usize::MAX / 8 + 2), &["overflows"]),
+        assert_refused(stream.alloc_pinned::<u64>(usize::MAX / 4), &["overflows"]),
+    ] {
+        assert_eq!(error.kind(), ErrorKind::OutOfMemory, "{error}");
+    }
+    assert_eq!(stream.clone_dtoh(&stream.alloc_zeros::<u8>(2).unwrap()).unwrap(), [0, 0]);
+}
+
+fn fills<T: Pod + PartialEq + std::fmt::Debug>(value: T) {
+    let stream = stream();
+    let mut buffer = stream.alloc_zeros::<T>(1003).unwrap();
+    stream.fill(&mut buffer.slice_mut(1..700).unwrap(), value).unwrap();
+    stream.fill_2d(&mut buffer.slice_mut(801..).unwrap(), Rows { width: 2, height: 11, pitch: 20 }, value).unwrap();
+    let set = |index: usize| (1..700).contains(&index) || (index >= 801 && (index - 801) % 20 < 2);
+    let expected: Vec<T> = (0..1003).map(|index| if set(index) { value } else { T::zeroed() }).collect();
+    assert!(stream.clone_dtoh(&buffer).unwrap() == expected, "filling with {value:?}");
+}
+
+#[test]
+fn fills_work_for_every_element_type() {
+    fills(7u8);
+    fills(f16::from_f32(1.5));
+    fills(bf16::from_f32(-3.25));
+    fills(1.1f32);
+    fills(-1i64);
+    fills(std::f64::consts::PI);
+    fills(Complex32::new(1.0, -2.0));
+    fills(Complex64::new(0.1, 0.2));
+    fills([1u8, 2, 3]);
+    fills([1u16, 2, 3]);
+    fills(());
+}
+
+#[test]
+fn half_and_complex_elements_reach_kernels() {
+    let source = r#"
+        #include <hip/hip_fp16.h>
+        extern "C" __global__ void scale(__half* h, unsigned short* b, float2* c, __half by, float2 turn) {
+            *h = __float2half(__half2float(*h) * __half2float(by));
+            *b = __float_as_uint(__uint_as_float(unsigned(*b) << 16) * __half2float(by)) >> 16;
+            *c = make_float2(c->x * turn.x - c->y * turn.y, c->x * turn.y + c->y * turn.x);
+        }"#;
+    let (stream, scale) = (stream(), kernel(source, "scale"));
+    let (by, turn, start) = (f16::from_f32(2.0), Complex32::new(0.5, 2.0), Complex32::new(3.0, 4.0));
+    let mut h = stream.clone_htod(&[f16::from_f32(1.25)]).unwrap();
+    let (mut b, mut c) = (stream.clone_htod(&[bf16::from_f32(-3.0)]).unwrap(), stream.clone_htod(&[start]).unwrap());
+    unsafe { stream.launch_builder(&scale).arg(&mut h).arg(&mut b).arg(&mut c).arg(&by).arg(&turn).launch(ONE_THREAD) }
+        .unwrap();
+    assert_eq!(stream.clone_dtoh(&h).unwrap(), [f16::from_f32(2.5)]);
+    assert_eq!(stream.clone_dtoh(&b).unwrap(), [bf16::from_f32(-6.0)]);
+    assert_eq!(stream.clone_dtoh(&c).unwrap(), [start * turn]);
+}
+
+#[test]
+fn any_rectangle_is_copied_exactly_or_refused() {
+    let (stream, mut rng) = (stream(), SmallRng::seed_from_u64(2));
+    let mut copied = 0;
+    for _ in 0..200 {
+        let mut size = |most: usize| if rng.random_ratio(1, 30) { usize::MAX / 2 } else { rng.random_range(0..most) };
+        let shape = Copy2d { width: size(9), height: size(7), src_pitch: size(20), dst_pitch: size(20) };
+        let needed = |pitch: usize| match shape {
+            Copy2d { width, .. } if pitch < width => usize::MAX,
+            Copy2d { width: 0, .. } | Copy2d { height: 0, .. } => 0,
+            Copy2d { width, height, .. } => (height - 1).saturating_mul(pitch).saturating_add(width),
+        };
+        // Mostly the least that will do, and sometimes one short.
+        let [src_len, dst_len] = [shape.src_pitch, shape.dst_pitch]
+            .map(|pitch| needed(pitch).min(200).saturating_sub(rng.random_ratio(1, 8).into()));
+        let (src, blank): (Vec<u16>, _) = ((1..=src_len as u16).collect(), vec![0u16; dst_len]);
+        let (src_gpu, mut host) = (stream.clone_htod(&src).unwrap(), blank.clone());
+        let [mut uploaded, mut moved] = [(); 2].map(|()| stream.clone_htod(&blank).unwrap());
+        let outcomes = [
+            stream.memcpy_2d_htod(&src, &mut uploaded, shape),
+            stream.memcpy_2d_dtod(&src_gpu, &mut moved, shape),
+            stream.memcpy_2d_dtoh(&src_gpu, &mut host, shape),
+        ];
+
+        let mut expected = blank;
+        if needed(shape.src_pitch) <= src_len && needed(shape.dst_pitch) <= dst_len {
+            outcomes.into_iter().for_each(|outcome| outcome.unwrap_or_else(|error| panic!("{shape:?}: {error}")));
+            for row in (0..shape.height).take_while(|_| shape.width > 0) {
+                expected[row * shape.dst_pitch..][..shape.width]
+                    .copy_from_slice(&src[row * shape.src_pitch..][..shape.width]);
+                copied += 1;
+            }
+        } else {
+            let culprit = if needed(shape.src_pitch) > src_len { "`src`" } else { "`dst`" };
+            outcomes.into_iter().for_each(|outcome| drop(assert_refused(outcome, &[culprit])));
+        }
+        for actual in [stream.clone_dtoh(&uploaded).unwrap(), stream.clone_dtoh(&moved).unwrap(), host] {
+            assert_eq!(actual, expected, "{shape:?}");
+        }
+    }
+    assert!(copied > 100);
+}
+
+#[test]
+fn host_buffers_start_as_zeros_and_reading_waits_for_the_gpu() {
+    let stream = stream();
+    // So that a cached block with old values is there to be reused.
+    stream.alloc_pinned::<u32>(300).unwrap().write().unwrap().fill(9);
+    for mut host in [stream.alloc_pinned::<u32>(300).unwrap(), stream.alloc_managed(300).unwrap()] {
+        assert_eq!(*host.read().unwrap(), [0; 300]);
+        host.write().unwrap()[299] = 4;
+        delay(&stream);
+        affine(&stream, &mut host, 2, 1).unwrap();
+        assert_eq!(host.read().unwrap()[298..], [1, 9]);
+    }
+    assert!(stream.alloc_managed::<u64>(0).unwrap().read().unwrap().is_empty());
+}

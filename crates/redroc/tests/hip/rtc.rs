@@ -1,0 +1,181 @@
+use std::fs;
+use std::path::PathBuf;
+
+use redroc::{CodeObject, ErrorKind};
+use redroc_tests::{assert_refused, isolated};
+
+use crate::*;
+
+/// Runs a one-thread kernel that writes one number.
+fn result_of(code: &CodeObject, name: &str) -> i64 {
+    let (stream, function) = (stream(), context().load_module(code).unwrap().load_function(name).unwrap());
+    let mut out = stream.alloc_zeros::<i64>(1).unwrap();
+    unsafe { stream.launch_builder(&function).arg(&mut out).launch(ONE_THREAD) }.unwrap();
+    stream.clone_dtoh(&out).unwrap()[0]
+}
+
+fn returning(expression: &str) -> String {
+    format!("extern \"C\" __global__ void k(long long* out) {{\n    *out = {expression};\n}}\n")
+}
+
+#[test]
+fn a_syntax_error_carries_the_log_with_the_users_line() {
+    let error = Compiler::new().name("mine.hip").compile(returning("undeclared_thing")).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Compile);
+    let log = error.log().unwrap();
+    assert!(log.contains("undeclared_thing") && (log.contains("mine.hip:2:") || log.contains("mine.hip(2)")), "{log}");
+    assert!(error.to_string().contains(log));
+}
+
+#[test]
+fn warnings_come_with_the_code() {
+    let source = format!("#warning mind the gap\n{}", returning("1"));
+    for _fresh_and_cached in 0..2 {
+        assert!(redroc::rtc::compile(&source).unwrap().log().contains("mind the gap"));
+    }
+}
+
+#[test]
+fn options_headers_and_name_expressions_take_effect() {
+    let source = "#include \"lib/base.h\"\nnamespace n { template <class T, int N> __global__ void k(T* out) { *out = BASE + EXTRA * N; } }";
+    let compiler = Compiler::new()
+        .header("lib/base.h", "#error replaced")
+        .header("lib/base.h", "#define BASE 100")
+        .define("EXTRA", 7);
+    let code =
+        compiler.name_expression("n::k<long long, 2>").name_expression("n::k<long long, 3>").compile(source).unwrap();
+    assert_eq!([result_of(&code, "n::k<long long, 2>"), result_of(&code, "n::k<long long, 3>")], [114, 121]);
+    assert!(code.lowered_name("n::k<long long, 2>").unwrap().starts_with("_Z"));
+    assert_refused(Compiler::new().name_expression("absent<int>").compile(returning("1")), &["absent"]);
+}
+
+#[test]
+fn usual_includes_and_integer_types_are_there() {
+    for includes in [
+        "",
+        "#include <hip/hip_runtime.h>\n#include <stdint.h>\n",
+        "#include \"hip/hip_runtime.h\"\n#include <cstdint>\n",
+    ] {
+        let code = redroc::rtc::compile(
+            includes.to_owned() + &returning("(int64_t(1) << 40) + uint8_t(257) + sizeof(uint32_t) + size_t(0)"),
+        );
+        assert_eq!(result_of(&code.unwrap(), "k"), (1 << 40) + 5);
+    }
+    assert_refused(redroc::rtc::compile("#include <not_there.h>"), &["not_there.h"]);
+}
+
+#[test]
+fn source_saved_in_other_ways_means_the_same() {
+    let clean = format!("// caf\u{e9}\n#define SIX \\\n 6\n{}", returning("SIX"));
+    let latin1: Vec<u8> = clean.chars().map(|c| c as u8).collect();
+    let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let texts =
+        [format!("\u{feff}{clean}"), clean.replace('\n', "\r\n"), clean.trim_end().into(), format!("{clean}\0")];
+    for source in texts.map(String::into_bytes).into_iter().chain([latin1, utf16]) {
+        assert_eq!(result_of(&redroc::rtc::compile(&source).unwrap(), "k"), 6);
+        assert_eq!(result_of(&Compiler::new().header("k.h", &source).compile("#include \"k.h\"").unwrap(), "k"), 6);
+    }
+}
+
+#[test]
+fn bad_settings_are_refused() {
+    assert_refused(redroc::rtc::compile("int a;\nint\0 b;"), &["NUL", "line 2"]);
+    assert_refused(Compiler::new().header("../escape.h", "").compile(""), &["escape.h", "relative path"]);
+    assert_refused(Compiler::new().header("/tmp/escape.h", "").compile(""), &["relative path"]);
+    assert_refused(Compiler::new().option("--no-such-option").compile(returning("1")), &["no-such-option"]);
+}
+
+fn with_own_cache(body: impl FnOnce()) {
+    let folder = tempfile::tempdir().unwrap();
+    isolated(&[("REDROC_CACHE_DIR", folder.path().to_str().unwrap())], body);
+}
+
+fn entries() -> Vec<PathBuf> {
+    fs::read_dir(redroc::cache_dir().unwrap().join("rtc")).unwrap().map(|entry| entry.unwrap().path()).collect()
+}
+
+#[test]
+fn the_cache_tells_jobs_apart() {
+    with_own_cache(|| {
+        let compile = |a: i32, b: &str, cache: bool| {
+            let code = Compiler::new()
+                .define("A", a)
+                .header("b.h", b)
+                .cache(cache)
+                .compile("#include \"b.h\"\n".to_owned() + &returning("A + B"))
+                .unwrap();
+            (result_of(&code, "k"), code.was_cached())
+        };
+        assert_eq!(compile(1, "#define B 10", true), (11, false));
+        assert_eq!(compile(1, "#define B 10", true), (11, true));
+        assert_eq!(compile(1, "#define B 10", false), (11, false));
+        assert_eq!(compile(2, "#define B 10", true), (12, false));
+        assert_eq!(compile(1, "#define B 20", true), (21, false));
+    });
+}
+
+#[test]
+fn a_changed_file_on_disk_is_never_served_stale() {
+    with_own_cache(|| {
+        let folder = redroc::cache_dir().unwrap();
+        for value in [1, 2] {
+            fs::write(folder.join("value.h"), format!("#define VALUE {value}")).unwrap();
+            let by_option = Compiler::new()
+                .option(format!("-I{}", folder.display()))
+                .compile("#include <value.h>\n".to_owned() + &returning("VALUE"));
+            let by_path =
+                redroc::rtc::compile(format!("#include \"{}/value.h\"\n{}", folder.display(), returning("VALUE")));
+            assert_eq!([by_option, by_path].map(|code| result_of(&code.unwrap(), "k")), [value; 2]);
+        }
+    });
+}
+
+#[test]
+fn damaged_cache_entries_are_rebuilt() {
+    with_own_cache(|| {
+        redroc::rtc::compile(returning("4")).unwrap();
+        let (other, source) = (fs::read(&entries()[0]).unwrap(), returning("5"));
+        fs::remove_file(&entries()[0]).unwrap();
+        redroc::rtc::compile(&source).unwrap();
+        let (entry, whole) = (entries().remove(0), fs::read(&entries()[0]).unwrap());
+        let mut flipped = whole.clone();
+        flipped[whole.len() / 2] ^= 1;
+        for damaged in [&[][..], &whole[..whole.len() - 1], &flipped, &other] {
+            fs::write(&entry, damaged).unwrap();
+            let code = redroc::rtc::compile(&source).unwrap();
+            assert_eq!((result_of(&code, "k"), code.was_cached()), (5, false));
+            assert!(redroc::rtc::compile(&source).unwrap().was_cached());
+        }
+    });
+}
+
+#[test]
+fn processes_and_threads_may_write_one_entry_at_once() {
+    let folder = tempfile::tempdir().unwrap();
+    let writer = || {
+        isolated(&[("REDROC_CACHE_DIR", folder.path().to_str().unwrap())], || {
+            let compile = || {
+                (0..3).for_each(|value| {
+                    assert_eq!(result_of(&redroc::rtc::compile(returning(&value.to_string())).unwrap(), "k"), value)
+                })
+            };
+            std::thread::scope(|scope| drop([(); 3].map(|()| scope.spawn(compile))));
+        })
+    };
+    // A child is known by its thread's name.
+    let named = || std::thread::Builder::new().name(std::thread::current().name().unwrap().into());
+    std::thread::scope(|scope| {
+        if std::env::var_os("REDROC_TEST_CHILD").is_none() {
+            (0..2).for_each(|_| drop(named().spawn_scoped(scope, writer).unwrap()));
+        }
+        writer();
+    });
+    assert_eq!(fs::read_dir(folder.path().join("rtc")).unwrap().count(), 3);
+}
+
+#[test]
+fn a_cache_that_cannot_be_written_only_costs_time() {
+    isolated(&[("REDROC_CACHE_DIR", "/dev/null/cache")], || {
+        assert_eq!(result_of(&redroc::rtc::compile(returning("8")).unwrap(), "k"), 8)
+    });
+}

@@ -1,0 +1,115 @@
+use std::time::Duration;
+
+use redroc::hip::{DeviceAddress, DevicePtr, HipEvent, HipSlice, Priority};
+use redroc::sys::hip::*;
+use redroc_tests::{assert_refused, isolated};
+
+use crate::*;
+
+#[test]
+fn a_buffer_orders_the_streams_that_use_it() {
+    let streams = [stream(), stream(), stream()];
+    let mut x = streams[0].clone_htod(&[1u32; 100]).unwrap();
+    delay(&streams[0]);
+    for (digit, stream) in (2..8).zip(streams.iter().cycle()) {
+        affine(stream, &mut x, 10, digit).unwrap();
+    }
+    drop(streams);
+    assert_eq!(stream().clone_dtoh(&x).unwrap(), [1_234_567; 100]);
+}
+
+#[test]
+fn events_complete_in_order_and_hold_up_other_streams() {
+    isolated(&[], || {
+        let (first, second) = (stream(), stream());
+        let held = hold_up(&first);
+        let event = first.record_event().unwrap();
+        second.wait(&event).unwrap();
+        let after = second.record_event().unwrap();
+        assert!(!event.is_complete().unwrap() && !after.is_complete().unwrap() && !first.is_idle().unwrap());
+        drop(held);
+        after.synchronize().unwrap();
+        assert!(event.is_complete().unwrap());
+        first.synchronize().unwrap();
+        assert!(first.is_idle().unwrap());
+    });
+}
+
+#[test]
+fn timed_events_span_the_work_between_them() {
+    let stream = stream();
+    let mut x = stream.alloc_zeros::<u32>(1 << 16).unwrap();
+    let start = stream.record_timed_event().unwrap();
+    affine(&stream, &mut x, 1, 1).unwrap();
+    let end = stream.record_timed_event().unwrap();
+    assert!(start.elapsed(&end).unwrap() > Duration::ZERO);
+    assert_refused(end.elapsed(&start), &["before"]);
+    assert_refused(start.elapsed(&stream.record_event().unwrap()), &["record_timed_event"]);
+}
+
+#[test]
+fn streams_have_priorities() {
+    let high = context().new_stream_with_priority(Priority::High).unwrap();
+    let low = context().new_stream_with_priority(Priority::Low).unwrap();
+    assert_eq!((high.priority().unwrap(), stream().priority().unwrap()), (Priority::High, Priority::Normal));
+    assert!(low.priority().unwrap() <= Priority::Normal);
+    let mut x = low.clone_htod(&[1u32]).unwrap();
+    affine(&high, &mut x, 2, 0).unwrap();
+    assert_eq!(low.clone_dtoh(&x).unwrap(), [2]);
+}
+
+#[test]
+fn callbacks_run_in_order_and_cannot_deadlock_or_unwind() {
+    let (stream, (sender, received)) = (stream(), mpsc::channel());
+    for number in 0..3 {
+        let sender = sender.clone();
+        stream.add_callback(move || sender.send(number.to_string()).unwrap()).unwrap();
+    }
+    let (own, owned) =
+        (stream.clone(), (stream.alloc_managed::<u8>(9).unwrap(), crate::stream(), kernel(AFFINE, "affine")));
+    let refused = move || {
+        drop(owned);
+        sender.send(own.synchronize().unwrap_err().to_string()).unwrap();
+    };
+    stream.add_callback(refused).unwrap();
+    stream.add_callback(|| panic!("on purpose")).unwrap();
+    assert_refused(stream.synchronize(), &["callback panicked: on purpose"]);
+    stream.synchronize().unwrap();
+    let messages: Vec<String> = received.iter().collect();
+    assert!(messages[..3] == ["0", "1", "2"] && messages[3].contains("callback may not use the GPU"), "{messages:?}");
+}
+
+#[test]
+fn raw_handles_go_both_ways() {
+    struct Freed(DeviceAddress, mpsc::Sender<hipError_t>);
+    impl Drop for Freed {
+        fn drop(&mut self) {
+            self.1.send(unsafe { hipFree(self.0.as_ptr()) }.unwrap()).unwrap();
+        }
+    }
+    let ok = |status: Result<hipError_t, _>| {
+        assert_eq!(status.map_err(|error: redroc::sys::LoadError| error.to_string()), Ok(hipError_t::hipSuccess))
+    };
+    let (context, (sender, freed)) = (context(), mpsc::channel());
+    let (mut raw_stream, mut pointer) = (std::ptr::null_mut(), std::ptr::null_mut());
+    context.bind_to_thread().unwrap();
+    ok(unsafe { hipStreamCreateWithFlags(&mut raw_stream, hipStreamNonBlocking) });
+    ok(unsafe { hipMalloc(&mut pointer, 12) });
+    ok(unsafe { hipMemsetD32Async(pointer, 5, 3, raw_stream) });
+
+    let (theirs, ours, address) =
+        (unsafe { HipStream::from_raw(&context, raw_stream) }.unwrap(), stream(), DeviceAddress(pointer as usize));
+    let mut x = unsafe { HipSlice::<u32>::from_raw(&theirs, address, 3, Freed(address, sender)) };
+    affine(&ours, &mut x, 2, 0).unwrap();
+    ok(unsafe {
+        hipMemsetD32Async(x.slice(2..).unwrap().device_ptr(&theirs).unwrap().as_ptr(), 7, 1, theirs.as_raw())
+    });
+    let event = theirs.record_event().unwrap();
+    unsafe { HipEvent::from_raw(&theirs, event.as_raw()) }.synchronize().unwrap();
+    assert_eq!(ours.clone_dtoh(&x).unwrap(), [10, 10, 7]);
+
+    assert!(freed.try_recv().is_err());
+    drop((x, event, theirs));
+    assert_eq!(freed.try_recv(), Ok(hipError_t::hipSuccess));
+    ok(unsafe { hipStreamDestroy(raw_stream) });
+}

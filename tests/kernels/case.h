@@ -1,0 +1,63 @@
+// What every differential kernel is written against, on the host and on the GPU alike.
+//
+// A case is a function of one thread's inputs that records values. The test compares the records.
+
+typedef signed char i8;
+typedef short i16;
+typedef int i32;
+typedef long long i64;
+typedef unsigned char u8;
+typedef unsigned short u16;
+typedef unsigned int u32;
+typedef unsigned long long u64;
+typedef _Float16 f16;
+
+struct Inputs {
+    u64 n[4];
+    double d[4];
+    float f[4];
+    f16 h[4];
+};
+
+// `check` holds the source line, the float's width if it is one, and the ulps that it may be off.
+struct Record {
+    u64 bits;
+    u64 check;
+};
+
+constexpr int RECORDS = 512;
+
+template <class To, class From>
+__device__ To bits_as(From value) {
+    return __builtin_bit_cast(To, value);
+}
+
+struct Recorder {
+    Record* next;
+
+    __device__ void add(u64 bits, u64 width, u64 line, u64 ulps) { *next++ = {bits, line << 32 | width << 16 | ulps}; }
+    template <class T>
+    __device__ void operator()(T value, int line, int) { add((u64)value, 0, line, 0); }
+    __device__ void operator()(f16 value, int line, int ulps) { add(bits_as<u16>(value), 16, line, ulps); }
+    __device__ void operator()(float value, int line, int ulps) { add(bits_as<u32>(value), 32, line, ulps); }
+    __device__ void operator()(double value, int line, int ulps) { add(bits_as<u64>(value), 64, line, ulps); }
+};
+
+#define SAME(...) out((__VA_ARGS__), __LINE__, 0)
+#define NEAR(ulps, ...) out((__VA_ARGS__), __LINE__, ulps)
+
+#define THREAD (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z))
+#define THREADS (blockDim.x * blockDim.y * blockDim.z)
+
+// `memory` is zeroed, shared by the whole grid, and compared afterwards.
+#define CASE_OF(name, index)                                                                      \
+    __device__ static void name##_body(const Inputs& in, Recorder& out, u64* memory);             \
+    extern "C" __global__ void name(const Inputs* __restrict__ in, Record* records, u64* memory) { \
+        Recorder out = {records + (blockIdx.x * THREADS + THREAD) * RECORDS};                     \
+        name##_body(in[index], out, memory);                                                      \
+    }                                                                                             \
+    __device__ static void name##_body(const Inputs& in, Recorder& out, u64* memory)
+
+#define CASE(name) CASE_OF(name, blockIdx.x * THREADS + THREAD)
+// All threads of a block get the same inputs, so the compiler uses the scalar unit.
+#define UNIFORM_CASE(name) CASE_OF(name, blockIdx.x)

@@ -1,0 +1,94 @@
+//! Runs part of a test in a process of its own: for faults, variables and process-wide counts.
+
+use std::ffi::OsStr;
+use std::process::{Command, ExitStatus};
+
+const MARK: &str = "REDROC_TEST_CHILD";
+/// Printed once the child's part has returned.
+const DONE: &str = "the child's part is done";
+
+/// The calling test, started again to run only one part of it.
+pub struct Child {
+    command: Command,
+    part: String,
+}
+
+/// How a child ended.
+#[derive(Debug)]
+pub struct Ended {
+    /// Its exit status.
+    pub status: ExitStatus,
+    /// What it printed.
+    pub stdout: String,
+    /// What it complained of.
+    pub stderr: String,
+}
+
+impl Child {
+    /// A child on the same device as this process. A test with several names each part.
+    pub fn new(part: &str) -> Self {
+        let Some(runner) = std::env::var_os("REDROC_RUNNER") else { return Self::bare(part) };
+        let mut command = Command::new(runner);
+        command.arg("start").arg(std::env::args_os().next().unwrap());
+        Self::of(command, part)
+    }
+
+    /// A child that sees the machine as it is, without what `cargo redroc` supplies.
+    pub fn bare(part: &str) -> Self {
+        let mut command = Command::new(std::env::args_os().next().unwrap());
+        for name in ["ROCM_PATH", "HIP_PATH", "LD_LIBRARY_PATH", "LD_PRELOAD"] {
+            command.env_remove(name);
+        }
+        Self::of(command, part)
+    }
+
+    fn of(mut command: Command, part: &str) -> Self {
+        command.args([std::thread::current().name().unwrap(), "--exact", "--nocapture"]).env(MARK, part);
+        Self { command, part: part.into() }
+    }
+
+    /// Sets a variable in the child, also over `cargo redroc`'s own.
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.command.env(name, value).env_remove(format!("REDROC_START_SET_{name}"));
+        self
+    }
+
+    /// In the parent, waits for the child. In that child, runs `body` and exits. In a child that is
+    /// there for another part, gives `None`.
+    pub fn try_run(mut self, body: impl FnOnce()) -> Option<Ended> {
+        match std::env::var(MARK) {
+            Ok(part) if part == self.part => {
+                body();
+                println!("{DONE}");
+                std::process::exit(0)
+            }
+            Ok(_) => None,
+            Err(_) => {
+                let output = self.command.output().unwrap();
+                let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+                Some(Ended { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) })
+            }
+        }
+    }
+
+    /// Like [`try_run`](Self::try_run), for a part that must run to its end.
+    #[track_caller]
+    pub fn run(self, body: impl FnOnce()) -> Option<Ended> {
+        let ended = self.try_run(body)?;
+        assert!(
+            ended.status.success() && ended.stdout.contains(DONE),
+            "{}\n{}\n{}",
+            ended.status,
+            ended.stdout,
+            ended.stderr
+        );
+        Some(ended)
+    }
+}
+
+/// Runs a test's only part in a child with these variables.
+#[track_caller]
+pub fn isolated(variables: &[(&str, &str)], body: impl FnOnce()) -> Ended {
+    let child = variables.iter().fold(Child::new("only"), |child, (name, value)| child.env(name, value));
+    child.run(body).unwrap()
+}

@@ -1,0 +1,64 @@
+//! Seeded inputs that favour the values at which arithmetic goes wrong.
+
+use bytemuck::{Pod, Zeroable};
+use half::f16;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+
+/// As in `case.h`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Pod, Zeroable)]
+pub struct Inputs {
+    n: [u64; 4],
+    d: [f64; 4],
+    f: [f32; 4],
+    h: [f16; 4],
+}
+
+fn integer(rng: &mut SmallRng) -> u64 {
+    let value = match rng.random_range(0..5) {
+        0 => rng.random_range(0..20),
+        1 => (1u64 << [7, 8, 15, 16, 23, 24, 31, 32, 63][rng.random_range(0..9)]) - 2 + rng.random_range(0..4),
+        2 => rng.random::<u64>() >> rng.random_range(0..64),
+        _ => rng.random(),
+    };
+    if rng.random_bool(0.25) { value.wrapping_neg() } else { value }
+}
+
+/// The bits of a float with fields of these widths. Its NaNs are quiet.
+fn float(rng: &mut SmallRng, exponent_bits: u32, fraction_bits: u32) -> u64 {
+    let top = (1u64 << exponent_bits) - 1;
+    let exponent = match rng.random_range(0..12) {
+        0 => 0,
+        1 => top,
+        2 => [1, 2, top - 2, top - 1][rng.random_range(0..4)],
+        3..6 => rng.random_range(1..top),
+        _ => top / 2 - 6 + rng.random_range(0..15),
+    };
+    let fraction = match rng.random_range(0..6) {
+        0 => 0,
+        1 => rng.random::<u64>() << rng.random_range(56..64),
+        2 => u64::MAX >> rng.random_range(0..64),
+        _ => rng.random(),
+    } >> (64 - fraction_bits);
+    let quiet = u64::from(exponent == top && fraction != 0) << (fraction_bits - 1);
+    (rng.random_range(0..2) << exponent_bits | exponent) << fraction_bits | fraction | quiet
+}
+
+/// Four values, of which the second is sometimes the first.
+fn four<T: Copy>(rng: &mut SmallRng, value: impl Fn(&mut SmallRng) -> T) -> [T; 4] {
+    let mut values = [(); 4].map(|()| value(rng));
+    values[1] = values[usize::from(rng.random_bool(0.9))];
+    values
+}
+
+pub fn generate(seed: u64, count: usize) -> Vec<Inputs> {
+    let rng = &mut SmallRng::seed_from_u64(seed);
+    let one = |_| Inputs {
+        n: four(rng, integer),
+        d: four(rng, |rng| f64::from_bits(float(rng, 11, 52))),
+        f: four(rng, |rng| f32::from_bits(float(rng, 8, 23) as u32)),
+        h: four(rng, |rng| f16::from_bits(float(rng, 5, 10) as u16)),
+    };
+    (0..count).map(one).collect()
+}

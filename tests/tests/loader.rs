@@ -1,0 +1,231 @@
+//! Loading on real files: stub libraries that misbehave, and wrappers around the real HIP.
+
+#![allow(clippy::undocumented_unsafe_blocks, reason = "each launch is of a kernel written beside it")]
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+use std::fs;
+use std::process::Command;
+
+use redroc::ErrorKind;
+use redroc::hip::{HipContext, LaunchConfig};
+use redroc_sys::{hip, hiprtc};
+use redroc_tests::{Built, Child, assert_refused, build};
+
+const ADD: &str = r#"extern "C" __global__ void add(const int* a, const int* b, int* sum) { *sum = *a + *b; }"#;
+const ONE_THREAD: LaunchConfig = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (1, 1, 1), shared_mem_bytes: 0 };
+
+fn stub(source: &str, name: &str) -> Built {
+    build("cc", source, "-shared -fPIC", name)
+}
+
+/// A HIP that counts calls and passes them to the real one, apart from the functions that `own`
+/// defines and the one that it lacks.
+fn wrapper(own: &str, lacks: &str) -> Built {
+    let names: Vec<_> =
+        hip::FUNCTIONS.iter().filter(|name| **name != lacks && !own.contains(&format!(" {name}("))).collect();
+    let mut source = format!(
+        "#include <dlfcn.h>\n#include <stdlib.h>\n{own}\nstatic long calls;\nlong count_calls(void) {{ return calls; }}\n"
+    );
+    for name in &names {
+        source += &format!(
+            "static void* real_{name};\nasm(\".text; .globl {name}; {name}: lock incq calls(%rip); jmp *real_{name}(%rip)\");\n"
+        );
+    }
+    source +=
+        "__attribute__((constructor)) static void start(void) { void* real = dlopen(getenv(\"REAL_HIP\"), RTLD_NOW);\n";
+    source.extend(names.iter().map(|name| format!("real_{name} = dlsym(real, \"{name}\");\n")));
+    stub(&(source + "}"), "libamdhip64.so.7")
+}
+
+/// Runs `body` over a wrapper, in an install that has no hipRTC. It is given `ADD`, compiled.
+fn over(own: &str, lacks: &str, body: impl FnOnce(&[u8])) {
+    if let Ok(code) = std::env::var("ADD_CODE") {
+        Child::new("wrapped").run(|| body(&fs::read(code).unwrap()));
+    }
+    let wrapper = wrapper(own, lacks);
+    let code = wrapper.folder().join("add.hsaco");
+    fs::write(&code, redroc::rtc::compile(ADD).unwrap().as_bytes()).unwrap();
+    let child = Child::new("wrapped").env("ROCM_PATH", wrapper.folder()).env("REAL_HIP", hip::LIBRARY.load().unwrap());
+    child.env("ADD_CODE", code).env("REDROC_ALLOCATOR", "").run(|| {});
+}
+
+struct Counting;
+
+thread_local! {
+    static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
+}
+
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+#[global_allocator]
+static HEAP: Counting = Counting;
+
+/// The calls into HIP and the heap allocations that `work` makes.
+fn cost(work: impl FnOnce()) -> (i64, usize) {
+    let wrapper = unsafe { libloading::Library::new(hip::LIBRARY.load().unwrap()) }.unwrap();
+    let calls = *unsafe { wrapper.get::<extern "C" fn() -> i64>("count_calls") }.unwrap();
+    let before = (calls(), ALLOCATIONS.get());
+    work();
+    (calls() - before.0, ALLOCATIONS.get() - before.1)
+}
+
+#[test]
+fn a_launch_is_one_call_and_a_cached_allocation_is_none() {
+    over("", "", |code| {
+        let context = HipContext::new(0).unwrap();
+        let (stream, add) = (
+            context.default_stream(),
+            unsafe { context.load_module_from_bytes(code) }.unwrap().load_function("add").unwrap(),
+        );
+        let [a, b, mut sum] = [2, 3, 0].map(|value| stream.clone_htod(&[value]).unwrap());
+        let mut launch =
+            || unsafe { stream.launch_builder(&add).arg(&a).arg(&b).arg(&mut sum).launch(ONE_THREAD) }.unwrap();
+        launch();
+        stream.synchronize().unwrap();
+        assert_eq!(cost(|| (0..100).for_each(|_| launch())), (100, 0));
+        assert_eq!(stream.clone_dtoh(&sum).unwrap(), [5]);
+
+        let allocate = || drop(unsafe { stream.alloc::<f32>(5000) }.unwrap());
+        assert!(cost(allocate).0 > 0);
+        assert_eq!(cost(|| (0..100).for_each(|_| allocate())).0, 0);
+    });
+}
+
+#[test]
+fn without_hiprtc_or_one_function_the_rest_still_works() {
+    over("", "hipMemGetInfo", |code| {
+        let context = HipContext::new(0).unwrap();
+        assert_eq!(assert_refused(redroc::rtc::compile(ADD), &["hiprtc was not found"]).kind(), ErrorKind::Unavailable);
+        assert_eq!(
+            assert_refused(context.memory_info(), &["no function hipMemGetInfo"]).kind(),
+            ErrorKind::Unsupported
+        );
+        let (stream, add) = (
+            context.default_stream(),
+            unsafe { context.load_module_from_bytes(code) }.unwrap().load_function("add").unwrap(),
+        );
+        let [a, mut sum] = [4, 0].map(|value| stream.clone_htod(&[value]).unwrap());
+        unsafe { stream.launch_builder(&add).arg(&a).arg(&a).arg(&mut sum).launch(ONE_THREAD) }.unwrap();
+        assert_eq!(stream.clone_dtoh(&sum).unwrap(), [8]);
+    });
+}
+
+#[test]
+fn a_successful_allocation_of_null_is_out_of_memory() {
+    let own = ["hipMalloc", "hipHostMalloc", "hipMallocManaged", "hipMallocFromPoolAsync"]
+        .map(|name| format!("int {name}(void** p) {{ return *p = 0, 0; }}\n"));
+    over(&own.concat(), "", |_| {
+        let stream = HipContext::new(0).unwrap().default_stream();
+        let pool = unsafe { stream.context().new_pool(0) }.unwrap();
+        for outcome in [
+            stream.alloc_zeros::<u8>(10).map(drop),
+            stream.alloc_pinned::<u8>(10).map(drop),
+            stream.alloc_managed::<u8>(10).map(drop),
+            pool.alloc_zeros::<u8>(&stream, 10).map(drop),
+        ] {
+            assert_eq!(assert_refused(outcome, &["null"]).kind(), ErrorKind::OutOfMemory);
+        }
+    });
+}
+
+#[test]
+fn a_future_version_works_and_an_unknown_status_prints_as_its_number() {
+    let source = "int hipRuntimeGetVersion(int* v) { return *v = 120300007, 0; }  int hipGetDeviceCount(int* n) { return 4242; }";
+    let future = stub(source, "libamdhip64.so.12");
+    Child::bare("future").env("ROCM_PATH", format!("{}/", future.folder().display())).run(|| {
+        assert_eq!(redroc::hip::version().unwrap().to_string(), "12.3.7");
+        assert_eq!(
+            assert_refused(redroc::hip::device_count(), &["hipGetDeviceCount", "status 4242"]).status(),
+            Some(4242)
+        );
+    });
+}
+
+#[test]
+fn hip_decides_whether_there_is_a_gpu_and_not_the_device_node() {
+    let wsl = stub("int hipGetDeviceCount(int* n) { return *n = 1, 0; }", "libamdhip64.so.6");
+    Child::bare("wsl").env("LD_LIBRARY_PATH", wsl.folder()).run(|| assert!(redroc::hip::is_available()));
+}
+
+#[test]
+fn a_missing_or_broken_rocm_is_one_quiet_error() {
+    let broken = stub("void absent(void); void hipInit(void) { absent(); }", "libamdhip64.so.7");
+    let ended = Child::bare("broken").env("ROCM_PATH", broken.folder()).run(|| {
+        assert!(!redroc::hip::is_available());
+        assert_eq!(assert_refused(HipContext::new(0), &["libamdhip64.so.7", "absent"]).kind(), ErrorKind::Unavailable);
+    });
+    assert!(ended.is_none_or(|ended| ended.stderr.is_empty()));
+
+    let ended = Child::bare("missing").env("ROCM_PATH", "/no/rocm/here").run(|| match hip::LIBRARY.find() {
+        // This machine has a ROCm of its own, which the search must go on to.
+        Ok(path) => assert!(!path.starts_with("/no")),
+        Err(_) => {
+            assert!(!redroc::hip::is_available());
+            assert_refused(redroc::rtc::compile(ADD), &["not found", "cargo redroc", "/no/rocm/here", "/opt/rocm"]);
+        }
+    });
+    assert!(ended.unwrap().stderr.is_empty());
+}
+
+#[test]
+fn the_bindings_have_every_function_that_the_real_libraries_export() {
+    use object::{Object, ObjectSymbol};
+    // These are in no header.
+    const PRIVATE: [&str; 2] = ["hipGetCmdName", "hipRegisterTracerCallback"];
+    for library in [&hip::LIBRARY, &hiprtc::LIBRARY] {
+        let bytes = fs::read(library.load().unwrap()).unwrap();
+        let file = object::read::elf::ElfFile64::<object::LittleEndian>::parse(&*bytes).unwrap();
+        let functions =
+            file.dynamic_symbols().filter(|symbol| symbol.is_definition() && symbol.kind() == object::SymbolKind::Text);
+        let exported: Vec<&str> =
+            functions.map(|symbol| symbol.name().unwrap()).filter(|name| name.starts_with("hip")).collect();
+        let known = [hip::FUNCTIONS, hiprtc::FUNCTIONS, &PRIVATE].concat();
+        assert!(exported.len() > 10);
+        assert_eq!(exported.into_iter().filter(|name| !known.contains(name)).collect::<Vec<_>>(), [""; 0]);
+    }
+}
+
+#[test]
+fn link_time_mode_gives_a_program_its_dependencies_and_run_path() {
+    let source = "int hipInit(int flags) { return 0; }  int hipRuntimeGetVersion(int* v) { return *v = 77, 0; }";
+    let rocm = build("cc", source, "-shared -fPIC -Wl,-soname,libamdhip64.so.7", "libamdhip64.so.7");
+    let (project, lib) = (rocm.folder(), rocm.folder().join("my rocm/lib"));
+    fs::create_dir_all(&lib).and_then(|()| fs::rename(&rocm.path, lib.join("libamdhip64.so.7"))).unwrap();
+    let sys = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/redroc-sys");
+    let manifest = format!(
+        "[package]\nname = 'p'\nedition = '2024'\n[[bin]]\nname = 'p'\npath = 'p.rs'\n[dependencies]\nredroc-sys.path = {sys:?}\n[workspace]"
+    );
+    fs::write(project.join("Cargo.toml"), manifest).unwrap();
+    fs::copy(format!("{sys}/../../Cargo.lock"), project.join("Cargo.lock")).unwrap();
+    let main = r#"use redroc_sys::hip::*; fn main() { let mut v = 0; unsafe { print!("{:?} {} {v}", hipRuntimeGetVersion(&mut v).unwrap(), hipFree(0 as _).is_err()) } }"#;
+    fs::write(project.join("p.rs"), main).unwrap();
+
+    let target = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("linked");
+    let build_with = |root: &std::path::Path| {
+        let mut cargo = Command::new(env!("CARGO"));
+        cargo
+            .args(["build", "--offline", "--target-dir"])
+            .arg(&target)
+            .current_dir(project)
+            .env("REDROC_LINK", "1")
+            .env("ROCM_PATH", root);
+        let output = cargo.output().unwrap();
+        output.status.success().then_some(()).ok_or_else(|| String::from_utf8_lossy(&output.stderr).into_owned())
+    };
+    assert_refused(build_with(project), &["needs ROCM_PATH"]);
+    build_with(&project.join("my rocm")).unwrap();
+
+    // With no variable to go by, only the dependency and the run path can lead to the library.
+    let output = Command::new(target.join("debug/p")).env_clear().output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&output.stdout), "hipSuccess true 77", "{output:?}");
+}

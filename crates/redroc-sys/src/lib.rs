@@ -31,6 +31,7 @@ mod os;
 #[cfg(linked)]
 include!(concat!(env!("OUT_DIR"), "/linked.rs"));
 
+pub mod comgr;
 pub mod hip;
 pub mod hiprtc;
 

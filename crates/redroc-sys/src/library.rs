@@ -18,7 +18,7 @@ static INSTALL: LazyLock<Result<Install, LoadError>> = LazyLock::new(|| {
 #[derive(Debug)]
 pub struct Library {
     name: &'static str,
-    locate: fn(&Install) -> Result<PathBuf, LoadError>,
+    locate: fn(&Install, &str) -> Option<PathBuf>,
     loaded: OnceLock<Result<Loaded, LoadError>>,
 }
 
@@ -29,19 +29,19 @@ struct Loaded {
 }
 
 impl Library {
+    /// A library that is found by its name, in HIP's install.
+    pub(crate) const fn new(name: &'static str) -> Self {
+        Self { name, locate: |install, name| install.library(&ThisMachine, name, |_| true), loaded: OnceLock::new() }
+    }
+
     pub(crate) const fn hip() -> Self {
-        Self { name: HIP, locate: |install| Ok(install.hip.clone()), loaded: OnceLock::new() }
+        Self { name: HIP, locate: |install, _| Some(install.hip.clone()), loaded: OnceLock::new() }
     }
 
     pub(crate) const fn hiprtc() -> Self {
-        fn locate(install: &Install) -> Result<PathBuf, LoadError> {
-            if let Some(path) = install.hiprtc(&ThisMachine) {
-                Ok(path)
-            } else if crate::hip::LIBRARY.address("hiprtcCreateProgram").is_ok() {
-                Ok(install.hip.clone())
-            } else {
-                Err(Cause::NotFound { library: "hiprtc", searched: install.folders.clone() }.into())
-            }
+        fn locate(install: &Install, _: &str) -> Option<PathBuf> {
+            let inside_hip = || crate::hip::LIBRARY.exports("hiprtcCreateProgram").then(|| install.hip.clone());
+            install.hiprtc(&ThisMachine).or_else(inside_hip)
         }
         Self { name: "hiprtc", locate, loaded: OnceLock::new() }
     }
@@ -53,7 +53,9 @@ impl Library {
 
     /// Finds the file that [`load`](Self::load) opens, whether or not it would load.
     pub fn find(&self) -> Result<PathBuf, LoadError> {
-        (self.locate)(INSTALL.as_ref().map_err(Clone::clone)?)
+        let install = INSTALL.as_ref().map_err(Clone::clone)?;
+        let not_found = || Cause::NotFound { library: self.name, searched: install.folders.clone() }.into();
+        (self.locate)(install, self.name).ok_or_else(not_found)
     }
 
     /// Loads the library if that has not been tried yet, and returns its path.

@@ -37,6 +37,12 @@ const LIBRARIES: &[Library] = &[
         names: "_*(hip|HIP).*",
     },
     Library { module: "hiprtc", fetch: "hip", headers: &["hip/hiprtc.h"], names: "_*(hiprtc|HIPRTC).*" },
+    Library {
+        module: "comgr",
+        fetch: "hip",
+        headers: &["amd_comgr/amd_comgr.h", "amd_comgr.h"],
+        names: "(amd_comgr|AMD_COMGR)_.*",
+    },
 ];
 
 pub fn generate() -> Result<()> {
@@ -83,7 +89,7 @@ fn translate(library: &Library, include: &Path) -> Result<String> {
         .header_contents("all.hpp", &source)
         .clang_args(["-std=c++20", "-D__HIP_PLATFORM_AMD__", &format!("-I{}", include.display())])
         .allowlist_item(library.names)
-        .blocklist_item("hip_impl.*|__hip_internal.*|std::.*|HIP_vector.*|HIP_VERSION.*")
+        .blocklist_item("hip_impl.*|__hip_internal.*|std::.*|HIP_vector.*|HIP_VERSION.*|AMD_COMGR_INTERFACE_VERSION.*")
         .with_codegen_config(
             bindgen::CodegenConfig::FUNCTIONS | bindgen::CodegenConfig::TYPES | bindgen::CodegenConfig::VARS,
         )

@@ -99,7 +99,13 @@ impl Install {
         })
     }
 
-    fn library(&self, machine: &dyn Machine, stem: &str, accept: impl Fn(&Version) -> bool) -> Option<PathBuf> {
+    /// The newest acceptable file of a library, in the first folder that has one.
+    pub(crate) fn library(
+        &self,
+        machine: &dyn Machine,
+        stem: &str,
+        accept: impl Fn(&Version) -> bool,
+    ) -> Option<PathBuf> {
         self.folders.iter().find_map(|folder| newest(machine, folder, stem, &accept)).map(|(_, path)| path)
     }
 }

@@ -3,7 +3,7 @@
 use super::Platform;
 
 /// Version numbers, most significant first. Empty for an unversioned name.
-pub(super) type Version = Vec<u32>;
+pub(crate) type Version = Vec<u32>;
 
 /// Parses `7.2.4`.
 pub(super) fn dotted(text: &str) -> Option<Version> {

@@ -25,6 +25,7 @@ const PROVIDED: [&str; 12] = [
 ];
 
 pub(super) struct Job {
+    pub arch: Arch,
     pub name: CString,
     pub source: CString,
     /// Names and texts.
@@ -63,6 +64,7 @@ impl Job {
             .into_iter()
             .chain(settings.options.iter().map(String::as_str).filter(|option| arch_in(option).is_none()));
         Ok(Self {
+            arch: arch.clone(),
             name: file_name(name)?,
             source: text(name, source)?,
             headers: headers

@@ -2,12 +2,13 @@
 
 use std::ffi::{CStr, CString, c_char};
 
+use redroc_sys::comgr;
 use redroc_sys::hiprtc::{hiprtcProgram, hiprtcResult};
 
 use super::invalid;
 use super::job::{Job, Output};
 use crate::hip::call::{Status, c_text};
-use crate::{Error, ErrorKind, Result};
+use crate::{Arch, Error, ErrorKind, Result};
 
 impl Status for hiprtcResult {
     fn is_success(self) -> bool {
@@ -41,7 +42,33 @@ fn array<'a>(strings: impl Iterator<Item = &'a CString>) -> Result<(i32, Vec<*co
     Ok((pointers.len().try_into().map_err(|_| invalid("too many headers or options"))?, pointers))
 }
 
+/// Before HIP 7, hipRTC corrupts the heap when its compiler does not know the target, so the
+/// compiler is asked first.
+fn check_target(arch: &Arch) -> Result<()> {
+    if crate::hip::version()?.major >= 7 {
+        return Ok(());
+    }
+    let name = CString::new(format!("amdgcn-amd-amdhsa--{arch}")).map_err(invalid)?;
+    let mut info = Default::default();
+    // SAFETY: these take a place for a handle, that handle, and a C string.
+    let status = unsafe {
+        if comgr::amd_comgr_create_action_info(&mut info).ok()
+            != Some(comgr::amd_comgr_status_t::AMD_COMGR_STATUS_SUCCESS)
+        {
+            // hipRTC will find its compiler elsewhere, or say that it cannot.
+            return Ok(());
+        }
+        let status = comgr::amd_comgr_action_info_set_isa_name(info, name.as_ptr());
+        comgr::amd_comgr_destroy_action_info(info).and(status)?
+    };
+    match status {
+        comgr::amd_comgr_status_t::AMD_COMGR_STATUS_SUCCESS => Ok(()),
+        _ => Err(Error::new(ErrorKind::Compile, format!("this ROCm's compiler does not know the architecture {arch}"))),
+    }
+}
+
 pub(super) fn run(job: &Job) -> Result<Output> {
+    check_target(&job.arch)?;
     let (count, names) = array(job.headers.iter().map(|(name, _)| name))?;
     let (_, texts) = array(job.headers.iter().map(|(_, text)| text))?;
     let (source, name) = (job.source.as_ptr(), job.name.as_ptr());
@@ -60,11 +87,7 @@ pub(super) fn run(job: &Job) -> Result<Output> {
     let log = program.log()?;
     if let Err(error) = compiled {
         return Err(error
-            .while_(format_args!(
-                "cannot compile {} with {}",
-                job.name.to_string_lossy(),
-                job.options[0].to_string_lossy()
-            ))
+            .while_(format_args!("cannot compile {} for {}", job.name.to_string_lossy(), job.arch))
             .with_log(log));
     }
     let symbols = job.expressions.iter().map(|expression| program.symbol(expression)).collect::<Result<_>>()?;

@@ -40,7 +40,9 @@ fn with_no_gpu_visible_compiling_needs_a_target() {
 
 #[test]
 fn an_architecture_that_the_compiler_lacks_is_named() {
-    assert_refused(Compiler::new().arch("gfx9999".parse().unwrap()).compile(AFFINE), &["gfx9999"]);
+    for arch in ["gfx9999", "gfx1100:xnack+"] {
+        assert_refused(Compiler::new().arch(arch.parse().unwrap()).compile(AFFINE), &[arch]);
+    }
 }
 
 #[test]

@@ -58,6 +58,8 @@ fn stress() {
     let streams: Vec<_> = (0..4).map(|index| contexts[index % 2].new_stream().unwrap()).collect();
     let constant = streams[0].clone_htod(&(0..1000).collect::<Vec<u32>>()).unwrap();
     let levels = || {
+        // HIP 5 keeps the buffers of each stream's latest command, so let that be a marker.
+        streams.iter().for_each(|stream| stream.record_event().unwrap().synchronize().unwrap());
         contexts.each_ref().map(|context| {
             context.synchronize().and_then(|()| context.trim()).unwrap();
             (context.allocator_stats().in_use, context.allocator_stats().cached, context.memory_info().unwrap().free)

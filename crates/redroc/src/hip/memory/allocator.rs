@@ -155,7 +155,9 @@ impl Allocators {
             "" | "caching" => true,
             "direct" => false,
             other => {
-                return Err(Error::invalid(format!("REDROC_ALLOCATOR is `{other}`, but must be `caching` or `direct`")));
+                return Err(Error::invalid(format!(
+                    "REDROC_ALLOCATOR is `{other}`, but must be `caching` or `direct`"
+                )));
             }
         };
         Ok(Self { caching, caches: Default::default() })

@@ -1,0 +1,92 @@
+//! Whatever the machine code, the interpreter neither panics nor touches memory outside its regions.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+
+use rand::{Rng, SeedableRng, rngs::SmallRng};
+use redroc_isa::{Code, Dispatch, Host, KernelDescriptor, Region, Runner, decode};
+
+const WORDS: usize = 1024;
+const CANARY: u64 = 0x5afe_5afe_5afe_5afe;
+const S_ENDPGM: u32 = 0xbfb0_0000;
+
+/// Memory whose middle third the kernel may use.
+struct Guarded {
+    words: Arc<Vec<AtomicU64>>,
+    looks: AtomicU32,
+}
+
+impl Guarded {
+    fn start(&self) -> u64 {
+        self.words[WORDS].as_ptr() as u64
+    }
+}
+
+// SAFETY: the region lies inside the vector that owns it, which holds atomics.
+unsafe impl Host for Guarded {
+    fn region(&self, address: u64) -> Option<Region> {
+        let range = self.start()..self.start() + 8 * WORDS as u64;
+        range.contains(&address).then(|| Region { range, owner: self.words.clone() })
+    }
+
+    fn interrupt(&self) {}
+
+    fn clock(&self) -> u64 {
+        0
+    }
+
+    fn cancelled(&self) -> bool {
+        self.looks.fetch_add(1, Relaxed) > 4
+    }
+}
+
+/// Words of some encoding, with low register numbers more often than not.
+fn instruction(rng: &mut SmallRng) -> [u32; 3] {
+    let tops = [0x00, 0x1f, 0x20, 0x2c, 0x2f, 0x32, 0x33, 0x35, 0x35, 0x35, 0x36, 0x37, 0x37, 0x38, 0x3d];
+    let mut words: [u32; 3] = rng.random();
+    if rng.random_bool(0.6) {
+        words = [words[0] & 0xffff_001f, words[1] & 0x0303_0303, words[2]];
+    }
+    words[0] = words[0] >> rng.random_range(0..3) & 0x03ff_ffff | tops[rng.random_range(0..tops.len())] << 26;
+    words
+}
+
+#[test]
+fn random_instructions_run_or_fault_cleanly() {
+    let (mut rng, mut runner) = (SmallRng::seed_from_u64(7), Runner::default());
+    let host = Guarded { words: Arc::new((0..3 * WORDS).map(|_| AtomicU64::new(CANARY)).collect()), looks: AtomicU32::new(0) };
+    let (mut ended, mut faulted, mut opcodes) = (0, 0, std::collections::HashSet::new());
+    for _ in 0..6000 {
+        let mut words = Vec::new();
+        while words.len() < 4 {
+            let candidate = instruction(&mut rng);
+            let Ok(decoded) = decode(&candidate) else { continue };
+            assert!(decode(&candidate[..decoded.words() - 1]).is_err());
+            opcodes.insert(decoded.to_string().split(' ').next().unwrap().to_owned());
+            words.extend(&candidate[..decoded.words()]);
+        }
+        let bytes: Vec<u8> = words.into_iter().chain([S_ENDPGM]).flat_map(u32::to_le_bytes).collect();
+
+        // Any floating-point mode and either wave size, with a pointer in s[0:1] and s[2:3].
+        let mut descriptor = [0u8; 64];
+        descriptor[48..52].copy_from_slice(&rng.random::<u32>().to_le_bytes());
+        descriptor[56..58].copy_from_slice(&(0b1010 | rng.random_range(0..2u16) << 10).to_le_bytes());
+        let near_the_end = host.start() + 8 * WORDS as u64 - rng.random_range(0..100);
+        let dispatch = Dispatch {
+            code: &Code::new(0x1000, &bytes),
+            kernel: KernelDescriptor::new(0x1000, &descriptor),
+            grid: [40, 1, 1],
+            workgroup: [40, 1, 1],
+            shared_bytes: 100,
+            scratch_bytes: 20,
+            arguments: near_the_end,
+            packet: host.start(),
+            queue: 0,
+            id: 0,
+        };
+        host.looks.store(0, Relaxed);
+        *if runner.run(&dispatch, &host, 0..1).is_ok() { &mut ended } else { &mut faulted } += 1;
+    }
+    assert!(host.words[..WORDS].iter().chain(&host.words[2 * WORDS..]).all(|word| word.load(Relaxed) == CANARY));
+    assert!(ended > 1000 && faulted > 1000 && opcodes.len() > 500, "{ended} ended, {faulted} faulted, {} opcodes", opcodes.len());
+}

@@ -49,7 +49,7 @@ impl Child {
 
     /// Sets a variable in the child, also over `cargo redroc`'s own.
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.command.env(name, value).env_remove(format!("REDROC_START_SET_{name}"));
+        self.command.env(name, &value).env(format!("REDROC_START_SET_{name}"), value);
         self
     }
 

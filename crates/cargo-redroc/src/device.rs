@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail, ensure};
 
 use crate::cli::{Device, Options};
+use crate::fetch::Source;
 use crate::start::Environment;
 use crate::{carried, fetch};
 
@@ -56,9 +57,11 @@ fn rocm(options: &Options, environment: &mut Environment) -> Result<String> {
         environment.add_libraries(folder)?;
         return Ok(format!("the ROCm in {}", folder.display()));
     }
-    // Not through the link, which a later fetch moves while the program runs.
-    environment.use_root(&fetch::fetch(options, &[], &[])?.canonicalize()?)?;
-    Ok(format!("fetched ROCm {}", fetch::release(options)))
+    let source = Source::of(options);
+    fetch::fetch(&source, &[], &[])?;
+    let description = format!("fetched ROCm {}", source.release);
+    environment.use_fetched(source);
+    Ok(description)
 }
 
 fn emulator(options: &Options, environment: &mut Environment) -> Result<String> {

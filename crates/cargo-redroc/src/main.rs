@@ -38,9 +38,9 @@ fn run(Cli { options, action }: Cli) -> Result<ExitCode> {
             command.args(["start", "--"]).args(program.command);
             Err(start::become_(device::prepare(&options)?.apply(&mut command)))
         }
-        Action::Start(program) => Err(start::start(&program.command)),
+        Action::Start(program) => Err(start::become_(&mut start::command(&program.command)?)),
         Action::Fetch { libraries, deb } => {
-            println!("{}", fetch::fetch(&options, &libraries, &deb)?.display());
+            println!("{}", fetch::fetch(&fetch::Source::of(&options), &libraries, &deb)?.display());
             Ok(ExitCode::SUCCESS)
         }
         Action::Doctor { json, examine } => doctor::run(json, examine),

@@ -17,8 +17,10 @@ use std::process::{Command, ExitCode};
 use anyhow::{Result, ensure};
 use object::read::elf::{ElfFile64, ProgramHeader};
 
+use crate::fetch::{self, Source};
+
 // How `Environment` reaches `start`, through cargo or through a program that starts others.
-const LOADER: &str = "REDROC_START_LOADER";
+const SOURCE: &str = "REDROC_START_FETCHED";
 const LIBRARIES: &str = "REDROC_START_LIBRARIES";
 const PRELOAD: &str = "REDROC_START_PRELOAD";
 /// Variables with this prefix reach the program without it, and so never affect a build.
@@ -27,7 +29,8 @@ const FOR_PROGRAM: &str = "REDROC_START_SET_";
 /// What a program needs around it to run on one device.
 pub struct Environment {
     this: PathBuf,
-    loader: PathBuf,
+    /// Where ROCm comes from, unless it is installed.
+    fetched: Option<Source>,
     libraries: OsString,
     preload: &'static str,
     variables: Vec<(&'static str, OsString)>,
@@ -37,7 +40,7 @@ impl Environment {
     pub fn new() -> Result<Self> {
         Ok(Self {
             this: env::current_exe()?,
-            loader: PathBuf::new(),
+            fetched: None,
             libraries: OsString::new(),
             preload: "",
             variables: Vec::new(),
@@ -64,12 +67,9 @@ impl Environment {
         self.variables.push((name, value.into()));
     }
 
-    /// Takes ROCm and glibc from an unpacked Debian root.
-    pub fn use_root(&mut self, root: &Path) -> Result<()> {
-        let libraries = root.join("usr/lib/x86_64-linux-gnu");
-        self.loader = libraries.join("ld-linux-x86-64.so.2");
-        self.set("ROCM_PATH", root.join("usr"));
-        self.add_libraries(&libraries)
+    /// Takes ROCm and glibc from Debian's packages, of which each program gets those that it needs.
+    pub fn use_fetched(&mut self, source: Source) {
+        self.fetched = Some(source);
     }
 
     /// Arranges for [`start`], in `command` or any process below it, to use this environment.
@@ -80,7 +80,7 @@ impl Environment {
         command
             .envs(self.variables.into_iter().map(|(name, value)| (format!("{FOR_PROGRAM}{name}"), value)))
             .env("REDROC_RUNNER", self.this)
-            .env(LOADER, self.loader)
+            .env(SOURCE, serde_json::json!(self.fetched).to_string())
             .env(LIBRARIES, self.libraries)
             .env(PRELOAD, self.preload)
     }
@@ -95,25 +95,38 @@ fn joined(first: &OsStr, second: &OsStr) -> OsString {
     parts.join(OsStr::new(":"))
 }
 
-/// Becomes the program in `words`, in the environment that was applied above this process.
-pub fn start(words: &[OsString]) -> anyhow::Error {
+/// The command that runs `words` in the environment that was applied above this process.
+pub fn command(words: &[OsString]) -> Result<Command> {
     let var = |name: &str| env::var_os(name).unwrap_or_default();
-    let libraries = joined(&var(LIBRARIES), &var("LD_LIBRARY_PATH"));
-    let (loader, preload) = (var(LOADER), var(PRELOAD));
+    let (mut libraries, preload) = (var(LIBRARIES), var(PRELOAD));
+    let fetched: Option<Source> = serde_json::from_slice(var(SOURCE).as_bytes()).unwrap_or_default();
 
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]);
-    if loader.is_empty() {
-        command.env("LD_LIBRARY_PATH", libraries).env("LD_PRELOAD", joined(&preload, &var("LD_PRELOAD")));
-    } else if let Some((program, words)) = dynamic_program(words.to_vec(), 4) {
-        command = Command::new(loader);
-        command.arg("--library-path").arg(libraries);
-        if !preload.is_empty() {
-            command.arg("--preload").arg(preload);
+    match (fetched, dynamic_program(words.to_vec(), 4)) {
+        (None, _) => {
+            command.env("LD_LIBRARY_PATH", joined(&libraries, &var("LD_LIBRARY_PATH")));
+            command.env("LD_PRELOAD", joined(&preload, &var("LD_PRELOAD")));
         }
-        command.arg("--argv0").arg(&words[0]).arg(program).args(&words[1..]);
+        (Some(source), Some((program, words))) => {
+            // Not through the link, which a later fetch moves while the program runs.
+            let root = fetch::fetch(&source, &fetch::needed_by(&program), &[])?.canonicalize()?.join("usr");
+            let folder = root.join("lib/x86_64-linux-gnu");
+            libraries = joined(&joined(&libraries, folder.as_os_str()), &var("LD_LIBRARY_PATH"));
+            command = Command::new(folder.join("ld-linux-x86-64.so.2"));
+            command.arg("--library-path").arg(libraries);
+            if !preload.is_empty() {
+                command.arg("--preload").arg(preload);
+            }
+            command.arg("--argv0").arg(&words[0]).arg(program).args(&words[1..]);
+            // rocFFT's helper process could not start under this linker.
+            command.env("ROCFFT_RTC_PROCESS", "0");
+            command.env("ROCM_PATH", root);
+        }
+        (Some(_), None) => {}
     }
-    become_(command.envs(for_program()))
+    command.envs(for_program());
+    Ok(command)
 }
 
 /// The dynamically linked file that running `words` comes down to, and its arguments. `None` leaves

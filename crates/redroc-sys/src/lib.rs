@@ -33,7 +33,17 @@ include!(concat!(env!("OUT_DIR"), "/linked.rs"));
 
 pub mod comgr;
 pub mod hip;
+#[cfg(feature = "hipblaslt")]
+pub mod hipblaslt;
+#[cfg(feature = "hiprand")]
+pub mod hiprand;
 pub mod hiprtc;
+#[cfg(feature = "rocblas")]
+pub mod rocblas;
+#[cfg(feature = "rocfft")]
+pub mod rocfft;
+#[cfg(feature = "rocrand")]
+pub mod rocrand;
 
 pub use error::LoadError;
 pub use library::Library;

@@ -18,6 +18,9 @@ static INSTALL: LazyLock<Result<Install, LoadError>> = LazyLock::new(|| {
 #[derive(Debug)]
 pub struct Library {
     name: &'static str,
+    /// Text that is in a program only if it uses this library, from which `cargo redroc` knows to fetch it.
+    #[allow(dead_code)]
+    mark: &'static str,
     locate: fn(&Install, &str) -> Option<PathBuf>,
     loaded: OnceLock<Result<Loaded, LoadError>>,
 }
@@ -30,12 +33,17 @@ struct Loaded {
 
 impl Library {
     /// A library that is found by its name, in HIP's install.
-    pub(crate) const fn new(name: &'static str) -> Self {
-        Self { name, locate: |install, name| install.library(&ThisMachine, name, |_| true), loaded: OnceLock::new() }
+    pub(crate) const fn new(name: &'static str, mark: &'static str) -> Self {
+        Self {
+            name,
+            mark,
+            locate: |install, name| install.library(&ThisMachine, name, |_| true),
+            loaded: OnceLock::new(),
+        }
     }
 
     pub(crate) const fn hip() -> Self {
-        Self { name: HIP, locate: |install, _| Some(install.hip.clone()), loaded: OnceLock::new() }
+        Self { name: HIP, mark: "", locate: |install, _| Some(install.hip.clone()), loaded: OnceLock::new() }
     }
 
     pub(crate) const fn hiprtc() -> Self {
@@ -43,7 +51,7 @@ impl Library {
             let inside_hip = || crate::hip::LIBRARY.exports("hiprtcCreateProgram").then(|| install.hip.clone());
             install.hiprtc(&ThisMachine).or_else(inside_hip)
         }
-        Self { name: "hiprtc", locate, loaded: OnceLock::new() }
+        Self { name: "hiprtc", mark: "", locate, loaded: OnceLock::new() }
     }
 
     /// The library's name, without prefix, suffix or version: `amdhip64`, `hiprtc`.

@@ -36,6 +36,16 @@ mod error;
 #[cfg(feature = "hip")]
 #[macro_use]
 pub mod hip;
+#[cfg(feature = "blas")]
+pub mod blas;
+#[cfg(feature = "blaslt")]
+pub mod blaslt;
+#[cfg(feature = "fft")]
+pub mod fft;
+#[cfg(any(feature = "blas", feature = "blaslt"))]
+pub mod matrix;
+#[cfg(feature = "rand")]
+pub mod rand;
 #[cfg(feature = "rtc")]
 pub mod rtc;
 

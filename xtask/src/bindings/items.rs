@@ -115,6 +115,8 @@ fn signature(signature: &syn::Signature) -> Result<(String, Vec<String>)> {
         bail!("{} is variadic", signature.ident);
     }
     let result = match &signature.output {
+        // Stable Rust cannot put `!` in a `Result`.
+        ReturnType::Type(_, never) if text(never) == "!" => "()".to_owned(),
         ReturnType::Default => "()".to_owned(),
         ReturnType::Type(_, result) => text(result),
     };

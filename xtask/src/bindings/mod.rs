@@ -21,7 +21,14 @@ struct Library {
     headers: &'static [&'static str],
     /// Which items to keep, along with the types that they use.
     names: &'static str,
+    /// C, unless the headers need C++.
+    language: &'static str,
+    /// Those that Debian has it for.
+    releases: &'static [&'static str],
 }
+
+const C: &str = "-xc -std=c11";
+const CPP: &str = "-xc++ -std=c++20";
 
 const LIBRARIES: &[Library] = &[
     Library {
@@ -35,13 +42,64 @@ const LIBRARIES: &[Library] = &[
             "hip/hip_ext.h",
         ],
         names: "_*(hip|HIP).*",
+        language: CPP,
+        releases: &RELEASES,
     },
-    Library { module: "hiprtc", fetch: "hip", headers: &["hip/hiprtc.h"], names: "_*(hiprtc|HIPRTC).*" },
+    Library {
+        module: "hiprtc",
+        fetch: "hip",
+        headers: &["hip/hiprtc.h"],
+        names: "_*(hiprtc|HIPRTC).*",
+        language: CPP,
+        releases: &RELEASES,
+    },
     Library {
         module: "comgr",
         fetch: "hip",
         headers: &["amd_comgr/amd_comgr.h", "amd_comgr.h"],
         names: "(amd_comgr|AMD_COMGR)_.*",
+        language: CPP,
+        releases: &RELEASES,
+    },
+    Library {
+        module: "rocblas",
+        fetch: "rocblas",
+        headers: &["rocblas/rocblas.h"],
+        names: "(rocblas|ROCBLAS)_.*",
+        language: C,
+        releases: &RELEASES,
+    },
+    Library {
+        module: "hipblaslt",
+        fetch: "hipblaslt",
+        headers: &["hipblaslt/hipblaslt.h"],
+        names: "(hipblasLt|HIPBLASLT).*",
+        language: CPP,
+        releases: &["7.2"],
+    },
+    Library {
+        module: "rocfft",
+        fetch: "rocfft",
+        headers: &["rocfft/rocfft.h"],
+        names: "rocfft_.*",
+        language: CPP,
+        releases: &RELEASES,
+    },
+    Library {
+        module: "rocrand",
+        fetch: "rocrand",
+        headers: &["rocrand/rocrand.h"],
+        names: "(rocrand|ROCRAND)_.*",
+        language: CPP,
+        releases: &RELEASES,
+    },
+    Library {
+        module: "hiprand",
+        fetch: "rocrand",
+        headers: &["hiprand/hiprand.h"],
+        names: "(hiprand|HIPRAND).*",
+        language: CPP,
+        releases: &RELEASES,
     },
 ];
 
@@ -55,7 +113,7 @@ pub fn generate() -> Result<()> {
     let mut shared = items::Items::new();
     for library in LIBRARIES {
         let mut releases = Vec::new();
-        for release in RELEASES {
+        for &release in library.releases {
             let include = fetch(release, library.fetch)?.join("usr/include");
             let mut declared = items::parse(&translate(library, &include)?)?;
             declared.retain(|key, _| !shared.contains_key(key));
@@ -86,10 +144,13 @@ fn translate(library: &Library, include: &Path) -> Result<String> {
     let headers = library.headers.iter().filter(|header| include.join(header).exists());
     let source: String = headers.map(|header| format!("#include <{header}>\n")).collect();
     let bindings = bindgen::builder()
-        .header_contents("all.hpp", &source)
-        .clang_args(["-std=c++20", "-D__HIP_PLATFORM_AMD__", &format!("-I{}", include.display())])
+        .header_contents("all.h", &source)
+        .clang_args(library.language.split(' '))
+        .clang_args(["-D__HIP_PLATFORM_AMD__", &format!("-I{}", include.display())])
         .allowlist_item(library.names)
-        .blocklist_item("hip_impl.*|__hip_internal.*|std::.*|HIP_vector.*|HIP_VERSION.*|AMD_COMGR_INTERFACE_VERSION.*")
+        .blocklist_item("hip_impl.*|__hip_internal.*|std::.*|HIP_vector.*|.*_VERSION(_M.*|_PATCH|_TWEAK)?|HIP_VERSION.*|AMD_COMGR_INTERFACE_VERSION.*")
+        // Variadic, and meant for rocSOLVER alone.
+        .blocklist_function("rocblas_(set_optimal_device_memory_size_impl|device_malloc_alloc)")
         .with_codegen_config(
             bindgen::CodegenConfig::FUNCTIONS | bindgen::CodegenConfig::TYPES | bindgen::CodegenConfig::VARS,
         )

@@ -5,9 +5,13 @@ mod progress;
 mod store;
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use object::read::elf::ElfFile64;
+use object::{Object, ObjectSection};
+use serde::{Deserialize, Serialize};
 
 use crate::cli::Options;
 use apt::{Apt, Package};
@@ -19,7 +23,7 @@ const HIP: &str = "libamdhip64-dev";
 const LIBRARIES: [(&str, &[&str]); 9] = [
     ("hip", &[HIP]),
     ("rocblas", &["librocblas-dev"]),
-    ("hipblaslt", &["libhipblaslt-dev"]),
+    ("hipblaslt", &["libhipblaslt-dev", "libhipblas-common-dev"]),
     ("rocfft", &["librocfft-dev"]),
     ("rocrand", &["librocrand-dev", "libhiprand-dev"]),
     ("rocsolver", &["librocsolver-dev"]),
@@ -28,14 +32,41 @@ const LIBRARIES: [(&str, &[&str]); 9] = [
     ("smi", &["libamd-smi-dev", "librocm-smi-dev"]),
 ];
 
-/// The release that the options ask for.
-pub fn release(options: &Options) -> &str {
-    options.rocm.as_deref().unwrap_or("7.2")
+/// Which ROCm to fetch, and how.
+#[derive(Serialize, Deserialize)]
+pub struct Source {
+    pub release: String,
+    offline: bool,
+    mirror: Option<String>,
+}
+
+impl Source {
+    pub fn of(options: &Options) -> Self {
+        Self {
+            release: options.rocm.as_deref().unwrap_or("7.2").into(),
+            offline: options.offline,
+            mirror: options.mirror.clone(),
+        }
+    }
+}
+
+/// The libraries that a program names: as a dependency, in a `dlopen`, or by `redroc-sys`'s mark.
+pub fn needed_by(program: &Path) -> Vec<String> {
+    let Ok(file) = File::open(program).map(object::ReadCache::new) else { return Vec::new() };
+    let Ok(elf) = ElfFile64::<object::Endianness, _>::parse(&file) else { return Vec::new() };
+    let texts = [".dynstr", ".rodata"]
+        .map(|name| elf.section_by_name(name).and_then(|section| section.data().ok()).unwrap_or_default());
+    let is_named = |stem: &str| {
+        let mentions = [format!("redroc needs {stem}\0"), format!("lib{stem}.so")];
+        texts.iter().any(|text| mentions.iter().any(|mention| memchr::memmem::find(text, mention.as_bytes()).is_some()))
+    };
+    let needed = LIBRARIES.iter().filter(|(name, _)| is_named(name) || (*name == "rocrand" && is_named("hiprand")));
+    needed.map(|(name, _)| name.to_string()).collect()
 }
 
 /// Makes sure that the cache has HIP, these libraries and these packages, and returns their root.
-pub fn fetch(options: &Options, libraries: &[String], packages: &[String]) -> Result<PathBuf> {
-    let release = release(options);
+pub fn fetch(options: &Source, libraries: &[String], packages: &[String]) -> Result<PathBuf> {
+    let release = &options.release;
     let mut wanted = package_names(libraries, packages)?;
     let store = Store::new(redroc::cache_dir()?.join("rocm").join(release));
     let missing = |record: &Record| wanted.difference(&record.requested).cloned().collect::<Vec<_>>().join(" ");

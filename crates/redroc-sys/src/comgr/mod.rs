@@ -7,4 +7,4 @@
 generated!();
 
 /// The library that this module's functions come from.
-pub static LIBRARY: crate::Library = crate::Library::new("amd_comgr");
+pub static LIBRARY: crate::Library = crate::Library::new("amd_comgr", "");

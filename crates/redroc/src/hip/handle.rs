@@ -1,29 +1,26 @@
 //! The one way in which a ROCm handle is owned.
 
-use redroc_sys::LoadError;
-use redroc_sys::hip::hipError_t;
-
 use super::stream::outside_callback;
 
-type Destroy<T> = unsafe fn(*mut T) -> Result<hipError_t, LoadError>;
+type Destroy<T, S> = unsafe fn(*mut T) -> Result<S, redroc_sys::LoadError>;
 
-/// A handle that is destroyed on drop, unless it is only borrowed.
+/// A handle that is destroyed on drop, unless it is only borrowed. `S` is its library's status.
 #[derive(Debug)]
-pub(crate) struct Handle<T: 'static> {
+pub(crate) struct Handle<T: 'static, S: 'static = redroc_sys::hip::hipError_t> {
     raw: *mut T,
-    destroy: Option<Destroy<T>>,
+    destroy: Option<Destroy<T, S>>,
 }
 
-// SAFETY: HIP's handles belong to the process, and its calls may be made from any thread.
-unsafe impl<T> Send for Handle<T> {}
+// SAFETY: handles belong to the process. Where a library forbids two calls at once, the owner locks.
+unsafe impl<T, S> Send for Handle<T, S> {}
 // SAFETY: as above.
-unsafe impl<T> Sync for Handle<T> {}
+unsafe impl<T, S> Sync for Handle<T, S> {}
 
-impl<T> Handle<T> {
+impl<T, S> Handle<T, S> {
     /// # Safety
     ///
     /// `raw` must be a live handle that `destroy` ends, and that nothing else will end.
-    pub unsafe fn owned(raw: *mut T, destroy: Destroy<T>) -> Self {
+    pub unsafe fn owned(raw: *mut T, destroy: Destroy<T, S>) -> Self {
         Self { raw, destroy: Some(destroy) }
     }
 
@@ -40,7 +37,7 @@ impl<T> Handle<T> {
     }
 }
 
-impl<T> Drop for Handle<T> {
+impl<T, S> Drop for Handle<T, S> {
     fn drop(&mut self) {
         let Some(destroy) = self.destroy else { return };
         let address = self.raw.expose_provenance();

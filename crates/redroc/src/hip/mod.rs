@@ -35,10 +35,13 @@
 pub(crate) mod call;
 
 mod context;
-mod handle;
+pub(crate) mod handle;
 #[cfg(doctest)]
 mod impossible;
 mod kernel;
+#[cfg(any(feature = "blas", feature = "blaslt", feature = "fft", feature = "rand"))]
+#[allow(dead_code, unused_imports, reason = "each library uses a part")]
+pub(crate) mod library;
 mod memory;
 mod properties;
 mod stream;

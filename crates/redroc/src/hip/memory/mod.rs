@@ -17,4 +17,6 @@ pub use host::{HipHostSlice, HostRead, HostWrite};
 pub use pool::HipMemPool;
 pub use rows::{Copy2d, Rows};
 pub use slice::HipSlice;
+#[allow(unused_imports, reason = "only the maths libraries name it")]
+pub(crate) use view::Span;
 pub use view::{DeviceAddress, DevicePtr, DevicePtrMut, HipView, HipViewMut};

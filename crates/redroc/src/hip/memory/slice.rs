@@ -36,7 +36,7 @@ impl HipStream {
         self.uninitialised(len)
     }
 
-    pub(super) fn uninitialised<T: Pod>(self: &Arc<Self>, len: usize) -> Result<HipSlice<T>> {
+    pub(crate) fn uninitialised<T: Pod>(self: &Arc<Self>, len: usize) -> Result<HipSlice<T>> {
         Ok(HipSlice::new(self.allocate(Heap::Device, bytes_of::<T>(len)?)?, len))
     }
 

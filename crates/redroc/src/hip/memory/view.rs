@@ -36,7 +36,7 @@ pub struct Span<'a> {
 }
 
 impl Span<'_> {
-    pub(super) fn pointer(&self) -> *mut c_void {
+    pub(in crate::hip) fn pointer(&self) -> *mut c_void {
         DeviceAddress(self.address).as_ptr()
     }
 }
@@ -72,13 +72,13 @@ pub trait DevicePtrMut<T: Pod>: DevicePtr<T> {
 
 /// Part of a buffer, to read.
 pub struct HipView<'a, T> {
-    pub(in crate::hip) span: Span<'a>,
+    pub(crate) span: Span<'a>,
     len: usize,
     element: PhantomData<T>,
 }
 
 /// Part of a buffer, to read or write.
-pub struct HipViewMut<'a, T>(pub(in crate::hip) HipView<'a, T>);
+pub struct HipViewMut<'a, T>(pub(crate) HipView<'a, T>);
 
 impl<'a, T: Pod> HipView<'a, T> {
     /// The block must hold `len` elements.

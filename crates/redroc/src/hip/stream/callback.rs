@@ -25,7 +25,7 @@ pub(in crate::hip) fn refuse_in_callback() -> Result<()> {
 
 /// Releases a resource: at once, or from a callback on another thread.
 #[inline]
-pub(in crate::hip) fn outside_callback(release: impl FnOnce() + Send + 'static) {
+pub(crate) fn outside_callback(release: impl FnOnce() + Send + 'static) {
     if IN_CALLBACK.get() {
         // If no thread can be had, the resource leaks.
         let release = std::mem::ManuallyDrop::new(release);

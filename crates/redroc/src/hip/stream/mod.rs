@@ -14,7 +14,8 @@ use redroc_sys::hip::{
     hipEventDisableTiming, hipStream_t, hipStreamDestroy, hipStreamNonBlocking, ihipEvent_t, ihipStream_t,
 };
 
-pub(super) use callback::{outside_callback, refuse_in_callback};
+pub(crate) use callback::outside_callback;
+pub(super) use callback::refuse_in_callback;
 pub use event::HipEvent;
 pub use graph::HipGraph;
 pub(super) use order::{LastUse, Queue};

@@ -1,0 +1,10 @@
+//! rocRAND, `librocrand`: random numbers.
+//!
+//! # Safety
+//!
+//! Each function has the contract that AMD's documentation gives its C namesake.
+
+generated!();
+
+/// The library that this module's functions come from.
+pub static LIBRARY: crate::Library = crate::Library::new("rocrand", "redroc needs rocrand\0");

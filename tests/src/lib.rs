@@ -18,3 +18,7 @@ pub fn assert_refused<T, E: std::fmt::Display>(result: Result<T, E>, parts: &[&s
     assert!(parts.iter().all(|part| text.contains(part)), "expected {parts:?} in: {text}");
     error
 }
+
+#[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
+struct Readme;

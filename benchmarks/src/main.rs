@@ -33,8 +33,8 @@ macro_rules! enter {
         let config = $config { grid_dim: (1, 1, 1), block_dim: (N, 1, 1), shared_mem_bytes: 0 };
         let own = stream.clone();
         $races.launches.push(Contender::new($name, move |timer| {
-            // SAFETY: the kernel touches the first `N` elements of each buffer, which are all of them.
             timer.batch(|| {
+                // SAFETY: the kernel touches the first `N` elements of each buffer, which are all of them.
                 Ok(unsafe { own.launch_builder(&function).arg(&a).arg(&b).arg(&mut sum).arg(&N).launch(config) }
                     .map(drop)?)
             })?;

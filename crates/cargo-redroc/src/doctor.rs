@@ -203,7 +203,7 @@ fn gather() -> Result<Report> {
         lines
             .map_while(Result::ok)
             .filter_map(|line| serde_json::from_slice::<Step>(&line).ok())
-            .try_for_each(|step| sender.send(step))
+            .try_for_each(|step| sender.send(step).ok())
     });
 
     let cut_short = |path: Option<PathBuf>| {

@@ -54,7 +54,8 @@ fn instruction(rng: &mut SmallRng) -> [u32; 3] {
 #[test]
 fn random_instructions_run_or_fault_cleanly() {
     let (mut rng, mut runner) = (SmallRng::seed_from_u64(7), Runner::default());
-    let host = Guarded { words: Arc::new((0..3 * WORDS).map(|_| AtomicU64::new(CANARY)).collect()), looks: AtomicU32::new(0) };
+    let host =
+        Guarded { words: Arc::new((0..3 * WORDS).map(|_| AtomicU64::new(CANARY)).collect()), looks: AtomicU32::new(0) };
     let (mut ended, mut faulted, mut opcodes) = (0, 0, std::collections::HashSet::new());
     for _ in 0..6000 {
         let mut words = Vec::new();
@@ -88,5 +89,9 @@ fn random_instructions_run_or_fault_cleanly() {
         *if runner.run(&dispatch, &host, 0..1).is_ok() { &mut ended } else { &mut faulted } += 1;
     }
     assert!(host.words[..WORDS].iter().chain(&host.words[2 * WORDS..]).all(|word| word.load(Relaxed) == CANARY));
-    assert!(ended > 1000 && faulted > 1000 && opcodes.len() > 500, "{ended} ended, {faulted} faulted, {} opcodes", opcodes.len());
+    assert!(
+        ended > 1000 && faulted > 1000 && opcodes.len() > 500,
+        "{ended} ended, {faulted} faulted, {} opcodes",
+        opcodes.len()
+    );
 }

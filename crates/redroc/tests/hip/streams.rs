@@ -113,3 +113,17 @@ fn raw_handles_go_both_ways() {
     assert_eq!(freed.try_recv(), Ok(hipError_t::hipSuccess));
     ok(unsafe { hipStreamDestroy(raw_stream) });
 }
+
+#[test]
+fn taking_a_buffer_from_a_dropped_stream_does_not_wait_for_it() {
+    isolated(&[], || {
+        let (first, second) = (stream(), stream());
+        let mut x = second.clone_htod(&[1u32]).unwrap();
+        affine(&second, &mut x, 2, 0).and_then(|()| affine(&first, &mut x, 3, 0)).unwrap();
+        let held = hold_up(&first);
+        drop(first);
+        affine(&second, &mut x, 5, 0).unwrap();
+        drop(held);
+        assert_eq!(second.clone_dtoh(&x).unwrap(), [30]);
+    });
+}

@@ -1,6 +1,5 @@
 //! Work that is captured once and replayed many times.
 
-use std::any::Any;
 use std::fmt;
 use std::ptr::null_mut;
 use std::sync::Arc;
@@ -9,6 +8,7 @@ use redroc_sys::hip::{
     hipGraphDestroy, hipGraphExec, hipGraphExec_t, hipGraphExecDestroy, hipStreamCaptureMode, ihipGraph,
 };
 
+use super::order::Held;
 use super::{HipStream, refuse_in_callback};
 use crate::hip::HipContext;
 use crate::hip::handle::Handle;
@@ -19,7 +19,7 @@ use crate::{Error, Result};
 #[derive(Default)]
 pub(super) struct Capture {
     pub blocks: Vec<Arc<Block>>,
-    pub code: Vec<(Arc<dyn Any + Send + Sync>, u64)>,
+    pub code: Vec<Held>,
 }
 
 pub(super) fn refusal(what: &str) -> Error {
@@ -40,7 +40,7 @@ pub struct HipGraph {
 struct Executable {
     handle: Handle<hipGraphExec>,
     _graph: Handle<ihipGraph>,
-    _code: Vec<(Arc<dyn Any + Send + Sync>, u64)>,
+    _code: Vec<Held>,
 }
 
 /// Ends a capture, even if the code that records it panics.

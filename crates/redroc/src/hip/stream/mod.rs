@@ -146,12 +146,12 @@ impl HipStream {
     }
 
     pub(super) fn wait_until_idle(&self) -> Result<Option<()>> {
-        self.unless_capturing(|| {
+        let released = self.unless_capturing(|| {
             let epoch = self.queue.lock().end_epoch();
             self.drain()?;
-            self.queue.lock().release(epoch);
-            Ok(())
-        })
+            Ok(self.queue.lock().release(epoch))
+        });
+        Ok(released?.map(drop))
     }
 
     fn drain(&self) -> Result<()> {

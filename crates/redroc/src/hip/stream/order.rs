@@ -43,12 +43,14 @@ impl LastUse {
     }
 }
 
+/// Something that enqueued work needs, with the epoch of its latest use.
+pub(super) type Held = (Arc<dyn Any + Send + Sync>, u64);
+
 /// What a stream's lock guards.
 #[derive(Default)]
 pub(in crate::hip) struct Queue {
     pub(super) capture: Option<Capture>,
-    /// Code that enqueued work needs, with the epoch of its latest use.
-    held: Vec<(Arc<dyn Any + Send + Sync>, u64)>,
+    held: Vec<Held>,
     epoch: u64,
 }
 
@@ -71,9 +73,11 @@ impl Queue {
         self.epoch - 1
     }
 
-    /// Lets go of what was last used in or before an epoch whose work is done.
-    pub(super) fn release(&mut self, done: u64) {
-        self.held.retain(|&(_, epoch)| epoch > done);
+    /// Gives up what was last used in or before an epoch whose work is done. Dropping that may need
+    /// any stream's lock, so the caller must first let go of this one.
+    #[must_use]
+    pub(super) fn release(&mut self, done: u64) -> Vec<Held> {
+        self.held.extract_if(.., |(_, epoch)| *epoch <= done).collect()
     }
 
     /// Refuses something that a graph cannot hold.
@@ -111,7 +115,7 @@ impl HipStream {
             let (below, above) =
                 others.split_at(others.partition_point(|other| Arc::as_ptr(other) < Arc::as_ptr(self)));
             let mut locks: Vec<_> = below.iter().map(|other| other.queue.lock()).collect();
-            let own = self.queue.lock();
+            let mut own = self.queue.lock();
             locks.extend(above.iter().map(|other| other.queue.lock()));
             if !blocks.iter().all(|block| block.last.is(self) || others.iter().any(|other| block.last.is(other))) {
                 // Another thread moved one meanwhile.
@@ -129,6 +133,11 @@ impl HipStream {
                 unsafe { call!(hip::hipStreamWaitEvent(self.as_raw(), other.handover.raw(), 0)) }?;
             }
             blocks.iter().for_each(|block| block.last.set(self));
+            drop(locks);
+            // Ending a stream waits for it, which must not happen under this lock.
+            for abandoned in others.into_iter().filter_map(Arc::into_inner) {
+                own.hold(&Arc::new(abandoned));
+            }
             return Ok(own);
         }
     }

@@ -1,0 +1,165 @@
+//! hipBLASLt's descriptors, owned.
+
+use std::ffi::c_void;
+
+use redroc_sys::hip::hipDataType;
+use redroc_sys::hipblaslt::{
+    self, hipblasComputeType_t, hipblasLtEpilogue_t, hipblasLtMatmulDesc_t,
+    hipblasLtMatmulDescAttributes_t as DescAttribute, hipblasLtMatmulDescOpaque_t, hipblasLtMatmulPreference_t,
+    hipblasLtMatmulPreferenceAttributes_t as PrefAttribute, hipblasLtMatmulPreferenceOpaque_t, hipblasLtMatrixLayout_t,
+    hipblasLtMatrixLayoutAttribute_t as LayoutAttribute, hipblasLtMatrixLayoutOpaque_t, hipblasStatus_t,
+};
+
+use super::element::DataType;
+use super::{Activation, Element};
+use crate::hip::handle::Handle;
+use crate::matrix::{Layout, Order};
+use crate::{Error, Result};
+
+/// Sets an attribute. It needs an `unsafe` block, and a value of the attribute's type.
+macro_rules! set {
+    ($function:ident($handle:expr, $attribute:expr, $value:expr)) => {{
+        let value = $value;
+        call!(hipblaslt::$function($handle.raw(), $attribute, (&raw const value).cast(), size_of_val(&value)))
+    }};
+}
+
+/// The element type, shape and strides of a matrix or a batch: an owned `hipblasLtMatrixLayout_t`.
+#[derive(Debug)]
+pub struct MatrixLayout(Handle<hipblasLtMatrixLayoutOpaque_t, hipblasStatus_t>);
+
+impl MatrixLayout {
+    /// Describes matrices of `T`.
+    ///
+    /// hipBLASLt multiplies column-major matrices, so a row-major one is described as its transpose.
+    /// [`MatmulDesc::new`] undoes that for the two factors.
+    pub fn new<T: Element>(layout: Layout) -> Result<Self> {
+        Self::of(T::TYPE, layout)
+    }
+
+    pub(super) fn of(element: DataType, layout: Layout) -> Result<Self> {
+        let narrow = |name: &str, value: usize| {
+            i32::try_from(value)
+                .map_err(|_| Error::invalid(format!("MatrixLayout: {name} is {value}, but at most 2³¹ − 1 fits")))
+        };
+        let (rows, cols) = layout.runs();
+        let (rows, cols) = (narrow("a dimension", rows)?, narrow("a dimension", cols)?);
+        let (ld, batch) = (narrow("`ld`", layout.ld)?, narrow("`batch`", layout.batch)?);
+        let stride = i64::from(narrow("`stride`", layout.stride)?);
+        if ld < rows {
+            return Err(Error::invalid(format!("MatrixLayout: `ld` must be at least {rows}, not {ld}")));
+        }
+        // SAFETY: the call writes only its result, which nothing else owns.
+        let handle = unsafe {
+            let raw = get!(|raw| hipblaslt::hipblasLtMatrixLayoutCreate(
+                raw,
+                element.raw,
+                rows as u64,
+                cols as u64,
+                ld.into()
+            ))?;
+            Handle::owned(raw, hipblaslt::hipblasLtMatrixLayoutDestroy)
+        };
+        let (count, offset) = (
+            LayoutAttribute::HIPBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+            LayoutAttribute::HIPBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+        );
+        // SAFETY: the layout is live and not yet shared, and the count is an `int32_t`.
+        unsafe { set!(hipblasLtMatrixLayoutSetAttribute(handle, count, batch)) }?;
+        // SAFETY: as above, and the offset is an `int64_t`.
+        unsafe { set!(hipblasLtMatrixLayoutSetAttribute(handle, offset, stride)) }?;
+        Ok(Self(handle))
+    }
+
+    /// The descriptor, which lives as long as `self`.
+    pub fn as_raw(&self) -> hipblasLtMatrixLayout_t {
+        self.0.raw()
+    }
+}
+
+/// A product's transposes and epilogue: an owned `hipblasLtMatmulDesc_t`. It sums and scales in `f32`.
+#[derive(Debug)]
+pub struct MatmulDesc(Handle<hipblasLtMatmulDescOpaque_t, hipblasStatus_t>);
+
+impl MatmulDesc {
+    /// Describes a product of factors in these orders, with a column-major result.
+    pub fn new(a: Order, b: Order, activation: Activation) -> Result<Self> {
+        Self::of(a, b, activation, None)
+    }
+
+    pub(super) fn of(a: Order, b: Order, activation: Activation, bias: Option<DataType>) -> Result<Self> {
+        let (sums, scalars) = (hipblasComputeType_t::HIPBLAS_COMPUTE_32F, hipDataType::HIP_R_32F);
+        // SAFETY: the call writes only its result, which nothing else owns.
+        let handle = unsafe {
+            let raw = get!(|raw| hipblaslt::hipblasLtMatmulDescCreate(raw, sums, scalars))?;
+            Handle::owned(raw, hipblaslt::hipblasLtMatmulDescDestroy)
+        };
+        let epilogue = match (activation, bias) {
+            (Activation::Identity, None) => hipblasLtEpilogue_t::HIPBLASLT_EPILOGUE_DEFAULT,
+            (Activation::Identity, Some(_)) => hipblasLtEpilogue_t::HIPBLASLT_EPILOGUE_BIAS,
+            (Activation::Relu, None) => hipblasLtEpilogue_t::HIPBLASLT_EPILOGUE_RELU,
+            (Activation::Relu, Some(_)) => hipblasLtEpilogue_t::HIPBLASLT_EPILOGUE_RELU_BIAS,
+            (Activation::Gelu, None) => hipblasLtEpilogue_t::HIPBLASLT_EPILOGUE_GELU,
+            (Activation::Gelu, Some(_)) => hipblasLtEpilogue_t::HIPBLASLT_EPILOGUE_GELU_BIAS,
+        };
+        // `HIPBLAS_OP_N` and `HIPBLAS_OP_T`, which no hipBLASLt function names in its signature.
+        let operation = |order| if order == Order::ColMajor { 111 } else { 112 };
+        let attributes = [
+            (DescAttribute::HIPBLASLT_MATMUL_DESC_TRANSA, operation(a)),
+            (DescAttribute::HIPBLASLT_MATMUL_DESC_TRANSB, operation(b)),
+            (DescAttribute::HIPBLASLT_MATMUL_DESC_EPILOGUE, epilogue.0),
+        ];
+        let bias = bias.map(|element| (DescAttribute::HIPBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, element.raw.0));
+        for (attribute, value) in attributes.into_iter().chain(bias) {
+            // SAFETY: the descriptor is live and not yet shared, and each of these is a 32-bit enum.
+            unsafe { set!(hipblasLtMatmulDescSetAttribute(handle, attribute, value)) }?;
+        }
+        Ok(Self(handle))
+    }
+
+    /// # Safety
+    ///
+    /// No other thread may be using the descriptor.
+    pub(super) unsafe fn set_bias(&self, bias: *mut c_void) -> Result<()> {
+        let attribute = DescAttribute::HIPBLASLT_MATMUL_DESC_BIAS_POINTER;
+        // SAFETY: the caller has the descriptor to itself, and the pointer is only stored.
+        unsafe { set!(hipblasLtMatmulDescSetAttribute(self.0, attribute, bias)) }
+    }
+
+    /// The descriptor, which lives as long as `self`.
+    pub fn as_raw(&self) -> hipblasLtMatmulDesc_t {
+        self.0.raw()
+    }
+}
+
+/// What limits the choice of a kernel: an owned `hipblasLtMatmulPreference_t`.
+#[derive(Debug)]
+pub struct MatmulPref {
+    handle: Handle<hipblasLtMatmulPreferenceOpaque_t, hipblasStatus_t>,
+    max_workspace: usize,
+}
+
+impl MatmulPref {
+    /// Allows kernels that need up to this many bytes of workspace.
+    pub fn new(max_workspace: usize) -> Result<Self> {
+        // SAFETY: the call writes only its result, which nothing else owns.
+        let handle = unsafe {
+            let raw = get!(|raw| hipblaslt::hipblasLtMatmulPreferenceCreate(raw))?;
+            Handle::owned(raw, hipblaslt::hipblasLtMatmulPreferenceDestroy)
+        };
+        let attribute = PrefAttribute::HIPBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES;
+        // SAFETY: the preference is live and not yet shared, and the limit is a `uint64_t`.
+        unsafe { set!(hipblasLtMatmulPreferenceSetAttribute(handle, attribute, max_workspace as u64)) }?;
+        Ok(Self { handle, max_workspace })
+    }
+
+    /// The most bytes of workspace that it allows.
+    pub fn max_workspace(&self) -> usize {
+        self.max_workspace
+    }
+
+    /// The descriptor, which lives as long as `self`.
+    pub fn as_raw(&self) -> hipblasLtMatmulPreference_t {
+        self.handle.raw()
+    }
+}

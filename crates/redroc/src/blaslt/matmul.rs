@@ -1,0 +1,152 @@
+//! The handle, and the product in one call.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use redroc_sys::hipblaslt::hipblasLtHandle_t;
+
+use super::handle::Lease;
+use super::options::Bias;
+use super::problem::Problem;
+use super::{Activation, Algorithm, Element, MatmulOptions, MatmulPref};
+use crate::Result;
+use crate::hip::HipStream;
+use crate::matrix::{Layout, Matrix, MatrixMut, Order};
+
+const DEFAULT_WORKSPACE: usize = 32 << 20;
+/// The cache starts again at this size, so that shapes that never repeat cannot fill memory.
+const MAX_CACHED: usize = 1024;
+
+/// hipBLASLt on one stream.
+///
+/// Each handle has 25 MiB of device memory. A dropped handle's memory goes to the next handle on
+/// that GPU, and is not freed.
+pub struct HipBlasLt {
+    pub(super) stream: Arc<HipStream>,
+    pub(super) handle: Arc<Lease>,
+    pub(super) pref: MatmulPref,
+    cache: Mutex<HashMap<Problem, Algorithm>>,
+}
+
+impl HipBlasLt {
+    /// A handle whose kernels may use up to 32 MiB of workspace.
+    pub fn new(stream: &Arc<HipStream>) -> Result<Self> {
+        Self::with_pref(stream, MatmulPref::new(DEFAULT_WORKSPACE)?)
+    }
+
+    /// A handle that chooses its kernels within `pref`.
+    pub fn with_pref(stream: &Arc<HipStream>, pref: MatmulPref) -> Result<Self> {
+        let handle = Lease::new(stream).map_err(|error| error.while_("creating a hipBLASLt handle"))?;
+        Ok(Self { stream: stream.clone(), handle: Arc::new(handle), pref, cache: Mutex::default() })
+    }
+
+    /// The stream that it works on.
+    pub fn stream(&self) -> &Arc<HipStream> {
+        &self.stream
+    }
+
+    /// The library's handle. Raw work that uses it must be on its stream, and end before it is dropped.
+    pub fn as_raw(&self) -> hipblasLtHandle_t {
+        self.handle.raw()
+    }
+
+    /// How many products it remembers a kernel for: at most 1024.
+    pub fn cached_algorithms(&self) -> usize {
+        self.cache.lock().len()
+    }
+
+    /// Enqueues `d = activation(alpha·a·b + beta·c + bias)`, for each matrix of the batch.
+    ///
+    /// Each of `a`, `b` and `d` may be row- or column-major. An input that is a single matrix is
+    /// used for the whole batch. `D` is usually `T`. There are also kernels from the half types to
+    /// `f32`, though not for every result with fewer than 8 rows or columns.
+    ///
+    /// The error is [`Unsupported`](crate::ErrorKind::Unsupported) if hipBLASLt finds no algorithm
+    /// for the product, or has no kernels for the GPU.
+    pub fn matmul<T: Element, D: Element>(
+        &self,
+        a: Matrix<T>,
+        b: Matrix<T>,
+        d: MatrixMut<D>,
+        options: MatmulOptions<D>,
+    ) -> Result<()> {
+        self.multiply(a, b, d, options).map_err(|error| error.while_("matmul"))
+    }
+
+    /// Up to `most` kernels for a product, the most promising first, and no more than 256.
+    ///
+    /// [`matmul`](Self::matmul) takes hipBLASLt's first choice, unless [`MatmulOptions::algorithm`]
+    /// names one of these. The list is empty only if `most` is zero or `d` is empty.
+    pub fn algorithms<T: Element, D: Element>(
+        &self,
+        a: Matrix<T>,
+        b: Matrix<T>,
+        d: &MatrixMut<D>,
+        options: MatmulOptions<D>,
+        most: usize,
+    ) -> Result<Vec<Algorithm>> {
+        let found =
+            Problem::new::<T, D>(a.layout(), b.layout(), d.layout(), &options).and_then(|problem| match problem {
+                Some(problem) if most > 0 => self.search(&problem, most),
+                _ => Ok(Vec::new()),
+            });
+        found.map_err(|error| error.while_("algorithms"))
+    }
+
+    fn multiply<T: Element, D: Element>(
+        &self,
+        a: Matrix<T>,
+        b: Matrix<T>,
+        mut d: MatrixMut<D>,
+        mut options: MatmulOptions<D>,
+    ) -> Result<()> {
+        let Some(problem) = Problem::new::<T, D>(a.layout(), b.layout(), d.layout(), &options)? else { return Ok(()) };
+        let algorithm = match options.algorithm {
+            Some(algorithm) => algorithm.check(self, &problem).map(|()| algorithm.clone())?,
+            None => self.cached(&problem)?,
+        };
+        if let Some(bias) = options.bias.filter(|_| !problem.bias) {
+            // A buffer that is out of reach must be refused before `d` changes.
+            self.stream.submit(&self.handle, &[a.view.span(), b.view.span()], || Ok(()))?;
+            self.spread(bias, d.reborrow(), options)?;
+            options = options.accumulate(1.0);
+        }
+        // SAFETY: the algorithm is this handle's, for the problem that these arguments make.
+        unsafe { self.run(&algorithm, [a.view, b.view], d.as_matrix().view, &options) }
+    }
+
+    /// Stores `beta·c + bias` in `d`, for a bias that the kernels cannot add: it is a product with ones.
+    fn spread<D: Element>(&self, bias: Bias<D>, d: MatrixMut<D>, options: MatmulOptions<D>) -> Result<()> {
+        let Layout { rows, cols, .. } = d.layout();
+        let mut ones = self.stream.uninitialised(d.layout().runs().0)?;
+        self.stream.fill(&mut ones, D::ONE)?;
+        let ones = ones.slice(..)?;
+        let (column, row) = if bias.order == Order::ColMajor { (bias.values, ones) } else { (ones, bias.values) };
+        let (a, b) =
+            (Matrix::new(&column, Layout::col_major(rows, 1))?, Matrix::new(&row, Layout::row_major(1, cols))?);
+        let plain =
+            MatmulOptions { alpha: 1.0, bias: None, activation: Activation::Identity, algorithm: None, ..options };
+        self.multiply(a, b, d, plain)
+    }
+
+    fn cached(&self, problem: &Problem) -> Result<Algorithm> {
+        if let Some(algorithm) = self.cache.lock().get(problem) {
+            return Ok(algorithm.clone());
+        }
+        let algorithm = self.search(problem, 1)?.swap_remove(0);
+        let mut cache = self.cache.lock();
+        if cache.len() >= MAX_CACHED {
+            cache.clear();
+        }
+        cache.insert(*problem, algorithm.clone());
+        Ok(algorithm)
+    }
+}
+
+impl fmt::Debug for HipBlasLt {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HipBlasLt").field("stream", &self.stream).field("pref", &self.pref).finish_non_exhaustive()
+    }
+}

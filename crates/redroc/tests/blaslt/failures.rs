@@ -1,0 +1,137 @@
+//! What the library cannot do is an error, and never the end of the process.
+
+use half::{bf16, f16};
+use redroc::ErrorKind;
+use redroc::blaslt::{Activation, HipBlasLt, MatmulOptions};
+use redroc::hip::{DeviceAddress, HipContext, HipSlice};
+use redroc::matrix::{Layout, Matrix, MatrixMut, Order};
+use redroc_tests::{Child, assert_refused, isolated};
+
+use crate::case::{Bias, Case};
+use crate::{handle, stream};
+
+#[test]
+fn finding_no_algorithm_is_an_error_that_says_so() {
+    let lt = handle();
+    let gpu = lt.stream().context().properties().arch.processor();
+    let case =
+        Case { bias: Bias::PerColumn, activation: Activation::Relu, ..Case::new([2, 3, 4], [Order::RowMajor; 3]) };
+    let parts = ["hipBLASLt finds no algorithm", gpu, "2×4 times 4×3 from f16 to bf16, with a bias, with Relu"];
+    for most in [None, Some(3)] {
+        assert_eq!(assert_refused(case.run::<f16, bf16>(&lt, most), &parts).kind(), ErrorKind::Unsupported);
+    }
+    assert_refused(case.run::<bf16, f16>(&lt, None), &["finds no algorithm"]);
+    assert_refused(case.run::<f32, f16>(&lt, None), &["finds no algorithm"]);
+    assert_refused(Case { bias: Bias::PerRow, ..case }.run::<f32, bf16>(&lt, None), &["finds no algorithm"]);
+    case.check::<f16, f16>(&lt);
+}
+
+#[test]
+fn a_gpu_without_kernels_is_an_error_that_names_it() {
+    let empty = tempfile::tempdir().unwrap();
+    Child::new("only").env("HIPBLASLT_TENSILE_LIBPATH", empty.path()).run(|| {
+        let lt = handle();
+        let gpu = lt.stream().context().properties().arch.processor();
+        for _ in 0..2 {
+            let result = Case::new([2, 3, 4], [Order::ColMajor; 3]).run::<f16, f16>(&lt, None);
+            assert_eq!(assert_refused(result, &["has no kernels for", gpu]).kind(), ErrorKind::Unsupported);
+        }
+    });
+}
+
+#[cfg(unix)]
+#[test]
+fn kernels_that_are_listed_but_missing_are_an_error() {
+    let installed = redroc::sys::hipblaslt::LIBRARY.load().unwrap().with_file_name("hipblaslt/library");
+    let lists = tempfile::tempdir().unwrap();
+    for file in installed.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
+        if file.extension().is_some_and(|extension| extension == "dat") {
+            std::os::unix::fs::symlink(&file, lists.path().join(file.file_name().unwrap())).unwrap();
+        }
+    }
+    Child::new("only").env("HIPBLASLT_TENSILE_LIBPATH", lists.path()).run(|| {
+        let result = Case::new([2, 3, 4], [Order::ColMajor; 3]).run::<f16, f16>(&handle(), None);
+        assert_refused(result, &["matmul: hipblasLt"]);
+    });
+}
+
+#[test]
+fn a_capture_refuses_new_handles_and_survives_a_drop() {
+    isolated(&[], || {
+        let (captured, other) = (stream(), stream());
+        let lt = HipBlasLt::new(&other).unwrap();
+        let graph = captured.capture(|| {
+            assert_refused(HipBlasLt::new(&captured), &["creating a hipBLASLt handle", "capturing"]);
+            drop(lt);
+            redroc::Result::<()>::Ok(())
+        });
+        graph.unwrap();
+    });
+}
+
+#[test]
+fn a_capture_on_another_stream_does_not_end_the_process() {
+    isolated(&[], || {
+        let (captured, other) = (stream(), stream());
+        // Whether HIP allows the library's calls here depends on the release.
+        if let Err(error) = captured.capture(|| HipBlasLt::new(&other).map(drop)) {
+            assert!(error.to_string().contains("creating a hipBLASLt handle"), "{error}");
+        }
+    });
+}
+
+#[test]
+fn a_full_gpu_is_an_error() {
+    isolated(&[], || {
+        let stream = stream();
+        let mut taken = Vec::new();
+        for bytes in (22..36).rev().map(|bits| 1 << bits) {
+            let mut memory = std::ptr::null_mut();
+            // SAFETY: the call writes only its result.
+            while unsafe { redroc::sys::hip::hipMalloc(&mut memory, bytes) }.unwrap().0 == 0 {
+                taken.push(memory);
+            }
+        }
+        let error = assert_refused(HipBlasLt::new(&stream), &["creating a hipBLASLt handle"]);
+        assert_eq!(error.kind(), ErrorKind::OutOfMemory);
+        for memory in taken {
+            // SAFETY: it was allocated above, and never used.
+            unsafe { redroc::sys::hip::hipFree(memory) }.unwrap();
+        }
+        HipBlasLt::new(&stream).unwrap();
+    });
+}
+
+#[test]
+fn a_second_architecture_in_one_process_is_an_error_that_says_why() {
+    isolated(&[("REDROC_EMU_GPUS", "gfx1100,gfx1102")], || {
+        let case = Case::new([5, 6, 7], [Order::RowMajor; 3]);
+        case.check::<f16, f16>(&handle());
+        let second = HipBlasLt::new(&HipContext::new(1).unwrap().default_stream()).unwrap();
+        assert_refused(
+            case.run::<f16, f16>(&second, None),
+            &["finds no algorithm on gfx1102", "differ in architecture"],
+        );
+    });
+}
+
+#[test]
+fn after_a_fault_every_call_is_an_error() {
+    let ended = Child::new("only").try_run(|| {
+        let (lt, one) = (handle(), Layout::col_major(1, 1));
+        let stream = lt.stream().clone();
+        let (x, mut d) = (stream.clone_htod(&[1.0f32]).unwrap(), stream.clone_htod(&[1.0f32]).unwrap());
+        let x = Matrix::new(&x, one).unwrap();
+        // SAFETY: reading it faults, which is the point, in a process of its own.
+        let nowhere = unsafe { HipSlice::<f32>::from_raw(&stream, DeviceAddress(0x1000), 1, ()) };
+        let mut multiply = |a| lt.matmul(a, x, MatrixMut::new(&mut d, one).unwrap(), MatmulOptions::new());
+        let _ = multiply(Matrix::new(&nowhere, one).unwrap());
+        assert_eq!(stream.synchronize().unwrap_err().kind(), ErrorKind::Fault);
+        assert_eq!(multiply(x).unwrap_err().kind(), ErrorKind::Fault);
+        assert_eq!(HipBlasLt::new(&stream).unwrap_err().kind(), ErrorKind::Fault);
+    });
+    // Before HIP 7, the runtime itself aborts at the fault.
+    let ended = ended.unwrap();
+    assert!(ended.stderr.contains("redroc emulator"), "{ended:?}");
+    assert_eq!(ended.status.code(), (redroc::hip::version().unwrap().major >= 7).then_some(0), "{ended:?}");
+}

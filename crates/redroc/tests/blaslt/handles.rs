@@ -1,0 +1,143 @@
+//! Handles, their caches and workspaces, and the owned descriptors.
+
+use std::ptr::null_mut;
+
+use half::f16;
+use redroc::Result;
+use redroc::blaslt::{Activation, HipBlasLt, MatmulDesc, MatmulOptions, MatmulPref, MatrixLayout};
+use redroc::hip::{DevicePtr, HipContext};
+use redroc::matrix::{Layout, Matrix, MatrixMut, Order};
+use redroc::sys::hipblaslt::{hipblasLtMatmul, hipblasLtMatmulAlgoGetHeuristic, hipblasLtMatmulHeuristicResult_t};
+use redroc_tests::{assert_refused, isolated};
+
+use crate::case::{Bias, Case};
+use crate::{handle, stream};
+
+#[test]
+fn the_choice_of_kernel_is_remembered_for_each_product() {
+    let (lt, case) = (handle(), Case::new([3, 4, 5], [Order::RowMajor; 3]));
+    case.check::<f32, f32>(&lt);
+    Case { alpha: 2.0, beta: 1.0, offset: 1, ..case }.check::<f32, f32>(&lt);
+    assert_eq!(lt.cached_algorithms(), 1);
+    case.check::<f16, f16>(&lt);
+    Case { activation: Activation::Relu, ..case }.check::<f32, f32>(&lt);
+    Case { a: case.a.with_ld(6), ..case }.check::<f32, f32>(&lt);
+    assert_eq!(lt.cached_algorithms(), 4);
+}
+
+#[test]
+fn the_cache_is_bounded() {
+    let (lt, case) = (handle(), Case::new([2, 1, 1], [Order::RowMajor; 3]));
+    for ld in 1..=1030 {
+        Case { a: case.a.with_ld(ld), ..case }.check::<f32, f32>(&lt);
+    }
+    assert!(lt.cached_algorithms() <= 1024);
+}
+
+#[test]
+fn workspace_is_provided_within_the_preference() {
+    isolated(&[("REDROC_ALLOCATOR", "direct")], || {
+        let case = Case { beta: 1.0, bias: Bias::PerColumn, ..Case::new([9, 7, 1024], [Order::RowMajor; 3]) };
+        let free = case.run::<f16, f16>(&handle(), Some(256)).unwrap();
+        assert!(free.iter().any(|algorithm| algorithm.workspace_bytes() > 0), "{free:?}");
+        let frugal = HipBlasLt::with_pref(&stream(), MatmulPref::new(0).unwrap()).unwrap();
+        assert!(case.run::<f16, f16>(&frugal, Some(4)).unwrap().iter().all(|found| found.workspace_bytes() == 0));
+    });
+}
+
+#[test]
+fn an_algorithm_serves_only_its_own_handle_and_product() -> Result<()> {
+    let (lt, square) = (handle(), Layout::col_major(2, 2));
+    let (a, mut d) = (lt.stream().alloc_zeros::<f32>(4)?, lt.stream().alloc_zeros::<f32>(4)?);
+    let (a, mut d) = (Matrix::new(&a, square)?, MatrixMut::new(&mut d, square)?);
+    assert!(lt.algorithms(a, a, &d, MatmulOptions::new(), 0)?.is_empty());
+    let found = lt.algorithms(a, a, &d, MatmulOptions::new(), usize::MAX)?;
+    let options = MatmulOptions::new().algorithm(&found[0]);
+    assert_refused(handle().matmul(a, a, d.reborrow(), options), &["`algorithm`", "another handle"]);
+    assert_refused(lt.matmul(a.t(), a, d.reborrow(), options), &["`algorithm`", "other layouts"]);
+    lt.matmul(a, a, d, options)
+}
+
+#[test]
+fn threads_share_a_handle_and_each_gets_its_own_bias() {
+    let (lt, one) = (handle(), Layout::col_major(1, 1));
+    let work = |value: f32| -> Result<()> {
+        let own = stream();
+        let (x, mut sum) = (own.clone_htod(&[value])?, own.alloc_zeros::<f32>(1)?);
+        for _ in 0..20 {
+            let (a, options) = (Matrix::new(&x, one)?, MatmulOptions::new().accumulate(1.0).bias_per_row(&x));
+            lt.matmul(a, a, MatrixMut::new(&mut sum, one)?, options)?;
+        }
+        assert_eq!(own.clone_dtoh(&sum)?, [20.0 * (value * value + value)]);
+        Ok(())
+    };
+    std::thread::scope(|scope| {
+        for value in [1.0, 2.0, 3.0, 4.0] {
+            scope.spawn(move || work(value).unwrap());
+        }
+    });
+}
+
+#[test]
+fn work_outlasts_its_handle_and_inputs_and_then_the_handle_is_reused() {
+    isolated(&[("REDROC_ALLOCATOR", "direct"), ("REDROC_EMU_DELAY_US", "20000")], || {
+        let (stream, one) = (stream(), Layout::col_major(1, 1));
+        let (lt, x) = (HipBlasLt::new(&stream).unwrap(), stream.clone_htod(&[3.0f32]).unwrap());
+        let (mut d, raw) = (stream.alloc_zeros::<f32>(1).unwrap(), lt.as_raw());
+        let (a, options) = (Matrix::new(&x, one).unwrap(), MatmulOptions::new().bias_per_column(&x));
+        lt.matmul(a, a, MatrixMut::new(&mut d, one).unwrap(), options).unwrap();
+        drop((lt, x));
+        assert_eq!(stream.clone_dtoh(&d).unwrap(), [12.0]);
+        stream.synchronize().unwrap();
+        assert_eq!(HipBlasLt::new(&stream).unwrap().as_raw(), raw);
+    });
+}
+
+#[test]
+fn the_owned_descriptors_serve_raw_calls() -> Result<()> {
+    let lt = handle();
+    let stream = lt.stream();
+    let a = stream.clone_htod(&[1.0f32, 2.0, 3.0, -4.0, -5.0, -6.0])?;
+    let (b, d) = (stream.clone_htod(&[1.0f32, 10.0, 100.0])?, stream.alloc_zeros::<f32>(2)?);
+    let layouts = [Layout::row_major(2, 3), Layout::col_major(3, 1), Layout::col_major(2, 1)];
+    let layouts = layouts.map(|layout| MatrixLayout::new::<f32>(layout).unwrap());
+    let (desc, pref) = (MatmulDesc::new(Order::RowMajor, Order::ColMajor, Activation::Relu)?, MatmulPref::new(0)?);
+    assert_eq!(pref.max_workspace(), 0);
+
+    let [la, lb, ld] = layouts.each_ref().map(MatrixLayout::as_raw);
+    let [pa, pb, pd] = [&a, &b, &d].map(|buffer| buffer.device_ptr(stream).unwrap().as_ptr());
+    let (raw, desc, pref, queue) = (lt.as_raw(), desc.as_raw(), pref.as_raw(), stream.as_raw());
+    let (mut found, mut count) = (hipblasLtMatmulHeuristicResult_t::default(), 0);
+    let [alpha, beta] = [&1.0f32, &0.0].map(|scalar| std::ptr::from_ref(scalar).cast());
+    // SAFETY: the descriptors are live, and there is room for one result.
+    unsafe { hipblasLtMatmulAlgoGetHeuristic(raw, desc, la, lb, ld, ld, pref, 1, &mut found, &mut count) }?;
+    assert_eq!(count, 1);
+    // SAFETY: the layouts fit the buffers, which outlive the work.
+    unsafe {
+        hipblasLtMatmul(raw, desc, alpha, pa, la, pb, lb, beta, pd, ld, pd, ld, &found.algo, null_mut(), 0, queue)
+    }?;
+    assert_eq!(stream.clone_dtoh(&d)?, [321.0, 0.0]);
+    Ok(())
+}
+
+#[test]
+fn each_gpu_runs_its_own_kernels_on_its_own_buffers() {
+    isolated(&[("REDROC_EMU_GPUS", "gfx1102,gfx1102")], || {
+        let on = |ordinal| HipBlasLt::new(&HipContext::new(ordinal).unwrap().default_stream()).unwrap();
+        // A dropped handle must not go to the other GPU.
+        drop(on(0));
+        let (second, first) = (on(1), on(0));
+        let case = Case { bias: Bias::PerColumn, ..Case::new([5, 6, 7], [Order::RowMajor; 3]) };
+        for lt in [&first, &second, &first] {
+            case.check::<f16, f16>(lt);
+            case.check::<f32, f32>(lt);
+        }
+
+        let (far, one) = (first.stream().clone_htod(&[2.0f32]).unwrap(), Layout::col_major(1, 1));
+        let (bias, mut d) =
+            (second.stream().clone_htod(&[3.0]).unwrap(), second.stream().clone_htod(&[5.0f32]).unwrap());
+        let (a, options) = (Matrix::new(&far, one).unwrap(), MatmulOptions::new().bias_per_column(&bias));
+        assert_refused(second.matmul(a, a, MatrixMut::new(&mut d, one).unwrap(), options), &["GPU 0"]);
+        assert_eq!(second.stream().clone_dtoh(&d).unwrap(), [5.0]);
+    });
+}

@@ -1,0 +1,92 @@
+//! Every form of the product, in every pair of types.
+
+use half::{bf16, f16};
+use redroc::blaslt::Activation;
+use redroc::matrix::{Layout, Order};
+
+use crate::case::{ACTIVATIONS, BIASES, Bias, Case, Number, ORDERS, needed, offered};
+use crate::handle;
+
+fn all_orders() -> impl Iterator<Item = [Order; 3]> {
+    (0..8).map(|bits| [0, 1, 2].map(|bit| ORDERS[bits >> bit & 1]))
+}
+
+fn padded(layout: Layout, padding: usize) -> Layout {
+    layout.with_ld(layout.ld + padding)
+}
+
+fn every_order_and_epilogue_matches_the_host<T: Number, D: Number>() {
+    let lt = handle();
+    for orders in all_orders() {
+        for (bias, activation) in BIASES.into_iter().flat_map(|bias| ACTIVATIONS.map(|activation| (bias, activation))) {
+            Case { bias, activation, ..Case::new(offered::<T, D>([7, 5, 9]), orders) }.check::<T, D>(&lt);
+        }
+    }
+}
+
+fn padded_matrices_of_several_tiles_are_scaled_and_added<T: Number, D: Number>() {
+    let lt = handle();
+    for (index, orders) in all_orders().enumerate() {
+        let case = Case::new([131, 35, 37], orders);
+        let (a, b, d) = (padded(case.a, 3), padded(case.b, 1), padded(case.d, 2));
+        let c = (index % 2 == 0).then(|| padded(case.d, 5));
+        Case { a, b, c, d, alpha: -0.5, beta: 2.0, bias: BIASES[index % 3], offset: 1, ..case }.check::<T, D>(&lt);
+    }
+}
+
+fn batches_may_be_spaced_repeated_or_side_by_side<T: Number, D: Number>() {
+    let lt = handle();
+    let spaced = |layout: Layout| layout.batched(3, needed(layout) + 5);
+    let side_by_side = |layout: Layout| layout.with_ld(3 * layout.ld).batched(3, layout.ld);
+    for (orders, bias) in all_orders().zip(BIASES.into_iter().cycle()) {
+        let case =
+            Case { beta: 0.5, bias, activation: Activation::Relu, ..Case::new(offered::<T, D>([6, 9, 5]), orders) };
+        let Case { a, b, d, .. } = case;
+        Case { a: spaced(a), b: spaced(b), d: spaced(d), ..case }.check::<T, D>(&lt);
+        Case { a: a.batched(3, 0), b: spaced(b), c: Some(d), d: spaced(d), ..case }.check::<T, D>(&lt);
+        Case { a: side_by_side(a), d: side_by_side(d), ..case }.check::<T, D>(&lt);
+    }
+}
+
+fn empty_products_and_vectors_work<T: Number, D: Number>() {
+    let lt = handle();
+    for (orders, bias) in all_orders().zip(BIASES.into_iter().cycle()) {
+        for size in [[0, 3, 2], [3, 0, 2], [3, 2, 0], [0, 0, 0], [1, 1, 1], [1, 5, 3], [5, 1, 3]] {
+            let case =
+                Case { beta: -1.0, bias, activation: Activation::Relu, ..Case::new(offered::<T, D>(size), orders) };
+            case.check::<T, D>(&lt);
+            Case { beta: 0.0, ..case }.check::<T, D>(&lt);
+            Case { alpha: 0.0, ..case }.check::<T, D>(&lt);
+            Case { d: case.d.batched(0, 0), excess: [0, 0, 0, 4, 0], ..case }.check::<T, D>(&lt);
+        }
+    }
+}
+
+fn each_offered_algorithm_matches_the_host<T: Number, D: Number>() {
+    let case = Case { beta: 1.0, bias: Bias::PerColumn, ..Case::new([19, 21, 33], [Order::RowMajor; 3]) };
+    let algorithms = case.run::<T, D>(&handle(), Some(4)).unwrap();
+    assert!((1..=4).contains(&algorithms.len()), "{algorithms:?}");
+}
+
+macro_rules! in_every_type {
+    ($($test:ident),*) => {$(
+        mod $test {
+            use super::*;
+            in_every_type!($test: in_f32 f32 f32, in_f16 f16 f16, in_bf16 bf16 bf16, f16_to_f32 f16 f32, bf16_to_f32 bf16 f32);
+        }
+    )*};
+    ($test:ident: $($name:ident $input:ident $output:ident),*) => {$(
+        #[test]
+        fn $name() {
+            $test::<$input, $output>();
+        }
+    )*};
+}
+
+in_every_type!(
+    every_order_and_epilogue_matches_the_host,
+    padded_matrices_of_several_tiles_are_scaled_and_added,
+    batches_may_be_spaced_repeated_or_side_by_side,
+    empty_products_and_vectors_work,
+    each_offered_algorithm_matches_the_host
+);

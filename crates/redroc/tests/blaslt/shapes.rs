@@ -1,0 +1,122 @@
+//! Shapes that do not fit are refused, and the rest stay within their buffers.
+
+use half::{bf16, f16};
+use rand::rngs::SmallRng;
+use rand::seq::IndexedRandom;
+use rand::{Rng, SeedableRng};
+use redroc::ErrorKind;
+use redroc::blaslt::MatrixLayout;
+use redroc::matrix::{Layout, Order};
+use redroc_tests::{assert_refused, isolated};
+
+use crate::case::{ACTIVATIONS, BIASES, Bias, Case, ORDERS, dense, needed};
+use crate::handle;
+
+#[test]
+fn a_refusal_names_the_argument() {
+    let (lt, good, row) = (handle(), Case::new([2, 3, 4], [Order::RowMajor; 3]), Layout::row_major);
+    for (case, text) in [
+        (Case { b: row(5, 3), ..good }, "`a` is 2×4, so `b` needs 4 rows, but it is 5×3"),
+        (Case { d: row(3, 2), ..good }, "`d` is 3×2, but the product is 2×3"),
+        (Case { c: Some(row(2, 2)), ..good }, "`c` is 2×2, but `d` is 2×3"),
+        (Case { c: Some(Layout::col_major(2, 3)), ..good }, "`c` is ColMajor and `d` is RowMajor"),
+        (Case { b: good.b.batched(2, 0), ..good }, "`b` is a batch of 2"),
+        (Case { d: good.d.batched(65_536, 6), ..good }, "`d` is a batch of 65536, but the most is 65535"),
+        (Case { bias: Bias::PerRow, excess: [0, 0, 0, 0, 1], ..good }, "`bias` holds 3 elements, but `d` has 2 rows"),
+        (
+            Case { bias: Bias::PerColumn, excess: [0, 0, 0, 0, -1], ..good },
+            "`bias` holds 2 elements, but `d` has 3 col",
+        ),
+    ] {
+        let error = assert_refused(case.run::<f32, f32>(&lt, None), &["matmul: ", text]);
+        assert_eq!(error.kind(), ErrorKind::InvalidArgument);
+    }
+}
+
+#[test]
+fn a_matrix_beyond_32_bit_offsets_is_refused() {
+    use redroc::blaslt::MatmulOptions;
+    use redroc::matrix::{Matrix, MatrixMut};
+
+    let lt = handle();
+    let (small, mut d) = (lt.stream().alloc_zeros::<f32>(2).unwrap(), lt.stream().alloc_zeros::<f32>(1).unwrap());
+    let address = redroc::hip::DevicePtr::device_ptr(&small, lt.stream()).unwrap();
+    // SAFETY: the length is false, but every call on it is refused before it reaches the GPU.
+    let huge = unsafe { redroc::hip::HipSlice::<f32>::from_raw(lt.stream(), address, 1 << 32, ()) };
+    let a = Matrix::new(&huge, Layout::col_major(1, 2).with_ld(1 << 29)).unwrap();
+    let b = Matrix::new(&small, Layout::col_major(2, 1)).unwrap();
+    let d = MatrixMut::new(&mut d, Layout::col_major(1, 1)).unwrap();
+    assert_refused(lt.algorithms(a, b, &d, MatmulOptions::new(), 1), &["`a` has a span in bytes of 2147483652"]);
+}
+
+#[test]
+fn a_layout_that_the_library_would_truncate_is_refused() {
+    let good = Layout::col_major(3, 2);
+    assert_refused(MatrixLayout::new::<f32>(Layout::col_major(1, 1 << 31)), &["a dimension is 2147483648"]);
+    assert_refused(MatrixLayout::new::<f32>(good.with_ld(usize::MAX)), &["`ld` is"]);
+    assert_refused(MatrixLayout::new::<f32>(good.with_ld(2)), &["`ld` must be at least 3"]);
+    assert_refused(MatrixLayout::new::<f32>(good.batched(1 << 32, 6)), &["`batch` is"]);
+    assert_refused(MatrixLayout::new::<f32>(good.batched(2, 1 << 32)), &["`stride` is"]);
+}
+
+/// Usually the right value, and otherwise a near or a wild one.
+fn or_wrong(rng: &mut SmallRng, right: usize) -> usize {
+    let wrong = [0, 1, right.saturating_sub(1), right.saturating_add(1), 1 << 31, (1 << 32) + 1, usize::MAX];
+    if rng.random_ratio(1, 25) { *wrong.choose(rng).unwrap() } else { right }
+}
+
+fn arbitrary_layout(rng: &mut SmallRng, order: Order, rows: usize, cols: usize, batch: usize) -> Layout {
+    let layout = dense(order, or_wrong(rng, rows), or_wrong(rng, cols));
+    let ld = layout.ld.saturating_add(rng.random_range(0..3));
+    let layout = layout.with_ld(or_wrong(rng, ld));
+    let stride = needed(layout) + rng.random_range(0..3);
+    layout.batched(or_wrong(rng, batch), or_wrong(rng, stride))
+}
+
+fn arbitrary_case(rng: &mut SmallRng) -> Case {
+    let [m, n, k] = [(); 3].map(|()| if rng.random() { rng.random_range(0..5) } else { rng.random_range(0..40) });
+    let ([a, b, d], batch) = ([(); 3].map(|()| *ORDERS.choose(rng).unwrap()), rng.random_range(1..4));
+    Case {
+        a: arbitrary_layout(rng, a, m, k, batch),
+        b: arbitrary_layout(rng, b, k, n, batch),
+        c: rng.random_bool(0.4).then(|| arbitrary_layout(rng, d, m, n, batch)),
+        d: arbitrary_layout(rng, d, m, n, batch),
+        alpha: *[1.0, -0.5, 0.0].choose(rng).unwrap(),
+        beta: *[0.0, 1.0, -2.0].choose(rng).unwrap(),
+        bias: *BIASES.choose(rng).unwrap(),
+        activation: *ACTIVATIONS.choose(rng).unwrap(),
+        excess: [(); 5].map(|()| if rng.random_ratio(1, 20) { rng.random_range(-2..3i8).into() } else { 0 }),
+        offset: rng.random_range(0..3),
+    }
+}
+
+#[test]
+fn arbitrary_shapes_are_refused_or_right() {
+    isolated(&[("REDROC_ALLOCATOR", "direct")], || {
+        let (lt, rng, mut ran) = (handle(), &mut SmallRng::seed_from_u64(4), 0);
+        let types = [
+            Case::run::<f32, f32>,
+            Case::run::<f16, f16>,
+            Case::run::<bf16, bf16>,
+            Case::run::<f16, f32>,
+            Case::run::<bf16, f32>,
+        ];
+        for (which, run) in types.iter().enumerate().cycle().take(2000) {
+            let case = arbitrary_case(rng);
+            match run(&case, &lt, None) {
+                Ok(_) => ran += 1,
+                // The kernels that widen to `f32` do not all take small results.
+                Err(error)
+                    if which >= 3
+                        && case.d.rows.min(case.d.cols) < 8
+                        && error.to_string().contains("finds no algorithm") => {}
+                Err(error) => {
+                    assert_eq!(error.kind(), ErrorKind::InvalidArgument, "{error}\n{case:?}");
+                    let text = error.to_string();
+                    assert!(!text.starts_with("matmul") || text.starts_with("matmul: `"), "{text}");
+                }
+            }
+        }
+        assert!((600..1600).contains(&ran), "{ran} ran");
+    });
+}

@@ -13,10 +13,13 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use redroc::hip::{HipContext, LaunchConfig};
-use redroc_sys::Library;
+use redroc_sys::{Library, hip, hipblaslt, hiprtc, rocblas, rocfft, rocrand};
 use serde::{Deserialize, Serialize};
 
-static LIBRARIES: [&Library; 2] = [&redroc_sys::hip::LIBRARY, &redroc_sys::hiprtc::LIBRARY];
+/// Every program needs the first two. The others may be missing from a healthy machine.
+static LIBRARIES: [&Library; 6] =
+    [&hip::LIBRARY, &hiprtc::LIBRARY, &rocblas::LIBRARY, &hipblaslt::LIBRARY, &rocfft::LIBRARY, &rocrand::LIBRARY];
+const ESSENTIAL: usize = 2;
 /// How long one step of the examination may take.
 const PATIENCE: Duration = Duration::from_secs(60);
 const KERNEL_DRIVER: &str = "/dev/kfd";
@@ -84,8 +87,8 @@ pub fn run(json: bool, examine: bool) -> Result<ExitCode> {
     } else {
         print(&report);
     }
-    let mut findings =
-        report.libraries.values().chain([&report.runtime]).chain(report.gpus.iter().map(|gpu| &gpu.launch));
+    let essential = LIBRARIES[..ESSENTIAL].iter().filter_map(|library| report.libraries.get(library.name()));
+    let mut findings = essential.chain([&report.runtime]).chain(report.gpus.iter().map(|gpu| &gpu.launch));
     Ok(if findings.all(|finding| finding.status == Status::Ok) { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
@@ -141,7 +144,7 @@ fn load(library: &Library) -> Finding {
             Status::Missing,
             None,
             error,
-            "install ROCm's HIP runtime and hipRTC, or set ROCM_PATH; `cargo redroc run` needs neither",
+            "install this part of ROCm, or set ROCM_PATH; `cargo redroc run` fetches ROCm where none is installed",
         ),
         Err(error) => Finding::problem(
             Status::Broken,

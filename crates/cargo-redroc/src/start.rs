@@ -109,8 +109,15 @@ pub fn command(words: &[OsString]) -> Result<Command> {
             command.env("LD_PRELOAD", joined(&preload, &var("LD_PRELOAD")));
         }
         (Some(source), Some((program, words))) => {
+            // A name in a program is no proof that it will be loaded, so the program starts regardless,
+            // and reports for itself a library that it misses.
+            let needed = fetch::needed_by(&program);
+            let root = fetch::fetch(&source, &needed, &[]).or_else(|error| {
+                eprintln!("redroc: warning: {error:#}");
+                fetch::fetch(&source, &[], &[])
+            });
             // Not through the link, which a later fetch moves while the program runs.
-            let root = fetch::fetch(&source, &fetch::needed_by(&program), &[])?.canonicalize()?.join("usr");
+            let root = root?.canonicalize()?.join("usr");
             let folder = root.join("lib/x86_64-linux-gnu");
             libraries = joined(&joined(&libraries, folder.as_os_str()), &var("LD_LIBRARY_PATH"));
             command = Command::new(folder.join("ld-linux-x86-64.so.2"));
@@ -121,6 +128,10 @@ pub fn command(words: &[OsString]) -> Result<Command> {
             command.arg("--argv0").arg(&words[0]).arg(program).args(&words[1..]);
             // rocFFT's helper process could not start under this linker.
             command.env("ROCFFT_RTC_PROCESS", "0");
+            // The compiler beside Debian's 6.4 confuses the libraries' compressed bundles in its cache.
+            if source.release == "6.4" && !needed.is_empty() {
+                command.env("AMD_COMGR_CACHE", "0");
+            }
             command.env("ROCM_PATH", root);
         }
         (Some(_), None) => {}

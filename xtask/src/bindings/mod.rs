@@ -27,7 +27,7 @@ struct Library {
     releases: &'static [&'static str],
 }
 
-const C: &str = "-xc -std=c11";
+const C: &str = "-xc -std=c11 -DROCBLAS_BETA_FEATURES_API";
 const CPP: &str = "-xc++ -std=c++20";
 
 const LIBRARIES: &[Library] = &[
@@ -72,8 +72,8 @@ const LIBRARIES: &[Library] = &[
     Library {
         module: "hipblaslt",
         fetch: "hipblaslt",
-        headers: &["hipblaslt/hipblaslt.h"],
-        names: "(hipblasLt|HIPBLASLT).*",
+        headers: &["hipblaslt/hipblaslt.h", "hipblaslt/hipblaslt-ext-op.h"],
+        names: "(hipblasLt|hipblasltExt|HIPBLASLT).*",
         language: CPP,
         releases: &["7.2"],
     },

@@ -52,6 +52,10 @@ impl Source {
 
 /// The libraries that a program names: as a dependency, in a `dlopen`, or by `redroc-sys`'s mark.
 pub fn needed_by(program: &Path) -> Vec<String> {
+    // The doctor names them all, to report which are there.
+    if std::env::current_exe().is_ok_and(|this| this == program) {
+        return Vec::new();
+    }
     let Ok(file) = File::open(program).map(object::ReadCache::new) else { return Vec::new() };
     let Ok(elf) = ElfFile64::<object::Endianness, _>::parse(&file) else { return Vec::new() };
     let texts = [".dynstr", ".rodata"]

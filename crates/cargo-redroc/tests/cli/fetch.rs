@@ -60,3 +60,10 @@ fn a_release_that_no_suite_has_is_not_replaced_by_another() {
     let output = fails(&mut with_cache(cache.path(), "--rocm 4.1 fetch"), &["has ROCm 4.1", "unstable has "]);
     assert!(output.stdout.is_empty() && !cache.path().join("rocm/4.1/root").exists());
 }
+
+#[test]
+fn a_program_gets_the_libraries_that_it_names() {
+    let source = "#include <dlfcn.h>\nint main() { return !dlopen(\"librocfft.so\", RTLD_NOW); }";
+    let program = redroc_tests::build("cc", source, "-ldl", "program");
+    succeeds(redroc("--device emulator --rocm 7.2 exec --").arg(&program.path));
+}

@@ -28,4 +28,7 @@ functions! {
     fn hipblasLtMatrixTransformDescDestroy(transformDesc: hipblasLtMatrixTransformDesc_t) -> hipblasStatus_t;
     fn hipblasLtMatrixTransformDescGetAttribute(transformDesc: hipblasLtMatrixTransformDesc_t, attr: hipblasLtMatrixTransformDescAttributes_t, buf: *mut c_void, sizeInBytes: usize, sizeWritten: *mut usize) -> hipblasStatus_t;
     fn hipblasLtMatrixTransformDescSetAttribute(transformDesc: hipblasLtMatrixTransformDesc_t, attr: hipblasLtMatrixTransformDescAttributes_t, buf: *const c_void, sizeInBytes: usize) -> hipblasStatus_t;
+    fn hipblasltExtAMax(datatype: hipDataType, outDatatype: hipDataType, output: *mut c_void, input: *mut c_void, m: u32, n: u32, stream: hipStream_t) -> hipblasStatus_t;
+    fn hipblasltExtLayerNorm(datatype: hipDataType, output: *mut c_void, mean: *mut c_void, invvar: *mut c_void, input: *mut c_void, m: u32, n: u32, eps: f32, gamma: *mut c_void, beta: *mut c_void, stream: hipStream_t) -> hipblasStatus_t;
+    fn hipblasltExtSoftmax(datatype: hipDataType, m: u32, n: u32, dim: u32, output: *mut c_void, input: *mut c_void, stream: hipStream_t) -> hipblasStatus_t;
 }

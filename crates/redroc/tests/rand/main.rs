@@ -1,1 +1,60 @@
-//! x
+//! Random numbers, through the real rocRAND. Run it with `cargo redroc --gpus 2 test --features rand`.
+
+#![allow(clippy::undocumented_unsafe_blocks, reason = "each raw call is given a buffer made beside it")]
+
+#[cfg(feature = "rtc")]
+mod discrete;
+mod distributions;
+mod hiprand;
+mod host;
+mod limits;
+mod published;
+mod sequences;
+mod sharing;
+mod twister;
+
+use std::sync::Arc;
+
+use redroc::hip::{HipContext, HipSlice, HipStream, Pod};
+use redroc::rand::{RocRand, UniformElement};
+
+fn stream() -> Arc<HipStream> {
+    HipContext::new(0).unwrap().new_stream().unwrap()
+}
+
+fn philox(seed: u64) -> RocRand {
+    RocRand::new(seed, stream()).unwrap()
+}
+
+/// What `fill` writes to a new buffer.
+#[track_caller]
+fn drawn<T: Pod>(generator: &RocRand, len: usize, fill: impl FnOnce(&mut HipSlice<T>) -> redroc::Result<()>) -> Vec<T> {
+    let mut out = generator.stream().alloc_zeros(len).unwrap();
+    fill(&mut out).unwrap();
+    generator.stream().clone_dtoh(&out).unwrap()
+}
+
+#[track_caller]
+fn uniform<T: UniformElement>(generator: &RocRand, len: usize) -> Vec<T> {
+    drawn(generator, len, |out| generator.fill_with_uniform(out))
+}
+
+/// Asserts that the mean and variance are within five standard errors, given the distribution's kurtosis.
+#[track_caller]
+fn assert_moments(what: &str, values: impl IntoIterator<Item = f64>, mean: f64, variance: f64, kurtosis: f64) {
+    let values: Vec<f64> = values.into_iter().collect();
+    let n = values.len() as f64;
+    let seen_mean = values.iter().sum::<f64>() / n;
+    let seen_variance = values.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / n;
+    assert!((seen_mean - mean).abs() < 5.0 * (variance / n).sqrt(), "{what}: mean {seen_mean}, not {mean}");
+    assert!(
+        (seen_variance - variance).abs() < 5.0 * variance * ((kurtosis - 1.0) / n).sqrt(),
+        "{what}: variance {seen_variance}, not {variance}"
+    );
+}
+
+#[track_caller]
+fn assert_poisson(counts: &[u32], lambda: f64) {
+    let values = counts.iter().map(|&count| f64::from(count));
+    assert_moments(&format!("Poisson {lambda}"), values, lambda, lambda, 3.0 + 1.0 / lambda);
+}

@@ -1,0 +1,83 @@
+//! The types that a generator can produce, and rocRAND's function for each.
+
+use half::f16;
+use redroc_sys::rocrand::{__half, rocrand_generator};
+
+use crate::Result;
+use crate::hip::Pod;
+
+/// A type that [`fill_with_uniform`](super::RocRand::fill_with_uniform) produces: `u8`, `u16`,
+/// `u32`, `u64`, `f16`, `f32` or `f64`.
+pub trait UniformElement: Pod + sealed::Uniform {}
+
+/// A type that has normal and log-normal distributions: `f16`, `f32` or `f64`.
+pub trait NormalElement: UniformElement + sealed::Normal {}
+
+/// Every function here needs a live generator that no other thread is using, and `n` elements at
+/// `out` that the generator's stream may write.
+mod sealed {
+    use super::{Result, rocrand_generator};
+
+    pub trait Uniform: Sized {
+        /// Whether only a generator of 64-bit words can produce it.
+        const WIDE: bool = false;
+
+        unsafe fn uniform(generator: rocrand_generator, out: *mut Self, n: usize) -> Result<()>;
+    }
+
+    pub trait Normal: Into<f64> {
+        unsafe fn normal(generator: rocrand_generator, out: *mut Self, n: usize, mean: Self, std: Self) -> Result<()>;
+
+        unsafe fn log_normal(
+            generator: rocrand_generator,
+            out: *mut Self,
+            n: usize,
+            mean: Self,
+            std: Self,
+        ) -> Result<()>;
+    }
+}
+
+macro_rules! uniform {
+    ($type:ty, $function:ident $(, wide: $wide:literal)?) => {
+        impl UniformElement for $type {}
+
+        impl sealed::Uniform for $type {
+            $(const WIDE: bool = $wide;)?
+
+            unsafe fn uniform(generator: rocrand_generator, out: *mut Self, n: usize) -> Result<()> {
+                // SAFETY: the caller vouches for the generator and the elements.
+                unsafe { call!(rocrand::$function(generator, out.cast(), n)) }
+            }
+        }
+    };
+}
+
+uniform!(u8, rocrand_generate_char);
+uniform!(u16, rocrand_generate_short);
+uniform!(u32, rocrand_generate);
+uniform!(u64, rocrand_generate_long_long, wide: true);
+uniform!(f16, rocrand_generate_uniform_half);
+uniform!(f32, rocrand_generate_uniform);
+uniform!(f64, rocrand_generate_uniform_double);
+
+macro_rules! normal {
+    ($type:ty, $to_c:path, $($method:ident: $function:ident),*) => {
+        impl NormalElement for $type {}
+
+        impl sealed::Normal for $type {$(
+            unsafe fn $method(generator: rocrand_generator, out: *mut Self, n: usize, mean: Self, std: Self) -> Result<()> {
+                // SAFETY: the caller vouches for the generator and the elements.
+                unsafe { call!(rocrand::$function(generator, out.cast(), n, $to_c(mean), $to_c(std))) }
+            }
+        )*}
+    };
+}
+
+normal!(f16, c_half, normal: rocrand_generate_normal_half, log_normal: rocrand_generate_log_normal_half);
+normal!(f32, f32::from, normal: rocrand_generate_normal, log_normal: rocrand_generate_log_normal);
+normal!(f64, f64::from, normal: rocrand_generate_normal_double, log_normal: rocrand_generate_log_normal_double);
+
+fn c_half(value: f16) -> __half {
+    __half { __x: value.to_bits() }
+}

@@ -1,0 +1,260 @@
+//! Creates, positions and destroys a generator.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use parking_lot::Mutex;
+use redroc_sys::LoadError;
+use redroc_sys::hip::hipError_t;
+use redroc_sys::rocrand::{rocrand_generator, rocrand_generator_base_type, rocrand_status};
+
+use super::kind::{Kind, Pseudo, Quasi};
+use crate::hip::call::forget_last_error;
+use crate::hip::handle::Handle;
+use crate::hip::{HipStream, HipView};
+use crate::{Error, ErrorKind, Result};
+
+/// rocRAND has direction vectors for this many.
+const MAX_DIMENSIONS: usize = 20_000;
+/// rocRAND counts the points of every Sobol sequence in 32 bits, and would start again unannounced.
+const QUASI_POINTS: u64 = 1 << 32;
+
+/// A generator of random numbers, bound to a stream.
+///
+/// Each fill continues where the last one ended, and returns without waiting for its values. The
+/// same algorithm, seed, offset and series of fills give the same values, provided that the buffers
+/// are aligned alike: a view that starts off a 32-byte boundary may get other, equally good values.
+///
+/// Threads may share it, and it may be dropped while its work runs.
+pub struct RocRand {
+    handle: Arc<Handle<rocrand_generator_base_type, rocrand_status>>,
+    pub(super) stream: Arc<HipStream>,
+    pub(super) kind: Kind,
+    dimensions: usize,
+    offset: u64,
+    /// Locked only while the stream is, so never waited for.
+    progress: Mutex<Progress>,
+    #[cfg(feature = "rtc")]
+    pub(super) lookup: OnceLock<crate::hip::HipFunction>,
+}
+
+/// What earlier fills have done to rocRAND's generator.
+#[derive(Default)]
+pub(super) struct Progress {
+    /// The index of a quasi-random sequence's next point.
+    point: u64,
+    /// The mean of the last Poisson fill.
+    pub lambda: Option<f64>,
+}
+
+impl RocRand {
+    /// A [`Pseudo::Philox4x32`] generator, which starts at once.
+    pub fn new(seed: u64, stream: Arc<HipStream>) -> Result<Self> {
+        Self::pseudo(Pseudo::default(), seed, stream)
+    }
+
+    /// A pseudo-random generator.
+    pub fn pseudo(algorithm: Pseudo, seed: u64, stream: Arc<HipStream>) -> Result<Self> {
+        let mut generator = Self::create(Kind::Pseudo(algorithm), stream)?;
+        generator.set_seed(seed)?;
+        Ok(generator)
+    }
+
+    /// A quasi-random generator of points that have from 1 to 20,000 `dimensions`.
+    ///
+    /// A fill holds whole points, one dimension after another: of `n` points, coordinate `d` of
+    /// point `i` is element `d * n + i`. A sequence has 2³² points.
+    ///
+    /// rocRAND keeps each sequence's tables on the first GPU that asks for them. So within one
+    /// process, that sequence is refused on any other GPU.
+    pub fn quasi(sequence: Quasi, dimensions: usize, stream: Arc<HipStream>) -> Result<Self> {
+        check_dimensions("RocRand::quasi", dimensions)?;
+        check_home(sequence, stream.context().ordinal())?;
+        let mut generator = Self::create(Kind::Quasi(sequence), stream)?;
+        generator.set_dimensions(dimensions)?;
+        Ok(generator)
+    }
+
+    fn create(kind: Kind, stream: Arc<HipStream>) -> Result<Self> {
+        // Creating allocates, so it too must have the stream's GPU current and no capture under way.
+        let handle = stream.submit(&Arc::new(()), &[], || {
+            // SAFETY: the call writes one handle.
+            let raw = unsafe { get!(|new| rocrand::rocrand_create_generator(new, kind.raw())) }?;
+            // SAFETY: the handle is new, and nothing else has it.
+            Ok(Arc::new(unsafe { Handle::owned(raw, destroy) }))
+        })?;
+        let generator = Self {
+            handle,
+            stream,
+            kind,
+            dimensions: 1,
+            offset: 0,
+            progress: Mutex::default(),
+            #[cfg(feature = "rtc")]
+            lookup: OnceLock::new(),
+        };
+        // SAFETY: the stream lives as long as anything can be enqueued through the generator.
+        generator.restart(0, |raw| unsafe { call!(rocrand::rocrand_set_stream(raw, generator.stream.as_raw())) })?;
+        Ok(generator)
+    }
+
+    /// The stream that it fills buffers on.
+    pub fn stream(&self) -> &Arc<HipStream> {
+        &self.stream
+    }
+
+    /// The number of coordinates in a point. It is 1 for a pseudo-random generator.
+    pub fn dimensions(&self) -> usize {
+        self.dimensions
+    }
+
+    /// Starts a pseudo-random generator again, at its offset in this seed's sequence.
+    pub fn set_seed(&mut self, seed: u64) -> Result<()> {
+        if self.kind.is_quasi() {
+            return Err(Error::invalid("set_seed: a quasi-random sequence has no `seed`; use `set_offset`"));
+        }
+        self.restart(self.offset, |raw| {
+            if self.kind == Kind::Pseudo(Pseudo::Mtgp32) {
+                // Its new state is uploaded outside the stream, where it could overtake an earlier fill.
+                self.wait_while_locked()?;
+            }
+            // SAFETY: `restart` lends a live generator.
+            unsafe { call!(rocrand::rocrand_set_seed(raw, seed)) }
+        })
+    }
+
+    /// Starts again, `offset` steps into the sequence.
+    ///
+    /// A step is one word of a pseudo-random generator (64 bits for `Threefry2x64` and
+    /// `Threefry4x64`, otherwise 32), or one point of a quasi-random one. The Mersenne Twisters
+    /// cannot skip, and give [`ErrorKind::Unsupported`].
+    pub fn set_offset(&mut self, offset: u64) -> Result<()> {
+        match self.kind {
+            Kind::Pseudo(twister @ (Pseudo::Mtgp32 | Pseudo::Mt19937)) => {
+                let message = format!("set_offset: {twister:?} takes no `offset`; use another seed or algorithm");
+                return Err(Error::new(ErrorKind::Unsupported, message));
+            }
+            Kind::Quasi(_) if offset >= QUASI_POINTS => {
+                return Err(Error::invalid(format!(
+                    "set_offset: `offset` is {offset}, but a quasi-random sequence has {QUASI_POINTS} points"
+                )));
+            }
+            _ => {}
+        }
+        // SAFETY: `restart` lends a live generator.
+        self.restart(offset, |raw| unsafe { call!(rocrand::rocrand_set_offset(raw, offset)) })?;
+        self.offset = offset;
+        Ok(())
+    }
+
+    /// Starts a quasi-random generator again at its offset, with from 1 to 20,000 dimensions.
+    pub fn set_dimensions(&mut self, dimensions: usize) -> Result<()> {
+        if !self.kind.is_quasi() {
+            return Err(Error::invalid("set_dimensions: only a quasi-random generator has `dimensions`"));
+        }
+        let count = check_dimensions("set_dimensions", dimensions)?;
+        // SAFETY: `restart` lends a live generator, and rocRAND has tables for that many dimensions.
+        self.restart(self.offset, |raw| unsafe {
+            call!(rocrand::rocrand_set_quasi_random_generator_dimensions(raw, count))
+        })?;
+        self.dimensions = dimensions;
+        Ok(())
+    }
+
+    /// Changes a setting, after which the sequence goes on from `offset`.
+    fn restart(&self, offset: u64, change: impl FnOnce(rocrand_generator) -> Result<()>) -> Result<()> {
+        self.stream.submit(&self.handle, &[], || {
+            change(self.handle.raw())?;
+            self.progress.lock().point = offset;
+            Ok(())
+        })
+    }
+
+    /// Has `fill` write all of `out`, which comes from a mutable borrow. It gets the generator to
+    /// itself, and is not called if `out` is empty.
+    pub(super) fn generate<T: crate::hip::Pod>(
+        &self,
+        name: &str,
+        out: HipView<'_, T>,
+        fill: impl FnOnce(rocrand_generator, &mut Progress) -> Result<()>,
+    ) -> Result<()> {
+        let (len, dimensions) = (out.len(), self.dimensions);
+        if len % dimensions != 0 {
+            return Err(Error::invalid(format!(
+                "{name}: `out` holds {len} elements, which is no whole number of points of {dimensions} dimensions"
+            )));
+        }
+        if len == 0 {
+            return Ok(());
+        }
+        let points = if self.kind.is_quasi() { (len / dimensions) as u64 } else { 0 };
+        self.stream.submit(&self.handle, &[out.span()], || {
+            let mut progress = self.progress.lock();
+            let left = QUASI_POINTS.saturating_sub(progress.point);
+            if points > left {
+                return Err(Error::invalid(format!(
+                    "{name}: `out` holds {points} points, but the sequence has only {left} more"
+                )));
+            }
+            // rocRAND would take an old failure of other code for that of its own launch.
+            forget_last_error();
+            fill(self.handle.raw(), &mut progress)?;
+            progress.point += points;
+            Ok(())
+        })
+    }
+
+    /// Waits for the stream from inside `submit`, where its own methods cannot be used.
+    pub(super) fn wait_while_locked(&self) -> Result<()> {
+        // SAFETY: the stream is live.
+        unsafe { call!(hip::hipStreamSynchronize(self.stream.as_raw())) }
+    }
+}
+
+fn check_dimensions(name: &str, dimensions: usize) -> Result<u32> {
+    if (1..=MAX_DIMENSIONS).contains(&dimensions) {
+        Ok(dimensions as u32)
+    } else {
+        Err(Error::invalid(format!("{name}: `dimensions` is {dimensions}, but must be from 1 to {MAX_DIMENSIONS}")))
+    }
+}
+
+/// Refuses any GPU but the first to use a sequence, whose kernels would read the first one's memory.
+fn check_home(sequence: Quasi, gpu: usize) -> Result<()> {
+    static HOMES: [OnceLock<usize>; 4] = [const { OnceLock::new() }; 4];
+    let home = *HOMES[sequence as usize].get_or_init(|| gpu);
+    if home == gpu {
+        return Ok(());
+    }
+    Err(Error::new(
+        ErrorKind::Unsupported,
+        format!(
+            "RocRand::quasi: `stream` is on GPU {gpu}, but rocRAND keeps this process's {sequence:?} tables on \
+             GPU {home}. Generate there and copy, or use one process for each GPU"
+        ),
+    ))
+}
+
+/// Destroys a generator, unless the GPU has faulted: rocRAND aborts when it cannot free its memory.
+///
+/// # Safety
+///
+/// `generator` must be live, with no work pending, and is not to be used again.
+unsafe fn destroy(generator: rocrand_generator) -> Result<rocrand_status, LoadError> {
+    // SAFETY: the call writes one integer.
+    if unsafe { redroc_sys::hip::hipGetDevice(&mut 0) }? != hipError_t::hipSuccess {
+        return Ok(rocrand_status::ROCRAND_STATUS_INTERNAL_ERROR);
+    }
+    // SAFETY: the caller gives the generator up.
+    unsafe { redroc_sys::rocrand::rocrand_destroy_generator(generator) }
+}
+
+impl fmt::Debug for RocRand {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RocRand")
+            .field("kind", &self.kind)
+            .field("dimensions", &self.dimensions)
+            .field("offset", &self.offset)
+            .finish_non_exhaustive()
+    }
+}

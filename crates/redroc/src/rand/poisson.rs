@@ -1,0 +1,61 @@
+//! The Poisson distribution.
+
+use std::ops::Range;
+
+use super::RocRand;
+use crate::hip::DevicePtrMut;
+use crate::{Error, Result};
+
+const NAME: &str = "fill_with_poisson";
+/// Keeps every likely value within the C `int` that rocRAND computes its tables in.
+const MAX_LAMBDA: f64 = 2e9;
+/// rocRAND allocates its table for a mean of 4000, the largest that uses one. That takes 849
+/// entries, but some means from 3994.4 up take 850, and would overrun it.
+const OVERRUNS_TABLE: Range<f64> = 3990.0..4000.0;
+
+impl RocRand {
+    /// Fills with Poisson-distributed counts of mean `lambda`, which is above 0 and at most 2·10⁹.
+    ///
+    /// It first waits for the stream if `lambda` differs from that of the last such fill. A `lambda`
+    /// from 3990 to just under 4000 needs the feature `rtc`, since rocRAND mishandles some of those.
+    pub fn fill_with_poisson(&self, out: &mut impl DevicePtrMut<u32>, lambda: f64) -> Result<()> {
+        if !(lambda > 0.0 && lambda <= MAX_LAMBDA) {
+            return Err(Error::invalid(format!(
+                "{NAME}: `lambda` is {lambda:?}, but must be above 0 and at most {MAX_LAMBDA}"
+            )));
+        }
+        if OVERRUNS_TABLE.contains(&lambda) {
+            return self.poisson_from_own_table(out, lambda);
+        }
+        let out = out.as_view();
+        self.generate(NAME, out, |raw, progress| {
+            // rocRAND learns which table it holds only when the stream gets there. Until then it
+            // would take a return to the mean before last for no change, and use the wrong table.
+            if progress.lambda.is_some_and(|last| last != lambda) {
+                self.wait_while_locked()?;
+            }
+            progress.lambda = Some(lambda);
+            // SAFETY: `generate` lends the generator and claims `out`; the table for `lambda` fits.
+            unsafe { call!(rocrand::rocrand_generate_poisson(raw, out.raw(), out.len(), lambda)) }
+        })
+    }
+
+    #[cfg(feature = "rtc")]
+    fn poisson_from_own_table(&self, out: &mut impl DevicePtrMut<u32>, lambda: f64) -> Result<()> {
+        /// Nearly eight standard deviations: what lies beyond is rarer than 2⁻³².
+        const REACH: u32 = 500;
+        let first = lambda as u32 - REACH;
+        let weights = (first..=first + 2 * REACH).scan(1.0, |weight, count| {
+            *weight *= lambda / f64::from(count);
+            Some(*weight)
+        });
+        self.discrete(NAME, out, &super::Discrete::new(&weights.collect::<Vec<_>>(), first, &self.stream)?)
+    }
+
+    #[cfg(not(feature = "rtc"))]
+    fn poisson_from_own_table(&self, _: &mut impl DevicePtrMut<u32>, lambda: f64) -> Result<()> {
+        let message =
+            format!("{NAME}: rocRAND may overrun its table when `lambda` is {lambda}; enable redroc's feature `rtc`");
+        Err(Error::new(crate::ErrorKind::Unsupported, message))
+    }
+}

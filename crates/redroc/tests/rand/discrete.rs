@@ -1,0 +1,80 @@
+//! Distributions given by weights.
+
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use redroc::hip::HipContext;
+use redroc::rand::{Discrete, Quasi, RocRand};
+use redroc_tests::{assert_refused, isolated};
+
+use crate::published::philox_words;
+use crate::{drawn, philox, stream};
+
+/// The index that a word falls on, when the weights are laid end to end.
+fn pick(weights: &[f64], word: u32) -> u32 {
+    let mut rest = (f64::from(word) + 0.5) / 2f64.powi(32) * weights.iter().sum::<f64>();
+    let index = weights.iter().position(|weight| {
+        rest -= weight;
+        rest < 0.0
+    });
+    index.unwrap() as u32
+}
+
+#[test]
+fn arbitrary_weights_and_views_match_a_search_on_the_host() {
+    isolated(&[("REDROC_ALLOCATOR", "direct")], || {
+        let (generator, mut words, mut random) = (philox(8), philox_words(8), SmallRng::seed_from_u64(1));
+        let stream = generator.stream();
+        for count in [1, 2, 3, 7, 64, 257, 1000] {
+            let mut weights: Vec<f64> = (0..count).map(|_| random.random_range(-1.0..3.0f64).max(0.0)).collect();
+            weights[random.random_range(0..count)] = 1.0;
+            let first = u32::MAX - (count as u32 - 1);
+            let distribution = Discrete::new(&weights, first, stream).unwrap();
+            for len in [0, random.random_range(1..600)] {
+                let mut buffer = stream.alloc_zeros(4 + len).unwrap();
+                generator.fill_with_discrete(&mut buffer.slice_mut(4..).unwrap(), &distribution).unwrap();
+                let values = words.by_ref().take(len).map(|word| first + pick(&weights, word));
+                assert_eq!(stream.clone_dtoh(&buffer).unwrap(), [0; 4].into_iter().chain(values).collect::<Vec<_>>());
+            }
+        }
+    });
+}
+
+#[test]
+fn a_buffer_longer_than_the_grid_is_filled() {
+    let (generator, len, weights) = (philox(2), (1 << 20) + 3, [1.0, 2.0]);
+    let distribution = Discrete::new(&weights, 0, generator.stream()).unwrap();
+    let values = drawn(&generator, len, |out| generator.fill_with_discrete(out, &distribution));
+    assert!(values.iter().all(|&value| value < 2));
+    crate::assert_moments("discrete", values.into_iter().map(f64::from), 2.0 / 3.0, 2.0 / 9.0, 1.5);
+}
+
+#[test]
+fn a_quasi_random_sequence_gives_exact_shares_of_any_scale() {
+    let generator = RocRand::quasi(Quasi::Sobol32, 1, stream()).unwrap();
+    for scale in [1.0, f64::MAX / 4.0, 5e-324] {
+        let weights = [0.0, 1.0, 0.0, 4.0, 3.0, 0.0].map(|weight| weight * scale);
+        let distribution = Discrete::new(&weights, 10, generator.stream()).unwrap();
+        let values = drawn(&generator, 64, |out| generator.fill_with_discrete(out, &distribution));
+        let counts = [10, 11, 12, 13, 14, 15].map(|value| values.iter().filter(|&&seen| seen == value).count());
+        assert_eq!(counts, [0, 8, 0, 32, 24, 0]);
+    }
+}
+
+#[test]
+fn bad_weights_are_refused() {
+    let stream = stream();
+    for bad in [-1.0, f64::NAN, f64::INFINITY] {
+        assert_refused(Discrete::new(&[1.0, bad], 0, &stream), &["Discrete::new", "`weights[1]`"]);
+    }
+    assert_refused(Discrete::new(&[], 0, &stream), &["`weights`", "above zero"]);
+    assert_refused(Discrete::new(&[0.0, 0.0], 0, &stream), &["`weights`", "above zero"]);
+    assert_refused(Discrete::new(&[1.0, 1.0], u32::MAX, &stream), &["`first`"]);
+}
+
+#[test]
+fn a_distribution_on_another_gpu_is_refused() {
+    let far = Discrete::new(&[1.0], 0, &HipContext::new(1).unwrap().default_stream()).unwrap();
+    let generator = philox(0);
+    let mut out = generator.stream().alloc_zeros(1).unwrap();
+    assert_refused(generator.fill_with_discrete(&mut out, &far), &["`distribution` is on GPU 1"]);
+}

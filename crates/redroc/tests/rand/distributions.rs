@@ -1,0 +1,214 @@
+//! Every distribution in every type from each generator, against the host generator and its moments.
+//!
+//! `Mt19937` takes too long to start on the emulator, and has a module of its own.
+
+use bytemuck::Pod;
+use half::f16;
+use redroc::hip::HipViewMut;
+use redroc::rand::{Pseudo, Quasi, RocRand};
+use redroc::sys::rocrand::{self as raw, __half, rocrand_generator, rocrand_rng_type as Type};
+
+use crate::host::{Host, Outcome, succeeds};
+use crate::{assert_moments, assert_poisson, stream};
+
+const SEED: u64 = 0x0123_4567_89ab_cdef;
+const DIMENSIONS: usize = 3;
+/// Odd, and a whole number of points.
+const LEN: usize = 667 * DIMENSIONS;
+const MEAN: f64 = 0.5;
+const STD: f64 = 0.25;
+
+/// A generator and its reference, which are given the same calls.
+struct Pair {
+    device: RocRand,
+    host: Option<Host>,
+    /// How far each buffer starts after an aligned address.
+    skip: usize,
+}
+
+impl Pair {
+    /// Draws from both, checks that the device left its neighbours alone, and gives both results.
+    fn draw<T: Pod>(
+        &mut self,
+        on_device: impl FnOnce(&RocRand, &mut HipViewMut<T>) -> redroc::Result<()>,
+        on_host: impl FnOnce(rocrand_generator, *mut T) -> Outcome,
+    ) -> (Vec<T>, Option<Vec<T>>) {
+        self.skip = (self.skip + 1) % 4;
+        let (stream, inside) = (self.device.stream(), self.skip..self.skip + LEN);
+        let mut buffer = stream.alloc_zeros::<T>(LEN + 32).unwrap();
+        on_device(&self.device, &mut buffer.slice_mut(inside.clone()).unwrap()).unwrap();
+        let mut around = stream.clone_dtoh(&buffer).unwrap();
+        let values = around.drain(inside).collect();
+        assert!(bytemuck::cast_slice::<T, u8>(&around).iter().all(|&byte| byte == 0));
+        (values, self.host.as_ref().map(|host| host.draw(self.skip, LEN, on_host)))
+    }
+}
+
+/// The GPU's logarithms and sines are not the host's, so some values may differ by `tolerance`.
+#[track_caller]
+fn agreed<T: Into<f64> + Copy>(what: &str, (device, host): (Vec<T>, Option<Vec<T>>), tolerance: f64) -> Vec<f64> {
+    let device: Vec<f64> = device.into_iter().map(Into::into).collect();
+    for (i, (seen, expected)) in device.iter().zip(host.into_iter().flatten().map(Into::into)).enumerate() {
+        assert!((seen - expected).abs() <= tolerance, "{what}: element {i} is {seen}, not {expected}");
+    }
+    device
+}
+
+#[track_caller]
+fn assert_unit(what: &str, values: impl IntoIterator<Item = f64>) {
+    let values = values.into_iter().inspect(|x| assert!((0.0..=1.0).contains(x), "{what}: {x}"));
+    assert_moments(what, values, 0.5, 1.0 / 12.0, 1.8);
+}
+
+fn c_half(value: f16) -> __half {
+    __half { __x: value.to_bits() }
+}
+
+fn check_integers(pair: &mut Pair, wide: bool) {
+    macro_rules! check {
+        ($type:ty, $function:ident) => {
+            let (device, host) =
+                pair.draw::<$type>(|g, out| g.fill_with_uniform(out), |g, out| unsafe { raw::$function(g, out, LEN) });
+            assert!(host.is_none_or(|host| host == device), stringify!($function));
+            assert_unit(stringify!($type), device.iter().map(|&x| x as f64 / <$type>::MAX as f64));
+        };
+    }
+    check!(u8, rocrand_generate_char);
+    check!(u16, rocrand_generate_short);
+    check!(u32, rocrand_generate);
+    if wide {
+        check!(u64, rocrand_generate_long_long);
+    }
+}
+
+fn check_floats(pair: &mut Pair) {
+    // A quasi-random generator inverts the error function by a formula that cancels near the
+    // median, where one rounding changes half of the digits.
+    let quasi = pair.device.dimensions() > 1;
+    let loosen = |tolerance: f64| if quasi { tolerance.sqrt() / 10.0 } else { tolerance };
+    macro_rules! check {
+        ($type:ty, $from:expr, $to_c:expr, $tolerance:expr, $uniform:ident, $normal:ident, $log_normal:ident) => {
+            let (mean, std): ($type, $type) = ($from(MEAN), $from(STD));
+            let tolerance = loosen($tolerance);
+            let both = pair.draw::<$type>(
+                |g, out| g.fill_with_uniform(out),
+                |g, out| unsafe { raw::$uniform(g, out.cast(), LEN) },
+            );
+            let values = agreed(stringify!($uniform), both, <$type>::EPSILON.into());
+            assert!(!values.contains(&0.0));
+            assert_unit(stringify!($uniform), values);
+
+            let both = pair.draw(
+                |g, out| g.fill_with_normal(out, mean, std),
+                |g, out| unsafe { raw::$normal(g, out.cast(), LEN, $to_c(mean), $to_c(std)) },
+            );
+            assert_moments(stringify!($normal), agreed(stringify!($normal), both, tolerance), MEAN, STD * STD, 3.0);
+
+            let both = pair.draw(
+                |g, out| g.fill_with_log_normal(out, mean, std),
+                |g, out| unsafe { raw::$log_normal(g, out.cast(), LEN, $to_c(mean), $to_c(std)) },
+            );
+            let logarithms = agreed(stringify!($log_normal), both, 4.0 * tolerance).into_iter().map(f64::ln);
+            assert_moments(stringify!($log_normal), logarithms, MEAN, STD * STD, 3.0);
+        };
+    }
+    check!(
+        f16,
+        f16::from_f64,
+        c_half,
+        1e-2,
+        rocrand_generate_uniform_half,
+        rocrand_generate_normal_half,
+        rocrand_generate_log_normal_half
+    );
+    check!(
+        f32,
+        |x| x as f32,
+        f32::from,
+        1e-5,
+        rocrand_generate_uniform,
+        rocrand_generate_normal,
+        rocrand_generate_log_normal
+    );
+    check!(
+        f64,
+        f64::from,
+        f64::from,
+        1e-11,
+        rocrand_generate_uniform_double,
+        rocrand_generate_normal_double,
+        rocrand_generate_log_normal_double
+    );
+}
+
+fn check_poisson(pair: &mut Pair) {
+    // One mean that rocRAND has a table for, and one that it approximates.
+    for lambda in [6.5, 1e5] {
+        let (device, host) = pair.draw(
+            |g, out| g.fill_with_poisson(out, lambda),
+            |g, out| unsafe { raw::rocrand_generate_poisson(g, out, LEN, lambda) },
+        );
+        assert_poisson(&device, lambda);
+        assert!(host.is_none_or(|host| host == device), "Poisson {lambda}");
+    }
+}
+
+fn check_all(device: RocRand, host: Option<Host>, wide: bool) {
+    let mut pair = Pair { device, host, skip: 0 };
+    check_integers(&mut pair, wide);
+    check_floats(&mut pair);
+    check_poisson(&mut pair);
+}
+
+fn check_pseudo(algorithm: Pseudo, kind: Type) {
+    let mut device = RocRand::pseudo(algorithm, SEED, stream()).unwrap();
+    let host = Host::new(kind).inspect(|host| succeeds(unsafe { raw::rocrand_set_seed(host.0, SEED) }));
+    let skips = match algorithm {
+        Pseudo::Mtgp32 => false,
+        Pseudo::Lfsr113 => redroc::hip::version().unwrap().major >= 6,
+        _ => true,
+    };
+    if skips {
+        device.set_offset(12_345).unwrap();
+        host.iter().for_each(|host| succeeds(unsafe { raw::rocrand_set_offset(host.0, 12_345) }));
+    } else {
+        assert_eq!(device.set_offset(12_345).unwrap_err().kind(), redroc::ErrorKind::Unsupported);
+    }
+    check_all(device, host, matches!(algorithm, Pseudo::Threefry2x64 | Pseudo::Threefry4x64));
+}
+
+fn check_quasi(sequence: Quasi, kind: Type) {
+    let mut device = RocRand::quasi(sequence, DIMENSIONS, stream()).unwrap();
+    device.set_offset(77).unwrap();
+    let host = Host::new(kind).inspect(|host| unsafe {
+        succeeds(raw::rocrand_set_quasi_random_generator_dimensions(host.0, DIMENSIONS as u32));
+        succeeds(raw::rocrand_set_offset(host.0, 77));
+    });
+    check_all(device, host, matches!(sequence, Quasi::Sobol64 | Quasi::ScrambledSobol64));
+}
+
+macro_rules! tests {
+    ($($name:ident: $check:ident($algorithm:expr, $kind:ident);)*) => {$(
+        #[test]
+        fn $name() {
+            $check($algorithm, Type::$kind);
+        }
+    )*};
+}
+
+tests! {
+    philox_matches_the_host: check_pseudo(Pseudo::Philox4x32, ROCRAND_RNG_PSEUDO_PHILOX4_32_10);
+    threefry2x32_matches_the_host: check_pseudo(Pseudo::Threefry2x32, ROCRAND_RNG_PSEUDO_THREEFRY2_32_20);
+    threefry2x64_matches_the_host: check_pseudo(Pseudo::Threefry2x64, ROCRAND_RNG_PSEUDO_THREEFRY2_64_20);
+    threefry4x32_matches_the_host: check_pseudo(Pseudo::Threefry4x32, ROCRAND_RNG_PSEUDO_THREEFRY4_32_20);
+    threefry4x64_matches_the_host: check_pseudo(Pseudo::Threefry4x64, ROCRAND_RNG_PSEUDO_THREEFRY4_64_20);
+    xorwow_matches_the_host: check_pseudo(Pseudo::Xorwow, ROCRAND_RNG_PSEUDO_XORWOW);
+    mrg31k3p_matches_the_host: check_pseudo(Pseudo::Mrg31k3p, ROCRAND_RNG_PSEUDO_MRG31K3P);
+    mrg32k3a_matches_the_host: check_pseudo(Pseudo::Mrg32k3a, ROCRAND_RNG_PSEUDO_MRG32K3A);
+    lfsr113_matches_the_host: check_pseudo(Pseudo::Lfsr113, ROCRAND_RNG_PSEUDO_LFSR113);
+    mtgp32_matches_the_host: check_pseudo(Pseudo::Mtgp32, ROCRAND_RNG_PSEUDO_MTGP32);
+    sobol32_matches_the_host: check_quasi(Quasi::Sobol32, ROCRAND_RNG_QUASI_SOBOL32);
+    sobol64_matches_the_host: check_quasi(Quasi::Sobol64, ROCRAND_RNG_QUASI_SOBOL64);
+    scrambled_sobol32_matches_the_host: check_quasi(Quasi::ScrambledSobol32, ROCRAND_RNG_QUASI_SCRAMBLED_SOBOL32);
+    scrambled_sobol64_matches_the_host: check_quasi(Quasi::ScrambledSobol64, ROCRAND_RNG_QUASI_SCRAMBLED_SOBOL64);
+}

@@ -1,0 +1,31 @@
+//! The raw hipRAND bindings.
+
+use redroc::hip::DevicePtr;
+use redroc::sys::LoadError;
+use redroc::sys::hiprand::*;
+
+use crate::published::philox_words;
+use crate::{assert_moments, stream};
+
+#[track_caller]
+fn succeeds(outcome: Result<hiprandStatus, LoadError>) {
+    assert_eq!(outcome.unwrap(), hiprandStatus::HIPRAND_STATUS_SUCCESS);
+}
+
+#[test]
+fn hiprand_gives_philox_words_and_normal_values() {
+    let stream = stream();
+    let (words, normal) = (stream.alloc_zeros::<u32>(101).unwrap(), stream.alloc_zeros::<f64>(2000).unwrap());
+    let mut generator = std::ptr::null_mut();
+    unsafe {
+        succeeds(hiprandCreateGenerator(&mut generator, hiprandRngType::HIPRAND_RNG_PSEUDO_PHILOX4_32_10));
+        succeeds(hiprandSetStream(generator, stream.as_raw()));
+        succeeds(hiprandSetPseudoRandomGeneratorSeed(generator, 99));
+        succeeds(hiprandSetGeneratorOffset(generator, 6));
+        succeeds(hiprandGenerate(generator, words.device_ptr(&stream).unwrap().as_ptr(), 101));
+        succeeds(hiprandGenerateNormalDouble(generator, normal.device_ptr(&stream).unwrap().as_ptr(), 2000, -3.0, 2.0));
+    }
+    assert_eq!(stream.clone_dtoh(&words).unwrap(), philox_words(99).skip(6).take(101).collect::<Vec<_>>());
+    assert_moments("hiprandGenerateNormalDouble", stream.clone_dtoh(&normal).unwrap(), -3.0, 4.0, 3.0);
+    succeeds(unsafe { hiprandDestroyGenerator(generator) });
+}

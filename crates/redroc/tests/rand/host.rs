@@ -1,0 +1,48 @@
+//! rocRAND's generator for the CPU, as a reference.
+
+use bytemuck::Pod;
+use redroc::sys::LoadError;
+use redroc::sys::rocrand::*;
+
+pub type Outcome = Result<rocrand_status, LoadError>;
+
+#[track_caller]
+pub fn succeeds(outcome: Outcome) {
+    assert_eq!(outcome.unwrap(), rocrand_status::ROCRAND_STATUS_SUCCESS);
+}
+
+pub struct Host(pub rocrand_generator);
+
+impl Host {
+    /// `None` on ROCm 5.7, which has no such generator.
+    pub fn new(kind: rocrand_rng_type) -> Option<Self> {
+        let mut raw = std::ptr::null_mut();
+        let outcome = unsafe { rocrand_create_generator_host_blocking(&mut raw, kind) };
+        if redroc::hip::version().unwrap().major < 6 {
+            assert!(outcome.unwrap_err().is_missing_symbol());
+            return None;
+        }
+        succeeds(outcome);
+        Some(Self(raw))
+    }
+
+    /// What `fill` writes to `len` elements that start `skip` after an aligned address.
+    pub fn draw<T: Pod>(
+        &self,
+        skip: usize,
+        len: usize,
+        fill: impl FnOnce(rocrand_generator, *mut T) -> Outcome,
+    ) -> Vec<T> {
+        const ALIGNMENT: usize = 256;
+        let mut room = vec![T::zeroed(); ALIGNMENT + skip + len];
+        let start = room.as_ptr().align_offset(ALIGNMENT) + skip;
+        succeeds(fill(self.0, room[start..].as_mut_ptr()));
+        room[start..][..len].to_vec()
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        succeeds(unsafe { rocrand_destroy_generator(self.0) });
+    }
+}

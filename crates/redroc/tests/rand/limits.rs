@@ -1,0 +1,138 @@
+//! Arguments at and beyond what is allowed.
+
+use half::f16;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use redroc::ErrorKind;
+use redroc::hip::{HipViewMut, Pod};
+use redroc::rand::{Pseudo, Quasi, RocRand};
+use redroc_tests::{assert_refused, isolated};
+
+use crate::{assert_poisson, drawn, philox, stream, uniform};
+
+const DIRECT: &[(&str, &str)] = &[("REDROC_ALLOCATOR", "direct")];
+
+#[test]
+fn bad_parameters_are_refused_by_name() {
+    let generator = philox(0);
+    let mut floats = generator.stream().alloc_zeros::<f64>(4).unwrap();
+    for bad in [f64::NAN, f64::INFINITY, f64::NEG_INFINITY] {
+        assert_refused(generator.fill_with_normal(&mut floats, bad, 1.0), &["fill_with_normal", "`mean`"]);
+        assert_refused(generator.fill_with_log_normal(&mut floats, 0.0, bad), &["fill_with_log_normal", "`std`"]);
+    }
+    assert_refused(generator.fill_with_normal(&mut floats, 0.0, -1.0), &["`std` is -1"]);
+    for bad in [f64::NAN, f64::INFINITY, 0.0, -1.0, 2.1e9] {
+        let refused = generator.fill_with_poisson(&mut floats.cast_mut().unwrap(), bad);
+        assert_refused(refused, &["fill_with_poisson", "`lambda`"]);
+    }
+}
+
+#[test]
+fn settings_that_a_generator_lacks_are_refused() {
+    assert_refused(philox(0).set_dimensions(2), &["set_dimensions", "quasi-random"]);
+    let mut twister = RocRand::pseudo(Pseudo::Mt19937, 1, stream()).unwrap();
+    assert_eq!(assert_refused(twister.set_offset(1), &["Mt19937", "`offset`"]).kind(), ErrorKind::Unsupported);
+
+    let mut sobol = RocRand::quasi(Quasi::Sobol32, 1, stream()).unwrap();
+    assert_refused(sobol.set_seed(1), &["set_seed", "`seed`"]);
+    let mut wide = sobol.stream().alloc_zeros::<u64>(2).unwrap();
+    assert_refused(sobol.fill_with_uniform(&mut wide), &["`out`", "Sobol32", "64-bit"]);
+    for bad in [0, 20_001, (1 << 32) + 1] {
+        assert_refused(sobol.set_dimensions(bad), &["set_dimensions", "`dimensions`"]);
+        assert_refused(RocRand::quasi(Quasi::Sobol64, bad, stream()), &["RocRand::quasi", "`dimensions`"]);
+    }
+}
+
+#[test]
+fn a_quasi_random_sequence_ends_rather_than_repeats() {
+    let mut sobol = RocRand::quasi(Quasi::Sobol64, 1, stream()).unwrap();
+    assert_refused(sobol.set_offset(1 << 32), &["set_offset", "`offset`"]);
+    sobol.set_offset((1 << 32) - 3).unwrap();
+    uniform::<u64>(&sobol, 2);
+    let mut two = sobol.stream().alloc_zeros::<u64>(2).unwrap();
+    assert_refused(sobol.fill_with_uniform(&mut two), &["`out` holds 2 points", "only 1 more"]);
+    assert_eq!(uniform::<u64>(&sobol, 1), [1 << 32]);
+    sobol.set_offset(0).unwrap();
+    assert_eq!(uniform::<u64>(&sobol, 2), [0, 1 << 63]);
+}
+
+#[test]
+fn the_last_dimension_has_tables() {
+    let sobol = RocRand::quasi(Quasi::Sobol32, 20_000, stream()).unwrap();
+    assert_eq!(uniform::<u32>(&sobol, 40_000), [0, 1 << 31].repeat(20_000));
+}
+
+#[test]
+fn extreme_poisson_means_stay_inside_their_tables() {
+    isolated(DIRECT, || {
+        let generator = philox(9);
+        assert_eq!(drawn(&generator, 99, |out| generator.fill_with_poisson(out, 1e-300)), [0; 99]);
+        let mut out = generator.stream().alloc_zeros(20_001).unwrap();
+        for lambda in [0.01, 3989.9, 3999.75, 4000.0, 4000.5, 2e9] {
+            let filled = generator.fill_with_poisson(&mut out, lambda);
+            if lambda == 3999.75 && cfg!(not(feature = "rtc")) {
+                assert_refused(filled, &["`lambda`", "`rtc`"]);
+                continue;
+            }
+            filled.unwrap();
+            assert_poisson(&generator.stream().clone_dtoh(&out).unwrap(), lambda);
+        }
+    });
+}
+
+/// Fills a view that ends where its allocation does, so that an overrun faults.
+fn fill_arbitrary_view<T: Pod>(
+    generator: &RocRand,
+    random: &mut SmallRng,
+    fill: impl FnOnce(&mut HipViewMut<T>) -> redroc::Result<()>,
+) {
+    let dimensions = generator.dimensions();
+    let most = if random.random() { 4 } else { 70 };
+    let len = random.random_range(0..most) * if random.random_bool(0.8) { dimensions } else { 1 };
+    let skip = random.random_range(0..17);
+    let mut buffer = generator.stream().alloc_zeros::<T>(skip + len).unwrap();
+    let filled = fill(&mut buffer.slice_mut(skip..).unwrap());
+    let values = generator.stream().clone_dtoh(&buffer).unwrap();
+    let untouched = if len % dimensions == 0 {
+        filled.unwrap();
+        skip
+    } else {
+        assert_refused(filled, &[&format!("`out` holds {len} elements"), &format!("{dimensions} dimensions")]);
+        skip + len
+    };
+    assert!(bytemuck::cast_slice::<T, u8>(&values[..untouched]).iter().all(|&byte| byte == 0));
+}
+
+fn fill_arbitrarily(generator: &RocRand, random: &mut SmallRng) {
+    match random.random_range(0..8) {
+        0 => fill_arbitrary_view::<u8>(generator, random, |out| generator.fill_with_uniform(out)),
+        1 => fill_arbitrary_view::<u16>(generator, random, |out| generator.fill_with_uniform(out)),
+        2 => fill_arbitrary_view::<f64>(generator, random, |out| generator.fill_with_uniform(out)),
+        3 => fill_arbitrary_view(generator, random, |out| generator.fill_with_normal(out, f16::ONE, f16::ONE)),
+        4 => fill_arbitrary_view(generator, random, |out| generator.fill_with_normal(out, 1.0f32, 1.0)),
+        5 => fill_arbitrary_view(generator, random, |out| generator.fill_with_log_normal(out, 1.0f64, 1.0)),
+        6 => fill_arbitrary_view(generator, random, |out| generator.fill_with_poisson(out, 20.0)),
+        _ => fill_arbitrary_view::<u32>(generator, random, |out| generator.fill_with_uniform(out)),
+    }
+}
+
+#[test]
+fn arbitrary_views_are_filled_within_bounds_or_refused() {
+    isolated(DIRECT, || {
+        let mut random = SmallRng::seed_from_u64(4);
+        for (algorithm, rounds) in
+            [(Pseudo::Philox4x32, 30), (Pseudo::Threefry2x64, 15), (Pseudo::Mrg32k3a, 60), (Pseudo::Mtgp32, 30)]
+        {
+            let generator = RocRand::pseudo(algorithm, random.random(), stream()).unwrap();
+            (0..rounds).for_each(|_| fill_arbitrarily(&generator, &mut random));
+        }
+        for sequence in [Quasi::Sobol32, Quasi::Sobol64, Quasi::ScrambledSobol32, Quasi::ScrambledSobol64] {
+            let mut generator = RocRand::quasi(sequence, 1, stream()).unwrap();
+            for _ in 0..100 {
+                generator.set_dimensions(random.random_range(1..8)).unwrap();
+                generator.set_offset(random.random_range(0..(1 << 32) - 100)).unwrap();
+                fill_arbitrarily(&generator, &mut random);
+            }
+        }
+    });
+}

@@ -1,0 +1,74 @@
+//! A generator among threads, streams and GPUs.
+
+use redroc::ErrorKind;
+use redroc::hip::HipContext;
+use redroc::rand::{Pseudo, Quasi, RocRand};
+use redroc_tests::assert_refused;
+
+use crate::published::philox_words;
+use crate::{philox, stream, uniform};
+
+#[test]
+fn threads_that_share_a_generator_get_different_parts_of_its_sequence() {
+    let generator = std::sync::Arc::new(philox(6));
+    let threads = [(); 4].map(|()| {
+        let generator = generator.clone();
+        std::thread::spawn(move || uniform::<u32>(&generator, 25))
+    });
+    let mut seen: Vec<u32> = threads.into_iter().flat_map(|thread| thread.join().unwrap()).collect();
+    let mut expected: Vec<u32> = philox_words(6).take(100).collect();
+    seen.sort_unstable();
+    expected.sort_unstable();
+    assert_eq!(seen, expected);
+}
+
+#[test]
+fn work_outlasts_its_generator_and_is_ordered_before_another_stream() {
+    let (own, other) = (stream(), stream());
+    let expected = uniform::<u32>(&RocRand::pseudo(Pseudo::Mtgp32, 1, stream()).unwrap(), 100);
+    let mut out = other.alloc_zeros::<u32>(100).unwrap();
+    let generator = RocRand::pseudo(Pseudo::Mtgp32, 1, own).unwrap();
+    generator.fill_with_uniform(&mut out).unwrap();
+    drop(generator);
+    assert_eq!(other.clone_dtoh(&out).unwrap(), expected);
+}
+
+#[test]
+fn a_generator_works_on_its_own_gpu_only() {
+    let second = HipContext::new(1).unwrap().default_stream();
+    let generator = RocRand::new(4, second.clone()).unwrap();
+    let mut on_first = stream().alloc_zeros::<u32>(5).unwrap();
+    assert_eq!(uniform::<u32>(&generator, 5), philox_words(4).take(5).collect::<Vec<_>>());
+    assert_refused(generator.fill_with_uniform(&mut on_first), &["GPU 0", "GPU 1"]);
+
+    RocRand::quasi(Quasi::Sobol32, 1, stream()).unwrap();
+    let refused = assert_refused(RocRand::quasi(Quasi::Sobol32, 1, second), &["`stream` is on GPU 1", "Sobol32"]);
+    assert_eq!(refused.kind(), ErrorKind::Unsupported);
+}
+
+#[test]
+fn another_failed_call_is_not_blamed_on_a_fill() {
+    let generator = philox(0);
+    let mut out = generator.stream().alloc_zeros::<u32>(1).unwrap();
+    unsafe { redroc::sys::hip::hipSetDevice(1000) }.unwrap();
+    generator.fill_with_uniform(&mut out).unwrap();
+}
+
+#[test]
+#[cfg(feature = "rtc")]
+fn a_generator_may_be_dropped_after_a_fault() {
+    let ended = redroc_tests::Child::new("fault").try_run(|| {
+        let generator = philox(0);
+        uniform::<u32>(&generator, 1);
+        let stream = generator.stream().clone();
+        let code = redroc::rtc::compile(r#"extern "C" __global__ void stray(int* x) { *x = 1; }"#).unwrap();
+        let stray = stream.context().load_module(&code).unwrap().load_function("stray").unwrap();
+        let config = redroc::hip::LaunchConfig::for_num_elems(1);
+        unsafe { stream.launch_builder(&stray).arg(&redroc::hip::DeviceAddress(64)).launch(config) }.unwrap();
+        assert_eq!(stream.synchronize().unwrap_err().kind(), ErrorKind::Fault);
+        drop((generator, stream));
+    });
+    let ended = ended.unwrap();
+    // Before HIP 7, the fault itself ends the process.
+    assert_eq!(ended.status.success(), redroc::hip::version().unwrap().major >= 7, "{}", ended.stderr);
+}

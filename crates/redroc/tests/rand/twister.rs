@@ -1,0 +1,57 @@
+//! MT19937, against its definition.
+//!
+//! rocRAND interleaves 8192 twisters, and jumping to all their starting states takes the emulator
+//! many minutes. So only the first two are started here, and only the first one's values are read.
+
+use std::collections::HashSet;
+
+use redroc::rand::{Pseudo, RocRand};
+use redroc_tests::{build, isolated};
+
+use crate::{stream, uniform};
+
+const WORDS: usize = 624;
+const TWISTERS: usize = 8192;
+
+/// The first round of outputs, as Matsumoto and Nishimura define them.
+fn first_round(seed: u32) -> Vec<u32> {
+    let mut x = vec![seed];
+    for i in 1..WORDS {
+        x.push((x[i - 1] ^ x[i - 1] >> 30).wrapping_mul(1_812_433_253).wrapping_add(i as u32));
+    }
+    for i in 0..WORDS {
+        let joined = x[i] & 0x8000_0000 | x[i + 1] & 0x7fff_ffff;
+        x.push(x[i + 397] ^ joined >> 1 ^ ((joined & 1) * 0x9908_b0df));
+    }
+    let temper = |&(mut y): &u32| {
+        y ^= y >> 11;
+        y ^= y << 7 & 0x9d2c_5680;
+        y ^= y << 15 & 0xefc6_0000;
+        y ^ y >> 18
+    };
+    x[WORDS..].iter().map(temper).collect()
+}
+
+#[test]
+fn the_first_twister_follows_its_definition() {
+    let shim = build("cc", include_str!("few_twisters.c"), "-shared -fPIC", "few_twisters.so");
+    let preload = format!("{} {}", std::env::var("LD_PRELOAD").unwrap_or_default(), shim.path.display());
+    isolated(&[("LD_PRELOAD", preload.trim())], || {
+        let expected = first_round(5489);
+        assert_eq!(expected[..3], [3_499_211_612, 581_869_302, 3_890_346_734]);
+
+        let mut generator = RocRand::pseudo(Pseudo::Mt19937, 5489, stream()).unwrap();
+        let words = uniform::<u32>(&generator, WORDS * TWISTERS);
+        let mut missing: HashSet<u32> = expected.into_iter().collect();
+        // rocRAND gives eight threads to each twister, and has an order of its own within a round.
+        for word in words.chunks(8).step_by(256).flatten() {
+            missing.remove(word);
+        }
+        assert_eq!(missing, HashSet::new());
+
+        generator.set_seed(5489).unwrap();
+        for (unit, word) in uniform::<f32>(&generator, 7).into_iter().zip(words) {
+            assert!((unit - word as f32 / 2f32.powi(32)).abs() <= f32::EPSILON);
+        }
+    });
+}

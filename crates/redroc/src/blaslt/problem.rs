@@ -9,6 +9,9 @@ use crate::{Error, Result};
 
 /// The kernels take sizes and strides, and form a matrix's byte offsets, in 32 bits.
 const LIMIT: usize = i32::MAX as usize;
+/// The kernels form offsets for a whole tile of up to 512 runs, even past a matrix's edge, and rely on
+/// clipping. An offset that wrapped around would escape it, and read before the matrix's start.
+const MAX_LD_BYTES: usize = (1 << 31) / 512;
 /// A batch is one axis of a grid.
 const MAX_BATCH: usize = 65_535;
 
@@ -90,9 +93,14 @@ fn narrow<T>(name: &str, layout: Layout, batch: usize) -> Result<Layout> {
     let stride = if empty || layout.batch == 1 { 0 } else { layout.stride };
     let extent = if empty { 0 } else { ld.saturating_mul(count - 1).saturating_add(run) };
     let bytes = extent.saturating_mul(size_of::<T>());
-    for (what, value) in [("a dimension", run.max(count)), ("a stride", stride), ("a span in bytes", bytes)] {
-        if value > LIMIT {
-            return Err(Error::invalid(format!("`{name}` has {what} of {value}, but the most is {LIMIT}")));
+    for (what, value, most) in [
+        ("a dimension", run.max(count), LIMIT),
+        ("a leading dimension", if empty { 0 } else { ld }, MAX_LD_BYTES / size_of::<T>()),
+        ("a stride", stride, LIMIT),
+        ("a span in bytes", bytes, LIMIT),
+    ] {
+        if value > most {
+            return Err(Error::invalid(format!("`{name}` has {what} of {value}, but the most is {most}")));
         }
     }
     Ok(layout.with_ld(ld).batched(batch, stride))

@@ -18,18 +18,3 @@ fn stream() -> Arc<HipStream> {
 fn handle() -> HipBlasLt {
     HipBlasLt::new(&stream()).unwrap()
 }
-
-/// Beside Debian's HIP 6, the compiler's cache mixes up hipBLASLt's kernel files.
-#[cfg(target_os = "linux")]
-#[used]
-#[unsafe(link_section = ".init_array")]
-static BEFORE_MAIN: extern "C" fn() = {
-    extern "C" fn turn_the_cache_off() {
-        let hip = redroc::sys::hip::LIBRARY.find().ok().and_then(|path| path.canonicalize().ok());
-        if hip.is_some_and(|path| path.to_string_lossy().contains("libamdhip64.so.6")) {
-            // SAFETY: there is only one thread before `main`.
-            unsafe { std::env::set_var("AMD_COMGR_CACHE", "0") };
-        }
-    }
-    turn_the_cache_off
-};

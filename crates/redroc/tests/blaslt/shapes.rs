@@ -5,12 +5,13 @@ use rand::rngs::SmallRng;
 use rand::seq::IndexedRandom;
 use rand::{Rng, SeedableRng};
 use redroc::ErrorKind;
-use redroc::blaslt::MatrixLayout;
-use redroc::matrix::{Layout, Order};
+use redroc::blaslt::{HipBlasLt, MatmulOptions, MatmulPref, MatrixLayout};
+use redroc::hip::{DevicePtr, HipSlice};
+use redroc::matrix::{Layout, Matrix, MatrixMut, Order};
 use redroc_tests::{assert_refused, isolated};
 
-use crate::case::{ACTIVATIONS, BIASES, Bias, Case, ORDERS, dense, needed};
-use crate::handle;
+use crate::case::{ACTIVATIONS, BIASES, Bias, Case, Number, ORDERS, dense, needed};
+use crate::{handle, stream};
 
 #[test]
 fn a_refusal_names_the_argument() {
@@ -35,18 +36,22 @@ fn a_refusal_names_the_argument() {
 
 #[test]
 fn a_matrix_beyond_32_bit_offsets_is_refused() {
-    use redroc::blaslt::MatmulOptions;
-    use redroc::matrix::{Matrix, MatrixMut};
-
     let lt = handle();
-    let (small, mut d) = (lt.stream().alloc_zeros::<f32>(2).unwrap(), lt.stream().alloc_zeros::<f32>(1).unwrap());
-    let address = redroc::hip::DevicePtr::device_ptr(&small, lt.stream()).unwrap();
+    let (small, mut d) = (lt.stream().alloc_zeros::<f32>(2).unwrap(), lt.stream().alloc_zeros::<f32>(2).unwrap());
+    let address = small.device_ptr(lt.stream()).unwrap();
     // SAFETY: the length is false, but every call on it is refused before it reaches the GPU.
-    let huge = unsafe { redroc::hip::HipSlice::<f32>::from_raw(lt.stream(), address, 1 << 32, ()) };
-    let a = Matrix::new(&huge, Layout::col_major(1, 2).with_ld(1 << 29)).unwrap();
-    let b = Matrix::new(&small, Layout::col_major(2, 1)).unwrap();
-    let d = MatrixMut::new(&mut d, Layout::col_major(1, 1)).unwrap();
-    assert_refused(lt.algorithms(a, b, &d, MatmulOptions::new(), 1), &["`a` has a span in bytes of 2147483652"]);
+    let huge = unsafe { HipSlice::<f32>::from_raw(lt.stream(), address, 1 << 32, ()) };
+    let (one, wide) = (Layout::col_major(1, 1), |cols, ld| Layout::col_major(1, cols).with_ld(ld));
+    for (a, d_layout, text) in [
+        (wide(2, (1 << 20) + 1), one, "`a` has a leading dimension of 1048577, but the most is 1048576"),
+        (wide(513, 1 << 20), one, "`a` has a span in bytes of 2147483652"),
+        (one.batched(2, 1 << 31), one.batched(2, 1), "`a` has a stride of 2147483648"),
+        (wide(1 << 31, 1), one, "`a` has a dimension of 2147483648"),
+    ] {
+        let (a, b) = (Matrix::new(&huge, a).unwrap(), Matrix::new(&huge, Layout::col_major(a.cols, 1)).unwrap());
+        let d = MatrixMut::new(&mut d, d_layout).unwrap();
+        assert_refused(lt.algorithms(a, b, &d, MatmulOptions::new(), 1), &[text]);
+    }
 }
 
 #[test]
@@ -118,5 +123,41 @@ fn arbitrary_shapes_are_refused_or_right() {
             }
         }
         assert!((600..1600).contains(&ran), "{ran} ran");
+    });
+}
+
+#[test]
+fn every_algorithm_stays_within_ragged_matrices() {
+    isolated(&[("REDROC_ALLOCATOR", "direct")], || {
+        let lt = HipBlasLt::with_pref(&stream(), MatmulPref::new(usize::MAX).unwrap()).unwrap();
+        for (a, b) in ORDERS.into_iter().flat_map(|a| ORDERS.map(|b| (a, b))) {
+            let case = Case::new([13, 11, 67], [a, b, Order::ColMajor]);
+            let (a, d) = (case.a.batched(2, needed(case.a)), case.d.batched(2, needed(case.d)));
+            let case = Case { a, d, beta: 1.0, bias: Bias::PerRow, offset: 1, ..case };
+            for run in [Case::run::<f32, f32>, Case::run::<f16, f16>, Case::run::<bf16, bf16>] {
+                run(&case, &lt, Some(usize::MAX)).unwrap();
+            }
+        }
+    });
+}
+
+#[test]
+fn the_largest_batch_is_computed_to_its_end() {
+    let case = Case::new([1, 1, 1], [Order::ColMajor; 3]);
+    Case { a: case.a.batched(65_535, 1), d: case.d.batched(65_535, 1), ..case }.check::<f32, f32>(&handle());
+}
+
+#[test]
+fn the_largest_leading_dimension_stays_within_its_buffer() {
+    fn check<T: Number>(lt: &HipBlasLt, orders: [Order; 3]) {
+        let (case, ld) = (Case::new([2, 2, 2], orders), (4 << 20) / size_of::<T>());
+        Case { a: case.a.with_ld(ld), b: case.b.with_ld(ld - 1), ..case }.check::<T, T>(lt);
+    }
+    isolated(&[("REDROC_ALLOCATOR", "direct")], || {
+        let lt = handle();
+        for order in ORDERS {
+            check::<f32>(&lt, [order, order, Order::ColMajor]);
+            check::<f16>(&lt, [order, order, Order::ColMajor]);
+        }
     });
 }

@@ -1,0 +1,93 @@
+//! Arbitrary arguments are refused by name, or give right values with no stray access.
+
+use rand::rngs::SmallRng;
+use rand::seq::{IndexedRandom, SliceRandom};
+use rand::{Rng, SeedableRng};
+use redroc::ErrorKind;
+use redroc::fft::Transform;
+use redroc_tests::{assert_refused, isolated};
+
+use crate::host::{C32, Case, Element, forward, inverse};
+use crate::stream;
+
+const DIRECT: &[(&str, &str)] = &[("REDROC_ALLOCATOR", "direct")];
+
+/// Strides that are mostly valid: padded, and sometimes in another order.
+fn strides(rng: &mut SmallRng, shape: &[usize]) -> Vec<usize> {
+    let mut axes: Vec<_> = (0..shape.len()).rev().collect();
+    if rng.random_bool(0.3) {
+        axes.shuffle(rng);
+    }
+    let (mut strides, mut next) = (vec![0; shape.len()], *[1, 1, 1, 2].choose(rng).unwrap());
+    for axis in axes {
+        strides[axis] = next;
+        next = next * shape[axis].max(1) + rng.random_range(0..3);
+    }
+    if rng.random_bool(0.15) {
+        strides[rng.random_range(0..shape.len())] = *[0, 1, 3, 1 << 31, usize::MAX / 2].choose(rng).unwrap();
+    }
+    strides
+}
+
+/// Whether it ran.
+fn attempt<I: Element, O: Element>(rng: &mut SmallRng, case: &Case<I, O>) -> bool {
+    let transform = case.transform.clone();
+    let (input, output) = (strides(rng, &transform.input_shape()), strides(rng, &transform.output_shape()));
+    let outcome = match rng.random_range(0..3) {
+        0 if I::IS_REAL => case.check_shared(&transform.output_strides(&output), &output),
+        0 => case.check_shared(&transform.input_strides(&input), &input),
+        _ => case.check_strided(&input, &output),
+    };
+    if outcome.is_ok() {
+        return true;
+    }
+    assert_ne!(assert_refused(outcome, &["put_strides`"]).kind(), ErrorKind::Other);
+    false
+}
+
+fn arbitrary_strides(choices: &[&[usize]], rounds: usize) {
+    let (mut rng, mut ran) = (SmallRng::seed_from_u64(1), 0);
+    for _ in 0..rounds {
+        let (lengths, batch) = (choices.choose(&mut rng).unwrap(), rng.random_range(1..4));
+        ran += usize::from(match rng.random_range(0..3) {
+            0 => attempt(&mut rng, &forward(Transform::<C32, C32>::forward(lengths).batch(batch))),
+            1 => attempt(&mut rng, &forward(Transform::<f32, _>::real_forward(lengths).batch(batch))),
+            _ => attempt(&mut rng, &inverse(Transform::<_, f32>::real_inverse(lengths).batch(batch))),
+        });
+    }
+    assert!((rounds / 3..rounds).contains(&ran), "{ran} of {rounds} ran");
+}
+
+#[test]
+fn arbitrary_strides_are_refused_or_right() {
+    isolated(DIRECT, || arbitrary_strides(&[&[8], &[5], &[1, 8], &[5, 8], &[5, 5], &[4, 5, 8]], 300));
+}
+
+#[test]
+fn arbitrary_sizes_and_buffers_are_refused_or_stay_in_bounds() {
+    isolated(DIRECT, || {
+        let (stream, mut rng, mut ran) = (stream(), SmallRng::seed_from_u64(2), 0);
+        for _ in 0..300 {
+            let sizes = [0, 1, 8, 8, 8, 1 << 31, usize::MAX];
+            let mut lengths = vec![*sizes.choose(&mut rng).unwrap()];
+            lengths.extend((0..rng.random_range(0..4)).map(|_| *[0, 1, 1, 1, usize::MAX].choose(&mut rng).unwrap()));
+            let transform = Transform::<C32, C32>::forward(&lengths).batch(*sizes.choose(&mut rng).unwrap());
+            let mut near = |len: usize| stream.alloc_zeros((len + 2).saturating_sub(rng.random_range(0..4))).unwrap();
+            let apart = transform
+                .plan(&stream)
+                .and_then(|plan| plan.execute(&mut near(plan.input_len()), &mut near(plan.output_len())));
+            let in_place = transform.plan_in_place(&stream).and_then(|plan| plan.execute(&mut near(plan.data_len())));
+            for outcome in [apart, in_place] {
+                match outcome.map_err(|error| error.to_string()) {
+                    Ok(()) => ran += 1,
+                    Err(text) => assert!(
+                        ["`lengths`", "`input`", "`output`", "`data`"].iter().any(|name| text.contains(name)),
+                        "{text}"
+                    ),
+                }
+            }
+            stream.synchronize().unwrap();
+        }
+        assert!((100..500).contains(&ran), "{ran} ran");
+    });
+}

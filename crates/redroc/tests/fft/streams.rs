@@ -1,0 +1,79 @@
+//! Plans keep to the order of streams, and outlast their work.
+
+use std::time::Duration;
+
+use redroc::ErrorKind;
+use redroc::fft::Transform;
+use redroc::hip::{DeviceAddress, LaunchConfig};
+use redroc_tests::{Child, assert_refused, isolated};
+
+use crate::host::{C32, forward};
+use crate::stream;
+
+#[test]
+fn a_plan_waits_for_other_streams_and_may_be_dropped_in_flight() {
+    let (own, other) = (stream(), stream());
+    let case = forward(Transform::<f32, _>::real_forward(&[5]).batch(3));
+    let plan = case.transform.plan(&own).unwrap();
+    let source = other.clone_htod(&case.packed_input()).unwrap();
+    let (mut input, mut output) = (other.alloc_zeros(15).unwrap(), other.alloc_zeros(9).unwrap());
+
+    other.add_callback(|| std::thread::sleep(Duration::from_millis(50))).unwrap();
+    other.memcpy_dtod(&source, &mut input).unwrap();
+    plan.execute(&mut input, &mut output).unwrap();
+    drop((plan, input, own));
+    case.assert_output(other.clone_dtoh(&output).unwrap());
+}
+
+#[test]
+fn threads_can_share_a_plan_and_its_work_buffers() {
+    let case = forward(Transform::<f32, _>::real_forward(&[5]).batch(3));
+    let plan = case.transform.plan(&stream()).unwrap();
+    assert!(plan.work_bytes() > 0);
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| {
+                let stream = stream();
+                for _ in 0..10 {
+                    let mut input = stream.clone_htod(&case.packed_input()).unwrap();
+                    let mut output = stream.alloc_zeros(9).unwrap();
+                    plan.execute(&mut input, &mut output).unwrap();
+                    case.assert_output(stream.clone_dtoh(&output).unwrap());
+                }
+            });
+        }
+    });
+}
+
+#[test]
+fn a_capture_refuses_to_plan_or_execute() {
+    isolated(&[], || {
+        let (stream, transform) = (stream(), Transform::<C32, C32>::forward(&[8]));
+        let plan = transform.plan_in_place(&stream).unwrap();
+        let mut data = stream.alloc_zeros(8).unwrap();
+        assert_refused(stream.capture(|| plan.execute(&mut data)), &["maths library"]);
+        assert_refused(stream.capture(|| transform.plan(&stream).map(drop)), &["maths library"]);
+    });
+}
+
+#[test]
+fn after_a_kernel_fault_a_plan_fails_and_is_dropped_quietly() {
+    let ended = Child::new("only").try_run(|| {
+        let stream = stream();
+        let transform = Transform::<C32, C32>::forward(&[8]);
+        let (plan, mut data) = (transform.plan_in_place(&stream).unwrap(), stream.alloc_zeros(8).unwrap());
+        let code = redroc::rtc::compile(r#"extern "C" __global__ void poke(int* x) { *x = 1; }"#).unwrap();
+        let poke = stream.context().load_module(&code).unwrap().load_function("poke").unwrap();
+        // SAFETY: nothing is at this address, so the kernel faults before it can change anything.
+        unsafe { stream.launch_builder(&poke).arg(&DeviceAddress(64)).launch(LaunchConfig::for_num_elems(1)) }.unwrap();
+
+        assert_eq!(stream.synchronize().unwrap_err().kind(), ErrorKind::Fault);
+        assert_eq!(plan.execute(&mut data).unwrap_err().kind(), ErrorKind::Fault);
+        assert_eq!(transform.plan(&stream).unwrap_err().kind(), ErrorKind::Fault);
+        drop(plan);
+        println!("carried on");
+    });
+    // Earlier releases of HIP abort at the fault itself, and rocFFT aborts as the process exits.
+    let ended = ended.unwrap();
+    assert_eq!(ended.stdout.contains("carried on"), redroc::hip::version().unwrap().major >= 7, "{ended:?}");
+}

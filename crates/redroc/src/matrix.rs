@@ -168,6 +168,11 @@ impl<'a, T: Pod> MatrixMut<'a, T> {
         self.0
     }
 
+    /// The same matrix, to read, for as long as the buffer is borrowed.
+    pub fn into_matrix(self) -> Matrix<'a, T> {
+        self.0
+    }
+
     /// The same matrix for a shorter time, to pass to a call and keep.
     pub fn reborrow(&mut self) -> MatrixMut<'_, T> {
         MatrixMut(self.0)

@@ -1,1 +1,91 @@
-//! x
+//! Dense linear algebra with rocBLAS, in `f32`, `f64`, `Complex32` and `Complex64`.
+//!
+//! Each routine is a trait that [`RocBlas`] implements. Sizes, strides and transposes come from the
+//! operands, which are checked against their buffers and against each other.
+//!
+//! ```
+//! use redroc::blas::{Gemm, Nrm2, RocBlas};
+//! use redroc::matrix::{Layout, Matrix, MatrixMut};
+//!
+//! let stream = redroc::hip::HipContext::new(0)?.default_stream();
+//! let blas = RocBlas::new(stream.clone())?;
+//! let a = stream.clone_htod(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0])?;
+//! let mut c = stream.alloc_zeros::<f32>(4)?;
+//!
+//! let a = Matrix::new(&a, Layout::row_major(2, 3))?;
+//! blas.gemm(1.0, a, a.t(), 0.0, MatrixMut::new(&mut c, Layout::row_major(2, 2))?)?;
+//! assert_eq!(stream.clone_dtoh(&c)?, [14.0, 32.0, 32.0, 77.0]);
+//! assert!((blas.nrm2(&c)? - 90.405).abs() < 0.01);
+//! # Ok::<(), redroc::Error>(())
+//! ```
+//!
+//! Matrices may be row-major or column-major. BLAS cannot conjugate a matrix without transposing
+//! it, and a few routines need two operands in one order; such a call is refused with
+//! [`ErrorKind::Unsupported`](crate::ErrorKind::Unsupported).
+//!
+//! An output cannot also be an input:
+//!
+//! ```compile_fail,E0502
+//! # use redroc::blas::{Axpy, RocBlas};
+//! fn double(blas: &RocBlas, x: &mut redroc::hip::HipSlice<f32>) -> redroc::Result<()> {
+//!     blas.axpy(1.0, &*x, &mut *x)
+//! }
+//! ```
+//!
+//! Nor can host memory stand in for a buffer:
+//!
+//! ```compile_fail,E0277
+//! # use redroc::blas::{Nrm2, RocBlas};
+//! fn length(blas: &RocBlas, x: &Vec<f32>) -> redroc::Result<f32> {
+//!     Nrm2::<f32>::nrm2(blas, x)
+//! }
+//! ```
+
+/// Declares a routine's trait from its implementation, and starts each error with the method's name.
+macro_rules! routine {
+    (
+        $(#[$trait_attribute:meta])*
+        impl<T: $bound:ident> $name:ident<T> for RocBlas {$(
+            $(#[$attribute:meta])*
+            fn $method:ident$(<$lifetime:lifetime>)?(&$self:ident $(, $argument:ident: $type:ty)* $(,)?) -> $result:ty
+            $body:block
+        )+}
+    ) => {
+        $(#[$trait_attribute])*
+        pub trait $name<T: $bound>: $crate::blas::scalar::Sealed {$(
+            $(#[$attribute])*
+            fn $method$(<$lifetime>)?(&$self $(, $argument: $type)*) -> $result;
+        )+}
+
+        impl<T: $bound> $name<T> for RocBlas {$(
+            fn $method$(<$lifetime>)?(&$self $(, $argument: $type)*) -> $result {
+                $crate::blas::check::named(stringify!($method), || $body)
+            }
+        )+}
+    };
+}
+
+mod check;
+mod gemm;
+mod handle;
+mod kernels;
+mod level1;
+mod level2;
+mod level3;
+mod operand;
+mod raw;
+mod rotation;
+mod scalar;
+mod structured;
+mod vector;
+
+pub use gemm::{Gemm, GemmEx, MixedInput};
+pub use handle::RocBlas;
+pub use level1::{Amax, Amin, Asum, Axpy, Copy, Dot, Nrm2, Scal, Swap};
+pub use level2::{Gbmv, Gemv, Ger, Hemv, Her, Her2, Symv, Syr, Syr2, Trmv, Trsv};
+pub use level3::{Geam, Hemm, Her2k, Herk, Side, Symm, Syr2k, Syrk, Trmm, Trsm};
+pub use operand::Operand;
+pub use rotation::{ModifiedRotation, Rot, Rotation, Rotg, Rotm, Rotmg};
+pub use scalar::{Real, Scalar};
+pub use structured::{Band, Banded, Diagonal, Fill, Triangle, TriangleMut};
+pub use vector::{Vector, VectorMut};

@@ -1,0 +1,49 @@
+//! The checks that the routines share.
+
+use crate::{Error, ErrorKind, Result};
+
+#[inline]
+pub(super) fn named<R>(routine: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
+    body().map_err(|error| error.while_(routine))
+}
+
+/// A size of the argument `name`, as rocBLAS takes it.
+///
+/// Whole extents pass through here too, since some of rocBLAS's kernels index with 32 bits.
+#[inline]
+pub(super) fn int(name: &str, size: usize) -> Result<i32> {
+    i32::try_from(size).map_err(|_| {
+        Error::invalid(format!("`{name}` is too large: it spans {size} elements, and rocBLAS counts to {}", i32::MAX))
+    })
+}
+
+#[inline]
+pub(super) fn length(name: &str, len: i32, needed: i32) -> Result<()> {
+    if len == needed {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("`{name}` has {len} elements, but the other arguments call for {needed}")))
+}
+
+#[inline]
+pub(super) fn shape(name: &str, shape: (i32, i32), needed: (i32, i32)) -> Result<()> {
+    if shape == needed {
+        return Ok(());
+    }
+    let ((rows, cols), (m, n)) = (shape, needed);
+    Err(Error::invalid(format!("`{name}` is {rows}×{cols}, but the other arguments call for {m}×{n}")))
+}
+
+/// Checks that a buffer of `len` elements is long enough for `what`.
+pub(super) fn fits(len: usize, needed: u128, what: std::fmt::Arguments) -> Result<()> {
+    if needed <= len as u128 {
+        return Ok(());
+    }
+    Err(Error::invalid(format!("the buffer holds {len} elements, but {what} needs {needed}")))
+}
+
+/// The request makes sense, but BLAS has no way to say it.
+#[cold]
+pub(super) fn inexpressible(message: impl Into<String>) -> Error {
+    Error::new(ErrorKind::Unsupported, message)
+}

@@ -1,0 +1,206 @@
+//! Sizes that do not fit their buffers or each other.
+
+use rand::Rng;
+use redroc::blas::*;
+use redroc::hip::{HipSlice, Pod};
+use redroc::matrix::{Layout, Matrix, MatrixMut, Order};
+use redroc::{ErrorKind, Result};
+use redroc_tests::{assert_refused, isolated};
+
+use crate::host::{FILLS, ORDERS, Rig};
+
+#[test]
+fn refusals_name_the_call_and_the_argument() {
+    let Rig { blas, stream, .. } = &Rig::new();
+    let (x, mut y) = (stream.alloc_zeros::<f32>(6).unwrap(), stream.alloc_zeros::<f32>(4).unwrap());
+    let (wide, square) = (Matrix::new(&x, Layout::col_major(2, 3)).unwrap(), Layout::col_major(2, 2));
+    assert_refused(Vector::new(&x, 3, -3), &["holds 6", "increment -3", "needs 7"]);
+    assert_refused(Vector::new(&x, 3, 0), &["increment", "zero"]);
+    assert_refused(Triangle::packed(&x, 4, Fill::Upper, Order::ColMajor), &["holds 6", "needs 10"]);
+    assert_refused(wide.triangle(Fill::Lower), &["square", "2×3"]);
+    let band = Band { rows: 2, cols: 2, below: 1, above: 1, order: Order::ColMajor, ld: 3 };
+    assert_refused(Banded::new(&x, Band { ld: 2, ..band }), &["at least 3"]);
+    assert_refused(Banded::new(&x, Band { ld: 4, ..band }), &["holds 6", "needs 7"]);
+    assert_refused(Banded::new(&x, band).unwrap().triangle(), &["`below` or `above`"]);
+
+    assert_refused(blas.axpy(1.0, &x, &mut y), &["axpy: `y` has 4", "6"]);
+    assert_refused(blas.nrm2_into(&x, &mut y), &["nrm2_into: `result`", "not 4"]);
+    let mut c = MatrixMut::new(&mut y, square).unwrap();
+    assert_refused(blas.gemm(1.0, wide, wide, 0.0, c.reborrow()), &["gemm: `b` is 2×3", "3×2"]);
+    let batch = Matrix::new(&x, square.batched(2, 1)).unwrap();
+    assert_refused(blas.gemm(1.0, batch, batch, 0.0, c.reborrow()), &["gemm: `a` is a batch of 2"]);
+    assert_refused(blas.geam(1.0, batch, 1.0, batch, c.reborrow()), &["geam: `a` must be one matrix"]);
+    let huge = Matrix::new(&x, Layout::col_major(0, 1 << 32)).unwrap();
+    assert_refused(blas.gemm(1.0, huge, huge.t(), 0.0, c.reborrow()), &["gemm: `a` is too large"]);
+    let (b, packed) =
+        (Matrix::new(&x, square).unwrap(), Triangle::packed(&x, 2, Fill::Upper, Order::ColMajor).unwrap());
+    assert_refused(blas.symm(Side::Left, 1.0, packed, b, 0.0, c.reborrow()), &["symm: `a`", "full storage"]);
+    let a = b.triangle(Fill::Upper).unwrap();
+    assert_refused(blas.symm(Side::Left, 1.0, a, b.t(), 0.0, c.reborrow()), &["symm: `b`", "same order"]);
+    assert_refused(blas.syr2k(1.0, b, b.t(), 0.0, c.triangle(Fill::Upper).unwrap()), &["syr2k: `b`", "same order"]);
+}
+
+/// Makes operands that are mostly right, and now and then off by one or enormous.
+struct Arbitrary<'a>(&'a mut Rig);
+
+impl Arbitrary<'_> {
+    fn near(&mut self, right: usize) -> usize {
+        match self.0.rng.random_range(0..48) {
+            0 => right.wrapping_sub(1),
+            1 => right.wrapping_add(1),
+            2 => self.0.pick(&[0, i32::MAX as usize, 1 << 31, 1 << 32 | right, 1 << 63, usize::MAX]),
+            _ => right,
+        }
+    }
+
+    fn buffer(&mut self, needed: usize) -> HipSlice<f32> {
+        let len = self.near(needed).min(needed + 1);
+        self.0.stream.clone_htod(&vec![1.0; len]).unwrap()
+    }
+
+    fn vector(&mut self, n: usize) -> (HipSlice<f32>, usize, isize) {
+        let (step, sign) = (self.0.pick(&[1, 3]), self.0.pick(&[1, -1]));
+        (self.buffer((n * step).saturating_sub(step - 1)), self.near(n), (self.near(step) as isize).wrapping_mul(sign))
+    }
+
+    fn matrix(&mut self, rows: usize, cols: usize, order: Order, batch: usize) -> (HipSlice<f32>, Layout) {
+        let (run, runs) = if order == Order::ColMajor { (rows, cols) } else { (cols, rows) };
+        let ld = run + self.0.pick(&[0, 2]);
+        let extent = if run * runs == 0 { 0 } else { (runs - 1) * ld + run };
+        let layout = Layout::col_major(self.near(run), self.near(runs)).with_ld(self.near(ld));
+        let layout = layout.batched(self.near(batch), self.near(extent));
+        (self.buffer(extent * batch), if order == Order::ColMajor { layout } else { layout.t() })
+    }
+
+    fn band(&mut self, rows: usize, cols: usize, below: usize, above: usize) -> (HipSlice<f32>, Band) {
+        let (order, ld) = (self.0.pick(&ORDERS), below + above + 1);
+        let buffer = self.buffer(ld * if order == Order::ColMajor { cols } else { rows });
+        let [rows, cols, below, above, ld] = [rows, cols, below, above, ld].map(|size| self.near(size));
+        (buffer, Band { rows, cols, below, above, order, ld })
+    }
+
+    fn level2(&mut self, routine: usize) -> Result<()> {
+        let [m, n, k] = [(); 3].map(|()| self.0.pick(&[0, 1, 2, 5, 9]));
+        let (fill, order, storage) = (self.0.pick(&FILLS), self.0.pick(&ORDERS), self.0.pick(&[0, 1, 2]));
+        let m = if (9..12).contains(&routine) { m } else { n };
+        let ((mut x, x_len, incx), (mut y, y_len, incy)) = (self.vector(n), self.vector(m));
+        let ((mut full, layout), (banded, band)) =
+            (self.matrix(m, n, order, 1), self.band(m, n, k, usize::from(routine == 10)));
+        let (mut packed, size, mut result) = (self.buffer(n * (n + 1) / 2), self.near(n), self.buffer(1));
+        let (x, y, blas) = (VectorMut::new(&mut x, x_len, incx)?, VectorMut::new(&mut y, y_len, incy)?, &self.0.blas);
+        let triangle = || match storage {
+            0 => Matrix::new(&full, layout)?.triangle(fill),
+            1 => Banded::new(&banded, band)?.triangle(),
+            _ => Triangle::packed(&packed, size, fill, order),
+        };
+        match routine {
+            0 => blas.axpy(2.0, x.as_vector(), y),
+            1 => blas.copy(x.as_vector(), y),
+            2 => blas.swap(x, y),
+            3 => blas.dot_into(x.as_vector(), y.as_vector(), &mut result),
+            4 => blas.nrm2_into(x.as_vector(), &mut result),
+            5 => blas.amax(x.as_vector()).map(drop),
+            6 => blas.scal(2.0, x),
+            7 => blas.rot(x, y, Rotation { c: 0.6, s: 0.8 }),
+            8 => blas.rotm(x, y, ModifiedRotation([[2.0; 2]; 2])),
+            9 => blas.gemv(2.0, Matrix::new(&full, layout)?, x.as_vector(), 2.0, y),
+            10 => blas.gbmv(2.0, Banded::new(&banded, band)?, x.as_vector(), 2.0, y),
+            11 => blas.ger(2.0, y.as_vector(), x.as_vector(), MatrixMut::new(&mut full, layout)?),
+            12 => blas.symv(2.0, triangle()?, x.as_vector(), 2.0, y),
+            13 => blas.hemv(2.0, triangle()?, x.as_vector(), 2.0, y),
+            14 => blas.trmv(triangle()?, Diagonal::NonUnit, x),
+            15 => blas.trsv(triangle()?, Diagonal::NonUnit, x),
+            _ => {
+                let a = match storage {
+                    0 => MatrixMut::new(&mut full, layout)?.triangle(fill)?,
+                    _ => TriangleMut::packed(&mut packed, size, fill, order)?,
+                };
+                match routine {
+                    16 => blas.syr(2.0, x.as_vector(), a),
+                    17 => blas.her(2.0, x.as_vector(), a),
+                    18 => blas.syr2(2.0, x.as_vector(), y.as_vector(), a),
+                    _ => blas.her2(2.0, x.as_vector(), y.as_vector(), a),
+                }
+            }
+        }
+    }
+
+    fn level3(&mut self, routine: usize) -> Result<()> {
+        let [m, n, k] = [(); 3].map(|()| self.0.pick(&[0, 1, 2, 5, 9]));
+        let (fill, side) = (self.0.pick(&FILLS), self.0.pick(&[Side::Left, Side::Right]));
+        let (order, other) = (self.0.pick(&ORDERS), self.0.pick(&ORDERS));
+        let (size, batch) =
+            (if side == Side::Left { m } else { n }, if routine == 0 { self.0.pick(&[0, 1, 3]) } else { 1 });
+        let shapes = match routine {
+            0 => [(m, k, other), (k, n, order), (m, n, order)],
+            1 => [(m, n, other), (m, n, order), (m, n, order)],
+            2..=4 => [(size, size, other), (m, n, order), (m, n, order)],
+            _ => [(n, k, other), (n, k, other), (n, n, order)],
+        };
+        let [a, b, mut c] = shapes.map(|(rows, cols, order)| self.matrix(rows, cols, order, batch));
+        let (a, b, c) = (Matrix::new(&a.0, a.1)?, Matrix::new(&b.0, b.1)?, MatrixMut::new(&mut c.0, c.1)?);
+        let blas = &self.0.blas;
+        match routine {
+            0 => blas.gemm(2.0, a, b, 2.0, c),
+            1 => blas.geam(2.0, a, 2.0, b, c),
+            2 => blas.symm(side, 2.0, a.triangle(fill)?, b, 2.0, c),
+            3 => blas.trmm(side, 2.0, a.triangle(fill)?, Diagonal::NonUnit, b, c),
+            4 => blas.trsm(side, 2.0, a.triangle(fill)?, Diagonal::NonUnit, c),
+            5 => blas.syrk(2.0, a, 2.0, c.triangle(fill)?),
+            6 => blas.herk(2.0, a, 2.0, c.triangle(fill)?),
+            7 => blas.syr2k(2.0, a, b, 2.0, c.triangle(fill)?),
+            _ => blas.her2k(2.0, a, b, 2.0, c.triangle(fill)?),
+        }
+    }
+
+    fn mixed<I: MixedInput<O>, O: Pod>(&mut self, scale: I::Compute) -> Result<()> {
+        let ([m, n, k], batch) = ([(); 3].map(|()| self.0.pick(&[0, 1, 2, 5, 8])), self.0.pick(&[1, 2]));
+        let [a, b, c] = [(m, k), (k, n), (m, n)].map(|(rows, cols)| {
+            let order = self.0.pick(&ORDERS);
+            self.matrix(rows, cols, order, batch)
+        });
+        let Rig { blas, stream, .. } = &*self.0;
+        let (inputs, mut output) =
+            ([&a, &b].map(|x| stream.alloc_zeros::<I>(x.0.len()).unwrap()), stream.alloc_zeros(c.0.len())?);
+        let (a, b) = (Matrix::new(&inputs[0], a.1)?, Matrix::new(&inputs[1], b.1)?);
+        blas.gemm_ex(scale, a, b, scale, MatrixMut::<O>::new(&mut output, c.1)?)
+    }
+}
+
+/// Each call is refused before rocBLAS sees it, or runs within buffers that have no slack.
+fn refused_or_in_bounds(routines: usize, rounds: usize, call: fn(&mut Arbitrary, usize) -> Result<()>) {
+    isolated(&[("REDROC_ALLOCATOR", "direct")], || {
+        let (mut rig, mut refused) = (Rig::new(), 0);
+        for routine in 0..routines {
+            let before = refused;
+            for round in 0..rounds {
+                if let Err(error) = call(&mut Arbitrary(&mut rig), routine) {
+                    assert_eq!(error.kind(), ErrorKind::InvalidArgument, "routine {routine}, round {round}: {error}");
+                    refused += 1;
+                }
+                rig.stream.synchronize().unwrap_or_else(|error| panic!("routine {routine}, round {round}: {error}"));
+            }
+            assert!(refused - before < rounds * 9 / 10, "routine {routine} hardly ran");
+        }
+        assert!(refused > routines * rounds / 10);
+    });
+}
+
+#[test]
+fn arbitrary_vector_shapes_are_refused_or_stay_in_bounds() {
+    refused_or_in_bounds(20, 30, |arbitrary, routine| arbitrary.level2(routine));
+}
+
+#[test]
+fn arbitrary_matrix_shapes_are_refused_or_stay_in_bounds() {
+    refused_or_in_bounds(9, 50, |arbitrary, routine| arbitrary.level3(routine));
+}
+
+#[test]
+fn arbitrary_mixed_precision_shapes_are_refused_or_stay_in_bounds() {
+    refused_or_in_bounds(3, 50, |arbitrary, routine| match routine {
+        0 => arbitrary.mixed::<half::f16, half::f16>(2.0),
+        1 => arbitrary.mixed::<half::bf16, f32>(2.0),
+        _ => arbitrary.mixed::<i8, i32>(2),
+    });
+}

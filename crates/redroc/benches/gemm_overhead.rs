@@ -1,0 +1,83 @@
+//! The host's cost for a small `gemm`, as a ratio to the raw `rocblas_sgemm` call.
+//!
+//! `cargo redroc bench -p redroc --features blas --bench gemm_overhead`
+//!
+//! Batches of the two alternate on one stream, and only the enqueuing is timed.
+
+use std::error::Error;
+use std::hint::black_box;
+use std::time::Instant;
+
+use redroc::blas::{Gemm, RocBlas};
+use redroc::hip::{DevicePtr, HipContext};
+use redroc::matrix::{Layout, Matrix, MatrixMut};
+use redroc::sys::rocblas::{self, rocblas_operation, rocblas_status};
+
+const N: i32 = 8;
+const CALLS: u32 = 16;
+const WARM_UP: usize = 10;
+const ROUNDS: usize = 300;
+
+type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
+
+fn check(status: rocblas_status) -> Result {
+    if status == rocblas_status::rocblas_status_success { Ok(()) } else { Err(format!("{status:?}").into()) }
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<_> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+fn main() -> Result {
+    let stream = HipContext::new(0)?.new_stream()?;
+    let blas = RocBlas::new(stream.clone())?;
+    let (len, layout) = ((N * N) as usize, Layout::col_major(N as usize, N as usize));
+    let (a, mut c) = (stream.clone_htod(&vec![1.0f32; len])?, stream.alloc_zeros::<f32>(len)?);
+    let (raw_a, raw_c) = (a.device_ptr(&stream)?.as_ptr::<f32>(), c.device_ptr(&stream)?.as_ptr::<f32>());
+
+    let mut handle = std::ptr::null_mut();
+    // SAFETY: the call writes a new handle.
+    check(unsafe { rocblas::rocblas_create_handle(&mut handle) }?)?;
+    // SAFETY: the handle and the stream are live.
+    check(unsafe { rocblas::rocblas_set_stream(handle, stream.as_raw()) }?)?;
+
+    let mut raw = || {
+        let op = rocblas_operation::rocblas_operation_none;
+        // SAFETY: both buffers hold N×N elements, and are used on this stream only.
+        check(unsafe { rocblas::rocblas_sgemm(handle, op, op, N, N, N, &1.0, raw_a, N, raw_a, N, &0.0, raw_c, N) }?)
+    };
+    // Making the views is part of the cost.
+    let mut safe = || {
+        let (left, right) = (Matrix::new(&a, black_box(layout))?, Matrix::new(&a, black_box(layout))?);
+        Ok(blas.gemm(1.0, left, right, 0.0, MatrixMut::new(&mut c, black_box(layout))?)?)
+    };
+    let time = |call: &mut dyn FnMut() -> Result| -> Result<f64> {
+        let start = Instant::now();
+        (0..CALLS).try_for_each(|_| call())?;
+        let microseconds = start.elapsed().as_secs_f64() * 1e6 / f64::from(CALLS);
+        stream.synchronize()?;
+        Ok(microseconds)
+    };
+
+    let mut rounds = Vec::new();
+    for round in 0..WARM_UP + ROUNDS {
+        rounds.push(if round % 2 == 0 {
+            (time(&mut raw)?, time(&mut safe)?)
+        } else {
+            let safe = time(&mut safe)?;
+            (time(&mut raw)?, safe)
+        });
+    }
+    assert_eq!(stream.clone_dtoh(&c)?, vec![N as f32; len]);
+    // SAFETY: the handle's work is done, and it is not used again.
+    check(unsafe { rocblas::rocblas_destroy_handle(handle) }?)?;
+
+    let of = |value: fn(&(f64, f64)) -> f64| median(rounds[WARM_UP..].iter().map(value));
+    println!("{N}×{N} sgemm on {}, medians of {ROUNDS} batches of {CALLS}", stream.context().properties().name);
+    println!("rocblas_sgemm  {:8.2} µs", of(|round| round.0));
+    println!("RocBlas::gemm  {:8.2} µs", of(|round| round.1));
+    println!("ratio          {:8.3}", of(|round| round.1 / round.0));
+    Ok(())
+}

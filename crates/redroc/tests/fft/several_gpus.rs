@@ -175,3 +175,14 @@ fn fields_that_rocfft_mishandles_are_refused() {
     let real = Transform::<_, f32>::real_inverse(&[8]).batch(2).plan_distributed(&field(&[&[0..2, 0..5]]), &whole);
     assert_refused(real, &["real `output` must be cut along axis 0 alone"]);
 }
+
+#[test]
+fn a_plan_runs_on_the_gpu_of_its_stream() {
+    let [first, second] = gpus().map(|gpu| gpu.new_stream().unwrap());
+    let case = forward(Transform::<C32, C32>::forward(&[8]));
+    let plan = case.transform.plan_in_place(&second).unwrap();
+    let mut data = second.clone_htod(&case.packed_input()).unwrap();
+    assert_refused(plan.execute(&mut first.alloc_zeros(8).unwrap()), &["on GPU 0"]);
+    plan.execute(&mut data).unwrap();
+    case.assert_output(second.clone_dtoh(&data).unwrap());
+}

@@ -66,9 +66,9 @@ macro_rules! normal {
         impl NormalElement for $type {}
 
         impl sealed::Normal for $type {$(
-            unsafe fn $method(generator: rocrand_generator, out: *mut Self, n: usize, mean: Self, std: Self) -> Result<()> {
+            unsafe fn $method(raw: rocrand_generator, out: *mut Self, n: usize, mean: Self, std: Self) -> Result<()> {
                 // SAFETY: the caller vouches for the generator and the elements.
-                unsafe { call!(rocrand::$function(generator, out.cast(), n, $to_c(mean), $to_c(std))) }
+                unsafe { call!(rocrand::$function(raw, out.cast(), n, $to_c(mean), $to_c(std))) }
             }
         )*}
     };

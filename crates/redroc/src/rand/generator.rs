@@ -11,7 +11,7 @@ use redroc_sys::rocrand::{rocrand_generator, rocrand_generator_base_type, rocran
 use super::kind::{Kind, Pseudo, Quasi};
 use crate::hip::call::forget_last_error;
 use crate::hip::handle::Handle;
-use crate::hip::{HipStream, HipView};
+use crate::hip::{HipStream, HipView, Pod};
 use crate::{Error, ErrorKind, Result};
 
 /// rocRAND has direction vectors for this many.
@@ -55,6 +55,7 @@ impl RocRand {
 
     /// A pseudo-random generator.
     pub fn pseudo(algorithm: Pseudo, seed: u64, stream: Arc<HipStream>) -> Result<Self> {
+        check_release(algorithm)?;
         let mut generator = Self::create(Kind::Pseudo(algorithm), stream)?;
         generator.set_seed(seed)?;
         Ok(generator)
@@ -172,7 +173,7 @@ impl RocRand {
 
     /// Has `fill` write all of `out`, which comes from a mutable borrow. It gets the generator to
     /// itself, and is not called if `out` is empty.
-    pub(super) fn generate<T: crate::hip::Pod>(
+    pub(super) fn generate<T: Pod>(
         &self,
         name: &str,
         out: HipView<'_, T>,
@@ -209,6 +210,17 @@ impl RocRand {
         // SAFETY: the stream is live.
         unsafe { call!(hip::hipStreamSynchronize(self.stream.as_raw())) }
     }
+}
+
+/// Refuses the MT19937 of rocRAND 2, which gives wrong values unless a length is a multiple of eight.
+fn check_release(algorithm: Pseudo) -> Result<()> {
+    const ROCRAND_3: i32 = 300_000;
+    // SAFETY: the call writes one integer.
+    if algorithm == Pseudo::Mt19937 && unsafe { get!(|version| rocrand::rocrand_get_version(version)) }? < ROCRAND_3 {
+        let message = "RocRand::pseudo: Mt19937 is faulty before rocRAND 3; use ROCm 6 or another `algorithm`";
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
+    Ok(())
 }
 
 fn check_dimensions(name: &str, dimensions: usize) -> Result<u32> {

@@ -30,7 +30,7 @@ pub enum Pseudo {
     Lfsr113,
     /// The Mersenne Twister for graphics processors. It takes no offset.
     Mtgp32,
-    /// The Mersenne Twister. It takes no offset, and is by far the slowest to start.
+    /// The Mersenne Twister. It takes no offset, is by far the slowest to start, and needs ROCm 6.
     Mt19937,
 }
 

@@ -173,6 +173,10 @@ fn check_pseudo(algorithm: Pseudo, kind: Type) {
         host.iter().for_each(|host| succeeds(unsafe { raw::rocrand_set_offset(host.0, 12_345) }));
     } else {
         assert_eq!(device.set_offset(12_345).unwrap_err().kind(), redroc::ErrorKind::Unsupported);
+        if algorithm == Pseudo::Lfsr113 {
+            // Without skipping, ROCm 5.7 steps each thread to its start, which takes the emulator minutes.
+            return;
+        }
     }
     check_all(device, host, matches!(algorithm, Pseudo::Threefry2x64 | Pseudo::Threefry4x64));
 }

@@ -1,5 +1,5 @@
 // Preloaded, it has rocRAND compute only the first few of MT19937's starting states.
-// Each takes one workgroup of 128 threads, and no other launch of that generator has their number.
+// Each takes one workgroup, and no other launch of that generator has as many.
 #include <dlfcn.h>
 #include <stddef.h>
 

@@ -30,8 +30,8 @@ fn bad_parameters_are_refused_by_name() {
 #[test]
 fn settings_that_a_generator_lacks_are_refused() {
     assert_refused(philox(0).set_dimensions(2), &["set_dimensions", "quasi-random"]);
-    let mut twister = RocRand::pseudo(Pseudo::Mt19937, 1, stream()).unwrap();
-    assert_eq!(assert_refused(twister.set_offset(1), &["Mt19937", "`offset`"]).kind(), ErrorKind::Unsupported);
+    let mut twister = RocRand::pseudo(Pseudo::Mtgp32, 1, stream()).unwrap();
+    assert_eq!(assert_refused(twister.set_offset(1), &["Mtgp32", "`offset`"]).kind(), ErrorKind::Unsupported);
 
     let mut sobol = RocRand::quasi(Quasi::Sobol32, 1, stream()).unwrap();
     assert_refused(sobol.set_seed(1), &["set_seed", "`seed`"]);

@@ -24,7 +24,8 @@ fn counter_based_generators_give_their_known_answers() {
     let zeroed = |algorithm| RocRand::pseudo(algorithm, 0, stream()).unwrap();
     assert_eq!(uniform::<u32>(&philox(0), 4), [0x6627_e8d5, 0xe169_c58d, 0xbc57_ac4c, 0x9b00_dbd8]);
     assert_eq!(uniform::<u32>(&zeroed(Pseudo::Threefry2x32), 2), [0x6b20_0159, 0x99ba_4efe]);
-    assert_eq!(uniform::<u64>(&zeroed(Pseudo::Threefry2x64), 2), [0xc2b6_e3a8_c2c6_9865, 0x6f81_ed42_f350_084d]);
+    let known = uniform::<u64>(&zeroed(Pseudo::Threefry2x64), 2) == [0xc2b6_e3a8_c2c6_9865, 0x6f81_ed42_f350_084d];
+    assert_eq!(known, redroc::hip::version().unwrap().major >= 6, "only ROCm 5.7 departs from Threefry2x64");
 }
 
 #[test]

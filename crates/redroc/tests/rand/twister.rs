@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 
 use redroc::rand::{Pseudo, RocRand};
-use redroc_tests::{build, isolated};
+use redroc_tests::{assert_refused, build, isolated};
 
 use crate::{stream, uniform};
 
@@ -34,6 +34,10 @@ fn first_round(seed: u32) -> Vec<u32> {
 
 #[test]
 fn the_first_twister_follows_its_definition() {
+    if redroc::hip::version().unwrap().major < 6 {
+        assert_refused(RocRand::pseudo(Pseudo::Mt19937, 1, stream()), &["Mt19937", "ROCm 6"]);
+        return;
+    }
     let shim = build("cc", include_str!("few_twisters.c"), "-shared -fPIC", "few_twisters.so");
     let preload = format!("{} {}", std::env::var("LD_PRELOAD").unwrap_or_default(), shim.path.display());
     isolated(&[("LD_PRELOAD", preload.trim())], || {
@@ -49,6 +53,7 @@ fn the_first_twister_follows_its_definition() {
         }
         assert_eq!(missing, HashSet::new());
 
+        assert!(generator.set_offset(1).is_err());
         generator.set_seed(5489).unwrap();
         for (unit, word) in uniform::<f32>(&generator, 7).into_iter().zip(words) {
             assert!((unit - word as f32 / 2f32.powi(32)).abs() <= f32::EPSILON);

@@ -128,6 +128,10 @@ pub fn command(words: &[OsString]) -> Result<Command> {
             command.arg("--argv0").arg(&words[0]).arg(program).args(&words[1..]);
             // rocFFT's helper process could not start under this linker.
             command.env("ROCFFT_RTC_PROCESS", "0");
+            // It keeps the kernels that it compiles only if it is told where.
+            if env::var_os("ROCFFT_RTC_CACHE_PATH").is_none() {
+                command.env("ROCFFT_RTC_CACHE_PATH", root.with_file_name("rocfft-kernels.db"));
+            }
             // The compiler beside Debian's 6.4 confuses the libraries' compressed bundles in its cache.
             if source.release == "6.4" && !needed.is_empty() {
                 command.env("AMD_COMGR_CACHE", "0");

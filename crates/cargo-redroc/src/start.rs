@@ -72,7 +72,7 @@ impl Environment {
         self.fetched = Some(source);
     }
 
-    /// Arranges for [`start`], in `command` or any process below it, to use this environment.
+    /// Arranges for `cargo redroc start`, in `command` or any process below it, to use this environment.
     pub fn apply(self, command: &mut Command) -> &mut Command {
         for (name, _) in for_program() {
             command.env_remove(format!("{FOR_PROGRAM}{name}"));

@@ -15,8 +15,7 @@ const WORDS: f64 = (1u64 << 32) as f64;
 /// Enough to occupy any GPU. Each thread loops over its share of a longer buffer.
 const MAX_THREADS: usize = 1 << 20;
 
-/// A distribution over consecutive integers, for [`RocRand::fill_with_discrete`]. It needs the
-/// feature `rtc`.
+/// A distribution over consecutive integers, for [`RocRand::fill_with_discrete`].
 ///
 /// ```
 /// use redroc::rand::{Discrete, RocRand};

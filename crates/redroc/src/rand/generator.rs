@@ -34,7 +34,6 @@ pub struct RocRand {
     offset: u64,
     /// Locked only while the stream is, so never waited for.
     progress: Mutex<Progress>,
-    #[cfg(feature = "rtc")]
     pub(super) lookup: OnceLock<crate::hip::HipFunction>,
 }
 
@@ -91,7 +90,6 @@ impl RocRand {
             dimensions: 1,
             offset: 0,
             progress: Mutex::default(),
-            #[cfg(feature = "rtc")]
             lookup: OnceLock::new(),
         };
         // SAFETY: the stream lives as long as anything can be enqueued through the generator.

@@ -22,7 +22,6 @@
 //!
 //! None of these generators is fit for cryptography.
 
-#[cfg(feature = "rtc")]
 mod discrete;
 mod element;
 mod fill;
@@ -31,7 +30,6 @@ mod kind;
 mod poisson;
 mod status;
 
-#[cfg(feature = "rtc")]
 pub use discrete::Discrete;
 pub use element::{NormalElement, UniformElement};
 pub use generator::RocRand;

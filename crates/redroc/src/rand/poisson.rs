@@ -16,8 +16,7 @@ const OVERRUNS_TABLE: Range<f64> = 3990.0..4000.0;
 impl RocRand {
     /// Fills with Poisson-distributed counts of mean `lambda`, which is above 0 and at most 2·10⁹.
     ///
-    /// It first waits for the stream if `lambda` differs from that of the last such fill. A `lambda`
-    /// from 3990 to just under 4000 needs the feature `rtc`, since rocRAND mishandles some of those.
+    /// It first waits for the stream if `lambda` differs from that of the last such fill.
     pub fn fill_with_poisson(&self, out: &mut impl DevicePtrMut<u32>, lambda: f64) -> Result<()> {
         if !(lambda > 0.0 && lambda <= MAX_LAMBDA) {
             return Err(Error::invalid(format!(
@@ -40,7 +39,6 @@ impl RocRand {
         })
     }
 
-    #[cfg(feature = "rtc")]
     fn poisson_from_own_table(&self, out: &mut impl DevicePtrMut<u32>, lambda: f64) -> Result<()> {
         /// Nearly eight standard deviations: what lies beyond is rarer than 2⁻³².
         const REACH: u32 = 500;
@@ -50,12 +48,5 @@ impl RocRand {
             Some(*weight)
         });
         self.discrete(NAME, out, &super::Discrete::new(&weights.collect::<Vec<_>>(), first, &self.stream)?)
-    }
-
-    #[cfg(not(feature = "rtc"))]
-    fn poisson_from_own_table(&self, _: &mut impl DevicePtrMut<u32>, lambda: f64) -> Result<()> {
-        let message =
-            format!("{NAME}: rocRAND may overrun its table when `lambda` is {lambda}; enable redroc's feature `rtc`");
-        Err(Error::new(crate::ErrorKind::Unsupported, message))
     }
 }

@@ -69,12 +69,7 @@ fn extreme_poisson_means_stay_inside_their_tables() {
         assert_eq!(drawn(&generator, 99, |out| generator.fill_with_poisson(out, 1e-300)), [0; 99]);
         let mut out = generator.stream().alloc_zeros(20_001).unwrap();
         for lambda in [0.01, 3989.9, 3999.75, 4000.0, 4000.5, 2e9] {
-            let filled = generator.fill_with_poisson(&mut out, lambda);
-            if lambda == 3999.75 && cfg!(not(feature = "rtc")) {
-                assert_refused(filled, &["`lambda`", "`rtc`"]);
-                continue;
-            }
-            filled.unwrap();
+            generator.fill_with_poisson(&mut out, lambda).unwrap();
             assert_poisson(&generator.stream().clone_dtoh(&out).unwrap(), lambda);
         }
     });

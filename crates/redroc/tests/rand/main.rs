@@ -2,7 +2,6 @@
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each raw call is given a buffer made beside it")]
 
-#[cfg(feature = "rtc")]
 mod discrete;
 mod distributions;
 mod hiprand;

@@ -55,7 +55,6 @@ fn another_failed_call_is_not_blamed_on_a_fill() {
 }
 
 #[test]
-#[cfg(feature = "rtc")]
 fn a_generator_may_be_dropped_after_a_fault() {
     let ended = redroc_tests::Child::new("fault").try_run(|| {
         let generator = philox(0);

@@ -57,7 +57,7 @@ fn rocm(options: &Options, environment: &mut Environment) -> Result<String> {
         environment.add_libraries(folder)?;
         return Ok(format!("the ROCm in {}", folder.display()));
     }
-    let source = Source::of(options);
+    let source = Source::of(options)?;
     fetch::fetch(&source, &[], &[])?;
     let description = format!("fetched ROCm {}", source.release);
     environment.use_fetched(source);

@@ -40,7 +40,7 @@ fn run(Cli { options, action }: Cli) -> Result<ExitCode> {
         }
         Action::Start(program) => Err(start::become_(&mut start::command(&program.command)?)),
         Action::Fetch { libraries, deb } => {
-            println!("{}", fetch::fetch(&fetch::Source::of(&options), &libraries, &deb)?.display());
+            println!("{}", fetch::fetch(&fetch::Source::of(&options)?, &libraries, &deb)?.display());
             Ok(ExitCode::SUCCESS)
         }
         Action::Doctor { json, examine } => doctor::run(json, examine),

@@ -80,7 +80,7 @@ impl Environment {
         command
             .envs(self.variables.into_iter().map(|(name, value)| (format!("{FOR_PROGRAM}{name}"), value)))
             .env("REDROC_RUNNER", self.this)
-            .env(SOURCE, serde_json::json!(self.fetched).to_string())
+            .env(SOURCE, serde_json::to_string(&self.fetched).unwrap_or_default())
             .env(LIBRARIES, self.libraries)
             .env(PRELOAD, self.preload)
     }

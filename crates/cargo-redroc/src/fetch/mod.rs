@@ -36,17 +36,16 @@ const LIBRARIES: [(&str, &[&str]); 9] = [
 #[derive(Serialize, Deserialize)]
 pub struct Source {
     pub release: String,
+    /// Fixed here, since a program may give its children another cache for their kernels.
+    cache: PathBuf,
     offline: bool,
     mirror: Option<String>,
 }
 
 impl Source {
-    pub fn of(options: &Options) -> Self {
-        Self {
-            release: options.rocm.as_deref().unwrap_or("7.2").into(),
-            offline: options.offline,
-            mirror: options.mirror.clone(),
-        }
+    pub fn of(options: &Options) -> Result<Self> {
+        let release = options.rocm.as_deref().unwrap_or("7.2").into();
+        Ok(Self { release, cache: redroc::cache_dir()?, offline: options.offline, mirror: options.mirror.clone() })
     }
 }
 
@@ -72,7 +71,7 @@ pub fn needed_by(program: &Path) -> Vec<String> {
 pub fn fetch(options: &Source, libraries: &[String], packages: &[String]) -> Result<PathBuf> {
     let release = &options.release;
     let mut wanted = package_names(libraries, packages)?;
-    let store = Store::new(redroc::cache_dir()?.join("rocm").join(release));
+    let store = Store::new(options.cache.join("rocm").join(release));
     let missing = |record: &Record| wanted.difference(&record.requested).cloned().collect::<Vec<_>>().join(" ");
     let lacking = missing(&store.record());
     if lacking.is_empty() {

@@ -7,7 +7,7 @@ use redroc_sys::rocblas::{self, _rocblas_handle, rocblas_handle, rocblas_pointer
 use super::kernels;
 use crate::hip::call::Status;
 use crate::hip::handle::Handle;
-use crate::hip::library::Span;
+use crate::hip::library::{Span, can_free};
 use crate::hip::{DevicePtr, DevicePtrMut, HipSlice, HipStream, Pod};
 use crate::{Error, ErrorKind, Result};
 
@@ -24,6 +24,23 @@ pub struct RocBlas {
 
 impl super::scalar::Sealed for RocBlas {}
 
+/// # Safety
+///
+/// `handle` must be live, with no work pending, and is not to be used again.
+unsafe fn destroy(handle: rocblas_handle) -> Result<rocblas_status, redroc_sys::LoadError> {
+    if !can_free() {
+        return Ok(rocblas_status::rocblas_status_internal_error);
+    }
+    // SAFETY: the caller gives the handle up.
+    unsafe { rocblas::rocblas_destroy_handle(handle) }
+}
+
+impl Drop for RocBlas {
+    fn drop(&mut self) {
+        self.stream.retire(self.handle.clone());
+    }
+}
+
 impl RocBlas {
     /// Loads rocBLAS and binds a handle to the stream.
     ///
@@ -32,9 +49,7 @@ impl RocBlas {
         kernels::check(rocblas::LIBRARY.load()?, stream.context())?;
         let handle = stream.submit(&Arc::new(()), &[], || {
             // SAFETY: the call writes a new handle, which nothing else owns.
-            let handle = unsafe {
-                Handle::owned(get!(|raw| rocblas::rocblas_create_handle(raw))?, rocblas::rocblas_destroy_handle)
-            };
+            let handle = unsafe { Handle::owned(get!(|raw| rocblas::rocblas_create_handle(raw))?, destroy) };
             // SAFETY: both are live, and every use of the handle goes through this stream.
             unsafe { call!(rocblas::rocblas_set_stream(handle.raw(), stream.as_raw())) }.map(|()| handle)
         })?;

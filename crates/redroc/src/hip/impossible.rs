@@ -96,6 +96,15 @@
 //! }
 //! ```
 //!
+//! Nor can an element type of one's own make a shared view writable.
+//!
+//! ```compile_fail,E0277
+//! #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+//! #[repr(C)]
+//! struct Own(u8);
+//! impl redroc::hip::DevicePtrMut<Own> for redroc::hip::HipView<'_, Own> {}
+//! ```
+//!
 //! Foreign code cannot be loaded safely.
 //!
 //! ```compile_fail,E0133

@@ -22,7 +22,28 @@ impl<'a, T> HipView<'a, T> {
     }
 }
 
+/// Whether HIP still works. Libraries abort when they cannot free their memory, so after a fault
+/// their handles are leaked.
+pub(crate) fn can_free() -> bool {
+    // SAFETY: the only argument is the result's place.
+    unsafe { get!(|device| hip::hipGetDevice(device)) }.is_ok()
+}
+
 impl HipStream {
+    /// Puts off the end of a handle that frees its memory on this stream, if a capture is open.
+    pub(crate) fn retire(self: &Arc<Self>, handle: Arc<impl Any + Send + Sync>) {
+        let stream = self.clone();
+        outside_callback(move || {
+            if let Ok(mut queue) = stream.lock()
+                && queue.refuse_in_capture("").is_err()
+            {
+                queue.keep(handle.clone());
+            }
+            // Before the stream, which this may be the last to hold.
+            drop(handle);
+        });
+    }
+
     /// Makes a library call that enqueues work on these buffers, on this stream.
     ///
     /// The buffers must be within this GPU's reach, and the stream is ordered after their earlier

@@ -88,13 +88,15 @@ impl RocRand {
             return Ok(());
         }
         let kernel = self.lookup_kernel()?;
-        self.uniform(name, out.as_view())?;
-        let config = LaunchConfig::for_num_elems(len.min(MAX_THREADS) as u32);
-        let (mut out, len) = (out.as_view_mut(), len as u64);
-        let mut launch = self.stream.launch_builder(kernel);
-        launch.arg(&mut out).arg(&len).arg(&table.bounds).arg(&table.last).arg(&table.first);
-        // SAFETY: the kernel touches `len` elements of `out`, and reads no bound after the last.
-        unsafe { launch.launch(config) }
+        self.stream.outside_capture("calling a maths library", || {
+            self.uniform(name, out.as_view())?;
+            let config = LaunchConfig::for_num_elems(len.min(MAX_THREADS) as u32);
+            let (mut out, len) = (out.as_view_mut(), len as u64);
+            let mut launch = self.stream.launch_builder(kernel);
+            launch.arg(&mut out).arg(&len).arg(&table.bounds).arg(&table.last).arg(&table.first);
+            // SAFETY: the kernel touches `len` elements of `out`, and reads no bound after the last.
+            unsafe { launch.launch(config) }
+        })
     }
 
     fn lookup_kernel(&self) -> Result<&HipFunction> {

@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use redroc_sys::LoadError;
-use redroc_sys::hip::hipError_t;
 use redroc_sys::rocrand::{rocrand_generator, rocrand_generator_base_type, rocrand_status};
 
 use super::kind::{Kind, Pseudo, Quasi};
@@ -251,8 +250,7 @@ fn check_home(sequence: Quasi, gpu: usize) -> Result<()> {
 ///
 /// `generator` must be live, with no work pending, and is not to be used again.
 unsafe fn destroy(generator: rocrand_generator) -> Result<rocrand_status, LoadError> {
-    // SAFETY: the call writes one integer.
-    if unsafe { redroc_sys::hip::hipGetDevice(&mut 0) }? != hipError_t::hipSuccess {
+    if !crate::hip::library::can_free() {
         return Ok(rocrand_status::ROCRAND_STATUS_INTERNAL_ERROR);
     }
     // SAFETY: the caller gives the generator up.

@@ -46,3 +46,32 @@ fn work_outlasts_its_handle_and_is_seen_from_another_stream() {
     drop((blas, x));
     assert_eq!(other.clone_dtoh(&result).unwrap(), [8991.0]);
 }
+
+#[test]
+fn a_handle_may_be_dropped_during_a_capture_or_after_a_fault() {
+    let ended = redroc_tests::Child::new("fault").try_run(|| {
+        let stream = redroc::hip::HipContext::new(0).unwrap().new_stream().unwrap();
+        let x = stream.clone_htod(&[2.0f32; 100_000]).unwrap();
+        let [first, second] = [(); 2].map(|()| redroc::blas::RocBlas::new(stream.clone()).unwrap());
+        for blas in [&first, &second] {
+            assert_eq!(redroc::blas::Asum::asum(blas, &x).unwrap(), 200_000.0);
+        }
+        let dropping = || {
+            drop(first);
+            Ok::<_, redroc::Error>(())
+        };
+        stream.capture(dropping).unwrap().launch(&stream).and_then(|()| stream.synchronize()).unwrap();
+        println!("the capture is over");
+
+        let code = redroc::rtc::compile(r#"extern "C" __global__ void stop() { __builtin_trap(); }"#).unwrap();
+        let stop = stream.context().load_module(&code).unwrap().load_function("stop").unwrap();
+        // SAFETY: the kernel touches no memory.
+        unsafe { stream.launch_builder(&stop).launch(redroc::hip::LaunchConfig::for_num_elems(1)) }.unwrap();
+        assert_eq!(stream.synchronize().unwrap_err().kind(), redroc::ErrorKind::Fault);
+        drop(second);
+    });
+    let ended = ended.unwrap();
+    assert!(ended.stdout.contains("the capture is over"), "{ended:?}");
+    // Before HIP 7, the fault itself ends the process.
+    assert_eq!(ended.status.success(), redroc::hip::version().unwrap().major >= 7, "{ended:?}");
+}

@@ -99,3 +99,18 @@ fn a_graph_cannot_write_what_the_host_is_reading() {
     graph.launch(&stream).unwrap();
     assert_eq!(*host.read().unwrap(), [1; 4]);
 }
+
+#[test]
+fn a_buffer_made_during_a_capture_is_zero_until_the_first_replay() {
+    let stream = stream();
+    let source = stream.clone_htod(&[5u8; 3000]).unwrap();
+    drop([(); 2].map(|()| stream.clone_htod(&[9u8; 3000]).unwrap()));
+    let mut made = Vec::new();
+    let graph = stream.capture(|| {
+        made.extend([stream.alloc_zeros::<u8>(3000)?, stream.clone_dtod(&source)?]);
+        Ok::<_, redroc::Error>(())
+    });
+    assert!(made.iter().all(|buffer| stream.clone_dtoh(buffer).unwrap() == [0; 3000]));
+    graph.unwrap().launch(&stream).unwrap();
+    assert_eq!(stream.clone_dtoh(&made[1]).unwrap(), [5; 3000]);
+}

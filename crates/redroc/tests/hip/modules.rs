@@ -37,6 +37,11 @@ fn a_module_is_let_go_once_its_launches_are_done() {
     assert_eq!(Arc::strong_count(&module), 2);
     stream.synchronize().unwrap();
     assert_eq!(Arc::strong_count(&module), 1);
+
+    // Awaiting counts too.
+    unsafe { stream.launch_builder(&module.load_function("k").unwrap()).launch(ONE_THREAD) }.unwrap();
+    stream.completion().unwrap().wait().unwrap();
+    assert_eq!(Arc::strong_count(&module), 1);
 }
 
 #[test]
@@ -46,8 +51,9 @@ fn globals_can_be_read_and_written() {
         __device__ float total = 0.5f;
         extern "C" __global__ void weigh() { total += weights[0] + 10 * weights[2]; }"#;
     let (stream, module) = (stream(), context().load_module(&redroc::rtc::compile(source).unwrap()).unwrap());
-    let (mut weights, total) = (module.global::<f32>("weights").unwrap(), module.global::<f32>("total").unwrap());
     assert_refused(module.global::<f64>("weights"), &["`weights`", "12 bytes", "f64"]);
+    let (mut weights, total) = (module.global::<f32>("weights").unwrap(), module.global::<f32>("total").unwrap());
+    assert_refused(module.global::<f32>("weights"), &["already has a buffer"]);
     assert_eq!(assert_refused(module.global::<f32>("absent"), &["`absent`"]).kind(), ErrorKind::NotFound);
 
     assert_eq!(stream.clone_dtoh(&weights).unwrap(), [1.0, 2.0, 3.0]);

@@ -5,12 +5,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use bytemuck::Pod;
+use parking_lot::Mutex;
 use redroc_sys::hip::{hipModule_t, hipModuleUnload, ihipModule_t};
 
 use super::HipFunction;
 use crate::code_object::bundle;
 use crate::hip::call::forget_last_error;
 use crate::hip::handle::Handle;
+use crate::hip::stream::outside_callback;
 use crate::hip::{DeviceAddress, HipContext, HipSlice};
 use crate::{CodeObject, Error, ErrorKind, Result};
 
@@ -19,9 +21,30 @@ use crate::{CodeObject, Error, ErrorKind, Result};
 #[derive(Debug)]
 pub struct HipModule {
     handle: Handle<ihipModule_t>,
-    /// HIP may read the bytes for as long as the module is loaded.
-    code: CodeObject,
+    code: Code,
+    /// The addresses of the variables that are out as buffers.
+    lent: Mutex<Vec<DeviceAddress>>,
     pub(super) context: Arc<HipContext>,
+}
+
+/// HIP may read the bytes until the module is unloaded, which a callback puts off.
+#[derive(Debug)]
+struct Code(CodeObject);
+
+impl Drop for Code {
+    fn drop(&mut self) {
+        let bytes = self.0.bytes.clone();
+        outside_callback(move || drop(bytes));
+    }
+}
+
+/// Makes a buffer the only one over its variable, so that borrowing and ordering hold for it.
+struct Loan(Arc<HipModule>, DeviceAddress);
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        self.0.lent.lock().retain(|&address| address != self.1);
+    }
 }
 
 impl HipContext {
@@ -74,26 +97,31 @@ impl HipContext {
         self.bind_to_thread()?;
         // SAFETY: the file's tables were checked to lie within its bytes, which the module keeps.
         let raw = unsafe { get!(|raw| hip::hipModuleLoadData(raw, code.bytes.as_ptr().cast())) }?;
-        // SAFETY: the module is new.
-        Ok(Arc::new(HipModule { handle: unsafe { Handle::owned(raw, hipModuleUnload) }, code, context: self.clone() }))
+        Ok(Arc::new(HipModule {
+            // SAFETY: the module is new.
+            handle: unsafe { Handle::owned(raw, hipModuleUnload) },
+            code: Code(code),
+            lent: Mutex::default(),
+            context: self.clone(),
+        }))
     }
 }
 
 impl HipModule {
     fn symbol(&self, name: &str) -> Result<CString> {
-        CString::new(self.code.lowered_name(name).unwrap_or(name))
+        CString::new(self.code.0.lowered_name(name).unwrap_or(name))
             .map_err(|_| Error::invalid(format!("the name {name:?} holds a NUL")))
     }
 
     /// Finds a kernel by its symbol, or by a name expression that was given to the compiler.
     pub fn load_function(self: &Arc<Self>, name: &str) -> Result<HipFunction> {
         let symbol = self.symbol(name)?;
-        let kernels = &self.code.metadata.kernels;
+        let kernels = &self.code.0.metadata.kernels;
         let Some(kernel) = kernels.iter().find(|kernel| kernel.name.as_bytes() == symbol.as_bytes()) else {
             const SHOWN: usize = 20;
             let known: Vec<&str> =
-                self.code.kernel_names().take(SHOWN).chain((kernels.len() > SHOWN).then_some("…")).collect();
-            let mangled = self.code.kernel_names().any(|known| known.starts_with("_Z") && known.contains(name));
+                self.code.0.kernel_names().take(SHOWN).chain((kernels.len() > SHOWN).then_some("…")).collect();
+            let mangled = self.code.0.kernel_names().any(|known| known.starts_with("_Z") && known.contains(name));
             let advice =
                 if mangled { ". Declare it `extern \"C\"`, or give the compiler a name expression for it" } else { "" };
             return Err(Error::new(
@@ -108,7 +136,7 @@ impl HipModule {
         HipFunction::new(unsafe { Handle::borrowed(raw) }, self.clone(), name, &kernel.parameters)
     }
 
-    /// A `__device__` or `__constant__` variable, as a buffer.
+    /// A `__device__` or `__constant__` variable, as a buffer. It can have one at a time.
     ///
     /// A launch is not ordered after work on the variable unless both are on one stream, or the
     /// buffer is among its arguments.
@@ -122,8 +150,14 @@ impl HipModule {
             .inspect_err(|_| forget_last_error())
             .map_err(|error| error.while_(format_args!("cannot find the variable `{name}`")))?;
         let (address, stream) = (DeviceAddress(pointer.expose_provenance()), self.context.default_stream());
+        let mut lent = self.lent.lock();
+        if lent.contains(&address) {
+            return Err(Error::invalid(format!("the variable `{name}` already has a buffer; use or drop that one")));
+        }
+        lent.push(address);
+        drop(lent);
         // SAFETY: the variable has this many bytes for as long as its module lives.
-        let untyped = unsafe { HipSlice::<u8>::from_raw(&stream, address, bytes, self.clone()) };
+        let untyped = unsafe { HipSlice::<u8>::from_raw(&stream, address, bytes, Loan(self.clone(), address)) };
         untyped.into_cast().map_err(|error| error.while_(format_args!("the variable `{name}`")))
     }
 

@@ -35,8 +35,7 @@ impl HipStream {
 
     /// Copies a buffer, of any GPU, into a new one on this stream's GPU. It does not wait.
     pub fn clone_dtod<T: Pod>(self: &Arc<Self>, src: &impl DevicePtr<T>) -> Result<HipSlice<T>> {
-        let mut dst = self.uninitialised(src.as_view().len())?;
-        self.memcpy_dtod(src, &mut dst).map(|()| dst)
+        self.initialised(self.uninitialised(src.as_view().len())?, |dst| self.memcpy_dtod(src, dst))
     }
 
     /// Copies host data into a buffer of the same length. It returns once the copy is done.
@@ -82,9 +81,7 @@ impl HipStream {
         src: &impl DevicePtr<T>,
         dst: &mut impl DevicePtrMut<T>,
     ) -> Result<Pending> {
-        self.lock()?.refuse_in_capture("awaiting a copy")?;
-        self.memcpy_dtod(src, dst)?;
-        self.completion()
+        self.outside_capture("awaiting a copy", || self.memcpy_dtod(src, dst).and_then(|()| self.completion()))
     }
 
     /// Enqueues a copy between a block and ordinary host memory, and waits for it.

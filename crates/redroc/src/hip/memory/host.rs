@@ -59,10 +59,9 @@ impl HipStream {
         src: &impl DevicePtr<T>,
     ) -> Result<Pending<Vec<T>>> {
         let view = src.as_view();
-        self.lock()?.refuse_in_capture("copying to the host")?;
         let mut staging = HipHostSlice::new(self.allocate(Heap::Pinned, view.span.bytes)?, view.len());
-        self.memcpy_dtod(src, &mut staging)?;
-        Ok(Pending::new(self.record_event()?, move || {
+        let copy = || self.memcpy_dtod(src, &mut staging).and_then(|()| self.record_event());
+        Ok(Pending::new(self.outside_capture("copying to the host", copy)?, move || {
             let mut values = host_vec(staging.len)?;
             // SAFETY: the copy has filled the buffer, and nothing else has it.
             values.copy_from_slice(unsafe { staging.elements().as_ref() });
@@ -155,7 +154,8 @@ impl<T: Pod> DerefMut for HostWrite<'_, T> {
     }
 }
 
-impl<T> sealed::Sealed for HipHostSlice<T> {}
+impl<T> sealed::Sealed<T> for HipHostSlice<T> {}
+impl<T> sealed::Writable for HipHostSlice<T> {}
 
 impl<T: Pod> DevicePtr<T> for HipHostSlice<T> {
     fn as_view(&self) -> HipView<'_, T> {

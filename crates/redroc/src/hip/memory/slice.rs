@@ -40,8 +40,24 @@ impl HipStream {
         Ok(HipSlice::new(self.allocate(Heap::Device, bytes_of::<T>(len)?)?, len))
     }
 
-    pub(super) fn zeroed<T: Pod>(self: &Arc<Self>, mut slice: HipSlice<T>) -> Result<HipSlice<T>> {
-        self.memset_zeros(&mut slice).map(|()| slice)
+    pub(super) fn zeroed<T: Pod>(self: &Arc<Self>, slice: HipSlice<T>) -> Result<HipSlice<T>> {
+        self.initialised(slice, |slice| self.memset_zeros(slice))
+    }
+
+    /// Gives a new buffer its first contents. A capture only records that, so the buffer is then also
+    /// zeroed from the side, to hold something until the first replay.
+    pub(super) fn initialised<T: Pod>(
+        &self,
+        mut slice: HipSlice<T>,
+        write: impl FnOnce(&mut HipSlice<T>) -> Result<()>,
+    ) -> Result<HipSlice<T>> {
+        if self.was_captured(|| write(&mut slice))? && slice.as_view().span.bytes > 0 {
+            let (side, span) = (self.context().new_stream()?, slice.as_view().span);
+            // SAFETY: the block has these bytes, and a capturing stream has no work in flight.
+            unsafe { call!(hip::hipMemsetD8Async(span.pointer(), 0, span.bytes, side.as_raw())) }?;
+            side.synchronize()?;
+        }
+        Ok(slice)
     }
 }
 
@@ -84,7 +100,8 @@ impl<T: Pod> HipSlice<T> {
     mutable_buffer_methods!();
 }
 
-impl<T> sealed::Sealed for HipSlice<T> {}
+impl<T> sealed::Sealed<T> for HipSlice<T> {}
+impl<T> sealed::Writable for HipSlice<T> {}
 
 impl<T: Pod> DevicePtr<T> for HipSlice<T> {
     #[inline]

@@ -43,12 +43,15 @@ impl Span<'_> {
 
 pub(super) mod sealed {
     /// Unsafe code trusts the lengths that buffers report, so only this crate's may be buffers.
-    pub trait Sealed {}
+    /// Without the parameter, another crate could fill it with a type of its own.
+    pub trait Sealed<T> {}
+    /// Likewise, only this crate says which buffers may be written.
+    pub trait Writable {}
 }
 
 /// A buffer that a GPU can read: a [`HipSlice`](super::HipSlice), a view, or a
 /// [`HipHostSlice`](super::HipHostSlice). It cannot be implemented outside this crate.
-pub trait DevicePtr<T: Pod>: sealed::Sealed {
+pub trait DevicePtr<T: Pod>: sealed::Sealed<T> {
     /// The whole buffer, as a view.
     fn as_view(&self) -> HipView<'_, T>;
 
@@ -63,7 +66,7 @@ pub trait DevicePtr<T: Pod>: sealed::Sealed {
 }
 
 /// A buffer that a GPU may also write.
-pub trait DevicePtrMut<T: Pod>: DevicePtr<T> {
+pub trait DevicePtrMut<T: Pod>: DevicePtr<T> + sealed::Writable {
     /// The whole buffer, as a mutable view.
     fn as_view_mut(&mut self) -> HipViewMut<'_, T> {
         HipViewMut(self.as_view())
@@ -182,8 +185,9 @@ impl<T> Clone for HipView<'_, T> {
 }
 
 impl<T> Copy for HipView<'_, T> {}
-impl<T> sealed::Sealed for HipView<'_, T> {}
-impl<T> sealed::Sealed for HipViewMut<'_, T> {}
+impl<T> sealed::Sealed<T> for HipView<'_, T> {}
+impl<T> sealed::Sealed<T> for HipViewMut<'_, T> {}
+impl<T> sealed::Writable for HipViewMut<'_, T> {}
 
 impl<T: Pod> DevicePtr<T> for HipView<'_, T> {
     fn as_view(&self) -> HipView<'_, T> {

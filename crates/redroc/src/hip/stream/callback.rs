@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::LazyLock;
+use std::sync::mpsc::{Sender, channel};
 
 use redroc_sys::hip::{hipError_t, hipStream_t};
 
@@ -23,19 +25,29 @@ pub(in crate::hip) fn refuse_in_callback() -> Result<()> {
     }
 }
 
-/// Releases a resource: at once, or from a callback on another thread.
+/// Releases a resource: at once, or from a callback on another thread, in the order asked for.
 #[inline]
 pub(crate) fn outside_callback(release: impl FnOnce() + Send + 'static) {
     if IN_CALLBACK.get() {
-        // If no thread can be had, the resource leaks.
-        let release = std::mem::ManuallyDrop::new(release);
-        let _ = std::thread::Builder::new().spawn(move || std::mem::ManuallyDrop::into_inner(release)());
+        defer(Box::new(release));
     } else {
         release();
     }
 }
 
 type Callback = Box<dyn FnOnce() + Send>;
+
+fn defer(release: Callback) {
+    static RELEASES: LazyLock<Sender<Callback>> = LazyLock::new(|| {
+        let (sender, releases) = channel::<Callback>();
+        let serve = move || releases.into_iter().for_each(|release| drop(catch_unwind(AssertUnwindSafe(release))));
+        // Without the thread, sending fails.
+        let _ = std::thread::Builder::new().name("redroc releases".into()).spawn(serve);
+        sender
+    });
+    // The resource then leaks, since it cannot be released here.
+    std::mem::forget(RELEASES.send(release));
+}
 
 unsafe extern "C" fn run(_: hipStream_t, _: hipError_t, callback: *mut c_void) {
     // SAFETY: `add_callback` gave HIP this box, and HIP calls back once.

@@ -18,6 +18,8 @@ pub struct HipEvent {
     /// HIP looks at an event's stream whenever the event is used.
     pub(super) stream: Arc<HipStream>,
     timed: bool,
+    /// The stream's epoch that it ends, if this crate recorded it.
+    epoch: Option<u64>,
 }
 
 pub(super) fn create(context: &HipContext, flags: u32) -> Result<Handle<ihipEvent_t>> {
@@ -41,11 +43,11 @@ impl HipStream {
 
     fn record(self: &Arc<Self>, timed: bool) -> Result<HipEvent> {
         let handle = create(&self.context, if timed { hipEventDefault } else { hipEventDisableTiming })?;
-        let queue = self.lock()?;
+        let mut queue = self.lock()?;
         queue.refuse_in_capture("recording an event")?;
         // SAFETY: the event and the stream are live, and on the same GPU.
         unsafe { call!(hip::hipEventRecord(handle.raw(), self.as_raw())) }?;
-        Ok(HipEvent { handle, stream: self.clone(), timed })
+        Ok(HipEvent { handle, stream: self.clone(), timed, epoch: Some(queue.end_epoch()) })
     }
 
     /// Makes its later work wait for an event, of any GPU. The host does not wait.
@@ -69,7 +71,7 @@ impl HipEvent {
     /// `raw` must be an event of the stream's GPU, and outlive the result.
     pub unsafe fn from_raw(stream: &Arc<HipStream>, raw: hipEvent_t) -> Self {
         // SAFETY: the caller's promise.
-        Self { handle: unsafe { Handle::borrowed(raw) }, stream: stream.clone(), timed: true }
+        Self { handle: unsafe { Handle::borrowed(raw) }, stream: stream.clone(), timed: true, epoch: None }
     }
 
     /// HIP's handle, valid while this event lives.
@@ -82,14 +84,25 @@ impl HipEvent {
         // SAFETY: the event is live.
         let done = self.stream.unless_capturing(|| is_done(unsafe { call!(hip::hipEventQuery(self.as_raw())) }))?;
         self.stream.context.check_for_fault()?;
-        Ok(done.unwrap_or(true))
+        let done = done.unwrap_or(true);
+        if done {
+            self.passed();
+        }
+        Ok(done)
     }
 
     /// Waits until the GPU has got this far.
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the event is live.
         self.stream.unless_capturing(|| unsafe { call!(hip::hipEventSynchronize(self.as_raw())) })?;
-        self.stream.context.check_for_fault()
+        self.stream.context.check_for_fault().map(|()| self.passed())
+    }
+
+    /// A program that only awaits never synchronises its streams, so they let go of things here too.
+    fn passed(&self) {
+        // Not worth waiting for a thread that is busy enqueuing.
+        let released = self.stream.queue.try_lock().zip(self.epoch).map(|(mut queue, epoch)| queue.release(epoch));
+        drop(released);
     }
 
     /// Waits for both events, and gives the GPU's time from this one to `end`.

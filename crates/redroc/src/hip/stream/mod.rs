@@ -130,8 +130,7 @@ impl HipStream {
     /// Whether all of its work so far is done.
     pub fn is_idle(&self) -> Result<bool> {
         // SAFETY: the stream is live.
-        let idle = self.unless_capturing(|| is_done(unsafe { call!(hip::hipStreamQuery(self.as_raw())) }))?;
-        idle.ok_or_else(|| graph::refusal("querying a stream"))
+        self.outside_capture("querying a stream", || is_done(unsafe { call!(hip::hipStreamQuery(self.as_raw())) }))
     }
 
     /// Makes its later work wait for the other stream's work so far.
@@ -142,17 +141,34 @@ impl HipStream {
     /// Waits or queries. `None` says that the stream is capturing, and so has no work in flight.
     fn unless_capturing<R>(&self, call: impl FnOnce() -> Result<R>) -> Result<Option<R>> {
         refuse_in_callback()?;
-        let capturing = self.capturing.read();
+        let capturing = self.capturing.read_recursive();
         if *capturing { Ok(None) } else { call().map(Some) }
     }
 
+    /// Runs steps that must all take effect, with no capture beginning between them.
+    pub(crate) fn outside_capture<R>(&self, what: &str, steps: impl FnOnce() -> Result<R>) -> Result<R> {
+        self.unless_capturing(steps)?.ok_or_else(|| graph::refusal(what))
+    }
+
+    /// Runs `work`, and tells whether what it enqueued was only captured.
+    pub(super) fn was_captured(&self, work: impl FnOnce() -> Result<()>) -> Result<bool> {
+        refuse_in_callback()?;
+        let capturing = self.capturing.read_recursive();
+        work().map(|()| *capturing)
+    }
+
+    /// Lets go of what the work up to an epoch needed, now that it is done.
+    fn release(&self, epoch: u64) {
+        let released = self.queue.lock().release(epoch);
+        drop(released);
+    }
+
     pub(super) fn wait_until_idle(&self) -> Result<Option<()>> {
-        let released = self.unless_capturing(|| {
+        let epoch = self.unless_capturing(|| {
             let epoch = self.queue.lock().end_epoch();
-            self.drain()?;
-            Ok(self.queue.lock().release(epoch))
+            self.drain().map(|()| epoch)
         });
-        Ok(released?.map(drop))
+        Ok(epoch?.map(|epoch| self.release(epoch)))
     }
 
     fn drain(&self) -> Result<()> {

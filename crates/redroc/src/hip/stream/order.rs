@@ -68,6 +68,11 @@ impl Queue {
         }
     }
 
+    /// Like `hold`, for something that is not held yet, and never on behalf of a graph.
+    pub fn keep(&mut self, needed: Arc<dyn Any + Send + Sync>) {
+        self.held.push((needed, self.epoch));
+    }
+
     pub(super) fn end_epoch(&mut self) -> u64 {
         self.epoch += 1;
         self.epoch - 1
@@ -77,7 +82,9 @@ impl Queue {
     /// any stream's lock, so the caller must first let go of this one.
     #[must_use]
     pub(super) fn release(&mut self, done: u64) -> Vec<Held> {
-        self.held.extract_if(.., |(_, epoch)| *epoch <= done).collect()
+        // A library's handle may free memory on this stream, which a capture would record.
+        let capturing = self.capture.is_some();
+        self.held.extract_if(.., |(_, epoch)| *epoch <= done && !capturing).collect()
     }
 
     /// Refuses something that a graph cannot hold.
@@ -135,8 +142,11 @@ impl HipStream {
             blocks.iter().for_each(|block| block.last.set(self));
             drop(locks);
             // Ending a stream waits for it, which must not happen under this lock.
-            for abandoned in others.into_iter().filter_map(Arc::into_inner) {
-                own.hold(&Arc::new(abandoned));
+            for mut abandoned in others.into_iter().filter_map(Arc::into_inner) {
+                // What it holds comes along, so that abandoned streams form no chain.
+                let held = std::mem::take(&mut abandoned.queue.get_mut().held);
+                held.into_iter().for_each(|(needed, _)| own.keep(needed));
+                own.keep(Arc::new(abandoned));
             }
             return Ok(own);
         }

@@ -119,7 +119,11 @@ pub fn command(words: &[OsString]) -> Result<Command> {
             // Not through the link, which a later fetch moves while the program runs.
             let root = root?.canonicalize()?.join("usr");
             let folder = root.join("lib/x86_64-linux-gnu");
-            libraries = joined(&joined(&libraries, folder.as_os_str()), &var("LD_LIBRARY_PATH"));
+            // Debian keeps the host's BLAS and LAPACK in folders of their own, and links them on installing.
+            for inside in ["", "blas", "lapack", "openblas-pthread", "blis-openmp"] {
+                libraries = joined(&libraries, folder.join(inside).as_os_str());
+            }
+            libraries = joined(&libraries, &var("LD_LIBRARY_PATH"));
             command = Command::new(folder.join("ld-linux-x86-64.so.2"));
             command.arg("--library-path").arg(libraries);
             if !preload.is_empty() {
@@ -128,7 +132,9 @@ pub fn command(words: &[OsString]) -> Result<Command> {
             command.arg("--argv0").arg(&words[0]).arg(program).args(&words[1..]);
             // rocFFT's helper process could not start under this linker.
             command.env("ROCFFT_RTC_PROCESS", "0");
-            // It keeps the kernels that it compiles only if it is told where.
+            // Debian's MIOpen leaves out these kernels.
+            command.env("MIOPEN_DEBUG_CONV_WINOGRAD", "0");
+            // rocFFT keeps the kernels that it compiles only if it is told where.
             if env::var_os("ROCFFT_RTC_CACHE_PATH").is_none() {
                 command.env("ROCFFT_RTC_CACHE_PATH", root.with_file_name("rocfft-kernels.db"));
             }

@@ -31,6 +31,8 @@ mod os;
 #[cfg(linked)]
 include!(concat!(env!("OUT_DIR"), "/linked.rs"));
 
+#[cfg(feature = "amd_smi")]
+pub mod amd_smi;
 pub mod comgr;
 pub mod hip;
 #[cfg(feature = "hipblaslt")]
@@ -38,12 +40,20 @@ pub mod hipblaslt;
 #[cfg(feature = "hiprand")]
 pub mod hiprand;
 pub mod hiprtc;
+#[cfg(feature = "miopen")]
+pub mod miopen;
 #[cfg(feature = "rocblas")]
 pub mod rocblas;
 #[cfg(feature = "rocfft")]
 pub mod rocfft;
+#[cfg(feature = "rocm_smi")]
+pub mod rocm_smi;
 #[cfg(feature = "rocrand")]
 pub mod rocrand;
+#[cfg(feature = "rocsolver")]
+pub mod rocsolver;
+#[cfg(feature = "rocsparse")]
+pub mod rocsparse;
 
 pub use error::LoadError;
 pub use library::Library;

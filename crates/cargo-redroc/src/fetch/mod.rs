@@ -32,6 +32,10 @@ const LIBRARIES: [(&str, &[&str]); 9] = [
     ("smi", &["libamd-smi-dev", "librocm-smi-dev"]),
 ];
 
+/// Files that come with a library and are not named after it.
+const OTHER_NAMES: [(&str, &str); 4] =
+    [("rocrand", "hiprand"), ("miopen", "MIOpen"), ("smi", "amd_smi"), ("smi", "rocm_smi64")];
+
 /// Which ROCm to fetch, and how.
 #[derive(Serialize, Deserialize)]
 pub struct Source {
@@ -63,7 +67,8 @@ pub fn needed_by(program: &Path) -> Vec<String> {
         let mentions = [format!("redroc needs {stem}\0"), format!("lib{stem}.so")];
         texts.iter().any(|text| mentions.iter().any(|mention| memchr::memmem::find(text, mention.as_bytes()).is_some()))
     };
-    let needed = LIBRARIES.iter().filter(|(name, _)| is_named(name) || (*name == "rocrand" && is_named("hiprand")));
+    let has_other_name = |name: &str| OTHER_NAMES.iter().any(|&(library, stem)| library == name && is_named(stem));
+    let needed = LIBRARIES.iter().filter(|(name, _)| is_named(name) || has_other_name(name));
     needed.map(|(name, _)| name.to_string()).collect()
 }
 

@@ -89,7 +89,7 @@ extern "C" __device__ u32 __ockl_wfred_add_u32(u32), __ockl_wfred_xor_u32(u32), 
 #endif
 
 // RDNA 3 shuffles within 32 lanes, whatever the size of the wave.
-constexpr int WIDTH = 32;
+constexpr int WIDTH = NATIVE_LANES;
 
 CASE(lanes) {
     const u32 a = in.n[0], by = blockIdx.x + 1;

@@ -1,13 +1,18 @@
 //! What the workspace's tests share: child processes, the host's C compiler, and LLVM.
 //!
-//! The tests that span crates are beside this library, in `tests/`. It depends on no redroc crate.
+//! The tests that span crates are beside this library, in `tests/`. Of redroc's crates it depends
+//! on the decoder alone, and only with the feature `decoders`.
 
 mod cc;
 mod child;
+#[cfg(feature = "decoders")]
+mod disassembly;
 mod llvm;
 
 pub use cc::{Built, build};
 pub use child::{Child, Ended, isolated};
+#[cfg(feature = "decoders")]
+pub use disassembly::Decoders;
 pub use llvm::Disassembler;
 
 /// Asserts that a result is an error whose text has each of the given parts, and gives the error.

@@ -20,43 +20,70 @@ const VGPR: u32 = 256;
 /// A format's name, its number of opcodes, and encodings of an opcode to try in turn.
 type Format = (&'static str, u32, fn(u32) -> Vec<[u32; 2]>);
 
-const GFX11: &[Format] = &[
+/// The formats whose fields lie in the same places in every generation.
+const COMMON: &[Format] = &[
     ("Sop2", 0x60, |op| vec![[0x8000_0000 | op << 23 | DST << 16 | SRC[1] << 8 | SRC[0], 0]]),
     ("Sopk", 0x1d, |op| [DST, 0].map(|dst| [0xb000_0000 | op << 23 | dst << 16 | IMMEDIATE, LITERAL]).into()),
     ("Sop1", 0x100, |op| subsets([DST, SRC[0]]).map(|[dst, a]| [0xbe80_0000 | dst << 16 | op << 8 | a, 0]).collect()),
-    ("Sopc", 0x80, |op| vec![[0xbf00_0000 | op << 16 | SRC[1] << 8 | SRC[0], 0]]),
+    ("Sopc", 0x80, |op| [SRC[1], 1].map(|b| [0xbf00_0000 | op << 16 | b << 8 | SRC[0], 0]).into()),
     ("Sopp", 0x80, |op| [IMMEDIATE, 0].map(|immediate| [0xbf80_0000 | op << 16 | immediate, 0]).into()),
-    ("Smem", 0x22, |op| vec![[0xf400_0000 | op << 18 | DST << 6 | SRC[0] >> 1, SRC[1] << 25]]),
     ("Vop1", 0x80, |op| {
         subsets([DST, VGPR | SRC[0]]).map(|[dst, a]| [0x7e00_0000 | dst << 17 | op << 9 | a, 0]).collect()
     }),
     ("Vop2", 0x3e, |op| vec![[op << 25 | DST << 17 | SRC[1] << 9 | VGPR | SRC[0], LITERAL]]),
     ("Vopc", 0x100, |op| vec![[0x7c00_0000 | op << 17 | SRC[1] << 9 | VGPR | SRC[0], 0]]),
-    ("Vop3", 0x400, |op| {
-        // The carry field shares its bits with modifiers, which `describe` passes over.
-        let firsts = [CARRY << 8 | DST, DST, 126, 0].map(|fields| 0xd400_0000 | op << 16 | fields);
-        firsts.into_iter().flat_map(|first| sources().map(move |second| [first, second])).collect()
+];
+
+const GFX9: &[Format] = &[
+    ("Smem", 0x100, |op| {
+        let fields = [(DST << 6 | SRC[0] >> 1, SRC[1]), (SRC[0] >> 1, SRC[1]), (DST << 6, 0), (0, 0)];
+        fields.map(|(first, second)| [0xc000_0000 | op << 18 | first, second]).into()
     }),
-    ("Vop3p", 0x80, |op| sources().map(|second| [0xcc00_4000 | op << 16 | DST, 3 << 27 | second]).collect()),
+    ("Vop3", 0x380, |op| long_vector(0xd000_0000 | op << 16)),
+    ("Vop3p", 0x80, |op| packed(0xd380_4000 | op << 16)),
+    ("Ds", 0x100, |op| shared(0xd800_0000 | op << 17)),
+    ("Flat", 0x80, |op| flat(0xdc01_0000 | op << 18, 0)),
+    ("Scratch", 0x80, |op| flat(0xdc01_4000 | op << 18, SRC[2])),
+    ("Global", 0x80, |op| flat(0xdc01_8000 | op << 18, SRC[2])),
+    ("Buffer", 0x80, |op| {
+        let fields = SRC[1] << 24 | SRC[2] >> 2 << 16 | DST << 8 | SRC[0];
+        vec![[0xe000_1000 | op << 18, fields], [0xe000_5000 | op << 18, fields], [0xe000_0000 | op << 18, 0]]
+    }),
+];
+
+const GFX11: &[Format] = &[
+    ("Smem", 0x22, |op| vec![[0xf400_0000 | op << 18 | DST << 6 | SRC[0] >> 1, SRC[1] << 25]]),
+    ("Vop3", 0x400, |op| long_vector(0xd400_0000 | op << 16)),
+    ("Vop3p", 0x80, |op| packed(0xcc00_4000 | op << 16)),
     ("Vopd", 0x20, |op| {
         [SRC[1], 0].map(|b| [0xca00_0000 | op << 17, 1 << 24 | DST >> 1 << 17 | b << 9 | VGPR | SRC[0]]).into()
     }),
-    ("Ds", 0x100, |op| {
-        subsets([SRC[0], SRC[1], SRC[2], DST])
-            .map(|[a, b, c, dst]| [0xd800_0000 | op << 18, dst << 24 | c << 16 | b << 8 | a])
-            .collect()
-    }),
-    ("Flat", 0x80, |op| flat(op, 0, 124)),
-    ("Scratch", 0x80, |op| flat(op, 1, 0x80 | SRC[2])),
-    ("Global", 0x80, |op| flat(op, 2, SRC[2])),
+    ("Ds", 0x100, |op| shared(0xd800_0000 | op << 18)),
+    ("Flat", 0x80, |op| flat(0xdc00_4000 | op << 18, 124)),
+    ("Scratch", 0x80, |op| flat(0xdc01_4000 | op << 18, 0x80 | SRC[2])),
+    ("Global", 0x80, |op| flat(0xdc02_4000 | op << 18, SRC[2])),
     ("Buffer", 0x100, |op| {
         let fields = SRC[1] << 24 | 1 << 22 | SRC[2] >> 2 << 16 | DST << 8 | SRC[0];
         vec![[0xe000_0000 | op << 18, fields], [0xe000_4000 | op << 18, fields], [0xe000_0000 | op << 18, 0]]
     }),
 ];
 
-fn flat(op: u32, segment: u32, base: u32) -> Vec<[u32; 2]> {
-    vec![[0xdc00_4000 | op << 18 | segment << 16, DST << 24 | base << 16 | SRC[1] << 8 | SRC[0]]]
+fn long_vector(start: u32) -> Vec<[u32; 2]> {
+    // The carry field shares its bits with modifiers, which `describe` passes over.
+    let firsts = [CARRY << 8 | DST, DST, 126, 0].map(|fields| start | fields);
+    firsts.into_iter().flat_map(|first| sources().map(move |second| [first, second])).collect()
+}
+
+fn packed(start: u32) -> Vec<[u32; 2]> {
+    sources().flat_map(|second| [[start | DST, 3 << 27 | second], [start & !0x4000 | DST, second]]).collect()
+}
+
+fn shared(start: u32) -> Vec<[u32; 2]> {
+    subsets([SRC[0], SRC[1], SRC[2], DST]).map(|[a, b, c, dst]| [start, dst << 24 | c << 16 | b << 8 | a]).collect()
+}
+
+fn flat(start: u32, base: u32) -> Vec<[u32; 2]> {
+    vec![[start, DST << 24 | base << 16 | SRC[1] << 8 | SRC[0]]]
 }
 
 /// The fields with every choice of them zeroed, fullest first. Unused fields often must be zero.
@@ -76,10 +103,17 @@ fn sources() -> impl Iterator<Item = u32> {
 }
 
 pub fn generate() -> Result<()> {
-    let (narrow, wide) = (Disassembler::new("gfx1100", 32), Disassembler::new("gfx1100", 64));
+    table("gfx11", "gfx1100", 32, GFX11)?;
+    table("gfx90a", "gfx90a", 64, GFX9)?;
+    table("gfx942", "gfx942", 64, GFX9)
+}
+
+/// `lanes` is the processor's smallest wave.
+fn table(module: &str, processor: &str, lanes: u32, formats: &[Format]) -> Result<()> {
+    let (narrow, wide) = (Disassembler::new(processor, lanes), Disassembler::new(processor, 64));
     let mut shapes: Vec<String> = Vec::new();
     let mut rows = String::new();
-    for &(format, count, encodings) in GFX11 {
+    for &(format, count, encodings) in COMMON.iter().chain(formats) {
         for code in 0..count {
             let valid = encodings(code).into_iter().find_map(|[first, second]| {
                 let text = |llvm: &Disassembler| {
@@ -102,13 +136,13 @@ pub fn generate() -> Result<()> {
 
     let mut file = String::from(
         "// Generated by `cargo xtask isa-tables`. Do not edit.\n\n\
-         use super::opcode::{Field as F, Format::*, Opcode, Role::*, Size::*, Slot};\n\n",
+         use super::super::opcode::{Field as F, Format::*, Opcode, Role::*, Size::*, Slot};\n\n",
     );
     for (index, shape) in shapes.iter().enumerate() {
         writeln!(file, "const S{index}: &[Slot] = &[{shape}];")?;
     }
-    writeln!(file, "\npub(super) static OPCODES: &[Opcode] = &[\n{rows}];")?;
-    let path = shell::root().join("devices/redroc-isa/src/decode/gfx11.rs");
+    writeln!(file, "\npub static OPCODES: &[Opcode] = &[\n{rows}];")?;
+    let path = shell::root().join(format!("devices/redroc-isa/src/decode/generated/{module}.rs"));
     std::fs::write(&path, file)?;
     shell::run(std::process::Command::new("rustfmt").args(["--edition", "2024"]).arg(path))
 }
@@ -121,7 +155,7 @@ fn operands(text: &str) -> Vec<&str> {
 
 /// A register operand's first number and its count of registers.
 fn register(operand: &str) -> Option<(u32, u32)> {
-    let numbers = operand.strip_prefix(['s', 'v'])?.split('.').next()?.trim_matches(['[', ']']);
+    let numbers = operand.strip_prefix(['s', 'v', 'a'])?.split('.').next()?.trim_matches(['[', ']']);
     let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));
     let (first, last): (u32, u32) = (first.parse().ok()?, last.parse().ok()?);
     Some((first, last - first + 1))
@@ -139,7 +173,9 @@ fn describe(format: &str, narrow: &str, wide: &str) -> Result<String> {
             (Some(CARRY), _) => "Carry".to_owned(),
             (Some(number), _) if SRC.contains(&number) => format!("Src{}", number / 16 - 2),
             (Some(_), _) => bail!("unexpected register in `{narrow}`"),
-            (None, "vcc_lo") => "Vcc".to_owned(),
+            (None, "vcc_lo" | "vcc") => "Vcc".to_owned(),
+            // CDNA leaves the vector address out where there is a scalar one.
+            (None, "off") if format == "Scratch" => "Src0".to_owned(),
             (None, "0x7654") => "Literal".to_owned(),
             _ => continue,
         };

@@ -1,6 +1,7 @@
 //! The command line.
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
@@ -25,6 +26,21 @@ pub struct Options {
     /// How many GPUs to emulate [default: one per architecture].
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u8).range(1..=16))]
     pub gpus: Option<u8>,
+    /// On the emulator, also report overruns, uninitialised memory, races, divergent barriers and leaks.
+    #[arg(long)]
+    pub check: bool,
+    /// A file of findings that --check is not to report.
+    #[arg(long, value_name = "FILE", requires = "check")]
+    pub suppressions: Option<PathBuf>,
+    /// On the emulator, print each kernel's launches, instructions, bytes and registers at exit.
+    #[arg(long)]
+    pub stats: bool,
+    /// Append those figures to a file, with tabs between them.
+    #[arg(long, value_name = "FILE")]
+    pub stats_file: Option<PathBuf>,
+    /// On the emulator, stop a kernel that runs longer than this; 0 is no limit [default: 600].
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub time_limit: Option<f64>,
     /// Use this fetched ROCm release, such as 5.7, 6.4 or 7.2 [default: an installed ROCm, else 7.2].
     #[arg(long, value_name = "X.Y", value_parser = release)]
     pub rocm: Option<String>,
@@ -118,4 +134,9 @@ fn release(text: &str) -> Result<String, String> {
         Some((Ok(major), Ok(minor))) => Ok(format!("{major}.{minor}")),
         _ => Err("expected a major and a minor version, such as 7.2".into()),
     }
+}
+
+fn seconds(text: &str) -> Result<f64, String> {
+    let is_duration = |&seconds: &f64| std::time::Duration::try_from_secs_f64(seconds).is_ok();
+    text.parse().ok().filter(is_duration).ok_or("expected a number of seconds, such as 30 or 0.5".into())
 }

@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::cli::{Device, Options};
 use crate::fetch::Source;
@@ -11,19 +11,24 @@ use crate::start::Environment;
 use crate::{carried, fetch};
 
 /// The architectures that the emulator has, the default first.
-const EMULATED: [&str; 3] = ["gfx1100", "gfx1101", "gfx1102"];
+const EMULATED: [&str; 5] = ["gfx1100", "gfx1101", "gfx1102", "gfx90a", "gfx942"];
 
 /// Makes ready the device that the options ask for, and reports it in one line.
 pub fn prepare(options: &Options) -> Result<Environment> {
     let describes_emulator = !options.arch.is_empty() || options.gpus.is_some();
+    let watches_emulator =
+        options.check || options.stats || options.stats_file.is_some() || options.time_limit.is_some();
     let mut environment = Environment::new()?;
     let report = match options.device {
         Device::Amd | Device::Nvidia if describes_emulator => {
             bail!("--arch and --gpus describe emulated GPUs; to compile for another architecture, set HIP_ARCH")
         }
+        Device::Amd | Device::Nvidia if watches_emulator => {
+            bail!("--check, --stats, --stats-file and --time-limit work on the emulator only")
+        }
         Device::Nvidia => nvidia(options, &mut environment)?,
         Device::Emulator => emulator(options, &mut environment)?,
-        Device::Auto if describes_emulator => emulator(options, &mut environment)?,
+        Device::Auto if describes_emulator || watches_emulator => emulator(options, &mut environment)?,
         Device::Amd | Device::Auto if has_amd_gpu(options) => {
             format!("using the AMD GPU, with {}", rocm(options, &mut environment)?)
         }
@@ -78,7 +83,37 @@ fn emulator(options: &Options, environment: &mut Environment) -> Result<String> 
     environment.add_libraries(&unpack(&carried::EMULATOR)?)?;
     environment.preload(carried::HSA_RUNTIME);
     environment.set("REDROC_EMU_GPUS", gpus.join(","));
-    Ok(format!("emulating {} under {}", gpus.join(" and "), rocm(options, environment)?))
+    watch(options, environment)?;
+    let checked = if options.check { ", with the checker" } else { "" };
+    Ok(format!("emulating {} under {}{checked}", gpus.join(" and "), rocm(options, environment)?))
+}
+
+/// Passes on the options that observe kernels. Paths are made absolute, since cargo moves to each package's folder.
+fn watch(options: &Options, environment: &mut Environment) -> Result<()> {
+    if options.check {
+        environment.set("REDROC_EMU_CHECK", "1");
+        // A cached block would hide overruns, stale pointers and old contents.
+        environment.set("REDROC_ALLOCATOR", "direct");
+    }
+    if let Some(file) = &options.suppressions {
+        let found = file.canonicalize().with_context(|| format!("cannot read {}", file.display()))?;
+        environment.set("REDROC_EMU_SUPPRESSIONS", found);
+    }
+    if options.stats {
+        environment.set("REDROC_EMU_STATS", "1");
+    }
+    if let Some(file) = &options.stats_file {
+        File::options()
+            .create(true)
+            .append(true)
+            .open(file)
+            .with_context(|| format!("cannot write to {}", file.display()))?;
+        environment.set("REDROC_EMU_STATS_FILE", std::path::absolute(file)?);
+    }
+    if let Some(seconds) = options.time_limit {
+        environment.set("REDROC_EMU_TIME_LIMIT", seconds.to_string());
+    }
+    Ok(())
 }
 
 fn nvidia(options: &Options, environment: &mut Environment) -> Result<String> {

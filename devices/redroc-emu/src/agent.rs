@@ -3,6 +3,8 @@
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use redroc_isa::Isa;
+
 use crate::ffi::{Attribute, Result, Status, UserData, iterate, report};
 use crate::system::now;
 
@@ -15,16 +17,25 @@ pub const MAX_QUEUE: u32 = 1 << 17;
 /// A kind of GPU.
 pub struct Model {
     pub processor: &'static str,
-    /// Its number in a code object's ELF flags.
-    pub elf_machine: u32,
+    pub isa: Isa,
+    /// In a code object's ELF flags, its own number and that of the generic target that covers it.
+    pub elf_machines: &'static [u32],
     pci_device: u32,
     compute_units: u32,
 }
 
-const MODELS: [Model; 3] = [
-    Model { processor: "gfx1100", elf_machine: 0x41, pci_device: 0x744c, compute_units: 96 },
-    Model { processor: "gfx1101", elf_machine: 0x46, pci_device: 0x747e, compute_units: 60 },
-    Model { processor: "gfx1102", elf_machine: 0x47, pci_device: 0x7480, compute_units: 32 },
+const MODELS: [Model; 5] = [
+    Model { processor: "gfx1100", isa: Isa::Gfx11, elf_machines: &[0x41, 0x54], pci_device: 0x744c, compute_units: 96 },
+    Model { processor: "gfx1101", isa: Isa::Gfx11, elf_machines: &[0x46, 0x54], pci_device: 0x747e, compute_units: 60 },
+    Model { processor: "gfx1102", isa: Isa::Gfx11, elf_machines: &[0x47, 0x54], pci_device: 0x7480, compute_units: 32 },
+    Model { processor: "gfx90a", isa: Isa::Gfx90a, elf_machines: &[0x3f], pci_device: 0x740f, compute_units: 104 },
+    Model {
+        processor: "gfx942",
+        isa: Isa::Gfx942,
+        elf_machines: &[0x4c, 0x5f],
+        pci_device: 0x74a1,
+        compute_units: 304,
+    },
 ];
 
 pub struct Gpu {
@@ -84,13 +95,14 @@ fn cpu_info(attribute: u32, value: Attribute) -> Result {
 
 fn gpu_info(agent: Agent, attribute: u32, value: Attribute) -> Result {
     let Gpu { model, used } = agent.gpu()?;
+    let cdna = model.isa.is_cdna();
     match attribute {
         0 => value.set_text::<64>(model.processor),
         1 => value.set_text::<64>("AMD"),
         2 | 3 | 17 => value.set(1u32), // dispatches kernels, 64-bit, a GPU
         4 | 15 => value.set(0u32),     // base profile, multi-producer queues
         5 => value.set(2u32),          // rounds to nearest
-        6 => value.set(32u32),         // lanes
+        6 => value.set::<u32>(if cdna { 64 } else { 32 }), // lanes
         7 => value.set([MAX_WORKGROUP as u16; 3]),
         8 => value.set(MAX_WORKGROUP),
         9 => value.set([u32::MAX; 3]), // grid
@@ -112,7 +124,8 @@ fn gpu_info(agent: Agent, attribute: u32, value: Attribute) -> Result {
         0xa007 => value.set(384u32),            // memory bus width
         0xa009 => value.set_text::<64>(&format!("redroc emulator ({})", model.processor)),
         0xa00a => value.set(32u32),                            // waves per compute unit
-        0xa00b | 0xa00d | 0xa10a => value.set(2u32),           // SIMDs per unit, arrays per engine, copy engines
+        0xa00b => value.set::<u32>(if cdna { 4 } else { 2 }),  // SIMDs per unit
+        0xa00d | 0xa10a => value.set(2u32),                    // arrays per engine, copy engines
         0xa00c => value.set(model.compute_units.div_ceil(16)), // shader engines
         0xa00e => value.set([0usize; 2]),                      // no flush registers
         0xa00f | 0xa012 | 0xa107..=0xa109 | 0xa10b | 0xa110 => value.set(0u32), // PCI domain, revisions, links, IOMMU
@@ -144,7 +157,9 @@ status_functions! {
     }
 
     fn hsa_isa_get_info_alt(isa: Agent, attribute: u32, value: Attribute) {
-        let name = format!("amdgcn-amd-amdhsa--{}\0", isa.gpu()?.model.processor);
+        let model = isa.gpu()?.model;
+        let features = if model.isa.is_cdna() { ":sramecc+:xnack-" } else { "" };
+        let name = format!("amdgcn-amd-amdhsa--{}{features}\0", model.processor);
         match attribute {
             0 => value.set(name.len() as u32),
             1 => value.set_bytes(name.as_bytes()),

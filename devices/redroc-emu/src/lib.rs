@@ -15,9 +15,14 @@ mod ffi;
 
 mod agenda;
 mod agent;
+mod check;
+mod exit;
+mod explain;
 mod loader;
 mod memory;
 mod queue;
+mod settings;
 mod signal;
+mod stats;
 mod system;
 mod unsupported;

@@ -5,8 +5,9 @@ use std::sync::LazyLock;
 use std::time::Instant;
 
 use crate::agent::{self, Agent};
-use crate::ffi::{Attribute, Out, Status, UserData};
-use crate::loader;
+use crate::ffi::{Attribute, Out, Status, UserData, report};
+use crate::settings::SETTINGS;
+use crate::{check, exit, loader};
 
 const LOADER_EXTENSION: u16 = 0x201;
 
@@ -18,6 +19,14 @@ pub fn now() -> u64 {
 
 status_functions! {
     fn hsa_init() {
+        if let Some(error) = &SETTINGS.error {
+            report(format_args!("{error}"));
+            return Err(Status::INVALID_ARGUMENT);
+        }
+        if SETTINGS.check {
+            check::leaks::listen();
+        }
+        exit::arm();
         agent::check_configuration()
     }
 

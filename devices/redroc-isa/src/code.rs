@@ -2,8 +2,8 @@
 
 use std::sync::OnceLock;
 
-use crate::decode::{Decoded, decode};
-use crate::exec::{self, Op};
+use crate::decode::{Decoded, Isa, decode};
+use crate::exec::{Lowering, Op};
 use crate::fault::Cause;
 
 const PAGE_WORDS: usize = 512;
@@ -12,6 +12,8 @@ const PAGE_WORDS: usize = 512;
 pub(crate) struct Block {
     pub ops: Vec<Op>,
     pub end: u64,
+    /// How many instructions it has, a pair counting as one.
+    pub instructions: u64,
     /// Set if the instruction at `end` cannot be executed.
     pub invalid: Option<Cause>,
 }
@@ -20,6 +22,7 @@ type Page = Box<[OnceLock<Box<Block>>]>;
 
 /// A code object's executable segment. Any number of threads may run it at once.
 pub struct Code {
+    pub(crate) isa: Isa,
     address: u64,
     words: Vec<u32>,
     pages: Vec<OnceLock<Page>>,
@@ -27,10 +30,10 @@ pub struct Code {
 
 impl Code {
     /// Copies the code that kernels see at `address`.
-    pub fn new(address: u64, bytes: &[u8]) -> Self {
+    pub fn new(isa: Isa, address: u64, bytes: &[u8]) -> Self {
         let words: Vec<u32> = bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
         let pages = words.chunks(PAGE_WORDS).map(|_| OnceLock::new()).collect();
-        Self { address, words, pages }
+        Self { isa, address, words, pages }
     }
 
     fn index(&self, pc: u64) -> Option<usize> {
@@ -39,7 +42,7 @@ impl Code {
     }
 
     pub(crate) fn instruction(&self, pc: u64) -> Result<Decoded, Cause> {
-        Ok(decode(&self.words[self.index(pc).ok_or(Cause::Jump)?..])?)
+        Ok(decode(self.isa, &self.words[self.index(pc).ok_or(Cause::Jump)?..])?)
     }
 
     /// The block that starts at `pc`, if code is there.
@@ -51,17 +54,25 @@ impl Code {
     }
 
     fn translate(&self, start: u64) -> Block {
-        let mut block = Block { ops: Vec::new(), end: start, invalid: None };
-        while !block.ops.last().is_some_and(Op::ends_block) {
-            let lowered = self.instruction(block.end).and_then(|decoded| {
-                exec::lower(&decoded, block.end, &mut block.ops)?;
-                Ok(decoded.words())
-            });
-            match lowered {
-                Ok(words) => block.end += 4 * words as u64,
-                Err(cause) => return Block { invalid: Some(cause), ..block },
+        let (mut lowering, mut end, mut instructions, mut invalid) = (Lowering::default(), start, 0, None);
+        while !lowering.ended && invalid.is_none() {
+            match self.instruction(end).and_then(|decoded| lowering.add(&decoded, end).map(|()| decoded.words())) {
+                Ok(words) => (end, instructions) = (end + 4 * words as u64, instructions + 1),
+                Err(cause) => invalid = Some(cause),
             }
         }
-        block
+        Block { ops: lowering.ops, end, instructions, invalid }
+    }
+
+    /// The mnemonics of the instructions that have run, with repeats.
+    pub fn executed(&self) -> impl Iterator<Item = &'static str> {
+        let pages = (0..).zip(&self.pages).filter_map(|(number, page)| Some((number * PAGE_WORDS, page.get()?)));
+        let blocks =
+            pages.flat_map(|(first, page)| (first..).zip(page).filter_map(|(at, block)| Some((at, block.get()?))));
+        blocks.flat_map(move |(mut at, block)| {
+            let instructions = (0..block.instructions)
+                .map_while(move |_| decode(self.isa, &self.words[at..]).ok().inspect(|decoded| at += decoded.words()));
+            instructions.flat_map(|decoded| decoded.names())
+        })
     }
 }

@@ -1,16 +1,14 @@
-//! Starts a workgroup's waves, and takes turns between them.
+//! A launch, and the registers that its waves start with.
 
 use std::array::from_fn;
 
 use crate::code::Code;
-use crate::decode::{EXEC, Operand};
-use crate::exec::{Memory, Stop};
-use crate::fault::{Cause, Fault};
-use crate::host::Host;
+use crate::decode::{EXEC, Isa, Operand};
+use crate::exec::{Memory, SCRATCH_DESCRIPTOR, Step};
 use crate::wave::{Kind, Mode, Wave};
 
-/// How many blocks a wave runs before the others get a turn, in case it is waiting for one of them.
-const TURN: usize = 4096;
+/// A kernel whose first arguments arrive in registers starts this much further on.
+const PRELOAD_SKIP: u64 = 256;
 
 /// The 64 bytes that tell the hardware how to start a kernel.
 #[derive(Clone, Copy, Debug)]
@@ -50,8 +48,14 @@ impl KernelDescriptor {
         self.properties >> property & 1 != 0
     }
 
-    fn lanes(&self) -> usize {
-        if self.has(10) { 32 } else { 64 }
+    /// How many vector registers each lane is given, accumulation registers included.
+    pub fn vector_registers(&self, isa: Isa) -> usize {
+        ((self.resources[0] & 63) as usize + 1) * if isa.is_cdna() || self.has(10) { 8 } else { 4 }
+    }
+
+    /// How many lanes its waves have.
+    pub fn lanes(&self, isa: Isa) -> usize {
+        if self.has(10) && !isa.is_cdna() { 32 } else { 64 }
     }
 
     fn mode(&self) -> Mode {
@@ -82,10 +86,34 @@ pub struct Dispatch<'a> {
     pub queue: u64,
     /// The packet's position in the queue.
     pub id: u64,
+    /// Whether the checker watches it.
+    pub check: bool,
+}
+
+/// What workgroups have done.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    /// Instructions, each counted once for its whole wave.
+    pub instructions: u64,
+    /// Bytes that lanes loaded, outside shared and scratch memory.
+    pub bytes_read: u64,
+    /// Bytes that they stored there.
+    pub bytes_written: u64,
+    /// Bytes that whole waves loaded: arguments, constants, and other values that all lanes share.
+    pub scalar_bytes_read: u64,
+}
+
+impl std::ops::AddAssign for Counts {
+    fn add_assign(&mut self, other: Self) {
+        self.instructions += other.instructions;
+        self.bytes_read += other.bytes_read;
+        self.bytes_written += other.bytes_written;
+        self.scalar_bytes_read += other.scalar_bytes_read;
+    }
 }
 
 impl Dispatch<'_> {
-    fn counts(&self) -> [u32; 3] {
+    pub(crate) fn counts(&self) -> [u32; 3] {
         from_fn(|axis| self.grid[axis].div_ceil(self.workgroup[axis]))
     }
 
@@ -96,69 +124,25 @@ impl Dispatch<'_> {
 }
 
 /// The coordinates of the `index`th cell of a box, x first.
-fn coordinates(index: u64, size: [u32; 3]) -> [u32; 3] {
+pub(crate) fn coordinates(index: u64, size: [u32; 3]) -> [u32; 3] {
     let [x, y, _] = size.map(u64::from);
     [index % x, index / x % y, index / x / y].map(|coordinate| coordinate as u32)
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum State {
-    Ready,
-    AtBarrier,
-    Ended,
-}
-
-/// One thread's means of running workgroups. It keeps its buffers from one to the next.
-#[derive(Default)]
-pub struct Runner {
-    waves: Vec<(State, Box<Wave>)>,
-    shared: Vec<u64>,
-    scratch: Vec<u64>,
-}
-
-impl Runner {
-    /// Runs the given workgroups of a dispatch, one after another, until the host cancels it.
-    pub fn run(
-        &mut self,
-        dispatch: &Dispatch,
-        host: &dyn Host,
-        workgroups: impl Iterator<Item = u64>,
-    ) -> Result<(), Box<Fault>> {
-        let lanes = dispatch.kernel.lanes();
-        let most_waves = (dispatch.workgroup.iter().product::<u32>() as usize).div_ceil(lanes);
-        if self.waves.len() < most_waves {
-            self.waves.resize_with(most_waves, || (State::Ended, Wave::new()));
-        }
-        let mut memory = Memory::new(host, dispatch, most_waves * lanes, &mut self.shared, &mut self.scratch);
-
-        for index in workgroups.take_while(|_| !host.cancelled()) {
-            let workgroup = coordinates(index, dispatch.counts());
-            let size: [u32; 3] = from_fn(|axis| {
-                dispatch.workgroup[axis].min(dispatch.grid[axis] - workgroup[axis] * dispatch.workgroup[axis])
-            });
-            let waves = &mut self.waves[..(size.iter().product::<u32>() as usize).div_ceil(lanes)];
-            for (index, (state, wave)) in waves.iter_mut().enumerate() {
-                *state = State::Ready;
-                start(wave, index, dispatch, workgroup, size);
-            }
-            take_turns(waves, dispatch.code, &mut memory).map_err(|(wave, pc, cause)| {
-                let thread = wave * lanes + cause.access().map_or(0, |access| access.lane);
-                let instruction = dispatch.code.instruction(pc).ok().map(|decoded| decoded.to_string());
-                Box::new(Fault { cause, pc, instruction, workgroup, thread: coordinates(thread as u64, size) })
-            })?;
-        }
-        Ok(())
-    }
-}
-
 /// Sets the registers that a wave starts with. The others keep what they held, as on hardware.
-fn start(wave: &mut Wave, index: usize, dispatch: &Dispatch, workgroup: [u32; 3], size: [u32; 3]) {
-    let kernel = &dispatch.kernel;
-    let (lanes, threads) = (kernel.lanes(), size.iter().product::<u32>() as usize);
+pub(crate) fn start(
+    wave: &mut Wave,
+    index: usize,
+    dispatch: &Dispatch,
+    (workgroup, size): ([u32; 3], [u32; 3]),
+    memory: &mut Memory,
+) -> Step {
+    let (kernel, isa) = (&dispatch.kernel, dispatch.code.isa);
+    let (lanes, threads) = (kernel.lanes(isa), size.iter().product::<u32>() as usize);
     (wave.index, wave.wide, wave.mode, wave.pc) = (index, lanes == 64, kernel.mode(), kernel.entry);
     wave.set_scalar(Operand::Scalar(EXEC), Kind::U64, u64::MAX >> (64 - lanes.min(threads - index * lanes)));
 
-    // By their bits in the properties. The two scratch descriptors have no use on RDNA 3.
+    // By their bits in the properties. Flat addresses reach scratch memory whatever its base is said to be.
     let user = [
         (4, 0),
         (2, dispatch.packet),
@@ -173,8 +157,21 @@ fn start(wave: &mut Wave, index: usize, dispatch: &Dispatch, workgroup: [u32; 3]
         wave.set_scalar(Operand::Scalar(next), Kind::U64, value);
         next += words;
     }
-    let summary = u32::from(index == 0) << 31 | (index as u32) << 20 | threads.div_ceil(lanes) as u32;
-    let system = (7..).zip([workgroup[0], workgroup[1], workgroup[2], summary]);
+    if kernel.has(0) {
+        wave.scalars[..4].copy_from_slice(&SCRATCH_DESCRIPTOR);
+    }
+    let (preloaded, skipped) = ((kernel.properties >> 16 & 31) as usize, u64::from(kernel.properties >> 23));
+    if preloaded != 0 && isa.is_cdna() {
+        for (index, word) in (skipped..).zip(wave.scalars[next.into()..][..preloaded].chunks_mut(1)) {
+            memory.load_scalar(dispatch.arguments.wrapping_add(4 * index), word)?;
+        }
+        wave.pc = wave.pc.wrapping_add(PRELOAD_SKIP);
+    }
+    let summary = u32::from(index == 0) << 31
+        | if isa.is_cdna() { 0 } else { (index as u32) << 20 }
+        | threads.div_ceil(lanes) as u32;
+    // The last is the wave's offset in scratch memory, where each has an address space to itself.
+    let system = [(7, workgroup[0]), (8, workgroup[1]), (9, workgroup[2]), (10, summary), (0, 0)].into_iter();
     let wanted = system.filter(|(bit, _)| kernel.resources[1] >> bit & 1 != 0);
     for (register, (_, value)) in wave.scalars[(kernel.resources[1] >> 1 & 31) as usize..].iter_mut().zip(wanted) {
         *register = value;
@@ -190,44 +187,5 @@ fn start(wave: &mut Wave, index: usize, dispatch: &Dispatch, workgroup: [u32; 3]
             (x, y, z) = if y + 1 == size[1] { (0, 0, z + 1) } else { (0, y + 1, z) };
         }
     }
-}
-
-/// Runs a workgroup to its end, or returns the wave, the address and the cause of a fault.
-fn take_turns(waves: &mut [(State, Box<Wave>)], code: &Code, memory: &mut Memory) -> Result<(), (usize, u64, Cause)> {
-    while !memory.host.cancelled() {
-        for (state, wave) in waves.iter_mut().filter(|(state, _)| *state == State::Ready) {
-            *state = turn(wave, code, memory).map_err(|(pc, cause)| (wave.index, pc, cause))?;
-        }
-        if waves.iter().all(|(state, _)| *state == State::Ended) {
-            break;
-        }
-        // A barrier waits only for the waves that have not ended.
-        if waves.iter().all(|(state, _)| *state != State::Ready) {
-            waves
-                .iter_mut()
-                .filter(|(state, _)| *state == State::AtBarrier)
-                .for_each(|(state, _)| *state = State::Ready);
-        }
-    }
     Ok(())
-}
-
-fn turn(wave: &mut Wave, code: &Code, memory: &mut Memory) -> Result<State, (u64, Cause)> {
-    for _ in 0..TURN {
-        let block = code.block(wave.pc).ok_or((wave.pc, Cause::Jump))?;
-        wave.pc = block.end;
-        for op in &block.ops {
-            match (op.handler)(wave, op, memory) {
-                Ok(()) => {}
-                Err(Stop::Yield) => return Ok(State::Ready),
-                Err(Stop::Barrier) => return Ok(State::AtBarrier),
-                Err(Stop::End) => return Ok(State::Ended),
-                Err(Stop::Fault) => return Err((op.pc, memory.take_fault())),
-            }
-        }
-        if let Some(cause) = &block.invalid {
-            return Err((block.end, cause.clone()));
-        }
-    }
-    Ok(State::Ready)
 }

@@ -4,6 +4,8 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
+use crate::Fault;
+
 /// Where flat addresses reach a workgroup's shared memory. No host address is this high.
 pub const SHARED_APERTURE: u64 = 1 << 57;
 /// Where flat addresses reach a thread's scratch memory.
@@ -14,6 +16,9 @@ pub const PRIVATE_APERTURE: u64 = 1 << 58;
 pub struct Region {
     /// Its addresses, which are the same for host and device.
     pub range: Range<u64>,
+    /// For the checker, the start of as many bytes again, whose bits are set where the region's are initialised.
+    /// Memory without them is the host's to read and write.
+    pub shadow: Option<u64>,
     /// Keeps the memory mapped while a kernel uses it, even if the program frees it.
     pub owner: Arc<dyn Any + Send + Sync>,
 }
@@ -22,7 +27,7 @@ pub struct Region {
 ///
 /// # Safety
 ///
-/// A region's range must be readable and writable while its owner lives.
+/// A region's range and its shadow must be readable and writable while its owner lives.
 pub unsafe trait Host: Sync {
     /// The region that holds an address.
     fn region(&self, address: u64) -> Option<Region>;
@@ -32,4 +37,8 @@ pub unsafe trait Host: Sync {
     fn clock(&self) -> u64;
     /// Whether running kernels should be abandoned.
     fn cancelled(&self) -> bool;
+    /// Whether the kernel has had all the time that it may take.
+    fn overdue(&self) -> bool;
+    /// The checker has found something, and the kernel goes on.
+    fn finding(&self, finding: Fault);
 }

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use crate::decode::{EXEC, FLOATS, Operand, Special};
+use crate::decode::{EXEC, FLOATS, Operand, Special, VCC};
 use crate::host::{PRIVATE_APERTURE, SHARED_APERTURE};
 
 pub(crate) const LANES: usize = 32;
@@ -13,10 +13,11 @@ pub(crate) const LANES: usize = 32;
 /// One register of one half of a wave.
 pub(crate) type Lanes<T = u32> = [T; LANES];
 
-/// A register beyond the architecture's, for lowering an instruction to several.
-pub(crate) const TEMPORARY: u16 = 256;
-/// With room for an operand that starts at the last register.
-const VECTORS: usize = 264;
+/// Pairs of registers beyond the architecture's, for lowering an instruction to several steps.
+pub(crate) const TEMPORARIES: [Operand; 3] = [Operand::Vector(512), Operand::Vector(514), Operand::Vector(516)];
+pub(crate) const SAVED_EXEC: Operand = Operand::Scalar(128);
+/// With room for the longest operand that a temporary can stand for.
+const VECTORS: usize = 520;
 
 /// How an operand's bits are to be read, which decides what its constants and modifiers mean.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -64,6 +65,11 @@ impl Mode {
 
     pub fn clamps_nan_to_zero(self) -> bool {
         self.0 >> 8 & 1 != 0
+    }
+
+    /// Whether conversions to 8-bit floats stop at the largest value.
+    pub fn saturates(self) -> bool {
+        self.0 >> 23 & 1 != 0
     }
 
     #[inline]
@@ -159,6 +165,8 @@ impl Wave {
             Operand::Special(Special::SharedLimit) => SHARED_APERTURE | 0xffff_ffff,
             Operand::Special(Special::PrivateBase) => PRIVATE_APERTURE,
             Operand::Special(Special::PrivateLimit) => PRIVATE_APERTURE | 0xffff_ffff,
+            Operand::Special(Special::VccIsZero) => (self.mask(Operand::Scalar(VCC)) == 0).into(),
+            Operand::Special(Special::ExecIsZero) => (self.exec() == 0).into(),
             Operand::Special(Special::Scc) => self.scc.into(),
             _ => 0,
         }
@@ -206,10 +214,13 @@ impl Wave {
     /// Reads a 32-bit operand across the whole wave.
     pub fn all_lanes(&self, operand: Operand, word: usize) -> [u32; 2 * LANES] {
         let halves = [0, 1].map(|half| self.word(operand, word, half, Kind::B32));
-        std::array::from_fn(|lane| halves[lane / LANES][lane % LANES])
+        let mut all = [0; 2 * LANES];
+        all.copy_from_slice(halves.as_flattened());
+        all
     }
 
     /// Writes a vector register in the given lanes of the whole wave.
+    #[inline(always)]
     pub fn set_lanes(&mut self, operand: Operand, word: usize, lanes: u64, value: impl Fn(usize) -> u32) {
         for half in self.halves() {
             self.set_word(

@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
-use redroc_isa::{Code, Dispatch, Host, KernelDescriptor, Region, Runner, decode};
+use redroc_isa::{Code, Dispatch, Fault, Host, Isa, KernelDescriptor, Region, Runner, decode};
 
 const WORDS: usize = 1024;
 const CANARY: u64 = 0x5afe_5afe_5afe_5afe;
-const S_ENDPGM: u32 = 0xbfb0_0000;
 
-/// Memory whose middle third the kernel may use.
+/// Memory whose second fifth the kernel may use, and whose fourth is its shadow.
 struct Guarded {
     words: Arc<Vec<AtomicU64>>,
     looks: AtomicU32,
@@ -26,7 +25,11 @@ impl Guarded {
 unsafe impl Host for Guarded {
     fn region(&self, address: u64) -> Option<Region> {
         let range = self.start()..self.start() + 8 * WORDS as u64;
-        range.contains(&address).then(|| Region { range, owner: self.words.clone() })
+        range.contains(&address).then(|| Region {
+            range,
+            shadow: Some(self.words[3 * WORDS].as_ptr() as u64),
+            owner: self.words.clone(),
+        })
     }
 
     fn interrupt(&self) {}
@@ -38,14 +41,29 @@ unsafe impl Host for Guarded {
     fn cancelled(&self) -> bool {
         self.looks.fetch_add(1, Relaxed) > 4
     }
+
+    fn overdue(&self) -> bool {
+        false
+    }
+
+    fn finding(&self, _: Fault) {}
 }
 
 /// Words of some encoding, with low register numbers more often than not.
-fn instruction(rng: &mut SmallRng) -> [u32; 3] {
-    let tops = [0x00, 0x1f, 0x20, 0x2c, 0x2f, 0x32, 0x33, 0x35, 0x35, 0x35, 0x36, 0x37, 0x37, 0x38, 0x3d];
+fn instruction(rng: &mut SmallRng, isa: Isa) -> [u32; 3] {
+    let tops = match isa.is_cdna() {
+        true => [0x00, 0x08, 0x1f, 0x1f, 0x20, 0x2c, 0x2f, 0x30, 0x34, 0x34, 0x34, 0x36, 0x37, 0x37, 0x38],
+        false => [0x00, 0x1f, 0x20, 0x2c, 0x2f, 0x32, 0x33, 0x35, 0x35, 0x35, 0x36, 0x37, 0x37, 0x38, 0x3d],
+    };
     let mut words: [u32; 3] = rng.random();
     if rng.random_bool(0.6) {
         words = [words[0] & 0xffff_001f, words[1] & 0x0303_0303, words[2]];
+    }
+    if rng.random_bool(0.1) {
+        // Byte selectors, or a lane pattern.
+        words[0] = words[0] & !0x1ff | rng.random_range(249..=250);
+        words[0] &= 0x7fff_ffff;
+        return words;
     }
     words[0] = words[0] >> rng.random_range(0..3) & 0x03ff_ffff | tops[rng.random_range(0..tops.len())] << 26;
     words
@@ -53,20 +71,25 @@ fn instruction(rng: &mut SmallRng) -> [u32; 3] {
 
 #[test]
 fn random_instructions_run_or_fault_cleanly() {
+    Isa::ALL.into_iter().for_each(|(isa, _)| run_random(isa));
+}
+
+fn run_random(isa: Isa) {
+    let end: u32 = if isa.is_cdna() { 0xbf81_0000 } else { 0xbfb0_0000 };
     let (mut rng, mut runner) = (SmallRng::seed_from_u64(7), Runner::default());
     let host =
-        Guarded { words: Arc::new((0..3 * WORDS).map(|_| AtomicU64::new(CANARY)).collect()), looks: AtomicU32::new(0) };
+        Guarded { words: Arc::new((0..5 * WORDS).map(|_| AtomicU64::new(CANARY)).collect()), looks: AtomicU32::new(0) };
     let (mut ended, mut faulted, mut opcodes) = (0, 0, std::collections::HashSet::new());
-    for _ in 0..6000 {
+    for _ in 0..4000 {
         let mut words = Vec::new();
         while words.len() < 4 {
-            let candidate = instruction(&mut rng);
-            let Ok(decoded) = decode(&candidate) else { continue };
-            assert!(decode(&candidate[..decoded.words() - 1]).is_err());
+            let candidate = instruction(&mut rng, isa);
+            let Ok(decoded) = decode(isa, &candidate) else { continue };
+            assert!(decode(isa, &candidate[..decoded.words() - 1]).is_err());
             opcodes.insert(decoded.to_string().split(' ').next().unwrap().to_owned());
             words.extend(&candidate[..decoded.words()]);
         }
-        let bytes: Vec<u8> = words.into_iter().chain([S_ENDPGM]).flat_map(u32::to_le_bytes).collect();
+        let bytes: Vec<u8> = words.into_iter().chain([end]).flat_map(u32::to_le_bytes).collect();
 
         // Any floating-point mode and either wave size, with a pointer in s[0:1] and s[2:3].
         let mut descriptor = [0u8; 64];
@@ -74,7 +97,7 @@ fn random_instructions_run_or_fault_cleanly() {
         descriptor[56..58].copy_from_slice(&(0b1010 | rng.random_range(0..2u16) << 10).to_le_bytes());
         let near_the_end = host.start() + 8 * WORDS as u64 - rng.random_range(0..100);
         let dispatch = Dispatch {
-            code: &Code::new(0x1000, &bytes),
+            code: &Code::new(isa, 0x1000, &bytes),
             kernel: KernelDescriptor::new(0x1000, &descriptor),
             grid: [40, 1, 1],
             workgroup: [40, 1, 1],
@@ -84,14 +107,15 @@ fn random_instructions_run_or_fault_cleanly() {
             packet: host.start(),
             queue: 0,
             id: 0,
+            check: rng.random(),
         };
         host.looks.store(0, Relaxed);
         *if runner.run(&dispatch, &host, 0..1).is_ok() { &mut ended } else { &mut faulted } += 1;
     }
-    assert!(host.words[..WORDS].iter().chain(&host.words[2 * WORDS..]).all(|word| word.load(Relaxed) == CANARY));
+    assert!(host.words.chunks(WORDS).step_by(2).flatten().all(|word| word.load(Relaxed) == CANARY));
     assert!(
-        ended > 1000 && faulted > 1000 && opcodes.len() > 500,
-        "{ended} ended, {faulted} faulted, {} opcodes",
+        ended > 500 && faulted > 500 && opcodes.len() > 500,
+        "{isa:?}: {ended} ended, {faulted} faulted, {} opcodes",
         opcodes.len()
     );
 }

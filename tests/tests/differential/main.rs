@@ -3,15 +3,17 @@
 //! Each file in `kernels/` is built in several ways, since each brings out other instructions.
 //! Every instruction of every build must also decode as LLVM's disassembler says.
 
-mod disassembly;
+mod encodings;
 mod inputs;
 
 use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::fmt::Write;
 
+use object::{Object, ObjectSection};
 use redroc::hip::{HipContext, LaunchConfig};
 use redroc::rtc::Compiler;
+use redroc_tests::Decoders;
 
 const CASE: &str = include_str!("../../kernels/case.h");
 const HOST: &str = include_str!("../../kernels/host.h");
@@ -46,9 +48,13 @@ fn agree([host, check]: Record, [gpu, gpu_check]: Record) -> bool {
 }
 
 fn compare(file: &str, source: &str, options: &str, blocks: u32) {
-    let lanes = if options.contains("wavefrontsize64") { 64 } else { 32 };
+    let context = HipContext::new(0).unwrap();
+    let (processor, native) = (context.properties().arch.processor(), context.properties().warp_size);
+    let lanes = if options.contains("wavefrontsize64") { 64 } else { native };
     let optimised = !options.contains("-O0");
-    let whole = format!("#define LANES {lanes}\n#define OPTIMISED {optimised}\n{CASE}\n#line 1 \"{file}\"\n{source}");
+    let whole = format!(
+        "#define LANES {lanes}\n#define NATIVE_LANES {native}\n#define OPTIMISED {optimised}\n{CASE}\n#line 1 \"{file}\"\n{source}"
+    );
     let host_options =
         format!("-shared -fPIC -O1 -w -std=c++17 -ffp-contract=off -fno-strict-aliasing -DLANES={lanes}");
     let host_source = format!("#define FLUSH_DENORMALS {}\n{HOST}\n{whole}", options.contains("flush-denormals"));
@@ -58,8 +64,9 @@ fn compare(file: &str, source: &str, options: &str, blocks: u32) {
 
     let all_options = ["-ffp-contract=off", "-fno-strict-aliasing", "-w"].into_iter().chain(options.split(' '));
     let code = all_options.fold(Compiler::new(), Compiler::option).compile(&whole).unwrap();
-    assert!(disassembly::check(code.as_bytes(), lanes) > 0);
-    let context = HipContext::new(0).unwrap();
+    let elf = object::read::elf::ElfFile64::<object::LittleEndian>::parse(code.as_bytes()).unwrap();
+    let words: Vec<u32> = bytemuck::pod_collect_to_vec(elf.section_by_name(".text").unwrap().data().unwrap());
+    assert!(Decoders::new(processor, lanes).check_all(&words) > 0);
     context.set_stack_size(8192).unwrap();
     let (stream, module) = (context.default_stream(), context.load_module(&code).unwrap());
 

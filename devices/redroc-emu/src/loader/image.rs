@@ -1,19 +1,18 @@
 //! Places a code object in device memory.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{LittleEndian, Object, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, elf};
-use redroc_isa::Code;
+use redroc_isa::{Code, Isa};
 
-use crate::agent::Agent;
+use crate::agent::{Agent, Model};
 use crate::ffi::{Result, Status};
 use crate::memory::{self, Allocation, Purpose};
 
 const INVALID: Status = Status::INVALID_CODE_OBJECT;
-/// In the ELF flags, code for any gfx11 processor.
-const GFX11_GENERIC: u32 = 0x54;
 const KERNEL_SUFFIX: &str = ".kd";
 
 type Elf<'a> = ElfFile64<'a, LittleEndian>;
@@ -35,10 +34,15 @@ impl Symbol {
 
 /// A loaded code object.
 pub struct Image {
+    /// Unlike its address, this is never used again.
+    pub serial: u64,
     pub base: u64,
+    pub isa: Isa,
     pub code: Code,
     /// In order of name.
     pub symbols: Vec<Symbol>,
+    /// The whole file, if it has debug information.
+    debuggable: Vec<u8>,
 }
 
 impl Image {
@@ -46,13 +50,31 @@ impl Image {
         self.symbols.binary_search_by(|symbol| symbol.name.as_str().cmp(name)).ok().map(|index| &self.symbols[index])
     }
 
-    /// The name in the source of the kernel with this descriptor.
-    pub fn kernel_name(&self, descriptor: u64) -> String {
+    /// The symbol of the kernel with this descriptor.
+    pub fn kernel_symbol(&self, descriptor: u64) -> &str {
         let symbol = self.symbols.iter().find(|symbol| symbol.address == descriptor && symbol.is_kernel());
-        let name = symbol.map_or("?", |symbol| symbol.name.trim_end_matches(KERNEL_SUFFIX));
-        let mangled = cpp_demangle::Symbol::new(name).ok().filter(|_| name.starts_with("_Z"));
-        mangled.and_then(|symbol| symbol.demangle().ok()).unwrap_or_else(|| name.into())
+        symbol.map_or("?", |symbol| symbol.name.trim_end_matches(KERNEL_SUFFIX))
     }
+
+    /// Its name in the source.
+    pub fn kernel_name(&self, descriptor: u64) -> String {
+        demangle(self.kernel_symbol(descriptor))
+    }
+
+    pub fn source_lines(&self, offset: u64) -> Vec<String> {
+        super::source::lines(&self.debuggable, offset).unwrap_or_default()
+    }
+}
+
+/// A C++ symbol's name in the source. Any other stays as it is.
+pub fn demangle(name: &str) -> String {
+    // The demangler does not know these types, but it does know a vendor's.
+    let known = name.replace("DF16_", "u8_Float16").replace("DF16b", "u6__bf16");
+    let attempt = |text: &str| cpp_demangle::Symbol::new(text).ok()?.demangle().ok();
+    Some(name)
+        .filter(|name| name.starts_with("_Z"))
+        .and_then(|_| attempt(name).or_else(|| attempt(&known)))
+        .unwrap_or_else(|| name.into())
 }
 
 /// Loads a code object, taking the variables that it does not define from `external`.
@@ -62,7 +84,8 @@ pub fn load(bytes: &[u8], agent: Agent, external: &HashMap<String, u64>) -> Resu
     if header.e_machine.get(LittleEndian) != elf::EM_AMDGPU {
         return Err(INVALID);
     }
-    if ![agent.gpu()?.model.elf_machine, GFX11_GENERIC].contains(&(header.e_flags.get(LittleEndian).0 & 0xff)) {
+    let Model { isa, elf_machines, .. } = *agent.gpu()?.model;
+    if !elf_machines.contains(&(header.e_flags.get(LittleEndian).0 & 0xff)) {
         return Err(Status::INCOMPATIBLE);
     }
     let segments = || file.elf_program_headers().iter().filter(|segment| segment.p_type(LittleEndian) == elf::PT_LOAD);
@@ -76,17 +99,26 @@ pub fn load(bytes: &[u8], agent: Agent, external: &HashMap<String, u64>) -> Resu
     // SAFETY: the allocation is this long, and nobody else knows of it yet.
     let contents = unsafe { std::slice::from_raw_parts_mut(allocation.pointer(), len as usize) };
     let mut fill = || {
-        let mut code = Code::new(base, &[]);
+        let mut code = Code::new(isa, base, &[]);
         for segment in segments() {
             let (offset, data) =
                 (segment.p_vaddr(LittleEndian), segment.data(LittleEndian, bytes).map_err(|()| INVALID)?);
             write(contents, offset, data)?;
             if segment.p_flags(LittleEndian).contains(elf::PF_X) {
-                code = Code::new(base + offset, data);
+                code = Code::new(isa, base + offset, data);
             }
         }
         relocate(&file, contents, base, external)?;
-        Ok(Image { base, code, symbols: symbols(&file, base, agent) })
+        static SERIALS: AtomicU64 = AtomicU64::new(0);
+        let debuggable = if file.section_by_name(".debug_line").is_some() { bytes.to_vec() } else { Vec::new() };
+        Ok(Image {
+            serial: SERIALS.fetch_add(1, Relaxed),
+            base,
+            isa,
+            code,
+            symbols: symbols(&file, base, agent),
+            debuggable,
+        })
     };
     match (fill(), &allocation.purpose) {
         (Ok(image), Purpose::Code(slot)) => {

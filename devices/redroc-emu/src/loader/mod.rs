@@ -1,6 +1,7 @@
 //! Executables: sets of loaded code objects, and their symbols.
 
 mod image;
+mod source;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,8 +9,8 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use redroc_isa::KernelDescriptor;
 
-pub use image::Image;
 use image::Symbol;
+pub use image::{Image, demangle};
 
 use crate::agent::Agent;
 use crate::ffi::{Array, Attribute, Out, Result, Status, Text, UserData, iterate};
@@ -78,6 +79,7 @@ status_functions! {
 
     fn hsa_executable_destroy(executable: Option<Box<Executable>>) {
         let loaded = executable.ok_or(Status::INVALID_ARGUMENT)?.loaded.into_inner();
+        loaded.iter().filter_map(|allocation| allocation.image()).for_each(crate::stats::cover);
         loaded.iter().try_for_each(|allocation| memory::free(allocation.range.start).map(drop))
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Allocation, Purpose};
+use super::{Allocation, Purpose, shadow};
 use crate::agenda::Agenda;
 use crate::agent::Agent;
 use crate::ffi::{Array, Out, Result, Status, report};
@@ -42,7 +42,7 @@ struct Transfer {
     to: Pitched,
     from: Pitched,
     size: [u64; 3],
-    _held: [Option<Arc<Allocation>>; 2],
+    held: [Option<Arc<Allocation>>; 2],
 }
 
 impl Transfer {
@@ -57,11 +57,15 @@ impl Transfer {
                     report(format_args!("a copy runs from {:#x} to {end:#x}; {}", side.base, super::describe(end)));
                     Err(Status::INVALID_ARGUMENT)
                 }
+                None if super::was_freed(side.base) => {
+                    report(format_args!("a copy uses {:#x}; {}", side.base, super::describe(side.base)));
+                    Err(Status::INVALID_ARGUMENT)
+                }
                 None if side.base == 0 => Err(Status::INVALID_ARGUMENT),
                 held => Ok(held),
             }
         };
-        Ok(Self { to, from, size, _held: [check(to)?, check(from)?] })
+        Ok(Self { to, from, size, held: [check(to)?, check(from)?] })
     }
 
     fn linear(to: u64, from: u64, len: u64) -> Result<Self> {
@@ -69,12 +73,16 @@ impl Transfer {
     }
 
     fn run(&self) {
+        let (held, mut uninitialised) = (self.held.each_ref().map(Option::as_deref), None);
         for row in (0..self.size[2]).flat_map(|z| (0..self.size[1]).map(move |y| [0, y, z])) {
+            let found = shadow::copy(held, self.to.at(row).base, self.from.at(row).base, self.size[0] as usize);
+            uninitialised = uninitialised.or(found);
             // SAFETY: our allocations were checked and are held, and the caller answers for its own.
             unsafe {
                 (self.to.at(row).base as *mut u8).copy_from(self.from.at(row).base as *const u8, self.size[0] as usize)
             };
         }
+        uninitialised.into_iter().for_each(shadow::report_download);
     }
 
     fn start(self, after: &[Signal], done: Signal) -> Result {

@@ -37,6 +37,12 @@ impl Mapping {
             .is_some_and(|end| end <= self.len as u64)
     }
 
+    /// Gives the pages back to the host, and keeps their addresses.
+    pub fn empty(&self) {
+        // SAFETY: the pages are this value's, and stay accessible.
+        unsafe { libc::madvise(self.start as *mut _, self.len, libc::MADV_DONTNEED) };
+    }
+
     /// Replaces some pages with a file's, or with fresh ones. They stay accessible throughout.
     pub fn replace(&self, address: u64, len: usize, file: Option<(BorrowedFd, usize)>) -> Result {
         if !self.holds(address, len) {

@@ -3,28 +3,33 @@
 mod copy;
 mod mapping;
 mod pool;
+mod shadow;
 mod virtual_memory;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 
 use crate::agent::Agent;
+use crate::check::leaks::Request;
 use crate::ffi::{Result, Status};
 use crate::loader::Image;
 use mapping::Mapping;
 use pool::{Charge, Pool};
+pub use shadow::Shadow;
 
 /// Unused addresses after each allocation, so that an overrun does not land in the next one.
 const GAP: usize = 1 << 20;
 const PAGE: usize = 4096;
+/// The addresses of so many freed allocations, or of so many bytes, are not used again, so that a stale pointer faults.
+const QUARANTINE: (usize, u64) = (8192, 1 << 40);
 
 pub enum Purpose {
     /// Signals and queues.
     Runtime,
-    Pool(Pool, #[expect(dead_code, reason = "held for its drop")] Charge),
+    Pool(Pool, #[expect(dead_code, reason = "held for its drop")] Charge, Option<Request>),
     /// A loaded code object.
     Code(OnceLock<Image>),
     /// The program's own memory, pinned.
@@ -37,6 +42,7 @@ pub struct Allocation {
     pub range: Range<u64>,
     pub agent: Agent,
     pub purpose: Purpose,
+    pub shadow: Option<Shadow>,
     mapping: Option<Arc<Mapping>>,
 }
 
@@ -54,14 +60,21 @@ struct Allocations {
     by_start: BTreeMap<u64, Arc<Allocation>>,
     /// These may overlap.
     locked: Vec<Arc<Allocation>>,
+    /// Oldest first.
+    freed: VecDeque<(Range<u64>, Arc<Mapping>)>,
+    freed_bytes: u64,
 }
 
-static ALLOCATIONS: RwLock<Allocations> = RwLock::new(Allocations { by_start: BTreeMap::new(), locked: Vec::new() });
+static ALLOCATIONS: RwLock<Allocations> =
+    RwLock::new(Allocations { by_start: BTreeMap::new(), locked: Vec::new(), freed: VecDeque::new(), freed_bytes: 0 });
 
 /// Allocates zeroed, page-aligned memory.
 pub fn allocate(len: usize, agent: Agent, purpose: Purpose) -> Result<Arc<Allocation>> {
     let mapping = Mapping::new(len.checked_add(GAP).ok_or(Status::OUT_OF_RESOURCES)?)?;
+    let only_gpus_reach =
+        matches!(&purpose, Purpose::Pool(pool, ..) if agent != Agent::CPU && pool.flags() == pool::COARSE);
     Ok(register(Allocation {
+        shadow: if only_gpus_reach { Shadow::new(len)? } else { None },
         range: mapping.start..mapping.start + len as u64,
         agent,
         purpose,
@@ -75,9 +88,28 @@ fn register(allocation: Allocation) -> Arc<Allocation> {
     allocation
 }
 
-/// Takes an allocation out of kernels' reach. Its pages go when the last kernel lets go of it.
+/// Takes an allocation out of kernels' reach. Its pages stay mapped until the last kernel lets go of it.
 pub fn free(start: u64) -> Result<Arc<Allocation>> {
-    ALLOCATIONS.write().by_start.remove(&start).ok_or(Status::INVALID_ALLOCATION)
+    let mut all = ALLOCATIONS.write();
+    let allocation = all.by_start.remove(&start).ok_or(Status::INVALID_ALLOCATION)?;
+    if let (Purpose::Pool(..), Some(mapping)) = (&allocation.purpose, &allocation.mapping) {
+        mapping.empty();
+        all.freed_bytes += allocation.range.end - start;
+        all.freed.push_back((allocation.range.clone(), mapping.clone()));
+        while all.freed.len() > QUARANTINE.0 || all.freed_bytes > QUARANTINE.1 {
+            all.freed_bytes -= all.freed.pop_front().map_or(0, |(range, _)| range.end - range.start);
+        }
+    }
+    Ok(allocation)
+}
+
+fn was_freed(address: u64) -> bool {
+    ALLOCATIONS.read().freed.iter().any(|(range, _)| range.contains(&address))
+}
+
+/// Every allocation of the emulator's own.
+pub fn all() -> Vec<Arc<Allocation>> {
+    ALLOCATIONS.read().by_start.values().cloned().collect()
 }
 
 /// The allocation that holds an address.
@@ -91,14 +123,23 @@ pub fn find(address: u64) -> Option<Arc<Allocation>> {
 /// Says where an address lies in relation to the nearest allocation.
 pub fn describe(address: u64) -> String {
     let all = ALLOCATIONS.read();
+    if let Some((Range { start, end }, _)) = all.freed.iter().find(|(range, _)| range.contains(&address)) {
+        return format!(
+            "use after free: that is {} bytes into the freed {}-byte allocation at {start:#x}",
+            address - start,
+            end - start
+        );
+    }
     let ranges = all.by_start.values().chain(&all.locked).map(|allocation| &allocation.range);
     let distance = |range: &Range<u64>| range.start.saturating_sub(address).max(address.saturating_sub(range.end));
     let Some(range) = ranges.filter(|range| distance(range) <= GAP as u64 / 2).min_by_key(|range| distance(range))
     else {
-        return "no allocation is near that address: it is null, freed, wild, or ordinary host memory".into();
+        return "no allocation is near that address: it is null, wild, long freed, or ordinary host memory".into();
     };
     let place = match distance(range) {
-        _ if range.contains(&address) => format!("{} bytes before the end", range.end - address),
+        _ if range.contains(&address) => {
+            format!("{} bytes after the start and {} before the end", address - range.start, range.end - address)
+        }
         bytes if address < range.start => format!("{bytes} bytes before the start"),
         bytes => format!("{bytes} bytes past the end"),
     };
@@ -132,7 +173,7 @@ fn pointer_info(address: u64) -> PointerInfo {
     let (kind, flags) = match &allocation.purpose {
         Purpose::Locked => (2, pool::COARSE),
         Purpose::Mapped(_) => (6, pool::COARSE),
-        Purpose::Pool(pool, _) => (1, pool.flags()),
+        Purpose::Pool(pool, ..) => (1, pool.flags()),
         Purpose::Runtime | Purpose::Code(_) => (1, pool::COARSE),
     };
     let Range { start, end } = allocation.range;
@@ -168,7 +209,7 @@ status_functions! {
 
     fn hsa_amd_memory_lock_to_pool(address: u64, len: usize, _: usize, _: i32, _: Pool, _: u32, device: crate::ffi::Out<u64>) {
         let end = address.checked_add(len as u64).filter(|_| address != 0 && len != 0).ok_or(Status::INVALID_ARGUMENT)?;
-        let locked = Allocation { range: address..end, agent: Agent::CPU, purpose: Purpose::Locked, mapping: None };
+        let locked = Allocation { range: address..end, agent: Agent::CPU, purpose: Purpose::Locked, mapping: None, shadow: None };
         ALLOCATIONS.write().locked.push(Arc::new(locked));
         device.set(address)
     }

@@ -4,6 +4,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{PAGE, Purpose};
 use crate::agent::{Agent, GPU_MEMORY, Gpu, SHARED_MEMORY};
+use crate::check::leaks;
 use crate::ffi::{Attribute, Out, Result, Status, UserData, iterate};
 
 // A global pool's flags. The pool that has none stands for workgroups' shared memory.
@@ -95,7 +96,7 @@ status_functions! {
     }
 
     fn hsa_amd_memory_pool_allocate(pool: Pool, len: usize, _: u32, address: Out<u64>) {
-        address.set(super::allocate(len, pool.agent(), Purpose::Pool(pool, pool.charge(len)?))?.range.start)
+        address.set(super::allocate(len, pool.agent(), Purpose::Pool(pool, pool.charge(len)?, leaks::request()))?.range.start)
     }
 
     fn hsa_amd_memory_pool_free(address: u64) {

@@ -89,7 +89,7 @@ status_functions! {
         let mapping = mapping.filter(|_| offset.saturating_add(len) <= physical.len).ok_or(Status::INVALID_ARGUMENT)?;
         mapping.replace(address, len, Some((physical.file.as_fd(), offset)))?;
         let (range, agent) = (address..address + len as u64, physical.agent);
-        super::register(Allocation { range, agent, purpose: Purpose::Mapped(physical), mapping: Some(mapping) });
+        super::register(Allocation { range, agent, purpose: Purpose::Mapped(physical), mapping: Some(mapping), shadow: None });
         Ok(())
     }
 

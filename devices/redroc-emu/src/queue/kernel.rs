@@ -3,29 +3,39 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{LazyLock, OnceLock};
 use std::thread;
+use std::time::Instant;
 
-use redroc_isa::{Cause, Dispatch, Fault, Host, KernelDescriptor, Region, Runner};
+use parking_lot::Mutex;
+use redroc_isa::{Cause, Counts, Dispatch, Fault, Host, KernelDescriptor, Region, Runner};
 
 use super::Queue;
 use super::packet::Launch;
+use crate::explain::explain;
 use crate::ffi::{Result, Status, report};
 use crate::loader::Image;
-use crate::memory;
-use crate::signal;
+use crate::settings::SETTINGS;
 use crate::system::now;
+use crate::{check, memory, signal, stats};
 
 static CORES: LazyLock<u64> = LazyLock::new(|| thread::available_parallelism().map_or(1, |cores| cores.get() as u64));
 
 struct Running<'a> {
     queue: &'a Queue,
+    image: &'a Image,
+    descriptor: u64,
+    deadline: Option<Instant>,
     fault: OnceLock<Box<Fault>>,
 }
 
-// SAFETY: an allocation keeps its pages mapped. Locked memory is the program's, which HSA obliges
+// SAFETY: an allocation keeps its pages and its shadow mapped. Locked memory is the program's, which HSA obliges
 // to keep it while a kernel uses it.
 unsafe impl Host for Running<'_> {
     fn region(&self, address: u64) -> Option<Region> {
-        memory::find(address).map(|allocation| Region { range: allocation.range.clone(), owner: allocation })
+        memory::find(address).map(|allocation| Region {
+            range: allocation.range.clone(),
+            shadow: allocation.shadow.as_ref().map(memory::Shadow::start),
+            owner: allocation,
+        })
     }
 
     fn interrupt(&self) {
@@ -39,6 +49,14 @@ unsafe impl Host for Running<'_> {
     fn cancelled(&self) -> bool {
         self.queue.stopped() || self.fault.get().is_some()
     }
+
+    fn overdue(&self) -> bool {
+        self.deadline.is_some_and(|deadline| Instant::now() > deadline)
+    }
+
+    fn finding(&self, finding: Fault) {
+        check::in_kernel(&finding, self.image, self.descriptor);
+    }
 }
 
 pub fn run(queue: &Queue, launch: &Launch, packet: u64, id: u64, runners: &mut Vec<Runner>) -> Result {
@@ -51,6 +69,9 @@ pub fn run(queue: &Queue, launch: &Launch, packet: u64, id: u64, runners: &mut V
         report(format_args!("no kernel is loaded at {:#x}; its module may have been unloaded", launch.descriptor));
         return Err(Status::INVALID_CODE_OBJECT);
     };
+    if SETTINGS.only_kernels.as_ref().is_some_and(|start| !image.kernel_symbol(launch.descriptor).starts_with(start)) {
+        return Ok(());
+    }
     let dispatch = Dispatch {
         code: &image.code,
         kernel: KernelDescriptor::new(launch.descriptor, &descriptor),
@@ -62,14 +83,30 @@ pub fn run(queue: &Queue, launch: &Launch, packet: u64, id: u64, runners: &mut V
         packet,
         queue: queue.memory.range.start,
         id,
+        check: SETTINGS.check,
     };
 
-    // Workgroups start in order, so one may wait for any that came before it, as on hardware.
-    let (host, total, next) = (Running { queue, fault: OnceLock::new() }, dispatch.workgroups(), AtomicU64::new(0));
+    let deadline = SETTINGS.time_limit.and_then(|limit| Instant::now().checked_add(limit));
+    let host = Running { queue, image, descriptor: launch.descriptor, deadline, fault: OnceLock::new() };
+    stats::record(image, launch.descriptor, &dispatch, spread(&dispatch, &host, runners));
+
+    let Some(fault) = host.fault.into_inner() else { return Ok(()) };
+    report(format_args!("kernel `{}` stopped: {}", image.kernel_name(launch.descriptor), explain(&fault, image)));
+    Err(match fault.cause {
+        Cause::Trap | Cause::Overdue => Status::EXCEPTION,
+        cause if cause.access().is_some() => Status::MEMORY_FAULT,
+        _ => Status::ILLEGAL_INSTRUCTION,
+    })
+}
+
+/// Workgroups start in order, so one may wait for any that came before it, as on hardware.
+fn spread(dispatch: &Dispatch, host: &Running, runners: &mut Vec<Runner>) -> Counts {
+    let (total, next, counts) = (dispatch.workgroups(), AtomicU64::new(0), Mutex::new(Counts::default()));
     let work = |runner: &mut Runner| {
         let workgroups = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&index| index < total);
-        if let Err(fault) = runner.run(&dispatch, &host, workgroups) {
-            host.fault.get_or_init(|| fault);
+        match runner.run(dispatch, host, workgroups) {
+            Ok(done) => *counts.lock() += done,
+            Err(fault) => _ = host.fault.set(fault),
         }
     };
     let threads = total.clamp(1, *CORES) as usize;
@@ -82,24 +119,5 @@ pub fn run(queue: &Queue, launch: &Launch, packet: u64, id: u64, runners: &mut V
         }
         work(&mut own[0]);
     });
-    host.fault.into_inner().map_or(Ok(()), |fault| Err(explain(&fault, image, launch.descriptor)))
-}
-
-fn explain(fault: &Fault, image: &Image, descriptor: u64) -> Status {
-    let Fault { cause, pc, workgroup, thread, .. } = fault;
-    let address = match cause {
-        Cause::OutOfBounds(access) => format!("\n  {}", memory::describe(access.address)),
-        _ => String::new(),
-    };
-    report(format_args!(
-        "kernel `{}` stopped: {cause}{address}\n  in workgroup {workgroup:?}, thread {thread:?}, at {:#x} in its code object: {}",
-        image.kernel_name(descriptor),
-        pc.wrapping_sub(image.base),
-        fault.instruction.as_deref().unwrap_or("?"),
-    ));
-    match cause {
-        Cause::Trap => Status::EXCEPTION,
-        _ if cause.access().is_some() => Status::MEMORY_FAULT,
-        _ => Status::ILLEGAL_INSTRUCTION,
-    }
+    counts.into_inner()
 }

@@ -4,9 +4,9 @@ mod kernel;
 mod packet;
 
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
-use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -16,6 +16,7 @@ use redroc_isa::{PRIVATE_APERTURE, Runner, SHARED_APERTURE};
 use crate::agent::{Agent, MAX_QUEUE};
 use crate::ffi::{Out, Result, Status, UserData};
 use crate::memory::{self, Allocation, Purpose};
+use crate::settings::SETTINGS;
 use crate::signal::{self, Signal};
 use crate::system::now;
 use packet::{Packet, Work};
@@ -55,10 +56,8 @@ static FAULTED: AtomicBool = AtomicBool::new(false);
 
 /// Waits for a random time of up to `REDROC_EMU_DELAY_US`, to bring out missing synchronisation.
 pub fn dawdle() {
-    static LONGEST: LazyLock<u64> =
-        LazyLock::new(|| std::env::var("REDROC_EMU_DELAY_US").ok().and_then(|text| text.parse().ok()).unwrap_or(0));
-    if *LONGEST > 0 {
-        thread::sleep(Duration::from_micros(RandomState::new().hash_one(()) % *LONGEST));
+    if SETTINGS.delay > 0 {
+        thread::sleep(Duration::from_micros(RandomState::new().hash_one(()) % SETTINGS.delay));
     }
 }
 

@@ -1,6 +1,9 @@
 //! The rows of the generated opcode tables.
 
-use std::sync::LazyLock;
+use std::sync::OnceLock;
+
+use super::Isa;
+use super::generated::{gfx11, gfx90a, gfx942};
 
 /// An instruction encoding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,15 +81,29 @@ impl Opcode {
         Self { format, code, name, slots }
     }
 
-    pub(super) fn find(format: Format, code: u32) -> Option<&'static Self> {
-        static INDEX: LazyLock<Vec<Option<&'static Opcode>>> = LazyLock::new(|| {
+    pub fn all(isa: Isa) -> &'static [Self] {
+        match isa {
+            Isa::Gfx11 => gfx11::OPCODES,
+            Isa::Gfx90a => gfx90a::OPCODES,
+            Isa::Gfx942 => gfx942::OPCODES,
+        }
+    }
+
+    pub(super) fn find(isa: Isa, format: Format, code: u32) -> Option<&'static Self> {
+        static INDEXES: [OnceLock<Vec<Option<&'static Opcode>>>; 3] = [const { OnceLock::new() }; 3];
+        let index = INDEXES[isa as usize].get_or_init(|| {
             let mut index = vec![None; (Format::Buffer as usize + 1) * CODES];
-            for opcode in super::gfx11::OPCODES {
+            for opcode in Self::all(isa) {
                 index[opcode.format as usize * CODES + usize::from(opcode.code)] = Some(opcode);
             }
             index
         });
-        INDEX[format as usize * CODES + code as usize]
+        index[format as usize * CODES + code as usize]
+    }
+
+    /// On CDNA, whether this vector operation has a one-word encoding, whichever this row is.
+    pub fn has_short_form(&self) -> bool {
+        self.format != Format::Vop3 || self.code < 0x1c0
     }
 
     pub fn has(&self, field: Field) -> bool {

@@ -1,19 +1,28 @@
 //! What each atomic makes of the value in memory.
 
-use crate::exec::value::{Float, Value};
+use half::{bf16, f16};
+
+use crate::exec::value::{Float, Value, pack};
 
 /// Takes the old value, the data and the second data, and gives the new value.
 pub(super) type Change = fn(u64, u64, u64) -> u64;
 
-/// `letter` and `bits` are the two parts of the name's type.
-pub(super) fn change(name: &str, letter: &str, bits: i32) -> Option<Change> {
-    match (letter, bits) {
+/// `letters` and `bits` are the two parts of the name's type.
+pub(super) fn change(name: &str, letters: &str, bits: i32) -> Option<Change> {
+    match (letters, bits) {
+        ("f", 16) if name == "pkadd" => Some(|old, data, _| add_pairs::<f16>(old, data)),
+        ("bf", 16) if name == "pkadd" => Some(|old, data, _| add_pairs::<bf16>(old, data)),
         ("f", 32) => float::<f32>(name),
         ("f", 64) => float::<f64>(name),
         ("i", 32) => ordered::<i32>(name),
         ("i", 64) => ordered::<i64>(name),
         _ => unsigned(name),
     }
+}
+
+fn add_pairs<T: Value + std::ops::Add<Output = T>>(old: u64, data: u64) -> u64 {
+    let [low, high] = [0, 16].map(|shift| T::from_raw(old >> shift) + T::from_raw(data >> shift));
+    pack(low, high).into()
 }
 
 /// These work at both widths, since values arrive zero-extended and leave truncated.

@@ -2,11 +2,15 @@
 
 mod address;
 mod atomic;
+mod checked;
 mod permute;
+mod scalar;
 mod space;
+mod targets;
 mod transfer;
 
-pub(crate) use space::Memory;
+pub(crate) use address::SCRATCH_DESCRIPTOR;
+pub(crate) use space::{Buffers, Memory};
 
 use super::Handler;
 use crate::decode::{Format, Instruction};
@@ -21,44 +25,49 @@ pub(super) struct Transfer {
     by_lane: bool,
     /// There are two addresses, whose offsets count in units of this many bytes.
     pair_unit: Option<i32>,
+    /// A scalar access goes through a buffer descriptor.
+    through_descriptor: bool,
     atomic: Option<atomic::Change>,
 }
 
-pub(super) fn handler(instruction: &Instruction, transfer: &mut Transfer) -> Option<Handler> {
-    let name = instruction.opcode.name;
+pub(super) fn handler(name: &str, instruction: &Instruction, transfer: &mut Transfer) -> Option<Handler> {
     if let Some(handler) = permute::handler(name) {
         return Some(handler);
     }
+    let name = name.replace("pk_add", "pkadd");
     let parts: Vec<&str> = name.split('_').skip(1).filter(|part| !["atomic", "rtn"].contains(part)).collect();
     let has = |part: &str| parts.contains(&part);
-    if instruction.opcode.format == Format::Smem {
-        return Some(if has("buffer") { transfer::load_scalar_buffer } else { transfer::load_scalar });
-    }
+    let operation = parts[usize::from(parts[0] == "buffer")];
 
-    // The type is the part that is one letter and a number of bits.
-    let (letter, bits) = parts
-        .iter()
-        .filter(|&&part| part != "d16")
-        .find_map(|part| Some((&part[..1], part[1..].parse::<i32>().ok()?)))?;
-    let bytes = bits / 8;
+    // The type is the part that is letters and a number of bits.
+    let (letters, bits) = parts.iter().filter(|&&part| part != "d16" && part != "stride64").find_map(|part| {
+        let letters = part.trim_end_matches(|c: char| c.is_ascii_digit());
+        Some((letters, part[letters.len()..].parse::<i32>().ok()?))
+    })?;
+    let bytes = if operation == "pkadd" { 4 } else { bits / 8 };
     *transfer = Transfer {
-        signed: letter == "i",
+        signed: letters == "i",
         half: has("d16").then_some(if has("hi") { 16 } else { 0 }),
         by_lane: has("addtid"),
         pair_unit: has("2addr").then_some(if has("stride64") { 64 * bytes } else { bytes }),
-        atomic: atomic::change(parts[0], letter, bits),
+        atomic: atomic::change(operation, letters, bits),
+        through_descriptor: has("buffer"),
     };
     macro_rules! sized {
-        ($function:ident, $($bytes:literal)*) => {
+        ($module:ident::$function:ident, $($bytes:literal)*) => {
             match bytes {
-                $($bytes => Some(transfer::$function::<$bytes>),)*
+                $($bytes => Some($module::$function::<$bytes>),)*
                 _ => None,
             }
         };
     }
-    match parts[0] {
-        "load" => sized!(load, 1 2 4 8 12 16),
-        "store" => sized!(store, 1 2 4 8 12 16),
-        _ => transfer.atomic.and(sized!(update, 4 8)),
+    match (instruction.opcode.format == Format::Smem, operation) {
+        _ if has("format") => None,
+        (true, "load") => Some(scalar::load),
+        (true, "store") => sized!(scalar::store, 4 8 16),
+        (true, _) => transfer.atomic.and(sized!(scalar::update, 4 8)),
+        (false, "load") => sized!(transfer::load, 1 2 4 8 12 16),
+        (false, "store") => sized!(transfer::store, 1 2 4 8 12 16),
+        (false, _) => transfer.atomic.and(sized!(transfer::update, 4 8)),
     }
 }

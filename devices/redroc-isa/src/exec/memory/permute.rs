@@ -1,43 +1,43 @@
-//! The shared-memory instructions that only route data between lanes, 32 at a time.
+//! The shared-memory instructions that only route data between lanes.
 
 use crate::decode::Role;
 use crate::exec::{Handler, Op, Step};
-use crate::wave::{Kind, LANES, Lanes, Wave, each, set_bits};
+use crate::wave::{Wave, set_bits};
 
 pub(super) fn handler(name: &str) -> Option<Handler> {
     Some(match name {
-        "ds_bpermute_b32" => |wave, op, _| gather(wave, op, Role::B, |wave, half| addressed_lanes(wave, op, half)),
+        "ds_bpermute_b32" => |wave, op, _| gather(wave, op, Role::B, addressed_lanes(wave, op)),
         "ds_swizzle_b32" => {
-            |wave, op, _| gather(wave, op, Role::A, |_, _| each(|lane| swizzle(op.immediate as usize, lane)))
+            |wave, op, _| gather(wave, op, Role::A, |lane| lane & 32 | swizzle(op.immediate as usize, lane % 32))
         }
         "ds_permute_b32" => |wave, op, _| {
-            for half in wave.halves() {
-                let (targets, values) =
-                    (addressed_lanes(wave, op, half), wave.word(op.operand(Role::B), 0, half, Kind::B32));
-                let mut received = [0; LANES];
-                for lane in set_bits(wave.active(half).into()) {
-                    received[targets[lane]] = values[lane];
-                }
-                wave.set_word(op.operand(Role::Dst), 0, half, wave.active(half), &received);
+            let (target, values, mut received) =
+                (addressed_lanes(wave, op), wave.all_lanes(op.operand(Role::B), 0), [0; 64]);
+            for lane in set_bits(wave.exec()) {
+                received[target(lane)] = values[lane];
             }
+            wave.set_lanes(op.operand(Role::Dst), 0, wave.exec(), |lane| received[lane]);
             Ok(())
         },
         _ => return None,
     })
 }
 
-fn addressed_lanes(wave: &Wave, op: &Op, half: usize) -> Lanes<usize> {
-    wave.word(op.operand(Role::A), 0, half, Kind::B32)
-        .map(|address| address.wrapping_add_signed(op.immediate) as usize / 4 % LANES)
+/// The lane that each lane names. RDNA reaches only the lanes of the same half.
+fn addressed_lanes(wave: &Wave, op: &Op) -> impl Fn(usize) -> usize + use<> {
+    let (addresses, offset) = (wave.all_lanes(op.operand(Role::A), 0), op.immediate);
+    let reach = if op.isa.is_cdna() { 63 } else { 31 };
+    move |lane| lane & !reach | (addresses[lane].wrapping_add_signed(offset) as usize / 4) & reach
 }
 
 /// Each lane reads another's data, or zero if that lane is inactive.
-fn gather(wave: &mut Wave, op: &Op, data: Role, sources: impl Fn(&Wave, usize) -> Lanes<usize>) -> Step {
-    for half in wave.halves() {
-        let (values, active) = (wave.word(op.operand(data), 0, half, Kind::B32), wave.active(half));
-        let received = sources(wave, half).map(|source| if active >> source & 1 != 0 { values[source] } else { 0 });
-        wave.set_word(op.operand(Role::Dst), 0, half, active, &received);
-    }
+#[inline(always)]
+fn gather(wave: &mut Wave, op: &Op, data: Role, source: impl Fn(usize) -> usize) -> Step {
+    let (values, exec) = (wave.all_lanes(op.operand(data), 0), wave.exec());
+    wave.set_lanes(op.operand(Role::Dst), 0, exec, |lane| {
+        let source = source(lane) % 64;
+        if exec >> source & 1 != 0 { values[source] } else { 0 }
+    });
     Ok(())
 }
 

@@ -7,11 +7,13 @@
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
-use crate::dispatch::Dispatch;
+use super::targets::{Data, Targets, bytes_of, lanes_where, set_bytes};
+use crate::check::Checker;
+use crate::dispatch::{Counts, Dispatch};
 use crate::exec::{Step, Stop};
 use crate::fault::{Access, Cause};
 use crate::host::{Host, PRIVATE_APERTURE, Region, SHARED_APERTURE};
-use crate::wave::{LANES, Lanes, Wave, set_bits};
+use crate::wave::{LANES, Lanes, set_bits};
 
 /// The hardware hands out shared memory in units of this size.
 const SHARED_GRANULE: usize = 512;
@@ -20,31 +22,35 @@ const REMEMBERED: usize = 16;
 
 /// A range of device addresses, all of which may be accessed.
 #[derive(Clone, Copy)]
-struct Window {
-    start: u64,
+pub(super) struct Window {
+    pub start: u64,
     len: u64,
     host: *mut u8,
+    /// From each byte to its shadow, whose bits are set where the byte's are initialised. Zero if it has none.
+    shadow: isize,
     /// In scratch memory, the distance between threads' copies of an address.
     stride: usize,
 }
 
 impl Window {
-    const EMPTY: Self = Self { start: 0, len: 0, host: std::ptr::null_mut(), stride: 0 };
+    const EMPTY: Self = Self { start: 0, len: 0, host: std::ptr::null_mut(), shadow: 0, stride: 0 };
 
-    fn over(buffer: &mut Vec<u64>, start: u64, len: usize, copies: usize) -> Self {
+    fn over(buffer: &mut Vec<u64>, start: u64, len: usize, copies: usize, shadowed: bool) -> Self {
         let stride = len.next_multiple_of(8);
-        if buffer.len() < stride / 8 * copies {
+        let shadow = if shadowed { stride * copies } else { 0 };
+        if 8 * buffer.len() < stride * copies + shadow {
             // Not `resize`, which would touch every page.
-            *buffer = vec![0; stride / 8 * copies];
+            *buffer = vec![0; (stride * copies + shadow) / 8];
         }
         let stride = if start == PRIVATE_APERTURE { stride } else { 0 };
-        Self { start, len: len as u64, host: buffer.as_mut_ptr().cast(), stride }
+        Self { start, len: len as u64, host: buffer.as_mut_ptr().cast(), shadow: shadow as isize, stride }
     }
 
     fn of(region: &Region) -> Self {
         let range = &region.range;
         let host = std::ptr::with_exposed_provenance_mut(range.start as usize);
-        Self { start: range.start, len: range.end - range.start, host, stride: 0 }
+        let shadow = region.shadow.map_or(0, |shadow| shadow.wrapping_sub(range.start) as isize);
+        Self { start: range.start, len: range.end - range.start, host, shadow, stride: 0 }
     }
 
     /// How many bytes lie from `address` to the end.
@@ -54,41 +60,119 @@ impl Window {
     }
 
     #[inline(always)]
-    fn pointer(&self, address: u64, thread: usize) -> *mut u8 {
-        self.host.wrapping_add(address.wrapping_sub(self.start) as usize).wrapping_add(thread * self.stride)
+    fn place(&self, address: u64, thread: usize, valid: usize) -> Place {
+        let pointer = self.host.wrapping_add(address.wrapping_sub(self.start) as usize);
+        Place { pointer: pointer.wrapping_add(thread * self.stride), valid, shadow: self.shadow }
     }
+}
+
+/// Bytes that may be read and written, and their shadow. It is valid during the visit that it is given to.
+#[derive(Clone, Copy)]
+pub(super) struct Place {
+    pointer: *mut u8,
+    /// How many of the bytes that were asked for exist. The rest read as zero and ignore writes.
+    pub valid: usize,
+    shadow: isize,
+}
+
+impl Place {
+    #[inline(always)]
+    pub fn shadow(self) -> Option<Self> {
+        (self.shadow != 0).then(|| Self { pointer: self.pointer.wrapping_offset(self.shadow), shadow: 0, ..self })
+    }
+
+    /// Takes the bytes in one move if all exist, so that an aligned word is never torn when
+    /// workgroups on two threads race for it.
+    #[inline(always)]
+    pub fn read<const BYTES: usize>(self) -> [u8; 16] {
+        let mut bytes = [0; 16];
+        match self.valid >= BYTES {
+            // SAFETY: that many bytes are accessible, and the slice has as many.
+            true => unsafe { self.pointer.copy_to_nonoverlapping(bytes[..BYTES].as_mut_ptr(), BYTES) },
+            // SAFETY: as above.
+            false => unsafe { self.pointer.copy_to(bytes[..BYTES].as_mut_ptr(), self.valid) },
+        }
+        bytes
+    }
+
+    #[inline(always)]
+    pub fn write<const BYTES: usize>(self, bytes: [u8; 16]) {
+        match self.valid >= BYTES {
+            // SAFETY: that many bytes are writable, and the slice has as many.
+            true => unsafe { self.pointer.copy_from_nonoverlapping(bytes[..BYTES].as_ptr(), BYTES) },
+            // SAFETY: as above.
+            false => unsafe { self.pointer.copy_from(bytes[..BYTES].as_ptr(), self.valid) },
+        }
+    }
+
+    pub fn read_words(self, words: &mut [u32]) {
+        words.fill(0);
+        // SAFETY: `valid` bytes are accessible, and no more are taken than `words` has.
+        unsafe { self.pointer.copy_to(words.as_mut_ptr().cast(), self.valid.min(size_of_val(words))) };
+    }
+
+    /// Replaces 4 or 8 bytes, and returns what they held.
+    pub fn update<const BYTES: usize>(self, change: impl Fn(u64) -> u64) -> u64 {
+        match self.valid {
+            _ if !self.pointer.addr().is_multiple_of(BYTES) => 0,
+            // SAFETY: the bytes are writable and aligned.
+            4 if BYTES == 4 => unsafe { AtomicU32::from_ptr(self.pointer.cast()) }
+                .update(SeqCst, SeqCst, |old| change(old.into()) as u32)
+                .into(),
+            // SAFETY: as above.
+            8 => unsafe { AtomicU64::from_ptr(self.pointer.cast()) }.update(SeqCst, SeqCst, change),
+            _ => 0,
+        }
+    }
+}
+
+/// What a thread keeps from one dispatch to the next.
+#[derive(Default)]
+pub(crate) struct Buffers {
+    shared: Vec<u64>,
+    scratch: Vec<u64>,
 }
 
 /// The memory that one thread's workgroups of one dispatch can reach.
 pub(crate) struct Memory<'a> {
     pub host: &'a dyn Host,
+    pub counts: Counts,
+    pub checker: Option<Box<Checker>>,
     shared: Window,
     scratch: Window,
     regions: Vec<Region>,
     fault: Option<Cause>,
-    buffers: PhantomData<&'a mut [u64]>,
+    time: u64,
+    buffers: PhantomData<&'a mut Buffers>,
 }
 
 impl<'a> Memory<'a> {
-    pub fn new(
-        host: &'a dyn Host,
-        dispatch: &Dispatch,
-        threads: usize,
-        shared: &'a mut Vec<u64>,
-        scratch: &'a mut Vec<u64>,
-    ) -> Self {
+    pub fn new(host: &'a dyn Host, dispatch: &Dispatch, threads: usize, buffers: &'a mut Buffers) -> Self {
+        let (shared_bytes, check) = ((dispatch.shared_bytes as usize).next_multiple_of(SHARED_GRANULE), dispatch.check);
         Self {
             host,
-            shared: Window::over(
-                shared,
-                SHARED_APERTURE,
-                (dispatch.shared_bytes as usize).next_multiple_of(SHARED_GRANULE),
-                1,
+            counts: Counts::default(),
+            checker: check.then(|| Checker::new(dispatch.shared_bytes as usize, shared_bytes)),
+            shared: Window::over(&mut buffers.shared, SHARED_APERTURE, shared_bytes, 1, check),
+            scratch: Window::over(
+                &mut buffers.scratch,
+                PRIVATE_APERTURE,
+                dispatch.scratch_bytes as usize,
+                threads,
+                check,
             ),
-            scratch: Window::over(scratch, PRIVATE_APERTURE, dispatch.scratch_bytes as usize, threads),
             regions: Vec::new(),
             fault: None,
+            time: 0,
             buffers: PhantomData,
+        }
+    }
+
+    /// Marks shared and scratch memory as uninitialised, as a workgroup finds them.
+    pub fn forget_contents(&mut self) {
+        for window in [self.shared, self.scratch] {
+            // SAFETY: the buffer has as many bytes of shadow as lie before them, or none.
+            unsafe { window.host.offset(window.shadow).write_bytes(0, window.shadow as usize) };
         }
     }
 
@@ -101,6 +185,14 @@ impl<'a> Memory<'a> {
 
     pub fn take_fault(&mut self) -> Cause {
         self.fault.take().unwrap_or(Cause::Trap)
+    }
+
+    /// The host's clock. A wave's twin is told what the wave was.
+    pub fn clock(&mut self) -> u64 {
+        if !self.checker.as_ref().is_some_and(|checker| checker.is_replaying()) {
+            self.time = self.host.clock();
+        }
+        self.time
     }
 
     /// The window that holds an address. It is valid until the next call.
@@ -124,18 +216,21 @@ impl<'a> Memory<'a> {
         Window::of(&self.regions[0])
     }
 
-    /// Decides about an access that is not wholly inside one window. Returns how many of its first
-    /// bytes are; the rest read as zero and ignore writes.
-    #[cold]
-    fn partial(&mut self, window: Window, access: Access) -> Result<usize, Stop> {
+    /// The place of one access, of which only the first bytes may exist.
+    #[inline]
+    pub(super) fn place(&mut self, access: Access, thread: usize) -> Result<Place, Stop> {
+        let window = self.window(access.address);
         let room = window.room(access.address).min(access.bytes as u64) as usize;
         // Compilers widen a load as far as its alignment makes safe, and scalar loads further.
-        let widened = !access.write
-            && room > 0
-            && (access.address.is_multiple_of(4) || access.address.is_multiple_of(access.bytes as u64));
+        let widened = || {
+            !access.write
+                && room > 0
+                && (access.address.is_multiple_of(4) || access.address.is_multiple_of(access.bytes as u64))
+        };
         let cause = match window.start {
-            SHARED_APERTURE => return Ok(room),
-            _ if widened => return Ok(room),
+            _ if room == access.bytes || window.start == SHARED_APERTURE || widened() => {
+                return Ok(window.place(access.address, thread, room));
+            }
             PRIVATE_APERTURE => {
                 Cause::Scratch(Access { address: access.address - PRIVATE_APERTURE, ..access }, window.len as usize)
             }
@@ -144,128 +239,97 @@ impl<'a> Memory<'a> {
         Err(self.fault(cause))
     }
 
-    /// Calls `visit` with the lane, the pointer and the count of accessible bytes for each lane.
+    /// Calls `visit` with each lane and its place, lowest lane first.
     #[inline(always)]
-    fn each_lane(
+    pub(super) fn each_lane(
         &mut self,
         lanes: &Targets,
         bytes: usize,
         write: bool,
-        mut visit: impl FnMut(usize, *mut u8, usize),
+        mut visit: impl FnMut(usize, Place),
     ) -> Step {
-        let mut window = Window::EMPTY;
-        for lane in set_bits(lanes.mask.into()) {
-            let (lane, mut valid) = (lane % LANES, bytes);
-            let address = lanes.addresses[lane];
-            if window.room(address) < bytes as u64 {
-                window = self.window(address);
-                if window.room(address) < bytes as u64 {
-                    valid = self.partial(window, Access { address, bytes, write, lane: lanes.first_lane + lane })?;
-                }
-            }
-            visit(lane, window.pointer(address, lanes.first_thread + lane), valid);
+        if lanes.mask == 0 {
+            return Ok(());
+        }
+        let window = self.window(lanes.addresses[lanes.mask.trailing_zeros() as usize % LANES]);
+        let Some(last) = window.len.checked_sub(bytes as u64).filter(|_| lanes.clipped == 0) else {
+            return self.each_lane_apart(lanes, bytes, write, &mut visit);
+        };
+        let outside = |lane: usize| lanes.addresses[lane].wrapping_sub(window.start) > last;
+        let mut inside =
+            |lane: usize| visit(lane, window.place(lanes.addresses[lane], lanes.first_thread + lane, bytes));
+        if lanes.mask == u32::MAX && !(0..LANES).fold(false, |any, lane| any | outside(lane)) {
+            (0..LANES).for_each(inside);
+        } else if lanes.mask & lanes_where(outside) == 0 {
+            set_bits(lanes.mask.into()).for_each(|lane| inside(lane % LANES));
+        } else {
+            return self.each_lane_apart(lanes, bytes, write, &mut visit);
         }
         Ok(())
     }
 
-    /// Loads `BYTES` bytes per lane into words, the last of them zero-extended.
-    #[inline(always)]
-    pub(super) fn load<const BYTES: usize>(&mut self, lanes: &Targets, words: &mut [Lanes; 4]) -> Step {
-        self.each_lane(lanes, BYTES, false, |lane, pointer, valid| {
-            let mut bytes = [[0; 4]; 4];
-            // SAFETY: `valid` bytes are accessible at `pointer`, and at most `BYTES` are taken.
-            unsafe { copy::<BYTES>(pointer, bytes.as_flattened_mut()[..BYTES].as_mut_ptr(), valid) };
-            for word in 0..BYTES.div_ceil(4) {
-                words[word][lane] = u32::from_le_bytes(bytes[word]);
-            }
-        })
-    }
-
-    #[inline(always)]
-    pub(super) fn store<const BYTES: usize>(&mut self, lanes: &Targets, words: &[Lanes; 4]) -> Step {
-        self.each_lane(lanes, BYTES, true, |lane, pointer, valid| {
-            let bytes = [0, 1, 2, 3].map(|word| words[word][lane].to_le_bytes());
-            // SAFETY: `valid` bytes are writable at `pointer`, and at most `BYTES` are given.
-            unsafe { copy::<BYTES>(bytes.as_flattened()[..BYTES].as_ptr(), pointer, valid) };
-        })
-    }
-
-    /// Replaces each lane's 4 or 8 bytes, lowest lane first, and returns what they held.
-    pub(super) fn update(
+    /// For lanes that are in different windows, or not wholly inside theirs.
+    #[inline(never)]
+    fn each_lane_apart(
         &mut self,
         lanes: &Targets,
         bytes: usize,
-        change: impl Fn(usize, u64) -> u64,
-    ) -> Result<Lanes<u64>, Stop> {
-        if let Some(lane) =
-            set_bits(lanes.mask.into()).find(|&lane| !lanes.addresses[lane].is_multiple_of(bytes as u64))
-        {
-            let access = Access { address: lanes.addresses[lane], bytes, write: true, lane: lanes.first_lane + lane };
-            return Err(self.fault(Cause::Misaligned(access)));
+        write: bool,
+        visit: &mut dyn FnMut(usize, Place),
+    ) -> Step {
+        for lane in set_bits(lanes.mask.into()) {
+            let bytes = if lanes.clipped >> lane & 1 != 0 { lanes.room[lane].into() } else { bytes };
+            visit(lane, self.place(lanes.access(lane, bytes, write), lanes.first_thread + lane)?);
         }
+        Ok(())
+    }
+
+    /// Loads `BYTES` bytes per lane. Lanes that access nothing keep their data.
+    #[inline(always)]
+    pub(super) fn load<const BYTES: usize>(&mut self, lanes: &Targets, data: &mut Data) -> Step {
+        if self.checker.is_some() {
+            return self.load_checked::<BYTES>(lanes, data);
+        }
+        self.counts.bytes_read += lanes.global_bytes(BYTES);
+        self.each_lane(lanes, BYTES, false, |lane, place| set_bytes::<BYTES>(data, lane, place.read::<BYTES>()))
+    }
+
+    #[inline(always)]
+    pub(super) fn store<const BYTES: usize>(&mut self, lanes: &Targets, data: &Data) -> Step {
+        if self.checker.is_some() {
+            return self.store_checked::<BYTES>(lanes, data);
+        }
+        self.counts.bytes_written += lanes.global_bytes(BYTES);
+        self.each_lane(lanes, BYTES, true, |lane, place| place.write::<BYTES>(bytes_of(data, lane)))
+    }
+
+    /// Replaces each lane's 4 or 8 bytes, and returns what they held.
+    pub(super) fn update<const BYTES: usize>(
+        &mut self,
+        lanes: &Targets,
+        change: &dyn Fn(usize, u64) -> u64,
+    ) -> Result<Lanes<u64>, Stop> {
+        if self.checker.as_ref().is_some_and(|checker| checker.is_replaying()) {
+            return self.replay_update::<BYTES>(lanes, change);
+        }
+        let misaligned = lanes.mask & lanes_where(|lane| !lanes.addresses[lane].is_multiple_of(BYTES as u64));
+        if let Some(lane) = set_bits(misaligned.into()).next() {
+            return Err(self.fault(Cause::Misaligned(lanes.access(lane, BYTES, true))));
+        }
+        self.counts.bytes_read += lanes.global_bytes(BYTES);
+        self.counts.bytes_written += lanes.global_bytes(BYTES);
         let mut old = [0; LANES];
-        self.each_lane(lanes, bytes, true, |lane, pointer, valid| {
-            old[lane] = match valid {
-                // SAFETY: the bytes are writable, and every window keeps its addresses' alignment.
-                4 if bytes == 4 => unsafe { AtomicU32::from_ptr(pointer.cast()) }
-                    .update(SeqCst, SeqCst, |old| change(lane, old.into()) as u32)
-                    .into(),
-                // SAFETY: as above.
-                8 => unsafe { AtomicU64::from_ptr(pointer.cast()) }.update(SeqCst, SeqCst, |old| change(lane, old)),
-                _ => 0,
-            };
-        })?;
-        Ok(old)
+        self.each_lane(lanes, BYTES, true, |lane, place| old[lane] = place.update::<BYTES>(|old| change(lane, old)))?;
+        self.check_update::<BYTES>(lanes, &old, change).map(|()| old)
     }
 
     /// Loads words for the wave as a whole.
-    pub(super) fn load_scalar(&mut self, address: u64, words: &mut [u32]) -> Step {
-        let (window, bytes) = (self.window(address), size_of_val(words));
-        let valid = match window.room(address) >= bytes as u64 {
-            true => bytes,
-            false => self.partial(window, Access { address, bytes, write: false, lane: 0 })?,
-        };
-        words.fill(0);
-        // SAFETY: `valid` bytes are accessible at the pointer, and `words` has at least as many.
-        unsafe { window.pointer(address, 0).copy_to(words.as_mut_ptr().cast(), valid) };
-        Ok(())
-    }
-}
-
-/// The addresses that the lanes of one half access.
-#[derive(Clone, Copy)]
-pub(super) struct Targets {
-    pub addresses: Lanes<u64>,
-    pub mask: u32,
-    first_lane: usize,
-    first_thread: usize,
-}
-
-impl Targets {
-    #[inline(always)]
-    pub fn new(wave: &Wave, half: usize, addresses: Lanes<u64>) -> Self {
-        Self {
-            addresses,
-            mask: wave.active(half),
-            first_lane: LANES * half,
-            first_thread: wave.index * wave.lanes() + LANES * half,
+    pub fn load_scalar(&mut self, address: u64, words: &mut [u32]) -> Step {
+        let access = Access { address, bytes: size_of_val(words), write: false, lane: 0 };
+        if self.checker.is_some() {
+            return self.load_scalar_checked(access, words);
         }
-    }
-}
-
-/// Copies `valid` bytes; in one move if that is all `BYTES`, so that an aligned word is never torn
-/// when workgroups on two threads race for it.
-///
-/// # Safety
-///
-/// `valid` must be at most `BYTES`, and both pointers valid for that many bytes.
-#[inline(always)]
-unsafe fn copy<const BYTES: usize>(from: *const u8, to: *mut u8, valid: usize) {
-    if valid == BYTES {
-        // SAFETY: the caller's promise.
-        unsafe { from.copy_to_nonoverlapping(to, BYTES) }
-    } else {
-        // SAFETY: the caller's promise.
-        unsafe { from.copy_to(to, valid) }
+        self.counts.scalar_bytes_read += access.bytes as u64;
+        self.place(access, 0).map(|place| place.read_words(words))
     }
 }

@@ -199,6 +199,7 @@ macro_rules! bitwise {
                 "bfm" => op!(value |a: u32, b: u32| (ones(a % BITS) as $t).wrapping_shl(b)),
                 "brev" => op!(value |a: $t| a.reverse_bits()),
                 "ctz_i32" => op!(value |a: $t| found(a.trailing_zeros(), BITS)),
+                "cto_i32" => op!(value |a: $t| found(a.trailing_ones(), BITS)),
                 "bcnt0_i32" => op!(nonzero |a: $t| a.count_zeros()),
                 "bcnt1_i32" => op!(nonzero |a: $t| a.count_ones()),
                 "bitset0" => op!(value |a: u32, d: $t| d & !(1 << (a % BITS))),

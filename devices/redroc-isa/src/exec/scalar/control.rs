@@ -1,9 +1,10 @@
 //! Branches, calls, barriers, messages and hardware registers.
 
-use crate::decode::{Operand, Role, VCC};
+use crate::decode::{M0, Operand, Role, VCC};
 use crate::exec::bits::ones;
 use crate::exec::{Handler, Memory, Op, Step, Stop};
 use crate::fault::Cause;
+use crate::host::{PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::wave::{Kind, Wave};
 
 #[inline(always)]
@@ -63,6 +64,15 @@ pub(super) fn state(name: &str) -> Option<Handler> {
         },
         "s_round_mode" => |wave, op, _| set_mode(wave, 0, 4, op.immediate as u32),
         "s_denorm_mode" => |wave, op, _| set_mode(wave, 4, 4, op.immediate as u32),
+        "s_memtime" => |wave, op, memory| {
+            wave.set_scalar(op.operand(Role::Dst), Kind::U64, memory.clock());
+            Ok(())
+        },
+        // Lowering knows which instructions lie between `on` and `off`.
+        "s_set_gpr_idx_on" => |wave, op, _| set_index(wave, Some(op.operand(Role::A)), Some(op.immediate)),
+        "s_set_gpr_idx_idx" => |wave, op, _| set_index(wave, Some(op.operand(Role::A)), None),
+        "s_set_gpr_idx_mode" => |wave, op, _| set_index(wave, None, Some(op.immediate)),
+        "s_set_gpr_idx_off" => |_, _, _| Ok(()),
         "s_getreg_b32" => get_register,
         "s_setreg_b32" => |wave, op, memory| set_register(wave, op, memory, Role::Dst),
         "s_setreg_imm32_b32" => |wave, op, memory| set_register(wave, op, memory, Role::A),
@@ -82,12 +92,21 @@ pub(super) fn state(name: &str) -> Option<Handler> {
     })
 }
 
+/// Sets the number that is added to vector registers, and a bit per operand that it is added to.
+fn set_index(wave: &mut Wave, index: Option<Operand>, operands: Option<i32>) -> Step {
+    let m0 = wave.scalars[usize::from(M0)];
+    let index = index.map_or(m0, |index| wave.scalar(index, Kind::B32) as u32) & 0xff;
+    let operands = operands.map_or(m0, |operands| (operands as u32) << 12) & 0xf000;
+    wave.scalars[usize::from(M0)] = m0 & !0xf0ff | operands | index;
+    Ok(())
+}
+
 fn ask(wave: &mut Wave, op: &Op, memory: &mut Memory, kind: Kind) -> Step {
     const REAL_TIME: i32 = 0x83;
     if op.immediate != REAL_TIME {
         return Err(memory.fault(Cause::Unsupported("this message")));
     }
-    wave.set_scalar(op.operand(Role::Dst), kind, memory.host.clock());
+    wave.set_scalar(op.operand(Role::Dst), kind, memory.clock());
     Ok(())
 }
 
@@ -100,13 +119,15 @@ fn register_field(op: &Op) -> (u32, u32, u32) {
 }
 
 fn get_register(wave: &mut Wave, op: &Op, memory: &mut Memory) -> Step {
-    const PLACE_ON_CHIP: [u32; 2] = [23, 24];
+    const APERTURES: u32 = 15;
     const CYCLES: u32 = 29;
     let (register, low, width) = register_field(op);
+    let place_on_chip = if op.isa.is_cdna() { [4, 20] } else { [23, 24] };
     let value = match register {
+        APERTURES => SHARED_APERTURE >> 48 << 16 | PRIVATE_APERTURE >> 48,
         MODE => wave.mode.0.into(),
-        CYCLES => memory.host.clock() & ones(20),
-        _ if PLACE_ON_CHIP.contains(&register) => 0,
+        CYCLES => memory.clock() & ones(20),
+        _ if place_on_chip.contains(&register) => 0,
         _ => return Err(memory.fault(Cause::Unsupported("this hardware register"))),
     };
     wave.set_scalar(op.operand(Role::Dst), Kind::B32, value >> low & ones(width));

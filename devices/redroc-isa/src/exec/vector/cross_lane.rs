@@ -1,9 +1,8 @@
 //! Moves between lanes, and between registers chosen at run time.
 
-use super::lanewise::enabled;
-use crate::decode::{Dpp, M0, Operand, Role};
+use crate::decode::{M0, Operand, Role};
 use crate::exec::{Handler, Op, Step};
-use crate::wave::{Kind, LANES, Lanes, Wave, each};
+use crate::wave::{Kind, LANES, Wave};
 
 pub(super) fn handler(name: &str) -> Option<Handler> {
     Some(match name {
@@ -92,44 +91,7 @@ fn move_relative(wave: &mut Wave, op: &Op, by: [u32; 2]) -> Step {
     let [source, dst] = relative(op, by);
     for half in wave.halves() {
         let values = wave.word(source, 0, half, Kind::B32);
-        let values = op.modifiers.dpp.map_or(values, |dpp| dpp_gather(&dpp, wave.active(half), &values));
-        wave.set_word(dst, 0, half, enabled(wave, op, half), &values);
+        wave.set_word(dst, 0, half, wave.active(half), &values);
     }
     Ok(())
-}
-
-/// The lane of the same half that `lane` reads, if that is in range and may be read.
-fn dpp_source(dpp: &Dpp, active: u32, lane: usize) -> Option<usize> {
-    let (source, fetch_inactive) = match *dpp {
-        Dpp::Eight { selectors, fetch_inactive } => {
-            (lane & !7 | (selectors >> (3 * (lane & 7))) as usize & 7, fetch_inactive)
-        }
-        Dpp::Row { control, fetch_inactive, .. } => {
-            let (control, place) = (usize::from(control), lane & 15);
-            let place = match (control >> 4, control & 15) {
-                (0x10, by) => Some(place + by).filter(|&place| place < 16)?,
-                (0x11, by) => place.checked_sub(by)?,
-                (0x12, by) => place.wrapping_sub(by) & 15,
-                (0x14, 0) => place ^ 15,
-                (0x14, _) => place ^ 7,
-                (0x15, shared) => shared,
-                (0x16, mask) => place ^ mask,
-                _ => place & !3 | control >> (2 * (place & 3)) & 3,
-            };
-            (lane & !15 | place, fetch_inactive)
-        }
-    };
-    (fetch_inactive || active >> source & 1 != 0).then_some(source)
-}
-
-pub(super) fn dpp_gather(dpp: &Dpp, active: u32, words: &Lanes) -> Lanes {
-    each(|lane| dpp_source(dpp, active, lane).map_or(0, |source| words[source]))
-}
-
-/// The active lanes of one half that the pattern's masks and bounds leave enabled.
-pub(super) fn dpp_enabled(dpp: &Dpp, half: usize, active: u32) -> u32 {
-    let Dpp::Row { row_mask, bank_mask, zero_if_invalid, .. } = *dpp else { return active };
-    let masked = |lane: usize| row_mask >> (2 * half + lane / 16) & bank_mask >> (lane / 4 % 4) & 1 != 0;
-    let lanes = (0..LANES).filter(|&lane| masked(lane) && (zero_if_invalid || dpp_source(dpp, active, lane).is_some()));
-    active & lanes.map(|lane| 1 << lane).sum::<u32>()
 }

@@ -62,6 +62,7 @@ fn generic<T: Float>(stem: &str) -> Option<Handler> {
         "subrev" => |wave, op, _| rounded(wave, op, |a, b: T, ()| b - a, |a, b, (), round| soft_add(b, -a, round)),
         "mul" => |wave, op, _| rounded(wave, op, |a: T, b, ()| a * b, |a, b, (), round| soft_mul(a, b, round)),
         "fma" | "fmac" | "fmaak" | "fmamk" => |wave, op, _| rounded(wave, op, T::fused, soft_fma),
+        "mad" | "mac" => op!(|a: T, b: T, c: T| unfused(a, b, c)),
 
         "min" => op!(mode => |a: T, b: T| min(mode, a, b)),
         "max" => op!(mode => |a: T, b: T| max(mode, a, b)),
@@ -113,11 +114,18 @@ fn special(name: &str) -> Option<Handler> {
         "trig_preop_f64" => op!(|a: f64, part: u32| two_over_pi(a, part)),
         // Here zero times anything is zero.
         "mul_dx9_zero_f32" => op!(|a: f32, b: f32| if a == 0.0 || b == 0.0 { 0.0 } else { a * b }),
+        "mad_dx9_zero_f32" => op!(|a: f32, b: f32, c: f32| if a == 0.0 || b == 0.0 { c } else { unfused(a, b, c) }),
         "fma_dx9_zero_f32" | "fmac_dx9_zero_f32" => {
             op!(|a: f32, b: f32, c: f32| if a == 0.0 || b == 0.0 { c } else { a.mul_add(b, c) })
         }
         _ => return None,
     })
+}
+
+/// Rounds twice, and has no denormals, whatever the mode.
+#[inline(always)]
+fn unfused<T: Float>(a: T, b: T, c: T) -> T {
+    ((a.flushed() * b.flushed()).flushed() + c.flushed()).flushed()
 }
 
 /// Picks between two numbers, passing over a quiet NaN. In IEEE mode a signalling one is the result.

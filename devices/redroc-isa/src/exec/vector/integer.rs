@@ -54,6 +54,7 @@ fn arithmetic(name: &str) -> Option<Handler> {
         "subrev_nc_u32" => op!(|a: u32, b: u32| b.wrapping_sub(a)),
         "add_nc_u16" | "add_nc_i16" => op!(|a: u16, b: u16| a.wrapping_add(b)),
         "sub_nc_u16" | "sub_nc_i16" => op!(|a: u16, b: u16| a.wrapping_sub(b)),
+        "subrev_nc_u16" => op!(|a: u16, b: u16| b.wrapping_sub(a)),
         "add_co_u32" => op!(|a: u32, b: u32| add_with_carry(a, b, false)),
         "sub_co_u32" => op!(|a: u32, b: u32| sub_with_borrow(a, b, false)),
         "subrev_co_u32" => op!(|a: u32, b: u32| sub_with_borrow(b, a, false)),
@@ -63,6 +64,7 @@ fn arithmetic(name: &str) -> Option<Handler> {
         "add3_u32" => op!(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_add(c)),
         "xad_u32" => op!(|a: u32, b: u32, c: u32| (a ^ b).wrapping_add(c)),
         "lshl_add_u32" => op!(|a: u32, b: u32, c: u32| a.wrapping_shl(b).wrapping_add(c)),
+        "lshl_add_u64" => op!(|a: u64, b: u32, c: u64| (a << (b & 7)).wrapping_add(c)),
         "add_lshl_u32" => op!(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_shl(c)),
 
         "mul_lo_u16" => op!(|a: u16, b: u16| a.wrapping_mul(b)),
@@ -123,6 +125,7 @@ pub(super) fn saturating(name: &str) -> Option<Handler> {
         "sub_nc_u16" => op!(|a: u16, b: u16| a.saturating_sub(b)),
         "sub_nc_i16" => op!(|a: i16, b: i16| a.saturating_sub(b)),
         "subrev_nc_u32" => op!(|a: u32, b: u32| b.saturating_sub(a)),
+        "subrev_nc_u16" => op!(|a: u16, b: u16| b.saturating_sub(a)),
         "add_co_u32" => op!(|a: u32, b: u32| (a.saturating_add(b), a > !b)),
         "sub_co_u32" => op!(|a: u32, b: u32| (a.saturating_sub(b), a < b)),
         "subrev_co_u32" => op!(|a: u32, b: u32| (b.saturating_sub(a), b < a)),
@@ -141,6 +144,7 @@ pub(super) fn saturating(name: &str) -> Option<Handler> {
 fn bitwise(name: &str) -> Option<Handler> {
     Some(match name {
         "mov_b32" => op!(|a: u32| a),
+        "mov_b64" => op!(|a: u64| a),
         "mov_b16" => op!(|a: u16| a),
         "cndmask_b32" => op!(|a: u32, b: u32, second: bool| if second { b } else { a }),
         "cndmask_b16" => op!(|a: u16, b: u16, second: bool| if second { b } else { a }),

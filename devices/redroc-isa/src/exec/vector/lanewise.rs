@@ -2,7 +2,6 @@
 
 use half::f16;
 
-use super::cross_lane;
 use crate::decode::Role;
 use crate::exec::value::{Float, Value};
 use crate::exec::{Op, Step};
@@ -54,7 +53,7 @@ pub(super) fn map_indexed<A: Value, B: Value, C: Value, R: Outcome>(
 ) -> Step {
     let mut mask = 0;
     for half in wave.halves() {
-        let lanes = enabled(wave, op, half);
+        let lanes = wave.active(half);
         if lanes == 0 {
             continue;
         }
@@ -77,15 +76,6 @@ pub(super) fn map_indexed<A: Value, B: Value, C: Value, R: Outcome>(
         wave.set_mask(op.operand(role), mask);
     }
     Ok(())
-}
-
-/// The lanes of one half that an instruction writes.
-#[inline(always)]
-pub(super) fn enabled(wave: &Wave, op: &Op, half: usize) -> u32 {
-    match &op.modifiers.dpp {
-        None => wave.active(half),
-        Some(dpp) => cross_lane::dpp_enabled(dpp, half, wave.active(half)),
-    }
 }
 
 #[inline(always)]
@@ -113,16 +103,6 @@ fn read<T: Value>(wave: &Wave, op: &Op, role: Role, half: usize) -> Lanes<T> {
     }
 }
 
-/// A source's word, moved between lanes if the instruction says so.
-#[inline(always)]
-pub(super) fn read_word(wave: &Wave, op: &Op, role: Role, half: usize, kind: Kind) -> Lanes {
-    let words = wave.word(op.operand(role), 0, half, kind);
-    match &op.modifiers.dpp {
-        Some(dpp) if role == Role::A => cross_lane::dpp_gather(dpp, wave.active(half), &words),
-        _ => words,
-    }
-}
-
 /// The bits to clear and the bits to flip for a source's `abs` and `neg`.
 #[inline(always)]
 fn sign_changes(op: &Op, role: Role, sign: u64) -> (u64, u64) {
@@ -131,7 +111,7 @@ fn sign_changes(op: &Op, role: Role, sign: u64) -> (u64, u64) {
 
 #[inline(never)]
 fn read_modified(wave: &Wave, op: &Op, role: Role, half: usize, kind: Kind) -> Lanes {
-    let words = read_word(wave, op, role, half, kind);
+    let words = wave.word(op.operand(role), 0, half, kind);
     let short = matches!(kind, Kind::B16 | Kind::F16 | Kind::Bf16);
     let shift = if short && role.of(op.modifiers.op_sel) { 16 } else { 0 };
     let (clear, flip) = sign_changes(op, role, if short { f16::SIGN } else { f32::SIGN });
@@ -179,12 +159,13 @@ fn write_raw(wave: &mut Wave, op: &Op, half: usize, lanes: u32, kind: Kind, raw:
     }
 }
 
-/// Writes one half of each lane's register, and keeps the other.
+/// Writes one half of each lane's register, and keeps or clears the other.
 #[inline(never)]
 pub(super) fn write_short(wave: &mut Wave, op: &Op, half: usize, lanes: u32, values: &Lanes, high: bool) {
     let (dst, shift) = (op.operand(Role::Dst), if high { 16 } else { 0 });
     let old = wave.word(dst, 0, half, Kind::B32);
-    wave.set_word(dst, 0, half, lanes, &each(|lane| old[lane] & !(0xffff << shift) | values[lane] << shift));
+    let kept = if op.clears_rest { 0 } else { !(0xffff << shift) };
+    wave.set_word(dst, 0, half, lanes, &each(|lane| old[lane] & kept | values[lane] << shift));
 }
 
 #[inline(never)]

@@ -17,17 +17,30 @@ mod compare;
 mod convert;
 mod cross_lane;
 mod divide;
+pub(super) mod dpp;
+mod eight_bit;
 mod float;
+pub(super) mod indexed;
 mod integer;
 mod lanewise;
-mod matrix;
+mod mfma;
 mod packed;
+pub(super) mod sdwa;
+mod wmma;
 
 use super::Handler;
 
 pub(super) fn handler(name: &str, clamp: bool) -> Option<Handler> {
     // Clamping a floating-point result is the same step for all; for integers, each has its own form.
-    let any_clamp = [float::handler, convert::handler, compare::handler, packed::handler, matrix::handler];
+    let any_clamp = [
+        float::handler,
+        convert::handler,
+        compare::handler,
+        packed::handler,
+        wmma::handler,
+        mfma::handler,
+        eight_bit::handler,
+    ];
     let plain = || integer::handler(name).or_else(|| cross_lane::handler(name));
     any_clamp.iter().find_map(|family| family(name)).or_else(|| if clamp { integer::saturating(name) } else { plain() })
 }

@@ -4,12 +4,12 @@ use half::{bf16, f16};
 
 use super::float::{max, min, soft_add, soft_fma, soft_mul};
 use super::integer::saturate;
-use super::lanewise::{enabled, finish, map, read_word, write, write_short};
-use crate::decode::{Format, Role};
+use super::lanewise::{finish, map, write, write_short};
+use crate::decode::{Format, Operand, Role};
 use crate::exec::bits::{ones, sign_extend};
 use crate::exec::value::{Float, Value, pack};
 use crate::exec::{Handler, Op, Step};
-use crate::wave::{Kind, Lanes, Wave, each};
+use crate::wave::{Kind, LANES, Lanes, Mode, Wave, each};
 
 const SOURCES: [Role; 3] = [Role::A, Role::B, Role::C];
 
@@ -36,6 +36,18 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
         "pk_min_f16" => |wave, op, _| extreme(wave, op, min),
         "pk_max_f16" => |wave, op, _| extreme(wave, op, max),
 
+        "pk_add_f32" => |wave, op, _| singles(wave, op, |a, b, _| a + b, |a, b, _, round| soft_add(a, b, round)),
+        "pk_mul_f32" => |wave, op, _| singles(wave, op, |a, b, _| a * b, |a, b, _, round| soft_mul(a, b, round)),
+        "pk_fma_f32" => |wave, op, _| singles(wave, op, f32::mul_add, soft_fma),
+        "pk_mov_b32" => |wave, op, _| {
+            for half in wave.halves() {
+                let words = [Role::A, Role::B].map(|role| read_single(wave, op, role, half, op.modifiers.op_sel, 0));
+                (0..2)
+                    .for_each(|word| wave.set_word(op.operand(Role::Dst), word, half, wave.active(half), &words[word]));
+            }
+            Ok(())
+        },
+
         "fma_mix_f32" => |wave, op, _| mixed(wave, op, None),
         "fma_mixlo_f16" => |wave, op, _| mixed(wave, op, Some(false)),
         "fma_mixhi_f16" => |wave, op, _| mixed(wave, op, Some(true)),
@@ -46,10 +58,15 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
         "dot2_bf16_bf16" => {
             |wave, op, _| map(wave, op, |a, b, c: bf16| bf16::from_f64(dot_of_words::<bf16>(a, b) + c.to_f64()))
         }
-        "dot4_i32_iu8" => |wave, op, _| integer_dot::<i32, 8>(wave, op),
-        "dot4_u32_u8" => |wave, op, _| integer_dot::<u32, 8>(wave, op),
-        "dot8_i32_iu4" => |wave, op, _| integer_dot::<i32, 4>(wave, op),
-        "dot8_u32_u4" => |wave, op, _| integer_dot::<u32, 4>(wave, op),
+        // In the mixed forms, a source's `neg` bit marks it as signed.
+        "dot4_i32_iu8" => |wave, op, _| integer_dot::<i32, 8>(wave, op, op.modifiers.neg),
+        "dot8_i32_iu4" => |wave, op, _| integer_dot::<i32, 4>(wave, op, op.modifiers.neg),
+        "dot2_i32_i16" | "dot2acc_i32_i16" => |wave, op, _| integer_dot::<i32, 16>(wave, op, 3),
+        "dot4_i32_i8" | "dot4acc_i32_i8" => |wave, op, _| integer_dot::<i32, 8>(wave, op, 3),
+        "dot8_i32_i4" | "dot8acc_i32_i4" => |wave, op, _| integer_dot::<i32, 4>(wave, op, 3),
+        "dot2_u32_u16" => |wave, op, _| integer_dot::<u32, 16>(wave, op, 0),
+        "dot4_u32_u8" => |wave, op, _| integer_dot::<u32, 8>(wave, op, 0),
+        "dot8_u32_u4" => |wave, op, _| integer_dot::<u32, 4>(wave, op, 0),
         _ => return None,
     })
 }
@@ -57,7 +74,7 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
 /// A source's values for the low and the high result, in the two halves of a word.
 #[inline(never)]
 fn read_pair(wave: &Wave, op: &Op, role: Role, half: usize, kind: Kind) -> Lanes {
-    let (words, modifiers) = (read_word(wave, op, role, half, kind), op.modifiers);
+    let (words, modifiers) = (wave.word(op.operand(role), 0, half, kind), op.modifiers);
     let [low, high] = [modifiers.op_sel, modifiers.op_sel_hi].map(|bits| if role.of(bits) { 16 } else { 0 });
     let signs = u32::from(role.of(modifiers.neg)) << 15 | u32::from(role.of(modifiers.abs)) << 31;
     let words = each(|lane| (words[lane] >> low & 0xffff | words[lane] >> high << 16) ^ signs);
@@ -78,7 +95,7 @@ fn pairs<T: Value>(wave: &mut Wave, op: &Op, function: impl Fn(T, T, T) -> T) ->
         let [a, b, c] = SOURCES.map(|role| read_pair(wave, op, role, half, T::KIND));
         let result =
             |lane: usize, index: usize| function(part(a[lane], index), part(b[lane], index), part(c[lane], index));
-        write(wave, op, half, enabled(wave, op, half), each(|lane| pack(result(lane, 0), result(lane, 1))));
+        write(wave, op, half, wave.active(half), each(|lane| pack(result(lane, 0), result(lane, 1))));
     }
     Ok(())
 }
@@ -112,7 +129,56 @@ fn halves(
     }
 }
 
-fn extreme(wave: &mut Wave, op: &Op, pick: impl Fn(crate::wave::Mode, f16, f16) -> f16) -> Step {
+/// The word of a register pair that `select` names, negated if `neg` says so. A constant is both words.
+#[inline(always)]
+fn read_single(wave: &Wave, op: &Op, role: Role, half: usize, select: u8, neg: u8) -> Lanes {
+    let operand = op.operand(role);
+    let sign = u32::from(role.of(neg)) << 31;
+    let words = match operand {
+        Operand::Scalar(_) => wave.word(operand, role.of(select).into(), half, Kind::U64),
+        Operand::Vector(_) => wave.word(operand, role.of(select).into(), half, Kind::F32),
+        _ => wave.word(operand, 0, half, Kind::F32),
+    };
+    each(|lane| words[lane] ^ sign)
+}
+
+/// Two `f32` operations on register pairs.
+#[inline(always)]
+fn singles(
+    wave: &mut Wave,
+    op: &Op,
+    nearest: impl Fn(f32, f32, f32) -> f32,
+    directed: fn(f32, f32, f32, rustc_apfloat::Round) -> f32,
+) -> Step {
+    #[inline(never)]
+    fn slowly(op: &Op, mode: Mode, sources: [u32; 3], exact: impl Fn(f32, f32, f32) -> f32) -> u32 {
+        let flush = |value: f32| if mode.flushes_inputs(Kind::F32) { value.flushed() } else { value };
+        let [a, b, c] = sources.map(f32::from_bits).map(flush);
+        finish(exact(a, b, c), op, mode).to_bits()
+    }
+    let (modifiers, mode) = (&op.modifiers, wave.mode);
+    let to_nearest = mode.rounding(Kind::F32) == 0;
+    let plain = op.plain_result && to_nearest && !mode.flushes_inputs(Kind::F32) && !mode.flushes_outputs(Kind::F32);
+    let exact = |a, b, c| if to_nearest { nearest(a, b, c) } else { directed(a, b, c, <f32 as Float>::round(mode)) };
+    for half in wave.halves() {
+        let mut results = [[0; LANES]; 2];
+        for (result, (select, neg)) in
+            results.iter_mut().zip([(modifiers.op_sel, modifiers.neg), (modifiers.op_sel_hi, modifiers.abs)])
+        {
+            let read = |role: Role| read_single(wave, op, role, half, select, neg);
+            let (a, b, c) = (read(Role::A), read(Role::B), read(Role::C));
+            let float = f32::from_bits;
+            *result = match plain {
+                true => each(|lane| nearest(float(a[lane]), float(b[lane]), float(c[lane])).to_bits()),
+                false => each(|lane| slowly(op, mode, [a[lane], b[lane], c[lane]], exact)),
+            };
+        }
+        (0..2).for_each(|word| wave.set_word(op.operand(Role::Dst), word, half, wave.active(half), &results[word]));
+    }
+    Ok(())
+}
+
+fn extreme(wave: &mut Wave, op: &Op, pick: impl Fn(Mode, f16, f16) -> f16) -> Step {
     let mode = wave.mode;
     pairs(wave, op, |a, b, _| finish(pick(mode, a, b), op, mode))
 }
@@ -123,7 +189,7 @@ fn mixed(wave: &mut Wave, op: &Op, result_high: Option<bool>) -> Step {
     for half in wave.halves() {
         let [a, b, c] = SOURCES.map(|role| {
             let kind = if role.of(modifiers.op_sel_hi) { Kind::F16 } else { Kind::F32 };
-            let (words, flush) = (read_word(wave, op, role, half, kind), mode.flushes_inputs(kind));
+            let (words, flush) = (wave.word(op.operand(role), 0, half, kind), mode.flushes_inputs(kind));
             words.map(|word| {
                 let (short, single) = (part::<f16>(word, role.of(modifiers.op_sel).into()), f32::from_bits(word));
                 let (short, single) = if flush { (short.flushed(), single.flushed()) } else { (short, single) };
@@ -132,7 +198,7 @@ fn mixed(wave: &mut Wave, op: &Op, result_high: Option<bool>) -> Step {
                 if role.of(modifiers.neg) { -value } else { value }
             })
         });
-        let (lanes, values) = (enabled(wave, op, half), each(|lane| a[lane].mul_add(b[lane], c[lane])));
+        let (lanes, values) = (wave.active(half), each(|lane| a[lane].mul_add(b[lane], c[lane])));
         match result_high {
             None => write(wave, op, half, lanes, values),
             Some(high) => write_short(
@@ -159,31 +225,34 @@ fn dot_to_single<T: Value + Into<f64>>(wave: &mut Wave, op: &Op) -> Step {
     let sign = u32::from(packed && Role::C.of(op.modifiers.neg)) << 31;
     for half in wave.halves() {
         let [a, b] = [Role::A, Role::B].map(|role| read_pair(wave, op, role, half, T::KIND));
-        let c = read_word(wave, op, Role::C, half, Kind::F32);
+        let c = wave.word(op.operand(Role::C), 0, half, Kind::F32);
         let sums =
             each(|lane| (dot_of_words::<T>(a[lane], b[lane]) + f64::from(f32::from_bits(c[lane] ^ sign))) as f32);
-        write(wave, op, half, enabled(wave, op, half), sums);
+        write(wave, op, half, wave.active(half), sums);
     }
     Ok(())
 }
 
-/// The dot product of two words of `BITS`-bit integers. A source's `neg` bit marks it as signed.
+/// The dot product of two words of `BITS`-bit integers. `signed` has a bit per source.
 #[inline(always)]
-pub(super) fn dot_of_integers<const BITS: u32>(op: &Op, a: u32, b: u32) -> i64 {
+pub(super) fn dot_of_integers<const BITS: u32>(signed: u8, a: u32, b: u32) -> i64 {
     let element = |role: Role, word: u32, index: u32| {
         let bits = i64::from(word >> (BITS * index));
-        if role.of(op.modifiers.neg) { sign_extend(bits, BITS) } else { bits & ones(BITS) as i64 }
+        if role.of(signed) { sign_extend(bits, BITS) } else { bits & ones(BITS) as i64 }
     };
     (0..32 / BITS).map(|index| element(Role::A, a, index) * element(Role::B, b, index)).sum()
 }
 
-fn integer_dot<T: Value + Into<i64> + TryFrom<i64>, const BITS: u32>(wave: &mut Wave, op: &Op) -> Step {
+fn integer_dot<T: Value + Into<i64> + TryFrom<i64>, const BITS: u32>(wave: &mut Wave, op: &Op, signed: u8) -> Step {
     for half in wave.halves() {
-        let [a, b, c] = SOURCES.map(|role| read_word(wave, op, role, half, Kind::B32));
-        let sums = each(|lane| {
-            fit::<T>(op, dot_of_integers::<BITS>(op, a[lane], b[lane]) + T::from_raw(c[lane].into()).into())
+        let [a, b, c] = SOURCES.map(|role| match role {
+            Role::A | Role::B if BITS == 16 => read_pair(wave, op, role, half, Kind::B16),
+            _ => wave.word(op.operand(role), 0, half, Kind::B32),
         });
-        write(wave, op, half, enabled(wave, op, half), sums);
+        let sums = each(|lane| {
+            fit::<T>(op, dot_of_integers::<BITS>(signed, a[lane], b[lane]) + T::from_raw(c[lane].into()).into())
+        });
+        write(wave, op, half, wave.active(half), sums);
     }
     Ok(())
 }

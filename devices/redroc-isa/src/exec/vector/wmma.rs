@@ -1,4 +1,4 @@
-//! The 16×16×16 matrix multiply-accumulate that a whole wave does together.
+//! RDNA's 16×16×16 matrix multiply-accumulate that a whole wave does together.
 //!
 //! Lane `i` holds row `i` of A and column `i` of B, and the lanes from 16 up repeat them. The
 //! accumulator's element (row, column) is number `16 * row + column`, counting through the lanes of
@@ -82,8 +82,9 @@ fn integers<const BITS: u32, const WORDS: usize>(wave: &mut Wave, op: &Op) -> St
         [Role::A, Role::B].map(|role| from_fn::<_, WORDS, _>(|word| wave.word(op.operand(role), word, 0, Kind::B32)));
     let c = elements(wave, op.operand(Role::C), Kind::B32);
     let d = from_fn(|index| {
-        let dot: i64 =
-            (0..WORDS).map(|word| dot_of_integers::<BITS>(op, a[word][index / 16], b[word][index % 16])).sum();
+        let dot: i64 = (0..WORDS)
+            .map(|word| dot_of_integers::<BITS>(op.modifiers.neg, a[word][index / 16], b[word][index % 16]))
+            .sum();
         fit::<i32>(op, dot + i64::from(c[index] as i32)) as u32
     });
     store(wave, op, &d);

@@ -1,0 +1,111 @@
+//! Every opcode that the emulator implements decodes as LLVM says, with operands and modifiers drawn at random.
+
+use std::collections::BTreeMap;
+
+use rand::{Rng, SeedableRng, rngs::SmallRng};
+use redroc_isa::Isa;
+use redroc_tests::Decoders;
+
+/// A format's fixed bits and how many lead the word, and its opcode's lowest bit and width.
+type Format = (u32, u32, u32, u32);
+
+const SCALAR: [Format; 5] = [
+    (0x8000_0000, 2, 23, 7),
+    (0xb000_0000, 4, 23, 5),
+    (0xbe80_0000, 9, 8, 8),
+    (0xbf00_0000, 9, 16, 7),
+    (0xbf80_0000, 9, 16, 7),
+];
+const SHORT_VECTOR: [Format; 3] = [(0, 1, 25, 6), (0x7e00_0000, 7, 9, 8), (0x7c00_0000, 7, 17, 8)];
+const RDNA: [Format; 7] = [
+    (0xc800_0000, 6, 17, 9),
+    (0xcc00_0000, 9, 16, 7),
+    (0xd400_0000, 6, 16, 10),
+    (0xd800_0000, 6, 18, 8),
+    (0xdc00_0000, 7, 16, 9),
+    (0xe000_0000, 6, 18, 8),
+    (0xf400_0000, 6, 18, 8),
+];
+const CDNA: [Format; 7] = [
+    (0xc000_0000, 6, 18, 8),
+    (0xd000_0000, 6, 16, 10),
+    (0xd800_0000, 6, 17, 8),
+    (0xdc00_0000, 6, 18, 7),
+    (0xdc00_4000, 6, 18, 7),
+    (0xdc00_8000, 6, 18, 7),
+    (0xe000_0000, 6, 18, 7),
+];
+
+/// For each opcode of a format, the bits of a first word that are fixed, and those that are free.
+fn opcodes(&(start, leading, low, width): &Format) -> impl Iterator<Item = (u32, u32)> + use<> {
+    (0..1 << width).map(move |code| (start | code << low, u32::MAX >> leading & !(((1 << width) - 1) << low)))
+}
+
+fn templates(isa: Isa) -> Vec<(u32, u32)> {
+    let (own, escapes): (_, &[u32]) = if isa.is_cdna() { (CDNA, &[249, 250]) } else { (RDNA, &[233, 250]) };
+    let short = || SHORT_VECTOR.iter().flat_map(opcodes);
+    // These first sources announce a word of byte selectors or of a lane pattern.
+    let extended = escapes.iter().flat_map(|escape| short().map(move |(fixed, free)| (fixed | escape, free & !0x1ff)));
+    SCALAR.iter().chain(&own).flat_map(opcodes).chain(short()).chain(extended).collect()
+}
+
+/// Bits that are each set with a chance of one in 2, 4, 8 or 16: most opcodes want some fields to be zero.
+fn sparse(rng: &mut SmallRng) -> u32 {
+    (0..rng.random_range(1..=4)).fold(u32::MAX, |bits, _| bits & rng.random::<u32>())
+}
+
+#[test]
+fn every_implemented_opcode_decodes_as_llvm_says() {
+    let mut report = String::new();
+    for (isa, processor) in Isa::ALL {
+        let decoders = Decoders::new(processor, if isa.is_cdna() { 64 } else { 32 });
+        let (mut rng, mut differences) = (SmallRng::seed_from_u64(1), BTreeMap::new());
+        let mut agreed: BTreeMap<_, _> = isa.implemented().into_iter().map(|name| (name, 0)).collect();
+        for (fixed, free) in templates(isa) {
+            // More tries for an opcode that is there, until one is valid.
+            let mut pending = None;
+            for attempt in 0..1000 {
+                if attempt >= 40 && pending.is_none_or(|name| agreed[name] != 0) {
+                    break;
+                }
+                // Now and then whole fields that are zero, or that stand for a vector register or for none.
+                let bytes = u32::from_le_bytes([(); 4].map(|()| if rng.random() { 0xff } else { 0 }));
+                let codes = [0, 0, 0, 0x0402_0100, 0x0002_0100, 0x100, 0x007c_0000, 0x007f_0000];
+                let second = sparse(&mut rng) & bytes | codes[rng.random_range(0..codes.len())];
+                let words = [fixed | free & sparse(&mut rng), second, 0x1234_5678];
+                let Some(ours) = redroc_isa::decode(isa, &words).ok().filter(|ours| ours.is_executable()) else {
+                    continue;
+                };
+                pending = pending.into_iter().chain(ours.names()).find(|name| agreed[name] == 0);
+                // LLVM prints the half-precision bits of a float constant that a 16-bit integer operation is given.
+                let short_integers =
+                    ours.names().any(|name| ["_i16", "_u16", "_b16"].iter().any(|end| name.contains(end)));
+                if short_integers && [".0", ".1", ".5"].iter().any(|fraction| ours.to_string().contains(fraction)) {
+                    continue;
+                }
+                // LLVM misreads a literal, or a pattern of eight lanes, whose value is an inline constant's code.
+                if [second, second >> 8].iter().any(|value| (128..256).contains(value)) {
+                    continue;
+                }
+                // No assembler sets a bit that means nothing to the opcode, and we print what it would mean to others.
+                let compared = decoders.compare(&words);
+                let again = |texts| {
+                    decoders
+                        .compare(&decoders.without_idle_bits(decoders.without_idle_bits(words)))
+                        .unwrap_or(Err(texts))
+                };
+                match compared.map(|compared| compared.or_else(again)) {
+                    Some(Ok(_)) => ours.names().for_each(|name| *agreed.get_mut(name).unwrap() += 1),
+                    Some(Err(texts)) => _ = differences.insert(ours.names().next(), format!("{words:08x?}\n{texts}")),
+                    None => {}
+                }
+            }
+        }
+        let unseen: Vec<_> = agreed.iter().filter(|(_, count)| **count == 0).map(|(name, _)| name).collect();
+        let differences: Vec<_> = differences.into_values().collect();
+        if !differences.is_empty() || !unseen.is_empty() {
+            report += &format!("{processor}: never compared: {unseen:?}\n{}\n", differences.join("\n"));
+        }
+    }
+    assert!(report.is_empty(), "{report}");
+}

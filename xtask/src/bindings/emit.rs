@@ -20,7 +20,8 @@ pub fn write(folder: &Path, items: &Items, bases: &[&str]) -> Result<()> {
         let mut variants: Vec<_> =
             of(Kind::Variant).filter_map(|(full, item)| Some((full.strip_prefix(&start)?, item))).collect();
         variants.sort_by_key(|(_, item)| item.position);
-        enums += &format!("    {name}: {} {{\n", repr.code);
+        // A C `long` is shorter on Windows.
+        enums += &format!("    {name}: {} {{\n", repr.code.replace("c_ulong", "u64"));
         enums.extend(variants.iter().map(|(variant, item)| format!("        {variant} = {},\n", item.code)));
         enums += "    }\n";
     }

@@ -90,7 +90,7 @@ enums! {
         AMDSMI_CNTR_CMD_START = 0,
         AMDSMI_CNTR_CMD_STOP = 1,
     }
-    amdsmi_cper_notify_type_t: c_ulong {
+    amdsmi_cper_notify_type_t: u64 {
         AMDSMI_CPER_NOTIFY_TYPE_CMC = 4976123370175105969,
         AMDSMI_CPER_NOTIFY_TYPE_CPE = 5356425115412803478,
         AMDSMI_CPER_NOTIFY_TYPE_MCE = 5531987820403847166,
@@ -303,7 +303,7 @@ enums! {
         AMDSMI_FW_ID_PLDM_BUNDLE = 79,
         AMDSMI_FW_ID__MAX = 80,
     }
-    amdsmi_gpu_block_t: c_ulong {
+    amdsmi_gpu_block_t: u64 {
         AMDSMI_GPU_BLOCK_INVALID = 0,
         AMDSMI_GPU_BLOCK_FIRST = 1,
         AMDSMI_GPU_BLOCK_UMC = 1,
@@ -413,7 +413,7 @@ enums! {
         AMDSMI_POWER_CAP_TYPE_PPT0 = 0,
         AMDSMI_POWER_CAP_TYPE_PPT1 = 1,
     }
-    amdsmi_power_profile_preset_masks_t: c_ulong {
+    amdsmi_power_profile_preset_masks_t: u64 {
         AMDSMI_PWR_PROF_PRST_CUSTOM_MASK = 1,
         AMDSMI_PWR_PROF_PRST_VIDEO_MASK = 2,
         AMDSMI_PWR_PROF_PRST_POWER_SAVING_MASK = 4,

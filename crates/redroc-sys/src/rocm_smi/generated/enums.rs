@@ -140,7 +140,7 @@ enums! {
         RSMI_FW_BLOCK_VCN = 22,
         RSMI_FW_BLOCK_LAST = 22,
     }
-    rsmi_gpu_block_t: c_ulong {
+    rsmi_gpu_block_t: u64 {
         RSMI_GPU_BLOCK_INVALID = 0,
         RSMI_GPU_BLOCK_FIRST = 1,
         RSMI_GPU_BLOCK_UMC = 1,
@@ -160,7 +160,7 @@ enums! {
         RSMI_GPU_BLOCK_LAST = 8192,
         RSMI_GPU_BLOCK_RESERVED = 9223372036854775808,
     }
-    rsmi_init_flags_t: c_ulong {
+    rsmi_init_flags_t: u64 {
         RSMI_INIT_FLAG_ALL_GPUS = 1,
         RSMI_INIT_FLAG_THRAD_ONLY_MUTEX = 288230376151711744,
         RSMI_INIT_FLAG_RESRV_TEST1 = 576460752303423488,
@@ -184,7 +184,7 @@ enums! {
         RSMI_MEM_TYPE_GTT = 2,
         RSMI_MEM_TYPE_LAST = 2,
     }
-    rsmi_power_profile_preset_masks_t: c_ulong {
+    rsmi_power_profile_preset_masks_t: u64 {
         RSMI_PWR_PROF_PRST_CUSTOM_MASK = 1,
         RSMI_PWR_PROF_PRST_VIDEO_MASK = 2,
         RSMI_PWR_PROF_PRST_POWER_SAVING_MASK = 4,

@@ -1,0 +1,66 @@
+//! Judges the emulator by code that was not written for it. `cargo xtask` starts it under `cargo redroc`.
+
+mod cases;
+mod coverage;
+mod scan;
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+
+#[derive(Parser)]
+enum Task {
+    /// Run a sample of AMD's own test cases on the emulated GPU.
+    Cases(cases::Options),
+    /// Look through the maths libraries' machine code for opcodes that the emulator lacks.
+    Scan,
+    /// Print the share of implemented opcodes that a coverage file lists.
+    Coverage {
+        /// What `REDROC_EMU_COVERAGE_FILE` named while tests ran.
+        file: PathBuf,
+    },
+}
+
+fn main() -> Result<()> {
+    match Task::parse() {
+        Task::Cases(options) => cases::run(&options),
+        Task::Scan => scan::run(),
+        Task::Coverage { file } => coverage::print(&file),
+    }
+}
+
+/// `cargo redroc`, with this subcommand.
+fn runner(subcommand: &str) -> Result<Command> {
+    let mut command = Command::new(std::env::var_os("REDROC_RUNNER").context("run this through `cargo xtask`")?);
+    command.arg(subcommand);
+    Ok(command)
+}
+
+/// Fetches libraries and packages of the default ROCm, and returns the `usr` folder that holds them.
+fn fetch(what: &str) -> Result<PathBuf> {
+    let output = runner("fetch")?.args(what.split(' ')).stderr(Stdio::inherit()).output()?;
+    ensure!(output.status.success(), "cannot fetch {what}");
+    Ok(PathBuf::from(String::from_utf8(output.stdout)?.trim_end()).join("usr"))
+}
+
+/// Maps over the items on all cores, keeping their order.
+fn on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    let next = AtomicUsize::new(0);
+    let worker = || {
+        let indices = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&index| index < items.len());
+        indices.map(|index| (index, work(&items[index]))).collect::<Vec<_>>()
+    };
+    let cores = std::thread::available_parallelism()?.get();
+    let mut results: Vec<_> = std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..cores).map(|_| scope.spawn(worker)).collect();
+        threads
+            .into_iter()
+            .flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    });
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
+}

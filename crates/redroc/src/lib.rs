@@ -40,14 +40,22 @@ pub mod hip;
 pub mod blas;
 #[cfg(feature = "blaslt")]
 pub mod blaslt;
+#[cfg(feature = "dnn")]
+pub mod dnn;
 #[cfg(feature = "fft")]
 pub mod fft;
-#[cfg(any(feature = "blas", feature = "blaslt"))]
+#[cfg(any(feature = "blas", feature = "blaslt", feature = "sparse"))]
 pub mod matrix;
 #[cfg(feature = "rand")]
 pub mod rand;
 #[cfg(feature = "rtc")]
 pub mod rtc;
+#[cfg(feature = "smi")]
+pub mod smi;
+#[cfg(feature = "solver")]
+pub mod solver;
+#[cfg(feature = "sparse")]
+pub mod sparse;
 
 use std::path::PathBuf;
 

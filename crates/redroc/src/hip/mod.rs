@@ -39,7 +39,14 @@ pub(crate) mod handle;
 #[cfg(doctest)]
 mod impossible;
 mod kernel;
-#[cfg(any(feature = "blas", feature = "blaslt", feature = "fft", feature = "rand"))]
+#[cfg(any(
+    feature = "blas",
+    feature = "blaslt",
+    feature = "fft",
+    feature = "rand",
+    feature = "sparse",
+    feature = "dnn"
+))]
 #[allow(dead_code, unused_imports, reason = "each library uses a part")]
 pub(crate) mod library;
 mod memory;

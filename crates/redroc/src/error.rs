@@ -17,6 +17,8 @@ struct Details {
     message: String,
     status: Option<i32>,
     log: Option<String>,
+    #[cfg(feature = "solver")]
+    failures: Vec<crate::solver::Failure>,
 }
 
 /// The kinds of [`Error`] that a program may want to tell apart.
@@ -39,6 +41,17 @@ pub enum ErrorKind {
     NotFound,
     /// A kernel or a callback failed while it ran.
     Fault,
+    /// A matrix is singular, or lacks full rank: a pivot is exactly zero.
+    Singular,
+    /// A matrix is not positive definite.
+    NotPositiveDefinite,
+    /// An iteration ran out of steps.
+    NotConverged,
+    /// A sparse solve or factorisation met a pivot that is missing, zero or, for IC0, not positive.
+    BadPivot {
+        /// The first such row, counted from 0.
+        row: usize,
+    },
     /// A file could not be read or written.
     Io,
     /// A library failed in some other way; see [`Error::status`].
@@ -48,7 +61,14 @@ pub enum ErrorKind {
 impl Error {
     #[cold]
     pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, message: message.into(), status: None, log: None }))
+        Self(Box::new(Details {
+            kind,
+            message: message.into(),
+            status: None,
+            log: None,
+            #[cfg(feature = "solver")]
+            failures: Vec::new(),
+        }))
     }
 
     #[cold]
@@ -96,6 +116,19 @@ impl Error {
     #[cfg(feature = "rtc")]
     pub(crate) fn with_log(mut self, log: String) -> Self {
         self.0.log = Some(log).filter(|log| !log.is_empty());
+        self
+    }
+}
+
+#[cfg(feature = "solver")]
+impl Error {
+    /// Each member of a batch whose values made a solver fail, in order. Other errors have none.
+    pub fn failures(&self) -> &[crate::solver::Failure] {
+        &self.0.failures
+    }
+
+    pub(crate) fn with_failures(mut self, failures: Vec<crate::solver::Failure>) -> Self {
+        self.0.failures = failures;
         self
     }
 }

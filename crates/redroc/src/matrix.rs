@@ -22,6 +22,24 @@ pub enum Order {
     RowMajor,
 }
 
+/// Which triangle of a square matrix holds its values. The other is never read or written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Fill {
+    /// The diagonal and what is above it.
+    Upper,
+    /// The diagonal and what is below it.
+    Lower,
+}
+
+/// What is on a triangular matrix's diagonal.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Diagonal {
+    /// The stored values.
+    NonUnit,
+    /// Ones, whatever is stored.
+    Unit,
+}
+
 /// Where the elements of a matrix, or of a batch of equal matrices, lie in a buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

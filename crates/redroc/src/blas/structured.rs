@@ -6,29 +6,12 @@ use super::Scalar;
 use super::check::{fits, inexpressible, int};
 use super::operand::{Form, RawMatrix};
 use crate::hip::{DevicePtr, DevicePtrMut, HipView};
+pub use crate::matrix::{Diagonal, Fill};
 use crate::matrix::{Matrix, MatrixMut, Order};
 use crate::{Error, Result};
 
-/// Which triangle of a square matrix holds its values. The other is never read or written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Fill {
-    /// The diagonal and what is above it.
-    Upper,
-    /// The diagonal and what is below it.
-    Lower,
-}
-
-/// What is on a triangular matrix's diagonal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Diagonal {
-    /// The stored values.
-    NonUnit,
-    /// Ones, whatever is stored.
-    Unit,
-}
-
 impl Diagonal {
-    pub(super) fn raw(self) -> rocblas_diagonal {
+    pub(crate) fn raw(self) -> rocblas_diagonal {
         match self {
             Self::NonUnit => rocblas_diagonal::rocblas_diagonal_non_unit,
             Self::Unit => rocblas_diagonal::rocblas_diagonal_unit,

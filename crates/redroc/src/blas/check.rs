@@ -3,7 +3,7 @@
 use crate::{Error, ErrorKind, Result};
 
 #[inline]
-pub(super) fn named<R>(routine: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
+pub(crate) fn named<R>(routine: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
     body().map_err(|error| error.while_(routine))
 }
 
@@ -11,7 +11,7 @@ pub(super) fn named<R>(routine: &str, body: impl FnOnce() -> Result<R>) -> Resul
 ///
 /// Whole extents pass through here too, since some of rocBLAS's kernels index with 32 bits.
 #[inline]
-pub(super) fn int(name: &str, size: usize) -> Result<i32> {
+pub(crate) fn int(name: &str, size: usize) -> Result<i32> {
     i32::try_from(size).map_err(|_| {
         Error::invalid(format!("`{name}` is too large: it spans {size} elements, and rocBLAS counts to {}", i32::MAX))
     })
@@ -26,7 +26,7 @@ pub(super) fn length(name: &str, len: i32, needed: i32) -> Result<()> {
 }
 
 #[inline]
-pub(super) fn shape(name: &str, shape: (i32, i32), needed: (i32, i32)) -> Result<()> {
+pub(crate) fn shape(name: &str, shape: (i32, i32), needed: (i32, i32)) -> Result<()> {
     if shape == needed {
         return Ok(());
     }

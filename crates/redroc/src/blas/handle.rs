@@ -63,7 +63,7 @@ impl RocBlas {
 
     /// Makes a call whose scalars are on the host.
     #[inline]
-    pub(super) fn run(&self, buffers: &[Span], call: impl FnOnce(rocblas_handle) -> Result<()>) -> Result<()> {
+    pub(crate) fn run(&self, buffers: &[Span], call: impl FnOnce(rocblas_handle) -> Result<()>) -> Result<()> {
         self.stream.submit(&self.handle, buffers, || call(self.handle.raw()))
     }
 

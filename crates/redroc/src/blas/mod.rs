@@ -65,17 +65,17 @@ macro_rules! routine {
     };
 }
 
-mod check;
+pub(crate) mod check;
 mod gemm;
 mod handle;
 mod kernels;
 mod level1;
 mod level2;
 mod level3;
-mod operand;
+pub(crate) mod operand;
 mod raw;
 mod rotation;
-mod scalar;
+pub(crate) mod scalar;
 mod structured;
 mod vector;
 

@@ -11,7 +11,7 @@ use crate::{Error, Result};
 
 /// How a matrix differs from the column-major one that BLAS sees in its memory.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Form {
+pub(crate) struct Form {
     pub transposed: bool,
     /// Never set for a real type.
     pub conjugated: bool,
@@ -62,7 +62,7 @@ impl Form {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Symmetry {
+pub(crate) enum Symmetry {
     Symmetric,
     Hermitian,
 }
@@ -88,7 +88,7 @@ impl<'a, T: Scalar> Matrix<'a, T> {
 }
 
 /// A full matrix, or a batch, as rocBLAS takes it.
-pub(super) struct RawMatrix<'a, T> {
+pub(crate) struct RawMatrix<'a, T> {
     pub span: Span<'a>,
     pub data: *mut T,
     pub rows: i32,

@@ -1,0 +1,68 @@
+//! Turns what rocSOLVER reports of each member into an error.
+
+use super::{OwnedMatrix, RocSolver};
+use crate::hip::Pod;
+use crate::{Error, ErrorKind, Result};
+
+/// A member of a batch that failed, from [`Error::failures`]. A single matrix is member 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Failure {
+    /// Its place in the batch, from 0.
+    pub member: usize,
+    /// The row and column, from 0, of its first bad pivot, or of its first element by columns that is
+    /// not finite. An iteration that did not converge has none.
+    pub element: Option<(usize, usize)>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Cause {
+    NotFinite,
+    Singular,
+    /// Without pivoting, a zero pivot does not show the matrix to be singular.
+    ZeroPivot,
+    RankDeficient,
+    Indefinite,
+    Unconverged,
+}
+
+impl Cause {
+    /// An error that describes the first of these failures, if there are any.
+    pub fn refuse(self, failures: Vec<Failure>, batch: usize) -> Result<()> {
+        let Some(&Failure { member, element }) = failures.first() else { return Ok(()) };
+        let (row, col) = element.unwrap_or_default();
+        let (kind, what) = match self {
+            Self::NotFinite => (ErrorKind::InvalidArgument, format!("has a NaN or an infinity at ({row}, {col})")),
+            Self::Singular => (ErrorKind::Singular, format!("is singular: pivot {row} is zero")),
+            Self::ZeroPivot => (ErrorKind::Singular, format!("is singular or needs pivoting: pivot {row} is zero")),
+            Self::RankDeficient => (ErrorKind::Singular, format!("lacks full rank: pivot {row} is zero")),
+            Self::Indefinite => {
+                (ErrorKind::NotPositiveDefinite, format!("is not positive definite: pivot {row} is not above zero"))
+            }
+            Self::Unconverged => (ErrorKind::NotConverged, "did not converge".into()),
+        };
+        let message = match (batch, failures.len()) {
+            (1, _) => format!("`a` {what}"),
+            (_, 1) => format!("member {member} of `a` {what}"),
+            (_, count) => format!("member {member} of `a` {what} ({count} of the {batch} members failed)"),
+        };
+        Err(Error::new(kind, message).with_failures(failures))
+    }
+}
+
+impl RocSolver {
+    /// Room for rocSOLVER's `info`: one number for each member of `a`, which stays zero on success.
+    pub(super) fn info<T: Pod>(&self, a: &OwnedMatrix<T>) -> Result<OwnedMatrix<i32>> {
+        OwnedMatrix::zeros(self.stream(), (1, 1), if a.buffer().is_empty() { 0 } else { a.batch() })
+    }
+
+    /// Waits for `info`, and fails if any member did.
+    pub(super) fn check(&self, info: &OwnedMatrix<i32>, cause: Cause) -> Result<()> {
+        let codes = self.stream().clone_dtoh(info.buffer())?;
+        let failures = codes.into_iter().enumerate().filter(|&(_, code)| code != 0).map(|(member, code)| {
+            let pivot = code.unsigned_abs() as usize - 1;
+            Failure { member, element: (cause != Cause::Unconverged).then_some((pivot, pivot)) }
+        });
+        cause.refuse(failures.collect(), info.batch())
+    }
+}

@@ -1,0 +1,95 @@
+//! The solver's handle, and how calls are made through it.
+
+use std::sync::Arc;
+
+use redroc_sys::rocblas::{rocblas_handle, rocblas_pointer_mode};
+use redroc_sys::rocsolver;
+use smallvec::SmallVec;
+
+use crate::Result;
+use crate::blas::RocBlas;
+use crate::blas::check::named;
+use crate::blas::operand::RawMatrix;
+use crate::hip::HipStream;
+use crate::hip::library::Span;
+
+/// Kernels number the members along a grid's second or third axis, which some GPUs limit to this.
+const MOST_MEMBERS: usize = 65_535;
+
+/// rocSOLVER on one stream. Clones share one rocBLAS handle, as do the factorisations that it makes.
+///
+/// Its methods wait for the stream, since their errors depend on the matrix's values. Threads may
+/// share it, and it may be dropped while its work runs. Calls are refused while the stream is capturing.
+#[derive(Clone, Debug)]
+pub struct RocSolver {
+    blas: Arc<RocBlas>,
+}
+
+/// What a call needs to know of an operand, whatever its element type.
+pub(super) struct Part<'a> {
+    span: Span<'a>,
+    members: usize,
+    stride: usize,
+}
+
+impl<'a, T> RawMatrix<'a, T> {
+    pub(super) fn is_empty(&self) -> bool {
+        self.rows == 0 || self.cols == 0 || self.batch == 0
+    }
+
+    pub(super) fn part(&self) -> Part<'a> {
+        Part { span: self.span, members: if self.is_empty() { 0 } else { self.batch }, stride: self.stride as usize }
+    }
+
+    /// A member's first element, as whichever type the C function declares.
+    pub(super) fn member<U>(&self, index: usize) -> *mut U {
+        self.data.wrapping_add(index * self.stride as usize).cast()
+    }
+}
+
+impl RocSolver {
+    /// Loads rocSOLVER and binds it to the stream. It fails where [`RocBlas::new`] does.
+    pub fn new(stream: Arc<HipStream>) -> Result<Self> {
+        let blas = Arc::new(RocBlas::new(stream)?);
+        rocsolver::LIBRARY.load()?;
+        Ok(Self { blas })
+    }
+
+    /// The rocBLAS handle that it works through, which serves for BLAS calls too.
+    pub fn blas(&self) -> &RocBlas {
+        &self.blas
+    }
+
+    /// The stream that its work runs on.
+    pub fn stream(&self) -> &Arc<HipStream> {
+        self.blas.stream()
+    }
+
+    /// Runs a public method, and starts each of its errors with the method's name.
+    pub(super) fn routine<R>(&self, name: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
+        // A capture refuses this at once, before it could record any of the preparations.
+        named(name, || self.blas.run(&[], |_| Ok(())).and_then(|()| body()))
+    }
+
+    /// Makes a call for each run of members, given as its first and their number. There is none if
+    /// an operand is empty.
+    pub(super) fn run(
+        &self,
+        operands: &[Part],
+        mut call: impl FnMut(rocblas_handle, usize, i32) -> Result<()>,
+    ) -> Result<()> {
+        let members = operands.iter().map(|operand| operand.members).min().unwrap_or(0);
+        // Offsets within a run then fit the 32 bits that some kernels have for them.
+        let stride = operands.iter().fold(1, |stride, operand| operand.stride.max(stride));
+        let most = (i32::MAX as usize / stride).clamp(1, MOST_MEMBERS);
+        let spans: SmallVec<[_; 8]> = operands.iter().map(|operand| operand.span).collect();
+        self.blas.run(&spans, |handle| {
+            let outcome =
+                (0..members).step_by(most).try_for_each(|first| call(handle, first, most.min(members - first) as i32));
+            // rocSOLVER changes the mode as it works, and leaves it so when it gives up early.
+            let host = rocblas_pointer_mode::rocblas_pointer_mode_host;
+            // SAFETY: the handle is live, and the stream's lock keeps other threads from it.
+            outcome.and(unsafe { call!(rocblas::rocblas_set_pointer_mode(handle, host)) })
+        })
+    }
+}

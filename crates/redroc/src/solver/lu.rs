@@ -1,0 +1,132 @@
+//! LU factorisation, and general linear systems.
+
+use redroc_sys::rocblas::rocblas_operation;
+
+use super::failure::Cause;
+use super::{OwnedMatrix, RocSolver, raw};
+use crate::Result;
+use crate::blas::Scalar;
+use crate::matrix::{Matrix, MatrixMut};
+
+/// A = PLU, for one m×n matrix or each of a batch. No pivot is zero.
+///
+/// It comes from [`RocSolver::lu`] or [`RocSolver::lu_unpivoted`]. Only a square one can solve.
+#[derive(Debug)]
+pub struct Lu<T: Scalar> {
+    solver: RocSolver,
+    factors: OwnedMatrix<T>,
+    /// Row numbers from 1, which kernels do not check. They are never lent out.
+    pivots: OwnedMatrix<i32>,
+}
+
+impl RocSolver {
+    /// Factors `a` with partial pivoting.
+    ///
+    /// It fails with [`ErrorKind::Singular`](crate::ErrorKind::Singular) if a pivot is exactly zero.
+    #[doc(alias = "getrf")]
+    pub fn lu<T: Scalar>(&self, a: Matrix<T>) -> Result<Lu<T>> {
+        self.routine("lu", || {
+            let (lu, info) = self.start_lu(self.general(a)?)?;
+            let (m, n) = lu.factors.size();
+            // SAFETY: all three are new, with the sizes that go with an m×n matrix.
+            unsafe { raw::getrf(self, m, n, &lu.factors.raw(), &lu.pivots.raw(), &info.raw()) }?;
+            self.check(&info, Cause::Singular).map(|()| lu)
+        })
+    }
+
+    /// Factors `a` without exchanging rows, which is faster, and stable if its diagonal is dominant.
+    ///
+    /// It fails with [`ErrorKind::Singular`](crate::ErrorKind::Singular) if a pivot is exactly zero.
+    #[doc(alias = "getrf_npvt")]
+    pub fn lu_unpivoted<T: Scalar>(&self, a: Matrix<T>) -> Result<Lu<T>> {
+        self.routine("lu_unpivoted", || {
+            let (mut lu, info) = self.start_lu(self.general(a)?)?;
+            let (m, n) = lu.factors.size();
+            // SAFETY: both are new, and the matrix is m×n.
+            unsafe { raw::getrf_npvt(self, m, n, &lu.factors.raw(), &info.raw()) }?;
+            self.check(&info, Cause::ZeroPivot)?;
+            // `getrs` has no form without pivots, so each row is exchanged with itself.
+            let unmoved: Vec<_> = (1..=m.min(n)).cycle().take(lu.pivots.buffer().len()).collect();
+            self.stream().memcpy_htod(&unmoved, lu.pivots.buffer_mut()).map(|()| lu)
+        })
+    }
+
+    /// B ← A⁻¹B, for a square `a` whose factors are not wanted.
+    ///
+    /// It fails as [`lu`](Self::lu) does, unless `b` is empty. The members that are not singular are
+    /// then solved all the same, and the others keep their `b`.
+    #[doc(alias = "gesv")]
+    pub fn solve<T: Scalar>(&self, a: Matrix<T>, b: MatrixMut<T>) -> Result<()> {
+        self.routine("solve", || {
+            let (Lu { factors, pivots, .. }, info) = self.start_lu(self.square(a)?)?;
+            let n = factors.order()?;
+            let b = factors.partner("b", b.as_matrix(), Some(n), None)?;
+            // SAFETY: `b` is writable and was matched to the n×n matrix, and the rest is new.
+            unsafe {
+                self.by_columns(&b, |b| raw::gesv(self, n, b.cols, &factors.raw(), &pivots.raw(), b, &info.raw()))
+            }?;
+            self.check(&info, Cause::Singular)
+        })
+    }
+
+    /// Room for the pivots and the outcome. The result must not be used until the pivots are written.
+    fn start_lu<T: Scalar>(&self, factors: OwnedMatrix<T>) -> Result<(Lu<T>, OwnedMatrix<i32>)> {
+        self.require_finite(&factors)?;
+        let ((m, n), info) = (factors.size(), self.info(&factors)?);
+        let pivots = OwnedMatrix::zeros(self.stream(), (m.min(n), 1), factors.batch())?;
+        Ok((Lu { solver: self.clone(), factors, pivots }, info))
+    }
+}
+
+impl<T: Scalar> Lu<T> {
+    /// U on and above the diagonal, and L below it. L's diagonal is all ones, and is not stored.
+    pub fn factors(&self) -> &OwnedMatrix<T> {
+        &self.factors
+    }
+
+    /// A copy of the pivots, min(m, n) for each member: step i exchanged row i with row `pivots[i]`,
+    /// both counted from 0.
+    pub fn pivots(&self) -> Result<Vec<usize>> {
+        let pivots = self.solver.routine("pivots", || self.solver.stream().clone_dtoh(self.pivots.buffer()))?;
+        Ok(pivots.into_iter().map(|row| (row as usize).saturating_sub(1)).collect())
+    }
+
+    /// B ← A⁻¹B. It does not wait.
+    #[doc(alias = "getrs")]
+    pub fn solve(&self, b: MatrixMut<T>) -> Result<()> {
+        self.substitute("solve", raw::PLAIN, b)
+    }
+
+    /// B ← A⁻ᵀB. It does not wait.
+    pub fn solve_t(&self, b: MatrixMut<T>) -> Result<()> {
+        self.substitute("solve_t", raw::TRANSPOSE, b)
+    }
+
+    /// B ← A⁻ᴴB. It does not wait.
+    pub fn solve_h(&self, b: MatrixMut<T>) -> Result<()> {
+        self.substitute("solve_h", raw::adjoint::<T>(), b)
+    }
+
+    /// A⁻¹. It does not wait. To apply it, [`solve`](Self::solve) is faster and more accurate.
+    #[doc(alias = "getri")]
+    pub fn inverse(&self) -> Result<OwnedMatrix<T>> {
+        let Self { solver, factors, pivots } = self;
+        solver.routine("inverse", || {
+            let n = factors.order()?;
+            // `info` stays zero, since no pivot is.
+            let (inverse, info) = (solver.resized(&factors.raw(), (n, n))?, solver.info(factors)?);
+            // SAFETY: the pivots were made for these n×n factors, and the rest is new.
+            unsafe { raw::getri(solver, n, &inverse.raw(), &pivots.raw(), &info.raw()) }.map(|()| inverse)
+        })
+    }
+
+    fn substitute(&self, name: &str, op: rocblas_operation, b: MatrixMut<T>) -> Result<()> {
+        let Self { solver, factors, pivots } = self;
+        solver.routine(name, || {
+            let n = factors.order()?;
+            let b = factors.partner("b", b.as_matrix(), Some(n), None)?;
+            // SAFETY: the pivots were made for these n×n factors, and `b` is writable and was matched to them.
+            unsafe { solver.by_columns(&b, |b| raw::getrs(solver, op, n, b.cols, &factors.raw(), &pivots.raw(), b)) }
+        })
+    }
+}

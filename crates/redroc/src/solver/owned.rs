@@ -1,0 +1,111 @@
+//! Matrices that own their memory.
+
+use std::sync::Arc;
+
+use crate::blas::check::int;
+use crate::blas::operand::{Form, RawMatrix};
+use crate::hip::{DevicePtr, HipSlice, HipStream, Pod};
+use crate::matrix::{Layout, Matrix, MatrixMut, Order};
+use crate::{Error, Result};
+
+const FITS: &str = "the buffer was made for this layout";
+
+/// A matrix, or a batch of them, that owns its buffer. It is column-major, with no padding.
+#[derive(Debug)]
+pub struct OwnedMatrix<T: Pod> {
+    buffer: HipSlice<T>,
+    /// One member's elements can be counted in an `i32`.
+    size: (i32, i32),
+    batch: usize,
+}
+
+impl<T: Pod> OwnedMatrix<T> {
+    /// Its shape and strides.
+    pub fn layout(&self) -> Layout {
+        Layout::col_major(self.size.0 as usize, self.size.1 as usize).batched(self.batch, self.member_len())
+    }
+
+    /// The same matrix, to read.
+    pub fn as_matrix(&self) -> Matrix<'_, T> {
+        Matrix::new(&self.buffer, self.layout()).expect(FITS)
+    }
+
+    /// The same matrix, to read and write.
+    pub fn as_matrix_mut(&mut self) -> MatrixMut<'_, T> {
+        let layout = self.layout();
+        MatrixMut::new(&mut self.buffer, layout).expect(FITS)
+    }
+
+    /// Its elements: column after column, and member after member.
+    pub fn buffer(&self) -> &HipSlice<T> {
+        &self.buffer
+    }
+
+    /// Like [`buffer`](Self::buffer), to keep.
+    pub fn into_buffer(self) -> HipSlice<T> {
+        self.buffer
+    }
+
+    /// The caller must write every element before anything reads it.
+    pub(super) fn uninitialised(stream: &Arc<HipStream>, size: (i32, i32), batch: usize) -> Result<Self> {
+        let (rows, cols) = size;
+        let len = rows.checked_mul(cols).and_then(|len| batch.checked_mul(len as usize)).ok_or_else(|| {
+            Error::invalid(format!("a batch of {batch} {rows}×{cols} matrices is too large for rocSOLVER"))
+        })?;
+        int("batch", batch)?;
+        Ok(Self { buffer: stream.uninitialised(len)?, size, batch })
+    }
+
+    pub(super) fn zeros(stream: &Arc<HipStream>, size: (i32, i32), batch: usize) -> Result<Self> {
+        let mut matrix = Self::uninitialised(stream, size, batch)?;
+        stream.memset_zeros(&mut matrix.buffer).map(|()| matrix)
+    }
+
+    pub(super) fn size(&self) -> (i32, i32) {
+        self.size
+    }
+
+    pub(super) fn batch(&self) -> usize {
+        self.batch
+    }
+
+    pub(super) fn member_len(&self) -> usize {
+        (self.size.0 * self.size.1) as usize
+    }
+
+    pub(super) fn buffer_mut(&mut self) -> &mut HipSlice<T> {
+        &mut self.buffer
+    }
+
+    pub(super) fn raw(&self) -> RawMatrix<'_, T> {
+        let (view, (rows, cols), form) = (self.buffer.as_view(), self.size, Form::of(Order::ColMajor));
+        let (ld, stride) = (rows.max(1), self.member_len() as i64);
+        RawMatrix { span: view.span(), data: view.raw(), rows, cols, ld, form, batch: self.batch, stride }
+    }
+
+    /// Its order, if it is square.
+    pub(super) fn order(&self) -> Result<i32> {
+        square(self.size)
+    }
+
+    /// Checks that an operand has `rows` rows and `cols` columns, and a member for each of these.
+    pub(super) fn partner<'a>(
+        &self,
+        name: &str,
+        operand: Matrix<'a, T>,
+        rows: Option<i32>,
+        cols: Option<i32>,
+    ) -> Result<RawMatrix<'a, T>> {
+        let operand = RawMatrix::batch(name, operand)?;
+        if operand.batch != self.batch {
+            let (members, needed) = (operand.batch, self.batch);
+            return Err(Error::invalid(format!("`{name}` is a batch of {members}, but `a` is a batch of {needed}")));
+        }
+        let (rows, cols) = (rows.unwrap_or(operand.rows), cols.unwrap_or(operand.cols));
+        operand.shaped(name, rows, cols)
+    }
+}
+
+pub(super) fn square((rows, cols): (i32, i32)) -> Result<i32> {
+    if rows == cols { Ok(rows) } else { Err(Error::invalid(format!("`a` must be square, not {rows}×{cols}"))) }
+}

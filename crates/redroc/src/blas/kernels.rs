@@ -8,7 +8,7 @@ use crate::{Error, ErrorKind, Result};
 
 const VARIABLE: &str = "ROCBLAS_TENSILE_LIBPATH";
 
-pub(super) fn check(library: &Path, context: &HipContext) -> Result<()> {
+pub(crate) fn check(library: &Path, context: &HipContext) -> Result<()> {
     let gpu = context.properties();
     let processor = gpu.arch.processor();
     let folders = folders(library, processor);

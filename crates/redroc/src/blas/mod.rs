@@ -68,7 +68,7 @@ macro_rules! routine {
 pub(crate) mod check;
 mod gemm;
 mod handle;
-mod kernels;
+pub(crate) mod kernels;
 mod level1;
 mod level2;
 mod level3;

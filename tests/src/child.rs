@@ -53,6 +53,23 @@ impl Child {
         self
     }
 
+    /// Starts the child through a launcher, which takes the program and its arguments last.
+    pub fn through(self, mut launcher: Command) -> Self {
+        launcher.arg(self.command.get_program()).args(self.command.get_args());
+        for (name, value) in self.command.get_envs() {
+            match value {
+                Some(value) => launcher.env(name, value),
+                None => launcher.env_remove(name),
+            };
+        }
+        Self { command: launcher, ..self }
+    }
+
+    /// Whether this process is a child, which need not repeat what its parent has set up.
+    pub fn is_this_process() -> bool {
+        std::env::var_os(MARK).is_some()
+    }
+
     /// In the parent, waits for the child. In that child, runs `body` and exits. In a child that is
     /// there for another part, gives `None`.
     pub fn try_run(mut self, body: impl FnOnce()) -> Option<Ended> {

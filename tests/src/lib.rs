@@ -1,14 +1,18 @@
-//! What the workspace's tests share: child processes, the host's C compiler, and LLVM.
+//! What the workspace's tests share: child processes, the host's C compiler, LLVM, and a made-up `/sys`.
 //!
 //! The tests that span crates are beside this library, in `tests/`. It depends on no redroc crate.
 
 mod cc;
 mod child;
 mod llvm;
+#[cfg(unix)]
+mod sysfs;
 
 pub use cc::{Built, build};
 pub use child::{Child, Ended, isolated};
 pub use llvm::Disassembler;
+#[cfg(unix)]
+pub use sysfs::{Card, Sysfs};
 
 /// Asserts that a result is an error whose text has each of the given parts, and gives the error.
 #[track_caller]

@@ -1,0 +1,130 @@
+use std::os::unix::fs::symlink;
+
+use redroc::ErrorKind;
+use redroc::smi::Clock;
+use redroc::sys::{Library, hip, rocm_smi};
+use redroc_tests::assert_refused;
+
+use crate::metrics::Metrics;
+use crate::*;
+
+const ENDS_ITS_PROCESS: &str = "__attribute__((constructor)) void crash(void) { __builtin_trap(); }";
+
+/// A library that is built from C.
+struct Stub {
+    file: &'static str,
+    soname: &'static str,
+    source: &'static str,
+}
+
+/// Runs `body` on one card, with a ROCm of only HIP, these real libraries and these stubs.
+#[track_caller]
+fn with_install(real: &[&Library], stubs: &[Stub], body: impl FnOnce()) {
+    let build = |tree: &Sysfs, child: Child| {
+        one_card(tree);
+        let folder = tree.path("rocm");
+        std::fs::create_dir(&folder).unwrap();
+        for path in real.iter().chain(&[&hip::LIBRARY]).map(|library| library.find().unwrap()) {
+            symlink(&path, folder.join(path.file_name().unwrap())).unwrap();
+        }
+        for Stub { file, soname, source } in stubs {
+            let built = redroc_tests::build("cc", source, &format!("-shared -fPIC -Wl,-soname,{soname}"), file);
+            std::fs::copy(&built.path, folder.join(file)).unwrap();
+        }
+        child.env("ROCM_PATH", folder)
+    };
+    on_with(build, body);
+}
+
+fn falls_back() {
+    let smi = Smi::new().unwrap();
+    assert_eq!((smi.backend(), Metrics::of(&smi.gpus()[0])), (Backend::RocmSmi, Metrics::every()));
+}
+
+fn is_not_even_loaded(file: &'static str, soname: &'static str) {
+    with_install(&[&rocm_smi::LIBRARY], &[Stub { file, soname, source: ENDS_ITS_PROCESS }], || {
+        falls_back();
+        let error = assert_refused(Smi::with_backend(Backend::AmdSmi), &[file, soname, "layouts"]);
+        assert_eq!(error.kind(), ErrorKind::Unsupported);
+    });
+}
+
+#[test]
+fn amd_smi_is_chosen_where_its_layouts_are_known() {
+    on(one_card, || {
+        if has_known_amd_smi() {
+            assert_eq!(Smi::new().unwrap().backend(), Backend::AmdSmi);
+        } else {
+            falls_back();
+            assert_refused(Smi::with_backend(Backend::AmdSmi), &["layouts of libamd_smi.so.27"]);
+        }
+    });
+}
+
+#[test]
+fn an_unknown_amd_smi_gives_way_to_rocm_smi() {
+    is_not_even_loaded("libamd_smi.so.28", "libamd_smi.so.28");
+}
+
+#[test]
+fn the_soname_decides_and_not_the_name_of_the_file() {
+    is_not_even_loaded("libamd_smi.so.27", "libamd_smi.so.26");
+}
+
+#[test]
+fn a_missing_amd_smi_gives_way() {
+    with_install(&[&rocm_smi::LIBRARY], &[], falls_back);
+}
+
+#[test]
+fn an_amd_smi_that_does_not_start_gives_way() {
+    let source = "int amdsmi_init(long flags) { return 999; }";
+    with_install(&[&rocm_smi::LIBRARY], &[Stub { file: "libamd_smi.so", soname: "libamd_smi.so.27", source }], || {
+        falls_back();
+        assert_refused(Smi::with_backend(Backend::AmdSmi), &["amdsmi_init", "status 999"]);
+    });
+}
+
+#[test]
+fn without_either_library_both_are_named() {
+    with_install(&[], &[], || {
+        let error = assert_refused(Smi::new(), &["amd_smi was not found", "rocm_smi64 was not found"]);
+        assert_eq!(error.kind(), ErrorKind::Unavailable);
+    });
+}
+
+/// Debian's suites have no ROCm SMI from before ROCm 6, and a made-up tree has no partitions.
+const ROCM_5_WITH_TWO_PARTITIONS: Stub = Stub {
+    file: "librocm_smi64.so.5",
+    soname: "librocm_smi64.so.5",
+    source: "
+        #include <stdint.h>
+        struct levels { uint32_t count, current; uint64_t hertz[32]; };
+        int rsmi_init(uint64_t flags) { return 0; }
+        int rsmi_num_monitor_devices(uint32_t* count) { *count = 2; return 0; }
+        int rsmi_dev_pci_id_get(uint32_t gpu, uint64_t* id) { *id = 0x100 | gpu << 28; return 0; }
+        int rsmi_dev_power_ave_get(uint32_t gpu, uint32_t sensor, uint64_t* power) { *power = 7500000; return 0; }
+        int rsmi_dev_gpu_clk_freq_get(uint32_t gpu, int clock, struct levels* levels) {
+            *levels = (struct levels){3, 1, {500000000, 800000000, 1700000000}};
+            return 0;
+        }",
+};
+
+#[test]
+fn rocm_5_is_read_in_its_own_layout() {
+    with_install(&[], &[ROCM_5_WITH_TWO_PARTITIONS], || {
+        let gpu = &Smi::new().unwrap().gpus()[0];
+        assert_eq!((gpu.clock(Clock::Graphics).unwrap(), gpu.power().unwrap()), (Some(800), Some(7.5)));
+        assert_eq!(gpu.load().unwrap(), None, "a function that the release lacks");
+    });
+}
+
+#[test]
+fn partitions_at_one_address_are_not_matched_to_hip_by_guess() {
+    with_install(&[], &[ROCM_5_WITH_TWO_PARTITIONS], || {
+        let smi = Smi::new().unwrap();
+        assert_eq!(smi.gpus().iter().map(|gpu| gpu.pci_address()).collect::<Vec<_>>(), [FIRST; 2]);
+        assert_refused(smi.gpus()[1].hip_ordinal(), &["several GPUs", FIRST]);
+        assert_eq!(assert_refused(smi.gpu_of_ordinal(0), &["several GPUs"]).kind(), ErrorKind::Unsupported);
+    });
+}

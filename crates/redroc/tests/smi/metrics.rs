@@ -1,0 +1,133 @@
+use redroc::smi::{Clock, Gpu, Sensor};
+use redroc_tests::assert_refused;
+
+use crate::*;
+
+/// Every metric of a GPU.
+#[derive(Debug, Default, PartialEq)]
+pub struct Metrics {
+    name: Option<String>,
+    memory: Option<(u64, u64)>,
+    loads: [Option<u32>; 2],
+    temperatures: [Option<f64>; 3],
+    power: Option<f64>,
+    power_limit: Option<f64>,
+    clocks: [Option<u32>; 2],
+    fan_rpm: Option<u32>,
+    fan_percent: Option<u32>,
+}
+
+impl Metrics {
+    pub fn of(gpu: &Gpu) -> Self {
+        Self {
+            name: gpu.name().unwrap(),
+            memory: gpu.memory().unwrap().map(|memory| (memory.used, memory.total)),
+            loads: [gpu.load().unwrap(), gpu.memory_load().unwrap()],
+            temperatures: [Sensor::Edge, Sensor::Junction, Sensor::Memory].map(|at| gpu.temperature(at).unwrap()),
+            power: gpu.power().unwrap(),
+            power_limit: gpu.power_limit().unwrap(),
+            clocks: [Clock::Graphics, Clock::Memory].map(|clock| gpu.clock(clock).unwrap()),
+            fan_rpm: gpu.fan_rpm().unwrap(),
+            fan_percent: gpu.fan_percent().unwrap(),
+        }
+    }
+
+    /// What `Card::with_every_metric` writes.
+    pub fn every() -> Self {
+        Self {
+            name: Some("Made-up Radeon".into()),
+            memory: Some((5 << 30, 16 << 30)),
+            loads: [Some(37), Some(11)],
+            temperatures: [Some(45.0), Some(61.0), Some(52.0)],
+            power: Some(123.0),
+            power_limit: Some(300.0),
+            clocks: [Some(1850), Some(1249)],
+            fan_rpm: Some(1400),
+            fan_percent: Some(40),
+        }
+    }
+}
+
+#[test]
+fn each_metric_is_the_drivers_and_one_that_a_card_lacks_is_none() {
+    let build = |tree: &Sysfs| {
+        tree.driver().card(SECOND).with_every_metric();
+        tree.card(FIRST);
+    };
+    on(build, || {
+        with_each(|smi| {
+            assert_eq!(smi.gpus().iter().map(Metrics::of).collect::<Vec<_>>(), [Metrics::default(), Metrics::every()]);
+        });
+    });
+}
+
+#[test]
+fn a_card_with_some_sensors_has_those_and_no_others() {
+    let build = |tree: &Sysfs| {
+        // An accelerator: no edge sensor, no fan, and power at this moment in place of an average.
+        let card = tree.driver().card(FIRST);
+        card.sensor("temp2_label", "junction").sensor("temp2_input", "70000");
+        card.sensor("power1_label", "PPT").sensor("power1_input", "550000000").firmware_table(u16::MAX, 550);
+        // An integrated GPU: one sensor, and firmware that measures nothing.
+        let card = tree.card(SECOND);
+        card.sensor("temp1_label", "edge").sensor("temp1_input", "-5000").sensor("power1_cap", "0");
+        card.set("gpu_busy_percent", "65535").set("mem_busy_percent", "65535").firmware_table(u16::MAX, u16::MAX);
+        card.sensor("fan1_input", "0").sensor("pwm1", "0").sensor("pwm1_max", "0");
+    };
+    on(build, || {
+        with_each(|smi| {
+            let expected = [
+                Metrics { temperatures: [None, Some(70.0), None], power: Some(550.0), ..Metrics::default() },
+                Metrics { temperatures: [Some(-5.0), None, None], fan_rpm: Some(0), ..Metrics::default() },
+            ];
+            assert_eq!(smi.gpus().iter().map(Metrics::of).collect::<Vec<_>>(), expected);
+        });
+    });
+}
+
+#[test]
+fn a_metric_is_read_anew_each_time() {
+    on(one_card, || {
+        with_each(|smi| {
+            let gpu = &smi.gpus()[0];
+            for value in [100, 0, 64] {
+                change("gpu_busy_percent", &format!("{value}\n"));
+                change("mem_info_vram_used", &format!("{value}\n"));
+                change("hwmon/hwmon0/temp1_input", &format!("{}\n", value * 1000 + 500));
+                assert_eq!(gpu.load().unwrap(), Some(value));
+                assert_eq!(gpu.memory().unwrap().unwrap().used, u64::from(value));
+                let fraction = if smi.backend() == Backend::AmdSmi { 0.0 } else { 0.5 };
+                assert_eq!(gpu.temperature(Sensor::Edge).unwrap(), Some(f64::from(value) + fraction));
+            }
+        });
+    });
+}
+
+#[test]
+fn a_sleeping_clock_has_its_own_level_and_one_that_is_off_has_none() {
+    on(one_card, || {
+        with_each(|smi| {
+            for (levels, expected) in [
+                ("S: 19Mhz *\n0: 500Mhz \n1: 2400Mhz \n", Some(19)),
+                ("S: 19Mhz \n0: 500Mhz \n1: 2400Mhz *\n", Some(2400)),
+                ("0: 500Mhz \n1: 2400Mhz \n", None),
+                ("", None),
+            ] {
+                change("pp_dpm_sclk", levels);
+                assert_eq!(smi.gpus()[0].clock(Clock::Graphics).unwrap(), expected, "{levels}");
+            }
+        });
+    });
+}
+
+#[test]
+fn a_failed_reading_is_an_error_for_that_metric_alone() {
+    on(one_card, || {
+        change("hwmon/hwmon0/fan1_input", "broken\n");
+        with_each(|smi| {
+            let gpu = &smi.gpus()[0];
+            assert!(assert_refused(gpu.fan_rpm(), &["reading the fan of", FIRST, "fan_rpms"]).status().is_some());
+            assert_eq!(gpu.load().unwrap(), Some(37));
+        });
+    });
+}

@@ -1,0 +1,58 @@
+use redroc::smi::Gpu;
+
+use crate::*;
+
+const PID: u32 = Sysfs::FIRST_PID;
+
+fn listed(gpu: &Gpu) -> Vec<(u32, u64)> {
+    gpu.processes().unwrap().unwrap().iter().map(|process| (process.pid - PID, process.memory.unwrap())).collect()
+}
+
+#[test]
+fn each_gpu_lists_its_own_processes_with_their_memory_there() {
+    let build = |tree: &Sysfs| {
+        let (first, second) = (tree.driver().card(FIRST), tree.card(SECOND));
+        first.process(PID + 3, 6 << 30, true).process(PID + 1, 4096, false).process(PID + 2, 0, false);
+        second.process(PID + 3, 8192, true).process(PID + 1, 0, false).process(PID + 2, 0, true);
+        tree.card("0000:03:00.0");
+    };
+    on(build, || {
+        with_each(|smi| {
+            let expected = [vec![(1, 4096), (3, 6 << 30)], vec![(2, 0), (3, 8192)], vec![]];
+            // In quick turns, since AMD SMI's cache confuses the GPUs of one process.
+            for index in [0, 1].repeat(20).into_iter().chain([2]) {
+                assert_eq!(listed(&smi.gpus()[index]), expected[index], "GPU {index}");
+            }
+        });
+    });
+}
+
+#[test]
+fn a_long_list_is_whole() {
+    let expected = || (0..70).map(|index| (index, u64::from(index) + 1));
+    let build = |tree: &Sysfs| {
+        let card = tree.driver().card(FIRST);
+        for (index, bytes) in expected() {
+            card.process(PID + index, bytes, true);
+        }
+    };
+    on(build, || with_each(|smi| assert_eq!(listed(&smi.gpus()[0]), expected().collect::<Vec<_>>())));
+}
+
+#[test]
+fn memory_is_known_on_a_gpu_that_counts_no_occupancy() {
+    let build = |tree: &Sysfs| {
+        tree.driver().card(FIRST).process(PID, 4096, true);
+        std::fs::remove_dir_all(tree.path(&format!("class/kfd/kfd/proc/{PID}/stats_1001"))).unwrap();
+    };
+    on(build, || with_each(|smi| assert_eq!(listed(&smi.gpus()[0]), [(0, 4096)])));
+}
+
+#[test]
+fn a_process_that_is_exiting_does_not_hide_the_others() {
+    let build = |tree: &Sysfs| {
+        tree.driver().card(FIRST).process(PID, 4096, true);
+        tree.write(&format!("class/kfd/kfd/proc/{}/pasid", PID + 1), "0");
+    };
+    on(build, || with_each(|smi| assert_eq!(listed(&smi.gpus()[0]), [(0, 4096)])));
+}

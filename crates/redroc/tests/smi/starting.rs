@@ -1,0 +1,79 @@
+use std::sync::Barrier;
+
+use redroc::ErrorKind;
+use redroc::sys::rocm_smi;
+use redroc_tests::assert_refused;
+
+use crate::metrics::Metrics;
+use crate::*;
+
+fn is_refused_quietly(build: impl FnOnce(&Sysfs)) {
+    let ended = on(build, || {
+        for started in [Smi::new(), Smi::with_backend(Backend::AmdSmi), Smi::with_backend(Backend::RocmSmi)] {
+            assert_eq!(assert_refused(started, &["no AMD GPU", "amdgpu driver"]).kind(), ErrorKind::Unavailable);
+        }
+    });
+    assert_eq!(ended.stderr, "");
+}
+
+#[test]
+fn a_machine_without_the_driver_is_refused() {
+    is_refused_quietly(|_| {});
+}
+
+#[test]
+fn a_driver_without_a_gpu_is_refused() {
+    is_refused_quietly(|tree| _ = tree.driver());
+}
+
+#[test]
+fn a_card_of_another_maker_is_no_gpu() {
+    is_refused_quietly(|tree| _ = tree.driver().card(FIRST).set("vendor", "0x8086"));
+}
+
+#[test]
+fn a_start_that_failed_is_tried_again() {
+    on(one_card, || {
+        // First the compute driver is missing, and then only its record of the card.
+        for part in ["/sys/class/kfd", "/sys/class/kfd/kfd/topology/nodes/1"] {
+            std::fs::rename(part, "/sys/away").unwrap();
+            let error = assert_refused(Smi::new(), &["AMD SMI: ", "ROCm SMI: ", "/sys/class/kfd"]);
+            assert_eq!(error.kind(), ErrorKind::Unavailable);
+            std::fs::rename("/sys/away", part).unwrap();
+        }
+        with_each(|smi| assert_eq!(smi.gpus().iter().map(Metrics::of).collect::<Vec<_>>(), [Metrics::every()]));
+    });
+}
+
+#[test]
+fn many_threads_start_and_read_both_libraries_at_once() {
+    let build = |tree: &Sysfs| _ = tree.driver().card(FIRST).with_every_metric().process(Sysfs::FIRST_PID, 1, true);
+    on(build, || {
+        let together = Barrier::new(8);
+        let read = || {
+            together.wait();
+            for smi in (0..4).flat_map(|_| libraries()) {
+                assert_eq!(smi.gpus().iter().map(Metrics::of).collect::<Vec<_>>(), [Metrics::every()]);
+                assert_eq!(smi.gpus()[0].processes().unwrap().unwrap().len(), 1);
+            }
+        };
+        std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(read))));
+    });
+}
+
+#[test]
+fn other_code_may_start_and_stop_the_libraries() {
+    on(one_card, || {
+        with_each(|smi| {
+            // SAFETY: the arguments are flags, and each stop undoes the start before it.
+            let statuses = unsafe {
+                match smi.backend() {
+                    Backend::AmdSmi => [amd_smi::amdsmi_init(2).unwrap().0, amd_smi::amdsmi_shut_down().unwrap().0],
+                    _ => [rocm_smi::rsmi_init(0).unwrap().0, rocm_smi::rsmi_shut_down().unwrap().0],
+                }
+            };
+            assert_eq!(statuses, [0, 0]);
+            assert_eq!(Metrics::of(&smi.gpus()[0]), Metrics::every());
+        });
+    });
+}

@@ -1,1 +1,79 @@
-//! Placeholder.
+//! Sparse linear algebra with rocSPARSE, in `f32`, `f64`, `Complex32` and `Complex64`.
+//!
+//! A [`Csr`], [`Csc`], [`Coo`] or [`Bsr`] matrix is validated once, when it is made. The routines
+//! are methods of [`RocSparse`], which checks shapes, and supplies the stages and the workspaces.
+//!
+//! ```
+//! use redroc::sparse::{Csr, RocSparse};
+//!
+//! let stream = redroc::hip::HipContext::new(0)?.default_stream();
+//! let sparse = RocSparse::new(stream.clone())?;
+//!
+//! // ⎡ 1 0 2 ⎤
+//! // ⎣ 0 3 0 ⎦
+//! let a = Csr::<f32>::from_host(&stream, (2, 3), &[0, 2, 3], &[0, 2, 1], &[1.0, 2.0, 3.0])?;
+//! let x = stream.clone_htod(&[1.0, 10.0, 100.0])?;
+//! let mut y = stream.alloc_zeros(2)?;
+//!
+//! sparse.spmv(1.0, &a, &x, 0.0, &mut y)?;
+//! assert_eq!(stream.clone_dtoh(&y)?, [201.0, 30.0]);
+//! # Ok::<(), redroc::Error>(())
+//! ```
+//!
+//! A matrix's values can be changed, but not its structure:
+//!
+//! ```compile_fail,E0277
+//! # use std::sync::Arc;
+//! fn corrupt(stream: &Arc<redroc::hip::HipStream>, a: &mut redroc::sparse::Csr<f32>) -> redroc::Result<()> {
+//!     stream.fill(&mut a.inner(), 999)
+//! }
+//! ```
+//!
+//! An output cannot also be an input:
+//!
+//! ```compile_fail,E0502
+//! # use redroc::sparse::{Csr, RocSparse};
+//! fn step(sparse: &RocSparse, a: &Csr<f32>, x: &mut redroc::hip::HipSlice<f32>) -> redroc::Result<()> {
+//!     sparse.spmv(1.0, a, &*x, 0.0, &mut *x)
+//! }
+//! ```
+//!
+//! What rocSPARSE lacks for a format or an index type does not compile:
+//!
+//! ```compile_fail,E0599
+//! fn transposed(a: &redroc::sparse::Bsr<f32>) {
+//!     a.t();
+//! }
+//! ```
+//!
+//! ```compile_fail,E0308
+//! # use redroc::sparse::{Csr, RocSparse};
+//! fn factorise(sparse: &RocSparse, a: &Csr<f32, i64>) {
+//!     sparse.ilu0(a);
+//! }
+//! ```
+
+mod check;
+mod convert;
+mod dense;
+mod descriptor;
+mod element;
+mod factor;
+pub mod format;
+mod handle;
+mod incomplete;
+mod matrix;
+mod pattern;
+mod product;
+mod spgemm;
+mod storage;
+mod triangular;
+
+pub use element::{Index, Scalar};
+pub use format::Blocks;
+pub use handle::RocSparse;
+pub use incomplete::{Ic0, Ilu0};
+pub use matrix::{Bsr, Coo, Csc, Csr, Operand, SparseMatrix};
+pub use triangular::Triangular;
+
+pub use crate::matrix::{Diagonal, Fill};

@@ -1,0 +1,100 @@
+//! Conversions and transposes, against arrays that the host lays out.
+
+use redroc::matrix::Order;
+use redroc::sparse::format::Format;
+use redroc::sparse::{Blocks, SparseMatrix};
+
+use crate::host::{Host, Number, ORDERS, Whole};
+use crate::rig::{Rig, since_rocm_6};
+
+for_each_type!(indexed: formats_convert_and_transpose, dense_converts_to_sparse_and_back);
+
+impl Rig {
+    /// Converts `a` to each format.
+    #[track_caller]
+    fn check_conversions<F: Format, T: Number, I: Whole>(
+        &self,
+        a: &SparseMatrix<F, T, I>,
+        host: &Host,
+        (size, order): (usize, Order),
+    ) {
+        if let Some(csr) = since_rocm_6(self.sparse.to_csr(a)) {
+            assert_eq!(self.arrays(&csr), host.csr(), "{a:?}");
+        }
+        if let Some(csc) = since_rocm_6(self.sparse.to_csc(a)) {
+            assert_eq!(self.arrays(&csc), host.t().csr(), "{a:?}");
+        }
+        if let Some(coo) = since_rocm_6(self.sparse.to_coo(a)) {
+            assert_eq!(self.arrays(&coo), host.coo(), "{a:?}");
+        }
+        if let Some(bsr) = since_rocm_6(self.sparse.to_bsr(a, size, order)) {
+            assert_eq!(self.arrays(&bsr), host.bsr(size, order), "{a:?}");
+            assert_eq!(bsr.blocks(), Blocks { rows: host.rows / size, cols: host.cols / size, size, order });
+        }
+    }
+
+    #[track_caller]
+    fn check_transpose<F: Format, T: Number, I: Whole>(
+        &self,
+        upload: impl Fn(&Host) -> SparseMatrix<F, T, I>,
+        host: &Host,
+    ) {
+        if let Some(transpose) = since_rocm_6(self.sparse.transpose(&upload(host))) {
+            assert_eq!((transpose.rows(), transpose.cols()), (host.cols, host.rows));
+            assert_eq!(self.arrays(&transpose), self.arrays(&upload(&host.t())), "{transpose:?}");
+        }
+    }
+
+    pub fn check_formats<T: Number, I: Whole>(&self, host: &Host, block @ (size, order): (usize, Order)) {
+        self.check_conversions(&self.csr::<T, I>(host), host, block);
+        self.check_conversions(&self.csc::<T, I>(host), host, block);
+        self.check_conversions(&self.coo::<T, I>(host), host, block);
+        self.check_conversions(&self.bsr::<T, I>(host, size, Order::RowMajor), &host.blocked(size), block);
+        self.check_transpose(|host| self.csr::<T, I>(host), host);
+        self.check_transpose(|host| self.csc::<T, I>(host), host);
+        self.check_transpose(|host| self.coo::<T, I>(host), host);
+        self.check_transpose(|host| self.bsr::<T, I>(host, size, order), host);
+    }
+
+    pub fn check_dense<T: Number, I: Whole>(&self, host: &Host, order: Order) {
+        let a = self.sparse.dense_to_csr::<T, I>(self.dense(host, order).matrix()).unwrap();
+        assert_eq!(self.arrays(&a), host.csr());
+
+        let fresh = || self.dense::<T>(&host.map(|_, _, _| Some(f64::NAN.into())), order);
+        let [mut csr, mut csc, mut coo] = [(); 3].map(|()| fresh());
+        self.sparse.to_dense(&a, csr.matrix_mut()).unwrap();
+        self.sparse.to_dense(&self.csc::<T, I>(host), csc.matrix_mut()).unwrap();
+        self.sparse.to_dense(&self.coo::<T, I>(host), coo.matrix_mut()).unwrap();
+        [csr, csc, coo].iter().for_each(|dense| self.assert_dense(dense, host));
+    }
+}
+
+fn formats_convert_and_transpose<T: Number, I: Whole>(rig: &mut Rig) {
+    // A stored zero must stay.
+    let host = rig.random::<T>(6, 10, 0.2).map(|i, j, z| if (i, j) == (5, 0) { Some(0.0.into()) } else { z });
+    rig.check_formats::<T, I>(&host, (2, Order::ColMajor));
+}
+
+fn dense_converts_to_sparse_and_back<T: Number, I: Whole>(rig: &mut Rig) {
+    let host = rig.random::<T>(6, 70, 0.2);
+    for order in ORDERS {
+        rig.check_dense::<T, I>(&host, order);
+        let mut dense = rig.dense::<T>(&host.scaled(f64::NAN), order);
+        if since_rocm_6(rig.sparse.to_dense(&rig.bsr::<T, I>(&host, 2, order), dense.matrix_mut())).is_some() {
+            rig.assert_dense(&dense, &host);
+        }
+    }
+}
+
+#[test]
+fn block_sizes_with_kernels_of_their_own_convert() {
+    let mut rig = Rig::new();
+    for (size, order) in [1, 3, 7, 9, 17, 33, 65].into_iter().zip(ORDERS.into_iter().cycle()) {
+        let host = rig.random::<f32>(2 * size, 2 * size, 0.9 / size as f64);
+        let host = host.map(|i, j, z| z.filter(|_| i < size || j >= size));
+        if let Some(bsr) = since_rocm_6(rig.sparse.to_bsr(&rig.csr::<f32, i32>(&host), size, order)) {
+            assert_eq!(rig.arrays(&bsr), host.bsr(size, order), "{size}");
+            assert_eq!(rig.arrays(&rig.sparse.to_csr(&bsr).unwrap()), host.blocked(size).csr(), "{size}");
+        }
+    }
+}

@@ -1,0 +1,80 @@
+//! Threads, streams, captures and lifetimes.
+
+use redroc::sparse::{Csr, Diagonal, Fill, RocSparse};
+use redroc_tests::{assert_refused, isolated};
+
+use crate::rig::Rig;
+
+fn lower(rig: &Rig) -> Csr<f32> {
+    Csr::from_host(&rig.stream, (2, 2), &[0, 1, 3], &[0, 0, 1], &[2.0, 1.0, 4.0]).unwrap()
+}
+
+#[test]
+fn threads_share_a_matrix_and_a_solver_across_streams() {
+    let rig = Rig::new();
+    let mut a = lower(&rig);
+    rig.sparse.analyse(&mut a).unwrap();
+    let solver = rig.sparse.triangular(lower(&rig), Fill::Lower, Diagonal::NonUnit).unwrap();
+    let other = RocSparse::new(rig.stream.context().new_stream().unwrap()).unwrap();
+    let work = |sparse: &RocSparse| {
+        let stream = sparse.stream();
+        let (x, mut y) = (stream.clone_htod(&[1.0, 2.0]).unwrap(), stream.alloc_zeros(2).unwrap());
+        let mut back = stream.alloc_zeros(2).unwrap();
+        for count in 1..=8u8 {
+            sparse.spmv(1.0, &a, &x, 1.0, &mut y).unwrap();
+            solver.solve(1.0, &y, &mut back).unwrap();
+            assert_eq!(stream.clone_dtoh(&back).unwrap(), [1.0, 2.0].map(|x| x * f32::from(count)));
+        }
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| work(&other));
+        work(&rig.sparse);
+    });
+}
+
+#[test]
+fn work_outlasts_its_handle_its_matrix_and_its_analysis() {
+    isolated(&[("REDROC_ALLOCATOR", "direct")], || {
+        let rig = Rig::new();
+        let (ilu0, other) = (rig.sparse.ilu0(&lower(&rig)).unwrap(), rig.stream.context().new_stream().unwrap());
+        let (b, mut x) = (other.clone_htod(&[2.0, 9.0]).unwrap(), other.alloc_zeros(2).unwrap());
+        ilu0.solve(&b, &mut x).unwrap();
+        drop((rig, ilu0, b));
+        assert_eq!(other.clone_dtoh(&x).unwrap(), [1.0, 2.0]);
+    });
+}
+
+#[test]
+fn a_matrix_is_independent_of_the_buffers_that_it_came_from() {
+    let rig = Rig::new();
+    let Rig { sparse, stream, .. } = &rig;
+    let (mut indices, values) = (stream.clone_htod(&[0, 1]).unwrap(), stream.clone_htod(&[3.0f32]).unwrap());
+    let a = Csr::<f32>::from_device(stream, (1, 1), &indices, &indices.slice(..1).unwrap(), &values).unwrap();
+    stream.fill(&mut indices, i32::MAX).unwrap();
+    let twin = a.with_values(stream.clone_htod(&[5.0f64]).unwrap()).unwrap();
+    assert_eq!(rig.arrays(&a), (vec![0, 1], vec![0], vec![3.0]));
+    drop(a);
+    let mut y = stream.alloc_zeros(1).unwrap();
+    sparse.spmv(1.0, &twin, &twin.values(), 0.0, &mut y).unwrap();
+    assert_eq!(stream.clone_dtoh(&y).unwrap(), [25.0]);
+}
+
+#[test]
+fn a_capture_refuses_calls_and_survives_drops() {
+    isolated(&[], || {
+        let rig = Rig::new();
+        let (stream, mut a) = (rig.stream.clone(), lower(&rig));
+        let (x, mut y) = (stream.clone_htod(&[1.0, 2.0]).unwrap(), stream.alloc_zeros(2).unwrap());
+        rig.sparse.spmv(1.0, &a, &x, 0.0, &mut y).unwrap();
+        rig.sparse.analyse(&mut a).unwrap();
+        let (ic0, unused) = (rig.sparse.ic0(&a).unwrap(), lower(&rig));
+        let graph = stream.capture(|| {
+            assert_refused(rig.sparse.spmv(1.0, &a, &x, 0.0, &mut y), &["spmv", "captur"]);
+            assert_refused(rig.sparse.spmv(1.0, &unused, &x, 0.0, &mut y), &["spmv", "captur"]);
+            drop((rig, a, ic0, unused));
+            Ok::<_, redroc::Error>(())
+        });
+        graph.unwrap().launch(&stream).unwrap();
+        assert_eq!(stream.clone_dtoh(&y).unwrap(), [2.0, 9.0]);
+    });
+}

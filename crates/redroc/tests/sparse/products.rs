@@ -1,0 +1,160 @@
+//! SpMV, SpMM, SpGEMM and SDDMM, against dense products.
+
+use redroc::matrix::Order::{self, ColMajor, RowMajor};
+use redroc::sparse::format::{Format, Unblocked};
+use redroc::sparse::{Operand, SparseMatrix};
+
+use crate::host::{Host, Number, ORDERS, Whole};
+use crate::rig::{Rig, since_rocm_6};
+
+for_each_type!(indexed: spmv, analysed_spmv, spmm, spgemm, sddmm);
+
+const ORDER_PAIRS: [[Order; 2]; 4] =
+    [[RowMajor, RowMajor], [RowMajor, ColMajor], [ColMajor, RowMajor], [ColMajor, ColMajor]];
+
+impl Rig {
+    #[track_caller]
+    pub fn check_spmv<F: Format, T: Number, I: Whole>(&mut self, a: Operand<F, T, I>, host: &Host) {
+        for beta in [self.number(), T::zeroed()] {
+            let (alpha, x) = (self.number::<T>(), self.random::<T>(host.cols, 1, 1.0));
+            let old = self.output(host.rows, 1, beta);
+            let mut y = self.vector(&old);
+            self.sparse.spmv(alpha, a, &self.vector(&x), beta, &mut y).unwrap();
+            assert_eq!(self.column(&y), host.times(&x).onto(alpha, beta, &old), "{:?}", (host.rows, host.cols, beta));
+        }
+    }
+
+    #[track_caller]
+    pub fn check_spmm<F: Format, T: Number, I: Whole>(
+        &mut self,
+        a: Operand<F, T, I>,
+        host: &Host,
+        n: usize,
+        orders: [Order; 2],
+    ) {
+        for beta in [self.number(), T::zeroed()] {
+            let (alpha, b) = (self.number::<T>(), self.random::<T>(host.cols, n, 1.0));
+            let old = self.output(host.rows, n, beta);
+            let mut c = self.dense(&old, orders[1]);
+            let outcome = self.sparse.spmm(alpha, a, self.dense(&b, orders[0]).matrix(), beta, c.matrix_mut());
+            let blocked = std::any::type_name::<F>().ends_with("Bsr");
+            if if blocked { since_rocm_6(outcome) } else { Some(outcome.unwrap()) }.is_some() {
+                self.assert_dense(&c, &host.times(&b).onto(alpha, beta, &old));
+            }
+        }
+    }
+
+    #[track_caller]
+    pub fn check_spgemm<T: Number, I: Whole>(&mut self, a: &Host, b: &Host) {
+        let alpha = self.number::<T>();
+        let c = self.sparse.spgemm(alpha, &self.csr::<T, I>(a), &self.csr(b)).unwrap();
+        assert_eq!((c.rows(), c.cols()), (a.rows, b.cols));
+        assert_eq!(self.arrays(&c), a.times(b).scaled(alpha).csr());
+    }
+
+    #[track_caller]
+    pub fn check_sddmm<F: Unblocked, T: Number, I: Whole>(
+        &mut self,
+        upload: fn(&Self, &Host) -> SparseMatrix<F, T, I>,
+        host: &Host,
+        k: usize,
+        orders: [Order; 2],
+    ) {
+        for (beta, old) in [(self.number(), host.clone()), (T::zeroed(), host.scaled(f64::NAN))] {
+            let (a, b) = (self.random::<T>(host.rows, k, 1.0), self.random::<T>(k, host.cols, 1.0));
+            let (alpha, mut c) = (self.number::<T>(), upload(self, &old));
+            let (left, right) = (self.dense(&a, orders[0]), self.dense(&b, orders[1]));
+            self.sparse.sddmm(alpha, left.matrix(), right.matrix(), beta, &mut c).unwrap();
+            let expected = upload(self, &a.times(&b).onto(alpha, beta, &old));
+            assert_eq!(self.arrays(&c), self.arrays(&expected), "{c:?}, {k}, {orders:?}");
+        }
+    }
+}
+
+/// A matrix, its transpose and its conjugate transpose, each with its twin on the host.
+pub fn operands<'a, F: Unblocked, T: Number, I: Whole>(
+    a: &'a SparseMatrix<F, T, I>,
+    host: &Host,
+) -> [(Operand<'a, F, T, I>, Host); 3] {
+    [(a.into(), host.clone()), (a.t(), host.t()), (a.h(), host.h())]
+}
+
+fn spmv<T: Number, I: Whole>(rig: &mut Rig) {
+    let host = rig.random::<T>(12, 9, 0.3);
+    operands(&rig.csr::<T, I>(&host), &host).into_iter().for_each(|(a, host)| rig.check_spmv(a, &host));
+    operands(&rig.csc::<T, I>(&host), &host).into_iter().for_each(|(a, host)| rig.check_spmv(a, &host));
+    operands(&rig.coo::<T, I>(&host), &host).into_iter().for_each(|(a, host)| rig.check_spmv(a, &host));
+    for (size, order) in [(3, RowMajor), (3, ColMajor), (1, RowMajor)] {
+        let a = rig.bsr::<T, I>(&host, size, order);
+        rig.check_spmv((&a).into(), &host);
+    }
+}
+
+fn analysed_spmv<T: Number, I: Whole>(rig: &mut Rig) {
+    // Empty rows at both ends, and one long row.
+    let (full, thin) = (rig.random::<T>(20, 70, 1.0), rig.random::<T>(20, 70, 0.05));
+    let host = thin.map(|i, j, z| if i == 7 { full.get(i, j) } else { z.filter(|_| (2..17).contains(&i)) });
+    let mut a = rig.csr::<T, I>(&host);
+    rig.sparse.analyse(&mut a).unwrap();
+    operands(&a, &host).into_iter().for_each(|(a, host)| rig.check_spmv(a, &host));
+
+    let host = host.scaled(rig.number::<T>());
+    rig.stream.memcpy_htod(&host.csr::<T, I>().2, &mut a.values_mut()).unwrap();
+    rig.check_spmv((&a).into(), &host);
+}
+
+fn spmm<T: Number, I: Whole>(rig: &mut Rig) {
+    let host = rig.random::<T>(6, 9, 0.4);
+    let (csr, csc, coo) = (rig.csr::<T, I>(&host), rig.csc::<T, I>(&host), rig.coo::<T, I>(&host));
+    for orders in ORDER_PAIRS {
+        operands(&csr, &host).into_iter().for_each(|(a, host)| rig.check_spmm(a, &host, 3, orders));
+        operands(&csc, &host).into_iter().for_each(|(a, host)| rig.check_spmm(a, &host, 3, orders));
+        operands(&coo, &host).into_iter().for_each(|(a, host)| rig.check_spmm(a, &host, 3, orders));
+        let bsr = rig.bsr::<T, I>(&host, 3, orders[0]);
+        rig.check_spmm((&bsr).into(), &host, 3, orders);
+    }
+}
+
+fn spgemm<T: Number, I: Whole>(rig: &mut Rig) {
+    let (a, b) = (rig.random::<T>(7, 5, 0.3), rig.random::<T>(5, 9, 0.3));
+    rig.check_spgemm::<T, I>(&a, &b);
+}
+
+fn sddmm<T: Number, I: Whole>(rig: &mut Rig) {
+    let host = rig.random::<T>(5, 7, 0.4);
+    for (orders, k) in ORDER_PAIRS.into_iter().zip([3, 9, 2, 5]) {
+        rig.check_sddmm(Rig::csr::<T, I>, &host, k, orders);
+        rig.check_sddmm(Rig::csc::<T, I>, &host, k, orders);
+        rig.check_sddmm(Rig::coo::<T, I>, &host, k, orders);
+    }
+}
+
+#[test]
+fn block_sizes_with_kernels_of_their_own_multiply() {
+    let mut rig = Rig::new();
+    for (size, order) in [2, 4, 5, 8, 16, 17, 33].into_iter().zip(ORDERS.into_iter().cycle()) {
+        let host = rig.random::<f32>(2 * size, 3 * size, 0.5).map(|i, j, z| z.filter(|_| i < size || j >= size));
+        let a = rig.bsr::<f32, i32>(&host, size, order);
+        rig.check_spmv((&a).into(), &host);
+        rig.check_spmm((&a).into(), &host, 2, [order, RowMajor]);
+    }
+}
+
+#[test]
+fn long_rows_and_wide_operands_multiply() {
+    let mut rig = Rig::new();
+    let (a, b) = (rig.random::<f32>(4, 12, 0.7), rig.random::<f32>(12, 90, 0.4));
+    rig.check_spgemm::<f32, i32>(&a, &b);
+    let (csr, coo) = (rig.csr::<f32, i32>(&b), rig.coo::<f32, i32>(&b));
+    for orders in [[RowMajor; 2], [ColMajor; 2]] {
+        rig.check_spmm((&csr).into(), &b, 35, orders);
+        rig.check_spmm((&coo).into(), &b, 35, orders);
+    }
+    rig.check_sddmm(Rig::csr::<f32, i32>, &a, 70, [RowMajor, ColMajor]);
+
+    // A row this long is shared between workgroups.
+    let host = rig.random::<f32>(3, 3500, 0.95).map(|i, j, z| z.filter(|_| i == 1 || j < 4));
+    let mut a = rig.csr::<f32, i32>(&host);
+    rig.sparse.analyse(&mut a).unwrap();
+    rig.check_spmv((&a).into(), &host);
+}

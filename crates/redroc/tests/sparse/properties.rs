@@ -1,0 +1,226 @@
+//! Seeded properties, with exact allocations so that a stray access faults.
+
+use rand::Rng;
+use rand::seq::SliceRandom;
+use redroc::matrix::Order;
+use redroc::sparse::format::{self, Format};
+use redroc::sparse::{Blocks, Diagonal, Fill, SparseMatrix};
+use redroc::{ErrorKind, Result};
+use redroc_tests::{assert_refused, isolated};
+
+use crate::host::{Arrays, Host, ORDERS};
+use crate::products::operands;
+use crate::rig::Rig;
+
+const EXACT: &[(&str, &str)] = &[("REDROC_ALLOCATOR", "direct")];
+
+/// A valid matrix's arrays, and what is needed to spoil them.
+struct Case<F: Format> {
+    shape: F::Shape,
+    arrays: Arrays<f32, i64>,
+    /// The first inner index that is out of range.
+    across: usize,
+    /// For COO, the first outer index that is.
+    rows: Option<usize>,
+}
+
+impl Rig {
+    fn pick<C: Copy, const N: usize>(&mut self, choices: [C; N]) -> C {
+        choices[self.rng.random_range(0..N)]
+    }
+
+    /// Through the host or the device, as chance has it.
+    fn build<F: Format>(
+        &mut self,
+        shape: F::Shape,
+        (outer, inner, values): &Arrays<f32, i64>,
+        sort: bool,
+    ) -> Result<SparseMatrix<F, f32, i64>> {
+        let (on_host, stream) = (self.rng.random(), &self.stream);
+        if on_host {
+            let build = if sort { SparseMatrix::from_unsorted_host } else { SparseMatrix::from_host };
+            return build(stream, shape, outer, inner, values);
+        }
+        let build = if sort { SparseMatrix::from_unsorted_device } else { SparseMatrix::from_device };
+        build(stream, shape, &stream.clone_htod(outer)?, &stream.clone_htod(inner)?, &stream.clone_htod(values)?)
+    }
+
+    fn spoil<F: Format>(&mut self, case: &Case<F>) {
+        let mut arrays = case.arrays.clone();
+        let (outer, inner, values) = &mut arrays;
+        let (i, j) = (self.rng.random_range(0..outer.len()), self.rng.random_range(0..inner.len()));
+        let mut beyond = |end: usize| self.pick([-1, i64::MIN, end as i64, 1 << 32, i64::MAX]);
+        let (index, row, offset) = (beyond(case.across), beyond(case.rows.unwrap_or(0)), beyond(inner.len() + 1));
+        let expected = match (self.rng.random_range(0..5), case.rows) {
+            (0, _) => {
+                inner[j] = index;
+                format!("index at position {j} is {index},")
+            }
+            (1 | 2, Some(_)) => {
+                outer[i] = row;
+                format!("row index at position {i} is {row},")
+            }
+            (kind @ (1 | 2), None) => {
+                outer[i] = if kind == 1 || i == 0 { offset } else { outer[i - 1] - 1 };
+                format!("offset at position {i} is {},", outer[i])
+            }
+            (3, _) => {
+                outer.pop();
+                "`outer` has".into()
+            }
+            _ => {
+                values.pop();
+                "`values` has".into()
+            }
+        };
+        let sort = self.rng.random();
+        let error = assert_refused(self.build::<F>(case.shape, &arrays, sort), &[&expected]);
+        assert_eq!(error.kind(), ErrorKind::InvalidArgument);
+    }
+
+    /// Splits some entries in two, and shuffles all as far as the format allows.
+    fn scramble<F: Format>(&mut self, case: &Case<F>) {
+        let (outer, inner, values) = &case.arrays;
+        let (area, coo) = (values.len() / inner.len(), case.rows.is_some());
+        let line = |p: usize| if coo { outer[p] } else { outer.partition_point(|&end| end <= p as i64) as i64 - 1 };
+        let mut entries = Vec::new();
+        for (position, block) in values.chunks(area).enumerate() {
+            let shares: &[f32] = if self.rng.random_bool(0.2) { &[3.0, -2.0] } else { &[1.0] };
+            let part = |share: &f32| block.iter().map(|value| value * share).collect::<Vec<_>>();
+            entries.extend(shares.iter().map(|share| (line(position), inner[position], part(share))));
+        }
+        entries.shuffle(&mut self.rng);
+        let outer = if coo {
+            entries.iter().map(|entry| entry.0).collect()
+        } else {
+            entries.sort_by_key(|entry| entry.0);
+            (0..outer.len() as i64).map(|line| entries.partition_point(|entry| entry.0 < line) as i64).collect()
+        };
+        let inner = entries.iter().map(|entry| entry.1).collect();
+        let arrays = (outer, inner, entries.iter().flat_map(|entry| entry.2.clone()).collect());
+
+        let sorted = self.build::<F>(case.shape, &arrays, true).unwrap();
+        assert_eq!(self.arrays(&sorted), case.arrays);
+        let (strict, place) = (self.build::<F>(case.shape, &arrays, false), |p: usize| (entries[p].0, entries[p].1));
+        match (1..entries.len()).find(|&p| place(p - 1) >= place(p)) {
+            None => assert_eq!(self.arrays(&strict.unwrap()), case.arrays),
+            Some(p) => {
+                let cause = if place(p - 1) == place(p) { "is a duplicate" } else { "is unsorted" };
+                assert_refused(strict, &[&format!("position {p} ("), cause]);
+            }
+        }
+    }
+
+    fn abuse<F: Format>(&mut self, case: Case<F>) {
+        (0..4).for_each(|_| self.spoil(&case));
+        self.scramble(&case);
+    }
+
+    fn any_shape(&mut self, rows: usize, cols: usize) -> Host {
+        let density = self.pick([0.0, 0.1, 0.5, 1.0]);
+        self.random::<f32>(rows, cols, density)
+    }
+}
+
+#[test]
+fn spoilt_structures_are_refused_and_scrambled_ones_sort() {
+    let mut rig = Rig::new();
+    for _ in 0..40 {
+        let (size, order) = (rig.pick([1, 2, 3]), rig.pick(ORDERS));
+        let blocks = Blocks { rows: rig.pick([1, 2, 4]), cols: rig.pick([1, 3]), size, order };
+        let shape @ (m, n) = (blocks.rows * size, blocks.cols * size);
+        let host = rig.random::<f32>(m, n, 0.3).map(|i, j, z| if (i, j) == (m / 2, 0) { Some(1.0.into()) } else { z });
+        rig.abuse(Case::<format::Csr> { shape, arrays: host.csr(), across: n, rows: None });
+        rig.abuse(Case::<format::Csc> { shape, arrays: host.t().csr(), across: m, rows: None });
+        rig.abuse(Case::<format::Coo> { shape, arrays: host.coo(), across: n, rows: Some(m) });
+        rig.abuse(Case::<format::Bsr> {
+            shape: blocks,
+            arrays: host.bsr(size, order),
+            across: blocks.cols,
+            rows: None,
+        });
+    }
+}
+
+#[test]
+fn products_of_any_shape_are_right_and_stay_in_their_buffers() {
+    isolated(EXACT, || {
+        let mut rig = Rig::new();
+        for round in 0..30 {
+            let (size, orders) = (rig.pick([1, 2, 3]), [rig.pick(ORDERS), rig.pick(ORDERS)]);
+            let [m, k, n] = [size, size, 1].map(|unit| unit * rig.pick([0, 1, 1, 2, 3, 5, 11]));
+            let (host, other) = (rig.any_shape(m, k), rig.any_shape(k, n));
+            macro_rules! multiply {
+                ($upload:expr) => {{
+                    let matrix = $upload(&rig, &host);
+                    let (a, twin) = &operands(&matrix, &host)[round % 2];
+                    rig.check_spmv(*a, twin);
+                    rig.check_spmm(*a, twin, n, orders);
+                    rig.check_sddmm($upload, &host, n, orders);
+                }};
+            }
+            multiply!(Rig::csr::<f32, i32>);
+            multiply!(Rig::csc::<f32, i32>);
+            multiply!(Rig::coo::<f32, i32>);
+            let (bsr, mut analysed) = (rig.bsr::<f32, i32>(&host, size, orders[0]), rig.csr::<f32, i32>(&host));
+            rig.check_spmv((&bsr).into(), &host);
+            rig.check_spmm((&bsr).into(), &host, n, orders);
+            rig.sparse.analyse(&mut analysed).unwrap();
+            rig.check_spmv((&analysed).into(), &host);
+            rig.check_spgemm::<f32, i32>(&host, &other);
+        }
+    });
+}
+
+#[test]
+fn conversions_of_any_shape_are_right_and_stay_in_their_buffers() {
+    isolated(EXACT, || {
+        let mut rig = Rig::new();
+        for _ in 0..12 {
+            let (size, order): (usize, Order) = (rig.pick([1, 2, 3]), rig.pick(ORDERS));
+            let [m, n] = [(); 2].map(|()| size * rig.pick([0, 1, 1, 2, 5, 11]));
+            let host = rig.any_shape(m, n);
+            rig.check_formats::<f32, i32>(&host, (size, order));
+            rig.check_dense::<f32, i32>(&host, order);
+        }
+    });
+}
+
+#[test]
+fn solves_of_any_size_are_right_and_stay_in_their_buffers() {
+    isolated(EXACT, || {
+        let mut rig = Rig::new();
+        for (n, density) in [(0, 0.0), (1, 0.0), (2, 1.0), (5, 0.0), (17, 0.3), (70, 0.02)] {
+            let (host, fill) = (rig.dominant::<f64>(n, density), rig.pick([Fill::Lower, Fill::Upper]));
+            rig.check_triangle::<f64, i32>(&host, fill, Diagonal::NonUnit);
+            rig.check_triangle::<f64, i32>(&host.map(|i, j, z| z.filter(|_| i != j)), fill, Diagonal::Unit);
+            rig.check_ilu0::<f64>(&host);
+            rig.check_ic0::<f64>(&host);
+        }
+    });
+}
+
+#[test]
+fn only_operands_of_the_right_size_are_accepted() {
+    isolated(EXACT, || {
+        let mut rig = Rig::new();
+        for _ in 0..60 {
+            let [m, k, n] = [(); 3].map(|()| rig.pick([1, 2, 3]));
+            let right = [k, n, m, n];
+            let sizes = right.map(|size| size + rig.pick([0, 1, 1, 1, 1, 1, 2]) - 1);
+            let host = rig.random::<f32>(m, k, 0.7);
+            let (b, c) = (rig.random::<f32>(sizes[0], sizes[1], 1.0), rig.random::<f32>(sizes[2], sizes[3], 1.0));
+            let (a, b, mut c) =
+                (rig.csr::<f32, i32>(&host), rig.dense(&b, Order::RowMajor), rig.dense(&c, Order::RowMajor));
+            let (x, mut y) = (rig.stream.alloc_zeros(sizes[0]).unwrap(), rig.stream.alloc_zeros(sizes[2]).unwrap());
+
+            let refused = |fits: bool| (!fits).then_some(ErrorKind::InvalidArgument);
+            let (kind, fits) = (|outcome: Result<()>| outcome.err().map(|e| e.kind()), sizes[0] == k && sizes[2] == m);
+            assert_eq!(kind(rig.sparse.spmv(1.0, &a, &x, 1.0, &mut y)), refused(fits));
+            let product = rig.sparse.spmm(1.0, &a, b.matrix(), 1.0, c.matrix_mut());
+            assert_eq!(kind(product), refused(fits && sizes[1] == sizes[3]));
+            assert_eq!(kind(rig.sparse.to_dense(&a, c.matrix_mut())), refused((sizes[2], sizes[3]) == (m, k)));
+        }
+        rig.stream.synchronize().unwrap();
+    });
+}

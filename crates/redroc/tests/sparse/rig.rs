@@ -1,0 +1,134 @@
+//! A handle, seeded inputs, and the way between host and device.
+
+use std::sync::Arc;
+
+use num_complex::Complex64;
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use redroc::hip::{HipContext, HipSlice, HipStream};
+use redroc::matrix::{Layout, Matrix, MatrixMut, Order};
+use redroc::sparse::format::Format;
+use redroc::sparse::{Blocks, Bsr, Coo, Csc, Csr, RocSparse, SparseMatrix};
+use redroc::{ErrorKind, Result};
+use redroc_tests::assert_refused;
+
+use crate::host::{Arrays, Host, Number, Whole};
+
+/// What lies between a dense matrix's runs, and must stay there.
+const PADDING: f64 = 77.0;
+
+pub struct Rig {
+    pub sparse: RocSparse,
+    pub stream: Arc<HipStream>,
+    pub rng: SmallRng,
+}
+
+/// Gives the outcome of a call that ROCm 5 lacks, or checks that it was refused there.
+#[track_caller]
+pub fn since_rocm_6<R>(outcome: Result<R>) -> Option<R> {
+    if redroc::hip::version().unwrap().major >= 6 {
+        return Some(outcome.unwrap());
+    }
+    assert_eq!(assert_refused(outcome, &["needs ROCm 6"]).kind(), ErrorKind::Unsupported);
+    None
+}
+
+pub struct Dense<T> {
+    pub buffer: HipSlice<T>,
+    layout: Layout,
+}
+
+impl<T: Number> Dense<T> {
+    pub fn matrix(&self) -> Matrix<'_, T> {
+        Matrix::new(&self.buffer, self.layout).unwrap()
+    }
+
+    pub fn matrix_mut(&mut self) -> MatrixMut<'_, T> {
+        MatrixMut::new(&mut self.buffer, self.layout).unwrap()
+    }
+}
+
+/// The elements of a matrix whose leading dimension is one too long, and that ends with its last element.
+fn padded<T: Number>(host: &Host, order: Order) -> (Vec<T>, Layout) {
+    let runs = if order == Order::RowMajor { host.clone() } else { host.t() };
+    let ld = runs.cols + 1;
+    let element = |i: usize| T::narrow(if i % ld < runs.cols { runs.at(i / ld, i % ld) } else { PADDING.into() });
+    let layout = Layout::row_major(runs.rows, runs.cols).with_ld(ld);
+    let elements = (0..(runs.rows * ld).saturating_sub(1)).map(element).collect();
+    (elements, if order == Order::RowMajor { layout } else { layout.t() })
+}
+
+impl Rig {
+    pub fn new() -> Self {
+        let stream = HipContext::new(0).unwrap().new_stream().unwrap();
+        Self { sparse: RocSparse::new(stream.clone()).unwrap(), stream, rng: SmallRng::seed_from_u64(5) }
+    }
+
+    /// A small whole number that is not zero.
+    pub fn number<T: Number>(&mut self) -> T {
+        let mut part = || [-3.0, -2.0, -1.0, 1.0, 2.0, 3.0][self.rng.random_range(0..6)];
+        T::narrow(Complex64::new(part(), part()))
+    }
+
+    pub fn random<T: Number>(&mut self, rows: usize, cols: usize, density: f64) -> Host {
+        Host::new(rows, cols, |_, _| self.rng.random_bool(density).then(|| self.number::<T>().wide()))
+    }
+
+    /// What an output starts with: NaN if it must not be read.
+    pub fn output<T: Number>(&mut self, rows: usize, cols: usize, beta: T) -> Host {
+        self.random::<T>(rows, cols, 1.0).scaled(if beta == T::zeroed() { f64::NAN } else { 1.0 })
+    }
+
+    pub fn vector<T: Number>(&self, host: &Host) -> HipSlice<T> {
+        self.stream.clone_htod(&host.row_major()).unwrap()
+    }
+
+    pub fn column<T: Number>(&self, x: &HipSlice<T>) -> Host {
+        Host::column(&self.stream.clone_dtoh(x).unwrap())
+    }
+
+    pub fn dense<T: Number>(&self, host: &Host, order: Order) -> Dense<T> {
+        let (elements, layout) = padded(host, order);
+        Dense { buffer: self.stream.clone_htod(&elements).unwrap(), layout }
+    }
+
+    #[track_caller]
+    pub fn assert_dense<T: Number>(&self, dense: &Dense<T>, expected: &Host) {
+        let expected = padded::<T>(expected, dense.layout.order).0;
+        assert_eq!(self.stream.clone_dtoh(&dense.buffer).unwrap(), expected, "{:?}", dense.layout);
+    }
+
+    fn upload<F: Format, T: Number, I: Whole>(&self, shape: F::Shape, arrays: Arrays<T, I>) -> SparseMatrix<F, T, I> {
+        SparseMatrix::from_host(&self.stream, shape, &arrays.0, &arrays.1, &arrays.2).unwrap()
+    }
+
+    pub fn csr<T: Number, I: Whole>(&self, host: &Host) -> Csr<T, I> {
+        self.upload((host.rows, host.cols), host.csr())
+    }
+
+    pub fn csc<T: Number, I: Whole>(&self, host: &Host) -> Csc<T, I> {
+        self.upload((host.rows, host.cols), host.t().csr())
+    }
+
+    pub fn coo<T: Number, I: Whole>(&self, host: &Host) -> Coo<T, I> {
+        self.upload((host.rows, host.cols), host.coo())
+    }
+
+    pub fn bsr<T: Number, I: Whole>(&self, host: &Host, size: usize, order: Order) -> Bsr<T, I> {
+        self.upload(Blocks { rows: host.rows / size, cols: host.cols / size, size, order }, host.bsr(size, order))
+    }
+
+    pub fn arrays<F: Format, T: Number, I: Whole>(&self, a: &SparseMatrix<F, T, I>) -> Arrays<T, I> {
+        let (outer, inner) = (self.stream.clone_dtoh(&a.outer()), self.stream.clone_dtoh(&a.inner()));
+        (outer.unwrap(), inner.unwrap(), self.stream.clone_dtoh(&a.values()).unwrap())
+    }
+
+    pub fn download<T: Number>(&self, a: &Csr<T>) -> Host {
+        let (offsets, cols, values) = self.arrays(a);
+        Host::new(a.rows(), a.cols(), |i, j| {
+            let start = offsets[i] as usize;
+            let found = cols[start..offsets[i + 1] as usize].binary_search(&(j as i32));
+            found.ok().map(|position| values[start + position].wide())
+        })
+    }
+}

@@ -1,0 +1,182 @@
+//! Triangular solves and incomplete factorisations, by their residuals.
+
+use redroc::hip::HipSlice;
+use redroc::sparse::{Csr, Diagonal, Fill};
+use redroc::{ErrorKind, Result};
+use redroc_tests::assert_refused;
+
+use crate::host::{Host, Number, Whole};
+use crate::rig::Rig;
+
+for_each_type!(indexed: triangles_solve);
+for_each_type!(ilu0_matches_where_entries_are_stored, ic0_matches_where_entries_are_stored, bad_pivots_name_their_row);
+
+fn triangle(a: &Host, fill: Fill, diagonal: Diagonal) -> Host {
+    a.map(|i, j, z| match diagonal {
+        Diagonal::Unit if i == j => Some(1.0.into()),
+        _ => z.filter(|_| if fill == Fill::Lower { j <= i } else { j >= i }),
+    })
+}
+
+impl Rig {
+    /// A square matrix whose diagonal outweighs the rest.
+    pub fn dominant<T: Number>(&mut self, n: usize, density: f64) -> Host {
+        let a = self.random::<T>(n, n, density).scaled(0.125);
+        a.map(|i, j, z| if i == j { Some(self.number::<T>().wide() + 8.0) } else { z })
+    }
+
+    fn hermitian<T: Number>(&mut self, n: usize, density: f64) -> Host {
+        let a = self.dominant::<T>(n, density);
+        let mirror = a.h();
+        a.map(|i, j, z| {
+            if i == j {
+                z.map(|z| z.re.into())
+            } else if j < i {
+                z
+            } else {
+                mirror.get(i, j)
+            }
+        })
+    }
+
+    /// Checks that `solve` gives the `x` of `a * x = alpha * b`.
+    #[track_caller]
+    fn check_solve<T: Number>(
+        &mut self,
+        a: &Host,
+        alpha: T,
+        solve: impl FnOnce(&HipSlice<T>, &mut HipSlice<T>) -> Result<()>,
+    ) {
+        let b = self.random::<T>(a.rows, 1, 1.0);
+        let mut x = self.vector(&b.scaled(f64::NAN));
+        solve(&self.vector(&b), &mut x).unwrap();
+        a.times(&self.column(&x)).assert_near::<T>(&b.scaled(alpha));
+    }
+
+    pub fn check_triangle<T: Number, I: Whole>(&mut self, host: &Host, fill: Fill, diagonal: Diagonal) {
+        let mut solver = self.sparse.triangular(self.csr::<T, I>(host), fill, diagonal).unwrap();
+        let (alpha, a) = (self.number::<T>(), triangle(host, fill, diagonal));
+        self.check_solve(&a, alpha, |b, x| solver.solve(alpha, b, x));
+        self.check_solve(&a.h(), alpha, |b, x| solver.solve_h(alpha, b, x));
+
+        let host = host.scaled(-0.5);
+        solver.set_values(&self.csr::<T, I>(&host).values()).unwrap();
+        let a = triangle(&host, fill, diagonal);
+        self.check_solve(&a, alpha, |b, x| solver.solve(alpha, b, x));
+        self.check_solve(&a.t(), alpha, |b, x| solver.solve_t(alpha, b, x));
+        assert_eq!(self.arrays(&solver.into_matrix()), host.csr());
+    }
+
+    pub fn check_ilu0<T: Number>(&mut self, host: &Host) {
+        let mut ilu0 = self.sparse.ilu0(&self.csr::<T, i32>(host)).unwrap();
+        for (host, again) in [(host.clone(), false), (host.scaled(2.0), true)] {
+            if again {
+                ilu0.refactor(&self.csr::<T, i32>(&host).values()).unwrap();
+            }
+            let both = self.download(ilu0.factors());
+            let product =
+                triangle(&both, Fill::Lower, Diagonal::Unit).times(&triangle(&both, Fill::Upper, Diagonal::NonUnit));
+            product.onto(1.0, 0.0, &host).assert_near::<T>(&host);
+            self.check_solve(&product, T::real(1.0), |b, x| ilu0.solve(b, x));
+        }
+    }
+
+    /// Reads only the lower triangle of `host`, whose diagonal must be real.
+    pub fn check_ic0<T: Number>(&mut self, host: &Host) {
+        let mut ic0 = self.sparse.ic0(&self.csr::<T, i32>(host)).unwrap();
+        for (host, again) in [(host.clone(), false), (host.scaled(2.0), true)] {
+            if again {
+                ic0.refactor(&self.csr::<T, i32>(&host).values()).unwrap();
+            }
+            let (factor, lower) = (self.download(ic0.factor()), triangle(&host, Fill::Lower, Diagonal::NonUnit));
+            assert_eq!(self.arrays(ic0.factor()).1, lower.csr::<T, i32>().1);
+            let product = factor.times(&factor.h());
+            product.onto(1.0, 0.0, &lower).assert_near::<T>(&lower);
+            self.check_solve(&product, T::real(1.0), |b, x| ic0.solve(b, x));
+        }
+    }
+}
+
+fn triangles_solve<T: Number, I: Whole>(rig: &mut Rig) {
+    let host = rig.dominant::<T>(9, 0.4);
+    rig.check_triangle::<T, I>(&host, Fill::Lower, Diagonal::NonUnit);
+    rig.check_triangle::<T, I>(&host.map(|i, j, z| z.filter(|_| i != j || i % 2 == 0)), Fill::Upper, Diagonal::Unit);
+}
+
+fn ilu0_matches_where_entries_are_stored<T: Number>(rig: &mut Rig) {
+    let host = rig.dominant::<T>(10, 0.4);
+    rig.check_ilu0::<T>(&host);
+}
+
+fn ic0_matches_where_entries_are_stored<T: Number>(rig: &mut Rig) {
+    let host = rig.hermitian::<T>(10, 0.4);
+    rig.check_ic0::<T>(&host);
+}
+
+/// A diagonal, a chain below it, and a last row of `longest` entries that lacks its first column.
+fn arrow(longest: usize) -> Host {
+    Host::new(longest + 1, longest + 1, |i, j| match () {
+        () if i == j => Some(4.0.into()),
+        () if (i == longest && j > 0) || (i, j) == (1, 0) => Some(0.0625.into()),
+        () => None,
+    })
+}
+
+#[test]
+fn rows_that_fill_a_hash_table_factorise() {
+    let mut rig = Rig::new();
+    for longest in [32, 64] {
+        rig.check_ic0::<f64>(&arrow(longest));
+        rig.check_ilu0::<f64>(&arrow(longest));
+    }
+}
+
+#[test]
+fn a_row_of_more_than_512_entries_factorises() {
+    let rig = Rig::new();
+    let ic0 = rig.sparse.ic0(&rig.csr::<f32, i32>(&arrow(513))).unwrap();
+    let factor = rig.download(ic0.factor());
+    let last = Host::new(1, 514, |_, j| factor.get(513, j)).times(&factor.t());
+    last.map(|_, j, z| z.filter(|_| j > 0)).assert_near::<f32>(&Host::new(1, 514, {
+        let a = arrow(513);
+        move |_, j| a.get(513, j)
+    }));
+}
+
+#[track_caller]
+fn assert_pivot<R>(outcome: Result<R>, row: usize, fault: &str) {
+    assert_eq!(assert_refused(outcome, &[&format!("row {row}"), fault]).kind(), ErrorKind::BadPivot { row });
+}
+
+fn bad_pivots_name_their_row<T: Number>(rig: &mut Rig) {
+    let Rig { sparse, stream, .. } = &*rig;
+    // The last pivot is `corner` less four.
+    let host = |corner: Option<f64>| {
+        let rows = [[Some(4.0), None, None], [None, Some(1.0), Some(2.0)], [None, Some(2.0), corner]];
+        Host::new(3, 3, |i, j| rows[i][j].map(Into::into))
+    };
+    let matrix = |corner| -> Csr<T> { rig.csr(&host(corner)) };
+    let lower = |corner| sparse.triangular(matrix(corner), Fill::Lower, Diagonal::NonUnit);
+    assert_pivot(lower(None), 2, "missing");
+    assert_pivot(sparse.ilu0(&matrix(None)), 2, "missing");
+    assert_pivot(sparse.ic0(&matrix(None)), 2, "missing");
+    assert_pivot(lower(Some(0.0)), 2, "zero");
+    assert_pivot(sparse.ilu0(&matrix(Some(4.0))), 2, "zero");
+    assert_pivot(sparse.ic0(&matrix(Some(3.0))), 2, "not positive");
+
+    let (good, better) = (matrix(Some(5.0)), matrix(Some(8.0)));
+    let (mut solver, mut ilu0, mut ic0) =
+        (lower(Some(5.0)).unwrap(), sparse.ilu0(&good).unwrap(), sparse.ic0(&good).unwrap());
+    let last = |a: &Csr<T>| *rig.arrays(a).2.last().unwrap();
+    let zeros = stream.alloc_zeros::<T>(5).unwrap();
+    assert_pivot(solver.set_values(&zeros), 0, "zero");
+    assert_pivot(ilu0.refactor(&zeros), 0, "zero");
+    assert_pivot(ic0.refactor(&matrix(Some(4.0)).values()), 2, "zero");
+    assert_eq!([solver.matrix(), ilu0.factors(), ic0.factor()].map(last), [5.0, 1.0, 1.0].map(T::real));
+
+    // A failure is not remembered.
+    solver.set_values(&better.values()).unwrap();
+    ilu0.refactor(&better.values()).unwrap();
+    ic0.refactor(&better.values()).unwrap();
+    assert_eq!([solver.matrix(), ilu0.factors(), ic0.factor()].map(last), [8.0, 4.0, 2.0].map(T::real));
+}

@@ -3,40 +3,61 @@
 use std::fmt::{Debug, Display};
 use std::ops::Add;
 
-use num_complex::{Complex32, Complex64};
+use num_complex::{Complex, Complex64};
 use redroc_sys::rocsparse::{rocsparse_datatype, rocsparse_indextype};
 
 use crate::hip::Pod;
 
 pub trait Element {
     const DATA: rocsparse_datatype;
-    const ONE: Self;
+    const COMPLEX: bool;
+    const UNITY: Self;
 
     fn widen(self) -> Complex64;
+    /// Real types drop the imaginary part.
+    fn from_wide(z: Complex64) -> Self;
 }
 
 /// The type of a matrix's values: `f32`, `f64`, `Complex32` or `Complex64`.
 pub trait Scalar: Element + Pod + Debug + PartialEq + Add<Output = Self> + Send + Sync {}
 
-macro_rules! scalar {
-    ($type:ty, $data:ident, $one:expr, $widen:expr) => {
-        impl Element for $type {
-            const DATA: rocsparse_datatype = rocsparse_datatype::$data;
-            const ONE: Self = $one;
+macro_rules! scalars {
+    ($real:ty, $real_data:ident, $complex_data:ident) => {
+        impl Element for $real {
+            const DATA: rocsparse_datatype = rocsparse_datatype::$real_data;
+            const COMPLEX: bool = false;
+            const UNITY: Self = 1.0;
 
             fn widen(self) -> Complex64 {
-                $widen(self)
+                f64::from(self).into()
+            }
+
+            fn from_wide(z: Complex64) -> Self {
+                z.re as $real
             }
         }
 
-        impl Scalar for $type {}
+        impl Element for Complex<$real> {
+            const DATA: rocsparse_datatype = rocsparse_datatype::$complex_data;
+            const COMPLEX: bool = true;
+            const UNITY: Self = Self::ONE;
+
+            fn widen(self) -> Complex64 {
+                Complex::new(self.re.into(), self.im.into())
+            }
+
+            fn from_wide(z: Complex64) -> Self {
+                Self::new(z.re as $real, z.im as $real)
+            }
+        }
+
+        impl Scalar for $real {}
+        impl Scalar for Complex<$real> {}
     };
 }
 
-scalar!(f32, rocsparse_datatype_f32_r, 1.0, |x| f64::from(x).into());
-scalar!(f64, rocsparse_datatype_f64_r, 1.0, Complex64::from);
-scalar!(Complex32, rocsparse_datatype_f32_c, Self::ONE, |z: Self| Complex64::new(z.re.into(), z.im.into()));
-scalar!(Complex64, rocsparse_datatype_f64_c, Self::ONE, Complex64::from);
+scalars!(f32, rocsparse_datatype_f32_r, rocsparse_datatype_f32_c);
+scalars!(f64, rocsparse_datatype_f64_r, rocsparse_datatype_f64_c);
 
 pub trait Integer {
     const INDEX: rocsparse_indextype;

@@ -2,14 +2,16 @@
 
 use redroc_sys::rocsparse::{
     self, _rocsparse_mat_descr, _rocsparse_mat_info, rocsparse_analysis_policy, rocsparse_datatype,
-    rocsparse_solve_policy,
+    rocsparse_operation, rocsparse_solve_policy,
 };
 
+use super::descriptor::AS_IS;
 use super::handle::{Analysis, Owned, Workspace, unless_faulted};
 use super::storage::Storage;
-use super::{RocSparse, Scalar};
+use super::triangular::Sweep;
+use super::{Csr, RocSparse, Scalar, check};
 use crate::Result;
-use crate::hip::{DevicePtr, HipSlice};
+use crate::hip::{DevicePtr, DevicePtrMut, HipSlice};
 
 const AUTO: rocsparse_solve_policy = rocsparse_solve_policy::rocsparse_solve_policy_auto;
 
@@ -61,7 +63,7 @@ impl<T: Scalar> Factoriser<T> {
             let kind = get!(|raw| rocsparse::rocsparse_create_mat_descr(raw))?;
             (info, Owned::owned(kind, rocsparse::rocsparse_destroy_mat_descr))
         });
-        let (info, kind) = (analysis.descriptors().0.raw(), analysis.descriptors().1.raw());
+        let (info, kind) = (analysis.state().0.raw(), analysis.state().1.raw());
         let (n, nnz, offsets, cols, values) = arguments(&scratch);
 
         // SAFETY: the matrix is valid, and the last argument is the result's place.
@@ -109,7 +111,7 @@ impl<T: Scalar> Factoriser<T> {
     /// Replaces the scratch values by their factors. The caller must check the pivots.
     pub fn run(&mut self) -> Result<&HipSlice<T>> {
         let Some((analysis, work)) = &self.analysis else { return Ok(&self.scratch.values) };
-        let (info, kind) = (analysis.descriptors().0.raw(), analysis.descriptors().1.raw());
+        let (info, kind) = (analysis.state().0.raw(), analysis.state().1.raw());
         let (n, nnz, offsets, cols, values) = arguments(&self.scratch);
         // SAFETY: this is the matrix that was analysed, with the same workspace.
         analysis.run(&[&self.scratch.spans()[..], &[work.span()]].concat(), |handle| unsafe {
@@ -128,4 +130,21 @@ impl<T: Scalar> Factoriser<T> {
 fn arguments<T: Scalar>(a: &Storage<T, i32>) -> (i32, i32, *const i32, *const i32, *mut T) {
     let (offsets, cols) = (a.outer.as_view().raw::<i32>(), a.inner.as_view().raw::<i32>());
     (a.form.rows as i32, a.entries() as i32, offsets, cols, a.values.as_view().raw())
+}
+
+/// Solves with the lower factor in `a`, and then with the upper one.
+pub(super) fn solve_twice<T: Scalar>(
+    sparse: &RocSparse,
+    [forward, backward]: &[Sweep; 2],
+    backward_operation: rocsparse_operation,
+    a: &Csr<T>,
+    b: &impl DevicePtr<T>,
+    x: &mut impl DevicePtrMut<T>,
+) -> Result<()> {
+    check::named("solve", || {
+        check::length("x", x.as_view().len(), a.rows())?;
+        let mut between = sparse.stream().uninitialised(a.rows())?;
+        forward.solve(&a.storage, AS_IS, T::UNITY, b.as_view(), between.as_view_mut())?;
+        backward.solve(&a.storage, backward_operation, T::UNITY, between.as_view(), x.as_view_mut())
+    })
 }

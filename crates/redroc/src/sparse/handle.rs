@@ -119,7 +119,7 @@ impl<D: Send + Sync> Analysis<D> {
         Arc::ptr_eq(&self.kept.1, &sparse.handle)
     }
 
-    pub fn descriptors(&self) -> &D {
+    pub fn state(&self) -> &D {
         &self.kept.0
     }
 

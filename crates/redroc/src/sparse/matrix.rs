@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use redroc_sys::rocsparse::rocsparse_operation;
 
-use super::descriptor::{ADJOINT, AS_IS, Descriptor, TRANSPOSED};
+use super::descriptor::{ADJOINT, AS_IS, TRANSPOSED};
 use super::format::{self, Blocks, Form, Format, Kind, Unblocked};
 use super::handle::Analysis;
 use super::pattern::Pattern;
+use super::product::Balanced;
 use super::storage::Storage;
 use super::{Index, Scalar, check};
 use crate::Result;
@@ -39,7 +40,7 @@ pub type Bsr<T, I = i32> = SparseMatrix<format::Bsr, T, I>;
 /// Entries ascend by `outer` and then by `inner`, and no place has two. Stored values may be zero.
 pub struct SparseMatrix<F: Format, T: Scalar, I: Index = i32> {
     /// From [`RocSparse::analyse`](super::RocSparse::analyse).
-    pub(super) analysis: Option<Analysis<Descriptor>>,
+    pub(super) analysis: Option<Analysis<Balanced>>,
     pub(super) storage: Storage<T, I>,
     format: PhantomData<F>,
 }

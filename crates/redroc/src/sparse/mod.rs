@@ -54,6 +54,7 @@
 //! ```
 
 mod check;
+mod cholesky;
 mod convert;
 mod dense;
 mod descriptor;
@@ -61,7 +62,7 @@ mod element;
 mod factor;
 pub mod format;
 mod handle;
-mod incomplete;
+mod lu;
 mod matrix;
 mod pattern;
 mod product;
@@ -69,10 +70,11 @@ mod spgemm;
 mod storage;
 mod triangular;
 
+pub use cholesky::Ic0;
 pub use element::{Index, Scalar};
 pub use format::Blocks;
 pub use handle::RocSparse;
-pub use incomplete::{Ic0, Ilu0};
+pub use lu::Ilu0;
 pub use matrix::{Bsr, Coo, Csc, Csr, Operand, SparseMatrix};
 pub use triangular::Triangular;
 

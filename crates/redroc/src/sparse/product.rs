@@ -8,7 +8,7 @@ use redroc_sys::rocsparse::{
     rocsparse_spmm_alg, rocsparse_spmm_stage, rocsparse_spmv_alg, rocsparse_spmv_stage,
 };
 
-use super::descriptor::{AS_IS, TRANSPOSED, dense, dense_shape, scalar, vector};
+use super::descriptor::{AS_IS, Descriptor, TRANSPOSED, dense, dense_shape, scalar, vector};
 use super::format::{Format, Kind, Unblocked};
 use super::{Coo, Csr, Index, Operand, RocSparse, Scalar, SparseMatrix, check};
 use crate::hip::{DevicePtr, DevicePtrMut, HipSlice, HipView, HipViewMut};
@@ -24,6 +24,14 @@ const ADAPTIVE: rocsparse_spmv_alg = rocsparse_spmv_alg::rocsparse_spmv_alg_csr_
 const MOST_COLUMNS: usize = 65_535;
 /// SDDMM gives a COO entry up to 32 threads, and a launch has fewer than 2³².
 const MOST_SAMPLES: usize = 134_000_000;
+/// Well below the length at which an analysed row is shared between workgroups.
+const LONG_ROW: usize = 256;
+
+/// A matrix's descriptor after [`RocSparse::analyse`].
+pub(super) struct Balanced {
+    descriptor: Descriptor,
+    has_long_rows: bool,
+}
 
 /// The arguments that the stages of an SpMV share.
 struct Spmv<T> {
@@ -90,14 +98,15 @@ impl RocSparse {
         if storage.entries() == 0 {
             return self.times_nothing(m, 1, |a, x| self.apply(T::zeroed(), a.into(), x.as_view(), beta, y));
         }
-        // The `f32` kernels for these blocks multiply `y` by zero, which keeps a NaN.
-        if beta == T::zeroed() && matches!(storage.form.block(), 5 | 8) {
+        let analysis = a.matrix.analysis.as_ref().filter(|analysis| a.operation == AS_IS && analysis.is_by(self));
+        // These kernels compute with the old `y` even then, which keeps a NaN.
+        let reads_y =
+            analysis.is_some_and(|analysis| analysis.state().has_long_rows) || matches!(storage.form.block(), 5 | 8);
+        if reads_y && beta == T::zeroed() {
             self.stream().memset_zeros(&mut y)?;
         }
-
-        let analysis = a.matrix.analysis.as_ref().filter(|analysis| a.operation == AS_IS && analysis.is_by(self));
         let (descriptor, algorithm) = match (analysis, storage.form.kind) {
-            (Some(analysis), _) => (analysis.descriptors().raw(), ADAPTIVE),
+            (Some(analysis), _) => (analysis.state().descriptor.raw(), ADAPTIVE),
             (_, Kind::Csr | Kind::Csc) => (storage.raw()?, rocsparse_spmv_alg::rocsparse_spmv_alg_csr_rowsplit),
             (_, Kind::Coo) => (storage.raw()?, rocsparse_spmv_alg::rocsparse_spmv_alg_default),
             (_, Kind::Bsr { .. }) => (storage.raw()?, rocsparse_spmv_alg::rocsparse_spmv_alg_bsr),
@@ -130,13 +139,15 @@ impl RocSparse {
             if a.nnz() == 0 || a.analysis.as_ref().is_some_and(|analysis| analysis.is_by(self)) {
                 return Ok(());
             }
-            let analysis = self.analysis(a.storage.describe()?);
+            let offsets = self.stream().clone_dtoh(&a.outer())?;
+            let has_long_rows = offsets.windows(2).any(|ends| ends[1].get() - ends[0].get() >= LONG_ROW);
+            let analysis = self.analysis(Balanced { descriptor: a.storage.describe()?, has_long_rows });
             let (x, y) = (self.stream().uninitialised::<T>(a.cols())?, self.stream().uninitialised::<T>(a.rows())?);
             let vectors = [vector(x.as_view())?, vector(y.as_view())?];
             let spmv = Spmv {
                 operation: AS_IS,
-                factors: [T::ONE; 2],
-                a: analysis.descriptors().raw(),
+                factors: [T::UNITY; 2],
+                a: analysis.state().descriptor.raw(),
                 vectors: [vectors[0].raw(), vectors[1].raw()],
                 algorithm: ADAPTIVE,
                 renamed: self.version.0 < 3,

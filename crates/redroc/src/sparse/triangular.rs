@@ -157,7 +157,7 @@ impl Sweep {
             return Ok(Self(None));
         }
         let analysis = sparse.analysis(a.describe()?);
-        let raw = analysis.descriptors().raw();
+        let raw = analysis.state().raw();
         mark_triangle(raw, fill, diagonal)?;
 
         // The early stages want vectors, but do not touch them.
@@ -165,7 +165,7 @@ impl Sweep {
         let (vectors, [outer, inner, values]) = ([unused.as_view(); 2], a.spans());
         // SAFETY: `a` is valid, the lengths fit it, and the workspace is as asked.
         let stage = |handle, stage, bytes: &mut usize, work| unsafe {
-            spsv(handle, operation, T::ONE, raw, vectors, stage, bytes, work)
+            spsv(handle, operation, T::UNITY, raw, vectors, stage, bytes, work)
         };
         let work = sparse.workspace(&a.spans(), |handle, bytes| {
             stage(handle, Stage::rocsparse_spsv_stage_buffer_size, bytes, null_mut())?;
@@ -194,7 +194,7 @@ impl Sweep {
         check::length("b", b.len(), a.form.rows)?;
         check::length("x", x.len(), a.form.rows)?;
         let Some((analysis, work)) = &self.0 else { return Ok(()) };
-        let (raw, x, [outer, inner, values]) = (analysis.descriptors().raw(), x.as_view(), a.spans());
+        let (raw, x, [outer, inner, values]) = (analysis.state().raw(), x.as_view(), a.spans());
         // SAFETY: `a` is valid, the lengths fit it, and the workspace is the one that it was analysed with.
         analysis.run(&[outer, inner, values, b.span(), x.span(), work.span()], |handle| unsafe {
             spsv(

@@ -1,0 +1,76 @@
+//! The preconditioner ILU0.
+
+use std::fmt;
+
+use super::descriptor::AS_IS;
+use super::factor::{Factoriser, Method, solve_twice};
+use super::triangular::Sweep;
+use super::{Csr, Diagonal, Fill, RocSparse, Scalar, check};
+use crate::Result;
+use crate::hip::{DevicePtr, DevicePtrMut, HipSlice};
+
+/// An incomplete LU factorisation with no fill-in: `L * U` equals `a` wherever `a` stores an entry.
+/// From [`RocSparse::ilu0`].
+pub struct Ilu0<T: Scalar> {
+    sparse: RocSparse,
+    factoriser: Factoriser<T>,
+    sweeps: [Sweep; 2],
+    /// Where the diagonal's values are.
+    pivots: HipSlice<i32>,
+    factors: Csr<T>,
+}
+
+impl RocSparse {
+    /// Factorises a square matrix, for solves on this stream. It waits.
+    ///
+    /// It fails with [`ErrorKind::BadPivot`](crate::ErrorKind::BadPivot) if a diagonal entry is
+    /// missing, or becomes zero.
+    pub fn ilu0<T: Scalar>(&self, a: &Csr<T>) -> Result<Ilu0<T>> {
+        check::named("ilu0", || {
+            let (stream, storage) = (self.stream(), &a.storage);
+            check::square(storage.form.shape())?;
+            let pivots = stream.clone_htod(&storage.pattern(stream)?.diagonal()?)?;
+            let blank = || stream.alloc_zeros::<T>(a.nnz()).map(|values| storage.with_values(values));
+            let (factoriser, factors) = (Factoriser::new(self, Method::Ilu0, blank()?)?, Csr::new(blank()?));
+            let sweeps = [
+                Sweep::new(self, &factors.storage, (Fill::Lower, Diagonal::Unit), AS_IS)?,
+                Sweep::new(self, &factors.storage, (Fill::Upper, Diagonal::NonUnit), AS_IS)?,
+            ];
+            let mut ilu0 = Ilu0 { sparse: self.share(), factoriser, sweeps, pivots, factors };
+            ilu0.factorise(&a.values()).map(|()| ilu0)
+        })
+    }
+}
+
+impl<T: Scalar> Ilu0<T> {
+    /// Solves `L * U * x = b`.
+    pub fn solve(&self, b: &impl DevicePtr<T>, x: &mut impl DevicePtrMut<T>) -> Result<()> {
+        solve_twice(&self.sparse, &self.sweeps, AS_IS, &self.factors, b, x)
+    }
+
+    /// Factorises new values of the same matrix, with the same analysis. It waits, and after a bad
+    /// pivot keeps the old factors.
+    pub fn refactor(&mut self, values: &impl DevicePtr<T>) -> Result<()> {
+        check::named("refactor", || self.factorise(values))
+    }
+
+    fn factorise(&mut self, values: &impl DevicePtr<T>) -> Result<()> {
+        let stream = self.sparse.stream();
+        check::length("values", values.as_view().len(), self.factors.nnz())?;
+        stream.memcpy_dtod(values, &mut self.factoriser.scratch.values)?;
+        let factors = self.factoriser.run()?;
+        self.sparse.check_pivots(factors.as_view(), &self.pivots)?;
+        stream.memcpy_dtod(factors, &mut self.factors.values_mut())
+    }
+
+    /// Both factors, in the structure of `a`: `L` below the diagonal, without its ones, and `U` in the rest.
+    pub fn factors(&self) -> &Csr<T> {
+        &self.factors
+    }
+}
+
+impl<T: Scalar> fmt::Debug for Ilu0<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Ilu0").field(&self.factors).finish()
+    }
+}

@@ -1,10 +1,21 @@
 //! Cholesky factorisation, and positive definite systems.
 
-use super::failure::Cause;
-use super::{OwnedMatrix, RocSolver, raw};
+use std::ops::Range;
+
+use redroc_sys::rocblas::rocblas_side;
+
+use super::failure::{Cause, survivors};
+use super::{Failure, OwnedMatrix, RocSolver, raw};
 use crate::Result;
-use crate::blas::{Fill, Scalar};
+use crate::blas::operand::RawMatrix;
+use crate::blas::{Diagonal, Fill, Scalar};
 use crate::matrix::{Matrix, MatrixMut};
+
+/// The largest order that rocSOLVER is given to factor.
+///
+/// In ROCm 6.4 and 7.2 its kernel lacks a barrier between reading a pivot and overwriting it with its
+/// root, which gives wrong factors with no error. Up to this order, only one wave uses what it read.
+const BLOCK: i32 = 32;
 
 /// A = LLᴴ or A = UᴴU, for one matrix or each of a batch. It comes from [`RocSolver::cholesky`].
 #[derive(Debug)]
@@ -21,12 +32,10 @@ impl RocSolver {
     #[doc(alias = "potrf")]
     pub fn cholesky<T: Scalar>(&self, a: Matrix<T>, fill: Fill) -> Result<Cholesky<T>> {
         self.routine("cholesky", || {
-            let factor = self.triangle(a, fill)?;
+            let mut factor = self.triangle(a, fill)?;
             self.require_finite(&factor)?;
-            let (n, info) = (factor.order()?, self.info(&factor)?);
-            // SAFETY: both are new, and the matrix is n×n.
-            unsafe { raw::potrf(self, raw::fill(fill), n, &factor.raw(), &info.raw()) }?;
-            self.check(&info, Cause::Indefinite).map(|()| Cholesky { solver: self.clone(), factor, fill })
+            Cause::Indefinite.refuse(self.factor_in_blocks(&mut factor, fill)?, factor.batch())?;
+            Ok(Cholesky { solver: self.clone(), factor, fill })
         })
     }
 
@@ -37,14 +46,78 @@ impl RocSolver {
     #[doc(alias = "posv")]
     pub fn solve_positive_definite<T: Scalar>(&self, a: Matrix<T>, fill: Fill, b: MatrixMut<T>) -> Result<()> {
         self.routine("solve_positive_definite", || {
-            let a = self.triangle(a, fill)?;
-            let (n, info) = (a.order()?, self.info(&a)?);
+            let mut a = self.triangle(a, fill)?;
+            let (n, batch, uplo) = (a.order()?, a.batch(), raw::fill(fill));
             let b = a.partner("b", b.as_matrix(), Some(n), None)?;
             self.require_finite(&a)?;
-            // SAFETY: `b` is writable and was matched to the n×n matrix, and the rest is new.
-            unsafe { self.by_columns(&b, |b| raw::posv(self, raw::fill(fill), n, b.cols, &a.raw(), b, &info.raw())) }?;
-            self.check(&info, Cause::Indefinite)
+            if n <= BLOCK || b.is_empty() {
+                let info = self.info(&a)?;
+                // SAFETY: `b` is writable and was matched to the n×n matrix, and the rest is new.
+                unsafe { self.by_columns(&b, |b| raw::posv(self, uplo, n, b.cols, &a.raw(), b, &info.raw())) }?;
+                return self.check(&info, Cause::Indefinite);
+            }
+            let failures = self.factor_in_blocks(&mut a, fill)?;
+            for run in survivors(&failures, batch) {
+                let (a, b) = (a.raw().members(run.clone()), b.members(run));
+                // SAFETY: both have these members, and `b` is writable and was matched to the n×n factor.
+                unsafe { self.by_columns(&b, |b| raw::potrs(self, uplo, n, b.cols, &a, b)) }?;
+            }
+            Cause::Indefinite.refuse(failures, batch)
         })
+    }
+
+    /// Overwrites a triangle with its factor, and gives the members that have none.
+    fn factor_in_blocks<T: Scalar>(&self, a: &mut OwnedMatrix<T>, fill: Fill) -> Result<Vec<Failure>> {
+        let (n, batch) = (a.order()?, a.batch());
+        if a.buffer().is_empty() {
+            return Ok(Vec::new());
+        }
+        let info = OwnedMatrix::zeros(self.stream(), (1, 1), (n as usize).div_ceil(BLOCK as usize) * batch)?;
+        // SAFETY: `a` is n×n and writable, and `info` has a run of members for each block.
+        unsafe { self.factor_rows(&a.raw(), fill, 0..n, &info.raw()) }?;
+        let codes = self.stream().clone_dtoh(info.buffer())?;
+        let failure = |member: usize| {
+            let (block, code) = codes[member..].iter().step_by(batch).enumerate().find(|(_, code)| **code != 0)?;
+            let pivot = block * BLOCK as usize + code.unsigned_abs() as usize - 1;
+            Some(Failure { member, element: Some((pivot, pivot)) })
+        };
+        Ok((0..batch).filter_map(failure).collect())
+    }
+
+    /// Factors the square on the diagonal that has these rows, by halves.
+    ///
+    /// # Safety
+    ///
+    /// `a` must be writable and column-major and have that square, which must start at a multiple of
+    /// [`BLOCK`]. `info` must have as many members as `a` for each block up to its end.
+    unsafe fn factor_rows<T: Scalar>(
+        &self,
+        a: &RawMatrix<T>,
+        fill: Fill,
+        rows: Range<i32>,
+        info: &RawMatrix<i32>,
+    ) -> Result<()> {
+        let (Range { start, end }, uplo) = (rows, raw::fill(fill));
+        if end - start <= BLOCK {
+            let first = (start / BLOCK) as usize * a.batch;
+            let (square, info) = (a.block(start..end, start..end), info.members(first..first + a.batch));
+            // SAFETY: the caller's promise.
+            return unsafe { raw::potrf(self, uplo, end - start, &square, &info) };
+        }
+        let middle = start + ((end - start) / 2 + BLOCK - 1) / BLOCK * BLOCK;
+        let (head, tail) = (a.block(start..middle, start..middle), a.block(middle..end, middle..end));
+        let (adjoint, diagonal) = (raw::adjoint::<T>(), Diagonal::NonUnit.raw());
+        let (side, op, panel) = match fill {
+            Fill::Lower => (rocblas_side::rocblas_side_right, raw::PLAIN, a.block(middle..end, start..middle)),
+            Fill::Upper => (rocblas_side::rocblas_side_left, adjoint, a.block(start..middle, middle..end)),
+        };
+        // SAFETY: the three blocks lie apart within the square, and each call has their own sizes.
+        unsafe {
+            self.factor_rows(a, fill, start..middle, info)?;
+            raw::trsm(self, side, uplo, adjoint, diagonal, panel.rows, panel.cols, &raw::one(), &head, &panel)?;
+            raw::herk(self, uplo, op, tail.rows, head.rows, &(-1.0).into(), &panel, &raw::one(), &tail)?;
+            self.factor_rows(a, fill, middle..end, info)
+        }
     }
 }
 

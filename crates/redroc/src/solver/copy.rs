@@ -68,13 +68,14 @@ impl RocSolver {
 
     /// Zeroes the other side of the diagonal, within the largest square at the top left.
     pub(super) fn keep_triangle<T: Scalar>(&self, a: &mut OwnedMatrix<T>, fill: Fill) -> Result<()> {
-        let a = a.raw();
-        let n = (a.rows.min(a.cols) - 1).max(0);
-        let (other, start) = if fill == Fill::Upper { (Fill::Lower, 1) } else { (Fill::Upper, a.ld as usize) };
-        let rest = RawMatrix { data: a.data.wrapping_add(start), rows: n, cols: n, ..a };
-        let zero = T::zeroed();
+        let (k, a) = (a.size().0.min(a.size().1), a.raw());
+        let (other, rest) = match fill {
+            Fill::Upper => (Fill::Lower, a.block(1..k, 0..k - 1)),
+            Fill::Lower => (Fill::Upper, a.block(0..k - 1, 1..k)),
+        };
+        let zero = 0.0.into();
         // SAFETY: `rest` is a square within `a`. An update of rank 0 only scales its triangle.
-        unsafe { raw::syrk(self, raw::fill(other), raw::PLAIN, n, 0, &zero, &rest, &zero, &rest) }
+        unsafe { raw::herk(self, raw::fill(other), raw::PLAIN, rest.rows, 0, &zero, &rest, &zero, &rest) }
     }
 
     /// The diagonal of each member, on the host.

@@ -1,5 +1,7 @@
 //! Turns what rocSOLVER reports of each member into an error.
 
+use std::ops::Range;
+
 use super::{OwnedMatrix, RocSolver};
 use crate::hip::Pod;
 use crate::{Error, ErrorKind, Result};
@@ -13,6 +15,13 @@ pub struct Failure {
     /// The row and column, from 0, of its first bad pivot, or of its first element by columns that is
     /// not finite. An iteration that did not converge has none.
     pub element: Option<(usize, usize)>,
+}
+
+/// The runs of members that lie between the failures.
+pub(super) fn survivors(failures: &[Failure], batch: usize) -> impl Iterator<Item = Range<usize>> {
+    let members = || failures.iter().map(|failure| failure.member);
+    let starts = std::iter::once(0).chain(members().map(|member| member + 1));
+    starts.zip(members().chain([batch])).map(|(start, end)| start..end).filter(|run| !run.is_empty())
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -58,11 +67,16 @@ impl RocSolver {
 
     /// Waits for `info`, and fails if any member did.
     pub(super) fn check(&self, info: &OwnedMatrix<i32>, cause: Cause) -> Result<()> {
+        cause.refuse(self.failures(info, cause)?, info.batch())
+    }
+
+    /// Waits for `info`, and gives the members that failed.
+    pub(super) fn failures(&self, info: &OwnedMatrix<i32>, cause: Cause) -> Result<Vec<Failure>> {
         let codes = self.stream().clone_dtoh(info.buffer())?;
         let failures = codes.into_iter().enumerate().filter(|&(_, code)| code != 0).map(|(member, code)| {
             let pivot = code.unsigned_abs() as usize - 1;
             Failure { member, element: (cause != Cause::Unconverged).then_some((pivot, pivot)) }
         });
-        cause.refuse(failures.collect(), info.batch())
+        Ok(failures.collect())
     }
 }

@@ -1,9 +1,9 @@
 //! The solver's handle, and how calls are made through it.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use redroc_sys::rocblas::{rocblas_handle, rocblas_pointer_mode};
-use redroc_sys::rocsolver;
 use smallvec::SmallVec;
 
 use crate::Result;
@@ -11,6 +11,7 @@ use crate::blas::RocBlas;
 use crate::blas::check::named;
 use crate::blas::operand::RawMatrix;
 use crate::hip::HipStream;
+use crate::hip::call::c_text;
 use crate::hip::library::Span;
 
 /// Kernels number the members along a grid's second or third axis, which some GPUs limit to this.
@@ -23,6 +24,8 @@ const MOST_MEMBERS: usize = 65_535;
 #[derive(Clone, Debug)]
 pub struct RocSolver {
     blas: Arc<RocBlas>,
+    /// rocSOLVER's own major and minor version, which is 3.32 in ROCm 7.2. Zeros if it is unreadable.
+    pub(super) version: [u32; 2],
 }
 
 /// What a call needs to know of an operand, whatever its element type.
@@ -41,6 +44,17 @@ impl<'a, T> RawMatrix<'a, T> {
         Part { span: self.span, members: if self.is_empty() { 0 } else { self.batch }, stride: self.stride as usize }
     }
 
+    /// Some of its members. The result is only valid if it has them.
+    pub(super) fn members(&self, range: Range<usize>) -> Self {
+        Self { data: self.member(range.start), batch: range.len(), ..*self }
+    }
+
+    /// Part of each member. The result is only valid if they are column-major, and have that part.
+    pub(super) fn block(&self, rows: Range<i32>, cols: Range<i32>) -> Self {
+        let data = self.data.wrapping_add(rows.start as usize + cols.start as usize * self.ld as usize);
+        Self { data, rows: rows.len() as i32, cols: cols.len() as i32, ..*self }
+    }
+
     /// A member's first element, as whichever type the C function declares.
     pub(super) fn member<U>(&self, index: usize) -> *mut U {
         self.data.wrapping_add(index * self.stride as usize).cast()
@@ -51,8 +65,12 @@ impl RocSolver {
     /// Loads rocSOLVER and binds it to the stream. It fails where [`RocBlas::new`] does.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
         let blas = Arc::new(RocBlas::new(stream)?);
-        rocsolver::LIBRARY.load()?;
-        Ok(Self { blas })
+        let mut text = [0u8; 128];
+        // SAFETY: the buffer has the length that is given.
+        unsafe { call!(rocsolver::rocsolver_get_version_string(text.as_mut_ptr().cast(), text.len())) }?;
+        let text = c_text(&text);
+        let mut numbers = text.split('.').map_while(|number| number.parse().ok());
+        Ok(Self { blas, version: [(); 2].map(|()| numbers.next().unwrap_or(0)) })
     }
 
     /// The rocBLAS handle that it works through, which serves for BLAS calls too.
@@ -86,7 +104,7 @@ impl RocSolver {
         self.blas.run(&spans, |handle| {
             let outcome =
                 (0..members).step_by(most).try_for_each(|first| call(handle, first, most.min(members - first) as i32));
-            // rocSOLVER changes the mode as it works, and leaves it so when it gives up early.
+            // rocSOLVER changes the mode as it works, and may leave it so if it gives up early.
             let host = rocblas_pointer_mode::rocblas_pointer_mode_host;
             // SAFETY: the handle is live, and the stream's lock keeps other threads from it.
             outcome.and(unsafe { call!(rocblas::rocblas_set_pointer_mode(handle, host)) })

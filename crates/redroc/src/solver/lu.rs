@@ -2,11 +2,15 @@
 
 use redroc_sys::rocblas::rocblas_operation;
 
-use super::failure::Cause;
+use super::failure::{Cause, survivors};
+use super::pivoting::Route;
 use super::{OwnedMatrix, RocSolver, raw};
 use crate::Result;
 use crate::blas::Scalar;
 use crate::matrix::{Matrix, MatrixMut};
+
+/// `getri`'s kernels give each row a thread and lack a barrier, so they are only right within one wave.
+const LARGEST_GETRI: i32 = 32;
 
 /// A = PLU, for one m×n matrix or each of a batch. No pivot is zero.
 ///
@@ -26,10 +30,9 @@ impl RocSolver {
     #[doc(alias = "getrf")]
     pub fn lu<T: Scalar>(&self, a: Matrix<T>) -> Result<Lu<T>> {
         self.routine("lu", || {
-            let (lu, info) = self.start_lu(self.general(a)?)?;
-            let (m, n) = lu.factors.size();
-            // SAFETY: all three are new, with the sizes that go with an m×n matrix.
-            unsafe { raw::getrf(self, m, n, &lu.factors.raw(), &lu.pivots.raw(), &info.raw()) }?;
+            let (mut lu, mut info) = self.start_lu(self.general(a)?)?;
+            // SAFETY: `start_lu` made them for each other.
+            unsafe { self.factor_with_pivots(&mut lu.factors, &mut lu.pivots, &mut info) }?;
             self.check(&info, Cause::Singular).map(|()| lu)
         })
     }
@@ -58,14 +61,26 @@ impl RocSolver {
     #[doc(alias = "gesv")]
     pub fn solve<T: Scalar>(&self, a: Matrix<T>, b: MatrixMut<T>) -> Result<()> {
         self.routine("solve", || {
-            let (Lu { factors, pivots, .. }, info) = self.start_lu(self.square(a)?)?;
+            let (Lu { mut factors, mut pivots, .. }, mut info) = self.start_lu(self.square(a)?)?;
             let n = factors.order()?;
             let b = factors.partner("b", b.as_matrix(), Some(n), None)?;
-            // SAFETY: `b` is writable and was matched to the n×n matrix, and the rest is new.
-            unsafe {
-                self.by_columns(&b, |b| raw::gesv(self, n, b.cols, &factors.raw(), &pivots.raw(), b, &info.raw()))
-            }?;
-            self.check(&info, Cause::Singular)
+            if self.route(&factors) == Route::Direct || b.is_empty() {
+                let (a, pivots) = (factors.raw(), pivots.raw());
+                // SAFETY: `b` is writable and was matched to the n×n matrix, and the rest is new.
+                unsafe { self.by_columns(&b, |b| raw::gesv(self, n, b.cols, &a, &pivots, b, &info.raw())) }?;
+                return self.check(&info, Cause::Singular);
+            }
+            // SAFETY: `start_lu` made them for each other.
+            unsafe { self.factor_with_pivots(&mut factors, &mut pivots, &mut info) }?;
+            let failures = self.failures(&info, Cause::Singular)?;
+            for run in survivors(&failures, b.batch) {
+                let (a, pivots) = (factors.raw().members(run.clone()), pivots.raw().members(run.clone()));
+                // SAFETY: all have these members, and `b` is writable and was matched to the n×n factors.
+                unsafe {
+                    self.by_columns(&b.members(run), |b| raw::getrs(self, raw::PLAIN, n, b.cols, &a, &pivots, b))
+                }?;
+            }
+            Cause::Singular.refuse(failures, b.batch)
         })
     }
 
@@ -113,6 +128,12 @@ impl<T: Scalar> Lu<T> {
         let Self { solver, factors, pivots } = self;
         solver.routine("inverse", || {
             let n = factors.order()?;
+            if n > LARGEST_GETRI {
+                let inverse = solver.identity((n, n), factors.batch())?;
+                // SAFETY: the pivots were made for these n×n factors, and `inverse` is new and as large.
+                unsafe { raw::getrs(solver, raw::PLAIN, n, n, &factors.raw(), &pivots.raw(), &inverse.raw()) }?;
+                return Ok(inverse);
+            }
             // `info` stays zero, since no pivot is.
             let (inverse, info) = (solver.resized(&factors.raw(), (n, n))?, solver.info(factors)?);
             // SAFETY: the pivots were made for these n×n factors, and the rest is new.

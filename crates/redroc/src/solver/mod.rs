@@ -47,6 +47,7 @@ mod failure;
 mod handle;
 mod lu;
 mod owned;
+mod pivoting;
 mod qr;
 mod range;
 mod raw;

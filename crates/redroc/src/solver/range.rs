@@ -1,7 +1,9 @@
 //! Keeps a matrix's values within the range that rocSOLVER can work in.
 //!
-//! Given a NaN or an infinity, its releases differ: they hang, or report an error, or report success.
-//! And unlike LAPACK it squares elements without scaling them, so orthogonal factorisations of very
+//! Given a NaN or an infinity, its routines differ: some fail, some report success, and the SVD of
+//! releases before ROCm 5.6 hangs.
+//!
+//! Unlike LAPACK it squares elements without scaling them, so orthogonal factorisations of very
 //! small or large matrices come out wrong with no error.
 
 use std::ops::RangeInclusive;

@@ -100,6 +100,11 @@ dispatch! {
             rocsolver_sgetrf_strided_batched, rocsolver_dgetrf_strided_batched,
             rocsolver_cgetrf_strided_batched, rocsolver_zgetrf_strided_batched
         ];
+    getf2(m: i32, n: i32, a: [[T]], pivots: [i32], info: {i32})
+        = rocsolver [rocsolver_sgetf2, rocsolver_dgetf2, rocsolver_cgetf2, rocsolver_zgetf2] or [
+            rocsolver_sgetf2_strided_batched, rocsolver_dgetf2_strided_batched,
+            rocsolver_cgetf2_strided_batched, rocsolver_zgetf2_strided_batched
+        ];
     getrf_npvt(m: i32, n: i32, a: [[T]], info: {i32})
         = rocsolver [rocsolver_sgetrf_npvt, rocsolver_dgetrf_npvt, rocsolver_cgetrf_npvt, rocsolver_zgetrf_npvt] or [
             rocsolver_sgetrf_npvt_strided_batched, rocsolver_dgetrf_npvt_strided_batched,
@@ -179,10 +184,10 @@ dispatch! {
             rocblas_sgeam_strided_batched, rocblas_dgeam_strided_batched,
             rocblas_cgeam_strided_batched, rocblas_zgeam_strided_batched
         ];
-    syrk(fill: Fill, op: Op, n: i32, k: i32, alpha: *const T, a: [[T]], beta: *const T, c: [[T]])
-        = rocblas [rocblas_ssyrk, rocblas_dsyrk, rocblas_csyrk, rocblas_zsyrk] or [
+    herk(fill: Fill, op: Op, n: i32, k: i32, alpha: *const T::Real, a: [[T]], beta: *const T::Real, c: [[T]])
+        = rocblas [rocblas_ssyrk, rocblas_dsyrk, rocblas_cherk, rocblas_zherk] or [
             rocblas_ssyrk_strided_batched, rocblas_dsyrk_strided_batched,
-            rocblas_csyrk_strided_batched, rocblas_zsyrk_strided_batched
+            rocblas_cherk_strided_batched, rocblas_zherk_strided_batched
         ];
     trsm(side: Side, fill: Fill, op: Op, diagonal: Diagonal, m: i32, n: i32, alpha: *const T, a: [[T]], b: [[T]])
         = rocblas [rocblas_strsm, rocblas_dtrsm, rocblas_ctrsm, rocblas_ztrsm] or [

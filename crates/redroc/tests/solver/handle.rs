@@ -1,0 +1,51 @@
+//! Threads, streams, lifetimes and captures.
+
+use redroc::blas::{Axpy, Side};
+use redroc::matrix::{Layout, Matrix, MatrixMut};
+use redroc::solver::Basis;
+use redroc_tests::assert_refused;
+
+use crate::rig::{Rig, members};
+
+#[test]
+fn a_factorisation_outlives_its_solver_and_its_input() {
+    let Rig { solver, stream, .. } = Rig::new();
+    let other = stream.context().new_stream().unwrap();
+    let (a, mut b) = (other.clone_htod(&[0.0f32, 2.0, 4.0, 0.0]).unwrap(), other.clone_htod(&[8.0; 2]).unwrap());
+    let lu = solver.lu(Matrix::new(&a, Layout::col_major(2, 2)).unwrap()).unwrap();
+    drop((solver, a));
+    stream.add_callback(|| std::thread::sleep(std::time::Duration::from_millis(30))).unwrap();
+    lu.solve(MatrixMut::new(&mut b, Layout::col_major(2, 1)).unwrap()).unwrap();
+    drop(lu);
+    assert_eq!(other.clone_dtoh(&b).unwrap(), [4.0, 2.0]);
+}
+
+#[test]
+fn threads_share_a_factorisation_and_its_blas_handle() {
+    let rig = &mut Rig::new();
+    let (a, c) = (rig.random::<f32>(3, 2, 1), rig.random::<f32>(3, 1, 1));
+    let (a, mut copies) = (rig.store::<f32>(&a), [(); 6].map(|()| rig.store::<f32>(&c)));
+    let Rig { solver, stream, .. } = &*rig;
+    let qr = &solver.qr(a.get()).unwrap();
+    let (x, mut y) = (stream.clone_htod(&[1.0f32]).unwrap(), stream.alloc_zeros::<f32>(1).unwrap());
+    std::thread::scope(|scope| {
+        for c in &mut copies {
+            scope.spawn(|| qr.apply_q(Side::Left, c.get_mut()).unwrap());
+        }
+        (0..50).for_each(|_| solver.blas().axpy(1.0, &x, &mut y).unwrap());
+    });
+    assert_eq!(stream.clone_dtoh(&y).unwrap(), [50.0]);
+    let expected = &members(&qr.q(Basis::Full).unwrap())[0] * &c.members[0];
+    copies.iter().for_each(|c| c.members()[0].assert_near::<f32>(&expected));
+}
+
+#[test]
+fn calls_are_refused_during_a_capture() {
+    let Rig { solver, stream, .. } = &Rig::new();
+    let a = stream.clone_htod(&[2.0f32]).unwrap();
+    let a = Matrix::new(&a, Layout::col_major(1, 1)).unwrap();
+    let lu = solver.lu(a).unwrap();
+    assert_refused(stream.capture(|| solver.lu(a).map(drop)), &["lu: ", "maths library"]);
+    assert_refused(stream.capture(|| lu.inverse().map(drop)), &["inverse: ", "maths library"]);
+    assert_eq!(stream.clone_dtoh(&lu.inverse().unwrap().into_buffer()).unwrap(), [0.5]);
+}

@@ -1,0 +1,129 @@
+//! Matrices on the host, in plain loops.
+
+use std::ops::Mul;
+
+use num_complex::{Complex32, Complex64 as Z};
+use redroc::blas::{Fill, Scalar};
+
+pub trait Number: Scalar {
+    const EPSILON: f64;
+    fn narrow(value: Z) -> Self;
+    fn wide(self) -> Z;
+}
+
+macro_rules! number {
+    ($($type:ty, $real:ty, $narrow:expr, $wide:expr;)*) => {$(
+        impl Number for $type {
+            const EPSILON: f64 = <$real>::EPSILON as f64;
+            fn narrow(value: Z) -> Self {
+                $narrow(value)
+            }
+            fn wide(self) -> Z {
+                $wide(self)
+            }
+        }
+    )*};
+}
+
+number! {
+    f32, f32, |z: Z| z.re as f32, |x| Z::from(f64::from(x));
+    f64, f64, |z: Z| z.re, Z::from;
+    Complex32, f32, |z: Z| Complex32::new(z.re as f32, z.im as f32), |x: Self| Z::new(x.re.into(), x.im.into());
+    Z, f64, Z::from, Z::from;
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Host {
+    pub rows: usize,
+    pub cols: usize,
+    /// By columns.
+    values: Vec<Z>,
+}
+
+impl Host {
+    pub fn new<V: Into<Z>>(rows: usize, cols: usize, mut value: impl FnMut(usize, usize) -> V) -> Self {
+        Self { rows, cols, values: (0..rows * cols).map(|at| value(at % rows, at / rows).into()).collect() }
+    }
+
+    pub fn diagonal(rows: usize, cols: usize, value: impl Fn(usize) -> f64) -> Self {
+        Self::new(rows, cols, |i, j| if i == j { value(i) } else { 0.0 })
+    }
+
+    pub fn identity(n: usize) -> Self {
+        Self::diagonal(n, n, |_| 1.0)
+    }
+
+    pub fn at(&self, i: usize, j: usize) -> Z {
+        self.values[i + j * self.rows]
+    }
+
+    pub fn set(&mut self, i: usize, j: usize, value: impl Into<Z>) {
+        self.values[i + j * self.rows] = value.into();
+    }
+
+    pub fn map(&self, value: impl Fn(usize, usize, Z) -> Z) -> Self {
+        Self::new(self.rows, self.cols, |i, j| value(i, j, self.at(i, j)))
+    }
+
+    pub fn times(&self, factor: f64) -> Self {
+        self.map(|_, _, value| value * factor)
+    }
+
+    pub fn t(&self) -> Self {
+        Self::new(self.cols, self.rows, |i, j| self.at(j, i))
+    }
+
+    pub fn h(&self) -> Self {
+        self.t().map(|_, _, value| value.conj())
+    }
+
+    pub fn corner(&self, rows: usize, cols: usize) -> Self {
+        Self::new(rows, cols, |i, j| self.at(i, j))
+    }
+
+    /// One triangle, with `other` in the rest.
+    pub fn triangle(&self, fill: Fill, other: f64) -> Self {
+        self.map(|i, j, value| if i == j || (i < j) == (fill == Fill::Upper) { value } else { other.into() })
+    }
+
+    /// Its lower triangle, mirrored.
+    pub fn hermitian(&self) -> Self {
+        let mirrored = self.map(|i, j, value| if i < j { self.at(j, i).conj() } else { value });
+        mirrored.map(|i, j, value| if i == j { value.re.into() } else { value })
+    }
+
+    /// With a diagonal that outweighs the rest, given elements below 1 in each part.
+    pub fn dominant(&self) -> Self {
+        self.map(|i, j, value| if i == j { value + 2.0 * self.rows.max(self.cols) as f64 } else { value })
+    }
+
+    pub fn swap_rows(&mut self, first: usize, second: usize) {
+        (0..self.cols).for_each(|j| self.values.swap(first + j * self.rows, second + j * self.rows));
+    }
+
+    /// Asserts that it equals `expected` to within the rounding errors of `T`.
+    #[track_caller]
+    pub fn assert_near<T: Number>(&self, expected: &Self) {
+        assert_eq!((self.rows, self.cols), (expected.rows, expected.cols));
+        let largest = expected.values.iter().fold(0.0, |largest, value| value.norm().max(largest));
+        let tolerance = 16.0 * (4 + self.rows + self.cols) as f64 * T::EPSILON * largest;
+        for (at, (got, expected)) in self.values.iter().zip(&expected.values).enumerate() {
+            let Self { rows, cols, .. } = self;
+            assert!((got - expected).norm() <= tolerance, "element {at} of {rows}×{cols} is {got}, not {expected}");
+        }
+    }
+
+    #[track_caller]
+    pub fn assert_orthonormal_columns<T: Number>(&self) {
+        (&self.h() * self).assert_near::<T>(&Self::identity(self.cols));
+    }
+}
+
+impl Mul for &Host {
+    type Output = Host;
+
+    fn mul(self, right: Self) -> Host {
+        assert_eq!(self.cols, right.rows);
+        Host::new(self.rows, right.cols, |i, j| (0..self.cols).map(|l| self.at(i, l) * right.at(l, j)).sum::<Z>())
+    }
+}

@@ -1,0 +1,44 @@
+//! Sizes at which a member spans several waves, where some of rocSOLVER's kernels have races, or at
+//! which it turns to blocks.
+
+use redroc::blas::Fill;
+use redroc::solver::{Basis, EigenMethod};
+use redroc_tests::isolated;
+
+use crate::host::{Host, Number};
+use crate::residuals;
+use crate::rig::Rig;
+
+for_each_type!(lu_is_right_across_waves, cholesky_is_right_across_waves);
+
+fn lu_is_right_across_waves<T: Number>(rig: &mut Rig) {
+    // In the first, members share a workgroup. The second is too large for `getri`.
+    for (m, n, batch) in [(5, 5, 9), (40, 40, 2), (36, 50, 1), (70, 5, 2)] {
+        let a = rig.regular::<T>(m, n, batch);
+        residuals::lu::<T>(rig, &a, 2);
+    }
+}
+
+fn cholesky_is_right_across_waves<T: Number>(rig: &mut Rig) {
+    for (n, batch, fill) in [(70, 1, Fill::Lower), (35, 2, Fill::Upper)] {
+        let a = rig.random::<T>(n, n, batch).map(|a| a.hermitian().dominant());
+        residuals::cholesky::<T>(rig, &a, fill, 2);
+    }
+}
+
+#[test]
+fn blocked_routines_stay_within_their_buffers() {
+    isolated(&[("REDROC_ALLOCATOR", "direct")], || {
+        let rig = &mut Rig::new();
+        let (square, tall) = (rig.regular::<f32>(67, 67, 1), rig.regular::<f32>(70, 66, 1));
+        let (wide, symmetric) = (rig.random::<f32>(34, 37, 1), rig.random::<f32>(67, 67, 2).map(Host::hermitian));
+        residuals::lu::<f32>(rig, &square, 2);
+        residuals::lu_unpivoted::<f32>(rig, &symmetric.map(Host::dominant), 2);
+        residuals::cholesky::<f32>(rig, &symmetric.map(Host::dominant), Fill::Lower, 2);
+        residuals::least_squares::<f32>(rig, &tall, 2, 1.0);
+        residuals::qr::<f32>(rig, &wide, 2);
+        residuals::bidiagonal::<f32>(rig, &wide);
+        residuals::svd::<f32>(rig, &wide, Basis::Thin);
+        residuals::eigen::<f32>(rig, &symmetric, Fill::Lower, EigenMethod::DivideAndConquer);
+    });
+}

@@ -1,0 +1,155 @@
+//! Runs each family of routines on a batch, and checks every result against its definition.
+
+use redroc::Result;
+use redroc::blas::{Fill, Side};
+use redroc::matrix::MatrixMut;
+use redroc::solver::{Basis, EigenMethod, Lu};
+
+use crate::host::{Host, Number};
+use crate::rig::{Batch, Rig, members, reals};
+
+/// Checks a routine that overwrites a random B with X, given how B follows from member i's X.
+fn in_place<T: Number>(
+    rig: &mut Rig,
+    [rows, cols, batch]: [usize; 3],
+    routine: impl FnOnce(MatrixMut<T>) -> Result<()>,
+    undo: impl Fn(usize, &Host) -> Host,
+) {
+    let b = rig.random::<T>(rows, cols, batch);
+    let mut x = rig.store(&b);
+    routine(x.get_mut()).unwrap();
+    x.members().iter().enumerate().for_each(|(i, x)| undo(i, x).assert_near::<T>(&b.members[i]));
+}
+
+fn lu_factors<T: Number>(rig: &mut Rig, a: &Batch, lu: &Lu<T>, nrhs: usize) {
+    let (m, n, k) = (a.rows, a.cols, a.rows.min(a.cols));
+    let (factors, pivots) = (members(lu.factors()), lu.pivots().unwrap());
+    assert_eq!(pivots.len(), k * a.len());
+    for (i, mut a) in a.members.iter().cloned().enumerate() {
+        let l = factors[i].corner(m, k).triangle(Fill::Lower, 0.0).map(|i, j, x| if i == j { 1.0.into() } else { x });
+        (0..k).for_each(|row| a.swap_rows(row, pivots[i * k + row]));
+        (&l * &factors[i].corner(k, n).triangle(Fill::Upper, 0.0)).assert_near::<T>(&a);
+    }
+    if m == n {
+        let (b, a) = ([n, nrhs, a.len()], &a.members);
+        in_place(rig, b, |b| lu.solve(b), |i, x| &a[i] * x);
+        in_place(rig, b, |b| lu.solve_t(b), |i, x| &a[i].t() * x);
+        in_place(rig, b, |b| lu.solve_h(b), |i, x| &a[i].h() * x);
+        let inverses = members(&lu.inverse().unwrap());
+        (0..a.len()).for_each(|i| (&a[i] * &inverses[i]).assert_near::<T>(&Host::identity(n)));
+    }
+}
+
+pub fn lu<T: Number>(rig: &mut Rig, a: &Batch, nrhs: usize) {
+    let (solver, stored) = (rig.solver.clone(), rig.store::<T>(a));
+    lu_factors(rig, a, &solver.lu(stored.get()).unwrap(), nrhs);
+    if a.rows == a.cols {
+        in_place(rig, [a.rows, nrhs, a.len()], |b| solver.solve(stored.get(), b), |i, x| &a.members[i] * x);
+    }
+    assert_eq!(stored.members(), a.members);
+}
+
+pub fn lu_unpivoted<T: Number>(rig: &mut Rig, a: &Batch, nrhs: usize) {
+    let stored = rig.store::<T>(a);
+    let lu = rig.solver.lu_unpivoted(stored.get()).unwrap();
+    assert!(lu.pivots().unwrap().into_iter().enumerate().all(|(i, pivot)| pivot == i % a.rows.min(a.cols)));
+    lu_factors(rig, a, &lu, nrhs);
+}
+
+pub fn cholesky<T: Number>(rig: &mut Rig, a: &Batch, fill: Fill, nrhs: usize) {
+    let (solver, stored) = (rig.solver.clone(), rig.store::<T>(&a.map(|a| a.triangle(fill, f64::NAN))));
+    let cholesky = solver.cholesky(stored.get(), fill).unwrap();
+    assert_eq!(cholesky.fill(), fill);
+    let (b, a, factors) = ([a.rows, nrhs, a.len()], &a.members, members(cholesky.factor()));
+    for (i, a) in a.iter().enumerate() {
+        assert_eq!(factors[i], factors[i].triangle(fill, 0.0));
+        let l = if fill == Fill::Lower { factors[i].clone() } else { factors[i].h() };
+        (&l * &l.h()).assert_near::<T>(a);
+    }
+    in_place(rig, b, |b| cholesky.solve(b), |i, x| &a[i] * x);
+    in_place(rig, b, |b| solver.solve_positive_definite(stored.get(), fill, b), |i, x| &a[i] * x);
+}
+
+pub fn qr<T: Number>(rig: &mut Rig, a: &Batch, others: usize) {
+    let (stored, m, batch) = (rig.store::<T>(a), a.rows, a.len());
+    let qr = rig.solver.qr(stored.get()).unwrap();
+    let [thin, q] = [Basis::Thin, Basis::Full].map(|basis| members(&qr.q(basis).unwrap()));
+    let r = members(&qr.r().unwrap());
+    for (i, a) in a.members.iter().enumerate() {
+        assert_eq!(r[i], r[i].triangle(Fill::Upper, 0.0));
+        (&thin[i] * &r[i]).assert_near::<T>(a);
+        q[i].corner(m, m.min(a.cols)).assert_near::<T>(&thin[i]);
+        q[i].assert_orthonormal_columns::<T>();
+    }
+    in_place(rig, [m, others, batch], |c| qr.apply_q(Side::Left, c), |i, c| &q[i].h() * c);
+    in_place(rig, [m, others, batch], |c| qr.apply_qh(Side::Left, c), |i, c| &q[i] * c);
+    in_place(rig, [others, m, batch], |c| qr.apply_q(Side::Right, c), |i, c| c * &q[i].h());
+    in_place(rig, [others, m, batch], |c| qr.apply_qh(Side::Right, c), |i, c| c * &q[i]);
+}
+
+/// `a` is multiplied by `scale` on its way to the device.
+pub fn least_squares<T: Number>(rig: &mut Rig, a: &Batch, nrhs: usize, scale: f64) {
+    let stored = rig.store::<T>(&a.map(|a| a.times(scale)));
+    let mut b = rig.random::<T>(a.rows, nrhs, a.len());
+    if a.rows < a.cols {
+        // The least solution is the one in the range of Aᴴ, so B is made from such a one.
+        let least: Vec<_> = a.members.iter().zip(&b.members).map(|(a, y)| &a.h() * y).collect();
+        b.members = a.members.iter().zip(&least).map(|(a, x)| a * x).collect();
+        let b = rig.store(&b);
+        let x = members(&rig.solver.least_squares(stored.get(), b.get()).unwrap());
+        return least.iter().enumerate().for_each(|(i, least)| x[i].times(scale).assert_near::<T>(least));
+    }
+    let stored_b = rig.store(&b);
+    let by_factors = rig.solver.qr(stored.get()).unwrap().solve(stored_b.get());
+    for x in [rig.solver.least_squares(stored.get(), stored_b.get()), by_factors] {
+        let x = members(&x.unwrap());
+        for (i, a) in a.members.iter().enumerate() {
+            (&a.h() * &(a * &x[i].times(scale))).assert_near::<T>(&(&a.h() * &b.members[i]));
+        }
+    }
+}
+
+pub fn bidiagonal<T: Number>(rig: &mut Rig, a: &Batch) {
+    let (stored, k) = (rig.store::<T>(a), a.rows.min(a.cols));
+    let form = rig.solver.bidiagonal(stored.get()).unwrap();
+    let (d, e) = (reals(form.diagonal(), k, a.len()), reals(form.off_diagonal(), k.saturating_sub(1), a.len()));
+    let (q, ph) = (members(&form.q().unwrap()), members(&form.ph().unwrap()));
+    for (i, a) in a.members.iter().enumerate() {
+        let mut b = Host::diagonal(k, k, |row| d[i][row]);
+        (1..k).for_each(|col| b.set(col - 1, col, e[i][col - 1]));
+        let b = if form.fill() == Fill::Upper { b } else { b.t() };
+        (&(&q[i] * &b) * &ph[i]).assert_near::<T>(a);
+        q[i].assert_orthonormal_columns::<T>();
+        ph[i].h().assert_orthonormal_columns::<T>();
+    }
+}
+
+pub fn eigen<T: Number>(rig: &mut Rig, a: &Batch, fill: Fill, method: EigenMethod) {
+    let (stored, n) = (rig.store::<T>(&a.map(|a| a.triangle(fill, f64::NAN))), a.rows);
+    let eigen = rig.solver.eigen(stored.get(), fill, method).unwrap();
+    let (values, v) = (reals(&eigen.values, n, a.len()), members(&eigen.vectors));
+    let alone = reals(&rig.solver.eigenvalues(stored.get(), fill).unwrap(), n, a.len());
+    for (i, a) in a.members.iter().enumerate() {
+        assert!(values[i].is_sorted());
+        let lambda = Host::diagonal(n, n, |row| values[i][row]);
+        (&(&v[i] * &lambda) * &v[i].h()).assert_near::<T>(a);
+        v[i].assert_orthonormal_columns::<T>();
+        Host::diagonal(n, n, |row| alone[i][row]).assert_near::<T>(&lambda);
+    }
+}
+
+pub fn svd<T: Number>(rig: &mut Rig, a: &Batch, basis: Basis) {
+    let (stored, k) = (rig.store::<T>(a), a.rows.min(a.cols));
+    let svd = rig.solver.svd(stored.get(), basis).unwrap();
+    let (u, values, vh) = (members(&svd.u), reals(&svd.values, k, a.len()), members(&svd.vh));
+    let alone = reals(&rig.solver.singular_values(stored.get()).unwrap(), k, a.len());
+    let (rows, cols) = if basis == Basis::Full { (a.rows, a.cols) } else { (k, k) };
+    for (i, a) in a.members.iter().enumerate() {
+        assert!(values[i].iter().rev().is_sorted() && values[i].iter().all(|&value| value >= 0.0));
+        let sigma = Host::diagonal(rows, cols, |row| values[i][row]);
+        (&(&u[i] * &sigma) * &vh[i]).assert_near::<T>(a);
+        u[i].assert_orthonormal_columns::<T>();
+        vh[i].h().assert_orthonormal_columns::<T>();
+        Host::diagonal(rows, cols, |row| alone[i][row]).assert_near::<T>(&sigma);
+    }
+}

@@ -1,1 +1,98 @@
-//! Placeholder.
+//! Neural-network primitives with MIOpen, in `f32`, `f16` and `bf16`.
+//!
+//! A [`Tensor`] ties a [`Shape`] to a buffer that is long enough for it. [`Miopen`] runs operations
+//! on tensors, and checks their shapes against each other first.
+//!
+//! ```
+//! use redroc::dnn::{Activation, Miopen, Shape, Tensor};
+//!
+//! let stream = redroc::hip::HipContext::new(0)?.default_stream();
+//! let dnn = Miopen::new(stream.clone())?;
+//! let x = Tensor::from_host(&stream, &[-1.0f32, 2.0, -3.0, 4.0], Shape::new(&[1, 1, 2, 2])?)?;
+//! let mut y = Tensor::zeros(&stream, x.shape())?;
+//!
+//! dnn.activation(Activation::Relu, &x, &mut y)?;
+//! assert_eq!(stream.clone_dtoh(&y.view())?, [0.0, 2.0, 0.0, 4.0]);
+//! # Ok::<(), redroc::Error>(())
+//! ```
+//!
+//! MIOpen compiles most kernels when they are first used, and keeps them on disk.
+//!
+//! An output cannot also be an input:
+//!
+//! ```compile_fail,E0502
+//! # use redroc::dnn::*;
+//! fn in_place(dnn: &Miopen, x: &mut Tensor<f32>) -> redroc::Result<()> {
+//!     dnn.activation(Activation::Relu, &*x, &mut *x)
+//! }
+//! ```
+//!
+//! Nor can it lie in a buffer that is only lent for reading:
+//!
+//! ```compile_fail,E0277
+//! # use redroc::{dnn::*, hip::HipView};
+//! fn halve(dnn: &Miopen, x: &mut Tensor<f32, HipView<f32>>) -> redroc::Result<()> {
+//!     dnn.scale(0.5, x)
+//! }
+//! ```
+//!
+//! What a backward pass needs comes from its forward pass, and fits no other element type:
+//!
+//! ```compile_fail,E0308
+//! # use redroc::dnn::*;
+//! fn mix(dnn: &Miopen, mask: &DropoutMask<half::f16>, dy: &Tensor<f32>, dx: &mut Tensor<f32>) {
+//!     dnn.dropout_backward(mask, dy, dx);
+//! }
+//! ```
+
+/// Makes an empty descriptor, given the functions that create and destroy its kind.
+macro_rules! descriptor {
+    ($create:ident, $destroy:ident) => {
+        // SAFETY: the call writes a new descriptor, which nothing else owns.
+        unsafe {
+            get!(|raw| miopen::$create(raw))
+                .map(|raw| $crate::hip::handle::Handle::owned(raw, redroc_sys::miopen::$destroy))
+        }
+    };
+}
+
+mod activation;
+mod batch_norm;
+mod check;
+mod convolution;
+mod ctc;
+mod dropout;
+mod element;
+mod fusion;
+mod handle;
+mod lrn;
+mod pooling;
+mod reduction;
+mod rnn;
+mod shape;
+mod softmax;
+mod tensor;
+mod tensor_ops;
+
+pub use activation::Activation;
+pub use batch_norm::{BatchNorm, BatchNormMode, BatchNormState, RunningStatistics};
+pub use convolution::Convolution;
+pub use ctc::CtcTarget;
+pub use dropout::DropoutMask;
+pub use element::{Element, Float};
+pub use fusion::FusedConvolution;
+pub use handle::Miopen;
+pub use lrn::{Lrn, LrnRegion, LrnState};
+pub use pooling::{Pooling, PoolingMode, PoolingState};
+pub use reduction::Reduction;
+pub use rnn::{Cell, Hidden, Rnn, RnnConfig, RnnGradients, RnnOutput, RnnTrace};
+pub use shape::{Layout, Shape};
+pub use softmax::Softmax;
+pub use tensor::Tensor;
+pub use tensor_ops::TensorOp;
+
+const _: () = {
+    const fn shareable<T: Send + Sync>() {}
+    shareable::<(Miopen, Tensor<f32>, FusedConvolution<f32>, Rnn<f32>, RnnTrace<f32>)>();
+    shareable::<(PoolingState<f32>, BatchNormState<f32>, LrnState<f32>, DropoutMask<f32>)>();
+};

@@ -1,1 +1,32 @@
-//! Placeholder.
+//! MIOpen's safe API, through the real library.
+//!
+//! Forward passes are compared with host loops in `f64`, and backward passes with finite differences
+//! of those loops. Each new size or setting may cost a compilation, so tests share them where they can.
+
+/// Makes a test of a generic function for each of the listed types.
+macro_rules! for_types {
+    ($($test:ident: $($type:ident),+;)*) => {$(
+        mod $test {
+            #[allow(unused_imports, reason = "not every test has both")]
+            use half::{bf16, f16};
+            $(
+                #[test]
+                fn $type() {
+                    super::$test::<$type>(&mut crate::host::Rig::new());
+                }
+            )+
+        }
+    )*};
+}
+
+mod convolution;
+mod ctc;
+mod elementwise;
+mod handle;
+mod host;
+mod normalisation;
+mod pooling;
+mod refusals;
+mod rnn;
+mod shapes;
+mod tensors;

@@ -1,0 +1,33 @@
+//! The element types.
+
+use std::fmt::Debug;
+
+use half::{bf16, f16};
+use redroc_sys::miopen::miopenDataType_t;
+
+use crate::hip::Pod;
+
+pub trait Sealed {
+    const TYPE: miopenDataType_t;
+}
+
+/// `f32`, `f16` or `bf16`.
+pub trait Element: Sealed + Pod + Debug + Send + Sync {}
+
+/// `f32` or `f16`, for the operations that MIOpen lacks in `bf16`.
+pub trait Float: Element {}
+
+macro_rules! element {
+    ($($type:ty = $name:ident),*) => {$(
+        impl Sealed for $type {
+            const TYPE: miopenDataType_t = miopenDataType_t::$name;
+        }
+
+        impl Element for $type {}
+    )*};
+}
+
+element!(f32 = miopenFloat, f16 = miopenHalf, bf16 = miopenBFloat16);
+
+impl Float for f32 {}
+impl Float for f16 {}

@@ -1,0 +1,113 @@
+//! A convolution, a bias and an activation in one kernel.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use redroc_sys::miopen::{self, miopenFusionDirection_t, miopenFusionOpDescriptor, miopenFusionPlanDescriptor};
+use redroc_sys::miopen::{miopenHandle, miopenTensorDescriptor};
+
+use super::check::named;
+use super::handle::{Descriptor, ONE, ZERO};
+use super::{Activation, Convolution, Element, Layout, Miopen, Shape, Tensor};
+use crate::hip::handle::Handle;
+use crate::hip::{DevicePtr, DevicePtrMut};
+use crate::{Error, ErrorKind, Result};
+
+/// `activation(convolution(x, w) + bias)`, compiled into one kernel for one pair of shapes.
+///
+/// MIOpen fuses only some problems, which differ between GPUs. For the others, [`new`](Self::new) fails
+/// with [`ErrorKind::Unsupported`], and three calls to [`Miopen`] give the same result.
+#[derive(Debug)]
+pub struct FusedConvolution<T> {
+    plan: Arc<Plan>,
+    dnn: Miopen,
+    /// Those of `x`, `w`, `bias` and `y`.
+    shapes: [Shape; 4],
+    activation: [f64; 3],
+    element: PhantomData<T>,
+}
+
+/// What must outlive the kernel.
+#[derive(Debug)]
+struct Plan {
+    fusion: Descriptor<miopenFusionPlanDescriptor>,
+    /// The convolution, the bias and the activation, which belong to `fusion`.
+    steps: [Descriptor<miopenFusionOpDescriptor>; 3],
+    x: Descriptor<miopenTensorDescriptor>,
+    y: Descriptor<miopenTensorDescriptor>,
+    handle: Arc<Descriptor<miopenHandle>>,
+}
+
+impl<T> Drop for FusedConvolution<T> {
+    fn drop(&mut self) {
+        self.dnn.stream.retire(self.plan.clone());
+    }
+}
+
+impl<T: Element> FusedConvolution<T> {
+    /// Compiles the kernel for an input of shape `x` and a filter of shape `w`.
+    pub fn new(dnn: &Miopen, convolution: &Convolution, x: Shape, w: Shape, activation: Activation) -> Result<Self> {
+        named("FusedConvolution::new", || {
+            let (y, (mode, activation)) = (convolution.output_shape(x, w)?, activation.parts()?);
+            // MIOpen takes some of these, and then runs a kernel that ignores the setting.
+            if convolution.groups != 1 || convolution.transposed.is_some() || x.layout() != Layout::Nchw {
+                let text = "a convolution that is grouped, transposed or in NHWC cannot be fused";
+                return Err(Error::new(ErrorKind::Unsupported, text));
+            }
+            let shapes = [x, w, Shape::new(&[1, y.dims()[1], 1, 1])?, y];
+            let [x, w, bias, y] = shapes.map(|shape| shape.describe::<T>());
+            let (x, w, bias, y, convolution) = (x?, w?, bias?, y?, convolution.describe()?);
+
+            let vertical = miopenFusionDirection_t::miopenVerticalFusion;
+            // SAFETY: the call writes a new plan, which nothing else owns.
+            let fusion = unsafe {
+                let raw = get!(|raw| miopen::miopenCreateFusionPlan(raw, vertical, x.raw()))?;
+                Handle::owned(raw, miopen::miopenDestroyFusionPlan)
+            };
+            let raw = fusion.raw();
+            // SAFETY: each step copies its descriptors, and lives as long as the plan.
+            let steps = unsafe {
+                [
+                    get!(|step| miopen::miopenCreateOpConvForward(raw, step, convolution.raw(), w.raw()))?,
+                    get!(|step| miopen::miopenCreateOpBiasForward(raw, step, bias.raw()))?,
+                    get!(|step| miopen::miopenCreateOpActivationForward(raw, step, mode))?,
+                ]
+                .map(|step| Handle::borrowed(step))
+            };
+            // SAFETY: the plan is live.
+            dnn.run(&[], |handle| unsafe { call!(miopen::miopenCompileFusionPlan(handle, raw)) })?;
+            let plan = Arc::new(Plan { fusion, steps, x, y, handle: dnn.handle.clone() });
+            Ok(Self { plan, dnn: dnn.clone(), shapes, activation, element: PhantomData })
+        })
+    }
+
+    /// The shape of `y`.
+    pub fn output_shape(&self) -> Shape {
+        self.shapes[3]
+    }
+
+    /// Sets `y`. The bias is 1×K×1×1, and `x` and `w` have the shapes that it was compiled for.
+    pub fn run(
+        &self,
+        x: &Tensor<T, impl DevicePtr<T>>,
+        w: &Tensor<T, impl DevicePtr<T>>,
+        bias: &Tensor<T, impl DevicePtr<T>>,
+        y: &mut Tensor<T, impl DevicePtrMut<T>>,
+    ) -> Result<()> {
+        named("FusedConvolution::run", || {
+            let ([sx, sw, sb, sy], plan, [alpha, beta, gamma]) = (self.shapes, &self.plan, self.activation);
+            let tensors = [x.expect("x", sx)?, w.expect("w", sw)?, bias.expect("bias", sb)?, y.expect("y", sy)?];
+            let arguments = descriptor!(miopenCreateOperatorArgs, miopenDestroyOperatorArgs)?;
+            let ([x, w, bias, y], args) = (tensors.map(|tensor| tensor.raw()), arguments.raw());
+            let [convolve, add, activate] = plan.steps.each_ref().map(Handle::raw);
+            let (h, fusion) = (plan.handle.raw(), plan.fusion.raw());
+            // SAFETY: the tensors have the plan's shapes, and the stream's lock guards plan and handle.
+            self.dnn.stream.submit(plan, &tensors.map(|tensor| tensor.span()), || unsafe {
+                call!(miopen::miopenSetOpArgsConvForward(args, convolve, ONE, ZERO, w))?;
+                call!(miopen::miopenSetOpArgsBiasForward(args, add, ONE, ZERO, bias))?;
+                call!(miopen::miopenSetOpArgsActivForward(args, activate, ONE, ZERO, alpha, beta, gamma))?;
+                call!(miopen::miopenExecuteFusionPlan(h, fusion, plan.x.raw(), x, plan.y.raw(), y, args))
+            })
+        })
+    }
+}

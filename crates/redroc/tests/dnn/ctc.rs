@@ -1,0 +1,37 @@
+//! The CTC loss, against a sum over every path.
+
+use redroc::dnn::CtcTarget;
+
+use crate::elementwise::log_softmax;
+use crate::host::{Host, Rig, indices};
+
+fn on_host(x: &Host, targets: &[CtcTarget], blank: usize) -> Vec<f64> {
+    let logs = log_softmax(x, 2);
+    let loss = |(sequence, target): (usize, &CtcTarget)| {
+        let spells = |path: &Vec<usize>| {
+            path.chunk_by(|a, b| a == b).map(|run| &run[0]).filter(|&&class| class != blank).eq(target.labels)
+        };
+        let likelihood = |path: Vec<usize>| {
+            path.iter().enumerate().map(|(step, &class)| logs.at(&[step, sequence, class])).sum::<f64>().exp()
+        };
+        -indices(&vec![x.dims[2]; target.steps]).filter(spells).map(likelihood).sum::<f64>().ln()
+    };
+    targets.iter().enumerate().map(loss).collect()
+}
+
+#[test]
+fn the_loss_and_its_gradient_match() {
+    let rig = &mut Rig::new();
+    let x = rig.random(&[4, 3, 3]);
+    for (blank, a, b) in [(0, 1, 2), (2, 1, 0)] {
+        let targets = [
+            CtcTarget { labels: &[a, b], steps: 4 },
+            CtcTarget { labels: &[b, b], steps: 3 },
+            CtcTarget { labels: &[a], steps: 1 },
+        ];
+        let (mut losses, mut dx) = (rig.output(&[3]), rig.output(&x.dims));
+        rig.dnn.ctc_loss(&rig.upload(&x), &targets, blank, &mut losses.view_mut(), &mut dx).unwrap();
+        rig.check(("losses", blank), &losses, &Host { dims: vec![3], values: on_host(&x, &targets, blank) });
+        rig.check(("dx", blank), &dx, &x.gradient(|x| on_host(x, &targets, blank).iter().sum()));
+    }
+}

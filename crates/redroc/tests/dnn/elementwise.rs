@@ -1,0 +1,100 @@
+//! Activation, softmax and dropout.
+
+use redroc::dnn::{Activation, Float, Layout, Softmax};
+
+use crate::host::{Host, LAYOUTS, Number, Rig};
+
+for_types! {
+    activations_match: f32, f16;
+    softmax_matches: f32, f16;
+    dropout_keeps_its_mask_for_the_gradient: f32, f16;
+}
+
+const DIMS: &[usize] = &[2, 4, 3, 5];
+
+fn activate(function: Activation, x: f64) -> f64 {
+    match function {
+        Activation::Identity => x,
+        Activation::Sigmoid => 1.0 / (1.0 + (-x).exp()),
+        Activation::Tanh => x.tanh(),
+        Activation::Relu => x.max(0.0),
+        Activation::ClippedRelu { ceiling } => x.clamp(0.0, ceiling.into()),
+        Activation::LeakyRelu { slope } => x.max(0.0) + f64::from(slope) * x.min(0.0),
+        Activation::Elu { alpha } => x.max(0.0) + f64::from(alpha) * x.min(0.0).exp_m1(),
+        Activation::Softplus => x.exp().ln_1p(),
+        Activation::Abs => x.abs(),
+        _ => unreachable!(),
+    }
+}
+
+fn activations_match<T: Number + Float>(rig: &mut Rig) {
+    use Activation::*;
+    rig.layout = Layout::Nhwc;
+    let (x, dy) = (rig.random(DIMS), rig.random(DIMS));
+    let (gx, gdy) = (rig.upload::<T>(&x), rig.upload(&dy));
+    let with_settings = [ClippedRelu { ceiling: 1.5 }, LeakyRelu { slope: 0.25 }, Elu { alpha: 0.5 }];
+    for function in [Identity, Sigmoid, Tanh, Relu, Softplus, Abs].into_iter().chain(with_settings) {
+        let (mut y, mut dx, on_host) =
+            (rig.output(DIMS), rig.output(DIMS), |x: &Host| x.map(|x| activate(function, x)));
+        rig.dnn.activation(function, &gx, &mut y).unwrap();
+        rig.dnn.activation_backward(function, &gx, &y, &gdy, &mut dx).unwrap();
+        rig.check(("y", function), &y, &on_host(&x));
+        rig.check(("dx", function), &dx, &x.gradient(|x| on_host(x).dot(&dy)));
+    }
+}
+
+pub fn log_softmax(x: &Host, axis: usize) -> Host {
+    let mut dims = x.dims.clone();
+    dims[axis] = 1;
+    let sums = x.reduce(&dims, |values| values.iter().map(|value| value.exp()).sum());
+    Host::from_fn(&x.dims, |index| x.at(index) - sums.at(index).ln())
+}
+
+pub fn check_softmax<T: Number + Float>(rig: &mut Rig, axis: usize, logarithm: bool, dims: &[usize]) {
+    let (x, dy) = (rig.random(dims), rig.random(dims));
+    let softmax = if logarithm { Softmax::LogAlong(axis) } else { Softmax::Along(axis) };
+    let on_host = |x: &Host| log_softmax(x, axis).map(|value| if logarithm { value } else { value.exp() });
+    let (mut y, mut dx) = (rig.output::<T>(dims), rig.output(dims));
+    // Exact in each type, and too large for a plain `exp` in `f16`.
+    rig.dnn.softmax(softmax, &rig.upload(&x.map(|value| value + 12.0)), &mut y).unwrap();
+    rig.dnn.softmax_backward(softmax, &y, &rig.upload(&dy), &mut dx).unwrap();
+    rig.check(("y", softmax, dims), &y, &on_host(&x));
+    rig.check(("dx", softmax, dims), &dx, &x.gradient(|x| on_host(x).dot(&dy)));
+}
+
+fn softmax_matches<T: Number + Float>(rig: &mut Rig) {
+    for (layout, axis, logarithm) in [(Layout::Nchw, 1, false), (Layout::Nhwc, 1, true), (Layout::Nhwc, 2, false)] {
+        rig.layout = layout;
+        check_softmax::<T>(rig, axis, logarithm, DIMS);
+    }
+}
+
+fn dropout_keeps_its_mask_for_the_gradient<T: Number + Float>(rig: &mut Rig) {
+    let (x, dy) = (rig.random(DIMS), rig.random(DIMS));
+    let mut masks = Vec::new();
+    for (probability, seed) in [(0.25, 1), (0.25, 2), (0.25, 1), (0.0, 1), (1.0, 1)] {
+        let (mut y, mut dx) = (rig.output::<T>(DIMS), rig.output(DIMS));
+        let mask = rig.dnn.dropout(probability, seed, &rig.upload(&x), &mut y).unwrap();
+        rig.dnn.dropout_backward(&mask, &rig.upload(&dy), &mut dx).unwrap();
+        let kept: Vec<_> = rig.stream.clone_dtoh(&y.view()).unwrap().iter().map(|y| y.widen() != 0.0).collect();
+        let factor = |index: &[usize]| if kept[x.offset(index)] { 1.0 / f64::from(1.0 - probability) } else { 0.0 };
+        let on_host = |x: &Host| Host::from_fn(DIMS, |index| x.at(index) * factor(index));
+        rig.check("y", &y, &on_host(&x));
+        rig.check("dx", &dx, &x.gradient(|x| on_host(x).dot(&dy)));
+        masks.push(kept);
+    }
+    let counts: Vec<_> = masks.iter().map(|kept| kept.iter().filter(|&&kept| kept).count()).collect();
+    assert!(matches!(counts[..], [75..=105, 75..=105, _, 120, 0]), "{counts:?}");
+    assert!(masks[0] != masks[1] && masks[0] == masks[2]);
+}
+
+#[test]
+fn odd_lengths_are_activated_to_the_end() {
+    let rig = &mut Rig::new();
+    for (layout, len) in LAYOUTS.into_iter().zip([1, 257]) {
+        rig.layout = layout;
+        let (x, mut y) = (rig.random(&[len]), rig.output::<f32>(&[len]));
+        rig.dnn.activation(Activation::Relu, &rig.upload(&x), &mut y).unwrap();
+        rig.check(len, &y, &x.map(|x| x.max(0.0)));
+    }
+}

@@ -1,0 +1,55 @@
+//! Streams, threads, GPUs and the order of drops.
+
+use redroc::dnn::{Activation, Miopen, Tensor};
+use redroc::hip::HipContext;
+use redroc_tests::assert_refused;
+
+use crate::host::{Rig, shape};
+
+const DIMS: &[usize] = &[2, 4, 3, 5];
+
+#[test]
+fn threads_share_a_handle_that_is_dropped_while_it_works() {
+    let rig = &mut Rig::new();
+    let x = rig.random(DIMS);
+    let dnn = Miopen::new(rig.stream.context().new_stream().unwrap()).unwrap();
+    let threads = [0.25, 0.5, 0.75].map(|slope| {
+        let (dnn, x, mut y) = (dnn.clone(), rig.upload::<f32>(&x), rig.output(DIMS));
+        std::thread::spawn(move || dnn.activation(Activation::LeakyRelu { slope }, &x, &mut y).map(|()| (slope, y)))
+    });
+    drop(dnn);
+    for (slope, y) in threads.map(|thread| thread.join().unwrap().unwrap()) {
+        rig.check(slope, &y, &x.map(|x| x.max(f64::from(slope) * x)));
+    }
+}
+
+#[test]
+fn a_state_can_move_to_another_stream() {
+    let (rig, other) = (&mut Rig::new(), Rig::new());
+    let x = rig.random(DIMS);
+    let (gx, mut y, mut dx) = (rig.upload::<f32>(&x), rig.output(DIMS), rig.output(DIMS));
+    let mask = other.dnn.dropout(0.5, 7, &gx, &mut y).unwrap();
+    drop(other);
+    rig.dnn.dropout_backward(&mask, &gx, &mut dx).unwrap();
+    drop(mask);
+    assert_eq!(rig.stream.clone_dtoh(&dx.view()).unwrap(), rig.stream.clone_dtoh(&y.view()).unwrap());
+}
+
+#[test]
+fn each_gpu_works_on_its_own_tensors() {
+    let rig = &mut Rig::new();
+    let x = rig.random(DIMS);
+    let stream = HipContext::new(1).unwrap().default_stream();
+    let second = Rig { dnn: Miopen::new(stream.clone()).unwrap(), stream, ..Rig::new() };
+    let (gx, mut y) = (second.upload::<f32>(&x), second.output(DIMS));
+    assert_refused(rig.dnn.activation(Activation::Relu, &gx, &mut y), &["activation: ", "GPU 1"]);
+    second.dnn.activation(Activation::Relu, &gx, &mut y).unwrap();
+    second.check("y", &y, &x.map(|x| x.max(0.0)));
+}
+
+#[test]
+fn calls_are_refused_during_a_capture() {
+    let Rig { dnn, stream, .. } = &Rig::new();
+    let mut x = Tensor::<f32>::zeros(stream, shape(DIMS)).unwrap();
+    assert_refused(stream.capture(|| dnn.scale(2.0, &mut x)), &["scale: ", "captur"]);
+}

@@ -1,0 +1,104 @@
+//! Batch normalisation and local response normalisation.
+
+use redroc::dnn::{BatchNorm, BatchNormMode, Float, Layout, Lrn, LrnRegion, RunningStatistics};
+
+use crate::host::{Host, LAYOUTS, Number, Rig, indices};
+
+for_types! {
+    spatial_batch_norm_matches: f32, f16, bf16;
+    per_activation_batch_norm_matches: f32, f16, bf16;
+    lrn_matches: f32, f16;
+}
+
+const DIMS: &[usize] = &[2, 4, 3, 5];
+const NORM: BatchNorm = BatchNorm { mode: BatchNormMode::Spatial, epsilon: 0.125, momentum: 0.25 };
+
+fn mean(values: &[f64]) -> f64 {
+    values.iter().sum::<f64>() / values.len() as f64
+}
+
+fn variance(values: &[f64]) -> f64 {
+    mean(&values.iter().map(|value| value * value).collect::<Vec<_>>()) - mean(values).powi(2)
+}
+
+fn normalise(x: &Host, [scale, bias, mean, variance]: [&Host; 4]) -> Host {
+    Host::from_fn(&x.dims, |at| {
+        scale.at(at) * (x.at(at) - mean.at(at)) / (variance.at(at) + NORM.epsilon).sqrt() + bias.at(at)
+    })
+}
+
+pub fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, dims: &[usize], small: &[usize]) {
+    let (x, dy, scale, bias) = (rig.random(dims), rig.random(dims), rig.random(small), rig.random(small));
+    let train = |x: &Host, scale: &Host, bias: &Host| {
+        normalise(x, [scale, bias, &x.reduce(small, mean), &x.reduce(small, variance)])
+    };
+    let (norm, gx, gscale, gbias) =
+        (BatchNorm { mode, ..NORM }, rig.upload::<T>(&x), rig.buffer(&scale), rig.buffer(&bias));
+    let mut running = RunningStatistics::new(&rig.stream, scale.values.len()).unwrap();
+    let (mut y, mut dx, mut dscale, mut dbias) =
+        (rig.output(dims), rig.output(dims), rig.output(small), rig.output(small));
+
+    let state = rig.dnn.batch_norm_training(&norm, &gx, (&gscale, &gbias), &mut running, &mut y).unwrap();
+    rig.check(("y", mode, dims), &y, &train(&x, &scale, &bias));
+    let gradients = (&mut dscale.view_mut(), &mut dbias.view_mut());
+    rig.dnn.batch_norm_backward(&state, &gx, &gscale, &rig.upload(&dy), &mut dx, gradients).unwrap();
+    rig.check(("dx", mode, dims), &dx, &x.gradient(|x| train(x, &scale, &bias).dot(&dy)));
+    rig.check(("dscale", mode, dims), &dscale, &scale.gradient(|scale| train(&x, scale, &bias).dot(&dy)));
+    rig.check(("dbias", mode, dims), &dbias, &bias.gradient(|bias| train(&x, &scale, bias).dot(&dy)));
+
+    let count = (x.values.len() / scale.values.len()) as f64;
+    let means = x.reduce(small, |values| 0.25 * mean(values));
+    let variances = x.reduce(small, |values| 0.75 + 0.25 * variance(values) * count / (count - 1.0));
+    let mut y = rig.output(dims);
+    rig.dnn.batch_norm(&norm, &gx, (&gscale, &gbias), &running, &mut y).unwrap();
+    rig.check(("inference", mode, dims), &y, &normalise(&x, [&scale, &bias, &means, &variances]));
+}
+
+fn spatial_batch_norm_matches<T: Number>(rig: &mut Rig) {
+    for layout in LAYOUTS {
+        rig.layout = layout;
+        check_batch_norm::<T>(rig, BatchNormMode::Spatial, DIMS, &[1, 4, 1, 1]);
+    }
+}
+
+fn per_activation_batch_norm_matches<T: Number>(rig: &mut Rig) {
+    for layout in LAYOUTS {
+        rig.layout = layout;
+        check_batch_norm::<T>(rig, BatchNormMode::PerActivation, &[5, 2, 3, 2], &[1, 2, 3, 2]);
+    }
+}
+
+#[test]
+fn batch_norm_takes_other_ranks() {
+    let rig = &mut Rig::new();
+    check_batch_norm::<f32>(rig, BatchNormMode::Spatial, &[5, 3], &[1, 3]);
+    check_batch_norm::<f32>(rig, BatchNormMode::Spatial, &[2, 4, 3, 1, 5], &[1, 4, 1, 1, 1]);
+}
+
+pub fn check_lrn<T: Number + Float>(rig: &mut Rig, region: LrnRegion, size: usize, dims: &[usize]) {
+    let (x, dy) = (rig.random(dims), rig.random(dims));
+    let window = if region == LrnRegion::AcrossChannels { [1, size, 1, 1] } else { [1, 1, size, size] };
+    let (lrn, taps) = (Lrn { region, size, alpha: 0.5, beta: 0.75, k: 2.0 }, Vec::from_iter(indices(&window)));
+    let on_host = |x: &Host| {
+        Host::from_fn(dims, |at| {
+            let square = |tap: &Vec<usize>| {
+                let from = [0, 1, 2, 3].map(|axis| (at[axis] + tap[axis]).wrapping_sub(window[axis] / 2));
+                if from.iter().zip(dims).all(|(at, size)| at < size) { x.at(&from).powi(2) } else { 0.0 }
+            };
+            x.at(at) / (2.0 + 0.5 * taps.iter().map(square).sum::<f64>() / taps.len() as f64).powf(0.75)
+        })
+    };
+    let (gx, mut y, mut trained, mut dx) = (rig.upload::<T>(&x), rig.output(dims), rig.output(dims), rig.output(dims));
+    rig.dnn.lrn(&lrn, &gx, &mut y).unwrap();
+    let state = rig.dnn.lrn_training(&lrn, &gx, &mut trained).unwrap();
+    rig.dnn.lrn_backward(&state, &gx, &trained, &rig.upload(&dy), &mut dx).unwrap();
+    rig.check(("y", lrn, dims), &y, &on_host(&x));
+    rig.check(("y in training", lrn, dims), &trained, &on_host(&x));
+    rig.check(("dx", lrn, dims), &dx, &x.gradient(|x| on_host(x).dot(&dy)));
+}
+
+fn lrn_matches<T: Number + Float>(rig: &mut Rig) {
+    check_lrn::<T>(rig, LrnRegion::WithinChannel, 3, DIMS);
+    rig.layout = Layout::Nhwc;
+    check_lrn::<T>(rig, LrnRegion::AcrossChannels, 3, DIMS);
+}

@@ -1,0 +1,65 @@
+//! Pooling and its gradient.
+
+use rand::seq::SliceRandom;
+use redroc::dnn::{Float, Layout, Pooling, PoolingMode};
+
+use crate::host::{Host, Number, Rig, indices};
+
+for_types! {
+    each_mode_matches: f32, f16;
+}
+
+pub const MODES: [PoolingMode; 3] = [PoolingMode::Max, PoolingMode::Average, PoolingMode::AverageWithPadding];
+
+pub fn check<T: Number + Float, const D: usize>(
+    rig: &mut Rig,
+    mode: PoolingMode,
+    [window, stride, padding]: [[usize; D]; 3],
+    x_dims: &[usize],
+    y_dims: &[usize],
+) {
+    let on_host = |x: &Host| {
+        Host::from_fn(y_dims, |at| {
+            let inside = |tap: Vec<usize>| {
+                let mut from = at.to_vec();
+                (0..D).for_each(|a| from[a + 2] = (at[a + 2] * stride[a] + tap[a]).wrapping_sub(padding[a]));
+                from.iter().zip(x_dims).all(|(at, size)| at < size).then(|| x.at(&from))
+            };
+            let values: Vec<_> = indices(&window).filter_map(inside).collect();
+            match mode {
+                PoolingMode::Max => values.into_iter().fold(f64::MIN, f64::max),
+                PoolingMode::Average => values.iter().sum::<f64>() / values.len() as f64,
+                _ => values.iter().sum::<f64>() / window.iter().product::<usize>() as f64,
+            }
+        })
+    };
+    // No two are equal, so each window has one maximum.
+    let (mut x, dy) = (rig.random(x_dims), rig.random(y_dims));
+    x.values = (0..x.values.len()).map(|index| index as f64 / 16.0 - 5.0).collect();
+    x.values.shuffle(&mut rig.rng);
+
+    let pooling = Pooling::new(mode, window).stride(stride).padding(padding);
+    let (gx, mut y, mut trained, mut dx) =
+        (rig.upload::<T>(&x), rig.output(y_dims), rig.output(y_dims), rig.output(x_dims));
+    rig.dnn.pooling(&pooling, &gx, &mut y).unwrap();
+    let state = rig.dnn.pooling_training(&pooling, &gx, &mut trained).unwrap();
+    rig.dnn.pooling_backward(&state, &rig.upload(&dy), &mut dx).unwrap();
+    rig.check(("y", pooling), &y, &on_host(&x));
+    rig.check(("y in training", pooling), &trained, &on_host(&x));
+    rig.check(("dx", pooling), &dx, &x.gradient(|x| on_host(x).dot(&dy)));
+}
+
+fn each_mode_matches<T: Number + Float>(rig: &mut Rig) {
+    for (mode, layout) in MODES.into_iter().zip([Layout::Nhwc, Layout::Nchw, Layout::Nchw]) {
+        rig.layout = layout;
+        check::<T, 2>(rig, mode, [[3, 2], [1, 2], [1, 0]], &[2, 4, 3, 5], &[2, 4, 3, 2]);
+    }
+}
+
+#[test]
+fn a_volume_can_be_pooled() {
+    let rig = &mut Rig::new();
+    for mode in MODES {
+        check::<f32, 3>(rig, mode, [[2, 2, 2], [2, 1, 1], [1, 0, 0]], &[1, 2, 3, 3, 3], &[1, 2, 2, 2, 2]);
+    }
+}

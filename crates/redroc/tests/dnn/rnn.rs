@@ -1,0 +1,133 @@
+//! Recurrent networks.
+
+use std::ops::Range;
+
+use redroc::dnn::{Cell, Float, Hidden, Rnn, RnnConfig};
+
+use crate::host::{Host, Number, Rig};
+
+for_types! {
+    a_plain_network_matches: f32, f16;
+    an_lstm_matches: f32, f16;
+    a_gru_matches: f32, f16;
+}
+
+const INPUTS: usize = 3;
+const HIDDEN: usize = 2;
+const LAYERS: usize = 2;
+/// One sequence of three steps, and one of two.
+const BATCHES: &[usize] = &[2, 2, 1];
+const ROWS: usize = 5;
+
+struct Network {
+    cell: Cell,
+    directions: usize,
+    /// For each layer and direction, where each matrix lies, and its bias if it has one.
+    places: Vec<Vec<(Range<usize>, Option<Range<usize>>)>>,
+}
+
+impl Network {
+    fn step(&self, weights: &[f64], layer: usize, x: &[f64], h: &mut [f64], c: &mut [f64]) {
+        let (before, sigmoid) = (h.to_vec(), |x: f64| 1.0 / (1.0 + (-x).exp()));
+        for unit in 0..HIDDEN {
+            let affine = |index: usize, input: &[f64]| {
+                let (matrix, bias) = self.places[layer][index].clone();
+                let row = weights[matrix].chunks(input.len()).nth(unit).unwrap();
+                row.iter().zip(input).map(|(w, x)| w * x).sum::<f64>() + bias.map_or(0.0, |bias| weights[bias][unit])
+            };
+            let (a, r) = (|gate| affine(gate, x), |gate| affine(self.cell.gates() + gate, &before));
+            let both = |gate| a(gate) + r(gate);
+            h[unit] = match self.cell {
+                Cell::Relu => both(0).max(0.0),
+                Cell::Tanh => both(0).tanh(),
+                Cell::Lstm => {
+                    c[unit] = sigmoid(both(1)) * c[unit] + sigmoid(both(0)) * both(3).tanh();
+                    sigmoid(both(2)) * c[unit].tanh()
+                }
+                _ => {
+                    let update = sigmoid(both(0));
+                    update * before[unit] + (1.0 - update) * (a(2) + sigmoid(both(1)) * r(2)).tanh()
+                }
+            };
+        }
+    }
+
+    /// From the weights, `x`, `h` and `c` to `y`, `h` and `c`.
+    fn on_host(&self, [weights, x, h, c]: &[Host; 4]) -> [Host; 3] {
+        let (mut below, mut h, mut c) = (x.clone(), h.clone(), c.clone());
+        for level in 0..LAYERS {
+            let mut y = Host::from_fn(&[ROWS, self.directions * HIDDEN], |_| 0.0);
+            for (direction, sequence) in (0..self.directions).flat_map(|d| (0..BATCHES[0]).map(move |s| (d, s))) {
+                let steps = (0..BATCHES.len()).filter(|&step| sequence < BATCHES[step]);
+                let mut rows: Vec<_> = steps.map(|step| BATCHES[..step].iter().sum::<usize>() + sequence).collect();
+                if direction == 1 {
+                    rows.reverse();
+                }
+                let layer = level * self.directions + direction;
+                let at = h.offset(&[layer, sequence, 0]);
+                let (h, c) = (&mut h.values[at..][..HIDDEN], &mut c.values[at..][..HIDDEN]);
+                for row in rows {
+                    self.step(&weights.values, layer, below.values.chunks(below.dims[1]).nth(row).unwrap(), h, c);
+                    y.values[(row * self.directions + direction) * HIDDEN..][..HIDDEN].copy_from_slice(h);
+                }
+            }
+            below = y;
+        }
+        [below, h, c]
+    }
+}
+
+/// Without biases, it also leaves the initial state and the last one's gradient to their defaults.
+fn check<T: Number + Float>(rig: &mut Rig, cell: Cell, directions: usize, biased: bool) {
+    let config = RnnConfig::new(cell, INPUTS, HIDDEN).layers(LAYERS);
+    let config = if directions == 2 { config.bidirectional() } else { config };
+    let rnn = Rnn::<T>::new(&rig.dnn, if biased { config } else { config.without_bias() }).unwrap();
+    let place = |layer, index| (rnn.matrix(layer, index).unwrap(), rnn.bias(layer, index).ok());
+    let places = (0..LAYERS * directions).map(|layer| (0..2 * cell.gates()).map(|index| place(layer, index)).collect());
+    let network = Network { cell, directions, places: places.collect() };
+
+    let [h, c, dh, dc] = [(); 4].map(|()| rig.random(&[LAYERS * directions, BATCHES[0], HIDDEN]));
+    let [h, c, dh, dc] = [h, c, dh, dc].map(|state| state.map(|value| if biased { value / 2.0 } else { 0.0 }));
+    let (weights, x) = (rig.random(&[rnn.weights_len()]).map(|value| value / 2.0), rig.random(&[ROWS, INPUTS]));
+    let (inputs, dy) = ([weights, x, h, c], rig.random(&[ROWS, directions * HIDDEN]));
+    let state = |h, c| biased.then(|| Hidden { h: rig.upload(h), c: (cell == Cell::Lstm).then(|| rig.upload(c)) });
+    let (initial, dlast) = (state(&inputs[2], &inputs[3]), state(&dh, &dc));
+    let (weights, x, case) = (rig.buffer(&inputs[0]), rig.upload(&inputs[1]), (cell, directions));
+
+    let trace = rnn.forward_training(&weights, BATCHES, &x, initial.as_ref()).unwrap();
+    let [y, h, c] = network.on_host(&inputs);
+    for output in [trace.output(), &rnn.forward(&weights, BATCHES, &x, initial.as_ref()).unwrap()] {
+        rig.check(("y", case), &output.y, &y);
+        rig.check(("h", case), &output.last.h, &h);
+        assert_eq!(output.last.c.is_some(), cell == Cell::Lstm);
+        output.last.c.iter().for_each(|last| rig.check(("c", case), last, &c));
+    }
+
+    let gradients = trace.backward(&rig.upload(&dy), dlast.as_ref()).unwrap();
+    let expected = |which: usize| {
+        inputs[which].gradient(|moved| {
+            let mut inputs = inputs.clone();
+            inputs[which] = moved.clone();
+            network.on_host(&inputs).iter().zip([&dy, &dh, &dc]).map(|(output, weight)| output.dot(weight)).sum()
+        })
+    };
+    rig.check(("dx", case), &gradients.x, &expected(1));
+    rig.check(("dh", case), &gradients.initial.h, &expected(2));
+    gradients.initial.c.iter().for_each(|dc| rig.check(("dc", case), dc, &expected(3)));
+    rig.check_values(("dw", case), &gradients.weights, &expected(0).values, T::TOLERANCE);
+}
+
+fn a_plain_network_matches<T: Number + Float>(rig: &mut Rig) {
+    check::<T>(rig, Cell::Relu, 1, true);
+    check::<T>(rig, Cell::Tanh, 2, false);
+}
+
+fn an_lstm_matches<T: Number + Float>(rig: &mut Rig) {
+    check::<T>(rig, Cell::Lstm, 1, true);
+    check::<T>(rig, Cell::Lstm, 2, true);
+}
+
+fn a_gru_matches<T: Number + Float>(rig: &mut Rig) {
+    check::<T>(rig, Cell::Gru, 1, true);
+    check::<T>(rig, Cell::Gru, 2, true);
+}

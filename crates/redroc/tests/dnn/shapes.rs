@@ -1,0 +1,231 @@
+//! Seeded arbitrary shapes. Allocations are exact here, so a stray access is a fault.
+
+use rand::Rng;
+use rand::seq::IndexedRandom;
+use redroc::dnn::*;
+use redroc::hip::HipSlice;
+use redroc::{ErrorKind, Result};
+use redroc_tests::isolated;
+
+use crate::convolution::Case;
+use crate::elementwise::check_softmax;
+use crate::host::{LAYOUTS, Rig, shape};
+use crate::normalisation::{check_batch_norm, check_lrn};
+use crate::pooling;
+
+const EXACT: &[(&str, &str)] = &[("REDROC_ALLOCATOR", "direct")];
+const DIMS: &[usize] = &[2, 4, 3, 5];
+
+/// Each round compiles kernels, so there are few. `REDROC_TEST_ROUNDS` asks for more.
+fn rounds(usual: usize) -> usize {
+    std::env::var("REDROC_TEST_ROUNDS").map_or(usual, |rounds| rounds.parse().unwrap())
+}
+
+/// Makes arguments that are right, but for at most one size, layout or buffer length.
+struct Spoiler<'a> {
+    rig: &'a mut Rig,
+    /// How many choices are left before the wrong one.
+    countdown: usize,
+    spoiled: bool,
+}
+
+impl Spoiler<'_> {
+    fn is_due(&mut self) -> bool {
+        self.countdown = self.countdown.wrapping_sub(1);
+        self.spoiled |= self.countdown == 0;
+        self.countdown == 0
+    }
+
+    /// Never wrong by being 1, which some calls take for any size.
+    fn size(&mut self, right: usize) -> usize {
+        let wrong = [0, right + 1, if right > 2 { right - 1 } else { 7 }, 1 << 31, usize::MAX];
+        if self.is_due() { *wrong.choose(&mut self.rig.rng).unwrap() } else { right }
+    }
+
+    fn buffer(&mut self, len: usize) -> Result<HipSlice<f32>> {
+        let short = self.is_due();
+        self.rig.stream.alloc_zeros(len - usize::from(short))
+    }
+
+    fn tensor(&mut self, dims: &[usize]) -> Result<Tensor<f32>> {
+        let mut dims: Vec<_> = dims.iter().map(|&size| self.size(size)).collect();
+        if self.is_due() {
+            dims.push(2);
+        }
+        let shape = Shape::new(&dims)?;
+        Tensor::new(self.buffer(shape.len())?, shape)
+    }
+
+    /// Runs one family, forward and backward. Each size is tied to another, so any wrong one is an error.
+    fn run(&mut self, family: usize) -> Result<()> {
+        let dnn = self.rig.dnn.clone();
+        let (x, mut y) = (self.tensor(DIMS)?, self.tensor(DIMS)?);
+        dnn.activation(Activation::Relu, &x, &mut y)?;
+        let mut tensor = |dims: &[usize]| self.tensor(dims);
+        match family {
+            0 => dnn.activation_backward(Activation::Relu, &x, &tensor(DIMS)?, &tensor(DIMS)?, &mut tensor(DIMS)?),
+            1 => {
+                dnn.softmax(Softmax::Along(1), &x, &mut tensor(DIMS)?)?;
+                dnn.softmax_backward(Softmax::Along(1), &y, &tensor(DIMS)?, &mut tensor(DIMS)?)
+            }
+            2 => {
+                dnn.dropout_backward(&dnn.dropout(0.5, 1, &x, &mut tensor(DIMS)?)?, &tensor(DIMS)?, &mut tensor(DIMS)?)
+            }
+            3 => {
+                let pooling = Pooling::new(PoolingMode::Max, [3, 2]).stride([1, 2]).padding([1, 0]);
+                let state = dnn.pooling_training(&pooling, &x, &mut tensor(&[2, 4, 3, 2])?)?;
+                dnn.pooling_backward(&state, &tensor(&[2, 4, 3, 2])?, &mut tensor(DIMS)?)
+            }
+            4 => [LrnRegion::AcrossChannels, LrnRegion::WithinChannel].into_iter().try_for_each(|region| {
+                let lrn = Lrn { region, size: 3, alpha: 0.5, beta: 0.75, k: 2.0 };
+                let state = dnn.lrn_training(&lrn, &x, &mut tensor(DIMS)?)?;
+                dnn.lrn_backward(&state, &tensor(DIMS)?, &tensor(DIMS)?, &tensor(DIMS)?, &mut tensor(DIMS)?)
+            }),
+            5 => {
+                dnn.op_tensor(TensorOp::Add, (1.0, &tensor(DIMS)?), (1.0, &tensor(&[1, 4, 1, 1])?), (0.0, &mut y))?;
+                dnn.bias_backward(&x, &mut tensor(&[1, 4, 1, 1])?)?;
+                dnn.reduce(Reduction::Sum, &x, &mut tensor(&[1, 4, 1, 1])?)
+            }
+            6 => {
+                let (norm, scale) = (BatchNorm::default(), self.buffer(4)?);
+                let mut running = RunningStatistics { mean: self.buffer(4)?, variance: self.buffer(4)? };
+                let state = dnn.batch_norm_training(&norm, &x, (&scale, &self.buffer(4)?), &mut running, &mut y)?;
+                dnn.batch_norm(&norm, &x, (&self.buffer(4)?, &scale), &running, &mut self.tensor(DIMS)?)?;
+                let gradients = (&mut self.buffer(4)?, &mut self.buffer(4)?);
+                dnn.batch_norm_backward(&state, &x, &scale, &self.tensor(DIMS)?, &mut self.tensor(DIMS)?, gradients)
+            }
+            7 => {
+                let convolution = Convolution::new().padding([2, 0]).stride([1, 2]).dilation([2, 1]).groups(2);
+                let w = Tensor::zeros(dnn.stream(), shape(&[6, 2, 3, 2]))?;
+                dnn.convolution(&convolution, &x, &w, &mut tensor(&[2, 6, 3, 2])?)?;
+                dnn.convolution_backward_data(&convolution, &w, &tensor(&[2, 6, 3, 2])?, &mut y)
+            }
+            8 => {
+                let targets =
+                    [(&[1, 2][..], 4), (&[2, 2], 3), (&[1], 1)].map(|(labels, steps)| CtcTarget { labels, steps });
+                let (x, mut dx) = (tensor(&[4, 3, 3])?, tensor(&[4, 3, 3])?);
+                dnn.ctc_loss(&x, &targets, 0, &mut self.buffer(3)?, &mut dx)
+            }
+            _ => {
+                let rnn =
+                    Rnn::new(&dnn, RnnConfig::new([Cell::Relu, Cell::Lstm, Cell::Gru][family - 9], 3, 2).layers(2))?;
+                let c = (family == 10).then(|| tensor(&[2, 2, 2])).transpose()?;
+                let (state, x, dy) = (Hidden { h: tensor(&[2, 2, 2])?, c }, tensor(&[5, 3])?, tensor(&[5, 2])?);
+                let (weights, batches) = (self.buffer(rnn.weights_len())?, [2, 2, 1].map(|batch| self.size(batch)));
+                rnn.forward_training(&weights, &batches, &x, Some(&state))?.backward(&dy, Some(&state)).map(drop)
+            }
+        }
+    }
+}
+
+#[test]
+fn one_wrong_size_or_short_buffer_is_always_refused() {
+    isolated(EXACT, || {
+        let rig = &mut Rig::new();
+        for family in 0..12 {
+            // Each choice is spoiled in turn, until there is none left and the calls succeed.
+            for countdown in 1.. {
+                let mut spoiler = Spoiler { rig, countdown, spoiled: false };
+                let result = spoiler.run(family);
+                if !spoiler.spoiled {
+                    result.unwrap();
+                    break;
+                }
+                let kind = result.map_err(|error| error.kind());
+                assert_eq!(kind, Err(ErrorKind::InvalidArgument), "family {family}, choice {countdown}");
+            }
+            rig.stream.synchronize().unwrap();
+        }
+    });
+}
+
+#[test]
+fn any_settings_give_a_shape_or_an_error() {
+    let rng = &mut Rig::new().rng;
+    let mut size = || match rng.random_range(0..16) {
+        0 => *[0, 1 << 15, 1 << 30, (1 << 31) - 1, 1 << 31, usize::MAX].choose(rng).unwrap(),
+        _ => rng.random_range(1..4),
+    };
+    let mut accepted = 0;
+    for _ in 0..50_000 {
+        let [padding, stride, dilation, extra] = [(); 4].map(|()| [size(), size()]);
+        let (x, w, groups) = (Shape::new(&[(); 4].map(|()| size())), Shape::new(&[(); 4].map(|()| size())), size());
+        let (Ok(x), Ok(w)) = (x, w) else { continue };
+        let _ = Pooling::new(PoolingMode::Max, dilation).stride(stride).padding(padding).output_shape(x);
+        // A transposed convolution must lead to a shape from which the plain one leads back.
+        let plain = Convolution::new().padding(padding).stride(stride).dilation(dilation).groups(groups);
+        let _ = plain.output_shape(x, w);
+        if let Ok(y) = plain.transposed(extra.map(|extra| extra.saturating_sub(1))).output_shape(x, w) {
+            assert_eq!(plain.output_shape(y, w).unwrap(), x);
+            accepted += 1;
+        }
+    }
+    assert!(accepted > 100, "{accepted}");
+}
+
+#[test]
+fn arbitrary_convolutions_are_right_and_stay_in_bounds() {
+    isolated(EXACT, || {
+        let rig = &mut Rig::new();
+        let mut checked = 0;
+        while checked < rounds(8) {
+            let mut pair = |least| [(); 2].map(|()| rig.rng.random_range(least..least + 2));
+            let [padding, stride, dilation, extra] = [0, 1, 1, 0].map(&mut pair);
+            let [[groups, n], [c, k], [r, s], [h, w]] = [1, 1, 1, 2].map(&mut pair);
+            let transposed = (checked % 4 == 3).then_some(extra);
+            let case = Case { padding, stride, dilation, groups, transposed };
+            let (x, w) = ([n, groups * if transposed.is_some() { k } else { c }, h, w], [k * groups, c, r, s]);
+            if let Ok(y) = case.convolution().output_shape(shape(&x), shape(&w)) {
+                rig.layout = LAYOUTS[checked % 3 % 2];
+                case.check::<f32>(rig, &x, &w, y.dims());
+                checked += 1;
+            }
+        }
+    });
+}
+
+/// Checks a few arbitrary N×C×H×W shapes, which reach past the tiles of MIOpen's kernels.
+fn for_arbitrary_shapes(check: impl Fn(&mut Rig, usize, [usize; 4])) {
+    isolated(EXACT, || {
+        let rig = &mut Rig::new();
+        for round in 0..rounds(3) {
+            let dims = [&[2, 3][..], &[1, 3, 4], &[1, 2, 5, 9, 18], &[1, 3, 8, 17, 35]];
+            let dims = dims.map(|sizes| *sizes.choose(&mut rig.rng).unwrap());
+            rig.layout = *LAYOUTS.choose(&mut rig.rng).unwrap();
+            check(rig, round, dims);
+        }
+    });
+}
+
+#[test]
+fn arbitrary_poolings_are_right_and_stay_in_bounds() {
+    for_arbitrary_shapes(|rig, round, dims| {
+        let window = [2, 3].map(|axis| rig.rng.random_range(1..=dims[axis].min(4)));
+        let stride = [(); 2].map(|()| rig.rng.random_range(1..=3));
+        let (padding, mode) = (window.map(|size| rig.rng.random_range(0..=size / 2)), pooling::MODES[round % 3]);
+        let y = Pooling::new(mode, window).stride(stride).padding(padding).output_shape(shape(&dims)).unwrap();
+        pooling::check::<f32, 2>(rig, mode, [window, stride, padding], &dims, y.dims());
+    });
+}
+
+#[test]
+fn arbitrary_lrns_are_right_and_stay_in_bounds() {
+    for_arbitrary_shapes(|rig, round, dims @ [_, c, h, w]| {
+        let (region, most) = [(LrnRegion::AcrossChannels, c), (LrnRegion::WithinChannel, h.min(w).min(5))][round % 2];
+        let size = 2 * rig.rng.random_range(0..most.div_ceil(2)) + 1;
+        check_lrn::<f32>(rig, region, size, &dims);
+    });
+}
+
+#[test]
+fn arbitrary_batch_norms_are_right_and_stay_in_bounds() {
+    for_arbitrary_shapes(|rig, round, dims @ [_, c, h, w]| match round % 3 {
+        2 => check_batch_norm::<f32>(rig, BatchNormMode::PerActivation, &dims, &[1, c, h, w]),
+        _ => check_batch_norm::<f32>(rig, BatchNormMode::Spatial, &dims, &[1, c, 1, 1]),
+    });
+}
+
+#[test]
+fn arbitrary_softmaxes_are_right_and_stay_in_bounds() {
+    for_arbitrary_shapes(|rig, round, dims| check_softmax::<f32>(rig, 3 - round % 4, round % 3 == 0, &dims));
+}

@@ -1,0 +1,114 @@
+//! Tensor operations and reductions.
+
+use redroc::dnn::{Float, Layout, Reduction, Tensor, TensorOp};
+
+use crate::host::{Host, LAYOUTS, Number, Rig, indices, shape};
+
+for_types! {
+    each_operation_matches: f32, f16;
+    transform_changes_the_layout: f32, f16, bf16;
+    a_reduction_finds_its_indices: f32, f16;
+}
+
+const DIMS: &[usize] = &[2, 4, 3, 5];
+
+fn each_operation_matches<T: Number + Float>(rig: &mut Rig) {
+    let (a, b, c) = (rig.random(DIMS), rig.random(&[1, 4, 1, 1]), rig.random(DIMS));
+    let functions: [fn(f64, f64) -> f64; 4] = [|a, b| a + b, |a, b| a * b, f64::min, f64::max];
+    for (op, function) in [TensorOp::Add, TensorOp::Mul, TensorOp::Min, TensorOp::Max].into_iter().zip(functions) {
+        let mut gc = rig.upload::<T>(&c);
+        rig.dnn.op_tensor(op, (2.0, &rig.upload(&a)), (-1.0, &rig.upload(&b)), (0.5, &mut gc)).unwrap();
+        rig.check(op, &gc, &Host::from_fn(DIMS, |at| function(2.0 * a.at(at), -b.at(at)) + 0.5 * c.at(at)));
+    }
+    let mut gc = rig.upload::<T>(&c);
+    rig.dnn.add(-0.5, &rig.upload(&b), &mut gc).unwrap();
+    rig.dnn.scale(4.0, &mut gc).unwrap();
+    rig.check("add and scale", &gc, &Host::from_fn(DIMS, |at| 4.0 * (c.at(at) - 0.5 * b.at(at))));
+}
+
+#[test]
+fn any_set_of_axes_can_be_repeated() {
+    let rig = &mut Rig::new();
+    for (layout, dims) in [(Layout::Nchw, &[2, 3, 2, 3, 2][..]), (Layout::Nhwc, DIMS), (Layout::Nchw, &[1])] {
+        rig.layout = layout;
+        for kept in indices(&vec![2; dims.len()]) {
+            let small: Vec<_> = dims.iter().zip(kept).map(|(&size, kept)| size.pow(kept as u32)).collect();
+            let (a, b, mut c) = (rig.random(dims), rig.random(&small), rig.output::<f32>(dims));
+            rig.dnn.op_tensor(TensorOp::Add, (1.0, &rig.upload(&a)), (1.0, &rig.upload(&b)), (0.0, &mut c)).unwrap();
+            rig.check(&small, &c, &Host::from_fn(dims, |at| a.at(at) + b.at(at)));
+        }
+    }
+}
+
+fn transform_changes_the_layout<T: Number>(rig: &mut Rig) {
+    let x = rig.random(DIMS);
+    rig.layout = Layout::Nhwc;
+    let mut y = rig.output::<T>(DIMS);
+    rig.layout = Layout::Nchw;
+    rig.dnn.transform(&rig.upload(&x), &mut y).unwrap();
+    rig.check("y", &y, &x);
+
+    // Bytes of 0x7c make signalling NaNs in `f16`, and bytes of 0 make subnormals.
+    let bytes: Vec<u8> = (0..120 * size_of::<T>()).map(|at| [at as u8, 0x7c, at as u8, 0][at % 4]).collect();
+    let mut x = Tensor::from_host(&rig.stream, &bytemuck::pod_collect_to_vec(&bytes), shape(DIMS)).unwrap();
+    rig.dnn.transform(&x, &mut y).unwrap();
+    rig.stream.memset_zeros(&mut x.view_mut()).unwrap();
+    rig.dnn.transform(&y, &mut x).unwrap();
+    assert_eq!(rig.stream.clone_dtoh(&x.view().cast::<u8>().unwrap()).unwrap(), bytes);
+}
+
+#[test]
+fn tensors_can_share_a_buffer() {
+    let rig = &mut Rig::new();
+    let values = rig.random(&[241]);
+    let mut buffer = rig.buffer::<f32>(&values);
+    let (first, mut rest) = buffer.split_at_mut(120).unwrap();
+    let mut y = Tensor::new(rest.slice_mut(1..).unwrap(), shape(DIMS)).unwrap();
+    rig.dnn.add(1.0, &Tensor::new(first, shape(DIMS)).unwrap(), &mut y).unwrap();
+    let expected =
+        Host::from_fn(&[241], |at| values.at(at) + at[0].checked_sub(121).map_or(0.0, |at| values.at(&[at])));
+    rig.check_values("the whole buffer", &buffer, &expected.values, 0.0);
+}
+
+#[test]
+fn each_reduction_matches() {
+    let rig = &mut Rig::new();
+    let x = rig.random(DIMS);
+    let on_host = |reduction, values: &[f64]| match reduction {
+        Reduction::Sum => values.iter().sum(),
+        Reduction::Product => values.iter().product(),
+        Reduction::Mean => values.iter().sum::<f64>() / values.len() as f64,
+        Reduction::Min => values.iter().fold(f64::MAX, |least, value| least.min(*value)),
+        Reduction::Max => values.iter().fold(f64::MIN, |most, value| most.max(*value)),
+        Reduction::AbsMax => values.iter().fold(0.0, |most, value| value.abs().max(most)),
+        Reduction::Norm1 => values.iter().map(|value| value.abs()).sum(),
+        _ => values.iter().map(|value| value * value).sum::<f64>().sqrt(),
+    };
+    let cases = [
+        (Reduction::Sum, [1, 4, 1, 1]),
+        (Reduction::Product, [2, 1, 3, 5]),
+        (Reduction::Mean, [1, 1, 1, 1]),
+        (Reduction::Min, [2, 4, 1, 5]),
+        (Reduction::Max, [2, 4, 1, 1]),
+        (Reduction::AbsMax, [2, 4, 3, 5]),
+        (Reduction::Norm1, [1, 4, 3, 5]),
+        (Reduction::Norm2, [2, 1, 1, 5]),
+    ];
+    for ((reduction, small), layout) in cases.into_iter().zip(LAYOUTS.into_iter().cycle()) {
+        rig.layout = layout;
+        let mut y = rig.output::<f32>(&small);
+        rig.dnn.reduce(reduction, &rig.upload(&x), &mut y).unwrap();
+        rig.check(reduction, &y, &x.reduce(&small, |values| on_host(reduction, values)));
+    }
+}
+
+fn a_reduction_finds_its_indices<T: Number + Float>(rig: &mut Rig) {
+    let (x, small) = (rig.random(DIMS), [1, 4, 1, 1]);
+    let (mut y, mut places) = (rig.output::<T>(&small), rig.stream.alloc_zeros(4).unwrap());
+    rig.dnn.reduce_with_indices(Reduction::Max, &rig.upload(&x), &mut y, &mut places).unwrap();
+    let largest = x.reduce(&small, |values| values.iter().copied().fold(f64::MIN, f64::max));
+    rig.check("y", &y, &largest);
+    let places = rig.stream.clone_dtoh(&places).unwrap();
+    let found: Vec<_> = x.groups(&small).iter().zip(places).map(|(group, place)| group[place as usize]).collect();
+    assert_eq!(found, largest.values);
+}

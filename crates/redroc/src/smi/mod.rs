@@ -82,7 +82,8 @@ impl Smi {
 
     /// Starts this library and no other. A process may use both.
     ///
-    /// An unknown release of AMD SMI is not loaded, and gives [`ErrorKind::Unsupported`].
+    /// An unknown release of AMD SMI gives [`ErrorKind::Unsupported`]. So does a
+    /// ROCm SMI from before ROCm 5.7.
     pub fn with_backend(backend: Backend) -> Result<Self> {
         static AMD: OnceLock<Vec<Gpu>> = OnceLock::new();
         static ROCM: OnceLock<Vec<Gpu>> = OnceLock::new();

@@ -36,8 +36,13 @@ impl Status for rsmi_status_t {
     }
 }
 
-/// Starts the library.
+/// Starts the library, if it is from ROCm 5.7 or later.
 pub(super) fn start() -> Result<Found> {
+    let path = LIBRARY.load()?.display();
+    // This function came with 5.7. Release 5.2 aborts the process on a card without sensors.
+    if !LIBRARY.exports("rsmi_compute_process_info_by_device_get") {
+        return Err(Error::new(ErrorKind::Unsupported, format!("{path} is too old; ROCm 5.7 or later is needed")));
+    }
     // SAFETY: the only argument is a set of flags.
     unsafe { call!(rocm_smi::rsmi_init(0)) }?;
     // SAFETY: this undoes the start above, and no index from it is kept.
@@ -93,7 +98,7 @@ impl Index {
         let mut usage = rsmi_process_info_t::default();
         // SAFETY: the index is valid, and the result has had one layout in every release.
         let read = unsafe { call!(rocm_smi::rsmi_compute_process_info_by_device_get(pid, self.0, &raw mut usage)) };
-        // Release 6.1 reads the memory and then fails, if the GPU does not count its occupancy.
+        // Release 6.1 reads the memory and then fails, if the driver has no counter for the copy engines.
         let memory = (read.is_ok() || usage.vram_usage > 0).then_some(usage.vram_usage);
         let has_queue = || {
             let gpus = source::list(TOO_SHORT.0, |gpus, length| {

@@ -93,7 +93,16 @@ fn without_either_library_both_are_named() {
     });
 }
 
-/// Debian's suites have no ROCm SMI from before ROCm 6, and a made-up tree has no partitions.
+#[test]
+fn a_rocm_smi_from_before_5_7_is_not_started() {
+    let source = "int rsmi_init(long flags) { __builtin_trap(); }";
+    with_install(&[], &[Stub { file: "librocm_smi64.so.1", soname: "librocm_smi64.so.1", source }], || {
+        let error = assert_refused(Smi::with_backend(Backend::RocmSmi), &["librocm_smi64.so.1", "ROCm 5.7 or later"]);
+        assert_eq!(error.kind(), ErrorKind::Unsupported);
+    });
+}
+
+/// The fetched releases have no ROCm SMI from before ROCm 6, and a made-up tree has no partitions.
 const ROCM_5_WITH_TWO_PARTITIONS: Stub = Stub {
     file: "librocm_smi64.so.5",
     soname: "librocm_smi64.so.5",
@@ -101,6 +110,7 @@ const ROCM_5_WITH_TWO_PARTITIONS: Stub = Stub {
         #include <stdint.h>
         struct levels { uint32_t count, current; uint64_t hertz[32]; };
         int rsmi_init(uint64_t flags) { return 0; }
+        int rsmi_compute_process_info_by_device_get(uint32_t pid, uint32_t gpu, void* process) { return 2; }
         int rsmi_num_monitor_devices(uint32_t* count) { *count = 2; return 0; }
         int rsmi_dev_pci_id_get(uint32_t gpu, uint64_t* id) { *id = 0x100 | gpu << 28; return 0; }
         int rsmi_dev_power_ave_get(uint32_t gpu, uint32_t sensor, uint64_t* power) { *power = 7500000; return 0; }

@@ -40,10 +40,11 @@ fn a_long_list_is_whole() {
 }
 
 #[test]
-fn memory_is_known_on_a_gpu_that_counts_no_occupancy() {
+fn memory_is_known_where_the_driver_has_no_other_counter() {
     let build = |tree: &Sysfs| {
         tree.driver().card(FIRST).process(PID, 4096, true);
         std::fs::remove_dir_all(tree.path(&format!("class/kfd/kfd/proc/{PID}/stats_1001"))).unwrap();
+        std::fs::remove_file(tree.path(&format!("class/kfd/kfd/proc/{PID}/sdma_1001"))).unwrap();
     };
     on(build, || with_each(|smi| assert_eq!(listed(&smi.gpus()[0]), [(0, 4096)])));
 }

@@ -78,6 +78,15 @@ pub enum Action {
         #[arg(long, hide = true)]
         examine: bool,
     },
+    /// Show each AMD GPU's memory, load, temperature, power, clocks, fan and processes.
+    Smi {
+        /// Print JSON.
+        #[arg(long)]
+        json: bool,
+        /// Use the ROCm that this process finds, even a fetched one.
+        #[arg(long, hide = true)]
+        here: bool,
+    },
 }
 
 #[derive(Args)]

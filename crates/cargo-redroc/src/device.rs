@@ -35,7 +35,7 @@ pub fn prepare(options: &Options) -> Result<Environment> {
 }
 
 /// The installed HIP library, unless the options ask for a fetched one.
-fn installed(options: &Options) -> Option<PathBuf> {
+pub fn installed(options: &Options) -> Option<PathBuf> {
     let hip = redroc_sys::hip::LIBRARY.find().ok().filter(|_| options.rocm.is_none())?;
     // Inside another `cargo redroc`, the environment leads to what that one chose.
     (!redroc::cache_dir().is_ok_and(|cache| hip.starts_with(cache))).then_some(hip)

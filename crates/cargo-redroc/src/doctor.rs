@@ -13,12 +13,25 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use redroc::hip::{HipContext, LaunchConfig};
-use redroc_sys::{Library, hip, hipblaslt, hiprtc, rocblas, rocfft, rocrand};
+use redroc_sys::{
+    Library, amd_smi, hip, hipblaslt, hiprtc, miopen, rocblas, rocfft, rocm_smi, rocrand, rocsolver, rocsparse,
+};
 use serde::{Deserialize, Serialize};
 
 /// Every program needs the first two. The others may be missing from a healthy machine.
-static LIBRARIES: [&Library; 6] =
-    [&hip::LIBRARY, &hiprtc::LIBRARY, &rocblas::LIBRARY, &hipblaslt::LIBRARY, &rocfft::LIBRARY, &rocrand::LIBRARY];
+static LIBRARIES: [&Library; 11] = [
+    &hip::LIBRARY,
+    &hiprtc::LIBRARY,
+    &rocblas::LIBRARY,
+    &hipblaslt::LIBRARY,
+    &rocfft::LIBRARY,
+    &rocrand::LIBRARY,
+    &rocsolver::LIBRARY,
+    &rocsparse::LIBRARY,
+    &miopen::LIBRARY,
+    &amd_smi::LIBRARY,
+    &rocm_smi::LIBRARY,
+];
 const ESSENTIAL: usize = 2;
 /// How long one step of the examination may take.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -263,15 +276,15 @@ fn print(report: &Report) {
     let show = |subject: &str, finding: &Finding| {
         let status = ["ok", "missing", "broken"][finding.status as usize];
         let path = finding.path.as_ref().map(|path| format!("{}: ", path.display())).unwrap_or_default();
-        println!("{status:8}{subject:10}{path}{}", finding.detail);
-        finding.remedy.iter().for_each(|remedy| println!("{:18}to mend: {remedy}", ""));
+        println!("{status:8}{subject:12}{path}{}", finding.detail);
+        finding.remedy.iter().for_each(|remedy| println!("{:20}to mend: {remedy}", ""));
     };
     report.libraries.iter().for_each(|(name, finding)| show(name, finding));
     show("driver", &report.driver);
     show(&report.hip_version.as_ref().map_or("runtime".into(), |version| format!("HIP {version} ")), &report.runtime);
     for (ordinal, gpu) in report.gpus.iter().enumerate() {
         show(&format!("GPU {ordinal}"), &gpu.launch);
-        println!("{:18}{}, {}, {} MiB, at {}", "", gpu.name, gpu.arch, gpu.memory >> 20, gpu.pci_address);
+        println!("{:20}{}, {}, {} MiB, at {}", "", gpu.name, gpu.arch, gpu.memory >> 20, gpu.pci_address);
     }
 }
 

@@ -12,6 +12,7 @@ mod cli;
 mod device;
 mod doctor;
 mod fetch;
+mod smi;
 mod start;
 
 use std::ffi::OsString;
@@ -44,6 +45,7 @@ fn run(Cli { options, action }: Cli) -> Result<ExitCode> {
             Ok(ExitCode::SUCCESS)
         }
         Action::Doctor { json, examine } => doctor::run(json, examine),
+        Action::Smi { json, here } => smi::run(&options, json, here),
     }
 }
 

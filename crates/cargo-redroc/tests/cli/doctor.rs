@@ -56,6 +56,21 @@ fn a_missing_hiprtc_and_a_missing_gpu_are_told_apart() {
 }
 
 #[test]
+fn each_optional_library_is_looked_for() {
+    let hip = redroc_tests::build("cc", "", "-shared -fPIC", "libamdhip64.so.7");
+    let names = ["rocsolver", "rocsparse", "MIOpen", "amd_smi", "rocm_smi64"];
+    let statuses = || {
+        let report = with_rocm_in(hip.folder());
+        names.map(|name| report["libraries"][name]["status"].clone())
+    };
+    assert_eq!(statuses(), ["missing"; 5]);
+    for name in names {
+        std::fs::copy(&hip.path, hip.folder().join(format!("lib{name}.so.1"))).unwrap();
+    }
+    assert_eq!(statuses(), ["ok"; 5]);
+}
+
+#[test]
 fn a_library_that_crashes_does_not_take_the_doctor_with_it() {
     let hip = redroc_tests::build(
         "cc",

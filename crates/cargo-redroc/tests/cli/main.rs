@@ -3,6 +3,7 @@
 mod doctor;
 mod fetch;
 mod programs;
+mod smi;
 
 use std::process::{Command, Output};
 

@@ -75,9 +75,10 @@ macro_rules! dispatch {
                     // SAFETY: the caller keeps the contract, and each operand has these members.
                     return unsafe { dispatch!(@batched $library $batched handle $b count) };
                 })?
-                // SAFETY: as above.
-                (first..first + count as usize)
-                    .try_for_each(|$at| unsafe { dispatch!(@call $library $plain (handle, $($p)*)) })
+                (first..first + count as usize).try_for_each(|$at| {
+                    // SAFETY: as above.
+                    unsafe { dispatch!(@call $library $plain (handle, $($p)*)) }
+                })
             })
         }
     };

@@ -2,11 +2,6 @@
 
 use crate::{Error, ErrorKind, Result};
 
-#[inline]
-pub(super) fn named<R>(routine: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
-    body().map_err(|error| error.while_(routine))
-}
-
 pub(super) fn at_most(what: &str, count: usize, most: usize) -> Result<()> {
     if count <= most {
         return Ok(());

@@ -40,7 +40,7 @@ impl RocSparse {
     /// It fails with [`ErrorKind::BadPivot`](crate::ErrorKind::BadPivot) if a diagonal entry is
     /// missing, or a pivot is not positive. That can also happen to a positive definite matrix.
     pub fn ic0<T: Scalar>(&self, a: &Csr<T>) -> Result<Ic0<T>> {
-        check::named("ic0", || {
+        self.routine("ic0", || {
             let (stream, form) = (self.stream(), a.storage.form);
             check::square(form.shape())?;
             let given = a.storage.pattern(stream)?;
@@ -108,7 +108,7 @@ impl<T: Scalar> Ic0<T> {
     /// Factorises new values of the same whole matrix, with the same analysis. It waits, and after a
     /// bad pivot keeps the old factor.
     pub fn refactor(&mut self, values: &impl DevicePtr<T>) -> Result<()> {
-        check::named("refactor", || self.factorise(values))
+        self.sparse.share().routine("refactor", || self.factorise(values))
     }
 
     fn factorise(&mut self, values: &impl DevicePtr<T>) -> Result<()> {

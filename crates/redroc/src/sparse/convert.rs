@@ -8,7 +8,7 @@ use redroc_sys::rocsparse::{
 use super::format::{Form, Format, Kind};
 use super::handle::Owned;
 use super::storage::{Storage, Unsized};
-use super::{Bsr, Coo, Csc, Csr, Index, RocSparse, Scalar, SparseMatrix, check};
+use super::{Bsr, Coo, Csc, Csr, Index, RocSparse, Scalar, SparseMatrix};
 use crate::hip::library::Span;
 use crate::matrix::Order;
 use crate::{Error, ErrorKind, Result};
@@ -17,17 +17,17 @@ use crate::{Error, ErrorKind, Result};
 impl RocSparse {
     /// A copy in CSR. Every element of a stored block becomes an entry.
     pub fn to_csr<F: Format, T: Scalar, I: Index>(&self, a: &SparseMatrix<F, T, I>) -> Result<Csr<T, I>> {
-        check::named("to_csr", || self.convert(&a.storage, Kind::Csr).map(SparseMatrix::new))
+        self.routine("to_csr", || self.convert(&a.storage, Kind::Csr).map(SparseMatrix::new))
     }
 
     /// A copy in CSC.
     pub fn to_csc<F: Format, T: Scalar, I: Index>(&self, a: &SparseMatrix<F, T, I>) -> Result<Csc<T, I>> {
-        check::named("to_csc", || self.convert(&a.storage, Kind::Csc).map(SparseMatrix::new))
+        self.routine("to_csc", || self.convert(&a.storage, Kind::Csc).map(SparseMatrix::new))
     }
 
     /// A copy in COO.
     pub fn to_coo<F: Format, T: Scalar, I: Index>(&self, a: &SparseMatrix<F, T, I>) -> Result<Coo<T, I>> {
-        check::named("to_coo", || self.convert(&a.storage, Kind::Coo).map(SparseMatrix::new))
+        self.routine("to_coo", || self.convert(&a.storage, Kind::Coo).map(SparseMatrix::new))
     }
 
     /// A copy in BSR, with each block that has an entry. `size` must divide the rows and the columns.
@@ -37,7 +37,7 @@ impl RocSparse {
         size: usize,
         order: Order,
     ) -> Result<Bsr<T, I>> {
-        check::named("to_bsr", || self.convert(&a.storage, Kind::Bsr { size, order }).map(SparseMatrix::new))
+        self.routine("to_bsr", || self.convert(&a.storage, Kind::Bsr { size, order }).map(SparseMatrix::new))
     }
 
     /// The transpose, without conjugation, as a new matrix in the same format.
@@ -45,7 +45,7 @@ impl RocSparse {
         &self,
         a: &SparseMatrix<F, T, I>,
     ) -> Result<SparseMatrix<F, T, I>> {
-        check::named("transpose", || {
+        self.routine("transpose", || {
             let transpose = self.convert(&a.storage, Kind::Csc)?.into_transpose();
             self.convert_owned(transpose, a.storage.form.kind).map(SparseMatrix::new)
         })

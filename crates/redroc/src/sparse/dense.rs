@@ -17,7 +17,7 @@ impl RocSparse {
     ///
     /// For another format, convert the result.
     pub fn dense_to_csr<T: Scalar, I: Index>(&self, a: Matrix<T>) -> Result<Csr<T, I>> {
-        check::named("dense_to_csr", || {
+        self.routine("dense_to_csr", || {
             let (rows, cols) = dense_shape("a", a)?;
             let form = Form { kind: Kind::Csr, rows, cols }.checked()?;
             if rows == 0 || cols == 0 { Storage::blank(self.stream(), form, 0) } else { self.compress(a, form) }
@@ -58,19 +58,21 @@ impl RocSparse {
     ///
     /// A BSR matrix is first converted, which needs ROCm 6.1 or later.
     pub fn to_dense<F: Format, T: Scalar, I: Index>(&self, a: &SparseMatrix<F, T, I>, b: MatrixMut<T>) -> Result<()> {
-        check::named("to_dense", || {
+        self.routine("to_dense", || {
             let (a, b) = (&a.storage, b.into_matrix());
             check::shape("b", dense_shape("b", b)?, a.form.shape())?;
             match a.form.kind {
-                _ if a.entries() == 0 => {
-                    let ((width, height), pitch) = (b.layout().runs(), b.layout().ld);
-                    let mut b = HipViewMut(b.view);
-                    self.stream().fill_2d(&mut b, Rows { width, height, pitch }, T::zeroed())
-                }
+                _ if a.entries() == 0 => self.clear(b),
                 Kind::Bsr { .. } => self.expand(&self.convert(a, Kind::Csr)?, b),
                 _ => self.expand(a, b),
             }
         })
+    }
+
+    /// Zeroes a single matrix, which must be borrowed mutably.
+    pub(super) fn clear<T: Scalar>(&self, b: Matrix<T>) -> Result<()> {
+        let ((width, height), pitch) = (b.layout().runs(), b.layout().ld);
+        self.stream().fill_2d(&mut HipViewMut(b.view), Rows { width, height, pitch }, T::zeroed())
     }
 
     fn expand<T: Scalar, I: Index>(&self, a: &Storage<T, I>, b: Matrix<T>) -> Result<()> {

@@ -141,7 +141,7 @@ pub(super) fn solve_twice<T: Scalar>(
     b: &impl DevicePtr<T>,
     x: &mut impl DevicePtrMut<T>,
 ) -> Result<()> {
-    check::named("solve", || {
+    sparse.routine("solve", || {
         check::length("x", x.as_view().len(), a.rows())?;
         let mut between = sparse.stream().uninitialised(a.rows())?;
         forward.solve(&a.storage, AS_IS, T::UNITY, b.as_view(), between.as_view_mut())?;

@@ -63,6 +63,12 @@ impl RocSparse {
         Self { handle: self.handle.clone(), stream: self.stream.clone(), version: self.version }
     }
 
+    /// Runs a routine's steps, none of which a capture may record, and starts each error with its name.
+    #[inline]
+    pub(super) fn routine<R>(&self, name: &str, steps: impl FnOnce() -> Result<R>) -> Result<R> {
+        self.stream.outside_capture("calling a maths library", steps).map_err(|error| error.while_(name))
+    }
+
     #[inline]
     pub(super) fn run<R>(&self, buffers: &[Span], call: impl FnOnce(rocsparse_handle) -> Result<R>) -> Result<R> {
         self.stream.submit(&self.handle, buffers, || call(self.handle.raw()))

@@ -26,7 +26,7 @@ impl RocSparse {
     /// It fails with [`ErrorKind::BadPivot`](crate::ErrorKind::BadPivot) if a diagonal entry is
     /// missing, or becomes zero.
     pub fn ilu0<T: Scalar>(&self, a: &Csr<T>) -> Result<Ilu0<T>> {
-        check::named("ilu0", || {
+        self.routine("ilu0", || {
             let (stream, storage) = (self.stream(), &a.storage);
             check::square(storage.form.shape())?;
             let pivots = stream.clone_htod(&storage.pattern(stream)?.diagonal()?)?;
@@ -51,7 +51,7 @@ impl<T: Scalar> Ilu0<T> {
     /// Factorises new values of the same matrix, with the same analysis. It waits, and after a bad
     /// pivot keeps the old factors.
     pub fn refactor(&mut self, values: &impl DevicePtr<T>) -> Result<()> {
-        check::named("refactor", || self.factorise(values))
+        self.sparse.share().routine("refactor", || self.factorise(values))
     }
 
     fn factorise(&mut self, values: &impl DevicePtr<T>) -> Result<()> {

@@ -20,6 +20,8 @@ const PREPARE: rocsparse_spmv_stage = rocsparse_spmv_stage::rocsparse_spmv_stage
 const COMPUTE: rocsparse_spmv_stage = rocsparse_spmv_stage::rocsparse_spmv_stage_compute;
 const ADAPTIVE: rocsparse_spmv_alg = rocsparse_spmv_alg::rocsparse_spmv_alg_csr_adaptive;
 
+/// rocSPARSE's own version in that release.
+const ROCM_6_4: (i32, i32) = (3, 4);
 /// Some SpMM kernels take a launch's second dimension from the columns.
 const MOST_COLUMNS: usize = 65_535;
 /// SDDMM gives a COO entry up to 32 threads, and a launch has fewer than 2³².
@@ -78,7 +80,7 @@ impl RocSparse {
         beta: T,
         y: &mut impl DevicePtrMut<T>,
     ) -> Result<()> {
-        check::named("spmv", || self.apply(alpha, a.into(), x.as_view(), beta, y.as_view_mut()))
+        self.routine("spmv", || self.apply(alpha, a.into(), x.as_view(), beta, y.as_view_mut()))
     }
 
     fn apply<F: Format, T: Scalar, I: Index>(
@@ -99,9 +101,10 @@ impl RocSparse {
             return self.times_nothing(m, 1, |a, x| self.apply(T::zeroed(), a.into(), x.as_view(), beta, y));
         }
         let analysis = a.matrix.analysis.as_ref().filter(|analysis| a.operation == AS_IS && analysis.is_by(self));
-        // These kernels compute with the old `y` even then, which keeps a NaN.
-        let reads_y =
-            analysis.is_some_and(|analysis| analysis.state().has_long_rows) || matches!(storage.form.block(), 5 | 8);
+        // These kernels compute with the old `y` even when `beta` is zero, which keeps a NaN.
+        let reads_y = self.version < ROCM_6_4
+            || analysis.is_some_and(|analysis| analysis.state().has_long_rows)
+            || matches!(storage.form.block(), 5 | 8);
         if reads_y && beta == T::zeroed() {
             self.stream().memset_zeros(&mut y)?;
         }
@@ -135,7 +138,7 @@ impl RocSparse {
     /// Studies the row lengths once, so that each later [`spmv`](Self::spmv) with `&a` on this handle
     /// spreads its work evenly. That pays when rows differ much in length. It waits.
     pub fn analyse<T: Scalar, I: Index>(&self, a: &mut Csr<T, I>) -> Result<()> {
-        check::named("analyse", || {
+        self.routine("analyse", || {
             if a.nnz() == 0 || a.analysis.as_ref().is_some_and(|analysis| analysis.is_by(self)) {
                 return Ok(());
             }
@@ -176,7 +179,7 @@ impl RocSparse {
         beta: T,
         c: MatrixMut<T>,
     ) -> Result<()> {
-        check::named("spmm", || self.multiply(alpha, a.into(), b, beta, c.into_matrix()))
+        self.routine("spmm", || self.multiply(alpha, a.into(), b, beta, c.into_matrix()))
     }
 
     /// `c` must be borrowed mutably.
@@ -192,7 +195,7 @@ impl RocSparse {
         check::shape("b", (b_rows, n), (k, n))?;
         check::shape("c", dense_shape("c", c)?, (m, n))?;
         check::at_most("columns in `b`", n, MOST_COLUMNS)?;
-        if matches!(storage.form.kind, Kind::Bsr { .. }) && self.version < (3, 4) {
+        if matches!(storage.form.kind, Kind::Bsr { .. }) && self.version < ROCM_6_4 {
             return Err(Error::new(ErrorKind::Unsupported, "BSR needs ROCm 6.4 or later here"));
         }
         if m == 0 || n == 0 {
@@ -204,6 +207,10 @@ impl RocSparse {
             });
         }
 
+        // Older kernels multiply by a zero `beta`, which keeps a NaN.
+        if self.version < ROCM_6_4 && beta == T::zeroed() {
+            self.clear(c)?;
+        }
         // Older releases want both in one order.
         let (b, op_b) = if b.layout().order == c.layout().order { (b, AS_IS) } else { (b.t(), TRANSPOSED) };
         let (op_a, left, right, result) = (a.operation, storage.raw()?, dense(b)?, dense(c)?);
@@ -261,7 +268,7 @@ impl RocSparse {
         beta: T,
         c: &mut SparseMatrix<F, T, I>,
     ) -> Result<()> {
-        check::named("sddmm", || {
+        self.routine("sddmm", || {
             let (m, n, k) = (c.rows(), c.cols(), a.layout().cols);
             check::shape("a", dense_shape("a", a)?, (m, k))?;
             check::shape("b", dense_shape("b", b)?, (k, n))?;

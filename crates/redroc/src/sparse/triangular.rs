@@ -40,7 +40,7 @@ impl RocSparse {
         fill: Fill,
         diagonal: Diagonal,
     ) -> Result<Triangular<T, I>> {
-        check::named("triangular", || {
+        self.routine("triangular", || {
             check::square(a.storage.form.shape())?;
             let pivots = match diagonal {
                 Diagonal::Unit => None,
@@ -92,19 +92,20 @@ impl RocSparse {
 impl<T: Scalar, I: Index> Triangular<T, I> {
     /// Solves `a * x = alpha * b`.
     pub fn solve(&self, alpha: T, b: &impl DevicePtr<T>, x: &mut impl DevicePtrMut<T>) -> Result<()> {
-        check::named("solve", || self.plain.solve(&self.matrix.storage, AS_IS, alpha, b.as_view(), x.as_view_mut()))
+        self.sparse
+            .routine("solve", || self.plain.solve(&self.matrix.storage, AS_IS, alpha, b.as_view(), x.as_view_mut()))
     }
 
     /// Like [`solve`](Self::solve), with the transpose. The first such call analyses it, and waits.
     pub fn solve_t(&self, alpha: T, b: &impl DevicePtr<T>, x: &mut impl DevicePtrMut<T>) -> Result<()> {
         let a = &self.matrix.storage;
-        check::named("solve_t", || self.transposed()?.solve(a, TRANSPOSED, alpha, b.as_view(), x.as_view_mut()))
+        self.sparse.routine("solve_t", || self.transposed()?.solve(a, TRANSPOSED, alpha, b.as_view(), x.as_view_mut()))
     }
 
     /// Like [`solve_t`](Self::solve_t), with the conjugate transpose. The two share an analysis.
     pub fn solve_h(&self, alpha: T, b: &impl DevicePtr<T>, x: &mut impl DevicePtrMut<T>) -> Result<()> {
         let a = &self.matrix.storage;
-        check::named("solve_h", || self.transposed()?.solve(a, ADJOINT, alpha, b.as_view(), x.as_view_mut()))
+        self.sparse.routine("solve_h", || self.transposed()?.solve(a, ADJOINT, alpha, b.as_view(), x.as_view_mut()))
     }
 
     fn transposed(&self) -> Result<&Sweep> {
@@ -117,7 +118,7 @@ impl<T: Scalar, I: Index> Triangular<T, I> {
 
     /// Copies in new values, and keeps the analyses. It waits, and after a zero pivot keeps the old values.
     pub fn set_values(&mut self, values: &impl DevicePtr<T>) -> Result<()> {
-        check::named("set_values", || {
+        self.sparse.share().routine("set_values", || {
             check::length("values", values.as_view().len(), self.matrix.nnz())?;
             self.pivots.iter().try_for_each(|pivots| self.sparse.check_pivots(values.as_view(), pivots))?;
             self.sparse.stream().memcpy_dtod(values, &mut self.matrix.values_mut())

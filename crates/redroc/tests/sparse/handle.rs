@@ -1,5 +1,6 @@
 //! Threads, streams, captures and lifetimes.
 
+use redroc::matrix::{Layout, Matrix};
 use redroc::sparse::{Csr, Diagonal, Fill, RocSparse};
 use redroc_tests::{assert_refused, isolated};
 
@@ -71,6 +72,9 @@ fn a_capture_refuses_calls_and_survives_drops() {
         let graph = stream.capture(|| {
             assert_refused(rig.sparse.spmv(1.0, &a, &x, 0.0, &mut y), &["spmv", "captur"]);
             assert_refused(rig.sparse.spmv(1.0, &unused, &x, 0.0, &mut y), &["spmv", "captur"]);
+            let one = Matrix::new(&x, Layout::col_major(2, 1))?;
+            assert_refused(rig.sparse.sddmm(1.0, one, one.t(), 0.0, &mut a), &["sddmm", "captur"]);
+            assert_refused(rig.sparse.to_csr(&a), &["to_csr", "captur"]);
             drop((rig, a, ic0, unused));
             Ok::<_, redroc::Error>(())
         });

@@ -38,7 +38,8 @@ impl Rig {
             let mut c = self.dense(&old, orders[1]);
             let outcome = self.sparse.spmm(alpha, a, self.dense(&b, orders[0]).matrix(), beta, c.matrix_mut());
             let blocked = std::any::type_name::<F>().ends_with("Bsr");
-            if if blocked { since_rocm_6(outcome) } else { Some(outcome.unwrap()) }.is_some() {
+            let done = if blocked { since_rocm_6(outcome) } else { outcome.map(Some).unwrap() };
+            if done.is_some() {
                 self.assert_dense(&c, &host.times(&b).onto(alpha, beta, &old));
             }
         }

@@ -1,5 +1,6 @@
 //! Conversions and transposes, against arrays that the host lays out.
 
+use num_complex::{Complex32, Complex64};
 use redroc::matrix::Order;
 use redroc::sparse::format::Format;
 use redroc::sparse::{Blocks, SparseMatrix};
@@ -97,4 +98,15 @@ fn block_sizes_with_kernels_of_their_own_convert() {
             assert_eq!(rig.arrays(&rig.sparse.to_csr(&bsr).unwrap()), host.blocked(size).csr(), "{size}");
         }
     }
+}
+
+/// One kernel counts the entries and another writes them, so the two must agree on what is zero.
+#[test]
+fn only_zeros_are_left_out_of_a_dense_matrix() {
+    let rig = Rig::new();
+    let parts = [(-0.0, -0.0), (0.0, 1.0), (f64::NAN, 0.0), (0.0, 0.0), (1e-44, 0.0), (0.0, f64::NAN)];
+    let dense = Host::new(1, 6, |_, j| Some(Complex64::new(parts[j].0, parts[j].1)));
+    let real = rig.sparse.dense_to_csr::<f32, i32>(rig.dense(&dense, Order::RowMajor).matrix()).unwrap();
+    let complex = rig.sparse.dense_to_csr::<Complex32, i32>(rig.dense(&dense, Order::ColMajor).matrix()).unwrap();
+    assert_eq!((rig.arrays(&real).1, rig.arrays(&complex).1), (vec![2, 4], vec![1, 2, 4, 5]));
 }

@@ -159,3 +159,22 @@ fn long_rows_and_wide_operands_multiply() {
     rig.sparse.analyse(&mut a).unwrap();
     rig.check_spmv((&a).into(), &host);
 }
+
+/// The length of a result's row picks the kernel, and with it the use of shared memory.
+#[test]
+fn sparse_products_with_rows_of_every_length_class_are_right() {
+    let mut rig = Rig::new();
+    for n in [20, 200, 400, 900, 1500, 3000, 5000, 9000] {
+        let (a, b) = (rig.random::<f32>(1, 2, 1.0), rig.random::<f32>(2, n, 0.7));
+        rig.check_spgemm::<f32, i32>(&a, &b);
+        rig.check_spgemm::<num_complex::Complex64, i64>(&a, &b);
+    }
+}
+
+#[test]
+fn a_sparse_product_keeps_its_structure_when_alpha_is_zero() {
+    let mut rig = Rig::new();
+    let host = rig.random::<f32>(5, 5, 0.4);
+    let a = rig.csr::<f32, i32>(&host);
+    assert_eq!(rig.arrays(&rig.sparse.spgemm(0.0, &a, &a).unwrap()), host.times(&host).scaled(0.0).csr());
+}

@@ -49,7 +49,7 @@ impl<T: Element> FusedConvolution<T> {
     pub fn new(dnn: &Miopen, convolution: &Convolution, x: Shape, w: Shape, activation: Activation) -> Result<Self> {
         named("FusedConvolution::new", || {
             let (y, (mode, activation)) = (convolution.output_shape(x, w)?, activation.parts()?);
-            // MIOpen takes some of these, and then runs a kernel that ignores the setting.
+            // MIOpen's portable fused kernel knows none of these, but is not always ruled out for them.
             if convolution.groups != 1 || convolution.transposed.is_some() || x.layout() != Layout::Nchw {
                 let text = "a convolution that is grouped, transposed or in NHWC cannot be fused";
                 return Err(Error::new(ErrorKind::Unsupported, text));

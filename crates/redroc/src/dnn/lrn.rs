@@ -44,7 +44,7 @@ impl Lrn {
             LrnRegion::AcrossChannels => (miopenLRNMode_t::miopenLRNCrossChannel, dims[1]),
             LrnRegion::WithinChannel => (miopenLRNMode_t::miopenLRNWithinChannel, dims[2].min(dims[3])),
         };
-        // MIOpen's kernels load a whole region before they look at the tensor's size.
+        // MIOpen's backward kernel loads a whole region of channels, even if the tensor has fewer.
         require!(size % 2 == 1 && size <= most, "`size` is {size}, but must be odd, and at most {most} for {x}");
         require!(k > 0.0, "`k` is {k}, but must be positive");
         let lrn = descriptor!(miopenCreateLRNDescriptor, miopenDestroyLRNDescriptor)?;

@@ -2,13 +2,14 @@
 
 use redroc::ErrorKind;
 use redroc::dnn::{Activation, Convolution, Float, FusedConvolution, Layout};
-use redroc_tests::assert_refused;
+use redroc_tests::{assert_refused, isolated};
 
 use crate::host::{Host, LAYOUTS, Number, Rig, indices, shape};
 
 for_types! {
     all_passes_match_in_both_layouts: f32, f16, bf16;
     the_bias_gradient_sums_each_channel: f32, f16;
+    a_fusion_matches_or_is_reported_as_unsupported: f32, f16, bf16;
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -115,34 +116,54 @@ fn the_bias_gradient_sums_each_channel<T: Number + Float>(rig: &mut Rig) {
     }
 }
 
+/// A search may choose the direct kernels every time, and so leave the others unchecked.
 #[test]
-fn a_fused_convolution_adds_its_bias_and_activates() {
-    let rig = &mut Rig::new();
-    let (x, w, bias) = (rig.random(&[1, 2, 4, 4]), rig.random(&[2, 2, 3, 3]), rig.random(&[1, 2, 1, 1]));
-    let plain = PADDED.on_host(&x, &w, &x.dims);
-    for (activation, slope) in [(Activation::Relu, 0.0), (Activation::LeakyRelu { slope: 0.25 }, 0.25)] {
-        let fused = FusedConvolution::new(&rig.dnn, &PADDED.convolution(), shape(&x.dims), shape(&w.dims), activation);
-        let fused = fused.unwrap();
-        let mut y = rig.output::<f32>(fused.output_shape().dims());
-        let (gx, gw, gbias) = (rig.upload(&x), rig.upload(&w), rig.upload(&bias));
-        assert_refused(fused.run(&gx, &gx, &gbias, &mut y), &["FusedConvolution::run: `w` is 1×2×4×4", "2×2×3×3"]);
-        fused.run(&gx, &gw, &gbias, &mut y).unwrap();
-        drop(fused);
-        let sum = Host::from_fn(&x.dims, |index| plain.at(index) + bias.at(index));
-        rig.check(activation, &y, &sum.map(|value| value.max(slope * value)));
-    }
+fn the_gemm_algorithms_match_and_a_lack_of_any_is_reported() {
+    let database = tempfile::tempdir().unwrap();
+    let off = ["MIOPEN_DEBUG_CONV_DIRECT", "MIOPEN_DEBUG_CONV_IMPLICIT_GEMM", "MIOPEN_DEBUG_CONV_WINOGRAD"];
+    let mut variables =
+        vec![("MIOPEN_USER_DB_PATH", database.path().to_str().unwrap()), ("REDROC_ALLOCATOR", "direct")];
+    variables.extend(off.map(|name| (name, "0")));
+    isolated(&variables, || {
+        let rig = &mut Rig::new();
+        UNEVEN.check::<f32>(rig, &[2, 4, 3, 5], &[6, 2, 3, 2], &[2, 6, 3, 2]);
+        Case { padding: [0, 0], stride: [2, 2], ..PADDED }.check::<f32>(
+            rig,
+            &[2, 3, 4, 4],
+            &[2, 3, 1, 1],
+            &[2, 2, 2, 2],
+        );
+        // They have no NHWC form.
+        rig.layout = Layout::Nhwc;
+        let (x, w, mut y) = (rig.output::<f32>(&[1, 2, 4, 4]), rig.output(&[2, 2, 3, 3]), rig.output(&[1, 2, 4, 4]));
+        assert_refused(rig.dnn.convolution(&PADDED.convolution(), &x, &w, &mut y), &["convolution: ", "MIOpen"]);
+    });
 }
 
-#[test]
-fn what_cannot_be_fused_is_reported() {
-    let Rig { dnn, .. } = &Rig::new();
-    let (x, w, padded) = (shape(&[1, 2, 4, 4]), shape(&[2, 2, 3, 3]), PADDED.convolution());
-    let grouped = FusedConvolution::<f32>::new(dnn, &padded.groups(2), x, shape(&[2, 1, 3, 3]), Activation::Relu);
+/// Debian leaves out the fused kernels that are in assembly or in Composable Kernel. What is left
+/// covers only `f32`, and only on older GPUs.
+fn a_fusion_matches_or_is_reported_as_unsupported<T: Number>(rig: &mut Rig) {
+    let (x, w, bias) = (rig.random(&[1, 2, 4, 4]), rig.random(&[2, 2, 3, 3]), rig.random(&[1, 2, 1, 1]));
+    let (plain, padded) = (PADDED.on_host(&x, &w, &x.dims), PADDED.convolution());
+    let grouped =
+        FusedConvolution::<T>::new(&rig.dnn, &padded.groups(2), shape(&x.dims), shape(&[2, 1, 3, 3]), Activation::Relu);
     assert_eq!(assert_refused(grouped, &["grouped"]).kind(), ErrorKind::Unsupported);
-    // The kernels for these are in assembly or in Composable Kernel, both of which Debian leaves out.
-    let half = FusedConvolution::<half::f16>::new(dnn, &padded, x, w, Activation::Relu).map(drop);
-    let brain = FusedConvolution::<half::bf16>::new(dnn, &padded, x, w, Activation::Relu).map(drop);
-    for result in [half, brain] {
-        assert_eq!(assert_refused(result, &["miopenCompileFusionPlan", "no kernel"]).kind(), ErrorKind::Unsupported);
+
+    for (activation, slope) in [(Activation::Relu, 0.0), (Activation::LeakyRelu { slope: 0.25 }, 0.25)] {
+        match FusedConvolution::<T>::new(&rig.dnn, &padded, shape(&x.dims), shape(&w.dims), activation) {
+            Ok(fused) => {
+                let mut y = rig.output(fused.output_shape().dims());
+                let (gx, gw, gbias) = (rig.upload(&x), rig.upload(&w), rig.upload(&bias));
+                assert_refused(fused.run(&gx, &gx, &gbias, &mut y), &["FusedConvolution::run: `w` is 1×2×4×4"]);
+                fused.run(&gx, &gw, &gbias, &mut y).unwrap();
+                drop(fused);
+                let sum = Host::from_fn(&x.dims, |index| plain.at(index) + bias.at(index));
+                rig.check(activation, &y, &sum.map(|value| value.max(slope * value)));
+            }
+            refused => {
+                let error = assert_refused(refused, &["FusedConvolution::new: miopenCompileFusionPlan", "no kernel"]);
+                assert_eq!(error.kind(), ErrorKind::Unsupported);
+            }
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use redroc::dnn::{Activation, Float, Layout, Softmax};
 
-use crate::host::{Host, LAYOUTS, Number, Rig};
+use crate::host::{Host, Number, Rig};
 
 for_types! {
     activations_match: f32, f16;
@@ -55,8 +55,8 @@ pub fn check_softmax<T: Number + Float>(rig: &mut Rig, axis: usize, logarithm: b
     let softmax = if logarithm { Softmax::LogAlong(axis) } else { Softmax::Along(axis) };
     let on_host = |x: &Host| log_softmax(x, axis).map(|value| if logarithm { value } else { value.exp() });
     let (mut y, mut dx) = (rig.output::<T>(dims), rig.output(dims));
-    // Exact in each type, and too large for a plain `exp` in `f16`.
-    rig.dnn.softmax(softmax, &rig.upload(&x.map(|value| value + 12.0)), &mut y).unwrap();
+    // Exact in each type, and too large for a plain `exp`.
+    rig.dnn.softmax(softmax, &rig.upload(&x.map(|value| value + 100.0)), &mut y).unwrap();
     rig.dnn.softmax_backward(softmax, &y, &rig.upload(&dy), &mut dx).unwrap();
     rig.check(("y", softmax, dims), &y, &on_host(&x));
     rig.check(("dx", softmax, dims), &dx, &x.gradient(|x| on_host(x).dot(&dy)));
@@ -91,10 +91,19 @@ fn dropout_keeps_its_mask_for_the_gradient<T: Number + Float>(rig: &mut Rig) {
 #[test]
 fn odd_lengths_are_activated_to_the_end() {
     let rig = &mut Rig::new();
-    for (layout, len) in LAYOUTS.into_iter().zip([1, 257]) {
-        rig.layout = layout;
+    for len in [1, 257] {
         let (x, mut y) = (rig.random(&[len]), rig.output::<f32>(&[len]));
         rig.dnn.activation(Activation::Relu, &rig.upload(&x), &mut y).unwrap();
         rig.check(len, &y, &x.map(|x| x.max(0.0)));
     }
+}
+
+#[test]
+fn dropout_covers_more_elements_than_it_has_generators() {
+    let rig = &mut Rig::new();
+    let (x, mut y) = (Host { dims: vec![20_001], values: vec![1.0; 20_001] }, rig.output::<f32>(&[20_001]));
+    rig.dnn.dropout(0.5, 3, &rig.upload(&x), &mut y).unwrap();
+    let y = rig.stream.clone_dtoh(&y.view()).unwrap();
+    assert!(y.iter().all(|&y| y == 0.0 || y == 2.0));
+    assert!(y.chunks(6667).all(|part| (part.iter().sum::<f32>() / 6667.0 - 1.0).abs() < 0.06));
 }

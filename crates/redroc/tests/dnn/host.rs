@@ -102,9 +102,11 @@ impl Host {
             loss(&moved)
         };
         let len = self.values.len();
-        Self::from_fn(&self.dims, |index| match len <= 256 || (len - 1 - self.offset(index)) % (len / 8 + 1) == 0 {
-            true => (moved(index, STEP) - moved(index, -STEP)) / (2.0 * STEP),
-            false => ANY_NUMBER,
+        Self::from_fn(&self.dims, |index| {
+            match len <= 256 || (len - 1 - self.offset(index)).is_multiple_of(len / 8 + 1) {
+                true => (moved(index, STEP) - moved(index, -STEP)) / (2.0 * STEP),
+                false => ANY_NUMBER,
+            }
         })
     }
 

@@ -30,6 +30,7 @@ fn settings_are_checked_against_shapes() {
     refused(plain.dilation([0, 1]), x, &["`dilation[0]` is 0"]);
     refused(plain.padding([usize::MAX, 0]), x, &["`padding[0]`"]);
     refused(plain.padding([0, 1 << 30]), x, &["axis 1 is too large"]);
+    refused(plain.stride([3000, 3000]), x, &["stride", "too large"]);
     refused(plain.groups(0), x, &["`groups` is 0"]);
     refused(plain.groups(4), x, &["axis 0 of `w` is 6", "4 groups"]);
     refused(plain.groups(2), x, &["`x` has 4 channels", "takes 8"]);

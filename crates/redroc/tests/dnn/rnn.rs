@@ -14,16 +14,19 @@ for_types! {
 
 const INPUTS: usize = 3;
 const HIDDEN: usize = 2;
-const LAYERS: usize = 2;
 /// One sequence of three steps, and one of two.
-const BATCHES: &[usize] = &[2, 2, 1];
-const ROWS: usize = 5;
+const UNEVEN: &[usize] = &[2, 2, 1];
+
+/// Where a matrix lies among the weights, and its bias if it has one.
+type Place = (Range<usize>, Option<Range<usize>>);
 
 struct Network {
     cell: Cell,
+    layers: usize,
     directions: usize,
-    /// For each layer and direction, where each matrix lies, and its bias if it has one.
-    places: Vec<Vec<(Range<usize>, Option<Range<usize>>)>>,
+    batches: &'static [usize],
+    /// Those of each layer and direction.
+    places: Vec<Vec<Place>>,
 }
 
 impl Network {
@@ -55,11 +58,12 @@ impl Network {
     /// From the weights, `x`, `h` and `c` to `y`, `h` and `c`.
     fn on_host(&self, [weights, x, h, c]: &[Host; 4]) -> [Host; 3] {
         let (mut below, mut h, mut c) = (x.clone(), h.clone(), c.clone());
-        for level in 0..LAYERS {
-            let mut y = Host::from_fn(&[ROWS, self.directions * HIDDEN], |_| 0.0);
-            for (direction, sequence) in (0..self.directions).flat_map(|d| (0..BATCHES[0]).map(move |s| (d, s))) {
-                let steps = (0..BATCHES.len()).filter(|&step| sequence < BATCHES[step]);
-                let mut rows: Vec<_> = steps.map(|step| BATCHES[..step].iter().sum::<usize>() + sequence).collect();
+        let Self { layers, batches, .. } = *self;
+        for level in 0..layers {
+            let mut y = Host::from_fn(&[x.dims[0], self.directions * HIDDEN], |_| 0.0);
+            for (direction, sequence) in (0..self.directions).flat_map(|d| (0..batches[0]).map(move |s| (d, s))) {
+                let steps = (0..batches.len()).filter(|&step| sequence < batches[step]);
+                let mut rows: Vec<_> = steps.map(|step| batches[..step].iter().sum::<usize>() + sequence).collect();
                 if direction == 1 {
                     rows.reverse();
                 }
@@ -78,25 +82,32 @@ impl Network {
 }
 
 /// Without biases, it also leaves the initial state and the last one's gradient to their defaults.
-fn check<T: Number + Float>(rig: &mut Rig, cell: Cell, directions: usize, biased: bool) {
-    let config = RnnConfig::new(cell, INPUTS, HIDDEN).layers(LAYERS);
+fn check<T: Number + Float>(
+    rig: &mut Rig,
+    cell: Cell,
+    [layers, directions]: [usize; 2],
+    batches: &'static [usize],
+    biased: bool,
+) {
+    let rows = batches.iter().sum();
+    let config = RnnConfig::new(cell, INPUTS, HIDDEN).layers(layers);
     let config = if directions == 2 { config.bidirectional() } else { config };
     let rnn = Rnn::<T>::new(&rig.dnn, if biased { config } else { config.without_bias() }).unwrap();
     let place = |layer, index| (rnn.matrix(layer, index).unwrap(), rnn.bias(layer, index).ok());
-    let places = (0..LAYERS * directions).map(|layer| (0..2 * cell.gates()).map(|index| place(layer, index)).collect());
-    let network = Network { cell, directions, places: places.collect() };
+    let places = (0..layers * directions).map(|layer| (0..2 * cell.gates()).map(|index| place(layer, index)).collect());
+    let network = Network { cell, layers, directions, batches, places: places.collect() };
 
-    let [h, c, dh, dc] = [(); 4].map(|()| rig.random(&[LAYERS * directions, BATCHES[0], HIDDEN]));
+    let [h, c, dh, dc] = [(); 4].map(|()| rig.random(&[layers * directions, batches[0], HIDDEN]));
     let [h, c, dh, dc] = [h, c, dh, dc].map(|state| state.map(|value| if biased { value / 2.0 } else { 0.0 }));
-    let (weights, x) = (rig.random(&[rnn.weights_len()]).map(|value| value / 2.0), rig.random(&[ROWS, INPUTS]));
-    let (inputs, dy) = ([weights, x, h, c], rig.random(&[ROWS, directions * HIDDEN]));
+    let (weights, x) = (rig.random(&[rnn.weights_len()]).map(|value| value / 2.0), rig.random(&[rows, INPUTS]));
+    let (inputs, dy) = ([weights, x, h, c], rig.random(&[rows, directions * HIDDEN]));
     let state = |h, c| biased.then(|| Hidden { h: rig.upload(h), c: (cell == Cell::Lstm).then(|| rig.upload(c)) });
     let (initial, dlast) = (state(&inputs[2], &inputs[3]), state(&dh, &dc));
-    let (weights, x, case) = (rig.buffer(&inputs[0]), rig.upload(&inputs[1]), (cell, directions));
+    let (weights, x, case) = (rig.buffer(&inputs[0]), rig.upload(&inputs[1]), (cell, layers, directions, batches));
 
-    let trace = rnn.forward_training(&weights, BATCHES, &x, initial.as_ref()).unwrap();
+    let trace = rnn.forward_training(&weights, batches, &x, initial.as_ref()).unwrap();
     let [y, h, c] = network.on_host(&inputs);
-    for output in [trace.output(), &rnn.forward(&weights, BATCHES, &x, initial.as_ref()).unwrap()] {
+    for output in [trace.output(), &rnn.forward(&weights, batches, &x, initial.as_ref()).unwrap()] {
         rig.check(("y", case), &output.y, &y);
         rig.check(("h", case), &output.last.h, &h);
         assert_eq!(output.last.c.is_some(), cell == Cell::Lstm);
@@ -118,16 +129,28 @@ fn check<T: Number + Float>(rig: &mut Rig, cell: Cell, directions: usize, biased
 }
 
 fn a_plain_network_matches<T: Number + Float>(rig: &mut Rig) {
-    check::<T>(rig, Cell::Relu, 1, true);
-    check::<T>(rig, Cell::Tanh, 2, false);
+    check::<T>(rig, Cell::Relu, [2, 1], UNEVEN, true);
+    check::<T>(rig, Cell::Tanh, [2, 2], UNEVEN, false);
 }
 
 fn an_lstm_matches<T: Number + Float>(rig: &mut Rig) {
-    check::<T>(rig, Cell::Lstm, 1, true);
-    check::<T>(rig, Cell::Lstm, 2, true);
+    check::<T>(rig, Cell::Lstm, [2, 1], UNEVEN, true);
+    check::<T>(rig, Cell::Lstm, [2, 2], UNEVEN, true);
 }
 
 fn a_gru_matches<T: Number + Float>(rig: &mut Rig) {
-    check::<T>(rig, Cell::Gru, 1, true);
-    check::<T>(rig, Cell::Gru, 2, true);
+    check::<T>(rig, Cell::Gru, [2, 1], UNEVEN, true);
+    check::<T>(rig, Cell::Gru, [2, 2], UNEVEN, true);
+}
+
+#[test]
+fn one_step_of_one_sequence_is_enough() {
+    let rig = &mut Rig::new();
+    [Cell::Tanh, Cell::Lstm, Cell::Gru].into_iter().for_each(|cell| check::<f32>(rig, cell, [1, 1], &[1], false));
+}
+
+/// From 32 steps, MIOpen spreads an LSTM's layers over streams of its own.
+#[test]
+fn a_long_lstm_matches() {
+    check::<f32>(&mut Rig::new(), Cell::Lstm, [2, 1], &[1; 32], true);
 }

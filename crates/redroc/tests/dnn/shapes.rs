@@ -9,7 +9,7 @@ use redroc_tests::isolated;
 
 use crate::convolution::Case;
 use crate::elementwise::check_softmax;
-use crate::host::{LAYOUTS, Rig, shape};
+use crate::host::{Host, LAYOUTS, Rig, shape};
 use crate::normalisation::{check_batch_norm, check_lrn};
 use crate::pooling;
 
@@ -228,4 +228,47 @@ fn arbitrary_batch_norms_are_right_and_stay_in_bounds() {
 #[test]
 fn arbitrary_softmaxes_are_right_and_stay_in_bounds() {
     for_arbitrary_shapes(|rig, round, dims| check_softmax::<f32>(rig, 3 - round % 4, round % 3 == 0, &dims));
+}
+
+#[test]
+fn arbitrary_tensor_operations_are_right_and_stay_in_bounds() {
+    for_arbitrary_shapes(|rig, _, dims| {
+        let small = dims.map(|size| if rig.rng.random() { size } else { 1 });
+        let (x, y, bias) = (rig.random(&small), rig.random(&dims), [1, dims[1], 1, 1]);
+        let (mut gy, mut db) = (rig.upload::<f32>(&y), rig.output(&bias));
+        rig.dnn.add(2.0, &rig.upload(&x), &mut gy).unwrap();
+        rig.dnn.scale(-0.5, &mut gy).unwrap();
+        rig.dnn.bias_backward(&gy, &mut db).unwrap();
+        let expected = Host::from_fn(&dims, |at| -0.5 * y.at(at) - x.at(at));
+        rig.check((dims, small), &gy, &expected);
+        rig.check(("db", dims), &db, &expected.reduce(&bias, |values| values.iter().sum()));
+    });
+}
+
+/// More channels than a kernel has groups, and more to reduce than one group takes.
+#[test]
+fn long_axes_are_right_and_stay_in_bounds() {
+    isolated(EXACT, || {
+        let rig = &mut Rig::new();
+        let (x, bias) = (rig.random(&[3, 300, 1, 11]), [1, 300, 1, 1]);
+        let (mut gx, mut db, mut sum) = (rig.upload::<f32>(&x), rig.output(&bias), rig.output(&[1; 4]));
+        rig.dnn.bias_backward(&gx, &mut db).unwrap();
+        rig.dnn.reduce(Reduction::Sum, &gx, &mut sum).unwrap();
+        rig.dnn.add(1.0, &sum, &mut gx).unwrap();
+        let total: f64 = x.values.iter().sum();
+        rig.check("db", &db, &x.reduce(&bias, |values| values.iter().sum()));
+        rig.check("x and its sum", &gx, &x.map(|x| x + total));
+    });
+}
+
+#[test]
+fn settings_far_larger_than_the_image_are_right_and_stay_in_bounds() {
+    isolated(EXACT, || {
+        let rig = &mut Rig::new();
+        let case = Case { padding: [40, 1], stride: [40, 40], dilation: [40, 1], groups: 1, transposed: None };
+        case.check::<f32>(rig, &[1, 2, 3, 3], &[2, 2, 2, 2], &[1, 2, 2, 1]);
+        for (mode, far) in [(PoolingMode::Max, 1 << 20), (PoolingMode::Average, 1 << 30)] {
+            pooling::check::<f32, 2>(rig, mode, [[2, 2], [far, far], [0, 0]], &[1, 2, 3, 3], &[1, 2, 1, 1]);
+        }
+    });
 }

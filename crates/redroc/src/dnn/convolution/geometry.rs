@@ -7,6 +7,9 @@ use crate::dnn::Shape;
 use crate::dnn::check::{LIMIT, int, ints, positions, require};
 use crate::dnn::handle::Descriptor;
 
+/// MIOpen unfolds an image in tiles of up to this many outputs a side, whose area it counts in 32 bits.
+const TILE: u64 = 32;
+
 /// The settings of a convolution over `D` spatial axes, which is 2 or 3.
 ///
 /// As in every deep-learning library, the filter is not flipped. `x` is N×C×…, `y` is N×K×…, and the
@@ -82,10 +85,11 @@ impl<const D: usize> Convolution<D> {
         let (taken, made) = if self.transposed.is_some() { (outer, inner * groups) } else { (inner * groups, outer) };
         require!(channels == taken, "`x` has {channels} channels, but a {w} filter in {groups} groups takes {taken}");
 
-        let mut dims = [x.dims()[0], made, 1, 1, 1];
+        let (mut dims, mut tile) = ([x.dims()[0], made, 1, 1, 1], 1u64);
         for axis in 0..D {
             let (size, padding, stride) = (x.dims()[axis + 2], self.padding[axis], self.stride[axis]);
             let span = (w.dims()[axis + 2] as u64 - 1) * self.dilation[axis] as u64 + 1;
+            tile = tile.saturating_mul(TILE * stride as u64 + span);
             dims[axis + 2] = match self.transposed.map(|extra| extra[axis]) {
                 None => positions(axis, size, padding, span, stride)?,
                 Some(extra) => {
@@ -100,6 +104,7 @@ impl<const D: usize> Convolution<D> {
                 }
             };
         }
+        require!(D == 3 || tile <= LIMIT as u64, "the stride and the filter's span are too large for MIOpen's tiles");
         Ok(Shape::new(&dims[..D + 2])?.with_layout(x.layout()))
     }
 
@@ -107,6 +112,10 @@ impl<const D: usize> Convolution<D> {
     fn settings(&self) -> Result<([[i32; D]; 3], i32)> {
         let (padding, stride) = (ints("padding", self.padding, 0)?, ints("stride", self.stride, 1)?);
         Ok(([padding, stride, ints("dilation", self.dilation, 1)?], int("groups", self.groups, 1..=LIMIT)?))
+    }
+
+    pub(super) fn is_dilated(&self) -> bool {
+        self.dilation != [1; D]
     }
 
     /// Padding, stride and dilation, in a form that is the same for each `D`.

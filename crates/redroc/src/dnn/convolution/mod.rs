@@ -6,6 +6,7 @@ mod passes;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::fmt;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 pub use geometry::Convolution;
 use parking_lot::Mutex;
@@ -24,11 +25,15 @@ type Key = (Pass, miopenDataType_t, [Shape; 3], [[usize; 3]; 3]);
 
 /// The algorithm for each problem that a handle has met.
 #[derive(Default)]
-pub(super) struct Searches(Mutex<HashMap<Key, Algorithm>>);
+pub(super) struct Searches {
+    found: Mutex<HashMap<Key, Algorithm>>,
+    /// Apart from the table, whose lock is held while a search waits for the stream.
+    count: AtomicUsize,
+}
 
 impl fmt::Debug for Searches {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Searches").finish_non_exhaustive()
+        f.debug_struct("Searches").field("count", &self.count).finish_non_exhaustive()
     }
 }
 
@@ -100,7 +105,7 @@ impl Miopen {
 
     /// How many find steps this handle has run. If it keeps growing, shapes vary from call to call.
     pub fn searches(&self) -> usize {
-        self.searches.0.lock().len()
+        self.searches.count.load(Ordering::Relaxed)
     }
 
     fn convolve<T: Element, const D: usize>(
@@ -123,9 +128,12 @@ impl Miopen {
         let problem = unsafe { Problem::new(pass, convolution, tensors) }?;
         let key = (pass, T::TYPE, tensors.map(|tensor| tensor.shape()), convolution.key());
         // Locked throughout, since a second search could replace the first one's kernel in the handle.
-        let algorithm = match self.searches.0.lock().entry(key) {
+        let algorithm = match self.searches.found.lock().entry(key) {
             Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => *new.insert(problem.search(self)?),
+            Entry::Vacant(new) => {
+                self.searches.count.fetch_add(1, Ordering::Relaxed);
+                *new.insert(problem.search(self)?)
+            }
         };
         // SAFETY: the key holds the whole problem, and the table belongs to this handle.
         unsafe { problem.run(self, algorithm) }

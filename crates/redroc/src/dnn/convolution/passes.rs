@@ -2,12 +2,13 @@
 
 use std::ffi::c_void;
 
-use redroc_sys::miopen::{miopenConvAlgoPerf_t, miopenConvolutionDescriptor, miopenConvolutionFindMode_t};
+use redroc_sys::miopen::{miopenConvAlgoPerf_t, miopenConvolutionDescriptor};
 use redroc_sys::miopen::{miopenHandle_t, miopenTensorDescriptor};
 
+use crate::dnn::check::LIMIT;
 use crate::dnn::handle::{Descriptor, ONE, ZERO};
 use crate::dnn::tensor::Operand;
-use crate::dnn::{Convolution, Element, Miopen};
+use crate::dnn::{Convolution, Element, Layout, Miopen};
 use crate::hip::library::Span;
 use crate::hip::{DevicePtr, HipSlice};
 use crate::{Error, ErrorKind, Result};
@@ -30,6 +31,8 @@ pub(super) struct Problem<'a, T> {
     convolution: Descriptor<miopenConvolutionDescriptor>,
     tensors: [Operand<'a, T>; 3],
     descriptors: [Descriptor<miopenTensorDescriptor>; 3],
+    /// What the search is given, if MIOpen asks for less.
+    least_workspace: usize,
 }
 
 impl<'a, T: Element> Problem<'a, T> {
@@ -47,20 +50,19 @@ impl<'a, T: Element> Problem<'a, T> {
             Pass::Weights => [y, x, w],
         };
         let descriptors = [a.describe()?, b.describe()?, c.describe()?];
-        Ok(Self { pass, convolution: convolution.describe()?, tensors, descriptors })
+        // With dilation, MIOpen asks for no room to unfold an image into, then finds that its GEMM algorithms
+        // lack that room, and falls back on its slowest kernel.
+        let factors = [&x.shape().dims()[1..2], &w.shape().dims()[2..], &y.shape().dims()[2..]].concat();
+        let unfolded = factors.into_iter().fold(1, usize::saturating_mul);
+        let wanted = convolution.is_dilated() && x.shape().layout() == Layout::Nchw && unfolded <= LIMIT;
+        let least_workspace = if wanted { unfolded * size_of::<T>() } else { 0 };
+        Ok(Self { pass, convolution: convolution.describe()?, tensors, descriptors, least_workspace })
     }
 
     /// Times the algorithms that apply, on the problem's own buffers.
     pub fn search(&self, dnn: &Miopen) -> Result<Algorithm> {
         let ([da, db, dc], conv) = (self.descriptors.each_ref().map(Descriptor::raw), self.convolution.raw());
         let [a, b, c] = self.tensors.map(|tensor| tensor.raw());
-        // In its default mode, MIOpen may size the workspace for a guess that needs none, and then leave
-        // the faster algorithms out of the search for lack of it.
-        // SAFETY: the descriptor is live.
-        let set_mode = |mode| unsafe { call!(miopen::miopenSetConvolutionFindMode(conv, mode)) };
-        // SAFETY: as above.
-        let mode = unsafe { get!(|mode| miopen::miopenGetConvolutionFindMode(conv, mode)) }?;
-        set_mode(miopenConvolutionFindMode_t::miopenConvolutionFindModeNormal)?;
         // SAFETY: the descriptors are live.
         let bytes = dnn.run(&[], |h| unsafe {
             match self.pass {
@@ -71,7 +73,7 @@ impl<'a, T: Element> Problem<'a, T> {
                 }
             }
         })?;
-        set_mode(mode)?;
+        let bytes = self.least_workspace.max(bytes);
 
         let (mut count, mut best) = (0, miopenConvAlgoPerf_t::default());
         let (found, first) = (&raw mut count, &raw mut best);

@@ -118,7 +118,7 @@ impl Steps {
         let state = Shape::new(&[layers, batches[0], hidden])?;
         let shapes = [Shape::new(&[total, inputs])?, Shape::new(&[total, outputs])?, state];
         x.expect("x", shapes[0])?;
-        // The reserve space has at most 13 values for each output of each layer.
+        // The reserve space has fewer than 13 values for each output of each layer.
         let reserve = 13 * total as u128 * layers as u128 * hidden as u128;
         require!(reserve <= LIMIT as u128, "the batch is too large: MIOpen counts to {LIMIT} elements of workspace");
 

@@ -1,3 +1,25 @@
-//! Placeholder.
+//! Finds the vertical edge in an image with a convolution and a ReLU.
 
-fn main() {}
+use redroc::dnn::{Activation, Convolution, Miopen, Shape, Tensor};
+use redroc::hip::HipContext;
+
+fn main() -> redroc::Result<()> {
+    let stream = HipContext::new(0)?.default_stream();
+    let dnn = Miopen::new(stream.clone())?;
+
+    let image = [[0.0f32, 0.0, 0.0, 1.0, 1.0, 0.0]; 4];
+    let sobel = [[-1.0, 0.0, 1.0], [-2.0, 0.0, 2.0], [-1.0, 0.0, 1.0]];
+    let x = Tensor::from_host(&stream, image.as_flattened(), Shape::new(&[1, 1, 4, 6])?)?;
+    let w = Tensor::from_host(&stream, sobel.as_flattened(), Shape::new(&[1, 1, 3, 3])?)?;
+
+    let convolution = Convolution::<2>::new();
+    let shape = convolution.output_shape(x.shape(), w.shape())?;
+    let (mut slopes, mut rises) = (Tensor::zeros(&stream, shape)?, Tensor::zeros(&stream, shape)?);
+    dnn.convolution(&convolution, &x, &w, &mut slopes)?;
+    dnn.activation(Activation::Relu, &slopes, &mut rises)?;
+
+    let rises = stream.clone_dtoh(&rises.view())?;
+    println!("{shape}: {rises:?}");
+    assert!(rises.iter().zip([0.0, 4.0, 4.0, 0.0].repeat(2)).all(|(rise, expected)| (rise - expected).abs() < 1e-4));
+    Ok(())
+}

@@ -103,6 +103,7 @@ pub fn command(words: &[OsString]) -> Result<Command> {
 
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]);
+    let mut fetched_folder = None;
     match (fetched, dynamic_program(words.to_vec(), 4)) {
         (None, _) => {
             command.env("LD_LIBRARY_PATH", joined(&libraries, &var("LD_LIBRARY_PATH")));
@@ -132,8 +133,14 @@ pub fn command(words: &[OsString]) -> Result<Command> {
             command.arg("--argv0").arg(&words[0]).arg(program).args(&words[1..]);
             // rocFFT's helper process could not start under this linker.
             command.env("ROCFFT_RTC_PROCESS", "0");
-            // Debian's MIOpen leaves out these kernels.
+            // Debian's MIOpen leaves out its assembly kernels. The last is a fused one that the others miss.
             command.env("MIOPEN_DEBUG_CONV_WINOGRAD", "0");
+            command.env("MIOPEN_DEBUG_GCN_ASM_KERNELS", "0");
+            command.env("MIOPEN_DEBUG_AMD_WINOGRAD_RXS_F2X3_G1", "0");
+            if env::var_os("MIOPEN_CUSTOM_CACHE_DIR").is_none() {
+                command.env("MIOPEN_CUSTOM_CACHE_DIR", root.with_file_name("miopen-kernels"));
+            }
+            fetched_folder = root.parent().map(Path::to_owned);
             // rocFFT keeps the kernels that it compiles only if it is told where.
             if env::var_os("ROCFFT_RTC_CACHE_PATH").is_none() {
                 command.env("ROCFFT_RTC_CACHE_PATH", root.with_file_name("rocfft-kernels.db"));
@@ -145,6 +152,11 @@ pub fn command(words: &[OsString]) -> Result<Command> {
             command.env("ROCM_PATH", root);
         }
         (Some(_), None) => {}
+    }
+    // MIOpen records which algorithms were fastest, and an emulated GPU must not speak for a real one.
+    if for_program().any(|(name, _)| name == "REDROC_EMU_GPUS") {
+        let folder = fetched_folder.map_or_else(redroc::cache_dir, Ok)?;
+        command.env("MIOPEN_USER_DB_PATH", folder.join("miopen-emulated-timings"));
     }
     command.envs(for_program());
     Ok(command)

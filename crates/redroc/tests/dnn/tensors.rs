@@ -108,6 +108,8 @@ fn a_reduction_finds_its_indices<T: Number + Float>(rig: &mut Rig) {
     rig.dnn.reduce_with_indices(Reduction::Max, &rig.upload(&x), &mut y, &mut places).unwrap();
     let largest = x.reduce(&small, |values| values.iter().copied().fold(f64::MIN, f64::max));
     rig.check("y", &y, &largest);
+    rig.dnn.reduce(Reduction::Sum, &rig.upload(&x), &mut y).unwrap();
+    rig.check("without indices", &y, &x.reduce(&small, |values| values.iter().sum()));
     let places = rig.stream.clone_dtoh(&places).unwrap();
     let found: Vec<_> = x.groups(&small).iter().zip(places).map(|(group, place)| group[place as usize]).collect();
     assert_eq!(found, largest.values);

@@ -1,4 +1,4 @@
-//! What the workspace's tests share: child processes, the host's C compiler, and LLVM.
+//! What the workspace's tests share: child processes, the host's C compiler, LLVM, and a made-up `/sys`.
 //!
 //! The tests that span crates are beside this library, in `tests/`. Of redroc's crates it depends
 //! on the decoder alone, and only with the feature `decoders`.
@@ -8,12 +8,16 @@ mod child;
 #[cfg(feature = "decoders")]
 mod disassembly;
 mod llvm;
+#[cfg(unix)]
+mod sysfs;
 
 pub use cc::{Built, build};
 pub use child::{Child, Ended, isolated};
 #[cfg(feature = "decoders")]
 pub use disassembly::Decoders;
 pub use llvm::Disassembler;
+#[cfg(unix)]
+pub use sysfs::{Card, Sysfs};
 
 /// Asserts that a result is an error whose text has each of the given parts, and gives the error.
 #[track_caller]

@@ -1,0 +1,169 @@
+//! Convolutions, their gradients, and fusion.
+
+use redroc::ErrorKind;
+use redroc::dnn::{Activation, Convolution, Float, FusedConvolution, Layout};
+use redroc_tests::{assert_refused, isolated};
+
+use crate::host::{Host, LAYOUTS, Number, Rig, indices, shape};
+
+for_types! {
+    all_passes_match_in_both_layouts: f32, f16, bf16;
+    the_bias_gradient_sums_each_channel: f32, f16;
+    a_fusion_matches_or_is_reported_as_unsupported: f32, f16, bf16;
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Case<const D: usize> {
+    pub padding: [usize; D],
+    pub stride: [usize; D],
+    pub dilation: [usize; D],
+    pub groups: usize,
+    pub transposed: Option<[usize; D]>,
+}
+
+const PADDED: Case<2> = Case { padding: [1, 1], stride: [1, 1], dilation: [1, 1], groups: 1, transposed: None };
+const UNEVEN: Case<2> = Case { padding: [2, 0], stride: [1, 2], dilation: [2, 1], groups: 2, transposed: None };
+
+impl<const D: usize> Case<D> {
+    pub fn convolution(&self) -> Convolution<D> {
+        let plain = Convolution::new().padding(self.padding).stride(self.stride);
+        let plain = plain.dilation(self.dilation).groups(self.groups);
+        self.transposed.map_or(plain, |extra| plain.transposed(extra))
+    }
+
+    /// Visits each product: a place on the side that the stride shrinks, and a tap of the filter.
+    fn on_host(&self, x: &Host, w: &Host, y_dims: &[usize]) -> Host {
+        let mut y = Host::from_fn(y_dims, |_| 0.0);
+        let (large, small) = if self.transposed.is_some() { (y_dims, &x.dims[..]) } else { (&x.dims[..], y_dims) };
+        let taps: Vec<_> = indices(&w.dims[1..]).collect();
+        for near in indices(small) {
+            let mut far = near.clone();
+            for (number, tap) in taps.iter().enumerate() {
+                far[1] = near[1] / (small[1] / self.groups) * w.dims[1] + tap[0];
+                for axis in 0..D {
+                    let padded = near[axis + 2] * self.stride[axis] + tap[axis + 1] * self.dilation[axis];
+                    far[axis + 2] = padded.wrapping_sub(self.padding[axis]);
+                }
+                if far.iter().zip(large).all(|(at, size)| at < size) {
+                    let (from, to) = if self.transposed.is_some() { (&near, &far) } else { (&far, &near) };
+                    let to = y.offset(to);
+                    y.values[to] += x.at(from) * w.values[near[1] * taps.len() + number];
+                }
+            }
+        }
+        y
+    }
+
+    pub fn check<T: Number>(&self, rig: &mut Rig, x: &[usize], w: &[usize], y: &[usize]) {
+        let (x, w, dy, convolution) = (rig.random(x), rig.random(w), rig.random(y), self.convolution());
+        let (gx, gw, gdy) = (rig.upload::<T>(&x), rig.upload(&w), rig.upload(&dy));
+        let (mut gy, mut dx, mut dw) = (rig.output(y), rig.output(&x.dims), rig.output(&w.dims));
+        rig.dnn.convolution(&convolution, &gx, &gw, &mut gy).unwrap();
+        rig.dnn.convolution_backward_data(&convolution, &gw, &gdy, &mut dx).unwrap();
+        rig.dnn.convolution_backward_weights(&convolution, &gx, &gdy, &mut dw).unwrap();
+        rig.check(("y", self), &gy, &self.on_host(&x, &w, y));
+        rig.check(("dx", self), &dx, &x.gradient(|x| self.on_host(x, &w, y).dot(&dy)));
+        rig.check(("dw", self), &dw, &w.gradient(|w| self.on_host(&x, w, y).dot(&dy)));
+    }
+}
+
+fn all_passes_match_in_both_layouts<T: Number>(rig: &mut Rig) {
+    for layout in LAYOUTS {
+        rig.layout = layout;
+        UNEVEN.check::<T>(rig, &[2, 4, 3, 5], &[6, 2, 3, 2], &[2, 6, 3, 2]);
+    }
+}
+
+#[test]
+fn a_transposed_convolution_is_the_adjoint() {
+    let rig = &mut Rig::new();
+    for layout in LAYOUTS {
+        rig.layout = layout;
+        Case { transposed: Some([0, 1]), ..UNEVEN }.check::<f32>(rig, &[2, 6, 3, 2], &[6, 2, 3, 2], &[2, 4, 3, 5]);
+    }
+}
+
+#[test]
+fn a_volume_can_be_convolved() {
+    let rig = &mut Rig::new();
+    let case = Case { padding: [1, 0, 1], stride: [2, 1, 1], dilation: [1, 1, 2], groups: 1, transposed: None };
+    for layout in LAYOUTS {
+        rig.layout = layout;
+        case.check::<f32>(rig, &[1, 2, 3, 3, 3], &[3, 2, 2, 2, 2], &[1, 3, 2, 2, 3]);
+    }
+}
+
+#[test]
+fn each_problem_is_searched_once() {
+    let rig = &mut Rig::new();
+    for _ in 0..2 {
+        PADDED.check::<f32>(rig, &[1, 2, 4, 4], &[2, 2, 3, 3], &[1, 2, 4, 4]);
+        assert_eq!(rig.dnn.searches(), 3);
+        rig.dnn = rig.dnn.clone();
+    }
+    // The same shapes with other settings are another problem.
+    Case { padding: [2, 2], dilation: [2, 2], ..PADDED }.check::<f32>(rig, &[1, 2, 4, 4], &[2, 2, 3, 3], &[1, 2, 4, 4]);
+    assert_eq!(rig.dnn.searches(), 6);
+}
+
+fn the_bias_gradient_sums_each_channel<T: Number + Float>(rig: &mut Rig) {
+    for (layout, dims) in [(Layout::Nchw, &[2, 4, 3, 5][..]), (Layout::Nhwc, &[2, 4, 3, 5]), (Layout::Nchw, &[3, 4])] {
+        rig.layout = layout;
+        let (dy, bias) = (rig.random(dims), &[1, 4, 1, 1][..dims.len()]);
+        let mut db = rig.output::<T>(bias);
+        rig.dnn.bias_backward(&rig.upload(&dy), &mut db).unwrap();
+        rig.check(dims, &db, &dy.reduce(bias, |values| values.iter().sum()));
+    }
+}
+
+/// A search may choose the direct kernels every time, and so leave the others unchecked.
+#[test]
+fn the_gemm_algorithms_match_and_a_lack_of_any_is_reported() {
+    let database = tempfile::tempdir().unwrap();
+    let off = ["MIOPEN_DEBUG_CONV_DIRECT", "MIOPEN_DEBUG_CONV_IMPLICIT_GEMM", "MIOPEN_DEBUG_CONV_WINOGRAD"];
+    let mut variables =
+        vec![("MIOPEN_USER_DB_PATH", database.path().to_str().unwrap()), ("REDROC_ALLOCATOR", "direct")];
+    variables.extend(off.map(|name| (name, "0")));
+    isolated(&variables, || {
+        let rig = &mut Rig::new();
+        UNEVEN.check::<f32>(rig, &[2, 4, 3, 5], &[6, 2, 3, 2], &[2, 6, 3, 2]);
+        Case { padding: [0, 0], stride: [2, 2], ..PADDED }.check::<f32>(
+            rig,
+            &[2, 3, 4, 4],
+            &[2, 3, 1, 1],
+            &[2, 2, 2, 2],
+        );
+        // They have no NHWC form.
+        rig.layout = Layout::Nhwc;
+        let (x, w, mut y) = (rig.output::<f32>(&[1, 2, 4, 4]), rig.output(&[2, 2, 3, 3]), rig.output(&[1, 2, 4, 4]));
+        assert_refused(rig.dnn.convolution(&PADDED.convolution(), &x, &w, &mut y), &["convolution: ", "MIOpen"]);
+    });
+}
+
+/// Debian leaves out the fused kernels that are in assembly or in Composable Kernel. What is left
+/// covers only `f32`, and only on older GPUs.
+fn a_fusion_matches_or_is_reported_as_unsupported<T: Number>(rig: &mut Rig) {
+    let (x, w, bias) = (rig.random(&[1, 2, 4, 4]), rig.random(&[2, 2, 3, 3]), rig.random(&[1, 2, 1, 1]));
+    let (plain, padded) = (PADDED.on_host(&x, &w, &x.dims), PADDED.convolution());
+    let grouped =
+        FusedConvolution::<T>::new(&rig.dnn, &padded.groups(2), shape(&x.dims), shape(&[2, 1, 3, 3]), Activation::Relu);
+    assert_eq!(assert_refused(grouped, &["grouped"]).kind(), ErrorKind::Unsupported);
+
+    for (activation, slope) in [(Activation::Relu, 0.0), (Activation::LeakyRelu { slope: 0.25 }, 0.25)] {
+        match FusedConvolution::<T>::new(&rig.dnn, &padded, shape(&x.dims), shape(&w.dims), activation) {
+            Ok(fused) => {
+                let mut y = rig.output(fused.output_shape().dims());
+                let (gx, gw, gbias) = (rig.upload(&x), rig.upload(&w), rig.upload(&bias));
+                assert_refused(fused.run(&gx, &gx, &gbias, &mut y), &["FusedConvolution::run: `w` is 1×2×4×4"]);
+                fused.run(&gx, &gw, &gbias, &mut y).unwrap();
+                drop(fused);
+                let sum = Host::from_fn(&x.dims, |index| plain.at(index) + bias.at(index));
+                rig.check(activation, &y, &sum.map(|value| value.max(slope * value)));
+            }
+            refused => {
+                let error = assert_refused(refused, &["FusedConvolution::new: miopenCompileFusionPlan", "no kernel"]);
+                assert_eq!(error.kind(), ErrorKind::Unsupported);
+            }
+        }
+    }
+}

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "generate")]
 mod bindings;
+mod conformance;
 #[cfg(feature = "generate")]
 mod isa_tables;
 mod shell;
@@ -21,6 +22,8 @@ enum Task {
         #[arg(long)]
         full: bool,
     },
+    /// Run a sample of AMD's own tests on each emulated instruction set, and scan AMD's libraries for opcodes.
+    Conformance(conformance::Options),
     /// Regenerate redroc-sys from ROCm's headers. Needs libclang.
     Bindgen,
     /// Regenerate the instruction decoder's tables from LLVM's disassembler. Needs LLVM 22.
@@ -30,6 +33,7 @@ enum Task {
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Test { full } => test::run_all(full),
+        Task::Conformance(options) => conformance::run(&options),
         #[cfg(feature = "generate")]
         Task::Bindgen => bindings::generate(),
         #[cfg(feature = "generate")]

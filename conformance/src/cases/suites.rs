@@ -33,6 +33,11 @@ pub const SUITES: [Suite; 3] = [
     Suite { name: "rocrand", package: "librocrand1-tests", share: 2, programs: rand_programs, stratum: rand_stratum },
 ];
 
+/// The programs ask rocBLAS to load all its kernels at once, which takes gigabytes. Without that, each comes when needed.
+fn lazy_loading() -> redroc_tests::Built {
+    redroc_tests::build("cc", "void rocblas_initialize(void) {}", "-shared -fPIC", "lazy.so")
+}
+
 /// One case in rocBLAS's data file: its `Arguments` struct.
 #[derive(Clone)]
 struct Record([u8; 576]);
@@ -79,10 +84,8 @@ fn blas_programs(usr: &Path, scratch: &Path, rng: &mut SmallRng) -> Result<Vec<P
     data.extend(kinds.into_values().flat_map(|(_, kept)| kept).flat_map(|record| record.0));
     let path = scratch.join("rocblas.data");
     std::fs::write(&path, data)?;
-    // The program asks rocBLAS to load all its kernels at once, which takes gigabytes. Otherwise each comes when needed.
-    let lazy = redroc_tests::build("cc", "void rocblas_initialize(void) {}", "-shared -fPIC", "lazy.so");
     let program = usr.join("libexec/rocm/librocblas5-tests/rocblas-test");
-    Ok(vec![Program { path: program, arguments: vec!["--data".into(), path.into()], preload: Some(lazy) }])
+    Ok(vec![Program { path: program, arguments: vec!["--data".into(), path.into()], preload: Some(lazy_loading()) }])
 }
 
 /// All that the program lists, but for its tests of argument checks.
@@ -102,7 +105,7 @@ fn solver_programs(usr: &Path, _: &Path, _: &mut SmallRng) -> Result<Vec<Program
     }])
 }
 
-/// Check-in cases whose first size is positive, and none of whose numbers is above 64.
+/// Check-in cases whose first size is positive, and none of whose numbers is above 64, or the −1 of an argument check.
 fn solver_stratum(case: &Case) -> Option<String> {
     // A character is printed with its code, as in `'T' (84, 0x54)`.
     let without_codes: String = case
@@ -113,7 +116,7 @@ fn solver_stratum(case: &Case) -> Option<String> {
         .collect();
     let numbers: Vec<f64> =
         without_codes.split([' ', ',', '(', ')', '{', '}']).filter_map(|word| word.parse().ok()).collect();
-    let small = *numbers.first()? > 0.0 && numbers.iter().all(|&number| number <= 64.0);
+    let small = *numbers.first()? > 0.0 && numbers.iter().all(|&number| number <= 64.0 && number != -1.0);
     case.name.rsplit_once('/').filter(|_| small && case.name.starts_with("checkin")).map(|(stratum, _)| stratum.into())
 }
 
@@ -124,7 +127,7 @@ fn rand_programs(usr: &Path, _: &Path, _: &mut SmallRng) -> Result<Vec<Program>>
         paths.extend(Some(entry?.path()).filter(|path| path.to_string_lossy().contains("test_rocrand_kernel_")));
     }
     paths.sort();
-    Ok(paths.into_iter().map(|path| Program { path, arguments: Vec::new(), preload: None }).collect())
+    Ok(paths.into_iter().map(|path| Program { path, arguments: Vec::new(), preload: Some(lazy_loading()) }).collect())
 }
 
 fn rand_stratum(case: &Case) -> Option<String> {

@@ -16,8 +16,11 @@ pub(crate) type Lanes<T = u32> = [T; LANES];
 /// Pairs of registers beyond the architecture's, for lowering an instruction to several steps.
 pub(crate) const TEMPORARIES: [Operand; 3] = [Operand::Vector(512), Operand::Vector(514), Operand::Vector(516)];
 pub(crate) const SAVED_EXEC: Operand = Operand::Scalar(128);
-/// With room for the longest operand that a temporary can stand for.
-const VECTORS: usize = 520;
+/// After room for the longest operand that a temporary can stand for, a pair for each operand of one step.
+pub(crate) const SPARE: usize = 520;
+
+/// The vector registers of one half of a wave.
+pub(crate) type Registers = [Lanes; SPARE + 8];
 
 /// How an operand's bits are to be read, which decides what its constants and modifiers mean.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -80,7 +83,7 @@ impl Mode {
 
 #[repr(C, align(64))]
 pub(crate) struct Wave {
-    pub vectors: [[Lanes; VECTORS]; 2],
+    pub vectors: [Registers; 2],
     /// Indexed by any `u8`, so that access needs no bounds check. Only the first 128 exist.
     pub scalars: [u32; 256],
     pub scc: bool,
@@ -234,6 +237,7 @@ impl Wave {
     }
 }
 
+#[inline]
 fn blend(register: &mut Lanes, lanes: u32, values: &Lanes) {
     for lane in 0..LANES {
         let keep = (lanes >> lane & 1).wrapping_sub(1);

@@ -12,11 +12,10 @@ const PROGRAM: &str = env!("CARGO_BIN_EXE_cargo-redroc");
 /// The command with these blank-separated arguments, free of any `cargo redroc` around this test.
 fn redroc(arguments: &str) -> Command {
     let mut command = Command::new(PROGRAM);
-    command
-        .args(arguments.split_whitespace())
-        .env_remove("ROCM_PATH")
-        .env_remove("REDROC_RUNNER")
-        .env_remove("REDROC_EMU_GPUS");
+    for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("REDROC_EMU_")) {
+        command.env_remove(name);
+    }
+    command.args(arguments.split_whitespace()).env_remove("ROCM_PATH").env_remove("REDROC_RUNNER");
     command
 }
 

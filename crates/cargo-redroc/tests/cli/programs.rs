@@ -21,6 +21,26 @@ fn a_c_program_gets_right_results_and_one_line_says_how() {
 }
 
 #[test]
+fn a_c_program_can_be_checked_and_counted() {
+    let (program, folder) = (plain_hip(), tempfile::tempdir().unwrap());
+    let run = |options: &str| {
+        let mut command = redroc(&format!("--rocm 7.2 --arch gfx942 {options} exec --"));
+        command.arg(&program.path).current_dir(&folder);
+        command
+    };
+    // It never frees its buffer.
+    let parts = ["with the checker", "8000-byte allocation", "plain_hip", "launches", "cube"];
+    let output = fails(&mut run("--check --stats"), &parts);
+    assert_eq!((text(&output.stdout).as_str(), output.status.code()), ("the cubes are right\n", Some(66)));
+
+    fs::write(folder.path().join("known"), "leak plain_hip\n").unwrap();
+    succeeds(&mut run("--check --suppressions known --stats-file table"));
+    let table = fs::read_to_string(folder.path().join("table")).unwrap();
+    assert!(table.lines().any(|row| row.contains("\t8000\t8000\t") && row.ends_with("\tcube")), "{table}");
+    fails(&mut run("--time-limit 0.000000001"), &["time limit"]);
+}
+
+#[test]
 fn arguments_and_the_exit_status_pass_through() {
     let output = exec()
         .args(["sh", "-c", r#"printf '[%s]' "$@"; exit 42"#, "name", "--help", "--", "two words", ""])
@@ -115,6 +135,9 @@ fn impossible_options_are_refused() {
     fails(&mut redroc("--arch gfx803 exec -- true"), &["no gfx803", "gfx1100"]);
     fails(&mut redroc("--arch gfx1100,gfx1101 --gpus 3 exec -- true"), &["3 GPUs", "names 2"]);
     fails(&mut redroc("--device nvidia --arch gfx1100 exec -- true"), &["emulated GPUs"]);
+    fails(&mut redroc("--device nvidia --check exec -- true"), &["emulator only"]);
+    fails(&mut redroc("--check --suppressions /no/such/file exec -- true"), &["cannot read /no/such/file"]);
+    fails(&mut redroc("--time-limit=-1 exec -- true"), &["number of seconds"]);
     fails(&mut redroc("--rocm ../7 fetch"), &["such as 7.2"]);
     fails(&mut redroc("--gpus 0 exec -- true"), &["--gpus"]);
 }

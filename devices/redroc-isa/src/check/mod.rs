@@ -90,8 +90,8 @@ impl Checker {
         self.add((self.wave, self.pc, cause));
     }
 
-    pub fn loaded_unknown(&mut self, access: Access) {
-        self.origin = Some(Origin { address: access.address, pc: self.pc });
+    pub fn loaded_unknown(&mut self, address: u64) {
+        self.origin = Some(Origin { address, pc: self.pc });
     }
 
     #[cold]

@@ -3,7 +3,6 @@
 //! The lanes of one wave run in step, so only different waves race.
 
 use std::collections::HashMap;
-use std::ops::Range;
 
 use super::Finding;
 use crate::fault::{Cause, Rival};
@@ -26,14 +25,13 @@ pub(crate) enum Use {
 pub(super) struct Races {
     writers: Vec<u8>,
     readers: Vec<u8>,
-    used: Range<usize>,
     /// Reads that raced with an atomic, by wave and offset. A compare-and-swap loop starts with one.
     doubtful: HashMap<(usize, usize), Finding>,
 }
 
 impl Races {
     pub fn new(bytes: usize) -> Self {
-        Self { writers: vec![NOBODY; bytes], readers: vec![NOBODY; bytes], used: bytes..0, doubtful: HashMap::new() }
+        Self { writers: vec![NOBODY; bytes], readers: vec![NOBODY; bytes], doubtful: HashMap::new() }
     }
 
     /// Marks an access, and returns an earlier one that it races with.
@@ -41,12 +39,18 @@ impl Races {
     pub fn access<const BYTES: usize>(&mut self, wave: usize, offset: usize, how: Use) -> Option<Rival> {
         let writers: &mut [u8; BYTES] = self.writers.get_mut(offset..)?.first_chunk_mut()?;
         let readers: &mut [u8; BYTES] = self.readers.get_mut(offset..)?.first_chunk_mut()?;
-        self.used = self.used.start.min(offset)..self.used.end.max(offset + BYTES);
         let (own, wrote, read) = (wave as u8 + 1, *writers, *readers);
         let foreign = |mark: u8| (mark != NOBODY) & (mark & !ATOMIC != own);
         let joined = |mark: u8| if foreign(mark) { SEVERAL } else { own };
         match how {
-            Use::Read => *readers = read.map(joined),
+            Use::Read => {
+                for (mark, earlier) in readers.iter_mut().zip(read) {
+                    *mark = if (earlier == NOBODY) | (earlier == own) { own } else { SEVERAL };
+                }
+                if wrote == [NOBODY; BYTES] {
+                    return None;
+                }
+            }
             Use::Write => *writers = [own; BYTES],
             Use::Rewrite => *writers = wrote.map(|mark| if mark == NOBODY { NOBODY } else { own }),
             Use::Atomic => {
@@ -60,7 +64,10 @@ impl Races {
 
         let bad_writer = |mark: u8| foreign(mark) & (how != Use::Atomic || mark & ATOMIC == 0);
         let bad_reader = |mark: u8| foreign(mark) & (how != Use::Read);
-        let any = (0..BYTES).fold(false, |any, byte| any | bad_writer(wrote[byte]) | bad_reader(read[byte]));
+        let mut any = false;
+        for byte in 0..BYTES {
+            any |= bad_writer(wrote[byte]) | bad_reader(read[byte]);
+        }
         if !any || how == Use::Rewrite {
             return None;
         }
@@ -84,11 +91,8 @@ impl Races {
 
     /// Forgets all accesses, and returns the findings that nothing excused.
     pub fn synchronise(&mut self) -> Vec<Finding> {
-        let used = std::mem::replace(&mut self.used, self.writers.len()..0);
-        if !used.is_empty() {
-            self.writers[used.clone()].fill(NOBODY);
-            self.readers[used].fill(NOBODY);
-        }
+        self.writers.fill(NOBODY);
+        self.readers.fill(NOBODY);
         let mut findings: Vec<_> = self.doubtful.drain().collect();
         findings.sort_by_key(|(key, _)| *key);
         findings.into_iter().map(|(_, finding)| finding).collect()

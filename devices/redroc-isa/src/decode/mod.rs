@@ -8,7 +8,9 @@ mod print;
 mod rdna;
 mod reader;
 
-pub(crate) use instruction::{ACCUMULATORS, Dpp, EXEC, FLOATS, Instruction, M0, Operand, Sdwa, Special, VCC};
+pub(crate) use instruction::{
+    ACCUMULATORS, Dpp, EXEC, FLOATS, Instruction, M0, Modifiers, Operand, Sdwa, Special, VCC,
+};
 pub(crate) use opcode::{Format, Opcode, Role, Size};
 
 /// An instruction set.

@@ -36,7 +36,7 @@ impl Lowering {
                 }
                 Ok(())
             });
-            first.instruction.operands[Role::Dst as usize] = TEMPORARIES[0];
+            first.replace(Role::Dst, TEMPORARIES[0]);
             self.ops.extend([first, second, copy]);
         }
         Ok(())
@@ -59,20 +59,19 @@ impl Lowering {
             _ => {}
         }
 
-        let operands = &mut op.instruction.operands;
         let mut after = Vec::new();
         if patterned {
             self.ops.push(step(&whole, dpp::gather));
-            operands[Role::A as usize] = TEMPORARIES[0];
+            op.replace(Role::A, TEMPORARIES[0]);
             after.extend((whole.operand(Role::Dst) != Operand::Scalar(EXEC)).then(|| step(&whole, dpp::restore)));
         }
         if let Some(sdwa) = selects {
             self.ops.push(step(&whole, sdwa::extract));
             for source in (0..2).filter(|&source| sdwa.sources[source] != Sdwa::WHOLE) {
-                operands[source] = TEMPORARIES[source];
+                op.replace([Role::A, Role::B][source], TEMPORARIES[source]);
             }
             if sdwa.result != Sdwa::WHOLE {
-                operands[Role::Dst as usize] = TEMPORARIES[2];
+                op.replace(Role::Dst, TEMPORARIES[2]);
                 after.push(step(&whole, sdwa::insert));
             }
         }
@@ -83,7 +82,7 @@ impl Lowering {
             }));
         }
         if whole.flags.to_shared {
-            operands[Role::Dst as usize] = TEMPORARIES[0];
+            op.replace(Role::Dst, TEMPORARIES[0]);
             after.push(store_by_lane(&whole)?);
         }
         self.ops.push(op);
@@ -190,17 +189,19 @@ fn bind(instruction: Instruction, pc: u64) -> Result<Op, Cause> {
     };
     let handler = handler.ok_or(Cause::Unsupported(opcode.name))?;
     let keeps_rest = ["v_mac", "v_mad"].iter().any(|start| name.starts_with(start)) || !opcode.has_short_form();
-    Ok(Op {
+    let mut op = Op {
         handler,
         inner: handler,
         pc,
         instruction,
-        plain_sources: modifiers.neg | modifiers.abs == 0,
+        plain: [u16::MAX; 4],
         plain_result: !modifiers.clamp && modifiers.omod == 0,
         clears_rest: instruction.isa.is_cdna()
             && opcode.format != Vop3p
             && (!keeps_rest || opcode.name.contains("legacy")),
         class: class(name, opcode.format),
         transfer,
-    })
+    };
+    [Role::A, Role::B, Role::C, Role::Dst].into_iter().for_each(|role| op.replace(role, instruction.operand(role)));
+    Ok(op)
 }

@@ -11,7 +11,7 @@ mod vector;
 pub(crate) use lower::Lowering;
 pub(crate) use memory::{Buffers, Memory, SCRATCH_DESCRIPTOR};
 
-use crate::decode::Instruction;
+use crate::decode::{Instruction, Modifiers, Operand, Role};
 use crate::wave::Wave;
 
 /// Why a wave does not go on to its next instruction. One byte, so that it returns in a register.
@@ -32,8 +32,9 @@ pub(crate) struct Op {
     pub handler: Handler,
     pub pc: u64,
     instruction: Instruction,
-    /// Whether the sources need no modifier, and whether the result needs none.
-    plain_sources: bool,
+    /// For each source and the destination, its number if it is a vector register that needs no modifier.
+    plain: [u16; 4],
+    /// Whether the result is neither scaled nor clamped.
     plain_result: bool,
     /// A 16-bit result clears the rest of its register.
     clears_rest: bool,
@@ -53,6 +54,18 @@ pub(crate) enum Class {
     Choice(u8),
     ScalarComparison,
     Other,
+}
+
+impl Op {
+    fn replace(&mut self, role: Role, operand: Operand) {
+        let Modifiers { neg, abs, op_sel, .. } = self.modifiers;
+        let modified = if role == Role::Dst { !self.plain_result } else { role.of(neg | abs | op_sel) };
+        self.instruction.operands[role as usize] = operand;
+        self.plain[role as usize] = match operand {
+            Operand::Vector(register) if !modified => register,
+            _ => u16::MAX,
+        };
+    }
 }
 
 impl std::ops::Deref for Op {

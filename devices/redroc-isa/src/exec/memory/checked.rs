@@ -1,7 +1,7 @@
 //! Memory accesses under the checker. A wave's access is made and logged; its twin's is answered from the log.
 
 use super::space::{Memory, Place};
-use super::targets::{Data, Targets, bytes_of, lanes_where, set_bytes};
+use super::targets::{Data, Targets, bytes_of, lanes_where, set_bytes, transpose};
 use crate::check::{Checker, Use};
 use crate::exec::{Step, Stop};
 use crate::fault::{Access, Cause, Sink};
@@ -65,22 +65,36 @@ impl Memory<'_> {
                 return Ok(());
             }
             memory.counts.bytes_read += lanes.global_bytes(BYTES);
-            let (mut unknowns, mut poisoned): (Data, u32) = ([[0; LANES]; 4], 0);
-            memory.each_lane(lanes, BYTES, false, |lane, place| {
-                set_bytes::<BYTES>(data, lane, place.read::<BYTES>());
-                let unknown = unknown::<BYTES>(place);
-                if unknown != 0 {
-                    poisoned |= 1 << lane;
-                    set_bytes::<BYTES>(&mut unknowns, lane, unknown.to_le_bytes());
-                }
-                watch::<BYTES>(checker, lanes, lane, place, Use::Read);
-            })?;
+            let (mut rows, mut poisoned, mut latest) = ([[0; 16]; LANES], 0u32, u64::MAX);
+            let mut unknowns: Option<Data> = None;
+            memory.each_lane(
+                lanes,
+                BYTES,
+                false,
+                #[inline(always)]
+                |lane, place| {
+                    rows[lane] = place.read::<BYTES>();
+                    let unknown = unknown::<BYTES>(place);
+                    if unknown != 0 {
+                        poisoned |= 1 << lane;
+                        set_bytes::<BYTES>(unknowns.get_or_insert([[0; LANES]; 4]), lane, unknown.to_le_bytes());
+                    }
+                    // Lanes side by side often read one place.
+                    if std::mem::replace(&mut latest, lanes.addresses[lane]) != lanes.addresses[lane] {
+                        watch::<BYTES>(checker, lanes, lane, place, Use::Read);
+                    }
+                },
+            )?;
+            transpose::<BYTES>(&rows, data);
             if let Some(lane) = set_bits(poisoned.into()).next() {
-                checker.loaded_unknown(lanes.access(lane, BYTES, false));
+                let bits = unknowns.as_ref().map_or(0, |unknowns| u128::from_le_bytes(bytes_of(unknowns, lane)));
+                checker.loaded_unknown(lanes.addresses[lane] + u64::from(bits.trailing_zeros() / 8));
             }
             let logged = &mut checker.log(&lanes.addresses, lanes.mask).data;
             for word in 0..words {
-                logged[word] = each(|lane| data[word][lane] ^ unknowns[word][lane]);
+                logged[word] = unknowns
+                    .as_ref()
+                    .map_or(data[word], |unknowns| each(|lane| data[word][lane] ^ unknowns[word][lane]));
             }
             Ok(())
         })
@@ -104,15 +118,21 @@ impl Memory<'_> {
             memory.counts.bytes_written += lanes.global_bytes(BYTES);
             checker.log(&lanes.addresses, lanes.mask).data[..words].copy_from_slice(&data[..words]);
             let value = |lane: usize| u128::from_le_bytes(bytes_of(data, lane)) & first(BYTES);
-            memory.each_lane(lanes, BYTES, true, |lane, place| {
-                let changes = lanes.addresses[lane] < SHARED_APERTURE
-                    || u128::from_le_bytes(place.read::<BYTES>()) != value(lane)
-                    || unknown::<BYTES>(place) != 0;
-                watch::<BYTES>(checker, lanes, lane, place, if changes { Use::Write } else { Use::Rewrite });
-                // The shadow first, so that no other thread sees the value without it.
-                mark::<BYTES>(checker, place, 0, || lanes.access(lane, BYTES, true));
-                place.write::<BYTES>(value(lane).to_le_bytes());
-            })?;
+            memory.each_lane(
+                lanes,
+                BYTES,
+                true,
+                #[inline(always)]
+                |lane, place| {
+                    let changes = lanes.addresses[lane] < SHARED_APERTURE
+                        || u128::from_le_bytes(place.read::<BYTES>()) != value(lane)
+                        || unknown::<BYTES>(place) != 0;
+                    watch::<BYTES>(checker, lanes, lane, place, if changes { Use::Write } else { Use::Rewrite });
+                    // The shadow first, so that no other thread sees the value without it.
+                    mark::<BYTES>(checker, place, 0, || lanes.access(lane, BYTES, true));
+                    place.write::<BYTES>(value(lane).to_le_bytes());
+                },
+            )?;
             // A lane whose value is not there has lost to another lane of this very instruction.
             let shared = lanes.mask & lanes_where(|lane| lanes.addresses[lane] >> 32 == SHARED_APERTURE >> 32);
             memory.each_lane(&Targets { mask: shared, ..*lanes }, BYTES, true, |lane, place| {
@@ -136,7 +156,7 @@ impl Memory<'_> {
                 .map(|(values, low)| values.map(|value| (value >> low) as u32));
             memory.each_lane(lanes, BYTES, true, |lane, place| {
                 if unknown::<BYTES>(place) != 0 {
-                    checker.loaded_unknown(lanes.access(lane, BYTES, false));
+                    checker.loaded_unknown(lanes.addresses[lane]);
                 }
                 watch::<BYTES>(checker, lanes, lane, place, Use::Atomic);
             })
@@ -181,7 +201,7 @@ impl Memory<'_> {
                 None => known = std::array::from_fn(|word| first(place.valid.saturating_sub(4 * word).min(4)) as u32),
             }
             if known[..words.len()].iter().any(|&word| word != u32::MAX) {
-                checker.loaded_unknown(access);
+                checker.loaded_unknown(access.address);
             }
             let logged = &mut checker.log(&addresses, 1).data[0];
             logged.iter_mut().zip(words).zip(known).for_each(|((twin, word), known)| *twin = *word ^ !known);

@@ -5,6 +5,7 @@ mod atomic;
 mod checked;
 mod permute;
 mod scalar;
+mod shared;
 mod space;
 mod targets;
 mod transfer;
@@ -61,11 +62,14 @@ pub(super) fn handler(name: &str, instruction: &Instruction, transfer: &mut Tran
             }
         };
     }
+    let whole_shared_words = instruction.opcode.format == Format::Ds && bytes >= 4 && !transfer.by_lane;
     match (instruction.opcode.format == Format::Smem, operation) {
         _ if has("format") => None,
         (true, "load") => Some(scalar::load),
         (true, "store") => sized!(scalar::store, 4 8 16),
         (true, _) => transfer.atomic.and(sized!(scalar::update, 4 8)),
+        (false, "load") if whole_shared_words => sized!(shared::load, 4 8 12 16),
+        (false, "store") if whole_shared_words => sized!(shared::store, 4 8 12 16),
         (false, "load") => sized!(transfer::load, 1 2 4 8 12 16),
         (false, "store") => sized!(transfer::store, 1 2 4 8 12 16),
         (false, _) => transfer.atomic.and(sized!(transfer::update, 4 8)),

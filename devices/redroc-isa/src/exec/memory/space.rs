@@ -7,7 +7,7 @@
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
-use super::targets::{Data, Targets, bytes_of, lanes_where, set_bytes};
+use super::targets::{Data, Targets, bytes_of, lanes_where, set_bytes, transpose};
 use crate::check::Checker;
 use crate::dispatch::{Counts, Dispatch};
 use crate::exec::{Step, Stop};
@@ -176,6 +176,14 @@ impl<'a> Memory<'a> {
         }
     }
 
+    /// The workgroup's shared memory; none of it if the checker must see each access.
+    #[inline(always)]
+    pub(super) fn unwatched_shared(&mut self) -> &mut [u8] {
+        let len = if self.checker.is_some() { 0 } else { self.shared.len as usize };
+        // SAFETY: the window lies over a buffer that is borrowed for as long as this value lives.
+        unsafe { std::slice::from_raw_parts_mut(self.shared.host, len) }
+    }
+
     /// Records why the wave must stop.
     #[cold]
     pub fn fault(&mut self, cause: Cause) -> Stop {
@@ -256,12 +264,19 @@ impl<'a> Memory<'a> {
             return self.each_lane_apart(lanes, bytes, write, &mut visit);
         };
         let outside = |lane: usize| lanes.addresses[lane].wrapping_sub(window.start) > last;
-        let mut inside =
-            |lane: usize| visit(lane, window.place(lanes.addresses[lane], lanes.first_thread + lane, bytes));
-        if lanes.mask == u32::MAX && !(0..LANES).fold(false, |any, lane| any | outside(lane)) {
-            (0..LANES).for_each(inside);
+        let place = |lane: usize| window.place(lanes.addresses[lane], lanes.first_thread + lane, bytes);
+        let mut any_outside = false;
+        for lane in 0..LANES {
+            any_outside |= outside(lane);
+        }
+        if lanes.mask == u32::MAX && !any_outside {
+            for lane in 0..LANES {
+                visit(lane, place(lane));
+            }
         } else if lanes.mask & lanes_where(outside) == 0 {
-            set_bits(lanes.mask.into()).for_each(|lane| inside(lane % LANES));
+            for lane in set_bits(lanes.mask.into()) {
+                visit(lane % LANES, place(lane % LANES));
+            }
         } else {
             return self.each_lane_apart(lanes, bytes, write, &mut visit);
         }
@@ -291,7 +306,14 @@ impl<'a> Memory<'a> {
             return self.load_checked::<BYTES>(lanes, data);
         }
         self.counts.bytes_read += lanes.global_bytes(BYTES);
-        self.each_lane(lanes, BYTES, false, |lane, place| set_bytes::<BYTES>(data, lane, place.read::<BYTES>()))
+        if BYTES <= 4 || lanes.mask != u32::MAX {
+            return self
+                .each_lane(lanes, BYTES, false, |lane, place| set_bytes::<BYTES>(data, lane, place.read::<BYTES>()));
+        }
+        let mut rows = [[0; 16]; LANES];
+        self.each_lane(lanes, BYTES, false, |lane, place| rows[lane] = place.read::<BYTES>())?;
+        transpose::<BYTES>(&rows, data);
+        Ok(())
     }
 
     #[inline(always)]

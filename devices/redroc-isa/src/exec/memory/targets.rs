@@ -52,7 +52,11 @@ impl Targets {
 /// A bit for each lane that passes a test.
 #[inline(always)]
 pub(super) fn lanes_where(test: impl Fn(usize) -> bool) -> u32 {
-    (0..LANES).fold(0, |mask, lane| mask | u32::from(test(lane)) << lane)
+    let mut mask = 0;
+    for lane in 0..LANES {
+        mask |= u32::from(test(lane)) << lane;
+    }
+    mask
 }
 
 /// One lane's bytes of the data.
@@ -71,4 +75,39 @@ pub(super) fn set_bytes<const BYTES: usize>(data: &mut Data, lane: usize, bytes:
     for (word, &bytes) in bytes.as_chunks().0[..BYTES.div_ceil(4)].iter().enumerate() {
         data[word][lane] = u32::from_le_bytes(bytes);
     }
+}
+
+/// Like [`set_bytes`] for every lane, four at a time.
+#[inline(always)]
+pub(super) fn transpose<const BYTES: usize>(rows: &Lanes<[u8; 16]>, data: &mut Data) {
+    for (group, rows) in rows.as_chunks::<4>().0.iter().enumerate() {
+        for (word, column) in columns(rows)[..BYTES.div_ceil(4)].iter().enumerate() {
+            data[word].as_chunks_mut().0[group] = *column;
+        }
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn columns(rows: &[[u8; 16]; 4]) -> [[u32; 4]; 4] {
+    use std::arch::x86_64::{__m128i, _mm_unpackhi_epi32, _mm_unpackhi_epi64, _mm_unpacklo_epi32, _mm_unpacklo_epi64};
+    // SAFETY: every x86-64 has these instructions, and all three types are 64 bytes of any bits.
+    unsafe {
+        let [a, b, c, d] = std::mem::transmute::<[[u8; 16]; 4], [__m128i; 4]>(*rows);
+        let (ab, cd) = (
+            [_mm_unpacklo_epi32(a, b), _mm_unpackhi_epi32(a, b)],
+            [_mm_unpacklo_epi32(c, d), _mm_unpackhi_epi32(c, d)],
+        );
+        std::mem::transmute::<[__m128i; 4], [[u32; 4]; 4]>([
+            _mm_unpacklo_epi64(ab[0], cd[0]),
+            _mm_unpackhi_epi64(ab[0], cd[0]),
+            _mm_unpacklo_epi64(ab[1], cd[1]),
+            _mm_unpackhi_epi64(ab[1], cd[1]),
+        ])
+    }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn columns(rows: &[[u8; 16]; 4]) -> [[u32; 4]; 4] {
+    std::array::from_fn(|word| rows.map(|row| u32::from_le_bytes(row.as_chunks().0[word])))
 }

@@ -18,6 +18,7 @@ fn accesses(op: &Op) -> impl Iterator<Item = (i32, Operand)> {
     std::iter::once((first, data)).chain(second)
 }
 
+#[inline(never)]
 pub(super) fn load<const BYTES: usize>(wave: &mut Wave, op: &Op, memory: &mut Memory) -> Step {
     let (words, dst) = (BYTES.div_ceil(4), op.operand(Role::Dst));
     for half in wave.halves() {
@@ -60,6 +61,7 @@ fn widen(wave: &Wave, op: &Op, half: usize, values: &Lanes, spare_bits: u32) -> 
     each(|lane| old[lane] & kept | (values[lane] & 0xffff) << shift)
 }
 
+#[inline(never)]
 pub(super) fn store<const BYTES: usize>(wave: &mut Wave, op: &Op, memory: &mut Memory) -> Step {
     let words = BYTES.div_ceil(4);
     for half in wave.halves() {

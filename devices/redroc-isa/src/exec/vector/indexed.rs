@@ -15,7 +15,7 @@ pub(in crate::exec) fn run(wave: &mut Wave, op: &Op, memory: &mut Memory) -> Ste
                 _ if role == Role::Dst => Operand::Null,
                 _ => Operand::Vector(0),
             };
-            shifted.instruction.set(role, operand, size);
+            shifted.replace(role, operand);
         }
     }
     (op.inner)(wave, &shifted, memory)

@@ -1,11 +1,14 @@
 //! Reads a vector instruction's sources, applies a function to each lane, and writes the result.
+//!
+//! The loop that is compiled for each operation knows only whole registers. Any other source is
+//! first staged in a spare one, and any other result is committed from one, by code that all share.
 
 use half::f16;
 
 use crate::decode::Role;
 use crate::exec::value::{Float, Value};
 use crate::exec::{Op, Step};
-use crate::wave::{Kind, LANES, Lanes, Mode, Wave, each};
+use crate::wave::{Kind, LANES, Lanes, Mode, Registers, SPARE, Wave, each};
 
 /// What a lane computes: a value, a bit of a mask, or both.
 pub(super) trait Outcome {
@@ -58,13 +61,15 @@ pub(super) fn map_indexed<A: Value, B: Value, C: Value, R: Outcome>(
             continue;
         }
         let (a, b, c) = (
-            read::<A>(wave, op, Role::A, half),
-            read::<B>(wave, op, Role::B, half),
-            read::<C>(wave, op, Role::C, half),
+            source(wave, op, Role::A, half, A::KIND),
+            source(wave, op, Role::B, half, B::KIND),
+            source(wave, op, Role::C, half, C::KIND),
         );
+        let registers = &wave.vectors[half & 1];
         let mut bits = 0;
         let values = each(|lane| {
-            let (value, bit) = function(LANES * half + lane, a[lane], b[lane], c[lane]).split();
+            let (a, b, c) = (read(registers, a, lane), read(registers, b, lane), read(registers, c, lane));
+            let (value, bit) = function(LANES * half + lane, a, b, c).split();
             bits |= u32::from(bit) << lane;
             value
         });
@@ -78,57 +83,81 @@ pub(super) fn map_indexed<A: Value, B: Value, C: Value, R: Outcome>(
     Ok(())
 }
 
+/// The register that holds a source as the operation is to see it; for a mask, its bits.
 #[inline(always)]
-fn read<T: Value>(wave: &Wave, op: &Op, role: Role, half: usize) -> Lanes<T> {
-    let operand = op.operand(role);
-    let plain = op.plain_sources && !wave.mode.flushes_inputs(T::KIND);
-    match T::KIND {
-        Kind::Nothing => [T::default(); LANES],
-        Kind::Bit => {
-            let bits = (wave.mask(operand) >> (LANES * half)) as u32;
-            each(|lane| T::from_raw((bits >> lane).into()))
-        }
-        Kind::B32 | Kind::F32 if plain => {
-            let words = wave.word(operand, 0, half, T::KIND);
-            each(|lane| T::from_raw(words[lane].into()))
-        }
-        Kind::U64 | Kind::I64 | Kind::F64 => {
-            let doubles = read_double(wave, op, role, half, T::KIND);
-            each(|lane| T::from_raw(doubles[lane]))
-        }
+fn source(wave: &mut Wave, op: &Op, role: Role, half: usize, kind: Kind) -> usize {
+    match (kind, usize::from(op.plain[role as usize])) {
+        (Kind::Nothing, _) => 0,
+        (Kind::Bit, _) => (wave.mask(op.operand(role)) >> (LANES * half)) as usize,
+        (_, register @ ..SPARE) if !wave.mode.flushes_inputs(kind) => register,
         _ => {
-            let words = read_modified(wave, op, role, half, T::KIND);
-            each(|lane| T::from_raw(words[lane].into()))
+            stage(wave, op, role, half, kind);
+            spare(role)
         }
     }
 }
 
-/// The bits to clear and the bits to flip for a source's `abs` and `neg`.
 #[inline(always)]
-fn sign_changes(op: &Op, role: Role, sign: u64) -> (u64, u64) {
-    (sign * u64::from(role.of(op.modifiers.abs)), sign * u64::from(role.of(op.modifiers.neg)))
+fn read<T: Value>(registers: &[Lanes], source: usize, lane: usize) -> T {
+    T::from_raw(match T::KIND {
+        Kind::Nothing => 0,
+        Kind::Bit => (source as u32 >> lane).into(),
+        Kind::U64 | Kind::I64 | Kind::F64 => {
+            u64::from(registers[source][lane]) | u64::from(registers[source + 1][lane]) << 32
+        }
+        _ => registers[source][lane].into(),
+    })
+}
+
+#[inline(always)]
+const fn spare(role: Role) -> usize {
+    SPARE + 2 * role as usize
 }
 
 #[inline(never)]
-fn read_modified(wave: &Wave, op: &Op, role: Role, half: usize, kind: Kind) -> Lanes {
-    let words = wave.word(op.operand(role), 0, half, kind);
-    let short = matches!(kind, Kind::B16 | Kind::F16 | Kind::Bf16);
+fn stage(wave: &mut Wave, op: &Op, role: Role, half: usize, kind: Kind) {
+    let (operand, short) = (op.operand(role), matches!(kind, Kind::B16 | Kind::F16 | Kind::Bf16));
+    let sign = if short { 1 << 15 } else { 1 << 31 };
+    let (clear, flip) = (sign * u32::from(role.of(op.modifiers.abs)), sign * u32::from(role.of(op.modifiers.neg)));
     let shift = if short && role.of(op.modifiers.op_sel) { 16 } else { 0 };
-    let (clear, flip) = sign_changes(op, role, if short { f16::SIGN } else { f32::SIGN });
-    let words = each(|lane| (words[lane] >> shift & !clear as u32) ^ flip as u32);
-    match kind {
-        _ if !wave.mode.flushes_inputs(kind) => words,
-        Kind::F16 => words.map(|word| f16::from_raw(word.into()).flushed().raw() as u32),
-        _ => words.map(|word| f32::from_bits(word).flushed().to_bits()),
+    // The word with the sign in it.
+    let top = usize::from(matches!(kind, Kind::U64 | Kind::I64 | Kind::F64));
+    if top == 1 {
+        wave.vectors[half & 1][spare(role)] = wave.word(operand, 0, half, kind);
+    }
+    let words = wave.word(operand, top, half, kind);
+    wave.vectors[half & 1][spare(role) + top] = each(|lane| (words[lane] >> shift & !clear) ^ flip);
+    if wave.mode.flushes_inputs(kind) {
+        change(wave, half, role, kind, f16::flushed, f32::flushed, f64::flushed);
     }
 }
 
-#[inline(never)]
-fn read_double(wave: &Wave, op: &Op, role: Role, half: usize, kind: Kind) -> Lanes<u64> {
-    let doubles = wave.double(op.operand(role), half, kind);
-    let (clear, flip) = sign_changes(op, role, f64::SIGN);
-    let doubles = each(|lane| (doubles[lane] & !clear) ^ flip);
-    if wave.mode.flushes_inputs(kind) { doubles.map(|bits| f64::from_bits(bits).flushed().to_bits()) } else { doubles }
+/// Applies the function for its type to a float in a spare register.
+#[inline(always)]
+fn change(
+    wave: &mut Wave,
+    half: usize,
+    role: Role,
+    kind: Kind,
+    short: impl Fn(f16) -> f16,
+    single: impl Fn(f32) -> f32,
+    double: impl Fn(f64) -> f64,
+) {
+    let (registers, at) = (&mut wave.vectors[half & 1], spare(role));
+    match kind {
+        Kind::F16 => put(registers, at, &each(|lane| short(read(registers, at, lane)))),
+        Kind::F32 => put(registers, at, &each(|lane| single(read(registers, at, lane)))),
+        Kind::F64 => put(registers, at, &each(|lane| double(read(registers, at, lane)))),
+        _ => {}
+    }
+}
+
+#[inline(always)]
+fn put<T: Value>(registers: &mut Registers, register: usize, values: &Lanes<T>) {
+    registers[register] = each(|lane| values[lane].raw() as u32);
+    if matches!(T::KIND, Kind::U64 | Kind::I64 | Kind::F64) {
+        registers[register + 1] = each(|lane| (values[lane].raw() >> 32) as u32);
+    }
 }
 
 #[inline(always)]
@@ -136,26 +165,30 @@ pub(super) fn write<T: Value>(wave: &mut Wave, op: &Op, half: usize, lanes: u32,
     if matches!(T::KIND, Kind::Nothing | Kind::Bit) {
         return;
     }
-    let mut raw = each(|lane| values[lane].raw());
-    if matches!(T::KIND, Kind::F16 | Kind::F32 | Kind::F64) && (!op.plain_result || wave.mode.flushes_outputs(T::KIND))
-    {
-        return write_finished(wave, op, half, lanes, T::KIND, &mut raw);
+    let register = usize::from(op.plain[Role::Dst as usize]);
+    let direct = size_of::<T>() >= 4 && register < SPARE && lanes == u32::MAX && !wave.mode.flushes_outputs(T::KIND);
+    put(&mut wave.vectors[half & 1], if direct { register } else { spare(Role::Dst) }, &values);
+    if !direct {
+        commit(wave, op, half, lanes, T::KIND);
     }
-    write_raw(wave, op, half, lanes, T::KIND, |lane| values[lane].raw());
 }
 
-#[inline(always)]
-fn write_raw(wave: &mut Wave, op: &Op, half: usize, lanes: u32, kind: Kind, raw: impl Fn(usize) -> u64) {
-    let (dst, low) = (op.operand(Role::Dst), each(|lane| raw(lane) as u32));
+#[inline(never)]
+fn commit(wave: &mut Wave, op: &Op, half: usize, lanes: u32, kind: Kind) {
+    let (dst, mode) = (op.operand(Role::Dst), wave.mode);
+    if !op.plain_result || mode.flushes_outputs(kind) {
+        change(wave, half, Role::Dst, kind, |x| finish(x, op, mode), |x| finish(x, op, mode), |x| finish(x, op, mode));
+    }
+    let low = wave.vectors[half & 1][spare(Role::Dst)];
     match kind {
         Kind::B16 | Kind::F16 | Kind::Bf16 => {
             write_short(wave, op, half, lanes, &low, Role::Dst.of(op.modifiers.op_sel))
         }
-        Kind::U64 | Kind::I64 | Kind::F64 => {
-            wave.set_word(dst, 0, half, lanes, &low);
-            wave.set_word(dst, 1, half, lanes, &each(|lane| (raw(lane) >> 32) as u32));
-        }
         _ => wave.set_word(dst, 0, half, lanes, &low),
+    }
+    if matches!(kind, Kind::U64 | Kind::I64 | Kind::F64) {
+        let high = wave.vectors[half & 1][spare(Role::Dst) + 1];
+        wave.set_word(dst, 1, half, lanes, &high);
     }
 }
 
@@ -166,18 +199,6 @@ pub(super) fn write_short(wave: &mut Wave, op: &Op, half: usize, lanes: u32, val
     let old = wave.word(dst, 0, half, Kind::B32);
     let kept = if op.clears_rest { 0 } else { !(0xffff << shift) };
     wave.set_word(dst, 0, half, lanes, &each(|lane| old[lane] & kept | values[lane] << shift));
-}
-
-#[inline(never)]
-fn write_finished(wave: &mut Wave, op: &Op, half: usize, lanes: u32, kind: Kind, raw: &mut Lanes<u64>) {
-    for bits in raw.iter_mut() {
-        *bits = match kind {
-            Kind::F16 => finish(f16::from_raw(*bits), op, wave.mode).raw(),
-            Kind::F32 => finish(f32::from_raw(*bits), op, wave.mode).raw(),
-            _ => finish(f64::from_raw(*bits), op, wave.mode).raw(),
-        };
-    }
-    write_raw(wave, op, half, lanes, kind, |lane| raw[lane]);
 }
 
 /// Scales, clamps and flushes a result, as the instruction and the mode ask.

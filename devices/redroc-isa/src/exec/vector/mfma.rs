@@ -34,7 +34,12 @@ fn typed<const N: usize>(shape: &str) -> Option<Handler> {
         };
         ($bits:literal, $a:expr, $b:expr) => {
             |wave, op, _| {
-                multiply::<N, _>(wave, op, &unpack(wave, op, Role::A, $bits, $a), unpack(wave, op, Role::B, $bits, $b))
+                multiply::<N, _>(
+                    wave,
+                    op,
+                    &unpack(wave, op, Role::A, $bits, $a),
+                    &mut unpack(wave, op, Role::B, $bits, $b),
+                )
             }
         };
     }
@@ -103,7 +108,7 @@ fn item<T: Sum>(wave: &Wave, op: &Op, role: Role, index: usize, bits: usize, rea
             *value = read(u64::from(low[lane] >> (index * bits % 32)) | u64::from(high[lane]) << 32);
         }
     }
-    if role.of(op.modifiers.neg) { values.map(T::neg) } else { values }
+    if bits == 64 && role.of(op.modifiers.neg) { values.map(T::neg) } else { values }
 }
 
 #[inline(always)]
@@ -116,7 +121,7 @@ fn unpack<T: Sum>(wave: &Wave, op: &Op, role: Role, bits: usize, read: impl Fn(u
 }
 
 #[inline(never)]
-fn multiply<const N: usize, T: Sum>(wave: &mut Wave, op: &Op, a: &Input<T>, mut b: Input<T>) -> Step {
+fn multiply<const N: usize, T: Sum>(wave: &mut Wave, op: &Op, a: &Input<T>, b: &mut Input<T>) -> Step {
     let (control, bits) = (op.modifiers.matrix, 8 * size_of::<T>());
     let (items, height) = (words(op, Role::Dst) * 32 / bits, if bits == 64 { 1 } else { 4 });
     let blocks = items * 64 / (N * N);
@@ -131,30 +136,27 @@ fn multiply<const N: usize, T: Sum>(wave: &mut Wave, op: &Op, a: &Input<T>, mut 
     }
     let group = (1usize << control.broadcast_bits).min(blocks) - 1;
 
-    let mut results = [[T::default(); 64]; 32];
-    for (index, results) in results[..items].iter_mut().enumerate() {
-        *results = item(wave, op, Role::C, index, bits, T::from_raw);
+    // The hardware lets the destination be the accumulator, but not overlap it in part.
+    for index in 0..items {
+        let mut results = item(wave, op, Role::C, index, bits, T::from_raw);
         for (across, sums) in results.as_chunks_mut::<N>().0.iter_mut().enumerate() {
             let number = (index / height * (64 / N) + across) * height + index % height;
             // The small `f64` form alone has its blocks side by side.
             let (block, row) = if N == 4 && bits == 64 { (across % 4, across / 4) } else { (number / N, number % N) };
             let block_of_a = block & !group | usize::from(control.broadcast_block) & group;
-            let mut totals = *sums;
-            for first in (0..64 / N).step_by(blocks) {
-                for k in 0..a.run {
-                    let left = a.values[k][N * (first + block_of_a) + row];
-                    let right = &b.values[k].as_chunks::<N>().0[first + block];
-                    for (total, &right) in totals.iter_mut().zip(right) {
-                        *total = total.add_product(left, right);
-                    }
+            let (mut totals, mut first) = (*sums, 0);
+            while first < 64 / N {
+                for (left, right) in a.values[..a.run].iter().zip(&b.values) {
+                    let left = left[(N * (first + block_of_a) + row) % 64];
+                    let right = &right.as_chunks::<N>().0[(first + block) % (64 / N)];
+                    totals = from_fn(|column| totals[column].add_product(left, right[column]));
                 }
+                first += blocks;
             }
             *sums = totals;
         }
-    }
-    for (index, results) in results[..items].iter().enumerate() {
         for word in 0..bits / 32 {
-            let value = |lane: usize| (results[lane].raw() >> (32 * word)) as u32;
+            let value = |lane: usize| (results[lane % 64].raw() >> (32 * word)) as u32;
             wave.set_lanes(op.operand(Role::Dst), index * bits / 32 + word, u64::MAX, value);
         }
     }

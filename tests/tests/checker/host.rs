@@ -1,0 +1,66 @@
+//! Bugs in the host's handling of device memory.
+
+use redroc_sys::hip::{hipError_t, hipFree, hipMalloc};
+
+use crate::*;
+
+fn use_a_pointer(freed: bool) -> redroc::Result<()> {
+    let (context, mut pointer) = (HipContext::new(0)?, std::ptr::null_mut());
+    let code = redroc::rtc::compile(r#"extern "C" __global__ void touch(size_t x) { ((int*)x)[3] = 1; }"#)?;
+    let (touch, stream) = (context.load_module(&code)?.load_function("touch")?, context.default_stream());
+    assert_eq!(unsafe { hipMalloc(&mut pointer, 4000) }?, hipError_t::hipSuccess);
+    if freed {
+        unsafe { hipFree(pointer) }?;
+    }
+    // One of these would take the freed addresses, if they could be taken.
+    let _others: Vec<_> = (0..8).map(|_| stream.alloc_zeros::<u8>(4000)).collect();
+    unsafe { stream.launch_builder(&touch).arg(&pointer.addr()).launch(LaunchConfig::for_num_elems(1)) }?;
+    stream.synchronize()?;
+    Ok(unsafe { hipFree(pointer) }.map(drop)?)
+}
+
+#[test]
+fn use_after_free_is_caught_even_without_the_checker() {
+    let ended = checked("freed", "gfx1100").env("REDROC_EMU_CHECK", "0").run(|| assert!(use_a_pointer(true).is_err()));
+    ended.inspect(|ended| {
+        assert_says(ended, &["`touch`", "use after free", "12 bytes into the freed 4000-byte allocation"])
+    });
+    assert_clean(checked("live", "gfx1100").try_run(|| use_a_pointer(false).unwrap()));
+}
+
+fn allocate_and(end: fn(redroc::hip::HipSlice<u8>)) {
+    end(HipContext::new(0).unwrap().new_stream().unwrap().alloc_zeros(777).unwrap());
+}
+
+#[test]
+fn a_leak_is_reported_with_the_function_that_allocated() {
+    let parts = ["[leak]", "777-byte allocation", "came from hipMalloc", "allocate_and", "host.rs:", "has 1 finding\n"];
+    assert_found(checked("forgotten", "gfx1100").try_run(|| allocate_and(std::mem::forget)), &parts);
+    assert_clean(checked("dropped", "gfx1100").try_run(|| allocate_and(drop)));
+}
+
+#[test]
+fn a_program_that_fails_keeps_its_own_status() {
+    let ended = checked("only", "gfx1100").try_run(|| {
+        allocate_and(std::mem::forget);
+        std::process::exit(3)
+    });
+    assert_eq!(ended.unwrap().status.code(), Some(3));
+}
+
+/// HIP copies small buffers with a kernel, and large ones with a copy engine.
+#[test]
+fn a_download_of_bytes_that_nothing_wrote_is_caught_after_any_copies() {
+    for (len, whole) in [(100, false), (100, true), (8 << 20, false), (8 << 20, true)] {
+        let ended = checked(&format!("{len} {whole}"), "gfx1100").try_run(|| {
+            let stream = HipContext::new(0).unwrap().default_stream();
+            let (mut buffer, written) = (unsafe { stream.alloc::<u8>(len) }.unwrap(), len - usize::from(!whole));
+            stream.memcpy_htod(&vec![7; written], &mut buffer.slice_mut(..written).unwrap()).unwrap();
+            stream.clone_dtoh(&stream.clone_dtod(&buffer).unwrap()).unwrap();
+        });
+        match whole {
+            true => assert_clean(ended),
+            false => assert_found(ended, &["reaches the host", &format!("{len}-byte allocation")]),
+        }
+    }
+}

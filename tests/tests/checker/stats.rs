@@ -1,0 +1,51 @@
+//! The figures for each kernel.
+
+use crate::*;
+
+/// With registers up to v40, and 40 bytes of scratch memory.
+const SOURCE: &str = r#"
+extern "C" __global__ void twice(const double* x, float* y) {
+    __shared__ volatile int shared[100];
+    volatile int own[10];
+    shared[threadIdx.x] = own[threadIdx.x % 10] = 1;
+    asm volatile("" : : : "v40");
+    const unsigned i = blockIdx.x * 64 + threadIdx.x;
+    y[i] = 2 * x[i];
+}"#;
+
+#[test]
+fn launches_instructions_bytes_and_sizes_are_counted() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let child = checked("only", "gfx90a").env("REDROC_EMU_STATS", "1").env("REDROC_EMU_STATS_FILE", file.path());
+    let ended = child.env("REDROC_EMU_CHECK", "0").run(|| {
+        let context = HipContext::new(0).unwrap();
+        let code = redroc::rtc::compile(SOURCE).unwrap();
+        let (twice, stream) =
+            (context.load_module(&code).unwrap().load_function("twice").unwrap(), context.default_stream());
+        let (x, mut y) = (stream.alloc_zeros::<f64>(640).unwrap(), stream.alloc_zeros::<f32>(640).unwrap());
+        let config = LaunchConfig { grid_dim: (10, 1, 1), block_dim: (64, 1, 1), shared_mem_bytes: 0 };
+        (0..3).for_each(|_| unsafe { stream.launch_builder(&twice).arg(&x).arg(&mut y).launch(config) }.unwrap());
+        stream.synchronize().unwrap();
+
+        // The kernel has no branch, so each wave runs all that comes up to its end.
+        use object::{Object, ObjectSection};
+        let elf = object::read::elf::ElfFile64::<object::LittleEndian>::parse(code.as_bytes()).unwrap();
+        let words: Vec<u32> = bytemuck::pod_collect_to_vec(elf.section_by_name(".text").unwrap().data().unwrap());
+        let (llvm, mut at) = (redroc_tests::Disassembler::new("gfx90a", 64), 0);
+        let texts = std::iter::from_fn(|| llvm.disassemble(&words[at..]).inspect(|(length, _)| at += length));
+        println!("length {}", 1 + texts.take_while(|(_, text)| text != "s_endpgm").count());
+    });
+    let ended = ended.unwrap();
+    let length: u64 = ended.stdout.split_once("length ").unwrap().1.lines().next().unwrap().parse().unwrap();
+
+    let table = std::fs::read_to_string(&file).unwrap();
+    assert!(
+        table.starts_with("launches\tinstructions\tread\twritten\tscalar read\tregisters\tscratch\tshared\tkernel\n")
+    );
+    let row = table.lines().find_map(|line| line.strip_suffix("\ttwice")).unwrap();
+    let numbers: Vec<u64> = row.split('\t').map(|number| number.parse().unwrap()).collect();
+    assert_eq!(numbers[..4], [3, 30 * length, 3 * 640 * 8, 3 * 640 * 4]);
+    assert!(numbers[4] >= 30 * 16 && numbers[5] == 48 && (40..=64).contains(&numbers[6]) && numbers[7] == 400, "{row}");
+    let printed = ended.stderr.lines().find(|line| line.ends_with("  twice")).unwrap();
+    assert_eq!(printed.split_whitespace().collect::<Vec<_>>().join("\t"), format!("{row}\ttwice"));
+}

@@ -88,8 +88,11 @@ impl Reader<'_> {
         fields.src[0] = bits(word, 0, 8) + if bit(word, 23) { 0 } else { VECTOR };
         fields.src[1] -= if bit(word, 31) { VECTOR } else { 0 };
         (fields.modifiers.neg, fields.modifiers.abs) = (both(20), both(21));
-        if !compares {
+        // A conversion from 8-bit floats always writes whole registers.
+        if !compares && !opcode.name.ends_with('8') {
             (sdwa.result, sdwa.rest) = (bits(word, 8, 3) as u8, bits(word, 11, 2) as u8);
+        }
+        if !compares {
             (fields.modifiers.clamp, fields.modifiers.omod) = (bit(word, 13), bits(word, 14, 2) as u8);
         }
         let mask = (compares && bit(word, 15)).then(|| bits(word, 8, 7) as u8);

@@ -171,7 +171,7 @@ impl Instruction {
 
     fn selectors(&self, f: &mut Formatter<'_>, sdwa: Sdwa) -> Result {
         let part = |part: u8| ["BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD"][usize::from(part)];
-        if self.opcode.format != Format::Vopc {
+        if self.opcode.format != Format::Vopc && !self.opcode.name.ends_with('8') {
             let rest = ["PAD", "SEXT", "PRESERVE"][usize::from(sdwa.rest)];
             write!(f, " dst_sel:{} dst_unused:UNUSED_{rest}", part(sdwa.result))?;
         }

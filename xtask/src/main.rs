@@ -17,11 +17,7 @@ const RELEASES: [&str; 3] = ["7.2", "6.4", "5.7"];
 #[derive(Parser)]
 enum Task {
     /// Run the tests on the emulated GPU, fetching ROCm if need be.
-    Test {
-        /// Run the whole suite on every ROCm release and GPU architecture.
-        #[arg(long)]
-        full: bool,
-    },
+    Test(test::Options),
     /// Run a sample of AMD's own tests on each emulated instruction set, and scan AMD's libraries for opcodes.
     Conformance(conformance::Options),
     /// Regenerate redroc-sys from ROCm's headers. Needs libclang.
@@ -32,7 +28,7 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Test { full } => test::run_all(full),
+        Task::Test(options) => test::run_all(&options),
         Task::Conformance(options) => conformance::run(&options),
         #[cfg(feature = "generate")]
         Task::Bindgen => bindings::generate(),

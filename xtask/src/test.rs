@@ -2,47 +2,90 @@
 
 use anyhow::Result;
 
-use crate::RELEASES;
-use crate::shell::{cargo, run};
+use crate::shell::{cargo, root, run};
+use crate::{RELEASES, conformance};
 
 /// The same packages and features in every step, so that cargo builds everything once.
 const PACKAGES: &str = "--workspace --exclude redroc-benchmarks";
-const FEATURES: &str = "--features redroc/blas,redroc/blaslt,redroc/fft,redroc/rand";
-const EXAMPLES: [&str; 5] = ["vec_add", "saxpy", "async_streams", "graph", "multi_gpu"];
-const LIBRARY_EXAMPLES: [&str; 5] = ["rocblas_basic", "sgemm", "matmul_lt", "normal", "fft"];
-/// Two GPUs each, since the tests need two. Between them, every emulated architecture.
-const MACHINES: [&str; 3] = ["gfx1100,gfx1102", "gfx1101,gfx1101", "gfx1102,gfx1100"];
-/// The maths libraries are tested on the one architecture that they all have kernels for.
-const LIBRARY_MACHINE: &str = "gfx1100,gfx1100";
-/// The maths libraries that the full tier tests on each older release.
-const OLDER_LIBRARIES: [(&str, &str); 2] = [("6.4", "blas blaslt fft rand"), ("5.7", "blas")];
+const FEATURES: &str =
+    "--features redroc/blas,redroc/blaslt,redroc/fft,redroc/rand,redroc/solver,redroc/sparse,redroc/dnn,redroc/smi";
+const EXAMPLES: &str = "vec_add saxpy async_streams graph multi_gpu";
+const LIBRARY_EXAMPLES: &str =
+    "rocblas_basic sgemm matmul_lt normal fft solve conjugate_gradient miopen_basic multi_tensor train_cnn";
 
-fn on(release: &str, gpus: &str, command: &str) -> Result<()> {
-    run(&mut cargo(&format!("redroc --rocm {release} --arch {gpus} {command}")))
+// Two GPUs each, since the tests need two. These are the two that every maths library has kernels for.
+const RDNA: &str = "gfx1100,gfx1100";
+const CDNA: &str = "gfx90a,gfx90a";
+/// For the runtime's tests. Between them, every emulated architecture.
+const MIXED: [&str; 3] = ["gfx1100,gfx1102", "gfx1101,gfx90a", "gfx1102,gfx1100"];
+/// The libraries that the full tier tests on each older release.
+const OLDER_LIBRARIES: [(&str, &str); 2] =
+    [("6.4", "blas blaslt fft rand solver sparse smi"), ("5.7", "blas solver sparse smi")];
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Also every release, every architecture, the checker, and all of `conformance`.
+    #[arg(long)]
+    full: bool,
+    /// Run only the steps whose command has this text, such as `--rocm 6.4` or `conformance`.
+    #[arg(long, value_name = "TEXT", default_value = "", allow_hyphen_values = true)]
+    only: String,
 }
 
-/// Runs the named test programs, or with none named, every test there is.
-fn test(release: &str, gpus: &str, programs: &str) -> Result<()> {
-    let which: String = programs.split_whitespace().map(|program| format!(" --test {program}")).collect();
-    on(release, gpus, &format!("test {PACKAGES} {FEATURES}{which}"))
-}
+/// The arguments of each `cargo` command to run.
+#[derive(Default)]
+struct Steps(Vec<String>);
 
-pub fn run_all(full: bool) -> Result<()> {
-    test(RELEASES[0], LIBRARY_MACHINE, "")?;
-    for example in LIBRARY_EXAMPLES {
-        on(RELEASES[0], LIBRARY_MACHINE, &format!("run --quiet {FEATURES} --example {example}"))?;
+impl Steps {
+    /// The named test programs, or with none named, every test there is.
+    fn test(&mut self, release: &str, gpus: &str, programs: &str) {
+        let which: String = programs.split_whitespace().map(|program| format!(" --test {program}")).collect();
+        self.0.push(format!("redroc --rocm {release} --arch {gpus} test {PACKAGES} {FEATURES}{which}"));
     }
+
+    fn examples(&mut self, release: &str, gpus: &str, names: &str) {
+        let run = |name| format!("redroc --rocm {release} --arch {gpus} run --quiet {FEATURES} --example {name}");
+        self.0.extend(names.split(' ').map(run));
+    }
+}
+
+fn steps(full: bool) -> Steps {
+    let (mut steps, newest) = (Steps::default(), RELEASES[0]);
+    steps.test(newest, RDNA, "");
+    steps.examples(newest, RDNA, LIBRARY_EXAMPLES);
+    steps.test(newest, CDNA, if full { "" } else { "hip blas differential" });
+    steps.test(newest, "gfx942,gfx942", if full { "hip blas differential" } else { "differential" });
     for (index, release) in RELEASES.into_iter().enumerate() {
-        for (_, gpus) in MACHINES.into_iter().enumerate().filter(|&(machine, _)| full || machine == index) {
-            // The differential tests need the newest compiler.
-            test(release, gpus, if full && index == 0 { "hip differential" } else { "hip" })?;
+        for (_, gpus) in MIXED.into_iter().enumerate().filter(|&(machine, _)| full || machine == index) {
+            steps.test(release, gpus, "hip");
         }
-        for example in EXAMPLES.into_iter().filter(|_| full || index == 0) {
-            on(release, MACHINES[index], &format!("run --quiet {FEATURES} --example {example}"))?;
+        if full || index == 0 {
+            steps.examples(release, MIXED[index], EXAMPLES);
         }
     }
-    for (release, libraries) in OLDER_LIBRARIES.into_iter().filter(|_| full) {
-        test(release, LIBRARY_MACHINE, libraries)?;
+    if full {
+        steps.examples(newest, CDNA, LIBRARY_EXAMPLES);
+        for checked in [RDNA, CDNA].map(|gpus| format!("{gpus} --check --suppressions tests/suppressions.txt")) {
+            steps.test(newest, &checked, "");
+            steps.examples(newest, &checked, &format!("{EXAMPLES} {LIBRARY_EXAMPLES}"));
+        }
+        for (release, libraries) in OLDER_LIBRARIES {
+            steps.test(release, RDNA, libraries);
+        }
     }
-    Ok(())
+    steps
+}
+
+pub fn run_all(Options { full, only }: &Options) -> Result<()> {
+    let coverage = root().join("target/opcodes.txt");
+    if only.is_empty() {
+        std::fs::create_dir_all(root().join("target"))?;
+        std::fs::write(&coverage, "")?;
+    }
+    let mut commands = steps(*full).0;
+    commands.extend(conformance::commands(&conformance::Options { slice: !full, ..Default::default() }));
+    commands.extend(full.then(|| "run --quiet --package redroc-conformance -- coverage target/opcodes.txt".into()));
+    let mut wanted = commands.iter().filter(|command| command.contains(only)).peekable();
+    anyhow::ensure!(wanted.peek().is_some(), "no step has `{only}` in its command");
+    wanted.try_for_each(|command| run(cargo(command).env("REDROC_EMU_COVERAGE_FILE", &coverage)))
 }

@@ -106,7 +106,7 @@ fn watch(mut command: Command, limit: Duration, outcomes: &mut HashMap<String, O
             Ok(line) => {
                 said.extend(
                     (said.len() < KEPT || line.starts_with("redroc emulator"))
-                        .then(|| line.chars().take(400).collect()),
+                        .then(|| line.chars().take(2000).collect()),
                 );
                 continue;
             }

@@ -45,6 +45,7 @@ enum Verdict {
     Counted,
     /// It passes, but also without its kernels.
     Vacuous,
+    /// It fails, for a listed cause.
     Excluded,
     Failed,
 }
@@ -108,8 +109,7 @@ fn run_suite(suite: &Suite, usr: &Path, gpus: &str, options: &Options) -> Result
     let programs = (suite.programs)(usr, scratch.path(), &mut rng)?;
     let describe = |case: &Case| format!("{gpus} {} {} {}", suite.name, case.name, case.parameters);
     let drawn = draw(suite, &programs, (options.sample * suite.share).div_ceil(100), &mut rng)?;
-    let wanted = drawn.into_iter().filter(|(_, case)| describe(case).contains(&options.only));
-    let (excluded, mut cases): (Vec<_>, Vec<_>) = wanted.partition(|(_, case)| is_excluded(&describe(case)));
+    let mut cases: Vec<_> = drawn.into_iter().filter(|(_, case)| describe(case).contains(&options.only)).collect();
 
     // Cases of one routine share their kernels, which each process must load.
     cases.sort_by(|a, b| (a.0, &a.1.name).cmp(&(b.0, &b.1.name)));
@@ -123,11 +123,12 @@ fn run_suite(suite: &Suite, usr: &Path, gpus: &str, options: &Options) -> Result
         let judge = |(_, case): &(usize, Case)| {
             let (with, without) = (&with[&case.name], &without[&case.name]);
             let verdict = match (&with.failure, &without.failure) {
+                (Some(output), _) if is_excluded(&format!("{} {output}", describe(case))) => Verdict::Excluded,
                 (Some(_), _) => Verdict::Failed,
                 (None, Some(_)) => Verdict::Counted,
                 (None, None) => Verdict::Vacuous,
             };
-            if let Some(output) = &with.failure {
+            if let Some(output) = with.failure.as_ref().filter(|_| verdict == Verdict::Failed) {
                 println!("FAILED {}\n  {}", describe(case), output.replace('\n', "\n  "));
             } else if options.verbose {
                 println!("{verdict:?} {:.2} {:.2} {}", with.time.as_secs_f32(), without.time.as_secs_f32(), case.name);
@@ -136,5 +137,5 @@ fn run_suite(suite: &Suite, usr: &Path, gpus: &str, options: &Options) -> Result
         };
         Ok(batch.iter().map(judge).collect::<Vec<_>>())
     })?;
-    Ok(judged.concat().into_iter().chain(excluded.iter().map(|_| Verdict::Excluded)).collect())
+    Ok(judged.concat())
 }

@@ -14,6 +14,8 @@ pub(crate) struct Block {
     pub end: u64,
     /// How many instructions it has, a pair counting as one.
     pub instructions: u64,
+    /// It starts with a store that other waves can see, and has no such load.
+    pub stores: bool,
     /// Set if the instruction at `end` cannot be executed.
     pub invalid: Option<Cause>,
 }
@@ -55,13 +57,21 @@ impl Code {
 
     fn translate(&self, start: u64) -> Block {
         let (mut lowering, mut end, mut instructions, mut invalid) = (Lowering::default(), start, 0, None);
+        let mut stores = false;
         while !lowering.ended && invalid.is_none() {
-            match self.instruction(end).and_then(|decoded| lowering.add(&decoded, end).map(|()| decoded.words())) {
+            let decoded = self.instruction(end);
+            if let Some(writes) = decoded.as_ref().ok().and_then(Decoded::writes_memory) {
+                stores |= writes && instructions == 0;
+                if writes != stores {
+                    break;
+                }
+            }
+            match decoded.and_then(|decoded| lowering.add(&decoded, end).map(|()| decoded.words())) {
                 Ok(words) => (end, instructions) = (end + 4 * words as u64, instructions + 1),
                 Err(cause) => invalid = Some(cause),
             }
         }
-        Block { ops: lowering.ops, end, instructions, invalid }
+        Block { ops: lowering.ops, end, instructions, stores, invalid }
     }
 
     /// The mnemonics of the instructions that have run, with repeats.

@@ -1,4 +1,7 @@
 //! Runs workgroups, by taking turns between their waves.
+//!
+//! A wave gives way before and after each run of stores. Hardware keeps a workgroup's waves nearly in step, so
+//! a missing barrier seldom shows there, and AMD's own libraries miss some. The checker finds them either way.
 
 use std::array::from_fn;
 
@@ -11,6 +14,8 @@ use crate::wave::Wave;
 
 /// How many blocks a wave runs before the others get a turn, in case it is waiting for one of them.
 const TURN: usize = 4096;
+/// How many instructions run between two questions to the host about stopping.
+const POLL: u64 = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
@@ -88,11 +93,17 @@ fn run_workgroup(
         (member.state, member.lanes) = (State::Ready, member.wave.exec());
         member.twin.end();
     }
+    let mut next_poll = 0;
     loop {
-        if let Some(member) = members.iter().find(|member| member.state == State::Ready)
-            && memory.host.overdue()
-        {
-            return Err((member.wave.index, member.wave.pc, Cause::Overdue));
+        if memory.counts.instructions >= next_poll {
+            next_poll = memory.counts.instructions + POLL;
+            match members.iter().find(|member| member.state == State::Ready) {
+                _ if memory.host.cancelled() => return Ok(()),
+                Some(Member { wave, .. }) if memory.host.overdue() => {
+                    return Err((wave.index, wave.pc, Cause::Overdue));
+                }
+                _ => {}
+            }
         }
         for member in members.iter_mut().filter(|member| member.state == State::Ready) {
             let state = if dispatch.check {
@@ -102,7 +113,7 @@ fn run_workgroup(
             };
             member.state = state.map_err(|(pc, cause)| (member.wave.index, pc, cause))?;
         }
-        if members.iter().all(|member| member.state == State::Ended) || memory.host.cancelled() {
+        if members.iter().all(|member| member.state == State::Ended) {
             return Ok(());
         }
         // A barrier waits only for the waves that have not ended.
@@ -134,8 +145,11 @@ fn turn<const CHECK: bool>(
     memory: &mut Memory,
 ) -> Result<State, (u64, Cause)> {
     let (wave, registers) = (&mut *member.wave, dispatch.kernel.vector_registers(dispatch.code.isa));
-    for _ in 0..TURN {
+    for count in 0..TURN {
         let block = dispatch.code.block(wave.pc).ok_or((wave.pc, Cause::Jump))?;
+        if block.stores && count != 0 {
+            break;
+        }
         wave.pc = block.end;
         memory.counts.instructions += block.instructions;
         for op in &block.ops {
@@ -149,6 +163,9 @@ fn turn<const CHECK: bool>(
         }
         if let Some(cause) = &block.invalid {
             return Err((block.end, cause.clone()));
+        }
+        if block.stores {
+            break;
         }
     }
     Ok(State::Ready)

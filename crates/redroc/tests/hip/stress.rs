@@ -79,6 +79,9 @@ fn stress() {
     for it in shared.into_iter().filter_map(|slot| slot.into_inner().unwrap()) {
         assert!(streams[0].clone_dtoh(&it.buffer).unwrap() == it.model, "a buffer differs from its model");
     }
+    // HIP 6 lets go of a finished command's buffers on a thread of its own, a moment after the wait for it returns.
+    let pause = || std::thread::sleep(std::time::Duration::from_millis(20));
+    (0..500).take_while(|_| levels() != before).for_each(|_| pause());
     assert_eq!(levels(), before);
 }
 

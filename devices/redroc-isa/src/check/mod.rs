@@ -42,6 +42,8 @@ pub(crate) struct Checker {
     /// Who is running.
     wave: usize,
     pc: u64,
+    /// The step is a compare-and-swap.
+    pub swaps: bool,
     pass: Pass,
     /// The accesses of the current step: two halves, of two addresses each.
     log: [Entry; 4],
@@ -61,6 +63,7 @@ impl Checker {
         Box::new(Self {
             wave: 0,
             pc: 0,
+            swaps: false,
             pass: Pass::Wave,
             log: [Entry { addresses: [0; LANES], mask: 0, data: [[0; LANES]; 4] }; 4],
             next: 0,

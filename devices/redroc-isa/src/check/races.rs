@@ -10,6 +10,8 @@ use crate::fault::{Cause, Rival};
 // A mark is a wave's number plus one, or one of these.
 const NOBODY: u8 = 0;
 const SEVERAL: u8 = 0x7f;
+/// Several waves have written the same value.
+const AGREED: u8 = 0x7e;
 /// Added to a writer's mark.
 const ATOMIC: u8 = 0x80;
 
@@ -20,6 +22,8 @@ pub(crate) enum Use {
     /// A write of the value that is there already, which no order of events could tell from none.
     Rewrite,
     Atomic,
+    /// A compare-and-swap, which checks what an earlier read saw.
+    Swap,
 }
 
 pub(super) struct Races {
@@ -52,18 +56,20 @@ impl Races {
                 }
             }
             Use::Write => *writers = [own; BYTES],
-            Use::Rewrite => *writers = wrote.map(|mark| if mark == NOBODY { NOBODY } else { own }),
-            Use::Atomic => {
-                *writers = wrote.map(|mark| joined(mark) | ATOMIC);
-                *readers = read.map(|mark| if mark == own { NOBODY } else { mark });
+            Use::Rewrite => *writers = wrote.map(|mark| if foreign(mark) { AGREED } else { mark }),
+            Use::Atomic => *writers = wrote.map(|mark| joined(mark) | ATOMIC),
+            Use::Swap => {
+                (*writers, *readers) = (wrote.map(|mark| joined(mark) | ATOMIC), [NOBODY; BYTES]);
                 if !self.doubtful.is_empty() {
                     self.doubtful.remove(&(wave, offset));
                 }
             }
         }
 
-        let bad_writer = |mark: u8| foreign(mark) & (how != Use::Atomic || mark & ATOMIC == 0);
-        let bad_reader = |mark: u8| foreign(mark) & (how != Use::Read);
+        let atomic = matches!(how, Use::Atomic | Use::Swap);
+        let bad_writer =
+            |mark: u8| foreign(mark) & (!atomic | (mark & ATOMIC == 0)) & ((how != Use::Read) | (mark != AGREED));
+        let bad_reader = |mark: u8| foreign(mark) & !matches!(how, Use::Read | Use::Swap);
         let mut any = false;
         for byte in 0..BYTES {
             any |= bad_writer(wrote[byte]) | bad_reader(read[byte]);
@@ -71,7 +77,7 @@ impl Races {
         if !any || how == Use::Rewrite {
             return None;
         }
-        let who = |mark: u8| Some(mark & !ATOMIC).filter(|&mark| mark != SEVERAL).map(|mark| usize::from(mark) - 1);
+        let who = |mark: u8| Some(mark & !ATOMIC).filter(|&mark| mark < AGREED).map(|mark| usize::from(mark) - 1);
         match wrote.into_iter().find(|&mark| bad_writer(mark)) {
             Some(mark) if mark & ATOMIC != 0 => Some(Rival::Atomic(who(mark))),
             Some(mark) => Some(Rival::Store(who(mark))),
@@ -79,7 +85,7 @@ impl Races {
         }
     }
 
-    /// Holds a finding back if an atomic of the same wave may yet excuse it.
+    /// Holds a finding back if a compare-and-swap of the same wave may yet excuse it.
     #[cold]
     pub fn unless_excusable(&mut self, offset: usize, finding: Finding) -> Option<Finding> {
         if !matches!(finding.2, Cause::Race(access, Rival::Atomic(_)) if !access.write) {

@@ -22,7 +22,7 @@ impl Twin {
     /// `registers` is how many vector registers the kernel uses.
     #[inline(always)]
     pub fn step(&mut self, wave: &mut Wave, op: &Op, memory: &mut Memory, registers: usize) -> Step {
-        if self.origin.is_none() && op.class != Class::Memory {
+        if self.origin.is_none() && !matches!(op.class, Class::Memory | Class::CompareAndSwap) {
             return (op.handler)(wave, op, memory);
         }
         self.step_both(wave, op, memory, registers)
@@ -31,6 +31,7 @@ impl Twin {
     fn step_both(&mut self, wave: &mut Wave, op: &Op, memory: &mut Memory, registers: usize) -> Step {
         let Some(checker) = &mut memory.checker else { return (op.handler)(wave, op, memory) };
         (checker.wave, checker.pc, checker.origin, checker.next) = (wave.index, op.pc, self.origin, 0);
+        checker.swaps = op.class == Class::CompareAndSwap;
         let twin = self.wave.as_deref().filter(|_| self.origin.is_some());
         let (doubtful, pc) = (twin.map_or(0, |twin| doubtful_lanes(wave, twin, op)), wave.pc);
 

@@ -64,6 +64,14 @@ impl Decoded {
         std::iter::once(self.first).chain(self.second).map(|instruction| instruction.opcode.name)
     }
 
+    /// For an access that other waves may share, whether it changes memory.
+    pub(crate) fn writes_memory(&self) -> Option<bool> {
+        let Opcode { format, name, slots, .. } = self.first.opcode;
+        let routes = ["permute", "swizzle"].iter().any(|part| name.contains(part));
+        (matches!(format, Format::Ds | Format::Flat | Format::Global | Format::Buffer) && !slots.is_empty() && !routes)
+            .then(|| !["_load", "_read"].iter().any(|part| name.contains(part)))
+    }
+
     /// Whether this crate can execute it.
     pub fn is_executable(&self) -> bool {
         crate::exec::Lowering::default().add(self, 0).is_ok()

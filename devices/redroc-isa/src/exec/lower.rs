@@ -162,6 +162,7 @@ fn class(name: &str, format: Format) -> Class {
     use Format::*;
     let bits = name[name.len() - 2..].parse().unwrap_or(32);
     match format {
+        _ if name.contains("cmpswap") || name.contains("cmpstore") => Class::CompareAndSwap,
         Smem | Ds | Flat | Scratch | Global | Buffer => Class::Memory,
         _ if name.starts_with("s_cmp") => Class::ScalarComparison,
         _ if name.starts_with("v_cmp") => Class::Comparison(bits),

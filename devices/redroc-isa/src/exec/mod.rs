@@ -48,6 +48,7 @@ pub(crate) struct Op {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Class {
     Memory,
+    CompareAndSwap,
     /// A comparison of values with this many bits.
     Comparison(u8),
     /// A minimum, maximum or median of such values.

@@ -158,7 +158,7 @@ impl Memory<'_> {
                 if unknown::<BYTES>(place) != 0 {
                     checker.loaded_unknown(lanes.addresses[lane]);
                 }
-                watch::<BYTES>(checker, lanes, lane, place, Use::Atomic);
+                watch::<BYTES>(checker, lanes, lane, place, if checker.swaps { Use::Swap } else { Use::Atomic });
             })
         })
     }

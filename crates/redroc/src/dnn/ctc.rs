@@ -2,7 +2,7 @@
 
 use redroc_sys::miopen::{miopenCTCLossAlgo_t, miopenDataType_t};
 
-use super::check::{LIMIT, int, length, named, require};
+use super::check::{LIMIT, int, length, require};
 use super::{Miopen, Shape, Tensor};
 use crate::Result;
 use crate::hip::{DevicePtr, DevicePtrMut};
@@ -54,7 +54,7 @@ impl Miopen {
         losses: &mut impl DevicePtrMut<f32>,
         dx: &mut Tensor<f32, impl DevicePtrMut<f32>>,
     ) -> Result<()> {
-        named("ctc_loss", || {
+        self.in_steps("ctc_loss", || {
             x.shape().expect_rank("x", 3)?;
             let shape = Shape::new(x.shape().dims())?;
             let (x, _) = (x.expect("x", shape)?, dx.expect("dx", shape)?);

@@ -31,6 +31,7 @@ pub struct Miopen {
     pub(super) handle: Arc<Descriptor<miopenHandle>>,
     pub(super) stream: Arc<HipStream>,
     pub(super) searches: Arc<Searches>,
+    pub(super) lrn_shapes: Arc<super::lrn::Shapes>,
 }
 
 /// # Safety
@@ -62,12 +63,17 @@ impl Miopen {
             // SAFETY: the call writes a new handle, whose every use goes through this stream.
             unsafe { Ok(Handle::owned(get!(|raw| miopen::miopenCreateWithStream(raw, stream.as_raw()))?, destroy)) }
         })?;
-        Ok(Self { handle: Arc::new(handle), stream, searches: Arc::default() })
+        Ok(Self { handle: Arc::new(handle), stream, searches: Arc::default(), lrn_shapes: Arc::default() })
     }
 
     /// The stream that its work runs on.
     pub fn stream(&self) -> &Arc<HipStream> {
         &self.stream
+    }
+
+    /// Runs a public method that zeroes what MIOpen will read. A capture must not record that in its place.
+    pub(super) fn in_steps<R>(&self, name: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
+        super::check::named(name, || self.stream.outside_capture("calling a maths library", body))
     }
 
     /// Makes a call that has the handle to itself.

@@ -1,7 +1,9 @@
 //! Local response normalisation.
 
+use std::collections::HashMap;
 use std::marker::PhantomData;
 
+use parking_lot::Mutex;
 use redroc_sys::miopen::{miopenLRNDescriptor, miopenLRNMode_t};
 
 use super::check::{named, require};
@@ -10,6 +12,9 @@ use super::tensor::Operand;
 use super::{Float, Layout, Miopen, Shape, Tensor};
 use crate::Result;
 use crate::hip::{DevicePtr, DevicePtrMut, HipSlice};
+
+/// For each of the keys under which a handle keeps LRN kernels, the sizes that they were compiled for.
+pub(super) type Shapes = Mutex<HashMap<String, Vec<usize>>>;
 
 /// The neighbours that an [`Lrn`] takes in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -106,11 +111,27 @@ impl Miopen {
                 let spans = [x.span(), y.span(), dy.span(), dx.span(), scales.span()];
                 let (lrn, d, [x, y, dy, dx]) = (state.lrn.raw(), all.raw(), [x, y, dy, dx].map(|tensor| tensor.raw()));
                 // SAFETY: each tensor has the shape of the forward pass, which sized the scales.
-                self.run(&spans, |h| unsafe {
+                self.for_lrn(shape)?.run(&spans, |h| unsafe {
                     call!(miopen::miopenLRNBackward(h, lrn, ONE, d, y, d, dy, d, x, ZERO, d, dx, scales.raw()))
                 })
             })
         })
+    }
+
+    /// MIOpen's key joins strides and sizes with nothing between the digits. If it is another shape's on
+    /// this handle, a new handle serves.
+    fn for_lrn(&self, shape: Shape) -> Result<Self> {
+        let [n, c, h, w] = [0, 1, 2, 3].map(|axis| shape.dims()[axis]);
+        let key = [c * h * w, n, h * w, c, w, h, w].map(|number| number.to_string().repeat(2)).concat();
+        let mut shapes = self.lrn_shapes.lock();
+        // Settings of any length come before these digits.
+        let taken =
+            shapes.iter().any(|(other, dims)| dims != shape.dims() && (other.ends_with(&key) || key.ends_with(other)));
+        if !taken {
+            shapes.insert(key, shape.dims().into());
+        }
+        drop(shapes);
+        if taken { Self::new(self.stream.clone()) } else { Ok(self.clone()) }
     }
 
     fn normalise_locally<T: Float>(
@@ -129,7 +150,7 @@ impl Miopen {
         self.in_row_major([x], y, |[x], y| {
             let (d, work) = (all.raw(), scales.as_view());
             // SAFETY: both tensors have the descriptor's sizes, and MIOpen sized the scales.
-            self.run(&[x.span(), y.span(), work.span()], |h| unsafe {
+            self.for_lrn(shape)?.run(&[x.span(), y.span(), work.span()], |h| unsafe {
                 call!(miopen::miopenLRNForward(h, lrn.raw(), ONE, d, x.raw(), ZERO, d, y.raw(), keep, work.raw()))
             })
         })?;

@@ -85,8 +85,8 @@ impl RocSolver {
 
     /// Runs a public method, and starts each of its errors with the method's name.
     pub(super) fn routine<R>(&self, name: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
-        // A capture refuses this at once, before it could record any of the preparations.
-        named(name, || self.blas.run(&[], |_| Ok(())).and_then(|()| body()))
+        // A capture must not record any of the preparations, such as the zeroing of pivots.
+        named(name, || self.stream().outside_capture("calling a maths library", body))
     }
 
     /// Makes a call for each run of members, given as its first and their number. There is none if

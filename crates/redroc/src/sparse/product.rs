@@ -80,7 +80,8 @@ impl RocSparse {
         beta: T,
         y: &mut impl DevicePtrMut<T>,
     ) -> Result<()> {
-        self.routine("spmv", || self.apply(alpha, a.into(), x.as_view(), beta, y.as_view_mut()))
+        let a = a.into();
+        self.routine("spmv", || self.apply(alpha, a, x.as_view(), beta, y.as_view_mut()))
     }
 
     fn apply<F: Format, T: Scalar, I: Index>(
@@ -179,7 +180,8 @@ impl RocSparse {
         beta: T,
         c: MatrixMut<T>,
     ) -> Result<()> {
-        self.routine("spmm", || self.multiply(alpha, a.into(), b, beta, c.into_matrix()))
+        let a = a.into();
+        self.routine("spmm", || self.multiply(alpha, a, b, beta, c.into_matrix()))
     }
 
     /// `c` must be borrowed mutably.

@@ -19,6 +19,7 @@ macro_rules! for_types {
     )*};
 }
 
+mod caches;
 mod convolution;
 mod ctc;
 mod elementwise;

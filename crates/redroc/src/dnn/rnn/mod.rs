@@ -41,7 +41,9 @@ impl<T: Float> Rnn<T> {
                 get!(|bytes| miopen::miopenGetRNNParamsSize(h, descriptor.raw(), x.raw(), bytes, T::TYPE))
             })?;
             length("MIOpen's weights", bytes / size_of::<T>(), weights)?;
-            Ok(Self { dnn: dnn.clone(), config, descriptor, weights, element: PhantomData })
+            // A handle's activation kernels are keyed by width and height with nothing between the digits,
+            // so networks of different widths cannot share one.
+            Ok(Self { dnn: Miopen::new(dnn.stream.clone())?, config, descriptor, weights, element: PhantomData })
         })
     }
 

@@ -6,7 +6,7 @@ use redroc_sys::miopen::{miopenTensorDescriptor, miopenTensorDescriptor_t};
 
 use super::{Cell, Rnn, RnnConfig};
 use crate::Result;
-use crate::dnn::check::{LIMIT, int, length, named, require};
+use crate::dnn::check::{LIMIT, int, length, require};
 use crate::dnn::handle::Descriptor;
 use crate::dnn::tensor::Operand;
 use crate::dnn::{Float, Shape, Tensor};
@@ -144,7 +144,7 @@ impl<T: Float> Rnn<T> {
         x: &Tensor<T, impl DevicePtr<T>>,
         initial: Option<&Hidden<T>>,
     ) -> Result<RnnOutput<T>> {
-        named("Rnn::forward", || Ok(self.pass(weights.as_view(), batches, x, initial, false)?.output))
+        self.dnn.in_steps("Rnn::forward", || Ok(self.pass(weights.as_view(), batches, x, initial, false)?.output))
     }
 
     /// Like [`forward`](Self::forward), and keeps what the backward pass needs.
@@ -155,7 +155,7 @@ impl<T: Float> Rnn<T> {
         x: &'a Tensor<T, impl DevicePtr<T>>,
         initial: Option<&'a Hidden<T>>,
     ) -> Result<RnnTrace<'a, T>> {
-        named("Rnn::forward_training", || self.pass(weights.as_view(), batches, x, initial, true))
+        self.dnn.in_steps("Rnn::forward_training", || self.pass(weights.as_view(), batches, x, initial, true))
     }
 
     fn pass<'a>(
@@ -230,7 +230,7 @@ impl<T: Float> RnnTrace<'_, T> {
     ///
     /// It takes the trace, since MIOpen overwrites what the forward pass kept.
     pub fn backward(self, dy: &Tensor<T, impl DevicePtr<T>>, dlast: Option<&Hidden<T>>) -> Result<RnnGradients<T>> {
-        named("RnnTrace::backward", || {
+        self.rnn.dnn.in_steps("RnnTrace::backward", || {
             let (Self { rnn, steps, .. }, [x_shape, y_shape, state]) = (&self, self.steps.shapes);
             let (dy, dlast, dnn) = (dy.expect("dy", y_shape)?, rnn.given("dlast", dlast, state)?, &rnn.dnn);
             let gradients = RnnGradients {

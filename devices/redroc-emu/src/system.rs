@@ -7,7 +7,7 @@ use std::time::Instant;
 use crate::agent::{self, Agent};
 use crate::ffi::{Attribute, Out, Status, UserData, report};
 use crate::settings::SETTINGS;
-use crate::{check, exit, loader};
+use crate::{exit, loader};
 
 const LOADER_EXTENSION: u16 = 0x201;
 
@@ -22,9 +22,6 @@ status_functions! {
         if let Some(error) = &SETTINGS.error {
             report(format_args!("{error}"));
             return Err(Status::INVALID_ARGUMENT);
-        }
-        if SETTINGS.check {
-            check::leaks::listen();
         }
         exit::arm();
         agent::check_configuration()

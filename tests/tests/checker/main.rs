@@ -85,7 +85,7 @@ bugs! {
     uninitialised_address: "[uninitialised]", "reaches an address", "4004-byte allocation";
     uninitialised_branch: "[uninitialised]", "reaches a branch", "1020 bytes after the start", "(wave 0, lane 0)";
     uninitialised_result: "[uninitialised]", "reaches the host", "4004-byte allocation";
-    uninitialised_private_array: "[uninitialised]", "reaches the host", "60 bytes after the start";
+    uninitialised_private_array: "[uninitialised]", "reaches the host", "4004-byte allocation";
     read_before_the_barrier: "[race]", "load of 4 bytes", "wave 0 stored there with no barrier between";
     written_again_too_soon: "[race]", "store of 4 bytes to 0x100", "wave 0 loaded from there", "thread [64, 0, 0]";
     lanes_write_one_place: "[race]", "another lane stores a different value";

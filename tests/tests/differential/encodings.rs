@@ -87,6 +87,10 @@ fn every_implemented_opcode_decodes_as_llvm_says() {
                 if [second, second >> 8].iter().any(|value| (128..256).contains(value)) {
                     continue;
                 }
+                // Only the low half of a 16-bit literal counts.
+                let is_short =
+                    words[0] >> 31 == 0 && words[0] & 0x1ff == 0xff && ours.names().any(|name| name.ends_with("16"));
+                let words = if is_short { [words[0], second & 0xff00 | 1, 0] } else { words };
                 // No assembler sets a bit that means nothing to the opcode, and we print what it would mean to others.
                 let compared = decoders.compare(&words);
                 let again = |texts| {

@@ -46,7 +46,7 @@ impl RocBlas {
     ///
     /// It fails with [`ErrorKind::Unsupported`] if this rocBLAS has no kernels for the stream's GPU.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
-        kernels::check(rocblas::LIBRARY.load()?, stream.context())?;
+        kernels::check(crate::hip::loading::load(&rocblas::LIBRARY)?, stream.context())?;
         let handle = stream.submit(&Arc::new(()), &[], || {
             // SAFETY: the call writes a new handle, which nothing else owns.
             let handle = unsafe { Handle::owned(get!(|raw| rocblas::rocblas_create_handle(raw))?, destroy) };

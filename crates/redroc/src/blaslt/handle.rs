@@ -29,7 +29,7 @@ pub(super) struct Lease {
 
 impl Lease {
     pub fn new(stream: &Arc<HipStream>) -> Result<Self> {
-        hipblaslt::LIBRARY.load()?;
+        crate::hip::loading::load(&hipblaslt::LIBRARY)?;
         let ordinal = stream.context().ordinal();
         let take = || {
             let mut idle = IDLE.lock();

@@ -57,8 +57,8 @@ impl Miopen {
     /// It fails with [`ErrorKind::Unsupported`] if rocBLAS, which MIOpen calls, has no kernels for
     /// the stream's GPU.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
-        miopen::LIBRARY.load()?;
-        crate::blas::kernels::check(redroc_sys::rocblas::LIBRARY.load()?, stream.context())?;
+        crate::hip::loading::load(&miopen::LIBRARY)?;
+        crate::blas::kernels::check(crate::hip::loading::load(&redroc_sys::rocblas::LIBRARY)?, stream.context())?;
         let handle = stream.submit(&Arc::new(()), &[], || {
             // SAFETY: the call writes a new handle, whose every use goes through this stream.
             unsafe { Ok(Handle::owned(get!(|raw| miopen::miopenCreateWithStream(raw, stream.as_raw()))?, destroy)) }
@@ -78,7 +78,7 @@ impl Miopen {
 
     /// Makes a call that has the handle to itself.
     pub(super) fn run<R>(&self, buffers: &[Span], call: impl FnOnce(miopenHandle_t) -> Result<R>) -> Result<R> {
-        self.stream.submit(&self.handle, buffers, || call(self.handle.raw()))
+        self.stream.submit(&self.handle, buffers, || crate::hip::loading::compiling(|| call(self.handle.raw())))
     }
 }
 

@@ -47,6 +47,7 @@ impl Status for rocfft_status {
 /// Sets the library up, once. It is never cleaned up, since that would end other code's plans too.
 fn set_up() -> Result<()> {
     static DONE: Mutex<bool> = Mutex::new(false);
+    crate::hip::loading::load(&redroc_sys::rocfft::LIBRARY)?;
     let mut done = DONE.lock();
     if !*done {
         // SAFETY: this call has no arguments, and this crate has no plan yet.
@@ -129,7 +130,7 @@ impl<'a> Draft<'a> {
         let shape = self.description.reorder(self.description.shape.clone());
         let (rank, mut plan) = (shape.len() - 1, null_mut());
         // SAFETY: the description is live, and `shape` has more than `rank` lengths.
-        let outcome = unsafe {
+        let outcome = crate::hip::loading::compiling(|| unsafe {
             call!(rocfft::rocfft_plan_create(
                 &raw mut plan,
                 placement,
@@ -140,7 +141,7 @@ impl<'a> Draft<'a> {
                 shape[rank],
                 self.handle.raw(),
             ))
-        };
+        });
         // SAFETY: rocFFT hands over a plan even when it fails to complete it, and destroying null does nothing.
         let plan = unsafe { Handle::owned(plan, destroy_plan) };
         outcome.map(|()| plan)

@@ -56,7 +56,7 @@ impl Status for hipError_t {
             Self::hipErrorIllegalAddress => (
                 ErrorKind::Fault,
                 "a kernel accessed memory out of bounds, and this process cannot use the GPU again. \
-                 `REDROC_ALLOCATOR=direct cargo redroc --device emulator …` shows where",
+                 `cargo redroc --check …` shows where",
             ),
             Self::hipErrorLaunchFailure | Self::hipErrorAssert => {
                 (ErrorKind::Fault, "a kernel aborted or faulted, and this process cannot use the GPU again")

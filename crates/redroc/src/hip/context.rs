@@ -99,7 +99,8 @@ impl HipContext {
             default_stream: OnceLock::new(),
             peers: Mutex::default(),
         });
-        let stream = context.new_stream()?;
+        // HIP compiles its kernels for copies and fills with a GPU's first stream.
+        let stream = super::loading::compiling(|| context.new_stream())?;
         context.default_stream.get_or_init(|| stream);
         contexts.push(context.clone());
         Ok(context)

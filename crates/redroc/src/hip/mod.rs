@@ -49,6 +49,7 @@ mod kernel;
 ))]
 #[allow(dead_code, unused_imports, reason = "each library uses a part")]
 pub(crate) mod library;
+pub(crate) mod loading;
 mod memory;
 mod properties;
 mod stream;

@@ -75,6 +75,7 @@ impl RocRand {
     }
 
     fn create(kind: Kind, stream: Arc<HipStream>) -> Result<Self> {
+        crate::hip::loading::load(&redroc_sys::rocrand::LIBRARY)?;
         // Creating allocates, so it too must have the stream's GPU current and no capture under way.
         let handle = stream.submit(&Arc::new(()), &[], || {
             // SAFETY: the call writes one handle.

@@ -83,7 +83,9 @@ pub(super) fn run(job: &Job) -> Result<Output> {
 
     let (count, options) = array(job.options.iter())?;
     // SAFETY: the program is live, and the array holds `count` C strings.
-    let compiled = unsafe { call!(hiprtc::hiprtcCompileProgram(program.0, count, options.as_ptr())) };
+    let compiled = crate::hip::loading::compiling(|| unsafe {
+        call!(hiprtc::hiprtcCompileProgram(program.0, count, options.as_ptr()))
+    });
     let log = program.log()?;
     if let Err(error) = compiled {
         return Err(error

@@ -65,6 +65,7 @@ impl RocSolver {
     /// Loads rocSOLVER and binds it to the stream. It fails where [`RocBlas::new`] does.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
         let blas = Arc::new(RocBlas::new(stream)?);
+        crate::hip::loading::load(&redroc_sys::rocsolver::LIBRARY)?;
         let mut text = [0u8; 128];
         // SAFETY: the buffer has the length that is given.
         unsafe { call!(rocsolver::rocsolver_get_version_string(text.as_mut_ptr().cast(), text.len())) }?;

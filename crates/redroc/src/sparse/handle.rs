@@ -38,6 +38,7 @@ pub(super) fn unless_faulted(
 impl RocSparse {
     /// Loads rocSPARSE and binds a handle to the stream.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
+        crate::hip::loading::load(&rocsparse::LIBRARY)?;
         let (handle, version) = stream.submit(&Arc::new(()), &[], || {
             // SAFETY: the call writes a new handle, which nothing else owns or ends.
             let handle = unsafe {

@@ -49,3 +49,28 @@ fn calls_are_refused_during_a_capture() {
     assert_refused(stream.capture(|| lu.inverse().map(drop)), &["inverse: ", "maths library"]);
     assert_eq!(stream.clone_dtoh(&lu.inverse().unwrap().into_buffer()).unwrap(), [0.5]);
 }
+
+/// rocSOLVER's constructors take the compiler's lock under the dynamic linker's, and a compilation does the opposite.
+#[test]
+fn the_library_loads_while_other_threads_compile() {
+    redroc_tests::isolated(&[("AMD_COMGR_CACHE", "0")], || {
+        let stream = redroc::hip::HipContext::new(0).unwrap().default_stream();
+        let loading = std::thread::spawn(move || redroc::solver::RocSolver::new(stream).map(drop));
+        for _ in 0..200 {
+            // A new thread each time, since the linker's lock is taken on a thread's first compilation.
+            let compiling =
+                std::thread::spawn(|| redroc::rtc::Compiler::new().cache(false).compile("__global__ void k() {}"));
+            let pause = || std::thread::sleep(std::time::Duration::from_millis(10));
+            (0..12_000).take_while(|_| !compiling.is_finished()).for_each(|_| pause());
+            if !compiling.is_finished() {
+                eprintln!("the two threads wait for each other");
+                std::process::abort();
+            }
+            compiling.join().unwrap().unwrap();
+            if loading.is_finished() {
+                break;
+            }
+        }
+        loading.join().unwrap().unwrap();
+    });
+}

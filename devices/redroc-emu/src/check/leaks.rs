@@ -1,13 +1,11 @@
 //! Memory that the program asked HIP for, and never gave back.
 //!
-//! HIP's own memory comes from the same pools. To tell the two apart, the emulator listens where a
-//! profiler would, and learns which HIP function each thread has last entered.
+//! HIP's own memory comes from the same pools. What tells the two apart is the HIP function at the
+//! bottom of the stack that allocated.
 
-use std::cell::Cell;
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::sync::OnceLock;
+use std::ffi::{CStr, c_void};
 
-use backtrace::Backtrace;
+use backtrace::{Backtrace, BacktraceFrame};
 
 use crate::memory::{self, Purpose};
 use crate::settings::SETTINGS;
@@ -15,24 +13,18 @@ use crate::settings::SETTINGS;
 const HIP: &str = "libamdhip64";
 const MOST_FRAMES: usize = 16;
 
-type Listener = extern "C" fn(u32, u32, *mut c_void) -> c_int;
-type Namer = unsafe extern "C" fn(u32) -> *const c_char;
-
-static NAMER: OnceLock<Option<Namer>> = OnceLock::new();
-
-thread_local! {
-    static LATEST_CALL: Cell<Option<u32>> = const { Cell::new(None) };
+unsafe extern "C" {
+    fn _Unwind_FindEnclosingFunction(address: *mut c_void) -> *mut c_void;
 }
 
-/// The call that made an allocation for the program.
-pub struct Request {
-    function: String,
-    stack: Backtrace,
+/// The stack of an allocation, if the checker is on.
+pub fn stack() -> Option<Backtrace> {
+    SETTINGS.check.then(Backtrace::new_unresolved)
 }
 
 /// The file that holds some code.
 fn module(address: *mut c_void) -> Option<&'static CStr> {
-    // SAFETY: the struct is valid as zeros, and its name lives as long as the module, which has code on our stack.
+    // SAFETY: the struct is valid as zeros, and its name lives as long as the module, and none is unloaded at exit.
     unsafe {
         let mut info: libc::Dl_info = std::mem::zeroed();
         (libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null()).then(|| CStr::from_ptr(info.dli_fname))
@@ -43,44 +35,47 @@ fn is_hip(address: *mut c_void) -> bool {
     module(address).is_some_and(|name| name.to_string_lossy().contains(HIP))
 }
 
-/// Starts listening to the HIP that has called the emulator, if one has.
-pub fn listen() {
-    extern "C" fn listener(domain: u32, function: u32, _: *mut c_void) -> c_int {
-        const HIP_API: u32 = 3;
-        const NOT_TRACED: c_int = -1;
-        if domain == HIP_API {
-            LATEST_CALL.set(Some(function));
+/// The name of the HIP function that a frame is in. Its symbol is hidden, but it has its own name for
+/// logging, and is the only one of HIP's interface to load that text's address.
+///
+/// HIP could tell a profiler instead, but with one listening it reads streams that have been destroyed.
+fn hip_function(frame: &BacktraceFrame) -> Option<String> {
+    let start = frame.symbol_address().cast::<u8>();
+    // SAFETY: this call only compares the address with the unwinding tables.
+    let inside =
+        |at: usize| unsafe { _Unwind_FindEnclosingFunction(start.wrapping_add(at + 7).cast()) } == start.cast();
+    (0..).take_while(|&at| inside(at)).find_map(|at| {
+        // SAFETY: these bytes are part of the function's code.
+        let [0x48 | 0x4c, 0x8d, operands, offset @ ..] = (unsafe { start.add(at).cast::<[u8; 7]>().read() }) else {
+            return None;
+        };
+        // `lea` from the instruction's own address.
+        let text = start.wrapping_add(at + 7).wrapping_offset(i32::from_le_bytes(offset) as isize);
+        if operands & 0xc7 != 0x05 || !is_hip(text.cast()) || !is_hip(text.wrapping_add(63).cast()) {
+            return None;
         }
-        NOT_TRACED
-    }
-    NAMER.get_or_init(|| {
-        let hip = Backtrace::new_unresolved().frames().iter().map(|frame| frame.ip()).find(|&ip| is_hip(ip))?;
-        // SAFETY: the library is loaded, stays so through this handle, and has these types for these functions.
-        unsafe {
-            let library = libc::dlopen(module(hip)?.as_ptr(), libc::RTLD_LAZY | libc::RTLD_NOLOAD);
-            let find = |name: &CStr| Some(libc::dlsym(library, name.as_ptr())).filter(|found| !found.is_null());
-            let register: extern "C" fn(Listener) = std::mem::transmute(find(c"hipRegisterTracerCallback")?);
-            register(listener);
-            Some(std::mem::transmute::<*mut c_void, Namer>(find(c"hipApiName")?))
-        }
-    });
+        // SAFETY: both ends of these bytes are in the library's loaded segments.
+        let bytes = unsafe { text.cast::<[u8; 64]>().read() };
+        let name = CStr::from_bytes_until_nul(&bytes).ok()?.to_str().ok()?;
+        (name.starts_with("hip") && name.chars().all(|c| c.is_ascii_alphanumeric())).then(|| name.to_owned())
+    })
 }
 
-/// Describes the running call, if it is one by which a program allocates.
-pub fn request() -> Option<Request> {
-    // SAFETY: HIP gives a static string for any number.
-    let function = unsafe { CStr::from_ptr((*NAMER.get()?)?(LATEST_CALL.get()?)) }.to_string_lossy();
+/// The HIP function by which the program made an allocation, and the frames outside it.
+fn request(stack: &Backtrace) -> Option<(String, &[BacktraceFrame])> {
+    // HIP's start-up runs under the C library's `pthread_once`, which ends the first run of HIP's frames.
+    let frames = &stack.frames()[stack.frames().iter().position(|frame| is_hip(frame.ip()))?..];
+    let (within, outside) = frames.split_at(frames.iter().position(|frame| !is_hip(frame.ip()))?);
+    let function = within.iter().rev().take(2).find_map(hip_function)?;
+    // What a memory pool or a graph takes, it keeps.
     let allocates = ["Malloc", "Alloc"].iter().any(|part| function.contains(part));
-    // What a memory pool takes, it keeps.
-    (allocates && !function.contains("Async") && !function.contains("Graph"))
-        .then(|| Request { function: function.into_owned(), stack: Backtrace::new_unresolved() })
+    (allocates && !function.contains("Async") && !function.contains("Graph")).then_some((function, outside))
 }
 
 /// The functions from HIP's caller outwards, or nothing if the leak is suppressed.
-fn callers(request: &Request) -> Option<Vec<String>> {
-    let frames = request.stack.frames();
-    let mut frames = frames[frames.iter().rposition(|frame| is_hip(frame.ip())).map_or(0, |last| last + 1)..].to_vec();
-    let file = |frame: &backtrace::BacktraceFrame| module(frame.ip()).map(CStr::to_string_lossy).unwrap_or_default();
+fn callers(frames: &[BacktraceFrame]) -> Option<Vec<String>> {
+    let mut frames = frames.to_vec();
+    let file = |frame: &BacktraceFrame| module(frame.ip()).map(CStr::to_string_lossy).unwrap_or_default();
     if frames.first().is_some_and(|caller| SETTINGS.suppressions.covers("leak", &file(caller))) {
         return None;
     }
@@ -107,16 +102,23 @@ fn callers(request: &Request) -> Option<Vec<String>> {
 
 pub fn report_all() {
     for allocation in memory::all() {
-        let Purpose::Pool(_, _, Some(request)) = &allocation.purpose else { continue };
-        let Some(callers) = callers(request) else { continue };
+        let Purpose::Pool(_, _, Some(stack)) = &allocation.purpose else { continue };
+        let Some((function, callers)) =
+            request(stack).and_then(|(function, frames)| Some((function, callers(frames)?)))
+        else {
+            continue;
+        };
         super::tell("leak", || {
-            let shown = callers.iter().filter(|line| !line.contains("(/rustc/")).take(MOST_FRAMES);
+            let shown = callers
+                .iter()
+                .filter(|line| !["(/rustc/", "redroc_sys::", "redroc::hip::"].iter().any(|part| line.contains(part)))
+                .take(MOST_FRAMES);
             let range = &allocation.range;
             format!(
                 "the {}-byte allocation at {:#x} was never freed\n  it came from {}{}",
                 range.end - range.start,
                 range.start,
-                request.function,
+                function,
                 shown.map(|line| format!("\n    in {line}")).collect::<String>()
             )
         });

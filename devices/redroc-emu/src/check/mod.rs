@@ -48,7 +48,8 @@ pub fn in_kernel(finding: &Fault, image: &Image, descriptor: u64) {
 
 /// Looks for leaks, sums up, and returns whether all was well.
 pub fn finish() -> bool {
-    if SETTINGS.check {
+    // After a fault, HIP frees nothing.
+    if SETTINGS.check && !crate::queue::has_faulted() {
         leaks::report_all();
     }
     let count = FINDINGS.load(Relaxed);

@@ -13,7 +13,6 @@ use std::sync::{Arc, OnceLock};
 use parking_lot::RwLock;
 
 use crate::agent::Agent;
-use crate::check::leaks::Request;
 use crate::ffi::{Result, Status};
 use crate::loader::Image;
 use mapping::Mapping;
@@ -29,7 +28,8 @@ const QUARANTINE: (usize, u64) = (8192, 1 << 40);
 pub enum Purpose {
     /// Signals and queues.
     Runtime,
-    Pool(Pool, #[expect(dead_code, reason = "held for its drop")] Charge, Option<Request>),
+    /// With the stack that asked for it, for the checker.
+    Pool(Pool, #[expect(dead_code, reason = "held for its drop")] Charge, Option<backtrace::Backtrace>),
     /// A loaded code object.
     Code(OnceLock<Image>),
     /// The program's own memory, pinned.

@@ -96,7 +96,7 @@ status_functions! {
     }
 
     fn hsa_amd_memory_pool_allocate(pool: Pool, len: usize, _: u32, address: Out<u64>) {
-        address.set(super::allocate(len, pool.agent(), Purpose::Pool(pool, pool.charge(len)?, leaks::request()))?.range.start)
+        address.set(super::allocate(len, pool.agent(), Purpose::Pool(pool, pool.charge(len)?, leaks::stack()))?.range.start)
     }
 
     fn hsa_amd_memory_pool_free(address: u64) {

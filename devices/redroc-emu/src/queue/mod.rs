@@ -54,6 +54,10 @@ static QUEUES: Mutex<Vec<(Arc<Queue>, JoinHandle<()>)>> = Mutex::new(Vec::new())
 /// As on hardware, a fault ends all of the process's GPU work for good.
 static FAULTED: AtomicBool = AtomicBool::new(false);
 
+pub fn has_faulted() -> bool {
+    FAULTED.load(SeqCst)
+}
+
 /// Waits for a random time of up to `REDROC_EMU_DELAY_US`, to bring out missing synchronisation.
 pub fn dawdle() {
     if SETTINGS.delay > 0 {

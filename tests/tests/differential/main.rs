@@ -3,6 +3,7 @@
 //! Each file in `kernels/` is built in several ways, since each brings out other instructions.
 //! Every instruction of every build must also decode as LLVM's disassembler says.
 
+mod eight_bit;
 mod encodings;
 mod inputs;
 

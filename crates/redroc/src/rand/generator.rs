@@ -55,7 +55,7 @@ impl RocRand {
     pub fn pseudo(algorithm: Pseudo, seed: u64, stream: Arc<HipStream>) -> Result<Self> {
         check_release(algorithm)?;
         let mut generator = Self::create(Kind::Pseudo(algorithm), stream)?;
-        generator.set_seed(seed)?;
+        generator.reseed(seed)?;
         Ok(generator)
     }
 
@@ -112,14 +112,16 @@ impl RocRand {
         if self.kind.is_quasi() {
             return Err(Error::invalid("set_seed: a quasi-random sequence has no `seed`; use `set_offset`"));
         }
-        self.restart(self.offset, |raw| {
-            if self.kind == Kind::Pseudo(Pseudo::Mtgp32) {
-                // Its new state is uploaded outside the stream, where it could overtake an earlier fill.
-                self.wait_while_locked()?;
-            }
-            // SAFETY: `restart` lends a live generator.
-            unsafe { call!(rocrand::rocrand_set_seed(raw, seed)) }
-        })
+        if self.kind == Kind::Pseudo(Pseudo::Mtgp32) {
+            // rocRAND would leak its old state, and upload the new one outside the stream, ahead of earlier fills.
+            return Self::pseudo(Pseudo::Mtgp32, seed, self.stream.clone()).map(|new| *self = new);
+        }
+        self.reseed(seed)
+    }
+
+    fn reseed(&mut self, seed: u64) -> Result<()> {
+        // SAFETY: `restart` lends a live generator.
+        self.restart(self.offset, |raw| unsafe { call!(rocrand::rocrand_set_seed(raw, seed)) })
     }
 
     /// Starts again, `offset` steps into the sequence.

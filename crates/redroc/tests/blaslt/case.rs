@@ -88,7 +88,17 @@ impl Case {
 
     #[track_caller]
     pub fn check<T: Number, D: Number>(&self, lt: &HipBlasLt) {
-        self.run::<T, D>(lt, None).unwrap_or_else(|error| panic!("{error}\n{self:?}"));
+        match self.run::<T, D>(lt, None) {
+            Err(error) if self.lacks_kernel::<T, D>(lt) && error.to_string().contains("finds no algorithm") => {}
+            outcome => _ = outcome.unwrap_or_else(|error| panic!("{error}\n{self:?}")),
+        }
+    }
+
+    /// For gfx90a, the kernels from `bf16` to `f32` have neither a bias nor an activation.
+    pub fn lacks_kernel<T: Number, D: Number>(&self, lt: &HipBlasLt) -> bool {
+        lt.stream().context().properties().arch.processor() == "gfx90a"
+            && (T::EPSILON, D::EPSILON) == (<bf16 as Number>::EPSILON, <f32 as Number>::EPSILON)
+            && (self.bias != Bias::None || self.activation != Activation::Identity)
     }
 
     /// Checks the result, and that nothing else changed. Gives up to `most` algorithms, having checked each.

@@ -112,8 +112,8 @@ fn arbitrary_shapes_are_refused_or_right() {
                 Ok(_) => ran += 1,
                 // The kernels that widen to `f32` do not all take small results.
                 Err(error)
-                    if which >= 3
-                        && case.d.rows.min(case.d.cols) < 8
+                    if (which >= 3 && case.d.rows.min(case.d.cols) < 8
+                        || which == 4 && case.lacks_kernel::<bf16, f32>(&lt))
                         && error.to_string().contains("finds no algorithm") => {}
                 Err(error) => {
                     assert_eq!(error.kind(), ErrorKind::InvalidArgument, "{error}\n{case:?}");

@@ -161,6 +161,8 @@ fn a_fusion_matches_or_is_reported_as_unsupported<T: Number>(rig: &mut Rig) {
                 rig.check(activation, &y, &sum.map(|value| value.max(slope * value)));
             }
             refused => {
+                let on_gfx90a = rig.dnn.stream().context().properties().arch.processor() == "gfx90a";
+                assert!(!(on_gfx90a && size_of::<T>() == 4), "{refused:?}");
                 let error = assert_refused(refused, &["FusedConvolution::new: miopenCompileFusionPlan", "no kernel"]);
                 assert_eq!(error.kind(), ErrorKind::Unsupported);
             }

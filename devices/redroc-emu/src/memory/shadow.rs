@@ -34,9 +34,10 @@ pub fn copy(allocations: [Option<&Allocation>; 2], to: u64, from: u64, len: usiz
         (Some(to), Some(from)) => unsafe { to.copy_from(from, len) },
         // SAFETY: as above.
         (Some(to), None) => unsafe { to.write_bytes(0xff, len) },
-        // SAFETY: as above.
         (None, Some(shadow)) => {
-            return (0..len).find(|&at| unsafe { shadow.add(at).read() } != 0xff).map(|at| from + at as u64);
+            // SAFETY: as above.
+            let known = |at: usize| unsafe { shadow.add(at).read() } == 0xff;
+            return (0..len).find(|&at| !known(at)).map(|at| from + at as u64);
         }
         (None, None) => {}
     }

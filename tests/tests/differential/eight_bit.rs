@@ -1,0 +1,58 @@
+//! gfx942's conversions of 8-bit floats, against a search through all 256 values.
+
+use redroc::hip::{HipContext, LaunchConfig};
+
+const SOURCE: &str = r#"
+extern "C" __global__ void convert(const float* x, unsigned* bytes, float* back) {
+    const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    // x and -x, in one type and then in the other.
+    const int word = __builtin_amdgcn_cvt_pk_bf8_f32(x[i], -x[i], __builtin_amdgcn_cvt_pk_fp8_f32(x[i], -x[i], 0, false), true);
+    bytes[i] = word;
+    back[4 * i] = __builtin_amdgcn_cvt_f32_fp8(word, 0);
+    back[4 * i + 1] = __builtin_amdgcn_cvt_pk_f32_fp8(word, false)[1];
+    back[4 * i + 2] = __builtin_amdgcn_cvt_f32_bf8(word, 2);
+    back[4 * i + 3] = __builtin_amdgcn_cvt_pk_f32_bf8(word, true)[1];
+}"#;
+
+/// The value of a positive code, where 128 stands for the first that is too large.
+fn value(code: u32, fraction_bits: u32, bias: i32) -> f32 {
+    let (exponent, fraction) =
+        ((code >> fraction_bits) as i32, (code % (1 << fraction_bits)) as f32 / (1 << fraction_bits) as f32);
+    if exponent == 0 { fraction * 2f32.powi(1 - bias) } else { (1.0 + fraction) * 2f32.powi(exponent - bias) }
+}
+
+#[test]
+fn conversions_round_to_the_nearest_even_code() {
+    assert_eq!((value(127, 3, 8), value(127, 2, 16)), (240.0, 57344.0));
+    redroc_tests::isolated(&[("REDROC_EMU_GPUS", "gfx942")], || {
+        let context = HipContext::new(0).unwrap();
+        let code = redroc::rtc::compile(SOURCE).unwrap();
+        let (convert, stream) =
+            (context.load_module(&code).unwrap().load_function("convert").unwrap(), context.default_stream());
+        // From 2⁻²⁰ to 2¹⁷, in steps that meet every tie.
+        let x: Vec<f32> = (0..1184).map(|step| f32::from_bits((107 << 23) + (step << 18))).collect();
+        let (mut bytes, mut back) =
+            (stream.alloc_zeros::<u32>(x.len()).unwrap(), stream.alloc_zeros::<f32>(4 * x.len()).unwrap());
+        let (x_gpu, config) = (
+            stream.clone_htod(&x).unwrap(),
+            LaunchConfig { grid_dim: (37, 1, 1), block_dim: (32, 1, 1), shared_mem_bytes: 0 },
+        );
+        // SAFETY: there is one thread for each of `x`, and the outputs have room for it.
+        unsafe { stream.launch_builder(&convert).arg(&x_gpu).arg(&mut bytes).arg(&mut back).launch(config) }.unwrap();
+
+        let back = stream.clone_dtoh(&back).unwrap();
+        for ((&x, word), back) in x.iter().zip(stream.clone_dtoh(&bytes).unwrap()).zip(back.chunks(4)) {
+            for (at, fraction_bits, bias) in [(0, 3, 8), (2, 2, 16)] {
+                let distance = |code: u32| (f64::from(value(code, fraction_bits, bias)) - f64::from(x)).abs();
+                let code = (0..=128).min_by_key(|&code| (distance(code).to_bits(), code % 2)).unwrap();
+                let negated = if code == 0 { 0 } else { code | 0x80 };
+                assert_eq!(word >> (8 * at) & 0xffff, code | negated << 8, "{x}");
+                let expected = value(code, fraction_bits, bias);
+                assert!(
+                    if code == 128 { back[at].is_nan() } else { back[at..at + 2] == [expected, -expected] },
+                    "{x}: {back:?}"
+                );
+            }
+        }
+    });
+}

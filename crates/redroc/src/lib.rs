@@ -29,13 +29,15 @@
 //! emulated.
 
 mod arch;
-#[cfg(feature = "hip")]
-mod code_object;
 mod error;
 
 #[cfg(feature = "hip")]
 #[macro_use]
 pub mod hip;
+// After `hip`, whose macros it uses.
+#[cfg(feature = "hip")]
+mod code_object;
+
 #[cfg(feature = "blas")]
 pub mod blas;
 #[cfg(feature = "blaslt")]

@@ -24,9 +24,7 @@ fn select_plain(bytes: &[u8], gpu: &Arch) -> Result<CodeObject> {
         return CodeObject::parse(bytes);
     }
     let entries = entries(bytes).ok_or_else(|| damaged("the bundle's index points beyond its end"))?;
-    let usable = entries.iter().filter(|(arch, _)| arch.runs_on(gpu));
-    let Some((_, code)) = usable.max_by_key(|(arch, _)| (arch.processor() == gpu.processor(), arch.to_string().len()))
-    else {
+    let Some(code) = best(&entries, gpu) else {
         let names: Vec<String> = entries.iter().map(|(arch, _)| arch.to_string()).collect();
         let message = format!(
             "the bundle has code for [{}], but this GPU is {gpu}; add --offload-arch={}",
@@ -36,6 +34,12 @@ fn select_plain(bytes: &[u8], gpu: &Arch) -> Result<CodeObject> {
         return Err(Error::new(ErrorKind::InvalidCode, message));
     };
     CodeObject::parse(code)
+}
+
+/// The code that suits a GPU best: its own before its family's, and then with the most features.
+pub(crate) fn best<'a>(entries: &[(Arch, &'a [u8])], gpu: &Arch) -> Option<&'a [u8]> {
+    let usable = entries.iter().filter(|(arch, _)| arch.runs_on(gpu));
+    usable.max_by_key(|(arch, _)| (arch.processor() == gpu.processor(), arch.to_string().len())).map(|entry| entry.1)
 }
 
 /// Takes a little-endian number from the front.

@@ -24,6 +24,8 @@ pub(crate) struct Kernel {
     pub name: String,
     /// Without the hidden ones that HIP adds.
     pub parameters: Vec<Parameter>,
+    /// Whether the compiler found no bound for its stack.
+    pub has_unbounded_stack: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -88,7 +90,8 @@ impl Metadata {
                 };
                 parameters.push(Parameter { kind, bytes: parameter[".size"].as_u64()?.try_into().ok()? });
             }
-            self.kernels.push(Kernel { name: kernel[".name"].as_str()?.into(), parameters });
+            let has_unbounded_stack = kernel[".uses_dynamic_stack"].as_bool().unwrap_or(false);
+            self.kernels.push(Kernel { name: kernel[".name"].as_str()?.into(), parameters, has_unbounded_stack });
         }
         Some(())
     }

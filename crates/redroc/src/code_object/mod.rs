@@ -1,5 +1,6 @@
 //! Compiled GPU code, checked here before HIP sees it.
 
+pub(crate) mod bitcode;
 pub(crate) mod bundle;
 mod metadata;
 

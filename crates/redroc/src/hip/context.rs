@@ -9,6 +9,7 @@ use redroc_sys::hip::{hipError_t, hipLimit_t};
 
 use super::call::forget_last_error;
 use super::memory::Allocators;
+use super::stream::StatusWords;
 use super::{DeviceProperties, HipStream};
 use crate::{Error, ErrorKind, Result};
 
@@ -66,6 +67,7 @@ pub struct HipContext {
     device: i32,
     properties: DeviceProperties,
     pub(super) allocators: Allocators,
+    pub(super) status_words: StatusWords,
     default_stream: OnceLock<Arc<HipStream>>,
     /// The GPUs whose memory this one's kernels may use.
     peers: Mutex<Vec<usize>>,
@@ -96,6 +98,7 @@ impl HipContext {
             device,
             properties: DeviceProperties::of(device)?,
             allocators: Allocators::from_environment()?,
+            status_words: StatusWords::default(),
             default_stream: OnceLock::new(),
             peers: Mutex::default(),
         });
@@ -150,7 +153,8 @@ impl HipContext {
         self.bind_to_thread()?;
         // SAFETY: this call has no arguments.
         unsafe { call!(hip::hipDeviceSynchronize()) }?;
-        self.check_for_fault()
+        self.check_for_fault()?;
+        self.take_failure()
     }
 
     /// HIP looks for a fault as each call begins, so a wait that a fault ends still succeeds. This

@@ -27,7 +27,8 @@
 //! # Faults
 //!
 //! After a kernel faults, HIP 7 fails every call in the process with [`ErrorKind::Fault`]. HIP 5
-//! and 6 abort the process instead.
+//! and 6 abort the process instead. A Rust kernel's panic is an error of the same kind on every
+//! release, which the next synchronisation reports once, and the GPU stays usable.
 //!
 //! [`ErrorKind::Fault`]: crate::ErrorKind::Fault
 
@@ -55,6 +56,8 @@ mod stream;
 
 pub use bytemuck::Pod;
 pub use context::{HipContext, MemoryInfo, Version, device_count, is_available, version};
+#[doc(hidden)]
+pub use kernel::embedded as __embedded;
 pub use kernel::{HipFunction, HipModule, KernelArg, LaunchArgs, LaunchConfig};
 pub use memory::{
     AllocatorStats, Copy2d, DeviceAddress, DevicePtr, DevicePtrMut, HipHostSlice, HipMemPool, HipSlice, HipView,

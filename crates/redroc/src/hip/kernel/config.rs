@@ -22,6 +22,11 @@ impl LaunchConfig {
     }
 
     #[inline]
+    pub(super) fn is_empty(self) -> bool {
+        <[u32; 3]>::from(self.grid_dim).contains(&0)
+    }
+
+    #[inline]
     pub(super) fn check(self, kernel: &HipFunction, gpu: &DeviceProperties) -> Result<()> {
         let (grid, block): ([u32; 3], [u32; 3]) = (self.grid_dim.into(), self.block_dim.into());
         let threads = block.iter().fold(1u64, |threads, &size| threads.saturating_mul(size.into()));

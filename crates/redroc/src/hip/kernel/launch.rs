@@ -84,8 +84,7 @@ impl<'a> LaunchArgs<'a> {
         }
         stream.context().check_owns(&function.0.module.context, "its module").map_err(|error| function.blame(error))?;
         function.check(config)?;
-        let LaunchConfig { grid_dim: (gx, gy, gz), block_dim: (bx, by, bz), shared_mem_bytes } = config;
-        if gx == 0 || gy == 0 || gz == 0 {
+        if config.is_empty() {
             return Ok(());
         }
 
@@ -94,12 +93,30 @@ impl<'a> LaunchArgs<'a> {
             unsafe { std::slice::from_raw_parts(self.blocks.as_ptr().cast(), self.blocks.len()) };
         let mut queue = stream.claim(blocks).map_err(|error| function.blame(error))?;
         queue.hold(&function.0.module);
-        let values = self.values.as_mut_ptr();
-        // SAFETY: HIP reads as many bytes of each value as were checked above, before it returns. The
-        // module is held and the buffers are claimed, and the caller answers for what the kernel does.
+        // SAFETY: the values and the shape were checked above. The module is held and the buffers are
+        // claimed, and the caller answers for what the kernel does.
+        unsafe { function.enqueue(stream, config, self.values.as_mut_ptr()) }
+    }
+}
+
+impl HipFunction {
+    /// # Safety
+    ///
+    /// `values` must point to each argument's bytes, which HIP reads before it returns. The launch
+    /// must be sound, and the stream's lock must be held.
+    #[inline]
+    pub(super) unsafe fn enqueue(
+        &self,
+        stream: &HipStream,
+        config: LaunchConfig,
+        values: *mut *mut c_void,
+    ) -> Result<()> {
+        let LaunchConfig { grid_dim: (gx, gy, gz), block_dim: (bx, by, bz), shared_mem_bytes } = config;
+        let (function, raw) = (self.as_raw(), stream.as_raw());
+        // SAFETY: the caller's promise.
         stream.context().while_current(|| unsafe {
             call!(hip::hipModuleLaunchKernel(
-                function.as_raw(),
+                function,
                 gx,
                 gy,
                 gz,
@@ -107,7 +124,7 @@ impl<'a> LaunchArgs<'a> {
                 by,
                 bz,
                 shared_mem_bytes,
-                stream.as_raw(),
+                raw,
                 values,
                 null_mut()
             ))

@@ -2,6 +2,7 @@
 
 mod argument;
 mod config;
+pub mod embedded;
 mod function;
 mod launch;
 mod module;

@@ -113,6 +113,10 @@ impl HipModule {
             .map_err(|_| Error::invalid(format!("the name {name:?} holds a NUL")))
     }
 
+    pub(super) fn has_unbounded_stack(&self, symbol: &str) -> bool {
+        self.code.0.metadata.kernels.iter().any(|kernel| kernel.name == symbol && kernel.has_unbounded_stack)
+    }
+
     /// Finds a kernel by its symbol, or by a name expression that was given to the compiler.
     pub fn load_function(self: &Arc<Self>, name: &str) -> Result<HipFunction> {
         let symbol = self.symbol(name)?;

@@ -63,12 +63,12 @@ impl HipStream {
     /// It must not wait for GPU work, and this crate's calls fail inside it; dropping buffers is
     /// fine. If it panics, the next [`synchronize`](Self::synchronize) returns an error.
     pub fn add_callback(&self, callback: impl FnOnce() + Send + 'static) -> Result<()> {
-        let failure = self.failure.clone();
+        let failures = self.failures.clone();
         let guarded: Callback = Box::new(move || {
             if let Err(panic) = catch_unwind(AssertUnwindSafe(callback)) {
                 let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied());
-                *failure.lock() =
-                    Some(Error::new(ErrorKind::Fault, format!("a stream callback panicked: {}", text.unwrap_or("?"))));
+                let message = format!("a stream callback panicked: {}", text.unwrap_or("?"));
+                failures.lock().note(Error::new(ErrorKind::Fault, message));
                 // Its drop could panic again, into HIP.
                 std::mem::forget(panic);
             }

@@ -56,6 +56,7 @@ impl HipStream {
         let enqueue = || {
             let queue = self.lock()?;
             queue.refuse_in_capture("waiting for an event")?;
+            self.follow(&event.stream, &queue);
             // SAFETY: the event and the stream are live.
             unsafe { call!(hip::hipStreamWaitEvent(self.as_raw(), event.as_raw(), 0)) }
         };
@@ -95,11 +96,14 @@ impl HipEvent {
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the event is live.
         self.stream.unless_capturing(|| unsafe { call!(hip::hipEventSynchronize(self.as_raw())) })?;
-        self.stream.context.check_for_fault().map(|()| self.passed())
+        self.stream.context.check_for_fault()?;
+        self.passed();
+        self.stream.take_failure()
     }
 
     /// A program that only awaits never synchronises its streams, so they let go of things here too.
     fn passed(&self) {
+        self.epoch.into_iter().for_each(|epoch| self.stream.failures.lock().settle(epoch));
         // Not worth waiting for a thread that is busy enqueuing.
         let released = self.stream.queue.try_lock().zip(self.epoch).map(|(mut queue, epoch)| queue.release(epoch));
         drop(released);

@@ -8,6 +8,7 @@ use redroc_sys::hip::{
     hipGraphDestroy, hipGraphExec, hipGraphExec_t, hipGraphExecDestroy, hipStreamCaptureMode, ihipGraph,
 };
 
+use super::failure::Status;
 use super::order::Held;
 use super::{HipStream, refuse_in_callback};
 use crate::hip::HipContext;
@@ -40,7 +41,7 @@ pub struct HipGraph {
 struct Executable {
     handle: Handle<hipGraphExec>,
     _graph: Handle<ihipGraph>,
-    _code: Vec<Held>,
+    code: Vec<Held>,
 }
 
 /// Ends a capture, even if the code that records it panics.
@@ -99,7 +100,7 @@ impl HipStream {
         blocks.sort_by_key(Arc::as_ptr);
         blocks.dedup_by_key(|block| Arc::as_ptr(block));
         Ok(HipGraph {
-            executable: Arc::new(Executable { handle, _graph: graph, _code: code }),
+            executable: Arc::new(Executable { handle, _graph: graph, code }),
             blocks,
             context: self.context.clone(),
         })
@@ -134,6 +135,9 @@ impl HipGraph {
             ));
         }
         queue.hold(&self.executable);
+        for (code, _) in self.executable.code.iter().filter(|(code, _)| code.is::<Status>()) {
+            code.clone().downcast().into_iter().for_each(|status| stream.watch(&status, &queue));
+        }
         stream.context.bind_to_thread()?;
         // SAFETY: the graph and the stream are live, and its memory and code are held and ordered.
         unsafe { call!(hip::hipGraphLaunch(self.as_raw(), stream.as_raw())) }

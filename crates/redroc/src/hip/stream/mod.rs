@@ -2,6 +2,7 @@
 
 mod callback;
 mod event;
+mod failure;
 mod graph;
 mod order;
 mod pending;
@@ -17,6 +18,8 @@ use redroc_sys::hip::{
 pub(crate) use callback::outside_callback;
 pub(super) use callback::refuse_in_callback;
 pub use event::HipEvent;
+use failure::Failures;
+pub(super) use failure::{StatusWords, number_kernel};
 pub use graph::HipGraph;
 pub(super) use order::{LastUse, Queue};
 pub use pending::Pending;
@@ -24,7 +27,7 @@ pub use pending::Pending;
 use super::HipContext;
 use super::call::is_done;
 use super::handle::Handle;
-use crate::{Error, Result};
+use crate::Result;
 
 /// Which streams a busy GPU serves first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,8 +51,8 @@ pub struct HipStream {
     capturing: RwLock<bool>,
     /// Recorded, under the lock, when a buffer leaves for another stream.
     handover: Handle<ihipEvent_t>,
-    /// A callback's failure, for the next synchronisation to report.
-    failure: Arc<Mutex<Option<Error>>>,
+    /// For the next synchronisation to report.
+    failures: Arc<Mutex<Failures>>,
 }
 
 impl HipContext {
@@ -86,7 +89,7 @@ impl HipStream {
             queue: Mutex::default(),
             capturing: RwLock::default(),
             handover,
-            failure: Arc::default(),
+            failures: Arc::default(),
         }))
     }
 
@@ -159,6 +162,7 @@ impl HipStream {
 
     /// Lets go of what the work up to an epoch needed, now that it is done.
     fn release(&self, epoch: u64) {
+        self.failures.lock().settle(epoch);
         let released = self.queue.lock().release(epoch);
         drop(released);
     }
@@ -179,7 +183,7 @@ impl HipStream {
     }
 
     pub(super) fn take_failure(&self) -> Result<()> {
-        self.failure.lock().take().map_or(Ok(()), Err)
+        self.failures.lock().take()
     }
 }
 

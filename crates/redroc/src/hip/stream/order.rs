@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 
 use parking_lot::{Mutex, MutexGuard};
 
+use super::failure::Status;
 use super::graph::{self, Capture};
 use super::{HipStream, refuse_in_callback};
 use crate::Result;
@@ -51,7 +52,9 @@ pub(super) type Held = (Arc<dyn Any + Send + Sync>, u64);
 pub(in crate::hip) struct Queue {
     pub(super) capture: Option<Capture>,
     held: Vec<Held>,
-    epoch: u64,
+    pub(super) epoch: u64,
+    /// Made at the first launch of a Rust kernel.
+    pub(super) status: Option<Arc<Status>>,
 }
 
 impl Queue {
@@ -138,6 +141,7 @@ impl HipStream {
                 self.context.bind_to_thread()?;
                 // SAFETY: both are live. The wait takes the event as it is now, so it can be reused.
                 unsafe { call!(hip::hipStreamWaitEvent(self.as_raw(), other.handover.raw(), 0)) }?;
+                self.follow(other, &own);
             }
             blocks.iter().for_each(|block| block.last.set(self));
             drop(locks);

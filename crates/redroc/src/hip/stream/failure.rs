@@ -1,0 +1,176 @@
+//! Failures that HIP knows nothing of, kept for the next synchronisation: a callback's panic, and a
+//! Rust kernel's.
+//!
+//! A kernel that panics writes its number to its stream's status word. That is host memory, so
+//! neither the launch nor the look afterwards calls HIP. A stream also watches the words of the
+//! streams and graphs that its work follows, until that work is done.
+
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use redroc_sys::hip::{hipHostRegisterMapped, hipHostRegisterPortable};
+
+use super::{HipStream, Queue};
+use crate::hip::{DeviceAddress, HipContext};
+use crate::{Error, ErrorKind, Result};
+
+/// The names of the kernels that have been launched. A kernel's number is its place, from 1.
+static KERNELS: Mutex<Vec<&'static str>> = Mutex::new(Vec::new());
+
+pub(in crate::hip) fn number_kernel(name: &'static str) -> u32 {
+    let mut kernels = KERNELS.lock();
+    kernels.push(name);
+    kernels.len() as u32
+}
+
+fn panic_of(number: u32) -> Error {
+    let name = KERNELS.lock().get(number as usize - 1).copied().unwrap_or("?");
+    let message = format!("kernel `{name}` panicked or failed a bounds check, and left its outputs incomplete");
+    Error::new(ErrorKind::Fault, message)
+}
+
+/// A word as the host and as the GPU reach it.
+type Word = (&'static AtomicU32, DeviceAddress);
+
+/// What the streams of one GPU share.
+#[derive(Default)]
+pub(in crate::hip) struct StatusWords {
+    /// Pages are registered as needed and never given back, since that would wait for the whole GPU.
+    free: Mutex<Vec<Word>>,
+    /// The streams that have a word.
+    streams: Mutex<Vec<Weak<Mutex<Failures>>>>,
+}
+
+impl HipContext {
+    fn status_word(&self) -> Result<Word> {
+        #[repr(align(4096))]
+        struct Page([AtomicU32; 1024]);
+
+        let mut free = self.status_words.free.lock();
+        loop {
+            if let Some(word) = free.pop() {
+                word.0.store(0, SeqCst);
+                return Ok(word);
+            }
+            let page: &Page = Box::leak(Box::new(Page([const { AtomicU32::new(0) }; _])));
+            let (host, flags) = (page.0.as_ptr().cast_mut().cast(), hipHostRegisterMapped | hipHostRegisterPortable);
+            self.bind_to_thread()?;
+            // SAFETY: the page is never freed, and the host uses it through atomics only.
+            unsafe { call!(hip::hipHostRegister(host, size_of::<Page>(), flags)) }?;
+            // SAFETY: the page is registered.
+            let start = unsafe { get!(|address| hip::hipHostGetDevicePointer(address, host, 0)) }?.expose_provenance();
+            free.extend(page.0.iter().zip((start..).step_by(size_of::<u32>()).map(DeviceAddress)));
+        }
+    }
+
+    /// The failure of any stream that has launched a Rust kernel.
+    pub(in crate::hip) fn take_failure(&self) -> Result<()> {
+        let streams: Vec<_> = self.status_words.streams.lock().iter().filter_map(Weak::upgrade).collect();
+        streams.iter().try_for_each(|failures| failures.lock().take())
+    }
+}
+
+/// A stream's status word. Work that may write it holds it.
+pub(super) struct Status {
+    word: Word,
+    /// How many panics have been read from it, and the kernel of the last.
+    panics: Mutex<(u64, u32)>,
+    context: Arc<HipContext>,
+}
+
+impl Status {
+    fn read(&self) -> (u64, u32) {
+        let mut panics = self.panics.lock();
+        if self.word.0.load(SeqCst) != 0 {
+            *panics = (panics.0 + 1, self.word.0.swap(0, SeqCst));
+        }
+        *panics
+    }
+}
+
+impl Drop for Status {
+    fn drop(&mut self) {
+        self.context.status_words.free.lock().push(self.word);
+    }
+}
+
+#[derive(Clone)]
+struct Watch {
+    status: Arc<Status>,
+    /// How many of its panics this stream knows of.
+    seen: u64,
+    /// The last epoch with work that depends on it.
+    epoch: u64,
+}
+
+/// What one stream has yet to report.
+#[derive(Default)]
+pub(super) struct Failures {
+    first: Option<Error>,
+    watches: Vec<Watch>,
+}
+
+impl Failures {
+    pub fn note(&mut self, error: Error) {
+        self.first.get_or_insert(error);
+    }
+
+    fn look(&mut self) {
+        for watch in &mut self.watches {
+            let (count, kernel) = watch.status.read();
+            if std::mem::replace(&mut watch.seen, count) != count {
+                self.first.get_or_insert_with(|| panic_of(kernel));
+            }
+        }
+    }
+
+    pub fn take(&mut self) -> Result<()> {
+        self.look();
+        self.first.take().map_or(Ok(()), Err)
+    }
+
+    /// Stops watching for the work up to an epoch, which is done.
+    pub fn settle(&mut self, done: u64) {
+        self.look();
+        self.watches.retain(|watch| watch.epoch > done);
+    }
+
+    fn watch(&mut self, status: &Arc<Status>, seen: impl FnOnce() -> u64, epoch: u64) {
+        match self.watches.iter_mut().find(|watch| Arc::ptr_eq(&watch.status, status)) {
+            Some(watch) => watch.epoch = epoch,
+            None => self.watches.push(Watch { status: status.clone(), seen: seen(), epoch }),
+        }
+    }
+}
+
+impl HipStream {
+    /// The address that a kernel which is about to be enqueued may write its number to.
+    pub(in crate::hip) fn status_address(&self, queue: &mut Queue) -> Result<DeviceAddress> {
+        let status = match queue.status.clone() {
+            Some(status) => status,
+            None => {
+                let (word, context) = (self.context.status_word()?, self.context.clone());
+                let mut streams = self.context.status_words.streams.lock();
+                streams.retain(|stream| stream.strong_count() > 0);
+                streams.push(Arc::downgrade(&self.failures));
+                queue.status.insert(Arc::new(Status { word, panics: Mutex::default(), context })).clone()
+            }
+        };
+        queue.hold(&status);
+        self.watch(&status, queue);
+        Ok(status.word.1)
+    }
+
+    /// Reports the panics that a word shows from now on.
+    pub(super) fn watch(&self, status: &Arc<Status>, queue: &Queue) {
+        self.failures.lock().watch(status, || status.read().0, queue.epoch);
+    }
+
+    /// Also reports the panics in the work of another stream, which this one is going to wait for.
+    pub(super) fn follow(&self, other: &Self, queue: &Queue) {
+        let theirs = other.failures.lock().watches.clone();
+        let mut own = self.failures.lock();
+        theirs.iter().for_each(|watch| own.watch(&watch.status, || watch.seen, queue.epoch));
+    }
+}

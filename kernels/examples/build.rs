@@ -1,0 +1,5 @@
+//! Compiles this crate's kernels for the GPU.
+
+fn main() {
+    redroc_build::kernels();
+}

@@ -1,0 +1,108 @@
+//! The kernels of the `rust_*` examples, and of the benchmark against HIP C++.
+
+#![no_std]
+
+use redroc_device::prelude::*;
+
+/// Adds `a` times `x` to `y`.
+#[kernel(instances(<f32>, <f64>))]
+pub fn axpy<T: Float>(a: T, x: &[T], mut y: Output<T>) {
+    // One check here saves one for each element.
+    assert!(x.len() == y.len());
+    for (i, y) in y.iter_mut() {
+        *y = a.mul_add(x[i], *y);
+    }
+}
+
+/// Adds up a full wave's values, in its first lane.
+fn wave_sum(mut value: f32) -> f32 {
+    let mut distance = wave::size() / 2;
+    while distance > 0 {
+        value += wave::shuffle_down(value, distance);
+        distance /= 2;
+    }
+    value
+}
+
+/// Adds the elements of `x` to `total[0]`. Blocks must be one row of whole waves.
+///
+/// `block::sum` does the same for any block; this spells the steps out.
+#[kernel]
+pub fn sum(x: &[f32], total: &[Atomic<f32>]) {
+    let of_waves = shared!([f32; 32]);
+    let own = wave_sum(grid::stride(x.len()).fold(0.0, |own, i| own + x[i]));
+
+    let thread = thread::index().x;
+    if wave::lane() == 0 {
+        of_waves[thread / wave::size()].store(own);
+    }
+    block::barrier();
+    if thread < wave::size() {
+        let all = wave_sum(if thread < block::size().x / wave::size() { of_waves[thread].load() } else { 0.0 });
+        if thread == 0 {
+            total[0].fetch_add(all);
+        }
+    }
+}
+
+/// A rectangle of the complex plane, and how long to iterate in it.
+#[derive(Clone, Copy, Value)]
+#[repr(C)]
+pub struct View {
+    /// The most steps for one point.
+    pub limit: u8,
+    /// The top left corner.
+    pub corner: [f32; 2],
+    /// The distance between pixels.
+    pub pitch: f32,
+}
+
+impl View {
+    /// How many steps a pixel's point takes to escape. The host can call this too.
+    pub fn steps(&self, x: usize, y: usize) -> u8 {
+        let c = (self.corner[0] + x as f32 * self.pitch, self.corner[1] - y as f32 * self.pitch);
+        let orbit = core::iter::successors(Some(c), |&(re, im)| Some((re * re - im * im + c.0, 2.0 * re * im + c.1)));
+        orbit.take(self.limit.into()).take_while(|(re, im)| re * re + im * im <= 4.0).count() as u8
+    }
+}
+
+/// Draws the Mandelbrot set, as the steps that each pixel takes to escape.
+#[kernel]
+pub fn mandelbrot(view: View, mut image: Output2d<u8>) {
+    for ((x, y), pixel) in image.iter_mut() {
+        *pixel = view.steps(x, y);
+    }
+}
+
+/// The side of [`matmul`]'s tiles.
+pub const TILE: usize = 16;
+
+/// Multiplies `n` × `n` matrices through tiles in shared memory, with raw pointers as in C++.
+///
+/// # Safety
+///
+/// Each buffer must hold `n * n` elements, and `n` must be a multiple of [`TILE`] below 65,536. The
+/// launch must have one thread for each element, in blocks of `TILE` × `TILE`.
+#[kernel(max_threads = 256)]
+pub unsafe fn matmul(n: u32, a: *const f32, b: *const f32, c: *mut f32) {
+    let (of_a, of_b) = (shared!([[f32; TILE]; TILE]).as_ptr(), shared!([[f32; TILE]; TILE]).as_ptr());
+    let (x, y) = (thread::index().x, thread::index().y);
+    let (column, row) = ((block::index().x * TILE + x) as u32, (block::index().y * TILE + y) as u32);
+    let (mut sum, mut start) = (0.0, 0);
+    while start < n {
+        // SAFETY: the caller's promise keeps each index in bounds, and each thread writes its own places.
+        unsafe {
+            *of_a.add(y).cast::<f32>().add(x) = *a.add((row * n + start + x as u32) as usize);
+            *of_b.add(y).cast::<f32>().add(x) = *b.add(((start + y as u32) * n + column) as usize);
+        }
+        block::barrier();
+        for k in 0..TILE {
+            // SAFETY: both tiles are full, and nothing writes them between the barriers.
+            sum = unsafe { (*of_a.add(y))[k].mul_add(*of_b.add(k).cast::<f32>().add(x), sum) };
+        }
+        block::barrier();
+        start += TILE as u32;
+    }
+    // SAFETY: this element is in bounds, and no other thread's.
+    unsafe { *c.add((row * n + column) as usize) = sum };
+}

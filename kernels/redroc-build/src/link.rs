@@ -1,0 +1,103 @@
+//! Turns the bitcode into a code object for each GPU.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread;
+
+use crate::toolchain::Toolchain;
+use crate::{Result, run};
+
+/// A GPU's name, such as `gfx1100` or `gfx90a:xnack-`.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Target(pub String);
+
+impl Target {
+    /// The targets in the text of `HIP_ARCH`, or if it names none, the defaults.
+    pub fn list(chosen: &str, defaults: &[&str]) -> Result<Vec<Self>> {
+        let chosen: Vec<&str> = chosen.split([',', ';', ' ']).filter(|name| !name.trim().is_empty()).collect();
+        let names = if chosen.is_empty() { defaults } else { &chosen };
+        let mut targets = names.iter().map(|name| Self::parse(name)).collect::<Result<Vec<_>>>()?;
+        targets.sort();
+        targets.dedup();
+        Ok(targets)
+    }
+
+    fn parse(name: &str) -> Result<Self> {
+        let target = Self(name.trim().to_ascii_lowercase());
+        let processor = target.processor();
+        let is_name = processor.starts_with("gfx") && processor.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
+        match is_name
+            && target.features().all(|feature| ["xnack+", "xnack-", "sramecc+", "sramecc-"].contains(&feature))
+        {
+            true => Ok(target),
+            false => Err(format!("`{name}` is not a GPU architecture such as gfx1100 or gfx90a:xnack-").into()),
+        }
+    }
+
+    fn processor(&self) -> &str {
+        self.0.split(':').next().unwrap_or_default()
+    }
+
+    fn features(&self) -> impl Iterator<Item = &str> {
+        self.0.split(':').skip(1)
+    }
+
+    fn link(&self, toolchain: &Toolchain, bitcode: &Path) -> Result<PathBuf> {
+        let file = bitcode.with_file_name(format!("{}.hsaco", self.0.replace(':', "_")));
+        // HIP 5.7 reads version 5 at most. Generic targets came with version 6.
+        let version = if self.processor().ends_with("-generic") { 6 } else { 5 };
+        let mut command = toolchain.linker();
+        command.args(["-shared", "--no-undefined", "--lto-O3", "--lto-CGO3", "--threads=1"]);
+        command.arg(format!("-plugin-opt=mcpu={}", self.processor()));
+        command.arg(format!("-plugin-opt=-amdhsa-code-object-version={version}"));
+        for (name, sign) in self.features().map(|feature| feature.split_at(feature.len() - 1)) {
+            command.arg(format!("-plugin-opt=-mattr={sign}{name}"));
+        }
+        run(&format!("link the kernels for {}", self.0), command.arg(bitcode).arg("-o").arg(&file))?;
+        Ok(file)
+    }
+}
+
+/// Links for all targets, as many at once as cargo allows.
+pub fn all(toolchain: &Toolchain, bitcode: &Path, targets: &[Target]) -> Result<Vec<(Target, PathBuf)>> {
+    let known = run(
+        "list rustc's GPUs",
+        crate::toolchain::rustc().args(["--print=target-cpus", "--target", crate::compile::TRIPLE]),
+    )?;
+    // LLVM would only warn, and make code for no GPU at all.
+    if let Some(target) = targets.iter().find(|target| !known.split_whitespace().any(|name| name == target.processor()))
+    {
+        return Err(format!("rustc {} does not know the GPU {}; correct HIP_ARCH", toolchain.release, target.0).into());
+    }
+    let jobs = std::env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok()).unwrap_or(1usize);
+    let next = AtomicUsize::new(0);
+    let work = || -> Result<Vec<_>> {
+        let taken = std::iter::from_fn(|| targets.get(next.fetch_add(1, Relaxed)));
+        taken.map(|target| Ok((target.clone(), target.link(toolchain, bitcode)?))).collect()
+    };
+    let mut objects = Vec::new();
+    thread::scope(|scope| -> Result<()> {
+        let workers: Vec<_> = (0..jobs.max(1).min(targets.len())).map(|_| scope.spawn(work)).collect();
+        for worker in workers {
+            objects.extend(worker.join().map_err(|_| "a linking thread panicked")??);
+        }
+        Ok(())
+    })?;
+    objects.sort();
+    Ok(objects)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Target;
+
+    #[test]
+    fn hip_arch_replaces_the_defaults() {
+        let names = |chosen| Vec::from_iter(Target::list(chosen, &["gfx1030"]).unwrap().into_iter().map(|name| name.0));
+        assert_eq!(names(" "), ["gfx1030"]);
+        assert_eq!(names("GFX90a:xnack-; gfx11-generic,gfx11-generic"), ["gfx11-generic", "gfx90a:xnack-"]);
+        for bad in ["1100", "gfx90a:", "gfx90a:xnack", "gfx/../x"] {
+            assert!(Target::list(bad, &[]).unwrap_err().to_string().contains(bad));
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! The functions of LLVM's C interface that the rewrite needs, from rustc's own library.
+
+use std::ffi::{c_char, c_int, c_uint, c_void};
+
+use libloading::Library;
+
+use crate::Result;
+use crate::toolchain::Toolchain;
+
+/// Any of LLVM's objects.
+pub type Ref = *mut c_void;
+type Text = *const c_char;
+
+macro_rules! interface {
+    ($($name:ident($($parameter:ty),*) $(-> $result:ty)?;)*) => {
+        #[allow(non_snake_case)]
+        pub struct Llvm {
+            $(pub $name: unsafe extern "C" fn($($parameter),*) $(-> $result)?,)*
+        }
+
+        impl Llvm {
+            pub fn load(toolchain: &Toolchain) -> Result<Self> {
+                // SAFETY: this is the library that rustc itself loads.
+                let found = toolchain.llvm_libraries().into_iter().find_map(|file| unsafe { Library::new(file) }.ok());
+                let missing = "this toolchain has no shared LLVM library; rustup's toolchains for Linux have one";
+                let library = Box::leak(Box::new(found.ok_or(missing)?));
+                // SAFETY: the types are those of LLVM's headers, and the library is never unloaded.
+                Ok(Self { $($name: *unsafe { library.get(concat!("LLVM", stringify!($name))) }?,)* })
+            }
+        }
+    };
+}
+
+interface! {
+    InitializeAMDGPUTargetInfo();
+    InitializeAMDGPUTarget();
+    InitializeAMDGPUTargetMC();
+    GetTargetFromTriple(Text, *mut Ref, *mut Text) -> c_int;
+    CreateTargetMachine(Ref, Text, Text, Text, c_int, c_int, c_int) -> Ref;
+    ContextCreate() -> Ref;
+    CreateMemoryBufferWithMemoryRangeCopy(*const u8, usize, Text) -> Ref;
+    ParseIRInContext(Ref, Ref, *mut Ref, *mut Text) -> c_int;
+    GetDataLayoutStr(Ref) -> Text;
+    SetDataLayout(Ref, Text);
+    LinkModules2(Ref, Ref) -> c_int;
+    VerifyModule(Ref, c_int, *mut Text) -> c_int;
+    CreatePassBuilderOptions() -> Ref;
+    RunPasses(Ref, Text, Ref, Ref) -> Ref;
+    GetErrorMessage(Ref) -> Text;
+    WriteBitcodeToFile(Ref, Text) -> c_int;
+
+    GetFirstFunction(Ref) -> Ref;
+    GetNextFunction(Ref) -> Ref;
+    GetFirstGlobal(Ref) -> Ref;
+    GetNextGlobal(Ref) -> Ref;
+    GetFirstBasicBlock(Ref) -> Ref;
+    GetNextBasicBlock(Ref) -> Ref;
+    GetFirstInstruction(Ref) -> Ref;
+    GetNextInstruction(Ref) -> Ref;
+    GetNamedFunction(Ref, Text) -> Ref;
+    GetValueName2(Ref, *mut usize) -> *const u8;
+    GetInitializer(Ref) -> Ref;
+    GetAsString(Ref, *mut usize) -> *const u8;
+    GetIntrinsicID(Ref) -> c_uint;
+    GetCalledValue(Ref) -> Ref;
+    GetOperand(Ref, c_uint) -> Ref;
+    ConstIntGetZExtValue(Ref) -> u64;
+    IsDeclaration(Ref) -> c_int;
+    IsACallInst(Ref) -> Ref;
+    IsAFunction(Ref) -> Ref;
+    IsAConstantInt(Ref) -> Ref;
+    IsAConstant(Ref) -> Ref;
+    IsAConstantDataArray(Ref) -> Ref;
+
+    GetEnumAttributeKindForName(*const u8, usize) -> c_uint;
+    CreateEnumAttribute(Ref, c_uint, u64) -> Ref;
+    AddAttributeAtIndex(Ref, c_uint, Ref);
+    AddCallSiteAttribute(Ref, c_uint, Ref);
+    GetEnumAttributeAtIndex(Ref, c_uint, c_uint) -> Ref;
+    RemoveEnumAttributeAtIndex(Ref, c_uint, c_uint);
+    RemoveStringAttributeAtIndex(Ref, c_uint, *const u8, c_uint);
+    SetLinkage(Ref, c_int);
+    SetAlignment(Ref, c_uint);
+    SetInitializer(Ref, Ref);
+    TypeOf(Ref) -> Ref;
+    Int8TypeInContext(Ref) -> Ref;
+    ArrayType2(Ref, u64) -> Ref;
+    GetPoison(Ref) -> Ref;
+    AddGlobalInAddressSpace(Ref, Ref, Text, c_uint) -> Ref;
+    ConstAddrSpaceCast(Ref, Ref) -> Ref;
+    ReplaceAllUsesWith(Ref, Ref);
+    InstructionEraseFromParent(Ref);
+}

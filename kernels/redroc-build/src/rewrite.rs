@@ -1,0 +1,315 @@
+//! Turns rustc's output into a module that is right on a GPU, and optimises it for none in particular.
+//!
+//! The build script ends soon after, so nothing of LLVM's is freed.
+
+use std::collections::HashMap;
+use std::ffi::{CStr, CString, c_char, c_int, c_uint};
+use std::path::Path;
+use std::ptr::{null, null_mut};
+
+use crate::Result;
+use crate::compile::TRIPLE;
+use crate::llvm::{Llvm, Ref};
+use crate::toolchain::Toolchain;
+
+const WHOLE_FUNCTION: c_uint = !0;
+const INTERNAL_LINKAGE: c_int = 8;
+const SHARED_ADDRESS_SPACE: c_uint = 3;
+const RETURN_STATUS: c_int = 2;
+
+/// What `#[kernel]` records about one instance.
+pub struct Kernel {
+    pub symbol: String,
+    /// A digest of its parameters' layouts, which the host's must match.
+    pub layout: u64,
+    bytes: u64,
+    alignment: u64,
+    max_threads: u64,
+}
+
+impl Kernel {
+    /// rustc would pass a struct as a pointer, or without its padding. So the entry point takes one
+    /// block of bytes, which the Rust code reads in place.
+    fn entry(&self, package: &str) -> String {
+        let Self { symbol, bytes, alignment, max_threads, .. } = self;
+        format!(
+            include_str!("ir/entry.ll"),
+            package = package,
+            symbol = symbol,
+            bytes = bytes,
+            alignment = alignment,
+            max_threads = max_threads
+        )
+    }
+}
+
+/// The functions that `redroc-device` declares.
+fn intrinsics() -> String {
+    let mut text = String::from(include_str!("ir/intrinsics.ll"));
+    for (bits, bytes, float) in [(32, 4, "float"), (64, 8, "double")] {
+        let integer = format!("i{bits}");
+        text += &format!(include_str!("ir/sized.ll"), bits = bits, bytes = bytes, float = float);
+        let updates = ["xchg", "add", "and", "or", "xor", "min", "max", "umin", "umax"].map(|name| (name, &*integer));
+        for (operation, kind) in updates.into_iter().chain(["fadd", "fmin", "fmax"].map(|name| (name, float))) {
+            text += &format!(include_str!("ir/update.ll"), operation = operation, bits = bits, kind = kind);
+        }
+    }
+    text
+}
+
+/// Rewrites `bitcode` into the file `output`, and lists the package's kernels.
+pub fn run(toolchain: &Toolchain, bitcode: &[u8], package: &str, output: &Path) -> Result<Vec<Kernel>> {
+    let llvm = &Llvm::load(toolchain)?;
+    // SAFETY: this call has no arguments.
+    let context = unsafe { (llvm.ContextCreate)() };
+    let module = Module::parse(llvm, context, bitcode)?;
+    let kernels = module.kernels(package)?;
+    let entries: String = kernels.iter().map(|kernel| kernel.entry(package)).collect();
+    module.absorb(Module::parse(
+        llvm,
+        context,
+        format!("target triple = {TRIPLE:?}\n{}{entries}", intrinsics()).as_bytes(),
+    )?)?;
+    module.fix_attributes();
+    module.report_panics();
+    module.inline_panics();
+    module.allocate_shared_memory()?;
+    module.hide_all_but(&kernels);
+    module.optimise_into(output)?;
+    Ok(kernels)
+}
+
+/// A live module, and its context. Every `Ref` in its methods is a part of it.
+struct Module<'a> {
+    llvm: &'a Llvm,
+    context: Ref,
+    raw: Ref,
+}
+
+/// # Safety
+///
+/// If `failed`, `message` must be a C string.
+unsafe fn check(failed: bool, doing: &str, message: *const c_char) -> Result<()> {
+    match failed {
+        // SAFETY: the caller's promise.
+        true => Err(format!("LLVM cannot {doing}: {}", unsafe { CStr::from_ptr(message) }.to_string_lossy()).into()),
+        false => Ok(()),
+    }
+}
+
+type Step = unsafe extern "C" fn(Ref) -> Ref;
+
+/// # Safety
+///
+/// `first` and `next` must walk a list of the live `parent`.
+unsafe fn list(parent: Ref, first: Step, next: Step) -> Vec<Ref> {
+    let present = |item: Ref| Some(item).filter(|item| !item.is_null());
+    // SAFETY: the caller's promise.
+    unsafe { std::iter::successors(present(first(parent)), |&item| present(next(item))).collect() }
+}
+
+impl<'a> Module<'a> {
+    fn parse(llvm: &'a Llvm, context: Ref, source: &[u8]) -> Result<Self> {
+        let (mut raw, mut message) = (null_mut(), null());
+        // SAFETY: LLVM copies the bytes, and the parser takes the copy.
+        unsafe {
+            let buffer =
+                (llvm.CreateMemoryBufferWithMemoryRangeCopy)(source.as_ptr(), source.len(), c"kernels".as_ptr());
+            let failed = (llvm.ParseIRInContext)(context, buffer, &mut raw, &mut message) != 0;
+            check(failed, "read the kernels", message)?;
+        }
+        Ok(Self { llvm, context, raw })
+    }
+
+    fn absorb(&self, other: Self) -> Result<()> {
+        // SAFETY: both modules are of one context, and linking consumes the second.
+        let failed = unsafe {
+            (self.llvm.SetDataLayout)(other.raw, (self.llvm.GetDataLayoutStr)(self.raw));
+            (self.llvm.LinkModules2)(self.raw, other.raw) != 0
+        };
+        if failed { Err("LLVM cannot add the kernels' entry points".into()) } else { Ok(()) }
+    }
+
+    fn functions(&self) -> Vec<Ref> {
+        // SAFETY: a module has this list.
+        unsafe { list(self.raw, self.llvm.GetFirstFunction, self.llvm.GetNextFunction) }
+    }
+
+    fn variables(&self) -> Vec<Ref> {
+        // SAFETY: a module has this list.
+        unsafe { list(self.raw, self.llvm.GetFirstGlobal, self.llvm.GetNextGlobal) }
+    }
+
+    /// Each call, and what it calls.
+    fn calls(&self) -> Vec<(Ref, Ref)> {
+        let llvm = self.llvm;
+        // SAFETY: functions have blocks, blocks have instructions, and a call has a callee.
+        unsafe {
+            let functions = self.functions().into_iter();
+            let blocks = functions.flat_map(|function| list(function, llvm.GetFirstBasicBlock, llvm.GetNextBasicBlock));
+            let all = blocks.flat_map(|block| list(block, llvm.GetFirstInstruction, llvm.GetNextInstruction));
+            all.filter(|&one| !(llvm.IsACallInst)(one).is_null())
+                .map(|call| (call, (llvm.GetCalledValue)(call)))
+                .collect()
+        }
+    }
+
+    fn name(&self, value: Ref) -> String {
+        let mut len = 0;
+        // SAFETY: LLVM gives a pointer to `len` bytes, which is not null.
+        String::from_utf8_lossy(unsafe { std::slice::from_raw_parts((self.llvm.GetValueName2)(value, &mut len), len) })
+            .into()
+    }
+
+    fn function(&self, name: &CStr) -> Ref {
+        // SAFETY: the name is a C string.
+        unsafe { (self.llvm.GetNamedFunction)(self.raw, name.as_ptr()) }
+    }
+
+    fn attribute(&self, name: &str) -> c_uint {
+        // SAFETY: the name goes with its length.
+        unsafe { (self.llvm.GetEnumAttributeKindForName)(name.as_ptr(), name.len()) }
+    }
+
+    /// Reads the records that `#[kernel]` leaves. Those of dependencies are left out.
+    fn kernels(&self, package: &str) -> Result<Vec<Kernel>> {
+        let (llvm, prefix, mut kernels) = (self.llvm, format!("redroc.record.{package}."), Vec::new());
+        for variable in self.variables() {
+            let Some(symbol) = self.name(variable).strip_prefix(&prefix).map(String::from) else { continue };
+            let mut len = 0;
+            // SAFETY: only an array of constants is read, and rustc makes those of bytes.
+            let record = unsafe {
+                let array = (llvm.IsAConstantDataArray)((llvm.GetInitializer)(variable));
+                if array.is_null() {
+                    &[][..]
+                } else {
+                    std::slice::from_raw_parts((llvm.GetAsString)(array, &mut len), len)
+                }
+            };
+            let words: Vec<u64> = record.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word)).collect();
+            let [bytes, alignment, layout, max_threads] = words[..] else {
+                return Err(format!("cannot read the record of `{symbol}`; use redroc-device of this version").into());
+            };
+            kernels.push(Kernel { symbol, layout, bytes, alignment, max_threads });
+        }
+        kernels.sort_by(|a, b| a.symbol.cmp(&b.symbol));
+        Ok(kernels)
+    }
+
+    /// Marks all that may reach a barrier as convergent, so that LLVM copies none into a divergent
+    /// branch; it takes the mark off again where it can. And frees each function from the processor
+    /// that it was compiled for, which would outrank the linker's.
+    fn fix_attributes(&self) {
+        let llvm = self.llvm;
+        // SAFETY: each name goes with its length, and functions and calls take these attributes.
+        unsafe {
+            let convergent = (llvm.CreateEnumAttribute)(self.context, self.attribute("convergent"), 0);
+            for function in self.functions().into_iter().filter(|&function| (llvm.GetIntrinsicID)(function) == 0) {
+                (llvm.AddAttributeAtIndex)(function, WHOLE_FUNCTION, convergent);
+                for name in ["target-cpu", "target-features"] {
+                    (llvm.RemoveStringAttributeAtIndex)(function, WHOLE_FUNCTION, name.as_ptr(), name.len() as c_uint);
+                }
+            }
+            for (call, _) in self.calls().into_iter().filter(|&(_, callee)| (llvm.IsAFunction)(callee).is_null()) {
+                (llvm.AddCallSiteAttribute)(call, WHOLE_FUNCTION, convergent);
+            }
+        }
+    }
+
+    /// A trap would abort the process before HIP 7, and end its use of the GPU since.
+    fn report_panics(&self) {
+        let trap = self.function(c"llvm.trap");
+        if !trap.is_null() {
+            // SAFETY: the intrinsics define the second function, with the type of the first.
+            unsafe { (self.llvm.ReplaceAllUsesWith)(trap, self.function(c"redroc_panic")) };
+        }
+    }
+
+    /// A panic is a few instructions, while a call would cost its kernel registers and a stack.
+    fn inline_panics(&self) {
+        let (llvm, [diverges, never, always]) =
+            (self.llvm, ["noreturn", "noinline", "alwaysinline"].map(|name| self.attribute(name)));
+        for function in self.functions() {
+            // SAFETY: a definition may have either of the last two attributes.
+            unsafe {
+                if (llvm.IsDeclaration)(function) == 0
+                    && !(llvm.GetEnumAttributeAtIndex)(function, WHOLE_FUNCTION, diverges).is_null()
+                {
+                    (llvm.RemoveEnumAttributeAtIndex)(function, WHOLE_FUNCTION, never);
+                    (llvm.AddAttributeAtIndex)(
+                        function,
+                        WHOLE_FUNCTION,
+                        (llvm.CreateEnumAttribute)(self.context, always, 0),
+                    );
+                }
+            }
+        }
+    }
+
+    /// Replaces each `redroc_shared(key, bytes, alignment)` with a variable in shared memory.
+    /// Inlining has copied some calls, so it is the key that tells declarations apart.
+    fn allocate_shared_memory(&self) -> Result<()> {
+        let (llvm, marker, mut variables) = (self.llvm, self.function(c"redroc_shared"), HashMap::new());
+        for (call, _) in self.calls().into_iter().filter(|&(_, callee)| callee == marker) {
+            // SAFETY: the call has three operands, which are checked before use. Its result is a pointer.
+            unsafe {
+                let [key, bytes, alignment] = [0, 1, 2].map(|index| (llvm.GetOperand)(call, index));
+                if [(llvm.IsAConstant)(key), (llvm.IsAConstantInt)(bytes), (llvm.IsAConstantInt)(alignment)]
+                    .contains(&null_mut())
+                {
+                    return Err("rustc did not keep the size of a `shared!` array constant".into());
+                }
+                let variable = *variables.entry([key, bytes, alignment]).or_insert_with(|| {
+                    let array = (llvm.ArrayType2)(
+                        (llvm.Int8TypeInContext)(self.context),
+                        (llvm.ConstIntGetZExtValue)(bytes).max(1),
+                    );
+                    let variable =
+                        (llvm.AddGlobalInAddressSpace)(self.raw, array, c"shared".as_ptr(), SHARED_ADDRESS_SPACE);
+                    (llvm.SetInitializer)(variable, (llvm.GetPoison)(array));
+                    (llvm.SetAlignment)(variable, (llvm.ConstIntGetZExtValue)(alignment) as c_uint);
+                    variable
+                });
+                (llvm.ReplaceAllUsesWith)(call, (llvm.ConstAddrSpaceCast)(variable, (llvm.TypeOf)(call)));
+                (llvm.InstructionEraseFromParent)(call);
+            }
+        }
+        Ok(())
+    }
+
+    fn hide_all_but(&self, kernels: &[Kernel]) {
+        for value in self.functions().into_iter().chain(self.variables()) {
+            let name = self.name(value);
+            let kept = name.starts_with("llvm.") || kernels.iter().any(|kernel| kernel.symbol == name);
+            // SAFETY: functions and variables have a linkage, and a definition may have this one.
+            unsafe {
+                if !kept && (self.llvm.IsDeclaration)(value) == 0 {
+                    (self.llvm.SetLinkage)(value, INTERNAL_LINKAGE);
+                }
+            }
+        }
+    }
+
+    /// Does once the part of the optimisation that would otherwise be done for each GPU.
+    fn optimise_into(&self, output: &Path) -> Result<()> {
+        let (llvm, triple) = (self.llvm, CString::new(TRIPLE)?);
+        let path = CString::new(output.as_os_str().as_encoded_bytes())?;
+        let (mut target, mut message) = (null_mut(), null());
+        // SAFETY: the texts are C strings, each failure gives a message, and only a verified module is used.
+        unsafe {
+            check((llvm.VerifyModule)(self.raw, RETURN_STATUS, &mut message) != 0, "accept the kernels", message)?;
+            (llvm.InitializeAMDGPUTargetInfo)();
+            (llvm.InitializeAMDGPUTarget)();
+            (llvm.InitializeAMDGPUTargetMC)();
+            let failed = (llvm.GetTargetFromTriple)(triple.as_ptr(), &mut target, &mut message) != 0;
+            check(failed, "compile for AMD GPUs", message)?;
+            let machine = (llvm.CreateTargetMachine)(target, triple.as_ptr(), c"".as_ptr(), c"".as_ptr(), 3, 0, 0);
+            let passes = c"globaldce,lto-pre-link<O3>,rpo-function-attrs".as_ptr();
+            let error = (llvm.RunPasses)(self.raw, passes, machine, (llvm.CreatePassBuilderOptions)());
+            if !error.is_null() {
+                return check(true, "optimise the kernels", (llvm.GetErrorMessage)(error));
+            }
+            check((llvm.WriteBitcodeToFile)(self.raw, path.as_ptr()) != 0, "write", path.as_ptr())
+        }
+    }
+}

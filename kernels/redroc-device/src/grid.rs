@@ -1,0 +1,64 @@
+//! All the threads of a launch.
+
+use crate::intrinsics::*;
+use crate::{Dim3, thread};
+
+/// The number of blocks: HIP's `gridDim`.
+#[inline(always)]
+pub fn size() -> Dim3 {
+    Dim3::new(redroc_blocks_x(), redroc_blocks_y(), redroc_blocks_z())
+}
+
+/// The number of threads.
+#[inline(always)]
+pub fn threads() -> Dim3 {
+    Dim3::new(
+        redroc_blocks_x().wrapping_mul(redroc_threads_x()),
+        redroc_blocks_y().wrapping_mul(redroc_threads_y()),
+        redroc_blocks_z().wrapping_mul(redroc_threads_z()),
+    )
+}
+
+/// This thread's share of `0..len`. The threads along x have each number once between them.
+#[inline(always)]
+pub fn stride(len: usize) -> impl Iterator<Item = usize> + Clone {
+    Stride::along_x(len)
+}
+
+/// Like `step_by` on a range, without its division and its overflow checks.
+#[derive(Clone)]
+pub(crate) struct Stride {
+    next: usize,
+    step: usize,
+    end: usize,
+}
+
+impl Stride {
+    #[inline(always)]
+    pub fn along_x(end: usize) -> Self {
+        Self { next: thread::global_index().x, step: threads().x, end }
+    }
+
+    #[inline(always)]
+    pub fn along_y(end: usize) -> Self {
+        Self { next: thread::global_index().y, step: threads().y, end }
+    }
+}
+
+impl Iterator for Stride {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        let index = Some(self.next).filter(|&index| index < self.end)?;
+        // It cannot wrap for a length that memory could hold.
+        self.next = index.wrapping_add(self.step);
+        Some(index)
+    }
+}
+
+/// Orders this thread's memory accesses before and after it, for every thread of the GPU.
+#[inline(always)]
+pub fn fence() {
+    redroc_fence();
+}

@@ -1,0 +1,87 @@
+//! What `redroc-build` defines in LLVM's own language, in its `ir` folder.
+
+macro_rules! intrinsics {
+    ($($safety:ident fn $name:ident($($parameter:ident: $ty:ty),*) $(-> $result:ty)?;)*) => {
+        #[cfg(target_arch = "amdgpu")]
+        unsafe extern "C" {
+            $(pub $safety fn $name($($parameter: $ty),*) $(-> $result)?;)*
+        }
+        $(#[cfg(not(target_arch = "amdgpu"))] intrinsics!(host $safety $name($($ty),*) $(-> $result)?);)*
+    };
+    (host safe $name:ident($($ty:ty),*) $(-> $result:ty)?) => {
+        pub fn $name($(_: $ty),*) $(-> $result)? {
+            on_host()
+        }
+    };
+    (host unsafe $name:ident($($ty:ty),*) $(-> $result:ty)?) => {
+        /// # Safety
+        ///
+        /// As for its one caller.
+        pub unsafe fn $name($(_: $ty),*) $(-> $result)? {
+            on_host()
+        }
+    };
+}
+
+#[cfg(not(target_arch = "amdgpu"))]
+fn on_host() -> ! {
+    panic!("this function of redroc-device works only inside a kernel")
+}
+
+intrinsics! {
+    safe fn redroc_thread_x() -> u32;
+    safe fn redroc_thread_y() -> u32;
+    safe fn redroc_thread_z() -> u32;
+    safe fn redroc_block_x() -> u32;
+    safe fn redroc_block_y() -> u32;
+    safe fn redroc_block_z() -> u32;
+    safe fn redroc_threads_x() -> u32;
+    safe fn redroc_threads_y() -> u32;
+    safe fn redroc_threads_z() -> u32;
+    safe fn redroc_blocks_x() -> u32;
+    safe fn redroc_blocks_y() -> u32;
+    safe fn redroc_blocks_z() -> u32;
+
+    unsafe fn redroc_shared(key: *const u8, bytes: usize, alignment: usize) -> *mut u8;
+    safe fn redroc_dynamic_shared() -> *mut u8;
+    safe fn redroc_dynamic_shared_bytes() -> u32;
+    safe fn redroc_barrier();
+    safe fn redroc_fence();
+
+    safe fn redroc_wave_size() -> u32;
+    safe fn redroc_lane() -> u32;
+    safe fn redroc_ballot(vote: u32) -> u64;
+    safe fn redroc_shuffle(value: u32, lane: u32) -> u32;
+
+    unsafe fn redroc_load32(place: *mut u32) -> u32;
+    unsafe fn redroc_store32(place: *mut u32, value: u32);
+    unsafe fn redroc_cmpxchg32(place: *mut u32, current: u32, new: u32) -> u32;
+    unsafe fn redroc_xchg32(place: *mut u32, value: u32) -> u32;
+    unsafe fn redroc_add32(place: *mut u32, value: u32) -> u32;
+    unsafe fn redroc_and32(place: *mut u32, value: u32) -> u32;
+    unsafe fn redroc_or32(place: *mut u32, value: u32) -> u32;
+    unsafe fn redroc_xor32(place: *mut u32, value: u32) -> u32;
+    unsafe fn redroc_umin32(place: *mut u32, value: u32) -> u32;
+    unsafe fn redroc_umax32(place: *mut u32, value: u32) -> u32;
+    unsafe fn redroc_min32(place: *mut i32, value: i32) -> i32;
+    unsafe fn redroc_max32(place: *mut i32, value: i32) -> i32;
+    unsafe fn redroc_fadd32(place: *mut f32, value: f32) -> f32;
+    unsafe fn redroc_fmin32(place: *mut f32, value: f32) -> f32;
+    unsafe fn redroc_fmax32(place: *mut f32, value: f32) -> f32;
+
+    unsafe fn redroc_load64(place: *mut u64) -> u64;
+    unsafe fn redroc_store64(place: *mut u64, value: u64);
+    unsafe fn redroc_cmpxchg64(place: *mut u64, current: u64, new: u64) -> u64;
+    unsafe fn redroc_xchg64(place: *mut u64, value: u64) -> u64;
+    unsafe fn redroc_add64(place: *mut u64, value: u64) -> u64;
+    unsafe fn redroc_and64(place: *mut u64, value: u64) -> u64;
+    unsafe fn redroc_or64(place: *mut u64, value: u64) -> u64;
+    unsafe fn redroc_xor64(place: *mut u64, value: u64) -> u64;
+    unsafe fn redroc_umin64(place: *mut u64, value: u64) -> u64;
+    unsafe fn redroc_umax64(place: *mut u64, value: u64) -> u64;
+    unsafe fn redroc_min64(place: *mut i64, value: i64) -> i64;
+    unsafe fn redroc_max64(place: *mut i64, value: i64) -> i64;
+    unsafe fn redroc_fadd64(place: *mut f64, value: f64) -> f64;
+    unsafe fn redroc_fmin64(place: *mut f64, value: f64) -> f64;
+    unsafe fn redroc_fmax64(place: *mut f64, value: f64) -> f64;
+}

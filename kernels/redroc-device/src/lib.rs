@@ -1,0 +1,116 @@
+//! AMD GPU kernels in stable Rust, with typed and safe launches.
+//!
+//! A kernel crate is an ordinary `no_std` library that calls `redroc_build::kernels()` in its
+//! `build.rs`. [`kernel`] turns a function into a kernel, and gives the host a launcher of the same
+//! name. The rest of this crate is what kernels call:
+//!
+//! ```
+//! use redroc_device::prelude::*;
+//!
+//! // With `#[kernel]` above it, the host calls `total(&stream, config, &x, &mut sum)`.
+//! fn total(x: &[f32], sum: &[Atomic<f32>]) {
+//!     let own: f32 = grid::stride(x.len()).map(|i| x[i]).sum();
+//!     let of_block = block::sum(own);
+//!     if thread::index().x == 0 {
+//!         sum[0].fetch_add(of_block);
+//!     }
+//! }
+//! ```
+//!
+//! On the host, [`Float`] works, and whatever needs a GPU's threads panics. There this crate
+//! depends on `redroc`; on the GPU it needs `core` alone.
+
+#![no_std]
+
+#[cfg(not(target_arch = "amdgpu"))]
+extern crate std;
+
+mod arguments;
+mod atomic;
+pub mod block;
+pub mod grid;
+#[cfg(feature = "half")]
+mod halves;
+mod intrinsics;
+#[cfg(not(target_arch = "amdgpu"))]
+mod launch;
+mod maths;
+mod number;
+mod output;
+mod shared;
+pub mod thread;
+mod value;
+pub mod wave;
+
+pub use atomic::Atomic;
+pub use bytemuck::Pod;
+#[cfg(feature = "half")]
+pub use half::{bf16, f16};
+#[cfg(feature = "half")]
+pub use halves::Half;
+pub use maths::Float;
+pub use number::{Integer, Number};
+pub use output::{Output, Output2d};
+pub use redroc_macros::Value;
+/// On the host, the function takes a stream and a `LaunchConfig` before its own parameters, enqueues
+/// the kernel and returns `redroc::Result<()>`. It is `unsafe` only if the kernel is.
+///
+/// | The kernel takes | The host passes |
+/// | --- | --- |
+/// | a [`Value`](trait@Value) | the same |
+/// | `&[T]` | `&buffer` |
+/// | [`Output<T>`] | `&mut buffer` |
+/// | [`Output2d<T>`] | `(&mut buffer, width)` |
+/// | `&[`[`Atomic<T>`]`]` | `&mut buffer` |
+/// | `*const T` or `*mut T`, in an `unsafe fn` | `&buffer` or `&mut buffer` |
+///
+/// | Option | Meaning |
+/// | --- | --- |
+/// | `instances(<f32, 4>, <f64, 2>)` | What to compile a generic kernel for |
+/// | `max_threads = 256` | The largest block. Below the default of 1,024, a thread may have more registers. |
+///
+/// No two kernels of a crate may have the same name.
+pub use redroc_macros::kernel;
+pub use shared::Shared;
+pub use value::Value;
+
+/// What most kernels need.
+pub mod prelude {
+    pub use crate::{Atomic, Float, Integer, Number, Output, Output2d, Pod, Shared, Value};
+    #[cfg(feature = "half")]
+    pub use crate::{Half, bf16, f16};
+    pub use crate::{block, grid, kernel, shared, thread, wave};
+}
+
+/// An index or a size in three dimensions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub struct Dim3 {
+    pub x: usize,
+    pub y: usize,
+    pub z: usize,
+}
+
+impl Dim3 {
+    #[inline(always)]
+    fn new(x: u32, y: u32, z: u32) -> Self {
+        Self { x: x as usize, y: y as usize, z: z as usize }
+    }
+}
+
+/// For generated code. It is outside the compatibility promise.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::arguments::*;
+    pub use crate::intrinsics::redroc_shared;
+    #[cfg(not(target_arch = "amdgpu"))]
+    pub use crate::launch::*;
+    pub use crate::value::digest;
+}
+
+/// Never called: panics are compiled to traps, which `redroc-build` rewrites.
+#[cfg(target_arch = "amdgpu")]
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    panic!()
+}

@@ -1,0 +1,69 @@
+use redroc_device::prelude::*;
+
+#[kernel]
+pub fn shuffles(mut out: Output<[u64; 8]>) {
+    let (lane, own) = (wave::lane(), thread::global_index().x as u64 * 0x1_0000_0001);
+    let values = [
+        wave::shuffle(own, 3 * lane + 100),
+        wave::shuffle_up(own, 3),
+        wave::shuffle_down(own, 17),
+        wave::shuffle_xor(own, 21),
+        wave::shuffle(own as u8, 5).into(),
+        wave::ballot(lane.is_multiple_of(3)),
+        u64::from(wave::any(lane == 40)) + 2 * u64::from(wave::all(lane < 40)),
+        wave::size() as u64,
+    ];
+    *out.first_mut().unwrap() = values;
+}
+
+/// Only the threads with odd values take part.
+#[kernel]
+pub fn least_odd(x: &[u32], mut out: Output<u32>) {
+    for (i, out) in out.iter_mut().filter(|&(i, _)| x[i] % 2 == 1) {
+        *out = wave::reduce(x[i], u32::min);
+    }
+}
+
+#[kernel]
+pub fn of_block(x: &[f64], out: &[Atomic<f64>]) {
+    let (i, own) = (thread::rank(), x[thread::rank()]);
+    out[2 * i].store(block::sum(own));
+    out[2 * i + 1].store(block::reduce(own, f64::min));
+}
+
+/// Reverses through one static array, another, and the dynamic one.
+#[kernel]
+pub fn reverse_thrice(mut out: Output<u64>) {
+    let (i, n, own) = (thread::rank(), out.len(), out.first_mut().unwrap());
+    let arrays = [shared!([u64; 100]), shared!([u64; 100]), Shared::dynamic()];
+    for (step, array) in (1..).zip(arrays) {
+        array[n - 1 - i].store(*own + step);
+        block::barrier();
+        *own = array[i].load();
+    }
+    *own += arrays[0][i].load() * 1000 + arrays[2].len() as u64 * 1_000_000;
+}
+
+#[kernel(instances(<u32>, <i32>, <u64>, <i64>, <f32>, <f64>))]
+pub fn tally<T: Number>(x: &[T], out: &[Atomic<T>]) {
+    for value in grid::stride(x.len()).map(|i| x[i]) {
+        out[0].fetch_add(value);
+        out[1].fetch_min(value);
+        out[2].fetch_max(value);
+        let mut seen = T::ZERO;
+        while let Err(now) = out[3].compare_exchange(seen, seen + T::ONE) {
+            seen = now;
+        }
+        grid::fence();
+        out[5].fetch_add(out[4].swap(value));
+    }
+}
+
+#[kernel(instances(<u32>, <i64>))]
+pub fn tally_bits<T: Integer>(x: &[T], out: &[Atomic<T>]) {
+    for value in grid::stride(x.len()).map(|i| x[i]) {
+        out[0].fetch_and(value);
+        out[1].fetch_or(value);
+        out[2].fetch_xor(value);
+    }
+}

@@ -1,0 +1,77 @@
+use redroc_device::prelude::*;
+
+/// Neighbours swap values, with the barrier between two branches on one condition.
+macro_rules! swap_across {
+    ($name:ident, $barrier:path) => {
+        #[kernel]
+        pub fn $name(x: &[u32], y: &[Atomic<u32>]) {
+            let (slots, i) = (shared!([u32; 64]), thread::index().x % 64);
+            assert!(x.len() == 64 && y.len() == 64);
+            slots[i].store(0);
+            block::barrier();
+            let odd = x[i] % 2 == 1;
+            if odd {
+                slots[i].store(x[i]);
+            } else {
+                slots[i].fetch_add(x[i]);
+            }
+            $barrier();
+            if odd {
+                y[i].store(slots[i ^ 1].load());
+            } else {
+                y[i].fetch_add(slots[i ^ 1].load());
+            }
+        }
+    };
+}
+
+#[inline(never)]
+fn barrier_out_of_line() {
+    block::barrier();
+}
+
+swap_across!(swap_across_barrier, block::barrier);
+swap_across!(swap_across_call, barrier_out_of_line);
+
+#[derive(Clone, Copy, Value)]
+#[repr(C)]
+pub struct Padded {
+    pub small: u8,
+    pub large: f64,
+    pub last: u16,
+}
+
+#[derive(Clone, Copy, Value)]
+#[repr(C)]
+pub struct Pair(pub u8, pub u32);
+
+#[kernel]
+pub fn spill(first: u8, padded: Padded, array: [u16; 5], pair: Pair, flag: bool, mut out: Output<f64>) {
+    for (i, out) in out.iter_mut() {
+        *out = match i {
+            0 => first.into(),
+            1 => padded.small.into(),
+            2 => padded.large,
+            3 => padded.last.into(),
+            4 => pair.0.into(),
+            5 => pair.1.into(),
+            6 => u8::from(flag).into(),
+            _ => array[i - 7].into(),
+        };
+    }
+}
+
+#[kernel]
+pub fn exp_ln_sin(x: &[f64], mut out: Output<[f64; 3]>) {
+    for (i, out) in out.iter_mut() {
+        *out = [x[i].exp(), x[i].ln(), (x[i] as f32).sin().into()];
+    }
+}
+
+/// `from_utf8` is neither generic nor inline, so its code comes from the build of `core`.
+#[kernel]
+pub fn valid_bytes(texts: &[[u8; 24]], mut out: Output<u32>) {
+    for (i, out) in out.iter_mut() {
+        *out = core::str::from_utf8(&texts[i]).map_or_else(|error| error.valid_up_to(), str::len) as u32;
+    }
+}

@@ -1,0 +1,73 @@
+//! Shuffles, reductions, shared memory and atomics, at the GPU's wave size.
+
+use redroc_kernel_tests::cooperation::*;
+
+use crate::*;
+
+fn lanes() -> usize {
+    HipContext::new(0).unwrap().properties().warp_size as usize
+}
+
+fn scattered(len: u32) -> impl Iterator<Item = u32> {
+    (0..len).map(|i| (i * i * 79 + 31 * i + 500) % 1009 + 1)
+}
+
+#[test]
+fn shuffles_and_votes_span_the_wave() {
+    let size = lanes();
+    for (i, found) in after(&[[0; 8]; 128], |s, out| shuffles(s, row(1, 128), out)).into_iter().enumerate() {
+        let lane = i % size;
+        let of = |from: usize| (i - lane + from) as u64 * 0x1_0000_0001;
+        let (up, down) = (if lane >= 3 { lane - 3 } else { lane }, if lane + 17 < size { lane + 17 } else { lane });
+        let (thirds, votes) = ((0..size).step_by(3).map(|bit| 1 << bit).sum(), if size == 64 { 1 } else { 2 });
+        let moved = [of((3 * lane + 100) % size), of(up), of(down), of(lane ^ 21), of(5) & 0xff];
+        assert_eq!((&found[..5], &found[5..]), (&moved[..], &[thirds, votes, size as u64][..]));
+    }
+}
+
+#[test]
+fn a_wave_reduces_over_its_active_lanes_only() {
+    let x: Vec<u32> = scattered(150).enumerate().map(|(i, x)| if i < 64 { x | 1 } else { x }).collect();
+    let out = after(&[0; 150], |s, out| least_odd(s, row(1, 150), &s.clone_htod(&x)?, out));
+    for (x, out) in x.chunks(lanes()).zip(out.chunks(lanes())) {
+        let least = *x.iter().filter(|&x| x % 2 == 1).min().unwrap();
+        assert_eq!(out, Vec::from_iter(x.iter().map(|x| x % 2 * least)));
+    }
+}
+
+#[test]
+fn a_block_of_any_shape_reduces() {
+    for block in [(1, 1, 1), (33, 1, 1), (7, 5, 3), (256, 1, 1), (32, 32, 1)] {
+        let x: Vec<f64> = scattered(block.0 * block.1 * block.2).map(f64::from).collect();
+        let out =
+            after(&vec![0.0; 2 * x.len()], |s, out| of_block(s, shape((1, 1, 1), block), &s.clone_htod(&x)?, out));
+        assert_eq!(out, [x.iter().sum(), x.iter().copied().fold(f64::MAX, f64::min)].repeat(x.len()));
+    }
+}
+
+#[test]
+fn static_and_dynamic_shared_arrays_are_apart() {
+    let config = LaunchConfig { shared_mem_bytes: 8 * 120 + 3, ..row(1, 100) };
+    let out = after(&Vec::from_iter(0..100), |s, out| reverse_thrice(s, config, out));
+    assert_eq!(out, Vec::from_iter((0..100).map(|i| (99 - i + 6) + (99 - i + 1) * 1000 + 120_000_000)));
+}
+
+#[test]
+fn atomics_lose_no_update() {
+    macro_rules! check {
+        ($($ty:ty: $offset:literal),*) => {$({
+            let x: Vec<$ty> = scattered(150).map(|x| x as $ty - $offset).collect();
+            let start = [0, 500, 0, 0, 0, 0].map(|x| x as $ty);
+            let out = after(&start, |s, out| tally(s, row(3, 40), &s.clone_htod(&x)?, out));
+            let pick = |better: fn($ty, $ty) -> $ty| x.iter().copied().reduce(better).unwrap();
+            assert_eq!(out[..4], [x.iter().sum(), pick(<$ty>::min), pick(<$ty>::max), 150 as $ty]);
+            assert_eq!(out[4] + out[5], out[0]);
+        })*};
+    }
+    check!(u32: 1, i32: 400, u64: 1, i64: 400, f32: 400.0, f64: 400.0);
+
+    let bits = after(&[!0, 0, 0], |s, out| tally_bits(s, row(1, 3), &s.clone_htod(&[3u32, 6, 10])?, out));
+    assert_eq!(bits, [2, 15, 15]);
+    let bits = after(&[!0, 0, 0], |s, out| tally_bits(s, row(1, 2), &s.clone_htod(&[-1i64, 1 << 40])?, out));
+    assert_eq!(bits, [1 << 40, -1, !(1 << 40)]);
+}

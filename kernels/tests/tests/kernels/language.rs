@@ -1,0 +1,97 @@
+//! Parameters, outputs, indices, and Rust's features.
+
+use num_complex::Complex;
+use redroc_kernel_tests::language::*;
+
+use crate::*;
+
+fn visited_once(len: u32) -> Vec<[u32; 2]> {
+    (0..len).map(|i| [1, i]).collect()
+}
+
+#[test]
+fn each_element_has_one_thread_in_any_shape() {
+    for len in [0, 1, 257] {
+        for config in [row(1, 1), row(2, 256), row(3, 7), row(1, 1024)] {
+            assert_eq!(after(&vec![[0; 2]; len as usize], |s, out| visit(s, config, out)), visited_once(len));
+        }
+    }
+    for (width, height) in [(0, 0), (5, 0), (1, 9), (19, 11)] {
+        for config in [row(1, 1), row(2, 64), shape((2, 3, 1), (3, 2, 1)), shape((1, 1, 1), (32, 32, 1))] {
+            let out = after(&vec![[0; 2]; width * height], |s, out| visit_rows(s, config, (out, width)));
+            assert_eq!(out, visited_once((width * height) as u32));
+        }
+    }
+    assert_eq!(after(&[0; 3], |s, out| mark_first(s, row(1, 2), out)), [1, 1, 0]);
+    assert_eq!(after(&[0; 3], |s, out| mark_first(s, row(0, 2), out)), [0, 0, 0]);
+    assert_eq!(after(&[0; 4], |s, out| mark_first(s, row(1, 64), &mut out.slice_mut(1..3)?)), [0, 1, 1, 0]);
+}
+
+#[test]
+fn a_shape_in_which_threads_would_share_elements_is_refused() {
+    let stream = stream();
+    let mut out = stream.alloc_zeros(6).unwrap();
+    assert_refused(visit(&stream, shape((1, 2, 1), (8, 1, 1)), &mut out), &["`visit`", "1 along y"]);
+    assert_refused(visit(&stream, shape((1, 1, 1), (8, 1, 2)), &mut out), &["1 along z"]);
+    assert_refused(visit_rows(&stream, shape((1, 1, 2), (2, 2, 1)), (&mut out, 3)), &["1 along z"]);
+    assert_refused(visit(&stream, row(1 << 24, 256), &mut out), &["a grid of these blocks"]);
+    for width in [0, 4, usize::MAX] {
+        assert_refused(visit_rows(&stream, row(1, 1), (&mut out, width)), &["`visit_rows`", "no whole rows"]);
+    }
+}
+
+#[test]
+fn indices_and_sizes_have_three_dimensions() {
+    let out = after(&[0; 13 * 720], |s, out| indices(s, shape((2, 3, 4), (5, 2, 3)), out));
+    for (i, found) in (0..).zip(out.chunks(13)) {
+        let (x, y, z) = (i % 10, i / 10 % 6, i / 60);
+        let rank = x % 5 + y % 2 * 5 + z % 3 * 10;
+        assert_eq!(found, [x % 5, y % 2, z % 3, x / 5, y / 2, z / 3, 5, 2, 3, 2, 3, 4, rank]);
+    }
+}
+
+#[test]
+fn each_listed_instance_runs_within_its_block_limit() {
+    let pairs = after(&[0.0f32; 3], |s, out| window_sums::<_, 2>(s, row(1, 64), &s.clone_htod(&[1.0, 2.0, 4.0])?, out));
+    assert_eq!(pairs, [3.0, 6.0, 4.0]);
+    let (stream, x) = (stream(), stream().clone_htod(&[1i64, 2, -4]).unwrap());
+    assert_eq!(after(&[0; 3], |s, out| window_sums::<_, 3>(s, row(1, 64), &x, out)), [-1, -2, -4]);
+    let too_large = window_sums::<_, 3>(&stream, row(1, 65), &x, &mut stream.alloc_zeros(3).unwrap());
+    assert_refused(too_large, &["`window_sums<i64, 3>`", "from 1 to 64"]);
+}
+
+#[test]
+fn enums_structs_slice_comparison_and_other_crates_work() {
+    let body = |name: &[u8; 4], re, im| Body { place: Complex::new(re, im), name: *name };
+    let bodies = [body(b"Mars", 1.0, 2.0), body(b"Moon", 1.0, 2.0)];
+    let turned = after(&bodies, |s, out| turn_named(s, row(1, 2), Turn::Right, &s.clone_htod(b"Moo")?, out));
+    assert_eq!(turned, [bodies[0], body(b"Moon", 2.0, -1.0)]);
+}
+
+#[test]
+fn a_safe_kernel_whose_stack_has_no_bound_is_refused() {
+    let stream = stream();
+    assert_refused(recurse(&stream, row(1, 1), &mut stream.alloc_zeros(1).unwrap()), &["`recurse`", "`unsafe fn`"]);
+}
+
+#[test]
+fn parameters_that_differ_between_host_and_gpu_are_refused() {
+    let stream = stream();
+    assert_refused(disagree(&stream, row(1, 1), &mut stream.alloc_zeros(1).unwrap()), &["`disagree`", "`cfg`"]);
+}
+
+#[test]
+fn an_unlisted_gpu_gets_bitcode_or_a_clear_error() {
+    redroc_tests::isolated(&[("REDROC_EMU_GPUS", "gfx1102")], || {
+        let stream = stream();
+        assert_eq!(stream.context().properties().arch.processor(), "gfx1102");
+        let mut out = stream.alloc_zeros(300).unwrap();
+        let launched = visit(&stream, row(1, 64), &mut out);
+        if redroc::hip::version().unwrap().major >= 7 {
+            launched.unwrap();
+            assert_eq!(stream.clone_dtoh(&out).unwrap(), visited_once(300));
+        } else {
+            assert_refused(launched, &["[gfx1100, gfx90a]", "HIP_ARCH=gfx1102", "its LLVM is version"]);
+        }
+    });
+}

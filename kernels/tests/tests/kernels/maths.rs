@@ -1,0 +1,108 @@
+//! Each function against the host's C library, over its whole range.
+
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+use redroc_device::{bf16, f16};
+use redroc_kernel_tests::maths::Function::*;
+use redroc_kernel_tests::maths::{Function, apply, scale};
+
+use crate::*;
+
+/// Of each of the four kinds of input.
+const SAMPLES: usize = 1024;
+
+unsafe extern "C" {
+    #[link_name = "erf"]
+    safe fn host_erf(x: f64) -> f64;
+}
+
+type Reference = fn(f64, f64) -> f64;
+
+/// Each function, its documented bound in ulp, where its results vary most, and the host's version.
+const FUNCTIONS: [(Function, u64, f64, Reference); 31] = [
+    (abs, 0, 1.0, |x, _| x.abs()),
+    (floor, 0, 9.0, |x, _| x.floor()),
+    (ceil, 0, 9.0, |x, _| x.ceil()),
+    (trunc, 0, 9.0, |x, _| x.trunc()),
+    (round, 0, 9.0, |x, _| x.round()),
+    (round_ties_even, 0, 9.0, |x, _| x.round_ties_even()),
+    (mul_add, 0, 9.0, |x, y| x.mul_add(y, y)),
+    (sqrt, 0, 9.0, |x, _| x.sqrt()),
+    (div, 0, 9.0, |x, y| x / y),
+    (rem, 0, 99.0, |x, y| x % y),
+    (cbrt, 1, 9.0, |x, _| x.cbrt()),
+    (hypot, 1, 9.0, f64::hypot),
+    (exp, 2, 750.0, |x, _| x.exp()),
+    (exp2, 2, 1080.0, |x, _| x.exp2()),
+    (exp_m1, 1, 750.0, |x, _| x.exp_m1()),
+    (ln, 3, 9.0, |x, _| x.ln()),
+    (log2, 2, 9.0, |x, _| x.log2()),
+    (log10, 3, 9.0, |x, _| x.log10()),
+    (ln_1p, 1, 9.0, |x, _| x.ln_1p()),
+    (powf, 1, 200.0, f64::powf),
+    (sin, 1, 1e3, |x, _| x.sin()),
+    (cos, 1, 1e3, |x, _| x.cos()),
+    (tan, 1, 1e3, |x, _| x.tan()),
+    (asin, 1, 1.0, |x, _| x.asin()),
+    (acos, 1, 1.0, |x, _| x.acos()),
+    (atan, 1, 9.0, |x, _| x.atan()),
+    (atan2, 2, 9.0, f64::atan2),
+    (sinh, 2, 720.0, |x, _| x.sinh()),
+    (cosh, 2, 720.0, |x, _| x.cosh()),
+    (tanh, 2, 20.0, |x, _| x.tanh()),
+    (erf, 1, 6.0, |x, _| host_erf(x)),
+];
+
+macro_rules! compare {
+    ($name:ident, $ty:ident) => {
+        #[test]
+        fn $name() {
+            let special = [0.0, 0.5, 1.0, 2.5, $ty::from_bits(1), $ty::MIN_POSITIVE, $ty::MAX, $ty::INFINITY, $ty::NAN];
+            let special = [special, special.map(|x| -x)].concat();
+            let (mut random, mut beyond) = (SmallRng::seed_from_u64(7), Vec::new());
+            for (function, bound, reach, reference) in FUNCTIONS {
+                let mut x: Vec<[$ty; 2]> = special.iter().flat_map(|&x| special.iter().map(move |&y| [x, y])).collect();
+                x.extend((0..SAMPLES).map(|_| [(); 2].map(|()| $ty::from_bits(random.random()))));
+                for reach in [reach as $ty, reach as $ty / 7.0, 2.0] {
+                    x.extend((0..SAMPLES).map(|_| [(); 2].map(|()| random.random_range(-reach..reach))));
+                }
+                let config = LaunchConfig::for_num_elems(x.len() as u32);
+                let out = after(&vec![0.0; x.len()], |s, out| apply(s, config, function, &s.clone_htod(&x)?, out));
+
+                let errors = x.iter().zip(out).map(|(&[x, y], found)| {
+                    let wanted = match function {
+                        // Through f64, an f32 would be rounded twice.
+                        mul_add => x.mul_add(y, y),
+                        _ => reference(x.into(), y.into()) as $ty,
+                    };
+                    let both_nan = found.is_nan() && wanted.is_nan();
+                    (
+                        if both_nan { 0 } else { u64::from(found.to_bits().abs_diff(wanted.to_bits())) },
+                        [x, y, found, wanted],
+                    )
+                });
+                let (worst, case) = errors.max_by_key(|&(error, _)| error).unwrap();
+                println!("{} {function:?}: {worst} ulp", stringify!($ty));
+                beyond.extend((worst > bound).then(|| format!("{function:?}: {worst} ulp in {case:?}")));
+            }
+            assert!(beyond.is_empty(), "{beyond:#?}");
+        }
+    };
+}
+
+compare!(f32_functions_keep_their_bounds, f32);
+compare!(f64_functions_keep_their_bounds, f64);
+
+#[test]
+fn every_f16_and_bf16_converts_as_on_the_host() {
+    macro_rules! check {
+        ($($ty:ident),*) => {$({
+            let (x, factor) = (Vec::from_iter((0..=u16::MAX).map($ty::from_bits)), $ty::from_f32(0.3));
+            let out = after(&x, |s, out| scale(s, row(4, 256), factor, &s.clone_htod(&x)?, out));
+            for (x, found) in x.into_iter().zip(out) {
+                assert!(found.to_bits() == (x * factor).to_bits() || x.is_nan() && found.is_nan(), "{x}: {found}");
+            }
+        })*};
+    }
+    check!(f16, bf16);
+}

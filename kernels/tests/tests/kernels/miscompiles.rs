@@ -1,0 +1,37 @@
+//! The four things that rustc alone gets wrong on these GPUs, without a word.
+
+use redroc_kernel_tests::miscompiles::*;
+
+use crate::*;
+
+#[test]
+fn a_barrier_between_two_branches_on_one_condition_stays_one_barrier() {
+    let (x, swapped): (Vec<u32>, Vec<u32>) = (0..64).map(|i| (100 + i, 100 + (i ^ 1))).unzip();
+    assert_eq!(after(&[0; 64], |s, y| swap_across_barrier(s, row(1, 64), &s.clone_htod(&x)?, y)), swapped);
+    assert_eq!(after(&[0; 64], |s, y| swap_across_call(s, row(1, 64), &s.clone_htod(&x)?, y)), swapped);
+}
+
+#[test]
+fn structs_and_arrays_arrive_whole() {
+    let padded = Padded { small: 2, large: 3.5, last: 4 };
+    let out = after(&[0.0; 12], |s, out| spill(s, row(1, 12), 1, padded, [7, 8, 9, 10, 11], Pair(5, 6), true, out));
+    assert_eq!(out, [1.0, 2.0, 3.5, 4.0, 5.0, 6.0, 1.0, 7.0, 8.0, 9.0, 10.0, 11.0]);
+}
+
+#[test]
+fn f64_exp_and_ln_and_f32_sin_are_not_llvms_intrinsics() {
+    let x = [1e-3, 0.7, 3.125, 22.0, 355.0, 700.0];
+    let out = after(&[[0.0; 3]; 6], |s, out| exp_ln_sin(s, row(1, 6), &s.clone_htod(&x)?, out));
+    for (x, [exp, ln, sin]) in x.into_iter().zip(out) {
+        assert!((exp / x.exp() - 1.0).abs() < 3e-16 && (ln / x.ln() - 1.0).abs() < 3e-16, "{x}: {exp}, {ln}");
+        assert!((sin / f64::from(x as f32).sin() - 1.0).abs() < 2e-7, "{x}: {sin}");
+    }
+}
+
+#[test]
+fn functions_of_core_are_compiled_for_the_gpu_that_runs_them() {
+    let mut texts = [*b"twenty-four plain bytes."; 25];
+    (0..24).for_each(|i| texts[i][i] = 0xff);
+    let out = after(&[0; 25], |s, out| valid_bytes(s, row(1, 25), &s.clone_htod(&texts)?, out));
+    assert_eq!(out, Vec::from_iter(0..25));
+}

@@ -1,0 +1,75 @@
+//! A kernel's panic is an error at the next synchronisation.
+
+use redroc_kernel_tests::panics::*;
+
+use crate::*;
+
+/// Enqueues a gather in which one thread of many uses this index.
+fn gather_at(stream: &Arc<HipStream>, index: u32) -> HipSlice<u32> {
+    let at = Vec::from_iter((0..200).map(|i| if i == 77 { index } else { 0 }));
+    let (x, at) = (stream.clone_htod(&[5, 6]).unwrap(), stream.clone_htod(&at).unwrap());
+    let mut out = stream.alloc_zeros(200).unwrap();
+    gather(stream, row(2, 128), &x, &at, &mut out).unwrap();
+    out
+}
+
+/// In a process of its own, since a cached block can carry an unreported panic to another test's stream.
+fn alone(body: impl FnOnce()) {
+    redroc_tests::isolated(&[("REDROC_ALLOCATOR", "direct")], body);
+}
+
+#[test]
+fn every_kind_of_wait_reports_it_once_and_the_gpu_stays_usable() {
+    alone(|| {
+        let (stream, other) = (stream(), stream());
+        let waits: [&dyn Fn(HipSlice<u32>) -> redroc::Result<()>; 6] = [
+            &|_| stream.synchronize(),
+            &|_| stream.context().synchronize(),
+            &|_| stream.record_event()?.synchronize(),
+            &|_| stream.completion()?.wait(),
+            &|out| stream.clone_dtoh(&out).map(drop),
+            &|out| stream.clone_dtoh_async(&out)?.wait().map(drop),
+        ];
+        for wait in waits {
+            let error = assert_refused(wait(gather_at(&stream, 2)), &["kernel `gather` panicked"]);
+            assert_eq!(error.kind(), ErrorKind::Fault);
+            other.synchronize().unwrap();
+            assert_eq!(stream.clone_dtoh(&gather_at(&stream, 1)).unwrap()[76..79], [5, 6, 5]);
+        }
+    });
+}
+
+#[test]
+fn it_follows_a_buffer_an_event_and_a_graph_to_other_streams() {
+    alone(|| {
+        assert_refused(stream().clone_dtoh(&gather_at(&stream(), u32::MAX)), &["`gather`"]);
+
+        let (first, second) = (stream(), stream());
+        let mut out = gather_at(&first, 9);
+        second.join(&first).unwrap();
+        assert_refused(second.synchronize(), &["`gather`"]);
+        assert_refused(first.synchronize(), &["`gather`"]);
+
+        let (x, mut at) = (first.clone_htod(&[5]).unwrap(), first.alloc_zeros(200).unwrap());
+        let graph = first.capture(|| gather(&first, row(1, 64), &x, &at, &mut out)).unwrap();
+        for index in [0, 1, 0, 1] {
+            second.fill(&mut at, index).unwrap();
+            graph.launch(&second).unwrap();
+            assert_eq!(second.synchronize().is_ok(), index == 0);
+        }
+    });
+}
+
+#[test]
+fn a_panic_before_a_barrier_does_not_hang_and_the_first_is_named() {
+    alone(|| {
+        let stream = stream();
+        let x = stream.clone_htod(&Vec::from_iter((0..256).map(|i| u32::from(i != 130)))).unwrap();
+        let mut out = stream.alloc_zeros(1).unwrap();
+        divide_and_sum::<7>(&stream, row(1, 128), &x, &mut out).unwrap();
+        assert_eq!(stream.clone_dtoh(&out).unwrap(), [7 * 128]);
+        divide_and_sum::<7>(&stream, row(1, 256), &x, &mut out).unwrap();
+        gather(&stream, row(1, 1), &x.slice(..0).unwrap(), &x, &mut out).unwrap();
+        assert_refused(stream.synchronize(), &["`divide_and_sum<7>`"]);
+    });
+}

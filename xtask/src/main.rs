@@ -5,6 +5,7 @@ mod bindings;
 mod conformance;
 #[cfg(feature = "generate")]
 mod isa_tables;
+mod rust_src;
 mod shell;
 mod test;
 
@@ -24,6 +25,8 @@ enum Task {
     },
     /// Run a sample of AMD's own tests on each emulated instruction set, and scan AMD's libraries for opcodes.
     Conformance(conformance::Options),
+    /// Get Rust's sources, which Rust kernels need, and print the value for REDROC_RUST_SRC.
+    RustSrc,
     /// Regenerate redroc-sys from ROCm's headers. Needs libclang.
     Bindgen,
     /// Regenerate the instruction decoder's tables from LLVM's disassembler. Needs LLVM 22.
@@ -34,6 +37,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Test { full } => test::run_all(full),
         Task::Conformance(options) => conformance::run(&options),
+        Task::RustSrc => rust_src::ensure().map(|library| println!("{}", library.display())),
         #[cfg(feature = "generate")]
         Task::Bindgen => bindings::generate(),
         #[cfg(feature = "generate")]

@@ -14,9 +14,5 @@ fn main() -> redroc::Result<()> {
     axpy(&stream, LaunchConfig::for_num_elems(n), a, &x_gpu, &mut y)?;
     assert!(stream.clone_dtoh(&y)?.into_iter().eq(x.iter().map(|x| a * x + 1.0)), "the GPU's values differ");
     println!("axpy of {n} elements is right on {}", context.properties().arch);
-
-    // The kernel asserts that the lengths agree.
-    axpy(&stream, LaunchConfig::for_num_elems(1), a, &x_gpu.slice(1..)?, &mut y)?;
-    println!("with a short input: {}", stream.synchronize().expect_err("the kernel must panic"));
     Ok(())
 }

@@ -7,10 +7,8 @@ use redroc_device::prelude::*;
 /// Adds `a` times `x` to `y`.
 #[kernel(instances(<f32>, <f64>))]
 pub fn axpy<T: Float>(a: T, x: &[T], mut y: Output<T>) {
-    // One check here saves one for each element.
-    assert!(x.len() == y.len());
-    for (i, y) in y.iter_mut() {
-        *y = a.mul_add(x[i], *y);
+    for (y, &x) in y.zip_mut(x) {
+        *y = a.mul_add(x, *y);
     }
 }
 

@@ -267,7 +267,8 @@ impl<'a> Module<'a> {
                     let variable =
                         (llvm.AddGlobalInAddressSpace)(self.raw, array, c"shared".as_ptr(), SHARED_ADDRESS_SPACE);
                     (llvm.SetInitializer)(variable, (llvm.GetPoison)(array));
-                    (llvm.SetAlignment)(variable, (llvm.ConstIntGetZExtValue)(alignment) as c_uint);
+                    // The widest access to shared memory has 16 bytes.
+                    (llvm.SetAlignment)(variable, (llvm.ConstIntGetZExtValue)(alignment).max(16) as c_uint);
                     variable
                 });
                 (llvm.ReplaceAllUsesWith)(call, (llvm.ConstAddrSpaceCast)(variable, (llvm.TypeOf)(call)));

@@ -69,6 +69,8 @@ macro_rules! buffers {
             #[inline(always)]
             pub unsafe fn get(&self) -> $ty {
                 let Self { start: $start, $($size),* } = *self;
+                // SAFETY: the launcher passes no null. Otherwise an `Option<&T>` would test for it.
+                unsafe { core::hint::assert_unchecked(!$start.is_null()) };
                 $get
             }
         }

@@ -36,6 +36,16 @@ impl<T> Output<'_, T> {
         Stride::along_x(self.len).map(move |index| (index, unsafe { &mut *start.add(index) }))
     }
 
+    /// This thread's elements, each with the one at the same index of `other`, as far as both go.
+    /// It needs no bounds checks.
+    #[inline(always)]
+    pub fn zip_mut<'b, U>(&mut self, other: &'b [U]) -> impl Iterator<Item = (&mut T, &'b U)> {
+        let start = self.start;
+        // SAFETY: as in `iter_mut`, and the index is within both lengths.
+        let pair = move |index| unsafe { (&mut *start.add(index), &*other.as_ptr().add(index)) };
+        Stride::along_x(self.len.min(other.len())).map(pair)
+    }
+
     /// The element at this thread's global index, if there is one.
     #[inline(always)]
     pub fn first_mut(&mut self) -> Option<&mut T> {

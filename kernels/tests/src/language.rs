@@ -20,6 +20,11 @@ pub fn mark_first(mut out: Output<u8>) {
 }
 
 #[kernel]
+pub fn copy(x: &[u8], mut out: Output<u8>) {
+    out.zip_mut(x).for_each(|(out, &x)| *out = x);
+}
+
+#[kernel]
 pub fn indices(out: &[Atomic<u32>]) {
     let (own, all) = (thread::global_index(), grid::threads());
     let row = &out[((own.z * all.y + own.y) * all.x + own.x) * 13..][..13];

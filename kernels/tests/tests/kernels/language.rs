@@ -28,6 +28,12 @@ fn each_element_has_one_thread_in_any_shape() {
 }
 
 #[test]
+fn zipping_stops_at_the_shorter_buffer() {
+    assert_eq!(after(&[0; 3], |s, out| copy(s, row(1, 64), &s.clone_htod(&[1, 2])?, out)), [1, 2, 0]);
+    assert_eq!(after(&[0; 1], |s, out| copy(s, row(1, 64), &s.clone_htod(&[1, 2])?, out)), [1]);
+}
+
+#[test]
 fn a_shape_in_which_threads_would_share_elements_is_refused() {
     let stream = stream();
     let mut out = stream.alloc_zeros(6).unwrap();

@@ -13,9 +13,12 @@ fn gather_at(stream: &Arc<HipStream>, index: u32) -> HipSlice<u32> {
     out
 }
 
-/// In a process of its own, since a cached block can carry an unreported panic to another test's stream.
-fn alone(body: impl FnOnce()) {
-    redroc_tests::isolated(&[("REDROC_ALLOCATOR", "direct")], body);
+/// In processes of its own, since a wait for the whole GPU would take another test's panic. Freeing
+/// a buffer waits with one allocator and not with the other.
+fn alone(body: impl Fn()) {
+    for allocator in ["caching", "direct"] {
+        redroc_tests::Child::new(allocator).env("REDROC_ALLOCATOR", allocator).run(&body);
+    }
 }
 
 #[test]

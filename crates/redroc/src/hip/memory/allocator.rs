@@ -222,7 +222,7 @@ impl HipStream {
             (idle || owners.len() == PLENTY).then_some(())?;
             let mut block = cache.lock().take(class, bytes, owner)?;
             // Work may have come since the question, so this orders the two streams in any case.
-            if self.join(owner).is_ok() {
+            if owner.record_event().and_then(|event| self.order_after(&event)).is_ok() {
                 block.last = self.clone();
             }
             Some(block)

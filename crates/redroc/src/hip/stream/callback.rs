@@ -68,7 +68,7 @@ impl HipStream {
             if let Err(panic) = catch_unwind(AssertUnwindSafe(callback)) {
                 let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied());
                 let message = format!("a stream callback panicked: {}", text.unwrap_or("?"));
-                failures.lock().note(Error::new(ErrorKind::Fault, message));
+                failures.lock().note_callback(Error::new(ErrorKind::Fault, message));
                 // Its drop could panic again, into HIP.
                 std::mem::forget(panic);
             }

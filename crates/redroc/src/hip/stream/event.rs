@@ -52,11 +52,17 @@ impl HipStream {
 
     /// Makes its later work wait for an event, of any GPU. The host does not wait.
     pub fn wait(&self, event: &HipEvent) -> Result<()> {
+        self.order_after(event)?;
+        self.follow(&event.stream, &self.queue.lock());
+        Ok(())
+    }
+
+    /// Like `wait`, for work that uses none of the other stream's results.
+    pub(in crate::hip) fn order_after(&self, event: &HipEvent) -> Result<()> {
         self.lock()?.refuse_in_capture("waiting for an event")?;
         let enqueue = || {
             let queue = self.lock()?;
             queue.refuse_in_capture("waiting for an event")?;
-            self.follow(&event.stream, &queue);
             // SAFETY: the event and the stream are live.
             unsafe { call!(hip::hipStreamWaitEvent(self.as_raw(), event.as_raw(), 0)) }
         };

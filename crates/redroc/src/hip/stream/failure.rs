@@ -107,27 +107,29 @@ struct Watch {
 /// What one stream has yet to report.
 #[derive(Default)]
 pub(super) struct Failures {
-    first: Option<Error>,
+    callback: Option<Error>,
+    /// The number of the first kernel that panicked.
+    kernel: Option<u32>,
     watches: Vec<Watch>,
 }
 
 impl Failures {
-    pub fn note(&mut self, error: Error) {
-        self.first.get_or_insert(error);
+    pub fn note_callback(&mut self, error: Error) {
+        self.callback.get_or_insert(error);
     }
 
     fn look(&mut self) {
         for watch in &mut self.watches {
             let (count, kernel) = watch.status.read();
             if std::mem::replace(&mut watch.seen, count) != count {
-                self.first.get_or_insert_with(|| panic_of(kernel));
+                self.kernel.get_or_insert(kernel);
             }
         }
     }
 
     pub fn take(&mut self) -> Result<()> {
         self.look();
-        self.first.take().map_or(Ok(()), Err)
+        self.kernel.take().map(panic_of).or_else(|| self.callback.take()).map_or(Ok(()), Err)
     }
 
     /// Stops watching for the work up to an epoch, which is done.
@@ -169,8 +171,12 @@ impl HipStream {
 
     /// Also reports the panics in the work of another stream, which this one is going to wait for.
     pub(super) fn follow(&self, other: &Self, queue: &Queue) {
-        let theirs = other.failures.lock().watches.clone();
+        let (kernel, theirs) = {
+            let theirs = other.failures.lock();
+            (theirs.kernel, theirs.watches.clone())
+        };
         let mut own = self.failures.lock();
+        own.kernel = own.kernel.or(kernel);
         theirs.iter().for_each(|watch| own.watch(&watch.status, || watch.seen, queue.epoch));
     }
 }

@@ -1,0 +1,108 @@
+//! Makes a project outside the checkout by the manual's words, and then treats it as users do.
+//!
+//! It is one test, since each step builds on what the last has compiled.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+use std::{env, fs};
+
+const MANUAL: &str = include_str!("../../../../docs/rust-kernels.md");
+const MISUSE: &str = include_str!("misuse.rs.in");
+const PRINTED: &str = "[1.5, 4.5, 9.5]";
+
+struct Project(PathBuf);
+
+fn target() -> PathBuf {
+    Path::new(env!("CARGO_TARGET_TMPDIR")).join("kernel-project")
+}
+
+impl Project {
+    fn shell(&self, script: &str) -> Output {
+        let runner = PathBuf::from(env::var_os("REDROC_RUNNER").expect("run this with `cargo redroc`"));
+        let path = format!("{}:{}", runner.parent().unwrap().display(), env::var("PATH").unwrap());
+        let mut command = Command::new("sh");
+        command.args(["-ec", script]).current_dir(&self.0).env("PATH", path).env("CARGO_TARGET_DIR", target());
+        command.env("REDROC", Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap());
+        command.env("CARGO_TERM_COLOR", "never").env_remove("HIP_ARCH").output().unwrap()
+    }
+
+    /// Checks a script's success and all that it prints, and gives that.
+    #[track_caller]
+    fn expect(&self, script: &str, success: bool, parts: &[&str]) -> String {
+        let output = self.shell(script);
+        let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
+        assert!(output.status.success() == success, "{script}: {}\n{text}", output.status);
+        assert!(parts.iter().all(|part| text.contains(part)), "{script}: expected {parts:?} in\n{text}");
+        text
+    }
+
+    /// Runs the manual's commands and writes its files.
+    fn follow_the_manual(parent: &Path) -> Self {
+        let (mut project, mut printed) = (Self(parent.into()), String::new());
+        for (language, code) in MANUAL.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
+            match language {
+                "sh" => printed = project.expect(code, true, &[]),
+                "rust" => fs::write(project.0.join(&code.lines().next().unwrap()["// ".len()..]), code).unwrap(),
+                _ => {}
+            }
+            project.0 = parent.join("squares");
+        }
+        assert!(MANUAL.contains(PRINTED) && printed.contains(PRINTED) && !printed.contains("warning"), "{printed}");
+        project
+    }
+
+    fn edit(&self, from: &str, to: &str) {
+        let file = self.0.join("src/lib.rs");
+        fs::write(&file, fs::read_to_string(&file).unwrap().replace(from, to)).unwrap();
+    }
+
+    fn the_binary_runs_after_being_moved(&self) {
+        let hide = r#"mv "$CARGO_TARGET_DIR/debug/build" "$CARGO_TARGET_DIR/hidden""#;
+        let restore = r#"mv "$CARGO_TARGET_DIR/hidden" "$CARGO_TARGET_DIR/debug/build""#;
+        let run = r#"cp "$CARGO_TARGET_DIR/debug/squares" ../moved; "$REDROC_RUNNER" start ../moved"#;
+        self.expect(&format!("{hide}; trap '{restore}' EXIT; {run}"), true, &[PRINTED]);
+    }
+
+    fn an_edit_rebuilds_the_kernel_and_writes_nothing_among_the_sources(&self) {
+        self.expect("cargo build --verbose", true, &["Fresh squares"]);
+        self.edit("+ offset", "- offset");
+        let list = "find . -printf '%p %T@\\n'";
+        let before = self.expect(list, true, &[]);
+        self.expect("cargo redroc run", true, &["[0.5, 3.5, 8.5]"]);
+        assert_eq!(self.expect(list, true, &[]), before);
+    }
+
+    fn misuse_does_not_compile(&self) {
+        fs::create_dir(self.0.join("examples")).unwrap();
+        fs::write(self.0.join("examples/misuse.rs"), MISUSE).unwrap();
+        let errors = self.expect("cargo build --example misuse --message-format short", false, &[]);
+        for (number, line) in (1..).zip(MISUSE.lines()).skip(1) {
+            let Some((_, wanted)) = line.split_once(" // ") else { continue };
+            let place = format!("examples/misuse.rs:{number}:");
+            let found = errors.lines().any(|error| error.starts_with(&place) && error.contains(wanted));
+            assert!(found, "line {number} has no error that says {wanted:?}:\n{errors}");
+        }
+    }
+
+    fn failures_say_what_to_do(&self) {
+        let bare = r#"REDROC_CACHE_DIR="$PWD/../empty" REDROC_RUST_SRC="$PWD/../empty""#;
+        self.expect(&format!("{bare} cargo check"), true, &["warning", "rustup component add rust-src"]);
+        self.expect(&format!("{bare} cargo build"), false, &["error", "rustup component add rust-src"]);
+        self.expect(&format!("DOCS_RS=1 {bare} cargo check"), true, &[]);
+        self.expect("HIP_ARCH=gfx9999 cargo build", false, &["does not know the GPU gfx9999"]);
+
+        // The host has this method from `std`; the GPU does not.
+        self.edit("- offset", "- offset.asinh()");
+        self.expect("cargo build", false, &["no method named `asinh`", "src/lib.rs:9:"]);
+    }
+}
+
+#[test]
+fn a_project_that_follows_the_manual_works() {
+    let parent = tempfile::Builder::new().prefix("a project ").tempdir().unwrap();
+    let project = Project::follow_the_manual(parent.path());
+    project.the_binary_runs_after_being_moved();
+    project.an_edit_rebuilds_the_kernel_and_writes_nothing_among_the_sources();
+    project.misuse_does_not_compile();
+    project.failures_say_what_to_do();
+}

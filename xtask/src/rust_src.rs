@@ -1,0 +1,43 @@
+//! Gets Rust's sources, from which the build of a Rust kernel compiles `core` for the GPU.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::shell::{root, run};
+
+/// Tells `redroc-build` where the sources are, if they are not in the toolchain.
+pub const VARIABLE: &str = "REDROC_RUST_SRC";
+const LIBRARY: &str = "lib/rustlib/src/rust/library";
+
+fn rustc(arguments: &[&str]) -> Result<String> {
+    let output = Command::new("rustc").current_dir(root()).args(arguments).output().context("cannot start rustc")?;
+    ensure!(output.status.success(), "`rustc {}` failed", arguments.join(" "));
+    Ok(String::from_utf8(output.stdout)?.trim().to_owned())
+}
+
+/// The value for [`VARIABLE`]. Sources that are missing come from rustup, or else from conda-forge.
+pub fn ensure() -> Result<PathBuf> {
+    if let Some(chosen) = std::env::var_os(VARIABLE).filter(|chosen| !chosen.is_empty()) {
+        return Ok(chosen.into());
+    }
+    let version = rustc(&["--version"])?.split(' ').nth(1).context("rustc gives no version")?.to_owned();
+    let prefix = root().canonicalize()?.join(format!("target/rust-src-{version}"));
+    let places = [PathBuf::from(rustc(&["--print", "sysroot"])?).join(LIBRARY), prefix.join(LIBRARY)];
+    let found = || places.iter().find(|library| library.join("core/src/lib.rs").is_file()).cloned();
+
+    let mut rustup = Command::new("rustup");
+    rustup.current_dir(root()).args(["component", "add", "rust-src"]);
+    let mut micromamba = Command::new("micromamba");
+    micromamba.args(["create", "--yes", "--quiet", "--no-deps", "--override-channels", "--channel", "conda-forge"]);
+    micromamba.arg("--prefix").arg(&prefix).arg(format!("rust-src={version}"));
+    for mut installer in [rustup, micromamba] {
+        if found().is_none()
+            && let Err(error) = run(&mut installer)
+        {
+            eprintln!("{error:#}");
+        }
+    }
+    found().with_context(|| format!("cannot get rust-src; set {VARIABLE} to the `library` folder of Rust {version}"))
+}

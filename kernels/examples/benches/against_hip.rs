@@ -13,6 +13,8 @@ const LIMIT: f64 = 1.05;
 const PAIRS: [(&str, &str); 3] = [("axpy__f32", "hip_axpy"), ("sum", "hip_sum"), ("matmul", "hip_matmul")];
 /// The side of the matrices, which also serve as the vectors.
 const SIDE: u32 = 128;
+/// The elements for each thread of the two grid-stride kernels.
+const PER_THREAD: u32 = 32;
 
 /// Runs each kernel once, and checks that the two languages agree.
 fn launch_all() -> redroc::Result<()> {
@@ -23,8 +25,7 @@ fn launch_all() -> redroc::Result<()> {
     let x = stream.clone_htod(&Vec::from_iter((0..SIDE * SIDE).map(|i| (i % 7) as f32)))?;
     let (len, mut ours, mut theirs) = (x.len(), stream.clone_dtod(&x)?, stream.clone_dtod(&x)?);
 
-    // Four elements for each thread.
-    let config = LaunchConfig::for_num_elems(SIDE * SIDE / 4);
+    let config = LaunchConfig::for_num_elems(SIDE * SIDE / PER_THREAD);
     axpy(&stream, config, 2.0f32, &x, &mut ours)?;
     // SAFETY: both buffers hold `len` elements.
     unsafe { stream.launch_builder(&hip_axpy?).arg(&2.0f32).arg(&x).arg(&mut theirs).arg(&len).launch(config) }?;

@@ -7,19 +7,21 @@ macro_rules! swap_across {
         pub fn $name(x: &[u32], y: &[Atomic<u32>]) {
             let (slots, i) = (shared!([u32; 64]), thread::index().x % 64);
             assert!(x.len() == 64 && y.len() == 64);
-            slots[i].store(0);
+            // Worked out first, since LLVM copies only a barrier that stands alone.
+            let (own, other, out, value) = (&slots[i], &slots[i ^ 1], &y[i], x[i]);
+            own.store(0);
             block::barrier();
-            let odd = x[i] % 2 == 1;
+            let odd = value % 2 == 1;
             if odd {
-                slots[i].store(x[i]);
+                own.store(value);
             } else {
-                slots[i].fetch_add(x[i]);
+                own.fetch_add(value);
             }
             $barrier();
             if odd {
-                y[i].store(slots[i ^ 1].load());
+                out.store(other.load());
             } else {
-                y[i].fetch_add(slots[i ^ 1].load());
+                out.fetch_add(other.fetch_add(0));
             }
         }
     };

@@ -4,6 +4,22 @@
 #![forbid(unsafe_code)]
 #![allow(missing_docs)]
 
+/// rustc ignores `#[inline(never)]` on these GPUs. A function stays out of line if it is cold, is
+/// called twice, and has this much code that never runs.
+macro_rules! bulk {
+    ($never:expr) => {
+        if $never {
+            bulk!(@thrice bulk!(@thrice bulk!(@thrice bulk!(@thrice grid::fence()))));
+        }
+    };
+    (@thrice $step:expr) => {{
+        $step;
+        block::barrier();
+        $step;
+        $step;
+    }};
+}
+
 pub mod cooperation;
 pub mod language;
 pub mod maths;

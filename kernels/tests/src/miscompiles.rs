@@ -10,7 +10,7 @@ macro_rules! swap_across {
             // Worked out first, since LLVM copies only a barrier that stands alone.
             let (own, other, out, value) = (&slots[i], &slots[i ^ 1], &y[i], x[i]);
             own.store(0);
-            block::barrier();
+            $barrier();
             let odd = value % 2 == 1;
             if odd {
                 own.store(value);
@@ -27,8 +27,9 @@ macro_rules! swap_across {
     };
 }
 
-#[inline(never)]
+#[cold]
 fn barrier_out_of_line() {
+    bulk!(block::index().z == 9);
     block::barrier();
 }
 

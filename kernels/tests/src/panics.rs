@@ -5,14 +5,15 @@ pub fn gather(x: &[u32], at: &[u32], mut out: Output<u32>) {
     out.iter_mut().for_each(|(i, out)| *out = x[at[i] as usize]);
 }
 
-#[inline(never)]
+#[cold]
 fn divide(a: u32, b: u32) -> u32 {
+    bulk!(block::index().z == 9);
     a / b
 }
 
 /// The other waves wait at a barrier for the one that panics, in a function of its own.
 #[kernel(instances(<7>))]
 pub fn divide_and_sum<const N: u32>(x: &[u32], mut out: Output<u32>) {
-    let total = block::sum(divide(N, x[thread::rank()]));
+    let total = block::sum(divide(divide(N, x[0]), x[thread::rank()]));
     out.iter_mut().for_each(|(_, out)| *out = total);
 }

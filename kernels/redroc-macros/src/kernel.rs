@@ -74,6 +74,7 @@ pub fn expand(options: Options, function: ItemFn) -> Result<TokenStream> {
             const AXES: usize = #private::fewest_axes(&[#(<#fields as #private::Field>::AXES),*]);
 
             #(#inner)*
+            #[inline(always)]
             #unsafety fn body(#inputs) #body
 
             // The arguments borrow from `self`, so that none can be kept for a later launch.

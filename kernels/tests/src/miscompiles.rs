@@ -1,30 +1,24 @@
 use redroc_device::prelude::*;
 
-/// Neighbours swap values, with the barrier between two branches on one condition.
-macro_rules! swap_across {
-    ($name:ident, $barrier:path) => {
-        #[kernel]
-        pub fn $name(x: &[u32], y: &[Atomic<u32>]) {
-            let (slots, i) = (shared!([u32; 64]), thread::index().x % 64);
-            assert!(x.len() == 64 && y.len() == 64);
-            // Worked out first, since LLVM copies only a barrier that stands alone.
-            let (own, other, out, value) = (&slots[i], &slots[i ^ 1], &y[i], x[i]);
-            own.store(0);
-            $barrier();
-            let odd = value % 2 == 1;
-            if odd {
-                own.store(value);
-            } else {
-                own.fetch_add(value);
-            }
-            $barrier();
-            if odd {
-                out.store(other.load());
-            } else {
-                out.fetch_add(other.fetch_add(0));
-            }
-        }
-    };
+/// Neighbours swap values, with the barrier between two branches on one condition. rustc would copy it.
+#[kernel]
+pub fn swap_across_barrier(x: &[u32], y: &[Atomic<u32>]) {
+    let (slots, i) = (shared!([u32; 64]), thread::index().x);
+    let (own, other, out, value) = (&slots[i], &slots[i ^ 1], &y[i], x[i]);
+    own.store(0);
+    block::barrier();
+    let odd = value % 2 == 1;
+    if odd {
+        own.store(value);
+    } else {
+        own.fetch_add(value);
+    }
+    block::barrier();
+    if odd {
+        out.store(other.load());
+    } else {
+        out.fetch_add(other.load());
+    }
 }
 
 #[cold]
@@ -33,8 +27,28 @@ fn barrier_out_of_line() {
     block::barrier();
 }
 
-swap_across!(swap_across_barrier, block::barrier);
-swap_across!(swap_across_call, barrier_out_of_line);
+/// The same in two rounds, in the shape in which LLVM would copy a call that is not convergent.
+#[kernel]
+pub fn swap_across_call(x: &[u32], y: &[Atomic<u32>]) {
+    let (slots, i) = (shared!([u32; 64]), thread::index().x);
+    let (own, other, out, value) = (&slots[i], &slots[i ^ 1], &y[i], x[i]);
+    let odd = value % 2 == 1;
+    if odd {
+        own.store(value);
+    }
+    barrier_out_of_line();
+    if !odd {
+        out.store(other.load());
+    }
+    barrier_out_of_line();
+    if !odd {
+        own.store(value);
+    }
+    barrier_out_of_line();
+    if odd {
+        out.store(other.load());
+    }
+}
 
 #[derive(Clone, Copy, Value)]
 #[repr(C)]

@@ -27,27 +27,27 @@ fn barrier_out_of_line() {
     block::barrier();
 }
 
-/// The same in two rounds, in the shape in which LLVM would copy a call that is not convergent.
+/// Two halves of a block swap values, after branches around which LLVM would copy a call that is not
+/// convergent. A wave that takes both sides would then pass more barriers than the others.
 #[kernel]
 pub fn swap_across_call(x: &[u32], y: &[Atomic<u32>]) {
-    let (slots, i) = (shared!([u32; 64]), thread::index().x);
-    let (own, other, out, value) = (&slots[i], &slots[i ^ 1], &y[i], x[i]);
+    let (slots, i) = (shared!([u32; 128]), thread::index().x);
+    let (own, other, out, value) = (&slots[i], &slots[i ^ 64], &y[i], x[i]);
     let odd = value % 2 == 1;
-    if odd {
-        own.store(value);
+    own.store(0);
+    for _ in 0..2 {
+        if odd {
+            out.store(1);
+        }
+        barrier_out_of_line();
+        if !odd {
+            out.fetch_add(1);
+        }
+        barrier_out_of_line();
     }
+    own.store(value);
     barrier_out_of_line();
-    if !odd {
-        out.store(other.load());
-    }
-    barrier_out_of_line();
-    if !odd {
-        own.store(value);
-    }
-    barrier_out_of_line();
-    if odd {
-        out.store(other.load());
-    }
+    out.store(other.load());
 }
 
 #[derive(Clone, Copy, Value)]

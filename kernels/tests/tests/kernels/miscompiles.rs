@@ -8,7 +8,11 @@ use crate::*;
 fn a_barrier_between_two_branches_on_one_condition_stays_one_barrier() {
     let (x, swapped): (Vec<u32>, Vec<u32>) = (0..64).map(|i| (100 + i, 100 + (i ^ 1))).unzip();
     assert_eq!(after(&[0; 64], |s, y| swap_across_barrier(s, row(1, 64), &s.clone_htod(&x)?, y)), swapped);
-    assert_eq!(after(&[0; 64], |s, y| swap_across_call(s, row(1, 64), &s.clone_htod(&x)?, y)), swapped);
+
+    // Only the first half has both odd and even values.
+    let value = |i: u32| if i < 64 { 100 + i } else { 2 * i };
+    let (x, swapped): (Vec<u32>, Vec<u32>) = (0..128).map(|i| (value(i), value(i ^ 64))).unzip();
+    assert_eq!(after(&[0; 128], |s, y| swap_across_call(s, row(1, 128), &s.clone_htod(&x)?, y)), swapped);
 }
 
 #[test]

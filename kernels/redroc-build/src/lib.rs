@@ -105,7 +105,10 @@ fn run(doing: &str, command: &mut Command) -> Result<String> {
         return Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned());
     }
     let log = String::from_utf8_lossy(&output.stderr);
-    let first = log.lines().find(|line| ["error:", "error[", "ERROR:"].iter().any(|word| line.contains(word))).map_or(output.status.to_string(), String::from);
+    let first = log
+        .lines()
+        .find(|line| ["error:", "error[", "ERROR:"].iter().any(|word| line.contains(word)))
+        .map_or(output.status.to_string(), String::from);
     Err(format!("cannot {doing}: {first}\n\n{log}").into())
 }
 

@@ -154,7 +154,7 @@ impl HipContext {
         // SAFETY: this call has no arguments.
         unsafe { call!(hip::hipDeviceSynchronize()) }?;
         self.check_for_fault()?;
-        self.take_failure()
+        self.take_panic()
     }
 
     /// HIP looks for a fault as each call begins, so a wait that a fault ends still succeeds. This

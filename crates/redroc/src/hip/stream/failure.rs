@@ -38,7 +38,6 @@ type Word = (&'static AtomicU32, DeviceAddress);
 pub(in crate::hip) struct StatusWords {
     /// Pages are registered as needed and never given back, since that would wait for the whole GPU.
     free: Mutex<Vec<Word>>,
-    /// The streams that have a word.
     streams: Mutex<Vec<Weak<Mutex<Failures>>>>,
 }
 
@@ -64,10 +63,18 @@ impl HipContext {
         }
     }
 
-    /// The failure of any stream that has launched a Rust kernel.
-    pub(in crate::hip) fn take_failure(&self) -> Result<()> {
+    /// For a new stream.
+    pub(super) fn new_failures(&self) -> Arc<Mutex<Failures>> {
+        let (failures, mut streams) = (Arc::default(), self.status_words.streams.lock());
+        streams.retain(|stream| stream.strong_count() > 0);
+        streams.push(Arc::downgrade(&failures));
+        failures
+    }
+
+    /// A kernel's panic on any of its streams.
+    pub(in crate::hip) fn take_panic(&self) -> Result<()> {
         let streams: Vec<_> = self.status_words.streams.lock().iter().filter_map(Weak::upgrade).collect();
-        streams.iter().try_for_each(|failures| failures.lock().take())
+        streams.iter().try_for_each(|failures| failures.lock().take_panic())
     }
 }
 
@@ -127,9 +134,14 @@ impl Failures {
         }
     }
 
-    pub fn take(&mut self) -> Result<()> {
+    fn take_panic(&mut self) -> Result<()> {
         self.look();
-        self.kernel.take().map(panic_of).or_else(|| self.callback.take()).map_or(Ok(()), Err)
+        self.kernel.take().map(panic_of).map_or(Ok(()), Err)
+    }
+
+    pub fn take(&mut self) -> Result<()> {
+        self.take_panic()?;
+        self.callback.take().map_or(Ok(()), Err)
     }
 
     /// Stops watching for the work up to an epoch, which is done.
@@ -153,9 +165,6 @@ impl HipStream {
             Some(status) => status,
             None => {
                 let (word, context) = (self.context.status_word()?, self.context.clone());
-                let mut streams = self.context.status_words.streams.lock();
-                streams.retain(|stream| stream.strong_count() > 0);
-                streams.push(Arc::downgrade(&self.failures));
                 queue.status.insert(Arc::new(Status { word, panics: Mutex::default(), context })).clone()
             }
         };

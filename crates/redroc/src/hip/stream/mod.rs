@@ -89,7 +89,7 @@ impl HipStream {
             queue: Mutex::default(),
             capturing: RwLock::default(),
             handover,
-            failures: Arc::default(),
+            failures: context.new_failures(),
         }))
     }
 

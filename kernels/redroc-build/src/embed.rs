@@ -16,7 +16,9 @@ pub fn code(kernels: &[Kernel], objects: &[(Target, PathBuf)], bitcode: &Path, l
     format!(
         "macro_rules! code {{
             ({first:?}) => {{
-                ::redroc_device::__code!(define {symbol:?}, &[{objects}], include_bytes!({bitcode:?}), {llvm}, &[{layouts}])
+                ::redroc_device::__code!(
+                    define {symbol:?}, &[{objects}], include_bytes!({bitcode:?}), {llvm}, &[{layouts}]
+                )
             }};
             ($other:tt) => {{ ::redroc_device::__code!(refer {symbol:?}) }};
         }}\n"

@@ -53,7 +53,9 @@ impl<T> ByValue<T> {
 }
 
 macro_rules! buffers {
-    ($($kind:literal $name:ident<$bound:ident>($($size:ident),*) in $axes:literal: |$start:ident| -> $ty:ty $get:block)*) => {$(
+    ($(
+        $kind:literal $name:ident<$bound:ident>($($size:ident),*) in $axes:literal: |$start:ident| -> $ty:ty $get:block
+    )*) => {$(
         #[repr(C)]
         pub struct $name<T> {
             pub(crate) start: *mut T,
@@ -87,7 +89,9 @@ buffers! {
         unsafe { core::slice::from_raw_parts(start.cast(), len) }
     }
     3 Elements<Pod>(len) in 1: |start| -> Output<'_, T> { Output { start, len, borrow: PhantomData } }
-    4 Rows<Pod>(width, height) in 2: |start| -> Output2d<'_, T> { Output2d { start, width, height, borrow: PhantomData } }
+    4 Rows<Pod>(width, height) in 2: |start| -> Output2d<'_, T> {
+        Output2d { start, width, height, borrow: PhantomData }
+    }
     5 ConstPointer<Pod>() in 3: |start| -> *const T { start }
     6 MutPointer<Pod>() in 3: |start| -> *mut T { start }
 }

@@ -62,7 +62,10 @@ macro_rules! updates {
 }
 
 macro_rules! numbers {
-    ($load:ident, $store:ident, $exchange:ident, $swap:ident; $($ty:ident: $plus:ident, $add:ident, $min:ident, $max:ident;)*) => {$(
+    (
+        $load:ident, $store:ident, $exchange:ident, $swap:ident;
+        $($ty:ident: $plus:ident, $add:ident, $min:ident, $max:ident;)*
+    ) => {$(
         impl Number for $ty {
             const ZERO: Self = 0 as _;
             const ONE: Self = 1 as _;

@@ -60,7 +60,8 @@ impl<T: Pod> Shared<T> {
     /// As many elements as fit in the launch's `shared_mem_bytes`. Every call gives the same memory.
     #[inline(always)]
     pub fn dynamic() -> Self {
-        const { assert!(size_of::<T>() > 0 && align_of::<T>() <= 16, "the element needs a size, and an alignment up to 16") };
+        const { assert!(size_of::<T>() > 0, "the element needs a size") };
+        const { assert!(align_of::<T>() <= 16, "dynamic shared memory is aligned to 16 bytes") };
         let len = redroc_dynamic_shared_bytes() as usize / size_of::<T>();
         Self { elements: core::ptr::slice_from_raw_parts_mut(redroc_dynamic_shared().cast(), len) }
     }

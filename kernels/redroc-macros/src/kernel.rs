@@ -138,7 +138,7 @@ fn instance(signature: &Signature, block: &Ident, arguments: &[TokenStream], max
         #[cfg(not(target_arch = "amdgpu"))]
         const _: () = {
             mod __embedded {
-                include!(env!("REDROC_KERNELS", "a crate with kernels needs `redroc_build::kernels();` in its build.rs"));
+                include!(env!("REDROC_KERNELS", "a crate with kernels must call `redroc_build::kernels` in build.rs"));
 
                 pub fn code() -> &'static #private::Code {
                     code!(#symbol)

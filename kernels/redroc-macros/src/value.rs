@@ -39,7 +39,8 @@ pub fn expand(mut input: DeriveInput) -> Result<TokenStream> {
     let (name, (declared, used, bounds)) = (&input.ident, input.generics.split_for_impl());
     Ok(quote! {
         unsafe impl #declared ::redroc_device::Value for #name #used #bounds {
-            const LAYOUT: u64 = ::redroc_device::__private::digest(&[::core::mem::size_of::<Self>() as u64, #(#parts),*]);
+            const LAYOUT: u64 =
+                ::redroc_device::__private::digest(&[::core::mem::size_of::<Self>() as u64, #(#parts),*]);
         }
     })
 }

@@ -50,7 +50,8 @@ impl Code {
             let names: Vec<&str> = self.objects.iter().map(|(name, _)| *name).collect();
             let (names, processor) = (names.join(", "), gpu.processor());
             error.while_(format_args!(
-                "it was built for [{names}] and this GPU is {gpu}; rebuild with HIP_ARCH={processor}, since ROCm cannot compile it now"
+                "it was built for [{names}] and this GPU is {gpu}; rebuild with HIP_ARCH={processor}, \
+                 since ROCm cannot compile it now"
             ))
         })
     }
@@ -130,7 +131,8 @@ impl Kernel {
     fn load(&self, context: &Arc<HipContext>) -> Result<HipFunction> {
         let Signature { symbol, layout, is_safe, code, .. } = self.signature;
         if !code().layouts.contains(&(symbol, layout)) {
-            let message = "the GPU's build lacks it, or lays its parameters out otherwise; look for a `cfg` on them";
+            let message = "the GPU's build lacks it, or lays its parameters out otherwise. \
+                           It must be in its crate's library, with no `cfg` on its parameters";
             return Err(Error::new(ErrorKind::InvalidCode, message));
         }
         let module = code().module(context)?;

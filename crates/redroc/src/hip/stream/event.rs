@@ -52,6 +52,13 @@ impl HipStream {
 
     /// Makes its later work wait for an event, of any GPU. The host does not wait.
     pub fn wait(&self, event: &HipEvent) -> Result<()> {
+        self.order_after(event)?;
+        self.follow(&event.stream, &self.queue.lock());
+        Ok(())
+    }
+
+    /// Like `wait`, for work that uses none of the other stream's results.
+    pub(in crate::hip) fn order_after(&self, event: &HipEvent) -> Result<()> {
         self.lock()?.refuse_in_capture("waiting for an event")?;
         let enqueue = || {
             let queue = self.lock()?;
@@ -95,11 +102,14 @@ impl HipEvent {
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the event is live.
         self.stream.unless_capturing(|| unsafe { call!(hip::hipEventSynchronize(self.as_raw())) })?;
-        self.stream.context.check_for_fault().map(|()| self.passed())
+        self.stream.context.check_for_fault()?;
+        self.passed();
+        self.stream.take_failure()
     }
 
     /// A program that only awaits never synchronises its streams, so they let go of things here too.
     fn passed(&self) {
+        self.epoch.into_iter().for_each(|epoch| self.stream.failures.lock().settle(epoch));
         // Not worth waiting for a thread that is busy enqueuing.
         let released = self.stream.queue.try_lock().zip(self.epoch).map(|(mut queue, epoch)| queue.release(epoch));
         drop(released);

@@ -1,0 +1,94 @@
+use redroc_device::prelude::*;
+
+/// Neighbours swap values, with the barrier between two branches on one condition. rustc would copy it.
+#[kernel]
+pub fn swap_across_barrier(x: &[u32], y: &[Atomic<u32>]) {
+    let (slots, i) = (shared!([u32; 64]), thread::index().x);
+    let (own, other, out, value) = (&slots[i], &slots[i ^ 1], &y[i], x[i]);
+    own.store(0);
+    block::barrier();
+    let odd = value % 2 == 1;
+    if odd {
+        own.store(value);
+    } else {
+        own.fetch_add(value);
+    }
+    block::barrier();
+    if odd {
+        out.store(other.load());
+    } else {
+        out.fetch_add(other.load());
+    }
+}
+
+#[cold]
+fn barrier_out_of_line() {
+    bulk!(block::index().z == 9);
+    block::barrier();
+}
+
+/// Two halves of a block swap values, after branches around which LLVM would copy a call that is not
+/// convergent. A wave that takes both sides would then pass more barriers than the others.
+#[kernel]
+pub fn swap_across_call(x: &[u32], y: &[Atomic<u32>]) {
+    let (slots, i) = (shared!([u32; 128]), thread::index().x);
+    let (own, other, out, value) = (&slots[i], &slots[i ^ 64], &y[i], x[i]);
+    let odd = value % 2 == 1;
+    own.store(0);
+    for _ in 0..2 {
+        if odd {
+            out.store(1);
+        }
+        barrier_out_of_line();
+        if !odd {
+            out.fetch_add(1);
+        }
+        barrier_out_of_line();
+    }
+    own.store(value);
+    barrier_out_of_line();
+    out.store(other.load());
+}
+
+#[derive(Clone, Copy, Value)]
+#[repr(C)]
+pub struct Padded {
+    pub small: u8,
+    pub large: f64,
+    pub last: u16,
+}
+
+#[derive(Clone, Copy, Value)]
+#[repr(C)]
+pub struct Pair(pub u8, pub u32);
+
+#[kernel]
+pub fn spill(first: u8, padded: Padded, array: [u16; 5], pair: Pair, flag: bool, mut out: Output<f64>) {
+    for (i, out) in out.iter_mut() {
+        *out = match i {
+            0 => first.into(),
+            1 => padded.small.into(),
+            2 => padded.large,
+            3 => padded.last.into(),
+            4 => pair.0.into(),
+            5 => pair.1.into(),
+            6 => u8::from(flag).into(),
+            _ => array[i - 7].into(),
+        };
+    }
+}
+
+#[kernel]
+pub fn exp_ln_sin(x: &[f64], mut out: Output<[f64; 3]>) {
+    for (i, out) in out.iter_mut() {
+        *out = [x[i].exp(), x[i].ln(), (x[i] as f32).sin().into()];
+    }
+}
+
+/// `from_utf8` is neither generic nor inline, so its code comes from the build of `core`.
+#[kernel]
+pub fn valid_bytes(texts: &[[u8; 24]], mut out: Output<u32>) {
+    for (i, out) in out.iter_mut() {
+        *out = core::str::from_utf8(&texts[i]).map_or_else(|error| error.valid_up_to(), str::len) as u32;
+    }
+}

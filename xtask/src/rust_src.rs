@@ -17,7 +17,8 @@ fn rustc(arguments: &[&str]) -> Result<String> {
     Ok(String::from_utf8(output.stdout)?.trim().to_owned())
 }
 
-/// The value for [`VARIABLE`]. Sources that are missing come from rustup, or else from conda-forge.
+/// The value for [`VARIABLE`]. Sources that are missing come from conda-forge, which leaves the toolchain
+/// as it is, or else from rustup.
 pub fn ensure() -> Result<PathBuf> {
     if let Some(chosen) = std::env::var_os(VARIABLE).filter(|chosen| !chosen.is_empty()) {
         return Ok(chosen.into());
@@ -32,7 +33,7 @@ pub fn ensure() -> Result<PathBuf> {
     let mut micromamba = Command::new("micromamba");
     micromamba.args(["create", "--yes", "--quiet", "--no-deps", "--override-channels", "--channel", "conda-forge"]);
     micromamba.arg("--prefix").arg(&prefix).arg(format!("rust-src={version}"));
-    for mut installer in [rustup, micromamba] {
+    for mut installer in [micromamba, rustup] {
         if found().is_none()
             && let Err(error) = run(&mut installer)
         {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::shell::{cargo, root, run};
-use crate::{RELEASES, conformance};
+use crate::{RELEASES, conformance, rust_src};
 
 /// The same packages and features in every step, so that cargo builds everything once.
 const PACKAGES: &str = "--workspace --exclude redroc-benchmarks";
@@ -12,6 +12,7 @@ const FEATURES: &str =
 const EXAMPLES: &str = "vec_add saxpy async_streams graph multi_gpu";
 const LIBRARY_EXAMPLES: &str =
     "rocblas_basic sgemm matmul_lt normal fft solve conjugate_gradient miopen_basic multi_tensor train_cnn";
+const RUST_EXAMPLES: &str = "rust_kernel rust_kernel_async rust_reduce rust_mandelbrot";
 
 // Two GPUs each, since the tests need two. These are the two that every maths library has kernels for.
 const RDNA: &str = "gfx1100,gfx1100";
@@ -53,11 +54,22 @@ fn steps(full: bool) -> Steps {
     let (mut steps, newest) = (Steps::default(), RELEASES[0]);
     steps.test(newest, RDNA, "");
     steps.examples(newest, RDNA, LIBRARY_EXAMPLES);
-    steps.test(newest, CDNA, if full { "" } else { "hip blas differential" });
+    steps.test(newest, CDNA, if full { "" } else { "hip blas differential kernels" });
+    for gpus in [RDNA, CDNA] {
+        steps.0.extend(
+            RUST_EXAMPLES
+                .split(' ')
+                .map(|name| format!("redroc --rocm {newest} --arch {gpus} --check run --quiet --example {name}")),
+        );
+        steps.0.push(format!("redroc --rocm {newest} --arch {gpus} test {PACKAGES} {FEATURES} --bench against_hip"));
+    }
     steps.test(newest, "gfx942,gfx942", if full { "hip blas differential" } else { "differential" });
     for (index, release) in RELEASES.into_iter().enumerate() {
         for (_, gpus) in MIXED.into_iter().enumerate().filter(|&(machine, _)| full || machine == index) {
             steps.test(release, gpus, "hip");
+        }
+        if index != 0 {
+            steps.test(release, RDNA, "kernels");
         }
         if full || index == 0 {
             steps.examples(release, MIXED[index], EXAMPLES);
@@ -87,5 +99,8 @@ pub fn run_all(Options { full, only }: &Options) -> Result<()> {
     commands.extend(full.then(|| "run --quiet --package redroc-conformance -- coverage target/opcodes.txt".into()));
     let mut wanted = commands.iter().filter(|command| command.contains(only)).peekable();
     anyhow::ensure!(wanted.peek().is_some(), "no step has `{only}` in its command");
-    wanted.try_for_each(|command| run(cargo(command).env("REDROC_EMU_COVERAGE_FILE", &coverage)))
+    let sources = rust_src::ensure()?;
+    wanted.try_for_each(|command| {
+        run(cargo(command).env(rust_src::VARIABLE, &sources).env("REDROC_EMU_COVERAGE_FILE", &coverage))
+    })
 }

@@ -1,5 +1,6 @@
 //! Sets three Rust kernels beside the same kernels in HIP C++, by the instructions that the emulator
-//! executes. It fails if one takes over 1.05 times as many, or uses scratch memory.
+//! executes. It fails if one uses scratch memory, or takes over 1.05 times as many with 32 elements for
+//! each thread. With fewer, what each wave spends before its loop weighs more, and that is only printed.
 //!
 //! `cargo redroc --device emulator test -p redroc-kernel-examples --bench against_hip`
 
@@ -14,10 +15,10 @@ const PAIRS: [(&str, &str); 3] = [("axpy__f32", "hip_axpy"), ("sum", "hip_sum"),
 /// The side of the matrices, which also serve as the vectors.
 const SIDE: u32 = 128;
 /// The elements for each thread of the two grid-stride kernels.
-const PER_THREAD: u32 = 32;
+const PER_THREAD: [u32; 3] = [1, 4, 32];
 
 /// Runs each kernel once, and checks that the two languages agree.
-fn launch_all() -> redroc::Result<()> {
+fn launch_all(per_thread: u32) -> redroc::Result<()> {
     let context = HipContext::new(0)?;
     let (stream, code) = (context.default_stream(), redroc::rtc::compile(include_str!("against_hip.hip"))?);
     let module = context.load_module(&code)?;
@@ -25,7 +26,7 @@ fn launch_all() -> redroc::Result<()> {
     let x = stream.clone_htod(&Vec::from_iter((0..SIDE * SIDE).map(|i| (i % 7) as f32)))?;
     let (len, mut ours, mut theirs) = (x.len(), stream.clone_dtod(&x)?, stream.clone_dtod(&x)?);
 
-    let config = LaunchConfig::for_num_elems(SIDE * SIDE / PER_THREAD);
+    let config = LaunchConfig::for_num_elems(SIDE * SIDE / per_thread);
     axpy(&stream, config, 2.0f32, &x, &mut ours)?;
     // SAFETY: both buffers hold `len` elements.
     unsafe { stream.launch_builder(&hip_axpy?).arg(&2.0f32).arg(&x).arg(&mut theirs).arg(&len).launch(config) }?;
@@ -46,14 +47,22 @@ fn launch_all() -> redroc::Result<()> {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    if env::args().any(|argument| argument == "--launch") {
-        return Ok(launch_all()?);
+    if let Some(per_thread) = env::args().skip_while(|argument| argument != "--launch").nth(1) {
+        return Ok(launch_all(per_thread.parse()?)?);
     }
+    println!(
+        "| Kernel | Elements per thread | Rust | HIP C++ | Ratio | Registers | Scratch |\n{}|",
+        "| --- ".repeat(7)
+    );
+    PER_THREAD.into_iter().try_for_each(compare)
+}
+
+fn compare(per_thread: u32) -> Result<(), Box<dyn std::error::Error>> {
     // The emulator writes its figures as a process ends, so a child does the launching.
     let (runner, file) =
         (env::var_os("REDROC_RUNNER").ok_or("run this with `cargo redroc`")?, tempfile::NamedTempFile::new()?);
     let mut child = Command::new(runner);
-    child.arg("start").args(env::args_os().take(1)).arg("--launch");
+    child.arg("start").args(env::args_os().take(1)).args(["--launch", &per_thread.to_string()]);
     assert!(child.env("REDROC_START_SET_REDROC_EMU_STATS_FILE", file.path()).status()?.success());
 
     let text = std::fs::read_to_string(&file)?;
@@ -62,17 +71,16 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         let row = rows.iter().find(|row| row.last() == Some(&kernel)).expect("only the emulator counts instructions");
         row[rows[0].iter().position(|title| *title == name).unwrap()].parse().unwrap()
     };
-    println!("| Kernel | Rust | HIP C++ | Ratio | Registers | Scratch |\n| --- | --- | --- | --- | --- | --- |");
     let mut within = true;
     for (rust, hip) in PAIRS {
         let [(ours, theirs), registers, scratch] =
             ["instructions", "registers", "scratch"].map(|name| (figure(rust, name), figure(hip, name)));
         let ratio = ours as f64 / theirs as f64;
         println!(
-            "| {rust} | {ours} | {theirs} | {ratio:.3} | {}, {} | {}, {} |",
+            "| {rust} | {per_thread} | {ours} | {theirs} | {ratio:.3} | {}, {} | {}, {} |",
             registers.0, registers.1, scratch.0, scratch.1
         );
-        within &= ratio <= LIMIT && scratch.0 == 0;
+        within &= (ratio <= LIMIT || per_thread < 32) && scratch.0 == 0;
     }
     if within { Ok(()) } else { Err(format!("a Rust kernel is over {LIMIT} times C++, or uses scratch memory").into()) }
 }

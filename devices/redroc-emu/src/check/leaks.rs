@@ -88,7 +88,8 @@ fn callers(frames: &[BacktraceFrame]) -> Option<Vec<String>> {
             let name = symbol.name()?;
             let rust = format!("{name:#}");
             Some(
-                if rust.starts_with("_Z") { crate::loader::demangle(&rust) } else { rust } + &place.unwrap_or_default(),
+                if rust.starts_with("_Z") { crate::loader::demangle(&rust) } else { rust }
+                    + &place.unwrap_or_else(|| format!(" ({})", file(frame))),
             )
         });
         let before = lines.len();

@@ -174,6 +174,13 @@ fn seen(value: i64) -> i64 {
     value
 }
 
+/// Runs `begin_exit` before the clean-up that HIP has registered so far. That is asked with the first
+/// queue, since the first handler may come only during the clean-up, and again with the first handler.
+pub fn watch_for_exit() {
+    // SAFETY: the function stays loaded, since this library is never unloaded.
+    unsafe { libc::atexit(begin_exit) };
+}
+
 extern "C" fn begin_exit() {
     HANDLERS.settle(*EXITING.get_or_init(|| Instant::now() + Duration::from_secs(2)));
 }
@@ -228,10 +235,8 @@ extern "C" fn hsa_signal_subtract_relaxed(signal: Signal, value: i64) {
 
 /// Calls a handler when the condition holds, and again for as long as it asks.
 fn arm(condition: Condition, handler: extern "C" fn(i64, UserData) -> bool, data: UserData) -> Result {
-    // Registered after HIP's own clean-up, and so run before it.
     static AT_EXIT: Once = Once::new();
-    // SAFETY: the function stays loaded, since this library is never unloaded.
-    AT_EXIT.call_once(|| _ = unsafe { libc::atexit(begin_exit) });
+    AT_EXIT.call_once(watch_for_exit);
     HANDLERS.add(vec![condition], move || {
         if handler(condition.signal.load(), data) {
             // The agenda's thread exists, since this runs on it.

@@ -165,6 +165,8 @@ status_functions! {
     fn hsa_queue_create(
         agent: Agent, size: u32, kind: u32, on_error: Option<ErrorCallback>, data: UserData, _: u32, _: u32, result: Out<u64>,
     ) {
+        static AT_EXIT: std::sync::Once = std::sync::Once::new();
+        AT_EXIT.call_once(signal::watch_for_exit);
         agent.gpu()?;
         if !size.is_power_of_two() || size > MAX_QUEUE {
             return Err(Status::INVALID_ARGUMENT);

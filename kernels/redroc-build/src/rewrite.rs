@@ -20,7 +20,7 @@ const RETURN_STATUS: c_int = 2;
 /// What `#[kernel]` records about one instance.
 pub struct Kernel {
     pub symbol: String,
-    /// A digest of its parameters' layouts, which the host's must match.
+    /// A digest of its place in the source, its safety and its parameters, which the host's must match.
     pub layout: u64,
     bytes: u64,
     alignment: u64,

@@ -8,7 +8,7 @@
 
 use core::marker::PhantomData;
 
-use crate::value::digest;
+use crate::value::layout_of;
 use crate::{Atomic, Number, Output, Output2d, Pod, Value};
 
 /// Room for what the runtime tells every kernel.
@@ -54,7 +54,7 @@ impl<T> ByValue<T> {
 
 macro_rules! buffers {
     ($(
-        $kind:literal $name:ident<$bound:ident>($($size:ident),*) in $axes:literal: |$start:ident| -> $ty:ty $get:block
+        $name:ident<$bound:ident>($($size:ident),*) in $axes:literal: |$start:ident| -> $ty:ty $get:block
     )*) => {$(
         #[repr(C)]
         pub struct $name<T> {
@@ -63,7 +63,7 @@ macro_rules! buffers {
         }
 
         impl<T: $bound> Field for $name<T> {
-            const LAYOUT: u64 = digest(&[$kind, size_of::<T>() as u64, align_of::<T>() as u64]);
+            const LAYOUT: u64 = layout_of::<T>(stringify!($name), &[]);
             const AXES: usize = $axes;
         }
 
@@ -80,18 +80,18 @@ macro_rules! buffers {
 }
 
 buffers! {
-    1 Input<Pod>(len) in 3: |start| -> &[T] {
+    Input<Pod>(len) in 3: |start| -> &[T] {
         // SAFETY: the buffer holds these elements, and the launcher borrowed it, so nothing writes it.
         unsafe { core::slice::from_raw_parts(start, len) }
     }
-    2 Atomics<Number>(len) in 3: |start| -> &[Atomic<T>] {
+    Atomics<Number>(len) in 3: |start| -> &[Atomic<T>] {
         // SAFETY: the buffer holds these elements, and the launcher borrowed it exclusively.
         unsafe { core::slice::from_raw_parts(start.cast(), len) }
     }
-    3 Elements<Pod>(len) in 1: |start| -> Output<'_, T> { Output { start, len, borrow: PhantomData } }
-    4 Rows<Pod>(width, height) in 2: |start| -> Output2d<'_, T> {
+    Elements<Pod>(len) in 1: |start| -> Output<'_, T> { Output { start, len, borrow: PhantomData } }
+    Rows<Pod>(width, height) in 2: |start| -> Output2d<'_, T> {
         Output2d { start, width, height, borrow: PhantomData }
     }
-    5 ConstPointer<Pod>() in 3: |start| -> *const T { start }
-    6 MutPointer<Pod>() in 3: |start| -> *mut T { start }
+    ConstPointer<Pod>() in 3: |start| -> *const T { start }
+    MutPointer<Pod>() in 3: |start| -> *mut T { start }
 }

@@ -105,7 +105,7 @@ pub mod __private {
     pub use crate::intrinsics::redroc_shared;
     #[cfg(not(target_arch = "amdgpu"))]
     pub use crate::launch::*;
-    pub use crate::value::digest;
+    pub use crate::value::layout_of;
 }
 
 /// Never called: panics are compiled to traps, which `redroc-build` rewrites.

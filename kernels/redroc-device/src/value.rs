@@ -23,40 +23,43 @@
 pub unsafe trait Value: Copy + 'static {
     /// A digest of the layout, which the launcher compares with the GPU's.
     #[doc(hidden)]
-    const LAYOUT: u64 = digest(&[size_of::<Self>() as u64, align_of::<Self>() as u64]);
+    const LAYOUT: u64 = layout_of::<Self>("opaque", &[]);
 }
 
-/// FNV-1a, a word at a time.
-pub const fn digest(mut words: &[u64]) -> u64 {
-    let mut digest = 0xcbf2_9ce4_8422_2325u64;
-    while let [word, rest @ ..] = words {
-        (digest, words) = ((digest ^ *word).wrapping_mul(0x100_0000_01b3), rest);
+/// FNV-1a, carried on from `digest`.
+const fn absorb(mut digest: u64, mut bytes: &[u8]) -> u64 {
+    while let [byte, rest @ ..] = bytes {
+        (digest, bytes) = ((digest ^ *byte as u64).wrapping_mul(0x100_0000_01b3), rest);
+    }
+    digest
+}
+
+/// A digest of a type: a tag for its kind, its size and alignment, and what it is made of.
+pub const fn layout_of<T>(tag: &str, mut parts: &[u64]) -> u64 {
+    let mut digest = absorb(0xcbf2_9ce4_8422_2325, &(tag.len() as u64).to_le_bytes());
+    digest = absorb(digest, tag.as_bytes());
+    digest = absorb(digest, &(size_of::<T>() as u64).to_le_bytes());
+    digest = absorb(digest, &(align_of::<T>() as u64).to_le_bytes());
+    while let [part, rest @ ..] = parts {
+        (digest, parts) = (absorb(digest, &part.to_le_bytes()), rest);
     }
     digest
 }
 
 macro_rules! values {
     ($($ty:ty),*) => {$(
-        // SAFETY: it is a number.
-        unsafe impl Value for $ty {}
+        // SAFETY: it is a number, and its digest is its own, so both sides agree on which bits are valid.
+        unsafe impl Value for $ty {
+            const LAYOUT: u64 = layout_of::<Self>(stringify!($ty), &[]);
+        }
     )*};
 }
 
-values!(u8, i8, u16, i16, u32, i32, u64, i64, usize, isize, f32, f64);
+values!(u8, i8, u16, i16, u32, i32, u64, i64, usize, isize, f32, f64, bool, char);
 #[cfg(feature = "half")]
 values!(half::f16, half::bf16);
 
-// SAFETY: it is a number. Not all bits are valid, so its digest is not that of `u8`.
-unsafe impl Value for bool {
-    const LAYOUT: u64 = 1;
-}
-
-// SAFETY: as for `bool`.
-unsafe impl Value for char {
-    const LAYOUT: u64 = 2;
-}
-
 // SAFETY: an array adds nothing to its elements.
 unsafe impl<T: Value, const N: usize> Value for [T; N] {
-    const LAYOUT: u64 = digest(&[T::LAYOUT, N as u64]);
+    const LAYOUT: u64 = layout_of::<Self>("array", &[T::LAYOUT, N as u64]);
 }

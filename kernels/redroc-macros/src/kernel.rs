@@ -41,7 +41,8 @@ pub fn expand(options: Options, function: ItemFn) -> Result<TokenStream> {
     let names: Vec<_> = parameters.iter().map(|parameter| &parameter.name).collect();
     let fields: Vec<_> = parameters.iter().map(|parameter| &parameter.field).collect();
     let host_types = parameters.iter().map(|parameter| &parameter.host);
-    let indices = (1..=parameters.len()).map(Index::from);
+    let indices: Vec<_> = (1..=parameters.len()).map(Index::from).collect();
+    let is_unsafe = unsafety.is_some();
 
     let is_for_callers =
         |attribute: &Attribute| ["doc", "deprecated"].iter().any(|name| attribute.path().is_ident(name));
@@ -67,8 +68,11 @@ pub fn expand(options: Options, function: ItemFn) -> Result<TokenStream> {
         ) #bounds;
 
         impl #declared #block #used #bounds {
-            const LAYOUT: u64 = #private::digest(&[
-                ::core::mem::size_of::<Self>() as u64, #(<#fields as #private::Field>::LAYOUT),*
+            // The GPU's build is searched by name alone, so the digest also tells namesakes apart.
+            const LAYOUT: u64 = #private::layout_of::<Self>(::core::module_path!(), &[
+                ::core::line!() as u64,
+                #is_unsafe as u64,
+                #(<#fields as #private::Field>::LAYOUT, ::core::mem::offset_of!(Self, #indices) as u64),*
             ]);
             #[allow(dead_code)]
             const AXES: usize = #private::fewest_axes(&[#(<#fields as #private::Field>::AXES),*]);

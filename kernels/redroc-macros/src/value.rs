@@ -20,14 +20,15 @@ pub fn expand(mut input: DeriveInput) -> Result<TokenStream> {
         let message = "the host and the GPU must agree on this type's layout; add `#[repr(C)]`";
         return Err(Error::new_spanned(&input.ident, message));
     }
-    let parts: Vec<TokenStream> = match &input.data {
+    let (tag, parts): (_, Vec<TokenStream>) = match &input.data {
         Data::Struct(data) => {
             let layout = |ty: &syn::Type| quote_spanned!(ty.span()=> <#ty as ::redroc_device::Value>::LAYOUT);
             let offsets = data.fields.members().map(|member| quote!(::core::mem::offset_of!(Self, #member) as u64));
-            data.fields.iter().map(|field| layout(&field.ty)).chain(offsets).collect()
+            ("struct", data.fields.iter().map(|field| layout(&field.ty)).chain(offsets).collect())
         }
         Data::Enum(data) if data.variants.iter().all(|variant| variant.fields.is_empty()) => {
-            data.variants.iter().map(|variant| &variant.ident).map(|name| quote!(Self::#name as u64)).collect()
+            let halves = |name| quote!(Self::#name as u64, (Self::#name as u128 >> 64) as u64);
+            ("enum", data.variants.iter().map(|variant| halves(&variant.ident)).collect())
         }
         _ => {
             return Err(Error::new_spanned(&input.ident, "only a struct, or an enum without fields, can be a `Value`"));
@@ -39,8 +40,7 @@ pub fn expand(mut input: DeriveInput) -> Result<TokenStream> {
     let (name, (declared, used, bounds)) = (&input.ident, input.generics.split_for_impl());
     Ok(quote! {
         unsafe impl #declared ::redroc_device::Value for #name #used #bounds {
-            const LAYOUT: u64 =
-                ::redroc_device::__private::digest(&[::core::mem::size_of::<Self>() as u64, #(#parts),*]);
+            const LAYOUT: u64 = ::redroc_device::__private::layout_of::<Self>(#tag, &[#(#parts),*]);
         }
     })
 }

@@ -1,7 +1,7 @@
 //! The kernels that `tests/kernels` launches, in modules of the same names.
 
 #![no_std]
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 #![allow(missing_docs)]
 
 /// rustc ignores `#[inline(never)]` on these GPUs. A function stays out of line if it is cold, is
@@ -21,7 +21,10 @@ macro_rules! bulk {
 }
 
 pub mod cooperation;
+#[forbid(unsafe_code)]
 pub mod language;
 pub mod maths;
 pub mod miscompiles;
+#[allow(unsafe_code)]
+pub mod mismatches;
 pub mod panics;

@@ -4,6 +4,7 @@ mod cooperation;
 mod language;
 mod maths;
 mod miscompiles;
+mod mismatches;
 mod panics;
 
 use std::sync::Arc;

@@ -27,7 +27,7 @@ pub struct Code {
 
 impl Code {
     /// Takes a code object for each architecture, the bitcode that they came from with its LLVM's
-    /// major version, and the digest of each symbol's parameters.
+    /// major version, and the digest of each symbol's signature.
     ///
     /// # Safety
     ///
@@ -73,7 +73,7 @@ pub struct Signature {
     pub name: &'static str,
     /// In the code object.
     pub symbol: &'static str,
-    /// The digest of its parameters, as the host lays them out.
+    /// The digest of its module, line and safety, and of its parameters as the host lays them out.
     pub layout: u64,
     /// Along how many axes, from x on, its outputs tell threads apart.
     pub axes: usize,
@@ -131,8 +131,8 @@ impl Kernel {
     fn load(&self, context: &Arc<HipContext>) -> Result<HipFunction> {
         let Signature { symbol, layout, is_safe, code, .. } = self.signature;
         if !code().layouts.contains(&(symbol, layout)) {
-            let message = "the GPU's build lacks it, or lays its parameters out otherwise. \
-                           It must be in its crate's library, with no `cfg` on its parameters";
+            let message = "the GPU's build lacks it, or lays its parameters out otherwise. It must be in its \
+                           crate's library, with no `cfg` on it or its parameters, and no `#[repr(u128)]` among them";
             return Err(Error::new(ErrorKind::InvalidCode, message));
         }
         let module = code().module(context)?;

@@ -1,0 +1,78 @@
+//! Kernels that the host and the GPU see differently. They do nothing, so a wrong launch is harmless.
+
+use redroc_device::prelude::*;
+
+/// Two versions of an item. To `line!`, both are where this macro is called.
+macro_rules! sides {
+    (host: $host:item gpu: $gpu:item) => {
+        #[cfg(not(target_arch = "amdgpu"))]
+        $host
+        #[cfg(target_arch = "amdgpu")]
+        $gpu
+    };
+}
+
+/// Aligned to 16 bytes on the host, and to 8 on the GPU.
+#[derive(Clone, Copy, Value)]
+#[repr(u128)]
+pub enum Wide {
+    Only,
+}
+
+#[derive(Clone, Copy, Value)]
+#[repr(C, align(16))]
+pub struct Aligned(pub u8);
+
+/// The last parameter gives the block the same size on both sides.
+#[kernel]
+pub fn shifted(_first: u64, _wide: Wide, _slice: &[u8], _last: Aligned) {}
+
+#[derive(Clone, Copy, Value)]
+#[repr(C)]
+pub struct Flag(pub bool);
+
+#[derive(Clone, Copy, Value)]
+#[repr(u8)]
+pub enum Switch {
+    On = 1,
+    Off = 0,
+}
+
+sides! { host: type Byte = u8; gpu: type Byte = [bool; 1]; }
+sides! { host: type Word = u32; gpu: type Word = f32; }
+sides! { host: type Derived = Flag; gpu: type Derived = Switch; }
+
+#[kernel]
+pub fn number_or_array(_value: Byte) {}
+
+#[kernel]
+pub fn integer_or_float(_value: Word) {}
+
+#[kernel]
+pub fn struct_or_enum(_value: Derived) {}
+
+sides! {
+    host: #[kernel] pub fn other_safety() {}
+    gpu: #[kernel] pub unsafe fn other_safety() {}
+}
+
+sides! {
+    host: pub mod here { #[redroc_device::kernel] pub fn other_module() {} }
+    gpu: pub mod there { #[redroc_device::kernel] pub fn other_module() {} }
+}
+
+#[cfg(not(target_arch = "amdgpu"))]
+#[kernel]
+pub fn other_line() {}
+
+#[cfg(target_arch = "amdgpu")]
+#[kernel]
+pub fn other_line() {}
+
+/// The tests have a safe kernel of this name.
+///
+/// # Safety
+///
+/// It must not be launched.
+#[kernel]
+pub unsafe fn namesake() {}

@@ -1,0 +1,43 @@
+//! A launcher starts only the kernel that it was generated from, with the parameters that it knows.
+
+use redroc_kernel_tests::mismatches::*;
+
+use crate::*;
+
+/// A failure shows every launch that was let through.
+#[track_caller]
+fn assert_all_refused<const N: usize>(launches: [redroc::Result<()>; N]) {
+    let kinds = launches.map(|launch| launch.map_err(|error| error.kind()));
+    assert_eq!(kinds, [Err(ErrorKind::InvalidCode); N]);
+}
+
+#[test]
+fn a_parameter_that_is_aligned_otherwise_is_refused() {
+    let stream = stream();
+    let slice = stream.alloc_zeros(1).unwrap();
+    assert_refused(shifted(&stream, row(1, 1), 0, Wide::Only, &slice, Aligned(0)), &["`shifted`", "parameters"]);
+}
+
+#[test]
+fn another_type_of_the_same_size_is_refused() {
+    let (stream, one) = (stream(), row(1, 1));
+    assert_all_refused([
+        number_or_array(&stream, one, 2),
+        integer_or_float(&stream, one, 2),
+        struct_or_enum(&stream, one, Flag(true)),
+    ]);
+}
+
+#[test]
+fn another_kernel_of_the_same_name_is_refused() {
+    #[redroc_device::kernel]
+    fn namesake() {}
+
+    let (stream, one) = (stream(), row(1, 1));
+    assert_all_refused([
+        namesake(&stream, one),
+        other_safety(&stream, one),
+        here::other_module(&stream, one),
+        other_line(&stream, one),
+    ]);
+}

@@ -89,3 +89,65 @@ fn a_panic_before_a_barrier_does_not_hang_and_the_first_is_named() {
         assert_refused(stream.synchronize(), &["`divide_and_sum<7>`"]);
     });
 }
+
+#[test]
+fn a_copy_stream_reports_each_panic_of_a_compute_stream_once() {
+    alone(|| {
+        // Polling an event has the compute stream find the panic, and not report it.
+        for polled in [false, true] {
+            let (compute, copy) = (stream(), stream());
+            let (x, mut at) = (compute.clone_htod(&[5]).unwrap(), compute.alloc_zeros(1).unwrap());
+            let mut out = compute.alloc_zeros(1).unwrap();
+            for index in [1, 0, 0, 1, 0] {
+                compute.fill(&mut at, index).unwrap();
+                gather(&compute, row(1, 1), &x, &at, &mut out).unwrap();
+                if polled {
+                    let event = compute.record_event().unwrap();
+                    while !event.is_complete().unwrap() {
+                        std::thread::yield_now();
+                    }
+                }
+                assert_eq!(copy.clone_dtoh(&out).is_ok(), index == 0, "polled: {polled}");
+            }
+        }
+    });
+}
+
+#[test]
+fn graphs_that_one_stream_captured_do_not_share_their_panics() {
+    alone(|| {
+        let (origin, a, b) = (stream(), stream(), stream());
+        let [good, bad] = [0, 1].map(|index| {
+            let (x, at) = (origin.clone_htod(&[5]).unwrap(), origin.clone_htod(&[index]).unwrap());
+            let mut out = origin.alloc_zeros(1).unwrap();
+            origin.capture(|| gather(&origin, row(1, 1), &x, &at, &mut out)).unwrap()
+        });
+        good.launch(&a).unwrap();
+        bad.launch(&b).unwrap();
+        assert_refused(b.synchronize(), &["`gather`"]);
+        a.synchronize().unwrap();
+        origin.synchronize().unwrap();
+    });
+}
+
+#[test]
+fn a_dropped_stream_leaves_its_unreported_panic_to_the_context() {
+    alone(|| {
+        let context = HipContext::new(0).unwrap();
+        let abandon = |use_output: &dyn Fn(HipSlice<u32>)| {
+            let stream = stream();
+            let weak = Arc::downgrade(&stream);
+            use_output(gather_at(&stream, 2));
+            drop(stream);
+            // The allocator's cache remembers the stream.
+            context.trim().unwrap();
+            assert_eq!(weak.strong_count(), 0);
+        };
+        abandon(&drop);
+        assert_refused(context.synchronize(), &["`gather`"]);
+        context.synchronize().unwrap();
+
+        abandon(&|out| drop(assert_refused(stream().clone_dtoh(&out), &["`gather`"])));
+        context.synchronize().unwrap();
+    });
+}

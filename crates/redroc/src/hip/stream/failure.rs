@@ -1,11 +1,11 @@
 //! Failures that HIP knows nothing of, kept for the next synchronisation: a callback's panic, and a
 //! Rust kernel's.
 //!
-//! A kernel that panics writes its number to its stream's status word. That is host memory, so
-//! neither the launch nor the look afterwards calls HIP. A stream also watches the words of the
-//! streams and graphs that its work follows, until that work is done.
+//! A kernel that panics writes its number to the status word of its stream or graph. That is host
+//! memory, so neither the launch nor the look afterwards calls HIP. A stream also watches the words
+//! of the streams and graphs that its work follows, until that work is done.
 
-use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -39,6 +39,8 @@ pub(in crate::hip) struct StatusWords {
     /// Pages are registered as needed and never given back, since that would wait for the whole GPU.
     free: Mutex<Vec<Word>>,
     streams: Mutex<Vec<Weak<Mutex<Failures>>>>,
+    /// What dropped streams left unreported.
+    orphans: Mutex<Panics>,
 }
 
 impl HipContext {
@@ -71,18 +73,29 @@ impl HipContext {
         failures
     }
 
-    /// A kernel's panic on any of its streams.
+    /// Takes over the panics of a stream that is being dropped, and whose work is done.
+    pub(super) fn adopt_panics(&self, failures: &mut Failures) {
+        failures.look();
+        self.status_words.orphans.lock().inherit(&std::mem::take(&mut failures.panics));
+    }
+
+    /// A kernel's panic on any of its streams, dropped ones included.
     pub(in crate::hip) fn take_panic(&self) -> Result<()> {
         let streams: Vec<_> = self.status_words.streams.lock().iter().filter_map(Weak::upgrade).collect();
-        streams.iter().try_for_each(|failures| failures.lock().take_panic())
+        streams.iter().try_for_each(|failures| failures.lock().take_panic())?;
+        let mut orphans = self.status_words.orphans.lock();
+        orphans.0.retain(|panic| !panic.is_reported());
+        orphans.report()
     }
 }
 
-/// A stream's status word. Work that may write it holds it.
+/// The status word of a stream or a graph, which holds it while any work may write it.
 pub(super) struct Status {
     word: Word,
     /// How many panics have been read from it, and the kernel of the last.
     panics: Mutex<(u64, u32)>,
+    /// How many of those some wait has reported. It is shared so that a `Panic` holds no context.
+    reported: Arc<AtomicU64>,
     context: Arc<HipContext>,
 }
 
@@ -102,6 +115,50 @@ impl Drop for Status {
     }
 }
 
+/// The panics that were read from one status, up to a count.
+#[derive(Clone)]
+struct Panic {
+    kernel: u32,
+    count: u64,
+    /// That status's `reported`.
+    reported: Arc<AtomicU64>,
+}
+
+impl Panic {
+    fn is_reported(&self) -> bool {
+        self.count <= self.reported.load(SeqCst)
+    }
+}
+
+/// At most one for each status, in the order that they were found.
+#[derive(Clone, Default)]
+struct Panics(Vec<Panic>);
+
+impl Panics {
+    fn add(&mut self, new: Panic) {
+        match self.0.iter_mut().find(|known| Arc::ptr_eq(&known.reported, &new.reported)) {
+            None => self.0.push(new),
+            Some(known) if known.count >= new.count => {}
+            Some(known) if known.is_reported() => *known = new,
+            Some(known) => known.count = new.count,
+        }
+    }
+
+    /// Adds those that nothing has reported yet.
+    fn inherit(&mut self, other: &Self) {
+        other.0.iter().filter(|panic| !panic.is_reported()).for_each(|panic| self.add(panic.clone()));
+    }
+
+    /// One error, which names the first, stands for them all.
+    fn report(&mut self) -> Result<()> {
+        let first = self.0.first().map(|panic| panic_of(panic.kernel));
+        for panic in self.0.drain(..) {
+            panic.reported.fetch_max(panic.count, SeqCst);
+        }
+        first.map_or(Ok(()), Err)
+    }
+}
+
 #[derive(Clone)]
 struct Watch {
     status: Arc<Status>,
@@ -115,8 +172,7 @@ struct Watch {
 #[derive(Default)]
 pub(super) struct Failures {
     callback: Option<Error>,
-    /// The number of the first kernel that panicked.
-    kernel: Option<u32>,
+    panics: Panics,
     watches: Vec<Watch>,
 }
 
@@ -129,14 +185,14 @@ impl Failures {
         for watch in &mut self.watches {
             let (count, kernel) = watch.status.read();
             if std::mem::replace(&mut watch.seen, count) != count {
-                self.kernel.get_or_insert(kernel);
+                self.panics.add(Panic { kernel, count, reported: watch.status.reported.clone() });
             }
         }
     }
 
     fn take_panic(&mut self) -> Result<()> {
         self.look();
-        self.kernel.take().map(panic_of).map_or(Ok(()), Err)
+        self.panics.report()
     }
 
     pub fn take(&mut self) -> Result<()> {
@@ -161,15 +217,19 @@ impl Failures {
 impl HipStream {
     /// The address that a kernel which is about to be enqueued may write its number to.
     pub(in crate::hip) fn status_address(&self, queue: &mut Queue) -> Result<DeviceAddress> {
-        let status = match queue.status.clone() {
+        let place = queue.capture.as_mut().map_or(&mut queue.status, |capture| &mut capture.status);
+        let status = match place.clone() {
             Some(status) => status,
             None => {
                 let (word, context) = (self.context.status_word()?, self.context.clone());
-                queue.status.insert(Arc::new(Status { word, panics: Mutex::default(), context })).clone()
+                let status = Status { word, panics: Mutex::default(), reported: Arc::default(), context };
+                place.insert(Arc::new(status)).clone()
             }
         };
-        queue.hold(&status);
-        self.watch(&status, queue);
+        // A graph's word is watched by the streams that replay it.
+        if queue.capture.is_none() {
+            self.watch(&status, queue);
+        }
         Ok(status.word.1)
     }
 
@@ -178,14 +238,16 @@ impl HipStream {
         self.failures.lock().watch(status, || status.read().0, queue.epoch);
     }
 
-    /// Also reports the panics in the work of another stream, which this one is going to wait for.
+    /// Also reports the unreported panics in the work of another stream, which this one is going to wait for.
     pub(super) fn follow(&self, other: &Self, queue: &Queue) {
-        let (kernel, theirs) = {
+        let (panics, watches) = {
             let theirs = other.failures.lock();
-            (theirs.kernel, theirs.watches.clone())
+            (theirs.panics.clone(), theirs.watches.clone())
         };
         let mut own = self.failures.lock();
-        own.kernel = own.kernel.or(kernel);
-        theirs.iter().for_each(|watch| own.watch(&watch.status, || watch.seen, queue.epoch));
+        own.panics.inherit(&panics);
+        for Watch { status, seen, .. } in &watches {
+            own.watch(status, || status.reported.load(SeqCst).max(*seen), queue.epoch);
+        }
     }
 }

@@ -21,6 +21,8 @@ use crate::{Error, Result};
 pub(super) struct Capture {
     pub blocks: Vec<Arc<Block>>,
     pub code: Vec<Held>,
+    /// Made at the first launch of a Rust kernel.
+    pub status: Option<Arc<Status>>,
 }
 
 pub(super) fn refusal(what: &str) -> Error {
@@ -41,7 +43,8 @@ pub struct HipGraph {
 struct Executable {
     handle: Handle<hipGraphExec>,
     _graph: Handle<ihipGraph>,
-    code: Vec<Held>,
+    _code: Vec<Held>,
+    status: Option<Arc<Status>>,
 }
 
 /// Ends a capture, even if the code that records it panics.
@@ -89,7 +92,7 @@ impl HipStream {
         record()?;
         let ended = recording.end();
         std::mem::forget(recording);
-        let (graph, Capture { mut blocks, code }) = ended?;
+        let (graph, Capture { mut blocks, code, status }) = ended?;
 
         self.context.bind_to_thread()?;
         // SAFETY: the graph is live, and the error details are optional.
@@ -100,7 +103,7 @@ impl HipStream {
         blocks.sort_by_key(Arc::as_ptr);
         blocks.dedup_by_key(|block| Arc::as_ptr(block));
         Ok(HipGraph {
-            executable: Arc::new(Executable { handle, _graph: graph, code }),
+            executable: Arc::new(Executable { handle, _graph: graph, _code: code, status }),
             blocks,
             context: self.context.clone(),
         })
@@ -135,8 +138,8 @@ impl HipGraph {
             ));
         }
         queue.hold(&self.executable);
-        for (code, _) in self.executable.code.iter().filter(|(code, _)| code.is::<Status>()) {
-            code.clone().downcast().into_iter().for_each(|status| stream.watch(&status, &queue));
+        if let Some(status) = &self.executable.status {
+            stream.watch(status, &queue);
         }
         stream.context.bind_to_thread()?;
         // SAFETY: the graph and the stream are live, and its memory and code are held and ordered.

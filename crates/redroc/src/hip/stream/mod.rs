@@ -192,10 +192,12 @@ impl Drop for HipStream {
         // SAFETY: a null handle that is only borrowed is never used; this value is going away.
         let handle = std::mem::replace(&mut self.handle, unsafe { Handle::borrowed(std::ptr::null_mut()) });
         let (context, queue) = (self.context.clone(), std::mem::take(self.queue.get_mut()));
+        let failures = self.failures.clone();
         outside_callback(move || {
             // The modules and graphs that the queue holds must outlast their work.
             // SAFETY: the stream is live.
             let _ = context.bind_to_thread().and_then(|()| unsafe { call!(hip::hipStreamSynchronize(handle.raw())) });
+            context.adopt_panics(&mut failures.lock());
             drop(queue);
         });
     }

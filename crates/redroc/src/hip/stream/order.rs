@@ -53,7 +53,7 @@ pub(in crate::hip) struct Queue {
     pub(super) capture: Option<Capture>,
     held: Vec<Held>,
     pub(super) epoch: u64,
-    /// Made at the first launch of a Rust kernel.
+    /// Made at the first launch of a Rust kernel that is not captured.
     pub(super) status: Option<Arc<Status>>,
 }
 

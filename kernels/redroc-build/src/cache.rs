@@ -33,7 +33,7 @@ pub fn lock(folder: &Path) -> Result<File> {
 pub fn for_workspace(cache: &Path, manifest: &Path) -> Result<(PathBuf, File)> {
     let folder = cache.join(digest(manifest));
     if !folder.exists() {
-        for other in fs::read_dir(cache)?.flatten().map(|entry| entry.path()) {
+        for other in fs::read_dir(cache).into_iter().flatten().flatten().map(|entry| entry.path()) {
             if fs::read_to_string(other.join(OWNER)).is_ok_and(|owner| !owner.is_empty() && !Path::new(&owner).exists())
             {
                 let _ = fs::remove_dir_all(other);

@@ -27,6 +27,9 @@ pub const FLAGS: [&str; 8] = [
 /// LLVM expands in line all that the real one would supply.
 const BUILTINS: &str = "#![feature(compiler_builtins)]\n#![compiler_builtins]\n#![no_std]\n";
 
+/// Set for the cargo that compiles for the GPU, and so for the build scripts that it runs.
+const INNER_BUILD: &str = "REDROC_INNER_BUILD";
+
 /// Builds the standard library for the GPU, unless the cache has it.
 pub fn sysroot(toolchain: &Toolchain, cache: &Path) -> Result<PathBuf> {
     let sysroot = cache.join("sysroot");
@@ -67,6 +70,8 @@ pub fn this_crate(sysroot: &Path, cache: &Path, out: &Path) -> Result<Vec<u8>> {
     let manifest = PathBuf::from(env::var_os("CARGO_MANIFEST_PATH").ok_or("CARGO_MANIFEST_PATH is not set")?);
     let mut locate = cargo("locate-project", &manifest);
     let root = PathBuf::from(run("find the workspace", locate.args(["--workspace", "--message-format=plain"]))?);
+    // A build-dependency of another kernel crate must not wait for the folder that that crate's script holds.
+    let cache = if env::var_os(INNER_BUILD).is_some() { &out.join("private") } else { cache };
     let (folder, _lock) = cache::for_workspace(cache, &root)?;
 
     // cargo gets a copy of the lock file, since the sources may be read-only.
@@ -88,7 +93,7 @@ pub fn this_crate(sysroot: &Path, cache: &Path, out: &Path) -> Result<Vec<u8>> {
     command.args(["--", "-Clinker=true", "--cap-lints=allow"]).arg(format!("--emit=llvm-bc={}", bitcode.display()));
     command.env("CARGO_ENCODED_RUSTFLAGS", format!("{}\x1f--sysroot={}", FLAGS.join("\x1f"), sysroot.display()));
     command.env("CARGO_RESOLVER_LOCKFILE_PATH", copy).env("RUSTC_BOOTSTRAP", "1").env("CARGO_INCREMENTAL", "0");
-    command.env("CARGO_TARGET_DIR", &folder).env("CARGO_BUILD_BUILD_DIR", &folder);
+    command.env("CARGO_TARGET_DIR", &folder).env("CARGO_BUILD_BUILD_DIR", &folder).env(INNER_BUILD, "1");
     command.env("CARGO_PROFILE_RELEASE_LTO", "fat").env("CARGO_PROFILE_RELEASE_DEBUG", "false");
     run("compile the kernels for the GPU", &mut command)?;
 

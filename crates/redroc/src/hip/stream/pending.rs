@@ -26,12 +26,15 @@ type Finish<T> = Box<dyn FnOnce() -> Result<T> + Send + Sync>;
 /// Dropping or forgetting it is safe, and does not cancel the work.
 #[must_use = "this does not wait unless it is awaited"]
 pub struct Pending<T = ()> {
+    event: Arc<HipEvent>,
     watch: Arc<Watch>,
     finish: Option<Finish<T>>,
 }
 
 struct Watch {
-    event: HipEvent,
+    /// Taken when the future ends. If the watcher were the last to hold an event, it could be ending
+    /// that and its stream while the process exits and HIP cleans up.
+    event: Mutex<Option<Arc<HipEvent>>>,
     /// Set while the watcher has this on its list.
     waker: Mutex<Option<Waker>>,
 }
@@ -46,7 +49,7 @@ fn watch_events() {
         let before = watched.len();
         watched.retain(|watch| {
             let Some(watch) = watch.upgrade() else { return false };
-            let running = matches!(watch.event.is_complete(), Ok(false));
+            let running = watch.event.lock().as_ref().is_some_and(|event| matches!(event.is_complete(), Ok(false)));
             if !running && let Some(waker) = { watch.waker.lock().take() } {
                 // One executor's panic must not leave every other future pending.
                 let _ = std::panic::catch_unwind(|| waker.wake());
@@ -83,18 +86,32 @@ fn watch(watch: &Arc<Watch>, waker: &Waker) -> Result<()> {
 impl<T> Pending<T> {
     /// `finish` runs only once the event has completed without a fault.
     pub(in crate::hip) fn new(event: HipEvent, finish: impl FnOnce() -> Result<T> + Send + Sync + 'static) -> Self {
-        Self { watch: Arc::new(Watch { event, waker: Mutex::new(None) }), finish: Some(Box::new(finish)) }
+        let event = Arc::new(event);
+        let watch = Arc::new(Watch { event: Mutex::new(Some(event.clone())), waker: Mutex::new(None) });
+        Self { event, watch, finish: Some(Box::new(finish)) }
     }
 
     /// Blocks the thread until the work is done.
     pub fn wait(mut self) -> Result<T> {
-        self.watch.event.synchronize()?;
+        self.event.synchronize()?;
         self.outcome()
     }
 
     fn outcome(&mut self) -> Result<T> {
-        self.watch.event.stream.take_failure()?;
+        self.event.stream.take_failure()?;
         self.finish.take().ok_or_else(|| Error::invalid("this future has already given its result"))?()
+    }
+}
+
+impl<T> Drop for Pending<T> {
+    fn drop(&mut self) {
+        let watch = self.watch.clone();
+        super::outside_callback(move || {
+            // Dropped only once both locks are free.
+            let event = watch.event.lock().take();
+            let waker = watch.waker.lock().take();
+            drop((event, waker));
+        });
     }
 }
 
@@ -102,7 +119,7 @@ impl<T> Future for Pending<T> {
     type Output = Result<T>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
-        if self.watch.event.is_complete()? {
+        if self.event.is_complete()? {
             return Poll::Ready(self.outcome());
         }
         watch(&self.watch, context.waker())?;
@@ -128,6 +145,6 @@ impl HipStream {
 
 impl<T> fmt::Debug for Pending<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Pending").field("event", &self.watch.event).finish_non_exhaustive()
+        f.debug_struct("Pending").field("event", &self.event).finish_non_exhaustive()
     }
 }

@@ -149,7 +149,7 @@ fn one_step_of_one_sequence_is_enough() {
     [Cell::Tanh, Cell::Lstm, Cell::Gru].into_iter().for_each(|cell| check::<f32>(rig, cell, [1, 1], &[1], false));
 }
 
-/// From 32 steps, MIOpen spreads an LSTM's layers over streams of its own.
+/// From 32 steps, MIOpen's default algorithm would spread the layers over streams that race.
 #[test]
 fn a_long_lstm_matches() {
     check::<f32>(&mut Rig::new(), Cell::Lstm, [2, 1], &[1; 32], true);

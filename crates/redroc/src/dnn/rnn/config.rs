@@ -98,7 +98,13 @@ impl RnnConfig {
         };
         let bias =
             if self.biased { miopenRNNBiasMode_t::miopenRNNwithBias } else { miopenRNNBiasMode_t::miopenRNNNoBias };
-        let (input, algorithm) = (miopenRNNInputMode_t::miopenRNNlinear, miopenRNNAlgo_t::miopenRNNdefault);
+        // The default spreads a long sequence of such a network over streams of MIOpen's own. Two of them
+        // then add to the first layer's gates at once: one the bias, and one the next steps' inputs.
+        let algorithm = match self.cell == Cell::Lstm && self.layers > 1 && self.directions == 1 {
+            true => miopenRNNAlgo_t::miopenRNNfundamental,
+            false => miopenRNNAlgo_t::miopenRNNdefault,
+        };
+        let input = miopenRNNInputMode_t::miopenRNNlinear;
         let rnn = descriptor!(miopenCreateRNNDescriptor, miopenDestroyRNNDescriptor)?;
         let (raw, hidden, layers) = (rnn.raw(), self.hidden as i32, self.layers as i32);
         // SAFETY: the descriptor is live.

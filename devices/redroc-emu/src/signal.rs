@@ -166,11 +166,15 @@ static EXITING: OnceLock<Instant> = OnceLock::new();
 
 /// At exit HIP frees its devices as soon as it sees their work done, without waiting for its own
 /// handlers of the same signals. They lose that race far more often on a few busy cores than on
-/// hardware, so from then on they go first.
-fn seen(value: i64) -> i64 {
+/// hardware, so from then on they go first, whenever HIP looks at a signal or frees something.
+pub fn give_way_at_exit() {
     if let Some(&deadline) = EXITING.get() {
         HANDLERS.settle(deadline);
     }
+}
+
+fn seen(value: i64) -> i64 {
+    give_way_at_exit();
     value
 }
 
@@ -182,7 +186,7 @@ pub fn watch_for_exit() {
 }
 
 extern "C" fn begin_exit() {
-    HANDLERS.settle(*EXITING.get_or_init(|| Instant::now() + Duration::from_secs(2)));
+    HANDLERS.settle(*EXITING.get_or_init(|| Instant::now() + Duration::from_secs(5)));
 }
 
 #[unsafe(no_mangle)]

@@ -40,6 +40,24 @@ fn a_c_program_can_be_checked_and_counted() {
     fails(&mut run("--time-limit 0.000000001"), &["time limit"]);
 }
 
+/// HIP's last handler may be the one that ends a stream, while the main thread goes on to end the device.
+#[test]
+fn a_program_exits_cleanly_when_hips_handlers_are_slow() {
+    let source = r#"
+        #define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <unistd.h>
+        int hsa_signal_destroy(long signal) {
+            static int slept;
+            if (gettid() != getpid() && !slept++) usleep(100000);
+            return ((int (*)(long))dlsym(RTLD_NEXT, "hsa_signal_destroy"))(signal);
+        }"#;
+    let (program, slow) = (plain_hip(), redroc_tests::build("cc", source, "-shared -fPIC", "slow.so"));
+    for _ in 0..8 {
+        succeeds(exec().arg(&program.path).env("LD_PRELOAD", &slow.path));
+    }
+}
+
 #[test]
 fn arguments_and_the_exit_status_pass_through() {
     let output = exec()

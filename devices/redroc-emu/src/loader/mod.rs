@@ -78,6 +78,7 @@ status_functions! {
     }
 
     fn hsa_executable_destroy(executable: Option<Box<Executable>>) {
+        crate::signal::give_way_at_exit();
         let loaded = executable.ok_or(Status::INVALID_ARGUMENT)?.loaded.into_inner();
         loaded.iter().filter_map(|allocation| allocation.image()).for_each(crate::stats::cover);
         loaded.iter().try_for_each(|allocation| memory::free(allocation.range.start).map(drop))

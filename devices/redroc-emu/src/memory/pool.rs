@@ -100,6 +100,7 @@ status_functions! {
     }
 
     fn hsa_amd_memory_pool_free(address: u64) {
+        crate::signal::give_way_at_exit();
         match super::find(address) {
             Some(allocation) if matches!(allocation.purpose, Purpose::Pool(..)) => super::free(address).map(drop),
             None if address == 0 => Ok(()),

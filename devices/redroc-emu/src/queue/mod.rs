@@ -180,6 +180,7 @@ status_functions! {
     }
 
     fn hsa_queue_destroy(address: u64) {
+        signal::give_way_at_exit();
         let found = QUEUES.lock().extract_if(.., |(queue, _)| queue.memory.range.start == address).next();
         let (queue, thread) = found.ok_or(Status::INVALID_ARGUMENT)?;
         queue.closed.store(true, SeqCst);

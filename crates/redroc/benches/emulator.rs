@@ -14,7 +14,9 @@ use redroc::matrix::{Layout, Matrix, MatrixMut};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const ROUNDS: u32 = 9;
+const ROUNDS: u32 = 3;
+/// On a shared machine, times differ more between processes than within one.
+const PROCESSES: usize = 6;
 const SIZE: usize = 512;
 
 /// In the child: prints the seconds that the fastest of several products took.
@@ -71,9 +73,15 @@ fn main() -> Result<()> {
         return multiply(batch.parse()?);
     }
     let stream = HipContext::new(0)?.default_stream();
-    let (one, instructions) = measure(1, "0", false)?;
-    let (two, checked) = (measure(1, "0,1", false)?.0, measure(1, "0", true)?.0);
-    let (larger, more_instructions) = measure(10, "0", false)?;
+    let mut fastest = [(f64::INFINITY, 0.0); 4];
+    for _ in 0..PROCESSES {
+        let setups = [(1, "0", false), (1, "0,1", false), (1, "0", true), (10, "0", false)];
+        for (best, (batch, cores, check)) in fastest.iter_mut().zip(setups) {
+            let (seconds, instructions) = measure(batch, cores, check)?;
+            *best = (seconds.min(best.0), instructions);
+        }
+    }
+    let [(one, instructions), (two, _), (checked, _), (larger, more_instructions)] = fastest;
     println!(
         "{}, sgemm {SIZE}³: {:.1} million wave instructions",
         stream.context().properties().arch,

@@ -142,5 +142,6 @@ forward! {
     hipDeviceSynchronize() => cuCtxSynchronize;
     hipDeviceSetLimit(limit: hipLimit_t, value: usize) => cuCtxSetLimit;
     hipDeviceCanAccessPeer(can: *mut c_int, device: c_int, peer: c_int) => cuDeviceCanAccessPeer;
+    hipDeviceGetPCIBusId(text: *mut c_char, room: c_int, device: c_int) => cuDeviceGetPCIBusId;
     hipDeviceGetStreamPriorityRange(lowest: *mut c_int, highest: *mut c_int) => cuCtxGetStreamPriorityRange;
 }

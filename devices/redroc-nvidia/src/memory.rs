@@ -15,6 +15,9 @@ forward! {
     hipFree(pointer: Pointer) => cuMemFree_v2;
     hipHostMalloc(pointer: *mut Pointer, bytes: usize, flags: c_uint) => cuMemHostAlloc;
     hipHostFree(pointer: Pointer) => cuMemFreeHost;
+    hipHostRegister(pointer: Pointer, bytes: usize, flags: c_uint) => cuMemHostRegister_v2;
+    hipHostUnregister(pointer: Pointer) => cuMemHostUnregister;
+    hipHostGetDevicePointer(device: *mut Pointer, host: Pointer, flags: c_uint) => cuMemHostGetDevicePointer_v2;
 
     hipMemsetD8Async(dst: Pointer, value: c_uchar, count: usize, stream: hipStream_t) => cuMemsetD8Async;
     hipMemsetD16Async(dst: Pointer, value: c_ushort, count: usize, stream: hipStream_t) => cuMemsetD16Async;
@@ -30,6 +33,10 @@ forward! {
 }
 
 hip_functions! {
+    fn hipMemset(dst: Pointer, value: c_int, bytes: usize) {
+        call!(CUDA.cuMemsetD8_v2(dst, value as c_uchar, bytes))
+    }
+
     fn hipMemcpy(dst: Pointer, src: *const c_void, bytes: usize, _kind: hipMemcpyKind) {
         call!(CUDA.cuMemcpy(dst, src, bytes))
     }

@@ -24,7 +24,14 @@ pub static EMULATOR: Carried = Carried {
 pub static NVIDIA: Carried = Carried {
     bytes: include_bytes!(concat!(env!("OUT_DIR"), "/libredroc_nvidia.so")),
     digest: env!("NVIDIA_DIGEST"),
-    names: &["libamdhip64.so.7", "libamdhip64.so", "libhiprtc.so.7", "libhiprtc.so"],
+    names: &[
+        "libamdhip64.so.7",
+        "libamdhip64.so",
+        "libhiprtc.so.7",
+        "libhiprtc.so",
+        "librocblas.so.5",
+        "librocrand.so.1",
+    ],
 };
 
 impl Carried {

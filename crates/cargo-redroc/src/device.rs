@@ -13,6 +13,10 @@ use crate::{carried, fetch};
 /// The architectures that the emulator has, the default first.
 const EMULATED: [&str; 5] = ["gfx1100", "gfx1101", "gfx1102", "gfx90a", "gfx942"];
 
+/// NVIDIA's compute capabilities, from the oldest that CUDA 12 serves.
+const NVIDIA_PROCESSORS: [u32; 21] =
+    [50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 88, 89, 90, 100, 101, 103, 110, 120, 121];
+
 /// Makes ready the device that the options ask for, and reports it in one line.
 pub fn prepare(options: &Options) -> Result<Environment> {
     let describes_emulator = !options.arch.is_empty() || options.gpus.is_some();
@@ -120,8 +124,21 @@ fn nvidia(options: &Options, environment: &mut Environment) -> Result<String> {
     ensure!(options.rocm.is_none(), "--rocm does not apply to an NVIDIA GPU");
     let folder = unpack(&carried::NVIDIA)?;
     environment.add_libraries(&folder)?;
+    write_blas_indexes(&folder)?;
     environment.set("ROCM_PATH", folder);
     Ok("using the NVIDIA GPU, through HIP's interface".into())
+}
+
+/// rocBLAS has an index file for each GPU that it serves, and `redroc` looks for it. cuBLAS serves them all.
+fn write_blas_indexes(libraries: &Path) -> Result<()> {
+    let folder = libraries.join("rocblas/library");
+    let indexes = NVIDIA_PROCESSORS.map(|number| folder.join(format!("TensileLibrary_lazy_sm_{number}.dat")));
+    for index in indexes.iter().filter(|index| !index.exists()) {
+        std::fs::create_dir_all(&folder)
+            .and_then(|()| File::create(index))
+            .with_context(|| format!("cannot write to {}", folder.display()))?;
+    }
+    Ok(())
 }
 
 fn unpack(library: &carried::Carried) -> Result<PathBuf> {

@@ -4,13 +4,13 @@
 //! values, so most functions only pass their arguments on.
 
 use std::cell::Cell;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use libloading::Library;
 use redroc_sys::hip::hipError_t;
 
-/// A failure is a status code: the driver's or HIP's, or else NVRTC's or hipRTC's.
+/// A failure is a status code: that of the NVIDIA library in use, or of its counterpart if they agree.
 pub type Result<T = ()> = std::result::Result<T, u32>;
 
 pub const INVALID_VALUE: u32 = hipError_t::hipErrorInvalidValue.0;
@@ -30,24 +30,57 @@ pub fn toolkits() -> impl Iterator<Item = PathBuf> {
         .chain(["/usr/local/cuda".into()])
 }
 
-fn open(names: &[&str]) -> Option<Library> {
-    let folders =
-        std::iter::once(PathBuf::new()).chain(toolkits().flat_map(|root| [root.join("lib64"), root.join("lib")]));
+fn load(path: &Path) -> Option<Library> {
     // SAFETY: NVIDIA's initialisers have no preconditions.
-    folders
-        .flat_map(|folder| names.iter().map(move |name| folder.join(name)))
-        .find_map(|path| unsafe { Library::new(&path) }.ok())
+    unsafe { Library::new(path) }.ok()
+}
+
+/// The first of these libraries on the library path or in a toolkit, and its folder in the second case.
+fn find(names: &[&str]) -> Option<(Library, PathBuf)> {
+    let mut folders =
+        std::iter::once(PathBuf::new()).chain(toolkits().flat_map(|root| [root.join("lib64"), root.join("lib")]));
+    folders.find_map(|folder| Some((names.iter().find_map(|name| load(&folder.join(name)))?, folder)))
+}
+
+fn open(names: &[&str]) -> Option<Library> {
+    find(names).map(|(library, _)| library)
+}
+
+fn open_nvrtc() -> Option<Library> {
+    let (library, folder) = find(&["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"])?;
+    // NVRTC looks for its other half on the library path alone, unless that is loaded already.
+    let files = folder.read_dir().into_iter().flatten().flatten();
+    for file in files.filter(|file| file.file_name().to_string_lossy().starts_with("libnvrtc-builtins.so.")) {
+        std::mem::forget(load(&file.path()));
+    }
+    Some(library)
 }
 
 pub static CUDA: LazyLock<Loaded> =
     LazyLock::new(|| Loaded { library: open(&["libcuda.so.1"]), missing: hipError_t::hipErrorNoDevice.0 });
 
 pub static NVRTC: LazyLock<Loaded> = LazyLock::new(|| Loaded {
-    library: open(&["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"]),
+    library: open_nvrtc(),
     missing: redroc_sys::hiprtc::hiprtcResult::HIPRTC_ERROR_INTERNAL_ERROR.0,
 });
 
-/// Calls a function of `CUDA` or `NVRTC` by name. Its signature is taken from the arguments' types,
+/// A maths library has no status or log that could say that it is absent, so that is printed.
+fn maths_library(names: &[&str], missing: u32) -> Loaded {
+    let library = open(names);
+    if library.is_none() {
+        eprintln!("redroc: {} was not found; install NVIDIA's CUDA toolkit, or set CUDA_PATH", names[0]);
+    }
+    Loaded { library, missing }
+}
+
+pub static CUBLAS: LazyLock<Loaded> = LazyLock::new(|| {
+    maths_library(&["libcublas.so.13", "libcublas.so.12", "libcublas.so"], crate::blas::NOT_INITIALIZED)
+});
+
+pub static CURAND: LazyLock<Loaded> =
+    LazyLock::new(|| maths_library(&["libcurand.so.10", "libcurand.so"], crate::rand::INITIALIZATION_FAILED));
+
+/// Calls a function of one of those libraries by name. Its signature is taken from the arguments' types,
 /// so it needs an `unsafe` block, and arguments of exactly the header's widths.
 macro_rules! call {
     (@type $argument:expr) => { _ };

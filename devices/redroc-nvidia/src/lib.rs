@@ -1,4 +1,5 @@
-//! HIP's and hipRTC's C functions, over NVIDIA's driver and NVRTC.
+//! HIP's and hipRTC's C functions, over NVIDIA's driver and NVRTC; and rocBLAS's matrix products and
+//! rocRAND's common fills, over cuBLAS and cuRAND.
 //!
 //! HIP is portable to NVIDIA by design, but AMD ships that as C headers only, so there is nothing to
 //! load. This library has the functions that `redroc` calls, so that the same host code and kernel
@@ -15,10 +16,13 @@
 #[macro_use]
 mod driver;
 
+mod blas;
 mod container;
 mod device;
 mod memory;
 mod module;
 mod ptx;
+mod rand;
 mod rtc;
+mod signature;
 mod stream;

@@ -17,6 +17,22 @@ pub struct Parameter {
 /// The first target whose PTX marks pointer parameters.
 pub const MARKS_POINTERS: &str = "compute_100";
 
+/// Whether the PTX for a name such as `sm_90a` marks them.
+pub fn marks_pointers(architecture: &str) -> bool {
+    architecture.trim_matches(|c: char| !c.is_ascii_digit()).parse().is_ok_and(|number: u32| number >= 100)
+}
+
+impl Kernel {
+    /// Records which parameters are pointers, if there is an answer for each.
+    pub fn mark(&mut self, pointers: &[bool]) {
+        if pointers.len() == self.parameters.len() {
+            for (parameter, &is_pointer) in self.parameters.iter_mut().zip(pointers) {
+                parameter.is_pointer = Some(is_pointer);
+            }
+        }
+    }
+}
+
 pub fn kernels(ptx: &str, marks_pointers: bool) -> Option<Vec<Kernel>> {
     let starts = ptx
         .match_indices(".entry ")

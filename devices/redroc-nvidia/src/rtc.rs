@@ -5,7 +5,7 @@ use std::ffi::{CStr, CString, c_char, c_int};
 use redroc_sys::hiprtc::{hiprtcProgram, hiprtcResult};
 
 use crate::driver::{NVRTC, Result, put, toolkits};
-use crate::{container, device, ptx};
+use crate::{container, device, ptx, signature};
 
 const INVALID_INPUT: u32 = hiprtcResult::HIPRTC_ERROR_INVALID_INPUT.0;
 const INTERNAL: u32 = hiprtcResult::HIPRTC_ERROR_INTERNAL_ERROR.0;
@@ -53,7 +53,7 @@ macro_rules! output {
 
 impl Run {
     /// Also gives the outcome of compiling, since a failed run has a log.
-    fn new(program: &Program, target: &str, options: &[String]) -> Result<(Self, Result)> {
+    fn new(program: &Program, expressions: &[CString], target: &str, options: &[String]) -> Result<(Self, Result)> {
         let (names, texts): (Vec<_>, Vec<_>) =
             program.headers.iter().map(|(name, text)| (name.as_ptr(), text.as_ptr())).unzip();
         let (source, name, count) = (program.source.as_ptr(), program.name.as_ptr(), names.len() as c_int);
@@ -61,7 +61,7 @@ impl Run {
         // SAFETY: both arrays hold `count` C strings.
         unsafe { call!(NVRTC.nvrtcCreateProgram(&raw mut raw, source, name, count, texts.as_ptr(), names.as_ptr())) }?;
         let run = Self(raw);
-        for expression in &program.expressions {
+        for expression in expressions {
             // SAFETY: the run is live.
             unsafe { call!(NVRTC.nvrtcAddNameExpression(run.0, expression.as_ptr())) }?;
         }
@@ -134,26 +134,47 @@ impl Program {
         let (architecture, options) = translate(options);
         let architecture = architecture
             .map_or_else(|| device::current().and_then(device::architecture).map_err(|_| INVALID_INPUT), Ok)?;
-        let (run, outcome) = Run::new(self, &architecture, &options)?;
+        let questions: Option<Vec<_>> = self.expressions.iter().map(|kernel| signature::expression(kernel)).collect();
+        let mut questions = questions.ok_or(INTERNAL)?;
+        let (mut run, mut outcome) =
+            Run::new(self, &[&self.expressions[..], &questions].concat(), &architecture, &options)?;
+        if outcome.is_err() && !questions.is_empty() {
+            // The log is to be about the caller's code alone.
+            questions.clear();
+            (run, outcome) = Run::new(self, &self.expressions, &architecture, &options)?;
+        }
         self.log = output!(run, nvrtcGetProgramLogSize, nvrtcGetProgramLog)?;
         outcome?;
         self.symbols = self.expressions.iter().map(|expression| run.symbol(expression)).collect::<Result<_>>()?;
 
-        // Only PTX for the newest GPUs tells a pointer from an integer, so that is made as well.
-        let mut kernels = run.kernels(false)?;
-        let quick = [&options[..], &["--Ofast-compile=max".into()]].concat();
-        if let Ok((marked, Ok(()))) = Run::new(self, ptx::MARKS_POINTERS, &quick) {
-            let sizes = |kernel: &ptx::Kernel| {
-                (kernel.name.clone(), kernel.parameters.iter().map(|parameter| parameter.bytes).collect::<Vec<_>>())
-            };
-            for better in marked.kernels(true)? {
-                if let Some(kernel) = kernels.iter_mut().find(|kernel| sizes(kernel) == sizes(&better)) {
-                    *kernel = better;
-                }
+        let mut kernels = run.kernels(ptx::marks_pointers(&architecture))?;
+        for (symbol, question) in self.symbols.iter().zip(&questions) {
+            if let Some(kernel) = kernels.iter_mut().find(|kernel| kernel.name.as_bytes() == symbol.as_bytes()) {
+                kernel.mark(&signature::pointers(&run.symbol(question)?));
             }
+        }
+        if kernels.iter().flat_map(|kernel| &kernel.parameters).any(|parameter| parameter.is_pointer.is_none()) {
+            self.mark_from_newer_ptx(&mut kernels, &options)?;
         }
         self.code = container::wrap(&output!(run, nvrtcGetCUBINSize, nvrtcGetCUBIN)?, &architecture, &kernels)
             .ok_or(INTERNAL)?;
+        Ok(())
+    }
+
+    /// Finds the pointers of kernels that no expression names, by compiling again for a target whose PTX marks them.
+    fn mark_from_newer_ptx(&self, kernels: &mut [ptx::Kernel], options: &[String]) -> Result {
+        let quick = [options, &["--Ofast-compile=max".into()]].concat();
+        let Ok((marked, Ok(()))) = Run::new(self, &self.expressions, ptx::MARKS_POINTERS, &quick) else {
+            return Ok(());
+        };
+        let sizes = |kernel: &ptx::Kernel| {
+            (kernel.name.clone(), kernel.parameters.iter().map(|parameter| parameter.bytes).collect::<Vec<_>>())
+        };
+        for better in marked.kernels(true)? {
+            if let Some(kernel) = kernels.iter_mut().find(|kernel| sizes(kernel) == sizes(&better)) {
+                *kernel = better;
+            }
+        }
         Ok(())
     }
 }

@@ -51,8 +51,8 @@ fn processors(folder: &Path) -> Vec<String> {
         names(folder).filter_map(|name| Some(name.strip_prefix("TensileLibrary")?.to_owned())).collect();
     let common_index = files.iter().any(|name| name.starts_with('.') && is_index(name));
     let served = files.iter().filter(|name| common_index || is_index(name)).filter_map(|name| {
-        let target = name.strip_prefix("_lazy_").or(name.strip_prefix('_'))?;
-        target.split(['.', '-']).next().filter(|processor| processor.starts_with("gfx"))
+        let target = name.strip_prefix("_lazy_").or(name.strip_prefix('_').filter(|rest| rest.starts_with("gfx")))?;
+        target.split(['.', '-']).next()
     });
     served.map(String::from).collect()
 }

@@ -15,3 +15,18 @@
 #define __all(predicate) __all_sync(__activemask(), predicate)
 #define __lane_id() ((threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32)
 #define __builtin_trap() __trap()
+#define unsafeAtomicAdd atomicAdd
+
+// The symbol of `named<pointers<decltype(kernel)>::type>` tells which of its parameters are pointers.
+namespace hip_on_cuda {
+template <class T> constexpr bool is_pointer = false;
+template <class T> constexpr bool is_pointer<T*> = true;
+template <class T> constexpr bool is_pointer<T&> = true;
+
+template <bool...> struct answers {};
+template <class T> struct pointers { using type = answers<>; };
+template <class... T> struct pointers<void(T...)> { using type = answers<is_pointer<T>...>; };
+template <class T> struct pointers<T*> : pointers<T> {};
+
+template <class Answers> __device__ char named;
+}

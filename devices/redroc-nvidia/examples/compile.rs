@@ -1,0 +1,33 @@
+//! Compiles a file of HIP C++ and lists its kernels. With `HIP_ARCH` set, it needs no GPU.
+//!
+//! ```text
+//! HIP_ARCH=sm_90 cargo redroc --device nvidia run -p redroc-nvidia --example compile -- FILE [-OPTION | EXPRESSION]…
+//! ```
+//!
+//! The file may include those beside it.
+
+use std::error::Error;
+use std::path::Path;
+use std::process::ExitCode;
+
+use redroc::rtc::Compiler;
+
+fn compile() -> Result<(), Box<dyn Error>> {
+    let mut words = std::env::args().skip(1);
+    let file = words.next().ok_or("give a source file, and then any options and name expressions")?;
+    let source = std::fs::read(&file).map_err(|error| format!("cannot read {file}: {error}"))?;
+    let folder = std::path::absolute(Path::new(&file).with_file_name("."))?;
+    let compiler = Compiler::new().cache(false).name(file).option(format!("-I{}", folder.display()));
+    let compiler = words.fold(compiler, |compiler, word| match word.starts_with('-') {
+        true => compiler.option(word),
+        false => compiler.name_expression(word),
+    });
+    let code = compiler.compile(source)?;
+    code.log().lines().for_each(|line| eprintln!("{line}"));
+    code.kernel_names().for_each(|name| println!("{name}"));
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    compile().inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}

@@ -1,0 +1,167 @@
+//! rocBLAS's handle and matrix products, over cuBLAS. A rocBLAS handle is a cuBLAS handle.
+
+use std::ffi::{c_int, c_void};
+
+use redroc_sys::hip::hipStream_t;
+use redroc_sys::rocblas::{
+    rocblas_datatype, rocblas_gemm_algo, rocblas_handle, rocblas_math_mode, rocblas_operation, rocblas_pointer_mode,
+    rocblas_status,
+};
+
+use crate::device;
+use crate::driver::{Result, put};
+
+// In `cublasStatus_t`.
+pub const NOT_INITIALIZED: u32 = 1;
+const ALLOC_FAILED: u32 = 3;
+const INVALID_VALUE: u32 = 7;
+const ARCH_MISMATCH: u32 = 8;
+const NOT_SUPPORTED: u32 = 15;
+
+// In `cublasMath_t`. Without the second, partial sums may be rounded to the output's type.
+const TF32_TENSOR_OP_MATH: c_int = 3;
+const DISALLOW_REDUCED_PRECISION_REDUCTION: c_int = 16;
+
+/// In `cublasGemmAlgo_t`.
+const GEMM_DEFAULT: c_int = -1;
+
+fn status(outcome: Result) -> rocblas_status {
+    match outcome {
+        Ok(()) => rocblas_status::rocblas_status_success,
+        Err(ALLOC_FAILED) => rocblas_status::rocblas_status_memory_error,
+        Err(INVALID_VALUE) => rocblas_status::rocblas_status_invalid_value,
+        Err(ARCH_MISMATCH) => rocblas_status::rocblas_status_arch_mismatch,
+        Err(NOT_SUPPORTED) => rocblas_status::rocblas_status_not_implemented,
+        Err(_) => rocblas_status::rocblas_status_internal_error,
+    }
+}
+
+/// As a `cublasOperation_t`.
+fn operation(operation: rocblas_operation) -> Result<c_int> {
+    match operation {
+        rocblas_operation::rocblas_operation_none => Ok(0),
+        rocblas_operation::rocblas_operation_transpose => Ok(1),
+        rocblas_operation::rocblas_operation_conjugate_transpose => Ok(2),
+        _ => Err(INVALID_VALUE),
+    }
+}
+
+/// As a `cudaDataType`.
+fn element(datatype: rocblas_datatype) -> Result<c_int> {
+    match datatype {
+        rocblas_datatype::rocblas_datatype_f32_r => Ok(0),
+        rocblas_datatype::rocblas_datatype_f64_r => Ok(1),
+        rocblas_datatype::rocblas_datatype_f16_r => Ok(2),
+        rocblas_datatype::rocblas_datatype_i8_r => Ok(3),
+        rocblas_datatype::rocblas_datatype_i32_r => Ok(10),
+        rocblas_datatype::rocblas_datatype_bf16_r => Ok(14),
+        _ => Err(NOT_SUPPORTED),
+    }
+}
+
+/// As a `cublasComputeType_t`.
+fn sums(datatype: rocblas_datatype) -> Result<c_int> {
+    match datatype {
+        rocblas_datatype::rocblas_datatype_f16_r => Ok(64),
+        rocblas_datatype::rocblas_datatype_f32_r => Ok(68),
+        rocblas_datatype::rocblas_datatype_f64_r => Ok(70),
+        rocblas_datatype::rocblas_datatype_i32_r => Ok(72),
+        _ => Err(NOT_SUPPORTED),
+    }
+}
+
+export! {
+    rocblas, rocblas_status, status;
+
+    fn rocblas_create_handle(result: *mut rocblas_handle) {
+        device::current().map_err(|_| NOT_INITIALIZED)?;
+        let mut handle: rocblas_handle = std::ptr::null_mut();
+        call!(CUBLAS.cublasCreate_v2(&raw mut handle))?;
+        call!(CUBLAS.cublasSetMathMode(handle, DISALLOW_REDUCED_PRECISION_REDUCTION))
+            .and_then(|()| put(result, handle).map_err(|_| INVALID_VALUE))
+            .inspect_err(|_| _ = call!(CUBLAS.cublasDestroy_v2(handle)))
+    }
+
+    fn rocblas_destroy_handle(handle: rocblas_handle) {
+        call!(CUBLAS.cublasDestroy_v2(handle))
+    }
+
+    fn rocblas_set_stream(handle: rocblas_handle, stream: hipStream_t) {
+        call!(CUBLAS.cublasSetStream_v2(handle, stream))
+    }
+
+    fn rocblas_set_pointer_mode(handle: rocblas_handle, mode: rocblas_pointer_mode) {
+        call!(CUBLAS.cublasSetPointerMode_v2(handle, mode))
+    }
+
+    fn rocblas_set_math_mode(handle: rocblas_handle, mode: rocblas_math_mode) {
+        let mode = match mode {
+            rocblas_math_mode::rocblas_default_math => 0,
+            rocblas_math_mode::rocblas_xf32_xdl_math_op => TF32_TENSOR_OP_MATH,
+            _ => return Err(INVALID_VALUE),
+        };
+        call!(CUBLAS.cublasSetMathMode(handle, mode | DISALLOW_REDUCED_PRECISION_REDUCTION))
+    }
+
+    fn rocblas_gemm_strided_batched_ex(
+        handle: rocblas_handle, op_a: rocblas_operation, op_b: rocblas_operation, m: c_int, n: c_int, k: c_int,
+        alpha: *const c_void,
+        a: *const c_void, a_type: rocblas_datatype, lda: c_int, stride_a: i64,
+        b: *const c_void, b_type: rocblas_datatype, ldb: c_int, stride_b: i64,
+        beta: *const c_void,
+        c: *const c_void, c_type: rocblas_datatype, ldc: c_int, stride_c: i64,
+        d: *mut c_void, d_type: rocblas_datatype, ldd: c_int, stride_d: i64,
+        batch: c_int, compute: rocblas_datatype, _algorithm: rocblas_gemm_algo, _solution: i32, _flags: u32,
+    ) {
+        // cuBLAS works in place only.
+        if (c, c_type, ldc, stride_c) != (d.cast_const(), d_type, ldd, stride_d) {
+            return Err(NOT_SUPPORTED);
+        }
+        let (op_a, op_b, compute) = (operation(op_a)?, operation(op_b)?, sums(compute)?);
+        let (a_type, b_type, d_type) = (element(a_type)?, element(b_type)?, element(d_type)?);
+        if batch == 1 {
+            return call!(CUBLAS.cublasGemmEx(
+                handle, op_a, op_b, m, n, k, alpha, a, a_type, lda, b, b_type, ldb, beta, d, d_type, ldd, compute,
+                GEMM_DEFAULT
+            ));
+        }
+        call!(CUBLAS.cublasGemmStridedBatchedEx(
+            handle, op_a, op_b, m, n, k, alpha, a, a_type, lda, stride_a, b, b_type, ldb, stride_b, beta, d, d_type,
+            ldd, stride_d, batch, compute, GEMM_DEFAULT
+        ))
+    }
+}
+
+macro_rules! gemms {
+    ($($type:ty: $plain:ident => $plain_target:ident, $batched:ident => $batched_target:ident;)*) => {$(
+        export! {
+            rocblas, rocblas_status, status;
+
+            fn $plain(
+                handle: rocblas_handle, op_a: rocblas_operation, op_b: rocblas_operation, m: c_int, n: c_int, k: c_int,
+                alpha: *const $type, a: *const $type, lda: c_int, b: *const $type, ldb: c_int,
+                beta: *const $type, c: *mut $type, ldc: c_int,
+            ) {
+                let (op_a, op_b) = (operation(op_a)?, operation(op_b)?);
+                call!(CUBLAS.$plain_target(handle, op_a, op_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc))
+            }
+
+            fn $batched(
+                handle: rocblas_handle, op_a: rocblas_operation, op_b: rocblas_operation, m: c_int, n: c_int, k: c_int,
+                alpha: *const $type, a: *const $type, lda: c_int, stride_a: i64,
+                b: *const $type, ldb: c_int, stride_b: i64,
+                beta: *const $type, c: *mut $type, ldc: c_int, stride_c: i64, batch: c_int,
+            ) {
+                let (op_a, op_b) = (operation(op_a)?, operation(op_b)?);
+                call!(CUBLAS.$batched_target(
+                    handle, op_a, op_b, m, n, k, alpha, a, lda, stride_a, b, ldb, stride_b, beta, c, ldc, stride_c, batch
+                ))
+            }
+        }
+    )*};
+}
+
+gemms! {
+    f32: rocblas_sgemm => cublasSgemm_v2, rocblas_sgemm_strided_batched => cublasSgemmStridedBatched;
+    f64: rocblas_dgemm => cublasDgemm_v2, rocblas_dgemm_strided_batched => cublasDgemmStridedBatched;
+}

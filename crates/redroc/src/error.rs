@@ -59,8 +59,9 @@ pub enum ErrorKind {
 }
 
 impl Error {
+    /// An error of your own, for code that builds on this crate and returns its [`Result`].
     #[cold]
-    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self(Box::new(Details {
             kind,
             message: message.into(),

@@ -58,7 +58,7 @@ mod stream;
 pub use bytemuck::Pod;
 pub use context::{HipContext, MemoryInfo, Version, device_count, is_available, version};
 #[doc(hidden)]
-pub use kernel::embedded as __embedded;
+pub use kernel::{Fault as __Fault, embedded as __embedded};
 pub use kernel::{HipFunction, HipModule, KernelArg, LaunchArgs, LaunchConfig};
 pub use memory::{
     AllocatorStats, Copy2d, DeviceAddress, DevicePtr, DevicePtrMut, HipHostSlice, HipMemPool, HipSlice, HipView,

@@ -188,7 +188,12 @@ impl Kernel {
             let mut queue = stream.claim(&buffers.0)?;
             let header = Header {
                 status: stream.status_address(&mut queue)?.0 as u64,
-                kernel: *self.number.get_or_init(|| number_kernel(self.signature.name)),
+                kernel: *self.number.get_or_init(|| {
+                    let name = self.signature.name;
+                    number_kernel(format!(
+                        "kernel `{name}` panicked or failed a bounds check, and left its outputs incomplete"
+                    ))
+                }),
                 shared_bytes: config.shared_mem_bytes,
             };
             // SAFETY: the block has room for the header, and is the kernel's one argument. The shape

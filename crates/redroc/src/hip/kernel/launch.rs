@@ -3,7 +3,7 @@
 use std::ffi::c_void;
 use std::fmt;
 use std::ptr::null_mut;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use smallvec::SmallVec;
 
@@ -12,6 +12,7 @@ use super::{HipFunction, KernelArg, LaunchConfig};
 use crate::code_object::ParameterKind;
 use crate::hip::HipStream;
 use crate::hip::memory::Block;
+use crate::hip::stream::number_kernel;
 use crate::{Error, Result};
 
 /// A kernel and its arguments so far. With up to 32 arguments it allocates nothing.
@@ -74,8 +75,26 @@ impl<'a> LaunchArgs<'a> {
     /// no pointer for later. If the launch is captured, that must hold at every replay.
     #[inline]
     pub unsafe fn launch(&mut self, config: LaunchConfig) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.enqueue(config, None) }
+    }
+
+    /// Like [`launch`](Self::launch), with one more argument: a status word's address and the number
+    /// to store there, in 8 bytes each. Only `redroc-ops` uses this, at exactly this version.
+    ///
+    /// # Safety
+    ///
+    /// As for `launch`. The kernel's last parameter must be such a pair.
+    #[doc(hidden)]
+    pub unsafe fn __launch_reporting(&mut self, config: LaunchConfig, fault: &'static Fault) -> Result<()> {
+        // SAFETY: the caller's promise.
+        unsafe { self.enqueue(config, Some(fault)) }
+    }
+
+    #[inline]
+    unsafe fn enqueue(&mut self, config: LaunchConfig, fault: Option<&Fault>) -> Result<()> {
         let (stream, function) = (self.stream, self.function);
-        let (wanted, given) = (function.0.parameters.len(), self.values.len());
+        let (wanted, given) = (function.0.parameters.len(), self.values.len() + usize::from(fault.is_some()));
         if wanted != given {
             return Err(function.blame(Error::invalid(format!("it takes {wanted} arguments, but {given} were given"))));
         }
@@ -93,9 +112,30 @@ impl<'a> LaunchArgs<'a> {
             unsafe { std::slice::from_raw_parts(self.blocks.as_ptr().cast(), self.blocks.len()) };
         let mut queue = stream.claim(blocks).map_err(|error| function.blame(error))?;
         queue.hold(&function.0.module);
+        let (mut report, own) = ([0u64; 2], self.values.len());
+        if let Some(Fault { message, number }) = fault {
+            let number = *number.get_or_init(|| number_kernel((*message).into()));
+            report = [stream.status_address(&mut queue)?.0 as u64, number.into()];
+        }
+        self.values.extend(fault.map(|_| report.as_mut_ptr().cast()));
         // SAFETY: the values and the shape were checked above. The module is held and the buffers are
         // claimed, and the caller answers for what the kernel does.
-        unsafe { function.enqueue(stream, config, self.values.as_mut_ptr()) }
+        let result = unsafe { function.enqueue(stream, config, self.values.as_mut_ptr()) };
+        self.values.truncate(own);
+        result
+    }
+}
+
+/// A failure that a C++ kernel can leave for the next synchronisation to report.
+pub struct Fault {
+    message: &'static str,
+    number: OnceLock<u32>,
+}
+
+impl Fault {
+    /// With the whole text of the error.
+    pub const fn new(message: &'static str) -> Self {
+        Self { message, number: OnceLock::new() }
     }
 }
 

@@ -10,5 +10,5 @@ mod module;
 pub use argument::KernelArg;
 pub use config::LaunchConfig;
 pub use function::HipFunction;
-pub use launch::LaunchArgs;
+pub use launch::{Fault, LaunchArgs};
 pub use module::HipModule;

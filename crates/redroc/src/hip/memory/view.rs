@@ -99,6 +99,12 @@ impl<'a, T: Pod> HipView<'a, T> {
         self.len == 0
     }
 
+    /// Where it starts, for a look at its alignment. This orders nothing: for raw work on the
+    /// elements, use [`DevicePtr::device_ptr`].
+    pub fn address(&self) -> DeviceAddress {
+        DeviceAddress(self.span.address)
+    }
+
     /// A view of some of the elements.
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<HipView<'a, T>> {
         // Wide enough that no bound overflows.

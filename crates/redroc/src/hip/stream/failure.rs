@@ -1,5 +1,5 @@
 //! Failures that HIP knows nothing of, kept for the next synchronisation: a callback's panic, and a
-//! Rust kernel's.
+//! kernel's own check.
 //!
 //! A kernel that panics writes its number to the status word of its stream or graph. That is host
 //! memory, so neither the launch nor the look afterwards calls HIP. A stream also watches the words
@@ -15,19 +15,18 @@ use super::{HipStream, Queue};
 use crate::hip::{DeviceAddress, HipContext};
 use crate::{Error, ErrorKind, Result};
 
-/// The names of the kernels that have been launched. A kernel's number is its place, from 1.
-static KERNELS: Mutex<Vec<&'static str>> = Mutex::new(Vec::new());
+/// What to say when a kernel fails. A kernel's number is the place of its message, from 1.
+static MESSAGES: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
-pub(in crate::hip) fn number_kernel(name: &'static str) -> u32 {
-    let mut kernels = KERNELS.lock();
-    kernels.push(name);
-    kernels.len() as u32
+pub(in crate::hip) fn number_kernel(message: String) -> u32 {
+    let mut messages = MESSAGES.lock();
+    messages.push(message);
+    messages.len() as u32
 }
 
 fn panic_of(number: u32) -> Error {
-    let name = KERNELS.lock().get(number as usize - 1).copied().unwrap_or("?");
-    let message = format!("kernel `{name}` panicked or failed a bounds check, and left its outputs incomplete");
-    Error::new(ErrorKind::Fault, message)
+    let message = MESSAGES.lock().get(number as usize - 1).cloned();
+    Error::new(ErrorKind::Fault, message.unwrap_or_else(|| "a kernel failed".into()))
 }
 
 /// A word as the host and as the GPU reach it.

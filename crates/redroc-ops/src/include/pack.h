@@ -1,0 +1,47 @@
+// Up to 16 bytes of neighbouring elements, moved in one access.
+#pragma once
+#include "common.h"
+
+// Indices into a pack must be constants once loops are unrolled, or it would leave the registers.
+struct Pack {
+    u32 words[4];
+
+    // The address must be aligned for all V elements together.
+    template <int V, class T> static INLINE Pack load(const T* from) {
+        constexpr int BYTES = V * sizeof(T);
+        if constexpr (BYTES == 16) {
+            const uint4 all = *reinterpret_cast<const uint4*>(from);
+            return {{all.x, all.y, all.z, all.w}};
+        } else if constexpr (BYTES == 8) {
+            const uint2 all = *reinterpret_cast<const uint2*>(from);
+            return {{all.x, all.y}};
+        } else {
+            static_assert(BYTES == 4 || BYTES <= 2, "no access has that size");
+            return {{*reinterpret_cast<const If<BYTES == 4, u32, If<BYTES == 2, u16, u8>>*>(from)}};
+        }
+    }
+
+    template <int V, class T> INLINE void store(T* to) const {
+        constexpr int BYTES = V * sizeof(T);
+        if constexpr (BYTES == 16) *reinterpret_cast<uint4*>(to) = make_uint4(words[0], words[1], words[2], words[3]);
+        else if constexpr (BYTES == 8) *reinterpret_cast<uint2*>(to) = make_uint2(words[0], words[1]);
+        else *reinterpret_cast<If<BYTES == 4, u32, If<BYTES == 2, u16, u8>>*>(to) = words[0];
+    }
+
+    template <class T> INLINE T get(int i) const {
+        if constexpr (sizeof(T) == 8) return from_bits<T>(u64(words[2 * i + 1]) << 32 | words[2 * i]);
+        else return from_bits<T>(words[i * sizeof(T) / 4] >> (i * sizeof(T) % 4 * 8));
+    }
+
+    // Each element of a zeroed pack may be set once.
+    template <class T> INLINE void set(int i, T x) {
+        if constexpr (sizeof(T) == 8) words[2 * i] = u32(to_bits(x)), words[2 * i + 1] = u32(to_bits(x) >> 32);
+        else words[i * sizeof(T) / 4] |= to_bits(x) << (i * sizeof(T) % 4 * 8);
+    }
+
+    template <int V, class T> static INLINE Pack repeat(T x) {
+        Pack pack{};
+        UNROLL for (int i = 0; i < V; i++) pack.set(i, x);
+        return pack;
+    }
+};

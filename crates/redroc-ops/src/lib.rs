@@ -1,0 +1,69 @@
+//! Tuned tensor kernels over strided views: the one kernel library under `redroc-array` and candle.
+//!
+//! An operation reads [`Tensor`]s and writes a [`TensorMut`] that the caller has allocated. Each is
+//! a buffer, an element type and a [`Layout`].
+//!
+//! ```
+//! use redroc::hip::HipContext;
+//! use redroc_ops::{Expr, Layout, Reduction, Tensor, TensorMut};
+//!
+//! let stream = HipContext::new(0)?.default_stream();
+//! let x = stream.clone_htod(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0])?;
+//! let (mut y, mut sums) = (stream.alloc_zeros::<f32>(6)?, stream.alloc_zeros::<f32>(3)?);
+//! let matrix = Layout::contiguous(&[2, 3])?;
+//!
+//! let x = Tensor::new(&x, matrix.clone())?;
+//! let mut y = TensorMut::new(&mut y, matrix)?;
+//! redroc_ops::map(&stream, &(Expr::input(0).square() + 1.0), &[&x], &mut y)?;
+//!
+//! let mut out = TensorMut::new(&mut sums, Layout::contiguous(&[3])?)?;
+//! redroc_ops::reduce(&stream, Reduction::Sum, &y.as_tensor(), &[0], &mut out)?;
+//! assert_eq!(stream.clone_dtoh(&sums)?, [19.0, 31.0, 47.0]);
+//! # Ok::<(), redroc::Error>(())
+//! ```
+//!
+//! The kernels are HIP C++ templates. Each is compiled for its operation and types on first use,
+//! and cached on disk. Operations only enqueue work. What only the GPU can see, such as an index
+//! out of range, is an error from the stream's next synchronisation or copy to the host.
+//!
+//! This crate depends on `redroc` and on no other redroc crate.
+
+mod copy;
+mod dtype;
+mod gather;
+mod kernel;
+mod layout;
+mod map;
+mod normalise;
+mod reduce;
+mod tensor;
+mod walk;
+
+pub use copy::{copy, fill};
+pub use dtype::{DType, Element};
+pub use gather::{Indices, gather, index_select};
+#[doc(hidden)]
+pub use kernel::compile_loaded as __compile_loaded;
+pub use kernel::{KernelStats, kernel_stats};
+pub use layout::Layout;
+pub use map::{Expr, map, update};
+pub use normalise::{layer_norm, log_softmax, rms_norm, softmax};
+pub use reduce::{Reduction, reduce};
+pub use tensor::{Tensor, TensorMut};
+
+/// An error for arguments that were refused.
+#[cold]
+fn invalid(message: impl std::fmt::Display) -> redroc::Error {
+    redroc::Error::new(redroc::ErrorKind::InvalidArgument, message.to_string())
+}
+
+/// Returns such an error unless a condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)+) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::invalid(format_args!($($message)+)));
+        }
+    };
+}
+use ensure;

@@ -1,0 +1,100 @@
+// The parts of an elementwise expression, which is a type: Add<Input<0>, Constant<0>>.
+#pragma once
+#include "common.h"
+
+constexpr int MAX_CONSTANTS = 32;
+
+// What one element's expression sees, in the computed type C.
+template <class C, int Inputs> struct Values {
+    C inputs[Inputs + 1];
+    const u64 (&constants)[MAX_CONSTANTS];
+};
+
+#define EVALUATE template <bool Rough, class C, int N> static INLINE C evaluate(const Values<C, N>& values)
+#define VALUE_OF(Operand) Operand::template evaluate<Rough>(values)
+
+template <int K> struct Input {
+    EVALUATE { return values.inputs[K]; }
+};
+template <int K> struct Constant {
+    EVALUATE { return from_bits<C>(values.constants[K]); }
+};
+template <class Condition, class Yes, class No> struct Select {
+    EVALUATE { return VALUE_OF(Condition) != 0 ? VALUE_OF(Yes) : VALUE_OF(No); }
+};
+
+#define UNARY(Name, ...)                  \
+    template <class X> struct Name {      \
+        EVALUATE {                        \
+            const C x = VALUE_OF(X);      \
+            return C(__VA_ARGS__);        \
+        }                                 \
+    };
+#define BINARY(Name, ...)                              \
+    template <class X, class Y> struct Name {          \
+        EVALUATE {                                     \
+            const C x = VALUE_OF(X), y = VALUE_OF(Y);  \
+            return C(__VA_ARGS__);                     \
+        }                                              \
+    };
+
+template <class C> INLINE C negated(C x) { return C(-Wrapping<C>(x)); }
+
+template <class C> INLINE C magnitude(C x) {
+    if constexpr (is_float<C>) return fabs(x);
+    else return x < C(1) && x != 0 ? negated(x) : x;
+}
+
+// Dividing the lowest signed integer by -1 would overflow.
+template <class C> INLINE bool is_minus_one(C x) { return x == C(-1) && x < C(1); }
+
+template <class C> INLINE C divided(C x, C y) {
+    if constexpr (is_float<C>) return x / y;
+    else return y == 0 ? C(0) : is_minus_one(y) ? negated(x) : C(x / y);
+}
+
+template <class C> INLINE C left_over(C x, C y) {
+    if constexpr (is_float<C>) return fmod(x, y);
+    else return y == 0 || is_minus_one(y) ? C(0) : C(x % y);
+}
+
+// x·sigmoid(gate)
+template <bool Rough, class C> INLINE C gated(C x, C gate) { return quotient<Rough>(x, 1 + exponential<Rough>(-gate)); }
+
+UNARY(Neg, negated(x))
+UNARY(Abs, magnitude(x))
+UNARY(Sign, x > 0 ? C(1) : x != x || x == 0 ? x : C(-1))
+UNARY(Square, Wrapping<C>(x) * Wrapping<C>(x))
+UNARY(Relu, x <= 0 ? C(0) : x)
+UNARY(Recip, 1 / x)
+UNARY(Sqrt, sqrt(x))
+UNARY(Exp, exponential<Rough>(x))
+UNARY(Ln, log(x))
+UNARY(Sin, sin(x))
+UNARY(Cos, cos(x))
+UNARY(Tanh, tanh(x))
+UNARY(Erf, erf(x))
+UNARY(Floor, floor(x))
+UNARY(Ceil, ceil(x))
+UNARY(Round, round(x))
+UNARY(Sigmoid, gated<Rough>(C(1), x))
+UNARY(Silu, gated<Rough>(x, x))
+// (1 + tanh u)/2 is sigmoid 2u, and here 2u is √(8/π)·(x + 0.044715x³).
+UNARY(Gelu, gated<Rough>(x, x * (C(1.5957691216057308) + C(1.5957691216057308 * 0.044715) * x * x)))
+UNARY(GeluErf, C(0.5) * x * (1 + erf(x * C(0.7071067811865476))))
+
+BINARY(Add, Wrapping<C>(x) + Wrapping<C>(y))
+BINARY(Sub, Wrapping<C>(x) - Wrapping<C>(y))
+BINARY(Mul, Wrapping<C>(x) * Wrapping<C>(y))
+BINARY(Div, divided(x, y))
+BINARY(Rem, left_over(x, y))
+BINARY(Pow, pow(x, y))
+BINARY(Elu, x > 0 ? x : y * expm1(x))
+BINARY(Max, x >= y || x != x ? x : y)
+BINARY(Min, x <= y || x != x ? x : y)
+BINARY(Eq, x == y)
+BINARY(Ne, x != y)
+BINARY(Lt, x < y)
+BINARY(Le, x <= y)
+BINARY(Gt, x > y)
+BINARY(Ge, x >= y)

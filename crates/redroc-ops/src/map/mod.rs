@@ -1,0 +1,87 @@
+//! Elementwise operations: every one is an [`Expr`], run by one kernel template.
+
+mod expr;
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytemuck::NoUninit;
+pub use expr::Expr;
+use redroc::Result;
+use redroc::hip::HipStream;
+use smallvec::{SmallVec, smallvec};
+
+use crate::kernel::{Argument, BLOCK, Source, grid, source_file};
+use crate::layout::PerAxis;
+use crate::tensor::Pointer;
+use crate::walk::{Axes, Axis, Walk, index_type};
+use crate::{Tensor, TensorMut, ensure};
+
+static SOURCE: Source = Source::new(source_file!("map.hip"), &[source_file!("expr.h")]);
+
+/// The output and the inputs.
+const OPERANDS: usize = 8;
+type Operands<T> = SmallVec<[T; OPERANDS]>;
+
+#[repr(C)]
+#[derive(Clone, Copy, NoUninit)]
+struct Plan {
+    walk: Walk<OPERANDS>,
+    constants: [u64; expr::MAX_CONSTANTS],
+    repeated: u32,
+    tail: u32,
+}
+
+/// Computes an expression for each element of `out`, in one kernel.
+///
+/// The inputs are broadcast to `out`'s shape, and may differ in type. The result is converted to
+/// `out`'s type as by Rust's `as`.
+pub fn map(stream: &Arc<HipStream>, expr: &Expr, inputs: &[&Tensor], out: &mut TensorMut) -> Result<()> {
+    run(stream, expr, std::iter::once(&out.0).chain(inputs.iter().copied()).collect())
+}
+
+/// Like [`map`], in place: input 0 is the target's own element, and `others` are inputs 1 and on.
+pub fn update(stream: &Arc<HipStream>, expr: &Expr, others: &[&Tensor], target: &mut TensorMut) -> Result<()> {
+    run(stream, expr, [&target.0; 2].into_iter().chain(others.iter().copied()).collect())
+}
+
+/// The first operand is written.
+fn run(stream: &Arc<HipStream>, expr: &Expr, operands: Operands<&Tensor>) -> Result<()> {
+    let (out, inputs) = (operands[0], operands.len() - 1);
+    ensure!(inputs < OPERANDS, "an expression may have {} inputs, not {inputs}", OPERANDS - 1);
+    let computed = operands.iter().fold(out.dtype(), |computed, operand| computed.promote(operand.dtype()));
+    let constants = expr.constants(inputs, computed)?;
+    let mut axes: PerAxis<_> = out.shape().iter().map(|&len| Axis { len, strides: [0; OPERANDS] }).collect();
+    for (place, operand) in operands.iter().enumerate() {
+        let strides = operand.layout().broadcast_strides(out.shape())?;
+        axes.iter_mut().zip(strides).for_each(|(axis, stride)| axis.strides[place] = stride);
+    }
+    if out.layout().is_empty() {
+        return Ok(());
+    }
+
+    let axes = Axes::sorted(axes);
+    let (inner, index) = (axes.inner(), index_type(axes.reach()));
+    let widest = operands.iter().map(|operand| operand.dtype().per_pack()).fold(16, usize::min);
+    let suits = |(place, operand): (usize, &&Tensor)| {
+        inner.strides[place] == 0 || axes.is_packable(place, widest) && operand.is_aligned(widest)
+    };
+    let packs = (axes.all().len() == 1 || inner.len.is_multiple_of(widest)) && operands.iter().enumerate().all(suits);
+    let (width, unroll) = if packs { (widest, 2) } else { (1, 4) };
+    let repeated = (0..inputs).map(|input| u32::from(inner.strides[input + 1] == 0) << input).sum();
+    let axes = axes.packed(width);
+    let plan = Plan { walk: axes.walk(), constants, repeated, tail: (inner.len % width) as u32 };
+
+    let types = fmt::from_fn(|f| operands.iter().try_for_each(|operand| write!(f, ", {}", operand.dtype())));
+    let name = format_args!("map<{}, {computed}, {index}, {width}, {unroll}{types}>", expr.type_name());
+    let kernel = SOURCE.kernel(stream, name)?;
+    let config = grid((plan.walk.count as usize).div_ceil(unroll * BLOCK).max(1), 1, BLOCK);
+    axes.for_each_outer(|offsets| {
+        let pointers: Operands<Pointer> =
+            operands.iter().zip(offsets).map(|(operand, at)| operand.pointer_at(at)).collect();
+        let mut arguments: Operands<&dyn Argument> = smallvec![&plan as _];
+        arguments.extend(pointers.iter().map(|pointer| pointer as _));
+        // SAFETY: the walk has each operand's own strides, and packs are whole and aligned.
+        unsafe { kernel.launch(stream, config, &arguments) }
+    })
+}

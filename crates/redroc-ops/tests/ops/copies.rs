@@ -1,0 +1,82 @@
+//! Copies, casts and fills.
+
+use half::{bf16, f16};
+
+use crate::*;
+
+fn copy_moves_every_element_between_any_layouts<T: Host>() {
+    let mut rig = Rig::new(1);
+    for _ in 0..60 {
+        let shape = any_shape(&mut rig, 0);
+        let values = rig.wild::<T>(&shape, 20);
+        let (x, mut out) = (rig.input(&values), rig.output::<T>(&shape));
+        copy(&rig.stream, &x.tensor(), &mut out.tensor_mut()).unwrap();
+        out.assert_near(&values, 0.0, &x.layout);
+        let value = T::from_i64(rig.rng.random_range(-9..9));
+        fill(&rig.stream, value, &mut out.tensor_mut()).unwrap();
+        out.assert_near(&ArrayD::from_elem(shape, value), 0.0, "fill");
+    }
+}
+for_types!(copy_moves_every_element_between_any_layouts: u8 u32 i32 i64 f16 bf16 f32 f64);
+
+fn transposes_cover_whole_and_partial_tiles<T: Host>() {
+    let mut rig = Rig::new(2);
+    for (shape, offset) in [([1, 136, 144], 0), ([3, 16, 24], 16), ([2, 67, 131], 0), ([1, 64, 64], 1)] {
+        let values = rig.tame::<T>(&shape);
+        let strides = [shape[1] * shape[2], 1, shape[1]].map(|stride| stride as isize);
+        let x = rig.place(&values, Layout::new(&shape, &strides, offset).unwrap());
+        let mut out = rig.dense(&values.mapv(|_| T::from_i64(0)));
+        copy(&rig.stream, &x.tensor(), &mut out.tensor_mut()).unwrap();
+        out.assert_near(&values, 0.0, &x.layout);
+    }
+}
+for_types!(transposes_cover_whole_and_partial_tiles: u8 bf16 f32 f64);
+
+#[test]
+fn copy_handles_more_axes_than_one_launch() {
+    let mut rig = Rig::new(3);
+    let values = rig.tame::<f32>(&[2; 9]);
+    let (x, mut out) = (rig.place(&values, many_axes()), rig.output::<f32>(&[2; 9]));
+    copy(&rig.stream, &x.tensor(), &mut out.tensor_mut()).unwrap();
+    out.assert_near(&values, 0.0, "nine axes");
+}
+
+fn cast<From: Host, To: Host>(rig: &mut Rig) {
+    let spread = |x: From| if From::DTYPE.is_float() { From::from_f64(x.f64().powi(17)) } else { x };
+    let values = rig.wild::<From>(&[301], 10).mapv(spread);
+    let convert = |x: From| if From::DTYPE.is_float() { To::from_f64(x.f64()) } else { To::from_i64(x.i64()) };
+    let mut out = rig.dense(&values.mapv(|_| To::from_i64(0)));
+    copy(&rig.stream, &rig.dense(&values).tensor(), &mut out.tensor_mut()).unwrap();
+    out.assert_near(&values.mapv(convert), 0.0, From::DTYPE);
+}
+
+fn casts_are_those_of_rust<T: Host>() {
+    let casts = [cast::<T, u8>, cast::<T, u32>, cast::<T, i32>, cast::<T, i64>];
+    let more = [cast::<T, f16>, cast::<T, bf16>, cast::<T, f32>, cast::<T, f64>];
+    casts.iter().chain(&more).for_each(|cast| cast(&mut Rig::new(4)));
+}
+for_types!(casts_are_those_of_rust: u8 u32 i32 i64 f16 bf16 f32 f64);
+
+#[test]
+fn eight_bit_floats_convert_exactly_and_round_to_even() {
+    let rig = Rig::new(0);
+    let value = |code: u8| {
+        let (exponent, fraction) = (i32::from(code >> 3 & 15), f32::from(code & 7));
+        let size = if exponent == 0 { fraction / 512.0 } else { (8.0 + fraction) * 2f32.powi(exponent - 10) };
+        (if code & 127 == 127 { f32::NAN } else { size }).copysign(if code < 128 { 1.0 } else { -1.0 })
+    };
+    let codes = ndarray::Array::from_iter(0..=255u8).into_dyn();
+    let (mut narrow, mut wide) = (rig.dense(&codes), rig.dense(&codes.mapv(f32::from)));
+    let x = Tensor::from_bytes(narrow.buffer.slice(..).unwrap(), DType::F8E4M3, narrow.layout.clone()).unwrap();
+    copy(&rig.stream, &x, &mut wide.tensor_mut()).unwrap();
+    wide.assert_near(&codes.mapv(value), 0.0, "widening");
+
+    let halfway = |code: u8| if code & 127 < 126 { (value(code) + value(code + 1)) / 2.0 } else { value(code) * 9.0 };
+    let even = |code: u8| if code & 127 < 126 { code + code % 2 } else { code };
+    for (from, expected) in [(codes.mapv(value), codes.clone()), (codes.mapv(halfway), codes.mapv(even))] {
+        let mut out = TensorMut::from_bytes(&mut narrow.buffer, DType::F8E4M3, narrow.layout.clone()).unwrap();
+        copy(&rig.stream, &rig.dense(&from).tensor(), &mut out).unwrap();
+        let unsigned_nan = |code: u8| if code == 255 { 127 } else { code };
+        assert_eq!(narrow.read().mapv(unsigned_nan), expected.mapv(unsigned_nan));
+    }
+}

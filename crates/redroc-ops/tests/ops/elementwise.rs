@@ -1,0 +1,144 @@
+//! Expressions.
+
+use crate::*;
+
+/// An expression of two inputs, and what it gives for two host numbers.
+type Case<N> = (fn(Expr, Expr) -> Expr, fn(N, N) -> N);
+
+fn truth(holds: bool) -> f64 {
+    f64::from(u8::from(holds))
+}
+
+/// By its series, which converges over the tests' range.
+fn erf(x: f64) -> f64 {
+    let terms = (1..200).scan(x, |term, n| Some(std::mem::replace(term, *term * 2.0 * x * x / f64::from(2 * n + 1))));
+    if x.is_infinite() { x.signum() } else { terms.sum::<f64>() * (-x * x).exp() * std::f64::consts::FRAC_2_SQRT_PI }
+}
+
+const FLOATS: &[Case<f64>] = &[
+    (|x, y| x + y, |x, y| x + y),
+    (|x, y| x - y, |x, y| x - y),
+    (|x, y| x * y, |x, y| x * y),
+    (|x, y| x / y, |x, y| x / y),
+    (|x, y| x % y, |x, y| x % y),
+    (|x, y| x.powf(y), f64::powf),
+    (|x, y| x.max(y), |x, y| if x.is_nan() || y.is_nan() { f64::NAN } else { x.max(y) }),
+    (|x, y| x.min(y), |x, y| if x.is_nan() || y.is_nan() { f64::NAN } else { x.min(y) }),
+    (|x, y| x.eq(y), |x, y| truth(x == y)),
+    (|x, y| x.ne(y), |x, y| truth(x != y)),
+    (|x, y| x.lt(y), |x, y| truth(x < y)),
+    (|x, y| x.le(y), |x, y| truth(x <= y)),
+    (|x, y| x.gt(y), |x, y| truth(x > y)),
+    (|x, y| x.ge(y), |x, y| truth(x >= y)),
+    (|x, _| -x, |x, _| -x),
+    (|x, _| x.abs(), |x, _| x.abs()),
+    (|x, _| x.sign(), |x, _| if x == 0.0 { 0.0 } else { x.signum() }),
+    (|x, _| x.square(), |x, _| x * x),
+    (|x, _| x.relu(), |x, _| if x < 0.0 { 0.0 } else { x }),
+    (|x, _| x.recip(), |x, _| x.recip()),
+    (|x, _| x.sqrt(), |x, _| x.sqrt()),
+    (|x, _| x.exp(), |x, _| x.exp()),
+    (|x, _| x.ln(), |x, _| x.ln()),
+    (|x, _| x.sin(), |x, _| x.sin()),
+    (|x, _| x.cos(), |x, _| x.cos()),
+    (|x, _| x.tanh(), |x, _| x.tanh()),
+    (|x, _| x.erf(), |x, _| erf(x)),
+    (|x, _| x.floor(), |x, _| x.floor()),
+    (|x, _| x.ceil(), |x, _| x.ceil()),
+    (|x, _| x.round(), |x, _| x.round()),
+    (|x, _| x.sigmoid(), |x, _| 1.0 / (1.0 + (-x).exp())),
+    (|x, _| x.silu(), |x, _| x / (1.0 + (-x).exp())),
+    (
+        |x, _| x.gelu(),
+        |x, _| 0.5 * x * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh()),
+    ),
+    (|x, _| x.gelu_erf(), |x, _| 0.5 * x * (1.0 + erf(x / std::f64::consts::SQRT_2))),
+    (|x, _| x.elu(0.5), |x, _| if x > 0.0 { x } else { 0.5 * x.exp_m1() }),
+    (|x, _| 1.5 * x - 2, |x, _| 1.5 * x - 2.0),
+];
+
+const INTEGERS: &[Case<i64>] = &[
+    (|x, y| x + y, i64::wrapping_add),
+    (|x, y| x - y, i64::wrapping_sub),
+    (|x, y| x * y, i64::wrapping_mul),
+    (|x, y| x / y, |x, y| if y == 0 { 0 } else { x.wrapping_div(y) }),
+    (|x, y| x % y, |x, y| if y == 0 { 0 } else { x.wrapping_rem(y) }),
+    (|x, y| x.max(y), Ord::max),
+    (|x, y| x.min(y), Ord::min),
+    (|x, y| x.eq(y), |x, y| (x == y).into()),
+    (|x, y| x.ne(y), |x, y| (x != y).into()),
+    (|x, y| x.lt(y), |x, y| (x < y).into()),
+    (|x, y| x.le(y), |x, y| (x <= y).into()),
+    (|x, y| x.gt(y), |x, y| (x > y).into()),
+    (|x, y| x.ge(y), |x, y| (x >= y).into()),
+    (|x, _| -x, |x, _| x.wrapping_neg()),
+    (|x, _| x.abs(), |x, _| x.wrapping_abs()),
+    (|x, _| x.sign(), |x, _| x.signum()),
+    (|x, _| x.square(), |x, _| x.wrapping_mul(x)),
+    (|x, _| x.relu(), |x, _| x.max(0)),
+    (|x, _| 3 * x + 7, |x, _| x.wrapping_mul(3).wrapping_add(7)),
+];
+
+/// Many operations share each kernel, and a third input picks among them, so that few are compiled.
+fn check<T: Host, N: Copy>(cases: &[Case<N>], up: fn(T) -> N, down: fn(N) -> T) {
+    let mut rig = Rig::new(5);
+    for cases in cases.chunks(19) {
+        let (x, y, which) = (Expr::input(0), Expr::input(1), Expr::input(2));
+        let pick = |rest: Expr, (place, case): (usize, &Case<N>)| {
+            Expr::select(which.clone() - place as i32, rest, case.0(x.clone(), y.clone()))
+        };
+        let expr = cases.iter().enumerate().skip(1).fold(cases[0].0(x.clone(), y.clone()), pick);
+        for _ in 0..25 {
+            let shape = any_shape(&mut rig, 0);
+            let (a, b) = (rig.wild::<T>(&shape, 5), rig.wild::<T>(&shape, 5));
+            let picks = a.mapv(|_| rig.rng.random_range(0..cases.len() as u8));
+            let expected =
+                Zip::from(&a).and(&b).and(&picks).map_collect(|&a, &b, &k| down(cases[k as usize].1(up(a), up(b))));
+            let (a, b, picks, mut out) = (rig.input(&a), rig.input(&b), rig.input(&picks), rig.output::<T>(&shape));
+            map(&rig.stream, &expr, &[&a.tensor(), &b.tensor(), &picks.tensor()], &mut out.tensor_mut()).unwrap();
+            let roundings = if size_of::<T>() == 2 { 2.0 } else { 16.0 };
+            out.assert_near(&expected, roundings * T::EPSILON, (&a.layout, &b.layout));
+        }
+    }
+}
+
+fn every_operation_agrees_with_the_host<T: Host>() {
+    if T::DTYPE.is_float() { check(FLOATS, T::f64, T::from_f64) } else { check(INTEGERS, T::i64, T::from_i64) }
+}
+for_types!(every_operation_agrees_with_the_host: u8 i16 u32 i32 i64 f16 bf16 f32 f64);
+
+fn inputs_broadcast_and_the_target_updates_in_place<T: Host>() {
+    let mut rig = Rig::new(6);
+    for _ in 0..60 {
+        let shape = any_shape(&mut rig, 0);
+        let skipped = rig.rng.random_range(0..=shape.len()) / 2;
+        let small: Vec<usize> = shape[skipped..].iter().map(|&len| if rig.rng.random() { len } else { 1 }).collect();
+        let (a, b) = (rig.tame::<T>(&shape), rig.tame::<T>(&small));
+        let expected = Zip::from(&a).and_broadcast(&b).map_collect(|a, b| match T::DTYPE.is_float() {
+            true => T::from_f64(a.f64() - b.f64()),
+            false => T::from_i64(a.i64() - b.i64()),
+        });
+        let (mut target, b) = (rig.input(&a), rig.input(&b));
+        update(&rig.stream, &(Expr::input(0) - Expr::input(1)), &[&b.tensor()], &mut target.tensor_mut()).unwrap();
+        target.assert_near(&expected, 0.0, &b.layout);
+    }
+}
+for_types!(inputs_broadcast_and_the_target_updates_in_place: u8 i64 bf16 f32);
+
+#[test]
+fn unsuitable_expressions_are_refused() {
+    let mut rig = Rig::new(0);
+    let (x, mut out) = (rig.output::<u8>(&[2, 3]), rig.output::<u8>(&[2, 3]));
+    let (x, first) = (x.tensor(), || Expr::input(0));
+    let mut run = |expr: Expr, inputs: &[&Tensor]| map(&rig.stream, &expr, inputs, &mut out.tensor_mut());
+    assert_refused(run(Expr::input(1), &[&x]), &["input 1", "1 inputs"]);
+    assert_refused(run(first(), &[&x; 8]), &["7 inputs, not 8"]);
+    assert_refused(run(first().sqrt(), &[&x]), &["Sqrt", "u8"]);
+    assert_refused(run(first() + 0.5, &[&x]), &["0.5", "no integer"]);
+    assert_refused(run(first() + 256, &[&x]), &["256", "u8"]);
+    assert_refused(run((0..33).fold(first(), |sum, _| sum + 1), &[&x]), &["32 constants"]);
+    assert_refused(run((0..99).fold(first(), |sum, _| sum.clone() + sum), &[&x]), &["128 parts"]);
+    let mut other = rig.output::<u8>(&[3, 2]);
+    assert_refused(map(&rig.stream, &first(), &[&x], &mut other.tensor_mut()), &["[2, 3]", "[3, 2]"]);
+    assert_refused(fill(&rig.stream, 1.0f32, &mut other.tensor_mut()), &["f32", "u8"]);
+}

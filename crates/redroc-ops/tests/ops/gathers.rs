@@ -1,0 +1,76 @@
+//! Reading by index.
+
+use redroc::ErrorKind;
+
+use crate::*;
+
+fn random_indices<I: Host>(rig: &mut Rig, shape: &[usize], length: usize) -> ArrayD<I> {
+    ArrayD::from_shape_simple_fn(shape, || I::from_i64(rig.rng.random_range(0..length.min(255) as i64)))
+}
+
+fn check<T: Host, I: Host>() {
+    let mut rig = Rig::new(7);
+    for _ in 0..60 {
+        let shape = any_shape(&mut rig, 1);
+        let (axis, values) = (rig.rng.random_range(0..shape.len()), rig.wild::<T>(&shape, 20));
+        let (x, count) = (rig.input(&values), if shape[axis] == 0 { 0 } else { rig.rng.random_range(0..6) });
+
+        let list = random_indices::<I>(&mut rig, &[count], shape[axis]);
+        let expected = values.select(Axis(axis), &Vec::from_iter(list.iter().map(|index| index.i64() as usize)));
+        let (list, mut out) = (rig.input(&list), rig.output::<T>(expected.shape()));
+        index_select(&rig.stream, &x.tensor(), Indices::new(&list.tensor(), axis), &mut out.tensor_mut()).unwrap();
+        out.assert_near(&expected, 0.0, (&x.layout, axis));
+
+        let mut smaller: Vec<usize> =
+            shape.iter().map(|len| len.saturating_sub(rig.rng.random_range(0..4) / 3)).collect();
+        smaller[axis] = count;
+        let indices = random_indices::<I>(&mut rig, &smaller, shape[axis]);
+        let expected = ArrayD::from_shape_fn(&smaller[..], |mut index| {
+            index[axis] = indices[index.slice()].i64() as usize;
+            values[index]
+        });
+        let (indices, mut out) = (rig.input(&indices), rig.output::<T>(&smaller));
+        gather(&rig.stream, &x.tensor(), Indices::new(&indices.tensor(), axis), &mut out.tensor_mut()).unwrap();
+        out.assert_near(&expected, 0.0, (&x.layout, axis));
+    }
+}
+
+fn elements_of_every_type_are_picked<T: Host>() {
+    check::<T, u32>();
+}
+for_types!(elements_of_every_type_are_picked: u8 u32 i32 i64 f16 bf16 f32 f64);
+
+fn indices_of_every_type_pick<I: Host>() {
+    check::<i64, I>();
+}
+for_types!(indices_of_every_type_pick: u8 i32 i64);
+
+#[test]
+fn an_index_out_of_range_is_an_error_and_the_stream_goes_on() {
+    let rig = Rig::new(0);
+    let select = |x: &[i64], index: i64, padded: bool| {
+        let (x, list) = (rig.dense(&ndarray::arr1(x).into_dyn()), rig.dense(&ndarray::arr1(&[index]).into_dyn()));
+        let (list, mut out) = (list.tensor(), rig.dense(&ndarray::arr1(&[5i64]).into_dyn()));
+        let indices = if padded { Indices::new(&list, 0).padded() } else { Indices::new(&list, 0) };
+        index_select(&rig.stream, &x.tensor(), indices, &mut out.tensor_mut()).unwrap();
+        rig.stream.clone_dtoh(&out.buffer)
+    };
+    for index in [3, -1, 1 << 32, i64::MIN, i64::MAX] {
+        assert_eq!(assert_refused(select(&[1, 2, 3], index, false), &["out of range"]).kind(), ErrorKind::Fault);
+        assert_eq!(select(&[1, 2, 3], 2, false).unwrap(), [3]);
+    }
+    assert_refused(select(&[], 0, false), &["out of range"]);
+    assert_refused(select(&[1, 2, 3], 3, true), &["out of range"]);
+    assert_eq!(select(&[1, 2, 3], i64::MAX, true).unwrap(), [0]);
+}
+
+#[test]
+fn unsuitable_indices_are_refused() {
+    let mut rig = Rig::new(0);
+    let (x, list, mut out) = (rig.output::<f32>(&[2, 3]), rig.output::<u32>(&[3, 3]), rig.output::<f32>(&[3, 3]));
+    let (x, list, out, stream) = (&x.tensor(), &list.tensor(), &mut out.tensor_mut(), &rig.stream);
+    assert_refused(gather(stream, x, Indices::new(x, 0), out), &["integers", "f32"]);
+    assert_refused(gather(stream, x, Indices::new(list, 2), out), &["no axis 2"]);
+    assert_refused(gather(stream, x, Indices::new(list, 1), out), &["[3, 3]", "[2, 3]"]);
+    assert_refused(index_select(stream, x, Indices::new(list, 0), out), &["one axis"]);
+}

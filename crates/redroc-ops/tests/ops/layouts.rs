@@ -1,0 +1,67 @@
+//! Layouts, and their checks against buffers.
+
+use ndarray::Slice;
+use rand::seq::SliceRandom;
+
+use crate::rig::places;
+use crate::*;
+
+/// Each element's place, as an array to do the same to.
+fn array_of(layout: &Layout) -> ArrayD<usize> {
+    ArrayD::from_shape_vec(layout.shape(), places(layout).collect()).unwrap()
+}
+
+#[test]
+fn views_pick_the_elements_that_those_of_ndarray_do() {
+    let (mut rig, mut reshaped) = (Rig::new(13), 0);
+    for _ in 0..300 {
+        let shape = any_shape(&mut rig, 1);
+        let (layout, rng) = (rig.layout(&shape), &mut rig.rng);
+        let (array, axis) = (array_of(&layout), rng.random_range(0..shape.len()));
+        assert_eq!(layout.buffer_len(), array.iter().max().map_or(0, |last| last + 1));
+        assert_eq!(layout.is_contiguous(), array.iter().enumerate().all(|(i, &place)| place == layout.offset() + i));
+
+        let (end, step) = (rng.random_range(0..=shape[axis]), [1, 2, -1, -3, isize::MAX][rng.random_range(0..5)]);
+        let start = rng.random_range(0..=end);
+        let expected = array.slice_axis(Axis(axis), Slice::from(start..end).step_by(step.min(9999)));
+        assert_eq!(array_of(&layout.slice(axis, start..end, step).unwrap()), expected);
+        if start < end {
+            assert_eq!(array_of(&layout.index_axis(axis, start).unwrap()), array.index_axis(Axis(axis), start));
+        }
+        let mut order: Vec<usize> = (0..shape.len()).collect();
+        order.shuffle(rng);
+        assert_eq!(array_of(&layout.permute(&order).unwrap()), array.view().permuted_axes(&order[..]));
+        let wider = [&[2], &shape[..axis], &[3], &shape[axis..]].concat();
+        let stretched = layout.insert_axis(axis).unwrap().broadcast(&wider).unwrap();
+        assert_eq!(array_of(&stretched), array.view().insert_axis(Axis(axis)).broadcast(wider).unwrap());
+
+        let other: Vec<usize> = order.iter().map(|&axis| shape[axis]).collect();
+        match layout.reshape(&other).unwrap() {
+            Some(view) => {
+                assert!(view.shape() == other && array_of(&view).iter().eq(&array));
+                reshaped += usize::from(other != shape);
+            }
+            None => assert!(!layout.is_contiguous() && other != shape),
+        }
+    }
+    assert!(reshaped > 30);
+}
+
+#[test]
+fn layouts_that_leave_their_buffer_or_overlap_are_refused() {
+    assert_refused(Layout::contiguous(&[1 << 32, 0, 1 << 32]), &["too many"]);
+    assert_refused(Layout::new(&[2], &[-1], 0), &["from -1"]);
+    assert_refused(Layout::new(&[3], &[isize::MAX], 0), &["no buffer"]);
+    assert_refused(Layout::new(&[3], &[1, 1], 0), &["differ"]);
+    let matrix = Layout::contiguous(&[2, 3]).unwrap();
+    assert_refused(matrix.permute(&[0, 0]), &["no order"]);
+    assert_refused(matrix.slice(1, 1..4, 1), &["1..4", "[2, 3]"]);
+    assert_refused(matrix.slice(1, 1..2, 0), &["step"]);
+    assert_refused(matrix.reshape(&[4]), &["[2, 3]", "[4]"]);
+
+    let mut buffer = Rig::new(0).stream.alloc_zeros::<f32>(5).unwrap();
+    assert_refused(Tensor::new(&buffer, matrix), &["holds 5", "needs 6"]);
+    assert_refused(TensorMut::new(&mut buffer, Layout::new(&[2, 3], &[2, 1], 0).unwrap()), &["overlap"]);
+    let bytes = buffer.cast::<u8>().unwrap().slice(1..).unwrap();
+    assert_refused(Tensor::from_bytes(bytes, DType::F32, Layout::contiguous(&[1]).unwrap()), &["aligned"]);
+}

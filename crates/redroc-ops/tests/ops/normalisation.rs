@@ -1,0 +1,83 @@
+//! Softmax and the norms.
+
+use ndarray::Array1;
+
+use crate::*;
+
+/// Applies a function of a whole row along an axis.
+fn by_rows<T: Host>(values: &ArrayD<T>, axis: usize, function: impl Fn(Array1<f64>) -> Array1<f64>) -> ArrayD<T> {
+    let mut result = values.mapv(T::f64);
+    result.lanes_mut(Axis(axis)).into_iter().for_each(|mut row| row.assign(&function(row.to_owned())));
+    result.mapv(T::from_f64)
+}
+
+fn log_softmax_of(row: Array1<f64>) -> Array1<f64> {
+    let shifted = &row - row.fold(f64::NEG_INFINITY, |most, &x| most.max(x));
+    &shifted - shifted.exp().sum().ln()
+}
+
+fn check<T: Host>(rig: &mut Rig, values: &ArrayD<T>, dense: bool) {
+    let (shape, last) = (values.shape(), values.ndim() - 1);
+    let axis = if dense || rig.rng.random() { last } else { rig.rng.random_range(0..=last) };
+    let (weight, bias) = (rig.tame::<T>(&shape[last..]), rig.tame::<T>(&shape[last..]));
+    let mut place = |values: &ArrayD<T>| if dense { rig.dense(values) } else { rig.input(values) };
+    let (x, mut out, weights, biases) = (place(values), place(values), place(&weight), place(&bias));
+    let (case, x, weights, biases) = ((&x.layout, axis), &x.tensor(), weights.tensor(), biases.tensor());
+    let [weight, bias] = [weight, bias].map(|factor| Array1::from_iter(factor.mapv(T::f64)));
+    let tolerance = T::EPSILON * if size_of::<T>() == 2 { 2.0 } else { 200.0 };
+    let scaled = |row: Array1<f64>| &row / (row.pow2().sum() / row.len() as f64 + 0.01).sqrt();
+
+    log_softmax(&rig.stream, x, axis, &mut out.tensor_mut()).unwrap();
+    out.assert_near(&by_rows(values, axis, log_softmax_of), tolerance, case);
+    softmax(&rig.stream, x, axis, &mut out.tensor_mut()).unwrap();
+    let expected = by_rows(values, axis, |row| log_softmax_of(row).exp());
+    // The probabilities of a long row are small, and the tolerance has an absolute part.
+    out.assert_near(&expected, tolerance * (50.0 * expected.fold(0.0, |most, x| x.f64().max(most))).min(1.0), case);
+
+    let given = rig.rng.random::<bool>();
+    let (weights, biases) = (given.then_some(&weights), given.then_some(&biases));
+    rms_norm(&rig.stream, x, weights, 0.01, &mut out.tensor_mut()).unwrap();
+    out.assert_near(
+        &by_rows(values, last, |row| if given { scaled(row) * &weight } else { scaled(row) }),
+        tolerance,
+        case,
+    );
+    layer_norm(&rig.stream, x, weights, biases, 0.01, &mut out.tensor_mut()).unwrap();
+    let standard = |row: Array1<f64>| scaled(&row - row.sum() / row.len() as f64);
+    let expected = by_rows(values, last, |row| if given { standard(row) * &weight + &bias } else { standard(row) });
+    out.assert_near(&expected, tolerance, case);
+}
+
+fn rows_of_any_layout_are_normalised<T: Host>() {
+    let mut rig = Rig::new(11);
+    for round in 0..40 {
+        let shape = any_shape(&mut rig, 1);
+        let values = rig.wild::<T>(&shape, 300);
+        check(&mut rig, &values, round % 3 == 0);
+    }
+}
+for_types!(rows_of_any_layout_are_normalised: f16 bf16 f32 f64);
+
+#[test]
+fn rows_too_long_for_registers_are_normalised() {
+    let mut rig = Rig::new(12);
+    for width in [16_384, 16_388, 20_001] {
+        // A slope, so that the chunks differ.
+        let mut values = rig.tame::<f32>(&[2, width]) + Array1::linspace(-3.0, 5.0, width);
+        check(&mut rig, &values, true);
+        values.slice_mut(ndarray::s![1, ..9000]).fill(f32::NEG_INFINITY);
+        check(&mut rig, &values, true);
+    }
+}
+
+#[test]
+fn unsuitable_operands_are_refused() {
+    let mut rig = Rig::new(0);
+    let (x, short, whole) = (rig.output::<f32>(&[2, 3]), rig.output::<f32>(&[2]), rig.output::<i32>(&[2, 3]));
+    let (mut out, mut wide) = (rig.output::<f32>(&[2, 3]), rig.output::<f64>(&[2, 3]));
+    let (x, out, stream) = (&x.tensor(), &mut out.tensor_mut(), &rig.stream);
+    assert_refused(softmax(stream, x, 2, out), &["no axis 2"]);
+    assert_refused(softmax(stream, &whole.tensor(), 1, out), &["floats", "i32"]);
+    assert_refused(softmax(stream, x, 1, &mut wide.tensor_mut()), &["f64", "f32"]);
+    assert_refused(rms_norm(stream, x, Some(&short.tensor()), 0.0, out), &["weight", "[2]", "[3]"]);
+}

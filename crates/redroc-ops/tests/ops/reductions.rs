@@ -1,0 +1,128 @@
+//! Reductions.
+
+use Reduction::*;
+
+use crate::*;
+
+/// Each output's elements, as a last axis.
+fn rows<T: Host>(values: &ArrayD<T>, axes: &[usize]) -> ArrayD<T> {
+    let kept = (0..values.ndim()).filter(|axis| !axes.contains(axis));
+    let mut shape: Vec<usize> = kept.clone().map(|axis| values.shape()[axis]).collect();
+    shape.push(axes.iter().map(|&axis| values.shape()[axis]).product());
+    let order: Vec<usize> = kept.chain(axes.iter().copied()).collect();
+    ArrayD::from_shape_vec(shape, values.view().permuted_axes(order).iter().copied().collect()).unwrap()
+}
+
+fn first_extreme<T: Host>(row: &[T], highest: bool) -> usize {
+    let best = |best: usize, i: usize| {
+        if (highest && row[i] > row[best]) || (!highest && row[i] < row[best]) { i } else { best }
+    };
+    row.iter().position(|x| x.f64().is_nan()).unwrap_or_else(|| (0..row.len()).fold(0, best))
+}
+
+fn expected<T: Host>(reduction: Reduction, row: &[T]) -> T {
+    let (floats, integers) = (row.iter().map(|x| x.f64()), row.iter().map(|x| x.i64()));
+    match (reduction, T::DTYPE.is_float()) {
+        (Sum, true) => T::from_f64(floats.sum()),
+        (Sum, false) => T::from_i64(integers.fold(0, i64::wrapping_add)),
+        (Product, true) => T::from_f64(floats.product()),
+        (Product, false) => T::from_i64(integers.fold(1, i64::wrapping_mul)),
+        (Mean, _) => T::from_f64(floats.sum::<f64>() / row.len() as f64),
+        _ => row[first_extreme(row, reduction == Max)],
+    }
+}
+
+fn check<T: Host>(rig: &mut Rig, reduction: Reduction, layout: Layout, axes: &[usize]) {
+    let length: usize = axes.iter().map(|&axis| layout.shape()[axis]).product();
+    let mut values = rig.wild::<T>(layout.shape(), 2 * length as u32 + 1);
+    if reduction == Product {
+        // Near 1, or odd, so that a long product stays informative.
+        values.mapv_inplace(|x| {
+            if T::DTYPE.is_float() { T::from_f64(1.0 + x.f64() / 256.0) } else { T::from_i64(x.i64() | 1) }
+        });
+    }
+    let (x, rows) = (rig.place(&values, layout), rows(&values, axes));
+    let (last, case) = (Axis(rows.ndim() - 1), (reduction, &x.layout, axes));
+    let mut shape = rows.shape()[..last.0].to_vec();
+    if rig.rng.random() {
+        axes.iter().for_each(|&axis| shape.insert(axis, 1));
+    }
+    if length == 0 && !matches!(reduction, Sum | Product | Mean) {
+        let mut out = rig.output::<u32>(&shape);
+        assert_refused(reduce(&rig.stream, reduction, &x.tensor(), axes, &mut out.tensor_mut()), &["is empty"]);
+    } else if matches!(reduction, ArgMin | ArgMax) {
+        let mut out = rig.output::<u32>(&shape);
+        reduce(&rig.stream, reduction, &x.tensor(), axes, &mut out.tensor_mut()).unwrap();
+        let wanted = rows.map_axis(last, |row| first_extreme(&row.to_vec(), reduction == ArgMax) as u32);
+        out.assert_near(&wanted.into_shape_with_order(shape).unwrap(), 0.0, case);
+    } else {
+        let mut out = rig.output::<T>(&shape);
+        reduce(&rig.stream, reduction, &x.tensor(), axes, &mut out.tensor_mut()).unwrap();
+        let wanted = rows.map_axis(last, |row| expected(reduction, &row.to_vec()));
+        // One rounding of the result, and those of f32 or f64 sums on the way.
+        let tolerance = 2.0 * T::EPSILON + 32.0 * T::EPSILON.min(f32::EPSILON.into()) * (length as f64).sqrt();
+        let tolerance = if matches!(reduction, Min | Max) { 0.0 } else { tolerance };
+        out.assert_near(&wanted.into_shape_with_order(shape).unwrap(), tolerance, case);
+    }
+}
+
+/// Every reduction runs on f32 and i32, and each other type has a sum, an extreme and an index.
+fn reductions<T: Host>() -> &'static [Reduction] {
+    match T::DTYPE {
+        DType::F32 => &[Sum, Product, Mean, Min, Max, ArgMin, ArgMax],
+        DType::I32 => &[Sum, Product, Min, Max, ArgMin, ArgMax],
+        DType::U8 | DType::I64 | DType::BF16 => &[Sum, Min, ArgMax],
+        _ => &[Sum, Max, ArgMin],
+    }
+}
+
+fn any_axes_of_any_layout_reduce<T: Host>() {
+    let mut rig = Rig::new(8);
+    for &reduction in reductions::<T>() {
+        for _ in 0..50 {
+            let shape = any_shape(&mut rig, 0);
+            let axes: Vec<usize> = (0..shape.len()).filter(|_| rig.rng.random()).collect();
+            let layout = rig.layout(&shape);
+            check::<T>(&mut rig, reduction, layout, &axes);
+        }
+    }
+}
+for_types!(any_axes_of_any_layout_reduce: u8 u32 i32 i64 f16 bf16 f32 f64);
+
+fn long_reductions_split_among_blocks<T: Host>() {
+    let mut rig = Rig::new(9);
+    for reduction in [Sum, ArgMax] {
+        for (shape, axis, offset) in [([2, 140_003], 1, 1), ([1100, 256], 0, 0), ([9001, 3], 0, 0)] {
+            check::<T>(&mut rig, reduction, Layout::new(&shape, &[shape[1] as isize, 1], offset).unwrap(), &[axis]);
+        }
+    }
+}
+for_types!(long_reductions_split_among_blocks: u8 bf16 f32);
+
+#[test]
+fn more_axes_than_one_launch_walks_reduce() {
+    for reduction in [Sum, ArgMax] {
+        check::<f32>(&mut Rig::new(10), reduction, many_axes(), &[3]);
+        check::<f32>(&mut Rig::new(10), reduction, many_axes(), &[0, 1, 2, 3, 5, 6, 7, 8]);
+    }
+}
+
+#[test]
+fn a_wider_output_widens_the_sum() {
+    let mut rig = Rig::new(0);
+    let (x, mut out) = (rig.dense(&ArrayD::from_elem(&[1000][..], 200u8)), rig.output::<i64>(&[]));
+    reduce(&rig.stream, Sum, &x.tensor(), &[0], &mut out.tensor_mut()).unwrap();
+    assert_eq!(out.read()[[]], 200_000);
+}
+
+#[test]
+fn unsuitable_reductions_are_refused() {
+    let mut rig = Rig::new(0);
+    let (x, mut out) = (rig.output::<u8>(&[2, 3]), rig.output::<u8>(&[2]));
+    let mut run = |reduction, axes: &[usize]| reduce(&rig.stream, reduction, &x.tensor(), axes, &mut out.tensor_mut());
+    assert_refused(run(Sum, &[2]), &["no axis 2"]);
+    assert_refused(run(Sum, &[1, 1]), &["twice"]);
+    assert_refused(run(Sum, &[0]), &["[2, 3]", "[3]", "[2]"]);
+    assert_refused(run(Mean, &[1]), &["floats"]);
+    assert_refused(run(ArgMax, &[1]), &["u32", "u8"]);
+}

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use redroc_sys::hip::{hipFunction_attribute, hipFunction_t, ihipModuleSymbol_t};
 
 use super::{HipModule, LaunchConfig};
-use crate::code_object::Parameter;
+use crate::code_object::{Parameter, ParameterKind};
 use crate::hip::handle::Handle;
 use crate::{Error, Result};
 
@@ -50,6 +50,11 @@ impl HipFunction {
     /// The name that it was loaded by.
     pub fn name(&self) -> &str {
         &self.0.name
+    }
+
+    /// Whether its parameter at this position, counting from 0, is a pointer.
+    pub fn takes_pointer(&self, position: usize) -> bool {
+        self.0.parameters.get(position).is_some_and(|parameter| parameter.kind == ParameterKind::Pointer)
     }
 
     /// The most threads that one of its blocks may have.

@@ -16,7 +16,7 @@ pub(super) const ALIGNMENT: usize = 256;
 
 /// Where a block's memory came from, and so where it goes.
 pub(super) enum Origin {
-    /// It has no bytes.
+    /// It has no bytes of its own.
     Nowhere,
     Allocator(Loan),
     Managed,

@@ -86,6 +86,18 @@ impl<T: Pod> HipSlice<T> {
         )
     }
 
+    /// Wraps device memory that stays its owner's, for the length of a few calls. Unlike one from
+    /// [`from_raw`](Self::from_raw), this buffer does not wait when it is dropped.
+    ///
+    /// # Safety
+    ///
+    /// `address` must be aligned, and hold `len` elements on the stream's GPU until the work on the
+    /// buffer is done, replays included. Other work on them must be done, or be ordered with it: it is
+    /// enough that all of it is on `stream`.
+    pub unsafe fn borrow_raw(stream: &Arc<HipStream>, address: DeviceAddress, len: usize) -> Self {
+        Self::new(Block::new(address.0, Some(stream.context().ordinal()), Origin::Nowhere, stream.clone()), len)
+    }
+
     /// The same buffer with elements of another type, whose size it must suit.
     pub(in crate::hip) fn into_cast<U: Pod>(self) -> Result<HipSlice<U>> {
         let len = self.cast::<U>()?.len();

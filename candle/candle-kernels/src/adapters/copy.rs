@@ -1,0 +1,49 @@
+//! Casts, strided copies and fills.
+
+use redroc_ops::{DType, Layout, copy, map};
+use smallvec::SmallVec;
+
+use super::{Adapter, adapter, layouts, typed};
+use crate::launch::strided;
+
+fn converting(from: DType, to: DType) -> Option<Adapter> {
+    adapter(move |launch| {
+        let [count, rank, sizes, x, out] = launch.args()?;
+        let [layout] = layouts([count, rank, sizes])?;
+        let mut out = out.dense_mut(to, layout.shape())?;
+        Ok(copy(launch.hip(), &x.tensor(from, layout)?, &mut out)?)
+    })
+}
+
+pub(crate) fn cast(name: &str) -> Option<Adapter> {
+    let (stem, to) = typed(name)?;
+    let ("cast", from) = typed(stem)? else { return None };
+    converting(from, to)
+}
+
+pub(crate) fn strided_copy(name: &str) -> Option<Adapter> {
+    let ("ucopy", dtype) = typed(name)? else { return None };
+    converting(dtype, dtype)
+}
+
+pub(crate) fn fill(name: &str) -> Option<Adapter> {
+    match typed(name)? {
+        ("const_set", dtype) => adapter(move |launch| {
+            let [count, rank, sizes, value, out] = launch.args()?;
+            let [layout] = layouts([count, rank, sizes])?;
+            // A broadcast axis is one place, and is written once.
+            let axes = layout.shape().iter().zip(layout.strides());
+            let shape: SmallVec<[usize; 6]> =
+                axes.map(|(&len, &step)| if step == 0 { len.min(1) } else { len }).collect();
+            let mut out = out.tensor_mut(dtype, Layout::new(&shape, layout.strides(), 0)?)?;
+            Ok(map(launch.hip(), &value.constant()?, &[], &mut out)?)
+        }),
+        ("copy2d", dtype) => adapter(move |launch| {
+            let [x, out, rows, columns, x_pitch, out_pitch] = launch.args()?;
+            let shape = [rows.size()?, columns.size()?];
+            let x = x.tensor(dtype, strided(&shape, &[x_pitch.size()?, 1])?)?;
+            Ok(copy(launch.hip(), &x, &mut out.tensor_mut(dtype, strided(&shape, &[out_pitch.size()?, 1])?)?)?)
+        }),
+        _ => None,
+    }
+}

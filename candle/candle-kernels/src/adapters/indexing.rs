@@ -1,0 +1,33 @@
+//! Reading and writing by index.
+//!
+//! candle folds each tensor into three axes, with the indexed one in the middle. The highest value
+//! of an index's type stands for no element.
+
+use redroc_ops::Indices;
+
+use super::{Adapter, adapter, typed};
+
+pub(crate) fn gather(name: &str) -> Option<Adapter> {
+    let (stem, dtype) = typed(name)?;
+    match typed(stem)? {
+        ("is", index_type) => adapter(move |launch| {
+            let [_count, rank, sizes, indices, x, out, left, length, picked, right] = launch.args()?;
+            let ([list], left, right) = (sizes.layouts(rank.size()?)?, left.size()?, right.size()?);
+            let (indices, x) = (indices.tensor(index_type, list)?, x.dense(dtype, &[left, length.size()?, right])?);
+            let mut out = out.dense_mut(dtype, &[left, picked.size()?, right])?;
+            Ok(redroc_ops::index_select(launch.hip(), &x, Indices::new(&indices, 1).padded(), &mut out)?)
+        }),
+        ("gather", index_type) => adapter(move |launch| {
+            let [count, indices, x, out, left, length, picked, right] = launch.args()?;
+            let (count, picked, right) = (count.size()?, picked.size()?, right.size()?);
+            // The indices may be shorter than `x` along the first axis.
+            let shape = [count.checked_div(picked.saturating_mul(right)).unwrap_or(0), picked, right];
+            let (indices, x) =
+                (indices.dense(index_type, &shape)?, x.dense(dtype, &[left.size()?, length.size()?, right])?);
+            ensure!(indices.layout().len() == count, "the indices must be as long as `x` along the later axes");
+            let mut out = out.dense_mut(dtype, &shape)?;
+            Ok(redroc_ops::gather(launch.hip(), &x, Indices::new(&indices, 1).padded(), &mut out)?)
+        }),
+        _ => None,
+    }
+}

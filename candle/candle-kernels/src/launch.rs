@@ -1,0 +1,172 @@
+//! A launch's arguments, and the checked ways in which adapters read them.
+
+use std::fmt;
+use std::sync::Arc;
+
+use redroc::hip::{DeviceAddress, HipStream, LaunchConfig};
+use redroc_ops::{DType, Expr, Layout, Tensor, TensorMut};
+
+use crate::{Error, Result, Stream};
+
+/// One argument of a kernel, as candle passed it.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Value<'a> {
+    /// An unsigned integer of any width, which may be an address.
+    Unsigned(u64),
+    /// A signed integer of any width.
+    Signed(i64),
+    /// A float of any width.
+    Float(f64),
+    /// A flag.
+    Bool(bool),
+    /// A buffer, or a view of one.
+    Buffer {
+        /// Of its first element.
+        address: DeviceAddress,
+        /// The bytes from there to the end of the allocation.
+        room: usize,
+        /// The bytes in each element.
+        element_size: u32,
+    },
+    /// Dimensions and strides, which stayed on the host.
+    Sizes(&'a [usize]),
+    /// Something that none of candle's kernels takes.
+    Other,
+}
+
+/// What an adapter is given. Its arguments were vouched for, so making tensors of them is safe.
+pub(crate) struct Launch<'a> {
+    pub stream: &'a Stream,
+    /// candle's plan. It assumes 32-lane waves, and matters only where a size is nowhere else.
+    pub config: LaunchConfig,
+    values: &'a [Value<'a>],
+}
+
+impl<'a> Launch<'a> {
+    /// # Safety
+    ///
+    /// As for [`Kernel::launch`](crate::Kernel::launch).
+    pub unsafe fn new(stream: &'a Stream, config: LaunchConfig, values: &'a [Value<'a>]) -> Self {
+        Self { stream, config, values }
+    }
+
+    /// The stream, as `redroc-ops` takes it.
+    pub fn hip(&self) -> &'a Arc<HipStream> {
+        self.stream.hip()
+    }
+
+    /// All the arguments, of which there must be `N`.
+    pub fn args<const N: usize>(&self) -> Result<[Arg<'a>; N]> {
+        let given = self.values.len();
+        ensure!(given == N, "it takes {N} arguments, but {given} were given");
+        Ok(std::array::from_fn(|position| Arg { value: &self.values[position], position }))
+    }
+}
+
+/// One argument. Each way to read it fails, and names it, if it is of another kind.
+#[derive(Clone, Copy)]
+pub(crate) struct Arg<'a> {
+    value: &'a Value<'a>,
+    position: usize,
+}
+
+impl<'a> Arg<'a> {
+    #[cold]
+    fn must_be(self, wanted: impl fmt::Display) -> Error {
+        format!("argument {} must be {wanted}, not {:?}", self.position + 1, self.value).into()
+    }
+
+    /// An integer of any type that is not negative.
+    pub fn size(self) -> Result<usize> {
+        let size = match *self.value {
+            Value::Unsigned(value) => value.try_into().ok(),
+            Value::Signed(value) => value.try_into().ok(),
+            _ => None,
+        };
+        size.ok_or_else(|| self.must_be("a size"))
+    }
+
+    pub fn float(self) -> Result<f64> {
+        match *self.value {
+            Value::Float(value) => Ok(value),
+            _ => Err(self.must_be("a float")),
+        }
+    }
+
+    #[allow(dead_code, reason = "for the adapters of upsampling")]
+    pub fn flag(self) -> Result<bool> {
+        match *self.value {
+            Value::Bool(value) => Ok(value),
+            _ => Err(self.must_be("a `bool`")),
+        }
+    }
+
+    /// A number of any type, exactly.
+    pub fn constant(self) -> Result<Expr> {
+        match *self.value {
+            Value::Float(value) => Ok(value.into()),
+            Value::Signed(value) => Ok(value.into()),
+            Value::Unsigned(value) if let Ok(value) = i64::try_from(value) => Ok(value.into()),
+            _ => Err(self.must_be("an element")),
+        }
+    }
+
+    /// Whether it is the zero that candle passes for a null pointer.
+    pub fn is_null(self) -> bool {
+        matches!(self.value, Value::Unsigned(0))
+    }
+
+    /// The layouts of `N` tensors of one shape, which are passed as the shape and then each one's strides.
+    pub fn layouts<const N: usize>(self, rank: usize) -> Result<[Layout; N]> {
+        let sizes = match *self.value {
+            Value::Sizes(sizes) if rank.checked_mul(N + 1) == Some(sizes.len()) => sizes,
+            _ => return Err(self.must_be(format_args!("{rank} dimensions and {N} sets of strides"))),
+        };
+        let mut layouts = smallvec::SmallVec::<[Layout; N]>::new();
+        for tensor in 1..=N {
+            layouts.push(strided(&sizes[..rank], &sizes[tensor * rank..][..rank])?);
+        }
+        Ok(layouts.into_inner().expect("there are N"))
+    }
+
+    /// Where `len` elements of `size` bytes start: a buffer that has room for them, or a bare address.
+    pub fn address(self, len: usize, size: usize) -> Result<DeviceAddress> {
+        match *self.value {
+            Value::Unsigned(address) if address != 0 || len == 0 => Ok(DeviceAddress(address.try_into()?)),
+            Value::Buffer { address, room, element_size } if element_size as usize == size && len <= room / size => {
+                Ok(address)
+            }
+            _ => Err(self.must_be(format_args!("a buffer of at least {len} elements of {size} bytes"))),
+        }
+    }
+
+    pub fn tensor(self, dtype: DType, layout: Layout) -> Result<Tensor<'a>> {
+        let address = self.address(layout.buffer_len(), dtype.size())?;
+        // SAFETY: a buffer was checked to hold the layout. The launch's caller vouches for the rest.
+        Ok(unsafe { Tensor::from_raw(address, dtype, layout) }?)
+    }
+
+    /// candle passes most outputs by `&`, so any buffer will do.
+    pub fn tensor_mut(self, dtype: DType, layout: Layout) -> Result<TensorMut<'a>> {
+        let address = self.address(layout.buffer_len(), dtype.size())?;
+        // SAFETY: as above. candle gives no kernel an output that overlaps an input.
+        Ok(unsafe { TensorMut::from_raw(address, dtype, layout) }?)
+    }
+
+    /// A row-major tensor.
+    pub fn dense(self, dtype: DType, shape: &[usize]) -> Result<Tensor<'a>> {
+        self.tensor(dtype, Layout::contiguous(shape)?)
+    }
+
+    /// A row-major tensor, to write.
+    pub fn dense_mut(self, dtype: DType, shape: &[usize]) -> Result<TensorMut<'a>> {
+        self.tensor_mut(dtype, Layout::contiguous(shape)?)
+    }
+}
+
+/// A layout from candle's unsigned strides.
+pub(crate) fn strided(shape: &[usize], strides: &[usize]) -> Result<Layout> {
+    // One that wraps to a negative number would reach before the buffer, which the layout refuses.
+    Ok(Layout::new(shape, bytemuck::cast_slice(strides), 0)?)
+}

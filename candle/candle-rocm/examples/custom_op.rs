@@ -1,0 +1,45 @@
+//! A custom operation whose GPU kernel is HIP C++.
+
+use candle_rocm::cuda::WrapErr;
+use candle_rocm::cuda::cudarc::driver::{LaunchConfig, PushKernelArg};
+use candle_rocm::{CpuStorage, CudaStorage, CustomOp1, Error, Layout, Result, Shape, Tensor, bail};
+
+const SOURCE: &str = r#"
+extern "C" __global__ void softplus(const float* x, float* out, unsigned count) {
+    const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < count) out[i] = log1pf(expf(x[i]));
+}"#;
+
+struct Softplus;
+
+impl CustomOp1 for Softplus {
+    fn name(&self) -> &'static str {
+        "softplus"
+    }
+
+    fn cpu_fwd(&self, x: &CpuStorage, layout: &Layout) -> Result<(CpuStorage, Shape)> {
+        let out = candle_rocm::cpu_backend::unary_map(x.as_slice::<f32>()?, layout, |x| x.exp().ln_1p());
+        Ok((CpuStorage::F32(out), layout.shape().clone()))
+    }
+
+    fn cuda_fwd(&self, x: &CudaStorage, layout: &Layout) -> Result<(CudaStorage, Shape)> {
+        let Some((start, end)) = layout.contiguous_offsets() else { bail!("softplus needs a contiguous tensor") };
+        let (device, x) = (&x.device, x.as_cuda_slice::<f32>()?.slice(start..end));
+        let count = u32::try_from(x.len()).map_err(Error::wrap)?;
+        let mut out = device.alloc_zeros::<f32>(x.len())?;
+
+        let kernel = device.get_or_load_custom_func("softplus", "my_kernels", SOURCE)?;
+        // SAFETY: the arguments have the kernel's types, and it stays within `count` elements.
+        unsafe { kernel.builder().arg(&x).arg(&mut out).arg(&count).launch(LaunchConfig::for_num_elems(count)) }.w()?;
+        Ok((CudaStorage::wrap_cuda_slice(out, device.clone()), layout.shape().clone()))
+    }
+}
+
+fn main() -> anyhow::Result<()> {
+    let x = Tensor::arange(-3f32, 4.0, &candle_rocm::Device::Cpu)?;
+    let expected = x.apply_op1(Softplus)?.to_vec1::<f32>()?;
+    let found = x.to_device(&candle_rocm::device(0)?)?.apply_op1(Softplus)?.to_vec1::<f32>()?;
+    println!("{found:?}");
+    anyhow::ensure!(found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-6), "the CPU gives {expected:?}");
+    Ok(())
+}

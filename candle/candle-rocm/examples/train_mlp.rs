@@ -1,0 +1,38 @@
+//! Trains a small network on the GPU to tell which points of a square lie within a circle.
+
+use candle_nn::{AdamW, Module, Optimizer, VarBuilder, VarMap, linear, loss, seq};
+use candle_rocm::{D, DType, Device, Result, Tensor};
+
+/// Random points, and 1 for each that is inside. The circle holds half of them.
+fn samples(count: usize, device: &Device) -> Result<(Tensor, Tensor)> {
+    let points = Tensor::rand(-1f32, 1.0, (count, 2), device)?;
+    let inside = points.sqr()?.sum(1)?.lt(std::f64::consts::FRAC_2_PI)?.to_dtype(DType::U32)?;
+    Ok((points, inside))
+}
+
+fn main() -> anyhow::Result<()> {
+    let device = candle_rocm::device(0)?;
+    device.set_seed(1)?;
+
+    let variables = VarMap::new();
+    let builder = VarBuilder::from_varmap(&variables, DType::F32, &device);
+    let network =
+        seq().add(linear(2, 32, builder.pp("hidden"))?).add_fn(Tensor::relu).add(linear(32, 2, builder.pp("output"))?);
+
+    let (points, labels) = samples(256, &device)?;
+    let mut optimizer = AdamW::new_lr(variables.all_vars(), 0.05)?;
+    for step in 0..=60 {
+        let loss = loss::cross_entropy(&network.forward(&points)?, &labels)?;
+        optimizer.backward_step(&loss)?;
+        if step % 10 == 0 {
+            println!("step {step:2}: loss {:.4}", loss.to_scalar::<f32>()?);
+        }
+    }
+
+    let (points, labels) = samples(512, &device)?;
+    let right = network.forward(&points)?.argmax(D::Minus1)?.eq(&labels)?;
+    let accuracy = right.to_dtype(DType::F32)?.mean_all()?.to_scalar::<f32>()?;
+    println!("{:.1}% of new points are classed correctly", 100.0 * accuracy);
+    anyhow::ensure!(accuracy > 0.9, "it has not learnt the circle");
+    Ok(())
+}

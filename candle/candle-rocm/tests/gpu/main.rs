@@ -1,0 +1,42 @@
+//! What candle's own tests leave out. The reference is candle's CPU backend.
+
+mod custom;
+mod launches;
+mod memory;
+mod operations;
+mod smoke;
+
+use candle_rocm::{DType, Device, Result, Tensor};
+
+fn gpu() -> Device {
+    candle_rocm::device(0).unwrap()
+}
+
+/// Values from -2 to 2 in no order, on the CPU. Every float type holds them exactly.
+fn sample(shape: &[usize]) -> Tensor {
+    let values = (0..shape.iter().product::<usize>()).map(|i| (i * 37 % 33) as f32 / 8.0 - 2.0);
+    Tensor::from_vec(values.collect(), shape, &Device::Cpu).unwrap()
+}
+
+fn values(tensor: &Tensor) -> Vec<f64> {
+    tensor.to_device(&Device::Cpu).and_then(|cpu| cpu.to_dtype(DType::F64)?.flatten_all()?.to_vec1()).unwrap()
+}
+
+/// Runs an operation on both devices. The results may differ by `tolerance`, relative to 1 or more.
+#[track_caller]
+fn agrees<const N: usize>(inputs: [&Tensor; N], tolerance: f64, operation: impl Fn([Tensor; N]) -> Result<Tensor>) {
+    let (device, expected) = (gpu(), operation(inputs.map(Tensor::clone)).unwrap());
+    let found = operation(inputs.map(|input| input.to_device(&device).unwrap())).unwrap();
+    assert!(found.device().is_cuda());
+    assert_eq!((found.dims(), found.dtype()), (expected.dims(), expected.dtype()));
+    for (place, (found, expected)) in values(&found).into_iter().zip(values(&expected)).enumerate() {
+        let close = found == expected || (found - expected).abs() <= tolerance * expected.abs().max(1.0);
+        assert!(close, "element {place} is {found}, but {expected} on the CPU");
+    }
+}
+
+#[track_caller]
+fn fails_with<T>(result: std::result::Result<T, impl ToString>, part: &str) {
+    let error = result.err().expect("it must fail").to_string();
+    assert!(error.contains(part), "{error:?} does not have {part:?}");
+}

@@ -1,0 +1,45 @@
+//! Uploads, threads and a second GPU.
+
+use candle_rocm::{DType, Device, Tensor};
+
+use crate::{fails_with, gpu, sample, values};
+
+#[test]
+fn many_uploads_without_a_wait_all_arrive() {
+    let device = gpu();
+    // Together they go round the staging memory several times.
+    let contents = |index: u32| (index..index + 1 + index * 997).collect::<Vec<u32>>();
+    let tensors: Vec<_> = (0..70).map(|index| Tensor::new(contents(index), &device).unwrap()).collect();
+    for (tensor, index) in tensors.iter().zip(0..) {
+        assert!(tensor.to_vec1::<u32>().unwrap() == contents(index), "upload {index}");
+    }
+}
+
+#[test]
+fn threads_may_share_tensors() {
+    let shared = sample(&[4, 8]).to_device(&gpu()).unwrap();
+    std::thread::scope(|scope| {
+        for thread in 1..5 {
+            let shared = &shared;
+            scope.spawn(move || {
+                let sum = (0..10 * thread).try_fold(shared.clone(), |sum, _| sum + shared).unwrap();
+                assert_eq!(values(&sum), values(&(sample(&[4, 8]) * f64::from(10 * thread + 1)).unwrap()));
+            });
+        }
+    });
+}
+
+#[test]
+fn a_tensor_moves_between_two_gpus() {
+    let (first, second) = (sample(&[300, 7]).to_device(&gpu()).unwrap(), candle_rocm::device(1).unwrap());
+    let moved = first.to_device(&second).unwrap();
+    first.zero_set().unwrap();
+    assert_eq!(values(&(&moved + &moved).unwrap()), values(&(sample(&[300, 7]) * 2.0).unwrap()));
+}
+
+#[test]
+fn too_large_a_tensor_is_an_error() {
+    let device: Device = gpu();
+    fails_with(Tensor::zeros(1usize << 50, DType::F32, &device), "cannot allocate");
+    fails_with(Tensor::zeros(usize::MAX, DType::F32, &device), "overflows");
+}

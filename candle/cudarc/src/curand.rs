@@ -1,0 +1,73 @@
+//! Random numbers, from rocRAND. A seed gives other numbers than it does with cuRAND.
+//!
+//! ```
+//! let stream = cudarc::driver::CudaContext::new(0)?.default_stream();
+//! let mut numbers = stream.alloc_zeros::<f32>(8)?;
+//! cudarc::curand::CudaRng::new(7, stream.clone())?.fill_with_uniform(&mut numbers)?;
+//! assert!(stream.clone_dtoh(&numbers)?.iter().all(|&x| x > 0.0 && x <= 1.0));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use redroc::hip::{HipSlice, Pod};
+use redroc::rand::{NormalElement, RocRand, UniformElement};
+use result::CurandError;
+
+use crate::driver::{CudaStream, DevicePtrMut};
+
+/// The error type, under its path in cudarc.
+pub mod result {
+    error_type! {
+        /// A failure of rocRAND, or a call that was refused.
+        CurandError
+    }
+}
+
+/// A generator of pseudo-random numbers.
+#[derive(Debug)]
+pub struct CudaRng {
+    seed: u64,
+    stream: Arc<CudaStream>,
+    /// Made on first use, so that a program that draws no numbers needs no rocRAND.
+    generator: Mutex<Option<RocRand>>,
+}
+
+impl CudaRng {
+    /// A generator that works on the stream.
+    pub fn new(seed: u64, stream: Arc<CudaStream>) -> Result<Self, CurandError> {
+        Ok(Self { seed, stream, generator: Mutex::default() })
+    }
+
+    /// Fills with values spread evenly over (0, 1].
+    pub fn fill_with_uniform<T: UniformElement>(&self, out: &mut impl DevicePtrMut<T>) -> Result<(), CurandError> {
+        self.fill(out, |generator, out| generator.fill_with_uniform(out))
+    }
+
+    /// Fills with normally distributed values of this mean and standard deviation.
+    pub fn fill_with_normal<T: NormalElement>(
+        &self,
+        out: &mut impl DevicePtrMut<T>,
+        mean: T,
+        std: T,
+    ) -> Result<(), CurandError> {
+        self.fill(out, |generator, out| generator.fill_with_normal(out, mean, std))
+    }
+
+    fn fill<T: Pod>(
+        &self,
+        out: &mut impl DevicePtrMut<T>,
+        draw: impl FnOnce(&RocRand, &mut HipSlice<T>) -> redroc::Result<()>,
+    ) -> Result<(), CurandError> {
+        out.will_write();
+        let address = self.stream.address_of(out).map_err(CurandError::new)?;
+        let mut generator = self.generator.lock();
+        let generator = match &mut *generator {
+            Some(generator) => generator,
+            none => none.insert(RocRand::new(self.seed, self.stream.hip().clone())?),
+        };
+        // SAFETY: `out` has these elements and stays borrowed, and all work on it is on this stream.
+        Ok(draw(generator, &mut unsafe { HipSlice::borrow_raw(self.stream.hip(), address, out.len()) })?)
+    }
+}

@@ -1,0 +1,48 @@
+//! GPUs, their memory, and kernel launches.
+//!
+//! Each GPU has one stream, whichever way it is asked for. candle shares scratch buffers between
+//! threads and passes many buffers as bare addresses, and only a single queue keeps those in order.
+//!
+//! ```
+//! use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
+//!
+//! let context = CudaContext::new(0)?;
+//! let module = context.load_module(r#"extern "C" __global__ void twice(float* x) { x[threadIdx.x] *= 2; }"#.into())?;
+//! let (twice, stream) = (module.load_function("twice")?, context.default_stream());
+//!
+//! let mut x = stream.clone_htod(&[1.0f32, 2.0])?;
+//! let config = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (2, 1, 1), shared_mem_bytes: 0 };
+//! // SAFETY: there is one thread for each element.
+//! unsafe { stream.launch_builder(&twice).arg(&mut x).launch(config) }?;
+//! assert_eq!(stream.clone_dtoh(&x)?, [2.0, 4.0]);
+//! # Ok::<(), cudarc::driver::DriverError>(())
+//! ```
+
+mod attributes;
+mod copy;
+mod element;
+mod launch;
+mod module;
+mod slice;
+mod staging;
+mod stream;
+
+pub use attributes::{result, sys};
+pub use safe::*;
+
+/// Everything but [`result`] and [`sys`], under its other path in cudarc.
+pub mod safe {
+    pub use super::DriverError;
+    pub use super::element::{DeviceRepr, HostSlice, ValidAsZeroBits};
+    pub use super::launch::{LaunchArgs, LaunchConfig, PushKernelArg};
+    pub use super::module::{CudaFunction, CudaModule};
+    pub use super::slice::{CudaSlice, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDrop};
+    pub use super::stream::{CudaContext, CudaStream};
+}
+
+error_type! {
+    /// A failure of HIP, or a call that was refused.
+    DriverError
+}
+
+type Result<T> = std::result::Result<T, DriverError>;

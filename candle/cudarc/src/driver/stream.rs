@@ -1,0 +1,136 @@
+//! A GPU and its one stream.
+
+use std::fmt;
+use std::sync::Arc;
+
+use candle_kernels::Stream;
+use parking_lot::Mutex;
+use redroc::hip::{DeviceAddress, HipContext, HipStream};
+
+use super::staging::Staging;
+use super::{DeviceSlice, DriverError, Result, sys};
+
+/// One GPU.
+#[derive(Debug)]
+pub struct CudaContext(Arc<HipContext>);
+
+/// The queue of all work on one GPU. It lasts until the process exits.
+pub struct CudaStream {
+    context: Arc<CudaContext>,
+    pub(crate) inner: Stream,
+    pub(super) staging: Staging,
+}
+
+impl CudaContext {
+    /// Opens the GPU with this number, counting from 0.
+    pub fn new(ordinal: usize) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self(HipContext::new(ordinal)?)))
+    }
+
+    /// The number of GPUs.
+    pub fn device_count() -> Result<i32> {
+        redroc::hip::device_count()?.try_into().map_err(DriverError::new)
+    }
+
+    /// The same GPU, for `redroc`.
+    pub fn hip(&self) -> &Arc<HipContext> {
+        &self.0
+    }
+
+    /// The GPU's number.
+    pub fn ordinal(&self) -> usize {
+        self.0.ordinal()
+    }
+
+    /// The GPU's number, for [`result::device`](super::result::device).
+    pub fn cu_device(&self) -> sys::CUdevice {
+        self.ordinal() as sys::CUdevice
+    }
+
+    /// The GPU's stream.
+    pub fn default_stream(self: &Arc<Self>) -> Arc<CudaStream> {
+        static STREAMS: Mutex<Vec<Arc<CudaStream>>> = Mutex::new(Vec::new());
+        let mut streams = STREAMS.lock();
+        if let Some(stream) = streams.iter().find(|stream| stream.context.ordinal() == self.ordinal()) {
+            return stream.clone();
+        }
+        let (inner, staging) = (Stream::new(self.0.default_stream()), Staging::default());
+        let stream = Arc::new(CudaStream { context: self.clone(), inner, staging });
+        streams.push(stream.clone());
+        stream
+    }
+
+    /// The same stream as [`default_stream`](Self::default_stream).
+    pub fn per_thread_stream(self: &Arc<Self>) -> Arc<CudaStream> {
+        self.default_stream()
+    }
+
+    /// The same stream as [`default_stream`](Self::default_stream).
+    pub fn new_stream(self: &Arc<Self>) -> Result<Arc<CudaStream>> {
+        Ok(self.default_stream())
+    }
+
+    /// Never: one stream needs no events.
+    pub fn is_event_tracking(&self) -> bool {
+        false
+    }
+
+    /// Does nothing, since no events are tracked.
+    ///
+    /// # Safety
+    ///
+    /// Nothing is asked of the caller; it is `unsafe` in cudarc.
+    pub unsafe fn disable_event_tracking(&self) {}
+}
+
+impl CudaStream {
+    /// The GPU that it runs on.
+    pub fn context(&self) -> &Arc<CudaContext> {
+        &self.context
+    }
+
+    /// The same stream, for `redroc`. It is the context's default stream there.
+    #[inline]
+    pub fn hip(&self) -> &Arc<HipStream> {
+        self.inner.hip()
+    }
+
+    /// The handle that the `candle-kernels` stand-in's `ffi` functions take.
+    pub fn cu_stream(&self) -> sys::CUstream {
+        self.inner.as_raw()
+    }
+
+    /// Never active: this crate cannot begin a capture.
+    pub fn capture_status(&self) -> Result<sys::CUstreamCaptureStatus> {
+        Ok(sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
+    }
+
+    /// Waits for all of its work so far.
+    pub fn synchronize(&self) -> Result<()> {
+        self.hip().synchronize()?;
+        self.take_failure()
+    }
+
+    /// Reports the failure of an earlier call that had no way to.
+    #[inline]
+    pub(super) fn take_failure(&self) -> Result<()> {
+        self.inner.take_failure().map_err(DriverError::new)
+    }
+
+    /// A buffer's address, once it is known that work on this stream may use it.
+    #[inline]
+    pub(crate) fn address_of<T>(&self, buffer: &impl DeviceSlice<T>) -> candle_kernels::Result<DeviceAddress> {
+        if !std::ptr::eq(self, &**buffer.stream()) {
+            let (theirs, own) = (buffer.stream().context.ordinal(), self.context.ordinal());
+            return Err(format!("the buffer is on GPU {theirs}, but the stream on GPU {own}").into());
+        }
+        let region = buffer.region();
+        region.check_holds::<T>(buffer.len()).map(|()| region.address)
+    }
+}
+
+impl fmt::Debug for CudaStream {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("CudaStream").field(self.hip()).finish()
+    }
+}

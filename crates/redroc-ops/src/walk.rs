@@ -4,6 +4,7 @@ use bytemuck::{Pod, Zeroable};
 use redroc::Result;
 
 use crate::DType;
+use crate::kernel::BLOCK;
 use crate::layout::PerAxis;
 
 /// The most axes that one launch walks. `MAX_RANK` in `walk.h` is the same.
@@ -75,6 +76,27 @@ impl<const N: usize> Axes<N> {
         self
     }
 
+    /// The place of the innermost axis that has room for `depth` steps, and along which `operand` stays put.
+    pub fn repeating(&self, operand: usize, depth: usize) -> Option<usize> {
+        self.0.iter().rposition(|axis| axis.strides[operand] == 0 && axis.len >= depth)
+    }
+
+    /// Gives each thread `depth` steps along one axis: the one at `place`, or else the innermost
+    /// with room for them. The last operand must be unused, and becomes the position along that axis.
+    pub fn stacked(mut self, place: Option<usize>, depth: usize) -> (Self, Stack<N>) {
+        let roomy = || self.0.iter().rposition(|axis| axis.len >= depth * BLOCK);
+        let longest = || (0..self.0.len()).max_by_key(|&place| self.0[place].len).expect("there is an axis");
+        let place = place.or_else(roomy).unwrap_or_else(longest);
+        self.0.iter_mut().enumerate().for_each(|(own, axis)| axis.strides[N - 1] = (own == place).into());
+        // A thread's steps are far enough apart that a block's threads are neighbours at each.
+        let (Axis { len, strides }, within) = (self.0[place], self.0[place + 1..].iter().map(|axis| axis.len));
+        let apart = BLOCK.div_ceil(within.product()).min(len.div_ceil(depth)).max(1);
+        let times = |factor: usize| strides.map(|stride| stride.wrapping_mul(factor as isize));
+        self.0[place] = Axis { len: apart, strides };
+        self.0.insert(place, Axis { len: len.div_ceil(apart * depth), strides: times(apart * depth) });
+        (Self::merged(self.0), Stack { steps: times(apart).map(|step| step as i64), end: len as i64 })
+    }
+
     /// The inner [`MAX_RANK`] axes, for a kernel.
     pub fn walk(&self) -> Walk<N> {
         let axes = &self.0[self.0.len().saturating_sub(MAX_RANK)..];
@@ -140,3 +162,24 @@ pub(crate) struct Walk<const N: usize> {
 unsafe impl<const N: usize> Zeroable for Walk<N> {}
 // SAFETY: and the size and alignment of each is a multiple of 8, so there is no padding.
 unsafe impl<const N: usize> Pod for Walk<N> {}
+
+/// The steps that one thread takes from where its walk puts it. See `walk.h`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub(crate) struct Stack<const N: usize> {
+    steps: [i64; N],
+    end: i64,
+}
+
+impl<const N: usize> Stack<N> {
+    /// For a launch that starts at these offsets, unless they are past the axis's end.
+    pub fn from(self, offsets: [isize; N]) -> Option<Self> {
+        let end = self.end - offsets[N - 1] as i64;
+        (end > 0 || offsets[N - 1] == 0).then_some(Self { end, ..self })
+    }
+}
+
+// SAFETY: its fields are plain integers.
+unsafe impl<const N: usize> Zeroable for Stack<N> {}
+// SAFETY: and they are of one size, so there is no padding.
+unsafe impl<const N: usize> Pod for Stack<N> {}

@@ -5,7 +5,8 @@
 
 struct Plan {
     // In bytes for the output and the input, and in elements for the indices.
-    Walk<3> walk;
+    Walk<4> walk;
+    Stack<4> stack;
     IndexedAxis axis;
 };
 
@@ -13,24 +14,23 @@ struct Plan {
 template <class Index, class I, int BYTES, int U>
 __global__ void __launch_bounds__(BLOCK)
     gather(const Plan plan, u8* out, const u8* in, const Index* indices, const Report report) {
-    const I count = plan.walk.count;
-    FOR_EACH_TILE(I, tile, tiles_of<I>(count, U * BLOCK)) {
-        const I first = tile * (U * BLOCK) + threadIdx.x;
-        I at[U][3];
-        Index picked[U];
+    const Stack<4>& stack = plan.stack;
+    FOR_EACH_INDEX(I, index, plan.walk.count) {
+        I at[4];
+        plan.walk.locate(index, at);
+        Index loaded[U], picked;
         Pack packs[U] = {};
         UNROLL for (int u = 0; u < U; u++) {
-            if (first + u * BLOCK >= count) break;
-            plan.walk.locate(first + u * BLOCK, at[u]);
-            picked[u] = indices[at[u][2]];
+            if (stack.has(at, u) && stack.moves<I>(2, u)) loaded[u] = indices[stack.offset(at, 2, u)];
         }
         UNROLL for (int u = 0; u < U; u++) {
-            if (first + u * BLOCK >= count) break;
-            if (plan.axis.admits(picked[u], report)) packs[u] = Pack::load<BYTES>(in + (at[u][1] + I(picked[u]) * I(plan.axis.stride)));
+            if (!stack.has(at, u)) break;
+            if (stack.moves<I>(2, u)) picked = loaded[u];
+            if (!plan.axis.admits(picked, report)) continue;
+            packs[u] = Pack::load<BYTES>(in + (stack.offset(at, 1, u) + I(picked) * I(plan.axis.stride)));
         }
         UNROLL for (int u = 0; u < U; u++) {
-            if (first + u * BLOCK >= count) break;
-            packs[u].template store<BYTES>(out + at[u][0]);
+            if (stack.has(at, u)) packs[u].template store<BYTES>(out + stack.offset(at, 0, u));
         }
     }
 }

@@ -9,14 +9,15 @@ use smallvec::smallvec;
 
 use crate::kernel::{BLOCK, Fault, Source, grid, source_file};
 use crate::layout::PerAxis;
-use crate::walk::{Axes, Axis, Walk, index_type};
+use crate::walk::{Axes, Axis, Stack, Walk, index_type};
 use crate::{Tensor, TensorMut, ensure};
 
 static SOURCE: Source = Source::new(source_file!("gather.hip"), &[]);
 static OUT_OF_RANGE: Fault =
     Fault::new("gather or index_select: an index was out of range for its axis, and zero was written in its place");
 
-const UNROLL: usize = 4;
+/// Items per thread.
+const DEPTH: usize = 4;
 
 /// Integers that pick places along one axis of another tensor.
 ///
@@ -62,7 +63,8 @@ impl<'a> Indices<'a> {
 #[repr(C)]
 #[derive(Clone, Copy, NoUninit)]
 struct Plan {
-    walk: Walk<3>,
+    walk: Walk<4>,
+    stack: Stack<4>,
     axis: IndexedAxis,
 }
 
@@ -112,12 +114,12 @@ fn run(
     let from = |place| if place == indices.axis || x.layout().is_empty() { 0 } else { x.layout().strides()[place] };
     let in_bytes = out.layout().axes().enumerate().filter(|(_, (len, _))| *len > 1).map(|(place, (len, to))| Axis {
         len,
-        strides: [to * size as isize, from(place) * size as isize, index_strides[place]],
+        strides: [to * size as isize, from(place) * size as isize, index_strides[place], 0],
     });
     // Each element's bytes are one more axis, which merges with a dense one that has a single index.
-    let axes = Axes::sorted(in_bytes.chain([Axis { len: size, strides: [1, 1, 0] }]));
+    let axes = Axes::sorted(in_bytes.chain([Axis { len: size, strides: [1, 1, 0, 0] }]));
     let suits = |&bytes: &usize| {
-        axes.inner().strides == [1, 1, 0]
+        axes.inner().strides == [1, 1, 0, 0]
             && axes.inner().len.is_multiple_of(bytes)
             && axis.stride % bytes as i64 == 0
             && [out, x].iter().enumerate().all(|(k, one)| axes.is_packable(k, bytes) && one.is_aligned(bytes / size))
@@ -125,12 +127,17 @@ fn run(
     let bytes = [16, 8, 4, 2].into_iter().filter(|&bytes| bytes >= size).find(suits).unwrap_or(1);
     let index = index_type(axes.reach().max(x.layout().buffer_len() * size));
     let axes = Axes::merged(axes.packed(bytes).all().iter().copied());
+    // One index serves a whole stack, unless that would leave neighbouring threads far apart.
+    let repeating = axes.repeating(2, 32 * DEPTH);
+    let (axes, stack) = axes.stacked(repeating, DEPTH);
 
-    let plan = Plan { walk: axes.walk(), axis };
+    let walk = axes.walk();
     let kernel =
-        SOURCE.kernel(stream, format_args!("gather<{}, {index}, {bytes}, {UNROLL}>", indices.tensor.dtype()))?;
-    let config = grid((plan.walk.count as usize).div_ceil(UNROLL * BLOCK), 1, BLOCK);
-    axes.for_each_outer(|[to, from, listed]| {
+        SOURCE.kernel(stream, format_args!("gather<{}, {index}, {bytes}, {DEPTH}>", indices.tensor.dtype()))?;
+    let config = grid((walk.count as usize).div_ceil(BLOCK), 1, BLOCK);
+    axes.for_each_outer(|offsets @ [to, from, listed, _]| {
+        let Some(stack) = stack.from(offsets) else { return Ok(()) };
+        let plan = Plan { walk, stack, axis };
         let (to, from) = (out.pointer_at(to / size as isize), x.pointer_at(from / size as isize));
         // SAFETY: the walk has the tensors' own strides, items are aligned, and the kernel checks each index.
         unsafe {

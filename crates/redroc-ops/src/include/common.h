@@ -11,6 +11,9 @@
 
 // Runs a statement for each of this block's tiles. A grid may have fewer blocks than there are tiles.
 #define FOR_EACH_TILE(I, tile, tiles) for (I tile = blockIdx.x; tile < I(tiles); tile += gridDim.x)
+// The same for each of this thread's indices, in blocks of BLOCK. The sum is unsigned so that it cannot overflow.
+#define FOR_EACH_INDEX(I, index, count) \
+    for (I index = Bits<I>(blockIdx.x) * BLOCK + threadIdx.x; Bits<I>(index) < Bits<I>(count); index = index + Bits<I>(gridDim.x) * BLOCK)
 
 constexpr int BLOCK = 256;
 

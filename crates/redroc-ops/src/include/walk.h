@@ -45,3 +45,16 @@ template <int N> struct Walk {
         return offsets[0];
     }
 };
+
+// Several steps for one thread along one axis, which cost one `locate` between them, and over which
+// an operand that stays put is read once. The last operand is the position along that axis.
+template <int N> struct Stack {
+    i64 steps[N];
+    i64 end;
+
+    template <class I> INLINE bool has(const I (&offsets)[N], int step) const { return offset(offsets, N - 1, step) < I(end); }
+    template <class I> INLINE I offset(const I (&offsets)[N], int operand, int step) const {
+        return offsets[operand] + step * I(steps[operand]);
+    }
+    template <class I> INLINE bool moves(int operand, int step) const { return step == 0 || I(steps[operand]) != 0; }
+};

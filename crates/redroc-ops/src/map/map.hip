@@ -3,14 +3,19 @@
 #include "pack.h"
 #include "walk.h"
 
+// The output, up to seven inputs, and the stack's position.
+constexpr int OPERANDS = 9;
+
 struct Plan {
-    // In packs: the output, and then each input.
-    Walk<8> walk;
+    // In packs.
+    Walk<OPERANDS> walk;
+    Stack<OPERANDS> stack;
     u64 constants[MAX_CONSTANTS];
+    // Where the elements after the last pack start, and how many there are. Only a single axis leaves any.
+    i64 tail_start;
+    u32 tail;
     // A bit for each input that has one value for a whole pack.
     u32 repeated;
-    // The elements after the last pack. Only a walk with one axis has any.
-    u32 tail;
 };
 
 // Expression E in type C, with indices of type I. Each thread takes U packs of V elements.
@@ -18,37 +23,42 @@ template <class E, class C, class I, int V, int U, class Out, class... In>
 __global__ void __launch_bounds__(BLOCK) map(const Plan plan, Out* out, const In*... in) {
     constexpr int N = sizeof...(In);
     constexpr bool ROUGH = is_narrow_float<Out>;
-    const I count = plan.walk.count;
+    const Stack<OPERANDS>& stack = plan.stack;
     Values<C, N> values{{}, plan.constants};
 
-    FOR_EACH_TILE(I, tile, tiles_of<I>(count, U * BLOCK)) {
-        const I first = tile * (U * BLOCK) + threadIdx.x;
+    FOR_EACH_INDEX(I, index, plan.walk.count) {
+        I at[OPERANDS];
+        plan.walk.locate(index, at);
         // All loads are under way before any is waited for.
-        Pack packs[U][N + 1];
-        I at[U][N + 1];
+        Pack loaded[U][N + 1], packs[N + 1];
         UNROLL for (int u = 0; u < U; u++) {
-            if (first + u * BLOCK >= count) break;
-            plan.walk.locate(first + u * BLOCK, at[u]);
             int k = 0;
-            ((packs[u][k] = V > 1 && plan.repeated >> k & 1 ? Pack::repeat<V>(in[at[u][k + 1]])
-                                                            : Pack::load<V>(in + at[u][k + 1]),
-              k++),
-             ...);
+            const auto load = [&](auto* from) {
+                if (stack.has(at, u) && stack.moves<I>(k + 1, u)) {
+                    from += stack.offset(at, k + 1, u);
+                    loaded[u][k] = V > 1 && plan.repeated >> k & 1 ? Pack::repeat<V>(*from) : Pack::load<V>(from);
+                }
+                k++;
+            };
+            (load(in), ...);
         }
         UNROLL for (int u = 0; u < U; u++) {
-            if (first + u * BLOCK >= count) break;
+            if (!stack.has(at, u)) break;
+            UNROLL for (int k = 0; k < N; k++) {
+                if (stack.moves<I>(k + 1, u)) packs[k] = loaded[u][k];
+            }
             Pack result{};
             UNROLL for (int v = 0; v < V; v++) {
                 int k = 0;
-                ((values.inputs[k] = convert<C>(packs[u][k].template get<In>(v)), k++), ...);
+                ((values.inputs[k] = convert<C>(packs[k].template get<In>(v)), k++), ...);
                 result.set(v, convert<Out>(E::template evaluate<ROUGH>(values)));
             }
-            result.store<V>(out + at[u][0]);
+            result.store<V>(out + stack.offset(at, 0, u));
         }
     }
 
     if (V > 1 && blockIdx.x == 0 && threadIdx.x < plan.tail) {
-        const I index = count * V + threadIdx.x;
+        const I index = plan.tail_start + threadIdx.x;
         int k = 0;
         ((values.inputs[k] = convert<C>(in[plan.repeated >> k & 1 ? 0 : index]), k++), ...);
         out[index] = convert<Out>(E::template evaluate<ROUGH>(values));

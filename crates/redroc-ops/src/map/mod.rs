@@ -14,22 +14,27 @@ use smallvec::{SmallVec, smallvec};
 use crate::kernel::{Argument, BLOCK, Source, grid, source_file};
 use crate::layout::PerAxis;
 use crate::tensor::Pointer;
-use crate::walk::{Axes, Axis, Walk, index_type};
+use crate::walk::{Axes, Axis, Stack, Walk, index_type};
 use crate::{Tensor, TensorMut, ensure};
 
 static SOURCE: Source = Source::new(source_file!("map.hip"), &[source_file!("expr.h")]);
 
-/// The output and the inputs.
-const OPERANDS: usize = 8;
+const MAX_INPUTS: usize = 7;
+/// With the output, and the position in a stack.
+const OPERANDS: usize = MAX_INPUTS + 2;
+/// Packs per thread where an input repeats, or where a pack is one element.
+const DEEP: usize = 8;
 type Operands<T> = SmallVec<[T; OPERANDS]>;
 
 #[repr(C)]
 #[derive(Clone, Copy, NoUninit)]
 struct Plan {
     walk: Walk<OPERANDS>,
+    stack: Stack<OPERANDS>,
     constants: [u64; expr::MAX_CONSTANTS],
-    repeated: u32,
+    tail_start: u64,
     tail: u32,
+    repeated: u32,
 }
 
 /// Computes an expression for each element of `out`, in one kernel.
@@ -48,7 +53,7 @@ pub fn update(stream: &Arc<HipStream>, expr: &Expr, others: &[&Tensor], target: 
 /// The first operand is written.
 fn run(stream: &Arc<HipStream>, expr: &Expr, operands: Operands<&Tensor>) -> Result<()> {
     let (out, inputs) = (operands[0], operands.len() - 1);
-    ensure!(inputs < OPERANDS, "an expression may have {} inputs, not {inputs}", OPERANDS - 1);
+    ensure!(inputs <= MAX_INPUTS, "an expression may have {MAX_INPUTS} inputs, not {inputs}");
     let computed = operands.iter().fold(out.dtype(), |computed, operand| computed.promote(operand.dtype()));
     let constants = expr.constants(inputs, computed)?;
     let mut axes: PerAxis<_> = out.shape().iter().map(|&len| Axis { len, strides: [0; OPERANDS] }).collect();
@@ -67,16 +72,23 @@ fn run(stream: &Arc<HipStream>, expr: &Expr, operands: Operands<&Tensor>) -> Res
         inner.strides[place] == 0 || axes.is_packable(place, widest) && operand.is_aligned(widest)
     };
     let packs = (axes.all().len() == 1 || inner.len.is_multiple_of(widest)) && operands.iter().enumerate().all(suits);
-    let (width, unroll) = if packs { (widest, 2) } else { (1, 4) };
+    let width = if packs { widest } else { 1 };
     let repeated = (0..inputs).map(|input| u32::from(inner.strides[input + 1] == 0) << input).sum();
     let axes = axes.packed(width);
-    let plan = Plan { walk: axes.walk(), constants, repeated, tail: (inner.len % width) as u32 };
+    // More inputs would not fit in registers at that depth.
+    let repeating =
+        (1..=inputs).filter(|_| inputs <= 3 && axes.all().len() > 1).find_map(|input| axes.repeating(input, DEEP));
+    let depth = if repeating.is_some() || !packs { DEEP } else { 2 };
+    let (axes, stack) = axes.stacked(repeating, depth);
+    let (walk, tail) = (axes.walk(), inner.len % width);
 
     let types = fmt::from_fn(|f| operands.iter().try_for_each(|operand| write!(f, ", {}", operand.dtype())));
-    let name = format_args!("map<{}, {computed}, {index}, {width}, {unroll}{types}>", expr.type_name());
+    let name = format_args!("map<{}, {computed}, {index}, {width}, {depth}{types}>", expr.type_name());
     let kernel = SOURCE.kernel(stream, name)?;
-    let config = grid((plan.walk.count as usize).div_ceil(unroll * BLOCK).max(1), 1, BLOCK);
+    let config = grid((walk.count as usize).div_ceil(BLOCK).max(1), 1, BLOCK);
     axes.for_each_outer(|offsets| {
+        let Some(stack) = stack.from(offsets) else { return Ok(()) };
+        let plan = Plan { walk, stack, constants, tail_start: (inner.len - tail) as u64, tail: tail as u32, repeated };
         let pointers: Operands<Pointer> =
             operands.iter().zip(offsets).map(|(operand, at)| operand.pointer_at(at)).collect();
         let mut arguments: Operands<&dyn Argument> = smallvec![&plan as _];

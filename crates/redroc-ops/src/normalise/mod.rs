@@ -13,8 +13,10 @@ use crate::{Tensor, TensorMut, ensure};
 
 static SOURCE: Source = Source::new(source_file!("normalise.hip"), &[]);
 
-/// The most threads that hold one row.
-const LARGEST_GROUP: usize = 1024;
+/// A block takes up to this many rows in turn, to read their weights once,
+const MOST_TURNS: usize = 8;
+/// as long as each multiprocessor still has this many blocks.
+const BLOCKS_PER_MULTIPROCESSOR: usize = 8;
 
 #[repr(u32)]
 #[derive(Clone, Copy, NoUninit)]
@@ -31,6 +33,7 @@ struct Plan {
     chunks: Divisor,
     length: u64,
     chunk: u64,
+    tiles: u64,
     steps: [i64; 4],
     epsilon: f64,
     shift: u32,
@@ -113,16 +116,22 @@ impl Job<'_> {
         let kernel = SOURCE.kernel(stream, format_args!("normalise<{kind}, {dtype}, {index}, {width}, {held}>"))?;
 
         let needed = length.div_ceil(width * held);
-        let group = if needed <= LARGEST_GROUP { needed.next_power_of_two() } else { BLOCK };
+        // A norm needs registers for its factors too.
+        let largest_group = if kind.ends_with("Norm") { 512 } else { 1024 };
+        let group = if needed <= largest_group { needed.next_power_of_two() } else { BLOCK };
         let (walk, chunk, threads) = (rows.walk(), group * width * held, group.max(BLOCK / 2));
         let chunks = length.div_ceil(chunk);
         let pieces = walk.count as usize * chunks;
-        let config = grid(pieces.div_ceil(threads / group), 1, threads);
+        let tiles = pieces.div_ceil(threads / group);
+        let wanted = stream.context().properties().multiprocessors as usize * BLOCKS_PER_MULTIPROCESSOR;
+        let turns = if chunks == 1 && self.factors[0].is_some() { (tiles / wanted).clamp(1, MOST_TURNS) } else { 1 };
+        let config = grid(tiles.div_ceil(turns), 1, threads);
         let plan = Plan {
             rows: walk,
             chunks: Divisor::new(chunks),
             length: length as u64,
             chunk: chunk as u64,
+            tiles: tiles as u64,
             steps,
             epsilon: self.epsilon,
             shift: group.ilog2(),

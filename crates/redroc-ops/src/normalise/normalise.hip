@@ -13,7 +13,7 @@ struct Plan {
     Walk<2> rows;
     // How many chunks a row has.
     Divisor chunks;
-    i64 length, chunk;
+    i64 length, chunk, tiles;
     // Along a row: the input, the output, the weight and the bias.
     i64 steps[4];
     f64 epsilon;
@@ -37,16 +37,19 @@ template <class C> INLINE C least() { return same<C, f64> ? C(-0x1.fffffffffffff
 
 // Each thread holds P packs of V elements.
 template <Kind K, class T, class I, int V, int P>
-__global__ void __launch_bounds__(1024) normalise(const Plan plan, const T* in, T* out, const T* weight, const T* bias,
-                                                  Measures<Computed<T>>* measures) {
+__global__ void __launch_bounds__(K == Softmax || K == LogSoftmax ? 1024 : 512)
+    normalise(const Plan plan, const T* in, T* out, const T* weight, const T* bias, Measures<Computed<T>>* measures) {
     using C = Computed<T>;
     constexpr bool ROUGH = is_narrow_float<T>, SOFT = K == Softmax || K == LogSoftmax;
     const int group = 1 << plan.shift, lane = threadIdx.x & (group - 1), per_block = blockDim.x >> plan.shift;
     const I pieces = plan.rows.count * plan.chunks.value;
     const auto step = [&](int operand) { return V > 1 ? I(V) : I(plan.steps[operand]); };
+    // Kept for as long as this group stays with the same columns.
+    Pack weights[P], biases[P];
+    I factors_begin = -1;
 
-    for (i64 start = i64(blockIdx.x) * per_block; start < pieces; start += i64(gridDim.x) * per_block) {
-        const I piece = start + (threadIdx.x >> plan.shift), row = plan.chunks.divide(piece);
+    FOR_EACH_TILE(I, tile, plan.tiles) {
+        const I piece = tile * per_block + (threadIdx.x >> plan.shift), row = plan.chunks.divide(piece);
         // In packs, from the row's start.
         const I begin = (piece - row * I(plan.chunks.value)) * (group * P);
         const int count = piece < pieces ? smaller<I>(I(plan.length) / V - begin, group * P) : 0;
@@ -57,6 +60,16 @@ __global__ void __launch_bounds__(1024) normalise(const Plan plan, const T* in, 
         UNROLL for (int p = 0; p < P; p++) {
             const int i = lane + p * group;
             if (i < count) packs[p] = Pack::load<V>(in + (at[0] + (begin + i) * step(0)));
+        }
+        if (!SOFT && plan.stage != MEASURE && begin != factors_begin) {
+            factors_begin = begin;
+            UNROLL for (int p = 0; p < P; p++) {
+                const I i = begin + lane + p * group;
+                weights[p] = Pack::repeat<V>(convert<T>(1)), biases[p] = {};
+                if (lane + p * group >= count) continue;
+                if (weight) weights[p] = Pack::load<V>(weight + i * step(2));
+                if (K == LayerNorm && bias) biases[p] = Pack::load<V>(bias + i * step(3));
+            }
         }
         const auto fold = [&](C value, auto add) {
             UNROLL for (int p = 0; p < P; p++) {
@@ -85,13 +98,12 @@ __global__ void __launch_bounds__(1024) normalise(const Plan plan, const T* in, 
         UNROLL for (int p = 0; p < P; p++) {
             if (lane + p * group >= count) break;
             const I i = begin + lane + p * group;
-            const Pack weights = !SOFT && weight ? Pack::load<V>(weight + i * step(2)) : Pack::repeat<V>(convert<T>(1));
-            const Pack biases = K == LayerNorm && bias ? Pack::load<V>(bias + i * step(3)) : Pack{};
             Pack result{};
             UNROLL for (int v = 0; v < V; v++) {
                 const C x = widen(packs[p].template get<T>(v)) - centre;
-                C y = K == Softmax ? exponential<ROUGH>(x) * scale : SOFT ? x - scale : x * scale * widen(weights.get<T>(v));
-                if (K == LayerNorm) y += widen(biases.get<T>(v));
+                C y = K == Softmax ? exponential<ROUGH>(x) * scale : SOFT ? x - scale : x * scale;
+                if (!SOFT) y *= widen(weights[p].template get<T>(v));
+                if (K == LayerNorm) y += widen(biases[p].template get<T>(v));
                 result.set(v, convert<T>(y));
             }
             result.store<V>(out + (at[1] + i * step(1)));

@@ -7,7 +7,9 @@ use crate::*;
 /// Applies a function of a whole row along an axis.
 fn by_rows<T: Host>(values: &ArrayD<T>, axis: usize, function: impl Fn(Array1<f64>) -> Array1<f64>) -> ArrayD<T> {
     let mut result = values.mapv(T::f64);
-    result.lanes_mut(Axis(axis)).into_iter().for_each(|mut row| row.assign(&function(row.to_owned())));
+    for mut row in result.lanes_mut(Axis(axis)) {
+        function(row.to_owned()).assign_to(&mut row);
+    }
     result.mapv(T::from_f64)
 }
 

@@ -1,0 +1,68 @@
+//! Prints the rate of each tensor kernel in GB/s, beside that of a plain copy on the same GPU.
+//!
+//! An argument keeps only the lines that contain it. `peers.py` adds PyTorch's rates.
+
+mod cases;
+
+use std::sync::Arc;
+
+use cases::{DTYPES, MATRIX_CASES, Operands};
+use redroc::Result;
+use redroc::hip::{HipContext, HipStream};
+
+const ELEMENTS: usize = 1 << 26;
+const SHAPES: [(&[usize], &[&str]); 5] = [
+    (&[16384, 4096], &MATRIX_CASES),
+    (&[16381, 4093], &MATRIX_CASES),
+    (&[1 << 20, 64], &MATRIX_CASES),
+    (&[512, 1 << 17], &MATRIX_CASES),
+    (&[64, 64, 128, 128], &["permute 0231", "permute 0213"]),
+];
+const CALLS: usize = 20;
+const BATCHES: usize = 7;
+
+/// GB/s in the median batch. The call gives the bytes that it moves.
+fn rate(stream: &Arc<HipStream>, mut call: impl FnMut() -> Result<usize>) -> Result<f64> {
+    let mut rates = Vec::new();
+    for _ in 0..BATCHES {
+        // This call keeps the GPU busy while the first timed one is enqueued.
+        call()?;
+        let start = stream.record_timed_event()?;
+        let bytes: usize = (0..CALLS).map(|_| call()).sum::<Result<usize>>()?;
+        let end = stream.record_timed_event()?;
+        stream.synchronize()?;
+        rates.push(bytes as f64 / start.elapsed(&end)?.as_secs_f64() / 1e9);
+    }
+    rates.sort_by(f64::total_cmp);
+    Ok(rates[BATCHES / 2])
+}
+
+fn main() -> Result<()> {
+    let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
+    let context = HipContext::new(0)?;
+    let stream = context.default_stream();
+    let from = stream.clone_htod(&Vec::from_iter((0..ELEMENTS as u32).map(|i| i.wrapping_mul(0x9e37_79b9))))?;
+    let mut to = stream.alloc_zeros::<u32>(ELEMENTS)?;
+    let copy_rate = rate(&stream, || stream.memcpy_dtod(&from, &mut to).map(|()| 8 * ELEMENTS))?;
+    println!("# {}: a copy moves {copy_rate:.0} GB/s", context.properties().name);
+
+    for (shape, cases) in SHAPES {
+        let (shape_name, mut logs) = (Vec::from_iter(shape.iter().map(usize::to_string)).join("x"), Vec::new());
+        for dtype in DTYPES {
+            let mut operands = Operands::new(&stream, dtype, shape)?;
+            for case in cases {
+                let name = format!("{shape_name}\t{dtype}\t{case}");
+                if name.contains(&filter) {
+                    let rate = rate(&stream, || operands.run(case))?;
+                    println!("{name}\t{rate:.0}");
+                    logs.push((rate / copy_rate).ln());
+                }
+            }
+        }
+        if !logs.is_empty() {
+            let mean = (logs.iter().sum::<f64>() / logs.len() as f64).exp();
+            println!("# {shape_name}: {:.1}% of the copy's rate, in geometric mean", 100.0 * mean);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,88 @@
+//! Tensors of more than 2³² elements.
+
+use redroc::hip::HipContext;
+use redroc_ops::*;
+
+const ROWS: usize = 65_552;
+const COLUMNS: usize = 65_568;
+
+fn dense(shape: &[usize]) -> Layout {
+    Layout::contiguous(shape).unwrap()
+}
+
+/// No row or column is like one that is 2³² elements away.
+fn element(row: usize, column: usize) -> u8 {
+    (row % 101 + column % 127) as u8
+}
+
+/// Only the two ends of the buffer are touched, so the emulator can run it.
+#[test]
+fn offsets_beyond_32_bits_reach_their_elements() {
+    let stream = HipContext::new(0).unwrap().default_stream();
+    let far = (1 << 32) + 32;
+    // SAFETY: only the elements that are written first are read.
+    let mut buffer = unsafe { stream.alloc::<u8>(far + 32) }.unwrap();
+    let (ends, values) = (Layout::new(&[2, 32], &[far as isize, 1], 0).unwrap(), Vec::from_iter(0..64u8));
+    let near = stream.clone_htod(&values).unwrap();
+    let mut out = TensorMut::new(&mut buffer, ends.clone()).unwrap();
+    copy(&stream, &Tensor::new(&near, dense(&[2, 32])).unwrap(), &mut out).unwrap();
+    assert_eq!(stream.clone_dtoh(&buffer.slice(far..).unwrap()).unwrap(), values[32..]);
+
+    let (x, mut result) = (Tensor::new(&buffer, ends).unwrap(), stream.alloc_zeros::<u8>(32).unwrap());
+    reduce(&stream, Reduction::Sum, &x, &[0], &mut TensorMut::new(&mut result, dense(&[32])).unwrap()).unwrap();
+    assert_eq!(stream.clone_dtoh(&result).unwrap(), Vec::from_iter((0..32).map(|i| 2 * i + 32)));
+    let second = Tensor::new(&near, Layout::new(&[1], &[1], 1).unwrap()).unwrap();
+    index_select(&stream, &x, Indices::new(&second, 0), &mut TensorMut::new(&mut result, dense(&[1, 32])).unwrap())
+        .unwrap();
+    assert_eq!(stream.clone_dtoh(&result).unwrap(), values[32..]);
+}
+
+#[test]
+#[ignore = "needs a real GPU with 24 GiB"]
+fn more_than_four_billion_elements_are_all_visited() -> redroc::Result<()> {
+    let stream = HipContext::new(0)?.default_stream();
+    let rows = stream.clone_htod(&Vec::from_iter((0..ROWS).map(|row| element(row, 0))))?;
+    let columns = stream.clone_htod(&Vec::from_iter((0..COLUMNS).map(|column| element(0, column))))?;
+    let (rows, columns) = (Tensor::new(&rows, dense(&[ROWS, 1]))?, Tensor::new(&columns, dense(&[COLUMNS]))?);
+    let (matrix, count) = (dense(&[ROWS, COLUMNS]), ROWS * COLUMNS);
+    let (mut x, mut y) = (stream.alloc_zeros::<u8>(count)?, stream.alloc_zeros::<u8>(count)?);
+    map(&stream, &(Expr::input(0) + Expr::input(1)), &[&rows, &columns], &mut TensorMut::new(&mut x, matrix.clone())?)?;
+    stream.memcpy_htod(&[250], &mut x.slice_mut(count - 3..count - 2)?)?;
+    let x = Tensor::new(&x, matrix.clone()).map(|tensor| (tensor, &x))?;
+    let expected = |row, column| if (row, column) == (ROWS - 1, COLUMNS - 3) { 250 } else { element(row, column) };
+    let last_row = Vec::from_iter((0..COLUMNS).map(|column| expected(ROWS - 1, column)));
+
+    let reduced = |reduction, axes: &[usize], shape: &[usize]| {
+        let mut out = stream.alloc_zeros::<i64>(shape.iter().product())?;
+        reduce(&stream, reduction, &x.0, axes, &mut TensorMut::new(&mut out, dense(shape))?)?;
+        stream.clone_dtoh(&out)
+    };
+    let sum = |values: &mut dyn Iterator<Item = u8>| values.map(i64::from).sum::<i64>();
+    let (down, across) =
+        (sum(&mut (0..ROWS).map(|row| element(row, 0))), sum(&mut (0..COLUMNS).map(|c| element(0, c))));
+    let raised = 250 - i64::from(element(ROWS - 1, COLUMNS - 3));
+    assert_eq!(reduced(Reduction::Sum, &[0, 1], &[])?, [down * COLUMNS as i64 + across * ROWS as i64 + raised]);
+    assert_eq!(reduced(Reduction::Sum, &[1], &[ROWS])?[ROWS - 1], sum(&mut last_row.iter().copied()));
+    assert_eq!(reduced(Reduction::ArgMax, &[0, 1], &[])?, [count as i64 - 3]);
+    assert_eq!(reduced(Reduction::ArgMax, &[0], &[COLUMNS])?[COLUMNS - 4..COLUMNS - 2], [100, ROWS as i64 - 1]);
+
+    copy(&stream, &Tensor::new(x.1, matrix.permute(&[1, 0])?)?, &mut TensorMut::new(&mut y, dense(&[COLUMNS, ROWS]))?)?;
+    let turned = stream.clone_dtoh(&y.slice(count - 3 * ROWS..)?)?;
+    assert!(turned.iter().enumerate().all(|(i, &value)| value == expected(i % ROWS, COLUMNS - 3 + i / ROWS)));
+
+    let order = stream.clone_htod(&Vec::from_iter((0..ROWS as u32).rev()))?;
+    let order = Tensor::new(&order, dense(&[ROWS]))?;
+    index_select(&stream, &x.0, Indices::new(&order, 0), &mut TensorMut::new(&mut y, matrix.clone())?)?;
+    assert_eq!(stream.clone_dtoh(&y.slice(..COLUMNS)?)?, last_row);
+    assert_eq!(
+        stream.clone_dtoh(&y.slice(count - 9..)?)?,
+        Vec::from_iter((COLUMNS - 9..COLUMNS).map(|c| element(0, c)))
+    );
+
+    // The logarithm of the softmax of equal values is that of one over their number.
+    let (one, mut wide) = (stream.clone_htod(&[half::bf16::ONE])?, stream.alloc_zeros::<half::bf16>(count)?);
+    let ones = Tensor::new(&one, dense(&[1]).broadcast(&[count])?)?;
+    log_softmax(&stream, &ones, 0, &mut TensorMut::new(&mut wide, dense(&[count]))?)?;
+    assert_eq!(stream.clone_dtoh(&wide.slice(count - 2..)?)?, [half::bf16::from_f64(-(count as f64).ln()); 2]);
+    Ok(())
+}

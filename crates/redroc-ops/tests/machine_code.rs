@@ -1,0 +1,92 @@
+//! Looks at what AMD's GPUs would run for the benchmark's cases, and at the bytes that they would move.
+
+#[path = "../benches/tensors/cases.rs"]
+mod cases;
+
+use cases::{DTYPES, MATRIX_CASES, Operands};
+use object::{Object, ObjectSection, ObjectSymbol};
+use redroc::CodeObject;
+use redroc::hip::HipContext;
+use redroc_tests::{Child, Disassembler};
+
+/// Runs the cases whose name `wanted` accepts, and gives the bytes that the last one needs.
+fn run(wanted: impl Fn(&str) -> bool) -> usize {
+    let stream = HipContext::new(0).unwrap().default_stream();
+    // The benchmark's rows, and enough of them that each case is planned as it is there.
+    let shape = [64 * stream.context().properties().multiprocessors as usize, 4096];
+    let mut needed = 0;
+    for dtype in DTYPES {
+        let mut cases = MATRIX_CASES.iter().filter(|case| wanted(&format!("{case} of {dtype}"))).peekable();
+        if cases.peek().is_some() {
+            let mut operands = Operands::new(&stream, dtype, &shape).unwrap();
+            cases.for_each(|case| needed = operands.run(case).unwrap());
+        }
+    }
+    stream.synchronize().unwrap();
+    needed
+}
+
+#[test]
+fn no_case_moves_more_than_a_tenth_over_the_bytes_that_it_needs() {
+    for name in DTYPES.iter().flat_map(|dtype| MATRIX_CASES.map(|case| format!("{case} of {dtype}"))) {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let child = Child::new(&name).env("REDROC_EMU_STATS_FILE", file.path()).env("REDROC_EMU_CHECK", "0");
+        let Some(ended) = child.run(|| println!("needs {}", run(|case| case == name))) else { continue };
+        let needed: usize = ended.stdout.split_once("needs ").unwrap().1.lines().next().unwrap().parse().unwrap();
+
+        let table = std::fs::read_to_string(&file).unwrap();
+        let ours = table.lines().skip(1).filter(|line| !line.contains("__amd_rocclr"));
+        let moved: usize =
+            ours.flat_map(|line| line.split('\t').skip(2).take(2)).map(|n| n.parse::<usize>().unwrap()).sum();
+        println!("{name}: {:.3}", moved as f64 / needed as f64);
+        assert!((needed..=needed + needed / 10).contains(&moved), "{name} needs {needed} bytes:\n{table}");
+    }
+}
+
+/// A kernel's bytes of scratch memory, and the names of its instructions.
+fn read(code: &CodeObject, llvm: &Disassembler) -> (u32, Vec<String>) {
+    let elf = object::read::elf::ElfFile64::<object::LittleEndian>::parse(code.as_bytes()).unwrap();
+    let bytes_of = |name: &str| {
+        let symbol = elf.symbol_by_name(name).unwrap();
+        let section = elf.section_by_index(symbol.section_index().unwrap()).unwrap();
+        bytemuck::pod_collect_to_vec::<u8, u32>(section.data_range(symbol.address(), symbol.size()).unwrap().unwrap())
+    };
+    let name = code.kernel_names().next().unwrap();
+    let (words, mut at) = (bytes_of(name), 0);
+    let texts = std::iter::from_fn(|| {
+        let (length, text) = (at < words.len()).then(|| llvm.disassemble(&words[at..]).unwrap())?;
+        at += length;
+        text.split(' ').next().map(str::to_owned)
+    });
+    // The second word of a kernel's descriptor is its scratch size.
+    (bytes_of(&format!("{name}.kd"))[1], texts.collect())
+}
+
+fn check(processors: &[&str]) {
+    run(|_| true);
+    for processor in processors {
+        let llvm = Disassembler::new(processor, if processor.starts_with("gfx9") { 64 } else { 32 });
+        let kernels = redroc_ops::__compile_loaded(&processor.parse().unwrap()).unwrap();
+        assert!(kernels.len() >= 2 * (MATRIX_CASES.len() - 1));
+        for (name, code) in kernels {
+            let (scratch, instructions) = read(&code, &llvm);
+            let has = |names: [&str; 2]| instructions.iter().any(|instruction| names.contains(&instruction.as_str()));
+            assert_eq!(scratch, 0, "{name} uses scratch memory on {processor}");
+            // A reduction writes little, and its second pass reads little.
+            let loads = has(["global_load_b128", "global_load_dwordx4"]) || name.starts_with("reduce_partials");
+            let stores = has(["global_store_b128", "global_store_dwordx4"]) || name.starts_with("reduce_");
+            assert!(loads && stores, "{name} lacks 16-byte accesses on {processor}");
+        }
+    }
+}
+
+#[test]
+fn kernels_have_wide_accesses_and_no_scratch() {
+    check(&["gfx1100", "gfx90a"]);
+}
+
+#[test]
+#[ignore = "slow; the full tier runs it"]
+fn kernels_have_wide_accesses_and_no_scratch_on_other_gpus() {
+    check(&["gfx1010", "gfx1030", "gfx1102", "gfx1201", "gfx942"]);
+}

@@ -2,6 +2,7 @@
 
 #[cfg(feature = "generate")]
 mod bindings;
+mod candle_project;
 mod conformance;
 #[cfg(feature = "generate")]
 mod isa_tables;
@@ -21,6 +22,8 @@ enum Task {
     Test(test::Options),
     /// Run a sample of AMD's own tests on each emulated instruction set, and scan AMD's libraries for opcodes.
     Conformance(conformance::Options),
+    /// Follow docs/candle.md in a new project, with the last commit as its git dependency.
+    CandleProject(candle_project::Options),
     /// Get Rust's sources, which Rust kernels need, and print the value for REDROC_RUST_SRC.
     RustSrc,
     /// Regenerate redroc-sys from ROCm's headers. Needs libclang.
@@ -33,6 +36,7 @@ fn main() -> Result<()> {
     match Task::parse() {
         Task::Test(options) => test::run_all(&options),
         Task::Conformance(options) => conformance::run(&options),
+        Task::CandleProject(options) => candle_project::check(&options),
         Task::RustSrc => rust_src::ensure().map(|library| println!("{}", library.display())),
         #[cfg(feature = "generate")]
         Task::Bindgen => bindings::generate(),

@@ -13,6 +13,9 @@ const EXAMPLES: &str = "vec_add saxpy async_streams graph multi_gpu";
 const LIBRARY_EXAMPLES: &str =
     "rocblas_basic sgemm matmul_lt normal fft solve conjugate_gradient miopen_basic multi_tensor train_cnn";
 const RUST_EXAMPLES: &str = "rust_kernel rust_kernel_async rust_reduce rust_mandelbrot";
+const CANDLE_EXAMPLES: &str = "matmul train_mlp custom_op";
+/// Of candle's own tests, those that use the GPU.
+const CANDLE_UPSTREAM: &str = "--test integration --test unit -- _gpu cuda allocates_twice";
 
 // Two GPUs each, since the tests need two. These are the two that every maths library has kernels for.
 const RDNA: &str = "gfx1100,gfx1100";
@@ -47,6 +50,12 @@ impl Steps {
     fn examples(&mut self, release: &str, gpus: &str, names: &str) {
         let run = |name| format!("redroc --rocm {release} --arch {gpus} run --quiet {FEATURES} --example {name}");
         self.0.extend(names.split(' ').map(run));
+    }
+
+    /// A command in candle's workspace.
+    fn candle(&mut self, release: &str, gpus: &str, command: &str, arguments: &str) {
+        let workspace = "--locked --manifest-path candle/Cargo.toml";
+        self.0.push(format!("redroc --rocm {release} --arch {gpus} {command} {workspace} {arguments}"));
     }
 }
 
@@ -85,7 +94,23 @@ fn steps(full: bool) -> Steps {
             steps.test(release, RDNA, libraries);
         }
     }
+    candle_steps(&mut steps, full);
     steps
+}
+
+fn candle_steps(steps: &mut Steps, full: bool) {
+    let newest = RELEASES[0];
+    for gpus in if full { &[RDNA, CDNA][..] } else { &[RDNA] } {
+        steps.candle(newest, gpus, "test", "--workspace --exclude candle-upstream-tests");
+        steps.candle(newest, gpus, "test", &format!("--workspace {CANDLE_UPSTREAM}"));
+        for name in CANDLE_EXAMPLES.split(' ') {
+            steps.candle(newest, gpus, "run", &format!("--quiet --example {name}"));
+        }
+    }
+    for release in RELEASES[1..].iter().filter(|_| full) {
+        steps.candle(release, RDNA, "test", "--workspace --test gpu smoke");
+    }
+    steps.0.push(format!("xtask candle-project{}", if full { "" } else { " --no-run" }));
 }
 
 pub fn run_all(Options { full, only }: &Options) -> Result<()> {

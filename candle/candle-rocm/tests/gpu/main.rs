@@ -19,7 +19,12 @@ fn sample(shape: &[usize]) -> Tensor {
 }
 
 fn values(tensor: &Tensor) -> Vec<f64> {
-    tensor.to_device(&Device::Cpu).and_then(|cpu| cpu.to_dtype(DType::F64)?.flatten_all()?.to_vec1()).unwrap()
+    // candle's CPU cast from this type straight to `f64` recurses without end.
+    let step = if tensor.dtype() == DType::F8E4M3 { DType::F32 } else { DType::F64 };
+    tensor
+        .to_device(&Device::Cpu)
+        .and_then(|cpu| cpu.to_dtype(step)?.to_dtype(DType::F64)?.flatten_all()?.to_vec1())
+        .unwrap()
 }
 
 /// Runs an operation on both devices. The results may differ by `tolerance`, relative to 1 or more.

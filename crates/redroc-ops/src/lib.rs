@@ -31,17 +31,20 @@
 mod copy;
 mod dtype;
 mod gather;
+mod image;
 mod kernel;
 mod layout;
 mod map;
 mod normalise;
 mod reduce;
+mod rope;
 mod tensor;
 mod walk;
 
 pub use copy::{copy, fill};
 pub use dtype::{DType, Element};
 pub use gather::{Indices, gather, index_select};
+pub use image::{Resampling, Window, avg_pool, conv_transpose, fold, max_pool, resize, unfold};
 #[doc(hidden)]
 pub use kernel::compile_loaded as __compile_loaded;
 pub use kernel::{KernelStats, kernel_stats};
@@ -49,6 +52,7 @@ pub use layout::Layout;
 pub use map::{Expr, map, update};
 pub use normalise::{layer_norm, log_softmax, rms_norm, softmax};
 pub use reduce::{Reduction, reduce};
+pub use rope::{Pairing, rope};
 pub use tensor::{Tensor, TensorMut};
 
 /// An error for arguments that were refused.

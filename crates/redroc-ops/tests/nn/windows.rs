@@ -1,0 +1,163 @@
+//! Operations with a sliding window.
+
+use crate::*;
+
+/// A window on images, with every number in the open.
+#[derive(Debug)]
+struct Case {
+    image: [usize; 4],
+    size: [usize; 2],
+    stride: [usize; 2],
+    padding: [usize; 2],
+    dilation: [usize; 2],
+    positions: [usize; 2],
+}
+
+impl Case {
+    /// A quarter are on sequences, and a few have no channels.
+    fn new(rig: &mut Rig) -> Self {
+        loop {
+            let (mut image, mut size) = (lengths(rig, [2, 4, 9, 14]), lengths(rig, [3, 4]));
+            let (stride, dilation) = (lengths(rig, [3, 3]), lengths(rig, [2, 3]));
+            let mut padding = lengths(rig, [3, 3]).map(|n| n - 1);
+            if rig.rng.random_ratio(1, 4) {
+                (image[2], size[0], padding[0]) = (1, 1, 0);
+            }
+            image[1] *= usize::from(rig.rng.random_ratio(19, 20));
+            let positions = [0, 1].map(|k| {
+                let fits = |start: &usize| start + (size[k] - 1) * dilation[k] < image[2 + k] + 2 * padding[k];
+                (0..).step_by(stride[k]).take_while(fits).count()
+            });
+            if !positions.contains(&0) {
+                return Self { image, size, stride, padding, dilation, positions };
+            }
+        }
+    }
+
+    fn window(&self) -> Window {
+        Window::new(self.size).stride(self.stride).padding(self.padding).dilation(self.dilation)
+    }
+
+    fn patches(&self) -> [usize; 6] {
+        [self.image[0], self.positions[0], self.positions[1], self.image[1], self.size[0], self.size[1]]
+    }
+
+    /// The element of the images that one of the patches stands for, unless it is padding.
+    fn covered(&self, [batch, down, across, channel, i, j]: [usize; 6]) -> Option<[usize; 4]> {
+        let place = |k: usize, position: usize, tap: usize| {
+            let padded = position * self.stride[k] + tap * self.dilation[k];
+            padded.checked_sub(self.padding[k]).filter(|&place| place < self.image[2 + k])
+        };
+        Some([batch, channel, place(0, down, i)?, place(1, across, j)?])
+    }
+
+    /// Grows the images a little, and adds to them a term for each element of the patches.
+    fn spread<T: Host>(&mut self, rig: &mut Rig, term: impl Fn([usize; 6]) -> f64) -> ArrayD<T> {
+        self.image[2] += rig.rng.random_range(0..3);
+        self.image[3] += rig.rng.random_range(0..3);
+        let mut sums = ArrayD::<f64>::zeros(&self.image[..]);
+        for index in ndarray::indices(&self.patches()[..]).into_iter().map(|index| coordinates(&index)) {
+            if let Some(place) = self.covered(index) {
+                sums[&place[..]] += term(index);
+            }
+        }
+        sums.mapv(|sum| if T::DTYPE.is_float() { T::from_f64(sum) } else { T::from_i64(sum as i64) })
+    }
+}
+
+fn unfolding_copies_each_patch<T: Host>() {
+    let mut rig = Rig::new(1);
+    for _ in 0..30 {
+        let case = Case::new(&mut rig);
+        let values = rig.wild::<T>(&case.image, 20);
+        let expected = ArrayD::from_shape_fn(&case.patches()[..], |index| {
+            case.covered(coordinates(&index)).map_or(T::from_i64(0), |place| values[&place[..]])
+        });
+        let (x, mut out) = (rig.input(&values), rig.output::<T>(expected.shape()));
+        unfold(&rig.stream, &x.tensor(), case.window(), &mut out.tensor_mut()).unwrap();
+        out.assert_near(&expected, 0.0, (&case, &x.layout));
+    }
+}
+for_types!(unfolding_copies_each_patch: u8 bf16 f32 f64);
+
+fn folding_sums_the_patches<T: Host>() {
+    let mut rig = Rig::new(2);
+    for _ in 0..30 {
+        let mut case = Case::new(&mut rig);
+        let values = rig.tame::<T>(&case.patches());
+        let expected = case.spread::<T>(&mut rig, |index| values[&index[..]].f64());
+        let (patches, mut out) = (rig.input(&values), rig.output::<T>(expected.shape()));
+        fold(&rig.stream, &patches.tensor(), case.window(), &mut out.tensor_mut()).unwrap();
+        out.assert_near(&expected, tolerance::<T>(12), (&case, &patches.layout));
+    }
+}
+for_types!(folding_sums_the_patches: u32 f16 f32);
+
+fn a_transposed_convolution_spreads_each_element<T: Host>() {
+    let mut rig = Rig::new(3);
+    for _ in 0..30 {
+        let (mut case, summed) = (Case::new(&mut rig), rig.rng.random_range(0..7));
+        let values = rig.tame::<T>(&[case.image[0], summed, case.positions[0], case.positions[1]]);
+        let filters = rig.tame::<T>(&[summed, case.image[1], case.size[0], case.size[1]]);
+        let expected = case.spread::<T>(&mut rig, |[batch, down, across, channel, i, j]| {
+            (0..summed).map(|c| values[[batch, c, down, across]].f64() * filters[[c, channel, i, j]].f64()).sum()
+        });
+        let (x, weight, mut out) = (rig.input(&values), rig.input(&filters), rig.output::<T>(expected.shape()));
+        conv_transpose(&rig.stream, &x.tensor(), &weight.tensor(), case.window(), &mut out.tensor_mut()).unwrap();
+        out.assert_near(&expected, tolerance::<T>(12 * summed), (&case, &x.layout, &weight.layout));
+    }
+}
+for_types!(a_transposed_convolution_spreads_each_element: u8 bf16 f32 f64);
+
+fn pooling_finds_the_highest_and_the_mean<T: Host>() {
+    let mut rig = Rig::new(4);
+    for _ in 0..30 {
+        let case = Case::new(&mut rig);
+        let values = rig.wild::<T>(&case.image, 40);
+        let shape = [case.image[0], case.image[1], case.positions[0], case.positions[1]];
+        let covered = ArrayD::from_shape_fn(&shape[..], |index| {
+            let ([batch, channel, down, across], taps) = (coordinates(&index), ndarray::indices(case.size));
+            let places = taps.into_iter().filter_map(|(i, j)| case.covered([batch, down, across, channel, i, j]));
+            Vec::from_iter(places.map(|place| values[&place[..]].f64()))
+        });
+        let (x, mut out) = (rig.input(&values), rig.output::<T>(&shape));
+
+        let higher = |a: f64, &b: &f64| if b > a || b.is_nan() { b } else { a };
+        let highest = covered.map(|all| T::from_f64(all.iter().fold(f64::NEG_INFINITY, higher)));
+        max_pool(&rig.stream, &x.tensor(), case.window(), &mut out.tensor_mut()).unwrap();
+        out.assert_near(&highest, 0.0, (&case, &x.layout));
+
+        let means = covered.map(|all| T::from_f64(all.iter().sum::<f64>() / (case.size[0] * case.size[1]) as f64));
+        avg_pool(&rig.stream, &x.tensor(), case.window(), &mut out.tensor_mut()).unwrap();
+        out.assert_near(&means, tolerance::<T>(1), (&case, &x.layout));
+    }
+}
+for_types!(pooling_finds_the_highest_and_the_mean: u8 i32 bf16 f32);
+
+#[test]
+fn coordinates_may_need_more_than_32_bits() {
+    let (mut rig, far) = (Rig::new(0), (1 << 31) - 1);
+    let (x, mut out) = (rig.dense(&ArrayD::from_elem(&[1; 4][..], 5f32)), rig.output::<f32>(&[1, 1, 1, 3]));
+    let window = Window::new([1, 1]).stride([1, far]).padding([0, far]);
+    avg_pool(&rig.stream, &x.tensor(), window, &mut out.tensor_mut()).unwrap();
+    assert_eq!(Vec::from_iter(out.read()), [0.0, 5.0, 0.0]);
+}
+
+#[test]
+fn unsuitable_windows_and_shapes_are_refused() {
+    let mut rig = Rig::new(0);
+    let (x, flat, mut out) =
+        (rig.output::<f32>(&[2, 2, 3, 3]), rig.output::<f32>(&[4]), rig.output::<f32>(&[2, 2, 4, 4]));
+    let (x, flat, out, stream) = (&x.tensor(), &flat.tensor(), &mut out.tensor_mut(), &rig.stream);
+    let window = Window::new([3, 3]);
+    assert_refused(max_pool(stream, flat, window, out), &["4 axes", "[4]"]);
+    assert_refused(max_pool(stream, x, window, out), &["[2, 2, 4, 4]", "[2, 2, 1, 1]"]);
+    assert_refused(avg_pool(stream, x, window.stride([1, 0]), out), &["cannot be 0"]);
+    assert_refused(avg_pool(stream, x, window.dilation([2, 1]), out), &["does not fit", "3×3"]);
+    assert_refused(unfold(stream, x, window.padding([usize::MAX, 0]), out), &["below 2³¹"]);
+    assert_refused(unfold(stream, x, window, out), &["[2, 1, 1, 2, 3, 3]"]);
+    assert_refused(fold(stream, x, window, out), &["6 axes"]);
+    assert_refused(conv_transpose(stream, x, x, Window::new([2, 2]), out), &["`weight`", "[2, 2, 2, 2]"]);
+    assert_refused(conv_transpose(stream, x, x, window, out), &["[2, 2] positions", "[3, 3]"]);
+    assert_refused(window.padding([1, 1]).positions([usize::MAX, 3]), &["does not fit"]);
+}

@@ -65,7 +65,8 @@ impl Run {
             // SAFETY: the run is live.
             unsafe { call!(NVRTC.nvrtcAddNameExpression(run.0, expression.as_ptr())) }?;
         }
-        let options = options.iter().cloned().chain([format!("--gpu-architecture={target}")]);
+        // As in HIP, a generic lambda then needs no `__device__`.
+        let options = options.iter().cloned().chain([format!("--gpu-architecture={target}"), "-default-device".into()]);
         let options: Vec<CString> =
             options.map(|option| CString::new(option).map_err(|_| INVALID_INPUT)).collect::<Result<_>>()?;
         let pointers: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();

@@ -34,10 +34,14 @@ mod gather;
 mod image;
 mod kernel;
 mod layout;
+mod lines;
 mod map;
 mod normalise;
 mod reduce;
 mod rope;
+mod scan;
+mod scatter;
+mod sort;
 mod tensor;
 mod walk;
 
@@ -53,6 +57,9 @@ pub use map::{Expr, map, update};
 pub use normalise::{layer_norm, log_softmax, rms_norm, softmax};
 pub use reduce::{Reduction, reduce};
 pub use rope::{Pairing, rope};
+pub use scan::{Scan, scan};
+pub use scatter::{index_add, scatter, scatter_add};
+pub use sort::{Order, argsort, sort, top_k};
 pub use tensor::{Tensor, TensorMut};
 
 /// An error for arguments that were refused.

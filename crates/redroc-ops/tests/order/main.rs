@@ -1,0 +1,38 @@
+//! Compares sorts, scans and scatters with results from the host.
+
+#[path = "../rig/mod.rs"]
+mod rig;
+
+mod scans;
+mod scatters;
+mod sorts;
+
+use ndarray::{ArrayD, Axis, Dimension, Zip};
+use rand::Rng;
+use redroc_ops::*;
+use redroc_tests::assert_refused;
+use rig::{Host, Rig};
+
+/// A shape with up to 4 axes, and one of them.
+fn shape_and_axis(rig: &mut Rig) -> (Vec<usize>, usize) {
+    let ndim = rig.rng.random_range(1..=4);
+    (rig.shape(ndim, 2000), rig.rng.random_range(0..ndim))
+}
+
+/// Nine axes of which no two merge: more than one launch walks.
+fn unmergeable() -> Layout {
+    Layout::new(&[2; 9], &Vec::from_iter((1..10).map(|axis| (1 << axis) - 1 + (1 << axis) / 2)), 0).unwrap()
+}
+
+/// A buffer so large that its first and last elements need 64-bit offsets, and two lines that lie there.
+fn far_apart(rig: &Rig, values: &ArrayD<u8>) -> (redroc::hip::HipSlice<u8>, Layout) {
+    let (length, far) = (values.shape()[1], 1 << 31);
+    // SAFETY: only the two lines are read, and they are written here.
+    let mut buffer = unsafe { rig.stream.alloc::<u8>(far + length) }.unwrap();
+    for (start, line) in [0, far].into_iter().zip(values.outer_iter()) {
+        rig.stream
+            .memcpy_htod(line.as_slice().unwrap(), &mut buffer.slice_mut(start..start + length).unwrap())
+            .unwrap();
+    }
+    (buffer, Layout::new(&[2, length], &[far as isize, 1], 0).unwrap())
+}

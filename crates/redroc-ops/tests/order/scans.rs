@@ -1,0 +1,95 @@
+//! Cumulative reductions.
+
+use half::bf16;
+
+use crate::*;
+
+/// In `f64` for floats, and in wrapping `i64` for integers.
+fn expected<T: Host, Out: Host>(kind: Scan, values: &ArrayD<T>, axis: usize) -> ArrayD<Out> {
+    if !Out::DTYPE.is_float() {
+        let merge = [i64::wrapping_add, i64::wrapping_mul, i64::min, i64::max][kind as usize];
+        let mut all = values.mapv(T::i64);
+        all.accumulate_axis_inplace(Axis(axis), |&before, x| *x = merge(before, *x));
+        return all.mapv(Out::from_i64);
+    }
+    let merge = [|a, b| a + b, |a, b| a * b, f64::min, f64::max][kind as usize];
+    let mut all = values.mapv(T::f64);
+    all.accumulate_axis_inplace(Axis(axis), |&a, x| {
+        *x = if a.is_nan() || x.is_nan() { f64::NAN } else { merge(a, *x) }
+    });
+    all.mapv(Out::from_f64)
+}
+
+/// Floats are quarters, or ±1 in a product, so that no order of work rounds before the result does.
+fn exact_values<T: Host>(rig: &mut Rig, kind: Scan, shape: &[usize], rarity: u32) -> ArrayD<T> {
+    rig.wild::<T>(shape, rarity).mapv(|x| match (T::DTYPE.is_float(), kind) {
+        (false, Scan::Product) => T::from_i64(x.i64() | 1),
+        (false, _) => x,
+        (true, Scan::Product) if x.f64().is_normal() => T::from_f64(x.f64().signum()),
+        (true, _) => T::from_f64((x.f64() * 4.0).round() / 4.0),
+    })
+}
+
+fn check<T: Host, Out: Host>(rig: &mut Rig, kind: Scan, x: &Tensor, values: &ArrayD<T>, axis: usize) {
+    let mut out = rig.output::<Out>(values.shape());
+    scan(&rig.stream, kind, x, axis, &mut out.tensor_mut()).unwrap();
+    out.assert_near(&expected(kind, values, axis), 0.0, (kind, x.layout(), axis));
+}
+
+fn check_random<T: Host, Out: Host>(kind: Scan) {
+    let mut rig = Rig::new(T::DTYPE as u64 + 16 * kind as u64);
+    for _ in 0..20 {
+        let (shape, axis) = shape_and_axis(&mut rig);
+        let values = exact_values::<T>(&mut rig, kind, &shape, 200);
+        let x = rig.input(&values);
+        check::<T, Out>(&mut rig, kind, &x.tensor(), &values, axis);
+    }
+}
+
+fn every_type_is_summed<T: Host>() {
+    check_random::<T, T>(Scan::Sum);
+}
+for_types!(every_type_is_summed: u8 i16 u32 i64 f16 bf16 f32 f64);
+
+fn products_and_extremes_accumulate<T: Host>() {
+    [Scan::Product, Scan::Min, Scan::Max].into_iter().for_each(check_random::<T, T>);
+}
+for_types!(products_and_extremes_accumulate: i32 f32);
+
+#[test]
+fn a_wider_result_does_not_wrap() {
+    check_random::<u8, i64>(Scan::Sum);
+}
+
+#[test]
+fn long_lines_are_split_among_blocks() {
+    let mut rig = Rig::new(1);
+    for (shape, axis) in [(&[70_001][..], 0), (&[2, 20_000], 1), (&[1500, 33], 0), (&[9000, 3], 0)] {
+        let values = exact_values::<bf16>(&mut rig, Scan::Sum, shape, u32::MAX);
+        let x = rig.dense(&values);
+        check::<bf16, bf16>(&mut rig, Scan::Sum, &x.tensor(), &values, axis);
+        let values = exact_values::<f32>(&mut rig, Scan::Max, shape, 10_000);
+        let x = rig.input(&values);
+        check::<f32, f32>(&mut rig, Scan::Max, &x.tensor(), &values, axis);
+    }
+}
+
+#[test]
+fn many_axes_and_far_lines_are_scanned() {
+    let mut rig = Rig::new(2);
+    let values = rig.tame::<u8>(&[2; 9]);
+    let x = rig.place(&values, unmergeable());
+    check::<u8, u8>(&mut rig, Scan::Sum, &x.tensor(), &values, 4);
+
+    let values = rig.tame::<u8>(&[2, 17_000]);
+    let (buffer, layout) = far_apart(&rig, &values);
+    check::<u8, u8>(&mut rig, Scan::Sum, &Tensor::new(&buffer, layout).unwrap(), &values, 1);
+}
+
+#[test]
+fn a_wrong_axis_or_shape_is_refused() {
+    let mut rig = Rig::new(0);
+    let (x, mut out) = (rig.output::<f32>(&[2, 3]), rig.output::<f32>(&[3, 2]));
+    assert_refused(scan(&rig.stream, Scan::Sum, &x.tensor(), 2, &mut out.tensor_mut()), &["no axis 2"]);
+    assert_refused(scan(&rig.stream, Scan::Sum, &x.tensor(), 0, &mut out.tensor_mut()), &["[2, 3]", "[3, 2]"]);
+}

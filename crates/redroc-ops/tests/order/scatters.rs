@@ -1,0 +1,164 @@
+//! Writing by index.
+
+use half::bf16;
+use ndarray::arr1;
+use redroc::ErrorKind;
+
+use crate::*;
+
+/// One element after another. Floats are summed in `f64`, and integers wrap.
+fn expected<T: Host>(
+    add: bool,
+    target: &ArrayD<T>,
+    axis: usize,
+    index: impl Fn(&[usize]) -> usize,
+    source: &ArrayD<T>,
+) -> ArrayD<T> {
+    let mut sums = target.mapv(|x| (x.f64(), x.i64()));
+    for (mut at, &x) in source.indexed_iter() {
+        at[axis] = index(at.slice());
+        let old = if add { sums[&at] } else { (0.0, 0) };
+        sums[&at] = (old.0 + x.f64(), old.1.wrapping_add(x.i64()));
+    }
+    sums.mapv(|(float, integer)| if T::DTYPE.is_float() { T::from_f64(float) } else { T::from_i64(integer) })
+}
+
+/// Floats are whole, so that no order of adding them rounds.
+fn whole<T: Host>(rig: &mut Rig, shape: &[usize], rarity: u32) -> ArrayD<T> {
+    rig.wild::<T>(shape, rarity).mapv(|x| T::from_f64(x.f64().round()))
+}
+
+/// Low indices are the most common by far.
+fn skewed<I: Host>(rig: &mut Rig, shape: &[usize], length: usize) -> ArrayD<I> {
+    ArrayD::from_shape_simple_fn(shape, || I::from_f64(rig.rng.random::<f64>().powi(3) * length.min(255) as f64))
+}
+
+/// Scatters, and then adds, a source of this shape into a target whose axis has this length.
+fn check_scatters<T: Host, I: Host>(rig: &mut Rig, shape: &[usize], axis: usize, length: usize, kinds: &[bool]) {
+    let mut larger: Vec<usize> = shape.iter().map(|len| len + rig.rng.random_range(0..4) / 3).collect();
+    larger[axis] = length;
+    let (old, values, picks) =
+        (whole::<T>(rig, &larger, 50), whole::<T>(rig, shape, 5000), skewed::<I>(rig, shape, length));
+    let (source, indices) = (rig.input(&values), rig.input(&picks));
+    for &add in kinds {
+        let (mut target, write) = (rig.input(&old), if add { scatter_add } else { scatter });
+        write(&rig.stream, &source.tensor(), Indices::new(&indices.tensor(), axis), &mut target.tensor_mut()).unwrap();
+        let wanted = expected(add, &old, axis, |at| picks[at].i64() as usize, &values);
+        target.assert_near(&wanted, 0.0, (add, &source.layout, &indices.layout, axis));
+    }
+}
+
+fn every_type_is_scattered<T: Host>() {
+    let mut rig = Rig::new(T::DTYPE as u64);
+    for _ in 0..12 {
+        let ((mut shape, axis), length) = (shape_and_axis(&mut rig), rig.rng.random_range(1..12));
+        // Longer lines need one more kernel for each type.
+        shape[axis] = shape[axis].min(63);
+        check_scatters::<T, u32>(&mut rig, &shape, axis, length, &[false, true]);
+    }
+}
+for_types!(every_type_is_scattered: u8 i16 i32 i64 f16 bf16 f32 f64);
+
+fn indices_of_every_type_scatter<I: Host>() {
+    check_scatters::<f32, I>(&mut Rig::new(1), &[3, 40, 5], 1, 300, &[false]);
+}
+for_types!(indices_of_every_type_scatter: u8 i16 i32 i64);
+
+fn long_runs_of_one_index_are_summed<T: Host>() {
+    let mut rig = Rig::new(2);
+    for (shape, axis, length) in [(&[9000][..], 0, 4), (&[2048], 0, 1), (&[3, 700], 1, 3), (&[130, 2, 5], 0, 2)] {
+        check_scatters::<T, u32>(&mut rig, shape, axis, length, &[false, true]);
+    }
+}
+for_types!(long_runs_of_one_index_are_summed: u8 f32);
+
+fn slices_are_added<T: Host>() {
+    let mut rig = Rig::new(3);
+    for case in 0..24 {
+        // The first are an embedding's gradient.
+        let (mut shape, axis) = if case < 2 { (vec![[300, 1][case], 32], 0) } else { shape_and_axis(&mut rig) };
+        let (values, picks) = (whole::<T>(&mut rig, &shape, 5000), skewed::<u32>(&mut rig, &[shape[axis]], 7));
+        shape[axis] = 7;
+        let old = whole::<T>(&mut rig, &shape, 50);
+        let [source, mut target] = [&values, &old].map(|one| if case < 2 { rig.dense(one) } else { rig.input(one) });
+        let list = rig.input(&picks);
+        index_add(&rig.stream, &source.tensor(), Indices::new(&list.tensor(), axis), &mut target.tensor_mut()).unwrap();
+        let wanted = expected(true, &old, axis, |at| picks[at[axis]] as usize, &values);
+        target.assert_near(&wanted, 0.0, (&source.layout, axis));
+    }
+}
+for_types!(slices_are_added: bf16 f32);
+
+#[test]
+fn a_histogram_of_half_floats_counts_past_their_precision() {
+    let rig = Rig::new(0);
+    let picks = rig.dense(&ArrayD::from_shape_fn(vec![3072], |at| (at[0] % 3).min(1) as u32));
+    let (one, mut counts) =
+        (rig.dense(&ndarray::arr0(bf16::ONE).into_dyn()), rig.dense(&ArrayD::<bf16>::default(vec![3])));
+    scatter_add(&rig.stream, &one.tensor(), Indices::new(&picks.tensor(), 0), &mut counts.tensor_mut()).unwrap();
+    assert_eq!(counts.read().mapv(bf16::to_f32), arr1(&[1024.0, 2048.0, 0.0]).into_dyn());
+}
+
+#[test]
+fn rows_that_share_an_index_are_written_whole() {
+    let mut rig = Rig::new(4);
+    let (values, picks, old) = (rig.tame::<f32>(&[5, 8]), [2u32, 0, 2, 3, 0], rig.tame::<f32>(&[4, 8]));
+    let (source, list, mut target) = (rig.dense(&values), rig.dense(&arr1(&picks).into_dyn()), rig.dense(&old));
+    let spread = Tensor::new(&list.buffer, Layout::new(&[5, 8], &[1, 0], 0).unwrap()).unwrap();
+    scatter(&rig.stream, &source.tensor(), Indices::new(&spread, 0), &mut target.tensor_mut()).unwrap();
+    target.assert_near(&expected(false, &old, 0, |at| picks[at[0]] as usize, &values), 0.0, ());
+}
+
+#[test]
+fn many_axes_and_far_lines_are_scattered() {
+    let mut rig = Rig::new(5);
+    let mut check = |source: &Tensor, values: &ArrayD<u8>| {
+        let (picks, old) = (skewed::<u32>(&mut rig, values.shape(), 2), rig.tame::<u8>(values.shape()));
+        let (indices, mut target) = (rig.input(&picks), rig.input(&old));
+        scatter_add(&rig.stream, source, Indices::new(&indices.tensor(), 1), &mut target.tensor_mut()).unwrap();
+        target.assert_near(&expected(true, &old, 1, |at| picks[at] as usize, values), 0.0, source.layout());
+    };
+    let mut rig = Rig::new(6);
+    let values = rig.tame::<u8>(&[2; 9]);
+    check(&rig.place(&values, unmergeable()).tensor(), &values);
+    let values = rig.tame::<u8>(&[2, 200]);
+    let (buffer, layout) = far_apart(&rig, &values);
+    check(&Tensor::new(&buffer, layout).unwrap(), &values);
+}
+
+#[test]
+fn an_index_out_of_range_is_an_error_and_the_rest_is_written() {
+    let rig = Rig::new(0);
+    let source = rig.dense(&arr1(&[1.0f32, 2.0]).into_dyn());
+    for write in [scatter, scatter_add, index_add] {
+        let run = |length: usize, index: i64, padded: bool| {
+            let (list, mut target) =
+                (rig.dense(&arr1(&[index, 1]).into_dyn()), rig.dense(&ArrayD::<f32>::zeros(vec![length])));
+            let list = list.tensor();
+            let indices = if padded { Indices::new(&list, 0).padded() } else { Indices::new(&list, 0) };
+            write(&rig.stream, &source.tensor(), indices, &mut target.tensor_mut()).unwrap();
+            let outcome = rig.stream.synchronize();
+            assert_eq!(target.read().as_slice().unwrap(), &[0.0, 2.0, 0.0][..length]);
+            outcome
+        };
+        for index in [3, -1, 1 << 32, i64::MIN, i64::MAX] {
+            assert_eq!(assert_refused(run(3, index, false), &["out of range"]).kind(), ErrorKind::Fault);
+        }
+        assert_refused(run(0, 0, false), &["out of range"]);
+        assert_refused(run(3, 3, true), &["out of range"]);
+        run(3, i64::MAX, true).unwrap();
+    }
+}
+
+#[test]
+fn unsuitable_operands_are_refused() {
+    let mut rig = Rig::new(0);
+    let (x, list, mut target) = (rig.output::<f32>(&[3, 2]), rig.output::<u32>(&[3, 3]), rig.output::<f32>(&[2, 3]));
+    let (x, list, target, stream) = (&x.tensor(), &list.tensor(), &mut target.tensor_mut(), &rig.stream);
+    assert_refused(scatter(stream, x, Indices::new(x, 0), target), &["integers", "f32"]);
+    assert_refused(scatter(stream, x, Indices::new(list, 2), target), &["no axis 2"]);
+    assert_refused(scatter(stream, x, Indices::new(list, 1), target), &["[3, 3]", "[2, 3]"]);
+    assert_refused(scatter_add(stream, x, Indices::new(list, 0), target), &["[3, 2]", "[3, 3]"]);
+    assert_refused(scatter_add(stream, list, Indices::new(list, 0), target), &["`source`", "u32", "f32"]);
+    assert_refused(index_add(stream, x, Indices::new(list, 0), target), &["one axis"]);
+}

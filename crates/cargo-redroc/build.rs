@@ -1,30 +1,80 @@
 //! Builds the two device libraries, optimised whatever the profile, for the command to carry.
 //!
 //! `cargo install` installs binaries only, and stable cargo cannot hand one package another's
-//! shared library, so this runs a second cargo with a target folder of its own.
+//! shared library, so this runs a second cargo with a target folder of its own. It builds the
+//! workspace's device crates in a checkout, and the published ones of the same version in a package.
 
-use std::env;
 use std::error::Error;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::{env, fs};
 
 use sha2::{Digest, Sha256};
+
+const DEVICES: [(&str, &str); 2] = [("EMULATOR", "redroc-emu"), ("NVIDIA", "redroc-nvidia")];
+/// What they need of this project.
+const THEIR_DEPENDENCIES: [&str; 2] = ["redroc-isa", "redroc-sys"];
+
+const PROFILE: [&str; 5] =
+    ["inherits='release'", "debug=false", "incremental=false", "panic='abort'", "strip='debuginfo'"];
+
+/// The manifest of the workspace that this crate is part of.
+fn checkout(here: &Path) -> PathBuf {
+    let workspace = here.join("../..");
+    for source in ["devices", "crates/redroc-sys", "Cargo.toml", "Cargo.lock"] {
+        println!("cargo::rerun-if-changed={}", workspace.join(source).display());
+    }
+    workspace.join("Cargo.toml")
+}
+
+/// Writes a project that depends on the device crates, at the versions in this package's lock file.
+fn project(here: &Path, folder: &Path) -> Result<PathBuf, Box<dyn Error>> {
+    let (version, devices) = (env::var("CARGO_PKG_VERSION")?, DEVICES.map(|(_, package)| package));
+    let mut manifest =
+        String::from("[workspace]\n[package]\nname = 'devices'\nedition = '2024'\n[lib]\npath = 'lib.rs'\n");
+    manifest += "[dependencies]\n";
+    manifest.extend(devices.map(|package| format!("{package} = '={version}'\n")));
+    // When cargo verifies a whole workspace's packages, no registry has them yet, but they lie side by side.
+    manifest += "[patch.crates-io]\n";
+    for package in devices.iter().chain(&THEIR_DEPENDENCIES) {
+        let beside = here.with_file_name(format!("{package}-{version}"));
+        if beside.join("Cargo.toml").is_file() {
+            let path = beside.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
+            manifest += &format!("{package}.path = \"{path}\"\n");
+        }
+    }
+
+    fs::create_dir_all(folder)?;
+    fs::write(folder.join("lib.rs"), "")?;
+    fs::write(folder.join("Cargo.toml"), manifest)?;
+    // Distributions remove it.
+    if let Ok(lock) = fs::read(here.join("Cargo.lock")) {
+        fs::write(folder.join("Cargo.lock"), lock)?;
+    }
+    println!("cargo::rerun-if-changed=build.rs");
+    Ok(folder.join("Cargo.toml"))
+}
 
 fn main() -> Result<(), Box<dyn Error>> {
     let target = env::var("TARGET")?;
     if !target.starts_with("x86_64-unknown-linux-gnu") {
         return Err("cargo-redroc runs on x86-64 Linux only; the redroc library does not need it".into());
     }
-    let workspace = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("../..");
+    let here = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
     let out = PathBuf::from(env::var("OUT_DIR")?);
     // Above the profile's folder, so that check, clippy, debug and release builds share the work.
     let build = out.ancestors().nth(4).unwrap_or(&out).join("devices");
+    let is_checkout = here.join("../../devices/redroc-emu/Cargo.toml").is_file();
+    let manifest = if is_checkout { checkout(&here) } else { project(&here, &out.join("project"))? };
 
     let status = Command::new(env::var("CARGO")?)
-        .args(["build", "--profile", "device", "--target", &target, "-p", "redroc-emu", "-p", "redroc-nvidia"])
+        .args(["build", "--profile", "device", "--target", &target])
+        .args(DEVICES.map(|(_, package)| format!("--package={package}")))
+        .args(PROFILE.map(|setting| format!("--config=profile.device.{setting}")))
+        .arg("--manifest-path")
+        .arg(manifest)
         .arg("--target-dir")
         .arg(&build)
-        .current_dir(&workspace)
         // The interpreter leans on AVX2, FMA and F16C. `device.rs` checks for them before use.
         .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-cpu=x86-64-v3")
         .env("CARGO_BUILD_BUILD_DIR", &build)
@@ -35,15 +85,13 @@ fn main() -> Result<(), Box<dyn Error>> {
         return Err("cannot build the device libraries".into());
     }
 
-    for (name, file) in [("EMULATOR", "libredroc_emu.so"), ("NVIDIA", "libredroc_nvidia.so")] {
-        let bytes = std::fs::read(build.join(&target).join("device").join(file))?;
+    for (name, package) in DEVICES {
+        let file = format!("lib{}.so", package.replace('-', "_"));
+        let bytes = fs::read(build.join(&target).join("device").join(&file))?;
         let digest: String = Sha256::digest(&bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect();
-        std::fs::write(out.join(file), bytes)?;
+        fs::write(out.join(file), bytes)?;
         println!("cargo::rustc-env={name}_DIGEST={digest}");
     }
     println!("cargo::rustc-env=TARGET={target}");
-    for source in ["devices", "crates/redroc-sys", "Cargo.toml", "Cargo.lock"] {
-        println!("cargo::rerun-if-changed={}", workspace.join(source).display());
-    }
     Ok(())
 }

@@ -6,6 +6,7 @@ mod candle_project;
 mod conformance;
 #[cfg(feature = "generate")]
 mod isa_tables;
+mod package;
 mod rust_src;
 mod shell;
 mod test;
@@ -24,6 +25,8 @@ enum Task {
     Conformance(conformance::Options),
     /// Follow docs/candle.md in a new project, with the last commit as its git dependency.
     CandleProject(candle_project::Options),
+    /// Package the crates, and install and use them from outside the checkout, as packages and by git.
+    Package,
     /// Get Rust's sources, which Rust kernels need, and print the value for REDROC_RUST_SRC.
     RustSrc,
     /// Regenerate redroc-sys from ROCm's headers. Needs libclang.
@@ -37,6 +40,7 @@ fn main() -> Result<()> {
         Task::Test(options) => test::run_all(&options),
         Task::Conformance(options) => conformance::run(&options),
         Task::CandleProject(options) => candle_project::check(&options),
+        Task::Package => package::check(),
         Task::RustSrc => rust_src::ensure().map(|library| println!("{}", library.display())),
         #[cfg(feature = "generate")]
         Task::Bindgen => bindings::generate(),

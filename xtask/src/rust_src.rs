@@ -11,7 +11,8 @@ use crate::shell::{root, run};
 pub const VARIABLE: &str = "REDROC_RUST_SRC";
 const LIBRARY: &str = "lib/rustlib/src/rust/library";
 
-fn rustc(arguments: &[&str]) -> Result<String> {
+/// What rustc prints.
+pub fn rustc(arguments: &[&str]) -> Result<String> {
     let output = Command::new("rustc").current_dir(root()).args(arguments).output().context("cannot start rustc")?;
     ensure!(output.status.success(), "`rustc {}` failed", arguments.join(" "));
     Ok(String::from_utf8(output.stdout)?.trim().to_owned())

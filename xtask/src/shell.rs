@@ -1,5 +1,6 @@
 //! Runs commands in the workspace.
 
+use std::io::Seek;
 use std::path::Path;
 use std::process::Command;
 
@@ -32,4 +33,13 @@ pub fn run(command: &mut Command) -> Result<()> {
     let status = command.status().with_context(|| format!("cannot start `{line}`"))?;
     ensure!(status.success(), "`{line}` failed ({status})");
     Ok(())
+}
+
+/// Runs a command likewise, and returns what it printed.
+pub fn output(command: &mut Command) -> Result<String> {
+    let mut file = tempfile::tempfile()?;
+    let outcome = run(command.stdout(file.try_clone()?));
+    file.rewind()?;
+    let text = std::io::read_to_string(file)?;
+    outcome.inspect_err(|_| eprint!("{text}")).map(|()| text)
 }

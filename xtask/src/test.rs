@@ -28,7 +28,7 @@ const OLDER_LIBRARIES: [(&str, &str); 2] =
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Also every release, every architecture, the checker, and all of `conformance`.
+    /// Also every release, every architecture, the checker, all of `conformance`, and `package`.
     #[arg(long)]
     full: bool,
     /// Run only the steps whose command has this text, such as `--rocm 6.4` or `conformance`.
@@ -122,6 +122,7 @@ pub fn run_all(Options { full, only }: &Options) -> Result<()> {
     let mut commands = steps(*full).0;
     commands.extend(conformance::commands(&conformance::Options { slice: !full, ..Default::default() }));
     commands.extend(full.then(|| "run --quiet --package redroc-conformance -- coverage target/opcodes.txt".into()));
+    commands.extend(full.then(|| "xtask package".into()));
     let mut wanted = commands.iter().filter(|command| command.contains(only)).peekable();
     anyhow::ensure!(wanted.peek().is_some(), "no step has `{only}` in its command");
     let sources = rust_src::ensure()?;

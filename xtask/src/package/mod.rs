@@ -1,0 +1,69 @@
+//! `cargo xtask package`: packages the crates, and uses them as someone outside the checkout would.
+
+mod crates;
+mod user;
+
+use std::fs;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::shell::{cargo, output, root, run};
+use user::{Machine, User};
+
+const GPU_TEST: &str = include_str!("gpu_test.rs.in");
+
+pub fn check() -> Result<()> {
+    let scratch = tempfile::Builder::new().prefix("redroc-package-").tempdir()?;
+    let packages = crates::package(&scratch.path().join("packaging"))?;
+    let version = &packages.iter().find(|package| package.name == "redroc").context("redroc has no package")?.version;
+
+    // It stands for the public registry: the other crates at first, and ours only once git has been tried.
+    let registry = scratch.path().join("registry");
+    output(cargo("vendor --quiet --locked --respect-source-config").arg(&registry))?;
+    let machine = Machine::new(scratch.path(), &registry)?;
+
+    let user = machine.user("by-git")?;
+    let repository = user.home().join("redroc.git");
+    commit_working_tree(&repository)?;
+    let url = format!("file://{}", repository.display());
+    install_and_test(&user, &["--git", &url], &format!("{{ git = {url:?} }}"))?;
+
+    packages.iter().try_for_each(|package| package.add_to(&registry))?;
+    install_and_test(&machine.user("by-registry")?, &["--version", version], &format!("\"={version}\""))?;
+
+    for package in &packages {
+        println!("{:>6} kB  {} {}", package.bytes.div_ceil(1000), package.name, package.version);
+    }
+    println!("A GPU test passes outside the checkout, from the packages and by git.");
+    Ok(())
+}
+
+/// Makes a repository of the files as they are now, which is also what gets packaged.
+fn commit_working_tree(repository: &Path) -> Result<()> {
+    run(Command::new("git").args(["init", "--quiet", "--bare"]).arg(repository))?;
+    ["add --all", "-c user.name=redroc -c user.email= commit --quiet --no-gpg-sign --message=Snapshot"]
+        .into_iter()
+        .try_for_each(|arguments| {
+            let mut git = Command::new("git");
+            run(git.current_dir(root()).env("GIT_DIR", repository).env("GIT_WORK_TREE", ".").args(arguments.split(' ')))
+        })
+}
+
+/// `source` is for `cargo install`, and `dependency` for the project's manifest.
+fn install_and_test(user: &User, source: &[&str], dependency: &str) -> Result<()> {
+    let project = user.home().join("project");
+    fs::create_dir_all(project.join("tests"))?;
+    let manifest =
+        format!("[package]\nname = \"outside\"\nedition = \"2024\"\n\n[dependencies]\nredroc = {dependency}\n");
+    fs::write(project.join("Cargo.toml"), manifest)?;
+    fs::write(project.join("tests/gpu.rs"), GPU_TEST)?;
+    user.own(user.home())?;
+
+    run(user.cargo()?.args(["install", "--locked", "cargo-redroc"]).args(source))?;
+    let report = output(user.cargo()?.args(["redroc", "test"]).current_dir(project))?;
+    print!("{report}");
+    ensure!(report.contains("test result: ok. 1 passed"), "`cargo redroc test` did not run the test");
+    Ok(())
+}

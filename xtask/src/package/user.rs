@@ -1,0 +1,102 @@
+//! An ordinary user who has Rust, and an empty home folder.
+
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::Result;
+
+use crate::rust_src::rustc;
+use crate::shell::run;
+
+/// The user and group `nobody`.
+const NOBODY: u32 = 65534;
+/// Variables that start so could lead to the developer's own settings, caches or builds.
+const PRIVATE: [&str; 5] = ["CARGO", "RUST", "REDROC_", "XDG_", "LD_LIBRARY_PATH"];
+
+/// What the users share.
+pub struct Machine<'a> {
+    folder: &'a Path,
+    registry: &'a Path,
+    toolchain: PathBuf,
+    is_root: bool,
+}
+
+pub struct User<'a> {
+    machine: &'a Machine<'a>,
+    home: PathBuf,
+}
+
+impl<'a> Machine<'a> {
+    /// `folder` is one that this process made, and `registry` a directory source inside it.
+    pub fn new(folder: &'a Path, registry: &'a Path) -> Result<Self> {
+        let is_root = folder.metadata()?.uid() == 0;
+        let mut toolchain = PathBuf::from(rustc(&["--print", "sysroot"])?);
+        if is_root {
+            // Root's is usually out of other users' reach.
+            let copy = folder.join("toolchain");
+            fs::create_dir(&copy)?;
+            run(Command::new("cp").args(["-R", "--reflink=auto", "bin", "lib"]).arg(&copy).current_dir(toolchain))?;
+            toolchain = copy;
+        }
+        Ok(Self { folder, registry, toolchain, is_root })
+    }
+
+    pub fn user(&self, name: &str) -> Result<User<'_>> {
+        let user = User { machine: self, home: self.folder.join(name) };
+        let settings = format!("[source]\ncrates-io.replace-with = \"local\"\nlocal.directory = {:?}\n", self.registry);
+        fs::create_dir_all(user.home.join(".cargo"))?;
+        fs::write(user.home.join(".cargo/config.toml"), settings)?;
+        // An earlier user's device libraries must not pass for this one's.
+        let devices = self.target().join("devices");
+        if devices.exists() {
+            fs::remove_dir_all(devices)?;
+        }
+        fs::create_dir_all(self.target())?;
+        user.own(&self.target())?;
+        if self.is_root {
+            run(Command::new("chmod").args(["-R", "a+rX"]).arg(self.folder))?;
+        }
+        Ok(user)
+    }
+
+    /// Only other projects' crates are shared through it, since cargo tells ours apart by their source.
+    fn target(&self) -> PathBuf {
+        self.folder.join("target")
+    }
+}
+
+impl User<'_> {
+    pub fn home(&self) -> &Path {
+        &self.home
+    }
+
+    /// Hands a folder over to this user.
+    pub fn own(&self, folder: &Path) -> Result<()> {
+        if !self.machine.is_root {
+            return Ok(());
+        }
+        run(Command::new("chown").arg("-R").arg(format!("{NOBODY}:{NOBODY}")).arg(folder))
+    }
+
+    pub fn cargo(&self) -> Result<Command> {
+        let tools = self.machine.toolchain.join("bin");
+        let mut command = Command::new(tools.join("cargo"));
+        for (name, _) in env::vars_os() {
+            if PRIVATE.iter().any(|start| name.to_string_lossy().starts_with(start)) && name != "REDROC_MIRROR" {
+                command.env_remove(name);
+            }
+        }
+        let inherited = env::var_os("PATH").unwrap_or_default();
+        let path =
+            env::join_paths([self.home.join(".cargo/bin"), tools].into_iter().chain(env::split_paths(&inherited)))?;
+        command.current_dir(&self.home).env("HOME", &self.home).env("PATH", path);
+        command.env("CARGO_TARGET_DIR", self.machine.target());
+        if self.machine.is_root {
+            command.uid(NOBODY).gid(NOBODY);
+        }
+        Ok(command)
+    }
+}

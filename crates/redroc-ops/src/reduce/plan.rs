@@ -15,7 +15,7 @@ use crate::walk::{Axes, Walk, index_type};
 static SOURCE: Source = Source::new(source_file!("reduce.hip"), &[source_file!("reducers.h")]);
 
 /// A reduction is split until each multiprocessor has this many blocks,
-const BLOCKS_PER_MULTIPROCESSOR: usize = 16;
+const BLOCKS_PER_MULTIPROCESSOR: usize = 4;
 /// or until a thread would make fewer loads than this.
 const FEWEST_LOADS: usize = 16;
 /// The loads that a thread has under way at once.
@@ -54,7 +54,8 @@ fn threads_for(loads: usize, most: usize) -> usize {
     loads.div_ceil(UNROLL).min(most).next_power_of_two()
 }
 
-fn rows(x: &Tensor, kept: Axes<2>, reduced: Axes<1>) -> Division {
+/// `wanted` blocks fill the GPU.
+fn rows(x: &Tensor, wanted: usize, kept: Axes<2>, reduced: Axes<1>) -> Division {
     let (widest, inner) = (x.dtype().per_pack(), reduced.inner());
     let ragged = reduced.all().len() == 1 && inner.strides == [1];
     let aligned =
@@ -62,18 +63,21 @@ fn rows(x: &Tensor, kept: Axes<2>, reduced: Axes<1>) -> Division {
     let packs = ragged || aligned && reduced.is_packable(0, widest) && inner.len.is_multiple_of(widest);
     let width = if packs { widest } else { 1 };
     let reduced = reduced.packed(width);
-    let along = threads_for(reduced.count(), BLOCK);
+    // With rows to spare, fewer threads share each, since merging their states takes time too.
+    let spare = kept.count() >= 8 * wanted && reduced.count() >= BLOCK;
+    let along = threads_for(reduced.count() / if spare { 2 } else { 1 }, BLOCK);
     Division { kernel: "reduce_rows", width, ragged, along, neighbours: along, kept, reduced }
 }
 
-fn columns(x: &Tensor, kept: Axes<2>, reduced: Axes<1>) -> Division {
+fn columns(x: &Tensor, wanted: usize, kept: Axes<2>, reduced: Axes<1>) -> Division {
     // More columns' states would not fit in shared memory.
     let widest = x.dtype().per_pack().min(8);
     let aligned = x.is_aligned(widest) && reduced.all().iter().all(|axis| axis.strides[0] % widest as isize == 0);
     let packs = aligned && kept.is_packable(0, widest) && kept.inner().len.is_multiple_of(widest);
     let width = if packs { widest } else { 1 };
     let kept = kept.packed(width);
-    let down = threads_for(reduced.count(), if packs { 8 } else { 2 });
+    let filling = 1 << (wanted * BLOCK / kept.count()).clamp(1, if packs { 8 } else { 2 }).ilog2();
+    let down = threads_for(reduced.count(), filling);
     let neighbours = (BLOCK / down).min(kept.count().min(BLOCK).next_power_of_two());
     Division { kernel: "reduce_columns", width, ragged: false, along: BLOCK / neighbours, neighbours, kept, reduced }
 }
@@ -95,13 +99,13 @@ pub(super) fn run(
     let (outputs, kept_inner) = (kept.walk(), kept.inner());
     let by_columns =
         kept_inner.len > 1 && kept_inner.strides[0].unsigned_abs() < reduced.inner().strides[0].unsigned_abs();
-    let division = if by_columns { columns(x, kept, reduced) } else { rows(x, kept, reduced) };
+    let wanted = stream.context().properties().multiprocessors as usize * BLOCKS_PER_MULTIPROCESSOR;
+    let division = if by_columns { columns(x, wanted, kept, reduced) } else { rows(x, wanted, kept, reduced) };
     let Division { kernel, width, along, ref kept, ref reduced, .. } = division;
     let kernel = SOURCE.kernel(stream, format_args!("{kernel}<{reducer}, {index}, {width}, {input}, {output}>"))?;
 
     let walk = kept.walk();
     let (tiles, steps) = ((walk.count as usize).div_ceil(BLOCK / along), reduced.count().max(1));
-    let wanted = stream.context().properties().multiprocessors as usize * BLOCKS_PER_MULTIPROCESSOR;
     let splits = (wanted / tiles).min(steps / (along * FEWEST_LOADS)).clamp(1, u16::MAX.into());
     let chunk = steps.div_ceil(splits).next_multiple_of(along * UNROLL);
     let splits = steps.div_ceil(chunk);

@@ -42,10 +42,10 @@ modules! {
     CAST Cast: copy::cast;
     CONV Conv: ;
     FILL Fill: copy::fill;
-    INDEXING Indexing: indexing::gather;
+    INDEXING Indexing: indexing::gather, indexing::scatter;
     QUANTIZED Quantized: ;
     REDUCE Reduce: reduce::find, normalise::find;
-    SORT Sort: ;
+    SORT Sort: sort::find;
     TERNARY Ternary: elementwise::ternary;
     UNARY Unary: elementwise::unary, copy::strided_copy;
 }

@@ -12,8 +12,9 @@ const NAMES: &[(Module, &str)] = &[
     (BINARY, "bmaximum_f8e4m3 le_i64"),
     (CAST, "cast_u8_f64 cast_f8e4m3_f8e4m3"),
     (FILL, "const_set_f8_e4m3 copy2d_i16"),
-    (INDEXING, "is_u32_f16 gather_i64_u8"),
+    (INDEXING, "is_u32_f16 gather_i64_u8 s_u8_f32 sa_u32_bf16 ia_i64_f64"),
     (REDUCE, "fast_sum_small_f32 fast_argmax_u32 softmax_f64 rmsnorm_bf16 layernorm_f16"),
+    (SORT, "asort_asc_f32 asort_desc_i64"),
     (TERNARY, "where_u8_i32"),
     (UNARY, "ugelu_erf_f32 upowf_f64 ucopy_u32"),
 ];

@@ -3,9 +3,11 @@
 //! candle folds each tensor into three axes, with the indexed one in the middle. The highest value
 //! of an index's type stands for no element.
 
-use redroc_ops::Indices;
+use redroc_ops::{DType, Indices};
 
 use super::{Adapter, adapter, typed};
+use crate::Result;
+use crate::launch::Arg;
 
 pub(crate) fn gather(name: &str) -> Option<Adapter> {
     let (stem, dtype) = typed(name)?;
@@ -30,4 +32,37 @@ pub(crate) fn gather(name: &str) -> Option<Adapter> {
         }),
         _ => None,
     }
+}
+
+/// The shapes of the source and of the target.
+fn shapes([left, given, length, right]: [Arg; 4]) -> Result<[[usize; 3]; 2]> {
+    let (left, right) = (left.size()?, right.size()?);
+    Ok([[left, given.size()?, right], [left, length.size()?, right]])
+}
+
+pub(crate) fn scatter(name: &str) -> Option<Adapter> {
+    let (stem, dtype) = typed(name)?;
+    let (stem, index_type) = typed(stem)?;
+    let write = match stem {
+        "s" => redroc_ops::scatter,
+        "sa" => redroc_ops::scatter_add,
+        "ia" => return index_add(index_type, dtype),
+        _ => return None,
+    };
+    adapter(move |launch| {
+        let [indices, source, target, left, given, length, right] = launch.args()?;
+        let [from, to] = shapes([left, given, length, right])?;
+        let (indices, source) = (indices.dense(index_type, &from)?, source.dense(dtype, &from)?);
+        Ok(write(launch.hip(), &source, Indices::new(&indices, 1).padded(), &mut target.dense_mut(dtype, &to)?)?)
+    })
+}
+
+fn index_add(index_type: DType, dtype: DType) -> Option<Adapter> {
+    adapter(move |launch| {
+        let [indices, count, source, target, left, given, length, right] = launch.args()?;
+        let [from, to] = shapes([left, given, length, right])?;
+        let (indices, source) = (indices.dense(index_type, &[count.size()?])?, source.dense(dtype, &from)?);
+        let mut target = target.dense_mut(dtype, &to)?;
+        Ok(redroc_ops::index_add(launch.hip(), &source, Indices::new(&indices, 1).padded(), &mut target)?)
+    })
 }

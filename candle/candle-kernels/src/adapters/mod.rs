@@ -9,6 +9,7 @@ pub(crate) mod elementwise;
 pub(crate) mod indexing;
 pub(crate) mod normalise;
 pub(crate) mod reduce;
+pub(crate) mod sort;
 
 use redroc_ops::{DType, Layout};
 

@@ -1,0 +1,18 @@
+//! Sorting along the last axis. The number of rows is only in the grid.
+
+use redroc_ops::{DType, Order, argsort};
+
+use super::{Adapter, adapter, typed};
+
+pub(crate) fn find(name: &str) -> Option<Adapter> {
+    let (order, dtype) = match typed(name)? {
+        ("asort_asc", dtype) => (Order::Ascending, dtype),
+        ("asort_desc", dtype) => (Order::Descending, dtype),
+        _ => return None,
+    };
+    adapter(move |launch| {
+        let [x, out, columns, _padded_columns] = launch.args()?;
+        let shape = [launch.config.grid_dim.0 as usize, columns.size()?];
+        Ok(argsort(launch.hip(), &x.dense(dtype, &shape)?, 1, order, &mut out.dense_mut(DType::U32, &shape)?)?)
+    })
+}

@@ -94,7 +94,6 @@ impl<'a> Arg<'a> {
         }
     }
 
-    #[allow(dead_code, reason = "for the adapters of upsampling")]
     pub fn flag(self) -> Result<bool> {
         match *self.value {
             Value::Bool(value) => Ok(value),
@@ -115,6 +114,14 @@ impl<'a> Arg<'a> {
     /// Whether it is the zero that candle passes for a null pointer.
     pub fn is_null(self) -> bool {
         matches!(self.value, Value::Unsigned(0))
+    }
+
+    /// This many dimensions and strides.
+    pub fn sizes(self, count: usize) -> Result<&'a [usize]> {
+        match *self.value {
+            Value::Sizes(sizes) if sizes.len() == count => Ok(sizes),
+            _ => Err(self.must_be(format_args!("{count} dimensions and strides"))),
+        }
     }
 
     /// The layouts of `N` tensors of one shape, which are passed as the shape and then each one's strides.

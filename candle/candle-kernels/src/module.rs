@@ -40,11 +40,11 @@ modules! {
     AFFINE Affine: elementwise::affine;
     BINARY Binary: elementwise::binary;
     CAST Cast: copy::cast;
-    CONV Conv: ;
+    CONV Conv: image::find;
     FILL Fill: copy::fill;
     INDEXING Indexing: indexing::gather, indexing::scatter;
     QUANTIZED Quantized: ;
-    REDUCE Reduce: reduce::find, normalise::find;
+    REDUCE Reduce: reduce::find, normalise::find, rope::find;
     SORT Sort: sort::find;
     TERNARY Ternary: elementwise::ternary;
     UNARY Unary: elementwise::unary, copy::strided_copy;

@@ -6,9 +6,11 @@
 
 pub(crate) mod copy;
 pub(crate) mod elementwise;
+pub(crate) mod image;
 pub(crate) mod indexing;
 pub(crate) mod normalise;
 pub(crate) mod reduce;
+pub(crate) mod rope;
 pub(crate) mod sort;
 
 use redroc_ops::{DType, Layout};

@@ -1,0 +1,185 @@
+use half::{bf16, f16};
+use redroc::hip::HipSlice;
+use redroc_ops::BlockFormat::*;
+
+use super::*;
+
+/// Random blocks that end their buffer, and start as far from aligned as they may.
+struct Weights {
+    buffer: HipSlice<u8>,
+    format: BlockFormat,
+    values: ArrayD<f32>,
+}
+
+impl Weights {
+    fn new(rig: &mut Rig, format: BlockFormat, shape: &[usize]) -> Self {
+        let (mut bytes, mut values) = (vec![0; format.alignment()], Vec::new());
+        while values.len() < shape.iter().product() {
+            let block = formats::random_block(format, &mut rig.rng);
+            values.extend((0..format.weights()).map(|i| formats::weight(format, &block, i)));
+            bytes.extend(block);
+        }
+        Self {
+            buffer: rig.stream.clone_htod(&bytes).unwrap(),
+            format,
+            values: ArrayD::from_shape_vec(shape, values).unwrap(),
+        }
+    }
+
+    fn with(&self, operation: impl FnOnce(&Quantized) -> redroc::Result<()>) -> redroc::Result<()> {
+        let blocks = self.buffer.slice(self.format.alignment()..)?;
+        operation(&Quantized::new(&blocks, self.format, self.values.shape())?)
+    }
+
+    fn times<X: Host, Out: Host>(&self, rig: &mut Rig, x: &Placed<X>) -> Placed<Out> {
+        let mut out = rig.output(&[x.layout.shape()[0], self.values.shape()[0]]);
+        self.with(|w| matvec_quantized(&rig.stream, &x.tensor(), w, &mut out.tensor_mut())).unwrap();
+        out
+    }
+}
+
+/// Rows that rounding to bytes leaves as they are: every 32 are whole multiples of their own power of
+/// two, of which the largest is 127, and their sum has at most 11 bits.
+fn exact_rows<T: Host>(rig: &mut Rig, m: usize, k: usize) -> ArrayD<T> {
+    let mut values = Vec::new();
+    while values.len() < m * k {
+        let mut codes: [i32; 32] = std::array::from_fn(|_| rig.rng.random_range(-127..=127));
+        codes[rig.rng.random_range(0..32)] = *[127, -127].choose(&mut rig.rng).unwrap();
+        let scale = 0.5f64.powi(rig.rng.random_range(6..10));
+        if codes.iter().sum::<i32>().abs() <= 2048 {
+            values.extend(codes.map(|code| T::from_f64(f64::from(code) * scale)));
+        }
+    }
+    ArrayD::from_shape_vec(&[m, k][..], values).unwrap()
+}
+
+fn check_dequantize<T: Host>(rig: &mut Rig, format: BlockFormat) {
+    for (shape, offset) in [([11, 768], 0), ([3, format.weights()], 1), ([0, 256], 0)] {
+        let weights = Weights::new(rig, format, &shape);
+        let layout = Layout::new(&shape, &[shape[1] as isize, 1], offset).unwrap();
+        let mut out = rig.place(&ArrayD::from_elem(&shape[..], T::from_i64(77)), layout);
+        weights.with(|w| dequantize(&rig.stream, w, &mut out.tensor_mut())).unwrap();
+        out.assert_near(&weights.values.mapv(|x| T::from_f64(x.into())), 0.0, format);
+    }
+}
+
+#[test]
+fn every_format_dequantizes_exactly() {
+    let mut rig = Rig::new(10);
+    BlockFormat::ALL.iter().for_each(|&format| check_dequantize::<f32>(&mut rig, format));
+    check_dequantize::<bf16>(&mut rig, Q4K);
+    check_dequantize::<f16>(&mut rig, Q5_0);
+}
+
+#[test]
+fn rows_are_picked_and_one_out_of_range_is_reported() {
+    let mut rig = Rig::new(11);
+    for (format, k) in [(Q6K, 768), (Q4_0, 96)] {
+        let (weights, mut out) =
+            (Weights::new(&mut rig, format, &[9, k]), rig.dense(&ArrayD::<f32>::ones(&[4, k][..])));
+        let mut pick = |rows: [u32; 4]| {
+            let rows = rig.dense(&arr1(&rows).into_dyn());
+            weights.with(|w| dequantize_rows(&rig.stream, w, &rows.tensor(), &mut out.tensor_mut())).unwrap();
+            rig.stream.synchronize()
+        };
+        assert_refused(pick([0, 9, 1, u32::MAX]), &["out of range"]);
+        pick([8, 0, 3, 3]).unwrap();
+        out.assert_near(&weights.values.select(Axis(0), &[8, 0, 3, 3]), 0.0, format);
+    }
+}
+
+fn check_product<X: Host, Out: Host>(rig: &mut Rig, format: BlockFormat, [m, k, n]: [usize; 3]) {
+    let (weights, x) = (Weights::new(rig, format, &[n, k]), exact_rows::<X>(rig, m, k));
+    let expected = wide(x.view()).dot(&wide(weights.values.view()).t()).mapv(Out::from_f64).into_dyn();
+    for x in [rig.dense(&x), rig.input(&x)] {
+        weights.times::<X, Out>(rig, &x).assert_near(&expected, 2.0 * Out::EPSILON + 1e-4, (format, &x.layout));
+    }
+}
+
+#[test]
+fn every_format_multiplies() {
+    let mut rig = Rig::new(12);
+    for &format in BlockFormat::ALL {
+        for (k, n) in [(format.weights(), 3), (2048, 17), (2304, 5)] {
+            check_product::<f32, f32>(&mut rig, format, [1, k, n]);
+        }
+    }
+}
+
+#[test]
+fn several_rows_narrow_types_and_odd_sizes_multiply() {
+    let mut rig = Rig::new(13);
+    for sizes in [[2, 256, 40], [7, 7424, 18], [8, 512, 1], [3, 0, 2], [0, 256, 2], [2, 256, 0]] {
+        check_product::<f32, f32>(&mut rig, Q4K, sizes);
+        check_product::<bf16, bf16>(&mut rig, Q8_0, sizes);
+    }
+    check_product::<f16, f16>(&mut rig, Q6K, [1, 8192, 20]);
+    check_product::<bf16, f32>(&mut rig, Q5_1, [5, 96, 20]);
+}
+
+#[test]
+fn rounding_the_input_costs_under_a_hundredth_at_any_size() {
+    let mut rig = Rig::new(14);
+    for (format, size) in [(Q4K, 1.0), (Q6K, 1e-20), (Q4_0, 1e20), (Q8_0, 1e-20)] {
+        let (weights, x) = (Weights::new(&mut rig, format, &[64, 1024]), rig.tame::<f32>(&[1, 1024]) * size);
+        let (expected, x) = (wide(x.view()).dot(&wide(weights.values.view()).t()), rig.dense(&x));
+        let error = wide(weights.times::<f32, f32>(&mut rig, &x).read().view()) - &expected;
+        let relative = (error.pow2().sum() / expected.pow2().sum()).sqrt();
+        assert!(relative < 0.01, "{format}: {relative}");
+    }
+}
+
+#[test]
+fn a_row_is_not_affected_by_the_others() {
+    let mut rig = Rig::new(15);
+    let (weights, mut x) = (Weights::new(&mut rig, Q4K, &[20, 1280]), rig.tame::<f32>(&[5, 1280]));
+    (x[[0, 77]], x[[3, 1000]]) = (f32::NAN, f32::INFINITY);
+    x.index_axis_mut(Axis(0), 1).fill(0.0);
+    let (all, one) = (rig.dense(&x), rig.dense(&x.select(Axis(0), &[2])));
+    let all = weights.times::<f32, f32>(&mut rig, &all).read();
+    weights.times::<f32, f32>(&mut rig, &one).assert_near(&all.select(Axis(0), &[2]), 0.0, "alone");
+    assert!(all.select(Axis(0), &[0, 3]).iter().all(|x| !x.is_finite()));
+    assert!(all.select(Axis(0), &[1]).iter().all(|&x| x == 0.0));
+}
+
+#[test]
+fn each_row_takes_its_quantized_expert() {
+    let mut rig = Rig::new(16);
+    for (format, full, share) in [(Q4K, false, 2), (Q4K, true, 1), (Q8_0, true, 3)] {
+        let (weights, x) = (Weights::new(&mut rig, format, &[4, 19, 512]), exact_rows::<f32>(&mut rig, 3, 512));
+        let (mixture, rows) = (Mixture::new(&mut rig, 4, 3 * share), rig.input(&x));
+        let mut out = rig.output::<f32>(&[3 * share as usize, 19]);
+        let product = |routes: Routes| {
+            weights.with(|w| matvec_quantized_routed(&rig.stream, &rows.tensor(), w, routes, &mut out.tensor_mut()))
+        };
+        mixture.route(full, product).unwrap();
+        let experts: Vec<_> = weights.values.outer_iter().map(|expert| wide(expert).reversed_axes()).collect();
+        out.assert_near(&mixture.expected(full, wide(x.view()).view(), &experts), 1e-4, (format, full, share));
+    }
+}
+
+#[test]
+fn blocks_that_do_not_fit_are_refused() {
+    let mut rig = Rig::new(17);
+    let (stream, bytes) = (rig.stream.clone(), rig.stream.alloc_zeros::<u8>(300).unwrap());
+    assert_refused(Quantized::new(&bytes, Q4K, &[2, 128]), &["whole Q4K blocks"]);
+    assert_refused(Quantized::new(&bytes, Q4K, &[3, 256]), &["holds 300", "needs 432"]);
+    assert_refused(Quantized::new(&bytes, Q8K, &[usize::MAX / 512, 256]), &["too many"]);
+    assert_refused(Quantized::new(&bytes.slice(4..).unwrap(), Q4K, &[256]), &["multiple of 16"]);
+
+    let (w, x) = (Quantized::new(&bytes, Q4K, &[2, 256]).unwrap(), rig.output::<f32>(&[2, 256]));
+    let mut product =
+        |shape: &[usize]| matvec_quantized(&stream, &x.tensor(), &w, &mut rig.output::<f32>(shape).tensor_mut());
+    assert_refused(product(&[2, 3]), &["have no product"]);
+    assert_refused(product(&[3, 2]), &["`out` has 3"]);
+    assert_refused(dequantize(&stream, &w, &mut rig.output::<f64>(&[2, 256]).tensor_mut()), &["f16, bf16 or f32"]);
+    assert_refused(dequantize(&stream, &w, &mut rig.output::<f32>(&[512]).tensor_mut()), &["[2, 256]"]);
+
+    let (w, experts) = (Quantized::new(&bytes, Q4K, &[2, 1, 256]).unwrap(), rig.dense(&arr1(&[0u32; 3]).into_dyn()));
+    let mut routed = |slots| {
+        let mut out = rig.output::<f32>(&[slots, 1]);
+        matvec_quantized_routed(&stream, &x.tensor(), &w, Routes::new(&experts.tensor()), &mut out.tensor_mut())
+    };
+    assert_refused(routed(3), &["not a multiple"]);
+    assert_refused(routed(4), &["`experts`", "[4]"]);
+}

@@ -4,6 +4,9 @@
 #include "routes.h"
 #include "walk.h"
 
+// Asking for no more blocks at once than this leaves the compiler registers for all of a thread's loads.
+constexpr int RESIDENT = 2;
+
 struct Plan {
     // x is m×k, w is k×n and out is m×n.
     i64 m, k, n;
@@ -23,22 +26,19 @@ template <class I, int V, int M> struct Dots {
             const T* weights = w + smaller(column, n - 1) * I(plan.w_n);
             f32 sums[M] = {};
             for (I first = lane; first < packs; first += U * group) {
-                Pack loaded[U] = {};
-                UNROLL for (int u = 0; u < U; u++) {
-                    if (first + u * group < packs) loaded[u] = Pack::load<V>(weights + (first + u * group) * w_step);
-                }
+                // Past the end, the first pack is read again, so that no load waits for a branch.
+                const auto at = [&](int u) { return first + u * group < packs ? first + u * group : first; };
+                Pack loaded[U];
+                UNROLL for (int u = 0; u < U; u++) loaded[u] = Pack::load<V>(weights + at(u) * w_step);
                 UNROLL for (int m = 0; m < M; m++) {
                     if (m > 0 && m >= rows) break;
-                    Pack inputs[U] = {};
-                    UNROLL for (int u = 0; u < U; u++) {
-                        if (first + u * group < packs) inputs[u] = Pack::load<V>(x + (m * I(plan.x_m) + (first + u * group) * x_step));
-                    }
-                    UNROLL for (int u = 0; u < U; u++) {
-                        f32 sum = 0;
-                        UNROLL for (int v = 0; v < V; v++) {
-                            sum = fmaf(widen(inputs[u].template get<T>(v)), widen(loaded[u].template get<T>(v)), sum);
-                        }
-                        sums[m] += sum;
+                    Pack inputs[U];
+                    UNROLL for (int u = 0; u < U; u++) inputs[u] = Pack::load<V>(x + (m * I(plan.x_m) + at(u) * x_step));
+                    // One chain that soon needs every pack keeps the compiler from putting loads off.
+                    UNROLL for (int i = 0; i < U * V; i++) {
+                        const int u = i % U, v = i / U;
+                        const f32 sum = fmaf(widen(inputs[u].template get<T>(v)), widen(loaded[u].template get<T>(v)), sums[m]);
+                        sums[m] = first + u * group < packs ? sum : sums[m];
                     }
                 }
             }
@@ -99,7 +99,7 @@ template <class I, int V, int M> struct Columns {
 
 // Each step of `batch` has offsets in x, w and out, and the number of its first row.
 template <template <class, int, int> class Method, class T, class I, int V, int M>
-__global__ void __launch_bounds__(BLOCK)
+__global__ void __launch_bounds__(BLOCK, RESIDENT)
     matvec(const Plan plan, const Walk<4> batch, const T* __restrict__ x, const T* __restrict__ w, T* __restrict__ out) {
     for (I step = blockIdx.y; step < I(batch.count); step += gridDim.y) {
         I at[4];
@@ -109,7 +109,7 @@ __global__ void __launch_bounds__(BLOCK)
 }
 
 template <template <class, int, int> class Method, class T, class I, int V>
-__global__ void __launch_bounds__(BLOCK)
+__global__ void __launch_bounds__(BLOCK, RESIDENT)
     matvec_routed(const Plan plan, const Routes routes, i64 w_expert, const T* __restrict__ x, const T* __restrict__ w,
                   T* __restrict__ out, const u32* chosen, const u32* order, const f32* scales, const Report report) {
     for (u32 slot = blockIdx.y; slot < routes.slots; slot += gridDim.y) {

@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(BLOCK)
         if (index < plan.count) {
             const u32 row = plan.pieces.divide(index), from = picked ? picked[row] : row, pieces = plan.pieces.value;
             Piece piece = {};
-            if (from < plan.rows) piece = decode<F>(blocks + u64(from) * (pieces / F::PIECES) * F::BYTES, index - row * pieces);
+            if (from < plan.rows) piece = decode<F>(blocks + u64(from) * (pieces / F::PIECES) * F::BYTES, 0, index - row * pieces);
             else report.raise();
             UNROLL for (int i = 0; i < PACKS; i++) {
                 const int r = i * V / 16, first = i * V % 16;
@@ -38,9 +38,9 @@ __global__ void __launch_bounds__(BLOCK)
         __syncthreads();
         T* const to = out + u64(tile) * (BLOCK * 32);
         if (u64(to) % 16 == 0) {
-            for (u32 i = threadIdx.x * V; i < length; i += BLOCK * V) Pack::load<V>(values + i).template store<V>(to + i);
+            ROLLED for (u32 i = threadIdx.x * V; i < length; i += BLOCK * V) Pack::load<V>(values + i).template store<V>(to + i);
         } else {
-            for (u32 i = threadIdx.x; i < length; i += BLOCK) to[i] = values[i];
+            ROLLED for (u32 i = threadIdx.x; i < length; i += BLOCK) to[i] = values[i];
         }
         __syncthreads();
     }

@@ -5,6 +5,8 @@
 #endif
 #include "pack.h"
 
+#define ROLLED _Pragma("unroll 1")
+
 constexpr u32 EACH_BYTE = 0x01010101;
 
 // 16 neighbouring weights, each of which is `scale` times a signed byte, less `offset`.
@@ -41,7 +43,7 @@ INLINE f32 half_at(const u8* from) { return widen(*reinterpret_cast<const f16*>(
 
 // From each byte, BITS bits that start at `from`, moved to start at TO.
 template <int BITS, int TO = 0> INLINE Pack field(Pack bytes, int from) {
-    UNROLL for (int i = 0; i < 4; i++) bytes.words[i] = bytes.words[i] >> from << TO & EACH_BYTE * ((1 << BITS) - 1 << TO);
+    UNROLL for (int i = 0; i < 4; i++) bytes.words[i] = bytes.words[i] >> from << TO & EACH_BYTE * (((1 << BITS) - 1) << TO);
     return bytes;
 }
 
@@ -118,8 +120,9 @@ template <int BITS> struct ScaledNibbles : Blocks<144 + 32 * (BITS - 4), 8> {
         if constexpr (BITS == 5) codes = codes | field<1, 4>(sixteen<16>(block + 16 + 16 * (p & 1)), (p & 6) + r);
         // The first four of each kind fill a word, but for two bits a byte. Those top the last four's nibbles.
         const auto six_bits = [&](u32 word, u32 nibbles) {
-            const u32 four = p < 4 ? word & 0x3f3f3f3f : nibbles & 0x0f0f0f0f | word >> 2 & 0x30303030;
-            return i32(four >> 8 * (p & 2) >> 8 * r & 0xff);
+            const u32 shift = 8 * (p & 2), low = p < 4 ? 0 : 0x0f0f;
+            const u32 two = (word >> (shift + (p & 4) / 2) & (0x3f3f ^ low)) | (nibbles >> shift & low);
+            return i32(r ? two >> 8 : two & 0xff);
         };
         return {codes, widen(head.get<f16>(0)) * six_bits(head.words[1], head.words[3]),
                 widen(head.get<f16>(1)) * six_bits(head.words[2], head.words[3] >> 4)};
@@ -138,9 +141,9 @@ struct Q6K : Blocks<210, 8> {
     }
 };
 
-// One of the pieces of a row of blocks.
-template <class F> INLINE Piece decode(const u8* row, u32 piece) {
-    const u8* block = row + u64(piece / F::PIECES) * F::BYTES;
+// One of the pieces of the row that starts `skipped` blocks on.
+template <class F> INLINE Piece decode(const u8* blocks, u32 skipped, u32 piece) {
+    const u8* block = blocks + u64(skipped + piece / F::PIECES) * F::BYTES;
     return {{F::run(block, piece % F::PIECES, 0), F::run(block, piece % F::PIECES, 1)}};
 }
 

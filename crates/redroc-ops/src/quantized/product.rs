@@ -9,25 +9,27 @@ use redroc::hip::{HipStream, LaunchConfig};
 use super::{FORMATS, PIECE, expect_floats};
 use crate::kernel::{Source, grid, source_file};
 use crate::matvec::{MAX_SPLITS, ROWS, clear, is_packed, routes};
+use crate::tensor::Scratch;
 use crate::{Quantized, Routes, Tensor, TensorMut, ensure, invalid};
 
 static SOURCE: Source = Source::new(source_file!("product.hip"), &[FORMATS, routes::HEADER]);
 
 /// The rows of the matrix that a block takes. `TILE` in `product.hip` is the same.
 const TILE: usize = 16;
+const PLENTY_OF_BLOCKS: usize = 2048;
 
 /// See `product.hip`.
 #[repr(C)]
 #[derive(Clone, Copy, NoUninit)]
 struct Plan {
-    x: [isize; 2],
+    x: isize,
     out: [isize; 2],
     m: u32,
     k: u32,
     n: u32,
-    row_bytes: u32,
+    row_blocks: u32,
     shift: u32,
-    packed: u32,
+    tiles: u32,
 }
 
 impl Plan {
@@ -51,19 +53,22 @@ impl Plan {
         let shift = [7, 6].into_iter().find(|&shift| padded(shift) * 7 <= padded(5) * 8).unwrap_or(5);
         let strides = |tensor: &Tensor| [0, 1].map(|axis| tensor.layout().strides()[axis]);
         Ok(Self {
-            x: strides(x),
+            x: strides(x)[0],
             out: strides(out),
             m: m as u32,
             k: k as u32,
             n: n as u32,
-            row_bytes: (k / w.format().weights() * w.format().bytes()) as u32,
+            row_blocks: (k / w.format().weights()) as u32,
             shift,
-            packed: is_packed(x, 1, x.dtype().per_pack()).into(),
+            tiles: n.div_ceil(TILE) as u32,
         })
     }
 
     fn grid(&self, products: usize) -> LaunchConfig {
-        grid((self.n as usize).div_ceil(TILE), products.min(MAX_SPLITS), 4 << self.shift)
+        // With more tiles than a GPU holds at once, a block takes several for one rounding of the input.
+        let tiles = self.tiles as usize;
+        let each = (tiles.saturating_mul(products) / PLENTY_OF_BLOCKS).clamp(1, 8);
+        grid(tiles.div_ceil(each), products.min(MAX_SPLITS), 4 << self.shift)
     }
 }
 
@@ -93,6 +98,10 @@ pub fn matvec_quantized(stream: &Arc<HipStream>, x: &Tensor, w: &Quantized, out:
     if out.layout().is_empty() || plan.k == 0 {
         return clear(stream, out);
     }
+    if !is_packed(x, 1, x.dtype().per_pack()) {
+        let (copy, layout) = Scratch::copy_of(stream, x)?;
+        return matvec_quantized(stream, &copy.tensor(x.dtype(), layout)?, w, &mut TensorMut(out.clone()));
+    }
     let rows = if m > 1 { ROWS } else { 1 };
     let kernel =
         SOURCE.kernel(stream, format_args!("product<{}, {}, {}, {rows}>", w.format(), x.dtype(), out.dtype()))?;
@@ -116,6 +125,11 @@ pub fn matvec_quantized_routed(
     let (counts, [chosen, order, scales]) = routes.check(operation, w.shape()[0], plan.m as usize, slots)?;
     if out.layout().is_empty() || plan.k == 0 {
         return clear(stream, out);
+    }
+    if !is_packed(x, 1, x.dtype().per_pack()) {
+        let (copy, layout) = Scratch::copy_of(stream, x)?;
+        let x = copy.tensor(x.dtype(), layout)?;
+        return matvec_quantized_routed(stream, &x, w, routes, &mut TensorMut(out.clone()));
     }
     let kernel =
         SOURCE.kernel(stream, format_args!("product_routed<{}, {}, {}>", w.format(), x.dtype(), out.dtype()))?;

@@ -113,6 +113,7 @@ fn several_rows_narrow_types_and_odd_sizes_multiply() {
         check_product::<f32, f32>(&mut rig, Q4K, sizes);
         check_product::<bf16, bf16>(&mut rig, Q8_0, sizes);
     }
+    check_product::<f32, f32>(&mut rig, Q4_0, [1, 32, 65600]);
     check_product::<f16, f16>(&mut rig, Q6K, [1, 8192, 20]);
     check_product::<bf16, f32>(&mut rig, Q5_1, [5, 96, 20]);
 }

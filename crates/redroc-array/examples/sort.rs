@@ -1,0 +1,31 @@
+//! Sorts one long row and many short ones, takes the highest of each, and checks them on the host.
+//!
+//! `cargo redroc run --example sort`
+
+use redroc::hip::HipContext;
+use redroc::rand::RocRand;
+use redroc_array::{Array, Order};
+
+const ROWS: usize = 500;
+const COLUMNS: usize = 200;
+const BEST: usize = 3;
+
+fn main() -> redroc::Result<()> {
+    let stream = HipContext::new(0)?.default_stream();
+    let scores = Array::random_uniform(&RocRand::new(1, stream)?, [ROWS, COLUMNS], 0.0f32, 100.0)?;
+    let mut host = scores.to_vec()?;
+
+    let (best, places) = scores.top_k(1, BEST, Order::Descending)?;
+    println!("the best of each row:\n{best:.2}\nand their columns:\n{places:3}");
+    for (row, places) in host.chunks(COLUMNS).zip(places.to_vec()?.chunks(BEST)) {
+        let mut order = Vec::from_iter(0..COLUMNS as i64);
+        order.sort_by(|&a, &b| row[b as usize].total_cmp(&row[a as usize]));
+        assert_eq!(places, &order[..BEST]);
+    }
+
+    let sorted = scores.reshape([ROWS * COLUMNS])?.sorted(0, Order::Ascending)?;
+    println!("all {} in order: {sorted:.3}", sorted.len());
+    host.sort_by(f32::total_cmp);
+    assert_eq!(sorted.to_vec()?, host);
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! Reductions, cumulative forms and softmax.
+
+use redroc::Result;
+use redroc_ops::{Reduction, Scan};
+
+use crate::{Array, ArrayBase, Element, Float, Storage};
+
+macro_rules! reductions {
+    ($($(#[doc = $doc:literal])+ $all:ident, $axis:ident, $axes:ident => $kind:ident: $element:ty as $value:ty;)*) => {$(
+        $(#[doc = $doc])+
+        pub fn $all(&self) -> Result<$value> {
+            self.$axes(Vec::from_iter(0..self.ndim()))?.get([]).map(|value| value as $value)
+        }
+
+        #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") along an axis, which is left out.")]
+        pub fn $axis(&self, axis: usize) -> Result<Array<$element>> {
+            self.$axes([axis])
+        }
+
+        #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") along some axes, which are left out.")]
+        pub fn $axes(&self, axes: impl AsRef<[usize]>) -> Result<Array<$element>> {
+            self.reduce(Reduction::$kind, axes.as_ref())
+        }
+    )*};
+}
+
+macro_rules! scans {
+    ($($(#[doc = $doc:literal])+ $name:ident => $kind:ident;)*) => {$(
+        $(#[doc = $doc])+
+        pub fn $name(&self, axis: usize) -> Result<Array<T>> {
+            self.scan(Scan::$kind, axis)
+        }
+    )*};
+}
+
+/// # Reductions
+///
+/// The plain forms wait for one value. The others leave their result on the GPU. A NaN makes a result
+/// NaN, and is the element that the arg forms find. Integers wrap, so [`cast`](Self::cast) narrow ones first.
+///
+/// ```
+/// # use redroc_array::Array;
+/// let stream = redroc::hip::HipContext::new(0)?.default_stream();
+/// let a = Array::from_slice(&stream, [2, 3], &[1, 5, 3, 4, 2, 6])?;
+/// assert_eq!((a.sum()?, a.argmax()?), (21, 5));
+/// assert_eq!(a.max_axis(0)?.to_vec()?, [4, 5, 6]);
+/// assert_eq!(a.cumsum(1)?.to_vec()?, [1, 6, 9, 4, 6, 12]);
+/// # Ok::<(), redroc::Error>(())
+/// ```
+impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
+    reductions! {
+        /// The sum, or 0 of no elements.
+        sum, sum_axis, sum_axes => Sum: T as T;
+        /// The product, or 1 of no elements.
+        product, product_axis, product_axes => Product: T as T;
+        /// The lowest element. There must be one.
+        min, min_axis, min_axes => Min: T as T;
+        /// The highest element. There must be one.
+        max, max_axis, max_axes => Max: T as T;
+        /// The place of the first lowest element, counted in row-major order.
+        argmin, argmin_axis, argmin_axes => ArgMin: i64 as usize;
+        /// The place of the first highest element, counted in row-major order.
+        argmax, argmax_axis, argmax_axes => ArgMax: i64 as usize;
+    }
+
+    scans! {
+        /// Along an axis, the sum of each element and all before it.
+        cumsum => Sum;
+        /// Along an axis, the product of each element and all before it.
+        cumprod => Product;
+        /// Along an axis, the lowest of each element and all before it.
+        cummin => Min;
+        /// Along an axis, the highest of each element and all before it.
+        cummax => Max;
+    }
+
+    fn reduce<U: Element>(&self, reduction: Reduction, axes: &[usize]) -> Result<Array<U>> {
+        let kept = (0..self.ndim()).filter(|axis| !axes.contains(axis)).map(|axis| self.shape()[axis]);
+        self.derive(&Vec::from_iter(kept), |stream, x, out| redroc_ops::reduce(stream, reduction, x, axes, out))
+    }
+
+    pub(crate) fn scan(&self, kind: Scan, axis: usize) -> Result<Array<T>> {
+        self.derive(self.shape(), |stream, x, out| redroc_ops::scan(stream, kind, x, axis, out))
+    }
+}
+
+impl<T: Float, S: Storage<T>> ArrayBase<T, S> {
+    reductions! {
+        /// The mean, or NaN of no elements.
+        mean, mean_axis, mean_axes => Mean: T as T;
+    }
+
+    /// `exp(x) / Σ exp(x)` along an axis, without overflow.
+    pub fn softmax(&self, axis: usize) -> Result<Array<T>> {
+        self.derive(self.shape(), |stream, x, out| redroc_ops::softmax(stream, x, axis, out))
+    }
+
+    /// The logarithm of [`softmax`](Self::softmax), without its underflow.
+    pub fn log_softmax(&self, axis: usize) -> Result<Array<T>> {
+        self.derive(self.shape(), |stream, x, out| redroc_ops::log_softmax(stream, x, axis, out))
+    }
+}

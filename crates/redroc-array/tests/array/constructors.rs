@@ -1,0 +1,153 @@
+//! New arrays, and copies to and from the host.
+
+use half::bf16;
+use ndarray::{Array1, Array2};
+use redroc::rand::RocRand;
+
+use crate::*;
+
+fn constant_arrays_hold_their_value<T: Host + Element>() {
+    let mut rig = Rig::new(1);
+    for _ in 0..5 {
+        let (shape, n) = (rig.any_shape(0), rig.rng.random_range(0..9));
+        let all = |x| ArrayD::from_elem(&*shape, T::from_i64(x));
+        assert_same(&Array::zeros(&rig.stream, &shape).unwrap(), &all(0));
+        assert_same(&Array::ones(&rig.stream, &shape).unwrap(), &all(1));
+        assert_same(&Array::full(&rig.stream, &shape, T::from_i64(-7)).unwrap(), &all(-7));
+        assert_same(&Array::eye(&rig.stream, n).unwrap(), &Array2::eye(n).mapv(T::from_i64));
+    }
+}
+for_types!(constant_arrays_hold_their_value: u8 i16 u32 i32 i64 f16 bf16 f32 f64);
+
+#[test]
+fn ranges_stop_before_their_end() -> Result<()> {
+    let stream = &Rig::new(0).stream;
+    for (start, end, step) in [(0, 5000, 1), (3, 10, 7), (3, 11, 7), (5, -6, -2), (4, 4, 1), (4, 3, 2), (0, 9, -1)] {
+        let wanted = Array1::range(start as f64, end as f64, step as f64).mapv(|x| x as i64);
+        assert_same(&Array::<i64>::arange(stream, start, end, step)?, &wanted);
+    }
+    assert_eq!(Array::arange(stream, i64::MIN, i64::MAX, i64::MAX)?.to_vec()?, [i64::MIN, -1, i64::MAX - 1]);
+    assert_eq!(Array::arange(stream, 250u8, 255, 2)?.to_vec()?, [250, 252, 254]);
+    for (start, end, step) in [(0.0f32, 0.3, 0.1), (1.0, -1.0, -0.25), (2.0, 1.0, 0.5)] {
+        assert_near(&Array::arange(stream, start, end, step)?, &Array1::range(start, end, step), 1e-7);
+    }
+    for n in [0, 1, 2, 50] {
+        assert_near(&Array::linspace(stream, 0.1, 0.7, n)?, &Array1::linspace(0.1, 0.7, n), 1e-15);
+    }
+    assert_eq!(Array::linspace(stream, -1e17, 0.3, 50)?.get([49])?, 0.3);
+    Ok(())
+}
+
+#[test]
+fn impossible_arrays_are_refused() {
+    let stream = &Rig::new(0).stream;
+    assert_refused(Array::<f32>::zeros(stream, [usize::MAX, 2]), &["too many"]);
+    assert_refused(Array::<f32>::eye(stream, 1 << 40), &["too many"]);
+    assert_eq!(Array::<f32>::ones(stream, [1 << 50]).unwrap_err().kind(), redroc::ErrorKind::OutOfMemory);
+    assert_refused(Array::from_slice(stream, [2, 3], &[1, 2]), &["[2, 3]", "6", "2"]);
+    assert_refused(Array::arange(stream, 0, 5, 0), &["steps of 0"]);
+    for [start, end, step] in
+        [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [f64::NAN, 1.0, 1.0], [0.0, 1e300, 1.0], [0.0, 1.0, f64::INFINITY]]
+    {
+        assert_refused(Array::arange(stream, start, end, step), &["arange"]);
+    }
+    assert_refused(Array::linspace(stream, 0.0, f32::INFINITY, 3), &["not finite"]);
+    let one = ndarray::arr0(1.0f32);
+    assert_refused(Array::from_ndarray(stream, &one.broadcast([1 << 60]).unwrap()), &["no room"]);
+}
+
+#[test]
+fn arrays_are_joined() -> Result<()> {
+    let mut rig = Rig::new(2);
+    for _ in 0..10 {
+        let mut shape = rig.any_shape(1);
+        let (axis, (a, x), (b, y)) = (rig.rng.random_range(0..shape.len()), rig.pair::<f32>(&shape), rig.pair(&shape));
+        shape[axis] = rig.rng.random_range(0..3);
+        let (c, z) = rig.pair(&shape);
+        let wanted = ndarray::concatenate(Axis(axis), &[a.view(), c.view(), b.view()]).unwrap();
+        assert_same(&Array::concatenate(axis, &[x.view(), z.view(), y.view()])?, &wanted);
+        assert_same(
+            &Array::stack(axis + 1, &[x.view(), y.view()])?,
+            &ndarray::stack(Axis(axis + 1), &[a.view(), b.view()]).unwrap(),
+        );
+    }
+    let x = Array::<f32>::zeros(&rig.stream, [2, 3])?;
+    assert_refused(Array::concatenate(0, &[x.view(), x.t()]), &["[2, 3]", "[3, 2]"]);
+    assert_refused(Array::concatenate(2, &[x.view()]), &["no axis 2"]);
+    assert_refused(Array::<f32>::stack(0, &[]), &["no arrays"]);
+    Ok(())
+}
+
+#[test]
+fn values_come_back_as_they_went() -> Result<()> {
+    let (mut rig, other) = (Rig::new(3), Rig::new(0).stream);
+    for _ in 0..10 {
+        let shape = rig.any_shape(0);
+        let values = rig.tame::<i32>(&shape);
+        let mut x = rig.array(&values);
+        assert_eq!(x.to_ndarray()?, values);
+        assert_same(&Array::from_ndarray(&rig.stream, &values.t())?, &values.t());
+
+        let (moved, flat, shaped) = (x.to_stream(&other)?, x.to_vec_async()?, x.to_ndarray_async()?);
+        x.fill(0)?;
+        drop(x);
+        assert_eq!(flat.wait()?, values.as_slice().unwrap());
+        assert_eq!(pollster::block_on(shaped)?, values);
+        assert!(std::sync::Arc::ptr_eq(moved.stream(), &other));
+        assert_same(&moved, &values);
+
+        let mut pinned = rig.stream.alloc_pinned(values.len())?;
+        pinned.write()?.copy_from_slice(values.as_slice().unwrap());
+        let uploaded = Array::from_pinned(&rig.stream, &shape, &pinned)?;
+        pinned.write()?.fill(0);
+        assert_same(&uploaded, &values);
+    }
+    Ok(())
+}
+
+#[test]
+fn buffers_are_shared_with_other_code() -> Result<()> {
+    let stream = &Rig::new(0).stream;
+    let mut buffer = stream.clone_htod(&[1, 2, 3, 4, 5, 6, 7])?;
+    let mut x = ArrayViewMut::from_buffer(stream, [3, 2], buffer.slice_mut(1..)?)?;
+    stream.memcpy_htod(&[-4, -5], &mut x.index_axis_mut(0, 1)?.as_buffer_mut().unwrap())?;
+    assert!(x.t().as_buffer().is_none());
+    assert_eq!(stream.clone_dtoh(&x.slice(s![1.., ..])?.as_buffer().unwrap())?, [-4, -5, 6, 7]);
+    assert_eq!(stream.clone_dtoh(&buffer)?, [1, 2, 3, -4, -5, 6, 7]);
+    assert_refused(Array::from_buffer(stream, [8], buffer), &["[8]", "7"]);
+    Ok(())
+}
+
+fn random_arrays_have_their_moments<T: Host + Float>() {
+    let (stream, n) = (Rig::new(0).stream, T::from_i64);
+    let generator = RocRand::new(7, stream).unwrap();
+    let host = |x: Result<Array<T>>| x.unwrap().to_ndarray().unwrap().mapv(T::f64);
+    let uniform = host(Array::random_uniform(&generator, [101, 99], n(-2), n(4)));
+    let normal = host(Array::random_normal(&generator, [101, 99], n(1), n(2)));
+    assert!(uniform.iter().all(|x| (-2.0..=4.0).contains(x)));
+    for (samples, std, near) in [(uniform, 3f64.sqrt(), 0.577), (normal, 2.0, 0.683)] {
+        assert!((samples.mean().unwrap() - 1.0).abs() < 0.08 && (samples.std(0.0) - std).abs() < 0.06);
+        assert!((samples.mapv(|x| f64::from((x - 1.0).abs() < std)).mean().unwrap() - near).abs() < 0.02);
+    }
+}
+for_types!(random_arrays_have_their_moments: bf16 f32 f64);
+
+#[test]
+fn a_seed_gives_the_same_values_in_any_layout() -> Result<()> {
+    let mut rig = Rig::new(4);
+    let stream = rig.stream.clone();
+    let (seeded, shape) = (|seed| RocRand::new(seed, stream.clone()), [7, 5, 3]);
+    let (first, (_, mut again)) = (Array::random_normal(&seeded(1)?, shape, 0.0f32, 1.0)?, rig.pair(&shape));
+    again.fill_normal(&seeded(1)?, 0.0, 1.0)?;
+    assert_eq!(first.to_vec()?, again.to_vec()?);
+    let generator = seeded(2)?;
+    again.fill_normal(&generator, 0.0, 1.0)?;
+    assert_ne!(first.to_vec()?, again.to_vec()?);
+
+    again.fill_uniform(&generator, f32::MIN, f32::MAX)?;
+    assert!(again.to_vec()?.iter().all(|x| x.abs() < f32::MAX));
+    assert!(Array::random_uniform(&generator, [0, 2], bf16::ZERO, bf16::ONE)?.is_empty());
+    assert_refused(again.fill_uniform(&generator, 1.0, 0.0), &["1 and 0"]);
+    assert_refused(again.fill_normal(&generator, 0.0, f32::NAN), &["NaN"]);
+    Ok(())
+}

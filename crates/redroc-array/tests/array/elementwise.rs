@@ -1,0 +1,165 @@
+//! Operators, functions and fused expressions. `redroc-ops` tests every type; these test what is built on it.
+
+use half::bf16;
+use ndarray::arr1;
+
+use crate::*;
+
+/// Two shapes that broadcast together.
+fn shapes(rig: &mut Rig) -> [Vec<usize>; 2] {
+    let shape = rig.any_shape(0);
+    [(); 2].map(|()| {
+        let dropped = rig.rng.random_range(0..=shape.len()) / 2;
+        shape[dropped..].iter().map(|&len| if rig.rng.random_ratio(1, 4) { 1 } else { len }).collect()
+    })
+}
+
+/// One dense row, so that each function costs one kernel.
+fn row(rig: &mut Rig) -> (ArrayD<f32>, Array<f32>) {
+    let values = rig.wild(&[99], 8);
+    let array = Array::from_ndarray(&rig.stream, &values).unwrap();
+    (values, array)
+}
+
+#[test]
+fn operators_broadcast_both_sides() -> Result<()> {
+    let mut rig = Rig::new(1);
+    for _ in 0..40 {
+        let [(a, x), (b, y)] = shapes(&mut rig).map(|shape| rig.pair::<f32>(&shape));
+        let wanted = &a - &b;
+        assert_same(&(&x - &y)?, &wanted);
+        assert_same(&(x.view() - y.view())?, &wanted);
+        let owned = (x - y)?;
+        assert_same(&owned, &wanted);
+        assert!(owned.as_buffer().is_some());
+    }
+    Ok(())
+}
+
+#[test]
+fn each_operator_takes_arrays_and_scalars_and_works_in_place() -> Result<()> {
+    let mut rig = Rig::new(2);
+    let ((a, x), (b, y)) = (row(&mut rig), row(&mut rig));
+    macro_rules! check {
+        ($($operator:tt $in_place:ident),*) => {$(
+            let mut z = x.to_owned()?;
+            z.$in_place(&y)?;
+            assert_near(&z, &(&a $operator &b), 2e-7);
+            assert_near(&(&x $operator &y)?, &(&a $operator &b), 2e-7);
+        )*};
+    }
+    check!(+ add_in_place, - sub_in_place, * mul_in_place, / div_in_place, % rem_in_place);
+    assert_same(&(&x - 1.5)?, &(&a - 1.5));
+    assert_same(&(1.5 - &x)?, &(1.5 - &a));
+    assert_same(&(-&x)?, &-&a);
+
+    let place = |x: &Array<f32>| x.as_buffer().unwrap().address();
+    let before = place(&x);
+    let reused = ((x - 1.5)? + &y)?;
+    assert_same(&reused, &(a - 1.5 + b));
+    assert_eq!(place(&reused), before);
+
+    let bytes = Array::from_slice(&rig.stream, [3], &[0u8, 3, 200])?;
+    assert_eq!((100 / (&bytes * 2)?)?.to_vec()?, [0, 16, 0]);
+    Ok(())
+}
+
+#[test]
+fn each_method_computes_its_function() -> Result<()> {
+    type Case = (fn(&Array<f32>) -> Result<Array<f32>>, fn(f32) -> f32);
+    fn erf(x: f32) -> f32 {
+        let (x, steps) = (f64::from(x.clamp(-6.0, 6.0)), 2000.0);
+        let area: f64 = (0..2000).map(|step| (-(x * (f64::from(step) + 0.5) / steps).powi(2)).exp() * x / steps).sum();
+        (area * std::f64::consts::FRAC_2_SQRT_PI) as f32
+    }
+    let cases: [Case; 21] = [
+        (Array::abs, f32::abs),
+        (Array::sign, |x| if x == 0.0 { x } else { x.signum() }),
+        (Array::square, |x| x * x),
+        (Array::relu, |x| x.clamp(0.0, f32::INFINITY)),
+        (Array::recip, f32::recip),
+        (Array::sqrt, f32::sqrt),
+        (Array::exp, f32::exp),
+        (Array::ln, f32::ln),
+        (Array::sin, f32::sin),
+        (Array::cos, f32::cos),
+        (Array::tanh, f32::tanh),
+        (Array::erf, erf),
+        (Array::floor, f32::floor),
+        (Array::ceil, f32::ceil),
+        (Array::round, f32::round),
+        (Array::sigmoid, |x| 1.0 / (1.0 + (-x).exp())),
+        (Array::silu, |x| x / (1.0 + (-x).exp())),
+        (Array::gelu, |x| 0.5 * x * (1.0 + (0.797_884_6 * (x + 0.044715 * x.powi(3))).tanh())),
+        (Array::gelu_erf, |x| 0.5 * x * (1.0 + erf(x / 2f32.sqrt()))),
+        (|x| x.powf(3.0), |x| x.powi(3)),
+        (|x| x.clamp(-1.0, 2.0), |x| x.clamp(-1.0, 2.0)),
+    ];
+    let (a, x) = row(&mut Rig::new(3));
+    for (method, function) in cases {
+        assert_near(&method(&x)?, &a.mapv(function), 1e-5);
+    }
+    assert_same(&x.maximum(1.0)?, &a.mapv(|x| x.clamp(1.0, f32::INFINITY)));
+    assert_same(&x.minimum(1.0)?, &a.mapv(|x| x.clamp(f32::NEG_INFINITY, 1.0)));
+    Ok(())
+}
+
+#[test]
+fn comparisons_give_masks_that_select() -> Result<()> {
+    let mut rig = Rig::new(4);
+    let (a, x) = row(&mut rig);
+    let masks = [x.eq(2.5)?, x.ne(2.5)?, x.lt(2.5)?, x.le(2.5)?, x.gt(2.5)?, x.ge(2.5)?];
+    for (mask, holds) in masks.iter().zip([f32::eq, f32::ne, f32::lt, f32::le, f32::gt, f32::ge]) {
+        assert_same(mask, &a.map(|x| holds(x, &2.5).into()));
+        assert_same(&mask.select(&x, 7.0)?, &a.mapv(|x| if holds(&x, &2.5) { x } else { 7.0 }));
+    }
+    // No float holds this integer.
+    assert_same(&x.select(i64::MAX - 1, 0)?, &a.mapv(|x| if x != 0.0 { i64::MAX - 1 } else { 0 }));
+    Ok(())
+}
+
+#[test]
+fn casts_convert_as_rust_does() -> Result<()> {
+    let (a, x) = row(&mut Rig::new(5));
+    assert_same(&x.cast::<u8>()?, &a.mapv(|x| x as u8));
+    assert_same(&x.cast::<bf16>()?.cast::<f64>()?, &a.mapv(|x| bf16::from_f32(x).to_f64()));
+    Ok(())
+}
+
+#[test]
+fn expressions_fuse_arrays_of_any_types() -> Result<()> {
+    let mut rig = Rig::new(6);
+    for _ in 0..10 {
+        let [left, right] = shapes(&mut rig);
+        let ((a, x), (b, y)) = (rig.pair::<f64>(&left), rig.pair::<i16>(&right));
+        let mut wanted = a.mapv(f64::tanh) * 3.0 - b.mapv(f64::from);
+        let fused = Array::<f64>::fuse([&x, &y.view()], |[x, y]| x.tanh() * 3.0 - y)?;
+        assert_near(&fused, &wanted, 1e-14);
+
+        let mut target = rig.array(&wanted);
+        target.update([&y, &x], |own, [y, x]| (own - y) / x)?;
+        Zip::from(&mut wanted)
+            .and_broadcast(&b)
+            .and_broadcast(&a)
+            .for_each(|own, &y, x| *own = (*own - f64::from(y)) / x);
+        assert_near(&target, &wanted, 1e-14);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_shape_error_names_both_shapes() -> Result<()> {
+    let stream = &Rig::new(0).stream;
+    let (mut x, y) = (Array::<f32>::zeros(stream, [2, 3])?, Array::zeros(stream, [4, 1])?);
+    let both = &["[2, 3]", "[4, 1]"];
+    assert_refused(&x + &y, both);
+    assert_refused(x.to_owned()? * &y, both);
+    assert_refused(x.lt(&y), both);
+    assert_refused(x.add_in_place(&y), both);
+    assert_refused(x.assign(&y), both);
+    assert_refused(Array::<f32>::fuse([&x, &x.insert_axis(0)?, &y], |[x, ..]| x), both);
+    assert_refused(Array::<f32>::fuse([], |[]| 1.into()), &["at least one"]);
+    assert_refused(Array::<f32>::fuse([&x as _; 8], |[x, ..]| x), &["7 inputs"]);
+    assert_refused(Array::from_ndarray(stream, &arr1(&[1, 2]))?.map(Expr::exp), &["floats", "i32"]);
+    Ok(())
+}

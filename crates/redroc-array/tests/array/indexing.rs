@@ -1,0 +1,52 @@
+//! Reading and writing by arrays of indices.
+
+use crate::*;
+
+#[test]
+fn indices_read_and_write_their_elements() -> Result<()> {
+    let mut rig = Rig::new(1);
+    for _ in 0..15 {
+        let mut shape = rig.any_shape(1);
+        let (axis, count) = (rig.rng.random_range(0..shape.len()), rig.rng.random_range(0..7));
+        shape[axis] = 5;
+        let mut a = rig.tame::<i32>(&shape);
+        let mut x = rig.array(&a);
+        shape[axis] = count;
+        let b = rig.tame::<i32>(&shape);
+        let [list, picks] = [&[count][..], &shape].map(|shape| rig.tame::<i64>(shape).mapv(|x| x.rem_euclid(5)));
+        let (y, gpu_list, gpu_picks) = (rig.array(&b), rig.array(&list), rig.array(&picks));
+        let place = |mut at: ndarray::IxDyn| {
+            at[axis] = picks[&at] as usize;
+            at
+        };
+
+        let list = Vec::from_iter(list.iter().map(|&index| index as usize));
+        assert_same(&x.index_select(axis, &gpu_list)?, &a.select(Axis(axis), &list));
+        assert_same(&x.gather(axis, &gpu_picks)?, &ArrayD::from_shape_fn(&*shape, |at| a[place(at)]));
+
+        x.scatter(axis, &gpu_picks, &y)?;
+        b.indexed_iter().for_each(|(at, &value)| a[place(at)] = value);
+        assert_same(&x, &a);
+        x.scatter_add(axis, &gpu_picks, 3)?;
+        b.indexed_iter().for_each(|(at, _)| a[place(at)] += 3);
+        assert_same(&x, &a);
+        x.view_mut().index_add(axis, &gpu_list.view(), y.view())?;
+        for (&index, slice) in list.iter().zip(b.axis_iter(Axis(axis))) {
+            a.index_axis_mut(Axis(axis), index).scaled_add(1, &slice);
+        }
+        assert_same(&x, &a);
+    }
+    Ok(())
+}
+
+#[test]
+fn an_index_out_of_range_is_an_error_from_the_next_wait() -> Result<()> {
+    let stream = &Rig::new(0).stream;
+    let (mut x, indices) = (Array::<i32>::ones(stream, [3])?, Array::from_slice(stream, [2], &[0i64, 3])?);
+    assert_refused(x.index_select(0, &indices)?.to_vec(), &["out of range"]);
+    x.scatter(0, &indices, 7)?;
+    assert!(x.to_string().contains("out of range"));
+    assert_eq!(x.to_string(), "[7, 1, 1]");
+    assert_refused(x.gather(0, &indices.insert_axis(0)?), &["[1, 2]", "[3]"]);
+    Ok(())
+}

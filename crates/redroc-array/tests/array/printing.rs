@@ -1,0 +1,40 @@
+//! `Display` and `Debug`.
+
+use crate::*;
+
+#[test]
+fn arrays_print_as_ndarrays_do() {
+    let mut rig = Rig::new(1);
+    let shapes: [&[usize]; 11] = [
+        &[],
+        &[0],
+        &[2, 0, 3],
+        &[499],
+        &[500],
+        &[3, 4],
+        &[11, 50],
+        &[50, 12],
+        &[2, 3, 2, 2],
+        &[7, 12, 12],
+        &[6, 8, 1, 13],
+    ];
+    for shape in shapes {
+        let (a, x) = rig.pair::<f32>(shape);
+        assert_eq!(format!("{x}"), format!("{a}"));
+        assert_eq!(format!("{x:+7.2}"), format!("{a:+7.2}"));
+        assert_eq!(format!("{x:#}"), format!("{a:#}"));
+    }
+}
+
+#[test]
+fn only_what_is_shown_is_fetched() -> Result<()> {
+    let x = Array::from_slice(&Rig::new(0).stream, [2], &[1, 2])?;
+    let host = ndarray::arr1(&[1, 2]);
+    // No memory holds either of these.
+    assert_eq!(x.broadcast([1 << 50, 2])?.to_string(), host.broadcast([1 << 50, 2]).unwrap().to_string());
+    let text = x.broadcast([2; 60])?.to_string();
+    assert_eq!((text.matches("[1, 2]").count(), text.matches("...").count()), (1 << 12, 60 - 13));
+    assert_eq!(text.matches('[').count(), text.matches(']').count());
+    assert_eq!(format!("{:?}", x.broadcast([3, 2])?), "Array<i32>(shape [3, 2], strides [0, 1])");
+    Ok(())
+}

@@ -1,0 +1,85 @@
+//! Matrix products.
+
+use ndarray::Ix2;
+
+use crate::*;
+
+/// `ndarray`'s product at each index of the broadcast batch.
+fn expected(a: &ArrayD<f64>, b: &ArrayD<f64>, batch: &[usize], [m, k, n]: [usize; 3]) -> ArrayD<f64> {
+    let [a, b] = [(a, [m, k]), (b, [k, n])].map(|(x, matrix)| x.broadcast([batch, &matrix].concat()).unwrap());
+    let mut values = Vec::new();
+    for index in ndarray::indices(batch) {
+        let [a, b] = [&a, &b].map(|x| {
+            let matrix = index.slice().iter().fold(x.view(), |x, &index| x.index_axis_move(Axis(0), index));
+            matrix.into_dimensionality::<Ix2>().unwrap()
+        });
+        values.extend(a.dot(&b).iter());
+    }
+    ArrayD::from_shape_vec([batch, &[m, n]].concat(), values).unwrap()
+}
+
+fn batches_of_any_layout_are_multiplied<T: Host + Float>() {
+    let mut rig = Rig::new(T::DTYPE as u64);
+    let batches: [[&[usize]; 3]; 7] = [
+        [&[], &[], &[]],
+        [&[3], &[3], &[3]],
+        [&[2, 2], &[], &[2, 2]],
+        [&[1], &[3], &[3]],
+        [&[2, 1], &[3], &[2, 3]],
+        [&[2, 2], &[2, 2], &[2, 2]],
+        [&[0], &[], &[0]],
+    ];
+    for [left, right, batch] in batches.repeat(if size_of::<T>() == 4 { 4 } else { 1 }) {
+        let [m, k, n] = [(); 3].map(|()| *[1, 2, 5, 8, 17].choose(&mut rig.rng).unwrap());
+        let (a, b) = (rig.tame::<T>(&[left, &[m, k]].concat()), rig.tame::<T>(&[right, &[k, n]].concat()));
+        let wanted = expected(&a.mapv(T::f64), &b.mapv(T::f64), batch, [m, k, n]).mapv(T::from_f64);
+        let sums = if size_of::<T>() == 8 { 1e-13 } else { 2e-5 };
+        assert_near(&rig.array(&a).matmul(&rig.array(&b)).unwrap(), &wanted, 2.0 * T::EPSILON + sums);
+    }
+}
+for_types!(batches_of_any_layout_are_multiplied: f16 bf16 f32 f64);
+
+#[test]
+fn vectors_repeats_and_empty_sums_are_multiplied() -> Result<()> {
+    let stream = &Rig::new(0).stream;
+    let (a, u, v) = (
+        ndarray::array![[1.0f32, 2.0, 3.0], [4.0, 5.0, 6.0]],
+        ndarray::arr1(&[2.0, -1.0]),
+        ndarray::arr1(&[1.0, 0.5, 2.0]),
+    );
+    let (x, left, right) =
+        (Array::from_ndarray(stream, &a)?, Array::from_ndarray(stream, &u)?, Array::from_ndarray(stream, &v)?);
+    assert_same(&x.matmul(&right)?, &a.dot(&v));
+    assert_same(&left.matmul(&x)?, &u.dot(&a));
+    assert_same(&right.matmul(&right)?, &ndarray::arr0(v.dot(&v)));
+    assert_same(&x.matmul(&right.broadcast([3, 3])?)?, &a.dot(&v.broadcast([3, 3]).unwrap()));
+    let none = x.slice(s![.., ..0])?;
+    assert_same(&none.matmul(&none.t())?, &ndarray::Array2::zeros([2, 2]));
+    Ok(())
+}
+
+#[test]
+fn transposed_and_padded_views_are_not_copied() {
+    // A copy would compile a kernel, or take one from the disk.
+    redroc_tests::isolated(&[], || {
+        let mut rig = Rig::new(1);
+        let a = rig.tame::<f32>(&[2, 5, 4]);
+        let x = Array::from_ndarray(&rig.stream, &a).unwrap();
+        let part = x.slice(s![.., 1.., ..3]).unwrap();
+        let product = part.permute([0, 2, 1]).unwrap().matmul(&part).unwrap();
+        assert_eq!(redroc_ops::kernel_stats(), redroc_ops::KernelStats::default());
+        let part = a.slice(s![.., 1.., ..3]).mapv(f64::from).into_dyn();
+        let wanted = expected(&part.clone().permuted_axes(vec![0, 2, 1]), &part, &[2], [3, 4, 3]);
+        assert_near(&product, &wanted.mapv(|x| x as f32), 1e-5);
+    });
+}
+
+#[test]
+fn shapes_that_do_not_multiply_are_named() -> Result<()> {
+    let stream = &Rig::new(0).stream;
+    let product = |a: &[usize], b: &[usize]| Array::<f32>::zeros(stream, a)?.matmul(&Array::zeros(stream, b)?);
+    assert_refused(product(&[2, 3], &[4, 5]), &["[2, 3]", "[4, 5]", "inner"]);
+    assert_refused(product(&[2, 1, 1], &[3, 1, 1]), &["[2, 1, 1]", "[3, 1, 1]", "batches"]);
+    assert_refused(product(&[], &[1]), &["[]", "[1]", "one axis"]);
+    Ok(())
+}

@@ -1,0 +1,87 @@
+//! Reductions, cumulative forms, softmax and sorting.
+
+use crate::*;
+
+#[test]
+fn sums_cover_any_axes() -> Result<()> {
+    let mut rig = Rig::new(1);
+    for _ in 0..25 {
+        let shape = rig.any_shape(0);
+        let ((a, x), mut axes) = (rig.pair::<i32>(&shape), rig.axis_order(shape.len()));
+        axes.truncate(rig.rng.random_range(0..=shape.len()));
+        let sum = |a: ArrayD<i32>, axis| a.fold_axis(Axis(axis), 0i32, |sum, x| sum.wrapping_add(*x));
+        let wanted = (0..shape.len()).rev().filter(|axis| axes.contains(axis)).fold(a.clone(), sum);
+        assert_same(&x.sum_axes(&axes)?, &wanted);
+        assert_eq!(x.sum()?, a.fold(0i32, |sum, x| sum.wrapping_add(*x)));
+    }
+    Ok(())
+}
+
+#[test]
+fn each_reduction_computes_its_function() -> Result<()> {
+    let mut rig = Rig::new(2);
+    let a = rig.tame::<f64>(&[3, 5, 6]);
+    let x = Array::from_ndarray(&rig.stream, &a)?;
+    let first = |values: &mut dyn Iterator<Item = f64>| values.enumerate().min_by(|a, b| a.1.total_cmp(&b.1)).unwrap();
+    let (lowest, highest) = (first(&mut a.iter().copied()), first(&mut a.iter().map(|x| -x)));
+    assert_eq!(((x.argmin()?, x.min()?), (x.argmax()?, -x.max()?)), (lowest, highest));
+    assert!((x.mean()? - a.mean().unwrap()).abs() < 1e-14 && (x.product()? / a.product() - 1.0).abs() < 1e-13);
+
+    let lines = |sign: f64| a.map_axis(Axis(2), |line| first(&mut line.iter().map(|x| sign * x)));
+    assert_same(&x.min_axis(2)?, &lines(1.0).mapv(|line| line.1));
+    assert_same(&x.max_axis(2)?, &lines(-1.0).mapv(|line| -line.1));
+    assert_same(&x.argmin_axis(2)?, &lines(1.0).mapv(|line| line.0 as i64));
+    assert_same(&x.argmax_axis(2)?, &lines(-1.0).mapv(|line| line.0 as i64));
+    assert_near(&x.mean_axis(2)?, &a.mean_axis(Axis(2)).unwrap(), 1e-14);
+    assert_near(&x.product_axis(2)?, &a.product_axis(Axis(2)), 1e-14);
+    Ok(())
+}
+
+#[test]
+fn lines_accumulate_normalise_and_sort() -> Result<()> {
+    let mut rig = Rig::new(3);
+    for _ in 0..8 {
+        let ndim = rig.rng.random_range(1..4);
+        let (shape, axis) = (rig.shape(ndim, 100), rig.rng.random_range(0..ndim));
+        let a = rig.tame::<f64>(&shape);
+        let x = rig.array(&a);
+        let results = [x.cumsum(axis)?, x.cumprod(axis)?, x.cummin(axis)?, x.cummax(axis)?];
+        for (got, merge) in results.iter().zip([|a, b| a + b, |a, b| a * b, f64::min, f64::max]) {
+            let mut wanted = a.clone();
+            wanted.accumulate_axis_inplace(Axis(axis), |&before, x| *x = merge(before, *x));
+            assert_near(got, &wanted, 1e-13);
+        }
+
+        let wanted = a.exp() / a.exp().sum_axis(Axis(axis)).insert_axis(Axis(axis));
+        assert_near(&x.softmax(axis)?, &wanted, 1e-14);
+        assert_near(&x.log_softmax(axis)?, &wanted.ln(), 1e-14);
+
+        let mut wanted = a.clone();
+        for mut line in wanted.lanes_mut(Axis(axis)) {
+            let mut sorted = line.to_vec();
+            sorted.sort_by(f64::total_cmp);
+            line.assign(&ndarray::arr1(&sorted));
+        }
+        assert_same(&x.sorted(axis, Order::Ascending)?, &wanted);
+        wanted.invert_axis(Axis(axis));
+        assert_same(&x.gather(axis, &x.argsort(axis, Order::Descending)?)?, &wanted);
+        let k = rig.rng.random_range(0..=shape[axis]);
+        let (best, places) = x.top_k(axis, k, Order::Descending)?;
+        assert_same(&best, &wanted.slice_axis(Axis(axis), (..k).into()));
+        assert_same(&x.gather(axis, &places)?, &wanted.slice_axis(Axis(axis), (..k).into()));
+    }
+    Ok(())
+}
+
+#[test]
+fn missing_axes_and_elements_are_refused() -> Result<()> {
+    let x = Array::<f64>::zeros(&Rig::new(0).stream, [2, 0])?;
+    for refusal in [x.sum_axis(2), x.cumsum(2), x.softmax(2), x.sorted(2, Order::Ascending)] {
+        assert_refused(refusal, &["[2, 0]", "no axis 2"]);
+    }
+    assert_refused(x.max_axes([0, 0]), &["twice"]);
+    assert_refused(x.argmax(), &["[2, 0]", "empty"]);
+    assert_refused(x.top_k(0, usize::MAX, Order::Descending), &["[2, 0]", "fewer than"]);
+    assert!(x.mean()?.is_nan());
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! Slices, and other views.
+
+use crate::*;
+
+fn random_picks(rig: &mut Rig, shape: &[usize]) -> Vec<SliceInfoElem> {
+    let (rng, mut picks) = (&mut rig.rng, Vec::new());
+    for len in shape.iter().map(|&len| len as isize) {
+        picks.push(match rng.random_range(0..4) {
+            0 if len > 0 => SliceInfoElem::Index(rng.random_range(-len as i64..len as i64) as isize),
+            kind => {
+                let [start, end] = [len / 2, len].map(|most| rng.random_range(-len as i64..=most as i64) as isize);
+                SliceInfoElem::Slice {
+                    start,
+                    end: (kind == 1).then_some(end),
+                    step: *[1, 1, 2, -1, -3].choose(rng).unwrap(),
+                }
+            }
+        });
+    }
+    if rng.random() {
+        picks.insert(rng.random_range(0..=picks.len()), SliceInfoElem::NewAxis);
+    }
+    picks
+}
+
+#[test]
+fn slices_read_and_write_what_ndarrays_do() -> Result<()> {
+    let mut rig = Rig::new(1);
+    for _ in 0..100 {
+        let shape = rig.any_shape(0);
+        let ((mut a, mut x), picks) = (rig.pair::<i32>(&shape), random_picks(&mut rig, &shape));
+        assert_same(&x.slice(&picks)?, &a.slice(&*picks));
+        let (b, y) = rig.pair(a.slice(&*picks).shape());
+        a.slice_mut(&*picks).assign(&b);
+        x.slice_mut(&picks)?.assign(&y)?;
+        assert_same(&x, &a);
+    }
+    Ok(())
+}
+
+#[test]
+fn axes_are_moved_added_dropped_and_repeated() -> Result<()> {
+    let mut rig = Rig::new(2);
+    for _ in 0..30 {
+        let shape = rig.any_shape(1);
+        let ((mut a, mut x), order) = (rig.pair::<i32>(&shape), rig.axis_order(shape.len()));
+        assert_same(&x.t(), &a.t());
+        assert_same(&x.permute(&order)?, &a.view().permuted_axes(&*order));
+        let (axis, mut larger) = (order[0], shape.clone());
+        larger.insert(axis, 3);
+        // Views of a view outlive it.
+        let repeated = x.view().insert_axis(axis)?.broadcast(&larger)?;
+        assert_same(&repeated, &a.view().insert_axis(Axis(axis)).broadcast(larger).unwrap());
+
+        let reversed = Vec::from_iter(shape.iter().rev().copied());
+        assert_same(&x.to_owned()?.into_shape(&reversed)?, &a.to_shape(&*reversed).unwrap());
+        match x.reshape([a.len()]) {
+            Ok(flat) => assert_same(&flat, &a.flatten()),
+            refusal => drop(assert_refused(refusal, &["to_owned"])),
+        }
+        if !a.is_empty() {
+            let index: Vec<usize> = shape.iter().map(|&len| rig.rng.random_range(0..len)).collect();
+            assert_eq!(x.get(&index)?, a[&*index]);
+            assert_same(&x.index_axis(axis, index[axis])?, &a.index_axis(Axis(axis), index[axis]));
+            a.index_axis_mut(Axis(axis), index[axis]).fill(5);
+            x.index_axis_mut(axis, index[axis])?.assign(5)?;
+            assert_same(&x, &a);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn views_that_do_not_fit_are_refused() -> Result<()> {
+    let x = Array::<i32>::zeros(&Rig::new(0).stream, [2, 3])?;
+    assert_refused(x.slice(s![..]), &["1 axes", "[2, 3]"]);
+    assert_refused(x.slice(s![.., 3]), &["3 is not within axis 1", "[2, 3]"]);
+    assert_refused(x.slice(s![-3.., NewAxis, ..]), &["-3.. is not within axis 0"]);
+    assert_refused(x.slice(s![.., ..4]), &["..4 is not within axis 1"]);
+    let stepped = |start, step| [SliceInfoElem::Index(0), SliceInfoElem::Slice { start, end: None, step }];
+    assert_refused(x.slice(stepped(0, 0)), &["step"]);
+    assert_refused(x.slice(stepped(isize::MIN, 1)), &["not within"]);
+    assert_eq!(x.slice(stepped(0, isize::MIN))?.shape(), [1]);
+    assert_refused(x.reshape([4, 2]), &["[2, 3]", "[4, 2]"]);
+    assert_refused(x.t().reshape([6]), &["[3, 2]", "[6]", "to_owned"]);
+    assert_refused(x.permute([0, 0]), &["[0, 0]", "[2, 3]"]);
+    assert_refused(x.broadcast([2, 4]), &["[2, 3]", "[2, 4]"]);
+    assert_refused(x.get([0, 3]), &["[0, 3]", "[2, 3]"]);
+    assert_refused(x.get([0]), &["[0]", "[2, 3]"]);
+    Ok(())
+}

@@ -11,7 +11,7 @@ const FEATURES: &str =
     "--features redroc/blas,redroc/blaslt,redroc/fft,redroc/rand,redroc/solver,redroc/sparse,redroc/dnn,redroc/smi";
 const EXAMPLES: &str = "vec_add saxpy async_streams graph multi_gpu";
 const LIBRARY_EXAMPLES: &str =
-    "rocblas_basic sgemm matmul_lt normal fft solve conjugate_gradient miopen_basic multi_tensor train_cnn";
+    "rocblas_basic sgemm matmul_lt normal fft solve conjugate_gradient miopen_basic multi_tensor train_cnn array sort";
 const RUST_EXAMPLES: &str = "rust_kernel rust_kernel_async rust_reduce rust_mandelbrot";
 const CANDLE_EXAMPLES: &str = "matmul train_mlp custom_op";
 /// Of candle's own tests, those that use the GPU.
@@ -63,7 +63,7 @@ fn steps(full: bool) -> Steps {
     let (mut steps, newest) = (Steps::default(), RELEASES[0]);
     steps.test(newest, RDNA, "");
     steps.examples(newest, RDNA, LIBRARY_EXAMPLES);
-    steps.test(newest, CDNA, if full { "" } else { "hip blas differential kernels" });
+    steps.test(newest, CDNA, if full { "" } else { "hip blas differential kernels order array" });
     for gpus in [RDNA, CDNA] {
         steps.0.extend(
             RUST_EXAMPLES

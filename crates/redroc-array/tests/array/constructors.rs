@@ -22,15 +22,16 @@ for_types!(constant_arrays_hold_their_value: u8 i16 u32 i32 i64 f16 bf16 f32 f64
 #[test]
 fn ranges_stop_before_their_end() -> Result<()> {
     let stream = &Rig::new(0).stream;
-    for (start, end, step) in [(0, 5000, 1), (3, 10, 7), (3, 11, 7), (5, -6, -2), (4, 4, 1), (4, 3, 2), (0, 9, -1)] {
+    for (start, end, step) in [(0, 5000, 1), (3, 10, 7), (3, 11, 7), (5, -6, -2), (4, 4, 1)] {
         let wanted = Array1::range(start as f64, end as f64, step as f64).mapv(|x| x as i64);
         assert_same(&Array::<i64>::arange(stream, start, end, step)?, &wanted);
     }
     assert_eq!(Array::arange(stream, i64::MIN, i64::MAX, i64::MAX)?.to_vec()?, [i64::MIN, -1, i64::MAX - 1]);
     assert_eq!(Array::arange(stream, 250u8, 255, 2)?.to_vec()?, [250, 252, 254]);
-    for (start, end, step) in [(0.0f32, 0.3, 0.1), (1.0, -1.0, -0.25), (2.0, 1.0, 0.5)] {
+    for (start, end, step) in [(0.0f32, 0.3, 0.1), (1.0, -1.0, -0.25)] {
         assert_near(&Array::arange(stream, start, end, step)?, &Array1::range(start, end, step), 1e-7);
     }
+    assert!(Array::arange(stream, 0, 9, -1)?.is_empty() && Array::arange(stream, 2.0, 1.0, 0.5)?.is_empty());
     for n in [0, 1, 2, 50] {
         assert_near(&Array::linspace(stream, 0.1, 0.7, n)?, &Array1::linspace(0.1, 0.7, n), 1e-15);
     }

@@ -3,6 +3,7 @@
 #[path = "../rig/mod.rs"]
 mod rig;
 
+mod limits;
 mod scans;
 mod scatters;
 mod sorts;

@@ -1,0 +1,73 @@
+//! Very large tensors, and the kernels' use of registers.
+
+use object::{Object, ObjectSection, ObjectSymbol};
+use redroc::Result;
+
+use crate::*;
+
+const COLUMNS: usize = 256;
+
+/// Runs each operation on a matrix of bytes, and looks at its last row.
+fn every_operation_reaches_the_end(rows: usize) -> Result<()> {
+    let (stream, count) = (&Rig::new(0).stream, rows * COLUMNS);
+    let dense = |shape: &[usize]| Layout::contiguous(shape).unwrap();
+    let (flat, matrix, last_row) = (dense(&[count]), dense(&[rows, COLUMNS]), count - COLUMNS..);
+    let (mut x, mut y) = (stream.alloc_zeros::<u8>(count)?, stream.alloc_zeros::<u8>(count)?);
+
+    // Every row counts from 1 to 255, and then wraps to 0.
+    let one = stream.clone_htod(&[1u8])?;
+    let ones = Tensor::new(&one, dense(&[1]).broadcast(&[count])?)?;
+    scan(stream, Scan::Sum, &ones, 0, &mut TensorMut::new(&mut x, flat.clone())?)?;
+    assert_eq!(stream.clone_dtoh(&x.slice(last_row.clone())?)?, Vec::from_iter((1..=255).chain([0])));
+
+    let counts = Tensor::new(&x, matrix.clone())?;
+    sort(stream, &counts, 1, Order::Descending, &mut TensorMut::new(&mut y, matrix.clone())?)?;
+    assert_eq!(stream.clone_dtoh(&y.slice(last_row.clone())?)?, Vec::from_iter((0..=255).rev()));
+
+    // Column c held 255 − c, and gains c.
+    let columns = Tensor::new(&x, dense(&[COLUMNS]))?;
+    index_add(stream, &counts, Indices::new(&columns, 1), &mut TensorMut::new(&mut y, matrix)?)?;
+    assert_eq!(stream.clone_dtoh(&y.slice(last_row)?)?, [255; COLUMNS]);
+
+    stream.memcpy_htod(&[9, 255, 4], &mut y.slice_mut(count - 3..)?)?;
+    let (mut values, mut places) = (stream.alloc_zeros::<u8>(3)?, stream.alloc_zeros::<i64>(3)?);
+    let (to_values, to_places) =
+        (&mut TensorMut::new(&mut values, dense(&[3]))?, &mut TensorMut::new(&mut places, dense(&[3]))?);
+    top_k(stream, &Tensor::new(&y, flat)?, 0, Order::Ascending, to_values, to_places)?;
+    assert_eq!(stream.clone_dtoh(&values)?, [4, 9, 255]);
+    assert_eq!(stream.clone_dtoh(&places)?, [count as i64 - 1, count as i64 - 3, 0]);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a real GPU with 12 GiB"]
+fn more_than_four_billion_elements_are_all_visited() -> Result<()> {
+    every_operation_reaches_the_end((1 << 24) + 5)
+}
+
+#[test]
+fn no_kernel_uses_scratch_memory() {
+    // By itself, so that only these kernels are loaded.
+    redroc_tests::isolated(&[], || {
+        every_operation_reaches_the_end(70).unwrap();
+        let rig = Rig::new(0);
+        let [x, mut out] = [(); 2].map(|()| rig.dense(&ArrayD::<f64>::zeros(vec![5000])));
+        sort(&rig.stream, &x.tensor(), 0, Order::Ascending, &mut out.tensor_mut()).unwrap();
+
+        for processor in ["gfx1100", "gfx90a"] {
+            let kernels = __compile_loaded(&processor.parse().unwrap()).unwrap();
+            assert!(kernels.len() >= 7);
+            for (name, code) in kernels {
+                let elf = object::read::elf::ElfFile64::<object::LittleEndian>::parse(code.as_bytes()).unwrap();
+                let descriptor = elf.symbols().find(|symbol| symbol.name().unwrap().ends_with(".kd")).unwrap();
+                let section = elf.section_by_index(descriptor.section_index().unwrap()).unwrap();
+                // The second word of a kernel's descriptor is its scratch size.
+                assert_eq!(
+                    section.data_range(descriptor.address() + 4, 4).unwrap().unwrap(),
+                    [0; 4],
+                    "{name} on {processor}"
+                );
+            }
+        }
+    });
+}

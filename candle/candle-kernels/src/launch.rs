@@ -148,6 +148,14 @@ impl<'a> Arg<'a> {
         }
     }
 
+    /// The bytes from a buffer's start to its end.
+    pub fn room(self) -> Result<usize> {
+        match *self.value {
+            Value::Buffer { room, .. } => Ok(room),
+            _ => Err(self.must_be("a buffer")),
+        }
+    }
+
     pub fn tensor(self, dtype: DType, layout: Layout) -> Result<Tensor<'a>> {
         let address = self.address(layout.buffer_len(), dtype.size())?;
         // SAFETY: a buffer was checked to hold the layout. The launch's caller vouches for the rest.

@@ -28,6 +28,7 @@ pub mod ffi;
 mod gemm;
 mod launch;
 mod module;
+mod quantized;
 mod stream;
 
 pub use gemm::{Operand, Product};

@@ -43,7 +43,7 @@ modules! {
     CONV Conv: image::find;
     FILL Fill: copy::fill;
     INDEXING Indexing: indexing::gather, indexing::scatter;
-    QUANTIZED Quantized: ;
+    QUANTIZED Quantized: quantized::dequantize, quantized::embedding, quantized::product, quantized::mixture;
     REDUCE Reduce: reduce::find, normalise::find, rope::find;
     SORT Sort: sort::find;
     TERNARY Ternary: elementwise::ternary;
@@ -117,7 +117,8 @@ impl Kernel {
     ///
     /// Each [`Value::Buffer`] must describe live memory on the stream's GPU, and an address that is
     /// passed as an integer must have what the kernel reaches through it. All other work on that
-    /// memory must be on this stream.
+    /// memory must be on this stream. The input of `quantize_q8_1` must stay as it is until its
+    /// product is launched.
     #[inline]
     pub unsafe fn launch(&self, stream: &Stream, config: LaunchConfig, values: &[Value]) -> Result<()> {
         // SAFETY: the caller's promise.

@@ -13,6 +13,11 @@ const NAMES: &[(Module, &str)] = &[
     (CAST, "cast_u8_f64 cast_f8e4m3_f8e4m3"),
     (FILL, "const_set_f8_e4m3 copy2d_i16"),
     (INDEXING, "is_u32_f16 gather_i64_u8 s_u8_f32 sa_u32_bf16 ia_i64_f64"),
+    (QUANTIZED, "dequantize_block_q4_K_f16 get_rows_q5_1 get_rows_bf16 quantize_q8_1 indexed_moe_forward_q2k_q8_1"),
+    (
+        QUANTIZED,
+        "dequantize_mul_mat_vec_q6_k dequantize_mul_mat_vec_q8_0_cuda mul_mat_vec_q3_K_q8_1_cuda8 mul_mat_q4_0",
+    ),
     (REDUCE, "fast_sum_small_f32 fast_argmax_u32 softmax_f64 rmsnorm_bf16 layernorm_f16"),
     (SORT, "asort_asc_f32 asort_desc_i64"),
     (TERNARY, "where_u8_i32"),

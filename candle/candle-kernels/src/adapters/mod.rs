@@ -9,6 +9,7 @@ pub(crate) mod elementwise;
 pub(crate) mod image;
 pub(crate) mod indexing;
 pub(crate) mod normalise;
+pub(crate) mod quantized;
 pub(crate) mod reduce;
 pub(crate) mod rope;
 pub(crate) mod sort;

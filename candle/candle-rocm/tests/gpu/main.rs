@@ -4,6 +4,7 @@ mod custom;
 mod launches;
 mod memory;
 mod operations;
+mod quantized;
 mod smoke;
 
 use candle_rocm::{DType, Device, Result, Tensor};

@@ -1,0 +1,223 @@
+//! Quantized tensors and mixtures of experts.
+
+use candle_nn::moe::{moe_gemm, moe_gemm_gguf};
+use candle_rocm::cuda::cudarc::driver::{LaunchConfig, PushKernelArg};
+use candle_rocm::quantized::GgmlDType::{self, *};
+use candle_rocm::quantized::{QMatMul, QTensor};
+use candle_rocm::{Module, cuda};
+
+use super::*;
+
+/// Values from -1 to 1 that repeat nowhere, on the CPU.
+fn noise(shape: &[usize]) -> Tensor {
+    let count = shape.iter().product::<usize>();
+    let values = (count..2 * count).map(|i| ((i * i % 1_000_003) as f32).sin());
+    Tensor::from_vec(values.collect(), shape, &Device::Cpu).unwrap()
+}
+
+/// Weights on the GPU, and what the CPU makes of the same blocks.
+fn weights(device: &Device, format: GgmlDType, shape: &[usize]) -> (QTensor, Tensor) {
+    let on = |device| QTensor::quantize_onto(&noise(shape), format, device).unwrap();
+    (on(device), on(&Device::Cpu).dequantize(&Device::Cpu).unwrap())
+}
+
+/// The error's length may be `tolerance` times the expected tensor's.
+#[track_caller]
+fn assert_close(found: &Tensor, expected: &Tensor, tolerance: f64, case: impl std::fmt::Debug) {
+    assert!(found.device().is_cuda());
+    assert_eq!(found.dims(), expected.dims(), "{case:?}");
+    let (found, expected) = (values(found), values(expected));
+    let error: f64 = found.iter().zip(&expected).map(|(a, b)| (a - b).powi(2)).sum();
+    let relative = (error / expected.iter().map(|x| x * x).sum::<f64>()).sqrt();
+    assert!(relative <= tolerance, "{case:?} is off by {relative}");
+}
+
+#[test]
+fn products_of_few_and_many_rows_agree_with_the_cpu() -> Result<()> {
+    let device = gpu();
+    for (format, dtype) in [(Q4K, DType::F32), (Q6K, DType::BF16), (Q8_0, DType::F16)] {
+        let (w, floats) = weights(&device, format, &[37, 768]);
+        let w = QMatMul::from_qtensor(w)?;
+        for rows in [1, 8, 9, 40] {
+            let x = noise(&[1, rows + 1, 768]).to_dtype(dtype)?;
+            let found = w.forward(&x.to_device(&device)?.narrow(1, 1, rows)?)?;
+            let expected = x.narrow(1, 1, rows)?.to_dtype(DType::F32)?.broadcast_matmul(&floats.t()?)?;
+            assert_eq!(found.dtype(), dtype);
+            assert_close(&found, &expected, 0.01, (format, rows));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "slow; the full tier runs it"]
+fn a_large_matrix_is_dequantized_in_strips() -> Result<()> {
+    let (device, x) = (gpu(), noise(&[9, 2048]));
+    let (w, floats) = weights(&device, Q8_0, &[8300, 2048]);
+    assert_close(&QMatMul::from_qtensor(w)?.forward(&x.to_device(&device)?)?, &x.matmul(&floats.t()?)?, 0.01, "strips");
+    Ok(())
+}
+
+#[test]
+fn threads_keep_their_own_activations() {
+    let (device, x) = (gpu(), noise(&[4, 256]));
+    let (w, floats) = weights(&device, Q4K, &[16, 256]);
+    let w = QMatMul::from_qtensor(w).unwrap();
+    std::thread::scope(|scope| {
+        for row in x.chunk(4, 0).unwrap() {
+            let (w, expected, row) = (&w, row.matmul(&floats.t().unwrap()).unwrap(), row.to_device(&device).unwrap());
+            scope.spawn(move || (0..20).for_each(|_| assert_close(&w.forward(&row).unwrap(), &expected, 0.01, "row")));
+        }
+    });
+}
+
+#[test]
+fn embeddings_are_exact_and_a_row_past_the_last_is_an_error() -> Result<()> {
+    let (device, rows) = (gpu(), Tensor::new(&[4u32, 0, 4, 2], &Device::Cpu)?);
+    for format in [F32, F16, BF16, Q4_0, Q5_1, Q8_0, Q4K, Q6K] {
+        let (table, floats) = weights(&device, format, &[5, 256]);
+        assert_close(&table.embedding(&rows.to_device(&device)?)?, &floats.index_select(&rows, 0)?, 0.0, format);
+        fails_with(table.embedding(&Tensor::new(&[5u32], &device)?)?.to_vec2::<f32>(), "out of range");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_few_dense_rows_agree_with_the_cpu() {
+    for rows in [1, 3] {
+        let (x, w) = (sample(&[2, rows, 72]), sample(&[2, 72, 72]));
+        agrees([&x, &w], 0.0, |[x, w]| x.matmul(&w.narrow(2, 8, 40)?.contiguous()?));
+        agrees([&x, &w], 0.0, |[x, w]| x.matmul(&w.t()?));
+        agrees([&x, &w], 0.0, |[x, w]| x.broadcast_matmul(&w.get(1)?.t()?));
+    }
+}
+
+/// Three tokens with two of four experts each.
+const CHOSEN: [u32; 6] = [3, 0, 1, 3, 0, 1];
+
+/// For each of `CHOSEN`, its row of `x` times its expert.
+fn mixed(x: &Tensor, experts: &Tensor) -> Result<Tensor> {
+    let share = CHOSEN.len() / x.dim(0)?;
+    let product = |(slot, expert)| x.narrow(0, slot / share, 1)?.matmul(&experts.get(expert as usize)?.t()?);
+    Tensor::cat(&CHOSEN.into_iter().enumerate().map(product).collect::<Result<Vec<_>>>()?, 0)
+}
+
+/// Runs a mixture, which is given the input, the scales, the order and the experts, as both of a layer's steps.
+fn check_mixture(
+    device: &Device,
+    experts: &Tensor,
+    mixture: impl Fn(&Tensor, &Option<Tensor>, &Tensor, &Tensor) -> Result<Tensor>,
+) -> Result<()> {
+    let (order, sorted) = (Tensor::new(&[1u32, 4, 2, 5, 0, 3], device)?, Tensor::new(&[0u32, 0, 1, 1, 3, 3], device)?);
+    let (x, scales) = (noise(&[3, 256]), noise(&[6, 1]));
+    assert_close(&mixture(&x.to_device(device)?, &None, &order, &sorted)?, &mixed(&x, experts)?, 0.01, "up");
+    let x = noise(&[6, 256]);
+    let (x, expected) = (x.to_device(device)?, mixed(&x, experts)?.broadcast_mul(&scales)?);
+    let scales = Some(scales.to_device(device)?);
+    assert_close(&mixture(&x, &scales, &order, &sorted)?, &expected, 0.01, "down");
+    fails_with(mixture(&x, &scales, &order, &(sorted + 1.0)?)?.to_device(&Device::Cpu), "out of range");
+    Ok(())
+}
+
+#[test]
+fn dense_mixtures_agree_with_the_cpu() -> Result<()> {
+    let (device, floats) = (gpu(), noise(&[4, 24, 256]));
+    for (dtype, is_prefill) in [(DType::F16, false), (DType::BF16, true)] {
+        let w = floats.to_dtype(dtype)?.to_device(&device)?;
+        check_mixture(&device, &floats, |x, scales, order, sorted| {
+            moe_gemm(&x.to_dtype(dtype)?, &w, scales, order, sorted, 2, is_prefill)
+        })?;
+    }
+    Ok(())
+}
+
+#[test]
+fn quantized_mixtures_agree_with_the_cpu() -> Result<()> {
+    let device = gpu();
+    for format in [Q8_0, Q2K, Q3K, Q4K, Q5K, Q6K] {
+        let (w, floats) = weights(&device, format, &[4, 24, 256]);
+        let prefills = if format == Q4K { &[DType::F16, DType::BF16][..] } else { &[] };
+        for &dtype in [DType::F32].iter().chain(prefills) {
+            check_mixture(&device, &floats, |x, scales, order, sorted| {
+                moe_gemm_gguf(x, &w, scales, order, sorted, 2, dtype != DType::F32, dtype)
+            })?;
+        }
+
+        let chosen = Tensor::new(&CHOSEN, &device)?.reshape((3, 2))?;
+        for x in [noise(&[3, 1, 256]), noise(&[3, 2, 256])] {
+            let (x, expected) = (x.to_device(&device)?, mixed(&x.flatten_to(1)?, &floats)?.reshape((3, 2, 24))?);
+            assert_close(&w.indexed_moe_forward(&x, &chosen)?, &expected, 0.01, format);
+            fails_with(w.indexed_moe_forward(&x, &(&chosen + 1.0)?)?.to_vec3::<f32>(), "out of range");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "slow; the full tier runs it"]
+fn an_indexed_mixture_takes_more_rows_than_candle_quantizes_at_once() -> Result<()> {
+    let (device, x) = (gpu(), noise(&[65540, 1, 32]));
+    let (w, floats) = weights(&device, Q8_0, &[1, 2, 32]);
+    let found = w.indexed_moe_forward(&x.to_device(&device)?, &Tensor::zeros((65540, 1), DType::U32, &device)?)?;
+    assert_close(&found.narrow(0, 65500, 40)?, &x.narrow(0, 65500, 40)?.broadcast_matmul(&floats.t()?)?, 0.01, "last");
+    Ok(())
+}
+
+/// Multiplies `m` rows of a ramp with their Q4_0 form, by a kernel that takes these sizes.
+fn ramp_product(name: &str, m: usize, sizes: &[i32], quantizes: bool) -> anyhow::Result<Vec<f32>> {
+    let (device, ramp) = (gpu(), (Tensor::arange(0f32, 256.0 * m as f32, &Device::Cpu)? / m as f64)?);
+    let (device, blocks) = (device.as_cuda_device()?, QTensor::quantize(&ramp, Q4_0)?);
+    let (w, x) = (device.clone_htod(&*blocks.data()?)?, device.clone_htod(&ramp.to_vec1::<f32>()?)?);
+    let (rounded, out) = (device.alloc_zeros::<u8>(576 * m)?, device.alloc_zeros::<f32>(m * m)?);
+    let config = LaunchConfig { grid_dim: (2, m as u32, 1), block_dim: (256, 1, 1), shared_mem_bytes: 0 };
+    let [quantize, product] =
+        ["quantize_q8_1", name].map(|name| device.get_or_load_func(name, &cuda::kernels::QUANTIZED));
+    let (quantize, product) = (quantize?, product?);
+    let mut launch = product.builder();
+    launch.arg(&w);
+    if name.starts_with("dequantize") { launch.arg(&x) } else { launch.arg(&rounded) }.arg(&out);
+    sizes.iter().for_each(|size| _ = launch.arg(size));
+    // SAFETY: these are the kernels' arguments, and the buffers outlive the work.
+    unsafe {
+        if quantizes {
+            quantize.builder().arg(&x).arg(&rounded).arg(&256i32).arg(&512i32).launch(config)?;
+        }
+        launch.launch(config)?;
+    }
+    Ok(device.clone_dtoh(&out)?)
+}
+
+/// The last bit depends on the order of the sum.
+#[track_caller]
+fn assert_within_a_bit(found: f32, on_cuda: f32) {
+    assert!(found.to_bits().abs_diff(on_cuda.to_bits()) <= 1, "{found} is not next to {on_cuda}");
+}
+
+/// In place of candle's `cuda_mmv_q8_1`, with its inputs.
+#[test]
+fn one_row_is_within_a_bit_of_cuda() -> anyhow::Result<()> {
+    assert_within_a_bit(ramp_product("mul_mat_vec_q4_0_q8_1_cuda1", 1, &[256, 1, 512, 1], true)?[0], 5561664.5);
+    assert_within_a_bit(ramp_product("dequantize_mul_mat_vec_q4_0_cuda", 1, &[256, 1], false)?[0], 5561851.0);
+    Ok(())
+}
+
+/// In place of candle's `cuda_mm_q8_1`, with its inputs.
+#[test]
+fn four_rows_are_within_a_bit_of_cuda() -> anyhow::Result<()> {
+    let found = ramp_product("mul_mat_q4_0", 4, &[256, 4, 4, 512, 4], true)?;
+    let on_cuda = [347604.0, 888153.06, 869780.7, 2483145.0, 9407368.0, 9470856.0, 13138824.0];
+    [0, 1, 4, 5, 11, 14, 15].into_iter().zip(on_cuda).for_each(|(place, x)| assert_within_a_bit(found[place], x));
+    Ok(())
+}
+
+#[test]
+fn a_product_without_its_activations_is_an_error() {
+    fails_with(ramp_product("mul_mat_vec_q4_0_q8_1_cuda1", 1, &[256, 1, 512, 1], false), "has not just quantized");
+    fails_with(ramp_product("mul_mat_vec_q4_0_q8_1_cuda1", 1, &[256, 2, 512, 2], true), "at least 288");
+
+    let (device, null) = (gpu(), std::ptr::null_mut());
+    let stream = device.as_cuda_device().unwrap().cuda_stream().cu_stream().cast();
+    // SAFETY: no pointer is used, since there are no activations.
+    unsafe { cuda::kernels::ffi::launch_mmvq_gguf_q4_k_f32_plain(null, null, null, 256, 1, 16, 1, 1, stream) };
+    fails_with(device.synchronize(), "`launch_mmvq_gguf_q4_k_f32_plain`: this thread has not just quantized");
+}

@@ -15,7 +15,11 @@ const LIBRARY_EXAMPLES: &str =
 const RUST_EXAMPLES: &str = "rust_kernel rust_kernel_async rust_reduce rust_mandelbrot";
 const CANDLE_EXAMPLES: &str = "matmul train_mlp custom_op";
 /// Of candle's own tests, those that use the GPU.
-const CANDLE_UPSTREAM: &str = "--test integration --test unit -- _gpu cuda allocates_twice";
+/// Two assert CUDA's exact rounding; see `docs/candle.md`. Skipping them skips a third, whose name starts the same.
+const CANDLE_UPSTREAM: [&str; 2] = [
+    "--test integration --test unit -- _gpu cuda allocates_twice --skip cuda_mmv_q8_1 --skip cuda_mm_q8_1",
+    "--test unit -- cuda_mm_q8_1_pad",
+];
 
 // Two GPUs each, since the tests need two. These are the two that every maths library has kernels for.
 const RDNA: &str = "gfx1100,gfx1100";
@@ -102,10 +106,15 @@ fn candle_steps(steps: &mut Steps, full: bool) {
     let newest = RELEASES[0];
     for gpus in if full { &[RDNA, CDNA][..] } else { &[RDNA] } {
         steps.candle(newest, gpus, "test", "--workspace --exclude candle-upstream-tests");
-        steps.candle(newest, gpus, "test", &format!("--workspace {CANDLE_UPSTREAM}"));
+        for tests in CANDLE_UPSTREAM {
+            steps.candle(newest, gpus, "test", &format!("--workspace {tests}"));
+        }
         for name in CANDLE_EXAMPLES.split(' ') {
             steps.candle(newest, gpus, "run", &format!("--quiet --example {name}"));
         }
+    }
+    if full {
+        steps.candle(newest, RDNA, "test", "--workspace --test gpu -- --ignored quantized");
     }
     for release in RELEASES[1..].iter().filter(|_| full) {
         steps.candle(release, RDNA, "test", "--workspace --test gpu smoke");

@@ -1,0 +1,38 @@
+//! Errors that a later call reports. All of a process's work shares a stream, so they are one test in their own program.
+
+use candle_nn::moe::{moe_gemm, moe_gemm_gguf};
+use candle_rocm::cuda::kernels::ffi;
+use candle_rocm::quantized::{GgmlDType, QTensor};
+use candle_rocm::{DType, Result, Tensor};
+
+#[test]
+fn each_is_reported_once_by_the_next_wait() -> Result<()> {
+    let device = candle_rocm::device(0)?;
+    let reports = |part: &str| {
+        let error = device.synchronize().expect_err(part).to_string();
+        assert!(error.contains(part), "{error:?} does not have {part:?}");
+        device.synchronize()
+    };
+    let (experts, x) = (Tensor::ones((5, 1, 256), DType::F32, &device)?, Tensor::ones((1, 256), DType::F32, &device)?);
+    let (first, past) = (Tensor::new(&[0u32], &device)?, Tensor::new(&[5u32], &device)?);
+
+    for format in [GgmlDType::F16, GgmlDType::Q4K] {
+        QTensor::quantize(&experts.squeeze(1)?, format)?.embedding(&past)?;
+        reports("out of range")?;
+    }
+
+    let blocks = QTensor::quantize(&experts, GgmlDType::Q4K)?;
+    blocks.indexed_moe_forward(&x.unsqueeze(0)?, &past.unsqueeze(0)?)?;
+    reports("out of range")?;
+    for (order, chosen) in [(&first, &past), (&past, &first)] {
+        moe_gemm_gguf(&x, &blocks, &None, order, chosen, 1, false, DType::F32)?;
+        reports("out of range")?;
+        moe_gemm(&x.to_dtype(DType::BF16)?, &experts.to_dtype(DType::BF16)?, &None, order, chosen, 1, false)?;
+        reports("out of range")?;
+    }
+
+    let (stream, null) = (device.as_cuda_device()?.cuda_stream().cu_stream().cast(), std::ptr::null_mut());
+    // SAFETY: no pointer is used, since there are no activations.
+    unsafe { ffi::launch_mmvq_gguf_q4_k_f32_plain(null, null, null, 256, 1, 16, 1, 1, stream) };
+    reports("`launch_mmvq_gguf_q4_k_f32_plain`: this thread has not just quantized")
+}

@@ -1,6 +1,8 @@
 //! Judges the emulator by code that was not written for it. `cargo xtask` starts it under `cargo redroc`.
 
 mod cases;
+#[path = "../../crates/redroc/src/code_object/container.rs"]
+mod container;
 mod coverage;
 mod scan;
 

@@ -1,18 +1,17 @@
 //! Decodes every instruction that the maths libraries ship for the emulated GPUs.
 
 use std::collections::{BTreeMap, HashSet};
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol};
 use redroc_isa::Isa;
 use redroc_tests::Decoders;
 
+use crate::container::{self, Flaw};
+
 const LIBRARIES: [&str; 7] = ["rocblas", "hipblaslt", "rocfft", "rocrand", "rocsolver", "rocsparse", "MIOpen"];
-const PLAIN: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
-const COMPRESSED: &[u8] = b"CCOB";
 /// In the ELF flags, in the order of [`Isa::ALL`].
 const MACHINES: [u32; 3] = [0x41, 0x3f, 0x4c];
 /// So many instructions of each opcode in each file are also compared with LLVM's disassembler.
@@ -84,42 +83,27 @@ fn scan_file(path: &Path) -> Result<[Tally; 3]> {
     Ok(scanner.tallies)
 }
 
-fn number(bytes: &[u8], at: usize, width: usize) -> Result<usize> {
-    let field = bytes.get(at..at + width).context("a bundle is cut short")?;
-    Ok(field.iter().rev().fold(0, |value, &byte| value << 8 | usize::from(byte)))
-}
-
 impl Scanner {
     /// A code object, a host library, or bundles one after another.
     fn container(&mut self, mut bytes: &[u8]) -> Result<()> {
         while let Some(start) = bytes.iter().position(|&byte| byte != 0) {
             bytes = &bytes[start..];
-            let len = match () {
-                _ if bytes.starts_with(COMPRESSED) => self.compressed(bytes)?,
-                _ if bytes.starts_with(PLAIN) => self.bundle(bytes)?,
-                _ => return self.elf(bytes),
+            let unreadable = |flaw| match flaw {
+                Flaw::Damaged(reason) => anyhow!(reason),
+                Flaw::Unsupported(reason) => anyhow!(reason),
             };
-            bytes = bytes.get(len..).context("a bundle is cut short")?;
+            if bytes.starts_with(container::COMPRESSED) {
+                self.container(&container::decompress(&mut bytes).map_err(unreadable)?)?;
+            } else if bytes.starts_with(container::PLAIN) {
+                container::entries(&mut bytes)
+                    .map_err(unreadable)?
+                    .iter()
+                    .try_for_each(|(_, file)| self.container(file))?;
+            } else {
+                return self.elf(bytes);
+            }
         }
         Ok(())
-    }
-
-    fn compressed(&mut self, bytes: &[u8]) -> Result<usize> {
-        let width = if number(bytes, 4, 2)? == 2 { 4 } else { 8 };
-        let (len, mut plain) = (number(bytes, 8, width)?, Vec::new());
-        ruzstd::decoding::StreamingDecoder::new(&bytes[16 + 2 * width..])?.read_to_end(&mut plain)?;
-        self.container(&plain).map(|()| len)
-    }
-
-    fn bundle(&mut self, bytes: &[u8]) -> Result<usize> {
-        let (mut at, mut end) = (PLAIN.len() + 8, 0);
-        for _ in 0..number(bytes, PLAIN.len(), 8)? {
-            let (offset, len) = (number(bytes, at, 8)?, number(bytes, at + 8, 8)?);
-            at += 24 + number(bytes, at + 16, 8)?;
-            end = end.max(offset + len);
-            self.container(bytes.get(offset..offset + len).context("a bundle is cut short")?)?;
-        }
-        Ok(end.max(at))
     }
 
     fn elf(&mut self, bytes: &[u8]) -> Result<()> {

@@ -1,10 +1,12 @@
-//! What the workspace's tests share: child processes, the host's C compiler, LLVM, and a made-up `/sys`.
+//! What the workspace's tests share: child processes, damaged input, the host's C compiler, LLVM, and a
+//! made-up `/sys`.
 //!
 //! The tests that span crates are beside this library, in `tests/`. Of redroc's crates it depends
 //! on the decoder alone, and only with the feature `decoders`.
 
 mod cc;
 mod child;
+mod damage;
 #[cfg(feature = "decoders")]
 mod disassembly;
 mod llvm;
@@ -13,6 +15,7 @@ mod sysfs;
 
 pub use cc::{Built, build};
 pub use child::{Child, Ended, isolated};
+pub use damage::{Metered, survives_damage, within_budget};
 #[cfg(feature = "decoders")]
 pub use disassembly::Decoders;
 pub use llvm::Disassembler;

@@ -1,13 +1,16 @@
 //! GPU architecture names.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
 use crate::Error;
 
+const MAX_BYTES: usize = 256;
+
 /// A GPU architecture: a processor, and the settings of any features that matter to its code.
 ///
-/// Any well-formed name parses, so GPUs newer than this crate work too.
+/// Any well-formed name of up to 256 bytes parses, so GPUs newer than this crate work too.
 ///
 /// ```
 /// let arch: redroc::Arch = "gfx90a:sramecc+:xnack-".parse()?;
@@ -15,7 +18,7 @@ use crate::Error;
 /// assert!("gfx90a".parse::<redroc::Arch>()?.runs_on(&arch));
 /// # Ok::<(), redroc::Error>(())
 /// ```
-#[derive(Clone, PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Arch {
     processor: String,
     /// Each ends in `+` or `-`. Sorted, as compilers expect them.
@@ -54,6 +57,9 @@ impl FromStr for Arch {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
+        if text.len() > MAX_BYTES {
+            return Err(Error::invalid(format!("{} bytes are too many for a GPU architecture's name", text.len())));
+        }
         let lower = text.trim().to_ascii_lowercase();
         // A whole target name has the triple in front.
         let mut parts = lower.rsplit("--").next().unwrap_or_default().split(':');
@@ -65,7 +71,9 @@ impl FromStr for Arch {
             name.starts_with(|c: char| c.is_ascii_lowercase())
                 && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
         };
-        if is_name(&processor) && features.iter().all(|feature| feature.strip_suffix(['+', '-']).is_some_and(is_name)) {
+        let names: Option<BTreeSet<&str>> =
+            features.iter().map(|feature| feature.strip_suffix(['+', '-']).filter(|name| is_name(name))).collect();
+        if is_name(&processor) && names.is_some_and(|names| names.len() == features.len()) {
             Ok(Self { processor, features })
         } else {
             Err(Error::invalid(format!("`{text}` is not a GPU architecture such as gfx1100 or gfx90a:xnack-")))
@@ -110,8 +118,25 @@ mod tests {
 
     #[test]
     fn malformed_names_are_refused() {
-        for text in ["", "1100", "gfx 1100", "gfx90a:xnack", "gfx90a:", "gfx1100,gfx90a", "gfxé"] {
+        for text in
+            ["", "1100", "gfx 1100", "gfx90a:xnack", "gfx90a:", "gfx1100,gfx90a", "gfxé", "gfx90a:xnack+:xnack-"]
+        {
             assert!(text.parse::<Arch>().unwrap_err().to_string().contains("not a GPU architecture"), "{text}");
+        }
+    }
+
+    #[test]
+    #[cfg(feature = "hip")]
+    fn a_damaged_name_is_an_error_or_prints_as_it_parses() {
+        redroc_tests::assert_refused("g".repeat(257).parse::<Arch>(), &["257 bytes"]);
+        for whole in ["amdgcn-amd-amdhsa--gfx90a:sramecc+:xnack-", "gfx10-3-generic"] {
+            redroc_tests::survives_damage(whole.as_bytes(), 3000, |bytes| {
+                let Ok(parsed) = String::from_utf8_lossy(bytes).parse::<Arch>() else { return false };
+                assert!(parsed == arch(&parsed.to_string()) && parsed.runs_on(&parsed));
+                // Any answer will do.
+                let _ = (arch(whole).runs_on(&parsed), parsed.runs_on(&arch("gfx1030")));
+                true
+            });
         }
     }
 

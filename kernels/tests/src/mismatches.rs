@@ -76,3 +76,10 @@ pub fn other_line() {}
 /// It must not be launched.
 #[kernel]
 pub unsafe fn namesake() {}
+
+/// With the header, its argument block is over the limit.
+#[kernel]
+pub fn oversized(_table: [u64; 511]) {}
+
+#[kernel]
+pub fn largest(_table: [u64; 510]) {}

@@ -10,6 +10,7 @@ use redroc_sys::comgr::{
 
 use super::CodeObject;
 use crate::hip::call::Status;
+use crate::hip::loading::compiling;
 use crate::{Arch, Error, ErrorKind, Result};
 
 impl Status for amd_comgr_status_t {
@@ -51,7 +52,7 @@ fn act(gpu: &Arch, action: Action, options: &[&CStr], input: (Kind, &CStr, &[u8]
         call!(comgr::amd_comgr_action_info_set_isa_name(info.0, isa.as_ptr()))?;
         call!(comgr::amd_comgr_action_info_set_language(info.0, Language::AMD_COMGR_LANGUAGE_OPENCL_1_2))?;
         call!(comgr::amd_comgr_action_info_set_option_list(info.0, options.as_mut_ptr(), options.len()))?;
-        call!(comgr::amd_comgr_do_action(action, info.0, inputs.0, outputs.0))?;
+        compiling(|| call!(comgr::amd_comgr_do_action(action, info.0, inputs.0, outputs.0)))?;
 
         let result = get!(|data| comgr::amd_comgr_action_data_get_data(outputs.0, output, 0, data))?;
         let result = Owned(result, comgr::amd_comgr_release_data);

@@ -1,5 +1,7 @@
 //! Checks a code object's ELF structure, and reads its kernels' descriptions from its notes.
 
+use std::ops::Range;
+
 use object::read::elf::{ElfFile64, ProgramHeader, SectionHeader};
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SymbolKind, elf};
 use rmpv::Value;
@@ -9,8 +11,11 @@ use crate::{Arch, Error, ErrorKind, Result};
 
 /// `NT_AMDGPU_METADATA`: a MessagePack map.
 const METADATA_NOTE: u32 = 32;
+const NOTE_HEADER: usize = size_of::<elf::NoteHeader64<LittleEndian>>();
 /// Deeper than any real note, and shallow enough for a small stack.
 const MAX_DEPTH: usize = 32;
+/// Linkers make three or four.
+const MAX_SEGMENTS: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Metadata {
@@ -60,10 +65,12 @@ impl Metadata {
         }
         check_extents(&file, bytes)?;
 
-        let (mut metadata, mut found) = (Self::default(), false);
+        let (mut metadata, mut found, mut unread) = (Self::default(), false, bytes.len());
         for section in file.elf_section_table().iter() {
             for note in section.notes(LittleEndian, bytes).map_err(damaged)?.into_iter().flatten() {
                 let note = note.map_err(damaged)?;
+                unread =
+                    unread.checked_sub(NOTE_HEADER + note.desc().len()).ok_or_else(|| damaged("its notes overlap"))?;
                 if note.name() == b"AMDGPU" && note.n_type(LittleEndian).0 == METADATA_NOTE {
                     let map = rmpv::decode::read_value_with_max_depth(&mut note.desc(), MAX_DEPTH).map_err(damaged)?;
                     metadata.add(&map).ok_or_else(|| damaged("its metadata is incomplete"))?;
@@ -106,12 +113,25 @@ fn check_extents(file: &Elf, bytes: &[u8]) -> Result<()> {
     for segment in file.elf_program_headers() {
         segment.data(LittleEndian, bytes).map_err(|()| damaged("a segment lies beyond its end"))?;
     }
-    for symbol in file.symbols().chain(file.dynamic_symbols()).filter(|symbol| symbol.kind() == SymbolKind::Data) {
-        let Some(index) = symbol.section_index() else { continue };
-        let section = file.section_by_index(index).map_err(damaged)?;
-        let end = symbol.address().checked_sub(section.address()).and_then(|offset| offset.checked_add(symbol.size()));
-        if end.is_none_or(|end| end > section.size()) {
-            return Err(damaged("a variable lies outside its section"));
+    let mut loaded = Vec::new();
+    for segment in file.elf_program_headers().iter().filter(|segment| segment.p_type(LittleEndian) == elf::PT_LOAD) {
+        let start = segment.p_vaddr(LittleEndian);
+        loaded.push(start..start.saturating_add(segment.p_memsz(LittleEndian)));
+    }
+    if loaded.len() > MAX_SEGMENTS {
+        return Err(damaged(format_args!("it has over {MAX_SEGMENTS} segments to load")));
+    }
+    let symbols = file.symbols().chain(file.dynamic_symbols());
+    for symbol in symbols.filter(|symbol| symbol.kind() == SymbolKind::Data && !symbol.is_undefined()) {
+        let (start, end) = (symbol.address(), symbol.address().saturating_add(symbol.size()));
+        let holds = |range: &Range<u64>| range.start <= start && end <= range.end;
+        let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
+        let section =
+            section.filter(|section| section.elf_section_header().sh_flags(LittleEndian).contains(elf::SHF_ALLOC));
+        let in_section = section
+            .is_some_and(|section| holds(&(section.address()..section.address().saturating_add(section.size()))));
+        if symbol.size() > 0 && !(in_section && loaded.iter().any(holds)) {
+            return Err(damaged("a variable lies outside the memory that is loaded for it"));
         }
     }
     Ok(())

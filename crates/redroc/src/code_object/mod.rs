@@ -2,7 +2,10 @@
 
 pub(crate) mod bitcode;
 pub(crate) mod bundle;
+mod container;
 mod metadata;
+#[cfg(test)]
+mod tests;
 
 use std::fmt;
 use std::sync::Arc;

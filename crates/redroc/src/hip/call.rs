@@ -53,6 +53,9 @@ impl Status for hipError_t {
             Self::hipErrorInvalidImage | Self::hipErrorNoBinaryForGpu | Self::hipErrorInvalidKernelFile => {
                 (ErrorKind::InvalidCode, "")
             }
+            Self::hipErrorStreamCaptureInvalidated => {
+                (ErrorKind::Other, "other code made a blocking HIP call during the capture; capture it again")
+            }
             Self::hipErrorIllegalAddress => (
                 ErrorKind::Fault,
                 "a kernel accessed memory out of bounds, and this process cannot use the GPU again. \

@@ -9,7 +9,7 @@ use redroc_sys::hip::{hipError_t, hipLimit_t};
 
 use super::call::forget_last_error;
 use super::memory::Allocators;
-use super::stream::StatusWords;
+use super::stream::{StatusWords, outside_all_captures};
 use super::{DeviceProperties, HipStream};
 use crate::{Error, ErrorKind, Result};
 
@@ -30,12 +30,14 @@ pub fn device_count() -> Result<usize> {
 
 /// A version of HIP. The patch number is a build number, which does not always rise, so it has no
 /// order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-#[allow(missing_docs)]
 pub struct Version {
+    /// The 7 of 7.2. HIP's interface may break when it changes.
     pub major: u32,
+    /// The 2 of 7.2.
     pub minor: u32,
+    /// The build number.
     pub patch: u32,
 }
 
@@ -53,7 +55,7 @@ pub fn version() -> Result<Version> {
 }
 
 /// A GPU's memory, in bytes, as all processes together leave it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct MemoryInfo {
     /// What can still be allocated. Blocks in the allocator's cache do not count.
@@ -149,11 +151,11 @@ impl HipContext {
         call()
     }
 
-    /// Waits for all work on this GPU, on every stream.
+    /// Waits for all work on this GPU, on every stream. It is refused while any stream captures a graph.
     pub fn synchronize(&self) -> Result<()> {
         self.bind_to_thread()?;
         // SAFETY: this call has no arguments.
-        unsafe { call!(hip::hipDeviceSynchronize()) }?;
+        outside_all_captures("waiting for a whole GPU", || unsafe { call!(hip::hipDeviceSynchronize()) })?;
         self.check_for_fault()?;
         self.take_panic()
     }
@@ -189,7 +191,7 @@ impl HipContext {
             || unsafe { get!(|can| hip::hipDeviceCanAccessPeer(can, self.device, peer.device)) }? != 0)
     }
 
-    /// Lets this GPU's kernels use the other's buffers. Plain copies between GPUs work without it.
+    /// Lets this GPU's kernels use the other's buffers, apart from those of a pool. Plain copies between GPUs work without it.
     pub fn enable_peer_access(&self, peer: &Self) -> Result<()> {
         if self.reaches(peer.ordinal()) {
             return Ok(());

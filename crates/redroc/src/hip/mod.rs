@@ -55,7 +55,7 @@ mod memory;
 mod properties;
 mod stream;
 
-pub use bytemuck::Pod;
+pub use bytemuck::{NoUninit, Pod};
 pub use context::{HipContext, MemoryInfo, Version, device_count, is_available, version};
 #[doc(hidden)]
 pub use kernel::{Fault as __Fault, embedded as __embedded};

@@ -4,7 +4,7 @@ use super::call::c_text;
 use crate::{Arch, Result};
 
 /// The fixed facts about one GPU.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct DeviceProperties {
     /// The product name.

@@ -15,7 +15,7 @@ use super::job::{Job, Output};
 
 /// Part of every key, so that another layout's entries are never found.
 const FORMAT: &[u8] = b"redroc rtc 1";
-/// Beyond this, the entries that were written longest ago are removed.
+/// Beyond this, the entries that were written longest ago are removed, and a single one is not read.
 const MAX_BYTES: u64 = 1 << 30;
 /// Variables through which hipRTC and its compiler take further options.
 const VARIABLES: [&str; 4] = [
@@ -73,7 +73,11 @@ impl Entry {
     }
 
     pub fn read(&self) -> Option<Output> {
-        let bytes = fs::read(&self.path).ok()?;
+        let file = self.path.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_BYTES);
+        self.open(&file.and_then(|_| fs::read(&self.path).ok())?)
+    }
+
+    fn open(&self, bytes: &[u8]) -> Option<Output> {
         let (_, body) = bytes.split_first_chunk().filter(|(checksum, body)| **checksum == self.checksum(body))?;
         let text = |bytes: &&[u8]| String::from_utf8_lossy(bytes).into_owned();
         let [code, log, symbols @ ..] = &split(body)?[..] else { return None };
@@ -114,7 +118,23 @@ fn shrink(folder: &Path, limit: u64) -> io::Result<()> {
 
 #[cfg(test)]
 mod tests {
+    use redroc_tests::{survives_damage, within_budget};
+
     use super::*;
+
+    #[test]
+    fn a_damaged_entry_is_never_served() {
+        let folder = tempfile::tempdir().unwrap();
+        let entry = Entry { path: folder.path().join("key"), key: "key".into() };
+        entry.write(&Output { code: vec![7; 40], log: "log".into(), symbols: vec!["a".into(), "b".into()] });
+        let whole = fs::read(&entry.path).unwrap();
+        survives_damage(&whole, 1000, |bytes| entry.open(bytes).inspect(|_| assert_eq!(bytes, whole)).is_some());
+        // The parts are checked even where the checksum is right.
+        survives_damage(&whole[32..], 1000, |body| entry.open(&[&entry.checksum(body), body].concat()).is_some());
+
+        fs::File::options().write(true).open(&entry.path).unwrap().set_len(MAX_BYTES + 1).unwrap();
+        assert!(within_budget(|| entry.read()).is_none());
+    }
 
     #[test]
     fn the_oldest_entries_go_when_the_cache_is_full() {

@@ -17,11 +17,14 @@
 //! # Ok::<(), redroc::Error>(())
 //! ```
 //!
-//! HIP's built-ins, `__half`, `assert` and the fixed-width integer types need no `#include`. The C++ standard library is
-//! not available.
+//! HIP's built-ins, `__half`, `assert` and the fixed-width integer types need no `#include`. The C++
+//! standard library is not available.
 //!
 //! Results are cached under [`cache_dir`](crate::cache_dir), by source, options, architecture and
-//! compiler. Source that may include a file from disk is compiled every time.
+//! compiler. Source that may include a file from disk is compiled every time. The cache keeps the
+//! newest 1 GiB, and a damaged entry is compiled again.
+//!
+//! The compiler runs inside this process and can read its files, so compile only source that you trust.
 
 mod cache;
 mod job;
@@ -76,6 +79,9 @@ impl Compiler {
     }
 
     /// Adds one of clang's command-line options, such as `-ffast-math` or `-I/some/folder`.
+    ///
+    /// An option that clang does not know is an error. One behind `-mllvm` goes to LLVM unchecked,
+    /// which ends the process with a message if it does not know it.
     pub fn option(mut self, option: impl Into<String>) -> Self {
         self.options.push(option.into());
         self

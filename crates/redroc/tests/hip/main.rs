@@ -12,6 +12,7 @@ mod faults;
 mod graphs;
 mod launches;
 mod memory;
+mod misuse;
 mod modules;
 mod rtc;
 mod several_gpus;

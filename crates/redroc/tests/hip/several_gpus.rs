@@ -58,3 +58,13 @@ fn a_launch_survives_other_code_changing_the_device() {
     affine(&stream, &mut x, 3, 0).unwrap();
     assert_eq!(stream.clone_dtoh(&x).unwrap(), [6]);
 }
+
+#[test]
+fn peer_access_does_not_reach_into_a_pool() {
+    isolated(&[], || {
+        let (here, there) = (stream(), second().new_stream().unwrap());
+        second().enable_peer_access(&context()).unwrap();
+        let mut x = unsafe { context().new_pool(0) }.unwrap().alloc_zeros::<u32>(&here, 1).unwrap();
+        assert_refused(affine(&there, &mut x, 2, 0), &["pool of GPU 0"]);
+    });
+}

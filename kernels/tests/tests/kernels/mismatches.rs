@@ -41,3 +41,10 @@ fn another_kernel_of_the_same_name_is_refused() {
         other_line(&stream, one),
     ]);
 }
+
+#[test]
+fn arguments_that_a_launch_has_no_room_for_are_refused() {
+    let stream = stream();
+    assert_refused(oversized(&stream, row(1, 1), [0; _]), &["`oversized`", "4104 bytes", "4096"]);
+    largest(&stream, row(1, 1), [0; _]).and_then(|()| stream.synchronize()).unwrap();
+}

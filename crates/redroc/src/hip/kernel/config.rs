@@ -5,7 +5,7 @@ use crate::hip::DeviceProperties;
 use crate::{Error, Result};
 
 /// How many threads a kernel runs, and how they are grouped.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LaunchConfig {
     /// Blocks along x, y and z. If any is zero, the launch does nothing.
     pub grid_dim: (u32, u32, u32),

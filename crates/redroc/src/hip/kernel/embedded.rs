@@ -16,6 +16,9 @@ use crate::hip::stream::number_kernel;
 use crate::hip::{DeviceAddress, HipContext, HipStream, HipView};
 use crate::{Arch, CodeObject, Error, ErrorKind, Result};
 
+/// HIP copies an argument block into a pool of its own, and is not relied on to check that it fits.
+const MAX_BLOCK_BYTES: usize = 4096;
+
 /// All the kernels of one crate.
 pub struct Code {
     objects: &'static [(&'static str, &'static [u8])],
@@ -142,6 +145,12 @@ impl Kernel {
             return Err(Error::new(ErrorKind::Unsupported, message));
         }
         let function = module.load_function(symbol)?;
+        let bytes: usize = function.0.parameters.iter().map(|parameter| parameter.bytes).sum();
+        if bytes > MAX_BLOCK_BYTES {
+            return Err(Error::invalid(format!(
+                "its arguments take {bytes} bytes, and a launch has room for {MAX_BLOCK_BYTES}; pass large arrays as buffers"
+            )));
+        }
         self.functions.write().push(function.clone());
         Ok(function)
     }

@@ -1,6 +1,7 @@
 //! Code objects that are loaded on a GPU.
 
 use std::ffi::CString;
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -23,7 +24,7 @@ pub struct HipModule {
     handle: Handle<ihipModule_t>,
     code: Code,
     /// The addresses of the variables that are out as buffers.
-    lent: Mutex<Vec<DeviceAddress>>,
+    lent: Mutex<Vec<Range<usize>>>,
     pub(super) context: Arc<HipContext>,
 }
 
@@ -39,11 +40,11 @@ impl Drop for Code {
 }
 
 /// Makes a buffer the only one over its variable, so that borrowing and ordering hold for it.
-struct Loan(Arc<HipModule>, DeviceAddress);
+struct Loan(Arc<HipModule>, Range<usize>);
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        self.0.lent.lock().retain(|&address| address != self.1);
+        self.0.lent.lock().retain(|range| *range != self.1);
     }
 }
 
@@ -63,6 +64,9 @@ impl HipContext {
     }
 
     /// Loads a code object, or from a `hipcc --genco` bundle the one for this GPU.
+    ///
+    /// A compressed bundle may expand to 1 GiB. Metadata may nest 32 deep, and there may be 64
+    /// segments to load.
     ///
     /// # Safety
     ///
@@ -154,14 +158,14 @@ impl HipModule {
             .inspect_err(|_| forget_last_error())
             .map_err(|error| error.while_(format_args!("cannot find the variable `{name}`")))?;
         let (address, stream) = (DeviceAddress(pointer.expose_provenance()), self.context.default_stream());
-        let mut lent = self.lent.lock();
-        if lent.contains(&address) {
+        let (range, mut lent) = (address.0..address.0 + bytes, self.lent.lock());
+        if lent.iter().any(|other| other.start < range.end && range.start < other.end) {
             return Err(Error::invalid(format!("the variable `{name}` already has a buffer; use or drop that one")));
         }
-        lent.push(address);
+        lent.push(range.clone());
         drop(lent);
         // SAFETY: the variable has this many bytes for as long as its module lives.
-        let untyped = unsafe { HipSlice::<u8>::from_raw(&stream, address, bytes, Loan(self.clone(), address)) };
+        let untyped = unsafe { HipSlice::<u8>::from_raw(&stream, address, bytes, Loan(self.clone(), range)) };
         untyped.into_cast().map_err(|error| error.while_(format_args!("the variable `{name}`")))
     }
 

@@ -23,7 +23,7 @@ const CLASS_BITS: u32 = 3;
 const PLENTY: usize = 8;
 
 /// What the allocator holds of a GPU's memory, in bytes as HIP was asked for them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct AllocatorStats {
     /// In live buffers.

@@ -77,6 +77,12 @@ impl Block {
     #[inline]
     pub(in crate::hip) fn check_reachable(&self, context: &HipContext) -> Result<()> {
         match self.gpu {
+            Some(gpu) if gpu != context.ordinal() && matches!(self.origin, Origin::Pool(_)) => {
+                Err(Error::invalid(format!(
+                    "the buffer is in a pool of GPU {gpu}, which GPU {} cannot reach even with peer access; copy it",
+                    context.ordinal()
+                )))
+            }
             Some(gpu) if !context.reaches(gpu) => Err(Error::invalid(format!(
                 "the buffer is on GPU {gpu}, but the stream on GPU {}; copy it, or call `enable_peer_access`",
                 context.ordinal()

@@ -59,7 +59,7 @@ impl HipStream {
         src: &impl DevicePtr<T>,
     ) -> Result<Pending<Vec<T>>> {
         let view = src.as_view();
-        let mut staging = HipHostSlice::new(self.allocate(Heap::Pinned, view.span.bytes)?, view.len());
+        let mut staging = HipHostSlice::new(self.allocate(Heap::Pinned, bytes_of::<T>(view.len())?)?, view.len());
         let copy = || self.memcpy_dtod(src, &mut staging).and_then(|()| self.record_event());
         Ok(Pending::new(self.outside_capture("copying to the host", copy)?, move || {
             let mut values = host_vec(staging.len)?;

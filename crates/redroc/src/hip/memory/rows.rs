@@ -11,7 +11,7 @@ use crate::hip::HipStream;
 use crate::{Error, Result};
 
 /// A rectangle at the start of a buffer, in elements. Slice the buffer to move its corner.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Rows {
     /// The elements in each row.
     pub width: usize,
@@ -22,7 +22,7 @@ pub struct Rows {
 }
 
 /// A rectangle to copy, in elements, from the start of one buffer to the start of another.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Copy2d {
     /// The elements in each row.
     pub width: usize,

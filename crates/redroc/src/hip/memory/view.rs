@@ -14,7 +14,7 @@ use crate::{Error, Result};
 
 /// A raw address in GPU memory, for use beside other crates. A kernel takes it for a pointer.
 #[repr(transparent)]
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct DeviceAddress(pub usize);
 
 impl DeviceAddress {
@@ -24,6 +24,12 @@ impl DeviceAddress {
     /// As the pointer that ROCm's C functions take.
     pub fn as_ptr<T>(self) -> *mut T {
         std::ptr::with_exposed_provenance_mut(self.0)
+    }
+}
+
+impl fmt::Debug for DeviceAddress {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "DeviceAddress({:#x})", self.0)
     }
 }
 

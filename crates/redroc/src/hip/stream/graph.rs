@@ -4,14 +4,16 @@ use std::fmt;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
+use parking_lot::RwLock;
 use redroc_sys::hip::{
-    hipGraphDestroy, hipGraphExec, hipGraphExec_t, hipGraphExecDestroy, hipStreamCaptureMode, ihipGraph,
+    hipError_t, hipGraphDestroy, hipGraphExec, hipGraphExec_t, hipGraphExecDestroy, hipStreamCaptureMode, ihipGraph,
 };
 
 use super::failure::Status;
 use super::order::Held;
 use super::{HipStream, refuse_in_callback};
 use crate::hip::HipContext;
+use crate::hip::call::forget_last_error;
 use crate::hip::handle::Handle;
 use crate::hip::memory::Block;
 use crate::{Error, Result};
@@ -23,6 +25,16 @@ pub(super) struct Capture {
     pub code: Vec<Held>,
     /// Made at the first launch of a Rust kernel.
     pub status: Option<Arc<Status>>,
+}
+
+/// How many streams of the process are capturing.
+static CAPTURES: RwLock<usize> = RwLock::new(0);
+
+/// Makes a call that would spoil any stream's capture, on any GPU.
+pub(in crate::hip) fn outside_all_captures(what: &str, call: impl FnOnce() -> Result<()>) -> Result<()> {
+    refuse_in_callback()?;
+    let captures = CAPTURES.read_recursive();
+    if *captures > 0 { Err(refusal(what)) } else { call() }
 }
 
 pub(super) fn refusal(what: &str) -> Error {
@@ -47,6 +59,22 @@ struct Executable {
     status: Option<Arc<Status>>,
 }
 
+/// One of [`CAPTURES`].
+struct Counted;
+
+impl Counted {
+    fn new() -> Self {
+        *CAPTURES.write() += 1;
+        Self
+    }
+}
+
+impl Drop for Counted {
+    fn drop(&mut self) {
+        *CAPTURES.write() -= 1;
+    }
+}
+
 /// Ends a capture, even if the code that records it panics.
 struct Recording<'a>(&'a HipStream);
 
@@ -55,12 +83,15 @@ impl Recording<'_> {
         let (mut capturing, mut queue) = (self.0.capturing.write(), self.0.queue.lock());
         *capturing = false;
         let capture = queue.capture.take().unwrap_or_default();
-        // SAFETY: the stream is live.
-        let graph = unsafe { get!(|graph| hip::hipStreamEndCapture(self.0.as_raw(), graph)) };
+        let graph = self.0.end_in_hip();
+        if graph.as_ref().is_err_and(|error| error.is(hipError_t::hipErrorStreamCaptureInvalidated)) {
+            // HIP refuses all work on the stream until a capture has ended well.
+            let _ = self.0.begin_in_hip().and_then(|()| self.0.end_in_hip());
+            forget_last_error();
+        }
         // Dropping the blocks may need these locks.
         drop((queue, capturing));
-        // SAFETY: the graph is new.
-        Ok((unsafe { Handle::owned(graph?, hipGraphDestroy) }, capture))
+        Ok((graph?, capture))
     }
 }
 
@@ -75,7 +106,8 @@ impl HipStream {
     ///
     /// It first waits for the stream's earlier work. Launches, fills, device copies and allocations
     /// can be captured. Anything that involves the host or another stream is refused, so each buffer
-    /// must have been last used on this stream.
+    /// must have been last used on this stream. If other code in the process makes a blocking HIP
+    /// call meanwhile, as maths libraries may, the capture fails and the stream stays usable.
     ///
     /// ```
     /// let stream = redroc::hip::HipContext::new(0)?.new_stream()?;
@@ -88,6 +120,8 @@ impl HipStream {
     /// # Ok::<(), redroc::Error>(())
     /// ```
     pub fn capture<E: From<Error>>(self: &Arc<Self>, record: impl FnOnce() -> Result<(), E>) -> Result<HipGraph, E> {
+        refuse_in_callback()?;
+        let _counted = Counted::new();
         let recording = self.begin_capture()?;
         record()?;
         let ended = recording.end();
@@ -110,16 +144,26 @@ impl HipStream {
     }
 
     fn begin_capture(&self) -> Result<Recording<'_>> {
-        refuse_in_callback()?;
         let (mut capturing, mut queue) = (self.capturing.write(), self.queue.lock());
         queue.refuse_in_capture("beginning another capture")?;
         // From here on the stream cannot be waited for, so nothing may be in flight.
         self.drain()?;
-        // Relaxed, so that this and other threads may allocate, and any thread may end it.
-        // SAFETY: the stream is live.
-        unsafe { call!(hip::hipStreamBeginCapture(self.as_raw(), hipStreamCaptureMode::hipStreamCaptureModeRelaxed)) }?;
+        self.begin_in_hip()?;
         (*capturing, queue.capture) = (true, Some(Capture::default()));
         Ok(Recording(self))
+    }
+
+    fn begin_in_hip(&self) -> Result<()> {
+        // Relaxed, so that this and other threads may allocate, and any thread may end it.
+        // SAFETY: the stream is live.
+        unsafe { call!(hip::hipStreamBeginCapture(self.as_raw(), hipStreamCaptureMode::hipStreamCaptureModeRelaxed)) }
+    }
+
+    fn end_in_hip(&self) -> Result<Handle<ihipGraph>> {
+        // SAFETY: the stream is live.
+        let graph = unsafe { get!(|graph| hip::hipStreamEndCapture(self.as_raw(), graph)) }?;
+        // SAFETY: the graph is new.
+        Ok(unsafe { Handle::owned(graph, hipGraphDestroy) })
     }
 }
 

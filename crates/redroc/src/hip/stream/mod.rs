@@ -21,6 +21,7 @@ pub use event::HipEvent;
 use failure::Failures;
 pub(super) use failure::{StatusWords, number_kernel};
 pub use graph::HipGraph;
+pub(super) use graph::outside_all_captures;
 pub(super) use order::{LastUse, Queue};
 pub use pending::Pending;
 
@@ -30,12 +31,14 @@ use super::handle::Handle;
 use crate::Result;
 
 /// Which streams a busy GPU serves first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-#[allow(missing_docs)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Priority {
+    /// The lowest that the GPU has, which may be the same as `Normal`.
     Low,
+    /// That of [`HipContext::new_stream`].
     #[default]
     Normal,
+    /// The highest that the GPU has.
     High,
 }
 

@@ -1,0 +1,82 @@
+//! Damaged code objects and bundles. No GPU is needed.
+
+use redroc_tests::{Metered, assert_refused, survives_damage, within_budget};
+
+use super::{CodeObject, bundle, container};
+use crate::{Arch, ErrorKind, Result};
+
+#[global_allocator]
+static ALLOCATOR: Metered = Metered;
+
+const PLAIN: &[u8] = include_bytes!("../../tests/hip/fixtures/plain.hipfb");
+const COMPRESSED: &[u8] = include_bytes!("../../tests/hip/fixtures/compressed.hipfb");
+
+fn select(bytes: &[u8]) -> Result<CodeObject> {
+    bundle::select(bytes, &"gfx1100".parse::<Arch>()?)
+}
+
+fn accepts(bytes: &[u8]) -> bool {
+    let kind = select(bytes).map_err(|error| error.kind());
+    assert!(matches!(kind, Ok(_) | Err(ErrorKind::InvalidCode | ErrorKind::Unsupported)), "{kind:?}");
+    kind.is_ok()
+}
+
+fn find(bytes: &[u8], part: &[u8]) -> usize {
+    bytes.windows(part.len()).position(|window| window == part).unwrap()
+}
+
+/// The little-endian number of eight bytes at an offset.
+fn word(bytes: &[u8], at: usize) -> usize {
+    u64::from_le_bytes(*bytes[at..].first_chunk().unwrap()) as usize
+}
+
+#[test]
+fn damaged_objects_and_bundles_are_errors() {
+    survives_damage(select(PLAIN).unwrap().as_bytes(), 3000, accepts);
+    survives_damage(PLAIN, 1000, accepts);
+    survives_damage(COMPRESSED, 500, accepts);
+}
+
+#[test]
+fn damaged_metadata_is_an_error() {
+    let whole = select(PLAIN).unwrap().as_bytes().to_vec();
+    // A note has two lengths and a type before its name.
+    let name = find(&whole, b"AMDGPU\0");
+    let note = name + 8..name + 8 + (word(&whole, name - 8) as u32) as usize;
+    survives_damage(&whole[note.clone()], 3000, |damaged| {
+        let (mut bytes, mut damaged) = (whole.clone(), damaged.to_vec());
+        damaged.resize(note.len(), 0);
+        bytes[note.clone()].copy_from_slice(&damaged);
+        accepts(&bytes)
+    });
+}
+
+#[test]
+fn one_note_is_not_read_for_each_of_many_sections() {
+    let mut bytes = select(PLAIN).unwrap().as_bytes().to_vec();
+    let (table, count) = (word(&bytes, 40), word(&bytes, 60) as u16);
+    bytes.truncate(table + 64 * usize::from(count));
+    let note = bytes[table..].chunks(64).find(|section| section[4] == 7).unwrap().repeat(5000);
+    bytes.extend(note);
+    bytes[60..62].copy_from_slice(&(count + 5000).to_le_bytes());
+    assert_refused(within_budget(|| select(&bytes)), &["notes overlap"]);
+}
+
+#[test]
+fn a_bundle_expands_no_further_than_it_says_or_than_the_limit() {
+    // A frame with a window of 2 TiB, and a gigabyte in blocks of one repeated byte.
+    let frame = [&[0x28, 0xb5, 0x2f, 0xfd, 0, 0xf8][..], &[2, 0, 0x10, 7].repeat(8192), &[1, 0, 0]].concat();
+    for (size, cause) in [(100u64, "not the size"), ((1 << 30) + 1, "over 1 GiB")] {
+        let bytes = [container::COMPRESSED, &[3, 0, 1, 0], &[0; 8], &size.to_le_bytes(), &[0; 8], &frame].concat();
+        assert_refused(within_budget(|| select(&bytes)), &[cause]);
+    }
+}
+
+#[test]
+fn reading_a_bundle_leaves_what_follows_it() {
+    let joined = [COMPRESSED, PLAIN, b"rest"].concat();
+    let mut rest = &joined[..];
+    assert!(container::decompress(&mut rest).unwrap().starts_with(container::PLAIN));
+    assert!(container::entries(&mut rest).unwrap().len() > 1);
+    assert_eq!(rest, b"rest");
+}

@@ -1,0 +1,57 @@
+//! Safe programs that try to misbehave.
+
+use std::cell::RefCell;
+
+use bytemuck::{Pod, Zeroable};
+use redroc_tests::assert_refused;
+
+use crate::*;
+
+#[test]
+fn a_cast_cannot_smuggle_an_over_aligned_type_to_the_host() {
+    #[derive(Clone, Copy, Pod, Zeroable)]
+    #[repr(C, align(16384))]
+    struct Aligned([u8; 16384]);
+
+    let stream = stream();
+    let bytes = stream.alloc_zeros::<u8>(2 * size_of::<Aligned>()).unwrap();
+    let start = bytes.slice(..).unwrap().address().0.wrapping_neg() % align_of::<Aligned>();
+    let one = bytes.slice(start..start + size_of::<Aligned>()).unwrap().cast::<Aligned>().unwrap();
+    assert_refused(stream.clone_dtoh_async(&one), &["Aligned", "alignment"]);
+    assert!(stream.clone_dtoh(&one).unwrap()[0].0 == [0; 16384]);
+}
+
+#[test]
+fn elements_of_no_size_may_be_any_number() {
+    let stream = stream();
+    let (mut device, mut host) =
+        (stream.alloc_zeros::<()>(usize::MAX).unwrap(), stream.alloc_pinned::<()>(usize::MAX).unwrap());
+    stream.fill(&mut device, ()).and_then(|()| stream.memcpy_dtod(&device, &mut host)).unwrap();
+    assert_eq!(host.write().unwrap().len(), usize::MAX);
+    assert_eq!(stream.clone_dtoh_async(&device.slice(1..).unwrap()).unwrap().wait().unwrap().len(), usize::MAX - 1);
+    assert_eq!(device.cast::<u64>().unwrap().len(), 0);
+}
+
+#[test]
+fn a_thread_may_end_with_work_and_handles_in_its_locals() {
+    struct Late(Arc<HipStream>, redroc::hip::HipSlice<u32>, mpsc::Sender<Vec<u32>>);
+    impl Drop for Late {
+        fn drop(&mut self) {
+            let graph = self.0.capture(|| affine(&self.0, &mut self.1, 10, 3)).unwrap();
+            graph.launch(&self.0).unwrap();
+            self.2.send(stream().clone_dtoh(&self.1).unwrap()).unwrap();
+        }
+    }
+    thread_local!(static LATE: RefCell<Option<Late>> = const { RefCell::new(None) });
+
+    let (sender, result) = mpsc::channel();
+    // The local is made before HIP's own, so it ends after them.
+    let work = move |late: &mut Option<Late>| {
+        let stream = stream();
+        let mut x = stream.clone_htod(&[1]).unwrap();
+        affine(&stream, &mut x, 10, 2).unwrap();
+        *late = Some(Late(stream, x, sender));
+    };
+    std::thread::spawn(|| LATE.with_borrow_mut(work)).join().unwrap();
+    assert_eq!(result.recv().unwrap(), [123]);
+}

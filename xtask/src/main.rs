@@ -1,5 +1,6 @@
 //! Development tasks: `cargo xtask --help`.
 
+mod api;
 #[cfg(feature = "generate")]
 mod bindings;
 mod candle_project;
@@ -25,6 +26,8 @@ enum Task {
     Conformance(conformance::Options),
     /// Follow docs/candle.md in a new project, with the last commit as its git dependency.
     CandleProject(candle_project::Options),
+    /// Compare each library's public API with its list in api/.
+    Api(api::Options),
     /// Package the crates, and install and use them from outside the checkout, as packages and by git.
     Package,
     /// Get Rust's sources, which Rust kernels need, and print the value for REDROC_RUST_SRC.
@@ -40,6 +43,7 @@ fn main() -> Result<()> {
         Task::Test(options) => test::run_all(&options),
         Task::Conformance(options) => conformance::run(&options),
         Task::CandleProject(options) => candle_project::check(&options),
+        Task::Api(options) => api::check(&options),
         Task::Package => package::check(),
         Task::RustSrc => rust_src::ensure().map(|library| println!("{}", library.display())),
         #[cfg(feature = "generate")]

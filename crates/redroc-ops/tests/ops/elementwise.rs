@@ -1,5 +1,7 @@
 //! Expressions.
 
+use libm::erf;
+
 use crate::*;
 
 /// An expression of two inputs, and what it gives for two host numbers.
@@ -7,12 +9,6 @@ type Case<N> = (fn(Expr, Expr) -> Expr, fn(N, N) -> N);
 
 fn truth(holds: bool) -> f64 {
     f64::from(u8::from(holds))
-}
-
-/// By its series, which converges over the tests' range.
-fn erf(x: f64) -> f64 {
-    let terms = (1..200).scan(x, |term, n| Some(std::mem::replace(term, *term * 2.0 * x * x / f64::from(2 * n + 1))));
-    if x.is_infinite() { x.signum() } else { terms.sum::<f64>() * (-x * x).exp() * std::f64::consts::FRAC_2_SQRT_PI }
 }
 
 const FLOATS: &[Case<f64>] = &[

@@ -1,4 +1,4 @@
-//! `cargo xtask test`: every test, on the emulated GPU.
+//! `cargo xtask test`: every test, on the emulated GPU or a real one.
 
 use anyhow::Result;
 
@@ -24,17 +24,30 @@ const CANDLE_UPSTREAM: [&str; 2] = [
 // Two GPUs each, since the tests need two. These are the two that every maths library has kernels for.
 const RDNA: &str = "gfx1100,gfx1100";
 const CDNA: &str = "gfx90a,gfx90a";
-/// For the runtime's tests. Between them, every emulated architecture.
+/// For the runtime's tests: pairs of unlike GPUs.
 const MIXED: [&str; 3] = ["gfx1100,gfx1102", "gfx1101,gfx90a", "gfx1102,gfx1100"];
 /// The libraries that the full tier tests on each older release.
 const OLDER_LIBRARIES: [(&str, &str); 2] =
     [("6.4", "blas blaslt fft rand solver sparse smi"), ("5.7", "blas solver sparse smi")];
+
+/// The test programs that mean something on a real AMD GPU,
+const HARDWARE_PROGRAMS: &str =
+    "hip blas blaslt fft rand solver sparse dnn kernels differential ops order nn quant huge array";
+/// and those of their tests that need a particular emulated one.
+const EMULATOR_TESTS: [&str; 3] = [
+    "a_second_architecture_in_one_process",
+    "an_unlisted_gpu_gets_bitcode",
+    "conversions_round_to_the_nearest_even_code",
+];
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Also every release, every architecture, the checker, all of `conformance`, and `package`.
     #[arg(long)]
     full: bool,
+    /// Use this machine's AMD GPU and ROCm, and leave out the tests of the emulator itself.
+    #[arg(long, conflicts_with = "full")]
+    amd: bool,
     /// Run only the steps whose command has this text, such as `--rocm 6.4` or `conformance`.
     #[arg(long, value_name = "TEXT", default_value = "", allow_hyphen_values = true)]
     only: String,
@@ -89,6 +102,9 @@ fn steps(full: bool) -> Steps {
         }
     }
     if full {
+        steps.0.push(format!(
+            "redroc --rocm {newest} --arch {RDNA} test {PACKAGES} {FEATURES} --test machine_code -- --ignored"
+        ));
         steps.examples(newest, CDNA, LIBRARY_EXAMPLES);
         for checked in [RDNA, CDNA].map(|gpus| format!("{gpus} --check --suppressions tests/suppressions.txt")) {
             steps.test(newest, &checked, "");
@@ -122,7 +138,41 @@ fn candle_steps(steps: &mut Steps, full: bool) {
     steps.0.push(format!("xtask candle-project{}", if full { "" } else { " --no-run" }));
 }
 
-pub fn run_all(Options { full, only }: &Options) -> Result<()> {
+/// Runs every step, since a report from real hardware is worth most when it is whole.
+fn run_on_amd(only: &str) -> Result<()> {
+    let programs: String = HARDWARE_PROGRAMS.split(' ').map(|program| format!(" --test {program}")).collect();
+    let skipped: String = EMULATOR_TESTS.iter().map(|name| format!(" --skip {name}")).collect();
+    let candle = "test --locked --no-fail-fast --manifest-path candle/Cargo.toml --workspace";
+    let mut commands = vec![
+        format!("test {PACKAGES} {FEATURES} --no-fail-fast{programs} -- --include-ignored{skipped}"),
+        format!("test {PACKAGES} {FEATURES} --no-fail-fast --doc"),
+        format!("{candle} --exclude candle-upstream-tests"),
+        format!("{candle} {CANDLE_UPSTREAM}"),
+    ];
+    let examples = [EXAMPLES, LIBRARY_EXAMPLES, RUST_EXAMPLES].into_iter().flat_map(|names| names.split(' '));
+    commands.extend(examples.map(|name| format!("run --quiet {FEATURES} --example {name}")));
+    commands.retain(|command| command.contains(only));
+    anyhow::ensure!(!commands.is_empty(), "no step has `{only}` in its command");
+
+    run(&mut cargo("redroc --device amd exec -- true"))?;
+    let sources = rust_src::ensure()?;
+    let attempt = |command| run(cargo(&format!("redroc --device amd {command}")).env(rust_src::VARIABLE, &sources));
+    let failures: Vec<String> =
+        commands.iter().filter_map(|command| Some(attempt(command).err()?.to_string())).collect();
+    anyhow::ensure!(
+        failures.is_empty(),
+        "{} of {} steps failed:\n{}",
+        failures.len(),
+        commands.len(),
+        failures.join("\n")
+    );
+    Ok(())
+}
+
+pub fn run_all(Options { full, amd, only }: &Options) -> Result<()> {
+    if *amd {
+        return run_on_amd(only);
+    }
     let coverage = root().join("target/opcodes.txt");
     if only.is_empty() {
         std::fs::create_dir_all(root().join("target"))?;

@@ -76,7 +76,7 @@ impl<T: Float, S: Storage<T>> ArrayBase<T, S> {
             };
             Some((outer, calls(&a, [m, k])?, calls(&b, [k, n])?))
         };
-        let (outer, a_calls, b_calls) = (0..=batch.len()).find_map(merged).expect("no axes are evenly spaced");
+        let (outer, a_calls, b_calls) = (0..=batch.len()).find_map(merged).expect("a batch of one is evenly spaced");
         let (blas, count) = (self.home.blas()?, a_calls.shape()[outer]);
         for (call, index) in ndarray::indices(&batch[..outer]).into_iter().enumerate() {
             let index = ndarray::Dimension::slice(&index);

@@ -147,8 +147,8 @@ fn run_on_amd(only: &str) -> Result<()> {
         format!("test {PACKAGES} {FEATURES} --no-fail-fast{programs} -- --include-ignored{skipped}"),
         format!("test {PACKAGES} {FEATURES} --no-fail-fast --doc"),
         format!("{candle} --exclude candle-upstream-tests"),
-        format!("{candle} {CANDLE_UPSTREAM}"),
     ];
+    commands.extend(CANDLE_UPSTREAM.map(|tests| format!("{candle} {tests}")));
     let examples = [EXAMPLES, LIBRARY_EXAMPLES, RUST_EXAMPLES].into_iter().flat_map(|names| names.split(' '));
     commands.extend(examples.map(|name| format!("run --quiet {FEATURES} --example {name}")));
     commands.retain(|command| command.contains(only));

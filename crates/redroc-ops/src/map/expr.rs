@@ -222,7 +222,8 @@ macro_rules! operators {
             }
         }
 
-        operators!($trait::$method for i32 i64 f32 f64);
+        // One type of each kind, or Rust could not infer that of `(2.0 * x).exp()`.
+        operators!($trait::$method for i32 f64);
     )*};
     ($trait:ident::$method:ident for $($constant:ty)*) => {$(
         impl std::ops::$trait<Expr> for $constant {

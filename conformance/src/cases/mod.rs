@@ -3,6 +3,8 @@
 //! Each case is run a second time with the library's kernels switched off. It counts only if it then fails.
 
 mod gtest;
+#[path = "../../../devices/redroc-emu/src/check/pattern.rs"]
+mod pattern;
 mod suites;
 
 use std::collections::BTreeMap;
@@ -99,9 +101,7 @@ fn draw(suite: &Suite, programs: &[Program], count: usize, rng: &mut SmallRng) -
 fn is_excluded(description: &str) -> bool {
     let mut patterns =
         EXCLUSIONS.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(" # "));
-    patterns.any(|(pattern, _)| {
-        pattern.trim().split('*').try_fold(description, |rest, part| Some(rest.split_once(part)?.1)).is_some()
-    })
+    patterns.any(|(pattern, _)| pattern::occurs(pattern.trim(), description))
 }
 
 fn run_suite(suite: &Suite, usr: &Path, gpus: &str, options: &Options) -> Result<Vec<Verdict>> {

@@ -19,7 +19,7 @@ pub(crate) enum Cause {
     #[error("{} could not be loaded: {reason}", path.display())]
     Broken { path: PathBuf, reason: String },
     #[error("{} has no function {name}; another ROCm release may have it", path.display())]
-    NoSymbol { path: PathBuf, name: &'static str },
+    NoSymbol { path: PathBuf, name: String },
 }
 
 fn list(folders: &[PathBuf]) -> String {

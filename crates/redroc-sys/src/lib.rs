@@ -17,7 +17,8 @@
 //! ```
 //!
 //! This crate holds no policy and depends on no other redroc crate. `DIFFERENCES.md`, beside its
-//! manifest, lists what differs between ROCm releases; the bindings follow the newest.
+//! manifest, lists what differs between ROCm releases; the bindings follow the newest. Their items
+//! have the names of AMD's headers, and AMD's documentation describes them.
 
 #[macro_use]
 mod macros;

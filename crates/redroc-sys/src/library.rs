@@ -72,7 +72,7 @@ impl Library {
     }
 
     /// Whether the library loads and has this function.
-    pub fn exports(&self, function: &'static str) -> bool {
+    pub fn exports(&self, function: &str) -> bool {
         self.address(function).is_ok()
     }
 
@@ -87,12 +87,12 @@ impl Library {
         loaded.as_ref().map_err(Clone::clone)
     }
 
-    fn address(&self, name: &'static str) -> Result<usize, LoadError> {
+    fn address(&self, name: &str) -> Result<usize, LoadError> {
         let Loaded { path, handle } = self.loaded()?;
         // SAFETY: the symbol is only read as an address here.
         match unsafe { handle.get::<*const ()>(name) } {
             Ok(symbol) if !symbol.is_null() => Ok(*symbol as usize),
-            _ => Err(Cause::NoSymbol { path: path.clone(), name }.into()),
+            _ => Err(Cause::NoSymbol { path: path.clone(), name: name.into() }.into()),
         }
     }
 }

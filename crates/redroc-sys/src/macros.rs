@@ -3,6 +3,7 @@
 /// Declares C enums as integer newtypes that print by name, or by number if they have none.
 macro_rules! enums {
     ($($name:ident: $repr:ty { $($variant:ident = $value:expr,)* })*) => {$(
+        /// A C enum. It may hold values that have no name here.
         #[repr(transparent)]
         #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
         pub struct $name(pub $repr);
@@ -32,6 +33,7 @@ macro_rules! enums {
 macro_rules! functions {
     ($(fn $name:ident($($arg:ident: $type:ty),*) -> $result:ty;)*) => {
         $(
+            #[doc = concat!("Calls the C function `", stringify!($name), "`, or says why it cannot be loaded.")]
             #[inline]
             pub unsafe fn $name($($arg: $type),*) -> Result<$result, $crate::LoadError> {
                 static SYMBOL: $crate::library::Symbol =

@@ -26,3 +26,7 @@ mod signal;
 mod stats;
 mod system;
 mod unsupported;
+
+#[cfg(test)]
+#[global_allocator]
+static ALLOCATOR: redroc_tests::Metered = redroc_tests::Metered;

@@ -70,6 +70,25 @@ fn instruction(rng: &mut SmallRng, isa: Isa) -> [u32; 3] {
 }
 
 #[test]
+fn any_words_decode_from_their_own_length_or_are_an_error() {
+    let mut rng = SmallRng::seed_from_u64(11);
+    for (isa, _) in Isa::ALL {
+        let mut decoded = 0;
+        for _ in 0..30_000 {
+            let words = &rng.random::<[u32; 4]>()[rng.random_range(0..=4)..];
+            let Ok(instruction) = decode(isa, words) else { continue };
+            let again = decode(isa, &words[..instruction.words()]).unwrap();
+            assert_eq!(
+                (again.to_string(), again.is_executable()),
+                (instruction.to_string(), instruction.is_executable())
+            );
+            decoded += 1;
+        }
+        assert!((3000..24_000).contains(&decoded), "{isa:?}: {decoded} decoded");
+    }
+}
+
+#[test]
 fn random_instructions_run_or_fault_cleanly() {
     Isa::ALL.into_iter().for_each(|(isa, _)| run_random(isa));
 }

@@ -10,6 +10,7 @@ use crate::{Integer, Number};
 /// Operations are relaxed; order them with [`block::barrier`](crate::block::barrier) or
 /// [`grid::fence`](crate::grid::fence). `core`'s atomics also work, but take in the host and other
 /// GPUs, which costs more. Each `fetch_` method gives the earlier value.
+#[derive(Debug)]
 #[repr(transparent)]
 pub struct Atomic<T>(UnsafeCell<MaybeUninit<T>>);
 

@@ -2,6 +2,17 @@
 //!
 //! Every thread of a block must reach a barrier or a reduction, or none. Otherwise the values that
 //! they exchange are unspecified, though no memory is at risk.
+//!
+//! ```
+//! use redroc_device::prelude::*;
+//!
+//! fn largest_of_each_block(own: f32, results: &[Atomic<f32>]) {
+//!     let largest = block::reduce(own, f32::max);
+//!     if thread::rank() == 0 {
+//!         results[block::index().x].store(largest);
+//!     }
+//! }
+//! ```
 
 use crate::intrinsics::*;
 use crate::{Dim3, Number, shared, thread, wave};

@@ -1,4 +1,13 @@
 //! All the threads of a launch.
+//!
+//! ```
+//! use redroc_device::prelude::*;
+//!
+//! fn count_zeros(x: &[u32], zeros: &Atomic<u32>) {
+//!     // Any number of threads covers `x` once.
+//!     zeros.fetch_add(grid::stride(x.len()).filter(|&i| x[i] == 0).count() as u32);
+//! }
+//! ```
 
 use crate::intrinsics::*;
 use crate::{Dim3, thread};

@@ -75,6 +75,15 @@ pub use shared::Shared;
 pub use value::Value;
 
 /// What most kernels need.
+///
+/// ```
+/// use redroc_device::prelude::*;
+///
+/// fn length<T: Float>(x: T, y: T) -> T {
+///     (x * x + y * y).sqrt()
+/// }
+/// assert_eq!(length(3.0f32, 4.0), 5.0);
+/// ```
 pub mod prelude {
     pub use crate::{Atomic, Float, Integer, Number, Output, Output2d, Pod, Shared, Value};
     #[cfg(feature = "half")]
@@ -83,11 +92,13 @@ pub mod prelude {
 }
 
 /// An index or a size in three dimensions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[allow(missing_docs)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Dim3 {
+    /// Along the first axis, in which neighbouring threads differ.
     pub x: usize,
+    /// Along the second.
     pub y: usize,
+    /// Along the third.
     pub z: usize,
 }
 

@@ -8,6 +8,7 @@ use crate::grid::Stride;
 /// elements `i`, `i + n` and so on. Any number of blocks of any size thus covers the buffer once.
 ///
 /// A launch with more than one thread along y or z is refused; see [`Output2d`].
+#[derive(Debug)]
 pub struct Output<'a, T> {
     pub(crate) start: *mut T,
     pub(crate) len: usize,
@@ -56,6 +57,7 @@ impl<T> Output<'_, T> {
 /// An [`Output`] in rows, which is divided along both x and y. The host passes `(&mut buffer, width)`.
 ///
 /// A launch with more than one thread along z is refused.
+#[derive(Debug)]
 pub struct Output2d<'a, T> {
     pub(crate) start: *mut T,
     pub(crate) width: usize,

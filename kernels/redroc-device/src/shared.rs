@@ -8,9 +8,8 @@ use crate::{Atomic, Number, Pod};
 /// An array in a block's shared memory, from [`shared!`](crate::shared!) or [`Shared::dynamic`]. Its
 /// values are unspecified until they are written.
 ///
-/// An array of [`Number`]s is a slice of [`Atomic`]s, so no use of it is a data race, within the
-/// limit that [`Shared::dynamic`] states.
-#[derive(Clone, Copy)]
+/// An array of [`Number`]s is a slice of [`Atomic`]s, so no use of it is a data race.
+#[derive(Clone, Copy, Debug)]
 pub struct Shared<T> {
     /// The pointer also keeps the array from reaching another block or launch through a `static`.
     elements: *mut [T],
@@ -60,8 +59,8 @@ impl<T: Pod> Shared<T> {
 
     /// As many elements as fit in the launch's `shared_mem_bytes`. Every call gives the same memory.
     ///
-    /// Atomics of different sizes must not race in it, and nothing checks that. A kernel that takes it
-    /// as both 32- and 64-bit numbers needs a [`barrier`](crate::block::barrier) between those uses.
+    /// A kernel that takes it as both 32- and 64-bit numbers needs a [`barrier`](crate::block::barrier)
+    /// between those uses. Otherwise a load may mix the bytes of several stores.
     #[inline(always)]
     pub fn dynamic() -> Self {
         const { assert!(size_of::<T>() > 0, "the element needs a size") };

@@ -1,4 +1,13 @@
 //! The running thread.
+//!
+//! ```
+//! use redroc_device::prelude::*;
+//!
+//! fn own_element(x: &[f32]) -> Option<f32> {
+//!     // The last block may have threads to spare.
+//!     x.get(thread::global_index().x).copied()
+//! }
+//! ```
 
 use crate::Dim3;
 use crate::intrinsics::*;

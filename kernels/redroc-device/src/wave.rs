@@ -1,6 +1,16 @@
 //! The threads that run in step with this one: 32 on RDNA, and 64 on CDNA.
 //!
 //! A lane is active if its thread exists and has reached the same call.
+//!
+//! ```
+//! use redroc_device::prelude::*;
+//!
+//! /// How many of the lanes below this one keep their element.
+//! fn place_among_kept(keep: bool) -> u32 {
+//!     let below = (1 << wave::lane()) - 1;
+//!     (wave::ballot(keep) & below).count_ones()
+//! }
+//! ```
 
 use crate::intrinsics::*;
 use crate::{Number, Pod};

@@ -1,5 +1,15 @@
 //! AMD SMI, `libamd_smi`: GPU monitoring. Its structs change between releases.
 //!
+//! ```standalone_crate
+//! use redroc_sys::amd_smi::{amdsmi_get_lib_version, amdsmi_status_t};
+//!
+//! let mut version = Default::default();
+//! // SAFETY: the argument is a place for the result.
+//! let status = unsafe { amdsmi_get_lib_version(&mut version) }?;
+//! assert_eq!(status, amdsmi_status_t::AMDSMI_STATUS_SUCCESS);
+//! # Ok::<(), redroc_sys::LoadError>(())
+//! ```
+//!
 //! # Safety
 //!
 //! Each function has the contract that AMD's documentation gives its C namesake.

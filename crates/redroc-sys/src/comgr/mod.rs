@@ -1,5 +1,16 @@
 //! The code object manager, `libamd_comgr`: the compiler under hipRTC.
 //!
+//! ```standalone_crate
+//! use redroc_sys::comgr::{amd_comgr_get_isa_count, amd_comgr_status_t};
+//!
+//! let mut targets = 0;
+//! // SAFETY: the argument is a place for the result.
+//! let status = unsafe { amd_comgr_get_isa_count(&mut targets) }?;
+//! assert_eq!(status, amd_comgr_status_t::AMD_COMGR_STATUS_SUCCESS);
+//! assert!(targets > 0);
+//! # Ok::<(), redroc_sys::LoadError>(())
+//! ```
+//!
 //! # Safety
 //!
 //! Each function has the contract that AMD's documentation gives its C namesake.

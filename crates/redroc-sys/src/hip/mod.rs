@@ -3,6 +3,17 @@
 //! `hipGetDeviceProperties` and `hipDeviceProp_t` have the ROCm 5 layout on every release. From
 //! ROCm 6 on, C programs reach the `R0600` forms through a macro.
 //!
+//! ```standalone_crate
+//! use redroc_sys::hip::{hipError_t, hipRuntimeGetVersion};
+//!
+//! let mut version = 0;
+//! // SAFETY: the argument is a place for the result.
+//! let status = unsafe { hipRuntimeGetVersion(&mut version) }?;
+//! assert_eq!(status, hipError_t::hipSuccess);
+//! assert!(version > 0);
+//! # Ok::<(), redroc_sys::LoadError>(())
+//! ```
+//!
 //! # Safety
 //!
 //! Each function has the contract that AMD's documentation gives its C namesake.

@@ -1,5 +1,17 @@
 //! hipBLASLt, `libhipblaslt`: matrix products with fused epilogues.
 //!
+//! ```standalone_crate
+//! use redroc_sys::hipblaslt::*;
+//!
+//! let mut handle = std::ptr::null_mut();
+//! // SAFETY: the handle is made, and then destroyed once.
+//! unsafe {
+//!     assert_eq!(hipblasLtMatmulPreferenceCreate(&mut handle)?, hipblasStatus_t::HIPBLAS_STATUS_SUCCESS);
+//!     assert_eq!(hipblasLtMatmulPreferenceDestroy(handle)?, hipblasStatus_t::HIPBLAS_STATUS_SUCCESS);
+//! }
+//! # Ok::<(), redroc_sys::LoadError>(())
+//! ```
+//!
 //! # Safety
 //!
 //! Each function has the contract that AMD's documentation gives its C namesake.

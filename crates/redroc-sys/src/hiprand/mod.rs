@@ -1,5 +1,16 @@
 //! hipRAND, `libhiprand`: rocRAND behind the interface of cuRAND.
 //!
+//! ```standalone_crate
+//! use redroc_sys::hiprand::{hiprandGetVersion, hiprandStatus_t};
+//!
+//! let mut version = 0;
+//! // SAFETY: the argument is a place for the result.
+//! let status = unsafe { hiprandGetVersion(&mut version) }?;
+//! assert_eq!(status, hiprandStatus_t::HIPRAND_STATUS_SUCCESS);
+//! assert!(version > 0);
+//! # Ok::<(), redroc_sys::LoadError>(())
+//! ```
+//!
 //! # Safety
 //!
 //! Each function has the contract that AMD's documentation gives its C namesake.

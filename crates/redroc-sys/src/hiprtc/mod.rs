@@ -1,5 +1,16 @@
 //! HIP's run-time compiler: `libhiprtc`, or part of `libamdhip64` in HIP 5.
 //!
+//! ```standalone_crate
+//! use redroc_sys::hiprtc::{hiprtcResult, hiprtcVersion};
+//!
+//! let (mut major, mut minor) = (0, 0);
+//! // SAFETY: both arguments are places for results.
+//! let status = unsafe { hiprtcVersion(&mut major, &mut minor) }?;
+//! assert_eq!(status, hiprtcResult::HIPRTC_SUCCESS);
+//! assert!(major > 0);
+//! # Ok::<(), redroc_sys::LoadError>(())
+//! ```
+//!
 //! # Safety
 //!
 //! Each function has the contract that AMD's documentation gives its C namesake.

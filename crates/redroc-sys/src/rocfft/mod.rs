@@ -1,5 +1,16 @@
 //! rocFFT, `librocfft`: Fourier transforms.
 //!
+//! ```standalone_crate
+//! use redroc_sys::rocfft::{rocfft_get_version_string, rocfft_status};
+//!
+//! let mut text = [0; 64];
+//! // SAFETY: the buffer has this length.
+//! let status = unsafe { rocfft_get_version_string(text.as_mut_ptr(), text.len()) }?;
+//! assert_eq!(status, rocfft_status::rocfft_status_success);
+//! assert_ne!(text[0], 0);
+//! # Ok::<(), redroc_sys::LoadError>(())
+//! ```
+//!
 //! # Safety
 //!
 //! Each function has the contract that AMD's documentation gives its C namesake.

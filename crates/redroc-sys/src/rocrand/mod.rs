@@ -1,5 +1,16 @@
 //! rocRAND, `librocrand`: random numbers.
 //!
+//! ```standalone_crate
+//! use redroc_sys::rocrand::{rocrand_get_version, rocrand_status};
+//!
+//! let mut version = 0;
+//! // SAFETY: the argument is a place for the result.
+//! let status = unsafe { rocrand_get_version(&mut version) }?;
+//! assert_eq!(status, rocrand_status::ROCRAND_STATUS_SUCCESS);
+//! assert!(version > 0);
+//! # Ok::<(), redroc_sys::LoadError>(())
+//! ```
+//!
 //! # Safety
 //!
 //! Each function has the contract that AMD's documentation gives its C namesake.

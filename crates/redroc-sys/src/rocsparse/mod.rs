@@ -1,5 +1,17 @@
 //! rocSPARSE, `librocsparse`: sparse linear algebra.
 //!
+//! ```standalone_crate
+//! use redroc_sys::rocsparse::*;
+//!
+//! let mut handle = std::ptr::null_mut();
+//! // SAFETY: the handle is made, and then destroyed once.
+//! unsafe {
+//!     assert_eq!(rocsparse_create_mat_descr(&mut handle)?, rocsparse_status::rocsparse_status_success);
+//!     assert_eq!(rocsparse_destroy_mat_descr(handle)?, rocsparse_status::rocsparse_status_success);
+//! }
+//! # Ok::<(), redroc_sys::LoadError>(())
+//! ```
+//!
 //! # Safety
 //!
 //! Each function has the contract that AMD's documentation gives its C namesake.

@@ -1,6 +1,7 @@
 //! The checker's findings: which are told, and what they make of the program's exit status.
 
 pub mod leaks;
+mod pattern;
 mod suppressions;
 
 use std::collections::BTreeSet;

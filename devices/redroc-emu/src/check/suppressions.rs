@@ -1,8 +1,13 @@
 //! Findings that are not to be told: those in AMD's own code, and those that the user lists.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::PathBuf;
 
+use super::pattern::occurs;
+
 const KINDS: [&str; 5] = ["bounds", "uninitialised", "race", "barrier", "leak"];
+const MAX_BYTES: u64 = 1 << 20;
 const ROCM: &str = include_str!("../../suppressions.txt");
 
 /// Pairs of a kind and a pattern.
@@ -14,7 +19,11 @@ impl Suppressions {
         let mut all = Self::default();
         all.add(ROCM, "the built-in suppressions")?;
         if let Some(path) = users {
-            let bytes = std::fs::read(&path).map_err(|error| format!("cannot read {}: {error}", path.display()))?;
+            let mut bytes = Vec::new();
+            let read = File::open(&path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+            if read.map_err(|error| format!("cannot read {}: {error}", path.display()))? as u64 > MAX_BYTES {
+                return Err(format!("{} is over the 1 MiB that suppressions may take", path.display()));
+            }
             all.add(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'), &path.to_string_lossy())?;
         }
         Ok(all)
@@ -38,9 +47,34 @@ impl Suppressions {
         Ok(())
     }
 
-    /// Whether a pattern of this kind occurs in the name. In a pattern, `*` stands for any text.
+    /// Whether a pattern of this kind occurs in the name.
     pub fn covers(&self, kind: &str, name: &str) -> bool {
-        let occurs = |pattern: &str| pattern.split('*').try_fold(name, |rest, part| Some(rest.split_once(part)?.1));
-        self.0.iter().any(|(known, pattern)| *known == kind && occurs(pattern).is_some())
+        self.0.iter().any(|(known, pattern)| *known == kind && occurs(pattern, name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use redroc_tests::{assert_refused, survives_damage, within_budget};
+
+    use super::*;
+
+    #[test]
+    fn a_damaged_file_is_an_error_that_names_the_line() {
+        let whole = "# Comment\r\nrace histogram<*>\t# estimates\n\nLEAK my_crate::*table\n";
+        survives_damage(whole.as_bytes(), 3000, |bytes| {
+            let mut all = Suppressions::default();
+            let added = all.add(&String::from_utf8_lossy(bytes), "mine");
+            let covered = all.covers("race", "void histogram<int>()") && all.covers("leak", "my_crate::a_table");
+            assert!(covered || bytes != whole.as_bytes());
+            added.inspect_err(|error| assert!(error.starts_with("mine, line "), "{error}")).is_ok()
+        });
+    }
+
+    #[test]
+    fn a_huge_file_is_refused_unread() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        file.as_file().set_len(1 << 30).unwrap();
+        assert_refused(within_budget(|| Suppressions::new(Some(file.path().into()))), &["over the 1 MiB"]);
     }
 }

@@ -8,12 +8,14 @@ use object::read::elf::{ElfFile64, ProgramHeader};
 use object::{LittleEndian, Object, ObjectSymbol, ObjectSymbolTable, RelocationFlags, RelocationTarget, elf};
 use redroc_isa::{Code, Isa};
 
-use crate::agent::{Agent, Model};
+use crate::agent::{Agent, GPU_MEMORY, Model};
 use crate::ffi::{Result, Status};
 use crate::memory::{self, Allocation, Purpose};
 
 const INVALID: Status = Status::INVALID_CODE_OBJECT;
 const KERNEL_SUFFIX: &str = ".kd";
+/// Linkers make three or four.
+const MAX_SEGMENTS: usize = 64;
 
 type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
@@ -92,7 +94,11 @@ pub fn load(bytes: &[u8], agent: Agent, external: &HashMap<String, u64>) -> Resu
     let len = segments()
         .map(|segment| segment.p_vaddr(LittleEndian).saturating_add(segment.p_memsz(LittleEndian)))
         .max()
+        .filter(|_| segments().count() <= MAX_SEGMENTS)
         .ok_or(INVALID)?;
+    if len > GPU_MEMORY {
+        return Err(Status::OUT_OF_RESOURCES);
+    }
 
     let allocation = memory::allocate(len as usize, agent, Purpose::Code(OnceLock::new()))?;
     let base = allocation.range.start;
@@ -186,4 +192,25 @@ fn symbols(file: &Elf, base: u64, agent: Agent) -> Vec<Symbol> {
     symbols.sort_by(|a, b| a.name.cmp(&b.name));
     symbols.dedup_by(|a, b| a.name == b.name);
     symbols
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_code_object_is_an_error_or_fits_the_gpu() {
+        let bundle = include_bytes!("../../../../crates/redroc/tests/hip/fixtures/plain.hipfb");
+        let accepts = |bytes: &[u8]| {
+            let Ok(allocation) = load(bytes, Agent(2), &HashMap::new()) else { return false };
+            let image = allocation.image().unwrap();
+            assert!(allocation.range.end - image.base <= GPU_MEMORY);
+            image.symbols.iter().for_each(|symbol| drop(image.kernel_name(symbol.address)));
+            memory::free(image.base).is_ok()
+        };
+        let mut tails = (0..bundle.len()).map(|start| &bundle[start..]).filter(|tail| tail.starts_with(&elf::ELFMAG));
+        let own = tails.find(|tail| accepts(tail)).expect("the bundle must have code for this GPU");
+        let len = (0..=own.len()).find(|&len| Elf::parse(&own[..len]).is_ok()).unwrap();
+        redroc_tests::survives_damage(&own[..len], 5000, accepts);
+    }
 }

@@ -16,7 +16,7 @@ use crate::hip::stream::number_kernel;
 use crate::hip::{DeviceAddress, HipContext, HipStream, HipView};
 use crate::{Arch, CodeObject, Error, ErrorKind, Result};
 
-/// HIP copies an argument block into a pool of its own, and is not relied on to check that it fits.
+/// HIP copies an argument block into a pool of its own, without checking that it fits.
 const MAX_BLOCK_BYTES: usize = 4096;
 
 /// All the kernels of one crate.

@@ -184,3 +184,13 @@ fn blocks_that_do_not_fit_are_refused() {
     assert_refused(routed(3), &["not a multiple"]);
     assert_refused(routed(4), &["`experts`", "[4]"]);
 }
+
+#[test]
+#[ignore = "slow; the full tier runs it"]
+fn the_product_compiles_for_gpus_with_other_dot_instructions_or_none() {
+    check_product::<f32, f32>(&mut Rig::new(18), Q6K, [1, 256, 2]);
+    for processor in ["gfx1010", "gfx1030", "gfx1201", "gfx942"] {
+        let kernels = __compile_loaded(&processor.parse().unwrap()).unwrap();
+        assert!(kernels.iter().any(|(name, _)| name.starts_with("product<Q6K")), "{processor}");
+    }
+}

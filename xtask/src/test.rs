@@ -103,7 +103,7 @@ fn steps(full: bool) -> Steps {
     }
     if full {
         steps.0.push(format!(
-            "redroc --rocm {newest} --arch {RDNA} test {PACKAGES} {FEATURES} --test machine_code -- --ignored"
+            "redroc --rocm {newest} --arch {RDNA} test {PACKAGES} {FEATURES} --test machine_code --test quant -- --ignored"
         ));
         steps.examples(newest, CDNA, LIBRARY_EXAMPLES);
         for checked in [RDNA, CDNA].map(|gpus| format!("{gpus} --check --suppressions tests/suppressions.txt")) {

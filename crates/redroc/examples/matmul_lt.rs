@@ -17,7 +17,7 @@ fn main() -> redroc::Result<()> {
     let (x_gpu, w_gpu, bias_gpu) = (stream.clone_htod(&x)?, stream.clone_htod(&w)?, stream.clone_htod(&bias)?);
     let mut y_gpu = stream.alloc_zeros::<f16>(samples * outputs)?;
 
-    HipBlasLt::new(&stream)?.matmul(
+    HipBlasLt::new(stream.clone())?.matmul(
         Matrix::new(&x_gpu, Layout::row_major(samples, inputs))?,
         Matrix::new(&w_gpu, Layout::row_major(outputs, inputs))?.t(),
         MatrixMut::new(&mut y_gpu, Layout::row_major(samples, outputs))?,

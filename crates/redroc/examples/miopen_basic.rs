@@ -9,16 +9,16 @@ fn main() -> redroc::Result<()> {
 
     let image = [[0.0f32, 0.0, 0.0, 1.0, 1.0, 0.0]; 4];
     let sobel = [[-1.0, 0.0, 1.0], [-2.0, 0.0, 2.0], [-1.0, 0.0, 1.0]];
-    let x = Tensor::from_host(&stream, image.as_flattened(), Shape::new(&[1, 1, 4, 6])?)?;
-    let w = Tensor::from_host(&stream, sobel.as_flattened(), Shape::new(&[1, 1, 3, 3])?)?;
+    let x = Tensor::from_host(&stream, Shape::new(&[1, 1, 4, 6])?, image.as_flattened())?;
+    let w = Tensor::from_host(&stream, Shape::new(&[1, 1, 3, 3])?, sobel.as_flattened())?;
 
     let convolution = Convolution::<2>::new();
     let shape = convolution.output_shape(x.shape(), w.shape())?;
     let (mut slopes, mut rises) = (Tensor::zeros(&stream, shape)?, Tensor::zeros(&stream, shape)?);
-    dnn.convolution(&convolution, &x, &w, &mut slopes)?;
+    dnn.convolution(convolution, &x, &w, &mut slopes)?;
     dnn.activation(Activation::Relu, &slopes, &mut rises)?;
 
-    let rises = stream.clone_dtoh(&rises.view())?;
+    let rises = stream.clone_dtoh(&rises.as_view())?;
     println!("{shape}: {rises:?}");
     assert!(rises.iter().zip([0.0, 4.0, 4.0, 0.0].repeat(2)).all(|(rise, expected)| (rise - expected).abs() < 1e-4));
     Ok(())

@@ -18,13 +18,13 @@ fn main() -> redroc::Result<()> {
 
     let mut interleaved = Tensor::zeros(&stream, shape.with_layout(Layout::Nhwc))?;
     dnn.transform(&planar, &mut interleaved)?;
-    let pixels = stream.clone_dtoh(&interleaved.view())?;
+    let pixels = stream.clone_dtoh(&interleaved.as_view())?;
     println!("{}: {pixels:?}", interleaved.shape());
     assert_eq!(pixels, [10.0, 500.0, 20.0, 600.0, 30.0, 700.0, 40.0, 800.0]);
 
     let mut sums = Tensor::zeros(&stream, per_channel)?;
     dnn.reduce(Reduction::Sum, &interleaved, &mut sums)?;
-    let sums = stream.clone_dtoh(&sums.view())?;
+    let sums = stream.clone_dtoh(&sums.as_view())?;
     println!("sum of each channel: {sums:?}");
     assert_eq!(sums, [100.0, 2600.0]);
     Ok(())

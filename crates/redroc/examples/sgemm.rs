@@ -2,7 +2,7 @@
 //!
 //! `cargo redroc run --features blas --example sgemm`
 
-use redroc::blas::{Axpy, Copy as _, Gemm, Nrm2, RocBlas, Scal};
+use redroc::blas::{Axpy, CopyVector, Gemm, Nrm2, RocBlas, Scal};
 use redroc::hip::HipContext;
 use redroc::matrix::{Layout, Matrix, MatrixMut};
 

@@ -17,7 +17,7 @@ fn main() -> redroc::Result<()> {
     let dnn = Miopen::new(stream.clone())?;
     let tensor = |dims: [usize; 4], value: &dyn Fn(usize) -> f32| {
         let shape = Shape::new(&dims)?;
-        Tensor::from_host(&stream, &(0..shape.len()).map(value).collect::<Vec<_>>(), shape)
+        Tensor::from_host(&stream, shape, &(0..shape.len()).map(value).collect::<Vec<_>>())
     };
     // Room for a value and for its gradient.
     let pair = |dims| Ok::<_, redroc::Error>((tensor(dims, &|_| 0.0)?, tensor(dims, &|_| 0.0)?));
@@ -44,25 +44,25 @@ fn main() -> redroc::Result<()> {
     let (pooling, softmax) = (Pooling::new(PoolingMode::Max, [SIDE, SIDE]), Softmax::LogAlong(1));
     let mut losses = Vec::new();
     for step in 0..20 {
-        dnn.convolution(&padded, &images, &filters, &mut maps)?;
+        dnn.convolution(padded, &images, &filters, &mut maps)?;
         dnn.add(1.0, &bias, &mut maps)?;
         dnn.activation(Activation::Relu, &maps, &mut active)?;
-        let pooled = dnn.pooling_training(&pooling, &active, &mut peaks)?;
-        dnn.convolution(&plain, &peaks, &dense, &mut scores)?;
+        let pooled = dnn.pooling_training(pooling, &active, &mut peaks)?;
+        dnn.convolution(plain, &peaks, &dense, &mut scores)?;
         dnn.softmax(softmax, &scores, &mut logs)?;
 
-        let on_host = stream.clone_dtoh(&logs.view())?;
+        let on_host = stream.clone_dtoh(&logs.as_view())?;
         let loss = -(0..IMAGES).map(|image| on_host[2 * image + class(image)]).sum::<f32>() / IMAGES as f32;
         println!("step {step:2}: loss {loss:.4}");
         losses.push(loss);
 
         dnn.softmax_backward(softmax, &logs, &dlogs, &mut dscores)?;
-        dnn.convolution_backward_weights(&plain, &peaks, &dscores, &mut ddense)?;
-        dnn.convolution_backward_data(&plain, &dense, &dscores, &mut dpeaks)?;
+        dnn.convolution_backward_weights(plain, &peaks, &dscores, &mut ddense)?;
+        dnn.convolution_backward_data(plain, &dense, &dscores, &mut dpeaks)?;
         dnn.pooling_backward(&pooled, &dpeaks, &mut dactive)?;
         dnn.activation_backward(Activation::Relu, &maps, &active, &dactive, &mut dmaps)?;
         dnn.bias_backward(&dmaps, &mut dbias)?;
-        dnn.convolution_backward_weights(&padded, &images, &dmaps, &mut dfilters)?;
+        dnn.convolution_backward_weights(padded, &images, &dmaps, &mut dfilters)?;
         for (weights, gradient) in [(&mut filters, &dfilters), (&mut bias, &dbias), (&mut dense, &ddense)] {
             dnn.add(-RATE, gradient, weights)?;
         }

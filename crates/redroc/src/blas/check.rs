@@ -1,11 +1,7 @@
 //! The checks that the routines share.
 
+pub(super) use crate::hip::library::check::{length, named, shape, single, square};
 use crate::{Error, ErrorKind, Result};
-
-#[inline]
-pub(crate) fn named<R>(routine: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
-    body().map_err(|error| error.while_(routine))
-}
 
 /// A size of the argument `name`, as rocBLAS takes it.
 ///
@@ -15,23 +11,6 @@ pub(crate) fn int(name: &str, size: usize) -> Result<i32> {
     i32::try_from(size).map_err(|_| {
         Error::invalid(format!("`{name}` is too large: it spans {size} elements, and rocBLAS counts to {}", i32::MAX))
     })
-}
-
-#[inline]
-pub(super) fn length(name: &str, len: i32, needed: i32) -> Result<()> {
-    if len == needed {
-        return Ok(());
-    }
-    Err(Error::invalid(format!("`{name}` has {len} elements, but the other arguments call for {needed}")))
-}
-
-#[inline]
-pub(crate) fn shape(name: &str, shape: (i32, i32), needed: (i32, i32)) -> Result<()> {
-    if shape == needed {
-        return Ok(());
-    }
-    let ((rows, cols), (m, n)) = (shape, needed);
-    Err(Error::invalid(format!("`{name}` is {rows}×{cols}, but the other arguments call for {m}×{n}")))
 }
 
 /// Checks that a buffer of `len` elements is long enough for `what`.

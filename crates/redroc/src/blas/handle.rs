@@ -7,64 +7,52 @@ use redroc_sys::rocblas::{self, _rocblas_handle, rocblas_handle, rocblas_pointer
 use super::kernels;
 use crate::hip::call::Status;
 use crate::hip::handle::Handle;
-use crate::hip::library::{Span, can_free};
+use crate::hip::library::{Bound, Span, create};
 use crate::hip::{DevicePtr, DevicePtrMut, HipSlice, HipStream, Pod};
 use crate::{Error, ErrorKind, Result};
 
 /// rocBLAS on one stream. Its routines are the traits of [this module](super).
 ///
-/// Calls enqueue their work and return, unless they give a value to the host. Threads may share it,
-/// and it may be dropped while its work runs. Calls are refused while the stream is capturing.
-#[derive(Debug)]
+/// Calls enqueue their work and return, unless they give a value to the host. Clones share the handle,
+/// as may threads, and it may be dropped while its work runs. Calls are refused while the stream is capturing.
+#[derive(Clone, Debug)]
 pub struct RocBlas {
     /// In host pointer mode whenever the stream is not locked.
-    handle: Arc<Handle<_rocblas_handle, rocblas_status>>,
-    stream: Arc<HipStream>,
+    handle: Bound<Handle<_rocblas_handle, rocblas_status>>,
 }
 
 impl super::scalar::Sealed for RocBlas {}
-
-/// # Safety
-///
-/// `handle` must be live, with no work pending, and is not to be used again.
-unsafe fn destroy(handle: rocblas_handle) -> Result<rocblas_status, redroc_sys::LoadError> {
-    if !can_free() {
-        return Ok(rocblas_status::rocblas_status_internal_error);
-    }
-    // SAFETY: the caller gives the handle up.
-    unsafe { rocblas::rocblas_destroy_handle(handle) }
-}
-
-impl Drop for RocBlas {
-    fn drop(&mut self) {
-        self.stream.retire(self.handle.clone());
-    }
-}
 
 impl RocBlas {
     /// Loads rocBLAS and binds a handle to the stream.
     ///
     /// It fails with [`ErrorKind::Unsupported`] if this rocBLAS has no kernels for the stream's GPU.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
-        kernels::check(crate::hip::loading::load(&rocblas::LIBRARY)?, stream.context())?;
-        let handle = stream.submit(&Arc::new(()), &[], || {
+        kernels::check(stream.context())?;
+        let handle = Bound::create(&rocblas::LIBRARY, stream, |stream| {
             // SAFETY: the call writes a new handle, which nothing else owns.
-            let handle = unsafe { Handle::owned(get!(|raw| rocblas::rocblas_create_handle(raw))?, destroy) };
+            let handle = unsafe { create!(rocblas::rocblas_create_handle(), rocblas_destroy_handle unless_faulted) }?;
             // SAFETY: both are live, and every use of the handle goes through this stream.
-            unsafe { call!(rocblas::rocblas_set_stream(handle.raw(), stream.as_raw())) }.map(|()| handle)
+            unsafe { call!(rocblas::rocblas_set_stream(handle.raw(), stream)) }.map(|()| handle)
         })?;
-        Ok(Self { handle: Arc::new(handle), stream })
+        Ok(Self { handle })
     }
 
     /// The stream that its work runs on.
     pub fn stream(&self) -> &Arc<HipStream> {
-        &self.stream
+        self.handle.stream()
+    }
+
+    /// The library's handle, for [`sys`](crate::sys). Raw calls must leave its stream and pointer mode as
+    /// they are, overlap with no other call on it, and finish their work before it is dropped.
+    pub fn as_raw(&self) -> rocblas_handle {
+        self.handle.state().raw()
     }
 
     /// Makes a call whose scalars are on the host.
     #[inline]
     pub(crate) fn run(&self, buffers: &[Span], call: impl FnOnce(rocblas_handle) -> Result<()>) -> Result<()> {
-        self.stream.submit(&self.handle, buffers, || call(self.handle.raw()))
+        self.handle.submit(buffers, |handle| call(handle.raw()))
     }
 
     /// Makes a call that writes one value to device memory.
@@ -89,9 +77,9 @@ impl RocBlas {
 
     /// Brings a reduction's value to the host. rocBLAS could, but would wait with the stream locked.
     pub(super) fn fetch<R: Pod>(&self, reduce: impl FnOnce(&mut HipSlice<R>) -> Result<()>) -> Result<R> {
-        let (mut result, mut value) = (self.stream.uninitialised(1)?, [R::zeroed()]);
+        let (mut result, mut value) = (self.stream().uninitialised(1)?, [R::zeroed()]);
         reduce(&mut result)?;
-        self.stream.memcpy_dtoh(&result, &mut value).map(|()| value[0])
+        self.stream().memcpy_dtoh(&result, &mut value).map(|()| value[0])
     }
 }
 

@@ -173,8 +173,8 @@ routine!(
 );
 
 routine!(
-    /// Copies between strided vectors. Import it `as _` to keep the prelude's `Copy`.
-    impl<T: Scalar> Copy<T> for RocBlas {
+    /// Copies between strided vectors.
+    impl<T: Scalar> CopyVector<T> for RocBlas {
         /// y ← x.
         fn copy<'a>(&self, x: impl Into<Vector<'a, T>>, y: impl Into<VectorMut<'a, T>>) -> Result<()> {
             let x = x.into().raw("x")?;

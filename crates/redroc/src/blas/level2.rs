@@ -1,13 +1,19 @@
-//! Level 2: routines on a matrix and vectors.
+//! Level 2: products of a matrix and a vector, and triangular solves.
 
 use redroc_sys::rocblas::rocblas_operation;
 
 use super::operand::{RawMatrix, Symmetry};
 use super::structured::Storage;
 use super::vector::RawVector;
-use super::{Banded, Diagonal, Operand, RocBlas, Scalar, Triangle, TriangleMut, Vector, VectorMut, raw};
+use super::{Banded, Diagonal, Operand, RocBlas, Scalar, Triangle, Vector, VectorMut, raw};
 use crate::Result;
-use crate::matrix::MatrixMut;
+
+/// Which power of a triangular matrix multiplies the vector.
+#[derive(PartialEq)]
+enum Power {
+    Itself,
+    Inverse,
+}
 
 impl RocBlas {
     /// y ← βy, for a product over no columns, where BLAS would leave `y` as it is.
@@ -19,21 +25,61 @@ impl RocBlas {
         })
     }
 
-    fn rank_one<T: Scalar>(
+    fn symmetric_mv<T: Scalar>(
         &self,
-        alpha: T,
-        x: Vector<T>,
-        y: Vector<T>,
-        a: MatrixMut<T>,
         symmetry: Symmetry,
+        [alpha, beta]: [T; 2],
+        a: Triangle<T>,
+        x: Vector<T>,
+        y: VectorMut<T>,
     ) -> Result<()> {
-        let a = RawMatrix::output("a", &a)?;
-        let (x, y) = a.form.stored(x.sized("x", a.rows)?, y.sized("y", a.cols)?);
+        let (x, y) = (x.sized("x", a.n)?, y.sized("y", a.n)?);
         a.form.check_symmetry::<T>("a", symmetry)?;
-        let f = if symmetry == Symmetry::Hermitian { raw::gerc::<T> } else { raw::ger::<T> };
+        let (Triangle { view, n, fill, .. }, hermitian) = (a, symmetry == Symmetry::Hermitian);
         // SAFETY: each operand lies within its buffer, and the vectors' lengths match `a`.
-        self.run(&[a.span, x.span, y.span], |handle| unsafe {
-            f(handle, x.len, y.len, &alpha, x.data, x.inc, y.data, y.inc, a.data, a.ld)
+        self.run(&[view.span(), x.span, y.span], |handle| unsafe {
+            match a.storage {
+                Storage::Full { ld } => {
+                    let f = if hermitian { raw::hemv::<T> } else { raw::symv::<T> };
+                    f(handle, fill, n, &alpha, view.raw(), ld, x.data, x.inc, &beta, y.data, y.inc)
+                }
+                Storage::Banded { k, ld } => {
+                    let f = if hermitian { raw::hbmv::<T> } else { raw::sbmv::<T> };
+                    f(handle, fill, n, k, &alpha, view.raw(), ld, x.data, x.inc, &beta, y.data, y.inc)
+                }
+                Storage::Packed => {
+                    let f = if hermitian { raw::hpmv::<T> } else { raw::spmv::<T> };
+                    f(handle, fill, n, &alpha, view.raw(), x.data, x.inc, &beta, y.data, y.inc)
+                }
+            }
+        })
+    }
+
+    fn triangular_mv<T: Scalar>(
+        &self,
+        power: Power,
+        a: Triangle<T>,
+        diagonal: Diagonal,
+        x: VectorMut<T>,
+    ) -> Result<()> {
+        let (x, op, diagonal) = (x.sized("x", a.n)?, a.form.operation("a")?, diagonal.raw());
+        let (Triangle { view, n, fill, .. }, solve) = (a, power == Power::Inverse);
+        // SAFETY: both operands lie within their buffers, and `x` has `n` elements.
+        self.run(&[view.span(), x.span], |handle| unsafe {
+            match a.storage {
+                Storage::Full { ld } => {
+                    let f = if solve { raw::trsv::<T> } else { raw::trmv::<T> };
+                    f(handle, fill, op, diagonal, n, view.raw(), ld, x.data, x.inc)
+                }
+                Storage::Banded { k, ld } => {
+                    let f = if solve { raw::tbsv::<T> } else { raw::tbmv::<T> };
+                    f(handle, fill, op, diagonal, n, k, view.raw(), ld, x.data, x.inc)
+                }
+                Storage::Packed => {
+                    let f = if solve { raw::tpsv::<T> } else { raw::tpmv::<T> };
+                    f(handle, fill, op, diagonal, n, view.raw(), x.data, x.inc)
+                }
+            }
         })
     }
 }
@@ -106,33 +152,6 @@ routine!(
 );
 
 routine!(
-    /// Rank-one updates of a general matrix.
-    impl<T: Scalar> Ger<T> for RocBlas {
-        /// A ← αxyᵀ + A.
-        fn ger<'a>(
-            &self,
-            alpha: T,
-            x: impl Into<Vector<'a, T>>,
-            y: impl Into<Vector<'a, T>>,
-            a: MatrixMut<'a, T>,
-        ) -> Result<()> {
-            self.rank_one(alpha, x.into(), y.into(), a, Symmetry::Symmetric)
-        }
-
-        /// A ← αxyᴴ + A. A complex `a` must be column-major.
-        fn gerc<'a>(
-            &self,
-            alpha: T,
-            x: impl Into<Vector<'a, T>>,
-            y: impl Into<Vector<'a, T>>,
-            a: MatrixMut<'a, T>,
-        ) -> Result<()> {
-            self.rank_one(alpha, x.into(), y.into(), a, Symmetry::Hermitian)
-        }
-    }
-);
-
-routine!(
     /// The product of a symmetric matrix and a vector.
     impl<T: Scalar> Symv<T> for RocBlas {
         /// y ← αAx + βy. A complex `a` must be in full storage.
@@ -145,23 +164,7 @@ routine!(
             beta: T,
             y: impl Into<VectorMut<'a, T>>,
         ) -> Result<()> {
-            let (x, y) = (x.into().sized("x", a.n)?, y.into().sized("y", a.n)?);
-            a.form.check_symmetry::<T>("a", Symmetry::Symmetric)?;
-            let Triangle { view, n, fill, .. } = a;
-            // SAFETY: each operand lies within its buffer, and the vectors' lengths match `a`.
-            self.run(&[view.span(), x.span, y.span], |handle| unsafe {
-                match a.storage {
-                    Storage::Full { ld } => {
-                        raw::symv(handle, fill, n, &alpha, view.raw(), ld, x.data, x.inc, &beta, y.data, y.inc)
-                    }
-                    Storage::Banded { k, ld } => {
-                        raw::sbmv(handle, fill, n, k, &alpha, view.raw(), ld, x.data, x.inc, &beta, y.data, y.inc)
-                    }
-                    Storage::Packed => {
-                        raw::spmv(handle, fill, n, &alpha, view.raw(), x.data, x.inc, &beta, y.data, y.inc)
-                    }
-                }
-            })
+            self.symmetric_mv(Symmetry::Symmetric, [alpha, beta], a, x.into(), y.into())
         }
     }
 );
@@ -179,23 +182,7 @@ routine!(
             beta: T,
             y: impl Into<VectorMut<'a, T>>,
         ) -> Result<()> {
-            let (x, y) = (x.into().sized("x", a.n)?, y.into().sized("y", a.n)?);
-            a.form.check_symmetry::<T>("a", Symmetry::Hermitian)?;
-            let Triangle { view, n, fill, .. } = a;
-            // SAFETY: each operand lies within its buffer, and the vectors' lengths match `a`.
-            self.run(&[view.span(), x.span, y.span], |handle| unsafe {
-                match a.storage {
-                    Storage::Full { ld } => {
-                        raw::hemv(handle, fill, n, &alpha, view.raw(), ld, x.data, x.inc, &beta, y.data, y.inc)
-                    }
-                    Storage::Banded { k, ld } => {
-                        raw::hbmv(handle, fill, n, k, &alpha, view.raw(), ld, x.data, x.inc, &beta, y.data, y.inc)
-                    }
-                    Storage::Packed => {
-                        raw::hpmv(handle, fill, n, &alpha, view.raw(), x.data, x.inc, &beta, y.data, y.inc)
-                    }
-                }
-            })
+            self.symmetric_mv(Symmetry::Hermitian, [alpha, beta], a, x.into(), y.into())
         }
     }
 );
@@ -206,18 +193,7 @@ routine!(
         /// x ← Ax.
         #[doc(alias("tbmv", "tpmv"))]
         fn trmv<'a>(&self, a: Triangle<'a, T>, diagonal: Diagonal, x: impl Into<VectorMut<'a, T>>) -> Result<()> {
-            let (x, op, diagonal) = (x.into().sized("x", a.n)?, a.form.operation("a")?, diagonal.raw());
-            let Triangle { view, n, fill, .. } = a;
-            // SAFETY: both operands lie within their buffers, and `x` has `n` elements.
-            self.run(&[view.span(), x.span], |handle| unsafe {
-                match a.storage {
-                    Storage::Full { ld } => raw::trmv(handle, fill, op, diagonal, n, view.raw(), ld, x.data, x.inc),
-                    Storage::Banded { k, ld } => {
-                        raw::tbmv(handle, fill, op, diagonal, n, k, view.raw(), ld, x.data, x.inc)
-                    }
-                    Storage::Packed => raw::tpmv(handle, fill, op, diagonal, n, view.raw(), x.data, x.inc),
-                }
-            })
+            self.triangular_mv(Power::Itself, a, diagonal, x.into())
         }
     }
 );
@@ -228,112 +204,7 @@ routine!(
         /// x ← A⁻¹x. A singular `a` gives infinities or NaNs, not an error.
         #[doc(alias("tbsv", "tpsv"))]
         fn trsv<'a>(&self, a: Triangle<'a, T>, diagonal: Diagonal, x: impl Into<VectorMut<'a, T>>) -> Result<()> {
-            let (x, op, diagonal) = (x.into().sized("x", a.n)?, a.form.operation("a")?, diagonal.raw());
-            let Triangle { view, n, fill, .. } = a;
-            // SAFETY: both operands lie within their buffers, and `x` has `n` elements.
-            self.run(&[view.span(), x.span], |handle| unsafe {
-                match a.storage {
-                    Storage::Full { ld } => raw::trsv(handle, fill, op, diagonal, n, view.raw(), ld, x.data, x.inc),
-                    Storage::Banded { k, ld } => {
-                        raw::tbsv(handle, fill, op, diagonal, n, k, view.raw(), ld, x.data, x.inc)
-                    }
-                    Storage::Packed => raw::tpsv(handle, fill, op, diagonal, n, view.raw(), x.data, x.inc),
-                }
-            })
-        }
-    }
-);
-
-routine!(
-    /// The rank-one update of a symmetric matrix.
-    impl<T: Scalar> Syr<T> for RocBlas {
-        /// A ← αxxᵀ + A.
-        #[doc(alias("spr"))]
-        fn syr<'a>(&self, alpha: T, x: impl Into<Vector<'a, T>>, a: TriangleMut<'a, T>) -> Result<()> {
-            let Triangle { view, n, fill, storage, .. } = a.0;
-            let x = x.into().sized("x", n)?;
-            // SAFETY: each operand lies within its buffer, and each vector has `n` elements.
-            self.run(&[view.span(), x.span], |handle| unsafe {
-                match storage {
-                    Storage::Packed => raw::spr(handle, fill, n, &alpha, x.data, x.inc, view.raw()),
-                    _ => raw::syr(handle, fill, n, &alpha, x.data, x.inc, view.raw(), a.0.full_ld("a")?),
-                }
-            })
-        }
-    }
-);
-
-routine!(
-    /// The rank-one update of a Hermitian matrix.
-    impl<T: Scalar> Her<T> for RocBlas {
-        /// A ← αxxᴴ + A. A complex `a` must be column-major.
-        #[doc(alias("hpr"))]
-        fn her<'a>(&self, alpha: T::Real, x: impl Into<Vector<'a, T>>, a: TriangleMut<'a, T>) -> Result<()> {
-            let Triangle { view, n, fill, form, storage } = a.0;
-            let x = x.into().sized("x", n)?;
-            form.check_symmetry::<T>("a", Symmetry::Hermitian)?;
-            // SAFETY: each operand lies within its buffer, and each vector has `n` elements.
-            self.run(&[view.span(), x.span], |handle| unsafe {
-                match storage {
-                    Storage::Packed => raw::hpr(handle, fill, n, &alpha, x.data, x.inc, view.raw()),
-                    _ => raw::her(handle, fill, n, &alpha, x.data, x.inc, view.raw(), a.0.full_ld("a")?),
-                }
-            })
-        }
-    }
-);
-
-routine!(
-    /// The rank-two update of a symmetric matrix.
-    impl<T: Scalar> Syr2<T> for RocBlas {
-        /// A ← αxyᵀ + αyxᵀ + A. A complex `a` must be in full storage.
-        #[doc(alias("spr2"))]
-        fn syr2<'a>(
-            &self,
-            alpha: T,
-            x: impl Into<Vector<'a, T>>,
-            y: impl Into<Vector<'a, T>>,
-            a: TriangleMut<'a, T>,
-        ) -> Result<()> {
-            let Triangle { view, n, fill, storage, .. } = a.0;
-            let (x, y) = (x.into().sized("x", n)?, y.into().sized("y", n)?);
-            // SAFETY: each operand lies within its buffer, and each vector has `n` elements.
-            self.run(&[view.span(), x.span, y.span], |handle| unsafe {
-                match storage {
-                    Storage::Packed => raw::spr2(handle, fill, n, &alpha, x.data, x.inc, y.data, y.inc, view.raw()),
-                    _ => {
-                        raw::syr2(handle, fill, n, &alpha, x.data, x.inc, y.data, y.inc, view.raw(), a.0.full_ld("a")?)
-                    }
-                }
-            })
-        }
-    }
-);
-
-routine!(
-    /// The rank-two update of a Hermitian matrix.
-    impl<T: Scalar> Her2<T> for RocBlas {
-        /// A ← αxyᴴ + conj(α)yxᴴ + A. A complex `a` must be column-major.
-        #[doc(alias("hpr2"))]
-        fn her2<'a>(
-            &self,
-            alpha: T,
-            x: impl Into<Vector<'a, T>>,
-            y: impl Into<Vector<'a, T>>,
-            a: TriangleMut<'a, T>,
-        ) -> Result<()> {
-            let Triangle { view, n, fill, form, storage } = a.0;
-            let (x, y) = (x.into().sized("x", n)?, y.into().sized("y", n)?);
-            form.check_symmetry::<T>("a", Symmetry::Hermitian)?;
-            // SAFETY: each operand lies within its buffer, and each vector has `n` elements.
-            self.run(&[view.span(), x.span, y.span], |handle| unsafe {
-                match storage {
-                    Storage::Packed => raw::hpr2(handle, fill, n, &alpha, x.data, x.inc, y.data, y.inc, view.raw()),
-                    _ => {
-                        raw::her2(handle, fill, n, &alpha, x.data, x.inc, y.data, y.inc, view.raw(), a.0.full_ld("a")?)
-                    }
-                }
-            })
+            self.triangular_mv(Power::Inverse, a, diagonal, x.into())
         }
     }
 );

@@ -77,15 +77,22 @@ mod raw;
 mod rotation;
 pub(crate) mod scalar;
 mod structured;
+mod update;
 mod vector;
 
 pub use gemm::{Gemm, GemmEx, MixedInput};
 pub use handle::RocBlas;
-pub use level1::{Amax, Amin, Asum, Axpy, Copy, Dot, Nrm2, Scal, Swap};
-pub use level2::{Gbmv, Gemv, Ger, Hemv, Her, Her2, Symv, Syr, Syr2, Trmv, Trsv};
+pub use level1::{Amax, Amin, Asum, Axpy, CopyVector, Dot, Nrm2, Scal, Swap};
+pub use level2::{Gbmv, Gemv, Hemv, Symv, Trmv, Trsv};
 pub use level3::{Geam, Hemm, Her2k, Herk, Side, Symm, Syr2k, Syrk, Trmm, Trsm};
 pub use operand::Operand;
 pub use rotation::{ModifiedRotation, Rot, Rotation, Rotg, Rotm, Rotmg};
 pub use scalar::{Real, Scalar};
 pub use structured::{Band, Banded, Diagonal, Fill, Triangle, TriangleMut};
+pub use update::{Ger, Her, Her2, Syr, Syr2};
 pub use vector::{Vector, VectorMut};
+
+const _: () = {
+    const fn shareable<T: Send + Sync>() {}
+    shareable::<(RocBlas, Operand<f32>, VectorMut<f32>, TriangleMut<f32>, Banded<f32>)>();
+};

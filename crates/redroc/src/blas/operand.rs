@@ -3,7 +3,7 @@
 use redroc_sys::rocblas::rocblas_operation;
 
 use super::Scalar;
-use super::check::{inexpressible, int, shape};
+use super::check::{inexpressible, int, shape, single};
 use crate::hip::Pod;
 use crate::hip::library::Span;
 use crate::matrix::{Matrix, MatrixMut, Order};
@@ -122,10 +122,7 @@ impl<'a, T: Pod> RawMatrix<'a, T> {
     }
 
     pub fn single(name: &str, operand: impl Into<Operand<'a, T>>) -> Result<Self> {
-        match Self::batch(name, operand)? {
-            matrix if matrix.batch == 1 => Ok(matrix),
-            matrix => Err(Error::invalid(format!("`{name}` must be one matrix, not a batch of {}", matrix.batch))),
-        }
+        Self::batch(name, operand).and_then(|matrix| single(name, matrix.batch).map(|()| matrix))
     }
 
     pub fn output(name: &str, matrix: &'a MatrixMut<T>) -> Result<Self> {

@@ -3,7 +3,7 @@
 use redroc_sys::rocblas::{rocblas_diagonal, rocblas_fill};
 
 use super::Scalar;
-use super::check::{fits, inexpressible, int};
+use super::check::{fits, inexpressible, int, square};
 use super::operand::{Form, RawMatrix};
 use crate::hip::{DevicePtr, DevicePtrMut, HipView};
 pub use crate::matrix::{Diagonal, Fill};
@@ -88,7 +88,7 @@ impl<'a, T: Scalar> Banded<'a, T> {
             (k, 0) => (Fill::Lower, k),
             _ => return Err(Error::invalid("a triangle's band must have `below` or `above` zero")),
         };
-        let n = square(form.stored(size.0, size.1))?;
+        let n = square("a triangle", form.stored(size.0, size.1))?;
         Ok(Triangle { view, n, form, fill: stored(fill, false), storage: Storage::Banded { k, ld } })
     }
 }
@@ -170,7 +170,7 @@ impl<'a, T: Scalar> Matrix<'a, T> {
     /// One of its triangles. It must be square, and not a batch.
     pub fn triangle(self, fill: Fill) -> Result<Triangle<'a, T>> {
         let RawMatrix { rows, cols, ld, form, .. } = RawMatrix::single("matrix", self)?;
-        let (n, fill) = (square((rows, cols))?, stored(fill, form.transposed));
+        let (n, fill) = (square("a triangle", (rows, cols))?, stored(fill, form.transposed));
         Ok(Triangle { view: self.view, n, form, fill, storage: Storage::Full { ld } })
     }
 }
@@ -180,10 +180,6 @@ impl<'a, T: Scalar> MatrixMut<'a, T> {
     pub fn triangle(self, fill: Fill) -> Result<TriangleMut<'a, T>> {
         self.into_matrix().triangle(fill).map(TriangleMut)
     }
-}
-
-fn square((rows, cols): (i32, i32)) -> Result<i32> {
-    if rows == cols { Ok(rows) } else { Err(Error::invalid(format!("a triangle must be square, not {rows}×{cols}"))) }
 }
 
 fn stored(fill: Fill, transposed: bool) -> rocblas_fill {

@@ -68,6 +68,16 @@ impl<'a, T: Pod> VectorMut<'a, T> {
         Vector::new(buffer, len, inc).map(Self)
     }
 
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     /// The same vector, to read.
     pub fn as_vector(&self) -> Vector<'_, T> {
         self.0

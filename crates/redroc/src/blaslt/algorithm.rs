@@ -85,7 +85,7 @@ impl HipBlasLt {
         choices.truncate(usize::try_from(count).unwrap_or(0));
         choices.retain(|choice| choice.state.is_success());
         if choices.is_empty() {
-            let (gpu, bytes) = (self.gpu(), self.pref.max_workspace());
+            let (gpu, bytes) = (self.gpu(), self.pref.max_workspace_bytes());
             return Err(Error::new(
                 ErrorKind::Unsupported,
                 format!(

@@ -4,7 +4,7 @@ use std::ffi::c_void;
 
 use redroc_sys::hip::hipDataType;
 use redroc_sys::hipblaslt::{
-    self, hipblasComputeType_t, hipblasLtEpilogue_t, hipblasLtMatmulDesc_t,
+    LIBRARY, hipblasComputeType_t, hipblasLtEpilogue_t, hipblasLtMatmulDesc_t,
     hipblasLtMatmulDescAttributes_t as DescAttribute, hipblasLtMatmulDescOpaque_t, hipblasLtMatmulPreference_t,
     hipblasLtMatmulPreferenceAttributes_t as PrefAttribute, hipblasLtMatmulPreferenceOpaque_t, hipblasLtMatrixLayout_t,
     hipblasLtMatrixLayoutAttribute_t as LayoutAttribute, hipblasLtMatrixLayoutOpaque_t, hipblasStatus_t,
@@ -13,6 +13,8 @@ use redroc_sys::hipblaslt::{
 use super::element::DataType;
 use super::{Activation, Element};
 use crate::hip::handle::Handle;
+use crate::hip::library::create;
+use crate::hip::loading::load;
 use crate::matrix::{Layout, Order};
 use crate::{Error, Result};
 
@@ -49,17 +51,14 @@ impl MatrixLayout {
         if ld < rows {
             return Err(Error::invalid(format!("MatrixLayout: `ld` must be at least {rows}, not {ld}")));
         }
+        load(&LIBRARY)?;
         // SAFETY: the call writes only its result, which nothing else owns.
         let handle = unsafe {
-            let raw = get!(|raw| hipblaslt::hipblasLtMatrixLayoutCreate(
-                raw,
-                element.raw,
-                rows as u64,
-                cols as u64,
-                ld.into()
-            ))?;
-            Handle::owned(raw, hipblaslt::hipblasLtMatrixLayoutDestroy)
-        };
+            create!(
+                hipblaslt::hipblasLtMatrixLayoutCreate(element.raw, rows as u64, cols as u64, ld.into()),
+                hipblasLtMatrixLayoutDestroy
+            )
+        }?;
         let (count, offset) = (
             LayoutAttribute::HIPBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
             LayoutAttribute::HIPBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
@@ -89,11 +88,10 @@ impl MatmulDesc {
 
     pub(super) fn of(a: Order, b: Order, activation: Activation, bias: Option<DataType>) -> Result<Self> {
         let (sums, scalars) = (hipblasComputeType_t::HIPBLAS_COMPUTE_32F, hipDataType::HIP_R_32F);
+        load(&LIBRARY)?;
         // SAFETY: the call writes only its result, which nothing else owns.
-        let handle = unsafe {
-            let raw = get!(|raw| hipblaslt::hipblasLtMatmulDescCreate(raw, sums, scalars))?;
-            Handle::owned(raw, hipblaslt::hipblasLtMatmulDescDestroy)
-        };
+        let handle =
+            unsafe { create!(hipblaslt::hipblasLtMatmulDescCreate(sums, scalars), hipblasLtMatmulDescDestroy) }?;
         let epilogue = match (activation, bias) {
             (Activation::Identity, None) => hipblasLtEpilogue_t::HIPBLASLT_EPILOGUE_DEFAULT,
             (Activation::Identity, Some(_)) => hipblasLtEpilogue_t::HIPBLASLT_EPILOGUE_BIAS,
@@ -142,11 +140,10 @@ pub struct MatmulPref {
 impl MatmulPref {
     /// Allows kernels that need up to this many bytes of workspace.
     pub fn new(max_workspace: usize) -> Result<Self> {
+        load(&LIBRARY)?;
         // SAFETY: the call writes only its result, which nothing else owns.
-        let handle = unsafe {
-            let raw = get!(|raw| hipblaslt::hipblasLtMatmulPreferenceCreate(raw))?;
-            Handle::owned(raw, hipblaslt::hipblasLtMatmulPreferenceDestroy)
-        };
+        let handle =
+            unsafe { create!(hipblaslt::hipblasLtMatmulPreferenceCreate(), hipblasLtMatmulPreferenceDestroy) }?;
         let attribute = PrefAttribute::HIPBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES;
         // SAFETY: the preference is live and not yet shared, and the limit is a `uint64_t`.
         unsafe { set!(hipblasLtMatmulPreferenceSetAttribute(handle, attribute, max_workspace as u64)) }?;
@@ -154,7 +151,7 @@ impl MatmulPref {
     }
 
     /// The most bytes of workspace that it allows.
-    pub fn max_workspace(&self) -> usize {
+    pub fn max_workspace_bytes(&self) -> usize {
         self.max_workspace
     }
 

@@ -35,7 +35,7 @@ impl Lease {
             let mut idle = IDLE.lock();
             idle.iter().position(|&(gpu, _)| gpu == ordinal).map(|index| idle.swap_remove(index).1)
         };
-        let obtain = || stream.submit(&Arc::new(()), &[], || take().map_or_else(create, Ok));
+        let obtain = || stream.exclusively(&[], || take().map_or_else(create, Ok));
         let address = obtain().or_else(|error| match error.kind() {
             ErrorKind::OutOfMemory => stream.context().trim().and_then(|()| obtain()),
             _ => Err(error),

@@ -21,25 +21,29 @@ const MAX_CACHED: usize = 1024;
 
 /// hipBLASLt on one stream.
 ///
+/// Calls enqueue their work and return. Clones share the handle and its choices of kernel, as may
+/// threads, and it may be dropped while its work runs. Calls are refused while the stream is capturing.
+///
 /// Each handle has 25 MiB of device memory. A dropped handle's memory goes to the next handle on
 /// that GPU, and is not freed.
+#[derive(Clone)]
 pub struct HipBlasLt {
     pub(super) stream: Arc<HipStream>,
     pub(super) handle: Arc<Lease>,
-    pub(super) pref: MatmulPref,
-    cache: Mutex<HashMap<Problem, Algorithm>>,
+    pub(super) pref: Arc<MatmulPref>,
+    cache: Arc<Mutex<HashMap<Problem, Algorithm>>>,
 }
 
 impl HipBlasLt {
     /// A handle whose kernels may use up to 32 MiB of workspace.
-    pub fn new(stream: &Arc<HipStream>) -> Result<Self> {
-        Self::with_pref(stream, MatmulPref::new(DEFAULT_WORKSPACE)?)
+    pub fn new(stream: Arc<HipStream>) -> Result<Self> {
+        Self::with_pref(MatmulPref::new(DEFAULT_WORKSPACE)?, stream)
     }
 
     /// A handle that chooses its kernels within `pref`.
-    pub fn with_pref(stream: &Arc<HipStream>, pref: MatmulPref) -> Result<Self> {
-        let handle = Lease::new(stream).map_err(|error| error.while_("creating a hipBLASLt handle"))?;
-        Ok(Self { stream: stream.clone(), handle: Arc::new(handle), pref, cache: Mutex::default() })
+    pub fn with_pref(pref: MatmulPref, stream: Arc<HipStream>) -> Result<Self> {
+        let handle = Lease::new(&stream).map_err(|error| error.while_("creating a hipBLASLt handle"))?;
+        Ok(Self { stream, handle: Arc::new(handle), pref: Arc::new(pref), cache: Arc::default() })
     }
 
     /// The stream that it works on.
@@ -47,7 +51,8 @@ impl HipBlasLt {
         &self.stream
     }
 
-    /// The library's handle. Raw work that uses it must be on its stream, and end before it is dropped.
+    /// The library's handle, for [`sys`](crate::sys). Raw calls must name its stream, overlap with no other
+    /// call on it, and finish their work before it is dropped.
     pub fn as_raw(&self) -> hipblasLtHandle_t {
         self.handle.raw()
     }
@@ -72,7 +77,7 @@ impl HipBlasLt {
         d: MatrixMut<D>,
         options: MatmulOptions<D>,
     ) -> Result<()> {
-        self.multiply(a, b, d, options).map_err(|error| error.while_("matmul"))
+        self.stream.routine("matmul", || self.multiply(a, b, d, options))
     }
 
     /// Up to `most` kernels for a product, the most promising first, and no more than 256.
@@ -87,12 +92,12 @@ impl HipBlasLt {
         options: MatmulOptions<D>,
         most: usize,
     ) -> Result<Vec<Algorithm>> {
-        let found =
-            Problem::new::<T, D>(a.layout(), b.layout(), d.layout(), &options).and_then(|problem| match problem {
+        self.stream.routine("algorithms", || {
+            match Problem::new::<T, D>(a.layout(), b.layout(), d.layout(), &options)? {
                 Some(problem) if most > 0 => self.search(&problem, most),
                 _ => Ok(Vec::new()),
-            });
-        found.map_err(|error| error.while_("algorithms"))
+            }
+        })
     }
 
     fn multiply<T: Element, D: Element>(
@@ -109,7 +114,7 @@ impl HipBlasLt {
         };
         if let Some(bias) = options.bias.filter(|_| !problem.bias) {
             // A buffer that is out of reach must be refused before `d` changes.
-            self.stream.submit(&self.handle, &[a.view.span(), b.view.span()], || Ok(()))?;
+            self.stream.exclusively(&[a.view.span(), b.view.span()], || Ok(()))?;
             self.spread(bias, d.reborrow(), options)?;
             options = options.accumulate(1.0);
         }

@@ -8,7 +8,7 @@
 //! use redroc::matrix::{Layout, Matrix, MatrixMut};
 //!
 //! let stream = redroc::hip::HipContext::new(0)?.default_stream();
-//! let lt = HipBlasLt::new(&stream)?;
+//! let lt = HipBlasLt::new(stream.clone())?;
 //!
 //! let x = stream.clone_htod(&[1.0f32, 2.0, 3.0, 4.0])?;
 //! let weights = stream.clone_htod(&[1.0f32, 0.0, 0.0, -1.0])?;

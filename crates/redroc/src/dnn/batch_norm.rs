@@ -13,6 +13,7 @@ use crate::hip::{DevicePtr, DevicePtrMut, HipSlice, HipStream, HipView};
 
 /// Which elements share a mean, a variance, a scale and a bias.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum BatchNormMode {
     /// Those of one channel.
     #[default]
@@ -25,18 +26,33 @@ pub enum BatchNormMode {
 ///
 /// Scales, biases and statistics are `f32` whatever the tensor's type.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[must_use]
 pub struct BatchNorm {
-    /// Which elements are normalised together.
-    pub mode: BatchNormMode,
-    /// A positive number that keeps the divisor from zero. The default is 10⁻⁵.
-    pub epsilon: f64,
-    /// The weight of a batch in the running statistics, from 0 to 1. The default is 0.1.
-    pub momentum: f64,
+    mode: BatchNormMode,
+    epsilon: f64,
+    momentum: f64,
 }
 
 impl Default for BatchNorm {
     fn default() -> Self {
-        Self { mode: BatchNormMode::Spatial, epsilon: 1e-5, momentum: 0.1 }
+        Self::new(BatchNormMode::default())
+    }
+}
+
+impl BatchNorm {
+    /// With an epsilon of 10⁻⁵ and a momentum of 0.1.
+    pub const fn new(mode: BatchNormMode) -> Self {
+        Self { mode, epsilon: 1e-5, momentum: 0.1 }
+    }
+
+    /// Sets the positive number that keeps the divisor from zero.
+    pub const fn epsilon(self, epsilon: f64) -> Self {
+        Self { epsilon, ..self }
+    }
+
+    /// Sets the weight of a batch in the running statistics, from 0 to 1.
+    pub const fn momentum(self, momentum: f64) -> Self {
+        Self { momentum, ..self }
     }
 }
 
@@ -52,7 +68,8 @@ pub struct RunningStatistics {
 impl RunningStatistics {
     /// `len` means of 0 and variances of 1.
     pub fn new(stream: &Arc<HipStream>, len: usize) -> Result<Self> {
-        let (mean, mut variance) = (stream.alloc_zeros(len)?, stream.uninitialised(len)?);
+        // Zeros first, since a capture only records the fill.
+        let (mean, mut variance) = (stream.alloc_zeros(len)?, stream.alloc_zeros(len)?);
         stream.fill(&mut variance, 1.0).map(|()| Self { mean, variance })
     }
 }
@@ -80,8 +97,8 @@ struct Problem {
 }
 
 impl Problem {
-    fn new<T: Element>(norm: &BatchNorm, shape: Shape) -> Result<Self> {
-        let BatchNorm { epsilon, momentum, .. } = *norm;
+    fn new<T: Element>(norm: BatchNorm, shape: Shape) -> Result<Self> {
+        let BatchNorm { epsilon, momentum, .. } = norm;
         require!(epsilon > 0.0, "`epsilon` is {epsilon}, but must be positive");
         require!((0.0..=1.0).contains(&momentum), "`momentum` is {momentum}, but must be from 0 to 1");
         require!(shape.dims().len() >= 2, "`x` is {shape}, and so has no channels");
@@ -114,7 +131,7 @@ impl Miopen {
     /// Sets `y` to `x`, normalised with the running statistics.
     pub fn batch_norm<T: Element>(
         &self,
-        norm: &BatchNorm,
+        norm: BatchNorm,
         x: &Tensor<T, impl DevicePtr<T>>,
         (scale, bias): (&impl DevicePtr<f32>, &impl DevicePtr<f32>),
         running: &RunningStatistics,
@@ -139,7 +156,7 @@ impl Miopen {
     /// Sets `y` to `x`, normalised with its own statistics, and moves `running` towards those.
     pub fn batch_norm_training<T: Element>(
         &self,
-        norm: &BatchNorm,
+        norm: BatchNorm,
         x: &Tensor<T, impl DevicePtr<T>>,
         (scale, bias): (&impl DevicePtr<f32>, &impl DevicePtr<f32>),
         running: &mut RunningStatistics,
@@ -151,7 +168,7 @@ impl Miopen {
             require!(shape.len() > count, "`x` is {shape}, which leaves one value to each variance");
             let (x, y, [mean, variance]) = (x.operand(), y.expect("y", shape)?, problem.running(running)?);
             let (scale, bias) = (problem.parameter("scale", scale)?, problem.parameter("bias", bias)?);
-            let (saved, inverse_deviation) = (self.stream.uninitialised(count)?, self.stream.uninitialised(count)?);
+            let (saved, inverse_deviation) = (self.stream().uninitialised(count)?, self.stream().uninitialised(count)?);
 
             let vectors = [scale, bias, mean, variance, saved.as_view(), inverse_deviation.as_view()];
             let spans = [&[x.span(), y.span()][..], &vectors.map(|vector| vector.span())].concat();

@@ -2,15 +2,11 @@
 
 use std::ops::RangeInclusive;
 
+pub(super) use crate::hip::library::check::{length, named};
 use crate::{Error, Result};
 
 /// MIOpen's kernels index with signed 32-bit integers.
 pub(super) const LIMIT: usize = i32::MAX as usize;
-
-/// Starts each error of `body` with the operation's name.
-pub(super) fn named<R>(operation: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
-    body().map_err(|error| error.while_(operation))
-}
 
 /// Returns an `InvalidArgument` error with this text, unless the condition holds.
 macro_rules! require {
@@ -42,11 +38,6 @@ pub(super) fn ints<const D: usize>(name: &str, values: [usize; D], least: usize)
         }
     }
     Ok(values.map(|value| value as i32))
-}
-
-pub(super) fn length(name: &str, len: usize, needed: usize) -> Result<()> {
-    require!(len == needed, "`{name}` has {len} elements, but the other arguments call for {needed}");
-    Ok(())
 }
 
 /// How many places a window that spans `span` takes along spatial axis `axis` of `x`.

@@ -8,7 +8,7 @@ use crate::Result;
 use crate::hip::{DevicePtr, DevicePtrMut};
 
 /// What one sequence of a batch should spell.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct CtcTarget<'a> {
     /// At least one class, none of which is the blank.
     pub labels: &'a [usize],
@@ -33,6 +33,9 @@ fn flatten(targets: &[CtcTarget], blank: usize, shape: Shape) -> Result<[Vec<i32
         require!(steps <= time, "`targets[{index}].steps` is {steps}, but `x` has {time} time steps");
         require!(steps >= least, "`targets[{index}].steps` is {steps}, but its labels need {least}");
     }
+    let longest = targets.iter().map(|target| target.labels.len()).max().unwrap_or(0);
+    let paths = (time * batch).saturating_mul(2 * longest + 1);
+    require!(paths <= LIMIT, "the problem is too large: it has {paths} states, and MIOpen counts to {LIMIT}");
     Ok([
         targets.iter().flat_map(|target| target.labels).map(|&label| label as i32).collect(),
         targets.iter().map(|target| target.labels.len() as i32).collect(),
@@ -54,7 +57,7 @@ impl Miopen {
         losses: &mut impl DevicePtrMut<f32>,
         dx: &mut Tensor<f32, impl DevicePtrMut<f32>>,
     ) -> Result<()> {
-        self.in_steps("ctc_loss", || {
+        self.stream().routine("ctc_loss", || {
             x.shape().expect_rank("x", 3)?;
             let shape = Shape::new(x.shape().dims())?;
             let (x, _) = (x.expect("x", shape)?, dx.expect("dx", shape)?);
@@ -72,10 +75,10 @@ impl Miopen {
                 get!(|n| miopen::miopenGetCTCLossWorkspaceSize(h, d, d, labels, counts, steps, algorithm, ctc, n))
             })?;
             require!(bytes / 4 <= LIMIT, "the problem is too large: MIOpen counts to {LIMIT} elements of workspace");
-            let workspace = self.stream.alloc_zeros::<u8>(bytes)?;
-            self.stream.memset_zeros(&mut dx.view_mut())?;
+            let workspace = self.stream().alloc_zeros::<u8>(bytes)?;
+            self.stream().memset_zeros(&mut dx.as_view_mut())?;
             // MIOpen copies the labels into the workspace without regard to the stream's order.
-            self.stream.synchronize()?;
+            self.stream().synchronize()?;
 
             let (losses, dx, work) = (losses.as_view(), dx.operand(), workspace.as_view());
             let (spans, x, dx) = ([x.span(), dx.span(), losses.span(), work.span()], x.raw(), dx.raw());

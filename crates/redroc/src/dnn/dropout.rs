@@ -48,9 +48,9 @@ impl Miopen {
             let bytes = most.min(len.next_multiple_of(GROUP).saturating_mul(GENERATOR_BYTES));
             let mask = DropoutMask {
                 dropout: descriptor!(miopenCreateDropoutDescriptor, miopenDestroyDropoutDescriptor)?,
-                generators: self.stream.uninitialised(bytes)?,
+                generators: self.stream().uninitialised(bytes)?,
                 shape,
-                kept: self.stream.uninitialised(len)?,
+                kept: self.stream().uninitialised(len)?,
                 element: PhantomData,
             };
 

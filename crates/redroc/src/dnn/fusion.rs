@@ -3,13 +3,14 @@
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use redroc_sys::miopen::{self, miopenFusionDirection_t, miopenFusionOpDescriptor, miopenFusionPlanDescriptor};
+use redroc_sys::miopen::{miopenFusionDirection_t, miopenFusionOpDescriptor, miopenFusionPlanDescriptor};
 use redroc_sys::miopen::{miopenHandle, miopenTensorDescriptor};
 
 use super::check::named;
 use super::handle::{Descriptor, ONE, ZERO};
 use super::{Activation, Convolution, Element, Layout, Miopen, Shape, Tensor};
 use crate::hip::handle::Handle;
+use crate::hip::library::{Bound, create};
 use crate::hip::{DevicePtr, DevicePtrMut};
 use crate::{Error, ErrorKind, Result};
 
@@ -19,8 +20,7 @@ use crate::{Error, ErrorKind, Result};
 /// with [`ErrorKind::Unsupported`], and three calls to [`Miopen`] give the same result.
 #[derive(Debug)]
 pub struct FusedConvolution<T> {
-    plan: Arc<Plan>,
-    dnn: Miopen,
+    plan: Bound<(Plan, Arc<Descriptor<miopenHandle>>)>,
     /// Those of `x`, `w`, `bias` and `y`.
     shapes: [Shape; 4],
     activation: [f64; 3],
@@ -35,18 +35,11 @@ struct Plan {
     steps: [Descriptor<miopenFusionOpDescriptor>; 3],
     x: Descriptor<miopenTensorDescriptor>,
     y: Descriptor<miopenTensorDescriptor>,
-    handle: Arc<Descriptor<miopenHandle>>,
-}
-
-impl<T> Drop for FusedConvolution<T> {
-    fn drop(&mut self) {
-        self.dnn.stream.retire(self.plan.clone());
-    }
 }
 
 impl<T: Element> FusedConvolution<T> {
     /// Compiles the kernel for an input of shape `x` and a filter of shape `w`.
-    pub fn new(dnn: &Miopen, convolution: &Convolution, x: Shape, w: Shape, activation: Activation) -> Result<Self> {
+    pub fn new(dnn: &Miopen, convolution: Convolution, x: Shape, w: Shape, activation: Activation) -> Result<Self> {
         named("FusedConvolution::new", || {
             let (y, (mode, activation)) = (convolution.output_shape(x, w)?, activation.parts()?);
             // MIOpen's portable fused kernel knows none of these, but is not always ruled out for them.
@@ -60,10 +53,8 @@ impl<T: Element> FusedConvolution<T> {
 
             let vertical = miopenFusionDirection_t::miopenVerticalFusion;
             // SAFETY: the call writes a new plan, which nothing else owns.
-            let fusion = unsafe {
-                let raw = get!(|raw| miopen::miopenCreateFusionPlan(raw, vertical, x.raw()))?;
-                Handle::owned(raw, miopen::miopenDestroyFusionPlan)
-            };
+            let fusion =
+                unsafe { create!(miopen::miopenCreateFusionPlan(vertical, x.raw()), miopenDestroyFusionPlan) }?;
             let raw = fusion.raw();
             // SAFETY: each step copies its descriptors, and lives as long as the plan.
             let steps = unsafe {
@@ -76,8 +67,8 @@ impl<T: Element> FusedConvolution<T> {
             };
             // SAFETY: the plan is live.
             dnn.run(&[], |handle| unsafe { call!(miopen::miopenCompileFusionPlan(handle, raw)) })?;
-            let plan = Arc::new(Plan { fusion, steps, x, y, handle: dnn.handle.clone() });
-            Ok(Self { plan, dnn: dnn.clone(), shapes, activation, element: PhantomData })
+            let plan = dnn.handle.with(Plan { fusion, steps, x, y });
+            Ok(Self { plan, shapes, activation, element: PhantomData })
         })
     }
 
@@ -95,14 +86,14 @@ impl<T: Element> FusedConvolution<T> {
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
         named("FusedConvolution::run", || {
-            let ([sx, sw, sb, sy], plan, [alpha, beta, gamma]) = (self.shapes, &self.plan, self.activation);
+            let ([sx, sw, sb, sy], [alpha, beta, gamma]) = (self.shapes, self.activation);
             let tensors = [x.expect("x", sx)?, w.expect("w", sw)?, bias.expect("bias", sb)?, y.expect("y", sy)?];
             let arguments = descriptor!(miopenCreateOperatorArgs, miopenDestroyOperatorArgs)?;
             let ([x, w, bias, y], args) = (tensors.map(|tensor| tensor.raw()), arguments.raw());
-            let [convolve, add, activate] = plan.steps.each_ref().map(Handle::raw);
-            let (h, fusion) = (plan.handle.raw(), plan.fusion.raw());
             // SAFETY: the tensors have the plan's shapes, and the stream's lock guards plan and handle.
-            self.dnn.stream.submit(plan, &tensors.map(|tensor| tensor.span()), || unsafe {
+            self.plan.submit(&tensors.map(|tensor| tensor.span()), |(plan, handle)| unsafe {
+                let [convolve, add, activate] = plan.steps.each_ref().map(Handle::raw);
+                let (h, fusion) = (handle.raw(), plan.fusion.raw());
                 call!(miopen::miopenSetOpArgsConvForward(args, convolve, ONE, ZERO, w))?;
                 call!(miopen::miopenSetOpArgsBiasForward(args, add, ONE, ZERO, bias))?;
                 call!(miopen::miopenSetOpArgsActivForward(args, activate, ONE, ZERO, alpha, beta, gamma))?;

@@ -9,7 +9,7 @@ use super::convolution::Searches;
 use crate::hip::HipStream;
 use crate::hip::call::Status;
 use crate::hip::handle::Handle;
-use crate::hip::library::{Span, can_free};
+use crate::hip::library::{Bound, Span, create};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) type Descriptor<T> = Handle<T, miopenStatus_t>;
@@ -28,27 +28,9 @@ pub(super) const ZERO: *mut c_void = factor(&0.0);
 /// it, and it may be dropped while its work runs. Calls are refused while the stream is capturing.
 #[derive(Clone, Debug)]
 pub struct Miopen {
-    pub(super) handle: Arc<Descriptor<miopenHandle>>,
-    pub(super) stream: Arc<HipStream>,
+    pub(super) handle: Bound<Descriptor<miopenHandle>>,
     pub(super) searches: Arc<Searches>,
     pub(super) lrn_shapes: Arc<super::lrn::Shapes>,
-}
-
-/// # Safety
-///
-/// `handle` must be live, with no work pending, and is not to be used again.
-unsafe fn destroy(handle: miopenHandle_t) -> Result<miopenStatus_t, redroc_sys::LoadError> {
-    if !can_free() {
-        return Ok(miopenStatus_t::miopenStatusInternalError);
-    }
-    // SAFETY: the caller gives the handle up.
-    unsafe { miopen::miopenDestroy(handle) }
-}
-
-impl Drop for Miopen {
-    fn drop(&mut self) {
-        self.stream.retire(self.handle.clone());
-    }
 }
 
 impl Miopen {
@@ -57,28 +39,27 @@ impl Miopen {
     /// It fails with [`ErrorKind::Unsupported`] if rocBLAS, which MIOpen calls, has no kernels for
     /// the stream's GPU.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
-        crate::hip::loading::load(&miopen::LIBRARY)?;
-        crate::blas::kernels::check(crate::hip::loading::load(&redroc_sys::rocblas::LIBRARY)?, stream.context())?;
-        let handle = stream.submit(&Arc::new(()), &[], || {
-            // SAFETY: the call writes a new handle, whose every use goes through this stream.
-            unsafe { Ok(Handle::owned(get!(|raw| miopen::miopenCreateWithStream(raw, stream.as_raw()))?, destroy)) }
-        })?;
-        Ok(Self { handle: Arc::new(handle), stream, searches: Arc::default(), lrn_shapes: Arc::default() })
+        crate::blas::kernels::check(stream.context())?;
+        // SAFETY: the call writes a new handle, whose every use goes through this stream.
+        let make = |stream| unsafe { create!(miopen::miopenCreateWithStream(stream), miopenDestroy unless_faulted) };
+        let handle = Bound::create(&miopen::LIBRARY, stream, make)?;
+        Ok(Self { handle, searches: Arc::default(), lrn_shapes: Arc::default() })
     }
 
     /// The stream that its work runs on.
     pub fn stream(&self) -> &Arc<HipStream> {
-        &self.stream
+        self.handle.stream()
     }
 
-    /// Runs a public method that zeroes what MIOpen will read. A capture must not record that in its place.
-    pub(super) fn in_steps<R>(&self, name: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
-        super::check::named(name, || self.stream.outside_capture("calling a maths library", body))
+    /// The library's handle, for [`sys`](crate::sys). Raw calls must leave its stream as it is, overlap
+    /// with no other call on it, and finish their work before it is dropped.
+    pub fn as_raw(&self) -> miopenHandle_t {
+        self.handle.state().raw()
     }
 
     /// Makes a call that has the handle to itself.
     pub(super) fn run<R>(&self, buffers: &[Span], call: impl FnOnce(miopenHandle_t) -> Result<R>) -> Result<R> {
-        self.stream.submit(&self.handle, buffers, || crate::hip::loading::compiling(|| call(self.handle.raw())))
+        self.handle.submit(buffers, |handle| crate::hip::loading::compiling(|| call(handle.raw())))
     }
 }
 

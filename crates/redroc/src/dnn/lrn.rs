@@ -18,6 +18,7 @@ pub(super) type Shapes = Mutex<HashMap<String, Vec<usize>>>;
 
 /// The neighbours that an [`Lrn`] takes in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum LrnRegion {
     /// `size` channels at one place.
     AcrossChannels,
@@ -28,20 +29,37 @@ pub enum LrnRegion {
 /// Local response normalisation of an N×C×H×W tensor: `y = x / (k + alpha × m)^beta`, where `m` is the
 /// mean of `x²` over a region centred on the element, with zeros beyond the edges.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[must_use]
 pub struct Lrn {
-    /// Which way the region extends.
-    pub region: LrnRegion,
-    /// The region's width: odd, and no more than that of the axes that it extends along.
-    pub size: usize,
-    /// The factor of the mean square.
-    pub alpha: f32,
-    /// The exponent.
-    pub beta: f32,
-    /// The offset, which is positive.
-    pub k: f32,
+    region: LrnRegion,
+    size: usize,
+    alpha: f32,
+    beta: f32,
+    k: f32,
 }
 
 impl Lrn {
+    /// With `alpha` 10⁻⁴, `beta` 0.75 and `k` 1. The region's width, `size`, is odd, and no more than
+    /// that of the axes that it extends along.
+    pub const fn new(region: LrnRegion, size: usize) -> Self {
+        Self { region, size, alpha: 1e-4, beta: 0.75, k: 1.0 }
+    }
+
+    /// Sets the factor of the mean square.
+    pub const fn alpha(self, alpha: f32) -> Self {
+        Self { alpha, ..self }
+    }
+
+    /// Sets the exponent.
+    pub const fn beta(self, beta: f32) -> Self {
+        Self { beta, ..self }
+    }
+
+    /// Sets the offset, which is positive.
+    pub const fn k(self, k: f32) -> Self {
+        Self { k, ..self }
+    }
+
     fn describe(&self, x: Shape) -> Result<Descriptor<miopenLRNDescriptor>> {
         x.expect_rank("x", 4)?;
         let (Self { size, alpha, beta, k, .. }, dims) = (*self, x.dims());
@@ -77,7 +95,7 @@ impl Miopen {
     /// Sets `y` to `x`, normalised.
     pub fn lrn<T: Float>(
         &self,
-        lrn: &Lrn,
+        lrn: Lrn,
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
@@ -87,7 +105,7 @@ impl Miopen {
     /// Like [`lrn`](Self::lrn), and keeps what the backward pass needs.
     pub fn lrn_training<T: Float>(
         &self,
-        lrn: &Lrn,
+        lrn: Lrn,
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<LrnState<T>> {
@@ -131,12 +149,12 @@ impl Miopen {
             shapes.insert(key, shape.dims().into());
         }
         drop(shapes);
-        if taken { Self::new(self.stream.clone()) } else { Ok(self.clone()) }
+        if taken { Self::new(self.stream().clone()) } else { Ok(self.clone()) }
     }
 
     fn normalise_locally<T: Float>(
         &self,
-        lrn: &Lrn,
+        lrn: Lrn,
         x: Operand<T>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
         keep: bool,
@@ -146,7 +164,7 @@ impl Miopen {
         let all = shape.with_layout(Layout::Nchw).describe::<T>()?;
         // SAFETY: the descriptor is live.
         let bytes = if keep { unsafe { get!(|n| miopen::miopenLRNGetWorkSpaceSize(all.raw(), n)) }? } else { 0 };
-        let scales = self.stream.uninitialised::<u8>(bytes)?;
+        let scales = self.stream().uninitialised::<u8>(bytes)?;
         self.in_row_major([x], y, |[x], y| {
             let (d, work) = (all.raw(), scales.as_view());
             // SAFETY: both tensors have the descriptor's sizes, and MIOpen sized the scales.

@@ -8,11 +8,11 @@
 //!
 //! let stream = redroc::hip::HipContext::new(0)?.default_stream();
 //! let dnn = Miopen::new(stream.clone())?;
-//! let x = Tensor::from_host(&stream, &[-1.0f32, 2.0, -3.0, 4.0], Shape::new(&[1, 1, 2, 2])?)?;
+//! let x = Tensor::from_host(&stream, Shape::new(&[1, 1, 2, 2])?, &[-1.0f32, 2.0, -3.0, 4.0])?;
 //! let mut y = Tensor::zeros(&stream, x.shape())?;
 //!
 //! dnn.activation(Activation::Relu, &x, &mut y)?;
-//! assert_eq!(stream.clone_dtoh(&y.view())?, [0.0, 2.0, 0.0, 4.0]);
+//! assert_eq!(stream.clone_dtoh(&y.as_view())?, [0.0, 2.0, 0.0, 4.0]);
 //! # Ok::<(), redroc::Error>(())
 //! ```
 //!
@@ -47,13 +47,11 @@
 
 /// Makes an empty descriptor, given the functions that create and destroy its kind.
 macro_rules! descriptor {
-    ($create:ident, $destroy:ident) => {
+    ($create:ident, $destroy:ident) => {{
+        use $crate::hip::library::create;
         // SAFETY: the call writes a new descriptor, which nothing else owns.
-        unsafe {
-            get!(|raw| miopen::$create(raw))
-                .map(|raw| $crate::hip::handle::Handle::owned(raw, redroc_sys::miopen::$destroy))
-        }
-    };
+        unsafe { create!(miopen::$create(), $destroy) }
+    }};
 }
 
 mod activation;

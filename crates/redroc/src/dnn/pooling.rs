@@ -109,7 +109,7 @@ impl Miopen {
     /// Sets each element of `y` from its window of `x`.
     pub fn pooling<T: Float, const D: usize>(
         &self,
-        pooling: &Pooling<D>,
+        pooling: Pooling<D>,
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
@@ -119,7 +119,7 @@ impl Miopen {
     /// Like [`pooling`](Self::pooling), and keeps what the backward pass needs.
     pub fn pooling_training<T: Float, const D: usize>(
         &self,
-        pooling: &Pooling<D>,
+        pooling: Pooling<D>,
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<PoolingState<T>> {
@@ -151,7 +151,7 @@ impl Miopen {
 
     fn pool<T: Float, const D: usize>(
         &self,
-        pooling: &Pooling<D>,
+        pooling: Pooling<D>,
         x: Operand<T>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
         indexed: bool,
@@ -161,7 +161,7 @@ impl Miopen {
         // MIOpen can transpose for itself, but asks for too small a workspace to do it in.
         let [large, small] = shapes.map(|shape| shape.with_layout(Layout::Nchw).describe::<T>());
         let (large, small) = (large?, small?);
-        let indices = self.stream.uninitialised::<u32>(if indexed { y.shape().len() } else { 0 })?;
+        let indices = self.stream().uninitialised::<u32>(if indexed { y.shape().len() } else { 0 })?;
         self.in_row_major([x], y, |[x], y| {
             let (p, l, s, work) = (pooling.raw(), large.raw(), small.raw(), indices.as_view());
             let (spans, x, y, bytes) = ([x.span(), y.span(), work.span()], x.raw(), y.raw(), work.len() * 4);

@@ -99,7 +99,7 @@ impl Miopen {
             get!(|bytes| miopen::miopenGetReductionWorkspaceSize(h, r, from, to, bytes))
         })?;
 
-        let workspace = self.stream.uninitialised::<u8>(bytes)?;
+        let workspace = self.stream().uninitialised::<u8>(bytes)?;
         let work = workspace.as_view();
         let spans = [x.span(), y.span(), work.span(), indices.map_or(y.span(), |indices| indices.span())];
         // SAFETY: the descriptors have as many elements as the tensors, and the other sizes are true.

@@ -29,7 +29,7 @@ impl<T: Element> Tensor<T> {
     }
 
     /// Uploads `values`, which are in the order of the shape's layout.
-    pub fn from_host(stream: &Arc<HipStream>, values: &[T], shape: Shape) -> Result<Self> {
+    pub fn from_host(stream: &Arc<HipStream>, shape: Shape, values: &[T]) -> Result<Self> {
         Self::new(stream.clone_htod(values)?, shape)
     }
 
@@ -52,12 +52,12 @@ impl<T: Element, B: DevicePtr<T>> Tensor<T, B> {
     }
 
     /// Its elements, in the order of its layout.
-    pub fn view(&self) -> HipView<'_, T> {
+    pub fn as_view(&self) -> HipView<'_, T> {
         self.buffer.as_view()
     }
 
-    /// Like [`view`](Self::view), to write.
-    pub fn view_mut(&mut self) -> HipViewMut<'_, T>
+    /// Like [`as_view`](Self::as_view), to write.
+    pub fn as_view_mut(&mut self) -> HipViewMut<'_, T>
     where
         B: DevicePtrMut<T>,
     {
@@ -70,7 +70,7 @@ impl<T: Element, B: DevicePtr<T>> Tensor<T, B> {
     }
 
     pub(super) fn operand(&self) -> Operand<'_, T> {
-        Operand { view: self.view(), shape: self.shape }
+        Operand { view: self.as_view(), shape: self.shape }
     }
 
     /// The argument `name`, which must have this shape.

@@ -125,7 +125,7 @@ impl Miopen {
         operation: impl FnOnce([Operand<T>; N], Operand<T>) -> Result<()>,
     ) -> Result<()> {
         let room_for = |shape: Shape| {
-            let room = || Tensor::<T>::uninitialised(&self.stream, shape.with_layout(Layout::Nchw));
+            let room = || Tensor::<T>::uninitialised(self.stream(), shape.with_layout(Layout::Nchw));
             (!shape.is_row_major()).then(room).transpose()
         };
         let (mut copies, result) = ([const { None }; N], room_for(output.shape())?);

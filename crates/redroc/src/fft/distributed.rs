@@ -9,9 +9,11 @@ use bytemuck::Pod;
 use redroc_sys::rocfft::{self, rocfft_result_placement};
 
 use super::layout::{Layout, SIDES};
-use super::raw::{Draft, Handle, NOTHING, create};
+use super::raw::{Draft, Handle};
 use super::transform::{Description, Kind};
 use super::{Field, Transform};
+use crate::hip::library::check::named;
+use crate::hip::library::create;
 use crate::hip::{DevicePtrMut, HipStream};
 use crate::{Error, ErrorKind, Result};
 
@@ -30,7 +32,7 @@ impl<I: Pod, O: Pod> Transform<I, O> {
     /// The fields give the layout, so the transform must have no strides. It must have no scale
     /// either. rocFFT may gather all the data on one of the input's GPUs.
     pub fn plan_distributed(&self, input: &Field, output: &Field) -> Result<DistributedPlan<I, O>> {
-        DistributedPlan::new(&self.description, [input, output]).map_err(|error| error.while_("fft plan_distributed"))
+        named("plan_distributed", || DistributedPlan::new(&self.description, [input, output]))
     }
 }
 
@@ -61,10 +63,14 @@ impl<I: Pod, O: Pod> DistributedPlan<I, O> {
     /// It waits for the buffers' earlier work, and returns when the GPUs are idle. It leaves
     /// unspecified values in `input`.
     pub fn execute(&self, input: &mut [impl DevicePtrMut<I>], output: &mut [impl DevicePtrMut<O>]) -> Result<()> {
+        named("execute", || self.run(input, output))
+    }
+
+    fn run(&self, input: &mut [impl DevicePtrMut<I>], output: &mut [impl DevicePtrMut<O>]) -> Result<()> {
         let (mut input, mut output) = (self.sides[0].ready(input)?, self.sides[1].ready(output)?);
         let Some(plan) = &self.plan else { return Ok(()) };
         // The plan has scratch buffers of its own, which this stream's lock guards until the GPUs are idle.
-        self.sides[0].parts[0].stream.submit(&NOTHING, &[], || {
+        self.sides[0].parts[0].stream.exclusively(&[], || {
             // SAFETY: each brick has a buffer of its size, which is idle and stays borrowed until the wait
             // below. Without execution info, rocFFT makes streams and work buffers on each GPU.
             let outcome = unsafe {
@@ -159,7 +165,7 @@ impl Side {
 
     fn describe(&self, description: &Description) -> Result<Handle<rocfft::rocfft_field_t>> {
         // SAFETY: the only argument is the place of the handle, which is new.
-        let field = unsafe { create!(rocfft_field_create(), rocfft_field_destroy) }?;
+        let field = unsafe { create!(rocfft::rocfft_field_create(), rocfft_field_destroy) }?;
         for part @ Part { corner, layout, .. } in &self.parts {
             let lower = description.reorder(corner.clone());
             let upper = description.reorder(corner.iter().zip(&layout.shape).map(|(start, length)| start + length));
@@ -168,7 +174,7 @@ impl Side {
             // SAFETY: the three arrays are equally long, and the handle is new.
             let brick = unsafe {
                 create!(
-                    rocfft_brick_create(lower.as_ptr(), upper.as_ptr(), strides.as_ptr(), lower.len(), gpu),
+                    rocfft::rocfft_brick_create(lower.as_ptr(), upper.as_ptr(), strides.as_ptr(), lower.len(), gpu),
                     rocfft_brick_destroy
                 )
             }?;
@@ -183,15 +189,15 @@ impl Side {
         let Self { name, brick_count, parts } = self;
         if buffers.len() != *brick_count {
             return Err(Error::invalid(format!(
-                "fft execute: `{name}` has {} buffers, but its field has {brick_count} bricks",
+                "`{name}` has {} buffers, but its field has {brick_count} bricks",
                 buffers.len()
             )));
         }
         let address = |Part { index, layout, stream, .. }: &Part| {
             let view = buffers[*index].as_view();
             layout.check_buffer(format_args!("{name}[{index}]"), view.len())?;
-            let claimed = stream.submit(&NOTHING, &[view.span()], || Ok(()));
-            claimed.map_err(|error| error.while_(format_args!("fft execute: `{name}[{index}]`")))?;
+            let claimed = stream.exclusively(&[view.span()], || Ok(()));
+            claimed.map_err(|error| error.while_(format_args!("`{name}[{index}]`")))?;
             stream.synchronize().map(|()| view.raw())
         };
         parts.iter().map(address).collect()

@@ -59,10 +59,12 @@ impl Field {
     /// Cuts a shape along one axis into a slab for each GPU, as evenly as it can. Axis 0 is the batch.
     pub fn split(shape: &[usize], axis: usize, contexts: &[Arc<HipContext>]) -> Result<Self> {
         let Some(&length) = shape.get(axis) else {
-            return Err(Error::invalid(format!("fft split: `axis` is {axis}, but shape {shape:?} has no such axis")));
+            return Err(Error::invalid(format!(
+                "Field::split: `axis` is {axis}, but shape {shape:?} has no such axis"
+            )));
         };
         if contexts.is_empty() {
-            return Err(Error::invalid("fft split: `contexts` names no GPU"));
+            return Err(Error::invalid("Field::split: `contexts` names no GPU"));
         }
         let start = |slab: usize| slab * (length / contexts.len()) + slab.min(length % contexts.len());
         Ok(Self::new(contexts.iter().enumerate().map(|(slab, context)| {

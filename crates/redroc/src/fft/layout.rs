@@ -124,7 +124,7 @@ impl Layout {
         let Self { shape, strides, len } = self;
         if held < *len {
             return Err(Error::invalid(format!(
-                "fft execute: `{name}` holds {held} elements, but shape {shape:?} with strides {strides:?} needs {len}"
+                "`{name}` holds {held} elements, but shape {shape:?} with strides {strides:?} needs {len}"
             )));
         }
         Ok(())

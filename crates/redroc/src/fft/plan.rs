@@ -10,10 +10,11 @@ use smallvec::SmallVec;
 
 use super::Transform;
 use super::layout::Layout;
-use super::raw::{Draft, Handle, NOTHING, create};
+use super::raw::{Draft, Handle};
 use super::transform::Description;
 use crate::Result;
-use crate::hip::library::Span;
+use crate::hip::library::check::named;
+use crate::hip::library::{Bound, Span, create};
 use crate::hip::{DevicePtr, DevicePtrMut, HipStream};
 
 /// A transform from one buffer to another, bound to a stream. [`Transform::plan`] makes it.
@@ -37,8 +38,8 @@ pub struct InPlacePlan<I> {
 impl<I: Pod, O: Pod> Transform<I, O> {
     /// Plans it from one buffer to another.
     pub fn plan(&self, stream: &Arc<HipStream>) -> Result<Plan<I, O>> {
-        let core = Core::new(stream, &self.description, Placement::rocfft_placement_notinplace);
-        Ok(Plan { core: core.map_err(|error| error.while_("fft plan"))?, elements: PhantomData })
+        let core = named("plan", || Core::new(stream, &self.description, Placement::rocfft_placement_notinplace))?;
+        Ok(Plan { core, elements: PhantomData })
     }
 
     /// Plans it so that the output replaces the input. Strides given for either side serve both.
@@ -46,12 +47,18 @@ impl<I: Pod, O: Pod> Transform<I, O> {
     /// Real rows of length `n` are padded to `2 * (n / 2 + 1)` elements, which the spectrum needs.
     /// Other strides must keep each real row where its spectrum is, and leave no gaps within it.
     pub fn plan_in_place(&self, stream: &Arc<HipStream>) -> Result<InPlacePlan<I>> {
-        let core = Core::new(stream, &self.description, Placement::rocfft_placement_inplace);
-        Ok(InPlacePlan { core: core.map_err(|error| error.while_("fft plan_in_place"))?, elements: PhantomData })
+        let core =
+            named("plan_in_place", || Core::new(stream, &self.description, Placement::rocfft_placement_inplace))?;
+        Ok(InPlacePlan { core, elements: PhantomData })
     }
 }
 
 impl<I: Pod, O: Pod> Plan<I, O> {
+    /// The stream that its work runs on.
+    pub fn stream(&self) -> &Arc<HipStream> {
+        &self.core.stream
+    }
+
     /// The fewest elements that an input may have.
     pub fn input_len(&self) -> usize {
         self.core.layouts[0].len
@@ -62,38 +69,47 @@ impl<I: Pod, O: Pod> Plan<I, O> {
         self.core.layouts[1].len
     }
 
-    /// The size of the work buffer that each execution borrows from the stream's allocator.
-    pub fn work_bytes(&self) -> usize {
-        self.core.work_bytes
+    /// The bytes of workspace that each execution borrows from the stream's allocator.
+    pub fn workspace_bytes(&self) -> usize {
+        self.core.workspace_bytes
     }
 
     /// Enqueues the transform. It leaves unspecified values in `input`.
     pub fn execute(&self, input: &mut impl DevicePtrMut<I>, output: &mut impl DevicePtrMut<O>) -> Result<()> {
         let (input, output) = (input.as_view(), output.as_view());
-        self.core.layouts[0].check_buffer("input", input.len())?;
-        self.core.layouts[1].check_buffer("output", output.len())?;
-        // SAFETY: both are borrowed mutably, and were checked against their layouts.
-        unsafe { self.core.execute(&[input.span(), output.span()], input.raw(), output.raw()) }
+        named("execute", || {
+            self.core.layouts[0].check_buffer("input", input.len())?;
+            self.core.layouts[1].check_buffer("output", output.len())?;
+            // SAFETY: both are borrowed mutably, and were checked against their layouts.
+            unsafe { self.core.execute(&[input.span(), output.span()], input.raw(), output.raw()) }
+        })
     }
 }
 
 impl<I: Pod> InPlacePlan<I> {
+    /// The stream that its work runs on.
+    pub fn stream(&self) -> &Arc<HipStream> {
+        &self.core.stream
+    }
+
     /// The fewest elements that the buffer may have, with room for both input and output.
     pub fn data_len(&self) -> usize {
         self.core.layouts[0].len
     }
 
-    /// The size of the work buffer that each execution borrows from the stream's allocator.
-    pub fn work_bytes(&self) -> usize {
-        self.core.work_bytes
+    /// The bytes of workspace that each execution borrows from the stream's allocator.
+    pub fn workspace_bytes(&self) -> usize {
+        self.core.workspace_bytes
     }
 
     /// Enqueues the transform. After a real one, [`cast`](crate::hip::HipSlice::cast) views the output.
     pub fn execute(&self, data: &mut impl DevicePtrMut<I>) -> Result<()> {
         let data = data.as_view();
-        self.core.layouts[0].check_buffer("data", data.len())?;
-        // SAFETY: it is borrowed mutably, and was checked against a layout that covers both sides.
-        unsafe { self.core.execute(&[data.span()], data.raw(), data.raw()) }
+        named("execute", || {
+            self.core.layouts[0].check_buffer("data", data.len())?;
+            // SAFETY: it is borrowed mutably, and was checked against a layout that covers both sides.
+            unsafe { self.core.execute(&[data.span()], data.raw(), data.raw()) }
+        })
     }
 }
 
@@ -101,9 +117,9 @@ impl<I: Pod> InPlacePlan<I> {
 struct Core {
     stream: Arc<HipStream>,
     layouts: [Layout; 2],
-    work_bytes: usize,
+    workspace_bytes: usize,
     /// An empty transform has none.
-    handles: Option<Arc<Handles>>,
+    handles: Option<Bound<Handles>>,
 }
 
 #[derive(Debug)]
@@ -121,21 +137,22 @@ impl Core {
             _ => Layout::apart(description),
         }?;
         if layouts[0].len == 0 {
-            return Ok(Self { stream: stream.clone(), layouts, work_bytes: 0, handles: None });
+            return Ok(Self { stream: stream.clone(), layouts, workspace_bytes: 0, handles: None });
         }
 
         // Planning allocates, which would spoil a capture. It is too slow to do under the stream's lock.
-        stream.submit(&NOTHING, &[], || Ok(()))?;
+        stream.exclusively(&[], || Ok(()))?;
         let draft = Draft::new(stream.context(), description)?;
         draft.set_layouts(&layouts)?;
         let plan = draft.finish(placement)?;
         // SAFETY: the plan is live.
-        let work_bytes = unsafe { get!(|bytes| rocfft::rocfft_plan_get_work_buffer_size(plan.raw(), bytes)) }?;
+        let workspace_bytes = unsafe { get!(|bytes| rocfft::rocfft_plan_get_work_buffer_size(plan.raw(), bytes)) }?;
         // SAFETY: the only argument is the place of the handle, which is new.
-        let info = unsafe { create!(rocfft_execution_info_create(), rocfft_execution_info_destroy) }?;
+        let info = unsafe { create!(rocfft::rocfft_execution_info_create(), rocfft_execution_info_destroy) }?;
         // SAFETY: both are live, and the stream is kept for as long as the plan can be executed.
         unsafe { call!(rocfft::rocfft_execution_info_set_stream(info.raw(), stream.as_raw().cast())) }?;
-        Ok(Self { stream: stream.clone(), layouts, work_bytes, handles: Some(Arc::new(Handles { plan, info })) })
+        let handles = Some(Bound::new(Handles { plan, info }, stream.clone()));
+        Ok(Self { stream: stream.clone(), layouts, workspace_bytes, handles })
     }
 
     /// # Safety
@@ -143,12 +160,12 @@ impl Core {
     /// The pointers must be the starts of `buffers`, which may be written and suit the layouts.
     unsafe fn execute(&self, buffers: &[Span], mut input: *mut c_void, mut output: *mut c_void) -> Result<()> {
         let Some(handles) = &self.handles else { return Ok(()) };
-        let (plan, info, bytes) = (handles.plan.raw(), handles.info.raw(), self.work_bytes);
+        let (plan, info, bytes) = (handles.state().plan.raw(), handles.state().info.raw(), self.workspace_bytes);
         // Left to itself, rocFFT would allocate one and wait for the GPU to free it.
         let work = (bytes > 0).then(|| self.stream.uninitialised::<u8>(bytes)).transpose()?;
         let work = work.as_ref().map(DevicePtr::as_view);
         let buffers: SmallVec<[_; 3]> = buffers.iter().copied().chain(work.map(|work| work.span())).collect();
-        self.stream.submit(handles, &buffers, || {
+        handles.submit(&buffers, |_| {
             if let Some(work) = work {
                 // SAFETY: the stream's lock guards `info`, and the buffer has that many bytes.
                 unsafe { call!(rocfft::rocfft_execution_info_set_work_buffer(info, work.raw(), bytes)) }?;

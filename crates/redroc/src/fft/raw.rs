@@ -1,31 +1,18 @@
 //! rocFFT's set-up, statuses and plan handles.
 
 use std::ptr::{null, null_mut};
-use std::sync::{Arc, LazyLock};
 
 use parking_lot::Mutex;
-use redroc_sys::LoadError;
 use redroc_sys::rocfft::{self, rocfft_array_type, rocfft_result_placement, rocfft_status, rocfft_transform_type};
 
 use super::layout::Layout;
 use super::transform::{Description, Kind};
 use crate::hip::HipContext;
 use crate::hip::call::Status;
+use crate::hip::library::{create, unless_faulted};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) type Handle<T> = crate::hip::handle::Handle<T, rocfft_status>;
-
-/// The owner to name in a submission that leaves no work behind.
-pub(super) static NOTHING: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
-
-/// Calls a function that makes a handle through its first argument, and owns the result.
-macro_rules! create {
-    ($create:ident($($argument:expr),*), $destroy:ident) => {
-        get!(|new| rocfft::$create(new, $($argument),*))
-            .map(|new| $crate::fft::raw::Handle::owned(new, redroc_sys::rocfft::$destroy))
-    };
-}
-pub(super) use create;
 
 impl Status for rocfft_status {
     #[inline]
@@ -57,20 +44,6 @@ fn set_up() -> Result<()> {
     Ok(())
 }
 
-/// Destroys a plan, unless a kernel has faulted: rocFFT aborts the process if HIP fails it here.
-///
-/// # Safety
-///
-/// The plan must be null, or live and not used again.
-unsafe fn destroy_plan(plan: rocfft::rocfft_plan) -> Result<rocfft_status, LoadError> {
-    // SAFETY: the only argument is the result's place.
-    if unsafe { get!(|device| hip::hipGetDevice(device)) }.is_err() {
-        return Ok(rocfft_status::rocfft_status_failure);
-    }
-    // SAFETY: the caller vouches for the plan.
-    unsafe { rocfft::rocfft_plan_destroy(plan) }
-}
-
 /// A plan in the making, for a transform that has been checked and is not empty.
 pub(super) struct Draft<'a> {
     description: &'a Description,
@@ -83,7 +56,7 @@ impl<'a> Draft<'a> {
         context.bind_to_thread()?;
         set_up()?;
         // SAFETY: the only argument is the place of the handle, which is new.
-        let handle = unsafe { create!(rocfft_plan_description_create(), rocfft_plan_description_destroy) }?;
+        let handle = unsafe { create!(rocfft::rocfft_plan_description_create(), rocfft_plan_description_destroy) }?;
         // SAFETY: the handle is live.
         unsafe { call!(rocfft::rocfft_plan_description_set_scale_factor(handle.raw(), description.scale)) }?;
         Ok(Self { description, handle })
@@ -143,7 +116,7 @@ impl<'a> Draft<'a> {
             ))
         });
         // SAFETY: rocFFT hands over a plan even when it fails to complete it, and destroying null does nothing.
-        let plan = unsafe { Handle::owned(plan, destroy_plan) };
+        let plan = unsafe { Handle::owned(plan, |plan| unless_faulted(|| rocfft::rocfft_plan_destroy(plan))) };
         outcome.map(|()| plan)
     }
 }

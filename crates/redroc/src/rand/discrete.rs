@@ -6,6 +6,7 @@
 use std::sync::Arc;
 
 use super::RocRand;
+use crate::hip::library::check::named;
 use crate::hip::{DevicePtrMut, HipFunction, HipSlice, HipStream, LaunchConfig};
 use crate::rtc::Compiler;
 use crate::{Error, Result};
@@ -21,7 +22,7 @@ const MAX_THREADS: usize = 1 << 20;
 /// use redroc::rand::{Discrete, RocRand};
 ///
 /// let stream = redroc::hip::HipContext::new(0)?.default_stream();
-/// let loaded_die = Discrete::new(&[1.0, 1.0, 1.0, 1.0, 1.0, 5.0], 1, &stream)?;
+/// let loaded_die = Discrete::new(&stream, &[1.0, 1.0, 1.0, 1.0, 1.0, 5.0], 1)?;
 /// let mut throws = stream.alloc_zeros(100)?;
 /// RocRand::new(7, stream.clone())?.fill_with_discrete(&mut throws, &loaded_die)?;
 /// assert!(stream.clone_dtoh(&throws)?.iter().all(|throw| (1..=6).contains(throw)));
@@ -42,7 +43,7 @@ impl Discrete {
     ///
     /// The weights must be finite, not negative and not all zero. Probabilities are rounded to
     /// multiples of 2⁻³², and a value of weight zero is never drawn.
-    pub fn new(weights: &[f64], first: u32, stream: &Arc<HipStream>) -> Result<Self> {
+    pub fn new(stream: &Arc<HipStream>, weights: &[f64], first: u32) -> Result<Self> {
         let invalid = |problem: String| Error::invalid(format!("Discrete::new: {problem}"));
         if let Some((i, bad)) = weights.iter().enumerate().find(|(_, weight)| !(0.0..f64::INFINITY).contains(*weight)) {
             return Err(invalid(format!("`weights[{i}]` is {bad}, but must be finite and not negative")));
@@ -72,14 +73,14 @@ impl RocRand {
     ///
     /// A generator's first such fill loads a small kernel, which is compiled once and then cached.
     pub fn fill_with_discrete(&self, out: &mut impl DevicePtrMut<u32>, distribution: &Discrete) -> Result<()> {
-        self.discrete("fill_with_discrete", out, distribution)
+        named("fill_with_discrete", || self.discrete(out, distribution))
     }
 
-    pub(super) fn discrete(&self, name: &str, out: &mut impl DevicePtrMut<u32>, table: &Discrete) -> Result<()> {
-        let gpu = self.stream.context().ordinal();
+    pub(super) fn discrete(&self, out: &mut impl DevicePtrMut<u32>, table: &Discrete) -> Result<()> {
+        let gpu = self.stream().context().ordinal();
         if table.gpu != gpu {
             return Err(Error::invalid(format!(
-                "{name}: `distribution` is on GPU {}, but the generator is on GPU {gpu}",
+                "`distribution` is on GPU {}, but the generator is on GPU {gpu}",
                 table.gpu
             )));
         }
@@ -88,11 +89,11 @@ impl RocRand {
             return Ok(());
         }
         let kernel = self.lookup_kernel()?;
-        self.stream.outside_capture("calling a maths library", || {
-            self.uniform(name, out.as_view())?;
+        self.stream().outside_capture("calling a maths library", || {
+            self.uniform(out.as_view())?;
             let config = LaunchConfig::for_num_elems(len.min(MAX_THREADS) as u32);
             let (mut out, len) = (out.as_view_mut(), len as u64);
-            let mut launch = self.stream.launch_builder(kernel);
+            let mut launch = self.stream().launch_builder(kernel);
             launch.arg(&mut out).arg(&len).arg(&table.bounds).arg(&table.last).arg(&table.first);
             // SAFETY: the kernel touches `len` elements of `out`, and reads no bound after the last.
             unsafe { launch.launch(config) }
@@ -103,7 +104,7 @@ impl RocRand {
         if let Some(kernel) = self.lookup.get() {
             return Ok(kernel);
         }
-        let context = self.stream.context();
+        let context = self.stream().context();
         let code = Compiler::new().device(context).name("discrete.hip").compile(include_str!("discrete.hip"))?;
         let kernel = context.load_module(&code)?.load_function("look_up")?;
         Ok(self.lookup.get_or_init(|| kernel))

@@ -2,6 +2,7 @@
 
 use super::kind::Kind;
 use super::{NormalElement, RocRand, UniformElement};
+use crate::hip::library::check::named;
 use crate::hip::{DevicePtrMut, HipView};
 use crate::{Error, Result};
 
@@ -11,31 +12,29 @@ impl RocRand {
     /// For signed integers, fill `out.cast_mut()`. A pseudo-random generator of 32-bit words makes a
     /// `u64` from two of them; a 32-bit quasi-random one refuses.
     pub fn fill_with_uniform<T: UniformElement>(&self, out: &mut impl DevicePtrMut<T>) -> Result<()> {
-        const NAME: &str = "fill_with_uniform";
-        if !T::WIDE || self.kind.is_wide() {
-            return self.uniform(NAME, out.as_view());
-        }
-        match self.kind {
-            Kind::Pseudo(_) => self.uniform(NAME, out.as_view().cast::<u32>()?),
+        named("fill_with_uniform", || match self.kind {
+            _ if !T::WIDE || self.kind.is_wide() => self.uniform(out.as_view()),
+            Kind::Pseudo(_) => self.uniform(out.as_view().cast::<u32>()?),
             Kind::Quasi(sequence) => Err(Error::invalid(format!(
-                "{NAME}: `out` holds `u64`, but {sequence:?} has only 32 bits; use a 64-bit sequence"
+                "`out` holds `u64`, but {sequence:?} has only 32 bits; use a 64-bit sequence"
             ))),
-        }
+        })
     }
 
     /// `out` must come from a mutable borrow.
-    pub(super) fn uniform<T: UniformElement>(&self, name: &str, out: HipView<'_, T>) -> Result<()> {
+    pub(super) fn uniform<T: UniformElement>(&self, out: HipView<'_, T>) -> Result<()> {
         // SAFETY: `generate` lends the generator and claims `out`, whose own length is passed.
-        self.generate(name, out, |raw, _| unsafe { T::uniform(raw, out.raw(), out.len()) })
+        self.generate(out, |raw, _| unsafe { T::uniform(raw, out.raw(), out.len()) })
     }
 
     /// Fills with normally distributed values of this mean and standard deviation.
     pub fn fill_with_normal<T: NormalElement>(&self, out: &mut impl DevicePtrMut<T>, mean: T, std: T) -> Result<()> {
-        const NAME: &str = "fill_with_normal";
-        check_moments(NAME, mean.into(), std.into())?;
-        let out = out.as_view();
-        // SAFETY: `generate` lends the generator and claims `out`, whose own length is passed.
-        self.generate(NAME, out, |raw, _| unsafe { T::normal(raw, out.raw(), out.len(), mean, std) })
+        named("fill_with_normal", || {
+            check_moments(mean.into(), std.into())?;
+            let out = out.as_view();
+            // SAFETY: `generate` lends the generator and claims `out`, whose own length is passed.
+            self.generate(out, |raw, _| unsafe { T::normal(raw, out.raw(), out.len(), mean, std) })
+        })
     }
 
     /// Fills with values whose logarithms are normal, with this mean and standard deviation.
@@ -45,20 +44,21 @@ impl RocRand {
         mean: T,
         std: T,
     ) -> Result<()> {
-        const NAME: &str = "fill_with_log_normal";
-        check_moments(NAME, mean.into(), std.into())?;
-        let out = out.as_view();
-        // SAFETY: `generate` lends the generator and claims `out`, whose own length is passed.
-        self.generate(NAME, out, |raw, _| unsafe { T::log_normal(raw, out.raw(), out.len(), mean, std) })
+        named("fill_with_log_normal", || {
+            check_moments(mean.into(), std.into())?;
+            let out = out.as_view();
+            // SAFETY: `generate` lends the generator and claims `out`, whose own length is passed.
+            self.generate(out, |raw, _| unsafe { T::log_normal(raw, out.raw(), out.len(), mean, std) })
+        })
     }
 }
 
-fn check_moments(name: &str, mean: f64, std: f64) -> Result<()> {
+fn check_moments(mean: f64, std: f64) -> Result<()> {
     if !mean.is_finite() {
-        return Err(Error::invalid(format!("{name}: `mean` is {mean}, but must be finite")));
+        return Err(Error::invalid(format!("`mean` is {mean}, but must be finite")));
     }
     if !(0.0..f64::INFINITY).contains(&std) {
-        return Err(Error::invalid(format!("{name}: `std` is {std}, but must be finite and not negative")));
+        return Err(Error::invalid(format!("`std` is {std}, but must be finite and not negative")));
     }
     Ok(())
 }

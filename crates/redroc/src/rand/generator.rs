@@ -4,12 +4,12 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
-use redroc_sys::LoadError;
-use redroc_sys::rocrand::{rocrand_generator, rocrand_generator_base_type, rocrand_status};
+use redroc_sys::rocrand::{self, rocrand_generator, rocrand_generator_base_type, rocrand_status};
 
 use super::kind::{Kind, Pseudo, Quasi};
 use crate::hip::call::forget_last_error;
 use crate::hip::handle::Handle;
+use crate::hip::library::{Bound, create};
 use crate::hip::{HipStream, HipView, Pod};
 use crate::{Error, ErrorKind, Result};
 
@@ -26,8 +26,7 @@ const QUASI_POINTS: u64 = 1 << 32;
 ///
 /// Threads may share it, and it may be dropped while its work runs.
 pub struct RocRand {
-    handle: Arc<Handle<rocrand_generator_base_type, rocrand_status>>,
-    pub(super) stream: Arc<HipStream>,
+    handle: Bound<Handle<rocrand_generator_base_type, rocrand_status>>,
     pub(super) kind: Kind,
     dimensions: usize,
     offset: u64,
@@ -75,31 +74,20 @@ impl RocRand {
     }
 
     fn create(kind: Kind, stream: Arc<HipStream>) -> Result<Self> {
-        crate::hip::loading::load(&redroc_sys::rocrand::LIBRARY)?;
-        // Creating allocates, so it too must have the stream's GPU current and no capture under way.
-        let handle = stream.submit(&Arc::new(()), &[], || {
-            // SAFETY: the call writes one handle.
-            let raw = unsafe { get!(|new| rocrand::rocrand_create_generator(new, kind.raw())) }?;
-            // SAFETY: the handle is new, and nothing else has it.
-            Ok(Arc::new(unsafe { Handle::owned(raw, destroy) }))
+        let handle = Bound::create(&rocrand::LIBRARY, stream, |stream| {
+            // SAFETY: the call writes a new handle, which nothing else owns.
+            let handle = unsafe {
+                create!(rocrand::rocrand_create_generator(kind.raw()), rocrand_destroy_generator unless_faulted)
+            }?;
+            // SAFETY: both are live, and every use of the handle goes through this stream.
+            unsafe { call!(rocrand::rocrand_set_stream(handle.raw(), stream)) }.map(|()| handle)
         })?;
-        let generator = Self {
-            handle,
-            stream,
-            kind,
-            dimensions: 1,
-            offset: 0,
-            progress: Mutex::default(),
-            lookup: OnceLock::new(),
-        };
-        // SAFETY: the stream lives as long as anything can be enqueued through the generator.
-        generator.restart(0, |raw| unsafe { call!(rocrand::rocrand_set_stream(raw, generator.stream.as_raw())) })?;
-        Ok(generator)
+        Ok(Self { handle, kind, dimensions: 1, offset: 0, progress: Mutex::default(), lookup: OnceLock::new() })
     }
 
     /// The stream that it fills buffers on.
     pub fn stream(&self) -> &Arc<HipStream> {
-        &self.stream
+        self.handle.stream()
     }
 
     /// The number of coordinates in a point. It is 1 for a pseudo-random generator.
@@ -114,7 +102,7 @@ impl RocRand {
         }
         if self.kind == Kind::Pseudo(Pseudo::Mtgp32) {
             // rocRAND would leak its old state, and upload the new one outside the stream, ahead of earlier fills.
-            return Self::pseudo(Pseudo::Mtgp32, seed, self.stream.clone()).map(|new| *self = new);
+            return Self::pseudo(Pseudo::Mtgp32, seed, self.stream().clone()).map(|new| *self = new);
         }
         self.reseed(seed)
     }
@@ -164,8 +152,8 @@ impl RocRand {
 
     /// Changes a setting, after which the sequence goes on from `offset`.
     fn restart(&self, offset: u64, change: impl FnOnce(rocrand_generator) -> Result<()>) -> Result<()> {
-        self.stream.submit(&self.handle, &[], || {
-            change(self.handle.raw())?;
+        self.handle.submit(&[], |handle| {
+            change(handle.raw())?;
             self.progress.lock().point = offset;
             Ok(())
         })
@@ -175,31 +163,30 @@ impl RocRand {
     /// itself, and is not called if `out` is empty.
     pub(super) fn generate<T: Pod>(
         &self,
-        name: &str,
         out: HipView<'_, T>,
         fill: impl FnOnce(rocrand_generator, &mut Progress) -> Result<()>,
     ) -> Result<()> {
         let (len, dimensions) = (out.len(), self.dimensions);
         if len % dimensions != 0 {
             return Err(Error::invalid(format!(
-                "{name}: `out` holds {len} elements, which is no whole number of points of {dimensions} dimensions"
+                "`out` holds {len} elements, which is no whole number of points of {dimensions} dimensions"
             )));
         }
         if len == 0 {
             return Ok(());
         }
         let points = if self.kind.is_quasi() { (len / dimensions) as u64 } else { 0 };
-        self.stream.submit(&self.handle, &[out.span()], || {
+        self.handle.submit(&[out.span()], |handle| {
             let mut progress = self.progress.lock();
             let left = QUASI_POINTS.saturating_sub(progress.point);
             if points > left {
                 return Err(Error::invalid(format!(
-                    "{name}: `out` holds {points} points, but the sequence has only {left} more"
+                    "`out` holds {points} points, but the sequence has only {left} more"
                 )));
             }
             // rocRAND would take an old failure of other code for that of its own launch.
             forget_last_error();
-            fill(self.handle.raw(), &mut progress)?;
+            fill(handle.raw(), &mut progress)?;
             progress.point += points;
             Ok(())
         })
@@ -208,13 +195,14 @@ impl RocRand {
     /// Waits for the stream from inside `submit`, where its own methods cannot be used.
     pub(super) fn wait_while_locked(&self) -> Result<()> {
         // SAFETY: the stream is live.
-        unsafe { call!(hip::hipStreamSynchronize(self.stream.as_raw())) }
+        unsafe { call!(hip::hipStreamSynchronize(self.stream().as_raw())) }
     }
 }
 
 /// Refuses the MT19937 of rocRAND 2, which gives wrong values unless a length is a multiple of eight.
 fn check_release(algorithm: Pseudo) -> Result<()> {
     const ROCRAND_3: i32 = 300_000;
+    crate::hip::loading::load(&rocrand::LIBRARY)?;
     // SAFETY: the call writes one integer.
     if algorithm == Pseudo::Mt19937 && unsafe { get!(|version| rocrand::rocrand_get_version(version)) }? < ROCRAND_3 {
         let message = "RocRand::pseudo: Mt19937 is faulty before rocRAND 3; use ROCm 6 or another `algorithm`";
@@ -245,19 +233,6 @@ fn check_home(sequence: Quasi, gpu: usize) -> Result<()> {
              GPU {home}. Generate there and copy, or use one process for each GPU"
         ),
     ))
-}
-
-/// Destroys a generator, unless the GPU has faulted: rocRAND aborts when it cannot free its memory.
-///
-/// # Safety
-///
-/// `generator` must be live, with no work pending, and is not to be used again.
-unsafe fn destroy(generator: rocrand_generator) -> Result<rocrand_status, LoadError> {
-    if !crate::hip::library::can_free() {
-        return Ok(rocrand_status::ROCRAND_STATUS_INTERNAL_ERROR);
-    }
-    // SAFETY: the caller gives the generator up.
-    unsafe { redroc_sys::rocrand::rocrand_destroy_generator(generator) }
 }
 
 impl fmt::Debug for RocRand {

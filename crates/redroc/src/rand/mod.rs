@@ -34,3 +34,8 @@ pub use discrete::Discrete;
 pub use element::{NormalElement, UniformElement};
 pub use generator::RocRand;
 pub use kind::{Pseudo, Quasi};
+
+const _: () = {
+    const fn shareable<T: Send + Sync>() {}
+    shareable::<(RocRand, Discrete)>();
+};

@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::RocRand;
 use crate::hip::DevicePtrMut;
+use crate::hip::library::check::named;
 use crate::{Error, Result};
 
-const NAME: &str = "fill_with_poisson";
 /// Keeps every likely value within the C `int` that rocRAND computes its tables in.
 const MAX_LAMBDA: f64 = 2e9;
 /// rocRAND allocates its table for a mean of 4000, the largest that uses one. That takes 849
@@ -18,16 +18,20 @@ impl RocRand {
     ///
     /// It first waits for the stream if `lambda` differs from that of the last such fill.
     pub fn fill_with_poisson(&self, out: &mut impl DevicePtrMut<u32>, lambda: f64) -> Result<()> {
+        named("fill_with_poisson", || self.poisson(out, lambda))
+    }
+
+    fn poisson(&self, out: &mut impl DevicePtrMut<u32>, lambda: f64) -> Result<()> {
         if !(lambda > 0.0 && lambda <= MAX_LAMBDA) {
             return Err(Error::invalid(format!(
-                "{NAME}: `lambda` is {lambda:?}, but must be above 0 and at most {MAX_LAMBDA}"
+                "`lambda` is {lambda:?}, but must be above 0 and at most {MAX_LAMBDA}"
             )));
         }
         if OVERRUNS_TABLE.contains(&lambda) {
             return self.poisson_from_own_table(out, lambda);
         }
         let out = out.as_view();
-        self.generate(NAME, out, |raw, progress| {
+        self.generate(out, |raw, progress| {
             // rocRAND learns which table it holds only when the stream gets there. Until then it
             // would take a return to the mean before last for no change, and use the wrong table.
             if progress.lambda.is_some_and(|last| last != lambda) {
@@ -47,6 +51,6 @@ impl RocRand {
             *weight *= lambda / f64::from(count);
             Some(*weight)
         });
-        self.discrete(NAME, out, &super::Discrete::new(&weights.collect::<Vec<_>>(), first, &self.stream)?)
+        self.discrete(out, &super::Discrete::new(self.stream(), &weights.collect::<Vec<_>>(), first)?)
     }
 }

@@ -29,7 +29,7 @@ pub enum Clock {
 }
 
 /// A GPU's memory, in bytes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Memory {
     /// What all processes and the driver hold together.
@@ -39,7 +39,7 @@ pub struct Memory {
 }
 
 /// A process that computes on a GPU.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Process {
     /// Its id. Inside a container, this may be the id that it has on the host.

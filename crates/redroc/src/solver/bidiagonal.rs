@@ -25,7 +25,7 @@ impl RocSolver {
     /// Reduces `a`, of any shape, to bidiagonal form.
     #[doc(alias = "gebrd")]
     pub fn bidiagonal<T: Scalar>(&self, a: Matrix<T>) -> Result<Bidiagonal<T>> {
-        self.routine("bidiagonal", || {
+        self.stream().routine("bidiagonal", || {
             let mut a = self.general(a)?;
             let (scaling, (m, n)) = (self.moderate(&mut a)?, a.size());
             let (stream, k, batch) = (self.stream(), m.min(n), a.batch());
@@ -65,7 +65,7 @@ impl<T: Scalar> Bidiagonal<T> {
     #[doc(alias = "orgbr", alias = "ungbr")]
     pub fn q(&self) -> Result<OwnedMatrix<T>> {
         let (m, n) = self.reflections.size();
-        self.solver.routine("q", || {
+        self.solver.stream().routine("q", || {
             let q = self.solver.resized(&self.reflections.raw(), (m, m.min(n)))?;
             let storage = rocblas_storev::rocblas_column_wise;
             // SAFETY: `q` is new, and holds the reflections from the left of an m×n matrix.
@@ -76,7 +76,7 @@ impl<T: Scalar> Bidiagonal<T> {
     /// Forms Pᴴ, which is k×n. It does not wait.
     pub fn ph(&self) -> Result<OwnedMatrix<T>> {
         let (m, n) = self.reflections.size();
-        self.solver.routine("ph", || {
+        self.solver.stream().routine("ph", || {
             let ph = self.solver.resized(&self.reflections.raw(), (m.min(n), n))?;
             let storage = rocblas_storev::rocblas_row_wise;
             // SAFETY: `ph` is new, and holds the reflections from the right of an m×n matrix.

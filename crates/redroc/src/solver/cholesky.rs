@@ -31,7 +31,7 @@ impl RocSolver {
     /// It fails with [`ErrorKind::NotPositiveDefinite`](crate::ErrorKind::NotPositiveDefinite) if it is not.
     #[doc(alias = "potrf")]
     pub fn cholesky<T: Scalar>(&self, a: Matrix<T>, fill: Fill) -> Result<Cholesky<T>> {
-        self.routine("cholesky", || {
+        self.stream().routine("cholesky", || {
             let mut factor = self.triangle(a, fill)?;
             self.require_finite(&factor)?;
             Cause::Indefinite.refuse(self.factor_in_blocks(&mut factor, fill)?, factor.batch())?;
@@ -45,7 +45,7 @@ impl RocSolver {
     /// that are positive definite are then solved all the same, and the others keep their `b`.
     #[doc(alias = "posv")]
     pub fn solve_positive_definite<T: Scalar>(&self, a: Matrix<T>, fill: Fill, b: MatrixMut<T>) -> Result<()> {
-        self.routine("solve_positive_definite", || {
+        self.stream().routine("solve_positive_definite", || {
             let mut a = self.triangle(a, fill)?;
             let (n, batch, uplo) = (a.order()?, a.batch(), raw::fill(fill));
             let b = a.partner("b", b.as_matrix(), Some(n), None)?;
@@ -136,7 +136,7 @@ impl<T: Scalar> Cholesky<T> {
     #[doc(alias = "potrs")]
     pub fn solve(&self, b: MatrixMut<T>) -> Result<()> {
         let Self { solver, factor, fill } = self;
-        solver.routine("solve", || {
+        solver.stream().routine("solve", || {
             let n = factor.order()?;
             let b = factor.partner("b", b.as_matrix(), Some(n), None)?;
             // SAFETY: `b` is writable, and was matched to the n×n factor.

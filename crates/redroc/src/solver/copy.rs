@@ -2,12 +2,12 @@
 
 use redroc_sys::hip::hipMemcpyKind;
 
-use super::owned::square;
 use super::{OwnedMatrix, RocSolver, raw};
 use crate::Result;
 use crate::blas::operand::RawMatrix;
 use crate::blas::{Fill, Scalar};
 use crate::hip::Rows;
+use crate::hip::library::check::square;
 use crate::matrix::Matrix;
 
 /// Whether its elements follow each other by columns, with no gaps.
@@ -57,7 +57,7 @@ impl RocSolver {
     /// Like [`general`](Self::general), of a matrix that must be square.
     pub(super) fn square<T: Scalar>(&self, a: Matrix<T>) -> Result<OwnedMatrix<T>> {
         let a = RawMatrix::batch("a", a)?;
-        square((a.rows, a.cols)).and_then(|n| self.resized(&a, (n, n)))
+        square("`a`", (a.rows, a.cols)).and_then(|n| self.resized(&a, (n, n)))
     }
 
     /// Like [`square`](Self::square), with zeros outside one triangle.

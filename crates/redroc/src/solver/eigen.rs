@@ -36,13 +36,13 @@ impl RocSolver {
     /// It fails with [`ErrorKind::NotConverged`](crate::ErrorKind::NotConverged) if the iteration does.
     #[doc(alias = "syev", alias = "heev", alias = "syevd", alias = "heevd", alias = "eigh")]
     pub fn eigen<T: Scalar>(&self, a: Matrix<T>, fill: Fill, method: EigenMethod) -> Result<Eigen<T>> {
-        self.routine("eigen", || self.diagonalise(a, fill, method, rocblas_evect::rocblas_evect_original))
+        self.stream().routine("eigen", || self.diagonalise(a, fill, method, rocblas_evect::rocblas_evect_original))
     }
 
     /// Only the [`values`](Eigen::values) of [`eigen`](Self::eigen), which is less work.
     pub fn eigenvalues<T: Scalar>(&self, a: Matrix<T>, fill: Fill) -> Result<HipSlice<T::Real>> {
         let (method, job) = (EigenMethod::QrIteration, rocblas_evect::rocblas_evect_none);
-        self.routine("eigenvalues", || Ok(self.diagonalise(a, fill, method, job)?.values))
+        self.stream().routine("eigenvalues", || Ok(self.diagonalise(a, fill, method, job)?.values))
     }
 
     fn diagonalise<T: Scalar>(

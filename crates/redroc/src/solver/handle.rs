@@ -8,7 +8,6 @@ use smallvec::SmallVec;
 
 use crate::Result;
 use crate::blas::RocBlas;
-use crate::blas::check::named;
 use crate::blas::operand::RawMatrix;
 use crate::hip::HipStream;
 use crate::hip::call::c_text;
@@ -23,7 +22,7 @@ const MOST_MEMBERS: usize = 65_535;
 /// share it, and it may be dropped while its work runs. Calls are refused while the stream is capturing.
 #[derive(Clone, Debug)]
 pub struct RocSolver {
-    blas: Arc<RocBlas>,
+    blas: RocBlas,
     /// rocSOLVER's own major and minor version, which is 3.32 in ROCm 7.2. Zeros if it is unreadable.
     pub(super) version: [u32; 2],
 }
@@ -64,7 +63,7 @@ impl<'a, T> RawMatrix<'a, T> {
 impl RocSolver {
     /// Loads rocSOLVER and binds it to the stream. It fails where [`RocBlas::new`] does.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
-        let blas = Arc::new(RocBlas::new(stream)?);
+        let blas = RocBlas::new(stream)?;
         crate::hip::loading::load(&redroc_sys::rocsolver::LIBRARY)?;
         let mut text = [0u8; 128];
         // SAFETY: the buffer has the length that is given.
@@ -82,12 +81,6 @@ impl RocSolver {
     /// The stream that its work runs on.
     pub fn stream(&self) -> &Arc<HipStream> {
         self.blas.stream()
-    }
-
-    /// Runs a public method, and starts each of its errors with the method's name.
-    pub(super) fn routine<R>(&self, name: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
-        // A capture must not record any of the preparations, such as the zeroing of pivots.
-        named(name, || self.stream().outside_capture("calling a maths library", body))
     }
 
     /// Makes a call for each run of members, given as its first and their number. There is none if

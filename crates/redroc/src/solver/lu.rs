@@ -29,7 +29,7 @@ impl RocSolver {
     /// It fails with [`ErrorKind::Singular`](crate::ErrorKind::Singular) if a pivot is exactly zero.
     #[doc(alias = "getrf")]
     pub fn lu<T: Scalar>(&self, a: Matrix<T>) -> Result<Lu<T>> {
-        self.routine("lu", || {
+        self.stream().routine("lu", || {
             let (mut lu, mut info) = self.start_lu(self.general(a)?)?;
             // SAFETY: `start_lu` made them for each other.
             unsafe { self.factor_with_pivots(&mut lu.factors, &mut lu.pivots, &mut info) }?;
@@ -42,7 +42,7 @@ impl RocSolver {
     /// It fails with [`ErrorKind::Singular`](crate::ErrorKind::Singular) if a pivot is exactly zero.
     #[doc(alias = "getrf_npvt")]
     pub fn lu_unpivoted<T: Scalar>(&self, a: Matrix<T>) -> Result<Lu<T>> {
-        self.routine("lu_unpivoted", || {
+        self.stream().routine("lu_unpivoted", || {
             let (mut lu, info) = self.start_lu(self.general(a)?)?;
             let (m, n) = lu.factors.size();
             // SAFETY: both are new, and the matrix is m×n.
@@ -60,7 +60,7 @@ impl RocSolver {
     /// then solved all the same, and the others keep their `b`.
     #[doc(alias = "gesv")]
     pub fn solve<T: Scalar>(&self, a: Matrix<T>, b: MatrixMut<T>) -> Result<()> {
-        self.routine("solve", || {
+        self.stream().routine("solve", || {
             let (Lu { mut factors, mut pivots, .. }, mut info) = self.start_lu(self.square(a)?)?;
             let n = factors.order()?;
             let b = factors.partner("b", b.as_matrix(), Some(n), None)?;
@@ -102,7 +102,8 @@ impl<T: Scalar> Lu<T> {
     /// A copy of the pivots, min(m, n) for each member: step i exchanged row i with row `pivots[i]`,
     /// both counted from 0.
     pub fn pivots(&self) -> Result<Vec<usize>> {
-        let pivots = self.solver.routine("pivots", || self.solver.stream().clone_dtoh(self.pivots.buffer()))?;
+        let pivots =
+            self.solver.stream().routine("pivots", || self.solver.stream().clone_dtoh(self.pivots.buffer()))?;
         Ok(pivots.into_iter().map(|row| (row as usize).saturating_sub(1)).collect())
     }
 
@@ -126,7 +127,7 @@ impl<T: Scalar> Lu<T> {
     #[doc(alias = "getri")]
     pub fn inverse(&self) -> Result<OwnedMatrix<T>> {
         let Self { solver, factors, pivots } = self;
-        solver.routine("inverse", || {
+        solver.stream().routine("inverse", || {
             let n = factors.order()?;
             if n > LARGEST_GETRI {
                 let inverse = solver.identity((n, n), factors.batch())?;
@@ -143,7 +144,7 @@ impl<T: Scalar> Lu<T> {
 
     fn substitute(&self, name: &str, op: rocblas_operation, b: MatrixMut<T>) -> Result<()> {
         let Self { solver, factors, pivots } = self;
-        solver.routine(name, || {
+        solver.stream().routine(name, || {
             let n = factors.order()?;
             let b = factors.partner("b", b.as_matrix(), Some(n), None)?;
             // SAFETY: the pivots were made for these n×n factors, and `b` is writable and was matched to them.

@@ -62,3 +62,10 @@ pub use lu::Lu;
 pub use owned::OwnedMatrix;
 pub use qr::{Basis, Qr};
 pub use svd::Svd;
+
+pub use crate::blas::{Fill, Side};
+
+const _: () = {
+    const fn shareable<T: Send + Sync>() {}
+    shareable::<(RocSolver, Lu<f32>, Cholesky<f32>, Qr<f32>, Bidiagonal<f32>, Eigen<f32>, Svd<f32>)>();
+};

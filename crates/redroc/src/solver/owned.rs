@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use crate::blas::check::int;
 use crate::blas::operand::{Form, RawMatrix};
+use crate::hip::library::check::square;
 use crate::hip::{DevicePtr, HipSlice, HipStream, Pod};
 use crate::matrix::{Layout, Matrix, MatrixMut, Order};
 use crate::{Error, Result};
@@ -85,7 +86,7 @@ impl<T: Pod> OwnedMatrix<T> {
 
     /// Its order, if it is square.
     pub(super) fn order(&self) -> Result<i32> {
-        square(self.size)
+        square("`a`", self.size)
     }
 
     /// Checks that an operand has `rows` rows and `cols` columns, and a member for each of these.
@@ -104,8 +105,4 @@ impl<T: Pod> OwnedMatrix<T> {
         let (rows, cols) = (rows.unwrap_or(operand.rows), cols.unwrap_or(operand.cols));
         operand.shaped(name, rows, cols)
     }
-}
-
-pub(super) fn square((rows, cols): (i32, i32)) -> Result<i32> {
-    if rows == cols { Ok(rows) } else { Err(Error::invalid(format!("`a` must be square, not {rows}×{cols}"))) }
 }

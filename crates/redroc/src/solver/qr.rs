@@ -35,7 +35,7 @@ impl RocSolver {
     /// Factors `a`, of any shape and rank.
     #[doc(alias = "geqrf")]
     pub fn qr<T: Scalar>(&self, a: Matrix<T>) -> Result<Qr<T>> {
-        self.routine("qr", || {
+        self.stream().routine("qr", || {
             let mut factors = self.general(a)?;
             let (scaling, (m, n)) = (self.moderate(&mut factors)?, factors.size());
             let tau = OwnedMatrix::zeros(self.stream(), (m.min(n), 1), factors.batch())?;
@@ -51,7 +51,7 @@ impl RocSolver {
     /// pivot shows that `a` lacks full rank.
     #[doc(alias = "gels")]
     pub fn least_squares<T: Scalar>(&self, a: Matrix<T>, b: Matrix<T>) -> Result<OwnedMatrix<T>> {
-        self.routine("least_squares", || {
+        self.stream().routine("least_squares", || {
             let mut a = self.general(a)?;
             let ((m, n), info) = (a.size(), self.info(&a)?);
             let b = a.partner("b", b, Some(m), None)?;
@@ -76,7 +76,7 @@ impl<T: Scalar> Qr<T> {
     #[doc(alias = "orgqr", alias = "ungqr")]
     pub fn q(&self, basis: Basis) -> Result<OwnedMatrix<T>> {
         let Self { solver, factors, tau, .. } = self;
-        solver.routine("q", || {
+        solver.stream().routine("q", || {
             let (m, k) = (factors.size().0, tau.size().0);
             let cols = if basis == Basis::Full { m } else { k };
             if k == 0 {
@@ -91,7 +91,7 @@ impl<T: Scalar> Qr<T> {
     /// Forms R, which is min(m, n)×n with zeros below the diagonal. It does not wait.
     pub fn r(&self) -> Result<OwnedMatrix<T>> {
         let Self { solver, factors, tau, scaling } = self;
-        solver.routine("r", || {
+        solver.stream().routine("r", || {
             let mut r = solver.resized(&factors.raw(), (tau.size().0, factors.size().1))?;
             solver.keep_triangle(&mut r, Fill::Upper)?;
             scaling.restore(solver, &mut r).map(|()| r)
@@ -101,12 +101,12 @@ impl<T: Scalar> Qr<T> {
     /// C ← QC or CQ, with the full m×m Q, which is not formed. It does not wait.
     #[doc(alias = "ormqr", alias = "unmqr")]
     pub fn apply_q(&self, side: Side, c: MatrixMut<T>) -> Result<()> {
-        self.solver.routine("apply_q", || self.reflect(side, raw::PLAIN, c))
+        self.solver.stream().routine("apply_q", || self.reflect(side, raw::PLAIN, c))
     }
 
     /// C ← QᴴC or CQᴴ. It does not wait.
     pub fn apply_qh(&self, side: Side, c: MatrixMut<T>) -> Result<()> {
-        self.solver.routine("apply_qh", || self.reflect(side, raw::adjoint::<T>(), c))
+        self.solver.stream().routine("apply_qh", || self.reflect(side, raw::adjoint::<T>(), c))
     }
 
     /// The X that minimises ‖AX − B‖. A must not be wider than tall.
@@ -115,7 +115,7 @@ impl<T: Scalar> Qr<T> {
     /// its diagonal.
     pub fn solve(&self, b: Matrix<T>) -> Result<OwnedMatrix<T>> {
         let Self { solver, factors, scaling, .. } = self;
-        solver.routine("solve", || {
+        solver.stream().routine("solve", || {
             let (m, n) = factors.size();
             if m < n {
                 return Err(Error::invalid(format!("`a` is {m}×{n}, wider than tall; `least_squares` takes that")));

@@ -27,12 +27,12 @@ impl RocSolver {
     /// It fails with [`ErrorKind::NotConverged`](crate::ErrorKind::NotConverged) if the iteration does.
     #[doc(alias = "gesvd")]
     pub fn svd<T: Scalar>(&self, a: Matrix<T>, basis: Basis) -> Result<Svd<T>> {
-        self.routine("svd", || self.decompose(a, Some(basis)))
+        self.stream().routine("svd", || self.decompose(a, Some(basis)))
     }
 
     /// Only the [`values`](Svd::values) of [`svd`](Self::svd), which is less work.
     pub fn singular_values<T: Scalar>(&self, a: Matrix<T>) -> Result<HipSlice<T::Real>> {
-        self.routine("singular_values", || Ok(self.decompose(a, None)?.values))
+        self.stream().routine("singular_values", || Ok(self.decompose(a, None)?.values))
     }
 
     fn decompose<T: Scalar>(&self, a: Matrix<T>, basis: Option<Basis>) -> Result<Svd<T>> {

@@ -40,9 +40,9 @@ impl RocSparse {
     /// It fails with [`ErrorKind::BadPivot`](crate::ErrorKind::BadPivot) if a diagonal entry is
     /// missing, or a pivot is not positive. That can also happen to a positive definite matrix.
     pub fn ic0<T: Scalar>(&self, a: &Csr<T>) -> Result<Ic0<T>> {
-        self.routine("ic0", || {
+        self.stream().routine("ic0", || {
             let (stream, form) = (self.stream(), a.storage.form);
-            check::square(form.shape())?;
+            check::square("`a`", form.shape())?;
             let given = a.storage.pattern(stream)?;
             given.diagonal()?;
             let (positions, mut entries): (Vec<i32>, Vec<_>) =
@@ -63,7 +63,7 @@ impl RocSparse {
             };
             let sweep = |operation| Sweep::new(self, &factor.storage, (Fill::Lower, Diagonal::NonUnit), operation);
             let (sweeps, source) = ([sweep(AS_IS)?, sweep(ADJOINT)?], (a.nnz(), stream.clone_htod(&positions)?));
-            let mut ic0 = Ic0 { sparse: self.share(), factoriser, route, sweeps, source, factor };
+            let mut ic0 = Ic0 { sparse: self.clone(), factoriser, route, sweeps, source, factor };
             ic0.factorise(&a.values()).map(|()| ic0)
         })
     }
@@ -108,7 +108,7 @@ impl<T: Scalar> Ic0<T> {
     /// Factorises new values of the same whole matrix, with the same analysis. It waits, and after a
     /// bad pivot keeps the old factor.
     pub fn refactor(&mut self, values: &impl DevicePtr<T>) -> Result<()> {
-        self.sparse.share().routine("refactor", || self.factorise(values))
+        self.sparse.stream().clone().routine("refactor", || self.factorise(values))
     }
 
     fn factorise(&mut self, values: &impl DevicePtr<T>) -> Result<()> {

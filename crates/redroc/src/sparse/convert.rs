@@ -9,7 +9,7 @@ use super::format::{Form, Format, Kind};
 use super::handle::Owned;
 use super::storage::{Storage, Unsized};
 use super::{Bsr, Coo, Csc, Csr, Index, RocSparse, Scalar, SparseMatrix};
-use crate::hip::library::Span;
+use crate::hip::library::{Span, create};
 use crate::matrix::Order;
 use crate::{Error, ErrorKind, Result};
 
@@ -17,17 +17,17 @@ use crate::{Error, ErrorKind, Result};
 impl RocSparse {
     /// A copy in CSR. Every element of a stored block becomes an entry.
     pub fn to_csr<F: Format, T: Scalar, I: Index>(&self, a: &SparseMatrix<F, T, I>) -> Result<Csr<T, I>> {
-        self.routine("to_csr", || self.convert(&a.storage, Kind::Csr).map(SparseMatrix::new))
+        self.stream().routine("to_csr", || self.convert(&a.storage, Kind::Csr).map(SparseMatrix::new))
     }
 
     /// A copy in CSC.
     pub fn to_csc<F: Format, T: Scalar, I: Index>(&self, a: &SparseMatrix<F, T, I>) -> Result<Csc<T, I>> {
-        self.routine("to_csc", || self.convert(&a.storage, Kind::Csc).map(SparseMatrix::new))
+        self.stream().routine("to_csc", || self.convert(&a.storage, Kind::Csc).map(SparseMatrix::new))
     }
 
     /// A copy in COO.
     pub fn to_coo<F: Format, T: Scalar, I: Index>(&self, a: &SparseMatrix<F, T, I>) -> Result<Coo<T, I>> {
-        self.routine("to_coo", || self.convert(&a.storage, Kind::Coo).map(SparseMatrix::new))
+        self.stream().routine("to_coo", || self.convert(&a.storage, Kind::Coo).map(SparseMatrix::new))
     }
 
     /// A copy in BSR, with each block that has an entry. `size` must divide the rows and the columns.
@@ -37,7 +37,7 @@ impl RocSparse {
         size: usize,
         order: Order,
     ) -> Result<Bsr<T, I>> {
-        self.routine("to_bsr", || self.convert(&a.storage, Kind::Bsr { size, order }).map(SparseMatrix::new))
+        self.stream().routine("to_bsr", || self.convert(&a.storage, Kind::Bsr { size, order }).map(SparseMatrix::new))
     }
 
     /// The transpose, without conjugation, as a new matrix in the same format.
@@ -45,7 +45,7 @@ impl RocSparse {
         &self,
         a: &SparseMatrix<F, T, I>,
     ) -> Result<SparseMatrix<F, T, I>> {
-        self.routine("transpose", || {
+        self.stream().routine("transpose", || {
             let transpose = self.convert(&a.storage, Kind::Csc)?.into_transpose();
             self.convert_owned(transpose, a.storage.form.kind).map(SparseMatrix::new)
         })
@@ -60,8 +60,10 @@ impl RocSparse {
         if !rocsparse::LIBRARY.exports("rocsparse_sparse_to_sparse") {
             return Err(Error::new(ErrorKind::Unsupported, "converting between formats needs ROCm 6.1 or later"));
         }
-        if a.form == form {
-            return Ok(a.with_values(stream.clone_dtod(&a.values)?));
+        if a.form.plain() == form.plain() {
+            let mut copy = a.with_values(stream.clone_dtod(&a.values)?);
+            copy.form = form;
+            return Ok(copy);
         }
         if a.entries() == 0 {
             return Storage::blank(stream, form, 0);
@@ -113,11 +115,11 @@ impl<'a, T: Scalar, I: Index> Conversion<'a, T, I> {
         let (from, algorithm) = (source.raw()?, Algorithm::rocsparse_sparse_to_sparse_alg_default);
         // SAFETY: both matrices' descriptors are live. The call writes a new one, which nothing else ends.
         let descriptor = unsafe {
-            Owned::owned(
-                get!(|raw| rocsparse::rocsparse_create_sparse_to_sparse_descr(raw, from, target, algorithm))?,
-                rocsparse::rocsparse_destroy_sparse_to_sparse_descr,
+            create!(
+                rocsparse::rocsparse_create_sparse_to_sparse_descr(from, target, algorithm),
+                rocsparse_destroy_sparse_to_sparse_descr
             )
-        };
+        }?;
         Ok(Self { descriptor, source, target })
     }
 

@@ -17,12 +17,13 @@ impl RocSparse {
     ///
     /// For another format, convert the result.
     pub fn dense_to_csr<T: Scalar, I: Index>(&self, a: Matrix<T>) -> Result<Csr<T, I>> {
-        self.routine("dense_to_csr", || {
-            let (rows, cols) = dense_shape("a", a)?;
-            let form = Form { kind: Kind::Csr, rows, cols }.checked()?;
-            if rows == 0 || cols == 0 { Storage::blank(self.stream(), form, 0) } else { self.compress(a, form) }
-        })
-        .map(SparseMatrix::new)
+        self.stream()
+            .routine("dense_to_csr", || {
+                let (rows, cols) = dense_shape("a", a)?;
+                let form = Form { kind: Kind::Csr, rows, cols }.checked()?;
+                if rows == 0 || cols == 0 { Storage::blank(self.stream(), form, 0) } else { self.compress(a, form) }
+            })
+            .map(SparseMatrix::new)
     }
 
     fn compress<T: Scalar, I: Index>(&self, a: Matrix<T>, form: Form) -> Result<Storage<T, I>> {
@@ -58,7 +59,7 @@ impl RocSparse {
     ///
     /// A BSR matrix is first converted, which needs ROCm 6.1 or later.
     pub fn to_dense<F: Format, T: Scalar, I: Index>(&self, a: &SparseMatrix<F, T, I>, b: MatrixMut<T>) -> Result<()> {
-        self.routine("to_dense", || {
+        self.stream().routine("to_dense", || {
             let (a, b) = (&a.storage, b.into_matrix());
             check::shape("b", dense_shape("b", b)?, a.form.shape())?;
             match a.form.kind {

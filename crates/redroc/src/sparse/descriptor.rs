@@ -8,11 +8,12 @@ use redroc_sys::rocsparse::{
 };
 
 use super::format::{Form, Kind};
-use super::handle::{Owned, unless_faulted};
+use super::handle::Owned;
 use super::{Index, Scalar, check};
+use crate::Result;
 use crate::hip::HipView;
+use crate::hip::library::{create, unless_faulted};
 use crate::matrix::{Layout, Matrix, Order};
-use crate::{Error, Result};
 
 pub(super) const FROM_ZERO: rocsparse_index_base = rocsparse_index_base::rocsparse_index_base_zero;
 pub(super) const AS_IS: rocsparse_operation = rocsparse_operation::rocsparse_operation_none;
@@ -67,17 +68,18 @@ fn direction(order: Order) -> rocsparse_direction {
 
 pub(super) fn vector<T: Scalar>(x: HipView<T>) -> Result<Owned<_rocsparse_dnvec_descr>> {
     // SAFETY: the call only stores its arguments, and writes a new descriptor.
-    let raw = unsafe { get!(|raw| rocsparse::rocsparse_create_dnvec_descr(raw, x.len() as i64, x.raw(), T::DATA)) }?;
-    // SAFETY: nothing else owns or ends it.
-    Ok(unsafe { Owned::owned(raw, |raw| rocsparse::rocsparse_destroy_dnvec_descr(raw)) })
+    unsafe {
+        create!(
+            rocsparse::rocsparse_create_dnvec_descr(x.len() as i64, x.raw(), T::DATA),
+            rocsparse_destroy_dnvec_descr
+        )
+    }
 }
 
 /// The rows and columns of a dense argument, if rocSPARSE can take it.
 pub(super) fn dense_shape<T: Scalar>(name: &str, a: Matrix<T>) -> Result<(usize, usize)> {
     let layout @ Layout { rows, cols, ld, batch, .. } = a.layout();
-    if batch != 1 {
-        return Err(Error::invalid(format!("`{name}` must be one matrix, not a batch of {batch}")));
-    }
+    check::single(name, batch)?;
     let (run, runs) = layout.runs();
     let extent = runs.saturating_sub(1).saturating_mul(ld).saturating_add(run).max(runs);
     check::at_most("elements", extent, MOST_DENSE).map_err(|error| error.while_(format_args!("`{name}`")))?;
@@ -95,7 +97,7 @@ pub(super) fn dense<T: Scalar>(a: Matrix<T>) -> Result<Owned<_rocsparse_dnmat_de
         Order::ColMajor => rocsparse_order::rocsparse_order_column,
     };
     // SAFETY: the call only stores its arguments, and writes a new descriptor.
-    let raw = unsafe { get!(|raw| rocsparse::rocsparse_create_dnmat_descr(raw, m, n, ld, data, T::DATA, order)) }?;
-    // SAFETY: nothing else owns or ends it.
-    Ok(unsafe { Owned::owned(raw, |raw| rocsparse::rocsparse_destroy_dnmat_descr(raw)) })
+    unsafe {
+        create!(rocsparse::rocsparse_create_dnmat_descr(m, n, ld, data, T::DATA, order), rocsparse_destroy_dnmat_descr)
+    }
 }

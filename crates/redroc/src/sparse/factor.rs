@@ -1,16 +1,17 @@
 //! rocSPARSE's incomplete factorisations, which have one function for each type and only 32-bit indices.
 
 use redroc_sys::rocsparse::{
-    self, _rocsparse_mat_descr, _rocsparse_mat_info, rocsparse_analysis_policy, rocsparse_datatype,
-    rocsparse_operation, rocsparse_solve_policy,
+    _rocsparse_mat_descr, _rocsparse_mat_info, rocsparse_analysis_policy, rocsparse_datatype, rocsparse_operation,
+    rocsparse_solve_policy,
 };
 
 use super::descriptor::AS_IS;
-use super::handle::{Analysis, Owned, Workspace, unless_faulted};
+use super::handle::{Analysis, Owned, Workspace};
 use super::storage::Storage;
 use super::triangular::Sweep;
 use super::{Csr, RocSparse, Scalar, check};
 use crate::Result;
+use crate::hip::library::create;
 use crate::hip::{DevicePtr, DevicePtrMut, HipSlice};
 
 const AUTO: rocsparse_solve_policy = rocsparse_solve_policy::rocsparse_solve_policy_auto;
@@ -57,11 +58,8 @@ impl<T: Scalar> Factoriser<T> {
         }
         // SAFETY: each call writes a new descriptor, which nothing else owns or ends.
         let analysis = sparse.analysis(unsafe {
-            let info = Owned::owned(get!(|raw| rocsparse::rocsparse_create_mat_info(raw))?, |raw| {
-                unless_faulted(|| rocsparse::rocsparse_destroy_mat_info(raw))
-            });
-            let kind = get!(|raw| rocsparse::rocsparse_create_mat_descr(raw))?;
-            (info, Owned::owned(kind, rocsparse::rocsparse_destroy_mat_descr))
+            let info = create!(rocsparse::rocsparse_create_mat_info(), rocsparse_destroy_mat_info unless_faulted)?;
+            (info, create!(rocsparse::rocsparse_create_mat_descr(), rocsparse_destroy_mat_descr)?)
         });
         let (info, kind) = (analysis.state().0.raw(), analysis.state().1.raw());
         let (n, nnz, offsets, cols, values) = arguments(&scratch);
@@ -141,7 +139,7 @@ pub(super) fn solve_twice<T: Scalar>(
     b: &impl DevicePtr<T>,
     x: &mut impl DevicePtrMut<T>,
 ) -> Result<()> {
-    sparse.routine("solve", || {
+    sparse.stream().routine("solve", || {
         check::length("x", x.as_view().len(), a.rows())?;
         let mut between = sparse.stream().uninitialised(a.rows())?;
         forward.solve(&a.storage, AS_IS, T::UNITY, b.as_view(), between.as_view_mut())?;

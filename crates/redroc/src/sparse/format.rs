@@ -1,6 +1,22 @@
 //! The storage formats, as the first parameter of [`SparseMatrix`](super::SparseMatrix).
 //!
 //! Only code that is generic over the format needs these names.
+//!
+//! ```
+//! use redroc::sparse::format::Format;
+//! use redroc::sparse::{Coo, Csr, SparseMatrix};
+//!
+//! fn density<F: Format>(a: &SparseMatrix<F, f32>) -> f64 {
+//!     a.nnz() as f64 / (a.rows() * a.cols()) as f64
+//! }
+//!
+//! let stream = redroc::hip::HipContext::new(0)?.default_stream();
+//! assert_eq!(density(&Csr::from_host(&stream, (2, 2), &[0, 1, 2], &[0, 1], &[1.0, 2.0])?), 0.5);
+//! assert_eq!(density(&Coo::from_host(&stream, (2, 2), &[1], &[0], &[3.0])?), 0.25);
+//! # Ok::<(), redroc::Error>(())
+//! ```
+
+use std::fmt::Debug;
 
 pub(super) use sealed::{Form, Kind};
 
@@ -9,7 +25,7 @@ use crate::matrix::Order;
 use crate::{Error, Result};
 
 /// One of this module's four formats.
-pub trait Format: sealed::Sealed + Send + Sync + 'static {
+pub trait Format: sealed::Sealed + Debug + Send + Sync + 'static {
     /// What gives a matrix's size: `(rows, columns)`, or [`Blocks`] for BSR.
     type Shape: sealed::Shape<Self> + Copy;
 }
@@ -18,19 +34,19 @@ pub trait Format: sealed::Sealed + Send + Sync + 'static {
 pub trait Unblocked: Format<Shape = (usize, usize)> + sealed::Plain {}
 
 /// Compressed sparse rows.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Csr {}
 
 /// Compressed sparse columns.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Csc {}
 
 /// Coordinates, ordered by row and then by column.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Coo {}
 
 /// Compressed sparse rows of dense, square blocks.
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Bsr {}
 
 /// The shape of a [`Bsr`](super::Bsr) matrix.
@@ -138,6 +154,12 @@ impl Form {
 
     pub(super) fn block(self) -> usize {
         if let Kind::Bsr { size, .. } = self.kind { size } else { 1 }
+    }
+
+    /// The form that rocSPARSE is told of. Blocks of one element are CSR: as BSR, it would analyse them
+    /// unasked, and keep one GPU's memory in a descriptor that any GPU may use.
+    pub(super) fn plain(self) -> Self {
+        if matches!(self.kind, Kind::Bsr { size: 1, .. }) { Self { kind: Kind::Csr, ..self } } else { self }
     }
 
     /// The rows and columns of elements.

@@ -3,76 +3,62 @@
 use std::ffi::c_void;
 use std::sync::Arc;
 
-use redroc_sys::LoadError;
 use redroc_sys::rocsparse::{self, _rocsparse_handle, rocsparse_handle, rocsparse_status};
 
 use crate::hip::call::Status;
 use crate::hip::handle::Handle;
-use crate::hip::library::{Span, can_free};
+use crate::hip::library::{Bound, Span, create};
 use crate::hip::{DevicePtr, HipSlice, HipStream};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) type Owned<T> = Handle<T, rocsparse_status>;
 
+/// rocSPARSE's own version in that release.
+pub(super) const ROCM_6_4: (i32, i32) = (3, 4);
+
 /// rocSPARSE on one stream.
 ///
 /// Products with a dense result and triangular solves enqueue their work and return. Analyses,
-/// factorisations and routines that make a matrix may wait for the stream. Threads may share it, and
-/// it may be dropped while its work runs. Calls are refused while the stream is capturing.
-#[derive(Debug)]
+/// factorisations and routines that make a matrix may wait for the stream. Clones share the handle, as
+/// may threads, and it may be dropped while its work runs. Calls are refused while the stream is capturing.
+#[derive(Clone, Debug)]
 pub struct RocSparse {
     /// Always in host pointer mode.
-    handle: Arc<Owned<_rocsparse_handle>>,
-    stream: Arc<HipStream>,
+    handle: Bound<Owned<_rocsparse_handle>>,
     /// rocSPARSE's major and minor version, which are not ROCm's.
     pub(super) version: (i32, i32),
-}
-
-/// Ends something that frees device memory, unless the GPU has faulted.
-pub(super) fn unless_faulted(
-    destroy: impl FnOnce() -> Result<rocsparse_status, LoadError>,
-) -> Result<rocsparse_status, LoadError> {
-    if can_free() { destroy() } else { Ok(rocsparse_status::rocsparse_status_internal_error) }
 }
 
 impl RocSparse {
     /// Loads rocSPARSE and binds a handle to the stream.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
-        crate::hip::loading::load(&rocsparse::LIBRARY)?;
-        let (handle, version) = stream.submit(&Arc::new(()), &[], || {
+        let mut version = 0;
+        let handle = Bound::create(&rocsparse::LIBRARY, stream, |stream| {
             // SAFETY: the call writes a new handle, which nothing else owns or ends.
-            let handle = unsafe {
-                Owned::owned(get!(|raw| rocsparse::rocsparse_create_handle(raw))?, |raw| {
-                    unless_faulted(|| rocsparse::rocsparse_destroy_handle(raw))
-                })
-            };
+            let handle =
+                unsafe { create!(rocsparse::rocsparse_create_handle(), rocsparse_destroy_handle unless_faulted) }?;
             // SAFETY: both are live, and every use of the handle goes through this stream.
-            unsafe { call!(rocsparse::rocsparse_set_stream(handle.raw(), stream.as_raw())) }?;
+            unsafe { call!(rocsparse::rocsparse_set_stream(handle.raw(), stream)) }?;
             // SAFETY: the handle is live, and the other argument is the result's place.
-            let version: i32 = unsafe { get!(|version| rocsparse::rocsparse_get_version(handle.raw(), version)) }?;
-            Ok((handle, (version / 100_000, version / 100 % 1000)))
+            unsafe { call!(rocsparse::rocsparse_get_version(handle.raw(), &raw mut version)) }.map(|()| handle)
         })?;
-        Ok(Self { handle: Arc::new(handle), stream, version })
+        Ok(Self { handle, version: (version / 100_000, version / 100 % 1000) })
     }
 
     /// The stream that its work runs on.
     pub fn stream(&self) -> &Arc<HipStream> {
-        &self.stream
+        self.handle.stream()
     }
 
-    pub(super) fn share(&self) -> Self {
-        Self { handle: self.handle.clone(), stream: self.stream.clone(), version: self.version }
-    }
-
-    /// Runs a routine's steps, none of which a capture may record, and starts each error with its name.
-    #[inline]
-    pub(super) fn routine<R>(&self, name: &str, steps: impl FnOnce() -> Result<R>) -> Result<R> {
-        self.stream.outside_capture("calling a maths library", steps).map_err(|error| error.while_(name))
+    /// The library's handle, for [`sys`](crate::sys). Raw calls must leave its stream and pointer mode as
+    /// they are, overlap with no other call on it, and finish their work before it is dropped.
+    pub fn as_raw(&self) -> rocsparse_handle {
+        self.handle.state().raw()
     }
 
     #[inline]
     pub(super) fn run<R>(&self, buffers: &[Span], call: impl FnOnce(rocsparse_handle) -> Result<R>) -> Result<R> {
-        self.stream.submit(&self.handle, buffers, || call(self.handle.raw()))
+        self.handle.submit(buffers, |handle| call(handle.raw()))
     }
 
     /// Asks how many bytes of workspace a call needs, and allocates them.
@@ -84,18 +70,12 @@ impl RocSparse {
         let mut bytes = 0;
         self.run(buffers, |handle| query(handle, &mut bytes))?;
         // Some routines take a null workspace for another query.
-        self.stream.uninitialised(bytes.max(4)).map(Workspace)
+        self.stream().uninitialised(bytes.max(4)).map(Workspace)
     }
 
     /// Ties descriptors that are about to be analysed to this handle.
     pub(super) fn analysis<D: Send + Sync>(&self, descriptors: D) -> Analysis<D> {
-        Analysis { kept: Arc::new((descriptors, self.handle.clone())), stream: self.stream.clone() }
-    }
-}
-
-impl Drop for RocSparse {
-    fn drop(&mut self) {
-        self.stream.retire(self.handle.clone());
+        Analysis(self.handle.with(descriptors))
     }
 }
 
@@ -116,29 +96,20 @@ impl Workspace {
 }
 
 /// Descriptors in which rocSPARSE keeps device memory, which must outlast the work that uses it.
-pub(super) struct Analysis<D: Send + Sync + 'static> {
-    kept: Arc<(D, Arc<Owned<_rocsparse_handle>>)>,
-    stream: Arc<HipStream>,
-}
+pub(super) struct Analysis<D: Send + Sync + 'static>(Bound<(D, Arc<Owned<_rocsparse_handle>>)>);
 
 impl<D: Send + Sync> Analysis<D> {
     pub fn is_by(&self, sparse: &RocSparse) -> bool {
-        Arc::ptr_eq(&self.kept.1, &sparse.handle)
+        Arc::ptr_eq(&self.0.state().1, sparse.handle.state())
     }
 
     pub fn state(&self) -> &D {
-        &self.kept.0
+        &self.0.state().0
     }
 
     /// Like [`RocSparse::run`], on the handle that it is tied to.
     pub fn run<R>(&self, buffers: &[Span], call: impl FnOnce(rocsparse_handle) -> Result<R>) -> Result<R> {
-        self.stream.submit(&self.kept, buffers, || call(self.kept.1.raw()))
-    }
-}
-
-impl<D: Send + Sync> Drop for Analysis<D> {
-    fn drop(&mut self) {
-        self.stream.retire(self.kept.clone());
+        self.0.submit(buffers, |(_, handle)| call(handle.raw()))
     }
 }
 

@@ -26,9 +26,9 @@ impl RocSparse {
     /// It fails with [`ErrorKind::BadPivot`](crate::ErrorKind::BadPivot) if a diagonal entry is
     /// missing, or becomes zero.
     pub fn ilu0<T: Scalar>(&self, a: &Csr<T>) -> Result<Ilu0<T>> {
-        self.routine("ilu0", || {
+        self.stream().routine("ilu0", || {
             let (stream, storage) = (self.stream(), &a.storage);
-            check::square(storage.form.shape())?;
+            check::square("`a`", storage.form.shape())?;
             let pivots = stream.clone_htod(&storage.pattern(stream)?.diagonal()?)?;
             let blank = || stream.alloc_zeros::<T>(a.nnz()).map(|values| storage.with_values(values));
             let (factoriser, factors) = (Factoriser::new(self, Method::Ilu0, blank()?)?, Csr::new(blank()?));
@@ -36,7 +36,7 @@ impl RocSparse {
                 Sweep::new(self, &factors.storage, (Fill::Lower, Diagonal::Unit), AS_IS)?,
                 Sweep::new(self, &factors.storage, (Fill::Upper, Diagonal::NonUnit), AS_IS)?,
             ];
-            let mut ilu0 = Ilu0 { sparse: self.share(), factoriser, sweeps, pivots, factors };
+            let mut ilu0 = Ilu0 { sparse: self.clone(), factoriser, sweeps, pivots, factors };
             ilu0.factorise(&a.values()).map(|()| ilu0)
         })
     }
@@ -51,7 +51,7 @@ impl<T: Scalar> Ilu0<T> {
     /// Factorises new values of the same matrix, with the same analysis. It waits, and after a bad
     /// pivot keeps the old factors.
     pub fn refactor(&mut self, values: &impl DevicePtr<T>) -> Result<()> {
-        self.sparse.share().routine("refactor", || self.factorise(values))
+        self.sparse.stream().clone().routine("refactor", || self.factorise(values))
     }
 
     fn factorise(&mut self, values: &impl DevicePtr<T>) -> Result<()> {

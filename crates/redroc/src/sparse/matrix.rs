@@ -10,7 +10,7 @@ use super::descriptor::{ADJOINT, AS_IS, TRANSPOSED};
 use super::format::{self, Blocks, Form, Format, Kind, Unblocked};
 use super::handle::Analysis;
 use super::pattern::Pattern;
-use super::product::Balanced;
+use super::spmv::Balanced;
 use super::storage::Storage;
 use super::{Index, Scalar, check};
 use crate::Result;

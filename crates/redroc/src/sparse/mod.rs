@@ -65,8 +65,10 @@ mod handle;
 mod lu;
 mod matrix;
 mod pattern;
-mod product;
+mod sddmm;
 mod spgemm;
+mod spmm;
+mod spmv;
 mod storage;
 mod triangular;
 
@@ -79,3 +81,8 @@ pub use matrix::{Bsr, Coo, Csc, Csr, Operand, SparseMatrix};
 pub use triangular::Triangular;
 
 pub use crate::matrix::{Diagonal, Fill};
+
+const _: () = {
+    const fn shareable<T: Send + Sync>() {}
+    shareable::<(RocSparse, Csr<f32>, Triangular<f32>, Ilu0<f32>, Ic0<f32>)>();
+};

@@ -15,7 +15,7 @@ impl RocSparse {
     ///
     /// The result has an entry wherever the structures meet, even if its value is zero.
     pub fn spgemm<T: Scalar, I: Index>(&self, alpha: T, a: &Csr<T, I>, b: &Csr<T, I>) -> Result<Csr<T, I>> {
-        self.routine("spgemm", || self.sparse_product(alpha, &a.storage, &b.storage).map(SparseMatrix::new))
+        self.stream().routine("spgemm", || self.sparse_product(alpha, &a.storage, &b.storage).map(SparseMatrix::new))
     }
 
     fn sparse_product<T: Scalar, I: Index>(

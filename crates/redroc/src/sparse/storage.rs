@@ -82,7 +82,7 @@ impl<T: Scalar, I: Index> Storage<T, I> {
 
     /// A new descriptor, to analyse.
     pub fn describe(&self) -> Result<Descriptor> {
-        descriptor::sparse::<T, I>(self.form, self.entries(), self.arrays())
+        descriptor::sparse::<T, I>(self.form.plain(), self.entries(), self.arrays())
     }
 
     /// The shared descriptor. Calls on it take turns, since each claims [`spans`](Self::spans).

@@ -5,15 +5,16 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 
 use redroc_sys::rocsparse::{
-    self, rocsparse_diag_type, rocsparse_fill_mode, rocsparse_handle, rocsparse_operation, rocsparse_spmat_attribute,
+    rocsparse_diag_type, rocsparse_fill_mode, rocsparse_handle, rocsparse_operation, rocsparse_spmat_attribute,
     rocsparse_spmat_descr, rocsparse_spsv_alg, rocsparse_spsv_stage as Stage,
 };
 
 use super::descriptor::{ADJOINT, AS_IS, Descriptor, FROM_ZERO, TRANSPOSED, scalar, vector};
-use super::handle::{Analysis, Owned, Workspace};
+use super::handle::{Analysis, Workspace};
 use super::storage::Storage;
 use super::{Csr, Diagonal, Fill, Index, RocSparse, Scalar, check};
 use crate::Result;
+use crate::hip::library::create;
 use crate::hip::{DevicePtr, DevicePtrMut, HipSlice, HipView, HipViewMut};
 
 /// One triangle of a square matrix, analysed once for any number of solves. From
@@ -40,15 +41,15 @@ impl RocSparse {
         fill: Fill,
         diagonal: Diagonal,
     ) -> Result<Triangular<T, I>> {
-        self.routine("triangular", || {
-            check::square(a.storage.form.shape())?;
+        self.stream().routine("triangular", || {
+            check::square("`a`", a.storage.form.shape())?;
             let pivots = match diagonal {
                 Diagonal::Unit => None,
                 Diagonal::NonUnit => Some(self.stream().clone_htod(&a.storage.pattern(self.stream())?.diagonal()?)?),
             };
             pivots.iter().try_for_each(|pivots| self.check_pivots(a.values(), pivots))?;
             let plain = Sweep::new(self, &a.storage, (fill, diagonal), AS_IS)?;
-            let (sparse, part) = (self.share(), (fill, diagonal));
+            let (sparse, part) = (self.clone(), (fill, diagonal));
             Ok(Triangular { sparse, plain, transposed: OnceLock::new(), part, pivots, matrix: a })
         })
     }
@@ -77,11 +78,11 @@ impl RocSparse {
         let (at, into, index, data) = (positions.raw(), picked.raw(), I::INDEX, T::DATA);
         // SAFETY: the call only stores its arguments, and writes a new descriptor, which nothing else ends.
         let target = unsafe {
-            Owned::owned(
-                get!(|raw| rocsparse::rocsparse_create_spvec_descr(raw, len, count, at, into, index, FROM_ZERO, data))?,
-                |raw| rocsparse::rocsparse_destroy_spvec_descr(raw),
+            create!(
+                rocsparse::rocsparse_create_spvec_descr(len, count, at, into, index, FROM_ZERO, data),
+                rocsparse_destroy_spvec_descr
             )
-        };
+        }?;
         // SAFETY: the positions came from the structure that `values` belong to, and there is room for each.
         self.run(&[values.span(), positions.span(), picked.span()], |handle| unsafe {
             call!(rocsparse::rocsparse_gather(handle, source.raw(), target.raw()))
@@ -93,19 +94,24 @@ impl<T: Scalar, I: Index> Triangular<T, I> {
     /// Solves `a * x = alpha * b`.
     pub fn solve(&self, alpha: T, b: &impl DevicePtr<T>, x: &mut impl DevicePtrMut<T>) -> Result<()> {
         self.sparse
+            .stream()
             .routine("solve", || self.plain.solve(&self.matrix.storage, AS_IS, alpha, b.as_view(), x.as_view_mut()))
     }
 
     /// Like [`solve`](Self::solve), with the transpose. The first such call analyses it, and waits.
     pub fn solve_t(&self, alpha: T, b: &impl DevicePtr<T>, x: &mut impl DevicePtrMut<T>) -> Result<()> {
         let a = &self.matrix.storage;
-        self.sparse.routine("solve_t", || self.transposed()?.solve(a, TRANSPOSED, alpha, b.as_view(), x.as_view_mut()))
+        self.sparse
+            .stream()
+            .routine("solve_t", || self.transposed()?.solve(a, TRANSPOSED, alpha, b.as_view(), x.as_view_mut()))
     }
 
     /// Like [`solve_t`](Self::solve_t), with the conjugate transpose. The two share an analysis.
     pub fn solve_h(&self, alpha: T, b: &impl DevicePtr<T>, x: &mut impl DevicePtrMut<T>) -> Result<()> {
         let a = &self.matrix.storage;
-        self.sparse.routine("solve_h", || self.transposed()?.solve(a, ADJOINT, alpha, b.as_view(), x.as_view_mut()))
+        self.sparse
+            .stream()
+            .routine("solve_h", || self.transposed()?.solve(a, ADJOINT, alpha, b.as_view(), x.as_view_mut()))
     }
 
     fn transposed(&self) -> Result<&Sweep> {
@@ -118,7 +124,7 @@ impl<T: Scalar, I: Index> Triangular<T, I> {
 
     /// Copies in new values, and keeps the analyses. It waits, and after a zero pivot keeps the old values.
     pub fn set_values(&mut self, values: &impl DevicePtr<T>) -> Result<()> {
-        self.sparse.share().routine("set_values", || {
+        self.sparse.stream().clone().routine("set_values", || {
             check::length("values", values.as_view().len(), self.matrix.nnz())?;
             self.pivots.iter().try_for_each(|pivots| self.sparse.check_pivots(values.as_view(), pivots))?;
             self.sparse.stream().memcpy_dtod(values, &mut self.matrix.values_mut())

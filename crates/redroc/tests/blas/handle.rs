@@ -1,10 +1,12 @@
 //! The handle: threads, lifetimes, and a rocBLAS that lacks kernels.
 
 use redroc::ErrorKind;
-use redroc::blas::{Axpy, Dot, RocBlas};
+use redroc::blas::{Axpy, Dot, Gemm, RocBlas};
 use redroc::hip::HipContext;
+use redroc::matrix::{Layout, Matrix, MatrixMut};
 use redroc_tests::{Child, assert_refused};
 
+use crate::common::handles::{drop_in_a_capture, fault, leave_an_error};
 use crate::host::Rig;
 
 #[test]
@@ -56,22 +58,37 @@ fn a_handle_may_be_dropped_during_a_capture_or_after_a_fault() {
         for blas in [&first, &second] {
             assert_eq!(redroc::blas::Asum::asum(blas, &x).unwrap(), 200_000.0);
         }
-        let dropping = || {
-            drop(first);
-            Ok::<_, redroc::Error>(())
-        };
-        stream.capture(dropping).unwrap().launch(&stream).and_then(|()| stream.synchronize()).unwrap();
+        drop_in_a_capture(&stream, first);
         println!("the capture is over");
 
-        let code = redroc::rtc::compile(r#"extern "C" __global__ void stop() { __builtin_trap(); }"#).unwrap();
-        let stop = stream.context().load_module(&code).unwrap().load_function("stop").unwrap();
-        // SAFETY: the kernel touches no memory.
-        unsafe { stream.launch_builder(&stop).launch(redroc::hip::LaunchConfig::for_num_elems(1)) }.unwrap();
-        assert_eq!(stream.synchronize().unwrap_err().kind(), redroc::ErrorKind::Fault);
+        fault(&stream);
         drop(second);
     });
     let ended = ended.unwrap();
     assert!(ended.stdout.contains("the capture is over"), "{ended:?}");
     // Before HIP 7, the fault itself ends the process.
     assert_eq!(ended.status.success(), redroc::hip::version().unwrap().major >= 7, "{ended:?}");
+}
+
+#[test]
+fn a_clone_keeps_the_raw_handle_and_its_stream() {
+    let Rig { blas, stream, .. } = Rig::new();
+    let (clone, raw, mut bound) = (blas.clone(), blas.as_raw(), std::ptr::null_mut());
+    drop(blas);
+    assert_eq!(clone.as_raw(), raw);
+    // SAFETY: the clone keeps the handle live.
+    unsafe { redroc::sys::rocblas::rocblas_get_stream(raw, &mut bound) }.unwrap();
+    assert_eq!(bound, stream.as_raw());
+}
+
+#[test]
+fn another_failed_call_is_not_blamed_on_a_routine() {
+    let Rig { blas, stream, .. } = &Rig::new();
+    let (x, mut y) = (stream.clone_htod(&[3.0f32]).unwrap(), stream.alloc_zeros(1).unwrap());
+    let one = Layout::col_major(1, 1);
+    let a = Matrix::new(&x, one).unwrap();
+    leave_an_error();
+    blas.gemm(1.0, a, a, 0.0, MatrixMut::new(&mut y, one).unwrap()).unwrap();
+    leave_an_error();
+    assert_eq!(blas.dot(&x, &y).unwrap(), 27.0);
 }

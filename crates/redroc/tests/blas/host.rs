@@ -3,7 +3,7 @@
 use std::ops::{Add, Mul};
 use std::sync::Arc;
 
-use num_complex::{Complex32, Complex64 as Z};
+use num_complex::Complex64 as Z;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use redroc::ErrorKind;
@@ -11,41 +11,12 @@ use redroc::blas::{Band, Banded, Diagonal, Fill, RocBlas, Scalar, Triangle, Tria
 use redroc::hip::{HipContext, HipSlice, HipStream, Pod};
 use redroc::matrix::{Layout, Matrix, MatrixMut, Order};
 
+pub use crate::common::number::Wide as Number;
+
 pub const ORDERS: [Order; 2] = [Order::ColMajor, Order::RowMajor];
 pub const FILLS: [Fill; 2] = [Fill::Upper, Fill::Lower];
 /// Fills every place that a routine must neither use nor change.
 const PADDING: Z = Z::new(112.0, 0.0);
-
-pub trait Number: Pod {
-    const IS_COMPLEX: bool;
-    fn narrow(value: Z) -> Self;
-    fn wide(self) -> Z;
-}
-
-macro_rules! number {
-    ($($type:ty, $complex:literal, $narrow:expr, $wide:expr;)*) => {$(
-        impl Number for $type {
-            const IS_COMPLEX: bool = $complex;
-            fn narrow(value: Z) -> Self {
-                $narrow(value)
-            }
-            fn wide(self) -> Z {
-                $wide(self)
-            }
-        }
-    )*};
-}
-
-number! {
-    f32, false, |z: Z| z.re as f32, |x| Z::from(f64::from(x));
-    f64, false, |z: Z| z.re, Z::from;
-    Complex32, true, |z: Z| Complex32::new(z.re as f32, z.im as f32), |x: Self| Z::new(x.re.into(), x.im.into());
-    Z, true, Z::from, Z::from;
-    half::f16, false, |z: Z| Self::from_f64(z.re), |x| Z::from(f64::from(x));
-    half::bf16, false, |z: Z| Self::from_f64(z.re), |x| Z::from(f64::from(x));
-    i8, false, |z: Z| z.re as i8, |x| Z::from(f64::from(x));
-    i32, false, |z: Z| z.re as i32, |x| Z::from(f64::from(x));
-}
 
 pub trait Tested: Scalar<Real: Number> + Number {}
 impl<T: Scalar<Real: Number> + Number> Tested for T {}

@@ -2,7 +2,7 @@
 
 use num_complex::Complex64 as Z;
 use redroc::blas::{
-    Amax, Amin, Asum, Axpy, Copy as _, Dot, ModifiedRotation, Nrm2, Real, Rot, Rotation, Rotg, Rotm, Rotmg, Scal, Swap,
+    Amax, Amin, Asum, Axpy, CopyVector, Dot, ModifiedRotation, Nrm2, Real, Rot, Rotation, Rotg, Rotm, Rotmg, Scal, Swap,
 };
 use redroc_tests::assert_refused;
 

@@ -59,9 +59,9 @@ fn kernels_that_are_listed_but_missing_are_an_error() {
 fn a_capture_refuses_new_handles_and_survives_a_drop() {
     isolated(&[], || {
         let (captured, other) = (stream(), stream());
-        let lt = HipBlasLt::new(&other).unwrap();
+        let lt = HipBlasLt::new(other.clone()).unwrap();
         let graph = captured.capture(|| {
-            assert_refused(HipBlasLt::new(&captured), &["creating a hipBLASLt handle", "capturing"]);
+            assert_refused(HipBlasLt::new(captured.clone()), &["creating a hipBLASLt handle", "capturing"]);
             drop(lt);
             redroc::Result::<()>::Ok(())
         });
@@ -74,7 +74,7 @@ fn a_capture_on_another_stream_does_not_end_the_process() {
     isolated(&[], || {
         let (captured, other) = (stream(), stream());
         // Whether HIP allows the library's calls here depends on the release.
-        if let Err(error) = captured.capture(|| HipBlasLt::new(&other).map(drop)) {
+        if let Err(error) = captured.capture(|| HipBlasLt::new(other.clone()).map(drop)) {
             assert!(error.to_string().contains("creating a hipBLASLt handle"), "{error}");
         }
     });
@@ -92,13 +92,13 @@ fn a_full_gpu_is_an_error() {
                 taken.push(memory);
             }
         }
-        let error = assert_refused(HipBlasLt::new(&stream), &["creating a hipBLASLt handle"]);
+        let error = assert_refused(HipBlasLt::new(stream.clone()), &["creating a hipBLASLt handle"]);
         assert_eq!(error.kind(), ErrorKind::OutOfMemory);
         for memory in taken {
             // SAFETY: it was allocated above, and never used.
             unsafe { redroc::sys::hip::hipFree(memory) }.unwrap();
         }
-        HipBlasLt::new(&stream).unwrap();
+        HipBlasLt::new(stream.clone()).unwrap();
     });
 }
 
@@ -107,7 +107,7 @@ fn a_second_architecture_in_one_process_is_an_error_that_says_why() {
     isolated(&[("REDROC_EMU_GPUS", "gfx1100,gfx1102")], || {
         let case = Case::new([5, 6, 7], [Order::RowMajor; 3]);
         case.check::<f16, f16>(&handle());
-        let second = HipBlasLt::new(&HipContext::new(1).unwrap().default_stream()).unwrap();
+        let second = HipBlasLt::new(HipContext::new(1).unwrap().default_stream()).unwrap();
         assert_refused(
             case.run::<f16, f16>(&second, None),
             &["finds no algorithm on gfx1102", "differ in architecture"],
@@ -128,7 +128,7 @@ fn after_a_fault_every_call_is_an_error() {
         let _ = multiply(Matrix::new(&nowhere, one).unwrap());
         assert_eq!(stream.synchronize().unwrap_err().kind(), ErrorKind::Fault);
         assert_eq!(multiply(x).unwrap_err().kind(), ErrorKind::Fault);
-        assert_eq!(HipBlasLt::new(&stream).unwrap_err().kind(), ErrorKind::Fault);
+        assert_eq!(HipBlasLt::new(stream.clone()).unwrap_err().kind(), ErrorKind::Fault);
     });
     // Before HIP 7, the runtime itself aborts at the fault.
     let ended = ended.unwrap();

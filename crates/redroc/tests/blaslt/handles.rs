@@ -11,6 +11,7 @@ use redroc::sys::hipblaslt::{hipblasLtMatmul, hipblasLtMatmulAlgoGetHeuristic, h
 use redroc_tests::{assert_refused, isolated};
 
 use crate::case::{Bias, Case};
+use crate::common::handles::assert_loads_between_compilations;
 use crate::{handle, stream};
 
 #[test]
@@ -40,7 +41,7 @@ fn workspace_is_provided_within_the_preference() {
         let case = Case { beta: 1.0, bias: Bias::PerColumn, ..Case::new([9, 7, 1024], [Order::RowMajor; 3]) };
         let free = case.run::<f16, f16>(&handle(), Some(256)).unwrap();
         assert!(free.iter().any(|algorithm| algorithm.workspace_bytes() > 0), "{free:?}");
-        let frugal = HipBlasLt::with_pref(&stream(), MatmulPref::new(0).unwrap()).unwrap();
+        let frugal = HipBlasLt::with_pref(MatmulPref::new(0).unwrap(), stream()).unwrap();
         assert!(case.run::<f16, f16>(&frugal, Some(4)).unwrap().iter().all(|found| found.workspace_bytes() == 0));
     });
 }
@@ -82,14 +83,14 @@ fn threads_share_a_handle_and_each_gets_its_own_bias() {
 fn work_outlasts_its_handle_and_inputs_and_then_the_handle_is_reused() {
     isolated(&[("REDROC_ALLOCATOR", "direct"), ("REDROC_EMU_DELAY_US", "20000")], || {
         let (stream, one) = (stream(), Layout::col_major(1, 1));
-        let (lt, x) = (HipBlasLt::new(&stream).unwrap(), stream.clone_htod(&[3.0f32]).unwrap());
+        let (lt, x) = (HipBlasLt::new(stream.clone()).unwrap(), stream.clone_htod(&[3.0f32]).unwrap());
         let (mut d, raw) = (stream.alloc_zeros::<f32>(1).unwrap(), lt.as_raw());
         let (a, options) = (Matrix::new(&x, one).unwrap(), MatmulOptions::new().bias_per_column(&x));
         lt.matmul(a, a, MatrixMut::new(&mut d, one).unwrap(), options).unwrap();
         drop((lt, x));
         assert_eq!(stream.clone_dtoh(&d).unwrap(), [12.0]);
         stream.synchronize().unwrap();
-        assert_eq!(HipBlasLt::new(&stream).unwrap().as_raw(), raw);
+        assert_eq!(HipBlasLt::new(stream.clone()).unwrap().as_raw(), raw);
     });
 }
 
@@ -102,7 +103,7 @@ fn the_owned_descriptors_serve_raw_calls() -> Result<()> {
     let layouts = [Layout::row_major(2, 3), Layout::col_major(3, 1), Layout::col_major(2, 1)];
     let layouts = layouts.map(|layout| MatrixLayout::new::<f32>(layout).unwrap());
     let (desc, pref) = (MatmulDesc::new(Order::RowMajor, Order::ColMajor, Activation::Relu)?, MatmulPref::new(0)?);
-    assert_eq!(pref.max_workspace(), 0);
+    assert_eq!(pref.max_workspace_bytes(), 0);
 
     let [la, lb, ld] = layouts.each_ref().map(MatrixLayout::as_raw);
     let [pa, pb, pd] = [&a, &b, &d].map(|buffer| buffer.device_ptr(stream).unwrap().as_ptr());
@@ -123,7 +124,7 @@ fn the_owned_descriptors_serve_raw_calls() -> Result<()> {
 #[test]
 fn each_gpu_runs_its_own_kernels_on_its_own_buffers() {
     isolated(&[("REDROC_EMU_GPUS", "gfx1102,gfx1102")], || {
-        let on = |ordinal| HipBlasLt::new(&HipContext::new(ordinal).unwrap().default_stream()).unwrap();
+        let on = |ordinal| HipBlasLt::new(HipContext::new(ordinal).unwrap().default_stream()).unwrap();
         // A dropped handle must not go to the other GPU.
         drop(on(0));
         let (second, first) = (on(1), on(0));
@@ -140,4 +141,16 @@ fn each_gpu_runs_its_own_kernels_on_its_own_buffers() {
         assert_refused(second.matmul(a, a, MatrixMut::new(&mut d, one).unwrap(), options), &["GPU 0"]);
         assert_eq!(second.stream().clone_dtoh(&d).unwrap(), [5.0]);
     });
+}
+
+#[test]
+fn a_clone_shares_the_handle_and_its_choices() {
+    let (lt, case) = (handle(), Case::new([3, 4, 5], [Order::RowMajor; 3]));
+    case.check::<f32, f32>(&lt.clone());
+    assert_eq!((lt.cached_algorithms(), lt.as_raw()), (1, lt.clone().as_raw()));
+}
+
+#[test]
+fn the_library_is_not_loaded_during_a_compilation() {
+    assert_loads_between_compilations("libhipblaslt", |stream| drop(HipBlasLt::new(stream).unwrap()));
 }

@@ -129,7 +129,7 @@ fn arbitrary_shapes_are_refused_or_right() {
 #[test]
 fn every_algorithm_stays_within_ragged_matrices() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
-        let lt = HipBlasLt::with_pref(&stream(), MatmulPref::new(usize::MAX).unwrap()).unwrap();
+        let lt = HipBlasLt::with_pref(MatmulPref::new(usize::MAX).unwrap(), stream()).unwrap();
         for (a, b) in ORDERS.into_iter().flat_map(|a| ORDERS.map(|b| (a, b))) {
             let case = Case::new([13, 11, 67], [a, b, Order::ColMajor]);
             let (a, d) = (case.a.batched(2, needed(case.a)), case.d.batched(2, needed(case.d)));

@@ -25,11 +25,11 @@ fn a_network_does_not_take_an_activation_kernel_of_another_size() {
 fn shapes_that_spell_one_key_each_get_their_own_lrn_kernel() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let mut rig = Rig::new();
-        let lrn = Lrn { region: LrnRegion::AcrossChannels, size: 1, alpha: 1.0, beta: 1.0, k: 1.0 };
+        let lrn = Lrn::new(LrnRegion::AcrossChannels, 1).alpha(1.0).beta(1.0).k(1.0);
         for dims in [[111, 11, 1, 1], [1, 111, 1, 1], [111, 11, 1, 1]] {
             let (host, mut y, mut dx) = (rig.random(&dims), rig.output::<f32>(&dims), rig.output::<f32>(&dims));
             let (x, ones) = (rig.upload(&host), rig.upload(&host.map(|_| 1.0)));
-            let state = rig.dnn.lrn_training(&lrn, &x, &mut y).unwrap();
+            let state = rig.dnn.lrn_training(lrn, &x, &mut y).unwrap();
             rig.dnn.lrn_backward(&state, &x, &y, &ones, &mut dx).unwrap();
             rig.check(dims, &y, &host.map(|x| x / (1.0 + x * x)));
             rig.check(dims, &dx, &host.map(|x| (1.0 - x * x) / (1.0 + x * x).powi(2)));

@@ -58,9 +58,9 @@ impl<const D: usize> Case<D> {
         let (x, w, dy, convolution) = (rig.random(x), rig.random(w), rig.random(y), self.convolution());
         let (gx, gw, gdy) = (rig.upload::<T>(&x), rig.upload(&w), rig.upload(&dy));
         let (mut gy, mut dx, mut dw) = (rig.output(y), rig.output(&x.dims), rig.output(&w.dims));
-        rig.dnn.convolution(&convolution, &gx, &gw, &mut gy).unwrap();
-        rig.dnn.convolution_backward_data(&convolution, &gw, &gdy, &mut dx).unwrap();
-        rig.dnn.convolution_backward_weights(&convolution, &gx, &gdy, &mut dw).unwrap();
+        rig.dnn.convolution(convolution, &gx, &gw, &mut gy).unwrap();
+        rig.dnn.convolution_backward_data(convolution, &gw, &gdy, &mut dx).unwrap();
+        rig.dnn.convolution_backward_weights(convolution, &gx, &gdy, &mut dw).unwrap();
         rig.check(("y", self), &gy, &self.on_host(&x, &w, y));
         rig.check(("dx", self), &dx, &x.gradient(|x| self.on_host(x, &w, y).dot(&dy)));
         rig.check(("dw", self), &dw, &w.gradient(|w| self.on_host(&x, w, y).dot(&dy)));
@@ -136,7 +136,7 @@ fn the_gemm_algorithms_match_and_a_lack_of_any_is_reported() {
         // They have no NHWC form.
         rig.layout = Layout::Nhwc;
         let (x, w, mut y) = (rig.output::<f32>(&[1, 2, 4, 4]), rig.output(&[2, 2, 3, 3]), rig.output(&[1, 2, 4, 4]));
-        assert_refused(rig.dnn.convolution(&PADDED.convolution(), &x, &w, &mut y), &["convolution: ", "MIOpen"]);
+        assert_refused(rig.dnn.convolution(PADDED.convolution(), &x, &w, &mut y), &["convolution: ", "MIOpen"]);
     });
 }
 
@@ -146,11 +146,11 @@ fn a_fusion_matches_or_is_reported_as_unsupported<T: Number>(rig: &mut Rig) {
     let (x, w, bias) = (rig.random(&[1, 2, 4, 4]), rig.random(&[2, 2, 3, 3]), rig.random(&[1, 2, 1, 1]));
     let (plain, padded) = (PADDED.on_host(&x, &w, &x.dims), PADDED.convolution());
     let grouped =
-        FusedConvolution::<T>::new(&rig.dnn, &padded.groups(2), shape(&x.dims), shape(&[2, 1, 3, 3]), Activation::Relu);
+        FusedConvolution::<T>::new(&rig.dnn, padded.groups(2), shape(&x.dims), shape(&[2, 1, 3, 3]), Activation::Relu);
     assert_eq!(assert_refused(grouped, &["grouped"]).kind(), ErrorKind::Unsupported);
 
     for (activation, slope) in [(Activation::Relu, 0.0), (Activation::LeakyRelu { slope: 0.25 }, 0.25)] {
-        match FusedConvolution::<T>::new(&rig.dnn, &padded, shape(&x.dims), shape(&w.dims), activation) {
+        match FusedConvolution::<T>::new(&rig.dnn, padded, shape(&x.dims), shape(&w.dims), activation) {
             Ok(fused) => {
                 let mut y = rig.output(fused.output_shape().dims());
                 let (gx, gw, gbias) = (rig.upload(&x), rig.upload(&w), rig.upload(&bias));

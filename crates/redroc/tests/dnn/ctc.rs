@@ -1,6 +1,7 @@
 //! The CTC loss, against a sum over every path.
 
-use redroc::dnn::CtcTarget;
+use redroc::dnn::{CtcTarget, Shape, Tensor};
+use redroc_tests::assert_refused;
 
 use crate::elementwise::log_softmax;
 use crate::host::{Host, Rig, indices};
@@ -30,8 +31,18 @@ fn the_loss_and_its_gradient_match() {
             CtcTarget { labels: &[a], steps: 1 },
         ];
         let (mut losses, mut dx) = (rig.output(&[3]), rig.output(&x.dims));
-        rig.dnn.ctc_loss(&rig.upload(&x), &targets, blank, &mut losses.view_mut(), &mut dx).unwrap();
+        rig.dnn.ctc_loss(&rig.upload(&x), &targets, blank, &mut losses.as_view_mut(), &mut dx).unwrap();
         rig.check(("losses", blank), &losses, &Host { dims: vec![3], values: on_host(&x, &targets, blank) });
         rig.check(("dx", blank), &dx, &x.gradient(|x| on_host(x, &targets, blank).iter().sum()));
     }
+}
+
+/// The table of paths has 2³² + 2¹⁶ elements, a count that 32 bits would take for a small one.
+#[test]
+fn a_table_of_paths_beyond_32_bits_is_refused() {
+    let Rig { dnn, stream, .. } = &Rig::new();
+    let zeros = || Tensor::zeros(stream, Shape::new(&[1 << 16, 1, 3]).unwrap()).unwrap();
+    let labels = [1, 2].repeat(1 << 14);
+    let (targets, mut losses) = ([CtcTarget { labels: &labels, steps: 1 << 16 }], stream.alloc_zeros(1).unwrap());
+    assert_refused(dnn.ctc_loss(&zeros(), &targets, 0, &mut losses, &mut zeros()), &["ctc_loss: ", "too large"]);
 }

@@ -76,7 +76,7 @@ fn dropout_keeps_its_mask_for_the_gradient<T: Number + Float>(rig: &mut Rig) {
         let (mut y, mut dx) = (rig.output::<T>(DIMS), rig.output(DIMS));
         let mask = rig.dnn.dropout(probability, seed, &rig.upload(&x), &mut y).unwrap();
         rig.dnn.dropout_backward(&mask, &rig.upload(&dy), &mut dx).unwrap();
-        let kept: Vec<_> = rig.stream.clone_dtoh(&y.view()).unwrap().iter().map(|y| y.widen() != 0.0).collect();
+        let kept: Vec<_> = rig.stream.clone_dtoh(&y.as_view()).unwrap().iter().map(|y| y.widen() != 0.0).collect();
         let factor = |index: &[usize]| if kept[x.offset(index)] { 1.0 / f64::from(1.0 - probability) } else { 0.0 };
         let on_host = |x: &Host| Host::from_fn(DIMS, |index| x.at(index) * factor(index));
         rig.check("y", &y, &on_host(&x));
@@ -103,7 +103,7 @@ fn dropout_covers_more_elements_than_it_has_generators() {
     let rig = &mut Rig::new();
     let (x, mut y) = (Host { dims: vec![20_001], values: vec![1.0; 20_001] }, rig.output::<f32>(&[20_001]));
     rig.dnn.dropout(0.5, 3, &rig.upload(&x), &mut y).unwrap();
-    let y = rig.stream.clone_dtoh(&y.view()).unwrap();
+    let y = rig.stream.clone_dtoh(&y.as_view()).unwrap();
     assert!(y.iter().all(|&y| y == 0.0 || y == 2.0));
     assert!(y.chunks(6667).all(|part| (part.iter().sum::<f32>() / 6667.0 - 1.0).abs() < 0.06));
 }

@@ -1,6 +1,6 @@
 //! Streams, threads, GPUs and the order of drops.
 
-use redroc::dnn::{Activation, Miopen, Tensor};
+use redroc::dnn::{Activation, Miopen, RunningStatistics, Tensor};
 use redroc::hip::HipContext;
 use redroc_tests::assert_refused;
 
@@ -32,7 +32,7 @@ fn a_state_can_move_to_another_stream() {
     drop(other);
     rig.dnn.dropout_backward(&mask, &gx, &mut dx).unwrap();
     drop(mask);
-    assert_eq!(rig.stream.clone_dtoh(&dx.view()).unwrap(), rig.stream.clone_dtoh(&y.view()).unwrap());
+    assert_eq!(rig.stream.clone_dtoh(&dx.as_view()).unwrap(), rig.stream.clone_dtoh(&y.as_view()).unwrap());
 }
 
 #[test]
@@ -52,4 +52,27 @@ fn calls_are_refused_during_a_capture() {
     let Rig { dnn, stream, .. } = &Rig::new();
     let mut x = Tensor::<f32>::zeros(stream, shape(DIMS)).unwrap();
     assert_refused(stream.capture(|| dnn.scale(2.0, &mut x)), &["scale: ", "captur"]);
+}
+
+#[test]
+fn a_clone_keeps_the_raw_handle_and_its_stream() {
+    let Rig { dnn, stream, .. } = Rig::new();
+    let (clone, raw, mut bound) = (dnn.clone(), dnn.as_raw(), std::ptr::null_mut());
+    drop(dnn);
+    assert_eq!(clone.as_raw(), raw);
+    // SAFETY: the clone keeps the handle live.
+    unsafe { redroc::sys::miopen::miopenGetStream(raw, &mut bound) }.unwrap();
+    assert_eq!(bound, stream.as_raw());
+}
+
+#[test]
+fn statistics_that_are_made_in_a_capture_never_show_old_memory() {
+    let stream = crate::common::handles::stream();
+    drop([(); 2].map(|()| stream.clone_htod(&[99.0f32; 4]).unwrap()));
+    let mut running = None;
+    let graph = stream.capture(|| RunningStatistics::new(&stream, 4).map(|new| running = Some(new))).unwrap();
+    let variance = &running.unwrap().variance;
+    assert_eq!(stream.clone_dtoh(variance).unwrap(), [0.0; 4]);
+    graph.launch(&stream).unwrap();
+    assert_eq!(stream.clone_dtoh(variance).unwrap(), [1.0; 4]);
 }

@@ -168,7 +168,7 @@ impl Rig {
     #[track_caller]
     pub fn check<T: Number>(&self, what: impl std::fmt::Debug, tensor: &Tensor<T, impl DevicePtr<T>>, expected: &Host) {
         assert_eq!(tensor.shape().dims(), expected.dims, "{what:?}");
-        self.check_values(what, &tensor.view(), &expected.in_layout(tensor.shape().layout()), T::TOLERANCE);
+        self.check_values(what, &tensor.as_view(), &expected.in_layout(tensor.shape().layout()), T::TOLERANCE);
     }
 
     #[track_caller]

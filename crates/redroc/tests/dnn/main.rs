@@ -20,6 +20,8 @@ macro_rules! for_types {
 }
 
 mod caches;
+#[path = "../common/mod.rs"]
+mod common;
 mod convolution;
 mod ctc;
 mod elementwise;

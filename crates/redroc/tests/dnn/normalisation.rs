@@ -11,7 +11,7 @@ for_types! {
 }
 
 const DIMS: &[usize] = &[2, 4, 3, 5];
-const NORM: BatchNorm = BatchNorm { mode: BatchNormMode::Spatial, epsilon: 0.125, momentum: 0.25 };
+const EPSILON: f64 = 0.125;
 
 fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
@@ -23,7 +23,7 @@ fn variance(values: &[f64]) -> f64 {
 
 fn normalise(x: &Host, [scale, bias, mean, variance]: [&Host; 4]) -> Host {
     Host::from_fn(&x.dims, |at| {
-        scale.at(at) * (x.at(at) - mean.at(at)) / (variance.at(at) + NORM.epsilon).sqrt() + bias.at(at)
+        scale.at(at) * (x.at(at) - mean.at(at)) / (variance.at(at) + EPSILON).sqrt() + bias.at(at)
     })
 }
 
@@ -32,15 +32,19 @@ pub fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, dims: &[u
     let train = |x: &Host, scale: &Host, bias: &Host| {
         normalise(x, [scale, bias, &x.reduce(small, mean), &x.reduce(small, variance)])
     };
-    let (norm, gx, gscale, gbias) =
-        (BatchNorm { mode, ..NORM }, rig.upload::<T>(&x), rig.buffer(&scale), rig.buffer(&bias));
+    let (norm, gx, gscale, gbias) = (
+        BatchNorm::new(mode).epsilon(EPSILON).momentum(0.25),
+        rig.upload::<T>(&x),
+        rig.buffer(&scale),
+        rig.buffer(&bias),
+    );
     let mut running = RunningStatistics::new(&rig.stream, scale.values.len()).unwrap();
     let (mut y, mut dx, mut dscale, mut dbias) =
         (rig.output(dims), rig.output(dims), rig.output(small), rig.output(small));
 
-    let state = rig.dnn.batch_norm_training(&norm, &gx, (&gscale, &gbias), &mut running, &mut y).unwrap();
+    let state = rig.dnn.batch_norm_training(norm, &gx, (&gscale, &gbias), &mut running, &mut y).unwrap();
     rig.check(("y", mode, dims), &y, &train(&x, &scale, &bias));
-    let gradients = (&mut dscale.view_mut(), &mut dbias.view_mut());
+    let gradients = (&mut dscale.as_view_mut(), &mut dbias.as_view_mut());
     rig.dnn.batch_norm_backward(&state, &gx, &gscale, &rig.upload(&dy), &mut dx, gradients).unwrap();
     rig.check(("dx", mode, dims), &dx, &x.gradient(|x| train(x, &scale, &bias).dot(&dy)));
     rig.check(("dscale", mode, dims), &dscale, &scale.gradient(|scale| train(&x, scale, &bias).dot(&dy)));
@@ -50,7 +54,7 @@ pub fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, dims: &[u
     let means = x.reduce(small, |values| 0.25 * mean(values));
     let variances = x.reduce(small, |values| 0.75 + 0.25 * variance(values) * count / (count - 1.0));
     let mut y = rig.output(dims);
-    rig.dnn.batch_norm(&norm, &gx, (&gscale, &gbias), &running, &mut y).unwrap();
+    rig.dnn.batch_norm(norm, &gx, (&gscale, &gbias), &running, &mut y).unwrap();
     rig.check(("inference", mode, dims), &y, &normalise(&x, [&scale, &bias, &means, &variances]));
 }
 
@@ -78,7 +82,7 @@ fn batch_norm_takes_other_ranks() {
 pub fn check_lrn<T: Number + Float>(rig: &mut Rig, region: LrnRegion, size: usize, dims: &[usize]) {
     let (x, dy) = (rig.random(dims), rig.random(dims));
     let window = if region == LrnRegion::AcrossChannels { [1, size, 1, 1] } else { [1, 1, size, size] };
-    let (lrn, taps) = (Lrn { region, size, alpha: 0.5, beta: 0.75, k: 2.0 }, Vec::from_iter(indices(&window)));
+    let (lrn, taps) = (Lrn::new(region, size).alpha(0.5).beta(0.75).k(2.0), Vec::from_iter(indices(&window)));
     let on_host = |x: &Host| {
         Host::from_fn(dims, |at| {
             let square = |tap: &Vec<usize>| {
@@ -89,8 +93,8 @@ pub fn check_lrn<T: Number + Float>(rig: &mut Rig, region: LrnRegion, size: usiz
         })
     };
     let (gx, mut y, mut trained, mut dx) = (rig.upload::<T>(&x), rig.output(dims), rig.output(dims), rig.output(dims));
-    rig.dnn.lrn(&lrn, &gx, &mut y).unwrap();
-    let state = rig.dnn.lrn_training(&lrn, &gx, &mut trained).unwrap();
+    rig.dnn.lrn(lrn, &gx, &mut y).unwrap();
+    let state = rig.dnn.lrn_training(lrn, &gx, &mut trained).unwrap();
     rig.dnn.lrn_backward(&state, &gx, &trained, &rig.upload(&dy), &mut dx).unwrap();
     rig.check(("y", lrn, dims), &y, &on_host(&x));
     rig.check(("y in training", lrn, dims), &trained, &on_host(&x));

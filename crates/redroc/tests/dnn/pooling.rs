@@ -41,8 +41,8 @@ pub fn check<T: Number + Float, const D: usize>(
     let pooling = Pooling::new(mode, window).stride(stride).padding(padding);
     let (gx, mut y, mut trained, mut dx) =
         (rig.upload::<T>(&x), rig.output(y_dims), rig.output(y_dims), rig.output(x_dims));
-    rig.dnn.pooling(&pooling, &gx, &mut y).unwrap();
-    let state = rig.dnn.pooling_training(&pooling, &gx, &mut trained).unwrap();
+    rig.dnn.pooling(pooling, &gx, &mut y).unwrap();
+    let state = rig.dnn.pooling_training(pooling, &gx, &mut trained).unwrap();
     rig.dnn.pooling_backward(&state, &rig.upload(&dy), &mut dx).unwrap();
     rig.check(("y", pooling), &y, &on_host(&x));
     rig.check(("y in training", pooling), &trained, &on_host(&x));

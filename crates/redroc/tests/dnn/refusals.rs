@@ -17,7 +17,7 @@ fn shapes_and_tensors_are_checked_when_they_are_made() {
     assert_refused(Shape::new(&[2, 0, 3]), &["axis 1", "empty"]);
     assert_refused(Shape::new(&[1 << 16, 1 << 15]), &["too large"]);
     assert_refused(Shape::new(&[usize::MAX, usize::MAX]), &["too large"]);
-    assert_refused(Tensor::from_host(&rig.stream, &[0.0f32; 5], shape(&[2, 3])), &["holds 5", "2×3 tensor has 6"]);
+    assert_refused(Tensor::from_host(&rig.stream, shape(&[2, 3]), &[0.0f32; 5]), &["holds 5", "2×3 tensor has 6"]);
     let last = shape(&[2, 3, 4, 5]).with_layout(Layout::Nhwc);
     assert_eq!([0, 1, 2, 3, 4].map(|axis| last.stride(axis)), [Some(60), Some(1), Some(15), Some(3), None]);
 }
@@ -50,7 +50,7 @@ fn settings_are_checked_against_shapes() {
 fn errors_name_the_call_and_the_argument() {
     let rig = &Rig::new();
     let (dnn, x, y) = (&rig.dnn, &zeros(rig, &[2, 4, 3, 5]), &mut zeros(rig, &[2, 4, 3, 5]));
-    let (w, other, plain) = (&zeros(rig, &[4, 4, 1, 1]), &mut zeros(rig, &[2, 4, 3, 4]), &Convolution::<2>::new());
+    let (w, other, plain) = (&zeros(rig, &[4, 4, 1, 1]), &mut zeros(rig, &[2, 4, 3, 4]), Convolution::<2>::new());
     assert_refused(dnn.convolution(plain, x, w, other), &["convolution: `y` is 2×4×3×4", "call for 2×4×3×5"]);
     assert_refused(dnn.convolution_backward_data(plain, w, other, y), &["convolution_backward_data: `dy`"]);
     assert_refused(dnn.bias_backward(x, other), &["bias_backward: `db`", "1×4×1×1"]);
@@ -58,7 +58,7 @@ fn errors_name_the_call_and_the_argument() {
     assert_refused(dnn.softmax(Softmax::Along(4), x, y), &["softmax: ", "no axis 4"]);
     assert_refused(dnn.dropout(f32::NAN, 0, x, y), &["dropout: `probability` is NaN"]);
     assert_refused(dnn.add(1.0, other, y), &["add: axis 3 of `x` is 4", "5 or 1"]);
-    let last = Tensor::new(x.view(), x.shape().with_layout(Layout::Nhwc)).unwrap();
+    let last = Tensor::new(x.as_view(), x.shape().with_layout(Layout::Nhwc)).unwrap();
     assert_refused(dnn.add(1.0, &last, y), &["add: `x`", "layout"]);
     assert_refused(dnn.transform(x, other), &["transform: `y`"]);
     assert_refused(dnn.reduce(Reduction::Sum, x, other), &["reduce: axis 3 of `y`"]);
@@ -66,23 +66,23 @@ fn errors_name_the_call_and_the_argument() {
     assert_refused(dnn.reduce_with_indices(Reduction::Sum, x, y, indices), &["`Sum` chooses no element"]);
     assert_refused(dnn.reduce_with_indices(Reduction::Max, x, y, indices), &["`indices` has 3", "120"]);
 
-    let lrn = Lrn { region: LrnRegion::AcrossChannels, size: 3, alpha: 0.5, beta: 0.75, k: 2.0 };
-    assert_refused(dnn.lrn(&Lrn { size: 2, ..lrn }, x, y), &["lrn: `size` is 2", "odd"]);
-    assert_refused(dnn.lrn(&Lrn { size: 5, ..lrn }, x, y), &["at most 4"]);
-    assert_refused(dnn.lrn(&Lrn { k: 0.0, ..lrn }, x, y), &["`k` is 0"]);
+    let lrn = Lrn::new(LrnRegion::AcrossChannels, 3).alpha(0.5).beta(0.75).k(2.0);
+    assert_refused(dnn.lrn(Lrn::new(LrnRegion::AcrossChannels, 2), x, y), &["lrn: `size` is 2", "odd"]);
+    assert_refused(dnn.lrn(Lrn::new(LrnRegion::AcrossChannels, 5), x, y), &["at most 4"]);
+    assert_refused(dnn.lrn(lrn.k(0.0), x, y), &["`k` is 0"]);
 
     let (norm, running) = (BatchNorm::default(), &mut RunningStatistics::new(&rig.stream, 4).unwrap());
     let (four, three) = (&rig.stream.alloc_zeros(4).unwrap(), &rig.stream.alloc_zeros(3).unwrap());
-    assert_refused(dnn.batch_norm(&norm, x, (four, three), running, y), &["batch_norm: `bias` has 3", "4"]);
-    assert_refused(dnn.batch_norm(&BatchNorm { epsilon: 0.0, ..norm }, x, (four, four), running, y), &["`epsilon`"]);
+    assert_refused(dnn.batch_norm(norm, x, (four, three), running, y), &["batch_norm: `bias` has 3", "4"]);
+    assert_refused(dnn.batch_norm(norm.epsilon(0.0), x, (four, four), running, y), &["`epsilon`"]);
     let (one, out) = (&zeros(rig, &[1, 4]), &mut zeros(rig, &[1, 4]));
-    assert_refused(dnn.batch_norm_training(&norm, one, (four, four), running, out), &["one value"]);
+    assert_refused(dnn.batch_norm_training(norm, one, (four, four), running, out), &["one value"]);
     running.variance = rig.stream.alloc_zeros(1).unwrap();
-    assert_refused(dnn.batch_norm_training(&norm, x, (four, four), running, y), &["`running.variance` has 1"]);
+    assert_refused(dnn.batch_norm_training(norm, x, (four, four), running, y), &["`running.variance` has 1"]);
 
     let mask = dnn.dropout(0.5, 0, x, y).unwrap();
     assert_refused(dnn.dropout_backward(&mask, x, other), &["dropout_backward: `dx`"]);
-    let state = dnn.pooling_training(&Pooling::new(PoolingMode::Max, [1, 2]).stride([1, 1]), x, other).unwrap();
+    let state = dnn.pooling_training(Pooling::new(PoolingMode::Max, [1, 2]).stride([1, 1]), x, other).unwrap();
     assert_refused(dnn.pooling_backward(&state, x, y), &["pooling_backward: `dy`", "2×4×3×4"]);
 }
 

@@ -73,12 +73,12 @@ impl Spoiler<'_> {
             }
             3 => {
                 let pooling = Pooling::new(PoolingMode::Max, [3, 2]).stride([1, 2]).padding([1, 0]);
-                let state = dnn.pooling_training(&pooling, &x, &mut tensor(&[2, 4, 3, 2])?)?;
+                let state = dnn.pooling_training(pooling, &x, &mut tensor(&[2, 4, 3, 2])?)?;
                 dnn.pooling_backward(&state, &tensor(&[2, 4, 3, 2])?, &mut tensor(DIMS)?)
             }
             4 => [LrnRegion::AcrossChannels, LrnRegion::WithinChannel].into_iter().try_for_each(|region| {
-                let lrn = Lrn { region, size: 3, alpha: 0.5, beta: 0.75, k: 2.0 };
-                let state = dnn.lrn_training(&lrn, &x, &mut tensor(DIMS)?)?;
+                let lrn = Lrn::new(region, 3).alpha(0.5).beta(0.75).k(2.0);
+                let state = dnn.lrn_training(lrn, &x, &mut tensor(DIMS)?)?;
                 dnn.lrn_backward(&state, &tensor(DIMS)?, &tensor(DIMS)?, &tensor(DIMS)?, &mut tensor(DIMS)?)
             }),
             5 => {
@@ -89,16 +89,16 @@ impl Spoiler<'_> {
             6 => {
                 let (norm, scale) = (BatchNorm::default(), self.buffer(4)?);
                 let mut running = RunningStatistics { mean: self.buffer(4)?, variance: self.buffer(4)? };
-                let state = dnn.batch_norm_training(&norm, &x, (&scale, &self.buffer(4)?), &mut running, &mut y)?;
-                dnn.batch_norm(&norm, &x, (&self.buffer(4)?, &scale), &running, &mut self.tensor(DIMS)?)?;
+                let state = dnn.batch_norm_training(norm, &x, (&scale, &self.buffer(4)?), &mut running, &mut y)?;
+                dnn.batch_norm(norm, &x, (&self.buffer(4)?, &scale), &running, &mut self.tensor(DIMS)?)?;
                 let gradients = (&mut self.buffer(4)?, &mut self.buffer(4)?);
                 dnn.batch_norm_backward(&state, &x, &scale, &self.tensor(DIMS)?, &mut self.tensor(DIMS)?, gradients)
             }
             7 => {
                 let convolution = Convolution::new().padding([2, 0]).stride([1, 2]).dilation([2, 1]).groups(2);
                 let w = Tensor::zeros(dnn.stream(), shape(&[6, 2, 3, 2]))?;
-                dnn.convolution(&convolution, &x, &w, &mut tensor(&[2, 6, 3, 2])?)?;
-                dnn.convolution_backward_data(&convolution, &w, &tensor(&[2, 6, 3, 2])?, &mut y)
+                dnn.convolution(convolution, &x, &w, &mut tensor(&[2, 6, 3, 2])?)?;
+                dnn.convolution_backward_data(convolution, &w, &tensor(&[2, 6, 3, 2])?, &mut y)
             }
             8 => {
                 let targets =

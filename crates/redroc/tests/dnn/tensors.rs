@@ -50,11 +50,11 @@ fn transform_changes_the_layout<T: Number>(rig: &mut Rig) {
 
     // Bytes of 0x7c make signalling NaNs in `f16`, and bytes of 0 make subnormals.
     let bytes: Vec<u8> = (0..120 * size_of::<T>()).map(|at| [at as u8, 0x7c, at as u8, 0][at % 4]).collect();
-    let mut x = Tensor::from_host(&rig.stream, &bytemuck::pod_collect_to_vec(&bytes), shape(DIMS)).unwrap();
+    let mut x = Tensor::from_host(&rig.stream, shape(DIMS), &bytemuck::pod_collect_to_vec(&bytes)).unwrap();
     rig.dnn.transform(&x, &mut y).unwrap();
-    rig.stream.memset_zeros(&mut x.view_mut()).unwrap();
+    rig.stream.memset_zeros(&mut x.as_view_mut()).unwrap();
     rig.dnn.transform(&y, &mut x).unwrap();
-    assert_eq!(rig.stream.clone_dtoh(&x.view().cast::<u8>().unwrap()).unwrap(), bytes);
+    assert_eq!(rig.stream.clone_dtoh(&x.as_view().cast::<u8>().unwrap()).unwrap(), bytes);
 }
 
 #[test]

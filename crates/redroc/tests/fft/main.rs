@@ -2,6 +2,8 @@
 //!
 //! Each new length, precision or kind compiles kernels, so the tests share a few small ones.
 
+#[path = "../common/mod.rs"]
+mod common;
 mod host;
 mod properties;
 mod refusals;
@@ -9,10 +11,4 @@ mod several_gpus;
 mod streams;
 mod values;
 
-use std::sync::Arc;
-
-use redroc::hip::{HipContext, HipStream};
-
-fn stream() -> Arc<HipStream> {
-    HipContext::new(0).unwrap().new_stream().unwrap()
-}
+use common::handles::stream;

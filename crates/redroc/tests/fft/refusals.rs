@@ -27,9 +27,9 @@ fn a_bad_description_is_refused() {
         (complex(&[8]).batch(1 << 28), "span more than"),
         (complex(&[8]).output_strides(&[1, usize::MAX]), "span more than"),
     ] {
-        let error = assert_refused(transform.plan(&stream), &["fft plan:", part]);
+        let error = assert_refused(transform.plan(&stream), &["plan:", part]);
         assert_eq!(error.kind(), ErrorKind::InvalidArgument);
-        assert_refused(transform.plan_in_place(&stream), &["fft plan_in_place:", part]);
+        assert_refused(transform.plan_in_place(&stream), &["plan_in_place:", part]);
     }
 }
 
@@ -50,7 +50,7 @@ fn a_short_buffer_is_refused() {
     let (real, complex) = (|len| stream.alloc_zeros(len).unwrap(), |len| stream.alloc_zeros(len).unwrap());
     assert_refused(
         plan.execute(&mut real(23), &mut complex(15)),
-        &["fft execute: `input` holds 23 elements, but shape [3, 8] with strides [8, 1] needs 24"],
+        &["execute: `input` holds 23 elements, but shape [3, 8] with strides [8, 1] needs 24"],
     );
     assert_refused(plan.execute(&mut real(24), &mut complex(14)), &["`output` holds 14", "needs 15"]);
     assert_refused(in_place.execute(&mut real(29)), &["`data` holds 29", "needs 30"]);

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use redroc::ErrorKind;
 use redroc::fft::Transform;
-use redroc::hip::{DeviceAddress, LaunchConfig};
 use redroc_tests::{Child, assert_refused, isolated};
 
+use crate::common::handles::{drop_in_a_capture, fault, leave_an_error};
 use crate::host::{C32, forward};
 use crate::stream;
 
@@ -29,7 +29,7 @@ fn a_plan_waits_for_other_streams_and_may_be_dropped_in_flight() {
 fn threads_can_share_a_plan_and_its_work_buffers() {
     let case = forward(Transform::<f32, _>::real_forward(&[5]).batch(3));
     let plan = case.transform.plan(&stream()).unwrap();
-    assert!(plan.work_bytes() > 0);
+    assert!(plan.workspace_bytes() > 0);
     std::thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(|| {
@@ -46,13 +46,15 @@ fn threads_can_share_a_plan_and_its_work_buffers() {
 }
 
 #[test]
-fn a_capture_refuses_to_plan_or_execute() {
+fn a_capture_refuses_to_plan_or_execute_and_survives_a_drop() {
     isolated(&[], || {
         let (stream, transform) = (stream(), Transform::<C32, C32>::forward(&[8]));
         let plan = transform.plan_in_place(&stream).unwrap();
         let mut data = stream.alloc_zeros(8).unwrap();
-        assert_refused(stream.capture(|| plan.execute(&mut data)), &["maths library"]);
-        assert_refused(stream.capture(|| transform.plan(&stream).map(drop)), &["maths library"]);
+        assert_refused(stream.capture(|| plan.execute(&mut data)), &["execute: ", "maths library"]);
+        assert_refused(stream.capture(|| transform.plan(&stream).map(drop)), &["plan: ", "maths library"]);
+        plan.execute(&mut data).unwrap();
+        drop_in_a_capture(&stream, plan);
     });
 }
 
@@ -62,12 +64,7 @@ fn after_a_kernel_fault_a_plan_fails_and_is_dropped_quietly() {
         let stream = stream();
         let transform = Transform::<C32, C32>::forward(&[8]);
         let (plan, mut data) = (transform.plan_in_place(&stream).unwrap(), stream.alloc_zeros(8).unwrap());
-        let code = redroc::rtc::compile(r#"extern "C" __global__ void poke(int* x) { *x = 1; }"#).unwrap();
-        let poke = stream.context().load_module(&code).unwrap().load_function("poke").unwrap();
-        // SAFETY: nothing is at this address, so the kernel faults before it can change anything.
-        unsafe { stream.launch_builder(&poke).arg(&DeviceAddress(64)).launch(LaunchConfig::for_num_elems(1)) }.unwrap();
-
-        assert_eq!(stream.synchronize().unwrap_err().kind(), ErrorKind::Fault);
+        fault(&stream);
         assert_eq!(plan.execute(&mut data).unwrap_err().kind(), ErrorKind::Fault);
         assert_eq!(transform.plan(&stream).unwrap_err().kind(), ErrorKind::Fault);
         drop(plan);
@@ -76,4 +73,13 @@ fn after_a_kernel_fault_a_plan_fails_and_is_dropped_quietly() {
     // Earlier releases of HIP abort at the fault itself, and rocFFT aborts as the process exits.
     let ended = ended.unwrap();
     assert_eq!(ended.stdout.contains("carried on"), redroc::hip::version().unwrap().major >= 7, "{ended:?}");
+}
+
+#[test]
+fn another_failed_call_is_not_blamed_on_a_plan() {
+    let (stream, case) = (stream(), forward(Transform::<f32, _>::real_forward(&[5]).batch(3)));
+    let (mut input, mut output) = (stream.clone_htod(&case.packed_input()).unwrap(), stream.alloc_zeros(9).unwrap());
+    leave_an_error();
+    case.transform.plan(&stream).unwrap().execute(&mut input, &mut output).unwrap();
+    case.assert_output(stream.clone_dtoh(&output).unwrap());
 }

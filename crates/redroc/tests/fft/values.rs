@@ -53,7 +53,7 @@ fn real_transforms_work_in_the_other_placement() {
 #[test]
 fn a_large_prime_length_gets_its_work_buffer() {
     let case = forward(Transform::<C64, C64>::forward(&[19]));
-    assert!(case.transform.plan(&stream()).unwrap().work_bytes() > 0);
+    assert!(case.transform.plan(&stream()).unwrap().workspace_bytes() > 0);
     case.check();
 }
 

@@ -28,7 +28,7 @@ fn arbitrary_weights_and_views_match_a_search_on_the_host() {
             let mut weights: Vec<f64> = (0..count).map(|_| random.random_range(-1.0..3.0f64).max(0.0)).collect();
             weights[random.random_range(0..count)] = 1.0;
             let first = u32::MAX - (count as u32 - 1);
-            let distribution = Discrete::new(&weights, first, stream).unwrap();
+            let distribution = Discrete::new(stream, &weights, first).unwrap();
             for len in [0, random.random_range(1..600)] {
                 let mut buffer = stream.alloc_zeros(4 + len).unwrap();
                 generator.fill_with_discrete(&mut buffer.slice_mut(4..).unwrap(), &distribution).unwrap();
@@ -42,7 +42,7 @@ fn arbitrary_weights_and_views_match_a_search_on_the_host() {
 #[test]
 fn a_buffer_longer_than_the_grid_is_filled() {
     let (generator, len, weights) = (philox(2), (1 << 20) + 3, [1.0, 2.0]);
-    let distribution = Discrete::new(&weights, 0, generator.stream()).unwrap();
+    let distribution = Discrete::new(generator.stream(), &weights, 0).unwrap();
     let values = drawn(&generator, len, |out| generator.fill_with_discrete(out, &distribution));
     assert!(values.iter().all(|&value| value < 2));
     crate::assert_moments("discrete", values.into_iter().map(f64::from), 2.0 / 3.0, 2.0 / 9.0, 1.5);
@@ -53,7 +53,7 @@ fn a_quasi_random_sequence_gives_exact_shares_of_any_scale() {
     let generator = RocRand::quasi(Quasi::Sobol32, 1, stream()).unwrap();
     for scale in [1.0, f64::MAX / 4.0, 5e-324] {
         let weights = [0.0, 1.0, 0.0, 4.0, 3.0, 0.0].map(|weight| weight * scale);
-        let distribution = Discrete::new(&weights, 10, generator.stream()).unwrap();
+        let distribution = Discrete::new(generator.stream(), &weights, 10).unwrap();
         let values = drawn(&generator, 64, |out| generator.fill_with_discrete(out, &distribution));
         let counts = [10, 11, 12, 13, 14, 15].map(|value| values.iter().filter(|&&seen| seen == value).count());
         assert_eq!(counts, [0, 8, 0, 32, 24, 0]);
@@ -64,16 +64,16 @@ fn a_quasi_random_sequence_gives_exact_shares_of_any_scale() {
 fn bad_weights_are_refused() {
     let stream = stream();
     for bad in [-1.0, f64::NAN, f64::INFINITY] {
-        assert_refused(Discrete::new(&[1.0, bad], 0, &stream), &["Discrete::new", "`weights[1]`"]);
+        assert_refused(Discrete::new(&stream, &[1.0, bad], 0), &["Discrete::new", "`weights[1]`"]);
     }
-    assert_refused(Discrete::new(&[], 0, &stream), &["`weights`", "above zero"]);
-    assert_refused(Discrete::new(&[0.0, 0.0], 0, &stream), &["`weights`", "above zero"]);
-    assert_refused(Discrete::new(&[1.0, 1.0], u32::MAX, &stream), &["`first`"]);
+    assert_refused(Discrete::new(&stream, &[], 0), &["`weights`", "above zero"]);
+    assert_refused(Discrete::new(&stream, &[0.0, 0.0], 0), &["`weights`", "above zero"]);
+    assert_refused(Discrete::new(&stream, &[1.0, 1.0], u32::MAX), &["`first`"]);
 }
 
 #[test]
 fn a_distribution_on_another_gpu_is_refused() {
-    let far = Discrete::new(&[1.0], 0, &HipContext::new(1).unwrap().default_stream()).unwrap();
+    let far = Discrete::new(&HipContext::new(1).unwrap().default_stream(), &[1.0], 0).unwrap();
     let generator = philox(0);
     let mut out = generator.stream().alloc_zeros(1).unwrap();
     assert_refused(generator.fill_with_discrete(&mut out, &far), &["`distribution` is on GPU 1"]);

@@ -2,6 +2,8 @@
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each raw call is given a buffer made beside it")]
 
+#[path = "../common/mod.rs"]
+mod common;
 mod discrete;
 mod distributions;
 mod hiprand;
@@ -12,14 +14,9 @@ mod sequences;
 mod sharing;
 mod twister;
 
-use std::sync::Arc;
-
-use redroc::hip::{HipContext, HipSlice, HipStream, Pod};
+use common::handles::stream;
+use redroc::hip::{HipSlice, Pod};
 use redroc::rand::{RocRand, UniformElement};
-
-fn stream() -> Arc<HipStream> {
-    HipContext::new(0).unwrap().new_stream().unwrap()
-}
 
 fn philox(seed: u64) -> RocRand {
     RocRand::new(seed, stream()).unwrap()

@@ -5,6 +5,7 @@ use redroc::hip::HipContext;
 use redroc::rand::{Pseudo, Quasi, RocRand};
 use redroc_tests::assert_refused;
 
+use crate::common::handles::{assert_loads_between_compilations, drop_in_a_capture, fault, leave_an_error};
 use crate::published::philox_words;
 use crate::{philox, stream, uniform};
 
@@ -50,7 +51,7 @@ fn a_generator_works_on_its_own_gpu_only() {
 fn another_failed_call_is_not_blamed_on_a_fill() {
     let generator = philox(0);
     let mut out = generator.stream().alloc_zeros::<u32>(1).unwrap();
-    unsafe { redroc::sys::hip::hipSetDevice(1000) }.unwrap();
+    leave_an_error();
     generator.fill_with_uniform(&mut out).unwrap();
 }
 
@@ -60,14 +61,26 @@ fn a_generator_may_be_dropped_after_a_fault() {
         let generator = philox(0);
         uniform::<u32>(&generator, 1);
         let stream = generator.stream().clone();
-        let code = redroc::rtc::compile(r#"extern "C" __global__ void stray(int* x) { *x = 1; }"#).unwrap();
-        let stray = stream.context().load_module(&code).unwrap().load_function("stray").unwrap();
-        let config = redroc::hip::LaunchConfig::for_num_elems(1);
-        unsafe { stream.launch_builder(&stray).arg(&redroc::hip::DeviceAddress(64)).launch(config) }.unwrap();
-        assert_eq!(stream.synchronize().unwrap_err().kind(), ErrorKind::Fault);
+        fault(&stream);
         drop((generator, stream));
     });
     let ended = ended.unwrap();
     // Before HIP 7, the fault itself ends the process.
     assert_eq!(ended.status.success(), redroc::hip::version().unwrap().major >= 7, "{}", ended.stderr);
+}
+
+#[test]
+fn a_capture_refuses_fills_and_survives_a_drop() {
+    redroc_tests::isolated(&[], || {
+        let generator = philox(0);
+        let (stream, mut out) = (generator.stream().clone(), generator.stream().alloc_zeros(3).unwrap());
+        generator.fill_with_poisson(&mut out, 4.0).unwrap();
+        assert_refused(stream.capture(|| generator.fill_with_uniform(&mut out)), &["fill_with_uniform: ", "captur"]);
+        drop_in_a_capture(&stream, generator);
+    });
+}
+
+#[test]
+fn asking_for_the_release_does_not_load_the_library_during_a_compilation() {
+    assert_loads_between_compilations("librocrand", |stream| drop(RocRand::pseudo(Pseudo::Mt19937, 1, stream)));
 }

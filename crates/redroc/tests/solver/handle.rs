@@ -2,9 +2,10 @@
 
 use redroc::blas::{Axpy, Side};
 use redroc::matrix::{Layout, Matrix, MatrixMut};
-use redroc::solver::Basis;
+use redroc::solver::{Basis, EigenMethod, Fill, RocSolver};
 use redroc_tests::assert_refused;
 
+use crate::common::handles::{assert_loads_between_compilations, leave_an_error};
 use crate::rig::{Rig, members};
 
 #[test]
@@ -52,25 +53,16 @@ fn calls_are_refused_during_a_capture() {
 
 /// rocSOLVER's constructors take the compiler's lock under the dynamic linker's, and a compilation does the opposite.
 #[test]
-fn the_library_loads_while_other_threads_compile() {
-    redroc_tests::isolated(&[("AMD_COMGR_CACHE", "0")], || {
-        let stream = redroc::hip::HipContext::new(0).unwrap().default_stream();
-        let loading = std::thread::spawn(move || redroc::solver::RocSolver::new(stream).map(drop));
-        for _ in 0..200 {
-            // A new thread each time, since the linker's lock is taken on a thread's first compilation.
-            let compiling =
-                std::thread::spawn(|| redroc::rtc::Compiler::new().cache(false).compile("__global__ void k() {}"));
-            let pause = || std::thread::sleep(std::time::Duration::from_millis(10));
-            (0..12_000).take_while(|_| !compiling.is_finished()).for_each(|_| pause());
-            if !compiling.is_finished() {
-                eprintln!("the two threads wait for each other");
-                std::process::abort();
-            }
-            compiling.join().unwrap().unwrap();
-            if loading.is_finished() {
-                break;
-            }
-        }
-        loading.join().unwrap().unwrap();
-    });
+fn the_library_is_not_loaded_during_a_compilation() {
+    assert_loads_between_compilations("librocsolver", |stream| drop(RocSolver::new(stream).unwrap()));
+}
+
+#[test]
+fn another_failed_call_is_not_blamed_on_a_routine() {
+    let Rig { solver, stream, .. } = &Rig::new();
+    let a = stream.clone_htod(&[2.0f32, 1.0, 1.0, 2.0]).unwrap();
+    let a = Matrix::new(&a, Layout::col_major(2, 2)).unwrap();
+    leave_an_error();
+    let values = stream.clone_dtoh(&solver.eigen(a, Fill::Lower, EigenMethod::default()).unwrap().values).unwrap();
+    assert!((values[0] - 1.0).abs() < 1e-5 && (values[1] - 3.0).abs() < 1e-5, "{values:?}");
 }

@@ -2,35 +2,16 @@
 
 use std::ops::Mul;
 
-use num_complex::{Complex32, Complex64 as Z};
+use num_complex::Complex64 as Z;
 use redroc::blas::{Fill, Scalar};
 
-pub trait Number: Scalar {
-    const EPSILON: f64;
-    fn narrow(value: Z) -> Self;
-    fn wide(self) -> Z;
+use crate::common::number::Wide;
+
+pub trait Number: Scalar + Wide {
+    const EPSILON: f64 = if size_of::<Self::Real>() == 4 { f32::EPSILON as f64 } else { f64::EPSILON };
 }
 
-macro_rules! number {
-    ($($type:ty, $real:ty, $narrow:expr, $wide:expr;)*) => {$(
-        impl Number for $type {
-            const EPSILON: f64 = <$real>::EPSILON as f64;
-            fn narrow(value: Z) -> Self {
-                $narrow(value)
-            }
-            fn wide(self) -> Z {
-                $wide(self)
-            }
-        }
-    )*};
-}
-
-number! {
-    f32, f32, |z: Z| z.re as f32, |x| Z::from(f64::from(x));
-    f64, f64, |z: Z| z.re, Z::from;
-    Complex32, f32, |z: Z| Complex32::new(z.re as f32, z.im as f32), |x: Self| Z::new(x.re.into(), x.im.into());
-    Z, f64, Z::from, Z::from;
-}
+impl<T: Scalar + Wide> Number for T {}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Host {

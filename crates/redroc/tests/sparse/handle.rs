@@ -4,6 +4,7 @@ use redroc::matrix::{Layout, Matrix};
 use redroc::sparse::{Csr, Diagonal, Fill, RocSparse};
 use redroc_tests::{assert_refused, isolated};
 
+use crate::common::handles::leave_an_error;
 use crate::rig::Rig;
 
 fn lower(rig: &Rig) -> Csr<f32> {
@@ -81,4 +82,23 @@ fn a_capture_refuses_calls_and_survives_drops() {
         graph.unwrap().launch(&stream).unwrap();
         assert_eq!(stream.clone_dtoh(&y).unwrap(), [2.0, 9.0]);
     });
+}
+
+#[test]
+fn a_clone_keeps_the_raw_handle_and_its_stream() {
+    let Rig { sparse, stream, .. } = Rig::new();
+    let (clone, raw, mut bound) = (sparse.clone(), sparse.as_raw(), std::ptr::null_mut());
+    drop(sparse);
+    assert_eq!(clone.as_raw(), raw);
+    // SAFETY: the clone keeps the handle live.
+    unsafe { redroc::sys::rocsparse::rocsparse_get_stream(raw, &mut bound) }.unwrap();
+    assert_eq!(bound, stream.as_raw());
+}
+
+#[test]
+fn another_failed_call_is_not_blamed_on_a_routine() {
+    let rig = Rig::new();
+    let a = lower(&rig);
+    leave_an_error();
+    assert_eq!(rig.arrays(&rig.sparse.spgemm(1.0, &a, &a).unwrap()).2, [4.0, 6.0, 16.0]);
 }

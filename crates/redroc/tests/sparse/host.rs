@@ -1,43 +1,22 @@
 //! Dense matrices on the host, as the independent result.
 
-use num_complex::{Complex32, Complex64};
+use num_complex::Complex64;
 use redroc::matrix::Order;
 use redroc::sparse::{Index, Scalar};
 
+use crate::common::number::Wide;
+
 pub const ORDERS: [Order; 2] = [Order::RowMajor, Order::ColMajor];
 
-pub trait Number: Scalar {
+pub trait Number: Scalar + Wide {
     const TOLERANCE: f64 = if align_of::<Self>() == 4 { 1e-4 } else { 1e-12 };
-
-    /// Real types drop the imaginary part.
-    fn narrow(z: Complex64) -> Self;
-    fn wide(self) -> Complex64;
 
     fn real(x: f64) -> Self {
         Self::narrow(x.into())
     }
 }
 
-macro_rules! number {
-    ($($type:ty: $narrow:expr, $wide:expr;)*) => {$(
-        impl Number for $type {
-            fn narrow(z: Complex64) -> Self {
-                $narrow(z)
-            }
-
-            fn wide(self) -> Complex64 {
-                $wide(self)
-            }
-        }
-    )*};
-}
-
-number! {
-    f32: |z: Complex64| z.re as f32, |x| f64::from(x).into();
-    f64: |z: Complex64| z.re, Complex64::from;
-    Complex32: |z: Complex64| Self::new(z.re as f32, z.im as f32), |z: Self| Complex64::new(z.re.into(), z.im.into());
-    Complex64: Complex64::from, Complex64::from;
-}
+impl<T: Scalar + Wide> Number for T {}
 
 pub trait Whole: Index + From<i32> {}
 impl<I: Index + From<i32>> Whole for I {}

@@ -2,27 +2,9 @@
 //!
 //! Inputs are small integers, so products are exact whatever the order of the sums.
 
-/// Makes a test of a generic function for each type of value, with each type of index or with none.
-macro_rules! for_each_type {
-    (indexed: $($test:ident),* $(,)?) => {$(
-        mod $test {
-            use num_complex::{Complex32, Complex64};
-            for_each_type!(@ $test: s32 <f32, i32>, d32 <f64, i32>, c32 <Complex32, i32>, z32 <Complex64, i32>);
-            for_each_type!(@ $test: s64 <f32, i64>, d64 <f64, i64>, c64 <Complex32, i64>, z64 <Complex64, i64>);
-        }
-    )*};
-    ($($test:ident),* $(,)?) => {$(
-        mod $test {
-            for_each_type!(@ $test: s <f32>, d <f64>, c <num_complex::Complex32>, z <num_complex::Complex64>);
-        }
-    )*};
-    (@ $test:ident: $($name:ident <$($type:ty),*>),*) => {$(
-        #[test]
-        fn $name() {
-            super::$test::<$($type),*>(&mut crate::rig::Rig::new());
-        }
-    )*};
-}
+#[macro_use]
+#[path = "../common/mod.rs"]
+mod common;
 
 mod conversions;
 mod handle;
@@ -32,3 +14,5 @@ mod properties;
 mod refusals;
 mod rig;
 mod solves;
+
+use rig::Rig;

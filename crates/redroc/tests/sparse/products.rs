@@ -2,7 +2,7 @@
 
 use redroc::matrix::Order::{self, ColMajor, RowMajor};
 use redroc::sparse::format::{Format, Unblocked};
-use redroc::sparse::{Operand, SparseMatrix};
+use redroc::sparse::{Blocks, Bsr, Operand, SparseMatrix};
 
 use crate::host::{Host, Number, ORDERS, Whole};
 use crate::rig::{Rig, since_rocm_6};
@@ -177,4 +177,17 @@ fn a_sparse_product_keeps_its_structure_when_alpha_is_zero() {
     let host = rig.random::<f32>(5, 5, 0.4);
     let a = rig.csr::<f32, i32>(&host);
     assert_eq!(rig.arrays(&rig.sparse.spgemm(0.0, &a, &a).unwrap()), host.times(&host).scaled(0.0).csr());
+}
+
+/// Given blocks of one element, rocSPARSE would choose a kernel that computes with the old `y`.
+#[test]
+fn a_long_row_of_single_blocks_overwrites_a_nan() {
+    const LONG: usize = 5000;
+    let Rig { sparse, stream, .. } = &Rig::new();
+    let blocks = Blocks { rows: 1, cols: LONG, size: 1, order: Order::RowMajor };
+    let columns = Vec::from_iter(0..LONG as i32);
+    let a = Bsr::<f32>::from_host(stream, blocks, &[0, LONG as i32], &columns, &[1.0; LONG]).unwrap();
+    let (x, mut y) = (stream.clone_htod(&[2.0; LONG]).unwrap(), stream.clone_htod(&[f32::NAN]).unwrap());
+    sparse.spmv(1.0, &a, &x, 0.0, &mut y).unwrap();
+    assert_eq!(stream.clone_dtoh(&y).unwrap(), [2.0 * LONG as f32]);
 }

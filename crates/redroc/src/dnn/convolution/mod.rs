@@ -45,7 +45,7 @@ impl Miopen {
     /// Sets `y` to the convolution of `x` with the filter `w`.
     pub fn convolution<T: Element, const D: usize>(
         &self,
-        convolution: &Convolution<D>,
+        convolution: Convolution<D>,
         x: &Tensor<T, impl DevicePtr<T>>,
         w: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
@@ -56,7 +56,7 @@ impl Miopen {
     /// Sets `dx` to the gradient of `x`, given that of `y`.
     pub fn convolution_backward_data<T: Element, const D: usize>(
         &self,
-        convolution: &Convolution<D>,
+        convolution: Convolution<D>,
         w: &Tensor<T, impl DevicePtr<T>>,
         dy: &Tensor<T, impl DevicePtr<T>>,
         dx: &mut Tensor<T, impl DevicePtrMut<T>>,
@@ -69,7 +69,7 @@ impl Miopen {
     /// Sets `dw` to the gradient of `w`, given that of `y`.
     pub fn convolution_backward_weights<T: Element, const D: usize>(
         &self,
-        convolution: &Convolution<D>,
+        convolution: Convolution<D>,
         x: &Tensor<T, impl DevicePtr<T>>,
         dy: &Tensor<T, impl DevicePtr<T>>,
         dw: &mut Tensor<T, impl DevicePtrMut<T>>,
@@ -111,7 +111,7 @@ impl Miopen {
     fn convolve<T: Element, const D: usize>(
         &self,
         pass: Pass,
-        convolution: &Convolution<D>,
+        convolution: Convolution<D>,
         x: Operand<T>,
         w: Operand<T>,
         (name, y): (&str, &Tensor<T, impl DevicePtr<T>>),

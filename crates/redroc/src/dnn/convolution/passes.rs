@@ -41,7 +41,7 @@ impl<'a, T: Element> Problem<'a, T> {
     /// The convolution, taken as not transposed, must give `y`'s shape from those of `x` and `w`.
     pub unsafe fn new<const D: usize>(
         pass: Pass,
-        convolution: &Convolution<D>,
+        convolution: Convolution<D>,
         [x, w, y]: [Operand<'a, T>; 3],
     ) -> Result<Self> {
         let tensors @ [a, b, c] = match pass {
@@ -78,8 +78,8 @@ impl<'a, T: Element> Problem<'a, T> {
         let (mut count, mut best) = (0, miopenConvAlgoPerf_t::default());
         let (found, first) = (&raw mut count, &raw mut best);
         // MIOpen leaves out the algorithms whose workspace it is not given.
-        let workspace = dnn.stream.uninitialised(bytes).or_else(|error| match error.kind() {
-            ErrorKind::OutOfMemory => dnn.stream.uninitialised(0),
+        let workspace = dnn.stream().uninitialised(bytes).or_else(|error| match error.kind() {
+            ErrorKind::OutOfMemory => dnn.stream().uninitialised(0),
             _ => Err(error),
         })?;
         // SAFETY: `new` was promised shapes that agree, and there is room for one result.
@@ -109,7 +109,7 @@ impl<'a, T: Element> Problem<'a, T> {
         let ([da, db, dc], conv) = (self.descriptors.each_ref().map(Descriptor::raw), self.convolution.raw());
         let ([a, b, c], id) = (self.tensors.map(|tensor| tensor.raw()), algorithm.__bindgen_anon_1);
         // SAFETY: the shapes agree, and the search set this pass's member of the union.
-        self.with(dnn, &dnn.stream.uninitialised(algorithm.memory)?, |h, work, bytes| unsafe {
+        self.with(dnn, &dnn.stream().uninitialised(algorithm.memory)?, |h, work, bytes| unsafe {
             match self.pass {
                 Pass::Forward => call!(miopen::miopenConvolutionForward(
                     h,

@@ -43,7 +43,7 @@ impl<T: Float> Rnn<T> {
             length("MIOpen's weights", bytes / size_of::<T>(), weights)?;
             // A handle's activation kernels are keyed by width and height with nothing between the digits,
             // so networks of different widths cannot share one.
-            Ok(Self { dnn: Miopen::new(dnn.stream.clone())?, config, descriptor, weights, element: PhantomData })
+            Ok(Self { dnn: Miopen::new(dnn.stream().clone())?, config, descriptor, weights, element: PhantomData })
         })
     }
 

@@ -85,7 +85,7 @@ impl<T: Float> Given<'_, T> {
 impl<T: Float> Hidden<T> {
     /// `h` and `c`, which is null if there is none. Their spans are added to `spans`.
     fn raw<'a>(&'a self, spans: &mut Vec<Span<'a>>) -> [*mut c_void; 2] {
-        let views = [Some(self.h.view()), self.c.as_ref().map(Tensor::view)];
+        let views = [Some(self.h.as_view()), self.c.as_ref().map(Tensor::as_view)];
         spans.extend(views.iter().flatten().map(HipView::span));
         views.map(|view| view.map_or(std::ptr::null_mut(), |view| view.raw()))
     }
@@ -144,7 +144,9 @@ impl<T: Float> Rnn<T> {
         x: &Tensor<T, impl DevicePtr<T>>,
         initial: Option<&Hidden<T>>,
     ) -> Result<RnnOutput<T>> {
-        self.dnn.in_steps("Rnn::forward", || Ok(self.pass(weights.as_view(), batches, x, initial, false)?.output))
+        self.dnn
+            .stream()
+            .routine("Rnn::forward", || Ok(self.pass(weights.as_view(), batches, x, initial, false)?.output))
     }
 
     /// Like [`forward`](Self::forward), and keeps what the backward pass needs.
@@ -155,7 +157,7 @@ impl<T: Float> Rnn<T> {
         x: &'a Tensor<T, impl DevicePtr<T>>,
         initial: Option<&'a Hidden<T>>,
     ) -> Result<RnnTrace<'a, T>> {
-        self.dnn.in_steps("Rnn::forward_training", || self.pass(weights.as_view(), batches, x, initial, true))
+        self.dnn.stream().routine("Rnn::forward_training", || self.pass(weights.as_view(), batches, x, initial, true))
     }
 
     fn pass<'a>(
@@ -167,7 +169,7 @@ impl<T: Float> Rnn<T> {
         training: bool,
     ) -> Result<RnnTrace<'a, T>> {
         length("weights", weights.len(), self.weights)?;
-        let (steps, x, stream) = (Steps::new(self, batches, x)?, x.operand(), &self.dnn.stream);
+        let (steps, x, stream) = (Steps::new(self, batches, x)?, x.operand(), self.dnn.stream());
         let initial = self.given("initial", initial, steps.shapes[2])?;
         let output = RnnOutput { y: Tensor::zeros(stream, steps.shapes[1])?, last: self.zeros(steps.shapes[2])? };
         let (rnn, (n, rows)) = (self.descriptor.raw(), steps.raw());
@@ -177,7 +179,7 @@ impl<T: Float> Rnn<T> {
         let reserve = stream.alloc_zeros(if training { self.dnn.run(&[], size)? } else { 0 })?;
         let workspace = self.workspace(&steps)?;
 
-        let (work, kept, y) = (workspace.as_view(), reserve.as_view(), output.y.view());
+        let (work, kept, y) = (workspace.as_view(), reserve.as_view(), output.y.as_view());
         let mut spans = vec![x.span(), weights.span(), y.span(), work.span(), kept.span()];
         let ([hx, cx], [hy, cy]) = (initial.get().raw(&mut spans), output.last.raw(&mut spans));
         let (from, w, y, bytes, work) = (x.raw(), weights.raw(), y.raw(), work.len(), work.raw());
@@ -202,11 +204,11 @@ impl<T: Float> Rnn<T> {
         let (rnn, (n, [xs, _])) = (self.descriptor.raw(), steps.raw());
         // SAFETY: there are `n` descriptors.
         let size = |h| unsafe { get!(|bytes| miopen::miopenGetRNNWorkspaceSize(h, rnn, n, xs.as_ptr(), bytes)) };
-        self.dnn.stream.alloc_zeros(self.dnn.run(&[], size)?)
+        self.dnn.stream().alloc_zeros(self.dnn.run(&[], size)?)
     }
 
     fn zeros(&self, shape: Shape) -> Result<Hidden<T>> {
-        let zeros = || Tensor::zeros(&self.dnn.stream, shape);
+        let zeros = || Tensor::zeros(self.dnn.stream(), shape);
         Ok(Hidden { h: zeros()?, c: (self.config.cell == Cell::Lstm).then(zeros).transpose()? })
     }
 
@@ -230,18 +232,18 @@ impl<T: Float> RnnTrace<'_, T> {
     ///
     /// It takes the trace, since MIOpen overwrites what the forward pass kept.
     pub fn backward(self, dy: &Tensor<T, impl DevicePtr<T>>, dlast: Option<&Hidden<T>>) -> Result<RnnGradients<T>> {
-        self.rnn.dnn.in_steps("RnnTrace::backward", || {
+        self.rnn.dnn.stream().routine("RnnTrace::backward", || {
             let (Self { rnn, steps, .. }, [x_shape, y_shape, state]) = (&self, self.steps.shapes);
             let (dy, dlast, dnn) = (dy.expect("dy", y_shape)?, rnn.given("dlast", dlast, state)?, &rnn.dnn);
             let gradients = RnnGradients {
-                x: Tensor::zeros(&dnn.stream, x_shape)?,
-                weights: dnn.stream.alloc_zeros(rnn.weights)?,
+                x: Tensor::zeros(dnn.stream(), x_shape)?,
+                weights: dnn.stream().alloc_zeros(rnn.weights)?,
                 initial: rnn.zeros(state)?,
             };
             let workspace = rnn.workspace(steps)?;
 
             let (work, kept) = (workspace.as_view(), self.reserve.as_view());
-            let views = [self.weights, self.output.y.view(), gradients.x.view(), gradients.weights.as_view()];
+            let views = [self.weights, self.output.y.as_view(), gradients.x.as_view(), gradients.weights.as_view()];
             let mut spans = [[self.x.span(), dy.span(), work.span(), kept.span()], views.map(|v| v.span())].concat();
             let ([hx, cx], [dhy, dcy]) = (self.initial.get().raw(&mut spans), dlast.get().raw(&mut spans));
             let ([dhx, dcx], [w, y, dx, dw]) = (gradients.initial.raw(&mut spans), views.map(|v| v.raw::<c_void>()));

@@ -1,0 +1,71 @@
+//! The one way in which a library's handle is tied to a stream.
+
+use std::mem::ManuallyDrop;
+use std::sync::Arc;
+
+use redroc_sys::Library;
+use redroc_sys::hip::hipStream_t;
+
+use super::Span;
+use crate::Result;
+use crate::hip::HipStream;
+
+/// A library's handle or plan, which is used only under its stream's lock.
+///
+/// Clones share it. It ends after the last of them and after its work, and never during a capture.
+#[derive(Debug)]
+pub(crate) struct Bound<S: Send + Sync + 'static> {
+    state: ManuallyDrop<Arc<S>>,
+    stream: Arc<HipStream>,
+}
+
+impl<S: Send + Sync> Bound<S> {
+    pub fn new(state: S, stream: Arc<HipStream>) -> Self {
+        Self { state: ManuallyDrop::new(Arc::new(state)), stream }
+    }
+
+    /// Loads a library and has `make` create its handle, with the GPU current and no capture open.
+    pub fn create(
+        library: &'static Library,
+        stream: Arc<HipStream>,
+        make: impl FnOnce(hipStream_t) -> Result<S>,
+    ) -> Result<Self> {
+        crate::hip::loading::load(library)?;
+        let state = stream.exclusively(&[], || make(stream.as_raw()))?;
+        Ok(Self::new(state, stream))
+    }
+
+    /// Ties something more to the stream, which must end before this does.
+    pub fn with<D: Send + Sync>(&self, dependant: D) -> Bound<(D, Arc<S>)> {
+        Bound::new((dependant, Arc::clone(&self.state)), self.stream.clone())
+    }
+
+    #[inline]
+    pub fn state(&self) -> &Arc<S> {
+        &self.state
+    }
+
+    #[inline]
+    pub fn stream(&self) -> &Arc<HipStream> {
+        &self.stream
+    }
+
+    /// Makes a call that has the handle to itself, under the rules of [`HipStream::submit`].
+    #[inline]
+    pub fn submit<R>(&self, buffers: &[Span], call: impl FnOnce(&S) -> Result<R>) -> Result<R> {
+        self.stream.submit(self.state(), buffers, || call(&self.state))
+    }
+}
+
+impl<S: Send + Sync> Clone for Bound<S> {
+    fn clone(&self) -> Self {
+        Self { state: self.state.clone(), stream: self.stream.clone() }
+    }
+}
+
+impl<S: Send + Sync> Drop for Bound<S> {
+    fn drop(&mut self) {
+        // SAFETY: the field is not used again.
+        self.stream.retire(unsafe { ManuallyDrop::take(&mut self.state) });
+    }
+}

@@ -1,0 +1,69 @@
+//! What every library's handle must withstand.
+
+use std::io::Write;
+use std::sync::Arc;
+use std::time::Duration;
+
+use redroc::ErrorKind;
+use redroc::hip::{DeviceAddress, HipContext, HipStream, LaunchConfig};
+use redroc_tests::isolated;
+
+pub fn stream() -> Arc<HipStream> {
+    HipContext::new(0).unwrap().new_stream().unwrap()
+}
+
+/// Makes a kernel fault. Before HIP 7, that ends the process.
+pub fn fault(stream: &Arc<HipStream>) {
+    let code = redroc::rtc::compile(r#"extern "C" __global__ void poke(int* x) { *x = 1; }"#).unwrap();
+    let poke = stream.context().load_module(&code).unwrap().load_function("poke").unwrap();
+    // SAFETY: nothing is at this address, so the kernel faults before it can change anything.
+    unsafe { stream.launch_builder(&poke).arg(&DeviceAddress(64)).launch(LaunchConfig::for_num_elems(1)) }.unwrap();
+    assert_eq!(stream.synchronize().unwrap_err().kind(), ErrorKind::Fault);
+}
+
+/// Leaves a failure for this thread's next `hipGetLastError`, as other code may.
+pub fn leave_an_error() {
+    // SAFETY: the only argument is a number.
+    assert_ne!(unsafe { redroc::sys::hip::hipSetDevice(1000) }.unwrap().0, 0);
+}
+
+/// Drops a handle whose work is done during a capture, which must still give a graph that replays.
+pub fn drop_in_a_capture<H>(stream: &Arc<HipStream>, handle: H) {
+    let mut x = stream.alloc_zeros::<u32>(2).unwrap();
+    stream.synchronize().unwrap();
+    let record = || {
+        drop(handle);
+        stream.fill(&mut x, 7)
+    };
+    let graph = stream.capture(record).unwrap();
+    (0..2).for_each(|_| graph.launch(stream).unwrap());
+    assert_eq!(stream.clone_dtoh(&x).unwrap(), [7, 7]);
+    stream.synchronize().unwrap();
+}
+
+/// Asserts that `first_use` does not load its library while another thread compiles, which can deadlock.
+pub fn assert_loads_between_compilations(library: &str, first_use: fn(Arc<HipStream>)) {
+    isolated(&[("AMD_COMGR_CACHE", "0")], || {
+        let is_loaded = || std::fs::read_to_string("/proc/self/maps").unwrap().contains(library);
+        let (stream, folder) = (stream(), tempfile::tempdir().unwrap());
+        // The compiler waits at this pipe for as long as the test keeps it open.
+        let pipe = folder.path().join("slow.h");
+        assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        let source = format!("#include {pipe:?}\n");
+        let compiling = std::thread::spawn(move || redroc::rtc::Compiler::new().cache(false).compile(&source));
+        let mut header = std::fs::File::create(&pipe).unwrap();
+
+        let loading = std::thread::spawn(move || first_use(stream));
+        std::thread::sleep(Duration::from_millis(500));
+        if is_loaded() {
+            eprintln!("{library} was loaded during a compilation");
+            // Unwinding or exiting would wait for the other threads.
+            std::process::abort();
+        }
+        header.write_all(b"__global__ void k() {}\n").unwrap();
+        drop(header);
+        compiling.join().unwrap().unwrap();
+        loading.join().unwrap();
+        assert!(is_loaded());
+    });
+}

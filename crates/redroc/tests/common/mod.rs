@@ -1,0 +1,28 @@
+//! What the maths libraries' test programs share.
+
+#![allow(dead_code, unused_macros, reason = "each program uses a part")]
+
+pub mod handles;
+pub mod number;
+
+/// Makes a test of a generic function for each of the four types, with each type of index or with none.
+macro_rules! for_each_type {
+    (indexed: $($test:ident),* $(,)?) => {$(
+        mod $test {
+            use num_complex::{Complex32, Complex64};
+            for_each_type!(@ $test: s32 <f32, i32>, d32 <f64, i32>, c32 <Complex32, i32>, z32 <Complex64, i32>);
+            for_each_type!(@ $test: s64 <f32, i64>, d64 <f64, i64>, c64 <Complex32, i64>, z64 <Complex64, i64>);
+        }
+    )*};
+    ($($test:ident),* $(,)?) => {$(
+        mod $test {
+            for_each_type!(@ $test: s <f32>, d <f64>, c <num_complex::Complex32>, z <num_complex::Complex64>);
+        }
+    )*};
+    (@ $test:ident: $($name:ident <$($type:ty),*>),*) => {$(
+        #[test]
+        fn $name() {
+            super::$test::<$($type),*>(&mut crate::Rig::new());
+        }
+    )*};
+}

@@ -104,6 +104,11 @@ impl Metadata {
     }
 }
 
+/// The size of an exported symbol.
+pub(super) fn symbol_bytes(bytes: &[u8], name: &[u8]) -> Option<u64> {
+    Some(Elf::parse(bytes).ok()?.dynamic_symbols().find(|symbol| symbol.name_bytes() == Ok(name))?.size())
+}
+
 /// HIP takes no length with the bytes, and believes what their tables say. So must we, of a
 /// variable's size.
 fn check_extents(file: &Elf, bytes: &[u8]) -> Result<()> {

@@ -33,6 +33,10 @@ impl CodeObject {
         Ok(Self { bytes: bytes.into(), metadata, log: String::new(), names: Vec::new(), cached: false })
     }
 
+    pub(crate) fn symbol_bytes(&self, name: &[u8]) -> Option<u64> {
+        metadata::symbol_bytes(&self.bytes, name)
+    }
+
     /// The ELF file, to save or to hand to other tools.
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes

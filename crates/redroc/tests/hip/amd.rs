@@ -1,7 +1,10 @@
 //! What depends on AMD's architectures, file formats, compiler or runtime.
 
+mod runtime;
+mod variables;
+
 use redroc::ErrorKind;
-use redroc_tests::{Child, assert_refused, isolated};
+use redroc_tests::{Child, assert_refused};
 
 use crate::*;
 
@@ -79,69 +82,8 @@ fn code_with_device_constructors_needs_the_unsafe_load() {
     assert_eq!(stream().clone_dtoh(&module.global::<i32>("ready").unwrap()).unwrap(), [5]);
 }
 
-/// Compiles a variable `v` of 64 bytes that assembly places, beside an ordinary one.
-fn with_variable(placement: &str) -> redroc::Result<redroc::CodeObject> {
-    let assembly =
-        format!(".pushsection .data\n.protected v\n.globl v\n.type v,@object\n{placement}\n.size v,64\n.popsection");
-    redroc::rtc::compile(format!(
-        "__device__ char whole[128] = {{1}};\n__global__ void k() {{ asm volatile({assembly:?}); }}"
-    ))
-}
-
 #[test]
-fn a_variable_outside_the_loaded_image_is_refused() {
-    for placement in [".set v,0x7000000", ".section .unloaded,\"\"\n.zero 65536\nv: .zero 64"] {
-        assert_eq!(assert_refused(with_variable(placement), &["variable lies outside"]).kind(), ErrorKind::InvalidCode);
-    }
-}
-
-#[test]
-fn variables_that_overlap_have_one_buffer_at_a_time() {
-    let module = context().load_module(&with_variable(".set v,whole+8").unwrap()).unwrap();
-    let whole = module.global::<u8>("whole").unwrap();
-    assert_refused(module.global::<u8>("v"), &["`v`", "already has a buffer"]);
-    drop(whole);
-    assert_eq!(module.global::<u8>("v").unwrap().len(), 64);
-}
-
-#[test]
-fn a_capture_that_other_code_spoils_leaves_the_stream_usable() {
-    isolated(&[], || {
-        let (stream, other) = (stream(), stream());
-        let (mut x, y) = (stream.clone_htod(&[1u32]).unwrap(), other.alloc_zeros::<u32>(1).unwrap());
-        let spoilt = stream.capture(|| {
-            unsafe { redroc::sys::hip::hipMemset(y.slice(..)?.address().as_ptr(), 0, 4) }?;
-            affine(&stream, &mut x, 10, 2)
-        });
-        match hip_major() {
-            6.. => drop(assert_refused(spoilt, &["blocking HIP call"])),
-            _ => drop(spoilt.unwrap()),
-        }
-        affine(&stream, &mut x, 10, 3).unwrap();
-        stream.capture(|| affine(&stream, &mut x, 10, 4)).unwrap().launch(&stream).unwrap();
-        assert_eq!(stream.clone_dtoh(&x).unwrap(), [134]);
-    });
-}
-
-#[test]
-fn no_call_beside_a_capture_spoils_it() {
-    isolated(&[], || {
-        let (stream, other) = (stream(), stream());
-        let mut x = stream.clone_htod(&[1u32]).unwrap();
-        drop(stream.alloc_zeros::<u8>(5000).unwrap());
-        let graph = stream.capture(|| {
-            affine(&stream, &mut x, 10, 2)?;
-            assert_refused(context().synchronize(), &["whole GPU", "capturing"]);
-            let (start, mut managed) = (other.record_timed_event()?, other.alloc_managed::<u32>(1)?);
-            affine(&other, &mut managed, 1, 1)?;
-            start.elapsed(&other.record_timed_event()?)?;
-            let module = context().load_module(&redroc::rtc::compile("__device__ int five = 5;")?)?;
-            assert_eq!(other.clone_dtoh(&module.global::<i32>("five")?)?, [5]);
-            drop((module, managed, other.alloc_pinned::<u8>(1)?, context().new_stream()?));
-            context().memory_info().and(context().trim())?;
-            affine(&stream, &mut x, 10, 3)
-        });
-        graph.unwrap().launch(&stream).and_then(|()| context().synchronize()).unwrap();
-        assert_eq!(stream.clone_dtoh(&x).unwrap(), [123]);
-    });
+fn empty_source_makes_an_empty_module() {
+    let module = context().load_module(&redroc::rtc::compile("").unwrap()).unwrap();
+    assert_refused(module.load_function("k"), &["it has []"]);
 }

@@ -144,12 +144,25 @@ impl HipModule {
         HipFunction::new(unsafe { Handle::borrowed(raw) }, self.clone(), name, &kernel.parameters)
     }
 
-    /// A `__device__` or `__constant__` variable, as a buffer. It can have one at a time.
+    /// A `__device__` or `__constant__` variable under 4 GiB, as a buffer. It can have one at a time.
     ///
     /// A launch is not ordered after work on the variable unless both are on one stream, or the
     /// buffer is among its arguments.
     pub fn global<T: Pod>(self: &Arc<Self>, name: &str) -> Result<HipSlice<T>> {
         let (symbol, mut bytes) = (self.symbol(name)?, 0);
+        // HIP takes a kernel's descriptor for a variable, and then aborts.
+        if symbol.to_bytes().ends_with(b".kd") {
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("cannot find the variable `{name}`: it is a kernel's descriptor"),
+            ));
+        }
+        if self.code.0.symbol_bytes(symbol.to_bytes()).is_some_and(|bytes| bytes > u32::MAX.into()) {
+            return Err(Error::new(
+                ErrorKind::Unsupported,
+                format!("the variable `{name}` has 4 GiB or more, which HIP cannot report"),
+            ));
+        }
         self.context.bind_to_thread()?;
         // SAFETY: the module is live, the name is a C string, and the rest are places for results.
         let pointer =

@@ -8,7 +8,7 @@ use redroc_sys::hiprtc::{hiprtcProgram, hiprtcResult};
 use super::invalid;
 use super::job::{Job, Output};
 use crate::hip::call::{Status, c_text};
-use crate::{Arch, Error, ErrorKind, Result};
+use crate::{Arch, CodeObject, Error, ErrorKind, Result};
 
 impl Status for hiprtcResult {
     fn is_success(self) -> bool {
@@ -92,8 +92,21 @@ pub(super) fn run(job: &Job) -> Result<Output> {
             .while_(format_args!("cannot compile {} for {}", job.name.to_string_lossy(), job.arch))
             .with_log(log));
     }
-    let symbols = job.expressions.iter().map(|expression| program.symbol(expression)).collect::<Result<_>>()?;
-    Ok(Output { code: program.code()?, log, symbols })
+    let code = program.code()?;
+    let symbol = |expression: &CString| {
+        program.symbol(expression).or_else(|error| only_instance(&code, expression).ok_or(error))
+    };
+    let symbols = job.expressions.iter().map(symbol).collect::<Result<_>>()?;
+    Ok(Output { code, log, symbols })
+}
+
+/// The kernel that an expression names, if its template has no other instance. HIP 5.7 compares the
+/// expression's text with demangled names, and so finds nothing for one with a type alias in it.
+fn only_instance(code: &[u8], expression: &CStr) -> Option<String> {
+    let template = expression.to_str().ok()?.split_once('<')?.0.rsplit("::").next()?.trim();
+    let (code, mangled) = (CodeObject::parse(code).ok()?, format!("{}{template}I", template.len()));
+    let mut instances = code.kernel_names().filter(|name| name.starts_with("_Z") && name.contains(&mangled));
+    instances.next().filter(|_| instances.next().is_none()).map(String::from)
 }
 
 impl Program {

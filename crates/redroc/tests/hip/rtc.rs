@@ -50,6 +50,12 @@ fn options_headers_and_name_expressions_take_effect() {
 }
 
 #[test]
+fn a_name_expression_may_use_a_type_alias() {
+    let source = "using Wide = long long;\ntemplate <class T> __global__ void k(T* out) { *out = sizeof(T); }";
+    assert_eq!(result_of(&Compiler::new().name_expression("k<Wide>").compile(source).unwrap(), "k<Wide>"), 8);
+}
+
+#[test]
 fn usual_includes_and_integer_types_are_there() {
     for includes in [
         "",

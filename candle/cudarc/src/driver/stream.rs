@@ -47,6 +47,11 @@ impl CudaContext {
         self.ordinal() as sys::CUdevice
     }
 
+    /// The free bytes of its memory, and the total. What the allocator has cached is not free.
+    pub fn mem_get_info(&self) -> Result<(usize, usize)> {
+        Ok(self.0.memory_info().map(|memory| (memory.free, memory.total))?)
+    }
+
     /// The GPU's stream.
     pub fn default_stream(self: &Arc<Self>) -> Arc<CudaStream> {
         static STREAMS: Mutex<Vec<Arc<CudaStream>>> = Mutex::new(Vec::new());

@@ -1,0 +1,75 @@
+//! Times candle's GPU path: tensor kernels, and a Llama with random weights.
+//!
+//! It uses only what both our stand-ins and the real `cudarc` have, so that one source can be built
+//! on either. Every input is seeded, so that the two builds' results can be compared.
+
+mod kernels;
+mod llama;
+mod model;
+mod record;
+
+use std::process::ExitCode;
+use std::time::Instant;
+
+use candle_core::{Device, Result, bail};
+
+use crate::llama::Meter;
+use crate::model::Weights;
+
+const USAGE: &str = "\
+usage: candle-bench [--tiny] [FILTER]...    measure what has any FILTER in its name, or all
+       candle-bench --join OURS THEIRS      compare two files of its output
+
+Names are like kernel/f32/add, decode/q4k, prefill/bf16/512 and memory/bf16/2048.
+--tiny shrinks every size, to try the program on an emulated GPU.";
+
+/// What was asked for, and where it runs.
+struct Bench {
+    device: Device,
+    tiny: bool,
+    filters: Vec<String>,
+}
+
+impl Bench {
+    fn wants(&self, name: &str) -> bool {
+        self.filters.is_empty() || self.filters.iter().any(|filter| name.contains(filter))
+    }
+
+    /// The median seconds of some runs, each from an idle GPU to an idle GPU.
+    fn median_seconds(&self, runs: usize, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
+        let mut seconds = Vec::new();
+        for _ in 0..if self.tiny { 1 } else { runs } {
+            self.device.synchronize()?;
+            let start = Instant::now();
+            work()?;
+            self.device.synchronize()?;
+            seconds.push(start.elapsed().as_secs_f64());
+        }
+        seconds.sort_by(f64::total_cmp);
+        Ok(seconds[seconds.len() / 2])
+    }
+}
+
+fn measure(tiny: bool, filters: &[&str]) -> Result<()> {
+    let meter = Meter::new()?;
+    let bench = Bench { device: Device::new_cuda(0)?, tiny, filters: filters.iter().map(|&f| f.into()).collect() };
+    // Memory is measured first, before any other part has filled an allocator's cache.
+    let mut count = llama::run(&bench, Weights::Bf16, Some(&meter))?;
+    count += kernels::run(&bench)?;
+    count += llama::run(&bench, Weights::Q4K, None)?;
+    if count == 0 {
+        bail!("no name contains any of {filters:?}\n\n{USAGE}");
+    }
+    Ok(())
+}
+
+fn main() -> ExitCode {
+    let arguments: Vec<String> = std::env::args().skip(1).collect();
+    let (flags, words): (Vec<&str>, Vec<&str>) = arguments.iter().map(String::as_str).partition(|a| a.starts_with('-'));
+    let outcome = match (&flags[..], &words[..]) {
+        (["--join"], [ours, theirs]) => record::join(ours, theirs),
+        ([] | ["--tiny"], filters) => measure(!flags.is_empty(), filters),
+        _ => Err(candle_core::Error::msg(USAGE)),
+    };
+    outcome.inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+}

@@ -1,6 +1,7 @@
 //! What candle's own tests leave out. The reference is candle's CPU backend.
 
 mod custom;
+mod images;
 mod launches;
 mod memory;
 mod operations;

@@ -1,0 +1,50 @@
+//! Convolution, pooling and upsampling where the height and the width differ, and rotary embeddings.
+
+use candle_nn::rotary_emb::{rope, rope_i, rope_thd};
+
+use crate::*;
+
+/// Two images of three channels, 7 high and 10 wide, from a buffer that is neither dense nor in order.
+fn images(buffer: Tensor) -> Result<Tensor> {
+    buffer.narrow(1, 1, 10)?.permute((0, 3, 2, 1))
+}
+
+#[test]
+fn pooling_and_upsampling_tell_height_from_width() {
+    let buffer = &sample(&[2, 12, 7, 3]);
+    agrees([buffer], 0.0, |[x]| images(x)?.max_pool2d_with_stride((2, 3), (1, 2)));
+    agrees([buffer], 1e-6, |[x]| images(x)?.avg_pool2d_with_stride((3, 2), (2, 1)));
+    agrees([buffer], 0.0, |[x]| images(x)?.upsample_nearest2d(16, 9));
+    for aligned in [false, true] {
+        agrees([buffer], 1e-6, |[x]| images(x)?.upsample_bilinear2d(16, 9, aligned));
+        agrees([buffer], 1e-6, |[x]| images(x)?.upsample_bilinear2d_with_scale(1.5, 0.75, aligned));
+    }
+}
+
+#[test]
+fn convolutions_take_padding_stride_and_dilation() {
+    let (buffer, filters) = (&sample(&[2, 12, 7, 3]), &sample(&[3, 3, 2, 4]));
+    agrees([buffer, filters], 1e-5, |[x, w]| images(x)?.conv2d(&w, 2, 3, 2, 1));
+    agrees([buffer, filters], 1e-5, |[x, w]| images(x)?.conv_transpose2d(&w, 2, 1, 3, 2));
+
+    let (sequences, filters) = (&sample(&[2, 3, 11]), &sample(&[3, 3, 4]));
+    agrees([sequences, filters], 1e-5, |[x, w]| x.conv1d(&w, 2, 3, 2, 1));
+    agrees([sequences, filters], 1e-5, |[x, w]| x.conv_transpose1d(&w, 2, 1, 3, 2, 1));
+    // With dense filters and no padding or dilation, candle folds a matrix product. On the CPU that
+    // product is wrong past a batch's first item, so there the filters are made strided.
+    agrees([sequences, filters], 1e-5, |[x, w]| {
+        let w = if w.device().is_cpu() { w.t()?.contiguous()?.t()? } else { w };
+        x.conv_transpose1d(&w, 0, 0, 3, 1, 1)
+    });
+}
+
+#[test]
+fn a_batch_may_share_its_rotations_or_not() {
+    for table in [&[5, 8][..], &[2, 5, 8]] {
+        let cos = sample(table);
+        let inputs = [&sample(&[2, 3, 5, 16]), &cos, &(1.0 - &cos).unwrap()];
+        agrees(inputs, 0.0, |[x, cos, sin]| rope(&x, &cos, &sin));
+        agrees(inputs, 0.0, |[x, cos, sin]| rope_i(&x, &cos, &sin));
+        agrees(inputs, 0.0, |[x, cos, sin]| rope_thd(&x.reshape((2, 5, 3, 16))?, &cos, &sin));
+    }
+}

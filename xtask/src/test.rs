@@ -14,6 +14,9 @@ const LIBRARY_EXAMPLES: &str =
     "rocblas_basic sgemm matmul_lt normal fft solve conjugate_gradient miopen_basic multi_tensor train_cnn array sort";
 const RUST_EXAMPLES: &str = "rust_kernel rust_kernel_async rust_reduce rust_mandelbrot";
 const CANDLE_EXAMPLES: &str = "matmul train_mlp custom_op";
+/// Examples that download a model, and compare with the CPU. Only the full tier runs more than the first.
+const CANDLE_MODELS: [&str; 3] =
+    ["embed -- --check", "generate -- --check --tokens 4", "generate -- --check --tokens 4 --quantized"];
 /// Of candle's own tests, those that use the GPU.
 /// Two assert CUDA's exact rounding; see `docs/candle.md`. Skipping them skips a third, whose name starts the same.
 const CANDLE_UPSTREAM: [&str; 2] = [
@@ -131,6 +134,9 @@ fn candle_steps(steps: &mut Steps, full: bool) {
     }
     if full {
         steps.candle(newest, RDNA, "test", "--workspace --test gpu -- --ignored quantized");
+    }
+    for model in &CANDLE_MODELS[..if full { CANDLE_MODELS.len() } else { 1 }] {
+        steps.candle(newest, RDNA, "run", &format!("--quiet --example {model}"));
     }
     for release in RELEASES[1..].iter().filter(|_| full) {
         steps.candle(release, RDNA, "test", "--workspace --test gpu smoke");

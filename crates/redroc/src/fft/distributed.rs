@@ -13,7 +13,7 @@ use super::raw::{Draft, Handle};
 use super::transform::{Description, Kind};
 use super::{Field, Transform};
 use crate::hip::library::check::named;
-use crate::hip::library::create;
+use crate::hip::library::{across_gpus, create};
 use crate::hip::{DevicePtrMut, HipStream};
 use crate::{Error, ErrorKind, Result};
 
@@ -61,9 +61,9 @@ impl<I: Pod, O: Pod> DistributedPlan<I, O> {
     /// Does the transform, given a buffer for each brick, on that brick's GPU and in the field's order.
     ///
     /// It waits for the buffers' earlier work, and returns when the GPUs are idle. It leaves
-    /// unspecified values in `input`.
+    /// unspecified values in `input`, and is refused while any stream is capturing.
     pub fn execute(&self, input: &mut [impl DevicePtrMut<I>], output: &mut [impl DevicePtrMut<O>]) -> Result<()> {
-        named("execute", || self.run(input, output))
+        named("execute", || across_gpus(|| self.run(input, output)))
     }
 
     fn run(&self, input: &mut [impl DevicePtrMut<I>], output: &mut [impl DevicePtrMut<O>]) -> Result<()> {

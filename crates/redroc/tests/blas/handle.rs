@@ -92,3 +92,11 @@ fn another_failed_call_is_not_blamed_on_a_routine() {
     leave_an_error();
     assert_eq!(blas.dot(&x, &y).unwrap(), 27.0);
 }
+
+#[test]
+fn a_capture_on_another_stream_does_no_lasting_harm() {
+    crate::common::handles::assert_outlives_another_capture(|stream| {
+        let x = stream.clone_htod(&[2.0f32; 5000])?;
+        RocBlas::new(stream.clone())?.dot(&x, &x).map(|sum| assert_eq!(sum, 20_000.0))
+    });
+}

@@ -41,6 +41,18 @@ pub fn drop_in_a_capture<H>(stream: &Arc<HipStream>, handle: H) {
     stream.synchronize().unwrap();
 }
 
+/// Makes, uses and drops a handle while another stream captures. Either may fail, but the process must
+/// go on, and the library must work afterwards.
+pub fn assert_outlives_another_capture(whole_life: fn(&Arc<HipStream>) -> redroc::Result<()>) {
+    isolated(&[], || {
+        let (own, captured) = (stream(), stream());
+        for _ in 0..2 {
+            let _ = captured.capture(|| whole_life(&own).and_then(|()| own.synchronize()));
+            whole_life(&own).and_then(|()| own.synchronize()).unwrap();
+        }
+    });
+}
+
 /// Asserts that `first_use` does not load its library while another thread compiles, which can deadlock.
 pub fn assert_loads_between_compilations(library: &str, first_use: fn(Arc<HipStream>)) {
     isolated(&[("AMD_COMGR_CACHE", "0")], || {

@@ -76,3 +76,13 @@ fn statistics_that_are_made_in_a_capture_never_show_old_memory() {
     graph.launch(&stream).unwrap();
     assert_eq!(stream.clone_dtoh(variance).unwrap(), [1.0; 4]);
 }
+
+#[test]
+fn a_capture_on_another_stream_does_no_lasting_harm() {
+    crate::common::handles::assert_outlives_another_capture(|stream| {
+        let x = Tensor::from_host(stream, shape(DIMS), &[-2.0f32; 120])?;
+        let mut y = Tensor::zeros(stream, x.shape())?;
+        Miopen::new(stream.clone())?.activation(Activation::LeakyRelu { slope: 0.5 }, &x, &mut y)?;
+        stream.clone_dtoh(&y.as_view()).map(|y| assert_eq!(y, [-1.0; 120]))
+    });
+}

@@ -63,3 +63,25 @@ fn a_volume_can_be_pooled() {
         check::<f32, 3>(rig, mode, [[2, 2, 2], [2, 1, 1], [1, 0, 0]], &[1, 2, 3, 3, 3], &[1, 2, 2, 2, 2]);
     }
 }
+
+/// The backward pass follows each window's index, which such a window never gets from a comparison.
+#[test]
+fn windows_without_a_maximum_leave_no_stray_index() {
+    fn gradient<const D: usize>(rig: &Rig, pooling: Pooling<D>, dims: &[usize], value: f64) {
+        let x = rig.upload::<f32>(&Host::from_fn(dims, |_| value));
+        let small = pooling.output_shape(x.shape()).unwrap();
+        let (dy, mut y) = (rig.upload(&Host::from_fn(small.dims(), |_| 1.0)), rig.output(small.dims()));
+        let (state, mut dx) = (rig.dnn.pooling_training(pooling, &x, &mut y).unwrap(), rig.output(dims));
+        rig.dnn.pooling_backward(&state, &dy, &mut dx).unwrap();
+        let total: f32 = rig.stream.clone_dtoh(&dx.as_view()).unwrap().iter().sum();
+        assert!((0.0..=small.len() as f32).contains(&total), "{total}");
+    }
+    redroc_tests::isolated(&[("REDROC_ALLOCATOR", "direct")], || {
+        let rig = &Rig::new();
+        for value in [f64::NAN, f64::NEG_INFINITY] {
+            gradient(rig, Pooling::new(PoolingMode::Max, [3, 2]).stride([1, 2]).padding([1, 0]), &[2, 4, 3, 5], value);
+            let volume = Pooling::new(PoolingMode::Max, [2, 2, 2]).stride([2, 1, 1]).padding([1, 0, 0]);
+            gradient(rig, volume, &[1, 2, 3, 3, 3], value);
+        }
+    });
+}

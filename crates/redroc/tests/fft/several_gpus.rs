@@ -187,24 +187,18 @@ fn a_plan_runs_on_the_gpu_of_its_stream() {
     case.assert_output(second.clone_dtoh(&data).unwrap());
 }
 
-/// HIP refuses to wait for a whole GPU while any stream captures.
 #[test]
-fn no_work_is_left_running_when_another_stream_captures() {
-    isolated(&[("REDROC_EMU_DELAY_US", "200000")], || {
-        let (stream, captured) = (crate::stream(), crate::stream());
-        let whole = field(&[&[0..1, 0..8]]);
+fn a_capture_on_any_stream_refuses_the_transform_and_survives() {
+    isolated(&[], || {
+        let (captured, whole) = (crate::stream(), field(&[&[0..1, 0..8]]));
         let plan = Transform::<C32, C32>::forward(&[8]).plan_distributed(&whole, &whole).unwrap();
-        let mut input = [stream.clone_htod(&[C32::new(1.0, 0.0); 8]).unwrap()];
-        let mut output = [stream.alloc_pinned::<C32>(8).unwrap()];
-        output[0].write().unwrap().fill(C32::new(-1.0, 0.0));
-        let mut seen = Vec::new();
-        // Whether it succeeds is up to the release.
-        let _ = captured.capture(|| {
-            let outcome = plan.execute(&mut input, &mut output);
-            seen = output[0].read()?.to_vec();
-            outcome
-        });
-        stream.context().synchronize().unwrap();
-        assert_eq!(seen, output[0].read().unwrap().to_vec());
+        let (mut input, mut output) = (zeros(&whole), zeros(&whole));
+        let record = || {
+            assert_refused(plan.execute(&mut input, &mut output), &["execute: ", "capturing"]);
+            Ok::<_, redroc::Error>(())
+        };
+        captured.capture(record).unwrap();
+        plan.execute(&mut input, &mut output).unwrap();
+        crate::common::handles::drop_in_a_capture(&captured, plan);
     });
 }

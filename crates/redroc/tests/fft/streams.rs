@@ -83,3 +83,13 @@ fn another_failed_call_is_not_blamed_on_a_plan() {
     case.transform.plan(&stream).unwrap().execute(&mut input, &mut output).unwrap();
     case.assert_output(stream.clone_dtoh(&output).unwrap());
 }
+
+#[test]
+fn a_capture_on_another_stream_does_no_lasting_harm() {
+    crate::common::handles::assert_outlives_another_capture(|stream| {
+        let case = forward(Transform::<f32, _>::real_forward(&[5]).batch(3));
+        let (mut input, mut output) = (stream.clone_htod(&case.packed_input())?, stream.alloc_zeros(9)?);
+        case.transform.plan(stream)?.execute(&mut input, &mut output)?;
+        stream.clone_dtoh(&output).map(|output| case.assert_output(output))
+    });
+}

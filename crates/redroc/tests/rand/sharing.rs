@@ -84,3 +84,13 @@ fn a_capture_refuses_fills_and_survives_a_drop() {
 fn asking_for_the_release_does_not_load_the_library_during_a_compilation() {
     assert_loads_between_compilations("librocrand", |stream| drop(RocRand::pseudo(Pseudo::Mt19937, 1, stream)));
 }
+
+#[test]
+fn a_capture_on_another_stream_does_no_lasting_harm() {
+    crate::common::handles::assert_outlives_another_capture(|stream| {
+        let mut counts = stream.alloc_zeros(1000)?;
+        RocRand::pseudo(Pseudo::Mtgp32, 1, stream.clone())?.fill_with_poisson(&mut counts, 4.0)?;
+        RocRand::quasi(Quasi::Sobol32, 1, stream.clone())?.fill_with_poisson(&mut counts, 4.0)?;
+        stream.clone_dtoh(&counts).map(|counts| crate::assert_poisson(&counts, 4.0))
+    });
+}

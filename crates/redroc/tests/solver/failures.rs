@@ -2,6 +2,7 @@
 
 use num_complex::Complex64 as Z;
 use redroc::blas::Fill;
+use redroc::matrix::{Layout, Matrix};
 use redroc::solver::{Basis, EigenMethod};
 use redroc::{ErrorKind, Result};
 use redroc_tests::{assert_refused, build, isolated};
@@ -145,4 +146,23 @@ fn unconverged_members_are_named() {
             assert_fails(result, ErrorKind::NotConverged, "member 1 of `a` did not converge", &[(1, None)]);
         }
     });
+}
+
+/// Kernels use pivots as addresses, and search for them among the NaNs that an overflow leaves.
+#[test]
+fn an_overflow_during_elimination_leaves_pivots_in_range() {
+    let Rig { solver, stream, .. } = &Rig::new();
+    for n in [5, 70] {
+        // Each step doubles the last three columns.
+        let element = |row, col| match row {
+            _ if col >= n - 3 => 3e38f32,
+            _ if row == col => 1.0,
+            _ => -f32::from(row > col),
+        };
+        let a = stream.clone_htod(&Vec::from_iter((0..n * n).map(|at| element(at % n, at / n)))).unwrap();
+        let lu = solver.lu(Matrix::new(&a, Layout::col_major(n, n)).unwrap()).unwrap();
+        assert!(stream.clone_dtoh(lu.factors().buffer()).unwrap().iter().any(|value| value.is_nan()));
+        let pivots = lu.pivots().unwrap();
+        assert!(pivots.iter().enumerate().all(|(step, pivot)| (step..n).contains(pivot)), "{pivots:?}");
+    }
 }

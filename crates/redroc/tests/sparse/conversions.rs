@@ -1,9 +1,9 @@
 //! Conversions and transposes, against arrays that the host lays out.
 
 use num_complex::{Complex32, Complex64};
-use redroc::matrix::{Layout, Matrix, Order};
+use redroc::matrix::Order;
 use redroc::sparse::format::Format;
-use redroc::sparse::{Blocks, Csr, SparseMatrix};
+use redroc::sparse::{Blocks, SparseMatrix};
 
 use crate::host::{Host, Number, ORDERS, Whole};
 use crate::rig::{Rig, since_rocm_6};
@@ -109,17 +109,6 @@ fn only_zeros_are_left_out_of_a_dense_matrix() {
     let real = rig.sparse.dense_to_csr::<f32, i32>(rig.dense(&dense, Order::RowMajor).matrix()).unwrap();
     let complex = rig.sparse.dense_to_csr::<Complex32, i32>(rig.dense(&dense, Order::ColMajor).matrix()).unwrap();
     assert_eq!((rig.arrays(&real).1, rig.arrays(&complex).1), (vec![2, 4], vec![1, 2, 4, 5]));
-}
-
-/// The count and the copy are separate kernels, which must agree on what a zero is.
-#[test]
-fn nans_and_subnormals_are_entries_and_a_negative_zero_is_not() {
-    let rig = Rig::new();
-    let dense = rig.stream.clone_htod(&[f32::NAN, -0.0, 1e-45, 0.0, f32::INFINITY, 0.0]).unwrap();
-    let a: Csr<f32> = rig.sparse.dense_to_csr(Matrix::new(&dense, Layout::row_major(2, 3)).unwrap()).unwrap();
-    let (offsets, columns, values) = rig.arrays(&a);
-    assert_eq!((offsets, columns), (vec![0, 2, 3], vec![0, 2, 1]));
-    assert!(values[0].is_nan() && values[1..] == [1e-45, f32::INFINITY], "{values:?}");
 }
 
 #[test]

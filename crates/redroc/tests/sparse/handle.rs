@@ -102,3 +102,13 @@ fn another_failed_call_is_not_blamed_on_a_routine() {
     leave_an_error();
     assert_eq!(rig.arrays(&rig.sparse.spgemm(1.0, &a, &a).unwrap()).2, [4.0, 6.0, 16.0]);
 }
+
+#[test]
+fn a_capture_on_another_stream_does_no_lasting_harm() {
+    crate::common::handles::assert_outlives_another_capture(|stream| {
+        let a = Csr::<f32>::from_host(stream, (2, 2), &[0, 1, 3], &[0, 0, 1], &[2.0, 1.0, 4.0])?;
+        let (b, mut x) = (stream.clone_htod(&[2.0, 9.0])?, stream.alloc_zeros(2)?);
+        RocSparse::new(stream.clone())?.ilu0(&a)?.solve(&b, &mut x)?;
+        stream.clone_dtoh(&x).map(|x| assert_eq!(x, [1.0, 2.0]))
+    });
+}

@@ -12,7 +12,7 @@ use smallvec::SmallVec;
 
 use super::call::forget_last_error;
 pub(crate) use super::memory::Span;
-use super::stream::outside_callback;
+use super::stream::{outside_all_captures, outside_callback};
 use super::{HipStream, HipView};
 use crate::Result;
 
@@ -52,6 +52,11 @@ impl<'a, T> HipView<'a, T> {
 pub(crate) fn unless_faulted<S: Default>(destroy: impl FnOnce() -> Result<S, LoadError>) -> Result<S, LoadError> {
     // SAFETY: the only argument is the result's place.
     if unsafe { get!(|device| hip::hipGetDevice(device)) }.is_ok() { destroy() } else { Ok(S::default()) }
+}
+
+/// Runs steps that wait for whole GPUs, which HIP refuses to do while any stream captures.
+pub(crate) fn across_gpus(steps: impl FnOnce() -> Result<()>) -> Result<()> {
+    outside_all_captures("waiting for whole GPUs", steps)
 }
 
 impl HipStream {

@@ -111,6 +111,7 @@ fn steps(full: bool) -> Steps {
         steps.examples(newest, CDNA, LIBRARY_EXAMPLES);
         for checked in [RDNA, CDNA].map(|gpus| format!("{gpus} --check --suppressions tests/suppressions.txt")) {
             steps.test(newest, &checked, "");
+            steps.0.push(format!("{} --test ops --test order -- --ignored remaining", steps.0[steps.0.len() - 1]));
             steps.examples(newest, &checked, &format!("{EXAMPLES} {LIBRARY_EXAMPLES}"));
         }
         for (release, libraries) in OLDER_LIBRARIES {

@@ -73,6 +73,15 @@ impl DType {
         }
     }
 
+    /// Whether it is one of the types that indices are written in, and holds each of `count`.
+    pub(crate) const fn holds_indices(self, count: usize) -> bool {
+        match self {
+            Self::I32 => count as u64 <= 1 << 31,
+            Self::U32 => count as u64 <= 1 << 32,
+            _ => matches!(self, Self::I64),
+        }
+    }
+
     /// How many fill one 16-byte access.
     pub(crate) const fn per_pack(self) -> usize {
         16 / self.size()

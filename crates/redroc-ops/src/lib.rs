@@ -22,6 +22,16 @@
 //! # Ok::<(), redroc::Error>(())
 //! ```
 //!
+//! | Job | Functions |
+//! | --- | --- |
+//! | Elementwise | [`map()`], [`update`], [`copy()`], [`fill`] |
+//! | Along axes | [`reduce()`], [`scan()`], [`sort()`], [`argsort`], [`top_k`] |
+//! | By [`Indices`] | [`gather()`], [`index_select`], [`scatter()`], [`scatter_add`], [`index_add`] |
+//! | Layers | [`softmax`], [`log_softmax`], [`rms_norm`], [`layer_norm`], [`rope()`] |
+//! | Images | [`unfold`], [`fold`], [`conv_transpose`], [`max_pool`], [`avg_pool`], [`resize`] |
+//! | A few rows times a matrix | [`matvec()`], [`matvec_routed`] |
+//! | [`Quantized`] weights | [`dequantize`], [`dequantize_rows`], [`matvec_quantized`], [`matvec_quantized_routed`] |
+//!
 //! The kernels are HIP C++ templates. Each is compiled for its operation and types on first use,
 //! and cached on disk. Operations only enqueue work. What only the GPU can see, such as an index
 //! out of range, is an error from the stream's next synchronisation or copy to the host.
@@ -32,6 +42,7 @@ mod copy;
 mod dtype;
 mod gather;
 mod image;
+mod indices;
 mod kernel;
 mod layout;
 mod lines;
@@ -49,8 +60,9 @@ mod walk;
 
 pub use copy::{copy, fill};
 pub use dtype::{DType, Element};
-pub use gather::{Indices, gather, index_select};
+pub use gather::{gather, index_select};
 pub use image::{Resampling, Window, avg_pool, conv_transpose, fold, max_pool, resize, unfold};
+pub use indices::Indices;
 #[doc(hidden)]
 pub use kernel::compile_loaded as __compile_loaded;
 pub use kernel::{KernelStats, kernel_stats};

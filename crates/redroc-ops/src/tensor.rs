@@ -37,6 +37,18 @@ impl Argument for Pointer<'_> {
 }
 
 /// Elements in GPU memory, to read.
+///
+/// ```
+/// use redroc_ops::{Layout, Tensor, TensorMut};
+///
+/// let stream = redroc::hip::HipContext::new(0)?.default_stream();
+/// let (x, mut y) = (stream.clone_htod(&[1, 2, 3, 4])?, stream.alloc_zeros::<i32>(4)?);
+/// let square = Layout::contiguous(&[2, 2])?;
+/// let transposed = Tensor::new(&x, square.permute(&[1, 0])?)?;
+/// redroc_ops::copy(&stream, &transposed, &mut TensorMut::new(&mut y, square)?)?;
+/// assert_eq!(stream.clone_dtoh(&y)?, [1, 3, 2, 4]);
+/// # Ok::<(), redroc::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 pub struct Tensor<'a> {
     start: Pointer<'a>,
@@ -51,15 +63,20 @@ pub struct TensorMut<'a>(pub(crate) Tensor<'a>);
 impl<'a> Tensor<'a> {
     /// The elements that a layout picks from a buffer, which must hold them all.
     pub fn new<T: Element>(buffer: &'a impl DevicePtr<T>, layout: Layout) -> Result<Self> {
-        Self::from_bytes(buffer.as_view().cast()?, T::DTYPE, layout)
+        Self::within(buffer.as_view().cast()?, T::DTYPE, layout)
     }
 
     /// Like [`new`](Self::new), for a type that is known only when the program runs.
-    pub fn from_bytes(bytes: HipView<'a, u8>, dtype: DType, layout: Layout) -> Result<Self> {
+    pub fn from_bytes(bytes: &'a impl DevicePtr<u8>, dtype: DType, layout: Layout) -> Result<Self> {
+        Self::within(bytes.as_view(), dtype, layout)
+    }
+
+    fn within(bytes: HipView<'a, u8>, dtype: DType, layout: Layout) -> Result<Self> {
         let (held, needed) = (bytes.len() / dtype.size(), layout.buffer_len());
         ensure!(
             needed <= held,
-            "the buffer holds {held} elements of {dtype}, but the shape {:?} with strides {:?} at offset {} needs {needed}",
+            "the buffer holds {held} elements of {dtype}, but the shape {:?} with strides {:?} at offset {} \
+             needs {needed}",
             layout.shape(),
             layout.strides(),
             layout.offset()
@@ -149,7 +166,7 @@ impl<'a> TensorMut<'a> {
 
     /// Like [`new`](Self::new), for a type that is known only when the program runs.
     pub fn from_bytes(bytes: &'a mut impl DevicePtrMut<u8>, dtype: DType, layout: Layout) -> Result<Self> {
-        Self::disjoint(Tensor::from_bytes(DevicePtr::as_view(bytes), dtype, layout)?)
+        Self::disjoint(Tensor::from_bytes(bytes, dtype, layout)?)
     }
 
     /// Elements in memory that another library owns.
@@ -173,6 +190,21 @@ impl<'a> TensorMut<'a> {
         Ok(Self(tensor))
     }
 
+    /// The type of its elements.
+    pub fn dtype(&self) -> DType {
+        self.0.dtype
+    }
+
+    /// Where its elements are.
+    pub fn layout(&self) -> &Layout {
+        &self.0.layout
+    }
+
+    /// The length of each axis.
+    pub fn shape(&self) -> &[usize] {
+        self.0.shape()
+    }
+
     /// The same elements, to read.
     pub fn as_tensor(&self) -> Tensor<'_> {
         self.0.clone()
@@ -180,6 +212,9 @@ impl<'a> TensorMut<'a> {
 }
 
 /// Memory for what one kernel of an operation leaves for the next.
+///
+/// No kernel may take an offset from it unchecked. A capture that another thread ends between the
+/// two kernels takes the first, which then has not run.
 pub(crate) struct Scratch(HipSlice<u8>);
 
 impl Scratch {
@@ -203,7 +238,7 @@ impl Scratch {
     }
 
     pub fn tensor(&self, dtype: DType, layout: Layout) -> Result<Tensor<'_>> {
-        Tensor::from_bytes(self.0.as_view(), dtype, layout)
+        Tensor::from_bytes(&self.0, dtype, layout)
     }
 
     pub fn tensor_mut(&mut self, dtype: DType, layout: Layout) -> Result<TensorMut<'_>> {

@@ -55,7 +55,7 @@ impl Operands {
     /// Enqueues a case, and gives the bytes that it cannot avoid reading and writing.
     pub fn run(&mut self, case: &str) -> Result<usize> {
         let Self { stream, dtype, layout, inputs, rows, out } = self;
-        let input = |index: usize, layout: Layout| Tensor::from_bytes(inputs[index].slice(..)?, *dtype, layout);
+        let input = |index: usize, layout: Layout| Tensor::from_bytes(&inputs[index], *dtype, layout);
         let (x, shape, whole) = (input(0, layout.clone())?, layout.shape(), layout.len() * dtype.size());
         let row = input(1, Layout::contiguous(&shape[1..])?)?;
         let order: Vec<usize> = match case.strip_prefix("permute ") {

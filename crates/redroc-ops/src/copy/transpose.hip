@@ -31,7 +31,9 @@ __global__ void __launch_bounds__(BLOCK) transpose_packs(const Plan plan, T* out
         const I column = tile.column + (run % 4 * 4 + lane % 4) * V, row = tile.row + (run / 4 * 8 + lane / 4) * V;
         if (row >= I(plan.rows) || column >= I(plan.columns)) continue;
         Pack packs[V];
-        UNROLL for (int r = 0; r < V; r++) packs[r] = Pack::load<V>(in + (tile.at[1] + (row + r) * I(plan.in_step) + column));
+        UNROLL for (int r = 0; r < V; r++) {
+            packs[r] = Pack::load<V>(in + (tile.at[1] + (row + r) * I(plan.in_step) + column));
+        }
         UNROLL for (int c = 0; c < V; c++) {
             Pack turned{};
             UNROLL for (int r = 0; r < V; r++) turned.set(r, packs[r].template get<T>(c));
@@ -58,7 +60,9 @@ template <class T, class I> __global__ void __launch_bounds__(BLOCK) transpose(c
         __syncthreads();
         UNROLL for (int i = 0; i < SIZE / STEP; i++) {
             const int c = y + i * STEP;
-            if (c < columns && x < rows) out[tile.at[0] + (tile.column + c) * I(plan.out_step) + tile.row + x] = shared[x][c];
+            if (c < columns && x < rows) {
+                out[tile.at[0] + (tile.column + c) * I(plan.out_step) + tile.row + x] = shared[x][c];
+            }
         }
         __syncthreads();
     }

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use bytemuck::NoUninit;
 use redroc::Result;
 use redroc::hip::HipStream;
-use smallvec::smallvec;
 
+use crate::indices::{IndexedAxis, Picks};
 use crate::kernel::{BLOCK, Fault, Source, grid, source_file};
-use crate::layout::PerAxis;
 use crate::walk::{Axes, Axis, Stack, Walk, index_type};
-use crate::{Tensor, TensorMut, ensure};
+use crate::{Indices, Tensor, TensorMut};
 
 static SOURCE: Source = Source::new(source_file!("gather.hip"), &[]);
 static OUT_OF_RANGE: Fault =
@@ -18,47 +17,6 @@ static OUT_OF_RANGE: Fault =
 
 /// Items per thread.
 const DEPTH: usize = 4;
-
-/// Integers that pick places along one axis of another tensor.
-///
-/// An index that is negative or past the axis's end touches no memory. The stream's next
-/// synchronisation reports it, as an error of the kind [`Fault`](redroc::ErrorKind::Fault).
-#[derive(Clone, Copy, Debug)]
-pub struct Indices<'a> {
-    pub(crate) tensor: &'a Tensor<'a>,
-    pub(crate) axis: usize,
-    padded: bool,
-}
-
-/// See `indices.h`.
-#[repr(C)]
-#[derive(Clone, Copy, NoUninit)]
-pub(crate) struct IndexedAxis {
-    length: u64,
-    stride: i64,
-    padded: u64,
-}
-
-impl<'a> Indices<'a> {
-    /// Indices, of any integer type, along an axis.
-    pub fn new(tensor: &'a Tensor<'a>, axis: usize) -> Self {
-        Self { tensor, axis, padded: false }
-    }
-
-    /// Lets the type's highest value stand for no element: it reads as zero, and is not written.
-    #[must_use]
-    pub fn padded(self) -> Self {
-        Self { padded: true, ..self }
-    }
-
-    /// Checks them for use on a tensor. The stride is that tensor's, times `unit`.
-    pub(crate) fn axis_of(&self, operation: &str, indexed: &Tensor, unit: usize) -> Result<IndexedAxis> {
-        let (dtype, length) = (self.tensor.dtype(), indexed.layout().axis_len(self.axis)?);
-        ensure!(!dtype.is_float(), "{operation}: indices must be integers, not {dtype}");
-        let stride = if length > 1 && !indexed.layout().is_empty() { indexed.layout().strides()[self.axis] } else { 0 };
-        Ok(IndexedAxis { length: length as u64, stride: stride as i64 * unit as i64, padded: self.padded.into() })
-    }
-}
 
 #[repr(C)]
 #[derive(Clone, Copy, NoUninit)]
@@ -72,44 +30,23 @@ struct Plan {
 ///
 /// `out` has the shape of the indices, which along the other axes are no longer than `x`.
 pub fn gather(stream: &Arc<HipStream>, x: &Tensor, indices: Indices, out: &mut TensorMut) -> Result<()> {
-    let (axis, shape) = (indices.axis_of("gather", x, x.dtype().size())?, indices.tensor.shape());
-    let fits = |place: usize| place == indices.axis || shape[place] <= x.shape()[place];
-    ensure!(
-        shape.len() == x.shape().len() && (0..shape.len()).all(fits),
-        "gather: indices of the shape {shape:?} do not fit the shape {:?} along the axes other than {}",
-        x.shape(),
-        indices.axis
-    );
-    out.0.expect("gather", "out", x.dtype(), shape)?;
-    run(stream, x, indices, axis, indices.tensor.layout().strides(), &out.0)
+    run("gather", stream, x, &indices.elements("gather", x)?, &out.0)
 }
 
 /// Picks a whole slice for each index: along axis 1, `out[i][j][k] = x[i][indices[j]][k]`.
 ///
 /// The indices have one axis. `out` has the shape of `x`, with their length along the indexed axis.
 pub fn index_select(stream: &Arc<HipStream>, x: &Tensor, indices: Indices, out: &mut TensorMut) -> Result<()> {
-    let (axis, list) = (indices.axis_of("index_select", x, x.dtype().size())?, indices.tensor.layout());
-    ensure!(list.ndim() == 1, "index_select: indices must have one axis, not the shape {:?}", list.shape());
-    let mut shape = PerAxis::from_slice(x.shape());
-    let mut strides: PerAxis<isize> = smallvec![0; shape.len()];
-    (shape[indices.axis], strides[indices.axis]) = (list.len(), list.strides()[0]);
-    out.0.expect("index_select", "out", x.dtype(), &shape)?;
-    run(stream, x, indices, axis, &strides, &out.0)
+    run("index_select", stream, x, &indices.slices("index_select", x)?, &out.0)
 }
 
-/// `index_strides` step through the indices along `out`'s axes.
-fn run(
-    stream: &Arc<HipStream>,
-    x: &Tensor,
-    indices: Indices,
-    axis: IndexedAxis,
-    index_strides: &[isize],
-    out: &Tensor,
-) -> Result<()> {
+fn run(operation: &str, stream: &Arc<HipStream>, x: &Tensor, indices: &Picks, out: &Tensor) -> Result<()> {
+    out.expect(operation, "out", x.dtype(), indices.tensor.shape())?;
     if out.layout().is_empty() {
         return Ok(());
     }
-    let size = x.dtype().size();
+    let (size, index_strides) = (x.dtype().size(), indices.tensor.layout().strides());
+    let axis = indices.axis_of(x, size);
     // An empty input has no places, and admits no index.
     let from = |place| if place == indices.axis || x.layout().is_empty() { 0 } else { x.layout().strides()[place] };
     let in_bytes = out.layout().axes().enumerate().filter(|(_, (len, _))| *len > 1).map(|(place, (len, to))| Axis {

@@ -55,7 +55,8 @@ struct Unfold {
 };
 
 // Calls `visit` with each element under the window that starts at a place of the padded input.
-template <class T, class I, class Visit> INLINE void for_each_covered(const Plan& plan, const T* in, I y, I x, Visit visit) {
+template <class T, class I, class Visit>
+INLINE void for_each_covered(const Plan& plan, const T* in, I y, I x, Visit visit) {
     for (I i = 0; i < I(plan.down.taps); i++) {
         const I row = y + i * I(plan.down.dilation) - I(plan.down.padding);
         if (!plan.down.holds(row)) continue;
@@ -69,7 +70,7 @@ template <class T, class I, class Visit> INLINE void for_each_covered(const Plan
 struct MaxPool {
     template <class T, class I> static INLINE T make(const Plan& plan, const T* in, const T*, I y, I x) {
         Computed<T> best = lowest<Computed<T>>();
-        for_each_covered(plan, in, y, x, [&](Computed<T> value) { best = value != value ? value : larger(best, value); });
+        for_each_covered(plan, in, y, x, [&](Computed<T> one) { best = one != one ? one : larger(best, one); });
         return convert<T>(best);
     }
 };
@@ -91,7 +92,8 @@ template <class I, class Visit> INLINE void for_each_covering(const Plan& plan, 
         for (I j = 0; j < I(plan.across.taps); j++) {
             const I column = plan.across.position(x, j);
             if (!plan.across.holds(column)) continue;
-            visit(row * I(plan.down.step) + column * I(plan.across.step), i * I(plan.down.tap_step) + j * I(plan.across.tap_step));
+            visit(row * I(plan.down.step) + column * I(plan.across.step),
+                  i * I(plan.down.tap_step) + j * I(plan.across.tap_step));
         }
     }
 }
@@ -109,7 +111,8 @@ struct ConvTranspose {
         Total<T> total = 0;
         for_each_covering(plan, y, x, [&](I position, I tap) {
             _Pragma("unroll 4") for (I c = 0; c < I(plan.channels); c++) {
-                total += Total<T>(widen(in[position + c * I(plan.in_step)])) * Total<T>(widen(weight[tap + c * I(plan.weight_step)]));
+                const Total<T> value = widen(in[position + c * I(plan.in_step)]);
+                total += value * Total<T>(widen(weight[tap + c * I(plan.weight_step)]));
             }
         });
         return convert<T>(total);
@@ -128,7 +131,9 @@ struct Bilinear {
         const f64 row = plan.down.source(y), column = plan.across.source(x);
         const I top = plan.down.within(I(row)), left = plan.across.within(I(column));
         // The second form is exact between equals, which matters to a result that is truncated.
-        const auto mix = [](C a, C b, C share) { return is_float<T> ? a * (1 - share) + b * share : a + (b - a) * share; };
+        const auto mix = [](C a, C b, C share) {
+            return is_float<T> ? a * (1 - share) + b * share : a + (b - a) * share;
+        };
         const auto along = [&](I line) {
             const T a = plan.read(in, line, left), b = plan.read(in, line, plan.across.within(left + 1));
             return mix(convert<C>(a), convert<C>(b), C(column - left));

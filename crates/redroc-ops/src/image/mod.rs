@@ -38,6 +38,18 @@ fn lengths<const N: usize>(operation: &str, name: &str, tensor: &Tensor) -> Resu
 /// a matrix product of the result with the filters is a convolution.
 ///
 /// `out` has the shape `[batch, positions down, positions across, channels, window height, window width]`.
+///
+/// ```
+/// use redroc_ops::{Layout, Tensor, TensorMut, Window};
+///
+/// let stream = redroc::hip::HipContext::new(0)?.default_stream();
+/// let (x, mut patches) = (stream.clone_htod(&[1, 2, 3])?, stream.alloc_zeros::<i32>(6)?);
+/// let x = Tensor::new(&x, Layout::contiguous(&[1, 1, 1, 3])?)?;
+/// let mut out = TensorMut::new(&mut patches, Layout::contiguous(&[1, 1, 2, 1, 1, 3])?)?;
+/// redroc_ops::unfold(&stream, &x, Window::new([1, 3]).stride([1, 2]).padding([0, 1]), &mut out)?;
+/// assert_eq!(stream.clone_dtoh(&patches)?, [0, 1, 2, 2, 3, 0]);
+/// # Ok::<(), redroc::Error>(())
+/// ```
 pub fn unfold(stream: &Arc<HipStream>, x: &Tensor, window: Window, out: &mut TensorMut) -> Result<()> {
     let [batch, channels, height, width] = lengths("unfold", "x", x)?;
     let ([down, across], Window { size, stride, dilation, .. }) = (window.positions([height, width])?, window);

@@ -83,7 +83,9 @@ __global__ void __launch_bounds__(K == Softmax || K == LogSoftmax ? 1024 : 512)
         if (plan.stage != APPLY) {
             if (SOFT) centre = group_reduce(fold(least<C>(), Larger{}), group, Larger{});
             if (K == LayerNorm) centre = group_reduce(fold(0, Plus{}), group, Plus{}) / C(count * V);
-            const auto add = [&](C sum, C x) { return sum + (SOFT ? exponential<ROUGH>(x - centre) : (x - centre) * (x - centre)); };
+            const auto add = [&](C sum, C x) {
+                return sum + (SOFT ? exponential<ROUGH>(x - centre) : (x - centre) * (x - centre));
+            };
             total = group_reduce(fold(0, add), group, Plus{});
         } else if (count > 0) {
             const Measures<C> merged = measures[row * I(plan.chunks.value)];
@@ -112,7 +114,8 @@ __global__ void __launch_bounds__(K == Softmax || K == LogSoftmax ? 1024 : 512)
 }
 
 // Puts the measures of each whole row in the place of its first chunk's.
-template <Kind K, class C> __global__ void __launch_bounds__(BLOCK) merge_chunks(const Plan plan, Measures<C>* measures) {
+template <Kind K, class C>
+__global__ void __launch_bounds__(BLOCK) merge_chunks(const Plan plan, Measures<C>* measures) {
     constexpr bool SOFT = K == Softmax || K == LogSoftmax;
     const i64 chunks = plan.chunks.value;
     const auto size = [&](i64 i) { return C(smaller(plan.length - i * plan.chunk, plan.chunk)); };

@@ -104,14 +104,8 @@ fn check(reduction: Reduction, x: &Tensor, out: DType, length: usize) -> Result<
         "a mean needs floats, but `x` holds {} and `out` holds {out}",
         x.dtype()
     );
-    let indices: u64 = match out {
-        DType::I32 => 1 << 31,
-        DType::U32 => 1 << 32,
-        DType::I64 => 1 << 63,
-        _ => 0,
-    };
     ensure!(
-        !reduction.finds_index() || length as u64 <= indices,
+        !reduction.finds_index() || out.holds_indices(length),
         "{reduction:?} of {length} elements needs an `out` of u32, i32 or i64 that holds every index, not one of {out}"
     );
     Ok(())

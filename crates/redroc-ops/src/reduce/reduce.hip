@@ -50,7 +50,9 @@ __global__ void __launch_bounds__(BLOCK) reduce_rows(const Plan plan, const In* 
             for (I first = begin + lane; first < end; first += U * group) {
                 Pack loaded[U];
                 UNROLL for (int u = 0; u < U; u++) {
-                    if (first + u * group < end) loaded[u] = Pack::load<V>(x + head + plan.reduced.offset(first + u * group));
+                    if (first + u * group < end) {
+                        loaded[u] = Pack::load<V>(x + head + plan.reduced.offset(first + u * group));
+                    }
                 }
                 UNROLL for (int u = 0; u < U; u++) {
                     if (first + u * group >= end) break;
@@ -99,7 +101,8 @@ __global__ void __launch_bounds__(BLOCK) reduce_columns(const Plan plan, const I
                 UNROLL for (int u = 0; u < U; u++) {
                     if (first + u * down >= end) break;
                     UNROLL for (int v = 0; v < V; v++) {
-                        R::add(states[v], convert<typename R::Value>(loaded[u].template get<In>(v)), I(first + u * down));
+                        const auto value = convert<typename R::Value>(loaded[u].template get<In>(v));
+                        R::add(states[v], value, I(first + u * down));
                     }
                 }
             }
@@ -109,7 +112,8 @@ __global__ void __launch_bounds__(BLOCK) reduce_columns(const Plan plan, const I
         for (int i = threadIdx.x; i < across * V && tile * across + i / V < columns; i += BLOCK) {
             I at[2];
             plan.kept.locate(I(tile * across + i / V), at);
-            deliver<R, I>(plan, shared[i], out + (at[1] + i % V * I(plan.out_step)), partials, tile * across * V + i, columns * V);
+            deliver<R, I>(plan, shared[i], out + (at[1] + i % V * I(plan.out_step)), partials,
+                          tile * across * V + i, columns * V);
         }
         __syncthreads();
     }

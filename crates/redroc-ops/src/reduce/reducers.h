@@ -54,7 +54,8 @@ template <bool Highest, class C, class I> struct ArgExtreme {
         state = {better ? x : state.value, better ? index : state.index};
     }
     static INLINE State merge(State a, State b) {
-        const bool better = beats<Highest>(b.value, a.value) || (!beats<Highest>(a.value, b.value) && b.index < a.index);
+        const bool better =
+            beats<Highest>(b.value, a.value) || (!beats<Highest>(a.value, b.value) && b.index < a.index);
         return {better ? b.value : a.value, better ? b.index : a.index};
     }
     static INLINE I finish(State state, i64) { return state.index; }

@@ -15,6 +15,7 @@ static SOURCE: Source = Source::new(source_file!("rope.hip"), &[]);
 
 /// Which elements of a row of `2n` are pair `i`, for [`rope`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Pairing {
     /// `i` and `i + n`.
     Halves,

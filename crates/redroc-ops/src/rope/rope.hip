@@ -23,7 +23,8 @@ __global__ void __launch_bounds__(BLOCK) rope(const Plan plan, T* out, const T* 
         Pack turned[2] = {};
         UNROLL for (int v = 0; v < V; v++) {
             const int i = NEIGHBOURS ? 2 * v : v, j = NEIGHBOURS ? i + 1 : i + V;
-            const Computed<T> x = widen(packs[i / V].template get<T>(i % V)), y = widen(packs[j / V].template get<T>(j % V));
+            const Computed<T> x = widen(packs[i / V].template get<T>(i % V));
+            const Computed<T> y = widen(packs[j / V].template get<T>(j % V));
             const Computed<T> c = widen(cos_pack.get<T>(v)), s = widen(sin_pack.get<T>(v));
             turned[i / V].set(i % V, convert<T>(x * c - y * s));
             turned[j / V].set(j % V, convert<T>(x * s + y * c));

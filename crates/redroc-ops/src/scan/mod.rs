@@ -84,7 +84,7 @@ pub fn scan(stream: &Arc<HipStream>, kind: Scan, x: &Tensor, axis: usize, out: &
 
     lines.across.for_each_outer(|[from, to]| {
         let launch = |out: Pointer, totals: Pointer| {
-            // SAFETY: the plan has the tensors' own strides. With splits, `totals` has an element for each of each line.
+            // SAFETY: the plan has the tensors' own strides. With splits, `totals` has one for each of each line.
             unsafe { kernel.launch(stream, grid(tiles, splits, BLOCK), &[&plan, &x.pointer_at(from), &out, &totals]) }
         };
         if splits == 1 {

@@ -6,7 +6,7 @@ use bytemuck::NoUninit;
 use redroc::Result;
 use redroc::hip::HipStream;
 
-use crate::gather::IndexedAxis;
+use crate::indices::{IndexedAxis, Picks};
 use crate::kernel::{BLOCK, Fault, Source, grid, source_file};
 use crate::layout::PerAxis;
 use crate::tensor::{Pointer, Scratch};
@@ -59,11 +59,10 @@ pub(super) fn run(
     stream: &Arc<HipStream>,
     write: Write,
     source: &Tensor,
-    indices: &Tensor,
-    axis: usize,
-    indexed: IndexedAxis,
+    picks: &Picks,
     target: &Tensor,
 ) -> Result<()> {
+    let (indices, axis, indexed) = (&picks.tensor, picks.axis, picks.axis_of(target, 1));
     let (shape, count) = (source.shape(), source.layout().len());
     let (length, lines) = (shape[axis], count / shape[axis]);
     let index =
@@ -126,8 +125,8 @@ pub(super) fn run(
     let (source, target) = (source.pointer(), target.pointer());
     if write == Write::Last {
         let kernel = kernel("scatter")?;
-        // SAFETY: the plan has the tensors' own strides, packs are whole and aligned, the places come from the
-        // sort, and the kernel checks each index.
+        // SAFETY: the plan has the tensors' own strides, packs are whole and aligned, and the kernel clamps
+        // each place and checks each index.
         return for_each_plan(0, 0, &|config, plan| unsafe {
             kernel.launch_reporting(stream, config, &[plan, &source, &sorted, &places, &target], &OUT_OF_RANGE)
         });

@@ -46,7 +46,8 @@ template <class T, class Index, class I, int V> struct Line {
     INLINE I target(Index index) const { return at[TARGET] + I(index) * I(plan.axis.stride); }
 
     INLINE Pack load(I rank) const {
-        const I place = places ? places[at[SORTED] + rank * I(plan.sorted_step)] : rank;
+        const I listed = places ? places[at[SORTED] + rank * I(plan.sorted_step)] : rank;
+        const I place = smaller<Bits<I>>(listed, plan.length - 1);
         return Pack::load<V>(source + (at[SOURCE] + place * I(plan.source_step)));
     }
 
@@ -106,8 +107,9 @@ __global__ void __launch_bounds__(BLOCK)
 
 // The first of each run adds all of it, in the largest chunks that fit.
 template <class T, class Index, class I, int V>
-__global__ void __launch_bounds__(BLOCK) scatter_add(
-    const Plan plan, const T* source, const Index* indices, const I* places, T* target, const Computed<T>* sums, const Report report) {
+__global__ void __launch_bounds__(BLOCK)
+    scatter_add(const Plan plan, const T* source, const Index* indices, const I* places, T* target,
+                const Computed<T>* sums, const Report report) {
     FOR_EACH_TILE(I, tile, tiles_of<I>(plan.walk.count, BLOCK)) {
         Line<T, Index, I, V> line{plan, source, indices, places};
         if (!line.locate(tile)) break;

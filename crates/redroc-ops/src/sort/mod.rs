@@ -8,7 +8,7 @@ use redroc::Result;
 use redroc::hip::HipStream;
 
 use crate::layout::PerAxis;
-use crate::{DType, Tensor, TensorMut, ensure};
+use crate::{Tensor, TensorMut, ensure};
 
 /// The direction of a sort.
 ///
@@ -44,6 +44,19 @@ pub fn argsort(stream: &Arc<HipStream>, x: &Tensor, axis: usize, order: Order, o
 ///
 /// Both results have the shape of `x`, except that their length along the axis is `k`. That may be
 /// the whole length. The smaller it is, the less work is done.
+///
+/// ```
+/// use redroc_ops::{Layout, Order, Tensor, TensorMut};
+///
+/// let stream = redroc::hip::HipContext::new(0)?.default_stream();
+/// let x = stream.clone_htod(&[0.5f32, 3.0, -1.0, 2.0])?;
+/// let (mut best, mut places) = (stream.alloc_zeros::<f32>(2)?, stream.alloc_zeros::<u32>(2)?);
+/// let (x, two) = (Tensor::new(&x, Layout::contiguous(&[4])?)?, Layout::contiguous(&[2])?);
+/// let (mut values, mut indices) = (TensorMut::new(&mut best, two.clone())?, TensorMut::new(&mut places, two)?);
+/// redroc_ops::top_k(&stream, &x, 0, Order::Descending, &mut values, &mut indices)?;
+/// assert_eq!((stream.clone_dtoh(&best)?, stream.clone_dtoh(&places)?), (vec![3.0, 2.0], vec![1, 3]));
+/// # Ok::<(), redroc::Error>(())
+/// ```
 pub fn top_k(
     stream: &Arc<HipStream>,
     x: &Tensor,
@@ -64,9 +77,7 @@ pub fn top_k(
 fn expect_indices(operation: &str, name: &str, indices: &Tensor, shape: &[usize], length: usize) -> Result<()> {
     let dtype = indices.dtype();
     ensure!(
-        dtype == DType::I64
-            || dtype == DType::U32 && length as u64 <= 1 << 32
-            || dtype == DType::I32 && length <= 1 << 31,
+        dtype.holds_indices(length),
         "{operation}: `{name}` holds {dtype}, but must be of u32, i32 or i64 and hold each of {length} indices"
     );
     indices.expect(operation, name, dtype, shape)

@@ -55,6 +55,7 @@ struct Plan {
     run_shift: u32,
     kept_shift: u32,
     index_bytes: u64,
+    last_place: u64,
 }
 
 /// A type of `items.h`.
@@ -139,6 +140,7 @@ pub(super) fn run(
             run_shift: pass.run.ilog2(),
             kept_shift: pass.out_run.max(item.per_thread).next_power_of_two().ilog2(),
             index_bytes: indices.map_or(0, |indices| indices.dtype().size() as u64),
+            last_place: lines.along.len as u64 - 1,
         }
     };
 
@@ -160,7 +162,7 @@ pub(super) fn run(
                 let find = SOURCE.kernel(stream, format_args!("find_splits<{name}, {index}>"))?;
                 let merge = SOURCE.kernel(stream, format_args!("merge_runs<{bits}, {name}, {index}>"))?;
                 let splits = splits.pointer();
-                // SAFETY: as below. The last pass left sorted runs, and the first kernel writes every split.
+                // SAFETY: as below. There is room for every split, and each is clamped before it is used.
                 unsafe {
                     find.launch(stream, grid(parts.div_ceil(BLOCK), 1, BLOCK), &[&plan, &from, &splits])?;
                     merge.launch(
@@ -172,7 +174,7 @@ pub(super) fn run(
             } else {
                 let sort = SOURCE.kernel(stream, format_args!("sort_parts<{bits}, {name}, {index}>"))?;
                 let config = grid(parts.div_ceil(tile / pass.run), 1, BLOCK);
-                // SAFETY: the plan has the tensors' own strides, and each pass writes all the items that the next reads.
+                // SAFETY: the plan has the tensors' own strides, there is room for the items, and places are clamped.
                 unsafe { sort.launch(stream, config, &[&plan, &x, &from, &to, &values, &indices]) }?;
             }
             earlier = later;

@@ -3,6 +3,8 @@
 #include "tile.h"
 #include "walk.h"
 
+template <class T> INLINE T clamped(T x, T low, T high) { return smaller(larger(x, low), high); }
+
 // One pass over every line.
 struct Plan {
     // The input, the values and the indices: from line to line, and within one.
@@ -17,6 +19,8 @@ struct Plan {
     // In `sort_parts`, the logarithms of `run`, and of a power of two that holds `out_run`.
     u32 run_shift, kept_shift;
     u64 index_bytes;
+    // The last place in a line of the input.
+    i64 last_place;
 };
 
 // A pass writes items for the next, or if it is the last, those of the results that are wanted.
@@ -36,7 +40,9 @@ template <class T, class Item, class I> struct Sink {
         if (values) {
             const Bits<T> key = item.key();
             T value = from_bits<T>(plan.coding.decode(key));
-            if (plan.coding.is_shared(key)) value = in[at[0] + I(item.place()) * I(plan.steps[0])];
+            if (plan.coding.is_shared(key)) {
+                value = in[at[0] + clamped<I>(item.place(), 0, plan.last_place) * I(plan.steps[0])];
+            }
             values[at[1] + rank * I(plan.steps[1])] = value;
         }
         const I to = at[2] + rank * I(plan.steps[2]);
@@ -64,7 +70,9 @@ __global__ void __launch_bounds__(BLOCK)
             const I first = ((part - line * I(plan.per_line.value)) << plan.run_shift) + (threadIdx.x & (group - 1));
             const I last = plan.length - 1;
             if (earlier) {
-                UNROLL for (int u = 0; u < N; u++) items[u] = earlier[line * I(plan.length) + smaller<I>(first + u * group, last)];
+                UNROLL for (int u = 0; u < N; u++) {
+                    items[u] = earlier[line * I(plan.length) + smaller<I>(first + u * group, last)];
+                }
             } else {
                 const T* x = in + plan.lines.offset(line);
                 UNROLL for (int u = 0; u < N; u++) {
@@ -72,7 +80,9 @@ __global__ void __launch_bounds__(BLOCK)
                     items[u] = Item::make(plan.coding.encode(to_bits(x[place * I(plan.steps[0])])), place);
                 }
             }
-            UNROLL for (int u = 0; u < N; u++) items[u] = Item::pick(first + u * group <= last, items[u], filler<Item>());
+            UNROLL for (int u = 0; u < N; u++) {
+                items[u] = Item::pick(first + u * group <= last, items[u], filler<Item>());
+            }
             sort_own(items);
         }
         shared.replace(items, active);
@@ -82,14 +92,17 @@ __global__ void __launch_bounds__(BLOCK)
         for (int runs = group / 2; runs > 0; runs /= 2) {
             const int out_shift = smaller<int>(shift + 1, plan.kept_shift), begin = own >> out_shift << (shift + 1);
             active = own < (present * runs) << out_shift;
-            if (active) shared.merge(begin, begin + (1 << shift), begin + (2 << shift), own & ((1 << out_shift) - 1), items);
+            if (active) {
+                shared.merge(begin, begin + (1 << shift), begin + (2 << shift), own & ((1 << out_shift) - 1), items);
+            }
             shared.replace(items, active);
             shift = out_shift;
         }
 
         for (int slot = threadIdx.x; slot < present << shift; slot += BLOCK) {
             const I part = tile * parts + (slot >> shift), line = plan.per_line.divide(part);
-            const I within = slot & ((1 << shift) - 1), rank = (part - line * I(plan.per_line.value)) * I(plan.out_run) + within;
+            const I within = slot & ((1 << shift) - 1);
+            const I rank = (part - line * I(plan.per_line.value)) * I(plan.out_run) + within;
             if (within < I(plan.out_run) && rank < I(plan.out_length)) sink.put(plan, line, rank, shared[slot]);
         }
     }
@@ -110,6 +123,11 @@ template <class Item, class I> struct Piece {
         end = smaller<I>(begin + Tile<Item>::SIZE, smaller<I>(a_length + b_length, plan.out_run));
         rank = pair * I(plan.out_run) + begin;
     }
+
+    // How many of the first `count` items come from `a`, within what the runs' lengths allow.
+    INLINE I split(I found, I count) const {
+        return clamped(found, larger<I>(0, count - b_length), smaller(count, a_length));
+    }
 };
 
 // For each piece, how much of the first run is used up at its end.
@@ -127,14 +145,16 @@ __global__ void __launch_bounds__(BLOCK) find_splits(const Plan plan, const Item
 
 template <class T, class Item, class I>
 __global__ void __launch_bounds__(BLOCK)
-    merge_runs(const Plan plan, const T* in, const Item* earlier, Item* later, T* values, void* indices, const I* splits) {
+    merge_runs(const Plan plan, const T* in, const Item* earlier, Item* later, T* values, void* indices,
+               const I* splits) {
     constexpr int N = Item::PER_THREAD;
     __shared__ Tile<Item> shared;
     const Sink<T, Item, I> sink{in, later, values, indices};
     FOR_EACH_TILE(I, part, plan.count) {
         const Piece<Item, I> piece(plan, earlier, part);
-        const I a_begin = piece.begin == 0 ? 0 : splits[part - 1];
-        const int count = piece.end - piece.begin, middle = splits[part] - a_begin, own = threadIdx.x * N;
+        const int count = piece.end - piece.begin, own = threadIdx.x * N;
+        const I a_begin = piece.begin == 0 ? 0 : piece.split(splits[part - 1], piece.begin);
+        const int middle = clamped<I>(piece.split(splits[part], piece.end) - a_begin, 0, count);
         const I b_begin = piece.a_length + (piece.begin - a_begin) - middle;
         Item items[N];
         UNROLL for (int u = 0; u < N; u++) {
@@ -145,7 +165,9 @@ __global__ void __launch_bounds__(BLOCK)
         __syncthreads();
         if (own < count) shared.merge(0, middle, count, own, items);
         shared.replace(items, own < count);
-        for (int slot = threadIdx.x; slot < count; slot += BLOCK) sink.put(plan, piece.line, piece.rank + slot, shared[slot]);
+        for (int slot = threadIdx.x; slot < count; slot += BLOCK) {
+            sink.put(plan, piece.line, piece.rank + slot, shared[slot]);
+        }
         __syncthreads();
     }
 }

@@ -58,6 +58,17 @@ fn casts_are_those_of_rust<T: Host>() {
 for_types!(casts_are_those_of_rust: u8 u32 i32 i64 f16 bf16 f32 f64);
 
 #[test]
+fn misaligned_views_are_cast() {
+    let mut rig = Rig::new(4);
+    let (values, shifted) = (rig.wild::<f32>(&[301], 10), |offset| Layout::new(&[301], &[1], offset).unwrap());
+    for [from, to] in [[1, 0], [0, 1]] {
+        let (x, mut out) = (rig.place(&values, shifted(from)), rig.place(&values.mapv(|_| bf16::ONE), shifted(to)));
+        copy(&rig.stream, &x.tensor(), &mut out.tensor_mut()).unwrap();
+        out.assert_near(&values.mapv(bf16::from_f32), 0.0, [from, to]);
+    }
+}
+
+#[test]
 fn eight_bit_floats_convert_exactly_and_round_to_even() {
     let rig = Rig::new(0);
     let value = |code: u8| {
@@ -67,7 +78,7 @@ fn eight_bit_floats_convert_exactly_and_round_to_even() {
     };
     let codes = ndarray::Array::from_iter(0..=255u8).into_dyn();
     let (mut narrow, mut wide) = (rig.dense(&codes), rig.dense(&codes.mapv(f32::from)));
-    let x = Tensor::from_bytes(narrow.buffer.slice(..).unwrap(), DType::F8E4M3, narrow.layout.clone()).unwrap();
+    let x = Tensor::from_bytes(&narrow.buffer, DType::F8E4M3, narrow.layout.clone()).unwrap();
     copy(&rig.stream, &x, &mut wide.tensor_mut()).unwrap();
     wide.assert_near(&codes.mapv(value), 0.0, "widening");
 

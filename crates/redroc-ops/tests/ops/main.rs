@@ -14,16 +14,10 @@ use ndarray::{ArrayD, Axis, Dimension, Zip};
 use rand::Rng;
 use redroc_ops::*;
 use redroc_tests::assert_refused;
-use rig::{Host, Rig};
+use rig::{Host, Rig, many_axes};
 
 /// A shape with from `fewest` to 4 axes.
 fn any_shape(rig: &mut Rig, fewest: usize) -> Vec<usize> {
     let ndim = rig.rng.random_range(fewest..=4);
     rig.shape(ndim, 3000)
-}
-
-/// Nine axes of which no two merge, whether sorted or not: more than one launch walks.
-fn many_axes() -> Layout {
-    let strides: Vec<isize> = (0..9).map(|axis| (2 << axis) - 1).collect();
-    Layout::new(&[2; 9], &strides, 0).unwrap()
 }

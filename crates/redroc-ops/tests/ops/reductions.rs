@@ -76,9 +76,9 @@ fn reductions<T: Host>() -> &'static [Reduction] {
     }
 }
 
-fn any_axes_of_any_layout_reduce<T: Host>() {
+fn check_random<T: Host>(reductions: impl IntoIterator<Item = Reduction>) {
     let mut rig = Rig::new(8);
-    for &reduction in reductions::<T>() {
+    for reduction in reductions {
         for _ in 0..50 {
             let shape = any_shape(&mut rig, 0);
             let axes: Vec<usize> = (0..shape.len()).filter(|_| rig.rng.random()).collect();
@@ -87,7 +87,17 @@ fn any_axes_of_any_layout_reduce<T: Host>() {
         }
     }
 }
+
+fn any_axes_of_any_layout_reduce<T: Host>() {
+    check_random::<T>(reductions::<T>().iter().copied());
+}
 for_types!(any_axes_of_any_layout_reduce: u8 u32 i32 i64 f16 bf16 f32 f64);
+
+fn the_remaining_types_reduce<T: Host>() {
+    let all = if T::DTYPE.is_float() { reductions::<f32>() } else { reductions::<i32>() };
+    check_random::<T>(all.iter().copied().filter(|reduction| !reductions::<T>().contains(reduction)));
+}
+for_types!(slow the_remaining_types_reduce: u8 u32 i64 f16 bf16 f64);
 
 fn long_reductions_split_among_blocks<T: Host>() {
     let mut rig = Rig::new(9);

@@ -3,6 +3,7 @@
 #[path = "../rig/mod.rs"]
 mod rig;
 
+mod captures;
 mod limits;
 mod scans;
 mod scatters;
@@ -12,17 +13,12 @@ use ndarray::{ArrayD, Axis, Dimension, Zip};
 use rand::Rng;
 use redroc_ops::*;
 use redroc_tests::assert_refused;
-use rig::{Host, Rig};
+use rig::{Host, Rig, many_axes};
 
 /// A shape with up to 4 axes, and one of them.
 fn shape_and_axis(rig: &mut Rig) -> (Vec<usize>, usize) {
     let ndim = rig.rng.random_range(1..=4);
     (rig.shape(ndim, 2000), rig.rng.random_range(0..ndim))
-}
-
-/// Nine axes of which no two merge: more than one launch walks.
-fn unmergeable() -> Layout {
-    Layout::new(&[2; 9], &Vec::from_iter((1..10).map(|axis| (1 << axis) - 1 + (1 << axis) / 2)), 0).unwrap()
 }
 
 /// A buffer so large that its first and last elements need 64-bit offsets, and two lines that lie there.

@@ -49,12 +49,17 @@ fn check_random<T: Host, Out: Host>(kind: Scan) {
 fn every_type_is_summed<T: Host>() {
     check_random::<T, T>(Scan::Sum);
 }
-for_types!(every_type_is_summed: u8 i16 u32 i64 f16 bf16 f32 f64);
+for_types!(every_type_is_summed: u8 i16 u32 i32 i64 f16 bf16 f32 f64);
 
 fn products_and_extremes_accumulate<T: Host>() {
     [Scan::Product, Scan::Min, Scan::Max].into_iter().for_each(check_random::<T, T>);
 }
 for_types!(products_and_extremes_accumulate: i32 f32);
+
+fn the_remaining_types_accumulate<T: Host>() {
+    products_and_extremes_accumulate::<T>();
+}
+for_types!(slow the_remaining_types_accumulate: u8 u32 i64 f16 bf16 f64);
 
 #[test]
 fn a_wider_result_does_not_wrap() {
@@ -78,7 +83,7 @@ fn long_lines_are_split_among_blocks() {
 fn many_axes_and_far_lines_are_scanned() {
     let mut rig = Rig::new(2);
     let values = rig.tame::<u8>(&[2; 9]);
-    let x = rig.place(&values, unmergeable());
+    let x = rig.place(&values, many_axes());
     check::<u8, u8>(&mut rig, Scan::Sum, &x.tensor(), &values, 4);
 
     let values = rig.tame::<u8>(&[2, 17_000]);

@@ -57,7 +57,7 @@ fn every_type_is_scattered<T: Host>() {
         check_scatters::<T, u32>(&mut rig, &shape, axis, length, &[false, true]);
     }
 }
-for_types!(every_type_is_scattered: u8 i16 i32 i64 f16 bf16 f32 f64);
+for_types!(every_type_is_scattered: u8 i16 u32 i32 i64 f16 bf16 f32 f64);
 
 fn indices_of_every_type_scatter<I: Host>() {
     check_scatters::<f32, I>(&mut Rig::new(1), &[3, 40, 5], 1, 300, &[false]);
@@ -88,6 +88,11 @@ fn slices_are_added<T: Host>() {
     }
 }
 for_types!(slices_are_added: bf16 f32);
+
+fn the_remaining_types_add_slices<T: Host>() {
+    slices_are_added::<T>();
+}
+for_types!(slow the_remaining_types_add_slices: u8 u32 i32 i64 f16 f64);
 
 #[test]
 fn a_histogram_of_half_floats_counts_past_their_precision() {
@@ -120,7 +125,7 @@ fn many_axes_and_far_lines_are_scattered() {
     };
     let mut rig = Rig::new(6);
     let values = rig.tame::<u8>(&[2; 9]);
-    check(&rig.place(&values, unmergeable()).tensor(), &values);
+    check(&rig.place(&values, many_axes()).tensor(), &values);
     let values = rig.tame::<u8>(&[2, 200]);
     let (buffer, layout) = far_apart(&rig, &values);
     check(&Tensor::new(&buffer, layout).unwrap(), &values);

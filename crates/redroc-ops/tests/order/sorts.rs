@@ -1,7 +1,5 @@
 //! Sorts, their indices, and the first few of each.
 
-use redroc::hip::DevicePtr;
-
 use crate::*;
 
 /// The standard library's stable sort of each line, cut to `k`.
@@ -89,7 +87,7 @@ fn eight_bit_floats_are_sorted() {
     // NaN, 448, -448, 0, -NaN, -0, 1
     let x = rig.dense(&ndarray::arr1(&[0x7fu8, 0x7e, 0xfe, 0, 0xff, 0x80, 0x38]).into_dyn());
     let mut out = rig.dense(&ArrayD::<i32>::zeros(vec![7]));
-    let floats = Tensor::from_bytes(x.buffer.as_view(), DType::F8E4M3, x.layout.clone()).unwrap();
+    let floats = Tensor::from_bytes(&x.buffer, DType::F8E4M3, x.layout.clone()).unwrap();
     argsort(&rig.stream, &floats, 0, Order::Ascending, &mut out.tensor_mut()).unwrap();
     assert_eq!(out.read().as_slice().unwrap(), [2, 3, 5, 6, 1, 0, 4]);
 }
@@ -98,7 +96,7 @@ fn eight_bit_floats_are_sorted() {
 fn many_axes_and_far_lines_are_sorted() {
     let mut rig = Rig::new(3);
     let values = rig.tame::<u8>(&[2; 9]);
-    let x = rig.place(&values, unmergeable());
+    let x = rig.place(&values, many_axes());
     check_top(&mut rig, &x.tensor(), &values, 4, 2);
 
     let values = rig.tame::<u8>(&[2, 5000]);

@@ -91,6 +91,10 @@ impl Rig {
             let stride = span * if rng.random_ratio(1, 8) { 2 } else { 1 };
             let reversed = rng.random_ratio(1, 8);
             strides[axis] = if reversed { -(stride as isize) } else { stride as isize };
+            // No step is taken along such an axis, so its stride may be any.
+            if shape[axis] == 1 && (axis + shape.len()).is_multiple_of(2) {
+                strides[axis] = if span % 2 == 0 { isize::MIN } else { isize::MAX };
+            }
             offset += if reversed { stride * shape[axis].saturating_sub(1) } else { 0 };
             span =
                 stride * shape[axis].max(1) + if shape.len() > 4 { 0 } else { *[0, 0, 0, 16, 1].choose(rng).unwrap() };
@@ -135,6 +139,11 @@ impl Rig {
         places(&layout).zip(values).for_each(|(place, &x)| before[place] = x);
         Placed { buffer: self.stream.clone_htod(&before).unwrap(), layout, before }
     }
+}
+
+/// Nine axes of which no two merge, whether sorted or not: more than one launch walks.
+pub fn many_axes() -> Layout {
+    Layout::new(&[2; 9], &Vec::from_iter((0..9).map(|axis| (2 << axis) - 1)), 0).unwrap()
 }
 
 /// Each element's place in its buffer, in row-major order.
@@ -185,10 +194,16 @@ impl<T: Host> Placed<T> {
 #[macro_export]
 macro_rules! for_types {
     ($function:ident: $($type:ident)*) => {
+        $crate::for_types!($function: $($type #[test])*);
+    };
+    (slow $function:ident: $($type:ident)*) => {
+        $crate::for_types!($function: $($type #[test] #[ignore = "slow; the full tier runs it"])*);
+    };
+    ($function:ident: $($type:ident $(#[$mark:meta])+)*) => {
         mod $function {
             #[allow(unused_imports)]
             use half::{bf16, f16};
-            $(#[test] fn $type() { super::$function::<$type>() })*
+            $($(#[$mark])+ fn $type() { super::$function::<$type>() })*
         }
     };
 }

@@ -1,0 +1,52 @@
+//! Operations of several kernels, on a stream that another thread captures.
+
+use redroc::Result;
+
+use crate::*;
+
+/// Starts an operation within a capture, which ends while the operation is loading its `nth` new kernel.
+/// The earlier kernels never run, so the rest read working memory that holds `leftovers`.
+fn cut_short(rig: &Rig, nth: usize, leftovers: &[&[u32]], operation: impl FnOnce() -> Result<()> + Send) {
+    drop(Vec::from_iter(leftovers.iter().map(|words| rig.stream.clone_htod(words).unwrap())));
+    let loaded = || kernel_stats().compiled + kernel_stats().cached;
+    let last = loaded() + nth;
+    std::thread::scope(|scope| {
+        let record = || -> Result<()> {
+            let thread = scope.spawn(|| operation().unwrap());
+            while loaded() < last && !thread.is_finished() {
+                std::thread::sleep(std::time::Duration::from_micros(20));
+            }
+            Ok(())
+        };
+        rig.stream.capture(record).unwrap();
+    });
+    // Leftover indices may be refused, as any others may.
+    if let Err(error) = rig.stream.synchronize() {
+        assert!(error.to_string().contains("index was out of range"), "{error}");
+    }
+}
+
+#[test]
+fn a_capture_that_takes_part_of_an_operation_causes_no_stray_access() {
+    // The cache of blocks keeps the leftovers, and the checker would object to their being read.
+    redroc_tests::isolated(&[("REDROC_ALLOCATOR", "caching"), ("REDROC_EMU_CHECK", "0")], || {
+        const FAR: u32 = 0x1234_5678;
+        let mut rig = Rig::new(0);
+        let (values, picks) = (rig.tame::<f32>(&[9000]), ArrayD::<u32>::zeros(vec![40]));
+        let (x, list, mut out) = (rig.dense(&values), rig.dense(&picks), rig.dense(&values));
+        let stream = &rig.stream;
+
+        // Runs that are out of order, with zeros from places far outside their line.
+        let items = Vec::from_iter((0..9000).flat_map(|_| [FAR, rig.rng.random_range(0..3) << 30]));
+        cut_short(&rig, 2, &[&items], || sort(stream, &x.tensor(), 0, Order::Ascending, &mut out.tensor_mut()));
+
+        // Whichever of these the sorted indices get, each is padding or in range, and then has the place −1.
+        let (source, list) = (Tensor::new(&x.buffer, Layout::contiguous(&[40]).unwrap()).unwrap(), list.tensor());
+        cut_short(&rig, 1, &[&[0, u32::MAX].repeat(20), &[u32::MAX, 0].repeat(20)], || {
+            scatter(stream, &source, Indices::new(&list, 0).padded(), &mut out.tensor_mut())
+        });
+
+        sort(stream, &x.tensor(), 0, Order::Ascending, &mut out.tensor_mut()).unwrap();
+        assert!(out.read().iter().is_sorted());
+    });
+}

@@ -185,12 +185,18 @@ impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
         self.layout.is_contiguous().then(|| self.layout.offset()..self.layout.offset() + self.len())
     }
 
+    /// Its shape, if that has this axis. A result is allocated before its operation checks anything.
+    pub(crate) fn shape_along(&self, axis: usize) -> Result<&[usize]> {
+        match axis < self.ndim() {
+            true => Ok(self.shape()),
+            false => Err(invalid(format_args!("the shape {:?} has no axis {axis}", self.shape()))),
+        }
+    }
+
     /// Its shape, with another length along an axis.
     pub(crate) fn shape_with(&self, axis: usize, len: usize) -> Result<Vec<usize>> {
-        let mut shape = self.shape().to_vec();
-        *shape
-            .get_mut(axis)
-            .ok_or_else(|| invalid(format_args!("the shape {:?} has no axis {axis}", self.shape())))? = len;
+        let mut shape = self.shape_along(axis)?.to_vec();
+        shape[axis] = len;
         Ok(shape)
     }
 

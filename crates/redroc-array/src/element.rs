@@ -20,7 +20,8 @@ pub trait Element: redroc_ops::Element + Sealed {}
 /// `u8`, `i16`, `u32`, `i32` or `i64`. Their arithmetic wraps, and dividing by zero gives 0.
 pub trait Integer: Element {}
 
-/// [`f16`](struct@f16), [`bf16`], `f32` or `f64`. The first two are computed in `f32`, and rounded once for each operation.
+/// [`f16`](struct@f16), [`bf16`], `f32` or `f64`. The first two are computed in `f32`, and rounded once for
+/// each operation.
 pub trait Float: Element + Multiply {}
 
 macro_rules! elements {

@@ -17,8 +17,9 @@
 //! The methods of an [`Array`] and of its views are those of [`ArrayBase`]. None panics: whatever can
 //! fail gives a [`Result`](redroc::Result), and so do the operators.
 //!
-//! Operations enqueue their work on the stream of their first array, and return. Only those that give
-//! values to the host wait. They also report what only the GPU can see, such as an index out of range.
+//! Operations enqueue their work on the stream of their first array, and return. Only those that copy
+//! to or from ordinary host memory wait. They also report what only the GPU can see, such as an index
+//! out of range.
 //!
 //! This crate depends on `redroc`, with its features `blas` and `rand`, and on `redroc-ops`.
 

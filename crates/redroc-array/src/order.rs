@@ -21,12 +21,12 @@ impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
     /// A sorted copy.
     #[doc(alias = "sort")]
     pub fn sorted(&self, axis: usize, order: Order) -> Result<Array<T>> {
-        self.derive(self.shape(), |stream, x, out| redroc_ops::sort(stream, x, axis, order, out))
+        self.derive(self.shape_along(axis)?, |stream, x, out| redroc_ops::sort(stream, x, axis, order, out))
     }
 
     /// The indices with which [`gather`](Self::gather) would sort it.
     pub fn argsort(&self, axis: usize, order: Order) -> Result<Array<i64>> {
-        self.derive(self.shape(), |stream, x, out| redroc_ops::argsort(stream, x, axis, order, out))
+        self.derive(self.shape_along(axis)?, |stream, x, out| redroc_ops::argsort(stream, x, axis, order, out))
     }
 
     /// The first `k` of each sorted line, and their indices: the highest, if the order is descending.

@@ -58,7 +58,8 @@ impl<T: Float, S: StorageMut<T>> ArrayBase<T, S> {
     pub fn fill_normal(&mut self, generator: &RocRand, mean: T, std: T) -> Result<()> {
         if !(std >= T::ZERO && mean.as_f64().is_finite() && std.as_f64().is_finite()) {
             return Err(invalid(format_args!(
-                "a normal distribution needs a finite mean and a finite deviation that is not negative, not {mean} and {std}"
+                "a normal distribution needs a finite mean and a finite deviation that is not negative, \
+                 not {mean} and {std}"
             )));
         }
         self.draw(generator, Standard::Normal, Expr::input(0) * std + mean)

@@ -17,7 +17,7 @@ macro_rules! reductions {
             self.$axes([axis])
         }
 
-        #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") along some axes, which are left out.")]
+        #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") along axes, which are left out.")]
         pub fn $axes(&self, axes: impl AsRef<[usize]>) -> Result<Array<$element>> {
             self.reduce(Reduction::$kind, axes.as_ref())
         }
@@ -75,12 +75,13 @@ impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
     }
 
     fn reduce<U: Element>(&self, reduction: Reduction, axes: &[usize]) -> Result<Array<U>> {
+        axes.iter().try_for_each(|&axis| self.shape_along(axis).map(drop))?;
         let kept = (0..self.ndim()).filter(|axis| !axes.contains(axis)).map(|axis| self.shape()[axis]);
         self.derive(&Vec::from_iter(kept), |stream, x, out| redroc_ops::reduce(stream, reduction, x, axes, out))
     }
 
     pub(crate) fn scan(&self, kind: Scan, axis: usize) -> Result<Array<T>> {
-        self.derive(self.shape(), |stream, x, out| redroc_ops::scan(stream, kind, x, axis, out))
+        self.derive(self.shape_along(axis)?, |stream, x, out| redroc_ops::scan(stream, kind, x, axis, out))
     }
 }
 
@@ -92,11 +93,11 @@ impl<T: Float, S: Storage<T>> ArrayBase<T, S> {
 
     /// `exp(x) / Σ exp(x)` along an axis, without overflow.
     pub fn softmax(&self, axis: usize) -> Result<Array<T>> {
-        self.derive(self.shape(), |stream, x, out| redroc_ops::softmax(stream, x, axis, out))
+        self.derive(self.shape_along(axis)?, |stream, x, out| redroc_ops::softmax(stream, x, axis, out))
     }
 
     /// The logarithm of [`softmax`](Self::softmax), without its underflow.
     pub fn log_softmax(&self, axis: usize) -> Result<Array<T>> {
-        self.derive(self.shape(), |stream, x, out| redroc_ops::log_softmax(stream, x, axis, out))
+        self.derive(self.shape_along(axis)?, |stream, x, out| redroc_ops::log_softmax(stream, x, axis, out))
     }
 }

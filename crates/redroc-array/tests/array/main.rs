@@ -4,6 +4,7 @@
 mod rig;
 
 mod constructors;
+mod edges;
 mod elementwise;
 mod indexing;
 mod printing;

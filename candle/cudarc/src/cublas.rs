@@ -27,9 +27,9 @@ use crate::driver::{CudaStream, DevicePtr, DevicePtrMut};
 /// Types with the names of cuBLAS's.
 #[allow(non_camel_case_types, missing_docs, reason = "these are cuBLAS's names")]
 pub mod sys {
-    /// What [`result`](super::result)'s calls take. It is not a rocBLAS handle.
+    /// What [`result`](super::result)'s calls take: a stream's exposed address, and not a rocBLAS handle.
     #[derive(Clone, Copy, Debug)]
-    pub struct cublasHandle_t(pub(super) &'static crate::driver::CudaStream);
+    pub struct cublasHandle_t(pub(super) usize);
 
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     #[non_exhaustive]
@@ -79,8 +79,9 @@ pub mod result {
     ///
     /// # Safety
     ///
-    /// `alpha` and `beta` must point to host values of the compute type. The matrices must lie within
-    /// live buffers on the handle's GPU, and `c` must overlap neither of the others.
+    /// The handle's [`CudaBlas`](super::CudaBlas) must be live. `alpha` and `beta` must point to host
+    /// values of the compute type. The matrices must lie within live buffers on the handle's GPU, and
+    /// `c` must overlap neither of the others.
     #[allow(clippy::too_many_arguments, reason = "this is cuBLAS's signature")]
     pub unsafe fn gemm_strided_batched_ex(
         handle: cublasHandle_t,
@@ -125,7 +126,7 @@ pub mod result {
         let addresses = [a, b, c].map(|pointer| DeviceAddress(pointer.expose_provenance()));
         let config = StridedBatchedConfig { gemm, batch_size, stride_a, stride_b, stride_c };
         // SAFETY: the caller's promise.
-        unsafe { config.run(handle.0, dtype, addresses) }.map_err(CublasError::new)
+        unsafe { config.run(&*std::ptr::with_exposed_provenance(handle.0), dtype, addresses) }.map_err(CublasError::new)
     }
 }
 
@@ -192,18 +193,20 @@ impl<T: Into<f64>> StridedBatchedConfig<T> {
 
 /// Matrix products on one GPU. rocBLAS is loaded when one first needs it.
 #[derive(Debug)]
-pub struct CudaBlas(sys::cublasHandle_t);
+pub struct CudaBlas {
+    handle: sys::cublasHandle_t,
+    stream: Arc<CudaStream>,
+}
 
 impl CudaBlas {
     /// Products that run on the stream.
     pub fn new(stream: Arc<CudaStream>) -> Result<Self, CublasError> {
-        // SAFETY: a stream is never dropped.
-        Ok(Self(sys::cublasHandle_t(unsafe { &*Arc::as_ptr(&stream) })))
+        Ok(Self { handle: sys::cublasHandle_t(Arc::as_ptr(&stream).expose_provenance()), stream })
     }
 
     /// The handle for [`result`]'s calls.
     pub fn handle(&self) -> &sys::cublasHandle_t {
-        &self.0
+        &self.handle
     }
 }
 
@@ -250,7 +253,7 @@ macro_rules! gemm {
                 b: &B,
                 c: &mut C,
             ) -> Result<(), CublasError> {
-                let stream = self.0.0;
+                let stream = &self.stream;
                 let run = || {
                     let addresses = [stream.address_of(a)?, stream.address_of(b)?, stream.address_of(c)?];
                     // SAFETY: the caller's promise, and `c` is borrowed mutably.

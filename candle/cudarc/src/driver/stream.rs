@@ -1,7 +1,7 @@
 //! A GPU and its one stream.
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use candle_kernels::Stream;
 use parking_lot::Mutex;
@@ -14,7 +14,7 @@ use super::{DeviceSlice, DriverError, Result, sys};
 #[derive(Debug)]
 pub struct CudaContext(Arc<HipContext>);
 
-/// The queue of all work on one GPU. It lasts until the process exits.
+/// The queue of all work on one GPU. It lasts while any buffer or handle of it does.
 pub struct CudaStream {
     context: Arc<CudaContext>,
     pub(crate) inner: Stream,
@@ -54,14 +54,16 @@ impl CudaContext {
 
     /// The GPU's stream.
     pub fn default_stream(self: &Arc<Self>) -> Arc<CudaStream> {
-        static STREAMS: Mutex<Vec<Arc<CudaStream>>> = Mutex::new(Vec::new());
+        static STREAMS: Mutex<Vec<(usize, Weak<CudaStream>)>> = Mutex::new(Vec::new());
         let mut streams = STREAMS.lock();
-        if let Some(stream) = streams.iter().find(|stream| stream.context.ordinal() == self.ordinal()) {
-            return stream.clone();
+        streams.retain(|(_, stream)| stream.strong_count() > 0);
+        let mut own = streams.iter().filter(|(ordinal, _)| *ordinal == self.ordinal());
+        if let Some(stream) = own.find_map(|(_, stream)| stream.upgrade()) {
+            return stream;
         }
         let (inner, staging) = (Stream::new(self.0.default_stream()), Staging::default());
         let stream = Arc::new(CudaStream { context: self.clone(), inner, staging });
-        streams.push(stream.clone());
+        streams.push((self.ordinal(), Arc::downgrade(&stream)));
         stream
     }
 
@@ -100,7 +102,7 @@ impl CudaStream {
         self.inner.hip()
     }
 
-    /// The handle that the `candle-kernels` stand-in's `ffi` functions take.
+    /// The handle that the `candle-kernels` stand-in's `ffi` functions take, valid while this stream lives.
     pub fn cu_stream(&self) -> sys::CUstream {
         self.inner.as_raw()
     }

@@ -27,7 +27,9 @@ macro_rules! operators {
     ($($trait:ident::$method:ident),*) => {$(
         operators!($trait::$method, [T: Element, Other: Operand<T>] Array<T>, Other => T, Array::consume);
         operators!($trait::$method, [T: Element, Other: Operand<T>] ArrayView<'_, T>, Other => T, binary);
-        operators!($trait::$method, [T: Element, S: Storage<T>, Other: Operand<T>] &ArrayBase<T, S>, Other => T, binary);
+        operators!(
+            $trait::$method, [T: Element, S: Storage<T>, Other: Operand<T>] &ArrayBase<T, S>, Other => T, binary
+        );
         operators!($trait::$method for u8 i16 u32 i32 i64 f16 bf16 f32 f64);
     )*};
     ($trait:ident::$method:ident for $($type:ty)*) => {$(

@@ -6,19 +6,19 @@ use redroc_ops::{Reduction, Scan};
 use crate::{Array, ArrayBase, Element, Float, Storage};
 
 macro_rules! reductions {
-    ($($(#[doc = $doc:literal])+ $all:ident, $axis:ident, $axes:ident => $kind:ident: $element:ty as $value:ty;)*) => {$(
+    ($($(#[doc = $doc:literal])+ $all:ident, $axis:ident, $axes:ident => $kind:ident: $stored:ty as $value:ty;)*) => {$(
         $(#[doc = $doc])+
         pub fn $all(&self) -> Result<$value> {
             self.$axes(Vec::from_iter(0..self.ndim()))?.get([]).map(|value| value as $value)
         }
 
         #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") along an axis, which is left out.")]
-        pub fn $axis(&self, axis: usize) -> Result<Array<$element>> {
+        pub fn $axis(&self, axis: usize) -> Result<Array<$stored>> {
             self.$axes([axis])
         }
 
         #[doc = concat!("[`", stringify!($all), "`](Self::", stringify!($all), ") along axes, which are left out.")]
-        pub fn $axes(&self, axes: impl AsRef<[usize]>) -> Result<Array<$element>> {
+        pub fn $axes(&self, axes: impl AsRef<[usize]>) -> Result<Array<$stored>> {
             self.reduce(Reduction::$kind, axes.as_ref())
         }
     )*};

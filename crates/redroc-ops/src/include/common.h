@@ -13,7 +13,8 @@
 #define FOR_EACH_TILE(I, tile, tiles) for (I tile = blockIdx.x; tile < I(tiles); tile += gridDim.x)
 // The same for each of this thread's indices, in blocks of BLOCK. The sum is unsigned so that it cannot overflow.
 #define FOR_EACH_INDEX(I, index, count) \
-    for (I index = Bits<I>(blockIdx.x) * BLOCK + threadIdx.x; Bits<I>(index) < Bits<I>(count); index = index + Bits<I>(gridDim.x) * BLOCK)
+    for (I index = Bits<I>(blockIdx.x) * BLOCK + threadIdx.x; Bits<I>(index) < Bits<I>(count); \
+         index = index + Bits<I>(gridDim.x) * BLOCK)
 
 constexpr int BLOCK = 256;
 
@@ -79,7 +80,8 @@ template <class T> INLINE T widen(T x) { return x; }
 INLINE f32 widen(bf16 x) { return __uint_as_float(u32(x.bits) << 16); }
 INLINE f32 widen(f8e4m3 x) {
     const u32 size = x.bits & 0x7f;
-    const u32 bits = size == 0x7f ? 0x7fc00000 : size < 8 ? __float_as_uint(size * 0x1p-9f) : (size << 20) + (120 << 23);
+    const u32 bits =
+        size == 0x7f ? 0x7fc00000 : size < 8 ? __float_as_uint(size * 0x1p-9f) : (size << 20) + (120 << 23);
     return __uint_as_float(bits | u32(x.bits & 0x80) << 24);
 }
 
@@ -111,7 +113,9 @@ template <class To, class From> INLINE To convert(From from) {
         const Wide x = widen(from);
         if constexpr (is_narrow_float<To>) return narrow<To>(f32(x));
         else if constexpr (is_float<To> || !is_float<Wide>) return To(x);
-        else return x != x ? To(0) : x <= Wide(lowest<To>()) ? lowest<To>() : x >= Wide(highest<To>()) ? highest<To>() : To(x);
+        else return x != x ? To(0)
+                  : x <= Wide(lowest<To>()) ? lowest<To>()
+                  : x >= Wide(highest<To>()) ? highest<To>() : To(x);
     }
 }
 

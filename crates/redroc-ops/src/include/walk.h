@@ -52,7 +52,9 @@ template <int N> struct Stack {
     i64 steps[N];
     i64 end;
 
-    template <class I> INLINE bool has(const I (&offsets)[N], int step) const { return offset(offsets, N - 1, step) < I(end); }
+    template <class I> INLINE bool has(const I (&offsets)[N], int step) const {
+        return offset(offsets, N - 1, step) < I(end);
+    }
     template <class I> INLINE I offset(const I (&offsets)[N], int operand, int step) const {
         return offsets[operand] + step * I(steps[operand]);
     }

@@ -33,11 +33,13 @@ template <class I, int V, int M> struct Dots {
                 UNROLL for (int m = 0; m < M; m++) {
                     if (m > 0 && m >= rows) break;
                     Pack inputs[U];
-                    UNROLL for (int u = 0; u < U; u++) inputs[u] = Pack::load<V>(x + (m * I(plan.x_m) + at(u) * x_step));
+                    UNROLL for (int u = 0; u < U; u++)
+                        inputs[u] = Pack::load<V>(x + (m * I(plan.x_m) + at(u) * x_step));
                     // One chain that soon needs every pack keeps the compiler from putting loads off.
                     UNROLL for (int i = 0; i < U * V; i++) {
                         const int u = i % U, v = i / U;
-                        const f32 sum = fmaf(widen(inputs[u].template get<T>(v)), widen(loaded[u].template get<T>(v)), sums[m]);
+                        const f32 sum =
+                            fmaf(widen(inputs[u].template get<T>(v)), widen(loaded[u].template get<T>(v)), sums[m]);
                         sums[m] = first + u * group < packs ? sum : sums[m];
                     }
                 }
@@ -59,7 +61,8 @@ template <class I, int V, int M> struct Columns {
         const int shift = plan.shift, across = 1 << shift, down = BLOCK >> shift;
         const I k = plan.k, packs = I(plan.n) / V;
         FOR_EACH_TILE(I, tile, (packs + across - 1) >> shift) {
-            const T* weights = w + smaller<I>(tile * across + (threadIdx.x & (across - 1)), packs - 1) * V * I(plan.w_n);
+            const T* weights =
+                w + smaller<I>(tile * across + (threadIdx.x & (across - 1)), packs - 1) * V * I(plan.w_n);
             f32 sums[M][V] = {};
             for (I first = threadIdx.x >> shift; first < k; first += U * down) {
                 Pack loaded[U] = {};
@@ -68,7 +71,8 @@ template <class I, int V, int M> struct Columns {
                     const I row = first + u * down;
                     if (row >= k) continue;
                     loaded[u] = Pack::load<V>(weights + row * I(plan.w_k));
-                    UNROLL for (int m = 0; m < M; m++) inputs[u][m] = x[smaller(m, rows - 1) * I(plan.x_m) + row * I(plan.x_k)];
+                    UNROLL for (int m = 0; m < M; m++)
+                        inputs[u][m] = x[smaller(m, rows - 1) * I(plan.x_m) + row * I(plan.x_k)];
                 }
                 UNROLL for (int u = 0; u < U; u++) {
                     UNROLL for (int i = 0; i < M * V; i++) {
@@ -82,7 +86,8 @@ template <class I, int V, int M> struct Columns {
                     UNROLL for (int v = 0; v < V; v++) sums[m][v] += exchange(sums[m][v], mask);
                 }
                 if (threadIdx.x % LANES < across) {
-                    UNROLL for (int v = 0; v < V; v++) partial[threadIdx.x / LANES][threadIdx.x % LANES * V + v] = sums[m][v];
+                    UNROLL for (int v = 0; v < V; v++)
+                        partial[threadIdx.x / LANES][threadIdx.x % LANES * V + v] = sums[m][v];
                 }
                 __syncthreads();
                 const I column = tile * across * V + threadIdx.x;
@@ -100,11 +105,13 @@ template <class I, int V, int M> struct Columns {
 // Each step of `batch` has offsets in x, w and out, and the number of its first row.
 template <template <class, int, int> class Method, class T, class I, int V, int M>
 __global__ void __launch_bounds__(BLOCK, RESIDENT)
-    matvec(const Plan plan, const Walk<4> batch, const T* __restrict__ x, const T* __restrict__ w, T* __restrict__ out) {
+    matvec(const Plan plan, const Walk<4> batch, const T* __restrict__ x, const T* __restrict__ w,
+           T* __restrict__ out) {
     for (I step = blockIdx.y; step < I(batch.count); step += gridDim.y) {
         I at[4];
         batch.locate(step, at);
-        Method<I, V, M>::run(plan, x + at[0], w + at[1], out + at[2], M > 1 ? int(smaller<I>(M, I(plan.m) - at[3])) : 1, 1.0f);
+        Method<I, V, M>::run(plan, x + at[0], w + at[1], out + at[2],
+                             M > 1 ? int(smaller<I>(M, I(plan.m) - at[3])) : 1, 1.0f);
     }
 }
 
@@ -115,6 +122,7 @@ __global__ void __launch_bounds__(BLOCK, RESIDENT)
     for (u32 slot = blockIdx.y; slot < routes.slots; slot += gridDim.y) {
         Route route;
         if (!routes.find(slot, chosen, order, scales, report, route)) continue;
-        Method<I, V, 1>::run(plan, x + route.from * plan.x_m, w + route.expert * w_expert, out + route.to * plan.out_m, 1, route.scale);
+        Method<I, V, 1>::run(plan, x + route.from * plan.x_m, w + route.expert * w_expert, out + route.to * plan.out_m,
+                             1, route.scale);
     }
 }

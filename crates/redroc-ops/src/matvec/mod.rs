@@ -176,8 +176,8 @@ pub fn matvec_routed(
     let out = &out.0;
     let (&[inputs, (1..)], &[experts @ (1..), _, _], &[slots, _]) = (x.shape(), w.shape(), out.shape()) else {
         return Err(invalid(format_args!(
-            "matvec_routed: the shapes must be [rows, k], [experts, k, n] and [rows·share, n] with k and experts above 0, \
-             not {:?}, {:?} and {:?}",
+            "matvec_routed: the shapes must be [rows, k], [experts, k, n] and [rows·share, n] with k and experts \
+             above 0, not {:?}, {:?} and {:?}",
             x.shape(),
             w.shape(),
             out.shape()

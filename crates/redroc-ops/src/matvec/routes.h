@@ -13,7 +13,8 @@ struct Routes {
     u32 share;
 
     // Whether a slot's indices are in range. If not, the stream is told. `order` and `scales` may be null.
-    INLINE bool find(u32 slot, const u32* chosen, const u32* order, const f32* scales, const Report& report, Route& route) const {
+    INLINE bool find(u32 slot, const u32* chosen, const u32* order, const f32* scales, const Report& report,
+                     Route& route) const {
         const u32 expert = chosen[slot], to = order ? order[slot] : slot;
         if (expert >= experts || to >= slots) {
             report.raise();

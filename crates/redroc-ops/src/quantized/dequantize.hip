@@ -13,7 +13,8 @@ struct Plan {
 // neighbouring threads write neighbouring bytes.
 template <class F, class T>
 __global__ void __launch_bounds__(BLOCK)
-    dequantize(const Plan plan, const u8* __restrict__ blocks, const u32* picked, T* __restrict__ out, const Report report) {
+    dequantize(const Plan plan, const u8* __restrict__ blocks, const u32* picked, T* __restrict__ out,
+               const Report report) {
     constexpr int V = 16 / sizeof(T), PACKS = 32 / V;
     __shared__ uint4 staged[BLOCK * PACKS];
     T* const values = reinterpret_cast<T*>(staged);
@@ -22,7 +23,8 @@ __global__ void __launch_bounds__(BLOCK)
         if (index < plan.count) {
             const u32 row = plan.pieces.divide(index), from = picked ? picked[row] : row, pieces = plan.pieces.value;
             Piece piece = {};
-            if (from < plan.rows) piece = decode<F>(blocks + u64(from) * (pieces / F::PIECES) * F::BYTES, 0, index - row * pieces);
+            if (from < plan.rows)
+                piece = decode<F>(blocks + u64(from) * (pieces / F::PIECES) * F::BYTES, 0, index - row * pieces);
             else report.raise();
             UNROLL for (int i = 0; i < PACKS; i++) {
                 const int r = i * V / 16, first = i * V % 16;
@@ -38,7 +40,8 @@ __global__ void __launch_bounds__(BLOCK)
         __syncthreads();
         T* const to = out + u64(tile) * (BLOCK * 32);
         if (u64(to) % 16 == 0) {
-            ROLLED for (u32 i = threadIdx.x * V; i < length; i += BLOCK * V) Pack::load<V>(values + i).template store<V>(to + i);
+            ROLLED for (u32 i = threadIdx.x * V; i < length; i += BLOCK * V)
+                Pack::load<V>(values + i).template store<V>(to + i);
         } else {
             ROLLED for (u32 i = threadIdx.x; i < length; i += BLOCK) to[i] = values[i];
         }

@@ -31,10 +31,12 @@ template <int ALIGN> INLINE Pack sixteen(const u8* from) {
         // Three aligned words, with either a half on each side or two halves after them.
         const u32 skew = u32(u64(from)) & 2;
         const u32* words = reinterpret_cast<const u32*>(from + skew);
-        const u32 one = *reinterpret_cast<const u16*>(from + (12 - 6 * skew)), last = *reinterpret_cast<const u16*>(from + 14);
+        const u32 one = *reinterpret_cast<const u16*>(from + (12 - 6 * skew)),
+                  last = *reinterpret_cast<const u16*>(from + 14);
         const u32 stream[5] = {one << 16, words[0], words[1], words[2], skew ? last : last << 16 | one};
         Pack pack;
-        UNROLL for (int i = 0; i < 4; i++) pack.words[i] = u32((u64(stream[i + 1]) << 32 | stream[i]) >> (32 - 8 * skew));
+        UNROLL for (int i = 0; i < 4; i++)
+            pack.words[i] = u32((u64(stream[i + 1]) << 32 | stream[i]) >> (32 - 8 * skew));
         return pack;
     }
 }
@@ -43,7 +45,8 @@ INLINE f32 half_at(const u8* from) { return widen(*reinterpret_cast<const f16*>(
 
 // From each byte, BITS bits that start at `from`, moved to start at TO.
 template <int BITS, int TO = 0> INLINE Pack field(Pack bytes, int from) {
-    UNROLL for (int i = 0; i < 4; i++) bytes.words[i] = bytes.words[i] >> from << TO & EACH_BYTE * (((1 << BITS) - 1) << TO);
+    UNROLL for (int i = 0; i < 4; i++)
+        bytes.words[i] = bytes.words[i] >> from << TO & EACH_BYTE * (((1 << BITS) - 1) << TO);
     return bytes;
 }
 
@@ -83,7 +86,8 @@ template <class Scale, int START, int Bytes, int Pieces> struct Signed : Blocks<
     static constexpr bool OFFSETS = false;
     static INLINE int place(int p, int r) { return 2 * p + r; }
     static INLINE Run run(const u8* block, int p, int r) {
-        return {sixteen<Signed::ALIGN>(block + START + 16 * place(p, r)), widen(*reinterpret_cast<const Scale*>(block)), 0.0f};
+        return {sixteen<Signed::ALIGN>(block + START + 16 * place(p, r)), widen(*reinterpret_cast<const Scale*>(block)),
+                0.0f};
     }
 };
 struct Q8_0 : Signed<f16, 2, 34, 1> {};
@@ -99,16 +103,19 @@ template <int ALIGN> INLINE Pack crumbs(const u8* from, int p, int r) {
 struct Q2K : Blocks<84, 8> {
     static INLINE Run run(const u8* block, int p, int r) {
         const u32 both = block[place(p, r)];
-        return {crumbs<ALIGN>(block + 16, p, r), half_at(block + 80) * i32(both & 15), half_at(block + 82) * i32(both >> 4)};
+        return {crumbs<ALIGN>(block + 16, p, r), half_at(block + 80) * i32(both & 15),
+                half_at(block + 82) * i32(both >> 4)};
     }
 };
 
 // The weights' third bits, their others, the low four and high two bits of 16 scales, and a scale for those.
 struct Q3K : Blocks<110, 8> {
     static INLINE Run run(const u8* block, int p, int r) {
-        const int at = place(p, r), low = block[96 + (at & 7)] >> (at & 8) / 2 & 15, high = block[104 + (at & 3)] >> (p & 6) & 3;
+        const int at = place(p, r), low = block[96 + (at & 7)] >> (at & 8) / 2 & 15,
+                  high = block[104 + (at & 3)] >> (p & 6) & 3;
         const f32 scale = half_at(block + 108) * ((low | high << 4) - 32);
-        return {crumbs<ALIGN>(block + 32, p, r) | field<1, 2>(sixteen<ALIGN>(block + 16 * (p & 1)), (p & 6) + r), scale, 4 * scale};
+        return {crumbs<ALIGN>(block + 32, p, r) | field<1, 2>(sixteen<ALIGN>(block + 16 * (p & 1)), (p & 6) + r), scale,
+                4 * scale};
     }
 };
 

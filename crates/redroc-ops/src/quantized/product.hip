@@ -25,7 +25,8 @@ INLINE i32 dot(u32 a, u32 b, i32 sum) {
     return __dp4a(i32(a), i32(b), sum);
 #elif defined(__GFX11__) || defined(__GFX12__)
     return __builtin_amdgcn_sudot4(true, a, true, b, sum, false);
-#elif defined(__gfx906__) || defined(__gfx908__) || defined(__gfx90a__) || defined(__gfx942__) || defined(__gfx950__) || defined(__gfx1030__)
+#elif defined(__gfx906__) || defined(__gfx908__) || defined(__gfx90a__) || defined(__gfx942__) || \
+    defined(__gfx950__) || defined(__gfx1030__)
     return __builtin_amdgcn_sdot4(a, b, sum, false);
 #else
     UNROLL for (int i = 0; i < 32; i += 8) sum += static_cast<signed char>(a >> i) * static_cast<signed char>(b >> i);
@@ -91,7 +92,8 @@ template <class F> struct alignas(16) Rounded {
 template <class F> INLINE f32 add_product(const Piece& w, const Piece& x, f32 sum) {
     constexpr bool ONE_SCALE = F::PIECES == 1;
     UNROLL for (int r = 0; r < 2 - ONE_SCALE; r++) {
-        const i32 codes = dot(w.runs[r].codes, x.runs[r].codes, ONE_SCALE ? dot(w.runs[1].codes, x.runs[1].codes, 0) : 0);
+        const i32 codes =
+            dot(w.runs[r].codes, x.runs[r].codes, ONE_SCALE ? dot(w.runs[1].codes, x.runs[1].codes, 0) : 0);
         if constexpr (F::OFFSETS) sum = fmaf(-w.runs[r].offset, x.runs[r].offset, sum);
         sum = fmaf(w.runs[r].scale * x.runs[r].scale, codes, sum);
     }
@@ -114,7 +116,8 @@ INLINE void multiply(const Plan& plan, const X* x, const u8* w, Out* out, int ro
             const int stale = M > 1 || tile == blockIdx.x || across < pieces ? rows : 0;
             Eight<X> inputs[M] = {};
             UNROLL for (int m = 0; m < M; m++) {
-                if (first + threadIdx.x / 4 < pieces && m < stale) inputs[m].load(x + m * plan.x_m + (first * 32 + threadIdx.x * 8));
+                if (first + threadIdx.x / 4 < pieces && m < stale)
+                    inputs[m].load(x + m * plan.x_m + (first * 32 + threadIdx.x * 8));
             }
             const auto round = [&] {
                 UNROLL for (int m = 0; m < M; m++) {
@@ -126,7 +129,8 @@ INLINE void multiply(const Plan& plan, const X* x, const u8* w, Out* out, int ro
             // A piece past the last meets zeros, and a row past the last is not stored.
             Piece weights[EACH];
             UNROLL for (int i = 0; i < EACH; i++) {
-                weights[i] = decode<F>(blocks, smaller(own + i, last) * plan.row_blocks, smaller(first + lane, pieces - 1));
+                weights[i] =
+                    decode<F>(blocks, smaller(own + i, last) * plan.row_blocks, smaller(first + lane, pieces - 1));
             }
             if (M == 1) round();
             __syncthreads();
@@ -143,7 +147,8 @@ INLINE void multiply(const Plan& plan, const X* x, const u8* w, Out* out, int ro
             UNROLL for (int i = 0; i < EACH; i++) partial[i][threadIdx.x] = sums[m][i];
             __syncthreads();
             // A group of threads sums each row's parts, four to a thread.
-            const u32 group = across / 4, i = lane >> (plan.shift - 2), place = lane & (group - 1), row = tile * TILE + own + i;
+            const u32 group = across / 4, i = lane >> (plan.shift - 2), place = lane & (group - 1),
+                      row = tile * TILE + own + i;
             const float4 four = *reinterpret_cast<const float4*>(&partial[i][threadIdx.x - lane + 4 * place]);
             const f32 sum = group_reduce((four.x + four.y) + (four.z + four.w), group, Plus());
             if (place == 0 && row < plan.n) out[m * plan.out_m + row * plan.out_n] = convert<Out>(sum * scale);
@@ -158,14 +163,15 @@ template <class F, class X, class Out, int M>
 __global__ void __launch_bounds__(MOST_THREADS, (RESIDENT<F, M>))
     product(const Plan plan, const X* __restrict__ x, const u8* __restrict__ w, Out* __restrict__ out) {
     for (u32 first = blockIdx.y * M; first < plan.m; first += gridDim.y * M) {
-        multiply<F, M>(plan, x + first * plan.x_m, w, out + first * plan.out_m, M > 1 ? smaller<u32>(M, plan.m - first) : 1, 1.0f);
+        multiply<F, M>(plan, x + first * plan.x_m, w, out + first * plan.out_m,
+                       M > 1 ? smaller<u32>(M, plan.m - first) : 1, 1.0f);
     }
 }
 
 template <class F, class X, class Out>
 __global__ void __launch_bounds__(MOST_THREADS, 1)
-    product_routed(const Plan plan, const Routes routes, const X* __restrict__ x, const u8* __restrict__ w, Out* __restrict__ out,
-                   const u32* chosen, const u32* order, const f32* scales, const Report report) {
+    product_routed(const Plan plan, const Routes routes, const X* __restrict__ x, const u8* __restrict__ w,
+                   Out* __restrict__ out, const u32* chosen, const u32* order, const f32* scales, const Report report) {
     for (u32 slot = blockIdx.y; slot < routes.slots; slot += gridDim.y) {
         Route route;
         if (!routes.find(slot, chosen, order, scales, report, route)) continue;

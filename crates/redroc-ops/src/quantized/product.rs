@@ -86,7 +86,8 @@ impl Plan {
 /// // A scale of 0.5, as an f16, and 32 signed bytes.
 /// let block = stream.clone_htod(&[&[0x00u8, 0x38][..], &[6; 32]].concat())?;
 /// let (x, mut y) = (stream.clone_htod(&[127.0f32; 32])?, stream.alloc_zeros::<f32>(1)?);
-/// let (x, w) = (Tensor::new(&x, Layout::contiguous(&[1, 32])?)?, Quantized::new(&block, BlockFormat::Q8_0, &[1, 32])?);
+/// let x = Tensor::new(&x, Layout::contiguous(&[1, 32])?)?;
+/// let w = Quantized::new(&block, BlockFormat::Q8_0, &[1, 32])?;
 /// redroc_ops::matvec_quantized(&stream, &x, &w, &mut TensorMut::new(&mut y, Layout::contiguous(&[1, 1])?)?)?;
 /// assert_eq!(stream.clone_dtoh(&y)?, [32.0 * 127.0 * 3.0]);
 /// # Ok::<(), redroc::Error>(())

@@ -18,7 +18,6 @@ fn arguments_that_do_not_suit_are_refused() {
     let negate = device.get_or_load_func("uneg_f32", &kernels::UNARY).unwrap();
     let [x, out]: [CudaSlice<f32>; 2] = [1.0, 0.0].map(|value| device.clone_htod(&[value; 4]).unwrap());
     let (bytes, reaching) = (device.alloc_zeros::<u8>(16).unwrap(), device.clone_htod(&[4usize, 2]).unwrap());
-    let elsewhere = candle_rocm::device(1).unwrap().as_cuda_device().unwrap().alloc_zeros::<f32>(4).unwrap();
     // SAFETY: no bare address is passed, and buffers are checked.
     let launch = |args: &mut LaunchArgs| unsafe { args.launch(LaunchConfig::for_num_elems(4)) };
     let (four, rank, null) = (&4usize, &1usize, &0usize);
@@ -31,7 +30,6 @@ fn arguments_that_do_not_suit_are_refused() {
     fails_with(launch(negate.builder().arg(four).arg(four).arg(&reaching).arg(&x).arg(&out)), "4 dimensions");
     fails_with(launch(negate.builder().arg(four).arg(rank).arg(null).arg(&bytes).arg(&out)), "of 4 bytes");
     fails_with(launch(negate.builder().arg(four).arg(rank).arg(null).arg(null).arg(&out)), "4 must be a buffer");
-    fails_with(launch(negate.builder().arg(four).arg(rank).arg(null).arg(&elsewhere).arg(&out)), "is on GPU 1");
     assert_eq!(device.clone_dtoh(&out).unwrap(), [0.0; 4]);
 
     launch(negate.builder().arg(four).arg(rank).arg(null).arg(&x).arg(&out)).unwrap();

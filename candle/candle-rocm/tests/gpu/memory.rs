@@ -1,5 +1,7 @@
 //! Uploads, threads and a second GPU.
 
+use candle_rocm::cuda::cudarc::driver::{LaunchConfig, PushKernelArg};
+use candle_rocm::cuda::kernels;
 use candle_rocm::{DType, Device, Tensor};
 
 use crate::{fails_with, gpu, sample, values};
@@ -35,6 +37,15 @@ fn a_tensor_moves_between_two_gpus() {
     let moved = first.to_device(&second).unwrap();
     first.zero_set().unwrap();
     assert_eq!(values(&(&moved + &moved).unwrap()), values(&(sample(&[300, 7]) * 2.0).unwrap()));
+}
+
+#[test]
+fn a_kernel_cannot_span_two_gpus() {
+    let [first, second] = [0, 1].map(|ordinal| candle_rocm::device(ordinal).unwrap().as_cuda_device().unwrap().clone());
+    let (negate, x) =
+        (first.get_or_load_func("uneg_f32", &kernels::UNARY).unwrap(), second.alloc_zeros::<f32>(4).unwrap());
+    // SAFETY: the launch is refused.
+    fails_with(unsafe { negate.builder().arg(&x).launch(LaunchConfig::for_num_elems(4)) }, "is on GPU 1");
 }
 
 #[test]

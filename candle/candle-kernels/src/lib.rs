@@ -26,6 +26,7 @@ macro_rules! ensure {
 mod adapters;
 pub mod ffi;
 mod gemm;
+mod held;
 mod launch;
 mod module;
 mod quantized;

@@ -6,14 +6,17 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use redroc::blas::RocBlas;
-use redroc::hip::HipStream;
+use redroc::hip::{DeviceAddress, HipSlice, HipStream};
+use redroc_ops::__batch::RowCopy;
 
+use crate::held::HeldCopies;
 use crate::{Error, Result};
 
 /// A HIP stream, with its rocBLAS handle and the failure that it has yet to report.
 #[derive(Debug)]
 pub struct Stream {
     hip: Arc<HipStream>,
+    held: HeldCopies,
     blas: OnceLock<RocBlas>,
     failure: Mutex<Option<Error>>,
     /// Whether there is one, to ask without a lock.
@@ -23,20 +26,68 @@ pub struct Stream {
 impl Stream {
     /// It loads no library yet.
     pub fn new(hip: Arc<HipStream>) -> Self {
-        Self { hip, blas: OnceLock::new(), failure: Mutex::default(), failed: AtomicBool::new(false) }
+        Self {
+            hip,
+            held: HeldCopies::default(),
+            blas: OnceLock::new(),
+            failure: Mutex::default(),
+            failed: AtomicBool::new(false),
+        }
     }
 
-    /// The stream that its work goes to.
+    /// The stream that its work goes to, for work that is enqueued at once.
     #[inline]
     pub fn hip(&self) -> &Arc<HipStream> {
+        self.keep_failure(self.held.enqueue(&self.hip));
         &self.hip
+    }
+
+    /// The same stream, to keep. From now on no copy is held back to share a launch.
+    pub fn share(&self) -> &Arc<HipStream> {
+        self.keep_failure(self.held.stop(&self.hip));
+        &self.hip
+    }
+
+    /// Memory for this stream's work, with its address. [`before_freeing`](Self::before_freeing) must precede its drop.
+    ///
+    /// # Safety
+    ///
+    /// Each byte must be written before it is read.
+    #[inline]
+    pub unsafe fn alloc(&self, bytes: usize) -> redroc::Result<(HipSlice<u8>, DeviceAddress)> {
+        // SAFETY: the caller's promise.
+        let memory = unsafe { self.hip.alloc(bytes) }?;
+        let address = redroc::hip::DevicePtr::device_ptr(&memory, &self.hip)?;
+        Ok((memory, address))
+    }
+
+    /// Enqueues any copy that was held back and that uses this memory.
+    #[inline]
+    pub fn before_freeing(&self, address: DeviceAddress, bytes: usize) {
+        self.keep_failure(self.held.before_freeing(&self.hip, address.0..address.0 + bytes));
+    }
+
+    /// Takes charge of a copy, or says that it has not.
+    ///
+    /// # Safety
+    ///
+    /// Its memory must come from [`alloc`](Self::alloc).
+    pub(crate) unsafe fn hold(&self, copy: RowCopy) -> Result<bool> {
+        // SAFETY: the caller's promise.
+        Ok(unsafe { self.held.hold(&self.hip, copy) }?)
+    }
+
+    #[inline]
+    fn keep_failure(&self, result: redroc::Result<()>) {
+        result.unwrap_or_else(|error| self.fail(format!("`copy2d`: {error}").into()));
     }
 
     /// rocBLAS on this stream, which the first call loads.
     pub(crate) fn blas(&self) -> Result<&RocBlas> {
+        let hip = self.hip();
         match self.blas.get() {
             Some(blas) => Ok(blas),
-            None => Ok(RocBlas::new(self.hip.clone()).map(|new| self.blas.get_or_init(|| new))?),
+            None => Ok(RocBlas::new(hip.clone()).map(|new| self.blas.get_or_init(|| new))?),
         }
     }
 

@@ -58,6 +58,8 @@ mod sort;
 mod tensor;
 mod walk;
 
+#[doc(hidden)]
+pub use copy::batch as __batch;
 pub use copy::{copy, fill};
 pub use dtype::{DType, Element};
 pub use gather::{gather, index_select};

@@ -1,10 +1,11 @@
 //! Casts, strided copies and fills.
 
+use redroc_ops::__batch::RowCopy;
 use redroc_ops::{DType, Layout, copy, map};
 use smallvec::SmallVec;
 
 use super::{Adapter, adapter, layouts, typed};
-use crate::launch::strided;
+use crate::launch::{Arg, strided};
 
 fn converting(from: DType, to: DType) -> Option<Adapter> {
     adapter(move |launch| {
@@ -41,8 +42,21 @@ pub(crate) fn fill(name: &str) -> Option<Adapter> {
         ("copy2d", dtype) => adapter(move |launch| {
             let [x, out, rows, columns, x_pitch, out_pitch] = launch.args()?;
             let shape = [rows.size()?, columns.size()?];
-            let x = x.tensor(dtype, strided(&shape, &[x_pitch.size()?, 1])?)?;
-            Ok(copy(launch.hip(), &x, &mut out.tensor_mut(dtype, strided(&shape, &[out_pitch.size()?, 1])?)?)?)
+            let (from, to) = (strided(&shape, &[x_pitch.size()?, 1])?, strided(&shape, &[out_pitch.size()?, 1])?);
+            // In bytes. A bare address has no room, and nothing would tell when it is freed.
+            let side = |buffer: Arg, layout: &Layout| {
+                let pitch = usize::try_from(layout.strides()[0]).ok()?.checked_mul(dtype.size())?;
+                buffer.room().and(buffer.address(layout.buffer_len(), dtype.size())).ok().zip(Some(pitch))
+            };
+            let small =
+                || RowCopy::new(side(x, &from)?, side(out, &to)?, shape[0], shape[1].checked_mul(dtype.size())?);
+            // SAFETY: each side was checked to lie within one of the stream's buffers.
+            if let Some(small) = small()
+                && unsafe { launch.stream.hold(small) }?
+            {
+                return Ok(());
+            }
+            Ok(copy(launch.hip(), &x.tensor(dtype, from)?, &mut out.tensor_mut(dtype, to)?)?)
         }),
         _ => None,
     }

@@ -35,11 +35,11 @@ impl CudaStream {
         self.take_failure()?;
         region.check_holds::<u8>(bytes).map_err(DriverError::new)?;
         // SAFETY: the allocation has these bytes. All work on it, and on its next owner, is on this stream.
-        Ok(unsafe { HipSlice::borrow_raw(self.hip(), region.address, bytes) })
+        Ok(unsafe { HipSlice::borrow_raw(self.inner.hip(), region.address, bytes) })
     }
 
     pub(super) fn upload(&self, src: &[u8], dst: Region) -> Result<()> {
-        self.staging.upload(self.hip(), src, &mut self.lend(dst, src.len())?)
+        self.staging.upload(self.inner.hip(), src, &mut self.lend(dst, src.len())?)
     }
 
     /// Copies host data into a new buffer. A small copy does not wait for the GPU.
@@ -82,7 +82,7 @@ impl CudaStream {
         let (dst, owner) = (dst.as_mut(), src.stream());
         check_fits("memcpy_dtoh", src.len(), dst.len())?;
         let dst: &mut [u8] = bytemuck::cast_slice_mut(&mut dst[..src.len()]);
-        Ok(owner.hip().memcpy_dtoh(&owner.lend(*src.region(), dst.len())?, dst)?)
+        Ok(owner.inner.hip().memcpy_dtoh(&owner.lend(*src.region(), dst.len())?, dst)?)
     }
 
     /// Copies a buffer, of any GPU, into a new one on this GPU. It does not wait.
@@ -102,9 +102,9 @@ impl CudaStream {
         dst.will_write();
         let (from, to, bytes) = (src.stream(), dst.stream(), src.len() * size_of::<T>());
         let source = from.lend(*src.region(), bytes)?;
-        to.hip().memcpy_dtod(&source, &mut to.lend(*dst.region(), bytes)?)?;
+        to.inner.hip().memcpy_dtod(&source, &mut to.lend(*dst.region(), bytes)?)?;
         // If the source is on another GPU, this makes that GPU's later work wait for the copy.
-        source.device_ptr(from.hip())?;
+        source.device_ptr(from.inner.hip())?;
         Ok(())
     }
 
@@ -115,6 +115,6 @@ impl CudaStream {
     ) -> Result<()> {
         dst.will_write();
         let owner = dst.stream();
-        Ok(owner.hip().memset_zeros(&mut owner.lend(*dst.region(), dst.len() * size_of::<T>())?)?)
+        Ok(owner.inner.hip().memset_zeros(&mut owner.lend(*dst.region(), dst.len() * size_of::<T>())?)?)
     }
 }

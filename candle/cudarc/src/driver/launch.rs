@@ -50,7 +50,7 @@ impl CudaStream {
     pub fn launch_builder<'a>(&'a self, function: &'a CudaFunction) -> LaunchArgs<'a> {
         let target = match &function.0 {
             Function::Builtin(kernel) => Target::Builtin(kernel, [Value::Other; _]),
-            Function::Hip(function) => Target::Hip(function, self.hip().launch_builder(function)),
+            Function::Hip(function) => Target::Hip(function, self.inner.hip().launch_builder(function)),
         };
         LaunchArgs { stream: self, target, count: 0, error: None }
     }
@@ -109,8 +109,12 @@ impl<'a> LaunchArgs<'a> {
                 // SAFETY: the caller's promise, and each buffer is borrowed and on this stream's GPU.
                 unsafe { kernel.launch(&self.stream.inner, config, &values[..self.count]) }.map_err(DriverError::new)
             }
-            // SAFETY: as above.
-            Target::Hip(_, args) => Ok(unsafe { args.launch(config) }?),
+            Target::Hip(_, args) => {
+                // Copies may have been held back since the launch was begun.
+                self.stream.inner.hip();
+                // SAFETY: as above.
+                Ok(unsafe { args.launch(config) }?)
+            }
         }
     }
 }

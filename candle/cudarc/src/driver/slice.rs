@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use std::ops::{Bound, RangeBounds};
 use std::sync::{Arc, OnceLock};
 
-use redroc::hip::{DeviceAddress, DevicePtr as _, HipSlice};
+use redroc::hip::{DeviceAddress, HipSlice};
 
 use super::{CudaStream, DeviceRepr, DriverError, Result, ValidAsZeroBits, sys};
 
@@ -37,8 +37,8 @@ impl Allocation {
         let too_large = || format!("cannot allocate {len} elements of {} bytes: the size overflows", size_of::<T>());
         let room = len.checked_mul(size_of::<T>()).ok_or_else(|| DriverError::new(too_large()))?;
         // SAFETY: the caller's promise.
-        let memory = unsafe { stream.hip().alloc::<u8>(room) }?;
-        Ok(Self { region: Region { address: memory.device_ptr(stream.hip())?, room }, _memory: memory })
+        let (memory, address) = unsafe { stream.inner.alloc(room) }?;
+        Ok(Self { region: Region { address, room }, _memory: memory })
     }
 }
 
@@ -52,6 +52,15 @@ pub struct CudaSlice<T> {
     len: usize,
     stream: Arc<CudaStream>,
     element: PhantomData<T>,
+}
+
+impl<T> Drop for CudaSlice<T> {
+    #[inline]
+    fn drop(&mut self) {
+        if let Some(Some(Allocation { region, .. })) = self.device.get() {
+            self.stream.inner.before_freeing(region.address, region.room);
+        }
+    }
 }
 
 impl CudaStream {

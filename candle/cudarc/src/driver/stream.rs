@@ -97,9 +97,10 @@ impl CudaStream {
     }
 
     /// The same stream, for `redroc`. It is the context's default stream there.
-    #[inline]
+    ///
+    /// From the first call on, each of candle's small copies takes a launch of its own.
     pub fn hip(&self) -> &Arc<HipStream> {
-        self.inner.hip()
+        self.inner.share()
     }
 
     /// The handle that the `candle-kernels` stand-in's `ffi` functions take, valid while this stream lives.
@@ -114,7 +115,7 @@ impl CudaStream {
 
     /// Waits for all of its work so far.
     pub fn synchronize(&self) -> Result<()> {
-        self.hip().synchronize()?;
+        self.inner.hip().synchronize()?;
         self.take_failure()
     }
 
@@ -138,6 +139,6 @@ impl CudaStream {
 
 impl fmt::Debug for CudaStream {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("CudaStream").field(self.hip()).finish()
+        f.debug_tuple("CudaStream").field(&self.context).finish()
     }
 }

@@ -1,5 +1,7 @@
 //! Copies between any two layouts, and fills.
 
+pub mod batch;
+
 use std::sync::Arc;
 
 use bytemuck::NoUninit;

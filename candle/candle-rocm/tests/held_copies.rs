@@ -1,0 +1,60 @@
+//! Copies that share a launch behave as if each ran at once.
+//!
+//! It is a program of its own, since a test that takes the HIP stream stops the sharing.
+
+use candle_rocm::{DType, Device, Result, Tensor};
+use rand::rngs::SmallRng;
+use rand::{Rng, SeedableRng};
+
+/// Joins, overwrites, replaces and drops tensors, mostly with no other work between.
+fn shuffle(device: &Device, seed: u64) -> Result<Vec<Vec<Vec<u32>>>> {
+    let mut rng = SmallRng::seed_from_u64(seed);
+    let fresh = |first: u32| Tensor::from_iter(first..first + 96, device)?.reshape((3, 32));
+    let mut wholes = (0..4).map(|index| fresh(100 * index)).collect::<Result<Vec<_>>>()?;
+    for _ in 0..40 {
+        let (a, b) = (rng.random_range(0..4), rng.random_range(0..4));
+        // Some widths are no whole number of 16-byte units.
+        let width = [4, 8, 16, 3][rng.random_range(0..4)];
+        let start = 4 * rng.random_range(0..4);
+        let part = |index: usize, width: usize| wholes[index].narrow(1, 0, width)?.contiguous();
+        match rng.random_range(0..5) {
+            0 => wholes[a] = Tensor::cat(&[part(a, width)?, part(b, 32 - width)?], 1)?,
+            1 => {
+                let (first, second) = (part(a, width)?, part(b, 8)?);
+                wholes[b].slice_set(&first, 1, start)?;
+                wholes[b].slice_set(&second, 1, 8)?;
+            }
+            2 => {
+                let many = Tensor::cat(&vec![wholes[b].clone(); 11], 1)?;
+                wholes[a] = Tensor::cat(&[&many, &many], 1)?.narrow(1, 32 * start + 4, 32)?.contiguous()?;
+            }
+            _ if a != b => wholes[a].slice_set(&wholes[b], 1, 0)?,
+            _ => wholes[a] = wholes[a].add(&Tensor::ones((3, 32), DType::U32, device)?)?,
+        }
+    }
+    wholes.iter().map(Tensor::to_vec2).collect()
+}
+
+#[test]
+fn copies_keep_their_order_and_taking_the_stream_enqueues_them() -> Result<()> {
+    let device = candle_rocm::device(0)?;
+    for seed in 0..20 {
+        assert_eq!(shuffle(&device, seed)?, shuffle(&Device::Cpu, seed)?, "seed {seed}");
+    }
+
+    // Work that is enqueued on the HIP stream itself sees a copy from before it was taken, and from after.
+    let (x, mut stream) = (Tensor::arange(0u32, 8, &device)?.reshape((2, 4))?, None);
+    for _ in 0..2 {
+        let joined = Tensor::cat(&[&x, &x], 1)?;
+        let (storage, _) = joined.storage_and_layout();
+        let candle_rocm::Storage::Cuda(storage) = &*storage else { panic!("it is on the GPU") };
+        let slice = storage.as_cuda_slice::<u32>()?;
+        let hip = stream.get_or_insert_with(|| slice.stream().hip().clone());
+        let address = candle_rocm::cuda::cudarc::driver::DevicePtr::device_ptr(slice, slice.stream()).0;
+        // SAFETY: `joined` holds these elements, and outlives the copy.
+        let raw =
+            unsafe { redroc::hip::HipSlice::<u32>::borrow_raw(hip, redroc::hip::DeviceAddress(address as usize), 16) };
+        assert_eq!(hip.clone_dtoh(&raw).unwrap(), [0, 1, 2, 3, 0, 1, 2, 3, 4, 5, 6, 7, 4, 5, 6, 7]);
+    }
+    Ok(())
+}

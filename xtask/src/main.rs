@@ -5,6 +5,7 @@ mod api;
 mod bindings;
 mod candle_project;
 mod conformance;
+mod hub;
 #[cfg(feature = "generate")]
 mod isa_tables;
 mod package;

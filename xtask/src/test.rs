@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::shell::{cargo, root, run};
-use crate::{RELEASES, conformance, rust_src};
+use crate::{RELEASES, conformance, hub, rust_src};
 
 /// The same packages and features in every step, so that cargo builds everything once.
 const PACKAGES: &str = "--workspace --exclude redroc-benchmarks";
@@ -83,7 +83,7 @@ fn steps(full: bool) -> Steps {
     let (mut steps, newest) = (Steps::default(), RELEASES[0]);
     steps.test(newest, RDNA, "");
     steps.examples(newest, RDNA, LIBRARY_EXAMPLES);
-    steps.test(newest, CDNA, if full { "" } else { "hip blas differential kernels order array" });
+    steps.test(newest, CDNA, if full { "" } else { "hip blas differential kernels machine_code" });
     for gpus in [RDNA, CDNA] {
         steps.0.extend(
             RUST_EXAMPLES
@@ -192,7 +192,11 @@ pub fn run_all(Options { full, amd, only }: &Options) -> Result<()> {
     let mut wanted = commands.iter().filter(|command| command.contains(only)).peekable();
     anyhow::ensure!(wanted.peek().is_some(), "no step has `{only}` in its command");
     let sources = rust_src::ensure()?;
-    wanted.try_for_each(|command| {
-        run(cargo(command).env(rust_src::VARIABLE, &sources).env("REDROC_EMU_COVERAGE_FILE", &coverage))
+    wanted.try_for_each(|arguments| {
+        let mut command = cargo(arguments);
+        if CANDLE_MODELS.iter().any(|model| arguments.ends_with(model)) {
+            command.env("PATH", hub::ensure()?);
+        }
+        run(command.env(rust_src::VARIABLE, &sources).env("REDROC_EMU_COVERAGE_FILE", &coverage))
     })
 }

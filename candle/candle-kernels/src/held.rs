@@ -2,17 +2,19 @@
 //!
 //! `Tensor::cat` makes one copy for each part, and a language model's cache and its repeated heads
 //! make those a third of all launches while it decodes. They are enqueued before any other work on
-//! their stream, and before a buffer of theirs is freed, so nothing can see that they waited.
+//! their stream, and their buffers last until then, so nothing can see that they waited.
 
-use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
 use parking_lot::Mutex;
 use redroc::Result;
-use redroc::hip::HipStream;
+use redroc::hip::{DevicePtr, HipSlice, HipStream};
 use redroc_ops::__batch::{CopyBatch, RowCopy};
+
+/// A larger buffer is not kept from the allocator for the sake of a launch.
+const LARGEST_KEPT: usize = 8 << 20;
 
 #[derive(Debug, Default)]
 pub(crate) struct HeldCopies {
@@ -24,6 +26,8 @@ pub(crate) struct HeldCopies {
 #[derive(Debug, Default)]
 struct State {
     batch: CopyBatch,
+    /// Buffers of theirs that were dropped meanwhile.
+    kept: Vec<HipSlice<u8>>,
     /// Once others can enqueue work on the stream unseen, nothing is held.
     stopped: bool,
 }
@@ -33,7 +37,7 @@ impl HeldCopies {
     ///
     /// # Safety
     ///
-    /// The copy's memory must be on the stream's GPU, and [`before_freeing`](Self::before_freeing) must precede its end.
+    /// The copy's memory must be on the stream's GPU, and must end in [`free`](Self::free).
     pub unsafe fn hold(&self, stream: &Arc<HipStream>, copy: RowCopy) -> Result<bool> {
         let mut state = self.state.lock();
         if state.stopped {
@@ -50,6 +54,7 @@ impl HeldCopies {
         // SAFETY: `hold` was promised that their memory is still there.
         let result = if self.waiting.load(Acquire) { unsafe { state.batch.launch(stream) } } else { Ok(()) };
         self.waiting.store(false, Release);
+        state.kept.clear();
         result
     }
 
@@ -59,9 +64,15 @@ impl HeldCopies {
     }
 
     #[inline]
-    pub fn before_freeing(&self, stream: &Arc<HipStream>, addresses: Range<usize>) -> Result<()> {
+    pub fn free(&self, stream: &Arc<HipStream>, memory: HipSlice<u8>) -> Result<()> {
+        let (start, bytes) = (memory.as_view().address().0, memory.len());
         let state = self.waiting.load(Acquire).then(|| self.state.lock());
-        state.filter(|state| state.batch.meets(addresses)).map_or(Ok(()), |mut state| self.launch(&mut state, stream))
+        match state.filter(|state| state.batch.meets(start..start + bytes)) {
+            Some(mut state) if bytes > LARGEST_KEPT => return self.launch(&mut state, stream),
+            Some(mut state) => state.kept.push(memory),
+            None => {}
+        }
+        Ok(())
     }
 
     /// Enqueues them, and holds no more.

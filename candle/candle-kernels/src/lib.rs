@@ -24,6 +24,7 @@ macro_rules! ensure {
 }
 
 mod adapters;
+mod failures;
 pub mod ffi;
 mod gemm;
 mod held;

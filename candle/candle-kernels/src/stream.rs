@@ -1,7 +1,7 @@
 //! What all of candle's work on one GPU shares.
 
+use std::collections::BTreeSet;
 use std::ffi::c_void;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -9,8 +9,12 @@ use redroc::blas::RocBlas;
 use redroc::hip::{DeviceAddress, HipSlice, HipStream};
 use redroc_ops::__batch::RowCopy;
 
+use crate::failures::Failures;
 use crate::held::HeldCopies;
 use crate::{Error, Result};
+
+/// The GPUs whose HIP stream was shared. Its holder may keep it for longer than a [`Stream`] lasts.
+static SHARED: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
 
 /// A HIP stream, with its rocBLAS handle and the failure that it has yet to report.
 #[derive(Debug)]
@@ -18,21 +22,18 @@ pub struct Stream {
     hip: Arc<HipStream>,
     held: HeldCopies,
     blas: OnceLock<RocBlas>,
-    failure: Mutex<Option<Error>>,
-    /// Whether there is one, to ask without a lock.
-    failed: AtomicBool,
+    failures: Failures,
 }
 
 impl Stream {
     /// It loads no library yet.
     pub fn new(hip: Arc<HipStream>) -> Self {
-        Self {
-            hip,
-            held: HeldCopies::default(),
-            blas: OnceLock::new(),
-            failure: Mutex::default(),
-            failed: AtomicBool::new(false),
+        let stream = Self { hip, held: HeldCopies::default(), blas: OnceLock::new(), failures: Failures::default() };
+        let was_shared = SHARED.lock().contains(&stream.hip.context().ordinal());
+        if was_shared {
+            stream.share();
         }
+        stream
     }
 
     /// The stream that its work goes to, for work that is enqueued at once.
@@ -44,11 +45,12 @@ impl Stream {
 
     /// The same stream, to keep. From now on no copy is held back to share a launch.
     pub fn share(&self) -> &Arc<HipStream> {
+        SHARED.lock().insert(self.hip.context().ordinal());
         self.keep_failure(self.held.stop(&self.hip));
         &self.hip
     }
 
-    /// Memory for this stream's work, with its address. [`before_freeing`](Self::before_freeing) must precede its drop.
+    /// Memory for this stream's work, with its address. It must end in [`free`](Self::free).
     ///
     /// # Safety
     ///
@@ -61,10 +63,10 @@ impl Stream {
         Ok((memory, address))
     }
 
-    /// Enqueues any copy that was held back and that uses this memory.
+    /// Drops memory, once no copy that was held back needs it.
     #[inline]
-    pub fn before_freeing(&self, address: DeviceAddress, bytes: usize) {
-        self.keep_failure(self.held.before_freeing(&self.hip, address.0..address.0 + bytes));
+    pub fn free(&self, memory: HipSlice<u8>) {
+        self.keep_failure(self.held.free(&self.hip, memory));
     }
 
     /// Takes charge of a copy, or says that it has not.
@@ -104,27 +106,22 @@ impl Stream {
     pub(crate) unsafe fn enter(raw: *mut c_void, function: &str, work: impl FnOnce(&Self) -> Result<()>) {
         // SAFETY: the caller's promise.
         let stream = unsafe { &*raw.cast::<Self>() };
-        if let Err(error) = work(stream) {
+        // After a failure, the addresses that it was given may be of no use.
+        if !stream.failures.has_own()
+            && let Err(error) = work(stream)
+        {
             stream.fail(format!("`{function}`: {error}").into());
         }
     }
 
-    /// Keeps the error of a call that cannot return it. The first one stands.
-    #[cold]
+    /// Keeps the error of a call that cannot return it.
     pub fn fail(&self, error: Error) {
-        let mut failure = self.failure.lock();
-        failure.get_or_insert(error);
-        self.failed.store(true, Relaxed);
+        self.failures.keep(error);
     }
 
-    /// Reports, once, what [`fail`](Self::fail) was given.
+    /// Reports what [`fail`](Self::fail) was given: to the thread that failed, and to the first other that asks.
     #[inline]
     pub fn take_failure(&self) -> Result<()> {
-        if !self.failed.load(Relaxed) {
-            return Ok(());
-        }
-        let mut failure = self.failure.lock();
-        self.failed.store(false, Relaxed);
-        failure.take().map_or(Ok(()), Err)
+        self.failures.take()
     }
 }

@@ -41,6 +41,9 @@ fn copies_keep_their_order_and_taking_the_stream_enqueues_them() -> Result<()> {
     for seed in 0..20 {
         assert_eq!(shuffle(&device, seed)?, shuffle(&Device::Cpu, seed)?, "seed {seed}");
     }
+    let arch = redroc::hip::HipContext::new(0).unwrap().properties().arch.clone();
+    let used = redroc_ops::__compile_loaded(&arch).unwrap();
+    assert!(used.iter().any(|(name, _)| name.starts_with("copy_rows")), "no copy was held back");
 
     // Work that is enqueued on the HIP stream itself sees a copy from before it was taken, and from after.
     let (x, mut stream) = (Tensor::arange(0u32, 8, &device)?.reshape((2, 4))?, None);

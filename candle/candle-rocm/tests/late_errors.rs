@@ -2,8 +2,8 @@
 
 use candle_nn::moe::{moe_gemm, moe_gemm_gguf};
 use candle_rocm::cuda::kernels::ffi;
-use candle_rocm::quantized::{GgmlDType, QTensor};
-use candle_rocm::{DType, Result, Tensor};
+use candle_rocm::quantized::{GgmlDType, QMatMul, QTensor};
+use candle_rocm::{DType, Module, Result, Tensor};
 
 #[test]
 fn each_is_reported_once_by_the_next_wait() -> Result<()> {
@@ -34,5 +34,12 @@ fn each_is_reported_once_by_the_next_wait() -> Result<()> {
     let (stream, null) = (device.as_cuda_device()?.cuda_stream().cu_stream().cast(), std::ptr::null_mut());
     // SAFETY: no pointer is used, since there are no activations.
     unsafe { ffi::launch_mmvq_gguf_q4_k_f32_plain(null, null, null, 256, 1, 16, 1, 1, stream) };
-    reports("`launch_mmvq_gguf_q4_k_f32_plain`: this thread has not just quantized")
+    // Another thread's wait does not hide it from this one.
+    std::thread::scope(|scope| scope.spawn(|| reports("on another thread")).join().unwrap())?;
+    reports("`launch_mmvq_gguf_q4_k_f32_plain`: this thread has not just quantized")?;
+
+    let weights = QMatMul::from_qtensor(QTensor::quantize(&experts.squeeze(1)?, GgmlDType::Q4K)?)?;
+    let product = weights.forward(&x.to_device(&candle_rocm::device(1)?)?).and_then(|y| y.to_vec2::<f32>());
+    assert!(product.is_err_and(|error| error.to_string().contains("is on GPU 1")));
+    device.synchronize()
 }

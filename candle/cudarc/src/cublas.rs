@@ -167,6 +167,7 @@ impl<T: Into<f64>> StridedBatchedConfig<T> {
         dtype: DType,
         [a, b, c]: [DeviceAddress; 3],
     ) -> candle_kernels::Result<()> {
+        stream.inner.take_failure()?;
         let GemmConfig { transa, transb, m, n, k, alpha, lda, ldb, beta, ldc } = self.gemm;
         let size = |value: i64| usize::try_from(value).map_err(|_| format!("gemm: the size {value} is negative"));
         let operand = |address, op, rows: i32, cols: i32, ld: i32, stride| -> candle_kernels::Result<Operand> {

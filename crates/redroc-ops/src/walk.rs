@@ -94,7 +94,7 @@ impl<const N: usize> Axes<N> {
         let times = |factor: usize| strides.map(|stride| stride.wrapping_mul(factor as isize));
         self.0[place] = Axis { len: apart, strides };
         self.0.insert(place, Axis { len: len.div_ceil(apart * depth), strides: times(apart * depth) });
-        (Self::merged(self.0), Stack { steps: times(apart).map(|step| step as i64), end: len as i64 })
+        (Self::merged(self.0.iter().copied()), Stack { steps: times(apart).map(|step| step as i64), end: len as i64 })
     }
 
     /// The inner [`MAX_RANK`] axes, for a kernel.

@@ -43,14 +43,14 @@ pub(crate) fn fill(name: &str) -> Option<Adapter> {
             let [x, out, rows, columns, x_pitch, out_pitch] = launch.args()?;
             let shape = [rows.size()?, columns.size()?];
             let (from, to) = (strided(&shape, &[x_pitch.size()?, 1])?, strided(&shape, &[out_pitch.size()?, 1])?);
-            // In bytes. A bare address has no room, and nothing would tell when it is freed.
+            // The address, and the pitch in bytes.
             let side = |buffer: Arg, layout: &Layout| {
                 let pitch = usize::try_from(layout.strides()[0]).ok()?.checked_mul(dtype.size())?;
-                buffer.room().and(buffer.address(layout.buffer_len(), dtype.size())).ok().zip(Some(pitch))
+                buffer.address(layout.buffer_len(), dtype.size()).ok().zip(Some(pitch))
             };
             let small =
                 || RowCopy::new(side(x, &from)?, side(out, &to)?, shape[0], shape[1].checked_mul(dtype.size())?);
-            // SAFETY: each side was checked to lie within one of the stream's buffers.
+            // SAFETY: the launch's caller vouches that each side lies within one of the stream's buffers.
             if let Some(small) = small()
                 && unsafe { launch.stream.hold(small) }?
             {

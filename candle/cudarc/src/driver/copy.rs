@@ -32,10 +32,11 @@ impl CudaStream {
     /// The first bytes of a region of this GPU, for one call of `redroc` during which its buffer
     /// stays borrowed.
     fn lend(&self, region: Region, bytes: usize) -> Result<HipSlice<u8>> {
+        let hip = self.inner.hip();
         self.take_failure()?;
         region.check_holds::<u8>(bytes).map_err(DriverError::new)?;
         // SAFETY: the allocation has these bytes. All work on it, and on its next owner, is on this stream.
-        Ok(unsafe { HipSlice::borrow_raw(self.inner.hip(), region.address, bytes) })
+        Ok(unsafe { HipSlice::borrow_raw(hip, region.address, bytes) })
     }
 
     pub(super) fn upload(&self, src: &[u8], dst: Region) -> Result<()> {

@@ -91,7 +91,7 @@ impl<'a> LaunchArgs<'a> {
     /// # Safety
     ///
     /// Each argument must have the type that the kernel expects, and the kernel must stay within its
-    /// buffers. An address that is passed as an integer must be that of a live buffer on this GPU.
+    /// buffers. An address that is passed as an integer must lie in a live [`CudaSlice`] of this GPU.
     #[inline]
     pub unsafe fn launch(&mut self, config: LaunchConfig) -> Result<()> {
         self.stream.take_failure()?;

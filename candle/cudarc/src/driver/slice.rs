@@ -24,7 +24,7 @@ impl Region {
 }
 
 struct Allocation {
-    _memory: HipSlice<u8>,
+    memory: HipSlice<u8>,
     region: Region,
 }
 
@@ -38,7 +38,7 @@ impl Allocation {
         let room = len.checked_mul(size_of::<T>()).ok_or_else(|| DriverError::new(too_large()))?;
         // SAFETY: the caller's promise.
         let (memory, address) = unsafe { stream.inner.alloc(room) }?;
-        Ok(Self { region: Region { address, room }, _memory: memory })
+        Ok(Self { region: Region { address, room }, memory })
     }
 }
 
@@ -57,8 +57,8 @@ pub struct CudaSlice<T> {
 impl<T> Drop for CudaSlice<T> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(Some(Allocation { region, .. })) = self.device.get() {
-            self.stream.inner.before_freeing(region.address, region.room);
+        if let Some(Some(allocation)) = self.device.take() {
+            self.stream.inner.free(allocation.memory);
         }
     }
 }
@@ -218,20 +218,20 @@ pub trait DeviceSlice<T>: sealed::Located<T> {
 
 /// A buffer that a GPU can read.
 pub trait DevicePtr<T>: DeviceSlice<T> {
-    /// Its address, for work on its own GPU's stream.
+    /// Its address, for work on its own GPU's stream. With another stream, that one's next call fails.
     #[inline]
-    fn device_ptr<'a>(&'a self, _stream: &'a CudaStream) -> (sys::CUdeviceptr, SyncOnDrop<'a>) {
-        (self.region().address.0 as u64, SyncOnDrop::default())
+    fn device_ptr<'a>(&'a self, stream: &'a CudaStream) -> (sys::CUdeviceptr, SyncOnDrop<'a>) {
+        (stream.bare_address(self), SyncOnDrop::default())
     }
 }
 
 /// A buffer that a GPU may also write.
 pub trait DevicePtrMut<T>: DeviceSlice<T> + sealed::Writable {
-    /// Its address, for work on its own GPU's stream.
+    /// Its address, for work on its own GPU's stream. With another stream, that one's next call fails.
     #[inline]
-    fn device_ptr_mut<'a>(&'a mut self, _stream: &'a CudaStream) -> (sys::CUdeviceptr, SyncOnDrop<'a>) {
+    fn device_ptr_mut<'a>(&'a mut self, stream: &'a CudaStream) -> (sys::CUdeviceptr, SyncOnDrop<'a>) {
         self.will_write();
-        (self.region().address.0 as u64, SyncOnDrop::default())
+        (stream.bare_address(self), SyncOnDrop::default())
     }
 }
 

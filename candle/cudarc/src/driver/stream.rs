@@ -125,9 +125,18 @@ impl CudaStream {
         self.inner.take_failure().map_err(DriverError::new)
     }
 
+    /// Like [`address_of`](Self::address_of), for a call that cannot fail. It keeps the error, and gives null.
+    #[inline]
+    pub(super) fn bare_address<T>(&self, buffer: &(impl DeviceSlice<T> + ?Sized)) -> sys::CUdeviceptr {
+        self.address_of(buffer).map_err(|error| self.inner.fail(error)).map_or(0, |address| address.0 as u64)
+    }
+
     /// A buffer's address, once it is known that work on this stream may use it.
     #[inline]
-    pub(crate) fn address_of<T>(&self, buffer: &impl DeviceSlice<T>) -> candle_kernels::Result<DeviceAddress> {
+    pub(crate) fn address_of<T>(
+        &self,
+        buffer: &(impl DeviceSlice<T> + ?Sized),
+    ) -> candle_kernels::Result<DeviceAddress> {
         if !std::ptr::eq(self, &**buffer.stream()) {
             let (theirs, own) = (buffer.stream().context.ordinal(), self.context.ordinal());
             return Err(format!("the buffer is on GPU {theirs}, but the stream on GPU {own}").into());

@@ -50,22 +50,32 @@ pub fn update(stream: &Arc<HipStream>, expr: &Expr, others: &[&Tensor], target: 
     run(stream, expr, [&target.0; 2].into_iter().chain(others.iter().copied()).collect())
 }
 
+/// With each operand broadcast to the first one's shape.
+fn axes_of(operands: &[&Tensor]) -> Result<Axes<OPERANDS>> {
+    let shape = operands[0].shape();
+    // The usual case, in which the host's time per launch matters most.
+    if operands.iter().all(|operand| operand.shape() == shape && operand.layout().is_contiguous()) {
+        return Ok(Axes::merged([Axis { len: operands[0].layout().len(), strides: [1; OPERANDS] }]));
+    }
+    let mut axes: PerAxis<_> = shape.iter().map(|&len| Axis { len, strides: [0; OPERANDS] }).collect();
+    for (place, operand) in operands.iter().enumerate() {
+        let strides = operand.layout().broadcast_strides(shape)?;
+        axes.iter_mut().zip(strides).for_each(|(axis, stride)| axis.strides[place] = stride);
+    }
+    Ok(Axes::sorted(axes))
+}
+
 /// The first operand is written.
 fn run(stream: &Arc<HipStream>, expr: &Expr, operands: Operands<&Tensor>) -> Result<()> {
     let (out, inputs) = (operands[0], operands.len() - 1);
     ensure!(inputs <= MAX_INPUTS, "an expression may have {MAX_INPUTS} inputs, not {inputs}");
     let computed = operands.iter().fold(out.dtype(), |computed, operand| computed.promote(operand.dtype()));
     let constants = expr.constants(inputs, computed)?;
-    let mut axes: PerAxis<_> = out.shape().iter().map(|&len| Axis { len, strides: [0; OPERANDS] }).collect();
-    for (place, operand) in operands.iter().enumerate() {
-        let strides = operand.layout().broadcast_strides(out.shape())?;
-        axes.iter_mut().zip(strides).for_each(|(axis, stride)| axis.strides[place] = stride);
-    }
+    let axes = axes_of(&operands)?;
     if out.layout().is_empty() {
         return Ok(());
     }
 
-    let axes = Axes::sorted(axes);
     let (inner, index) = (axes.inner(), index_type(axes.reach()));
     let widest = operands.iter().map(|operand| operand.dtype().per_pack()).fold(16, usize::min);
     let suits = |(place, operand): (usize, &&Tensor)| {

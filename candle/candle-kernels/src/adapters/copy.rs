@@ -50,8 +50,8 @@ pub(crate) fn fill(name: &str) -> Option<Adapter> {
             };
             let small =
                 || RowCopy::new(side(x, &from)?, side(out, &to)?, shape[0], shape[1].checked_mul(dtype.size())?);
-            // SAFETY: the launch's caller vouches that each side lies within one of the stream's buffers.
             if let Some(small) = small()
+                // SAFETY: the launch's caller vouches that each side lies within one of the stream's buffers.
                 && unsafe { launch.stream.hold(small) }?
             {
                 return Ok(());

@@ -28,7 +28,8 @@ const LIBRARIES: [(&str, &[&str]); 9] = [
     ("rocrand", &["librocrand-dev", "libhiprand-dev"]),
     ("rocsolver", &["librocsolver-dev"]),
     ("rocsparse", &["librocsparse-dev"]),
-    ("miopen", &["libmiopen-dev"]),
+    // Its dropout kernels include rocRAND's headers.
+    ("miopen", &["libmiopen-dev", "librocrand-dev"]),
     ("smi", &["libamd-smi-dev", "librocm-smi-dev"]),
 ];
 

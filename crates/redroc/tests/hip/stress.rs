@@ -65,8 +65,10 @@ fn stress() {
             (context.allocator_stats().in_use, context.allocator_stats().cached, context.memory_info().unwrap().free)
         })
     };
-    // HIP keeps what its first launch and copy on each stream allocate.
-    streams.iter().for_each(|stream| affine(stream, &mut stream.clone_dtod(&constant).unwrap(), 1, 0).unwrap());
+    // HIP keeps what its first launch and copy on each stream allocate. These buffers stay to the end,
+    // since HIP may free one only after the first levels were read.
+    let mut first: Vec<_> = streams.iter().map(|stream| stream.clone_dtod(&constant).unwrap()).collect();
+    streams.iter().zip(&mut first).for_each(|(stream, buffer)| affine(stream, buffer, 1, 0).unwrap());
     let before = levels();
 
     let shared: Vec<_> = (0..12).map(|_| Mutex::new(None)).collect();

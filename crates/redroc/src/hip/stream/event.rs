@@ -109,10 +109,10 @@ impl HipEvent {
 
     /// A program that only awaits never synchronises its streams, so they let go of things here too.
     fn passed(&self) {
-        self.epoch.into_iter().for_each(|epoch| self.stream.failures.lock().settle(epoch));
-        // Not worth waiting for a thread that is busy enqueuing.
-        let released = self.stream.queue.try_lock().zip(self.epoch).map(|(mut queue, epoch)| queue.release(epoch));
-        drop(released);
+        if let Some(epoch) = self.epoch {
+            // Not worth waiting for a thread that is busy enqueuing.
+            self.stream.release(epoch, |queue| queue.try_lock());
+        }
     }
 
     /// Waits for both events, and gives the GPU's time from this one to `end`.

@@ -10,7 +10,7 @@ mod pending;
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use redroc_sys::hip::{
     hipEventDisableTiming, hipStream_t, hipStreamDestroy, hipStreamNonBlocking, ihipEvent_t, ihipStream_t,
 };
@@ -163,11 +163,15 @@ impl HipStream {
         work().map(|()| *capturing)
     }
 
-    /// Lets go of what the work up to an epoch needed, now that it is done.
-    fn release(&self, epoch: u64) {
+    /// Lets go of what the work up to an epoch needed, now that it is done, if `lock` gets the queue.
+    fn release(&self, epoch: u64, lock: fn(&Mutex<Queue>) -> Option<MutexGuard<'_, Queue>>) {
         self.failures.lock().settle(epoch);
-        let released = self.queue.lock().release(epoch);
-        drop(released);
+        // A library's handle may free memory on this stream, which a capture would record.
+        let _ = self.unless_capturing(|| {
+            let released = lock(&self.queue).map(|mut queue| queue.release(epoch));
+            drop(released);
+            Ok(())
+        });
     }
 
     pub(super) fn wait_until_idle(&self) -> Result<Option<()>> {
@@ -175,7 +179,7 @@ impl HipStream {
             let epoch = self.queue.lock().end_epoch();
             self.drain().map(|()| epoch)
         });
-        Ok(epoch?.map(|epoch| self.release(epoch)))
+        Ok(epoch?.map(|epoch| self.release(epoch, |queue| Some(queue.lock()))))
     }
 
     fn drain(&self) -> Result<()> {
@@ -212,5 +216,50 @@ impl fmt::Debug for HipStream {
             .field("gpu", &self.context.ordinal())
             .field("raw", &self.as_raw())
             .finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc::{Receiver, Sender, channel};
+    use std::time::Duration;
+
+    use super::*;
+
+    /// Stands for a library's handle. As it ends, it asks for a capture and reports whether one began.
+    struct Slow {
+        ask: Sender<()>,
+        began: Mutex<Receiver<()>>,
+        report: Sender<bool>,
+    }
+
+    impl Drop for Slow {
+        fn drop(&mut self) {
+            self.ask.send(()).unwrap();
+            self.report.send(self.began.lock().recv_timeout(Duration::from_millis(200)).is_ok()).unwrap();
+        }
+    }
+
+    #[test]
+    fn no_capture_begins_while_a_finished_handle_ends() {
+        let waits: [fn(&Arc<HipStream>) -> Result<()>; 2] =
+            [|stream| stream.synchronize(), |stream| stream.record_event()?.synchronize()];
+        for wait in waits {
+            let stream = HipContext::new(0).unwrap().new_stream().unwrap();
+            let ((ask, asked), (begin, began), (report, overlapped)) = (channel(), channel(), channel());
+            stream.lock().unwrap().keep(Arc::new(Slow { ask, began: Mutex::new(began), report }));
+            let other = stream.clone();
+            let capturing = std::thread::spawn(move || {
+                asked.recv().unwrap();
+                let record = || {
+                    let _ = begin.send(());
+                    Result::<()>::Ok(())
+                };
+                other.capture(record).map(drop)
+            });
+            wait(&stream).unwrap();
+            assert!(!overlapped.recv().unwrap());
+            capturing.join().unwrap().unwrap();
+        }
     }
 }

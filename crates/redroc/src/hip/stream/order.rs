@@ -85,9 +85,7 @@ impl Queue {
     /// any stream's lock, so the caller must first let go of this one.
     #[must_use]
     pub(super) fn release(&mut self, done: u64) -> Vec<Held> {
-        // A library's handle may free memory on this stream, which a capture would record.
-        let capturing = self.capture.is_some();
-        self.held.extract_if(.., |(_, epoch)| *epoch <= done && !capturing).collect()
+        self.held.extract_if(.., |(_, epoch)| *epoch <= done).collect()
     }
 
     /// Refuses something that a graph cannot hold.

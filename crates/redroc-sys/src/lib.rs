@@ -18,7 +18,8 @@
 //!
 //! This crate holds no policy and depends on no other redroc crate. `DIFFERENCES.md`, beside its
 //! manifest, lists what differs between ROCm releases; the bindings follow the newest. Their items
-//! have the names of AMD's headers, and AMD's documentation describes them.
+//! have the names of AMD's headers, and AMD's documentation describes them. Sizes and offsets in these
+//! pages are those of x86-64 Linux.
 
 #[macro_use]
 mod macros;

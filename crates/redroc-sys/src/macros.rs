@@ -3,13 +3,16 @@
 /// Declares C enums as integer newtypes that print by name, or by number if they have none.
 macro_rules! enums {
     ($($name:ident: $repr:ty { $($variant:ident = $value:expr,)* })*) => {$(
-        /// A C enum. It may hold values that have no name here.
+        #[doc = concat!("The C enum `", stringify!($name), "`. It may hold values that have no name here.")]
         #[repr(transparent)]
         #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
         pub struct $name(pub $repr);
 
         impl $name {
-            $(pub const $variant: Self = Self($value);)*
+            $(
+                #[doc = concat!("The C value ", stringify!($value), ".")]
+                pub const $variant: Self = Self($value);
+            )*
 
             /// The header's first name for this value, if it has one.
             pub fn name(self) -> Option<&'static str> {
@@ -61,7 +64,7 @@ macro_rules! layouts {
 /// Includes a library's generated code in the calling module.
 macro_rules! generated {
     () => {
-        #[allow(missing_docs, nonstandard_style, unsafe_op_in_unsafe_fn, clippy::all)]
+        #[allow(nonstandard_style, unsafe_op_in_unsafe_fn, clippy::all)]
         #[allow(unused_imports, clippy::undocumented_unsafe_blocks)]
         mod generated;
         pub use generated::*;

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use quote::ToTokens;
-use syn::{Expr, FnArg, ForeignItem, ImplItem, ReturnType, Stmt};
+use syn::{Expr, FnArg, ForeignItem, ImplItem, ReturnType};
+
+use super::describe::{self, ANONYMOUS};
 
 /// What an item is. Each kind has its own names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,12 +32,12 @@ pub struct Item {
     pub position: usize,
 }
 
-const ANONYMOUS: &str = "_bindgen_ty_";
-
 pub type Items = BTreeMap<(Kind, String), Item>;
 
 pub fn parse(source: &str) -> Result<Items> {
-    let file = syn::parse_file(source)?;
+    let mut file = syn::parse_file(source)?;
+    let measures = describe::measures(&file.items);
+    file.items.iter_mut().for_each(|item| describe::item(item, &measures));
     let mut items = Items::new();
     let mut add = |kind: Kind, name: String, code: String, abi: Vec<String>| {
         let position = items.len();
@@ -43,22 +45,21 @@ pub fn parse(source: &str) -> Result<Items> {
         item.code += &code;
         item.abi.extend(abi);
     };
+    for (label, size) in &measures {
+        if let Some(name) = label.strip_prefix("Size of ").filter(|name| !name.contains(' ')) {
+            let alignment = &measures[&format!("Alignment of {name}")];
+            let abi = vec![format!("size {size}"), format!("alignment {alignment}")];
+            add(Kind::Layout, name.into(), format!("{size}, {alignment}"), abi);
+        }
+    }
     for item in &file.items {
         match item {
-            syn::Item::Const(check) if check.ident == "_" => {
-                if let Some((name, layout)) = layout(&check.expr) {
-                    add(
-                        Kind::Layout,
-                        name,
-                        layout.join(", "),
-                        vec![format!("size {}", layout[0]), format!("alignment {}", layout[1])],
-                    );
-                }
-            }
+            syn::Item::Const(check) if check.ident == "_" => {}
             // An anonymous enum's made-up name changes between releases, so only its values are kept.
             syn::Item::Const(constant) if text(&constant.ty).starts_with(ANONYMOUS) => {
                 let (name, value) = (&constant.ident, text(&constant.expr));
-                add(Kind::Constant, name.to_string(), format!("pub const {name}: c_int = {value};"), vec![value]);
+                let code = format!("{} pub const {name}: c_int = {value};", text(&describe::constant(name)));
+                add(Kind::Constant, name.to_string(), code, vec![value]);
             }
             syn::Item::Type(alias) if alias.ident.to_string().starts_with(ANONYMOUS) => {}
             syn::Item::Const(constant) => {
@@ -136,20 +137,6 @@ fn signature(signature: &syn::Signature) -> Result<(String, Vec<String>)> {
 
 fn fields<'a>(fields: impl IntoIterator<Item = &'a syn::Field>) -> Vec<String> {
     fields.into_iter().map(|field| format!("{}: {}", text(&field.ident), abi(&field.ty))).collect()
-}
-
-/// Reads a type's name, size and alignment from one of bindgen's layout checks, whose first two
-/// statements look like `["Size of T"][size_of::<T>() - 8usize];`.
-fn layout(check: &Expr) -> Option<(String, [String; 2])> {
-    let Expr::Block(check) = check else { return None };
-    let read = |index: usize| {
-        let Stmt::Expr(Expr::Index(line), _) = check.block.stmts.get(index)? else { return None };
-        let Expr::Binary(difference) = &*line.index else { return None };
-        Some((text(&line.expr), text(&difference.right).replace("usize", "")))
-    };
-    let ((label, size), (_, align)) = (read(0)?, read(1)?);
-    let name = label.strip_prefix("[\"Size of ")?.strip_suffix("\"]")?;
-    (!name.contains(' ')).then(|| (name.to_owned(), [size, align]))
 }
 
 fn text(tokens: &impl ToTokens) -> String {

@@ -1,5 +1,6 @@
 //! `cargo xtask bindgen`: one binding set from the headers of several ROCm releases.
 
+mod describe;
 mod emit;
 mod items;
 mod merge;

@@ -2,69 +2,131 @@
 
 use super::*;
 
+#[doc = "The C constant `AMDSMI_APU_MAX_CORES`."]
 pub const AMDSMI_APU_MAX_CORES: u32 = 16;
+#[doc = "The C constant `AMDSMI_APU_MAX_IPU`."]
 pub const AMDSMI_APU_MAX_IPU: u32 = 8;
+#[doc = "The C constant `AMDSMI_APU_MAX_L3`."]
 pub const AMDSMI_APU_MAX_L3: u32 = 2;
+#[doc = "The C constant `AMDSMI_APU_V24_CORES`."]
 pub const AMDSMI_APU_V24_CORES: u32 = 8;
+#[doc = "The C constant `AMDSMI_DATE_FORMAT`."]
 pub const AMDSMI_DATE_FORMAT: &[u8; 35] = b"%04d-%02d-%02d:%02d:%02d:%02d.%03d\0";
+#[doc = "The C constant `AMDSMI_FABRIC_LABEL_MAX_LENGTH`."]
 pub const AMDSMI_FABRIC_LABEL_MAX_LENGTH: u32 = 32;
+#[doc = "The C constant `AMDSMI_FABRIC_PPOD_ID_SIZE`."]
 pub const AMDSMI_FABRIC_PPOD_ID_SIZE: u32 = 16;
+#[doc = "The C constant `AMDSMI_GPU_CUID_SIZE`."]
 pub const AMDSMI_GPU_CUID_SIZE: u32 = 38;
+#[doc = "The C constant `AMDSMI_GPU_UUID_SIZE`."]
 pub const AMDSMI_GPU_UUID_SIZE: u32 = 38;
+#[doc = "The C constant `AMDSMI_LIB_VERSION_RELEASE`."]
 pub const AMDSMI_LIB_VERSION_RELEASE: u32 = 0;
+#[doc = "The C constant `AMDSMI_MAX_ACCELERATOR_PARTITIONS`."]
 pub const AMDSMI_MAX_ACCELERATOR_PARTITIONS: u32 = 8;
+#[doc = "The C constant `AMDSMI_MAX_ACCELERATOR_PROFILE`."]
 pub const AMDSMI_MAX_ACCELERATOR_PROFILE: u32 = 32;
+#[doc = "The C constant `AMDSMI_MAX_AID`."]
 pub const AMDSMI_MAX_AID: u32 = 4;
+#[doc = "The C constant `AMDSMI_MAX_CACHE_TYPES`."]
 pub const AMDSMI_MAX_CACHE_TYPES: u32 = 10;
+#[doc = "The C constant `AMDSMI_MAX_CARVEOUT_OPTIONS`."]
 pub const AMDSMI_MAX_CARVEOUT_OPTIONS: u32 = 16;
+#[doc = "The C constant `AMDSMI_MAX_CONTAINER_TYPE`."]
 pub const AMDSMI_MAX_CONTAINER_TYPE: u32 = 2;
+#[doc = "The C constant `AMDSMI_MAX_CP_PROFILE_RESOURCES`."]
 pub const AMDSMI_MAX_CP_PROFILE_RESOURCES: u32 = 32;
+#[doc = "The C constant `AMDSMI_MAX_DEVICES`."]
 pub const AMDSMI_MAX_DEVICES: u32 = 32;
+#[doc = "The C constant `AMDSMI_MAX_DRIVER_INFO_RSVD`."]
 pub const AMDSMI_MAX_DRIVER_INFO_RSVD: u32 = 64;
+#[doc = "The C constant `AMDSMI_MAX_ENGINES`."]
 pub const AMDSMI_MAX_ENGINES: u32 = 8;
+#[doc = "The C constant `AMDSMI_MAX_FAN_SPEED`."]
 pub const AMDSMI_MAX_FAN_SPEED: u32 = 255;
+#[doc = "The C constant `AMDSMI_MAX_MM_IP_COUNT`."]
 pub const AMDSMI_MAX_MM_IP_COUNT: u32 = 8;
+#[doc = "The C constant `AMDSMI_MAX_NIC_FW`."]
 pub const AMDSMI_MAX_NIC_FW: u32 = 16;
+#[doc = "The C constant `AMDSMI_MAX_NIC_PORTS`."]
 pub const AMDSMI_MAX_NIC_PORTS: u32 = 32;
+#[doc = "The C constant `AMDSMI_MAX_NIC_RDMA_DEV`."]
 pub const AMDSMI_MAX_NIC_RDMA_DEV: u32 = 32;
+#[doc = "The C constant `AMDSMI_MAX_NUMBER_OF_AFIDS_PER_RECORD`."]
 pub const AMDSMI_MAX_NUMBER_OF_AFIDS_PER_RECORD: u32 = 12;
+#[doc = "The C constant `AMDSMI_MAX_NUM_AID`."]
 pub const AMDSMI_MAX_NUM_AID: u32 = 2;
+#[doc = "The C constant `AMDSMI_MAX_NUM_CLKS`."]
 pub const AMDSMI_MAX_NUM_CLKS: u32 = 4;
+#[doc = "The C constant `AMDSMI_MAX_NUM_CLKS_PER_AID`."]
 pub const AMDSMI_MAX_NUM_CLKS_PER_AID: u32 = 2;
+#[doc = "The C constant `AMDSMI_MAX_NUM_CLKS_PER_MID`."]
 pub const AMDSMI_MAX_NUM_CLKS_PER_MID: u32 = 2;
+#[doc = "The C constant `AMDSMI_MAX_NUM_FREQUENCIES`."]
 pub const AMDSMI_MAX_NUM_FREQUENCIES: u32 = 33;
+#[doc = "The C constant `AMDSMI_MAX_NUM_GFX_CLKS`."]
 pub const AMDSMI_MAX_NUM_GFX_CLKS: u32 = 8;
+#[doc = "The C constant `AMDSMI_MAX_NUM_HBM_STACKS`."]
 pub const AMDSMI_MAX_NUM_HBM_STACKS: u32 = 12;
+#[doc = "The C constant `AMDSMI_MAX_NUM_JPEG`."]
 pub const AMDSMI_MAX_NUM_JPEG: u32 = 32;
+#[doc = "The C constant `AMDSMI_MAX_NUM_JPEG_ENG_V1`."]
 pub const AMDSMI_MAX_NUM_JPEG_ENG_V1: u32 = 40;
+#[doc = "The C constant `AMDSMI_MAX_NUM_MID`."]
 pub const AMDSMI_MAX_NUM_MID: u32 = 2;
+#[doc = "The C constant `AMDSMI_MAX_NUM_NUMA_NODES`."]
 pub const AMDSMI_MAX_NUM_NUMA_NODES: u32 = 32;
+#[doc = "The C constant `AMDSMI_MAX_NUM_PM_POLICIES`."]
 pub const AMDSMI_MAX_NUM_PM_POLICIES: u32 = 32;
+#[doc = "The C constant `AMDSMI_MAX_NUM_VCN`."]
 pub const AMDSMI_MAX_NUM_VCN: u32 = 4;
+#[doc = "The C constant `AMDSMI_MAX_NUM_XCC`."]
 pub const AMDSMI_MAX_NUM_XCC: u32 = 8;
+#[doc = "The C constant `AMDSMI_MAX_NUM_XCP`."]
 pub const AMDSMI_MAX_NUM_XCP: u32 = 8;
+#[doc = "The C constant `AMDSMI_MAX_NUM_XGMI_LINKS`."]
 pub const AMDSMI_MAX_NUM_XGMI_LINKS: u32 = 8;
+#[doc = "The C constant `AMDSMI_MAX_NUM_XGMI_PHYSICAL_LINK`."]
 pub const AMDSMI_MAX_NUM_XGMI_PHYSICAL_LINK: u32 = 64;
+#[doc = "The C constant `AMDSMI_MAX_POWER_EFFICIENCY_PPTLIMIT`."]
 pub const AMDSMI_MAX_POWER_EFFICIENCY_PPTLIMIT: u32 = 2097151;
+#[doc = "The C constant `AMDSMI_MAX_POWER_EFFICIENCY_UTIL`."]
 pub const AMDSMI_MAX_POWER_EFFICIENCY_UTIL: u32 = 127;
+#[doc = "The C constant `AMDSMI_MAX_SPD_DIMM_ADDRESS`."]
 pub const AMDSMI_MAX_SPD_DIMM_ADDRESS: u32 = 255;
+#[doc = "The C constant `AMDSMI_MAX_SPD_LID`."]
 pub const AMDSMI_MAX_SPD_LID: u32 = 15;
+#[doc = "The C constant `AMDSMI_MAX_SPD_REG_OFFSET`."]
 pub const AMDSMI_MAX_SPD_REG_OFFSET: u32 = 2047;
+#[doc = "The C constant `AMDSMI_MAX_SPD_REG_SPACE`."]
 pub const AMDSMI_MAX_SPD_REG_SPACE: u32 = 1;
+#[doc = "The C constant `AMDSMI_MAX_SPD_WRITE_DATA`."]
 pub const AMDSMI_MAX_SPD_WRITE_DATA: u32 = 255;
+#[doc = "The C constant `AMDSMI_MAX_STRING_LENGTH`."]
 pub const AMDSMI_MAX_STRING_LENGTH: u32 = 256;
+#[doc = "The C constant `AMDSMI_MAX_SVI3_RAIL_INDEX`."]
 pub const AMDSMI_MAX_SVI3_RAIL_INDEX: u32 = 4;
+#[doc = "The C constant `AMDSMI_MAX_SVI3_RAIL_SELECTION`."]
 pub const AMDSMI_MAX_SVI3_RAIL_SELECTION: u32 = 1;
+#[doc = "The C constant `AMDSMI_MAX_UTILIZATION_VALUES`."]
 pub const AMDSMI_MAX_UTILIZATION_VALUES: u32 = 4;
+#[doc = "The C constant `AMDSMI_MAX_UUID_ELEMENTS`."]
 pub const AMDSMI_MAX_UUID_ELEMENTS: u32 = 16;
+#[doc = "The C constant `AMDSMI_NUM_HBM_INSTANCES`."]
 pub const AMDSMI_NUM_HBM_INSTANCES: u32 = 4;
+#[doc = "The C constant `AMDSMI_NUM_VOLTAGE_CURVE_POINTS`."]
 pub const AMDSMI_NUM_VOLTAGE_CURVE_POINTS: u32 = 3;
+#[doc = "The C constant `AMDSMI_POWER_EFFICIENCY_MODE_4`."]
 pub const AMDSMI_POWER_EFFICIENCY_MODE_4: u32 = 4;
+#[doc = "The C constant `AMDSMI_POWER_EFFICIENCY_MODE_5`."]
 pub const AMDSMI_POWER_EFFICIENCY_MODE_5: u32 = 5;
+#[doc = "The C constant `AMDSMI_RAIL_INDEX_NONE`."]
 pub const AMDSMI_RAIL_INDEX_NONE: u32 = 4294967295;
+#[doc = "The C constant `AMDSMI_TIME_FORMAT`."]
 pub const AMDSMI_TIME_FORMAT: &[u8; 20] = b"%02d:%02d:%02d.%03d\0";
 #[repr(C)]
 #[derive(Copy, Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[doc(hidden)]
 pub struct __BindgenBitfieldUnit<Storage> {
     storage: Storage,
 }
@@ -530,23 +592,36 @@ impl<const N: usize> __BindgenBitfieldUnit<[u8; N]> {
         }
     }
 }
+#[doc = "The C type `__syscall_slong_t`."]
 pub type __syscall_slong_t = c_long;
+#[doc = "The C type `__time_t`."]
 pub type __time_t = c_long;
+#[doc = "The C struct `amd_metrics_table_header_t`, of size 4."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amd_metrics_table_header_t {
+    #[doc = "At byte 0."]
     pub structure_size: u16,
+    #[doc = "At byte 2."]
     pub format_revision: u8,
+    #[doc = "At byte 3."]
     pub content_revision: u8,
 }
+#[doc = "The C struct `amdsmi_accelerator_partition_profile_config_t`, of size 39168."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct amdsmi_accelerator_partition_profile_config_t {
+    #[doc = "At byte 0."]
     pub num_profiles: u32,
+    #[doc = "At byte 4."]
     pub num_resource_profiles: u32,
+    #[doc = "At byte 8."]
     pub resource_profiles: [amdsmi_accelerator_partition_resource_profile_t; 32usize],
+    #[doc = "At byte 2056."]
     pub default_profile_index: u32,
+    #[doc = "At byte 2064."]
     pub profiles: [amdsmi_accelerator_partition_profile_t; 32usize],
+    #[doc = "At byte 38928."]
     pub reserved: [u64; 30usize],
 }
 impl Default for amdsmi_accelerator_partition_profile_config_t {
@@ -558,15 +633,23 @@ impl Default for amdsmi_accelerator_partition_profile_config_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_accelerator_partition_profile_t`, of size 1152."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct amdsmi_accelerator_partition_profile_t {
+    #[doc = "At byte 0."]
     pub profile_type: amdsmi_accelerator_partition_type_t,
+    #[doc = "At byte 4."]
     pub num_partitions: u32,
+    #[doc = "At byte 8."]
     pub memory_caps: amdsmi_nps_caps_t,
+    #[doc = "At byte 12."]
     pub profile_index: u32,
+    #[doc = "At byte 16."]
     pub num_resources: u32,
+    #[doc = "At byte 20."]
     pub resources: [[u32; 32usize]; 8usize],
+    #[doc = "At byte 1048."]
     pub reserved: [u64; 13usize],
 }
 impl Default for amdsmi_accelerator_partition_profile_t {
@@ -578,13 +661,19 @@ impl Default for amdsmi_accelerator_partition_profile_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_accelerator_partition_resource_profile_t`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_accelerator_partition_resource_profile_t {
+    #[doc = "At byte 0."]
     pub profile_index: u32,
+    #[doc = "At byte 4."]
     pub resource_type: amdsmi_accelerator_partition_resource_type_t,
+    #[doc = "At byte 8."]
     pub partition_resource: u32,
+    #[doc = "At byte 12."]
     pub num_partitions_share_resource: u32,
+    #[doc = "At byte 16."]
     pub reserved: [u64; 6usize],
 }
 impl Default for amdsmi_accelerator_partition_resource_profile_t {
@@ -596,94 +685,178 @@ impl Default for amdsmi_accelerator_partition_resource_profile_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_apu_metrics_t`, of size 344."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_apu_metrics_t {
+    #[doc = "At byte 0."]
     pub temperature_gfx: u16,
+    #[doc = "At byte 2."]
     pub temperature_soc: u16,
+    #[doc = "At byte 4."]
     pub temperature_core: [u16; 16usize],
+    #[doc = "At byte 36."]
     pub temperature_l3: [u16; 2usize],
+    #[doc = "At byte 40."]
     pub temperature_skin: u16,
+    #[doc = "At byte 42."]
     pub average_gfx_activity: u16,
+    #[doc = "At byte 44."]
     pub average_mm_activity: u16,
+    #[doc = "At byte 46."]
     pub average_vcn_activity: u16,
+    #[doc = "At byte 48."]
     pub average_ipu_activity: [u16; 8usize],
+    #[doc = "At byte 64."]
     pub average_core_c0_activity: [u16; 16usize],
+    #[doc = "At byte 96."]
     pub average_dram_reads: u16,
+    #[doc = "At byte 98."]
     pub average_dram_writes: u16,
+    #[doc = "At byte 100."]
     pub average_ipu_reads: u16,
+    #[doc = "At byte 102."]
     pub average_ipu_writes: u16,
+    #[doc = "At byte 104."]
     pub average_socket_power: u32,
+    #[doc = "At byte 108."]
     pub average_cpu_power: u16,
+    #[doc = "At byte 110."]
     pub average_soc_power: u16,
+    #[doc = "At byte 112."]
     pub average_gfx_power: u32,
+    #[doc = "At byte 116."]
     pub average_core_power: [u16; 16usize],
+    #[doc = "At byte 148."]
     pub average_ipu_power: u16,
+    #[doc = "At byte 152."]
     pub average_apu_power: u32,
+    #[doc = "At byte 156."]
     pub average_dgpu_power: u32,
+    #[doc = "At byte 160."]
     pub average_all_core_power: u32,
+    #[doc = "At byte 164."]
     pub average_sys_power: u16,
+    #[doc = "At byte 166."]
     pub stapm_power_limit: u16,
+    #[doc = "At byte 168."]
     pub current_stapm_power_limit: u16,
+    #[doc = "At byte 170."]
     pub average_gfxclk_frequency: u16,
+    #[doc = "At byte 172."]
     pub average_socclk_frequency: u16,
+    #[doc = "At byte 174."]
     pub average_uclk_frequency: u16,
+    #[doc = "At byte 176."]
     pub average_fclk_frequency: u16,
+    #[doc = "At byte 178."]
     pub average_vclk_frequency: u16,
+    #[doc = "At byte 180."]
     pub average_dclk_frequency: u16,
+    #[doc = "At byte 182."]
     pub average_vpeclk_frequency: u16,
+    #[doc = "At byte 184."]
     pub average_ipuclk_frequency: u16,
+    #[doc = "At byte 186."]
     pub average_mpipu_frequency: u16,
+    #[doc = "At byte 188."]
     pub current_gfxclk: u16,
+    #[doc = "At byte 190."]
     pub current_socclk: u16,
+    #[doc = "At byte 192."]
     pub current_uclk: u16,
+    #[doc = "At byte 194."]
     pub current_fclk: u16,
+    #[doc = "At byte 196."]
     pub current_vclk: u16,
+    #[doc = "At byte 198."]
     pub current_dclk: u16,
+    #[doc = "At byte 200."]
     pub current_coreclk: [u16; 16usize],
+    #[doc = "At byte 232."]
     pub current_l3clk: [u16; 2usize],
+    #[doc = "At byte 236."]
     pub current_core_maxfreq: u16,
+    #[doc = "At byte 238."]
     pub current_gfx_maxfreq: u16,
+    #[doc = "At byte 240."]
     pub throttle_status: u32,
+    #[doc = "At byte 248."]
     pub indep_throttle_status: u64,
+    #[doc = "At byte 256."]
     pub throttle_residency_prochot: u32,
+    #[doc = "At byte 260."]
     pub throttle_residency_spl: u32,
+    #[doc = "At byte 264."]
     pub throttle_residency_fppt: u32,
+    #[doc = "At byte 268."]
     pub throttle_residency_sppt: u32,
+    #[doc = "At byte 272."]
     pub throttle_residency_thm_core: u32,
+    #[doc = "At byte 276."]
     pub throttle_residency_thm_gfx: u32,
+    #[doc = "At byte 280."]
     pub throttle_residency_thm_soc: u32,
+    #[doc = "At byte 284."]
     pub fan_pwm: u16,
+    #[doc = "At byte 286."]
     pub average_temperature_gfx: u16,
+    #[doc = "At byte 288."]
     pub average_temperature_soc: u16,
+    #[doc = "At byte 290."]
     pub average_temperature_core: [u16; 16usize],
+    #[doc = "At byte 322."]
     pub average_temperature_l3: [u16; 2usize],
+    #[doc = "At byte 326."]
     pub average_cpu_voltage: u16,
+    #[doc = "At byte 328."]
     pub average_soc_voltage: u16,
+    #[doc = "At byte 330."]
     pub average_gfx_voltage: u16,
+    #[doc = "At byte 332."]
     pub average_cpu_current: u16,
+    #[doc = "At byte 334."]
     pub average_soc_current: u16,
+    #[doc = "At byte 336."]
     pub average_gfx_current: u16,
+    #[doc = "At byte 340."]
     pub time_filter_alphavalue: u32,
 }
+#[doc = "The C struct `amdsmi_asic_info_t`, of size 896."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_asic_info_t {
+    #[doc = "At byte 0."]
     pub market_name: [c_char; 256usize],
+    #[doc = "At byte 256."]
     pub vendor_id: u32,
+    #[doc = "At byte 260."]
     pub vendor_name: [c_char; 256usize],
+    #[doc = "At byte 516."]
     pub subvendor_id: u32,
+    #[doc = "At byte 520."]
     pub device_id: u64,
+    #[doc = "At byte 528."]
     pub rev_id: u32,
+    #[doc = "At byte 532."]
     pub asic_serial: [c_char; 256usize],
+    #[doc = "At byte 788."]
     pub oam_id: u32,
+    #[doc = "At byte 792."]
     pub num_of_compute_units: u32,
+    #[doc = "At byte 800."]
     pub target_graphics_version: u64,
+    #[doc = "At byte 808."]
     pub subsystem_id: u32,
+    #[doc = "At byte 816."]
     pub flags: u64,
+    #[doc = "At byte 824."]
     pub physical_acc_id: u32,
+    #[doc = "At byte 828."]
     pub chip_rev_id: u32,
+    #[doc = "At byte 832."]
     pub external_rev_id: u32,
+    #[doc = "At byte 836."]
     pub reserved: [u32; 15usize],
 }
 impl Default for amdsmi_asic_info_t {
@@ -695,11 +868,15 @@ impl Default for amdsmi_asic_info_t {
         }
     }
 }
+#[doc = "The C union `amdsmi_bdf_t`, of size 8."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union amdsmi_bdf_t {
+    #[doc = "At byte 0."]
     pub bdf: amdsmi_bdf_t_bdf_,
+    #[doc = "A member that has no name in C."]
     pub __bindgen_anon_1: amdsmi_bdf_t__bindgen_ty_1,
+    #[doc = "At byte 0."]
     pub as_uint: u64,
 }
 impl Default for amdsmi_bdf_t {
@@ -711,18 +888,23 @@ impl Default for amdsmi_bdf_t {
         }
     }
 }
+#[doc = "An unnamed C struct within `amdsmi_bdf_t`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_bdf_t__bindgen_ty_1 {
+    #[doc = "Padding."]
     pub _bindgen_align: [u64; 0],
+    #[doc = "Holds bit fields, which have methods of their own."]
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 8usize]>,
 }
 impl amdsmi_bdf_t__bindgen_ty_1 {
+    #[doc = "Reads the bit field `function_number`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn function_number(&self) -> u64 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<0usize, 3u8>() as u64) }
     }
+    #[doc = "Writes the bit field `function_number`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_function_number(&mut self, val: u64) {
@@ -731,6 +913,7 @@ impl amdsmi_bdf_t__bindgen_ty_1 {
             self._bitfield_1.set_const::<0usize, 3u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `function_number` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn function_number_raw(this: *const Self) -> u64 {
@@ -740,6 +923,7 @@ impl amdsmi_bdf_t__bindgen_ty_1 {
             ) as u64)
         }
     }
+    #[doc = "Writes the bit field `function_number` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_function_number_raw(this: *mut Self, val: u64) {
@@ -751,11 +935,13 @@ impl amdsmi_bdf_t__bindgen_ty_1 {
             )
         }
     }
+    #[doc = "Reads the bit field `device_number`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn device_number(&self) -> u64 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<3usize, 5u8>() as u64) }
     }
+    #[doc = "Writes the bit field `device_number`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_device_number(&mut self, val: u64) {
@@ -764,6 +950,7 @@ impl amdsmi_bdf_t__bindgen_ty_1 {
             self._bitfield_1.set_const::<3usize, 5u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `device_number` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn device_number_raw(this: *const Self) -> u64 {
@@ -773,6 +960,7 @@ impl amdsmi_bdf_t__bindgen_ty_1 {
             ) as u64)
         }
     }
+    #[doc = "Writes the bit field `device_number` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_device_number_raw(this: *mut Self, val: u64) {
@@ -784,11 +972,13 @@ impl amdsmi_bdf_t__bindgen_ty_1 {
             )
         }
     }
+    #[doc = "Reads the bit field `bus_number`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn bus_number(&self) -> u64 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<8usize, 8u8>() as u64) }
     }
+    #[doc = "Writes the bit field `bus_number`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_bus_number(&mut self, val: u64) {
@@ -797,6 +987,7 @@ impl amdsmi_bdf_t__bindgen_ty_1 {
             self._bitfield_1.set_const::<8usize, 8u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `bus_number` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn bus_number_raw(this: *const Self) -> u64 {
@@ -806,6 +997,7 @@ impl amdsmi_bdf_t__bindgen_ty_1 {
             ) as u64)
         }
     }
+    #[doc = "Writes the bit field `bus_number` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_bus_number_raw(this: *mut Self, val: u64) {
@@ -817,11 +1009,13 @@ impl amdsmi_bdf_t__bindgen_ty_1 {
             )
         }
     }
+    #[doc = "Reads the bit field `domain_number`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn domain_number(&self) -> u64 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<16usize, 48u8>() as u64) }
     }
+    #[doc = "Writes the bit field `domain_number`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_domain_number(&mut self, val: u64) {
@@ -830,6 +1024,7 @@ impl amdsmi_bdf_t__bindgen_ty_1 {
             self._bitfield_1.set_const::<16usize, 48u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `domain_number` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn domain_number_raw(this: *const Self) -> u64 {
@@ -839,6 +1034,7 @@ impl amdsmi_bdf_t__bindgen_ty_1 {
             ) as u64)
         }
     }
+    #[doc = "Writes the bit field `domain_number` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_domain_number_raw(this: *mut Self, val: u64) {
@@ -850,6 +1046,7 @@ impl amdsmi_bdf_t__bindgen_ty_1 {
             )
         }
     }
+    #[doc = "Packs values for the bit fields."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn new_bitfield_1(
@@ -878,18 +1075,23 @@ impl amdsmi_bdf_t__bindgen_ty_1 {
         __bindgen_bitfield_unit
     }
 }
+#[doc = "The C struct `amdsmi_bdf_t_bdf_`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_bdf_t_bdf_ {
+    #[doc = "Padding."]
     pub _bindgen_align: [u64; 0],
+    #[doc = "Holds bit fields, which have methods of their own."]
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 8usize]>,
 }
 impl amdsmi_bdf_t_bdf_ {
+    #[doc = "Reads the bit field `function_number`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn function_number(&self) -> u64 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<0usize, 3u8>() as u64) }
     }
+    #[doc = "Writes the bit field `function_number`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_function_number(&mut self, val: u64) {
@@ -898,6 +1100,7 @@ impl amdsmi_bdf_t_bdf_ {
             self._bitfield_1.set_const::<0usize, 3u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `function_number` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn function_number_raw(this: *const Self) -> u64 {
@@ -907,6 +1110,7 @@ impl amdsmi_bdf_t_bdf_ {
             ) as u64)
         }
     }
+    #[doc = "Writes the bit field `function_number` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_function_number_raw(this: *mut Self, val: u64) {
@@ -918,11 +1122,13 @@ impl amdsmi_bdf_t_bdf_ {
             )
         }
     }
+    #[doc = "Reads the bit field `device_number`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn device_number(&self) -> u64 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<3usize, 5u8>() as u64) }
     }
+    #[doc = "Writes the bit field `device_number`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_device_number(&mut self, val: u64) {
@@ -931,6 +1137,7 @@ impl amdsmi_bdf_t_bdf_ {
             self._bitfield_1.set_const::<3usize, 5u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `device_number` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn device_number_raw(this: *const Self) -> u64 {
@@ -940,6 +1147,7 @@ impl amdsmi_bdf_t_bdf_ {
             ) as u64)
         }
     }
+    #[doc = "Writes the bit field `device_number` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_device_number_raw(this: *mut Self, val: u64) {
@@ -951,11 +1159,13 @@ impl amdsmi_bdf_t_bdf_ {
             )
         }
     }
+    #[doc = "Reads the bit field `bus_number`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn bus_number(&self) -> u64 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<8usize, 8u8>() as u64) }
     }
+    #[doc = "Writes the bit field `bus_number`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_bus_number(&mut self, val: u64) {
@@ -964,6 +1174,7 @@ impl amdsmi_bdf_t_bdf_ {
             self._bitfield_1.set_const::<8usize, 8u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `bus_number` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn bus_number_raw(this: *const Self) -> u64 {
@@ -973,6 +1184,7 @@ impl amdsmi_bdf_t_bdf_ {
             ) as u64)
         }
     }
+    #[doc = "Writes the bit field `bus_number` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_bus_number_raw(this: *mut Self, val: u64) {
@@ -984,11 +1196,13 @@ impl amdsmi_bdf_t_bdf_ {
             )
         }
     }
+    #[doc = "Reads the bit field `domain_number`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn domain_number(&self) -> u64 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<16usize, 48u8>() as u64) }
     }
+    #[doc = "Writes the bit field `domain_number`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_domain_number(&mut self, val: u64) {
@@ -997,6 +1211,7 @@ impl amdsmi_bdf_t_bdf_ {
             self._bitfield_1.set_const::<16usize, 48u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `domain_number` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn domain_number_raw(this: *const Self) -> u64 {
@@ -1006,6 +1221,7 @@ impl amdsmi_bdf_t_bdf_ {
             ) as u64)
         }
     }
+    #[doc = "Writes the bit field `domain_number` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_domain_number_raw(this: *mut Self, val: u64) {
@@ -1017,6 +1233,7 @@ impl amdsmi_bdf_t_bdf_ {
             )
         }
     }
+    #[doc = "Packs values for the bit fields."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn new_bitfield_1(
@@ -1045,15 +1262,23 @@ impl amdsmi_bdf_t_bdf_ {
         __bindgen_bitfield_unit
     }
 }
+#[doc = "The C type `amdsmi_bit_field_t`."]
 pub type amdsmi_bit_field_t = u64;
+#[doc = "The C struct `amdsmi_board_info_t`, of size 1792."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_board_info_t {
+    #[doc = "At byte 0."]
     pub model_number: [c_char; 256usize],
+    #[doc = "At byte 256."]
     pub product_serial: [c_char; 256usize],
+    #[doc = "At byte 512."]
     pub fru_id: [c_char; 256usize],
+    #[doc = "At byte 768."]
     pub product_name: [c_char; 256usize],
+    #[doc = "At byte 1024."]
     pub manufacturer_name: [c_char; 256usize],
+    #[doc = "At byte 1280."]
     pub reserved: [u64; 64usize],
 }
 impl Default for amdsmi_board_info_t {
@@ -1065,46 +1290,76 @@ impl Default for amdsmi_board_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_clk_info_t`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_clk_info_t {
+    #[doc = "At byte 0."]
     pub clk: u32,
+    #[doc = "At byte 4."]
     pub min_clk: u32,
+    #[doc = "At byte 8."]
     pub max_clk: u32,
+    #[doc = "At byte 12."]
     pub clk_locked: u8,
+    #[doc = "At byte 13."]
     pub clk_deep_sleep: u8,
+    #[doc = "At byte 16."]
     pub reserved: [u32; 4usize],
 }
+#[doc = "The C struct `amdsmi_counter_value_t`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_counter_value_t {
+    #[doc = "At byte 0."]
     pub value: u64,
+    #[doc = "At byte 8."]
     pub time_enabled: u64,
+    #[doc = "At byte 16."]
     pub time_running: u64,
 }
+#[doc = "The C struct `amdsmi_cper_guid_t`, of size 16."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_cper_guid_t {
+    #[doc = "At byte 0."]
     pub b: [c_uchar; 16usize],
 }
+#[doc = "The C struct `amdsmi_cper_hdr_t`, of size 128."]
 #[repr(C, packed)]
 #[derive(Copy, Clone)]
 pub struct amdsmi_cper_hdr_t {
+    #[doc = "At byte 0."]
     pub signature: [c_char; 4usize],
+    #[doc = "At byte 4."]
     pub revision: u16,
+    #[doc = "At byte 6."]
     pub signature_end: u32,
+    #[doc = "At byte 10."]
     pub sec_cnt: u16,
+    #[doc = "At byte 12."]
     pub error_severity: amdsmi_cper_sev_t,
+    #[doc = "At byte 16."]
     pub cper_valid_bits: amdsmi_cper_valid_bits_t,
+    #[doc = "At byte 20."]
     pub record_length: u32,
+    #[doc = "At byte 24."]
     pub timestamp: amdsmi_cper_timestamp_t,
+    #[doc = "At byte 32."]
     pub platform_id: [c_char; 16usize],
+    #[doc = "At byte 48."]
     pub partition_id: amdsmi_cper_guid_t,
+    #[doc = "At byte 64."]
     pub creator_id: [c_char; 16usize],
+    #[doc = "At byte 80."]
     pub notify_type: amdsmi_cper_guid_t,
+    #[doc = "At byte 96."]
     pub record_id: [c_char; 8usize],
+    #[doc = "At byte 104."]
     pub flags: u32,
+    #[doc = "At byte 108."]
     pub persistence_info: u64,
+    #[doc = "At byte 116."]
     pub reserved: [u8; 12usize],
 }
 impl Default for amdsmi_cper_hdr_t {
@@ -1116,22 +1371,34 @@ impl Default for amdsmi_cper_hdr_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_cper_timestamp_t`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_cper_timestamp_t {
+    #[doc = "At byte 0."]
     pub seconds: u8,
+    #[doc = "At byte 1."]
     pub minutes: u8,
+    #[doc = "At byte 2."]
     pub hours: u8,
+    #[doc = "At byte 3."]
     pub flag: u8,
+    #[doc = "At byte 4."]
     pub day: u8,
+    #[doc = "At byte 5."]
     pub month: u8,
+    #[doc = "At byte 6."]
     pub year: u8,
+    #[doc = "At byte 7."]
     pub century: u8,
 }
+#[doc = "The C union `amdsmi_cper_valid_bits_t`, of size 4."]
 #[repr(C, packed)]
 #[derive(Copy, Clone)]
 pub union amdsmi_cper_valid_bits_t {
+    #[doc = "At byte 0."]
     pub valid_bits: amdsmi_cper_valid_bits_t_valid_bits_,
+    #[doc = "At byte 0."]
     pub valid_mask: u32,
 }
 impl Default for amdsmi_cper_valid_bits_t {
@@ -1143,17 +1410,21 @@ impl Default for amdsmi_cper_valid_bits_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_cper_valid_bits_t_valid_bits_`, of size 4."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_cper_valid_bits_t_valid_bits_ {
+    #[doc = "Holds bit fields, which have methods of their own."]
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 4usize]>,
 }
 impl amdsmi_cper_valid_bits_t_valid_bits_ {
+    #[doc = "Reads the bit field `platform_id`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn platform_id(&self) -> u32 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<0usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `platform_id`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_platform_id(&mut self, val: u32) {
@@ -1162,6 +1433,7 @@ impl amdsmi_cper_valid_bits_t_valid_bits_ {
             self._bitfield_1.set_const::<0usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `platform_id` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn platform_id_raw(this: *const Self) -> u32 {
@@ -1171,6 +1443,7 @@ impl amdsmi_cper_valid_bits_t_valid_bits_ {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `platform_id` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_platform_id_raw(this: *mut Self, val: u32) {
@@ -1182,11 +1455,13 @@ impl amdsmi_cper_valid_bits_t_valid_bits_ {
             )
         }
     }
+    #[doc = "Reads the bit field `timestamp`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn timestamp(&self) -> u32 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<1usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `timestamp`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_timestamp(&mut self, val: u32) {
@@ -1195,6 +1470,7 @@ impl amdsmi_cper_valid_bits_t_valid_bits_ {
             self._bitfield_1.set_const::<1usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `timestamp` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn timestamp_raw(this: *const Self) -> u32 {
@@ -1204,6 +1480,7 @@ impl amdsmi_cper_valid_bits_t_valid_bits_ {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `timestamp` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_timestamp_raw(this: *mut Self, val: u32) {
@@ -1215,11 +1492,13 @@ impl amdsmi_cper_valid_bits_t_valid_bits_ {
             )
         }
     }
+    #[doc = "Reads the bit field `partition_id`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn partition_id(&self) -> u32 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<2usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `partition_id`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_partition_id(&mut self, val: u32) {
@@ -1228,6 +1507,7 @@ impl amdsmi_cper_valid_bits_t_valid_bits_ {
             self._bitfield_1.set_const::<2usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `partition_id` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn partition_id_raw(this: *const Self) -> u32 {
@@ -1237,6 +1517,7 @@ impl amdsmi_cper_valid_bits_t_valid_bits_ {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `partition_id` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_partition_id_raw(this: *mut Self, val: u32) {
@@ -1248,11 +1529,13 @@ impl amdsmi_cper_valid_bits_t_valid_bits_ {
             )
         }
     }
+    #[doc = "Reads the bit field `reserved`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn reserved(&self) -> u32 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<3usize, 29u8>() as u32) }
     }
+    #[doc = "Writes the bit field `reserved`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_reserved(&mut self, val: u32) {
@@ -1261,6 +1544,7 @@ impl amdsmi_cper_valid_bits_t_valid_bits_ {
             self._bitfield_1.set_const::<3usize, 29u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `reserved` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn reserved_raw(this: *const Self) -> u32 {
@@ -1270,6 +1554,7 @@ impl amdsmi_cper_valid_bits_t_valid_bits_ {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `reserved` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_reserved_raw(this: *mut Self, val: u32) {
@@ -1281,6 +1566,7 @@ impl amdsmi_cper_valid_bits_t_valid_bits_ {
             )
         }
     }
+    #[doc = "Packs values for the bit fields."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn new_bitfield_1(
@@ -1309,26 +1595,45 @@ impl amdsmi_cper_valid_bits_t_valid_bits_ {
         __bindgen_bitfield_unit
     }
 }
+#[doc = "The C struct `amdsmi_cpu_info_t`, of size 904."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_cpu_info_t {
+    #[doc = "At byte 0."]
     pub model_name: [c_char; 256usize],
+    #[doc = "At byte 256."]
     pub cpu_family_id: u32,
+    #[doc = "At byte 260."]
     pub model_id: u32,
+    #[doc = "At byte 264."]
     pub threads_per_core: u32,
+    #[doc = "At byte 268."]
     pub cores_per_socket: u32,
+    #[doc = "At byte 272."]
     pub frequency_boost: bool,
+    #[doc = "At byte 276."]
     pub vendor_id: u32,
+    #[doc = "At byte 280."]
     pub vendor_name: [c_char; 256usize],
+    #[doc = "At byte 536."]
     pub subvendor_id: u32,
+    #[doc = "At byte 544."]
     pub device_id: u64,
+    #[doc = "At byte 552."]
     pub rev_id: u32,
+    #[doc = "At byte 556."]
     pub asic_serial: [c_char; 256usize],
+    #[doc = "At byte 812."]
     pub socket_id: u32,
+    #[doc = "At byte 816."]
     pub core_id: u32,
+    #[doc = "At byte 820."]
     pub num_of_cpu_cores: u32,
+    #[doc = "At byte 824."]
     pub socket_count: u32,
+    #[doc = "At byte 828."]
     pub core_count: u32,
+    #[doc = "At byte 832."]
     pub reserved: [u32; 17usize],
 }
 impl Default for amdsmi_cpu_info_t {
@@ -1340,36 +1645,53 @@ impl Default for amdsmi_cpu_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_cpu_util_t`, of size 20."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_cpu_util_t {
+    #[doc = "At byte 0."]
     pub cpu_util_total: u32,
+    #[doc = "At byte 4."]
     pub cpu_util_user: u32,
+    #[doc = "At byte 8."]
     pub cpu_util_nice: u32,
+    #[doc = "At byte 12."]
     pub cpu_util_sys: u32,
+    #[doc = "At byte 16."]
     pub cpu_util_irq: u32,
 }
+#[doc = "The C type `amdsmi_cpusocket_handle`."]
 pub type amdsmi_cpusocket_handle = *mut c_void;
+#[doc = "The C struct `amdsmi_ddr_bw_metrics_t`, of size 12."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_ddr_bw_metrics_t {
+    #[doc = "At byte 0."]
     pub max_bw: u32,
+    #[doc = "At byte 4."]
     pub utilized_bw: u32,
+    #[doc = "At byte 8."]
     pub utilized_pct: u32,
 }
+#[doc = "The C struct `amdsmi_dimm_power_t`, of size 6."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_dimm_power_t {
+    #[doc = "Padding."]
     pub _bindgen_align: [u16; 0],
+    #[doc = "Holds bit fields, which have methods of their own."]
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 4usize]>,
+    #[doc = "At byte 4."]
     pub dimm_addr: u8,
 }
 impl amdsmi_dimm_power_t {
+    #[doc = "Reads the bit field `power`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn power(&self) -> u16 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<0usize, 15u8>() as u16) }
     }
+    #[doc = "Writes the bit field `power`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_power(&mut self, val: u16) {
@@ -1378,6 +1700,7 @@ impl amdsmi_dimm_power_t {
             self._bitfield_1.set_const::<0usize, 15u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `power` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn power_raw(this: *const Self) -> u16 {
@@ -1387,6 +1710,7 @@ impl amdsmi_dimm_power_t {
             ) as u16)
         }
     }
+    #[doc = "Writes the bit field `power` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_power_raw(this: *mut Self, val: u16) {
@@ -1398,11 +1722,13 @@ impl amdsmi_dimm_power_t {
             )
         }
     }
+    #[doc = "Reads the bit field `update_rate`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn update_rate(&self) -> u16 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<16usize, 9u8>() as u16) }
     }
+    #[doc = "Writes the bit field `update_rate`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_update_rate(&mut self, val: u16) {
@@ -1411,6 +1737,7 @@ impl amdsmi_dimm_power_t {
             self._bitfield_1.set_const::<16usize, 9u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `update_rate` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn update_rate_raw(this: *const Self) -> u16 {
@@ -1420,6 +1747,7 @@ impl amdsmi_dimm_power_t {
             ) as u16)
         }
     }
+    #[doc = "Writes the bit field `update_rate` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_update_rate_raw(this: *mut Self, val: u16) {
@@ -1431,6 +1759,7 @@ impl amdsmi_dimm_power_t {
             )
         }
     }
+    #[doc = "Packs values for the bit fields."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn new_bitfield_1(power: u16, update_rate: u16) -> __BindgenBitfieldUnit<[u8; 4usize]> {
@@ -1446,19 +1775,25 @@ impl amdsmi_dimm_power_t {
         __bindgen_bitfield_unit
     }
 }
+#[doc = "The C struct `amdsmi_dimm_thermal_t`, of size 12."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_dimm_thermal_t {
+    #[doc = "Holds bit fields, which have methods of their own."]
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 4usize]>,
+    #[doc = "At byte 4."]
     pub dimm_addr: u8,
+    #[doc = "At byte 8."]
     pub temp: f32,
 }
 impl amdsmi_dimm_thermal_t {
+    #[doc = "Reads the bit field `sensor`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn sensor(&self) -> u16 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<0usize, 11u8>() as u16) }
     }
+    #[doc = "Writes the bit field `sensor`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_sensor(&mut self, val: u16) {
@@ -1467,6 +1802,7 @@ impl amdsmi_dimm_thermal_t {
             self._bitfield_1.set_const::<0usize, 11u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `sensor` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn sensor_raw(this: *const Self) -> u16 {
@@ -1476,6 +1812,7 @@ impl amdsmi_dimm_thermal_t {
             ) as u16)
         }
     }
+    #[doc = "Writes the bit field `sensor` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_sensor_raw(this: *mut Self, val: u16) {
@@ -1487,11 +1824,13 @@ impl amdsmi_dimm_thermal_t {
             )
         }
     }
+    #[doc = "Reads the bit field `update_rate`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn update_rate(&self) -> u16 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<16usize, 9u8>() as u16) }
     }
+    #[doc = "Writes the bit field `update_rate`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_update_rate(&mut self, val: u16) {
@@ -1500,6 +1839,7 @@ impl amdsmi_dimm_thermal_t {
             self._bitfield_1.set_const::<16usize, 9u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `update_rate` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn update_rate_raw(this: *const Self) -> u16 {
@@ -1509,6 +1849,7 @@ impl amdsmi_dimm_thermal_t {
             ) as u16)
         }
     }
+    #[doc = "Writes the bit field `update_rate` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_update_rate_raw(this: *mut Self, val: u16) {
@@ -1520,6 +1861,7 @@ impl amdsmi_dimm_thermal_t {
             )
         }
     }
+    #[doc = "Packs values for the bit fields."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn new_bitfield_1(sensor: u16, update_rate: u16) -> __BindgenBitfieldUnit<[u8; 4usize]> {
@@ -1535,16 +1877,22 @@ impl amdsmi_dimm_thermal_t {
         __bindgen_bitfield_unit
     }
 }
+#[doc = "The C struct `amdsmi_dpm_level_t`, of size 2."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_dpm_level_t {
+    #[doc = "At byte 0."]
     pub max_dpm_level: u8,
+    #[doc = "At byte 1."]
     pub min_dpm_level: u8,
 }
+#[doc = "The C struct `amdsmi_dpm_policy_entry_t`, of size 260."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_dpm_policy_entry_t {
+    #[doc = "At byte 0."]
     pub policy_id: u32,
+    #[doc = "At byte 4."]
     pub policy_description: [c_char; 256usize],
 }
 impl Default for amdsmi_dpm_policy_entry_t {
@@ -1556,11 +1904,15 @@ impl Default for amdsmi_dpm_policy_entry_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_dpm_policy_t`, of size 8328."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_dpm_policy_t {
+    #[doc = "At byte 0."]
     pub num_supported: u32,
+    #[doc = "At byte 4."]
     pub current: u32,
+    #[doc = "At byte 8."]
     pub policies: [amdsmi_dpm_policy_entry_t; 32usize],
 }
 impl Default for amdsmi_dpm_policy_t {
@@ -1572,11 +1924,15 @@ impl Default for amdsmi_dpm_policy_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_driver_info_t`, of size 768."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_driver_info_t {
+    #[doc = "At byte 0."]
     pub driver_version: [c_char; 256usize],
+    #[doc = "At byte 256."]
     pub driver_date: [c_char; 256usize],
+    #[doc = "At byte 512."]
     pub driver_name: [c_char; 256usize],
 }
 impl Default for amdsmi_driver_info_t {
@@ -1588,23 +1944,36 @@ impl Default for amdsmi_driver_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_engine_usage_t`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_engine_usage_t {
+    #[doc = "At byte 0."]
     pub gfx_activity: u32,
+    #[doc = "At byte 4."]
     pub umc_activity: u32,
+    #[doc = "At byte 8."]
     pub mm_activity: u32,
+    #[doc = "At byte 12."]
     pub reserved: [u32; 13usize],
 }
+#[doc = "The C struct `amdsmi_enumeration_info_t`, of size 280."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_enumeration_info_t {
+    #[doc = "At byte 0."]
     pub drm_render: u32,
+    #[doc = "At byte 4."]
     pub drm_card: u32,
+    #[doc = "At byte 8."]
     pub hsa_id: u32,
+    #[doc = "At byte 12."]
     pub hip_id: u32,
+    #[doc = "At byte 16."]
     pub hip_uuid: [c_char; 256usize],
+    #[doc = "At byte 272."]
     pub oam_id: u32,
+    #[doc = "At byte 276."]
     pub physical_acc_id: u32,
 }
 impl Default for amdsmi_enumeration_info_t {
@@ -1616,20 +1985,30 @@ impl Default for amdsmi_enumeration_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_error_count_t`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_error_count_t {
+    #[doc = "At byte 0."]
     pub correctable_count: u64,
+    #[doc = "At byte 8."]
     pub uncorrectable_count: u64,
+    #[doc = "At byte 16."]
     pub deferred_count: u64,
+    #[doc = "At byte 24."]
     pub reserved: [u64; 5usize],
 }
+#[doc = "The C type `amdsmi_event_handle_t`."]
 pub type amdsmi_event_handle_t = usize;
+#[doc = "The C struct `amdsmi_evt_notification_data_t`, of size 272."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_evt_notification_data_t {
+    #[doc = "At byte 0."]
     pub processor_handle: amdsmi_processor_handle,
+    #[doc = "At byte 8."]
     pub event: amdsmi_evt_notification_type_t,
+    #[doc = "At byte 12."]
     pub message: [c_char; 256usize],
 }
 impl Default for amdsmi_evt_notification_data_t {
@@ -1641,12 +2020,17 @@ impl Default for amdsmi_evt_notification_data_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_fabric_info_t`, of size 320."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct amdsmi_fabric_info_t {
+    #[doc = "At byte 0."]
     pub bdf: amdsmi_bdf_t,
+    #[doc = "At byte 8."]
     pub fabric_version: u32,
+    #[doc = "At byte 12."]
     pub fabric_info: amdsmi_fabric_info_t_fabric_info_,
+    #[doc = "At byte 256."]
     pub reserved: [u32; 15usize],
 }
 impl Default for amdsmi_fabric_info_t {
@@ -1658,9 +2042,11 @@ impl Default for amdsmi_fabric_info_t {
         }
     }
 }
+#[doc = "The C union `amdsmi_fabric_info_t_fabric_info_`, of size 244."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union amdsmi_fabric_info_t_fabric_info_ {
+    #[doc = "At byte 0."]
     pub v1: amdsmi_fabric_info_v1_t,
 }
 impl Default for amdsmi_fabric_info_t_fabric_info_ {
@@ -1672,20 +2058,33 @@ impl Default for amdsmi_fabric_info_t_fabric_info_ {
         }
     }
 }
+#[doc = "The C struct `amdsmi_fabric_info_v1_t`, of size 244."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_fabric_info_v1_t {
+    #[doc = "At byte 0."]
     pub accelerator_id: u32,
+    #[doc = "At byte 4."]
     pub fabric_type: amdsmi_fabric_type_t,
+    #[doc = "At byte 8."]
     pub bandwidth: u32,
+    #[doc = "At byte 12."]
     pub latency: u32,
+    #[doc = "At byte 16."]
     pub ppod_id: [u8; 16usize],
+    #[doc = "At byte 32."]
     pub ppod_size: u32,
+    #[doc = "At byte 36."]
     pub vpod_id: u32,
+    #[doc = "At byte 40."]
     pub vpod_size: u32,
+    #[doc = "At byte 44."]
     pub vpod_active_accelerators: [u32; 32usize],
+    #[doc = "At byte 172."]
     pub local_accelerators: [u32; 16usize],
+    #[doc = "At byte 236."]
     pub addr_mode: amdsmi_fabric_npa_address_mode_t,
+    #[doc = "At byte 240."]
     pub accel_state: amdsmi_fabric_accelerator_vpod_state_t,
 }
 impl Default for amdsmi_fabric_info_v1_t {
@@ -1697,18 +2096,26 @@ impl Default for amdsmi_fabric_info_v1_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_fabric_label_t`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_fabric_label_t {
+    #[doc = "At byte 0."]
     pub text: [c_char; 32usize],
 }
+#[doc = "The C struct `amdsmi_fabric_telemetry_dataset_t`, of size 48."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_fabric_telemetry_dataset_t {
+    #[doc = "At byte 0."]
     pub category: amdsmi_fabric_telemetry_category_t,
+    #[doc = "At byte 8."]
     pub generation_count: u64,
+    #[doc = "At byte 16."]
     pub timestamp: timespec,
+    #[doc = "At byte 32."]
     pub instance_count: c_uint,
+    #[doc = "At byte 40."]
     pub instances: *mut amdsmi_fabric_telemetry_instance_t,
 }
 impl Default for amdsmi_fabric_telemetry_dataset_t {
@@ -1720,12 +2127,17 @@ impl Default for amdsmi_fabric_telemetry_dataset_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_fabric_telemetry_instance_t`, of size 48."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_fabric_telemetry_instance_t {
+    #[doc = "At byte 0."]
     pub name: amdsmi_fabric_label_t,
+    #[doc = "At byte 32."]
     pub logical_idx: c_uint,
+    #[doc = "At byte 36."]
     pub item_count: c_uint,
+    #[doc = "At byte 40."]
     pub items: *mut amdsmi_fabric_telemetry_item_t,
 }
 impl Default for amdsmi_fabric_telemetry_instance_t {
@@ -1737,15 +2149,20 @@ impl Default for amdsmi_fabric_telemetry_instance_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_fabric_telemetry_item_t`, of size 16."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_fabric_telemetry_item_t {
+    #[doc = "At byte 0."]
     pub id: u64,
+    #[doc = "At byte 8."]
     pub value: u64,
 }
+#[doc = "The C struct `amdsmi_fabric_telemetry_t`, of size 56."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_fabric_telemetry_t {
+    #[doc = "At byte 0."]
     pub datasets: [*mut amdsmi_fabric_telemetry_dataset_t; 7usize],
 }
 impl Default for amdsmi_fabric_telemetry_t {
@@ -1757,18 +2174,26 @@ impl Default for amdsmi_fabric_telemetry_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_freq_volt_region_t`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_freq_volt_region_t {
+    #[doc = "At byte 0."]
     pub freq_range: amdsmi_range_t,
+    #[doc = "At byte 32."]
     pub volt_range: amdsmi_range_t,
 }
+#[doc = "The C struct `amdsmi_frequencies_t`, of size 280."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_frequencies_t {
+    #[doc = "At byte 0."]
     pub has_deep_sleep: bool,
+    #[doc = "At byte 4."]
     pub num_supported: u32,
+    #[doc = "At byte 8."]
     pub current: u32,
+    #[doc = "At byte 16."]
     pub frequency: [u64; 33usize],
 }
 impl Default for amdsmi_frequencies_t {
@@ -1780,18 +2205,26 @@ impl Default for amdsmi_frequencies_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_frequency_range_t`, of size 96."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_frequency_range_t {
+    #[doc = "At byte 0."]
     pub supported_freq_range: amdsmi_range_t,
+    #[doc = "At byte 32."]
     pub current_freq_range: amdsmi_range_t,
+    #[doc = "At byte 64."]
     pub reserved: [u32; 8usize],
 }
+#[doc = "The C struct `amdsmi_fw_info_t`, of size 2600."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_fw_info_t {
+    #[doc = "At byte 0."]
     pub num_fw_info: u8,
+    #[doc = "At byte 8."]
     pub fw_info_list: [amdsmi_fw_info_t_fw_info_list_; 80usize],
+    #[doc = "At byte 2568."]
     pub reserved: [u32; 7usize],
 }
 impl Default for amdsmi_fw_info_t {
@@ -1803,11 +2236,15 @@ impl Default for amdsmi_fw_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_fw_info_t_fw_info_list_`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_fw_info_t_fw_info_list_ {
+    #[doc = "At byte 0."]
     pub fw_id: amdsmi_fw_block_t,
+    #[doc = "At byte 8."]
     pub fw_version: u64,
+    #[doc = "At byte 16."]
     pub reserved: [u64; 2usize],
 }
 impl Default for amdsmi_fw_info_t_fw_info_list_ {
@@ -1819,100 +2256,187 @@ impl Default for amdsmi_fw_info_t_fw_info_list_ {
         }
     }
 }
+#[doc = "The C struct `amdsmi_gpu_cache_info_t`, of size 384."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_gpu_cache_info_t {
+    #[doc = "At byte 0."]
     pub num_cache_types: u32,
+    #[doc = "At byte 4."]
     pub cache: [amdsmi_gpu_cache_info_t_cache_; 10usize],
+    #[doc = "At byte 324."]
     pub reserved: [u32; 15usize],
 }
+#[doc = "The C struct `amdsmi_gpu_cache_info_t_cache_`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_gpu_cache_info_t_cache_ {
+    #[doc = "At byte 0."]
     pub cache_properties: u32,
+    #[doc = "At byte 4."]
     pub cache_size: u32,
+    #[doc = "At byte 8."]
     pub cache_level: u32,
+    #[doc = "At byte 12."]
     pub max_num_cu_shared: u32,
+    #[doc = "At byte 16."]
     pub num_cache_instance: u32,
+    #[doc = "At byte 20."]
     pub reserved: [u32; 3usize],
 }
+#[doc = "The C struct `amdsmi_gpu_metrics_t`, of size 4736."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_gpu_metrics_t {
+    #[doc = "At byte 0."]
     pub common_header: amd_metrics_table_header_t,
+    #[doc = "At byte 4."]
     pub temperature_edge: u16,
+    #[doc = "At byte 6."]
     pub temperature_hotspot: u16,
+    #[doc = "At byte 8."]
     pub temperature_mem: u16,
+    #[doc = "At byte 10."]
     pub temperature_vrgfx: u16,
+    #[doc = "At byte 12."]
     pub temperature_vrsoc: u16,
+    #[doc = "At byte 14."]
     pub temperature_vrmem: u16,
+    #[doc = "At byte 16."]
     pub average_gfx_activity: u16,
+    #[doc = "At byte 18."]
     pub average_umc_activity: u16,
+    #[doc = "At byte 20."]
     pub average_mm_activity: u16,
+    #[doc = "At byte 22."]
     pub average_socket_power: u16,
+    #[doc = "At byte 24."]
     pub energy_accumulator: u64,
+    #[doc = "At byte 32."]
     pub system_clock_counter: u64,
+    #[doc = "At byte 40."]
     pub average_gfxclk_frequency: u16,
+    #[doc = "At byte 42."]
     pub average_socclk_frequency: u16,
+    #[doc = "At byte 44."]
     pub average_uclk_frequency: u16,
+    #[doc = "At byte 46."]
     pub average_vclk0_frequency: u16,
+    #[doc = "At byte 48."]
     pub average_dclk0_frequency: u16,
+    #[doc = "At byte 50."]
     pub average_vclk1_frequency: u16,
+    #[doc = "At byte 52."]
     pub average_dclk1_frequency: u16,
+    #[doc = "At byte 54."]
     pub current_gfxclk: u16,
+    #[doc = "At byte 56."]
     pub current_socclk: u16,
+    #[doc = "At byte 58."]
     pub current_uclk: u16,
+    #[doc = "At byte 60."]
     pub current_vclk0: u16,
+    #[doc = "At byte 62."]
     pub current_dclk0: u16,
+    #[doc = "At byte 64."]
     pub current_vclk1: u16,
+    #[doc = "At byte 66."]
     pub current_dclk1: u16,
+    #[doc = "At byte 68."]
     pub throttle_status: u32,
+    #[doc = "At byte 72."]
     pub current_fan_speed: u16,
+    #[doc = "At byte 74."]
     pub pcie_link_width: u16,
+    #[doc = "At byte 76."]
     pub pcie_link_speed: u16,
+    #[doc = "At byte 80."]
     pub gfx_activity_acc: u64,
+    #[doc = "At byte 88."]
     pub mem_activity_acc: u64,
+    #[doc = "At byte 96."]
     pub temperature_hbm: [u16; 4usize],
+    #[doc = "At byte 104."]
     pub firmware_timestamp: u64,
+    #[doc = "At byte 112."]
     pub voltage_soc: u16,
+    #[doc = "At byte 114."]
     pub voltage_gfx: u16,
+    #[doc = "At byte 116."]
     pub voltage_mem: u16,
+    #[doc = "At byte 120."]
     pub indep_throttle_status: u64,
+    #[doc = "At byte 128."]
     pub current_socket_power: u16,
+    #[doc = "At byte 130."]
     pub vcn_activity: [u16; 4usize],
+    #[doc = "At byte 140."]
     pub gfxclk_lock_status: u32,
+    #[doc = "At byte 144."]
     pub xgmi_link_width: u16,
+    #[doc = "At byte 146."]
     pub xgmi_link_speed: u16,
+    #[doc = "At byte 152."]
     pub pcie_bandwidth_acc: u64,
+    #[doc = "At byte 160."]
     pub pcie_bandwidth_inst: u64,
+    #[doc = "At byte 168."]
     pub pcie_l0_to_recov_count_acc: u64,
+    #[doc = "At byte 176."]
     pub pcie_replay_count_acc: u64,
+    #[doc = "At byte 184."]
     pub pcie_replay_rover_count_acc: u64,
+    #[doc = "At byte 192."]
     pub xgmi_read_data_acc: [u64; 8usize],
+    #[doc = "At byte 256."]
     pub xgmi_write_data_acc: [u64; 8usize],
+    #[doc = "At byte 320."]
     pub current_gfxclks: [u16; 8usize],
+    #[doc = "At byte 336."]
     pub current_socclks: [u16; 4usize],
+    #[doc = "At byte 344."]
     pub current_vclk0s: [u16; 4usize],
+    #[doc = "At byte 352."]
     pub current_dclk0s: [u16; 4usize],
+    #[doc = "At byte 360."]
     pub jpeg_activity: [u16; 32usize],
+    #[doc = "At byte 424."]
     pub pcie_nak_sent_count_acc: u64,
+    #[doc = "At byte 432."]
     pub pcie_nak_rcvd_count_acc: u64,
+    #[doc = "At byte 440."]
     pub accumulation_counter: u64,
+    #[doc = "At byte 448."]
     pub prochot_residency_acc: u64,
+    #[doc = "At byte 456."]
     pub ppt_residency_acc: u64,
+    #[doc = "At byte 464."]
     pub socket_thm_residency_acc: u64,
+    #[doc = "At byte 472."]
     pub vr_thm_residency_acc: u64,
+    #[doc = "At byte 480."]
     pub hbm_thm_residency_acc: u64,
+    #[doc = "At byte 488."]
     pub num_partition: u16,
+    #[doc = "At byte 496."]
     pub xcp_stats: [amdsmi_gpu_xcp_metrics_t; 8usize],
+    #[doc = "At byte 4656."]
     pub pcie_lc_perf_other_end_recovery: u64,
+    #[doc = "At byte 4664."]
     pub vram_max_bandwidth: u64,
+    #[doc = "At byte 4672."]
     pub xgmi_link_status: [u16; 8usize],
+    #[doc = "At byte 4688."]
     pub temperature_hbm_stacks: [u16; 12usize],
+    #[doc = "At byte 4712."]
     pub temperature_mid: [u16; 2usize],
+    #[doc = "At byte 4716."]
     pub temperature_aid: [u16; 2usize],
+    #[doc = "At byte 4720."]
     pub current_uclk_aid: [u16; 2usize],
+    #[doc = "At byte 4724."]
     pub current_socclks_mid: [u16; 2usize],
+    #[doc = "At byte 4728."]
     pub apu_metrics: *mut amdsmi_apu_metrics_t,
 }
 impl Default for amdsmi_gpu_metrics_t {
@@ -1924,11 +2448,15 @@ impl Default for amdsmi_gpu_metrics_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_gpu_ras_policy_info_t`, of size 48."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct amdsmi_gpu_ras_policy_info_t {
+    #[doc = "At byte 0."]
     pub major_version: u8,
+    #[doc = "At byte 1."]
     pub minor_version: u8,
+    #[doc = "At byte 8."]
     pub policy_data: amdsmi_gpu_ras_policy_info_t_policy_data_,
 }
 impl Default for amdsmi_gpu_ras_policy_info_t {
@@ -1940,10 +2468,13 @@ impl Default for amdsmi_gpu_ras_policy_info_t {
         }
     }
 }
+#[doc = "The C union `amdsmi_gpu_ras_policy_info_t_policy_data_`, of size 40."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union amdsmi_gpu_ras_policy_info_t_policy_data_ {
+    #[doc = "At byte 0."]
     pub v4_0: amdsmi_gpu_ras_policy_v4_0_t,
+    #[doc = "At byte 0."]
     pub info: [u64; 5usize],
 }
 impl Default for amdsmi_gpu_ras_policy_info_t_policy_data_ {
@@ -1955,24 +2486,38 @@ impl Default for amdsmi_gpu_ras_policy_info_t_policy_data_ {
         }
     }
 }
+#[doc = "The C struct `amdsmi_gpu_ras_policy_v4_0_t`, of size 4."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_gpu_ras_policy_v4_0_t {
+    #[doc = "At byte 0."]
     pub dram_non_critical_region_threshold: u16,
+    #[doc = "At byte 2."]
     pub dram_critical_region_threshold: u16,
 }
+#[doc = "The C struct `amdsmi_gpu_xcp_metrics_t`, of size 520."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_gpu_xcp_metrics_t {
+    #[doc = "At byte 0."]
     pub gfx_busy_inst: [u32; 8usize],
+    #[doc = "At byte 32."]
     pub jpeg_busy: [u16; 40usize],
+    #[doc = "At byte 112."]
     pub vcn_busy: [u16; 4usize],
+    #[doc = "At byte 120."]
     pub gfx_busy_acc: [u64; 8usize],
+    #[doc = "At byte 184."]
     pub gfx_below_host_limit_acc: [u64; 8usize],
+    #[doc = "At byte 248."]
     pub gfx_below_host_limit_ppt_acc: [u64; 8usize],
+    #[doc = "At byte 312."]
     pub gfx_below_host_limit_thm_acc: [u64; 8usize],
+    #[doc = "At byte 376."]
     pub gfx_low_utilization_acc: [u64; 8usize],
+    #[doc = "At byte 440."]
     pub gfx_below_host_limit_total_acc: [u64; 8usize],
+    #[doc = "At byte 504."]
     pub temperature_xcd: [u16; 8usize],
 }
 impl Default for amdsmi_gpu_xcp_metrics_t {
@@ -1984,72 +2529,134 @@ impl Default for amdsmi_gpu_xcp_metrics_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_hsmp_driver_version_t`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_hsmp_driver_version_t {
+    #[doc = "At byte 0."]
     pub major: u32,
+    #[doc = "At byte 4."]
     pub minor: u32,
 }
+#[doc = "The C struct `amdsmi_hsmp_metrics_table_t`, of size 1404."]
 #[repr(C, packed)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_hsmp_metrics_table_t {
+    #[doc = "At byte 0."]
     pub accumulation_counter: u32,
+    #[doc = "At byte 4."]
     pub max_socket_temperature: u32,
+    #[doc = "At byte 8."]
     pub max_vr_temperature: u32,
+    #[doc = "At byte 12."]
     pub max_hbm_temperature: u32,
+    #[doc = "At byte 16."]
     pub max_socket_temperature_acc: u64,
+    #[doc = "At byte 24."]
     pub max_vr_temperature_acc: u64,
+    #[doc = "At byte 32."]
     pub max_hbm_temperature_acc: u64,
+    #[doc = "At byte 40."]
     pub socket_power_limit: u32,
+    #[doc = "At byte 44."]
     pub max_socket_power_limit: u32,
+    #[doc = "At byte 48."]
     pub socket_power: u32,
+    #[doc = "At byte 52."]
     pub timestamp: u64,
+    #[doc = "At byte 60."]
     pub socket_energy_acc: u64,
+    #[doc = "At byte 68."]
     pub ccd_energy_acc: u64,
+    #[doc = "At byte 76."]
     pub xcd_energy_acc: u64,
+    #[doc = "At byte 84."]
     pub aid_energy_acc: u64,
+    #[doc = "At byte 92."]
     pub hbm_energy_acc: u64,
+    #[doc = "At byte 100."]
     pub cclk_frequency_limit: u32,
+    #[doc = "At byte 104."]
     pub gfxclk_frequency_limit: u32,
+    #[doc = "At byte 108."]
     pub fclk_frequency: u32,
+    #[doc = "At byte 112."]
     pub uclk_frequency: u32,
+    #[doc = "At byte 116."]
     pub socclk_frequency: [u32; 4usize],
+    #[doc = "At byte 132."]
     pub vclk_frequency: [u32; 4usize],
+    #[doc = "At byte 148."]
     pub dclk_frequency: [u32; 4usize],
+    #[doc = "At byte 164."]
     pub lclk_frequency: [u32; 4usize],
+    #[doc = "At byte 180."]
     pub gfxclk_frequency_acc: [u64; 8usize],
+    #[doc = "At byte 244."]
     pub cclk_frequency_acc: [u64; 96usize],
+    #[doc = "At byte 1012."]
     pub max_cclk_frequency: u32,
+    #[doc = "At byte 1016."]
     pub min_cclk_frequency: u32,
+    #[doc = "At byte 1020."]
     pub max_gfxclk_frequency: u32,
+    #[doc = "At byte 1024."]
     pub min_gfxclk_frequency: u32,
+    #[doc = "At byte 1028."]
     pub fclk_frequency_table: [u32; 4usize],
+    #[doc = "At byte 1044."]
     pub uclk_frequency_table: [u32; 4usize],
+    #[doc = "At byte 1060."]
     pub socclk_frequency_table: [u32; 4usize],
+    #[doc = "At byte 1076."]
     pub vclk_frequency_table: [u32; 4usize],
+    #[doc = "At byte 1092."]
     pub dclk_frequency_table: [u32; 4usize],
+    #[doc = "At byte 1108."]
     pub lclk_frequency_table: [u32; 4usize],
+    #[doc = "At byte 1124."]
     pub max_lclk_dpm_range: u32,
+    #[doc = "At byte 1128."]
     pub min_lclk_dpm_range: u32,
+    #[doc = "At byte 1132."]
     pub xgmi_width: u32,
+    #[doc = "At byte 1136."]
     pub xgmi_bitrate: u32,
+    #[doc = "At byte 1140."]
     pub xgmi_read_bandwidth_acc: [u64; 8usize],
+    #[doc = "At byte 1204."]
     pub xgmi_write_bandwidth_acc: [u64; 8usize],
+    #[doc = "At byte 1268."]
     pub socket_c0_residency: u32,
+    #[doc = "At byte 1272."]
     pub socket_gfx_busy: u32,
+    #[doc = "At byte 1276."]
     pub dram_bandwidth_utilization: u32,
+    #[doc = "At byte 1280."]
     pub socket_c0_residency_acc: u64,
+    #[doc = "At byte 1288."]
     pub socket_gfx_busy_acc: u64,
+    #[doc = "At byte 1296."]
     pub dram_bandwidth_acc: u64,
+    #[doc = "At byte 1304."]
     pub max_dram_bandwidth: u32,
+    #[doc = "At byte 1308."]
     pub dram_bandwidth_utilization_acc: u64,
+    #[doc = "At byte 1316."]
     pub pcie_bandwidth_acc: [u64; 4usize],
+    #[doc = "At byte 1348."]
     pub prochot_residency_acc: u32,
+    #[doc = "At byte 1352."]
     pub ppt_residency_acc: u32,
+    #[doc = "At byte 1356."]
     pub socket_thm_residency_acc: u32,
+    #[doc = "At byte 1360."]
     pub vr_thm_residency_acc: u32,
+    #[doc = "At byte 1364."]
     pub hbm_thm_residency_acc: u32,
+    #[doc = "At byte 1368."]
     pub spare: u32,
+    #[doc = "At byte 1372."]
     pub gfxclk_frequency: [u32; 8usize],
 }
 impl Default for amdsmi_hsmp_metrics_table_t {
@@ -2061,18 +2668,26 @@ impl Default for amdsmi_hsmp_metrics_table_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_kfd_info_t`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_kfd_info_t {
+    #[doc = "At byte 0."]
     pub kfd_id: u64,
+    #[doc = "At byte 8."]
     pub node_id: u32,
+    #[doc = "At byte 12."]
     pub current_partition_id: u32,
+    #[doc = "At byte 16."]
     pub reserved: [u32; 12usize],
 }
+#[doc = "The C struct `amdsmi_link_id_bw_type_t`, of size 16."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_link_id_bw_type_t {
+    #[doc = "At byte 0."]
     pub bw_type: amdsmi_io_bw_encoding_t,
+    #[doc = "At byte 8."]
     pub link_name: *mut c_char,
 }
 impl Default for amdsmi_link_id_bw_type_t {
@@ -2084,11 +2699,15 @@ impl Default for amdsmi_link_id_bw_type_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_link_metrics_t`, of size 3648."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct amdsmi_link_metrics_t {
+    #[doc = "At byte 0."]
     pub num_links: u32,
+    #[doc = "At byte 8."]
     pub links: [amdsmi_link_metrics_t__links; 64usize],
+    #[doc = "At byte 3592."]
     pub reserved: [u64; 7usize],
 }
 impl Default for amdsmi_link_metrics_t {
@@ -2100,16 +2719,25 @@ impl Default for amdsmi_link_metrics_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_link_metrics_t__links`, of size 56."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct amdsmi_link_metrics_t__links {
+    #[doc = "At byte 0."]
     pub bdf: amdsmi_bdf_t,
+    #[doc = "At byte 8."]
     pub bit_rate: u32,
+    #[doc = "At byte 12."]
     pub max_bandwidth: u32,
+    #[doc = "At byte 16."]
     pub link_type: amdsmi_link_type_t,
+    #[doc = "At byte 24."]
     pub read: u64,
+    #[doc = "At byte 32."]
     pub write: u64,
+    #[doc = "At byte 40."]
     pub link_status: amdsmi_link_status_t,
+    #[doc = "At byte 48."]
     pub reserved: [u64; 1usize],
 }
 impl Default for amdsmi_link_metrics_t__links {
@@ -2121,13 +2749,19 @@ impl Default for amdsmi_link_metrics_t__links {
         }
     }
 }
+#[doc = "The C struct `amdsmi_memory_partition_config_t`, of size 872."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct amdsmi_memory_partition_config_t {
+    #[doc = "At byte 0."]
     pub partition_caps: amdsmi_nps_caps_t,
+    #[doc = "At byte 4."]
     pub mp_mode: amdsmi_memory_partition_type_t,
+    #[doc = "At byte 8."]
     pub num_numa_ranges: u32,
+    #[doc = "At byte 16."]
     pub numa_range: [amdsmi_memory_partition_config_t_numa_range_; 32usize],
+    #[doc = "At byte 784."]
     pub reserved: [u64; 11usize],
 }
 impl Default for amdsmi_memory_partition_config_t {
@@ -2139,11 +2773,15 @@ impl Default for amdsmi_memory_partition_config_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_memory_partition_config_t_numa_range_`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_memory_partition_config_t_numa_range_ {
+    #[doc = "At byte 0."]
     pub memory_type: amdsmi_vram_type_t,
+    #[doc = "At byte 8."]
     pub start: u64,
+    #[doc = "At byte 16."]
     pub end: u64,
 }
 impl Default for amdsmi_memory_partition_config_t_numa_range_ {
@@ -2155,10 +2793,13 @@ impl Default for amdsmi_memory_partition_config_t_numa_range_ {
         }
     }
 }
+#[doc = "The C struct `amdsmi_name_value_t`, of size 264."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_name_value_t {
+    #[doc = "At byte 0."]
     pub name: [c_char; 256usize],
+    #[doc = "At byte 256."]
     pub value: u64,
 }
 impl Default for amdsmi_name_value_t {
@@ -2170,18 +2811,29 @@ impl Default for amdsmi_name_value_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_nic_asic_info_t`, of size 1290."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_nic_asic_info_t {
+    #[doc = "At byte 0."]
     pub vendor_id: u16,
+    #[doc = "At byte 2."]
     pub subvendor_id: u16,
+    #[doc = "At byte 4."]
     pub device_id: u16,
+    #[doc = "At byte 6."]
     pub subsystem_id: u16,
+    #[doc = "At byte 8."]
     pub revision: u8,
+    #[doc = "At byte 9."]
     pub permanent_address: [c_char; 256usize],
+    #[doc = "At byte 265."]
     pub product_name: [c_char; 256usize],
+    #[doc = "At byte 521."]
     pub part_number: [c_char; 256usize],
+    #[doc = "At byte 777."]
     pub serial_number: [c_char; 256usize],
+    #[doc = "At byte 1033."]
     pub vendor_name: [c_char; 256usize],
 }
 impl Default for amdsmi_nic_asic_info_t {
@@ -2193,13 +2845,19 @@ impl Default for amdsmi_nic_asic_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_nic_bus_info_t`, of size 528."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct amdsmi_nic_bus_info_t {
+    #[doc = "At byte 0."]
     pub bdf: amdsmi_bdf_t,
+    #[doc = "At byte 8."]
     pub max_pcie_width: u8,
+    #[doc = "At byte 12."]
     pub max_pcie_speed: u32,
+    #[doc = "At byte 16."]
     pub pcie_interface_version: [c_char; 256usize],
+    #[doc = "At byte 272."]
     pub slot_type: [c_char; 256usize],
 }
 impl Default for amdsmi_nic_bus_info_t {
@@ -2211,10 +2869,13 @@ impl Default for amdsmi_nic_bus_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_nic_driver_info_t`, of size 512."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_nic_driver_info_t {
+    #[doc = "At byte 0."]
     pub name: [c_char; 256usize],
+    #[doc = "At byte 256."]
     pub version: [c_char; 256usize],
 }
 impl Default for amdsmi_nic_driver_info_t {
@@ -2226,10 +2887,13 @@ impl Default for amdsmi_nic_driver_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_nic_fw_entry_t`, of size 512."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_nic_fw_entry_t {
+    #[doc = "At byte 0."]
     pub name: [c_char; 256usize],
+    #[doc = "At byte 256."]
     pub version: [c_char; 256usize],
 }
 impl Default for amdsmi_nic_fw_entry_t {
@@ -2241,10 +2905,13 @@ impl Default for amdsmi_nic_fw_entry_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_nic_fw_info_t`, of size 8196."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_nic_fw_info_t {
+    #[doc = "At byte 0."]
     pub num_fw: u32,
+    #[doc = "At byte 4."]
     pub fw: [amdsmi_nic_fw_entry_t; 16usize],
 }
 impl Default for amdsmi_nic_fw_info_t {
@@ -2256,10 +2923,13 @@ impl Default for amdsmi_nic_fw_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_nic_numa_info_t`, of size 257."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_nic_numa_info_t {
+    #[doc = "At byte 0."]
     pub node: u8,
+    #[doc = "At byte 1."]
     pub affinity: [c_char; 256usize],
 }
 impl Default for amdsmi_nic_numa_info_t {
@@ -2271,10 +2941,13 @@ impl Default for amdsmi_nic_numa_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_nic_port_info_t`, of size 74504."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct amdsmi_nic_port_info_t {
+    #[doc = "At byte 0."]
     pub num_ports: u32,
+    #[doc = "At byte 8."]
     pub ports: [amdsmi_nic_port_t; 32usize],
 }
 impl Default for amdsmi_nic_port_info_t {
@@ -2286,24 +2959,41 @@ impl Default for amdsmi_nic_port_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_nic_port_t`, of size 2328."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct amdsmi_nic_port_t {
+    #[doc = "At byte 0."]
     pub bdf: amdsmi_bdf_t,
+    #[doc = "At byte 8."]
     pub port_num: u32,
+    #[doc = "At byte 12."]
     pub type_: [c_char; 256usize],
+    #[doc = "At byte 268."]
     pub flavour: [c_char; 256usize],
+    #[doc = "At byte 524."]
     pub netdev: [c_char; 256usize],
+    #[doc = "At byte 780."]
     pub ifindex: u8,
+    #[doc = "At byte 781."]
     pub mac_address: [c_char; 256usize],
+    #[doc = "At byte 1037."]
     pub carrier: u8,
+    #[doc = "At byte 1038."]
     pub mtu: u16,
+    #[doc = "At byte 1040."]
     pub link_state: [c_char; 256usize],
+    #[doc = "At byte 1296."]
     pub link_speed: u32,
+    #[doc = "At byte 1300."]
     pub active_fec: u32,
+    #[doc = "At byte 1304."]
     pub autoneg: [c_char; 256usize],
+    #[doc = "At byte 1560."]
     pub pause_autoneg: [c_char; 256usize],
+    #[doc = "At byte 1816."]
     pub pause_rx: [c_char; 256usize],
+    #[doc = "At byte 2072."]
     pub pause_tx: [c_char; 256usize],
 }
 impl Default for amdsmi_nic_port_t {
@@ -2315,15 +3005,23 @@ impl Default for amdsmi_nic_port_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_nic_rdma_dev_info_t`, of size 17858."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_nic_rdma_dev_info_t {
+    #[doc = "At byte 0."]
     pub rdma_dev: [c_char; 256usize],
+    #[doc = "At byte 256."]
     pub node_guid: [c_char; 256usize],
+    #[doc = "At byte 512."]
     pub node_type: [c_char; 256usize],
+    #[doc = "At byte 768."]
     pub sys_image_guid: [c_char; 256usize],
+    #[doc = "At byte 1024."]
     pub fw_ver: [c_char; 256usize],
+    #[doc = "At byte 1280."]
     pub num_rdma_ports: u8,
+    #[doc = "At byte 1282."]
     pub rdma_port_info: [amdsmi_nic_rdma_port_info_t; 32usize],
 }
 impl Default for amdsmi_nic_rdma_dev_info_t {
@@ -2335,10 +3033,13 @@ impl Default for amdsmi_nic_rdma_dev_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_nic_rdma_devices_info_t`, of size 571458."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_nic_rdma_devices_info_t {
+    #[doc = "At byte 0."]
     pub num_rdma_dev: u8,
+    #[doc = "At byte 2."]
     pub rdma_dev_info: [amdsmi_nic_rdma_dev_info_t; 32usize],
 }
 impl Default for amdsmi_nic_rdma_devices_info_t {
@@ -2350,13 +3051,19 @@ impl Default for amdsmi_nic_rdma_devices_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_nic_rdma_port_info_t`, of size 518."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_nic_rdma_port_info_t {
+    #[doc = "At byte 0."]
     pub netdev: [c_char; 256usize],
+    #[doc = "At byte 256."]
     pub state: [c_char; 256usize],
+    #[doc = "At byte 512."]
     pub rdma_port: u8,
+    #[doc = "At byte 514."]
     pub max_mtu: u16,
+    #[doc = "At byte 516."]
     pub active_mtu: u16,
 }
 impl Default for amdsmi_nic_rdma_port_info_t {
@@ -2368,10 +3075,13 @@ impl Default for amdsmi_nic_rdma_port_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_nic_stat_t`, of size 264."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_nic_stat_t {
+    #[doc = "At byte 0."]
     pub name: [c_char; 256usize],
+    #[doc = "At byte 256."]
     pub value: u64,
 }
 impl Default for amdsmi_nic_stat_t {
@@ -2383,13 +3093,19 @@ impl Default for amdsmi_nic_stat_t {
         }
     }
 }
+#[doc = "The C type `amdsmi_node_handle`."]
 pub type amdsmi_node_handle = *mut c_void;
+#[doc = "The C struct `amdsmi_npm_info_t`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_npm_info_t {
+    #[doc = "At byte 0."]
     pub status: amdsmi_npm_status_t,
+    #[doc = "At byte 8."]
     pub limit: u64,
+    #[doc = "At byte 16."]
     pub ubb_power_threshold: u32,
+    #[doc = "At byte 24."]
     pub reserved: [u64; 5usize],
 }
 impl Default for amdsmi_npm_info_t {
@@ -2401,10 +3117,13 @@ impl Default for amdsmi_npm_info_t {
         }
     }
 }
+#[doc = "The C union `amdsmi_nps_caps_t`, of size 4."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union amdsmi_nps_caps_t {
+    #[doc = "At byte 0."]
     pub nps_flags: amdsmi_nps_caps_t_nps_flags_,
+    #[doc = "At byte 0."]
     pub nps_cap_mask: u32,
 }
 impl Default for amdsmi_nps_caps_t {
@@ -2416,18 +3135,23 @@ impl Default for amdsmi_nps_caps_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_nps_caps_t_nps_flags_`, of size 4."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_nps_caps_t_nps_flags_ {
+    #[doc = "Padding."]
     pub _bindgen_align: [u32; 0],
+    #[doc = "Holds bit fields, which have methods of their own."]
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 4usize]>,
 }
 impl amdsmi_nps_caps_t_nps_flags_ {
+    #[doc = "Reads the bit field `nps1_cap`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn nps1_cap(&self) -> u32 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<0usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `nps1_cap`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_nps1_cap(&mut self, val: u32) {
@@ -2436,6 +3160,7 @@ impl amdsmi_nps_caps_t_nps_flags_ {
             self._bitfield_1.set_const::<0usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `nps1_cap` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn nps1_cap_raw(this: *const Self) -> u32 {
@@ -2445,6 +3170,7 @@ impl amdsmi_nps_caps_t_nps_flags_ {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `nps1_cap` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_nps1_cap_raw(this: *mut Self, val: u32) {
@@ -2456,11 +3182,13 @@ impl amdsmi_nps_caps_t_nps_flags_ {
             )
         }
     }
+    #[doc = "Reads the bit field `nps2_cap`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn nps2_cap(&self) -> u32 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<1usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `nps2_cap`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_nps2_cap(&mut self, val: u32) {
@@ -2469,6 +3197,7 @@ impl amdsmi_nps_caps_t_nps_flags_ {
             self._bitfield_1.set_const::<1usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `nps2_cap` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn nps2_cap_raw(this: *const Self) -> u32 {
@@ -2478,6 +3207,7 @@ impl amdsmi_nps_caps_t_nps_flags_ {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `nps2_cap` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_nps2_cap_raw(this: *mut Self, val: u32) {
@@ -2489,11 +3219,13 @@ impl amdsmi_nps_caps_t_nps_flags_ {
             )
         }
     }
+    #[doc = "Reads the bit field `nps4_cap`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn nps4_cap(&self) -> u32 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<2usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `nps4_cap`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_nps4_cap(&mut self, val: u32) {
@@ -2502,6 +3234,7 @@ impl amdsmi_nps_caps_t_nps_flags_ {
             self._bitfield_1.set_const::<2usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `nps4_cap` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn nps4_cap_raw(this: *const Self) -> u32 {
@@ -2511,6 +3244,7 @@ impl amdsmi_nps_caps_t_nps_flags_ {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `nps4_cap` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_nps4_cap_raw(this: *mut Self, val: u32) {
@@ -2522,11 +3256,13 @@ impl amdsmi_nps_caps_t_nps_flags_ {
             )
         }
     }
+    #[doc = "Reads the bit field `nps8_cap`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn nps8_cap(&self) -> u32 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<3usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `nps8_cap`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_nps8_cap(&mut self, val: u32) {
@@ -2535,6 +3271,7 @@ impl amdsmi_nps_caps_t_nps_flags_ {
             self._bitfield_1.set_const::<3usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `nps8_cap` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn nps8_cap_raw(this: *const Self) -> u32 {
@@ -2544,6 +3281,7 @@ impl amdsmi_nps_caps_t_nps_flags_ {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `nps8_cap` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_nps8_cap_raw(this: *mut Self, val: u32) {
@@ -2555,11 +3293,13 @@ impl amdsmi_nps_caps_t_nps_flags_ {
             )
         }
     }
+    #[doc = "Reads the bit field `reserved`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn reserved(&self) -> u32 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<4usize, 28u8>() as u32) }
     }
+    #[doc = "Writes the bit field `reserved`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_reserved(&mut self, val: u32) {
@@ -2568,6 +3308,7 @@ impl amdsmi_nps_caps_t_nps_flags_ {
             self._bitfield_1.set_const::<4usize, 28u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `reserved` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn reserved_raw(this: *const Self) -> u32 {
@@ -2577,6 +3318,7 @@ impl amdsmi_nps_caps_t_nps_flags_ {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `reserved` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_reserved_raw(this: *mut Self, val: u32) {
@@ -2588,6 +3330,7 @@ impl amdsmi_nps_caps_t_nps_flags_ {
             )
         }
     }
+    #[doc = "Packs values for the bit fields."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn new_bitfield_1(
@@ -2621,42 +3364,65 @@ impl amdsmi_nps_caps_t_nps_flags_ {
         __bindgen_bitfield_unit
     }
 }
+#[doc = "The C struct `amdsmi_od_vddc_point_t`, of size 16."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_od_vddc_point_t {
+    #[doc = "At byte 0."]
     pub frequency: u64,
+    #[doc = "At byte 8."]
     pub voltage: u64,
 }
+#[doc = "The C struct `amdsmi_od_volt_curve_t`, of size 48."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_od_volt_curve_t {
+    #[doc = "At byte 0."]
     pub vc_points: [amdsmi_od_vddc_point_t; 3usize],
 }
+#[doc = "The C struct `amdsmi_od_volt_freq_data_t`, of size 248."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_od_volt_freq_data_t {
+    #[doc = "At byte 0."]
     pub curr_sclk_range: amdsmi_range_t,
+    #[doc = "At byte 32."]
     pub curr_mclk_range: amdsmi_range_t,
+    #[doc = "At byte 64."]
     pub curr_fclk_range: amdsmi_range_t,
+    #[doc = "At byte 96."]
     pub sclk_freq_limits: amdsmi_range_t,
+    #[doc = "At byte 128."]
     pub mclk_freq_limits: amdsmi_range_t,
+    #[doc = "At byte 160."]
     pub fclk_freq_limits: amdsmi_range_t,
+    #[doc = "At byte 192."]
     pub curve: amdsmi_od_volt_curve_t,
+    #[doc = "At byte 240."]
     pub num_regions: u32,
 }
+#[doc = "The C struct `amdsmi_p2p_capability_t`, of size 5."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_p2p_capability_t {
+    #[doc = "At byte 0."]
     pub is_iolink_coherent: u8,
+    #[doc = "At byte 1."]
     pub is_iolink_atomics_32bit: u8,
+    #[doc = "At byte 2."]
     pub is_iolink_atomics_64bit: u8,
+    #[doc = "At byte 3."]
     pub is_iolink_dma: u8,
+    #[doc = "At byte 4."]
     pub is_iolink_bi_directional: u8,
 }
+#[doc = "The C struct `amdsmi_pcie_bandwidth_t`, of size 416."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_pcie_bandwidth_t {
+    #[doc = "At byte 0."]
     pub transfer_rate: amdsmi_frequencies_t,
+    #[doc = "At byte 280."]
     pub lanes: [u32; 33usize],
 }
 impl Default for amdsmi_pcie_bandwidth_t {
@@ -2668,11 +3434,15 @@ impl Default for amdsmi_pcie_bandwidth_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_pcie_info_t`, of size 512."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_pcie_info_t {
+    #[doc = "At byte 0."]
     pub pcie_static: amdsmi_pcie_info_t_pcie_static_,
+    #[doc = "At byte 96."]
     pub pcie_metric: amdsmi_pcie_info_t_pcie_metric_,
+    #[doc = "At byte 256."]
     pub reserved: [u64; 32usize],
 }
 impl Default for amdsmi_pcie_info_t {
@@ -2684,28 +3454,46 @@ impl Default for amdsmi_pcie_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_pcie_info_t_pcie_metric_`, of size 160."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_pcie_info_t_pcie_metric_ {
+    #[doc = "At byte 0."]
     pub pcie_width: u16,
+    #[doc = "At byte 4."]
     pub pcie_speed: u32,
+    #[doc = "At byte 8."]
     pub pcie_bandwidth: u32,
+    #[doc = "At byte 16."]
     pub pcie_replay_count: u64,
+    #[doc = "At byte 24."]
     pub pcie_l0_to_recovery_count: u64,
+    #[doc = "At byte 32."]
     pub pcie_replay_roll_over_count: u64,
+    #[doc = "At byte 40."]
     pub pcie_nak_sent_count: u64,
+    #[doc = "At byte 48."]
     pub pcie_nak_received_count: u64,
+    #[doc = "At byte 56."]
     pub pcie_lc_perf_other_end_recovery_count: u32,
+    #[doc = "At byte 64."]
     pub reserved: [u64; 12usize],
 }
+#[doc = "The C struct `amdsmi_pcie_info_t_pcie_static_`, of size 96."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_pcie_info_t_pcie_static_ {
+    #[doc = "At byte 0."]
     pub max_pcie_width: u16,
+    #[doc = "At byte 4."]
     pub max_pcie_speed: u32,
+    #[doc = "At byte 8."]
     pub pcie_interface_version: u32,
+    #[doc = "At byte 12."]
     pub slot_type: amdsmi_card_form_factor_t,
+    #[doc = "At byte 16."]
     pub max_pcie_interface_version: u32,
+    #[doc = "At byte 24."]
     pub reserved: [u64; 9usize],
 }
 impl Default for amdsmi_pcie_info_t_pcie_static_ {
@@ -2717,34 +3505,55 @@ impl Default for amdsmi_pcie_info_t_pcie_static_ {
         }
     }
 }
+#[doc = "The C struct `amdsmi_power_cap_info_t`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_power_cap_info_t {
+    #[doc = "At byte 0."]
     pub power_cap: u64,
+    #[doc = "At byte 8."]
     pub default_power_cap: u64,
+    #[doc = "At byte 16."]
     pub dpm_cap: u64,
+    #[doc = "At byte 24."]
     pub min_power_cap: u64,
+    #[doc = "At byte 32."]
     pub max_power_cap: u64,
+    #[doc = "At byte 40."]
     pub reserved: [u64; 3usize],
 }
+#[doc = "The C struct `amdsmi_power_info_t`, of size 192."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_power_info_t {
+    #[doc = "At byte 0."]
     pub socket_power: u64,
+    #[doc = "At byte 8."]
     pub current_socket_power: u32,
+    #[doc = "At byte 12."]
     pub average_socket_power: u32,
+    #[doc = "At byte 16."]
     pub gfx_voltage: u64,
+    #[doc = "At byte 24."]
     pub soc_voltage: u64,
+    #[doc = "At byte 32."]
     pub mem_voltage: u64,
+    #[doc = "At byte 40."]
     pub power_limit: u32,
+    #[doc = "At byte 44."]
     pub ubb_power: u32,
+    #[doc = "At byte 48."]
     pub reserved: [u64; 18usize],
 }
+#[doc = "The C struct `amdsmi_power_profile_status_t`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_power_profile_status_t {
+    #[doc = "At byte 0."]
     pub available_profiles: amdsmi_bit_field_t,
+    #[doc = "At byte 8."]
     pub current: amdsmi_power_profile_preset_masks_t,
+    #[doc = "At byte 16."]
     pub num_profiles: u32,
 }
 impl Default for amdsmi_power_profile_status_t {
@@ -2756,40 +3565,64 @@ impl Default for amdsmi_power_profile_status_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_proc_gpu_entry_t`, of size 192."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_proc_gpu_entry_t {
+    #[doc = "At byte 0."]
     pub gpu_index: u32,
+    #[doc = "At byte 8."]
     pub mem: u64,
+    #[doc = "At byte 16."]
     pub engine_usage: amdsmi_proc_gpu_entry_t__bindgen_ty_1,
+    #[doc = "At byte 80."]
     pub memory_usage: amdsmi_proc_gpu_entry_t__bindgen_ty_2,
+    #[doc = "At byte 144."]
     pub cu_occupancy: u32,
+    #[doc = "At byte 148."]
     pub evicted_time: u32,
+    #[doc = "At byte 152."]
     pub sdma_usage: u64,
+    #[doc = "At byte 160."]
     pub reserved: [u32; 8usize],
 }
+#[doc = "An unnamed C struct within `amdsmi_proc_gpu_entry_t`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_proc_gpu_entry_t__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub gfx: u64,
+    #[doc = "At byte 8."]
     pub enc: u64,
+    #[doc = "At byte 16."]
     pub reserved: [u32; 12usize],
 }
+#[doc = "An unnamed C struct within `amdsmi_proc_gpu_entry_t`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_proc_gpu_entry_t__bindgen_ty_2 {
+    #[doc = "At byte 0."]
     pub gtt_mem: u64,
+    #[doc = "At byte 8."]
     pub cpu_mem: u64,
+    #[doc = "At byte 16."]
     pub vram_mem: u64,
+    #[doc = "At byte 24."]
     pub reserved: [u32; 10usize],
 }
+#[doc = "The C struct `amdsmi_proc_info_by_pid_t`, of size 6664."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_proc_info_by_pid_t {
+    #[doc = "At byte 0."]
     pub pid: amdsmi_process_handle_t,
+    #[doc = "At byte 4."]
     pub name: [c_char; 256usize],
+    #[doc = "At byte 260."]
     pub container_name: [c_char; 256usize],
+    #[doc = "At byte 516."]
     pub num_gpus: u32,
+    #[doc = "At byte 520."]
     pub gpus: [amdsmi_proc_gpu_entry_t; 32usize],
 }
 impl Default for amdsmi_proc_info_by_pid_t {
@@ -2801,18 +3634,29 @@ impl Default for amdsmi_proc_info_by_pid_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_proc_info_t`, of size 704."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_proc_info_t {
+    #[doc = "At byte 0."]
     pub name: [c_char; 256usize],
+    #[doc = "At byte 256."]
     pub pid: amdsmi_process_handle_t,
+    #[doc = "At byte 264."]
     pub mem: u64,
+    #[doc = "At byte 272."]
     pub engine_usage: amdsmi_proc_info_t_engine_usage_,
+    #[doc = "At byte 336."]
     pub memory_usage: amdsmi_proc_info_t_memory_usage_,
+    #[doc = "At byte 400."]
     pub container_name: [c_char; 256usize],
+    #[doc = "At byte 656."]
     pub cu_occupancy: u32,
+    #[doc = "At byte 660."]
     pub evicted_time: u32,
+    #[doc = "At byte 664."]
     pub sdma_usage: u64,
+    #[doc = "At byte 672."]
     pub reserved: [u32; 8usize],
 }
 impl Default for amdsmi_proc_info_t {
@@ -2824,59 +3668,90 @@ impl Default for amdsmi_proc_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_proc_info_t_engine_usage_`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_proc_info_t_engine_usage_ {
+    #[doc = "At byte 0."]
     pub gfx: u64,
+    #[doc = "At byte 8."]
     pub enc: u64,
+    #[doc = "At byte 16."]
     pub reserved: [u32; 12usize],
 }
+#[doc = "The C struct `amdsmi_proc_info_t_memory_usage_`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_proc_info_t_memory_usage_ {
+    #[doc = "At byte 0."]
     pub gtt_mem: u64,
+    #[doc = "At byte 8."]
     pub cpu_mem: u64,
+    #[doc = "At byte 16."]
     pub vram_mem: u64,
+    #[doc = "At byte 24."]
     pub reserved: [u32; 10usize],
 }
+#[doc = "The C type `amdsmi_process_handle_t`."]
 pub type amdsmi_process_handle_t = u32;
+#[doc = "The C struct `amdsmi_process_info_t`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_process_info_t {
+    #[doc = "At byte 0."]
     pub process_id: u32,
+    #[doc = "At byte 8."]
     pub vram_usage: u64,
+    #[doc = "At byte 16."]
     pub sdma_usage: u64,
+    #[doc = "At byte 24."]
     pub cu_occupancy: u32,
+    #[doc = "At byte 28."]
     pub evicted_time: u32,
 }
+#[doc = "The C type `amdsmi_processor_handle`."]
 pub type amdsmi_processor_handle = *mut c_void;
+#[doc = "The C struct `amdsmi_range_t`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_range_t {
+    #[doc = "At byte 0."]
     pub lower_bound: u64,
+    #[doc = "At byte 8."]
     pub upper_bound: u64,
+    #[doc = "At byte 16."]
     pub reserved: [u64; 2usize],
 }
+#[doc = "The C struct `amdsmi_ras_feature_t`, of size 16."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_ras_feature_t {
+    #[doc = "At byte 0."]
     pub ras_eeprom_version: u32,
+    #[doc = "At byte 4."]
     pub ecc_correction_schema_flag: u32,
+    #[doc = "At byte 8."]
     pub ras_info: amdsmi_ras_feature_t_ras_info_,
+    #[doc = "At byte 12."]
     pub needs_reboot: bool,
 }
+#[doc = "The C struct `amdsmi_ras_feature_t_ras_info_`, of size 4."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_ras_feature_t_ras_info_ {
+    #[doc = "Padding."]
     pub _bindgen_align: [u32; 0],
+    #[doc = "Holds bit fields, which have methods of their own."]
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 4usize]>,
 }
 impl amdsmi_ras_feature_t_ras_info_ {
+    #[doc = "Reads the bit field `dram_ecc`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn dram_ecc(&self) -> u32 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<0usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `dram_ecc`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_dram_ecc(&mut self, val: u32) {
@@ -2885,6 +3760,7 @@ impl amdsmi_ras_feature_t_ras_info_ {
             self._bitfield_1.set_const::<0usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `dram_ecc` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn dram_ecc_raw(this: *const Self) -> u32 {
@@ -2894,6 +3770,7 @@ impl amdsmi_ras_feature_t_ras_info_ {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `dram_ecc` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_dram_ecc_raw(this: *mut Self, val: u32) {
@@ -2905,11 +3782,13 @@ impl amdsmi_ras_feature_t_ras_info_ {
             )
         }
     }
+    #[doc = "Reads the bit field `sram_ecc`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn sram_ecc(&self) -> u32 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<1usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `sram_ecc`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_sram_ecc(&mut self, val: u32) {
@@ -2918,6 +3797,7 @@ impl amdsmi_ras_feature_t_ras_info_ {
             self._bitfield_1.set_const::<1usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `sram_ecc` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn sram_ecc_raw(this: *const Self) -> u32 {
@@ -2927,6 +3807,7 @@ impl amdsmi_ras_feature_t_ras_info_ {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `sram_ecc` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_sram_ecc_raw(this: *mut Self, val: u32) {
@@ -2938,11 +3819,13 @@ impl amdsmi_ras_feature_t_ras_info_ {
             )
         }
     }
+    #[doc = "Reads the bit field `poisoning`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn poisoning(&self) -> u32 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<2usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `poisoning`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_poisoning(&mut self, val: u32) {
@@ -2951,6 +3834,7 @@ impl amdsmi_ras_feature_t_ras_info_ {
             self._bitfield_1.set_const::<2usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `poisoning` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn poisoning_raw(this: *const Self) -> u32 {
@@ -2960,6 +3844,7 @@ impl amdsmi_ras_feature_t_ras_info_ {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `poisoning` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_poisoning_raw(this: *mut Self, val: u32) {
@@ -2971,11 +3856,13 @@ impl amdsmi_ras_feature_t_ras_info_ {
             )
         }
     }
+    #[doc = "Reads the bit field `rsvd`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn rsvd(&self) -> u32 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<3usize, 29u8>() as u32) }
     }
+    #[doc = "Writes the bit field `rsvd`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_rsvd(&mut self, val: u32) {
@@ -2984,6 +3871,7 @@ impl amdsmi_ras_feature_t_ras_info_ {
             self._bitfield_1.set_const::<3usize, 29u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `rsvd` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn rsvd_raw(this: *const Self) -> u32 {
@@ -2993,6 +3881,7 @@ impl amdsmi_ras_feature_t_ras_info_ {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `rsvd` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_rsvd_raw(this: *mut Self, val: u32) {
@@ -3004,6 +3893,7 @@ impl amdsmi_ras_feature_t_ras_info_ {
             )
         }
     }
+    #[doc = "Packs values for the bit fields."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn new_bitfield_1(
@@ -3032,11 +3922,15 @@ impl amdsmi_ras_feature_t_ras_info_ {
         __bindgen_bitfield_unit
     }
 }
+#[doc = "The C struct `amdsmi_retired_page_record_t`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_retired_page_record_t {
+    #[doc = "At byte 0."]
     pub page_address: u64,
+    #[doc = "At byte 8."]
     pub page_size: u64,
+    #[doc = "At byte 16."]
     pub status: amdsmi_memory_page_status_t,
 }
 impl Default for amdsmi_retired_page_record_t {
@@ -3048,32 +3942,45 @@ impl Default for amdsmi_retired_page_record_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_smu_fw_version_t`, of size 4."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_smu_fw_version_t {
+    #[doc = "At byte 0."]
     pub debug: u8,
+    #[doc = "At byte 1."]
     pub minor: u8,
+    #[doc = "At byte 2."]
     pub major: u8,
+    #[doc = "At byte 3."]
     pub unused: u8,
 }
+#[doc = "The C struct `amdsmi_sock_info_t`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_sock_info_t {
+    #[doc = "At byte 0."]
     pub socket_id: u32,
+    #[doc = "At byte 4."]
     pub cores_per_socket: u32,
 }
+#[doc = "The C type `amdsmi_socket_handle`."]
 pub type amdsmi_socket_handle = *mut c_void;
+#[doc = "The C struct `amdsmi_temp_range_refresh_rate_t`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_temp_range_refresh_rate_t {
+    #[doc = "Holds bit fields, which have methods of their own."]
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 1usize]>,
 }
 impl amdsmi_temp_range_refresh_rate_t {
+    #[doc = "Reads the bit field `range`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn range(&self) -> u8 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<0usize, 3u8>() as u8) }
     }
+    #[doc = "Writes the bit field `range`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_range(&mut self, val: u8) {
@@ -3082,6 +3989,7 @@ impl amdsmi_temp_range_refresh_rate_t {
             self._bitfield_1.set_const::<0usize, 3u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `range` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn range_raw(this: *const Self) -> u8 {
@@ -3091,6 +3999,7 @@ impl amdsmi_temp_range_refresh_rate_t {
             ) as u8)
         }
     }
+    #[doc = "Writes the bit field `range` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_range_raw(this: *mut Self, val: u8) {
@@ -3102,11 +4011,13 @@ impl amdsmi_temp_range_refresh_rate_t {
             )
         }
     }
+    #[doc = "Reads the bit field `ref_rate`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn ref_rate(&self) -> u8 {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<3usize, 1u8>() as u8) }
     }
+    #[doc = "Writes the bit field `ref_rate`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_ref_rate(&mut self, val: u8) {
@@ -3115,6 +4026,7 @@ impl amdsmi_temp_range_refresh_rate_t {
             self._bitfield_1.set_const::<3usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `ref_rate` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn ref_rate_raw(this: *const Self) -> u8 {
@@ -3124,6 +4036,7 @@ impl amdsmi_temp_range_refresh_rate_t {
             ) as u8)
         }
     }
+    #[doc = "Writes the bit field `ref_rate` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_ref_rate_raw(this: *mut Self, val: u8) {
@@ -3135,6 +4048,7 @@ impl amdsmi_temp_range_refresh_rate_t {
             )
         }
     }
+    #[doc = "Packs values for the bit fields."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn new_bitfield_1(range: u8, ref_rate: u8) -> __BindgenBitfieldUnit<[u8; 1usize]> {
@@ -3150,11 +4064,15 @@ impl amdsmi_temp_range_refresh_rate_t {
         __bindgen_bitfield_unit
     }
 }
+#[doc = "The C struct `amdsmi_topology_nearest_t`, of size 2176."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_topology_nearest_t {
+    #[doc = "At byte 0."]
     pub count: u32,
+    #[doc = "At byte 8."]
     pub processor_list: [amdsmi_processor_handle; 256usize],
+    #[doc = "At byte 2056."]
     pub reserved: [u64; 15usize],
 }
 impl Default for amdsmi_topology_nearest_t {
@@ -3166,11 +4084,15 @@ impl Default for amdsmi_topology_nearest_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_tray_info_t`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_tray_info_t {
+    #[doc = "At byte 0."]
     pub max_acc_per_tray: u32,
+    #[doc = "At byte 4."]
     pub tray_type: amdsmi_compute_tray_type_t,
+    #[doc = "At byte 8."]
     pub reserved: [u32; 14usize],
 }
 impl Default for amdsmi_tray_info_t {
@@ -3182,16 +4104,22 @@ impl Default for amdsmi_tray_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_ttm_info_t`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_ttm_info_t {
+    #[doc = "At byte 0."]
     pub current_pages: u64,
 }
+#[doc = "The C struct `amdsmi_uma_carveout_info_t`, of size 4168."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_uma_carveout_info_t {
+    #[doc = "At byte 0."]
     pub current_index: u32,
+    #[doc = "At byte 4."]
     pub num_options: u32,
+    #[doc = "At byte 8."]
     pub options: [amdsmi_uma_carveout_option_t; 16usize],
 }
 impl Default for amdsmi_uma_carveout_info_t {
@@ -3203,10 +4131,13 @@ impl Default for amdsmi_uma_carveout_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_uma_carveout_option_t`, of size 260."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_uma_carveout_option_t {
+    #[doc = "At byte 0."]
     pub index: u32,
+    #[doc = "At byte 4."]
     pub description: [c_char; 256usize],
 }
 impl Default for amdsmi_uma_carveout_option_t {
@@ -3218,12 +4149,17 @@ impl Default for amdsmi_uma_carveout_option_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_utilization_counter_t`, of size 56."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_utilization_counter_t {
+    #[doc = "At byte 0."]
     pub type_: amdsmi_utilization_counter_type_t,
+    #[doc = "At byte 8."]
     pub value: u64,
+    #[doc = "At byte 16."]
     pub fine_value: [u64; 4usize],
+    #[doc = "At byte 48."]
     pub fine_value_count: u16,
 }
 impl Default for amdsmi_utilization_counter_t {
@@ -3235,14 +4171,21 @@ impl Default for amdsmi_utilization_counter_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_vbios_info_t`, of size 1568."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_vbios_info_t {
+    #[doc = "At byte 0."]
     pub name: [c_char; 256usize],
+    #[doc = "At byte 256."]
     pub build_date: [c_char; 256usize],
+    #[doc = "At byte 512."]
     pub part_number: [c_char; 256usize],
+    #[doc = "At byte 768."]
     pub version: [c_char; 256usize],
+    #[doc = "At byte 1024."]
     pub boot_firmware: [c_char; 256usize],
+    #[doc = "At byte 1280."]
     pub reserved: [u64; 36usize],
 }
 impl Default for amdsmi_vbios_info_t {
@@ -3254,12 +4197,17 @@ impl Default for amdsmi_vbios_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_version_t`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_version_t {
+    #[doc = "At byte 0."]
     pub major: u32,
+    #[doc = "At byte 4."]
     pub minor: u32,
+    #[doc = "At byte 8."]
     pub release: u32,
+    #[doc = "At byte 16."]
     pub build: *const c_char,
 }
 impl Default for amdsmi_version_t {
@@ -3271,54 +4219,98 @@ impl Default for amdsmi_version_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_violation_status_t`, of size 6016."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_violation_status_t {
+    #[doc = "At byte 0."]
     pub reference_timestamp: u64,
+    #[doc = "At byte 8."]
     pub violation_timestamp: u64,
+    #[doc = "At byte 16."]
     pub acc_counter: u64,
+    #[doc = "At byte 24."]
     pub acc_prochot_thrm: u64,
+    #[doc = "At byte 32."]
     pub acc_ppt_pwr: u64,
+    #[doc = "At byte 40."]
     pub acc_socket_thrm: u64,
+    #[doc = "At byte 48."]
     pub acc_vr_thrm: u64,
+    #[doc = "At byte 56."]
     pub acc_hbm_thrm: u64,
+    #[doc = "At byte 64."]
     pub acc_gfx_clk_below_host_limit: u64,
+    #[doc = "At byte 72."]
     pub per_prochot_thrm: u64,
+    #[doc = "At byte 80."]
     pub per_ppt_pwr: u64,
+    #[doc = "At byte 88."]
     pub per_socket_thrm: u64,
+    #[doc = "At byte 96."]
     pub per_vr_thrm: u64,
+    #[doc = "At byte 104."]
     pub per_hbm_thrm: u64,
+    #[doc = "At byte 112."]
     pub per_gfx_clk_below_host_limit: u64,
+    #[doc = "At byte 120."]
     pub active_prochot_thrm: u8,
+    #[doc = "At byte 121."]
     pub active_ppt_pwr: u8,
+    #[doc = "At byte 122."]
     pub active_socket_thrm: u8,
+    #[doc = "At byte 123."]
     pub active_vr_thrm: u8,
+    #[doc = "At byte 124."]
     pub active_hbm_thrm: u8,
+    #[doc = "At byte 125."]
     pub active_gfx_clk_below_host_limit: u8,
+    #[doc = "At byte 128."]
     pub acc_gfx_clk_below_host_limit_pwr: [[u64; 8usize]; 8usize],
+    #[doc = "At byte 640."]
     pub acc_gfx_clk_below_host_limit_thm: [[u64; 8usize]; 8usize],
+    #[doc = "At byte 1152."]
     pub acc_low_utilization: [[u64; 8usize]; 8usize],
+    #[doc = "At byte 1664."]
     pub acc_gfx_clk_below_host_limit_total: [[u64; 8usize]; 8usize],
+    #[doc = "At byte 2176."]
     pub per_gfx_clk_below_host_limit_pwr: [[u64; 8usize]; 8usize],
+    #[doc = "At byte 2688."]
     pub per_gfx_clk_below_host_limit_thm: [[u64; 8usize]; 8usize],
+    #[doc = "At byte 3200."]
     pub per_low_utilization: [[u64; 8usize]; 8usize],
+    #[doc = "At byte 3712."]
     pub per_gfx_clk_below_host_limit_total: [[u64; 8usize]; 8usize],
+    #[doc = "At byte 4224."]
     pub active_gfx_clk_below_host_limit_pwr: [[u8; 8usize]; 8usize],
+    #[doc = "At byte 4288."]
     pub active_gfx_clk_below_host_limit_thm: [[u8; 8usize]; 8usize],
+    #[doc = "At byte 4352."]
     pub active_low_utilization: [[u8; 8usize]; 8usize],
+    #[doc = "At byte 4416."]
     pub active_gfx_clk_below_host_limit_total: [[u8; 8usize]; 8usize],
+    #[doc = "At byte 4480."]
     pub reserved: [[u64; 8usize]; 8usize],
+    #[doc = "At byte 4992."]
     pub reserved2: [[u64; 8usize]; 8usize],
+    #[doc = "At byte 5504."]
     pub reserved3: [[u64; 8usize]; 8usize],
 }
+#[doc = "The C struct `amdsmi_vram_info_t`, of size 584."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_vram_info_t {
+    #[doc = "At byte 0."]
     pub vram_type: amdsmi_vram_type_t,
+    #[doc = "At byte 4."]
     pub vram_vendor: [c_char; 256usize],
+    #[doc = "At byte 264."]
     pub vram_size: u64,
+    #[doc = "At byte 272."]
     pub vram_bit_width: u32,
+    #[doc = "At byte 280."]
     pub vram_max_bandwidth: u64,
+    #[doc = "At byte 288."]
     pub reserved: [u64; 37usize],
 }
 impl Default for amdsmi_vram_info_t {
@@ -3330,27 +4322,41 @@ impl Default for amdsmi_vram_info_t {
         }
     }
 }
+#[doc = "The C struct `amdsmi_vram_usage_t`, of size 16."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_vram_usage_t {
+    #[doc = "At byte 0."]
     pub vram_total: u32,
+    #[doc = "At byte 4."]
     pub vram_used: u32,
+    #[doc = "At byte 8."]
     pub reserved: [u32; 2usize],
 }
+#[doc = "The C struct `amdsmi_xgmi_info_t`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amdsmi_xgmi_info_t {
+    #[doc = "At byte 0."]
     pub xgmi_lanes: u8,
+    #[doc = "At byte 8."]
     pub xgmi_hive_id: u64,
+    #[doc = "At byte 16."]
     pub xgmi_node_id: u64,
+    #[doc = "At byte 24."]
     pub index: u32,
+    #[doc = "At byte 28."]
     pub reserved: [u32; 9usize],
 }
+#[doc = "The C struct `amdsmi_xgmi_link_status_t`, of size 96."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdsmi_xgmi_link_status_t {
+    #[doc = "At byte 0."]
     pub total_links: u32,
+    #[doc = "At byte 4."]
     pub status: [amdsmi_xgmi_link_status_type_t; 8usize],
+    #[doc = "At byte 40."]
     pub reserved: [u64; 7usize],
 }
 impl Default for amdsmi_xgmi_link_status_t {
@@ -3362,10 +4368,13 @@ impl Default for amdsmi_xgmi_link_status_t {
         }
     }
 }
+#[doc = "The C struct `timespec`, of size 16."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct timespec {
+    #[doc = "At byte 0."]
     pub tv_sec: __time_t,
+    #[doc = "At byte 8."]
     pub tv_nsec: __syscall_slong_t,
 }
 

@@ -3,61 +3,87 @@
 use super::*;
 use crate::hip::*;
 
+#[doc = "The C struct `amd_comgr_action_info_s`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amd_comgr_action_info_s {
+    #[doc = "At byte 0."]
     pub handle: u64,
 }
+#[doc = "The C type `amd_comgr_action_info_t`."]
 pub type amd_comgr_action_info_t = amd_comgr_action_info_s;
 pub use super::amd_comgr_action_kind_s as amd_comgr_action_kind_t;
+#[doc = "The C type `amd_comgr_code_object_info_t`."]
 pub type amd_comgr_code_object_info_t = code_object_info_s;
 pub use super::amd_comgr_data_kind_s as amd_comgr_data_kind_t;
+#[doc = "The C struct `amd_comgr_data_s`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amd_comgr_data_s {
+    #[doc = "At byte 0."]
     pub handle: u64,
 }
+#[doc = "The C struct `amd_comgr_data_set_s`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amd_comgr_data_set_s {
+    #[doc = "At byte 0."]
     pub handle: u64,
 }
+#[doc = "The C type `amd_comgr_data_set_t`."]
 pub type amd_comgr_data_set_t = amd_comgr_data_set_s;
+#[doc = "The C type `amd_comgr_data_t`."]
 pub type amd_comgr_data_t = amd_comgr_data_s;
+#[doc = "The C struct `amd_comgr_disassembly_info_s`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amd_comgr_disassembly_info_s {
+    #[doc = "At byte 0."]
     pub handle: u64,
 }
+#[doc = "The C type `amd_comgr_disassembly_info_t`."]
 pub type amd_comgr_disassembly_info_t = amd_comgr_disassembly_info_s;
 pub use super::amd_comgr_language_s as amd_comgr_language_t;
 pub use super::amd_comgr_metadata_kind_s as amd_comgr_metadata_kind_t;
+#[doc = "The C struct `amd_comgr_metadata_node_s`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amd_comgr_metadata_node_s {
+    #[doc = "At byte 0."]
     pub handle: u64,
 }
+#[doc = "The C type `amd_comgr_metadata_node_t`."]
 pub type amd_comgr_metadata_node_t = amd_comgr_metadata_node_s;
 pub use super::amd_comgr_status_s as amd_comgr_status_t;
 pub use super::amd_comgr_symbol_info_s as amd_comgr_symbol_info_t;
+#[doc = "The C struct `amd_comgr_symbol_s`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amd_comgr_symbol_s {
+    #[doc = "At byte 0."]
     pub handle: u64,
 }
+#[doc = "The C type `amd_comgr_symbol_t`."]
 pub type amd_comgr_symbol_t = amd_comgr_symbol_s;
 pub use super::amd_comgr_symbol_type_s as amd_comgr_symbol_type_t;
+#[doc = "The C struct `amd_comgr_symbolizer_info_s`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct amd_comgr_symbolizer_info_s {
+    #[doc = "At byte 0."]
     pub handle: u64,
 }
+#[doc = "The C type `amd_comgr_symbolizer_info_t`."]
 pub type amd_comgr_symbolizer_info_t = amd_comgr_symbolizer_info_s;
+#[doc = "The C struct `code_object_info_s`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct code_object_info_s {
+    #[doc = "At byte 0."]
     pub isa: *const c_char,
+    #[doc = "At byte 8."]
     pub size: usize,
+    #[doc = "At byte 16."]
     pub offset: u64,
 }
 impl Default for code_object_info_s {

@@ -2,127 +2,247 @@
 
 use super::*;
 
+#[doc = "The C constant `HIP_DEPRECATED_MSG`."]
 pub const HIP_DEPRECATED_MSG : & [u8 ; 189] = b"This API is marked as deprecated and might not be supported in future releases. For more details please refer https://github.com/ROCm/HIP/blob/develop/docs/reference/deprecated_api_list.md\0" ;
+#[doc = "The C constant `HIP_ERROR_INVALID_VALUE`."]
 pub const HIP_ERROR_INVALID_VALUE: c_int = 1;
+#[doc = "The C constant `HIP_ERROR_LAUNCH_OUT_OF_RESOURCES`."]
 pub const HIP_ERROR_LAUNCH_OUT_OF_RESOURCES: c_int = 3;
+#[doc = "The C constant `HIP_ERROR_NOT_INITIALIZED`."]
 pub const HIP_ERROR_NOT_INITIALIZED: c_int = 2;
+#[doc = "The C constant `HIP_IMAGE_OBJECT_SIZE_DWORD`."]
 pub const HIP_IMAGE_OBJECT_SIZE_DWORD: u32 = 12;
+#[doc = "The C constant `HIP_IPC_HANDLE_SIZE`."]
 pub const HIP_IPC_HANDLE_SIZE: u32 = 64;
+#[doc = "The C constant `HIP_SAMPLER_OBJECT_OFFSET_DWORD`."]
 pub const HIP_SAMPLER_OBJECT_OFFSET_DWORD: u32 = 12;
+#[doc = "The C constant `HIP_SAMPLER_OBJECT_SIZE_DWORD`."]
 pub const HIP_SAMPLER_OBJECT_SIZE_DWORD: u32 = 8;
+#[doc = "The C constant `HIP_SUCCESS`."]
 pub const HIP_SUCCESS: c_int = 0;
+#[doc = "The C constant `HIP_TEXTURE_OBJECT_SIZE_DWORD`."]
 pub const HIP_TEXTURE_OBJECT_SIZE_DWORD: u32 = 20;
+#[doc = "The C constant `HIP_TRSA_OVERRIDE_FORMAT`."]
 pub const HIP_TRSA_OVERRIDE_FORMAT: u32 = 1;
+#[doc = "The C constant `HIP_TRSF_NORMALIZED_COORDINATES`."]
 pub const HIP_TRSF_NORMALIZED_COORDINATES: u32 = 2;
+#[doc = "The C constant `HIP_TRSF_READ_AS_INTEGER`."]
 pub const HIP_TRSF_READ_AS_INTEGER: u32 = 1;
+#[doc = "The C constant `HIP_TRSF_SRGB`."]
 pub const HIP_TRSF_SRGB: u32 = 16;
+#[doc = "The C constant `__HIP_ARCH_HAS_3DGRID__`."]
 pub const __HIP_ARCH_HAS_3DGRID__: u32 = 0;
+#[doc = "The C constant `__HIP_ARCH_HAS_DOUBLES__`."]
 pub const __HIP_ARCH_HAS_DOUBLES__: u32 = 0;
+#[doc = "The C constant `__HIP_ARCH_HAS_DYNAMIC_PARALLEL__`."]
 pub const __HIP_ARCH_HAS_DYNAMIC_PARALLEL__: u32 = 0;
+#[doc = "The C constant `__HIP_ARCH_HAS_FLOAT_ATOMIC_ADD__`."]
 pub const __HIP_ARCH_HAS_FLOAT_ATOMIC_ADD__: u32 = 0;
+#[doc = "The C constant `__HIP_ARCH_HAS_GLOBAL_FLOAT_ATOMIC_EXCH__`."]
 pub const __HIP_ARCH_HAS_GLOBAL_FLOAT_ATOMIC_EXCH__: u32 = 0;
+#[doc = "The C constant `__HIP_ARCH_HAS_GLOBAL_INT32_ATOMICS__`."]
 pub const __HIP_ARCH_HAS_GLOBAL_INT32_ATOMICS__: u32 = 0;
+#[doc = "The C constant `__HIP_ARCH_HAS_GLOBAL_INT64_ATOMICS__`."]
 pub const __HIP_ARCH_HAS_GLOBAL_INT64_ATOMICS__: u32 = 0;
+#[doc = "The C constant `__HIP_ARCH_HAS_SHARED_FLOAT_ATOMIC_EXCH__`."]
 pub const __HIP_ARCH_HAS_SHARED_FLOAT_ATOMIC_EXCH__: u32 = 0;
+#[doc = "The C constant `__HIP_ARCH_HAS_SHARED_INT32_ATOMICS__`."]
 pub const __HIP_ARCH_HAS_SHARED_INT32_ATOMICS__: u32 = 0;
+#[doc = "The C constant `__HIP_ARCH_HAS_SHARED_INT64_ATOMICS__`."]
 pub const __HIP_ARCH_HAS_SHARED_INT64_ATOMICS__: u32 = 0;
+#[doc = "The C constant `__HIP_ARCH_HAS_SURFACE_FUNCS__`."]
 pub const __HIP_ARCH_HAS_SURFACE_FUNCS__: u32 = 0;
+#[doc = "The C constant `__HIP_ARCH_HAS_SYNC_THREAD_EXT__`."]
 pub const __HIP_ARCH_HAS_SYNC_THREAD_EXT__: u32 = 0;
+#[doc = "The C constant `__HIP_ARCH_HAS_THREAD_FENCE_SYSTEM__`."]
 pub const __HIP_ARCH_HAS_THREAD_FENCE_SYSTEM__: u32 = 0;
+#[doc = "The C constant `__HIP_ARCH_HAS_WARP_BALLOT__`."]
 pub const __HIP_ARCH_HAS_WARP_BALLOT__: u32 = 0;
+#[doc = "The C constant `__HIP_ARCH_HAS_WARP_FUNNEL_SHIFT__`."]
 pub const __HIP_ARCH_HAS_WARP_FUNNEL_SHIFT__: u32 = 0;
+#[doc = "The C constant `__HIP_ARCH_HAS_WARP_SHUFFLE__`."]
 pub const __HIP_ARCH_HAS_WARP_SHUFFLE__: u32 = 0;
+#[doc = "The C constant `__HIP_ARCH_HAS_WARP_VOTE__`."]
 pub const __HIP_ARCH_HAS_WARP_VOTE__: u32 = 0;
+#[doc = "The C constant `__HIP_CLANG_ONLY__`."]
 pub const __HIP_CLANG_ONLY__: u32 = 0;
+#[doc = "The C constant `__HIP_HAS_GET_PCH`."]
 pub const __HIP_HAS_GET_PCH: u32 = 1;
+#[doc = "The C constant `__HIP_USE_NATIVE_VECTOR__`."]
 pub const __HIP_USE_NATIVE_VECTOR__: u32 = 1;
+#[doc = "The C constant `hipArrayCubemap`."]
 pub const hipArrayCubemap: u32 = 4;
+#[doc = "The C constant `hipArrayDefault`."]
 pub const hipArrayDefault: u32 = 0;
+#[doc = "The C constant `hipArrayLayered`."]
 pub const hipArrayLayered: u32 = 1;
+#[doc = "The C constant `hipArraySurfaceLoadStore`."]
 pub const hipArraySurfaceLoadStore: u32 = 2;
+#[doc = "The C constant `hipArrayTextureGather`."]
 pub const hipArrayTextureGather: u32 = 8;
+#[doc = "The C constant `hipCooperativeLaunchMultiDeviceNoPostSync`."]
 pub const hipCooperativeLaunchMultiDeviceNoPostSync: u32 = 2;
+#[doc = "The C constant `hipCooperativeLaunchMultiDeviceNoPreSync`."]
 pub const hipCooperativeLaunchMultiDeviceNoPreSync: u32 = 1;
+#[doc = "The C constant `hipDeviceLmemResizeToMax`."]
 pub const hipDeviceLmemResizeToMax: u32 = 16;
+#[doc = "The C constant `hipDeviceMallocContiguous`."]
 pub const hipDeviceMallocContiguous: u32 = 4;
+#[doc = "The C constant `hipDeviceMallocDefault`."]
 pub const hipDeviceMallocDefault: u32 = 0;
+#[doc = "The C constant `hipDeviceMallocFinegrained`."]
 pub const hipDeviceMallocFinegrained: u32 = 1;
+#[doc = "The C constant `hipDeviceMallocUncached`."]
 pub const hipDeviceMallocUncached: u32 = 3;
+#[doc = "The C constant `hipDeviceMapHost`."]
 pub const hipDeviceMapHost: u32 = 8;
+#[doc = "The C constant `hipDeviceScheduleAuto`."]
 pub const hipDeviceScheduleAuto: u32 = 0;
+#[doc = "The C constant `hipDeviceScheduleBlockingSync`."]
 pub const hipDeviceScheduleBlockingSync: u32 = 4;
+#[doc = "The C constant `hipDeviceScheduleMask`."]
 pub const hipDeviceScheduleMask: u32 = 7;
+#[doc = "The C constant `hipDeviceScheduleSpin`."]
 pub const hipDeviceScheduleSpin: u32 = 1;
+#[doc = "The C constant `hipDeviceScheduleYield`."]
 pub const hipDeviceScheduleYield: u32 = 2;
+#[doc = "The C constant `hipEnableDefault`."]
 pub const hipEnableDefault: u32 = 0;
+#[doc = "The C constant `hipEnableLegacyStream`."]
 pub const hipEnableLegacyStream: u32 = 1;
+#[doc = "The C constant `hipEnablePerThreadDefaultStream`."]
 pub const hipEnablePerThreadDefaultStream: u32 = 2;
+#[doc = "The C constant `hipEventBlockingSync`."]
 pub const hipEventBlockingSync: u32 = 1;
+#[doc = "The C constant `hipEventDefault`."]
 pub const hipEventDefault: u32 = 0;
+#[doc = "The C constant `hipEventDisableSystemFence`."]
 pub const hipEventDisableSystemFence: u32 = 536870912;
+#[doc = "The C constant `hipEventDisableTiming`."]
 pub const hipEventDisableTiming: u32 = 2;
+#[doc = "The C constant `hipEventInterprocess`."]
 pub const hipEventInterprocess: u32 = 4;
+#[doc = "The C constant `hipEventRecordDefault`."]
 pub const hipEventRecordDefault: u32 = 0;
+#[doc = "The C constant `hipEventRecordExternal`."]
 pub const hipEventRecordExternal: u32 = 1;
+#[doc = "The C constant `hipEventReleaseToDevice`."]
 pub const hipEventReleaseToDevice: u32 = 1073741824;
+#[doc = "The C constant `hipEventReleaseToSystem`."]
 pub const hipEventReleaseToSystem: u32 = 2147483648;
+#[doc = "The C constant `hipEventWaitDefault`."]
 pub const hipEventWaitDefault: u32 = 0;
+#[doc = "The C constant `hipEventWaitExternal`."]
 pub const hipEventWaitExternal: u32 = 1;
+#[doc = "The C constant `hipExtAnyOrderLaunch`."]
 pub const hipExtAnyOrderLaunch: u32 = 1;
+#[doc = "The C constant `hipExtHostRegisterCoarseGrained`."]
 pub const hipExtHostRegisterCoarseGrained: u32 = 8;
+#[doc = "The C constant `hipExtHostRegisterUncached`."]
 pub const hipExtHostRegisterUncached: u32 = 2147483648;
+#[doc = "The C constant `hipExternalMemoryDedicated`."]
 pub const hipExternalMemoryDedicated: u32 = 1;
+#[doc = "The C constant `hipGraphKernelNodePortDefault`."]
 pub const hipGraphKernelNodePortDefault: u32 = 0;
+#[doc = "The C constant `hipGraphKernelNodePortLaunchCompletion`."]
 pub const hipGraphKernelNodePortLaunchCompletion: u32 = 2;
+#[doc = "The C constant `hipGraphKernelNodePortProgrammatic`."]
 pub const hipGraphKernelNodePortProgrammatic: u32 = 1;
+#[doc = "The C constant `hipHostAllocDefault`."]
 pub const hipHostAllocDefault: u32 = 0;
+#[doc = "The C constant `hipHostAllocMapped`."]
 pub const hipHostAllocMapped: u32 = 2;
+#[doc = "The C constant `hipHostAllocPortable`."]
 pub const hipHostAllocPortable: u32 = 1;
+#[doc = "The C constant `hipHostAllocUncached`."]
 pub const hipHostAllocUncached: u32 = 268435456;
+#[doc = "The C constant `hipHostAllocWriteCombined`."]
 pub const hipHostAllocWriteCombined: u32 = 4;
+#[doc = "The C constant `hipHostMallocCoherent`."]
 pub const hipHostMallocCoherent: u32 = 1073741824;
+#[doc = "The C constant `hipHostMallocDefault`."]
 pub const hipHostMallocDefault: u32 = 0;
+#[doc = "The C constant `hipHostMallocMapped`."]
 pub const hipHostMallocMapped: u32 = 2;
+#[doc = "The C constant `hipHostMallocNonCoherent`."]
 pub const hipHostMallocNonCoherent: u32 = 2147483648;
+#[doc = "The C constant `hipHostMallocNumaUser`."]
 pub const hipHostMallocNumaUser: u32 = 536870912;
+#[doc = "The C constant `hipHostMallocPortable`."]
 pub const hipHostMallocPortable: u32 = 1;
+#[doc = "The C constant `hipHostMallocUncached`."]
 pub const hipHostMallocUncached: u32 = 268435456;
+#[doc = "The C constant `hipHostMallocWriteCombined`."]
 pub const hipHostMallocWriteCombined: u32 = 4;
+#[doc = "The C constant `hipHostRegisterDefault`."]
 pub const hipHostRegisterDefault: u32 = 0;
+#[doc = "The C constant `hipHostRegisterIoMemory`."]
 pub const hipHostRegisterIoMemory: u32 = 4;
+#[doc = "The C constant `hipHostRegisterMapped`."]
 pub const hipHostRegisterMapped: u32 = 2;
+#[doc = "The C constant `hipHostRegisterPortable`."]
 pub const hipHostRegisterPortable: u32 = 1;
+#[doc = "The C constant `hipHostRegisterReadOnly`."]
 pub const hipHostRegisterReadOnly: u32 = 8;
+#[doc = "The C constant `hipIpcMemLazyEnablePeerAccess`."]
 pub const hipIpcMemLazyEnablePeerAccess: u32 = 1;
+#[doc = "The C constant `hipMallocSignalMemory`."]
 pub const hipMallocSignalMemory: u32 = 2;
+#[doc = "The C constant `hipMemAttachGlobal`."]
 pub const hipMemAttachGlobal: u32 = 1;
+#[doc = "The C constant `hipMemAttachHost`."]
 pub const hipMemAttachHost: u32 = 2;
+#[doc = "The C constant `hipMemAttachSingle`."]
 pub const hipMemAttachSingle: u32 = 4;
+#[doc = "The C constant `hipOccupancyDefault`."]
 pub const hipOccupancyDefault: u32 = 0;
+#[doc = "The C constant `hipOccupancyDisableCachingOverride`."]
 pub const hipOccupancyDisableCachingOverride: u32 = 1;
+#[doc = "The C constant `hipStreamDefault`."]
 pub const hipStreamDefault: u32 = 0;
+#[doc = "The C constant `hipStreamNonBlocking`."]
 pub const hipStreamNonBlocking: u32 = 1;
+#[doc = "The C constant `hipStreamWaitValueAnd`."]
 pub const hipStreamWaitValueAnd: u32 = 2;
+#[doc = "The C constant `hipStreamWaitValueEq`."]
 pub const hipStreamWaitValueEq: u32 = 1;
+#[doc = "The C constant `hipStreamWaitValueGte`."]
 pub const hipStreamWaitValueGte: u32 = 0;
+#[doc = "The C constant `hipStreamWaitValueNor`."]
 pub const hipStreamWaitValueNor: u32 = 3;
+#[doc = "The C constant `hipTextureType1D`."]
 pub const hipTextureType1D: u32 = 1;
+#[doc = "The C constant `hipTextureType1DLayered`."]
 pub const hipTextureType1DLayered: u32 = 241;
+#[doc = "The C constant `hipTextureType2D`."]
 pub const hipTextureType2D: u32 = 2;
+#[doc = "The C constant `hipTextureType2DLayered`."]
 pub const hipTextureType2DLayered: u32 = 242;
+#[doc = "The C constant `hipTextureType3D`."]
 pub const hipTextureType3D: u32 = 3;
+#[doc = "The C constant `hipTextureTypeCubemap`."]
 pub const hipTextureTypeCubemap: u32 = 12;
+#[doc = "The C constant `hipTextureTypeCubemapLayered`."]
 pub const hipTextureTypeCubemapLayered: u32 = 252;
+#[doc = "The C type `GLenum`."]
 pub type GLenum = c_uint;
+#[doc = "The C type `GLuint`."]
 pub type GLuint = c_uint;
+#[doc = "The C struct `HIP_ARRAY3D_DESCRIPTOR`, of size 40."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct HIP_ARRAY3D_DESCRIPTOR {
+    #[doc = "At byte 0."]
     pub Width: usize,
+    #[doc = "At byte 8."]
     pub Height: usize,
+    #[doc = "At byte 16."]
     pub Depth: usize,
+    #[doc = "At byte 24."]
     pub Format: hipArray_Format,
+    #[doc = "At byte 28."]
     pub NumChannels: c_uint,
+    #[doc = "At byte 32."]
     pub Flags: c_uint,
 }
 impl Default for HIP_ARRAY3D_DESCRIPTOR {
@@ -134,12 +254,17 @@ impl Default for HIP_ARRAY3D_DESCRIPTOR {
         }
     }
 }
+#[doc = "The C struct `HIP_ARRAY_DESCRIPTOR`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct HIP_ARRAY_DESCRIPTOR {
+    #[doc = "At byte 0."]
     pub Width: usize,
+    #[doc = "At byte 8."]
     pub Height: usize,
+    #[doc = "At byte 16."]
     pub Format: hipArray_Format,
+    #[doc = "At byte 20."]
     pub NumChannels: c_uint,
 }
 impl Default for HIP_ARRAY_DESCRIPTOR {
@@ -151,19 +276,31 @@ impl Default for HIP_ARRAY_DESCRIPTOR {
         }
     }
 }
+#[doc = "The C type `HIP_LAUNCH_CONFIG`."]
 pub type HIP_LAUNCH_CONFIG = HIP_LAUNCH_CONFIG_st;
+#[doc = "The C struct `HIP_LAUNCH_CONFIG_st`, of size 56."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct HIP_LAUNCH_CONFIG_st {
+    #[doc = "At byte 0."]
     pub gridDimX: c_uint,
+    #[doc = "At byte 4."]
     pub gridDimY: c_uint,
+    #[doc = "At byte 8."]
     pub gridDimZ: c_uint,
+    #[doc = "At byte 12."]
     pub blockDimX: c_uint,
+    #[doc = "At byte 16."]
     pub blockDimY: c_uint,
+    #[doc = "At byte 20."]
     pub blockDimZ: c_uint,
+    #[doc = "At byte 24."]
     pub sharedMemBytes: c_uint,
+    #[doc = "At byte 32."]
     pub hStream: hipStream_t,
+    #[doc = "At byte 40."]
     pub attrs: *mut hipLaunchAttribute,
+    #[doc = "At byte 48."]
     pub numAttrs: c_uint,
 }
 impl Default for HIP_LAUNCH_CONFIG_st {
@@ -175,31 +312,55 @@ impl Default for HIP_LAUNCH_CONFIG_st {
         }
     }
 }
+#[doc = "The C struct `HIP_MEMCPY3D`, of size 184."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct HIP_MEMCPY3D {
+    #[doc = "At byte 0."]
     pub srcXInBytes: usize,
+    #[doc = "At byte 8."]
     pub srcY: usize,
+    #[doc = "At byte 16."]
     pub srcZ: usize,
+    #[doc = "At byte 24."]
     pub srcLOD: usize,
+    #[doc = "At byte 32."]
     pub srcMemoryType: hipMemoryType,
+    #[doc = "At byte 40."]
     pub srcHost: *const c_void,
+    #[doc = "At byte 48."]
     pub srcDevice: hipDeviceptr_t,
+    #[doc = "At byte 56."]
     pub srcArray: hipArray_t,
+    #[doc = "At byte 64."]
     pub srcPitch: usize,
+    #[doc = "At byte 72."]
     pub srcHeight: usize,
+    #[doc = "At byte 80."]
     pub dstXInBytes: usize,
+    #[doc = "At byte 88."]
     pub dstY: usize,
+    #[doc = "At byte 96."]
     pub dstZ: usize,
+    #[doc = "At byte 104."]
     pub dstLOD: usize,
+    #[doc = "At byte 112."]
     pub dstMemoryType: hipMemoryType,
+    #[doc = "At byte 120."]
     pub dstHost: *mut c_void,
+    #[doc = "At byte 128."]
     pub dstDevice: hipDeviceptr_t,
+    #[doc = "At byte 136."]
     pub dstArray: hipArray_t,
+    #[doc = "At byte 144."]
     pub dstPitch: usize,
+    #[doc = "At byte 152."]
     pub dstHeight: usize,
+    #[doc = "At byte 160."]
     pub WidthInBytes: usize,
+    #[doc = "At byte 168."]
     pub Height: usize,
+    #[doc = "At byte 176."]
     pub Depth: usize,
 }
 impl Default for HIP_MEMCPY3D {
@@ -211,14 +372,21 @@ impl Default for HIP_MEMCPY3D {
         }
     }
 }
+#[doc = "The C struct `HIP_MEMSET_NODE_PARAMS`, of size 40."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct HIP_MEMSET_NODE_PARAMS {
+    #[doc = "At byte 0."]
     pub dst: hipDeviceptr_t,
+    #[doc = "At byte 8."]
     pub pitch: usize,
+    #[doc = "At byte 16."]
     pub value: c_uint,
+    #[doc = "At byte 20."]
     pub elementSize: c_uint,
+    #[doc = "At byte 24."]
     pub width: usize,
+    #[doc = "At byte 32."]
     pub height: usize,
 }
 impl Default for HIP_MEMSET_NODE_PARAMS {
@@ -230,12 +398,17 @@ impl Default for HIP_MEMSET_NODE_PARAMS {
         }
     }
 }
+#[doc = "The C type `HIP_RESOURCE_DESC`."]
 pub type HIP_RESOURCE_DESC = HIP_RESOURCE_DESC_st;
+#[doc = "The C struct `HIP_RESOURCE_DESC_st`, of size 144."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct HIP_RESOURCE_DESC_st {
+    #[doc = "At byte 0."]
     pub resType: HIPresourcetype,
+    #[doc = "At byte 8."]
     pub res: HIP_RESOURCE_DESC_st__bindgen_ty_1,
+    #[doc = "At byte 136."]
     pub flags: c_uint,
 }
 impl Default for HIP_RESOURCE_DESC_st {
@@ -247,13 +420,19 @@ impl Default for HIP_RESOURCE_DESC_st {
         }
     }
 }
+#[doc = "An unnamed C union within `HIP_RESOURCE_DESC_st`, of size 128."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union HIP_RESOURCE_DESC_st__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub array: HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_1,
+    #[doc = "At byte 0."]
     pub mipmap: HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_2,
+    #[doc = "At byte 0."]
     pub linear: HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_3,
+    #[doc = "At byte 0."]
     pub pitch2D: HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_4,
+    #[doc = "At byte 0."]
     pub reserved: HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_5,
 }
 impl Default for HIP_RESOURCE_DESC_st__bindgen_ty_1 {
@@ -265,9 +444,11 @@ impl Default for HIP_RESOURCE_DESC_st__bindgen_ty_1 {
         }
     }
 }
+#[doc = "An unnamed C struct within `HIP_RESOURCE_DESC_st`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub hArray: hipArray_t,
 }
 impl Default for HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_1 {
@@ -279,9 +460,11 @@ impl Default for HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_1 {
         }
     }
 }
+#[doc = "An unnamed C struct within `HIP_RESOURCE_DESC_st`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_2 {
+    #[doc = "At byte 0."]
     pub hMipmappedArray: hipMipmappedArray_t,
 }
 impl Default for HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_2 {
@@ -293,12 +476,17 @@ impl Default for HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_2 {
         }
     }
 }
+#[doc = "An unnamed C struct within `HIP_RESOURCE_DESC_st`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_3 {
+    #[doc = "At byte 0."]
     pub devPtr: hipDeviceptr_t,
+    #[doc = "At byte 8."]
     pub format: hipArray_Format,
+    #[doc = "At byte 12."]
     pub numChannels: c_uint,
+    #[doc = "At byte 16."]
     pub sizeInBytes: usize,
 }
 impl Default for HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_3 {
@@ -310,14 +498,21 @@ impl Default for HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_3 {
         }
     }
 }
+#[doc = "An unnamed C struct within `HIP_RESOURCE_DESC_st`, of size 40."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_4 {
+    #[doc = "At byte 0."]
     pub devPtr: hipDeviceptr_t,
+    #[doc = "At byte 8."]
     pub format: hipArray_Format,
+    #[doc = "At byte 12."]
     pub numChannels: c_uint,
+    #[doc = "At byte 16."]
     pub width: usize,
+    #[doc = "At byte 24."]
     pub height: usize,
+    #[doc = "At byte 32."]
     pub pitchInBytes: usize,
 }
 impl Default for HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_4 {
@@ -329,23 +524,36 @@ impl Default for HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_4 {
         }
     }
 }
+#[doc = "An unnamed C struct within `HIP_RESOURCE_DESC_st`, of size 128."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct HIP_RESOURCE_DESC_st__bindgen_ty_1__bindgen_ty_5 {
+    #[doc = "At byte 0."]
     pub reserved: [c_int; 32usize],
 }
+#[doc = "The C type `HIP_RESOURCE_VIEW_DESC`."]
 pub type HIP_RESOURCE_VIEW_DESC = HIP_RESOURCE_VIEW_DESC_st;
+#[doc = "The C struct `HIP_RESOURCE_VIEW_DESC_st`, of size 112."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct HIP_RESOURCE_VIEW_DESC_st {
+    #[doc = "At byte 0."]
     pub format: HIPresourceViewFormat,
+    #[doc = "At byte 8."]
     pub width: usize,
+    #[doc = "At byte 16."]
     pub height: usize,
+    #[doc = "At byte 24."]
     pub depth: usize,
+    #[doc = "At byte 32."]
     pub firstMipmapLevel: c_uint,
+    #[doc = "At byte 36."]
     pub lastMipmapLevel: c_uint,
+    #[doc = "At byte 40."]
     pub firstLayer: c_uint,
+    #[doc = "At byte 44."]
     pub lastLayer: c_uint,
+    #[doc = "At byte 48."]
     pub reserved: [c_uint; 16usize],
 }
 impl Default for HIP_RESOURCE_VIEW_DESC_st {
@@ -357,19 +565,31 @@ impl Default for HIP_RESOURCE_VIEW_DESC_st {
         }
     }
 }
+#[doc = "The C type `HIP_TEXTURE_DESC`."]
 pub type HIP_TEXTURE_DESC = HIP_TEXTURE_DESC_st;
+#[doc = "The C struct `HIP_TEXTURE_DESC_st`, of size 104."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct HIP_TEXTURE_DESC_st {
+    #[doc = "At byte 0."]
     pub addressMode: [HIPaddress_mode; 3usize],
+    #[doc = "At byte 12."]
     pub filterMode: HIPfilter_mode,
+    #[doc = "At byte 16."]
     pub flags: c_uint,
+    #[doc = "At byte 20."]
     pub maxAnisotropy: c_uint,
+    #[doc = "At byte 24."]
     pub mipmapFilterMode: HIPfilter_mode,
+    #[doc = "At byte 28."]
     pub mipmapLevelBias: f32,
+    #[doc = "At byte 32."]
     pub minMipmapLevelClamp: f32,
+    #[doc = "At byte 36."]
     pub maxMipmapLevelClamp: f32,
+    #[doc = "At byte 40."]
     pub borderColor: [f32; 4usize],
+    #[doc = "At byte 56."]
     pub reserved: [c_int; 12usize],
 }
 impl Default for HIP_TEXTURE_DESC_st {
@@ -387,6 +607,7 @@ pub use super::HIPresourceViewFormat_enum as HIPresourceViewFormat;
 pub use super::HIPresourcetype_enum as HIPresourcetype;
 #[repr(C)]
 #[derive(Copy, Clone, Debug, Default, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[doc(hidden)]
 pub struct __BindgenBitfieldUnit<Storage> {
     storage: Storage,
 }
@@ -852,53 +1073,78 @@ impl<const N: usize> __BindgenBitfieldUnit<[u8; N]> {
         }
     }
 }
+#[doc = "The C type `__hip_int16_t`."]
 pub type __hip_int16_t = i16;
+#[doc = "The C type `__hip_int32_t`."]
 pub type __hip_int32_t = i32;
+#[doc = "The C type `__hip_int64_t`."]
 pub type __hip_int64_t = i64;
+#[doc = "The C type `__hip_int8_t`."]
 pub type __hip_int8_t = i8;
+#[doc = "The opaque C struct `__hip_surface`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct __hip_surface {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `__hip_texture`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct __hip_texture {
     _unused: [u8; 0],
 }
+#[doc = "The C type `__hip_uint16_t`."]
 pub type __hip_uint16_t = u16;
+#[doc = "The C type `__hip_uint32_t`."]
 pub type __hip_uint32_t = u32;
+#[doc = "The C type `__hip_uint64_t`."]
 pub type __hip_uint64_t = u64;
+#[doc = "The C type `__hip_uint8_t`."]
 pub type __hip_uint8_t = u8;
+#[doc = "The C struct `_bindgen_ty_43`."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct _bindgen_ty_43 {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C struct `_bindgen_ty_44`."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct _bindgen_ty_44 {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The opaque C struct `_hipGraphicsResource`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _hipGraphicsResource {
     _unused: [u8; 0],
 }
+#[doc = "The C struct `dim3`, of size 12."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct dim3 {
+    #[doc = "At byte 0."]
     pub x: u32,
+    #[doc = "At byte 4."]
     pub y: u32,
+    #[doc = "At byte 8."]
     pub z: u32,
 }
+#[doc = "The C struct `hipAccessPolicyWindow`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipAccessPolicyWindow {
+    #[doc = "At byte 0."]
     pub base_ptr: *mut c_void,
+    #[doc = "At byte 8."]
     pub hitProp: hipAccessProperty,
+    #[doc = "At byte 12."]
     pub hitRatio: f32,
+    #[doc = "At byte 16."]
     pub missProp: hipAccessProperty,
+    #[doc = "At byte 24."]
     pub num_bytes: usize,
 }
 impl Default for hipAccessPolicyWindow {
@@ -910,24 +1156,37 @@ impl Default for hipAccessPolicyWindow {
         }
     }
 }
+#[doc = "The opaque C struct `hipArray`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct hipArray {
     _unused: [u8; 0],
 }
+#[doc = "The C struct `hipArrayMapInfo`, of size 152."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct hipArrayMapInfo {
+    #[doc = "At byte 0."]
     pub resourceType: hipResourceType,
+    #[doc = "At byte 8."]
     pub resource: hipArrayMapInfo__bindgen_ty_1,
+    #[doc = "At byte 72."]
     pub subresourceType: hipArraySparseSubresourceType,
+    #[doc = "At byte 80."]
     pub subresource: hipArrayMapInfo__bindgen_ty_2,
+    #[doc = "At byte 112."]
     pub memOperationType: hipMemOperationType,
+    #[doc = "At byte 116."]
     pub memHandleType: hipMemHandleType,
+    #[doc = "At byte 120."]
     pub memHandle: hipArrayMapInfo__bindgen_ty_3,
+    #[doc = "At byte 128."]
     pub offset: c_ulonglong,
+    #[doc = "At byte 136."]
     pub deviceBitMask: c_uint,
+    #[doc = "At byte 140."]
     pub flags: c_uint,
+    #[doc = "At byte 144."]
     pub reserved: [c_uint; 2usize],
 }
 impl Default for hipArrayMapInfo {
@@ -939,10 +1198,13 @@ impl Default for hipArrayMapInfo {
         }
     }
 }
+#[doc = "An unnamed C union within `hipArrayMapInfo`, of size 64."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union hipArrayMapInfo__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub mipmap: hipMipmappedArray,
+    #[doc = "At byte 0."]
     pub array: hipArray_t,
 }
 impl Default for hipArrayMapInfo__bindgen_ty_1 {
@@ -954,10 +1216,13 @@ impl Default for hipArrayMapInfo__bindgen_ty_1 {
         }
     }
 }
+#[doc = "An unnamed C union within `hipArrayMapInfo`, of size 32."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union hipArrayMapInfo__bindgen_ty_2 {
+    #[doc = "At byte 0."]
     pub sparseLevel: hipArrayMapInfo__bindgen_ty_2__bindgen_ty_1,
+    #[doc = "At byte 0."]
     pub miptail: hipArrayMapInfo__bindgen_ty_2__bindgen_ty_2,
 }
 impl Default for hipArrayMapInfo__bindgen_ty_2 {
@@ -969,28 +1234,43 @@ impl Default for hipArrayMapInfo__bindgen_ty_2 {
         }
     }
 }
+#[doc = "An unnamed C struct within `hipArrayMapInfo`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipArrayMapInfo__bindgen_ty_2__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub level: c_uint,
+    #[doc = "At byte 4."]
     pub layer: c_uint,
+    #[doc = "At byte 8."]
     pub offsetX: c_uint,
+    #[doc = "At byte 12."]
     pub offsetY: c_uint,
+    #[doc = "At byte 16."]
     pub offsetZ: c_uint,
+    #[doc = "At byte 20."]
     pub extentWidth: c_uint,
+    #[doc = "At byte 24."]
     pub extentHeight: c_uint,
+    #[doc = "At byte 28."]
     pub extentDepth: c_uint,
 }
+#[doc = "An unnamed C struct within `hipArrayMapInfo`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipArrayMapInfo__bindgen_ty_2__bindgen_ty_2 {
+    #[doc = "At byte 0."]
     pub layer: c_uint,
+    #[doc = "At byte 8."]
     pub offset: c_ulonglong,
+    #[doc = "At byte 16."]
     pub size: c_ulonglong,
 }
+#[doc = "An unnamed C union within `hipArrayMapInfo`, of size 8."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union hipArrayMapInfo__bindgen_ty_3 {
+    #[doc = "At byte 0."]
     pub memHandle: hipMemGenericAllocationHandle_t,
 }
 impl Default for hipArrayMapInfo__bindgen_ty_3 {
@@ -1002,14 +1282,21 @@ impl Default for hipArrayMapInfo__bindgen_ty_3 {
         }
     }
 }
+#[doc = "The C type `hipArray_const_t`."]
 pub type hipArray_const_t = *const hipArray;
+#[doc = "The C type `hipArray_t`."]
 pub type hipArray_t = *mut hipArray;
+#[doc = "The C struct `hipBatchMemOpNodeParams`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipBatchMemOpNodeParams {
+    #[doc = "At byte 0."]
     pub ctx: hipCtx_t,
+    #[doc = "At byte 8."]
     pub count: c_uint,
+    #[doc = "At byte 16."]
     pub paramArray: *mut hipStreamBatchMemOpParams,
+    #[doc = "At byte 24."]
     pub flags: c_uint,
 }
 impl Default for hipBatchMemOpNodeParams {
@@ -1021,13 +1308,19 @@ impl Default for hipBatchMemOpNodeParams {
         }
     }
 }
+#[doc = "The C struct `hipChannelFormatDesc`, of size 20."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipChannelFormatDesc {
+    #[doc = "At byte 0."]
     pub x: c_int,
+    #[doc = "At byte 4."]
     pub y: c_int,
+    #[doc = "At byte 8."]
     pub z: c_int,
+    #[doc = "At byte 12."]
     pub w: c_int,
+    #[doc = "At byte 16."]
     pub f: hipChannelFormatKind,
 }
 impl Default for hipChannelFormatDesc {
@@ -1039,9 +1332,11 @@ impl Default for hipChannelFormatDesc {
         }
     }
 }
+#[doc = "The C struct `hipChildGraphNodeParams`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipChildGraphNodeParams {
+    #[doc = "At byte 0."]
     pub graph: hipGraph_t,
 }
 impl Default for hipChildGraphNodeParams {
@@ -1053,20 +1348,27 @@ impl Default for hipChildGraphNodeParams {
         }
     }
 }
+#[doc = "The C type `hipCtx_t`."]
 pub type hipCtx_t = *mut ihipCtx_t;
+#[doc = "The C struct `hipDeviceArch_t`, of size 4."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipDeviceArch_t {
+    #[doc = "Padding."]
     pub _bindgen_align: [u32; 0],
+    #[doc = "Holds bit fields, which have methods of their own."]
     pub _bitfield_1: __BindgenBitfieldUnit<[u8; 3usize]>,
+    #[doc = "Padding."]
     pub __bindgen_padding_0: u8,
 }
 impl hipDeviceArch_t {
+    #[doc = "Reads the bit field `hasGlobalInt32Atomics`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn hasGlobalInt32Atomics(&self) -> c_uint {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<0usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `hasGlobalInt32Atomics`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_hasGlobalInt32Atomics(&mut self, val: c_uint) {
@@ -1075,6 +1377,7 @@ impl hipDeviceArch_t {
             self._bitfield_1.set_const::<0usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `hasGlobalInt32Atomics` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn hasGlobalInt32Atomics_raw(this: *const Self) -> c_uint {
@@ -1084,6 +1387,7 @@ impl hipDeviceArch_t {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `hasGlobalInt32Atomics` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_hasGlobalInt32Atomics_raw(this: *mut Self, val: c_uint) {
@@ -1095,11 +1399,13 @@ impl hipDeviceArch_t {
             )
         }
     }
+    #[doc = "Reads the bit field `hasGlobalFloatAtomicExch`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn hasGlobalFloatAtomicExch(&self) -> c_uint {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<1usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `hasGlobalFloatAtomicExch`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_hasGlobalFloatAtomicExch(&mut self, val: c_uint) {
@@ -1108,6 +1414,7 @@ impl hipDeviceArch_t {
             self._bitfield_1.set_const::<1usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `hasGlobalFloatAtomicExch` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn hasGlobalFloatAtomicExch_raw(this: *const Self) -> c_uint {
@@ -1117,6 +1424,7 @@ impl hipDeviceArch_t {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `hasGlobalFloatAtomicExch` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_hasGlobalFloatAtomicExch_raw(this: *mut Self, val: c_uint) {
@@ -1128,11 +1436,13 @@ impl hipDeviceArch_t {
             )
         }
     }
+    #[doc = "Reads the bit field `hasSharedInt32Atomics`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn hasSharedInt32Atomics(&self) -> c_uint {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<2usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `hasSharedInt32Atomics`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_hasSharedInt32Atomics(&mut self, val: c_uint) {
@@ -1141,6 +1451,7 @@ impl hipDeviceArch_t {
             self._bitfield_1.set_const::<2usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `hasSharedInt32Atomics` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn hasSharedInt32Atomics_raw(this: *const Self) -> c_uint {
@@ -1150,6 +1461,7 @@ impl hipDeviceArch_t {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `hasSharedInt32Atomics` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_hasSharedInt32Atomics_raw(this: *mut Self, val: c_uint) {
@@ -1161,11 +1473,13 @@ impl hipDeviceArch_t {
             )
         }
     }
+    #[doc = "Reads the bit field `hasSharedFloatAtomicExch`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn hasSharedFloatAtomicExch(&self) -> c_uint {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<3usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `hasSharedFloatAtomicExch`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_hasSharedFloatAtomicExch(&mut self, val: c_uint) {
@@ -1174,6 +1488,7 @@ impl hipDeviceArch_t {
             self._bitfield_1.set_const::<3usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `hasSharedFloatAtomicExch` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn hasSharedFloatAtomicExch_raw(this: *const Self) -> c_uint {
@@ -1183,6 +1498,7 @@ impl hipDeviceArch_t {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `hasSharedFloatAtomicExch` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_hasSharedFloatAtomicExch_raw(this: *mut Self, val: c_uint) {
@@ -1194,11 +1510,13 @@ impl hipDeviceArch_t {
             )
         }
     }
+    #[doc = "Reads the bit field `hasFloatAtomicAdd`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn hasFloatAtomicAdd(&self) -> c_uint {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<4usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `hasFloatAtomicAdd`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_hasFloatAtomicAdd(&mut self, val: c_uint) {
@@ -1207,6 +1525,7 @@ impl hipDeviceArch_t {
             self._bitfield_1.set_const::<4usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `hasFloatAtomicAdd` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn hasFloatAtomicAdd_raw(this: *const Self) -> c_uint {
@@ -1216,6 +1535,7 @@ impl hipDeviceArch_t {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `hasFloatAtomicAdd` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_hasFloatAtomicAdd_raw(this: *mut Self, val: c_uint) {
@@ -1227,11 +1547,13 @@ impl hipDeviceArch_t {
             )
         }
     }
+    #[doc = "Reads the bit field `hasGlobalInt64Atomics`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn hasGlobalInt64Atomics(&self) -> c_uint {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<5usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `hasGlobalInt64Atomics`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_hasGlobalInt64Atomics(&mut self, val: c_uint) {
@@ -1240,6 +1562,7 @@ impl hipDeviceArch_t {
             self._bitfield_1.set_const::<5usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `hasGlobalInt64Atomics` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn hasGlobalInt64Atomics_raw(this: *const Self) -> c_uint {
@@ -1249,6 +1572,7 @@ impl hipDeviceArch_t {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `hasGlobalInt64Atomics` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_hasGlobalInt64Atomics_raw(this: *mut Self, val: c_uint) {
@@ -1260,11 +1584,13 @@ impl hipDeviceArch_t {
             )
         }
     }
+    #[doc = "Reads the bit field `hasSharedInt64Atomics`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn hasSharedInt64Atomics(&self) -> c_uint {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<6usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `hasSharedInt64Atomics`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_hasSharedInt64Atomics(&mut self, val: c_uint) {
@@ -1273,6 +1599,7 @@ impl hipDeviceArch_t {
             self._bitfield_1.set_const::<6usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `hasSharedInt64Atomics` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn hasSharedInt64Atomics_raw(this: *const Self) -> c_uint {
@@ -1282,6 +1609,7 @@ impl hipDeviceArch_t {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `hasSharedInt64Atomics` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_hasSharedInt64Atomics_raw(this: *mut Self, val: c_uint) {
@@ -1293,11 +1621,13 @@ impl hipDeviceArch_t {
             )
         }
     }
+    #[doc = "Reads the bit field `hasDoubles`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn hasDoubles(&self) -> c_uint {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<7usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `hasDoubles`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_hasDoubles(&mut self, val: c_uint) {
@@ -1306,6 +1636,7 @@ impl hipDeviceArch_t {
             self._bitfield_1.set_const::<7usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `hasDoubles` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn hasDoubles_raw(this: *const Self) -> c_uint {
@@ -1315,6 +1646,7 @@ impl hipDeviceArch_t {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `hasDoubles` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_hasDoubles_raw(this: *mut Self, val: c_uint) {
@@ -1326,11 +1658,13 @@ impl hipDeviceArch_t {
             )
         }
     }
+    #[doc = "Reads the bit field `hasWarpVote`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn hasWarpVote(&self) -> c_uint {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<8usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `hasWarpVote`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_hasWarpVote(&mut self, val: c_uint) {
@@ -1339,6 +1673,7 @@ impl hipDeviceArch_t {
             self._bitfield_1.set_const::<8usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `hasWarpVote` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn hasWarpVote_raw(this: *const Self) -> c_uint {
@@ -1348,6 +1683,7 @@ impl hipDeviceArch_t {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `hasWarpVote` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_hasWarpVote_raw(this: *mut Self, val: c_uint) {
@@ -1359,11 +1695,13 @@ impl hipDeviceArch_t {
             )
         }
     }
+    #[doc = "Reads the bit field `hasWarpBallot`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn hasWarpBallot(&self) -> c_uint {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<9usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `hasWarpBallot`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_hasWarpBallot(&mut self, val: c_uint) {
@@ -1372,6 +1710,7 @@ impl hipDeviceArch_t {
             self._bitfield_1.set_const::<9usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `hasWarpBallot` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn hasWarpBallot_raw(this: *const Self) -> c_uint {
@@ -1381,6 +1720,7 @@ impl hipDeviceArch_t {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `hasWarpBallot` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_hasWarpBallot_raw(this: *mut Self, val: c_uint) {
@@ -1392,11 +1732,13 @@ impl hipDeviceArch_t {
             )
         }
     }
+    #[doc = "Reads the bit field `hasWarpShuffle`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn hasWarpShuffle(&self) -> c_uint {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<10usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `hasWarpShuffle`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_hasWarpShuffle(&mut self, val: c_uint) {
@@ -1405,6 +1747,7 @@ impl hipDeviceArch_t {
             self._bitfield_1.set_const::<10usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `hasWarpShuffle` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn hasWarpShuffle_raw(this: *const Self) -> c_uint {
@@ -1414,6 +1757,7 @@ impl hipDeviceArch_t {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `hasWarpShuffle` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_hasWarpShuffle_raw(this: *mut Self, val: c_uint) {
@@ -1425,11 +1769,13 @@ impl hipDeviceArch_t {
             )
         }
     }
+    #[doc = "Reads the bit field `hasFunnelShift`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn hasFunnelShift(&self) -> c_uint {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<11usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `hasFunnelShift`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_hasFunnelShift(&mut self, val: c_uint) {
@@ -1438,6 +1784,7 @@ impl hipDeviceArch_t {
             self._bitfield_1.set_const::<11usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `hasFunnelShift` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn hasFunnelShift_raw(this: *const Self) -> c_uint {
@@ -1447,6 +1794,7 @@ impl hipDeviceArch_t {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `hasFunnelShift` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_hasFunnelShift_raw(this: *mut Self, val: c_uint) {
@@ -1458,11 +1806,13 @@ impl hipDeviceArch_t {
             )
         }
     }
+    #[doc = "Reads the bit field `hasThreadFenceSystem`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn hasThreadFenceSystem(&self) -> c_uint {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<12usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `hasThreadFenceSystem`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_hasThreadFenceSystem(&mut self, val: c_uint) {
@@ -1471,6 +1821,7 @@ impl hipDeviceArch_t {
             self._bitfield_1.set_const::<12usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `hasThreadFenceSystem` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn hasThreadFenceSystem_raw(this: *const Self) -> c_uint {
@@ -1480,6 +1831,7 @@ impl hipDeviceArch_t {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `hasThreadFenceSystem` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_hasThreadFenceSystem_raw(this: *mut Self, val: c_uint) {
@@ -1491,11 +1843,13 @@ impl hipDeviceArch_t {
             )
         }
     }
+    #[doc = "Reads the bit field `hasSyncThreadsExt`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn hasSyncThreadsExt(&self) -> c_uint {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<13usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `hasSyncThreadsExt`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_hasSyncThreadsExt(&mut self, val: c_uint) {
@@ -1504,6 +1858,7 @@ impl hipDeviceArch_t {
             self._bitfield_1.set_const::<13usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `hasSyncThreadsExt` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn hasSyncThreadsExt_raw(this: *const Self) -> c_uint {
@@ -1513,6 +1868,7 @@ impl hipDeviceArch_t {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `hasSyncThreadsExt` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_hasSyncThreadsExt_raw(this: *mut Self, val: c_uint) {
@@ -1524,11 +1880,13 @@ impl hipDeviceArch_t {
             )
         }
     }
+    #[doc = "Reads the bit field `hasSurfaceFuncs`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn hasSurfaceFuncs(&self) -> c_uint {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<14usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `hasSurfaceFuncs`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_hasSurfaceFuncs(&mut self, val: c_uint) {
@@ -1537,6 +1895,7 @@ impl hipDeviceArch_t {
             self._bitfield_1.set_const::<14usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `hasSurfaceFuncs` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn hasSurfaceFuncs_raw(this: *const Self) -> c_uint {
@@ -1546,6 +1905,7 @@ impl hipDeviceArch_t {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `hasSurfaceFuncs` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_hasSurfaceFuncs_raw(this: *mut Self, val: c_uint) {
@@ -1557,11 +1917,13 @@ impl hipDeviceArch_t {
             )
         }
     }
+    #[doc = "Reads the bit field `has3dGrid`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn has3dGrid(&self) -> c_uint {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<15usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `has3dGrid`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_has3dGrid(&mut self, val: c_uint) {
@@ -1570,6 +1932,7 @@ impl hipDeviceArch_t {
             self._bitfield_1.set_const::<15usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `has3dGrid` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn has3dGrid_raw(this: *const Self) -> c_uint {
@@ -1579,6 +1942,7 @@ impl hipDeviceArch_t {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `has3dGrid` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_has3dGrid_raw(this: *mut Self, val: c_uint) {
@@ -1590,11 +1954,13 @@ impl hipDeviceArch_t {
             )
         }
     }
+    #[doc = "Reads the bit field `hasDynamicParallelism`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn hasDynamicParallelism(&self) -> c_uint {
         unsafe { ::core::mem::transmute(self._bitfield_1.get_const::<16usize, 1u8>() as u32) }
     }
+    #[doc = "Writes the bit field `hasDynamicParallelism`."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn set_hasDynamicParallelism(&mut self, val: c_uint) {
@@ -1603,6 +1969,7 @@ impl hipDeviceArch_t {
             self._bitfield_1.set_const::<16usize, 1u8>(val as u64)
         }
     }
+    #[doc = "Reads the bit field `hasDynamicParallelism` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn hasDynamicParallelism_raw(this: *const Self) -> c_uint {
@@ -1612,6 +1979,7 @@ impl hipDeviceArch_t {
             ) as u32)
         }
     }
+    #[doc = "Writes the bit field `hasDynamicParallelism` through a valid pointer."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub unsafe fn set_hasDynamicParallelism_raw(this: *mut Self, val: c_uint) {
@@ -1623,6 +1991,7 @@ impl hipDeviceArch_t {
             )
         }
     }
+    #[doc = "Packs values for the bit fields."]
     #[inline]
     #[allow(unnecessary_transmutes)]
     pub fn new_bitfield_1(
@@ -1716,63 +2085,119 @@ impl hipDeviceArch_t {
         __bindgen_bitfield_unit
     }
 }
+#[doc = "The C struct `hipDeviceProp_t`, of size 792."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipDeviceProp_t {
+    #[doc = "At byte 0."]
     pub name: [c_char; 256usize],
+    #[doc = "At byte 256."]
     pub totalGlobalMem: usize,
+    #[doc = "At byte 264."]
     pub sharedMemPerBlock: usize,
+    #[doc = "At byte 272."]
     pub regsPerBlock: c_int,
+    #[doc = "At byte 276."]
     pub warpSize: c_int,
+    #[doc = "At byte 280."]
     pub maxThreadsPerBlock: c_int,
+    #[doc = "At byte 284."]
     pub maxThreadsDim: [c_int; 3usize],
+    #[doc = "At byte 296."]
     pub maxGridSize: [c_int; 3usize],
+    #[doc = "At byte 308."]
     pub clockRate: c_int,
+    #[doc = "At byte 312."]
     pub memoryClockRate: c_int,
+    #[doc = "At byte 316."]
     pub memoryBusWidth: c_int,
+    #[doc = "At byte 320."]
     pub totalConstMem: usize,
+    #[doc = "At byte 328."]
     pub major: c_int,
+    #[doc = "At byte 332."]
     pub minor: c_int,
+    #[doc = "At byte 336."]
     pub multiProcessorCount: c_int,
+    #[doc = "At byte 340."]
     pub l2CacheSize: c_int,
+    #[doc = "At byte 344."]
     pub maxThreadsPerMultiProcessor: c_int,
+    #[doc = "At byte 348."]
     pub computeMode: c_int,
+    #[doc = "At byte 352."]
     pub clockInstructionRate: c_int,
+    #[doc = "At byte 356."]
     pub arch: hipDeviceArch_t,
+    #[doc = "At byte 360."]
     pub concurrentKernels: c_int,
+    #[doc = "At byte 364."]
     pub pciDomainID: c_int,
+    #[doc = "At byte 368."]
     pub pciBusID: c_int,
+    #[doc = "At byte 372."]
     pub pciDeviceID: c_int,
+    #[doc = "At byte 376."]
     pub maxSharedMemoryPerMultiProcessor: usize,
+    #[doc = "At byte 384."]
     pub isMultiGpuBoard: c_int,
+    #[doc = "At byte 388."]
     pub canMapHostMemory: c_int,
+    #[doc = "At byte 392."]
     pub gcnArch: c_int,
+    #[doc = "At byte 396."]
     pub gcnArchName: [c_char; 256usize],
+    #[doc = "At byte 652."]
     pub integrated: c_int,
+    #[doc = "At byte 656."]
     pub cooperativeLaunch: c_int,
+    #[doc = "At byte 660."]
     pub cooperativeMultiDeviceLaunch: c_int,
+    #[doc = "At byte 664."]
     pub maxTexture1DLinear: c_int,
+    #[doc = "At byte 668."]
     pub maxTexture1D: c_int,
+    #[doc = "At byte 672."]
     pub maxTexture2D: [c_int; 2usize],
+    #[doc = "At byte 680."]
     pub maxTexture3D: [c_int; 3usize],
+    #[doc = "At byte 696."]
     pub hdpMemFlushCntl: *mut c_uint,
+    #[doc = "At byte 704."]
     pub hdpRegFlushCntl: *mut c_uint,
+    #[doc = "At byte 712."]
     pub memPitch: usize,
+    #[doc = "At byte 720."]
     pub textureAlignment: usize,
+    #[doc = "At byte 728."]
     pub texturePitchAlignment: usize,
+    #[doc = "At byte 736."]
     pub kernelExecTimeoutEnabled: c_int,
+    #[doc = "At byte 740."]
     pub ECCEnabled: c_int,
+    #[doc = "At byte 744."]
     pub tccDriver: c_int,
+    #[doc = "At byte 748."]
     pub cooperativeMultiDeviceUnmatchedFunc: c_int,
+    #[doc = "At byte 752."]
     pub cooperativeMultiDeviceUnmatchedGridDim: c_int,
+    #[doc = "At byte 756."]
     pub cooperativeMultiDeviceUnmatchedBlockDim: c_int,
+    #[doc = "At byte 760."]
     pub cooperativeMultiDeviceUnmatchedSharedMem: c_int,
+    #[doc = "At byte 764."]
     pub isLargeBar: c_int,
+    #[doc = "At byte 768."]
     pub asicRevision: c_int,
+    #[doc = "At byte 772."]
     pub managedMemory: c_int,
+    #[doc = "At byte 776."]
     pub directManagedMemAccessFromHost: c_int,
+    #[doc = "At byte 780."]
     pub concurrentManagedAccess: c_int,
+    #[doc = "At byte 784."]
     pub pageableMemoryAccess: c_int,
+    #[doc = "At byte 788."]
     pub pageableMemoryAccessUsesHostPageTables: c_int,
 }
 impl Default for hipDeviceProp_t {
@@ -1784,63 +2209,119 @@ impl Default for hipDeviceProp_t {
         }
     }
 }
+#[doc = "The C struct `hipDeviceProp_tR0000`, of size 792."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipDeviceProp_tR0000 {
+    #[doc = "At byte 0."]
     pub name: [c_char; 256usize],
+    #[doc = "At byte 256."]
     pub totalGlobalMem: usize,
+    #[doc = "At byte 264."]
     pub sharedMemPerBlock: usize,
+    #[doc = "At byte 272."]
     pub regsPerBlock: c_int,
+    #[doc = "At byte 276."]
     pub warpSize: c_int,
+    #[doc = "At byte 280."]
     pub maxThreadsPerBlock: c_int,
+    #[doc = "At byte 284."]
     pub maxThreadsDim: [c_int; 3usize],
+    #[doc = "At byte 296."]
     pub maxGridSize: [c_int; 3usize],
+    #[doc = "At byte 308."]
     pub clockRate: c_int,
+    #[doc = "At byte 312."]
     pub memoryClockRate: c_int,
+    #[doc = "At byte 316."]
     pub memoryBusWidth: c_int,
+    #[doc = "At byte 320."]
     pub totalConstMem: usize,
+    #[doc = "At byte 328."]
     pub major: c_int,
+    #[doc = "At byte 332."]
     pub minor: c_int,
+    #[doc = "At byte 336."]
     pub multiProcessorCount: c_int,
+    #[doc = "At byte 340."]
     pub l2CacheSize: c_int,
+    #[doc = "At byte 344."]
     pub maxThreadsPerMultiProcessor: c_int,
+    #[doc = "At byte 348."]
     pub computeMode: c_int,
+    #[doc = "At byte 352."]
     pub clockInstructionRate: c_int,
+    #[doc = "At byte 356."]
     pub arch: hipDeviceArch_t,
+    #[doc = "At byte 360."]
     pub concurrentKernels: c_int,
+    #[doc = "At byte 364."]
     pub pciDomainID: c_int,
+    #[doc = "At byte 368."]
     pub pciBusID: c_int,
+    #[doc = "At byte 372."]
     pub pciDeviceID: c_int,
+    #[doc = "At byte 376."]
     pub maxSharedMemoryPerMultiProcessor: usize,
+    #[doc = "At byte 384."]
     pub isMultiGpuBoard: c_int,
+    #[doc = "At byte 388."]
     pub canMapHostMemory: c_int,
+    #[doc = "At byte 392."]
     pub gcnArch: c_int,
+    #[doc = "At byte 396."]
     pub gcnArchName: [c_char; 256usize],
+    #[doc = "At byte 652."]
     pub integrated: c_int,
+    #[doc = "At byte 656."]
     pub cooperativeLaunch: c_int,
+    #[doc = "At byte 660."]
     pub cooperativeMultiDeviceLaunch: c_int,
+    #[doc = "At byte 664."]
     pub maxTexture1DLinear: c_int,
+    #[doc = "At byte 668."]
     pub maxTexture1D: c_int,
+    #[doc = "At byte 672."]
     pub maxTexture2D: [c_int; 2usize],
+    #[doc = "At byte 680."]
     pub maxTexture3D: [c_int; 3usize],
+    #[doc = "At byte 696."]
     pub hdpMemFlushCntl: *mut c_uint,
+    #[doc = "At byte 704."]
     pub hdpRegFlushCntl: *mut c_uint,
+    #[doc = "At byte 712."]
     pub memPitch: usize,
+    #[doc = "At byte 720."]
     pub textureAlignment: usize,
+    #[doc = "At byte 728."]
     pub texturePitchAlignment: usize,
+    #[doc = "At byte 736."]
     pub kernelExecTimeoutEnabled: c_int,
+    #[doc = "At byte 740."]
     pub ECCEnabled: c_int,
+    #[doc = "At byte 744."]
     pub tccDriver: c_int,
+    #[doc = "At byte 748."]
     pub cooperativeMultiDeviceUnmatchedFunc: c_int,
+    #[doc = "At byte 752."]
     pub cooperativeMultiDeviceUnmatchedGridDim: c_int,
+    #[doc = "At byte 756."]
     pub cooperativeMultiDeviceUnmatchedBlockDim: c_int,
+    #[doc = "At byte 760."]
     pub cooperativeMultiDeviceUnmatchedSharedMem: c_int,
+    #[doc = "At byte 764."]
     pub isLargeBar: c_int,
+    #[doc = "At byte 768."]
     pub asicRevision: c_int,
+    #[doc = "At byte 772."]
     pub managedMemory: c_int,
+    #[doc = "At byte 776."]
     pub directManagedMemAccessFromHost: c_int,
+    #[doc = "At byte 780."]
     pub concurrentManagedAccess: c_int,
+    #[doc = "At byte 784."]
     pub pageableMemoryAccess: c_int,
+    #[doc = "At byte 788."]
     pub pageableMemoryAccessUsesHostPageTables: c_int,
 }
 impl Default for hipDeviceProp_tR0000 {
@@ -1852,115 +2333,223 @@ impl Default for hipDeviceProp_tR0000 {
         }
     }
 }
+#[doc = "The C struct `hipDeviceProp_tR0600`, of size 1472."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipDeviceProp_tR0600 {
+    #[doc = "At byte 0."]
     pub name: [c_char; 256usize],
+    #[doc = "At byte 256."]
     pub uuid: hipUUID,
+    #[doc = "At byte 272."]
     pub luid: [c_char; 8usize],
+    #[doc = "At byte 280."]
     pub luidDeviceNodeMask: c_uint,
+    #[doc = "At byte 288."]
     pub totalGlobalMem: usize,
+    #[doc = "At byte 296."]
     pub sharedMemPerBlock: usize,
+    #[doc = "At byte 304."]
     pub regsPerBlock: c_int,
+    #[doc = "At byte 308."]
     pub warpSize: c_int,
+    #[doc = "At byte 312."]
     pub memPitch: usize,
+    #[doc = "At byte 320."]
     pub maxThreadsPerBlock: c_int,
+    #[doc = "At byte 324."]
     pub maxThreadsDim: [c_int; 3usize],
+    #[doc = "At byte 336."]
     pub maxGridSize: [c_int; 3usize],
+    #[doc = "At byte 348."]
     pub clockRate: c_int,
+    #[doc = "At byte 352."]
     pub totalConstMem: usize,
+    #[doc = "At byte 360."]
     pub major: c_int,
+    #[doc = "At byte 364."]
     pub minor: c_int,
+    #[doc = "At byte 368."]
     pub textureAlignment: usize,
+    #[doc = "At byte 376."]
     pub texturePitchAlignment: usize,
+    #[doc = "At byte 384."]
     pub deviceOverlap: c_int,
+    #[doc = "At byte 388."]
     pub multiProcessorCount: c_int,
+    #[doc = "At byte 392."]
     pub kernelExecTimeoutEnabled: c_int,
+    #[doc = "At byte 396."]
     pub integrated: c_int,
+    #[doc = "At byte 400."]
     pub canMapHostMemory: c_int,
+    #[doc = "At byte 404."]
     pub computeMode: c_int,
+    #[doc = "At byte 408."]
     pub maxTexture1D: c_int,
+    #[doc = "At byte 412."]
     pub maxTexture1DMipmap: c_int,
+    #[doc = "At byte 416."]
     pub maxTexture1DLinear: c_int,
+    #[doc = "At byte 420."]
     pub maxTexture2D: [c_int; 2usize],
+    #[doc = "At byte 428."]
     pub maxTexture2DMipmap: [c_int; 2usize],
+    #[doc = "At byte 436."]
     pub maxTexture2DLinear: [c_int; 3usize],
+    #[doc = "At byte 448."]
     pub maxTexture2DGather: [c_int; 2usize],
+    #[doc = "At byte 456."]
     pub maxTexture3D: [c_int; 3usize],
+    #[doc = "At byte 468."]
     pub maxTexture3DAlt: [c_int; 3usize],
+    #[doc = "At byte 480."]
     pub maxTextureCubemap: c_int,
+    #[doc = "At byte 484."]
     pub maxTexture1DLayered: [c_int; 2usize],
+    #[doc = "At byte 492."]
     pub maxTexture2DLayered: [c_int; 3usize],
+    #[doc = "At byte 504."]
     pub maxTextureCubemapLayered: [c_int; 2usize],
+    #[doc = "At byte 512."]
     pub maxSurface1D: c_int,
+    #[doc = "At byte 516."]
     pub maxSurface2D: [c_int; 2usize],
+    #[doc = "At byte 524."]
     pub maxSurface3D: [c_int; 3usize],
+    #[doc = "At byte 536."]
     pub maxSurface1DLayered: [c_int; 2usize],
+    #[doc = "At byte 544."]
     pub maxSurface2DLayered: [c_int; 3usize],
+    #[doc = "At byte 556."]
     pub maxSurfaceCubemap: c_int,
+    #[doc = "At byte 560."]
     pub maxSurfaceCubemapLayered: [c_int; 2usize],
+    #[doc = "At byte 568."]
     pub surfaceAlignment: usize,
+    #[doc = "At byte 576."]
     pub concurrentKernels: c_int,
+    #[doc = "At byte 580."]
     pub ECCEnabled: c_int,
+    #[doc = "At byte 584."]
     pub pciBusID: c_int,
+    #[doc = "At byte 588."]
     pub pciDeviceID: c_int,
+    #[doc = "At byte 592."]
     pub pciDomainID: c_int,
+    #[doc = "At byte 596."]
     pub tccDriver: c_int,
+    #[doc = "At byte 600."]
     pub asyncEngineCount: c_int,
+    #[doc = "At byte 604."]
     pub unifiedAddressing: c_int,
+    #[doc = "At byte 608."]
     pub memoryClockRate: c_int,
+    #[doc = "At byte 612."]
     pub memoryBusWidth: c_int,
+    #[doc = "At byte 616."]
     pub l2CacheSize: c_int,
+    #[doc = "At byte 620."]
     pub persistingL2CacheMaxSize: c_int,
+    #[doc = "At byte 624."]
     pub maxThreadsPerMultiProcessor: c_int,
+    #[doc = "At byte 628."]
     pub streamPrioritiesSupported: c_int,
+    #[doc = "At byte 632."]
     pub globalL1CacheSupported: c_int,
+    #[doc = "At byte 636."]
     pub localL1CacheSupported: c_int,
+    #[doc = "At byte 640."]
     pub sharedMemPerMultiprocessor: usize,
+    #[doc = "At byte 648."]
     pub regsPerMultiprocessor: c_int,
+    #[doc = "At byte 652."]
     pub managedMemory: c_int,
+    #[doc = "At byte 656."]
     pub isMultiGpuBoard: c_int,
+    #[doc = "At byte 660."]
     pub multiGpuBoardGroupID: c_int,
+    #[doc = "At byte 664."]
     pub hostNativeAtomicSupported: c_int,
+    #[doc = "At byte 668."]
     pub singleToDoublePrecisionPerfRatio: c_int,
+    #[doc = "At byte 672."]
     pub pageableMemoryAccess: c_int,
+    #[doc = "At byte 676."]
     pub concurrentManagedAccess: c_int,
+    #[doc = "At byte 680."]
     pub computePreemptionSupported: c_int,
+    #[doc = "At byte 684."]
     pub canUseHostPointerForRegisteredMem: c_int,
+    #[doc = "At byte 688."]
     pub cooperativeLaunch: c_int,
+    #[doc = "At byte 692."]
     pub cooperativeMultiDeviceLaunch: c_int,
+    #[doc = "At byte 696."]
     pub sharedMemPerBlockOptin: usize,
+    #[doc = "At byte 704."]
     pub pageableMemoryAccessUsesHostPageTables: c_int,
+    #[doc = "At byte 708."]
     pub directManagedMemAccessFromHost: c_int,
+    #[doc = "At byte 712."]
     pub maxBlocksPerMultiProcessor: c_int,
+    #[doc = "At byte 716."]
     pub accessPolicyMaxWindowSize: c_int,
+    #[doc = "At byte 720."]
     pub reservedSharedMemPerBlock: usize,
+    #[doc = "At byte 728."]
     pub hostRegisterSupported: c_int,
+    #[doc = "At byte 732."]
     pub sparseHipArraySupported: c_int,
+    #[doc = "At byte 736."]
     pub hostRegisterReadOnlySupported: c_int,
+    #[doc = "At byte 740."]
     pub timelineSemaphoreInteropSupported: c_int,
+    #[doc = "At byte 744."]
     pub memoryPoolsSupported: c_int,
+    #[doc = "At byte 748."]
     pub gpuDirectRDMASupported: c_int,
+    #[doc = "At byte 752."]
     pub gpuDirectRDMAFlushWritesOptions: c_uint,
+    #[doc = "At byte 756."]
     pub gpuDirectRDMAWritesOrdering: c_int,
+    #[doc = "At byte 760."]
     pub memoryPoolSupportedHandleTypes: c_uint,
+    #[doc = "At byte 764."]
     pub deferredMappingHipArraySupported: c_int,
+    #[doc = "At byte 768."]
     pub ipcEventSupported: c_int,
+    #[doc = "At byte 772."]
     pub clusterLaunch: c_int,
+    #[doc = "At byte 776."]
     pub unifiedFunctionPointers: c_int,
+    #[doc = "At byte 780."]
     pub reserved: [c_int; 63usize],
+    #[doc = "At byte 1032."]
     pub hipReserved: [c_int; 32usize],
+    #[doc = "At byte 1160."]
     pub gcnArchName: [c_char; 256usize],
+    #[doc = "At byte 1416."]
     pub maxSharedMemoryPerMultiProcessor: usize,
+    #[doc = "At byte 1424."]
     pub clockInstructionRate: c_int,
+    #[doc = "At byte 1428."]
     pub arch: hipDeviceArch_t,
+    #[doc = "At byte 1432."]
     pub hdpMemFlushCntl: *mut c_uint,
+    #[doc = "At byte 1440."]
     pub hdpRegFlushCntl: *mut c_uint,
+    #[doc = "At byte 1448."]
     pub cooperativeMultiDeviceUnmatchedFunc: c_int,
+    #[doc = "At byte 1452."]
     pub cooperativeMultiDeviceUnmatchedGridDim: c_int,
+    #[doc = "At byte 1456."]
     pub cooperativeMultiDeviceUnmatchedBlockDim: c_int,
+    #[doc = "At byte 1460."]
     pub cooperativeMultiDeviceUnmatchedSharedMem: c_int,
+    #[doc = "At byte 1464."]
     pub isLargeBar: c_int,
+    #[doc = "At byte 1468."]
     pub asicRevision: c_int,
 }
 impl Default for hipDeviceProp_tR0600 {
@@ -1972,11 +2561,15 @@ impl Default for hipDeviceProp_tR0600 {
         }
     }
 }
+#[doc = "The C type `hipDevice_t`."]
 pub type hipDevice_t = c_int;
+#[doc = "The C type `hipDeviceptr_t`."]
 pub type hipDeviceptr_t = *mut c_void;
+#[doc = "The C struct `hipEventRecordNodeParams`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipEventRecordNodeParams {
+    #[doc = "At byte 0."]
     pub event: hipEvent_t,
 }
 impl Default for hipEventRecordNodeParams {
@@ -1988,9 +2581,11 @@ impl Default for hipEventRecordNodeParams {
         }
     }
 }
+#[doc = "The C struct `hipEventWaitNodeParams`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipEventWaitNodeParams {
+    #[doc = "At byte 0."]
     pub event: hipEvent_t,
 }
 impl Default for hipEventWaitNodeParams {
@@ -2002,31 +2597,49 @@ impl Default for hipEventWaitNodeParams {
         }
     }
 }
+#[doc = "The C type `hipEvent_t`."]
 pub type hipEvent_t = *mut ihipEvent_t;
+#[doc = "The C struct `hipExtent`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipExtent {
+    #[doc = "At byte 0."]
     pub width: usize,
+    #[doc = "At byte 8."]
     pub height: usize,
+    #[doc = "At byte 16."]
     pub depth: usize,
 }
+#[doc = "The C type `hipExternalMemoryBufferDesc`."]
 pub type hipExternalMemoryBufferDesc = hipExternalMemoryBufferDesc_st;
+#[doc = "The C struct `hipExternalMemoryBufferDesc_st`, of size 88."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipExternalMemoryBufferDesc_st {
+    #[doc = "At byte 0."]
     pub offset: c_ulonglong,
+    #[doc = "At byte 8."]
     pub size: c_ulonglong,
+    #[doc = "At byte 16."]
     pub flags: c_uint,
+    #[doc = "At byte 20."]
     pub reserved: [c_uint; 16usize],
 }
+#[doc = "The C type `hipExternalMemoryHandleDesc`."]
 pub type hipExternalMemoryHandleDesc = hipExternalMemoryHandleDesc_st;
+#[doc = "The C struct `hipExternalMemoryHandleDesc_st`, of size 104."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct hipExternalMemoryHandleDesc_st {
+    #[doc = "At byte 0."]
     pub type_: hipExternalMemoryHandleType,
+    #[doc = "At byte 8."]
     pub handle: hipExternalMemoryHandleDesc_st__bindgen_ty_1,
+    #[doc = "At byte 24."]
     pub size: c_ulonglong,
+    #[doc = "At byte 32."]
     pub flags: c_uint,
+    #[doc = "At byte 36."]
     pub reserved: [c_uint; 16usize],
 }
 impl Default for hipExternalMemoryHandleDesc_st {
@@ -2038,11 +2651,15 @@ impl Default for hipExternalMemoryHandleDesc_st {
         }
     }
 }
+#[doc = "An unnamed C union within `hipExternalMemoryHandleDesc_st`, of size 16."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union hipExternalMemoryHandleDesc_st__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub fd: c_int,
+    #[doc = "At byte 0."]
     pub win32: hipExternalMemoryHandleDesc_st__bindgen_ty_1__bindgen_ty_1,
+    #[doc = "At byte 0."]
     pub nvSciBufObject: *const c_void,
 }
 impl Default for hipExternalMemoryHandleDesc_st__bindgen_ty_1 {
@@ -2054,10 +2671,13 @@ impl Default for hipExternalMemoryHandleDesc_st__bindgen_ty_1 {
         }
     }
 }
+#[doc = "An unnamed C struct within `hipExternalMemoryHandleDesc_st`, of size 16."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipExternalMemoryHandleDesc_st__bindgen_ty_1__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub handle: *mut c_void,
+    #[doc = "At byte 8."]
     pub name: *const c_void,
 }
 impl Default for hipExternalMemoryHandleDesc_st__bindgen_ty_1__bindgen_ty_1 {
@@ -2070,14 +2690,21 @@ impl Default for hipExternalMemoryHandleDesc_st__bindgen_ty_1__bindgen_ty_1 {
     }
 }
 pub use super::hipExternalMemoryHandleType_enum as hipExternalMemoryHandleType;
+#[doc = "The C type `hipExternalMemoryMipmappedArrayDesc`."]
 pub type hipExternalMemoryMipmappedArrayDesc = hipExternalMemoryMipmappedArrayDesc_st;
+#[doc = "The C struct `hipExternalMemoryMipmappedArrayDesc_st`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipExternalMemoryMipmappedArrayDesc_st {
+    #[doc = "At byte 0."]
     pub offset: c_ulonglong,
+    #[doc = "At byte 8."]
     pub formatDesc: hipChannelFormatDesc,
+    #[doc = "At byte 32."]
     pub extent: hipExtent,
+    #[doc = "At byte 56."]
     pub flags: c_uint,
+    #[doc = "At byte 60."]
     pub numLevels: c_uint,
 }
 impl Default for hipExternalMemoryMipmappedArrayDesc_st {
@@ -2089,14 +2716,21 @@ impl Default for hipExternalMemoryMipmappedArrayDesc_st {
         }
     }
 }
+#[doc = "The C type `hipExternalMemory_t`."]
 pub type hipExternalMemory_t = *mut c_void;
+#[doc = "The C type `hipExternalSemaphoreHandleDesc`."]
 pub type hipExternalSemaphoreHandleDesc = hipExternalSemaphoreHandleDesc_st;
+#[doc = "The C struct `hipExternalSemaphoreHandleDesc_st`, of size 96."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct hipExternalSemaphoreHandleDesc_st {
+    #[doc = "At byte 0."]
     pub type_: hipExternalSemaphoreHandleType,
+    #[doc = "At byte 8."]
     pub handle: hipExternalSemaphoreHandleDesc_st__bindgen_ty_1,
+    #[doc = "At byte 24."]
     pub flags: c_uint,
+    #[doc = "At byte 28."]
     pub reserved: [c_uint; 16usize],
 }
 impl Default for hipExternalSemaphoreHandleDesc_st {
@@ -2108,11 +2742,15 @@ impl Default for hipExternalSemaphoreHandleDesc_st {
         }
     }
 }
+#[doc = "An unnamed C union within `hipExternalSemaphoreHandleDesc_st`, of size 16."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union hipExternalSemaphoreHandleDesc_st__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub fd: c_int,
+    #[doc = "At byte 0."]
     pub win32: hipExternalSemaphoreHandleDesc_st__bindgen_ty_1__bindgen_ty_1,
+    #[doc = "At byte 0."]
     pub NvSciSyncObj: *const c_void,
 }
 impl Default for hipExternalSemaphoreHandleDesc_st__bindgen_ty_1 {
@@ -2124,10 +2762,13 @@ impl Default for hipExternalSemaphoreHandleDesc_st__bindgen_ty_1 {
         }
     }
 }
+#[doc = "An unnamed C struct within `hipExternalSemaphoreHandleDesc_st`, of size 16."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipExternalSemaphoreHandleDesc_st__bindgen_ty_1__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub handle: *mut c_void,
+    #[doc = "At byte 8."]
     pub name: *const c_void,
 }
 impl Default for hipExternalSemaphoreHandleDesc_st__bindgen_ty_1__bindgen_ty_1 {
@@ -2140,11 +2781,15 @@ impl Default for hipExternalSemaphoreHandleDesc_st__bindgen_ty_1__bindgen_ty_1 {
     }
 }
 pub use super::hipExternalSemaphoreHandleType_enum as hipExternalSemaphoreHandleType;
+#[doc = "The C struct `hipExternalSemaphoreSignalNodeParams`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipExternalSemaphoreSignalNodeParams {
+    #[doc = "At byte 0."]
     pub extSemArray: *mut hipExternalSemaphore_t,
+    #[doc = "At byte 8."]
     pub paramsArray: *const hipExternalSemaphoreSignalParams,
+    #[doc = "At byte 16."]
     pub numExtSems: c_uint,
 }
 impl Default for hipExternalSemaphoreSignalNodeParams {
@@ -2156,12 +2801,17 @@ impl Default for hipExternalSemaphoreSignalNodeParams {
         }
     }
 }
+#[doc = "The C type `hipExternalSemaphoreSignalParams`."]
 pub type hipExternalSemaphoreSignalParams = hipExternalSemaphoreSignalParams_st;
+#[doc = "The C struct `hipExternalSemaphoreSignalParams_st`, of size 144."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct hipExternalSemaphoreSignalParams_st {
+    #[doc = "At byte 0."]
     pub params: hipExternalSemaphoreSignalParams_st__bindgen_ty_1,
+    #[doc = "At byte 72."]
     pub flags: c_uint,
+    #[doc = "At byte 76."]
     pub reserved: [c_uint; 16usize],
 }
 impl Default for hipExternalSemaphoreSignalParams_st {
@@ -2173,12 +2823,17 @@ impl Default for hipExternalSemaphoreSignalParams_st {
         }
     }
 }
+#[doc = "An unnamed C struct within `hipExternalSemaphoreSignalParams_st`, of size 72."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct hipExternalSemaphoreSignalParams_st__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub fence: hipExternalSemaphoreSignalParams_st__bindgen_ty_1__bindgen_ty_1,
+    #[doc = "At byte 8."]
     pub nvSciSync: hipExternalSemaphoreSignalParams_st__bindgen_ty_1__bindgen_ty_2,
+    #[doc = "At byte 16."]
     pub keyedMutex: hipExternalSemaphoreSignalParams_st__bindgen_ty_1__bindgen_ty_3,
+    #[doc = "At byte 24."]
     pub reserved: [c_uint; 12usize],
 }
 impl Default for hipExternalSemaphoreSignalParams_st__bindgen_ty_1 {
@@ -2190,15 +2845,20 @@ impl Default for hipExternalSemaphoreSignalParams_st__bindgen_ty_1 {
         }
     }
 }
+#[doc = "An unnamed C struct within `hipExternalSemaphoreSignalParams_st`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipExternalSemaphoreSignalParams_st__bindgen_ty_1__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub value: c_ulonglong,
 }
+#[doc = "An unnamed C union within `hipExternalSemaphoreSignalParams_st`, of size 8."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union hipExternalSemaphoreSignalParams_st__bindgen_ty_1__bindgen_ty_2 {
+    #[doc = "At byte 0."]
     pub fence: *mut c_void,
+    #[doc = "At byte 0."]
     pub reserved: c_ulonglong,
 }
 impl Default for hipExternalSemaphoreSignalParams_st__bindgen_ty_1__bindgen_ty_2 {
@@ -2210,16 +2870,22 @@ impl Default for hipExternalSemaphoreSignalParams_st__bindgen_ty_1__bindgen_ty_2
         }
     }
 }
+#[doc = "An unnamed C struct within `hipExternalSemaphoreSignalParams_st`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipExternalSemaphoreSignalParams_st__bindgen_ty_1__bindgen_ty_3 {
+    #[doc = "At byte 0."]
     pub key: c_ulonglong,
 }
+#[doc = "The C struct `hipExternalSemaphoreWaitNodeParams`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipExternalSemaphoreWaitNodeParams {
+    #[doc = "At byte 0."]
     pub extSemArray: *mut hipExternalSemaphore_t,
+    #[doc = "At byte 8."]
     pub paramsArray: *const hipExternalSemaphoreWaitParams,
+    #[doc = "At byte 16."]
     pub numExtSems: c_uint,
 }
 impl Default for hipExternalSemaphoreWaitNodeParams {
@@ -2231,12 +2897,17 @@ impl Default for hipExternalSemaphoreWaitNodeParams {
         }
     }
 }
+#[doc = "The C type `hipExternalSemaphoreWaitParams`."]
 pub type hipExternalSemaphoreWaitParams = hipExternalSemaphoreWaitParams_st;
+#[doc = "The C struct `hipExternalSemaphoreWaitParams_st`, of size 144."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct hipExternalSemaphoreWaitParams_st {
+    #[doc = "At byte 0."]
     pub params: hipExternalSemaphoreWaitParams_st__bindgen_ty_1,
+    #[doc = "At byte 72."]
     pub flags: c_uint,
+    #[doc = "At byte 76."]
     pub reserved: [c_uint; 16usize],
 }
 impl Default for hipExternalSemaphoreWaitParams_st {
@@ -2248,12 +2919,17 @@ impl Default for hipExternalSemaphoreWaitParams_st {
         }
     }
 }
+#[doc = "An unnamed C struct within `hipExternalSemaphoreWaitParams_st`, of size 72."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct hipExternalSemaphoreWaitParams_st__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub fence: hipExternalSemaphoreWaitParams_st__bindgen_ty_1__bindgen_ty_1,
+    #[doc = "At byte 8."]
     pub nvSciSync: hipExternalSemaphoreWaitParams_st__bindgen_ty_1__bindgen_ty_2,
+    #[doc = "At byte 16."]
     pub keyedMutex: hipExternalSemaphoreWaitParams_st__bindgen_ty_1__bindgen_ty_3,
+    #[doc = "At byte 32."]
     pub reserved: [c_uint; 10usize],
 }
 impl Default for hipExternalSemaphoreWaitParams_st__bindgen_ty_1 {
@@ -2265,15 +2941,20 @@ impl Default for hipExternalSemaphoreWaitParams_st__bindgen_ty_1 {
         }
     }
 }
+#[doc = "An unnamed C struct within `hipExternalSemaphoreWaitParams_st`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipExternalSemaphoreWaitParams_st__bindgen_ty_1__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub value: c_ulonglong,
 }
+#[doc = "An unnamed C union within `hipExternalSemaphoreWaitParams_st`, of size 8."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union hipExternalSemaphoreWaitParams_st__bindgen_ty_1__bindgen_ty_2 {
+    #[doc = "At byte 0."]
     pub fence: *mut c_void,
+    #[doc = "At byte 0."]
     pub reserved: c_ulonglong,
 }
 impl Default for hipExternalSemaphoreWaitParams_st__bindgen_ty_1__bindgen_ty_2 {
@@ -2285,40 +2966,67 @@ impl Default for hipExternalSemaphoreWaitParams_st__bindgen_ty_1__bindgen_ty_2 {
         }
     }
 }
+#[doc = "An unnamed C struct within `hipExternalSemaphoreWaitParams_st`, of size 16."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipExternalSemaphoreWaitParams_st__bindgen_ty_1__bindgen_ty_3 {
+    #[doc = "At byte 0."]
     pub key: c_ulonglong,
+    #[doc = "At byte 8."]
     pub timeoutMs: c_uint,
 }
+#[doc = "The C type `hipExternalSemaphore_t`."]
 pub type hipExternalSemaphore_t = *mut c_void;
+#[doc = "The C struct `hipFuncAttributes`, of size 56."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipFuncAttributes {
+    #[doc = "At byte 0."]
     pub binaryVersion: c_int,
+    #[doc = "At byte 4."]
     pub cacheModeCA: c_int,
+    #[doc = "At byte 8."]
     pub constSizeBytes: usize,
+    #[doc = "At byte 16."]
     pub localSizeBytes: usize,
+    #[doc = "At byte 24."]
     pub maxDynamicSharedSizeBytes: c_int,
+    #[doc = "At byte 28."]
     pub maxThreadsPerBlock: c_int,
+    #[doc = "At byte 32."]
     pub numRegs: c_int,
+    #[doc = "At byte 36."]
     pub preferredShmemCarveout: c_int,
+    #[doc = "At byte 40."]
     pub ptxVersion: c_int,
+    #[doc = "At byte 48."]
     pub sharedSizeBytes: usize,
 }
+#[doc = "The C type `hipFunctionLaunchParams`."]
 pub type hipFunctionLaunchParams = hipFunctionLaunchParams_t;
+#[doc = "The C struct `hipFunctionLaunchParams_t`, of size 56."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipFunctionLaunchParams_t {
+    #[doc = "At byte 0."]
     pub function: hipFunction_t,
+    #[doc = "At byte 8."]
     pub gridDimX: c_uint,
+    #[doc = "At byte 12."]
     pub gridDimY: c_uint,
+    #[doc = "At byte 16."]
     pub gridDimZ: c_uint,
+    #[doc = "At byte 20."]
     pub blockDimX: c_uint,
+    #[doc = "At byte 24."]
     pub blockDimY: c_uint,
+    #[doc = "At byte 28."]
     pub blockDimZ: c_uint,
+    #[doc = "At byte 32."]
     pub sharedMemBytes: c_uint,
+    #[doc = "At byte 40."]
     pub hStream: hipStream_t,
+    #[doc = "At byte 48."]
     pub kernelParams: *mut *mut c_void,
 }
 impl Default for hipFunctionLaunchParams_t {
@@ -2330,27 +3038,40 @@ impl Default for hipFunctionLaunchParams_t {
         }
     }
 }
+#[doc = "The C type `hipFunction_t`."]
 pub type hipFunction_t = *mut ihipModuleSymbol_t;
+#[doc = "The C struct `hipGraphEdgeData`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipGraphEdgeData {
+    #[doc = "At byte 0."]
     pub from_port: c_uchar,
+    #[doc = "At byte 1."]
     pub reserved: [c_uchar; 5usize],
+    #[doc = "At byte 6."]
     pub to_port: c_uchar,
+    #[doc = "At byte 7."]
     pub type_: c_uchar,
 }
+#[doc = "The opaque C struct `hipGraphExec`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct hipGraphExec {
     _unused: [u8; 0],
 }
+#[doc = "The C type `hipGraphExec_t`."]
 pub type hipGraphExec_t = *mut hipGraphExec;
+#[doc = "The C struct `hipGraphInstantiateParams`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipGraphInstantiateParams {
+    #[doc = "At byte 0."]
     pub errNode_out: hipGraphNode_t,
+    #[doc = "At byte 8."]
     pub flags: c_ulonglong,
+    #[doc = "At byte 16."]
     pub result_out: hipGraphInstantiateResult,
+    #[doc = "At byte 24."]
     pub uploadStream: hipStream_t,
 }
 impl Default for hipGraphInstantiateParams {
@@ -2362,17 +3083,23 @@ impl Default for hipGraphInstantiateParams {
         }
     }
 }
+#[doc = "The opaque C struct `hipGraphNode`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct hipGraphNode {
     _unused: [u8; 0],
 }
+#[doc = "The C struct `hipGraphNodeParams`, of size 256."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct hipGraphNodeParams {
+    #[doc = "At byte 0."]
     pub type_: hipGraphNodeType,
+    #[doc = "At byte 4."]
     pub reserved0: [c_int; 3usize],
+    #[doc = "A member that has no name in C."]
     pub __bindgen_anon_1: hipGraphNodeParams__bindgen_ty_1,
+    #[doc = "At byte 248."]
     pub reserved2: c_longlong,
 }
 impl Default for hipGraphNodeParams {
@@ -2384,20 +3111,33 @@ impl Default for hipGraphNodeParams {
         }
     }
 }
+#[doc = "An unnamed C union within `hipGraphNodeParams`, of size 232."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union hipGraphNodeParams__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub reserved1: [c_longlong; 29usize],
+    #[doc = "At byte 0."]
     pub kernel: hipKernelNodeParams,
+    #[doc = "At byte 0."]
     pub memcpy: hipMemcpyNodeParams,
+    #[doc = "At byte 0."]
     pub memset: hipMemsetParams,
+    #[doc = "At byte 0."]
     pub host: hipHostNodeParams,
+    #[doc = "At byte 0."]
     pub graph: hipChildGraphNodeParams,
+    #[doc = "At byte 0."]
     pub eventWait: hipEventWaitNodeParams,
+    #[doc = "At byte 0."]
     pub eventRecord: hipEventRecordNodeParams,
+    #[doc = "At byte 0."]
     pub extSemSignal: hipExternalSemaphoreSignalNodeParams,
+    #[doc = "At byte 0."]
     pub extSemWait: hipExternalSemaphoreWaitNodeParams,
+    #[doc = "At byte 0."]
     pub alloc: hipMemAllocNodeParams,
+    #[doc = "At byte 0."]
     pub free: hipMemFreeNodeParams,
 }
 impl Default for hipGraphNodeParams__bindgen_ty_1 {
@@ -2409,15 +3149,23 @@ impl Default for hipGraphNodeParams__bindgen_ty_1 {
         }
     }
 }
+#[doc = "The C type `hipGraphNode_t`."]
 pub type hipGraphNode_t = *mut hipGraphNode;
+#[doc = "The C type `hipGraph_t`."]
 pub type hipGraph_t = *mut ihipGraph;
+#[doc = "The C type `hipGraphicsResource`."]
 pub type hipGraphicsResource = _hipGraphicsResource;
+#[doc = "The C type `hipGraphicsResource_t`."]
 pub type hipGraphicsResource_t = *mut hipGraphicsResource;
+#[doc = "The C type `hipHostFn_t`."]
 pub type hipHostFn_t = ::core::option::Option<unsafe extern "C" fn(userData: *mut c_void)>;
+#[doc = "The C struct `hipHostNodeParams`, of size 16."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipHostNodeParams {
+    #[doc = "At byte 0."]
     pub fn_: hipHostFn_t,
+    #[doc = "At byte 8."]
     pub userData: *mut c_void,
 }
 impl Default for hipHostNodeParams {
@@ -2429,9 +3177,11 @@ impl Default for hipHostNodeParams {
         }
     }
 }
+#[doc = "The C struct `hipIpcEventHandle_st`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipIpcEventHandle_st {
+    #[doc = "At byte 0."]
     pub reserved: [c_char; 64usize],
 }
 impl Default for hipIpcEventHandle_st {
@@ -2443,10 +3193,13 @@ impl Default for hipIpcEventHandle_st {
         }
     }
 }
+#[doc = "The C type `hipIpcEventHandle_t`."]
 pub type hipIpcEventHandle_t = hipIpcEventHandle_st;
+#[doc = "The C struct `hipIpcMemHandle_st`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipIpcMemHandle_st {
+    #[doc = "At byte 0."]
     pub reserved: [c_char; 64usize],
 }
 impl Default for hipIpcMemHandle_st {
@@ -2458,11 +3211,15 @@ impl Default for hipIpcMemHandle_st {
         }
     }
 }
+#[doc = "The C type `hipIpcMemHandle_t`."]
 pub type hipIpcMemHandle_t = hipIpcMemHandle_st;
+#[doc = "The C union `hipKernelNodeAttrValue`, of size 32."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union hipKernelNodeAttrValue {
+    #[doc = "At byte 0."]
     pub accessPolicyWindow: hipAccessPolicyWindow,
+    #[doc = "At byte 0."]
     pub cooperative: c_int,
 }
 impl Default for hipKernelNodeAttrValue {
@@ -2474,14 +3231,21 @@ impl Default for hipKernelNodeAttrValue {
         }
     }
 }
+#[doc = "The C struct `hipKernelNodeParams`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipKernelNodeParams {
+    #[doc = "At byte 0."]
     pub blockDim: dim3,
+    #[doc = "At byte 16."]
     pub extra: *mut *mut c_void,
+    #[doc = "At byte 24."]
     pub func: *mut c_void,
+    #[doc = "At byte 32."]
     pub gridDim: dim3,
+    #[doc = "At byte 48."]
     pub kernelParams: *mut *mut c_void,
+    #[doc = "At byte 56."]
     pub sharedMemBytes: c_uint,
 }
 impl Default for hipKernelNodeParams {
@@ -2493,17 +3257,27 @@ impl Default for hipKernelNodeParams {
         }
     }
 }
+#[doc = "The C type `hipKernel_t`."]
 pub type hipKernel_t = *mut ihipKernel_t;
+#[doc = "The C type `hipLaunchAttribute`."]
 pub type hipLaunchAttribute = hipLaunchAttribute_st;
+#[doc = "The C union `hipLaunchAttributeValue`, of size 64."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union hipLaunchAttributeValue {
+    #[doc = "At byte 0."]
     pub pad: [c_char; 64usize],
+    #[doc = "At byte 0."]
     pub accessPolicyWindow: hipAccessPolicyWindow,
+    #[doc = "At byte 0."]
     pub cooperative: c_int,
+    #[doc = "At byte 0."]
     pub priority: c_int,
+    #[doc = "At byte 0."]
     pub syncPolicy: hipSynchronizationPolicy,
+    #[doc = "At byte 0."]
     pub memSyncDomainMap: hipLaunchMemSyncDomainMap,
+    #[doc = "At byte 0."]
     pub memSyncDomain: hipLaunchMemSyncDomain,
 }
 impl Default for hipLaunchAttributeValue {
@@ -2515,11 +3289,15 @@ impl Default for hipLaunchAttributeValue {
         }
     }
 }
+#[doc = "The C struct `hipLaunchAttribute_st`, of size 72."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct hipLaunchAttribute_st {
+    #[doc = "At byte 0."]
     pub id: hipLaunchAttributeID,
+    #[doc = "At byte 4."]
     pub pad: [c_char; 4usize],
+    #[doc = "A member that has no name in C."]
     pub __bindgen_anon_1: hipLaunchAttribute_st__bindgen_ty_1,
 }
 impl Default for hipLaunchAttribute_st {
@@ -2531,10 +3309,13 @@ impl Default for hipLaunchAttribute_st {
         }
     }
 }
+#[doc = "An unnamed C union within `hipLaunchAttribute_st`, of size 64."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union hipLaunchAttribute_st__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub val: hipLaunchAttributeValue,
+    #[doc = "At byte 0."]
     pub value: hipLaunchAttributeValue,
 }
 impl Default for hipLaunchAttribute_st__bindgen_ty_1 {
@@ -2546,14 +3327,21 @@ impl Default for hipLaunchAttribute_st__bindgen_ty_1 {
         }
     }
 }
+#[doc = "The C struct `hipLaunchConfig_st`, of size 56."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipLaunchConfig_st {
+    #[doc = "At byte 0."]
     pub gridDim: dim3,
+    #[doc = "At byte 12."]
     pub blockDim: dim3,
+    #[doc = "At byte 24."]
     pub dynamicSmemBytes: usize,
+    #[doc = "At byte 32."]
     pub stream: hipStream_t,
+    #[doc = "At byte 40."]
     pub attrs: *mut hipLaunchAttribute,
+    #[doc = "At byte 48."]
     pub numAttrs: c_uint,
 }
 impl Default for hipLaunchConfig_st {
@@ -2565,22 +3353,34 @@ impl Default for hipLaunchConfig_st {
         }
     }
 }
+#[doc = "The C type `hipLaunchConfig_t`."]
 pub type hipLaunchConfig_t = hipLaunchConfig_st;
+#[doc = "The C struct `hipLaunchMemSyncDomainMap`, of size 2."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipLaunchMemSyncDomainMap {
+    #[doc = "At byte 0."]
     pub default_: c_uchar,
+    #[doc = "At byte 1."]
     pub remote: c_uchar,
 }
+#[doc = "The C type `hipLaunchParams`."]
 pub type hipLaunchParams = hipLaunchParams_t;
+#[doc = "The C struct `hipLaunchParams_t`, of size 56."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipLaunchParams_t {
+    #[doc = "At byte 0."]
     pub func: *mut c_void,
+    #[doc = "At byte 8."]
     pub gridDim: dim3,
+    #[doc = "At byte 20."]
     pub blockDim: dim3,
+    #[doc = "At byte 32."]
     pub args: *mut *mut c_void,
+    #[doc = "At byte 40."]
     pub sharedMem: usize,
+    #[doc = "At byte 48."]
     pub stream: hipStream_t,
 }
 impl Default for hipLaunchParams_t {
@@ -2593,12 +3393,17 @@ impl Default for hipLaunchParams_t {
     }
 }
 pub use super::hipLibraryOption_e as hipLibraryOption;
+#[doc = "The C type `hipLibrary_t`."]
 pub type hipLibrary_t = *mut ihipLibrary_t;
+#[doc = "The C type `hipLinkState_t`."]
 pub type hipLinkState_t = *mut ihipLinkState_t;
+#[doc = "The C struct `hipMemAccessDesc`, of size 12."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipMemAccessDesc {
+    #[doc = "At byte 0."]
     pub location: hipMemLocation,
+    #[doc = "At byte 8."]
     pub flags: hipMemAccessFlags,
 }
 impl Default for hipMemAccessDesc {
@@ -2610,13 +3415,19 @@ impl Default for hipMemAccessDesc {
         }
     }
 }
+#[doc = "The C struct `hipMemAllocNodeParams`, of size 120."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipMemAllocNodeParams {
+    #[doc = "At byte 0."]
     pub poolProps: hipMemPoolProps,
+    #[doc = "At byte 88."]
     pub accessDescs: *const hipMemAccessDesc,
+    #[doc = "At byte 96."]
     pub accessDescCount: usize,
+    #[doc = "At byte 104."]
     pub bytesize: usize,
+    #[doc = "At byte 112."]
     pub dptr: *mut c_void,
 }
 impl Default for hipMemAllocNodeParams {
@@ -2628,13 +3439,19 @@ impl Default for hipMemAllocNodeParams {
         }
     }
 }
+#[doc = "The C struct `hipMemAllocationProp`, of size 32."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct hipMemAllocationProp {
+    #[doc = "At byte 0."]
     pub type_: hipMemAllocationType,
+    #[doc = "A member that has no name in C."]
     pub __bindgen_anon_1: hipMemAllocationProp__bindgen_ty_1,
+    #[doc = "At byte 8."]
     pub location: hipMemLocation,
+    #[doc = "At byte 16."]
     pub win32HandleMetaData: *mut c_void,
+    #[doc = "At byte 24."]
     pub allocFlags: hipMemAllocationProp__bindgen_ty_2,
 }
 impl Default for hipMemAllocationProp {
@@ -2646,10 +3463,13 @@ impl Default for hipMemAllocationProp {
         }
     }
 }
+#[doc = "An unnamed C union within `hipMemAllocationProp`, of size 4."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union hipMemAllocationProp__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub requestedHandleType: hipMemAllocationHandleType,
+    #[doc = "At byte 0."]
     pub requestedHandleTypes: hipMemAllocationHandleType,
 }
 impl Default for hipMemAllocationProp__bindgen_ty_1 {
@@ -2661,16 +3481,22 @@ impl Default for hipMemAllocationProp__bindgen_ty_1 {
         }
     }
 }
+#[doc = "An unnamed C struct within `hipMemAllocationProp`, of size 4."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipMemAllocationProp__bindgen_ty_2 {
+    #[doc = "At byte 0."]
     pub compressionType: c_uchar,
+    #[doc = "At byte 1."]
     pub gpuDirectRDMACapable: c_uchar,
+    #[doc = "At byte 2."]
     pub usage: c_ushort,
 }
+#[doc = "The C struct `hipMemFreeNodeParams`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipMemFreeNodeParams {
+    #[doc = "At byte 0."]
     pub dptr: *mut c_void,
 }
 impl Default for hipMemFreeNodeParams {
@@ -2682,11 +3508,15 @@ impl Default for hipMemFreeNodeParams {
         }
     }
 }
+#[doc = "The C type `hipMemGenericAllocationHandle_t`."]
 pub type hipMemGenericAllocationHandle_t = *mut ihipMemGenericAllocationHandle;
+#[doc = "The C struct `hipMemLocation`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipMemLocation {
+    #[doc = "At byte 0."]
     pub type_: hipMemLocationType,
+    #[doc = "At byte 4."]
     pub id: c_int,
 }
 impl Default for hipMemLocation {
@@ -2698,14 +3528,21 @@ impl Default for hipMemLocation {
         }
     }
 }
+#[doc = "The C struct `hipMemPoolProps`, of size 88."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipMemPoolProps {
+    #[doc = "At byte 0."]
     pub allocType: hipMemAllocationType,
+    #[doc = "At byte 4."]
     pub handleTypes: hipMemAllocationHandleType,
+    #[doc = "At byte 8."]
     pub location: hipMemLocation,
+    #[doc = "At byte 16."]
     pub win32SecurityAttributes: *mut c_void,
+    #[doc = "At byte 24."]
     pub maxSize: usize,
+    #[doc = "At byte 32."]
     pub reserved: [c_uchar; 56usize],
 }
 impl Default for hipMemPoolProps {
@@ -2717,9 +3554,11 @@ impl Default for hipMemPoolProps {
         }
     }
 }
+#[doc = "The C struct `hipMemPoolPtrExportData`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipMemPoolPtrExportData {
+    #[doc = "At byte 0."]
     pub reserved: [c_uchar; 64usize],
 }
 impl Default for hipMemPoolPtrExportData {
@@ -2731,14 +3570,21 @@ impl Default for hipMemPoolPtrExportData {
         }
     }
 }
+#[doc = "The C type `hipMemPool_t`."]
 pub type hipMemPool_t = *mut ihipMemPoolHandle_t;
+#[doc = "The C struct `hipMemcpy3DBatchOp`, of size 112."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct hipMemcpy3DBatchOp {
+    #[doc = "At byte 0."]
     pub src: hipMemcpy3DOperand,
+    #[doc = "At byte 40."]
     pub dst: hipMemcpy3DOperand,
+    #[doc = "At byte 80."]
     pub extent: hipExtent,
+    #[doc = "At byte 104."]
     pub srcAccessOrder: hipMemcpySrcAccessOrder,
+    #[doc = "At byte 108."]
     pub flags: c_uint,
 }
 impl Default for hipMemcpy3DBatchOp {
@@ -2750,10 +3596,13 @@ impl Default for hipMemcpy3DBatchOp {
         }
     }
 }
+#[doc = "The C struct `hipMemcpy3DOperand`, of size 40."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct hipMemcpy3DOperand {
+    #[doc = "At byte 0."]
     pub type_: hipMemcpy3DOperandType,
+    #[doc = "At byte 8."]
     pub op: hipMemcpy3DOperand__bindgen_ty_1,
 }
 impl Default for hipMemcpy3DOperand {
@@ -2765,10 +3614,13 @@ impl Default for hipMemcpy3DOperand {
         }
     }
 }
+#[doc = "An unnamed C union within `hipMemcpy3DOperand`, of size 32."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union hipMemcpy3DOperand__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub ptr: hipMemcpy3DOperand__bindgen_ty_1__bindgen_ty_1,
+    #[doc = "At byte 0."]
     pub array: hipMemcpy3DOperand__bindgen_ty_1__bindgen_ty_2,
 }
 impl Default for hipMemcpy3DOperand__bindgen_ty_1 {
@@ -2780,12 +3632,17 @@ impl Default for hipMemcpy3DOperand__bindgen_ty_1 {
         }
     }
 }
+#[doc = "An unnamed C struct within `hipMemcpy3DOperand`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipMemcpy3DOperand__bindgen_ty_1__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub ptr: *mut c_void,
+    #[doc = "At byte 8."]
     pub rowLength: usize,
+    #[doc = "At byte 16."]
     pub layerHeight: usize,
+    #[doc = "At byte 24."]
     pub locHint: hipMemLocation,
 }
 impl Default for hipMemcpy3DOperand__bindgen_ty_1__bindgen_ty_1 {
@@ -2797,10 +3654,13 @@ impl Default for hipMemcpy3DOperand__bindgen_ty_1__bindgen_ty_1 {
         }
     }
 }
+#[doc = "An unnamed C struct within `hipMemcpy3DOperand`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipMemcpy3DOperand__bindgen_ty_1__bindgen_ty_2 {
+    #[doc = "At byte 0."]
     pub array: hipArray_t,
+    #[doc = "At byte 8."]
     pub offset: hipOffset3D,
 }
 impl Default for hipMemcpy3DOperand__bindgen_ty_1__bindgen_ty_2 {
@@ -2812,16 +3672,25 @@ impl Default for hipMemcpy3DOperand__bindgen_ty_1__bindgen_ty_2 {
         }
     }
 }
+#[doc = "The C struct `hipMemcpy3DParms`, of size 160."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipMemcpy3DParms {
+    #[doc = "At byte 0."]
     pub srcArray: hipArray_t,
+    #[doc = "At byte 8."]
     pub srcPos: hipPos,
+    #[doc = "At byte 32."]
     pub srcPtr: hipPitchedPtr,
+    #[doc = "At byte 64."]
     pub dstArray: hipArray_t,
+    #[doc = "At byte 72."]
     pub dstPos: hipPos,
+    #[doc = "At byte 96."]
     pub dstPtr: hipPitchedPtr,
+    #[doc = "At byte 128."]
     pub extent: hipExtent,
+    #[doc = "At byte 152."]
     pub kind: hipMemcpyKind,
 }
 impl Default for hipMemcpy3DParms {
@@ -2833,17 +3702,27 @@ impl Default for hipMemcpy3DParms {
         }
     }
 }
+#[doc = "The C struct `hipMemcpy3DPeerParms`, of size 168."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipMemcpy3DPeerParms {
+    #[doc = "At byte 0."]
     pub srcArray: hipArray_t,
+    #[doc = "At byte 8."]
     pub srcPos: hipPos,
+    #[doc = "At byte 32."]
     pub srcPtr: hipPitchedPtr,
+    #[doc = "At byte 64."]
     pub srcDevice: c_int,
+    #[doc = "At byte 72."]
     pub dstArray: hipArray_t,
+    #[doc = "At byte 80."]
     pub dstPos: hipPos,
+    #[doc = "At byte 104."]
     pub dstPtr: hipPitchedPtr,
+    #[doc = "At byte 136."]
     pub dstDevice: c_int,
+    #[doc = "At byte 144."]
     pub extent: hipExtent,
 }
 impl Default for hipMemcpy3DPeerParms {
@@ -2855,12 +3734,17 @@ impl Default for hipMemcpy3DPeerParms {
         }
     }
 }
+#[doc = "The C struct `hipMemcpyAttributes`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipMemcpyAttributes {
+    #[doc = "At byte 0."]
     pub srcAccessOrder: hipMemcpySrcAccessOrder,
+    #[doc = "At byte 4."]
     pub srcLocHint: hipMemLocation,
+    #[doc = "At byte 12."]
     pub dstLocHint: hipMemLocation,
+    #[doc = "At byte 20."]
     pub flags: c_uint,
 }
 impl Default for hipMemcpyAttributes {
@@ -2872,11 +3756,15 @@ impl Default for hipMemcpyAttributes {
         }
     }
 }
+#[doc = "The C struct `hipMemcpyNodeParams`, of size 176."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipMemcpyNodeParams {
+    #[doc = "At byte 0."]
     pub flags: c_int,
+    #[doc = "At byte 4."]
     pub reserved: [c_int; 3usize],
+    #[doc = "At byte 16."]
     pub copyParams: hipMemcpy3DParms,
 }
 impl Default for hipMemcpyNodeParams {
@@ -2888,14 +3776,21 @@ impl Default for hipMemcpyNodeParams {
         }
     }
 }
+#[doc = "The C struct `hipMemsetParams`, of size 48."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipMemsetParams {
+    #[doc = "At byte 0."]
     pub dst: *mut c_void,
+    #[doc = "At byte 8."]
     pub elementSize: c_uint,
+    #[doc = "At byte 16."]
     pub height: usize,
+    #[doc = "At byte 24."]
     pub pitch: usize,
+    #[doc = "At byte 32."]
     pub value: c_uint,
+    #[doc = "At byte 40."]
     pub width: usize,
 }
 impl Default for hipMemsetParams {
@@ -2907,19 +3802,31 @@ impl Default for hipMemsetParams {
         }
     }
 }
+#[doc = "The C struct `hipMipmappedArray`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipMipmappedArray {
+    #[doc = "At byte 0."]
     pub data: *mut c_void,
+    #[doc = "At byte 8."]
     pub desc: hipChannelFormatDesc,
+    #[doc = "At byte 28."]
     pub type_: c_uint,
+    #[doc = "At byte 32."]
     pub width: c_uint,
+    #[doc = "At byte 36."]
     pub height: c_uint,
+    #[doc = "At byte 40."]
     pub depth: c_uint,
+    #[doc = "At byte 44."]
     pub min_mipmap_level: c_uint,
+    #[doc = "At byte 48."]
     pub max_mipmap_level: c_uint,
+    #[doc = "At byte 52."]
     pub flags: c_uint,
+    #[doc = "At byte 56."]
     pub format: hipArray_Format,
+    #[doc = "At byte 60."]
     pub num_channels: c_uint,
 }
 impl Default for hipMipmappedArray {
@@ -2931,22 +3838,34 @@ impl Default for hipMipmappedArray {
         }
     }
 }
+#[doc = "The C type `hipMipmappedArray_const_t`."]
 pub type hipMipmappedArray_const_t = *const hipMipmappedArray;
+#[doc = "The C type `hipMipmappedArray_t`."]
 pub type hipMipmappedArray_t = *mut hipMipmappedArray;
+#[doc = "The C type `hipModule_t`."]
 pub type hipModule_t = *mut ihipModule_t;
+#[doc = "The C struct `hipOffset3D`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipOffset3D {
+    #[doc = "At byte 0."]
     pub x: usize,
+    #[doc = "At byte 8."]
     pub y: usize,
+    #[doc = "At byte 16."]
     pub z: usize,
 }
+#[doc = "The C struct `hipPitchedPtr`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipPitchedPtr {
+    #[doc = "At byte 0."]
     pub ptr: *mut c_void,
+    #[doc = "At byte 8."]
     pub pitch: usize,
+    #[doc = "At byte 16."]
     pub xsize: usize,
+    #[doc = "At byte 24."]
     pub ysize: usize,
 }
 impl Default for hipPitchedPtr {
@@ -2958,14 +3877,21 @@ impl Default for hipPitchedPtr {
         }
     }
 }
+#[doc = "The C struct `hipPointerAttribute_t`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipPointerAttribute_t {
+    #[doc = "At byte 0."]
     pub type_: hipMemoryType,
+    #[doc = "At byte 4."]
     pub device: c_int,
+    #[doc = "At byte 8."]
     pub devicePointer: *mut c_void,
+    #[doc = "At byte 16."]
     pub hostPointer: *mut c_void,
+    #[doc = "At byte 24."]
     pub isManaged: c_int,
+    #[doc = "At byte 28."]
     pub allocationFlags: c_uint,
 }
 impl Default for hipPointerAttribute_t {
@@ -2977,10 +3903,13 @@ impl Default for hipPointerAttribute_t {
         }
     }
 }
+#[doc = "An unnamed C union within `hipPointerAttribute_t`, of size 4."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union hipPointerAttribute_t__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub memoryType: hipMemoryType,
+    #[doc = "At byte 0."]
     pub type_: hipMemoryType,
 }
 impl Default for hipPointerAttribute_t__bindgen_ty_1 {
@@ -2992,17 +3921,24 @@ impl Default for hipPointerAttribute_t__bindgen_ty_1 {
         }
     }
 }
+#[doc = "The C struct `hipPos`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipPos {
+    #[doc = "At byte 0."]
     pub x: usize,
+    #[doc = "At byte 8."]
     pub y: usize,
+    #[doc = "At byte 16."]
     pub z: usize,
 }
+#[doc = "The C struct `hipResourceDesc`, of size 64."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct hipResourceDesc {
+    #[doc = "At byte 0."]
     pub resType: hipResourceType,
+    #[doc = "At byte 8."]
     pub res: hipResourceDesc__bindgen_ty_1,
 }
 impl Default for hipResourceDesc {
@@ -3014,12 +3950,17 @@ impl Default for hipResourceDesc {
         }
     }
 }
+#[doc = "An unnamed C union within `hipResourceDesc`, of size 56."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union hipResourceDesc__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub array: hipResourceDesc__bindgen_ty_1__bindgen_ty_1,
+    #[doc = "At byte 0."]
     pub mipmap: hipResourceDesc__bindgen_ty_1__bindgen_ty_2,
+    #[doc = "At byte 0."]
     pub linear: hipResourceDesc__bindgen_ty_1__bindgen_ty_3,
+    #[doc = "At byte 0."]
     pub pitch2D: hipResourceDesc__bindgen_ty_1__bindgen_ty_4,
 }
 impl Default for hipResourceDesc__bindgen_ty_1 {
@@ -3031,9 +3972,11 @@ impl Default for hipResourceDesc__bindgen_ty_1 {
         }
     }
 }
+#[doc = "An unnamed C struct within `hipResourceDesc`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipResourceDesc__bindgen_ty_1__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub array: hipArray_t,
 }
 impl Default for hipResourceDesc__bindgen_ty_1__bindgen_ty_1 {
@@ -3045,9 +3988,11 @@ impl Default for hipResourceDesc__bindgen_ty_1__bindgen_ty_1 {
         }
     }
 }
+#[doc = "An unnamed C struct within `hipResourceDesc`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipResourceDesc__bindgen_ty_1__bindgen_ty_2 {
+    #[doc = "At byte 0."]
     pub mipmap: hipMipmappedArray_t,
 }
 impl Default for hipResourceDesc__bindgen_ty_1__bindgen_ty_2 {
@@ -3059,11 +4004,15 @@ impl Default for hipResourceDesc__bindgen_ty_1__bindgen_ty_2 {
         }
     }
 }
+#[doc = "An unnamed C struct within `hipResourceDesc`, of size 40."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipResourceDesc__bindgen_ty_1__bindgen_ty_3 {
+    #[doc = "At byte 0."]
     pub devPtr: *mut c_void,
+    #[doc = "At byte 8."]
     pub desc: hipChannelFormatDesc,
+    #[doc = "At byte 32."]
     pub sizeInBytes: usize,
 }
 impl Default for hipResourceDesc__bindgen_ty_1__bindgen_ty_3 {
@@ -3075,13 +4024,19 @@ impl Default for hipResourceDesc__bindgen_ty_1__bindgen_ty_3 {
         }
     }
 }
+#[doc = "An unnamed C struct within `hipResourceDesc`, of size 56."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipResourceDesc__bindgen_ty_1__bindgen_ty_4 {
+    #[doc = "At byte 0."]
     pub devPtr: *mut c_void,
+    #[doc = "At byte 8."]
     pub desc: hipChannelFormatDesc,
+    #[doc = "At byte 32."]
     pub width: usize,
+    #[doc = "At byte 40."]
     pub height: usize,
+    #[doc = "At byte 48."]
     pub pitchInBytes: usize,
 }
 impl Default for hipResourceDesc__bindgen_ty_1__bindgen_ty_4 {
@@ -3093,16 +4048,25 @@ impl Default for hipResourceDesc__bindgen_ty_1__bindgen_ty_4 {
         }
     }
 }
+#[doc = "The C struct `hipResourceViewDesc`, of size 48."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipResourceViewDesc {
+    #[doc = "At byte 0."]
     pub format: hipResourceViewFormat,
+    #[doc = "At byte 8."]
     pub width: usize,
+    #[doc = "At byte 16."]
     pub height: usize,
+    #[doc = "At byte 24."]
     pub depth: usize,
+    #[doc = "At byte 32."]
     pub firstMipmapLevel: c_uint,
+    #[doc = "At byte 36."]
     pub lastMipmapLevel: c_uint,
+    #[doc = "At byte 40."]
     pub firstLayer: c_uint,
+    #[doc = "At byte 44."]
     pub lastLayer: c_uint,
 }
 impl Default for hipResourceViewDesc {
@@ -3115,15 +4079,23 @@ impl Default for hipResourceViewDesc {
     }
 }
 pub use super::HIPresourcetype_enum as hipResourcetype;
+#[doc = "The C type `hipStreamBatchMemOpParams`."]
 pub type hipStreamBatchMemOpParams = hipStreamBatchMemOpParams_union;
+#[doc = "The C union `hipStreamBatchMemOpParams_union`, of size 48."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union hipStreamBatchMemOpParams_union {
+    #[doc = "At byte 0."]
     pub operation: hipStreamBatchMemOpType,
+    #[doc = "At byte 0."]
     pub waitValue: hipStreamBatchMemOpParams_union_hipStreamMemOpWaitValueParams_t,
+    #[doc = "At byte 0."]
     pub writeValue: hipStreamBatchMemOpParams_union_hipStreamMemOpWriteValueParams_t,
+    #[doc = "At byte 0."]
     pub flushRemoteWrites: hipStreamBatchMemOpParams_union_hipStreamMemOpFlushRemoteWritesParams_t,
+    #[doc = "At byte 0."]
     pub memoryBarrier: hipStreamBatchMemOpParams_union_hipStreamMemOpMemoryBarrierParams_t,
+    #[doc = "At byte 0."]
     pub pad: [u64; 6usize],
 }
 impl Default for hipStreamBatchMemOpParams_union {
@@ -3135,10 +4107,13 @@ impl Default for hipStreamBatchMemOpParams_union {
         }
     }
 }
+#[doc = "The C struct `hipStreamBatchMemOpParams_union_hipStreamMemOpFlushRemoteWritesParams_t`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipStreamBatchMemOpParams_union_hipStreamMemOpFlushRemoteWritesParams_t {
+    #[doc = "At byte 0."]
     pub operation: hipStreamBatchMemOpType,
+    #[doc = "At byte 4."]
     pub flags: c_uint,
 }
 impl Default for hipStreamBatchMemOpParams_union_hipStreamMemOpFlushRemoteWritesParams_t {
@@ -3150,10 +4125,13 @@ impl Default for hipStreamBatchMemOpParams_union_hipStreamMemOpFlushRemoteWrites
         }
     }
 }
+#[doc = "The C struct `hipStreamBatchMemOpParams_union_hipStreamMemOpMemoryBarrierParams_t`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipStreamBatchMemOpParams_union_hipStreamMemOpMemoryBarrierParams_t {
+    #[doc = "At byte 0."]
     pub operation: hipStreamBatchMemOpType,
+    #[doc = "At byte 4."]
     pub flags: c_uint,
 }
 impl Default for hipStreamBatchMemOpParams_union_hipStreamMemOpMemoryBarrierParams_t {
@@ -3165,13 +4143,19 @@ impl Default for hipStreamBatchMemOpParams_union_hipStreamMemOpMemoryBarrierPara
         }
     }
 }
+#[doc = "The C struct `hipStreamBatchMemOpParams_union_hipStreamMemOpWaitValueParams_t`, of size 40."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct hipStreamBatchMemOpParams_union_hipStreamMemOpWaitValueParams_t {
+    #[doc = "At byte 0."]
     pub operation: hipStreamBatchMemOpType,
+    #[doc = "At byte 8."]
     pub address: hipDeviceptr_t,
+    #[doc = "A member that has no name in C."]
     pub __bindgen_anon_1: hipStreamBatchMemOpParams_union_hipStreamMemOpWaitValueParams_t__bindgen_ty_1,
+    #[doc = "At byte 24."]
     pub flags: c_uint,
+    #[doc = "At byte 32."]
     pub alias: hipDeviceptr_t,
 }
 impl Default for hipStreamBatchMemOpParams_union_hipStreamMemOpWaitValueParams_t {
@@ -3183,10 +4167,13 @@ impl Default for hipStreamBatchMemOpParams_union_hipStreamMemOpWaitValueParams_t
         }
     }
 }
+#[doc = "An unnamed C union within `hipStreamBatchMemOpParams_union_hipStreamMemOpWaitValueParams_t`, of size 8."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union hipStreamBatchMemOpParams_union_hipStreamMemOpWaitValueParams_t__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub value: u32,
+    #[doc = "At byte 0."]
     pub value64: u64,
 }
 impl Default for hipStreamBatchMemOpParams_union_hipStreamMemOpWaitValueParams_t__bindgen_ty_1 {
@@ -3198,13 +4185,19 @@ impl Default for hipStreamBatchMemOpParams_union_hipStreamMemOpWaitValueParams_t
         }
     }
 }
+#[doc = "The C struct `hipStreamBatchMemOpParams_union_hipStreamMemOpWriteValueParams_t`, of size 40."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct hipStreamBatchMemOpParams_union_hipStreamMemOpWriteValueParams_t {
+    #[doc = "At byte 0."]
     pub operation: hipStreamBatchMemOpType,
+    #[doc = "At byte 8."]
     pub address: hipDeviceptr_t,
+    #[doc = "A member that has no name in C."]
     pub __bindgen_anon_1: hipStreamBatchMemOpParams_union_hipStreamMemOpWriteValueParams_t__bindgen_ty_1,
+    #[doc = "At byte 24."]
     pub flags: c_uint,
+    #[doc = "At byte 32."]
     pub alias: hipDeviceptr_t,
 }
 impl Default for hipStreamBatchMemOpParams_union_hipStreamMemOpWriteValueParams_t {
@@ -3216,10 +4209,13 @@ impl Default for hipStreamBatchMemOpParams_union_hipStreamMemOpWriteValueParams_
         }
     }
 }
+#[doc = "An unnamed C union within `hipStreamBatchMemOpParams_union_hipStreamMemOpWriteValueParams_t`, of size 8."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union hipStreamBatchMemOpParams_union_hipStreamMemOpWriteValueParams_t__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub value: u32,
+    #[doc = "At byte 0."]
     pub value64: u64,
 }
 impl Default for hipStreamBatchMemOpParams_union_hipStreamMemOpWriteValueParams_t__bindgen_ty_1 {
@@ -3231,24 +4227,40 @@ impl Default for hipStreamBatchMemOpParams_union_hipStreamMemOpWriteValueParams_
         }
     }
 }
+#[doc = "The C type `hipStreamCallback_t`."]
 pub type hipStreamCallback_t =
     ::core::option::Option<unsafe extern "C" fn(stream: hipStream_t, status: hipError_t, userData: *mut c_void)>;
+#[doc = "The C type `hipStream_t`."]
 pub type hipStream_t = *mut ihipStream_t;
+#[doc = "The C type `hipSurfaceObject_t`."]
 pub type hipSurfaceObject_t = *mut __hip_surface;
+#[doc = "The C type `hipTexRef`."]
 pub type hipTexRef = *mut textureReference;
+#[doc = "The C struct `hipTextureDesc`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hipTextureDesc {
+    #[doc = "At byte 0."]
     pub addressMode: [hipTextureAddressMode; 3usize],
+    #[doc = "At byte 12."]
     pub filterMode: hipTextureFilterMode,
+    #[doc = "At byte 16."]
     pub readMode: hipTextureReadMode,
+    #[doc = "At byte 20."]
     pub sRGB: c_int,
+    #[doc = "At byte 24."]
     pub borderColor: [f32; 4usize],
+    #[doc = "At byte 40."]
     pub normalizedCoords: c_int,
+    #[doc = "At byte 44."]
     pub maxAnisotropy: c_uint,
+    #[doc = "At byte 48."]
     pub mipmapFilterMode: hipTextureFilterMode,
+    #[doc = "At byte 52."]
     pub mipmapLevelBias: f32,
+    #[doc = "At byte 56."]
     pub minMipmapLevelClamp: f32,
+    #[doc = "At byte 60."]
     pub maxMipmapLevelClamp: f32,
 }
 impl Default for hipTextureDesc {
@@ -3260,37 +4272,60 @@ impl Default for hipTextureDesc {
         }
     }
 }
+#[doc = "The C type `hipTextureObject_t`."]
 pub type hipTextureObject_t = *mut __hip_texture;
+#[doc = "The C type `hipUUID`."]
 pub type hipUUID = hipUUID_t;
+#[doc = "The C struct `hipUUID_t`, of size 16."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipUUID_t {
+    #[doc = "At byte 0."]
     pub bytes: [c_char; 16usize],
 }
+#[doc = "The opaque C struct `hipUserObject`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct hipUserObject {
     _unused: [u8; 0],
 }
+#[doc = "The C type `hipUserObject_t`."]
 pub type hipUserObject_t = *mut hipUserObject;
+#[doc = "The C struct `hip_Memcpy2D`, of size 128."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct hip_Memcpy2D {
+    #[doc = "At byte 0."]
     pub srcXInBytes: usize,
+    #[doc = "At byte 8."]
     pub srcY: usize,
+    #[doc = "At byte 16."]
     pub srcMemoryType: hipMemoryType,
+    #[doc = "At byte 24."]
     pub srcHost: *const c_void,
+    #[doc = "At byte 32."]
     pub srcDevice: hipDeviceptr_t,
+    #[doc = "At byte 40."]
     pub srcArray: hipArray_t,
+    #[doc = "At byte 48."]
     pub srcPitch: usize,
+    #[doc = "At byte 56."]
     pub dstXInBytes: usize,
+    #[doc = "At byte 64."]
     pub dstY: usize,
+    #[doc = "At byte 72."]
     pub dstMemoryType: hipMemoryType,
+    #[doc = "At byte 80."]
     pub dstHost: *mut c_void,
+    #[doc = "At byte 88."]
     pub dstDevice: hipDeviceptr_t,
+    #[doc = "At byte 96."]
     pub dstArray: hipArray_t,
+    #[doc = "At byte 104."]
     pub dstPitch: usize,
+    #[doc = "At byte 112."]
     pub WidthInBytes: usize,
+    #[doc = "At byte 120."]
     pub Height: usize,
 }
 impl Default for hip_Memcpy2D {
@@ -3302,79 +4337,107 @@ impl Default for hip_Memcpy2D {
         }
     }
 }
+#[doc = "The C type `hiparray`."]
 pub type hiparray = hipArray_t;
+#[doc = "The C type `hipmipmappedArray`."]
 pub type hipmipmappedArray = hipMipmappedArray_t;
+#[doc = "The opaque C struct `ihipCtx_t`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct ihipCtx_t {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `ihipEvent_t`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct ihipEvent_t {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `ihipGraph`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct ihipGraph {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `ihipKernel_t`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct ihipKernel_t {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `ihipLibrary_t`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct ihipLibrary_t {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `ihipLinkState_t`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct ihipLinkState_t {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `ihipMemGenericAllocationHandle`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct ihipMemGenericAllocationHandle {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `ihipMemPoolHandle_t`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct ihipMemPoolHandle_t {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `ihipModuleSymbol_t`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct ihipModuleSymbol_t {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `ihipModule_t`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct ihipModule_t {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `ihipStream_t`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct ihipStream_t {
     _unused: [u8; 0],
 }
+#[doc = "The C struct `textureReference`, of size 88."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct textureReference {
+    #[doc = "At byte 0."]
     pub normalized: c_int,
+    #[doc = "At byte 4."]
     pub readMode: hipTextureReadMode,
+    #[doc = "At byte 8."]
     pub filterMode: hipTextureFilterMode,
+    #[doc = "At byte 12."]
     pub addressMode: [hipTextureAddressMode; 3usize],
+    #[doc = "At byte 24."]
     pub channelDesc: hipChannelFormatDesc,
+    #[doc = "At byte 44."]
     pub sRGB: c_int,
+    #[doc = "At byte 48."]
     pub maxAnisotropy: c_uint,
+    #[doc = "At byte 52."]
     pub mipmapFilterMode: hipTextureFilterMode,
+    #[doc = "At byte 56."]
     pub mipmapLevelBias: f32,
+    #[doc = "At byte 60."]
     pub minMipmapLevelClamp: f32,
+    #[doc = "At byte 64."]
     pub maxMipmapLevelClamp: f32,
+    #[doc = "At byte 72."]
     pub textureObject: hipTextureObject_t,
+    #[doc = "At byte 80."]
     pub numChannels: c_int,
+    #[doc = "At byte 84."]
     pub format: hipArray_Format,
 }
 impl Default for textureReference {

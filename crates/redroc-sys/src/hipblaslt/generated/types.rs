@@ -3,24 +3,35 @@
 use super::*;
 use crate::hip::*;
 
+#[doc = "The C struct `_hipblasLtHalf`, of size 2."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct _hipblasLtHalf {
+    #[doc = "At byte 0."]
     pub data: u16,
 }
+#[doc = "The C struct `_hipblasLtMatmulAlgo_t`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct _hipblasLtMatmulAlgo_t {
+    #[doc = "At byte 0."]
     pub data: [u8; 16usize],
+    #[doc = "At byte 16."]
     pub max_workspace_bytes: usize,
 }
+#[doc = "The C struct `_hipblasLtMatmulHeuristicResult_t`, of size 56."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct _hipblasLtMatmulHeuristicResult_t {
+    #[doc = "At byte 0."]
     pub algo: hipblasLtMatmulAlgo_t,
+    #[doc = "At byte 24."]
     pub workspaceSize: usize,
+    #[doc = "At byte 32."]
     pub state: hipblasStatus_t,
+    #[doc = "At byte 36."]
     pub wavesCount: f32,
+    #[doc = "At byte 40."]
     pub reserved: [c_int; 4usize],
 }
 impl Default for _hipblasLtMatmulHeuristicResult_t {
@@ -32,42 +43,64 @@ impl Default for _hipblasLtMatmulHeuristicResult_t {
         }
     }
 }
+#[doc = "The C struct `hip_bfloat16`, of size 2."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hip_bfloat16 {
+    #[doc = "At byte 0."]
     pub data: u16,
 }
+#[doc = "The C type `hipblasLtBfloat16`."]
 pub type hipblasLtBfloat16 = hip_bfloat16;
+#[doc = "The C type `hipblasLtFloat`."]
 pub type hipblasLtFloat = f32;
+#[doc = "The C type `hipblasLtHalf`."]
 pub type hipblasLtHalf = _hipblasLtHalf;
+#[doc = "The C type `hipblasLtHandle_t`."]
 pub type hipblasLtHandle_t = *mut c_void;
+#[doc = "The C type `hipblasLtInt32`."]
 pub type hipblasLtInt32 = i32;
+#[doc = "The C type `hipblasLtInt8`."]
 pub type hipblasLtInt8 = i8;
+#[doc = "The C type `hipblasLtMatmulAlgo_t`."]
 pub type hipblasLtMatmulAlgo_t = _hipblasLtMatmulAlgo_t;
+#[doc = "The C struct `hipblasLtMatmulDescOpaque_t`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipblasLtMatmulDescOpaque_t {
+    #[doc = "At byte 0."]
     pub data: [u64; 4usize],
 }
+#[doc = "The C type `hipblasLtMatmulDesc_t`."]
 pub type hipblasLtMatmulDesc_t = *mut hipblasLtMatmulDescOpaque_t;
+#[doc = "The C type `hipblasLtMatmulHeuristicResult_t`."]
 pub type hipblasLtMatmulHeuristicResult_t = _hipblasLtMatmulHeuristicResult_t;
+#[doc = "The C struct `hipblasLtMatmulPreferenceOpaque_t`, of size 40."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipblasLtMatmulPreferenceOpaque_t {
+    #[doc = "At byte 0."]
     pub data: [u64; 5usize],
 }
+#[doc = "The C type `hipblasLtMatmulPreference_t`."]
 pub type hipblasLtMatmulPreference_t = *mut hipblasLtMatmulPreferenceOpaque_t;
+#[doc = "The C struct `hipblasLtMatrixLayoutOpaque_t`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipblasLtMatrixLayoutOpaque_t {
+    #[doc = "At byte 0."]
     pub data: [u64; 4usize],
 }
+#[doc = "The C type `hipblasLtMatrixLayout_t`."]
 pub type hipblasLtMatrixLayout_t = *mut hipblasLtMatrixLayoutOpaque_t;
+#[doc = "The C struct `hipblasLtMatrixTransformDescOpaque_t`, of size 64."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct hipblasLtMatrixTransformDescOpaque_t {
+    #[doc = "At byte 0."]
     pub data: [u64; 8usize],
 }
+#[doc = "The C type `hipblasLtMatrixTransformDesc_t`."]
 pub type hipblasLtMatrixTransformDesc_t = *mut hipblasLtMatrixTransformDescOpaque_t;
 
 layouts! {

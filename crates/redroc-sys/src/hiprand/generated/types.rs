@@ -3,31 +3,48 @@
 use super::*;
 use crate::hip::*;
 
+#[doc = "The C constant `HIPRAND_DEFAULT_MAX_BLOCK_SIZE`."]
 pub const HIPRAND_DEFAULT_MAX_BLOCK_SIZE: u32 = 256;
+#[doc = "The C constant `HIPRAND_DEFAULT_MIN_WARPS_PER_EU`."]
 pub const HIPRAND_DEFAULT_MIN_WARPS_PER_EU: u32 = 1;
+#[doc = "The C struct `__half`, of size 2."]
 #[repr(C)]
 #[derive(Debug, Default)]
 pub struct __half {
+    #[doc = "At byte 0."]
     pub __x: c_ushort,
 }
+#[doc = "The C type `half`."]
 pub type half = __half;
 pub use super::hiprandDirectionVectorSet as hiprandDirectionVectorSet_t;
+#[doc = "The C type `hiprandDirectionVectors32_t`."]
 pub type hiprandDirectionVectors32_t = [c_uint; 32usize];
+#[doc = "The C type `hiprandDirectionVectors64_t`."]
 pub type hiprandDirectionVectors64_t = [c_ulonglong; 64usize];
+#[doc = "The C type `hiprandDiscreteDistribution_st`."]
 pub type hiprandDiscreteDistribution_st = rocrand_discrete_distribution_st;
+#[doc = "The C type `hiprandDiscreteDistribution_t`."]
 pub type hiprandDiscreteDistribution_t = *mut hiprandDiscreteDistribution_st;
+#[doc = "The C type `hiprandGenerator_st`."]
 pub type hiprandGenerator_st = rocrand_generator_base_type;
+#[doc = "The C type `hiprandGenerator_t`."]
 pub type hiprandGenerator_t = *mut hiprandGenerator_st;
 pub use super::hiprandOrdering as hiprandOrdering_t;
 pub use super::hiprandRngType as hiprandRngType_t;
 pub use super::hiprandStatus as hiprandStatus_t;
+#[doc = "The C struct `rocrand_discrete_distribution_st`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct rocrand_discrete_distribution_st {
+    #[doc = "At byte 0."]
     pub size: c_uint,
+    #[doc = "At byte 4."]
     pub offset: c_uint,
+    #[doc = "At byte 8."]
     pub alias: *mut c_uint,
+    #[doc = "At byte 16."]
     pub probability: *mut f64,
+    #[doc = "At byte 24."]
     pub cdf: *mut f64,
 }
 impl Default for rocrand_discrete_distribution_st {
@@ -39,6 +56,7 @@ impl Default for rocrand_discrete_distribution_st {
         }
     }
 }
+#[doc = "The opaque C struct `rocrand_generator_base_type`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct rocrand_generator_base_type {

@@ -3,13 +3,17 @@
 use super::*;
 use crate::hip::*;
 
+#[doc = "The opaque C struct `_hiprtcProgram`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _hiprtcProgram {
     _unused: [u8; 0],
 }
+#[doc = "The C type `hiprtcLinkState`."]
 pub type hiprtcLinkState = *mut ihiprtcLinkState;
+#[doc = "The C type `hiprtcProgram`."]
 pub type hiprtcProgram = *mut _hiprtcProgram;
+#[doc = "The opaque C struct `ihiprtcLinkState`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct ihiprtcLinkState {

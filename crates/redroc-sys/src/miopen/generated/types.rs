@@ -3,70 +3,123 @@
 use super::*;
 use crate::hip::*;
 
+#[doc = "The C constant `MIOPEN_ALLOC_BUFFERS`."]
 pub const MIOPEN_ALLOC_BUFFERS: u32 = 0;
+#[doc = "The C constant `MIOPEN_API_VERSION_REDUCE_TENSOR`."]
 pub const MIOPEN_API_VERSION_REDUCE_TENSOR: u32 = 1;
+#[doc = "The C constant `MIOPEN_BACKEND_HIP`."]
 pub const MIOPEN_BACKEND_HIP: u32 = 1;
+#[doc = "The C constant `MIOPEN_BACKEND_OPENCL`."]
 pub const MIOPEN_BACKEND_OPENCL: u32 = 0;
+#[doc = "The C constant `MIOPEN_BUILD_DEV`."]
 pub const MIOPEN_BUILD_DEV: u32 = 0;
+#[doc = "The C constant `MIOPEN_BUILD_DRIVER`."]
 pub const MIOPEN_BUILD_DRIVER: u32 = 1;
+#[doc = "The C constant `MIOPEN_CACHE_DIR`."]
 pub const MIOPEN_CACHE_DIR: &[u8; 17] = b"~/.cache/miopen/\0";
+#[doc = "The C constant `MIOPEN_DEBUG_FIND_DB_CACHING`."]
 pub const MIOPEN_DEBUG_FIND_DB_CACHING: u32 = 1;
+#[doc = "The C constant `MIOPEN_DISABLE_SYSDB`."]
 pub const MIOPEN_DISABLE_SYSDB: u32 = 0;
+#[doc = "The C constant `MIOPEN_DISABLE_USERDB`."]
 pub const MIOPEN_DISABLE_USERDB: u32 = 0;
+#[doc = "The C constant `MIOPEN_EMBED_DB`."]
 pub const MIOPEN_EMBED_DB: u32 = 0;
+#[doc = "The C constant `MIOPEN_ENABLE_AI_IMMED_MODE_FALLBACK`."]
 pub const MIOPEN_ENABLE_AI_IMMED_MODE_FALLBACK: u32 = 1;
+#[doc = "The C constant `MIOPEN_ENABLE_AI_KERNEL_TUNING`."]
 pub const MIOPEN_ENABLE_AI_KERNEL_TUNING: u32 = 1;
+#[doc = "The C constant `MIOPEN_ENABLE_FIN_INTERFACE`."]
 pub const MIOPEN_ENABLE_FIN_INTERFACE: u32 = 0;
+#[doc = "The C constant `MIOPEN_ENABLE_SQLITE`."]
 pub const MIOPEN_ENABLE_SQLITE: u32 = 1;
+#[doc = "The C constant `MIOPEN_ENABLE_SQLITE_BACKOFF`."]
 pub const MIOPEN_ENABLE_SQLITE_BACKOFF: u32 = 1;
+#[doc = "The C constant `MIOPEN_ENABLE_SQLITE_KERN_CACHE`."]
 pub const MIOPEN_ENABLE_SQLITE_KERN_CACHE: u32 = 1;
+#[doc = "The C constant `MIOPEN_FP8_CLIPPING`."]
 pub const MIOPEN_FP8_CLIPPING: u32 = 1;
+#[doc = "The C constant `MIOPEN_FP8_IEEE_EXPONENT_BIAS`."]
 pub const MIOPEN_FP8_IEEE_EXPONENT_BIAS: u32 = 0;
+#[doc = "The C constant `MIOPEN_GPU_SYNC`."]
 pub const MIOPEN_GPU_SYNC: u32 = 0;
+#[doc = "The C constant `MIOPEN_HIP_COMPILER`."]
 pub const MIOPEN_HIP_COMPILER: &[u8; 20] = b"/usr/bin/clang++-22\0";
+#[doc = "The C constant `MIOPEN_HIP_COMPILER_HAS_OPTION_OFFLOAD_UNIFORM_BLOCK`."]
 pub const MIOPEN_HIP_COMPILER_HAS_OPTION_OFFLOAD_UNIFORM_BLOCK: u32 = 1;
+#[doc = "The C constant `MIOPEN_LOG_FUNC_TIME_ENABLE`."]
 pub const MIOPEN_LOG_FUNC_TIME_ENABLE: u32 = 0;
+#[doc = "The C constant `MIOPEN_MODE_NOGPU`."]
 pub const MIOPEN_MODE_NOGPU: u32 = 0;
+#[doc = "The C constant `MIOPEN_NDEBUG`."]
 pub const MIOPEN_NDEBUG: u32 = 0;
+#[doc = "The C constant `MIOPEN_OFFLINE_COMPILER_PATHS_V2`."]
 pub const MIOPEN_OFFLINE_COMPILER_PATHS_V2: u32 = 0;
+#[doc = "The C constant `MIOPEN_ROCBLAS_VERSION_FLAT`."]
 pub const MIOPEN_ROCBLAS_VERSION_FLAT: u32 = 5002000;
+#[doc = "The C constant `MIOPEN_USE_COMGR`."]
 pub const MIOPEN_USE_COMGR: u32 = 1;
+#[doc = "The C constant `MIOPEN_USE_COMPOSABLEKERNEL`."]
 pub const MIOPEN_USE_COMPOSABLEKERNEL: u32 = 0;
+#[doc = "The C constant `MIOPEN_USE_HIPBLASLT`."]
 pub const MIOPEN_USE_HIPBLASLT: u32 = 0;
+#[doc = "The C constant `MIOPEN_USE_HIPRTC`."]
 pub const MIOPEN_USE_HIPRTC: u32 = 1;
+#[doc = "The C constant `MIOPEN_USE_HIP_KERNELS`."]
 pub const MIOPEN_USE_HIP_KERNELS: u32 = 1;
+#[doc = "The C constant `MIOPEN_USE_MLIR`."]
 pub const MIOPEN_USE_MLIR: u32 = 0;
+#[doc = "The C constant `MIOPEN_USE_RNE_BFLOAT16`."]
 pub const MIOPEN_USE_RNE_BFLOAT16: u32 = 1;
+#[doc = "The C constant `MIOPEN_USE_ROCBLAS`."]
 pub const MIOPEN_USE_ROCBLAS: u32 = 1;
+#[doc = "The C constant `MIOPEN_USE_ROCTRACER`."]
 pub const MIOPEN_USE_ROCTRACER: u32 = 1;
+#[doc = "The C constant `MIOPEN_USE_SQLITE_PERFDB`."]
 pub const MIOPEN_USE_SQLITE_PERFDB: u32 = 0;
+#[doc = "The C constant `MIOPEN_WORKAROUND_USE_BOOST_FILESYSTEM`."]
 pub const MIOPEN_WORKAROUND_USE_BOOST_FILESYSTEM: u32 = 0;
+#[doc = "The C type `miopenAcceleratorQueue_t`."]
 pub type miopenAcceleratorQueue_t = hipStream_t;
+#[doc = "The C struct `miopenActivationDescriptor`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenActivationDescriptor {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenActivationDescriptor_t`."]
 pub type miopenActivationDescriptor_t = *mut miopenActivationDescriptor;
+#[doc = "The C type `miopenAllocatorFunction`."]
 pub type miopenAllocatorFunction =
     ::core::option::Option<unsafe extern "C" fn(context: *mut c_void, sizeBytes: usize) -> *mut c_void>;
+#[doc = "The C struct `miopenBackendDescriptor`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenBackendDescriptor {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenBackendDescriptor_t`."]
 pub type miopenBackendDescriptor_t = *mut miopenBackendDescriptor;
+#[doc = "The C struct `miopenCTCLossDescriptor`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenCTCLossDescriptor {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenCTCLossDescriptor_t`."]
 pub type miopenCTCLossDescriptor_t = *mut miopenCTCLossDescriptor;
+#[doc = "The C struct `miopenConvAlgoPerf_t`, of size 16."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub struct miopenConvAlgoPerf_t {
+    #[doc = "A member that has no name in C."]
     pub __bindgen_anon_1: miopenConvAlgoPerf_t__bindgen_ty_1,
+    #[doc = "At byte 4."]
     pub time: f32,
+    #[doc = "At byte 8."]
     pub memory: usize,
 }
 impl Default for miopenConvAlgoPerf_t {
@@ -78,11 +131,15 @@ impl Default for miopenConvAlgoPerf_t {
         }
     }
 }
+#[doc = "An unnamed C union within `miopenConvAlgoPerf_t`, of size 4."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union miopenConvAlgoPerf_t__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub fwd_algo: miopenConvFwdAlgorithm_t,
+    #[doc = "At byte 0."]
     pub bwd_weights_algo: miopenConvBwdWeightsAlgorithm_t,
+    #[doc = "At byte 0."]
     pub bwd_data_algo: miopenConvBwdDataAlgorithm_t,
 }
 impl Default for miopenConvAlgoPerf_t__bindgen_ty_1 {
@@ -94,12 +151,17 @@ impl Default for miopenConvAlgoPerf_t__bindgen_ty_1 {
         }
     }
 }
+#[doc = "The C struct `miopenConvSolution_t`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct miopenConvSolution_t {
+    #[doc = "At byte 0."]
     pub time: f32,
+    #[doc = "At byte 8."]
     pub workspace_size: usize,
+    #[doc = "At byte 16."]
     pub solution_id: u64,
+    #[doc = "At byte 24."]
     pub algorithm: miopenConvAlgorithm_t,
 }
 impl Default for miopenConvSolution_t {
@@ -111,115 +173,171 @@ impl Default for miopenConvSolution_t {
         }
     }
 }
+#[doc = "The C struct `miopenConvolutionDescriptor`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenConvolutionDescriptor {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenConvolutionDescriptor_t`."]
 pub type miopenConvolutionDescriptor_t = *mut miopenConvolutionDescriptor;
+#[doc = "The C type `miopenDeallocatorFunction`."]
 pub type miopenDeallocatorFunction =
     ::core::option::Option<unsafe extern "C" fn(context: *mut c_void, memory: *mut c_void)>;
+#[doc = "The C struct `miopenDropoutDescriptor`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenDropoutDescriptor {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenDropoutDescriptor_t`."]
 pub type miopenDropoutDescriptor_t = *mut miopenDropoutDescriptor;
+#[doc = "The C struct `miopenFindOptions`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenFindOptions {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenFindOptions_t`."]
 pub type miopenFindOptions_t = *mut miopenFindOptions;
+#[doc = "The C struct `miopenFusionOpDescriptor`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenFusionOpDescriptor {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenFusionOpDescriptor_t`."]
 pub type miopenFusionOpDescriptor_t = *mut miopenFusionOpDescriptor;
+#[doc = "The C struct `miopenFusionPlanDescriptor`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenFusionPlanDescriptor {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenFusionPlanDescriptor_t`."]
 pub type miopenFusionPlanDescriptor_t = *mut miopenFusionPlanDescriptor;
+#[doc = "The C struct `miopenHandle`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenHandle {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenHandle_t`."]
 pub type miopenHandle_t = *mut miopenHandle;
+#[doc = "The C struct `miopenLRNDescriptor`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenLRNDescriptor {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenLRNDescriptor_t`."]
 pub type miopenLRNDescriptor_t = *mut miopenLRNDescriptor;
+#[doc = "The C struct `miopenMhaDescriptor`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenMhaDescriptor {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenMhaDescriptor_t`."]
 pub type miopenMhaDescriptor_t = *mut miopenMhaDescriptor;
+#[doc = "The C struct `miopenOperatorArgs`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenOperatorArgs {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenOperatorArgs_t`."]
 pub type miopenOperatorArgs_t = *mut miopenOperatorArgs;
+#[doc = "The C struct `miopenOperatorDescriptor`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenOperatorDescriptor {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenOperatorDescriptor_t`."]
 pub type miopenOperatorDescriptor_t = *mut miopenOperatorDescriptor;
+#[doc = "The C struct `miopenPoolingDescriptor`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenPoolingDescriptor {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenPoolingDescriptor_t`."]
 pub type miopenPoolingDescriptor_t = *mut miopenPoolingDescriptor;
+#[doc = "The C struct `miopenProblem`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenProblem {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenProblem_t`."]
 pub type miopenProblem_t = *mut miopenProblem;
+#[doc = "The C struct `miopenRNNDescriptor`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenRNNDescriptor {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenRNNDescriptor_t`."]
 pub type miopenRNNDescriptor_t = *mut miopenRNNDescriptor;
+#[doc = "The C struct `miopenReduceTensorDescriptor`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenReduceTensorDescriptor {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenReduceTensorDescriptor_t`."]
 pub type miopenReduceTensorDescriptor_t = *mut miopenReduceTensorDescriptor;
+#[doc = "The C struct `miopenSeqTensorDescriptor`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenSeqTensorDescriptor {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenSeqTensorDescriptor_t`."]
 pub type miopenSeqTensorDescriptor_t = *mut miopenSeqTensorDescriptor;
+#[doc = "The C struct `miopenSoftmaxDescriptor`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenSoftmaxDescriptor {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenSoftmaxDescriptor_t`."]
 pub type miopenSoftmaxDescriptor_t = *mut miopenSoftmaxDescriptor;
+#[doc = "The C struct `miopenSolution`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenSolution {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenSolution_t`."]
 pub type miopenSolution_t = *mut miopenSolution;
+#[doc = "The C struct `miopenTensorArgument_t`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct miopenTensorArgument_t {
+    #[doc = "At byte 0."]
     pub id: miopenTensorArgumentId_t,
+    #[doc = "At byte 8."]
     pub descriptor: *mut miopenTensorDescriptor_t,
+    #[doc = "At byte 16."]
     pub buffer: *mut c_void,
 }
 impl Default for miopenTensorArgument_t {
@@ -231,11 +349,14 @@ impl Default for miopenTensorArgument_t {
         }
     }
 }
+#[doc = "The C struct `miopenTensorDescriptor`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct miopenTensorDescriptor {
+    #[doc = "Padding."]
     pub _address: u8,
 }
+#[doc = "The C type `miopenTensorDescriptor_t`."]
 pub type miopenTensorDescriptor_t = *mut miopenTensorDescriptor;
 
 layouts! {

@@ -3,68 +3,93 @@
 use super::*;
 use crate::hip::*;
 
+#[doc = "The opaque C struct `_rocblas_handle`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _rocblas_handle {
     _unused: [u8; 0],
 }
 pub use super::rocblas_atomics_mode_ as rocblas_atomics_mode;
+#[doc = "The C struct `rocblas_bf8`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rocblas_bf8 {
+    #[doc = "At byte 0."]
     pub data: u8,
 }
+#[doc = "The C struct `rocblas_bfloat16`, of size 2."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rocblas_bfloat16 {
+    #[doc = "At byte 0."]
     pub data: u16,
 }
 pub use super::rocblas_check_numerics_mode_ as rocblas_check_numerics_mode;
 pub use super::rocblas_computetype_ as rocblas_computetype;
 pub use super::rocblas_datatype_ as rocblas_datatype;
+#[doc = "The opaque C struct `rocblas_device_malloc_base`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct rocblas_device_malloc_base {
     _unused: [u8; 0],
 }
 pub use super::rocblas_diagonal_ as rocblas_diagonal;
+#[doc = "The C type `rocblas_double`."]
 pub type rocblas_double = f64;
+#[doc = "The C struct `rocblas_double_complex`, of size 16."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rocblas_double_complex {
+    #[doc = "At byte 0."]
     pub x: f64,
+    #[doc = "At byte 8."]
     pub y: f64,
 }
+#[doc = "The C struct `rocblas_f8`, of size 1."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rocblas_f8 {
+    #[doc = "At byte 0."]
     pub data: u8,
 }
 pub use super::rocblas_fill_ as rocblas_fill;
+#[doc = "The C type `rocblas_float`."]
 pub type rocblas_float = f32;
+#[doc = "The C struct `rocblas_float_complex`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rocblas_float_complex {
+    #[doc = "At byte 0."]
     pub x: f32,
+    #[doc = "At byte 4."]
     pub y: f32,
 }
 pub use super::rocblas_geam_ex_operation_ as rocblas_geam_ex_operation;
 pub use super::rocblas_gemm_algo_ as rocblas_gemm_algo;
 pub use super::rocblas_gemm_flags_ as rocblas_gemm_flags;
+#[doc = "The C struct `rocblas_half`, of size 2."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rocblas_half {
+    #[doc = "At byte 0."]
     pub data: u16,
 }
+#[doc = "The C type `rocblas_handle`."]
 pub type rocblas_handle = *mut _rocblas_handle;
+#[doc = "The C type `rocblas_int`."]
 pub type rocblas_int = i32;
 pub use super::rocblas_int8_type_for_hipblas_ as rocblas_int8_type_for_hipblas;
+#[doc = "The C struct `rocblas_int8x4`, of size 4."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rocblas_int8x4 {
+    #[doc = "At byte 0."]
     pub a: i8,
+    #[doc = "At byte 1."]
     pub b: i8,
+    #[doc = "At byte 2."]
     pub c: i8,
+    #[doc = "At byte 3."]
     pub d: i8,
 }
 pub use super::rocblas_layer_mode_ as rocblas_layer_mode;
@@ -74,16 +99,25 @@ pub use super::rocblas_performance_metric_ as rocblas_performance_metric;
 pub use super::rocblas_pointer_mode_ as rocblas_pointer_mode;
 pub use super::rocblas_side_ as rocblas_side;
 pub use super::rocblas_status_ as rocblas_status;
+#[doc = "The C type `rocblas_stride`."]
 pub type rocblas_stride = i64;
+#[doc = "The C type `rocblas_union_t`."]
 pub type rocblas_union_t = rocblas_union_u;
+#[doc = "The C union `rocblas_union_u`, of size 16."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union rocblas_union_u {
+    #[doc = "At byte 0."]
     pub h: rocblas_half,
+    #[doc = "At byte 0."]
     pub s: f32,
+    #[doc = "At byte 0."]
     pub d: f64,
+    #[doc = "At byte 0."]
     pub i: i32,
+    #[doc = "At byte 0."]
     pub c: rocblas_float_complex,
+    #[doc = "At byte 0."]
     pub z: rocblas_double_complex,
 }
 impl Default for rocblas_union_u {

@@ -4,32 +4,42 @@ use super::*;
 use crate::hip::*;
 
 pub use super::rocfft_array_type_e as rocfft_array_type;
+#[doc = "The C type `rocfft_brick`."]
 pub type rocfft_brick = *mut rocfft_brick_t;
+#[doc = "The opaque C struct `rocfft_brick_t`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct rocfft_brick_t {
     _unused: [u8; 0],
 }
 pub use super::rocfft_comm_type_e as rocfft_comm_type;
+#[doc = "The C type `rocfft_execution_info`."]
 pub type rocfft_execution_info = *mut rocfft_execution_info_t;
+#[doc = "The opaque C struct `rocfft_execution_info_t`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct rocfft_execution_info_t {
     _unused: [u8; 0],
 }
+#[doc = "The C type `rocfft_field`."]
 pub type rocfft_field = *mut rocfft_field_t;
+#[doc = "The opaque C struct `rocfft_field_t`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct rocfft_field_t {
     _unused: [u8; 0],
 }
+#[doc = "The C type `rocfft_plan`."]
 pub type rocfft_plan = *mut rocfft_plan_t;
+#[doc = "The C type `rocfft_plan_description`."]
 pub type rocfft_plan_description = *mut rocfft_plan_description_t;
+#[doc = "The opaque C struct `rocfft_plan_description_t`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct rocfft_plan_description_t {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `rocfft_plan_t`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct rocfft_plan_t {

@@ -2,31 +2,54 @@
 
 use super::*;
 
+#[doc = "The C constant `RSMI_DEFAULT_VARIANT`."]
 pub const RSMI_DEFAULT_VARIANT: i32 = -1;
+#[doc = "The C constant `RSMI_MAX_FAN_SPEED`."]
 pub const RSMI_MAX_FAN_SPEED: u32 = 255;
+#[doc = "The C constant `RSMI_MAX_NUM_CLKS`."]
 pub const RSMI_MAX_NUM_CLKS: u32 = 4;
+#[doc = "The C constant `RSMI_MAX_NUM_FREQUENCIES`."]
 pub const RSMI_MAX_NUM_FREQUENCIES: u32 = 33;
+#[doc = "The C constant `RSMI_MAX_NUM_GFX_CLKS`."]
 pub const RSMI_MAX_NUM_GFX_CLKS: u32 = 8;
+#[doc = "The C constant `RSMI_MAX_NUM_JPEG_ENGS`."]
 pub const RSMI_MAX_NUM_JPEG_ENGS: u32 = 32;
+#[doc = "The C constant `RSMI_MAX_NUM_JPEG_ENG_V1`."]
 pub const RSMI_MAX_NUM_JPEG_ENG_V1: u32 = 40;
+#[doc = "The C constant `RSMI_MAX_NUM_VCNS`."]
 pub const RSMI_MAX_NUM_VCNS: u32 = 4;
+#[doc = "The C constant `RSMI_MAX_NUM_XCC`."]
 pub const RSMI_MAX_NUM_XCC: u32 = 8;
+#[doc = "The C constant `RSMI_MAX_NUM_XCP`."]
 pub const RSMI_MAX_NUM_XCP: u32 = 8;
+#[doc = "The C constant `RSMI_MAX_NUM_XGMI_LINKS`."]
 pub const RSMI_MAX_NUM_XGMI_LINKS: u32 = 8;
+#[doc = "The C constant `RSMI_NUM_HBM_INSTANCES`."]
 pub const RSMI_NUM_HBM_INSTANCES: u32 = 4;
+#[doc = "The C constant `RSMI_NUM_VOLTAGE_CURVE_POINTS`."]
 pub const RSMI_NUM_VOLTAGE_CURVE_POINTS: u32 = 3;
 pub use super::_RSMI_IO_LINK_TYPE as RSMI_IO_LINK_TYPE;
+#[doc = "The C struct `amdgpu_xcp_metrics_t`, of size 504."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct amdgpu_xcp_metrics_t {
+    #[doc = "At byte 0."]
     pub gfx_busy_inst: [u32; 8usize],
+    #[doc = "At byte 32."]
     pub jpeg_busy: [u16; 40usize],
+    #[doc = "At byte 112."]
     pub vcn_busy: [u16; 4usize],
+    #[doc = "At byte 120."]
     pub gfx_busy_acc: [u64; 8usize],
+    #[doc = "At byte 184."]
     pub gfx_below_host_limit_acc: [u64; 8usize],
+    #[doc = "At byte 248."]
     pub gfx_below_host_limit_ppt_acc: [u64; 8usize],
+    #[doc = "At byte 312."]
     pub gfx_below_host_limit_thm_acc: [u64; 8usize],
+    #[doc = "At byte 376."]
     pub gfx_low_utilization_acc: [u64; 8usize],
+    #[doc = "At byte 440."]
     pub gfx_below_host_limit_total_acc: [u64; 8usize],
 }
 impl Default for amdgpu_xcp_metrics_t {
@@ -38,11 +61,15 @@ impl Default for amdgpu_xcp_metrics_t {
         }
     }
 }
+#[doc = "The C union `id`, of size 8."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union id {
+    #[doc = "At byte 0."]
     pub id: u64,
+    #[doc = "At byte 0."]
     pub name: *const c_char,
+    #[doc = "A member that has no name in C."]
     pub __bindgen_anon_1: id__bindgen_ty_1,
 }
 impl Default for id {
@@ -54,15 +81,23 @@ impl Default for id {
         }
     }
 }
+#[doc = "An unnamed C union within `id`, of size 8."]
 #[repr(C)]
 #[derive(Copy, Clone)]
 pub union id__bindgen_ty_1 {
+    #[doc = "At byte 0."]
     pub memory_type: rsmi_memory_type_t,
+    #[doc = "At byte 0."]
     pub temp_metric: rsmi_temperature_metric_t,
+    #[doc = "At byte 0."]
     pub evnt_type: rsmi_event_type_t,
+    #[doc = "At byte 0."]
     pub evnt_group: rsmi_event_group_t,
+    #[doc = "At byte 0."]
     pub clk_type: rsmi_clk_type_t,
+    #[doc = "At byte 0."]
     pub fw_block: rsmi_fw_block_t,
+    #[doc = "At byte 0."]
     pub gpu_block_type: rsmi_gpu_block_t,
 }
 impl Default for id__bindgen_ty_1 {
@@ -74,55 +109,85 @@ impl Default for id__bindgen_ty_1 {
         }
     }
 }
+#[doc = "The C struct `metrics_table_header_t`, of size 4."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct metrics_table_header_t {
+    #[doc = "At byte 0."]
     pub structure_size: u16,
+    #[doc = "At byte 2."]
     pub format_revision: u8,
+    #[doc = "At byte 3."]
     pub content_revision: u8,
 }
+#[doc = "The C struct `rsmi_activity_metric_counter_t`, of size 6."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rsmi_activity_metric_counter_t {
+    #[doc = "At byte 0."]
     pub average_gfx_activity: u16,
+    #[doc = "At byte 2."]
     pub average_umc_activity: u16,
+    #[doc = "At byte 4."]
     pub average_mm_activity: u16,
 }
+#[doc = "The C type `rsmi_bit_field`."]
 pub type rsmi_bit_field = rsmi_bit_field_t;
+#[doc = "The C type `rsmi_bit_field_t`."]
 pub type rsmi_bit_field_t = u64;
 pub use super::rsmi_clk_type_t as rsmi_clk_type;
 pub use super::rsmi_compute_partition_type_t as rsmi_compute_partition_type;
+#[doc = "The C struct `rsmi_counter_value_t`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rsmi_counter_value_t {
+    #[doc = "At byte 0."]
     pub value: u64,
+    #[doc = "At byte 8."]
     pub time_enabled: u64,
+    #[doc = "At byte 16."]
     pub time_running: u64,
 }
 pub use super::rsmi_dev_perf_level_t as rsmi_dev_perf_level;
+#[doc = "The C struct `rsmi_device_identifiers_t`, of size 72."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rsmi_device_identifiers_t {
+    #[doc = "At byte 0."]
     pub card_index: u32,
+    #[doc = "At byte 4."]
     pub drm_render_minor: u32,
+    #[doc = "At byte 8."]
     pub bdfid: u64,
+    #[doc = "At byte 16."]
     pub kfd_gpu_id: u64,
+    #[doc = "At byte 24."]
     pub partition_id: u32,
+    #[doc = "At byte 28."]
     pub smi_device_id: u32,
+    #[doc = "At byte 32."]
     pub reserved: [u32; 10usize],
 }
+#[doc = "The C struct `rsmi_error_count_t`, of size 16."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rsmi_error_count_t {
+    #[doc = "At byte 0."]
     pub correctable_err: u64,
+    #[doc = "At byte 8."]
     pub uncorrectable_err: u64,
 }
+#[doc = "The C type `rsmi_event_handle_t`."]
 pub type rsmi_event_handle_t = usize;
+#[doc = "The C struct `rsmi_evt_notification_data_t`, of size 104."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct rsmi_evt_notification_data_t {
+    #[doc = "At byte 0."]
     pub dv_ind: u32,
+    #[doc = "At byte 4."]
     pub event: rsmi_evt_notification_type_t,
+    #[doc = "At byte 8."]
     pub message: [c_char; 96usize],
 }
 impl Default for rsmi_evt_notification_data_t {
@@ -135,20 +200,30 @@ impl Default for rsmi_evt_notification_data_t {
     }
 }
 pub use super::rsmi_freq_ind_t as rsmi_freq_ind;
+#[doc = "The C type `rsmi_freq_volt_region`."]
 pub type rsmi_freq_volt_region = rsmi_freq_volt_region_t;
+#[doc = "The C struct `rsmi_freq_volt_region_t`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rsmi_freq_volt_region_t {
+    #[doc = "At byte 0."]
     pub freq_range: rsmi_range_t,
+    #[doc = "At byte 16."]
     pub volt_range: rsmi_range_t,
 }
+#[doc = "The C type `rsmi_frequencies`."]
 pub type rsmi_frequencies = rsmi_frequencies_t;
+#[doc = "The C struct `rsmi_frequencies_t`, of size 280."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct rsmi_frequencies_t {
+    #[doc = "At byte 0."]
     pub has_deep_sleep: bool,
+    #[doc = "At byte 4."]
     pub num_supported: u32,
+    #[doc = "At byte 8."]
     pub current: u32,
+    #[doc = "At byte 16."]
     pub frequency: [u64; 33usize],
 }
 impl Default for rsmi_frequencies_t {
@@ -160,85 +235,158 @@ impl Default for rsmi_frequencies_t {
         }
     }
 }
+#[doc = "The opaque C struct `rsmi_func_id_iter_handle`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct rsmi_func_id_iter_handle {
     _unused: [u8; 0],
 }
+#[doc = "The C type `rsmi_func_id_iter_handle_t`."]
 pub type rsmi_func_id_iter_handle_t = *mut rsmi_func_id_iter_handle;
+#[doc = "The C type `rsmi_func_id_value_t`."]
 pub type rsmi_func_id_value_t = id;
 pub use super::rsmi_gpu_block_t as rsmi_gpu_block;
+#[doc = "The C struct `rsmi_gpu_metrics_t`, of size 4544."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct rsmi_gpu_metrics_t {
+    #[doc = "At byte 0."]
     pub common_header: metrics_table_header_t,
+    #[doc = "At byte 4."]
     pub temperature_edge: u16,
+    #[doc = "At byte 6."]
     pub temperature_hotspot: u16,
+    #[doc = "At byte 8."]
     pub temperature_mem: u16,
+    #[doc = "At byte 10."]
     pub temperature_vrgfx: u16,
+    #[doc = "At byte 12."]
     pub temperature_vrsoc: u16,
+    #[doc = "At byte 14."]
     pub temperature_vrmem: u16,
+    #[doc = "At byte 16."]
     pub average_gfx_activity: u16,
+    #[doc = "At byte 18."]
     pub average_umc_activity: u16,
+    #[doc = "At byte 20."]
     pub average_mm_activity: u16,
+    #[doc = "At byte 22."]
     pub average_socket_power: u16,
+    #[doc = "At byte 24."]
     pub energy_accumulator: u64,
+    #[doc = "At byte 32."]
     pub system_clock_counter: u64,
+    #[doc = "At byte 40."]
     pub average_gfxclk_frequency: u16,
+    #[doc = "At byte 42."]
     pub average_socclk_frequency: u16,
+    #[doc = "At byte 44."]
     pub average_uclk_frequency: u16,
+    #[doc = "At byte 46."]
     pub average_vclk0_frequency: u16,
+    #[doc = "At byte 48."]
     pub average_dclk0_frequency: u16,
+    #[doc = "At byte 50."]
     pub average_vclk1_frequency: u16,
+    #[doc = "At byte 52."]
     pub average_dclk1_frequency: u16,
+    #[doc = "At byte 54."]
     pub current_gfxclk: u16,
+    #[doc = "At byte 56."]
     pub current_socclk: u16,
+    #[doc = "At byte 58."]
     pub current_uclk: u16,
+    #[doc = "At byte 60."]
     pub current_vclk0: u16,
+    #[doc = "At byte 62."]
     pub current_dclk0: u16,
+    #[doc = "At byte 64."]
     pub current_vclk1: u16,
+    #[doc = "At byte 66."]
     pub current_dclk1: u16,
+    #[doc = "At byte 68."]
     pub throttle_status: u32,
+    #[doc = "At byte 72."]
     pub current_fan_speed: u16,
+    #[doc = "At byte 74."]
     pub pcie_link_width: u16,
+    #[doc = "At byte 76."]
     pub pcie_link_speed: u16,
+    #[doc = "At byte 80."]
     pub gfx_activity_acc: u32,
+    #[doc = "At byte 84."]
     pub mem_activity_acc: u32,
+    #[doc = "At byte 88."]
     pub temperature_hbm: [u16; 4usize],
+    #[doc = "At byte 96."]
     pub firmware_timestamp: u64,
+    #[doc = "At byte 104."]
     pub voltage_soc: u16,
+    #[doc = "At byte 106."]
     pub voltage_gfx: u16,
+    #[doc = "At byte 108."]
     pub voltage_mem: u16,
+    #[doc = "At byte 112."]
     pub indep_throttle_status: u64,
+    #[doc = "At byte 120."]
     pub current_socket_power: u16,
+    #[doc = "At byte 122."]
     pub vcn_activity: [u16; 4usize],
+    #[doc = "At byte 132."]
     pub gfxclk_lock_status: u32,
+    #[doc = "At byte 136."]
     pub xgmi_link_width: u16,
+    #[doc = "At byte 138."]
     pub xgmi_link_speed: u16,
+    #[doc = "At byte 144."]
     pub pcie_bandwidth_acc: u64,
+    #[doc = "At byte 152."]
     pub pcie_bandwidth_inst: u64,
+    #[doc = "At byte 160."]
     pub pcie_l0_to_recov_count_acc: u64,
+    #[doc = "At byte 168."]
     pub pcie_replay_count_acc: u64,
+    #[doc = "At byte 176."]
     pub pcie_replay_rover_count_acc: u64,
+    #[doc = "At byte 184."]
     pub xgmi_read_data_acc: [u64; 8usize],
+    #[doc = "At byte 248."]
     pub xgmi_write_data_acc: [u64; 8usize],
+    #[doc = "At byte 312."]
     pub current_gfxclks: [u16; 8usize],
+    #[doc = "At byte 328."]
     pub current_socclks: [u16; 4usize],
+    #[doc = "At byte 336."]
     pub current_vclk0s: [u16; 4usize],
+    #[doc = "At byte 344."]
     pub current_dclk0s: [u16; 4usize],
+    #[doc = "At byte 352."]
     pub jpeg_activity: [u16; 32usize],
+    #[doc = "At byte 416."]
     pub pcie_nak_sent_count_acc: u32,
+    #[doc = "At byte 420."]
     pub pcie_nak_rcvd_count_acc: u32,
+    #[doc = "At byte 424."]
     pub accumulation_counter: u64,
+    #[doc = "At byte 432."]
     pub prochot_residency_acc: u64,
+    #[doc = "At byte 440."]
     pub ppt_residency_acc: u64,
+    #[doc = "At byte 448."]
     pub socket_thm_residency_acc: u64,
+    #[doc = "At byte 456."]
     pub vr_thm_residency_acc: u64,
+    #[doc = "At byte 464."]
     pub hbm_thm_residency_acc: u64,
+    #[doc = "At byte 472."]
     pub num_partition: u16,
+    #[doc = "At byte 480."]
     pub xcp_stats: [amdgpu_xcp_metrics_t; 8usize],
+    #[doc = "At byte 4512."]
     pub pcie_lc_perf_other_end_recovery: u32,
+    #[doc = "At byte 4520."]
     pub vram_max_bandwidth: u64,
+    #[doc = "At byte 4528."]
     pub xgmi_link_status: [u16; 8usize],
 }
 impl Default for rsmi_gpu_metrics_t {
@@ -251,35 +399,54 @@ impl Default for rsmi_gpu_metrics_t {
     }
 }
 pub use super::rsmi_memory_partition_type_t as rsmi_memory_partition_type;
+#[doc = "The C type `rsmi_od_vddc_point`."]
 pub type rsmi_od_vddc_point = rsmi_od_vddc_point_t;
+#[doc = "The C struct `rsmi_od_vddc_point_t`, of size 16."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rsmi_od_vddc_point_t {
+    #[doc = "At byte 0."]
     pub frequency: u64,
+    #[doc = "At byte 8."]
     pub voltage: u64,
 }
+#[doc = "The C type `rsmi_od_volt_curve`."]
 pub type rsmi_od_volt_curve = rsmi_od_volt_curve_t;
+#[doc = "The C struct `rsmi_od_volt_curve_t`, of size 48."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rsmi_od_volt_curve_t {
+    #[doc = "At byte 0."]
     pub vc_points: [rsmi_od_vddc_point_t; 3usize],
 }
+#[doc = "The C type `rsmi_od_volt_freq_data`."]
 pub type rsmi_od_volt_freq_data = rsmi_od_volt_freq_data_t;
+#[doc = "The C struct `rsmi_od_volt_freq_data_t`, of size 120."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rsmi_od_volt_freq_data_t {
+    #[doc = "At byte 0."]
     pub curr_sclk_range: rsmi_range_t,
+    #[doc = "At byte 16."]
     pub curr_mclk_range: rsmi_range_t,
+    #[doc = "At byte 32."]
     pub sclk_freq_limits: rsmi_range_t,
+    #[doc = "At byte 48."]
     pub mclk_freq_limits: rsmi_range_t,
+    #[doc = "At byte 64."]
     pub curve: rsmi_od_volt_curve_t,
+    #[doc = "At byte 112."]
     pub num_regions: u32,
 }
+#[doc = "The C type `rsmi_pcie_bandwidth`."]
 pub type rsmi_pcie_bandwidth = rsmi_pcie_bandwidth_t;
+#[doc = "The C struct `rsmi_pcie_bandwidth_t`, of size 416."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct rsmi_pcie_bandwidth_t {
+    #[doc = "At byte 0."]
     pub transfer_rate: rsmi_frequencies_t,
+    #[doc = "At byte 280."]
     pub lanes: [u32; 33usize],
 }
 impl Default for rsmi_pcie_bandwidth_t {
@@ -292,12 +459,17 @@ impl Default for rsmi_pcie_bandwidth_t {
     }
 }
 pub use super::rsmi_power_profile_preset_masks_t as rsmi_power_profile_preset_masks;
+#[doc = "The C type `rsmi_power_profile_status`."]
 pub type rsmi_power_profile_status = rsmi_power_profile_status_t;
+#[doc = "The C struct `rsmi_power_profile_status_t`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct rsmi_power_profile_status_t {
+    #[doc = "At byte 0."]
     pub available_profiles: rsmi_bit_field_t,
+    #[doc = "At byte 8."]
     pub current: rsmi_power_profile_preset_masks_t,
+    #[doc = "At byte 16."]
     pub num_profiles: u32,
 }
 impl Default for rsmi_power_profile_status_t {
@@ -309,27 +481,41 @@ impl Default for rsmi_power_profile_status_t {
         }
     }
 }
+#[doc = "The C struct `rsmi_process_info_t`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rsmi_process_info_t {
+    #[doc = "At byte 0."]
     pub process_id: u32,
+    #[doc = "At byte 4."]
     pub pasid: u32,
+    #[doc = "At byte 8."]
     pub vram_usage: u64,
+    #[doc = "At byte 16."]
     pub sdma_usage: u64,
+    #[doc = "At byte 24."]
     pub cu_occupancy: u32,
 }
+#[doc = "The C type `rsmi_range`."]
 pub type rsmi_range = rsmi_range_t;
+#[doc = "The C struct `rsmi_range_t`, of size 16."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rsmi_range_t {
+    #[doc = "At byte 0."]
     pub lower_bound: u64,
+    #[doc = "At byte 8."]
     pub upper_bound: u64,
 }
+#[doc = "The C struct `rsmi_retired_page_record_t`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct rsmi_retired_page_record_t {
+    #[doc = "At byte 0."]
     pub page_address: u64,
+    #[doc = "At byte 8."]
     pub page_size: u64,
+    #[doc = "At byte 16."]
     pub status: rsmi_memory_page_status_t,
 }
 impl Default for rsmi_retired_page_record_t {
@@ -342,10 +528,13 @@ impl Default for rsmi_retired_page_record_t {
     }
 }
 pub use super::rsmi_temperature_metric_t as rsmi_temperature_metric;
+#[doc = "The C struct `rsmi_utilization_counter_t`, of size 16."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct rsmi_utilization_counter_t {
+    #[doc = "At byte 0."]
     pub type_: RSMI_UTILIZATION_COUNTER_TYPE,
+    #[doc = "At byte 8."]
     pub value: u64,
 }
 impl Default for rsmi_utilization_counter_t {
@@ -357,13 +546,19 @@ impl Default for rsmi_utilization_counter_t {
         }
     }
 }
+#[doc = "The C type `rsmi_version`."]
 pub type rsmi_version = rsmi_version_t;
+#[doc = "The C struct `rsmi_version_t`, of size 24."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct rsmi_version_t {
+    #[doc = "At byte 0."]
     pub major: u32,
+    #[doc = "At byte 4."]
     pub minor: u32,
+    #[doc = "At byte 8."]
     pub patch: u32,
+    #[doc = "At byte 16."]
     pub build: *const c_char,
 }
 impl Default for rsmi_version_t {

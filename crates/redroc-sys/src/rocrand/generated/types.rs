@@ -3,29 +3,41 @@
 use super::*;
 use crate::hip::*;
 
+#[doc = "The C constant `ROCRAND_DEFAULT_MAX_BLOCK_SIZE`."]
 pub const ROCRAND_DEFAULT_MAX_BLOCK_SIZE: u32 = 256;
 #[derive(PartialEq, Eq, Copy, Clone, Debug, Hash)]
 #[repr(C, align(16))]
+#[doc(hidden)]
 pub struct __BindgenOpaqueArray16<T>(pub T);
 impl<T: Copy + Default, const N: usize> Default for __BindgenOpaqueArray16<[T; N]> {
     fn default() -> Self {
         Self([<T as Default>::default(); N])
     }
 }
+#[doc = "The C struct `__half`, of size 2."]
 #[repr(C)]
 #[derive(Debug, Default)]
 pub struct __half {
+    #[doc = "At byte 0."]
     pub __x: c_ushort,
 }
+#[doc = "The C type `half`."]
 pub type half = __half;
+#[doc = "The C type `rocrand_discrete_distribution`."]
 pub type rocrand_discrete_distribution = *mut rocrand_discrete_distribution_st;
+#[doc = "The C struct `rocrand_discrete_distribution_st`, of size 32."]
 #[repr(C)]
 #[derive(Debug, Copy, Clone)]
 pub struct rocrand_discrete_distribution_st {
+    #[doc = "At byte 0."]
     pub size: c_uint,
+    #[doc = "At byte 4."]
     pub offset: c_uint,
+    #[doc = "At byte 8."]
     pub alias: *mut c_uint,
+    #[doc = "At byte 16."]
     pub probability: *mut f64,
+    #[doc = "At byte 24."]
     pub cdf: *mut f64,
 }
 impl Default for rocrand_discrete_distribution_st {
@@ -37,12 +49,15 @@ impl Default for rocrand_discrete_distribution_st {
         }
     }
 }
+#[doc = "The C type `rocrand_generator`."]
 pub type rocrand_generator = *mut rocrand_generator_base_type;
+#[doc = "The opaque C struct `rocrand_generator_base_type`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct rocrand_generator_base_type {
     _unused: [u8; 0],
 }
+#[doc = "The C type `uint4`."]
 pub type uint4 = __BindgenOpaqueArray16<[u8; 16usize]>;
 
 layouts! {

@@ -10,6 +10,7 @@ pub use super::rocblas_eorder_ as rocblas_eorder;
 pub use super::rocblas_erange_ as rocblas_erange;
 pub use super::rocblas_esort_ as rocblas_esort;
 pub use super::rocblas_evect_ as rocblas_evect;
+#[doc = "The C type `rocblas_layer_mode_flags`."]
 pub type rocblas_layer_mode_flags = u32;
 pub use super::rocblas_direct as rocsolver_direction;
 pub use super::rocblas_pivot_ as rocblas_pivot;
@@ -19,16 +20,23 @@ pub use super::rocblas_svect_ as rocblas_svect;
 pub use super::rocblas_workmode_ as rocblas_workmode;
 pub use super::rocsolver_alg_mode_ as rocsolver_alg_mode;
 pub use crate::rocblas::rocblas_diagonal as rocsolver_diagonal;
+#[doc = "The C type `rocsolver_double_complex`."]
 pub type rocsolver_double_complex = rocblas_double_complex;
 pub use crate::rocblas::rocblas_fill as rocsolver_fill;
+#[doc = "The C type `rocsolver_float_complex`."]
 pub type rocsolver_float_complex = rocblas_float_complex;
 pub use super::rocsolver_function_ as rocsolver_function;
+#[doc = "The C type `rocsolver_half`."]
 pub type rocsolver_half = rocblas_half;
+#[doc = "The C type `rocsolver_handle`."]
 pub type rocsolver_handle = rocblas_handle;
+#[doc = "The C type `rocsolver_int`."]
 pub type rocsolver_int = rocblas_int;
 pub use crate::rocblas::rocblas_layer_mode as rocsolver_layer_mode;
 pub use crate::rocblas::rocblas_operation as rocsolver_operation;
+#[doc = "The C type `rocsolver_rfinfo`."]
 pub type rocsolver_rfinfo = *mut rocsolver_rfinfo_;
+#[doc = "The opaque C struct `rocsolver_rfinfo_`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct rocsolver_rfinfo_ {
@@ -38,6 +46,7 @@ pub use super::rocblas_storev as rocsolver_storev;
 pub use super::rocsolver_rfinfo_mode_ as rocsolver_rfinfo_mode;
 pub use crate::rocblas::rocblas_side as rocsolver_side;
 pub use crate::rocblas::rocblas_status as rocsolver_status;
+#[doc = "The C type `rocsolver_stride`."]
 pub type rocsolver_stride = rocblas_stride;
 
 layouts! {}

@@ -3,81 +3,97 @@
 use super::*;
 use crate::hip::*;
 
+#[doc = "The opaque C struct `_rocsparse_color_info`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _rocsparse_color_info {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `_rocsparse_dnmat_descr`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _rocsparse_dnmat_descr {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `_rocsparse_dnvec_descr`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _rocsparse_dnvec_descr {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `_rocsparse_error`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _rocsparse_error {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `_rocsparse_extract_descr`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _rocsparse_extract_descr {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `_rocsparse_handle`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _rocsparse_handle {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `_rocsparse_hyb_mat`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _rocsparse_hyb_mat {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `_rocsparse_mat_descr`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _rocsparse_mat_descr {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `_rocsparse_mat_info`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _rocsparse_mat_info {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `_rocsparse_sparse_to_sparse_descr`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _rocsparse_sparse_to_sparse_descr {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `_rocsparse_spgeam_descr`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _rocsparse_spgeam_descr {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `_rocsparse_spmat_descr`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _rocsparse_spmat_descr {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `_rocsparse_spmv_descr`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _rocsparse_spmv_descr {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `_rocsparse_sptrsm_descr`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _rocsparse_sptrsm_descr {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `_rocsparse_sptrsv_descr`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _rocsparse_sptrsv_descr {
     _unused: [u8; 0],
 }
+#[doc = "The opaque C struct `_rocsparse_spvec_descr`."]
 #[repr(C)]
 #[derive(Debug)]
 pub struct _rocsparse_spvec_descr {
@@ -85,53 +101,75 @@ pub struct _rocsparse_spvec_descr {
 }
 pub use super::rocsparse_action_ as rocsparse_action;
 pub use super::rocsparse_analysis_policy_ as rocsparse_analysis_policy;
+#[doc = "The C struct `rocsparse_bfloat16`, of size 2."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rocsparse_bfloat16 {
+    #[doc = "At byte 0."]
     pub data: u16,
 }
 pub use super::rocsparse_check_spmat_stage_ as rocsparse_check_spmat_stage;
+#[doc = "The C type `rocsparse_color_info`."]
 pub type rocsparse_color_info = *mut _rocsparse_color_info;
+#[doc = "The C type `rocsparse_const_dnmat_descr`."]
 pub type rocsparse_const_dnmat_descr = *const _rocsparse_dnmat_descr;
+#[doc = "The C type `rocsparse_const_dnvec_descr`."]
 pub type rocsparse_const_dnvec_descr = *const _rocsparse_dnvec_descr;
+#[doc = "The C type `rocsparse_const_spmat_descr`."]
 pub type rocsparse_const_spmat_descr = *const _rocsparse_spmat_descr;
+#[doc = "The C type `rocsparse_const_spvec_descr`."]
 pub type rocsparse_const_spvec_descr = *const _rocsparse_spvec_descr;
 pub use super::rocsparse_data_status_ as rocsparse_data_status;
 pub use super::rocsparse_datatype_ as rocsparse_datatype;
 pub use super::rocsparse_dense_to_sparse_alg_ as rocsparse_dense_to_sparse_alg;
 pub use super::rocsparse_diag_type_ as rocsparse_diag_type;
 pub use super::rocsparse_direction_ as rocsparse_direction;
+#[doc = "The C type `rocsparse_dnmat_descr`."]
 pub type rocsparse_dnmat_descr = *mut _rocsparse_dnmat_descr;
+#[doc = "The C type `rocsparse_dnvec_descr`."]
 pub type rocsparse_dnvec_descr = *mut _rocsparse_dnvec_descr;
+#[doc = "The C struct `rocsparse_double_complex`, of size 16."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rocsparse_double_complex {
+    #[doc = "At byte 0."]
     pub x: f64,
+    #[doc = "At byte 8."]
     pub y: f64,
 }
+#[doc = "The C type `rocsparse_error`."]
 pub type rocsparse_error = *mut _rocsparse_error;
 pub use super::rocsparse_extract_alg_ as rocsparse_extract_alg;
+#[doc = "The C type `rocsparse_extract_descr`."]
 pub type rocsparse_extract_descr = *mut _rocsparse_extract_descr;
 pub use super::rocsparse_extract_stage_ as rocsparse_extract_stage;
 pub use super::rocsparse_fill_mode_ as rocsparse_fill_mode;
+#[doc = "The C struct `rocsparse_float_complex`, of size 8."]
 #[repr(C)]
 #[derive(Debug, Default, Copy, Clone)]
 pub struct rocsparse_float_complex {
+    #[doc = "At byte 0."]
     pub x: f32,
+    #[doc = "At byte 4."]
     pub y: f32,
 }
 pub use super::rocsparse_format_ as rocsparse_format;
 pub use super::rocsparse_gpsv_interleaved_alg_ as rocsparse_gpsv_interleaved_alg;
 pub use super::rocsparse_gtsv_interleaved_alg_ as rocsparse_gtsv_interleaved_alg;
+#[doc = "The C type `rocsparse_handle`."]
 pub type rocsparse_handle = *mut _rocsparse_handle;
+#[doc = "The C type `rocsparse_hyb_mat`."]
 pub type rocsparse_hyb_mat = *mut _rocsparse_hyb_mat;
 pub use super::rocsparse_hyb_partition_ as rocsparse_hyb_partition;
 pub use super::rocsparse_index_base_ as rocsparse_index_base;
 pub use super::rocsparse_indextype_ as rocsparse_indextype;
+#[doc = "The C type `rocsparse_int`."]
 pub type rocsparse_int = i32;
 pub use super::rocsparse_itilu0_alg_ as rocsparse_itilu0_alg;
 pub use super::rocsparse_itilu0_option_ as rocsparse_itilu0_option;
+#[doc = "The C type `rocsparse_mat_descr`."]
 pub type rocsparse_mat_descr = *mut _rocsparse_mat_descr;
+#[doc = "The C type `rocsparse_mat_info`."]
 pub type rocsparse_mat_info = *mut _rocsparse_mat_info;
 pub use super::rocsparse_matrix_type_ as rocsparse_matrix_type;
 pub use super::rocsparse_operation_ as rocsparse_operation;
@@ -141,9 +179,11 @@ pub use super::rocsparse_sddmm_alg_ as rocsparse_sddmm_alg;
 pub use super::rocsparse_solve_policy_ as rocsparse_solve_policy;
 pub use super::rocsparse_sparse_to_dense_alg_ as rocsparse_sparse_to_dense_alg;
 pub use super::rocsparse_sparse_to_sparse_alg_ as rocsparse_sparse_to_sparse_alg;
+#[doc = "The C type `rocsparse_sparse_to_sparse_descr`."]
 pub type rocsparse_sparse_to_sparse_descr = *mut _rocsparse_sparse_to_sparse_descr;
 pub use super::rocsparse_sparse_to_sparse_stage_ as rocsparse_sparse_to_sparse_stage;
 pub use super::rocsparse_spgeam_alg_ as rocsparse_spgeam_alg;
+#[doc = "The C type `rocsparse_spgeam_descr`."]
 pub type rocsparse_spgeam_descr = *mut _rocsparse_spgeam_descr;
 pub use super::rocsparse_spgeam_input_ as rocsparse_spgeam_input;
 pub use super::rocsparse_spgeam_output_ as rocsparse_spgeam_output;
@@ -153,10 +193,12 @@ pub use super::rocsparse_spgemm_stage_ as rocsparse_spgemm_stage;
 pub use super::rocsparse_spitsv_alg_ as rocsparse_spitsv_alg;
 pub use super::rocsparse_spitsv_stage_ as rocsparse_spitsv_stage;
 pub use super::rocsparse_spmat_attribute_ as rocsparse_spmat_attribute;
+#[doc = "The C type `rocsparse_spmat_descr`."]
 pub type rocsparse_spmat_descr = *mut _rocsparse_spmat_descr;
 pub use super::rocsparse_spmm_alg_ as rocsparse_spmm_alg;
 pub use super::rocsparse_spmm_stage_ as rocsparse_spmm_stage;
 pub use super::rocsparse_spmv_alg_ as rocsparse_spmv_alg;
+#[doc = "The C type `rocsparse_spmv_descr`."]
 pub type rocsparse_spmv_descr = *mut _rocsparse_spmv_descr;
 pub use super::rocsparse_spmv_input_ as rocsparse_spmv_input;
 pub use super::rocsparse_spmv_stage_ as rocsparse_spmv_stage;
@@ -165,15 +207,18 @@ pub use super::rocsparse_spsm_stage_ as rocsparse_spsm_stage;
 pub use super::rocsparse_spsv_alg_ as rocsparse_spsv_alg;
 pub use super::rocsparse_spsv_stage_ as rocsparse_spsv_stage;
 pub use super::rocsparse_sptrsm_alg_ as rocsparse_sptrsm_alg;
+#[doc = "The C type `rocsparse_sptrsm_descr`."]
 pub type rocsparse_sptrsm_descr = *mut _rocsparse_sptrsm_descr;
 pub use super::rocsparse_sptrsm_input_ as rocsparse_sptrsm_input;
 pub use super::rocsparse_sptrsm_output_ as rocsparse_sptrsm_output;
 pub use super::rocsparse_sptrsm_stage_ as rocsparse_sptrsm_stage;
 pub use super::rocsparse_sptrsv_alg_ as rocsparse_sptrsv_alg;
+#[doc = "The C type `rocsparse_sptrsv_descr`."]
 pub type rocsparse_sptrsv_descr = *mut _rocsparse_sptrsv_descr;
 pub use super::rocsparse_sptrsv_input_ as rocsparse_sptrsv_input;
 pub use super::rocsparse_sptrsv_output_ as rocsparse_sptrsv_output;
 pub use super::rocsparse_sptrsv_stage_ as rocsparse_sptrsv_stage;
+#[doc = "The C type `rocsparse_spvec_descr`."]
 pub type rocsparse_spvec_descr = *mut _rocsparse_spvec_descr;
 pub use super::rocsparse_status_ as rocsparse_status;
 pub use super::rocsparse_storage_mode_ as rocsparse_storage_mode;

@@ -4,14 +4,16 @@
 //! they exchange are unspecified, though no memory is at risk.
 //!
 //! ```
-//! use redroc_device::prelude::*;
-//!
-//! fn largest_of_each_block(own: f32, results: &[Atomic<f32>]) {
-//!     let largest = block::reduce(own, f32::max);
-//!     if thread::rank() == 0 {
-//!         results[block::index().x].store(largest);
-//!     }
-//! }
+//! # use redroc::hip::{HipContext, LaunchConfig};
+//! # use redroc_kernel_tests::manual::*;
+//! # #[cfg(false)]
+#![doc = include_str!("examples/largest_of_each_block.rs.in")]
+//! let stream = HipContext::new(0)?.default_stream();
+//! let (x, mut results) = (stream.clone_htod(&[1.0, 5.0, 2.0, 9.0, 3.0, 4.0])?, stream.alloc_zeros(2)?);
+//! let config = LaunchConfig { grid_dim: (2, 1, 1), block_dim: (3, 1, 1), shared_mem_bytes: 0 };
+//! largest_of_each_block(&stream, config, &x, &mut results)?;
+//! assert_eq!(stream.clone_dtoh(&results)?, [5.0, 9.0]);
+//! # Ok::<(), redroc::Error>(())
 //! ```
 
 use crate::intrinsics::*;

@@ -1,12 +1,15 @@
 //! All the threads of a launch.
 //!
 //! ```
-//! use redroc_device::prelude::*;
-//!
-//! fn count_zeros(x: &[u32], zeros: &Atomic<u32>) {
-//!     // Any number of threads covers `x` once.
-//!     zeros.fetch_add(grid::stride(x.len()).filter(|&i| x[i] == 0).count() as u32);
-//! }
+//! # use redroc::hip::{HipContext, LaunchConfig};
+//! # use redroc_kernel_tests::manual::*;
+//! # #[cfg(false)]
+#![doc = include_str!("examples/count_zeros.rs.in")]
+//! let stream = HipContext::new(0)?.default_stream();
+//! let (x, mut zeros) = (stream.clone_htod(&[0, 7].repeat(500))?, stream.alloc_zeros(1)?);
+//! count_zeros(&stream, LaunchConfig::for_num_elems(64), &x, &mut zeros)?;
+//! assert_eq!(stream.clone_dtoh(&zeros)?, [500]);
+//! # Ok::<(), redroc::Error>(())
 //! ```
 
 use crate::intrinsics::*;

@@ -2,19 +2,20 @@
 //!
 //! A kernel crate is an ordinary `no_std` library that calls `redroc_build::kernels()` in its
 //! `build.rs`. [`kernel`] turns a function into a kernel, and gives the host a launcher of the same
-//! name. The rest of this crate is what kernels call:
+//! name. The rest of this crate is what kernels call. Here are a kernel and its launch:
 //!
 //! ```
+//! # use redroc::hip::{HipContext, LaunchConfig};
+//! # use redroc_kernel_tests::manual::*;
 //! use redroc_device::prelude::*;
 //!
-//! // With `#[kernel]` above it, the host calls `total(&stream, config, &x, &mut sum)`.
-//! fn total(x: &[f32], sum: &[Atomic<f32>]) {
-//!     let own: f32 = grid::stride(x.len()).map(|i| x[i]).sum();
-//!     let of_block = block::sum(own);
-//!     if thread::index().x == 0 {
-//!         sum[0].fetch_add(of_block);
-//!     }
-//! }
+//! # #[cfg(false)]
+#![doc = include_str!("examples/total.rs.in")]
+//! let stream = HipContext::new(0)?.default_stream();
+//! let (x, mut sum) = (stream.clone_htod(&[0.5; 1000])?, stream.alloc_zeros(1)?);
+//! total(&stream, LaunchConfig::for_num_elems(1000), &x, &mut sum)?;
+//! assert_eq!(stream.clone_dtoh(&sum)?, [500.0]);
+//! # Ok::<(), redroc::Error>(())
 //! ```
 //!
 //! On the host, [`Float`] works, and whatever needs a GPU's threads panics. There this crate

@@ -1,12 +1,15 @@
 //! The running thread.
 //!
 //! ```
-//! use redroc_device::prelude::*;
-//!
-//! fn own_element(x: &[f32]) -> Option<f32> {
-//!     // The last block may have threads to spare.
-//!     x.get(thread::global_index().x).copied()
-//! }
+//! # use redroc::hip::{HipContext, LaunchConfig};
+//! # use redroc_kernel_tests::manual::*;
+//! # #[cfg(false)]
+#![doc = include_str!("examples/reverse.rs.in")]
+//! let stream = HipContext::new(0)?.default_stream();
+//! let (x, mut reversed) = (stream.clone_htod(&[1, 2, 3])?, stream.alloc_zeros(3)?);
+//! reverse(&stream, LaunchConfig::for_num_elems(3), &x, &mut reversed)?;
+//! assert_eq!(stream.clone_dtoh(&reversed)?, [3, 2, 1]);
+//! # Ok::<(), redroc::Error>(())
 //! ```
 
 use crate::Dim3;

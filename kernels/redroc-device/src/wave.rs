@@ -3,13 +3,15 @@
 //! A lane is active if its thread exists and has reached the same call.
 //!
 //! ```
-//! use redroc_device::prelude::*;
-//!
-//! /// How many of the lanes below this one keep their element.
-//! fn place_among_kept(keep: bool) -> u32 {
-//!     let below = (1 << wave::lane()) - 1;
-//!     (wave::ballot(keep) & below).count_ones()
-//! }
+//! # use redroc::hip::{HipContext, LaunchConfig};
+//! # use redroc_kernel_tests::manual::*;
+//! # #[cfg(false)]
+#![doc = include_str!("examples/count_positive_below.rs.in")]
+//! let stream = HipContext::new(0)?.default_stream();
+//! let (x, mut counts) = (stream.clone_htod(&[4, -1, 8, 2])?, stream.alloc_zeros(4)?);
+//! count_positive_below(&stream, LaunchConfig::for_num_elems(4), &x, &mut counts)?;
+//! assert_eq!(stream.clone_dtoh(&counts)?, [0, 1, 1, 2]);
+//! # Ok::<(), redroc::Error>(())
 //! ```
 
 use crate::intrinsics::*;

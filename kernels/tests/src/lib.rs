@@ -23,6 +23,7 @@ macro_rules! bulk {
 pub mod cooperation;
 #[forbid(unsafe_code)]
 pub mod language;
+pub mod manual;
 pub mod maths;
 pub mod miscompiles;
 #[allow(unsafe_code)]

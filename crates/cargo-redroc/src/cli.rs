@@ -52,6 +52,23 @@ pub struct Options {
     pub mirror: Option<String>,
 }
 
+impl Options {
+    /// Whether they say which GPUs to emulate.
+    pub fn describe_emulator(&self) -> bool {
+        !self.arch.is_empty() || self.gpus.is_some()
+    }
+
+    /// Whether they ask for what only the emulator can see.
+    pub fn watch_emulator(&self) -> bool {
+        self.check || self.stats || self.stats_file.is_some() || self.time_limit.is_some()
+    }
+
+    /// Whether they ask for any device or ROCm in particular.
+    pub fn choose_anything(&self) -> bool {
+        self.device != Device::Auto || self.rocm.is_some() || self.describe_emulator() || self.watch_emulator()
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum Device {
     /// An AMD GPU if there is one, or else the emulator.

@@ -19,20 +19,17 @@ const NVIDIA_PROCESSORS: [u32; 21] =
 
 /// Makes ready the device that the options ask for, and reports it in one line.
 pub fn prepare(options: &Options) -> Result<Environment> {
-    let describes_emulator = !options.arch.is_empty() || options.gpus.is_some();
-    let watches_emulator =
-        options.check || options.stats || options.stats_file.is_some() || options.time_limit.is_some();
     let mut environment = Environment::new()?;
     let report = match options.device {
-        Device::Amd | Device::Nvidia if describes_emulator => {
+        Device::Amd | Device::Nvidia if options.describe_emulator() => {
             bail!("--arch and --gpus describe emulated GPUs; to compile for another architecture, set HIP_ARCH")
         }
-        Device::Amd | Device::Nvidia if watches_emulator => {
+        Device::Amd | Device::Nvidia if options.watch_emulator() => {
             bail!("--check, --stats, --stats-file and --time-limit work on the emulator only")
         }
         Device::Nvidia => nvidia(options, &mut environment)?,
         Device::Emulator => emulator(options, &mut environment)?,
-        Device::Auto if describes_emulator || watches_emulator => emulator(options, &mut environment)?,
+        Device::Auto if options.describe_emulator() || options.watch_emulator() => emulator(options, &mut environment)?,
         Device::Amd | Device::Auto if has_amd_gpu(options) => {
             format!("using the AMD GPU, with {}", rocm(options, &mut environment)?)
         }

@@ -18,7 +18,7 @@ mod start;
 use std::ffi::OsString;
 use std::process::{Command, ExitCode};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use cli::{Action, Cli, Options};
 
@@ -44,7 +44,14 @@ fn run(Cli { options, action }: Cli) -> Result<ExitCode> {
             println!("{}", fetch::fetch(&fetch::Source::of(&options)?, &libraries, &deb)?.display());
             Ok(ExitCode::SUCCESS)
         }
-        Action::Doctor { json, examine } => doctor::run(json, examine),
+        Action::Doctor { json, examine } => {
+            ensure!(
+                !options.choose_anything(),
+                "doctor looks at this machine as it is, so it takes no options; \
+                 for another device, run `cargo redroc OPTIONS exec -- cargo-redroc doctor`"
+            );
+            doctor::run(json, examine)
+        }
         Action::Smi { json, here } => smi::run(&options, json, here),
     }
 }

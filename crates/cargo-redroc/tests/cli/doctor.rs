@@ -81,3 +81,10 @@ fn a_library_that_crashes_does_not_take_the_doctor_with_it() {
     let report = with_rocm_in(hip.folder());
     assert!(report["libraries"]["amdhip64"]["detail"].as_str().unwrap().contains("crashed"), "{report:#}");
 }
+
+#[test]
+fn options_that_would_be_ignored_are_refused() {
+    for options in ["--device emulator", "--rocm 6.4", "--gpus 2", "--check"] {
+        fails(&mut redroc(&format!("{options} doctor")), &["takes no options"]);
+    }
+}

@@ -23,7 +23,7 @@ fn stub(source: &str, name: &str) -> Built {
 /// defines and the one that it lacks.
 fn wrapper(own: &str, lacks: &str) -> Built {
     let names: Vec<_> =
-        hip::FUNCTIONS.iter().filter(|name| **name != lacks && !own.contains(&format!(" {name}("))).collect();
+        hip::__FUNCTIONS.iter().filter(|name| **name != lacks && !own.contains(&format!(" {name}("))).collect();
     let mut source = format!(
         "#include <dlfcn.h>\n#include <stdlib.h>\n{own}\nstatic long calls;\nlong count_calls(void) {{ return calls; }}\n"
     );
@@ -189,7 +189,7 @@ fn the_bindings_have_every_function_that_the_real_libraries_export() {
             file.dynamic_symbols().filter(|symbol| symbol.is_definition() && symbol.kind() == object::SymbolKind::Text);
         let exported: Vec<&str> =
             functions.map(|symbol| symbol.name().unwrap()).filter(|name| name.starts_with("hip")).collect();
-        let known = [hip::FUNCTIONS, hiprtc::FUNCTIONS, &PRIVATE].concat();
+        let known = [hip::__FUNCTIONS, hiprtc::__FUNCTIONS, &PRIVATE].concat();
         assert!(exported.len() > 10);
         assert_eq!(exported.into_iter().filter(|name| !known.contains(name)).collect::<Vec<_>>(), [""; 0]);
     }

@@ -46,7 +46,7 @@ struct Process {
 
 pub fn run(options: &Options, json: bool, here: bool) -> Result<ExitCode> {
     ensure!(
-        matches!(options.device, Device::Auto | Device::Amd) && options.arch.is_empty() && options.gpus.is_none(),
+        matches!(options.device, Device::Auto | Device::Amd) && !options.describe_emulator(),
         "smi reads the sensors of this machine's AMD GPUs, so it takes no other --device, nor --arch or --gpus"
     );
     if !here && device::installed(options).is_none() {
@@ -94,15 +94,15 @@ fn read(gpu: &'static smi::Gpu) -> Gpu {
         name: known(gpu.name()),
         memory_used: memory.map(|memory| memory.used),
         memory_total: memory.map(|memory| memory.total),
-        load_percent: known(gpu.load()),
-        memory_load_percent: known(gpu.memory_load()),
-        edge_celsius: known(gpu.temperature(Sensor::Edge)),
-        junction_celsius: known(gpu.temperature(Sensor::Junction)),
-        memory_celsius: known(gpu.temperature(Sensor::Memory)),
-        power_watts: known(gpu.power()),
-        power_limit_watts: known(gpu.power_limit()),
-        graphics_mhz: known(gpu.clock(Clock::Graphics)),
-        memory_mhz: known(gpu.clock(Clock::Memory)),
+        load_percent: known(gpu.load_percent()),
+        memory_load_percent: known(gpu.memory_load_percent()),
+        edge_celsius: known(gpu.temperature_celsius(Sensor::Edge)),
+        junction_celsius: known(gpu.temperature_celsius(Sensor::Junction)),
+        memory_celsius: known(gpu.temperature_celsius(Sensor::Memory)),
+        power_watts: known(gpu.power_watts()),
+        power_limit_watts: known(gpu.power_limit_watts()),
+        graphics_mhz: known(gpu.clock_mhz(Clock::Graphics)),
+        memory_mhz: known(gpu.clock_mhz(Clock::Memory)),
         fan_rpm: known(gpu.fan_rpm()),
         fan_percent: known(gpu.fan_percent()),
         processes: known(gpu.processes()).map(|processes| processes.into_iter().map(process).collect()),

@@ -4,7 +4,7 @@
 
 use redroc::hip::HipContext;
 use redroc::rand::RocRand;
-use redroc_array::{Array, Order};
+use redroc_array::{Array, SortOrder};
 
 const ROWS: usize = 500;
 const COLUMNS: usize = 200;
@@ -15,7 +15,7 @@ fn main() -> redroc::Result<()> {
     let scores = Array::random_uniform(&RocRand::new(1, stream)?, [ROWS, COLUMNS], 0.0f32, 100.0)?;
     let mut host = scores.to_vec()?;
 
-    let (best, places) = scores.top_k(1, BEST, Order::Descending)?;
+    let (best, places) = scores.top_k(1, BEST, SortOrder::Descending)?;
     println!("the best of each row:\n{best:.2}\nand their columns:\n{places:3}");
     for (row, places) in host.chunks(COLUMNS).zip(places.to_vec()?.chunks(BEST)) {
         let mut order = Vec::from_iter(0..COLUMNS as i64);
@@ -23,7 +23,7 @@ fn main() -> redroc::Result<()> {
         assert_eq!(places, &order[..BEST]);
     }
 
-    let sorted = scores.reshape([ROWS * COLUMNS])?.sorted(0, Order::Ascending)?;
+    let sorted = scores.reshape([ROWS * COLUMNS])?.sorted(0, SortOrder::Ascending)?;
     println!("all {} in order: {sorted:.3}", sorted.len());
     host.sort_by(f32::total_cmp);
     assert_eq!(sorted.to_vec()?, host);

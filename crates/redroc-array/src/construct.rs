@@ -21,12 +21,12 @@ use crate::{Array, ArrayView, Element, Expr, Float, invalid};
 impl<T: Element> Array<T> {
     /// All zeros.
     pub fn zeros(stream: &Arc<HipStream>, shape: impl AsRef<[usize]>) -> Result<Self> {
-        Self::full(stream, shape, T::ZERO)
+        Self::full(stream, shape, T::__ZERO)
     }
 
     /// All ones.
     pub fn ones(stream: &Arc<HipStream>, shape: impl AsRef<[usize]>) -> Result<Self> {
-        Self::full(stream, shape, T::ONE)
+        Self::full(stream, shape, T::__ONE)
     }
 
     /// One value in every place.
@@ -38,24 +38,26 @@ impl<T: Element> Array<T> {
     /// The `n`×`n` identity matrix.
     pub fn eye(stream: &Arc<HipStream>, n: usize) -> Result<Self> {
         let mut matrix = Self::zeros(stream, [n, n])?;
-        matrix.lend_mut(Layout::new(&[n], &[n as isize + 1], 0)?).fill(T::ONE)?;
+        matrix.lend_mut(Layout::new(&[n], &[n as isize + 1], 0)?).fill(T::__ONE)?;
         Ok(matrix)
     }
 
     /// From `start` in steps, up to but without `end`. There are `⌈(end − start) / step⌉` elements.
+    ///
+    /// For floats other than `f64`, that quotient has the precision of `f32`. The last element may round to `end`.
     #[doc(alias = "range")]
     pub fn arange(stream: &Arc<HipStream>, start: T, end: T, step: T) -> Result<Self> {
         let refuse = || invalid(format_args!("arange: no array holds the steps of {step} from {start} to {end}"));
         let element = |index: Expr| index * step + start;
         if !T::DTYPE.is_float() {
-            let [start, end, step] = [start, end, step].map(|x| i128::from(x.as_i64()));
+            let [start, end, step] = [start, end, step].map(|x| i128::from(x.__as_i64()));
             let count = (end - start + step - step.signum()).checked_div(step).ok_or_else(refuse)?;
             return Self::counting::<i64>(stream, count.max(0).try_into().map_err(|_| refuse())?, element);
         }
-        let steps = (end.as_f64() - start.as_f64()) / step.as_f64();
+        let steps = (end.__as_f64() - start.__as_f64()) / step.__as_f64();
         // Digits beyond the arguments' own precision would add an element at the end.
         let count = if T::DTYPE == DType::F64 { steps.ceil() } else { f64::from((steps as f32).ceil()) };
-        if !(count.is_finite() && count < isize::MAX as f64 && step.as_f64().is_finite()) {
+        if !(count.is_finite() && count < isize::MAX as f64 && step.__as_f64().is_finite()) {
             return Err(refuse());
         }
         Self::counting::<f64>(stream, count as usize, element)
@@ -96,7 +98,7 @@ impl<T: Float> Array<T> {
     /// `n` evenly spaced values, of which the first is `start` and the last is `end`.
     pub fn linspace(stream: &Arc<HipStream>, start: T, end: T, n: usize) -> Result<Self> {
         let last = n.max(2) as f64 - 1.0;
-        let step = (end.as_f64() - start.as_f64()) / last;
+        let step = (end.__as_f64() - start.__as_f64()) / last;
         if !step.is_finite() {
             return Err(invalid(format_args!("linspace: the distance from {start} to {end} is not finite")));
         }

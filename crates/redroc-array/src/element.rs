@@ -5,13 +5,13 @@ use half::{bf16, f16};
 use crate::matmul::Multiply;
 
 pub trait Sealed {
-    const ZERO: Self;
-    const ONE: Self;
+    const __ZERO: Self;
+    const __ONE: Self;
 
     /// Exact for a float.
-    fn as_f64(&self) -> f64;
+    fn __as_f64(&self) -> f64;
     /// Exact for an integer.
-    fn as_i64(&self) -> i64;
+    fn __as_i64(&self) -> i64;
 }
 
 /// What an array can hold: an [`Integer`] or a [`Float`]. It cannot be implemented outside this crate.
@@ -30,14 +30,14 @@ macro_rules! elements {
         impl $kind for $type {}
 
         impl Sealed for $type {
-            const ZERO: Self = $zero;
-            const ONE: Self = $one;
+            const __ZERO: Self = $zero;
+            const __ONE: Self = $one;
 
-            fn as_f64(&self) -> f64 {
+            fn __as_f64(&self) -> f64 {
                 $number(*self) as f64
             }
 
-            fn as_i64(&self) -> i64 {
+            fn __as_i64(&self) -> i64 {
                 $number(*self) as i64
             }
         }

@@ -89,7 +89,7 @@ impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
     pub fn select<U: Element>(&self, yes: impl Operand<U>, no: impl Operand<U>) -> Result<Array<U>> {
         // Beside any other type than its own or `u8`, a value would pass through a type that may not hold it.
         if T::DTYPE != U::DTYPE && size_of::<T>() > 1 {
-            return self.ne(T::ZERO)?.select(yes, no);
+            return self.ne(T::__ZERO)?.select(yes, no);
         }
         let mut inputs = Inputs::numbered_from(0);
         let expr = Expr::select(inputs.array(self)?, inputs.operand(&yes)?, inputs.operand(&no)?);

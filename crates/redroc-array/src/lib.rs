@@ -42,9 +42,9 @@ mod view;
 pub use array::{Array, ArrayBase, ArrayView, ArrayViewMut, Storage, StorageMut};
 pub use element::{Element, Float, Integer};
 #[doc(no_inline)]
-pub use ndarray::{NewAxis, s};
+pub use ndarray::{self, NewAxis, s};
 pub use operand::{AnyArray, Operand};
-pub use redroc_ops::{Expr, Order};
+pub use redroc_ops::{Expr, SortOrder};
 
 /// An error for arguments that were refused.
 #[cold]

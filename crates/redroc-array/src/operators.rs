@@ -4,10 +4,11 @@ use std::ops::{Add, Div, Mul, Neg, Rem, Sub};
 
 use half::{bf16, f16};
 use redroc::Result;
+use redroc::hip::{HipSlice, HipView};
 
 use crate::elementwise::binary;
 use crate::operand::Term;
-use crate::{Array, ArrayBase, ArrayView, Element, Expr, Operand, Storage};
+use crate::{Array, ArrayBase, Element, Expr, Operand, Storage};
 
 impl<T: Element> Array<T> {
     /// Uses its own memory for the result, if that is laid out as a new one would be.
@@ -23,10 +24,11 @@ impl<T: Element> Array<T> {
     }
 }
 
+// The types are spelt out, since the list in `api/` misses what is implemented on an alias.
 macro_rules! operators {
     ($($trait:ident::$method:ident),*) => {$(
-        operators!($trait::$method, [T: Element, Other: Operand<T>] Array<T>, Other => T, Array::consume);
-        operators!($trait::$method, [T: Element, Other: Operand<T>] ArrayView<'_, T>, Other => T, binary);
+        operators!($trait::$method, [T: Element, Other: Operand<T>] ArrayBase<T, HipSlice<T>>, Other => T, Array::consume);
+        operators!($trait::$method, [T: Element, Other: Operand<T>] ArrayBase<T, HipView<'_, T>>, Other => T, binary);
         operators!(
             $trait::$method, [T: Element, S: Storage<T>, Other: Operand<T>] &ArrayBase<T, S>, Other => T, binary
         );

@@ -2,35 +2,35 @@
 
 use redroc::Result;
 
-use crate::{Array, ArrayBase, Element, Order, Storage, invalid};
+use crate::{Array, ArrayBase, Element, SortOrder, Storage, invalid};
 
 /// # Sorting
 ///
 /// Each line along an axis is sorted by itself. Equal elements keep their order, and NaN is the highest.
 ///
 /// ```
-/// # use redroc_array::{Array, Order};
+/// # use redroc_array::{Array, SortOrder};
 /// let stream = redroc::hip::HipContext::new(0)?.default_stream();
 /// let scores = Array::from_slice(&stream, [4], &[0.5f32, 2.0, -1.0, 2.0])?;
-/// assert_eq!(scores.sorted(0, Order::Ascending)?.to_vec()?, [-1.0, 0.5, 2.0, 2.0]);
-/// let (best, places) = scores.top_k(0, 3, Order::Descending)?;
+/// assert_eq!(scores.sorted(0, SortOrder::Ascending)?.to_vec()?, [-1.0, 0.5, 2.0, 2.0]);
+/// let (best, places) = scores.top_k(0, 3, SortOrder::Descending)?;
 /// assert_eq!((best.to_vec()?, places.to_vec()?), (vec![2.0, 2.0, 0.5], vec![1, 3, 0]));
 /// # Ok::<(), redroc::Error>(())
 /// ```
 impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
     /// A sorted copy.
     #[doc(alias = "sort")]
-    pub fn sorted(&self, axis: usize, order: Order) -> Result<Array<T>> {
+    pub fn sorted(&self, axis: usize, order: SortOrder) -> Result<Array<T>> {
         self.derive(self.shape_along(axis)?, |stream, x, out| redroc_ops::sort(stream, x, axis, order, out))
     }
 
     /// The indices with which [`gather`](Self::gather) would sort it.
-    pub fn argsort(&self, axis: usize, order: Order) -> Result<Array<i64>> {
+    pub fn argsort(&self, axis: usize, order: SortOrder) -> Result<Array<i64>> {
         self.derive(self.shape_along(axis)?, |stream, x, out| redroc_ops::argsort(stream, x, axis, order, out))
     }
 
     /// The first `k` of each sorted line, and their indices: the highest, if the order is descending.
-    pub fn top_k(&self, axis: usize, k: usize, order: Order) -> Result<(Array<T>, Array<i64>)> {
+    pub fn top_k(&self, axis: usize, k: usize, order: SortOrder) -> Result<(Array<T>, Array<i64>)> {
         let shape = self.shape_with(axis, k)?;
         if k > self.shape()[axis] {
             return Err(invalid(format_args!(

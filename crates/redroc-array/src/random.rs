@@ -44,7 +44,7 @@ enum Standard {
 impl<T: Float, S: StorageMut<T>> ArrayBase<T, S> {
     /// Sets its elements to what [`Array::random_uniform`] gives.
     pub fn fill_uniform(&mut self, generator: &RocRand, low: T, high: T) -> Result<()> {
-        if !(low <= high && low.as_f64().is_finite() && high.as_f64().is_finite()) {
+        if !(low <= high && low.__as_f64().is_finite() && high.__as_f64().is_finite()) {
             return Err(invalid(format_args!(
                 "a uniform distribution needs finite ends in order, not {low} and {high}"
             )));
@@ -56,7 +56,7 @@ impl<T: Float, S: StorageMut<T>> ArrayBase<T, S> {
 
     /// Sets its elements to what [`Array::random_normal`] gives.
     pub fn fill_normal(&mut self, generator: &RocRand, mean: T, std: T) -> Result<()> {
-        if !(std >= T::ZERO && mean.as_f64().is_finite() && std.as_f64().is_finite()) {
+        if !(std >= T::__ZERO && mean.__as_f64().is_finite() && std.__as_f64().is_finite()) {
             return Err(invalid(format_args!(
                 "a normal distribution needs a finite mean and a finite deviation that is not negative, \
                  not {mean} and {std}"
@@ -83,7 +83,7 @@ impl<T: Float, S: StorageMut<T>> ArrayBase<T, S> {
         let mut samples = unsafe { Array::<C>::unset(&self.home, self.shape()) }?;
         match standard {
             Standard::Uniform => generator.fill_with_uniform(&mut samples.buffer),
-            Standard::Normal => generator.fill_with_normal(&mut samples.buffer, C::ZERO, C::ONE),
+            Standard::Normal => generator.fill_with_normal(&mut samples.buffer, C::__ZERO, C::__ONE),
         }?;
         self.write(|stream, out| redroc_ops::map(stream, scaled, &[&samples.tensor()?], out))
     }

@@ -59,7 +59,7 @@ impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
         self.cast()
     }
 
-    /// A row-major copy with elements of another type, converted as by `as`.
+    /// A row-major copy with elements of another type, converted as by `as`. To a 16-bit float, they go by way of `f32`.
     pub fn cast<U: Element>(&self) -> Result<Array<U>> {
         self.derive(self.shape(), redroc_ops::copy)
     }

@@ -43,6 +43,7 @@ impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
 
     /// With its axes in reverse order.
     #[doc(alias = "transpose")]
+    #[must_use]
     pub fn t(&self) -> ArrayBase<T, S::View<'_>> {
         self.permute(Vec::from_iter((0..self.ndim()).rev())).expect("each axis is listed once")
     }

@@ -79,7 +79,7 @@ pub use reduce::{Reduction, reduce};
 pub use rope::{Pairing, rope};
 pub use scan::{Scan, scan};
 pub use scatter::{index_add, scatter, scatter_add};
-pub use sort::{Order, argsort, sort, top_k};
+pub use sort::{SortOrder, argsort, sort, top_k};
 pub use tensor::{Tensor, TensorMut};
 
 /// An error for arguments that were refused.

@@ -30,6 +30,7 @@ impl Pointer<'_> {
 impl Argument for Pointer<'_> {
     fn add_to<'a>(&'a self, launch: &mut LaunchArgs<'a>) {
         match self {
+            // Outputs too: `redroc` orders readers as it does writers, and a `TensorMut` has the only borrow.
             Self::Tracked(view) => launch.arg(view),
             Self::Raw(address) => launch.arg(address),
         };
@@ -63,7 +64,7 @@ pub struct TensorMut<'a>(pub(crate) Tensor<'a>);
 impl<'a> Tensor<'a> {
     /// The elements that a layout picks from a buffer, which must hold them all.
     pub fn new<T: Element>(buffer: &'a impl DevicePtr<T>, layout: Layout) -> Result<Self> {
-        Self::within(buffer.as_view().cast()?, T::DTYPE, layout)
+        Self::within(buffer.as_view().reinterpret()?, T::DTYPE, layout)
     }
 
     /// Like [`new`](Self::new), for a type that is known only when the program runs.

@@ -49,7 +49,8 @@ macro_rules! functions {
         )*
 
         /// The name of every function in this module.
-        pub const FUNCTIONS: &[&str] = &[$(stringify!($name)),*];
+        #[doc(hidden)]
+        pub const __FUNCTIONS: &[&str] = &[$(stringify!($name)),*];
     };
 }
 

@@ -17,6 +17,7 @@ struct Details {
     message: String,
     status: Option<i32>,
     log: Option<String>,
+    pivot: Option<usize>,
     #[cfg(feature = "solver")]
     failures: Vec<crate::solver::Failure>,
 }
@@ -29,7 +30,8 @@ pub enum ErrorKind {
     Unavailable,
     /// This ROCm release or this GPU cannot do it.
     Unsupported,
-    /// The call was refused for its arguments or its timing, and did nothing.
+    /// The call was refused for its arguments or its timing, and did nothing. That includes sizes
+    /// beyond what a library can count.
     InvalidArgument,
     /// Device or host memory ran out.
     OutOfMemory,
@@ -41,17 +43,12 @@ pub enum ErrorKind {
     NotFound,
     /// A kernel or a callback failed while it ran.
     Fault,
-    /// A matrix is singular, or lacks full rank: a pivot is exactly zero.
+    /// A matrix is singular, or lacks full rank: a pivot is exactly zero, or a sparse matrix stores none.
     Singular,
     /// A matrix is not positive definite.
     NotPositiveDefinite,
     /// An iteration ran out of steps.
     NotConverged,
-    /// A sparse solve or factorisation met a pivot that is missing, zero or, for IC0, not positive.
-    BadPivot {
-        /// The first such row, counted from 0.
-        row: usize,
-    },
     /// A file could not be read or written.
     Io,
     /// A library failed in some other way; see [`Error::status`].
@@ -67,6 +64,7 @@ impl Error {
             message: message.into(),
             status: None,
             log: None,
+            pivot: None,
             #[cfg(feature = "solver")]
             failures: Vec::new(),
         }))
@@ -90,6 +88,18 @@ impl Error {
     /// The compiler's log, if source failed to compile.
     pub fn log(&self) -> Option<&str> {
         self.0.log.as_deref()
+    }
+
+    /// The row, from 0, of the first pivot that showed a matrix to be [singular](ErrorKind::Singular) or
+    /// [not positive definite](ErrorKind::NotPositiveDefinite).
+    pub fn pivot(&self) -> Option<usize> {
+        self.0.pivot
+    }
+
+    #[cfg(any(feature = "solver", feature = "sparse"))]
+    pub(crate) fn with_pivot(mut self, row: Option<usize>) -> Self {
+        self.0.pivot = row;
+        self
     }
 }
 

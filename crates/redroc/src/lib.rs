@@ -26,7 +26,7 @@
 //! make those crates' types usable as elements.
 //!
 //! The public API shows types of `bytemuck` 1, `half` 2, `num-complex` 0.4 and [`sys`], and of no
-//! other crate. Hidden items, whose names start with `__`, are outside the compatibility promise.
+//! other crate. Hidden items are outside the compatibility promise.
 //!
 //! This crate depends on [`sys`] and on no other redroc crate. It never asks whether its device is
 //! emulated.

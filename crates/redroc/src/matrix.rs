@@ -159,6 +159,7 @@ impl<'a, T: Pod> Matrix<'a, T> {
     }
 
     /// Its transpose, over the same memory.
+    #[must_use]
     pub fn t(self) -> Self {
         Self { layout: self.layout.t(), ..self }
     }
@@ -177,6 +178,7 @@ impl<'a, T: Pod> MatrixMut<'a, T> {
     }
 
     /// Its transpose, over the same memory.
+    #[must_use]
     pub fn t(self) -> Self {
         Self(self.0.t())
     }

@@ -1,13 +1,13 @@
 //! Sorting along the last axis. The number of rows is only in the grid.
 
-use redroc_ops::{DType, Order, argsort};
+use redroc_ops::{DType, SortOrder, argsort};
 
 use super::{Adapter, adapter, typed};
 
 pub(crate) fn find(name: &str) -> Option<Adapter> {
     let (order, dtype) = match typed(name)? {
-        ("asort_asc", dtype) => (Order::Ascending, dtype),
-        ("asort_desc", dtype) => (Order::Descending, dtype),
+        ("asort_asc", dtype) => (SortOrder::Ascending, dtype),
+        ("asort_desc", dtype) => (SortOrder::Descending, dtype),
         _ => return None,
     };
     adapter(move |launch| {

@@ -24,7 +24,7 @@ fn repeated_elements_are_reduced_scanned_sorted_and_picked() -> Result<()> {
                 values.sort_by(f64::total_cmp);
                 line.assign(&ndarray::aview1(&values));
             }
-            assert_same(&x.sorted(axis, Order::Ascending)?, &sorted);
+            assert_same(&x.sorted(axis, SortOrder::Ascending)?, &sorted);
         }
     }
     Ok(())
@@ -35,12 +35,12 @@ fn an_empty_array_with_a_huge_axis_costs_nothing() -> Result<()> {
     const HUGE: usize = isize::MAX as usize;
     let stream = &Rig::new(0).stream;
     let (mut x, list) = (Array::<f64>::zeros(stream, [HUGE, 0])?, Array::<i64>::zeros(stream, [1])?);
-    let same = [x.to_owned()?, (&x + 1.0)?, x.cumsum(0)?, x.softmax(1)?, x.sorted(0, Order::Ascending)?];
+    let same = [x.to_owned()?, (&x + 1.0)?, x.cumsum(0)?, x.softmax(1)?, x.sorted(0, SortOrder::Ascending)?];
     assert!(same.iter().all(|result| result.shape() == [HUGE, 0]));
     assert_eq!((x.sum()?, x.to_string(), x.to_ndarray()?.len()), (0.0, "[[]]".into(), 0));
     assert_eq!(x.slice(s![-1..;-7, ..])?.t().shape(), [0, 1]);
     assert_eq!(x.argmax_axis(0)?.shape(), [0]);
-    assert_eq!(x.top_k(0, 9, Order::Descending)?.1.shape(), [9, 0]);
+    assert_eq!(x.top_k(0, 9, SortOrder::Descending)?.1.shape(), [9, 0]);
     assert_eq!(x.index_select(0, &list)?.shape(), [1, 0]);
     assert_eq!(x.t().matmul(&x)?.shape(), [0, 0]);
     x.index_add(0, &list, 1.0)?;
@@ -54,10 +54,10 @@ fn an_empty_array_with_a_huge_axis_costs_nothing() -> Result<()> {
 fn a_wrong_axis_is_named_before_any_memory_is_taken() -> Result<()> {
     let one = Array::<f64>::ones(&Rig::new(0).stream, [])?;
     let x = one.broadcast([1 << 50])?;
-    for result in [x.sum_axis(1), x.cumsum(1), x.softmax(1), x.log_softmax(1), x.sorted(1, Order::Ascending)] {
+    for result in [x.sum_axis(1), x.cumsum(1), x.softmax(1), x.log_softmax(1), x.sorted(1, SortOrder::Ascending)] {
         assert_refused(result, &["no axis 1"]);
     }
-    assert_refused(x.argsort(1, Order::Ascending), &["no axis 1"]);
+    assert_refused(x.argsort(1, SortOrder::Ascending), &["no axis 1"]);
     Ok(())
 }
 
@@ -65,7 +65,7 @@ fn a_wrong_axis_is_named_before_any_memory_is_taken() -> Result<()> {
 fn a_graph_replays_operations_that_need_working_memory() -> Result<()> {
     let stream = &Rig::new(0).stream;
     let (mut x, mut result) = (Array::<f64>::zeros(stream, [2100])?, None);
-    let graph = stream.capture(|| x.sorted(0, Order::Descending)?.cumsum(0).map(|sums| result = Some(sums)))?;
+    let graph = stream.capture(|| x.sorted(0, SortOrder::Descending)?.cumsum(0).map(|sums| result = Some(sums)))?;
     for step in [1.0, 2.0] {
         x.assign(Array::from_ndarray(stream, &ndarray::Array1::range(0.0, 2100.0 * step, step))?)?;
         graph.launch(stream)?;

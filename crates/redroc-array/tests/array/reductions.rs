@@ -62,11 +62,11 @@ fn lines_accumulate_normalise_and_sort() -> Result<()> {
             sorted.sort_by(f64::total_cmp);
             line.assign(&ndarray::arr1(&sorted));
         }
-        assert_same(&x.sorted(axis, Order::Ascending)?, &wanted);
+        assert_same(&x.sorted(axis, SortOrder::Ascending)?, &wanted);
         wanted.invert_axis(Axis(axis));
-        assert_same(&x.gather(axis, &x.argsort(axis, Order::Descending)?)?, &wanted);
+        assert_same(&x.gather(axis, &x.argsort(axis, SortOrder::Descending)?)?, &wanted);
         let k = rig.rng.random_range(0..=shape[axis]);
-        let (best, places) = x.top_k(axis, k, Order::Descending)?;
+        let (best, places) = x.top_k(axis, k, SortOrder::Descending)?;
         assert_same(&best, &wanted.slice_axis(Axis(axis), (..k).into()));
         assert_same(&x.gather(axis, &places)?, &wanted.slice_axis(Axis(axis), (..k).into()));
     }
@@ -76,12 +76,12 @@ fn lines_accumulate_normalise_and_sort() -> Result<()> {
 #[test]
 fn missing_axes_and_elements_are_refused() -> Result<()> {
     let x = Array::<f64>::zeros(&Rig::new(0).stream, [2, 0])?;
-    for refusal in [x.sum_axis(2), x.cumsum(2), x.softmax(2), x.sorted(2, Order::Ascending)] {
+    for refusal in [x.sum_axis(2), x.cumsum(2), x.softmax(2), x.sorted(2, SortOrder::Ascending)] {
         assert_refused(refusal, &["[2, 0]", "no axis 2"]);
     }
     assert_refused(x.max_axes([0, 0]), &["twice"]);
     assert_refused(x.argmax(), &["[2, 0]", "empty"]);
-    assert_refused(x.top_k(0, usize::MAX, Order::Descending), &["[2, 0]", "fewer than"]);
+    assert_refused(x.top_k(0, usize::MAX, SortOrder::Descending), &["[2, 0]", "fewer than"]);
     assert!(x.mean()?.is_nan());
     Ok(())
 }

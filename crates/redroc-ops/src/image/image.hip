@@ -13,6 +13,16 @@ struct Side {
 
     template <class I> INLINE bool holds(I place) const { return place >= 0 && place < I(length); }
 
+    // Visits the input's places under a window. Taps on padding take no time, since there may be 2^31 of them.
+    template <class I, class Visit> INLINE void for_each_held(I start, Visit visit) const {
+        start -= I(padding);
+        for (I tap = start < 0 ? (-start - 1) / I(dilation) + 1 : 0; tap < I(taps); tap++) {
+            const I place = start + tap * I(dilation);
+            if (place >= I(length)) break;
+            visit(place);
+        }
+    }
+
     // The window's position at which a tap covers a place. The input may not hold it.
     template <class I> INLINE I position(I place, I tap) const {
         const I start = place + I(padding) - tap * I(dilation);
@@ -57,14 +67,9 @@ struct Unfold {
 // Calls `visit` with each element under the window that starts at a place of the padded input.
 template <class T, class I, class Visit>
 INLINE void for_each_covered(const Plan& plan, const T* in, I y, I x, Visit visit) {
-    for (I i = 0; i < I(plan.down.taps); i++) {
-        const I row = y + i * I(plan.down.dilation) - I(plan.down.padding);
-        if (!plan.down.holds(row)) continue;
-        for (I j = 0; j < I(plan.across.taps); j++) {
-            const I column = x + j * I(plan.across.dilation) - I(plan.across.padding);
-            if (plan.across.holds(column)) visit(widen(plan.read(in, row, column)));
-        }
-    }
+    plan.down.for_each_held(y, [&](I row) {
+        plan.across.for_each_held(x, [&](I column) { visit(widen(plan.read(in, row, column))); });
+    });
 }
 
 struct MaxPool {

@@ -16,7 +16,7 @@ use crate::{Tensor, TensorMut, ensure, invalid};
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Resampling {
-    /// The element in which the new one's top left corner lies.
+    /// The element in which the new one's top left corner lies: its index times the ratio of the lengths, in `f64`.
     Nearest,
     /// A mix of the four around the new one's centre.
     Bilinear {

@@ -4,7 +4,8 @@
 #include "routes.h"
 #include "walk.h"
 
-// Asking for no more blocks at once than this leaves the compiler registers for all of a thread's loads.
+// The least occupancy: blocks for a multiprocessor on NVIDIA, and waves for a SIMD on AMD. Asking for no
+// more than this leaves the compiler registers for all of a thread's loads.
 constexpr int RESIDENT = 2;
 
 struct Plan {

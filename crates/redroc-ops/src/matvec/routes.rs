@@ -42,6 +42,8 @@ impl<'a> Routes<'a> {
     }
 
     /// Row `order[i]`, a `u32`, takes the expert `experts[i]`. Sorting by expert makes better use of the cache.
+    ///
+    /// It must list each row once, which is not checked. Otherwise the output's values are unspecified.
     #[must_use]
     pub fn ordered(self, order: &'a Tensor<'a>) -> Self {
         Self { order: Some(order), ..self }

@@ -7,8 +7,9 @@ use redroc::Result;
 use redroc::hip::HipStream;
 
 use crate::kernel::{BLOCK, Source, grid, source_file};
+use crate::lines::Lines;
 use crate::tensor::{Pointer, Scratch};
-use crate::walk::{Axes, Axis, Divisor, Walk, index_type};
+use crate::walk::{Divisor, Walk, index_type};
 use crate::{Tensor, TensorMut, ensure};
 
 static SOURCE: Source = Source::new(source_file!("normalise.hip"), &[]);
@@ -98,8 +99,7 @@ impl Job<'_> {
             return Ok(());
         }
 
-        let others = x.layout().axes().zip(out.layout().strides()).enumerate().filter(|(axis, _)| *axis != self.axis);
-        let rows = Axes::sorted(others.map(|(_, ((len, from), &to))| Axis { len, strides: [from, to] }));
+        let rows = Lines::new(self.axis, [x.layout(), out.layout()]).across;
         let operands =
             [Some((x, self.axis)), Some((out, self.axis)), self.factors[0].zip(Some(0)), self.factors[1].zip(Some(0))];
         let steps = operands.map(|operand| operand.map_or(1, |(tensor, axis)| tensor.layout().strides()[axis] as i64));

@@ -156,7 +156,7 @@ INLINE void multiply(const Plan& plan, const X* x, const u8* w, Out* out, int ro
     }
 }
 
-// How many of the largest blocks a multiprocessor should hold. Only the leanest kernel has the registers for two.
+// The least occupancy, as in matvec.hip. Only the leanest kernel has the registers for two.
 template <class F, int M> constexpr int RESIDENT = same<F, Q4K> && M == 1 ? 2 : 1;
 
 template <class F, class X, class Out, int M>

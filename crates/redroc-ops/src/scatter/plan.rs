@@ -11,7 +11,7 @@ use crate::kernel::{BLOCK, Fault, Source, grid, source_file};
 use crate::layout::PerAxis;
 use crate::tensor::{Pointer, Scratch};
 use crate::walk::{Axes, Axis, Walk, index_type};
-use crate::{DType, Layout, Order, Tensor, top_k};
+use crate::{DType, Layout, SortOrder, Tensor, top_k};
 
 static KERNELS: Source = Source::new(source_file!("scatter.hip"), &[]);
 static OUT_OF_RANGE: Fault = Fault::new(
@@ -50,7 +50,7 @@ fn sort(stream: &Arc<HipStream>, indices: &Tensor, axis: usize, place: DType, la
     let mut sorted = Scratch::new(stream, layout.len(), indices.dtype().size())?;
     let mut places = Scratch::new(stream, layout.len(), place.size())?;
     let values = &mut sorted.tensor_mut(indices.dtype(), layout.clone())?;
-    top_k(stream, indices, axis, Order::Ascending, values, &mut places.tensor_mut(place, layout.clone())?)?;
+    top_k(stream, indices, axis, SortOrder::Ascending, values, &mut places.tensor_mut(place, layout.clone())?)?;
     Ok([sorted, places])
 }
 

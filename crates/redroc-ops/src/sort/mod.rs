@@ -14,7 +14,7 @@ use crate::{Tensor, TensorMut, ensure};
 ///
 /// Either way, equal elements keep their order. The two zeros are equal, and so are all NaNs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Order {
+pub enum SortOrder {
     /// The lowest first, and NaN last.
     Ascending,
     /// NaN first, and then the highest.
@@ -25,7 +25,7 @@ pub enum Order {
 ///
 /// Lines of more than a few thousand elements need working memory: 16 bytes for each element, or 32
 /// for a 64-bit type.
-pub fn sort(stream: &Arc<HipStream>, x: &Tensor, axis: usize, order: Order, out: &mut TensorMut) -> Result<()> {
+pub fn sort(stream: &Arc<HipStream>, x: &Tensor, axis: usize, order: SortOrder, out: &mut TensorMut) -> Result<()> {
     let length = x.layout().axis_len(axis)?;
     out.0.expect("sort", "out", x.dtype(), x.shape())?;
     plan::run(stream, x, axis, order, length, Some(&out.0), None)
@@ -34,7 +34,7 @@ pub fn sort(stream: &Arc<HipStream>, x: &Tensor, axis: usize, order: Order, out:
 /// For each place of what [`sort`] gives, the index along the axis that its element has in `x`.
 ///
 /// `out` has the shape of `x`, and holds `u32`, `i32` or `i64`.
-pub fn argsort(stream: &Arc<HipStream>, x: &Tensor, axis: usize, order: Order, out: &mut TensorMut) -> Result<()> {
+pub fn argsort(stream: &Arc<HipStream>, x: &Tensor, axis: usize, order: SortOrder, out: &mut TensorMut) -> Result<()> {
     let length = x.layout().axis_len(axis)?;
     expect_indices("argsort", "out", &out.0, x.shape(), length)?;
     plan::run(stream, x, axis, order, length, None, Some(&out.0))
@@ -46,14 +46,14 @@ pub fn argsort(stream: &Arc<HipStream>, x: &Tensor, axis: usize, order: Order, o
 /// the whole length. The smaller it is, the less work is done.
 ///
 /// ```
-/// use redroc_ops::{Layout, Order, Tensor, TensorMut};
+/// use redroc_ops::{Layout, SortOrder, Tensor, TensorMut};
 ///
 /// let stream = redroc::hip::HipContext::new(0)?.default_stream();
 /// let x = stream.clone_htod(&[0.5f32, 3.0, -1.0, 2.0])?;
 /// let (mut best, mut places) = (stream.alloc_zeros::<f32>(2)?, stream.alloc_zeros::<u32>(2)?);
 /// let (x, two) = (Tensor::new(&x, Layout::contiguous(&[4])?)?, Layout::contiguous(&[2])?);
 /// let (mut values, mut indices) = (TensorMut::new(&mut best, two.clone())?, TensorMut::new(&mut places, two)?);
-/// redroc_ops::top_k(&stream, &x, 0, Order::Descending, &mut values, &mut indices)?;
+/// redroc_ops::top_k(&stream, &x, 0, SortOrder::Descending, &mut values, &mut indices)?;
 /// assert_eq!((stream.clone_dtoh(&best)?, stream.clone_dtoh(&places)?), (vec![3.0, 2.0], vec![1, 3]));
 /// # Ok::<(), redroc::Error>(())
 /// ```
@@ -61,7 +61,7 @@ pub fn top_k(
     stream: &Arc<HipStream>,
     x: &Tensor,
     axis: usize,
-    order: Order,
+    order: SortOrder,
     values: &mut TensorMut,
     indices: &mut TensorMut,
 ) -> Result<()> {

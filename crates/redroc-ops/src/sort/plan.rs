@@ -6,7 +6,7 @@ use bytemuck::NoUninit;
 use redroc::Result;
 use redroc::hip::HipStream;
 
-use super::Order;
+use super::SortOrder;
 use crate::kernel::{BLOCK, Source, grid, source_file};
 use crate::lines::Lines;
 use crate::tensor::{Pointer, Scratch};
@@ -25,7 +25,7 @@ struct Coding {
 }
 
 impl Coding {
-    fn new(dtype: DType, order: Order) -> Self {
+    fn new(dtype: DType, order: SortOrder) -> Self {
         let largest = match dtype {
             DType::U8 | DType::I16 | DType::U32 | DType::I32 | DType::I64 => 0,
             DType::F8E4M3 => 0x7e,
@@ -35,7 +35,7 @@ impl Coding {
             DType::F64 => f64::INFINITY.to_bits(),
         };
         let sign = if matches!(dtype, DType::U8 | DType::U32) { 0 } else { 1 << (8 * dtype.size() - 1) };
-        Self { sign, largest, flip: if order == Order::Descending { u64::MAX } else { 0 } }
+        Self { sign, largest, flip: if order == SortOrder::Descending { u64::MAX } else { 0 } }
     }
 }
 
@@ -112,7 +112,7 @@ pub(super) fn run(
     stream: &Arc<HipStream>,
     x: &Tensor,
     axis: usize,
-    order: Order,
+    order: SortOrder,
     keep: usize,
     values: Option<&Tensor>,
     indices: Option<&Tensor>,

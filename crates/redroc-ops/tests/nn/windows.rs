@@ -109,6 +109,16 @@ fn a_transposed_convolution_spreads_each_element<T: Host>() {
 }
 for_types!(a_transposed_convolution_spreads_each_element: u8 bf16 f32 f64);
 
+#[test]
+fn a_huge_window_takes_no_time_over_its_padding() {
+    let mut rig = Rig::new(4);
+    let values = rig.wild::<f32>(&[1; 4], 40);
+    let (x, mut out) = (rig.input(&values), rig.output::<f32>(&[1; 4]));
+    let window = Window::new([(1 << 31) - 1; 2]).padding([(1 << 30) - 1; 2]);
+    max_pool(&rig.stream, &x.tensor(), window, &mut out.tensor_mut()).unwrap();
+    out.assert_near(&values, 0.0, window);
+}
+
 fn pooling_finds_the_highest_and_the_mean<T: Host>() {
     let mut rig = Rig::new(4);
     for _ in 0..30 {

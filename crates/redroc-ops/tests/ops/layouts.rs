@@ -62,6 +62,6 @@ fn layouts_that_leave_their_buffer_or_overlap_are_refused() {
     let mut buffer = Rig::new(0).stream.alloc_zeros::<f32>(5).unwrap();
     assert_refused(Tensor::new(&buffer, matrix), &["holds 5", "needs 6"]);
     assert_refused(TensorMut::new(&mut buffer, Layout::new(&[2, 3], &[2, 1], 0).unwrap()), &["overlap"]);
-    let bytes = buffer.cast::<u8>().unwrap().slice(1..).unwrap();
+    let bytes = buffer.reinterpret::<u8>().unwrap().slice(1..).unwrap();
     assert_refused(Tensor::from_bytes(&bytes, DType::F32, Layout::contiguous(&[1]).unwrap()), &["aligned"]);
 }

@@ -38,7 +38,7 @@ fn a_capture_that_takes_part_of_an_operation_causes_no_stray_access() {
 
         // Runs that are out of order, with zeros from places far outside their line.
         let items = Vec::from_iter((0..9000).flat_map(|_| [FAR, rig.rng.random_range(0..3) << 30]));
-        cut_short(&rig, 2, &[&items], || sort(stream, &x.tensor(), 0, Order::Ascending, &mut out.tensor_mut()));
+        cut_short(&rig, 2, &[&items], || sort(stream, &x.tensor(), 0, SortOrder::Ascending, &mut out.tensor_mut()));
 
         // Whichever of these the sorted indices get, each is padding or in range, and then has the place −1.
         let (source, list) = (Tensor::new(&x.buffer, Layout::contiguous(&[40]).unwrap()).unwrap(), list.tensor());
@@ -46,7 +46,7 @@ fn a_capture_that_takes_part_of_an_operation_causes_no_stray_access() {
             scatter(stream, &source, Indices::new(&list, 0).padded(), &mut out.tensor_mut())
         });
 
-        sort(stream, &x.tensor(), 0, Order::Ascending, &mut out.tensor_mut()).unwrap();
+        sort(stream, &x.tensor(), 0, SortOrder::Ascending, &mut out.tensor_mut()).unwrap();
         assert!(out.read().iter().is_sorted());
     });
 }

@@ -21,7 +21,7 @@ fn every_operation_reaches_the_end(rows: usize) -> Result<()> {
     assert_eq!(stream.clone_dtoh(&x.slice(last_row.clone())?)?, Vec::from_iter((1..=255).chain([0])));
 
     let counts = Tensor::new(&x, matrix.clone())?;
-    sort(stream, &counts, 1, Order::Descending, &mut TensorMut::new(&mut y, matrix.clone())?)?;
+    sort(stream, &counts, 1, SortOrder::Descending, &mut TensorMut::new(&mut y, matrix.clone())?)?;
     assert_eq!(stream.clone_dtoh(&y.slice(last_row.clone())?)?, Vec::from_iter((0..=255).rev()));
 
     // Column c held 255 − c, and gains c.
@@ -33,7 +33,7 @@ fn every_operation_reaches_the_end(rows: usize) -> Result<()> {
     let (mut values, mut places) = (stream.alloc_zeros::<u8>(3)?, stream.alloc_zeros::<i64>(3)?);
     let (to_values, to_places) =
         (&mut TensorMut::new(&mut values, dense(&[3]))?, &mut TensorMut::new(&mut places, dense(&[3]))?);
-    top_k(stream, &Tensor::new(&y, flat)?, 0, Order::Ascending, to_values, to_places)?;
+    top_k(stream, &Tensor::new(&y, flat)?, 0, SortOrder::Ascending, to_values, to_places)?;
     assert_eq!(stream.clone_dtoh(&values)?, [4, 9, 255]);
     assert_eq!(stream.clone_dtoh(&places)?, [count as i64 - 1, count as i64 - 3, 0]);
     Ok(())
@@ -52,7 +52,7 @@ fn no_kernel_uses_scratch_memory() {
         every_operation_reaches_the_end(70).unwrap();
         let rig = Rig::new(0);
         let [x, mut out] = [(); 2].map(|()| rig.dense(&ArrayD::<f64>::zeros(vec![5000])));
-        sort(&rig.stream, &x.tensor(), 0, Order::Ascending, &mut out.tensor_mut()).unwrap();
+        sort(&rig.stream, &x.tensor(), 0, SortOrder::Ascending, &mut out.tensor_mut()).unwrap();
 
         for processor in ["gfx1100", "gfx90a"] {
             let kernels = __compile_loaded(&processor.parse().unwrap()).unwrap();

@@ -3,7 +3,7 @@
 use crate::*;
 
 /// The standard library's stable sort of each line, cut to `k`.
-fn expected<T: Host>(values: &ArrayD<T>, axis: usize, order: Order, k: usize) -> (ArrayD<T>, ArrayD<i64>) {
+fn expected<T: Host>(values: &ArrayD<T>, axis: usize, order: SortOrder, k: usize) -> (ArrayD<T>, ArrayD<i64>) {
     let mut shape = values.shape().to_vec();
     shape[axis] = k;
     let (mut sorted, mut indices) = (ArrayD::from_elem(&*shape, T::from_i64(0)), ArrayD::zeros(shape));
@@ -12,7 +12,7 @@ fn expected<T: Host>(values: &ArrayD<T>, axis: usize, order: Order, k: usize) ->
         Zip::from(values.lanes(Axis(axis))).and(sorted.lanes_mut(Axis(axis))).and(indices.lanes_mut(Axis(axis)));
     lines.for_each(|line, mut sorted, mut indices| {
         let mut pairs: Vec<(T, i64)> = line.iter().copied().zip(0..).collect();
-        pairs.sort_by(|a, b| if order == Order::Ascending { ascending(a.0, b.0) } else { ascending(b.0, a.0) });
+        pairs.sort_by(|a, b| if order == SortOrder::Ascending { ascending(a.0, b.0) } else { ascending(b.0, a.0) });
         (0..k).for_each(|rank| (sorted[rank], indices[rank]) = pairs[rank]);
     });
     (sorted, indices)
@@ -26,7 +26,7 @@ fn assert_same_bits<T: Host>(got: &rig::Placed<T>, wanted: &ArrayD<T>, case: imp
 }
 
 fn check_top<T: Host>(rig: &mut Rig, x: &Tensor, values: &ArrayD<T>, axis: usize, k: usize) {
-    let order = if rig.rng.random() { Order::Ascending } else { Order::Descending };
+    let order = if rig.rng.random() { SortOrder::Ascending } else { SortOrder::Descending };
     let (sorted, indices) = expected(values, axis, order, k);
     let (mut out, mut places) = (rig.output::<T>(sorted.shape()), rig.output::<i64>(sorted.shape()));
     top_k(&rig.stream, x, axis, order, &mut out.tensor_mut(), &mut places.tensor_mut()).unwrap();
@@ -43,7 +43,7 @@ fn any_values<T: Host>(rig: &mut Rig, shape: &[usize]) -> ArrayD<T> {
 
 fn every_type_is_sorted_stably<T: Host>() {
     let mut rig = Rig::new(T::DTYPE as u64);
-    for order in [Order::Ascending, Order::Descending].repeat(6) {
+    for order in [SortOrder::Ascending, SortOrder::Descending].repeat(6) {
         let (shape, axis) = shape_and_axis(&mut rig);
         let values = any_values::<T>(&mut rig, &shape);
         let (sorted, indices) = expected(&values, axis, order, shape[axis]);
@@ -88,7 +88,7 @@ fn eight_bit_floats_are_sorted() {
     let x = rig.dense(&ndarray::arr1(&[0x7fu8, 0x7e, 0xfe, 0, 0xff, 0x80, 0x38]).into_dyn());
     let mut out = rig.dense(&ArrayD::<i32>::zeros(vec![7]));
     let floats = Tensor::from_bytes(&x.buffer, DType::F8E4M3, x.layout.clone()).unwrap();
-    argsort(&rig.stream, &floats, 0, Order::Ascending, &mut out.tensor_mut()).unwrap();
+    argsort(&rig.stream, &floats, 0, SortOrder::Ascending, &mut out.tensor_mut()).unwrap();
     assert_eq!(out.read().as_slice().unwrap(), [2, 3, 5, 6, 1, 0, 4]);
 }
 
@@ -108,7 +108,8 @@ fn many_axes_and_far_lines_are_sorted() {
 fn unsuitable_results_are_refused() {
     let mut rig = Rig::new(0);
     let (x, mut out, mut places) = (rig.output::<f32>(&[2, 3]), rig.output::<f32>(&[2, 4]), rig.output::<u32>(&[2, 4]));
-    let (out, places, stream, up) = (&mut out.tensor_mut(), &mut places.tensor_mut(), &rig.stream, Order::Ascending);
+    let (out, places, stream, up) =
+        (&mut out.tensor_mut(), &mut places.tensor_mut(), &rig.stream, SortOrder::Ascending);
     assert_refused(sort(stream, &x.tensor(), 2, up, out), &["no axis 2"]);
     assert_refused(sort(stream, &x.tensor(), 1, up, out), &["[2, 3]", "[2, 4]"]);
     assert_refused(sort(stream, &x.tensor(), 1, up, places), &["u32", "f32"]);

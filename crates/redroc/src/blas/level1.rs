@@ -69,7 +69,11 @@ routine!(
         /// Leaves BLAS's index, counted from 1 and 0 if `x` is empty, in a device buffer of one element.
         ///
         /// The increment must be positive.
-        fn amax_into<'a>(&self, x: impl Into<Vector<'a, T>>, result: &mut impl DevicePtrMut<i32>) -> Result<()> {
+        fn amax_one_based_into<'a>(
+            &self,
+            x: impl Into<Vector<'a, T>>,
+            result: &mut impl DevicePtrMut<i32>,
+        ) -> Result<()> {
             self.position_into(raw::amax::<T>, x.into(), result)
         }
     }
@@ -86,7 +90,11 @@ routine!(
         /// Leaves BLAS's index, counted from 1 and 0 if `x` is empty, in a device buffer of one element.
         ///
         /// The increment must be positive.
-        fn amin_into<'a>(&self, x: impl Into<Vector<'a, T>>, result: &mut impl DevicePtrMut<i32>) -> Result<()> {
+        fn amin_one_based_into<'a>(
+            &self,
+            x: impl Into<Vector<'a, T>>,
+            result: &mut impl DevicePtrMut<i32>,
+        ) -> Result<()> {
             self.position_into(raw::amin::<T>, x.into(), result)
         }
     }

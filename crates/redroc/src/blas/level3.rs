@@ -229,7 +229,7 @@ routine!(
         ) -> Result<()> {
             let (c, ldc) = (c.0, c.0.full_ld("c")?);
             let ([a, b], op) = update_factors(a.into(), b.into(), &c, Symmetry::Hermitian)?;
-            let alpha = if c.form.transposed { alpha.conjugate() } else { alpha };
+            let alpha = if c.form.transposed { alpha.__conjugate() } else { alpha };
             // SAFETY: each operand lies within its buffer, and both factors are `c.n` by `a.cols`.
             self.run(&[a.span, b.span, c.view.span()], |handle| unsafe {
                 raw::her2k(

@@ -82,6 +82,7 @@ impl<'a, T> From<Matrix<'a, T>> for Operand<'a, T> {
 
 impl<'a, T: Scalar> Matrix<'a, T> {
     /// Its conjugate transpose, over the same memory.
+    #[must_use]
     pub fn h(self) -> Operand<'a, T> {
         Operand { matrix: self.t(), conjugated: T::COMPLEX }
     }

@@ -21,7 +21,7 @@ pub trait Element {
     const LETTER: Letter;
     const COMPLEX: bool = matches!(Self::LETTER, Letter::C | Letter::Z);
 
-    fn conjugate(self) -> Self;
+    fn __conjugate(self) -> Self;
 }
 
 /// `f32`, `f64`, `Complex32` or `Complex64`.
@@ -41,7 +41,7 @@ macro_rules! scalar {
         impl Element for $type {
             const LETTER: Letter = Letter::$letter;
 
-            fn conjugate(self) -> Self {
+            fn __conjugate(self) -> Self {
                 $conjugate(&self)
             }
         }

@@ -71,11 +71,13 @@ impl<'a, T: Scalar> Banded<'a, T> {
     }
 
     /// Its transpose, over the same memory.
+    #[must_use]
     pub fn t(self) -> Self {
         Self { form: self.form.t(), ..self }
     }
 
     /// Its conjugate transpose, over the same memory.
+    #[must_use]
     pub fn h(self) -> Self {
         Self { form: self.form.t().conj::<T>(), ..self }
     }
@@ -131,11 +133,13 @@ impl<'a, T: Scalar> Triangle<'a, T> {
     }
 
     /// Its transpose, over the same memory: an upper triangle becomes a lower one.
+    #[must_use]
     pub fn t(self) -> Self {
         Self { form: self.form.t(), ..self }
     }
 
     /// Its conjugate transpose, over the same memory.
+    #[must_use]
     pub fn h(self) -> Self {
         Self { form: self.form.t().conj::<T>(), ..self }
     }
@@ -153,11 +157,6 @@ impl<'a, T: Scalar> TriangleMut<'a, T> {
     /// As [`Triangle::packed`].
     pub fn packed(buffer: &'a mut impl DevicePtrMut<T>, n: usize, fill: Fill, order: Order) -> Result<Self> {
         Triangle::packed(buffer, n, fill, order).map(Self)
-    }
-
-    /// The same triangle, to read.
-    pub fn as_triangle(&self) -> Triangle<'_, T> {
-        self.0
     }
 
     /// The same triangle for a shorter time, to pass to a call and keep.

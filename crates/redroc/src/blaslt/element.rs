@@ -14,7 +14,7 @@ pub struct DataType {
 
 pub trait Sealed {
     const TYPE: DataType;
-    const ONE: Self;
+    const __ONE: Self;
 }
 
 /// What hipBLASLt multiplies: `f32`, [`f16`](struct@f16) and [`bf16`]. Sums are always kept in `f32`.
@@ -24,7 +24,7 @@ macro_rules! elements {
     ($($type:ident: $raw:ident, $one:expr;)*) => {$(
         impl Sealed for $type {
             const TYPE: DataType = DataType { raw: hipDataType::$raw, name: stringify!($type) };
-            const ONE: Self = $one;
+            const __ONE: Self = $one;
         }
 
         impl Element for $type {}

@@ -58,7 +58,8 @@ impl HipBlasLt {
     }
 
     /// How many products it remembers a kernel for: at most 1024.
-    pub fn cached_algorithms(&self) -> usize {
+    #[doc(hidden)]
+    pub fn __cached_algorithms(&self) -> usize {
         self.cache.lock().len()
     }
 
@@ -126,7 +127,7 @@ impl HipBlasLt {
     fn spread<D: Element>(&self, bias: Bias<D>, d: MatrixMut<D>, options: MatmulOptions<D>) -> Result<()> {
         let Layout { rows, cols, .. } = d.layout();
         let mut ones = self.stream.uninitialised(d.layout().runs().0)?;
-        self.stream.fill(&mut ones, D::ONE)?;
+        self.stream.fill(&mut ones, D::__ONE)?;
         let ones = ones.slice(..)?;
         let (column, row) = if bias.order == Order::ColMajor { (bias.values, ones) } else { (ones, bias.values) };
         let (a, b) =

@@ -19,7 +19,7 @@ pub enum PoolingMode {
     /// The largest element.
     Max,
     /// The mean of the elements that are not padding.
-    Average,
+    AverageWithoutPadding,
     /// The mean, with padding counted as zeros.
     AverageWithPadding,
 }
@@ -74,7 +74,7 @@ impl<const D: usize> Pooling<D> {
     fn describe(&self) -> Result<Descriptor<miopenPoolingDescriptor>> {
         let mode = match self.mode {
             PoolingMode::Max => miopenPoolingMode_t::miopenPoolingMax,
-            PoolingMode::Average => miopenPoolingMode_t::miopenPoolingAverage,
+            PoolingMode::AverageWithoutPadding => miopenPoolingMode_t::miopenPoolingAverage,
             PoolingMode::AverageWithPadding => miopenPoolingMode_t::miopenPoolingAverageInclusive,
         };
         let settings = self.settings()?;

@@ -102,7 +102,7 @@ impl<I: Pod> InPlacePlan<I> {
         self.core.workspace_bytes
     }
 
-    /// Enqueues the transform. After a real one, [`cast`](crate::hip::HipSlice::cast) views the output.
+    /// Enqueues the transform. After a real one, [`reinterpret`](crate::hip::HipSlice::reinterpret) views the output.
     pub fn execute(&self, data: &mut impl DevicePtrMut<I>) -> Result<()> {
         let data = data.as_view();
         named("execute", || {

@@ -22,7 +22,7 @@
 //!
 //! ```compile_fail,E0277
 //! # fn f(buffer: &redroc::hip::HipSlice<u32>) {
-//! buffer.cast::<char>();
+//! buffer.reinterpret::<char>();
 //! # }
 //! ```
 //!

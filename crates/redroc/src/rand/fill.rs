@@ -9,12 +9,12 @@ use crate::{Error, Result};
 impl RocRand {
     /// Fills integers with random bits, or floats with values spread evenly over (0, 1].
     ///
-    /// For signed integers, fill `out.cast_mut()`. A pseudo-random generator of 32-bit words makes a
+    /// For signed integers, fill `out.reinterpret_mut()`. A pseudo-random generator of 32-bit words makes a
     /// `u64` from two of them; a 32-bit quasi-random one refuses.
     pub fn fill_with_uniform<T: UniformElement>(&self, out: &mut impl DevicePtrMut<T>) -> Result<()> {
         named("fill_with_uniform", || match self.kind {
             _ if !T::WIDE || self.kind.is_wide() => self.uniform(out.as_view()),
-            Kind::Pseudo(_) => self.uniform(out.as_view().cast::<u32>()?),
+            Kind::Pseudo(_) => self.uniform(out.as_view().reinterpret::<u32>()?),
             Kind::Quasi(sequence) => Err(Error::invalid(format!(
                 "`out` holds `u64`, but {sequence:?} has only 32 bits; use a 64-bit sequence"
             ))),

@@ -113,34 +113,34 @@ impl Gpu {
     }
 
     /// The percentage of recent time for which it was busy.
-    pub fn load(&self) -> Result<Option<u32>> {
+    pub fn load_percent(&self) -> Result<Option<u32>> {
         Ok(self.read("load", |source| source.load())?.filter(is_percentage))
     }
 
     /// The percentage of recent time for which its memory controller was busy.
-    pub fn memory_load(&self) -> Result<Option<u32>> {
+    pub fn memory_load_percent(&self) -> Result<Option<u32>> {
         Ok(self.read("memory load", |source| source.memory_load())?.filter(is_percentage))
     }
 
     /// A temperature in degrees Celsius. AMD SMI gives whole degrees.
-    pub fn temperature(&self, sensor: Sensor) -> Result<Option<f64>> {
+    pub fn temperature_celsius(&self, sensor: Sensor) -> Result<Option<f64>> {
         self.read("temperature", |source| source.celsius(sensor))
     }
 
     /// The power that it draws, in watts: at this moment, or as a recent average, whichever the card
     /// measures. AMD SMI gives whole watts.
-    pub fn power(&self) -> Result<Option<f64>> {
+    pub fn power_watts(&self) -> Result<Option<f64>> {
         self.read("power", |source| source.watts())
     }
 
     /// The power that it is allowed to draw, in watts.
-    pub fn power_limit(&self) -> Result<Option<f64>> {
+    pub fn power_limit_watts(&self) -> Result<Option<f64>> {
         let microwatts = self.read("power limit", |source| source.limit_microwatts())?;
         Ok(microwatts.filter(|&limit| limit != 0).map(|limit| limit as f64 / 1e6))
     }
 
     /// A clock's present frequency, in megahertz. It is also `None` while that clock is off.
-    pub fn clock(&self, clock: Clock) -> Result<Option<u32>> {
+    pub fn clock_mhz(&self, clock: Clock) -> Result<Option<u32>> {
         let hertz = self.read("clock", |source| source.hertz(clock))?;
         Ok(hertz.and_then(|hertz| u32::try_from(hertz / 1_000_000).ok()))
     }

@@ -7,7 +7,7 @@
 //! match Smi::new() {
 //!     Ok(smi) => {
 //!         for gpu in smi.gpus() {
-//!             match gpu.temperature(Sensor::Edge)? {
+//!             match gpu.temperature_celsius(Sensor::Edge)? {
 //!                 Some(celsius) => println!("{} is at {celsius} °C", gpu.pci_address()),
 //!                 None => println!("{} has no such sensor", gpu.pci_address()),
 //!             }

@@ -55,7 +55,8 @@ impl Cause {
             (_, 1) => format!("member {member} of `a` {what}"),
             (_, count) => format!("member {member} of `a` {what} ({count} of the {batch} members failed)"),
         };
-        Err(Error::new(kind, message).with_failures(failures))
+        let pivot = matches!(kind, ErrorKind::Singular | ErrorKind::NotPositiveDefinite).then_some(row);
+        Err(Error::new(kind, message).with_pivot(pivot).with_failures(failures))
     }
 }
 

@@ -37,14 +37,14 @@ enum Route {
 impl RocSparse {
     /// Factorises a Hermitian matrix, for solves on this stream. Only the lower triangle is read. It waits.
     ///
-    /// It fails with [`ErrorKind::BadPivot`](crate::ErrorKind::BadPivot) if a diagonal entry is
-    /// missing, or a pivot is not positive. That can also happen to a positive definite matrix.
+    /// It fails with [`NotPositiveDefinite`](crate::ErrorKind::NotPositiveDefinite) if a diagonal entry is
+    /// missing, or a pivot is not positive. The entries that are left out can cause that too.
     pub fn ic0<T: Scalar>(&self, a: &Csr<T>) -> Result<Ic0<T>> {
         self.stream().routine("ic0", || {
             let (stream, form) = (self.stream(), a.storage.form);
             check::square("`a`", form.shape())?;
             let given = a.storage.pattern(stream)?;
-            given.diagonal()?;
+            given.diagonal().map_err(check::for_cholesky)?;
             let (positions, mut entries): (Vec<i32>, Vec<_>) =
                 (0..).zip(given.entries()).filter(|(_, (row, col))| col <= row).unzip();
             let blank = |pattern: &Pattern<i32>| {
@@ -64,7 +64,7 @@ impl RocSparse {
             let sweep = |operation| Sweep::new(self, &factor.storage, (Fill::Lower, Diagonal::NonUnit), operation);
             let (sweeps, source) = ([sweep(AS_IS)?, sweep(ADJOINT)?], (a.nnz(), stream.clone_htod(&positions)?));
             let mut ic0 = Ic0 { sparse: self.clone(), factoriser, route, sweeps, source, factor };
-            ic0.factorise(&a.values()).map(|()| ic0)
+            ic0.factorise(&a.values()).map(|()| ic0).map_err(check::for_cholesky)
         })
     }
 }
@@ -108,7 +108,7 @@ impl<T: Scalar> Ic0<T> {
     /// Factorises new values of the same whole matrix, with the same analysis. It waits, and after a
     /// bad pivot keeps the old factor.
     pub fn refactor(&mut self, values: &impl DevicePtr<T>) -> Result<()> {
-        self.sparse.stream().clone().routine("refactor", || self.factorise(values))
+        self.sparse.stream().clone().routine("refactor", || self.factorise(values).map_err(check::for_cholesky))
     }
 
     fn factorise(&mut self, values: &impl DevicePtr<T>) -> Result<()> {

@@ -53,9 +53,9 @@ pub enum Bsr {}
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Blocks {
     /// The number of rows of blocks.
-    pub rows: usize,
+    pub block_rows: usize,
     /// The number of columns of blocks.
-    pub cols: usize,
+    pub block_cols: usize,
     /// The rows, and the columns, of each block.
     pub size: usize,
     /// How the values within a block are ordered.
@@ -123,7 +123,7 @@ impl sealed::Sealed for Bsr {}
 
 impl sealed::Shape<Bsr> for Blocks {
     fn form(self) -> Form {
-        Form { kind: Kind::Bsr { size: self.size, order: self.order }, rows: self.rows, cols: self.cols }
+        Form { kind: Kind::Bsr { size: self.size, order: self.order }, rows: self.block_rows, cols: self.block_cols }
     }
 }
 

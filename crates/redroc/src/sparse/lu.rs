@@ -23,7 +23,7 @@ pub struct Ilu0<T: Scalar> {
 impl RocSparse {
     /// Factorises a square matrix, for solves on this stream. It waits.
     ///
-    /// It fails with [`ErrorKind::BadPivot`](crate::ErrorKind::BadPivot) if a diagonal entry is
+    /// It fails with [`ErrorKind::Singular`](crate::ErrorKind::Singular) if a diagonal entry is
     /// missing, or becomes zero.
     pub fn ilu0<T: Scalar>(&self, a: &Csr<T>) -> Result<Ilu0<T>> {
         self.stream().routine("ilu0", || {

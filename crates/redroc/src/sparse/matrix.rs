@@ -145,11 +145,13 @@ impl<F: Format, T: Scalar, I: Index> SparseMatrix<F, T, I> {
 
 impl<F: Unblocked, T: Scalar, I: Index> SparseMatrix<F, T, I> {
     /// Its transpose, for a product. Nothing is copied.
+    #[must_use]
     pub fn t(&self) -> Operand<'_, F, T, I> {
         Operand { matrix: self, operation: TRANSPOSED }
     }
 
     /// Its conjugate transpose, for a product. Nothing is copied.
+    #[must_use]
     pub fn h(&self) -> Operand<'_, F, T, I> {
         Operand { matrix: self, operation: ADJOINT }
     }
@@ -160,7 +162,7 @@ impl<T: Scalar, I: Index> Bsr<T, I> {
     pub fn blocks(&self) -> Blocks {
         let form = self.storage.form;
         let order = if let Kind::Bsr { order, .. } = form.kind { order } else { Order::RowMajor };
-        Blocks { rows: form.rows, cols: form.cols, size: form.block(), order }
+        Blocks { block_rows: form.rows, block_cols: form.cols, size: form.block(), order }
     }
 }
 

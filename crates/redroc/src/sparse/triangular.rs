@@ -34,7 +34,7 @@ impl RocSparse {
     /// Analyses one triangle of `a` for solves on this stream. Entries in the other are ignored. It waits.
     ///
     /// Unless the diagonal is [`Diagonal::Unit`], it fails with
-    /// [`ErrorKind::BadPivot`](crate::ErrorKind::BadPivot) if an entry there is missing or zero.
+    /// [`ErrorKind::Singular`](crate::ErrorKind::Singular) if an entry there is missing or zero.
     pub fn triangular<T: Scalar, I: Index>(
         &self,
         a: Csr<T, I>,

@@ -62,8 +62,8 @@ pub fn reductions_match_the_host<T: Tested>(rig: &mut Rig) {
         let got = products.into_iter().map(T::wide).chain(norms.into_iter().map(Number::wide));
         got.zip([dot, dotc, asum, nrm2]).for_each(|(got, expected)| assert_close(got, expected));
         let backwards = incx < 0 && n > 1;
-        ran(blas.amax_into(x.get(), &mut positions.slice_mut(..1).unwrap()), backwards);
-        if ran(blas.amin_into(x.get(), &mut positions.slice_mut(1..).unwrap()), backwards) {
+        ran(blas.amax_one_based_into(x.get(), &mut positions.slice_mut(..1).unwrap()), backwards);
+        if ran(blas.amin_one_based_into(x.get(), &mut positions.slice_mut(1..).unwrap()), backwards) {
             let expected = [largest, smallest].map(|index| index.map_or(0, |index| index as i32 + 1));
             assert_eq!(stream.clone_dtoh(&positions).unwrap(), expected);
         }

@@ -19,11 +19,11 @@ fn the_choice_of_kernel_is_remembered_for_each_product() {
     let (lt, case) = (handle(), Case::new([3, 4, 5], [Order::RowMajor; 3]));
     case.check::<f32, f32>(&lt);
     Case { alpha: 2.0, beta: 1.0, offset: 1, ..case }.check::<f32, f32>(&lt);
-    assert_eq!(lt.cached_algorithms(), 1);
+    assert_eq!(lt.__cached_algorithms(), 1);
     case.check::<f16, f16>(&lt);
     Case { activation: Activation::Relu, ..case }.check::<f32, f32>(&lt);
     Case { a: case.a.with_ld(6), ..case }.check::<f32, f32>(&lt);
-    assert_eq!(lt.cached_algorithms(), 4);
+    assert_eq!(lt.__cached_algorithms(), 4);
 }
 
 #[test]
@@ -32,7 +32,7 @@ fn the_cache_is_bounded() {
     for ld in 1..=1030 {
         Case { a: case.a.with_ld(ld), ..case }.check::<f32, f32>(&lt);
     }
-    assert!(lt.cached_algorithms() <= 1024);
+    assert!(lt.__cached_algorithms() <= 1024);
 }
 
 #[test]
@@ -147,7 +147,7 @@ fn each_gpu_runs_its_own_kernels_on_its_own_buffers() {
 fn a_clone_shares_the_handle_and_its_choices() {
     let (lt, case) = (handle(), Case::new([3, 4, 5], [Order::RowMajor; 3]));
     case.check::<f32, f32>(&lt.clone());
-    assert_eq!((lt.cached_algorithms(), lt.as_raw()), (1, lt.clone().as_raw()));
+    assert_eq!((lt.__cached_algorithms(), lt.as_raw()), (1, lt.clone().as_raw()));
 }
 
 #[test]

@@ -9,7 +9,8 @@ for_types! {
     each_mode_matches: f32, f16;
 }
 
-pub const MODES: [PoolingMode; 3] = [PoolingMode::Max, PoolingMode::Average, PoolingMode::AverageWithPadding];
+pub const MODES: [PoolingMode; 3] =
+    [PoolingMode::Max, PoolingMode::AverageWithoutPadding, PoolingMode::AverageWithPadding];
 
 pub fn check<T: Number + Float, const D: usize>(
     rig: &mut Rig,
@@ -28,7 +29,7 @@ pub fn check<T: Number + Float, const D: usize>(
             let values: Vec<_> = indices(&window).filter_map(inside).collect();
             match mode {
                 PoolingMode::Max => values.into_iter().fold(f64::MIN, f64::max),
-                PoolingMode::Average => values.iter().sum::<f64>() / values.len() as f64,
+                PoolingMode::AverageWithoutPadding => values.iter().sum::<f64>() / values.len() as f64,
                 _ => values.iter().sum::<f64>() / window.iter().product::<usize>() as f64,
             }
         })

@@ -267,7 +267,7 @@ fn settings_far_larger_than_the_image_are_right_and_stay_in_bounds() {
         let rig = &mut Rig::new();
         let case = Case { padding: [40, 1], stride: [40, 40], dilation: [40, 1], groups: 1, transposed: None };
         case.check::<f32>(rig, &[1, 2, 3, 3], &[2, 2, 2, 2], &[1, 2, 2, 1]);
-        for (mode, far) in [(PoolingMode::Max, 1 << 20), (PoolingMode::Average, 1 << 30)] {
+        for (mode, far) in [(PoolingMode::Max, 1 << 20), (PoolingMode::AverageWithoutPadding, 1 << 30)] {
             pooling::check::<f32, 2>(rig, mode, [[2, 2], [far, far], [0, 0]], &[1, 2, 3, 3], &[1, 2, 1, 1]);
         }
     });

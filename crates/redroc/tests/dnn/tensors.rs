@@ -54,7 +54,7 @@ fn transform_changes_the_layout<T: Number>(rig: &mut Rig) {
     rig.dnn.transform(&x, &mut y).unwrap();
     rig.stream.memset_zeros(&mut x.as_view_mut()).unwrap();
     rig.dnn.transform(&y, &mut x).unwrap();
-    assert_eq!(rig.stream.clone_dtoh(&x.as_view().cast::<u8>().unwrap()).unwrap(), bytes);
+    assert_eq!(rig.stream.clone_dtoh(&x.as_view().reinterpret::<u8>().unwrap()).unwrap(), bytes);
 }
 
 #[test]

@@ -178,7 +178,7 @@ impl<I: Element, O: Element> Case<I, O> {
         let (from, to) = (side(transform.input_shape(), I::IS_REAL), side(transform.output_shape(), O::IS_REAL));
         let mut data = stream.clone_htod(&scatter::<I>(&self.input, &from, plan.data_len())).unwrap();
         plan.execute(&mut data).unwrap();
-        let output: Vec<O> = stream.clone_dtoh(&data.cast().unwrap()).unwrap();
+        let output: Vec<O> = stream.clone_dtoh(&data.reinterpret().unwrap()).unwrap();
         self.assert_output(to.iter().map(|&offset| output[offset]));
         Ok(())
     }

@@ -97,7 +97,7 @@ fn views_are_transformed_and_their_neighbours_kept() {
     let mut all = stream.clone_htod(&[&[9.0], &case.packed_input()[..], &[9.0; 12]].concat()).unwrap();
     let (mut input, mut rest) = all.split_at_mut(9).unwrap();
     let plan = case.transform.plan(&stream).unwrap();
-    plan.execute(&mut input.slice_mut(1..).unwrap(), &mut rest.cast_mut().unwrap()).unwrap();
+    plan.execute(&mut input.slice_mut(1..).unwrap(), &mut rest.reinterpret_mut().unwrap()).unwrap();
 
     let all = stream.clone_dtoh(&all).unwrap();
     case.assert_output(bytemuck::cast_slice(&all[9..19]).to_vec());

@@ -69,7 +69,7 @@ fn buffers_dropped_while_another_stream_uses_them_are_not_reused_early() {
 fn a_pool_serves_buffers_in_stream_order() {
     isolated(&[], || {
         let (first, second) = (stream(), stream());
-        let pool = unsafe { context().new_pool(u64::MAX) }.unwrap();
+        let pool = unsafe { context().new_pool(usize::MAX) }.unwrap();
         for round in 0..3 {
             let mut buffer = pool.alloc_zeros::<u32>(&first, 100_000).unwrap();
             affine(&second, &mut buffer, 1, round).unwrap();

@@ -8,7 +8,7 @@ fn a_graph_runs_only_when_replayed_and_orders_its_buffers() {
     let (mut x, mut y) = (capturing.clone_htod(&[1u32; 10]).unwrap(), capturing.alloc_zeros::<u32>(10).unwrap());
     let graph = capturing.capture(|| {
         affine(&capturing, &mut x, 10, 2)?;
-        capturing.fill(&mut y.cast_mut::<u64>()?, 9 << 32 | 8)?;
+        capturing.fill(&mut y.reinterpret_mut::<u64>()?, 9 << 32 | 8)?;
         capturing.memcpy_dtod(&x.slice(..8)?, &mut y.slice_mut(..8)?)
     });
     let graph = graph.unwrap();
@@ -80,11 +80,9 @@ fn a_failed_or_empty_capture_leaves_the_stream_usable() {
     let stream = stream();
     let mut x = stream.clone_htod(&[1u32]).unwrap();
     assert_refused(stream.capture(|| affine(&stream, &mut x, 0, 0).and_then(|()| x.slice(9..).map(drop))), &["9..1"]);
-    let panicked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
-        stream.capture::<redroc::Error>(|| panic!("on purpose"))
-    }));
+    let panicked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| stream.capture(|| panic!("on purpose"))));
     assert!(panicked.is_err());
-    stream.capture::<redroc::Error>(|| Ok(())).unwrap().launch(&stream).unwrap();
+    stream.capture(|| Ok(())).unwrap().launch(&stream).unwrap();
     assert_eq!(stream.clone_dtoh(&x).unwrap(), [1]);
 }
 
@@ -108,9 +106,17 @@ fn a_buffer_made_during_a_capture_is_zero_until_the_first_replay() {
     let mut made = Vec::new();
     let graph = stream.capture(|| {
         made.extend([stream.alloc_zeros::<u8>(3000)?, stream.clone_dtod(&source)?]);
-        Ok::<_, redroc::Error>(())
+        Ok(())
     });
     assert!(made.iter().all(|buffer| stream.clone_dtoh(buffer).unwrap() == [0; 3000]));
     graph.unwrap().launch(&stream).unwrap();
     assert_eq!(stream.clone_dtoh(&made[1]).unwrap(), [5; 3000]);
+}
+
+#[test]
+fn a_recording_may_fail_with_its_own_error() {
+    let stream = stream();
+    let failed = stream.try_capture::<Box<dyn std::error::Error>>(|| Err("of my own".into()));
+    assert_eq!(failed.unwrap_err().to_string(), "of my own");
+    stream.synchronize().unwrap();
 }

@@ -41,7 +41,7 @@ fn views_reach_only_their_own_elements() {
     let (front, mut back) = buffer.split_at_mut(5).unwrap();
     stream.memcpy_dtod(&front.slice(1..3).unwrap(), &mut back.slice_mut(1..).unwrap()).unwrap();
     assert_eq!(stream.clone_dtoh(&buffer).unwrap(), [0, 10, 20, 3, 4, 5, 10, 20]);
-    assert_eq!(stream.clone_dtoh(&buffer.slice(2..3).unwrap().cast::<u16>().unwrap()).unwrap(), [20, 0]);
+    assert_eq!(stream.clone_dtoh(&buffer.slice(2..3).unwrap().reinterpret::<u16>().unwrap()).unwrap(), [20, 0]);
     assert!(buffer.slice(8..).unwrap().is_empty());
 }
 
@@ -53,8 +53,8 @@ fn bad_ranges_and_casts_are_refused() {
     assert_refused(buffer.slice(5..4), &["5..4"]);
     assert_refused(buffer.slice(..=usize::MAX), &["9 elements"]);
     assert_refused(buffer.split_at_mut(10), &["0..10"]);
-    assert_refused(buffer.cast::<u32>(), &["9 bytes", "u32"]);
-    assert_refused(buffer.slice(1..).unwrap().cast::<u32>(), &["aligned"]);
+    assert_refused(buffer.reinterpret::<u32>(), &["9 bytes", "u32"]);
+    assert_refused(buffer.slice(1..).unwrap().reinterpret::<u32>(), &["aligned"]);
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn a_cast_cannot_smuggle_an_over_aligned_type_to_the_host() {
     let stream = stream();
     let bytes = stream.alloc_zeros::<u8>(2 * size_of::<Aligned>()).unwrap();
     let start = bytes.slice(..).unwrap().address().0.wrapping_neg() % align_of::<Aligned>();
-    let one = bytes.slice(start..start + size_of::<Aligned>()).unwrap().cast::<Aligned>().unwrap();
+    let one = bytes.slice(start..start + size_of::<Aligned>()).unwrap().reinterpret::<Aligned>().unwrap();
     assert_refused(stream.clone_dtoh_async(&one), &["Aligned", "alignment"]);
     assert!(stream.clone_dtoh(&one).unwrap()[0].0 == [0; 16384]);
 }
@@ -29,7 +29,7 @@ fn elements_of_no_size_may_be_any_number() {
     stream.fill(&mut device, ()).and_then(|()| stream.memcpy_dtod(&device, &mut host)).unwrap();
     assert_eq!(host.write().unwrap().len(), usize::MAX);
     assert_eq!(stream.clone_dtoh_async(&device.slice(1..).unwrap()).unwrap().wait().unwrap().len(), usize::MAX - 1);
-    assert_eq!(device.cast::<u64>().unwrap().len(), 0);
+    assert_eq!(device.reinterpret::<u64>().unwrap().len(), 0);
 }
 
 #[test]

@@ -22,7 +22,7 @@ fn bad_parameters_are_refused_by_name() {
     }
     assert_refused(generator.fill_with_normal(&mut floats, 0.0, -1.0), &["`std` is -1"]);
     for bad in [f64::NAN, f64::INFINITY, 0.0, -1.0, 2.1e9] {
-        let refused = generator.fill_with_poisson(&mut floats.cast_mut().unwrap(), bad);
+        let refused = generator.fill_with_poisson(&mut floats.reinterpret_mut().unwrap(), bad);
         assert_refused(refused, &["fill_with_poisson", "`lambda`"]);
     }
 }

@@ -124,8 +124,8 @@ const ROCM_5_WITH_TWO_PARTITIONS: Stub = Stub {
 fn rocm_5_is_read_in_its_own_layout() {
     with_install(&[], &[ROCM_5_WITH_TWO_PARTITIONS], || {
         let gpu = &Smi::new().unwrap().gpus()[0];
-        assert_eq!((gpu.clock(Clock::Graphics).unwrap(), gpu.power().unwrap()), (Some(800), Some(7.5)));
-        assert_eq!(gpu.load().unwrap(), None, "a function that the release lacks");
+        assert_eq!((gpu.clock_mhz(Clock::Graphics).unwrap(), gpu.power_watts().unwrap()), (Some(800), Some(7.5)));
+        assert_eq!(gpu.load_percent().unwrap(), None, "a function that the release lacks");
     });
 }
 

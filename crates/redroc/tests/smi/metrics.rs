@@ -22,11 +22,12 @@ impl Metrics {
         Self {
             name: gpu.name().unwrap(),
             memory: gpu.memory().unwrap().map(|memory| (memory.used, memory.total)),
-            loads: [gpu.load().unwrap(), gpu.memory_load().unwrap()],
-            temperatures: [Sensor::Edge, Sensor::Junction, Sensor::Memory].map(|at| gpu.temperature(at).unwrap()),
-            power: gpu.power().unwrap(),
-            power_limit: gpu.power_limit().unwrap(),
-            clocks: [Clock::Graphics, Clock::Memory].map(|clock| gpu.clock(clock).unwrap()),
+            loads: [gpu.load_percent().unwrap(), gpu.memory_load_percent().unwrap()],
+            temperatures: [Sensor::Edge, Sensor::Junction, Sensor::Memory]
+                .map(|at| gpu.temperature_celsius(at).unwrap()),
+            power: gpu.power_watts().unwrap(),
+            power_limit: gpu.power_limit_watts().unwrap(),
+            clocks: [Clock::Graphics, Clock::Memory].map(|clock| gpu.clock_mhz(clock).unwrap()),
             fan_rpm: gpu.fan_rpm().unwrap(),
             fan_percent: gpu.fan_percent().unwrap(),
         }
@@ -94,10 +95,10 @@ fn a_metric_is_read_anew_each_time() {
                 change("gpu_busy_percent", &format!("{value}\n"));
                 change("mem_info_vram_used", &format!("{value}\n"));
                 change("hwmon/hwmon0/temp1_input", &format!("{}\n", value * 1000 + 500));
-                assert_eq!(gpu.load().unwrap(), Some(value));
+                assert_eq!(gpu.load_percent().unwrap(), Some(value));
                 assert_eq!(gpu.memory().unwrap().unwrap().used, u64::from(value));
                 let fraction = if smi.backend() == Backend::AmdSmi { 0.0 } else { 0.5 };
-                assert_eq!(gpu.temperature(Sensor::Edge).unwrap(), Some(f64::from(value) + fraction));
+                assert_eq!(gpu.temperature_celsius(Sensor::Edge).unwrap(), Some(f64::from(value) + fraction));
             }
         });
     });
@@ -114,7 +115,7 @@ fn a_sleeping_clock_has_its_own_level_and_one_that_is_off_has_none() {
                 ("", None),
             ] {
                 change("pp_dpm_sclk", levels);
-                assert_eq!(smi.gpus()[0].clock(Clock::Graphics).unwrap(), expected, "{levels}");
+                assert_eq!(smi.gpus()[0].clock_mhz(Clock::Graphics).unwrap(), expected, "{levels}");
             }
         });
     });
@@ -127,7 +128,7 @@ fn a_failed_reading_is_an_error_for_that_metric_alone() {
         with_each(|smi| {
             let gpu = &smi.gpus()[0];
             assert!(assert_refused(gpu.fan_rpm(), &["reading the fan of", FIRST, "fan_rpms"]).status().is_some());
-            assert_eq!(gpu.load().unwrap(), Some(37));
+            assert_eq!(gpu.load_percent().unwrap(), Some(37));
         });
     });
 }

@@ -16,6 +16,8 @@ for_each_type!(singular_members_are_named, indefinite_members_are_named, element
 fn assert_fails<R>(result: Result<R>, kind: ErrorKind, text: &str, failures: &[(usize, Option<(usize, usize)>)]) {
     let error = assert_refused(result, &[text]);
     assert_eq!(error.kind(), kind);
+    let pivot = failures[0].1.filter(|_| kind != ErrorKind::InvalidArgument).map(|(row, _)| row);
+    assert_eq!(error.pivot(), pivot);
     assert_eq!(Vec::from_iter(error.failures().iter().map(|failure| (failure.member, failure.element))), failures);
 }
 

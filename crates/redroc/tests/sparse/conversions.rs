@@ -30,7 +30,10 @@ impl Rig {
         }
         if let Some(bsr) = since_rocm_6(self.sparse.to_bsr(a, size, order)) {
             assert_eq!(self.arrays(&bsr), host.bsr(size, order), "{a:?}");
-            assert_eq!(bsr.blocks(), Blocks { rows: host.rows / size, cols: host.cols / size, size, order });
+            assert_eq!(
+                bsr.blocks(),
+                Blocks { block_rows: host.rows / size, block_cols: host.cols / size, size, order }
+            );
         }
     }
 

@@ -184,7 +184,7 @@ fn a_sparse_product_keeps_its_structure_when_alpha_is_zero() {
 fn a_long_row_of_single_blocks_overwrites_a_nan() {
     const LONG: usize = 5000;
     let Rig { sparse, stream, .. } = &Rig::new();
-    let blocks = Blocks { rows: 1, cols: LONG, size: 1, order: Order::RowMajor };
+    let blocks = Blocks { block_rows: 1, block_cols: LONG, size: 1, order: Order::RowMajor };
     let columns = Vec::from_iter(0..LONG as i32);
     let a = Bsr::<f32>::from_host(stream, blocks, &[0, LONG as i32], &columns, &[1.0; LONG]).unwrap();
     let (x, mut y) = (stream.clone_htod(&[2.0; LONG]).unwrap(), stream.clone_htod(&[f32::NAN]).unwrap());

@@ -127,8 +127,8 @@ fn spoilt_structures_are_refused_and_scrambled_ones_sort() {
     let mut rig = Rig::new();
     for _ in 0..40 {
         let (size, order) = (rig.pick([1, 2, 3]), rig.pick(ORDERS));
-        let blocks = Blocks { rows: rig.pick([1, 2, 4]), cols: rig.pick([1, 3]), size, order };
-        let shape @ (m, n) = (blocks.rows * size, blocks.cols * size);
+        let blocks = Blocks { block_rows: rig.pick([1, 2, 4]), block_cols: rig.pick([1, 3]), size, order };
+        let shape @ (m, n) = (blocks.block_rows * size, blocks.block_cols * size);
         let host = rig.random::<f32>(m, n, 0.3).map(|i, j, z| if (i, j) == (m / 2, 0) { Some(1.0.into()) } else { z });
         rig.abuse(Case::<format::Csr> { shape, arrays: host.csr(), across: n, rows: None });
         rig.abuse(Case::<format::Csc> { shape, arrays: host.t().csr(), across: m, rows: None });
@@ -136,7 +136,7 @@ fn spoilt_structures_are_refused_and_scrambled_ones_sort() {
         rig.abuse(Case::<format::Bsr> {
             shape: blocks,
             arrays: host.bsr(size, order),
-            across: blocks.cols,
+            across: blocks.block_cols,
             rows: None,
         });
     }

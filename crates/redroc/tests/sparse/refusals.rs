@@ -25,7 +25,7 @@ fn bad_structures_are_refused_with_the_position() {
     assert_refused(Csc::<_>::from_host(stream, (3, 1), &[0, 1], &[3], one), &["row index at position 0", "3 rows"]);
     assert_refused(Coo::<_, i64>::from_host(stream, (3, 1), &[1 << 32], &[0], one), &["row index", "4294967296"]);
     assert_refused(Coo::<_>::from_host(stream, (usize::MAX, 1), &[0], &[0], one), &["rows are too many"]);
-    let blocks = Blocks { rows: 1, cols: 2, size: 2, order: Order::RowMajor };
+    let blocks = Blocks { block_rows: 1, block_cols: 2, size: 2, order: Order::RowMajor };
     let bsr = |blocks, col, values: &[f32]| Bsr::<_>::from_host(stream, blocks, &[0, 1], &[col], values);
     assert_refused(bsr(blocks, 2, &[0.0; 4]), &["block column index at position 0 is 2"]);
     assert_refused(bsr(blocks, 1, &[0.0; 3]), &["`values` has 3", "call for 4"]);

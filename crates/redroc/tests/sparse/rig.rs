@@ -115,7 +115,10 @@ impl Rig {
     }
 
     pub fn bsr<T: Number, I: Whole>(&self, host: &Host, size: usize, order: Order) -> Bsr<T, I> {
-        self.upload(Blocks { rows: host.rows / size, cols: host.cols / size, size, order }, host.bsr(size, order))
+        self.upload(
+            Blocks { block_rows: host.rows / size, block_cols: host.cols / size, size, order },
+            host.bsr(size, order),
+        )
     }
 
     pub fn arrays<F: Format, T: Number, I: Whole>(&self, a: &SparseMatrix<F, T, I>) -> Arrays<T, I> {

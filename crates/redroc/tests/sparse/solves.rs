@@ -144,8 +144,9 @@ fn a_row_of_more_than_512_entries_factorises() {
 }
 
 #[track_caller]
-fn assert_pivot<R>(outcome: Result<R>, row: usize, fault: &str) {
-    assert_eq!(assert_refused(outcome, &[&format!("row {row}"), fault]).kind(), ErrorKind::BadPivot { row });
+fn assert_pivot<R>(outcome: Result<R>, kind: ErrorKind, row: usize, fault: &str) {
+    let error = assert_refused(outcome, &[&format!("row {row}"), fault]);
+    assert_eq!((error.kind(), error.pivot()), (kind, Some(row)));
 }
 
 fn bad_pivots_name_their_row<T: Number>(rig: &mut Rig) {
@@ -157,21 +158,21 @@ fn bad_pivots_name_their_row<T: Number>(rig: &mut Rig) {
     };
     let matrix = |corner| -> Csr<T> { rig.csr(&host(corner)) };
     let lower = |corner| sparse.triangular(matrix(corner), Fill::Lower, Diagonal::NonUnit);
-    assert_pivot(lower(None), 2, "missing");
-    assert_pivot(sparse.ilu0(&matrix(None)), 2, "missing");
-    assert_pivot(sparse.ic0(&matrix(None)), 2, "missing");
-    assert_pivot(lower(Some(0.0)), 2, "zero");
-    assert_pivot(sparse.ilu0(&matrix(Some(4.0))), 2, "zero");
-    assert_pivot(sparse.ic0(&matrix(Some(3.0))), 2, "not positive");
+    assert_pivot(lower(None), ErrorKind::Singular, 2, "missing");
+    assert_pivot(sparse.ilu0(&matrix(None)), ErrorKind::Singular, 2, "missing");
+    assert_pivot(sparse.ic0(&matrix(None)), ErrorKind::NotPositiveDefinite, 2, "missing");
+    assert_pivot(lower(Some(0.0)), ErrorKind::Singular, 2, "zero");
+    assert_pivot(sparse.ilu0(&matrix(Some(4.0))), ErrorKind::Singular, 2, "zero");
+    assert_pivot(sparse.ic0(&matrix(Some(3.0))), ErrorKind::NotPositiveDefinite, 2, "not positive");
 
     let (good, better) = (matrix(Some(5.0)), matrix(Some(8.0)));
     let (mut solver, mut ilu0, mut ic0) =
         (lower(Some(5.0)).unwrap(), sparse.ilu0(&good).unwrap(), sparse.ic0(&good).unwrap());
     let last = |a: &Csr<T>| *rig.arrays(a).2.last().unwrap();
     let zeros = stream.alloc_zeros::<T>(5).unwrap();
-    assert_pivot(solver.set_values(&zeros), 0, "zero");
-    assert_pivot(ilu0.refactor(&zeros), 0, "zero");
-    assert_pivot(ic0.refactor(&matrix(Some(4.0)).values()), 2, "zero");
+    assert_pivot(solver.set_values(&zeros), ErrorKind::Singular, 0, "zero");
+    assert_pivot(ilu0.refactor(&zeros), ErrorKind::Singular, 0, "zero");
+    assert_pivot(ic0.refactor(&matrix(Some(4.0)).values()), ErrorKind::NotPositiveDefinite, 2, "zero");
     assert_eq!([solver.matrix(), ilu0.factors(), ic0.factor()].map(last), [5.0, 1.0, 1.0].map(T::real));
 
     // A failure is not remembered.

@@ -53,7 +53,8 @@ impl HipFunction {
     }
 
     /// Whether its parameter at this position, counting from 0, is a pointer.
-    pub fn takes_pointer(&self, position: usize) -> bool {
+    #[doc(hidden)]
+    pub fn __takes_pointer(&self, position: usize) -> bool {
         self.0.parameters.get(position).is_some_and(|parameter| parameter.kind == ParameterKind::Pointer)
     }
 

@@ -179,7 +179,7 @@ impl HipModule {
         drop(lent);
         // SAFETY: the variable has this many bytes for as long as its module lives.
         let untyped = unsafe { HipSlice::<u8>::from_raw(&stream, address, bytes, Loan(self.clone(), range)) };
-        untyped.into_cast().map_err(|error| error.while_(format_args!("the variable `{name}`")))
+        untyped.into_reinterpreted().map_err(|error| error.while_(format_args!("the variable `{name}`")))
     }
 
     /// HIP's handle, valid while this module lives.

@@ -21,7 +21,7 @@ fn doublings(done: usize, total: usize) -> impl Iterator<Item = (usize, usize)> 
 impl HipStream {
     /// Sets every byte to zero. It does not wait.
     pub fn memset_zeros<T: Pod>(self: &Arc<Self>, dst: &mut impl DevicePtrMut<T>) -> Result<()> {
-        self.fill(&mut dst.as_view_mut().cast_mut::<u8>()?, 0)
+        self.fill(&mut dst.as_view_mut().reinterpret_mut::<u8>()?, 0)
     }
 
     /// Sets every element to `value`. It does not wait.

@@ -29,7 +29,7 @@ impl HipContext {
     ///
     /// Users report that some HIP releases' pools give out overlapping buffers, or clear live ones.
     /// The caller answers for the pools of the ROCm that the program runs on.
-    pub unsafe fn new_pool(self: &Arc<Self>, keep_bytes: u64) -> Result<Arc<HipMemPool>> {
+    pub unsafe fn new_pool(self: &Arc<Self>, keep_bytes: usize) -> Result<Arc<HipMemPool>> {
         let properties = hipMemPoolProps {
             allocType: hipMemAllocationType::hipMemAllocationTypePinned,
             location: hipMemLocation { type_: hipMemLocationType::hipMemLocationTypeDevice, id: self.ordinal() as i32 },
@@ -40,6 +40,7 @@ impl HipContext {
         let raw = unsafe { get!(|raw| hip::hipMemPoolCreate(raw, &properties)) }?;
         // SAFETY: the pool is new.
         let handle = unsafe { Handle::owned(raw, hipMemPoolDestroy) };
+        let keep_bytes = keep_bytes as u64;
         let threshold = (&raw const keep_bytes).cast_mut().cast();
         // SAFETY: this attribute is a `u64`, which is only read.
         unsafe { call!(hip::hipMemPoolSetAttribute(raw, hipMemPoolAttr::hipMemPoolAttrReleaseThreshold, threshold)) }?;
@@ -83,7 +84,7 @@ impl HipMemPool {
     }
 
     /// The bytes that it has taken from the GPU, whether in use or kept.
-    pub fn reserved_bytes(&self) -> Result<u64> {
+    pub fn reserved_bytes(&self) -> Result<usize> {
         let mut bytes = 0u64;
         // SAFETY: this attribute is a `u64`.
         unsafe {
@@ -93,7 +94,7 @@ impl HipMemPool {
                 (&raw mut bytes).cast()
             ))
         }?;
-        Ok(bytes)
+        Ok(bytes as usize)
     }
 
     /// Gives back the freed memory that no stream is still using.

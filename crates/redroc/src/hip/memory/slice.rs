@@ -99,8 +99,8 @@ impl<T: Pod> HipSlice<T> {
     }
 
     /// The same buffer with elements of another type, whose size it must suit.
-    pub(in crate::hip) fn into_cast<U: Pod>(self) -> Result<HipSlice<U>> {
-        let len = self.cast::<U>()?.len();
+    pub(in crate::hip) fn into_reinterpreted<U: Pod>(self) -> Result<HipSlice<U>> {
+        let len = self.reinterpret::<U>()?.len();
         Ok(HipSlice::new(self.block, len))
     }
 

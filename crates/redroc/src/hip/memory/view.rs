@@ -135,7 +135,8 @@ impl<'a, T: Pod> HipView<'a, T> {
     }
 
     /// The same bytes as elements of another type, whose size and alignment they must suit.
-    pub fn cast<U: Pod>(&self) -> Result<HipView<'a, U>> {
+    #[doc(alias = "cast", alias = "transmute")]
+    pub fn reinterpret<U: Pod>(&self) -> Result<HipView<'a, U>> {
         let (Span { address, bytes, .. }, size) = (self.span, size_of::<U>());
         if size == 0 || !bytes.is_multiple_of(size) || !address.is_multiple_of(align_of::<U>()) {
             let name = std::any::type_name::<U>();
@@ -174,13 +175,14 @@ macro_rules! mutable_buffer_methods {
         }
 
         /// The same bytes as elements of another type, whose size and alignment they must suit.
-        pub fn cast<U: Pod>(&self) -> Result<HipView<'_, U>> {
-            self.as_view().cast()
+        #[doc(alias = "cast", alias = "transmute")]
+        pub fn reinterpret<U: Pod>(&self) -> Result<HipView<'_, U>> {
+            self.as_view().reinterpret()
         }
 
-        /// Like [`cast`](Self::cast), to write.
-        pub fn cast_mut<U: Pod>(&mut self) -> Result<HipViewMut<'_, U>> {
-            self.cast().map(HipViewMut)
+        /// Like [`reinterpret`](Self::reinterpret), to write.
+        pub fn reinterpret_mut<U: Pod>(&mut self) -> Result<HipViewMut<'_, U>> {
+            self.reinterpret().map(HipViewMut)
         }
     };
 }

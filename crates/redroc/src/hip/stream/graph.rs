@@ -119,7 +119,15 @@ impl HipStream {
     /// assert_eq!(stream.clone_dtoh(&output)?, [7, 8]);
     /// # Ok::<(), redroc::Error>(())
     /// ```
-    pub fn capture<E: From<Error>>(self: &Arc<Self>, record: impl FnOnce() -> Result<(), E>) -> Result<HipGraph, E> {
+    pub fn capture(self: &Arc<Self>, record: impl FnOnce() -> Result<()>) -> Result<HipGraph> {
+        self.try_capture(record)
+    }
+
+    /// Like [`capture`](Self::capture), for a `record` that has an error type of its own.
+    pub fn try_capture<E: From<Error>>(
+        self: &Arc<Self>,
+        record: impl FnOnce() -> Result<(), E>,
+    ) -> Result<HipGraph, E> {
         refuse_in_callback()?;
         let _counted = Counted::new();
         let recording = self.begin_capture()?;
@@ -143,9 +151,18 @@ impl HipStream {
         })
     }
 
+    /// Refuses every later capture, for an owner whose work uses memory that a graph could not hold.
+    #[doc(hidden)]
+    pub fn __forbid_capture(&self, reason: &'static str) {
+        self.queue.lock().never_captures = Some(reason);
+    }
+
     fn begin_capture(&self) -> Result<Recording<'_>> {
         let (mut capturing, mut queue) = (self.capturing.write(), self.queue.lock());
         queue.refuse_in_capture("beginning another capture")?;
+        if let Some(reason) = queue.never_captures {
+            return Err(Error::invalid(format!("this stream cannot be captured: {reason}")));
+        }
         // From here on the stream cannot be waited for, so nothing may be in flight.
         self.drain()?;
         self.begin_in_hip()?;

@@ -242,9 +242,7 @@ mod tests {
 
     #[test]
     fn no_capture_begins_while_a_finished_handle_ends() {
-        let waits: [fn(&Arc<HipStream>) -> Result<()>; 2] =
-            [|stream| stream.synchronize(), |stream| stream.record_event()?.synchronize()];
-        for wait in waits {
+        for by_event in [false, true] {
             let stream = HipContext::new(0).unwrap().new_stream().unwrap();
             let ((ask, asked), (begin, began), (report, overlapped)) = (channel(), channel(), channel());
             stream.lock().unwrap().keep(Arc::new(Slow { ask, began: Mutex::new(began), report }));
@@ -253,11 +251,11 @@ mod tests {
                 asked.recv().unwrap();
                 let record = || {
                     let _ = begin.send(());
-                    Result::<()>::Ok(())
+                    Ok(())
                 };
                 other.capture(record).map(drop)
             });
-            wait(&stream).unwrap();
+            if by_event { stream.record_event().unwrap().synchronize() } else { stream.synchronize() }.unwrap();
             assert!(!overlapped.recv().unwrap());
             capturing.join().unwrap().unwrap();
         }

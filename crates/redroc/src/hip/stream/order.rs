@@ -51,6 +51,8 @@ pub(super) type Held = (Arc<dyn Any + Send + Sync>, u64);
 #[derive(Default)]
 pub(in crate::hip) struct Queue {
     pub(super) capture: Option<Capture>,
+    /// Why no capture may begin.
+    pub(super) never_captures: Option<&'static str>,
     held: Vec<Held>,
     pub(super) epoch: u64,
     /// Made at the first launch of a Rust kernel that is not captured.

@@ -1,4 +1,4 @@
-//! An unofficial stand-in for [candle-kernels](https://docs.rs/candle-kernels) that runs candle's
+//! An unofficial stand-in for candle-kernels that runs candle's
 //! operations on AMD GPUs. It is meant for `[patch.crates-io]`; programs depend on `candle-rocm`.
 //!
 //! Upstream's modules are PTX. Here each is only a tag, which candle hands to the `cudarc` stand-in
@@ -25,6 +25,7 @@ macro_rules! ensure {
 
 mod adapters;
 mod failures;
+mod faults;
 pub mod ffi;
 mod gemm;
 mod held;

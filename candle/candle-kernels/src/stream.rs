@@ -1,51 +1,52 @@
 //! What all of candle's work on one GPU shares.
 
-use std::collections::BTreeSet;
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
 use redroc::blas::RocBlas;
-use redroc::hip::{DeviceAddress, HipSlice, HipStream};
+use redroc::hip::{DeviceAddress, HipContext, HipSlice, HipStream};
 use redroc_ops::__batch::RowCopy;
 
 use crate::failures::Failures;
+use crate::faults::Faults;
 use crate::held::HeldCopies;
 use crate::{Error, Result};
 
-/// The GPUs whose HIP stream was shared. Its holder may keep it for longer than a [`Stream`] lasts.
-static SHARED: Mutex<BTreeSet<usize>> = Mutex::new(BTreeSet::new());
-
-/// A HIP stream, with its rocBLAS handle and the failure that it has yet to report.
+/// A HIP stream, with its rocBLAS handle and the failures that it has yet to report.
 #[derive(Debug)]
 pub struct Stream {
     hip: Arc<HipStream>,
     held: HeldCopies,
     blas: OnceLock<RocBlas>,
     failures: Failures,
+    faults: Faults,
 }
 
 impl Stream {
-    /// It loads no library yet.
-    pub fn new(hip: Arc<HipStream>) -> Self {
-        let stream = Self { hip, held: HeldCopies::default(), blas: OnceLock::new(), failures: Failures::default() };
-        let was_shared = SHARED.lock().contains(&stream.hip.context().ordinal());
-        if was_shared {
-            stream.share();
-        }
-        stream
+    /// Makes a HIP stream that nothing else uses. It loads no library yet.
+    pub fn new(context: &Arc<HipContext>) -> redroc::Result<Self> {
+        let hip = context.new_stream()?;
+        hip.__forbid_capture("it is candle's, and a graph could not keep candle's tensors alive");
+        let (held, failures, faults) = (HeldCopies::default(), Failures::default(), Faults::new(context.ordinal()));
+        Ok(Self { hip, held, blas: OnceLock::new(), failures, faults })
     }
 
     /// The stream that its work goes to, for work that is enqueued at once.
     #[inline]
     pub fn hip(&self) -> &Arc<HipStream> {
+        self.faults.expose();
         self.keep_failure(self.held.enqueue(&self.hip));
         &self.hip
     }
 
+    /// Makes a call that waits for the stream, and reports what its kernels found wrong.
+    pub fn wait(&self, call: impl FnOnce(&Arc<HipStream>) -> redroc::Result<()>) -> redroc::Result<()> {
+        self.keep_failure(self.held.enqueue(&self.hip));
+        self.faults.wait(|| call(&self.hip))
+    }
+
     /// The same stream, to keep. From now on no copy is held back to share a launch.
     pub fn share(&self) -> &Arc<HipStream> {
-        SHARED.lock().insert(self.hip.context().ordinal());
         self.keep_failure(self.held.stop(&self.hip));
         &self.hip
     }

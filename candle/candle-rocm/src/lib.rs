@@ -1,4 +1,4 @@
-//! Unofficial support for AMD GPUs in [candle](https://docs.rs/candle-core), without a fork.
+//! Unofficial support for AMD GPUs in candle, without a fork.
 //!
 //! It re-exports `candle-core`, and turns on the GPU path there and in `candle-nn`. The build must
 //! patch `cudarc` and `candle-kernels` with this repository's stand-ins; `docs/candle.md` has the
@@ -55,7 +55,7 @@ fn context(ordinal: usize) -> Result<Arc<HipContext>> {
 /// assert!(!Device::new_rocm(0)?.is_cpu());
 /// # Ok::<(), candle_rocm::Error>(())
 /// ```
-pub trait RocmDevice: Sized {
+pub trait RocmDevice: sealed::Sealed + Sized {
     /// The same as [`device`].
     fn new_rocm(ordinal: usize) -> Result<Self>;
 }
@@ -64,4 +64,10 @@ impl RocmDevice for Device {
     fn new_rocm(ordinal: usize) -> Result<Self> {
         device(ordinal)
     }
+}
+
+mod sealed {
+    pub trait Sealed {}
+
+    impl Sealed for super::Device {}
 }

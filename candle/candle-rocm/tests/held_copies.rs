@@ -59,5 +59,8 @@ fn copies_keep_their_order_and_taking_the_stream_enqueues_them() -> Result<()> {
             unsafe { redroc::hip::HipSlice::<u32>::borrow_raw(hip, redroc::hip::DeviceAddress(address as usize), 16) };
         assert_eq!(hip.clone_dtoh(&raw).unwrap(), [0, 1, 2, 3, 0, 1, 2, 3, 4, 5, 6, 7, 4, 5, 6, 7]);
     }
+    let stream = stream.unwrap();
+    assert!(stream.capture(|| Ok(())).is_err_and(|error| error.to_string().contains("candle's")));
+    stream.context().default_stream().capture(|| Ok(())).unwrap();
     Ok(())
 }

@@ -21,6 +21,13 @@ fn each_is_reported_once_by_the_next_wait() -> Result<()> {
         reports("out of range")?;
     }
 
+    // Another thread's wait comes first, and does not hide it from the thread whose work it was.
+    let picked = x.index_select(&past, 0)?;
+    std::thread::scope(|scope| scope.spawn(|| reports("out of range")).join().unwrap())?;
+    assert!(picked.to_vec2::<f32>().is_err_and(|error| error.to_string().contains("out of range")));
+    std::thread::scope(|scope| scope.spawn(|| x.sum_all()?.to_scalar::<f32>()).join().unwrap())?;
+    device.synchronize()?;
+
     let blocks = QTensor::quantize(&experts, GgmlDType::Q4K)?;
     blocks.indexed_moe_forward(&x.unsqueeze(0)?, &past.unsqueeze(0)?)?;
     reports("out of range")?;

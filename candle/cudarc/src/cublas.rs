@@ -167,7 +167,7 @@ impl<T: Into<f64>> StridedBatchedConfig<T> {
         dtype: DType,
         [a, b, c]: [DeviceAddress; 3],
     ) -> candle_kernels::Result<()> {
-        stream.inner.take_failure()?;
+        stream.inner().take_failure()?;
         let GemmConfig { transa, transb, m, n, k, alpha, lda, ldb, beta, ldc } = self.gemm;
         let size = |value: i64| usize::try_from(value).map_err(|_| format!("gemm: the size {value} is negative"));
         let operand = |address, op, rows: i32, cols: i32, ld: i32, stride| -> candle_kernels::Result<Operand> {
@@ -188,7 +188,7 @@ impl<T: Into<f64>> StridedBatchedConfig<T> {
             c: operand(c, cublasOperation_t::CUBLAS_OP_N, m, n, ldc, self.stride_c)?,
         };
         // SAFETY: the caller's promise.
-        unsafe { product.run(&stream.inner) }
+        unsafe { product.run(stream.inner()) }
     }
 }
 

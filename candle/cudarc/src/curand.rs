@@ -65,9 +65,9 @@ impl CudaRng {
         let mut generator = self.generator.lock();
         let generator = match &mut *generator {
             Some(generator) => generator,
-            none => none.insert(RocRand::new(self.seed, self.stream.inner.hip().clone())?),
+            none => none.insert(RocRand::new(self.seed, self.stream.inner().hip().clone())?),
         };
         // SAFETY: `out` has these elements and stays borrowed, and all work on it is on this stream.
-        Ok(draw(generator, &mut unsafe { HipSlice::borrow_raw(self.stream.inner.hip(), address, out.len()) })?)
+        Ok(draw(generator, &mut unsafe { HipSlice::borrow_raw(self.stream.inner().hip(), address, out.len()) })?)
     }
 }

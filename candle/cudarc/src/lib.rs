@@ -1,4 +1,4 @@
-//! An unofficial stand-in for the part of [cudarc](https://docs.rs/cudarc) that candle uses. It runs
+//! An unofficial stand-in for the part of cudarc that candle uses. It runs
 //! on AMD GPUs through `redroc`, and never touches CUDA.
 //!
 //! It is meant for `[patch.crates-io]`; programs depend on `candle-rocm`. Names and signatures are

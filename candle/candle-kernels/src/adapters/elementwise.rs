@@ -28,10 +28,10 @@ pub(crate) fn unary(name: &str) -> Option<Adapter> {
         "log" => x.ln(),
         "neg" => -x,
         "recip" => x.recip(),
-        "relu" => x.relu(),
         "round" => x.round(),
         "sigmoid" => x.sigmoid(),
-        // candle's sign of NaN is 0.
+        // Both are 0 for NaN in candle.
+        "relu" => Expr::select(x.clone().gt(0), x, 0),
         "sign" => x.clone().gt(0) - x.lt(0),
         "silu" => x.silu(),
         "sin" => x.sin(),
@@ -69,8 +69,9 @@ pub(crate) fn binary(name: &str) -> Option<Adapter> {
         "bsub" => (x - y, dtype),
         "bmul" => (x * y, dtype),
         "bdiv" => (x / y, dtype),
-        "bminimum" => (x.min(y), dtype),
-        "bmaximum" => (x.max(y), dtype),
+        // As on candle's CPU, these give `x` if either is NaN.
+        "bminimum" => (Expr::select(x.clone().gt(y.clone()), y, x), dtype),
+        "bmaximum" => (Expr::select(x.clone().lt(y.clone()), y, x), dtype),
         "eq" => (x.eq(y), DType::U8),
         "ne" => (x.ne(y), DType::U8),
         "lt" => (x.lt(y), DType::U8),

@@ -37,7 +37,9 @@ fn agrees<const N: usize>(inputs: [&Tensor; N], tolerance: f64, operation: impl 
     assert!(found.device().is_cuda());
     assert_eq!((found.dims(), found.dtype()), (expected.dims(), expected.dtype()));
     for (place, (found, expected)) in values(&found).into_iter().zip(values(&expected)).enumerate() {
-        let close = found == expected || (found - expected).abs() <= tolerance * expected.abs().max(1.0);
+        let close = found == expected
+            || (found.is_nan() && expected.is_nan())
+            || (found - expected).abs() <= tolerance * expected.abs().max(1.0);
         assert!(close, "element {place} is {found}, but {expected} on the CPU");
     }
 }

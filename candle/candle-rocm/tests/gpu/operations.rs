@@ -99,3 +99,12 @@ fn a_seed_repeats_its_numbers() {
 fn a_float_operation_on_integers_is_an_error() {
     fails_with(Tensor::new(&[1u32], &gpu()).unwrap().exp(), "kernel `uexp_u32`: `Exp` needs floats");
 }
+
+#[test]
+fn nan_is_treated_as_on_the_cpu() {
+    let [x, y] =
+        [[f32::NAN, 1.0, -2.0], [1.0, f32::NAN, 3.0]].map(|values| Tensor::new(&values, &Device::Cpu).unwrap());
+    agrees([&x], 0.0, |[x]| x.relu());
+    agrees([&x, &y], 0.0, |[x, y]| x.maximum(&y));
+    agrees([&x, &y], 0.0, |[x, y]| x.minimum(&y));
+}

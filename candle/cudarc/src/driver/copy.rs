@@ -32,7 +32,7 @@ impl CudaStream {
     /// The first bytes of a region of this GPU, for one call of `redroc` during which its buffer
     /// stays borrowed.
     fn lend(&self, region: Region, bytes: usize) -> Result<HipSlice<u8>> {
-        let hip = self.inner.hip();
+        let hip = self.inner().hip();
         self.take_failure()?;
         region.check_holds::<u8>(bytes).map_err(DriverError::new)?;
         // SAFETY: the allocation has these bytes. All work on it, and on its next owner, is on this stream.
@@ -40,7 +40,7 @@ impl CudaStream {
     }
 
     pub(super) fn upload(&self, src: &[u8], dst: Region) -> Result<()> {
-        self.staging.upload(self.inner.hip(), src, &mut self.lend(dst, src.len())?)
+        self.context().staging.upload(self.inner(), src, &mut self.lend(dst, src.len())?)
     }
 
     /// Copies host data into a new buffer. A small copy does not wait for the GPU.
@@ -83,7 +83,8 @@ impl CudaStream {
         let (dst, owner) = (dst.as_mut(), src.stream());
         check_fits("memcpy_dtoh", src.len(), dst.len())?;
         let dst: &mut [u8] = bytemuck::cast_slice_mut(&mut dst[..src.len()]);
-        Ok(owner.inner.hip().memcpy_dtoh(&owner.lend(*src.region(), dst.len())?, dst)?)
+        let source = owner.lend(*src.region(), dst.len())?;
+        Ok(owner.inner().wait(|hip| hip.memcpy_dtoh(&source, dst))?)
     }
 
     /// Copies a buffer, of any GPU, into a new one on this GPU. It does not wait.
@@ -103,9 +104,9 @@ impl CudaStream {
         dst.will_write();
         let (from, to, bytes) = (src.stream(), dst.stream(), src.len() * size_of::<T>());
         let source = from.lend(*src.region(), bytes)?;
-        to.inner.hip().memcpy_dtod(&source, &mut to.lend(*dst.region(), bytes)?)?;
+        to.inner().hip().memcpy_dtod(&source, &mut to.lend(*dst.region(), bytes)?)?;
         // If the source is on another GPU, this makes that GPU's later work wait for the copy.
-        source.device_ptr(from.inner.hip())?;
+        source.device_ptr(from.inner().hip())?;
         Ok(())
     }
 
@@ -116,6 +117,6 @@ impl CudaStream {
     ) -> Result<()> {
         dst.will_write();
         let owner = dst.stream();
-        Ok(owner.inner.hip().memset_zeros(&mut owner.lend(*dst.region(), dst.len() * size_of::<T>())?)?)
+        Ok(owner.inner().hip().memset_zeros(&mut owner.lend(*dst.region(), dst.len() * size_of::<T>())?)?)
     }
 }

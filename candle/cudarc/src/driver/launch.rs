@@ -50,7 +50,7 @@ impl CudaStream {
     pub fn launch_builder<'a>(&'a self, function: &'a CudaFunction) -> LaunchArgs<'a> {
         let target = match &function.0 {
             Function::Builtin(kernel) => Target::Builtin(kernel, [Value::Other; _]),
-            Function::Hip(function) => Target::Hip(function, self.inner.hip().launch_builder(function)),
+            Function::Hip(function) => Target::Hip(function, self.inner().hip().launch_builder(function)),
         };
         LaunchArgs { stream: self, target, count: 0, error: None }
     }
@@ -107,11 +107,11 @@ impl<'a> LaunchArgs<'a> {
         match &mut self.target {
             Target::Builtin(kernel, values) => {
                 // SAFETY: the caller's promise, and each buffer is borrowed and on this stream's GPU.
-                unsafe { kernel.launch(&self.stream.inner, config, &values[..self.count]) }.map_err(DriverError::new)
+                unsafe { kernel.launch(self.stream.inner(), config, &values[..self.count]) }.map_err(DriverError::new)
             }
             Target::Hip(_, args) => {
                 // Copies may have been held back since the launch was begun.
-                self.stream.inner.hip();
+                self.stream.inner().hip();
                 // SAFETY: as above.
                 Ok(unsafe { args.launch(config) }?)
             }
@@ -130,7 +130,7 @@ impl<'a, 'b: 'a, T: DeviceRepr> PushKernelArg<&'b T> for LaunchArgs<'a> {
     fn arg(&mut self, value: &'b T) -> &mut Self {
         // As with CUDA, a 64-bit unsigned integer serves for a pointer.
         if let (Target::Hip(function, _), Value::Unsigned(_)) = (&self.target, value.value())
-            && function.takes_pointer(self.count)
+            && function.__takes_pointer(self.count)
             && let Ok(address) = bytemuck::try_cast_ref::<T, usize>(value)
         {
             // SAFETY: a `DeviceAddress` is a transparent `usize`.

@@ -37,7 +37,7 @@ impl Allocation {
         let too_large = || format!("cannot allocate {len} elements of {} bytes: the size overflows", size_of::<T>());
         let room = len.checked_mul(size_of::<T>()).ok_or_else(|| DriverError::new(too_large()))?;
         // SAFETY: the caller's promise.
-        let (memory, address) = unsafe { stream.inner.alloc(room) }?;
+        let (memory, address) = unsafe { stream.inner().alloc(room) }?;
         Ok(Self { region: Region { address, room }, memory })
     }
 }
@@ -58,7 +58,7 @@ impl<T> Drop for CudaSlice<T> {
     #[inline]
     fn drop(&mut self) {
         if let Some(Some(allocation)) = self.device.take() {
-            self.stream.inner.free(allocation.memory);
+            self.stream.inner().free(allocation.memory);
         }
     }
 }
@@ -97,7 +97,7 @@ impl<T> CudaSlice<T> {
         // SAFETY: the upload writes it all.
         let allocation = unsafe { Allocation::new::<u8>(&self.stream, bytes.len()) };
         let uploaded = allocation.and_then(|new| self.stream.upload(bytes, new.region).map(|()| new));
-        uploaded.map_err(|error| self.stream.inner.fail(error.into())).ok()
+        uploaded.map_err(|error| self.stream.inner().fail(error.into())).ok()
     }
 
     /// A view of some of the elements.
@@ -137,7 +137,7 @@ impl<T: DeviceRepr> CudaSlice<T> {
 impl<T: DeviceRepr> Clone for CudaSlice<T> {
     fn clone(&self) -> Self {
         self.try_clone().unwrap_or_else(|error| {
-            self.stream.inner.fail(error.into());
+            self.stream.inner().fail(error.into());
             Self { device: None.into(), sizes: None, len: self.len, stream: self.stream.clone(), element: PhantomData }
         })
     }

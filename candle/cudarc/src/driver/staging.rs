@@ -4,10 +4,9 @@
 //! copy would empty the GPU's queue. So they go through a ring of pinned memory, and the host waits
 //! only when it comes round.
 
-use std::sync::Arc;
-
+use candle_kernels::Stream;
 use parking_lot::Mutex;
-use redroc::hip::{DevicePtr, HipHostSlice, HipSlice, HipStream};
+use redroc::hip::{DevicePtr, HipHostSlice, HipSlice};
 
 use super::Result;
 
@@ -27,17 +26,17 @@ struct Ring {
 pub(super) struct Staging(Mutex<Option<Ring>>);
 
 impl Staging {
-    pub fn upload(&self, stream: &Arc<HipStream>, src: &[u8], dst: &mut HipSlice<u8>) -> Result<()> {
+    pub fn upload(&self, owner: &Stream, src: &[u8], dst: &mut HipSlice<u8>) -> Result<()> {
         if src.len() > LARGEST_UPLOAD {
-            return Ok(stream.memcpy_htod(src, dst)?);
+            return Ok(owner.wait(|stream| stream.memcpy_htod(src, dst))?);
         }
-        let mut ring = self.0.lock();
+        let (stream, mut ring) = (owner.hip(), self.0.lock());
         let ring = match &mut *ring {
             Some(ring) => ring,
             none => none.insert(Ring { memory: stream.alloc_pinned(RING_BYTES)?, used: 0 }),
         };
         if ring.used + src.len() > RING_BYTES {
-            stream.synchronize()?;
+            owner.wait(|stream| stream.synchronize())?;
             ring.used = 0;
         }
         let place = ring.memory.slice(ring.used..ring.used + src.len())?;

@@ -1,5 +1,6 @@
 //! A GPU and its one stream.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Weak};
 
@@ -10,21 +11,30 @@ use redroc::hip::{DeviceAddress, HipContext, HipStream};
 use super::staging::Staging;
 use super::{DeviceSlice, DriverError, Result, sys};
 
-/// One GPU.
-#[derive(Debug)]
-pub struct CudaContext(Arc<HipContext>);
+/// One GPU, with the one queue of all candle's work on it. It lasts while any buffer or handle of it does.
+pub struct CudaContext {
+    hip: Arc<HipContext>,
+    stream: Stream,
+    pub(super) staging: Staging,
+}
 
-/// The queue of all work on one GPU. It lasts while any buffer or handle of it does.
+/// A handle to a GPU's queue.
 pub struct CudaStream {
     context: Arc<CudaContext>,
-    pub(crate) inner: Stream,
-    pub(super) staging: Staging,
 }
 
 impl CudaContext {
     /// Opens the GPU with this number, counting from 0.
     pub fn new(ordinal: usize) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self(HipContext::new(ordinal)?)))
+        static OPEN: Mutex<BTreeMap<usize, Weak<CudaContext>>> = Mutex::new(BTreeMap::new());
+        let mut open = OPEN.lock();
+        if let Some(context) = open.get(&ordinal).and_then(Weak::upgrade) {
+            return Ok(context);
+        }
+        let hip = HipContext::new(ordinal)?;
+        let context = Arc::new(Self { stream: Stream::new(&hip)?, hip, staging: Staging::default() });
+        open.insert(ordinal, Arc::downgrade(&context));
+        Ok(context)
     }
 
     /// The number of GPUs.
@@ -34,12 +44,12 @@ impl CudaContext {
 
     /// The same GPU, for `redroc`.
     pub fn hip(&self) -> &Arc<HipContext> {
-        &self.0
+        &self.hip
     }
 
     /// The GPU's number.
     pub fn ordinal(&self) -> usize {
-        self.0.ordinal()
+        self.hip.ordinal()
     }
 
     /// The GPU's number, for [`result::device`](super::result::device).
@@ -49,22 +59,12 @@ impl CudaContext {
 
     /// The free bytes of its memory, and the total. What the allocator has cached is not free.
     pub fn mem_get_info(&self) -> Result<(usize, usize)> {
-        Ok(self.0.memory_info().map(|memory| (memory.free, memory.total))?)
+        Ok(self.hip.memory_info().map(|memory| (memory.free, memory.total))?)
     }
 
     /// The GPU's stream.
     pub fn default_stream(self: &Arc<Self>) -> Arc<CudaStream> {
-        static STREAMS: Mutex<Vec<(usize, Weak<CudaStream>)>> = Mutex::new(Vec::new());
-        let mut streams = STREAMS.lock();
-        streams.retain(|(_, stream)| stream.strong_count() > 0);
-        let mut own = streams.iter().filter(|(ordinal, _)| *ordinal == self.ordinal());
-        if let Some(stream) = own.find_map(|(_, stream)| stream.upgrade()) {
-            return stream;
-        }
-        let (inner, staging) = (Stream::new(self.0.default_stream()), Staging::default());
-        let stream = Arc::new(CudaStream { context: self.clone(), inner, staging });
-        streams.push((self.ordinal(), Arc::downgrade(&stream)));
-        stream
+        Arc::new(CudaStream { context: self.clone() })
     }
 
     /// The same stream as [`default_stream`](Self::default_stream).
@@ -96,39 +96,44 @@ impl CudaStream {
         &self.context
     }
 
-    /// The same stream, for `redroc`. It is the context's default stream there.
+    /// The same stream, for `redroc`. It refuses to be captured.
     ///
     /// From the first call on, each of candle's small copies takes a launch of its own.
     pub fn hip(&self) -> &Arc<HipStream> {
-        self.inner.share()
+        self.inner().share()
     }
 
     /// The handle that the `candle-kernels` stand-in's `ffi` functions take, valid while this stream lives.
     pub fn cu_stream(&self) -> sys::CUstream {
-        self.inner.as_raw()
+        self.inner().as_raw()
     }
 
-    /// Never active: this crate cannot begin a capture.
+    /// Never active: the stream refuses to be captured.
     pub fn capture_status(&self) -> Result<sys::CUstreamCaptureStatus> {
         Ok(sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
     }
 
     /// Waits for all of its work so far.
     pub fn synchronize(&self) -> Result<()> {
-        self.inner.hip().synchronize()?;
+        self.inner().wait(|hip| hip.synchronize())?;
         self.take_failure()
+    }
+
+    #[inline]
+    pub(crate) fn inner(&self) -> &Stream {
+        &self.context.stream
     }
 
     /// Reports the failure of an earlier call that had no way to.
     #[inline]
     pub(super) fn take_failure(&self) -> Result<()> {
-        self.inner.take_failure().map_err(DriverError::new)
+        self.inner().take_failure().map_err(DriverError::new)
     }
 
     /// Like [`address_of`](Self::address_of), for a call that cannot fail. It keeps the error, and gives null.
     #[inline]
     pub(super) fn bare_address<T>(&self, buffer: &(impl DeviceSlice<T> + ?Sized)) -> sys::CUdeviceptr {
-        self.address_of(buffer).map_err(|error| self.inner.fail(error)).map_or(0, |address| address.0 as u64)
+        self.address_of(buffer).map_err(|error| self.inner().fail(error)).map_or(0, |address| address.0 as u64)
     }
 
     /// A buffer's address, once it is known that work on this stream may use it.
@@ -137,12 +142,18 @@ impl CudaStream {
         &self,
         buffer: &(impl DeviceSlice<T> + ?Sized),
     ) -> candle_kernels::Result<DeviceAddress> {
-        if !std::ptr::eq(self, &**buffer.stream()) {
+        if !Arc::ptr_eq(&self.context, &buffer.stream().context) {
             let (theirs, own) = (buffer.stream().context.ordinal(), self.context.ordinal());
             return Err(format!("the buffer is on GPU {theirs}, but the stream on GPU {own}").into());
         }
         let region = buffer.region();
         region.check_holds::<T>(buffer.len()).map(|()| region.address)
+    }
+}
+
+impl fmt::Debug for CudaContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("CudaContext").field(&self.hip).finish()
     }
 }
 

@@ -22,11 +22,11 @@ fn items(workspace: &str, library: &str) -> Result<BTreeSet<String>> {
     let json = root().join(workspace).join(format!("target/doc/{}.json", library.replace('-', "_")));
     let api = public_api::Builder::from_rustdoc_json(&json).omit_blanket_impls(true).build();
     let api = api.with_context(|| format!("cannot read {}; `public-api` must suit this rustdoc", json.display()))?;
-    // Bindings are generated, and `cargo xtask bindgen` shows their changes in their own files.
+    // Bindings are generated, and `cargo xtask bindgen` checks their changes.
     let is_binding = |line: &str| {
         line.split("redroc_sys::").nth(1).is_some_and(|path| {
             let module = path.split_once("::").map_or("", |(module, _)| module);
-            library == "redroc-sys" && module.starts_with(char::is_lowercase)
+            library == "redroc-sys" && module.starts_with(char::is_lowercase) && !path.contains("::LIBRARY")
         })
     };
     let is_incidental = |line: &str| {

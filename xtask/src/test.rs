@@ -7,8 +7,8 @@ use crate::{RELEASES, conformance, hub, rust_src};
 
 /// The same packages and features in every step, so that cargo builds everything once.
 const PACKAGES: &str = "--workspace --exclude redroc-benchmarks";
-const FEATURES: &str =
-    "--features redroc/blas,redroc/blaslt,redroc/fft,redroc/rand,redroc/solver,redroc/sparse,redroc/dnn,redroc/smi";
+const FEATURES: &str = "--features redroc/blas,redroc/blaslt,redroc/fft,redroc/rand,redroc/solver,redroc/sparse,\
+                        redroc/dnn,redroc/smi,redroc-tests/manual";
 const EXAMPLES: &str = "vec_add saxpy async_streams graph multi_gpu";
 const LIBRARY_EXAMPLES: &str =
     "rocblas_basic sgemm matmul_lt normal fft solve conjugate_gradient miopen_basic multi_tensor train_cnn array sort";
@@ -83,7 +83,7 @@ fn steps(full: bool) -> Steps {
     let (mut steps, newest) = (Steps::default(), RELEASES[0]);
     steps.test(newest, RDNA, "");
     steps.examples(newest, RDNA, LIBRARY_EXAMPLES);
-    steps.test(newest, CDNA, if full { "" } else { "hip blas differential kernels machine_code" });
+    steps.test(newest, CDNA, if full { "" } else { "hip blas differential kernels" });
     for gpus in [RDNA, CDNA] {
         steps.0.extend(
             RUST_EXAMPLES
@@ -158,6 +158,8 @@ fn run_on_amd(only: &str) -> Result<()> {
     commands.extend(CANDLE_UPSTREAM.map(|tests| format!("{candle} {tests}")));
     let examples = [EXAMPLES, LIBRARY_EXAMPLES, RUST_EXAMPLES].into_iter().flat_map(|names| names.split(' '));
     commands.extend(examples.map(|name| format!("run --quiet {FEATURES} --example {name}")));
+    let run_candle = |name| format!("run --quiet --locked --manifest-path candle/Cargo.toml --example {name}");
+    commands.extend(CANDLE_EXAMPLES.split(' ').map(run_candle));
     commands.retain(|command| command.contains(only));
     anyhow::ensure!(!commands.is_empty(), "no step has `{only}` in its command");
 
@@ -197,6 +199,8 @@ pub fn run_all(Options { full, amd, only }: &Options) -> Result<()> {
         if CANDLE_MODELS.iter().any(|model| arguments.ends_with(model)) {
             command.env("PATH", hub::ensure()?);
         }
+        // Stable rustdoc ignores the error code of a `compile_fail` test, which could then fail for any reason.
+        command.env("RUSTDOC", root().join("xtask/unstable-rustdoc"));
         run(command.env(rust_src::VARIABLE, &sources).env("REDROC_EMU_COVERAGE_FILE", &coverage))
     })
 }

@@ -77,6 +77,7 @@ fn any_words_decode_from_their_own_length_or_are_an_error() {
         for _ in 0..30_000 {
             let words = &rng.random::<[u32; 4]>()[rng.random_range(0..=4)..];
             let Ok(instruction) = decode(isa, words) else { continue };
+            assert!(instruction.words() <= 4);
             let again = decode(isa, &words[..instruction.words()]).unwrap();
             assert_eq!(
                 (again.to_string(), again.is_executable()),

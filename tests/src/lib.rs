@@ -31,6 +31,18 @@ pub fn assert_refused<T, E: std::fmt::Display>(result: Result<T, E>, parts: &[&s
     error
 }
 
-#[cfg(doctest)]
-#[doc = include_str!("../../README.md")]
-struct Readme;
+/// Runs the programs in the manual. Its fragments are fenced as `rs`, which rustdoc passes over.
+#[cfg(all(doctest, feature = "manual"))]
+mod manual {
+    macro_rules! pages {
+        ($($page:ident)*) => {$(
+            #[doc = include_str!(concat!("../../docs/", stringify!($page), ".md"))]
+            mod $page {}
+        )*};
+    }
+
+    #[doc = include_str!("../../README.md")]
+    mod readme {}
+
+    pages!(array blas dnn fft rand smi solver sparse);
+}

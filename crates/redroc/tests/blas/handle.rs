@@ -73,12 +73,11 @@ fn a_handle_may_be_dropped_during_a_capture_or_after_a_fault() {
 #[test]
 fn a_clone_keeps_the_raw_handle_and_its_stream() {
     let Rig { blas, stream, .. } = Rig::new();
-    let (clone, raw, mut bound) = (blas.clone(), blas.as_raw(), std::ptr::null_mut());
-    drop(blas);
-    assert_eq!(clone.as_raw(), raw);
-    // SAFETY: the clone keeps the handle live.
-    unsafe { redroc::sys::rocblas::rocblas_get_stream(raw, &mut bound) }.unwrap();
-    assert_eq!(bound, stream.as_raw());
+    crate::common::handles::assert_a_clone_keeps_it(
+        (blas, &stream),
+        RocBlas::as_raw,
+        redroc::sys::rocblas::rocblas_get_stream,
+    );
 }
 
 #[test]

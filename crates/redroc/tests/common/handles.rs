@@ -1,11 +1,14 @@
 //! What every library's handle must withstand.
 
+use std::fmt::Debug;
 use std::io::Write;
 use std::sync::Arc;
 use std::time::Duration;
 
 use redroc::ErrorKind;
 use redroc::hip::{DeviceAddress, HipContext, HipStream, LaunchConfig};
+use redroc::sys::LoadError;
+use redroc::sys::hip::hipStream_t;
 use redroc_tests::isolated;
 
 pub fn stream() -> Arc<HipStream> {
@@ -25,6 +28,20 @@ pub fn fault(stream: &Arc<HipStream>) {
 pub fn leave_an_error() {
     // SAFETY: the only argument is a number.
     assert_ne!(unsafe { redroc::sys::hip::hipSetDevice(1000) }.unwrap().0, 0);
+}
+
+/// Asserts that a clone keeps the raw handle live, and that the library's `get_stream` gives its stream.
+pub fn assert_a_clone_keeps_it<H: Clone, Raw: Copy + PartialEq + Debug, Status>(
+    (handle, stream): (H, &HipStream),
+    as_raw: fn(&H) -> Raw,
+    get_stream: unsafe fn(Raw, *mut hipStream_t) -> Result<Status, LoadError>,
+) {
+    let (clone, raw, mut bound) = (handle.clone(), as_raw(&handle), std::ptr::null_mut());
+    drop(handle);
+    assert_eq!(as_raw(&clone), raw);
+    // SAFETY: the clone keeps the handle live.
+    unsafe { get_stream(raw, &mut bound) }.unwrap();
+    assert_eq!(bound, stream.as_raw());
 }
 
 /// Drops a handle whose work is done during a capture, which must still give a graph that replays.

@@ -57,12 +57,11 @@ fn calls_are_refused_during_a_capture() {
 #[test]
 fn a_clone_keeps_the_raw_handle_and_its_stream() {
     let Rig { dnn, stream, .. } = Rig::new();
-    let (clone, raw, mut bound) = (dnn.clone(), dnn.as_raw(), std::ptr::null_mut());
-    drop(dnn);
-    assert_eq!(clone.as_raw(), raw);
-    // SAFETY: the clone keeps the handle live.
-    unsafe { redroc::sys::miopen::miopenGetStream(raw, &mut bound) }.unwrap();
-    assert_eq!(bound, stream.as_raw());
+    crate::common::handles::assert_a_clone_keeps_it(
+        (dnn, &stream),
+        Miopen::as_raw,
+        redroc::sys::miopen::miopenGetStream,
+    );
 }
 
 #[test]

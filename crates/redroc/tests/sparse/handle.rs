@@ -87,12 +87,11 @@ fn a_capture_refuses_calls_and_survives_drops() {
 #[test]
 fn a_clone_keeps_the_raw_handle_and_its_stream() {
     let Rig { sparse, stream, .. } = Rig::new();
-    let (clone, raw, mut bound) = (sparse.clone(), sparse.as_raw(), std::ptr::null_mut());
-    drop(sparse);
-    assert_eq!(clone.as_raw(), raw);
-    // SAFETY: the clone keeps the handle live.
-    unsafe { redroc::sys::rocsparse::rocsparse_get_stream(raw, &mut bound) }.unwrap();
-    assert_eq!(bound, stream.as_raw());
+    crate::common::handles::assert_a_clone_keeps_it(
+        (sparse, &stream),
+        RocSparse::as_raw,
+        redroc::sys::rocsparse::rocsparse_get_stream,
+    );
 }
 
 #[test]

@@ -1,7 +1,17 @@
 //! Compiles a crate's `#[kernel]` functions for AMD GPUs. Call it from that crate's `build.rs`:
 //!
-//! ```no_run
+//! ```standalone_crate
+//! # let out = tempfile::tempdir()?;
+//! # let manifest = concat!(env!("CARGO_MANIFEST_DIR"), "/../examples/Cargo.toml");
+//! # // SAFETY: there is one thread. These are what cargo gives that crate's build script.
+//! # unsafe {
+//! #     std::env::set_var("OUT_DIR", out.path());
+//! #     std::env::set_var("CARGO_MANIFEST_PATH", manifest);
+//! #     std::env::set_var("CARGO_PKG_NAME", "redroc-kernel-examples");
+//! # }
 //! redroc_build::kernels();
+//! # assert!(std::fs::read_to_string(out.path().join("redroc/kernels.rs"))?.contains("mandelbrot"));
+//! # Ok::<(), std::io::Error>(())
 //! ```
 //!
 //! It needs the toolchain's `rust-src` component, and no ROCm. It writes only to `OUT_DIR` and to

@@ -25,6 +25,7 @@
 //! newest 1 GiB, and a damaged entry is compiled again.
 //!
 //! The compiler runs inside this process and can read its files, so compile only source that you trust.
+//! ROCm runs one compilation at a time in a process, however many threads ask.
 
 mod cache;
 mod job;

@@ -1,6 +1,7 @@
 //! `cargo xtask api`: compares each library's public API with its list in `api/`.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
@@ -18,8 +19,8 @@ pub struct Options {
 }
 
 /// One line for each public item, with the `Send` and `Sync` of each type.
-fn items(workspace: &str, library: &str) -> Result<BTreeSet<String>> {
-    let json = root().join(workspace).join(format!("target/doc/{}.json", library.replace('-', "_")));
+fn items(target: &Path, library: &str) -> Result<BTreeSet<String>> {
+    let json = target.join(format!("doc/{}.json", library.replace('-', "_")));
     let api = public_api::Builder::from_rustdoc_json(&json).omit_blanket_impls(true).build();
     let api = api.with_context(|| format!("cannot read {}; `public-api` must suit this rustdoc", json.display()))?;
     // Bindings are generated, and `cargo xtask bindgen` checks their changes.
@@ -39,16 +40,18 @@ fn items(workspace: &str, library: &str) -> Result<BTreeSet<String>> {
 pub fn check(Options { update }: &Options) -> Result<()> {
     let (mut gone, mut new) = (0, 0);
     for (workspace, libraries) in LIBRARIES {
+        let workspace = root().join(workspace);
+        let target = std::env::var_os("CARGO_TARGET_DIR").map_or(Ok(workspace.join("target")), std::path::absolute)?;
         let mut command = cargo("doc --locked --no-deps --lib --all-features");
-        command.current_dir(root().join(workspace)).env("RUSTDOC", root().join("xtask/unstable-rustdoc"));
+        command.current_dir(workspace).env("RUSTDOC", root().join("xtask/unstable-rustdoc"));
         command.args(libraries.split(' ').flat_map(|library| ["--package", library]));
-        run(command.env_remove("CARGO_TARGET_DIR").env("RUSTDOCFLAGS", "-Zunstable-options --output-format json"))?;
+        run(command.env("CARGO_TARGET_DIR", &target).env("RUSTDOCFLAGS", "-Zunstable-options --output-format json"))?;
 
         for library in libraries.split(' ') {
             let file = root().join(format!("api/{library}.txt"));
             let listed = std::fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
             let (listed, present): (BTreeSet<String>, _) =
-                (listed.lines().map(Into::into).collect(), items(workspace, library)?);
+                (listed.lines().map(Into::into).collect(), items(&target, library)?);
             gone += listed.difference(&present).inspect(|line| eprintln!("- {line}")).count();
             if *update {
                 std::fs::write(&file, listed.union(&present).flat_map(|line| [line, "\n"]).collect::<String>())?;

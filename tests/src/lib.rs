@@ -1,9 +1,10 @@
-//! What the workspace's tests share: child processes, damaged input, the host's C compiler, LLVM, and a
-//! made-up `/sys`.
+//! What the workspace's tests share: child processes, awkward data, damaged input, the host's C compiler,
+//! LLVM, and a made-up `/sys`.
 //!
 //! The tests that span crates are beside this library, in `tests/`. Of redroc's crates it depends
 //! on the decoder alone, and only with the feature `decoders`.
 
+pub mod awkward;
 mod cc;
 mod child;
 mod damage;

@@ -2,6 +2,8 @@
 
 mod bound;
 pub(crate) mod check;
+#[cfg(feature = "rtc")]
+pub(crate) mod own_kernels;
 
 use std::any::Any;
 use std::sync::{Arc, LazyLock};

@@ -1,0 +1,41 @@
+//! Kernels of our own, which stand in where a library's kernel gives wrong results or is missing.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::Result;
+use crate::hip::{HipContext, HipFunction};
+use crate::rtc::Compiler;
+
+/// A `.hip` file of kernels or kernel templates.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct KernelFile {
+    /// The file's name in the compiler's messages.
+    pub name: &'static str,
+    pub text: &'static str,
+}
+
+/// The kernels that one library handle has needed so far, loaded on that handle's GPU.
+///
+/// Kernels are named by type and never by size, so their number is bounded.
+#[derive(Debug, Default)]
+pub(crate) struct OwnKernels {
+    /// By the file's name and the kernel's.
+    loaded: Mutex<HashMap<(&'static str, String), HipFunction>>,
+}
+
+impl OwnKernels {
+    /// The kernel with a C++ name such as `scaled_norm<float>`, which is compiled on first use.
+    pub fn get(&self, context: &Arc<HipContext>, file: KernelFile, name: &str) -> Result<HipFunction> {
+        let key = (file.name, name.to_owned());
+        if let Some(kernel) = self.loaded.lock().get(&key) {
+            return Ok(kernel.clone());
+        }
+        // The lock is not held while compiling, so that other kernels stay available meanwhile.
+        let code = Compiler::new().device(context).name(file.name).name_expression(name).compile(file.text)?;
+        let kernel = context.load_module(&code)?.load_function(name)?;
+        Ok(self.loaded.lock().entry(key).or_insert(kernel).clone())
+    }
+}

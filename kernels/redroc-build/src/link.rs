@@ -7,6 +7,11 @@ use std::thread;
 use crate::toolchain::Toolchain;
 use crate::{Result, run};
 
+/// Turns off LLVM 22's straight-line strength reduction. Given `p[sext(a)]` and `p[sext(b)]`, that pass computes the
+/// second address from the first by adding `sext(b - a)`, which is wrong whenever `b - a` wraps. It runs after the
+/// bounds checks are settled, so a safe kernel could read outside its buffer.
+const SKIP_SLSR: &str = "-plugin-opt=-opt-disable=slsr";
+
 /// A GPU's name, such as `gfx1100` or `gfx90a:xnack-`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Target(pub String);
@@ -48,6 +53,10 @@ impl Target {
         let version = if self.processor().ends_with("-generic") { 6 } else { 5 };
         let mut command = toolchain.linker();
         command.args(["-shared", "--no-undefined", "--lto-O3", "--lto-CGO3", "--threads=1"]);
+        // A distribution may build rustc with an older LLVM, which has neither the fault nor the option.
+        if toolchain.llvm_major >= 22 {
+            command.arg(SKIP_SLSR);
+        }
         command.arg(format!("-plugin-opt=mcpu={}", self.processor()));
         command.arg(format!("-plugin-opt=-amdhsa-code-object-version={version}"));
         for (name, sign) in self.features().map(|feature| feature.split_at(feature.len() - 1)) {

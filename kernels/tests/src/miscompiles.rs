@@ -92,3 +92,14 @@ pub fn valid_bytes(texts: &[[u8; 24]], mut out: Output<u32>) {
         *out = core::str::from_utf8(&texts[i]).map_or_else(|error| error.valid_up_to(), str::len) as u32;
     }
 }
+
+/// LLVM's `slsr` pass would compute the second address from the first, and step the wrong way.
+#[kernel]
+pub fn negated_index(x: &[u32], y: &[Atomic<u32>]) {
+    let x = &x[..16];
+    let c = x[0] < x[1];
+    let n = 4 + (x[2] & 7) as usize;
+    let picked = [x[n - usize::from(c)], x[n - usize::from(!c)]];
+    y[0].store(picked[0]);
+    y[1].store(picked[1]);
+}

@@ -13,6 +13,18 @@ use crate::hip::call::Status;
 use crate::hip::loading::compiling;
 use crate::{Arch, Error, ErrorKind, Result};
 
+/// The first LLVM whose `slsr` pass miscompiles. Older ones do not know [`SKIP_SLSR`].
+pub(crate) const FIRST_FAULTY_LLVM: u32 = 22;
+
+/// Options that turn off LLVM's straight-line strength reduction, and no other pass.
+///
+/// Given `p[sext(a)]` and `p[sext(b)]`, that pass computes the second address from the first by adding
+/// `sext(b - a)`. That is wrong whenever `b - a` wraps in the narrow type, as it does for a `bool` and its negation.
+///
+/// LLVM remembers a disabled pass until the process ends. So whatever MIOpen and rocFFT compile afterwards skips
+/// the pass too, which is harmless, and no later option can turn it on again. Repeating the option is allowed.
+pub(crate) const SKIP_SLSR: [&CStr; 2] = [c"-mllvm", c"-opt-disable=slsr"];
+
 impl Status for amd_comgr_status_t {
     fn is_success(self) -> bool {
         self == Self::AMD_COMGR_STATUS_SUCCESS
@@ -82,8 +94,11 @@ pub(crate) fn finish(bitcode: &[u8], llvm: u32, gpu: &Arch) -> Result<CodeObject
     }
     let (relocatable, executable) = (Kind::AMD_COMGR_DATA_KIND_RELOCATABLE, Kind::AMD_COMGR_DATA_KIND_EXECUTABLE);
     let input = (Kind::AMD_COMGR_DATA_KIND_BC, c"kernels.bc", bitcode);
-    let object =
-        act(gpu, Action::AMD_COMGR_ACTION_CODEGEN_BC_TO_RELOCATABLE, &[c"-O3", c"-nogpulib"], input, relocatable)?;
+    let mut options = vec![c"-O3", c"-nogpulib"];
+    if own >= FIRST_FAULTY_LLVM {
+        options.extend(SKIP_SLSR);
+    }
+    let object = act(gpu, Action::AMD_COMGR_ACTION_CODEGEN_BC_TO_RELOCATABLE, &options, input, relocatable)?;
     let input = (relocatable, c"kernels.o", &object[..]);
     CodeObject::parse(&act(gpu, Action::AMD_COMGR_ACTION_LINK_RELOCATABLE_TO_EXECUTABLE, &[], input, executable)?)
 }

@@ -3,6 +3,7 @@
 use std::ffi::{CStr, CString};
 
 use super::{Compiler, invalid};
+use crate::code_object::bitcode::SKIP_SLSR;
 use crate::{Arch, CodeObject, Result};
 
 const PRELUDE: &str = "redroc_prelude.h";
@@ -60,8 +61,10 @@ impl Job {
         let headers = own.chain(provided.filter(|(name, _)| settings.headers.iter().all(|(own, _)| own != name)));
 
         let fixed = [&format!("--offload-arch={arch}"), "-std=c++17", "-include", PRELUDE];
-        let options = fixed
+        let options = SKIP_SLSR
             .into_iter()
+            .flat_map(CStr::to_str)
+            .chain(fixed)
             .chain(settings.options.iter().map(String::as_str).filter(|option| arch_in(option).is_none()));
         Ok(Self {
             arch: arch.clone(),

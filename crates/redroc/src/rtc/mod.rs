@@ -28,6 +28,7 @@
 //! ROCm runs one compilation at a time in a process, however many threads ask.
 
 mod cache;
+mod defence;
 mod job;
 mod program;
 

@@ -68,6 +68,11 @@ fn check_target(arch: &Arch) -> Result<()> {
 }
 
 pub(super) fn run(job: &Job) -> Result<Output> {
+    run_with(job, &super::defence::options_for_this_compiler(job)?)
+}
+
+/// Compiles with `options` in place of the job's own.
+pub(super) fn run_with(job: &Job, options: &[CString]) -> Result<Output> {
     check_target(&job.arch)?;
     let (count, names) = array(job.headers.iter().map(|(name, _)| name))?;
     let (_, texts) = array(job.headers.iter().map(|(_, text)| text))?;
@@ -81,7 +86,7 @@ pub(super) fn run(job: &Job) -> Result<Output> {
         unsafe { call!(hiprtc::hiprtcAddNameExpression(program.0, expression.as_ptr())) }?;
     }
 
-    let (count, options) = array(job.options.iter())?;
+    let (count, options) = array(options.iter())?;
     // SAFETY: the program is live, and the array holds `count` C strings.
     let compiled = crate::hip::loading::compiling(|| unsafe {
         call!(hiprtc::hiprtcCompileProgram(program.0, count, options.as_ptr()))

@@ -12,6 +12,7 @@ mod faults;
 mod graphs;
 mod launches;
 mod memory;
+mod miscompiles;
 mod misuse;
 mod modules;
 mod rtc;

@@ -1,4 +1,4 @@
-//! The four things that rustc alone gets wrong on these GPUs, without a word.
+//! What rustc and LLVM alone get wrong on these GPUs, without a word.
 
 use redroc_kernel_tests::miscompiles::*;
 
@@ -38,4 +38,28 @@ fn functions_of_core_are_compiled_for_the_gpu_that_runs_them() {
     (0..24).for_each(|i| texts[i][i] = 0xff);
     let out = after(&[0; 25], |s, out| valid_bytes(s, row(1, 25), &s.clone_htod(&texts)?, out));
     assert_eq!(out, Vec::from_iter(0..25));
+}
+
+fn launch_negated_index(stream: &Arc<HipStream>, y: &mut HipSlice<u32>) -> redroc::Result<()> {
+    negated_index(stream, row(1, 1), &stream.clone_htod(&Vec::from_iter(0..16))?, y)
+}
+
+#[test]
+fn an_index_less_a_bool_differs_from_that_less_its_negation() {
+    assert_eq!(after(&[0; 2], launch_negated_index), [5, 6]);
+}
+
+#[test]
+fn an_unlisted_gpu_gets_bitcode_that_keeps_the_two_indices_apart() {
+    redroc_tests::isolated(&[("REDROC_EMU_GPUS", "gfx1102")], || {
+        if redroc::hip::version().unwrap().major >= 7 {
+            assert_eq!(after(&[0; 2], launch_negated_index), [5, 6]);
+        } else {
+            let stream = stream();
+            assert_refused(
+                launch_negated_index(&stream, &mut stream.alloc_zeros(2).unwrap()),
+                &["its LLVM is version"],
+            );
+        }
+    });
 }

@@ -178,6 +178,26 @@ fn a_missing_or_broken_rocm_is_one_quiet_error() {
 }
 
 #[test]
+fn a_rocm_without_its_compiler_library_is_an_error_that_names_it() {
+    if Child::is_this_process() {
+        Child::bare("only").run(|| {
+            let error = assert_refused(HipContext::new(0), &["compiler library", "amd_comgr was not found"]);
+            assert_eq!(error.kind(), ErrorKind::Unavailable);
+        });
+    }
+    let without_comgr = tempfile::tempdir().unwrap();
+    let libraries = fs::read_dir(hip::LIBRARY.load().unwrap().parent().unwrap()).unwrap().map(Result::unwrap);
+    for library in libraries.filter(|library| !library.file_name().to_string_lossy().contains("comgr")) {
+        std::os::unix::fs::symlink(library.path(), without_comgr.path().join(library.file_name())).unwrap();
+    }
+    // The emulator's folder comes first, so the GPU is there all the same.
+    let emulator = std::env::var("REDROC_START_LIBRARIES").unwrap();
+    let mut linker = Command::new(without_comgr.path().join("ld-linux-x86-64.so.2"));
+    linker.arg("--library-path").arg(format!("{emulator}:{}", without_comgr.path().display()));
+    Child::bare("only").env("ROCM_PATH", without_comgr.path()).through(linker).run(|| {});
+}
+
+#[test]
 fn the_bindings_have_every_function_that_the_real_libraries_export() {
     use object::{Object, ObjectSymbol};
     // These are in no header.

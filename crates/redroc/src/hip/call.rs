@@ -42,6 +42,12 @@ impl Status for hipError_t {
 
     #[cold]
     fn error(self, call: &str) -> Error {
+        if self == Self::hipErrorNoDevice
+            && let Err(missing) = redroc_sys::comgr::LIBRARY.load()
+        {
+            let advice = format!("no usable GPU was found. HIP sees none without its compiler library, and {missing}");
+            return Error::from_status(ErrorKind::Unavailable, call, self.0 as i32, self.name(), &advice);
+        }
         let (kind, advice) = match self {
             Self::hipErrorNoDevice | Self::hipErrorNotInitialized | Self::hipErrorInsufficientDriver => (
                 ErrorKind::Unavailable,

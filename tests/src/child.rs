@@ -72,9 +72,13 @@ impl Child {
 
     /// In the parent, waits for the child. In that child, runs `body` and exits. In a child that is
     /// there for another part, gives `None`.
+    ///
+    /// The child has core dumps off, since with them on HIP aborts at a kernel's fault.
     pub fn try_run(mut self, body: impl FnOnce()) -> Option<Ended> {
         match std::env::var(MARK) {
             Ok(part) if part == self.part => {
+                #[cfg(unix)]
+                limit_core_dumps(0);
                 body();
                 println!("{DONE}");
                 std::process::exit(0)
@@ -108,4 +112,16 @@ impl Child {
 pub fn isolated(variables: &[(&str, &str)], body: impl FnOnce()) -> Ended {
     let child = variables.iter().fold(Child::new("only"), |child, (name, value)| child.env(name, value));
     child.run(body).unwrap()
+}
+
+/// Sets this process's `ulimit -c`, as far as its hard limit allows, and returns the limit that it then has.
+#[cfg(unix)]
+pub fn limit_core_dumps(bytes: libc::rlim_t) -> libc::rlim_t {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the pointer is to a struct of the right type.
+    assert_eq!(unsafe { libc::getrlimit(libc::RLIMIT_CORE, &mut limit) }, 0);
+    limit.rlim_cur = bytes.min(limit.rlim_max);
+    // SAFETY: as above.
+    assert_eq!(unsafe { libc::setrlimit(libc::RLIMIT_CORE, &limit) }, 0);
+    limit.rlim_cur
 }

@@ -15,6 +15,8 @@ mod llvm;
 mod sysfs;
 
 pub use cc::{Built, build};
+#[cfg(unix)]
+pub use child::limit_core_dumps;
 pub use child::{Child, Ended, isolated};
 pub use damage::{Metered, survives_damage, within_budget};
 #[cfg(feature = "decoders")]

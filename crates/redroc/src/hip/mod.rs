@@ -27,8 +27,9 @@
 //! # Faults
 //!
 //! After a kernel faults, HIP 7 fails every call in the process with [`ErrorKind::Fault`]. HIP 5
-//! and 6 abort the process instead. A Rust kernel's panic is an error of the same kind on every
-//! release, which the next synchronisation reports once, and the GPU stays usable.
+//! and 6 abort the process instead, and so does HIP 7 on Linux if core dumps are on (`ulimit -c` is
+//! above 0). A Rust kernel's panic is an error of the same kind on every release and at any limit,
+//! which the next synchronisation reports once, and the GPU stays usable.
 //!
 //! [`ErrorKind::Fault`]: crate::ErrorKind::Fault
 

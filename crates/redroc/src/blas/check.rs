@@ -21,6 +21,11 @@ pub(super) fn fits(len: usize, needed: u128, what: std::fmt::Arguments) -> Resul
     Err(Error::invalid(format!("the buffer holds {len} elements, but {what} needs {needed}")))
 }
 
+/// Checks the length of the buffer that takes a reduction's value.
+pub(super) fn one_element(len: usize) -> Result<()> {
+    if len == 1 { Ok(()) } else { Err(Error::invalid(format!("`result` must hold one element, not {len}"))) }
+}
+
 /// The request makes sense, but BLAS has no way to say it.
 #[cold]
 pub(super) fn inexpressible(message: impl Into<String>) -> Error {

@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use redroc_sys::rocblas::{self, _rocblas_handle, rocblas_handle, rocblas_pointer_mode, rocblas_status};
 
-use super::kernels;
+use super::{check, kernels};
 use crate::hip::call::Status;
 use crate::hip::handle::Handle;
+use crate::hip::library::own_kernels::OwnKernels;
 use crate::hip::library::{Bound, Span, create};
 use crate::hip::{DevicePtr, DevicePtrMut, HipSlice, HipStream, Pod};
 use crate::{Error, ErrorKind, Result};
@@ -19,6 +20,7 @@ use crate::{Error, ErrorKind, Result};
 pub struct RocBlas {
     /// In host pointer mode whenever the stream is not locked.
     handle: Bound<Handle<_rocblas_handle, rocblas_status>>,
+    pub(super) own_kernels: Arc<OwnKernels>,
 }
 
 impl super::scalar::Sealed for RocBlas {}
@@ -35,7 +37,7 @@ impl RocBlas {
             // SAFETY: both are live, and every use of the handle goes through this stream.
             unsafe { call!(rocblas::rocblas_set_stream(handle.raw(), stream)) }.map(|()| handle)
         })?;
-        Ok(Self { handle })
+        Ok(Self { handle, own_kernels: Arc::default() })
     }
 
     /// The stream that its work runs on.
@@ -63,9 +65,7 @@ impl RocBlas {
         call: impl FnOnce(rocblas_handle, *mut R) -> Result<()>,
     ) -> Result<()> {
         let result = DevicePtr::as_view(result);
-        if result.len() != 1 {
-            return Err(Error::invalid(format!("`result` must hold one element, not {}", result.len())));
-        }
+        check::one_element(result.len())?;
         self.run(&[x, y, result.span()], |handle| {
             // SAFETY: the handle is live, and the stream's lock keeps other threads from it.
             let set_mode = |mode| unsafe { call!(rocblas::rocblas_set_pointer_mode(handle, mode)) };

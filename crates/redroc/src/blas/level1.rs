@@ -5,6 +5,7 @@
 use redroc_sys::rocblas::rocblas_handle;
 
 use super::check::inexpressible;
+use super::reduction::Extreme;
 use super::vector::RawVector;
 use super::{RocBlas, Scalar, Vector, VectorMut, raw};
 use crate::Result;
@@ -14,7 +15,7 @@ type Reduction<T, R> = unsafe fn(rocblas_handle, i32, *const T, i32, *mut R) -> 
 type Product<T> = unsafe fn(rocblas_handle, i32, *const T, i32, *const T, i32, *mut T) -> Result<()>;
 
 impl RocBlas {
-    fn reduce_one<T, R: Pod>(
+    pub(super) fn reduce_one<T, R: Pod>(
         &self,
         f: Reduction<T, R>,
         x: &RawVector<T>,
@@ -24,22 +25,22 @@ impl RocBlas {
         self.reduce([x.span; 2], result, |handle, result| unsafe { f(handle, x.len, x.data, x.inc.abs(), result) })
     }
 
-    fn position<T: Scalar>(&self, f: Reduction<T, i32>, x: Vector<T>) -> Result<Option<usize>> {
+    fn position<T: Scalar>(&self, extreme: Extreme, x: Vector<T>) -> Result<Option<usize>> {
+        let found = self.fetch(|result| self.extreme_into(extreme, x, result))?;
         let x = x.raw("x")?;
-        let found = self.fetch(|result| self.reduce_one(f, &x, result))?;
         Ok((1..=x.len).contains(&found).then(|| if x.inc < 0 { x.len - found } else { found - 1 } as usize))
     }
 
     fn position_into<T: Scalar>(
         &self,
-        f: Reduction<T, i32>,
+        extreme: Extreme,
         x: Vector<T>,
         result: &mut impl DevicePtrMut<i32>,
     ) -> Result<()> {
-        match x.raw("x")? {
-            x if x.inc < 0 => Err(inexpressible("a position stays on the device only if `x` has a positive increment")),
-            x => self.reduce_one(f, &x, result),
+        if x.raw("x")?.inc < 0 {
+            return Err(inexpressible("a position stays on the device only if `x` has a positive increment"));
         }
+        self.extreme_into(extreme, x, result)
     }
 
     fn product<T: Scalar>(
@@ -59,11 +60,11 @@ impl RocBlas {
 }
 
 routine!(
-    /// The position of the largest element, by |re| + |im|.
+    /// The position of the largest element, by |re| + |im|, or of the first NaN if there is one.
     impl<T: Scalar> Amax<T> for RocBlas {
         /// Waits for the index, counted from 0, or `None` if `x` is empty. Of equals, the first in memory wins.
         fn amax<'a>(&self, x: impl Into<Vector<'a, T>>) -> Result<Option<usize>> {
-            self.position(raw::amax::<T>, x.into())
+            self.position(Extreme::Largest, x.into())
         }
 
         /// Leaves BLAS's index, counted from 1 and 0 if `x` is empty, in a device buffer of one element.
@@ -74,17 +75,17 @@ routine!(
             x: impl Into<Vector<'a, T>>,
             result: &mut impl DevicePtrMut<i32>,
         ) -> Result<()> {
-            self.position_into(raw::amax::<T>, x.into(), result)
+            self.position_into(Extreme::Largest, x.into(), result)
         }
     }
 );
 
 routine!(
-    /// The position of the smallest element, by |re| + |im|.
+    /// The position of the smallest element, by |re| + |im|, or of the first NaN if there is one.
     impl<T: Scalar> Amin<T> for RocBlas {
         /// Waits for the index, counted from 0, or `None` if `x` is empty. Of equals, the first in memory wins.
         fn amin<'a>(&self, x: impl Into<Vector<'a, T>>) -> Result<Option<usize>> {
-            self.position(raw::amin::<T>, x.into())
+            self.position(Extreme::Least, x.into())
         }
 
         /// Leaves BLAS's index, counted from 1 and 0 if `x` is empty, in a device buffer of one element.
@@ -95,7 +96,7 @@ routine!(
             x: impl Into<Vector<'a, T>>,
             result: &mut impl DevicePtrMut<i32>,
         ) -> Result<()> {
-            self.position_into(raw::amin::<T>, x.into(), result)
+            self.position_into(Extreme::Least, x.into(), result)
         }
     }
 );
@@ -116,16 +117,16 @@ routine!(
 );
 
 routine!(
-    /// The Euclidean norm.
+    /// The Euclidean norm. It is right whenever the type can hold it, even if it cannot hold the squares.
     impl<T: Scalar> Nrm2<T> for RocBlas {
         /// Waits for √(Σ |xᵢ|²).
         fn nrm2<'a>(&self, x: impl Into<Vector<'a, T>>) -> Result<T::Real> {
-            self.fetch(|result| self.reduce_one(raw::nrm2::<T>, &x.into().raw("x")?, result))
+            self.norm(x.into())
         }
 
         /// The same, left in a device buffer of one element, without waiting.
         fn nrm2_into<'a>(&self, x: impl Into<Vector<'a, T>>, result: &mut impl DevicePtrMut<T::Real>) -> Result<()> {
-            self.reduce_one(raw::nrm2::<T>, &x.into().raw("x")?, result)
+            self.norm_into(x.into(), result)
         }
     }
 );

@@ -43,10 +43,6 @@ macro_rules! dispatch {
 }
 
 dispatch! {
-    amax(n: i32, x: *const T, incx: i32, result: *mut i32)
-        = [rocblas_isamax, rocblas_idamax, rocblas_icamax, rocblas_izamax];
-    amin(n: i32, x: *const T, incx: i32, result: *mut i32)
-        = [rocblas_isamin, rocblas_idamin, rocblas_icamin, rocblas_izamin];
     asum(n: i32, x: *const T, incx: i32, result: *mut T::Real)
         = [rocblas_sasum, rocblas_dasum, rocblas_scasum, rocblas_dzasum];
     nrm2(n: i32, x: *const T, incx: i32, result: *mut T::Real)
@@ -66,8 +62,6 @@ dispatch! {
         = [rocblas_sswap, rocblas_dswap, rocblas_cswap, rocblas_zswap];
     rot(n: i32, x: *mut T, incx: i32, y: *mut T, incy: i32, c: *const T::Real, s: *const T)
         = [rocblas_srot, rocblas_drot, rocblas_crot, rocblas_zrot];
-    rotg(a: *mut T, b: *mut T, c: *mut T::Real, s: *mut T)
-        = [rocblas_srotg, rocblas_drotg, rocblas_crotg, rocblas_zrotg];
     rotm(n: i32, x: *mut T, incx: i32, y: *mut T, incy: i32, parameters: *const T) = [rocblas_srotm, rocblas_drotm];
     rotmg(d1: *mut T, d2: *mut T, x1: *mut T, y1: *const T, parameters: *mut T) = [rocblas_srotmg, rocblas_drotmg];
     gemv(

@@ -22,6 +22,9 @@ pub trait Element {
     const COMPLEX: bool = matches!(Self::LETTER, Letter::C | Letter::Z);
 
     fn __conjugate(self) -> Self;
+    fn __widen(self) -> Complex64;
+    /// Real types drop the imaginary part.
+    fn __narrow(value: Complex64) -> Self;
 }
 
 /// `f32`, `f64`, `Complex32` or `Complex64`.
@@ -37,12 +40,20 @@ impl Real for f32 {}
 impl Real for f64 {}
 
 macro_rules! scalar {
-    ($type:ty, $real:ty, $letter:ident, $conjugate:expr) => {
+    ($type:ty, $real:ty, $letter:ident, $conjugate:expr, $widen:expr, $narrow:expr) => {
         impl Element for $type {
             const LETTER: Letter = Letter::$letter;
 
             fn __conjugate(self) -> Self {
                 $conjugate(&self)
+            }
+
+            fn __widen(self) -> Complex64 {
+                $widen(self)
+            }
+
+            fn __narrow(value: Complex64) -> Self {
+                $narrow(value)
             }
         }
 
@@ -52,7 +63,15 @@ macro_rules! scalar {
     };
 }
 
-scalar!(f32, f32, S, f32::clone);
-scalar!(f64, f64, D, f64::clone);
-scalar!(Complex32, f32, C, Complex32::conj);
-scalar!(Complex64, f64, Z, Complex64::conj);
+scalar!(f32, f32, S, f32::clone, |x| Complex64::from(f64::from(x)), |z: Complex64| z.re as f32);
+scalar!(f64, f64, D, f64::clone, Complex64::from, |z: Complex64| z.re);
+scalar!(Complex32, f32, C, Complex32::conj, widen_complex, narrow_complex);
+scalar!(Complex64, f64, Z, Complex64::conj, Complex64::from, Complex64::from);
+
+fn widen_complex(z: Complex32) -> Complex64 {
+    Complex64::new(z.re.into(), z.im.into())
+}
+
+fn narrow_complex(z: Complex64) -> Complex32 {
+    Complex32::new(z.re as f32, z.im as f32)
+}

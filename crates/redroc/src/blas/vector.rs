@@ -49,6 +49,16 @@ impl<'a, T: Pod> Vector<'a, T> {
         self.len == 0
     }
 
+    /// The buffer, at whose start its elements begin.
+    pub(super) fn view(&self) -> HipView<'a, T> {
+        self.view
+    }
+
+    /// The same elements, in the order of their addresses.
+    pub(super) fn forwards(self) -> Self {
+        Self { inc: self.inc.abs(), ..self }
+    }
+
     #[inline]
     pub(super) fn raw(self, name: &str) -> Result<RawVector<'a, T>> {
         // The last offset bounds the increment too, which is 1 where there is no second element.

@@ -133,6 +133,7 @@ pub enum Storage {
 pub struct Device<T: Pod, Shape> {
     pub buffer: HipSlice<T>,
     places: Vec<(usize, usize, usize)>,
+    padding: Z,
     pub shape: Shape,
 }
 
@@ -141,17 +142,23 @@ impl<T: Number, Shape: std::fmt::Debug> Device<T, Shape> {
     #[track_caller]
     pub fn assert_holds(&self, expected: &Host) {
         let got = self.buffer.stream().clone_dtoh(&self.buffer).unwrap();
-        let expected = image::<T>(expected, &self.places, got.len());
+        let expected = image::<T>(expected, &self.places, got.len(), self.padding);
         for (at, (got, expected)) in got.iter().zip(expected).map(|(x, y)| (x.wide(), y.wide())).enumerate() {
             let tolerance = if size_of::<T>() == if T::IS_COMPLEX { 16 } else { 8 } { 1e-12 } else { 2e-5 };
             let close = (got - expected).norm() <= tolerance * (1.0 + expected.norm());
             assert!(close, "element {at} of {:?} is {got}, not {expected}", self.shape);
         }
     }
+
+    /// Each stored element, with its row and column.
+    pub fn elements(&self) -> Vec<(usize, usize, T)> {
+        let image = self.buffer.stream().clone_dtoh(&self.buffer).unwrap();
+        self.places.iter().map(|&(i, j, at)| (i, j, image[at])).collect()
+    }
 }
 
-fn image<T: Number>(host: &Host, places: &[(usize, usize, usize)], len: usize) -> Vec<T> {
-    let mut image = vec![T::narrow(PADDING); len];
+fn image<T: Number>(host: &Host, places: &[(usize, usize, usize)], len: usize, padding: Z) -> Vec<T> {
+    let mut image = vec![T::narrow(padding); len];
     places.iter().for_each(|&(i, j, at)| image[at] = T::narrow(host.at(i, j)));
     image
 }
@@ -227,12 +234,14 @@ pub struct Rig {
     pub blas: RocBlas,
     pub stream: Arc<HipStream>,
     pub rng: SmallRng,
+    /// What new buffers hold between their elements.
+    pub padding: Z,
 }
 
 impl Rig {
     pub fn new() -> Self {
         let stream = HipContext::new(0).unwrap().new_stream().unwrap();
-        Self { blas: RocBlas::new(stream.clone()).unwrap(), stream, rng: SmallRng::seed_from_u64(7) }
+        Self { blas: RocBlas::new(stream.clone()).unwrap(), stream, rng: SmallRng::seed_from_u64(7), padding: PADDING }
     }
 
     pub fn pick<V: Copy>(&mut self, choices: &[V]) -> V {
@@ -258,7 +267,8 @@ impl Rig {
         shape: S,
     ) -> Device<T, S> {
         let len = places.iter().map(|place| place.2 + 1).fold(len, usize::max);
-        Device { buffer: self.stream.clone_htod(&image(host, &places, len)).unwrap(), places, shape }
+        let buffer = self.stream.clone_htod(&image(host, &places, len, self.padding)).unwrap();
+        Device { buffer, places, padding: self.padding, shape }
     }
 
     pub fn strided<T: Number>(&self, host: &Host, inc: isize) -> Device<T, (usize, isize)> {

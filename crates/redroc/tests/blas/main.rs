@@ -13,6 +13,8 @@ mod large;
 mod level1;
 mod level2;
 mod level3;
+mod range;
 mod shapes;
+mod sweep;
 
 use host::Rig;

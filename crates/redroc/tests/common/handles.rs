@@ -96,3 +96,24 @@ pub fn assert_loads_between_compilations(library: &str, first_use: fn(Arc<HipStr
         assert!(is_loaded());
     });
 }
+
+/// Runs `body` in a child whose ROCm has HIP and these libraries, but no hipRTC.
+#[cfg(feature = "rtc")]
+pub fn without_hiprtc(libraries: &[&'static redroc::sys::Library], body: impl FnOnce()) {
+    let mut child = redroc_tests::Child::new("without hipRTC");
+    let mut install = None;
+    if !redroc_tests::Child::is_this_process() {
+        let install = install.insert(tempfile::tempdir().unwrap());
+        let folder = install.path().join("lib");
+        std::fs::create_dir(&folder).unwrap();
+        for library in [&redroc::sys::hip::LIBRARY].iter().chain(libraries) {
+            let path = library.load().unwrap();
+            std::os::unix::fs::symlink(path, folder.join(path.file_name().unwrap())).unwrap();
+        }
+        child = child.env("ROCM_PATH", install.path());
+    }
+    child.run(|| {
+        assert_eq!(redroc::rtc::compile("").unwrap_err().kind(), redroc::ErrorKind::Unavailable);
+        body();
+    });
+}

@@ -2,8 +2,11 @@
 
 #![allow(dead_code, unused_macros, reason = "each program uses a part")]
 
+pub mod exact;
+pub mod findings;
 pub mod handles;
 pub mod number;
+pub mod operands;
 
 /// Makes a test of a generic function for each of the four types, with each type of index or with none.
 macro_rules! for_each_type {

@@ -38,4 +38,18 @@ impl OwnKernels {
         let kernel = context.load_module(&code)?.load_function(name)?;
         Ok(self.loaded.lock().entry(key).or_insert(kernel).clone())
     }
+
+    /// Like [`get`](Self::get), but `None` if hipRTC is not installed, for a routine that has a slower way.
+    #[cfg(any(feature = "blas", feature = "blaslt"))]
+    pub fn get_if_compilable(
+        &self,
+        context: &Arc<HipContext>,
+        file: KernelFile,
+        name: &str,
+    ) -> Result<Option<HipFunction>> {
+        match self.get(context, file, name) {
+            Err(error) if error.kind() == crate::ErrorKind::Unavailable => Ok(None),
+            outcome => outcome.map(Some),
+        }
+    }
 }

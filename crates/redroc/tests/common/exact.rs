@@ -1,0 +1,175 @@
+//! Matrix expressions on the host, with the bound on a computed result's error.
+//!
+//! A sum of n products, in any order, is wrong by at most about n·ε times the sum of the terms' magnitudes.
+//! So each element carries that sum beside its value. An exact zero stands for an element that a routine
+//! does not read, and its product with a NaN is zero.
+
+use num_complex::Complex64 as Z;
+use redroc_tests::awkward::Format;
+
+use super::number::Wide;
+
+#[derive(Clone, Debug)]
+pub struct Exact {
+    pub rows: usize,
+    pub cols: usize,
+    /// By rows.
+    values: Vec<Z>,
+    /// For each value, the sum of the magnitudes of its terms.
+    sizes: Vec<f64>,
+    /// The most rounding errors that reach one value.
+    roundings: usize,
+}
+
+/// `a / b`, without squaring the parts of `b`.
+fn divide(a: Z, b: Z) -> Z {
+    a * (b.conj() / b.norm()) / b.norm()
+}
+
+/// `a * b`. Where both are real, an infinity stays one.
+fn multiply(a: Z, b: Z) -> Z {
+    if a.im == 0.0 && b.im == 0.0 { Z::from(a.re * b.re) } else { a * b }
+}
+
+impl Exact {
+    pub fn new(rows: usize, cols: usize, mut value: impl FnMut(usize, usize) -> Z) -> Self {
+        let values: Vec<Z> = (0..rows * cols).map(|at| value(at / cols, at % cols)).collect();
+        Self { rows, cols, sizes: values.iter().map(|value| value.norm()).collect(), values, roundings: 0 }
+    }
+
+    pub fn at(&self, i: usize, j: usize) -> Z {
+        self.values[i * self.cols + j]
+    }
+
+    /// Another input, made from this one's elements.
+    pub fn map(&self, mut value: impl FnMut(usize, usize, Z) -> Z) -> Self {
+        Self::new(self.rows, self.cols, |i, j| value(i, j, self.at(i, j)))
+    }
+
+    /// Applies a function that magnifies no error by more than a little.
+    pub fn apply(mut self, function: impl Fn(Z) -> Z) -> Self {
+        self.values.iter_mut().for_each(|value| *value = function(*value));
+        self
+    }
+
+    pub fn t(&self) -> Self {
+        let source = |at: usize| at % self.rows * self.cols + at / self.rows;
+        let values = (0..self.values.len()).map(|at| self.values[source(at)]).collect();
+        let sizes = (0..self.sizes.len()).map(|at| self.sizes[source(at)]).collect();
+        Self { rows: self.cols, cols: self.rows, values, sizes, roundings: self.roundings }
+    }
+
+    pub fn h(&self) -> Self {
+        self.t().apply(|value| value.conj())
+    }
+
+    /// With zeros outside these diagonals.
+    pub fn band(&self, below: usize, above: usize) -> Self {
+        self.map(|i, j, value| if i <= j + below && j <= i + above { value } else { Z::ZERO })
+    }
+
+    /// Its lower triangle, mirrored.
+    pub fn symmetric(&self) -> Self {
+        self.map(|i, j, value| if i < j { self.at(j, i) } else { value })
+    }
+
+    /// Its lower triangle, mirrored and conjugated.
+    pub fn hermitian(&self) -> Self {
+        self.symmetric().map(|i, j, value| match i.cmp(&j) {
+            std::cmp::Ordering::Less => value.conj(),
+            std::cmp::Ordering::Equal => value.re.into(),
+            std::cmp::Ordering::Greater => value,
+        })
+    }
+
+    /// With the rest made small beside the diagonal, by a power of two.
+    pub fn dominant(&self) -> Self {
+        let divisor = (4 * self.rows).next_power_of_two() as f64;
+        self.map(|i, j, value| if i == j { value } else { value / divisor })
+    }
+
+    /// A factor of zero gives zeros, as α and β do in BLAS.
+    pub fn times(&self, factor: impl Wide) -> Self {
+        let factor = factor.wide();
+        if factor == Z::ZERO {
+            return Self::new(self.rows, self.cols, |_, _| Z::ZERO);
+        }
+        let values = self.values.iter().map(|&value| multiply(value, factor)).collect();
+        let sizes = self.sizes.iter().map(|size| size * factor.norm()).collect();
+        Self { values, sizes, roundings: self.roundings + 1, ..*self }
+    }
+
+    pub fn plus(&self, other: &Self) -> Self {
+        assert_eq!((self.rows, self.cols), (other.rows, other.cols));
+        let values = self.values.iter().zip(&other.values).map(|(a, b)| a + b).collect();
+        let sizes = self.sizes.iter().zip(&other.sizes).map(|(a, b)| a + b).collect();
+        Self { values, sizes, roundings: self.roundings + other.roundings + 1, ..*self }
+    }
+
+    pub fn product(&self, right: &Self) -> Self {
+        assert_eq!(self.cols, right.rows);
+        let mut result = Self::new(self.rows, right.cols, |_, _| Z::ZERO);
+        result.roundings = self.roundings + right.roundings + self.cols;
+        for left_at in (0..self.values.len()).filter(|&at| self.sizes[at] != 0.0) {
+            let right_row = left_at % self.cols * right.cols;
+            let result_row = left_at / self.cols * right.cols;
+            for j in (0..right.cols).filter(|j| right.sizes[right_row + j] != 0.0) {
+                result.values[result_row + j] += multiply(self.values[left_at], right.values[right_row + j]);
+                result.sizes[result_row + j] += self.sizes[left_at] * right.sizes[right_row + j];
+            }
+        }
+        result
+    }
+
+    /// The X for which this triangular matrix times X is `b`, by substitution.
+    ///
+    /// The same substitution on magnitudes, with no cancellation, bounds the error.
+    pub fn solve(&self, b: &Self) -> Self {
+        let n = self.rows;
+        let is_lower = (0..n).all(|i| (i + 1..n).all(|j| self.at(i, j) == Z::ZERO));
+        let mut x = Self { roundings: b.roundings + 2 * n, ..b.clone() };
+        for i in (0..n).map(|step| if is_lower { step } else { n - 1 - step }) {
+            for j in 0..b.cols {
+                let at = i * b.cols + j;
+                for known in (0..n).filter(|&known| known != i && self.sizes[i * n + known] != 0.0) {
+                    let term = multiply(self.at(i, known), x.at(known, j));
+                    x.values[at] -= term;
+                    x.sizes[at] += self.sizes[i * n + known] * x.sizes[known * b.cols + j];
+                }
+                x.values[at] = divide(x.values[at], self.at(i, i));
+                x.sizes[at] /= self.sizes[i * n + i];
+            }
+        }
+        x
+    }
+
+    /// Whether `got` is right for one element. Sums are taken in a type of at least single precision, and
+    /// then rounded to `format`.
+    ///
+    /// What is not finite, or too large for the format, must come out so. A real infinity must keep its sign.
+    pub fn admits<T: Wide>(&self, i: usize, j: usize, got: T, format: Format) -> bool {
+        let expected = self.at(i, j);
+        let got = got.wide();
+        if !expected.is_finite() {
+            let is_real_infinity = !T::IS_COMPLEX && expected.re.is_infinite() && expected.im == 0.0;
+            return if is_real_infinity { got == expected } else { !got.is_finite() };
+        }
+        let steps = 2.0 * (self.roundings + 2) as f64;
+        let relative = steps * format.epsilon.min(Format::F32.epsilon) + format.epsilon;
+        let least_subnormal = f64::from(format.min_exponent).exp2() * format.epsilon;
+        let tolerance = relative * self.sizes[i * self.cols + j].min(f64::MAX) + steps * least_subnormal;
+        if got.is_finite() {
+            return (got - expected).norm() <= tolerance;
+        }
+        let overflows = !T::narrow((expected.l1_norm() + tolerance).into()).wide().is_finite();
+        overflows && (T::IS_COMPLEX || got.re == f64::INFINITY.copysign(expected.re))
+    }
+
+    /// Checks elements, each with its row and column.
+    #[track_caller]
+    pub fn assert_admits<T: Wide>(&self, elements: impl IntoIterator<Item = (usize, usize, T)>, format: Format) {
+        for (i, j, got) in elements {
+            assert!(self.admits(i, j, got, format), "({i}, {j}) is {:e}, not {:e}", got.wide(), self.at(i, j));
+        }
+    }
+}

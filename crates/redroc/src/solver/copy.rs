@@ -4,8 +4,9 @@ use redroc_sys::hip::hipMemcpyKind;
 
 use super::{OwnedMatrix, RocSolver, raw};
 use crate::Result;
+use crate::blas::check::int;
 use crate::blas::operand::RawMatrix;
-use crate::blas::{Fill, Scalar};
+use crate::blas::{Fill, Real, Scalar};
 use crate::hip::Rows;
 use crate::hip::library::check::square;
 use crate::matrix::Matrix;
@@ -48,6 +49,11 @@ impl RocSolver {
         unsafe { self.copy(from, &to.raw()) }.map(|()| to)
     }
 
+    /// Cuts `a` off after its first rows.
+    pub(super) fn first_rows<T: Scalar>(&self, a: OwnedMatrix<T>, rows: i32) -> Result<OwnedMatrix<T>> {
+        if a.size().0 == rows { Ok(a) } else { self.resized(&a.raw(), (rows, a.size().1)) }
+    }
+
     /// A copy of `a` for rocSOLVER to overwrite.
     pub(super) fn general<T: Scalar>(&self, a: Matrix<T>) -> Result<OwnedMatrix<T>> {
         let a = RawMatrix::batch("a", a)?;
@@ -78,12 +84,50 @@ impl RocSolver {
         unsafe { raw::herk(self, raw::fill(other), raw::PLAIN, rest.rows, 0, &zero, &rest, &zero, &rest) }
     }
 
-    /// The diagonal of each member, on the host.
-    pub(super) fn diagonals<T: Scalar>(&self, a: &OwnedMatrix<T>) -> Result<Vec<T>> {
-        let a = a.raw();
+    /// A copy of one member of `a`, which must have it.
+    pub(super) fn member<T: Scalar>(&self, a: &RawMatrix<T>, member: usize) -> Result<OwnedMatrix<T>> {
+        self.resized(&a.members(member..member + 1), (a.rows, a.cols))
+    }
+
+    /// Replaces one member of `batch` by a single matrix of its size.
+    pub(super) fn set_member<T: Scalar>(
+        &self,
+        batch: &mut OwnedMatrix<T>,
+        member: usize,
+        matrix: &OwnedMatrix<T>,
+    ) -> Result<()> {
+        self.stream().memcpy_dtod(matrix.buffer(), &mut batch.member_mut(member)?)
+    }
+
+    /// The conjugate transpose of each member.
+    pub(super) fn adjoint<T: Scalar>(&self, a: &OwnedMatrix<T>) -> Result<OwnedMatrix<T>> {
+        let (m, n) = a.size();
+        let adjoint = OwnedMatrix::uninitialised(self.stream(), (n, m), a.batch())?;
+        let op = raw::adjoint::<T>();
+        // SAFETY: `adjoint` is new, and has an n×m member for each m×n one.
+        unsafe { raw::geam(self, op, op, n, m, &raw::one(), &a.raw(), &T::zeroed(), &a.raw(), &adjoint.raw()) }?;
+        Ok(adjoint)
+    }
+
+    /// The diagonal of each member of a column-major `a`, on the host.
+    pub(super) fn diagonals<T: Scalar>(&self, a: &RawMatrix<T>) -> Result<Vec<T>> {
         let k = a.rows.min(a.cols);
-        let row = RawMatrix { rows: 1, cols: k, ld: if k > 1 { a.ld + 1 } else { 1 }, ..a };
+        let row = RawMatrix { rows: 1, cols: k, ld: if k > 1 { a.ld + 1 } else { 1 }, ..*a };
         self.stream().clone_dtoh(self.resized(&row, (1, k))?.buffer())
+    }
+
+    pub(super) fn upload<T: Scalar>(&self, elements: &[T], size: (i32, i32), batch: usize) -> Result<OwnedMatrix<T>> {
+        let mut matrix = OwnedMatrix::uninitialised(self.stream(), size, batch)?;
+        self.stream().memcpy_htod(elements, matrix.buffer_mut()).map(|()| matrix)
+    }
+
+    /// A single matrix of one column.
+    pub(super) fn upload_column<T: Scalar>(&self, elements: &[T]) -> Result<OwnedMatrix<T>> {
+        self.upload(elements, (int("a", elements.len())?, 1), 1)
+    }
+
+    pub(super) fn download_reals<R: Real>(&self, a: &OwnedMatrix<R>) -> Result<Vec<f64>> {
+        Ok(self.stream().clone_dtoh(a.buffer())?.into_iter().map(Into::into).collect())
     }
 
     /// A batch of matrices with ones on the diagonal. They must not be wider than tall.

@@ -1,8 +1,10 @@
 //! Turns what rocSOLVER reports of each member into an error.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::{OwnedMatrix, RocSolver};
+use crate::blas::Real;
 use crate::hip::Pod;
 use crate::{Error, ErrorKind, Result};
 
@@ -13,8 +15,14 @@ pub struct Failure {
     /// Its place in the batch, from 0.
     pub member: usize,
     /// The row and column, from 0, of its first bad pivot, or of its first element by columns that is
-    /// not finite. An iteration that did not converge has none.
+    /// not finite or overflows. An iteration that did not converge has none.
     pub element: Option<(usize, usize)>,
+}
+
+impl Failure {
+    pub(super) fn unconverged(member: usize) -> Self {
+        Self { member, element: None }
+    }
 }
 
 /// The runs of members that lie between the failures.
@@ -24,7 +32,7 @@ pub(super) fn survivors(failures: &[Failure], batch: usize) -> impl Iterator<Ite
     starts.zip(members().chain([batch])).map(|(start, end)| start..end).filter(|run| !run.is_empty())
 }
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(super) enum Cause {
     NotFinite,
     Singular,
@@ -33,6 +41,8 @@ pub(super) enum Cause {
     RankDeficient,
     Indefinite,
     Unconverged,
+    /// A finite matrix has factors that its type cannot hold.
+    Overflow,
 }
 
 impl Cause {
@@ -44,11 +54,18 @@ impl Cause {
             Self::NotFinite => (ErrorKind::InvalidArgument, format!("has a NaN or an infinity at ({row}, {col})")),
             Self::Singular => (ErrorKind::Singular, format!("is singular: pivot {row} is zero")),
             Self::ZeroPivot => (ErrorKind::Singular, format!("is singular or needs pivoting: pivot {row} is zero")),
-            Self::RankDeficient => (ErrorKind::Singular, format!("lacks full rank: pivot {row} is zero")),
+            Self::RankDeficient => (
+                ErrorKind::Singular,
+                format!("lacks full rank: pivot {row} is zero, or so small that the solution overflows"),
+            ),
             Self::Indefinite => {
                 (ErrorKind::NotPositiveDefinite, format!("is not positive definite: pivot {row} is not above zero"))
             }
             Self::Unconverged => (ErrorKind::NotConverged, "did not converge".into()),
+            Self::Overflow => (
+                ErrorKind::InvalidArgument,
+                format!("overflows during elimination, at ({row}, {col}) of its factors; scale its rows or columns"),
+            ),
         };
         let message = match (batch, failures.len()) {
             (1, _) => format!("`a` {what}"),
@@ -66,18 +83,31 @@ impl RocSolver {
         OwnedMatrix::zeros(self.stream(), (1, 1), if a.buffer().is_empty() { 0 } else { a.batch() })
     }
 
-    /// Waits for `info`, and fails if any member did.
+    /// Waits for `info`, and fails if any member met a bad pivot.
     pub(super) fn check(&self, info: &OwnedMatrix<i32>, cause: Cause) -> Result<()> {
-        cause.refuse(self.failures(info, cause)?, info.batch())
+        cause.refuse(self.bad_pivots(info)?, info.batch())
     }
 
-    /// Waits for `info`, and gives the members that failed.
-    pub(super) fn failures(&self, info: &OwnedMatrix<i32>, cause: Cause) -> Result<Vec<Failure>> {
+    /// Waits for `info`, and gives the members that met a bad pivot.
+    pub(super) fn bad_pivots(&self, info: &OwnedMatrix<i32>) -> Result<Vec<Failure>> {
         let codes = self.stream().clone_dtoh(info.buffer())?;
         let failures = codes.into_iter().enumerate().filter(|&(_, code)| code != 0).map(|(member, code)| {
             let pivot = code.unsigned_abs() as usize - 1;
-            Failure { member, element: (cause != Cause::Unconverged).then_some((pivot, pivot)) }
+            Failure { member, element: Some((pivot, pivot)) }
         });
         Ok(failures.collect())
+    }
+
+    /// Waits for an iteration, and gives the members that did not converge or whose values are not finite.
+    pub(super) fn unconverged<R: Real>(
+        &self,
+        info: &OwnedMatrix<i32>,
+        values: &OwnedMatrix<R>,
+    ) -> Result<BTreeSet<usize>> {
+        let codes = self.stream().clone_dtoh(info.buffer())?;
+        let len = values.member_len();
+        let values = self.download_reals(values)?;
+        let is_finite = |member: usize| values[member * len..][..len].iter().all(|value| value.is_finite());
+        Ok((0..codes.len()).filter(|&member| codes[member] != 0 || !is_finite(member)).collect())
     }
 }

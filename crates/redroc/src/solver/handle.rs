@@ -7,8 +7,8 @@ use redroc_sys::rocblas::{rocblas_handle, rocblas_pointer_mode};
 use smallvec::SmallVec;
 
 use crate::Result;
-use crate::blas::RocBlas;
 use crate::blas::operand::RawMatrix;
+use crate::blas::{Fill, RocBlas};
 use crate::hip::HipStream;
 use crate::hip::call::c_text;
 use crate::hip::library::Span;
@@ -52,6 +52,14 @@ impl<'a, T> RawMatrix<'a, T> {
     pub(super) fn block(&self, rows: Range<i32>, cols: Range<i32>) -> Self {
         let data = self.data.wrapping_add(rows.start as usize + cols.start as usize * self.ld as usize);
         Self { data, rows: rows.len() as i32, cols: cols.len() as i32, ..*self }
+    }
+
+    /// The block whose diagonal lies just above the main one, or just below it. It must be column-major.
+    pub(super) fn beside_diagonal(&self, side: Fill) -> Self {
+        match side {
+            Fill::Upper => self.block(0..self.rows, 1..self.cols),
+            Fill::Lower => self.block(1..self.rows, 0..self.cols),
+        }
     }
 
     /// A member's first element, as whichever type the C function declares.

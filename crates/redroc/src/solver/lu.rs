@@ -3,8 +3,7 @@
 use redroc_sys::rocblas::rocblas_operation;
 
 use super::failure::{Cause, survivors};
-use super::pivoting::Route;
-use super::{OwnedMatrix, RocSolver, raw};
+use super::{Failure, OwnedMatrix, RocSolver, raw};
 use crate::Result;
 use crate::blas::Scalar;
 use crate::matrix::{Matrix, MatrixMut};
@@ -12,7 +11,7 @@ use crate::matrix::{Matrix, MatrixMut};
 /// `getri`'s kernels give each row a thread and lack a barrier, so they are only right within one wave.
 const LARGEST_GETRI: i32 = 32;
 
-/// A = PLU, for one m×n matrix or each of a batch. No pivot is zero.
+/// A = PLU, for one m×n matrix or each of a batch. No pivot is zero, and the factors are finite.
 ///
 /// It comes from [`RocSolver::lu`] or [`RocSolver::lu_unpivoted`]. Only a square one can solve.
 #[derive(Debug)]
@@ -26,20 +25,26 @@ pub struct Lu<T: Scalar> {
 impl RocSolver {
     /// Factors `a` with partial pivoting.
     ///
-    /// It fails with [`ErrorKind::Singular`](crate::ErrorKind::Singular) if a pivot is exactly zero.
+    /// # Errors
+    ///
+    /// [`Singular`](crate::ErrorKind::Singular) if a pivot is exactly zero, and
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `a` is not finite or its factors overflow.
     #[doc(alias = "getrf")]
     pub fn lu<T: Scalar>(&self, a: Matrix<T>) -> Result<Lu<T>> {
         self.stream().routine("lu", || {
             let (mut lu, mut info) = self.start_lu(self.general(a)?)?;
             // SAFETY: `start_lu` made them for each other.
             unsafe { self.factor_with_pivots(&mut lu.factors, &mut lu.pivots, &mut info) }?;
-            self.check(&info, Cause::Singular).map(|()| lu)
+            let (cause, failures) = self.lu_failures(&lu.factors, &info, Cause::Singular)?;
+            cause.refuse(failures, lu.factors.batch()).map(|()| lu)
         })
     }
 
     /// Factors `a` without exchanging rows, which is faster, and stable if its diagonal is dominant.
     ///
-    /// It fails with [`ErrorKind::Singular`](crate::ErrorKind::Singular) if a pivot is exactly zero.
+    /// # Errors
+    ///
+    /// As for [`lu`](Self::lu).
     #[doc(alias = "getrf_npvt")]
     pub fn lu_unpivoted<T: Scalar>(&self, a: Matrix<T>) -> Result<Lu<T>> {
         self.stream().routine("lu_unpivoted", || {
@@ -47,7 +52,8 @@ impl RocSolver {
             let (m, n) = lu.factors.size();
             // SAFETY: both are new, and the matrix is m×n.
             unsafe { raw::getrf_npvt(self, m, n, &lu.factors.raw(), &info.raw()) }?;
-            self.check(&info, Cause::ZeroPivot)?;
+            let (cause, failures) = self.lu_failures(&lu.factors, &info, Cause::ZeroPivot)?;
+            cause.refuse(failures, lu.factors.batch())?;
             // `getrs` has no form without pivots, so each row is exchanged with itself.
             let unmoved: Vec<_> = (1..=m.min(n)).cycle().take(lu.pivots.buffer().len()).collect();
             self.stream().memcpy_htod(&unmoved, lu.pivots.buffer_mut()).map(|()| lu)
@@ -56,23 +62,22 @@ impl RocSolver {
 
     /// B ← A⁻¹B, for a square `a` whose factors are not wanted.
     ///
-    /// It fails as [`lu`](Self::lu) does, unless `b` is empty. The members that are not singular are
-    /// then solved all the same, and the others keep their `b`.
+    /// # Errors
+    ///
+    /// As for [`lu`](Self::lu), though nothing is factored if `b` is empty. The members that have factors
+    /// are solved all the same, and the others keep their `b`.
     #[doc(alias = "gesv")]
     pub fn solve<T: Scalar>(&self, a: Matrix<T>, b: MatrixMut<T>) -> Result<()> {
         self.stream().routine("solve", || {
             let (Lu { mut factors, mut pivots, .. }, mut info) = self.start_lu(self.square(a)?)?;
             let n = factors.order()?;
             let b = factors.partner("b", b.as_matrix(), Some(n), None)?;
-            if self.route(&factors) == Route::Direct || b.is_empty() {
-                let (a, pivots) = (factors.raw(), pivots.raw());
-                // SAFETY: `b` is writable and was matched to the n×n matrix, and the rest is new.
-                unsafe { self.by_columns(&b, |b| raw::gesv(self, n, b.cols, &a, &pivots, b, &info.raw())) }?;
-                return self.check(&info, Cause::Singular);
+            if b.is_empty() {
+                return Ok(());
             }
             // SAFETY: `start_lu` made them for each other.
             unsafe { self.factor_with_pivots(&mut factors, &mut pivots, &mut info) }?;
-            let failures = self.failures(&info, Cause::Singular)?;
+            let (cause, failures) = self.lu_failures(&factors, &info, Cause::Singular)?;
             for run in survivors(&failures, b.batch) {
                 let (a, pivots) = (factors.raw().members(run.clone()), pivots.raw().members(run.clone()));
                 // SAFETY: all have these members, and `b` is writable and was matched to the n×n factors.
@@ -80,8 +85,25 @@ impl RocSolver {
                     self.by_columns(&b.members(run), |b| raw::getrs(self, raw::PLAIN, n, b.cols, &a, &pivots, b))
                 }?;
             }
-            Cause::Singular.refuse(failures, b.batch)
+            cause.refuse(failures, b.batch)
         })
+    }
+
+    /// The members that met a zero pivot or overflowed, and the cause for the first of them.
+    fn lu_failures<T: Scalar>(
+        &self,
+        factors: &OwnedMatrix<T>,
+        info: &OwnedMatrix<i32>,
+        zero_pivot: Cause,
+    ) -> Result<(Cause, Vec<Failure>)> {
+        let overflows = self.overflowed(factors)?.into_iter().map(|failure| (Cause::Overflow, failure));
+        let zeros = self.bad_pivots(info)?.into_iter().map(|failure| (zero_pivot, failure));
+        // Each can lead to the other, so the one that comes first by columns is the cause.
+        let mut found: Vec<(Cause, Failure)> = overflows.chain(zeros).collect();
+        found.sort_by_key(|(_, failure)| (failure.member, failure.element.map(|(row, col)| (col, row))));
+        found.dedup_by_key(|(_, failure)| failure.member);
+        let cause = found.first().map_or(zero_pivot, |&(cause, _)| cause);
+        Ok((cause, found.into_iter().map(|(_, failure)| failure).collect()))
     }
 
     /// Room for the pivots and the outcome. The result must not be used until the pivots are written.

@@ -41,16 +41,20 @@
 
 mod bidiagonal;
 mod cholesky;
+mod condensed;
 mod copy;
 mod eigen;
 mod failure;
 mod handle;
+mod least_squares;
 mod lu;
 mod owned;
 mod pivoting;
+mod probe;
 mod qr;
 mod range;
 mod raw;
+mod reflectors;
 mod svd;
 
 pub use bidiagonal::Bidiagonal;

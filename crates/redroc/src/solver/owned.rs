@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::blas::check::int;
 use crate::blas::operand::{Form, RawMatrix};
 use crate::hip::library::check::square;
-use crate::hip::{DevicePtr, HipSlice, HipStream, Pod};
+use crate::hip::{DevicePtr, HipSlice, HipStream, HipViewMut, Pod};
 use crate::matrix::{Layout, Matrix, MatrixMut, Order};
 use crate::{Error, Result};
 
@@ -76,6 +76,11 @@ impl<T: Pod> OwnedMatrix<T> {
 
     pub(super) fn buffer_mut(&mut self) -> &mut HipSlice<T> {
         &mut self.buffer
+    }
+
+    pub(super) fn member_mut(&mut self, member: usize) -> Result<HipViewMut<'_, T>> {
+        let len = self.member_len();
+        self.buffer.slice_mut(member * len..(member + 1) * len)
     }
 
     pub(super) fn raw(&self) -> RawMatrix<'_, T> {

@@ -13,7 +13,7 @@ const MENDED: [u32; 2] = [3, 32];
 const WIDEST: i32 = 64;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Route {
+enum Route {
     Direct,
     /// Rows of zeros, which are never chosen, make each member a whole fraction of a wave.
     MoreRows,
@@ -22,7 +22,7 @@ pub(super) enum Route {
 }
 
 impl RocSolver {
-    pub(super) fn route<T: Scalar>(&self, a: &OwnedMatrix<T>) -> Route {
+    fn route<T: Scalar>(&self, a: &OwnedMatrix<T>) -> Route {
         let (m, n) = a.size();
         // Members share a workgroup only up to 64 threads.
         let one_wave = m <= 64 && self.stream().context().properties().warp_size == 64;

@@ -1,9 +1,11 @@
-//! QR factorisation, and least squares.
+//! QR factorisation.
+
+use std::collections::BTreeSet;
 
 use redroc_sys::rocblas::{rocblas_operation, rocblas_side};
 
 use super::failure::Cause;
-use super::range::Scaling;
+use super::range::{MODERATE, Scaling};
 use super::{Failure, OwnedMatrix, RocSolver, raw};
 use crate::blas::operand::RawMatrix;
 use crate::blas::{Diagonal, Fill, Scalar, Side};
@@ -33,41 +35,63 @@ pub struct Qr<T: Scalar> {
 
 impl RocSolver {
     /// Factors `a`, of any shape and rank.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `a` is not finite.
     #[doc(alias = "geqrf")]
     pub fn qr<T: Scalar>(&self, a: Matrix<T>) -> Result<Qr<T>> {
         self.stream().routine("qr", || {
             let mut factors = self.general(a)?;
-            let (scaling, (m, n)) = (self.moderate(&mut factors)?, factors.size());
-            let tau = OwnedMatrix::zeros(self.stream(), (m.min(n), 1), factors.batch())?;
-            // SAFETY: both are new, with the sizes that go with an m×n matrix.
-            unsafe { raw::geqrf(self, m, n, &factors.raw(), &tau.raw()) }?;
+            let mut scaling = self.moderate(&mut factors, MODERATE)?;
+            let mut tau = self.triangularise(&mut factors)?;
+            self.avoid_zero_tau(&mut tau)?;
+
+            let mut doubtful = self.doubtful(&factors.raw())?;
+            doubtful.extend(self.lost_columns(&factors, &scaling)?);
+            let source = RawMatrix::batch("a", a)?;
+            for member in doubtful {
+                scaling.relax::<T>(member, factors.member_len());
+                let qr = self.careful_qr(self.member(&source, member)?, scaling.of_member(member))?;
+                self.set_member(&mut factors, member, &qr.factors)?;
+                self.set_member(&mut tau, member, &qr.tau)?;
+            }
             Ok(Qr { solver: self.clone(), factors, tau, scaling })
         })
     }
 
-    /// The X that minimises ‖AX − B‖, or, if `a` is wider than tall, the least X with AX = B.
-    ///
-    /// It fails with [`ErrorKind::Singular`](crate::ErrorKind::Singular) if `b` is not empty and a zero
-    /// pivot shows that `a` lacks full rank.
-    #[doc(alias = "gels")]
-    pub fn least_squares<T: Scalar>(&self, a: Matrix<T>, b: Matrix<T>) -> Result<OwnedMatrix<T>> {
-        self.stream().routine("least_squares", || {
-            let mut a = self.general(a)?;
-            let ((m, n), info) = (a.size(), self.info(&a)?);
-            let b = a.partner("b", b, Some(m), None)?;
-            let (scaling, both) = (self.moderate(&mut a)?, self.resized(&b, (m.max(n), b.cols))?);
-            // SAFETY: all three are new, and `both` has room for B and for X.
-            unsafe { raw::gels(self, raw::PLAIN, m, n, b.cols, &a.raw(), &both.raw(), &info.raw()) }?;
-            self.check(&info, Cause::RankDeficient)?;
-            self.solution(both, n, &scaling)
-        })
+    /// Runs `geqrf`, and gives τ. The caller must look for [doubtful](Self::doubtful) members.
+    pub(super) fn triangularise<T: Scalar>(&self, a: &mut OwnedMatrix<T>) -> Result<OwnedMatrix<T>> {
+        let (m, n) = a.size();
+        let tau = OwnedMatrix::zeros(self.stream(), (m.min(n), 1), a.batch())?;
+        // SAFETY: `a` is writable, and `tau` is new and has the size that goes with an m×n matrix.
+        unsafe { raw::geqrf(self, m, n, &a.raw(), &tau.raw()) }.map(|()| tau)
     }
 
-    /// The first `n` rows of what was solved with a scaled matrix, as they are for the matrix itself.
-    fn solution<T: Scalar>(&self, solved: OwnedMatrix<T>, n: i32, scaling: &Scaling) -> Result<OwnedMatrix<T>> {
-        let (rows, cols) = solved.size();
-        let mut x = if rows == n { solved } else { self.resized(&solved.raw(), (n, cols))? };
-        scaling.repeat(self, &mut x).map(|()| x)
+    /// Scales a single matrix, and factors it with [our own reflectors](super::reflectors).
+    pub(super) fn careful_qr<T: Scalar>(&self, mut factors: OwnedMatrix<T>, scaling: Scaling) -> Result<Qr<T>> {
+        scaling.repeat(self, &mut factors)?;
+        let tau = self.reduce_to_triangle(&mut factors)?;
+        Ok(Qr { solver: self.clone(), factors, tau, scaling })
+    }
+
+    /// The members with a pivot that may be zero only through underflow. QR must be accurate in each column,
+    /// however small that is beside the others.
+    fn lost_columns<T: Scalar>(&self, factors: &OwnedMatrix<T>, scaling: &Scaling) -> Result<Vec<usize>> {
+        if !self.diagonals(&factors.raw())?.contains(&T::zeroed()) {
+            return Ok(Vec::new());
+        }
+        let elements = self.stream().clone_dtoh(factors.buffer())?;
+        let rows = factors.size().0 as usize;
+        let has_lost_column = |(member, elements): &(usize, &[T])| {
+            let mut from_diagonal = elements.chunks(rows).take(rows).enumerate().map(|(col, column)| &column[col..]);
+            // rocSOLVER leaves what is below a zero pivot as it was.
+            from_diagonal.any(|column| {
+                column[0] == T::zeroed() && (scaling.shrinks(*member) || column.iter().any(|x| *x != T::zeroed()))
+            })
+        };
+        let members = elements.chunks(factors.member_len()).enumerate();
+        Ok(members.filter(has_lost_column).map(|(member, _)| member).collect())
     }
 }
 
@@ -111,34 +135,71 @@ impl<T: Scalar> Qr<T> {
 
     /// The X that minimises ‖AX − B‖. A must not be wider than tall.
     ///
-    /// It waits, and fails with [`ErrorKind::Singular`](crate::ErrorKind::Singular) if R has a zero on
-    /// its diagonal.
+    /// It waits.
+    ///
+    /// # Errors
+    ///
+    /// [`Singular`](crate::ErrorKind::Singular) if R has a zero on its diagonal, or if `b` is finite and X is not.
     pub fn solve(&self, b: Matrix<T>) -> Result<OwnedMatrix<T>> {
-        let Self { solver, factors, scaling, .. } = self;
+        let Self { solver, factors, .. } = self;
         solver.stream().routine("solve", || {
             let (m, n) = factors.size();
             if m < n {
                 return Err(Error::invalid(format!("`a` is {m}×{n}, wider than tall; `least_squares` takes that")));
             }
             let b = factors.partner("b", b, Some(m), None)?;
-            self.require_full_rank()?;
-            let mut x = solver.resized(&b, (m, b.cols))?;
-            self.reflect(Side::Left, raw::adjoint::<T>(), x.as_matrix_mut())?;
-            let (left, upper, r) = (rocblas_side::rocblas_side_left, raw::fill(Fill::Upper), factors.raw());
-            let diagonal = Diagonal::NonUnit.raw();
-            // SAFETY: `x` is new, and both have at least n rows.
-            unsafe { raw::trsm(solver, left, upper, raw::PLAIN, diagonal, n, b.cols, &raw::one(), &r, &x.raw()) }?;
-            solver.solution(x, n, scaling)
+            let x = self.least_residual(&b)?;
+            Cause::RankDeficient.refuse(self.unsolved(&b, &x)?, factors.batch()).map(|()| x)
         })
     }
 
-    fn require_full_rank(&self) -> Result<()> {
-        let (diagonals, k) = (self.solver.diagonals(&self.factors)?, self.tau.member_len());
-        let failures = diagonals.chunks(k.max(1)).enumerate().filter_map(|(member, diagonal)| {
-            let pivot = diagonal.iter().position(|&element| element == T::zeroed())?;
-            Some(Failure { member, element: Some((pivot, pivot)) })
+    /// The members that have a zero on the diagonal of R, or whose finite `b` gave an `x` that is not finite.
+    /// Each is named with its smallest pivot.
+    pub(super) fn unsolved(&self, b: &RawMatrix<T>, x: &OwnedMatrix<T>) -> Result<Vec<Failure>> {
+        let Self { solver, factors, tau, .. } = self;
+        let members = |failures: Vec<Failure>| BTreeSet::from_iter(failures.iter().map(|failure| failure.member));
+        let mut overflowed = members(solver.not_finite(x)?);
+        if !overflowed.is_empty() {
+            overflowed = &overflowed - &members(solver.not_finite(&solver.resized(b, (b.rows, b.cols))?)?);
+        }
+        let diagonals = solver.diagonals(&factors.raw())?;
+        let failures = diagonals.chunks(tau.member_len().max(1)).enumerate().filter_map(|(member, diagonal)| {
+            let sizes = diagonal.iter().map(|element| element.__widen().l1_norm());
+            let (pivot, size) = sizes.enumerate().min_by(|first, second| first.1.total_cmp(&second.1))?;
+            (size == 0.0 || overflowed.contains(&member)).then_some(Failure { member, element: Some((pivot, pivot)) })
         });
-        Cause::RankDeficient.refuse(failures.collect(), self.factors.batch())
+        Ok(failures.collect())
+    }
+
+    /// The X that minimises ‖AX − B‖, which is R⁻¹QᴴB. A must not be wider than tall, and `b` must have as
+    /// many members.
+    pub(super) fn least_residual(&self, b: &RawMatrix<T>) -> Result<OwnedMatrix<T>> {
+        let (m, n) = self.factors.size();
+        let mut x = self.solver.resized(b, (m, b.cols))?;
+        self.scaling.repeat(&self.solver, &mut x)?;
+        self.reflect(Side::Left, raw::adjoint::<T>(), x.as_matrix_mut())?;
+        self.divide_by_r(raw::PLAIN, &mut x)?;
+        self.solver.first_rows(x, n)
+    }
+
+    /// The least X with AᴴX = B, which is QR⁻ᴴB. A and `b` are as for [`least_residual`](Self::least_residual).
+    pub(super) fn least_norm(&self, b: &RawMatrix<T>) -> Result<OwnedMatrix<T>> {
+        let mut x = self.solver.resized(b, (self.factors.size().0, b.cols))?;
+        self.scaling.repeat(&self.solver, &mut x)?;
+        self.divide_by_r(raw::adjoint::<T>(), &mut x)?;
+        self.reflect(Side::Left, raw::PLAIN, x.as_matrix_mut()).map(|()| x)
+    }
+
+    /// Multiplies the first n rows of `x` by R⁻¹ or R⁻ᴴ.
+    fn divide_by_r(&self, op: rocblas_operation, x: &mut OwnedMatrix<T>) -> Result<()> {
+        let (m, n) = self.factors.size();
+        let x = self.factors.partner("b", x.as_matrix(), Some(m), None)?;
+        let left = rocblas_side::rocblas_side_left;
+        let upper = raw::fill(Fill::Upper);
+        let diagonal = Diagonal::NonUnit.raw();
+        let r = self.factors.raw();
+        // SAFETY: `x` is writable, and both have m rows.
+        unsafe { raw::trsm(&self.solver, left, upper, op, diagonal, n.min(m), x.cols, &raw::one(), &r, &x) }
     }
 
     fn reflect(&self, side: Side, op: rocblas_operation, c: MatrixMut<T>) -> Result<()> {

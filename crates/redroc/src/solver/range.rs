@@ -6,26 +6,29 @@
 //! Unlike LAPACK it squares elements without scaling them, so orthogonal factorisations of very
 //! small or large matrices come out wrong with no error.
 
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
+
+use num_complex::Complex64;
 
 use super::failure::Cause;
 use super::{Failure, OwnedMatrix, RocSolver, raw};
 use crate::Result;
 use crate::blas::operand::RawMatrix;
-use crate::blas::{Real, Scal, Scalar};
+use crate::blas::range::{Limits, exponent_of, times_power_of_two};
+use crate::blas::scalar::Element;
+use crate::blas::{Scal, Scalar};
 
 /// The mean magnitudes that need no scaling. Even in `f32`, with all of the weight in one of 2³¹
 /// elements, squares stay in range.
-const MODERATE: RangeInclusive<f64> = 1.0 / 65_536.0..=65_536.0;
+pub(super) const MODERATE: RangeInclusive<f64> = 1.0 / 65_536.0..=65_536.0;
 
-/// The members that were scaled, each with the power of two that it was divided by.
-#[derive(Debug)]
-pub(super) struct Scaling(Vec<(usize, i32)>);
+/// A reflection makes no number this many powers of two larger than the sum of a matrix's magnitudes.
+const REFLECTION_GROWTH: i32 = 4;
 
-fn power_of_two<R: Real>(exponent: i32) -> R {
-    let base = R::from(if exponent < 0 { 0.5 } else { 2.0 });
-    (0..exponent.abs()).fold(R::from(1.0), |power, _| power * base)
-}
+/// The members that were scaled, each with the exponent of the power of two that it was divided by.
+#[derive(Debug, Default)]
+pub(super) struct Scaling(BTreeMap<usize, i32>);
 
 impl Scaling {
     /// Scales a result that grows with the matrix back to the matrix's own size.
@@ -33,16 +36,33 @@ impl Scaling {
         self.apply(solver, result, 1)
     }
 
-    /// Scales as the matrix was scaled, which also restores a solution.
+    /// Scales as the matrix was scaled. Right-hand sides then keep their solutions.
     pub fn repeat<T: Scalar>(&self, solver: &RocSolver, result: &mut OwnedMatrix<T>) -> Result<()> {
         self.apply(solver, result, -1)
     }
 
+    /// The scaling of one member, as a batch of its own.
+    pub fn of_member(&self, member: usize) -> Self {
+        Self(self.0.get(&member).map(|&exponent| (0, exponent)).into_iter().collect())
+    }
+
+    /// Whether a member was made smaller, which may have turned its least elements into zeros.
+    pub fn shrinks(&self, member: usize) -> bool {
+        self.0.get(&member).is_some_and(|&exponent| exponent > 0)
+    }
+
+    /// Shrinks a member of `len` elements no more than its sums need, for an algorithm that squares nothing.
+    pub fn relax<T: Scalar>(&mut self, member: usize, len: usize) {
+        let harmless = exponent_of(Limits::of::<T>().largest / len as f64) - REFLECTION_GROWTH;
+        if let Some(exponent) = self.0.get_mut(&member).filter(|exponent| **exponent > 0) {
+            *exponent = (*exponent - harmless).max(0);
+        }
+    }
+
     fn apply<T: Scalar>(&self, solver: &RocSolver, matrix: &mut OwnedMatrix<T>, sign: i32) -> Result<()> {
-        let len = matrix.member_len();
-        self.0.iter().try_for_each(|&(member, exponent)| {
-            let mut member = matrix.buffer_mut().slice_mut(member * len..(member + 1) * len)?;
-            Scal::<T>::scal_real(solver.blas(), power_of_two(sign * exponent), &mut member)
+        self.0.iter().try_for_each(|(&member, &exponent)| {
+            let factor = T::Real::__narrow(times_power_of_two(1.0, sign * exponent).into());
+            Scal::<T>::scal_real(solver.blas(), factor, &mut matrix.member_mut(member)?)
         })
     }
 }
@@ -50,49 +70,69 @@ impl Scaling {
 impl RocSolver {
     /// Refuses a matrix with a NaN or an infinity.
     pub(super) fn require_finite<T: Scalar>(&self, a: &OwnedMatrix<T>) -> Result<()> {
+        Cause::NotFinite.refuse(self.not_finite(a)?, a.batch())
+    }
+
+    /// The members that have a NaN or an infinity.
+    pub(super) fn not_finite<T: Scalar>(&self, a: &OwnedMatrix<T>) -> Result<Vec<Failure>> {
+        if self.has_finite_sum(a)? { Ok(Vec::new()) } else { self.search(a, Complex64::is_finite) }
+    }
+
+    /// The members of `factors` that have overflowed, or have a complex element that overflows as a divisor.
+    pub(super) fn overflowed<T: Scalar>(&self, factors: &OwnedMatrix<T>) -> Result<Vec<Failure>> {
+        let in_range = |element: Complex64| element.l1_norm() <= Limits::of::<T>().largest;
+        if self.has_finite_sum(factors)? { Ok(Vec::new()) } else { self.search(factors, in_range) }
+    }
+
+    /// Like [`require_finite`](Self::require_finite), and scales each member whose mean magnitude is not
+    /// within `means`, to make that about 1.
+    pub(super) fn moderate<T: Scalar>(&self, a: &mut OwnedMatrix<T>, means: RangeInclusive<f64>) -> Result<Scaling> {
+        let sums = self.sums(&a.raw())?;
+        if !sums.iter().all(|sum| sum.is_finite()) {
+            Cause::NotFinite.refuse(self.search(a, Complex64::is_finite)?, a.batch())?;
+        }
+        // The largest exponent whose power has a reciprocal that is a normal number.
+        let limit = -Limits::of::<T>().least_normal.log2();
+        let mut scaling = Scaling::default();
+        for (member, sum) in sums.into_iter().enumerate() {
+            let len = a.member_len() as f64;
+            if sum != 0.0 && !means.contains(&(sum / len)) {
+                scaling.0.insert(member, (sum.log2() - len.log2()).clamp(-limit, limit) as i32);
+            }
+        }
+        scaling.repeat(self, a).map(|()| scaling)
+    }
+
+    /// Whether the magnitudes of all elements have a finite sum.
+    fn has_finite_sum<T: Scalar>(&self, a: &OwnedMatrix<T>) -> Result<bool> {
         // One sum over the whole batch is quicker than one for each member.
         let parts = match i32::try_from(a.buffer().len()) {
             Ok(len) => RawMatrix { rows: len, cols: 1, ld: len, batch: 1, stride: 0, ..a.raw() },
             Err(_) => a.raw(),
         };
-        self.finite_sums(a, &parts).map(drop)
+        Ok(self.sums(&parts)?.iter().all(|sum| sum.is_finite()))
     }
 
-    /// Like [`require_finite`](Self::require_finite), and brings each member to a moderate size.
-    pub(super) fn moderate<T: Scalar>(&self, a: &mut OwnedMatrix<T>) -> Result<Scaling> {
-        // The largest exponent whose power has a reciprocal that is a normal number.
-        let limit = f64::from(if size_of::<T::Real>() == 4 { f32::MAX_EXP } else { f64::MAX_EXP } - 2);
-        let means = self.finite_sums(a, &a.raw())?.into_iter().map(|sum| sum / a.member_len() as f64);
-        let extreme = means.enumerate().filter(|(_, mean)| *mean != 0.0 && !MODERATE.contains(mean));
-        let scaling =
-            Scaling(extreme.map(|(member, mean)| (member, mean.log2().clamp(-limit, limit) as i32)).collect());
-        scaling.repeat(self, a).map(|()| scaling)
-    }
-
-    /// The sum of the magnitudes in each of `parts`, which cover `a`. It is infinite only by overflow.
-    fn finite_sums<T: Scalar>(&self, a: &OwnedMatrix<T>, parts: &RawMatrix<T>) -> Result<Vec<f64>> {
+    /// The sum of the magnitudes in each member of `parts`, which has no padding.
+    fn sums<T: Scalar>(&self, parts: &RawMatrix<T>) -> Result<Vec<f64>> {
         if parts.is_empty() {
             return Ok(Vec::new());
         }
         let sums = OwnedMatrix::<T::Real>::uninitialised(self.stream(), (1, 1), parts.batch)?;
         // SAFETY: the parts have no padding, and `sums` has an element for each.
         unsafe { raw::asum(self, parts, &sums.raw()) }?;
-        let sums: Vec<f64> = self.stream().clone_dtoh(sums.buffer())?.into_iter().map(Into::into).collect();
-        if sums.iter().all(|sum| sum.is_finite()) { Ok(sums) } else { self.search(a).map(|()| sums) }
+        self.download_reals(&sums)
     }
 
-    /// Looks for the elements that are not finite, on the host.
+    /// Looks on the host for each member's first element that is not `acceptable`.
     #[cold]
-    fn search<T: Scalar>(&self, a: &OwnedMatrix<T>) -> Result<()> {
-        let is_finite = |element: &T| {
-            let parts: &[T::Real] = bytemuck::cast_slice(std::slice::from_ref(element));
-            parts.iter().all(|&part| f64::is_finite(part.into()))
-        };
-        let (elements, rows) = (self.stream().clone_dtoh(a.buffer())?, a.size().0 as usize);
+    fn search<T: Scalar>(&self, a: &OwnedMatrix<T>, acceptable: impl Fn(Complex64) -> bool) -> Result<Vec<Failure>> {
+        let elements = self.stream().clone_dtoh(a.buffer())?;
+        let rows = a.size().0 as usize;
         let failures = elements.chunks(a.member_len()).enumerate().filter_map(|(member, elements)| {
-            let at = elements.iter().position(|element| !is_finite(element))?;
+            let at = elements.iter().position(|element| !acceptable(element.__widen()))?;
             Some(Failure { member, element: Some((at % rows, at / rows)) })
         });
-        Cause::NotFinite.refuse(failures.collect(), a.batch())
+        Ok(failures.collect())
     }
 }

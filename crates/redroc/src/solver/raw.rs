@@ -121,11 +121,6 @@ dispatch! {
             rocsolver_sgetri_strided_batched, rocsolver_dgetri_strided_batched,
             rocsolver_cgetri_strided_batched, rocsolver_zgetri_strided_batched
         ];
-    gesv(n: i32, nrhs: i32, a: [[T]], pivots: [i32], b: [[T]], info: {i32})
-        = rocsolver [rocsolver_sgesv, rocsolver_dgesv, rocsolver_cgesv, rocsolver_zgesv] or [
-            rocsolver_sgesv_strided_batched, rocsolver_dgesv_strided_batched,
-            rocsolver_cgesv_strided_batched, rocsolver_zgesv_strided_batched
-        ];
     potrf(fill: Fill, n: i32, a: [[T]], info: {i32})
         = rocsolver [rocsolver_spotrf, rocsolver_dpotrf, rocsolver_cpotrf, rocsolver_zpotrf] or [
             rocsolver_spotrf_strided_batched, rocsolver_dpotrf_strided_batched,
@@ -179,6 +174,26 @@ dispatch! {
         = rocsolver [rocsolver_sgesvd, rocsolver_dgesvd, rocsolver_cgesvd, rocsolver_zgesvd] or [
             rocsolver_sgesvd_strided_batched, rocsolver_dgesvd_strided_batched,
             rocsolver_cgesvd_strided_batched, rocsolver_zgesvd_strided_batched
+        ];
+    sterf(n: i32, d: [T::Real], e: [T::Real], info: {i32})
+        = rocsolver [rocsolver_ssterf, rocsolver_dsterf, rocsolver_ssterf, rocsolver_dsterf];
+    steqr(vectors: EigenJob, n: i32, d: [T::Real], e: [T::Real], z: [[T]], info: {i32})
+        = rocsolver [rocsolver_ssteqr, rocsolver_dsteqr, rocsolver_csteqr, rocsolver_zsteqr];
+    stedc(vectors: EigenJob, n: i32, d: [T::Real], e: [T::Real], z: [[T]], info: {i32})
+        = rocsolver [rocsolver_sstedc, rocsolver_dstedc, rocsolver_cstedc, rocsolver_zstedc];
+    bdsqr(
+        fill: Fill, n: i32, vh_cols: i32, u_rows: i32, c_cols: i32, d: [T::Real], e: [T::Real], vh: [[T]], u: [[T]],
+        c: *mut T, ldc: i32, info: {i32}
+    ) = rocsolver [rocsolver_sbdsqr, rocsolver_dbdsqr, rocsolver_cbdsqr, rocsolver_zbdsqr];
+    gemm(op_a: Op, op_b: Op, m: i32, n: i32, k: i32, alpha: *const T, a: [[T]], b: [[T]], beta: *const T, c: [[T]])
+        = rocblas [rocblas_sgemm, rocblas_dgemm, rocblas_cgemm, rocblas_zgemm] or [
+            rocblas_sgemm_strided_batched, rocblas_dgemm_strided_batched,
+            rocblas_cgemm_strided_batched, rocblas_zgemm_strided_batched
+        ];
+    hemm(side: Side, fill: Fill, m: i32, n: i32, alpha: *const T, a: [[T]], b: [[T]], beta: *const T, c: [[T]])
+        = rocblas [rocblas_ssymm, rocblas_dsymm, rocblas_chemm, rocblas_zhemm] or [
+            rocblas_ssymm_strided_batched, rocblas_dsymm_strided_batched,
+            rocblas_chemm_strided_batched, rocblas_zhemm_strided_batched
         ];
     geam(op_a: Op, op_b: Op, m: i32, n: i32, alpha: *const T, a: [[T]], beta: *const T, b: [[T]], c: [[T]])
         = rocblas [rocblas_sgeam, rocblas_dgeam, rocblas_cgeam, rocblas_zgeam] or [

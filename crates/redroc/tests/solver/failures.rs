@@ -2,13 +2,12 @@
 
 use num_complex::Complex64 as Z;
 use redroc::blas::Fill;
-use redroc::matrix::{Layout, Matrix};
 use redroc::solver::{Basis, EigenMethod};
 use redroc::{ErrorKind, Result};
 use redroc_tests::{assert_refused, build, isolated};
 
 use crate::host::{Host, Number};
-use crate::rig::Rig;
+use crate::rig::{Batch, Rig};
 
 for_each_type!(singular_members_are_named, indefinite_members_are_named, elements_that_are_not_finite_are_named);
 
@@ -120,17 +119,23 @@ fn a_nan_in_a_right_hand_side_stays_in_its_column() {
     assert!(x.at(0, 1).is_nan());
 }
 
+/// Kernels use pivots as addresses, and search for them among the NaNs that an overflow leaves.
 #[test]
-fn overflow_during_elimination_leaves_the_pivots_in_range() {
+fn overflow_during_elimination_is_an_error_and_stays_in_bounds() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let rig = &mut Rig::new();
-        // Shapes for each of rocSOLVER's three searches for a pivot.
-        for (m, n) in [(5, 5), (40, 5), (1030, 5)] {
-            let a = rig.random::<f32>(m, n, 1).map(|a| a.map(|_, _, x| (x.re.signum() * 3e38).into()));
-            let a = rig.store::<f32>(&a);
-            match rig.solver.lu(a.get()) {
-                Ok(lu) => assert!(lu.pivots().unwrap().iter().all(|&row| row < m)),
-                Err(error) => assert_eq!(error.kind(), ErrorKind::Singular),
+        // Shapes for each of rocSOLVER's three searches for a pivot, and for its blocks.
+        for (m, n) in [(5, 5), (40, 5), (1030, 5), (70, 70)] {
+            // Each step doubles the last three columns.
+            let element = |row, col| match row {
+                _ if col >= n - 3 => 3e38,
+                _ if row == col => 1.0,
+                _ => -f64::from(row > col),
+            };
+            let a = rig.store::<f32>(&Batch::of(vec![Host::new(m, n, element)]));
+            for result in [rig.solver.lu(a.get()), rig.solver.lu_unpivoted(a.get())] {
+                let error = assert_refused(result, &["`a` overflows during elimination"]);
+                assert_eq!(error.kind(), ErrorKind::InvalidArgument);
             }
         }
     });
@@ -148,23 +153,4 @@ fn unconverged_members_are_named() {
             assert_fails(result, ErrorKind::NotConverged, "member 1 of `a` did not converge", &[(1, None)]);
         }
     });
-}
-
-/// Kernels use pivots as addresses, and search for them among the NaNs that an overflow leaves.
-#[test]
-fn an_overflow_during_elimination_leaves_pivots_in_range() {
-    let Rig { solver, stream, .. } = &Rig::new();
-    for n in [5, 70] {
-        // Each step doubles the last three columns.
-        let element = |row, col| match row {
-            _ if col >= n - 3 => 3e38f32,
-            _ if row == col => 1.0,
-            _ => -f32::from(row > col),
-        };
-        let a = stream.clone_htod(&Vec::from_iter((0..n * n).map(|at| element(at % n, at / n)))).unwrap();
-        let lu = solver.lu(Matrix::new(&a, Layout::col_major(n, n)).unwrap()).unwrap();
-        assert!(stream.clone_dtoh(lu.factors().buffer()).unwrap().iter().any(|value| value.is_nan()));
-        let pivots = lu.pivots().unwrap();
-        assert!(pivots.iter().enumerate().all(|(step, pivot)| (step..n).contains(pivot)), "{pivots:?}");
-    }
 }

@@ -82,15 +82,49 @@ impl Host {
         (0..self.cols).for_each(|j| self.values.swap(first + j * self.rows, second + j * self.rows));
     }
 
+    pub fn magnitudes(&self) -> Self {
+        self.map(|_, _, value| value.norm().into())
+    }
+
+    pub fn largest(&self) -> f64 {
+        self.values.iter().fold(0.0, |largest, value| value.norm().max(largest))
+    }
+
+    pub fn column(&self, j: usize) -> Self {
+        Self::new(self.rows, 1, |i, _| self.at(i, j))
+    }
+
+    /// Whether it is the product, to within the rounding errors of the largest sum of terms in each row.
+    pub fn is_product<T: Number>(&self, left: &Self, right: &Self) -> bool {
+        let product = left * right;
+        let terms = &left.magnitudes() * &right.magnitudes();
+        (0..self.rows).all(|i| {
+            let largest = (0..self.cols).fold(0.0, |largest, j| terms.at(i, j).re.max(largest));
+            let tolerance = 4.0 * (4 + left.cols) as f64 * T::EPSILON * largest;
+            tolerance.is_finite() && (0..self.cols).all(|j| (product.at(i, j) - self.at(i, j)).norm() <= tolerance)
+        })
+    }
+
+    #[track_caller]
+    pub fn assert_product<T: Number>(&self, left: &Self, right: &Self) {
+        assert!(self.is_product::<T>(left, right), "a residual is too large, at {}", std::panic::Location::caller());
+    }
+
     /// Asserts that it equals `expected` to within the rounding errors of `T`.
     #[track_caller]
     pub fn assert_near<T: Number>(&self, expected: &Self) {
+        self.assert_within::<T>(expected, expected.largest());
+    }
+
+    /// Asserts that it equals `expected` to within the rounding errors of numbers as large as `largest`.
+    #[track_caller]
+    pub fn assert_within<T: Number>(&self, expected: &Self, largest: f64) {
         assert_eq!((self.rows, self.cols), (expected.rows, expected.cols));
-        let largest = expected.values.iter().fold(0.0, |largest, value| value.norm().max(largest));
+        assert!(largest.is_finite());
         let tolerance = 16.0 * (4 + self.rows + self.cols) as f64 * T::EPSILON * largest;
         for (at, (got, expected)) in self.values.iter().zip(&expected.values).enumerate() {
             let Self { rows, cols, .. } = self;
-            assert!((got - expected).norm() <= tolerance, "element {at} of {rows}×{cols} is {got}, not {expected}");
+            assert!((got - expected).norm() <= tolerance, "element {at} of {rows}×{cols} is {got:e}, not {expected:e}");
         }
     }
 

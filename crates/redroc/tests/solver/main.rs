@@ -6,13 +6,16 @@
 #[path = "../common/mod.rs"]
 mod common;
 
+mod awkward;
 mod failures;
 mod handle;
 mod host;
 mod larger;
+mod range;
 mod residuals;
 mod rig;
 mod shapes;
+mod sweep;
 mod values;
 
 use rig::Rig;

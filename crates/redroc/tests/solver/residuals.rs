@@ -21,7 +21,7 @@ fn in_place<T: Number>(
     x.members().iter().enumerate().for_each(|(i, x)| undo(i, x).assert_near::<T>(&b.members[i]));
 }
 
-fn lu_factors<T: Number>(rig: &mut Rig, a: &Batch, lu: &Lu<T>, nrhs: usize) {
+pub fn lu_rebuilds<T: Number>(a: &Batch, lu: &Lu<T>) {
     let (m, n, k) = (a.rows, a.cols, a.rows.min(a.cols));
     let (factors, pivots) = (members(lu.factors()), lu.pivots().unwrap());
     assert_eq!(pivots.len(), k * a.len());
@@ -30,7 +30,12 @@ fn lu_factors<T: Number>(rig: &mut Rig, a: &Batch, lu: &Lu<T>, nrhs: usize) {
         (0..k).for_each(|row| a.swap_rows(row, pivots[i * k + row]));
         (&l * &factors[i].corner(k, n).triangle(Fill::Upper, 0.0)).assert_near::<T>(&a);
     }
-    if m == n {
+}
+
+fn lu_factors<T: Number>(rig: &mut Rig, a: &Batch, lu: &Lu<T>, nrhs: usize) {
+    lu_rebuilds(a, lu);
+    let n = a.cols;
+    if a.rows == n {
         let (b, a) = ([n, nrhs, a.len()], &a.members);
         in_place(rig, b, |b| lu.solve(b), |i, x| &a[i] * x);
         in_place(rig, b, |b| lu.solve_t(b), |i, x| &a[i].t() * x);
@@ -77,7 +82,9 @@ pub fn qr<T: Number>(rig: &mut Rig, a: &Batch, others: usize) {
     let r = members(&qr.r().unwrap());
     for (i, a) in a.members.iter().enumerate() {
         assert_eq!(r[i], r[i].triangle(Fill::Upper, 0.0));
-        (&thin[i] * &r[i]).assert_near::<T>(a);
+        // QR is accurate in each column, however small that is beside the others.
+        let product = &thin[i] * &r[i];
+        (0..a.cols).for_each(|j| product.column(j).assert_near::<T>(&a.column(j)));
         q[i].corner(m, m.min(a.cols)).assert_near::<T>(&thin[i]);
         q[i].assert_orthonormal_columns::<T>();
     }

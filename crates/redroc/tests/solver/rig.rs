@@ -30,6 +30,11 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// There must be a member.
+    pub fn of(members: Vec<Host>) -> Self {
+        Self { rows: members[0].rows, cols: members[0].cols, members }
+    }
+
     pub fn map(&self, member: impl Fn(&Host) -> Host) -> Self {
         Self { members: self.members.iter().map(member).collect(), ..*self }
     }

@@ -1,0 +1,189 @@
+//! The ends of each type's range, and values that are not finite in the operands that are not searched.
+
+use num_complex::Complex64 as Z;
+use redroc::ErrorKind;
+use redroc::blas::{Fill, Side};
+use redroc::matrix::MatrixMut;
+use redroc::solver::{Basis, EigenMethod};
+use redroc_tests::assert_refused;
+use redroc_tests::awkward::NOT_FINITE;
+
+use crate::common::findings::format_of;
+use crate::host::{Host, Number};
+use crate::rig::{Batch, Rig, Stored, members, reals};
+
+for_each_type!(
+    what_is_not_finite_in_a_right_hand_side_stays_in_its_column,
+    each_value_that_is_not_finite_is_refused,
+    a_member_that_overflows_keeps_its_right_hand_side,
+    an_indefinite_matrix_that_overflows_is_indefinite,
+    values_beyond_the_range_are_infinite,
+    solutions_beyond_the_range_are_not_finite,
+    columns_may_span_the_whole_range,
+    an_imaginary_diagonal_is_ignored,
+);
+
+/// A routine that overwrites its operand.
+type InPlace<'a, T> = &'a dyn Fn(MatrixMut<T>) -> redroc::Result<()>;
+
+fn single<T: Number>(rig: &mut Rig, matrix: Host) -> Stored<T> {
+    rig.store(&Batch::of(vec![matrix]))
+}
+
+/// The largest power of two.
+fn top<T: Number>() -> f64 {
+    f64::from(format_of::<T>().max_exponent).exp2()
+}
+
+fn what_is_not_finite_in_a_right_hand_side_stays_in_its_column<T: Number>(rig: &mut Rig) {
+    let solver = rig.solver.clone();
+    for (n, value) in [3, 33, 66].into_iter().zip(NOT_FINITE) {
+        let a = rig.random::<T>(n, n, 1).map(|a| a.hermitian().dominant());
+        let a = rig.store::<T>(&a);
+        let lu = solver.lu(a.get()).unwrap();
+        let cholesky = solver.cholesky(a.get(), Fill::Lower).unwrap();
+        let qr = solver.qr(a.get()).unwrap();
+        let clean = rig.random::<T>(n, 2, 1);
+        let spoilt = clean.map(|b| b.map(|i, j, element| if (i, j) == (1, 1) { value.into() } else { element }));
+
+        let routines: [InPlace<T>; 8] = [
+            &|b| solver.solve(a.get(), b),
+            &|b| solver.solve_positive_definite(a.get(), Fill::Upper, b),
+            &|b| lu.solve(b),
+            &|b| lu.solve_t(b),
+            &|b| lu.solve_h(b),
+            &|b| cholesky.solve(b),
+            &|c| qr.apply_q(Side::Left, c),
+            &|c| qr.apply_qh(Side::Left, c),
+        ];
+        let [from_clean, from_spoilt] = [&clean, &spoilt].map(|b| {
+            let stored = rig.store::<T>(b);
+            let mut results = members(&solver.least_squares(a.get(), stored.get()).unwrap());
+            results.extend(members(&qr.solve(stored.get()).unwrap()));
+            for routine in routines {
+                let mut stored = rig.store::<T>(b);
+                routine(stored.get_mut()).unwrap();
+                results.extend(stored.members());
+            }
+            results
+        });
+        for (routine, (clean, spoilt)) in from_clean.iter().zip(from_spoilt).enumerate() {
+            spoilt.column(0).assert_near::<T>(&clean.column(0));
+            assert!((0..n).all(|i| !spoilt.at(i, 1).is_finite()), "routine {routine} lost {value} at order {n}");
+        }
+    }
+}
+
+fn each_value_that_is_not_finite_is_refused<T: Number>(rig: &mut Rig) {
+    for (n, value) in [130, 66, 33].into_iter().zip(NOT_FINITE) {
+        let mut a = Host::identity(n);
+        a.set(n - 1, n - 2, value);
+        let a = single::<T>(rig, a);
+        let solver = &rig.solver;
+        for result in [
+            solver.lu(a.get()).map(drop),
+            solver.cholesky(a.get(), Fill::Lower).map(drop),
+            solver.qr(a.get()).map(drop),
+            solver.eigenvalues(a.get(), Fill::Lower).map(drop),
+            solver.svd(a.get(), Basis::Thin).map(drop),
+        ] {
+            assert_refused(result, &[&format!("has a NaN or an infinity at ({}, {})", n - 1, n - 2)]);
+        }
+    }
+}
+
+fn a_member_that_overflows_keeps_its_right_hand_side<T: Number>(rig: &mut Rig) {
+    let growing = Host::new(2, 2, |i, j| if (i, j) == (1, 0) { -1.5 } else { 1.5 });
+    let mut members = vec![growing.clone(), growing.times(top::<T>()), Host::new(2, 2, |_, _| 1.0)];
+    if T::IS_COMPLEX {
+        // Its factors are finite, but a quotient by its first pivot comes out as zero.
+        members.push(Host::identity(2).map(|_, _, one| one * Z::new(1.5, 1.5) * top::<T>()));
+    }
+    let b = rig.random::<T>(2, 1, members.len());
+    let a = rig.store::<T>(&Batch::of(members));
+    let mut x = rig.store::<T>(&b);
+    let text = "solve: member 1 of `a` overflows during elimination, at (1, 1)";
+    let error = assert_refused(rig.solver.solve(a.get(), x.get_mut()), &[text]);
+    assert!(error.failures().iter().map(|failure| failure.member).eq(1..b.len()));
+    let x = x.members();
+    (&growing * &x[0]).assert_near::<T>(&b.members[0]);
+    assert_eq!(x[1..], b.members[1..]);
+}
+
+fn an_indefinite_matrix_that_overflows_is_indefinite<T: Number>(rig: &mut Rig) {
+    for (n, fill) in [(3, Fill::Lower), (3, Fill::Upper), (35, Fill::Lower), (66, Fill::Upper)] {
+        // The factor's last row starts with an infinity, whose product with the zeros above it is NaN.
+        let mut a = Host::identity(n);
+        a.set(0, 0, 4.0 / top::<T>());
+        a.set(n - 1, 0, top::<T>());
+        let a = single::<T>(rig, a.hermitian());
+        let mut b = single::<T>(rig, Host::new(n, 1, |_, _| 1.0));
+        let factored = rig.solver.cholesky(a.get(), fill).map(drop);
+        for result in [factored, rig.solver.solve_positive_definite(a.get(), fill, b.get_mut())] {
+            let error = assert_refused(result, &["not positive definite"]);
+            assert_eq!((error.kind(), error.pivot()), (ErrorKind::NotPositiveDefinite, Some(n - 1)));
+        }
+    }
+}
+
+fn values_beyond_the_range_are_infinite<T: Number>(rig: &mut Rig) {
+    let a = single::<T>(rig, Host::new(4, 4, |_, _| 1.5 * top::<T>()));
+    let solver = &rig.solver;
+    let eigen = solver.eigen(a.get(), Fill::Lower, EigenMethod::default()).unwrap();
+    let svd = solver.svd(a.get(), Basis::Thin).unwrap();
+    let qr = solver.qr(a.get()).unwrap();
+    let bidiagonal = solver.bidiagonal(a.get()).unwrap();
+    assert_eq!(reals(&eigen.values, 4, 1)[0][3], f64::INFINITY);
+    assert_eq!(reals(&svd.values, 4, 1)[0][0], f64::INFINITY);
+    assert_eq!(reals(&solver.eigenvalues(a.get(), Fill::Lower).unwrap(), 4, 1)[0][3], f64::INFINITY);
+    assert_eq!(reals(&solver.singular_values(a.get()).unwrap(), 4, 1)[0][0], f64::INFINITY);
+    assert_eq!(reals(bidiagonal.diagonal(), 4, 1)[0][0].abs(), f64::INFINITY);
+    assert_eq!(members(&qr.r().unwrap())[0].at(0, 0).re.abs(), f64::INFINITY);
+    for factor in [&eigen.vectors, &svd.u, &svd.vh, &qr.q(Basis::Thin).unwrap(), &bidiagonal.q().unwrap()] {
+        members(factor)[0].assert_orthonormal_columns::<T>();
+    }
+}
+
+fn solutions_beyond_the_range_are_not_finite<T: Number>(rig: &mut Rig) {
+    let a = single::<T>(rig, Host::diagonal(2, 2, |i| [1.0, 0.125 / top::<T>()][i]));
+    let [mut w, mut x, mut y, mut z] = [(); 4].map(|()| single::<T>(rig, Host::new(2, 1, |_, _| 1.0)));
+    let solver = &rig.solver;
+    for result in [solver.least_squares(a.get(), x.get()), solver.qr(a.get()).unwrap().solve(x.get())] {
+        let error = assert_refused(result, &["pivot 1", "the solution overflows"]);
+        assert_eq!(error.kind(), ErrorKind::Singular);
+    }
+    let lu = solver.lu(a.get()).unwrap();
+    lu.solve(w.get_mut()).unwrap();
+    solver.solve(a.get(), x.get_mut()).unwrap();
+    solver.cholesky(a.get(), Fill::Lower).unwrap().solve(y.get_mut()).unwrap();
+    solver.solve_positive_definite(a.get(), Fill::Lower, z.get_mut()).unwrap();
+    assert!([w, x, y, z].iter().all(|solution| !solution.members()[0].at(1, 0).is_finite()));
+    assert!(!members(&lu.inverse().unwrap())[0].at(1, 1).is_finite());
+}
+
+fn columns_may_span_the_whole_range<T: Number>(rig: &mut Rig) {
+    let scales = format_of::<T>().scales();
+    let moderate = rig.regular::<T>(7, 5, 1).members.swap_remove(0);
+    let x = rig.random::<T>(5, 1, 1).members.swap_remove(0);
+    let a = single::<T>(rig, moderate.map(|_, j, element| element * scales[j]));
+    let b = single::<T>(rig, &moderate * &x);
+    let by_factors = rig.solver.qr(a.get()).unwrap().solve(b.get());
+    for solution in [rig.solver.least_squares(a.get(), b.get()), by_factors] {
+        members(&solution.unwrap())[0].map(|i, _, element| element * scales[i]).assert_near::<T>(&x);
+    }
+}
+
+fn an_imaginary_diagonal_is_ignored<T: Number>(rig: &mut Rig) {
+    for n in [1, 5, 35] {
+        let a = rig.random::<T>(n, n, 1).members[0].hermitian().dominant();
+        let stored = single::<T>(rig, a.map(|i, j, element| if i == j { element + Z::I } else { element }));
+        let l = &members(rig.solver.cholesky(stored.get(), Fill::Lower).unwrap().factor())[0];
+        (l * &l.h()).assert_near::<T>(&a);
+        let eigen = rig.solver.eigen(stored.get(), Fill::Upper, EigenMethod::default()).unwrap();
+        let v = &members(&eigen.vectors)[0];
+        for values in [eigen.values, rig.solver.eigenvalues(stored.get(), Fill::Lower).unwrap()] {
+            let values = &reals(&values, n, 1)[0];
+            (&(v * &Host::diagonal(n, n, |i| values[i])) * &v.h()).assert_near::<T>(&a);
+        }
+    }
+}

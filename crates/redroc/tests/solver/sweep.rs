@@ -1,0 +1,272 @@
+//! Every routine on every [`Kind`] of matrix.
+//!
+//! Each result must be backward stable: exact for a matrix within a small multiple of n·ε of the given
+//! one. That bound does not depend on the matrix's condition, so one check serves for every kind.
+
+use num_complex::{Complex32, Complex64};
+use redroc::blas::Fill;
+use redroc::matrix::MatrixMut;
+use redroc::solver::{Basis, EigenMethod, Lu};
+use redroc::{ErrorKind, Result};
+use redroc_tests::awkward::ORDERS;
+
+use crate::awkward::Kind;
+use crate::common::findings::Findings;
+use crate::host::{Host, Number};
+use crate::residuals;
+use crate::rig::{Batch, Rig, members};
+
+/// Routines that one check covers.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Family {
+    Lu,
+    Cholesky,
+    Qr,
+    LeastSquares,
+    Bidiagonal,
+    Eigen(EigenMethod),
+    Svd,
+}
+
+const DIVIDE_AND_CONQUER: Family = Family::Eigen(EigenMethod::DivideAndConquer);
+const QR_ITERATION: Family = Family::Eigen(EigenMethod::QrIteration);
+const FAMILIES: [Family; 8] = [
+    Family::Lu,
+    Family::Cholesky,
+    Family::Qr,
+    Family::LeastSquares,
+    Family::Bidiagonal,
+    DIVIDE_AND_CONQUER,
+    QR_ITERATION,
+    Family::Svd,
+];
+
+/// Checks a family on a batch with one member of each of these kinds. Square matrices take the number of rows.
+fn sweep<T: Number>(rig: &mut Rig, findings: &mut Findings, family: Family, kinds: &[Kind], [m, n]: [usize; 2]) {
+    let fill = rig.pick(&[Fill::Lower, Fill::Upper]);
+    let basis = rig.pick(&[Basis::Thin, Basis::Full]);
+    let name = format!("{family:?} {kinds:?} {m}×{n} {} {fill:?} {basis:?}", std::any::type_name::<T>());
+    let mut batch =
+        |member: &dyn Fn(Kind, &mut Rig) -> Host| Batch::of(kinds.iter().map(|&kind| member(kind, rig)).collect());
+    let a = match family {
+        Family::Lu => batch(&|kind, rig| kind.dominant::<T>(rig, m, m)),
+        Family::Cholesky => batch(&|kind, rig| kind.definite::<T>(rig, m)),
+        Family::LeastSquares => batch(&|kind, rig| kind.dominant::<T>(rig, m, n)),
+        Family::Eigen(_) => batch(&|kind, rig| kind.hermitian::<T>(rig, m)),
+        Family::Qr | Family::Bidiagonal | Family::Svd => batch(&|kind, rig| kind.general::<T>(rig, m, n)),
+    };
+    findings.case(name, || match family {
+        Family::Lu => lu::<T>(rig, &a, kinds),
+        Family::Cholesky => cholesky::<T>(rig, &a, kinds, fill),
+        Family::Qr => residuals::qr::<T>(rig, &a, 2),
+        Family::LeastSquares => least_squares::<T>(rig, &a, kinds),
+        Family::Bidiagonal => residuals::bidiagonal::<T>(rig, &a),
+        Family::Eigen(method) => residuals::eigen::<T>(rig, &a, fill, method),
+        Family::Svd => residuals::svd::<T>(rig, &a, basis),
+    });
+}
+
+/// The result, or `None` after an error that blames only members that lack full rank.
+///
+/// Rounding may leave such a member a pivot that is not quite zero, but never one with a column of zeros.
+#[track_caller]
+fn unless_singular<R>(result: Result<R>, kinds: &[Kind], expected: ErrorKind) -> Option<R> {
+    let blamed: Vec<usize> =
+        result.as_ref().err().iter().flat_map(|error| error.failures()).map(|failure| failure.member).collect();
+    for (member, kind) in kinds.iter().enumerate() {
+        let is_blamed = blamed.contains(&member);
+        assert!(is_blamed || !matches!(kind, Kind::Zero | Kind::ZeroColumn), "{kind:?} was accepted");
+        assert!(!is_blamed || kind.lacks_full_rank(), "{kind:?} was refused: {:?}", result.as_ref().err());
+    }
+    result.inspect_err(|error| assert_eq!(error.kind(), expected, "{error}")).ok()
+}
+
+/// Two right-hand sides for each member, whose solutions are of moderate size.
+fn right_hand_sides<T: Number>(rig: &mut Rig, a: &[Host]) -> Batch {
+    let x = rig.random::<T>(a[0].cols, 2, a.len());
+    Batch::of(a.iter().zip(&x.members).map(|(a, x)| (a * x).map(|_, _, value| T::narrow(value).wide())).collect())
+}
+
+/// Checks a routine that overwrites B with the X for which AX = B, in each row by itself.
+#[track_caller]
+fn solves<T: Number>(rig: &mut Rig, a: &Batch, routine: impl FnOnce(MatrixMut<T>) -> Result<()>) {
+    let b = right_hand_sides::<T>(rig, &a.members);
+    let mut x = rig.store(&b);
+    routine(x.get_mut()).unwrap();
+    for (i, x) in x.members().iter().enumerate() {
+        b.members[i].assert_product::<T>(&a.members[i], x);
+    }
+}
+
+fn lu<T: Number>(rig: &mut Rig, a: &Batch, kinds: &[Kind]) {
+    let solver = rig.solver.clone();
+    let is_regular = !kinds.iter().any(|kind| kind.lacks_full_rank());
+    let stored = rig.store::<T>(a);
+    if let Some(lu) = unless_singular(solver.lu_unpivoted(stored.get()), kinds, ErrorKind::Singular) {
+        residuals::lu_rebuilds(a, &lu);
+        if is_regular {
+            lu_solves(rig, a, &lu);
+        }
+    }
+
+    let reversed = a.map(|a| a.map(|i, j, _| a.at(a.rows - 1 - i, j)));
+    let stored = rig.store::<T>(&reversed);
+    if let Some(lu) = unless_singular(solver.lu(stored.get()), kinds, ErrorKind::Singular) {
+        residuals::lu_rebuilds(&reversed, &lu);
+    }
+    if is_regular {
+        let b = right_hand_sides::<T>(rig, &reversed.members);
+        let mut x = rig.store(&b);
+        solver.solve(stored.get(), x.get_mut()).unwrap();
+        assert_small_residuals::<T>(&reversed, &x.members(), &b);
+    }
+}
+
+/// Checks AX = B as a whole. Pivoting and reflections mix the rows, so a small row has no bound of its own.
+#[track_caller]
+fn assert_small_residuals<T: Number>(a: &Batch, x: &[Host], b: &Batch) {
+    for ((a, x), b) in a.members.iter().zip(x).zip(&b.members) {
+        let terms = &a.magnitudes() * &x.magnitudes();
+        (a * x).assert_within::<T>(b, terms.largest());
+    }
+}
+
+fn lu_solves<T: Number>(rig: &mut Rig, a: &Batch, lu: &Lu<T>) {
+    solves(rig, a, |b| lu.solve(b));
+    solves(rig, &a.map(Host::t), |b| lu.solve_t(b));
+    solves(rig, &a.map(Host::h), |b| lu.solve_h(b));
+    for (a, inverse) in a.members.iter().zip(members(&lu.inverse().unwrap())) {
+        // An inverse has a small residual on one side only, and which depends on the algorithm.
+        let identity = Host::identity(a.rows);
+        if !identity.is_product::<T>(a, &inverse) {
+            identity.assert_product::<T>(&inverse, a);
+        }
+    }
+}
+
+fn cholesky<T: Number>(rig: &mut Rig, a: &Batch, kinds: &[Kind], fill: Fill) {
+    let solver = rig.solver.clone();
+    let stored = rig.store::<T>(&a.map(|a| a.triangle(fill, f64::NAN)));
+    let outcome = solver.cholesky(stored.get(), fill);
+    let Some(cholesky) = unless_singular(outcome, kinds, ErrorKind::NotPositiveDefinite) else { return };
+    for (a, factor) in a.members.iter().zip(members(cholesky.factor())) {
+        let l = if fill == Fill::Lower { factor } else { factor.h() };
+        a.assert_product::<T>(&l, &l.h());
+    }
+    if !kinds.iter().any(|kind| kind.lacks_full_rank()) {
+        solves(rig, a, |b| cholesky.solve(b));
+        solves(rig, a, |b| solver.solve_positive_definite(stored.get(), fill, b));
+    }
+}
+
+/// The systems are consistent, so the least residual is zero.
+fn least_squares<T: Number>(rig: &mut Rig, a: &Batch, kinds: &[Kind]) {
+    // Reflections add a large row to the small ones above it, so those vanish, as they do in LAPACK.
+    let kinds = &Vec::from_iter(kinds.iter().map(|&kind| if kind == Kind::GradedUp { Kind::Periodic } else { kind }));
+    let b = right_hand_sides::<T>(rig, &a.members);
+    let stored_a = rig.store::<T>(a);
+    let stored_b = rig.store::<T>(&b);
+    let mut outcomes = vec![rig.solver.least_squares(stored_a.get(), stored_b.get())];
+    if a.rows >= a.cols {
+        outcomes.push(rig.solver.qr(stored_a.get()).unwrap().solve(stored_b.get()));
+    }
+    for x in outcomes.into_iter().filter_map(|outcome| unless_singular(outcome, kinds, ErrorKind::Singular)) {
+        assert_small_residuals::<T>(a, &members(&x), &b);
+    }
+}
+
+/// Tall and wide, on both sides of the ratio at which the SVD starts with QR.
+fn shape(order: usize, variant: usize) -> [usize; 2] {
+    let other = [order, order + 1, order - 1, order / 2, order][variant % 5];
+    if variant.is_multiple_of(2) { [order, other] } else { [other, order] }
+}
+
+for_each_type!(small_batches_of_every_kind);
+
+/// Members that need a second attempt lie between members that do not.
+fn small_batches_of_every_kind<T: Number>(rig: &mut Rig) {
+    let findings = &mut Findings::default();
+    let regular = Vec::from_iter(Kind::ALL.into_iter().filter(|kind| !kind.lacks_full_rank()));
+    for family in FAMILIES {
+        sweep::<T>(rig, findings, family, &Kind::ALL, [9, 8]);
+        match family {
+            Family::Lu | Family::Cholesky => sweep::<T>(rig, findings, family, &regular, [9, 9]),
+            Family::LeastSquares => {
+                let regular = Vec::from_iter(regular.iter().copied().filter(|&kind| kind != Kind::GradedUp));
+                [[9, 6], [6, 9]].into_iter().for_each(|size| sweep::<T>(rig, findings, family, &regular, size));
+            }
+            Family::Bidiagonal | Family::Svd => sweep::<T>(rig, findings, family, &Kind::ALL, [5, 9]),
+            Family::Qr | Family::Eigen(_) => {}
+        }
+    }
+}
+
+/// Past order 64, and past 128 in `geqrf`, rocSOLVER applies reflectors in blocks and divides by τ.
+#[test]
+fn complex_matrices_with_nothing_to_eliminate() {
+    let rig = &mut Rig::new();
+    let findings = &mut Findings::default();
+    for family in [Family::Qr, Family::LeastSquares, DIVIDE_AND_CONQUER] {
+        sweep::<Complex32>(rig, findings, family, &[Kind::Diagonal], [66, 66]);
+    }
+    sweep::<Complex64>(rig, findings, DIVIDE_AND_CONQUER, &[Kind::RealValued], [66, 66]);
+    sweep::<Complex32>(rig, findings, Family::Qr, &[Kind::Blocks], [130, 130]);
+    sweep::<Complex32>(rig, findings, Family::LeastSquares, &[Kind::Identity], [130, 131]);
+}
+
+#[test]
+fn matrices_of_low_rank_whose_remainders_underflow() {
+    let rig = &mut Rig::new();
+    let findings = &mut Findings::default();
+    for family in FAMILIES {
+        for kind in [Kind::Constant, Kind::Periodic] {
+            sweep::<f32>(rig, findings, family, &[kind], [33, 20]);
+        }
+    }
+}
+
+#[test]
+fn divide_and_conquer_on_every_kind() {
+    let rig = &mut Rig::new();
+    sweep::<f32>(rig, &mut Findings::default(), DIVIDE_AND_CONQUER, &Kind::ALL, [20, 20]);
+}
+
+/// Each family meets each type at each order, with kinds in rotation, and each kind alone around order 32.
+fn whole_sweep_in<T: Number>(offset: usize) {
+    let rig = &mut Rig::new();
+    let findings = &mut Findings::default();
+    for (family_index, family) in FAMILIES.into_iter().enumerate() {
+        for (index, order) in ORDERS.into_iter().enumerate() {
+            // Seven has no factor in common with the number of kinds.
+            let turn = offset * ORDERS.len() + index + family_index;
+            sweep::<T>(rig, findings, family, &[Kind::ALL[turn * 7 % Kind::ALL.len()]], shape(order, turn));
+        }
+        for (index, kind) in Kind::ALL.into_iter().enumerate() {
+            sweep::<T>(rig, findings, family, &[kind], shape(ORDERS[(offset + index) % 3], offset + index));
+        }
+    }
+}
+
+#[test]
+#[ignore = "slow: orders around each block size"]
+fn whole_sweep_in_f32() {
+    whole_sweep_in::<f32>(0);
+}
+
+#[test]
+#[ignore = "slow: orders around each block size"]
+fn whole_sweep_in_f64() {
+    whole_sweep_in::<f64>(1);
+}
+
+#[test]
+#[ignore = "slow: orders around each block size"]
+fn whole_sweep_in_complex32() {
+    whole_sweep_in::<Complex32>(2);
+}
+
+#[test]
+#[ignore = "slow: orders around each block size"]
+fn whole_sweep_in_complex64() {
+    whole_sweep_in::<Complex64>(3);
+}

@@ -63,7 +63,11 @@ impl Lowering {
         if patterned {
             self.ops.push(step(&whole, dpp::gather));
             op.replace(Role::A, TEMPORARIES[0]);
-            after.extend((whole.operand(Role::Dst) != Operand::Scalar(EXEC)).then(|| step(&whole, dpp::restore)));
+            for source in [Role::B, Role::C] {
+                op.replace(source, dpp::before_gather(op.operand(source)));
+            }
+            let writes_exec = [Role::Dst, Role::Carry].iter().any(|&role| whole.operand(role) == Operand::Scalar(EXEC));
+            after.extend((!writes_exec).then(|| step(&whole, dpp::restore)));
         }
         if let Some(sdwa) = selects {
             self.ops.push(step(&whole, sdwa::extract));

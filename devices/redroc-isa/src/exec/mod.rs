@@ -4,6 +4,8 @@ mod bits;
 mod lower;
 mod memory;
 mod names;
+#[cfg(test)]
+mod overlap;
 mod scalar;
 mod value;
 mod vector;

@@ -129,8 +129,8 @@ impl Place {
 /// What a thread keeps from one dispatch to the next.
 #[derive(Default)]
 pub(crate) struct Buffers {
-    shared: Vec<u64>,
-    scratch: Vec<u64>,
+    pub(in crate::exec) shared: Vec<u64>,
+    pub(in crate::exec) scratch: Vec<u64>,
 }
 
 /// The memory that one thread's workgroups of one dispatch can reach.

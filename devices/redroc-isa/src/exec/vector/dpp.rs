@@ -2,7 +2,7 @@
 
 use crate::decode::{Dpp, EXEC, Operand, Role, Size};
 use crate::exec::{Memory, Op, Step};
-use crate::wave::{SAVED_EXEC, TEMPORARIES, Wave};
+use crate::wave::{Kind, SAVED_EXEC, TEMPORARIES, Wave};
 
 /// The lane that `lane` reads, if there is one.
 #[inline(always)]
@@ -52,9 +52,17 @@ pub(in crate::exec) fn gather(wave: &mut Wave, op: &Op, _: &mut Memory) -> Step 
             sources[lane].map_or(0, |lane| values[usize::from(lane)])
         });
     }
-    wave.set_mask(SAVED_EXEC, exec);
+    wave.set_scalar(SAVED_EXEC, Kind::U64, wave.scalar(Operand::Scalar(EXEC), Kind::U64));
     wave.set_mask(Operand::Scalar(EXEC), exec & enabled);
     Ok(())
+}
+
+/// Where the value that a source had before [`gather`] is afterwards. Only `exec` has changed.
+pub(in crate::exec) fn before_gather(source: Operand) -> Operand {
+    match (source, SAVED_EXEC) {
+        (Operand::Scalar(n), Operand::Scalar(saved)) if n == EXEC || n == EXEC + 1 => Operand::Scalar(saved + n - EXEC),
+        _ => source,
+    }
 }
 
 pub(in crate::exec) fn restore(wave: &mut Wave, _: &Op, _: &mut Memory) -> Step {

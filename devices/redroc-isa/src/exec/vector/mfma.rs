@@ -136,8 +136,14 @@ fn multiply<const N: usize, T: Sum>(wave: &mut Wave, op: &Op, a: &Input<T>, b: &
     }
     let group = (1usize << control.broadcast_bits).min(blocks) - 1;
 
-    // The hardware lets the destination be the accumulator, but not overlap it in part.
-    for index in 0..items {
+    // The destination may overlap the accumulator in part. As in `memmove`, the order reads each
+    // register before it is written. A and B have been read already.
+    let backwards = matches!(
+        (op.operand(Role::C), op.operand(Role::Dst)),
+        (Operand::Vector(accumulator), Operand::Vector(destination)) if accumulator < destination
+    );
+    for step in 0..items {
+        let index = if backwards { items - 1 - step } else { step };
         let mut results = item(wave, op, Role::C, index, bits, T::from_raw);
         for (across, sums) in results.as_chunks_mut::<N>().0.iter_mut().enumerate() {
             let number = (index / height * (64 / N) + across) * height + index % height;

@@ -1,0 +1,237 @@
+//! One wave with its memory, full of seeded values, on which a single instruction runs.
+
+use std::sync::Arc;
+
+use rand::{Rng, SeedableRng, rngs::SmallRng};
+
+use super::{is_memory, shifted};
+use crate::decode::{Decoded, EXEC, Format, Instruction, Isa, M0, Operand, Role, Size};
+use crate::exec::{Buffers, Lowering, Memory, Stop};
+use crate::wave::{Kind, Mode, SAVED_EXEC, TEMPORARIES, Wave};
+use crate::{Code, Dispatch, Fault, Host, KernelDescriptor, Region};
+
+const GLOBAL_BYTES: usize = 4096;
+const SHARED_BYTES: usize = 8192;
+const SCRATCH_BYTES: usize = 128;
+/// Denormals are kept, as in kernels by default.
+const MODE: Mode = Mode(0xf0);
+
+/// All that an instruction can change.
+pub(super) struct State {
+    wave: Box<Wave>,
+    buffers: Buffers,
+    global: Vec<u64>,
+}
+
+impl State {
+    fn empty() -> Self {
+        Self { wave: Wave::new(), buffers: Buffers::default(), global: Vec::new() }
+    }
+
+    fn reset_to(&mut self, other: &Self) {
+        self.wave.vectors.copy_from_slice(&other.wave.vectors);
+        self.wave.scalars = other.wave.scalars;
+        self.wave.scc = other.wave.scc;
+        self.wave.wide = other.wave.wide;
+        self.wave.mode = other.wave.mode;
+        self.wave.pc = other.wave.pc;
+        self.buffers.shared.clone_from(&other.buffers.shared);
+        self.buffers.scratch.clone_from(&other.buffers.scratch);
+        self.global.clone_from(&other.global);
+    }
+
+    /// Sets one register from its value in each lane, of which a scalar register takes the first.
+    fn set(&mut self, register: Operand, value: impl Fn(usize) -> u32) {
+        self.wave.set_scalar(register, Kind::B32, value(0).into());
+        self.wave.set_lanes(register, 0, u64::MAX, value);
+    }
+
+    /// Copies `count` registers.
+    pub fn copy(&mut self, from: Operand, to: Operand, count: i16) {
+        for word in 0..count {
+            let values = self.wave.all_lanes(shifted(from, word), 0);
+            self.set(shifted(to, word), |lane| values[lane]);
+        }
+    }
+
+    /// Copies `count` registers from another state.
+    pub fn copy_from(&mut self, other: &Self, from: Operand, to: Operand, count: i16) {
+        for word in 0..count {
+            let values = other.wave.all_lanes(shifted(from, word), 0);
+            self.set(shifted(to, word), |lane| values[lane]);
+        }
+    }
+}
+
+/// The interpreter's temporary registers do not count.
+impl PartialEq for State {
+    fn eq(&self, other: &Self) -> bool {
+        let (Operand::Vector(vectors), Operand::Scalar(scalars)) = (TEMPORARIES[0], SAVED_EXEC) else { unreachable!() };
+        let same_half = |half: usize| {
+            let [ours, theirs] = [self, other].map(|state| state.wave.vectors[half][..vectors.into()].as_flattened());
+            ours == theirs
+        };
+        self.wave.halves().all(same_half)
+            && self.wave.scalars[..scalars.into()] == other.wave.scalars[..scalars.into()]
+            && self.wave.scc == other.wave.scc
+            && self.wave.mode.0 == other.wave.mode.0
+            && self.wave.pc == other.wave.pc
+            && self.buffers.shared == other.buffers.shared
+            && self.buffers.scratch == other.buffers.scratch
+            && self.global == other.global
+    }
+}
+
+/// The memory at whose address both runs find their global memory.
+struct GlobalMemory(Region);
+
+// SAFETY: the machine owns the region's bytes, and does not touch them during a run.
+unsafe impl Host for GlobalMemory {
+    fn region(&self, address: u64) -> Option<Region> {
+        self.0.range.contains(&address).then(|| self.0.clone())
+    }
+
+    fn interrupt(&self) {}
+
+    fn clock(&self) -> u64 {
+        0
+    }
+
+    fn cancelled(&self) -> bool {
+        false
+    }
+
+    fn overdue(&self) -> bool {
+        false
+    }
+
+    fn finding(&self, _: Fault) {}
+}
+
+pub(super) struct Machine {
+    rng: SmallRng,
+    seeded: State,
+    /// What the next two runs start from.
+    pub start: State,
+    ends: [State; 2],
+    global: Vec<u64>,
+}
+
+/// Any bits, or a float of moderate size at every width, so that results are not all NaNs and infinities.
+fn random_word(rng: &mut SmallRng) -> u32 {
+    let bits: u32 = rng.random();
+    if rng.random_ratio(1, 64) { bits } else { bits & 0x83ff_83ff | 0x3c00_3c00 }
+}
+
+impl Machine {
+    pub fn new(wide: bool) -> Self {
+        let mut rng = SmallRng::seed_from_u64(1);
+        let mut seeded = State::empty();
+        seeded.wave.wide = wide;
+        seeded.wave.mode = MODE;
+        seeded.wave.vectors.as_flattened_mut().as_flattened_mut().fill_with(|| random_word(&mut rng));
+        let mut random_memory = |bytes: usize| -> Vec<u64> { (0..bytes / 8).map(|_| rng.random()).collect() };
+        seeded.global = random_memory(GLOBAL_BYTES);
+        seeded.buffers.shared = random_memory(SHARED_BYTES);
+        seeded.buffers.scratch = random_memory(64 * SCRATCH_BYTES);
+        let global = seeded.global.clone();
+        Self { rng, seeded, start: State::empty(), ends: [State::empty(), State::empty()], global }
+    }
+
+    /// Starts from new scalar registers and active lanes, with valid addresses where the instruction needs them.
+    pub fn prepare(&mut self, instruction: &Instruction) {
+        self.start.reset_to(&self.seeded);
+        let wave = &mut self.start.wave;
+        self.rng.fill(&mut wave.scalars);
+        wave.scc = self.rng.random();
+        // A whole wave writes its results by a shorter way.
+        if self.rng.random() {
+            wave.set_mask(Operand::Scalar(EXEC), u64::MAX);
+        }
+        // Relative register numbers then are the plain ones.
+        wave.scalars[usize::from(M0)] = 0;
+        if is_memory(instruction) && !instruction.opcode.name.contains("permute") {
+            self.set_address(instruction);
+        }
+    }
+
+    fn set_address(&mut self, instruction: &Instruction) {
+        let base = self.global.as_mut_ptr().expose_provenance() as u64;
+        let format = instruction.opcode.format;
+        let [a, b, c] = [Role::A, Role::B, Role::C].map(|role| instruction.operand(role));
+        // Out of order, and aligned for any access.
+        let offset = |lane: usize| (lane * 37 % if format == Format::Scratch { 4 } else { 64 } * 16) as u32;
+        let mut set_words = |first: Operand, words: &[u32], per_lane: &dyn Fn(usize) -> u32| {
+            for (word, &value) in (0..).zip(words) {
+                self.start.set(shifted(first, word), |lane| value + if word == 0 { per_lane(lane) } else { 0 });
+            }
+        };
+        let pointer = [base as u32, (base >> 32) as u32];
+        let unchecked_bounds = if instruction.isa == Isa::Gfx11 { 2 << 28 } else { 0 };
+        // Its stride is 16 bytes.
+        let descriptor = [pointer[0], pointer[1] | 16 << 16, GLOBAL_BYTES as u32, unchecked_bounds];
+        let address_words = if let Size::Words(count) = instruction.sizes[Role::A as usize] { count } else { 1 };
+        match (format, address_words) {
+            (Format::Smem, _) => {
+                set_words(a, if address_words == 4 { &descriptor } else { &pointer }, &|_| 0);
+                set_words(b, &[32], &|_| 0);
+            }
+            (Format::Buffer, _) => {
+                let index_or_offset = |lane: usize| offset(lane) / if instruction.flags.indexed { 16 } else { 1 };
+                set_words(a, &[0, 16][..address_words.into()], &index_or_offset);
+                set_words(c, &descriptor, &|_| 0);
+                set_words(b, &[32], &|_| 0);
+            }
+            (Format::Flat | Format::Global, 2) => set_words(a, &pointer, &offset),
+            (Format::Global, _) => {
+                set_words(a, &[0], &offset);
+                set_words(c, &pointer, &|_| 0);
+            }
+            (Format::Scratch, _) => {
+                set_words(a, &[0], &offset);
+                set_words(c, &[16], &|_| 0);
+            }
+            _ => set_words(a, &[0], &offset),
+        }
+    }
+
+    /// Runs two instructions, each from `start`, and returns how they leave the machine.
+    pub fn run_both(&mut self, first: &Decoded, second: &Decoded) -> (&mut State, &mut State) {
+        for (decoded, state) in [first, second].into_iter().zip(&mut self.ends) {
+            state.reset_to(&self.start);
+            self.global.copy_from_slice(&state.global);
+            run(decoded, state, &mut self.global);
+            state.global.copy_from_slice(&self.global);
+        }
+        let [first, second] = &mut self.ends;
+        (first, second)
+    }
+}
+
+fn run(decoded: &Decoded, state: &mut State, global: &mut [u64]) {
+    let start = global.as_mut_ptr().expose_provenance() as u64;
+    let host = GlobalMemory(Region { range: start..start + GLOBAL_BYTES as u64, shadow: None, owner: Arc::new(()) });
+    let dispatch = Dispatch {
+        code: &Code::new(decoded.first.isa, 0, &[]),
+        kernel: KernelDescriptor::new(0, &[0; 64]),
+        grid: [64, 1, 1],
+        workgroup: [64, 1, 1],
+        shared_bytes: SHARED_BYTES as u32,
+        scratch_bytes: SCRATCH_BYTES as u32,
+        arguments: 0,
+        packet: 0,
+        queue: 0,
+        id: 0,
+        check: false,
+    };
+    let mut memory = Memory::new(&host, &dispatch, 64, &mut state.buffers);
+    let mut lowering = Lowering::default();
+    lowering.add(decoded, 0).unwrap();
+    for op in &lowering.ops {
+        let step = (op.handler)(&mut state.wave, op, &mut memory);
+        // Two faults would agree, and show nothing.
+        if matches!(step, Err(Stop::Fault)) && is_memory(&decoded.first) {
+            panic!("{decoded}: {:?}", memory.take_fault());
+        }
+    }
+}

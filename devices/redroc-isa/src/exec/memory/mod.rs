@@ -9,6 +9,7 @@ mod shared;
 mod space;
 mod targets;
 mod transfer;
+mod untorn;
 
 pub(crate) use address::SCRATCH_DESCRIPTOR;
 pub(crate) use space::{Buffers, Memory};

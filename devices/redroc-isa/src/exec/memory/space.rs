@@ -8,6 +8,7 @@ use std::marker::PhantomData;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
 use super::targets::{Data, Targets, bytes_of, lanes_where, set_bytes, transpose};
+use super::untorn;
 use crate::check::Checker;
 use crate::dispatch::{Counts, Dispatch};
 use crate::exec::{Step, Stop};
@@ -81,34 +82,50 @@ impl Place {
         (self.shadow != 0).then(|| Self { pointer: self.pointer.wrapping_offset(self.shadow), shadow: 0, ..self })
     }
 
-    /// Takes the bytes in one move if all exist, so that an aligned word is never torn when
-    /// workgroups on two threads race for it.
+    /// Reads up to `BYTES` bytes, without tearing them.
     #[inline(always)]
     pub fn read<const BYTES: usize>(self) -> [u8; 16] {
         let mut bytes = [0; 16];
         match self.valid >= BYTES {
-            // SAFETY: that many bytes are accessible, and the slice has as many.
-            true => unsafe { self.pointer.copy_to_nonoverlapping(bytes[..BYTES].as_mut_ptr(), BYTES) },
-            // SAFETY: as above.
-            false => unsafe { self.pointer.copy_to(bytes[..BYTES].as_mut_ptr(), self.valid) },
+            // SAFETY: that many bytes are accessible.
+            true => unsafe { untorn::read(self.pointer, &mut bytes[..BYTES]) },
+            false => bytes = self.read_clipped(),
         }
         bytes
     }
 
+    #[inline(never)]
+    fn read_clipped(self) -> [u8; 16] {
+        let mut bytes = [0; 16];
+        // SAFETY: `valid` bytes are accessible.
+        unsafe { untorn::read(self.pointer, &mut bytes[..self.valid]) };
+        bytes
+    }
+
+    /// Writes up to `BYTES` bytes, without tearing them.
     #[inline(always)]
     pub fn write<const BYTES: usize>(self, bytes: [u8; 16]) {
         match self.valid >= BYTES {
-            // SAFETY: that many bytes are writable, and the slice has as many.
-            true => unsafe { self.pointer.copy_from_nonoverlapping(bytes[..BYTES].as_ptr(), BYTES) },
-            // SAFETY: as above.
-            false => unsafe { self.pointer.copy_from(bytes[..BYTES].as_ptr(), self.valid) },
+            // SAFETY: that many bytes are writable.
+            true => unsafe { untorn::write(self.pointer, &bytes[..BYTES]) },
+            false => self.write_clipped(bytes),
         }
     }
 
+    #[inline(never)]
+    fn write_clipped(self, bytes: [u8; 16]) {
+        // SAFETY: `valid` bytes are writable.
+        unsafe { untorn::write(self.pointer, &bytes[..self.valid]) };
+    }
+
+    /// Reads as many of the words as exist, and clears the rest.
     pub fn read_words(self, words: &mut [u32]) {
         words.fill(0);
-        // SAFETY: `valid` bytes are accessible, and no more are taken than `words` has.
-        unsafe { self.pointer.copy_to(words.as_mut_ptr().cast(), self.valid.min(size_of_val(words))) };
+        let len = self.valid.min(size_of_val(words));
+        // SAFETY: `words` has that many bytes, and any bits are valid in them.
+        let bytes = unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), len) };
+        // SAFETY: `valid` bytes are accessible.
+        unsafe { untorn::read(self.pointer, bytes) };
     }
 
     /// Replaces 4 or 8 bytes, and returns what they held.

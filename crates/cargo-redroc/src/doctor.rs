@@ -14,14 +14,16 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use redroc::hip::{HipContext, LaunchConfig};
 use redroc_sys::{
-    Library, amd_smi, hip, hipblaslt, hiprtc, miopen, rocblas, rocfft, rocm_smi, rocrand, rocsolver, rocsparse,
+    Library, amd_smi, comgr, hip, hipblaslt, hiprtc, miopen, rocblas, rocfft, rocm_smi, rocrand, rocsolver, rocsparse,
 };
 use serde::{Deserialize, Serialize};
 
-/// Every program needs the first two. The others may be missing from a healthy machine.
-static LIBRARIES: [&Library; 11] = [
+/// Every program needs the first two. HIP needs the third, but may find it where redroc does not look. The others
+/// may be missing from a healthy machine.
+static LIBRARIES: [&Library; 12] = [
     &hip::LIBRARY,
     &hiprtc::LIBRARY,
+    &comgr::LIBRARY,
     &rocblas::LIBRARY,
     &hipblaslt::LIBRARY,
     &rocfft::LIBRARY,
@@ -87,6 +89,7 @@ struct Report {
     hip_version: Option<String>,
     driver: Finding,
     runtime: Finding,
+    faults: Finding,
     gpus: Vec<Gpu>,
 }
 
@@ -112,6 +115,12 @@ fn examine_here() -> Result<()> {
     }
     let count = redroc::hip::device_count();
     let runtime = match &count {
+        Ok(0) if comgr::LIBRARY.load().is_err() => Finding::problem(
+            Status::Missing,
+            None,
+            "HIP sees no GPU, and cannot see one without its compiler library, amd_comgr",
+            "mend amd_comgr first; its package is `libamd-comgr-dev` on Debian and Ubuntu, and `comgr` from AMD",
+        ),
         Ok(0) => Finding::problem(
             Status::Missing,
             None,
@@ -201,6 +210,20 @@ fn driver(node: &Path) -> Finding {
     }
 }
 
+/// HIP 7 takes a core limit above zero as a wish for a core dump. That is a choice, and so no problem.
+fn faults() -> Finding {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the pointer is to a struct of the right type.
+    unsafe { libc::getrlimit(libc::RLIMIT_CORE, &mut limit) };
+    if limit.rlim_cur == 0 {
+        return Finding::ok(None, "core dumps are off, so a kernel's fault is an error on HIP 7; earlier HIP aborts");
+    }
+    Finding {
+        remedy: Some("run `ulimit -c 0`, and HIP 7 returns an error instead".into()),
+        ..Finding::ok(None, "core dumps are on, so HIP aborts the process when a kernel faults")
+    }
+}
+
 fn gather() -> Result<Report> {
     let mut command = match std::env::var_os("REDROC_RUNNER") {
         // Inside `cargo redroc exec`, the child is to see what this process does.
@@ -235,6 +258,7 @@ fn gather() -> Result<Report> {
         hip_version: None,
         driver: driver(Path::new(KERNEL_DRIVER)),
         runtime: cut_short(None),
+        faults: faults(),
         gpus: Vec::new(),
     };
     loop {
@@ -282,6 +306,7 @@ fn print(report: &Report) {
     report.libraries.iter().for_each(|(name, finding)| show(name, finding));
     show("driver", &report.driver);
     show(&report.hip_version.as_ref().map_or("runtime".into(), |version| format!("HIP {version} ")), &report.runtime);
+    show("faults", &report.faults);
     for (ordinal, gpu) in report.gpus.iter().enumerate() {
         show(&format!("GPU {ordinal}"), &gpu.launch);
         println!("{:20}{}, {}, {} MiB, at {}", "", gpu.name, gpu.arch, gpu.memory >> 20, gpu.pci_address);

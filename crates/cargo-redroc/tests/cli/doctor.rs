@@ -56,6 +56,31 @@ fn a_missing_hiprtc_and_a_missing_gpu_are_told_apart() {
 }
 
 #[test]
+fn a_missing_compiler_library_is_named_as_the_reason_for_no_gpu() {
+    let no_device = "int hipGetDeviceCount(int* count) { return 100; }";
+    let hip = redroc_tests::build("cc", no_device, "-shared -fPIC", "libamdhip64.so.7");
+    let blames_comgr = |report: &Value| report["runtime"]["detail"].as_str().unwrap().contains("amd_comgr");
+    let report = with_rocm_in(hip.folder());
+    assert!(report["libraries"]["amd_comgr"]["status"] == "missing" && blames_comgr(&report), "{report:#}");
+
+    std::fs::copy(&hip.path, hip.folder().join("libamd_comgr.so.3")).unwrap();
+    let report = with_rocm_in(hip.folder());
+    assert!(report["libraries"]["amd_comgr"]["status"] == "ok" && !blames_comgr(&report), "{report:#}");
+}
+
+#[test]
+fn it_says_whether_core_dumps_make_hip_abort_at_a_fault() {
+    for wanted_limit in ["0", "hard"] {
+        let script = format!(r#"ulimit -S -c {wanted_limit}; ulimit -S -c >&2; exec "$0" doctor --json"#);
+        let output = Command::new("bash").args(["-c", &script, PROGRAM]).env_remove("REDROC_RUNNER").output().unwrap();
+        let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+        let are_on = !text(&output.stderr).starts_with("0\n");
+        assert_eq!(report["faults"]["detail"].as_str().unwrap().contains("core dumps are on"), are_on, "{report:#}");
+        assert_eq!(report["faults"]["remedy"].is_string(), are_on);
+    }
+}
+
+#[test]
 fn each_optional_library_is_looked_for() {
     let hip = redroc_tests::build("cc", "", "-shared -fPIC", "libamdhip64.so.7");
     let names = ["rocsolver", "rocsparse", "MIOpen", "amd_smi", "rocm_smi64"];

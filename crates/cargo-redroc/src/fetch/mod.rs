@@ -1,6 +1,7 @@
 //! Unpacks Debian's ROCm packages into the cache, without root and without touching the system.
 
 mod apt;
+mod contents;
 mod progress;
 mod store;
 
@@ -73,30 +74,45 @@ pub fn needed_by(program: &Path) -> Vec<String> {
     needed.map(|(name, _)| name.to_string()).collect()
 }
 
-/// Makes sure that the cache has HIP, these libraries and these packages, and returns their root.
+/// Makes sure that the cache has HIP, these libraries and these packages, undamaged, and returns their root.
 pub fn fetch(options: &Source, libraries: &[String], packages: &[String]) -> Result<PathBuf> {
     let release = &options.release;
     let mut wanted = package_names(libraries, packages)?;
     let store = Store::new(options.cache.join("rocm").join(release));
     let missing = |record: &Record| wanted.difference(&record.requested).cloned().collect::<Vec<_>>().join(" ");
-    let lacking = missing(&store.record());
-    if lacking.is_empty() {
+    let record = store.record();
+    let lacking = missing(&record);
+    if lacking.is_empty() && store.damage(&record).is_none() {
         return Ok(store.root());
     }
-    ensure!(!options.offline, "ROCm {release} ({lacking}) is not in the cache, and --offline forbids fetching it");
-    let mirror = apt::mirror(options.mirror.as_deref()).with_context(|| {
-        format!(
-            "cannot fetch ROCm. Install HIP and hipRTC instead: `{lacking}` on Debian and Ubuntu, `rocm-hip-devel` on \
-             Fedora, `hip-runtime-amd` on Arch or from AMD's repository"
-        )
-    })?;
+    ensure!(
+        lacking.is_empty() || !options.offline,
+        "ROCm {release} ({lacking}) is not in the cache, and --offline forbids fetching it"
+    );
 
+    // Another process may do the work while this one waits.
     let store = store.lock()?;
     let before = store.record();
     if missing(&before).is_empty() {
-        return Ok(store.root());
+        let Some(file) = store.damage(&before) else { return Ok(store.root()) };
+        let problem = format!("{file} is missing or damaged in the cache of ROCm {release}");
+        if before.packages.iter().all(|package| store.has(package)) {
+            eprintln!("redroc: {problem}; restoring it from its unpacked package");
+            store.publish(&before)?;
+            return Ok(store.root());
+        }
+        ensure!(!options.offline, "{problem}, and --offline forbids fetching it again");
+        eprintln!("redroc: {problem}; fetching it again");
     }
+    ensure!(!options.offline, "the cache of ROCm {release} is incomplete, and --offline forbids fetching it again");
     wanted.extend(before.requested);
+    let mirror = apt::mirror(options.mirror.as_deref()).with_context(|| {
+        let names = if lacking.is_empty() { HIP } else { &lacking };
+        format!(
+            "cannot fetch ROCm. Install HIP and hipRTC instead: `{names}` on Debian and Ubuntu, `rocm-hip-devel` on \
+             Fedora, `hip-runtime-amd` on Arch or from AMD's repository"
+        )
+    })?;
 
     eprintln!("redroc: looking for ROCm {release} in Debian's archive");
     let (apt, packages) = find_suite(&store, &mirror, release, &wanted)?;

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! packages/FILE.deb/   each package, unpacked once
+//! contents/FILE.deb    the list of its libraries, which tells when one is damaged
 //! roots/HASH/          a set of packages, as one tree of hard links, with its record
 //! root -> roots/HASH   the current set
 //! scratch/             the lock holder's work in progress
@@ -10,10 +11,10 @@
 //! Earlier roots stay, because a running program may still open files in one.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs::{self, File, Permissions};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
-use std::io;
-use std::os::unix::fs::symlink;
+use std::io::{self, Write};
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -21,6 +22,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::apt::{self, Package};
+use super::contents::Contents;
 
 const RECORD: &str = "fetched.json";
 
@@ -77,16 +79,81 @@ impl Store {
         self.folder.join("packages").join(&package.file)
     }
 
-    pub fn has(&self, package: &Package) -> bool {
-        self.unpacked(package).is_dir()
+    fn contents_file(&self, package: &Package) -> PathBuf {
+        self.folder.join("contents").join(&package.file)
     }
 
+    /// Writes a package's list to a temporary file beside its place.
+    fn stage_contents(&self, contents: &Contents) -> io::Result<tempfile::NamedTempFile> {
+        let folder = self.folder.join("contents");
+        fs::create_dir_all(&folder)?;
+        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o644)).tempfile_in(folder)?;
+        file.write_all(contents.0.as_bytes())?;
+        Ok(file)
+    }
+
+    /// A package's list, or else the name of a damaged file.
+    ///
+    /// redroc 0.1.0 wrote no lists. A package without one is listed as it is, unless it is evidently damaged.
+    fn contents(&self, package: &Package) -> Result<Contents, String> {
+        if let Ok(text) = fs::read_to_string(self.contents_file(package)) {
+            return Ok(Contents(text));
+        }
+        let folder = self.unpacked(package);
+        // The root may have all its files without it.
+        if !folder.is_dir() {
+            return Ok(Contents::default());
+        }
+        let contents = Contents::of(&folder).map_err(|_| package.name.clone())?;
+        if let Some(name) = contents.evident_damage(&folder) {
+            return Err(name.to_owned());
+        }
+        // A cache that cannot be written is listed again at each start. A list from unpacking is not replaced.
+        let _ = self.stage_contents(&contents).map(|file| file.persist_noclobber(self.contents_file(package)));
+        Ok(contents)
+    }
+
+    /// The name of a library file that the current root has lost, wholly or in part.
+    pub fn damage(&self, record: &Record) -> Option<String> {
+        let root = self.root();
+        let mut earlier_packages: Vec<Contents> = Vec::new();
+        for package in &record.packages {
+            let contents = match self.contents(package) {
+                Ok(contents) => contents,
+                Err(name) => return Some(name),
+            };
+            // Of two packages that hold one file, the root has the first one's.
+            let is_own = |name: &&str| !earlier_packages.iter().any(|earlier| earlier.has(name));
+            if let Some(name) = contents.changed_in(&root).find(is_own) {
+                return Some(name.to_owned());
+            }
+            earlier_packages.push(contents);
+        }
+        None
+    }
+
+    /// Whether a package is unpacked, with its libraries whole.
+    pub fn has(&self, package: &Package) -> bool {
+        let folder = self.unpacked(package);
+        folder.is_dir() && self.contents(package).is_ok_and(|contents| contents.changed_in(&folder).next().is_none())
+    }
+
+    /// Unpacks a downloaded file, in place of any damaged copy of its package.
     pub fn unpack(&self, package: &Package, file: &Path) -> Result<()> {
         let staging = self.scratch("package")?;
         apt::output(Command::new("dpkg-deb").arg("--extract").arg(file).arg(&staging))?;
-        fs::create_dir_all(self.folder.join("packages"))?;
-        fs::rename(staging, self.unpacked(package))?;
+        self.stage_contents(&Contents::of(&staging)?)?.persist(self.contents_file(package))?;
+        self.replace(&staging, &self.unpacked(package))?;
         Ok(fs::remove_file(file)?)
+    }
+
+    /// Moves a folder into place. What was there is moved away first, so that nobody sees it half removed.
+    fn replace(&self, staging: &Path, place: &Path) -> Result<()> {
+        if place.exists() {
+            fs::rename(place, self.scratch("replaced")?)?;
+        }
+        fs::create_dir_all(place.parent().unwrap_or(place))?;
+        Ok(fs::rename(staging, place)?)
     }
 
     /// Makes the record's packages, all unpacked, the current root.
@@ -99,9 +166,7 @@ impl Store {
         fs::write(staging.join(RECORD), serde_json::to_vec_pretty(record)?)?;
 
         let name = format!("roots/{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(record));
-        remove(&self.folder.join(&name))?;
-        fs::create_dir_all(self.folder.join("roots"))?;
-        fs::rename(staging, self.folder.join(&name))?;
+        self.replace(&staging, &self.folder.join(&name))?;
         let link = self.scratch("link")?.join("root");
         symlink(name, &link)?;
         Ok(fs::rename(link, self.root())?)

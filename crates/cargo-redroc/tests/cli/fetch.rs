@@ -4,7 +4,7 @@ use std::process::Stdio;
 
 use crate::*;
 
-fn with_cache(cache: &Path, arguments: &str) -> Command {
+pub fn with_cache(cache: &Path, arguments: &str) -> Command {
     let mut command = redroc(arguments);
     command.env("REDROC_CACHE_DIR", cache);
     command
@@ -39,6 +39,31 @@ fn interrupted_and_concurrent_fetches_leave_a_whole_rocm() {
     let run = || with_cache(cache, "--offline --device emulator --rocm 7.2 exec --");
     assert_eq!(succeeds(run().arg(Path::new(root.trim()).join("usr/bin/hello"))), "Hello, world!\n");
     assert_eq!(succeeds(run().arg(&plain_hip().path)), "the cubes are right\n");
+
+    // Here, so that ROCm is downloaded only once.
+    damaged_libraries_are_fetched_again(cache, Path::new(root.trim()));
+}
+
+/// Two programs start at once on a cache that has one library cut short, and another gone with its package.
+fn damaged_libraries_are_fetched_again(cache: &Path, root: &Path) {
+    let libraries = root.join("usr/lib/x86_64-linux-gnu");
+    let hip = std::fs::File::options().write(true).open(libraries.join("libamdhip64.so.7")).unwrap();
+    hip.set_len(100_000).unwrap();
+    std::fs::remove_file(libraries.join("libhiprtc.so.7").canonicalize().unwrap()).unwrap();
+    let packages = std::fs::read_dir(cache.join("rocm/7.2/packages")).unwrap().map(|entry| entry.unwrap().path());
+    for package in packages.filter(|package| package.to_string_lossy().contains("/libhiprtc7_")) {
+        std::fs::remove_dir_all(package).unwrap();
+    }
+
+    let program = plain_hip();
+    let start = |_| {
+        let mut command = with_cache(cache, "--device emulator --rocm 7.2 exec --");
+        command.arg(&program.path).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    };
+    let outputs = [0, 1].map(start).map(|child| child.wait_with_output().unwrap());
+    assert!(outputs.iter().all(|output| text(&output.stdout) == "the cubes are right\n"), "{outputs:?}");
+    let downloads = outputs.iter().filter(|output| text(&output.stderr).contains("downloading 2 packages"));
+    assert_eq!(downloads.count(), 1, "{outputs:?}");
 }
 
 #[test]

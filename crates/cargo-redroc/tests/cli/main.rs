@@ -1,5 +1,6 @@
 //! The command, as users run it.
 
+mod damaged_cache;
 mod doctor;
 mod fetch;
 mod programs;

@@ -1,0 +1,96 @@
+//! The list of a package's libraries, by which a deleted or truncated one is noticed.
+//!
+//! It has each file under [`LIBRARIES`], with its size. Comparing sizes costs one `lstat` a file, so it can be
+//! done whenever a program starts. Reading gigabytes for their checksums could not.
+
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+/// Where the libraries are, with the kernels and the tables that they load.
+const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
+/// Stands for the size of a symbolic link, whose text is not the same in a package and in a root.
+const LINK: &str = "link";
+const ELF_HEADER_BYTES: usize = 64;
+
+/// A line for each file: its size, a tab, and its path from [`LIBRARIES`].
+#[derive(Default)]
+pub struct Contents(pub String);
+
+impl Contents {
+    /// Lists an unpacked package.
+    pub fn of(package: &Path) -> io::Result<Self> {
+        let mut contents = Self::default();
+        if package.join(LIBRARIES).is_dir() {
+            contents.add_folder(&package.join(LIBRARIES), "")?;
+        }
+        Ok(contents)
+    }
+
+    fn add_folder(&mut self, folder: &Path, prefix: &str) -> io::Result<()> {
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            let name = format!("{prefix}{}", entry.file_name().to_string_lossy());
+            let metadata = entry.metadata()?;
+            if metadata.is_dir() {
+                self.add_folder(&entry.path(), &format!("{name}/"))?;
+            } else if metadata.is_symlink() {
+                self.0 += &format!("{LINK}\t{name}\n");
+            } else {
+                self.0 += &format!("{}\t{name}\n", metadata.len());
+            }
+        }
+        Ok(())
+    }
+
+    /// Each file's name, and its size unless it is a link.
+    fn files(&self) -> impl Iterator<Item = (&str, Option<u64>)> {
+        self.0.lines().filter_map(|line| line.split_once('\t')).map(|(size, name)| (name, size.parse().ok()))
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.files().any(|(listed, _)| listed == name)
+    }
+
+    /// The files that a package or a root lacks, or has with another size.
+    pub fn changed_in(&self, tree: &Path) -> impl Iterator<Item = &str> {
+        let folder = tree.join(LIBRARIES);
+        let has_changed = move |name: &str, size: Option<u64>| match folder.join(name).symlink_metadata() {
+            Ok(found) => size.is_some_and(|size| size != found.len()),
+            Err(_) => true,
+        };
+        self.files().filter(move |&(name, size)| has_changed(name, size)).map(|(name, _)| name)
+    }
+
+    /// For a package that has no list from when it was unpacked: a file that shows damage by itself.
+    pub fn evident_damage(&self, package: &Path) -> Option<&str> {
+        let is_damaged = |name: &str, size: Option<u64>| {
+            let path = package.join(LIBRARIES).join(name);
+            size.map_or_else(|| is_soname_of_missing_library(&path), |size| is_truncated(&path, size))
+        };
+        self.files().find(|&(name, size)| is_damaged(name, size)).map(|(name, _)| name)
+    }
+}
+
+/// A link such as `libz.so.1` comes in one package with its `libz.so.1.3`. Other links may lead to other packages.
+fn is_soname_of_missing_library(link: &Path) -> bool {
+    let name = link.file_name().unwrap_or_default().to_string_lossy();
+    let leads_to_longer_name = fs::read_link(link).is_ok_and(|target| target.to_string_lossy().starts_with(&*name));
+    name.contains(".so.") && leads_to_longer_name && !link.exists()
+}
+
+/// An ELF file ends with its table of sections, whose place its header gives.
+fn is_truncated(path: &Path, size: u64) -> bool {
+    let mut header = [0; ELF_HEADER_BYTES];
+    if File::open(path).and_then(|file| file.read_exact_at(&mut header, 0)).is_err() {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        return name.contains(".so.") || name.ends_with(".hsaco") || name.ends_with(".co");
+    }
+    let Ok((elf, _)) = object::pod::from_bytes::<object::elf::FileHeader64<object::LittleEndian>>(&header) else {
+        return false;
+    };
+    let sections = u64::from(elf.e_shnum.get(object::LittleEndian));
+    let table_bytes = sections * u64::from(elf.e_shentsize.get(object::LittleEndian));
+    header.starts_with(b"\x7fELF\x02") && elf.e_shoff.get(object::LittleEndian).saturating_add(table_bytes) > size
+}

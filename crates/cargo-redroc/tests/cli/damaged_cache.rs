@@ -1,0 +1,108 @@
+//! What can be noticed and mended with no network, in a small cache that is laid out as redroc 0.1.0 left it.
+
+use std::fs::{self, File};
+use std::os::unix::fs::symlink;
+use std::path::PathBuf;
+
+use crate::fetch::with_cache;
+use crate::*;
+
+const LIBRARY: &str = "libsome.so.1.0";
+const TABLE: &str = "table.dat";
+
+struct Cache {
+    folder: tempfile::TempDir,
+    /// The folder of libraries in the unpacked package, and in the root.
+    package: PathBuf,
+    root: PathBuf,
+}
+
+impl Cache {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let store = folder.path().join("rocm/7.2");
+        let package = store.join("packages/some.deb/usr/lib/x86_64-linux-gnu");
+        let root = store.join("roots/0/usr/lib/x86_64-linux-gnu");
+        for libraries in [&package, &root] {
+            fs::create_dir_all(libraries).unwrap();
+            symlink(LIBRARY, libraries.join("libsome.so.1")).unwrap();
+        }
+        fs::copy(&redroc_tests::build("cc", "", "-shared", LIBRARY).path, package.join(LIBRARY)).unwrap();
+        fs::write(package.join(TABLE), [7; 5000]).unwrap();
+        for name in [LIBRARY, TABLE] {
+            fs::hard_link(package.join(name), root.join(name)).unwrap();
+        }
+        let record = serde_json::json!({
+            "suite": "experimental",
+            "requested": ["libamdhip64-dev"],
+            "packages": [{ "name": "some", "version": "1", "file": "some.deb", "size": 1 }],
+        });
+        fs::write(store.join("roots/0/fetched.json"), record.to_string()).unwrap();
+        symlink("roots/0", store.join("root")).unwrap();
+        Self { folder, package, root }
+    }
+
+    fn fetch_offline(&self) -> Command {
+        with_cache(self.folder.path(), "--offline fetch")
+    }
+
+    fn truncate(&self, name: &str, len: u64) {
+        File::options().write(true).open(self.root.join(name)).unwrap().set_len(len).unwrap();
+    }
+
+    #[track_caller]
+    fn assert_needs_the_network_for(&self, name: &str) {
+        fails(&mut self.fetch_offline(), &[name, "is missing or damaged", "--offline forbids"]);
+    }
+}
+
+#[test]
+fn a_whole_cache_is_used_as_it_is() {
+    let cache = Cache::new();
+    for _ in 0..2 {
+        let output = cache.fetch_offline().output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+    }
+    // A root has its own links to the files.
+    let without_packages = Cache::new();
+    fs::remove_dir_all(without_packages.folder.path().join("rocm/7.2/packages")).unwrap();
+    succeeds(&mut without_packages.fetch_offline());
+}
+
+#[test]
+fn damage_from_before_the_cache_had_lists_is_noticed() {
+    for len in [0, 30, 4096] {
+        let cache = Cache::new();
+        cache.truncate(LIBRARY, len);
+        cache.assert_needs_the_network_for(LIBRARY);
+    }
+    let cache = Cache::new();
+    for libraries in [&cache.package, &cache.root] {
+        fs::remove_file(libraries.join(LIBRARY)).unwrap();
+    }
+    cache.assert_needs_the_network_for("libsome.so.1");
+}
+
+#[test]
+fn later_damage_to_any_file_beside_the_libraries_is_noticed() {
+    let cache = Cache::new();
+    succeeds(&mut cache.fetch_offline());
+    cache.truncate(TABLE, 4999);
+    cache.assert_needs_the_network_for(TABLE);
+}
+
+#[test]
+fn a_file_that_only_the_root_has_lost_is_restored_without_the_network() {
+    for name in [LIBRARY, "libsome.so.1"] {
+        let cache = Cache::new();
+        fs::remove_file(cache.root.join(name)).unwrap();
+        // The second time, the root that is replaced has the new one's name.
+        for _ in 0..2 {
+            let root = PathBuf::from(succeeds(&mut cache.fetch_offline()).trim());
+            let libraries = root.join("usr/lib/x86_64-linux-gnu");
+            let restored = fs::read(libraries.join("libsome.so.1")).unwrap();
+            assert!(restored == fs::read(cache.package.join(LIBRARY)).unwrap());
+            fs::remove_file(libraries.join(name)).unwrap();
+        }
+    }
+}

@@ -18,14 +18,20 @@ mod agent;
 mod check;
 mod exit;
 mod explain;
+mod hip;
 mod loader;
 mod memory;
+mod modules;
 mod queue;
 mod settings;
 mod signal;
 mod stats;
 mod system;
 mod unsupported;
+
+#[cfg(not(test))]
+#[global_allocator]
+static ALLOCATOR: check::marking::Marking = check::marking::Marking;
 
 #[cfg(test)]
 #[global_allocator]

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use crate::check::Suppressions;
 
+const CHECK: &str = "REDROC_EMU_CHECK";
 const DEFAULT_TIME_LIMIT: f64 = 600.0;
 
 #[derive(Default)]
@@ -40,12 +41,20 @@ fn parsed<T: FromStr>(name: &str) -> Result<Option<T>, String> {
     path(name).map(parse).transpose()
 }
 
+fn flag(name: &str) -> Result<bool, String> {
+    parsed::<u8>(name).map(|value| value.is_some_and(|value| value != 0))
+}
+
+/// For use before the program has started, when it could still change the other settings.
+pub fn wants_checker() -> bool {
+    flag(CHECK) == Ok(true)
+}
+
 fn read() -> Result<Settings, String> {
-    let flag = |name: &str| parsed::<u8>(name).map(|value| value.is_some_and(|value| value != 0));
     let seconds = parsed("REDROC_EMU_TIME_LIMIT")?.unwrap_or(DEFAULT_TIME_LIMIT);
     let limit =
         Duration::try_from_secs_f64(seconds).map_err(|_| format!("REDROC_EMU_TIME_LIMIT cannot be `{seconds}`"))?;
-    let check = flag("REDROC_EMU_CHECK")?;
+    let check = flag(CHECK)?;
     Ok(Settings {
         check,
         suppressions: if check { Suppressions::new(path("REDROC_EMU_SUPPRESSIONS"))? } else { Suppressions::default() },

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 
 use crate::agenda::Agenda;
 use crate::agent::Agent;
+use crate::exit;
 use crate::ffi::{Out, Result, Status, UserData};
 use crate::memory::{self, Purpose};
 use crate::system::now;
@@ -178,14 +179,8 @@ fn seen(value: i64) -> i64 {
     value
 }
 
-/// Runs `begin_exit` before the clean-up that HIP has registered so far. That is asked with the first
-/// queue, since the first handler may come only during the clean-up, and again with the first handler.
-pub fn watch_for_exit() {
-    // SAFETY: the function stays loaded, since this library is never unloaded.
-    unsafe { libc::atexit(begin_exit) };
-}
-
-extern "C" fn begin_exit() {
+/// Starts what [`give_way_at_exit`] describes.
+pub fn let_handlers_go_first() {
     HANDLERS.settle(*EXITING.get_or_init(|| Instant::now() + Duration::from_secs(5)));
 }
 
@@ -240,7 +235,7 @@ extern "C" fn hsa_signal_subtract_relaxed(signal: Signal, value: i64) {
 /// Calls a handler when the condition holds, and again for as long as it asks.
 fn arm(condition: Condition, handler: extern "C" fn(i64, UserData) -> bool, data: UserData) -> Result {
     static AT_EXIT: Once = Once::new();
-    AT_EXIT.call_once(watch_for_exit);
+    AT_EXIT.call_once(exit::precede_hips_handlers);
     HANDLERS.add(vec![condition], move || {
         if handler(condition.signal.load(), data) {
             // The agenda's thread exists, since this runs on it.

@@ -3,6 +3,7 @@
 #![allow(clippy::undocumented_unsafe_blocks, reason = "these are wrong on purpose, and the emulator contains them")]
 
 mod host;
+mod reachable;
 mod stats;
 
 use redroc::hip::{HipContext, LaunchConfig};

@@ -1,7 +1,11 @@
 //! The checker's findings: which are told, and what they make of the program's exit status.
 
+mod heap;
 pub mod leaks;
+mod malloc;
+pub mod marking;
 mod pattern;
+mod reachable;
 mod suppressions;
 
 use std::collections::BTreeSet;

@@ -1,6 +1,6 @@
 //! Runs one kernel on all cores, and reports its fault if it has one.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, OnceLock};
 use std::thread;
 use std::time::Instant;
@@ -101,7 +101,10 @@ pub fn run(queue: &Queue, launch: &Launch, packet: u64, id: u64, runners: &mut V
 
 /// Workgroups start in order, so one may wait for any that came before it, as on hardware.
 fn spread(dispatch: &Dispatch, host: &Running, runners: &mut Vec<Runner>) -> Counts {
-    let (total, next, counts) = (dispatch.workgroups(), AtomicU64::new(0), Mutex::new(Counts::default()));
+    let total = dispatch.workgroups();
+    let counts = Mutex::new(Counts::default());
+    let next = &host.queue.next_workgroup;
+    next.store(0, Relaxed);
     let work = |runner: &mut Runner| {
         let workgroups = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&index| index < total);
         match runner.run(dispatch, host, workgroups) {

@@ -1,5 +1,6 @@
 //! Queues: rings of packets, each served in order by a thread of its own.
 
+mod drain;
 mod kernel;
 mod packet;
 
@@ -8,17 +9,19 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use redroc_isa::{PRIVATE_APERTURE, Runner, SHARED_APERTURE};
 
 use crate::agent::{Agent, MAX_QUEUE};
+use crate::exit;
 use crate::ffi::{Out, Result, Status, UserData};
 use crate::memory::{self, Allocation, Purpose};
 use crate::settings::SETTINGS;
 use crate::signal::{self, Signal};
 use crate::system::now;
+pub use drain::drain;
 use packet::{Packet, Work};
 
 /// `amd_queue_t`, as far as HIP and kernels read it. It starts with `hsa_queue_t`.
@@ -48,11 +51,19 @@ struct Queue {
     memory: Arc<Allocation>,
     on_error: Option<(ErrorCallback, UserData)>,
     closed: AtomicBool,
+    /// Of the kernel that is running.
+    next_workgroup: AtomicU64,
 }
 
 static QUEUES: Mutex<Vec<(Arc<Queue>, JoinHandle<()>)>> = Mutex::new(Vec::new());
 /// As on hardware, a fault ends all of the process's GPU work for good.
 static FAULTED: AtomicBool = AtomicBool::new(false);
+/// The program has ended, and its work would not.
+static ABANDONED: AtomicBool = AtomicBool::new(false);
+
+/// How long HIP is left unaware of a fault. A short kernel could otherwise fault before its own launch returns, and
+/// chance would decide whether the program gets the error from that launch or one just after it.
+const FAULT_LATENCY: Duration = Duration::from_millis(250);
 
 pub fn has_faulted() -> bool {
     FAULTED.load(SeqCst)
@@ -84,7 +95,7 @@ impl Queue {
         };
         // SAFETY: the allocation is new, aligned and longer than the header.
         unsafe { memory.pointer().cast::<Header>().write(header) };
-        let queue = Self { memory, on_error, closed: AtomicBool::new(false) };
+        let queue = Self { memory, on_error, closed: AtomicBool::new(false), next_workgroup: AtomicU64::new(0) };
         (0..size).for_each(|index| queue.slot(index.into()).1.store(packet::EMPTY, Release));
         Ok(queue)
     }
@@ -102,7 +113,7 @@ impl Queue {
     }
 
     fn stopped(&self) -> bool {
-        self.closed.load(SeqCst) || FAULTED.load(SeqCst)
+        self.closed.load(SeqCst) || FAULTED.load(SeqCst) || ABANDONED.load(SeqCst)
     }
 
     fn serve(&self) {
@@ -151,6 +162,11 @@ impl Queue {
     }
 
     fn fail(&self, status: Status) {
+        let faulted_at = Instant::now();
+        while faulted_at.elapsed() < FAULT_LATENCY && !exit::has_begun() {
+            thread::sleep(Duration::from_millis(1));
+        }
+        exit::receipt::watch();
         // HIP must know first: waiters go on as soon as the flag is set.
         match self.on_error {
             Some((callback, data)) => callback(status, self.memory.range.start, data),
@@ -166,7 +182,7 @@ status_functions! {
         agent: Agent, size: u32, kind: u32, on_error: Option<ErrorCallback>, data: UserData, _: u32, _: u32, result: Out<u64>,
     ) {
         static AT_EXIT: std::sync::Once = std::sync::Once::new();
-        AT_EXIT.call_once(signal::watch_for_exit);
+        AT_EXIT.call_once(exit::precede_hips_handlers);
         agent.gpu()?;
         if !size.is_power_of_two() || size > MAX_QUEUE {
             return Err(Status::INVALID_ARGUMENT);

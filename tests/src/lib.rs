@@ -11,6 +11,7 @@ mod damage;
 #[cfg(feature = "decoders")]
 mod disassembly;
 mod llvm;
+pub mod samples;
 #[cfg(unix)]
 mod sysfs;
 

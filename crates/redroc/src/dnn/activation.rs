@@ -1,12 +1,17 @@
 //! Activation functions.
+//!
+//! MIOpen's kernels make NaN of ReLU(−∞), clip a NaN to 0, and overflow in the `f16` gradient of softplus, so
+//! `activation.hip` stands in for them.
 
-use redroc_sys::miopen::{miopenActivationDescriptor, miopenActivationMode_t as Mode};
-
-use super::check::{named, require};
-use super::handle::{Descriptor, ONE, ZERO};
-use super::{Float, Miopen, Shape, Tensor};
+use super::check::require;
+use super::kernels::{elementwise_blocks, kernel_file, launch};
+use super::tensor::Operand;
+use super::{Element, Float, Miopen, Tensor};
 use crate::Result;
+use crate::hip::library::own_kernels::KernelFile;
 use crate::hip::{DevicePtr, DevicePtrMut};
+
+const KERNELS: KernelFile = kernel_file!("activation.hip");
 
 /// A function that is applied to each element.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,55 +47,50 @@ pub enum Activation {
 }
 
 impl Activation {
-    /// MIOpen's mode, and its three parameters.
-    pub(super) fn parts(self) -> Result<(Mode, [f64; 3])> {
-        let (mode, alpha) = match self {
-            Self::Identity => (Mode::miopenActivationPASTHRU, 1.0),
-            Self::Sigmoid => (Mode::miopenActivationLOGISTIC, 1.0),
-            Self::Tanh => (Mode::miopenActivationTANH, 1.0),
-            Self::Relu => (Mode::miopenActivationRELU, 1.0),
+    /// The function's number in `activation.hip`, and its parameter.
+    pub(super) fn code(self) -> Result<(u32, f32)> {
+        Ok(match self {
+            Self::Identity => (0, 0.0),
+            Self::Sigmoid => (1, 0.0),
+            Self::Tanh => (2, 0.0),
+            Self::Relu => (3, 0.0),
             Self::ClippedRelu { ceiling } => {
                 require!(ceiling > 0.0, "`ceiling` is {ceiling}, but must be positive");
-                (Mode::miopenActivationCLIPPEDRELU, ceiling)
+                (4, ceiling)
             }
-            Self::LeakyRelu { slope } => (Mode::miopenActivationLEAKYRELU, slope),
-            Self::Elu { alpha } => (Mode::miopenActivationELU, alpha),
-            Self::Softplus => (Mode::miopenActivationSOFTRELU, 1.0),
-            Self::Abs => (Mode::miopenActivationABS, 1.0),
-        };
-        Ok((mode, [alpha.into(), 1.0, 1.0]))
-    }
-
-    fn describe(self) -> Result<Descriptor<miopenActivationDescriptor>> {
-        let (mode, [alpha, beta, gamma]) = self.parts()?;
-        let function = descriptor!(miopenCreateActivationDescriptor, miopenDestroyActivationDescriptor)?;
-        // SAFETY: the descriptor is live.
-        unsafe { call!(miopen::miopenSetActivationDescriptor(function.raw(), mode, alpha, beta, gamma)) }?;
-        Ok(function)
+            Self::LeakyRelu { slope } => (5, slope),
+            Self::Elu { alpha } => (6, alpha),
+            Self::Softplus => (7, 0.0),
+            Self::Abs => (8, 0.0),
+        })
     }
 }
 
 /// # Activation
 impl Miopen {
-    /// Sets each element of `y` to the function of that of `x`.
+    /// Sets each element of `y` to the function of that of `x`. A NaN stays NaN.
+    ///
+    /// # Errors
+    ///
+    /// If the shapes differ, or a ceiling is not positive.
     pub fn activation<T: Float>(
         &self,
         function: Activation,
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
-        named("activation", || {
-            let (x, y, function) = (x.operand(), y.expect("y", x.shape())?, function.describe()?);
-            let all = Shape::new(&[1, 1, 1, x.shape().len()])?.describe::<T>()?;
-            let (f, d) = (function.raw(), all.raw());
-            // SAFETY: the descriptor has as many elements as each tensor.
-            self.run(&[x.span(), y.span()], |h| unsafe {
-                call!(miopen::miopenActivationForward(h, f, ONE, d, x.raw(), ZERO, d, y.raw()))
-            })
+        self.stream().routine("activation", || {
+            let y = y.expect("y", x.shape())?;
+            // SAFETY: `y` has the shape of `x`, and is borrowed mutably.
+            unsafe { self.activate(function, x.operand(), y) }
         })
     }
 
     /// Sets `dx` to the gradient of `x`, given the forward pass's `x` and `y`, and the gradient of `y`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`activation`](Self::activation).
     pub fn activation_backward<T: Float>(
         &self,
         function: Activation,
@@ -99,15 +99,35 @@ impl Miopen {
         dy: &Tensor<T, impl DevicePtr<T>>,
         dx: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
-        named("activation_backward", || {
-            let (shape, function) = (x.shape(), function.describe()?);
-            let tensors = [x.operand(), y.expect("y", shape)?, dy.expect("dy", shape)?, dx.expect("dx", shape)?];
-            let all = Shape::new(&[1, 1, 1, shape.len()])?.describe::<T>()?;
-            let (f, d, [x, y, dy, dx]) = (function.raw(), all.raw(), tensors.map(|tensor| tensor.raw()));
-            // SAFETY: the descriptor has as many elements as each tensor.
-            self.run(&tensors.map(|tensor| tensor.span()), |h| unsafe {
-                call!(miopen::miopenActivationBackward(h, f, ONE, d, y, d, dy, d, x, ZERO, d, dx))
-            })
+        self.stream().routine("activation_backward", || {
+            let (code, parameter) = function.code()?;
+            let shape = x.shape();
+            let y = y.expect("y", shape)?;
+            let dy = dy.expect("dy", shape)?;
+            let dx = dx.expect("dx", shape)?;
+            let len = shape.len() as u32;
+            let blocks = elementwise_blocks(shape.len());
+            // SAFETY: each tensor has `len` elements, and only `dx` is written.
+            unsafe {
+                launch!(
+                    self,
+                    KERNELS,
+                    activate_backward::<T>,
+                    blocks,
+                    [code, parameter, len, x.as_view(), y.view, dy.view, dx.view]
+                )
+            }
         })
+    }
+
+    /// # Safety
+    ///
+    /// `y` must have the shape of `x`, and come from a mutable borrow. It may be `x`.
+    pub(super) unsafe fn activate<T: Element>(&self, function: Activation, x: Operand<T>, y: Operand<T>) -> Result<()> {
+        let (code, parameter) = function.code()?;
+        let len = x.shape().len() as u32;
+        let blocks = elementwise_blocks(x.shape().len());
+        // SAFETY: the caller's promise.
+        unsafe { launch!(self, KERNELS, activate::<T>, blocks, [code, parameter, len, x.view, y.view]) }
     }
 }

@@ -1,15 +1,22 @@
 //! Batch normalisation.
+//!
+//! MIOpen's kernels take a variance as `E[x²] − E[x]²` in `f32`, which cancels when the mean is large, so
+//! `batch_norm.hip` stands in for them. Training and the backward pass each reduce, and then map every element.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use redroc_sys::miopen::{miopenBatchNormMode_t, miopenTensorDescriptor};
-
-use super::check::{length, named, require};
-use super::handle::{Descriptor, ONE, ZERO};
-use super::{Element, Layout, Miopen, Shape, Tensor};
+use super::check::{length, require};
+use super::kernels::{Axes, Groups, elementwise_blocks, kernel_file, launch};
+use super::{Element, Miopen, Shape, Tensor};
 use crate::Result;
-use crate::hip::{DevicePtr, DevicePtrMut, HipSlice, HipStream, HipView};
+use crate::hip::library::own_kernels::KernelFile;
+use crate::hip::{DeviceAddress, DevicePtr, DevicePtrMut, HipSlice, HipStream, HipView};
+
+const KERNELS: KernelFile = kernel_file!("batch_norm.hip");
+
+/// The `Statistics` of `batch_norm.hip`: a mean in two parts, and an inverse deviation.
+type Statistics = [f32; 3];
 
 /// Which elements share a mean, a variance, a scale and a bias.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -79,42 +86,34 @@ impl RunningStatistics {
 #[derive(Debug)]
 pub struct BatchNormState<T> {
     problem: Problem,
-    mean: HipSlice<f32>,
-    inverse_deviation: HipSlice<f32>,
+    statistics: HipSlice<Statistics>,
     element: PhantomData<T>,
 }
 
-/// A normalisation of tensors of one shape, as MIOpen takes it.
+/// A normalisation of tensors of one shape.
 #[derive(Debug)]
 struct Problem {
-    mode: miopenBatchNormMode_t,
-    epsilon: f64,
     shape: Shape,
-    /// How many parameters there are of each kind.
+    /// How many groups of elements share a mean, and so how many parameters there are of each kind.
     count: usize,
-    data: Descriptor<miopenTensorDescriptor>,
-    parameters: Descriptor<miopenTensorDescriptor>,
+    groups: Groups,
+    /// From an element to its group.
+    group_axes: Axes,
 }
 
 impl Problem {
-    fn new<T: Element>(norm: BatchNorm, shape: Shape) -> Result<Self> {
-        let BatchNorm { epsilon, momentum, .. } = norm;
+    fn new(norm: BatchNorm, shape: Shape) -> Result<Self> {
+        let BatchNorm { mode, epsilon, momentum } = norm;
         require!(epsilon > 0.0, "`epsilon` is {epsilon}, but must be positive");
         require!((0.0..=1.0).contains(&momentum), "`momentum` is {momentum}, but must be from 0 to 1");
         require!(shape.dims().len() >= 2, "`x` is {shape}, and so has no channels");
-        let (n, c) = (shape.dims()[0], shape.dims()[1]);
-        let w = shape.dims()[2..].last().copied().unwrap_or(1);
-        let h = shape.len() / n / c / w;
-        let (mode, layout, parameters) = match norm.mode {
-            BatchNormMode::Spatial => {
-                let layout = if shape.is_row_major() { Layout::Nchw } else { Layout::Nhwc };
-                (miopenBatchNormMode_t::miopenBNSpatial, layout, [1, c, 1, 1])
-            }
-            BatchNormMode::PerActivation => (miopenBatchNormMode_t::miopenBNPerActivation, Layout::Nchw, [1, c, h, w]),
+        let (count, inner) = match mode {
+            BatchNormMode::Spatial => (shape.dims()[1], shape.stride(1).unwrap_or(1)),
+            BatchNormMode::PerActivation => (shape.len() / shape.dims()[0], 1),
         };
-        let (data, parameters) = (Shape::new(&[n, c, h, w])?.with_layout(layout), Shape::new(&parameters)?);
-        let (count, parameters) = (parameters.len(), parameters.with_layout(layout).describe::<f32>()?);
-        Ok(Self { mode, epsilon, shape, count, data: data.describe::<T>()?, parameters })
+        let whole = [shape.len() / count / inner, count, inner];
+        let kept = [1, count, 1];
+        Ok(Self { shape, count, groups: Groups::new(&whole, &kept), group_axes: Axes::broadcast(&whole, &kept) })
     }
 
     fn parameter<'a>(&self, name: &str, buffer: &'a impl DevicePtr<f32>) -> Result<HipView<'a, f32>> {
@@ -129,6 +128,10 @@ impl Problem {
 /// # Batch normalisation
 impl Miopen {
     /// Sets `y` to `x`, normalised with the running statistics.
+    ///
+    /// # Errors
+    ///
+    /// If the shapes or lengths do not agree, `x` has no channels, or a setting is out of range.
     pub fn batch_norm<T: Element>(
         &self,
         norm: BatchNorm,
@@ -137,23 +140,45 @@ impl Miopen {
         running: &RunningStatistics,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
-        named("batch_norm", || {
-            let problem @ Problem { mode, epsilon, .. } = &Problem::new::<T>(norm, x.shape())?;
-            let (x, y, [mean, variance]) = (x.operand(), y.expect("y", x.shape())?, problem.running(running)?);
-            let vectors = [problem.parameter("scale", scale)?, problem.parameter("bias", bias)?, mean, variance];
-            let spans = [&[x.span(), y.span()][..], &vectors.map(|vector| vector.span())].concat();
-            let [scale, bias, mean, variance] = vectors.map(|vector| vector.raw());
-            let (d, p, x, y) = (problem.data.raw(), problem.parameters.raw(), x.raw(), y.raw());
-            // SAFETY: each buffer has as many elements as its descriptor.
-            self.run(&spans, |h| unsafe {
-                call!(miopen::miopenBatchNormalizationForwardInference(
-                    h, *mode, ONE, ZERO, d, x, d, y, p, scale, bias, mean, variance, *epsilon
-                ))
-            })
+        self.stream().routine("batch_norm", || {
+            let problem = Problem::new(norm, x.shape())?;
+            let y = y.expect("y", x.shape())?;
+            let [mean, variance] = problem.running(running)?;
+            let scale = problem.parameter("scale", scale)?;
+            let bias = problem.parameter("bias", bias)?;
+            let epsilon = (norm.epsilon as f32).max(f32::from_bits(1));
+            let len = x.shape().len();
+            // SAFETY: both tensors have `len` elements, each vector has one for each group, and only `y` is written.
+            unsafe {
+                launch!(
+                    self,
+                    KERNELS,
+                    normalise::<T>,
+                    elementwise_blocks(len),
+                    [
+                        len as u32,
+                        problem.group_axes,
+                        x.as_view(),
+                        scale,
+                        bias,
+                        DeviceAddress::NULL,
+                        epsilon,
+                        mean,
+                        variance,
+                        y.view
+                    ]
+                )
+            }
         })
     }
 
     /// Sets `y` to `x`, normalised with its own statistics, and moves `running` towards those.
+    ///
+    /// A NaN or an infinity makes NaN of every element that shares its mean, and of their running variance.
+    ///
+    /// # Errors
+    ///
+    /// As for [`batch_norm`](Self::batch_norm), and if each variance would be of one value.
     pub fn batch_norm_training<T: Element>(
         &self,
         norm: BatchNorm,
@@ -162,30 +187,49 @@ impl Miopen {
         running: &mut RunningStatistics,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<BatchNormState<T>> {
-        named("batch_norm_training", || {
-            let problem = Problem::new::<T>(norm, x.shape())?;
-            let Problem { mode, epsilon, count, shape, .. } = problem;
+        self.stream().routine("batch_norm_training", || {
+            let problem = Problem::new(norm, x.shape())?;
+            let Problem { shape, count, groups, group_axes } = problem;
             require!(shape.len() > count, "`x` is {shape}, which leaves one value to each variance");
-            let (x, y, [mean, variance]) = (x.operand(), y.expect("y", shape)?, problem.running(running)?);
-            let (scale, bias) = (problem.parameter("scale", scale)?, problem.parameter("bias", bias)?);
-            let (saved, inverse_deviation) = (self.stream().uninitialised(count)?, self.stream().uninitialised(count)?);
+            let x = x.as_view();
+            let y = y.expect("y", shape)?;
+            let [mean, variance] = problem.running(running)?;
+            let scale = problem.parameter("scale", scale)?;
+            let bias = problem.parameter("bias", bias)?;
+            let statistics = self.stream().uninitialised::<Statistics>(count)?;
 
-            let vectors = [scale, bias, mean, variance, saved.as_view(), inverse_deviation.as_view()];
-            let spans = [&[x.span(), y.span()][..], &vectors.map(|vector| vector.span())].concat();
-            let [scale, bias, mean, variance, batch, inverse] = vectors.map(|vector| vector.raw());
-            let (d, p, x, y, weight) = (problem.data.raw(), problem.parameters.raw(), x.raw(), y.raw(), norm.momentum);
-            // SAFETY: each buffer has as many elements as its descriptor.
-            self.run(&spans, |h| unsafe {
-                call!(miopen::miopenBatchNormalizationForwardTraining(
-                    h, mode, ONE, ZERO, d, x, d, y, p, scale, bias, weight, mean, variance, epsilon, batch, inverse
-                ))
+            // SAFETY: the groups cover `x` exactly, each vector has an element for each, and `running` is
+            // borrowed mutably.
+            groups.reduce(self, |plan, partials| unsafe {
+                launch!(
+                    self,
+                    KERNELS,
+                    measure::<T>,
+                    plan.blocks(),
+                    [*plan, groups, norm.epsilon, norm.momentum, x, statistics, mean, variance, *partials]
+                )
             })?;
-            Ok(BatchNormState { problem, mean: saved, inverse_deviation, element: PhantomData })
+            let len = shape.len();
+            // SAFETY: both tensors have `len` elements, each vector has one for each group, and only `y` is written.
+            unsafe {
+                launch!(
+                    self,
+                    KERNELS,
+                    normalise::<T>,
+                    elementwise_blocks(len),
+                    [len as u32, group_axes, x, scale, bias, statistics, 0f32, mean, variance, y.view]
+                )
+            }?;
+            Ok(BatchNormState { problem, statistics, element: PhantomData })
         })
     }
 
     /// Sets `dx`, `dscale` and `dbias` to the gradients, given the forward pass's `x` and `scale`, and
     /// the gradient of `y`.
+    ///
+    /// # Errors
+    ///
+    /// If a shape or a length is not that of the forward pass.
     pub fn batch_norm_backward<T: Element>(
         &self,
         state: &BatchNormState<T>,
@@ -195,25 +239,49 @@ impl Miopen {
         dx: &mut Tensor<T, impl DevicePtrMut<T>>,
         (dscale, dbias): (&mut impl DevicePtrMut<f32>, &mut impl DevicePtrMut<f32>),
     ) -> Result<()> {
-        named("batch_norm_backward", || {
-            let (problem, Problem { mode, epsilon, shape, .. }) = (&state.problem, &state.problem);
-            let tensors = [x.expect("x", *shape)?, dy.expect("dy", *shape)?, dx.expect("dx", *shape)?];
-            let vectors = [
-                problem.parameter("scale", scale)?,
-                problem.parameter("dscale", dscale)?,
-                problem.parameter("dbias", dbias)?,
-                state.mean.as_view(),
-                state.inverse_deviation.as_view(),
-            ];
-            let spans = [&tensors.map(|tensor| tensor.span())[..], &vectors.map(|vector| vector.span())].concat();
-            let ([x, dy, dx], [scale, ds, db, mean, inverse]) = (tensors.map(|t| t.raw()), vectors.map(|v| v.raw()));
-            let (d, p) = (problem.data.raw(), problem.parameters.raw());
-            // SAFETY: each buffer has as many elements as its descriptor.
-            self.run(&spans, |h| unsafe {
-                call!(miopen::miopenBatchNormalizationBackward(
-                    h, *mode, ONE, ZERO, ONE, ZERO, d, x, d, dy, d, dx, p, scale, ds, db, *epsilon, mean, inverse
-                ))
-            })
+        self.stream().routine("batch_norm_backward", || {
+            let BatchNormState { problem, statistics, .. } = state;
+            let Problem { shape, count, groups, group_axes } = *problem;
+            let x = x.expect("x", shape)?;
+            let dy = dy.expect("dy", shape)?;
+            let dx = dx.expect("dx", shape)?;
+            let scale = problem.parameter("scale", scale)?;
+            let dscale = problem.parameter("dscale", dscale)?;
+            let dbias = problem.parameter("dbias", dbias)?;
+            let gradient_means = self.stream().uninitialised::<[f32; 2]>(count)?;
+
+            let len = shape.len();
+            // SAFETY: the groups cover both tensors exactly, each vector has an element for each, and `dscale`
+            // and `dbias` are borrowed mutably.
+            groups.reduce(self, |plan, partials| unsafe {
+                launch!(
+                    self,
+                    KERNELS,
+                    measure_gradients::<T>,
+                    plan.blocks(),
+                    [
+                        *plan,
+                        (len / count) as u32,
+                        x.view,
+                        dy.view,
+                        *statistics,
+                        dscale,
+                        dbias,
+                        gradient_means,
+                        *partials
+                    ]
+                )
+            })?;
+            // SAFETY: each tensor has `len` elements, each vector has one for each group, and only `dx` is written.
+            unsafe {
+                launch!(
+                    self,
+                    KERNELS,
+                    normalise_backward::<T>,
+                    elementwise_blocks(len),
+                    [len as u32, group_axes, x.view, dy.view, scale, *statistics, gradient_means, dx.view]
+                )
+            }
         })
     }
 }

@@ -1,11 +1,18 @@
 //! Connectionist temporal classification.
-
-use redroc_sys::miopen::{miopenCTCLossAlgo_t, miopenDataType_t};
+//!
+//! MIOpen's kernel raises every logarithm to −10²⁰, which makes a finite loss of a NaN or of an impossible
+//! target. So `ctc.hip` stands in for it.
 
 use super::check::{LIMIT, int, length, require};
-use super::{Miopen, Shape, Tensor};
+use super::kernels::{kernel_file, launch};
+use super::{Miopen, Shape, Softmax, Tensor};
 use crate::Result;
+use crate::hip::library::own_kernels::KernelFile;
 use crate::hip::{DevicePtr, DevicePtrMut};
+
+const KERNELS: KernelFile = kernel_file!("ctc.hip");
+/// Enough to occupy any GPU. Each block loops over its share of a larger batch.
+const MOST_BLOCKS: usize = 1 << 16;
 
 /// What one sequence of a batch should spell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,14 +24,12 @@ pub struct CtcTarget<'a> {
     pub steps: usize,
 }
 
-/// All labels in a row, each target's number of labels, and each one's number of steps.
-///
-/// MIOpen's kernel indexes with these, and MIOpen checks only their upper bounds.
-fn flatten(targets: &[CtcTarget], blank: usize, shape: Shape) -> Result<[Vec<i32>; 3]> {
+/// Checks all that the kernel indexes with, and gives the number of states of the longest target.
+fn check_targets(targets: &[CtcTarget], blank: usize, shape: Shape) -> Result<usize> {
     let [time, batch, classes] = [0, 1, 2].map(|axis| shape.dims()[axis]);
     length("targets", targets.len(), batch)?;
     for (index, &CtcTarget { labels, steps }) in targets.iter().enumerate() {
-        require!(!labels.is_empty(), "`targets[{index}]` has no labels, which MIOpen cannot handle");
+        require!(!labels.is_empty(), "`targets[{index}]` has no labels");
         for (place, &label) in labels.iter().enumerate() {
             require!(label < classes, "`targets[{index}].labels[{place}]` is {label}, but there are {classes} classes");
             require!(label != blank, "`targets[{index}].labels[{place}]` is the blank, {blank}");
@@ -34,13 +39,10 @@ fn flatten(targets: &[CtcTarget], blank: usize, shape: Shape) -> Result<[Vec<i32
         require!(steps >= least, "`targets[{index}].steps` is {steps}, but its labels need {least}");
     }
     let longest = targets.iter().map(|target| target.labels.len()).max().unwrap_or(0);
-    let paths = (time * batch).saturating_mul(2 * longest + 1);
-    require!(paths <= LIMIT, "the problem is too large: it has {paths} states, and MIOpen counts to {LIMIT}");
-    Ok([
-        targets.iter().flat_map(|target| target.labels).map(|&label| label as i32).collect(),
-        targets.iter().map(|target| target.labels.len() as i32).collect(),
-        targets.iter().map(|target| target.steps as i32).collect(),
-    ])
+    let width = 2 * longest + 1;
+    let states = (time * batch).saturating_mul(width);
+    require!(states <= LIMIT, "the problem is too large: it has {states} states, and the most is {LIMIT}");
+    Ok(width)
 }
 
 /// # CTC loss
@@ -48,7 +50,12 @@ impl Miopen {
     /// Sets `losses` to the negative log-likelihood of each target, and `dx` to the gradient of their sum.
     ///
     /// `x` is time × batch × classes and row-major, and holds scores before the softmax. `dx` is zero
-    /// after the end of a sequence. This call waits for the stream's earlier work.
+    /// after the end of a sequence. A target that scores of −∞ rule out has an infinite loss, and a NaN
+    /// gradient. This call uploads the targets, and so may wait for the stream's earlier work.
+    ///
+    /// # Errors
+    ///
+    /// If the shapes or lengths do not agree, or a target breaks the rules of [`CtcTarget`].
     pub fn ctc_loss(
         &self,
         x: &Tensor<f32, impl DevicePtr<f32>>,
@@ -60,33 +67,53 @@ impl Miopen {
         self.stream().routine("ctc_loss", || {
             x.shape().expect_rank("x", 3)?;
             let shape = Shape::new(x.shape().dims())?;
-            let (x, _) = (x.expect("x", shape)?, dx.expect("dx", shape)?);
-            let blank_id = int("blank", blank, 0..=shape.dims()[2] - 1)?;
-            let lists = flatten(targets, blank, shape)?;
-            length("losses", losses.as_view().len(), targets.len())?;
+            x.expect("x", shape)?;
+            let dx = dx.expect("dx", shape)?;
+            let [time, batch, classes] = [0, 1, 2].map(|axis| shape.dims()[axis]);
+            int("blank", blank, 0..=classes - 1)?;
+            let width = check_targets(targets, blank, shape)?;
+            length("losses", losses.as_view().len(), batch)?;
 
-            let (loss, all) =
-                (descriptor!(miopenCreateCTCLossDescriptor, miopenDestroyCTCLossDescriptor)?, x.describe()?);
-            let (ctc, d, [labels, counts, steps]) = (loss.raw(), all.raw(), lists.each_ref().map(|list| list.as_ptr()));
-            let algorithm = miopenCTCLossAlgo_t::MIOPEN_CTC_LOSS_ALGO_DETERMINISTIC;
-            // SAFETY: there is a count and a number of steps for each sequence, and the counts add up.
-            let bytes: usize = self.run(&[], |h| unsafe {
-                call!(miopen::miopenSetCTCLossDescriptor(ctc, miopenDataType_t::miopenFloat, blank_id, true))?;
-                get!(|n| miopen::miopenGetCTCLossWorkspaceSize(h, d, d, labels, counts, steps, algorithm, ctc, n))
-            })?;
-            require!(bytes / 4 <= LIMIT, "the problem is too large: MIOpen counts to {LIMIT} elements of workspace");
-            let workspace = self.stream().alloc_zeros::<u8>(bytes)?;
-            self.stream().memset_zeros(&mut dx.as_view_mut())?;
-            // MIOpen copies the labels into the workspace without regard to the stream's order.
-            self.stream().synchronize()?;
+            let mut labels: Vec<u32> = Vec::new();
+            // Each is a `Target` of `ctc.hip`.
+            let mut places: Vec<[u32; 3]> = Vec::new();
+            for target in targets {
+                places.push([labels.len(), target.labels.len(), target.steps].map(|number| number as u32));
+                labels.extend(target.labels.iter().map(|&label| label as u32));
+            }
+            let labels = self.stream().clone_htod(&labels)?;
+            let places = self.stream().clone_htod(&places)?;
+            let tables = self.stream().uninitialised::<f32>(batch * time * width)?;
+            let spare_rows = self.stream().uninitialised::<f32>(batch * 2 * width)?;
+            let mut logs = Tensor::uninitialised(self.stream(), shape)?;
+            self.softmax_into(Softmax::LogAlong(2), x, &mut logs)?;
 
-            let (losses, dx, work) = (losses.as_view(), dx.operand(), workspace.as_view());
-            let (spans, x, dx) = ([x.span(), dx.span(), losses.span(), work.span()], x.raw(), dx.raw());
-            let (losses, work) = (losses.raw(), work.raw());
-            // SAFETY: `flatten` checked every index, and MIOpen sized the workspace.
-            self.run(&spans, |h| unsafe {
-                call!(miopen::miopenCTCLoss(h, d, x, labels, counts, steps, losses, d, dx, algorithm, ctc, work, bytes))
-            })
+            let blocks = batch.min(MOST_BLOCKS);
+            let [time, batch, classes, blank, width] = [time, batch, classes, blank, width].map(|number| number as u32);
+            // SAFETY: `check_targets` checked every index, the tables have room for the longest target, and
+            // `losses` and `dx` are borrowed mutably.
+            unsafe {
+                launch!(
+                    self,
+                    KERNELS,
+                    ctc::<f32>,
+                    blocks,
+                    [
+                        time,
+                        batch,
+                        classes,
+                        blank,
+                        width,
+                        places,
+                        labels,
+                        logs.as_view(),
+                        tables,
+                        spare_rows,
+                        losses.as_view(),
+                        dx.view
+                    ]
+                )
+            }
         })
     }
 }

@@ -9,6 +9,8 @@ use crate::hip::Pod;
 
 pub trait Sealed {
     const TYPE: miopenDataType_t;
+    /// Its name in `kernels/common.h`.
+    const KERNEL_TYPE: &str;
 }
 
 /// `f32`, `f16` or `bf16`.
@@ -21,6 +23,7 @@ macro_rules! element {
     ($($type:ty = $name:ident),*) => {$(
         impl Sealed for $type {
             const TYPE: miopenDataType_t = miopenDataType_t::$name;
+            const KERNEL_TYPE: &str = stringify!($type);
         }
 
         impl Element for $type {}

@@ -9,13 +9,14 @@ use super::convolution::Searches;
 use crate::hip::HipStream;
 use crate::hip::call::Status;
 use crate::hip::handle::Handle;
+use crate::hip::library::own_kernels::OwnKernels;
 use crate::hip::library::{Bound, Span, create};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) type Descriptor<T> = Handle<T, miopenStatus_t>;
 
 /// MIOpen takes its scaling factors as pointers to `f32`, whatever the element type.
-pub(super) const fn factor(value: &f32) -> *mut c_void {
+const fn factor(value: &f32) -> *mut c_void {
     std::ptr::from_ref(value).cast_mut().cast()
 }
 
@@ -30,7 +31,7 @@ pub(super) const ZERO: *mut c_void = factor(&0.0);
 pub struct Miopen {
     pub(super) handle: Bound<Descriptor<miopenHandle>>,
     pub(super) searches: Arc<Searches>,
-    pub(super) lrn_shapes: Arc<super::lrn::Shapes>,
+    pub(super) kernels: Arc<OwnKernels>,
 }
 
 impl Miopen {
@@ -43,7 +44,7 @@ impl Miopen {
         // SAFETY: the call writes a new handle, whose every use goes through this stream.
         let make = |stream| unsafe { create!(miopen::miopenCreateWithStream(stream), miopenDestroy unless_faulted) };
         let handle = Bound::create(&miopen::LIBRARY, stream, make)?;
-        Ok(Self { handle, searches: Arc::default(), lrn_shapes: Arc::default() })
+        Ok(Self { handle, searches: Arc::default(), kernels: Arc::default() })
     }
 
     /// The stream that its work runs on.

@@ -1,20 +1,21 @@
 //! Local response normalisation.
+//!
+//! MIOpen's kernels slide one sum along the channels, which carries a NaN or a large value's error to all that
+//! follow, and they square `f16` in `f16`. So `lrn.hip` stands in for them.
 
-use std::collections::HashMap;
 use std::marker::PhantomData;
 
-use parking_lot::Mutex;
-use redroc_sys::miopen::{miopenLRNDescriptor, miopenLRNMode_t};
+use bytemuck::NoUninit;
 
-use super::check::{named, require};
-use super::handle::{Descriptor, ONE, ZERO};
+use super::check::{LIMIT, require};
+use super::kernels::{BLOCK, Divisor, RUN, kernel_file, launch};
 use super::tensor::Operand;
-use super::{Float, Layout, Miopen, Shape, Tensor};
+use super::{Float, Miopen, Shape, Tensor};
 use crate::Result;
+use crate::hip::library::own_kernels::KernelFile;
 use crate::hip::{DevicePtr, DevicePtrMut, HipSlice};
 
-/// For each of the keys under which a handle keeps LRN kernels, the sizes that they were compiled for.
-pub(super) type Shapes = Mutex<HashMap<String, Vec<usize>>>;
+const KERNELS: KernelFile = kernel_file!("lrn.hip");
 
 /// The neighbours that an [`Lrn`] takes in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -39,8 +40,7 @@ pub struct Lrn {
 }
 
 impl Lrn {
-    /// With `alpha` 10⁻⁴, `beta` 0.75 and `k` 1. The region's width, `size`, is odd, and no more than
-    /// that of the axes that it extends along.
+    /// With `alpha` 10⁻⁴, `beta` 0.75 and `k` 1. The region's width, `size`, is odd.
     pub const fn new(region: LrnRegion, size: usize) -> Self {
         Self { region, size, alpha: 1e-4, beta: 0.75, k: 1.0 }
     }
@@ -60,59 +60,102 @@ impl Lrn {
         Self { k, ..self }
     }
 
-    fn describe(&self, x: Shape) -> Result<Descriptor<miopenLRNDescriptor>> {
+    fn on(&self, x: Shape) -> Result<Region> {
         x.expect_rank("x", 4)?;
-        let (Self { size, alpha, beta, k, .. }, dims) = (*self, x.dims());
-        let (mode, most) = match self.region {
-            LrnRegion::AcrossChannels => (miopenLRNMode_t::miopenLRNCrossChannel, dims[1]),
-            LrnRegion::WithinChannel => (miopenLRNMode_t::miopenLRNWithinChannel, dims[2].min(dims[3])),
-        };
-        // MIOpen's backward kernel loads a whole region of channels, even if the tensor has fewer.
-        require!(size % 2 == 1 && size <= most, "`size` is {size}, but must be odd, and at most {most} for {x}");
+        let Self { region, size, alpha, beta, k } = *self;
+        require!(size % 2 == 1 && size <= LIMIT, "`size` is {size}, but must be odd, and at most {LIMIT}");
         require!(k > 0.0, "`k` is {k}, but must be positive");
-        let lrn = descriptor!(miopenCreateLRNDescriptor, miopenDestroyLRNDescriptor)?;
-        // SAFETY: the descriptor is live.
-        unsafe {
-            call!(miopen::miopenSetLRNDescriptor(lrn.raw(), mode, size as u32, alpha.into(), beta.into(), k.into()))
-        }?;
-        Ok(lrn)
+        let side = |axis: usize, reach: usize| Side {
+            stride: Divisor::new(x.stride(axis).unwrap_or(1)),
+            size: Divisor::new(x.dims()[axis]),
+            reach: reach as u32,
+        };
+        let reach = size / 2;
+        let width = size as f32;
+        let (inner, outer, area) = match region {
+            LrnRegion::AcrossChannels => (side(1, reach), side(0, 0), width),
+            LrnRegion::WithinChannel => (side(3, reach), side(2, reach), width * width),
+        };
+        // The outer side's stride is a multiple of the inner one's.
+        let has_runs = (inner.stride.value as usize).is_multiple_of(RUN).into();
+        Ok(Region { inner, outer, weight: alpha / area, beta, k, has_runs })
     }
 }
+
+/// The `Side` of `lrn.hip`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+struct Side {
+    stride: Divisor,
+    size: Divisor,
+    reach: u32,
+}
+
+/// The `Region` of `lrn.hip`: the settings, on tensors of one shape.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+struct Region {
+    inner: Side,
+    outer: Side,
+    weight: f32,
+    beta: f32,
+    k: f32,
+    has_runs: u32,
+}
+
+impl Region {
+    fn blocks(&self, len: usize) -> usize {
+        len.div_ceil(if self.has_runs == 1 { BLOCK * RUN } else { BLOCK })
+    }
+}
+
+// SAFETY: it is made of `u32` and `f32` alone.
+unsafe impl NoUninit for Region {}
 
 /// What [`Miopen::lrn_backward`] needs from the forward pass: its settings, its shape and its divisors.
 #[derive(Debug)]
 pub struct LrnState<T> {
-    lrn: Descriptor<miopenLRNDescriptor>,
+    region: Region,
     shape: Shape,
-    scales: HipSlice<u8>,
+    inverse_roots: HipSlice<f32>,
     element: PhantomData<T>,
 }
 
 /// # Local response normalisation
-///
-/// Tensors in [`Layout::Nhwc`] go through row-major copies.
 impl Miopen {
-    /// Sets `y` to `x`, normalised.
+    /// Sets `y` to `x`, normalised. A NaN reaches only the elements whose regions hold it.
+    ///
+    /// # Errors
+    ///
+    /// If the shapes differ or lack four axes, `size` is even, or `k` is not positive.
     pub fn lrn<T: Float>(
         &self,
         lrn: Lrn,
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
-        named("lrn", || self.normalise_locally(lrn, x.operand(), y, false).map(drop))
+        self.stream().routine("lrn", || self.normalise_locally(lrn, x.operand(), y, false).map(drop))
     }
 
     /// Like [`lrn`](Self::lrn), and keeps what the backward pass needs.
+    ///
+    /// # Errors
+    ///
+    /// As for `lrn`.
     pub fn lrn_training<T: Float>(
         &self,
         lrn: Lrn,
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<LrnState<T>> {
-        named("lrn_training", || self.normalise_locally(lrn, x.operand(), y, true))
+        self.stream().routine("lrn_training", || self.normalise_locally(lrn, x.operand(), y, true))
     }
 
     /// Sets `dx` to the gradient of `x`, given the forward pass's `x` and `y`, and the gradient of `y`.
+    ///
+    /// # Errors
+    ///
+    /// If a shape is not that of the forward pass.
     pub fn lrn_backward<T: Float>(
         &self,
         state: &LrnState<T>,
@@ -121,35 +164,24 @@ impl Miopen {
         dy: &Tensor<T, impl DevicePtr<T>>,
         dx: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
-        named("lrn_backward", || {
-            let (shape, scales) = (state.shape, state.scales.as_view());
-            let inputs = [x.expect("x", shape)?, y.expect("y", shape)?, dy.expect("dy", shape)?];
-            let all = shape.with_layout(Layout::Nchw).describe::<T>()?;
-            self.in_row_major(inputs, dx.expect("dx", shape)?, |[x, y, dy], dx| {
-                let spans = [x.span(), y.span(), dy.span(), dx.span(), scales.span()];
-                let (lrn, d, [x, y, dy, dx]) = (state.lrn.raw(), all.raw(), [x, y, dy, dx].map(|tensor| tensor.raw()));
-                // SAFETY: each tensor has the shape of the forward pass, which sized the scales.
-                self.for_lrn(shape)?.run(&spans, |h| unsafe {
-                    call!(miopen::miopenLRNBackward(h, lrn, ONE, d, y, d, dy, d, x, ZERO, d, dx, scales.raw()))
-                })
-            })
+        self.stream().routine("lrn_backward", || {
+            let shape = state.shape;
+            let x = x.expect("x", shape)?;
+            let y = y.expect("y", shape)?;
+            let dy = dy.expect("dy", shape)?;
+            let dx = dx.expect("dx", shape)?;
+            let len = shape.len();
+            // SAFETY: each buffer has the shape that the region was made for, and only `dx` is written.
+            unsafe {
+                launch!(
+                    self,
+                    KERNELS,
+                    lrn_backward::<T>,
+                    state.region.blocks(len),
+                    [state.region, len as u32, x.view, y.view, dy.view, state.inverse_roots, dx.view]
+                )
+            }
         })
-    }
-
-    /// MIOpen's key joins strides and sizes with nothing between the digits. If it is another shape's on
-    /// this handle, a new handle serves.
-    fn for_lrn(&self, shape: Shape) -> Result<Self> {
-        let [n, c, h, w] = [0, 1, 2, 3].map(|axis| shape.dims()[axis]);
-        let key = [c * h * w, n, h * w, c, w, h, w].map(|number| number.to_string().repeat(2)).concat();
-        let mut shapes = self.lrn_shapes.lock();
-        // Settings of any length come before these digits.
-        let taken =
-            shapes.iter().any(|(other, dims)| dims != shape.dims() && (other.ends_with(&key) || key.ends_with(other)));
-        if !taken {
-            shapes.insert(key, shape.dims().into());
-        }
-        drop(shapes);
-        if taken { Self::new(self.stream().clone()) } else { Ok(self.clone()) }
     }
 
     fn normalise_locally<T: Float>(
@@ -160,18 +192,15 @@ impl Miopen {
         keep: bool,
     ) -> Result<LrnState<T>> {
         let shape = x.shape();
-        let (lrn, y) = (lrn.describe(shape)?, y.expect("y", shape)?);
-        let all = shape.with_layout(Layout::Nchw).describe::<T>()?;
-        // SAFETY: the descriptor is live.
-        let bytes = if keep { unsafe { get!(|n| miopen::miopenLRNGetWorkSpaceSize(all.raw(), n)) }? } else { 0 };
-        let scales = self.stream().uninitialised::<u8>(bytes)?;
-        self.in_row_major([x], y, |[x], y| {
-            let (d, work) = (all.raw(), scales.as_view());
-            // SAFETY: both tensors have the descriptor's sizes, and MIOpen sized the scales.
-            self.for_lrn(shape)?.run(&[x.span(), y.span(), work.span()], |h| unsafe {
-                call!(miopen::miopenLRNForward(h, lrn.raw(), ONE, d, x.raw(), ZERO, d, y.raw(), keep, work.raw()))
-            })
-        })?;
-        Ok(LrnState { lrn, shape, scales, element: PhantomData })
+        let region = lrn.on(shape)?;
+        let y = y.expect("y", shape)?;
+        let len = shape.len();
+        // An empty buffer's address is null.
+        let inverse_roots = self.stream().uninitialised::<f32>(if keep { len } else { 0 })?;
+        // SAFETY: each buffer that is not null has the shape that the region was made for, and `x` is not written.
+        unsafe {
+            launch!(self, KERNELS, lrn::<T>, region.blocks(len), [region, len as u32, x.view, y.view, inverse_roots])
+        }?;
+        Ok(LrnState { region, shape, inverse_roots, element: PhantomData })
     }
 }

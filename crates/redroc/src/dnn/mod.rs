@@ -16,7 +16,8 @@
 //! # Ok::<(), redroc::Error>(())
 //! ```
 //!
-//! MIOpen compiles most kernels when they are first used, and keeps them on disk.
+//! Where MIOpen's kernel would lose a NaN, or fail at a large mean or scale, one of redroc's own runs in its
+//! place. Kernels of both kinds are compiled when they are first used, and kept on disk.
 //!
 //! An output cannot also be an input:
 //!
@@ -63,6 +64,7 @@ mod dropout;
 mod element;
 mod fusion;
 mod handle;
+mod kernels;
 mod lrn;
 mod pooling;
 mod reduction;

@@ -1,22 +1,31 @@
 //! Maximum and average pooling.
+//!
+//! Averages are MIOpen's. Its maximum drops a NaN, and starts from the lowest finite number, so `pooling.hip`
+//! stands in for it.
 
 use std::marker::PhantomData;
+use std::ptr::null_mut;
 
-use redroc_sys::miopen::{miopenIndexType_t, miopenPoolingDescriptor};
+use bytemuck::NoUninit;
+use redroc_sys::miopen::{miopenIndexType_t, miopenPoolingDescriptor, miopenTensorDescriptor};
 use redroc_sys::miopen::{miopenPoolingMode_t, miopenPoolingWorkspaceIndexMode_t};
 
-use super::check::{ints, named, positions, require};
+use super::check::{ints, positions, require};
 use super::handle::{Descriptor, ONE, ZERO};
+use super::kernels::{BLOCK, Divisor, RUN, kernel_file, launch};
 use super::tensor::Operand;
 use super::{Float, Layout, Miopen, Shape, Tensor};
 use crate::Result;
+use crate::hip::library::own_kernels::KernelFile;
 use crate::hip::{DevicePtr, DevicePtrMut, HipSlice};
+
+const KERNELS: KernelFile = kernel_file!("pooling.hip");
 
 /// What a pooling takes from each window.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum PoolingMode {
-    /// The largest element.
+    /// The largest element, or NaN if there is one.
     Max,
     /// The mean of the elements that are not padding.
     AverageWithoutPadding,
@@ -71,12 +80,23 @@ impl<const D: usize> Pooling<D> {
         Ok([ints("window", self.window, 1)?, ints("padding", self.padding, 0)?, ints("stride", self.stride, 1)?])
     }
 
-    fn describe(&self) -> Result<Descriptor<miopenPoolingDescriptor>> {
-        let mode = match self.mode {
-            PoolingMode::Max => miopenPoolingMode_t::miopenPoolingMax,
-            PoolingMode::AverageWithoutPadding => miopenPoolingMode_t::miopenPoolingAverage,
-            PoolingMode::AverageWithPadding => miopenPoolingMode_t::miopenPoolingAverageInclusive,
-        };
+    /// The depth, height and width of a pooling from `x` to `y`, which has the shape that follows from it.
+    fn sides(&self, x: Shape, y: Shape) -> Sides {
+        let one = Divisor::new(1);
+        let mut sides = [Side { input: one, output: one, stride: one, window: 1, padding: 0 }; 3];
+        for (axis, side) in sides[3 - D..].iter_mut().enumerate() {
+            *side = Side {
+                input: Divisor::new(x.dims()[axis + 2]),
+                output: Divisor::new(y.dims()[axis + 2]),
+                stride: Divisor::new(self.stride[axis]),
+                window: self.window[axis] as u32,
+                padding: self.padding[axis] as u32,
+            };
+        }
+        Sides { sides, runs_per_row: Divisor::new(x.dims()[D + 1].div_ceil(RUN)) }
+    }
+
+    fn describe(&self, mode: miopenPoolingMode_t) -> Result<Descriptor<miopenPoolingDescriptor>> {
         let settings = self.settings()?;
         let [window, padding, stride] = settings.each_ref().map(|values| values.as_ptr());
         let pooling = descriptor!(miopenCreatePoolingDescriptor, miopenDestroyPoolingDescriptor)?;
@@ -91,14 +111,46 @@ impl<const D: usize> Pooling<D> {
     }
 }
 
+/// The `Side` of `pooling.hip`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+struct Side {
+    input: Divisor,
+    output: Divisor,
+    stride: Divisor,
+    window: u32,
+    padding: u32,
+}
+
+/// The `Sides` of `pooling.hip`.
+#[repr(C)]
+#[derive(Clone, Copy, Debug)]
+struct Sides {
+    sides: [Side; 3],
+    runs_per_row: Divisor,
+}
+
+// SAFETY: it is made of `u32` alone.
+unsafe impl NoUninit for Sides {}
+
+/// How a pooling of one shape runs.
+#[derive(Debug)]
+enum Method {
+    Max {
+        sides: Sides,
+        /// For each element of `y`, its offset in `x`. Inference leaves it empty, and so null.
+        sources: HipSlice<u32>,
+    },
+    Average(Descriptor<miopenPoolingDescriptor>),
+}
+
 /// What [`Miopen::pooling_backward`] needs from the forward pass: its settings, its shapes, and where
 /// each maximum was.
 #[derive(Debug)]
 pub struct PoolingState<T> {
-    pooling: Descriptor<miopenPoolingDescriptor>,
+    method: Method,
+    /// Those of `x` and `y`.
     shapes: [Shape; 2],
-    /// One for each element of `y`, or none for an average.
-    indices: HipSlice<u32>,
     element: PhantomData<T>,
 }
 
@@ -107,44 +159,88 @@ pub struct PoolingState<T> {
 /// Tensors in [`Layout::Nhwc`] go through row-major copies.
 impl Miopen {
     /// Sets each element of `y` from its window of `x`.
+    ///
+    /// # Errors
+    ///
+    /// Unless `y` has the shape that [`Pooling::output_shape`] gives.
     pub fn pooling<T: Float, const D: usize>(
         &self,
         pooling: Pooling<D>,
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
-        named("pooling", || self.pool(pooling, x.operand(), y, false).map(drop))
+        self.stream().routine("pooling", || self.pool(pooling, x.operand(), y, false).map(drop))
     }
 
     /// Like [`pooling`](Self::pooling), and keeps what the backward pass needs.
+    ///
+    /// # Errors
+    ///
+    /// As for `pooling`.
     pub fn pooling_training<T: Float, const D: usize>(
         &self,
         pooling: Pooling<D>,
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<PoolingState<T>> {
-        named("pooling_training", || self.pool(pooling, x.operand(), y, pooling.mode == PoolingMode::Max))
+        self.stream().routine("pooling_training", || self.pool(pooling, x.operand(), y, true))
     }
 
-    /// Sets `dx` to the gradient of `x`, given that of `y`.
+    /// Sets `dx` to the gradient of `x`, given that of `y`. Of a maximum, it goes to the window's last NaN, or
+    /// else to its first maximum.
+    ///
+    /// # Errors
+    ///
+    /// If a shape is not that of the forward pass.
     pub fn pooling_backward<T: Float>(
         &self,
         state: &PoolingState<T>,
         dy: &Tensor<T, impl DevicePtr<T>>,
         dx: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
-        named("pooling_backward", || {
-            let (dx, dy) = (dx.expect("dx", state.shapes[0])?, dy.expect("dy", state.shapes[1])?);
-            let [large, small] = state.shapes.map(|shape| shape.with_layout(Layout::Nchw).describe::<T>());
-            let (large, small, indices) = (large?, small?, state.indices.as_view());
-            self.in_row_major([dy], dx, |[dy], dx| {
-                let spans = [dy.span(), dx.span(), indices.span()];
-                let (p, l, s, dy, dx) = (state.pooling.raw(), large.raw(), small.raw(), dy.raw(), dx.raw());
-                // SAFETY: the shapes and indices are the forward pass's. MIOpen asks for `x` and `y` but
-                // reads neither, so their gradients stand in.
-                self.run(&spans, |h| unsafe {
-                    call!(miopen::miopenPoolingBackward(h, p, ONE, s, dy, s, dy, l, dx, ZERO, l, dx, indices.raw()))
-                })
+        self.stream().routine("pooling_backward", || {
+            let dx = dx.expect("dx", state.shapes[0])?;
+            let dy = dy.expect("dy", state.shapes[1])?;
+            self.in_row_major([dy], dx, |[dy], dx| match &state.method {
+                Method::Max { sides, sources } => {
+                    let width = dx.shape().dims().last().copied().unwrap_or(1);
+                    let runs = dx.shape().len() / width * width.div_ceil(RUN);
+                    // SAFETY: the shapes and sources are those of a training pass, and only `dx` is written.
+                    unsafe {
+                        launch!(
+                            self,
+                            KERNELS,
+                            max_pool_backward::<T>,
+                            runs.div_ceil(BLOCK),
+                            [*sides, runs as u32, *sources, dy.view, dx.view]
+                        )
+                    }
+                }
+                Method::Average(pooling) => {
+                    let [large, small] = describe_row_major::<T>(state.shapes)?;
+                    let spans = [dy.span(), dx.span()];
+                    let [l, s] = [large.raw(), small.raw()];
+                    let [dy, dx] = [dy.raw(), dx.raw()];
+                    // SAFETY: the shapes are the forward pass's. MIOpen asks for `x` and `y` but reads neither, so
+                    // their gradients stand in. An average has no workspace.
+                    self.run(&spans, |h| unsafe {
+                        call!(miopen::miopenPoolingBackward(
+                            h,
+                            pooling.raw(),
+                            ONE,
+                            s,
+                            dy,
+                            s,
+                            dy,
+                            l,
+                            dx,
+                            ZERO,
+                            l,
+                            dx,
+                            null_mut()
+                        ))
+                    })
+                }
             })
         })
     }
@@ -154,22 +250,61 @@ impl Miopen {
         pooling: Pooling<D>,
         x: Operand<T>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
-        indexed: bool,
+        training: bool,
     ) -> Result<PoolingState<T>> {
         let y = y.expect("y", pooling.output_shape(x.shape())?)?;
-        let (pooling, shapes) = (pooling.describe()?, [x.shape(), y.shape()]);
-        // MIOpen can transpose for itself, but asks for too small a workspace to do it in.
-        let [large, small] = shapes.map(|shape| shape.with_layout(Layout::Nchw).describe::<T>());
-        let (large, small) = (large?, small?);
-        let indices = self.stream().uninitialised::<u32>(if indexed { y.shape().len() } else { 0 })?;
-        self.in_row_major([x], y, |[x], y| {
-            let (p, l, s, work) = (pooling.raw(), large.raw(), small.raw(), indices.as_view());
-            let (spans, x, y, bytes) = ([x.span(), y.span(), work.span()], x.raw(), y.raw(), work.len() * 4);
-            // SAFETY: `y` has the shape that follows from `x`, and there is an index for each element.
-            self.run(&spans, |h| unsafe {
-                call!(miopen::miopenPoolingForward(h, p, ONE, l, x, ZERO, s, y, indexed, work.raw(), bytes))
-            })
+        let shapes = [x.shape(), y.shape()];
+        let len = y.shape().len();
+        let method = match pooling.mode {
+            PoolingMode::Max => Method::Max {
+                sides: pooling.sides(x.shape(), y.shape()),
+                sources: self.stream().uninitialised(if training { len } else { 0 })?,
+            },
+            PoolingMode::AverageWithoutPadding => {
+                Method::Average(pooling.describe(miopenPoolingMode_t::miopenPoolingAverage)?)
+            }
+            PoolingMode::AverageWithPadding => {
+                Method::Average(pooling.describe(miopenPoolingMode_t::miopenPoolingAverageInclusive)?)
+            }
+        };
+        self.in_row_major([x], y, |[x], y| match &method {
+            // SAFETY: `y` has the shape that follows from `x`, and `sources` is null or as long as `y`.
+            Method::Max { sides, sources } => unsafe {
+                launch!(
+                    self,
+                    KERNELS,
+                    max_pool::<T>,
+                    len.div_ceil(BLOCK),
+                    [*sides, len as u32, x.view, y.view, *sources]
+                )
+            },
+            Method::Average(pooling) => {
+                let [large, small] = describe_row_major::<T>(shapes)?;
+                let [l, s] = [large.raw(), small.raw()];
+                // SAFETY: `y` has the shape that follows from `x`, and an average has no workspace.
+                self.run(&[x.span(), y.span()], |h| unsafe {
+                    call!(miopen::miopenPoolingForward(
+                        h,
+                        pooling.raw(),
+                        ONE,
+                        l,
+                        x.raw(),
+                        ZERO,
+                        s,
+                        y.raw(),
+                        false,
+                        null_mut(),
+                        0
+                    ))
+                })
+            }
         })?;
-        Ok(PoolingState { pooling, shapes, indices, element: PhantomData })
+        Ok(PoolingState { method, shapes, element: PhantomData })
     }
+}
+
+/// MIOpen can transpose for itself, but asks for too small a workspace to do it in.
+fn describe_row_major<T: Float>(shapes: [Shape; 2]) -> Result<[Descriptor<miopenTensorDescriptor>; 2]> {
+    let [x, y] = shapes.map(|shape| shape.with_layout(Layout::Nchw).describe::<T>());
+    Ok([x?, y?])
 }

@@ -1,14 +1,15 @@
 //! Softmax along one axis.
+//!
+//! MIOpen's kernels sum `f16` in `f16`, and leave a NaN out of a log-softmax's sum, so `softmax.hip` stands in
+//! for them.
 
-use redroc_sys::miopen::{miopenSoftmaxAlgorithm_t, miopenSoftmaxMode_t};
-
-use super::check::named;
-use super::handle::{ONE, ZERO};
+use super::kernels::{Groups, kernel_file, launch};
 use super::{Float, Miopen, Shape, Tensor};
+use crate::hip::library::own_kernels::KernelFile;
 use crate::hip::{DevicePtr, DevicePtrMut};
 use crate::{Error, Result};
 
-const MODE: miopenSoftmaxMode_t = miopenSoftmaxMode_t::MIOPEN_SOFTMAX_MODE_CHANNEL;
+const KERNELS: KernelFile = kernel_file!("softmax.hip");
 
 /// A softmax, and the axis along which its probabilities sum to one. Large inputs do not overflow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -21,48 +22,41 @@ pub enum Softmax {
 }
 
 impl Softmax {
-    /// The algorithm, and a row-major shape of the same memory whose channels are the chosen axis.
-    fn on(self, shape: Shape) -> Result<(miopenSoftmaxAlgorithm_t, Shape)> {
-        let (algorithm, axis) = match self {
-            Self::Along(axis) => (miopenSoftmaxAlgorithm_t::MIOPEN_SOFTMAX_ACCURATE, axis),
-            Self::LogAlong(axis) => (miopenSoftmaxAlgorithm_t::MIOPEN_SOFTMAX_LOG, axis),
-        };
+    /// The lines of a tensor along the chosen axis.
+    fn lines(self, shape: Shape) -> Result<Groups> {
+        let (Self::Along(axis) | Self::LogAlong(axis)) = self;
         let inner = shape.stride(axis).ok_or_else(|| Error::invalid(format!("a {shape} tensor has no axis {axis}")))?;
         let size = shape.dims()[axis];
-        Ok((algorithm, Shape::new(&[shape.len() / size / inner, size, 1, inner])?))
+        let outer = shape.len() / size / inner;
+        Ok(Groups::new(&[outer, size, inner], &[outer, 1, inner]))
+    }
+
+    fn is_logarithm(self) -> bool {
+        matches!(self, Self::LogAlong(_))
     }
 }
 
 /// # Softmax
 impl Miopen {
-    /// Sets `y` to the softmax of `x`.
+    /// Sets `y` to the softmax of `x`. A line with a NaN, a +∞ or only −∞ becomes all NaN.
+    ///
+    /// # Errors
+    ///
+    /// If the shapes differ, or have no such axis.
     pub fn softmax<T: Float>(
         &self,
         softmax: Softmax,
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
-        named("softmax", || {
-            let (x, y, (algorithm, shape)) = (x.operand(), y.expect("y", x.shape())?, softmax.on(x.shape())?);
-            let d = shape.describe::<T>()?;
-            // SAFETY: the descriptor has as many elements as each tensor.
-            self.run(&[x.span(), y.span()], |h| unsafe {
-                call!(miopen::miopenSoftmaxForward_V2(
-                    h,
-                    ONE,
-                    d.raw(),
-                    x.raw(),
-                    ZERO,
-                    d.raw(),
-                    y.raw(),
-                    algorithm,
-                    MODE
-                ))
-            })
-        })
+        self.stream().routine("softmax", || self.softmax_into(softmax, x, y))
     }
 
     /// Sets `dx` to the gradient of `x`, given the forward pass's `y` and its gradient.
+    ///
+    /// # Errors
+    ///
+    /// As for [`softmax`](Self::softmax).
     pub fn softmax_backward<T: Float>(
         &self,
         softmax: Softmax,
@@ -70,26 +64,34 @@ impl Miopen {
         dy: &Tensor<T, impl DevicePtr<T>>,
         dx: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
-        named("softmax_backward", || {
-            let tensors = [y.operand(), dy.expect("dy", y.shape())?, dx.expect("dx", y.shape())?];
-            let (algorithm, shape) = softmax.on(y.shape())?;
-            let (d, [y, dy, dx]) = (shape.describe::<T>()?, tensors.map(|tensor| tensor.raw()));
-            // SAFETY: the descriptor has as many elements as each tensor.
-            self.run(&tensors.map(|tensor| tensor.span()), |h| unsafe {
-                call!(miopen::miopenSoftmaxBackward_V2(
-                    h,
-                    ONE,
-                    d.raw(),
-                    y,
-                    d.raw(),
-                    dy,
-                    ZERO,
-                    d.raw(),
-                    dx,
-                    algorithm,
-                    MODE
-                ))
-            })
+        self.stream().routine("softmax_backward", || {
+            let dy = dy.expect("dy", y.shape())?;
+            let dx = dx.expect("dx", y.shape())?;
+            let lines = softmax.lines(y.shape())?;
+            let logarithm = u32::from(softmax.is_logarithm());
+            // SAFETY: the lines cover each tensor exactly, and only `dx` is written.
+            unsafe {
+                launch!(
+                    self,
+                    KERNELS,
+                    softmax_backward::<T>,
+                    lines.blocks(),
+                    [lines, logarithm, y.as_view(), dy.view, dx.view]
+                )
+            }
         })
+    }
+
+    pub(super) fn softmax_into<T: Float>(
+        &self,
+        softmax: Softmax,
+        x: &Tensor<T, impl DevicePtr<T>>,
+        y: &mut Tensor<T, impl DevicePtrMut<T>>,
+    ) -> Result<()> {
+        let y = y.expect("y", x.shape())?;
+        let lines = softmax.lines(x.shape())?;
+        let logarithm = u32::from(softmax.is_logarithm());
+        // SAFETY: the lines cover both tensors exactly, and only `y` is written.
+        unsafe { launch!(self, KERNELS, softmax::<T>, lines.blocks(), [lines, logarithm, x.as_view(), y.view]) }
     }
 }

@@ -86,10 +86,10 @@ impl<T, B: fmt::Debug> fmt::Debug for Tensor<T, B> {
     }
 }
 
-/// A tensor on its way to MIOpen. The public function's signature decides whether it may be written.
+/// A tensor on its way to MIOpen or to a kernel. The public function's signature decides whether it may be written.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Operand<'a, T> {
-    view: HipView<'a, T>,
+    pub view: HipView<'a, T>,
     shape: Shape,
 }
 

@@ -1,13 +1,18 @@
 //! Elementwise arithmetic, and changes of layout.
-
-use redroc_sys::miopen::miopenTensorOp_t;
+//!
+//! MIOpen's arithmetic rounds factors and products to the element type, and its minimum and maximum drop a NaN,
+//! so `tensor_ops.hip` stands in for it.
 
 use super::check::named;
-use super::handle::{ONE, ZERO, factor};
+use super::handle::{ONE, ZERO};
+use super::kernels::{Axes, elementwise_blocks, kernel_file, launch};
 use super::tensor::Operand;
 use super::{Element, Float, Layout, Miopen, Shape, Tensor};
 use crate::Result;
+use crate::hip::library::own_kernels::KernelFile;
 use crate::hip::{DevicePtr, DevicePtrMut};
+
+const KERNELS: KernelFile = kernel_file!("tensor_ops.hip");
 
 /// How [`Miopen::op_tensor`] combines two elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -17,20 +22,24 @@ pub enum TensorOp {
     Add,
     /// Their product.
     Mul,
-    /// The smaller.
+    /// The smaller, or NaN if either is.
     Min,
-    /// The larger.
+    /// The larger, or NaN if either is.
     Max,
 }
 
 /// # Tensor operations
 ///
-/// Factors are rounded to the element type. An output whose factor is zero is overwritten, even where
-/// it held NaN.
+/// Each result is worked out in `f32`, and then rounded to the element type. An output whose factor is zero is
+/// overwritten, even where it held NaN.
 impl Miopen {
     /// Sets `c` to `op(alpha × a, beta × b) + gamma × c`.
     ///
     /// `a` has the shape of `c`. Each axis of `b` is as long as that of `c`, or is 1 and is repeated.
+    ///
+    /// # Errors
+    ///
+    /// If the shapes or layouts do not agree so.
     pub fn op_tensor<T: Float>(
         &self,
         op: TensorOp,
@@ -38,7 +47,7 @@ impl Miopen {
         (beta, b): (f32, &Tensor<T, impl DevicePtr<T>>),
         (gamma, c): (f32, &mut Tensor<T, impl DevicePtrMut<T>>),
     ) -> Result<()> {
-        named("op_tensor", || {
+        self.stream().routine("op_tensor", || {
             let a = a.expect("a", c.shape())?;
             self.combine(op, [alpha, beta, gamma], a, ("b", b.operand()), c.operand())
         })
@@ -47,20 +56,26 @@ impl Miopen {
     /// Adds `alpha × x` to `y`: a bias, or a step of gradient descent.
     ///
     /// Each axis of `x` is as long as that of `y`, or is 1 and is repeated.
+    ///
+    /// # Errors
+    ///
+    /// If the shapes or layouts do not agree so.
     pub fn add<T: Float>(
         &self,
         alpha: f32,
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
-        named("add", || self.combine(TensorOp::Add, [1.0, alpha, 0.0], y.operand(), ("x", x.operand()), y.operand()))
+        self.stream().routine("add", || {
+            self.combine(TensorOp::Add, [1.0, alpha, 0.0], y.operand(), ("x", x.operand()), y.operand())
+        })
     }
 
     /// Multiplies every element by `alpha`.
     pub fn scale<T: Float>(&self, alpha: f32, x: &mut Tensor<T, impl DevicePtrMut<T>>) -> Result<()> {
-        // The larger of the product and itself. MIOpen's own scaling misreads an `f32` factor for `f16`.
+        // The larger of the product and itself.
         let x = x.operand();
-        named("scale", || self.combine(TensorOp::Max, [alpha, alpha, 0.0], x, ("x", x), x))
+        self.stream().routine("scale", || self.combine(TensorOp::Max, [alpha, alpha, 0.0], x, ("x", x), x))
     }
 
     /// Copies `x` to `y`, which has the same sizes but may have another layout.
@@ -80,27 +95,26 @@ impl Miopen {
     fn combine<T: Float>(
         &self,
         op: TensorOp,
-        factors: [f32; 3],
+        [alpha, beta, gamma]: [f32; 3],
         a: Operand<T>,
         (name, b): (&str, Operand<T>),
         c: Operand<T>,
     ) -> Result<()> {
-        let [whole, part] = c.shape().merged_with(name, b.shape())?.map(|mut dims| {
-            // MIOpen's kernels for fewer than four axes do not handle every pattern of repetition.
-            dims.resize(dims.len().max(4), 1);
-            Shape::new(&dims)?.describe::<T>()
-        });
-        let (whole, part, [alpha, beta, gamma]) = (whole?, part?, factors.each_ref().map(factor));
-        let op = match op {
-            TensorOp::Add => miopenTensorOp_t::miopenTensorOpAdd,
-            TensorOp::Mul => miopenTensorOp_t::miopenTensorOpMul,
-            TensorOp::Min => miopenTensorOp_t::miopenTensorOpMin,
-            TensorOp::Max => miopenTensorOp_t::miopenTensorOpMax,
-        };
-        let (dc, db, spans, [a, b, c]) =
-            (whole.raw(), part.raw(), [a, b, c].map(|t| t.span()), [a, b, c].map(|t| t.raw()));
-        // SAFETY: the descriptors have as many elements as the tensors.
-        self.run(&spans, |h| unsafe { call!(miopen::miopenOpTensor(h, op, alpha, dc, a, beta, db, b, gamma, dc, c)) })
+        let [whole, part] = c.shape().merged_with(name, b.shape())?;
+        let b_axes = Axes::broadcast(&whole, &part);
+        let code = op as u32;
+        let len = c.shape().len() as u32;
+        let blocks = elementwise_blocks(c.shape().len());
+        // SAFETY: `a` and `c` have `len` elements, the axes lead into `b`, and only `c` is written.
+        unsafe {
+            launch!(
+                self,
+                KERNELS,
+                combine::<T>,
+                blocks,
+                [code, len, b_axes, alpha, a.view, beta, b.view, gamma, c.view]
+            )
+        }
     }
 
     /// # Safety

@@ -21,8 +21,8 @@ pub struct Case<const D: usize> {
     pub transposed: Option<[usize; D]>,
 }
 
-const PADDED: Case<2> = Case { padding: [1, 1], stride: [1, 1], dilation: [1, 1], groups: 1, transposed: None };
-const UNEVEN: Case<2> = Case { padding: [2, 0], stride: [1, 2], dilation: [2, 1], groups: 2, transposed: None };
+pub const PADDED: Case<2> = Case { padding: [1, 1], stride: [1, 1], dilation: [1, 1], groups: 1, transposed: None };
+pub const UNEVEN: Case<2> = Case { padding: [2, 0], stride: [1, 2], dilation: [2, 1], groups: 2, transposed: None };
 
 impl<const D: usize> Case<D> {
     pub fn convolution(&self) -> Convolution<D> {
@@ -32,7 +32,7 @@ impl<const D: usize> Case<D> {
     }
 
     /// Visits each product: a place on the side that the stride shrinks, and a tap of the filter.
-    fn on_host(&self, x: &Host, w: &Host, y_dims: &[usize]) -> Host {
+    pub fn on_host(&self, x: &Host, w: &Host, y_dims: &[usize]) -> Host {
         let mut y = Host::from_fn(y_dims, |_| 0.0);
         let (large, small) = if self.transposed.is_some() { (y_dims, &x.dims[..]) } else { (&x.dims[..], y_dims) };
         let taps: Vec<_> = indices(&w.dims[1..]).collect();

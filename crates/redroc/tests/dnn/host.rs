@@ -7,6 +7,7 @@ use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 use redroc::dnn::{Element, Layout, Miopen, Shape, Tensor};
 use redroc::hip::{DevicePtr, HipContext, HipSlice, HipStream};
+use redroc_tests::awkward::Format;
 
 pub const LAYOUTS: [Layout; 2] = [Layout::Nchw, Layout::Nhwc];
 
@@ -16,15 +17,17 @@ const ANY_NUMBER: f64 = f64::INFINITY;
 pub trait Number: Element {
     /// The error allowed, as a share of the largest expected value.
     const TOLERANCE: f64;
+    const FORMAT: Format;
 
     fn narrow(value: f64) -> Self;
     fn widen(self) -> f64;
 }
 
 macro_rules! number {
-    ($($type:ty: $narrow:expr, $tolerance:expr;)*) => {$(
+    ($($type:ty: $narrow:expr, $tolerance:expr, $format:ident;)*) => {$(
         impl Number for $type {
             const TOLERANCE: f64 = $tolerance;
+            const FORMAT: Format = Format::$format;
 
             fn narrow(value: f64) -> Self {
                 $narrow(value)
@@ -38,9 +41,9 @@ macro_rules! number {
 }
 
 number! {
-    f32: |value| value as f32, 2e-5;
-    f16: f16::from_f64, 6e-3;
-    bf16: bf16::from_f64, 2e-2;
+    f32: |value| value as f32, 2e-5, F32;
+    f16: f16::from_f64, 6e-3, F16;
+    bf16: bf16::from_f64, 2e-2, BF16;
 }
 
 /// A row-major tensor.
@@ -110,7 +113,7 @@ impl Host {
         })
     }
 
-    fn in_layout(&self, layout: Layout) -> Vec<f64> {
+    pub fn in_layout(&self, layout: Layout) -> Vec<f64> {
         if layout == Layout::Nchw || self.dims.len() < 3 {
             return self.values.clone();
         }

@@ -32,4 +32,5 @@ mod pooling;
 mod refusals;
 mod rnn;
 mod shapes;
+mod sweep;
 mod tensors;

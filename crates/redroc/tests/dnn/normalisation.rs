@@ -105,4 +105,7 @@ fn lrn_matches<T: Number + Float>(rig: &mut Rig) {
     check_lrn::<T>(rig, LrnRegion::WithinChannel, 3, DIMS);
     rig.layout = Layout::Nhwc;
     check_lrn::<T>(rig, LrnRegion::AcrossChannels, 3, DIMS);
+    // Wider than the tensor.
+    check_lrn::<T>(rig, LrnRegion::AcrossChannels, 11, DIMS);
+    check_lrn::<T>(rig, LrnRegion::WithinChannel, 5, DIMS);
 }

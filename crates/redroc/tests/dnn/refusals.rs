@@ -68,7 +68,7 @@ fn errors_name_the_call_and_the_argument() {
 
     let lrn = Lrn::new(LrnRegion::AcrossChannels, 3).alpha(0.5).beta(0.75).k(2.0);
     assert_refused(dnn.lrn(Lrn::new(LrnRegion::AcrossChannels, 2), x, y), &["lrn: `size` is 2", "odd"]);
-    assert_refused(dnn.lrn(Lrn::new(LrnRegion::AcrossChannels, 5), x, y), &["at most 4"]);
+    assert_refused(dnn.lrn(Lrn::new(LrnRegion::AcrossChannels, usize::MAX), x, y), &["at most"]);
     assert_refused(dnn.lrn(lrn.k(0.0), x, y), &["`k` is 0"]);
 
     let (norm, running) = (BatchNorm::default(), &mut RunningStatistics::new(&rig.stream, 4).unwrap());

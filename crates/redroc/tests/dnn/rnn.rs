@@ -12,15 +12,15 @@ for_types! {
     a_gru_matches: f32, f16;
 }
 
-const INPUTS: usize = 3;
-const HIDDEN: usize = 2;
+pub const INPUTS: usize = 3;
+pub const HIDDEN: usize = 2;
 /// One sequence of three steps, and one of two.
-const UNEVEN: &[usize] = &[2, 2, 1];
+pub const UNEVEN: &[usize] = &[2, 2, 1];
 
 /// Where a matrix lies among the weights, and its bias if it has one.
 type Place = (Range<usize>, Option<Range<usize>>);
 
-struct Network {
+pub struct Network {
     cell: Cell,
     layers: usize,
     directions: usize,
@@ -30,6 +30,18 @@ struct Network {
 }
 
 impl Network {
+    pub fn new<T: Float>(
+        rnn: &Rnn<T>,
+        cell: Cell,
+        [layers, directions]: [usize; 2],
+        batches: &'static [usize],
+    ) -> Self {
+        let place = |layer, index| (rnn.matrix(layer, index).unwrap(), rnn.bias(layer, index).ok());
+        let places =
+            (0..layers * directions).map(|layer| (0..2 * cell.gates()).map(|index| place(layer, index)).collect());
+        Self { cell, layers, directions, batches, places: places.collect() }
+    }
+
     fn step(&self, weights: &[f64], layer: usize, x: &[f64], h: &mut [f64], c: &mut [f64]) {
         let (before, sigmoid) = (h.to_vec(), |x: f64| 1.0 / (1.0 + (-x).exp()));
         for unit in 0..HIDDEN {
@@ -41,7 +53,7 @@ impl Network {
             let (a, r) = (|gate| affine(gate, x), |gate| affine(self.cell.gates() + gate, &before));
             let both = |gate| a(gate) + r(gate);
             h[unit] = match self.cell {
-                Cell::Relu => both(0).max(0.0),
+                Cell::Relu => both(0).clamp(0.0, f64::INFINITY),
                 Cell::Tanh => both(0).tanh(),
                 Cell::Lstm => {
                     c[unit] = sigmoid(both(1)) * c[unit] + sigmoid(both(0)) * both(3).tanh();
@@ -56,7 +68,7 @@ impl Network {
     }
 
     /// From the weights, `x`, `h` and `c` to `y`, `h` and `c`.
-    fn on_host(&self, [weights, x, h, c]: &[Host; 4]) -> [Host; 3] {
+    pub fn on_host(&self, [weights, x, h, c]: &[Host; 4]) -> [Host; 3] {
         let (mut below, mut h, mut c) = (x.clone(), h.clone(), c.clone());
         let Self { layers, batches, .. } = *self;
         for level in 0..layers {
@@ -93,9 +105,7 @@ fn check<T: Number + Float>(
     let config = RnnConfig::new(cell, INPUTS, HIDDEN).layers(layers);
     let config = if directions == 2 { config.bidirectional() } else { config };
     let rnn = Rnn::<T>::new(&rig.dnn, if biased { config } else { config.without_bias() }).unwrap();
-    let place = |layer, index| (rnn.matrix(layer, index).unwrap(), rnn.bias(layer, index).ok());
-    let places = (0..layers * directions).map(|layer| (0..2 * cell.gates()).map(|index| place(layer, index)).collect());
-    let network = Network { cell, layers, directions, batches, places: places.collect() };
+    let network = Network::new(&rnn, cell, [layers, directions], batches);
 
     let [h, c, dh, dc] = [(); 4].map(|()| rig.random(&[layers * directions, batches[0], HIDDEN]));
     let [h, c, dh, dc] = [h, c, dh, dc].map(|state| state.map(|value| if biased { value / 2.0 } else { 0.0 }));

@@ -1,0 +1,163 @@
+//! Activations, tensor arithmetic, dropout and changes of layout.
+
+use half::f16;
+use redroc::dnn::{Activation, Float, Layout, TensorOp};
+use redroc_tests::samples::Expected;
+
+use super::{Pair, within};
+use crate::host::{Host, Number, Rig};
+
+sweeps! {
+    activations: f32 f16 |;
+    arithmetic: f32 f16 |;
+}
+
+for_types! {
+    dropout_scales_what_it_keeps: f32, f16;
+    transform_keeps_every_value: f32, f16, bf16;
+}
+
+pub const ACTIVATIONS: [Activation; 9] = [
+    Activation::Identity,
+    Activation::Sigmoid,
+    Activation::Tanh,
+    Activation::Relu,
+    Activation::ClippedRelu { ceiling: 1.5 },
+    Activation::LeakyRelu { slope: 0.25 },
+    Activation::Elu { alpha: 0.5 },
+    Activation::Softplus,
+    Activation::Abs,
+];
+
+fn sigmoid(x: f64) -> f64 {
+    1.0 / (1.0 + (-x).exp())
+}
+
+pub fn activate(function: Activation, x: f64) -> f64 {
+    match function {
+        Activation::Sigmoid => sigmoid(x),
+        Activation::Tanh => x.tanh(),
+        Activation::Relu => x.clamp(0.0, f64::INFINITY),
+        Activation::ClippedRelu { ceiling } => x.clamp(0.0, ceiling.into()),
+        Activation::LeakyRelu { slope } if x < 0.0 => f64::from(slope) * x,
+        Activation::Elu { alpha } if x < 0.0 => f64::from(alpha) * x.exp_m1(),
+        Activation::Softplus if x < 40.0 => x.exp().ln_1p(),
+        Activation::Abs => x.abs(),
+        _ => x,
+    }
+}
+
+fn gradient(function: Activation, x: f64, y: f64, dy: f64) -> f64 {
+    match function {
+        Activation::Sigmoid => dy * y * (1.0 - y),
+        Activation::Tanh => dy * (1.0 - y * y),
+        Activation::Relu if x <= 0.0 => 0.0,
+        Activation::ClippedRelu { ceiling } if x <= 0.0 || x >= ceiling.into() => 0.0,
+        Activation::LeakyRelu { slope } if x <= 0.0 || x.is_nan() => dy * f64::from(slope),
+        Activation::Elu { alpha } if x <= 0.0 || x.is_nan() => dy * f64::from(alpha) * x.exp(),
+        Activation::Softplus => dy * sigmoid(x),
+        Activation::Abs => dy * (f64::from(x > 0.0) - f64::from(x < 0.0)),
+        _ => dy,
+    }
+}
+
+fn activations<T: Number + Float>(rig: &mut Rig, length: usize) {
+    let dims = &[length];
+    let mut pairs = rig.awkward_pairs::<T>(dims, dims);
+    // From where `exp` underflows to where it overflows.
+    let ramp = Host::from_fn(dims, |at| 6.0 * (at[0] % 33) as f64 - 96.0);
+    pairs.push(Pair { name: "a ramp".into(), first: ramp, second: rig.ordinary::<T>(dims) });
+    for Pair { name, first: x, second: dy } in pairs {
+        let device_x = rig.upload::<T>(&x);
+        let device_dy = rig.upload(&dy);
+        for function in ACTIVATIONS {
+            let mut y = rig.output(dims);
+            let mut dx = rig.output(dims);
+            rig.dnn.activation(function, &device_x, &mut y).unwrap();
+            rig.dnn.activation_backward(function, &device_x, &y, &device_dy, &mut dx).unwrap();
+            let relative = |value| within(value, 8.0, value);
+            let y = rig.expect(("y", function, &name), &y, |at| relative(activate(function, x.at(at))));
+            rig.expect(("dx", function, &name), &dx, |at| relative(gradient(function, x.at(at), y.at(at), dy.at(at))));
+        }
+    }
+}
+
+fn combine(op: TensorOp, a: f64, b: f64) -> f64 {
+    match op {
+        _ if a.is_nan() || b.is_nan() => f64::NAN,
+        TensorOp::Add => a + b,
+        TensorOp::Mul => a * b,
+        TensorOp::Min => a.min(b),
+        _ => a.max(b),
+    }
+}
+
+fn arithmetic<T: Number + Float>(rig: &mut Rig, length: usize) {
+    let dims = &[2, 3, length];
+    for Pair { name, first: a, second: b } in rig.awkward_pairs::<T>(dims, &[1, 3, 1]) {
+        let device_a = rig.upload::<T>(&a);
+        let device_b = rig.upload(&b);
+        let c = rig.ordinary::<T>(dims);
+        for op in [TensorOp::Add, TensorOp::Mul, TensorOp::Min, TensorOp::Max] {
+            // In `f16`, the largest `a` overflows when it is scaled, and yet some results are finite.
+            let mut result = rig.upload(&c);
+            rig.dnn.op_tensor(op, (8.0, &device_a), (-0.125, &device_b), (0.5, &mut result)).unwrap();
+            rig.expect((op, &name), &result, |at| {
+                let combined = combine(op, 8.0 * a.at(at), -0.125 * b.at(at));
+                within(combined + 0.5 * c.at(at), 2.0, combined.abs() + c.at(at).abs())
+            });
+        }
+        let mut result = rig.upload(&a);
+        rig.dnn.add(-0.25, &device_b, &mut result).unwrap();
+        let sum = rig.expect(("add", &name), &result, |at| {
+            let sum = a.at(at) - 0.25 * b.at(at);
+            within(sum, 1.0, sum)
+        });
+        rig.dnn.scale(0.5, &mut result).unwrap();
+        rig.expect(("scale", &name), &result, |at| Expected::exactly(0.5 * sum.at(at)));
+    }
+}
+
+#[test]
+fn factors_need_not_fit_the_element_type() {
+    let rig = &Rig::new();
+    for (value, factor) in [(32768.0, 1e-8f32), (1.0 / 1024.0, 1e6)] {
+        let mut x = rig.upload::<f16>(&Host::from_fn(&[3], |_| value));
+        rig.dnn.scale(factor, &mut x).unwrap();
+        rig.expect(factor, &x, |_| Expected::exactly(value * f64::from(factor)));
+    }
+}
+
+/// A dropped element is zero, whatever it was.
+fn dropout_scales_what_it_keeps<T: Number + Float>(rig: &mut Rig) {
+    let dims = &[2, 4, 3, 5];
+    let mut y = rig.output::<T>(dims);
+    let mut dx = rig.output(dims);
+    for probability in [0.25, 0.9] {
+        rig.dnn.dropout(probability, 1, &rig.upload(&Host::from_fn(dims, |_| 1.0)), &mut y).unwrap();
+        let kept = rig.download(&y);
+        assert!(kept.values.contains(&0.0) && kept.values.iter().any(|&value| value > 1.0));
+        for (name, x) in rig.awkward::<T>(dims) {
+            let mask = rig.dnn.dropout(probability, 1, &rig.upload(&x), &mut y).unwrap();
+            rig.dnn.dropout_backward(&mask, &rig.upload(&x), &mut dx).unwrap();
+            for result in [&y, &dx] {
+                rig.expect((probability, &name), result, |at| {
+                    let value = if kept.at(at) == 0.0 { 0.0 } else { x.at(at) / (1.0 - f64::from(probability)) };
+                    // The factor is rounded to the element type.
+                    Expected { value, error: T::FORMAT.epsilon * value.abs() }
+                });
+            }
+        }
+    }
+}
+
+fn transform_keeps_every_value<T: Number>(rig: &mut Rig) {
+    let dims = &[2, 4, 3, 5];
+    rig.layout = Layout::Nhwc;
+    let mut y = rig.output::<T>(dims);
+    rig.layout = Layout::Nchw;
+    for (name, x) in rig.awkward::<T>(dims) {
+        rig.dnn.transform(&rig.upload(&x), &mut y).unwrap();
+        rig.expect(name, &y, |at| Expected::exactly(x.at(at)));
+    }
+}

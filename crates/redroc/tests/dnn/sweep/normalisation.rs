@@ -1,0 +1,213 @@
+//! Softmax, batch normalisation and local response normalisation.
+
+use half::f16;
+use redroc::dnn::{BatchNorm, BatchNormMode, Float, Lrn, LrnRegion, RunningStatistics, Softmax, Tensor};
+use redroc_tests::samples::Expected;
+
+use super::{Pair, sum_of_sizes, within};
+use crate::host::{Host, Number, Rig, indices};
+
+sweeps! {
+    softmax: f32 f16 |;
+    batch_norm: f32 | f16 bf16;
+    lrn: f32 f16 |;
+}
+
+/// A thread adds up to 64 terms in turn, each with a few roundings of its own. Their errors do not all have one sign.
+const SUM: f64 = 32.0;
+
+pub fn log_softmax(x: &Host, axis: usize) -> Host {
+    let mut small = x.dims.clone();
+    small[axis] = 1;
+    let largest = x.reduce(&small, |values| values.iter().copied().fold(f64::NEG_INFINITY, f64::max));
+    let shifted = x.zip(&largest, |x, largest| x - largest);
+    shifted.zip(&shifted.map(f64::exp).sums(&small), |shifted, total| shifted - total.ln())
+}
+
+fn softmax<T: Number + Float>(rig: &mut Rig, length: usize) {
+    for (dims, axis, small) in [([2, 1, length], 2, [2, 1, 1]), ([2, length, 2], 1, [2, 1, 2])] {
+        for Pair { name, first: x, second: dy } in rig.awkward_pairs::<T>(&dims, &dims) {
+            let logs = log_softmax(&x, axis);
+            let run = |softmax| {
+                let mut y = rig.output::<T>(&dims);
+                let mut dx = rig.output(&dims);
+                rig.dnn.softmax(softmax, &rig.upload(&x), &mut y).unwrap();
+                rig.dnn.softmax_backward(softmax, &y, &rig.upload(&dy), &mut dx).unwrap();
+                (y, dx)
+            };
+
+            let (y, dx) = run(Softmax::Along(axis));
+            // An exponential turns the absolute error of its argument into a relative one.
+            let y = rig.expect(("y", &name), &y, |at| within(logs.at(at).exp(), SUM - logs.at(at), logs.at(at).exp()));
+            let products = y.zip(&dy, |y, dy| y * dy);
+            let dots = products.sums(&small);
+            let sizes = products.reduce(&small, sum_of_sizes);
+            rig.expect(("dx", &name), &dx, |at| {
+                within(y.at(at) * (dy.at(at) - dots.at(at)), SUM, y.at(at) * (dy.at(at).abs() + sizes.at(at)))
+            });
+
+            let (y, dx) = run(Softmax::LogAlong(axis));
+            let y = rig.expect(("log y", &name), &y, |at| within(logs.at(at), 2.0, SUM - logs.at(at)));
+            let totals = dy.sums(&small);
+            let sizes = dy.reduce(&small, sum_of_sizes);
+            rig.expect(("log dx", &name), &dx, |at| {
+                let probability = y.at(at).exp();
+                within(dy.at(at) - probability * totals.at(at), SUM, dy.at(at).abs() + probability * sizes.at(at))
+            });
+        }
+    }
+}
+
+#[test]
+fn a_softmax_may_sum_past_the_largest_f16() {
+    let rig = &Rig::new();
+    let x = rig.upload::<f16>(&Host { dims: vec![1 << 17], values: vec![3.0; 1 << 17] });
+    let mut y = Tensor::zeros(&rig.stream, x.shape()).unwrap();
+    rig.dnn.softmax(Softmax::Along(0), &x, &mut y).unwrap();
+    assert!(rig.stream.clone_dtoh(&y.as_view()).unwrap().iter().all(|y| y.to_f64() == 2f64.powi(-17)));
+}
+
+/// The mean, taken about the first value so that it is exact for constants.
+fn mean(values: &[f64]) -> f64 {
+    let first = if values[0].is_finite() { values[0] } else { 0.0 };
+    first + values.iter().map(|value| value - first).sum::<f64>() / values.len() as f64
+}
+
+/// Trains on `x` from means of 0 and variances of 0, takes the gradients, and then infers.
+fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, small: &[usize], pair: &Pair) {
+    const EPSILON: f64 = 1e-5;
+    let Pair { name, first: x, second: dy } = pair;
+    let norm = BatchNorm::new(mode).epsilon(EPSILON).momentum(0.5);
+    let scale = rig.ordinary::<f32>(small);
+    // Without a bias, the results of tiny inputs show.
+    let bias = rig.ordinary::<f32>(small).map(|bias| bias.max(0.0));
+    let parameters = (&rig.buffer(&scale), &rig.buffer(&bias));
+    let count = (x.values.len() / scale.values.len()) as f64;
+
+    let means = x.reduce(small, mean);
+    let deviations = x.zip(&means, |x, mean| x - mean);
+    let variances = deviations.map(|deviation| deviation * deviation).reduce(small, mean);
+    let inverses = variances.map(|variance| 1.0 / (variance + EPSILON).sqrt());
+    let normalised = deviations.zip(&inverses, |deviation, inverse| deviation * inverse);
+    // The error of a mean is in proportion to the spread of the values, however large the mean is.
+    let spreads = deviations.reduce(small, |values| values.iter().fold(0.0, |most, value| value.abs().max(most)));
+    let reach = spreads.zip(&inverses, |spread, inverse| spread * inverse);
+
+    let device_x = rig.upload::<T>(x);
+    let zeros = || rig.stream.alloc_zeros(scale.values.len()).unwrap();
+    let mut running = RunningStatistics { mean: zeros(), variance: zeros() };
+    let mut y = rig.output(&x.dims);
+    let state = rig.dnn.batch_norm_training(norm, &device_x, parameters, &mut running, &mut y).unwrap();
+    rig.expect(("y", mode, name), &y, |at| {
+        within(scale.at(at) * normalised.at(at) + bias.at(at), SUM, scale.at(at).abs() * reach.at(at) + bias.at(at))
+    });
+
+    let mut dx = rig.output(&x.dims);
+    let mut dscale = rig.output::<f32>(small);
+    let mut dbias = rig.output::<f32>(small);
+    let gradients = (&mut dscale.as_view_mut(), &mut dbias.as_view_mut());
+    rig.dnn.batch_norm_backward(&state, &device_x, parameters.0, &rig.upload(dy), &mut dx, gradients).unwrap();
+    let totals = dy.sums(small);
+    let sizes = dy.reduce(small, sum_of_sizes);
+    let dots = dy.zip(&normalised, |dy, normalised| dy * normalised).sums(small);
+    rig.expect(("dbias", mode, name), &dbias, |at| within(totals.at(at), SUM, sizes.at(at)));
+    rig.expect(("dscale", mode, name), &dscale, |at| within(dots.at(at), SUM, sizes.at(at) * reach.at(at)));
+    rig.expect(("dx", mode, name), &dx, |at| {
+        let factor = scale.at(at) * inverses.at(at);
+        let centred = dy.at(at) - (totals.at(at) + normalised.at(at) * dots.at(at)) / count;
+        within(factor * centred, SUM, factor * (dy.at(at).abs() + sizes.at(at) * (1.0 + reach.at(at).powi(2)) / count))
+    });
+
+    let copy = |buffer| Tensor::from_host(&rig.stream, dbias.shape(), &rig.stream.clone_dtoh(buffer).unwrap()).unwrap();
+    let running_means = rig.expect(("running mean", mode, name), &copy(&running.mean), |at| {
+        within(0.5 * means.at(at), 1.0, means.at(at).abs() + SUM * spreads.at(at))
+    });
+    let running_variances = rig.expect(("running variance", mode, name), &copy(&running.variance), |at| {
+        within(0.5 * variances.at(at) * count / (count - 1.0), SUM, spreads.at(at).powi(2))
+    });
+    rig.dnn.batch_norm(norm, &device_x, parameters, &running, &mut y).unwrap();
+    rig.expect(("inference", mode, name), &y, |at| {
+        let scaled = scale.at(at) * (x.at(at) - running_means.at(at)) / (running_variances.at(at) + EPSILON).sqrt();
+        within(scaled + bias.at(at), 4.0, scaled.abs() + bias.at(at))
+    });
+}
+
+fn batch_norm<T: Number>(rig: &mut Rig, length: usize) {
+    let spatial = (BatchNormMode::Spatial, [2, 2, 1, length], [1, 2, 1, 1]);
+    let per_activation = (BatchNormMode::PerActivation, [length, 2, 1, 2], [1, 2, 1, 2]);
+    for (mode, dims, small) in [spatial, per_activation] {
+        for pair in rig.awkward_pairs::<T>(&dims, &dims) {
+            check_batch_norm::<T>(rig, mode, &small, &pair);
+        }
+    }
+}
+
+#[test]
+fn a_small_spread_about_a_large_mean_is_normalised() {
+    let rig = &mut Rig::new();
+    // The second batch is too long for one block.
+    for dims in [[64, 1, 1, 1], [1100, 9, 1, 1]] {
+        let first = Host::from_fn(&dims, |at| [1000.1f32, 999.9][at[0] % 2].into());
+        let pair = Pair { name: "1000 ± 0.1".into(), first, second: rig.ordinary::<f32>(&dims) };
+        check_batch_norm::<f32>(rig, BatchNormMode::Spatial, &[1, dims[1], 1, 1], &pair);
+    }
+}
+
+#[test]
+fn a_negative_running_variance_gives_nan() {
+    let rig = &Rig::new();
+    let buffer = |value| rig.stream.clone_htod(&[value]).unwrap();
+    let running = RunningStatistics { mean: buffer(0.0), variance: buffer(-1.0) };
+    let x = rig.upload::<f32>(&Host::from_fn(&[64, 1, 1, 1], |_| 1.0));
+    let mut y = Tensor::zeros(&rig.stream, x.shape()).unwrap();
+    rig.dnn.batch_norm(BatchNorm::default(), &x, (&buffer(1.0), &buffer(0.0)), &running, &mut y).unwrap();
+    rig.expect("y", &y, |_| Expected::exactly(f64::NAN));
+}
+
+/// The sum of `x` over the window that is centred on each element.
+fn window_sums(x: &Host, window: [usize; 4]) -> Host {
+    let taps: Vec<_> = indices(&window).collect();
+    Host::from_fn(&x.dims, |at| {
+        let places =
+            taps.iter().map(|tap| [0, 1, 2, 3].map(|axis| (at[axis] + tap[axis]).wrapping_sub(window[axis] / 2)));
+        places.filter(|place| place.iter().zip(&x.dims).all(|(at, size)| at < size)).map(|place| x.at(&place)).sum()
+    })
+}
+
+fn lrn<T: Number + Float>(rig: &mut Rig, length: usize) {
+    const ALPHA: f64 = 0.5;
+    const BETA: f64 = 0.75;
+    let across = (LrnRegion::AcrossChannels, [1, length, 1, 4], [1, 3, 1, 1]);
+    let within_channel = (LrnRegion::WithinChannel, [1, 1, 3, length], [1, 1, 3, 3]);
+    for (region, dims, window) in [across, within_channel] {
+        let lrn = Lrn::new(region, 3).alpha(ALPHA as f32).beta(BETA as f32).k(2.0);
+        let weight = ALPHA / window.iter().product::<usize>() as f64;
+        for Pair { name, first: x, second: dy } in rig.awkward_pairs::<T>(&dims, &dims) {
+            let bases = window_sums(&x.map(|x| x * x), window).map(|squares| 2.0 + weight * squares);
+            // A power has the absolute error of its logarithm as a relative one.
+            let roundings = |at: &[usize]| SUM + bases.at(at).log2();
+            let expected = |at: &[usize]| {
+                let value = x.at(at) * bases.at(at).powf(-BETA);
+                within(value, roundings(at), value)
+            };
+            let device_x = rig.upload::<T>(&x);
+            let mut y = rig.output(&dims);
+            rig.dnn.lrn(lrn, &device_x, &mut y).unwrap();
+            rig.expect(("y", region, &name), &y, expected);
+
+            let mut y = rig.output(&dims);
+            let mut dx = rig.output(&dims);
+            let state = rig.dnn.lrn_training(lrn, &device_x, &mut y).unwrap();
+            rig.dnn.lrn_backward(&state, &device_x, &y, &rig.upload(&dy), &mut dx).unwrap();
+            let y = rig.expect(("y in training", region, &name), &y, expected);
+            let terms = Host::from_fn(&dims, |at| dy.at(at) * y.at(at) / bases.at(at));
+            let totals = window_sums(&terms, window);
+            let sizes = window_sums(&terms.map(f64::abs), window);
+            rig.expect(("dx", region, &name), &dx, |at| {
+                let direct = dy.at(at) * bases.at(at).powf(-BETA);
+                let factor = 2.0 * BETA * weight * x.at(at);
+                within(direct - factor * totals.at(at), roundings(at), direct.abs() + factor.abs() * sizes.at(at))
+            });
+        }
+    }
+}

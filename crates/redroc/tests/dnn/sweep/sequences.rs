@@ -1,0 +1,158 @@
+//! The CTC loss and recurrent networks.
+
+use redroc::dnn::{Cell, CtcTarget, Float, Rnn, RnnConfig};
+use redroc_tests::awkward::ORDERS;
+use redroc_tests::samples::Expected;
+
+use super::normalisation::log_softmax;
+use super::within;
+use crate::host::{Host, Number, Rig, indices};
+use crate::rnn::{HIDDEN, INPUTS, Network, UNEVEN};
+
+const BLANK: usize = 0;
+
+/// `ln Σ exp`, which is −∞ for no terms.
+fn log_sum(terms: &[f64]) -> f64 {
+    let largest = terms.iter().copied().fold(f64::MIN, f64::max);
+    largest + terms.iter().map(|term| (term - largest).exp()).sum::<f64>().ln()
+}
+
+/// Compares with a sum over every path.
+#[test]
+fn ctc_losses_and_gradients() {
+    let rig = &mut Rig::new();
+    let dims = &[4, 3, 3];
+    let targets = [(&[1, 2][..], 4), (&[2, 2], 3), (&[1], 1)].map(|(labels, steps)| CtcTarget { labels, steps });
+    let paths = targets.map(|target| {
+        let spells = |path: &Vec<usize>| {
+            path.chunk_by(|a, b| a == b).map(|run| &run[0]).filter(|&&class| class != BLANK).eq(target.labels)
+        };
+        Vec::from_iter(indices(&vec![3; target.steps]).filter(spells))
+    });
+    let mut inputs = rig.awkward::<f32>(dims);
+    let ordinary = rig.ordinary::<f32>(dims);
+    let masked = Host::from_fn(dims, |at| if at[2] == 2 { f64::NEG_INFINITY } else { ordinary.at(at) });
+    inputs.push(("a class that never occurs".into(), masked));
+
+    for (name, x) in inputs {
+        let logs = log_softmax(&x, 2);
+        // Of the paths of a sequence that `wanted` accepts.
+        let log_likelihood = |sequence: usize, wanted: &dyn Fn(&[usize]) -> bool| {
+            let log_of = |path: &Vec<usize>| (0..path.len()).map(|step| logs.at(&[step, sequence, path[step]])).sum();
+            log_sum(&Vec::from_iter(paths[sequence].iter().filter(|path| wanted(path)).map(log_of)))
+        };
+        let loss = |sequence| -log_likelihood(sequence, &|_| true);
+        let mut losses = rig.output::<f32>(&[3]);
+        let mut dx = rig.output(dims);
+        rig.dnn.ctc_loss(&rig.upload(&x), &targets, BLANK, &mut losses.as_view_mut(), &mut dx).unwrap();
+        // Each of four steps rounds a few logarithms that are no larger than the loss.
+        rig.expect(("loss", &name), &losses, |at| within(loss(at[0]), 16.0, 1.0 + loss(at[0])));
+        rig.expect(("dx", &name), &dx, |at| {
+            let [step, sequence, class] = at.try_into().unwrap();
+            if step >= targets[sequence].steps {
+                return Expected::exactly(0.0);
+            }
+            let share = (log_likelihood(sequence, &|path| path[step] == class) + loss(sequence)).exp();
+            let gradient = within(logs.at(at).exp() - share, 16.0, 1.0 + loss(sequence));
+            // It is the difference of two probabilities.
+            Expected { error: gradient.error.min(1.0), ..gradient }
+        });
+    }
+}
+
+/// With equal scores, every path is as likely, and `labels` without repeats have C(steps + labels, 2 × labels) paths.
+#[test]
+fn ctc_losses_of_long_targets() {
+    let rig = &Rig::new();
+    for length in ORDERS {
+        let labels: Vec<usize> = (0..length).map(|place| 1 + place % 2).collect();
+        let steps = length + 5;
+        let log_paths: f64 = (1..=5).map(|k| ((2 * length + k) as f64 / k as f64).ln()).sum();
+        let x = rig.upload(&Host::from_fn(&[steps, 1, 3], |_| 1000.1));
+        let mut losses = rig.output::<f32>(&[1]);
+        let mut dx = rig.output(&[steps, 1, 3]);
+        let targets = [CtcTarget { labels: &labels, steps }];
+        rig.dnn.ctc_loss(&x, &targets, BLANK, &mut losses.as_view_mut(), &mut dx).unwrap();
+        let loss = steps as f64 * 3f64.ln() - log_paths;
+        rig.expect(length, &losses, |_| within(loss, steps as f64, loss));
+
+        // The paths that start with the blank are those of a sequence with one step less.
+        let blank_share = 5.0 / (2 * length + 5) as f64;
+        let first_step = [blank_share, 1.0 - blank_share, 0.0].map(|share| 1.0 / 3.0 - share);
+        for (actual, expected) in rig.download(&dx).values.into_iter().zip(first_step) {
+            assert!(within(expected, 16.0, loss).admits(actual, |value| value), "{length}: {actual}, not {expected}");
+        }
+    }
+}
+
+/// One sequence has awkward inputs, and the other's results must not change.
+fn networks<T: Number + Float>(rig: &mut Rig, cell: Cell) {
+    const LAYERS: usize = 2;
+    /// The rows of the second sequence.
+    const AWKWARD_ROWS: [usize; 2] = [1, 3];
+    let rnn = Rnn::<T>::new(&rig.dnn, RnnConfig::new(cell, INPUTS, HIDDEN).layers(LAYERS)).unwrap();
+    let network = Network::new(&rnn, cell, [LAYERS, 1], UNEVEN);
+    let weights = rig.random(&[rnn.weights_len()]).map(|value| value / 4.0);
+    let device_weights = rig.buffer::<T>(&weights);
+    let zeros = Host::from_fn(&[LAYERS, 2, HIDDEN], |_| 0.0);
+    let ordinary = rig.ordinary::<T>(&[5, INPUTS]);
+    let dy = rig.ordinary::<T>(&[5, HIDDEN]);
+
+    for (name, rows) in rig.awkward::<T>(&[2, INPUTS]) {
+        let is_finite = rows.values.iter().all(|value| value.is_finite());
+        let has_nan = rows.values.iter().any(|value| value.is_nan());
+        let x = Host::from_fn(&ordinary.dims, |at| match AWKWARD_ROWS.iter().position(|&row| row == at[0]) {
+            Some(row) => rows.at(&[row, at[1]]),
+            None => ordinary.at(at),
+        });
+        let outputs =
+            |x: &Host| network.on_host(&[weights.clone(), x.clone(), zeros.clone(), zeros.clone()])[0].clone();
+        let y = outputs(&x);
+        let device_x = rig.upload::<T>(&x);
+        let trace = rnn.forward_training(&device_weights, UNEVEN, &device_x, None).unwrap();
+        // Only a ReLU passes the size of its input on. The other cells saturate.
+        let largest = y.values.iter().filter(|y| y.is_finite()).fold(1.0, |most, y| y.abs().max(most));
+        for output in [trace.output(), &rnn.forward(&device_weights, UNEVEN, &device_x, None).unwrap()] {
+            let actual = rig.download(&output.y);
+            rig.expect(("y", cell, &name), &output.y, |at| {
+                let is_awkward = AWKWARD_ROWS.contains(&at[0]);
+                // MIOpen's ReLU makes NaN of −∞, where PyTorch's makes 0. The manual states that limit.
+                if cell == Cell::Relu && !is_finite && is_awkward && actual.at(at).is_nan() {
+                    return Expected::exactly(f64::NAN);
+                }
+                let size = if is_awkward { largest } else { 1.0 };
+                Expected { value: y.at(at), error: T::TOLERANCE * size }
+            });
+        }
+
+        let gradients = trace.backward(&rig.upload(&dy), None).unwrap();
+        let dx = rig.download(&gradients.x);
+        let other_dx = ordinary.gradient(|x| outputs(x).dot(&dy));
+        for at in indices(&dx.dims).filter(|at| !AWKWARD_ROWS.contains(&at[0])) {
+            assert!((dx.at(&at) - other_dx.at(&at)).abs() <= T::TOLERANCE, "dx at {at:?} of {cell:?} with {name}");
+        }
+        let dw: Vec<f64> = rig.stream.clone_dtoh(&gradients.weights).unwrap().into_iter().map(T::widen).collect();
+        assert!(!has_nan || dw.iter().any(|dw| dw.is_nan()), "{cell:?} with {name}: {dw:?}");
+        assert!(!is_finite || dw.iter().all(|dw| !dw.is_nan()), "{cell:?} with {name}: {dw:?}");
+    }
+}
+
+#[test]
+fn lstm_networks() {
+    networks::<f32>(&mut Rig::new(), Cell::Lstm);
+}
+
+#[test]
+fn relu_networks() {
+    networks::<f32>(&mut Rig::new(), Cell::Relu);
+}
+
+#[test]
+#[ignore = "slow: every cell and type"]
+fn whole_sweep_of_networks() {
+    let rig = &mut Rig::new();
+    for cell in [Cell::Tanh, Cell::Gru, Cell::Lstm, Cell::Relu] {
+        networks::<f32>(rig, cell);
+        networks::<half::f16>(rig, cell);
+    }
+}

@@ -1,0 +1,198 @@
+//! Pooling and convolution. MIOpen compiles these for each shape, so they use those of the other tests.
+
+use redroc::ErrorKind;
+use redroc::dnn::{Float, FusedConvolution, Layout, Pooling, PoolingMode};
+use redroc_tests::samples::Expected;
+
+use super::elementwise::{ACTIVATIONS, activate};
+use super::{Pair, sum_of_sizes, within};
+use crate::convolution::{Case, PADDED, UNEVEN};
+use crate::host::{Host, Number, Rig, indices, shape};
+
+sweeps! {
+    max_pooling: f32 | f16;
+}
+
+for_types! {
+    average_pooling: f32, f16;
+}
+
+fn check_pooling<T: Number + Float, const D: usize>(
+    rig: &mut Rig,
+    mode: PoolingMode,
+    [window, stride, padding]: [[usize; D]; 3],
+    x_dims: &[usize],
+) {
+    let pooling = Pooling::new(mode, window).stride(stride).padding(padding);
+    let y_shape = pooling.output_shape(shape(x_dims)).unwrap();
+    let y_dims = y_shape.dims();
+    let blank = Host::from_fn(x_dims, |_| 0.0);
+    let place_under = |at: &[usize], tap: &[usize]| {
+        let mut from = at.to_vec();
+        (0..D).for_each(|axis| from[axis + 2] = (at[axis + 2] * stride[axis] + tap[axis]).wrapping_sub(padding[axis]));
+        from.iter().zip(x_dims).all(|(at, size)| at < size).then(|| blank.offset(&from))
+    };
+    let windows: Vec<Vec<usize>> =
+        indices(y_dims).map(|at| indices(&window).filter_map(|tap| place_under(&at, &tap)).collect()).collect();
+    let taps = window.iter().product::<usize>() as f64;
+
+    for Pair { name, first: x, second: dy } in rig.awkward_pairs::<T>(x_dims, y_dims) {
+        // The terms of each element of `y` and of `dx`.
+        let mut y_terms: Vec<Vec<f64>> = Vec::new();
+        let mut dx_terms: Vec<Vec<f64>> = vec![Vec::new(); x.values.len()];
+        for (places, dy) in windows.iter().zip(&dy.values) {
+            // The last NaN, or else the first maximum.
+            let better = |best: usize, place: usize| {
+                if x.values[place] > x.values[best] || x.values[place].is_nan() { place } else { best }
+            };
+            let (places, weight) = match mode {
+                PoolingMode::Max => (vec![places.iter().copied().reduce(better).unwrap()], 1.0),
+                PoolingMode::AverageWithoutPadding => (places.clone(), 1.0 / places.len() as f64),
+                _ => (places.clone(), 1.0 / taps),
+            };
+            y_terms.push(places.iter().map(|&place| weight * x.values[place]).collect());
+            places.iter().for_each(|&place| dx_terms[place].push(weight * dy));
+        }
+        let total = |terms: &[f64]| within(terms.iter().sum(), taps, sum_of_sizes(terms));
+
+        let device_x = rig.upload::<T>(&x);
+        let mut y = rig.output(y_dims);
+        let mut trained = rig.output(y_dims);
+        let mut dx = rig.output(x_dims);
+        rig.dnn.pooling(pooling, &device_x, &mut y).unwrap();
+        let state = rig.dnn.pooling_training(pooling, &device_x, &mut trained).unwrap();
+        rig.dnn.pooling_backward(&state, &rig.upload(&dy), &mut dx).unwrap();
+        rig.expect(("y", mode, &name), &y, |at| total(&y_terms[dy.offset(at)]));
+        rig.expect(("y in training", mode, &name), &trained, |at| total(&y_terms[dy.offset(at)]));
+        rig.expect(("dx", mode, &name), &dx, |at| total(&dx_terms[x.offset(at)]));
+    }
+}
+
+const IMAGE: [[usize; 2]; 3] = [[3, 2], [1, 2], [1, 0]];
+const VOLUME: [[usize; 3]; 3] = [[2, 2, 2], [2, 1, 1], [1, 0, 0]];
+
+fn max_pooling<T: Number + Float>(rig: &mut Rig, length: usize) {
+    check_pooling::<T, 2>(rig, PoolingMode::Max, IMAGE, &[1, 2, 3, length]);
+    check_pooling::<T, 3>(rig, PoolingMode::Max, VOLUME, &[1, 1, 2, 2, length]);
+}
+
+fn average_pooling<T: Number + Float>(rig: &mut Rig) {
+    for mode in [PoolingMode::AverageWithoutPadding, PoolingMode::AverageWithPadding] {
+        check_pooling::<T, 2>(rig, mode, IMAGE, &[2, 4, 3, 5]);
+        check_pooling::<T, 3>(rig, mode, VOLUME, &[1, 2, 3, 3, 3]);
+    }
+}
+
+#[test]
+fn the_maximum_of_a_window_with_a_nan_is_nan() {
+    let rig = &Rig::new();
+    let x = rig.upload::<f32>(&Host { dims: vec![1, 1, 2, 2], values: vec![1.0, f64::NAN, 2.0, 0.0] });
+    let mut y = rig.upload(&Host::from_fn(&[1; 4], |_| 0.0));
+    rig.dnn.pooling(Pooling::new(PoolingMode::Max, [2, 2]), &x, &mut y).unwrap();
+    rig.expect("y", &y, |_| Expected::exactly(f64::NAN));
+}
+
+/// The places in `x`, `w` and `y` of each product of a convolution that is not transposed.
+fn products(case: Case<2>, [x, w, y]: [&[usize]; 3]) -> Vec<[usize; 3]> {
+    let image = Host::from_fn(x, |_| 0.0);
+    let taps: Vec<_> = indices(&w[1..]).collect();
+    let mut products = Vec::new();
+    for (output, at) in indices(y).enumerate() {
+        for (number, tap) in taps.iter().enumerate() {
+            let [row, column] = [0, 1].map(|axis| {
+                (at[axis + 2] * case.stride[axis] + tap[axis + 1] * case.dilation[axis])
+                    .wrapping_sub(case.padding[axis])
+            });
+            let channel = at[1] / (y[1] / case.groups) * w[1] + tap[0];
+            if row < x[2] && column < x[3] {
+                products.push([image.offset(&[at[0], channel, row, column]), at[1] * taps.len() + number, output]);
+            }
+        }
+    }
+    products
+}
+
+/// The three passes are the same sum of products, gathered by each of its three tensors. An infinity or a NaN
+/// may or may not be multiplied by padding, so only the tensor that the padding surrounds has them.
+fn convolutions<T: Number>(rig: &mut Rig) {
+    let dims: [&[usize]; 3] = [&[2, 4, 3, 5], &[6, 2, 3, 2], &[2, 6, 3, 2]];
+    let products = products(UNEVEN, dims);
+    let convolution = UNEVEN.convolution();
+    for [awkward, ordinary, result] in [[0, 1, 2], [2, 1, 0], [0, 2, 1]] {
+        let other = rig.ordinary::<T>(dims[ordinary]);
+        let blank = Host::from_fn(dims[result], |_| 0.0);
+        for (name, input) in rig.awkward::<T>(dims[awkward]) {
+            let mut out = rig.output::<T>(dims[result]);
+            match result {
+                2 => rig.dnn.convolution(convolution, &rig.upload(&input), &rig.upload(&other), &mut out),
+                0 => rig.dnn.convolution_backward_data(convolution, &rig.upload(&other), &rig.upload(&input), &mut out),
+                _ => rig.dnn.convolution_backward_weights(
+                    convolution,
+                    &rig.upload(&input),
+                    &rig.upload(&other),
+                    &mut out,
+                ),
+            }
+            .unwrap();
+            let mut terms: Vec<Vec<f64>> = vec![Vec::new(); blank.values.len()];
+            for places in &products {
+                terms[places[result]].push(input.values[places[awkward]] * other.values[places[ordinary]]);
+            }
+            rig.expect((["dx", "dw", "y"][result], name), &out, |at| {
+                let terms = &terms[blank.offset(at)];
+                let sum = within(terms.iter().sum(), terms.len() as f64, sum_of_sizes(terms));
+                // Some algorithms store partial sums in the element type.
+                let smallest = 2f64.powi(T::FORMAT.min_exponent);
+                Expected { error: sum.error + 2.0 * T::FORMAT.epsilon * (sum_of_sizes(terms) + smallest), ..sum }
+            });
+        }
+    }
+}
+
+#[test]
+fn convolutions_of_f32() {
+    convolutions::<f32>(&mut Rig::new());
+}
+
+#[test]
+#[ignore = "slow: every layout and type"]
+fn whole_sweep_of_convolutions() {
+    let rig = &mut Rig::new();
+    for layout in [Layout::Nchw, Layout::Nhwc] {
+        rig.layout = layout;
+        convolutions::<f32>(rig);
+        convolutions::<half::f16>(rig);
+        convolutions::<half::bf16>(rig);
+    }
+}
+
+#[test]
+fn fused_convolutions_activate_as_plain_ones_do() {
+    let rig = &mut Rig::new();
+    let dims = &[1, 2, 4, 4];
+    let w = rig.ordinary::<f32>(&[2, 2, 3, 3]);
+    let bias = Host { dims: vec![1, 2, 1, 1], values: vec![0.0, 0.5] };
+    for function in ACTIVATIONS {
+        let fused =
+            match FusedConvolution::<f32>::new(&rig.dnn, PADDED.convolution(), shape(dims), shape(&w.dims), function) {
+                Ok(fused) => fused,
+                Err(error) => {
+                    // Debian's MIOpen fuses only on older GPUs.
+                    assert_ne!(rig.stream.context().properties().arch.processor(), "gfx90a", "{error}");
+                    assert_eq!(error.kind(), ErrorKind::Unsupported);
+                    continue;
+                }
+            };
+        for (name, x) in rig.awkward::<f32>(dims) {
+            let sums = PADDED.on_host(&x, &w, dims).zip(&bias, |sum, bias| sum + bias);
+            let sizes = PADDED.on_host(&x.map(f64::abs), &w.map(f64::abs), dims).zip(&bias, |size, bias| size + bias);
+            let mut y = rig.output(dims);
+            fused.run(&rig.upload(&x), &rig.upload(&w), &rig.upload(&bias), &mut y).unwrap();
+            rig.expect((function, name), &y, |at| {
+                // No activation has a slope above 1, so none magnifies the error of its 18 terms.
+                let value = activate(function, sums.at(at));
+                within(value, 18.0, value.abs() + if sums.at(at).is_finite() { sizes.at(at) } else { 0.0 })
+            });
+        }
+    }
+}

@@ -1,5 +1,6 @@
 //! rocFFT's set-up, statuses and plan handles.
 
+use std::ffi::CStr;
 use std::ptr::{null, null_mut};
 
 use parking_lot::Mutex;
@@ -44,6 +45,31 @@ fn set_up() -> Result<()> {
     Ok(())
 }
 
+/// The first three numbers of the library's version.
+fn release() -> Result<Vec<u32>> {
+    let mut text = [0u8; 128];
+    // SAFETY: the buffer has that many bytes.
+    unsafe { call!(rocfft::rocfft_get_version_string(text.as_mut_ptr().cast(), text.len())) }?;
+    let text = CStr::from_bytes_until_nul(&text).unwrap_or_default().to_string_lossy();
+    Ok(text.split('.').take(3).map_while(|number| number.parse().ok()).collect())
+}
+
+/// Refuses the transforms that rocFFT's change log says were wrong before 1.0.32.
+fn check_output_strides(release: &[u32], output: &Layout) -> Result<()> {
+    const CORRECTED: [u32; 3] = [1, 0, 32];
+    let packed = Layout::packed(&output.shape);
+    let lengths = || (1..output.shape.len()).filter(|&axis| output.shape[axis] > 1);
+    if release < &CORRECTED[..]
+        && lengths().count() == 3
+        && lengths().any(|axis| output.strides[axis] != packed.strides[axis])
+    {
+        let message = "rocFFT before 1.0.32 gives wrong values for some 3-D transforms with `output_strides`; \
+                       pack the output, or use ROCm 6.4 or later";
+        return Err(Error::new(ErrorKind::Unsupported, message));
+    }
+    Ok(())
+}
+
 /// A plan in the making, for a transform that has been checked and is not empty.
 pub(super) struct Draft<'a> {
     description: &'a Description,
@@ -63,6 +89,9 @@ impl<'a> Draft<'a> {
     }
 
     pub fn set_layouts(&self, layouts: &[Layout; 2]) -> Result<()> {
+        if self.description.strides.iter().any(Option::is_some) {
+            check_output_strides(&release()?, &layouts[1])?;
+        }
         let (complex, real, half_spectrum) = (
             rocfft_array_type::rocfft_array_type_complex_interleaved,
             rocfft_array_type::rocfft_array_type_real,
@@ -118,5 +147,20 @@ impl<'a> Draft<'a> {
         // SAFETY: rocFFT hands over a plan even when it fails to complete it, and destroying null does nothing.
         let plan = unsafe { Handle::owned(plan, |plan| unless_faulted(|| rocfft::rocfft_plan_destroy(plan))) };
         outcome.map(|()| plan)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_old_releases_refuse_a_strided_volume() {
+        let padded = |shape: [usize; 4]| Layout { shape: shape.into(), strides: vec![244, 61, 11, 1], len: 244 };
+        let refusal = check_output_strides(&[1, 0, 31], &padded([1, 4, 5, 8])).unwrap_err();
+        assert_eq!(refusal.kind(), ErrorKind::Unsupported);
+        check_output_strides(&[1, 0, 32], &padded([1, 4, 5, 8])).unwrap();
+        check_output_strides(&[1, 0, 31], &padded([1, 1, 5, 8])).unwrap();
+        check_output_strides(&[1, 0, 31], &Layout::packed(&[2, 4, 5, 8])).unwrap();
     }
 }

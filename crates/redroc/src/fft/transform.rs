@@ -7,7 +7,7 @@ use half::f16;
 use num_complex::Complex;
 use redroc_sys::rocfft::rocfft_precision;
 
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 mod sealed {
     pub trait Sealed {
@@ -70,7 +70,25 @@ impl Description {
         if !self.scale.is_finite() {
             return Err(Error::invalid(format!("`scale` is {}, but must be finite", self.scale)));
         }
-        Ok(())
+        self.check_scale_fits()
+    }
+
+    /// rocFFT rounds the scale to the element type, in which it may overflow or lose its digits to underflow.
+    fn check_scale_fits(&self) -> Result<()> {
+        let scale = self.scale;
+        let (name, rounded, epsilon): (&str, f64, f64) = match self.precision {
+            rocfft_precision::rocfft_precision_half => ("f16", f16::from_f64(scale).into(), f16::EPSILON.into()),
+            rocfft_precision::rocfft_precision_single => ("f32", (scale as f32).into(), f32::EPSILON.into()),
+            _ => return Ok(()),
+        };
+        if (rounded - scale).abs() <= epsilon * scale.abs() {
+            return Ok(());
+        }
+        let message = format!(
+            "`scale` is {scale:e}, which rocFFT would round to {rounded:e} in {name}; \
+             apply part of it to the data yourself, or use a wider type"
+        );
+        Err(Error::new(ErrorKind::Unsupported, message))
     }
 
     /// Keeps the values of the axes that rocFFT is told of, in its order: fastest first, the batch last.
@@ -142,7 +160,7 @@ impl<I, O> Transform<I, O> {
         self
     }
 
-    /// Multiplies the output by a finite factor.
+    /// Multiplies the output by a finite factor, which the element type must hold to its usual precision.
     pub fn scale(mut self, factor: f64) -> Self {
         self.description.scale = factor;
         self

@@ -9,6 +9,7 @@ mod properties;
 mod refusals;
 mod several_gpus;
 mod streams;
+mod sweep;
 mod values;
 
 use common::handles::stream;

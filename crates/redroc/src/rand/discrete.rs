@@ -6,15 +6,15 @@
 use std::sync::Arc;
 
 use super::RocRand;
+use super::generator::grid_for;
 use crate::hip::library::check::named;
-use crate::hip::{DevicePtrMut, HipFunction, HipSlice, HipStream, LaunchConfig};
-use crate::rtc::Compiler;
+use crate::hip::library::own_kernels::KernelFile;
+use crate::hip::{DevicePtrMut, HipSlice, HipStream};
 use crate::{Error, Result};
 
 /// The number of different words.
 const WORDS: f64 = (1u64 << 32) as f64;
-/// Enough to occupy any GPU. Each thread loops over its share of a longer buffer.
-const MAX_THREADS: usize = 1 << 20;
+const KERNELS: KernelFile = KernelFile { name: "discrete.hip", text: include_str!("discrete.hip") };
 
 /// A distribution over consecutive integers, for [`RocRand::fill_with_discrete`].
 ///
@@ -88,25 +88,15 @@ impl RocRand {
         if len == 0 {
             return Ok(());
         }
-        let kernel = self.lookup_kernel()?;
+        let kernel = self.kernels.get(self.stream().context(), KERNELS, "look_up")?;
         self.stream().outside_capture("calling a maths library", || {
             self.uniform(out.as_view())?;
-            let config = LaunchConfig::for_num_elems(len.min(MAX_THREADS) as u32);
+            let config = grid_for(len);
             let (mut out, len) = (out.as_view_mut(), len as u64);
-            let mut launch = self.stream().launch_builder(kernel);
+            let mut launch = self.stream().launch_builder(&kernel);
             launch.arg(&mut out).arg(&len).arg(&table.bounds).arg(&table.last).arg(&table.first);
             // SAFETY: the kernel touches `len` elements of `out`, and reads no bound after the last.
             unsafe { launch.launch(config) }
         })
-    }
-
-    fn lookup_kernel(&self) -> Result<&HipFunction> {
-        if let Some(kernel) = self.lookup.get() {
-            return Ok(kernel);
-        }
-        let context = self.stream().context();
-        let code = Compiler::new().device(context).name("discrete.hip").compile(include_str!("discrete.hip"))?;
-        let kernel = context.load_module(&code)?.load_function("look_up")?;
-        Ok(self.lookup.get_or_init(|| kernel))
     }
 }

@@ -26,6 +26,9 @@ mod sealed {
     }
 
     pub trait Normal: Into<f64> {
+        /// Its name in `quantile.hip`, and that of the type to compute it in.
+        const KERNEL_TYPES: &str;
+
         unsafe fn normal(generator: rocrand_generator, out: *mut Self, n: usize, mean: Self, std: Self) -> Result<()>;
 
         unsafe fn log_normal(
@@ -62,21 +65,25 @@ uniform!(f32, rocrand_generate_uniform);
 uniform!(f64, rocrand_generate_uniform_double);
 
 macro_rules! normal {
-    ($type:ty, $to_c:path, $($method:ident: $function:ident),*) => {
+    ($type:ty, $computed:ty, $to_c:path, $($method:ident: $function:ident),*) => {
         impl NormalElement for $type {}
 
-        impl sealed::Normal for $type {$(
+        impl sealed::Normal for $type {
+            const KERNEL_TYPES: &str = stringify!($type, $computed);
+
+            $(
             unsafe fn $method(raw: rocrand_generator, out: *mut Self, n: usize, mean: Self, std: Self) -> Result<()> {
                 // SAFETY: the caller vouches for the generator and the elements.
                 unsafe { call!(rocrand::$function(raw, out.cast(), n, $to_c(mean), $to_c(std))) }
             }
-        )*}
+            )*
+        }
     };
 }
 
-normal!(f16, c_half, normal: rocrand_generate_normal_half, log_normal: rocrand_generate_log_normal_half);
-normal!(f32, f32::from, normal: rocrand_generate_normal, log_normal: rocrand_generate_log_normal);
-normal!(f64, f64::from, normal: rocrand_generate_normal_double, log_normal: rocrand_generate_log_normal_double);
+normal!(f16, f32, c_half, normal: rocrand_generate_normal_half, log_normal: rocrand_generate_log_normal_half);
+normal!(f32, f32, f32::from, normal: rocrand_generate_normal, log_normal: rocrand_generate_log_normal);
+normal!(f64, f64, f64::from, normal: rocrand_generate_normal_double, log_normal: rocrand_generate_log_normal_double);
 
 fn c_half(value: f16) -> __half {
     __half { __x: value.to_bits() }

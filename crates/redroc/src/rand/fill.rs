@@ -1,6 +1,7 @@
 //! The uniform, normal and log-normal distributions.
 
 use super::kind::Kind;
+use super::quantile::Normal;
 use super::{NormalElement, RocRand, UniformElement};
 use crate::hip::library::check::named;
 use crate::hip::{DevicePtrMut, HipView};
@@ -28,9 +29,16 @@ impl RocRand {
     }
 
     /// Fills with normally distributed values of this mean and standard deviation.
+    ///
+    /// # Errors
+    ///
+    /// If either is not finite, `std` is negative, or `out` holds no whole number of quasi-random points.
     pub fn fill_with_normal<T: NormalElement>(&self, out: &mut impl DevicePtrMut<T>, mean: T, std: T) -> Result<()> {
         named("fill_with_normal", || {
             check_moments(mean.into(), std.into())?;
+            if self.kind.is_quasi() {
+                return self.quantiles(out, Normal { mean: mean.into(), std: std.into(), exponentiate: false });
+            }
             let out = out.as_view();
             // SAFETY: `generate` lends the generator and claims `out`, whose own length is passed.
             self.generate(out, |raw, _| unsafe { T::normal(raw, out.raw(), out.len(), mean, std) })
@@ -38,6 +46,10 @@ impl RocRand {
     }
 
     /// Fills with values whose logarithms are normal, with this mean and standard deviation.
+    ///
+    /// # Errors
+    ///
+    /// If either is not finite, `std` is negative, or `out` holds no whole number of quasi-random points.
     pub fn fill_with_log_normal<T: NormalElement>(
         &self,
         out: &mut impl DevicePtrMut<T>,
@@ -46,6 +58,9 @@ impl RocRand {
     ) -> Result<()> {
         named("fill_with_log_normal", || {
             check_moments(mean.into(), std.into())?;
+            if self.kind.is_quasi() {
+                return self.quantiles(out, Normal { mean: mean.into(), std: std.into(), exponentiate: true });
+            }
             let out = out.as_view();
             // SAFETY: `generate` lends the generator and claims `out`, whose own length is passed.
             self.generate(out, |raw, _| unsafe { T::log_normal(raw, out.raw(), out.len(), mean, std) })

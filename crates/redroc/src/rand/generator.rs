@@ -9,8 +9,9 @@ use redroc_sys::rocrand::{self, rocrand_generator, rocrand_generator_base_type, 
 use super::kind::{Kind, Pseudo, Quasi};
 use crate::hip::call::forget_last_error;
 use crate::hip::handle::Handle;
+use crate::hip::library::own_kernels::OwnKernels;
 use crate::hip::library::{Bound, create};
-use crate::hip::{HipStream, HipView, Pod};
+use crate::hip::{HipStream, HipView, LaunchConfig, Pod};
 use crate::{Error, ErrorKind, Result};
 
 /// rocRAND has direction vectors for this many.
@@ -32,7 +33,7 @@ pub struct RocRand {
     offset: u64,
     /// Locked only while the stream is, so never waited for.
     progress: Mutex<Progress>,
-    pub(super) lookup: OnceLock<crate::hip::HipFunction>,
+    pub(super) kernels: OwnKernels,
 }
 
 /// What earlier fills have done to rocRAND's generator.
@@ -82,7 +83,7 @@ impl RocRand {
             // SAFETY: both are live, and every use of the handle goes through this stream.
             unsafe { call!(rocrand::rocrand_set_stream(handle.raw(), stream)) }.map(|()| handle)
         })?;
-        Ok(Self { handle, kind, dimensions: 1, offset: 0, progress: Mutex::default(), lookup: OnceLock::new() })
+        Ok(Self { handle, kind, dimensions: 1, offset: 0, progress: Mutex::default(), kernels: OwnKernels::default() })
     }
 
     /// The stream that it fills buffers on.
@@ -197,6 +198,13 @@ impl RocRand {
         // SAFETY: the stream is live.
         unsafe { call!(hip::hipStreamSynchronize(self.stream().as_raw())) }
     }
+}
+
+/// The launch of one of our own kernels, whose threads each loop over their share of `len` elements.
+pub(super) fn grid_for(len: usize) -> LaunchConfig {
+    /// Enough to occupy any GPU.
+    const MAX_THREADS: usize = 1 << 20;
+    LaunchConfig::for_num_elems(len.min(MAX_THREADS) as u32)
 }
 
 /// Refuses the MT19937 of rocRAND 2, which gives wrong values unless a length is a multiple of eight.

@@ -28,6 +28,7 @@ mod fill;
 mod generator;
 mod kind;
 mod poisson;
+mod quantile;
 mod status;
 
 pub use discrete::Discrete;

@@ -9,6 +9,7 @@ use redroc::rand::{Pseudo, Quasi, RocRand};
 use redroc::sys::rocrand::{self as raw, __half, rocrand_generator, rocrand_rng_type as Type};
 
 use crate::host::{Host, Outcome, succeeds};
+use crate::sweep::normal_quantile;
 use crate::{assert_moments, assert_poisson, stream};
 
 const SEED: u64 = 0x0123_4567_89ab_cdef;
@@ -81,15 +82,31 @@ fn check_integers(pair: &mut Pair, wide: bool) {
     }
 }
 
-fn check_floats(pair: &mut Pair) {
-    // A quasi-random generator inverts the error function by a formula that cancels near the
-    // median, where one rounding changes half of the digits.
+/// Sets `out` to `function` of the normal quantiles of a host generator's next words.
+unsafe fn quantiles<T>(generator: rocrand_generator, wide: bool, out: *mut T, function: impl Fn(f64) -> T) -> Outcome {
+    let mut words = vec![0u64; LEN];
+    let outcome = if wide {
+        unsafe { raw::rocrand_generate_long_long(generator, words.as_mut_ptr(), LEN) }
+    } else {
+        let mut narrow = vec![0u32; LEN];
+        let outcome = unsafe { raw::rocrand_generate(generator, narrow.as_mut_ptr(), LEN) };
+        words = narrow.into_iter().map(u64::from).collect();
+        outcome
+    };
+    for (index, word) in words.into_iter().enumerate() {
+        let value = MEAN + STD * normal_quantile(word, if wide { 64 } else { 32 });
+        unsafe { out.add(index).write(function(value)) };
+    }
+    outcome
+}
+
+fn check_floats(pair: &mut Pair, wide: bool) {
+    // The host's quasi-random normal values have only about three digits.
     let quasi = pair.device.dimensions() > 1;
-    let loosen = |tolerance: f64| if quasi { tolerance.sqrt() / 10.0 } else { tolerance };
     macro_rules! check {
         ($type:ty, $from:expr, $to_c:expr, $tolerance:expr, $uniform:ident, $normal:ident, $log_normal:ident) => {
             let (mean, std): ($type, $type) = ($from(MEAN), $from(STD));
-            let tolerance = loosen($tolerance);
+            let tolerance = $tolerance;
             let both = pair.draw::<$type>(
                 |g, out| g.fill_with_uniform(out),
                 |g, out| unsafe { raw::$uniform(g, out.cast(), LEN) },
@@ -100,13 +117,19 @@ fn check_floats(pair: &mut Pair) {
 
             let both = pair.draw(
                 |g, out| g.fill_with_normal(out, mean, std),
-                |g, out| unsafe { raw::$normal(g, out.cast(), LEN, $to_c(mean), $to_c(std)) },
+                |g, out| match quasi {
+                    true => unsafe { quantiles::<$type>(g, wide, out, $from) },
+                    false => unsafe { raw::$normal(g, out.cast(), LEN, $to_c(mean), $to_c(std)) },
+                },
             );
             assert_moments(stringify!($normal), agreed(stringify!($normal), both, tolerance), MEAN, STD * STD, 3.0);
 
             let both = pair.draw(
                 |g, out| g.fill_with_log_normal(out, mean, std),
-                |g, out| unsafe { raw::$log_normal(g, out.cast(), LEN, $to_c(mean), $to_c(std)) },
+                |g, out| match quasi {
+                    true => unsafe { quantiles::<$type>(g, wide, out, |value| $from(value.exp())) },
+                    false => unsafe { raw::$log_normal(g, out.cast(), LEN, $to_c(mean), $to_c(std)) },
+                },
             );
             let logarithms = agreed(stringify!($log_normal), both, 4.0 * tolerance).into_iter().map(f64::ln);
             assert_moments(stringify!($log_normal), logarithms, MEAN, STD * STD, 3.0);
@@ -156,7 +179,7 @@ fn check_poisson(pair: &mut Pair) {
 fn check_all(device: RocRand, host: Option<Host>, wide: bool) {
     let mut pair = Pair { device, host, skip: 0 };
     check_integers(&mut pair, wide);
-    check_floats(&mut pair);
+    check_floats(&mut pair, wide);
     check_poisson(&mut pair);
 }
 

@@ -12,6 +12,7 @@ mod limits;
 mod published;
 mod sequences;
 mod sharing;
+mod sweep;
 mod twister;
 
 use common::handles::stream;

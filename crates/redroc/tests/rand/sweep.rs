@@ -1,0 +1,185 @@
+//! The distributions with extreme and non-finite parameters, and at the ends of a quasi-random sequence.
+
+use half::f16;
+use redroc::rand::{Discrete, NormalElement, Quasi, RocRand};
+use redroc_tests::assert_refused;
+use redroc_tests::awkward::{Format, NOT_FINITE, ORDERS};
+use redroc_tests::samples::Expected;
+
+use crate::{assert_poisson, drawn, philox, stream, uniform};
+
+pub trait Number: NormalElement + Into<f64> {
+    const FORMAT: Format;
+    fn narrow(value: f64) -> Self;
+}
+
+macro_rules! number {
+    ($($type:ty: $format:ident, $narrow:expr;)*) => {$(
+        impl Number for $type {
+            const FORMAT: Format = Format::$format;
+            fn narrow(value: f64) -> Self {
+                $narrow(value)
+            }
+        }
+    )*};
+}
+
+number! {
+    f16: F16, f16::from_f64;
+    f32: F32, |value| value as f32;
+    f64: F64, |value| value;
+}
+
+fn rounded<T: Number>(value: f64) -> f64 {
+    T::narrow(value).into()
+}
+
+/// Each pair of a mean and a deviation must only shift and scale the standard values of the same generator.
+fn check_parameters<T: Number>(new_generator: impl Fn() -> RocRand, len: usize) {
+    let draw = |mean: f64, std: f64, logarithmic: bool| -> Vec<f64> {
+        let generator = new_generator();
+        let values: Vec<T> = drawn(&generator, len, |out| match logarithmic {
+            true => generator.fill_with_log_normal(out, T::narrow(mean), T::narrow(std)),
+            false => generator.fill_with_normal(out, T::narrow(mean), T::narrow(std)),
+        });
+        values.into_iter().map(Into::into).collect()
+    };
+    let standard = draw(0.0, 1.0, false);
+    let Format { epsilon, min_exponent, max_exponent } = T::FORMAT;
+    let smallest = 2f64.powi(min_exponent);
+    let largest = 2f64.powi(max_exponent);
+    let [tiny, .., huge] = T::FORMAT.scales();
+    // With the last, `std × z` overflows for some values that the mean brings back within range.
+    let pairs =
+        [(0.0, tiny), (0.0, huge), (T::FORMAT.large_mean(), 1.0), (-huge, 0.0), (-1.5 * largest, 1.5 * largest)];
+    for (mean, std) in pairs {
+        for (&z, actual) in standard.iter().zip(draw(mean, std, false)) {
+            // The standard value was rounded too.
+            let error = epsilon * std * (z.abs() + smallest) + epsilon * smallest;
+            let expected = Expected { value: std.mul_add(z, mean), error };
+            assert!(expected.admits(actual, rounded::<T>), "{mean:e} + {std:e} × {z} is {actual:e}, not {expected:?}");
+        }
+    }
+    // Up to where the exponential overflows, and down to where it underflows.
+    let edge = largest.ln().round();
+    for (mean, std) in [(0.0, tiny), (2.0, 0.0), (edge, 1.0), (-edge, 1.0), (huge, 1.0), (-huge, 1.0)] {
+        for (&z, actual) in standard.iter().zip(draw(mean, std, true)) {
+            // The exponent's absolute error becomes a relative one.
+            let slack = 2.0 * epsilon * (2.0 + mean.abs() + std * z.abs());
+            let [low, high] = [-slack, slack].map(|slack| rounded::<T>((mean + std * z + slack).exp()));
+            let is_flushed = actual == 0.0 && low < smallest;
+            assert!((low..=high).contains(&actual) || is_flushed, "exp({mean:e} + {std:e} × {z}) is {actual:e}");
+        }
+    }
+}
+
+#[test]
+fn extreme_parameters_only_shift_and_scale() {
+    check_parameters::<f16>(|| philox(1), 130);
+    check_parameters::<f32>(|| philox(1), 130);
+    check_parameters::<f64>(|| philox(1), 130);
+}
+
+#[test]
+#[ignore = "slow: every length"]
+fn whole_sweep_of_parameters() {
+    let sobol = || RocRand::quasi(Quasi::Sobol32, 1, stream()).unwrap();
+    for len in ORDERS {
+        check_parameters::<f32>(|| philox(2), len);
+        check_parameters::<f16>(sobol, len);
+        check_parameters::<f32>(sobol, len);
+        check_parameters::<f64>(sobol, len);
+    }
+}
+
+#[test]
+fn parameters_that_are_not_finite_are_refused() {
+    fn check<T: Number>(generator: &RocRand) {
+        let out = &mut generator.stream().alloc_zeros::<T>(4).unwrap();
+        let one = T::narrow(1.0);
+        for bad in NOT_FINITE.map(T::narrow) {
+            assert_refused(generator.fill_with_normal(out, bad, one), &["`mean`", "finite"]);
+            assert_refused(generator.fill_with_normal(out, one, bad), &["`std`", "finite"]);
+            assert_refused(generator.fill_with_log_normal(out, bad, one), &["`mean`", "finite"]);
+            assert_refused(generator.fill_with_log_normal(out, one, bad), &["`std`", "finite"]);
+        }
+    }
+    let generator = &philox(3);
+    check::<f16>(generator);
+    check::<f32>(generator);
+    check::<f64>(generator);
+    for bad in NOT_FINITE {
+        assert_refused(
+            generator.fill_with_poisson(&mut generator.stream().alloc_zeros(4).unwrap(), bad),
+            &["`lambda`"],
+        );
+        assert_refused(Discrete::new(generator.stream(), &[1.0, bad], 0), &["`weights[1]`", "finite"]);
+    }
+}
+
+#[test]
+fn counts_follow_their_parameters_at_any_scale() {
+    let generator = &philox(4);
+    let weighted = |scale: f64| {
+        let generator = philox(5);
+        let table = Discrete::new(generator.stream(), &[scale, 0.0, 3.0 * scale], 0).unwrap();
+        drawn(&generator, 130, |out| generator.fill_with_discrete(out, &table))
+    };
+    let expected =
+        Vec::from_iter(uniform::<u32>(&philox(5), 130).into_iter().map(|word| if word < 1 << 30 { 0 } else { 2 }));
+    for scale in Format::F64.scales() {
+        assert_eq!(weighted(scale), expected, "{scale:e}");
+    }
+    for lambda in [Format::F64.scales()[0], Format::F32.scales()[1]] {
+        assert_eq!(drawn(generator, 130, |out| generator.fill_with_poisson(out, lambda)), [0; 130]);
+    }
+    for lambda in [31.0, 64.0, 130.0, Format::F32.large_mean()] {
+        assert_poisson(&drawn(generator, 4000, |out| generator.fill_with_poisson(out, lambda)), lambda);
+    }
+}
+
+/// The standard normal value of the middle of a word's share of the unit interval, by bisection.
+pub fn normal_quantile(word: u64, bits: i32) -> f64 {
+    let complement = !word & (u64::MAX >> (64 - bits));
+    let tail = (word.min(complement) as f64 + 0.5) * 2f64.powi(-bits);
+    let mut range = 0.0..10.0;
+    for _ in 0..64 {
+        let middle: f64 = (range.start + range.end) / 2.0;
+        let is_too_near = libm::erfc(middle / std::f64::consts::SQRT_2) / 2.0 > tail;
+        range = if is_too_near { middle..range.end } else { range.start..middle };
+    }
+    if word < complement { -range.start } else { range.start }
+}
+
+/// The first point has the lowest word, and the highest follows point 0xaaaa_aaa9.
+#[test]
+fn quasi_random_normal_values_are_the_quantiles_of_their_words() {
+    fn check<T: Number>(sequence: Quasi, offset: u64) {
+        let generator = || {
+            let mut generator = RocRand::quasi(sequence, 2, stream()).unwrap();
+            generator.set_offset(offset).unwrap();
+            generator
+        };
+        let (words, bits) = match sequence {
+            Quasi::Sobol32 => (uniform::<u32>(&generator(), 66).into_iter().map(u64::from).collect(), 32),
+            _ => (uniform::<u64>(&generator(), 66), 64),
+        };
+        let generator = generator();
+        let values: Vec<T> =
+            drawn(&generator, 66, |out| generator.fill_with_normal(out, T::narrow(0.0), T::narrow(1.0)));
+        for (word, actual) in words.into_iter().zip(values) {
+            let value = normal_quantile(word, bits);
+            // The probability is rounded, and its quantile is good to a few roundings.
+            let error = 8.0 * T::FORMAT.epsilon.min(f32::EPSILON.into()) * (1.0 + value.abs());
+            let actual: f64 = actual.into();
+            assert!(Expected { value, error }.admits(actual, rounded::<T>), "{word:#x} gives {actual}, not {value}");
+        }
+    }
+    for sequence in [Quasi::Sobol32, Quasi::Sobol64] {
+        for offset in [0, 0xaaaa_aaa9] {
+            check::<f16>(sequence, offset);
+            check::<f32>(sequence, offset);
+            check::<f64>(sequence, offset);
+        }
+    }
+}

@@ -10,6 +10,7 @@ mod indexing;
 mod printing;
 mod products;
 mod reductions;
+mod sweep;
 mod views;
 
 use ndarray::{ArrayD, ArrayRef, Axis, Dimension, SliceInfoElem, Zip};

@@ -10,7 +10,7 @@ use crate::kernel::{BLOCK, Source, grid, source_file};
 use crate::lines::Lines;
 use crate::tensor::{Pointer, Scratch};
 use crate::walk::{Divisor, Walk, index_type};
-use crate::{Tensor, TensorMut, ensure};
+use crate::{DType, Tensor, TensorMut, ensure};
 
 static SOURCE: Source = Source::new(source_file!("normalise.hip"), &[]);
 
@@ -39,6 +39,8 @@ struct Plan {
     epsilon: f64,
     shift: u32,
     stage: Stage,
+    inverse_length: f64,
+    least_total: f64,
 }
 
 struct Job<'a> {
@@ -60,7 +62,7 @@ pub fn log_softmax(stream: &Arc<HipStream>, x: &Tensor, axis: usize, out: &mut T
     Job { names: ["log_softmax", "LogSoftmax"], axis, factors: [None; 2], epsilon: 0.0 }.run(stream, x, &out.0)
 }
 
-/// `x / √(mean(x²) + epsilon) · weight` along the last axis.
+/// `x / √(mean(x²) + epsilon) · weight` along the last axis, for rows of any scale.
 ///
 /// `out` has the type and shape of `x`. The weight has that type, and one element for each of a row's.
 pub fn rms_norm(
@@ -126,6 +128,8 @@ impl Job<'_> {
         let wanted = stream.context().properties().multiprocessors as usize * BLOCKS_PER_MULTIPROCESSOR;
         let turns = if chunks == 1 && self.factors[0].is_some() { (tiles / wanted).clamp(1, MOST_TURNS) } else { 1 };
         let config = grid(tiles.div_ceil(turns), 1, threads);
+        // A mean square below this may have lost digits to underflow.
+        let tiny = 2f64.powi(if dtype == DType::F64 { -800 } else { -100 });
         let plan = Plan {
             rows: walk,
             chunks: Divisor::new(chunks),
@@ -134,6 +138,8 @@ impl Job<'_> {
             tiles: tiles as u64,
             steps,
             epsilon: self.epsilon,
+            inverse_length: 1.0 / length as f64,
+            least_total: if self.epsilon < tiny { tiny * chunk as f64 } else { 0.0 },
             shift: group.ilog2(),
             stage: Stage::Whole,
         };
@@ -141,7 +147,7 @@ impl Job<'_> {
         rows.for_each_outer(|[from, to]| {
             let (x, out) = (x.pointer_at(from), out.pointer_at(to));
             // SAFETY: the plan has the tensors' own strides, and packs are whole and aligned. Only the
-            // stages of a long row use `measures`, which then has a pair for each piece.
+            // stages of a long row use `measures`, which then has three numbers for each piece.
             let launch = |stage, measures: Pointer| unsafe {
                 kernel.launch(stream, config, &[&Plan { stage, ..plan }, &x, &out, &weight, &bias, &measures])
             };
@@ -149,9 +155,9 @@ impl Job<'_> {
                 return launch(Stage::Whole, Pointer::NULL);
             }
             let merge = SOURCE.kernel(stream, format_args!("merge_chunks<{kind}, {}>", dtype.computed()))?;
-            let measures = Scratch::new(stream, pieces, 2 * dtype.computed().size())?;
+            let measures = Scratch::new(stream, pieces, 3 * dtype.computed().size())?;
             launch(Stage::Measure, measures.pointer())?;
-            // SAFETY: it uses the pairs that were just written.
+            // SAFETY: it uses the measures that were just written.
             unsafe { merge.launch(stream, grid(walk.count as usize, 1, BLOCK), &[&plan, &measures.pointer()]) }?;
             launch(Stage::Apply, measures.pointer())
         })

@@ -9,6 +9,7 @@ mod gathers;
 mod layouts;
 mod normalisation;
 mod reductions;
+mod sweep;
 
 use ndarray::{ArrayD, Axis, Dimension, Zip};
 use rand::Rng;

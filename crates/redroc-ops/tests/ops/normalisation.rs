@@ -61,6 +61,16 @@ fn rows_of_any_layout_are_normalised<T: Host>() {
 for_types!(rows_of_any_layout_are_normalised: f16 bf16 f32 f64);
 
 #[test]
+fn rows_whose_squares_overflow_are_normalised_in_any_layout() {
+    let mut rig = Rig::new(13);
+    for round in 0..12 {
+        let shape = if round < 2 { vec![2, 8196] } else { any_shape(&mut rig, 1) };
+        let values = rig.tame::<f32>(&shape) * 2f32.powi(100);
+        check(&mut rig, &values, round % 3 == 0);
+    }
+}
+
+#[test]
 fn rows_too_long_for_registers_are_normalised() {
     let mut rig = Rig::new(12);
     for width in [16_384, 16_388, 20_001] {

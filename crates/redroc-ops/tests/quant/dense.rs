@@ -3,7 +3,7 @@ use half::{bf16, f16};
 use super::*;
 
 /// Dense along the last axis but one.
-fn transposed(shape: &[usize]) -> Layout {
+pub fn transposed(shape: &[usize]) -> Layout {
     let (mut order, last): (Vec<usize>, _) = ((0..shape.len()).collect(), shape.len() - 1);
     order.swap(last - 1, last);
     Layout::contiguous(&order.iter().map(|&axis| shape[axis]).collect::<Vec<_>>()).unwrap().permute(&order).unwrap()

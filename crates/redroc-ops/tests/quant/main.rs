@@ -6,6 +6,7 @@ mod rig;
 mod dense;
 mod formats;
 mod quantized;
+mod sweep;
 
 use ndarray::{Array2, ArrayD, ArrayView2, Axis, Ix2, arr1};
 use rand::Rng;

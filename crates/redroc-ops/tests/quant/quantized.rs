@@ -5,14 +5,14 @@ use redroc_ops::BlockFormat::*;
 use super::*;
 
 /// Random blocks that end their buffer, and start as far from aligned as they may.
-struct Weights {
+pub struct Weights {
     buffer: HipSlice<u8>,
     format: BlockFormat,
-    values: ArrayD<f32>,
+    pub values: ArrayD<f32>,
 }
 
 impl Weights {
-    fn new(rig: &mut Rig, format: BlockFormat, shape: &[usize]) -> Self {
+    pub fn new(rig: &mut Rig, format: BlockFormat, shape: &[usize]) -> Self {
         let (mut bytes, mut values) = (vec![0; format.alignment()], Vec::new());
         while values.len() < shape.iter().product() {
             let block = formats::random_block(format, &mut rig.rng);
@@ -31,7 +31,7 @@ impl Weights {
         operation(&Quantized::new(&blocks, self.format, self.values.shape())?)
     }
 
-    fn times<X: Host, Out: Host>(&self, rig: &mut Rig, x: &Placed<X>) -> Placed<Out> {
+    pub fn times<X: Host, Out: Host>(&self, rig: &mut Rig, x: &Placed<X>) -> Placed<Out> {
         let mut out = rig.output(&[x.layout.shape()[0], self.values.shape()[0]]);
         self.with(|w| matvec_quantized(&rig.stream, &x.tensor(), w, &mut out.tensor_mut())).unwrap();
         out

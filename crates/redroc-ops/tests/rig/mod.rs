@@ -1,6 +1,8 @@
 //! Seeded random tensors in random layouts, for every test program of this crate.
 #![allow(dead_code, reason = "each program uses a part")]
 
+pub mod sweep;
+
 use std::sync::Arc;
 
 use half::{bf16, f16};

@@ -1,0 +1,71 @@
+//! Products on awkward data: extreme scales, a large mean, constants, NaN and infinities.
+
+use redroc_tests::samples::Expected;
+
+use crate::dense::transposed;
+use crate::quantized::Weights;
+use crate::rig::sweep::{expect, rows_of, sum_of};
+use crate::*;
+
+sweep!(dense_products: bf16 f16 f32);
+
+fn products(row: &[f64], column: &[f64]) -> Vec<f64> {
+    row.iter().zip(column).map(|(x, w)| x * w).collect()
+}
+
+fn dense_products<T: Host>(rig: &mut Rig, length: usize) {
+    let x_shape = &[2, length];
+    let w_shape = &[length, 8];
+    let ordinary_x = rig.tame::<T>(x_shape);
+    let ordinary_w = rig.tame::<T>(w_shape);
+    let awkward_x = rig.awkward::<T>(x_shape).into_iter().map(|(name, x)| (name + " in x", x, ordinary_w.clone()));
+    let awkward_w = rig.awkward::<T>(w_shape).into_iter().map(|(name, w)| (name + " in w", ordinary_x.clone(), w));
+    for (name, x, w) in awkward_x.chain(awkward_w) {
+        let rows = rows_of(&x);
+        let columns = rows_of(&w.t().to_owned());
+        for layout in [Layout::contiguous(w_shape).unwrap(), transposed(w_shape)] {
+            let mut out = rig.output::<T>(&[2, 8]);
+            matvec(&rig.stream, &rig.dense(&x).tensor(), &rig.place(&w, layout).tensor(), &mut out.tensor_mut())
+                .unwrap();
+            expect(&name, &out.read(), |at| sum_of::<T>(&products(&rows[at[0]], &columns[at[1]])));
+        }
+    }
+}
+
+/// The input is rounded to bytes, which hold no infinity. So a row with one gives NaN, as in ggml.
+fn quantized_products(rig: &mut Rig, format: BlockFormat, length: usize) {
+    let weights = Weights::new(rig, format, &[5, length]);
+    let columns = rows_of(&weights.values);
+    for (name, x) in rig.awkward::<f32>(&[1, length]) {
+        let row = &rows_of(&x)[0];
+        let out = weights.times::<f32, f32>(rig, &rig.dense(&x));
+        expect((format, name), &out.read(), |at| {
+            if !row.iter().all(|x| x.is_finite()) {
+                return Expected::exactly(f64::NAN);
+            }
+            // An input is off by half a step, which is 1/254 of the largest of its 32, and its scale by 2⁻¹¹. A
+            // weight is a product less an offset, and each of those may be as large as the largest of its 32.
+            let largest = |values: &[f64]| values.iter().fold(0.0, |most, value| value.abs().max(most));
+            let blocks = row.chunks(32).zip(columns[at[1]].chunks(32));
+            let size: f64 = blocks.map(|(inputs, weights)| 32.0 * largest(inputs) * largest(weights)).sum();
+            Expected { value: products(row, &columns[at[1]]).iter().sum(), error: size * (1.0 / 254.0 + 1.0 / 2048.0) }
+        });
+    }
+}
+
+#[test]
+fn quantized_products_with_and_without_offsets() {
+    let rig = &mut Rig::new(45);
+    for format in [BlockFormat::Q4K, BlockFormat::Q8_0] {
+        quantized_products(rig, format, 256);
+    }
+}
+
+#[test]
+#[ignore = "slow: every format"]
+fn whole_sweep_of_quantized_products() {
+    let rig = &mut Rig::new(46);
+    for &format in BlockFormat::ALL {
+        [1, 2, 5].into_iter().for_each(|blocks| quantized_products(rig, format, blocks * format.weights()));
+    }
+}

@@ -63,10 +63,9 @@ for_types!(rows_of_any_layout_are_normalised: f16 bf16 f32 f64);
 #[test]
 fn rows_whose_squares_overflow_are_normalised_in_any_layout() {
     let mut rig = Rig::new(13);
-    for round in 0..12 {
-        let shape = if round < 2 { vec![2, 8196] } else { any_shape(&mut rig, 1) };
+    for shape in [[5, 3, 17], [3, 2, 64], [1, 3, 1031], [1, 2, 8196]] {
         let values = rig.tame::<f32>(&shape) * 2f32.powi(100);
-        check(&mut rig, &values, round % 3 == 0);
+        [true, false, false].into_iter().for_each(|dense| check(&mut rig, &values, dense));
     }
 }
 

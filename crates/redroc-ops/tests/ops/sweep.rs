@@ -93,10 +93,19 @@ fn softmaxes<T: Host>(rig: &mut Rig, length: usize) {
     }
 }
 
+/// A sum in halves, whose error grows only with the logarithm of its length.
+fn pairwise_sum(terms: impl Iterator<Item = f64>) -> f64 {
+    let mut terms = Vec::from_iter(terms);
+    while terms.len() > 1 {
+        terms = terms.chunks(2).map(|pair| pair.iter().sum()).collect();
+    }
+    terms[0]
+}
+
 /// `row / √(mean(row²) + epsilon)`, with no square that could leave the range of `f64`.
 fn divided_by_rms(row: &[f64], epsilon: f64) -> (Vec<f64>, f64) {
     let unit = row.iter().filter(|x| x.is_finite()).fold(f64::MIN_POSITIVE, |most, x| x.abs().max(most));
-    let rms = unit * (row.iter().map(|x| (x / unit).powi(2)).sum::<f64>() / row.len() as f64).sqrt();
+    let rms = unit * (pairwise_sum(row.iter().map(|x| (x / unit).powi(2))) / row.len() as f64).sqrt();
     let divisor = rms.hypot(epsilon.sqrt());
     (row.iter().map(|x| x / divisor).collect(), divisor)
 }
@@ -110,7 +119,7 @@ fn check_norms<T: Host>(rig: &Rig, name: &str, x: &ArrayD<T>, epsilon: f64) {
     expect(("rms_norm", name, epsilon), &y, |at| within::<T>(scaled[at[0]][at[1]], ROUNDINGS, scaled[at[0]][at[1]]));
 
     let standardise = |row: &Vec<f64>| -> Vec<Expected> {
-        let shift = row.iter().map(|x| (x - row[0]) / row.len() as f64).sum::<f64>();
+        let shift = pairwise_sum(row.iter().map(|x| (x - row[0]) / row.len() as f64));
         let deviations = Vec::from_iter(row.iter().map(|x| x - row[0] - shift));
         let (values, divisor) = divided_by_rms(&deviations, epsilon);
         let reach = values.iter().fold(0.0, |most, value| value.abs().max(most));

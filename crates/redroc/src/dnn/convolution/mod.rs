@@ -136,6 +136,6 @@ impl Miopen {
             }
         };
         // SAFETY: the key holds the whole problem, and the table belongs to this handle.
-        unsafe { problem.run(self, algorithm) }
+        self.stream().outside_capture("calling a maths library", || unsafe { problem.run(self, algorithm) })
     }
 }

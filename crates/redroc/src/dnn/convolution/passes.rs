@@ -2,16 +2,20 @@
 
 use std::ffi::c_void;
 
-use redroc_sys::miopen::{miopenConvAlgoPerf_t, miopenConvolutionDescriptor};
+use redroc_sys::miopen::{miopenConvAlgoPerf_t, miopenConvBwdDataAlgorithm_t, miopenConvolutionDescriptor};
 use redroc_sys::miopen::{miopenHandle_t, miopenTensorDescriptor};
 
 use crate::dnn::check::LIMIT;
 use crate::dnn::handle::{Descriptor, ONE, ZERO};
+use crate::dnn::kernels::{elementwise_blocks, kernel_file, launch};
 use crate::dnn::tensor::Operand;
 use crate::dnn::{Convolution, Element, Layout, Miopen};
 use crate::hip::library::Span;
+use crate::hip::library::own_kernels::KernelFile;
 use crate::hip::{DevicePtr, HipSlice};
 use crate::{Error, ErrorKind, Result};
+
+const KERNELS: KernelFile = kernel_file!("overflow.hip");
 
 /// Which of `y`, `x` and `w` is computed from the other two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -157,7 +161,21 @@ impl<'a, T: Element> Problem<'a, T> {
                     bytes
                 )),
             }
-        })
+        })?;
+        let gemm = miopenConvBwdDataAlgorithm_t::miopenConvolutionBwdDataAlgoGEMM;
+        // SAFETY: the search set this pass's member of the union.
+        if self.pass == Pass::Data && size_of::<T>() == 2 && unsafe { id.bwd_data_algo } == gemm {
+            return self.restore_overflow(dnn);
+        }
+        Ok(())
+    }
+
+    /// The GEMM algorithm clamps a 16-bit `dx` at the largest finite number, which would hide an overflow.
+    fn restore_overflow(&self, dnn: &Miopen) -> Result<()> {
+        let [.., dx] = self.tensors;
+        let len = dx.shape().len();
+        // SAFETY: the result has `len` elements, and comes from a mutable borrow.
+        unsafe { launch!(dnn, KERNELS, restore_overflow::<T>, elementwise_blocks(len), [len as u32, dx.view]) }
     }
 
     /// Makes a call on the three tensors and a workspace.

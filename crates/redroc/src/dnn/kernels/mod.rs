@@ -20,8 +20,8 @@ macro_rules! kernel_file {
         $crate::hip::library::own_kernels::KernelFile {
             name: $name,
             text: concat!(
-                include_str!("kernels/common.h"),
-                include_str!("kernels/groups.h"),
+                include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/dnn/kernels/common.h")),
+                include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/dnn/kernels/groups.h")),
                 "#line 1\n",
                 include_str!($name)
             ),

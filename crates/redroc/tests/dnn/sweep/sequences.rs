@@ -116,8 +116,8 @@ fn networks<T: Number + Float>(rig: &mut Rig, cell: Cell) {
             let actual = rig.download(&output.y);
             rig.expect(("y", cell, &name), &output.y, |at| {
                 let is_awkward = AWKWARD_ROWS.contains(&at[0]);
-                // MIOpen's ReLU makes NaN of −∞, where PyTorch's makes 0. The manual states that limit.
-                if cell == Cell::Relu && !is_finite && is_awkward && actual.at(at).is_nan() {
+                // These two cells make NaN of infinite sums that PyTorch's saturate. The manual states that limit.
+                if matches!(cell, Cell::Relu | Cell::Gru) && !is_finite && is_awkward && actual.at(at).is_nan() {
                     return Expected::exactly(f64::NAN);
                 }
                 let size = if is_awkward { largest } else { 1.0 };

@@ -166,6 +166,38 @@ fn whole_sweep_of_convolutions() {
     }
 }
 
+/// Runs a test in a process where a search can choose only the GEMM algorithms.
+fn with_gemm_alone(test: impl FnOnce(&mut Rig)) {
+    let database = tempfile::tempdir().unwrap();
+    let off = ["MIOPEN_DEBUG_CONV_DIRECT", "MIOPEN_DEBUG_CONV_IMPLICIT_GEMM", "MIOPEN_DEBUG_CONV_WINOGRAD"];
+    let mut variables = vec![("MIOPEN_USER_DB_PATH", database.path().to_str().unwrap())];
+    variables.extend(off.map(|name| (name, "0")));
+    redroc_tests::isolated(&variables, || test(&mut Rig::new()));
+}
+
+#[test]
+fn a_gradient_that_overflows_f16_is_infinite() {
+    with_gemm_alone(|rig| {
+        let w = rig.upload::<half::f16>(&Host::from_fn(&[2, 2, 3, 3], |_| 1.0));
+        let mut dx = rig.output(&[1, 2, 4, 4]);
+        // Each element has at least eight terms.
+        for value in [10_000.0, -10_000.0, f64::INFINITY] {
+            let dy = rig.upload(&Host::from_fn(&[1, 2, 4, 4], |_| value));
+            rig.dnn.convolution_backward_data(PADDED.convolution(), &w, &dy, &mut dx).unwrap();
+            rig.expect(value, &dx, |_| Expected::exactly(value * f64::INFINITY));
+        }
+    });
+}
+
+#[test]
+fn convolutions_by_gemm() {
+    with_gemm_alone(|rig| {
+        convolutions::<f32>(rig);
+        convolutions::<half::f16>(rig);
+        convolutions::<half::bf16>(rig);
+    });
+}
+
 #[test]
 fn fused_convolutions_activate_as_plain_ones_do() {
     let rig = &mut Rig::new();

@@ -5,7 +5,7 @@ use redroc::dnn::{Float, FusedConvolution, Layout, Pooling, PoolingMode};
 use redroc_tests::samples::Expected;
 
 use super::elementwise::{ACTIVATIONS, activate};
-use super::{Pair, sum_of_sizes, within};
+use super::{Pair, rounded, sum_of_sizes, within};
 use crate::convolution::{Case, PADDED, UNEVEN};
 use crate::host::{Host, Number, Rig, indices, shape};
 
@@ -138,10 +138,15 @@ fn convolutions<T: Number>(rig: &mut Rig) {
             for places in &products {
                 terms[places[result]].push(input.values[places[awkward]] * other.values[places[ordinary]]);
             }
+            let actual = rig.download(&out);
             rig.expect((["dx", "dw", "y"][result], name), &out, |at| {
                 let terms = &terms[blank.offset(at)];
                 let sum = within(terms.iter().sum(), terms.len() as f64, sum_of_sizes(terms));
-                // Some algorithms store partial sums in the element type.
+                // Some algorithms store partial sums in the element type, where they may overflow.
+                let may_overflow = sum.value.is_finite() && rounded::<T>(sum_of_sizes(terms)).is_infinite();
+                if may_overflow && !actual.at(at).is_finite() {
+                    return Expected::exactly(actual.at(at));
+                }
                 let smallest = 2f64.powi(T::FORMAT.min_exponent);
                 Expected { error: sum.error + 2.0 * T::FORMAT.epsilon * (sum_of_sizes(terms) + smallest), ..sum }
             });

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use super::handle::Lease;
 use super::problem::Problem;
-use super::{Element, HipBlasLt, MatmulDesc, MatmulOptions, MatrixLayout};
+use super::{Activation, Element, HipBlasLt, MatmulDesc, MatmulOptions, MatrixLayout};
 use crate::hip::call::Status;
 use crate::hip::{DevicePtr, HipView};
 use crate::{Error, ErrorKind, Result};
@@ -65,10 +65,12 @@ impl HipBlasLt {
     pub(super) fn search(&self, problem: &Problem, most: usize) -> Result<Vec<Algorithm>> {
         let &Problem { a, b, c, d, input, output, .. } = problem;
         let layout = MatrixLayout::of;
+        // ReLU is a pass of our own.
+        let activation = if problem.activation == Activation::Relu { Activation::Identity } else { problem.activation };
         let plan = Arc::new(Plan {
             problem: *problem,
             handle: Arc::downgrade(&self.handle),
-            desc: MatmulDesc::of(a.order, b.order, problem.activation, problem.bias.then_some(output))?,
+            desc: MatmulDesc::of(a.order, b.order, activation, problem.bias.then_some(output))?,
             layouts: [layout(input, a)?, layout(input, b)?, layout(output, c)?, layout(output, d)?],
         });
         let [a, b, c, d] = plan.layouts.each_ref().map(MatrixLayout::as_raw);

@@ -82,6 +82,8 @@ pub struct MatmulDesc(Handle<hipblasLtMatmulDescOpaque_t, hipblasStatus_t>);
 
 impl MatmulDesc {
     /// Describes a product of factors in these orders, with a column-major result.
+    ///
+    /// The activation is hipBLASLt's own, whose ReLU turns a NaN into zero.
     pub fn new(a: Order, b: Order, activation: Activation) -> Result<Self> {
         Self::of(a, b, activation, None)
     }

@@ -12,7 +12,8 @@ use super::options::Bias;
 use super::problem::Problem;
 use super::{Activation, Algorithm, Element, MatmulOptions, MatmulPref};
 use crate::Result;
-use crate::hip::HipStream;
+use crate::hip::library::own_kernels::OwnKernels;
+use crate::hip::{HipStream, HipViewMut};
 use crate::matrix::{Layout, Matrix, MatrixMut, Order};
 
 const DEFAULT_WORKSPACE: usize = 32 << 20;
@@ -32,6 +33,7 @@ pub struct HipBlasLt {
     pub(super) handle: Arc<Lease>,
     pub(super) pref: Arc<MatmulPref>,
     cache: Arc<Mutex<HashMap<Problem, Algorithm>>>,
+    pub(super) own_kernels: Arc<OwnKernels>,
 }
 
 impl HipBlasLt {
@@ -43,7 +45,13 @@ impl HipBlasLt {
     /// A handle that chooses its kernels within `pref`.
     pub fn with_pref(pref: MatmulPref, stream: Arc<HipStream>) -> Result<Self> {
         let handle = Lease::new(&stream).map_err(|error| error.while_("creating a hipBLASLt handle"))?;
-        Ok(Self { stream, handle: Arc::new(handle), pref: Arc::new(pref), cache: Arc::default() })
+        Ok(Self {
+            stream,
+            handle: Arc::new(handle),
+            pref: Arc::new(pref),
+            cache: Arc::default(),
+            own_kernels: Arc::default(),
+        })
     }
 
     /// The stream that it works on.
@@ -113,6 +121,9 @@ impl HipBlasLt {
             Some(algorithm) => algorithm.check(self, &problem).map(|()| algorithm.clone())?,
             None => self.cached(&problem)?,
         };
+        // A failure to compile must come before `d` changes.
+        let has_relu = problem.activation == Activation::Relu;
+        let relu_kernel = if has_relu { self.relu_kernel::<D>()? } else { None };
         if let Some(bias) = options.bias.filter(|_| !problem.bias) {
             // A buffer that is out of reach must be refused before `d` changes.
             self.stream.exclusively(&[a.view.span(), b.view.span()], || Ok(()))?;
@@ -120,7 +131,12 @@ impl HipBlasLt {
             options = options.accumulate(1.0);
         }
         // SAFETY: the algorithm is this handle's, for the problem that these arguments make.
-        unsafe { self.run(&algorithm, [a.view, b.view], d.as_matrix().view, &options) }
+        unsafe { self.run(&algorithm, [a.view, b.view], d.as_matrix().view, &options) }?;
+        if !has_relu {
+            return Ok(());
+        }
+        // SAFETY: the kernel is for `D`, and the problem was made from `d`.
+        unsafe { self.relu(relu_kernel.as_ref(), HipViewMut(d.into_matrix().view), problem.d) }
     }
 
     /// Stores `beta·c + bias` in `d`, for a bias that the kernels cannot add: it is a product with ones.

@@ -37,6 +37,7 @@ mod handle;
 mod matmul;
 mod options;
 mod problem;
+mod relu;
 mod status;
 
 pub use algorithm::Algorithm;

@@ -11,7 +11,7 @@ pub enum Activation {
     /// `x` itself.
     #[default]
     Identity,
-    /// `max(x, 0)`.
+    /// `max(x, 0)`, and NaN for a NaN.
     Relu,
     /// GELU in its `tanh` form: `x/2 · (1 + tanh(√(2/π) · (x + 0.044715·x³)))`.
     Gelu,

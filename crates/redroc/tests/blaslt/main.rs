@@ -7,6 +7,7 @@ mod failures;
 mod handles;
 mod products;
 mod shapes;
+mod sweep;
 
 use common::handles::stream;
 use redroc::blaslt::HipBlasLt;

@@ -101,14 +101,17 @@ pub fn assert_loads_between_compilations(library: &str, first_use: fn(Arc<HipStr
 #[cfg(feature = "rtc")]
 pub fn without_hiprtc(libraries: &[&'static redroc::sys::Library], body: impl FnOnce()) {
     let mut child = redroc_tests::Child::new("without hipRTC");
-    let mut install = None;
-    if !redroc_tests::Child::is_this_process() {
-        let install = install.insert(tempfile::tempdir().unwrap());
+    let install = (!redroc_tests::Child::is_this_process()).then(|| tempfile::tempdir().unwrap());
+    if let Some(install) = &install {
         let folder = install.path().join("lib");
         std::fs::create_dir(&folder).unwrap();
         for library in [&redroc::sys::hip::LIBRARY].iter().chain(libraries) {
             let path = library.load().unwrap();
-            std::os::unix::fs::symlink(path, folder.join(path.file_name().unwrap())).unwrap();
+            // A library's kernels are in a folder beside it.
+            let kernels = Some(path.with_file_name(library.name())).filter(|kernels| kernels.is_dir());
+            for target in kernels.into_iter().chain([path.into()]) {
+                std::os::unix::fs::symlink(&target, folder.join(target.file_name().unwrap())).unwrap();
+            }
         }
         child = child.env("ROCM_PATH", install.path());
     }

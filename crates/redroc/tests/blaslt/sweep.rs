@@ -1,0 +1,134 @@
+//! The product, with each bias and activation, on every kind of awkward [`Data`].
+//!
+//! Padding is NaN. A NaN or an infinity in an operand must reach the results that depend on it, and no others.
+
+use half::{bf16, f16};
+use num_complex::Complex64 as Z;
+use rand::Rng;
+use redroc::blaslt::{Activation, Element, HipBlasLt, MatmulOptions};
+use redroc::hip::HipSlice;
+use redroc::matrix::{Layout, Matrix, MatrixMut, Order};
+use redroc_tests::awkward::{self, Format};
+
+use crate::case::{ACTIVATIONS, BIASES, Bias, ORDERS, dense, needed};
+use crate::common::exact::Exact;
+use crate::common::findings::Findings;
+use crate::common::handles::without_hiprtc;
+use crate::common::number::Wide;
+use crate::common::operands::{Data, Operands, Role};
+use crate::handle;
+
+fn place(layout: Layout, i: usize, j: usize) -> usize {
+    if layout.order == Order::ColMajor { i + j * layout.ld } else { i * layout.ld + j }
+}
+
+fn cells(layout: Layout) -> impl Iterator<Item = (usize, usize)> {
+    (0..layout.rows * layout.cols).map(move |at| (at / layout.cols, at % layout.cols))
+}
+
+fn upload<T: Wide>(lt: &HipBlasLt, matrix: &Exact, order: Order) -> (HipSlice<T>, Layout) {
+    let tight = dense(order, matrix.rows, matrix.cols);
+    let layout = tight.with_ld(tight.ld + 1);
+    let mut elements = vec![T::narrow(f64::NAN.into()); needed(layout)];
+    cells(layout).for_each(|(i, j)| elements[place(layout, i, j)] = T::narrow(matrix.at(i, j)));
+    (lt.stream().clone_htod(&elements).unwrap(), layout)
+}
+
+fn activate(activation: Activation, x: f64) -> f64 {
+    match activation {
+        Activation::Relu if x < 0.0 => 0.0,
+        // At −∞ this is NaN, as it is in PyTorch.
+        Activation::Gelu => x / 2.0 * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh()),
+        _ => x,
+    }
+}
+
+fn product<T: Element + Wide, D: Element + Wide>(
+    lt: &HipBlasLt,
+    operands: &mut Operands,
+    n: usize,
+    bias: Bias,
+    activation: Activation,
+) {
+    // There are kernels for every order from eight rows and columns.
+    let [rows, cols] = if operands.rng.random() { [n, 9] } else { [9, n] };
+    let [order_a, order_b, order_d] = [(); 3].map(|()| ORDERS[operands.rng.random_range(0..2)]);
+    let alpha: f32 = operands.alpha();
+    let beta: f32 = operands.beta();
+    let a = operands.first::<T>(rows, n);
+    let b = operands.second::<T>(n, cols);
+    let c = operands.output::<D>(rows, cols);
+    let values = match operands.data {
+        Data::ZeroBeta => operands.second::<D>(rows.max(cols), 1),
+        _ => operands.output::<D>(rows.max(cols), 1),
+    };
+    let (device_a, layout_a) = upload::<T>(lt, &a, order_a);
+    let (device_b, layout_b) = upload::<T>(lt, &b, order_b);
+    let (mut device_d, layout_d) = upload::<D>(lt, &c, order_d);
+    let device_values = upload::<D>(lt, &values, Order::ColMajor).0;
+    let device_bias = device_values.slice(..if bias == Bias::PerRow { rows } else { cols }).unwrap();
+
+    let options = MatmulOptions::new().alpha(alpha).accumulate(beta).activation(activation);
+    let (options, added) = match bias {
+        Bias::None => (options, c.map(|_, _, _| Z::ZERO)),
+        Bias::PerRow => (options.bias_per_row(&device_bias), c.map(|i, _, _| values.at(i, 0))),
+        Bias::PerColumn => (options.bias_per_column(&device_bias), c.map(|_, j, _| values.at(j, 0))),
+    };
+    let matrix_a = Matrix::new(&device_a, layout_a).unwrap();
+    let matrix_b = Matrix::new(&device_b, layout_b).unwrap();
+    lt.matmul(matrix_a, matrix_b, MatrixMut::new(&mut device_d, layout_d).unwrap(), options).unwrap();
+
+    let sum = a.product(&b).times(alpha).plus(&c.times(beta)).plus(&added);
+    let expected = sum.apply(|x| activate(activation, x.re).into());
+    let got = lt.stream().clone_dtoh(&device_d).unwrap();
+    let format = if size_of::<D>() == 4 { Format::F32 } else { operands.format };
+    expected.assert_admits(cells(layout_d).map(|(i, j)| (i, j, got[place(layout_d, i, j)])), format);
+}
+
+fn sweep<T: Element + Wide, D: Element + Wide>(format: Format, orders: &[usize]) {
+    let lt = handle();
+    let mut findings = Findings::default();
+    let mut operands = Operands::new(Data::Zero, format);
+    // For gfx90a, the kernels from `bf16` to `f32` have neither a bias nor an activation.
+    let is_plain = lt.stream().context().properties().arch.processor() == "gfx90a"
+        && format == Format::BF16
+        && size_of::<D>() == 4;
+    for (data_index, data) in Data::all().into_iter().enumerate() {
+        for (index, activation) in ACTIVATIONS.into_iter().enumerate().take(if is_plain { 2 } else { 3 }) {
+            let n = orders[(data_index + 4 * index) % orders.len()];
+            let bias = if is_plain { Bias::None } else { BIASES[operands.rng.random_range(0..3)] };
+            operands.data = data;
+            let types = [std::any::type_name::<T>(), std::any::type_name::<D>()];
+            let name = format!("{types:?} {data:?} {n} {bias:?} {activation:?}");
+            findings.case(name, || product::<T, D>(&lt, &mut operands, n, bias, activation));
+        }
+    }
+}
+
+#[test]
+fn awkward_data() {
+    sweep::<f32, f32>(Format::F32, &[9, 33]);
+    sweep::<f16, f16>(Format::F16, &[33, 9]);
+    sweep::<bf16, bf16>(Format::BF16, &[9, 33]);
+}
+
+#[test]
+fn relu_is_right_without_hiprtc() {
+    without_hiprtc(&[&redroc::sys::hipblaslt::LIBRARY], || {
+        let lt = handle();
+        for value in awkward::NOT_FINITE {
+            let operands = &mut Operands::new(Data::NotFinite(Role::First, value), Format::F16);
+            product::<f16, f16>(&lt, operands, 10, Bias::PerRow, Activation::Relu);
+        }
+    });
+}
+
+#[test]
+#[ignore = "slow: every pair of types, at orders around each tile size"]
+fn whole_sweep() {
+    sweep::<f32, f32>(Format::F32, &awkward::ORDERS);
+    sweep::<f16, f16>(Format::F16, &awkward::ORDERS);
+    sweep::<bf16, bf16>(Format::BF16, &awkward::ORDERS);
+    sweep::<f16, f32>(Format::F16, &awkward::ORDERS);
+    sweep::<bf16, f32>(Format::BF16, &awkward::ORDERS);
+}

@@ -8,11 +8,12 @@
 
 use std::cmp::Ordering;
 
-use super::range::{Limits, exponent_of, times_power_of_two};
+use super::range::Limits;
 use super::scalar::Element;
 use super::{Asum, CopyVector, RocBlas, Scal, Scalar, Vector, raw};
 use crate::Result;
 use crate::hip::library::own_kernels::KernelFile;
+use crate::hip::library::scaling::{exponent_of, times_power_of_two};
 use crate::hip::{DevicePtr, DevicePtrMut, HipFunction, LaunchConfig, Pod};
 
 const FILE: KernelFile = KernelFile { name: "reduction.hip", text: include_str!("reduction.hip") };

@@ -2,9 +2,9 @@
 
 use num_complex::Complex64;
 
-use super::range::{complex_times_power_of_two, exponent_of, largest_part, times_power_of_two};
 use super::scalar::Element;
 use super::{Real, RocBlas, Scalar, VectorMut, raw};
+use crate::hip::library::scaling::{complex_times_power_of_two, exponent_of, largest_part, times_power_of_two};
 use crate::{Error, Result};
 
 /// The plane rotation that takes (x, y) to (cx + sy, cy − conj(s)x).

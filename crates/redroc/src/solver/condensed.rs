@@ -7,8 +7,9 @@ use super::{OwnedMatrix, RocSolver};
 use crate::Result;
 use crate::blas::Scalar;
 use crate::blas::operand::RawMatrix;
-use crate::blas::range::{Limits, exponent_of, times_power_of_two};
+use crate::blas::range::Limits;
 use crate::blas::scalar::Element;
+use crate::hip::library::scaling::{exponent_of, times_power_of_two};
 
 /// The two diagonals on the device, which an iteration overwrites.
 pub(super) struct Condensed<T: Scalar> {

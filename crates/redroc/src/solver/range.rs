@@ -15,9 +15,10 @@ use super::failure::Cause;
 use super::{Failure, OwnedMatrix, RocSolver, raw};
 use crate::Result;
 use crate::blas::operand::RawMatrix;
-use crate::blas::range::{Limits, exponent_of, times_power_of_two};
+use crate::blas::range::Limits;
 use crate::blas::scalar::Element;
 use crate::blas::{Scal, Scalar};
+use crate::hip::library::scaling::{exponent_of, times_power_of_two};
 
 /// The mean magnitudes that need no scaling. Even in `f32`, with all of the weight in one of 2³¹
 /// elements, squares stay in range.

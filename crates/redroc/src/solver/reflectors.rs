@@ -19,9 +19,10 @@ use num_complex::Complex64;
 use super::{OwnedMatrix, RocSolver, raw};
 use crate::Result;
 use crate::blas::operand::RawMatrix;
-use crate::blas::range::{Limits, complex_times_power_of_two, exponent_of, largest_part, times_power_of_two};
+use crate::blas::range::Limits;
 use crate::blas::{Axpy, CopyVector, Dot, Fill, Gemv, Ger, Hemv, Her2, Scalar, Vector, VectorMut};
 use crate::hip::HipSlice;
+use crate::hip::library::scaling::{complex_times_power_of_two, exponent_of, largest_part, times_power_of_two};
 use crate::matrix::{Layout, MatrixMut};
 
 /// The direction in which a reflector makes zeros.

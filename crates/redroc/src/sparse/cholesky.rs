@@ -8,8 +8,9 @@ use super::element::Integer;
 use super::factor::{Factoriser, Method, solve_twice};
 use super::format::Form;
 use super::pattern::Pattern;
+use super::pivots::{centring_exponent, require_divisible_pivot, solving_exponent, times_power_of_two};
 use super::storage::Storage;
-use super::triangular::Sweep;
+use super::sweep::Sweep;
 use super::{Csr, Diagonal, Fill, RocSparse, Scalar, check};
 use crate::Result;
 use crate::hip::{DevicePtr, DevicePtrMut, HipSlice, HipStream};
@@ -20,7 +21,7 @@ pub struct Ic0<T: Scalar> {
     sparse: RocSparse,
     factoriser: Factoriser<T>,
     route: Route,
-    sweeps: [Sweep; 2],
+    sweeps: [Sweep<T, i32>; 2],
     /// How many values `a` has, and which of them are in its lower triangle.
     source: (usize, HipSlice<i32>),
     factor: Csr<T>,
@@ -37,8 +38,12 @@ enum Route {
 impl RocSparse {
     /// Factorises a Hermitian matrix, for solves on this stream. Only the lower triangle is read. It waits.
     ///
-    /// It fails with [`NotPositiveDefinite`](crate::ErrorKind::NotPositiveDefinite) if a diagonal entry is
-    /// missing, or a pivot is not positive. The entries that are left out can cause that too.
+    /// # Errors
+    ///
+    /// [`NotPositiveDefinite`](crate::ErrorKind::NotPositiveDefinite) if a diagonal entry is missing, or a pivot
+    /// is not positive. The entries that are left out can cause that too.
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if a pivot is infinite, or if those of a complex
+    /// matrix span more than half of the type's exponents.
     pub fn ic0<T: Scalar>(&self, a: &Csr<T>) -> Result<Ic0<T>> {
         self.stream().routine("ic0", || {
             let (stream, form) = (self.stream(), a.storage.form);
@@ -117,17 +122,29 @@ impl<T: Scalar> Ic0<T> {
         let scratch = &mut self.factoriser.scratch.values;
         self.sparse.gather(values.as_view(), &self.source.1, scratch.slice_mut(..nnz)?)?;
         let lower = stream.clone_dtoh(&scratch.slice(..nnz)?)?;
-        match &self.route {
+        let (factor, roots) = match &self.route {
             Route::Direct(offsets) => {
-                let factor = self.factoriser.run()?.slice(..nnz)?;
-                check_roots(offsets, &lower, &stream.clone_dtoh(&factor)?)?;
-                stream.memcpy_dtod(&factor, &mut self.factor.values_mut())
+                let factor = stream.clone_dtoh(&self.factoriser.run()?.slice(..nnz)?)?;
+                check_roots(offsets, &lower, &factor)?;
+                let roots: Vec<T> = offsets[1..].iter().map(|end| factor[end.get() - 1]).collect();
+                (self.factoriser.scratch.values.slice(..nnz)?, roots)
             }
             Route::ByLu { whole, origins } => {
-                let factor = by_lu(stream, &mut self.factoriser, whole, origins, &lower)?;
-                stream.memcpy_htod(&factor, &mut self.factor.values_mut())
+                let (factor, roots) = by_lu(stream, &mut self.factoriser, whole, origins, &lower)?;
+                let scratch = &mut self.factoriser.scratch.values;
+                stream.memcpy_htod(&factor, &mut scratch.slice_mut(..nnz)?)?;
+                (scratch.slice(..nnz)?, roots)
             }
+        };
+
+        let exponent = solving_exponent(&roots)?;
+        let replace = |sweep: &Sweep<T, i32>| sweep.replacement(&self.sparse, &self.factor.storage, factor, exponent);
+        let replacements = (replace(&self.sweeps[0])?, replace(&self.sweeps[1])?);
+        stream.memcpy_dtod(&factor, &mut self.factor.values_mut())?;
+        if let (Some(forward), Some(backward)) = replacements {
+            self.sweeps = [forward, backward];
         }
+        Ok(())
     }
 
     /// `L`, in the structure of the lower triangle of `a`.
@@ -156,30 +173,37 @@ fn check_roots<T: Scalar>(offsets: &[i32], lower: &[T], factor: &[T]) -> Result<
 }
 
 /// The ILU0 of a Hermitian matrix is `L * D * Lᴴ`, so the Cholesky factor is `L` times the root of `D`.
+///
+/// Gives the factor's values, and its diagonal.
 fn by_lu<T: Scalar>(
     stream: &Arc<HipStream>,
     factoriser: &mut Factoriser<T>,
     whole: &Pattern<i32>,
     origins: &[i32],
     lower: &[T],
-) -> Result<Vec<T>> {
-    let value = |((row, col), origin): ((usize, usize), &i32)| match lower[origin.get()] {
-        value if col > row => T::from_wide(value.widen().conj()),
-        value => value,
-    };
-    stream.memcpy_htod(&whole.entries().zip(origins).map(value).collect::<Vec<_>>(), &mut factoriser.scratch.values)?;
+) -> Result<(Vec<T>, Vec<T>)> {
+    let entries = || whole.entries().zip(origins).map(|(place, origin)| (place, lower[origin.get()]));
+    let diagonal: Vec<T> = entries().filter(|((row, col), _)| row == col).map(|(_, value)| value).collect();
+    let exponent = centring_exponent(&diagonal);
+    let mirrored =
+        entries().map(|((row, col), value)| if col > row { T::from_wide(value.widen().conj()) } else { value });
+    let scaled: Vec<T> = mirrored.map(|value| times_power_of_two(value, -exponent)).collect();
+    stream.memcpy_htod(&scaled, &mut factoriser.scratch.values)?;
     let both = stream.clone_dtoh(factoriser.run()?)?;
 
-    let (mut roots, mut factor) = (Vec::with_capacity(whole.form.rows), Vec::with_capacity(lower.len()));
+    let mut roots: Vec<f64> = Vec::with_capacity(whole.form.rows);
+    let mut factor = Vec::with_capacity(lower.len());
     for ((row, col), value) in whole.entries().zip(both) {
         if col < row {
             factor.push(T::from_wide(value.widen() * roots[col]));
         } else if col == row {
-            roots.push(positive(row, value.widen().re)?.sqrt());
+            let pivot = positive(row, times_power_of_two(value.widen().re, exponent))?;
+            require_divisible_pivot(row, value, 0)?;
+            roots.push(pivot.sqrt());
             factor.push(T::from_wide(roots[row].into()));
         }
     }
-    Ok(factor)
+    Ok((factor, roots.into_iter().map(|root| T::from_wide(root.into())).collect()))
 }
 
 impl<T: Scalar> fmt::Debug for Ic0<T> {

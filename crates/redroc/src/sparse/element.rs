@@ -12,6 +12,8 @@ pub trait Element {
     const DATA: rocsparse_datatype;
     const COMPLEX: bool;
     const UNITY: Self;
+    /// The smallest normal number is two to the negative of this power.
+    const __EXPONENT_RANGE: i32;
 
     fn widen(self) -> Complex64;
     /// Real types drop the imaginary part.
@@ -27,6 +29,7 @@ macro_rules! scalars {
             const DATA: rocsparse_datatype = rocsparse_datatype::$real_data;
             const COMPLEX: bool = false;
             const UNITY: Self = 1.0;
+            const __EXPONENT_RANGE: i32 = 1 - <$real>::MIN_EXP;
 
             fn widen(self) -> Complex64 {
                 f64::from(self).into()
@@ -41,6 +44,7 @@ macro_rules! scalars {
             const DATA: rocsparse_datatype = rocsparse_datatype::$complex_data;
             const COMPLEX: bool = true;
             const UNITY: Self = Self::ONE;
+            const __EXPONENT_RANGE: i32 = 1 - <$real>::MIN_EXP;
 
             fn widen(self) -> Complex64 {
                 Complex::new(self.re.into(), self.im.into())

@@ -8,7 +8,7 @@ use redroc_sys::rocsparse::{
 use super::descriptor::AS_IS;
 use super::handle::{Analysis, Owned, Workspace};
 use super::storage::Storage;
-use super::triangular::Sweep;
+use super::sweep::Sweep;
 use super::{Csr, RocSparse, Scalar, check};
 use crate::Result;
 use crate::hip::library::create;
@@ -133,7 +133,7 @@ fn arguments<T: Scalar>(a: &Storage<T, i32>) -> (i32, i32, *const i32, *const i3
 /// Solves with the lower factor in `a`, and then with the upper one.
 pub(super) fn solve_twice<T: Scalar>(
     sparse: &RocSparse,
-    [forward, backward]: &[Sweep; 2],
+    [forward, backward]: &[Sweep<T, i32>; 2],
     backward_operation: rocsparse_operation,
     a: &Csr<T>,
     b: &impl DevicePtr<T>,

@@ -65,11 +65,13 @@ mod handle;
 mod lu;
 mod matrix;
 mod pattern;
+mod pivots;
 mod sddmm;
 mod spgemm;
 mod spmm;
 mod spmv;
 mod storage;
+mod sweep;
 mod triangular;
 
 pub use cholesky::Ic0;

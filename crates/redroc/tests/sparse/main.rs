@@ -14,5 +14,6 @@ mod properties;
 mod refusals;
 mod rig;
 mod solves;
+mod sweep;
 
 use rig::Rig;

@@ -46,6 +46,13 @@ impl<T: Number> Dense<T> {
     pub fn matrix_mut(&mut self) -> MatrixMut<'_, T> {
         MatrixMut::new(&mut self.buffer, self.layout).unwrap()
     }
+
+    pub fn download(&self) -> Host {
+        let elements = self.buffer.stream().clone_dtoh(&self.buffer).unwrap();
+        let Layout { rows, cols, ld, order, .. } = self.layout;
+        let place = |i, j| if order == Order::RowMajor { i * ld + j } else { i + j * ld };
+        Host::new(rows, cols, |i, j| Some(elements[place(i, j)].wide()))
+    }
 }
 
 /// The elements of a matrix whose leading dimension is one too long, and that ends with its last element.

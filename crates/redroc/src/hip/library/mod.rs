@@ -4,6 +4,8 @@ mod bound;
 pub(crate) mod check;
 #[cfg(feature = "rtc")]
 pub(crate) mod own_kernels;
+#[cfg(any(feature = "blas", feature = "sparse"))]
+pub(crate) mod scaling;
 
 use std::any::Any;
 use std::sync::{Arc, LazyLock};

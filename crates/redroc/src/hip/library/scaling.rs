@@ -1,0 +1,24 @@
+//! Exact scaling by powers of two, on the host.
+
+use num_complex::Complex64;
+
+/// The exponent of a power of two that is within a factor of two of `size`, or 0 if there is none.
+pub(crate) fn exponent_of(size: f64) -> i32 {
+    let exponent = size.abs().log2().floor();
+    if exponent.is_finite() { exponent as i32 } else { 0 }
+}
+
+/// `value` times 2 to the `exponent`, even where that power itself is out of range.
+pub(crate) fn times_power_of_two(value: f64, exponent: i32) -> f64 {
+    let third = exponent / 3;
+    value * 2f64.powi(third) * 2f64.powi(third) * 2f64.powi(exponent - 2 * third)
+}
+
+pub(crate) fn complex_times_power_of_two(value: Complex64, exponent: i32) -> Complex64 {
+    Complex64::new(times_power_of_two(value.re, exponent), times_power_of_two(value.im, exponent))
+}
+
+/// The size of a complex number to within √2, with no risk of overflow.
+pub(crate) fn largest_part(value: Complex64) -> f64 {
+    value.re.abs().max(value.im.abs())
+}

@@ -136,8 +136,13 @@ fn candle_steps(steps: &mut Steps, full: bool) {
     if full {
         steps.candle(newest, RDNA, "test", "--workspace --test gpu -- --ignored quantized");
     }
+    let checked = format!("{RDNA} --check");
+    steps.candle(newest, &checked, "test", "--workspace --test quantized_llama");
     for model in &CANDLE_MODELS[..if full { CANDLE_MODELS.len() } else { 1 }] {
         steps.candle(newest, RDNA, "run", &format!("--quiet --example {model}"));
+    }
+    for model in CANDLE_MODELS.iter().filter(|model| full && model.starts_with("generate")) {
+        steps.candle(newest, &checked, "run", &format!("--quiet --example {model}"));
     }
     for release in RELEASES[1..].iter().filter(|_| full) {
         steps.candle(release, RDNA, "test", "--workspace --test gpu smoke");

@@ -7,6 +7,9 @@
 //! 16 bytes at 8n       |    8    |    8    |
 //! 16 bytes at 8n + 4        |  4 |    8    |  4 |
 //! ```
+//!
+//! With AVX, 16 bytes take one instruction, at half the cost. That is atomic at an aligned address. Elsewhere the
+//! processor splits it only at the edge of a cache line, which is also the edge of a piece.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -59,6 +62,16 @@ fn each_aligned_piece(bytes: Range<usize>, visit: &mut impl FnMut(Piece, Range<u
 /// That many bytes at `from` must be readable and writable.
 #[inline(always)]
 pub(super) unsafe fn read(from: *mut u8, bytes: &mut [u8]) {
+    #[cfg(all(target_arch = "x86_64", target_feature = "avx"))]
+    if let Ok(bytes) = <&mut [u8; 16]>::try_from(&mut *bytes) {
+        let vector: std::arch::x86_64::__m128i;
+        // SAFETY: the instruction reads only the caller's 16 bytes, and both types are 16 bytes of any bits.
+        unsafe {
+            std::arch::asm!("vmovdqu {}, [{}]", out(xmm_reg) vector, in(reg) from, options(nostack, preserves_flags, readonly));
+            *bytes = std::mem::transmute::<std::arch::x86_64::__m128i, [u8; 16]>(vector);
+        }
+        return;
+    }
     each_piece(
         from.addr(),
         bytes.len(),
@@ -89,6 +102,15 @@ pub(super) unsafe fn read(from: *mut u8, bytes: &mut [u8]) {
 /// That many bytes at `to` must be readable and writable.
 #[inline(always)]
 pub(super) unsafe fn write(to: *mut u8, bytes: &[u8]) {
+    #[cfg(all(target_arch = "x86_64", target_feature = "avx"))]
+    if let Ok(bytes) = <[u8; 16]>::try_from(bytes) {
+        // SAFETY: both types are 16 bytes of any bits, and the instruction writes only the caller's 16 bytes.
+        unsafe {
+            let vector = std::mem::transmute::<[u8; 16], std::arch::x86_64::__m128i>(bytes);
+            std::arch::asm!("vmovdqu [{}], {}", in(reg) to, in(xmm_reg) vector, options(nostack, preserves_flags));
+        }
+        return;
+    }
     each_piece(
         to.addr(),
         bytes.len(),

@@ -1,15 +1,21 @@
-//! Norms, extremes and rotations over the whole range of each type, and with values that are not finite.
+//! Norms, extremes, rotations and divisions over the whole range of each type, and with values that are not finite.
 
 use num_complex::{Complex32, Complex64 as Z};
-use redroc::blas::{Amax, Amin, Nrm2, Real, Rotation, Rotg, Rotmg};
+use redroc::blas::{Amax, Amin, Diagonal, Fill, Nrm2, Real, Rotation, Rotg, Rotmg, Side, Trsm, Trsv};
+use redroc::matrix::Order::ColMajor;
 use redroc_tests::assert_refused;
 use redroc_tests::awkward::{NOT_FINITE, ORDERS};
 
 use crate::common::findings::format_of;
 use crate::common::handles::without_hiprtc;
-use crate::host::{Host, Number, Rig, Tested, pairs};
+use crate::host::{Host, Number, Rig, Storage, Tested, pairs};
 
-for_each_type!(norms_are_right_at_every_scale, extremes_are_found_or_else_a_nan, rotations_are_right_at_every_scale);
+for_each_type!(
+    norms_are_right_at_every_scale,
+    extremes_are_found_or_else_a_nan,
+    rotations_are_right_at_every_scale,
+    solves_divide_by_any_normal_number
+);
 
 /// Enough for several workgroups.
 const LONG: usize = 5000;
@@ -161,6 +167,26 @@ fn rotations_are_right_at_every_scale<T: Tested>(rig: &mut Rig) {
         let [value, other] = [value, other].map(|value| T::narrow(value.into()));
         for (a, b) in [(value, other), (other, value)] {
             assert!(!rig.blas.rotg(a, b).unwrap().1.wide().is_finite(), "{a:?}, {b:?}");
+        }
+    }
+}
+
+/// A subnormal diagonal has no reciprocal, and may give a solution that is not finite, but never a wrong number.
+fn solves_divide_by_any_normal_number<T: Tested>(rig: &mut Rig) {
+    let format = format_of::<T>();
+    let least_normal = f64::from(format.min_exponent).exp2();
+    let top = f64::from(format.max_exponent).exp2();
+    for (scale, n) in pairs([least_normal / 1024.0, least_normal, top], [3, ORDERS[5]]) {
+        let pivot = T::narrow(Z::new(1.25, -0.5) * scale).wide();
+        let diagonal = Host::new(n, n, |i, j| if i == j { pivot } else { Z::ZERO });
+        let a = rig.triangle::<T>(&diagonal, Storage::Full, Fill::Lower, ColMajor);
+        let mut x = rig.vector::<T>(&Host::new(n, 1, |_, _| pivot));
+        let mut y = rig.matrix::<T>(&Host::new(n, 2, |_, _| pivot), ColMajor);
+        rig.blas.trsv(a.get(), Diagonal::NonUnit, x.get_mut()).unwrap();
+        rig.blas.trsm(Side::Left, T::narrow(Z::ONE), a.get(), Diagonal::NonUnit, y.get_mut()).unwrap();
+        for (_, _, one) in x.elements().into_iter().chain(y.elements()) {
+            let is_excused = scale < least_normal && !one.wide().is_finite();
+            assert!(is_excused || (one.wide() - 1.0).norm() <= 16.0 * format.epsilon, "{one:?} at scale {scale:e}");
         }
     }
 }

@@ -32,6 +32,7 @@ fn allocate_and(end: fn(redroc::hip::HipSlice<u8>)) {
     end(HipContext::new(0).unwrap().new_stream().unwrap().alloc_zeros(777).unwrap());
 }
 
+/// It fails too if redroc keeps the plain addresses of live buffers where a static leads to them.
 #[test]
 fn a_leak_is_reported_with_the_function_that_allocated() {
     let parts = ["[leak]", "777-byte allocation", "came from hipMalloc", "allocate_and", "host.rs:", "has 1 finding\n"];

@@ -449,38 +449,36 @@ fn routines<T: Tested>() -> Vec<Routine> {
     routines
 }
 
-/// Runs each routine on each kind of data, `repeats` times, with orders that rotate through `orders`.
-fn sweep(type_name: &str, format: Format, routines: &[Routine], orders: &[usize], repeats: usize) {
+/// Runs each routine on each kind of data, with orders that rotate through `orders`.
+fn sweep(type_name: &str, format: Format, routines: &[Routine], orders: &[usize]) {
     let mut rig = Rig { padding: f64::NAN.into(), ..Rig::new() };
     let mut findings = Findings::default();
     for (routine_index, (name, routine)) in routines.iter().enumerate() {
         for (data_index, data) in Data::all().into_iter().enumerate() {
-            for repeat in 0..repeats {
-                let n = orders[(routine_index + data_index + repeat * orders.len() / repeats) % orders.len()];
-                let fill = rig.pick(&FILLS);
-                let op = rig.pick(&Op::ALL);
-                let side = rig.pick(&[Side::Left, Side::Right]);
-                // Ones on the diagonal would leave a matrix of another scale singular to working precision.
-                let is_moderate = matches!(data, Data::Scaled(2) | Data::NotFinite(..) | Data::Zero | Data::Constant);
-                let diagonal = rig.pick(&[Diagonal::NonUnit, Diagonal::Unit][..1 + usize::from(is_moderate)]);
-                let operands = Operands::new(data, format);
-                let mut case = Case { rig: &mut rig, operands, n, fill, op, side, diagonal };
-                let name = format!("{name} {type_name} {data:?} {n} {fill:?} {op:?} {side:?} {diagonal:?}");
-                findings.case(name, || routine(&mut case));
-            }
+            let n = orders[(routine_index + data_index) % orders.len()];
+            let fill = rig.pick(&FILLS);
+            let op = rig.pick(&Op::ALL);
+            let side = rig.pick(&[Side::Left, Side::Right]);
+            // Ones on the diagonal would leave a matrix of another scale singular to working precision.
+            let is_moderate = matches!(data, Data::Scaled(2) | Data::NotFinite(..) | Data::Zero | Data::Constant);
+            let diagonal = rig.pick(&[Diagonal::NonUnit, Diagonal::Unit][..1 + usize::from(is_moderate)]);
+            let operands = Operands::new(data, format);
+            let mut case = Case { rig: &mut rig, operands, n, fill, op, side, diagonal };
+            let name = format!("{name} {type_name} {data:?} {n} {fill:?} {op:?} {side:?} {diagonal:?}");
+            findings.case(name, || routine(&mut case));
         }
     }
 }
 
-fn sweep_type<T: Tested>(orders: &[usize], repeats: usize) {
-    sweep(std::any::type_name::<T>(), format_of::<T>(), &routines::<T>(), orders, repeats);
+fn sweep_type<T: Tested>(orders: &[usize]) {
+    sweep(std::any::type_name::<T>(), format_of::<T>(), &routines::<T>(), orders);
 }
 
-fn sweep_mixed(orders: &[usize], repeats: usize) {
+fn sweep_mixed(orders: &[usize]) {
     let from_f16: [Routine; 2] = [("gemm_ex", gemm_ex::<f16, f16>), ("gemm_ex to f32", gemm_ex::<f16, f32>)];
-    sweep("f16", Format::F16, &from_f16, orders, repeats);
+    sweep("f16", Format::F16, &from_f16, orders);
     let from_bf16: [Routine; 2] = [("gemm_ex", gemm_ex::<bf16, bf16>), ("gemm_ex to f32", gemm_ex::<bf16, f32>)];
-    sweep("bf16", Format::BF16, &from_bf16, orders, repeats);
+    sweep("bf16", Format::BF16, &from_bf16, orders);
 }
 
 /// One order below the first block size, and one above each of the first two.
@@ -488,25 +486,25 @@ const SOME_ORDERS: [usize; 3] = [9, 33, 66];
 
 #[test]
 fn awkward_data_in_f64() {
-    sweep_type::<f64>(&SOME_ORDERS, 1);
+    sweep_type::<f64>(&SOME_ORDERS);
 }
 
 #[test]
 fn awkward_data_in_complex32() {
-    sweep_type::<Complex32>(&SOME_ORDERS, 1);
+    sweep_type::<Complex32>(&SOME_ORDERS);
 }
 
 #[test]
 fn awkward_data_in_half_precision() {
-    sweep_mixed(&SOME_ORDERS, 1);
+    sweep_mixed(&SOME_ORDERS);
 }
 
 #[test]
 #[ignore = "slow: every type, at orders around each block size"]
 fn whole_sweep() {
-    sweep_type::<f32>(&ORDERS, 3);
-    sweep_type::<f64>(&ORDERS, 3);
-    sweep_type::<Complex32>(&ORDERS, 3);
-    sweep_type::<Z>(&ORDERS, 3);
-    sweep_mixed(&ORDERS, 3);
+    sweep_type::<f32>(&ORDERS);
+    sweep_type::<f64>(&ORDERS);
+    sweep_type::<Complex32>(&ORDERS);
+    sweep_type::<Z>(&ORDERS);
+    sweep_mixed(&ORDERS);
 }

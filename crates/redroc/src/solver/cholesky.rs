@@ -50,11 +50,8 @@ impl RocSolver {
             let (n, batch, uplo) = (a.order()?, a.batch(), raw::fill(fill));
             let b = a.partner("b", b.as_matrix(), Some(n), None)?;
             self.require_finite(&a)?;
-            if n <= BLOCK || b.is_empty() {
-                let info = self.info(&a)?;
-                // SAFETY: `b` is writable and was matched to the n×n matrix, and the rest is new.
-                unsafe { self.by_columns(&b, |b| raw::posv(self, uplo, n, b.cols, &a.raw(), b, &info.raw())) }?;
-                return self.check(&info, Cause::Indefinite);
+            if b.is_empty() {
+                return Ok(());
             }
             let failures = self.factor_in_blocks(&mut a, fill)?;
             for run in survivors(&failures, batch) {
@@ -76,9 +73,14 @@ impl RocSolver {
         // SAFETY: `a` is n×n and writable, and `info` has a run of members for each block.
         unsafe { self.factor_rows(&a.raw(), fill, 0..n, &info.raw()) }?;
         let codes = self.stream().clone_dtoh(info.buffer())?;
+        let diagonals = self.diagonals(&a.raw())?;
         let failure = |member: usize| {
-            let (block, code) = codes[member..].iter().step_by(batch).enumerate().find(|(_, code)| **code != 0)?;
-            let pivot = block * BLOCK as usize + code.unsigned_abs() as usize - 1;
+            let first_code = codes[member..].iter().step_by(batch).enumerate().find(|(_, code)| **code != 0);
+            let reported = first_code.map(|(block, code)| block * BLOCK as usize + code.unsigned_abs() as usize - 1);
+            // Only an indefinite matrix overflows. The NaN that follows is a pivot that old releases accept.
+            let diagonal = &diagonals[member * n as usize..][..n as usize];
+            let not_finite = diagonal.iter().position(|pivot| !pivot.__widen().is_finite());
+            let pivot = reported.into_iter().chain(not_finite).min()?;
             Some(Failure { member, element: Some((pivot, pivot)) })
         };
         Ok((0..batch).filter_map(failure).collect())

@@ -83,11 +83,6 @@ impl RocSolver {
         OwnedMatrix::zeros(self.stream(), (1, 1), if a.buffer().is_empty() { 0 } else { a.batch() })
     }
 
-    /// Waits for `info`, and fails if any member met a bad pivot.
-    pub(super) fn check(&self, info: &OwnedMatrix<i32>, cause: Cause) -> Result<()> {
-        cause.refuse(self.bad_pivots(info)?, info.batch())
-    }
-
     /// Waits for `info`, and gives the members that met a bad pivot.
     pub(super) fn bad_pivots(&self, info: &OwnedMatrix<i32>) -> Result<Vec<Failure>> {
         let codes = self.stream().clone_dtoh(info.buffer())?;

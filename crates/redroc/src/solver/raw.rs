@@ -131,11 +131,6 @@ dispatch! {
             rocsolver_spotrs_strided_batched, rocsolver_dpotrs_strided_batched,
             rocsolver_cpotrs_strided_batched, rocsolver_zpotrs_strided_batched
         ];
-    posv(fill: Fill, n: i32, nrhs: i32, a: [[T]], b: [[T]], info: {i32})
-        = rocsolver [rocsolver_sposv, rocsolver_dposv, rocsolver_cposv, rocsolver_zposv] or [
-            rocsolver_sposv_strided_batched, rocsolver_dposv_strided_batched,
-            rocsolver_cposv_strided_batched, rocsolver_zposv_strided_batched
-        ];
     geqrf(m: i32, n: i32, a: [[T]], tau: [T])
         = rocsolver [rocsolver_sgeqrf, rocsolver_dgeqrf, rocsolver_cgeqrf, rocsolver_zgeqrf] or [
             rocsolver_sgeqrf_strided_batched, rocsolver_dgeqrf_strided_batched,

@@ -17,6 +17,16 @@ const INTERNAL_LINKAGE: c_int = 8;
 const SHARED_ADDRESS_SPACE: c_uint = 3;
 const RETURN_STATUS: c_int = 2;
 
+/// LLVM's intrinsics that do not work on these GPUs, each with the function in `ir/` that takes its place.
+const REPLACEMENTS: [(&CStr, &CStr); 5] = [
+    // A trap would abort the process before HIP 7, and end its use of the GPU since.
+    (c"llvm.trap", c"redroc_panic"),
+    (c"llvm.fptosi.sat.i128.f32", c"redroc_f32_as_i128"),
+    (c"llvm.fptosi.sat.i128.f64", c"redroc_f64_as_i128"),
+    (c"llvm.fptoui.sat.i128.f32", c"redroc_f32_as_u128"),
+    (c"llvm.fptoui.sat.i128.f64", c"redroc_f64_as_u128"),
+];
+
 /// What `#[kernel]` records about one instance.
 pub struct Kernel {
     pub symbol: String,
@@ -43,9 +53,10 @@ impl Kernel {
     }
 }
 
-/// The functions that `redroc-device` declares.
+/// The functions that `redroc-device` declares, and those of [`REPLACEMENTS`].
 fn intrinsics() -> String {
     let mut text = String::from(include_str!("ir/intrinsics.ll"));
+    text += include_str!("ir/wide_casts.ll");
     for (bits, bytes, float) in [(32, 4, "float"), (64, 8, "double")] {
         let integer = format!("i{bits}");
         text += &format!(include_str!("ir/sized.ll"), bits = bits, bytes = bytes, float = float);
@@ -71,7 +82,7 @@ pub fn run(toolchain: &Toolchain, bitcode: &[u8], package: &str, output: &Path) 
         format!("target triple = {TRIPLE:?}\n{}{entries}", intrinsics()).as_bytes(),
     )?)?;
     module.fix_attributes();
-    module.report_panics();
+    module.replace_intrinsics();
     module.inline_panics();
     module.allocate_shared_memory()?;
     module.hide_all_but(&kernels);
@@ -216,12 +227,13 @@ impl<'a> Module<'a> {
         }
     }
 
-    /// A trap would abort the process before HIP 7, and end its use of the GPU since.
-    fn report_panics(&self) {
-        let trap = self.function(c"llvm.trap");
-        if !trap.is_null() {
-            // SAFETY: the intrinsics define the second function, with the type of the first.
-            unsafe { (self.llvm.ReplaceAllUsesWith)(trap, self.function(c"redroc_panic")) };
+    fn replace_intrinsics(&self) {
+        for (name, replacement) in REPLACEMENTS {
+            let intrinsic = self.function(name);
+            if !intrinsic.is_null() {
+                // SAFETY: the files in `ir/` define each replacement, with the type of its intrinsic.
+                unsafe { (self.llvm.ReplaceAllUsesWith)(intrinsic, self.function(replacement)) };
+            }
         }
     }
 

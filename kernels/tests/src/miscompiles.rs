@@ -103,3 +103,11 @@ pub fn negated_index(x: &[u32], y: &[Atomic<u32>]) {
     y[0].store(picked[0]);
     y[1].store(picked[1]);
 }
+
+/// LLVM would abort on these casts.
+#[kernel]
+pub fn wide_casts(x: &[f64], mut out: Output<[[u8; 16]; 4]>) {
+    for (out, &x) in out.zip_mut(x) {
+        *out = [x as i128 as u128, x as u128, x as f32 as i128 as u128, x as f32 as u128].map(u128::to_le_bytes);
+    }
+}

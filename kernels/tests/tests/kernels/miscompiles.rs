@@ -40,26 +40,41 @@ fn functions_of_core_are_compiled_for_the_gpu_that_runs_them() {
     assert_eq!(out, Vec::from_iter(0..25));
 }
 
-fn launch_negated_index(stream: &Arc<HipStream>, y: &mut HipSlice<u32>) -> redroc::Result<()> {
-    negated_index(stream, row(1, 1), &stream.clone_htod(&Vec::from_iter(0..16))?, y)
+/// Which value of the `bool` goes wrong depends on which of the two loads LLVM puts first.
+fn check_negated_index() {
+    let mut x = Vec::from_iter(0..16);
+    assert_eq!(after(&[0; 2], |s, y| negated_index(s, row(1, 1), &s.clone_htod(&x)?, y)), [5, 6]);
+    x.swap(0, 1);
+    assert_eq!(after(&[0; 2], |s, y| negated_index(s, row(1, 1), &s.clone_htod(&x)?, y)), [6, 5]);
 }
 
 #[test]
 fn an_index_less_a_bool_differs_from_that_less_its_negation() {
-    assert_eq!(after(&[0; 2], launch_negated_index), [5, 6]);
+    check_negated_index();
 }
 
 #[test]
 fn an_unlisted_gpu_gets_bitcode_that_keeps_the_two_indices_apart() {
     redroc_tests::isolated(&[("REDROC_EMU_GPUS", "gfx1102")], || {
         if redroc::hip::version().unwrap().major >= 7 {
-            assert_eq!(after(&[0; 2], launch_negated_index), [5, 6]);
-        } else {
-            let stream = stream();
-            assert_refused(
-                launch_negated_index(&stream, &mut stream.alloc_zeros(2).unwrap()),
-                &["its LLVM is version"],
-            );
+            return check_negated_index();
         }
+        let stream = stream();
+        let x = stream.alloc_zeros(16).unwrap();
+        let mut y = stream.alloc_zeros(2).unwrap();
+        assert_refused(negated_index(&stream, row(1, 1), &x, &mut y), &["its LLVM is version"]);
     });
+}
+
+#[test]
+fn floats_saturate_on_becoming_128_bit_integers() {
+    let powers = (-2..=130).map(|exponent| 2f64.powi(exponent));
+    let around = powers.flat_map(|power| [power.next_down(), power, power * 1.7]);
+    let positive = around.chain([0.0, f64::MAX, f64::INFINITY, f64::NAN]);
+    let x: Vec<f64> = positive.flat_map(|value| [value, -value]).collect();
+    let out = after(&vec![[[0; 16]; 4]; x.len()], |s, out| wide_casts(s, row(1, 64), &s.clone_htod(&x)?, out));
+    for (x, out) in x.into_iter().zip(out) {
+        let expected = [x as i128 as u128, x as u128, x as f32 as i128 as u128, x as f32 as u128];
+        assert_eq!(out.map(u128::from_le_bytes), expected, "{x}");
+    }
 }

@@ -10,7 +10,7 @@
 //! #     std::env::set_var("CARGO_PKG_NAME", "redroc-kernel-examples");
 //! # }
 //! redroc_build::kernels();
-//! # assert!(std::fs::read_to_string(out.path().join("redroc/kernels.rs"))?.contains("mandelbrot"));
+//! # assert!(std::fs::read_to_string(out.path().join("redroc/definition.rs"))?.contains("mandelbrot"));
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
@@ -93,7 +93,7 @@ fn build(targets: &[&str], out: &Path) -> Result<String> {
     let bitcode = out.join("kernels.bc");
     let kernels = rewrite::run(&toolchain, &unoptimised, &env::var("CARGO_PKG_NAME")?, &bitcode)?;
     let objects = link::all(&toolchain, &bitcode, &targets)?;
-    Ok(embed::code(&kernels, &objects, &bitcode, toolchain.llvm_major))
+    embed::code(&kernels, &objects, &bitcode, toolchain.llvm_major)
 }
 
 /// A variable that is set and not empty. The script runs again when it changes.

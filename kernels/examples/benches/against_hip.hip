@@ -26,7 +26,8 @@ extern "C" __global__ void hip_sum(const float* __restrict__ x, size_t n, float*
 constexpr unsigned TILE = 16;
 
 extern "C" __global__ __launch_bounds__(256) void hip_matmul(unsigned n, const float* a, const float* b, float* c) {
-    __shared__ float of_a[TILE][TILE], of_b[TILE][TILE];
+    __shared__ float tiles[2][TILE][TILE];
+    auto &of_a = tiles[0], &of_b = tiles[1];
     const unsigned x = threadIdx.x, y = threadIdx.y;
     const unsigned column = blockIdx.x * TILE + x, row = blockIdx.y * TILE + y;
     float sum = 0;

@@ -83,7 +83,9 @@ pub const TILE: usize = 16;
 /// launch must have one thread for each element, in blocks of `TILE` × `TILE`.
 #[kernel(max_threads = 256)]
 pub unsafe fn matmul(n: u32, a: *const f32, b: *const f32, c: *mut f32) {
-    let (of_a, of_b) = (shared!([[f32; TILE]; TILE]).as_ptr(), shared!([[f32; TILE]; TILE]).as_ptr());
+    // With both tiles in one array, a thread's two stores are a known distance apart, and become one instruction.
+    let of_a = shared!([[f32; TILE]; 2 * TILE]).as_ptr();
+    let of_b = of_a.wrapping_add(TILE);
     let (x, y) = (thread::index().x, thread::index().y);
     let (column, row) = ((block::index().x * TILE + x) as u32, (block::index().y * TILE + y) as u32);
     let (mut sum, mut start) = (0.0, 0);

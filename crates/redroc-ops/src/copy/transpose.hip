@@ -31,13 +31,18 @@ __global__ void __launch_bounds__(BLOCK) transpose_packs(const Plan plan, T* out
         const I column = tile.column + (run % 4 * 4 + lane % 4) * V, row = tile.row + (run / 4 * 8 + lane / 4) * V;
         if (row >= I(plan.rows) || column >= I(plan.columns)) continue;
         Pack packs[V];
+        // Pointers are stepped, since an index would cost a multiplication and a widening for each access.
+        const T* from = in + (tile.at[1] + row * I(plan.in_step) + column);
+        T* to = out + (tile.at[0] + column * I(plan.out_step) + row);
         UNROLL for (int r = 0; r < V; r++) {
-            packs[r] = Pack::load<V>(in + (tile.at[1] + (row + r) * I(plan.in_step) + column));
+            if (r > 0) from += plan.in_step;
+            packs[r] = Pack::load<V>(from);
         }
         UNROLL for (int c = 0; c < V; c++) {
+            if (c > 0) to += plan.out_step;
             Pack turned{};
             UNROLL for (int r = 0; r < V; r++) turned.set(r, packs[r].template get<T>(c));
-            turned.store<V>(out + (tile.at[0] + (column + c) * I(plan.out_step) + row));
+            turned.store<V>(to);
         }
     }
 }

@@ -31,19 +31,25 @@ __global__ void __launch_bounds__(BLOCK) map(const Plan plan, Out* out, const In
         plan.walk.locate(index, at);
         // All loads are under way before any is waited for.
         Pack loaded[U][N + 1], packs[N + 1];
-        UNROLL for (int u = 0; u < U; u++) {
-            int k = 0;
-            const auto load = [&](auto* from) {
-                if (stack.has(at, u) && stack.moves<I>(k + 1, u)) {
-                    from += stack.offset(at, k + 1, u);
-                    loaded[u][k] = V > 1 && plan.repeated >> k & 1 ? Pack::repeat<V>(*from) : Pack::load<V>(from);
-                }
-                k++;
-            };
-            (load(in), ...);
-        }
+        // Pointers are stepped, since an index would cost a product and a widening for each access.
+        const auto load_all = [&](const In*... cursors) {
+            UNROLL for (int u = 0; u < U; u++) {
+                int k = 0;
+                const auto load = [&](auto*& from) {
+                    if (stack.moves<I>(k + 1, u)) {
+                        from += u == 0 ? i64(at[k + 1]) : stack.steps[k + 1];
+                        loaded[u][k] = V > 1 && plan.repeated >> k & 1 ? Pack::repeat<V>(*from) : Pack::load<V>(from);
+                    }
+                    k++;
+                };
+                if (stack.has(at, u)) (load(cursors), ...);
+            }
+        };
+        load_all(in...);
+        Out* to = out + at[0];
         UNROLL for (int u = 0; u < U; u++) {
             if (!stack.has(at, u)) break;
+            if (u > 0) to += stack.steps[0];
             UNROLL for (int k = 0; k < N; k++) {
                 if (stack.moves<I>(k + 1, u)) packs[k] = loaded[u][k];
             }
@@ -53,7 +59,7 @@ __global__ void __launch_bounds__(BLOCK) map(const Plan plan, Out* out, const In
                 ((values.inputs[k] = convert<C>(packs[k].template get<In>(v)), k++), ...);
                 result.set(v, convert<Out>(E::template evaluate<ROUGH>(values)));
             }
-            result.store<V>(out + stack.offset(at, 0, u));
+            result.store<V>(to);
         }
     }
 

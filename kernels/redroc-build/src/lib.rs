@@ -91,8 +91,9 @@ fn build(targets: &[&str], out: &Path) -> Result<String> {
     let sysroot = compile::sysroot(&toolchain, &cache)?;
     let unoptimised = compile::this_crate(&sysroot, &cache, out)?;
     let bitcode = out.join("kernels.bc");
-    let kernels = rewrite::run(&toolchain, &unoptimised, &env::var("CARGO_PKG_NAME")?, &bitcode)?;
-    let objects = link::all(&toolchain, &bitcode, &targets)?;
+    let llvm = llvm::Llvm::load(&toolchain)?;
+    let kernels = rewrite::run(&llvm, &unoptimised, &env::var("CARGO_PKG_NAME")?, &bitcode)?;
+    let objects = link::all(&toolchain, &llvm, &bitcode, &targets)?;
     embed::code(&kernels, &objects, &bitcode, toolchain.llvm_major)
 }
 

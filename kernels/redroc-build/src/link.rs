@@ -1,9 +1,12 @@
 //! Turns the bitcode into a code object for each GPU.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::thread;
+use std::{fs, thread};
 
+use crate::llvm::Llvm;
+use crate::rewrite::structurizer;
 use crate::toolchain::Toolchain;
 use crate::{Result, run};
 
@@ -47,12 +50,12 @@ impl Target {
         self.0.split(':').skip(1)
     }
 
-    fn link(&self, toolchain: &Toolchain, bitcode: &Path) -> Result<PathBuf> {
-        let file = bitcode.with_file_name(format!("{}.hsaco", self.0.replace(':', "_")));
+    /// The linker, set to make code for this GPU.
+    fn linker(&self, toolchain: &Toolchain) -> Command {
         // HIP 5.7 reads version 5 at most. Generic targets came with version 6.
         let version = if self.processor().ends_with("-generic") { 6 } else { 5 };
         let mut command = toolchain.linker();
-        command.args(["-shared", "--no-undefined", "--lto-O3", "--lto-CGO3", "--threads=1"]);
+        command.args(["-shared", "--no-undefined", "--lto-CGO3", "--threads=1"]);
         // A distribution may build rustc with an older LLVM, which has neither the fault nor the option.
         if toolchain.llvm_major >= 22 {
             command.arg(SKIP_SLSR);
@@ -62,13 +65,37 @@ impl Target {
         for (name, sign) in self.features().map(|feature| feature.split_at(feature.len() - 1)) {
             command.arg(format!("-plugin-opt=-mattr={sign}{name}"));
         }
-        run(&format!("link the kernels for {}", self.0), command.arg(bitcode).arg("-o").arg(&file))?;
-        Ok(file)
+        command
+    }
+
+    fn link(&self, toolchain: &Toolchain, llvm: &Llvm, bitcode: &Path) -> Result<PathBuf> {
+        let file = |extension: &str| bitcode.with_file_name(format!("{}.{extension}", self.0.replace(':', "_")));
+        let link = |options: &[&str], input: &Path, output: &Path| {
+            let doing = format!("link the kernels for {}", self.0);
+            run(&doing, self.linker(toolchain).args(options).arg(input).arg("-o").arg(output))
+        };
+        let object = file("hsaco");
+        if toolchain.llvm_major != structurizer::FAULTY_LLVM {
+            return link(&["--lto-O3"], bitcode, &object).map(|_| object);
+        }
+
+        let stop = format!("-plugin-opt=-stop-after={}", structurizer::LAST_PASS);
+        link(&["--lto-O3", "--lto-emit-asm", &stop], bitcode, &file("stopped"))?;
+        // The linker adds to the name of assembly that it writes.
+        let stopped = file("stopped.lto.s");
+        let defended = file("bc");
+        structurizer::defend(llvm, &fs::read_to_string(&stopped)?, &defended)?;
+
+        let resume = format!("-plugin-opt=-start-after={}", structurizer::LAST_PASS);
+        // Even `--lto-O0` would run passes, and one of them refuses a module that has been through it.
+        link(&["--lto-newpm-passes=verify", &resume], &defended, &object)?;
+        [stopped, defended].iter().try_for_each(fs::remove_file)?;
+        Ok(object)
     }
 }
 
 /// Links for all targets, as many at once as cargo allows.
-pub fn all(toolchain: &Toolchain, bitcode: &Path, targets: &[Target]) -> Result<Vec<(Target, PathBuf)>> {
+pub fn all(toolchain: &Toolchain, llvm: &Llvm, bitcode: &Path, targets: &[Target]) -> Result<Vec<(Target, PathBuf)>> {
     let known = run(
         "list rustc's GPUs",
         crate::toolchain::rustc().args(["--print=target-cpus", "--target", crate::compile::TRIPLE]),
@@ -82,7 +109,7 @@ pub fn all(toolchain: &Toolchain, bitcode: &Path, targets: &[Target]) -> Result<
     let next = AtomicUsize::new(0);
     let work = || -> Result<Vec<_>> {
         let taken = std::iter::from_fn(|| targets.get(next.fetch_add(1, Relaxed)));
-        taken.map(|target| Ok((target.clone(), target.link(toolchain, bitcode)?))).collect()
+        taken.map(|target| Ok((target.clone(), target.link(toolchain, llvm, bitcode)?))).collect()
     };
     let mut objects = Vec::new();
     thread::scope(|scope| -> Result<()> {

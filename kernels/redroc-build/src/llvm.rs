@@ -38,6 +38,7 @@ interface! {
     GetTargetFromTriple(Text, *mut Ref, *mut Text) -> c_int;
     CreateTargetMachine(Ref, Text, Text, Text, c_int, c_int, c_int) -> Ref;
     ContextCreate() -> Ref;
+    ContextDispose(Ref);
     CreateMemoryBufferWithMemoryRangeCopy(*const u8, usize, Text) -> Ref;
     ParseIRInContext(Ref, Ref, *mut Ref, *mut Text) -> c_int;
     GetDataLayoutStr(Ref) -> Text;
@@ -65,6 +66,20 @@ interface! {
     GetCalledValue(Ref) -> Ref;
     GetOperand(Ref, c_uint) -> Ref;
     ConstIntGetZExtValue(Ref) -> u64;
+    GetInstructionOpcode(Ref) -> c_int;
+    GetTypeKind(Ref) -> c_int;
+    GetIntTypeWidth(Ref) -> c_uint;
+    GlobalGetValueType(Ref) -> Ref;
+    GetInstructionParent(Ref) -> Ref;
+    GetBasicBlockParent(Ref) -> Ref;
+    GetBasicBlockTerminator(Ref) -> Ref;
+    GetNumSuccessors(Ref) -> c_uint;
+    GetSuccessor(Ref, c_uint) -> Ref;
+    CountIncoming(Ref) -> c_uint;
+    GetIncomingValue(Ref, c_uint) -> Ref;
+    GetIncomingBlock(Ref, c_uint) -> Ref;
+    IsAInstruction(Ref) -> Ref;
+    IsAPHINode(Ref) -> Ref;
     IsDeclaration(Ref) -> c_int;
     IsACallInst(Ref) -> Ref;
     IsAFunction(Ref) -> Ref;
@@ -88,6 +103,15 @@ interface! {
     GetPoison(Ref) -> Ref;
     AddGlobalInAddressSpace(Ref, Ref, Text, c_uint) -> Ref;
     ConstAddrSpaceCast(Ref, Ref) -> Ref;
+    CreateBuilderInContext(Ref) -> Ref;
+    PositionBuilderBefore(Ref, Ref);
+    BuildCall2(Ref, Ref, Ref, *mut Ref, c_uint, Text) -> Ref;
+    PositionBuilderAtEnd(Ref, Ref);
+    BuildBr(Ref, Ref) -> Ref;
+    AppendBasicBlockInContext(Ref, Ref, Text) -> Ref;
+    MoveBasicBlockAfter(Ref, Ref);
+    SetSuccessor(Ref, c_uint, Ref);
+    SetOperand(Ref, c_uint, Ref);
     ReplaceAllUsesWith(Ref, Ref);
     InstructionEraseFromParent(Ref);
 }

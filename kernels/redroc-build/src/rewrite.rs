@@ -2,6 +2,9 @@
 //!
 //! The build script ends soon after, so nothing of LLVM's is freed.
 
+pub mod structurizer;
+mod wide_or;
+
 use std::collections::HashMap;
 use std::ffi::{CStr, CString, c_char, c_int, c_uint};
 use std::path::Path;
@@ -10,7 +13,6 @@ use std::ptr::{null, null_mut};
 use crate::Result;
 use crate::compile::TRIPLE;
 use crate::llvm::{Llvm, Ref};
-use crate::toolchain::Toolchain;
 
 const WHOLE_FUNCTION: c_uint = !0;
 const INTERNAL_LINKAGE: c_int = 8;
@@ -69,24 +71,22 @@ fn intrinsics() -> String {
 }
 
 /// Rewrites `bitcode` into the file `output`, and lists the package's kernels.
-pub fn run(toolchain: &Toolchain, bitcode: &[u8], package: &str, output: &Path) -> Result<Vec<Kernel>> {
-    let llvm = &Llvm::load(toolchain)?;
+pub fn run(llvm: &Llvm, bitcode: &[u8], package: &str, output: &Path) -> Result<Vec<Kernel>> {
     // SAFETY: this call has no arguments.
     let context = unsafe { (llvm.ContextCreate)() };
     let module = Module::parse(llvm, context, bitcode)?;
     let kernels = module.kernels(package)?;
     let entries: String = kernels.iter().map(|kernel| kernel.entry(package)).collect();
-    module.absorb(Module::parse(
-        llvm,
-        context,
-        format!("target triple = {TRIPLE:?}\n{}{entries}", intrinsics()).as_bytes(),
-    )?)?;
+    module.absorb(&(intrinsics() + &entries))?;
     module.fix_attributes();
     module.replace_intrinsics();
     module.inline_panics();
     module.allocate_shared_memory()?;
     module.hide_all_but(&kernels);
-    module.optimise_into(output)?;
+    // Does once the part of the optimisation that would otherwise be done for each GPU.
+    module.run_passes(c"globaldce,lto-pre-link<O3>,rpo-function-attrs")?;
+    module.defend_wide_ors()?;
+    module.write(output)?;
     Ok(kernels)
 }
 
@@ -132,13 +132,15 @@ impl<'a> Module<'a> {
         Ok(Self { llvm, context, raw })
     }
 
-    fn absorb(&self, other: Self) -> Result<()> {
+    /// Adds the definitions in a text of LLVM's assembly.
+    fn absorb(&self, text: &str) -> Result<()> {
+        let other = Self::parse(self.llvm, self.context, format!("target triple = {TRIPLE:?}\n{text}").as_bytes())?;
         // SAFETY: both modules are of one context, and linking consumes the second.
         let failed = unsafe {
             (self.llvm.SetDataLayout)(other.raw, (self.llvm.GetDataLayoutStr)(self.raw));
             (self.llvm.LinkModules2)(self.raw, other.raw) != 0
         };
-        if failed { Err("LLVM cannot add the kernels' entry points".into()) } else { Ok(()) }
+        if failed { Err("LLVM cannot add redroc's functions to the kernels".into()) } else { Ok(()) }
     }
 
     fn functions(&self) -> Vec<Ref> {
@@ -151,17 +153,23 @@ impl<'a> Module<'a> {
         unsafe { list(self.raw, self.llvm.GetFirstGlobal, self.llvm.GetNextGlobal) }
     }
 
-    /// Each call, and what it calls.
-    fn calls(&self) -> Vec<(Ref, Ref)> {
+    fn instructions(&self) -> Vec<Ref> {
         let llvm = self.llvm;
-        // SAFETY: functions have blocks, blocks have instructions, and a call has a callee.
+        // SAFETY: functions have blocks, and blocks have instructions.
         unsafe {
             let functions = self.functions().into_iter();
             let blocks = functions.flat_map(|function| list(function, llvm.GetFirstBasicBlock, llvm.GetNextBasicBlock));
-            let all = blocks.flat_map(|block| list(block, llvm.GetFirstInstruction, llvm.GetNextInstruction));
-            all.filter(|&one| !(llvm.IsACallInst)(one).is_null())
-                .map(|call| (call, (llvm.GetCalledValue)(call)))
-                .collect()
+            blocks.flat_map(|block| list(block, llvm.GetFirstInstruction, llvm.GetNextInstruction)).collect()
+        }
+    }
+
+    /// Each call, and what it calls.
+    fn calls(&self) -> Vec<(Ref, Ref)> {
+        let llvm = self.llvm;
+        // SAFETY: any instruction can be asked whether it is a call, and a call has a callee.
+        unsafe {
+            let calls = self.instructions().into_iter().filter(|&one| !(llvm.IsACallInst)(one).is_null());
+            calls.map(|call| (call, (llvm.GetCalledValue)(call))).collect()
         }
     }
 
@@ -294,20 +302,28 @@ impl<'a> Module<'a> {
         for value in self.functions().into_iter().chain(self.variables()) {
             let name = self.name(value);
             let kept = name.starts_with("llvm.") || kernels.iter().any(|kernel| kernel.symbol == name);
-            // SAFETY: functions and variables have a linkage, and a definition may have this one.
-            unsafe {
-                if !kept && (self.llvm.IsDeclaration)(value) == 0 {
-                    (self.llvm.SetLinkage)(value, INTERNAL_LINKAGE);
-                }
+            if !kept {
+                self.hide(value);
             }
         }
     }
 
-    /// Does once the part of the optimisation that would otherwise be done for each GPU.
-    fn optimise_into(&self, output: &Path) -> Result<()> {
-        let (llvm, triple) = (self.llvm, CString::new(TRIPLE)?);
-        let path = CString::new(output.as_os_str().as_encoded_bytes())?;
-        let (mut target, mut message) = (null_mut(), null());
+    /// Makes a function or variable internal if it is defined here, so that it goes once nothing uses it.
+    fn hide(&self, value: Ref) {
+        // SAFETY: functions and variables have a linkage, and a definition may have this one.
+        unsafe {
+            if (self.llvm.IsDeclaration)(value) == 0 {
+                (self.llvm.SetLinkage)(value, INTERNAL_LINKAGE);
+            }
+        }
+    }
+
+    /// Runs a pipeline of LLVM's passes, for no GPU in particular.
+    fn run_passes(&self, passes: &CStr) -> Result<()> {
+        let llvm = self.llvm;
+        let triple = CString::new(TRIPLE)?;
+        let mut target = null_mut();
+        let mut message = null();
         // SAFETY: the texts are C strings, each failure gives a message, and only a verified module is used.
         unsafe {
             check((llvm.VerifyModule)(self.raw, RETURN_STATUS, &mut message) != 0, "accept the kernels", message)?;
@@ -317,12 +333,14 @@ impl<'a> Module<'a> {
             let failed = (llvm.GetTargetFromTriple)(triple.as_ptr(), &mut target, &mut message) != 0;
             check(failed, "compile for AMD GPUs", message)?;
             let machine = (llvm.CreateTargetMachine)(target, triple.as_ptr(), c"".as_ptr(), c"".as_ptr(), 3, 0, 0);
-            let passes = c"globaldce,lto-pre-link<O3>,rpo-function-attrs".as_ptr();
-            let error = (llvm.RunPasses)(self.raw, passes, machine, (llvm.CreatePassBuilderOptions)());
-            if !error.is_null() {
-                return check(true, "optimise the kernels", (llvm.GetErrorMessage)(error));
-            }
-            check((llvm.WriteBitcodeToFile)(self.raw, path.as_ptr()) != 0, "write", path.as_ptr())
+            let error = (llvm.RunPasses)(self.raw, passes.as_ptr(), machine, (llvm.CreatePassBuilderOptions)());
+            if error.is_null() { Ok(()) } else { check(true, "optimise the kernels", (llvm.GetErrorMessage)(error)) }
         }
+    }
+
+    fn write(&self, output: &Path) -> Result<()> {
+        let path = CString::new(output.as_os_str().as_encoded_bytes())?;
+        // SAFETY: the path is a C string.
+        unsafe { check((self.llvm.WriteBitcodeToFile)(self.raw, path.as_ptr()) != 0, "write", path.as_ptr()) }
     }
 }

@@ -111,3 +111,28 @@ pub fn wide_casts(x: &[f64], mut out: Output<[[u8; 16]; 4]>) {
         *out = [x as i128 as u128, x as u128, x as f32 as i128 as u128, x as f32 as u128].map(u128::to_le_bytes);
     }
 }
+
+/// The upper word of the mask is all ones, and then the lower. LLVM would drop that word from the `or`.
+#[kernel]
+pub fn or_with_ones(x: &[[u64; 2]], mut out: Output<[u64; 4]>) {
+    for (out, &[x, y]) in out.zip_mut(x) {
+        let high_ones = !u64::from(y as u32);
+        let low_ones = !(y << 32);
+        *out = [x | high_ones, x.wrapping_add(high_ones), x | low_ones, x.wrapping_add(low_ones)];
+    }
+}
+
+/// Two cases of a switch share an arm that only widens a value. LLVM's structurizer would hoist that out of the arm.
+#[kernel]
+pub fn shared_arm(x: &[u32], bytes: &[u8], mut out: Output<[u32; 2]>) {
+    for (i, out) in out.iter_mut() {
+        let mut value = x[i];
+        let byte = bytes[i];
+        match value & 7 {
+            0 | 5 => value = byte.into(),
+            1 | 2 => out[1] = value << (byte & 31),
+            _ => out[1] ^= 1,
+        }
+        out[0] = value;
+    }
+}

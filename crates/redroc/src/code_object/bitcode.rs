@@ -8,7 +8,7 @@ use redroc_sys::comgr::{
     amd_comgr_status_t,
 };
 
-use super::CodeObject;
+use super::{CodeObject, defences};
 use crate::hip::call::Status;
 use crate::hip::loading::compiling;
 use crate::{Arch, Error, ErrorKind, Result};
@@ -24,6 +24,9 @@ pub(crate) const FIRST_FAULTY_LLVM: u32 = 22;
 /// LLVM remembers a disabled pass until the process ends. So whatever MIOpen and rocFFT compile afterwards skips
 /// the pass too, which is harmless, and no later option can turn it on again. Repeating the option is allowed.
 pub(crate) const SKIP_SLSR: [&CStr; 2] = [c"-mllvm", c"-opt-disable=slsr"];
+
+/// Options that have clang go straight to code generation.
+pub(crate) const NO_OPTIMISER: [&CStr; 2] = [c"-Xclang", c"-disable-llvm-passes"];
 
 impl Status for amd_comgr_status_t {
     fn is_success(self) -> bool {
@@ -45,8 +48,26 @@ impl<T: Copy> Drop for Owned<T> {
     }
 }
 
-/// Runs one action on one file, and gives the file that results.
-fn act(gpu: &Arch, action: Action, options: &[&CStr], input: (Kind, &CStr, &[u8]), output: Kind) -> Result<Vec<u8>> {
+/// The file that an action makes, and the warnings that came with it.
+pub(crate) struct Product {
+    pub bytes: Vec<u8>,
+    pub log: String,
+}
+
+/// The contents of a set's first file of one kind.
+fn first_file(set: &Owned<comgr::amd_comgr_data_set_t>, kind: Kind) -> Result<Vec<u8>> {
+    // SAFETY: the set is live, the file's handle lives to the end of the block, and the buffer has the file's size.
+    unsafe {
+        let file = get!(|data| comgr::amd_comgr_action_data_get_data(set.0, kind, 0, data))?;
+        let file = Owned(file, comgr::amd_comgr_release_data);
+        let mut len = get!(|len| comgr::amd_comgr_get_data(file.0, len, std::ptr::null_mut()))?;
+        let mut bytes = vec![0u8; len];
+        call!(comgr::amd_comgr_get_data(file.0, &mut len, bytes.as_mut_ptr().cast())).map(|()| bytes)
+    }
+}
+
+/// Runs one action on one file.
+fn act(gpu: &Arch, action: Action, options: &[&CStr], input: (Kind, &CStr, &[u8]), output: Kind) -> Result<Product> {
     let isa = CString::new(format!("amdgcn-amd-amdhsa--{gpu}")).map_err(|error| Error::invalid(error.to_string()))?;
     let mut options: Vec<_> = options.iter().map(|option| option.as_ptr()).collect();
     let (kind, name, bytes) = input;
@@ -64,20 +85,22 @@ fn act(gpu: &Arch, action: Action, options: &[&CStr], input: (Kind, &CStr, &[u8]
         call!(comgr::amd_comgr_action_info_set_isa_name(info.0, isa.as_ptr()))?;
         call!(comgr::amd_comgr_action_info_set_language(info.0, Language::AMD_COMGR_LANGUAGE_OPENCL_1_2))?;
         call!(comgr::amd_comgr_action_info_set_option_list(info.0, options.as_mut_ptr(), options.len()))?;
-        compiling(|| call!(comgr::amd_comgr_do_action(action, info.0, inputs.0, outputs.0)))?;
+        call!(comgr::amd_comgr_action_info_set_logging(info.0, true))?;
+        let outcome = compiling(|| call!(comgr::amd_comgr_do_action(action, info.0, inputs.0, outputs.0)));
 
-        let result = get!(|data| comgr::amd_comgr_action_data_get_data(outputs.0, output, 0, data))?;
-        let result = Owned(result, comgr::amd_comgr_release_data);
-        let mut len = get!(|len| comgr::amd_comgr_get_data(result.0, len, std::ptr::null_mut()))?;
-        let mut bytes = vec![0u8; len];
-        call!(comgr::amd_comgr_get_data(result.0, &mut len, bytes.as_mut_ptr().cast())).map(|()| bytes)
+        let log = first_file(&outputs, Kind::AMD_COMGR_DATA_KIND_LOG).unwrap_or_default();
+        let log = String::from_utf8_lossy(&log).into_owned();
+        match outcome {
+            Ok(()) => Ok(Product { bytes: first_file(&outputs, output)?, log }),
+            Err(error) => Err(error.with_log(log)),
+        }
     }
 }
 
 /// comgr has no call for its LLVM's version, but its preprocessor knows.
-fn llvm_version(gpu: &Arch) -> Result<u32> {
+pub(crate) fn llvm_version(gpu: &Arch) -> Result<u32> {
     let source = (Kind::AMD_COMGR_DATA_KIND_SOURCE, c"version.cl", &b"__clang_major__\n"[..]);
-    let text = act(gpu, Action::AMD_COMGR_ACTION_SOURCE_TO_PREPROCESSOR, &[c"-nogpulib"], source, source.0)?;
+    let text = act(gpu, Action::AMD_COMGR_ACTION_SOURCE_TO_PREPROCESSOR, &[c"-nogpulib"], source, source.0)?.bytes;
     let version = String::from_utf8_lossy(&text).lines().rev().find_map(|line| line.trim().parse().ok());
     version.ok_or_else(|| Error::new(ErrorKind::Compile, "its compiler does not tell its version"))
 }
@@ -92,13 +115,35 @@ pub(crate) fn finish(bitcode: &[u8], llvm: u32, gpu: &Arch) -> Result<CodeObject
             format!("its LLVM is version {own}, and the code needs {llvm}"),
         ));
     }
-    let (relocatable, executable) = (Kind::AMD_COMGR_DATA_KIND_RELOCATABLE, Kind::AMD_COMGR_DATA_KIND_EXECUTABLE);
-    let input = (Kind::AMD_COMGR_DATA_KIND_BC, c"kernels.bc", bitcode);
-    let mut options = vec![c"-O3", c"-nogpulib"];
+    let mut options = vec![c"-O3"];
     if own >= FIRST_FAULTY_LLVM {
         options.extend(SKIP_SLSR);
     }
-    let object = act(gpu, Action::AMD_COMGR_ACTION_CODEGEN_BC_TO_RELOCATABLE, &options, input, relocatable)?;
-    let input = (relocatable, c"kernels.o", &object[..]);
-    CodeObject::parse(&act(gpu, Action::AMD_COMGR_ACTION_LINK_RELOCATABLE_TO_EXECUTABLE, &[], input, executable)?)
+    CodeObject::parse(&compile(bitcode, own, gpu, &options)?.bytes)
+}
+
+/// Compiles and links bitcode. `own_llvm` is comgr's [`llvm_version`], which must be 21 or newer.
+pub(crate) fn compile(bitcode: &[u8], own_llvm: u32, gpu: &Arch, options: &[&CStr]) -> Result<Product> {
+    let options = [&[c"-nogpulib"], options].concat();
+    let input = (Kind::AMD_COMGR_DATA_KIND_BC, c"kernels.bc", bitcode);
+    let relocatable = Kind::AMD_COMGR_DATA_KIND_RELOCATABLE;
+    let to_object = |options: &[&CStr], input: (Kind, &CStr, &[u8])| {
+        act(gpu, Action::AMD_COMGR_ACTION_CODEGEN_BC_TO_RELOCATABLE, options, input, relocatable)
+    };
+    let object = if defences::FAULTY_LLVMS.contains(&own_llvm) {
+        let stop = [&options[..], &defences::STOP].concat();
+        let source = Kind::AMD_COMGR_DATA_KIND_SOURCE;
+        let stopped = act(gpu, Action::AMD_COMGR_ACTION_CODEGEN_BC_TO_ASSEMBLY, &stop, input, source)?;
+        let assembly = defences::apply(&String::from_utf8_lossy(&stopped.bytes))
+            .ok_or_else(|| Error::new(ErrorKind::Compile, "its compiler did not write the module where it stopped"))?;
+        let resume = [&options[..], &NO_OPTIMISER, &defences::RESUME].concat();
+        let object = to_object(&resume, (input.0, c"kernels.ll", assembly.as_bytes()))?;
+        Product { log: stopped.log + &object.log, ..object }
+    } else {
+        to_object(&options, input)?
+    };
+    let input = (relocatable, c"kernels.o", &object.bytes[..]);
+    let executable = Kind::AMD_COMGR_DATA_KIND_EXECUTABLE;
+    let linked = act(gpu, Action::AMD_COMGR_ACTION_LINK_RELOCATABLE_TO_EXECUTABLE, &[], input, executable)?;
+    Ok(Product { log: object.log + &linked.log, ..linked })
 }

@@ -3,6 +3,7 @@
 pub(crate) mod bitcode;
 pub(crate) mod bundle;
 mod container;
+pub(crate) mod defences;
 mod metadata;
 #[cfg(test)]
 mod tests;

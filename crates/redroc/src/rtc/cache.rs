@@ -14,7 +14,7 @@ use sha2::{Digest, Sha256};
 use super::job::{Job, Output};
 
 /// Part of every key, so that another layout's entries are never found.
-const FORMAT: &[u8] = b"redroc rtc 1";
+const FORMAT: &[u8] = b"redroc rtc 5";
 /// Beyond this, the entries that were written longest ago are removed, and a single one is not read.
 const MAX_BYTES: u64 = 1 << 30;
 /// Variables through which hipRTC and its compiler take further options.

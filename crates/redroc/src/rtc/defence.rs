@@ -1,50 +1,101 @@
-//! Keeps hipRTC from running the pass that miscompiles in LLVM 22. [`SKIP_SLSR`] describes the fault.
+//! Defends hipRTC's output against the faults of LLVM.
 //!
-//! Every job has the options, so they are part of its cache key, and code that was compiled without them is
-//! never found. An older LLVM has no such fault, and ends the process on seeing them. So they are taken out
-//! again just before a compilation, unless the compiler needs them.
+//! - LLVM 22's `slsr` pass is turned off, by [`SKIP_SLSR`]. Every job has those options, so they are part of its cache key.
+//!   An older LLVM has no such fault, and ends the process on seeing them, so for it they are taken out again.
+//! - The other [`defences`] edit the module during code generation, which hipRTC cannot interrupt. So it is asked only
+//!   for optimised bitcode, and comgr makes the machine code from that.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::sync::OnceLock;
 
-use super::job::Job;
-use super::{Compiler, program};
-use crate::Result;
-use crate::code_object::bitcode::{FIRST_FAULTY_LLVM, SKIP_SLSR};
+use super::Compiler;
+use super::job::{Job, Output};
+use super::program::{self, WANT_BITCODE};
+use crate::code_object::bitcode::{self, FIRST_FAULTY_LLVM, NO_OPTIMISER, SKIP_SLSR};
+use crate::code_object::defences;
+use crate::{Arch, Error, ErrorKind, Result};
 
-/// The name of its one kernel says whether the compiler has the fault.
+/// Its one kernel is named after the compiler's version, as in `llvm_22`.
 const PROBE: &str = r#"
-#if __clang_major__ >= FIRST_FAULTY_LLVM
-extern "C" __global__ void faulty() {}
-#else
-extern "C" __global__ void sound() {}
-#endif"#;
+#define JOIN(a, b) a##b
+#define NAME(version) JOIN(llvm_, version)
+extern "C" __global__ void NAME(__clang_major__)() {}"#;
 
-/// The job's options, as hipRTC is to get them.
-pub(super) fn options_for_this_compiler(job: &Job) -> Result<Vec<CString>> {
-    Ok(if compiler_is_faulty(job)? { job.options.clone() } else { without_defence(&job.options) })
+/// How the options start that also matter once there is bitcode. The others have left their mark in it.
+const CODE_GENERATION_OPTIONS: [&str; 7] =
+    ["-O", "-R", "-W", "-w", "-mllvm", "-ffp-contract=", "-mcode-object-version="];
+
+/// Compiles a job, with the defences that this compiler needs.
+pub(super) fn compile(job: &Job) -> Result<Output> {
+    let version = llvm_version(job)?;
+    let has_faulty_slsr = version.is_some_and(|version| version >= FIRST_FAULTY_LLVM);
+    let options = if has_faulty_slsr { job.options.clone() } else { without_skip_slsr(&job.options) };
+    match version.filter(|version| defences::FAULTY_LLVMS.contains(version)) {
+        Some(version) => compile_by_way_of_bitcode(job, &options, version),
+        None => program::run_with(job, &options),
+    }
 }
 
-/// Asks hipRTC itself, once in a process. HIP's version does not tell, since distributions pair it with any LLVM,
-/// and a machine may have several copies of the compiler's library.
-fn compiler_is_faulty(job: &Job) -> Result<bool> {
-    static ANSWER: OnceLock<bool> = OnceLock::new();
-    // Code for any other GPU comes from its maker's compiler, which takes none of LLVM's options.
+/// The major version of hipRTC's LLVM, or `None` where the GPU's maker has a compiler of its own.
+///
+/// This asks hipRTC itself, once in a process. HIP's version does not tell, since distributions pair it with any LLVM,
+/// and a machine may have several copies of comgr.
+fn llvm_version(job: &Job) -> Result<Option<u32>> {
+    static VERSION: OnceLock<Option<u32>> = OnceLock::new();
     if !job.arch.processor().starts_with("gfx") {
-        return Ok(false);
+        return Ok(None);
     }
-    if let Some(&faulty) = ANSWER.get() {
-        return Ok(faulty);
+    if let Some(&version) = VERSION.get() {
+        return Ok(version);
     }
     // Whatever stops the probe would stop the job too, so the error carries the job's name.
-    let settings = Compiler::new().name(job.name.to_string_lossy()).define("FIRST_FAULTY_LLVM", FIRST_FAULTY_LLVM);
-    let probe = Job::new(&settings, &job.arch, PROBE.as_bytes())?;
-    let code = probe.finish(program::run_with(&probe, &without_defence(&probe.options))?)?;
-    let faulty = code.kernel_names().any(|name| name == "faulty");
-    Ok(*ANSWER.get_or_init(|| faulty))
+    let probe = Job::new(&Compiler::new().name(job.name.to_string_lossy()), &job.arch, PROBE.as_bytes())?;
+    let code = probe.finish(program::run_with(&probe, &without_skip_slsr(&probe.options))?)?;
+    let version = code.kernel_names().find_map(|name| name.strip_prefix("llvm_")?.parse().ok());
+    Ok(*VERSION.get_or_init(|| version))
 }
 
-fn without_defence(options: &[CString]) -> Vec<CString> {
+fn compile_by_way_of_bitcode(job: &Job, options: &[CString], llvm: u32) -> Result<Output> {
+    let source = program::run_with(job, &[options, &WANT_BITCODE.map(CString::from)].concat())?;
+    match generate_code(&source.code, llvm, &job.arch, options) {
+        Ok(code) => Ok(Output { code: code.bytes, log: join_logs(&source.log, &code.log), ..source }),
+        // If the job is at fault, hipRTC has the better message. If it is not, a warning beats having no kernel.
+        Err(error) => {
+            let plain = program::run_with(job, options)?;
+            let warning = format!("warning: compiled without all of redroc's defences against LLVM {llvm}: {error}");
+            Ok(Output { log: join_logs(&plain.log, &warning), ..plain })
+        }
+    }
+}
+
+fn join_logs(first: &str, second: &str) -> String {
+    format!("{first}\n{second}").trim().to_owned()
+}
+
+fn generate_code(bitcode: &[u8], llvm: u32, arch: &Arch, options: &[CString]) -> Result<bitcode::Product> {
+    static COMGR_LLVM: OnceLock<u32> = OnceLock::new();
+    let own = COMGR_LLVM.get().map_or_else(|| bitcode::llvm_version(arch), |&own| Ok(own))?;
+    if *COMGR_LLVM.get_or_init(|| own) != llvm {
+        return Err(Error::new(ErrorKind::Unsupported, format!("comgr has LLVM {own}, so it is not hipRTC's own")));
+    }
+    // hipRTC's default level comes first, so that the job's own outranks it.
+    let mut passed_on: Vec<&CStr> = vec![c"-O3"];
+    passed_on.extend(NO_OPTIMISER);
+    let mut previous: &[u8] = b"";
+    for option in options {
+        let text = option.as_bytes();
+        let matters = CODE_GENERATION_OPTIONS.iter().any(|start| text.starts_with(start.as_bytes()));
+        // What follows `-Xclang` and its like is not an option of its own.
+        if previous == b"-mllvm" || (matters && !previous.starts_with(b"-X")) {
+            passed_on.push(option);
+        }
+        previous = text;
+    }
+    passed_on.push(c"-Wno-unused-command-line-argument");
+    bitcode::compile(bitcode, llvm, arch, &passed_on)
+}
+
+fn without_skip_slsr(options: &[CString]) -> Vec<CString> {
     let mut kept: Vec<CString> = Vec::new();
     for option in options {
         kept.push(option.clone());
@@ -82,7 +133,8 @@ mod tests {
     fn nvidias_compiler_never_gets_the_options() {
         let settings = Compiler::new().option("-mllvm").option("-opt-disable=slsr").option("-O2");
         let job = Job::new(&settings, &"sm_90".parse().unwrap(), b"").unwrap();
-        let options = format!("{:?}", options_for_this_compiler(&job).unwrap());
+        assert_eq!(llvm_version(&job).unwrap(), None);
+        let options = format!("{:?}", without_skip_slsr(&job.options));
         assert!(options.contains("-O2") && !options.contains("-mllvm") && !options.contains("slsr"), "{options}");
     }
 
@@ -97,7 +149,7 @@ mod tests {
 
         child("undefended").run(|| {
             let mut job = Job::new(&compiler, &compiler.target().unwrap(), NEGATED_INDEX.as_bytes()).unwrap();
-            job.options = without_defence(&job.options);
+            job.options = without_skip_slsr(&job.options);
             let entry = Entry::for_job(&job).unwrap();
             entry.write(&program::run_with(&job, &job.options).unwrap());
             assert_eq!(picked(&job.finish(entry.read().unwrap()).unwrap()), [5, 4], "this compiler has no fault");

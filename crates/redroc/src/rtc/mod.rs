@@ -24,6 +24,8 @@
 //! compiler. Source that may include a file from disk is compiled every time. The cache keeps the
 //! newest 1 GiB, and a damaged entry is compiled again.
 //!
+//! Code is defended against three known miscompiles of LLVM, which the manual's `compiler-faults.md` describes.
+//!
 //! The compiler runs inside this process and can read its files, so compile only source that you trust.
 //! ROCm runs one compilation at a time in a process, however many threads ask.
 

@@ -27,6 +27,11 @@ impl Status for hiprtcResult {
     }
 }
 
+/// hipRTC stops at bitcode if it sees the first option. clang heeds the second, and so still treats the source as a
+/// whole program. The last has ROCm's device libraries linked before the optimiser runs, as they are for machine code.
+pub(super) const WANT_BITCODE: [&CStr; 4] =
+    [c"-fgpu-rdc", c"-fno-gpu-rdc", c"-Xclang", c"-mno-link-builtin-bitcode-postopt"];
+
 struct Program(hiprtcProgram);
 
 impl Drop for Program {
@@ -68,11 +73,12 @@ fn check_target(arch: &Arch) -> Result<()> {
 }
 
 pub(super) fn run(job: &Job) -> Result<Output> {
-    run_with(job, &super::defence::options_for_this_compiler(job)?)
+    super::defence::compile(job)
 }
 
-/// Compiles with `options` in place of the job's own.
+/// Compiles with `options` in place of the job's own. If they end in [`WANT_BITCODE`], the output's code is bitcode.
 pub(super) fn run_with(job: &Job, options: &[CString]) -> Result<Output> {
+    let wants_bitcode = options.last_chunk().is_some_and(|last: &[CString; 4]| *last == WANT_BITCODE);
     check_target(&job.arch)?;
     let (count, names) = array(job.headers.iter().map(|(name, _)| name))?;
     let (_, texts) = array(job.headers.iter().map(|(_, text)| text))?;
@@ -97,7 +103,7 @@ pub(super) fn run_with(job: &Job, options: &[CString]) -> Result<Output> {
             .while_(format_args!("cannot compile {} for {}", job.name.to_string_lossy(), job.arch))
             .with_log(log));
     }
-    let code = program.code()?;
+    let code = if wants_bitcode { program.bitcode() } else { program.code() }?;
     let symbol = |expression: &CString| {
         program.symbol(expression).or_else(|error| only_instance(&code, expression).ok_or(error))
     };
@@ -135,6 +141,13 @@ impl Program {
         }
         // SAFETY: the buffer has the code's size.
         unsafe { call!(hiprtc::hiprtcGetCode(self.0, code.as_mut_ptr().cast())) }.map(|()| code)
+    }
+
+    fn bitcode(&self) -> Result<Vec<u8>> {
+        // SAFETY: the program is live.
+        let mut bitcode = vec![0u8; unsafe { get!(|size| hiprtc::hiprtcGetBitcodeSize(self.0, size)) }?];
+        // SAFETY: the buffer has the bitcode's size.
+        unsafe { call!(hiprtc::hiprtcGetBitcode(self.0, bitcode.as_mut_ptr().cast())) }.map(|()| bitcode)
     }
 
     fn symbol(&self, expression: &CStr) -> Result<String> {

@@ -1,6 +1,6 @@
-//! Source that LLVM 22 miscompiles unless `rtc` turns off its `slsr` pass.
+//! Source that LLVM miscompiles without the defences of `rtc`.
 //!
-//! A disabled pass stays disabled for the whole process, so each test compiles in a process of its own.
+//! A disabled pass stays disabled for the whole process, so the tests of `slsr` compile in processes of their own.
 
 use redroc_tests::Child;
 
@@ -30,4 +30,52 @@ fn a_user_may_repeat_the_defence_on_any_compiler() {
         assert_eq!(picked(Compiler::new().option("-mllvm").option("-opt-disable=slsr")), [5, 6]);
         assert_eq!(picked(Compiler::new().option("-O2")), [5, 6]);
     });
+}
+
+const KERNELS: &str = r#"
+extern "C" __global__ void shared_arm(unsigned* x, const unsigned char* bytes, unsigned* y) {
+    unsigned i = threadIdx.x, value = x[i];
+    unsigned char byte = bytes[i];
+    switch (value & 7) {
+    case 0: case 5: value = byte; break;
+    case 1: case 2: y[i] = value << (byte & 31); break;
+    default: y[i] ^= 1;
+    }
+    x[i] = value;
+}
+extern "C" __global__ void or_with_ones(unsigned long long* x, const unsigned* y) {
+    unsigned long long value = x[threadIdx.x], high_ones = ~(unsigned long long)y[threadIdx.x];
+    x[threadIdx.x] = value | high_ones;
+    x[threadIdx.x + 64] = value + high_ones;
+}"#;
+
+const BLOCK_OF_64: LaunchConfig = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (64, 1, 1), shared_mem_bytes: 0 };
+
+#[test]
+fn every_case_that_shares_an_arm_gets_its_value() {
+    let stream = stream();
+    for options in [&[][..], &["-O1", "-g"], &["-O0"]] {
+        let compiler = options.iter().copied().fold(Compiler::new(), Compiler::option);
+        let code = compiler.compile(KERNELS).unwrap();
+        assert_eq!(code.log(), "");
+        let function = context().load_module(&code).unwrap().load_function("shared_arm").unwrap();
+        let mut x = stream.clone_htod(&Vec::from_iter(1000..1064u32)).unwrap();
+        let bytes = stream.clone_htod(&[3u8; 64]).unwrap();
+        let mut y = stream.alloc_zeros::<u32>(64).unwrap();
+        unsafe { stream.launch_builder(&function).arg(&mut x).arg(&bytes).arg(&mut y).launch(BLOCK_OF_64) }.unwrap();
+        let expected = (1000..1064).map(|x| if [0, 5].contains(&(x % 8)) { 3 } else { x });
+        assert_eq!(stream.clone_dtoh(&x).unwrap(), Vec::from_iter(expected), "with {options:?}");
+    }
+}
+
+#[test]
+fn an_or_keeps_a_word_that_is_all_ones_from_hip_6_on() {
+    let stream = stream();
+    let mut x = stream.clone_htod(&[0x1_0000_0001u64; 128]).unwrap();
+    let y = stream.clone_htod(&[3u32; 64]).unwrap();
+    let function = kernel(KERNELS, "or_with_ones");
+    unsafe { stream.launch_builder(&function).arg(&mut x).arg(&y).launch(BLOCK_OF_64) }.unwrap();
+    let is_right = stream.clone_dtoh(&x).unwrap()[..64] == [0x1_0000_0001 | !3; 64];
+    // The manual says that ROCm 5.7's compiler has this fault, and no defence.
+    assert_eq!(is_right, hip_major() > 5);
 }

@@ -1,5 +1,8 @@
 //! What rustc and LLVM alone get wrong on these GPUs, without a word.
 
+use std::fs::File;
+use std::io::Read;
+
 use redroc_kernel_tests::miscompiles::*;
 
 use crate::*;
@@ -54,10 +57,12 @@ fn an_index_less_a_bool_differs_from_that_less_its_negation() {
 }
 
 #[test]
-fn an_unlisted_gpu_gets_bitcode_that_keeps_the_two_indices_apart() {
+fn an_unlisted_gpu_gets_bitcode_with_the_same_defences() {
     redroc_tests::isolated(&[("REDROC_EMU_GPUS", "gfx1102")], || {
         if redroc::hip::version().unwrap().major >= 7 {
-            return check_negated_index();
+            check_negated_index();
+            an_or_keeps_a_word_that_is_all_ones();
+            return every_case_that_shares_an_arm_gets_its_value();
         }
         let stream = stream();
         let x = stream.alloc_zeros(16).unwrap();
@@ -77,4 +82,46 @@ fn floats_saturate_on_becoming_128_bit_integers() {
         let expected = [x as i128 as u128, x as u128, x as f32 as i128 as u128, x as f32 as u128];
         assert_eq!(out.map(u128::from_le_bytes), expected, "{x}");
     }
+}
+
+#[test]
+fn an_or_keeps_a_word_that_is_all_ones() {
+    let x = Vec::from_iter((1..=64u64).map(|i| [i * 0x0101_0101_0101, i * 0x0003_0000_0007]));
+    let out = after(&[[0; 4]; 64], |s, out| or_with_ones(s, row(1, 64), &s.clone_htod(&x)?, out));
+    for ([x, y], out) in x.into_iter().zip(out) {
+        let high_ones = !(y & 0xffff_ffff);
+        let low_ones = !(y << 32);
+        assert_eq!(out, [x | high_ones, x.wrapping_add(high_ones), x | low_ones, x.wrapping_add(low_ones)]);
+    }
+}
+
+#[test]
+fn every_case_that_shares_an_arm_gets_its_value() {
+    let x = Vec::from_iter(1000..1064);
+    let out =
+        after(&[[0; 2]; 64], |s, out| shared_arm(s, row(1, 64), &s.clone_htod(&x)?, &s.clone_htod(&[3; 64])?, out));
+    for (x, [value, _]) in x.into_iter().zip(out) {
+        assert_eq!(value, if [0, 5].contains(&(x % 8)) { 3 } else { x }, "{x}");
+    }
+}
+
+/// So a newer `redroc-build` links every kernel afresh, and code from before a defence is never served.
+#[test]
+fn the_builds_cache_holds_no_machine_code_for_a_gpu() {
+    const AMDGPU_MACHINE: [u8; 2] = 224u16.to_le_bytes();
+    let mut folders = vec![redroc::cache_dir().unwrap().join("kernels")];
+    let mut bitcode_files = 0;
+    while let Some(folder) = folders.pop() {
+        // Other builds may be changing the cache.
+        for entry in std::fs::read_dir(folder).into_iter().flatten().flatten() {
+            let mut header = [0; 20];
+            if entry.path().is_dir() {
+                folders.push(entry.path());
+            } else if File::open(entry.path()).and_then(|mut file| file.read_exact(&mut header)).is_ok() {
+                assert!(!(header.starts_with(b"\x7fELF") && header.ends_with(&AMDGPU_MACHINE)), "{entry:?}");
+                bitcode_files += usize::from(header.starts_with(b"BC\xc0\xde"));
+            }
+        }
+    }
+    assert!(bitcode_files > 0);
 }

@@ -1,0 +1,35 @@
+//! Defences against two faults in LLVM's code generator that no option avoids.
+//!
+//! Code generation is stopped after the last pass that could undo an edit. [`structurizer`] and [`wide_or`] then edit
+//! the module, and code generation goes on from there. comgr has no interface to LLVM's modules, so they edit text.
+//! `redroc-build` defends the code that it links against the same faults.
+
+mod structurizer;
+mod wide_or;
+
+use std::ffi::CStr;
+use std::ops::RangeInclusive;
+
+/// The releases of LLVM that get these defences. Both faults are mended in the sources of the next. Earlier ones have
+/// that of [`wide_or`], but ROCm 5.7's hipRTC does not give bitcode that works, and those between are untested.
+pub(crate) const FAULTY_LLVMS: RangeInclusive<u32> = 21..=22;
+
+/// Options that stop code generation shortly before the structurizer, and that take it up there.
+pub(super) const STOP: [&CStr; 2] = [c"-mllvm", c"-stop-after=amdgpu-unify-divergent-exit-nodes"];
+pub(super) const RESUME: [&CStr; 2] = [c"-mllvm", c"-start-after=amdgpu-unify-divergent-exit-nodes"];
+
+/// Turns what LLVM writes at [`STOP`] into the assembly to [`RESUME`] from.
+///
+/// That output is YAML, and its first document is the module as an indented block of text.
+pub(super) fn apply(stopped: &str) -> Option<String> {
+    let document = stopped.strip_prefix("--- |")?.lines().take_while(|&line| line != "...");
+    let lines: Vec<&str> = document.map(|line| line.strip_prefix("  ").unwrap_or(line)).collect();
+    // Values and blocks are numbered afresh in each function.
+    let functions = lines.split_inclusive(|&line| line == "}");
+    Some(functions.map(|function| wide_or::hide_ones(&structurizer::split_arms(function))).collect())
+}
+
+/// The name, without its `%`, and the rest of an instruction that has a result.
+fn definition(line: &str) -> Option<(&str, &str)> {
+    line.strip_prefix("  %")?.split_once(" = ")
+}

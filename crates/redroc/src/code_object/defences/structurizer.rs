@@ -1,0 +1,113 @@
+//! Keeps LLVM 22's structurizer from miscompiling nested branches, such as a `switch` whose cases share an arm.
+//!
+//! Where an arm gives a phi the result of a free instruction, a widening say, the structurizer hoists the instruction
+//! and rewrites the phi as if the arm were the `else` of a plain `if`. In any other shape, some lanes then get another
+//! arm's value. No option turns this off, and no GPU code can be made without the pass.
+//!
+//! It looks only at the phi's direct predecessors. So an empty block is put between each such arm and its phi:
+//!
+//! ```text
+//! 7:                                  7:
+//!   %8 = zext i8 %3 to i32              %8 = zext i8 %3 to i32
+//!   br label %9                         br label %end.7
+//!                                     end.7:
+//!                                       br label %9
+//! 9:                                  9:
+//!   %10 = phi i32 [ %8, %7 ], ...       %10 = phi i32 [ %8, %end.7 ], ...
+//! ```
+
+use std::collections::HashSet;
+
+use super::definition;
+
+/// The name of the block that this line starts.
+fn label(line: &str) -> Option<&str> {
+    let word = line.split(' ').next()?;
+    word.strip_suffix(':')
+}
+
+fn is_phi(line: &str) -> bool {
+    definition(line).is_some_and(|(_, instruction)| instruction.starts_with("phi "))
+}
+
+fn is_jump(line: &str) -> bool {
+    line.starts_with("  br label ")
+}
+
+/// The blocks that end in a jump, and that compute a value which a phi takes from them.
+fn arms<'a>(function: &[&'a str]) -> HashSet<&'a str> {
+    let phis = function.iter().filter(|line| is_phi(line));
+    let pairs = phis.flat_map(|phi| phi.split("[ %").skip(1));
+    let incoming: HashSet<(&str, &str)> = pairs.filter_map(|pair| pair.split_once(" ]")?.0.split_once(", %")).collect();
+
+    let mut arms = HashSet::new();
+    for block in function.chunk_by(|_, next| label(next).is_none()) {
+        let Some(name) = label(block[0]) else { continue };
+        let mut values = block.iter().filter(|line| !is_phi(line)).filter_map(|line| definition(line));
+        if block.iter().any(|line| is_jump(line)) && values.any(|(value, _)| incoming.contains(&(value, name))) {
+            arms.insert(name);
+        }
+    }
+    arms
+}
+
+/// The text of one function, with an empty block after each of its [`arms`].
+pub(super) fn split_arms(function: &[&str]) -> String {
+    let arms = arms(function);
+    let redirect = |pair: &str| match pair.strip_suffix(" ]").and_then(|pair| pair.rsplit_once(", %")) {
+        Some((value, block)) if arms.contains(block) => format!("{value}, %end.{block} ]"),
+        _ => pair.to_owned(),
+    };
+    let mut text = String::new();
+    let mut block = "";
+    for &line in function {
+        block = label(line).unwrap_or(block);
+        if is_jump(line) && arms.contains(block) {
+            text += &format!("  br label %end.{block}\nend.{block}:\n");
+        }
+        if is_phi(line) {
+            text.extend(line.split_inclusive(" ]").map(redirect));
+        } else {
+            text += line;
+        }
+        text.push('\n');
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_a_block_that_computes_its_phis_value_and_jumps_is_split() {
+        let stopped = "--- |
+  define i32 @f(i8 %0, i1 %1) {
+    br i1 %1, label %3, label %5
+
+  3:                        ; preds = %2
+    %4 = zext i8 %0 to i32
+    br label %7, !llvm.loop !0
+
+  5:
+    %6 = sext i8 %0 to i32
+    br i1 %1, label %7, label %3
+
+  7:
+    %8 = phi i32 [ %4, %3 ], [ %6, %5 ], !dbg !1
+    %9 = phi [2 x i8] [ [i8 1, i8 2], %3 ], [ poison, %5 ]
+    ret i32 %8
+  }
+
+  define void @g() {
+  3:
+    br label %3
+  }
+...
+name: f";
+        let defended = super::super::apply(stopped).unwrap();
+        assert!(defended.contains("to i32\n  br label %end.3\nend.3:\n  br label %7, !llvm.loop !0\n"), "{defended}");
+        assert!(defended.contains("[ %4, %end.3 ], [ %6, %5 ], !dbg !1\n"), "{defended}");
+        assert!(defended.contains("[ [i8 1, i8 2], %end.3 ], [ poison, %5 ]\n"), "{defended}");
+        assert!(defended.ends_with("@g() {\n3:\n  br label %3\n}\n"), "{defended}");
+        assert_eq!(defended.matches("end.").count(), 4);
+    }
+}

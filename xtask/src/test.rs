@@ -35,7 +35,7 @@ const OLDER_LIBRARIES: [(&str, &str); 2] =
 
 /// The test programs that mean something on a real AMD GPU,
 const HARDWARE_PROGRAMS: &str =
-    "hip blas blaslt fft rand solver sparse dnn kernels differential ops order nn quant huge array";
+    "hip blas blaslt fft rand solver sparse dnn kernels generated differential ops order nn quant huge array";
 /// and those of their tests that need a particular emulated one.
 const EMULATOR_TESTS: [&str; 3] = [
     "a_second_architecture_in_one_process",
@@ -83,7 +83,7 @@ fn steps(full: bool) -> Steps {
     let (mut steps, newest) = (Steps::default(), RELEASES[0]);
     steps.test(newest, RDNA, "");
     steps.examples(newest, RDNA, LIBRARY_EXAMPLES);
-    steps.test(newest, CDNA, if full { "" } else { "hip blas differential kernels" });
+    steps.test(newest, CDNA, if full { "" } else { "hip blas differential kernels generated" });
     for gpus in [RDNA, CDNA] {
         steps.0.extend(
             RUST_EXAMPLES
@@ -118,8 +118,22 @@ fn steps(full: bool) -> Steps {
             steps.test(release, RDNA, libraries);
         }
     }
+    if full {
+        generated_steps(&mut steps);
+    }
     candle_steps(&mut steps, full);
     steps
+}
+
+/// 2,000 random programs of each language, in batches that one build of Rust kernels can hold.
+fn generated_steps(steps: &mut Steps) {
+    for first in (0..2000).step_by(500) {
+        let seeds = format!("--config env.REDROC_PROGRAM_SEEDS='{first}..{}'", first + 500);
+        for gpus in [RDNA, CDNA] {
+            let test = format!("test {PACKAGES} {FEATURES} {seeds} --test generated");
+            steps.0.push(format!("redroc --rocm {} --arch {gpus} {test}", RELEASES[0]));
+        }
+    }
 }
 
 fn candle_steps(steps: &mut Steps, full: bool) {

@@ -1,0 +1,33 @@
+//! Writes the Rust programs of the chosen seeds, and builds them for one GPU of each wave size.
+//!
+//! The build for the GPU runs this script too, and so gets the same programs.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::{env, fs};
+
+use redroc_program_generator::{Language, RUST_SUPPORT, program};
+
+/// Chooses the programs of both languages, as in `500..1000`.
+const VARIABLE: &str = "REDROC_PROGRAM_SEEDS";
+/// Few, since the lints build them too. Some of them go wrong if LLVM's `slsr` pass runs.
+const DEFAULT_SEEDS: Range<u64> = 240..290;
+
+fn seeds() -> Range<u64> {
+    println!("cargo::rerun-if-env-changed={VARIABLE}");
+    let Ok(text) = env::var(VARIABLE) else { return DEFAULT_SEEDS };
+    let range = text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
+    range.filter(|range| !range.is_empty()).unwrap_or_else(|| panic!("{VARIABLE} must be like `0..100`, not `{text}`"))
+}
+
+fn main() {
+    let seeds = seeds();
+    let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets it"));
+
+    let programs: String = seeds.clone().map(|seed| program(Language::Rust, seed)).collect();
+    fs::write(out.join("programs.rs"), format!("{RUST_SUPPORT}{programs}")).expect("OUT_DIR must be writable");
+    let list: String = seeds.clone().map(|seed| format!("{seed} program_{seed} ")).collect();
+    fs::write(out.join("list.rs"), format!("kernels!({list});")).expect("OUT_DIR must be writable");
+
+    redroc_build::kernels_for(&["gfx1100", "gfx90a"]);
+}

@@ -2,6 +2,7 @@
 
 use redroc::ErrorKind;
 use redroc::dnn::{Float, FusedConvolution, Layout, Pooling, PoolingMode};
+use redroc_tests::awkward::Format;
 use redroc_tests::samples::Expected;
 
 use super::elementwise::{ACTIVATIONS, activate};
@@ -119,6 +120,9 @@ fn convolutions<T: Number>(rig: &mut Rig) {
     let products = products(UNEVEN, dims);
     let convolution = UNEVEN.convolution();
     for [awkward, ordinary, result] in [[0, 1, 2], [2, 1, 0], [0, 2, 1]] {
+        // On gfx90a, MIOpen's backward passes may multiply `f16` as `bf16`, since its matrix units flush subnormals.
+        let on_gfx90a = rig.stream.context().properties().arch.processor() == "gfx90a";
+        let epsilon = if on_gfx90a && size_of::<T>() == 2 && result != 2 { Format::BF16 } else { T::FORMAT }.epsilon;
         let other = rig.ordinary::<T>(dims[ordinary]);
         let blank = Host::from_fn(dims[result], |_| 0.0);
         for (name, input) in rig.awkward::<T>(dims[awkward]) {
@@ -148,7 +152,7 @@ fn convolutions<T: Number>(rig: &mut Rig) {
                     return Expected::exactly(actual.at(at));
                 }
                 let smallest = 2f64.powi(T::FORMAT.min_exponent);
-                Expected { error: sum.error + 2.0 * T::FORMAT.epsilon * (sum_of_sizes(terms) + smallest), ..sum }
+                Expected { error: sum.error + 2.0 * epsilon * (sum_of_sizes(terms) + smallest), ..sum }
             });
         }
     }

@@ -139,6 +139,25 @@ fn a_successful_allocation_of_null_is_out_of_memory() {
 }
 
 #[test]
+fn a_module_that_finds_no_memory_is_loaded_again_once_the_cache_is_freed() {
+    let own = r#"
+        static int has_freed;
+        static void* real(const char* name) { return dlsym(dlopen(getenv("REAL_HIP"), RTLD_NOW), name); }
+        int hipFree(void* p) { return has_freed = 1, ((int (*)(void*))real("hipFree"))(p); }
+        int hipModuleLoadData(void** module, const void* code) {
+            return has_freed ? ((int (*)(void**, const void*))real("hipModuleLoadData"))(module, code) : 2;
+        }"#;
+    over(own, "", |code| {
+        let context = HipContext::new(0).unwrap();
+        let load = || unsafe { context.load_module_from_bytes(code) };
+        assert_eq!(assert_refused(load(), &["hipModuleLoadData"]).kind(), ErrorKind::OutOfMemory);
+        drop(context.default_stream().alloc_zeros::<u8>(1000).unwrap());
+        load().unwrap().load_function("add").unwrap();
+        assert_eq!(context.allocator_stats().cached, 0);
+    });
+}
+
+#[test]
 fn a_future_version_works_and_an_unknown_status_prints_as_its_number() {
     let source = "int hipRuntimeGetVersion(int* v) { return *v = 120300007, 0; }  int hipGetDeviceCount(int* n) { return 4242; }";
     let future = stub(source, "libamdhip64.so.12");

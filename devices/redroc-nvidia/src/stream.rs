@@ -25,6 +25,7 @@ forward! {
 
     hipStreamBeginCapture(stream: hipStream_t, mode: hipStreamCaptureMode) => cuStreamBeginCapture_v2;
     hipStreamEndCapture(stream: hipStream_t, graph: *mut hipGraph_t) => cuStreamEndCapture;
+    hipGraphGetNodes(graph: hipGraph_t, nodes: *mut hipGraphNode_t, count: *mut usize) => cuGraphGetNodes;
     hipGraphDestroy(graph: hipGraph_t) => cuGraphDestroy;
     hipGraphLaunch(graph: hipGraphExec_t, stream: hipStream_t) => cuGraphLaunch;
     hipGraphExecDestroy(graph: hipGraphExec_t) => cuGraphExecDestroy;

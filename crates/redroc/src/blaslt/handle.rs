@@ -10,9 +10,9 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use redroc_sys::hipblaslt::{self, hipblasLtHandle_t};
 
+use crate::Result;
 use crate::hip::call::forget_last_error;
 use crate::hip::{DeviceAddress, HipStream};
-use crate::{ErrorKind, Result};
 
 /// No less than the device memory that `hipblasLtCreate` allocates and clears, which is 25 MiB.
 const FOOTPRINT: usize = 26 << 20;
@@ -35,11 +35,7 @@ impl Lease {
             let mut idle = IDLE.lock();
             idle.iter().position(|&(gpu, _)| gpu == ordinal).map(|index| idle.swap_remove(index).1)
         };
-        let obtain = || stream.exclusively(&[], || take().map_or_else(create, Ok));
-        let address = obtain().or_else(|error| match error.kind() {
-            ErrorKind::OutOfMemory => stream.context().trim().and_then(|()| obtain()),
-            _ => Err(error),
-        })?;
+        let address = stream.context().with_retry(|| stream.exclusively(&[], || take().map_or_else(create, Ok)))?;
         Ok(Self { ordinal, address })
     }
 

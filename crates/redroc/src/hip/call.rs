@@ -3,6 +3,8 @@
 use redroc_sys::LoadError;
 use redroc_sys::hip::hipError_t;
 
+use super::memory::prepare_library_retry;
+use super::process::CallInProgress;
 use crate::{Error, ErrorKind, Result};
 
 /// Calls a function of `redroc-sys` and checks its status. It needs an `unsafe` block around it.
@@ -23,18 +25,35 @@ macro_rules! get {
 
 /// A library's status type.
 pub(crate) trait Status: Copy {
+    /// Whether [`check`] may repeat a call that ran out of device memory. HIP's own calls are repeated by
+    /// their callers instead, since some must never be made twice.
+    const IS_REPEATABLE: bool = true;
+
     fn is_success(self) -> bool;
     fn error(self, call: &str) -> Error;
 }
 
+/// Makes a call if the process can, and once more if freeing the allocator's cache should let it succeed.
 #[inline]
-pub(crate) fn check<S: Status>(name: &str, call: impl FnOnce() -> Result<S, LoadError>) -> Result<()> {
+pub(crate) fn check<S: Status>(name: &str, mut call: impl FnMut() -> Result<S, LoadError>) -> Result<()> {
     super::stream::refuse_in_callback()?;
-    let status = call()?;
-    if status.is_success() { Ok(()) } else { Err(status.error(name)) }
+    let _in_progress = CallInProgress::begin()?;
+    let mut may_repeat = S::IS_REPEATABLE;
+    loop {
+        let status = call()?;
+        if status.is_success() {
+            return Ok(());
+        }
+        let error = status.error(name);
+        if !std::mem::take(&mut may_repeat) || !prepare_library_retry(&error) {
+            return Err(error);
+        }
+    }
 }
 
 impl Status for hipError_t {
+    const IS_REPEATABLE: bool = false;
+
     #[inline]
     fn is_success(self) -> bool {
         self == Self::hipSuccess

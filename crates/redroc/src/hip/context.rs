@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use redroc_sys::hip::{hipError_t, hipLimit_t};
@@ -10,7 +10,7 @@ use redroc_sys::hip::{hipError_t, hipLimit_t};
 use super::call::forget_last_error;
 use super::memory::Allocators;
 use super::stream::{StatusWords, outside_all_captures};
-use super::{DeviceProperties, HipStream};
+use super::{DeviceProperties, HipStream, process};
 use crate::{Error, ErrorKind, Result};
 
 /// Whether HIP loads and has a GPU. It prints nothing and never panics.
@@ -20,6 +20,7 @@ pub fn is_available() -> bool {
 
 /// The number of GPUs. It is an error only if HIP itself is missing or broken.
 pub fn device_count() -> Result<usize> {
+    process::handle_fork();
     // SAFETY: the only argument is the result's place.
     match unsafe { get!(|count| hip::hipGetDeviceCount(count)) } {
         Ok(count) => Ok(usize::try_from(count).unwrap_or(0)),
@@ -71,9 +72,14 @@ pub struct HipContext {
     pub(super) allocators: Allocators,
     pub(super) status_words: StatusWords,
     default_stream: OnceLock<Arc<HipStream>>,
+    /// For the exit to wait for.
+    streams: Mutex<Vec<Weak<HipStream>>>,
     /// The GPUs whose memory this one's kernels may use.
     peers: Mutex<Vec<usize>>,
 }
+
+/// The GPUs that have been opened.
+static CONTEXTS: Mutex<Vec<Arc<HipContext>>> = Mutex::new(Vec::new());
 
 thread_local! {
     /// The device that this crate last made current on this thread.
@@ -83,11 +89,13 @@ thread_local! {
 impl HipContext {
     /// Returns the context of the GPU with this number, counting from 0.
     pub fn new(ordinal: usize) -> Result<Arc<Self>> {
-        static CONTEXTS: Mutex<Vec<Arc<HipContext>>> = Mutex::new(Vec::new());
-        let mut contexts = CONTEXTS.lock();
-        if let Some(context) = contexts.iter().find(|context| context.ordinal() == ordinal) {
-            return Ok(context.clone());
+        static OPENING: Mutex<()> = Mutex::new(());
+        process::refuse_after_fork()?;
+        let _alone = OPENING.lock();
+        if let Some(context) = Self::already_open(ordinal) {
+            return Ok(context);
         }
+        process::handle_fork();
         // SAFETY: the only argument is the result's place.
         let count = unsafe { get!(|count| hip::hipGetDeviceCount(count)) }?;
         let Some(device) = i32::try_from(ordinal).ok().filter(|&device| device < count) else {
@@ -96,19 +104,45 @@ impl HipContext {
                 format!("there is no GPU {ordinal}: HIP sees {count}, numbered from 0"),
             ));
         };
+        let properties = DeviceProperties::of(device)?;
         let context = Arc::new(Self {
             device,
-            properties: DeviceProperties::of(device)?,
-            allocators: Allocators::from_environment()?,
+            allocators: Allocators::from_environment(properties.total_memory)?,
+            properties,
+            streams: Mutex::default(),
             status_words: StatusWords::default(),
             default_stream: OnceLock::new(),
             peers: Mutex::default(),
         });
         // HIP compiles its kernels for copies and fills with a GPU's first stream.
+        super::temporary_folder::check(&context.properties.arch)?;
         let stream = super::loading::compiling(|| context.new_stream())?;
         context.default_stream.get_or_init(|| stream);
-        contexts.push(context.clone());
+        CONTEXTS.lock().push(context.clone());
+        process::handle_exit_first();
         Ok(context)
+    }
+
+    fn already_open(ordinal: usize) -> Option<Arc<Self>> {
+        CONTEXTS.lock().iter().find(|context| context.ordinal() == ordinal).cloned()
+    }
+
+    /// The context of the calling thread's current device, if that has been opened.
+    pub(super) fn current() -> Option<Arc<Self>> {
+        Self::already_open(usize::try_from(CURRENT.get()).ok()?)
+    }
+
+    pub(super) fn register_stream(&self, stream: &Arc<HipStream>) {
+        let mut streams = self.streams.lock();
+        streams.retain(|stream| stream.strong_count() > 0);
+        streams.push(Arc::downgrade(stream));
+    }
+
+    /// The live streams of every GPU.
+    #[allow(dead_code, reason = "only Linux has an exit handler")]
+    pub(super) fn all_streams() -> Vec<Arc<HipStream>> {
+        let contexts: Vec<Arc<Self>> = CONTEXTS.lock().clone();
+        contexts.iter().flat_map(|context| context.streams.lock().clone()).filter_map(|weak| weak.upgrade()).collect()
     }
 
     /// The GPU's number, which is also HIP's raw handle for it.

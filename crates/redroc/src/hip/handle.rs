@@ -1,5 +1,6 @@
 //! The one way in which a ROCm handle is owned.
 
+use super::process::CallInProgress;
 use super::stream::outside_callback;
 
 type Destroy<T, S> = unsafe fn(*mut T) -> Result<S, redroc_sys::LoadError>;
@@ -42,7 +43,11 @@ impl<T, S> Drop for Handle<T, S> {
         let Some(destroy) = self.destroy else { return };
         let address = self.raw.expose_provenance();
         // A failure means that the GPU has faulted, which every other call reports too.
-        // SAFETY: `owned` was promised this handle, and its owner is gone.
-        outside_callback(move || drop(unsafe { destroy(std::ptr::with_exposed_provenance_mut(address)) }));
+        outside_callback(move || {
+            if let Ok(_in_progress) = CallInProgress::begin() {
+                // SAFETY: `owned` was promised this handle, and its owner is gone.
+                let _ = unsafe { destroy(std::ptr::with_exposed_provenance_mut(address)) };
+            }
+        });
     }
 }

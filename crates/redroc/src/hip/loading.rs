@@ -14,7 +14,9 @@ pub(crate) fn load(library: &'static redroc_sys::Library) -> crate::Result<&'sta
     super::stream::refuse_in_callback()?;
     if !TRIED.lock().contains(&library.name()) {
         let _alone = LOCK.write();
+        let _in_progress = super::process::CallInProgress::begin()?;
         library.load()?;
+        super::process::handle_exit_first();
         TRIED.lock().push(library.name());
     }
     Ok(library.load()?)
@@ -22,6 +24,7 @@ pub(crate) fn load(library: &'static redroc_sys::Library) -> crate::Result<&'sta
 
 /// Makes a call that may compile kernels. It must not load a maths library.
 pub(crate) fn compiling<R>(call: impl FnOnce() -> R) -> R {
-    let _shared = LOCK.read_recursive();
+    // A forked child may have inherited the lock. The call fails there by itself.
+    let _shared = (!super::process::is_forked_child()).then(|| LOCK.read_recursive());
     call()
 }

@@ -53,8 +53,10 @@ mod kernel;
 pub(crate) mod library;
 pub(crate) mod loading;
 mod memory;
+pub(crate) mod process;
 mod properties;
 mod stream;
+pub(crate) mod temporary_folder;
 
 pub use bytemuck::{NoUninit, Pod};
 pub use context::{HipContext, MemoryInfo, Version, device_count, is_available, version};

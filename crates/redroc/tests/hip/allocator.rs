@@ -1,4 +1,6 @@
-use redroc::hip::DevicePtr;
+use rand::{Rng, SeedableRng, rngs::SmallRng};
+use redroc::ErrorKind;
+use redroc::hip::{AllocatorStats, DevicePtr, HipSlice};
 use redroc_tests::{assert_refused, isolated};
 
 use crate::*;
@@ -62,6 +64,154 @@ fn buffers_dropped_while_another_stream_uses_them_are_not_reused_early() {
         assert!(consumer.clone_dtoh(&results).unwrap().into_iter().eq((0..200 * 64).map(|index| index / 64)));
         // The blocks all end up on the consumer's stream, and must not pile up there.
         assert!(context().allocator_stats().misses < 20, "{:?}", context().allocator_stats());
+    });
+}
+
+const MIB: usize = 1 << 20;
+
+fn untouched(stream: &Arc<HipStream>, bytes: usize) -> HipSlice<u8> {
+    unsafe { stream.alloc(bytes) }.unwrap()
+}
+
+/// Follows the peak of the live bytes, and checks the allocator's bound against it.
+#[derive(Default)]
+struct Bound {
+    peak: usize,
+}
+
+impl Bound {
+    #[track_caller]
+    fn check(&mut self, live: usize, stats: AllocatorStats) {
+        self.peak = self.peak.max(live);
+        assert!(stats.in_use + stats.cached <= self.peak + self.peak / 2 + 64 * MIB, "{stats:?} for {}", self.peak);
+    }
+}
+
+#[test]
+fn buffers_that_grow_stay_within_the_bound() {
+    for steps in [400, 4000] {
+        redroc_tests::Child::new(&steps.to_string()).env("REDROC_ALLOCATOR", "").run(|| {
+            let stream = stream();
+            let free_at_first = context().memory_info().unwrap().free;
+            let mut bound = Bound::default();
+            let mut layers: Vec<_> = (0..64).map(|_| untouched(&stream, 1)).collect();
+            for step in 1..=steps {
+                for layer in &mut layers {
+                    *layer = untouched(&stream, step * 4096);
+                }
+                bound.check(65 * step * 4096, context().allocator_stats());
+            }
+            let stats = context().allocator_stats();
+            println!("{stats:?}");
+            assert!(stats.misses < 64 * 70, "{stats:?}");
+            // The driver agrees, but for its rounding of each allocation.
+            let taken = free_at_first - context().memory_info().unwrap().free;
+            assert!(taken <= stats.in_use + stats.cached + 256 * MIB, "{taken} for {stats:?}");
+        });
+    }
+}
+
+#[test]
+fn random_sizes_stay_within_the_bound() {
+    for steps in [1000, 10_000] {
+        redroc_tests::Child::new(&steps.to_string()).env("REDROC_ALLOCATOR", "").run(|| {
+            let streams = [stream(), stream()];
+            let mut rng = SmallRng::seed_from_u64(7);
+            let mut bound = Bound::default();
+            let mut slots: Vec<_> = (0..40).map(|_| untouched(&streams[0], 0)).collect();
+            for _ in 0..steps {
+                let new = untouched(&streams[rng.random_range(0..2)], rng.random_range(10.0..27.0f64).exp2() as usize);
+                bound.check(new.len() + slots.iter().map(HipSlice::len).sum::<usize>(), context().allocator_stats());
+                slots[rng.random_range(0..40)] = new;
+            }
+            println!("{:?} for a peak of {}", context().allocator_stats(), bound.peak);
+        });
+    }
+}
+
+#[test]
+fn pinned_memory_has_the_same_bound() {
+    isolated(&[("REDROC_ALLOCATOR", "")], || {
+        let stream = stream();
+        let mut bound = Bound::default();
+        for step in 1..=40 {
+            let buffer = stream.alloc_pinned::<u8>(step * MIB).unwrap();
+            bound.check(buffer.len(), context().pinned_allocator_stats());
+        }
+        assert!(context().pinned_allocator_stats().cached > 0);
+    });
+}
+
+#[test]
+fn parts_of_one_allocation_keep_their_own_contents_across_streams() {
+    isolated(&[("REDROC_ALLOCATOR", "")], || {
+        let streams = [stream(), stream(), stream()];
+        drop(untouched(&streams[0], 16 * MIB));
+        let mut rng = SmallRng::seed_from_u64(3);
+        let mut slots: Vec<Option<(u8, HipSlice<u8>)>> = (0..5).map(|_| None).collect();
+        for value in 0..60 {
+            let stream = &streams[rng.random_range(0..3)];
+            let mut buffer = untouched(stream, rng.random_range(MIB..2 * MIB));
+            stream.fill(&mut buffer, value).unwrap();
+            if let Some((expected, mut old)) = slots[rng.random_range(0..5)].replace((value, buffer)) {
+                assert!(stream.clone_dtoh(&old).unwrap() == vec![expected; old.len()]);
+                // It is dropped with this still to come, which must not reach its next owner.
+                stream.add_callback(|| std::thread::sleep(std::time::Duration::from_millis(3))).unwrap();
+                stream.fill(&mut old, 255).unwrap();
+            }
+        }
+        assert!(context().allocator_stats().hits > 30, "{:?}", context().allocator_stats());
+    });
+}
+
+#[test]
+fn the_cache_keeps_few_streams_alive_and_none_after_a_trim() {
+    isolated(&[("REDROC_ALLOCATOR", "")], || {
+        drop(untouched(&stream(), 32 * MIB));
+        let _part = untouched(&context().default_stream(), 2 * MIB);
+        let used_once = |index: usize| {
+            let stream = stream();
+            drop(untouched(&stream, MIB + index * 512));
+            Arc::downgrade(&stream)
+        };
+        let streams: Vec<_> = (0..100).map(used_once).collect();
+        let alive = || streams.iter().filter(|stream| stream.strong_count() > 0).count();
+        assert!(alive() <= 20, "{}", alive());
+        context().trim().unwrap();
+        assert_eq!((alive(), context().allocator_stats().cached), (0, 30 * MIB));
+    });
+}
+
+#[test]
+fn a_limit_bounds_buffers_and_cache_together() {
+    for allocator in ["caching", "direct"] {
+        let child = redroc_tests::Child::new(allocator).env("REDROC_ALLOCATOR", allocator);
+        child.env("REDROC_MEMORY_LIMIT", " 100 MiB").env("REDROC_PINNED_MEMORY_LIMIT", "1MB").run(|| {
+            let stream = stream();
+            let held = || context().allocator_stats().in_use + context().allocator_stats().cached;
+            let kept = stream.clone_htod(&[7u8; 512]).unwrap();
+            for megabytes in [60, 70, 99, 30] {
+                drop(untouched(&stream, megabytes * MIB));
+                assert!(held() <= 100 * MIB);
+            }
+            let error = assert_refused(unsafe { stream.alloc::<u8>(100 * MIB) }, &["limit is 104857600"]);
+            assert_eq!(error.kind(), ErrorKind::OutOfMemory);
+            assert_refused(stream.alloc_pinned::<u8>(MIB), &["limit is 1000000"]);
+
+            context().set_memory_limit(None).unwrap();
+            context().set_pinned_memory_limit(Some(MIB)).unwrap();
+            drop((untouched(&stream, 200 * MIB), stream.alloc_pinned::<u8>(MIB).unwrap()));
+            context().set_memory_limit(Some(0)).unwrap();
+            assert_eq!(held(), 512);
+            assert_eq!(stream.clone_dtoh(&kept).unwrap(), [7; 512]);
+        });
+    }
+}
+
+#[test]
+fn a_limit_that_is_no_size_is_refused() {
+    isolated(&[("REDROC_MEMORY_LIMIT", "plenty")], || {
+        assert_refused(HipContext::new(0), &["REDROC_MEMORY_LIMIT", "`plenty`", "12GiB"]);
     });
 }
 

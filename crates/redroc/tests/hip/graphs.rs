@@ -120,3 +120,18 @@ fn a_recording_may_fail_with_its_own_error() {
     assert_eq!(failed.unwrap_err().to_string(), "of my own");
     stream.synchronize().unwrap();
 }
+
+#[test]
+fn a_long_graph_needs_no_large_stack() {
+    const NODES: u32 = 10_000;
+    let record_and_replay = || {
+        let stream = stream();
+        let mut x = stream.alloc_zeros::<u32>(1).unwrap();
+        let graph = stream.capture(|| (1..=NODES).try_for_each(|value| stream.fill(&mut x, value))).unwrap();
+        graph.launch(&stream).unwrap();
+        assert_eq!(stream.clone_dtoh(&x).unwrap(), [NODES]);
+    };
+    isolated(&[], || {
+        std::thread::Builder::new().stack_size(256 << 10).spawn(record_and_replay).unwrap().join().unwrap()
+    });
+}

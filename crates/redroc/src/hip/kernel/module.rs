@@ -98,9 +98,8 @@ impl HipContext {
                 format!("the code is for {arch}, but GPU {} is {gpu}; compile it for this GPU", self.ordinal());
             return Err(Error::new(ErrorKind::InvalidCode, message));
         }
-        self.bind_to_thread()?;
         // SAFETY: the file's tables were checked to lie within its bytes, which the module keeps.
-        let raw = unsafe { get!(|raw| hip::hipModuleLoadData(raw, code.bytes.as_ptr().cast())) }?;
+        let raw = self.with_retry(|| unsafe { get!(|raw| hip::hipModuleLoadData(raw, code.bytes.as_ptr().cast())) })?;
         Ok(Arc::new(HipModule {
             // SAFETY: the module is new.
             handle: unsafe { Handle::owned(raw, hipModuleUnload) },

@@ -16,7 +16,7 @@ use smallvec::SmallVec;
 
 use super::call::forget_last_error;
 pub(crate) use super::memory::Span;
-use super::stream::{outside_all_captures, outside_callback};
+use super::stream::{outside_all_captures, outside_callback, refuse_in_callback};
 use super::{HipStream, HipView};
 use crate::Result;
 
@@ -118,6 +118,13 @@ impl HipStream {
     ) -> Result<R> {
         let blocks: SmallVec<[_; 8]> = buffers.iter().map(|span| span.block).collect();
         blocks.iter().try_for_each(|block| block.check_reachable(self.context()))?;
+        refuse_in_callback()?;
+        // A call without buffers makes a handle or a plan. Those are rare, and are the likeliest to allocate.
+        if buffers.is_empty() {
+            self.context().leave_room_for(0);
+        } else {
+            self.context().leave_room_periodically();
+        }
         let mut queue = self.claim(&blocks)?;
         queue.refuse_in_capture(CALLING)?;
         queue.hold(owner);

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use super::HipMemPool;
 use super::allocator::{Heap, Loan};
+use crate::hip::process::is_forked_child;
 use crate::hip::stream::{LastUse, outside_callback};
 use crate::hip::{HipContext, HipStream};
 use crate::{Error, ErrorKind, Result};
@@ -97,8 +98,10 @@ impl Drop for Block {
         let (address, stream) = (self.address, self.last.stream());
         match std::mem::replace(&mut self.origin, Origin::Nowhere) {
             Origin::Nowhere => {}
-            Origin::Allocator(loan) => loan.give_back(address, stream),
-            Origin::Managed => outside_callback(move || Heap::Device.free(address, &stream)),
+            // Another thread may have held the cache's lock at the fork.
+            Origin::Allocator(_) if is_forked_child() => {}
+            Origin::Allocator(loan) => loan.give_back(stream),
+            Origin::Managed => outside_callback(move || Heap::Device.free(address, [&*stream])),
             Origin::Pool(pool) => outside_callback(move || pool.free(address, &stream)),
             Origin::Foreign(owner) => outside_callback(move || {
                 let _ = stream.wait_until_idle();

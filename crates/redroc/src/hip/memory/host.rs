@@ -45,10 +45,9 @@ impl HipStream {
         if bytes == 0 {
             return Ok(HipHostSlice::new(Block::empty(self), len));
         }
-        self.context().bind_to_thread()?;
         // SAFETY: this call takes the result's place and integers.
-        let address =
-            unsafe { get!(|pointer| hip::hipMallocManaged(pointer, bytes, hipMemAttachGlobal)) }.and_then(allocated);
+        let allocate = || unsafe { get!(|pointer| hip::hipMallocManaged(pointer, bytes, hipMemAttachGlobal)) };
+        let address = self.context().with_retry(|| allocate().and_then(allocated));
         let address = address.map_err(|error| error.while_(format_args!("cannot allocate {bytes} managed bytes")))?;
         HipHostSlice::new(Block::new(address, None, Origin::Managed, self.clone()), len).zeroed()
     }

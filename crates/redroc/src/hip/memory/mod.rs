@@ -11,7 +11,7 @@ mod slice;
 mod view;
 
 pub use allocator::AllocatorStats;
-pub(super) use allocator::Allocators;
+pub(super) use allocator::{Allocators, prepare_library_retry};
 pub(super) use block::Block;
 pub use host::{HipHostSlice, HostRead, HostWrite};
 pub use pool::HipMemPool;

@@ -11,9 +11,9 @@ use redroc_sys::hip::{
 use super::allocator::Heap;
 use super::block::{Block, Origin, allocated, bytes_of};
 use super::{DeviceAddress, HipSlice};
-use crate::Result;
 use crate::hip::handle::Handle;
 use crate::hip::{HipContext, HipStream};
+use crate::{Error, ErrorKind, Result};
 
 /// A pool behind `hipMallocFromPoolAsync`, as an alternative to the default allocator.
 #[derive(Debug)]
@@ -56,19 +56,35 @@ impl HipMemPool {
         if bytes == 0 {
             return stream.alloc_zeros(len);
         }
-        let queue = stream.lock()?;
-        queue.refuse_in_capture("allocating from a pool")?;
-        // SAFETY: the pool and the stream are live, and on the same GPU.
-        let address =
-            unsafe { get!(|pointer| hip::hipMallocFromPoolAsync(pointer, bytes, self.as_raw(), stream.as_raw())) };
-        drop(queue);
-        let address = address
+        let allocate = || {
+            self.make_room_for(bytes)?;
+            let queue = stream.lock()?;
+            queue.refuse_in_capture("allocating from a pool")?;
+            // SAFETY: the pool and the stream are live, and on the same GPU.
+            unsafe { get!(|pointer| hip::hipMallocFromPoolAsync(pointer, bytes, self.as_raw(), stream.as_raw())) }
+        };
+        let address = allocate()
             .and_then(allocated)
             .map_err(|error| error.while_(format_args!("cannot allocate {bytes} bytes from the pool")))?;
         stream.zeroed(HipSlice::new(
             Block::new(address, Some(self.context.ordinal()), Origin::Pool(self.clone()), stream.clone()),
             len,
         ))
+    }
+
+    /// HIP 7.2's pool crashes or hangs once it has failed to grow, so it is not asked for what cannot fit.
+    fn make_room_for(&self, bytes: usize) -> Result<()> {
+        let used = self.byte_count(hipMemPoolAttr::hipMemPoolAttrUsedMemCurrent)?;
+        let spare = self.reserved_bytes()?.saturating_sub(used);
+        if bytes <= spare {
+            return Ok(());
+        }
+        self.context.leave_room_for(bytes);
+        let available = spare + self.context.memory_info()?.free;
+        if bytes > available {
+            return Err(Error::new(ErrorKind::OutOfMemory, format!("only {available} are free")));
+        }
+        Ok(())
     }
 
     pub(super) fn free(&self, address: usize, last: &HipStream) {
@@ -79,21 +95,19 @@ impl HipMemPool {
                 Ok(unsafe { call!(hip::hipFreeAsync(DeviceAddress(address).as_ptr(), last.as_raw())) })
             });
         if in_order.is_err() {
-            Heap::Device.free(address, last);
+            Heap::Device.free(address, [last]);
         }
     }
 
     /// The bytes that it has taken from the GPU, whether in use or kept.
     pub fn reserved_bytes(&self) -> Result<usize> {
+        self.byte_count(hipMemPoolAttr::hipMemPoolAttrReservedMemCurrent)
+    }
+
+    fn byte_count(&self, attribute: hipMemPoolAttr) -> Result<usize> {
         let mut bytes = 0u64;
-        // SAFETY: this attribute is a `u64`.
-        unsafe {
-            call!(hip::hipMemPoolGetAttribute(
-                self.as_raw(),
-                hipMemPoolAttr::hipMemPoolAttrReservedMemCurrent,
-                (&raw mut bytes).cast()
-            ))
-        }?;
+        // SAFETY: each attribute that counts bytes is a `u64`.
+        unsafe { call!(hip::hipMemPoolGetAttribute(self.as_raw(), attribute, (&raw mut bytes).cast())) }?;
         Ok(bytes as usize)
     }
 

@@ -9,15 +9,18 @@ use std::sync::mpsc::{Sender, channel};
 use redroc_sys::hip::{hipError_t, hipStream_t};
 
 use super::HipStream;
+use crate::hip::process::{is_forked_child, refuse_after_fork};
 use crate::{Error, ErrorKind, Result};
 
 thread_local! {
     static IN_CALLBACK: Cell<bool> = const { Cell::new(false) };
 }
 
-/// A callback holds up its stream and HIP's own thread, so a call into HIP from one could deadlock.
+/// A callback holds up its stream and HIP's own thread, so a call into HIP from one could deadlock. So could
+/// any call in a forked child, which is refused here too. This comes before any lock is taken.
 #[inline]
 pub(in crate::hip) fn refuse_in_callback() -> Result<()> {
+    refuse_after_fork()?;
     if IN_CALLBACK.get() {
         Err(Error::invalid("a stream callback may not use the GPU; hand the work to another thread"))
     } else {
@@ -26,9 +29,12 @@ pub(in crate::hip) fn refuse_in_callback() -> Result<()> {
 }
 
 /// Releases a resource: at once, or from a callback on another thread, in the order asked for.
+/// In a forked child the resource is the parent's, so it is leaked.
 #[inline]
 pub(crate) fn outside_callback(release: impl FnOnce() + Send + 'static) {
-    if IN_CALLBACK.get() {
+    if is_forked_child() {
+        std::mem::forget(release);
+    } else if IN_CALLBACK.get() {
         defer(Box::new(release));
     } else {
         release();
@@ -37,7 +43,8 @@ pub(crate) fn outside_callback(release: impl FnOnce() + Send + 'static) {
 
 type Callback = Box<dyn FnOnce() + Send>;
 
-fn defer(release: Callback) {
+/// Runs `release` on a thread that holds no lock and is in no callback.
+pub(in crate::hip) fn defer(release: Callback) {
     static RELEASES: LazyLock<Sender<Callback>> = LazyLock::new(|| {
         let (sender, releases) = channel::<Callback>();
         let serve = move || releases.into_iter().for_each(|release| drop(catch_unwind(AssertUnwindSafe(release))));

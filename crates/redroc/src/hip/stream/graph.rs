@@ -16,7 +16,7 @@ use crate::hip::HipContext;
 use crate::hip::call::forget_last_error;
 use crate::hip::handle::Handle;
 use crate::hip::memory::Block;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// What the work captured so far uses.
 #[derive(Default)]
@@ -101,6 +101,35 @@ impl Drop for Recording<'_> {
     }
 }
 
+/// HIP orders a graph by recursion, with a stack frame of a few hundred bytes for each node of a chain.
+const STACK_BYTES_PER_NODE: usize = 2048;
+/// A graph of up to this many nodes is instantiated on the caller's stack.
+const FEW_NODES: usize = 128;
+/// For everything but that recursion.
+const BASE_STACK_BYTES: usize = 2 << 20;
+
+/// Makes a graph executable. A long one gets a thread whose stack is large enough.
+fn instantiate(context: &HipContext, graph: &Handle<ihipGraph>) -> Result<Handle<hipGraphExec>> {
+    let instantiate = || {
+        // SAFETY: the graph is live, and the error details are optional.
+        let call = || unsafe { get!(|raw| hip::hipGraphInstantiate(raw, graph.raw(), null_mut(), null_mut(), 0)) };
+        // SAFETY: the executable graph is new.
+        context.with_retry(call).map(|raw| unsafe { Handle::owned(raw, hipGraphExecDestroy) })
+    };
+    // SAFETY: the graph is live, and without an array the call only counts.
+    let nodes: usize = unsafe { get!(|nodes| hip::hipGraphGetNodes(graph.raw(), null_mut(), nodes)) }?;
+    if nodes <= FEW_NODES {
+        return instantiate();
+    }
+    std::thread::scope(|scope| {
+        let builder = std::thread::Builder::new().stack_size(BASE_STACK_BYTES + nodes * STACK_BYTES_PER_NODE);
+        let thread = builder.spawn_scoped(scope, instantiate).map_err(|error| {
+            Error::new(ErrorKind::OutOfMemory, format!("cannot start a thread for a graph of {nodes} nodes: {error}"))
+        })?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
 impl HipStream {
     /// Records, without running it, the work that any thread gives this stream while `record` runs.
     ///
@@ -136,11 +165,7 @@ impl HipStream {
         std::mem::forget(recording);
         let (graph, Capture { mut blocks, code, status }) = ended?;
 
-        self.context.bind_to_thread()?;
-        // SAFETY: the graph is live, and the error details are optional.
-        let raw = unsafe { get!(|raw| hip::hipGraphInstantiate(raw, graph.raw(), null_mut(), null_mut(), 0)) }?;
-        // SAFETY: the executable graph is new.
-        let handle = unsafe { Handle::owned(raw, hipGraphExecDestroy) };
+        let handle = instantiate(&self.context, &graph)?;
         blocks.push(Block::empty(self));
         blocks.sort_by_key(Arc::as_ptr);
         blocks.dedup_by_key(|block| Arc::as_ptr(block));

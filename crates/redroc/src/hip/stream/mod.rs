@@ -16,7 +16,7 @@ use redroc_sys::hip::{
 };
 
 pub(crate) use callback::outside_callback;
-pub(super) use callback::refuse_in_callback;
+pub(super) use callback::{defer, refuse_in_callback};
 pub use event::HipEvent;
 use failure::Failures;
 pub(super) use failure::{StatusWords, number_kernel};
@@ -61,9 +61,8 @@ pub struct HipStream {
 impl HipContext {
     /// Creates a stream. It does not synchronise with HIP's null stream.
     pub fn new_stream(self: &Arc<Self>) -> Result<Arc<HipStream>> {
-        self.bind_to_thread()?;
         // SAFETY: this call takes the result's place and an integer.
-        self.own_stream(unsafe { get!(|raw| hip::hipStreamCreateWithFlags(raw, hipStreamNonBlocking)) }?)
+        self.own_stream(|| unsafe { get!(|raw| hip::hipStreamCreateWithFlags(raw, hipStreamNonBlocking)) })
     }
 
     /// Creates a stream with a priority.
@@ -74,11 +73,12 @@ impl HipContext {
         unsafe { call!(hip::hipDeviceGetStreamPriorityRange(&mut lowest, &mut highest)) }?;
         let level = [lowest, 0, highest][priority as usize];
         // SAFETY: this call takes the result's place and integers.
-        self.own_stream(unsafe { get!(|raw| hip::hipStreamCreateWithPriority(raw, hipStreamNonBlocking, level)) }?)
+        self.own_stream(|| unsafe { get!(|raw| hip::hipStreamCreateWithPriority(raw, hipStreamNonBlocking, level)) })
     }
 
-    fn own_stream(self: &Arc<Self>, new: hipStream_t) -> Result<Arc<HipStream>> {
-        // SAFETY: both callers have just created the stream.
+    fn own_stream(self: &Arc<Self>, create: impl Fn() -> Result<hipStream_t>) -> Result<Arc<HipStream>> {
+        let new = self.with_retry(create)?;
+        // SAFETY: both callers' closures create a stream.
         HipStream::around(self, unsafe { Handle::owned(new, hipStreamDestroy) })
     }
 }
@@ -86,14 +86,16 @@ impl HipContext {
 impl HipStream {
     fn around(context: &Arc<HipContext>, handle: Handle<ihipStream_t>) -> Result<Arc<Self>> {
         let handover = event::create(context, hipEventDisableTiming)?;
-        Ok(Arc::new(Self {
+        let stream = Arc::new(Self {
             handle,
             context: context.clone(),
             queue: Mutex::default(),
             capturing: RwLock::default(),
             handover,
             failures: context.new_failures(),
-        }))
+        });
+        context.register_stream(&stream);
+        Ok(stream)
     }
 
     /// Wraps a stream that other code made, or the null stream, without taking ownership.
@@ -137,6 +139,14 @@ impl HipStream {
     pub fn is_idle(&self) -> Result<bool> {
         // SAFETY: the stream is live.
         self.outside_capture("querying a stream", || is_done(unsafe { call!(hip::hipStreamQuery(self.as_raw())) }))
+    }
+
+    /// Whether HIP says that it has unfinished work. Unlike `is_idle`, this takes no lock.
+    #[allow(dead_code, reason = "only Linux has an exit handler")]
+    pub(super) fn is_running_work(&self) -> bool {
+        // SAFETY: the stream is live.
+        let query = || unsafe { call!(hip::hipStreamQuery(self.as_raw())) };
+        matches!(is_done(self.context.bind_to_thread().and_then(|()| query())), Ok(false))
     }
 
     /// Makes its later work wait for the other stream's work so far.

@@ -1,0 +1,53 @@
+//! The kinds of memory that the allocator caches, and HIP's calls for each.
+
+use std::ffi::c_void;
+
+use redroc_sys::hip::hipHostMallocPortable;
+
+use super::cache::Evicted;
+use crate::Result;
+use crate::hip::call::forget_last_error;
+use crate::hip::memory::block::allocated;
+use crate::hip::{HipContext, HipStream};
+
+#[derive(Clone, Copy)]
+pub(in crate::hip::memory) enum Heap {
+    Device,
+    Pinned,
+}
+
+impl Heap {
+    pub(super) fn allocate(self, context: &HipContext, bytes: usize) -> Result<usize> {
+        context.bind_to_thread()?;
+        let pointer = match self {
+            // SAFETY: this call takes the result's place and a size.
+            Self::Device => unsafe { get!(|pointer| hip::hipMalloc(pointer, bytes)) },
+            // SAFETY: as above.
+            Self::Pinned => unsafe { get!(|pointer| hip::hipHostMalloc(pointer, bytes, hipHostMallocPortable)) },
+        };
+        allocated(pointer.inspect_err(|_| forget_last_error())?)
+    }
+
+    /// Frees an allocation that is no longer anyone's, and whose latest work is on these streams.
+    ///
+    /// It can fail only once the GPU has faulted, which every other call reports too.
+    pub fn free<'a>(self, address: usize, streams: impl IntoIterator<Item = &'a HipStream>) {
+        // HIP waits too, but only for the GPU that holds the memory.
+        for stream in streams {
+            let _ = stream.wait_until_idle();
+        }
+        let pointer: *mut c_void = std::ptr::with_exposed_provenance_mut(address);
+        let _ = match self {
+            // SAFETY: the allocation came from this heap, and no work on it remains.
+            Self::Device => unsafe { call!(hip::hipFree(pointer)) },
+            // SAFETY: as above.
+            Self::Pinned => unsafe { call!(hip::hipHostFree(pointer)) },
+        };
+    }
+
+    pub(super) fn free_segments(self, segments: Vec<Evicted<HipStream>>) {
+        for segment in segments {
+            self.free(segment.address, segment.streams.iter().map(AsRef::as_ref));
+        }
+    }
+}

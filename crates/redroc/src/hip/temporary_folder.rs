@@ -1,0 +1,37 @@
+//! Checks the folder in which ROCm's compiler keeps its files.
+//!
+//! HIP compiles its kernels for copies and fills when a GPU's first stream is made. If the compiler cannot
+//! write its files, HIP 7 crashes, and LLVM ends the process in the middle of any other compilation.
+
+use std::path::PathBuf;
+
+use crate::{Arch, Error, ErrorKind, Result};
+
+/// The variables that name the folder, in the order in which LLVM reads them.
+const VARIABLES: [&str; 4] = ["TMPDIR", "TMP", "TEMP", "TEMPDIR"];
+/// More than the compiler writes for a small kernel. Most of that is headers and its libraries of bitcode.
+const NEEDED_BYTES: usize = 4 << 20;
+
+fn folder() -> PathBuf {
+    let named = VARIABLES.into_iter().filter(|_| cfg!(unix)).find_map(std::env::var_os);
+    named.map_or_else(std::env::temp_dir, PathBuf::from)
+}
+
+/// Fails unless the compiler for this architecture can write its files.
+pub(crate) fn check(arch: &Arch) -> Result<()> {
+    // Only AMD's compiler works through files.
+    if !arch.processor().starts_with("gfx") {
+        return Ok(());
+    }
+    let folder = folder();
+    let write = || std::fs::write(tempfile::tempdir_in(&folder)?.path().join("trial"), vec![0; NEEDED_BYTES]);
+    write().map_err(|error| {
+        let message = format!(
+            "ROCm's compiler needs {} MiB in the temporary folder {}, which cannot take them: {error}. \
+             Set TMPDIR to another",
+            NEEDED_BYTES >> 20,
+            folder.display()
+        );
+        Error::new(ErrorKind::Io, message)
+    })
+}

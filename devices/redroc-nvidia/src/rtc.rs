@@ -12,9 +12,10 @@ const INTERNAL: u32 = hiprtcResult::HIPRTC_ERROR_INTERNAL_ERROR.0;
 
 const BUILT_INS: &CStr = c"hip_on_cuda.h";
 /// HIP's headers, in CUDA's terms.
-const HEADERS: [(&CStr, &str); 4] = [
+const HEADERS: [(&CStr, &str); 5] = [
     (BUILT_INS, include_str!("include/hip_on_cuda.h")),
     (c"hip/hip_runtime.h", "\n"),
+    (c"hip/hip_cooperative_groups.h", "#include <cooperative_groups.h>\n"),
     (c"hip/hip_fp16.h", "#include <cuda_fp16.h>\n"),
     (
         c"hip/hip_bf16.h",

@@ -11,19 +11,14 @@ use std::time::SystemTime;
 
 use sha2::{Digest, Sha256};
 
-use super::job::{Job, Output};
+use super::job::{Job, OPTION_VARIABLES, Output};
 
 /// Part of every key, so that another layout's entries are never found.
 const FORMAT: &[u8] = b"redroc rtc 5";
 /// Beyond this, the entries that were written longest ago are removed, and a single one is not read.
 const MAX_BYTES: u64 = 1 << 30;
-/// Variables through which hipRTC and its compiler take further options.
-const VARIABLES: [&str; 4] = [
-    "HIPRTC_COMPILE_OPTIONS_APPEND",
-    "HIPRTC_LINK_OPTIONS_APPEND",
-    "AMD_COMGR_DRIVER_OPTIONS_APPEND",
-    "GPU_ENABLE_WGP_MODE",
-];
+/// Further variables that change what the compiler makes.
+const OTHER_VARIABLES: [&str; 3] = ["GPU_ENABLE_WGP_MODE", "CPATH", "CPLUS_INCLUDE_PATH"];
 
 pub(super) struct Entry {
     path: PathBuf,
@@ -55,7 +50,8 @@ impl Entry {
         }
         let library = redroc_sys::hiprtc::LIBRARY.load().ok()?.canonicalize().ok()?;
         let file = library.metadata().ok()?;
-        let compiler = format!("{:?}", (library, file.len(), file.modified().ok(), VARIABLES.map(std::env::var_os)));
+        let variables = [OPTION_VARIABLES, OTHER_VARIABLES].map(|names| names.map(std::env::var_os));
+        let compiler = format!("{:?}", (library, file.len(), file.modified().ok(), variables));
         let lists = [
             join(job.headers.iter().flat_map(|(name, text)| [name.as_bytes(), text.as_bytes()])),
             join(job.options.iter().map(|option| option.as_bytes())),
@@ -65,6 +61,11 @@ impl Entry {
             [FORMAT, compiler.as_bytes(), job.name.as_bytes(), job.source.as_bytes(), &lists[0], &lists[1], &lists[2]];
         let key: String = Sha256::digest(join(parts)).iter().map(|byte| format!("{byte:02x}")).collect();
         Some(Self { path: crate::cache_dir().ok()?.join("rtc").join(&key), key })
+    }
+
+    /// What identifies the job.
+    pub fn key(&self) -> &str {
+        &self.key
     }
 
     /// Covers the key too, so that an entry under another's name does not pass.

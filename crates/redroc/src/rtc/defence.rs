@@ -9,6 +9,7 @@ use std::ffi::{CStr, CString};
 use std::sync::OnceLock;
 
 use super::Compiler;
+use super::headers::HeaderSet;
 use super::job::{Job, Output};
 use super::program::{self, WANT_BITCODE};
 use crate::code_object::bitcode::{self, FIRST_FAULTY_LLVM, NO_OPTIMISER, SKIP_SLSR};
@@ -49,7 +50,8 @@ fn llvm_version(job: &Job) -> Result<Option<u32>> {
         return Ok(version);
     }
     // Whatever stops the probe would stop the job too, so the error carries the job's name.
-    let probe = Job::new(&Compiler::new().name(job.name.to_string_lossy()), &job.arch, PROBE.as_bytes())?;
+    let settings = Compiler::new().name(job.name.to_string_lossy());
+    let probe = Job::with_headers(&settings, &job.arch, PROBE.as_bytes(), HeaderSet::Minimal)?;
     let code = probe.finish(program::run_with(&probe, &without_skip_slsr(&probe.options))?)?;
     let version = code.kernel_names().find_map(|name| name.strip_prefix("llvm_")?.parse().ok());
     Ok(*VERSION.get_or_init(|| version))

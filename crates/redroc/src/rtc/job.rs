@@ -2,35 +2,22 @@
 
 use std::ffi::{CStr, CString};
 
-use super::{Compiler, invalid};
+use super::headers::{HeaderSet, PRELUDE};
+use super::{Compiler, invalid, outside_files};
 use crate::code_object::bitcode::SKIP_SLSR;
 use crate::{Arch, CodeObject, Result};
 
-const PRELUDE: &str = "redroc_prelude.h";
-
-/// Headers that ordinary kernel source includes, and that hipRTC has built in or lacks. With the
-/// prelude in force, they need add nothing.
-const PROVIDED: [&str; 12] = [
-    "hip/hip_runtime.h",
-    "hip/hip_runtime_api.h",
-    "hip/hip_fp16.h",
-    "hip/hip_bfloat16.h",
-    "hip/hip_complex.h",
-    "hip/hip_vector_types.h",
-    "assert.h",
-    "cassert",
-    "stdint.h",
-    "cstdint",
-    "stddef.h",
-    "cstddef",
-];
+/// Variables through which the compiler takes further options.
+pub(super) const OPTION_VARIABLES: [&str; 3] =
+    ["HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND", "AMD_COMGR_DRIVER_OPTIONS_APPEND"];
 
 pub(super) struct Job {
     pub arch: Arch,
     pub name: CString,
     pub source: CString,
-    /// Names and texts.
+    /// Names and texts. The user's come first.
     pub headers: Vec<(CString, CString)>,
+    users_headers: usize,
     pub options: Vec<CString>,
     pub expressions: Vec<CString>,
 }
@@ -50,14 +37,16 @@ pub(super) fn arch_in(option: &str) -> Option<&str> {
 
 impl Job {
     pub fn new(settings: &Compiler, arch: &Arch, source: &[u8]) -> Result<Self> {
+        Self::with_headers(settings, arch, source, HeaderSet::Standard)
+    }
+
+    pub fn with_headers(settings: &Compiler, arch: &Arch, source: &[u8], set: HeaderSet) -> Result<Self> {
         let name = settings.name.as_deref().unwrap_or("kernel.hip");
         let name = name.rsplit(['/', '\\']).next().unwrap_or(name);
 
         let own = settings.headers.iter().map(|(name, text)| (name.as_str(), text.as_slice()));
-        let provided = PROVIDED
-            .map(|name| (name, &b"\n"[..]))
-            .into_iter()
-            .chain([(PRELUDE, &include_bytes!("include/prelude.h")[..])]);
+        let provided = set.headers(arch);
+        let provided = provided.iter().map(|(name, text)| (*name, text.as_bytes()));
         let headers = own.chain(provided.filter(|(name, _)| settings.headers.iter().all(|(own, _)| own != name)));
 
         let fixed = [&format!("--offload-arch={arch}"), "-std=c++17", "-include", PRELUDE];
@@ -73,35 +62,24 @@ impl Job {
             headers: headers
                 .map(|(name, source)| Ok((file_name(name)?, text(name, source)?)))
                 .collect::<Result<_>>()?,
+            users_headers: settings.headers.len(),
             options: options.map(word).collect::<Result<_>>()?,
             expressions: settings.expressions.iter().map(|expression| word(expression)).collect::<Result<_>>()?,
         })
     }
 
-    /// Whether the outcome may depend on a file that is not part of the job, beyond ROCm's own.
+    /// Whether the outcome may depend on a file that is not part of the job, beyond ROCm's own and the
+    /// host's standard library.
     pub fn may_read_files(&self) -> bool {
-        let options: Vec<_> = self.options.iter().map(|option| option.to_string_lossy()).collect();
-        let names_a_path = |option: &str| {
-            !option.starts_with("-D")
-                && (option.contains(['/', '\\'])
-                    || ["-I", "-i", "--include", "@"].iter().any(|start| option.starts_with(start)))
-        };
         let is_supplied = |name: &str| self.headers.iter().any(|(known, _)| known.to_bytes() == name.as_bytes());
-        let reaches_out = |text: &CStr| {
-            let text = text.to_string_lossy();
-            let directives = text.lines().filter_map(|line| line.trim_start().strip_prefix('#')).map(str::trim_start);
-            let mut includes =
-                directives.filter_map(|line| line.strip_prefix("include").or_else(|| line.strip_prefix("embed")));
-            includes.any(|rest| match rest.trim_start().split_inclusive(['"', '<', '>']).collect::<Vec<_>>()[..] {
-                ["\"", name, ..] => !is_supplied(name.trim_end_matches('"')),
-                ["<", name, ..] => !is_supplied(name.trim_end_matches('>')) && !name.starts_with("hip/"),
-                _ => true,
-            })
-        };
-        let own_options = options.iter().skip_while(|option| *option != PRELUDE);
-        own_options.into_iter().any(|option| names_a_path(option))
-            || reaches_out(&self.source)
-            || self.headers.iter().any(|(_, text)| reaches_out(text))
+        let mut users_texts = self.headers[..self.users_headers].iter().map(|(_, text)| text).chain([&self.source]);
+        let mut users_options =
+            self.options.iter().map(|option| option.to_string_lossy()).skip_while(|option| option != PRELUDE).skip(1);
+        let appended_options = OPTION_VARIABLES.map(|name| std::env::var(name).unwrap_or_default()).join(" ");
+
+        users_texts.any(|text| outside_files::in_source(&text.to_string_lossy(), is_supplied))
+            || users_options.any(|option| outside_files::in_option(&option))
+            || appended_options.split_whitespace().any(outside_files::in_option)
     }
 
     pub fn finish(&self, output: Output) -> Result<CodeObject> {

@@ -17,8 +17,9 @@
 //! # Ok::<(), redroc::Error>(())
 //! ```
 //!
-//! HIP's built-ins, `__half`, `assert` and the fixed-width integer types need no `#include`. The C++
-//! standard library is not available.
+//! HIP's built-ins, `__half`, `assert`, `NULL`, `INFINITY` and the fixed-width integer types need no `#include`.
+//! The standard headers that kernels use, such as `<cmath>`, `<limits>` and `<type_traits>`, are supplied, so
+//! the machine needs no C++ compiler. `docs/runtime.md` lists them.
 //!
 //! Results are cached under [`cache_dir`](crate::cache_dir), by source, options, architecture and
 //! compiler. Source that may include a file from disk is compiled every time. The cache keeps the
@@ -27,18 +28,22 @@
 //! Code is defended against three known miscompiles of LLVM, which the manual's `compiler-faults.md` describes.
 //!
 //! The compiler runs inside this process and can read its files, so compile only source that you trust.
-//! ROCm runs one compilation at a time in a process, however many threads ask.
+//! ROCm runs one compilation at a time in a process, and threads that ask for the same one share it.
 
 mod cache;
 mod defence;
+mod headers;
+mod in_flight;
 mod job;
+mod outside_files;
 mod program;
 
 use std::fmt::Display;
 
 use crate::hip::{DeviceProperties, HipContext};
 use crate::{Arch, CodeObject, Error, ErrorKind, Result};
-use job::Job;
+use headers::HeaderSet;
+use job::{Job, Output};
 
 /// Compiles source for the first GPU, or for `HIP_ARCH` if that is set.
 pub fn compile(source: impl AsRef<[u8]>) -> Result<CodeObject> {
@@ -122,18 +127,39 @@ impl Compiler {
 
     /// Compiles source, which may have a byte-order mark and any line endings.
     ///
-    /// If it does not compile, the error holds the compiler's log.
+    /// # Errors
+    ///
+    /// If it does not compile, the error holds the compiler's log. It also fails if hipRTC is missing, if there
+    /// is no GPU or architecture to compile for, or if the temporary folder cannot be written.
     pub fn compile(&self, source: impl AsRef<[u8]>) -> Result<CodeObject> {
-        let job = Job::new(self, &self.target()?, source.as_ref())?;
+        crate::hip::process::refuse_after_fork()?;
+        let source = source.as_ref();
+        let job = Job::new(self, &self.target()?, source)?;
         let entry = if self.uncached { None } else { cache::Entry::for_job(&job) };
-        if let Some(code) = entry.as_ref().and_then(|entry| job.finish(entry.read()?).ok()) {
-            return Ok(CodeObject { cached: true, ..code });
-        }
-        let output = program::run(&job)?;
-        if let Some(entry) = entry {
+        let Some(entry) = entry else { return job.finish(self.run(&job.arch, source)?) };
+        in_flight::share(entry.key(), || {
+            if let Some(code) = entry.read().and_then(|output| job.finish(output).ok()) {
+                return Ok(CodeObject { cached: true, ..code });
+            }
+            let output = self.run(&job.arch, source)?;
             entry.write(&output);
+            job.finish(output)
+        })
+    }
+
+    /// Compiles with the first set of headers that suits the source.
+    fn run(&self, arch: &Arch, source: &[u8]) -> Result<Output> {
+        let mut errors: Vec<Error> = Vec::new();
+        for set in HeaderSet::ALL {
+            match defence::compile(&Job::with_headers(self, arch, source, set)?) {
+                Err(error) if error.kind() == ErrorKind::Compile => errors.push(error),
+                outcome => return outcome,
+            }
         }
-        job.finish(output)
+        // A clash with one of our headers would hide the source's real mistake.
+        let clashes = |error: &Error| error.log().is_some_and(|log| log.contains("redefinition"));
+        let clearest = errors.iter().position(|error| !clashes(error)).unwrap_or(0);
+        Err(errors.swap_remove(clearest))
     }
 
     fn target(&self) -> Result<Arch> {

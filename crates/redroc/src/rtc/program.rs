@@ -1,6 +1,7 @@
 //! One run of hipRTC.
 
 use std::ffi::{CStr, CString, c_char};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use redroc_sys::comgr;
 use redroc_sys::hiprtc::{hiprtcProgram, hiprtcResult};
@@ -11,6 +12,8 @@ use crate::hip::call::{Status, c_text};
 use crate::{Arch, CodeObject, Error, ErrorKind, Result};
 
 impl Status for hiprtcResult {
+    const IS_REPEATABLE: bool = false;
+
     fn is_success(self) -> bool {
         self == Self::HIPRTC_SUCCESS
     }
@@ -72,14 +75,11 @@ fn check_target(arch: &Arch) -> Result<()> {
     }
 }
 
-pub(super) fn run(job: &Job) -> Result<Output> {
-    super::defence::compile(job)
-}
-
 /// Compiles with `options` in place of the job's own. If they end in [`WANT_BITCODE`], the output's code is bitcode.
 pub(super) fn run_with(job: &Job, options: &[CString]) -> Result<Output> {
     let wants_bitcode = options.last_chunk().is_some_and(|last: &[CString; 4]| *last == WANT_BITCODE);
     check_target(&job.arch)?;
+    crate::hip::temporary_folder::check(&job.arch)?;
     let (count, names) = array(job.headers.iter().map(|(name, _)| name))?;
     let (_, texts) = array(job.headers.iter().map(|(_, text)| text))?;
     let (source, name) = (job.source.as_ptr(), job.name.as_ptr());
@@ -97,6 +97,11 @@ pub(super) fn run_with(job: &Job, options: &[CString]) -> Result<Output> {
     let compiled = crate::hip::loading::compiling(|| unsafe {
         call!(hiprtc::hiprtcCompileProgram(program.0, count, options.as_ptr()))
     });
+    // The compiler registers exit handlers as it first reaches each of its parts.
+    static FIRST_COMPILATIONS: AtomicUsize = AtomicUsize::new(0);
+    if FIRST_COMPILATIONS.fetch_add(1, Relaxed) < 16 {
+        crate::hip::process::handle_exit_first();
+    }
     let log = program.log()?;
     if let Err(error) = compiled {
         return Err(error

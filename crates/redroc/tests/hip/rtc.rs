@@ -7,14 +7,14 @@ use redroc_tests::{assert_refused, isolated};
 use crate::*;
 
 /// Runs a one-thread kernel that writes one number.
-fn result_of(code: &CodeObject, name: &str) -> i64 {
+pub fn result_of(code: &CodeObject, name: &str) -> i64 {
     let (stream, function) = (stream(), context().load_module(code).unwrap().load_function(name).unwrap());
     let mut out = stream.alloc_zeros::<i64>(1).unwrap();
     unsafe { stream.launch_builder(&function).arg(&mut out).launch(ONE_THREAD) }.unwrap();
     stream.clone_dtoh(&out).unwrap()[0]
 }
 
-fn returning(expression: &str) -> String {
+pub fn returning(expression: &str) -> String {
     format!("extern \"C\" __global__ void k(long long* out) {{\n    *out = {expression};\n}}\n")
 }
 
@@ -132,7 +132,27 @@ fn a_changed_file_on_disk_is_never_served_stale() {
             let by_path =
                 redroc::rtc::compile(format!("#include \"{}/value.h\"\n{}", folder.display(), returning("VALUE")));
             assert_eq!([by_option, by_path].map(|code| result_of(&code.unwrap(), "k")), [value; 2]);
+            for start in ["/* tuning */ #include", "// tuning\r#include", "%:inc\\\nlude"] {
+                let source = format!("{start} \"{}/value.h\"\r{}", folder.display(), returning("VALUE"));
+                assert_eq!(result_of(&redroc::rtc::compile(source).unwrap(), "k"), value, "{start}");
+            }
         }
+    });
+}
+
+#[test]
+fn threads_that_need_the_same_new_kernel_share_one_compilation() {
+    // Nothing can be stored, so the disk cache cannot be what they share.
+    isolated(&[("REDROC_CACHE_DIR", "/dev/null/cache")], || {
+        let compiler = Compiler::new().device(&context());
+        let start = std::sync::Barrier::new(8);
+        let compile = || {
+            start.wait();
+            compiler.compile(returning("6")).unwrap()
+        };
+        let codes = std::thread::scope(|scope| [(); 8].map(|()| scope.spawn(compile)).map(|t| t.join().unwrap()));
+        assert_eq!(codes.iter().filter(|code| !code.was_cached()).count(), 1);
+        assert!(codes.iter().all(|code| result_of(code, "k") == 6));
     });
 }
 

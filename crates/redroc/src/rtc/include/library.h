@@ -1,0 +1,11 @@
+// <stdio.h>, <stdlib.h>, <string.h> and their C++ forms. The compiler declares what a kernel can call of them.
+#pragma once
+
+#include "redroc/stddef.h"
+
+namespace std {
+using ::abs; using ::labs; using ::llabs;
+using ::free; using ::malloc;
+using ::memcpy; using ::memset;
+using ::printf;
+}

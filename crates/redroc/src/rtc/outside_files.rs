@@ -1,0 +1,121 @@
+//! Tells whether a compilation may read a file that is not part of its job, so that its result cannot be cached.
+//!
+//! A wrong "no" serves stale code, while a wrong "yes" only costs time. So this does not parse C++. It looks at
+//! everything that could be a directive, even inside a string or a block comment.
+
+use std::path::Path;
+
+/// The directives that read a file. `include` also matches the start of `include_next`.
+const READING_DIRECTIVES: [&str; 3] = ["include", "import", "embed"];
+/// The preprocessor's tests for a file, and the assembler's directives that read one.
+const OTHER_READERS: [&str; 4] = ["__has_include", "__has_embed", ".incbin", ".include"];
+
+/// Whether source may read a file, other than ROCm's own headers and those for which `is_supplied` holds.
+pub(super) fn in_source(source: &str, is_supplied: impl Fn(&str) -> bool) -> bool {
+    let code = logical_lines(source);
+    let is_known =
+        |operand: &str| header_name(operand).is_some_and(|name| is_supplied(name) || is_rocms(operand, name));
+
+    let directives = ["#", "%:"].into_iter().flat_map(|sign| after_each(&code, sign)).map(skip_blanks);
+    let mut operands = directives.filter_map(|text| READING_DIRECTIVES.iter().find_map(|word| text.strip_prefix(word)));
+    let mut other_operands = OTHER_READERS.into_iter().flat_map(|word| after_each(&code, word));
+    operands.any(|operand| !is_known(skip_blanks(operand)))
+        || other_operands.any(|operand| !is_known(operand.trim_start_matches(['(', ' '])))
+}
+
+/// Whether one of the compiler's options may make it read a file.
+pub(super) fn in_option(option: &str) -> bool {
+    if option.starts_with("-D") {
+        return OTHER_READERS.iter().any(|word| option.contains(word));
+    }
+    let value = option.rsplit(['=', ',']).next().unwrap_or(option);
+    ["-I", "-i", "--include", "-Wp,", "-trigraphs", "-ftrigraphs", "@"].iter().any(|start| option.starts_with(start))
+        || option.contains(['/', '\\'])
+        || Path::new(value).is_file()
+}
+
+/// The source with one kind of line end, its continued lines joined, and the lines of a `//` comment left out.
+fn logical_lines(source: &str) -> String {
+    let source = source.replace("\r\n", "\n").replace('\r', "\n");
+    let mut joined = String::new();
+    for line in source.lines() {
+        match line.trim_end().strip_suffix('\\') {
+            Some(start) => joined.push_str(start),
+            None => joined.extend([line, "\n"]),
+        }
+    }
+    // Inside a block comment or a raw string, `//` means nothing, and that may end on the same line.
+    let is_comment = |line: &str| line.trim_start().starts_with("//") && !line.contains("*/") && !line.contains(")\"");
+    joined.split_inclusive('\n').filter(|line| !is_comment(line)).collect()
+}
+
+/// The text after each occurrence of a word.
+fn after_each<'a>(text: &'a str, word: &'a str) -> impl Iterator<Item = &'a str> {
+    text.match_indices(word).map(move |(start, _)| &text[start + word.len()..])
+}
+
+/// Skips the spaces and block comments that may stand within a directive.
+fn skip_blanks(mut text: &str) -> &str {
+    loop {
+        text = text.trim_start_matches(|character: char| character.is_whitespace() && character != '\n');
+        match text.strip_prefix("/*").and_then(|comment| comment.split_once("*/")) {
+            Some((_, rest)) => text = rest,
+            None => return text,
+        }
+    }
+}
+
+/// The name between the quotes or angle brackets that the text starts with. A macro gives none.
+fn header_name(operand: &str) -> Option<&str> {
+    let quoted = operand.strip_prefix('"').and_then(|rest| rest.split_once('"'));
+    quoted.or_else(|| operand.strip_prefix('<')?.split_once('>')).map(|(name, _)| name)
+}
+
+fn is_rocms(operand: &str, name: &str) -> bool {
+    operand.starts_with("<hip/") && !name.contains("..")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_spelling_of_an_include_is_seen() {
+        for source in [
+            "#include \"FILE\"",
+            "/* tuning */ #include <FILE>",
+            "// tuning\r#include \"FILE\"\r",
+            "# /* a\n b */ include /**/ \"FILE\"",
+            "#inc\\\nlude \"FILE\"",
+            "#inc\\ \r\nlude \"FILE\"",
+            "%:include \"FILE\"",
+            "\u{c}#\u{b}import \"FILE\"",
+            "/*\n// */ #include \"FILE\"",
+            "int bytes[] = {\n#embed \"FILE\"\n};",
+            "#if __has_include(<FILE>)\n#endif",
+        ] {
+            assert!(in_source(&source.replace("FILE", "other.h"), |name| name == "own.h"), "{source}");
+            assert!(!in_source(&source.replace("FILE", "own.h"), |name| name == "own.h"), "{source}");
+        }
+        for source in ["#include NAME", "#include_next <own.h>", "#include <hip/../x.h>", "asm(\".incbin \\\"x\\\"\");"]
+        {
+            assert!(in_source(source, |name| name == "own.h"), "{source}");
+        }
+    }
+
+    #[test]
+    fn ordinary_source_reads_no_file() {
+        let source = "// #include <old.h>\n#include <hip/hip_runtime.h>\n#define TWICE(x) x##x // We include both.\n";
+        assert!(!in_source(source, |_| false));
+    }
+
+    #[test]
+    fn options_that_name_a_file_or_a_folder_are_seen() {
+        for option in ["-I.", "-include", "-Wp,-I.", "--sysroot=/x", "--config=Cargo.toml", "-DX=__has_include(<x>)"] {
+            assert!(in_option(option), "{option}");
+        }
+        for option in ["-O3", "-DPATH=a/b", "-std=c++20", "-ffp-contract=off"] {
+            assert!(!in_option(option), "{option}");
+        }
+    }
+}

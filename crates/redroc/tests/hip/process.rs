@@ -1,0 +1,137 @@
+//! What happens to the process around the GPU's work: it exits, forks, or has no temporary folder.
+
+use std::process::Command;
+use std::time::Duration;
+
+use redroc::ErrorKind;
+use redroc_tests::{Child, Ended, assert_refused, isolated};
+
+use crate::*;
+
+/// A child that ends with buffers in use, which are no leaks for the checker to report.
+fn child(part: &str) -> Child {
+    Child::new(part).env("REDROC_EMU_CHECK", "0")
+}
+
+/// Runs `body` in a child whose `main` then returns.
+fn return_from_main(body: impl FnOnce()) -> Option<Ended> {
+    if Child::is_this_process() {
+        body();
+        return None;
+    }
+    child("only").try_run(|| {})
+}
+
+/// Leaves threads behind that make streams, copy, launch and compile for ever. Each has done its job once.
+fn start_busy_threads() {
+    let jobs: [fn(); 4] = [
+        || round_trip(&context().default_stream()),
+        || round_trip(&stream()),
+        || affine(&stream(), &mut context().default_stream().alloc_zeros(9).unwrap(), 1, 0).unwrap(),
+        || drop(Compiler::new().cache(false).compile(AFFINE).unwrap()),
+    ];
+    jobs.iter().for_each(|job| job());
+    for job in jobs {
+        std::thread::spawn(move || {
+            loop {
+                job()
+            }
+        });
+    }
+    std::thread::sleep(Duration::from_millis(50));
+}
+
+fn round_trip(stream: &Arc<HipStream>) {
+    let buffer = stream.clone_htod(&[1u32; 999]).unwrap();
+    pollster::block_on(stream.clone_dtoh_async(&buffer).unwrap()).unwrap();
+}
+
+#[track_caller]
+fn assert_clean(ended: Option<Ended>) {
+    assert!(ended.as_ref().is_none_or(|ended| ended.status.success() && !ended.stderr.contains("panic")), "{ended:?}");
+}
+
+#[test]
+fn main_may_return_while_other_threads_use_the_gpu() {
+    for _ in 0..if Child::is_this_process() { 1 } else { 3 } {
+        assert_clean(return_from_main(start_busy_threads));
+    }
+}
+
+#[test]
+fn any_thread_may_exit_while_others_use_the_gpu() {
+    for _ in 0..3 {
+        assert_clean(child("only").try_run(start_busy_threads));
+    }
+}
+
+#[test]
+fn a_kernels_text_is_printed_though_nothing_waits_for_it() {
+    let ended = return_from_main(|| {
+        let stream = context().default_stream();
+        let say = kernel(r#"extern "C" __global__ void say(int n) { printf("the kernel says %d\n", n); }"#, "say");
+        delay(&stream);
+        unsafe { stream.launch_builder(&say).arg(&42).launch(ONE_THREAD) }.unwrap();
+    });
+    assert!(ended.as_ref().is_none_or(|ended| ended.stdout.contains("the kernel says 42\n")), "{ended:?}");
+    assert_clean(ended);
+}
+
+#[test]
+fn a_forked_child_gets_errors_and_leaves_its_parent_working() {
+    child("only").run(|| {
+        let stream = stream();
+        let [kept, dropped] = [1u32, 2].map(|value| stream.clone_htod(&[value]).unwrap());
+        let forked = unsafe { libc::fork() };
+        if forked == 0 {
+            unsafe { libc::alarm(60) };
+            let outcomes = [
+                stream.clone_dtoh(&kept).map(drop),
+                stream.synchronize(),
+                stream.alloc_zeros::<u8>(1).map(drop),
+                HipContext::new(0).map(drop),
+                redroc::rtc::compile(AFFINE).map(drop),
+            ];
+            drop((kept, dropped, stream));
+            let is_refused = |outcome: redroc::Result<()>| {
+                outcome
+                    .is_err_and(|error| error.kind() == ErrorKind::Unavailable && error.to_string().contains("`fork`"))
+            };
+            std::process::exit(if outcomes.into_iter().all(is_refused) { 7 } else { 1 });
+        }
+        let mut status = 0;
+        unsafe { libc::waitpid(forked, &mut status, 0) };
+        assert!(libc::WIFEXITED(status) && libc::WEXITSTATUS(status) == 7, "{status:#x}");
+        assert_eq!(stream.clone_dtoh(&dropped).unwrap(), [2]);
+    });
+}
+
+/// These need AMD's compiler.
+mod amd {
+    use super::*;
+
+    fn assert_folder_is_named(folder: &str) {
+        let compiler = Compiler::new().arch("gfx1100".parse().unwrap()).cache(false);
+        for outcome in [HipContext::new(0).map(drop), compiler.compile(AFFINE).map(drop)] {
+            assert_eq!(assert_refused(outcome, &[folder, "TMPDIR"]).kind(), ErrorKind::Io);
+        }
+    }
+
+    #[test]
+    fn a_missing_temporary_folder_is_named() {
+        isolated(&[("TMPDIR", "/no/such/folder")], || assert_folder_is_named("/no/such/folder"));
+    }
+
+    #[test]
+    fn a_read_only_or_full_temporary_folder_is_named() {
+        let folder = (!Child::is_this_process()).then(|| tempfile::tempdir().unwrap());
+        let path = folder.as_ref().map_or_else(std::env::temp_dir, |folder| folder.path().to_owned());
+        for options in ["ro", "size=64k"] {
+            let mut launcher = Command::new("unshare");
+            let script = format!(r#"mount -t tmpfs -o {options} none "$TMPDIR" && exec "$@""#);
+            launcher.args(["--map-root-user", "--mount", "sh", "-c", &script, "sh"]);
+            let child = Child::new(options).env("TMPDIR", &path).through(launcher);
+            child.run(|| assert_folder_is_named(path.to_str().unwrap()));
+        }
+    }
+}

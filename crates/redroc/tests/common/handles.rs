@@ -116,7 +116,10 @@ pub fn without_hiprtc(libraries: &[&'static redroc::sys::Library], body: impl Fn
         child = child.env("ROCM_PATH", install.path());
     }
     child.run(|| {
-        assert_eq!(redroc::rtc::compile("").unwrap_err().kind(), redroc::ErrorKind::Unavailable);
+        // An older HIP has the compiler's functions in its own library, so they cannot be taken away.
+        if redroc::hip::version().unwrap().major >= 7 {
+            assert_eq!(redroc::rtc::compile("").unwrap_err().kind(), redroc::ErrorKind::Unavailable);
+        }
         body();
     });
 }

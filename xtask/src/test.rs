@@ -120,6 +120,10 @@ fn steps(full: bool) -> Steps {
     }
     if full {
         generated_steps(&mut steps);
+        for gpus in [RDNA, CDNA] {
+            let test = format!("test {PACKAGES} {FEATURES} --tests -- --ignored whole_sweep");
+            steps.0.push(format!("redroc --rocm {newest} --arch {gpus} {test}"));
+        }
     }
     candle_steps(&mut steps, full);
     steps

@@ -124,7 +124,7 @@ impl Error {
         self
     }
 
-    #[cfg(feature = "rtc")]
+    #[cfg(feature = "hip")]
     pub(crate) fn with_log(mut self, log: String) -> Self {
         self.0.log = Some(log).filter(|log| !log.is_empty());
         self

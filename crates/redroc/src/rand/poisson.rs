@@ -9,14 +9,21 @@ use crate::{Error, Result};
 
 /// Keeps every likely value within the C `int` that rocRAND computes its tables in.
 const MAX_LAMBDA: f64 = 2e9;
-/// rocRAND allocates its table for a mean of 4000, the largest that uses one. That takes 849
+/// Above this mean rocRAND rounds a normal value. From a quasi-random word that is not the word's quantile, and
+/// the lowest and highest words give the mean.
+const LARGEST_WITH_TABLE: f64 = 4000.0;
+/// rocRAND allocates its table for the largest mean that uses one. That takes 849
 /// entries, but some means from 3994.4 up take 850, and would overrun it.
-const OVERRUNS_TABLE: Range<f64> = 3990.0..4000.0;
+const OVERRUNS_TABLE: Range<f64> = 3990.0..LARGEST_WITH_TABLE;
 
 impl RocRand {
     /// Fills with Poisson-distributed counts of mean `lambda`, which is above 0 and at most 2·10⁹.
     ///
     /// It first waits for the stream if `lambda` differs from that of the last such fill.
+    ///
+    /// # Errors
+    ///
+    /// If `lambda` is outside that range, or for the reasons of any other fill.
     pub fn fill_with_poisson(&self, out: &mut impl DevicePtrMut<u32>, lambda: f64) -> Result<()> {
         named("fill_with_poisson", || self.poisson(out, lambda))
     }
@@ -27,7 +34,7 @@ impl RocRand {
                 "`lambda` is {lambda:?}, but must be above 0 and at most {MAX_LAMBDA}"
             )));
         }
-        if OVERRUNS_TABLE.contains(&lambda) {
+        if OVERRUNS_TABLE.contains(&lambda) || (self.kind.is_quasi() && lambda > LARGEST_WITH_TABLE) {
             return self.poisson_from_own_table(out, lambda);
         }
         let out = out.as_view();
@@ -44,10 +51,10 @@ impl RocRand {
     }
 
     fn poisson_from_own_table(&self, out: &mut impl DevicePtrMut<u32>, lambda: f64) -> Result<()> {
-        /// Nearly eight standard deviations: what lies beyond is rarer than 2⁻³².
-        const REACH: u32 = 500;
-        let first = lambda as u32 - REACH;
-        let weights = (first..=first + 2 * REACH).scan(1.0, |weight, count| {
+        // Eight standard deviations: what lies beyond is rarer than 2⁻³².
+        let reach = (8.0 * lambda.sqrt()) as u32;
+        let first = lambda as u32 - reach;
+        let weights = (first..=first + 2 * reach).scan(1.0, |weight, count| {
             *weight *= lambda / f64::from(count);
             Some(*weight)
         });

@@ -183,3 +183,51 @@ fn quasi_random_normal_values_are_the_quantiles_of_their_words() {
         }
     }
 }
+
+/// Each count's share of the unit interval must meet that of its word. The offsets are those of the test above.
+fn check_poisson_quantiles(sequence: Quasi, lambda: f64) {
+    let reach = 9.0 * lambda.sqrt() + 9.0;
+    let first = (lambda - reach).max(0.0) as u32;
+    let probabilities = (first..(lambda + reach) as u32)
+        .map(f64::from)
+        .map(|count| (count * lambda.ln() - lambda - libm::lgamma(count + 1.0)).exp());
+    // The probability of a count below `first + index`.
+    let mut below: Vec<f64> = vec![0.0];
+    probabilities.for_each(|probability| below.push(below[below.len() - 1] + probability));
+    let total = below[below.len() - 1];
+    let step = 2f64.powi(-32);
+    for offset in [0, 0xaaaa_aaa9] {
+        let generator = || {
+            let mut generator = RocRand::quasi(sequence, 2, stream()).unwrap();
+            generator.set_offset(offset).unwrap();
+            generator
+        };
+        let words = uniform::<u32>(&generator(), 130);
+        let generator = generator();
+        for (word, count) in
+            words.into_iter().zip(drawn(&generator, 130, |out| generator.fill_with_poisson(out, lambda)))
+        {
+            let middle = (f64::from(word) + 0.5) * step;
+            // The terms of each exponent above are as large as λ ln λ, and cancel.
+            let slack = step + f64::EPSILON * lambda * lambda.ln() * middle.min(1.0 - middle);
+            let index = (count - first) as usize;
+            let share = below[index] / total - slack..=below[index + 1] / total + slack;
+            assert!(share.contains(&middle), "{sequence:?} at {lambda}: {middle} gives {count}, which has {share:?}");
+        }
+    }
+}
+
+#[test]
+fn quasi_random_counts_are_the_quantiles_of_their_words() {
+    for sequence in [Quasi::Sobol32, Quasi::Sobol64] {
+        [130.0, 3995.0, 4000.0, 4000.5, 1e5].into_iter().for_each(|lambda| check_poisson_quantiles(sequence, lambda));
+    }
+}
+
+#[test]
+#[ignore = "slow: every sequence, up to the largest mean"]
+fn whole_sweep_of_quasi_random_counts() {
+    for sequence in [Quasi::Sobol32, Quasi::Sobol64, Quasi::ScrambledSobol32, Quasi::ScrambledSobol64] {
+        [31.0, 4001.0, 1e7, 2e9].into_iter().for_each(|lambda| check_poisson_quantiles(sequence, lambda));
+    }
+}

@@ -135,8 +135,11 @@ struct Bilinear {
         using C = If<is_float<T>, Computed<T>, f64>;
         const f64 row = plan.down.source(y), column = plan.across.source(x);
         const I top = plan.down.within(I(row)), left = plan.across.within(I(column));
-        // The second form is exact between equals, which matters to a result that is truncated.
         const auto mix = [](C a, C b, C share) {
+            // An element of no weight is left out, since 0 × ∞ is NaN.
+            if (share == 0) return a;
+            if (share == 1) return b;
+            // The second form is exact between equals, which matters to a result that is truncated.
             return is_float<T> ? a * (1 - share) + b * share : a + (b - a) * share;
         };
         const auto along = [&](I line) {

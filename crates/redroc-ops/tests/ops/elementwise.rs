@@ -2,6 +2,7 @@
 
 use libm::erf;
 
+use crate::rig::sweep::{expect, within};
 use crate::*;
 
 /// An expression of two inputs, and what it gives for two host numbers.
@@ -75,15 +76,57 @@ const INTEGERS: &[Case<i64>] = &[
     (|x, _| 3 * x + 7, |x, _| x.wrapping_mul(3).wrapping_add(7)),
 ];
 
-/// Many operations share each kernel, and a third input picks among them, so that few are compiled.
+/// How many operations share a kernel, so that few are compiled.
+const CASES_PER_KERNEL: usize = 19;
+
+/// One expression for all the cases, among which a third input picks.
+fn any_of<N>(cases: &[Case<N>]) -> Expr {
+    let [x, y, which] = [0, 1, 2].map(Expr::input);
+    let pick = |rest: Expr, (place, case): (usize, &Case<N>)| {
+        Expr::select(which.clone() - place as i32, rest, case.0(x.clone(), y.clone()))
+    };
+    cases.iter().enumerate().skip(1).fold(cases[0].0(x.clone(), y.clone()), pick)
+}
+
+/// Every function, with each awkward first input beside each awkward second one.
+fn awkward_operands<T: Host>(rig: &mut Rig) {
+    let mut awkward = || -> Vec<T> { rig.awkward::<T>(&[3]).into_iter().flat_map(|(_, values)| values).collect() };
+    let firsts = awkward();
+    let seconds = awkward();
+    for cases in FLOATS.chunks(CASES_PER_KERNEL) {
+        let shape = &[firsts.len(), seconds.len()][..];
+        let x = rig.dense(&ArrayD::from_shape_fn(shape, |at| firsts[at[0]]));
+        let y = rig.dense(&ArrayD::from_shape_fn(shape, |at| seconds[at[1]]));
+        for (place, (on_device, on_host)) in cases.iter().enumerate() {
+            let picks = rig.dense(&ArrayD::from_elem(shape, place as u8));
+            let mut out = rig.dense(&ArrayD::from_elem(shape, T::from_i64(77)));
+            map(&rig.stream, &any_of(cases), &[&x.tensor(), &y.tensor(), &picks.tensor()], &mut out.tensor_mut())
+                .unwrap();
+            let name = format!("{:?}", on_device(Expr::input(0), Expr::input(1)));
+            // These are differences of terms as large as their input.
+            let cancels = name.contains("Gelu") || name.contains("Sub");
+            expect(&name, &out.read(), |at| {
+                let first = firsts[at[0]].f64();
+                let value = on_host(first, seconds[at[1]].f64());
+                within::<T>(value, 16.0, value.abs() + if cancels { first.abs() } else { 0.0 })
+            });
+        }
+    }
+}
+
+#[test]
+#[ignore = "slow: every function and type"]
+fn whole_sweep_of_functions() {
+    let rig = &mut Rig::new(46);
+    awkward_operands::<f32>(rig);
+    awkward_operands::<half::bf16>(rig);
+    awkward_operands::<f64>(rig);
+}
+
 fn check<T: Host, N: Copy>(cases: &[Case<N>], up: fn(T) -> N, down: fn(N) -> T) {
     let mut rig = Rig::new(5);
-    for cases in cases.chunks(19) {
-        let (x, y, which) = (Expr::input(0), Expr::input(1), Expr::input(2));
-        let pick = |rest: Expr, (place, case): (usize, &Case<N>)| {
-            Expr::select(which.clone() - place as i32, rest, case.0(x.clone(), y.clone()))
-        };
-        let expr = cases.iter().enumerate().skip(1).fold(cases[0].0(x.clone(), y.clone()), pick);
+    for cases in cases.chunks(CASES_PER_KERNEL) {
+        let expr = any_of(cases);
         for _ in 0..25 {
             let shape = any_shape(&mut rig, 0);
             let (a, b) = (rig.wild::<T>(&shape, 5), rig.wild::<T>(&shape, 5));

@@ -10,6 +10,7 @@ mod layouts;
 mod normalisation;
 mod reductions;
 mod sweep;
+mod sweep_layers;
 
 use ndarray::{ArrayD, Axis, Dimension, Zip};
 use rand::Rng;

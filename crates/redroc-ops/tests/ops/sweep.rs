@@ -14,7 +14,7 @@ sweep!(poolings: f32 f16 bf16 f64);
 sweep!(functions: f32 bf16);
 
 /// Runs an operation on a dense copy of `x`, and downloads its result.
-fn run<T: Host, Out: Host>(
+pub fn run<T: Host, Out: Host>(
     rig: &Rig,
     x: &ArrayD<T>,
     shape: &[usize],

@@ -44,7 +44,7 @@ impl Network {
 
     fn step(&self, weights: &[f64], layer: usize, x: &[f64], h: &mut [f64], c: &mut [f64]) {
         let (before, sigmoid) = (h.to_vec(), |x: f64| 1.0 / (1.0 + (-x).exp()));
-        for unit in 0..HIDDEN {
+        for unit in 0..h.len() {
             let affine = |index: usize, input: &[f64]| {
                 let (matrix, bias) = self.places[layer][index].clone();
                 let row = weights[matrix].chunks(input.len()).nth(unit).unwrap();
@@ -71,8 +71,9 @@ impl Network {
     pub fn on_host(&self, [weights, x, h, c]: &[Host; 4]) -> [Host; 3] {
         let (mut below, mut h, mut c) = (x.clone(), h.clone(), c.clone());
         let Self { layers, batches, .. } = *self;
+        let hidden = h.dims[2];
         for level in 0..layers {
-            let mut y = Host::from_fn(&[x.dims[0], self.directions * HIDDEN], |_| 0.0);
+            let mut y = Host::from_fn(&[x.dims[0], self.directions * hidden], |_| 0.0);
             for (direction, sequence) in (0..self.directions).flat_map(|d| (0..batches[0]).map(move |s| (d, s))) {
                 let steps = (0..batches.len()).filter(|&step| sequence < batches[step]);
                 let mut rows: Vec<_> = steps.map(|step| batches[..step].iter().sum::<usize>() + sequence).collect();
@@ -81,10 +82,10 @@ impl Network {
                 }
                 let layer = level * self.directions + direction;
                 let at = h.offset(&[layer, sequence, 0]);
-                let (h, c) = (&mut h.values[at..][..HIDDEN], &mut c.values[at..][..HIDDEN]);
+                let (h, c) = (&mut h.values[at..][..hidden], &mut c.values[at..][..hidden]);
                 for row in rows {
                     self.step(&weights.values, layer, below.values.chunks(below.dims[1]).nth(row).unwrap(), h, c);
-                    y.values[(row * self.directions + direction) * HIDDEN..][..HIDDEN].copy_from_slice(h);
+                    y.values[(row * self.directions + direction) * hidden..][..hidden].copy_from_slice(h);
                 }
             }
             below = y;

@@ -7,13 +7,13 @@ use rand::rngs::SmallRng;
 use rand::seq::SliceRandom;
 use rand::{Rng, SeedableRng};
 use redroc::ErrorKind;
-use redroc::fft::{Brick, Field, Transform, f16};
+use redroc::fft::{Brick, DistributedPlan, Field, Transform, f16};
 use redroc::hip::{HipContext, HipSlice};
 use redroc_tests::{assert_refused, isolated};
 
 use crate::host::{C32, Case, Element, forward, inverse, offsets, packed};
 
-fn gpus() -> [Arc<HipContext>; 2] {
+pub fn gpus() -> [Arc<HipContext>; 2] {
     [0, 1].map(|gpu| HipContext::new(gpu).expect("these tests need `cargo redroc --gpus 2`"))
 }
 
@@ -41,20 +41,31 @@ fn check<I: Element, O: Element>(case: &Case<I, O>, from: &Field, to: &Field) ->
     };
     println!("{:?} to {:?}", ranges(from), ranges(to));
     let plan = case.transform.plan_distributed(from, to)?;
-    let (mut input, mut output, whole) = (zeros(from), zeros(to), case.packed_input());
+    case.assert_output(execute(&case.transform, &plan, [from, to], &case.packed_input()));
+    Ok(())
+}
+
+/// Deals a packed input out to its bricks, runs the plan, and joins the output's bricks.
+pub fn execute<I: Element, O: Element>(
+    transform: &Transform<I, O>,
+    plan: &DistributedPlan<I, O>,
+    [from, to]: [&Field; 2],
+    whole: &[I],
+) -> Vec<O> {
+    let mut input = zeros(from);
+    let mut output = zeros(to);
     for (brick, buffer) in from.bricks().iter().zip(&mut input) {
-        let values: Vec<_> = places(brick, &case.transform.input_shape()).iter().map(|&place| whole[place]).collect();
+        let values: Vec<_> = places(brick, &transform.input_shape()).iter().map(|&place| whole[place]).collect();
         buffer.stream().memcpy_htod(&values, buffer).unwrap();
     }
     plan.execute(&mut input, &mut output).unwrap();
 
-    let mut whole = vec![O::zeroed(); case.output.len()];
+    let mut whole = vec![O::zeroed(); transform.output_shape().iter().product()];
     for (brick, buffer) in to.bricks().iter().zip(&output) {
         let values = buffer.stream().clone_dtoh(buffer).unwrap();
-        places(brick, &case.transform.output_shape()).iter().zip(values).for_each(|(&at, value)| whole[at] = value);
+        places(brick, &transform.output_shape()).iter().zip(values).for_each(|(&at, value)| whole[at] = value);
     }
-    case.assert_output(whole);
-    Ok(())
+    whole
 }
 
 #[track_caller]

@@ -6,12 +6,13 @@ use std::f64::consts::TAU;
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
-use redroc::fft::{Complex, Real, Transform, f16};
+use redroc::fft::{Complex, Field, Real, Transform, f16};
 use redroc_tests::assert_refused;
 use redroc_tests::awkward::{Format, ORDERS};
 use redroc_tests::samples::{Expected, samples};
 
 use crate::host::{C64, Element};
+use crate::several_gpus::{execute, gpus};
 use crate::stream;
 
 const FORWARD: f64 = -1.0;
@@ -40,10 +41,38 @@ fn mirrored(half: &[C64], length: usize) -> Vec<C64> {
 fn check<I: Element, O: Element>(transform: Transform<I, O>, direction: f64, format: Format) {
     let stream = stream();
     let plan = transform.clone().batch(3).plan(&stream).unwrap();
+    check_batches(transform, direction, format, |signals| {
+        let mut output = stream.alloc_zeros::<O>(plan.output_len()).unwrap();
+        plan.execute(&mut stream.clone_htod(signals).unwrap(), &mut output).unwrap();
+        stream.clone_dtoh(&output).unwrap()
+    });
+}
+
+/// The input and the output are each cut in two along their own axis, where axis 0 is the batch.
+fn check_distributed<I: Element, O: Element>(
+    transform: Transform<I, O>,
+    direction: f64,
+    format: Format,
+    [input_axis, output_axis]: [usize; 2],
+) {
+    let batched = transform.clone().batch(3);
+    let from = Field::split(&batched.input_shape(), input_axis, &gpus()).unwrap();
+    let to = Field::split(&batched.output_shape(), output_axis, &gpus()).unwrap();
+    let plan = batched.plan_distributed(&from, &to).unwrap();
+    check_batches(transform, direction, format, |signals| execute(&batched, &plan, [&from, &to], signals));
+}
+
+/// `run` does the transform on a packed batch of three.
+fn check_batches<I: Element, O: Element>(
+    transform: Transform<I, O>,
+    direction: f64,
+    format: Format,
+    run: impl Fn(&[I]) -> Vec<O>,
+) {
     let lengths = if O::IS_REAL { transform.output_shape() } else { transform.input_shape() }.split_off(1);
     let length: usize = lengths.iter().product();
-    let input_len = plan.input_len() / 3;
-    let output_len = plan.output_len() / 3;
+    let input_len: usize = transform.input_shape().iter().product();
+    let output_len: usize = transform.output_shape().iter().product();
     let to_signal = |parts: &[f64]| -> Vec<I> {
         // A real signal's spectrum is real at zero frequency and at the highest.
         let is_real = |index: usize| O::IS_REAL && (2 * index).is_multiple_of(length);
@@ -55,9 +84,7 @@ fn check<I: Element, O: Element>(transform: Transform<I, O>, direction: f64, for
 
     for sample in samples(format, &ordinary) {
         let signals = [to_signal(&ordinary), to_signal(&sample.values), to_signal(&ordinary)];
-        let mut output = stream.alloc_zeros::<O>(plan.output_len()).unwrap();
-        plan.execute(&mut stream.clone_htod(&signals.concat()).unwrap(), &mut output).unwrap();
-        let output = stream.clone_dtoh(&output).unwrap();
+        let output = run(&signals.concat());
         for (signal, output) in signals.iter().zip(output.chunks(output_len)) {
             let what = format!("{} in {transform:?}", sample.name);
             let signal = Vec::from_iter(signal.iter().map(|x| x.widen()));
@@ -123,6 +150,21 @@ fn whole_sweep_of_transforms() {
     every_kind::<f32>(33, Format::F32);
     every_kind::<f64>(66, Format::F64);
     check(Transform::<Complex<f32>, _>::forward(&[4, 5, 8]), FORWARD, Format::F32);
+}
+
+#[test]
+#[ignore = "slow: each shape and cut compiles kernels"]
+fn whole_sweep_of_distributed_transforms() {
+    for length in [31, 33, 63, 66, 127, 130] {
+        check_distributed(Transform::<Complex<f32>, _>::forward(&[length]), FORWARD, Format::F32, [1, 0]);
+    }
+    for axes in [[0, 0], [1, 2], [2, 1]] {
+        check_distributed(Transform::<Complex<f32>, _>::forward(&[5, 8]), FORWARD, Format::F32, axes);
+    }
+    check_distributed(Transform::<Complex<f32>, _>::inverse(&[4, 5, 8]), INVERSE, Format::F32, [1, 2]);
+    check_distributed(Transform::<f32, _>::real_forward(&[33]), FORWARD, Format::F32, [1, 1]);
+    check_distributed(Transform::<_, f64>::real_inverse(&[66]), INVERSE, Format::F64, [1, 0]);
+    check_distributed(Transform::<Complex<f16>, _>::forward(&[64]), FORWARD, Format::F16, [0, 1]);
 }
 
 #[test]

@@ -156,3 +156,64 @@ fn whole_sweep_of_networks() {
         networks::<half::f16>(rig, cell);
     }
 }
+
+/// A network with `width` inputs and as many units. It has too many weights for a difference in each, so each
+/// gradient is checked along a random direction, in which every element counts.
+fn wide_network(rig: &mut Rig, cell: Cell, width: usize) {
+    const STEP: f64 = 1e-7;
+    let rnn = Rnn::<f32>::new(&rig.dnn, RnnConfig::new(cell, width, width)).unwrap();
+    let network = Network::new(&rnn, cell, [1, 1], UNEVEN);
+    // Small enough that the gates do not saturate.
+    let weights = rig.ordinary::<f32>(&[rnn.weights_len()]).map(|value| value / 16.0);
+    let x = rig.ordinary::<f32>(&[5, width]);
+    let dy = rig.ordinary::<f32>(&[5, width]);
+    let zeros = Host::from_fn(&[1, 2, width], |_| 0.0);
+    let on_host = |weights: &Host, x: &Host| network.on_host(&[weights, x, &zeros, &zeros].map(Host::clone));
+
+    let device_weights = rig.buffer::<f32>(&weights);
+    let device_x = rig.upload::<f32>(&x);
+    let trace = rnn.forward_training(&device_weights, UNEVEN, &device_x, None).unwrap();
+    let [y, h, _] = on_host(&weights, &x);
+    for output in [trace.output(), &rnn.forward(&device_weights, UNEVEN, &device_x, None).unwrap()] {
+        rig.check(("y", cell, width), &output.y, &y);
+        rig.check(("h", cell, width), &output.last.h, &h);
+    }
+
+    let gradients = trace.backward(&rig.upload(&dy), None).unwrap();
+    let dx = rig.download(&gradients.x);
+    let dw = rig.stream.clone_dtoh(&gradients.weights).unwrap().into_iter().map(f64::from).collect();
+    let dw = Host { dims: weights.dims.clone(), values: dw };
+    let mut check_slope = |name: &str, at: &Host, gradient: &Host, loss: &dyn Fn(&Host) -> f64| {
+        let direction = rig.random(&at.dims);
+        let moved = |step: f64| {
+            let values = at.values.iter().zip(&direction.values).map(|(value, along)| value + step * along).collect();
+            loss(&Host { dims: at.dims.clone(), values })
+        };
+        let expected = (moved(STEP) - moved(-STEP)) / (2.0 * STEP);
+        let actual = gradient.dot(&direction);
+        let allowed = f32::TOLERANCE * gradient.dot(gradient).sqrt();
+        let is_close = actual.is_finite() && (actual - expected).abs() <= allowed;
+        assert!(is_close, "{name} of {cell:?} at {width} has the slope {actual}, not {expected}");
+    };
+    check_slope("dx", &x, &dx, &|x| on_host(&weights, x)[0].dot(&dy));
+    check_slope("dw", &weights, &dw, &|weights| on_host(weights, &x)[0].dot(&dy));
+
+    // A NaN in the second sequence's last input reaches all of that step, and nothing else.
+    let poisoned = Host::from_fn(&x.dims, |at| if at == [3, width - 1] { f64::NAN } else { x.at(at) });
+    let output = rnn.forward(&device_weights, UNEVEN, &rig.upload(&poisoned), None).unwrap();
+    rig.expect(("y beside a NaN", cell), &output.y, |at| Expected {
+        value: if at[0] == 3 { f64::NAN } else { y.at(at) },
+        error: f32::TOLERANCE,
+    });
+}
+
+#[test]
+#[ignore = "slow: each width compiles kernels"]
+fn whole_sweep_of_wide_networks() {
+    let rig = &mut Rig::new();
+    for width in [31, 33, 63, 66, 127, 130] {
+        for cell in [Cell::Lstm, Cell::Gru, Cell::Tanh, Cell::Relu] {
+            wide_network(rig, cell, width);
+        }
+    }
+}

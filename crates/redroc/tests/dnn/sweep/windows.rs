@@ -2,7 +2,7 @@
 
 use redroc::ErrorKind;
 use redroc::dnn::{Float, FusedConvolution, Layout, Pooling, PoolingMode};
-use redroc_tests::awkward::Format;
+use redroc_tests::awkward::{Format, ORDERS};
 use redroc_tests::samples::Expected;
 
 use super::elementwise::{ACTIVATIONS, activate};
@@ -85,6 +85,32 @@ fn average_pooling<T: Number + Float>(rig: &mut Rig) {
 }
 
 #[test]
+#[ignore = "slow: every length"]
+fn whole_sweep_of_average_pooling() {
+    let rig = &mut Rig::new();
+    let modes = [PoolingMode::AverageWithoutPadding, PoolingMode::AverageWithPadding];
+    for (length, mode) in ORDERS.into_iter().zip(modes.into_iter().cycle()) {
+        check_pooling::<f32, 2>(rig, mode, IMAGE, &[1, 2, 3, length]);
+        check_pooling::<f32, 2>(rig, mode, IMAGE, &[1, 1, length, 3]);
+        check_pooling::<f32, 3>(rig, mode, VOLUME, &[1, 1, 2, 2, length]);
+    }
+    for (length, mode) in [33, 130].into_iter().zip(modes) {
+        check_pooling::<half::f16, 2>(rig, mode, IMAGE, &[1, 2, 3, length]);
+    }
+}
+
+/// In `f16`, the sum of such a window overflows or stops growing, though its mean is an ordinary number.
+#[test]
+#[ignore = "slow: each window compiles kernels"]
+fn whole_sweep_of_wide_windows() {
+    let rig = &mut Rig::new();
+    for length in [33, 130] {
+        let whole_image = [[2, length], [2, length], [0, 0]];
+        check_pooling::<half::f16, 2>(rig, PoolingMode::AverageWithPadding, whole_image, &[1, 2, 2, length]);
+    }
+}
+
+#[test]
 fn the_maximum_of_a_window_with_a_nan_is_nan() {
     let rig = &Rig::new();
     let x = rig.upload::<f32>(&Host { dims: vec![1, 1, 2, 2], values: vec![1.0, f64::NAN, 2.0, 0.0] });
@@ -115,11 +141,15 @@ fn products(case: Case<2>, [x, w, y]: [&[usize]; 3]) -> Vec<[usize; 3]> {
 
 /// The three passes are the same sum of products, gathered by each of its three tensors. An infinity or a NaN
 /// may or may not be multiplied by padding, so only the tensor that the padding surrounds has them.
+///
+/// The transposed convolution has the same products, with `x` and `y` in each other's places.
 fn convolutions<T: Number>(rig: &mut Rig) {
     let dims: [&[usize]; 3] = [&[2, 4, 3, 5], &[6, 2, 3, 2], &[2, 6, 3, 2]];
     let products = products(UNEVEN, dims);
-    let convolution = UNEVEN.convolution();
-    for [awkward, ordinary, result] in [[0, 1, 2], [2, 1, 0], [0, 2, 1]] {
+    let plain = UNEVEN.convolution();
+    let transposed = plain.transposed([0, 1]);
+    let passes = [[0, 1, 2], [2, 1, 0], [0, 2, 1]].into_iter().flat_map(|pass| [(pass, false), (pass, true)]);
+    for ([awkward, ordinary, result], is_transposed) in passes {
         // On gfx90a, MIOpen's backward passes may multiply `f16` as `bf16`, since its matrix units flush subnormals.
         let on_gfx90a = rig.stream.context().properties().arch.processor() == "gfx90a";
         let epsilon = if on_gfx90a && size_of::<T>() == 2 && result != 2 { Format::BF16 } else { T::FORMAT }.epsilon;
@@ -127,15 +157,15 @@ fn convolutions<T: Number>(rig: &mut Rig) {
         let blank = Host::from_fn(dims[result], |_| 0.0);
         for (name, input) in rig.awkward::<T>(dims[awkward]) {
             let mut out = rig.output::<T>(dims[result]);
-            match result {
-                2 => rig.dnn.convolution(convolution, &rig.upload(&input), &rig.upload(&other), &mut out),
-                0 => rig.dnn.convolution_backward_data(convolution, &rig.upload(&other), &rig.upload(&input), &mut out),
-                _ => rig.dnn.convolution_backward_weights(
-                    convolution,
-                    &rig.upload(&input),
-                    &rig.upload(&other),
-                    &mut out,
-                ),
+            let first = &rig.upload::<T>(&input);
+            let second = &rig.upload::<T>(&other);
+            match (result, is_transposed) {
+                (2, false) => rig.dnn.convolution(plain, first, second, &mut out),
+                (0, false) => rig.dnn.convolution_backward_data(plain, second, first, &mut out),
+                (_, false) => rig.dnn.convolution_backward_weights(plain, first, second, &mut out),
+                (2, true) => rig.dnn.convolution_backward_data(transposed, second, first, &mut out),
+                (0, true) => rig.dnn.convolution(transposed, first, second, &mut out),
+                (_, true) => rig.dnn.convolution_backward_weights(transposed, second, first, &mut out),
             }
             .unwrap();
             let mut terms: Vec<Vec<f64>> = vec![Vec::new(); blank.values.len()];
@@ -143,7 +173,7 @@ fn convolutions<T: Number>(rig: &mut Rig) {
                 terms[places[result]].push(input.values[places[awkward]] * other.values[places[ordinary]]);
             }
             let actual = rig.download(&out);
-            rig.expect((["dx", "dw", "y"][result], name), &out, |at| {
+            rig.expect((["dx", "dw", "y"][result], is_transposed, name), &out, |at| {
                 let terms = &terms[blank.offset(at)];
                 let sum = within(terms.iter().sum(), terms.len() as f64, sum_of_sizes(terms));
                 // Some algorithms store partial sums in the element type, where they may overflow.

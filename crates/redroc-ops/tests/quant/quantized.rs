@@ -26,7 +26,7 @@ impl Weights {
         }
     }
 
-    fn with(&self, operation: impl FnOnce(&Quantized) -> redroc::Result<()>) -> redroc::Result<()> {
+    pub fn with(&self, operation: impl FnOnce(&Quantized) -> redroc::Result<()>) -> redroc::Result<()> {
         let blocks = self.buffer.slice(self.format.alignment()..)?;
         operation(&Quantized::new(&blocks, self.format, self.values.shape())?)
     }

@@ -33,23 +33,25 @@ fn dense_products<T: Host>(rig: &mut Rig, length: usize) {
 }
 
 /// The input is rounded to bytes, which hold no infinity. So a row with one gives NaN, as in ggml.
+fn quantized_product(row: &[f64], column: &[f64]) -> Expected {
+    if !row.iter().all(|x| x.is_finite()) {
+        return Expected::exactly(f64::NAN);
+    }
+    // An input is off by half a step, which is 1/254 of the largest of its 32, and its scale by 2⁻¹¹. A
+    // weight is a product less an offset, and each of those may be as large as the largest of its 32.
+    let largest = |values: &[f64]| values.iter().fold(0.0, |most, value| value.abs().max(most));
+    let blocks = row.chunks(32).zip(column.chunks(32));
+    let size: f64 = blocks.map(|(inputs, weights)| 32.0 * largest(inputs) * largest(weights)).sum();
+    Expected { value: products(row, column).iter().sum(), error: size * (1.0 / 254.0 + 1.0 / 2048.0) }
+}
+
 fn quantized_products(rig: &mut Rig, format: BlockFormat, length: usize) {
     let weights = Weights::new(rig, format, &[5, length]);
     let columns = rows_of(&weights.values);
     for (name, x) in rig.awkward::<f32>(&[1, length]) {
         let row = &rows_of(&x)[0];
         let out = weights.times::<f32, f32>(rig, &rig.dense(&x));
-        expect((format, name), &out.read(), |at| {
-            if !row.iter().all(|x| x.is_finite()) {
-                return Expected::exactly(f64::NAN);
-            }
-            // An input is off by half a step, which is 1/254 of the largest of its 32, and its scale by 2⁻¹¹. A
-            // weight is a product less an offset, and each of those may be as large as the largest of its 32.
-            let largest = |values: &[f64]| values.iter().fold(0.0, |most, value| value.abs().max(most));
-            let blocks = row.chunks(32).zip(columns[at[1]].chunks(32));
-            let size: f64 = blocks.map(|(inputs, weights)| 32.0 * largest(inputs) * largest(weights)).sum();
-            Expected { value: products(row, &columns[at[1]]).iter().sum(), error: size * (1.0 / 254.0 + 1.0 / 2048.0) }
-        });
+        expect((format, name), &out.read(), |at| quantized_product(row, &columns[at[1]]));
     }
 }
 
@@ -67,5 +69,42 @@ fn whole_sweep_of_quantized_products() {
     let rig = &mut Rig::new(46);
     for &format in BlockFormat::ALL {
         [1, 2, 5].into_iter().for_each(|blocks| quantized_products(rig, format, blocks * format.weights()));
+    }
+}
+
+/// Each of two rows goes to both of two experts, and a NaN in one row must not reach the other.
+#[test]
+#[ignore = "slow: every length"]
+fn whole_sweep_of_routed_products() {
+    const OUTPUTS: usize = 8;
+    let rig = &mut Rig::new(47);
+    let chosen: [u32; 4] = [1, 0, 0, 1];
+    let experts = rig.dense(&arr1(&chosen).into_dyn());
+    let experts = experts.tensor();
+    let column_of = |at: &[usize]| chosen[at[0]] as usize * OUTPUTS + at[1];
+    let blank = ArrayD::<f32>::from_elem(&[4, OUTPUTS][..], 77.0);
+
+    for length in redroc_tests::awkward::ORDERS {
+        let w = rig.tame::<f32>(&[2, length, OUTPUTS]);
+        let columns = Vec::from_iter(w.lanes(Axis(1)).into_iter().map(|column| column.mapv(f64::from).to_vec()));
+        for (name, x) in rig.awkward::<f32>(&[2, length]) {
+            let rows = rows_of(&x);
+            let [x, w, mut out] = [&x, &w, &blank].map(|values| rig.dense(values));
+            matvec_routed(&rig.stream, &x.tensor(), &w.tensor(), Routes::new(&experts), &mut out.tensor_mut()).unwrap();
+            expect(name, &out.read(), |at| sum_of::<f32>(&products(&rows[at[0] / 2], &columns[column_of(at)])));
+        }
+    }
+    for format in [BlockFormat::Q4K, BlockFormat::Q8_0] {
+        let weights = Weights::new(rig, format, &[2, OUTPUTS, 256]);
+        let columns = Vec::from_iter(weights.values.rows().into_iter().map(|column| column.mapv(f64::from).to_vec()));
+        for (name, x) in rig.awkward::<f32>(&[2, 256]) {
+            let rows = rows_of(&x);
+            let [x, mut out] = [&x, &blank].map(|values| rig.dense(values));
+            let routes = Routes::new(&experts);
+            weights
+                .with(|w| matvec_quantized_routed(&rig.stream, &x.tensor(), w, routes, &mut out.tensor_mut()))
+                .unwrap();
+            expect((format, name), &out.read(), |at| quantized_product(&rows[at[0] / 2], &columns[column_of(at)]));
+        }
     }
 }

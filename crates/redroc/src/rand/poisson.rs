@@ -19,7 +19,8 @@ const OVERRUNS_TABLE: Range<f64> = 3990.0..LARGEST_WITH_TABLE;
 impl RocRand {
     /// Fills with Poisson-distributed counts of mean `lambda`, which is above 0 and at most 2·10⁹.
     ///
-    /// It first waits for the stream if `lambda` differs from that of the last such fill.
+    /// It first waits for the stream if `lambda` differs from that of the last such fill. It always waits if it
+    /// uploads a table of its own: from 3990 to just under 4000, and above 4000 for a quasi-random sequence.
     ///
     /// # Errors
     ///

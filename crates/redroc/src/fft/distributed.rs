@@ -74,7 +74,7 @@ impl<I: Pod, O: Pod> DistributedPlan<I, O> {
             // SAFETY: each brick has a buffer of its size, which is idle and stays borrowed until the wait
             // below. Without execution info, rocFFT makes streams and work buffers on each GPU.
             let outcome = unsafe {
-                call!(rocfft::rocfft_execute(plan.raw(), input.as_mut_ptr(), output.as_mut_ptr(), null_mut()))
+                call!(once rocfft::rocfft_execute(plan.raw(), input.as_mut_ptr(), output.as_mut_ptr(), null_mut()))
             };
             // Even a failure may have enqueued work, on streams that this crate does not know.
             let parts = self.sides.iter().flat_map(|side| &side.parts);

@@ -171,7 +171,7 @@ impl Core {
                 unsafe { call!(rocfft::rocfft_execution_info_set_work_buffer(info, work.raw(), bytes)) }?;
             }
             // SAFETY: interleaved data takes one pointer a side, and the caller vouches for them.
-            unsafe { call!(rocfft::rocfft_execute(plan, &raw mut input, &raw mut output, info)) }
+            unsafe { call!(once rocfft::rocfft_execute(plan, &raw mut input, &raw mut output, info)) }
         })
     }
 }

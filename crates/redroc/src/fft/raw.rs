@@ -10,7 +10,7 @@ use super::layout::Layout;
 use super::transform::{Description, Kind};
 use crate::hip::HipContext;
 use crate::hip::call::Status;
-use crate::hip::library::{create, unless_faulted};
+use crate::hip::library::{create, prepare_library_retry, unless_faulted};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) type Handle<T> = crate::hip::handle::Handle<T, rocfft_status>;
@@ -123,6 +123,14 @@ impl<'a> Draft<'a> {
     }
 
     pub fn finish(self, placement: rocfft_result_placement) -> Result<Handle<rocfft::rocfft_plan_t>> {
+        // The whole attempt is repeated, since a failed one leaves a plan to destroy.
+        match self.create_plan(placement) {
+            Err(error) if prepare_library_retry(&error) => self.create_plan(placement),
+            outcome => outcome,
+        }
+    }
+
+    fn create_plan(&self, placement: rocfft_result_placement) -> Result<Handle<rocfft::rocfft_plan_t>> {
         let kind = match self.description.kind {
             Kind::Forward => rocfft_transform_type::rocfft_transform_type_complex_forward,
             Kind::Inverse => rocfft_transform_type::rocfft_transform_type_complex_inverse,
@@ -133,7 +141,7 @@ impl<'a> Draft<'a> {
         let (rank, mut plan) = (shape.len() - 1, null_mut());
         // SAFETY: the description is live, and `shape` has more than `rank` lengths.
         let outcome = crate::hip::loading::compiling(|| unsafe {
-            call!(rocfft::rocfft_plan_create(
+            call!(once rocfft::rocfft_plan_create(
                 &raw mut plan,
                 placement,
                 kind,

@@ -8,7 +8,12 @@ use super::process::CallInProgress;
 use crate::{Error, ErrorKind, Result};
 
 /// Calls a function of `redroc-sys` and checks its status. It needs an `unsafe` block around it.
+///
+/// `once` marks a library call that must not be repeated when it runs out of memory.
 macro_rules! call {
+    (once $library:ident::$function:ident($($argument:expr),* $(,)?)) => {
+        $crate::hip::call::check_once(stringify!($function), || redroc_sys::$library::$function($($argument),*))
+    };
     ($library:ident::$function:ident($($argument:expr),* $(,)?)) => {
         $crate::hip::call::check(stringify!($function), || redroc_sys::$library::$function($($argument),*))
     };
@@ -33,22 +38,24 @@ pub(crate) trait Status: Copy {
     fn error(self, call: &str) -> Error;
 }
 
-/// Makes a call if the process can, and once more if freeing the allocator's cache should let it succeed.
+/// Makes a call, and once more if freeing the allocator's cache should let it succeed.
 #[inline]
 pub(crate) fn check<S: Status>(name: &str, mut call: impl FnMut() -> Result<S, LoadError>) -> Result<()> {
+    match check_once(name, &mut call) {
+        Err(error) if S::IS_REPEATABLE && error.status().is_some() && prepare_library_retry(&error) => {
+            check_once(name, call)
+        }
+        outcome => outcome,
+    }
+}
+
+/// Makes a call, if this thread and this process may.
+#[inline]
+pub(crate) fn check_once<S: Status>(name: &str, call: impl FnOnce() -> Result<S, LoadError>) -> Result<()> {
     super::stream::refuse_in_callback()?;
     let _in_progress = CallInProgress::begin()?;
-    let mut may_repeat = S::IS_REPEATABLE;
-    loop {
-        let status = call()?;
-        if status.is_success() {
-            return Ok(());
-        }
-        let error = status.error(name);
-        if !std::mem::take(&mut may_repeat) || !prepare_library_retry(&error) {
-            return Err(error);
-        }
-    }
+    let status = call()?;
+    if status.is_success() { Ok(()) } else { Err(status.error(name)) }
 }
 
 impl Status for hipError_t {

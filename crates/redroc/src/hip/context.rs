@@ -20,13 +20,21 @@ pub fn is_available() -> bool {
 
 /// The number of GPUs. It is an error only if HIP itself is missing or broken.
 pub fn device_count() -> Result<usize> {
-    process::handle_fork();
-    // SAFETY: the only argument is the result's place.
-    match unsafe { get!(|count| hip::hipGetDeviceCount(count)) } {
+    match start_hip() {
         Ok(count) => Ok(usize::try_from(count).unwrap_or(0)),
         Err(error) if error.is(hipError_t::hipErrorNoDevice) => Ok(0),
         Err(error) => Err(error),
     }
+}
+
+/// Has HIP open the GPUs, and gives their number. Where there is none, this is the call that says so on every release.
+pub(super) fn start_hip() -> Result<i32> {
+    // SAFETY: the only argument is the result's place.
+    let count = unsafe { get!(|count| hip::hipGetDeviceCount(count)) }?;
+    if count > 0 {
+        process::handle_fork();
+    }
+    Ok(count)
 }
 
 /// A version of HIP. The patch number is a build number, which does not always rise, so it has no
@@ -95,9 +103,7 @@ impl HipContext {
         if let Some(context) = Self::already_open(ordinal) {
             return Ok(context);
         }
-        process::handle_fork();
-        // SAFETY: the only argument is the result's place.
-        let count = unsafe { get!(|count| hip::hipGetDeviceCount(count)) }?;
+        let count = start_hip()?;
         let Some(device) = i32::try_from(ordinal).ok().filter(|&device| device < count) else {
             return Err(Error::new(
                 ErrorKind::Unavailable,

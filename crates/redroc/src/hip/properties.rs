@@ -39,9 +39,7 @@ impl DeviceProperties {
     /// Without the cost of a context.
     #[cfg(feature = "rtc")]
     pub(crate) fn of_first() -> Result<Self> {
-        // SAFETY: the only argument is the result's place. Where there is no GPU, this is the call
-        // that says so on every release.
-        unsafe { get!(|count| hip::hipGetDeviceCount(count)) }.and_then(|_| Self::of(0))
+        super::context::start_hip().and_then(|_| Self::of(0))
     }
 
     pub(super) fn of(device: i32) -> Result<Self> {

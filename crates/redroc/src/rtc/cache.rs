@@ -17,8 +17,8 @@ use super::job::{Job, OPTION_VARIABLES, Output};
 const FORMAT: &[u8] = b"redroc rtc 5";
 /// Beyond this, the entries that were written longest ago are removed, and a single one is not read.
 const MAX_BYTES: u64 = 1 << 30;
-/// Further variables that change what the compiler makes.
-const OTHER_VARIABLES: [&str; 3] = ["GPU_ENABLE_WGP_MODE", "CPATH", "CPLUS_INCLUDE_PATH"];
+/// It changes the code for RDNA.
+const WORKGROUP_MODE_VARIABLE: &str = "GPU_ENABLE_WGP_MODE";
 
 pub(super) struct Entry {
     path: PathBuf,
@@ -50,7 +50,7 @@ impl Entry {
         }
         let library = redroc_sys::hiprtc::LIBRARY.load().ok()?.canonicalize().ok()?;
         let file = library.metadata().ok()?;
-        let variables = [OPTION_VARIABLES, OTHER_VARIABLES].map(|names| names.map(std::env::var_os));
+        let variables = (OPTION_VARIABLES.map(std::env::var_os), std::env::var_os(WORKGROUP_MODE_VARIABLE));
         let compiler = format!("{:?}", (library, file.len(), file.modified().ok(), variables));
         let lists = [
             join(job.headers.iter().flat_map(|(name, text)| [name.as_bytes(), text.as_bytes()])),
@@ -82,7 +82,12 @@ impl Entry {
         let (_, body) = bytes.split_first_chunk().filter(|(checksum, body)| **checksum == self.checksum(body))?;
         let text = |bytes: &&[u8]| String::from_utf8_lossy(bytes).into_owned();
         let [code, log, symbols @ ..] = &split(body)?[..] else { return None };
-        Some(Output { code: code.to_vec(), log: text(log), symbols: symbols.iter().map(text).collect() })
+        Some(Output {
+            code: code.to_vec(),
+            log: text(log),
+            symbols: symbols.iter().map(text).collect(),
+            may_be_cached: true,
+        })
     }
 
     pub fn write(&self, output: &Output) {
@@ -127,7 +132,12 @@ mod tests {
     fn a_damaged_entry_is_never_served() {
         let folder = tempfile::tempdir().unwrap();
         let entry = Entry { path: folder.path().join("key"), key: "key".into() };
-        entry.write(&Output { code: vec![7; 40], log: "log".into(), symbols: vec!["a".into(), "b".into()] });
+        entry.write(&Output {
+            code: vec![7; 40],
+            log: "log".into(),
+            symbols: vec!["a".into(), "b".into()],
+            may_be_cached: true,
+        });
         let whole = fs::read(&entry.path).unwrap();
         survives_damage(&whole, 1000, |bytes| entry.open(bytes).inspect(|_| assert_eq!(bytes, whole)).is_some());
         // The parts are checked even where the checksum is right.

@@ -65,7 +65,7 @@ fn compile_by_way_of_bitcode(job: &Job, options: &[CString], llvm: u32) -> Resul
         Err(error) => {
             let plain = program::run_with(job, options)?;
             let warning = format!("warning: compiled without all of redroc's defences against LLVM {llvm}: {error}");
-            Ok(Output { log: join_logs(&plain.log, &warning), ..plain })
+            Ok(Output { log: join_logs(&plain.log, &warning), may_be_cached: false, ..plain })
         }
     }
 }

@@ -86,6 +86,11 @@ impl HeaderSet {
     /// In the order in which they are tried.
     pub const ALL: [Self; 3] = [Self::Standard, Self::Minimal, Self::Host];
 
+    /// Whether a standard header's name may lead to a file of the user's, through the environment's include path.
+    pub fn may_read_users_headers(self) -> bool {
+        self != Self::Standard && ["CPATH", "CPLUS_INCLUDE_PATH"].iter().any(|name| std::env::var_os(name).is_some())
+    }
+
     /// The name and text of each header.
     pub fn headers(self, arch: &Arch) -> Vec<(&'static str, String)> {
         let include = |file: &str| format!("#include \"redroc/{file}\"\n");
@@ -103,13 +108,14 @@ impl HeaderSet {
         }
 
         headers.extend(ALSO_BUILT_IN.map(|name| (name, String::new())));
-        if arch.processor().starts_with("gfx") {
+        let is_for_amd = arch.processor().starts_with("gfx");
+        if is_for_amd {
             headers.extend(INSTALLED.map(|(name, file)| (name, from_install(name, file))));
         }
         for (file, names) in STANDARD {
             for &name in names {
                 // The host's <limits.h> leaves its macros to the compiler's own, which hipRTC lacks.
-                let prefers_host = self == Self::Host && name != "limits.h";
+                let prefers_host = self == Self::Host && is_for_amd && name != "limits.h";
                 headers.push((name, if prefers_host { host_first(name, &include(file)) } else { include(file) }));
             }
         }

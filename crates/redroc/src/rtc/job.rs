@@ -28,6 +28,8 @@ pub(super) struct Output {
     pub log: String,
     /// One per name expression.
     pub symbols: Vec<String>,
+    /// False if the same job might give other code later, for a reason that its cache key does not cover.
+    pub may_be_cached: bool,
 }
 
 /// The architecture that an option asks for.

@@ -142,7 +142,9 @@ impl Compiler {
                 return Ok(CodeObject { cached: true, ..code });
             }
             let output = self.run(&job.arch, source)?;
-            entry.write(&output);
+            if output.may_be_cached {
+                entry.write(&output);
+            }
             job.finish(output)
         })
     }
@@ -153,11 +155,14 @@ impl Compiler {
         for set in HeaderSet::ALL {
             match defence::compile(&Job::with_headers(self, arch, source, set)?) {
                 Err(error) if error.kind() == ErrorKind::Compile => errors.push(error),
+                Ok(output) if set.may_read_users_headers() => return Ok(Output { may_be_cached: false, ..output }),
                 outcome => return outcome,
             }
         }
         // A clash with one of our headers would hide the source's real mistake.
-        let clashes = |error: &Error| error.log().is_some_and(|log| log.contains("redefinition"));
+        let clashes = |error: &Error| {
+            error.log().is_some_and(|log| log.contains("redefinition") || log.contains("redeclaration"))
+        };
         let clearest = errors.iter().position(|error| !clashes(error)).unwrap_or(0);
         Err(errors.swap_remove(clearest))
     }

@@ -113,7 +113,7 @@ pub(super) fn run_with(job: &Job, options: &[CString]) -> Result<Output> {
         program.symbol(expression).or_else(|error| only_instance(&code, expression).ok_or(error))
     };
     let symbols = job.expressions.iter().map(symbol).collect::<Result<_>>()?;
-    Ok(Output { code, log, symbols })
+    Ok(Output { code, log, symbols, may_be_cached: true })
 }
 
 /// The kernel that an expression names, if its template has no other instance. HIP 5.7 compares the

@@ -130,6 +130,25 @@ fn random_sizes_stay_within_the_bound() {
 }
 
 #[test]
+fn threads_that_miss_at_once_stay_within_the_bound() {
+    isolated(&[("REDROC_ALLOCATOR", "")], || {
+        let stream = stream();
+        let start = std::sync::Barrier::new(8);
+        let allocate = || {
+            start.wait();
+            untouched(&stream, 512 * MIB)
+        };
+        for _ in 0..20 {
+            context().trim().unwrap();
+            // It is too large to be split.
+            drop(untouched(&stream, 4096 * MIB));
+            let _live = std::thread::scope(|scope| [(); 8].map(|()| scope.spawn(allocate)).map(|t| t.join().unwrap()));
+            Bound::default().check(4096 * MIB, context().allocator_stats());
+        }
+    });
+}
+
+#[test]
 fn pinned_memory_has_the_same_bound() {
     isolated(&[("REDROC_ALLOCATOR", "")], || {
         let stream = stream();
@@ -201,7 +220,9 @@ fn a_limit_bounds_buffers_and_cache_together() {
             context().set_memory_limit(None).unwrap();
             context().set_pinned_memory_limit(Some(MIB)).unwrap();
             drop((untouched(&stream, 200 * MIB), stream.alloc_pinned::<u8>(MIB).unwrap()));
+            let over_the_limit = untouched(&stream, 300 * MIB);
             context().set_memory_limit(Some(0)).unwrap();
+            drop(over_the_limit);
             assert_eq!(held(), 512);
             assert_eq!(stream.clone_dtoh(&kept).unwrap(), [7; 512]);
         });

@@ -5,10 +5,6 @@ use redroc_tests::assert_refused;
 use crate::rtc::{result_of, returning};
 use crate::*;
 
-fn is_amd() -> bool {
-    context().properties().arch.processor().starts_with("gfx")
-}
-
 /// Evaluates each expression on the GPU after `head`, as on a machine that has no C++ compiler.
 #[track_caller]
 fn assert_true_without_host_headers(head: &str, expressions: &[impl AsRef<str>]) {
@@ -136,7 +132,7 @@ fn source_may_define_the_supplied_names_itself() {
         }
     }
     let error = assert_refused(redroc::rtc::compile(format!("typedef char int8_t;\n{}", returning("typo"))), &["typo"]);
-    assert!(!error.to_string().contains("redefinition"), "{error}");
+    assert!(!error.to_string().contains("int8_t"), "{error}");
 }
 
 /// These need AMD's hipRTC.

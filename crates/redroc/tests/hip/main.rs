@@ -47,6 +47,10 @@ fn hip_major() -> u32 {
     redroc::hip::version().unwrap().major
 }
 
+fn is_amd() -> bool {
+    context().properties().arch.processor().starts_with("gfx")
+}
+
 fn kernel_on(context: &Arc<HipContext>, source: &str, name: &str) -> HipFunction {
     context.load_module(&Compiler::new().device(context).compile(source).unwrap()).unwrap().load_function(name).unwrap()
 }

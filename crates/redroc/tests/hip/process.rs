@@ -66,18 +66,6 @@ fn any_thread_may_exit_while_others_use_the_gpu() {
 }
 
 #[test]
-fn a_kernels_text_is_printed_though_nothing_waits_for_it() {
-    let ended = return_from_main(|| {
-        let stream = context().default_stream();
-        let say = kernel(r#"extern "C" __global__ void say(int n) { printf("the kernel says %d\n", n); }"#, "say");
-        delay(&stream);
-        unsafe { stream.launch_builder(&say).arg(&42).launch(ONE_THREAD) }.unwrap();
-    });
-    assert!(ended.as_ref().is_none_or(|ended| ended.stdout.contains("the kernel says 42\n")), "{ended:?}");
-    assert_clean(ended);
-}
-
-#[test]
 fn a_forked_child_gets_errors_and_leaves_its_parent_working() {
     child("only").run(|| {
         let stream = stream();
@@ -106,9 +94,21 @@ fn a_forked_child_gets_errors_and_leaves_its_parent_working() {
     });
 }
 
-/// These need AMD's compiler.
+/// These need AMD's HIP.
 mod amd {
     use super::*;
+
+    #[test]
+    fn a_kernels_text_is_printed_though_nothing_waits_for_it() {
+        let ended = return_from_main(|| {
+            let stream = context().default_stream();
+            let say = kernel(r#"extern "C" __global__ void say(int n) { printf("the kernel says %d\n", n); }"#, "say");
+            delay(&stream);
+            unsafe { stream.launch_builder(&say).arg(&42).launch(ONE_THREAD) }.unwrap();
+        });
+        assert!(ended.as_ref().is_none_or(|ended| ended.stdout.contains("the kernel says 42\n")), "{ended:?}");
+        assert_clean(ended);
+    }
 
     fn assert_folder_is_named(folder: &str) {
         let compiler = Compiler::new().arch("gfx1100".parse().unwrap()).cache(false);

@@ -132,8 +132,10 @@ fn a_changed_file_on_disk_is_never_served_stale() {
             let by_path =
                 redroc::rtc::compile(format!("#include \"{}/value.h\"\n{}", folder.display(), returning("VALUE")));
             assert_eq!([by_option, by_path].map(|code| result_of(&code.unwrap(), "k")), [value; 2]);
-            for start in ["/* tuning */ #include", "// tuning\r#include", "%:inc\\\nlude"] {
-                let source = format!("{start} \"{}/value.h\"\r{}", folder.display(), returning("VALUE"));
+            // Only AMD's compiler ends a line at a carriage return.
+            let after_return = is_amd().then_some("// tuning\r#include");
+            for start in ["/* tuning */ #include", "%:inc\\\nlude"].into_iter().chain(after_return) {
+                let source = format!("{start} \"{}/value.h\"\n{}", folder.display(), returning("VALUE"));
                 assert_eq!(result_of(&redroc::rtc::compile(source).unwrap(), "k"), value, "{start}");
             }
         }

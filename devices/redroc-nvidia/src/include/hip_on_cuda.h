@@ -15,6 +15,10 @@
 #define __all(predicate) __all_sync(__activemask(), predicate)
 #define __lane_id() ((threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32)
 #define __builtin_trap() __trap()
+#define __builtin_huge_valf() __int_as_float(0x7f800000)
+#define __builtin_huge_val() __longlong_as_double(0x7ff0000000000000)
+#define __builtin_nanf(payload) __int_as_float(0x7fc00000)
+#define __builtin_nan(payload) __longlong_as_double(0x7ff8000000000000)
 #define unsafeAtomicAdd atomicAdd
 
 // The symbol of `named<pointers<decltype(kernel)>::type>` tells which of its parameters are pointers.

@@ -15,7 +15,7 @@ use redroc_sys::LoadError;
 use smallvec::SmallVec;
 
 use super::call::forget_last_error;
-pub(crate) use super::memory::Span;
+pub(crate) use super::memory::{Span, prepare_library_retry};
 use super::stream::{outside_all_captures, outside_callback, refuse_in_callback};
 use super::{HipStream, HipView};
 use crate::Result;

@@ -11,7 +11,8 @@ mod slice;
 mod view;
 
 pub use allocator::AllocatorStats;
-pub(super) use allocator::{Allocators, prepare_library_retry};
+pub(super) use allocator::Allocators;
+pub(crate) use allocator::prepare_library_retry;
 pub(super) use block::Block;
 pub use host::{HipHostSlice, HostRead, HostWrite};
 pub use pool::HipMemPool;

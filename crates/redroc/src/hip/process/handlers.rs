@@ -65,7 +65,10 @@ struct RegisterOnDrop;
 
 impl Drop for RegisterOnDrop {
     fn drop(&mut self) {
-        handle_exit_first();
+        // A forked child's own handlers are to run before the one that it inherited from us.
+        if !is_forked_child() {
+            handle_exit_first();
+        }
     }
 }
 
@@ -75,8 +78,8 @@ impl Drop for RegisterOnDrop {
 static WATCH_MAIN_THREAD: extern "C" fn() = {
     extern "C" fn watch_main_thread() {
         thread_local!(static WATCH: RegisterOnDrop = const { RegisterOnDrop });
-        // SAFETY: these calls have no arguments.
-        if unsafe { libc::gettid() == libc::getpid() } {
+        // SAFETY: these calls have no arguments. glibc has a `gettid` function only since 2.30.
+        if unsafe { libc::syscall(libc::SYS_gettid) == libc::getpid().into() } {
             WATCH.with(|_| {});
         }
     }

@@ -69,7 +69,9 @@ impl CallInProgress {
         CALLS_INSIDE.fetch_add(1, SeqCst);
         OWN_CALLS_INSIDE.set(OWN_CALLS_INSIDE.get() + 1);
         let call = Self(());
-        if IS_EXITING.load(SeqCst) && !PASSES_CLOSED_GATE.get() {
+        // The exit is waiting for the outer call of a nested one, so that must not be held.
+        let is_nested = OWN_CALLS_INSIDE.get() > 1;
+        if IS_EXITING.load(SeqCst) && !PASSES_CLOSED_GATE.get() && !is_nested {
             drop(call);
             return Err(wait_at_closed_gate());
         }

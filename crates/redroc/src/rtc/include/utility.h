@@ -5,11 +5,14 @@
 
 namespace std {
 
+// NVIDIA's compiler has these two built in.
+#ifndef __HIP_PLATFORM_NVIDIA__
 template <class T> constexpr remove_reference_t<T>&& move(T&& value) noexcept {
     return static_cast<remove_reference_t<T>&&>(value);
 }
 
 template <class T> constexpr T&& forward(remove_reference_t<T>& value) noexcept { return static_cast<T&&>(value); }
+#endif
 
 template <class T> constexpr void swap(T& first, T& second) {
     T kept = std::move(first);

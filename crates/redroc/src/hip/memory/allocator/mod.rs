@@ -22,7 +22,7 @@ use std::time::Instant;
 use cache::{Cache, GRANULE, Placement};
 pub(super) use heap::Heap;
 use parking_lot::{Mutex, MutexGuard};
-pub(in crate::hip) use pressure::prepare_library_retry;
+pub(crate) use pressure::prepare_library_retry;
 use settings::Settings;
 
 use super::block::{Block, Origin};
@@ -87,8 +87,11 @@ impl Loan {
         let Self { context, heap, placement } = self;
         let mut cache = context.allocators.cache(heap);
         cache.give_back(placement, last);
-        if !context.allocators.caching {
-            let evicted = cache.evict(usize::MAX);
+        // Buffers can exceed a limit that was lowered under them.
+        let unwanted =
+            if context.allocators.caching { cache.held_bytes().saturating_sub(cache.limit) } else { usize::MAX };
+        if unwanted > 0 {
+            let evicted = cache.evict(unwanted);
             drop(cache);
             outside_callback(move || heap.free_segments(evicted));
         }
@@ -123,20 +126,11 @@ impl HipStream {
         }
     }
 
-    /// Serves a request from a new segment, after evicting whatever that would put over the bound.
+    /// Serves a request from a new segment. If there is no room for one, the cache is emptied first.
     #[cold]
     fn take_from_hip(self: &Arc<Self>, heap: Heap, requested: usize) -> Result<Placement> {
         let context = self.context();
-        let mut cache = context.allocators.cache(heap);
-        let segment_bytes = cache.segment_size_for(self, requested);
-        let excess = cache.excess_with(segment_bytes, requested);
-        let evicted = cache.evict(excess);
-        drop(cache);
-        heap.free_segments(evicted);
-        if let Heap::Device = heap {
-            context.leave_room_for(segment_bytes);
-        }
-
+        let segment_bytes = context.allocators.cache(heap).segment_size_for(self, requested);
         match context.new_segment(heap, segment_bytes, requested) {
             Err(error) if error.kind() == ErrorKind::OutOfMemory && context.allocators.caching => {
                 context.trim()?;
@@ -148,13 +142,23 @@ impl HipStream {
 }
 
 impl HipContext {
+    /// Allocates a segment, after evicting whatever it would put over the bound.
     fn new_segment(&self, heap: Heap, segment_bytes: usize, requested: usize) -> Result<Placement> {
+        // Evicting and reserving under one lock keeps two threads from counting on the same room.
         let mut cache = self.allocators.cache(heap);
-        if !cache.reserve(segment_bytes) {
-            let message = format!("the allocator holds {} bytes, and its limit is {}", cache.held_bytes(), cache.limit);
+        let excess = cache.excess_with(segment_bytes, requested);
+        let evicted = cache.evict(excess);
+        let refusal = (!cache.reserve(segment_bytes))
+            .then(|| format!("the allocator holds {} bytes, and its limit is {}", cache.held_bytes(), cache.limit));
+        drop(cache);
+        heap.free_segments(evicted);
+        if let Some(message) = refusal {
             return Err(Error::new(ErrorKind::OutOfMemory, message));
         }
-        drop(cache);
+        if let Heap::Device = heap {
+            self.leave_room_for(segment_bytes);
+        }
+
         let address = heap.allocate(self, segment_bytes);
         let mut cache = self.allocators.cache(heap);
         if address.is_err() {

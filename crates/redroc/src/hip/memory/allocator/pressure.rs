@@ -95,7 +95,7 @@ impl HipContext {
 /// nothing. But where memory is scarce, the failure may be that of a module which the call loaded between two
 /// kernels. Repeating that call could apply the first kernel twice, so its error stands.
 #[cold]
-pub(in crate::hip) fn prepare_library_retry(error: &Error) -> bool {
+pub(crate) fn prepare_library_retry(error: &Error) -> bool {
     let Some(context) = HipContext::current() else { return false };
     // Some libraries have one status for every failure, but HIP remembers its own.
     // SAFETY: this call has no arguments.

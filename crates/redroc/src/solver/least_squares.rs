@@ -24,11 +24,11 @@ impl RocSolver {
             let b = factors.partner("b", b, Some(m), None)?;
             let mut scaling = self.moderate(&mut factors, MODERATE)?;
             let mut both = self.resized(&b, (m.max(n), b.cols))?;
-            scaling.repeat(self, &mut both)?;
+            let solution_scaling = self.scale_right_hand_sides(&mut both, &scaling)?;
             let info = self.info(&factors)?;
             // SAFETY: all three are new, and `both` has room for B and for X.
             unsafe { raw::gels(self, raw::PLAIN, m, n, b.cols, &factors.raw(), &both.raw(), &info.raw()) }?;
-            let mut x = self.first_rows(both, n)?;
+            let mut x = solution_scaling.restore(self, self.first_rows(both, n)?)?;
             if b.is_empty() {
                 return Ok(x);
             }

@@ -55,6 +55,7 @@ mod qr;
 mod range;
 mod raw;
 mod reflectors;
+mod right_hand_sides;
 mod svd;
 
 pub use bidiagonal::Bidiagonal;

@@ -112,7 +112,9 @@ impl<T: Scalar> Qr<T> {
         })
     }
 
-    /// Forms R, which is min(m, n)×n with zeros below the diagonal. It does not wait.
+    /// Forms R, which is min(m, n)×n with zeros below the diagonal.
+    ///
+    /// It may wait only if many members are so large or small that they were scaled.
     pub fn r(&self) -> Result<OwnedMatrix<T>> {
         let Self { solver, factors, tau, scaling } = self;
         solver.stream().routine("r", || {
@@ -176,18 +178,19 @@ impl<T: Scalar> Qr<T> {
     pub(super) fn least_residual(&self, b: &RawMatrix<T>) -> Result<OwnedMatrix<T>> {
         let (m, n) = self.factors.size();
         let mut x = self.solver.resized(b, (m, b.cols))?;
-        self.scaling.repeat(&self.solver, &mut x)?;
+        let solution_scaling = self.solver.scale_right_hand_sides(&mut x, &self.scaling)?;
         self.reflect(Side::Left, raw::adjoint::<T>(), x.as_matrix_mut())?;
         self.divide_by_r(raw::PLAIN, &mut x)?;
-        self.solver.first_rows(x, n)
+        solution_scaling.restore(&self.solver, self.solver.first_rows(x, n)?)
     }
 
     /// The least X with AᴴX = B, which is QR⁻ᴴB. A and `b` are as for [`least_residual`](Self::least_residual).
     pub(super) fn least_norm(&self, b: &RawMatrix<T>) -> Result<OwnedMatrix<T>> {
         let mut x = self.solver.resized(b, (self.factors.size().0, b.cols))?;
-        self.scaling.repeat(&self.solver, &mut x)?;
+        let solution_scaling = self.solver.scale_right_hand_sides(&mut x, &self.scaling)?;
         self.divide_by_r(raw::adjoint::<T>(), &mut x)?;
-        self.reflect(Side::Left, raw::PLAIN, x.as_matrix_mut()).map(|()| x)
+        self.reflect(Side::Left, raw::PLAIN, x.as_matrix_mut())?;
+        solution_scaling.restore(&self.solver, x)
     }
 
     /// Multiplies the first n rows of `x` by R⁻¹ or R⁻ᴴ.

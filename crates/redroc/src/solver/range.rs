@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use num_complex::Complex64;
+use redroc_sys::rocblas::rocblas_side;
 
 use super::failure::Cause;
 use super::{Failure, OwnedMatrix, RocSolver, raw};
@@ -27,6 +28,9 @@ pub(super) const MODERATE: RangeInclusive<f64> = 1.0 / 65_536.0..=65_536.0;
 /// A reflection makes no number this many powers of two larger than the sum of a matrix's magnitudes.
 const REFLECTION_GROWTH: i32 = 4;
 
+/// Up to this many parts of a matrix are scaled by a call each, which needs no upload.
+const MOST_SEPARATE_CALLS: usize = 8;
+
 /// The members that were scaled, each with the exponent of the power of two that it was divided by.
 #[derive(Debug, Default)]
 pub(super) struct Scaling(BTreeMap<usize, i32>);
@@ -37,7 +41,7 @@ impl Scaling {
         self.apply(solver, result, 1)
     }
 
-    /// Scales as the matrix was scaled. Right-hand sides then keep their solutions.
+    /// Scales as the matrix was scaled.
     pub fn repeat<T: Scalar>(&self, solver: &RocSolver, result: &mut OwnedMatrix<T>) -> Result<()> {
         self.apply(solver, result, -1)
     }
@@ -45,6 +49,11 @@ impl Scaling {
     /// The scaling of one member, as a batch of its own.
     pub fn of_member(&self, member: usize) -> Self {
         Self(self.0.get(&member).map(|&exponent| (0, exponent)).into_iter().collect())
+    }
+
+    /// Each scaled member, with its exponent.
+    pub fn exponents(&self) -> &BTreeMap<usize, i32> {
+        &self.0
     }
 
     /// Whether a member was made smaller, which may have turned its least elements into zeros.
@@ -61,14 +70,45 @@ impl Scaling {
     }
 
     fn apply<T: Scalar>(&self, solver: &RocSolver, matrix: &mut OwnedMatrix<T>, sign: i32) -> Result<()> {
-        self.0.iter().try_for_each(|(&member, &exponent)| {
-            let factor = T::Real::__narrow(times_power_of_two(1.0, sign * exponent).into());
-            Scal::<T>::scal_real(solver.blas(), factor, &mut matrix.member_mut(member)?)
-        })
+        let exponents = Vec::from_iter(self.0.iter().map(|(&member, &exponent)| (member, sign * exponent)));
+        solver.scale_parts(matrix, matrix.member_len(), &exponents)
     }
 }
 
 impl RocSolver {
+    /// Multiplies parts of `matrix` by powers of two, given as a part's index and an exponent. The parts are its
+    /// members or its columns, and have `len` elements each. Each power must be within the range of `T`.
+    pub(super) fn scale_parts<T: Scalar>(
+        &self,
+        matrix: &mut OwnedMatrix<T>,
+        len: usize,
+        exponents: &[(usize, i32)],
+    ) -> Result<()> {
+        let power = |exponent: i32| Complex64::from(times_power_of_two(1.0, exponent));
+        if len == 0 {
+            return Ok(());
+        }
+        if exponents.len() <= MOST_SEPARATE_CALLS {
+            return exponents.iter().try_for_each(|&(index, exponent)| {
+                let mut part = matrix.buffer_mut().slice_mut(index * len..(index + 1) * len)?;
+                Scal::<T>::scal_real(self.blas(), T::Real::__narrow(power(exponent)), &mut part)
+            });
+        }
+
+        // Each part is a column, which is multiplied from the right by a diagonal matrix of one element.
+        let count = matrix.buffer().len() / len;
+        let mut factors: Vec<T> = vec![raw::one(); count];
+        for &(index, exponent) in exponents {
+            factors[index] = T::__narrow(power(exponent));
+        }
+        let factors = self.upload(&factors, (1, 1), count)?;
+        let rows = len as i32;
+        let parts = RawMatrix { rows, cols: 1, ld: rows, batch: count, stride: rows.into(), ..matrix.raw() };
+        // SAFETY: the parts lie within `matrix`, which is writable, and each has a factor. `dgmm` works element by
+        // element, so its output may be its input.
+        unsafe { raw::dgmm(self, rocblas_side::rocblas_side_right, rows, 1, &parts, &factors.raw(), &parts) }
+    }
+
     /// Refuses a matrix with a NaN or an infinity.
     pub(super) fn require_finite<T: Scalar>(&self, a: &OwnedMatrix<T>) -> Result<()> {
         Cause::NotFinite.refuse(self.not_finite(a)?, a.batch())

@@ -195,6 +195,12 @@ dispatch! {
             rocblas_sgeam_strided_batched, rocblas_dgeam_strided_batched,
             rocblas_cgeam_strided_batched, rocblas_zgeam_strided_batched
         ];
+    // The leading dimension of `x` is passed as its increment.
+    dgmm(side: Side, m: i32, n: i32, a: [[T]], x: [[T]], c: [[T]])
+        = rocblas [rocblas_sdgmm, rocblas_ddgmm, rocblas_cdgmm, rocblas_zdgmm] or [
+            rocblas_sdgmm_strided_batched, rocblas_ddgmm_strided_batched,
+            rocblas_cdgmm_strided_batched, rocblas_zdgmm_strided_batched
+        ];
     herk(fill: Fill, op: Op, n: i32, k: i32, alpha: *const T::Real, a: [[T]], beta: *const T::Real, c: [[T]])
         = rocblas [rocblas_ssyrk, rocblas_dsyrk, rocblas_cherk, rocblas_zherk] or [
             rocblas_ssyrk_strided_batched, rocblas_dsyrk_strided_batched,

@@ -20,6 +20,8 @@ for_each_type!(
     values_beyond_the_range_are_infinite,
     solutions_beyond_the_range_are_not_finite,
     columns_may_span_the_whole_range,
+    a_right_hand_side_may_be_far_from_its_matrix_in_size,
+    each_member_of_a_long_batch_has_its_own_scale,
     an_imaginary_diagonal_is_ignored,
 );
 
@@ -170,6 +172,60 @@ fn columns_may_span_the_whole_range<T: Number>(rig: &mut Rig) {
     let by_factors = rig.solver.qr(a.get()).unwrap().solve(b.get());
     for solution in [rig.solver.least_squares(a.get(), b.get()), by_factors] {
         members(&solution.unwrap())[0].map(|i, _, element| element * scales[i]).assert_near::<T>(&x);
+    }
+}
+
+fn a_right_hand_side_may_be_far_from_its_matrix_in_size<T: Number>(rig: &mut Rig) {
+    let large = 40f64.exp2();
+    let tiny = 1024.0 / top::<T>();
+    let huge = top::<T>() / 1024.0;
+    let solver = rig.solver.clone();
+    let check = |rig: &mut Rig, a: Host, b: Host, expected: &Host| {
+        let is_tall = a.rows >= a.cols;
+        let a = single::<T>(rig, a);
+        let b = single::<T>(rig, b);
+        let mut solutions = vec![solver.least_squares(a.get(), b.get())];
+        solutions.extend(is_tall.then(|| solver.qr(a.get()).unwrap().solve(b.get())));
+        for solution in solutions {
+            let x = &members(&solution.unwrap())[0];
+            for j in 0..expected.cols {
+                assert!((0..expected.rows).all(|i| x.at(i, j) == expected.at(i, j)), "column {j} of {x:?}");
+            }
+            assert!((expected.cols..x.cols).all(|j| !x.at(1, j).is_finite()));
+        }
+    };
+
+    // Powers of two on a diagonal give exact solutions. The last column must neither be refused nor spoil the others.
+    let columns = [[0.0, tiny], [large, tiny], [0.0, huge], [huge, 1.0], [tiny, f64::INFINITY]];
+    let diagonal = [large, 1.0];
+    for [m, n] in [[2, 2], [3, 2], [2, 3]] {
+        let b = Host::new(m, 5, |i, j| if i < 2 { columns[j][i] } else { 0.0 });
+        let x = Host::new(n, 4, |i, j| if i < 2 { columns[j][i] / diagonal[i] } else { 0.0 });
+        check(rig, Host::diagonal(m, n, |i| diagonal[i]), b, &x);
+    }
+
+    // The residual would overflow if it grew as the small matrix does.
+    let a = Host::diagonal(2, 1, |_| 1.0 / large);
+    check(rig, a, Host::new(2, 1, |i, _| [1.0, huge][i]), &Host::new(1, 1, |_, _| large));
+}
+
+/// So many members are scaled in one call.
+fn each_member_of_a_long_batch_has_its_own_scale<T: Number>(rig: &mut Rig) {
+    let scales = [1.0, top::<T>() / 64.0, 1024.0 / top::<T>(), 1.0 / 128.0, 30f64.exp2()].repeat(4);
+    let moderate = rig.random::<T>(3, 3, scales.len()).map(|a| a.hermitian().dominant());
+    let x = rig.random::<T>(3, 2, scales.len());
+    let a = Batch::of(moderate.members.iter().zip(&scales).map(|(a, &scale)| a.times(scale)).collect());
+    let b = Batch::of(a.members.iter().zip(&x.members).map(|(a, x)| a * x).collect());
+    let a = rig.store::<T>(&a);
+    let b = rig.store::<T>(&b);
+
+    let solutions = members(&rig.solver.least_squares(a.get(), b.get()).unwrap());
+    let eigen = rig.solver.eigen(a.get(), Fill::Lower, EigenMethod::default()).unwrap();
+    let values = reals(&eigen.values, 3, scales.len());
+    for (member, v) in members(&eigen.vectors).iter().enumerate() {
+        solutions[member].assert_near::<T>(&x.members[member]);
+        let diagonal = Host::diagonal(3, 3, |i| values[member][i] / scales[member]);
+        (&(v * &diagonal) * &v.h()).assert_near::<T>(&moderate.members[member]);
     }
 }
 

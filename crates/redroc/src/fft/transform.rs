@@ -75,13 +75,16 @@ impl Description {
 
     /// rocFFT rounds the scale to the element type, in which it may overflow or lose its digits to underflow.
     fn check_scale_fits(&self) -> Result<()> {
+        /// About the error of a transform itself, in epsilons.
+        const SCALE_TOLERANCE: f64 = 4.0;
+
         let scale = self.scale;
         let (name, rounded, epsilon): (&str, f64, f64) = match self.precision {
             rocfft_precision::rocfft_precision_half => ("f16", f16::from_f64(scale).into(), f16::EPSILON.into()),
             rocfft_precision::rocfft_precision_single => ("f32", (scale as f32).into(), f32::EPSILON.into()),
             _ => return Ok(()),
         };
-        if (rounded - scale).abs() <= epsilon * scale.abs() {
+        if (rounded - scale).abs() <= SCALE_TOLERANCE * epsilon * scale.abs() {
             return Ok(());
         }
         let message = format!(

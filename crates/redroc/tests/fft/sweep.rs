@@ -179,6 +179,9 @@ fn a_scale_is_applied_in_full_or_refused() {
     // Both are exact in `f16`, though the first is subnormal.
     assert_eq!(first_output::<f16>(4096.0, 2f64.powi(-20)).unwrap(), 2f64.powi(-5));
     assert_eq!(first_output::<f16>(2f64.powi(-10), 32768.0).unwrap(), 256.0);
+    // That of a normalised 224×224 inverse is subnormal too, and is rounded by a little over epsilon.
+    let normalised = first_output::<f16>(4096.0, 1.0 / 50_176.0).unwrap();
+    assert!((normalised * 50_176.0 / 32_768.0 - 1.0).abs() < 2e-3, "{normalised}");
     for (value, scale) in [(4096.0, 1e-8), (4096.0, 1.0 / 307_200.0), (2f64.powi(-10), 1e6)] {
         assert_refused(first_output::<f16>(value, scale), &["`scale`", "f16"]);
     }

@@ -8,7 +8,7 @@ __device__ inline f32 normal_quantile(f32 probability) { return normcdfinvf(prob
 __device__ inline f64 normal_quantile(f64 probability) { return normcdfinv(probability); }
 
 // A word stands for the middle of its share of the unit interval, so no value is infinite. The upper half mirrors
-// the lower, whose small probabilities a float holds in full. C is the type to compute in.
+// the lower, whose small probabilities a float holds in full. C is the type to compute in. `words` may be `out`.
 template <class T, class C, class Word>
 __global__ void quantiles(const Word* words, uint64_t len, f64 mean, f64 deviation, uint32_t exponentiate, T* out) {
     const C step = sizeof(Word) == 4 ? 0x1p-32 : 0x1p-64;

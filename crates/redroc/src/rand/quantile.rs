@@ -7,7 +7,7 @@ use super::generator::grid_for;
 use super::{NormalElement, RocRand, UniformElement};
 use crate::Result;
 use crate::hip::library::own_kernels::KernelFile;
-use crate::hip::{DevicePtr, DevicePtrMut};
+use crate::hip::{DevicePtr, DevicePtrMut, HipSlice};
 
 const KERNELS: KernelFile = KernelFile { name: "quantile.hip", text: include_str!("quantile.hip") };
 
@@ -43,14 +43,21 @@ impl RocRand {
         stream.outside_capture("calling a maths library", || {
             // A buffer on another GPU is refused before the sequence moves on.
             stream.exclusively(&[out.as_view().span()], || Ok(()))?;
-            let words = stream.uninitialised::<Word>(len)?;
-            self.uniform(words.as_view())?;
+            let out = out.as_view();
+            let scratch: HipSlice<Word>;
+            let words = if size_of::<Word>() == size_of::<T>() {
+                out.reinterpret::<Word>()?
+            } else {
+                scratch = stream.uninitialised(len)?;
+                scratch.as_view()
+            };
+            self.uniform(words)?;
             let count = len as u64;
             let exponentiate = u32::from(normal.exponentiate);
-            let mut out = out.as_view_mut();
             let mut launch = stream.launch_builder(&kernel);
-            launch.arg(&words).arg(&count).arg(&normal.mean).arg(&normal.std).arg(&exponentiate).arg(&mut out);
-            // SAFETY: the kernel touches `len` elements of each buffer, and is named after their types.
+            launch.arg(&words).arg(&count).arg(&normal.mean).arg(&normal.std).arg(&exponentiate).arg(&out);
+            // SAFETY: the kernel touches `len` elements of each buffer, and is named after their types. `out` is
+            // borrowed mutably, and a thread reads its word before it writes the element in the same place.
             unsafe { launch.launch(grid_for(len)) }
         })
     }

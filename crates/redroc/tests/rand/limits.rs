@@ -131,3 +131,19 @@ fn arbitrary_views_are_filled_within_bounds_or_refused() {
         }
     });
 }
+
+#[test]
+fn a_quasi_random_normal_fill_needs_no_scratch_if_its_words_fit_its_elements() {
+    isolated(DIRECT, || {
+        let stream = stream();
+        let mut singles = stream.alloc_zeros::<f32>(1024).unwrap();
+        let mut doubles = stream.alloc_zeros::<f64>(1024).unwrap();
+        let narrow = RocRand::quasi(Quasi::Sobol32, 1, stream.clone()).unwrap();
+        let wide = RocRand::quasi(Quasi::Sobol64, 1, stream.clone()).unwrap();
+        let peak = || stream.context().allocator_stats().peak_in_use;
+        let before = peak();
+        narrow.fill_with_normal(&mut singles, 0.0, 1.0).unwrap();
+        wide.fill_with_log_normal(&mut doubles, 0.0, 1.0).unwrap();
+        assert_eq!(peak(), before);
+    });
+}

@@ -22,13 +22,19 @@ template <class I> struct Tile {
 };
 
 // Each thread turns a square of V×V elements in its registers, and a block has 16×16 of those.
-// 32 lanes cover 4×8 squares, so that loads and stores both use whole 64-byte runs.
+// 32 lanes cover 8×4 or 4×8 squares, so that loads and stores both use whole 64-byte runs.
 template <class T, class I, int V>
 __global__ void __launch_bounds__(BLOCK) transpose_packs(const Plan plan, T* out, const T* in) {
-    const int lane = threadIdx.x % 32, run = threadIdx.x / 32;
+    // Eight neighbouring lanes go along one side of the tile, and the next eight are one square further on the other.
+    const int along = threadIdx.x / 128 * 8 + threadIdx.x % 8;
+    const int across = threadIdx.x / 8 % 16;
+    // On an H200, 2-byte elements are faster with neighbours in a row, and 4-byte ones with neighbours in a column.
+    const int square_column = sizeof(T) < 4 ? along : across;
+    const int square_row = sizeof(T) < 4 ? across : along;
     FOR_EACH_TILE(I, index, plan.tiles) {
         const Tile<I> tile(plan, index, 16 * V);
-        const I column = tile.column + (run % 4 * 4 + lane % 4) * V, row = tile.row + (run / 4 * 8 + lane / 4) * V;
+        const I column = tile.column + square_column * V;
+        const I row = tile.row + square_row * V;
         if (row >= I(plan.rows) || column >= I(plan.columns)) continue;
         Pack packs[V];
         // Pointers are stepped, since an index would cost a multiplication and a widening for each access.

@@ -29,27 +29,29 @@ __global__ void __launch_bounds__(BLOCK) map(const Plan plan, Out* out, const In
     FOR_EACH_INDEX(I, index, plan.walk.count) {
         I at[OPERANDS];
         plan.walk.locate(index, at);
-        // All loads are under way before any is waited for.
+        // The loads come first, an input at a time, so that all of an input's packs are under way together.
         Pack loaded[U][N + 1], packs[N + 1];
-        // Pointers are stepped, since an index would cost a product and a widening for each access.
-        const auto load_all = [&](const In*... cursors) {
-            UNROLL for (int u = 0; u < U; u++) {
-                int k = 0;
-                const auto load = [&](auto*& from) {
-                    if (stack.moves<I>(k + 1, u)) {
-                        from += u == 0 ? i64(at[k + 1]) : stack.steps[k + 1];
-                        loaded[u][k] = V > 1 && plan.repeated >> k & 1 ? Pack::repeat<V>(*from) : Pack::load<V>(from);
+        int input = 0;
+        const auto load_input = [&](const auto* from) {
+            // The pointer is stepped, since an index would cost a product and a widening for each access.
+            const auto load_packs = [&](auto read) {
+                UNROLL for (int u = 0; u < U; u++) {
+                    if (!stack.moves<I>(input + 1, u)) break;
+                    if (stack.has(at, u)) {
+                        from += u == 0 ? i64(at[input + 1]) : stack.steps[input + 1];
+                        loaded[u][input] = read(from);
                     }
-                    k++;
-                };
-                if (stack.has(at, u)) (load(cursors), ...);
-            }
+                }
+            };
+            if (V > 1 && plan.repeated >> input & 1) load_packs([](auto* value) { return Pack::repeat<V>(*value); });
+            else load_packs([](auto* pack) { return Pack::load<V>(pack); });
+            input++;
         };
-        load_all(in...);
-        Out* to = out + at[0];
+        (load_input(in), ...);
         UNROLL for (int u = 0; u < U; u++) {
             if (!stack.has(at, u)) break;
-            if (u > 0) to += stack.steps[0];
+            // The output steps its index: stores through a stepped pointer run slower on an H200.
+            if (u > 0) at[0] += I(stack.steps[0]);
             UNROLL for (int k = 0; k < N; k++) {
                 if (stack.moves<I>(k + 1, u)) packs[k] = loaded[u][k];
             }
@@ -59,7 +61,7 @@ __global__ void __launch_bounds__(BLOCK) map(const Plan plan, Out* out, const In
                 ((values.inputs[k] = convert<C>(packs[k].template get<In>(v)), k++), ...);
                 result.set(v, convert<Out>(E::template evaluate<ROUGH>(values)));
             }
-            result.store<V>(to);
+            result.store<V>(out + at[0]);
         }
     }
 

@@ -54,10 +54,13 @@ __global__ void __launch_bounds__(BLOCK) reduce_rows(const Plan plan, const In* 
                         loaded[u] = Pack::load<V>(x + head + plan.reduced.offset(first + u * group));
                     }
                 }
+                // The index of each pack's first element is stepped, which saves a product for each pack.
+                I index = head + first * V;
                 UNROLL for (int u = 0; u < U; u++) {
                     if (first + u * group >= end) break;
+                    if (u > 0) index += group * V;
                     UNROLL for (int v = 0; v < V; v++) {
-                        R::add(state, convert<C>(loaded[u].template get<In>(v)), I(head + (first + u * group) * V + v));
+                        R::add(state, convert<C>(loaded[u].template get<In>(v)), I(index + v));
                     }
                 }
             }

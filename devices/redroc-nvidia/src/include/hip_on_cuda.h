@@ -19,6 +19,7 @@
 #define __builtin_huge_val() __longlong_as_double(0x7ff0000000000000)
 #define __builtin_nanf(payload) __int_as_float(0x7fc00000)
 #define __builtin_nan(payload) __longlong_as_double(0x7ff8000000000000)
+#define __builtin_offsetof(type, member) ((size_t)&((type*)0)->member)
 #define unsafeAtomicAdd atomicAdd
 
 // The symbol of `named<pointers<decltype(kernel)>::type>` tells which of its parameters are pointers.

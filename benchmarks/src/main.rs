@@ -27,9 +27,11 @@ const ALLOCATION: usize = 1 << 20;
 /// Enters a crate that has cudarc's names, as all three do.
 macro_rules! enter {
     ($races:expr, $name:expr, $stream:expr, $function:expr, $config:ident) => {{
-        let (stream, function) = ($stream, $function);
-        let (a, b, mut sum) =
-            (stream.clone_htod(&ONES[..])?, stream.clone_htod(&ONES[..])?, stream.alloc_zeros::<f32>(ONES.len())?);
+        let stream = $stream;
+        let function = $function;
+        let a = stream.clone_htod(&ONES[..])?;
+        let b = stream.clone_htod(&ONES[..])?;
+        let mut sum = stream.alloc_zeros::<f32>(ONES.len())?;
         let config = $config { grid_dim: (1, 1, 1), block_dim: (N, 1, 1), shared_mem_bytes: 0 };
         let own = stream.clone();
         $races.launches.push(Contender::new($name, move |timer| {
@@ -58,10 +60,15 @@ fn enter_raw_hip(
     let buffers = [stream.clone_htod(&ONES)?, stream.clone_htod(&ONES)?, stream.alloc_zeros(ONES.len())?];
     races.launches.push(Contender::new("raw HIP", move |timer| {
         let [a, b, sum] = [0, 1, 2].map(|index| buffers[index].device_ptr(&stream));
-        let (mut a, mut b, mut sum, mut n) = (a?, b?, sum?, N);
+        let mut a = a?;
+        let mut b = b?;
+        let mut sum = sum?;
+        let mut n = N;
         let mut arguments: [*mut c_void; 4] =
             [(&raw mut a).cast(), (&raw mut b).cast(), (&raw mut sum).cast(), (&raw mut n).cast()];
-        let (function, raw, none) = (function.as_raw(), stream.as_raw(), std::ptr::null_mut());
+        let function = function.as_raw();
+        let raw = stream.as_raw();
+        let none = std::ptr::null_mut();
         timer.batch(|| {
             // SAFETY: these are the kernel's four arguments, and it stays within them.
             let status = unsafe {
@@ -111,7 +118,8 @@ fn enter_rocmrc(races: &mut Races) -> Result<()> {
 }
 
 fn main() -> Result<()> {
-    let (context, mut races) = (HipContext::new(0)?, Races::default());
+    let context = HipContext::new(0)?;
+    let mut races = Races::default();
     let function = context.load_module(&redroc::rtc::compile(SOURCE)?)?.load_function("add")?;
     enter!(races, "redroc", context.new_stream()?, function.clone(), LaunchConfig);
     enter_raw_hip(&mut races, &context, function)?;

@@ -28,8 +28,9 @@ fn main() -> Result<()> {
 
 /// The name and the root file of each target of one kind in `candle-{package}`.
 fn targets<'a>(metadata: &'a Value, package: &str, kind: &str) -> impl Iterator<Item = (&'a str, &'a Path)> {
-    let (list, name, kind) =
-        (|value: &'a Value| value.as_array().into_iter().flatten(), format!("candle-{package}"), kind.to_owned());
+    let list = |value: &'a Value| value.as_array().into_iter().flatten();
+    let name = format!("candle-{package}");
+    let kind = kind.to_owned();
     list(&metadata["packages"])
         .filter(move |package| package["name"] == *name)
         .flat_map(move |package| list(&package["targets"]))

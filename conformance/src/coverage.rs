@@ -9,10 +9,12 @@ use redroc_isa::Isa;
 pub fn print(file: &Path) -> Result<()> {
     let text = std::fs::read_to_string(file).with_context(|| format!("cannot read {}", file.display()))?;
     for (isa, processor) in Isa::ALL {
-        let (start, implemented) = (format!("{isa:?} "), isa.implemented());
+        let start = format!("{isa:?} ");
+        let implemented = isa.implemented();
         let executed: BTreeSet<&str> = text.lines().filter_map(|line| line.strip_prefix(&start)).collect();
         let idle: Vec<&str> = implemented.difference(&executed).copied().collect();
-        let (all, ran) = (implemented.len(), implemented.len() - idle.len());
+        let all = implemented.len();
+        let ran = implemented.len() - idle.len();
         println!(
             "{processor}: {ran} of {all} implemented opcodes ran ({}%). Not run: {}\n",
             100 * ran / all,

@@ -120,7 +120,8 @@ impl Scanner {
         // Assembly kernels keep their descriptors among the code.
         let data = file.symbols().filter(|symbol| symbol.kind() == object::SymbolKind::Data);
         let data: BTreeMap<u64, u64> = data.map(|symbol| (symbol.address(), symbol.size())).collect();
-        let (words, mut at): (Vec<u32>, usize) = (bytemuck::pod_collect_to_vec(text.data()?), 0);
+        let words: Vec<u32> = bytemuck::pod_collect_to_vec(text.data()?);
+        let mut at: usize = 0;
         self.tallies[index].objects += 1;
         while at < words.len() {
             at += match data.get(&(text.address() + 4 * at as u64)) {

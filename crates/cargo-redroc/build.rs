@@ -29,7 +29,8 @@ fn checkout(here: &Path) -> PathBuf {
 
 /// Writes a project that depends on the device crates, at the versions in this package's lock file.
 fn project(here: &Path, folder: &Path) -> Result<PathBuf, Box<dyn Error>> {
-    let (version, devices) = (env::var("CARGO_PKG_VERSION")?, DEVICES.map(|(_, package)| package));
+    let version = env::var("CARGO_PKG_VERSION")?;
+    let devices = DEVICES.map(|(_, package)| package);
     let mut manifest =
         String::from("[workspace]\n[package]\nname = 'devices'\nedition = '2024'\n[lib]\npath = 'lib.rs'\n");
     manifest += "[dependencies]\n";

@@ -44,7 +44,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     let install =
         install.ok_or("REDROC_LINK=1 needs ROCM_PATH to be the absolute path of a ROCm that has libamdhip64")?;
 
-    let (mut arguments, mut references) = (String::new(), String::new());
+    let mut arguments = String::new();
+    let mut references = String::new();
     for (path, symbol) in [(Some(install.hip.clone()), "hipInit"), (install.hiprtc(&Builder), "hiprtcVersion")] {
         let Some((folder, file)) = path.as_ref().and_then(|path| path.parent().zip(path.file_name())) else { continue };
         println!("cargo::rustc-link-search=native={}", folder.display());

@@ -20,7 +20,8 @@ impl Built {
 /// Compiles source with `cc` or `c++` and blank-separated options, into a file of the given name.
 pub fn build(compiler: &str, source: &str, options: &str, name: &str) -> Built {
     let folder = tempfile::tempdir().unwrap();
-    let (input, path) = (folder.path().join("source.c"), folder.path().join(name));
+    let input = folder.path().join("source.c");
+    let path = folder.path().join(name);
     std::fs::write(&input, source).unwrap();
     let output = Command::new(compiler).arg(input).args(options.split_whitespace()).arg("-o").arg(&path).output();
     let output = output.unwrap_or_else(|error| panic!("the tests need `{compiler}`: {error}"));

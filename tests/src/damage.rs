@@ -69,7 +69,8 @@ pub fn survives_damage(whole: &[u8], copies: u64, mut accepts: impl FnMut(&[u8])
     assert!(accepts(whole), "the whole input was refused");
     let mut refused = 0;
     for seed in 0..copies {
-        let (mut bytes, mut rng) = (whole.to_vec(), SmallRng::seed_from_u64(seed));
+        let mut bytes = whole.to_vec();
+        let mut rng = SmallRng::seed_from_u64(seed);
         (0..rng.random_range(1..=3)).for_each(|_| damage(&mut bytes, &mut rng));
         let outcome = catch_unwind(AssertUnwindSafe(|| within_budget(|| accepts(&bytes))));
         refused += u64::from(!outcome.unwrap_or_else(|_| panic!("the damage of seed {seed} was not survived")));

@@ -49,10 +49,12 @@ impl Sysfs {
     /// Adds a card without any metric, at an address such as `0000:03:00.0`.
     pub fn card(&self, address: &str) -> Card<'_> {
         let parts: Vec<u32> = address.split([':', '.']).map(|part| u32::from_str_radix(part, 16).unwrap()).collect();
-        let (domain, location) = (parts[0], (parts[1] << 8) | (parts[2] << 3) | parts[3]);
+        let domain = parts[0];
+        let location = (parts[1] << 8) | (parts[2] << 3) | parts[3];
         let node = fs::read_dir(self.path(&format!("{KFD}/topology/nodes"))).unwrap().count() as u32;
         let card = Card { tree: self, folder: format!("devices/pci{domain:04x}:00/{address}"), id: 1000 + node };
-        let (folder, minor) = (&card.folder, 127 + node);
+        let folder = &card.folder;
+        let minor = 127 + node;
         for name in [format!("card{}", node - 1), format!("renderD{minor}")] {
             self.link(&format!("{folder}/drm/{name}/device"), &format!("../../../{address}"));
             self.link(&format!("class/drm/{name}"), &format!("../../{folder}/drm/{name}"));

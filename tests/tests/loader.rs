@@ -83,10 +83,8 @@ fn cost(work: impl FnOnce()) -> (i64, usize) {
 fn a_launch_is_one_call_and_a_cached_allocation_is_none() {
     over("", "", |code| {
         let context = HipContext::new(0).unwrap();
-        let (stream, add) = (
-            context.default_stream(),
-            unsafe { context.load_module_from_bytes(code) }.unwrap().load_function("add").unwrap(),
-        );
+        let stream = context.default_stream();
+        let add = unsafe { context.load_module_from_bytes(code) }.unwrap().load_function("add").unwrap();
         let [a, b, mut sum] = [2, 3, 0].map(|value| stream.clone_htod(&[value]).unwrap());
         let mut launch =
             || unsafe { stream.launch_builder(&add).arg(&a).arg(&b).arg(&mut sum).launch(ONE_THREAD) }.unwrap();
@@ -110,10 +108,8 @@ fn without_hiprtc_or_one_function_the_rest_still_works() {
             assert_refused(context.memory_info(), &["no function hipMemGetInfo"]).kind(),
             ErrorKind::Unsupported
         );
-        let (stream, add) = (
-            context.default_stream(),
-            unsafe { context.load_module_from_bytes(code) }.unwrap().load_function("add").unwrap(),
-        );
+        let stream = context.default_stream();
+        let add = unsafe { context.load_module_from_bytes(code) }.unwrap().load_function("add").unwrap();
         let [a, mut sum] = [4, 0].map(|value| stream.clone_htod(&[value]).unwrap());
         unsafe { stream.launch_builder(&add).arg(&a).arg(&a).arg(&mut sum).launch(ONE_THREAD) }.unwrap();
         assert_eq!(stream.clone_dtoh(&sum).unwrap(), [8]);
@@ -238,7 +234,8 @@ fn the_bindings_have_every_function_that_the_real_libraries_export() {
 fn link_time_mode_gives_a_program_its_dependencies_and_run_path() {
     let source = "int hipInit(int flags) { return 0; }  int hipRuntimeGetVersion(int* v) { return *v = 77, 0; }";
     let rocm = build("cc", source, "-shared -fPIC -Wl,-soname,libamdhip64.so.7", "libamdhip64.so.7");
-    let (project, lib) = (rocm.folder(), rocm.folder().join("my rocm/lib"));
+    let project = rocm.folder();
+    let lib = rocm.folder().join("my rocm/lib");
     fs::create_dir_all(&lib).and_then(|()| fs::rename(&rocm.path, lib.join("libamdhip64.so.7"))).unwrap();
     let sys = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/redroc-sys");
     let manifest = format!(

@@ -38,7 +38,8 @@ fn items(target: &Path, library: &str) -> Result<BTreeSet<String>> {
 }
 
 pub fn check(Options { update }: &Options) -> Result<()> {
-    let (mut gone, mut new) = (0, 0);
+    let mut gone = 0;
+    let mut new = 0;
     for (workspace, libraries) in LIBRARIES {
         let workspace = root().join(workspace);
         let target = std::env::var_os("CARGO_TARGET_DIR").map_or(Ok(workspace.join("target")), std::path::absolute)?;
@@ -50,8 +51,8 @@ pub fn check(Options { update }: &Options) -> Result<()> {
         for library in libraries.split(' ') {
             let file = root().join(format!("api/{library}.txt"));
             let listed = std::fs::read_to_string(&file).with_context(|| format!("cannot read {}", file.display()))?;
-            let (listed, present): (BTreeSet<String>, _) =
-                (listed.lines().map(Into::into).collect(), items(&target, library)?);
+            let listed: BTreeSet<String> = listed.lines().map(Into::into).collect();
+            let present = items(&target, library)?;
             gone += listed.difference(&present).inspect(|line| eprintln!("- {line}")).count();
             if *update {
                 std::fs::write(&file, listed.union(&present).flat_map(|line| [line, "\n"]).collect::<String>())?;

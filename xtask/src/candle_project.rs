@@ -34,7 +34,8 @@ fn cargo_on(manifest: &Path, arguments: &str) -> Result<(bool, String)> {
 
 /// The project gets the checkout's last commit, through git.
 pub fn check(Options { no_run }: &Options) -> Result<()> {
-    let (page, project) = (fs::read_to_string(root().join("docs/candle.md"))?, tempfile::tempdir()?);
+    let page = fs::read_to_string(root().join("docs/candle.md"))?;
+    let project = tempfile::tempdir()?;
     let lines = block(&page, "toml")?.replace("REDROC_URL", &format!("file://{}", root().canonicalize()?.display()));
     let manifest = project.path().join("Cargo.toml");
     fs::create_dir(project.path().join("src"))?;

@@ -110,7 +110,8 @@ pub fn generate() -> Result<()> {
 
 /// `lanes` is the processor's smallest wave.
 fn table(module: &str, processor: &str, lanes: u32, formats: &[Format]) -> Result<()> {
-    let (narrow, wide) = (Disassembler::new(processor, lanes), Disassembler::new(processor, 64));
+    let narrow = Disassembler::new(processor, lanes);
+    let wide = Disassembler::new(processor, 64);
     let mut shapes: Vec<String> = Vec::new();
     let mut rows = String::new();
     for &(format, count, encodings) in COMMON.iter().chain(formats) {
@@ -157,7 +158,8 @@ fn operands(text: &str) -> Vec<&str> {
 fn register(operand: &str) -> Option<(u32, u32)> {
     let numbers = operand.strip_prefix(['s', 'v', 'a'])?.split('.').next()?.trim_matches(['[', ']']);
     let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));
-    let (first, last): (u32, u32) = (first.parse().ok()?, last.parse().ok()?);
+    let first: u32 = first.parse().ok()?;
+    let last: u32 = last.parse().ok()?;
     Some((first, last - first + 1))
 }
 

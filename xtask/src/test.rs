@@ -80,7 +80,8 @@ impl Steps {
 }
 
 fn steps(full: bool) -> Steps {
-    let (mut steps, newest) = (Steps::default(), RELEASES[0]);
+    let mut steps = Steps::default();
+    let newest = RELEASES[0];
     steps.test(newest, RDNA, "");
     steps.examples(newest, RDNA, LIBRARY_EXAMPLES);
     steps.test(newest, CDNA, if full { "" } else { "hip blas differential kernels generated" });

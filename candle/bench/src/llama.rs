@@ -40,7 +40,8 @@ impl Meter {
             }
         };
         std::thread::scope(|scope| {
-            let (sampler, result) = (scope.spawn(sample), work());
+            let sampler = scope.spawn(sample);
+            let result = work();
             done.store(true, Ordering::SeqCst);
             Ok((sampler.join().expect("the sampler does not panic")?, result?))
         })
@@ -65,13 +66,15 @@ pub fn run(bench: &Bench, weights: Weights, meter: Option<&Meter>) -> Result<usi
         Vec::from_iter(named.filter(|(name, _)| bench.wants(name)))
     };
     let memories = Vec::from_iter(wanted("memory").into_iter().zip(meter.into_iter().cycle()));
-    let (prefills, decode) = (wanted("prefill"), Some(format!("decode/{kind}")).filter(|name| bench.wants(name)));
+    let prefills = wanted("prefill");
+    let decode = Some(format!("decode/{kind}")).filter(|name| bench.wants(name));
     let count = memories.len() + prefills.len() + decode.iter().len();
     if count == 0 {
         return Ok(0);
     }
 
-    let (config, mut rng) = (model::config(bench.tiny), SmallRng::seed_from_u64(3));
+    let config = model::config(bench.tiny);
+    let mut rng = SmallRng::seed_from_u64(3);
     let text = Vec::from_iter((0..lengths[1]).map(|_| rng.random_range(0..config.vocab_size as u32)));
     let model = &mut model::load(weights, &config, &bench.device)?;
     for ((name, length), meter) in memories {

@@ -41,7 +41,8 @@ pub fn config(tiny: bool) -> Config {
 
 /// Each tensor's name in safetensors and in GGUF, and its shape. The first is the largest.
 fn tensors(config: &Config) -> Vec<([String; 2], Vec<usize>)> {
-    let (hidden, wide) = (config.hidden_size, config.intermediate_size);
+    let hidden = config.hidden_size;
+    let wide = config.intermediate_size;
     let keys = hidden / config.num_attention_heads * config.num_key_value_heads;
     let names = |plain: &str, gguf: &str| [format!("model.{plain}.weight"), format!("{gguf}.weight")];
     let mut all = vec![
@@ -69,7 +70,8 @@ fn tensors(config: &Config) -> Vec<([String; 2], Vec<usize>)> {
 
 /// Each matrix is a copy of a random stretch of one pool of numbers, whose deviation is 0.02.
 pub fn load(weights: Weights, config: &Config, device: &Device) -> Result<Model> {
-    let (rng, pool_len) = (SmallRng::seed_from_u64(2), config.vocab_size * config.hidden_size);
+    let rng = SmallRng::seed_from_u64(2);
+    let pool_len = config.vocab_size * config.hidden_size;
     match weights {
         Weights::Bf16 => plain(rng, pool_len, config, device),
         Weights::Q4K => quantized(rng, pool_len, config, device),
@@ -97,7 +99,8 @@ fn plain(mut rng: SmallRng, pool_len: usize, config: &Config, device: &Device) -
 }
 
 fn quantized(mut rng: SmallRng, pool_len: usize, config: &Config, device: &Device) -> Result<Model> {
-    let (block_len, block_bytes) = (GgmlDType::Q4K.block_size(), GgmlDType::Q4K.type_size());
+    let block_len = GgmlDType::Q4K.block_size();
+    let block_bytes = GgmlDType::Q4K.type_size();
     let mut file = vec![0; pool_len / block_len * block_bytes];
     rng.fill(&mut file[..]);
     // A block starts with the units of its scales and of its offsets. In this ratio, the mean weight is 0.

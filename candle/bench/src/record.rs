@@ -7,7 +7,8 @@ const SAMPLES: usize = 64;
 
 /// Prints a name, a figure, its unit, and evenly spread elements of the result, with tabs between.
 pub fn print(name: &str, figure: f64, unit: &str, result: &Tensor) -> Result<()> {
-    let (all, count) = (result.flatten_all()?, result.elem_count().min(SAMPLES));
+    let all = result.flatten_all()?;
+    let count = result.elem_count().min(SAMPLES);
     let places = (0..count).map(|k| (k * (all.elem_count() - 1) / (count - 1).max(1)) as u32);
     let picked =
         all.index_select(&Tensor::from_iter(places, all.device())?, 0)?.to_device(&candle_core::Device::Cpu)?;
@@ -46,14 +47,16 @@ impl Record {
 
 /// Prints a Markdown table of what both files measured.
 pub fn join(ours: &str, theirs: &str) -> Result<()> {
-    let (ours, theirs) = (Record::read_all(ours)?, Record::read_all(theirs)?);
+    let ours = Record::read_all(ours)?;
+    let theirs = Record::read_all(theirs)?;
     let pairs = Vec::from_iter(ours.iter().filter_map(|a| Some((a, theirs.iter().find(|b| b.name == a.name)?))));
     if pairs.is_empty() {
         bail!("the two files have no measurement in common");
     }
     println!("| | unit | ours | theirs | ratio | results differ by |\n| --- | --- | --- | --- | --- | --- |");
     for (a, b) in &pairs {
-        let (ratio, distance) = (a.figure / b.figure, a.distance(b));
+        let ratio = a.figure / b.figure;
+        let distance = a.distance(b);
         println!("| {} | {} | {:.0} | {:.0} | {ratio:.2} | {distance:.1e} |", a.name, a.unit, a.figure, b.figure);
     }
     let kernels = Vec::from_iter(pairs.iter().filter(|(a, _)| a.name.starts_with("kernel/")));

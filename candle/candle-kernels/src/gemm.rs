@@ -80,7 +80,8 @@ impl Product {
         }
 
         let blas = stream.blas()?;
-        let (narrow_alpha, narrow_beta) = (alpha as f32, beta as f32);
+        let narrow_alpha = alpha as f32;
+        let narrow_beta = beta as f32;
         // SAFETY: the caller's promise.
         unsafe {
             match dtype {
@@ -103,7 +104,8 @@ impl Product {
     ) -> Result<()> {
         // SAFETY: the caller's promise.
         let (a, b, mut c) = unsafe { (self.a.borrow(stream)?, self.b.borrow(stream)?, self.c.borrow(stream)?) };
-        let (a, b) = (Matrix::new(&a, self.a.layout)?, Matrix::new(&b, self.b.layout)?);
+        let a = Matrix::new(&a, self.a.layout)?;
+        let b = Matrix::new(&b, self.b.layout)?;
         Ok(gemm(a, b, MatrixMut::new(&mut c, self.c.layout)?)?)
     }
 }

@@ -65,7 +65,8 @@ impl HeldCopies {
 
     #[inline]
     pub fn free(&self, stream: &Arc<HipStream>, memory: HipSlice<u8>) -> Result<()> {
-        let (start, bytes) = (memory.as_view().address().0, memory.len());
+        let start = memory.as_view().address().0;
+        let bytes = memory.len();
         let state = self.waiting.load(Acquire).then(|| self.state.lock());
         match state.filter(|state| state.batch.meets(start..start + bytes)) {
             Some(mut state) if bytes > LARGEST_KEPT => return self.launch(&mut state, stream),

@@ -97,7 +97,8 @@ impl Linear {
     /// The operands must lie within live memory on the stream's GPU, and `out` must overlap neither
     /// of the others. All other work on that memory must be on this stream.
     pub unsafe fn run(&self, stream: &Stream) -> Result<()> {
-        let ([m, k], [_, n]) = (self.x.shape, self.out.shape);
+        let [m, k] = self.x.shape;
+        let [_, n] = self.out.shape;
         // SAFETY: the caller's promise.
         unsafe {
             if m > FEW_ROWS && k > 0 || !k.is_multiple_of(self.format.weights()) {
@@ -115,7 +116,9 @@ impl Linear {
     /// As for [`run`](Self::run).
     unsafe fn run_on_many_rows(&self, stream: &Stream) -> Result<()> {
         ensure!(self.out.dtype == DType::F32, "a product of over {FEW_ROWS} rows must be written as f32");
-        let ([m, k], [_, n], blas) = (self.x.shape, self.out.shape, stream.blas()?);
+        let [m, k] = self.x.shape;
+        let [_, n] = self.out.shape;
+        let blas = stream.blas()?;
         // SAFETY: the caller's promise.
         let (x, len) = unsafe { (self.x.tensor()?, self.out.tensor()?.layout().len()) };
         // SAFETY: the caller's promise.
@@ -163,14 +166,17 @@ impl Linear {
         stream: &Stream,
         mut visit: impl FnMut(&HipSlice<T>, Range<usize>) -> Result<()>,
     ) -> Result<()> {
-        let ([_, k], [_, n], format) = (self.x.shape, self.out.shape, self.format);
+        let [_, k] = self.x.shape;
+        let [_, n] = self.out.shape;
+        let format = self.format;
         // Any 256 rows are whole blocks.
         let strips = Layout::contiguous(&[n, k])?.len().div_ceil(STRIP_BYTES / size_of::<T>());
         let height = n.div_ceil(strips.max(1)).max(1).next_multiple_of(256);
         // SAFETY: each part that is read has been written.
         let mut strip = unsafe { stream.hip().alloc::<T>(height.min(n) * k) }?;
         for rows in (0..n).step_by(height).map(|first| first..n.min(first + height)) {
-            let (skipped, len) = (rows.start * k / format.weights() * format.bytes(), rows.len() * k);
+            let skipped = rows.start * k / format.weights() * format.bytes();
+            let len = rows.len() * k;
             // SAFETY: the caller's promise, and these rows are among the weights'.
             let blocks = unsafe { Quantized::from_raw(DeviceAddress(self.w.0 + skipped), format, &[len]) }?;
             redroc_ops::dequantize(

@@ -27,7 +27,9 @@ impl Stream {
     pub fn new(context: &Arc<HipContext>) -> redroc::Result<Self> {
         let hip = context.new_stream()?;
         hip.__forbid_capture("it is candle's, and a graph could not keep candle's tensors alive");
-        let (held, failures, faults) = (HeldCopies::default(), Failures::default(), Faults::new(context.ordinal()));
+        let held = HeldCopies::default();
+        let failures = Failures::default();
+        let faults = Faults::new(context.ordinal());
         Ok(Self { hip, held, blas: OnceLock::new(), failures, faults })
     }
 

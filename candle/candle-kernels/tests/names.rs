@@ -42,13 +42,16 @@ fn a_name_belongs_to_one_module_and_is_parsed_once() {
 fn a_damaged_name_is_an_error_that_quotes_it() {
     // No kernel's name has any of these.
     const FOREIGN: [char; 8] = ['\0', ' ', '\n', '-', '+', 'é', '字', '🦀'];
-    let (mut rng, names) = (StdRng::seed_from_u64(9), names().collect::<Vec<_>>());
-    let (rounds, mut refused) = (20_000, 0);
+    let mut rng = StdRng::seed_from_u64(9);
+    let names = names().collect::<Vec<_>>();
+    let rounds = 20_000;
+    let mut refused = 0;
     for _ in 0..rounds {
         let (module, name) = *names.choose(&mut rng).unwrap();
         let mut letters: Vec<char> = name.chars().collect();
         for _ in 0..rng.random_range(1..4) {
-            let (place, other) = (rng.random_range(0..=letters.len()), names.choose(&mut rng).unwrap().1);
+            let place = rng.random_range(0..=letters.len());
+            let other = names.choose(&mut rng).unwrap().1;
             match rng.random_range(0..6) {
                 0 => letters.truncate(place),
                 1 => _ = letters.drain(..place),

@@ -24,7 +24,8 @@ impl CustomOp1 for Softplus {
 
     fn cuda_fwd(&self, x: &CudaStorage, layout: &Layout) -> Result<(CudaStorage, Shape)> {
         let Some((start, end)) = layout.contiguous_offsets() else { bail!("softplus needs a contiguous tensor") };
-        let (device, x) = (&x.device, x.as_cuda_slice::<f32>()?.slice(start..end));
+        let device = &x.device;
+        let x = x.as_cuda_slice::<f32>()?.slice(start..end);
         let count = u32::try_from(x.len()).map_err(Error::wrap)?;
         let mut out = device.alloc_zeros::<f32>(x.len())?;
 

@@ -28,7 +28,8 @@ fn embed(files: &Files<Config>, sentences: &[String], device: &Device) -> Result
 
 fn main() -> Result<()> {
     let mut arguments = Arguments::new();
-    let (check, model) = (arguments.flag("--check"), arguments.value("--model")?);
+    let check = arguments.flag("--check");
+    let model = arguments.value("--model")?;
     let mut sentences = arguments.words(USAGE)?;
     if sentences.is_empty() {
         sentences = SENTENCES.map(String::from).into();

@@ -12,7 +12,8 @@ fn shuffle(device: &Device, seed: u64) -> Result<Vec<Vec<Vec<u32>>>> {
     let fresh = |first: u32| Tensor::from_iter(first..first + 96, device)?.reshape((3, 32));
     let mut wholes = (0..4).map(|index| fresh(100 * index)).collect::<Result<Vec<_>>>()?;
     for _ in 0..40 {
-        let (a, b) = (rng.random_range(0..4), rng.random_range(0..4));
+        let a = rng.random_range(0..4);
+        let b = rng.random_range(0..4);
         // Some widths are no whole number of 16-byte units.
         let width = [4, 8, 16, 3][rng.random_range(0..4)];
         let start = 4 * rng.random_range(0..4);
@@ -20,7 +21,8 @@ fn shuffle(device: &Device, seed: u64) -> Result<Vec<Vec<Vec<u32>>>> {
         match rng.random_range(0..5) {
             0 => wholes[a] = Tensor::cat(&[part(a, width)?, part(b, 32 - width)?], 1)?,
             1 => {
-                let (first, second) = (part(a, width)?, part(b, 8)?);
+                let first = part(a, width)?;
+                let second = part(b, 8)?;
                 wholes[b].slice_set(&first, 1, start)?;
                 wholes[b].slice_set(&second, 1, 8)?;
             }
@@ -46,7 +48,8 @@ fn copies_keep_their_order_and_taking_the_stream_enqueues_them() -> Result<()> {
     assert!(used.iter().any(|(name, _)| name.starts_with("copy_rows")), "no copy was held back");
 
     // Work that is enqueued on the HIP stream itself sees a copy from before it was taken, and from after.
-    let (x, mut stream) = (Tensor::arange(0u32, 8, &device)?.reshape((2, 4))?, None);
+    let x = Tensor::arange(0u32, 8, &device)?.reshape((2, 4))?;
+    let mut stream = None;
     for _ in 0..2 {
         let joined = Tensor::cat(&[&x, &x], 1)?;
         let (storage, _) = joined.storage_and_layout();

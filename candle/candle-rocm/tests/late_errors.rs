@@ -13,8 +13,10 @@ fn each_is_reported_once_by_the_next_wait() -> Result<()> {
         assert!(error.contains(part), "{error:?} does not have {part:?}");
         device.synchronize()
     };
-    let (experts, x) = (Tensor::ones((5, 1, 256), DType::F32, &device)?, Tensor::ones((1, 256), DType::F32, &device)?);
-    let (first, past) = (Tensor::new(&[0u32], &device)?, Tensor::new(&[5u32], &device)?);
+    let experts = Tensor::ones((5, 1, 256), DType::F32, &device)?;
+    let x = Tensor::ones((1, 256), DType::F32, &device)?;
+    let first = Tensor::new(&[0u32], &device)?;
+    let past = Tensor::new(&[5u32], &device)?;
 
     for format in [GgmlDType::F16, GgmlDType::Q4K] {
         QTensor::quantize(&experts.squeeze(1)?, format)?.embedding(&past)?;
@@ -38,7 +40,8 @@ fn each_is_reported_once_by_the_next_wait() -> Result<()> {
         reports("out of range")?;
     }
 
-    let (stream, null) = (device.as_cuda_device()?.cuda_stream().cu_stream().cast(), std::ptr::null_mut());
+    let stream = device.as_cuda_device()?.cuda_stream().cu_stream().cast();
+    let null = std::ptr::null_mut();
     // SAFETY: no pointer is used, since there are no activations.
     unsafe { ffi::launch_mmvq_gguf_q4_k_f32_plain(null, null, null, 256, 1, 16, 1, 1, stream) };
     // Another thread's wait does not hide it from this one.

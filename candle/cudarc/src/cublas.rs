@@ -171,7 +171,8 @@ impl<T: Into<f64>> StridedBatchedConfig<T> {
         let GemmConfig { transa, transb, m, n, k, alpha, lda, ldb, beta, ldc } = self.gemm;
         let size = |value: i64| usize::try_from(value).map_err(|_| format!("gemm: the size {value} is negative"));
         let operand = |address, op, rows: i32, cols: i32, ld: i32, stride| -> candle_kernels::Result<Operand> {
-            let (rows, cols) = (size(rows.into())?, size(cols.into())?);
+            let rows = size(rows.into())?;
+            let cols = size(cols.into())?;
             let layout = match op {
                 cublasOperation_t::CUBLAS_OP_N => Layout::col_major(rows, cols),
                 cublasOperation_t::CUBLAS_OP_T => Layout::row_major(rows, cols),

@@ -46,7 +46,9 @@ impl Program {
     pub fn list(&self) -> Result<Vec<Case>> {
         let output = self.command()?.arg("--gtest_list_tests").output()?;
         ensure!(output.status.success(), "{}: {}", self.path.display(), String::from_utf8_lossy(&output.stderr));
-        let (text, mut suite, mut cases) = (String::from_utf8_lossy(&output.stdout), "", Vec::new());
+        let text = String::from_utf8_lossy(&output.stdout);
+        let mut suite = "";
+        let mut cases = Vec::new();
         for line in text.lines() {
             let (name, parameters) = line.split_once("  # ").unwrap_or((line, ""));
             match name.strip_prefix("  ") {
@@ -65,7 +67,8 @@ impl Program {
         let mut outcomes = HashMap::new();
         while outcomes.len() < names.len() {
             let left: Vec<&str> = names.iter().copied().filter(|&name| !outcomes.contains_key(name)).collect();
-            let (before, mut command) = (outcomes.len(), self.command()?);
+            let before = outcomes.len();
+            let mut command = self.command()?;
             command.arg(format!("--gtest_filter={}", left.join(":")));
             if !kernels {
                 command.env("REDROC_EMU_ONLY_KERNELS", COPIES);
@@ -80,7 +83,8 @@ impl Program {
 /// Follows one process. After a fault HIP fails every call, so it is ended then.
 fn watch(mut command: Command, limit: Duration, outcomes: &mut HashMap<String, Outcome>) -> Result<String> {
     const START_UP: Duration = Duration::from_secs(300);
-    let ((reader, writer), (sender, lines)) = (std::io::pipe()?, mpsc::channel());
+    let (reader, writer) = std::io::pipe()?;
+    let (sender, lines) = mpsc::channel();
     let mut child =
         command.stdout(writer.try_clone()?).stderr(writer).spawn().context("cannot start a test program")?;
     drop(command);
@@ -89,7 +93,9 @@ fn watch(mut command: Command, limit: Duration, outcomes: &mut HashMap<String, O
         texts.try_for_each(|line| sender.send(String::from_utf8_lossy(&line).into_owned()))
     });
 
-    let (mut running, mut since, mut said) = (None::<String>, Instant::now(), Vec::new());
+    let mut running = None::<String>;
+    let mut since = Instant::now();
+    let mut said = Vec::new();
     loop {
         let patience = if running.is_some() { limit } else { START_UP }.saturating_sub(since.elapsed());
         let line = lines.recv_timeout(patience);

@@ -105,7 +105,8 @@ fn is_excluded(description: &str) -> bool {
 }
 
 fn run_suite(suite: &Suite, usr: &Path, gpus: &str, options: &Options) -> Result<Vec<Verdict>> {
-    let (scratch, mut rng) = (tempfile::tempdir()?, SmallRng::seed_from_u64(options.seed));
+    let scratch = tempfile::tempdir()?;
+    let mut rng = SmallRng::seed_from_u64(options.seed);
     let programs = (suite.programs)(usr, scratch.path(), &mut rng)?;
     let describe = |case: &Case| format!("{gpus} {} {} {}", suite.name, case.name, case.parameters);
     let drawn = draw(suite, &programs, (options.sample * suite.share).div_ceil(100), &mut rng)?;
@@ -116,12 +117,15 @@ fn run_suite(suite: &Suite, usr: &Path, gpus: &str, options: &Options) -> Result
     let size = BATCH.min(cases.len().div_ceil(2)).max(1);
     let batches: Vec<_> = cases.chunk_by(|a, b| a.0 == b.0).flat_map(|same| same.chunks(size)).collect();
     let judged = crate::on_all_cores(&batches, |batch| {
-        let (program, limit) = (&programs[batch[0].0], Duration::from_secs(options.limit));
+        let program = &programs[batch[0].0];
+        let limit = Duration::from_secs(options.limit);
         let names: Vec<&str> = batch.iter().map(|(_, case)| case.name.as_str()).collect();
         // Without kernels, a host loop may wait for ever for a result.
-        let (with, without) = (program.run(&names, true, limit)?, program.run(&names, false, Duration::from_secs(20))?);
+        let with = program.run(&names, true, limit)?;
+        let without = program.run(&names, false, Duration::from_secs(20))?;
         let judge = |(_, case): &(usize, Case)| {
-            let (with, without) = (&with[&case.name], &without[&case.name]);
+            let with = &with[&case.name];
+            let without = &without[&case.name];
             let verdict = match (&with.failure, &without.failure) {
                 (Some(output), _) if is_excluded(&format!("{} {output}", describe(case))) => Verdict::Excluded,
                 (Some(_), _) => Verdict::Failed,

@@ -65,7 +65,8 @@ fn blas_programs(usr: &Path, scratch: &Path, rng: &mut SmallRng) -> Result<Vec<P
     let file = File::open(usr.join("share/librocblas5-tests/data/rocblas_gtest.data"))?;
     let mut reader = BufReader::with_capacity(1 << 20, file);
     // The header is two marks of 8 bytes around a pattern as long as a record.
-    let (mut data, mut record) = (vec![0; size_of::<Record>() + 16], Record([0; _]));
+    let mut data = vec![0; size_of::<Record>() + 16];
+    let mut record = Record([0; _]);
     reader.read_exact(&mut data)?;
     ensure!(data.ends_with(END_OF_HEADER), "rocBLAS's records have another size than is known here");
 

@@ -180,7 +180,8 @@ fn load(library: &Library) -> Finding {
 fn test_launch(context: &std::sync::Arc<HipContext>) -> Result<()> {
     const SOURCE: &str = r#"extern "C" __global__ void count(unsigned* x) { x[threadIdx.x] = 3 * threadIdx.x; }"#;
     let code = redroc::rtc::Compiler::new().device(context).cache(false).compile(SOURCE)?;
-    let (stream, count) = (context.default_stream(), context.load_module(&code)?.load_function("count")?);
+    let stream = context.default_stream();
+    let count = context.load_module(&code)?.load_function("count")?;
     let mut values = stream.alloc_zeros::<u32>(256)?;
     // SAFETY: there is one element for each thread of the one block.
     unsafe { stream.launch_builder(&count).arg(&mut values).launch(LaunchConfig::for_num_elems(256)) }?;

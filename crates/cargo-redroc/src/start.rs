@@ -98,7 +98,8 @@ fn joined(first: &OsStr, second: &OsStr) -> OsString {
 /// The command that runs `words` in the environment that was applied above this process.
 pub fn command(words: &[OsString]) -> Result<Command> {
     let var = |name: &str| env::var_os(name).unwrap_or_default();
-    let (mut libraries, preload) = (var(LIBRARIES), var(PRELOAD));
+    let mut libraries = var(LIBRARIES);
+    let preload = var(PRELOAD);
     let fetched: Option<Source> = serde_json::from_slice(var(SOURCE).as_bytes()).unwrap_or_default();
 
     let mut command = Command::new(&words[0]);

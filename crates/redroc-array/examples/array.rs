@@ -18,11 +18,13 @@ fn main() -> redroc::Result<()> {
     let mut centres = points.slice(s![..3, ..])?.to_owned()?;
     for _ in 0..4 {
         // |p − c|² is |c|² − 2p·c, plus a term that is the same for every centre.
-        let (products, norms) = (points.matmul(&centres.t())?, centres.square()?.sum_axis(1)?);
+        let products = points.matmul(&centres.t())?;
+        let norms = centres.square()?.sum_axis(1)?;
         let nearest =
             Array::<f32>::fuse([&products, &norms], |[product, norm]| norm - product * 2.0)?.argmin_axis(1)?;
 
-        let (mut sums, mut counts) = (Array::zeros(&stream, [3, 2])?, Array::zeros(&stream, [3, 1])?);
+        let mut sums = Array::zeros(&stream, [3, 2])?;
+        let mut counts = Array::zeros(&stream, [3, 1])?;
         sums.index_add(0, &nearest, &points)?;
         counts.index_add(0, &nearest, 1.0)?;
         centres = (sums / counts)?;

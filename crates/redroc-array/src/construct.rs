@@ -74,12 +74,14 @@ impl<T: Element> Array<T> {
         let first = arrays.first().ok_or_else(|| invalid("there are no arrays to join"))?;
         let mut shape = first.shape_with(axis, 0)?;
         if let Some(odd) = arrays.iter().find(|array| array.shape_with(axis, 0).ok().as_ref() != Some(&shape)) {
-            let (first, odd) = (first.shape(), odd.shape());
+            let first = first.shape();
+            let odd = odd.shape();
             return Err(invalid(format_args!("the shapes {first:?} and {odd:?} cannot be joined along axis {axis}")));
         }
         shape[axis] = arrays.iter().fold(0, |sum, array| sum.saturating_add(array.shape()[axis]));
         // SAFETY: the parts cover it.
-        let (mut joined, mut start) = (unsafe { Self::unset(&first.home, &shape) }?, 0);
+        let mut joined = unsafe { Self::unset(&first.home, &shape) }?;
+        let mut start = 0;
         for array in arrays {
             let end = start + array.shape()[axis];
             joined.lend_mut(joined.layout.slice(axis, start..end, 1)?).assign(array)?;

@@ -66,7 +66,8 @@ impl<T: Element, S: Storage<T>> fmt::Display for ArrayBase<T, S> {
             within => write!(f, ",{}{}", "\n".repeat(within), " ".repeat(axis + 1)),
         };
 
-        let (mut index, mut to_open) = (vec![0; ndim], ndim);
+        let mut index = vec![0; ndim];
+        let mut to_open = ndim;
         for value in values {
             f.write_str(&"[".repeat(to_open))?;
             fmt::Display::fmt(&value, f)?;

@@ -17,7 +17,8 @@ impl Home {
     pub fn of(stream: &Arc<HipStream>) -> Arc<Self> {
         // By the stream's address, which no other stream can take while its home lasts.
         static HOMES: Mutex<Vec<(usize, Weak<Home>)>> = Mutex::new(Vec::new());
-        let (mut homes, address) = (HOMES.lock(), Arc::as_ptr(stream).addr());
+        let mut homes = HOMES.lock();
+        let address = Arc::as_ptr(stream).addr();
         homes.retain(|(_, home)| home.strong_count() > 0);
         homes.iter().filter(|(own, _)| *own == address).find_map(|(_, home)| home.upgrade()).unwrap_or_else(|| {
             let home = Arc::new(Self { stream: stream.clone(), blas: OnceLock::new() });

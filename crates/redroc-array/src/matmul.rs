@@ -46,7 +46,8 @@ impl<T: Float, S: Storage<T>> ArrayBase<T, S> {
     #[doc(alias = "dot")]
     pub fn matmul(&self, other: &ArrayBase<T, impl Storage<T>>) -> Result<Array<T>> {
         let refuse = |why| invalid(format_args!("matmul: the shapes {:?} and {:?} {why}", self.shape(), other.shape()));
-        let (a, b) = (self.as_matrices(0)?, other.as_matrices(1)?);
+        let a = self.as_matrices(0)?;
+        let b = other.as_matrices(1)?;
         let (Some((a_batch, &[m, k])), Some((b_batch, &[inner, n]))) =
             (a.shape().split_last_chunk(), b.shape().split_last_chunk())
         else {
@@ -63,9 +64,12 @@ impl<T: Float, S: Storage<T>> ArrayBase<T, S> {
             return Array::zeros(self.stream(), shape);
         }
 
-        let (a_copy, b_copy) = (a.copy_unless_fit()?, b.copy_unless_fit()?);
-        let (a, b) = (a_copy.as_ref().map_or(a, Array::view), b_copy.as_ref().map_or(b, Array::view));
-        let (a, b) = (a.broadcast([&*batch, &[m, k]].concat())?, b.broadcast([&*batch, &[k, n]].concat())?);
+        let a_copy = a.copy_unless_fit()?;
+        let b_copy = b.copy_unless_fit()?;
+        let a = a_copy.as_ref().map_or(a, Array::view);
+        let b = b_copy.as_ref().map_or(b, Array::view);
+        let a = a.broadcast([&*batch, &[m, k]].concat())?;
+        let b = b.broadcast([&*batch, &[k, n]].concat())?;
         // SAFETY: the calls below write every matrix.
         let mut product = unsafe { Array::unset(&self.home, &shape) }?;
 
@@ -77,11 +81,12 @@ impl<T: Float, S: Storage<T>> ArrayBase<T, S> {
             Some((outer, calls(&a, [m, k])?, calls(&b, [k, n])?))
         };
         let (outer, a_calls, b_calls) = (0..=batch.len()).find_map(merged).expect("a batch of one is evenly spaced");
-        let (blas, count) = (self.home.blas()?, a_calls.shape()[outer]);
+        let blas = self.home.blas()?;
+        let count = a_calls.shape()[outer];
         for (call, index) in ndarray::indices(&batch[..outer]).into_iter().enumerate() {
             let index = ndarray::Dimension::slice(&index);
-            let ((a, a_layout), (b, b_layout)) =
-                (operand(a.buffer, &a_calls, index)?, operand(b.buffer, &b_calls, index)?);
+            let (a, a_layout) = operand(a.buffer, &a_calls, index)?;
+            let (b, b_layout) = operand(b.buffer, &b_calls, index)?;
             let mut c = product.buffer.slice_mut(call * count * m * n..)?;
             let c = MatrixMut::new(&mut c, matrix::Layout::row_major(m, n).batched(count, m * n))?;
             T::multiply(blas, Matrix::new(&a, a_layout)?, Matrix::new(&b, b_layout)?, c)?;
@@ -103,7 +108,8 @@ impl<T: Float, S: Storage<T>> ArrayBase<T, S> {
 
 /// The last two axes as BLAS takes them, if it can.
 fn matrix_of(layout: &Layout) -> Option<matrix::Layout> {
-    let (&[rows, cols], &[down, across]) = (layout.shape().last_chunk()?, layout.strides().last_chunk()?);
+    let &[rows, cols] = layout.shape().last_chunk()?;
+    let &[down, across] = layout.strides().last_chunk()?;
     let row_major = |rows: usize, cols: usize, down: isize, across: isize| {
         let ld = if rows == 1 { cols } else { usize::try_from(down).ok()? };
         ((cols == 1 || across == 1) && ld >= cols).then(|| matrix::Layout::row_major(rows, cols).with_ld(ld))
@@ -118,7 +124,8 @@ fn operand<'a, T: Float>(
     index: &[usize],
 ) -> Result<(HipView<'a, T>, matrix::Layout)> {
     let batch = index.iter().try_fold(calls.clone(), |layout, &index| layout.index_axis(0, index))?;
-    let (count, matrix) = (batch.shape()[0], matrix_of(&batch).expect("an unfit operand was copied"));
+    let count = batch.shape()[0];
+    let matrix = matrix_of(&batch).expect("an unfit operand was copied");
     let stride = if count > 1 { batch.strides()[0] as usize } else { 0 };
     Ok((buffer.slice(batch.offset()..)?, matrix.batched(count, stride)))
 }

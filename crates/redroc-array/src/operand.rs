@@ -105,7 +105,8 @@ impl<'a> Inputs<'a> {
         let shape = self.tensors.iter().try_fold(Vec::new(), |shape, tensor| {
             broadcast(&shape, tensor.shape()).ok_or_else(|| {
                 let clashes = |earlier: &&Tensor| broadcast(earlier.shape(), tensor.shape()).is_none();
-                let (a, b) = (self.tensors.iter().find(clashes).map_or(&*shape, Tensor::shape), tensor.shape());
+                let a = self.tensors.iter().find(clashes).map_or(&*shape, Tensor::shape);
+                let b = tensor.shape();
                 invalid(format_args!("the shapes {a:?} and {b:?} cannot be broadcast together"))
             })
         })?;

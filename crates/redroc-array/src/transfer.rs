@@ -86,13 +86,15 @@ impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
 
     /// Starts a download of its elements as they are now, in its shape.
     pub fn to_ndarray_async(&self) -> Result<impl Future<Output = Result<ArrayD<T>>> + Send + 'static + use<T, S>> {
-        let (shape, values) = (self.shape().to_vec(), self.to_vec_async()?);
+        let shape = self.shape().to_vec();
+        let values = self.to_vec_async()?;
         Ok(async { ArrayD::from_shape_vec(shape, values.await?).map_err(invalid) })
     }
 
     /// Waits for the element at an index, which has one entry for each axis.
     pub fn get(&self, index: impl AsRef<[usize]>) -> Result<T> {
-        let (index, shape) = (index.as_ref(), self.shape());
+        let index = index.as_ref();
+        let shape = self.shape();
         if index.len() != shape.len() || index.iter().zip(shape).any(|(index, len)| index >= len) {
             return Err(invalid(format_args!("the index {index:?} is not within the shape {shape:?}")));
         }

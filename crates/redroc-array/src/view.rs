@@ -81,7 +81,9 @@ impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
 
     /// Like [`reshape`](Self::reshape), but an owned array stays owned, and a mutable view mutable.
     pub fn into_shape(mut self, shape: impl AsRef<[usize]>) -> Result<Self> {
-        let (shape, old, strides) = (shape.as_ref(), self.shape(), self.strides());
+        let shape = shape.as_ref();
+        let old = self.shape();
+        let strides = self.strides();
         self.layout = self.layout.reshape(shape)?.ok_or_else(|| {
             invalid(format_args!(
                 "the shape {old:?} with strides {strides:?} cannot be seen as {shape:?}; copy it first with `to_owned`"
@@ -118,12 +120,14 @@ impl<T: Element, S: StorageMut<T>> ArrayBase<T, S> {
 }
 
 fn sliced(whole: &Layout, picks: &[SliceInfoElem]) -> Result<Layout> {
-    let (shape, count) = (whole.shape(), picks.iter().filter(|pick| !pick.is_new_axis()).count());
+    let shape = whole.shape();
+    let count = picks.iter().filter(|pick| !pick.is_new_axis()).count();
     if count != shape.len() {
         return Err(invalid(format_args!("the slice has {count} axes, but the shape {shape:?} has {}", shape.len())));
     }
     // From the last axis, so that those still to come keep their numbers.
-    let (mut layout, mut axis) = (whole.clone(), count);
+    let mut layout = whole.clone();
+    let mut axis = count;
     for pick in picks.iter().rev() {
         axis -= usize::from(!pick.is_new_axis());
         // A negative index counts from the end.
@@ -136,7 +140,8 @@ fn sliced(whole: &Layout, picks: &[SliceInfoElem]) -> Result<Layout> {
             SliceInfoElem::NewAxis => layout.insert_axis(axis),
             SliceInfoElem::Index(index) => layout.index_axis(axis, place(index, 0)?),
             SliceInfoElem::Slice { start, end, step } => {
-                let (start, end) = (place(start, 1)?, end.map_or(Ok(shape[axis]), |end| place(end, 1))?);
+                let start = place(start, 1)?;
+                let end = end.map_or(Ok(shape[axis]), |end| place(end, 1))?;
                 layout.slice(axis, start..end.max(start), step)
             }
         }?;

@@ -63,7 +63,8 @@ impl<'a> Indices<'a> {
     /// Takes each to pick one element of `indexed`.
     pub(crate) fn elements(self, operation: &str, indexed: &Tensor) -> Result<Picks<'a>> {
         self.check(operation, indexed)?;
-        let (Self { tensor, axis, padded }, shape) = (self, self.tensor.shape());
+        let Self { tensor, axis, padded } = self;
+        let shape = self.tensor.shape();
         let fits = |place: usize| place == axis || shape[place] <= indexed.shape()[place];
         ensure!(
             shape.len() == indexed.shape().len() && (0..shape.len()).all(fits),
@@ -76,7 +77,8 @@ impl<'a> Indices<'a> {
     /// Takes each to pick a whole slice of `indexed`.
     pub(crate) fn slices(self, operation: &str, indexed: &Tensor) -> Result<Picks<'a>> {
         self.check(operation, indexed)?;
-        let (list, axis) = (self.tensor.layout(), self.axis);
+        let list = self.tensor.layout();
+        let axis = self.axis;
         ensure!(list.ndim() == 1, "{operation}: indices must have one axis, not the shape {:?}", list.shape());
         let mut shape = PerAxis::from_slice(indexed.shape());
         let mut strides: PerAxis<isize> = smallvec![0; shape.len()];
@@ -95,7 +97,8 @@ impl<'a> Indices<'a> {
 impl Picks<'_> {
     /// Their axis in the tensor that they were checked against, with its stride times `unit`.
     pub fn axis_of(&self, indexed: &Tensor, unit: usize) -> IndexedAxis {
-        let (layout, length) = (indexed.layout(), indexed.shape()[self.axis]);
+        let layout = indexed.layout();
+        let length = indexed.shape()[self.axis];
         let stride = if length > 1 && !layout.is_empty() { layout.strides()[self.axis] } else { 0 };
         IndexedAxis { length: length as u64, stride: stride as i64 * unit as i64, padded: self.padded.into() }
     }

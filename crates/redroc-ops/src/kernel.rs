@@ -81,7 +81,8 @@ pub fn kernel_stats() -> KernelStats {
 
 /// Every kernel that was loaded so far, by name, compiled for any architecture. For tests.
 pub fn compile_loaded(arch: &Arch) -> Result<Vec<(String, CodeObject)>> {
-    let (history, compiler) = (HISTORY.lock().clone(), Compiler::new().arch(arch.clone()));
+    let history = HISTORY.lock().clone();
+    let compiler = Compiler::new().arch(arch.clone());
     history.into_iter().map(|(source, name)| source.compile(compiler.clone(), &name).map(|code| (name, code))).collect()
 }
 
@@ -104,7 +105,8 @@ impl Source {
         if let Ok(Some(kernel)) = found {
             return Ok(kernel);
         }
-        let (mut text, name) = (String::new(), name.to_string());
+        let mut text = String::new();
+        let name = name.to_string();
         key(&mut text);
         let function = self.load(context, &name)?;
         Ok(*self.loaded.write().entry(text).or_insert_with(|| {

@@ -39,7 +39,8 @@ fn count(shape: &[usize]) -> Result<usize> {
 impl Layout {
     /// Row-major with no gaps, from the start of the buffer.
     pub fn contiguous(shape: &[usize]) -> Result<Self> {
-        let (len, mut strides): (usize, PerAxis<isize>) = (count(shape)?, smallvec![1; shape.len()]);
+        let len: usize = count(shape)?;
+        let mut strides: PerAxis<isize> = smallvec![1; shape.len()];
         for axis in (1..shape.len()).rev() {
             strides[axis - 1] = strides[axis] * shape[axis].max(1) as isize;
         }
@@ -59,7 +60,8 @@ impl Layout {
             return Ok(layout);
         }
         // The lengths add up to less than 2⁶³, so these sums fit.
-        let (mut first, mut last) = (offset as i128, offset as i128);
+        let mut first = offset as i128;
+        let mut last = offset as i128;
         for (&len, &stride) in shape.iter().zip(strides) {
             *(if stride < 0 { &mut first } else { &mut last }) += (len as i128 - 1) * stride as i128;
         }
@@ -133,7 +135,8 @@ impl Layout {
             self.shape()
         );
         ensure!(step != 0, "a slice's step cannot be 0");
-        let (mut shape, mut strides) = (self.shape.clone(), self.strides.clone());
+        let mut shape = self.shape.clone();
+        let mut strides = self.strides.clone();
         shape[axis] = range.len().div_ceil(step.unsigned_abs());
         if shape[axis] > 1 {
             strides[axis] *= step;
@@ -186,7 +189,8 @@ impl Layout {
         if !self.is_empty() {
             // From the innermost, each new axis is cut from a run of evenly spaced elements.
             let mut old = self.axes().rev().filter(|&(len, _)| len != 1);
-            let (mut run, mut step) = (1usize, 1isize);
+            let mut run = 1usize;
+            let mut step = 1isize;
             for (axis, &len) in shape.iter().enumerate().rev() {
                 while !run.is_multiple_of(len) {
                     match old.next() {

@@ -73,7 +73,8 @@ impl<'a> Tensor<'a> {
     }
 
     fn within(bytes: HipView<'a, u8>, dtype: DType, layout: Layout) -> Result<Self> {
-        let (held, needed) = (bytes.len() / dtype.size(), layout.buffer_len());
+        let held = bytes.len() / dtype.size();
+        let needed = layout.buffer_len();
         ensure!(
             needed <= held,
             "the buffer holds {held} elements of {dtype}, but the shape {:?} with strides {:?} at offset {} \
@@ -228,8 +229,8 @@ impl Scratch {
 
     /// A row-major copy of a tensor, and its layout.
     pub fn copy_of(stream: &Arc<HipStream>, x: &Tensor) -> Result<(Self, Layout)> {
-        let (mut scratch, layout) =
-            (Self::new(stream, x.layout.len(), x.dtype.size())?, Layout::contiguous(x.shape())?);
+        let mut scratch = Self::new(stream, x.layout.len(), x.dtype.size())?;
+        let layout = Layout::contiguous(x.shape())?;
         crate::copy(stream, x, &mut scratch.tensor_mut(x.dtype, layout.clone())?)?;
         Ok((scratch, layout))
     }

@@ -89,7 +89,8 @@ impl<const N: usize> Axes<N> {
         let place = place.or_else(roomy).unwrap_or_else(longest);
         self.0.iter_mut().enumerate().for_each(|(own, axis)| axis.strides[N - 1] = (own == place).into());
         // A thread's steps are far enough apart that a block's threads are neighbours at each.
-        let (Axis { len, strides }, within) = (self.0[place], self.0[place + 1..].iter().map(|axis| axis.len));
+        let Axis { len, strides } = self.0[place];
+        let within = self.0[place + 1..].iter().map(|axis| axis.len);
         let apart = BLOCK.div_ceil(within.product()).min(len.div_ceil(depth)).max(1);
         let times = |factor: usize| strides.map(|stride| stride.wrapping_mul(factor as isize));
         self.0[place] = Axis { len: apart, strides };

@@ -22,13 +22,15 @@ fn offsets_beyond_32_bits_reach_their_elements() {
     let far = (1 << 32) + 32;
     // SAFETY: only the elements that are written first are read.
     let mut buffer = unsafe { stream.alloc::<u8>(far + 32) }.unwrap();
-    let (ends, values) = (Layout::new(&[2, 32], &[far as isize, 1], 0).unwrap(), Vec::from_iter(0..64u8));
+    let ends = Layout::new(&[2, 32], &[far as isize, 1], 0).unwrap();
+    let values = Vec::from_iter(0..64u8);
     let near = stream.clone_htod(&values).unwrap();
     let mut out = TensorMut::new(&mut buffer, ends.clone()).unwrap();
     copy(&stream, &Tensor::new(&near, dense(&[2, 32])).unwrap(), &mut out).unwrap();
     assert_eq!(stream.clone_dtoh(&buffer.slice(far..).unwrap()).unwrap(), values[32..]);
 
-    let (x, mut result) = (Tensor::new(&buffer, ends).unwrap(), stream.alloc_zeros::<u8>(32).unwrap());
+    let x = Tensor::new(&buffer, ends).unwrap();
+    let mut result = stream.alloc_zeros::<u8>(32).unwrap();
     reduce(&stream, Reduction::Sum, &x, &[0], &mut TensorMut::new(&mut result, dense(&[32])).unwrap()).unwrap();
     assert_eq!(stream.clone_dtoh(&result).unwrap(), Vec::from_iter((0..32).map(|i| 2 * i + 32)));
     let second = Tensor::new(&near, Layout::new(&[1], &[1], 1).unwrap()).unwrap();
@@ -43,9 +45,12 @@ fn more_than_four_billion_elements_are_all_visited() -> redroc::Result<()> {
     let stream = HipContext::new(0)?.default_stream();
     let rows = stream.clone_htod(&Vec::from_iter((0..ROWS).map(|row| element(row, 0))))?;
     let columns = stream.clone_htod(&Vec::from_iter((0..COLUMNS).map(|column| element(0, column))))?;
-    let (rows, columns) = (Tensor::new(&rows, dense(&[ROWS, 1]))?, Tensor::new(&columns, dense(&[COLUMNS]))?);
-    let (matrix, count) = (dense(&[ROWS, COLUMNS]), ROWS * COLUMNS);
-    let (mut x, mut y) = (stream.alloc_zeros::<u8>(count)?, stream.alloc_zeros::<u8>(count)?);
+    let rows = Tensor::new(&rows, dense(&[ROWS, 1]))?;
+    let columns = Tensor::new(&columns, dense(&[COLUMNS]))?;
+    let matrix = dense(&[ROWS, COLUMNS]);
+    let count = ROWS * COLUMNS;
+    let mut x = stream.alloc_zeros::<u8>(count)?;
+    let mut y = stream.alloc_zeros::<u8>(count)?;
     map(&stream, &(Expr::input(0) + Expr::input(1)), &[&rows, &columns], &mut TensorMut::new(&mut x, matrix.clone())?)?;
     stream.memcpy_htod(&[250], &mut x.slice_mut(count - 3..count - 2)?)?;
     let x = Tensor::new(&x, matrix.clone()).map(|tensor| (tensor, &x))?;
@@ -58,8 +63,8 @@ fn more_than_four_billion_elements_are_all_visited() -> redroc::Result<()> {
         stream.clone_dtoh(&out)
     };
     let sum = |values: &mut dyn Iterator<Item = u8>| values.map(i64::from).sum::<i64>();
-    let (down, across) =
-        (sum(&mut (0..ROWS).map(|row| element(row, 0))), sum(&mut (0..COLUMNS).map(|c| element(0, c))));
+    let down = sum(&mut (0..ROWS).map(|row| element(row, 0)));
+    let across = sum(&mut (0..COLUMNS).map(|c| element(0, c)));
     let raised = 250 - i64::from(element(ROWS - 1, COLUMNS - 3));
     assert_eq!(reduced(Reduction::Sum, &[0, 1], &[])?, [down * COLUMNS as i64 + across * ROWS as i64 + raised]);
     assert_eq!(reduced(Reduction::Sum, &[1], &[ROWS])?[ROWS - 1], sum(&mut last_row.iter().copied()));
@@ -80,7 +85,8 @@ fn more_than_four_billion_elements_are_all_visited() -> redroc::Result<()> {
     );
 
     // The logarithm of the softmax of equal values is that of one over their number.
-    let (one, mut wide) = (stream.clone_htod(&[half::bf16::ONE])?, stream.alloc_zeros::<half::bf16>(count)?);
+    let one = stream.clone_htod(&[half::bf16::ONE])?;
+    let mut wide = stream.alloc_zeros::<half::bf16>(count)?;
     let ones = Tensor::new(&one, dense(&[1]).broadcast(&[count])?)?;
     log_softmax(&stream, &ones, 0, &mut TensorMut::new(&mut wide, dense(&[count]))?)?;
     assert_eq!(stream.clone_dtoh(&wide.slice(count - 2..)?)?, [half::bf16::from_f64(-(count as f64).ln()); 2]);

@@ -52,7 +52,8 @@ fn read(code: &CodeObject, llvm: &Disassembler) -> (u32, Vec<String>) {
         bytemuck::pod_collect_to_vec::<u8, u32>(section.data_range(symbol.address(), symbol.size()).unwrap().unwrap())
     };
     let name = code.kernel_names().next().unwrap();
-    let (words, mut at) = (bytes_of(name), 0);
+    let words = bytes_of(name);
+    let mut at = 0;
     let texts = std::iter::from_fn(|| {
         let (length, text) = (at < words.len()).then(|| llvm.disassemble(&words[at..]).unwrap())?;
         at += length;

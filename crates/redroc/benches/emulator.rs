@@ -22,12 +22,14 @@ const SIZE: usize = 512;
 /// In the child: prints the seconds that the fastest of several products took.
 fn multiply(batch: usize) -> Result<()> {
     let stream = HipContext::new(0)?.default_stream();
-    let (blas, layout) = (RocBlas::new(stream.clone())?, Layout::col_major(SIZE, SIZE).batched(batch, SIZE * SIZE));
-    let (a, mut c) =
-        (stream.clone_htod(&vec![1.0f32; batch * SIZE * SIZE])?, stream.alloc_zeros::<f32>(batch * SIZE * SIZE)?);
+    let blas = RocBlas::new(stream.clone())?;
+    let layout = Layout::col_major(SIZE, SIZE).batched(batch, SIZE * SIZE);
+    let a = stream.clone_htod(&vec![1.0f32; batch * SIZE * SIZE])?;
+    let mut c = stream.alloc_zeros::<f32>(batch * SIZE * SIZE)?;
     let mut fastest = f64::INFINITY;
     for _ in 0..ROUNDS {
-        let (a, start) = (Matrix::new(&a, layout)?, Instant::now());
+        let a = Matrix::new(&a, layout)?;
+        let start = Instant::now();
         blas.gemm(1.0, a, a, 0.0, MatrixMut::new(&mut c, layout)?)?;
         stream.synchronize()?;
         fastest = fastest.min(start.elapsed().as_secs_f64());

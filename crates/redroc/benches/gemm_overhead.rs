@@ -33,9 +33,12 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 fn main() -> Result {
     let stream = HipContext::new(0)?.new_stream()?;
     let blas = RocBlas::new(stream.clone())?;
-    let (len, layout) = ((N * N) as usize, Layout::col_major(N as usize, N as usize));
-    let (a, mut c) = (stream.clone_htod(&vec![1.0f32; len])?, stream.alloc_zeros::<f32>(len)?);
-    let (raw_a, raw_c) = (a.device_ptr(&stream)?.as_ptr::<f32>(), c.device_ptr(&stream)?.as_ptr::<f32>());
+    let len = (N * N) as usize;
+    let layout = Layout::col_major(N as usize, N as usize);
+    let a = stream.clone_htod(&vec![1.0f32; len])?;
+    let mut c = stream.alloc_zeros::<f32>(len)?;
+    let raw_a = a.device_ptr(&stream)?.as_ptr::<f32>();
+    let raw_c = c.device_ptr(&stream)?.as_ptr::<f32>();
 
     let mut handle = std::ptr::null_mut();
     // SAFETY: the call writes a new handle.
@@ -50,7 +53,8 @@ fn main() -> Result {
     };
     // Making the views is part of the cost.
     let mut safe = || {
-        let (left, right) = (Matrix::new(&a, black_box(layout))?, Matrix::new(&a, black_box(layout))?);
+        let left = Matrix::new(&a, black_box(layout))?;
+        let right = Matrix::new(&a, black_box(layout))?;
         Ok(blas.gemm(1.0, left, right, 0.0, MatrixMut::new(&mut c, black_box(layout))?)?)
     };
     let time = |call: &mut dyn FnMut() -> Result| -> Result<f64> {

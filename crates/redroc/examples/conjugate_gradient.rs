@@ -25,9 +25,14 @@ fn conjugate_gradient(
 ) -> Result<(Vec<f64>, usize)> {
     let stream = sparse.stream();
     let zeros = || stream.alloc_zeros::<f64>(N);
-    let (mut x, mut direction, mut image, mut smoothed) = (zeros()?, zeros()?, zeros()?, zeros()?);
+    let mut x = zeros()?;
+    let mut direction = zeros()?;
+    let mut image = zeros()?;
+    let mut smoothed = zeros()?;
     let mut residual = stream.clone_htod(b)?;
-    let (goal, mut previous, mut steps) = (1e-9 * blas.nrm2(&residual)?, 1.0, 0);
+    let goal = 1e-9 * blas.nrm2(&residual)?;
+    let mut previous = 1.0;
+    let mut steps = 0;
 
     while blas.nrm2(&residual)? > goal && steps < N {
         precondition(&residual, &mut smoothed)?;
@@ -45,7 +50,9 @@ fn conjugate_gradient(
 }
 
 fn main() -> Result<()> {
-    let (mut offsets, mut cols, mut values) = (vec![0], vec![], vec![]);
+    let mut offsets = vec![0];
+    let mut cols = vec![];
+    let mut values = vec![];
     for row in 0..N {
         for (col, value) in stencil(row) {
             cols.push(col as i32);
@@ -57,7 +64,8 @@ fn main() -> Result<()> {
     let b: Vec<f64> = (0..N).map(|row| stencil(row).map(|(col, value)| value * expected[col]).sum()).collect();
 
     let stream = HipContext::new(0)?.default_stream();
-    let (sparse, blas) = (RocSparse::new(stream.clone())?, RocBlas::new(stream.clone())?);
+    let sparse = RocSparse::new(stream.clone())?;
+    let blas = RocBlas::new(stream.clone())?;
     let mut a = Csr::from_host(&stream, (N, N), &offsets, &cols, &values)?;
     sparse.analyse(&mut a)?;
     let ic0 = sparse.ic0(&a)?;

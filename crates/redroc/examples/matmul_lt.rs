@@ -8,13 +8,19 @@ use redroc::hip::HipContext;
 use redroc::matrix::{Layout, Matrix, MatrixMut};
 
 fn main() -> redroc::Result<()> {
-    let (samples, inputs, outputs) = (5, 24, 7);
+    let samples = 5;
+    let inputs = 24;
+    let outputs = 7;
     // Small whole numbers, whose sums `f16` holds exactly.
     let numbers = |len, period| (0..len).map(|i| f16::from_f32((i % period) as f32 - 3.0)).collect::<Vec<_>>();
-    let (x, w, bias) = (numbers(samples * inputs, 7), numbers(outputs * inputs, 5), numbers(outputs, 6));
+    let x = numbers(samples * inputs, 7);
+    let w = numbers(outputs * inputs, 5);
+    let bias = numbers(outputs, 6);
 
     let stream = HipContext::new(0)?.default_stream();
-    let (x_gpu, w_gpu, bias_gpu) = (stream.clone_htod(&x)?, stream.clone_htod(&w)?, stream.clone_htod(&bias)?);
+    let x_gpu = stream.clone_htod(&x)?;
+    let w_gpu = stream.clone_htod(&w)?;
+    let bias_gpu = stream.clone_htod(&bias)?;
     let mut y_gpu = stream.alloc_zeros::<f16>(samples * outputs)?;
 
     HipBlasLt::new(stream.clone())?.matmul(

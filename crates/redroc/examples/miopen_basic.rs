@@ -14,7 +14,8 @@ fn main() -> redroc::Result<()> {
 
     let convolution = Convolution::<2>::new();
     let shape = convolution.output_shape(x.shape(), w.shape())?;
-    let (mut slopes, mut rises) = (Tensor::zeros(&stream, shape)?, Tensor::zeros(&stream, shape)?);
+    let mut slopes = Tensor::zeros(&stream, shape)?;
+    let mut rises = Tensor::zeros(&stream, shape)?;
     dnn.convolution(convolution, &x, &w, &mut slopes)?;
     dnn.activation(Activation::Relu, &slopes, &mut rises)?;
 

@@ -22,7 +22,8 @@ fn main() -> redroc::Result<()> {
         let context = HipContext::new(ordinal)?;
         // The GPUs may differ, so each gets code of its own.
         let add = context.load_module(&Compiler::new().device(&context).compile(SOURCE)?)?.load_function("add")?;
-        let (stream, amount) = (context.default_stream(), 1 + ordinal as u32);
+        let stream = context.default_stream();
+        let amount = 1 + ordinal as u32;
         numbers = stream.clone_dtod(&numbers)?;
         // SAFETY: the kernel touches the first `N` elements, which are all of them.
         unsafe {

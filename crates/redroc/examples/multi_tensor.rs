@@ -9,7 +9,8 @@ fn main() -> redroc::Result<()> {
 
     // An image of two channels, and then a gain for each channel.
     let buffer = stream.clone_htod(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0, 7.0, 8.0, 10.0, 100.0])?;
-    let (shape, per_channel) = (Shape::new(&[1, 2, 2, 2])?, Shape::new(&[1, 2, 1, 1])?);
+    let shape = Shape::new(&[1, 2, 2, 2])?;
+    let per_channel = Shape::new(&[1, 2, 1, 1])?;
     let image = Tensor::new(buffer.slice(..8)?, shape)?;
     let gains = Tensor::new(buffer.slice(8..)?, per_channel)?;
 

@@ -15,7 +15,8 @@ fn main() -> redroc::Result<()> {
     let code = Compiler::new().device(&context).name_expression("axpy<float>").compile(SOURCE)?;
     let saxpy = context.load_module(&code)?.load_function("axpy<float>")?;
 
-    let (a, n) = (2.5f32, 1_000_000usize);
+    let a = 2.5f32;
+    let n = 1_000_000usize;
     let x: Vec<f32> = (0..n).map(|i| (i % 1000) as f32).collect();
     let x_gpu = stream.clone_htod(&x)?;
     let mut y = stream.alloc_zeros(n)?;

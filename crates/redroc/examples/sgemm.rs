@@ -7,16 +7,20 @@ use redroc::hip::HipContext;
 use redroc::matrix::{Layout, Matrix, MatrixMut};
 
 fn main() -> redroc::Result<()> {
-    let (m, n, k) = (33, 20, 17);
+    let m = 33;
+    let n = 20;
+    let k = 17;
     let host_a: Vec<f32> = (0..m * k).map(|i| (i % 7) as f32 - 3.0).collect();
     let host_b: Vec<f32> = (0..k * n).map(|i| (i % 5) as f32 - 2.0).collect();
 
     let stream = HipContext::new(0)?.default_stream();
     let blas = RocBlas::new(stream.clone())?;
-    let (a, b) = (stream.clone_htod(&host_a)?, stream.clone_htod(&host_b)?);
+    let a = stream.clone_htod(&host_a)?;
+    let b = stream.clone_htod(&host_b)?;
     let mut c = stream.alloc_zeros::<f32>(m * n)?;
 
-    let (a, b) = (Matrix::new(&a, Layout::row_major(m, k))?, Matrix::new(&b, Layout::row_major(k, n))?);
+    let a = Matrix::new(&a, Layout::row_major(m, k))?;
+    let b = Matrix::new(&b, Layout::row_major(k, n))?;
     blas.gemm(1.0, a, b, 0.0, MatrixMut::new(&mut c, Layout::row_major(m, n))?)?;
 
     let element = |i: usize| (0..k).map(|l| host_a[i / n * k + l] * host_b[l * n + i % n]).sum();

@@ -31,8 +31,10 @@ fn main() -> redroc::Result<()> {
     show("eigenvalues", &stream.clone_dtoh(&solver.eigenvalues(a, Fill::Lower)?)?, &[2.0 - root, 2.0, 2.0 + root]);
 
     // The line that is nearest to (0, 1), (1, 2) and (2, 6).
-    let (terms, y) = (stream.clone_htod(&[1.0, 0.0, 1.0, 1.0, 1.0, 2.0])?, stream.clone_htod(&[1.0, 2.0, 6.0])?);
-    let (terms, y) = (Matrix::new(&terms, Layout::row_major(3, 2))?, Matrix::new(&y, Layout::col_major(3, 1))?);
+    let terms = stream.clone_htod(&[1.0, 0.0, 1.0, 1.0, 1.0, 2.0])?;
+    let y = stream.clone_htod(&[1.0, 2.0, 6.0])?;
+    let terms = Matrix::new(&terms, Layout::row_major(3, 2))?;
+    let y = Matrix::new(&y, Layout::col_major(3, 1))?;
     show("intercept and slope", &stream.clone_dtoh(solver.least_squares(terms, y)?.buffer())?, &[0.5, 2.5]);
 
     let batch = stream.clone_htod(&[1.0, 2.0, 3.0, 4.0, 1.0, 2.0, 2.0, 4.0])?;

@@ -24,15 +24,18 @@ fn main() -> redroc::Result<()> {
 
     let class = |image: usize| image / SIDE;
     let images = tensor([IMAGES, 1, SIDE, SIDE], &|index| {
-        let (image, place) = (index / (SIDE * SIDE), [index / SIDE % SIDE, index % SIDE]);
+        let image = index / (SIDE * SIDE);
+        let place = [index / SIDE % SIDE, index % SIDE];
         f32::from(place[class(image)] == image % SIDE)
     })?;
     // The loss is the mean of the right classes' log-probabilities, negated, so its gradient is fixed.
     let dlogs = tensor([IMAGES, 2, 1, 1], &|index| -f32::from(index % 2 == class(index / 2)) / IMAGES as f32)?;
 
     let scattered = |index: usize| (index as f32 * 2.4).sin() / 2.0;
-    let (mut filters, mut dense) = (tensor([FEATURES, 1, 3, 3], &scattered)?, tensor([2, FEATURES, 1, 1], &scattered)?);
-    let (mut dfilters, mut ddense) = (Tensor::zeros(&stream, filters.shape())?, Tensor::zeros(&stream, dense.shape())?);
+    let mut filters = tensor([FEATURES, 1, 3, 3], &scattered)?;
+    let mut dense = tensor([2, FEATURES, 1, 1], &scattered)?;
+    let mut dfilters = Tensor::zeros(&stream, filters.shape())?;
+    let mut ddense = Tensor::zeros(&stream, dense.shape())?;
     let (mut bias, mut dbias) = pair([1, FEATURES, 1, 1])?;
     let (mut maps, mut dmaps) = pair([IMAGES, FEATURES, SIDE, SIDE])?;
     let (mut active, mut dactive) = pair([IMAGES, FEATURES, SIDE, SIDE])?;
@@ -40,8 +43,10 @@ fn main() -> redroc::Result<()> {
     let (mut scores, mut dscores) = pair([IMAGES, 2, 1, 1])?;
     let mut logs = Tensor::zeros(&stream, scores.shape())?;
 
-    let (padded, plain) = (Convolution::new().padding([1, 1]), Convolution::<2>::new());
-    let (pooling, softmax) = (Pooling::new(PoolingMode::Max, [SIDE, SIDE]), Softmax::LogAlong(1));
+    let padded = Convolution::new().padding([1, 1]);
+    let plain = Convolution::<2>::new();
+    let pooling = Pooling::new(PoolingMode::Max, [SIDE, SIDE]);
+    let softmax = Softmax::LogAlong(1);
     let mut losses = Vec::new();
     for step in 0..20 {
         dnn.convolution(padded, &images, &filters, &mut maps)?;

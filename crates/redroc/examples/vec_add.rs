@@ -16,7 +16,8 @@ fn main() -> redroc::Result<()> {
     let n = 100_003u32;
     let a: Vec<f32> = (0..n).map(|i| i as f32).collect();
     let b: Vec<f32> = (0..n).map(|i| (i as f32).sqrt()).collect();
-    let (a_gpu, b_gpu) = (stream.clone_htod(&a)?, stream.clone_htod(&b)?);
+    let a_gpu = stream.clone_htod(&a)?;
+    let b_gpu = stream.clone_htod(&b)?;
     let mut sum = stream.alloc_zeros::<f32>(a.len())?;
 
     let mut launch = stream.launch_builder(&vec_add);

@@ -104,7 +104,8 @@ impl Layout {
 
     fn check(self, len: usize) -> Result<()> {
         let Self { rows, cols, ld, batch, stride, .. } = self;
-        let (run, extent) = (self.runs().0, self.extent());
+        let run = self.runs().0;
+        let extent = self.extent();
         if ld < run {
             return Err(Error::invalid(format!(
                 "a {rows}×{cols} matrix needs a leading dimension of at least {run}, not {ld}"
@@ -123,7 +124,8 @@ impl Layout {
 
     /// A batch's matrices must follow each other, or lie side by side within the leading dimension.
     fn check_disjoint(self) -> Result<()> {
-        let (run, stride) = (self.runs().0 as u128, self.stride as u128);
+        let run = self.runs().0 as u128;
+        let stride = self.stride as u128;
         let side_by_side = || stride >= run && (self.batch as u128 - 1) * stride + run <= self.ld as u128;
         if self.batch <= 1 || stride >= self.extent() || side_by_side() {
             return Ok(());

@@ -186,9 +186,11 @@ pub fn let_handlers_go_first() {
 
 #[unsafe(no_mangle)]
 extern "C" fn hsa_signal_wait_scacquire(signal: Signal, relation: u32, operand: i64, nanoseconds: u64, _: u32) -> i64 {
-    let (condition, start) = (Condition { signal, relation, operand, mask: -1 }, Instant::now());
+    let condition = Condition { signal, relation, operand, mask: -1 };
+    let start = Instant::now();
     loop {
-        let (value, left) = (signal.load(), Duration::from_nanos(nanoseconds).saturating_sub(start.elapsed()));
+        let value = signal.load();
+        let left = Duration::from_nanos(nanoseconds).saturating_sub(start.elapsed());
         if condition.holds_for(value) || left.is_zero() {
             return seen(value);
         }

@@ -27,7 +27,8 @@ pub fn record(image: &Image, descriptor: u64, dispatch: &Dispatch, counts: Count
     let Counts { instructions, bytes_read, bytes_written, scalar_bytes_read } = counts;
     let sizes =
         [dispatch.kernel.vector_registers(image.isa) as u32, dispatch.kernel.scratch_bytes, dispatch.shared_bytes];
-    let (name, mut kernels) = (image.kernel_name(descriptor), KERNELS.lock());
+    let name = image.kernel_name(descriptor);
+    let mut kernels = KERNELS.lock();
     let (sums, greatest) = kernels.entry(name).or_default().split_at_mut(5);
     sums.iter_mut()
         .zip([1, instructions, bytes_read, bytes_written, scalar_bytes_read])

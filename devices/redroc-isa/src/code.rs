@@ -56,7 +56,10 @@ impl Code {
     }
 
     fn translate(&self, start: u64) -> Block {
-        let (mut lowering, mut end, mut instructions, mut invalid) = (Lowering::default(), start, 0, None);
+        let mut lowering = Lowering::default();
+        let mut end = start;
+        let mut instructions = 0;
+        let mut invalid = None;
         let mut stores = false;
         while !lowering.ended && invalid.is_none() {
             let decoded = self.instruction(end);

@@ -137,8 +137,10 @@ pub(crate) fn start(
     (workgroup, size): ([u32; 3], [u32; 3]),
     memory: &mut Memory,
 ) -> Step {
-    let (kernel, isa) = (&dispatch.kernel, dispatch.code.isa);
-    let (lanes, threads) = (kernel.lanes(isa), size.iter().product::<u32>() as usize);
+    let kernel = &dispatch.kernel;
+    let isa = dispatch.code.isa;
+    let lanes = kernel.lanes(isa);
+    let threads = size.iter().product::<u32>() as usize;
     (wave.index, wave.wide, wave.mode, wave.pc) = (index, lanes == 64, kernel.mode(), kernel.entry);
     wave.set_scalar(Operand::Scalar(EXEC), Kind::U64, u64::MAX >> (64 - lanes.min(threads - index * lanes)));
 
@@ -160,7 +162,8 @@ pub(crate) fn start(
     if kernel.has(0) {
         wave.scalars[..4].copy_from_slice(&SCRATCH_DESCRIPTOR);
     }
-    let (preloaded, skipped) = ((kernel.properties >> 16 & 31) as usize, u64::from(kernel.properties >> 23));
+    let preloaded = (kernel.properties >> 16 & 31) as usize;
+    let skipped = u64::from(kernel.properties >> 23);
     if preloaded != 0 && isa.is_cdna() {
         for (index, word) in (skipped..).zip(wave.scalars[next.into()..][..preloaded].chunks_mut(1)) {
             memory.load_scalar(dispatch.arguments.wrapping_add(4 * index), word)?;

@@ -144,7 +144,8 @@ fn turn<const CHECK: bool>(
     dispatch: &Dispatch,
     memory: &mut Memory,
 ) -> Result<State, (u64, Cause)> {
-    let (wave, registers) = (&mut *member.wave, dispatch.kernel.vector_registers(dispatch.code.isa));
+    let wave = &mut *member.wave;
+    let registers = dispatch.kernel.vector_registers(dispatch.code.isa);
     for count in 0..TURN {
         let block = dispatch.code.block(wave.pc).ok_or((wave.pc, Cause::Jump))?;
         if block.stores && count != 0 {

@@ -197,7 +197,8 @@ impl Wave {
     /// Reads a 64-bit operand for one half, without modifiers.
     #[inline(always)]
     pub fn double(&self, operand: Operand, half: usize, kind: Kind) -> Lanes<u64> {
-        let (low, high) = (self.word(operand, 0, half, kind), self.word(operand, 1, half, kind));
+        let low = self.word(operand, 0, half, kind);
+        let high = self.word(operand, 1, half, kind);
         each(|lane| u64::from(low[lane]) | u64::from(high[lane]) << 32)
     }
 

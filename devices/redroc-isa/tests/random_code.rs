@@ -96,10 +96,13 @@ fn random_instructions_run_or_fault_cleanly() {
 
 fn run_random(isa: Isa) {
     let end: u32 = if isa.is_cdna() { 0xbf81_0000 } else { 0xbfb0_0000 };
-    let (mut rng, mut runner) = (SmallRng::seed_from_u64(7), Runner::default());
+    let mut rng = SmallRng::seed_from_u64(7);
+    let mut runner = Runner::default();
     let host =
         Guarded { words: Arc::new((0..5 * WORDS).map(|_| AtomicU64::new(CANARY)).collect()), looks: AtomicU32::new(0) };
-    let (mut ended, mut faulted, mut opcodes) = (0, 0, std::collections::HashSet::new());
+    let mut ended = 0;
+    let mut faulted = 0;
+    let mut opcodes = std::collections::HashSet::new();
     for _ in 0..4000 {
         let mut words = Vec::new();
         while words.len() < 4 {

@@ -117,8 +117,12 @@ export! {
         if (c, c_type, ldc, stride_c) != (d.cast_const(), d_type, ldd, stride_d) {
             return Err(NOT_SUPPORTED);
         }
-        let (op_a, op_b, compute) = (operation(op_a)?, operation(op_b)?, sums(compute)?);
-        let (a_type, b_type, d_type) = (element(a_type)?, element(b_type)?, element(d_type)?);
+        let op_a = operation(op_a)?;
+        let op_b = operation(op_b)?;
+        let compute = sums(compute)?;
+        let a_type = element(a_type)?;
+        let b_type = element(b_type)?;
+        let d_type = element(d_type)?;
         if batch == 1 {
             return call!(CUBLAS.cublasGemmEx(
                 handle, op_a, op_b, m, n, k, alpha, a, a_type, lda, b, b_type, ldb, beta, d, d_type, ldd, compute,
@@ -142,7 +146,8 @@ macro_rules! gemms {
                 alpha: *const $type, a: *const $type, lda: c_int, b: *const $type, ldb: c_int,
                 beta: *const $type, c: *mut $type, ldc: c_int,
             ) {
-                let (op_a, op_b) = (operation(op_a)?, operation(op_b)?);
+                let op_a = operation(op_a)?;
+                let op_b = operation(op_b)?;
                 call!(CUBLAS.$plain_target(handle, op_a, op_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc))
             }
 
@@ -152,7 +157,8 @@ macro_rules! gemms {
                 b: *const $type, ldb: c_int, stride_b: i64,
                 beta: *const $type, c: *mut $type, ldc: c_int, stride_c: i64, batch: c_int,
             ) {
-                let (op_a, op_b) = (operation(op_a)?, operation(op_b)?);
+                let op_a = operation(op_a)?;
+                let op_b = operation(op_b)?;
                 call!(CUBLAS.$batched_target(
                     handle, op_a, op_b, m, n, k, alpha, a, lda, stride_a, b, ldb, stride_b, beta, c, ldc, stride_c, batch
                 ))

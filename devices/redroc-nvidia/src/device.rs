@@ -89,8 +89,9 @@ fn properties(device: c_int) -> Result<hipDeviceProp_tR0600> {
     for (place, byte) in properties.gcnArchName.iter_mut().zip(architecture(device)?.bytes()) {
         *place = byte as c_char;
     }
-    let (name, room, memory) =
-        (properties.name.as_mut_ptr(), properties.name.len() as c_int, &raw mut properties.totalGlobalMem);
+    let name = properties.name.as_mut_ptr();
+    let room = properties.name.len() as c_int;
+    let memory = &raw mut properties.totalGlobalMem;
     // SAFETY: the name has that much room, and the memory's size is a `size_t`.
     unsafe {
         call!(CUDA.cuDeviceGetName(name, room, device)).and_then(|()| call!(CUDA.cuDeviceTotalMem_v2(memory, device)))

@@ -35,7 +35,8 @@ impl Kernel {
 
 /// It reads the text once, and gives none if a kernel's heading is malformed.
 pub fn kernels(ptx: &str, marks_pointers: bool) -> Option<Vec<Kernel>> {
-    let (mut kernels, mut in_comment) = (Vec::new(), false);
+    let mut kernels = Vec::new();
+    let mut in_comment = false;
     let pieces = ptx.split(".entry ");
     for (before, after) in pieces.clone().zip(pieces.skip(1)) {
         in_comment = before

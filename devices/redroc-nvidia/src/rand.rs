@@ -114,7 +114,8 @@ export! {
     rocrand, rocrand_status, status;
 
     fn rocrand_create_generator(result: *mut rocrand_generator, kind: rocrand_rng_type) {
-        let (kind, mut generator) = (algorithm(kind)?, Box::<Generator>::default());
+        let kind = algorithm(kind)?;
+        let mut generator = Box::<Generator>::default();
         device::current().map_err(|_| INITIALIZATION_FAILED)?;
         call!(CURAND.curandCreateGenerator(&raw mut generator.handle, kind))?;
         call!(CUDA.cuMemAlloc_v2(&raw mut generator.scratch, ALIGNMENT)).map_err(|_| ALLOCATION_FAILED)?;

@@ -57,7 +57,9 @@ impl Run {
     fn new(program: &Program, expressions: &[CString], target: &str, options: &[String]) -> Result<(Self, Result)> {
         let (names, texts): (Vec<_>, Vec<_>) =
             program.headers.iter().map(|(name, text)| (name.as_ptr(), text.as_ptr())).unzip();
-        let (source, name, count) = (program.source.as_ptr(), program.name.as_ptr(), names.len() as c_int);
+        let source = program.source.as_ptr();
+        let name = program.name.as_ptr();
+        let count = names.len() as c_int;
         let mut raw = 0usize;
         // SAFETY: both arrays hold `count` C strings.
         unsafe { call!(NVRTC.nvrtcCreateProgram(&raw mut raw, source, name, count, texts.as_ptr(), names.as_ptr())) }?;
@@ -100,7 +102,8 @@ impl Drop for Run {
 
 /// Turns clang's options into NVRTC's, and picks out the architecture.
 fn translate(options: &[String]) -> (Option<String>, Vec<String>) {
-    let (mut architecture, mut translated) = (None, vec![format!("--pre-include={}", BUILT_INS.to_string_lossy())]);
+    let mut architecture = None;
+    let mut translated = vec![format!("--pre-include={}", BUILT_INS.to_string_lossy())];
     let mut options = options.iter();
     while let Some(option) = options.next() {
         match option.split_once('=').unwrap_or((option, "")) {
@@ -244,7 +247,8 @@ export! {
     }
 
     fn hiprtcGetLoweredName(handle: hiprtcProgram, expression: *const c_char, symbol: *mut *const c_char) {
-        let (program, expression) = (program(handle)?, string(expression)?);
+        let program = program(handle)?;
+        let expression = string(expression)?;
         let found = program.expressions.iter().zip(&program.symbols).find(|(known, _)| **known == expression);
         put(symbol, found.ok_or(hiprtcResult::HIPRTC_ERROR_NAME_EXPRESSION_NOT_VALID.0)?.1.as_ptr())
     }

@@ -29,8 +29,11 @@ fn check_products<I: Pod, O: Pod + Debug + PartialEq>(
 ) {
     let stream = stream();
     let blas = RocBlas::new(stream.clone()).unwrap();
-    let (m, n, k) = (5, 7, 9);
-    let (rows, cols) = (Layout::row_major, Layout::col_major);
+    let m = 5;
+    let n = 7;
+    let k = 9;
+    let rows = Layout::row_major;
+    let cols = Layout::col_major;
     for [a, b, c] in [
         [rows(m, k), rows(k, n), rows(m, n)],
         [rows(m, k).with_ld(11), cols(k, n).with_ld(10), cols(m, n).with_ld(6)],
@@ -38,13 +41,17 @@ fn check_products<I: Pod, O: Pod + Debug + PartialEq>(
         [rows(m, k).batched(2, 45), cols(k, n), rows(m, n).batched(2, 35)],
     ] {
         let values = |seed: usize| (0..210).map(|i| ((i * i + i / 7 * seed) % 7) as f32 - 3.0).collect::<Vec<_>>();
-        let (host_a, host_b, mut host_c) = (values(1), values(2), values(3));
+        let host_a = values(1);
+        let host_b = values(2);
+        let mut host_c = values(3);
         let upload = |values: &[f32]| stream.clone_htod(&values.iter().map(|&x| input(x)).collect::<Vec<_>>()).unwrap();
         let outputs = |values: &[f32]| values.iter().map(|&x| output(x)).collect::<Vec<_>>();
-        let (gpu_a, gpu_b) = (upload(&host_a), upload(&host_b));
+        let gpu_a = upload(&host_a);
+        let gpu_b = upload(&host_b);
         let mut gpu_c = stream.clone_htod(&outputs(&host_c)).unwrap();
 
-        let (left, right) = (Matrix::new(&gpu_a, a).unwrap(), Matrix::new(&gpu_b, b).unwrap());
+        let left = Matrix::new(&gpu_a, a).unwrap();
+        let right = Matrix::new(&gpu_b, b).unwrap();
         product(&blas, left, right, MatrixMut::new(&mut gpu_c, c).unwrap()).unwrap();
         for (matrix, row, col) in (0..c.batch * m * n).map(|i| (i / (m * n), i / n % m, i % n)) {
             let sum: f32 = (0..k).map(|i| host_a[place(a, matrix, row, i)] * host_b[place(b, matrix, i, col)]).sum();
@@ -75,9 +82,12 @@ fn single_precision_keeps_every_bit_of_its_inputs() {
     let stream = stream();
     let values: Vec<f32> = (0..N * N).map(|i| 1.0 + i as f32 * f32::EPSILON).collect();
     let identity: Vec<f32> = (0..N * N).map(|i| f32::from(i / N == i % N)).collect();
-    let (a, b) = (stream.clone_htod(&values).unwrap(), stream.clone_htod(&identity).unwrap());
-    let (mut c, layout) = (stream.alloc_zeros::<f32>(N * N).unwrap(), Layout::row_major(N, N));
-    let (a, b) = (Matrix::new(&a, layout).unwrap(), Matrix::new(&b, layout).unwrap());
+    let a = stream.clone_htod(&values).unwrap();
+    let b = stream.clone_htod(&identity).unwrap();
+    let mut c = stream.alloc_zeros::<f32>(N * N).unwrap();
+    let layout = Layout::row_major(N, N);
+    let a = Matrix::new(&a, layout).unwrap();
+    let b = Matrix::new(&b, layout).unwrap();
     RocBlas::new(stream.clone()).unwrap().gemm(1.0, a, b, 0.0, MatrixMut::new(&mut c, layout).unwrap()).unwrap();
     assert!(stream.clone_dtoh(&c).unwrap() == values);
 }

@@ -20,11 +20,14 @@ const PER_THREAD: [u32; 3] = [1, 4, 32];
 /// Runs each kernel once, and checks that the two languages agree.
 fn launch_all(per_thread: u32) -> redroc::Result<()> {
     let context = HipContext::new(0)?;
-    let (stream, code) = (context.default_stream(), redroc::rtc::compile(include_str!("against_hip.hip"))?);
+    let stream = context.default_stream();
+    let code = redroc::rtc::compile(include_str!("against_hip.hip"))?;
     let module = context.load_module(&code)?;
     let [hip_axpy, hip_sum, hip_matmul] = PAIRS.map(|(_, name)| module.load_function(name));
     let x = stream.clone_htod(&Vec::from_iter((0..SIDE * SIDE).map(|i| (i % 7) as f32)))?;
-    let (len, mut ours, mut theirs) = (x.len(), stream.clone_dtod(&x)?, stream.clone_dtod(&x)?);
+    let len = x.len();
+    let mut ours = stream.clone_dtod(&x)?;
+    let mut theirs = stream.clone_dtod(&x)?;
 
     let config = LaunchConfig::for_num_elems(SIDE * SIDE / per_thread);
     axpy(&stream, config, 2.0f32, &x, &mut ours)?;
@@ -35,7 +38,8 @@ fn launch_all(per_thread: u32) -> redroc::Result<()> {
     unsafe { stream.launch_builder(&hip_sum?).arg(&x).arg(&len).arg(&mut theirs).launch(config) }?;
     assert!(stream.clone_dtoh(&ours)? == stream.clone_dtoh(&theirs)?, "axpy or sum differs");
 
-    let (tile, tiles) = (TILE as u32, SIDE / TILE as u32);
+    let tile = TILE as u32;
+    let tiles = SIDE / TILE as u32;
     let config = LaunchConfig { grid_dim: (tiles, tiles, 1), block_dim: (tile, tile, 1), shared_mem_bytes: 0 };
     // SAFETY: each buffer is a whole matrix, with a thread for each element.
     unsafe {
@@ -59,8 +63,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
 fn compare(per_thread: u32) -> Result<(), Box<dyn std::error::Error>> {
     // The emulator writes its figures as a process ends, so a child does the launching.
-    let (runner, file) =
-        (env::var_os("REDROC_RUNNER").ok_or("run this with `cargo redroc`")?, tempfile::NamedTempFile::new()?);
+    let runner = env::var_os("REDROC_RUNNER").ok_or("run this with `cargo redroc`")?;
+    let file = tempfile::NamedTempFile::new()?;
     let mut child = Command::new(runner);
     child.arg("start").args(env::args_os().take(1)).args(["--launch", &per_thread.to_string()]);
     assert!(child.env("REDROC_START_SET_REDROC_EMU_STATS_FILE", file.path()).status()?.success());

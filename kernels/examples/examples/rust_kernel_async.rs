@@ -10,7 +10,8 @@ async fn run() -> redroc::Result<()> {
     let mut downloads = Vec::new();
     for a in [2.0, -0.5] {
         let stream = context.new_stream()?;
-        let (x_gpu, mut y) = (stream.clone_htod(&x)?, stream.alloc_zeros(x.len())?);
+        let x_gpu = stream.clone_htod(&x)?;
+        let mut y = stream.alloc_zeros(x.len())?;
         // Far fewer threads than elements: each takes its share.
         axpy(&stream, LaunchConfig::for_num_elems(2048), a, &x_gpu, &mut y)?;
         downloads.push((a, stream.clone_dtoh_async(&y)?));

@@ -86,9 +86,12 @@ pub unsafe fn matmul(n: u32, a: *const f32, b: *const f32, c: *mut f32) {
     // With both tiles in one array, a thread's two stores are a known distance apart, and become one instruction.
     let of_a = shared!([[f32; TILE]; 2 * TILE]).as_ptr();
     let of_b = of_a.wrapping_add(TILE);
-    let (x, y) = (thread::index().x, thread::index().y);
-    let (column, row) = ((block::index().x * TILE + x) as u32, (block::index().y * TILE + y) as u32);
-    let (mut sum, mut start) = (0.0, 0);
+    let x = thread::index().x;
+    let y = thread::index().y;
+    let column = (block::index().x * TILE + x) as u32;
+    let row = (block::index().y * TILE + y) as u32;
+    let mut sum = 0.0;
+    let mut start = 0;
     while start < n {
         // SAFETY: the caller's promise keeps each index in bounds, and each thread writes its own places.
         unsafe {

@@ -33,7 +33,8 @@ const INNER_BUILD: &str = "REDROC_INNER_BUILD";
 /// Builds the standard library for the GPU, unless the cache has it.
 pub fn sysroot(toolchain: &Toolchain, cache: &Path) -> Result<PathBuf> {
     let sysroot = cache.join("sysroot");
-    let (libraries, done) = (sysroot.join("lib/rustlib").join(TRIPLE).join("lib"), sysroot.join("done"));
+    let libraries = sysroot.join("lib/rustlib").join(TRIPLE).join("lib");
+    let done = sysroot.join("done");
     let _lock = cache::lock(&sysroot)?;
     if !done.exists() {
         let builtins = sysroot.join("compiler_builtins.rs");
@@ -75,7 +76,8 @@ pub fn this_crate(sysroot: &Path, cache: &Path, out: &Path) -> Result<Vec<u8>> {
     let (folder, _lock) = cache::for_workspace(cache, &root)?;
 
     // cargo gets a copy of the lock file, since the sources may be read-only.
-    let (lock_file, copy) = (root.with_file_name("Cargo.lock"), out.join("Cargo.lock"));
+    let lock_file = root.with_file_name("Cargo.lock");
+    let copy = out.join("Cargo.lock");
     if let Ok(text) = fs::read(&lock_file) {
         fs::write(&copy, text)?;
         watch(&lock_file);

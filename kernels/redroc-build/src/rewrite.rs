@@ -121,7 +121,8 @@ unsafe fn list(parent: Ref, first: Step, next: Step) -> Vec<Ref> {
 
 impl<'a> Module<'a> {
     fn parse(llvm: &'a Llvm, context: Ref, source: &[u8]) -> Result<Self> {
-        let (mut raw, mut message) = (null_mut(), null());
+        let mut raw = null_mut();
+        let mut message = null();
         // SAFETY: LLVM copies the bytes, and the parser takes the copy.
         unsafe {
             let buffer =
@@ -192,7 +193,9 @@ impl<'a> Module<'a> {
 
     /// Reads the records that `#[kernel]` leaves. Those of dependencies are left out.
     fn kernels(&self, package: &str) -> Result<Vec<Kernel>> {
-        let (llvm, prefix, mut kernels) = (self.llvm, format!("redroc.record.{package}."), Vec::new());
+        let llvm = self.llvm;
+        let prefix = format!("redroc.record.{package}.");
+        let mut kernels = Vec::new();
         for variable in self.variables() {
             let Some(symbol) = self.name(variable).strip_prefix(&prefix).map(String::from) else { continue };
             let mut len = 0;
@@ -247,8 +250,8 @@ impl<'a> Module<'a> {
 
     /// A panic is a few instructions, while a call would cost its kernel registers and a stack.
     fn inline_panics(&self) {
-        let (llvm, [diverges, never, always]) =
-            (self.llvm, ["noreturn", "noinline", "alwaysinline"].map(|name| self.attribute(name)));
+        let llvm = self.llvm;
+        let [diverges, never, always] = ["noreturn", "noinline", "alwaysinline"].map(|name| self.attribute(name));
         for function in self.functions() {
             // SAFETY: a definition may have either of the last two attributes.
             unsafe {
@@ -269,7 +272,9 @@ impl<'a> Module<'a> {
     /// Replaces each `redroc_shared(key, bytes, alignment)` with a variable in shared memory.
     /// Inlining has copied some calls, so it is the key that tells declarations apart.
     fn allocate_shared_memory(&self) -> Result<()> {
-        let (llvm, marker, mut variables) = (self.llvm, self.function(c"redroc_shared"), HashMap::new());
+        let llvm = self.llvm;
+        let marker = self.function(c"redroc_shared");
+        let mut variables = HashMap::new();
         for (call, _) in self.calls().into_iter().filter(|&(_, callee)| callee == marker) {
             // SAFETY: the call has three operands, which are checked before use. Its result is a pointer.
             unsafe {

@@ -36,7 +36,8 @@ impl Toolchain {
             let value = identity.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
             value.map(String::from).ok_or_else(|| format!("`rustc -vV` does not give its {name}"))
         };
-        let (release, host) = (field("release")?, field("host")?);
+        let release = field("release")?;
+        let host = field("host")?;
         let llvm_major = field("LLVM version")?.split('.').next().unwrap_or_default().parse()?;
         if let Some(warning) = warning_for(&release) {
             println!("cargo::warning={warning}");

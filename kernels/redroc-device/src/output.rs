@@ -81,7 +81,8 @@ impl<T> Output2d<'_, T> {
     /// This thread's elements, each with its `(x, y)`.
     #[inline(always)]
     pub fn iter_mut(&mut self) -> impl Iterator<Item = ((usize, usize), &mut T)> {
-        let (start, width) = (self.start, self.width);
+        let start = self.start;
+        let width = self.width;
         // SAFETY: the place is in bounds and comes once. The launch has one plane of threads, so no
         // other thread has it.
         let element = move |x, y| ((x, y), unsafe { &mut *start.add(y * width + x) });
@@ -91,7 +92,8 @@ impl<T> Output2d<'_, T> {
     /// The element at this thread's global index, if there is one.
     #[inline(always)]
     pub fn first_mut(&mut self) -> Option<&mut T> {
-        let (x, y) = (Stride::along_x(self.width).next()?, Stride::along_y(self.height).next()?);
+        let x = Stride::along_x(self.width).next()?;
+        let y = Stride::along_y(self.height).next()?;
         // SAFETY: as in `iter_mut`.
         Some(unsafe { &mut *self.start.add(y * self.width + x) })
     }

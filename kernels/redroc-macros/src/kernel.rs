@@ -113,14 +113,16 @@ pub fn expand(options: Options, function: ItemFn) -> Result<TokenStream> {
 }
 
 fn instance(signature: &Signature, block: &Ident, arguments: &[TokenStream], max_threads: u64) -> TokenStream {
-    let (mut name, is_safe) = (signature.ident.unraw().to_string(), signature.unsafety.is_none());
+    let mut name = signature.ident.unraw().to_string();
+    let is_safe = signature.unsafety.is_none();
     let mut symbol = name.clone();
     if !arguments.is_empty() {
         let texts: Vec<String> = arguments.iter().map(|argument| argument.to_string().replace(' ', "")).collect();
         name += &format!("<{}>", texts.join(", "));
         symbol += &format!("__{}", texts.join("_").replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
     }
-    let (private, block) = (quote!(::redroc_device::__private), quote!(#block<#(#arguments),*>));
+    let private = quote!(::redroc_device::__private);
+    let block = quote!(#block<#(#arguments),*>);
     quote! {
         // `redroc-build` looks for these two names.
         #[cfg(target_arch = "amdgpu")]

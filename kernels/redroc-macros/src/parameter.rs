@@ -42,7 +42,8 @@ impl Parameter {
             Pat::Ident(pattern) => pattern.ident.clone(),
             _ => format_ident!("argument_{index}"),
         };
-        let (ty, private) = (&*argument.ty, quote!(::redroc_device::__private));
+        let ty = &*argument.ty;
+        let private = quote!(::redroc_device::__private);
         let read = |element: &Type| quote!(&impl #private::DevicePtr<#element>);
         let write = |element: &Type| quote!(&mut impl #private::DevicePtrMut<#element>);
         let refuse = |message| Err(Error::new_spanned(ty, message));

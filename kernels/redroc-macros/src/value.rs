@@ -37,7 +37,8 @@ pub fn expand(mut input: DeriveInput) -> Result<TokenStream> {
     for parameter in input.generics.type_params_mut() {
         parameter.bounds.push(parse_quote!(::redroc_device::Value));
     }
-    let (name, (declared, used, bounds)) = (&input.ident, input.generics.split_for_impl());
+    let name = &input.ident;
+    let (declared, used, bounds) = input.generics.split_for_impl();
     Ok(quote! {
         unsafe impl #declared ::redroc_device::Value for #name #used #bounds {
             const LAYOUT: u64 = ::redroc_device::__private::layout_of::<Self>(#tag, &[#(#parts),*]);

@@ -2,7 +2,8 @@ use redroc_device::prelude::*;
 
 #[kernel]
 pub fn shuffles(mut out: Output<[u64; 8]>) {
-    let (lane, own) = (wave::lane(), thread::global_index().x as u64 * 0x1_0000_0001);
+    let lane = wave::lane();
+    let own = thread::global_index().x as u64 * 0x1_0000_0001;
     let values = [
         wave::shuffle(own, 3 * lane + 100),
         wave::shuffle_up(own, 3),
@@ -26,7 +27,8 @@ pub fn least_odd(x: &[u32], mut out: Output<u32>) {
 
 #[kernel]
 pub fn of_block(x: &[f64], out: &[Atomic<f64>]) {
-    let (i, own) = (thread::rank(), x[thread::rank()]);
+    let i = thread::rank();
+    let own = x[thread::rank()];
     out[2 * i].store(block::sum(own));
     out[2 * i + 1].store(block::reduce(own, f64::min));
 }
@@ -34,7 +36,9 @@ pub fn of_block(x: &[f64], out: &[Atomic<f64>]) {
 /// Reverses through one static array, another, and the dynamic one.
 #[kernel]
 pub fn reverse_thrice(mut out: Output<u64>) {
-    let (i, n, own) = (thread::rank(), out.len(), out.first_mut().unwrap());
+    let i = thread::rank();
+    let n = out.len();
+    let own = out.first_mut().unwrap();
     let arrays = [shared!([u64; 100]), shared!([u64; 100]), Shared::dynamic()];
     for (step, array) in (1..).zip(arrays) {
         array[n - 1 - i].store(*own + step);

@@ -26,7 +26,8 @@ pub fn copy(x: &[u8], mut out: Output<u8>) {
 
 #[kernel]
 pub fn indices(out: &[Atomic<u32>]) {
-    let (own, all) = (thread::global_index(), grid::threads());
+    let own = thread::global_index();
+    let all = grid::threads();
     let row = &out[((own.z * all.y + own.y) * all.x + own.x) * 13..][..13];
     for (i, dim) in [thread::index(), block::index(), block::size(), grid::size()].into_iter().enumerate() {
         [dim.x, dim.y, dim.z].into_iter().zip(&row[3 * i..]).for_each(|(value, out)| out.store(value as u32));

@@ -3,8 +3,12 @@ use redroc_device::prelude::*;
 /// Neighbours swap values, with the barrier between two branches on one condition. rustc would copy it.
 #[kernel]
 pub fn swap_across_barrier(x: &[u32], y: &[Atomic<u32>]) {
-    let (slots, i) = (shared!([u32; 64]), thread::index().x);
-    let (own, other, out, value) = (&slots[i], &slots[i ^ 1], &y[i], x[i]);
+    let slots = shared!([u32; 64]);
+    let i = thread::index().x;
+    let own = &slots[i];
+    let other = &slots[i ^ 1];
+    let out = &y[i];
+    let value = x[i];
     own.store(0);
     block::barrier();
     let odd = value % 2 == 1;
@@ -31,8 +35,12 @@ fn barrier_out_of_line() {
 /// convergent. A wave that takes both sides would then pass more barriers than the others.
 #[kernel]
 pub fn swap_across_call(x: &[u32], y: &[Atomic<u32>]) {
-    let (slots, i) = (shared!([u32; 128]), thread::index().x);
-    let (own, other, out, value) = (&slots[i], &slots[i ^ 64], &y[i], x[i]);
+    let slots = shared!([u32; 128]);
+    let i = thread::index().x;
+    let own = &slots[i];
+    let other = &slots[i ^ 64];
+    let out = &y[i];
+    let value = x[i];
     let odd = value % 2 == 1;
     own.store(0);
     for _ in 0..2 {

@@ -5,9 +5,11 @@ use redroc_sys::hip::{hipError_t, hipFree, hipMalloc};
 use crate::*;
 
 fn use_a_pointer(freed: bool) -> redroc::Result<()> {
-    let (context, mut pointer) = (HipContext::new(0)?, std::ptr::null_mut());
+    let context = HipContext::new(0)?;
+    let mut pointer = std::ptr::null_mut();
     let code = redroc::rtc::compile(r#"extern "C" __global__ void touch(size_t x) { ((int*)x)[3] = 1; }"#)?;
-    let (touch, stream) = (context.load_module(&code)?.load_function("touch")?, context.default_stream());
+    let touch = context.load_module(&code)?.load_function("touch")?;
+    let stream = context.default_stream();
     assert_eq!(unsafe { hipMalloc(&mut pointer, 4000) }?, hipError_t::hipSuccess);
     if freed {
         unsafe { hipFree(pointer) }?;
@@ -55,7 +57,8 @@ fn a_download_of_bytes_that_nothing_wrote_is_caught_after_any_copies() {
     for (len, whole) in [(100, false), (100, true), (8 << 20, false), (8 << 20, true)] {
         let ended = checked(&format!("{len} {whole}"), "gfx1100").try_run(|| {
             let stream = HipContext::new(0).unwrap().default_stream();
-            let (mut buffer, written) = (unsafe { stream.alloc::<u8>(len) }.unwrap(), len - usize::from(!whole));
+            let mut buffer = unsafe { stream.alloc::<u8>(len) }.unwrap();
+            let written = len - usize::from(!whole);
             stream.memcpy_htod(&vec![7; written], &mut buffer.slice_mut(..written).unwrap()).unwrap();
             stream.clone_dtoh(&stream.clone_dtod(&buffer).unwrap()).unwrap();
         });

@@ -23,12 +23,14 @@ fn checked(part: &str, processor: &str) -> Child {
 
 /// Runs a kernel of `bugs.hip`, and downloads its output.
 fn launch(kernel: &str, bug: bool) -> redroc::Result<()> {
-    let (context, name) = (HipContext::new(0)?, format!("{kernel}<float>"));
+    let context = HipContext::new(0)?;
+    let name = format!("{kernel}<float>");
     let compiler = Compiler::new().name("bugs.hip").option("-gline-tables-only").define("BUG", u8::from(bug));
     let code = compiler.name_expression(&name).compile(BUGS)?;
-    let (function, stream) =
-        (context.load_module(&code)?.load_function(code.lowered_name(&name).unwrap())?, context.default_stream());
-    let (mut fresh, mut out) = (unsafe { stream.alloc::<f32>(1001) }?, stream.alloc_zeros::<f32>(1001)?);
+    let function = context.load_module(&code)?.load_function(code.lowered_name(&name).unwrap())?;
+    let stream = context.default_stream();
+    let mut fresh = unsafe { stream.alloc::<f32>(1001) }?;
+    let mut out = stream.alloc_zeros::<f32>(1001)?;
     let config = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (256, 1, 1), shared_mem_bytes: 0 };
     unsafe { stream.launch_builder(&function).arg(&mut fresh).arg(&mut out).launch(config) }?;
     stream.clone_dtoh(&out).map(drop)

@@ -20,9 +20,10 @@ fn launches_instructions_bytes_and_sizes_are_counted() {
     let ended = child.env("REDROC_EMU_CHECK", "0").run(|| {
         let context = HipContext::new(0).unwrap();
         let code = redroc::rtc::compile(SOURCE).unwrap();
-        let (twice, stream) =
-            (context.load_module(&code).unwrap().load_function("twice").unwrap(), context.default_stream());
-        let (x, mut y) = (stream.alloc_zeros::<f64>(640).unwrap(), stream.alloc_zeros::<f32>(640).unwrap());
+        let twice = context.load_module(&code).unwrap().load_function("twice").unwrap();
+        let stream = context.default_stream();
+        let x = stream.alloc_zeros::<f64>(640).unwrap();
+        let mut y = stream.alloc_zeros::<f32>(640).unwrap();
         let config = LaunchConfig { grid_dim: (10, 1, 1), block_dim: (64, 1, 1), shared_mem_bytes: 0 };
         (0..3).for_each(|_| unsafe { stream.launch_builder(&twice).arg(&x).arg(&mut y).launch(config) }.unwrap());
         stream.synchronize().unwrap();
@@ -31,7 +32,8 @@ fn launches_instructions_bytes_and_sizes_are_counted() {
         use object::{Object, ObjectSection};
         let elf = object::read::elf::ElfFile64::<object::LittleEndian>::parse(code.as_bytes()).unwrap();
         let words: Vec<u32> = bytemuck::pod_collect_to_vec(elf.section_by_name(".text").unwrap().data().unwrap());
-        let (llvm, mut at) = (redroc_tests::Disassembler::new("gfx90a", 64), 0);
+        let llvm = redroc_tests::Disassembler::new("gfx90a", 64);
+        let mut at = 0;
         let texts = std::iter::from_fn(|| llvm.disassemble(&words[at..]).inspect(|(length, _)| at += length));
         println!("length {}", 1 + texts.take_while(|(_, text)| text != "s_endpgm").count());
     });

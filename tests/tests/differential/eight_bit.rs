@@ -16,8 +16,8 @@ extern "C" __global__ void convert(const float* x, unsigned* bytes, float* back)
 
 /// The value of a positive code, where 128 stands for the first that is too large.
 fn value(code: u32, fraction_bits: u32, bias: i32) -> f32 {
-    let (exponent, fraction) =
-        ((code >> fraction_bits) as i32, (code % (1 << fraction_bits)) as f32 / (1 << fraction_bits) as f32);
+    let exponent = (code >> fraction_bits) as i32;
+    let fraction = (code % (1 << fraction_bits)) as f32 / (1 << fraction_bits) as f32;
     if exponent == 0 { fraction * 2f32.powi(1 - bias) } else { (1.0 + fraction) * 2f32.powi(exponent - bias) }
 }
 
@@ -27,16 +27,14 @@ fn conversions_round_to_the_nearest_even_code() {
     redroc_tests::isolated(&[("REDROC_EMU_GPUS", "gfx942")], || {
         let context = HipContext::new(0).unwrap();
         let code = redroc::rtc::compile(SOURCE).unwrap();
-        let (convert, stream) =
-            (context.load_module(&code).unwrap().load_function("convert").unwrap(), context.default_stream());
+        let convert = context.load_module(&code).unwrap().load_function("convert").unwrap();
+        let stream = context.default_stream();
         // From 2⁻²⁰ to 2¹⁷, in steps that meet every tie.
         let x: Vec<f32> = (0..1184).map(|step| f32::from_bits((107 << 23) + (step << 18))).collect();
-        let (mut bytes, mut back) =
-            (stream.alloc_zeros::<u32>(x.len()).unwrap(), stream.alloc_zeros::<f32>(4 * x.len()).unwrap());
-        let (x_gpu, config) = (
-            stream.clone_htod(&x).unwrap(),
-            LaunchConfig { grid_dim: (37, 1, 1), block_dim: (32, 1, 1), shared_mem_bytes: 0 },
-        );
+        let mut bytes = stream.alloc_zeros::<u32>(x.len()).unwrap();
+        let mut back = stream.alloc_zeros::<f32>(4 * x.len()).unwrap();
+        let x_gpu = stream.clone_htod(&x).unwrap();
+        let config = LaunchConfig { grid_dim: (37, 1, 1), block_dim: (32, 1, 1), shared_mem_bytes: 0 };
         // SAFETY: there is one thread for each of `x`, and the outputs have room for it.
         unsafe { stream.launch_builder(&convert).arg(&x_gpu).arg(&mut bytes).arg(&mut back).launch(config) }.unwrap();
 

@@ -59,7 +59,8 @@ fn every_implemented_opcode_decodes_as_llvm_says() {
     let mut report = String::new();
     for (isa, processor) in Isa::ALL {
         let decoders = Decoders::new(processor, if isa.is_cdna() { 64 } else { 32 });
-        let (mut rng, mut differences) = (SmallRng::seed_from_u64(1), BTreeMap::new());
+        let mut rng = SmallRng::seed_from_u64(1);
+        let mut differences = BTreeMap::new();
         let mut agreed: BTreeMap<_, _> = isa.implemented().into_iter().map(|name| (name, 0)).collect();
         for (fixed, free) in templates(isa) {
             // More tries for an opcode that is there, until one is valid.

@@ -29,7 +29,8 @@ type RunOnHost = unsafe extern "C" fn(*const c_void, *const *const c_void, u32, 
 
 /// Whether two records agree: floats within their ulps, any NaN with any other, and the rest exactly.
 fn agree([host, check]: Record, [gpu, gpu_check]: Record) -> bool {
-    let (width, ulps) = (check >> 16 & 0xff, check & 0xffff);
+    let width = check >> 16 & 0xff;
+    let ulps = check & 0xffff;
     let infinity = match width {
         _ if check != gpu_check => return false,
         16 => 0x7c00,
@@ -50,7 +51,8 @@ fn agree([host, check]: Record, [gpu, gpu_check]: Record) -> bool {
 
 fn compare(file: &str, source: &str, options: &str, blocks: u32) {
     let context = HipContext::new(0).unwrap();
-    let (processor, native) = (context.properties().arch.processor(), context.properties().warp_size);
+    let processor = context.properties().arch.processor();
+    let native = context.properties().warp_size;
     let lanes = if options.contains("wavefrontsize64") { 64 } else { native };
     let optimised = !options.contains("-O0");
     let whole = format!(
@@ -69,17 +71,20 @@ fn compare(file: &str, source: &str, options: &str, blocks: u32) {
     let words: Vec<u32> = bytemuck::pod_collect_to_vec(elf.section_by_name(".text").unwrap().data().unwrap());
     assert!(Decoders::new(processor, lanes).check_all(&words) > 0);
     context.set_stack_size(8192).unwrap();
-    let (stream, module) = (context.default_stream(), context.load_module(&code).unwrap());
+    let stream = context.default_stream();
+    let module = context.load_module(&code).unwrap();
 
     let mut report = String::new();
     assert!(code.kernel_names().count() > 0);
     for (seed, name) in code.kernel_names().enumerate() {
         let threads = THREADS * blocks as usize;
         let inputs = inputs::generate(seed as u64 + u64::from(lanes), threads);
-        let (mut records, mut memory) = (vec![Record::default(); threads * RECORDS], vec![0u64; 16 + 2 * threads]);
-        let (inputs_gpu, function) = (stream.clone_htod(&inputs).unwrap(), module.load_function(name).unwrap());
-        let (mut records_gpu, mut memory_gpu) =
-            (stream.clone_htod(&records).unwrap(), stream.clone_htod(&memory).unwrap());
+        let mut records = vec![Record::default(); threads * RECORDS];
+        let mut memory = vec![0u64; 16 + 2 * threads];
+        let inputs_gpu = stream.clone_htod(&inputs).unwrap();
+        let function = module.load_function(name).unwrap();
+        let mut records_gpu = stream.clone_htod(&records).unwrap();
+        let mut memory_gpu = stream.clone_htod(&memory).unwrap();
 
         let config = LaunchConfig { grid_dim: (blocks, 1, 1), block_dim: BLOCK.into(), shared_mem_bytes: 0 };
         let arguments =

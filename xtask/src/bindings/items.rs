@@ -57,7 +57,8 @@ pub fn parse(source: &str) -> Result<Items> {
             syn::Item::Const(check) if check.ident == "_" => {}
             // An anonymous enum's made-up name changes between releases, so only its values are kept.
             syn::Item::Const(constant) if text(&constant.ty).starts_with(ANONYMOUS) => {
-                let (name, value) = (&constant.ident, text(&constant.expr));
+                let name = &constant.ident;
+                let value = text(&constant.expr);
                 let code = format!("{} pub const {name}: c_int = {value};", text(&describe::constant(name)));
                 add(Kind::Constant, name.to_string(), code, vec![value]);
             }

@@ -37,7 +37,8 @@ pub fn merge(releases: Vec<(&str, Items)>) -> Merged {
                 continue;
             };
             if bound.abi != item.abi {
-                let (new, old) = (only_in(&bound.abi, &item.abi), only_in(&item.abi, &bound.abi));
+                let new = only_in(&bound.abi, &item.abi);
+                let old = only_in(&item.abi, &bound.abi);
                 rows.push(format!("| {:?} | `{}` | {}: {new} | {release}: {old} |\n", key.0, key.1, origins[key]));
             }
         }

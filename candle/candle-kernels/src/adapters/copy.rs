@@ -42,7 +42,8 @@ pub(crate) fn fill(name: &str) -> Option<Adapter> {
         ("copy2d", dtype) => adapter(move |launch| {
             let [x, out, rows, columns, x_pitch, out_pitch] = launch.args()?;
             let shape = [rows.size()?, columns.size()?];
-            let (from, to) = (strided(&shape, &[x_pitch.size()?, 1])?, strided(&shape, &[out_pitch.size()?, 1])?);
+            let from = strided(&shape, &[x_pitch.size()?, 1])?;
+            let to = strided(&shape, &[out_pitch.size()?, 1])?;
             // The address, and the pitch in bytes.
             let side = |buffer: Arg, layout: &Layout| {
                 let pitch = usize::try_from(layout.strides()[0]).ok()?.checked_mul(dtype.size())?;

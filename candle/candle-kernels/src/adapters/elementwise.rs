@@ -13,7 +13,8 @@ fn map_one(launch: &Launch, expr: &Expr, dtype: DType, header: [Arg; 3], x: Arg,
 }
 
 pub(crate) fn unary(name: &str) -> Option<Adapter> {
-    let ((stem, dtype), x) = (typed(name)?, Expr::input(0));
+    let (stem, dtype) = typed(name)?;
+    let x = Expr::input(0);
     let expr = match stem.strip_prefix('u')? {
         "elu" => return with_parameter(dtype, Expr::elu),
         "powf" => return with_parameter(dtype, Expr::powf),
@@ -63,7 +64,9 @@ pub(crate) fn affine(name: &str) -> Option<Adapter> {
 }
 
 pub(crate) fn binary(name: &str) -> Option<Adapter> {
-    let ((stem, dtype), x, y) = (typed(name)?, Expr::input(0), Expr::input(1));
+    let (stem, dtype) = typed(name)?;
+    let x = Expr::input(0);
+    let y = Expr::input(1);
     let (expr, result) = match stem {
         "badd" => (x + y, dtype),
         "bsub" => (x - y, dtype),

@@ -65,17 +65,20 @@ pub(crate) fn find(name: &str) -> Option<Adapter> {
     match stem {
         "im2col1d" => adapter(move |launch| {
             let [_count, positions, taps, stride, padding, dilation, sizes, x, out] = launch.args()?;
-            let ([x], size) = (images(dtype, 3, sizes, [x])?, [1, taps.size()?]);
+            let [x] = images(dtype, 3, sizes, [x])?;
+            let size = [1, taps.size()?];
             unfold(launch, &x, window(3, size, [stride, padding, dilation])?, [[1, positions.size()?], size], out)
         }),
         "im2col" => adapter(move |launch| {
             let [_count, down, across, height, width, stride, padding, dilation, sizes, x, out] = launch.args()?;
-            let ([x], size) = (images(dtype, 4, sizes, [x])?, pair([height, width])?);
+            let [x] = images(dtype, 4, sizes, [x])?;
+            let size = pair([height, width])?;
             unfold(launch, &x, window(4, size, [stride, padding, dilation])?, [pair([down, across])?, size], out)
         }),
         "col2im1d" => adapter(move |launch| {
             let [count, length, positions, channels, taps, stride, patches, out] = launch.args()?;
-            let ([length, channels], taps) = (pair([length, channels])?, taps.size()?);
+            let [length, channels] = pair([length, channels])?;
+            let taps = taps.size()?;
             let batch = count.size()?.checked_div(length.saturating_mul(channels)).unwrap_or(0);
             let patches = patches.dense(dtype, &[batch, 1, positions.size()?, channels, 1, taps])?;
             let mut out = out.dense_mut(dtype, &[batch, channels, 1, length])?;

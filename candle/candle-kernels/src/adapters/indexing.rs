@@ -14,18 +14,23 @@ pub(crate) fn gather(name: &str) -> Option<Adapter> {
     match typed(stem)? {
         ("is", index_type) => adapter(move |launch| {
             let [_count, rank, sizes, indices, x, out, left, length, picked, right] = launch.args()?;
-            let ([list], left, right) = (sizes.layouts(rank.size()?)?, left.size()?, right.size()?);
-            let (indices, x) = (indices.tensor(index_type, list)?, x.dense(dtype, &[left, length.size()?, right])?);
+            let [list] = sizes.layouts(rank.size()?)?;
+            let left = left.size()?;
+            let right = right.size()?;
+            let indices = indices.tensor(index_type, list)?;
+            let x = x.dense(dtype, &[left, length.size()?, right])?;
             let mut out = out.dense_mut(dtype, &[left, picked.size()?, right])?;
             Ok(redroc_ops::index_select(launch.hip(), &x, Indices::new(&indices, 1).padded(), &mut out)?)
         }),
         ("gather", index_type) => adapter(move |launch| {
             let [count, indices, x, out, left, length, picked, right] = launch.args()?;
-            let (count, picked, right) = (count.size()?, picked.size()?, right.size()?);
+            let count = count.size()?;
+            let picked = picked.size()?;
+            let right = right.size()?;
             // The indices may be shorter than `x` along the first axis.
             let shape = [count.checked_div(picked.saturating_mul(right)).unwrap_or(0), picked, right];
-            let (indices, x) =
-                (indices.dense(index_type, &shape)?, x.dense(dtype, &[left.size()?, length.size()?, right])?);
+            let indices = indices.dense(index_type, &shape)?;
+            let x = x.dense(dtype, &[left.size()?, length.size()?, right])?;
             ensure!(indices.layout().len() == count, "the indices must be as long as `x` along the later axes");
             let mut out = out.dense_mut(dtype, &shape)?;
             Ok(redroc_ops::gather(launch.hip(), &x, Indices::new(&indices, 1).padded(), &mut out)?)
@@ -36,7 +41,8 @@ pub(crate) fn gather(name: &str) -> Option<Adapter> {
 
 /// The shapes of the source and of the target.
 fn shapes([left, given, length, right]: [Arg; 4]) -> Result<[[usize; 3]; 2]> {
-    let (left, right) = (left.size()?, right.size()?);
+    let left = left.size()?;
+    let right = right.size()?;
     Ok([[left, given.size()?, right], [left, length.size()?, right]])
 }
 
@@ -52,7 +58,8 @@ pub(crate) fn scatter(name: &str) -> Option<Adapter> {
     adapter(move |launch| {
         let [indices, source, target, left, given, length, right] = launch.args()?;
         let [from, to] = shapes([left, given, length, right])?;
-        let (indices, source) = (indices.dense(index_type, &from)?, source.dense(dtype, &from)?);
+        let indices = indices.dense(index_type, &from)?;
+        let source = source.dense(dtype, &from)?;
         Ok(write(launch.hip(), &source, Indices::new(&indices, 1).padded(), &mut target.dense_mut(dtype, &to)?)?)
     })
 }
@@ -61,7 +68,8 @@ fn index_add(index_type: DType, dtype: DType) -> Option<Adapter> {
     adapter(move |launch| {
         let [indices, count, source, target, left, given, length, right] = launch.args()?;
         let [from, to] = shapes([left, given, length, right])?;
-        let (indices, source) = (indices.dense(index_type, &[count.size()?])?, source.dense(dtype, &from)?);
+        let indices = indices.dense(index_type, &[count.size()?])?;
+        let source = source.dense(dtype, &from)?;
         let mut target = target.dense_mut(dtype, &to)?;
         Ok(redroc_ops::index_add(launch.hip(), &source, Indices::new(&indices, 1).padded(), &mut target)?)
     })

@@ -42,7 +42,8 @@ fn typed(name: &str) -> Option<(&str, DType)> {
 /// The layouts of `N` tensors of one shape, from the three arguments with which most kernels begin:
 /// the number of elements, the rank, and the dimensions and strides, or null if all are contiguous.
 fn layouts<const N: usize>([count, rank, sizes]: [Arg; 3]) -> Result<[Layout; N]> {
-    let (count, rank) = (count.size()?, rank.size()?);
+    let count = count.size()?;
+    let rank = rank.size()?;
     if sizes.is_null() {
         let flat = Layout::contiguous(&[count])?;
         return Ok(std::array::from_fn(|_| flat.clone()));

@@ -26,7 +26,8 @@ pub(crate) fn find(name: &str) -> Option<Adapter> {
         ("layernorm", dtype) => adapter(move |launch| {
             let [x, out, weight, bias, columns, _block, epsilon] = launch.args()?;
             let (x, mut out) = rows(launch, dtype, [x, out, columns])?;
-            let (weight, bias) = (weight.dense(dtype, &x.shape()[1..])?, bias.dense(dtype, &x.shape()[1..])?);
+            let weight = weight.dense(dtype, &x.shape()[1..])?;
+            let bias = bias.dense(dtype, &x.shape()[1..])?;
             Ok(layer_norm(launch.hip(), &x, Some(&weight), Some(&bias), epsilon.float()?, &mut out)?)
         }),
         _ => None,

@@ -64,7 +64,8 @@ pub(crate) fn dequantize(name: &str) -> Option<Adapter> {
 /// The table, the indices, the output and the length of a row.
 fn lookup<'a>(launch: &Launch<'a>) -> Result<(Arg<'a>, Tensor<'a>, TensorMut<'a>, usize)> {
     let [table, rows, out, k, _row_bytes] = launch.args()?;
-    let (count, k) = (launch.config.grid_dim.0 as usize, k.size()?);
+    let count = launch.config.grid_dim.0 as usize;
+    let k = k.size()?;
     Ok((table, rows.dense(DType::U32, &[count])?, out.dense_mut(DType::F32, &[count, k])?, k))
 }
 
@@ -79,7 +80,8 @@ pub(crate) fn embedding(name: &str) -> Option<Adapter> {
     let ("get_rows", dtype @ (DType::F16 | DType::BF16 | DType::F32)) = typed(name)? else { return None };
     adapter(move |launch| {
         let (table, rows, mut out, k) = lookup(launch)?;
-        let (layout, size) = (Layout::contiguous(&[parts(table, [1, dtype.size()], k)?, k])?, dtype.size());
+        let layout = Layout::contiguous(&[parts(table, [1, dtype.size()], k)?, k])?;
+        let size = dtype.size();
         // SAFETY: a buffer was checked to hold the layout. The launch's caller vouches for the rest.
         let table = unsafe { Tensor::from_raw(table.address(layout.len() * size, 1)?, dtype, layout) }?;
         let layout = out.as_tensor().layout().clone();
@@ -93,7 +95,8 @@ pub(crate) fn embedding(name: &str) -> Option<Adapter> {
 
 /// The product of these activations and the `n` rows of `weights`.
 fn linear(x: Rows, weights: Arg, format: BlockFormat, n: Arg, out: Arg) -> Result<Linear> {
-    let ([m, k], n) = (x.shape, n.size()?);
+    let [m, k] = x.shape;
+    let n = n.size()?;
     Ok(Linear { x, w: address(weights, format, &[n, k])?, format, out: floats(out, [m, n])? })
 }
 
@@ -139,16 +142,22 @@ pub(crate) fn mixture(name: &str) -> Option<Adapter> {
     let format = format_in(name, "indexed_moe_forward_", "_q8_1")?;
     adapter(move |launch| {
         let [weights, x, chosen, out, n, k, tokens, top, _padded, each] = launch.args()?;
-        let (n, tokens, top, each) = (n.size()?, tokens.size()?, top.size()?, each.size()?);
+        let n = n.size()?;
+        let tokens = tokens.size()?;
+        let top = top.size()?;
+        let each = each.size()?;
         ensure!(
             each == 1 || each == top,
             "a token has {each} rows, but must have 1, or 1 for each of its {top} experts"
         );
-        let (x, slots) = (deferred(x, tokens.saturating_mul(each), k)?, tokens.saturating_mul(top));
+        let x = deferred(x, tokens.saturating_mul(each), k)?;
+        let slots = tokens.saturating_mul(top);
         let experts = parts(weights, [format.weights(), format.bytes()], n.saturating_mul(x.shape[1]))?;
-        let (w, chosen) = (blocks(weights, format, &[experts, n, x.shape[1]])?, chosen.dense(DType::U32, &[slots])?);
+        let w = blocks(weights, format, &[experts, n, x.shape[1]])?;
+        let chosen = chosen.dense(DType::U32, &[slots])?;
         // SAFETY: a buffer was checked to hold them when they were deferred, and the launch's caller keeps it.
-        let (x, mut out) = (unsafe { x.tensor() }?, out.dense_mut(DType::F32, &[slots, n])?);
+        let x = unsafe { x.tensor() }?;
+        let mut out = out.dense_mut(DType::F32, &[slots, n])?;
         Ok(redroc_ops::matvec_quantized_routed(launch.hip(), &x, &w, Routes::new(&chosen), &mut out)?)
     })
 }

@@ -18,7 +18,9 @@ pub(crate) fn find(name: &str) -> Option<Adapter> {
     let counts_outputs = stem == "fast_sum_small";
     adapter(move |launch| {
         let [count, each, rank, sizes, x, out] = launch.args()?;
-        let ([layout], count, each) = (sizes.layouts(rank.size()?)?, count.size()?, each.size()?);
+        let [layout] = sizes.layouts(rank.size()?)?;
+        let count = count.size()?;
+        let each = each.size()?;
         let outputs = if counts_outputs { count } else { count.checked_div(each).unwrap_or(0) };
 
         // candle has moved the reduced axes to the end, with their strides, and says only how many

@@ -18,16 +18,20 @@ fn turn(
     shared: &[usize],
     buffers: [Arg; 4],
 ) -> Result<()> {
-    let ([x, cos, sin, out], mut table) = (buffers, shape);
+    let [x, cos, sin, out] = buffers;
+    let mut table = shape;
     shared.iter().for_each(|&axis| table[axis] = 1);
     table[3] /= 2;
-    let (x, mut out) = (x.dense(dtype, &shape)?, out.dense_mut(dtype, &shape)?);
+    let x = x.dense(dtype, &shape)?;
+    let mut out = out.dense_mut(dtype, &shape)?;
     Ok(redroc_ops::rope(launch.hip(), &x, [&cos.dense(dtype, &table)?, &sin.dense(dtype, &table)?], pairing, &mut out)?)
 }
 
 /// The shape `[tables, heads, tokens, width]`, from the heads of the whole batch and the elements of one.
 fn heads_first([heads, each, width, item]: [Arg; 4]) -> Result<[usize; 4]> {
-    let (heads, each, width) = (heads.size()?, each.size()?, width.size()?);
+    let heads = heads.size()?;
+    let each = each.size()?;
+    let width = width.size()?;
     let sharing = item.size()?.checked_div(each).filter(|&heads| heads > 0).unwrap_or(heads);
     let shape = [heads.checked_div(sharing).unwrap_or(0), sharing, each.checked_div(width).unwrap_or(0), width];
     ensure!(

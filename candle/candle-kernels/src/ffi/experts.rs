@@ -50,7 +50,8 @@ impl Mixture {
         let (x, mut out): (Tensor, TensorMut) = unsafe { (x.tensor()?, out.tensor_mut()?) };
         // SAFETY: the caller's promise.
         let list = |start, dtype| unsafe { Tensor::from_raw(start, dtype, Layout::contiguous(&[m])?) };
-        let (order, chosen) = (list(address(self.order), DType::U32)?, list(address(self.chosen), DType::U32)?);
+        let order = list(address(self.order), DType::U32)?;
+        let chosen = list(address(self.chosen), DType::U32)?;
         let scales = (!self.scales.is_null()).then(|| list(address(self.scales), DType::F32)).transpose()?;
         let routes = Routes::new(&chosen).ordered(&order);
         let routes = scales.as_ref().map_or(routes, |scales| routes.scaled(scales));

@@ -70,7 +70,8 @@ macro_rules! products {
             _capability: i32, _multiprocessors: i32, _shared_bytes: i64, _warp_size: i32, stream: Out,
         ) {
             let work = |stream: &Stream| {
-                let (format, sizes) = (BlockFormat::$format, sizes([m, k, n, out_step])?);
+                let format = BlockFormat::$format;
+                let sizes = sizes([m, k, n, out_step])?;
                 ensure!(
                     row_blocks.checked_mul(format.weights() as i64) == Some(k),
                     "the weights' rows of {k} must be dense, not {row_blocks} blocks apart"

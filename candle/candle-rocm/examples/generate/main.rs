@@ -56,9 +56,11 @@ fn ends_text(config: &Config, token: u32) -> bool {
 
 fn main() -> Result<()> {
     let mut arguments = Arguments::new();
-    let (check, quantized) = (arguments.flag("--check"), arguments.flag("--quantized"));
+    let check = arguments.flag("--check");
+    let quantized = arguments.flag("--quantized");
     let count = arguments.value("--tokens")?.map_or(Ok(32), |count| count.parse()).context("--tokens needs a count")?;
-    let (model, words) = (arguments.value("--model")?, arguments.words(USAGE)?);
+    let model = arguments.value("--model")?;
+    let words = arguments.words(USAGE)?;
     let prompt = if words.is_empty() { PROMPT.into() } else { words.join(" ") };
 
     let gpu = candle_rocm::device(0)?;
@@ -69,13 +71,16 @@ fn main() -> Result<()> {
     let gguf = quantized.then(|| quantize::to_gguf(&files.weights(&Device::Cpu)?, &config)).transpose()?;
 
     let generate = |device: &Device| {
-        let (mut model, mut tokens) = (Model::load(&files, &config, gguf.as_deref(), device)?, prompt.clone());
+        let mut model = Model::load(&files, &config, gguf.as_deref(), device)?;
+        let mut tokens = prompt.clone();
         for step in 0..count {
             let position = if step == 0 { 0 } else { tokens.len() - 1 };
             let token = model.next(&tokens[position..], position, device)?;
             if step == 0 && !device.is_cpu() {
                 let stats = redroc_ops::kernel_stats();
-                let (compiled, time, cached) = (stats.compiled, stats.compile_time, stats.cached);
+                let compiled = stats.compiled;
+                let time = stats.compile_time;
+                let cached = stats.cached;
                 println!(
                     "before the first token: {compiled} kernels compiled in {time:.1?}, and {cached} found on disk"
                 );

@@ -20,8 +20,10 @@ fn device() -> CudaDevice {
 fn a_kernel_takes_sizes_addresses_null_and_flags() {
     let device = device();
     let kernel = device.get_or_load_custom_func("pick", "test", SOURCE).unwrap();
-    let (places, x) = (device.clone_htod(&[2usize, 0]).unwrap(), device.clone_htod(&[1f32, 2.0, 3.0, 4.0]).unwrap());
-    let (address, mut out) = (x.slice(1..).device_ptr(x.stream()).0, device.alloc_zeros::<f32>(2).unwrap());
+    let places = device.clone_htod(&[2usize, 0]).unwrap();
+    let x = device.clone_htod(&[1f32, 2.0, 3.0, 4.0]).unwrap();
+    let address = x.slice(1..).device_ptr(x.stream()).0;
+    let mut out = device.alloc_zeros::<f32>(2).unwrap();
     // SAFETY: two threads read within `places` and `x`, and write `out`.
     unsafe { kernel.builder().arg(&places).arg(&address).arg(&0usize).arg(&true).arg(&mut out).launch(TWO_THREADS) }
         .unwrap();
@@ -32,8 +34,8 @@ fn a_kernel_takes_sizes_addresses_null_and_flags() {
 #[test]
 fn arguments_are_checked_against_the_compiled_kernel() {
     let device = device();
-    let (kernel, x) =
-        (device.get_or_load_custom_func("pick", "test", SOURCE).unwrap(), device.alloc_zeros::<f32>(2).unwrap());
+    let kernel = device.get_or_load_custom_func("pick", "test", SOURCE).unwrap();
+    let x = device.alloc_zeros::<f32>(2).unwrap();
     // SAFETY: both launches are refused.
     unsafe {
         fails_with(kernel.builder().arg(&x).launch(TWO_THREADS), "it takes 5 arguments, but 1 were given");

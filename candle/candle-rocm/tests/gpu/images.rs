@@ -23,11 +23,13 @@ fn pooling_and_upsampling_tell_height_from_width() {
 
 #[test]
 fn convolutions_take_padding_stride_and_dilation() {
-    let (buffer, filters) = (&sample(&[2, 12, 7, 3]), &sample(&[3, 3, 2, 4]));
+    let buffer = &sample(&[2, 12, 7, 3]);
+    let filters = &sample(&[3, 3, 2, 4]);
     agrees([buffer, filters], 1e-5, |[x, w]| images(x)?.conv2d(&w, 2, 3, 2, 1));
     agrees([buffer, filters], 1e-5, |[x, w]| images(x)?.conv_transpose2d(&w, 2, 1, 3, 2));
 
-    let (sequences, filters) = (&sample(&[2, 3, 11]), &sample(&[3, 3, 4]));
+    let sequences = &sample(&[2, 3, 11]);
+    let filters = &sample(&[3, 3, 4]);
     agrees([sequences, filters], 1e-5, |[x, w]| x.conv1d(&w, 2, 3, 2, 1));
     agrees([sequences, filters], 1e-5, |[x, w]| x.conv_transpose1d(&w, 2, 1, 3, 2, 1));
     // With dense filters and no padding or dilation, candle folds a matrix product. On the CPU that

@@ -17,10 +17,13 @@ fn arguments_that_do_not_suit_are_refused() {
     let device = gpu().as_cuda_device().unwrap().clone();
     let negate = device.get_or_load_func("uneg_f32", &kernels::UNARY).unwrap();
     let [x, out]: [CudaSlice<f32>; 2] = [1.0, 0.0].map(|value| device.clone_htod(&[value; 4]).unwrap());
-    let (bytes, reaching) = (device.alloc_zeros::<u8>(16).unwrap(), device.clone_htod(&[4usize, 2]).unwrap());
+    let bytes = device.alloc_zeros::<u8>(16).unwrap();
+    let reaching = device.clone_htod(&[4usize, 2]).unwrap();
     // SAFETY: no bare address is passed, and buffers are checked.
     let launch = |args: &mut LaunchArgs| unsafe { args.launch(LaunchConfig::for_num_elems(4)) };
-    let (four, rank, null) = (&4usize, &1usize, &0usize);
+    let four = &4usize;
+    let rank = &1usize;
+    let null = &0usize;
 
     fails_with(launch(negate.builder().arg(four)), "kernel `uneg_f32`: it takes 5 arguments, but 1 were given");
     fails_with(launch((0..40).fold(&mut negate.builder(), |args, _| args.arg(four))), "argument 17");

@@ -32,7 +32,8 @@ fn values(tensor: &Tensor) -> Vec<f64> {
 /// Runs an operation on both devices. The results may differ by `tolerance`, relative to 1 or more.
 #[track_caller]
 fn agrees<const N: usize>(inputs: [&Tensor; N], tolerance: f64, operation: impl Fn([Tensor; N]) -> Result<Tensor>) {
-    let (device, expected) = (gpu(), operation(inputs.map(Tensor::clone)).unwrap());
+    let device = gpu();
+    let expected = operation(inputs.map(Tensor::clone)).unwrap();
     let found = operation(inputs.map(|input| input.to_device(&device).unwrap())).unwrap();
     assert!(found.device().is_cuda());
     assert_eq!((found.dims(), found.dtype()), (expected.dims(), expected.dtype()));

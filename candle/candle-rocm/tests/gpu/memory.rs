@@ -33,7 +33,8 @@ fn threads_may_share_tensors() {
 
 #[test]
 fn a_tensor_moves_between_two_gpus() {
-    let (first, second) = (sample(&[300, 7]).to_device(&gpu()).unwrap(), candle_rocm::device(1).unwrap());
+    let first = sample(&[300, 7]).to_device(&gpu()).unwrap();
+    let second = candle_rocm::device(1).unwrap();
     let moved = first.to_device(&second).unwrap();
     first.zero_set().unwrap();
     assert_eq!(values(&(&moved + &moved).unwrap()), values(&(sample(&[300, 7]) * 2.0).unwrap()));
@@ -42,8 +43,8 @@ fn a_tensor_moves_between_two_gpus() {
 #[test]
 fn a_kernel_cannot_span_two_gpus() {
     let [first, second] = [0, 1].map(|ordinal| candle_rocm::device(ordinal).unwrap().as_cuda_device().unwrap().clone());
-    let (negate, x) =
-        (first.get_or_load_func("uneg_f32", &kernels::UNARY).unwrap(), second.alloc_zeros::<f32>(4).unwrap());
+    let negate = first.get_or_load_func("uneg_f32", &kernels::UNARY).unwrap();
+    let x = second.alloc_zeros::<f32>(4).unwrap();
     // SAFETY: the launch is refused.
     fails_with(unsafe { negate.builder().arg(&x).launch(LaunchConfig::for_num_elems(4)) }, "is on GPU 1");
 }

@@ -26,7 +26,8 @@ fn weights(device: &Device, format: GgmlDType, shape: &[usize]) -> (QTensor, Ten
 fn assert_close(found: &Tensor, expected: &Tensor, tolerance: f64, case: impl std::fmt::Debug) {
     assert!(found.device().is_cuda());
     assert_eq!(found.dims(), expected.dims(), "{case:?}");
-    let (found, expected) = (values(found), values(expected));
+    let found = values(found);
+    let expected = values(expected);
     let error: f64 = found.iter().zip(&expected).map(|(a, b)| (a - b).powi(2)).sum();
     let relative = (error / expected.iter().map(|x| x * x).sum::<f64>()).sqrt();
     assert!(relative <= tolerance, "{case:?} is off by {relative}");
@@ -52,7 +53,8 @@ fn products_of_few_and_many_rows_agree_with_the_cpu() -> Result<()> {
 #[test]
 #[ignore = "slow; the full tier runs it"]
 fn a_large_matrix_is_dequantized_in_strips() -> Result<()> {
-    let (device, x) = (gpu(), noise(&[9, 2048]));
+    let device = gpu();
+    let x = noise(&[9, 2048]);
     let (w, floats) = weights(&device, Q8_0, &[8300, 2048]);
     assert_close(&QMatMul::from_qtensor(w)?.forward(&x.to_device(&device)?)?, &x.matmul(&floats.t()?)?, 0.01, "strips");
     Ok(())
@@ -60,12 +62,15 @@ fn a_large_matrix_is_dequantized_in_strips() -> Result<()> {
 
 #[test]
 fn threads_keep_their_own_activations() {
-    let (device, x) = (gpu(), noise(&[4, 256]));
+    let device = gpu();
+    let x = noise(&[4, 256]);
     let (w, floats) = weights(&device, Q4K, &[16, 256]);
     let w = QMatMul::from_qtensor(w).unwrap();
     std::thread::scope(|scope| {
         for row in x.chunk(4, 0).unwrap() {
-            let (w, expected, row) = (&w, row.matmul(&floats.t().unwrap()).unwrap(), row.to_device(&device).unwrap());
+            let w = &w;
+            let expected = row.matmul(&floats.t().unwrap()).unwrap();
+            let row = row.to_device(&device).unwrap();
             scope.spawn(move || (0..20).for_each(|_| assert_close(&w.forward(&row).unwrap(), &expected, 0.01, "row")));
         }
     });
@@ -73,7 +78,8 @@ fn threads_keep_their_own_activations() {
 
 #[test]
 fn embeddings_are_exact() -> Result<()> {
-    let (device, rows) = (gpu(), Tensor::new(&[4u32, 0, 4, 2], &Device::Cpu)?);
+    let device = gpu();
+    let rows = Tensor::new(&[4u32, 0, 4, 2], &Device::Cpu)?;
     for format in [F32, F16, BF16, Q4_0, Q5_1, Q8_0, Q4K, Q6K] {
         let (table, floats) = weights(&device, format, &[5, 256]);
         assert_close(&table.embedding(&rows.to_device(&device)?)?, &floats.index_select(&rows, 0)?, 0.0, format);
@@ -84,7 +90,8 @@ fn embeddings_are_exact() -> Result<()> {
 #[test]
 fn a_few_dense_rows_agree_with_the_cpu() {
     for rows in [1, 3] {
-        let (x, w) = (sample(&[2, rows, 72]), sample(&[2, 72, 72]));
+        let x = sample(&[2, rows, 72]);
+        let w = sample(&[2, 72, 72]);
         agrees([&x, &w], 0.0, |[x, w]| x.matmul(&w.narrow(2, 8, 40)?.contiguous()?));
         agrees([&x, &w], 0.0, |[x, w]| x.matmul(&w.t()?));
         agrees([&x, &w], 0.0, |[x, w]| x.broadcast_matmul(&w.get(1)?.t()?));
@@ -107,8 +114,10 @@ fn check_mixture(
     experts: &Tensor,
     mixture: impl Fn(&Tensor, &Option<Tensor>, &Tensor, &Tensor) -> Result<Tensor>,
 ) -> Result<()> {
-    let (order, sorted) = (Tensor::new(&[1u32, 4, 2, 5, 0, 3], device)?, Tensor::new(&[0u32, 0, 1, 1, 3, 3], device)?);
-    let (x, scales) = (noise(&[3, 256]), noise(&[6, 1]));
+    let order = Tensor::new(&[1u32, 4, 2, 5, 0, 3], device)?;
+    let sorted = Tensor::new(&[0u32, 0, 1, 1, 3, 3], device)?;
+    let x = noise(&[3, 256]);
+    let scales = noise(&[6, 1]);
     assert_close(&mixture(&x.to_device(device)?, &None, &order, &sorted)?, &mixed(&x, experts)?, 0.01, "up");
     let x = noise(&[6, 256]);
     let (x, expected) = (x.to_device(device)?, mixed(&x, experts)?.broadcast_mul(&scales)?);
@@ -119,7 +128,8 @@ fn check_mixture(
 
 #[test]
 fn dense_mixtures_agree_with_the_cpu() -> Result<()> {
-    let (device, floats) = (gpu(), noise(&[4, 24, 256]));
+    let device = gpu();
+    let floats = noise(&[4, 24, 256]);
     for (dtype, is_prefill) in [(DType::F16, false), (DType::BF16, true)] {
         let w = floats.to_dtype(dtype)?.to_device(&device)?;
         check_mixture(&device, &floats, |x, scales, order, sorted| {
@@ -153,7 +163,8 @@ fn quantized_mixtures_agree_with_the_cpu() -> Result<()> {
 #[test]
 #[ignore = "slow; the full tier runs it"]
 fn an_indexed_mixture_takes_more_rows_than_candle_quantizes_at_once() -> Result<()> {
-    let (device, x) = (gpu(), noise(&[65540, 1, 32]));
+    let device = gpu();
+    let x = noise(&[65540, 1, 32]);
     let (w, floats) = weights(&device, Q8_0, &[1, 2, 32]);
     let found = w.indexed_moe_forward(&x.to_device(&device)?, &Tensor::zeros((65540, 1), DType::U32, &device)?)?;
     assert_close(&found.narrow(0, 65500, 40)?, &x.narrow(0, 65500, 40)?.broadcast_matmul(&floats.t()?)?, 0.01, "last");
@@ -162,14 +173,19 @@ fn an_indexed_mixture_takes_more_rows_than_candle_quantizes_at_once() -> Result<
 
 /// Multiplies `m` rows of a ramp with their Q4_0 form, by a kernel that takes these sizes.
 fn ramp_product(name: &str, m: usize, sizes: &[i32], quantizes: bool) -> anyhow::Result<Vec<f32>> {
-    let (device, ramp) = (gpu(), (Tensor::arange(0f32, 256.0 * m as f32, &Device::Cpu)? / m as f64)?);
-    let (device, blocks) = (device.as_cuda_device()?, QTensor::quantize(&ramp, Q4_0)?);
-    let (w, x) = (device.clone_htod(&*blocks.data()?)?, device.clone_htod(&ramp.to_vec1::<f32>()?)?);
-    let (rounded, out) = (device.alloc_zeros::<u8>(576 * m)?, device.alloc_zeros::<f32>(m * m)?);
+    let device = gpu();
+    let ramp = (Tensor::arange(0f32, 256.0 * m as f32, &Device::Cpu)? / m as f64)?;
+    let device = device.as_cuda_device()?;
+    let blocks = QTensor::quantize(&ramp, Q4_0)?;
+    let w = device.clone_htod(&*blocks.data()?)?;
+    let x = device.clone_htod(&ramp.to_vec1::<f32>()?)?;
+    let rounded = device.alloc_zeros::<u8>(576 * m)?;
+    let out = device.alloc_zeros::<f32>(m * m)?;
     let config = LaunchConfig { grid_dim: (2, m as u32, 1), block_dim: (256, 1, 1), shared_mem_bytes: 0 };
     let [quantize, product] =
         ["quantize_q8_1", name].map(|name| device.get_or_load_func(name, &cuda::kernels::QUANTIZED));
-    let (quantize, product) = (quantize?, product?);
+    let quantize = quantize?;
+    let product = product?;
     let mut launch = product.builder();
     launch.arg(&w);
     if name.starts_with("dequantize") { launch.arg(&x) } else { launch.arg(&rounded) }.arg(&out);

@@ -80,7 +80,8 @@ impl CudaStream {
         src: &Src,
         dst: &mut Dst,
     ) -> Result<()> {
-        let (dst, owner) = (dst.as_mut(), src.stream());
+        let dst = dst.as_mut();
+        let owner = src.stream();
         check_fits("memcpy_dtoh", src.len(), dst.len())?;
         let dst: &mut [u8] = bytemuck::cast_slice_mut(&mut dst[..src.len()]);
         let source = owner.lend(*src.region(), dst.len())?;
@@ -102,7 +103,9 @@ impl CudaStream {
     ) -> Result<()> {
         check_fits("memcpy_dtod", src.len(), dst.len())?;
         dst.will_write();
-        let (from, to, bytes) = (src.stream(), dst.stream(), src.len() * size_of::<T>());
+        let from = src.stream();
+        let to = dst.stream();
+        let bytes = src.len() * size_of::<T>();
         let source = from.lend(*src.region(), bytes)?;
         to.inner().hip().memcpy_dtod(&source, &mut to.lend(*dst.region(), bytes)?)?;
         // If the source is on another GPU, this makes that GPU's later work wait for the copy.

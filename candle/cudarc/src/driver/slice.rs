@@ -87,7 +87,8 @@ impl CudaStream {
 impl<T> CudaSlice<T> {
     /// `T` must be `usize`.
     pub(super) fn on_host(stream: &Arc<CudaStream>, sizes: Box<[usize]>) -> Self {
-        let (len, stream) = (sizes.len(), stream.clone());
+        let len = sizes.len();
+        let stream = stream.clone();
         Self { device: OnceLock::new(), sizes: Some(sizes), len, stream, element: PhantomData }
     }
 
@@ -171,7 +172,8 @@ impl<T> CudaView<'_, T> {
         let len = end.checked_sub(start).filter(|_| end <= self.len)?;
         // Only a lost buffer has less room than that.
         let skipped = (start * size_of::<T>()).min(self.region.room);
-        let (address, room) = (DeviceAddress(self.region.address.0 + skipped), self.region.room - skipped);
+        let address = DeviceAddress(self.region.address.0 + skipped);
+        let room = self.region.room - skipped;
         Some(Self { region: Region { address, room }, len, ..*self })
     }
 

@@ -30,7 +30,8 @@ impl Staging {
         if src.len() > LARGEST_UPLOAD {
             return Ok(owner.wait(|stream| stream.memcpy_htod(src, dst))?);
         }
-        let (stream, mut ring) = (owner.hip(), self.0.lock());
+        let stream = owner.hip();
+        let mut ring = self.0.lock();
         let ring = match &mut *ring {
             Some(ring) => ring,
             none => none.insert(Ring { memory: stream.alloc_pinned(RING_BYTES)?, used: 0 }),

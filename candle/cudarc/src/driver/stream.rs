@@ -143,7 +143,8 @@ impl CudaStream {
         buffer: &(impl DeviceSlice<T> + ?Sized),
     ) -> candle_kernels::Result<DeviceAddress> {
         if !Arc::ptr_eq(&self.context, &buffer.stream().context) {
-            let (theirs, own) = (buffer.stream().context.ordinal(), self.context.ordinal());
+            let theirs = buffer.stream().context.ordinal();
+            let own = self.context.ordinal();
             return Err(format!("the buffer is on GPU {theirs}, but the stream on GPU {own}").into());
         }
         let region = buffer.region();

@@ -110,7 +110,8 @@ impl Apt {
         // Each line is `'URL' NAME_VERSION_ARCH.deb SIZE HASH`.
         let parse = |line: &str| {
             let mut words = line.split_whitespace().skip(1);
-            let (file, size) = (words.next()?, words.next()?.parse().ok()?);
+            let file = words.next()?;
+            let size = words.next()?.parse().ok()?;
             let mut parts = file.split('_');
             Some(Package {
                 name: parts.next()?.into(),

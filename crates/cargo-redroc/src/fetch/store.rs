@@ -191,7 +191,9 @@ fn remove(folder: &Path) -> io::Result<()> {
 fn link_tree(from: &Path, to: &Path, to_root: &Path) -> io::Result<()> {
     for entry in fs::read_dir(from)? {
         let entry = entry?;
-        let (source, target, kind) = (entry.path(), to.join(entry.file_name()), entry.file_type()?);
+        let source = entry.path();
+        let target = to.join(entry.file_name());
+        let kind = entry.file_type()?;
         let existing = target.symlink_metadata().ok();
         if kind.is_dir() && existing.as_ref().is_none_or(|existing| existing.is_dir() || target.is_dir()) {
             fs::create_dir_all(&target)?;

@@ -22,7 +22,8 @@ fn a_c_program_gets_right_results_and_one_line_says_how() {
 
 #[test]
 fn a_c_program_can_be_checked_and_counted() {
-    let (program, folder) = (plain_hip(), tempfile::tempdir().unwrap());
+    let program = plain_hip();
+    let folder = tempfile::tempdir().unwrap();
     let run = |options: &str| {
         let mut command = redroc(&format!("--rocm 7.2 --arch gfx942 {options} exec --"));
         command.arg(&program.path).current_dir(&folder);
@@ -52,7 +53,8 @@ fn a_program_exits_cleanly_when_hips_handlers_are_slow() {
             if (gettid() != getpid() && !slept++) usleep(100000);
             return ((int (*)(long))dlsym(RTLD_NEXT, "hsa_signal_destroy"))(signal);
         }"#;
-    let (program, slow) = (plain_hip(), redroc_tests::build("cc", source, "-shared -fPIC", "slow.so"));
+    let program = plain_hip();
+    let slow = redroc_tests::build("cc", source, "-shared -fPIC", "slow.so");
     for _ in 0..8 {
         succeeds(exec().arg(&program.path).env("LD_PRELOAD", &slow.path));
     }

@@ -21,7 +21,8 @@ fn two_cards() -> Sysfs {
 
 /// The command, on a machine with this tree as its `/sys`.
 fn on(tree: &Sysfs, arguments: &str) -> Command {
-    let (mut launcher, command) = (tree.launcher(), redroc(arguments));
+    let mut launcher = tree.launcher();
+    let command = redroc(arguments);
     launcher.arg(PROGRAM).args(command.get_args());
     for (name, _) in command.get_envs() {
         launcher.env_remove(name);
@@ -71,7 +72,8 @@ fn an_installed_rocm_is_used_and_a_broken_sensor_is_only_a_warning() {
         int rsmi_dev_fan_rpms_get(uint32_t gpu, uint32_t fan, int64_t* rpm) { return 3; }"#;
     let rocm = redroc_tests::build("cc", source, "-shared -fPIC", "libamdhip64.so.7");
     std::fs::copy(&rocm.path, rocm.folder().join("librocm_smi64.so.7")).unwrap();
-    let (tree, cache) = (two_cards(), rocm.folder().join("cache"));
+    let tree = two_cards();
+    let cache = rocm.folder().join("cache");
     let mut command = on(&tree, "--offline smi --json");
     command.env("ROCM_PATH", rocm.folder()).env("REDROC_CACHE_DIR", &cache);
 

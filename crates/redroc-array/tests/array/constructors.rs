@@ -9,7 +9,8 @@ use crate::*;
 fn constant_arrays_hold_their_value<T: Host + Element>() {
     let mut rig = Rig::new(1);
     for _ in 0..5 {
-        let (shape, n) = (rig.any_shape(0), rig.rng.random_range(0..9));
+        let shape = rig.any_shape(0);
+        let n = rig.rng.random_range(0..9);
         let all = |x| ArrayD::from_elem(&*shape, T::from_i64(x));
         assert_same(&Array::zeros(&rig.stream, &shape).unwrap(), &all(0));
         assert_same(&Array::ones(&rig.stream, &shape).unwrap(), &all(1));
@@ -62,7 +63,9 @@ fn arrays_are_joined() -> Result<()> {
     let mut rig = Rig::new(2);
     for _ in 0..10 {
         let mut shape = rig.any_shape(1);
-        let (axis, (a, x), (b, y)) = (rig.rng.random_range(0..shape.len()), rig.pair::<f32>(&shape), rig.pair(&shape));
+        let axis = rig.rng.random_range(0..shape.len());
+        let (a, x) = rig.pair::<f32>(&shape);
+        let (b, y) = rig.pair(&shape);
         shape[axis] = rig.rng.random_range(0..3);
         let (c, z) = rig.pair(&shape);
         let wanted = ndarray::concatenate(Axis(axis), &[a.view(), c.view(), b.view()]).unwrap();
@@ -81,7 +84,8 @@ fn arrays_are_joined() -> Result<()> {
 
 #[test]
 fn values_come_back_as_they_went() -> Result<()> {
-    let (mut rig, other) = (Rig::new(3), Rig::new(0).stream);
+    let mut rig = Rig::new(3);
+    let other = Rig::new(0).stream;
     for _ in 0..10 {
         let shape = rig.any_shape(0);
         let values = rig.tame::<i32>(&shape);
@@ -89,7 +93,9 @@ fn values_come_back_as_they_went() -> Result<()> {
         assert_eq!(x.to_ndarray()?, values);
         assert_same(&Array::from_ndarray(&rig.stream, &values.t())?, &values.t());
 
-        let (moved, flat, shaped) = (x.to_stream(&other)?, x.to_vec_async()?, x.to_ndarray_async()?);
+        let moved = x.to_stream(&other)?;
+        let flat = x.to_vec_async()?;
+        let shaped = x.to_ndarray_async()?;
         x.fill(0)?;
         drop(x);
         assert_eq!(flat.wait()?, values.as_slice().unwrap());
@@ -120,7 +126,8 @@ fn buffers_are_shared_with_other_code() -> Result<()> {
 }
 
 fn random_arrays_have_their_moments<T: Host + Float>() {
-    let (stream, n) = (Rig::new(0).stream, T::from_i64);
+    let stream = Rig::new(0).stream;
+    let n = T::from_i64;
     let generator = RocRand::new(7, stream).unwrap();
     let host = |x: Result<Array<T>>| x.unwrap().to_ndarray().unwrap().mapv(T::f64);
     let uniform = host(Array::random_uniform(&generator, [101, 99], n(-2), n(4)));
@@ -137,8 +144,10 @@ for_types!(random_arrays_have_their_moments: bf16 f32 f64);
 fn a_seed_gives_the_same_values_in_any_layout() -> Result<()> {
     let mut rig = Rig::new(4);
     let stream = rig.stream.clone();
-    let (seeded, shape) = (|seed| RocRand::new(seed, stream.clone()), [7, 5, 3]);
-    let (first, (_, mut again)) = (Array::random_normal(&seeded(1)?, shape, 0.0f32, 1.0)?, rig.pair(&shape));
+    let seeded = |seed| RocRand::new(seed, stream.clone());
+    let shape = [7, 5, 3];
+    let first = Array::random_normal(&seeded(1)?, shape, 0.0f32, 1.0)?;
+    let (_, mut again) = rig.pair(&shape);
     again.fill_normal(&seeded(1)?, 0.0, 1.0)?;
     assert_eq!(first.to_vec()?, again.to_vec()?);
     let generator = seeded(2)?;

@@ -8,7 +8,8 @@ fn repeated_elements_are_reduced_scanned_sorted_and_picked() -> Result<()> {
     for small in [[1, 5], [37, 1], [1, 1]] {
         let a = rig.tame::<f64>(&small);
         let x = rig.array(&a);
-        let (a, x) = (a.broadcast(vec![37, 5]).unwrap(), x.broadcast([37, 5])?);
+        let a = a.broadcast(vec![37, 5]).unwrap();
+        let x = x.broadcast([37, 5])?;
         let list = Array::from_slice(&rig.stream, [1], &[3i64])?;
         for axis in [0, 1] {
             assert_near(&x.mean_axis(axis)?, &a.mean_axis(Axis(axis)).unwrap(), 1e-14);
@@ -34,7 +35,8 @@ fn repeated_elements_are_reduced_scanned_sorted_and_picked() -> Result<()> {
 fn an_empty_array_with_a_huge_axis_costs_nothing() -> Result<()> {
     const HUGE: usize = isize::MAX as usize;
     let stream = &Rig::new(0).stream;
-    let (mut x, list) = (Array::<f64>::zeros(stream, [HUGE, 0])?, Array::<i64>::zeros(stream, [1])?);
+    let mut x = Array::<f64>::zeros(stream, [HUGE, 0])?;
+    let list = Array::<i64>::zeros(stream, [1])?;
     let same = [x.to_owned()?, (&x + 1.0)?, x.cumsum(0)?, x.softmax(1)?, x.sorted(0, SortOrder::Ascending)?];
     assert!(same.iter().all(|result| result.shape() == [HUGE, 0]));
     assert_eq!((x.sum()?, x.to_string(), x.to_ndarray()?.len()), (0.0, "[[]]".into(), 0));
@@ -64,7 +66,8 @@ fn a_wrong_axis_is_named_before_any_memory_is_taken() -> Result<()> {
 #[test]
 fn a_graph_replays_operations_that_need_working_memory() -> Result<()> {
     let stream = &Rig::new(0).stream;
-    let (mut x, mut result) = (Array::<f64>::zeros(stream, [2100])?, None);
+    let mut x = Array::<f64>::zeros(stream, [2100])?;
+    let mut result = None;
     let graph = stream.capture(|| x.sorted(0, SortOrder::Descending)?.cumsum(0).map(|sums| result = Some(sums)))?;
     for step in [1.0, 2.0] {
         x.assign(Array::from_ndarray(stream, &ndarray::Array1::range(0.0, 2100.0 * step, step))?)?;
@@ -76,8 +79,10 @@ fn a_graph_replays_operations_that_need_working_memory() -> Result<()> {
 
 #[test]
 fn every_way_to_the_host_reports_an_index_out_of_range() -> Result<()> {
-    let (stream, other) = (&Rig::new(0).stream, &Rig::new(0).stream);
-    let (x, indices) = (Array::<i32>::ones(stream, [3])?, Array::from_slice(stream, [2], &[0i64, 3])?);
+    let stream = &Rig::new(0).stream;
+    let other = &Rig::new(0).stream;
+    let x = Array::<i32>::ones(stream, [3])?;
+    let indices = Array::from_slice(stream, [2], &[0i64, 3])?;
     let ways: [&dyn Fn(Array<i32>) -> Result<()>; 7] = [
         &|y| y.get([0]).map(drop),
         &|y| y.sum().map(drop),

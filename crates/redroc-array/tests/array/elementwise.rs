@@ -39,7 +39,8 @@ fn operators_broadcast_both_sides() -> Result<()> {
 #[test]
 fn each_operator_takes_arrays_and_scalars_and_works_in_place() -> Result<()> {
     let mut rig = Rig::new(2);
-    let ((a, x), (b, y)) = (row(&mut rig), row(&mut rig));
+    let (a, x) = row(&mut rig);
+    let (b, y) = row(&mut rig);
     macro_rules! check {
         ($($operator:tt $in_place:ident),*) => {$(
             let mut z = x.to_owned()?;
@@ -68,7 +69,8 @@ fn each_operator_takes_arrays_and_scalars_and_works_in_place() -> Result<()> {
 fn each_method_computes_its_function() -> Result<()> {
     type Case = (fn(&Array<f32>) -> Result<Array<f32>>, fn(f32) -> f32);
     fn erf(x: f32) -> f32 {
-        let (x, steps) = (f64::from(x.clamp(-6.0, 6.0)), 2000.0);
+        let x = f64::from(x.clamp(-6.0, 6.0));
+        let steps = 2000.0;
         let area: f64 = (0..2000).map(|step| (-(x * (f64::from(step) + 0.5) / steps).powi(2)).exp() * x / steps).sum();
         (area * std::f64::consts::FRAC_2_SQRT_PI) as f32
     }
@@ -131,7 +133,8 @@ fn expressions_fuse_arrays_of_any_types() -> Result<()> {
     let mut rig = Rig::new(6);
     for _ in 0..10 {
         let [left, right] = shapes(&mut rig);
-        let ((a, x), (b, y)) = (rig.pair::<f64>(&left), rig.pair::<i16>(&right));
+        let (a, x) = rig.pair::<f64>(&left);
+        let (b, y) = rig.pair::<i16>(&right);
         let mut wanted = a.mapv(f64::tanh) * 3.0 - b.mapv(f64::from);
         let fused = Array::<f64>::fuse([&x, &y.view()], |[x, y]| x.tanh() * 3.0 - y)?;
         assert_near(&fused, &wanted, 1e-14);
@@ -150,7 +153,8 @@ fn expressions_fuse_arrays_of_any_types() -> Result<()> {
 #[test]
 fn a_shape_error_names_both_shapes() -> Result<()> {
     let stream = &Rig::new(0).stream;
-    let (mut x, y) = (Array::<f32>::zeros(stream, [2, 3])?, Array::zeros(stream, [4, 1])?);
+    let mut x = Array::<f32>::zeros(stream, [2, 3])?;
+    let y = Array::zeros(stream, [4, 1])?;
     let both = &["[2, 3]", "[4, 1]"];
     assert_refused(&x + &y, both);
     assert_refused(x.to_owned()? * &y, both);

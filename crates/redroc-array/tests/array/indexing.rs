@@ -7,14 +7,17 @@ fn indices_read_and_write_their_elements() -> Result<()> {
     let mut rig = Rig::new(1);
     for _ in 0..15 {
         let mut shape = rig.any_shape(1);
-        let (axis, count) = (rig.rng.random_range(0..shape.len()), rig.rng.random_range(0..7));
+        let axis = rig.rng.random_range(0..shape.len());
+        let count = rig.rng.random_range(0..7);
         shape[axis] = 5;
         let mut a = rig.tame::<i32>(&shape);
         let mut x = rig.array(&a);
         shape[axis] = count;
         let b = rig.tame::<i32>(&shape);
         let [list, picks] = [&[count][..], &shape].map(|shape| rig.tame::<i64>(shape).mapv(|x| x.rem_euclid(5)));
-        let (y, gpu_list, gpu_picks) = (rig.array(&b), rig.array(&list), rig.array(&picks));
+        let y = rig.array(&b);
+        let gpu_list = rig.array(&list);
+        let gpu_picks = rig.array(&picks);
         let place = |mut at: ndarray::IxDyn| {
             at[axis] = picks[&at] as usize;
             at
@@ -42,7 +45,8 @@ fn indices_read_and_write_their_elements() -> Result<()> {
 #[test]
 fn an_index_out_of_range_is_an_error_from_the_next_wait() -> Result<()> {
     let stream = &Rig::new(0).stream;
-    let (mut x, indices) = (Array::<i32>::ones(stream, [3])?, Array::from_slice(stream, [2], &[0i64, 3])?);
+    let mut x = Array::<i32>::ones(stream, [3])?;
+    let indices = Array::from_slice(stream, [2], &[0i64, 3])?;
     assert_refused(x.index_select(0, &indices)?.to_vec(), &["out of range"]);
     x.scatter(0, &indices, 7)?;
     assert!(x.to_string().contains("out of range"));

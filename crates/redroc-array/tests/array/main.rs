@@ -42,8 +42,8 @@ impl Rig {
         let stored = values.view().permuted_axes(&*order);
         let (lengths, picks): (Vec<usize>, Vec<SliceInfoElem>) = (stored.shape().iter())
             .map(|&len| {
-                let (start, step): (isize, isize) =
-                    (self.rng.random::<bool>().into(), *[1, 1, 1, 1, 2, -1].choose(&mut self.rng).unwrap());
+                let start: isize = self.rng.random::<bool>().into();
+                let step: isize = *[1, 1, 1, 1, 2, -1].choose(&mut self.rng).unwrap();
                 (start as usize + len * step.unsigned_abs(), SliceInfoElem::Slice { start, end: None, step })
             })
             .unzip();

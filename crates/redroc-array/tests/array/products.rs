@@ -31,7 +31,8 @@ fn batches_of_any_layout_are_multiplied<T: Host + Float>() {
     ];
     for [left, right, batch] in batches.repeat(if size_of::<T>() == 4 { 4 } else { 1 }) {
         let [m, k, n] = [(); 3].map(|()| *[1, 2, 5, 8, 17].choose(&mut rig.rng).unwrap());
-        let (a, b) = (rig.tame::<T>(&[left, &[m, k]].concat()), rig.tame::<T>(&[right, &[k, n]].concat()));
+        let a = rig.tame::<T>(&[left, &[m, k]].concat());
+        let b = rig.tame::<T>(&[right, &[k, n]].concat());
         let wanted = expected(&a.mapv(T::f64), &b.mapv(T::f64), batch, [m, k, n]).mapv(T::from_f64);
         let sums = if size_of::<T>() == 8 { 1e-13 } else { 2e-5 };
         assert_near(&rig.array(&a).matmul(&rig.array(&b)).unwrap(), &wanted, 2.0 * T::EPSILON + sums);
@@ -42,13 +43,12 @@ for_types!(batches_of_any_layout_are_multiplied: f16 bf16 f32 f64);
 #[test]
 fn vectors_repeats_and_empty_sums_are_multiplied() -> Result<()> {
     let stream = &Rig::new(0).stream;
-    let (a, u, v) = (
-        ndarray::array![[1.0f32, 2.0, 3.0], [4.0, 5.0, 6.0]],
-        ndarray::arr1(&[2.0, -1.0]),
-        ndarray::arr1(&[1.0, 0.5, 2.0]),
-    );
-    let (x, left, right) =
-        (Array::from_ndarray(stream, &a)?, Array::from_ndarray(stream, &u)?, Array::from_ndarray(stream, &v)?);
+    let a = ndarray::array![[1.0f32, 2.0, 3.0], [4.0, 5.0, 6.0]];
+    let u = ndarray::arr1(&[2.0, -1.0]);
+    let v = ndarray::arr1(&[1.0, 0.5, 2.0]);
+    let x = Array::from_ndarray(stream, &a)?;
+    let left = Array::from_ndarray(stream, &u)?;
+    let right = Array::from_ndarray(stream, &v)?;
     assert_same(&x.matmul(&right)?, &a.dot(&v));
     assert_same(&left.matmul(&x)?, &u.dot(&a));
     assert_same(&right.matmul(&right)?, &ndarray::arr0(v.dot(&v)));

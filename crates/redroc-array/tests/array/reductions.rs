@@ -7,7 +7,8 @@ fn sums_cover_any_axes() -> Result<()> {
     let mut rig = Rig::new(1);
     for _ in 0..25 {
         let shape = rig.any_shape(0);
-        let ((a, x), mut axes) = (rig.pair::<i32>(&shape), rig.axis_order(shape.len()));
+        let (a, x) = rig.pair::<i32>(&shape);
+        let mut axes = rig.axis_order(shape.len());
         axes.truncate(rig.rng.random_range(0..=shape.len()));
         let sum = |a: ArrayD<i32>, axis| a.fold_axis(Axis(axis), 0i32, |sum, x| sum.wrapping_add(*x));
         let wanted = (0..shape.len()).rev().filter(|axis| axes.contains(axis)).fold(a.clone(), sum);
@@ -23,7 +24,8 @@ fn each_reduction_computes_its_function() -> Result<()> {
     let a = rig.tame::<f64>(&[3, 5, 6]);
     let x = Array::from_ndarray(&rig.stream, &a)?;
     let first = |values: &mut dyn Iterator<Item = f64>| values.enumerate().min_by(|a, b| a.1.total_cmp(&b.1)).unwrap();
-    let (lowest, highest) = (first(&mut a.iter().copied()), first(&mut a.iter().map(|x| -x)));
+    let lowest = first(&mut a.iter().copied());
+    let highest = first(&mut a.iter().map(|x| -x));
     assert_eq!(((x.argmin()?, x.min()?), (x.argmax()?, -x.max()?)), (lowest, highest));
     assert!((x.mean()? - a.mean().unwrap()).abs() < 1e-14 && (x.product()? / a.product() - 1.0).abs() < 1e-13);
 
@@ -42,7 +44,8 @@ fn lines_accumulate_normalise_and_sort() -> Result<()> {
     let mut rig = Rig::new(3);
     for _ in 0..8 {
         let ndim = rig.rng.random_range(1..4);
-        let (shape, axis) = (rig.shape(ndim, 100), rig.rng.random_range(0..ndim));
+        let shape = rig.shape(ndim, 100);
+        let axis = rig.rng.random_range(0..ndim);
         let a = rig.tame::<f64>(&shape);
         let x = rig.array(&a);
         let results = [x.cumsum(axis)?, x.cumprod(axis)?, x.cummin(axis)?, x.cummax(axis)?];

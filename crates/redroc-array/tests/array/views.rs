@@ -3,7 +3,8 @@
 use crate::*;
 
 fn random_picks(rig: &mut Rig, shape: &[usize]) -> Vec<SliceInfoElem> {
-    let (rng, mut picks) = (&mut rig.rng, Vec::new());
+    let rng = &mut rig.rng;
+    let mut picks = Vec::new();
     for len in shape.iter().map(|&len| len as isize) {
         picks.push(match rng.random_range(0..4) {
             0 if len > 0 => SliceInfoElem::Index(rng.random_range(-len as i64..len as i64) as isize),
@@ -28,7 +29,8 @@ fn slices_read_and_write_what_ndarrays_do() -> Result<()> {
     let mut rig = Rig::new(1);
     for _ in 0..100 {
         let shape = rig.any_shape(0);
-        let ((mut a, mut x), picks) = (rig.pair::<i32>(&shape), random_picks(&mut rig, &shape));
+        let (mut a, mut x) = rig.pair::<i32>(&shape);
+        let picks = random_picks(&mut rig, &shape);
         assert_same(&x.slice(&picks)?, &a.slice(&*picks));
         let (b, y) = rig.pair(a.slice(&*picks).shape());
         a.slice_mut(&*picks).assign(&b);
@@ -43,10 +45,12 @@ fn axes_are_moved_added_dropped_and_repeated() -> Result<()> {
     let mut rig = Rig::new(2);
     for _ in 0..30 {
         let shape = rig.any_shape(1);
-        let ((mut a, mut x), order) = (rig.pair::<i32>(&shape), rig.axis_order(shape.len()));
+        let (mut a, mut x) = rig.pair::<i32>(&shape);
+        let order = rig.axis_order(shape.len());
         assert_same(&x.t(), &a.t());
         assert_same(&x.permute(&order)?, &a.view().permuted_axes(&*order));
-        let (axis, mut larger) = (order[0], shape.clone());
+        let axis = order[0];
+        let mut larger = shape.clone();
         larger.insert(axis, 3);
         // Views of a view outlive it.
         let repeated = x.view().insert_axis(axis)?.broadcast(&larger)?;

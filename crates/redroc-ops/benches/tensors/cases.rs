@@ -37,7 +37,8 @@ pub struct Operands {
 
 impl Operands {
     pub fn new(stream: &Arc<HipStream>, dtype: DType, shape: &[usize]) -> Result<Self> {
-        let (layout, mut rng) = (Layout::contiguous(shape)?, SmallRng::seed_from_u64(0));
+        let layout = Layout::contiguous(shape)?;
+        let mut rng = SmallRng::seed_from_u64(0);
         // Random values within ±3, repeated. Zeros would draw less power, and so run faster.
         let element = |_| {
             let bytes = rng.random_range(-3.0f32..3.0).to_le_bytes();
@@ -48,7 +49,9 @@ impl Operands {
         let buffer = || stream.clone_htod(&noise[..layout.len() * dtype.size()]);
         let mut rows: Vec<u32> = (0..shape[0] as u32).collect();
         rows.shuffle(&mut rng);
-        let (inputs, rows, out) = ([buffer()?, buffer()?], stream.clone_htod(&rows)?, buffer()?);
+        let inputs = [buffer()?, buffer()?];
+        let rows = stream.clone_htod(&rows)?;
+        let out = buffer()?;
         Ok(Self { stream: stream.clone(), dtype, layout, inputs, rows, out })
     }
 
@@ -56,7 +59,9 @@ impl Operands {
     pub fn run(&mut self, case: &str) -> Result<usize> {
         let Self { stream, dtype, layout, inputs, rows, out } = self;
         let input = |index: usize, layout: Layout| Tensor::from_bytes(&inputs[index], *dtype, layout);
-        let (x, shape, whole) = (input(0, layout.clone())?, layout.shape(), layout.len() * dtype.size());
+        let x = input(0, layout.clone())?;
+        let shape = layout.shape();
+        let whole = layout.len() * dtype.size();
         let row = input(1, Layout::contiguous(&shape[1..])?)?;
         let order: Vec<usize> = match case.strip_prefix("permute ") {
             Some(digits) => digits.bytes().map(|digit| usize::from(digit - b'0')).collect(),

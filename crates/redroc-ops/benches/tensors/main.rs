@@ -47,7 +47,8 @@ fn main() -> Result<()> {
     println!("# {}: a copy moves {copy_rate:.0} GB/s", context.properties().name);
 
     for (shape, cases) in SHAPES {
-        let (shape_name, mut logs) = (Vec::from_iter(shape.iter().map(usize::to_string)).join("x"), Vec::new());
+        let shape_name = Vec::from_iter(shape.iter().map(usize::to_string)).join("x");
+        let mut logs = Vec::new();
         for dtype in DTYPES {
             let mut operands = Operands::new(&stream, dtype, shape)?;
             for case in cases {

@@ -99,9 +99,12 @@ impl CopyBatch {
     ///
     /// Their rows must be live memory of the stream's GPU until they have run, and no other stream may use it meanwhile.
     pub unsafe fn launch(&mut self, stream: &Arc<HipStream>) -> Result<()> {
-        let (copies, mut plans, mut longest) = (self.0.len(), [Plan::zeroed(); MOST_COPIES], 0);
+        let copies = self.0.len();
+        let mut plans = [Plan::zeroed(); MOST_COPIES];
+        let mut longest = 0;
         for (plan, RowCopy { from, to, count }) in plans.iter_mut().zip(self.0.drain(..)) {
-            let (width, pitches) = (to.width / UNIT, [from, to].map(|rows| (rows.pitch / UNIT) as u64));
+            let width = to.width / UNIT;
+            let pitches = [from, to].map(|rows| (rows.pitch / UNIT) as u64);
             let addresses = [from.start as u64, to.start as u64];
             *plan = Plan { addresses, width: Divisor::new(width), pitches, count: (count * width) as u64 };
             longest = longest.max(count * width);

@@ -47,7 +47,8 @@ pub fn copy(stream: &Arc<HipStream>, x: &Tensor, out: &mut TensorMut) -> Result<
     if x.dtype() != out.0.dtype() {
         return map(stream, &Expr::input(0), &[x], out);
     }
-    let (x, mut out) = (x.bits(), TensorMut(out.0.bits()));
+    let x = x.bits();
+    let mut out = TensorMut(out.0.bits());
     let strides = x.layout().broadcast_strides(out.0.shape())?;
     let axes =
         Axes::sorted(out.0.layout().axes().zip(strides).map(|((len, to), from)| Axis { len, strides: [to, from] }));
@@ -62,9 +63,14 @@ pub fn copy(stream: &Arc<HipStream>, x: &Tensor, out: &mut TensorMut) -> Result<
 
 /// The output is dense along the inner axis, and the input along the one at `place`.
 fn transpose(stream: &Arc<HipStream>, axes: &Axes<2>, place: usize, x: &Tensor, out: &Tensor) -> Result<()> {
-    let (all, dtype, index) = (axes.all(), x.dtype(), index_type(axes.reach()));
-    let (rows, columns, others) = (axes.inner(), all[place], all[..place].iter().chain(&all[place + 1..all.len() - 1]));
-    let (in_step, out_step) = (rows.strides[1], columns.strides[0]);
+    let all = axes.all();
+    let dtype = x.dtype();
+    let index = index_type(axes.reach());
+    let rows = axes.inner();
+    let columns = all[place];
+    let others = all[..place].iter().chain(&all[place + 1..all.len() - 1]);
+    let in_step = rows.strides[1];
+    let out_step = columns.strides[0];
     let width = dtype.per_pack().min(8);
     let mut steps = others.clone().flat_map(|axis| axis.strides).chain([in_step, out_step]);
     let packs = [rows.len, columns.len].iter().all(|len| len.is_multiple_of(width))
@@ -76,7 +82,9 @@ fn transpose(stream: &Arc<HipStream>, axes: &Axes<2>, place: usize, x: &Tensor, 
         false => (SOURCE.kernel(stream, format_args!("transpose<{dtype}, {index}>"))?, 64),
     };
 
-    let (batches, across, down) = (Axes::merged(others.copied()), columns.len.div_ceil(size), rows.len.div_ceil(size));
+    let batches = Axes::merged(others.copied());
+    let across = columns.len.div_ceil(size);
+    let down = rows.len.div_ceil(size);
     let walk = batches.walk();
     let plan = Plan {
         batches: walk,

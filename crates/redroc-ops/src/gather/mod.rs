@@ -45,7 +45,8 @@ fn run(operation: &str, stream: &Arc<HipStream>, x: &Tensor, indices: &Picks, ou
     if out.layout().is_empty() {
         return Ok(());
     }
-    let (size, index_strides) = (x.dtype().size(), indices.tensor.layout().strides());
+    let size = x.dtype().size();
+    let index_strides = indices.tensor.layout().strides();
     let axis = indices.axis_of(x, size);
     // An empty input has no places, and admits no index.
     let from = |place| if place == indices.axis || x.layout().is_empty() { 0 } else { x.layout().strides()[place] };
@@ -75,7 +76,8 @@ fn run(operation: &str, stream: &Arc<HipStream>, x: &Tensor, indices: &Picks, ou
     axes.for_each_outer(|offsets @ [to, from, listed, _]| {
         let Some(stack) = stack.from(offsets) else { return Ok(()) };
         let plan = Plan { walk, stack, axis };
-        let (to, from) = (out.pointer_at(to / size as isize), x.pointer_at(from / size as isize));
+        let to = out.pointer_at(to / size as isize);
+        let from = x.pointer_at(from / size as isize);
         // SAFETY: the walk has the tensors' own strides, items are aligned, and the kernel checks each index.
         unsafe {
             kernel.launch_reporting(

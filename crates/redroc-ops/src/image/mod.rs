@@ -52,7 +52,8 @@ fn lengths<const N: usize>(operation: &str, name: &str, tensor: &Tensor) -> Resu
 /// ```
 pub fn unfold(stream: &Arc<HipStream>, x: &Tensor, window: Window, out: &mut TensorMut) -> Result<()> {
     let [batch, channels, height, width] = lengths("unfold", "x", x)?;
-    let ([down, across], Window { size, stride, dilation, .. }) = (window.positions([height, width])?, window);
+    let [down, across] = window.positions([height, width])?;
+    let Window { size, stride, dilation, .. } = window;
     out.0.expect("unfold", "out", x.dtype(), &[batch, down, across, channels, size[0], size[1]])?;
     let steps = &[
         Step::along(x, 0),
@@ -62,7 +63,8 @@ pub fn unfold(stream: &Arc<HipStream>, x: &Tensor, window: Window, out: &mut Ten
         Step::Down(dilation[0]),
         Step::Across(dilation[1]),
     ];
-    let (sides, reach) = (window.over(Side::pair(x, 2)), window.reach([height, width]));
+    let sides = window.over(Side::pair(x, 2));
+    let reach = window.reach([height, width]);
     let job = Job { operation: "Unfold", x: &x.bits(), weight: None, steps, sides, reach };
     // SAFETY: `out` has the batch and the channels of `x`.
     unsafe { job.run(stream, &out.0.bits()) }
@@ -99,7 +101,8 @@ pub fn conv_transpose(
     out: &mut TensorMut,
 ) -> Result<()> {
     const NAME: &str = "conv_transpose";
-    let ([_, summed, _, _], [_, channels, _, _]) = (lengths(NAME, "x", x)?, lengths(NAME, "weight", weight)?);
+    let [_, summed, _, _] = lengths(NAME, "x", x)?;
+    let [_, channels, _, _] = lengths(NAME, "weight", weight)?;
     weight.expect(NAME, "weight", x.dtype(), &[summed, channels, window.size[0], window.size[1]])?;
     let (sides, reach) = spread(NAME, (x, 2), (weight, 2), window, channels, &out.0)?;
     let steps = &[Step::along(x, 0), Step::Offsets(0, weight.layout().strides()[1]), Step::Down(1), Step::Across(1)];
@@ -119,12 +122,14 @@ fn spread(
 ) -> Result<([Side; 2], usize)> {
     let [_, _, height, width] = lengths(operation, "out", out)?;
     out.expect(operation, "out", x.dtype(), &[x.shape()[0], channels, height, width])?;
-    let (room, needed) = (window.positions([height, width])?, &x.shape()[first_position..][..2]);
+    let room = window.positions([height, width])?;
+    let needed = &x.shape()[first_position..][..2];
     ensure!(
         needed[0] <= room[0] && needed[1] <= room[1],
         "{operation}: the window has {room:?} positions on an `out` of {height}×{width}, but the input has {needed:?}"
     );
-    let (sides, taps) = (window.over(Side::pair(x, first_position)), Side::pair(taps, first_tap));
+    let sides = window.over(Side::pair(x, first_position));
+    let taps = Side::pair(taps, first_tap);
     Ok(([0, 1].map(|k| Side { tap_step: taps[k].step, ..sides[k] }), window.reach([height, width])))
 }
 
@@ -145,7 +150,8 @@ fn pool(names: [&'static str; 2], stream: &Arc<HipStream>, x: &Tensor, window: W
     let [down, across] = window.positions([height, width])?;
     out.expect(names[0], "out", x.dtype(), &[batch, channels, down, across])?;
     let steps = &[Step::along(x, 0), Step::along(x, 1), Step::Down(window.stride[0]), Step::Across(window.stride[1])];
-    let (sides, reach) = (window.over(Side::pair(x, 2)), window.reach([height, width]));
+    let sides = window.over(Side::pair(x, 2));
+    let reach = window.reach([height, width]);
     // SAFETY: `out` has the batch and the channels of `x`.
     unsafe { Job { operation: names[1], x, weight: None, steps, sides, reach }.run(stream, out) }
 }
@@ -154,8 +160,8 @@ fn pool(names: [&'static str; 2], stream: &Arc<HipStream>, x: &Tensor, window: W
 ///
 /// A mix of integers is truncated.
 pub fn resize(stream: &Arc<HipStream>, x: &Tensor, resampling: Resampling, out: &mut TensorMut) -> Result<()> {
-    let ([batch, channels, _, _], [_, _, height, width]) =
-        (lengths("resize", "x", x)?, lengths("resize", "out", &out.0)?);
+    let [batch, channels, _, _] = lengths("resize", "x", x)?;
+    let [_, _, height, width] = lengths("resize", "out", &out.0)?;
     out.0.expect("resize", "out", x.dtype(), &[batch, channels, height, width])?;
     ensure!(
         out.0.layout().is_empty() || !x.layout().is_empty(),
@@ -164,7 +170,8 @@ pub fn resize(stream: &Arc<HipStream>, x: &Tensor, resampling: Resampling, out: 
     );
     let mut sides = Side::pair(x, 2);
     for (k, side) in sides.iter_mut().enumerate() {
-        let (old, new) = (side.length as f64, [height, width][k] as f64);
+        let old = side.length as f64;
+        let new = [height, width][k] as f64;
         (side.scale, side.centre) = match resampling {
             Resampling::Nearest => (old / new, 0.0),
             Resampling::BilinearAlignCorners => ((old - 1.0) / (new - 1.0).max(1.0), 0.0),

@@ -31,7 +31,8 @@ pub(super) struct Side {
 impl Side {
     /// The axis `first` of a tensor, and the next.
     pub fn pair(x: &Tensor, first: usize) -> [Self; 2] {
-        let (shape, strides) = (x.shape(), x.layout().strides());
+        let shape = x.shape();
+        let strides = x.layout().strides();
         [first, first + 1].map(|axis| Self { length: shape[axis] as u64, step: strides[axis] as i64, ..Self::zeroed() })
     }
 }

@@ -191,7 +191,8 @@ fn bits(number: Number, computed: DType) -> Result<u64> {
             x as i128
         }
     };
-    let (width, signed) = (8 * computed.size(), !matches!(computed, DType::U8 | DType::U32));
+    let width = 8 * computed.size();
+    let signed = !matches!(computed, DType::U8 | DType::U32);
     let range = if signed { -(1 << (width - 1))..1 << (width - 1) } else { 0..1 << width };
     ensure!(range.contains(&integer), "the constant {integer} does not fit in {computed}");
     Ok(integer as u64)

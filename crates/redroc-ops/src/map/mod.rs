@@ -67,7 +67,8 @@ fn axes_of(operands: &[&Tensor]) -> Result<Axes<OPERANDS>> {
 
 /// The first operand is written.
 fn run(stream: &Arc<HipStream>, expr: &Expr, operands: Operands<&Tensor>) -> Result<()> {
-    let (out, inputs) = (operands[0], operands.len() - 1);
+    let out = operands[0];
+    let inputs = operands.len() - 1;
     ensure!(inputs <= MAX_INPUTS, "an expression may have {MAX_INPUTS} inputs, not {inputs}");
     let computed = operands.iter().fold(out.dtype(), |computed, operand| computed.promote(operand.dtype()));
     let constants = expr.constants(inputs, computed)?;
@@ -76,7 +77,8 @@ fn run(stream: &Arc<HipStream>, expr: &Expr, operands: Operands<&Tensor>) -> Res
         return Ok(());
     }
 
-    let (inner, index) = (axes.inner(), index_type(axes.reach()));
+    let inner = axes.inner();
+    let index = index_type(axes.reach());
     let widest = operands.iter().map(|operand| operand.dtype().per_pack()).fold(16, usize::min);
     let suits = |(place, operand): (usize, &&Tensor)| {
         inner.strides[place] == 0 || axes.is_packable(place, widest) && operand.is_aligned(widest)
@@ -90,7 +92,8 @@ fn run(stream: &Arc<HipStream>, expr: &Expr, operands: Operands<&Tensor>) -> Res
         (1..=inputs).filter(|_| inputs <= 3 && axes.all().len() > 1).find_map(|input| axes.repeating(input, DEEP));
     let depth = if repeating.is_some() || !packs { DEEP } else { 2 };
     let (axes, stack) = axes.stacked(repeating, depth);
-    let (walk, tail) = (axes.walk(), inner.len % width);
+    let walk = axes.walk();
+    let tail = inner.len % width;
 
     let types = fmt::from_fn(|f| operands.iter().try_for_each(|operand| write!(f, ", {}", operand.dtype())));
     let name = format_args!("map<{}, {computed}, {index}, {width}, {depth}{types}>", expr.type_name());

@@ -77,7 +77,8 @@ impl Method {
             w.dtype(),
             out.dtype()
         );
-        let (([m, k], x_strides), ([depth, n], w_strides)) = (matrix(operation, "x", x)?, matrix(operation, "w", w)?);
+        let ([m, k], x_strides) = matrix(operation, "x", x)?;
+        let ([depth, n], w_strides) = matrix(operation, "w", w)?;
         let ([_, columns], out_strides) = matrix(operation, "out", out)?;
         ensure!(
             depth == k && columns == n,
@@ -86,7 +87,8 @@ impl Method {
             w.shape(),
             out.shape()
         );
-        let (pack, last) = (dtype.per_pack(), |tensor: &Tensor| tensor.shape().len() - 1);
+        let pack = dtype.per_pack();
+        let last = |tensor: &Tensor| tensor.shape().len() - 1;
         let is_few = |tiles: usize| tiles.saturating_mul(products) < ENOUGH_BLOCKS;
         let along_k = n == 1 || k > 1 && w_strides[0].unsigned_abs() <= w_strides[1].unsigned_abs();
         let (name, width, neighbours, tiles) = if along_k {
@@ -134,7 +136,8 @@ impl Method {
 pub fn matvec(stream: &Arc<HipStream>, x: &Tensor, w: &Tensor, out: &mut TensorMut) -> Result<()> {
     let out = &out.0;
     let ([m, n], _) = matrix("matvec", "out", out)?;
-    let (batch, rows) = (&out.shape()[..out.shape().len() - 2], if m > 1 { ROWS } else { 1 });
+    let batch = &out.shape()[..out.shape().len() - 2];
+    let rows = if m > 1 { ROWS } else { 1 };
     let products = batch.iter().product::<usize>() * m.div_ceil(rows);
     let Method { name, plan, width, tiles, index } = Method::choose("matvec", x, w, out, products)?;
     let x_strides = x.layout().broadcast_strides(&batch.iter().copied().chain([m, plan.k]).collect::<PerAxis<_>>())?;
@@ -153,11 +156,14 @@ pub fn matvec(stream: &Arc<HipStream>, x: &Tensor, w: &Tensor, out: &mut TensorM
         .map(|(axis, &len)| Axis { len, strides: [x_strides[axis], w_strides[axis], out.layout().strides()[axis], 0] });
     let strides = [plan.x[0], 0, plan.out[0], 1].map(|stride| stride.wrapping_mul(rows as isize));
     let axes = Axes::merged(outer.chain([Axis { len: m.div_ceil(rows), strides }]));
-    let (walk, dtype) = (axes.walk(), x.dtype());
+    let walk = axes.walk();
+    let dtype = x.dtype();
     let kernel = SOURCE.kernel(stream, format_args!("matvec<{name}, {dtype}, {index}, {width}, {rows}>"))?;
     let config = grid(tiles, MAX_SPLITS.min(walk.count as usize), BLOCK);
     axes.for_each_outer(|[from, weights, to, _]| {
-        let (x, w, out) = (x.pointer_at(from), w.pointer_at(weights), out.pointer_at(to));
+        let x = x.pointer_at(from);
+        let w = w.pointer_at(weights);
+        let out = out.pointer_at(to);
         // SAFETY: the plan and the walk have the tensors' own lengths and strides, and packs are aligned.
         unsafe { kernel.launch(stream, config, &[&plan, &walk, &x, &w, &out]) }
     })
@@ -189,7 +195,8 @@ pub fn matvec_routed(
         return Ok(());
     }
     let kernel = SOURCE.kernel(stream, format_args!("matvec_routed<{name}, {}, {index}, {width}>", x.dtype()))?;
-    let (config, between) = (grid(tiles, slots.min(MAX_SPLITS), BLOCK), w.layout().strides()[0]);
+    let config = grid(tiles, slots.min(MAX_SPLITS), BLOCK);
+    let between = w.layout().strides()[0];
     // SAFETY: the plan has the tensors' own lengths and strides, packs are aligned, and the kernel checks each index.
     unsafe {
         kernel.launch_reporting(

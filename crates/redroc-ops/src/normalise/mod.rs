@@ -91,7 +91,9 @@ pub fn layer_norm(
 
 impl Job<'_> {
     fn run(&self, stream: &Arc<HipStream>, x: &Tensor, out: &Tensor) -> Result<()> {
-        let ([operation, kind], dtype, length) = (self.names, x.dtype(), x.layout().axis_len(self.axis)?);
+        let [operation, kind] = self.names;
+        let dtype = x.dtype();
+        let length = x.layout().axis_len(self.axis)?;
         ensure!(dtype.is_float(), "{operation} needs floats, but `x` holds {dtype}");
         out.expect(operation, "out", dtype, x.shape())?;
         for (name, factor) in ["weight", "bias"].into_iter().zip(self.factors) {
@@ -105,7 +107,8 @@ impl Job<'_> {
         let operands =
             [Some((x, self.axis)), Some((out, self.axis)), self.factors[0].zip(Some(0)), self.factors[1].zip(Some(0))];
         let steps = operands.map(|operand| operand.map_or(1, |(tensor, axis)| tensor.layout().strides()[axis] as i64));
-        let (tensors, widest) = (operands.iter().flatten().map(|&(tensor, _)| tensor), dtype.per_pack());
+        let tensors = operands.iter().flatten().map(|&(tensor, _)| tensor);
+        let widest = dtype.per_pack();
         let packs = steps == [1; 4]
             && length.is_multiple_of(widest)
             && tensors.clone().all(|tensor| tensor.is_aligned(widest))
@@ -121,7 +124,9 @@ impl Job<'_> {
         // A norm needs registers for its factors too.
         let largest_group = if kind.ends_with("Norm") { 512 } else { 1024 };
         let group = if needed <= largest_group { needed.next_power_of_two() } else { BLOCK };
-        let (walk, chunk, threads) = (rows.walk(), group * width * held, group.max(BLOCK / 2));
+        let walk = rows.walk();
+        let chunk = group * width * held;
+        let threads = group.max(BLOCK / 2);
         let chunks = length.div_ceil(chunk);
         let pieces = walk.count as usize * chunks;
         let tiles = pieces.div_ceil(threads / group);
@@ -145,7 +150,8 @@ impl Job<'_> {
         };
         let [weight, bias] = self.factors.map(|factor| factor.map_or(Pointer::NULL, Tensor::pointer));
         rows.for_each_outer(|[from, to]| {
-            let (x, out) = (x.pointer_at(from), out.pointer_at(to));
+            let x = x.pointer_at(from);
+            let out = out.pointer_at(to);
             // SAFETY: the plan has the tensors' own strides, and packs are whole and aligned. Only the
             // stages of a long row use `measures`, which then has three numbers for each piece.
             let launch = |stage, measures: Pointer| unsafe {

@@ -94,7 +94,8 @@ impl<'a> Quantized<'a> {
     }
 
     fn aligned(bytes: Tensor<'a>, format: BlockFormat, shape: &[usize]) -> Result<Self> {
-        let (start, alignment) = (bytes.pointer(), format.alignment());
+        let start = bytes.pointer();
+        let alignment = format.alignment();
         ensure!(
             bytes.is_aligned(alignment),
             "{format} blocks must start at a multiple of {alignment} bytes, not at {:#x}",

@@ -94,7 +94,8 @@ impl Plan {
 /// ```
 pub fn matvec_quantized(stream: &Arc<HipStream>, x: &Tensor, w: &Quantized, out: &mut TensorMut) -> Result<()> {
     let out = &out.0;
-    let (plan, m) = (Plan::new("matvec_quantized", x, w, 2, out)?, out.shape()[0]);
+    let plan = Plan::new("matvec_quantized", x, w, 2, out)?;
+    let m = out.shape()[0];
     ensure!(plan.m as usize == m, "matvec_quantized: `x` has {} rows, but `out` has {m}", plan.m);
     if out.layout().is_empty() || plan.k == 0 {
         return clear(stream, out);
@@ -121,8 +122,10 @@ pub fn matvec_quantized_routed(
     routes: Routes,
     out: &mut TensorMut,
 ) -> Result<()> {
-    let (operation, out) = ("matvec_quantized_routed", &out.0);
-    let (plan, slots) = (Plan::new(operation, x, w, 3, out)?, out.shape()[0]);
+    let operation = "matvec_quantized_routed";
+    let out = &out.0;
+    let plan = Plan::new(operation, x, w, 3, out)?;
+    let slots = out.shape()[0];
     let (counts, [chosen, order, scales]) = routes.check(operation, w.shape()[0], plan.m as usize, slots)?;
     if out.layout().is_empty() || plan.k == 0 {
         return clear(stream, out);

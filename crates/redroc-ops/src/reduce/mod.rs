@@ -52,7 +52,8 @@ pub fn reduce(
     axes: &[usize],
     out: &mut TensorMut,
 ) -> Result<()> {
-    let (marks, dtype) = (x.layout().mark(axes)?, out.0.dtype());
+    let marks = x.layout().mark(axes)?;
+    let dtype = out.0.dtype();
     let part =
         |wanted: bool| x.layout().axes().zip(&marks).filter(move |(_, mark)| **mark == wanted).map(|(axis, _)| axis);
     let without: PerAxis<usize> = part(false).map(|(len, _)| len).collect();

@@ -56,7 +56,8 @@ fn threads_for(loads: usize, most: usize) -> usize {
 
 /// `wanted` blocks fill the GPU.
 fn rows(x: &Tensor, wanted: usize, kept: Axes<2>, reduced: Axes<1>) -> Division {
-    let (widest, inner) = (x.dtype().per_pack(), reduced.inner());
+    let widest = x.dtype().per_pack();
+    let inner = reduced.inner();
     let ragged = reduced.all().len() == 1 && inner.strides == [1];
     let aligned =
         x.is_aligned(widest) && kept.all().iter().all(|axis| axis.len == 1 || axis.strides[0] % widest as isize == 0);
@@ -91,12 +92,15 @@ pub(super) fn run(
     reduced: Axes<1>,
     out: &Tensor,
 ) -> Result<()> {
-    let (input, output, length) = (x.dtype(), out.dtype(), reduced.count());
+    let input = x.dtype();
+    let output = out.dtype();
+    let length = reduced.count();
     let computed = if reduction.finds_index() { input.computed() } else { input.promote(output) };
     let index = index_type(kept.reach().saturating_add(reduced.reach()));
     let reducer = format_args!("{reduction:?}<{computed}, {index}>");
 
-    let (outputs, kept_inner) = (kept.walk(), kept.inner());
+    let outputs = kept.walk();
+    let kept_inner = kept.inner();
     let by_columns =
         kept_inner.len > 1 && kept_inner.strides[0].unsigned_abs() < reduced.inner().strides[0].unsigned_abs();
     let wanted = stream.context().properties().multiprocessors as usize * BLOCKS_PER_MULTIPROCESSOR;
@@ -105,7 +109,8 @@ pub(super) fn run(
     let kernel = SOURCE.kernel(stream, format_args!("{kernel}<{reducer}, {index}, {width}, {input}, {output}>"))?;
 
     let walk = kept.walk();
-    let (tiles, steps) = ((walk.count as usize).div_ceil(BLOCK / along), reduced.count().max(1));
+    let tiles = (walk.count as usize).div_ceil(BLOCK / along);
+    let steps = reduced.count().max(1);
     let splits = (wanted / tiles).min(steps / (along * FEWEST_LOADS)).clamp(1, u16::MAX.into());
     let chunk = steps.div_ceil(splits).next_multiple_of(along * UNROLL);
     let splits = steps.div_ceil(chunk);
@@ -120,7 +125,9 @@ pub(super) fn run(
     };
 
     kept.for_each_outer(|[from, to]| {
-        let (config, x, out) = (grid(tiles, splits, BLOCK), x.pointer_at(from), out.pointer_at(to));
+        let config = grid(tiles, splits, BLOCK);
+        let x = x.pointer_at(from);
+        let out = out.pointer_at(to);
         if splits == 1 {
             // SAFETY: the walks have the tensors' own strides, and packs are whole and aligned.
             return unsafe { kernel.launch(stream, config, &[&plan, &x, &out, &Pointer::NULL]) };

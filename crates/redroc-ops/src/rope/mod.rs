@@ -41,14 +41,17 @@ pub fn rope(
     pairing: Pairing,
     out: &mut TensorMut,
 ) -> Result<()> {
-    let (dtype, last, out) = (x.dtype(), x.shape().len().saturating_sub(1), &out.0);
+    let dtype = x.dtype();
+    let last = x.shape().len().saturating_sub(1);
+    let out = &out.0;
     let length = x.layout().axis_len(last)?;
     ensure!(dtype.is_float(), "rope needs floats, but `x` holds {dtype}");
     ensure!(length.is_multiple_of(2), "rope needs rows of pairs, but `x` has the shape {:?}", x.shape());
     out.expect("rope", "out", dtype, x.shape())?;
     cos.expect("rope", "cos", dtype, cos.shape())?;
     sin.expect("rope", "sin", dtype, sin.shape())?;
-    let (mut shape, pairs) = (PerAxis::from_slice(x.shape()), length / 2);
+    let mut shape = PerAxis::from_slice(x.shape());
+    let pairs = length / 2;
     shape[last] = pairs;
     let tables = [cos.layout().broadcast_strides(&shape)?, sin.layout().broadcast_strides(&shape)?];
     if x.layout().is_empty() {
@@ -57,7 +60,9 @@ pub fn rope(
 
     let strides = [out.layout().strides(), x.layout().strides(), &tables[0], &tables[1]];
     let axis = |place: usize| Axis { len: shape[place], strides: strides.map(|strides| strides[place]) };
-    let (rows, steps, widest) = ((0..last).map(axis).filter(|axis| axis.len > 1), axis(last).strides, dtype.per_pack());
+    let rows = (0..last).map(axis).filter(|axis| axis.len > 1);
+    let steps = axis(last).strides;
+    let widest = dtype.per_pack();
     let packs = steps == [1; 4]
         && pairs.is_multiple_of(widest)
         && [out, x, cos, sin].iter().all(|tensor| tensor.is_aligned(widest))

@@ -51,23 +51,29 @@ struct Plan {
 /// `out` has the shape of `x`. It computes in a type that suits both, as [`reduce`](crate::reduce())
 /// does, and the same call on the same GPU always gives the same bits.
 pub fn scan(stream: &Arc<HipStream>, kind: Scan, x: &Tensor, axis: usize, out: &mut TensorMut) -> Result<()> {
-    let (length, out) = (x.layout().axis_len(axis)?, &out.0);
+    let length = x.layout().axis_len(axis)?;
+    let out = &out.0;
     out.expect("scan", "out", out.dtype(), x.shape())?;
     if x.layout().is_empty() {
         return Ok(());
     }
     let lines = Lines::new(axis, [x.layout(), out.layout()]);
-    let (input, output, index) = (x.dtype(), out.dtype(), lines.index_type());
+    let input = x.dtype();
+    let output = out.dtype();
+    let index = lines.index_type();
     let computed = input.promote(output);
     let kernel =
         SOURCE.kernel(stream, format_args!("scan<{kind:?}<{computed}, {index}>, {index}, {input}, {output}>"))?;
 
     // Neighbouring threads go the way in which the input is densest.
-    let (walk, inner) = (lines.across.walk(), lines.across.inner());
+    let walk = lines.across.walk();
+    let inner = lines.across.inner();
     let by_columns = inner.len > 1 && inner.strides[0].unsigned_abs() < lines.along.strides[0].unsigned_abs();
     let most = if by_columns { BLOCK / inner.len.min(32).next_power_of_two() } else { BLOCK };
-    let (count, along) = (walk.count as usize, length.div_ceil(SHARE).min(most).next_power_of_two());
-    let (tiles, round) = (count.div_ceil(BLOCK / along), along * SHARE);
+    let count = walk.count as usize;
+    let along = length.div_ceil(SHARE).min(most).next_power_of_two();
+    let tiles = count.div_ceil(BLOCK / along);
+    let round = along * SHARE;
     let wanted = stream.context().properties().multiprocessors as usize * BLOCKS_PER_MULTIPROCESSOR;
     let splits = (wanted / tiles).min(length / (round * FEWEST_SHARES)).min(u16::MAX.into());
     // A few splits would not repay the second reading.
@@ -90,9 +96,10 @@ pub fn scan(stream: &Arc<HipStream>, kind: Scan, x: &Tensor, axis: usize, out: &
         if splits == 1 {
             return launch(out.pointer_at(to), Pointer::NULL);
         }
-        let (layout, room) =
-            (Layout::contiguous(&[count, splits])?, || Scratch::new(stream, count * splits, computed.size()));
-        let (totals, mut scanned) = (room()?, room()?);
+        let layout = Layout::contiguous(&[count, splits])?;
+        let room = || Scratch::new(stream, count * splits, computed.size());
+        let totals = room()?;
+        let mut scanned = room()?;
         launch(Pointer::NULL, totals.pointer())?;
         scan(stream, kind, &totals.tensor(computed, layout.clone())?, 1, &mut scanned.tensor_mut(computed, layout)?)?;
         launch(out.pointer_at(to), scanned.pointer())

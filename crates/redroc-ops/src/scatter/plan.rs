@@ -62,9 +62,13 @@ pub(super) fn run(
     picks: &Picks,
     target: &Tensor,
 ) -> Result<()> {
-    let (indices, axis, indexed) = (&picks.tensor, picks.axis, picks.axis_of(target, 1));
-    let (shape, count) = (source.shape(), source.layout().len());
-    let (length, lines) = (shape[axis], count / shape[axis]);
+    let indices = &picks.tensor;
+    let axis = picks.axis;
+    let indexed = picks.axis_of(target, 1);
+    let shape = source.shape();
+    let count = source.layout().len();
+    let length = shape[axis];
+    let lines = count / shape[axis];
     let index =
         index_type([source, indices, target].iter().map(|one| one.layout().buffer_len()).fold(count, usize::max));
 
@@ -77,13 +81,16 @@ pub(super) fn run(
     let scratch = (length > 1).then(|| sort(stream, &indices, axis, index, &layout)).transpose()?;
     let [sorted, places] =
         scratch.as_ref().map_or([indices.pointer(), Pointer::NULL], |both| both.each_ref().map(Scratch::pointer));
-    let (from, to, listed) = (source.layout().strides(), target.layout().strides(), layout.broadcast_strides(shape)?);
+    let from = source.layout().strides();
+    let to = target.layout().strides();
+    let listed = layout.broadcast_strides(shape)?;
 
     // Neighbouring threads take neighbours in the source, or in the target where the source repeats.
     let mut order: PerAxis<usize> = (0..shape.len()).collect();
     order.sort_by_key(|&at| std::cmp::Reverse(if from[at] == 0 { to[at] } else { from[at] }.unsigned_abs()));
     let axes_of = |level: usize| {
-        let (shift, mut within) = (level * CHUNK_SHIFT, lines);
+        let shift = level * CHUNK_SHIFT;
+        let mut within = lines;
         Axes::merged(order.iter().map(|&at| {
             if at == axis {
                 return Axis { len: length >> shift, strides: [0, 0, 0, 0, 1 << shift] };
@@ -92,7 +99,8 @@ pub(super) fn run(
             Axis { len: shape[at], strides: [from[at], to[at], listed[at], within as isize, 0] }
         }))
     };
-    let (axes, widest) = (axes_of(0), target.dtype().per_pack());
+    let axes = axes_of(0);
+    let widest = target.dtype().per_pack();
     let suits = |operand: usize, tensor: &Tensor| {
         let step = if tensor.shape()[axis] > 1 { tensor.layout().strides()[axis] } else { 0 };
         axes.is_packable(operand, widest) && tensor.is_aligned(widest) && step % widest as isize == 0
@@ -122,7 +130,8 @@ pub(super) fn run(
             launch(grid((walk.count as usize).div_ceil(BLOCK), 1, BLOCK), &plan)
         })
     };
-    let (source, target) = (source.pointer(), target.pointer());
+    let source = source.pointer();
+    let target = target.pointer();
     if write == Write::Last {
         let kernel = kernel("scatter")?;
         // SAFETY: the plan has the tensors' own strides, packs are whole and aligned, and the kernel clamps

@@ -65,7 +65,8 @@ pub fn top_k(
     values: &mut TensorMut,
     indices: &mut TensorMut,
 ) -> Result<()> {
-    let (length, k) = (x.layout().axis_len(axis)?, values.0.layout().axis_len(axis)?);
+    let length = x.layout().axis_len(axis)?;
+    let k = values.0.layout().axis_len(axis)?;
     ensure!(k <= length, "top_k: axis {axis} of the shape {:?} has fewer than {k} elements", x.shape());
     let mut shape = PerAxis::from_slice(x.shape());
     shape[axis] = k;

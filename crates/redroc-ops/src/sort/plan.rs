@@ -83,7 +83,8 @@ struct Pass {
 impl Pass {
     fn new(merges: bool, length: usize, run: usize, keep: usize) -> Self {
         let group = if merges { 2 * run } else { run };
-        let (groups, out_run) = (length.div_ceil(group), group.min(keep));
+        let groups = length.div_ceil(group);
+        let out_run = group.min(keep);
         let out_length = (groups - 1) * out_run + out_run.min(length - (groups - 1) * group);
         Self { merges, length, run, groups, out_run, out_length }
     }
@@ -102,7 +103,8 @@ impl Pass {
 
     /// The parts of each line, and of each group.
     fn parts(&self, tile: usize) -> (usize, usize) {
-        let (whole, per_group) = (self.groups - 1, self.out_run.div_ceil(tile));
+        let whole = self.groups - 1;
+        let per_group = self.out_run.div_ceil(tile);
         (whole * per_group + (self.out_length - whole * self.out_run).div_ceil(tile), per_group)
     }
 }
@@ -121,9 +123,13 @@ pub(super) fn run(
         return Ok(());
     }
     let lines = Lines::new(axis, [x, values.unwrap_or(x), indices.unwrap_or(x)].map(Tensor::layout));
-    let (bits, index, walk) = (x.dtype().bits(), lines.index_type(), lines.across.walk());
+    let bits = x.dtype().bits();
+    let index = lines.index_type();
+    let walk = lines.across.walk();
     let item = if bits.size() <= 4 && lines.along.len < u32::MAX as usize { &NARROW } else { &WIDE };
-    let (name, tile, count) = (item.name, BLOCK * item.per_thread, walk.count as usize);
+    let name = item.name;
+    let tile = BLOCK * item.per_thread;
+    let count = walk.count as usize;
     let plan = |pass: &Pass| {
         let (per_line, per_pair) = pass.parts(tile);
         Plan {

@@ -5,13 +5,15 @@ use crate::*;
 fn nearest_repeats_and_drops_elements<T: Host>() {
     let mut rig = Rig::new(5);
     for _ in 0..30 {
-        let (old, [height, width]) = (lengths(&mut rig, [2, 3, 9, 12]), lengths(&mut rig, [14, 20]));
+        let old = lengths(&mut rig, [2, 3, 9, 12]);
+        let [height, width] = lengths(&mut rig, [14, 20]);
         let values = rig.wild::<T>(&old, 20);
         let source = |place: usize, old: usize, new: usize| (place as f64 * (old as f64 / new as f64)) as usize;
         let expected = ArrayD::from_shape_fn(&[old[0], old[1], height, width][..], |at| {
             values[[at[0], at[1], source(at[2], old[2], height), source(at[3], old[3], width)]]
         });
-        let (x, mut out) = (rig.input(&values), rig.output::<T>(expected.shape()));
+        let x = rig.input(&values);
+        let mut out = rig.output::<T>(expected.shape());
         resize(&rig.stream, &x.tensor(), Resampling::Nearest, &mut out.tensor_mut()).unwrap();
         out.assert_near(&expected, 0.0, &x.layout);
     }
@@ -21,12 +23,15 @@ for_types!(nearest_repeats_and_drops_elements: u8 f32);
 fn bilinear_weighs_elements_by_their_distance<T: Host>() {
     let mut rig = Rig::new(6);
     for round in 0..30 {
-        let (old, new) = (lengths(&mut rig, [2, 3, 6, 8]), lengths(&mut rig, [10, 14]));
+        let old = lengths(&mut rig, [2, 3, 6, 8]);
+        let new = lengths(&mut rig, [10, 14]);
         let scales = [0, 1].map(|_| rig.rng.random_bool(0.5).then(|| rig.rng.random_range(0.3..3.0)));
         let resampling =
             if round % 3 == 0 { Resampling::BilinearAlignCorners } else { Resampling::Bilinear { scales } };
         let share = |k: usize, to: usize, from: usize| {
-            let (to, old, new) = (to as f64, old[2 + k] as f64, new[k] as f64);
+            let to = to as f64;
+            let old = old[2 + k] as f64;
+            let new = new[k] as f64;
             let place = match resampling {
                 Resampling::BilinearAlignCorners if new == 1.0 => 0.0,
                 Resampling::BilinearAlignCorners => to * (old - 1.0) / (new - 1.0),
@@ -39,7 +44,8 @@ fn bilinear_weighs_elements_by_their_distance<T: Host>() {
             let term = |(y, x)| values[[at[0], at[1], y, x]].f64() * share(0, at[2], y) * share(1, at[3], x);
             T::from_f64(ndarray::indices([old[2], old[3]]).into_iter().map(term).sum())
         });
-        let (x, mut out) = (rig.input(&values), rig.output::<T>(expected.shape()));
+        let x = rig.input(&values);
+        let mut out = rig.output::<T>(expected.shape());
         resize(&rig.stream, &x.tensor(), resampling, &mut out.tensor_mut()).unwrap();
         out.assert_near(&expected, tolerance::<T>(8), (resampling, &x.layout));
     }
@@ -60,7 +66,8 @@ fn unsuitable_images_and_scales_are_refused() {
     let mut rig = Rig::new(0);
     let [x, empty, other, mut out] =
         [[1, 2, 3, 3], [1, 2, 0, 3], [1, 3, 3, 3], [1, 2, 4, 4]].map(|shape| rig.output::<f32>(&shape));
-    let (out, stream) = (&mut out.tensor_mut(), &rig.stream);
+    let out = &mut out.tensor_mut();
+    let stream = &rig.stream;
     assert_refused(resize(stream, &empty.tensor(), Resampling::Nearest, out), &["no element"]);
     assert_refused(resize(stream, &other.tensor(), Resampling::Nearest, out), &["[1, 3, 4, 4]"]);
     for scale in [0.0, -1.0, f64::NAN, f64::INFINITY] {

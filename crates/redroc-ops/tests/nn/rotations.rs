@@ -5,10 +5,13 @@ use crate::*;
 fn pairs_are_turned<T: Host>() {
     let mut rig = Rig::new(8);
     for round in 0..48 {
-        let (pairing, plain) = ([Pairing::Halves, Pairing::Neighbours][round % 2], round % 3 == 0);
-        let (ndim, pairs) = (rig.rng.random_range(0..4), [1, 3, 8, 32][rig.rng.random_range(0..4)]);
+        let pairing = [Pairing::Halves, Pairing::Neighbours][round % 2];
+        let plain = round % 3 == 0;
+        let ndim = rig.rng.random_range(0..4);
+        let pairs = [1, 3, 8, 32][rig.rng.random_range(0..4)];
         let rows = rig.shape(ndim, 60);
-        let (shape, halved) = ([&rows[..], &[2 * pairs]].concat(), [&rows[..], &[pairs]].concat());
+        let shape = [&rows[..], &[2 * pairs]].concat();
+        let halved = [&rows[..], &[pairs]].concat();
         let values = rig.tame::<T>(&shape);
         let tables = [0, 1].map(|_| {
             let shared = Vec::from_iter(rows.iter().map(|&len| if rig.rng.random() { len } else { 1 }).chain([pairs]));
@@ -19,10 +22,13 @@ fn pairs_are_turned<T: Host>() {
 
         let mut expected = values.clone();
         for (index, c) in cos.indexed_iter() {
-            let (s, mut first, mut second) = (sin[&index].f64(), index.clone(), index.clone());
+            let s = sin[&index].f64();
+            let mut first = index.clone();
+            let mut second = index.clone();
             let i = index[ndim];
             (first[ndim], second[ndim]) = if pairing == Pairing::Halves { (i, i + pairs) } else { (2 * i, 2 * i + 1) };
-            let (a, b) = (values[&first].f64(), values[&second].f64());
+            let a = values[&first].f64();
+            let b = values[&second].f64();
             (expected[first], expected[second]) = (T::from_f64(a * c.f64() - b * s), T::from_f64(a * s + b * c.f64()));
         }
 
@@ -40,7 +46,10 @@ fn unsuitable_rows_and_tables_are_refused() {
     let mut rig = Rig::new(0);
     let [x, table, mut out] = [[2, 6], [2, 3], [2, 6]].map(|shape| rig.output::<f32>(&shape));
     let integers = rig.output::<i32>(&[2, 3]);
-    let (x, table, integers, out) = (&x.tensor(), &table.tensor(), &integers.tensor(), &mut out.tensor_mut());
+    let x = &x.tensor();
+    let table = &table.tensor();
+    let integers = &integers.tensor();
+    let out = &mut out.tensor_mut();
     let mut turn = |x, tables| rope(&rig.stream, x, tables, Pairing::Halves, out);
     assert_refused(turn(integers, [table, table]), &["floats", "i32"]);
     assert_refused(turn(table, [table, table]), &["pairs", "[2, 3]"]);

@@ -17,8 +17,10 @@ impl Case {
     /// A quarter are on sequences, and a few have no channels.
     fn new(rig: &mut Rig) -> Self {
         loop {
-            let (mut image, mut size) = (lengths(rig, [2, 4, 9, 14]), lengths(rig, [3, 4]));
-            let (stride, dilation) = (lengths(rig, [3, 3]), lengths(rig, [2, 3]));
+            let mut image = lengths(rig, [2, 4, 9, 14]);
+            let mut size = lengths(rig, [3, 4]);
+            let stride = lengths(rig, [3, 3]);
+            let dilation = lengths(rig, [2, 3]);
             let mut padding = lengths(rig, [3, 3]).map(|n| n - 1);
             if rig.rng.random_ratio(1, 4) {
                 (image[2], size[0], padding[0]) = (1, 1, 0);
@@ -73,7 +75,8 @@ fn unfolding_copies_each_patch<T: Host>() {
         let expected = ArrayD::from_shape_fn(&case.patches()[..], |index| {
             case.covered(coordinates(&index)).map_or(T::from_i64(0), |place| values[&place[..]])
         });
-        let (x, mut out) = (rig.input(&values), rig.output::<T>(expected.shape()));
+        let x = rig.input(&values);
+        let mut out = rig.output::<T>(expected.shape());
         unfold(&rig.stream, &x.tensor(), case.window(), &mut out.tensor_mut()).unwrap();
         out.assert_near(&expected, 0.0, (&case, &x.layout));
     }
@@ -86,7 +89,8 @@ fn folding_sums_the_patches<T: Host>() {
         let mut case = Case::new(&mut rig);
         let values = rig.tame::<T>(&case.patches());
         let expected = case.spread::<T>(&mut rig, |index| values[&index[..]].f64());
-        let (patches, mut out) = (rig.input(&values), rig.output::<T>(expected.shape()));
+        let patches = rig.input(&values);
+        let mut out = rig.output::<T>(expected.shape());
         fold(&rig.stream, &patches.tensor(), case.window(), &mut out.tensor_mut()).unwrap();
         out.assert_near(&expected, tolerance::<T>(12), (&case, &patches.layout));
     }
@@ -96,13 +100,16 @@ for_types!(folding_sums_the_patches: u32 f16 f32);
 fn a_transposed_convolution_spreads_each_element<T: Host>() {
     let mut rig = Rig::new(3);
     for _ in 0..30 {
-        let (mut case, summed) = (Case::new(&mut rig), rig.rng.random_range(0..7));
+        let mut case = Case::new(&mut rig);
+        let summed = rig.rng.random_range(0..7);
         let values = rig.tame::<T>(&[case.image[0], summed, case.positions[0], case.positions[1]]);
         let filters = rig.tame::<T>(&[summed, case.image[1], case.size[0], case.size[1]]);
         let expected = case.spread::<T>(&mut rig, |[batch, down, across, channel, i, j]| {
             (0..summed).map(|c| values[[batch, c, down, across]].f64() * filters[[c, channel, i, j]].f64()).sum()
         });
-        let (x, weight, mut out) = (rig.input(&values), rig.input(&filters), rig.output::<T>(expected.shape()));
+        let x = rig.input(&values);
+        let weight = rig.input(&filters);
+        let mut out = rig.output::<T>(expected.shape());
         conv_transpose(&rig.stream, &x.tensor(), &weight.tensor(), case.window(), &mut out.tensor_mut()).unwrap();
         out.assert_near(&expected, tolerance::<T>(12 * summed), (&case, &x.layout, &weight.layout));
     }
@@ -113,7 +120,8 @@ for_types!(a_transposed_convolution_spreads_each_element: u8 bf16 f32 f64);
 fn a_huge_window_takes_no_time_over_its_padding() {
     let mut rig = Rig::new(4);
     let values = rig.wild::<f32>(&[1; 4], 40);
-    let (x, mut out) = (rig.input(&values), rig.output::<f32>(&[1; 4]));
+    let x = rig.input(&values);
+    let mut out = rig.output::<f32>(&[1; 4]);
     let window = Window::new([(1 << 31) - 1; 2]).padding([(1 << 30) - 1; 2]);
     max_pool(&rig.stream, &x.tensor(), window, &mut out.tensor_mut()).unwrap();
     out.assert_near(&values, 0.0, window);
@@ -126,11 +134,13 @@ fn pooling_finds_the_highest_and_the_mean<T: Host>() {
         let values = rig.wild::<T>(&case.image, 40);
         let shape = [case.image[0], case.image[1], case.positions[0], case.positions[1]];
         let covered = ArrayD::from_shape_fn(&shape[..], |index| {
-            let ([batch, channel, down, across], taps) = (coordinates(&index), ndarray::indices(case.size));
+            let [batch, channel, down, across] = coordinates(&index);
+            let taps = ndarray::indices(case.size);
             let places = taps.into_iter().filter_map(|(i, j)| case.covered([batch, down, across, channel, i, j]));
             Vec::from_iter(places.map(|place| values[&place[..]].f64()))
         });
-        let (x, mut out) = (rig.input(&values), rig.output::<T>(&shape));
+        let x = rig.input(&values);
+        let mut out = rig.output::<T>(&shape);
 
         let higher = |a: f64, &b: &f64| if b > a || b.is_nan() { b } else { a };
         let highest = covered.map(|all| T::from_f64(all.iter().fold(f64::NEG_INFINITY, higher)));
@@ -146,8 +156,10 @@ for_types!(pooling_finds_the_highest_and_the_mean: u8 i32 bf16 f32);
 
 #[test]
 fn coordinates_may_need_more_than_32_bits() {
-    let (mut rig, far) = (Rig::new(0), (1 << 31) - 1);
-    let (x, mut out) = (rig.dense(&ArrayD::from_elem(&[1; 4][..], 5f32)), rig.output::<f32>(&[1, 1, 1, 3]));
+    let mut rig = Rig::new(0);
+    let far = (1 << 31) - 1;
+    let x = rig.dense(&ArrayD::from_elem(&[1; 4][..], 5f32));
+    let mut out = rig.output::<f32>(&[1, 1, 1, 3]);
     let window = Window::new([1, 1]).stride([1, far]).padding([0, far]);
     avg_pool(&rig.stream, &x.tensor(), window, &mut out.tensor_mut()).unwrap();
     assert_eq!(Vec::from_iter(out.read()), [0.0, 5.0, 0.0]);
@@ -156,9 +168,13 @@ fn coordinates_may_need_more_than_32_bits() {
 #[test]
 fn unsuitable_windows_and_shapes_are_refused() {
     let mut rig = Rig::new(0);
-    let (x, flat, mut out) =
-        (rig.output::<f32>(&[2, 2, 3, 3]), rig.output::<f32>(&[4]), rig.output::<f32>(&[2, 2, 4, 4]));
-    let (x, flat, out, stream) = (&x.tensor(), &flat.tensor(), &mut out.tensor_mut(), &rig.stream);
+    let x = rig.output::<f32>(&[2, 2, 3, 3]);
+    let flat = rig.output::<f32>(&[4]);
+    let mut out = rig.output::<f32>(&[2, 2, 4, 4]);
+    let x = &x.tensor();
+    let flat = &flat.tensor();
+    let out = &mut out.tensor_mut();
+    let stream = &rig.stream;
     let window = Window::new([3, 3]);
     assert_refused(max_pool(stream, flat, window, out), &["4 axes", "[4]"]);
     assert_refused(max_pool(stream, x, window, out), &["[2, 2, 4, 4]", "[2, 2, 1, 1]"]);

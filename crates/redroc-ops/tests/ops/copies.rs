@@ -9,7 +9,8 @@ fn copy_moves_every_element_between_any_layouts<T: Host>() {
     for _ in 0..60 {
         let shape = any_shape(&mut rig, 0);
         let values = rig.wild::<T>(&shape, 20);
-        let (x, mut out) = (rig.input(&values), rig.output::<T>(&shape));
+        let x = rig.input(&values);
+        let mut out = rig.output::<T>(&shape);
         copy(&rig.stream, &x.tensor(), &mut out.tensor_mut()).unwrap();
         out.assert_near(&values, 0.0, &x.layout);
         let value = T::from_i64(rig.rng.random_range(-9..9));
@@ -36,7 +37,8 @@ for_types!(transposes_cover_whole_and_partial_tiles: u8 bf16 f32 f64);
 fn copy_handles_more_axes_than_one_launch() {
     let mut rig = Rig::new(3);
     let values = rig.tame::<f32>(&[2; 9]);
-    let (x, mut out) = (rig.place(&values, many_axes()), rig.output::<f32>(&[2; 9]));
+    let x = rig.place(&values, many_axes());
+    let mut out = rig.output::<f32>(&[2; 9]);
     copy(&rig.stream, &x.tensor(), &mut out.tensor_mut()).unwrap();
     out.assert_near(&values, 0.0, "nine axes");
 }
@@ -60,9 +62,11 @@ for_types!(casts_are_those_of_rust: u8 u32 i32 i64 f16 bf16 f32 f64);
 #[test]
 fn misaligned_views_are_cast() {
     let mut rig = Rig::new(4);
-    let (values, shifted) = (rig.wild::<f32>(&[301], 10), |offset| Layout::new(&[301], &[1], offset).unwrap());
+    let values = rig.wild::<f32>(&[301], 10);
+    let shifted = |offset| Layout::new(&[301], &[1], offset).unwrap();
     for [from, to] in [[1, 0], [0, 1]] {
-        let (x, mut out) = (rig.place(&values, shifted(from)), rig.place(&values.mapv(|_| bf16::ONE), shifted(to)));
+        let x = rig.place(&values, shifted(from));
+        let mut out = rig.place(&values.mapv(|_| bf16::ONE), shifted(to));
         copy(&rig.stream, &x.tensor(), &mut out.tensor_mut()).unwrap();
         out.assert_near(&values.mapv(bf16::from_f32), 0.0, [from, to]);
     }
@@ -72,12 +76,14 @@ fn misaligned_views_are_cast() {
 fn eight_bit_floats_convert_exactly_and_round_to_even() {
     let rig = Rig::new(0);
     let value = |code: u8| {
-        let (exponent, fraction) = (i32::from(code >> 3 & 15), f32::from(code & 7));
+        let exponent = i32::from(code >> 3 & 15);
+        let fraction = f32::from(code & 7);
         let size = if exponent == 0 { fraction / 512.0 } else { (8.0 + fraction) * 2f32.powi(exponent - 10) };
         (if code & 127 == 127 { f32::NAN } else { size }).copysign(if code < 128 { 1.0 } else { -1.0 })
     };
     let codes = ndarray::Array::from_iter(0..=255u8).into_dyn();
-    let (mut narrow, mut wide) = (rig.dense(&codes), rig.dense(&codes.mapv(f32::from)));
+    let mut narrow = rig.dense(&codes);
+    let mut wide = rig.dense(&codes.mapv(f32::from));
     let x = Tensor::from_bytes(&narrow.buffer, DType::F8E4M3, narrow.layout.clone()).unwrap();
     copy(&rig.stream, &x, &mut wide.tensor_mut()).unwrap();
     wide.assert_near(&codes.mapv(value), 0.0, "widening");

@@ -129,11 +129,15 @@ fn check<T: Host, N: Copy>(cases: &[Case<N>], up: fn(T) -> N, down: fn(N) -> T) 
         let expr = any_of(cases);
         for _ in 0..25 {
             let shape = any_shape(&mut rig, 0);
-            let (a, b) = (rig.wild::<T>(&shape, 5), rig.wild::<T>(&shape, 5));
+            let a = rig.wild::<T>(&shape, 5);
+            let b = rig.wild::<T>(&shape, 5);
             let picks = a.mapv(|_| rig.rng.random_range(0..cases.len() as u8));
             let expected =
                 Zip::from(&a).and(&b).and(&picks).map_collect(|&a, &b, &k| down(cases[k as usize].1(up(a), up(b))));
-            let (a, b, picks, mut out) = (rig.input(&a), rig.input(&b), rig.input(&picks), rig.output::<T>(&shape));
+            let a = rig.input(&a);
+            let b = rig.input(&b);
+            let picks = rig.input(&picks);
+            let mut out = rig.output::<T>(&shape);
             map(&rig.stream, &expr, &[&a.tensor(), &b.tensor(), &picks.tensor()], &mut out.tensor_mut()).unwrap();
             let roundings = if size_of::<T>() == 2 { 2.0 } else { 16.0 };
             out.assert_near(&expected, roundings * T::EPSILON, (&a.layout, &b.layout));
@@ -152,12 +156,14 @@ fn inputs_broadcast_and_the_target_updates_in_place<T: Host>() {
         let shape = any_shape(&mut rig, 0);
         let skipped = rig.rng.random_range(0..=shape.len()) / 2;
         let small: Vec<usize> = shape[skipped..].iter().map(|&len| if rig.rng.random() { len } else { 1 }).collect();
-        let (a, b) = (rig.tame::<T>(&shape), rig.tame::<T>(&small));
+        let a = rig.tame::<T>(&shape);
+        let b = rig.tame::<T>(&small);
         let expected = Zip::from(&a).and_broadcast(&b).map_collect(|a, b| match T::DTYPE.is_float() {
             true => T::from_f64(a.f64() - b.f64()),
             false => T::from_i64(a.i64() - b.i64()),
         });
-        let (mut target, b) = (rig.input(&a), rig.input(&b));
+        let mut target = rig.input(&a);
+        let b = rig.input(&b);
         update(&rig.stream, &(Expr::input(0) - Expr::input(1)), &[&b.tensor()], &mut target.tensor_mut()).unwrap();
         target.assert_near(&expected, 0.0, &b.layout);
     }
@@ -167,8 +173,10 @@ for_types!(inputs_broadcast_and_the_target_updates_in_place: u8 i64 bf16 f32);
 #[test]
 fn unsuitable_expressions_are_refused() {
     let mut rig = Rig::new(0);
-    let (x, mut out) = (rig.output::<u8>(&[2, 3]), rig.output::<u8>(&[2, 3]));
-    let (x, first) = (x.tensor(), || Expr::input(0));
+    let x = rig.output::<u8>(&[2, 3]);
+    let mut out = rig.output::<u8>(&[2, 3]);
+    let x = x.tensor();
+    let first = || Expr::input(0);
     let mut run = |expr: Expr, inputs: &[&Tensor]| map(&rig.stream, &expr, inputs, &mut out.tensor_mut());
     assert_refused(run(Expr::input(1), &[&x]), &["input 1", "1 inputs"]);
     assert_refused(run(first(), &[&x; 8]), &["7 inputs, not 8"]);

@@ -12,12 +12,15 @@ fn check<T: Host, I: Host>() {
     let mut rig = Rig::new(7);
     for _ in 0..60 {
         let shape = any_shape(&mut rig, 1);
-        let (axis, values) = (rig.rng.random_range(0..shape.len()), rig.wild::<T>(&shape, 20));
-        let (x, count) = (rig.input(&values), if shape[axis] == 0 { 0 } else { rig.rng.random_range(0..6) });
+        let axis = rig.rng.random_range(0..shape.len());
+        let values = rig.wild::<T>(&shape, 20);
+        let x = rig.input(&values);
+        let count = if shape[axis] == 0 { 0 } else { rig.rng.random_range(0..6) };
 
         let list = random_indices::<I>(&mut rig, &[count], shape[axis]);
         let expected = values.select(Axis(axis), &Vec::from_iter(list.iter().map(|index| index.i64() as usize)));
-        let (list, mut out) = (rig.input(&list), rig.output::<T>(expected.shape()));
+        let list = rig.input(&list);
+        let mut out = rig.output::<T>(expected.shape());
         index_select(&rig.stream, &x.tensor(), Indices::new(&list.tensor(), axis), &mut out.tensor_mut()).unwrap();
         out.assert_near(&expected, 0.0, (&x.layout, axis));
 
@@ -29,7 +32,8 @@ fn check<T: Host, I: Host>() {
             index[axis] = indices[index.slice()].i64() as usize;
             values[index]
         });
-        let (indices, mut out) = (rig.input(&indices), rig.output::<T>(&smaller));
+        let indices = rig.input(&indices);
+        let mut out = rig.output::<T>(&smaller);
         gather(&rig.stream, &x.tensor(), Indices::new(&indices.tensor(), axis), &mut out.tensor_mut()).unwrap();
         out.assert_near(&expected, 0.0, (&x.layout, axis));
     }
@@ -49,8 +53,10 @@ for_types!(indices_of_every_type_pick: u8 i32 i64);
 fn an_index_out_of_range_is_an_error_and_the_stream_goes_on() {
     let rig = Rig::new(0);
     let select = |x: &[i64], index: i64, padded: bool| {
-        let (x, list) = (rig.dense(&ndarray::arr1(x).into_dyn()), rig.dense(&ndarray::arr1(&[index]).into_dyn()));
-        let (list, mut out) = (list.tensor(), rig.dense(&ndarray::arr1(&[5i64]).into_dyn()));
+        let x = rig.dense(&ndarray::arr1(x).into_dyn());
+        let list = rig.dense(&ndarray::arr1(&[index]).into_dyn());
+        let list = list.tensor();
+        let mut out = rig.dense(&ndarray::arr1(&[5i64]).into_dyn());
         let indices = if padded { Indices::new(&list, 0).padded() } else { Indices::new(&list, 0) };
         index_select(&rig.stream, &x.tensor(), indices, &mut out.tensor_mut()).unwrap();
         rig.stream.clone_dtoh(&out.buffer)
@@ -67,8 +73,13 @@ fn an_index_out_of_range_is_an_error_and_the_stream_goes_on() {
 #[test]
 fn unsuitable_indices_are_refused() {
     let mut rig = Rig::new(0);
-    let (x, list, mut out) = (rig.output::<f32>(&[2, 3]), rig.output::<u32>(&[3, 3]), rig.output::<f32>(&[3, 3]));
-    let (x, list, out, stream) = (&x.tensor(), &list.tensor(), &mut out.tensor_mut(), &rig.stream);
+    let x = rig.output::<f32>(&[2, 3]);
+    let list = rig.output::<u32>(&[3, 3]);
+    let mut out = rig.output::<f32>(&[3, 3]);
+    let x = &x.tensor();
+    let list = &list.tensor();
+    let out = &mut out.tensor_mut();
+    let stream = &rig.stream;
     assert_refused(gather(stream, x, Indices::new(x, 0), out), &["integers", "f32"]);
     assert_refused(gather(stream, x, Indices::new(list, 2), out), &["no axis 2"]);
     assert_refused(gather(stream, x, Indices::new(list, 1), out), &["[3, 3]", "[2, 3]"]);

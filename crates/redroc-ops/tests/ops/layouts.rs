@@ -13,15 +13,19 @@ fn array_of(layout: &Layout) -> ArrayD<usize> {
 
 #[test]
 fn views_pick_the_elements_that_those_of_ndarray_do() {
-    let (mut rig, mut reshaped) = (Rig::new(13), 0);
+    let mut rig = Rig::new(13);
+    let mut reshaped = 0;
     for _ in 0..300 {
         let shape = any_shape(&mut rig, 1);
-        let (layout, rng) = (rig.layout(&shape), &mut rig.rng);
-        let (array, axis) = (array_of(&layout), rng.random_range(0..shape.len()));
+        let layout = rig.layout(&shape);
+        let rng = &mut rig.rng;
+        let array = array_of(&layout);
+        let axis = rng.random_range(0..shape.len());
         assert_eq!(layout.buffer_len(), array.iter().max().map_or(0, |last| last + 1));
         assert_eq!(layout.is_contiguous(), array.iter().enumerate().all(|(i, &place)| place == layout.offset() + i));
 
-        let (end, step) = (rng.random_range(0..=shape[axis]), [1, 2, -1, -3, isize::MAX][rng.random_range(0..5)]);
+        let end = rng.random_range(0..=shape[axis]);
+        let step = [1, 2, -1, -3, isize::MAX][rng.random_range(0..5)];
         let start = rng.random_range(0..=end);
         let expected = array.slice_axis(Axis(axis), Slice::from(start..end).step_by(step.min(9999)));
         assert_eq!(array_of(&layout.slice(axis, start..end, step).unwrap()), expected);

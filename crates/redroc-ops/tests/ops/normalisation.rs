@@ -19,12 +19,20 @@ fn log_softmax_of(row: Array1<f64>) -> Array1<f64> {
 }
 
 fn check<T: Host>(rig: &mut Rig, values: &ArrayD<T>, dense: bool) {
-    let (shape, last) = (values.shape(), values.ndim() - 1);
+    let shape = values.shape();
+    let last = values.ndim() - 1;
     let axis = if dense || rig.rng.random() { last } else { rig.rng.random_range(0..=last) };
-    let (weight, bias) = (rig.tame::<T>(&shape[last..]), rig.tame::<T>(&shape[last..]));
+    let weight = rig.tame::<T>(&shape[last..]);
+    let bias = rig.tame::<T>(&shape[last..]);
     let mut place = |values: &ArrayD<T>| if dense { rig.dense(values) } else { rig.input(values) };
-    let (x, mut out, weights, biases) = (place(values), place(values), place(&weight), place(&bias));
-    let (case, x, weights, biases) = ((&x.layout, axis), &x.tensor(), weights.tensor(), biases.tensor());
+    let x = place(values);
+    let mut out = place(values);
+    let weights = place(&weight);
+    let biases = place(&bias);
+    let case = (&x.layout, axis);
+    let x = &x.tensor();
+    let weights = weights.tensor();
+    let biases = biases.tensor();
     let [weight, bias] = [weight, bias].map(|factor| Array1::from_iter(factor.mapv(T::f64)));
     let tolerance = T::EPSILON * if size_of::<T>() == 2 { 2.0 } else { 200.0 };
     let scaled = |row: Array1<f64>| &row / (row.pow2().sum() / row.len() as f64 + 0.01).sqrt();
@@ -37,7 +45,8 @@ fn check<T: Host>(rig: &mut Rig, values: &ArrayD<T>, dense: bool) {
     out.assert_near(&expected, tolerance * (50.0 * expected.fold(0.0, |most, x| x.f64().max(most))).min(1.0), case);
 
     let given = rig.rng.random::<bool>();
-    let (weights, biases) = (given.then_some(&weights), given.then_some(&biases));
+    let weights = given.then_some(&weights);
+    let biases = given.then_some(&biases);
     rms_norm(&rig.stream, x, weights, 0.01, &mut out.tensor_mut()).unwrap();
     out.assert_near(
         &by_rows(values, last, |row| if given { scaled(row) * &weight } else { scaled(row) }),
@@ -84,9 +93,14 @@ fn rows_too_long_for_registers_are_normalised() {
 #[test]
 fn unsuitable_operands_are_refused() {
     let mut rig = Rig::new(0);
-    let (x, short, whole) = (rig.output::<f32>(&[2, 3]), rig.output::<f32>(&[2]), rig.output::<i32>(&[2, 3]));
-    let (mut out, mut wide) = (rig.output::<f32>(&[2, 3]), rig.output::<f64>(&[2, 3]));
-    let (x, out, stream) = (&x.tensor(), &mut out.tensor_mut(), &rig.stream);
+    let x = rig.output::<f32>(&[2, 3]);
+    let short = rig.output::<f32>(&[2]);
+    let whole = rig.output::<i32>(&[2, 3]);
+    let mut out = rig.output::<f32>(&[2, 3]);
+    let mut wide = rig.output::<f64>(&[2, 3]);
+    let x = &x.tensor();
+    let out = &mut out.tensor_mut();
+    let stream = &rig.stream;
     assert_refused(softmax(stream, x, 2, out), &["no axis 2"]);
     assert_refused(softmax(stream, &whole.tensor(), 1, out), &["floats", "i32"]);
     assert_refused(softmax(stream, x, 1, &mut wide.tensor_mut()), &["f64", "f32"]);

@@ -21,7 +21,8 @@ fn first_extreme<T: Host>(row: &[T], highest: bool) -> usize {
 }
 
 fn expected<T: Host>(reduction: Reduction, row: &[T]) -> T {
-    let (floats, integers) = (row.iter().map(|x| x.f64()), row.iter().map(|x| x.i64()));
+    let floats = row.iter().map(|x| x.f64());
+    let integers = row.iter().map(|x| x.i64());
     match (reduction, T::DTYPE.is_float()) {
         (Sum, true) => T::from_f64(floats.sum()),
         (Sum, false) => T::from_i64(integers.fold(0, i64::wrapping_add)),
@@ -41,8 +42,10 @@ fn check<T: Host>(rig: &mut Rig, reduction: Reduction, layout: Layout, axes: &[u
             if T::DTYPE.is_float() { T::from_f64(1.0 + x.f64() / 256.0) } else { T::from_i64(x.i64() | 1) }
         });
     }
-    let (x, rows) = (rig.place(&values, layout), rows(&values, axes));
-    let (last, case) = (Axis(rows.ndim() - 1), (reduction, &x.layout, axes));
+    let x = rig.place(&values, layout);
+    let rows = rows(&values, axes);
+    let last = Axis(rows.ndim() - 1);
+    let case = (reduction, &x.layout, axes);
     let mut shape = rows.shape()[..last.0].to_vec();
     if rig.rng.random() {
         axes.iter().for_each(|&axis| shape.insert(axis, 1));
@@ -120,7 +123,8 @@ fn more_axes_than_one_launch_walks_reduce() {
 #[test]
 fn a_wider_output_widens_the_sum() {
     let mut rig = Rig::new(0);
-    let (x, mut out) = (rig.dense(&ArrayD::from_elem(&[1000][..], 200u8)), rig.output::<i64>(&[]));
+    let x = rig.dense(&ArrayD::from_elem(&[1000][..], 200u8));
+    let mut out = rig.output::<i64>(&[]);
     reduce(&rig.stream, Sum, &x.tensor(), &[0], &mut out.tensor_mut()).unwrap();
     assert_eq!(out.read()[[]], 200_000);
 }
@@ -128,7 +132,8 @@ fn a_wider_output_widens_the_sum() {
 #[test]
 fn unsuitable_reductions_are_refused() {
     let mut rig = Rig::new(0);
-    let (x, mut out) = (rig.output::<u8>(&[2, 3]), rig.output::<u8>(&[2]));
+    let x = rig.output::<u8>(&[2, 3]);
+    let mut out = rig.output::<u8>(&[2]);
     let mut run = |reduction, axes: &[usize]| reduce(&rig.stream, reduction, &x.tensor(), axes, &mut out.tensor_mut());
     assert_refused(run(Sum, &[2]), &["no axis 2"]);
     assert_refused(run(Sum, &[1, 1]), &["twice"]);

@@ -32,8 +32,11 @@ fn a_capture_that_takes_part_of_an_operation_causes_no_stray_access() {
     redroc_tests::isolated(&[("REDROC_ALLOCATOR", "caching"), ("REDROC_EMU_CHECK", "0")], || {
         const FAR: u32 = 0x1234_5678;
         let mut rig = Rig::new(0);
-        let (values, picks) = (rig.tame::<f32>(&[9000]), ArrayD::<u32>::zeros(vec![40]));
-        let (x, list, mut out) = (rig.dense(&values), rig.dense(&picks), rig.dense(&values));
+        let values = rig.tame::<f32>(&[9000]);
+        let picks = ArrayD::<u32>::zeros(vec![40]);
+        let x = rig.dense(&values);
+        let list = rig.dense(&picks);
+        let mut out = rig.dense(&values);
         let stream = &rig.stream;
 
         // Runs that are out of order, with zeros from places far outside their line.
@@ -41,7 +44,8 @@ fn a_capture_that_takes_part_of_an_operation_causes_no_stray_access() {
         cut_short(&rig, 2, &[&items], || sort(stream, &x.tensor(), 0, SortOrder::Ascending, &mut out.tensor_mut()));
 
         // Whichever of these the sorted indices get, each is padding or in range, and then has the place −1.
-        let (source, list) = (Tensor::new(&x.buffer, Layout::contiguous(&[40]).unwrap()).unwrap(), list.tensor());
+        let source = Tensor::new(&x.buffer, Layout::contiguous(&[40]).unwrap()).unwrap();
+        let list = list.tensor();
         cut_short(&rig, 1, &[&[0, u32::MAX].repeat(20), &[u32::MAX, 0].repeat(20)], || {
             scatter(stream, &source, Indices::new(&list, 0).padded(), &mut out.tensor_mut())
         });

@@ -9,10 +9,14 @@ const COLUMNS: usize = 256;
 
 /// Runs each operation on a matrix of bytes, and looks at its last row.
 fn every_operation_reaches_the_end(rows: usize) -> Result<()> {
-    let (stream, count) = (&Rig::new(0).stream, rows * COLUMNS);
+    let stream = &Rig::new(0).stream;
+    let count = rows * COLUMNS;
     let dense = |shape: &[usize]| Layout::contiguous(shape).unwrap();
-    let (flat, matrix, last_row) = (dense(&[count]), dense(&[rows, COLUMNS]), count - COLUMNS..);
-    let (mut x, mut y) = (stream.alloc_zeros::<u8>(count)?, stream.alloc_zeros::<u8>(count)?);
+    let flat = dense(&[count]);
+    let matrix = dense(&[rows, COLUMNS]);
+    let last_row = count - COLUMNS..;
+    let mut x = stream.alloc_zeros::<u8>(count)?;
+    let mut y = stream.alloc_zeros::<u8>(count)?;
 
     // Every row counts from 1 to 255, and then wraps to 0.
     let one = stream.clone_htod(&[1u8])?;
@@ -30,9 +34,10 @@ fn every_operation_reaches_the_end(rows: usize) -> Result<()> {
     assert_eq!(stream.clone_dtoh(&y.slice(last_row)?)?, [255; COLUMNS]);
 
     stream.memcpy_htod(&[9, 255, 4], &mut y.slice_mut(count - 3..)?)?;
-    let (mut values, mut places) = (stream.alloc_zeros::<u8>(3)?, stream.alloc_zeros::<i64>(3)?);
-    let (to_values, to_places) =
-        (&mut TensorMut::new(&mut values, dense(&[3]))?, &mut TensorMut::new(&mut places, dense(&[3]))?);
+    let mut values = stream.alloc_zeros::<u8>(3)?;
+    let mut places = stream.alloc_zeros::<i64>(3)?;
+    let to_values = &mut TensorMut::new(&mut values, dense(&[3]))?;
+    let to_places = &mut TensorMut::new(&mut places, dense(&[3]))?;
     top_k(stream, &Tensor::new(&y, flat)?, 0, SortOrder::Ascending, to_values, to_places)?;
     assert_eq!(stream.clone_dtoh(&values)?, [4, 9, 255]);
     assert_eq!(stream.clone_dtoh(&places)?, [count as i64 - 1, count as i64 - 3, 0]);

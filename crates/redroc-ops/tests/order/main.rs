@@ -23,7 +23,8 @@ fn shape_and_axis(rig: &mut Rig) -> (Vec<usize>, usize) {
 
 /// A buffer so large that its first and last elements need 64-bit offsets, and two lines that lie there.
 fn far_apart(rig: &Rig, values: &ArrayD<u8>) -> (redroc::hip::HipSlice<u8>, Layout) {
-    let (length, far) = (values.shape()[1], 1 << 31);
+    let length = values.shape()[1];
+    let far = 1 << 31;
     // SAFETY: only the two lines are read, and they are written here.
     let mut buffer = unsafe { rig.stream.alloc::<u8>(far + length) }.unwrap();
     for (start, line) in [0, far].into_iter().zip(values.outer_iter()) {

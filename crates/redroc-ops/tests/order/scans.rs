@@ -94,7 +94,8 @@ fn many_axes_and_far_lines_are_scanned() {
 #[test]
 fn a_wrong_axis_or_shape_is_refused() {
     let mut rig = Rig::new(0);
-    let (x, mut out) = (rig.output::<f32>(&[2, 3]), rig.output::<f32>(&[3, 2]));
+    let x = rig.output::<f32>(&[2, 3]);
+    let mut out = rig.output::<f32>(&[3, 2]);
     assert_refused(scan(&rig.stream, Scan::Sum, &x.tensor(), 2, &mut out.tensor_mut()), &["no axis 2"]);
     assert_refused(scan(&rig.stream, Scan::Sum, &x.tensor(), 0, &mut out.tensor_mut()), &["[2, 3]", "[3, 2]"]);
 }

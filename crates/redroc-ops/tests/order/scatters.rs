@@ -37,11 +37,14 @@ fn skewed<I: Host>(rig: &mut Rig, shape: &[usize], length: usize) -> ArrayD<I> {
 fn check_scatters<T: Host, I: Host>(rig: &mut Rig, shape: &[usize], axis: usize, length: usize, kinds: &[bool]) {
     let mut larger: Vec<usize> = shape.iter().map(|len| len + rig.rng.random_range(0..4) / 3).collect();
     larger[axis] = length;
-    let (old, values, picks) =
-        (whole::<T>(rig, &larger, 50), whole::<T>(rig, shape, 5000), skewed::<I>(rig, shape, length));
-    let (source, indices) = (rig.input(&values), rig.input(&picks));
+    let old = whole::<T>(rig, &larger, 50);
+    let values = whole::<T>(rig, shape, 5000);
+    let picks = skewed::<I>(rig, shape, length);
+    let source = rig.input(&values);
+    let indices = rig.input(&picks);
     for &add in kinds {
-        let (mut target, write) = (rig.input(&old), if add { scatter_add } else { scatter });
+        let mut target = rig.input(&old);
+        let write = if add { scatter_add } else { scatter };
         write(&rig.stream, &source.tensor(), Indices::new(&indices.tensor(), axis), &mut target.tensor_mut()).unwrap();
         let wanted = expected(add, &old, axis, |at| picks[at].i64() as usize, &values);
         target.assert_near(&wanted, 0.0, (add, &source.layout, &indices.layout, axis));
@@ -51,7 +54,8 @@ fn check_scatters<T: Host, I: Host>(rig: &mut Rig, shape: &[usize], axis: usize,
 fn every_type_is_scattered<T: Host>() {
     let mut rig = Rig::new(T::DTYPE as u64);
     for _ in 0..12 {
-        let ((mut shape, axis), length) = (shape_and_axis(&mut rig), rig.rng.random_range(1..12));
+        let (mut shape, axis) = shape_and_axis(&mut rig);
+        let length = rig.rng.random_range(1..12);
         // Longer lines need one more kernel for each type.
         shape[axis] = shape[axis].min(63);
         check_scatters::<T, u32>(&mut rig, &shape, axis, length, &[false, true]);
@@ -77,7 +81,8 @@ fn slices_are_added<T: Host>() {
     for case in 0..24 {
         // The first are an embedding's gradient.
         let (mut shape, axis) = if case < 2 { (vec![[300, 1][case], 32], 0) } else { shape_and_axis(&mut rig) };
-        let (values, picks) = (whole::<T>(&mut rig, &shape, 5000), skewed::<u32>(&mut rig, &[shape[axis]], 7));
+        let values = whole::<T>(&mut rig, &shape, 5000);
+        let picks = skewed::<u32>(&mut rig, &[shape[axis]], 7);
         shape[axis] = 7;
         let old = whole::<T>(&mut rig, &shape, 50);
         let [source, mut target] = [&values, &old].map(|one| if case < 2 { rig.dense(one) } else { rig.input(one) });
@@ -98,8 +103,8 @@ for_types!(slow the_remaining_types_add_slices: u8 u32 i32 i64 f16 f64);
 fn a_histogram_of_half_floats_counts_past_their_precision() {
     let rig = Rig::new(0);
     let picks = rig.dense(&ArrayD::from_shape_fn(vec![3072], |at| (at[0] % 3).min(1) as u32));
-    let (one, mut counts) =
-        (rig.dense(&ndarray::arr0(bf16::ONE).into_dyn()), rig.dense(&ArrayD::<bf16>::default(vec![3])));
+    let one = rig.dense(&ndarray::arr0(bf16::ONE).into_dyn());
+    let mut counts = rig.dense(&ArrayD::<bf16>::default(vec![3]));
     scatter_add(&rig.stream, &one.tensor(), Indices::new(&picks.tensor(), 0), &mut counts.tensor_mut()).unwrap();
     assert_eq!(counts.read().mapv(bf16::to_f32), arr1(&[1024.0, 2048.0, 0.0]).into_dyn());
 }
@@ -107,8 +112,12 @@ fn a_histogram_of_half_floats_counts_past_their_precision() {
 #[test]
 fn rows_that_share_an_index_are_written_whole() {
     let mut rig = Rig::new(4);
-    let (values, picks, old) = (rig.tame::<f32>(&[5, 8]), [2u32, 0, 2, 3, 0], rig.tame::<f32>(&[4, 8]));
-    let (source, list, mut target) = (rig.dense(&values), rig.dense(&arr1(&picks).into_dyn()), rig.dense(&old));
+    let values = rig.tame::<f32>(&[5, 8]);
+    let picks = [2u32, 0, 2, 3, 0];
+    let old = rig.tame::<f32>(&[4, 8]);
+    let source = rig.dense(&values);
+    let list = rig.dense(&arr1(&picks).into_dyn());
+    let mut target = rig.dense(&old);
     let spread = Tensor::new(&list.buffer, Layout::new(&[5, 8], &[1, 0], 0).unwrap()).unwrap();
     scatter(&rig.stream, &source.tensor(), Indices::new(&spread, 0), &mut target.tensor_mut()).unwrap();
     target.assert_near(&expected(false, &old, 0, |at| picks[at[0]] as usize, &values), 0.0, ());
@@ -118,8 +127,10 @@ fn rows_that_share_an_index_are_written_whole() {
 fn many_axes_and_far_lines_are_scattered() {
     let mut rig = Rig::new(5);
     let mut check = |source: &Tensor, values: &ArrayD<u8>| {
-        let (picks, old) = (skewed::<u32>(&mut rig, values.shape(), 2), rig.tame::<u8>(values.shape()));
-        let (indices, mut target) = (rig.input(&picks), rig.input(&old));
+        let picks = skewed::<u32>(&mut rig, values.shape(), 2);
+        let old = rig.tame::<u8>(values.shape());
+        let indices = rig.input(&picks);
+        let mut target = rig.input(&old);
         scatter_add(&rig.stream, source, Indices::new(&indices.tensor(), 1), &mut target.tensor_mut()).unwrap();
         target.assert_near(&expected(true, &old, 1, |at| picks[at] as usize, values), 0.0, source.layout());
     };
@@ -137,8 +148,8 @@ fn an_index_out_of_range_is_an_error_and_the_rest_is_written() {
     let source = rig.dense(&arr1(&[1.0f32, 2.0]).into_dyn());
     for write in [scatter, scatter_add, index_add] {
         let run = |length: usize, index: i64, padded: bool| {
-            let (list, mut target) =
-                (rig.dense(&arr1(&[index, 1]).into_dyn()), rig.dense(&ArrayD::<f32>::zeros(vec![length])));
+            let list = rig.dense(&arr1(&[index, 1]).into_dyn());
+            let mut target = rig.dense(&ArrayD::<f32>::zeros(vec![length]));
             let list = list.tensor();
             let indices = if padded { Indices::new(&list, 0).padded() } else { Indices::new(&list, 0) };
             write(&rig.stream, &source.tensor(), indices, &mut target.tensor_mut()).unwrap();
@@ -158,8 +169,13 @@ fn an_index_out_of_range_is_an_error_and_the_rest_is_written() {
 #[test]
 fn unsuitable_operands_are_refused() {
     let mut rig = Rig::new(0);
-    let (x, list, mut target) = (rig.output::<f32>(&[3, 2]), rig.output::<u32>(&[3, 3]), rig.output::<f32>(&[2, 3]));
-    let (x, list, target, stream) = (&x.tensor(), &list.tensor(), &mut target.tensor_mut(), &rig.stream);
+    let x = rig.output::<f32>(&[3, 2]);
+    let list = rig.output::<u32>(&[3, 3]);
+    let mut target = rig.output::<f32>(&[2, 3]);
+    let x = &x.tensor();
+    let list = &list.tensor();
+    let target = &mut target.tensor_mut();
+    let stream = &rig.stream;
     assert_refused(scatter(stream, x, Indices::new(x, 0), target), &["integers", "f32"]);
     assert_refused(scatter(stream, x, Indices::new(list, 2), target), &["no axis 2"]);
     assert_refused(scatter(stream, x, Indices::new(list, 1), target), &["[3, 3]", "[2, 3]"]);

@@ -6,7 +6,8 @@ use crate::*;
 fn expected<T: Host>(values: &ArrayD<T>, axis: usize, order: SortOrder, k: usize) -> (ArrayD<T>, ArrayD<i64>) {
     let mut shape = values.shape().to_vec();
     shape[axis] = k;
-    let (mut sorted, mut indices) = (ArrayD::from_elem(&*shape, T::from_i64(0)), ArrayD::zeros(shape));
+    let mut sorted = ArrayD::from_elem(&*shape, T::from_i64(0));
+    let mut indices = ArrayD::zeros(shape);
     let ascending = |a: T, b: T| a.partial_cmp(&b).unwrap_or(a.f64().is_nan().cmp(&b.f64().is_nan()));
     let lines =
         Zip::from(values.lanes(Axis(axis))).and(sorted.lanes_mut(Axis(axis))).and(indices.lanes_mut(Axis(axis)));
@@ -28,7 +29,8 @@ fn assert_same_bits<T: Host>(got: &rig::Placed<T>, wanted: &ArrayD<T>, case: imp
 fn check_top<T: Host>(rig: &mut Rig, x: &Tensor, values: &ArrayD<T>, axis: usize, k: usize) {
     let order = if rig.rng.random() { SortOrder::Ascending } else { SortOrder::Descending };
     let (sorted, indices) = expected(values, axis, order, k);
-    let (mut out, mut places) = (rig.output::<T>(sorted.shape()), rig.output::<i64>(sorted.shape()));
+    let mut out = rig.output::<T>(sorted.shape());
+    let mut places = rig.output::<i64>(sorted.shape());
     top_k(&rig.stream, x, axis, order, &mut out.tensor_mut(), &mut places.tensor_mut()).unwrap();
     places.assert_near(&indices, 0.0, (x.layout(), axis, order, k));
     assert_same_bits(&out, &sorted, (x.layout(), axis, order, k));
@@ -47,7 +49,9 @@ fn every_type_is_sorted_stably<T: Host>() {
         let (shape, axis) = shape_and_axis(&mut rig);
         let values = any_values::<T>(&mut rig, &shape);
         let (sorted, indices) = expected(&values, axis, order, shape[axis]);
-        let (x, mut out, mut places) = (rig.input(&values), rig.output::<T>(&shape), rig.output::<u32>(&shape));
+        let x = rig.input(&values);
+        let mut out = rig.output::<T>(&shape);
+        let mut places = rig.output::<u32>(&shape);
         sort(&rig.stream, &x.tensor(), axis, order, &mut out.tensor_mut()).unwrap();
         assert_same_bits(&out, &sorted, (&x.layout, axis, order));
         argsort(&rig.stream, &x.tensor(), axis, order, &mut places.tensor_mut()).unwrap();
@@ -107,9 +111,13 @@ fn many_axes_and_far_lines_are_sorted() {
 #[test]
 fn unsuitable_results_are_refused() {
     let mut rig = Rig::new(0);
-    let (x, mut out, mut places) = (rig.output::<f32>(&[2, 3]), rig.output::<f32>(&[2, 4]), rig.output::<u32>(&[2, 4]));
-    let (out, places, stream, up) =
-        (&mut out.tensor_mut(), &mut places.tensor_mut(), &rig.stream, SortOrder::Ascending);
+    let x = rig.output::<f32>(&[2, 3]);
+    let mut out = rig.output::<f32>(&[2, 4]);
+    let mut places = rig.output::<u32>(&[2, 4]);
+    let out = &mut out.tensor_mut();
+    let places = &mut places.tensor_mut();
+    let stream = &rig.stream;
+    let up = SortOrder::Ascending;
     assert_refused(sort(stream, &x.tensor(), 2, up, out), &["no axis 2"]);
     assert_refused(sort(stream, &x.tensor(), 1, up, out), &["[2, 3]", "[2, 4]"]);
     assert_refused(sort(stream, &x.tensor(), 1, up, places), &["u32", "f32"]);

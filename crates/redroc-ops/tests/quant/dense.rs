@@ -4,7 +4,8 @@ use super::*;
 
 /// Dense along the last axis but one.
 pub fn transposed(shape: &[usize]) -> Layout {
-    let (mut order, last): (Vec<usize>, _) = ((0..shape.len()).collect(), shape.len() - 1);
+    let mut order: Vec<usize> = (0..shape.len()).collect();
+    let last = shape.len() - 1;
     order.swap(last - 1, last);
     Layout::contiguous(&order.iter().map(|&axis| shape[axis]).collect::<Vec<_>>()).unwrap().permute(&order).unwrap()
 }
@@ -12,7 +13,9 @@ pub fn transposed(shape: &[usize]) -> Layout {
 /// `w` has one matrix, or one for each of `x`'s.
 fn check<T: Host>(rig: &Rig, x: Placed<T>, w: Placed<T>, mut out: Placed<T>) {
     matvec(&rig.stream, &x.tensor(), &w.tensor(), &mut out.tensor_mut()).unwrap();
-    let (rows, matrices, mut expected) = (x.read(), w.read(), out.read());
+    let rows = x.read();
+    let matrices = w.read();
+    let mut expected = out.read();
     for (i, mut one) in expected.outer_iter_mut().enumerate() {
         let matrix = matrices.index_axis(Axis(0), i % matrices.shape()[0]);
         one.assign(&wide(rows.index_axis(Axis(0), i)).dot(&wide(matrix)).mapv(T::from_f64));
@@ -26,7 +29,9 @@ fn aligned<T: Host>(rows: &[usize]) {
         for (&m, along_k) in rows.iter().flat_map(|m| [(m, true), (m, false)]) {
             let shape = [if m == 1 { batch } else { 1 }, k, n];
             let layout = if along_k { transposed(&shape) } else { Layout::contiguous(&shape).unwrap() };
-            let (x, w, out) = (rig.tame::<T>(&[batch, m, k]), rig.tame(&shape), rig.output(&[batch, m, n]));
+            let x = rig.tame::<T>(&[batch, m, k]);
+            let w = rig.tame(&shape);
+            let out = rig.output(&[batch, m, n]);
             check(&rig, rig.dense(&x), rig.place(&w, layout), out);
         }
     }
@@ -46,8 +51,11 @@ fn any_strides_and_lengths_will_do() {
         let [batch, m] = [[1, 2, 3, 3], [0, 1, 3, 5]].map(|lengths| *lengths.choose(&mut rig.rng).unwrap());
         let [k, n] = rig.shape(2, 3000)[..] else { unreachable!() };
         let matrices = if rig.rng.random() { batch } else { 1 };
-        let (x, w) = (rig.tame::<bf16>(&[batch, m, k]), rig.tame(&[matrices, k, n]));
-        let (x, w, out) = (rig.input(&x), rig.input(&w), rig.output(&[batch, m, n]));
+        let x = rig.tame::<bf16>(&[batch, m, k]);
+        let w = rig.tame(&[matrices, k, n]);
+        let x = rig.input(&x);
+        let w = rig.input(&w);
+        let out = rig.output(&[batch, m, n]);
         check(&rig, x, w, out);
     }
 }
@@ -56,9 +64,12 @@ fn any_strides_and_lengths_will_do() {
 fn each_row_takes_its_expert() {
     let mut rig = Rig::new(3);
     for (full, share) in [(false, 2), (true, 1), (true, 3)] {
-        let (x, w) = (rig.tame::<bf16>(&[5, 72]), rig.tame::<bf16>(&[4, 72, 37]));
-        let (mixture, mut out) = (Mixture::new(&mut rig, 4, 5 * share), rig.output::<bf16>(&[5 * share as usize, 37]));
-        let (rows, matrices) = (rig.dense(&x), rig.place(&w, transposed(w.shape())));
+        let x = rig.tame::<bf16>(&[5, 72]);
+        let w = rig.tame::<bf16>(&[4, 72, 37]);
+        let mixture = Mixture::new(&mut rig, 4, 5 * share);
+        let mut out = rig.output::<bf16>(&[5 * share as usize, 37]);
+        let rows = rig.dense(&x);
+        let matrices = rig.place(&w, transposed(w.shape()));
         mixture
             .route(full, |routes| {
                 matvec_routed(&rig.stream, &rows.tensor(), &matrices.tensor(), routes, &mut out.tensor_mut())
@@ -72,8 +83,11 @@ fn each_row_takes_its_expert() {
 #[test]
 fn an_expert_out_of_range_is_reported() {
     let mut rig = Rig::new(4);
-    let (x, w) = (rig.tame::<bf16>(&[1, 8]), rig.tame::<bf16>(&[2, 8, 3]));
-    let (x, w, mut out) = (rig.dense(&x), rig.place(&w, transposed(w.shape())), rig.output::<bf16>(&[1, 3]));
+    let x = rig.tame::<bf16>(&[1, 8]);
+    let w = rig.tame::<bf16>(&[2, 8, 3]);
+    let x = rig.dense(&x);
+    let w = rig.place(&w, transposed(w.shape()));
+    let mut out = rig.output::<bf16>(&[1, 3]);
     let experts = rig.dense(&arr1(&[2u32]).into_dyn());
     matvec_routed(&rig.stream, &x.tensor(), &w.tensor(), Routes::new(&experts.tensor()), &mut out.tensor_mut())
         .unwrap();
@@ -85,13 +99,16 @@ fn an_expert_out_of_range_is_reported() {
 fn operands_that_do_not_fit_are_refused() {
     let mut rig = Rig::new(5);
     let mut product = |x: &[usize], w: &[usize], out: &[usize]| {
-        let (x, w, mut out) = (rig.output::<f32>(x), rig.output::<f32>(w), rig.output::<f32>(out));
+        let x = rig.output::<f32>(x);
+        let w = rig.output::<f32>(w);
+        let mut out = rig.output::<f32>(out);
         matvec(&rig.stream, &x.tensor(), &w.tensor(), &mut out.tensor_mut())
     };
     assert_refused(product(&[4], &[4, 2], &[1, 2]), &["not a matrix's"]);
     assert_refused(product(&[1, 4], &[3, 2], &[1, 2]), &["have no product"]);
     assert_refused(product(&[1, 4], &[4, 2], &[2, 2]), &["`out` has 2"]);
     assert_refused(product(&[3, 1, 4], &[4, 2], &[2, 1, 2]), &["cannot be broadcast"]);
-    let (x, mut out) = (rig.output::<f64>(&[1, 1]), rig.output::<f64>(&[1, 1]));
+    let x = rig.output::<f64>(&[1, 1]);
+    let mut out = rig.output::<f64>(&[1, 1]);
     assert_refused(matvec(&rig.stream, &x.tensor(), &x.tensor(), &mut out.tensor_mut()), &["f16, bf16 or f32"]);
 }

@@ -43,7 +43,8 @@ pub fn weight(format: BlockFormat, block: &[u8], i: usize) -> f32 {
         let held = span * 8 / count;
         bits(start + i / held * span + i % span, i % held / span * count, count)
     };
-    let (run, pair) = (i / 16, i / 32);
+    let run = i / 16;
+    let pair = i / 32;
     match format {
         Q4_0 => half(0) * (plane(2, 16, 4) - 8.0),
         Q4_1 => half(0) * plane(4, 16, 4) + half(1),

@@ -38,16 +38,21 @@ impl Mixture {
 
     /// Gives a product its routes: the experts alone, or with the order and the scales.
     fn route<R>(&self, full: bool, product: impl FnOnce(Routes) -> R) -> R {
-        let (experts, order, scales) = (self.experts.tensor(), self.order.tensor(), self.scales.tensor());
+        let experts = self.experts.tensor();
+        let order = self.order.tensor();
+        let scales = self.scales.tensor();
         product(if full { Routes::new(&experts).ordered(&order).scaled(&scales) } else { Routes::new(&experts) })
     }
 
     /// The result, for experts that are k×n.
     fn expected<T: Host>(&self, full: bool, x: ArrayView2<f64>, experts: &[Array2<f64>]) -> ArrayD<T> {
-        let (chosen, order, scales) = (self.experts.read(), self.order.read(), self.scales.read());
+        let chosen = self.experts.read();
+        let order = self.order.read();
+        let scales = self.scales.read();
         let mut out = Array2::zeros([chosen.len(), experts[0].ncols()]);
         for (slot, &expert) in chosen.iter().enumerate() {
-            let (row, share) = (if full { order[slot] as usize } else { slot }, chosen.len() / x.nrows());
+            let row = if full { order[slot] as usize } else { slot };
+            let share = chosen.len() / x.nrows();
             let scale = if full { scales[row].into() } else { 1.0 };
             out.row_mut(row).assign(&(x.row(row / share).dot(&experts[expert as usize]) * scale));
         }

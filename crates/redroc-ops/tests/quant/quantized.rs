@@ -13,7 +13,8 @@ pub struct Weights {
 
 impl Weights {
     pub fn new(rig: &mut Rig, format: BlockFormat, shape: &[usize]) -> Self {
-        let (mut bytes, mut values) = (vec![0; format.alignment()], Vec::new());
+        let mut bytes = vec![0; format.alignment()];
+        let mut values = Vec::new();
         while values.len() < shape.iter().product() {
             let block = formats::random_block(format, &mut rig.rng);
             values.extend((0..format.weights()).map(|i| formats::weight(format, &block, i)));
@@ -75,8 +76,8 @@ fn every_format_dequantizes_exactly() {
 fn rows_are_picked_and_one_out_of_range_is_reported() {
     let mut rig = Rig::new(11);
     for (format, k) in [(Q6K, 768), (Q4_0, 96)] {
-        let (weights, mut out) =
-            (Weights::new(&mut rig, format, &[9, k]), rig.dense(&ArrayD::<f32>::ones(&[4, k][..])));
+        let weights = Weights::new(&mut rig, format, &[9, k]);
+        let mut out = rig.dense(&ArrayD::<f32>::ones(&[4, k][..]));
         let mut pick = |rows: [u32; 4]| {
             let rows = rig.dense(&arr1(&rows).into_dyn());
             weights.with(|w| dequantize_rows(&rig.stream, w, &rows.tensor(), &mut out.tensor_mut())).unwrap();
@@ -89,7 +90,8 @@ fn rows_are_picked_and_one_out_of_range_is_reported() {
 }
 
 fn check_product<X: Host, Out: Host>(rig: &mut Rig, format: BlockFormat, [m, k, n]: [usize; 3]) {
-    let (weights, x) = (Weights::new(rig, format, &[n, k]), exact_rows::<X>(rig, m, k));
+    let weights = Weights::new(rig, format, &[n, k]);
+    let x = exact_rows::<X>(rig, m, k);
     let expected = wide(x.view()).dot(&wide(weights.values.view()).t()).mapv(Out::from_f64).into_dyn();
     for x in [rig.dense(&x), rig.input(&x)] {
         weights.times::<X, Out>(rig, &x).assert_near(&expected, 2.0 * Out::EPSILON + 1e-4, (format, &x.layout));
@@ -122,8 +124,10 @@ fn several_rows_narrow_types_and_odd_sizes_multiply() {
 fn rounding_the_input_costs_under_a_hundredth_at_any_size() {
     let mut rig = Rig::new(14);
     for (format, size) in [(Q4K, 1.0), (Q6K, 1e-20), (Q4_0, 1e20), (Q8_0, 1e-20)] {
-        let (weights, x) = (Weights::new(&mut rig, format, &[64, 1024]), rig.tame::<f32>(&[1, 1024]) * size);
-        let (expected, x) = (wide(x.view()).dot(&wide(weights.values.view()).t()), rig.dense(&x));
+        let weights = Weights::new(&mut rig, format, &[64, 1024]);
+        let x = rig.tame::<f32>(&[1, 1024]) * size;
+        let expected = wide(x.view()).dot(&wide(weights.values.view()).t());
+        let x = rig.dense(&x);
         let error = wide(weights.times::<f32, f32>(&mut rig, &x).read().view()) - &expected;
         let relative = (error.pow2().sum() / expected.pow2().sum()).sqrt();
         assert!(relative < 0.01, "{format}: {relative}");
@@ -133,10 +137,12 @@ fn rounding_the_input_costs_under_a_hundredth_at_any_size() {
 #[test]
 fn a_row_is_not_affected_by_the_others() {
     let mut rig = Rig::new(15);
-    let (weights, mut x) = (Weights::new(&mut rig, Q4K, &[20, 1280]), rig.tame::<f32>(&[5, 1280]));
+    let weights = Weights::new(&mut rig, Q4K, &[20, 1280]);
+    let mut x = rig.tame::<f32>(&[5, 1280]);
     (x[[0, 77]], x[[3, 1000]]) = (f32::NAN, f32::INFINITY);
     x.index_axis_mut(Axis(0), 1).fill(0.0);
-    let (all, one) = (rig.dense(&x), rig.dense(&x.select(Axis(0), &[2])));
+    let all = rig.dense(&x);
+    let one = rig.dense(&x.select(Axis(0), &[2]));
     let all = weights.times::<f32, f32>(&mut rig, &all).read();
     weights.times::<f32, f32>(&mut rig, &one).assert_near(&all.select(Axis(0), &[2]), 0.0, "alone");
     assert!(all.select(Axis(0), &[0, 3]).iter().all(|x| !x.is_finite()));
@@ -147,8 +153,10 @@ fn a_row_is_not_affected_by_the_others() {
 fn each_row_takes_its_quantized_expert() {
     let mut rig = Rig::new(16);
     for (format, full, share) in [(Q4K, false, 2), (Q4K, true, 1), (Q8_0, true, 3)] {
-        let (weights, x) = (Weights::new(&mut rig, format, &[4, 19, 512]), exact_rows::<f32>(&mut rig, 3, 512));
-        let (mixture, rows) = (Mixture::new(&mut rig, 4, 3 * share), rig.input(&x));
+        let weights = Weights::new(&mut rig, format, &[4, 19, 512]);
+        let x = exact_rows::<f32>(&mut rig, 3, 512);
+        let mixture = Mixture::new(&mut rig, 4, 3 * share);
+        let rows = rig.input(&x);
         let mut out = rig.output::<f32>(&[3 * share as usize, 19]);
         let product = |routes: Routes| {
             weights.with(|w| matvec_quantized_routed(&rig.stream, &rows.tensor(), w, routes, &mut out.tensor_mut()))
@@ -162,13 +170,15 @@ fn each_row_takes_its_quantized_expert() {
 #[test]
 fn blocks_that_do_not_fit_are_refused() {
     let mut rig = Rig::new(17);
-    let (stream, bytes) = (rig.stream.clone(), rig.stream.alloc_zeros::<u8>(300).unwrap());
+    let stream = rig.stream.clone();
+    let bytes = rig.stream.alloc_zeros::<u8>(300).unwrap();
     assert_refused(Quantized::new(&bytes, Q4K, &[2, 128]), &["whole Q4K blocks"]);
     assert_refused(Quantized::new(&bytes, Q4K, &[3, 256]), &["holds 300", "needs 432"]);
     assert_refused(Quantized::new(&bytes, Q8K, &[usize::MAX / 512, 256]), &["too many"]);
     assert_refused(Quantized::new(&bytes.slice(4..).unwrap(), Q4K, &[256]), &["multiple of 16"]);
 
-    let (w, x) = (Quantized::new(&bytes, Q4K, &[2, 256]).unwrap(), rig.output::<f32>(&[2, 256]));
+    let w = Quantized::new(&bytes, Q4K, &[2, 256]).unwrap();
+    let x = rig.output::<f32>(&[2, 256]);
     let mut product =
         |shape: &[usize]| matvec_quantized(&stream, &x.tensor(), &w, &mut rig.output::<f32>(shape).tensor_mut());
     assert_refused(product(&[2, 3]), &["have no product"]);
@@ -176,7 +186,8 @@ fn blocks_that_do_not_fit_are_refused() {
     assert_refused(dequantize(&stream, &w, &mut rig.output::<f64>(&[2, 256]).tensor_mut()), &["f16, bf16 or f32"]);
     assert_refused(dequantize(&stream, &w, &mut rig.output::<f32>(&[512]).tensor_mut()), &["[2, 256]"]);
 
-    let (w, experts) = (Quantized::new(&bytes, Q4K, &[2, 1, 256]).unwrap(), rig.dense(&arr1(&[0u32; 3]).into_dyn()));
+    let w = Quantized::new(&bytes, Q4K, &[2, 1, 256]).unwrap();
+    let experts = rig.dense(&arr1(&[0u32; 3]).into_dyn());
     let mut routed = |slots| {
         let mut out = rig.output::<f32>(&[slots, 1]);
         matvec_quantized_routed(&stream, &x.tensor(), &w, Routes::new(&experts.tensor()), &mut out.tensor_mut())

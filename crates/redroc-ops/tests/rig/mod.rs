@@ -87,7 +87,8 @@ impl Rig {
         if rng.random_ratio(1, 3) {
             order.shuffle(rng);
         }
-        let (mut strides, mut span) = (vec![0; shape.len()], 1);
+        let mut strides = vec![0; shape.len()];
+        let mut span = 1;
         let mut offset = *[0, 0, 16, 1, 3].choose(rng).unwrap();
         for axis in order {
             let stride = span * if rng.random_ratio(1, 8) { 2 } else { 1 };
@@ -179,7 +180,8 @@ impl<T: Host> Placed<T> {
     pub fn assert_near(&self, expected: &ArrayD<T>, tolerance: f64, case: impl std::fmt::Debug) {
         assert_eq!(self.layout.shape(), expected.shape(), "{case:?}");
         for ((index, &got), &wanted) in self.read().indexed_iter().zip(expected) {
-            let (x, y) = (got.f64(), wanted.f64());
+            let x = got.f64();
+            let y = wanted.f64();
             let near = y.is_finite() && (x - y).abs() < tolerance * (1.0 + y.abs());
             assert!(
                 got == wanted || near || x.is_nan() && y.is_nan(),

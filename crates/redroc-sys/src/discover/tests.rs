@@ -78,7 +78,8 @@ fn versioned_files_are_found_in_every_usual_folder() {
         "/home/u/.nix-profile/lib",
         "/conda/lib",
     ] {
-        let (hip, blas) = (format!("{folder}/libamdhip64.so.6"), format!("{folder}/librocblas.so.5"));
+        let hip = format!("{folder}/libamdhip64.so.6");
+        let blas = format!("{folder}/librocblas.so.5");
         let machine = linux(&[("HOME", "/home/u"), ("CONDA_PREFIX", "/conda")], &[&hip, &blas]);
         assert_eq!((machine.hip(), machine.rocblas()), (hip, Some(blas)));
     }

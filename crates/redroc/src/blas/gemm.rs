@@ -24,9 +24,12 @@ struct Product<'a, I, O> {
 impl<'a, I: Pod, O: Pod> Product<'a, I, O> {
     #[inline]
     fn new(a: Operand<'a, I>, b: Operand<'a, I>, c: MatrixMut<'a, O>) -> Result<Self> {
-        let (a, c) = (RawMatrix::batch("a", a)?, RawMatrix::batch("c", c.into_matrix())?);
-        let (k, output) = (a.cols, c.form);
-        let (a, b) = (a.shaped("a", c.rows, k)?, RawMatrix::batch("b", b)?.shaped("b", k, c.cols)?);
+        let a = RawMatrix::batch("a", a)?;
+        let c = RawMatrix::batch("c", c.into_matrix())?;
+        let k = a.cols;
+        let output = c.form;
+        let a = a.shaped("a", c.rows, k)?;
+        let b = RawMatrix::batch("b", b)?.shaped("b", k, c.cols)?;
         let input = |name, matrix: RawMatrix<'a, I>| {
             if matrix.batch != 1 && matrix.batch != c.batch {
                 let counts = format!("`{name}` is a batch of {}, but `c` is a batch of {}", matrix.batch, c.batch);
@@ -65,7 +68,9 @@ routine!(
                 return Ok(());
             }
             let Product { a, b, c, op_a, op_b, batch } = product;
-            let (m, n, k) = (c.rows, c.cols, a.cols);
+            let m = c.rows;
+            let n = c.cols;
+            let k = a.cols;
             // SAFETY: each operand lies within its buffer, and `Product::new` matched shapes and batches.
             self.run(&[a.span, b.span, c.span], |handle| unsafe {
                 if batch == 1 {

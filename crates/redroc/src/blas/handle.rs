@@ -77,7 +77,8 @@ impl RocBlas {
 
     /// Brings a reduction's value to the host. rocBLAS could, but would wait with the stream locked.
     pub(super) fn fetch<R: Pod>(&self, reduce: impl FnOnce(&mut HipSlice<R>) -> Result<()>) -> Result<R> {
-        let (mut result, mut value) = (self.stream().uninitialised(1)?, [R::zeroed()]);
+        let mut result = self.stream().uninitialised(1)?;
+        let mut value = [R::zeroed()];
         reduce(&mut result)?;
         self.stream().memcpy_dtoh(&result, &mut value).map(|()| value[0])
     }

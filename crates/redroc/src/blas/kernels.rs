@@ -9,7 +9,8 @@ use crate::{Error, ErrorKind, Result};
 const VARIABLE: &str = "ROCBLAS_TENSILE_LIBPATH";
 
 pub(crate) fn check(context: &HipContext) -> Result<()> {
-    let (library, gpu) = (crate::hip::loading::load(&redroc_sys::rocblas::LIBRARY)?, context.properties());
+    let library = crate::hip::loading::load(&redroc_sys::rocblas::LIBRARY)?;
+    let gpu = context.properties();
     let processor = gpu.arch.processor();
     let folders = folders(library, processor);
     let served: BTreeSet<_> = folders.iter().flat_map(|folder| processors(folder)).collect();

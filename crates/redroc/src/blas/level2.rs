@@ -18,7 +18,8 @@ enum Power {
 impl RocBlas {
     /// y ← βy, for a product over no columns, where BLAS would leave `y` as it is.
     fn empty_product<T: Scalar>(&self, beta: T, y: RawVector<T>) -> Result<()> {
-        let (op, zero) = (rocblas_operation::rocblas_operation_none, T::zeroed());
+        let op = rocblas_operation::rocblas_operation_none;
+        let zero = T::zeroed();
         // SAFETY: `y`'s buffer is long enough to stand in for one column and for `x`, which a zero α leaves unread.
         self.run(&[y.span], |handle| unsafe {
             raw::gemv(handle, op, y.len, 1, &zero, y.data, y.len.max(1), y.data, 1, &beta, y.data, y.inc)
@@ -33,9 +34,11 @@ impl RocBlas {
         x: Vector<T>,
         y: VectorMut<T>,
     ) -> Result<()> {
-        let (x, y) = (x.sized("x", a.n)?, y.sized("y", a.n)?);
+        let x = x.sized("x", a.n)?;
+        let y = y.sized("y", a.n)?;
         a.form.check_symmetry::<T>("a", symmetry)?;
-        let (Triangle { view, n, fill, .. }, hermitian) = (a, symmetry == Symmetry::Hermitian);
+        let Triangle { view, n, fill, .. } = a;
+        let hermitian = symmetry == Symmetry::Hermitian;
         // SAFETY: each operand lies within its buffer, and the vectors' lengths match `a`.
         self.run(&[view.span(), x.span, y.span], |handle| unsafe {
             match a.storage {
@@ -62,8 +65,11 @@ impl RocBlas {
         diagonal: Diagonal,
         x: VectorMut<T>,
     ) -> Result<()> {
-        let (x, op, diagonal) = (x.sized("x", a.n)?, a.form.operation("a")?, diagonal.raw());
-        let (Triangle { view, n, fill, .. }, solve) = (a, power == Power::Inverse);
+        let x = x.sized("x", a.n)?;
+        let op = a.form.operation("a")?;
+        let diagonal = diagonal.raw();
+        let Triangle { view, n, fill, .. } = a;
+        let solve = power == Power::Inverse;
         // SAFETY: both operands lie within their buffers, and `x` has `n` elements.
         self.run(&[view.span(), x.span], |handle| unsafe {
             match a.storage {
@@ -97,8 +103,10 @@ routine!(
             y: impl Into<VectorMut<'a, T>>,
         ) -> Result<()> {
             let a = RawMatrix::single("a", a)?;
-            let (x, y) = (x.into().sized("x", a.cols)?, y.into().sized("y", a.rows)?);
-            let (op, (m, n)) = (a.form.operation("a")?, a.form.stored(a.rows, a.cols));
+            let x = x.into().sized("x", a.cols)?;
+            let y = y.into().sized("y", a.rows)?;
+            let op = a.form.operation("a")?;
+            let (m, n) = a.form.stored(a.rows, a.cols);
             if x.len == 0 {
                 return self.empty_product(beta, y);
             }
@@ -122,9 +130,12 @@ routine!(
             beta: T,
             y: impl Into<VectorMut<'a, T>>,
         ) -> Result<()> {
-            let (op, (m, n), (below, above)) = (a.form.operation("a")?, a.size, a.width);
+            let op = a.form.operation("a")?;
+            let (m, n) = a.size;
+            let (below, above) = a.width;
             let (rows, cols) = a.form.stored(m, n);
-            let (x, y) = (x.into().sized("x", cols)?, y.into().sized("y", rows)?);
+            let x = x.into().sized("x", cols)?;
+            let y = y.into().sized("y", rows)?;
             if x.len == 0 {
                 return self.empty_product(beta, y);
             }

@@ -72,7 +72,8 @@ fn update_factors<'a, T: Scalar>(
     c: &Triangle<T>,
     symmetry: Symmetry,
 ) -> Result<([RawMatrix<'a, T>; 2], rocblas_operation)> {
-    let ((a, op), (b, op_b)) = (update_factor("a", a, c, symmetry)?, update_factor("b", b, c, symmetry)?);
+    let (a, op) = update_factor("a", a, c, symmetry)?;
+    let (b, op_b) = update_factor("b", b, c, symmetry)?;
     let b = b.shaped("b", a.rows, a.cols)?;
     if op == op_b {
         Ok(([a, b], op))
@@ -92,7 +93,8 @@ impl RocBlas {
         c: MatrixMut<T>,
     ) -> Result<()> {
         let c = RawMatrix::output("c", &c)?;
-        let (Factor { side, a, ld, size: (m, n) }, b) = (Factor::new(side, a, &c)?, like_output(b, &c)?);
+        let Factor { side, a, ld, size: (m, n) } = Factor::new(side, a, &c)?;
+        let b = like_output(b, &c)?;
         a.form.check_symmetry::<T>("a", symmetry)?;
         let f = if symmetry == Symmetry::Hermitian { raw::hemm::<T> } else { raw::symm::<T> };
         // SAFETY: each operand lies within its buffer, and `a` and `b` were matched to `c`.
@@ -117,7 +119,8 @@ routine!(
             let c = RawMatrix::output("c", &c)?;
             let a = RawMatrix::single("a", a)?.shaped("a", c.rows, c.cols)?.facing(c.form);
             let b = RawMatrix::single("b", b)?.shaped("b", c.rows, c.cols)?.facing(c.form);
-            let (op_a, op_b) = (a.form.operation("a")?, b.form.operation("b")?);
+            let op_a = a.form.operation("a")?;
+            let op_b = b.form.operation("b")?;
             // Empty buffers are all null, which rocBLAS takes for a sum in place.
             if c.rows == 0 || c.cols == 0 {
                 return Ok(());
@@ -266,8 +269,10 @@ routine!(
             c: MatrixMut<T>,
         ) -> Result<()> {
             let c = RawMatrix::output("c", &c)?;
-            let (Factor { side, a, ld, size: (m, n) }, b) = (Factor::new(side, a, &c)?, like_output(b, &c)?);
-            let (op, diagonal) = (a.form.operation("a")?, diagonal.raw());
+            let Factor { side, a, ld, size: (m, n) } = Factor::new(side, a, &c)?;
+            let b = like_output(b, &c)?;
+            let op = a.form.operation("a")?;
+            let diagonal = diagonal.raw();
             // Before ROCm 6 the plain name worked in place, and took fewer arguments.
             let old = rocblas::LIBRARY.exports("rocblas_strmm_outofplace");
             let f = if old { raw::trmm_outofplace::<T> } else { raw::trmm::<T> };
@@ -286,7 +291,8 @@ routine!(
         fn trsm(&self, side: Side, alpha: T, a: Triangle<T>, diagonal: Diagonal, b: MatrixMut<T>) -> Result<()> {
             let b = RawMatrix::output("b", &b)?;
             let Factor { side, a, ld, size: (m, n) } = Factor::new(side, a, &b)?;
-            let (op, diagonal) = (a.form.operation("a")?, diagonal.raw());
+            let op = a.form.operation("a")?;
+            let diagonal = diagonal.raw();
             // SAFETY: both operands lie within their buffers, and `a` was matched to `b`.
             self.run(&[a.view.span(), b.span], |handle| unsafe {
                 raw::trsm(handle, side, a.fill, op, diagonal, m, n, &alpha, a.view.raw(), ld, b.data, b.ld)

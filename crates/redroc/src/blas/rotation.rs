@@ -83,7 +83,8 @@ routine!(
         ///
         /// It is worked out on the host. The weights must be finite and not negative.
         fn rotmg(&self, d1: &mut T, d2: &mut T, x1: &mut T, y1: T) -> Result<ModifiedRotation<T>> {
-            let ((mut weight1, scale1), (mut weight2, scale2)) = (moderate("d1", *d1)?, moderate("d2", *d2)?);
+            let (mut weight1, scale1) = moderate("d1", *d1)?;
+            let (mut weight2, scale2) = moderate("d2", *d2)?;
             // rocBLAS squares both. The matrix depends only on their ratio, so the larger is brought to about 1.
             let terms: [(f64, i32); 2] =
                 [((*x1).into(), exponent_of(scale1.into())), (y1.into(), exponent_of(scale2.into()))];
@@ -100,7 +101,8 @@ routine!(
                 raw::rotmg::<T>(handle, &mut weight1, &mut weight2, &mut x, &y, parameters.as_mut_ptr())
             })?;
             (*d1, *d2, *x1) = (weight1, weight2, scaled(x.into(), common));
-            let ([flag, h11, h21, h12, h22], [zero, one, minus_one]) = (parameters, [0.0, 1.0, -1.0].map(T::from));
+            let [flag, h11, h21, h12, h22] = parameters;
+            let [zero, one, minus_one] = [0.0, 1.0, -1.0].map(T::from);
             let matrix = match flag {
                 _ if flag == minus_one => [[h11, h12], [h21, h22]],
                 _ if flag == zero => [[one, h12], [h21, one]],
@@ -146,7 +148,8 @@ fn moderate<T: Real>(name: &str, mut weight: T) -> Result<(T, T)> {
     if !(0.0..f64::INFINITY).contains(&weight.into()) {
         return Err(Error::invalid(format!("`{name}` must be finite and not negative, but is {weight:?}")));
     }
-    let (limit, mut scale) = (f64::from(1 << 22), T::from(1.0));
+    let limit = f64::from(1 << 22);
+    let mut scale = T::from(1.0);
     loop {
         let step: f32 = match weight.into() {
             size if size > limit => 4096.0,

@@ -55,7 +55,9 @@ impl<'a, T: Scalar> Banded<'a, T> {
     /// Checks that the band fits the buffer, at whose start it begins.
     pub fn new(buffer: &'a impl DevicePtr<T>, band: Band) -> Result<Self> {
         let Band { rows, cols, below, above, order, ld } = band;
-        let (view, form, width) = (buffer.as_view(), Form::of(order), below as u128 + above as u128 + 1);
+        let view = buffer.as_view();
+        let form = Form::of(order);
+        let width = below as u128 + above as u128 + 1;
         if (ld as u128) < width {
             return Err(Error::invalid(format!(
                 "a band of {width} diagonals needs a leading dimension of at least {width}, not {ld}"
@@ -66,7 +68,8 @@ impl<'a, T: Scalar> Banded<'a, T> {
         fits(view.len(), needed, format_args!("a {rows}×{cols} band with leading dimension {ld}"))?;
         // Kernels add a width to a row or column number.
         int("band", (needed as usize).max(rows.max(cols).saturating_add(ld)))?;
-        let (size, width) = (form.stored(rows as i32, cols as i32), form.stored(below as i32, above as i32));
+        let size = form.stored(rows as i32, cols as i32);
+        let width = form.stored(below as i32, above as i32);
         Ok(Self { view, form, size, width, ld: ld as i32 })
     }
 
@@ -125,7 +128,9 @@ pub struct TriangleMut<'a, T>(pub(super) Triangle<'a, T>);
 impl<'a, T: Scalar> Triangle<'a, T> {
     /// The triangle of an n×n matrix whose columns, or rows, follow each other with no gaps.
     pub fn packed(buffer: &'a impl DevicePtr<T>, n: usize, fill: Fill, order: Order) -> Result<Self> {
-        let (view, form, needed) = (buffer.as_view(), Form::of(order), n as u128 * (n as u128 + 1) / 2);
+        let view = buffer.as_view();
+        let form = Form::of(order);
+        let needed = n as u128 * (n as u128 + 1) / 2;
         fits(view.len(), needed, format_args!("a packed {n}×{n} triangle"))?;
         // Kernels form n(n + 1) before they halve it.
         int("n", (needed as usize).saturating_mul(2))?;
@@ -169,7 +174,8 @@ impl<'a, T: Scalar> Matrix<'a, T> {
     /// One of its triangles. It must be square, and not a batch.
     pub fn triangle(self, fill: Fill) -> Result<Triangle<'a, T>> {
         let RawMatrix { rows, cols, ld, form, .. } = RawMatrix::single("matrix", self)?;
-        let (n, fill) = (square("a triangle", (rows, cols))?, stored(fill, form.transposed));
+        let n = square("a triangle", (rows, cols))?;
+        let fill = stored(fill, form.transposed);
         Ok(Triangle { view: self.view, n, form, fill, storage: Storage::Full { ld } })
     }
 }

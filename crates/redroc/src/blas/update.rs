@@ -34,7 +34,9 @@ impl RocBlas {
         a: TriangleMut<T>,
     ) -> Result<()> {
         let Triangle { view, n, fill, form, storage } = a.0;
-        let (x, y, hermitian) = (x.sized("x", n)?, y.sized("y", n)?, symmetry == Symmetry::Hermitian);
+        let x = x.sized("x", n)?;
+        let y = y.sized("y", n)?;
+        let hermitian = symmetry == Symmetry::Hermitian;
         form.check_symmetry::<T>("a", symmetry)?;
         // SAFETY: each operand lies within its buffer, and each vector has `n` elements.
         self.run(&[view.span(), x.span, y.span], |handle| unsafe {

@@ -74,9 +74,12 @@ impl HipBlasLt {
             layouts: [layout(input, a)?, layout(input, b)?, layout(output, c)?, layout(output, d)?],
         });
         let [a, b, c, d] = plan.layouts.each_ref().map(MatrixLayout::as_raw);
-        let (lt, desc, pref) = (self.handle.raw(), plan.desc.as_raw(), self.pref.as_raw());
+        let lt = self.handle.raw();
+        let desc = plan.desc.as_raw();
+        let pref = self.pref.as_raw();
         let mut choices = vec![hipblasLtMatmulHeuristicResult_t::default(); most.clamp(1, MAX_ALGORITHMS)];
-        let (room, into) = (choices.len() as i32, choices.as_mut_ptr());
+        let room = choices.len() as i32;
+        let into = choices.as_mut_ptr();
         let count = self.stream.submit(&self.handle, &[], || {
             // SAFETY: the descriptors are live, the stream's lock guards the handle, and `into` has that room.
             let count = unsafe {
@@ -87,7 +90,8 @@ impl HipBlasLt {
         choices.truncate(usize::try_from(count).unwrap_or(0));
         choices.retain(|choice| choice.state.is_success());
         if choices.is_empty() {
-            let (gpu, bytes) = (self.gpu(), self.pref.max_workspace_bytes());
+            let gpu = self.gpu();
+            let bytes = self.pref.max_workspace_bytes();
             return Err(Error::new(
                 ErrorKind::Unsupported,
                 format!(
@@ -145,7 +149,8 @@ impl HipBlasLt {
         buffers.extend(bias.map(|view| view.span()).into_iter().chain(workspace.map(|view| view.span())));
         let [a_layout, b_layout, c_layout, d_layout] = layouts.each_ref().map(MatrixLayout::as_raw);
         // An empty sum is zero, whatever scales it.
-        let (alpha, beta) = (if problem.a.cols == 0 { 0.0 } else { options.alpha }, options.beta);
+        let alpha = if problem.a.cols == 0 { 0.0 } else { options.alpha };
+        let beta = options.beta;
         self.stream.submit(&self.handle, &buffers, || {
             if let Some(bias) = bias {
                 // SAFETY: only this handle uses the descriptor, and its stream is locked.

@@ -45,8 +45,10 @@ impl MatrixLayout {
                 .map_err(|_| Error::invalid(format!("MatrixLayout: {name} is {value}, but at most 2³¹ − 1 fits")))
         };
         let (rows, cols) = layout.runs();
-        let (rows, cols) = (narrow("a dimension", rows)?, narrow("a dimension", cols)?);
-        let (ld, batch) = (narrow("`ld`", layout.ld)?, narrow("`batch`", layout.batch)?);
+        let rows = narrow("a dimension", rows)?;
+        let cols = narrow("a dimension", cols)?;
+        let ld = narrow("`ld`", layout.ld)?;
+        let batch = narrow("`batch`", layout.batch)?;
         let stride = i64::from(narrow("`stride`", layout.stride)?);
         if ld < rows {
             return Err(Error::invalid(format!("MatrixLayout: `ld` must be at least {rows}, not {ld}")));
@@ -59,10 +61,8 @@ impl MatrixLayout {
                 hipblasLtMatrixLayoutDestroy
             )
         }?;
-        let (count, offset) = (
-            LayoutAttribute::HIPBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
-            LayoutAttribute::HIPBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
-        );
+        let count = LayoutAttribute::HIPBLASLT_MATRIX_LAYOUT_BATCH_COUNT;
+        let offset = LayoutAttribute::HIPBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET;
         // SAFETY: the layout is live and not yet shared, and the count is an `int32_t`.
         unsafe { set!(hipblasLtMatrixLayoutSetAttribute(handle, count, batch)) }?;
         // SAFETY: as above, and the offset is an `int64_t`.
@@ -89,7 +89,8 @@ impl MatmulDesc {
     }
 
     pub(super) fn of(a: Order, b: Order, activation: Activation, bias: Option<DataType>) -> Result<Self> {
-        let (sums, scalars) = (hipblasComputeType_t::HIPBLAS_COMPUTE_32F, hipDataType::HIP_R_32F);
+        let sums = hipblasComputeType_t::HIPBLAS_COMPUTE_32F;
+        let scalars = hipDataType::HIP_R_32F;
         load(&LIBRARY)?;
         // SAFETY: the call writes only its result, which nothing else owns.
         let handle =

@@ -146,8 +146,8 @@ impl HipBlasLt {
         self.stream.fill(&mut ones, D::__ONE)?;
         let ones = ones.slice(..)?;
         let (column, row) = if bias.order == Order::ColMajor { (bias.values, ones) } else { (ones, bias.values) };
-        let (a, b) =
-            (Matrix::new(&column, Layout::row_major(rows, 1))?, Matrix::new(&row, Layout::col_major(1, cols))?);
+        let a = Matrix::new(&column, Layout::row_major(rows, 1))?;
+        let b = Matrix::new(&row, Layout::col_major(1, cols))?;
         let plain =
             MatmulOptions { alpha: 1.0, bias: None, activation: Activation::Identity, algorithm: None, ..options };
         self.multiply(a, b, d, plain)

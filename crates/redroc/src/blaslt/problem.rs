@@ -54,7 +54,8 @@ impl Problem {
         if d.batch > MAX_BATCH {
             return Err(Error::invalid(format!("`d` is a batch of {}, but the most is {MAX_BATCH}", d.batch)));
         }
-        let (a, b) = (narrow::<T>("a", a, d.batch)?, narrow::<T>("b", b, d.batch)?);
+        let a = narrow::<T>("a", a, d.batch)?;
+        let b = narrow::<T>("b", b, d.batch)?;
         let (d, c) = (narrow::<D>("d", d, d.batch)?, narrow::<D>("c", c, d.batch)?);
         let bias = options.bias.is_some_and(|bias| bias.order == d.order);
         // Any other bias is first added to `c` and stored in `d`, into which the product then accumulates.
@@ -109,7 +110,8 @@ fn narrow<T>(name: &str, layout: Layout, batch: usize) -> Result<Layout> {
 /// In the caller's terms.
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (d, k) = (if self.swapped { self.d.t() } else { self.d }, self.a.cols);
+        let d = if self.swapped { self.d.t() } else { self.d };
+        let k = self.a.cols;
         write!(f, "{}×{k} times {k}×{} from {} to {}", d.rows, d.cols, self.input.name, self.output.name)?;
         if d.batch > 1 {
             write!(f, ", in a batch of {}", d.batch)?;

@@ -31,10 +31,14 @@ fn number(bytes: &mut &[u8], width: usize) -> Option<u64> {
 /// Takes a bundle that starts with [`PLAIN`] from the front.
 pub fn entries<'a>(bytes: &mut &'a [u8]) -> Result<Vec<Entry<'a>>, Flaw> {
     let mut read = || {
-        let (mut index, mut entries, mut end) = (bytes.strip_prefix(PLAIN)?, Vec::new(), 0);
+        let mut index = bytes.strip_prefix(PLAIN)?;
+        let mut entries = Vec::new();
+        let mut end = 0;
         for _ in 0..number(&mut index, 8)? {
             let mut next = || usize::try_from(number(&mut index, 8)?).ok();
-            let (offset, len, name_len) = (next()?, next()?, next()?);
+            let offset = next()?;
+            let len = next()?;
+            let name_len = next()?;
             entries.push((index.split_off(..name_len)?, bytes.get(offset..)?.get(..len)?));
             end = end.max(offset + len);
         }
@@ -55,7 +59,9 @@ pub fn decompress(bytes: &mut &[u8]) -> Result<Vec<u8>, Flaw> {
         (3, ZSTD) => [8, 8],
         _ => return Err(Flaw::Unsupported("the bundle's compression is unknown; build it with --no-offload-compress")),
     };
-    let (_, size, _hash) = (next(widths[0])?, next(widths[1])?, next(8)?);
+    let _ = next(widths[0])?;
+    let size = next(widths[1])?;
+    let _hash = next(8)?;
     if size > MAX_BYTES {
         return Err(Flaw::Unsupported("the bundle says that it expands to over 1 GiB; build it for fewer GPUs"));
     }

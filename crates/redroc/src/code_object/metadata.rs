@@ -65,7 +65,9 @@ impl Metadata {
         }
         check_extents(&file, bytes)?;
 
-        let (mut metadata, mut found, mut unread) = (Self::default(), false, bytes.len());
+        let mut metadata = Self::default();
+        let mut found = false;
+        let mut unread = bytes.len();
         for section in file.elf_section_table().iter() {
             for note in section.notes(LittleEndian, bytes).map_err(damaged)?.into_iter().flatten() {
                 let note = note.map_err(damaged)?;
@@ -128,7 +130,8 @@ fn check_extents(file: &Elf, bytes: &[u8]) -> Result<()> {
     }
     let symbols = file.symbols().chain(file.dynamic_symbols());
     for symbol in symbols.filter(|symbol| symbol.kind() == SymbolKind::Data && !symbol.is_undefined()) {
-        let (start, end) = (symbol.address(), symbol.address().saturating_add(symbol.size()));
+        let start = symbol.address();
+        let end = symbol.address().saturating_add(symbol.size());
         let holds = |range: &Range<u64>| range.start <= start && end <= range.end;
         let section = symbol.section_index().and_then(|index| file.section_by_index(index).ok());
         let section =

@@ -44,7 +44,8 @@ fn damaged_metadata_is_an_error() {
     let name = find(&whole, b"AMDGPU\0");
     let note = name + 8..name + 8 + (word(&whole, name - 8) as u32) as usize;
     survives_damage(&whole[note.clone()], 3000, |damaged| {
-        let (mut bytes, mut damaged) = (whole.clone(), damaged.to_vec());
+        let mut bytes = whole.clone();
+        let mut damaged = damaged.to_vec();
         damaged.resize(note.len(), 0);
         bytes[note.clone()].copy_from_slice(&damaged);
         accepts(&bytes)
@@ -54,7 +55,8 @@ fn damaged_metadata_is_an_error() {
 #[test]
 fn one_note_is_not_read_for_each_of_many_sections() {
     let mut bytes = select(PLAIN).unwrap().as_bytes().to_vec();
-    let (table, count) = (word(&bytes, 40), word(&bytes, 60) as u16);
+    let table = word(&bytes, 40);
+    let count = word(&bytes, 60) as u16;
     bytes.truncate(table + 64 * usize::from(count));
     let note = bytes[table..].chunks(64).find(|section| section[4] == 7).unwrap().repeat(5000);
     bytes.extend(note);

@@ -76,7 +76,8 @@ impl RunningStatistics {
     /// `len` means of 0 and variances of 1.
     pub fn new(stream: &Arc<HipStream>, len: usize) -> Result<Self> {
         // Zeros first, since a capture only records the fill.
-        let (mean, mut variance) = (stream.alloc_zeros(len)?, stream.alloc_zeros(len)?);
+        let mean = stream.alloc_zeros(len)?;
+        let mut variance = stream.alloc_zeros(len)?;
         stream.fill(&mut variance, 1.0).map(|()| Self { mean, variance })
     }
 }

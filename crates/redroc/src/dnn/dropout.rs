@@ -42,7 +42,10 @@ impl Miopen {
         named("dropout", || {
             require!((0.0..=1.0).contains(&probability), "`probability` is {probability}, but must be from 0 to 1");
             let shape = x.shape();
-            let (x, y, len, all) = (x.operand(), y.expect("y", shape)?, shape.len(), shape.flat().describe::<T>()?);
+            let x = x.operand();
+            let y = y.expect("y", shape)?;
+            let len = shape.len();
+            let all = shape.flat().describe::<T>()?;
             // SAFETY: the only other argument is the result's place.
             let most: usize = self.run(&[], |h| unsafe { get!(|n| miopen::miopenDropoutGetStatesSize(h, n)) })?;
             let bytes = most.min(len.next_multiple_of(GROUP).saturating_mul(GENERATOR_BYTES));
@@ -54,8 +57,12 @@ impl Miopen {
                 element: PhantomData,
             };
 
-            let (generators, kept) = (mask.generators.as_view(), mask.kept.as_view());
-            let (dropout, d, states, p) = (mask.dropout.raw(), all.raw(), generators.raw(), probability);
+            let generators = mask.generators.as_view();
+            let kept = mask.kept.as_view();
+            let dropout = mask.dropout.raw();
+            let d = all.raw();
+            let states = generators.raw();
+            let p = probability;
             let kind = miopenRNGType_t::MIOPEN_RNG_PSEUDO_XORWOW;
             // MIOpen never advances its generators, so they are seeded for each call. It would also keep
             // a kernel for each seed that it sees, so the descriptor is then restored with a fixed one.
@@ -77,9 +84,12 @@ impl Miopen {
         dx: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
         named("dropout_backward", || {
-            let (dy, dx, kept) = (dy.expect("dy", mask.shape)?, dx.expect("dx", mask.shape)?, mask.kept.as_view());
+            let dy = dy.expect("dy", mask.shape)?;
+            let dx = dx.expect("dx", mask.shape)?;
+            let kept = mask.kept.as_view();
             let all = mask.shape.flat().describe::<T>()?;
-            let (dropout, d) = (mask.dropout.raw(), all.raw());
+            let dropout = mask.dropout.raw();
+            let d = all.raw();
             // SAFETY: the tensors have the shape of the forward pass, which sized the mask.
             self.run(&[dy.span(), dx.span(), kept.span(), mask.generators.as_view().span()], |h| unsafe {
                 call!(miopen::miopenDropoutBackward(h, dropout, d, d, dy.raw(), d, dx.raw(), kept.raw(), kept.len()))

@@ -97,7 +97,11 @@ impl<T: Element> FusedConvolution<T> {
         }
         let shapes = [x, w, Shape::new(&[1, y.dims()[1], 1, 1])?, y];
         let [x, w, bias, y] = shapes.map(|shape| shape.describe::<T>());
-        let (x, w, bias, y, convolution) = (x?, w?, bias?, y?, convolution.describe()?);
+        let x = x?;
+        let w = w?;
+        let bias = bias?;
+        let y = y?;
+        let convolution = convolution.describe()?;
 
         let vertical = miopenFusionDirection_t::miopenVerticalFusion;
         // SAFETY: the call writes a new plan, which nothing else owns.
@@ -140,11 +144,13 @@ impl<T: Element> FusedConvolution<T> {
             let alpha = f64::from(self.activation.alpha);
             let tensors = [x.expect("x", sx)?, w.expect("w", sw)?, bias.expect("bias", sb)?, y.expect("y", sy)?];
             let arguments = descriptor!(miopenCreateOperatorArgs, miopenDestroyOperatorArgs)?;
-            let ([x, w, bias, y], args) = (tensors.map(|tensor| tensor.raw()), arguments.raw());
+            let [x, w, bias, y] = tensors.map(|tensor| tensor.raw());
+            let args = arguments.raw();
             // SAFETY: the tensors have the plan's shapes, and the stream's lock guards plan and handle.
             self.plan.submit(&tensors.map(|tensor| tensor.span()), |(plan, handle)| unsafe {
                 let [convolve, add, activate] = plan.steps.each_ref().map(Handle::raw);
-                let (h, fusion) = (handle.raw(), plan.fusion.raw());
+                let h = handle.raw();
+                let fusion = plan.fusion.raw();
                 call!(miopen::miopenSetOpArgsConvForward(args, convolve, ONE, ZERO, w))?;
                 call!(miopen::miopenSetOpArgsBiasForward(args, add, ONE, ZERO, bias))?;
                 call!(miopen::miopenSetOpArgsActivForward(args, activate, ONE, ZERO, alpha, 1.0, 1.0))?;

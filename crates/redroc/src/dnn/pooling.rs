@@ -66,7 +66,8 @@ impl<const D: usize> Pooling<D> {
         x.expect_rank("x", D + 2)?;
         let mut dims = [x.dims()[0], x.dims()[1], 1, 1, 1];
         for axis in 0..D {
-            let (window, padding) = (self.window[axis], self.padding[axis]);
+            let window = self.window[axis];
+            let padding = self.padding[axis];
             require!(
                 padding <= window / 2,
                 "`padding[{axis}]` is {padding}, which is over half the window of {window}"
@@ -100,7 +101,8 @@ impl<const D: usize> Pooling<D> {
         let settings = self.settings()?;
         let [window, padding, stride] = settings.each_ref().map(|values| values.as_ptr());
         let pooling = descriptor!(miopenCreatePoolingDescriptor, miopenDestroyPoolingDescriptor)?;
-        let (raw, in_image) = (pooling.raw(), miopenPoolingWorkspaceIndexMode_t::miopenPoolingWorkspaceIndexImage);
+        let raw = pooling.raw();
+        let in_image = miopenPoolingWorkspaceIndexMode_t::miopenPoolingWorkspaceIndexImage;
         // SAFETY: the descriptor is live, and each array holds `D` values.
         unsafe {
             call!(miopen::miopenSetNdPoolingDescriptor(raw, mode, D as i32, window, padding, stride))?;

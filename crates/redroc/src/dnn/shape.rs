@@ -104,9 +104,11 @@ impl Shape {
         part.expect_rank(name, self.rank)?;
         let same_order = part.layout == self.layout || (part.with_layout(Layout::Nhwc).is_row_major());
         require!(same_order, "`{name}` is {part}, but must have the layout of {self}");
-        let (mut whole, mut kept) = (Vec::new(), Vec::<usize>::new());
+        let mut whole = Vec::new();
+        let mut kept = Vec::<usize>::new();
         for axis in self.memory_order() {
-            let (size, small) = (self.dims[axis], part.dims[axis]);
+            let size = self.dims[axis];
+            let small = part.dims[axis];
             require!(small == size || small == 1, "axis {axis} of `{name}` is {small}, but must be {size} or 1");
             match (whole.last_mut(), kept.last_mut()) {
                 _ if size == 1 => {}
@@ -125,7 +127,9 @@ impl Shape {
 
     pub(super) fn describe<T: Element>(&self) -> Result<Descriptor<miopenTensorDescriptor>> {
         let tensor = descriptor!(miopenCreateTensorDescriptor, miopenDestroyTensorDescriptor)?;
-        let (raw, rank, dims) = (tensor.raw(), self.rank as i32, self.dims.map(|size| size as i32));
+        let raw = tensor.raw();
+        let rank = self.rank as i32;
+        let dims = self.dims.map(|size| size as i32);
         // Strides alone leave the layout open when an axis has size 1, and MIOpen would guess.
         let layout = match (self.rank, self.layout) {
             (4, Layout::Nchw) => miopenTensorLayout_t::miopenTensorNCHW,

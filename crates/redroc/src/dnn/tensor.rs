@@ -41,7 +41,8 @@ impl<T: Element> Tensor<T> {
 impl<T: Element, B: DevicePtr<T>> Tensor<T, B> {
     /// Ties a shape to a buffer with just as many elements.
     pub fn new(buffer: B, shape: Shape) -> Result<Self> {
-        let (len, needed) = (buffer.as_view().len(), shape.len());
+        let len = buffer.as_view().len();
+        let needed = shape.len();
         require!(len == needed, "the buffer holds {len} elements, but a {shape} tensor has {needed}");
         Ok(Self { buffer, shape, element: PhantomData })
     }

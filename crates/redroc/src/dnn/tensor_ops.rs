@@ -123,7 +123,8 @@ impl Miopen {
     unsafe fn reorder<T: Element>(&self, x: Operand<T>, y: Operand<T>) -> Result<()> {
         // The kernel does not compile for `bf16`, but with these factors it only moves bits.
         let describe = if size_of::<T>() == 2 { Shape::describe::<half::f16> } else { Shape::describe::<T> };
-        let (from, to) = (describe(&x.shape())?, describe(&y.shape())?);
+        let from = describe(&x.shape())?;
+        let to = describe(&y.shape())?;
         // SAFETY: the caller's promise.
         self.run(&[x.span(), y.span()], |h| unsafe {
             call!(miopen::miopenTransformTensor(h, ONE, from.raw(), x.raw(), ZERO, to.raw(), y.raw()))
@@ -142,7 +143,8 @@ impl Miopen {
             let room = || Tensor::<T>::uninitialised(self.stream(), shape.with_layout(Layout::Nchw));
             (!shape.is_row_major()).then(room).transpose()
         };
-        let (mut copies, result) = ([const { None }; N], room_for(output.shape())?);
+        let mut copies = [const { None }; N];
+        let result = room_for(output.shape())?;
         for (copy, input) in copies.iter_mut().zip(inputs) {
             *copy = room_for(input.shape())?;
             // SAFETY: the copy has the input's sizes.

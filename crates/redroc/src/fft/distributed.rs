@@ -44,12 +44,14 @@ impl<I: Pod, O: Pod> DistributedPlan<I, O> {
         }
         let wholes = Layout::apart(description)?;
         let [input, output] = [0, 1].map(|side| Side::new(SIDES[side], fields[side], &wholes[side]));
-        let (sides, elements) = ([input?, output?], PhantomData);
+        let sides = [input?, output?];
+        let elements = PhantomData;
         let Some(first) = sides[0].parts.first() else { return Ok(Self { sides, plan: None, elements }) };
         check_supported(description, &sides)?;
 
         let draft = Draft::new(first.stream.context(), description)?;
-        let (input, output) = (sides[0].describe(description)?, sides[1].describe(description)?);
+        let input = sides[0].describe(description)?;
+        let output = sides[1].describe(description)?;
         // SAFETY: both handles are live, and the field is copied.
         unsafe { call!(rocfft::rocfft_plan_description_add_infield(draft.handle.raw(), input.raw())) }?;
         // SAFETY: as above.
@@ -67,7 +69,8 @@ impl<I: Pod, O: Pod> DistributedPlan<I, O> {
     }
 
     fn run(&self, input: &mut [impl DevicePtrMut<I>], output: &mut [impl DevicePtrMut<O>]) -> Result<()> {
-        let (mut input, mut output) = (self.sides[0].ready(input)?, self.sides[1].ready(output)?);
+        let mut input = self.sides[0].ready(input)?;
+        let mut output = self.sides[1].ready(output)?;
         let Some(plan) = &self.plan else { return Ok(()) };
         // The plan has scratch buffers of its own, which this stream's lock guards until the GPUs are idle.
         self.sides[0].parts[0].stream.exclusively(&[], || {
@@ -155,7 +158,8 @@ impl Side {
         for (index, brick) in field.bricks().iter().enumerate().filter(|(_, brick)| !brick.is_empty()) {
             let (corner, shape): (_, Vec<_>) = brick.ranges().iter().map(|range| (range.start, range.len())).unzip();
             let cut_axes = (0..shape.len()).filter(|&axis| shape[axis] < whole.shape[axis]).collect();
-            let (layout, stream) = (Layout::packed(&shape), brick.context().new_stream()?);
+            let layout = Layout::packed(&shape);
+            let stream = brick.context().new_stream()?;
             parts.push(Part { index, corner, cut_axes, layout, stream });
         }
         // rocFFT joins contiguous bricks in the order given, wherever they belong.

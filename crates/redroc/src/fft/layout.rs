@@ -63,7 +63,8 @@ impl Layout {
 
         // rocFFT reads such real rows as complex pairs, and halves their strides without a check.
         let real = usize::from(description.kind == Kind::RealInverse);
-        let (Self { shape, strides, len }, last) = (&layouts[real], description.shape.len() - 1);
+        let Self { shape, strides, len } = &layouts[real];
+        let last = description.shape.len() - 1;
         let is_paired = shape[last].is_multiple_of(2) && layouts.iter().all(|layout| layout.strides[last] == 1);
         if description.kind.is_real() && is_paired && *len > 0 && strides[..last].iter().any(|step| step % 2 == 1) {
             return Err(Error::new(
@@ -80,13 +81,15 @@ impl Layout {
 
     /// The layouts of an input and an output in one buffer. Either one's strides settle the other's.
     pub fn in_place(description: &Description) -> Result<[Self; 2]> {
-        let (shapes, given) = (description.shapes(), &description.strides);
+        let shapes = description.shapes();
+        let given = &description.strides;
         for side in 0..2 {
             given[side].as_ref().map_or(Ok(()), |strides| check_count(SIDES[side], &shapes[side], strides))?;
         }
         // The side that is surely complex leads, since it is the larger.
         let (leader, follower) = if description.kind == Kind::RealForward { (1, 0) } else { (0, 1) };
-        let (is_real, last) = (description.kind.is_real(), description.shape.len() - 1);
+        let is_real = description.kind.is_real();
+        let last = description.shape.len() - 1;
         let ratio = |axis| if is_real && axis < last { 2 } else { 1 };
 
         let mut layout = match (&given[leader], &given[follower]) {

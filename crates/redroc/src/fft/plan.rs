@@ -76,7 +76,8 @@ impl<I: Pod, O: Pod> Plan<I, O> {
 
     /// Enqueues the transform. It leaves unspecified values in `input`.
     pub fn execute(&self, input: &mut impl DevicePtrMut<I>, output: &mut impl DevicePtrMut<O>) -> Result<()> {
-        let (input, output) = (input.as_view(), output.as_view());
+        let input = input.as_view();
+        let output = output.as_view();
         named("execute", || {
             self.core.layouts[0].check_buffer("input", input.len())?;
             self.core.layouts[1].check_buffer("output", output.len())?;
@@ -160,7 +161,9 @@ impl Core {
     /// The pointers must be the starts of `buffers`, which may be written and suit the layouts.
     unsafe fn execute(&self, buffers: &[Span], mut input: *mut c_void, mut output: *mut c_void) -> Result<()> {
         let Some(handles) = &self.handles else { return Ok(()) };
-        let (plan, info, bytes) = (handles.state().plan.raw(), handles.state().info.raw(), self.workspace_bytes);
+        let plan = handles.state().plan.raw();
+        let info = handles.state().info.raw();
+        let bytes = self.workspace_bytes;
         // Left to itself, rocFFT would allocate one and wait for the GPU to free it.
         let work = (bytes > 0).then(|| self.stream.uninitialised::<u8>(bytes)).transpose()?;
         let work = work.as_ref().map(DevicePtr::as_view);

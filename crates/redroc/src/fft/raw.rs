@@ -92,11 +92,9 @@ impl<'a> Draft<'a> {
         if self.description.strides.iter().any(Option::is_some) {
             check_output_strides(&release()?, &layouts[1])?;
         }
-        let (complex, real, half_spectrum) = (
-            rocfft_array_type::rocfft_array_type_complex_interleaved,
-            rocfft_array_type::rocfft_array_type_real,
-            rocfft_array_type::rocfft_array_type_hermitian_interleaved,
-        );
+        let complex = rocfft_array_type::rocfft_array_type_complex_interleaved;
+        let real = rocfft_array_type::rocfft_array_type_real;
+        let half_spectrum = rocfft_array_type::rocfft_array_type_hermitian_interleaved;
         let (from, to) = match self.description.kind {
             Kind::Forward | Kind::Inverse => (complex, complex),
             Kind::RealForward => (real, half_spectrum),
@@ -138,7 +136,8 @@ impl<'a> Draft<'a> {
             Kind::RealInverse => rocfft_transform_type::rocfft_transform_type_real_inverse,
         };
         let shape = self.description.reorder(self.description.shape.clone());
-        let (rank, mut plan) = (shape.len() - 1, null_mut());
+        let rank = shape.len() - 1;
+        let mut plan = null_mut();
         // SAFETY: the description is live, and `shape` has more than `rank` lengths.
         let outcome = crate::hip::loading::compiling(|| unsafe {
             call!(once rocfft::rocfft_plan_create(

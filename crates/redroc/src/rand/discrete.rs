@@ -92,7 +92,8 @@ impl RocRand {
         self.stream().outside_capture("calling a maths library", || {
             self.uniform(out.as_view())?;
             let config = grid_for(len);
-            let (mut out, len) = (out.as_view_mut(), len as u64);
+            let mut out = out.as_view_mut();
+            let len = len as u64;
             let mut launch = self.stream().launch_builder(&kernel);
             launch.arg(&mut out).arg(&len).arg(&table.bounds).arg(&table.last).arg(&table.first);
             // SAFETY: the kernel touches `len` elements of `out`, and reads no bound after the last.

@@ -167,7 +167,8 @@ impl RocRand {
         out: HipView<'_, T>,
         fill: impl FnOnce(rocrand_generator, &mut Progress) -> Result<()>,
     ) -> Result<()> {
-        let (len, dimensions) = (out.len(), self.dimensions);
+        let len = out.len();
+        let dimensions = self.dimensions;
         if len % dimensions != 0 {
             return Err(Error::invalid(format!(
                 "`out` holds {len} elements, which is no whole number of points of {dimensions} dimensions"

@@ -82,7 +82,8 @@ pub(super) fn run_with(job: &Job, options: &[CString]) -> Result<Output> {
     crate::hip::temporary_folder::check(&job.arch)?;
     let (count, names) = array(job.headers.iter().map(|(name, _)| name))?;
     let (_, texts) = array(job.headers.iter().map(|(_, text)| text))?;
-    let (source, name) = (job.source.as_ptr(), job.name.as_ptr());
+    let source = job.source.as_ptr();
+    let name = job.name.as_ptr();
     // SAFETY: both arrays hold `count` C strings, which outlive the program.
     let program = Program(unsafe {
         get!(|raw| hiprtc::hiprtcCreateProgram(raw, source, name, count, texts.as_ptr(), names.as_ptr()))
@@ -120,7 +121,8 @@ pub(super) fn run_with(job: &Job, options: &[CString]) -> Result<Output> {
 /// expression's text with demangled names, and so finds nothing for one with a type alias in it.
 fn only_instance(code: &[u8], expression: &CStr) -> Option<String> {
     let template = expression.to_str().ok()?.split_once('<')?.0.rsplit("::").next()?.trim();
-    let (code, mangled) = (CodeObject::parse(code).ok()?, format!("{}{template}I", template.len()));
+    let code = CodeObject::parse(code).ok()?;
+    let mangled = format!("{}{template}I", template.len());
     let mut instances = code.kernel_names().filter(|name| name.starts_with("_Z") && name.contains(&mangled));
     instances.next().filter(|_| instances.next().is_none()).map(String::from)
 }

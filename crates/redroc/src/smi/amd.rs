@@ -49,7 +49,8 @@ pub(super) fn start() -> Result<Found> {
     let path = LIBRARY.find()?;
     let soname = soname(&path);
     if soname.as_deref() != Some(SONAME) {
-        let (path, found) = (path.display(), soname.as_deref().unwrap_or("of no known release"));
+        let path = path.display();
+        let found = soname.as_deref().unwrap_or("of no known release");
         return Err(Error::new(
             ErrorKind::Unsupported,
             format!("{path} is {found}, and only the struct layouts of {SONAME} are known"),

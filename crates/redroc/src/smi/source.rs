@@ -63,7 +63,8 @@ pub(super) fn list<T: Clone + Default>(
     const LONGEST: u32 = 1 << 22;
     let mut room = 64;
     loop {
-        let (mut items, mut length) = (vec![T::default(); room as usize], room);
+        let mut items = vec![T::default(); room as usize];
+        let mut length = room;
         let filled = fill(items.as_mut_ptr(), &raw mut length);
         if room >= LONGEST || !failed_with(&filled, too_short) {
             items.truncate(length as usize);

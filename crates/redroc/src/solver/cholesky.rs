@@ -47,7 +47,9 @@ impl RocSolver {
     pub fn solve_positive_definite<T: Scalar>(&self, a: Matrix<T>, fill: Fill, b: MatrixMut<T>) -> Result<()> {
         self.stream().routine("solve_positive_definite", || {
             let mut a = self.triangle(a, fill)?;
-            let (n, batch, uplo) = (a.order()?, a.batch(), raw::fill(fill));
+            let n = a.order()?;
+            let batch = a.batch();
+            let uplo = raw::fill(fill);
             let b = a.partner("b", b.as_matrix(), Some(n), None)?;
             self.require_finite(&a)?;
             if b.is_empty() {
@@ -55,7 +57,8 @@ impl RocSolver {
             }
             let failures = self.factor_in_blocks(&mut a, fill)?;
             for run in survivors(&failures, batch) {
-                let (a, b) = (a.raw().members(run.clone()), b.members(run));
+                let a = a.raw().members(run.clone());
+                let b = b.members(run);
                 // SAFETY: both have these members, and `b` is writable and was matched to the n×n factor.
                 unsafe { self.by_columns(&b, |b| raw::potrs(self, uplo, n, b.cols, &a, b)) }?;
             }
@@ -65,7 +68,8 @@ impl RocSolver {
 
     /// Overwrites a triangle with its factor, and gives the members that have none.
     fn factor_in_blocks<T: Scalar>(&self, a: &mut OwnedMatrix<T>, fill: Fill) -> Result<Vec<Failure>> {
-        let (n, batch) = (a.order()?, a.batch());
+        let n = a.order()?;
+        let batch = a.batch();
         if a.buffer().is_empty() {
             return Ok(Vec::new());
         }
@@ -99,16 +103,20 @@ impl RocSolver {
         rows: Range<i32>,
         info: &RawMatrix<i32>,
     ) -> Result<()> {
-        let (Range { start, end }, uplo) = (rows, raw::fill(fill));
+        let Range { start, end } = rows;
+        let uplo = raw::fill(fill);
         if end - start <= BLOCK {
             let first = (start / BLOCK) as usize * a.batch;
-            let (square, info) = (a.block(start..end, start..end), info.members(first..first + a.batch));
+            let square = a.block(start..end, start..end);
+            let info = info.members(first..first + a.batch);
             // SAFETY: the caller's promise.
             return unsafe { raw::potrf(self, uplo, end - start, &square, &info) };
         }
         let middle = start + ((end - start) / 2 + BLOCK - 1) / BLOCK * BLOCK;
-        let (head, tail) = (a.block(start..middle, start..middle), a.block(middle..end, middle..end));
-        let (adjoint, diagonal) = (raw::adjoint::<T>(), Diagonal::NonUnit.raw());
+        let head = a.block(start..middle, start..middle);
+        let tail = a.block(middle..end, middle..end);
+        let adjoint = raw::adjoint::<T>();
+        let diagonal = Diagonal::NonUnit.raw();
         let (side, op, panel) = match fill {
             Fill::Lower => (rocblas_side::rocblas_side_right, raw::PLAIN, a.block(middle..end, start..middle)),
             Fill::Upper => (rocblas_side::rocblas_side_left, adjoint, a.block(start..middle, middle..end)),

@@ -25,9 +25,11 @@ impl RocSolver {
     ///
     /// They must be batches of one length, and `to` must be writable and apart from `from`.
     unsafe fn copy<T: Scalar>(&self, from: &RawMatrix<T>, to: &RawMatrix<T>) -> Result<()> {
-        let (rows, cols) = (from.rows.min(to.rows), from.cols.min(to.cols));
+        let rows = from.rows.min(to.rows);
+        let cols = from.cols.min(to.cols);
         if (from.rows, from.cols) == (to.rows, to.cols) && is_packed(from) && is_packed(to) {
-            let (kind, stream) = (hipMemcpyKind::hipMemcpyDefault, self.stream().as_raw());
+            let kind = hipMemcpyKind::hipMemcpyDefault;
+            let stream = self.stream().as_raw();
             return self.run(&[from.part(), to.part()], |_, first, count| {
                 let bytes = rows as usize * cols as usize * count as usize * size_of::<T>();
                 // SAFETY: these members fill that many bytes on both sides.
@@ -74,7 +76,8 @@ impl RocSolver {
 
     /// Zeroes the other side of the diagonal, within the largest square at the top left.
     pub(super) fn keep_triangle<T: Scalar>(&self, a: &mut OwnedMatrix<T>, fill: Fill) -> Result<()> {
-        let (k, a) = (a.size().0.min(a.size().1), a.raw());
+        let k = a.size().0.min(a.size().1);
+        let a = a.raw();
         let (other, rest) = match fill {
             Fill::Upper => (Fill::Lower, a.block(1..k, 0..k - 1)),
             Fill::Lower => (Fill::Upper, a.block(0..k - 1, 1..k)),

@@ -79,7 +79,8 @@ impl RocSolver {
             unsafe { self.factor_with_pivots(&mut factors, &mut pivots, &mut info) }?;
             let (cause, failures) = self.lu_failures(&factors, &info, Cause::Singular)?;
             for run in survivors(&failures, b.batch) {
-                let (a, pivots) = (factors.raw().members(run.clone()), pivots.raw().members(run.clone()));
+                let a = factors.raw().members(run.clone());
+                let pivots = pivots.raw().members(run.clone());
                 // SAFETY: all have these members, and `b` is writable and was matched to the n×n factors.
                 unsafe {
                     self.by_columns(&b.members(run), |b| raw::getrs(self, raw::PLAIN, n, b.cols, &a, &pivots, b))
@@ -109,7 +110,8 @@ impl RocSolver {
     /// Room for the pivots and the outcome. The result must not be used until the pivots are written.
     fn start_lu<T: Scalar>(&self, factors: OwnedMatrix<T>) -> Result<(Lu<T>, OwnedMatrix<i32>)> {
         self.require_finite(&factors)?;
-        let ((m, n), info) = (factors.size(), self.info(&factors)?);
+        let (m, n) = factors.size();
+        let info = self.info(&factors)?;
         let pivots = OwnedMatrix::zeros(self.stream(), (m.min(n), 1), factors.batch())?;
         Ok((Lu { solver: self.clone(), factors, pivots }, info))
     }
@@ -158,7 +160,8 @@ impl<T: Scalar> Lu<T> {
                 return Ok(inverse);
             }
             // `info` stays zero, since no pivot is.
-            let (inverse, info) = (solver.resized(&factors.raw(), (n, n))?, solver.info(factors)?);
+            let inverse = solver.resized(&factors.raw(), (n, n))?;
+            let info = solver.info(factors)?;
             // SAFETY: the pivots were made for these n×n factors, and the rest is new.
             unsafe { raw::getri(solver, n, &inverse.raw(), &pivots.raw(), &info.raw()) }.map(|()| inverse)
         })

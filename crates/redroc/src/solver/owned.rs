@@ -84,8 +84,11 @@ impl<T: Pod> OwnedMatrix<T> {
     }
 
     pub(super) fn raw(&self) -> RawMatrix<'_, T> {
-        let (view, (rows, cols), form) = (self.buffer.as_view(), self.size, Form::of(Order::ColMajor));
-        let (ld, stride) = (rows.max(1), self.member_len() as i64);
+        let view = self.buffer.as_view();
+        let (rows, cols) = self.size;
+        let form = Form::of(Order::ColMajor);
+        let ld = rows.max(1);
+        let stride = self.member_len() as i64;
         RawMatrix { span: view.span(), data: view.raw(), rows, cols, ld, form, batch: self.batch, stride }
     }
 
@@ -104,10 +107,12 @@ impl<T: Pod> OwnedMatrix<T> {
     ) -> Result<RawMatrix<'a, T>> {
         let operand = RawMatrix::batch(name, operand)?;
         if operand.batch != self.batch {
-            let (members, needed) = (operand.batch, self.batch);
+            let members = operand.batch;
+            let needed = self.batch;
             return Err(Error::invalid(format!("`{name}` is a batch of {members}, but `a` is a batch of {needed}")));
         }
-        let (rows, cols) = (rows.unwrap_or(operand.rows), cols.unwrap_or(operand.cols));
+        let rows = rows.unwrap_or(operand.rows);
+        let cols = cols.unwrap_or(operand.cols);
         operand.shaped(name, rows, cols)
     }
 }

@@ -46,7 +46,10 @@ impl RocSolver {
         pivots: &mut OwnedMatrix<i32>,
         info: &mut OwnedMatrix<i32>,
     ) -> Result<()> {
-        let ((m, n), route, pivots, info) = (a.size(), self.route(a), pivots.raw(), info.raw());
+        let (m, n) = a.size();
+        let route = self.route(a);
+        let pivots = pivots.raw();
+        let info = info.raw();
         // Neither padding changes the number of pivots.
         let (rows, cols) = match route {
             Route::MoreRows => ((m as u32).next_power_of_two() as i32, n),

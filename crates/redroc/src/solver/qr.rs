@@ -101,7 +101,8 @@ impl<T: Scalar> Qr<T> {
     pub fn q(&self, basis: Basis) -> Result<OwnedMatrix<T>> {
         let Self { solver, factors, tau, .. } = self;
         solver.stream().routine("q", || {
-            let (m, k) = (factors.size().0, tau.size().0);
+            let m = factors.size().0;
+            let k = tau.size().0;
             let cols = if basis == Basis::Full { m } else { k };
             if k == 0 {
                 return solver.identity((m, cols), factors.batch());
@@ -207,7 +208,8 @@ impl<T: Scalar> Qr<T> {
 
     fn reflect(&self, side: Side, op: rocblas_operation, c: MatrixMut<T>) -> Result<()> {
         let Self { solver, factors, tau, .. } = self;
-        let (m, k) = (Some(factors.size().0), tau.size().0);
+        let m = Some(factors.size().0);
+        let k = tau.size().0;
         let (side, c) = match side {
             Side::Left => (rocblas_side::rocblas_side_left, factors.partner("c", c.as_matrix(), m, None)?),
             Side::Right => (rocblas_side::rocblas_side_right, factors.partner("c", c.as_matrix(), None, m)?),

@@ -46,7 +46,8 @@ impl RocSparse {
     /// matrix span more than half of the type's exponents.
     pub fn ic0<T: Scalar>(&self, a: &Csr<T>) -> Result<Ic0<T>> {
         self.stream().routine("ic0", || {
-            let (stream, form) = (self.stream(), a.storage.form);
+            let stream = self.stream();
+            let form = a.storage.form;
             check::square("`a`", form.shape())?;
             let given = a.storage.pattern(stream)?;
             given.diagonal().map_err(check::for_cholesky)?;
@@ -67,7 +68,8 @@ impl RocSparse {
                 (Factoriser::new(self, Method::Ic0, blank(&padded)?)?, Route::Direct(lower.outer.into_owned()))
             };
             let sweep = |operation| Sweep::new(self, &factor.storage, (Fill::Lower, Diagonal::NonUnit), operation);
-            let (sweeps, source) = ([sweep(AS_IS)?, sweep(ADJOINT)?], (a.nnz(), stream.clone_htod(&positions)?));
+            let sweeps = [sweep(AS_IS)?, sweep(ADJOINT)?];
+            let source = (a.nnz(), stream.clone_htod(&positions)?);
             let mut ic0 = Ic0 { sparse: self.clone(), factoriser, route, sweeps, source, factor };
             ic0.factorise(&a.values()).map(|()| ic0).map_err(check::for_cholesky)
         })
@@ -117,7 +119,8 @@ impl<T: Scalar> Ic0<T> {
     }
 
     fn factorise(&mut self, values: &impl DevicePtr<T>) -> Result<()> {
-        let (stream, nnz) = (self.sparse.stream(), self.factor.nnz());
+        let stream = self.sparse.stream();
+        let nnz = self.factor.nnz();
         check::length("values", values.as_view().len(), self.source.0)?;
         let scratch = &mut self.factoriser.scratch.values;
         self.sparse.gather(values.as_view(), &self.source.1, scratch.slice_mut(..nnz)?)?;
@@ -164,7 +167,8 @@ fn positive(row: usize, pivot: f64) -> Result<f64> {
 /// rocSPARSE takes the root of a pivot's magnitude, so its factor does not show a negative one.
 fn check_roots<T: Scalar>(offsets: &[i32], lower: &[T], factor: &[T]) -> Result<()> {
     for (row, ends) in offsets.windows(2).enumerate() {
-        let (start, diagonal) = (ends[0].get(), ends[1].get() - 1);
+        let start = ends[0].get();
+        let diagonal = ends[1].get() - 1;
         let taken: f64 = factor[start..diagonal].iter().map(|value| value.widen().norm_sqr()).sum();
         positive(row, lower[diagonal].widen().re - taken)?;
         positive(row, factor[diagonal].widen().re)?;

@@ -56,7 +56,8 @@ impl RocSparse {
     }
 
     pub(super) fn convert<T: Scalar, I: Index>(&self, a: &Storage<T, I>, kind: Kind) -> Result<Storage<T, I>> {
-        let (stream, form) = (self.stream(), reformed(a.form, kind)?);
+        let stream = self.stream();
+        let form = reformed(a.form, kind)?;
         if !rocsparse::LIBRARY.exports("rocsparse_sparse_to_sparse") {
             return Err(Error::new(ErrorKind::Unsupported, "converting between formats needs ROCm 6.1 or later"));
         }
@@ -72,8 +73,8 @@ impl RocSparse {
             return self.convert(&self.convert(a, Kind::Csr)?, kind);
         }
 
-        let (analysis, compute) =
-            (Stage::rocsparse_sparse_to_sparse_stage_analysis, Stage::rocsparse_sparse_to_sparse_stage_compute);
+        let analysis = Stage::rocsparse_sparse_to_sparse_stage_analysis;
+        let compute = Stage::rocsparse_sparse_to_sparse_stage_compute;
         if let Kind::Bsr { .. } = kind {
             let target = Unsized::<T, I>::new(stream, form)?;
             let conversion = Conversion::new(a, target.descriptor.raw())?;
@@ -112,7 +113,8 @@ struct Conversion<'a, T: Scalar, I: Index> {
 impl<'a, T: Scalar, I: Index> Conversion<'a, T, I> {
     /// `target` must outlive the result.
     fn new(source: &'a Storage<T, I>, target: rocsparse_spmat_descr) -> Result<Self> {
-        let (from, algorithm) = (source.raw()?, Algorithm::rocsparse_sparse_to_sparse_alg_default);
+        let from = source.raw()?;
+        let algorithm = Algorithm::rocsparse_sparse_to_sparse_alg_default;
         // SAFETY: both matrices' descriptors are live. The call writes a new one, which nothing else ends.
         let descriptor = unsafe {
             create!(
@@ -127,7 +129,9 @@ impl<'a, T: Scalar, I: Index> Conversion<'a, T, I> {
     ///
     /// `written` must be the target's buffers, with room for what the stage writes.
     unsafe fn stage(&self, sparse: &RocSparse, stage: Stage, written: [Span; 3]) -> Result<()> {
-        let (this, from, to) = (self.descriptor.raw(), self.source.raw()?, self.target);
+        let this = self.descriptor.raw();
+        let from = self.source.raw()?;
+        let to = self.target;
         let buffers = [self.source.spans(), written].concat();
         // SAFETY: the descriptors are live, and the last argument is the result's place.
         let work = sparse.workspace(&buffers, |handle, bytes| unsafe {

@@ -27,11 +27,13 @@ impl RocSparse {
     }
 
     fn compress<T: Scalar, I: Index>(&self, a: Matrix<T>, form: Form) -> Result<Storage<T, I>> {
-        let (source, target) = (dense(a)?, Unsized::<T, I>::new(self.stream(), form)?);
+        let source = dense(a)?;
+        let target = Unsized::<T, I>::new(self.stream(), form)?;
         let algorithm = rocsparse_dense_to_sparse_alg::rocsparse_dense_to_sparse_alg_default;
         // With no workspace it gives the size of one, with no size it counts, and with both it writes.
         let stage = |handle, bytes: *mut usize, work| {
-            let (from, to) = (source.raw(), target.descriptor.raw());
+            let from = source.raw();
+            let to = target.descriptor.raw();
             // SAFETY: `a` lies within its buffer. Entries are written only once there is room for them all.
             unsafe { call!(rocsparse::rocsparse_dense_to_sparse(handle, from, to, algorithm, bytes, work)) }
         };
@@ -60,7 +62,8 @@ impl RocSparse {
     /// A BSR matrix is first converted, which needs ROCm 6.1 or later.
     pub fn to_dense<F: Format, T: Scalar, I: Index>(&self, a: &SparseMatrix<F, T, I>, b: MatrixMut<T>) -> Result<()> {
         self.stream().routine("to_dense", || {
-            let (a, b) = (&a.storage, b.into_matrix());
+            let a = &a.storage;
+            let b = b.into_matrix();
             check::shape("b", dense_shape("b", b)?, a.form.shape())?;
             match a.form.kind {
                 _ if a.entries() == 0 => self.clear(b),
@@ -72,12 +75,15 @@ impl RocSparse {
 
     /// Zeroes a single matrix, which must be borrowed mutably.
     pub(super) fn clear<T: Scalar>(&self, b: Matrix<T>) -> Result<()> {
-        let ((width, height), pitch) = (b.layout().runs(), b.layout().ld);
+        let (width, height) = b.layout().runs();
+        let pitch = b.layout().ld;
         self.stream().fill_2d(&mut HipViewMut(b.view), Rows { width, height, pitch }, T::zeroed())
     }
 
     fn expand<T: Scalar, I: Index>(&self, a: &Storage<T, I>, b: Matrix<T>) -> Result<()> {
-        let (from, to, [outer, inner, values]) = (a.raw()?, dense(b)?, a.spans());
+        let from = a.raw()?;
+        let to = dense(b)?;
+        let [outer, inner, values] = a.spans();
         let algorithm = rocsparse_sparse_to_dense_alg::rocsparse_sparse_to_dense_alg_default;
         // SAFETY: `a` is valid, and `b` has its shape, lies within its buffer and is borrowed mutably.
         let stage = |handle, bytes: *mut usize, work| unsafe {

@@ -34,7 +34,11 @@ pub(super) type Descriptor = Owned<_rocsparse_spmat_descr>;
 /// Describes a matrix whose outer, inner and value arrays are at these addresses.
 pub(super) fn sparse<T: Scalar, I: Index>(form: Form, entries: usize, arrays: [*mut c_void; 3]) -> Result<Descriptor> {
     let [outer, inner, values] = arrays;
-    let (m, n, nnz, index, data) = (form.rows as i64, form.cols as i64, entries as i64, I::INDEX, T::DATA);
+    let m = form.rows as i64;
+    let n = form.cols as i64;
+    let nnz = entries as i64;
+    let index = I::INDEX;
+    let data = T::DATA;
     // SAFETY: these calls only store their arguments, and write a new descriptor.
     let raw = unsafe {
         match form.kind {
@@ -48,7 +52,8 @@ pub(super) fn sparse<T: Scalar, I: Index>(form: Form, entries: usize, arrays: [*
                 raw, m, n, nnz, outer, inner, values, index, FROM_ZERO, data
             )),
             Kind::Bsr { size, order } => {
-                let (by, size) = (direction(order), size as i64);
+                let by = direction(order);
+                let size = size as i64;
                 get!(|raw| rocsparse::rocsparse_create_bsr_descr(
                     raw, m, n, nnz, by, size, outer, inner, values, index, index, FROM_ZERO, data
                 ))
@@ -91,7 +96,9 @@ pub(super) fn dense<T: Scalar>(a: Matrix<T>) -> Result<Owned<_rocsparse_dnmat_de
     let layout = a.layout();
     // A single run's leading dimension is unused, and may be anything.
     let ld = if let (run, 1) = layout.runs() { run } else { layout.ld } as i64;
-    let (m, n, data) = (layout.rows as i64, layout.cols as i64, a.view.raw());
+    let m = layout.rows as i64;
+    let n = layout.cols as i64;
+    let data = a.view.raw();
     let order = match layout.order {
         Order::RowMajor => rocsparse_order::rocsparse_order_row,
         Order::ColMajor => rocsparse_order::rocsparse_order_column,

@@ -61,7 +61,8 @@ impl<T: Scalar> Factoriser<T> {
             let info = create!(rocsparse::rocsparse_create_mat_info(), rocsparse_destroy_mat_info unless_faulted)?;
             (info, create!(rocsparse::rocsparse_create_mat_descr(), rocsparse_destroy_mat_descr)?)
         });
-        let (info, kind) = (analysis.state().0.raw(), analysis.state().1.raw());
+        let info = analysis.state().0.raw();
+        let kind = analysis.state().1.raw();
         let (n, nnz, offsets, cols, values) = arguments(&scratch);
 
         // SAFETY: the matrix is valid, and the last argument is the result's place.
@@ -109,7 +110,8 @@ impl<T: Scalar> Factoriser<T> {
     /// Replaces the scratch values by their factors. The caller must check the pivots.
     pub fn run(&mut self) -> Result<&HipSlice<T>> {
         let Some((analysis, work)) = &self.analysis else { return Ok(&self.scratch.values) };
-        let (info, kind) = (analysis.state().0.raw(), analysis.state().1.raw());
+        let info = analysis.state().0.raw();
+        let kind = analysis.state().1.raw();
         let (n, nnz, offsets, cols, values) = arguments(&self.scratch);
         // SAFETY: this is the matrix that was analysed, with the same workspace.
         analysis.run(&[&self.scratch.spans()[..], &[work.span()]].concat(), |handle| unsafe {
@@ -126,7 +128,8 @@ impl<T: Scalar> Factoriser<T> {
 
 /// The sizes fit, since a matrix's limits are below `i32::MAX`.
 fn arguments<T: Scalar>(a: &Storage<T, i32>) -> (i32, i32, *const i32, *const i32, *mut T) {
-    let (offsets, cols) = (a.outer.as_view().raw::<i32>(), a.inner.as_view().raw::<i32>());
+    let offsets = a.outer.as_view().raw::<i32>();
+    let cols = a.inner.as_view().raw::<i32>();
     (a.form.rows as i32, a.entries() as i32, offsets, cols, a.values.as_view().raw())
 }
 

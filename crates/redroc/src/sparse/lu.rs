@@ -33,11 +33,13 @@ impl RocSparse {
     /// more than half of the type's exponents.
     pub fn ilu0<T: Scalar>(&self, a: &Csr<T>) -> Result<Ilu0<T>> {
         self.stream().routine("ilu0", || {
-            let (stream, storage) = (self.stream(), &a.storage);
+            let stream = self.stream();
+            let storage = &a.storage;
             check::square("`a`", storage.form.shape())?;
             let pivots = stream.clone_htod(&storage.pattern(stream)?.diagonal()?)?;
             let blank = || stream.alloc_zeros::<T>(a.nnz()).map(|values| storage.with_values(values));
-            let (factoriser, factors) = (Factoriser::new(self, Method::Ilu0, blank()?)?, Csr::new(blank()?));
+            let factoriser = Factoriser::new(self, Method::Ilu0, blank()?)?;
+            let factors = Csr::new(blank()?);
             let sweeps = [
                 Sweep::new(self, &factors.storage, (Fill::Lower, Diagonal::Unit), AS_IS)?,
                 Sweep::new(self, &factors.storage, (Fill::Upper, Diagonal::NonUnit), AS_IS)?,

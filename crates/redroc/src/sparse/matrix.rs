@@ -83,7 +83,8 @@ impl<F: Format, T: Scalar, I: Index> SparseMatrix<F, T, I> {
         values: &impl DevicePtr<T>,
     ) -> Result<Self> {
         // The copy that was checked is what goes back: a graph could still write to the caller's buffers.
-        let (outer, inner) = (stream.clone_dtoh(outer)?, stream.clone_dtoh(inner)?);
+        let outer = stream.clone_dtoh(outer)?;
+        let inner = stream.clone_dtoh(inner)?;
         let pattern = Pattern::bounded(Form::of::<F>(shape)?, &outer, &inner, values.as_view().len())?;
         pattern.check_order()?;
         Storage::upload(stream, &pattern, stream.clone_dtod(values)?).map(Self::new)
@@ -97,7 +98,8 @@ impl<F: Format, T: Scalar, I: Index> SparseMatrix<F, T, I> {
         inner: &impl DevicePtr<I>,
         values: &impl DevicePtr<T>,
     ) -> Result<Self> {
-        let (outer, inner) = (stream.clone_dtoh(outer)?, stream.clone_dtoh(inner)?);
+        let outer = stream.clone_dtoh(outer)?;
+        let inner = stream.clone_dtoh(inner)?;
         Self::from_unsorted_host(stream, shape, &outer, &inner, &stream.clone_dtoh(values)?)
     }
 
@@ -168,7 +170,9 @@ impl<T: Scalar, I: Index> Bsr<T, I> {
 
 impl<F: Format, T: Scalar, I: Index> fmt::Debug for SparseMatrix<F, T, I> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (kind, value, index) = (self.storage.form.kind, std::any::type_name::<T>(), std::any::type_name::<I>());
+        let kind = self.storage.form.kind;
+        let value = std::any::type_name::<T>();
+        let index = std::any::type_name::<I>();
         write!(f, "{kind:?}({}×{}, {} values of {value}, {index} indices)", self.rows(), self.cols(), self.nnz())
     }
 }

@@ -16,7 +16,8 @@ pub(super) struct Pattern<'a, I: Index> {
 impl<'a, I: Index> Pattern<'a, I> {
     /// Checks all but the order of the entries.
     pub fn bounded(form: Form, outer: &'a [I], inner: &'a [I], values: usize) -> Result<Self> {
-        let ((lines, line_len), (line, across)) = (form.lines(), form.names());
+        let (lines, line_len) = form.lines();
+        let (line, across) = form.names();
         check::length("outer", outer.len(), form.outer_len(inner.len()))?;
         check::length("values", values, form.values_len::<I>(inner.len())?)?;
         if form.kind == Kind::Coo {
@@ -67,7 +68,8 @@ impl<'a, I: Index> Pattern<'a, I> {
         let mut entries: Vec<_> = self.entries().zip(values.chunks(area)).collect();
         entries.sort_by_key(|&(place, _)| place);
 
-        let (mut places, mut sums) = (Vec::with_capacity(entries.len()), Vec::<T>::with_capacity(values.len()));
+        let mut places = Vec::with_capacity(entries.len());
+        let mut sums = Vec::<T>::with_capacity(values.len());
         for (place, block) in entries {
             if places.last() == Some(&place) {
                 let last = sums.len() - area;

@@ -24,7 +24,9 @@ impl RocSparse {
         c: &mut SparseMatrix<F, T, I>,
     ) -> Result<()> {
         self.stream().routine("sddmm", || {
-            let (m, n, k) = (c.rows(), c.cols(), a.layout().cols);
+            let m = c.rows();
+            let n = c.cols();
+            let k = a.layout().cols;
             check::shape("a", dense_shape("a", a)?, (m, k))?;
             check::shape("b", dense_shape("b", b)?, (k, n))?;
             if F::KIND == Kind::Coo {
@@ -43,12 +45,18 @@ impl RocSparse {
                 self.stream().memset_zeros(&mut c.values_mut())?;
             }
 
-            let (left, right, result, [outer, inner, values]) =
-                (dense(a)?, dense(b)?, c.storage.raw()?, c.storage.spans());
-            let (alpha, beta, how) = (scalar(&alpha), scalar(&beta), rocsparse_sddmm_alg::rocsparse_sddmm_alg_default);
+            let left = dense(a)?;
+            let right = dense(b)?;
+            let result = c.storage.raw()?;
+            let [outer, inner, values] = c.storage.spans();
+            let alpha = scalar(&alpha);
+            let beta = scalar(&beta);
+            let how = rocsparse_sddmm_alg::rocsparse_sddmm_alg_default;
             macro_rules! stage {
                 ($function:ident($handle:ident, $last:expr)) => {{
-                    let (a, b, c) = (left.raw(), right.raw(), result);
+                    let a = left.raw();
+                    let b = right.raw();
+                    let c = result;
                     // SAFETY: `c` is valid, `a` and `b` fit it and their buffers, and the workspace is as asked.
                     unsafe {
                         call!(rocsparse::$function($handle, AS_IS, AS_IS, alpha, a, b, beta, c, T::DATA, how, $last))

@@ -32,10 +32,14 @@ impl RocSparse {
         self.check_countable(a, b)?;
 
         // The call also takes a matrix to add, which it leaves out when `beta` is null.
-        let (target, addend) =
-            (Unsized::<T, I>::new(self.stream(), form)?, Storage::<T, I>::blank(self.stream(), form, 0)?);
-        let (left, right, result, unused) = (a.raw()?, b.raw()?, target.descriptor.raw(), addend.raw()?);
-        let (alpha, how) = (scalar(&alpha), rocsparse_spgemm_alg::rocsparse_spgemm_alg_default);
+        let target = Unsized::<T, I>::new(self.stream(), form)?;
+        let addend = Storage::<T, I>::blank(self.stream(), form, 0)?;
+        let left = a.raw()?;
+        let right = b.raw()?;
+        let result = target.descriptor.raw();
+        let unused = addend.raw()?;
+        let alpha = scalar(&alpha);
+        let how = rocsparse_spgemm_alg::rocsparse_spgemm_alg_default;
         // SAFETY: the inputs are valid and fit each other, and the workspace is as asked. Entries are
         // written only once there is room for all that were counted.
         let stage = |handle, stage, bytes: &mut usize, work| unsafe {
@@ -75,7 +79,8 @@ impl RocSparse {
     /// rocSPARSE sums the result's row lengths in the index type, and does not notice an overflow.
     /// The bounds here go from cheap to tight.
     fn check_countable<T: Scalar, I: Index>(&self, a: &Storage<T, I>, b: &Storage<T, I>) -> Result<()> {
-        let (n, fits) = (b.form.cols, |bound: usize| bound <= i32::MAX as usize);
+        let n = b.form.cols;
+        let fits = |bound: usize| bound <= i32::MAX as usize;
         if size_of::<I>() == 8 || fits(a.form.rows.saturating_mul(n)) {
             return Ok(());
         }

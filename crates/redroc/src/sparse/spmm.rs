@@ -40,7 +40,9 @@ impl RocSparse {
         beta: T,
         c: Matrix<T>,
     ) -> Result<()> {
-        let ((m, k), (b_rows, n), storage) = (a.shape(), dense_shape("b", b)?, &a.matrix.storage);
+        let (m, k) = a.shape();
+        let (b_rows, n) = dense_shape("b", b)?;
+        let storage = &a.matrix.storage;
         check::shape("b", (b_rows, n), (k, n))?;
         check::shape("c", dense_shape("c", c)?, (m, n))?;
         check::at_most("columns in `b`", n, MOST_COLUMNS)?;
@@ -62,10 +64,17 @@ impl RocSparse {
         }
         // Older releases want both in one order.
         let (b, op_b) = if b.layout().order == c.layout().order { (b, AS_IS) } else { (b.t(), TRANSPOSED) };
-        let (op_a, left, right, result) = (a.operation, storage.raw()?, dense(b)?, dense(c)?);
-        let (alpha, beta, how) = (scalar(&alpha), scalar(&beta), rocsparse_spmm_alg::rocsparse_spmm_alg_default);
+        let op_a = a.operation;
+        let left = storage.raw()?;
+        let right = dense(b)?;
+        let result = dense(c)?;
+        let alpha = scalar(&alpha);
+        let beta = scalar(&beta);
+        let how = rocsparse_spmm_alg::rocsparse_spmm_alg_default;
         let stage = |handle, stage, bytes: &mut usize, work| {
-            let (a, b, c) = (left, right.raw(), result.raw());
+            let a = left;
+            let b = right.raw();
+            let c = result.raw();
             // SAFETY: `a` is valid, `b` and `c` fit it and their buffers, and the workspace is as asked.
             unsafe {
                 call!(rocsparse::rocsparse_spmm(

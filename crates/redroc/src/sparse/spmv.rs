@@ -52,7 +52,8 @@ impl<T: Scalar> Spmv<T> {
         work: *mut c_void,
     ) -> Result<()> {
         let Self { operation: op, a, vectors: [x, y], algorithm: how, .. } = *self;
-        let (alpha, beta) = (scalar(&self.factors[0]), scalar(&self.factors[1]));
+        let alpha = scalar(&self.factors[0]);
+        let beta = scalar(&self.factors[1]);
         // SAFETY: the caller's promise, and each release gets the function that has this signature there.
         unsafe {
             if self.renamed {
@@ -86,7 +87,8 @@ impl RocSparse {
         beta: T,
         mut y: HipViewMut<T>,
     ) -> Result<()> {
-        let ((m, n), storage) = (a.shape(), &a.matrix.storage);
+        let (m, n) = a.shape();
+        let storage = &a.matrix.storage;
         check::length("x", x.len(), n)?;
         check::length("y", y.len(), m)?;
         if m == 0 {
@@ -109,7 +111,8 @@ impl RocSparse {
             (_, Kind::Coo) => (storage.raw()?, rocsparse_spmv_alg::rocsparse_spmv_alg_default),
             (_, Kind::Bsr { .. }) => (storage.raw()?, rocsparse_spmv_alg::rocsparse_spmv_alg_bsr),
         };
-        let (y, [outer, inner, values]) = (y.as_view(), storage.spans());
+        let y = y.as_view();
+        let [outer, inner, values] = storage.spans();
         let vectors = [vector(x)?, vector(y)?];
         let spmv = Spmv {
             operation: a.operation,
@@ -141,7 +144,8 @@ impl RocSparse {
             let offsets = self.stream().clone_dtoh(&a.outer())?;
             let has_long_rows = offsets.windows(2).any(|ends| ends[1].get() - ends[0].get() >= LONG_ROW);
             let analysis = self.analysis(Balanced { descriptor: a.storage.describe()?, has_long_rows });
-            let (x, y) = (self.stream().uninitialised::<T>(a.cols())?, self.stream().uninitialised::<T>(a.rows())?);
+            let x = self.stream().uninitialised::<T>(a.cols())?;
+            let y = self.stream().uninitialised::<T>(a.rows())?;
             let vectors = [vector(x.as_view())?, vector(y.as_view())?];
             let spmv = Spmv {
                 operation: AS_IS,

@@ -34,7 +34,8 @@ impl<T: Scalar, I: Index> Storage<T, I> {
 
     /// The pattern must be in order, and `values` must have its length.
     pub fn upload(stream: &Arc<HipStream>, pattern: &Pattern<I>, values: HipSlice<T>) -> Result<Self> {
-        let (outer, inner) = (stream.clone_htod(&pattern.outer)?, stream.clone_htod(&pattern.inner)?);
+        let outer = stream.clone_htod(&pattern.outer)?;
+        let inner = stream.clone_htod(&pattern.inner)?;
         Ok(Self::new(pattern.form, outer.into(), inner.into(), values))
     }
 
@@ -63,7 +64,8 @@ impl<T: Scalar, I: Index> Storage<T, I> {
     }
 
     pub fn pattern(&self, stream: &Arc<HipStream>) -> Result<Pattern<'static, I>> {
-        let (outer, inner) = (stream.clone_dtoh(&*self.outer)?, stream.clone_dtoh(&*self.inner)?);
+        let outer = stream.clone_dtoh(&*self.outer)?;
+        let inner = stream.clone_dtoh(&*self.inner)?;
         Ok(Pattern { form: self.form, outer: outer.into(), inner: inner.into() })
     }
 
@@ -124,7 +126,9 @@ impl<T: Scalar, I: Index> Unsized<T, I> {
 
     /// The number of entries that rocSPARSE counted.
     pub fn counted(&self) -> Result<usize> {
-        let (mut m, mut n, raw) = (0, 0, self.descriptor.raw());
+        let mut m = 0;
+        let mut n = 0;
+        let raw = self.descriptor.raw();
         // SAFETY: the descriptor is live, and the other arguments are the results' places.
         let count: i64 = unsafe { get!(|nnz| rocsparse::rocsparse_spmat_get_size(raw, &raw mut m, &raw mut n, nnz)) }?;
         Ok(usize::try_from(count).unwrap_or(usize::MAX))
@@ -133,7 +137,8 @@ impl<T: Scalar, I: Index> Unsized<T, I> {
     /// Allocates what was counted, and points the descriptor at it.
     pub fn allocate(&self, stream: &Arc<HipStream>) -> Result<Storage<T, I>> {
         let result = Storage::around(stream, self.start.form, self.start.outer.clone(), self.counted()?)?;
-        let (raw, [outer, inner, values]) = (self.descriptor.raw(), result.arrays());
+        let raw = self.descriptor.raw();
+        let [outer, inner, values] = result.arrays();
         match result.form.kind {
             _ if result.entries() == 0 => {}
             // SAFETY: the descriptor is live and of this format, and only stores the addresses.

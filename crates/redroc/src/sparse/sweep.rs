@@ -85,7 +85,8 @@ impl<T: Scalar, I: Index> Sweep<T, I> {
 
         // The early stages want vectors, but do not touch them.
         let unused = sparse.stream().uninitialised::<T>(n)?;
-        let (vectors, [outer, inner, values]) = ([unused.as_view(); 2], a.spans());
+        let vectors = [unused.as_view(); 2];
+        let [outer, inner, values] = a.spans();
         // SAFETY: `a` is valid, the lengths fit it, and the workspace is as asked.
         let stage = |handle, stage, bytes: &mut usize, work| unsafe {
             spsv(handle, operation, T::UNITY, raw, vectors, stage, bytes, work)
@@ -121,7 +122,9 @@ impl<T: Scalar, I: Index> Sweep<T, I> {
             Some((scaled, exponent)) => (scaled, scaled_alpha(alpha, *exponent)?),
             None => (a, alpha),
         };
-        let (raw, x, [outer, inner, values]) = (analysis.state().raw(), x.as_view(), a.spans());
+        let raw = analysis.state().raw();
+        let x = x.as_view();
+        let [outer, inner, values] = a.spans();
         // SAFETY: `a` is valid, the lengths fit it, and the workspace is the one that it was analysed with.
         analysis.run(&[outer, inner, values, b.span(), x.span(), work.span()], |handle| unsafe {
             spsv(
@@ -171,8 +174,12 @@ unsafe fn spsv<T: Scalar>(
     bytes: &mut usize,
     work: *mut std::ffi::c_void,
 ) -> Result<()> {
-    let (b, x, alpha) = (vector(b)?, vector(x)?, scalar(&alpha));
-    let (b, x, how) = (b.raw(), x.raw(), rocsparse_spsv_alg::rocsparse_spsv_alg_default);
+    let b = vector(b)?;
+    let x = vector(x)?;
+    let alpha = scalar(&alpha);
+    let b = b.raw();
+    let x = x.raw();
+    let how = rocsparse_spsv_alg::rocsparse_spsv_alg_default;
     // SAFETY: the caller's promise.
     unsafe { call!(rocsparse::rocsparse_spsv(handle, op, alpha, a, b, x, T::DATA, how, stage, bytes, work)) }
 }

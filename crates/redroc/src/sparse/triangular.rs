@@ -46,7 +46,8 @@ impl RocSparse {
             };
             let exponent = self.exponent_for(a.values(), pivots.as_ref())?;
             let plain = Sweep::for_values(self, &a.storage, (fill, diagonal), AS_IS, a.values(), exponent)?;
-            let (sparse, part) = (self.clone(), (fill, diagonal));
+            let sparse = self.clone();
+            let part = (fill, diagonal);
             Ok(Triangular { sparse, plain, transposed: OnceLock::new(), part, pivots, matrix: a })
         })
     }
@@ -63,13 +64,19 @@ impl RocSparse {
         positions: &HipSlice<I>,
         picked: HipViewMut<T>,
     ) -> Result<()> {
-        let (positions, picked) = (positions.as_view(), picked.as_view());
+        let positions = positions.as_view();
+        let picked = picked.as_view();
         check::length("picked", picked.len(), positions.len())?;
         if positions.is_empty() {
             return Ok(());
         }
-        let (source, len, count) = (vector(values)?, values.len() as i64, positions.len() as i64);
-        let (at, into, index, data) = (positions.raw(), picked.raw(), I::INDEX, T::DATA);
+        let source = vector(values)?;
+        let len = values.len() as i64;
+        let count = positions.len() as i64;
+        let at = positions.raw();
+        let into = picked.raw();
+        let index = I::INDEX;
+        let data = T::DATA;
         // SAFETY: the call only stores its arguments, and writes a new descriptor, which nothing else ends.
         let target = unsafe {
             create!(

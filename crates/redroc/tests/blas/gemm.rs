@@ -22,8 +22,11 @@ for_each_type!(products_match_the_host, batches_match_the_host);
 pub fn products_match_the_host<T: Tested>(rig: &mut Rig) {
     let (alpha, beta) = scalars::<T>();
     let check = |rig: &mut Rig, (m, n, k), (op_a, op_b), [order_a, order_b, order_c]: [_; 3]| {
-        let (ha, hb, hc) = (rig.random::<T>(m, k), rig.random::<T>(k, n), rig.random::<T>(m, n));
-        let (a, b) = (rig.matrix::<T>(&ha.op(op_a), order_a), rig.matrix(&hb.op(op_b), order_b));
+        let ha = rig.random::<T>(m, k);
+        let hb = rig.random::<T>(k, n);
+        let hc = rig.random::<T>(m, n);
+        let a = rig.matrix::<T>(&ha.op(op_a), order_a);
+        let b = rig.matrix(&hb.op(op_b), order_b);
         let mut c = rig.matrix(&hc, order_c);
         let refused = T::IS_COMPLEX && (op_a == Op::H && order_a != order_c || op_b == Op::H && order_b != order_c);
         if ran(rig.blas.gemm(alpha, a.op(op_a), b.op(op_b), beta, c.get_mut()), refused) {
@@ -42,8 +45,10 @@ pub fn products_match_the_host<T: Tested>(rig: &mut Rig) {
         check(rig, size, (Op::N, Op::N), [ColMajor; 3]);
     }
 
-    let (ha, poison) = (rig.random::<T>(3, 3), Host::new(3, 3, |_, _| Z::from(f64::NAN)));
-    let (a, mut c) = (rig.matrix::<T>(&ha, ColMajor), rig.matrix(&poison, ColMajor));
+    let ha = rig.random::<T>(3, 3);
+    let poison = Host::new(3, 3, |_, _| Z::from(f64::NAN));
+    let a = rig.matrix::<T>(&ha, ColMajor);
+    let mut c = rig.matrix(&poison, ColMajor);
     rig.blas.gemm(alpha, a.get(), a.get(), T::zeroed(), c.get_mut()).unwrap();
     c.assert_holds(&(&ha * &ha).times(alpha));
 }
@@ -58,9 +63,11 @@ fn stacked_product(a: &Host, b: &Host, [m, n, k, count_a, count_b, count]: [usiz
 pub fn batches_match_the_host<T: Tested>(rig: &mut Rig) {
     let (alpha, beta) = scalars::<T>();
     for (sizes @ [m, n, k, count_a, count_b, count], order) in pairs(BATCHES, ORDERS) {
-        let (ha, hb, hc) =
-            (rig.random::<T>(m * count_a, k), rig.random::<T>(k * count_b, n), rig.random::<T>(m * count, n));
-        let (a, b) = (rig.batch::<T>(&ha, count_a, ColMajor), rig.batch(&hb, count_b, order));
+        let ha = rig.random::<T>(m * count_a, k);
+        let hb = rig.random::<T>(k * count_b, n);
+        let hc = rig.random::<T>(m * count, n);
+        let a = rig.batch::<T>(&ha, count_a, ColMajor);
+        let b = rig.batch(&hb, count_b, order);
         let mut c = rig.batch(&hc, count, order);
         rig.blas.gemm(alpha, a.get(), b.get(), beta, c.get_mut()).unwrap();
         c.assert_holds(&(stacked_product(&ha, &hb, sizes).times(alpha) + hc.times(beta)));
@@ -70,10 +77,13 @@ pub fn batches_match_the_host<T: Tested>(rig: &mut Rig) {
 pub fn mixed<I: MixedInput<O, Compute: Number> + Number, O: Number>(rig: &mut Rig) {
     let (alpha, beta) = scalars::<I::Compute>();
     for (sizes @ [m, n, k, count_a, count_b, count], order) in pairs(BATCHES, ORDERS) {
-        let (ha, hb, hc) =
-            (rig.random::<I>(m * count_a, k), rig.random::<I>(k * count_b, n), rig.random::<O>(m * count, n));
-        let (order_a, order_b) = (rig.pick(&ORDERS), rig.pick(&ORDERS));
-        let (a, b) = (rig.batch::<I>(&ha, count_a, order_a), rig.batch::<I>(&hb, count_b, order_b));
+        let ha = rig.random::<I>(m * count_a, k);
+        let hb = rig.random::<I>(k * count_b, n);
+        let hc = rig.random::<O>(m * count, n);
+        let order_a = rig.pick(&ORDERS);
+        let order_b = rig.pick(&ORDERS);
+        let a = rig.batch::<I>(&ha, count_a, order_a);
+        let b = rig.batch::<I>(&hb, count_b, order_b);
         let mut c = rig.batch::<O>(&hc, count, order);
         rig.blas.gemm_ex(alpha, a.get(), b.get(), beta, c.get_mut()).unwrap();
         c.assert_holds(&(stacked_product(&ha, &hb, sizes).times(alpha) + hc.times(beta)));

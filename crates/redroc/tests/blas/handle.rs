@@ -42,7 +42,8 @@ fn threads_do_not_change_each_others_pointer_mode() {
 fn work_outlasts_its_handle_and_is_seen_from_another_stream() {
     let Rig { blas, stream, .. } = Rig::new();
     let other = stream.context().new_stream().unwrap();
-    let (x, mut result) = (other.clone_htod(&[3.0f64; 999]).unwrap(), other.alloc_zeros(1).unwrap());
+    let x = other.clone_htod(&[3.0f64; 999]).unwrap();
+    let mut result = other.alloc_zeros(1).unwrap();
     stream.add_callback(|| std::thread::sleep(std::time::Duration::from_millis(30))).unwrap();
     blas.dot_into(&x, &x, &mut result).unwrap();
     drop((blas, x));
@@ -83,7 +84,8 @@ fn a_clone_keeps_the_raw_handle_and_its_stream() {
 #[test]
 fn another_failed_call_is_not_blamed_on_a_routine() {
     let Rig { blas, stream, .. } = &Rig::new();
-    let (x, mut y) = (stream.clone_htod(&[3.0f32]).unwrap(), stream.alloc_zeros(1).unwrap());
+    let x = stream.clone_htod(&[3.0f32]).unwrap();
+    let mut y = stream.alloc_zeros(1).unwrap();
     let one = Layout::col_major(1, 1);
     let a = Matrix::new(&x, one).unwrap();
     leave_an_error();

@@ -295,7 +295,8 @@ impl Rig {
 
     /// A batch whose matrices are stacked in `host`, one below the other.
     pub fn batch<T: Number>(&mut self, host: &Host, count: usize, order: Order) -> Device<T, Layout> {
-        let (rows, cols) = (host.rows / count, host.cols);
+        let rows = host.rows / count;
+        let cols = host.cols;
         let layout = self.layout(rows, cols, order);
         let stride = place(layout, rows, cols) + 1;
         let places = cells(host.rows, cols, order).map(|(i, j)| (i, j, i / rows * stride + place(layout, i % rows, j)));
@@ -309,8 +310,11 @@ impl Rig {
         order: Order,
         shape: fn(Band) -> S,
     ) -> Device<T, S> {
-        let (rows, cols, width) = (host.rows, host.cols, below + above + 1);
-        let (ld, by_columns) = (width + self.pick(&[0, 2]), order == Order::ColMajor);
+        let rows = host.rows;
+        let cols = host.cols;
+        let width = below + above + 1;
+        let ld = width + self.pick(&[0, 2]);
+        let by_columns = order == Order::ColMajor;
         let places = cells(rows, cols, order)
             .filter(|&(i, j)| i <= j + below && j <= i + above)
             .map(|(i, j)| (i, j, if by_columns { j * ld + above + i - j } else { i * ld + below + j - i }));
@@ -323,7 +327,8 @@ impl Rig {
     }
 
     pub fn triangle<T: Number>(&mut self, host: &Host, storage: Storage, fill: Fill, order: Order) -> Device<T, Half> {
-        let (n, upper) = (host.rows, fill == Fill::Upper);
+        let n = host.rows;
+        let upper = fill == Fill::Upper;
         let kept = cells(n, n, order).filter(|(i, j)| if upper { i <= j } else { i >= j });
         match storage {
             Storage::Banded(k) => self.band(host, if upper { (0, k) } else { (k, 0) }, order, Half::Banded),

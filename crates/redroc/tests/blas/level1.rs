@@ -14,10 +14,13 @@ const CASES: [(usize, isize, isize); 5] = [(0, 1, -2), (1, -5, 1), (37, 1, 1), (
 for_each_type!(updates_match_the_host, reductions_match_the_host, rotations_match_the_host);
 
 pub fn updates_match_the_host<T: Tested>(rig: &mut Rig) {
-    let (alpha, real) = (scalars::<T>().0, scalars::<T::Real>().1);
+    let alpha = scalars::<T>().0;
+    let real = scalars::<T::Real>().1;
     for (n, incx, incy) in CASES {
-        let (hx, hy) = (rig.random::<T>(n, 1), rig.random::<T>(n, 1));
-        let (mut x, mut y) = (rig.strided::<T>(&hx, incx), rig.strided::<T>(&hy, incy));
+        let hx = rig.random::<T>(n, 1);
+        let hy = rig.random::<T>(n, 1);
+        let mut x = rig.strided::<T>(&hx, incx);
+        let mut y = rig.strided::<T>(&hy, incy);
         rig.blas.axpy(alpha, x.get(), y.get_mut()).unwrap();
         let sum = hx.times(alpha) + hy;
         y.assert_holds(&sum);
@@ -36,10 +39,15 @@ pub fn updates_match_the_host<T: Tested>(rig: &mut Rig) {
 pub fn reductions_match_the_host<T: Tested>(rig: &mut Rig) {
     let magnitude = |z: &Z| z.re.abs() + z.im.abs();
     for (n, incx, incy) in CASES {
-        let (hx, hy) = (rig.random::<T>(n, 1), rig.random::<T>(n, 1));
-        let (x, y, Rig { blas, stream, .. }) = (rig.strided::<T>(&hx, incx), rig.strided::<T>(&hy, incy), &*rig);
-        let (dot, dotc) = ((&hx.t() * &hy).at(0, 0), (&hx.h() * &hy).at(0, 0));
-        let (asum, nrm2) = (Z::from(hx.values.iter().map(magnitude).sum::<f64>()), (&hx.h() * &hx).at(0, 0).sqrt());
+        let hx = rig.random::<T>(n, 1);
+        let hy = rig.random::<T>(n, 1);
+        let x = rig.strided::<T>(&hx, incx);
+        let y = rig.strided::<T>(&hy, incy);
+        let Rig { blas, stream, .. } = &*rig;
+        let dot = (&hx.t() * &hy).at(0, 0);
+        let dotc = (&hx.h() * &hy).at(0, 0);
+        let asum = Z::from(hx.values.iter().map(magnitude).sum::<f64>());
+        let nrm2 = (&hx.h() * &hx).at(0, 0).sqrt();
         let mut by_memory: Vec<usize> = if incx < 0 { (0..n).rev().collect() } else { (0..n).collect() };
         let largest = by_memory.iter().copied().min_by_key(|&i| -magnitude(&hx.values[i]) as i32);
         by_memory.sort_by_key(|&i| magnitude(&hx.values[i]) as i32);
@@ -58,7 +66,8 @@ pub fn reductions_match_the_host<T: Tested>(rig: &mut Rig) {
         blas.dotc_into(x.get(), y.get(), &mut products.slice_mut(1..).unwrap()).unwrap();
         blas.asum_into(x.get(), &mut norms.slice_mut(..1).unwrap()).unwrap();
         blas.nrm2_into(x.get(), &mut norms.slice_mut(1..).unwrap()).unwrap();
-        let (products, norms) = (stream.clone_dtoh(&products).unwrap(), stream.clone_dtoh(&norms).unwrap());
+        let products = stream.clone_dtoh(&products).unwrap();
+        let norms = stream.clone_dtoh(&norms).unwrap();
         let got = products.into_iter().map(T::wide).chain(norms.into_iter().map(Number::wide));
         got.zip([dot, dotc, asum, nrm2]).for_each(|(got, expected)| assert_close(got, expected));
         let backwards = incx < 0 && n > 1;
@@ -74,15 +83,19 @@ pub fn rotations_match_the_host<T: Tested>(rig: &mut Rig) {
     let (a, b) = scalars::<T>();
     for (a, b) in [(a, b), (b, a), (a, T::zeroed()), (T::zeroed(), b)] {
         let (Rotation { c, s }, r) = rig.blas.rotg(a, b).unwrap();
-        let (c, s) = (c.wide(), s.wide());
+        let c = c.wide();
+        let s = s.wide();
         assert_close(c * c + s * s.conj(), Z::ONE);
         assert_close(c * a.wide() + s * b.wide(), r.wide());
         assert_close(c * b.wide() - s.conj() * a.wide(), Z::ZERO);
     }
-    let (c, s) = (scalars::<T::Real>().0, b);
+    let c = scalars::<T::Real>().0;
+    let s = b;
     for (n, incx, incy) in CASES {
-        let (hx, hy) = (rig.random::<T>(n, 1), rig.random::<T>(n, 1));
-        let (mut x, mut y) = (rig.strided::<T>(&hx, incx), rig.strided::<T>(&hy, incy));
+        let hx = rig.random::<T>(n, 1);
+        let hy = rig.random::<T>(n, 1);
+        let mut x = rig.strided::<T>(&hx, incx);
+        let mut y = rig.strided::<T>(&hy, incy);
         rig.blas.rot(x.get_mut(), y.get_mut(), Rotation { c, s }).unwrap();
         x.assert_holds(&(hx.times(c) + hy.times(s)));
         y.assert_holds(&(hy.times(c) + hx.times(-s.wide().conj())));
@@ -98,7 +111,8 @@ pub fn modified_rotations<T: Real + Number>(rig: &mut Rig) {
         [1e20, 1e18, 1.0, 30.0],
     ] {
         let [mut d1, mut d2, mut x1, y1] = inputs.map(T::from);
-        let (x, y) = (x1.wide(), y1.wide());
+        let x = x1.wide();
+        let y = y1.wide();
         let length = d1.wide() * x * x + d2.wide() * y * y;
         let h = rig.blas.rotmg(&mut d1, &mut d2, &mut x1, y1).unwrap().0.map(|row| row.map(T::wide));
         assert_close((h[0][0] * x + h[0][1] * y) / x1.wide(), Z::ONE);
@@ -113,8 +127,10 @@ pub fn modified_rotations<T: Real + Number>(rig: &mut Rig) {
 
     let h = [[2.0, -1.0], [3.0, 5.0]].map(|row| row.map(T::from));
     for (n, incx, incy) in CASES {
-        let (hx, hy) = (rig.random::<T>(n, 1), rig.random::<T>(n, 1));
-        let (mut x, mut y) = (rig.strided::<T>(&hx, incx), rig.strided::<T>(&hy, incy));
+        let hx = rig.random::<T>(n, 1);
+        let hy = rig.random::<T>(n, 1);
+        let mut x = rig.strided::<T>(&hx, incx);
+        let mut y = rig.strided::<T>(&hy, incy);
         rig.blas.rotm(x.get_mut(), y.get_mut(), ModifiedRotation(h)).unwrap();
         x.assert_holds(&(hx.times(h[0][0]) + hy.times(h[0][1])));
         y.assert_holds(&(hx.times(h[1][0]) + hy.times(h[1][1])));

@@ -25,13 +25,18 @@ pub fn general_products_match_the_host<T: Tested>(rig: &mut Rig) {
     let (alpha, beta) = scalars::<T>();
     for ((rows, cols), (order, op)) in pairs(SHAPES, pairs(ORDERS, Op::ALL)) {
         let refused = T::IS_COMPLEX && order == RowMajor && op == Op::H;
-        let (ha, (m, n)) = (rig.random::<T>(rows, cols), op.pick((rows, cols), (cols, rows), (cols, rows)));
-        let (hx, hy) = (rig.random::<T>(n, 1), rig.random::<T>(m, 1));
-        let (a, x, mut y) = (rig.matrix::<T>(&ha, order), rig.vector(&hx), rig.vector(&hy));
+        let ha = rig.random::<T>(rows, cols);
+        let (m, n) = op.pick((rows, cols), (cols, rows), (cols, rows));
+        let hx = rig.random::<T>(n, 1);
+        let hy = rig.random::<T>(m, 1);
+        let a = rig.matrix::<T>(&ha, order);
+        let x = rig.vector(&hx);
+        let mut y = rig.vector(&hy);
         if ran(rig.blas.gemv(alpha, a.op(op), x.get(), beta, y.get_mut()), refused) {
             y.assert_holds(&((&ha.op(op) * &hx).times(alpha) + hy.times(beta)));
         }
-        let (a, mut y) = (rig.banded::<T>(&ha, (1, 3), order), rig.vector(&hy));
+        let a = rig.banded::<T>(&ha, (1, 3), order);
+        let mut y = rig.vector(&hy);
         let a = Banded::new(&a.buffer, a.shape).unwrap();
         if ran(rig.blas.gbmv(alpha, op.pick(a, a.t(), a.h()), x.get(), beta, y.get_mut()), refused) {
             y.assert_holds(&((&ha.band(1, 3).op(op) * &hx).times(alpha) + hy.times(beta)));
@@ -42,8 +47,12 @@ pub fn general_products_match_the_host<T: Tested>(rig: &mut Rig) {
 pub fn general_updates_match_the_host<T: Tested>(rig: &mut Rig) {
     let alpha = scalars::<T>().0;
     for ((m, n), order) in pairs(SHAPES, ORDERS) {
-        let (ha, hx, hy) = (rig.random::<T>(m, n), rig.random::<T>(m, 1), rig.random::<T>(n, 1));
-        let (mut a, x, y) = (rig.matrix::<T>(&ha, order), rig.vector(&hx), rig.vector(&hy));
+        let ha = rig.random::<T>(m, n);
+        let hx = rig.random::<T>(m, 1);
+        let hy = rig.random::<T>(n, 1);
+        let mut a = rig.matrix::<T>(&ha, order);
+        let x = rig.vector(&hx);
+        let y = rig.vector(&hy);
         rig.blas.ger(alpha, x.get(), y.get(), a.get_mut()).unwrap();
         let ha = (&hx * &hy.t()).times(alpha) + ha;
         a.assert_holds(&ha);
@@ -57,14 +66,18 @@ pub fn symmetric_products_match_the_host<T: Tested>(rig: &mut Rig) {
     let (alpha, beta) = scalars::<T>();
     for ((n, storage), (fill, order)) in pairs(pairs(SIZES, STORAGES), pairs(FILLS, ORDERS)) {
         let half = rig.random::<T>(n, n).band(width(storage, n), width(storage, n));
-        let (hx, hy) = (rig.random::<T>(n, 1), rig.random::<T>(n, 1));
+        let hx = rig.random::<T>(n, 1);
+        let hy = rig.random::<T>(n, 1);
         let ha = half.t() + half.clone();
-        let (a, x, mut y) = (rig.triangle::<T>(&ha, storage, fill, order), rig.vector(&hx), rig.vector(&hy));
+        let a = rig.triangle::<T>(&ha, storage, fill, order);
+        let x = rig.vector(&hx);
+        let mut y = rig.vector(&hy);
         if ran(rig.blas.symv(alpha, a.get(), x.get(), beta, y.get_mut()), T::IS_COMPLEX && storage != Storage::Full) {
             y.assert_holds(&((&ha * &hx).times(alpha) + hy.times(beta)));
         }
         let ha = half.h() + half;
-        let (a, mut y) = (rig.triangle::<T>(&ha, storage, fill, order), rig.vector(&hy));
+        let a = rig.triangle::<T>(&ha, storage, fill, order);
+        let mut y = rig.vector(&hy);
         if ran(rig.blas.hemv(alpha, a.get(), x.get(), beta, y.get_mut()), T::IS_COMPLEX && order == RowMajor) {
             y.assert_holds(&((&ha * &hx).times(alpha) + hy.times(beta)));
         }
@@ -72,11 +85,16 @@ pub fn symmetric_products_match_the_host<T: Tested>(rig: &mut Rig) {
 }
 
 pub fn symmetric_updates_match_the_host<T: Tested>(rig: &mut Rig) {
-    let (alpha, real) = (scalars::<T>().0, scalars::<T::Real>().1);
+    let alpha = scalars::<T>().0;
+    let real = scalars::<T::Real>().1;
     for ((n, storage), (fill, order)) in pairs(pairs(SIZES, [Storage::Full, Storage::Packed]), pairs(FILLS, ORDERS)) {
-        let (half, hx, hy) = (rig.random::<T>(n, n), rig.random::<T>(n, 1), rig.random::<T>(n, 1));
+        let half = rig.random::<T>(n, n);
+        let hx = rig.random::<T>(n, 1);
+        let hy = rig.random::<T>(n, 1);
         let ha = half.t() + half.clone();
-        let (mut a, x, y) = (rig.triangle::<T>(&ha, storage, fill, order), rig.vector(&hx), rig.vector(&hy));
+        let mut a = rig.triangle::<T>(&ha, storage, fill, order);
+        let x = rig.vector(&hx);
+        let y = rig.vector(&hy);
         rig.blas.syr(alpha, x.get(), a.get_mut()).unwrap();
         let ha = (&hx * &hx.t()).times(alpha) + ha;
         a.assert_holds(&ha);
@@ -84,7 +102,8 @@ pub fn symmetric_updates_match_the_host<T: Tested>(rig: &mut Rig) {
             a.assert_holds(&((&hx * &hy.t() + &hy * &hx.t()).times(alpha) + ha));
         }
 
-        let (ha, refused) = (half.h() + half, T::IS_COMPLEX && order == RowMajor);
+        let ha = half.h() + half;
+        let refused = T::IS_COMPLEX && order == RowMajor;
         let mut a = rig.triangle::<T>(&ha, storage, fill, order);
         let once = (&hx * &hx.h()).times(real) + ha;
         if ran(rig.blas.her(real, x.get(), a.get_mut()), refused) {
@@ -102,8 +121,10 @@ pub fn triangular_products_and_solves_match_the_host<T: Tested>(rig: &mut Rig) {
     {
         let n = if case % 11 == 0 { 0 } else { 11 };
         let diagonal = rig.pick(&[Diagonal::NonUnit, Diagonal::Unit]);
-        let (ha, hx) = (rig.triangular::<T>(n, fill, width(storage, n)), rig.random::<T>(n, 1));
-        let (a, mut x) = (rig.triangle::<T>(&ha, storage, fill, order), rig.vector(&hx));
+        let ha = rig.triangular::<T>(n, fill, width(storage, n));
+        let hx = rig.random::<T>(n, 1);
+        let a = rig.triangle::<T>(&ha, storage, fill, order);
+        let mut x = rig.vector(&hx);
         let refused = T::IS_COMPLEX && order == RowMajor && op == Op::H;
         if ran(rig.blas.trmv(a.op(op), diagonal, x.get_mut()), refused) {
             x.assert_holds(&(&ha.with_diagonal(diagonal).op(op) * &hx));

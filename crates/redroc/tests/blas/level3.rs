@@ -26,9 +26,14 @@ fn product(side: Side, a: &Host, b: &Host) -> Host {
 pub fn sums_match_the_host<T: Tested>(rig: &mut Rig) {
     let (alpha, beta) = scalars::<T>();
     for (case, (op, (order_a, order_c))) in pairs(Op::ALL, pairs(ORDERS, ORDERS)).into_iter().enumerate() {
-        let ((m, n), order_b) = (shape(case), rig.pick(&ORDERS));
-        let (ha, hb, hc) = (rig.random::<T>(m, n), rig.random::<T>(m, n), rig.random::<T>(m, n));
-        let (a, b, mut c) = (rig.matrix::<T>(&ha.op(op), order_a), rig.matrix(&hb, order_b), rig.matrix(&hc, order_c));
+        let (m, n) = shape(case);
+        let order_b = rig.pick(&ORDERS);
+        let ha = rig.random::<T>(m, n);
+        let hb = rig.random::<T>(m, n);
+        let hc = rig.random::<T>(m, n);
+        let a = rig.matrix::<T>(&ha.op(op), order_a);
+        let b = rig.matrix(&hb, order_b);
+        let mut c = rig.matrix(&hc, order_c);
         if ran(
             rig.blas.geam(alpha, a.op(op), beta, b.get(), c.get_mut()),
             T::IS_COMPLEX && op == Op::H && order_a != order_c,
@@ -45,14 +50,18 @@ pub fn symmetric_products_match_the_host<T: Tested>(rig: &mut Rig) {
     {
         let (m, n) = shape(case);
         let size = if side == Side::Left { m } else { n };
-        let (half, hb, hc) = (rig.random::<T>(size, size), rig.random::<T>(m, n), rig.random::<T>(m, n));
+        let half = rig.random::<T>(size, size);
+        let hb = rig.random::<T>(m, n);
+        let hc = rig.random::<T>(m, n);
         let ha = half.t() + half.clone();
-        let (a, b, mut c) =
-            (rig.triangle::<T>(&ha, Full, fill, order_a), rig.matrix(&hb, order), rig.matrix(&hc, order));
+        let a = rig.triangle::<T>(&ha, Full, fill, order_a);
+        let b = rig.matrix(&hb, order);
+        let mut c = rig.matrix(&hc, order);
         rig.blas.symm(side, alpha, a.get(), b.get(), beta, c.get_mut()).unwrap();
         c.assert_holds(&(product(side, &ha, &hb).times(alpha) + hc.times(beta)));
         let ha = half.h() + half;
-        let (a, mut c) = (rig.triangle::<T>(&ha, Full, fill, order_a), rig.matrix(&hc, order));
+        let a = rig.triangle::<T>(&ha, Full, fill, order_a);
+        let mut c = rig.matrix(&hc, order);
         if ran(rig.blas.hemm(side, alpha, a.get(), b.get(), beta, c.get_mut()), T::IS_COMPLEX && order_a != order) {
             c.assert_holds(&(product(side, &ha, &hb).times(alpha) + hc.times(beta)));
         }
@@ -60,23 +69,29 @@ pub fn symmetric_products_match_the_host<T: Tested>(rig: &mut Rig) {
 }
 
 pub fn symmetric_updates_match_the_host<T: Tested>(rig: &mut Rig) {
-    let ((alpha, beta), (real_alpha, real_beta)) = (scalars::<T>(), scalars::<T::Real>());
+    let (alpha, beta) = scalars::<T>();
+    let (real_alpha, real_beta) = scalars::<T::Real>();
     for (case, ((op, fill), (order, order_c))) in
         pairs(pairs([Op::N, Op::H], FILLS), pairs(ORDERS, ORDERS)).into_iter().enumerate()
     {
         let (n, k) = shape(case);
-        let (half, ha, hb) = (rig.random::<T>(n, n), rig.random::<T>(n, k), rig.random::<T>(n, k));
+        let half = rig.random::<T>(n, n);
+        let ha = rig.random::<T>(n, k);
+        let hb = rig.random::<T>(n, k);
         let hc = half.t() + half.clone();
-        let (a, b, mut c) =
-            (rig.matrix::<T>(&ha, order), rig.matrix(&hb, order), rig.triangle(&hc, Full, fill, order_c));
+        let a = rig.matrix::<T>(&ha, order);
+        let b = rig.matrix(&hb, order);
+        let mut c = rig.triangle(&hc, Full, fill, order_c);
         rig.blas.syrk(alpha, a.get(), beta, c.get_mut()).unwrap();
         let hc = (&ha * &ha.t()).times(alpha) + hc.times(beta);
         c.assert_holds(&hc);
         rig.blas.syr2k(alpha, a.get(), b.get(), beta, c.get_mut()).unwrap();
         c.assert_holds(&((&ha * &hb.t() + &hb * &ha.t()).times(alpha) + hc.times(beta)));
 
-        let (hc, refused) = (half.h() + half, T::IS_COMPLEX && order != order_c);
-        let (a, b) = (rig.matrix::<T>(&ha.op(op), order), rig.matrix(&hb.op(op), order));
+        let hc = half.h() + half;
+        let refused = T::IS_COMPLEX && order != order_c;
+        let a = rig.matrix::<T>(&ha.op(op), order);
+        let b = rig.matrix(&hb.op(op), order);
         let mut c = rig.triangle(&hc, Full, fill, order_c);
         let once = (&ha * &ha.h()).times(real_alpha) + hc.times(real_beta);
         if ran(rig.blas.herk(real_alpha, a.op(op), real_beta, c.get_mut()), refused) {
@@ -94,11 +109,16 @@ pub fn triangular_products_and_solves_match_the_host<T: Tested>(rig: &mut Rig) {
     for (case, ((side, op), (order_a, order))) in
         pairs(pairs(SIDES, Op::ALL), pairs(ORDERS, ORDERS)).into_iter().enumerate()
     {
-        let ((m, n), fill, diagonal) = (shape(case), rig.pick(&FILLS), rig.pick(&[Diagonal::NonUnit, Diagonal::Unit]));
+        let (m, n) = shape(case);
+        let fill = rig.pick(&FILLS);
+        let diagonal = rig.pick(&[Diagonal::NonUnit, Diagonal::Unit]);
         let size = if side == Side::Left { m } else { n };
-        let (ha, hb, hc) = (rig.triangular::<T>(size, fill, size), rig.random::<T>(m, n), rig.random::<T>(m, n));
-        let (a, b, mut c) =
-            (rig.triangle::<T>(&ha, Full, fill, order_a), rig.matrix(&hb, order), rig.matrix(&hc, order));
+        let ha = rig.triangular::<T>(size, fill, size);
+        let hb = rig.random::<T>(m, n);
+        let hc = rig.random::<T>(m, n);
+        let a = rig.triangle::<T>(&ha, Full, fill, order_a);
+        let b = rig.matrix(&hb, order);
+        let mut c = rig.matrix(&hc, order);
         let refused = T::IS_COMPLEX && op == Op::H && order_a != order;
         if ran(rig.blas.trmm(side, alpha, a.op(op), diagonal, b.get(), c.get_mut()), refused) {
             c.assert_holds(&product(side, &ha.with_diagonal(diagonal).op(op), &hb).times(alpha));

@@ -12,8 +12,10 @@ use crate::host::{FILLS, ORDERS, Rig};
 #[test]
 fn refusals_name_the_call_and_the_argument() {
     let Rig { blas, stream, .. } = &Rig::new();
-    let (x, mut y) = (stream.alloc_zeros::<f32>(6).unwrap(), stream.alloc_zeros::<f32>(4).unwrap());
-    let (wide, square) = (Matrix::new(&x, Layout::col_major(2, 3)).unwrap(), Layout::col_major(2, 2));
+    let x = stream.alloc_zeros::<f32>(6).unwrap();
+    let mut y = stream.alloc_zeros::<f32>(4).unwrap();
+    let wide = Matrix::new(&x, Layout::col_major(2, 3)).unwrap();
+    let square = Layout::col_major(2, 2);
     assert_refused(Vector::new(&x, 3, -3), &["holds 6", "increment -3", "needs 7"]);
     assert_refused(Vector::new(&x, 3, 0), &["increment", "zero"]);
     assert_refused(Triangle::packed(&x, 4, Fill::Upper, Order::ColMajor), &["holds 6", "needs 10"]);
@@ -32,8 +34,8 @@ fn refusals_name_the_call_and_the_argument() {
     assert_refused(blas.geam(1.0, batch, 1.0, batch, c.reborrow()), &["geam: `a` must be one matrix"]);
     let huge = Matrix::new(&x, Layout::col_major(0, 1 << 32)).unwrap();
     assert_refused(blas.gemm(1.0, huge, huge.t(), 0.0, c.reborrow()), &["gemm: `a` is too large"]);
-    let (b, packed) =
-        (Matrix::new(&x, square).unwrap(), Triangle::packed(&x, 2, Fill::Upper, Order::ColMajor).unwrap());
+    let b = Matrix::new(&x, square).unwrap();
+    let packed = Triangle::packed(&x, 2, Fill::Upper, Order::ColMajor).unwrap();
     assert_refused(blas.symm(Side::Left, 1.0, packed, b, 0.0, c.reborrow()), &["symm: `a`", "full storage"]);
     let a = b.triangle(Fill::Upper).unwrap();
     assert_refused(blas.symm(Side::Left, 1.0, a, b.t(), 0.0, c.reborrow()), &["symm: `b`", "same order"]);
@@ -59,7 +61,8 @@ impl Arbitrary<'_> {
     }
 
     fn vector(&mut self, n: usize) -> (HipSlice<f32>, usize, isize) {
-        let (step, sign) = (self.0.pick(&[1, 3]), self.0.pick(&[1, -1]));
+        let step = self.0.pick(&[1, 3]);
+        let sign = self.0.pick(&[1, -1]);
         (self.buffer((n * step).saturating_sub(step - 1)), self.near(n), (self.near(step) as isize).wrapping_mul(sign))
     }
 
@@ -73,7 +76,8 @@ impl Arbitrary<'_> {
     }
 
     fn band(&mut self, rows: usize, cols: usize, below: usize, above: usize) -> (HipSlice<f32>, Band) {
-        let (order, ld) = (self.0.pick(&ORDERS), below + above + 1);
+        let order = self.0.pick(&ORDERS);
+        let ld = below + above + 1;
         let buffer = self.buffer(ld * if order == Order::ColMajor { cols } else { rows });
         let [rows, cols, below, above, ld] = [rows, cols, below, above, ld].map(|size| self.near(size));
         (buffer, Band { rows, cols, below, above, order, ld })
@@ -81,13 +85,20 @@ impl Arbitrary<'_> {
 
     fn level2(&mut self, routine: usize) -> Result<()> {
         let [m, n, k] = [(); 3].map(|()| self.0.pick(&[0, 1, 2, 5, 9]));
-        let (fill, order, storage) = (self.0.pick(&FILLS), self.0.pick(&ORDERS), self.0.pick(&[0, 1, 2]));
+        let fill = self.0.pick(&FILLS);
+        let order = self.0.pick(&ORDERS);
+        let storage = self.0.pick(&[0, 1, 2]);
         let m = if (9..12).contains(&routine) { m } else { n };
-        let ((mut x, x_len, incx), (mut y, y_len, incy)) = (self.vector(n), self.vector(m));
-        let ((mut full, layout), (banded, band)) =
-            (self.matrix(m, n, order, 1), self.band(m, n, k, usize::from(routine == 10)));
-        let (mut packed, size, mut result) = (self.buffer(n * (n + 1) / 2), self.near(n), self.buffer(1));
-        let (x, y, blas) = (VectorMut::new(&mut x, x_len, incx)?, VectorMut::new(&mut y, y_len, incy)?, &self.0.blas);
+        let (mut x, x_len, incx) = self.vector(n);
+        let (mut y, y_len, incy) = self.vector(m);
+        let (mut full, layout) = self.matrix(m, n, order, 1);
+        let (banded, band) = self.band(m, n, k, usize::from(routine == 10));
+        let mut packed = self.buffer(n * (n + 1) / 2);
+        let size = self.near(n);
+        let mut result = self.buffer(1);
+        let x = VectorMut::new(&mut x, x_len, incx)?;
+        let y = VectorMut::new(&mut y, y_len, incy)?;
+        let blas = &self.0.blas;
         let triangle = || match storage {
             0 => Matrix::new(&full, layout)?.triangle(fill),
             1 => Banded::new(&banded, band)?.triangle(),
@@ -127,10 +138,12 @@ impl Arbitrary<'_> {
 
     fn level3(&mut self, routine: usize) -> Result<()> {
         let [m, n, k] = [(); 3].map(|()| self.0.pick(&[0, 1, 2, 5, 9]));
-        let (fill, side) = (self.0.pick(&FILLS), self.0.pick(&[Side::Left, Side::Right]));
-        let (order, other) = (self.0.pick(&ORDERS), self.0.pick(&ORDERS));
-        let (size, batch) =
-            (if side == Side::Left { m } else { n }, if routine == 0 { self.0.pick(&[0, 1, 3]) } else { 1 });
+        let fill = self.0.pick(&FILLS);
+        let side = self.0.pick(&[Side::Left, Side::Right]);
+        let order = self.0.pick(&ORDERS);
+        let other = self.0.pick(&ORDERS);
+        let size = if side == Side::Left { m } else { n };
+        let batch = if routine == 0 { self.0.pick(&[0, 1, 3]) } else { 1 };
         let shapes = match routine {
             0 => [(m, k, other), (k, n, order), (m, n, order)],
             1 => [(m, n, other), (m, n, order), (m, n, order)],
@@ -138,7 +151,9 @@ impl Arbitrary<'_> {
             _ => [(n, k, other), (n, k, other), (n, n, order)],
         };
         let [a, b, mut c] = shapes.map(|(rows, cols, order)| self.matrix(rows, cols, order, batch));
-        let (a, b, c) = (Matrix::new(&a.0, a.1)?, Matrix::new(&b.0, b.1)?, MatrixMut::new(&mut c.0, c.1)?);
+        let a = Matrix::new(&a.0, a.1)?;
+        let b = Matrix::new(&b.0, b.1)?;
+        let c = MatrixMut::new(&mut c.0, c.1)?;
         let blas = &self.0.blas;
         match routine {
             0 => blas.gemm(2.0, a, b, 2.0, c),
@@ -154,15 +169,17 @@ impl Arbitrary<'_> {
     }
 
     fn mixed<I: MixedInput<O>, O: Pod>(&mut self, scale: I::Compute) -> Result<()> {
-        let ([m, n, k], batch) = ([(); 3].map(|()| self.0.pick(&[0, 1, 2, 5, 8])), self.0.pick(&[1, 2]));
+        let [m, n, k] = [(); 3].map(|()| self.0.pick(&[0, 1, 2, 5, 8]));
+        let batch = self.0.pick(&[1, 2]);
         let [a, b, c] = [(m, k), (k, n), (m, n)].map(|(rows, cols)| {
             let order = self.0.pick(&ORDERS);
             self.matrix(rows, cols, order, batch)
         });
         let Rig { blas, stream, .. } = &*self.0;
-        let (inputs, mut output) =
-            ([&a, &b].map(|x| stream.alloc_zeros::<I>(x.0.len()).unwrap()), stream.alloc_zeros(c.0.len())?);
-        let (a, b) = (Matrix::new(&inputs[0], a.1)?, Matrix::new(&inputs[1], b.1)?);
+        let inputs = [&a, &b].map(|x| stream.alloc_zeros::<I>(x.0.len()).unwrap());
+        let mut output = stream.alloc_zeros(c.0.len())?;
+        let a = Matrix::new(&inputs[0], a.1)?;
+        let b = Matrix::new(&inputs[1], b.1)?;
         blas.gemm_ex(scale, a, b, scale, MatrixMut::<O>::new(&mut output, c.1)?)
     }
 }
@@ -170,7 +187,8 @@ impl Arbitrary<'_> {
 /// Each call is refused before rocBLAS sees it, or runs within buffers that have no slack.
 fn refused_or_in_bounds(routines: usize, rounds: usize, call: fn(&mut Arbitrary, usize) -> Result<()>) {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
-        let (mut rig, mut refused) = (Rig::new(), 0);
+        let mut rig = Rig::new();
+        let mut refused = 0;
         for routine in 0..routines {
             let before = refused;
             for round in 0..rounds {

@@ -81,8 +81,11 @@ fn random<T: Number>(rng: &mut SmallRng, len: usize) -> Vec<T> {
 
 impl Case {
     pub fn new([m, n, k]: [usize; 3], [a, b, d]: [Order; 3]) -> Self {
-        let (a, b, d) = (dense(a, m, k), dense(b, k, n), dense(d, m, n));
-        let (bias, activation) = (Bias::None, Activation::Identity);
+        let a = dense(a, m, k);
+        let b = dense(b, k, n);
+        let d = dense(d, m, n);
+        let bias = Bias::None;
+        let activation = Activation::Identity;
         Self { a, b, c: None, d, alpha: 1.0, beta: 0.0, bias, activation, excess: [0; 5], offset: 0 }
     }
 
@@ -103,7 +106,9 @@ impl Case {
 
     /// Checks the result, and that nothing else changed. Gives up to `most` algorithms, having checked each.
     pub fn run<T: Number, D: Number>(&self, lt: &HipBlasLt, most: Option<usize>) -> Result<Vec<Algorithm>> {
-        let (stream, rng, offset) = (lt.stream(), &mut SmallRng::seed_from_u64(1), self.offset);
+        let stream = lt.stream();
+        let rng = &mut SmallRng::seed_from_u64(1);
+        let offset = self.offset;
         let bias = if self.bias == Bias::PerRow { self.d.rows } else { self.d.cols }.min(1 << 16);
         let lens = [needed(self.a), needed(self.b), self.c.map_or(0, needed), needed(self.d), bias];
         let len = |which: usize| offset + lens[which].saturating_add_signed(self.excess[which]);
@@ -117,7 +122,8 @@ impl Case {
         let [a_view, b_view] = [&a_gpu, &b_gpu].map(|buffer| buffer.slice(offset..).unwrap());
         let [c_view, bias_view] = [&c_gpu, &bias_gpu].map(|buffer| buffer.slice(offset..).unwrap());
 
-        let (a_matrix, b_matrix) = (Matrix::new(&a_view, self.a)?, Matrix::new(&b_view, self.b)?);
+        let a_matrix = Matrix::new(&a_view, self.a)?;
+        let b_matrix = Matrix::new(&b_view, self.b)?;
         let options = MatmulOptions::new().alpha(self.alpha).activation(self.activation);
         let options = match self.c {
             Some(layout) => options.add(self.beta, Matrix::new(&c_view, layout)?),

@@ -58,7 +58,8 @@ fn kernels_that_are_listed_but_missing_are_an_error() {
 #[test]
 fn a_capture_refuses_new_handles_and_survives_a_drop() {
     isolated(&[], || {
-        let (captured, other) = (stream(), stream());
+        let captured = stream();
+        let other = stream();
         let lt = HipBlasLt::new(other.clone()).unwrap();
         let graph = captured.capture(|| {
             assert_refused(HipBlasLt::new(captured.clone()), &["creating a hipBLASLt handle", "capturing"]);
@@ -72,7 +73,8 @@ fn a_capture_refuses_new_handles_and_survives_a_drop() {
 #[test]
 fn a_capture_on_another_stream_does_not_end_the_process() {
     isolated(&[], || {
-        let (captured, other) = (stream(), stream());
+        let captured = stream();
+        let other = stream();
         // Whether HIP allows the library's calls here depends on the release.
         if let Err(error) = captured.capture(|| HipBlasLt::new(other.clone()).map(drop)) {
             assert!(error.to_string().contains("creating a hipBLASLt handle"), "{error}");
@@ -118,9 +120,11 @@ fn a_second_architecture_in_one_process_is_an_error_that_says_why() {
 #[test]
 fn after_a_fault_every_call_is_an_error() {
     let ended = Child::new("only").try_run(|| {
-        let (lt, one) = (handle(), Layout::col_major(1, 1));
+        let lt = handle();
+        let one = Layout::col_major(1, 1);
         let stream = lt.stream().clone();
-        let (x, mut d) = (stream.clone_htod(&[1.0f32]).unwrap(), stream.clone_htod(&[1.0f32]).unwrap());
+        let x = stream.clone_htod(&[1.0f32]).unwrap();
+        let mut d = stream.clone_htod(&[1.0f32]).unwrap();
         let x = Matrix::new(&x, one).unwrap();
         // SAFETY: reading it faults, which is the point, in a process of its own.
         let nowhere = unsafe { HipSlice::<f32>::from_raw(&stream, DeviceAddress(0x1000), 1, ()) };

@@ -16,7 +16,8 @@ use crate::{handle, stream};
 
 #[test]
 fn the_choice_of_kernel_is_remembered_for_each_product() {
-    let (lt, case) = (handle(), Case::new([3, 4, 5], [Order::RowMajor; 3]));
+    let lt = handle();
+    let case = Case::new([3, 4, 5], [Order::RowMajor; 3]);
     case.check::<f32, f32>(&lt);
     Case { alpha: 2.0, beta: 1.0, offset: 1, ..case }.check::<f32, f32>(&lt);
     assert_eq!(lt.__cached_algorithms(), 1);
@@ -28,7 +29,8 @@ fn the_choice_of_kernel_is_remembered_for_each_product() {
 
 #[test]
 fn the_cache_is_bounded() {
-    let (lt, case) = (handle(), Case::new([2, 1, 1], [Order::RowMajor; 3]));
+    let lt = handle();
+    let case = Case::new([2, 1, 1], [Order::RowMajor; 3]);
     for ld in 1..=1030 {
         Case { a: case.a.with_ld(ld), ..case }.check::<f32, f32>(&lt);
     }
@@ -48,9 +50,12 @@ fn workspace_is_provided_within_the_preference() {
 
 #[test]
 fn an_algorithm_serves_only_its_own_handle_and_product() -> Result<()> {
-    let (lt, square) = (handle(), Layout::col_major(2, 2));
-    let (a, mut d) = (lt.stream().alloc_zeros::<f32>(4)?, lt.stream().alloc_zeros::<f32>(4)?);
-    let (a, mut d) = (Matrix::new(&a, square)?, MatrixMut::new(&mut d, square)?);
+    let lt = handle();
+    let square = Layout::col_major(2, 2);
+    let a = lt.stream().alloc_zeros::<f32>(4)?;
+    let mut d = lt.stream().alloc_zeros::<f32>(4)?;
+    let a = Matrix::new(&a, square)?;
+    let mut d = MatrixMut::new(&mut d, square)?;
     assert!(lt.algorithms(a, a, &d, MatmulOptions::new(), 0)?.is_empty());
     let found = lt.algorithms(a, a, &d, MatmulOptions::new(), usize::MAX)?;
     let options = MatmulOptions::new().algorithm(&found[0]);
@@ -61,12 +66,15 @@ fn an_algorithm_serves_only_its_own_handle_and_product() -> Result<()> {
 
 #[test]
 fn threads_share_a_handle_and_each_gets_its_own_bias() {
-    let (lt, one) = (handle(), Layout::col_major(1, 1));
+    let lt = handle();
+    let one = Layout::col_major(1, 1);
     let work = |value: f32| -> Result<()> {
         let own = stream();
-        let (x, mut sum) = (own.clone_htod(&[value])?, own.alloc_zeros::<f32>(1)?);
+        let x = own.clone_htod(&[value])?;
+        let mut sum = own.alloc_zeros::<f32>(1)?;
         for _ in 0..20 {
-            let (a, options) = (Matrix::new(&x, one)?, MatmulOptions::new().accumulate(1.0).bias_per_row(&x));
+            let a = Matrix::new(&x, one)?;
+            let options = MatmulOptions::new().accumulate(1.0).bias_per_row(&x);
             lt.matmul(a, a, MatrixMut::new(&mut sum, one)?, options)?;
         }
         assert_eq!(own.clone_dtoh(&sum)?, [20.0 * (value * value + value)]);
@@ -82,10 +90,14 @@ fn threads_share_a_handle_and_each_gets_its_own_bias() {
 #[test]
 fn work_outlasts_its_handle_and_inputs_and_then_the_handle_is_reused() {
     isolated(&[("REDROC_ALLOCATOR", "direct"), ("REDROC_EMU_DELAY_US", "20000")], || {
-        let (stream, one) = (stream(), Layout::col_major(1, 1));
-        let (lt, x) = (HipBlasLt::new(stream.clone()).unwrap(), stream.clone_htod(&[3.0f32]).unwrap());
-        let (mut d, raw) = (stream.alloc_zeros::<f32>(1).unwrap(), lt.as_raw());
-        let (a, options) = (Matrix::new(&x, one).unwrap(), MatmulOptions::new().bias_per_column(&x));
+        let stream = stream();
+        let one = Layout::col_major(1, 1);
+        let lt = HipBlasLt::new(stream.clone()).unwrap();
+        let x = stream.clone_htod(&[3.0f32]).unwrap();
+        let mut d = stream.alloc_zeros::<f32>(1).unwrap();
+        let raw = lt.as_raw();
+        let a = Matrix::new(&x, one).unwrap();
+        let options = MatmulOptions::new().bias_per_column(&x);
         lt.matmul(a, a, MatrixMut::new(&mut d, one).unwrap(), options).unwrap();
         drop((lt, x));
         assert_eq!(stream.clone_dtoh(&d).unwrap(), [12.0]);
@@ -99,16 +111,22 @@ fn the_owned_descriptors_serve_raw_calls() -> Result<()> {
     let lt = handle();
     let stream = lt.stream();
     let a = stream.clone_htod(&[1.0f32, 2.0, 3.0, -4.0, -5.0, -6.0])?;
-    let (b, d) = (stream.clone_htod(&[1.0f32, 10.0, 100.0])?, stream.alloc_zeros::<f32>(2)?);
+    let b = stream.clone_htod(&[1.0f32, 10.0, 100.0])?;
+    let d = stream.alloc_zeros::<f32>(2)?;
     let layouts = [Layout::row_major(2, 3), Layout::col_major(3, 1), Layout::col_major(2, 1)];
     let layouts = layouts.map(|layout| MatrixLayout::new::<f32>(layout).unwrap());
-    let (desc, pref) = (MatmulDesc::new(Order::RowMajor, Order::ColMajor, Activation::Relu)?, MatmulPref::new(0)?);
+    let desc = MatmulDesc::new(Order::RowMajor, Order::ColMajor, Activation::Relu)?;
+    let pref = MatmulPref::new(0)?;
     assert_eq!(pref.max_workspace_bytes(), 0);
 
     let [la, lb, ld] = layouts.each_ref().map(MatrixLayout::as_raw);
     let [pa, pb, pd] = [&a, &b, &d].map(|buffer| buffer.device_ptr(stream).unwrap().as_ptr());
-    let (raw, desc, pref, queue) = (lt.as_raw(), desc.as_raw(), pref.as_raw(), stream.as_raw());
-    let (mut found, mut count) = (hipblasLtMatmulHeuristicResult_t::default(), 0);
+    let raw = lt.as_raw();
+    let desc = desc.as_raw();
+    let pref = pref.as_raw();
+    let queue = stream.as_raw();
+    let mut found = hipblasLtMatmulHeuristicResult_t::default();
+    let mut count = 0;
     let [alpha, beta] = [&1.0f32, &0.0].map(|scalar| std::ptr::from_ref(scalar).cast());
     // SAFETY: the descriptors are live, and there is room for one result.
     unsafe { hipblasLtMatmulAlgoGetHeuristic(raw, desc, la, lb, ld, ld, pref, 1, &mut found, &mut count) }?;
@@ -127,17 +145,20 @@ fn each_gpu_runs_its_own_kernels_on_its_own_buffers() {
         let on = |ordinal| HipBlasLt::new(HipContext::new(ordinal).unwrap().default_stream()).unwrap();
         // A dropped handle must not go to the other GPU.
         drop(on(0));
-        let (second, first) = (on(1), on(0));
+        let second = on(1);
+        let first = on(0);
         let case = Case { bias: Bias::PerColumn, ..Case::new([5, 6, 7], [Order::RowMajor; 3]) };
         for lt in [&first, &second, &first] {
             case.check::<f16, f16>(lt);
             case.check::<f32, f32>(lt);
         }
 
-        let (far, one) = (first.stream().clone_htod(&[2.0f32]).unwrap(), Layout::col_major(1, 1));
-        let (bias, mut d) =
-            (second.stream().clone_htod(&[3.0]).unwrap(), second.stream().clone_htod(&[5.0f32]).unwrap());
-        let (a, options) = (Matrix::new(&far, one).unwrap(), MatmulOptions::new().bias_per_column(&bias));
+        let far = first.stream().clone_htod(&[2.0f32]).unwrap();
+        let one = Layout::col_major(1, 1);
+        let bias = second.stream().clone_htod(&[3.0]).unwrap();
+        let mut d = second.stream().clone_htod(&[5.0f32]).unwrap();
+        let a = Matrix::new(&far, one).unwrap();
+        let options = MatmulOptions::new().bias_per_column(&bias);
         assert_refused(second.matmul(a, a, MatrixMut::new(&mut d, one).unwrap(), options), &["GPU 0"]);
         assert_eq!(second.stream().clone_dtoh(&d).unwrap(), [5.0]);
     });
@@ -145,7 +166,8 @@ fn each_gpu_runs_its_own_kernels_on_its_own_buffers() {
 
 #[test]
 fn a_clone_shares_the_handle_and_its_choices() {
-    let (lt, case) = (handle(), Case::new([3, 4, 5], [Order::RowMajor; 3]));
+    let lt = handle();
+    let case = Case::new([3, 4, 5], [Order::RowMajor; 3]);
     case.check::<f32, f32>(&lt.clone());
     assert_eq!((lt.__cached_algorithms(), lt.as_raw()), (1, lt.clone().as_raw()));
 }

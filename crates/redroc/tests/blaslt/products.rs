@@ -28,7 +28,9 @@ fn padded_matrices_of_several_tiles_are_scaled_and_added<T: Number, D: Number>()
     let lt = handle();
     for (index, orders) in all_orders().enumerate() {
         let case = Case::new([131, 35, 37], orders);
-        let (a, b, d) = (padded(case.a, 3), padded(case.b, 1), padded(case.d, 2));
+        let a = padded(case.a, 3);
+        let b = padded(case.b, 1);
+        let d = padded(case.d, 2);
         let c = (index % 2 == 0).then(|| padded(case.d, 5));
         Case { a, b, c, d, alpha: -0.5, beta: 2.0, bias: BIASES[index % 3], offset: 1, ..case }.check::<T, D>(&lt);
     }

@@ -15,7 +15,9 @@ use crate::{handle, stream};
 
 #[test]
 fn a_refusal_names_the_argument() {
-    let (lt, good, row) = (handle(), Case::new([2, 3, 4], [Order::RowMajor; 3]), Layout::row_major);
+    let lt = handle();
+    let good = Case::new([2, 3, 4], [Order::RowMajor; 3]);
+    let row = Layout::row_major;
     for (case, text) in [
         (Case { b: row(5, 3), ..good }, "`a` is 2×4, so `b` needs 4 rows, but it is 5×3"),
         (Case { d: row(3, 2), ..good }, "`d` is 3×2, but the product is 2×3"),
@@ -37,11 +39,13 @@ fn a_refusal_names_the_argument() {
 #[test]
 fn a_matrix_beyond_32_bit_offsets_is_refused() {
     let lt = handle();
-    let (small, mut d) = (lt.stream().alloc_zeros::<f32>(2).unwrap(), lt.stream().alloc_zeros::<f32>(2).unwrap());
+    let small = lt.stream().alloc_zeros::<f32>(2).unwrap();
+    let mut d = lt.stream().alloc_zeros::<f32>(2).unwrap();
     let address = small.device_ptr(lt.stream()).unwrap();
     // SAFETY: the length is false, but every call on it is refused before it reaches the GPU.
     let huge = unsafe { HipSlice::<f32>::from_raw(lt.stream(), address, 1 << 32, ()) };
-    let (one, wide) = (Layout::col_major(1, 1), |cols, ld| Layout::col_major(1, cols).with_ld(ld));
+    let one = Layout::col_major(1, 1);
+    let wide = |cols, ld| Layout::col_major(1, cols).with_ld(ld);
     for (a, d_layout, text) in [
         (wide(2, (1 << 20) + 1), one, "`a` has a leading dimension of 1048577, but the most is 1048576"),
         (wide(513, 1 << 20), one, "`a` has a span in bytes of 2147483652"),
@@ -80,7 +84,8 @@ fn arbitrary_layout(rng: &mut SmallRng, order: Order, rows: usize, cols: usize, 
 
 fn arbitrary_case(rng: &mut SmallRng) -> Case {
     let [m, n, k] = [(); 3].map(|()| if rng.random() { rng.random_range(0..5) } else { rng.random_range(0..40) });
-    let ([a, b, d], batch) = ([(); 3].map(|()| *ORDERS.choose(rng).unwrap()), rng.random_range(1..4));
+    let [a, b, d] = [(); 3].map(|()| *ORDERS.choose(rng).unwrap());
+    let batch = rng.random_range(1..4);
     Case {
         a: arbitrary_layout(rng, a, m, k, batch),
         b: arbitrary_layout(rng, b, k, n, batch),
@@ -98,7 +103,9 @@ fn arbitrary_case(rng: &mut SmallRng) -> Case {
 #[test]
 fn arbitrary_shapes_are_refused_or_right() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
-        let (lt, rng, mut ran) = (handle(), &mut SmallRng::seed_from_u64(4), 0);
+        let lt = handle();
+        let rng = &mut SmallRng::seed_from_u64(4);
+        let mut ran = 0;
         let types = [
             Case::run::<f32, f32>,
             Case::run::<f16, f16>,
@@ -132,7 +139,8 @@ fn every_algorithm_stays_within_ragged_matrices() {
         let lt = HipBlasLt::with_pref(MatmulPref::new(usize::MAX).unwrap(), stream()).unwrap();
         for (a, b) in ORDERS.into_iter().flat_map(|a| ORDERS.map(|b| (a, b))) {
             let case = Case::new([13, 11, 67], [a, b, Order::ColMajor]);
-            let (a, d) = (case.a.batched(2, needed(case.a)), case.d.batched(2, needed(case.d)));
+            let a = case.a.batched(2, needed(case.a));
+            let d = case.d.batched(2, needed(case.d));
             let case = Case { a, d, beta: 1.0, bias: Bias::PerRow, offset: 1, ..case };
             for run in [Case::run::<f32, f32>, Case::run::<f16, f16>, Case::run::<bf16, bf16>] {
                 run(&case, &lt, Some(usize::MAX)).unwrap();
@@ -150,7 +158,8 @@ fn the_largest_batch_is_computed_to_its_end() {
 #[test]
 fn the_largest_leading_dimension_stays_within_its_buffer() {
     fn check<T: Number>(lt: &HipBlasLt, orders: [Order; 3]) {
-        let (case, ld) = (Case::new([2, 2, 2], orders), (4 << 20) / size_of::<T>());
+        let case = Case::new([2, 2, 2], orders);
+        let ld = (4 << 20) / size_of::<T>();
         Case { a: case.a.with_ld(ld), b: case.b.with_ld(ld - 1), ..case }.check::<T, T>(lt);
     }
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {

@@ -36,7 +36,9 @@ pub fn assert_a_clone_keeps_it<H: Clone, Raw: Copy + PartialEq + Debug, Status>(
     as_raw: fn(&H) -> Raw,
     get_stream: unsafe fn(Raw, *mut hipStream_t) -> Result<Status, LoadError>,
 ) {
-    let (clone, raw, mut bound) = (handle.clone(), as_raw(&handle), std::ptr::null_mut());
+    let clone = handle.clone();
+    let raw = as_raw(&handle);
+    let mut bound = std::ptr::null_mut();
     drop(handle);
     assert_eq!(as_raw(&clone), raw);
     // SAFETY: the clone keeps the handle live.
@@ -62,7 +64,8 @@ pub fn drop_in_a_capture<H>(stream: &Arc<HipStream>, handle: H) {
 /// go on, and the library must work afterwards.
 pub fn assert_outlives_another_capture(whole_life: fn(&Arc<HipStream>) -> redroc::Result<()>) {
     isolated(&[], || {
-        let (own, captured) = (stream(), stream());
+        let own = stream();
+        let captured = stream();
         for _ in 0..2 {
             let _ = captured.capture(|| whole_life(&own).and_then(|()| own.synchronize()));
             whole_life(&own).and_then(|()| own.synchronize()).unwrap();
@@ -74,7 +77,8 @@ pub fn assert_outlives_another_capture(whole_life: fn(&Arc<HipStream>) -> redroc
 pub fn assert_loads_between_compilations(library: &str, first_use: fn(Arc<HipStream>)) {
     isolated(&[("AMD_COMGR_CACHE", "0")], || {
         let is_loaded = || std::fs::read_to_string("/proc/self/maps").unwrap().contains(library);
-        let (stream, folder) = (stream(), tempfile::tempdir().unwrap());
+        let stream = stream();
+        let folder = tempfile::tempdir().unwrap();
         // The compiler waits at this pipe for as long as the test keeps it open.
         let pipe = folder.path().join("slow.h");
         assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());

@@ -55,9 +55,16 @@ impl<const D: usize> Case<D> {
     }
 
     pub fn check<T: Number>(&self, rig: &mut Rig, x: &[usize], w: &[usize], y: &[usize]) {
-        let (x, w, dy, convolution) = (rig.random(x), rig.random(w), rig.random(y), self.convolution());
-        let (gx, gw, gdy) = (rig.upload::<T>(&x), rig.upload(&w), rig.upload(&dy));
-        let (mut gy, mut dx, mut dw) = (rig.output(y), rig.output(&x.dims), rig.output(&w.dims));
+        let x = rig.random(x);
+        let w = rig.random(w);
+        let dy = rig.random(y);
+        let convolution = self.convolution();
+        let gx = rig.upload::<T>(&x);
+        let gw = rig.upload(&w);
+        let gdy = rig.upload(&dy);
+        let mut gy = rig.output(y);
+        let mut dx = rig.output(&x.dims);
+        let mut dw = rig.output(&w.dims);
         rig.dnn.convolution(convolution, &gx, &gw, &mut gy).unwrap();
         rig.dnn.convolution_backward_data(convolution, &gw, &gdy, &mut dx).unwrap();
         rig.dnn.convolution_backward_weights(convolution, &gx, &gdy, &mut dw).unwrap();
@@ -109,7 +116,8 @@ fn each_problem_is_searched_once() {
 fn the_bias_gradient_sums_each_channel<T: Number + Float>(rig: &mut Rig) {
     for (layout, dims) in [(Layout::Nchw, &[2, 4, 3, 5][..]), (Layout::Nhwc, &[2, 4, 3, 5]), (Layout::Nchw, &[3, 4])] {
         rig.layout = layout;
-        let (dy, bias) = (rig.random(dims), &[1, 4, 1, 1][..dims.len()]);
+        let dy = rig.random(dims);
+        let bias = &[1, 4, 1, 1][..dims.len()];
         let mut db = rig.output::<T>(bias);
         rig.dnn.bias_backward(&rig.upload(&dy), &mut db).unwrap();
         rig.check(dims, &db, &dy.reduce(bias, |values| values.iter().sum()));
@@ -135,7 +143,9 @@ fn the_gemm_algorithms_match_and_a_lack_of_any_is_reported() {
         );
         // They have no NHWC form.
         rig.layout = Layout::Nhwc;
-        let (x, w, mut y) = (rig.output::<f32>(&[1, 2, 4, 4]), rig.output(&[2, 2, 3, 3]), rig.output(&[1, 2, 4, 4]));
+        let x = rig.output::<f32>(&[1, 2, 4, 4]);
+        let w = rig.output(&[2, 2, 3, 3]);
+        let mut y = rig.output(&[1, 2, 4, 4]);
         assert_refused(rig.dnn.convolution(PADDED.convolution(), &x, &w, &mut y), &["convolution: ", "MIOpen"]);
     });
 }
@@ -143,8 +153,11 @@ fn the_gemm_algorithms_match_and_a_lack_of_any_is_reported() {
 /// Debian leaves out the fused kernels that are in assembly or in Composable Kernel. What is left
 /// covers only `f32`, and only on older GPUs.
 fn a_fusion_matches_or_is_reported_as_unsupported<T: Number>(rig: &mut Rig) {
-    let (x, w, bias) = (rig.random(&[1, 2, 4, 4]), rig.random(&[2, 2, 3, 3]), rig.random(&[1, 2, 1, 1]));
-    let (plain, padded) = (PADDED.on_host(&x, &w, &x.dims), PADDED.convolution());
+    let x = rig.random(&[1, 2, 4, 4]);
+    let w = rig.random(&[2, 2, 3, 3]);
+    let bias = rig.random(&[1, 2, 1, 1]);
+    let plain = PADDED.on_host(&x, &w, &x.dims);
+    let padded = PADDED.convolution();
     let grouped =
         FusedConvolution::<T>::new(&rig.dnn, padded.groups(2), shape(&x.dims), shape(&[2, 1, 3, 3]), Activation::Relu);
     assert_eq!(assert_refused(grouped, &["grouped"]).kind(), ErrorKind::Unsupported);
@@ -153,7 +166,9 @@ fn a_fusion_matches_or_is_reported_as_unsupported<T: Number>(rig: &mut Rig) {
         match FusedConvolution::<T>::new(&rig.dnn, padded, shape(&x.dims), shape(&w.dims), activation) {
             Ok(fused) => {
                 let mut y = rig.output(fused.output_shape().dims());
-                let (gx, gw, gbias) = (rig.upload(&x), rig.upload(&w), rig.upload(&bias));
+                let gx = rig.upload(&x);
+                let gw = rig.upload(&w);
+                let gbias = rig.upload(&bias);
                 assert_refused(fused.run(&gx, &gx, &gbias, &mut y), &["FusedConvolution::run: `w` is 1×2×4×4"]);
                 fused.run(&gx, &gw, &gbias, &mut y).unwrap();
                 drop(fused);

@@ -30,7 +30,8 @@ fn the_loss_and_its_gradient_match() {
             CtcTarget { labels: &[b, b], steps: 3 },
             CtcTarget { labels: &[a], steps: 1 },
         ];
-        let (mut losses, mut dx) = (rig.output(&[3]), rig.output(&x.dims));
+        let mut losses = rig.output(&[3]);
+        let mut dx = rig.output(&x.dims);
         rig.dnn.ctc_loss(&rig.upload(&x), &targets, blank, &mut losses.as_view_mut(), &mut dx).unwrap();
         rig.check(("losses", blank), &losses, &Host { dims: vec![3], values: on_host(&x, &targets, blank) });
         rig.check(("dx", blank), &dx, &x.gradient(|x| on_host(x, &targets, blank).iter().sum()));
@@ -43,6 +44,7 @@ fn a_table_of_paths_beyond_32_bits_is_refused() {
     let Rig { dnn, stream, .. } = &Rig::new();
     let zeros = || Tensor::zeros(stream, Shape::new(&[1 << 16, 1, 3]).unwrap()).unwrap();
     let labels = [1, 2].repeat(1 << 14);
-    let (targets, mut losses) = ([CtcTarget { labels: &labels, steps: 1 << 16 }], stream.alloc_zeros(1).unwrap());
+    let targets = [CtcTarget { labels: &labels, steps: 1 << 16 }];
+    let mut losses = stream.alloc_zeros(1).unwrap();
     assert_refused(dnn.ctc_loss(&zeros(), &targets, 0, &mut losses, &mut zeros()), &["ctc_loss: ", "too large"]);
 }

@@ -30,12 +30,15 @@ fn activate(function: Activation, x: f64) -> f64 {
 fn activations_match<T: Number + Float>(rig: &mut Rig) {
     use Activation::*;
     rig.layout = Layout::Nhwc;
-    let (x, dy) = (rig.random(DIMS), rig.random(DIMS));
-    let (gx, gdy) = (rig.upload::<T>(&x), rig.upload(&dy));
+    let x = rig.random(DIMS);
+    let dy = rig.random(DIMS);
+    let gx = rig.upload::<T>(&x);
+    let gdy = rig.upload(&dy);
     let with_settings = [ClippedRelu { ceiling: 1.5 }, LeakyRelu { slope: 0.25 }, Elu { alpha: 0.5 }];
     for function in [Identity, Sigmoid, Tanh, Relu, Softplus, Abs].into_iter().chain(with_settings) {
-        let (mut y, mut dx, on_host) =
-            (rig.output(DIMS), rig.output(DIMS), |x: &Host| x.map(|x| activate(function, x)));
+        let mut y = rig.output(DIMS);
+        let mut dx = rig.output(DIMS);
+        let on_host = |x: &Host| x.map(|x| activate(function, x));
         rig.dnn.activation(function, &gx, &mut y).unwrap();
         rig.dnn.activation_backward(function, &gx, &y, &gdy, &mut dx).unwrap();
         rig.check(("y", function), &y, &on_host(&x));
@@ -51,10 +54,12 @@ pub fn log_softmax(x: &Host, axis: usize) -> Host {
 }
 
 pub fn check_softmax<T: Number + Float>(rig: &mut Rig, axis: usize, logarithm: bool, dims: &[usize]) {
-    let (x, dy) = (rig.random(dims), rig.random(dims));
+    let x = rig.random(dims);
+    let dy = rig.random(dims);
     let softmax = if logarithm { Softmax::LogAlong(axis) } else { Softmax::Along(axis) };
     let on_host = |x: &Host| log_softmax(x, axis).map(|value| if logarithm { value } else { value.exp() });
-    let (mut y, mut dx) = (rig.output::<T>(dims), rig.output(dims));
+    let mut y = rig.output::<T>(dims);
+    let mut dx = rig.output(dims);
     // Exact in each type, and too large for a plain `exp`.
     rig.dnn.softmax(softmax, &rig.upload(&x.map(|value| value + 100.0)), &mut y).unwrap();
     rig.dnn.softmax_backward(softmax, &y, &rig.upload(&dy), &mut dx).unwrap();
@@ -70,10 +75,12 @@ fn softmax_matches<T: Number + Float>(rig: &mut Rig) {
 }
 
 fn dropout_keeps_its_mask_for_the_gradient<T: Number + Float>(rig: &mut Rig) {
-    let (x, dy) = (rig.random(DIMS), rig.random(DIMS));
+    let x = rig.random(DIMS);
+    let dy = rig.random(DIMS);
     let mut masks = Vec::new();
     for (probability, seed) in [(0.25, 1), (0.25, 2), (0.25, 1), (0.0, 1), (1.0, 1)] {
-        let (mut y, mut dx) = (rig.output::<T>(DIMS), rig.output(DIMS));
+        let mut y = rig.output::<T>(DIMS);
+        let mut dx = rig.output(DIMS);
         let mask = rig.dnn.dropout(probability, seed, &rig.upload(&x), &mut y).unwrap();
         rig.dnn.dropout_backward(&mask, &rig.upload(&dy), &mut dx).unwrap();
         let kept: Vec<_> = rig.stream.clone_dtoh(&y.as_view()).unwrap().iter().map(|y| y.widen() != 0.0).collect();
@@ -92,7 +99,8 @@ fn dropout_keeps_its_mask_for_the_gradient<T: Number + Float>(rig: &mut Rig) {
 fn odd_lengths_are_activated_to_the_end() {
     let rig = &mut Rig::new();
     for len in [1, 257] {
-        let (x, mut y) = (rig.random(&[len]), rig.output::<f32>(&[len]));
+        let x = rig.random(&[len]);
+        let mut y = rig.output::<f32>(&[len]);
         rig.dnn.activation(Activation::Relu, &rig.upload(&x), &mut y).unwrap();
         rig.check(len, &y, &x.map(|x| x.max(0.0)));
     }
@@ -101,7 +109,8 @@ fn odd_lengths_are_activated_to_the_end() {
 #[test]
 fn dropout_covers_more_elements_than_it_has_generators() {
     let rig = &mut Rig::new();
-    let (x, mut y) = (Host { dims: vec![20_001], values: vec![1.0; 20_001] }, rig.output::<f32>(&[20_001]));
+    let x = Host { dims: vec![20_001], values: vec![1.0; 20_001] };
+    let mut y = rig.output::<f32>(&[20_001]);
     rig.dnn.dropout(0.5, 3, &rig.upload(&x), &mut y).unwrap();
     let y = rig.stream.clone_dtoh(&y.as_view()).unwrap();
     assert!(y.iter().all(|&y| y == 0.0 || y == 2.0));

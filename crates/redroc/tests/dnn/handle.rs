@@ -14,7 +14,9 @@ fn threads_share_a_handle_that_is_dropped_while_it_works() {
     let x = rig.random(DIMS);
     let dnn = Miopen::new(rig.stream.context().new_stream().unwrap()).unwrap();
     let threads = [0.25, 0.5, 0.75].map(|slope| {
-        let (dnn, x, mut y) = (dnn.clone(), rig.upload::<f32>(&x), rig.output(DIMS));
+        let dnn = dnn.clone();
+        let x = rig.upload::<f32>(&x);
+        let mut y = rig.output(DIMS);
         std::thread::spawn(move || dnn.activation(Activation::LeakyRelu { slope }, &x, &mut y).map(|()| (slope, y)))
     });
     drop(dnn);
@@ -25,9 +27,12 @@ fn threads_share_a_handle_that_is_dropped_while_it_works() {
 
 #[test]
 fn a_state_can_move_to_another_stream() {
-    let (rig, other) = (&mut Rig::new(), Rig::new());
+    let rig = &mut Rig::new();
+    let other = Rig::new();
     let x = rig.random(DIMS);
-    let (gx, mut y, mut dx) = (rig.upload::<f32>(&x), rig.output(DIMS), rig.output(DIMS));
+    let gx = rig.upload::<f32>(&x);
+    let mut y = rig.output(DIMS);
+    let mut dx = rig.output(DIMS);
     let mask = other.dnn.dropout(0.5, 7, &gx, &mut y).unwrap();
     drop(other);
     rig.dnn.dropout_backward(&mask, &gx, &mut dx).unwrap();
@@ -41,7 +46,8 @@ fn each_gpu_works_on_its_own_tensors() {
     let x = rig.random(DIMS);
     let stream = HipContext::new(1).unwrap().default_stream();
     let second = Rig { dnn: Miopen::new(stream.clone()).unwrap(), stream, ..Rig::new() };
-    let (gx, mut y) = (second.upload::<f32>(&x), second.output(DIMS));
+    let gx = second.upload::<f32>(&x);
+    let mut y = second.output(DIMS);
     assert_refused(rig.dnn.activation(Activation::Relu, &gx, &mut y), &["activation: ", "GPU 1"]);
     second.dnn.activation(Activation::Relu, &gx, &mut y).unwrap();
     second.check("y", &y, &x.map(|x| x.max(0.0)));

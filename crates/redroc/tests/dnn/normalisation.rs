@@ -28,19 +28,22 @@ fn normalise(x: &Host, [scale, bias, mean, variance]: [&Host; 4]) -> Host {
 }
 
 pub fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, dims: &[usize], small: &[usize]) {
-    let (x, dy, scale, bias) = (rig.random(dims), rig.random(dims), rig.random(small), rig.random(small));
+    let x = rig.random(dims);
+    let dy = rig.random(dims);
+    let scale = rig.random(small);
+    let bias = rig.random(small);
     let train = |x: &Host, scale: &Host, bias: &Host| {
         normalise(x, [scale, bias, &x.reduce(small, mean), &x.reduce(small, variance)])
     };
-    let (norm, gx, gscale, gbias) = (
-        BatchNorm::new(mode).epsilon(EPSILON).momentum(0.25),
-        rig.upload::<T>(&x),
-        rig.buffer(&scale),
-        rig.buffer(&bias),
-    );
+    let norm = BatchNorm::new(mode).epsilon(EPSILON).momentum(0.25);
+    let gx = rig.upload::<T>(&x);
+    let gscale = rig.buffer(&scale);
+    let gbias = rig.buffer(&bias);
     let mut running = RunningStatistics::new(&rig.stream, scale.values.len()).unwrap();
-    let (mut y, mut dx, mut dscale, mut dbias) =
-        (rig.output(dims), rig.output(dims), rig.output(small), rig.output(small));
+    let mut y = rig.output(dims);
+    let mut dx = rig.output(dims);
+    let mut dscale = rig.output(small);
+    let mut dbias = rig.output(small);
 
     let state = rig.dnn.batch_norm_training(norm, &gx, (&gscale, &gbias), &mut running, &mut y).unwrap();
     rig.check(("y", mode, dims), &y, &train(&x, &scale, &bias));
@@ -80,9 +83,11 @@ fn batch_norm_takes_other_ranks() {
 }
 
 pub fn check_lrn<T: Number + Float>(rig: &mut Rig, region: LrnRegion, size: usize, dims: &[usize]) {
-    let (x, dy) = (rig.random(dims), rig.random(dims));
+    let x = rig.random(dims);
+    let dy = rig.random(dims);
     let window = if region == LrnRegion::AcrossChannels { [1, size, 1, 1] } else { [1, 1, size, size] };
-    let (lrn, taps) = (Lrn::new(region, size).alpha(0.5).beta(0.75).k(2.0), Vec::from_iter(indices(&window)));
+    let lrn = Lrn::new(region, size).alpha(0.5).beta(0.75).k(2.0);
+    let taps = Vec::from_iter(indices(&window));
     let on_host = |x: &Host| {
         Host::from_fn(dims, |at| {
             let square = |tap: &Vec<usize>| {
@@ -92,7 +97,10 @@ pub fn check_lrn<T: Number + Float>(rig: &mut Rig, region: LrnRegion, size: usiz
             x.at(at) / (2.0 + 0.5 * taps.iter().map(square).sum::<f64>() / taps.len() as f64).powf(0.75)
         })
     };
-    let (gx, mut y, mut trained, mut dx) = (rig.upload::<T>(&x), rig.output(dims), rig.output(dims), rig.output(dims));
+    let gx = rig.upload::<T>(&x);
+    let mut y = rig.output(dims);
+    let mut trained = rig.output(dims);
+    let mut dx = rig.output(dims);
     rig.dnn.lrn(lrn, &gx, &mut y).unwrap();
     let state = rig.dnn.lrn_training(lrn, &gx, &mut trained).unwrap();
     rig.dnn.lrn_backward(&state, &gx, &trained, &rig.upload(&dy), &mut dx).unwrap();

@@ -35,13 +35,16 @@ pub fn check<T: Number + Float, const D: usize>(
         })
     };
     // No two are equal, so each window has one maximum.
-    let (mut x, dy) = (rig.random(x_dims), rig.random(y_dims));
+    let mut x = rig.random(x_dims);
+    let dy = rig.random(y_dims);
     x.values = (0..x.values.len()).map(|index| index as f64 / 16.0 - 5.0).collect();
     x.values.shuffle(&mut rig.rng);
 
     let pooling = Pooling::new(mode, window).stride(stride).padding(padding);
-    let (gx, mut y, mut trained, mut dx) =
-        (rig.upload::<T>(&x), rig.output(y_dims), rig.output(y_dims), rig.output(x_dims));
+    let gx = rig.upload::<T>(&x);
+    let mut y = rig.output(y_dims);
+    let mut trained = rig.output(y_dims);
+    let mut dx = rig.output(x_dims);
     rig.dnn.pooling(pooling, &gx, &mut y).unwrap();
     let state = rig.dnn.pooling_training(pooling, &gx, &mut trained).unwrap();
     rig.dnn.pooling_backward(&state, &rig.upload(&dy), &mut dx).unwrap();
@@ -71,8 +74,10 @@ fn windows_without_a_maximum_leave_no_stray_index() {
     fn gradient<const D: usize>(rig: &Rig, pooling: Pooling<D>, dims: &[usize], value: f64) {
         let x = rig.upload::<f32>(&Host::from_fn(dims, |_| value));
         let small = pooling.output_shape(x.shape()).unwrap();
-        let (dy, mut y) = (rig.upload(&Host::from_fn(small.dims(), |_| 1.0)), rig.output(small.dims()));
-        let (state, mut dx) = (rig.dnn.pooling_training(pooling, &x, &mut y).unwrap(), rig.output(dims));
+        let dy = rig.upload(&Host::from_fn(small.dims(), |_| 1.0));
+        let mut y = rig.output(small.dims());
+        let state = rig.dnn.pooling_training(pooling, &x, &mut y).unwrap();
+        let mut dx = rig.output(dims);
         rig.dnn.pooling_backward(&state, &dy, &mut dx).unwrap();
         let total: f32 = rig.stream.clone_dtoh(&dx.as_view()).unwrap().iter().sum();
         assert!((0.0..=small.len() as f32).contains(&total), "{total}");

@@ -24,7 +24,9 @@ fn shapes_and_tensors_are_checked_when_they_are_made() {
 
 #[test]
 fn settings_are_checked_against_shapes() {
-    let (x, w, plain) = (shape(&[1, 4, 5, 5]), shape(&[6, 4, 3, 3]), Convolution::<2>::new());
+    let x = shape(&[1, 4, 5, 5]);
+    let w = shape(&[6, 4, 3, 3]);
+    let plain = Convolution::<2>::new();
     let refused = |convolution: Convolution, x, parts| drop(assert_refused(convolution.output_shape(x, w), parts));
     refused(plain.stride([1, 0]), x, &["`stride[1]` is 0"]);
     refused(plain.dilation([0, 1]), x, &["`dilation[0]` is 0"]);
@@ -49,8 +51,12 @@ fn settings_are_checked_against_shapes() {
 #[test]
 fn errors_name_the_call_and_the_argument() {
     let rig = &Rig::new();
-    let (dnn, x, y) = (&rig.dnn, &zeros(rig, &[2, 4, 3, 5]), &mut zeros(rig, &[2, 4, 3, 5]));
-    let (w, other, plain) = (&zeros(rig, &[4, 4, 1, 1]), &mut zeros(rig, &[2, 4, 3, 4]), Convolution::<2>::new());
+    let dnn = &rig.dnn;
+    let x = &zeros(rig, &[2, 4, 3, 5]);
+    let y = &mut zeros(rig, &[2, 4, 3, 5]);
+    let w = &zeros(rig, &[4, 4, 1, 1]);
+    let other = &mut zeros(rig, &[2, 4, 3, 4]);
+    let plain = Convolution::<2>::new();
     assert_refused(dnn.convolution(plain, x, w, other), &["convolution: `y` is 2×4×3×4", "call for 2×4×3×5"]);
     assert_refused(dnn.convolution_backward_data(plain, w, other, y), &["convolution_backward_data: `dy`"]);
     assert_refused(dnn.bias_backward(x, other), &["bias_backward: `db`", "1×4×1×1"]);
@@ -71,11 +77,14 @@ fn errors_name_the_call_and_the_argument() {
     assert_refused(dnn.lrn(Lrn::new(LrnRegion::AcrossChannels, usize::MAX), x, y), &["at most"]);
     assert_refused(dnn.lrn(lrn.k(0.0), x, y), &["`k` is 0"]);
 
-    let (norm, running) = (BatchNorm::default(), &mut RunningStatistics::new(&rig.stream, 4).unwrap());
-    let (four, three) = (&rig.stream.alloc_zeros(4).unwrap(), &rig.stream.alloc_zeros(3).unwrap());
+    let norm = BatchNorm::default();
+    let running = &mut RunningStatistics::new(&rig.stream, 4).unwrap();
+    let four = &rig.stream.alloc_zeros(4).unwrap();
+    let three = &rig.stream.alloc_zeros(3).unwrap();
     assert_refused(dnn.batch_norm(norm, x, (four, three), running, y), &["batch_norm: `bias` has 3", "4"]);
     assert_refused(dnn.batch_norm(norm.epsilon(0.0), x, (four, four), running, y), &["`epsilon`"]);
-    let (one, out) = (&zeros(rig, &[1, 4]), &mut zeros(rig, &[1, 4]));
+    let one = &zeros(rig, &[1, 4]);
+    let out = &mut zeros(rig, &[1, 4]);
     assert_refused(dnn.batch_norm_training(norm, one, (four, four), running, out), &["one value"]);
     running.variance = rig.stream.alloc_zeros(1).unwrap();
     assert_refused(dnn.batch_norm_training(norm, x, (four, four), running, y), &["`running.variance` has 1"]);
@@ -89,7 +98,9 @@ fn errors_name_the_call_and_the_argument() {
 #[test]
 fn ctc_targets_are_refused_with_their_position() {
     let rig = &Rig::new();
-    let (x, mut dx, mut losses) = (zeros(rig, &[4, 2, 3]), zeros(rig, &[4, 2, 3]), rig.stream.alloc_zeros(2).unwrap());
+    let x = zeros(rig, &[4, 2, 3]);
+    let mut dx = zeros(rig, &[4, 2, 3]);
+    let mut losses = rig.stream.alloc_zeros(2).unwrap();
     let mut refused = |labels, steps, blank, parts| {
         let targets = [CtcTarget { labels: &[1], steps: 4 }, CtcTarget { labels, steps }];
         assert_refused(rig.dnn.ctc_loss(&x, &targets, blank, &mut losses, &mut dx), parts);
@@ -114,7 +125,8 @@ fn recurrent_networks_check_their_sizes() {
     assert_refused(rnn.matrix(2, 0), &["Rnn::matrix: `layer` is 2"]);
     assert_refused(rnn.bias(0, 8), &["Rnn::bias: `index` is 8"]);
 
-    let (w, x) = (&rig.stream.alloc_zeros(rnn.weights_len()).unwrap(), &zeros(rig, &[5, 3]));
+    let w = &rig.stream.alloc_zeros(rnn.weights_len()).unwrap();
+    let x = &zeros(rig, &[5, 3]);
     assert_refused(rnn.forward(&w.slice(1..).unwrap(), &[2, 2, 1], x, None), &["Rnn::forward: `weights`"]);
     assert_refused(rnn.forward(w, &[], x, None), &["`batches` is empty"]);
     assert_refused(rnn.forward(w, &[2, 3], x, None), &["`batches[1]` is 3", "1 to 2"]);

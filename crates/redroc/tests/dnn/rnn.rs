@@ -43,14 +43,16 @@ impl Network {
     }
 
     fn step(&self, weights: &[f64], layer: usize, x: &[f64], h: &mut [f64], c: &mut [f64]) {
-        let (before, sigmoid) = (h.to_vec(), |x: f64| 1.0 / (1.0 + (-x).exp()));
+        let before = h.to_vec();
+        let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
         for unit in 0..h.len() {
             let affine = |index: usize, input: &[f64]| {
                 let (matrix, bias) = self.places[layer][index].clone();
                 let row = weights[matrix].chunks(input.len()).nth(unit).unwrap();
                 row.iter().zip(input).map(|(w, x)| w * x).sum::<f64>() + bias.map_or(0.0, |bias| weights[bias][unit])
             };
-            let (a, r) = (|gate| affine(gate, x), |gate| affine(self.cell.gates() + gate, &before));
+            let a = |gate| affine(gate, x);
+            let r = |gate| affine(self.cell.gates() + gate, &before);
             let both = |gate| a(gate) + r(gate);
             h[unit] = match self.cell {
                 Cell::Relu => both(0).clamp(0.0, f64::INFINITY),
@@ -69,7 +71,9 @@ impl Network {
 
     /// From the weights, `x`, `h` and `c` to `y`, `h` and `c`.
     pub fn on_host(&self, [weights, x, h, c]: &[Host; 4]) -> [Host; 3] {
-        let (mut below, mut h, mut c) = (x.clone(), h.clone(), c.clone());
+        let mut below = x.clone();
+        let mut h = h.clone();
+        let mut c = c.clone();
         let Self { layers, batches, .. } = *self;
         let hidden = h.dims[2];
         for level in 0..layers {
@@ -82,7 +86,8 @@ impl Network {
                 }
                 let layer = level * self.directions + direction;
                 let at = h.offset(&[layer, sequence, 0]);
-                let (h, c) = (&mut h.values[at..][..hidden], &mut c.values[at..][..hidden]);
+                let h = &mut h.values[at..][..hidden];
+                let c = &mut c.values[at..][..hidden];
                 for row in rows {
                     self.step(&weights.values, layer, below.values.chunks(below.dims[1]).nth(row).unwrap(), h, c);
                     y.values[(row * self.directions + direction) * hidden..][..hidden].copy_from_slice(h);
@@ -110,11 +115,16 @@ fn check<T: Number + Float>(
 
     let [h, c, dh, dc] = [(); 4].map(|()| rig.random(&[layers * directions, batches[0], HIDDEN]));
     let [h, c, dh, dc] = [h, c, dh, dc].map(|state| state.map(|value| if biased { value / 2.0 } else { 0.0 }));
-    let (weights, x) = (rig.random(&[rnn.weights_len()]).map(|value| value / 2.0), rig.random(&[rows, INPUTS]));
-    let (inputs, dy) = ([weights, x, h, c], rig.random(&[rows, directions * HIDDEN]));
+    let weights = rig.random(&[rnn.weights_len()]).map(|value| value / 2.0);
+    let x = rig.random(&[rows, INPUTS]);
+    let inputs = [weights, x, h, c];
+    let dy = rig.random(&[rows, directions * HIDDEN]);
     let state = |h, c| biased.then(|| Hidden { h: rig.upload(h), c: (cell == Cell::Lstm).then(|| rig.upload(c)) });
-    let (initial, dlast) = (state(&inputs[2], &inputs[3]), state(&dh, &dc));
-    let (weights, x, case) = (rig.buffer(&inputs[0]), rig.upload(&inputs[1]), (cell, layers, directions, batches));
+    let initial = state(&inputs[2], &inputs[3]);
+    let dlast = state(&dh, &dc);
+    let weights = rig.buffer(&inputs[0]);
+    let x = rig.upload(&inputs[1]);
+    let case = (cell, layers, directions, batches);
 
     let trace = rnn.forward_training(&weights, batches, &x, initial.as_ref()).unwrap();
     let [y, h, c] = network.on_host(&inputs);

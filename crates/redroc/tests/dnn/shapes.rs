@@ -59,7 +59,8 @@ impl Spoiler<'_> {
     /// Runs one family, forward and backward. Each size is tied to another, so any wrong one is an error.
     fn run(&mut self, family: usize) -> Result<()> {
         let dnn = self.rig.dnn.clone();
-        let (x, mut y) = (self.tensor(DIMS)?, self.tensor(DIMS)?);
+        let x = self.tensor(DIMS)?;
+        let mut y = self.tensor(DIMS)?;
         dnn.activation(Activation::Relu, &x, &mut y)?;
         let mut tensor = |dims: &[usize]| self.tensor(dims);
         match family {
@@ -87,7 +88,8 @@ impl Spoiler<'_> {
                 dnn.reduce(Reduction::Sum, &x, &mut tensor(&[1, 4, 1, 1])?)
             }
             6 => {
-                let (norm, scale) = (BatchNorm::default(), self.buffer(4)?);
+                let norm = BatchNorm::default();
+                let scale = self.buffer(4)?;
                 let mut running = RunningStatistics { mean: self.buffer(4)?, variance: self.buffer(4)? };
                 let state = dnn.batch_norm_training(norm, &x, (&scale, &self.buffer(4)?), &mut running, &mut y)?;
                 dnn.batch_norm(norm, &x, (&self.buffer(4)?, &scale), &running, &mut self.tensor(DIMS)?)?;
@@ -103,15 +105,19 @@ impl Spoiler<'_> {
             8 => {
                 let targets =
                     [(&[1, 2][..], 4), (&[2, 2], 3), (&[1], 1)].map(|(labels, steps)| CtcTarget { labels, steps });
-                let (x, mut dx) = (tensor(&[4, 3, 3])?, tensor(&[4, 3, 3])?);
+                let x = tensor(&[4, 3, 3])?;
+                let mut dx = tensor(&[4, 3, 3])?;
                 dnn.ctc_loss(&x, &targets, 0, &mut self.buffer(3)?, &mut dx)
             }
             _ => {
                 let rnn =
                     Rnn::new(&dnn, RnnConfig::new([Cell::Relu, Cell::Lstm, Cell::Gru][family - 9], 3, 2).layers(2))?;
                 let c = (family == 10).then(|| tensor(&[2, 2, 2])).transpose()?;
-                let (state, x, dy) = (Hidden { h: tensor(&[2, 2, 2])?, c }, tensor(&[5, 3])?, tensor(&[5, 2])?);
-                let (weights, batches) = (self.buffer(rnn.weights_len())?, [2, 2, 1].map(|batch| self.size(batch)));
+                let state = Hidden { h: tensor(&[2, 2, 2])?, c };
+                let x = tensor(&[5, 3])?;
+                let dy = tensor(&[5, 2])?;
+                let weights = self.buffer(rnn.weights_len())?;
+                let batches = [2, 2, 1].map(|batch| self.size(batch));
                 rnn.forward_training(&weights, &batches, &x, Some(&state))?.backward(&dy, Some(&state)).map(drop)
             }
         }
@@ -149,7 +155,9 @@ fn any_settings_give_a_shape_or_an_error() {
     let mut accepted = 0;
     for _ in 0..50_000 {
         let [padding, stride, dilation, extra] = [(); 4].map(|()| [size(), size()]);
-        let (x, w, groups) = (Shape::new(&[(); 4].map(|()| size())), Shape::new(&[(); 4].map(|()| size())), size());
+        let x = Shape::new(&[(); 4].map(|()| size()));
+        let w = Shape::new(&[(); 4].map(|()| size()));
+        let groups = size();
         let (Ok(x), Ok(w)) = (x, w) else { continue };
         let _ = Pooling::new(PoolingMode::Max, dilation).stride(stride).padding(padding).output_shape(x);
         // A transposed convolution must lead to a shape from which the plain one leads back.
@@ -174,7 +182,8 @@ fn arbitrary_convolutions_are_right_and_stay_in_bounds() {
             let [[groups, n], [c, k], [r, s], [h, w]] = [1, 1, 1, 2].map(&mut pair);
             let transposed = (checked % 4 == 3).then_some(extra);
             let case = Case { padding, stride, dilation, groups, transposed };
-            let (x, w) = ([n, groups * if transposed.is_some() { k } else { c }, h, w], [k * groups, c, r, s]);
+            let x = [n, groups * if transposed.is_some() { k } else { c }, h, w];
+            let w = [k * groups, c, r, s];
             if let Ok(y) = case.convolution().output_shape(shape(&x), shape(&w)) {
                 rig.layout = LAYOUTS[checked % 3 % 2];
                 case.check::<f32>(rig, &x, &w, y.dims());
@@ -202,7 +211,8 @@ fn arbitrary_poolings_are_right_and_stay_in_bounds() {
     for_arbitrary_shapes(|rig, round, dims| {
         let window = [2, 3].map(|axis| rig.rng.random_range(1..=dims[axis].min(4)));
         let stride = [(); 2].map(|()| rig.rng.random_range(1..=3));
-        let (padding, mode) = (window.map(|size| rig.rng.random_range(0..=size / 2)), pooling::MODES[round % 3]);
+        let padding = window.map(|size| rig.rng.random_range(0..=size / 2));
+        let mode = pooling::MODES[round % 3];
         let y = Pooling::new(mode, window).stride(stride).padding(padding).output_shape(shape(&dims)).unwrap();
         pooling::check::<f32, 2>(rig, mode, [window, stride, padding], &dims, y.dims());
     });
@@ -234,8 +244,11 @@ fn arbitrary_softmaxes_are_right_and_stay_in_bounds() {
 fn arbitrary_tensor_operations_are_right_and_stay_in_bounds() {
     for_arbitrary_shapes(|rig, _, dims| {
         let small = dims.map(|size| if rig.rng.random() { size } else { 1 });
-        let (x, y, bias) = (rig.random(&small), rig.random(&dims), [1, dims[1], 1, 1]);
-        let (mut gy, mut db) = (rig.upload::<f32>(&y), rig.output(&bias));
+        let x = rig.random(&small);
+        let y = rig.random(&dims);
+        let bias = [1, dims[1], 1, 1];
+        let mut gy = rig.upload::<f32>(&y);
+        let mut db = rig.output(&bias);
         rig.dnn.add(2.0, &rig.upload(&x), &mut gy).unwrap();
         rig.dnn.scale(-0.5, &mut gy).unwrap();
         rig.dnn.bias_backward(&gy, &mut db).unwrap();
@@ -250,8 +263,11 @@ fn arbitrary_tensor_operations_are_right_and_stay_in_bounds() {
 fn long_axes_are_right_and_stay_in_bounds() {
     isolated(EXACT, || {
         let rig = &mut Rig::new();
-        let (x, bias) = (rig.random(&[3, 300, 1, 11]), [1, 300, 1, 1]);
-        let (mut gx, mut db, mut sum) = (rig.upload::<f32>(&x), rig.output(&bias), rig.output(&[1; 4]));
+        let x = rig.random(&[3, 300, 1, 11]);
+        let bias = [1, 300, 1, 1];
+        let mut gx = rig.upload::<f32>(&x);
+        let mut db = rig.output(&bias);
+        let mut sum = rig.output(&[1; 4]);
         rig.dnn.bias_backward(&gx, &mut db).unwrap();
         rig.dnn.reduce(Reduction::Sum, &gx, &mut sum).unwrap();
         rig.dnn.add(1.0, &sum, &mut gx).unwrap();

@@ -13,7 +13,9 @@ for_types! {
 const DIMS: &[usize] = &[2, 4, 3, 5];
 
 fn each_operation_matches<T: Number + Float>(rig: &mut Rig) {
-    let (a, b, c) = (rig.random(DIMS), rig.random(&[1, 4, 1, 1]), rig.random(DIMS));
+    let a = rig.random(DIMS);
+    let b = rig.random(&[1, 4, 1, 1]);
+    let c = rig.random(DIMS);
     let functions: [fn(f64, f64) -> f64; 4] = [|a, b| a + b, |a, b| a * b, f64::min, f64::max];
     for (op, function) in [TensorOp::Add, TensorOp::Mul, TensorOp::Min, TensorOp::Max].into_iter().zip(functions) {
         let mut gc = rig.upload::<T>(&c);
@@ -33,7 +35,9 @@ fn any_set_of_axes_can_be_repeated() {
         rig.layout = layout;
         for kept in indices(&vec![2; dims.len()]) {
             let small: Vec<_> = dims.iter().zip(kept).map(|(&size, kept)| size.pow(kept as u32)).collect();
-            let (a, b, mut c) = (rig.random(dims), rig.random(&small), rig.output::<f32>(dims));
+            let a = rig.random(dims);
+            let b = rig.random(&small);
+            let mut c = rig.output::<f32>(dims);
             rig.dnn.op_tensor(TensorOp::Add, (1.0, &rig.upload(&a)), (1.0, &rig.upload(&b)), (0.0, &mut c)).unwrap();
             rig.check(&small, &c, &Host::from_fn(dims, |at| a.at(at) + b.at(at)));
         }
@@ -103,8 +107,10 @@ fn each_reduction_matches() {
 }
 
 fn a_reduction_finds_its_indices<T: Number + Float>(rig: &mut Rig) {
-    let (x, small) = (rig.random(DIMS), [1, 4, 1, 1]);
-    let (mut y, mut places) = (rig.output::<T>(&small), rig.stream.alloc_zeros(4).unwrap());
+    let x = rig.random(DIMS);
+    let small = [1, 4, 1, 1];
+    let mut y = rig.output::<T>(&small);
+    let mut places = rig.stream.alloc_zeros(4).unwrap();
     rig.dnn.reduce_with_indices(Reduction::Max, &rig.upload(&x), &mut y, &mut places).unwrap();
     let largest = x.reduce(&small, |values| values.iter().copied().fold(f64::MIN, f64::max));
     rig.check("y", &y, &largest);

@@ -87,7 +87,8 @@ fn signal_and_spectrum(shape: &[usize], is_real: bool) -> (Vec<C64>, Vec<C64>) {
     let signal: Vec<_> =
         (0..shape.iter().product()).map(|_| C64::new(draw(), if is_real { 0.0 } else { draw() })).collect();
 
-    let (mut spectrum, strides) = (signal.clone(), packed(shape));
+    let mut spectrum = signal.clone();
+    let strides = packed(shape);
     for (&length, &stride) in shape.iter().zip(&strides).skip(1) {
         let fft = FftPlanner::new().plan_fft(length, FftDirection::Forward);
         for start in (0..signal.len()).filter(|index| index / stride % length == 0) {
@@ -146,7 +147,8 @@ impl<I: Element, O: Element> Case<I, O> {
         println!("{transform:?}");
         let stream = crate::stream();
         let plan = transform.plan(&stream)?;
-        let (from, to) = (offsets(&transform.input_shape(), from), offsets(&transform.output_shape(), to));
+        let from = offsets(&transform.input_shape(), from);
+        let to = offsets(&transform.output_shape(), to);
         let extent = |offsets: &[usize]| offsets.last().map_or(0, |last| last + 1);
         assert_eq!((plan.input_len(), plan.output_len()), (extent(&from), extent(&to)));
 
@@ -175,7 +177,8 @@ impl<I: Element, O: Element> Case<I, O> {
             let outer = complex[..complex.len() - 1].iter().map(|stride| 2 * stride);
             offsets(&shape, &if is_real { outer.chain([1]).collect() } else { complex.to_vec() })
         };
-        let (from, to) = (side(transform.input_shape(), I::IS_REAL), side(transform.output_shape(), O::IS_REAL));
+        let from = side(transform.input_shape(), I::IS_REAL);
+        let to = side(transform.output_shape(), O::IS_REAL);
         let mut data = stream.clone_htod(&scatter::<I>(&self.input, &from, plan.data_len())).unwrap();
         plan.execute(&mut data).unwrap();
         let output: Vec<O> = stream.clone_dtoh(&data.reinterpret().unwrap()).unwrap();

@@ -18,7 +18,8 @@ fn strides(rng: &mut SmallRng, shape: &[usize]) -> Vec<usize> {
     if rng.random_bool(0.3) {
         axes.shuffle(rng);
     }
-    let (mut strides, mut next) = (vec![0; shape.len()], *[1, 1, 1, 2].choose(rng).unwrap());
+    let mut strides = vec![0; shape.len()];
+    let mut next = *[1, 1, 1, 2].choose(rng).unwrap();
     for axis in axes {
         strides[axis] = next;
         next = next * shape[axis].max(1) + rng.random_range(0..3);
@@ -32,7 +33,8 @@ fn strides(rng: &mut SmallRng, shape: &[usize]) -> Vec<usize> {
 /// Whether it ran.
 fn attempt<I: Element, O: Element>(rng: &mut SmallRng, case: &Case<I, O>) -> bool {
     let transform = case.transform.clone();
-    let (input, output) = (strides(rng, &transform.input_shape()), strides(rng, &transform.output_shape()));
+    let input = strides(rng, &transform.input_shape());
+    let output = strides(rng, &transform.output_shape());
     let outcome = match rng.random_range(0..3) {
         0 if I::IS_REAL => case.check_shared(&transform.output_strides(&output), &output),
         0 => case.check_shared(&transform.input_strides(&input), &input),
@@ -46,9 +48,11 @@ fn attempt<I: Element, O: Element>(rng: &mut SmallRng, case: &Case<I, O>) -> boo
 }
 
 fn arbitrary_strides(choices: &[&[usize]], rounds: usize) {
-    let (mut rng, mut ran) = (SmallRng::seed_from_u64(1), 0);
+    let mut rng = SmallRng::seed_from_u64(1);
+    let mut ran = 0;
     for _ in 0..rounds {
-        let (lengths, batch) = (choices.choose(&mut rng).unwrap(), rng.random_range(1..4));
+        let lengths = choices.choose(&mut rng).unwrap();
+        let batch = rng.random_range(1..4);
         ran += usize::from(match rng.random_range(0..3) {
             0 => attempt(&mut rng, &forward(Transform::<C32, C32>::forward(lengths).batch(batch))),
             1 => attempt(&mut rng, &forward(Transform::<f32, _>::real_forward(lengths).batch(batch))),
@@ -66,7 +70,9 @@ fn arbitrary_strides_are_refused_or_right() {
 #[test]
 fn arbitrary_sizes_and_buffers_are_refused_or_stay_in_bounds() {
     isolated(DIRECT, || {
-        let (stream, mut rng, mut ran) = (stream(), SmallRng::seed_from_u64(2), 0);
+        let stream = stream();
+        let mut rng = SmallRng::seed_from_u64(2);
+        let mut ran = 0;
         for _ in 0..300 {
             let sizes = [0, 1, 8, 8, 8, 1 << 31, usize::MAX];
             let mut lengths = vec![*sizes.choose(&mut rng).unwrap()];

@@ -35,7 +35,8 @@ fn a_bad_description_is_refused() {
 
 #[test]
 fn strides_that_disagree_in_place_are_refused() {
-    let (stream, real) = (stream(), || Transform::<f32, _>::real_forward(&[8]).batch(2));
+    let stream = stream();
+    let real = || Transform::<f32, _>::real_forward(&[8]).batch(2);
     let unequal = complex(&[8]).input_strides(&[8, 1]).output_strides(&[16, 2]);
     assert_refused(unequal.plan_in_place(&stream), &["must be equal"]);
     assert_refused(real().input_strides(&[8, 1]).plan_in_place(&stream), &["complex elements", "`input_strides`"]);
@@ -45,9 +46,12 @@ fn strides_that_disagree_in_place_are_refused() {
 
 #[test]
 fn a_short_buffer_is_refused() {
-    let (stream, transform) = (stream(), Transform::<f32, _>::real_forward(&[8]).batch(3));
-    let (plan, in_place) = (transform.plan(&stream).unwrap(), transform.plan_in_place(&stream).unwrap());
-    let (real, complex) = (|len| stream.alloc_zeros(len).unwrap(), |len| stream.alloc_zeros(len).unwrap());
+    let stream = stream();
+    let transform = Transform::<f32, _>::real_forward(&[8]).batch(3);
+    let plan = transform.plan(&stream).unwrap();
+    let in_place = transform.plan_in_place(&stream).unwrap();
+    let real = |len| stream.alloc_zeros(len).unwrap();
+    let complex = |len| stream.alloc_zeros(len).unwrap();
     assert_refused(
         plan.execute(&mut real(23), &mut complex(15)),
         &["execute: `input` holds 23 elements, but shape [3, 8] with strides [8, 1] needs 24"],

@@ -24,7 +24,8 @@ fn field(bricks: &[&[Range<usize>]]) -> Field {
 
 /// Where a brick's elements are in the packed whole.
 fn places(brick: &Brick, shape: &[usize]) -> Vec<usize> {
-    let (strides, lengths) = (packed(shape), brick.ranges().iter().map(Range::len).collect::<Vec<_>>());
+    let strides = packed(shape);
+    let lengths = brick.ranges().iter().map(Range::len).collect::<Vec<_>>();
     let corner: usize = brick.ranges().iter().zip(&strides).map(|(range, stride)| range.start * stride).sum();
     offsets(&lengths, &strides).iter().map(|offset| corner + offset).collect()
 }
@@ -128,7 +129,8 @@ fn arbitrary_fields_are_refused_or_right() {
         outcome.map_err(|error| assert_refused(Err::<(), _>(error), &["brick", "put`"])).is_ok()
     }
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
-        let (mut rng, mut ran) = (SmallRng::seed_from_u64(3), 0);
+        let mut rng = SmallRng::seed_from_u64(3);
+        let mut ran = 0;
         for round in 0..90 {
             let batch = rng.random_range(1..3);
             ran += usize::from(match round % 3 {
@@ -143,7 +145,8 @@ fn arbitrary_fields_are_refused_or_right() {
 
 #[test]
 fn bricks_that_do_not_tile_the_shape_are_refused() {
-    let (transform, whole) = (Transform::<C32, C32>::forward(&[8]).batch(2), field(&[&[0..2, 0..8]]));
+    let transform = Transform::<C32, C32>::forward(&[8]).batch(2);
+    let whole = field(&[&[0..2, 0..8]]);
     for (bad, part) in [
         (field(&[]), "hold 0 elements, but shape [2, 8] has 16"),
         (field(&[&[0..2, 0..7]]), "hold 14 elements"),
@@ -163,7 +166,8 @@ fn bricks_that_do_not_tile_the_shape_are_refused() {
 fn buffers_that_do_not_suit_their_bricks_are_refused() {
     let slabs = Field::split(&[2, 8], 0, &gpus()).unwrap();
     let plan = Transform::<C32, C32>::forward(&[8]).batch(2).plan_distributed(&slabs, &slabs).unwrap();
-    let (mut input, mut output) = (zeros(&slabs), zeros(&slabs));
+    let mut input = zeros(&slabs);
+    let mut output = zeros(&slabs);
     assert_refused(plan.execute(&mut input[..1], &mut output), &["`input` has 1 buffers", "2 bricks"]);
     output[1] = gpus()[1].default_stream().alloc_zeros(7).unwrap();
     assert_refused(plan.execute(&mut input, &mut output), &["`output[1]` holds 7 elements", "needs 8"]);
@@ -173,7 +177,8 @@ fn buffers_that_do_not_suit_their_bricks_are_refused() {
 
 #[test]
 fn fields_that_rocfft_mishandles_are_refused() {
-    let (transform, whole) = (Transform::<C32, C32>::forward(&[8]).batch(2), field(&[&[0..2, 0..8]]));
+    let transform = Transform::<C32, C32>::forward(&[8]).batch(2);
+    let whole = field(&[&[0..2, 0..8]]);
     let one_gpu = Field::split(&[2, 8], 0, &[gpus()[0].clone(), gpus()[0].clone()]).unwrap();
     let mixed = field(&[&[0..1, 0..8], &[1..2, 0..4], &[1..2, 4..8]]);
     for (outcome, part) in [
@@ -201,9 +206,11 @@ fn a_plan_runs_on_the_gpu_of_its_stream() {
 #[test]
 fn a_capture_on_any_stream_refuses_the_transform_and_survives() {
     isolated(&[], || {
-        let (captured, whole) = (crate::stream(), field(&[&[0..1, 0..8]]));
+        let captured = crate::stream();
+        let whole = field(&[&[0..1, 0..8]]);
         let plan = Transform::<C32, C32>::forward(&[8]).plan_distributed(&whole, &whole).unwrap();
-        let (mut input, mut output) = (zeros(&whole), zeros(&whole));
+        let mut input = zeros(&whole);
+        let mut output = zeros(&whole);
         let record = || {
             assert_refused(plan.execute(&mut input, &mut output), &["execute: ", "capturing"]);
             Ok::<_, redroc::Error>(())

@@ -12,11 +12,13 @@ use crate::stream;
 
 #[test]
 fn a_plan_waits_for_other_streams_and_may_be_dropped_in_flight() {
-    let (own, other) = (stream(), stream());
+    let own = stream();
+    let other = stream();
     let case = forward(Transform::<f32, _>::real_forward(&[5]).batch(3));
     let plan = case.transform.plan(&own).unwrap();
     let source = other.clone_htod(&case.packed_input()).unwrap();
-    let (mut input, mut output) = (other.alloc_zeros(15).unwrap(), other.alloc_zeros(9).unwrap());
+    let mut input = other.alloc_zeros(15).unwrap();
+    let mut output = other.alloc_zeros(9).unwrap();
 
     other.add_callback(|| std::thread::sleep(Duration::from_millis(50))).unwrap();
     other.memcpy_dtod(&source, &mut input).unwrap();
@@ -48,7 +50,8 @@ fn threads_can_share_a_plan_and_its_work_buffers() {
 #[test]
 fn a_capture_refuses_to_plan_or_execute_and_survives_a_drop() {
     isolated(&[], || {
-        let (stream, transform) = (stream(), Transform::<C32, C32>::forward(&[8]));
+        let stream = stream();
+        let transform = Transform::<C32, C32>::forward(&[8]);
         let plan = transform.plan_in_place(&stream).unwrap();
         let mut data = stream.alloc_zeros(8).unwrap();
         assert_refused(stream.capture(|| plan.execute(&mut data)), &["execute: ", "maths library"]);
@@ -63,7 +66,8 @@ fn after_a_kernel_fault_a_plan_fails_and_is_dropped_quietly() {
     let ended = Child::new("only").try_run(|| {
         let stream = stream();
         let transform = Transform::<C32, C32>::forward(&[8]);
-        let (plan, mut data) = (transform.plan_in_place(&stream).unwrap(), stream.alloc_zeros(8).unwrap());
+        let plan = transform.plan_in_place(&stream).unwrap();
+        let mut data = stream.alloc_zeros(8).unwrap();
         fault(&stream);
         assert_eq!(plan.execute(&mut data).unwrap_err().kind(), ErrorKind::Fault);
         assert_eq!(transform.plan(&stream).unwrap_err().kind(), ErrorKind::Fault);
@@ -77,8 +81,10 @@ fn after_a_kernel_fault_a_plan_fails_and_is_dropped_quietly() {
 
 #[test]
 fn another_failed_call_is_not_blamed_on_a_plan() {
-    let (stream, case) = (stream(), forward(Transform::<f32, _>::real_forward(&[5]).batch(3)));
-    let (mut input, mut output) = (stream.clone_htod(&case.packed_input()).unwrap(), stream.alloc_zeros(9).unwrap());
+    let stream = stream();
+    let case = forward(Transform::<f32, _>::real_forward(&[5]).batch(3));
+    let mut input = stream.clone_htod(&case.packed_input()).unwrap();
+    let mut output = stream.alloc_zeros(9).unwrap();
     leave_an_error();
     case.transform.plan(&stream).unwrap().execute(&mut input, &mut output).unwrap();
     case.assert_output(stream.clone_dtoh(&output).unwrap());
@@ -88,7 +94,8 @@ fn another_failed_call_is_not_blamed_on_a_plan() {
 fn a_capture_on_another_stream_does_no_lasting_harm() {
     crate::common::handles::assert_outlives_another_capture(|stream| {
         let case = forward(Transform::<f32, _>::real_forward(&[5]).batch(3));
-        let (mut input, mut output) = (stream.clone_htod(&case.packed_input())?, stream.alloc_zeros(9)?);
+        let mut input = stream.clone_htod(&case.packed_input())?;
+        let mut output = stream.alloc_zeros(9)?;
         case.transform.plan(stream)?.execute(&mut input, &mut output)?;
         stream.clone_dtoh(&output).map(|output| case.assert_output(output))
     });

@@ -93,7 +93,8 @@ fn an_empty_transform_does_nothing() {
 
 #[test]
 fn views_are_transformed_and_their_neighbours_kept() {
-    let (stream, case) = (stream(), forward(Transform::<f32, _>::real_forward(&[8])));
+    let stream = stream();
+    let case = forward(Transform::<f32, _>::real_forward(&[8]));
     let mut all = stream.clone_htod(&[&[9.0], &case.packed_input()[..], &[9.0; 12]].concat()).unwrap();
     let (mut input, mut rest) = all.split_at_mut(9).unwrap();
     let plan = case.transform.plan(&stream).unwrap();

@@ -8,7 +8,8 @@ use crate::*;
 #[test]
 fn a_dropped_block_is_reused_until_trimmed() {
     isolated(&[("REDROC_ALLOCATOR", "")], || {
-        let (context, stream) = (context(), stream());
+        let context = context();
+        let stream = stream();
         let first = stream.alloc_zeros::<u8>(1 << 20).unwrap();
         let address = first.device_ptr(&stream).unwrap();
         assert_eq!((context.allocator_stats().in_use, context.allocator_stats().cached), (1 << 20, 0));
@@ -41,7 +42,8 @@ fn an_unknown_allocator_is_refused() {
 #[test]
 fn the_cache_is_emptied_before_memory_runs_out() {
     isolated(&[("REDROC_ALLOCATOR", "")], || {
-        let (stream, free) = (stream(), context().memory_info().unwrap().free);
+        let stream = stream();
+        let free = context().memory_info().unwrap().free;
         drop(unsafe { stream.alloc::<u8>(free / 2) }.unwrap());
         assert!(context().allocator_stats().cached >= free / 2);
         // Rounded up to its size class, this would not fit either.
@@ -53,7 +55,8 @@ fn the_cache_is_emptied_before_memory_runs_out() {
 #[test]
 fn buffers_dropped_while_another_stream_uses_them_are_not_reused_early() {
     isolated(&[("REDROC_ALLOCATOR", "")], || {
-        let (producer, consumer) = (stream(), stream());
+        let producer = stream();
+        let consumer = stream();
         let mut results = consumer.alloc_zeros::<u32>(200 * 64).unwrap();
         delay(&consumer);
         for index in 0..200 {
@@ -239,7 +242,8 @@ fn a_limit_that_is_no_size_is_refused() {
 #[test]
 fn a_pool_serves_buffers_in_stream_order() {
     isolated(&[], || {
-        let (first, second) = (stream(), stream());
+        let first = stream();
+        let second = stream();
         let pool = unsafe { context().new_pool(usize::MAX) }.unwrap();
         for round in 0..3 {
             let mut buffer = pool.alloc_zeros::<u32>(&first, 100_000).unwrap();

@@ -13,7 +13,8 @@ fn streams_events_and_copies_can_be_awaited() {
     }
     let outcome = block_on(sendable(async {
         let stream = stream();
-        let (mut host, mut x) = (stream.alloc_pinned::<u32>(1000)?, stream.alloc_zeros::<u32>(1000)?);
+        let mut host = stream.alloc_pinned::<u32>(1000)?;
+        let mut x = stream.alloc_zeros::<u32>(1000)?;
         host.write()?.fill(3);
         delay(&stream);
         stream.memcpy_async(&host, &mut x)?.await?;
@@ -37,7 +38,8 @@ fn a_future_does_not_block_and_wakes_its_latest_waker() {
         }
     }
     isolated(&[], || {
-        let (stream, (sender, woken)) = (stream(), mpsc::channel());
+        let stream = stream();
+        let (sender, woken) = mpsc::channel();
         let x = stream.clone_htod(&[1u8, 2]).unwrap();
         // The first download compiles HIP's own kernels and allocates its staging memory.
         stream.clone_dtoh_async(&x).unwrap().wait().unwrap();
@@ -58,8 +60,8 @@ fn a_copy_keeps_its_host_memory_whatever_is_dropped_or_forgotten() {
     for allocator in ["direct", "caching"] {
         redroc_tests::Child::new(allocator).env("REDROC_ALLOCATOR", allocator).run(|| {
             let (stream, other) = (stream(), stream());
-            let (mut host, mut x) =
-                (stream.alloc_pinned::<u32>(1 << 16).unwrap(), stream.alloc_zeros(1 << 16).unwrap());
+            let mut host = stream.alloc_pinned::<u32>(1 << 16).unwrap();
+            let mut x = stream.alloc_zeros(1 << 16).unwrap();
             host.write().unwrap().fill(3);
             delay(&stream);
             std::mem::forget(stream.memcpy_async(&host, &mut x).unwrap());

@@ -17,7 +17,8 @@ fn fault(part: &str, body: &str) -> Option<Ended> {
             "extern \"C\" __global__ void bad(unsigned* x) {{ unsigned i = blockIdx.x * 256 + threadIdx.x; {body} }}"
         );
         let (stream, other, bad) = (stream(), stream(), kernel(&source, "bad"));
-        let (mut x, pinned) = (stream.alloc_zeros::<u32>(257).unwrap(), stream.alloc_pinned::<u32>(1).unwrap());
+        let mut x = stream.alloc_zeros::<u32>(257).unwrap();
+        let pinned = stream.alloc_pinned::<u32>(1).unwrap();
         let graph = stream.capture(|| stream.memset_zeros(&mut x)).unwrap();
         stream.clone_dtoh_async(&x).unwrap().wait().unwrap();
 

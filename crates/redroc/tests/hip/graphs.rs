@@ -4,8 +4,10 @@ use crate::*;
 
 #[test]
 fn a_graph_runs_only_when_replayed_and_orders_its_buffers() {
-    let (capturing, other) = (stream(), stream());
-    let (mut x, mut y) = (capturing.clone_htod(&[1u32; 10]).unwrap(), capturing.alloc_zeros::<u32>(10).unwrap());
+    let capturing = stream();
+    let other = stream();
+    let mut x = capturing.clone_htod(&[1u32; 10]).unwrap();
+    let mut y = capturing.alloc_zeros::<u32>(10).unwrap();
     let graph = capturing.capture(|| {
         affine(&capturing, &mut x, 10, 2)?;
         capturing.fill(&mut y.reinterpret_mut::<u64>()?, 9 << 32 | 8)?;
@@ -24,8 +26,9 @@ fn a_graph_runs_only_when_replayed_and_orders_its_buffers() {
 fn a_graph_owns_its_buffers_and_modules() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let stream = stream();
-        let (mut x, mut out, function) =
-            (stream.clone_htod(&[1u32]).unwrap(), stream.alloc_zeros(1).unwrap(), kernel(AFFINE, "affine"));
+        let mut x = stream.clone_htod(&[1u32]).unwrap();
+        let mut out = stream.alloc_zeros(1).unwrap();
+        let function = kernel(AFFINE, "affine");
         let graph = stream.capture(|| {
             unsafe {
                 stream.launch_builder(&function).arg(&mut x).arg(&3u32).arg(&0u32).arg(&1u32).launch(ONE_THREAD)
@@ -47,9 +50,11 @@ fn a_graph_owns_its_buffers_and_modules() {
 #[test]
 fn what_a_graph_cannot_hold_is_refused_without_spoiling_the_capture() {
     let (stream, other) = (stream(), stream());
-    let (mut x, mut elsewhere) = (stream.clone_htod(&[1u32]).unwrap(), other.clone_htod(&[1u32]).unwrap());
-    let (earlier, foreign, host) =
-        (stream.record_event().unwrap(), other.record_event().unwrap(), stream.alloc_pinned::<u8>(1).unwrap());
+    let mut x = stream.clone_htod(&[1u32]).unwrap();
+    let mut elsewhere = other.clone_htod(&[1u32]).unwrap();
+    let earlier = stream.record_event().unwrap();
+    let foreign = other.record_event().unwrap();
+    let host = stream.alloc_pinned::<u8>(1).unwrap();
     let graph = stream.capture(|| {
         for outcome in [
             affine(&stream, &mut elsewhere, 0, 0),

@@ -20,8 +20,10 @@ fn lengths_around_a_block_are_right_and_stay_in_bounds() {
 fn wrong_arguments_are_refused_and_nothing_runs() {
     let source =
         r#"extern "C" __global__ void set(float* x, unsigned long long index, float value) { x[index] = value; }"#;
-    let (stream, set) = (stream(), kernel(source, "set"));
-    let (mut x, other) = (stream.alloc_zeros::<f32>(1).unwrap(), stream.alloc_zeros::<u64>(1).unwrap());
+    let stream = stream();
+    let set = kernel(source, "set");
+    let mut x = stream.alloc_zeros::<f32>(1).unwrap();
+    let other = stream.alloc_zeros::<u64>(1).unwrap();
     macro_rules! launch {
         ($($argument:expr),*) => { unsafe { stream.launch_builder(&set)$(.arg($argument))*.launch(ONE_THREAD) } };
     }
@@ -44,7 +46,9 @@ fn wrong_arguments_are_refused_and_nothing_runs() {
 #[test]
 fn impossible_shapes_are_refused() {
     let source = r#"extern "C" __global__ void any() {}  extern "C" __global__ void __launch_bounds__(64) small() {}"#;
-    let (stream, any, small) = (stream(), kernel(source, "any"), kernel(source, "small"));
+    let stream = stream();
+    let any = kernel(source, "any");
+    let small = kernel(source, "small");
     let launch =
         |function: &HipFunction, config: LaunchConfig| unsafe { stream.launch_builder(function).launch(config) };
     let block = |block_dim: (u32, u32, u32)| LaunchConfig { block_dim, ..ONE_THREAD };
@@ -75,8 +79,10 @@ fn structs_small_values_and_raw_addresses_are_passed() {
         extern "C" __global__ void sum(bool negate, Terms terms, short c, const double* optional, double* out) {
             *out = (negate ? -1 : 1) * (terms.a + terms.b[1] + c + (optional ? *optional : 0));
         }"#;
-    let (stream, sum) = (stream(), kernel(source, "sum"));
-    let (extra, mut out) = (stream.clone_htod(&[1000.0]).unwrap(), stream.alloc_zeros::<f64>(1).unwrap());
+    let stream = stream();
+    let sum = kernel(source, "sum");
+    let extra = stream.clone_htod(&[1000.0]).unwrap();
+    let mut out = stream.alloc_zeros::<f64>(1).unwrap();
     for (optional, expected) in [(DeviceAddress::NULL, -320.5), (extra.device_ptr(&stream).unwrap(), -1320.5)] {
         let mut launch = stream.launch_builder(&sum);
         launch.arg(&true).arg(&Terms { a: 0.5, b: [7, 20] }).arg(&300i16).arg(&optional).arg(&mut out);
@@ -93,7 +99,8 @@ fn a_launch_may_have_many_arguments() {
         list(|n| format!("const int* x{n},")),
         list(|n| format!("*x{n} +"))
     );
-    let (stream, sum) = (stream(), kernel(&source, "sum"));
+    let stream = stream();
+    let sum = kernel(&source, "sum");
     let inputs: Vec<_> = (0..40).map(|n| crate::stream().clone_htod(&[n]).unwrap()).collect();
     let mut out = stream.alloc_zeros::<i32>(1).unwrap();
     let mut launch = stream.launch_builder(&sum);
@@ -112,7 +119,8 @@ fn dynamic_shared_memory_works_and_lowers_occupancy() {
             __syncthreads();
             x[threadIdx.x] = dynamic[blockDim.x - 1 - threadIdx.x] + fixed[1];
         }"#;
-    let (stream, reverse) = (stream(), kernel(source, "reverse"));
+    let stream = stream();
+    let reverse = kernel(source, "reverse");
     let mut x = stream.clone_htod(&(0..700).collect::<Vec<i32>>()).unwrap();
     unsafe {
         stream.launch_builder(&reverse).arg(&mut x).launch(LaunchConfig {
@@ -136,7 +144,8 @@ fn dynamic_shared_memory_works_and_lowers_occupancy() {
 fn device_printf_reaches_stdout() {
     let ended = isolated(&[], || {
         let source = r#"extern "C" __global__ void greet(float x) { printf("%s %d has %.2f\n", "thread", int(threadIdx.x), x); }"#;
-        let (stream, greet) = (stream(), kernel(source, "greet"));
+        let stream = stream();
+        let greet = kernel(source, "greet");
         unsafe {
             stream.launch_builder(&greet).arg(&1.5f32).launch(LaunchConfig { block_dim: (40, 1, 1), ..ONE_THREAD })
         }

@@ -63,7 +63,8 @@ fn kernel(source: &str, name: &str) -> HipFunction {
 fn affine(stream: &Arc<HipStream>, x: &mut impl DevicePtrMut<u32>, scale: u32, offset: u32) -> redroc::Result<()> {
     static LOADED: Mutex<Vec<(usize, HipFunction)>> = Mutex::new(Vec::new());
     let function = {
-        let (mut loaded, gpu) = (LOADED.lock().unwrap(), stream.context().ordinal());
+        let mut loaded = LOADED.lock().unwrap();
+        let gpu = stream.context().ordinal();
         if loaded.iter().all(|(known, _)| *known != gpu) {
             loaded.push((gpu, kernel_on(stream.context(), AFFINE, "affine")));
         }

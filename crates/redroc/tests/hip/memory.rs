@@ -11,7 +11,8 @@ use crate::*;
 #[test]
 fn the_device_describes_itself() {
     assert!(redroc::hip::is_available());
-    let (count, context) = (redroc::hip::device_count().unwrap(), context());
+    let count = redroc::hip::device_count().unwrap();
+    let context = context();
     let gpu = context.properties();
     assert!(!gpu.name.is_empty() && gpu.multiprocessors > 0 && [32, 64].contains(&gpu.warp_size), "{gpu:?}");
     assert_eq!((gpu.max_threads_per_block, gpu.pci_address.len()), (1024, 12));
@@ -24,7 +25,8 @@ fn the_device_describes_itself() {
 
 #[test]
 fn copies_of_every_size_arrive_whole() {
-    let (stream, mut rng) = (stream(), SmallRng::seed_from_u64(1));
+    let stream = stream();
+    let mut rng = SmallRng::seed_from_u64(1);
     for len in [0, 1, 3, 257, 4096, 70_001, 5 << 20] {
         let data: Vec<u8> = (0..len).map(|_| rng.random()).collect();
         let copy = stream.clone_dtod(&stream.clone_htod(&data).unwrap()).unwrap();
@@ -60,7 +62,8 @@ fn bad_ranges_and_casts_are_refused() {
 #[test]
 fn copies_of_unequal_lengths_are_refused_and_change_nothing() {
     let stream = stream();
-    let (mut four, five) = (stream.clone_htod(&[1u8; 4]).unwrap(), stream.clone_htod(&[2u8; 5]).unwrap());
+    let mut four = stream.clone_htod(&[1u8; 4]).unwrap();
+    let five = stream.clone_htod(&[2u8; 5]).unwrap();
     let mut host = [3u8; 3];
     assert_refused(stream.memcpy_dtod(&five, &mut four), &["source has 5", "destination 4"]);
     assert_refused(stream.memcpy_htod(&host, &mut four), &["source has 3", "destination 4"]);
@@ -117,10 +120,14 @@ fn half_and_complex_elements_reach_kernels() {
             *b = __float_as_uint(__uint_as_float(unsigned(*b) << 16) * __half2float(by)) >> 16;
             *c = make_float2(c->x * turn.x - c->y * turn.y, c->x * turn.y + c->y * turn.x);
         }"#;
-    let (stream, scale) = (stream(), kernel(source, "scale"));
-    let (by, turn, start) = (f16::from_f32(2.0), Complex32::new(0.5, 2.0), Complex32::new(3.0, 4.0));
+    let stream = stream();
+    let scale = kernel(source, "scale");
+    let by = f16::from_f32(2.0);
+    let turn = Complex32::new(0.5, 2.0);
+    let start = Complex32::new(3.0, 4.0);
     let mut h = stream.clone_htod(&[f16::from_f32(1.25)]).unwrap();
-    let (mut b, mut c) = (stream.clone_htod(&[bf16::from_f32(-3.0)]).unwrap(), stream.clone_htod(&[start]).unwrap());
+    let mut b = stream.clone_htod(&[bf16::from_f32(-3.0)]).unwrap();
+    let mut c = stream.clone_htod(&[start]).unwrap();
     unsafe { stream.launch_builder(&scale).arg(&mut h).arg(&mut b).arg(&mut c).arg(&by).arg(&turn).launch(ONE_THREAD) }
         .unwrap();
     assert_eq!(stream.clone_dtoh(&h).unwrap(), [f16::from_f32(2.5)]);
@@ -130,7 +137,8 @@ fn half_and_complex_elements_reach_kernels() {
 
 #[test]
 fn any_rectangle_is_copied_exactly_or_refused() {
-    let (stream, mut rng) = (stream(), SmallRng::seed_from_u64(2));
+    let stream = stream();
+    let mut rng = SmallRng::seed_from_u64(2);
     let mut copied = 0;
     for _ in 0..200 {
         let mut size = |most: usize| if rng.random_ratio(1, 30) { usize::MAX / 2 } else { rng.random_range(0..most) };
@@ -143,8 +151,10 @@ fn any_rectangle_is_copied_exactly_or_refused() {
         // Mostly the least that will do, and sometimes one short.
         let [src_len, dst_len] = [shape.src_pitch, shape.dst_pitch]
             .map(|pitch| needed(pitch).min(200).saturating_sub(rng.random_ratio(1, 8).into()));
-        let (src, blank): (Vec<u16>, _) = ((1..=src_len as u16).collect(), vec![0u16; dst_len]);
-        let (src_gpu, mut host) = (stream.clone_htod(&src).unwrap(), blank.clone());
+        let src: Vec<u16> = (1..=src_len as u16).collect();
+        let blank = vec![0u16; dst_len];
+        let src_gpu = stream.clone_htod(&src).unwrap();
+        let mut host = blank.clone();
         let [mut uploaded, mut moved] = [(); 2].map(|()| stream.clone_htod(&blank).unwrap());
         let outcomes = [
             stream.memcpy_2d_htod(&src, &mut uploaded, shape),

@@ -24,8 +24,8 @@ fn a_cast_cannot_smuggle_an_over_aligned_type_to_the_host() {
 #[test]
 fn elements_of_no_size_may_be_any_number() {
     let stream = stream();
-    let (mut device, mut host) =
-        (stream.alloc_zeros::<()>(usize::MAX).unwrap(), stream.alloc_pinned::<()>(usize::MAX).unwrap());
+    let mut device = stream.alloc_zeros::<()>(usize::MAX).unwrap();
+    let mut host = stream.alloc_pinned::<()>(usize::MAX).unwrap();
     stream.fill(&mut device, ()).and_then(|()| stream.memcpy_dtod(&device, &mut host)).unwrap();
     assert_eq!(host.write().unwrap().len(), usize::MAX);
     assert_eq!(stream.clone_dtoh_async(&device.slice(1..).unwrap()).unwrap().wait().unwrap().len(), usize::MAX - 1);

@@ -19,7 +19,8 @@ fn an_unknown_kernel_name_lists_the_known_ones() {
 #[test]
 fn a_launch_outlives_its_function_and_its_module() {
     let stream = stream();
-    let (function, mut x) = (kernel(AFFINE, "affine"), stream.clone_htod(&[5u32]).unwrap());
+    let function = kernel(AFFINE, "affine");
+    let mut x = stream.clone_htod(&[5u32]).unwrap();
     delay(&stream);
     unsafe { stream.launch_builder(&function).arg(&mut x).arg(&2u32).arg(&1u32).arg(&1u32).launch(ONE_THREAD) }
         .unwrap();
@@ -29,10 +30,8 @@ fn a_launch_outlives_its_function_and_its_module() {
 
 #[test]
 fn a_module_is_let_go_once_its_launches_are_done() {
-    let (stream, module) = (
-        stream(),
-        context().load_module(&redroc::rtc::compile(r#"extern "C" __global__ void k() {}"#).unwrap()).unwrap(),
-    );
+    let stream = stream();
+    let module = context().load_module(&redroc::rtc::compile(r#"extern "C" __global__ void k() {}"#).unwrap()).unwrap();
     unsafe { stream.launch_builder(&module.load_function("k").unwrap()).launch(ONE_THREAD) }.unwrap();
     assert_eq!(Arc::strong_count(&module), 2);
     stream.synchronize().unwrap();
@@ -50,9 +49,11 @@ fn globals_can_be_read_and_written() {
         __constant__ float weights[3] = {1, 2, 3};
         __device__ float total = 0.5f;
         extern "C" __global__ void weigh() { total += weights[0] + 10 * weights[2]; }"#;
-    let (stream, module) = (stream(), context().load_module(&redroc::rtc::compile(source).unwrap()).unwrap());
+    let stream = stream();
+    let module = context().load_module(&redroc::rtc::compile(source).unwrap()).unwrap();
     assert_refused(module.global::<f64>("weights"), &["`weights`", "12 bytes", "f64"]);
-    let (mut weights, total) = (module.global::<f32>("weights").unwrap(), module.global::<f32>("total").unwrap());
+    let mut weights = module.global::<f32>("weights").unwrap();
+    let total = module.global::<f32>("total").unwrap();
     assert_refused(module.global::<f32>("weights"), &["already has a buffer"]);
     assert_eq!(assert_refused(module.global::<f32>("absent"), &["`absent`"]).kind(), ErrorKind::NotFound);
 
@@ -66,7 +67,8 @@ fn globals_can_be_read_and_written() {
 
 #[test]
 fn saved_code_loads_from_a_file() {
-    let (stream, folder) = (stream(), tempfile::tempdir().unwrap());
+    let stream = stream();
+    let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("affine.hsaco");
     assert_eq!(
         assert_refused(unsafe { context().load_module_from_file(&path) }, &["affine.hsaco"]).kind(),
@@ -82,7 +84,8 @@ fn saved_code_loads_from_a_file() {
 
 #[test]
 fn truncated_or_foreign_bytes_are_refused_before_hip_sees_them() {
-    let (code, mut rng) = (redroc::rtc::compile(AFFINE).unwrap(), SmallRng::seed_from_u64(3));
+    let code = redroc::rtc::compile(AFFINE).unwrap();
+    let mut rng = SmallRng::seed_from_u64(3);
     let bytes = code.as_bytes();
     let cuts = [4, 63, 64, bytes.len() - 1].into_iter().chain((0..100).map(|_| rng.random_range(4..bytes.len())));
     let host_program = std::fs::read("/bin/sh").unwrap();

@@ -8,7 +8,8 @@ use crate::*;
 
 /// Runs a one-thread kernel that writes one number.
 pub fn result_of(code: &CodeObject, name: &str) -> i64 {
-    let (stream, function) = (stream(), context().load_module(code).unwrap().load_function(name).unwrap());
+    let stream = stream();
+    let function = context().load_module(code).unwrap().load_function(name).unwrap();
     let mut out = stream.alloc_zeros::<i64>(1).unwrap();
     unsafe { stream.launch_builder(&function).arg(&mut out).launch(ONE_THREAD) }.unwrap();
     stream.clone_dtoh(&out).unwrap()[0]
@@ -162,10 +163,12 @@ fn threads_that_need_the_same_new_kernel_share_one_compilation() {
 fn damaged_cache_entries_are_rebuilt() {
     with_own_cache(|| {
         redroc::rtc::compile(returning("4")).unwrap();
-        let (other, source) = (fs::read(&entries()[0]).unwrap(), returning("5"));
+        let other = fs::read(&entries()[0]).unwrap();
+        let source = returning("5");
         fs::remove_file(&entries()[0]).unwrap();
         redroc::rtc::compile(&source).unwrap();
-        let (entry, whole) = (entries().remove(0), fs::read(&entries()[0]).unwrap());
+        let entry = entries().remove(0);
+        let whole = fs::read(&entries()[0]).unwrap();
         let mut flipped = whole.clone();
         flipped[whole.len() / 2] ^= 1;
         for damaged in [&[][..], &whole[..whole.len() - 1], &flipped, &other] {

@@ -15,7 +15,8 @@ fn code_is_compiled_and_cached_for_each_gpu() {
 
 #[test]
 fn copies_between_gpus_are_ordered() {
-    let (here, there) = (stream(), second().new_stream().unwrap());
+    let here = stream();
+    let there = second().new_stream().unwrap();
     let mut x = here.clone_htod(&[1u32; 5000]).unwrap();
     delay(&here);
     affine(&here, &mut x, 10, 2).unwrap();
@@ -29,7 +30,8 @@ fn copies_between_gpus_are_ordered() {
 #[test]
 fn a_kernel_uses_another_gpus_memory_only_with_peer_access() {
     isolated(&[], || {
-        let (here, there) = (stream(), second().new_stream().unwrap());
+        let here = stream();
+        let there = second().new_stream().unwrap();
         let mut x = here.clone_htod(&[1u32]).unwrap();
         assert_refused(affine(&there, &mut x, 2, 0), &["on GPU 0", "enable_peer_access"]);
         assert_refused(there.fill(&mut x, 0), &["enable_peer_access"]);
@@ -42,7 +44,8 @@ fn a_kernel_uses_another_gpus_memory_only_with_peer_access() {
 
 #[test]
 fn functions_and_graphs_stay_on_their_gpu() {
-    let (here, there) = (stream(), second().new_stream().unwrap());
+    let here = stream();
+    let there = second().new_stream().unwrap();
     let function = kernel(r#"extern "C" __global__ void k() {}"#, "k");
     assert_refused(unsafe { there.launch_builder(&function).launch(ONE_THREAD) }, &["belongs to GPU 0", "GPU 1"]);
     let graph = here.capture(|| unsafe { here.launch_builder(&function).launch(ONE_THREAD) }).unwrap();
@@ -62,7 +65,8 @@ fn a_launch_survives_other_code_changing_the_device() {
 #[test]
 fn peer_access_does_not_reach_into_a_pool() {
     isolated(&[], || {
-        let (here, there) = (stream(), second().new_stream().unwrap());
+        let here = stream();
+        let there = second().new_stream().unwrap();
         second().enable_peer_access(&context()).unwrap();
         let mut x = unsafe { context().new_pool(0) }.unwrap().alloc_zeros::<u32>(&here, 1).unwrap();
         assert_refused(affine(&there, &mut x, 2, 0), &["pool of GPU 0"]);

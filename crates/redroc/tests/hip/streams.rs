@@ -21,7 +21,8 @@ fn a_buffer_orders_the_streams_that_use_it() {
 #[test]
 fn events_complete_in_order_and_hold_up_other_streams() {
     isolated(&[], || {
-        let (first, second) = (stream(), stream());
+        let first = stream();
+        let second = stream();
         let held = hold_up(&first);
         let event = first.record_event().unwrap();
         second.wait(&event).unwrap();
@@ -60,13 +61,14 @@ fn streams_have_priorities() {
 
 #[test]
 fn callbacks_run_in_order_and_cannot_deadlock_or_unwind() {
-    let (stream, (sender, received)) = (stream(), mpsc::channel());
+    let stream = stream();
+    let (sender, received) = mpsc::channel();
     for number in 0..3 {
         let sender = sender.clone();
         stream.add_callback(move || sender.send(number.to_string()).unwrap()).unwrap();
     }
-    let (own, owned) =
-        (stream.clone(), (stream.alloc_managed::<u8>(9).unwrap(), crate::stream(), kernel(AFFINE, "affine")));
+    let own = stream.clone();
+    let owned = (stream.alloc_managed::<u8>(9).unwrap(), crate::stream(), kernel(AFFINE, "affine"));
     let refused = move || {
         drop(owned);
         sender.send(own.synchronize().unwrap_err().to_string()).unwrap();
@@ -90,15 +92,18 @@ fn raw_handles_go_both_ways() {
     let ok = |status: Result<hipError_t, _>| {
         assert_eq!(status.map_err(|error: redroc::sys::LoadError| error.to_string()), Ok(hipError_t::hipSuccess))
     };
-    let (context, (sender, freed)) = (context(), mpsc::channel());
-    let (mut raw_stream, mut pointer) = (std::ptr::null_mut(), std::ptr::null_mut());
+    let context = context();
+    let (sender, freed) = mpsc::channel();
+    let mut raw_stream = std::ptr::null_mut();
+    let mut pointer = std::ptr::null_mut();
     context.bind_to_thread().unwrap();
     ok(unsafe { hipStreamCreateWithFlags(&mut raw_stream, hipStreamNonBlocking) });
     ok(unsafe { hipMalloc(&mut pointer, 12) });
     ok(unsafe { hipMemsetD32Async(pointer, 5, 3, raw_stream) });
 
-    let (theirs, ours, address) =
-        (unsafe { HipStream::from_raw(&context, raw_stream) }.unwrap(), stream(), DeviceAddress(pointer as usize));
+    let theirs = unsafe { HipStream::from_raw(&context, raw_stream) }.unwrap();
+    let ours = stream();
+    let address = DeviceAddress(pointer as usize);
     let mut x = unsafe { HipSlice::<u32>::from_raw(&theirs, address, 3, Freed(address, sender)) };
     affine(&ours, &mut x, 2, 0).unwrap();
     ok(unsafe {
@@ -117,7 +122,8 @@ fn raw_handles_go_both_ways() {
 #[test]
 fn taking_a_buffer_from_a_dropped_stream_does_not_wait_for_it() {
     isolated(&[], || {
-        let (first, second) = (stream(), stream());
+        let first = stream();
+        let second = stream();
         let mut x = second.clone_htod(&[1u32]).unwrap();
         affine(&second, &mut x, 2, 0).and_then(|()| affine(&first, &mut x, 3, 0)).unwrap();
         let held = hold_up(&first);

@@ -18,7 +18,8 @@ struct Modelled {
 fn work(seed: u64, streams: &[Arc<HipStream>], shared: &[Mutex<Option<Modelled>>], constant: &HipSlice<u32>) {
     let mut rng = SmallRng::seed_from_u64(seed);
     for _ in 0..250 {
-        let (stream, value) = (&streams[rng.random_range(0..streams.len())], rng.random::<u32>());
+        let stream = &streams[rng.random_range(0..streams.len())];
+        let value = rng.random::<u32>();
         let gpu = stream.context().ordinal();
         let mut slot = shared[rng.random_range(0..shared.len())].lock().unwrap();
         let Some(it) = slot.as_mut() else {
@@ -35,7 +36,8 @@ fn work(seed: u64, streams: &[Arc<HipStream>], shared: &[Mutex<Option<Modelled>>
             0..7 => (it.buffer, it.gpu) = (stream.clone_dtod(&it.buffer).unwrap(), gpu),
             // All threads read this one at once, with no lock of the test's around it.
             7 | 8 => {
-                let (from, to) = (rng.random_range(0..constant.len()), rng.random_range(0..it.model.len()));
+                let from = rng.random_range(0..constant.len());
+                let to = rng.random_range(0..it.model.len());
                 stream
                     .memcpy_dtod(&constant.slice(from..=from).unwrap(), &mut it.buffer.slice_mut(to..=to).unwrap())
                     .unwrap();
@@ -74,7 +76,9 @@ fn stress() {
     let shared: Vec<_> = (0..12).map(|_| Mutex::new(None)).collect();
     std::thread::scope(|scope| {
         for seed in 0..8 {
-            let (streams, shared, constant) = (&streams, &shared, &constant);
+            let streams = &streams;
+            let shared = &shared;
+            let constant = &constant;
             scope.spawn(move || work(seed, streams, shared, constant));
         }
     });

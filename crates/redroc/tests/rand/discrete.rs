@@ -22,7 +22,9 @@ fn pick(weights: &[f64], word: u32) -> u32 {
 #[test]
 fn arbitrary_weights_and_views_match_a_search_on_the_host() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
-        let (generator, mut words, mut random) = (philox(8), philox_words(8), SmallRng::seed_from_u64(1));
+        let generator = philox(8);
+        let mut words = philox_words(8);
+        let mut random = SmallRng::seed_from_u64(1);
         let stream = generator.stream();
         for count in [1, 2, 3, 7, 64, 257, 1000] {
             let mut weights: Vec<f64> = (0..count).map(|_| random.random_range(-1.0..3.0f64).max(0.0)).collect();
@@ -41,7 +43,9 @@ fn arbitrary_weights_and_views_match_a_search_on_the_host() {
 
 #[test]
 fn a_buffer_longer_than_the_grid_is_filled() {
-    let (generator, len, weights) = (philox(2), (1 << 20) + 3, [1.0, 2.0]);
+    let generator = philox(2);
+    let len = (1 << 20) + 3;
+    let weights = [1.0, 2.0];
     let distribution = Discrete::new(generator.stream(), &weights, 0).unwrap();
     let values = drawn(&generator, len, |out| generator.fill_with_discrete(out, &distribution));
     assert!(values.iter().all(|&value| value < 2));

@@ -35,7 +35,8 @@ impl Pair {
         on_host: impl FnOnce(rocrand_generator, *mut T) -> Outcome,
     ) -> (Vec<T>, Option<Vec<T>>) {
         self.skip = (self.skip + 1) % 4;
-        let (stream, inside) = (self.device.stream(), self.skip..self.skip + LEN);
+        let stream = self.device.stream();
+        let inside = self.skip..self.skip + LEN;
         let mut buffer = stream.alloc_zeros::<T>(LEN + 32).unwrap();
         on_device(&self.device, &mut buffer.slice_mut(inside.clone()).unwrap()).unwrap();
         let mut around = stream.clone_dtoh(&buffer).unwrap();
@@ -105,7 +106,8 @@ fn check_floats(pair: &mut Pair, wide: bool) {
     let quasi = pair.device.dimensions() > 1;
     macro_rules! check {
         ($type:ty, $from:expr, $to_c:expr, $tolerance:expr, $uniform:ident, $normal:ident, $log_normal:ident) => {
-            let (mean, std): ($type, $type) = ($from(MEAN), $from(STD));
+            let mean: $type = $from(MEAN);
+            let std: $type = $from(STD);
             let tolerance = $tolerance;
             let both = pair.draw::<$type>(
                 |g, out| g.fill_with_uniform(out),

@@ -15,7 +15,8 @@ fn succeeds(outcome: Result<hiprandStatus, LoadError>) {
 #[test]
 fn hiprand_gives_philox_words_and_normal_values() {
     let stream = stream();
-    let (words, normal) = (stream.alloc_zeros::<u32>(101).unwrap(), stream.alloc_zeros::<f64>(2000).unwrap());
+    let words = stream.alloc_zeros::<u32>(101).unwrap();
+    let normal = stream.alloc_zeros::<f64>(2000).unwrap();
     let mut generator = std::ptr::null_mut();
     unsafe {
         succeeds(hiprandCreateGenerator(&mut generator, hiprandRngType::HIPRAND_RNG_PSEUDO_PHILOX4_32_10));

@@ -8,9 +8,11 @@ use crate::{philox, stream, uniform};
 pub fn philox_words(seed: u64) -> impl Iterator<Item = u32> {
     let halves = |x: u64| [x as u32, (x >> 32) as u32];
     (0..).flat_map(move |counter| {
-        let ([low, high], mut key) = (halves(counter), halves(seed));
+        let [low, high] = halves(counter);
+        let mut key = halves(seed);
         (0..10).fold([low, high, 0, 0], |x, _| {
-            let (a, b) = (halves(u64::from(x[0]) * 0xd251_1f53), halves(u64::from(x[2]) * 0xcd9e_8d57));
+            let a = halves(u64::from(x[0]) * 0xd251_1f53);
+            let b = halves(u64::from(x[2]) * 0xcd9e_8d57);
             let mixed = [b[1] ^ x[1] ^ key[0], b[0], a[1] ^ x[3] ^ key[1], a[0]];
             key = [key[0].wrapping_add(0x9e37_79b9), key[1].wrapping_add(0xbb67_ae85)];
             mixed
@@ -31,7 +33,8 @@ fn counter_based_generators_give_their_known_answers() {
 #[test]
 fn philox_follows_its_definition_across_fills_and_offsets() {
     let seed = 0xfeed_0000_beef;
-    let (mut generator, expected) = (philox(seed), philox_words(seed).take(1000).collect::<Vec<_>>());
+    let mut generator = philox(seed);
+    let expected = philox_words(seed).take(1000).collect::<Vec<_>>();
     assert_eq!([uniform::<u32>(&generator, 333), uniform(&generator, 667)].concat(), expected);
     generator.set_offset(501).unwrap();
     assert_eq!(uniform::<u32>(&generator, 499), expected[501..]);

@@ -25,7 +25,8 @@ fn threads_that_share_a_generator_get_different_parts_of_its_sequence() {
 
 #[test]
 fn work_outlasts_its_generator_and_is_ordered_before_another_stream() {
-    let (own, other) = (stream(), stream());
+    let own = stream();
+    let other = stream();
     let expected = uniform::<u32>(&RocRand::pseudo(Pseudo::Mtgp32, 1, stream()).unwrap(), 100);
     let mut out = other.alloc_zeros::<u32>(100).unwrap();
     let generator = RocRand::pseudo(Pseudo::Mtgp32, 1, own).unwrap();
@@ -73,7 +74,8 @@ fn a_generator_may_be_dropped_after_a_fault() {
 fn a_capture_refuses_fills_and_survives_a_drop() {
     redroc_tests::isolated(&[], || {
         let generator = philox(0);
-        let (stream, mut out) = (generator.stream().clone(), generator.stream().alloc_zeros(3).unwrap());
+        let stream = generator.stream().clone();
+        let mut out = generator.stream().alloc_zeros(3).unwrap();
         generator.fill_with_poisson(&mut out, 4.0).unwrap();
         assert_refused(stream.capture(|| generator.fill_with_uniform(&mut out)), &["fill_with_uniform: ", "captur"]);
         drop_in_a_capture(&stream, generator);

@@ -11,7 +11,8 @@ fn listed(gpu: &Gpu) -> Vec<(u32, u64)> {
 #[test]
 fn each_gpu_lists_its_own_processes_with_their_memory_there() {
     let build = |tree: &Sysfs| {
-        let (first, second) = (tree.driver().card(FIRST), tree.card(SECOND));
+        let first = tree.driver().card(FIRST);
+        let second = tree.card(SECOND);
         first.process(PID + 3, 6 << 30, true).process(PID + 1, 4096, false).process(PID + 2, 0, false);
         second.process(PID + 3, 8192, true).process(PID + 1, 0, false).process(PID + 2, 0, true);
         tree.card("0000:03:00.0");

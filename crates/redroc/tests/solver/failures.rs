@@ -21,11 +21,15 @@ fn assert_fails<R>(result: Result<R>, kind: ErrorKind, text: &str, failures: &[(
 }
 
 fn singular_members_are_named<T: Number>(rig: &mut Rig) {
-    let (mut a, b) = (rig.random::<T>(3, 3, 4).map(Host::dominant), rig.random::<T>(3, 2, 4));
+    let mut a = rig.random::<T>(3, 3, 4).map(Host::dominant);
+    let b = rig.random::<T>(3, 2, 4);
     (0..3).for_each(|row| a.members[1].set(row, 2, 0.0));
     (0..3).for_each(|row| a.members[3].set(row, 0, 0.0));
-    let (stored, mut x, solver) = (rig.store::<T>(&a), rig.store::<T>(&b), &rig.solver);
-    let (kind, failures) = (ErrorKind::Singular, &[(1, Some((2, 2))), (3, Some((0, 0)))]);
+    let stored = rig.store::<T>(&a);
+    let mut x = rig.store::<T>(&b);
+    let solver = &rig.solver;
+    let kind = ErrorKind::Singular;
+    let failures = &[(1, Some((2, 2))), (3, Some((0, 0)))];
     let text = "lu: member 1 of `a` is singular: pivot 2 is zero (2 of the 4 members failed)";
     assert_fails(solver.lu(stored.get()), kind, text, failures);
     assert_fails(solver.lu_unpivoted(stored.get()), kind, "singular or needs pivoting", failures);
@@ -39,10 +43,14 @@ fn singular_members_are_named<T: Number>(rig: &mut Rig) {
 }
 
 fn indefinite_members_are_named<T: Number>(rig: &mut Rig) {
-    let (mut a, b) = (rig.random::<T>(3, 3, 2).map(|a| a.hermitian().dominant()), rig.random::<T>(3, 2, 2));
+    let mut a = rig.random::<T>(3, 3, 2).map(|a| a.hermitian().dominant());
+    let b = rig.random::<T>(3, 2, 2);
     a.members[1].set(1, 1, -1.0);
-    let (stored, mut x, solver) = (rig.store::<T>(&a), rig.store::<T>(&b), &rig.solver);
-    let (kind, failures) = (ErrorKind::NotPositiveDefinite, &[(1, Some((1, 1)))]);
+    let stored = rig.store::<T>(&a);
+    let mut x = rig.store::<T>(&b);
+    let solver = &rig.solver;
+    let kind = ErrorKind::NotPositiveDefinite;
+    let failures = &[(1, Some((1, 1)))];
     let text = "member 1 of `a` is not positive definite: pivot 1";
     assert_fails(solver.cholesky(stored.get(), Fill::Upper), kind, text, failures);
     assert_fails(solver.solve_positive_definite(stored.get(), Fill::Lower, x.get_mut()), kind, text, failures);
@@ -52,12 +60,16 @@ fn indefinite_members_are_named<T: Number>(rig: &mut Rig) {
 }
 
 fn elements_that_are_not_finite_are_named<T: Number>(rig: &mut Rig) {
-    let (mut a, b) = (rig.random::<T>(3, 3, 3), rig.random::<T>(3, 1, 3));
+    let mut a = rig.random::<T>(3, 3, 3);
+    let b = rig.random::<T>(3, 1, 3);
     a.members[1].set(2, 1, f64::NEG_INFINITY);
     let complex = T::narrow(Z::I).wide() == Z::I;
     a.members[2].set(1, 0, if complex { Z::new(1.0, f64::NAN) } else { f64::NAN.into() });
-    let (a, mut b, solver) = (rig.store::<T>(&a), rig.store::<T>(&b), &rig.solver);
-    let (a, fill) = (a.get(), Fill::Lower);
+    let a = rig.store::<T>(&a);
+    let mut b = rig.store::<T>(&b);
+    let solver = &rig.solver;
+    let a = a.get();
+    let fill = Fill::Lower;
     for result in [
         solver.lu(a).map(drop),
         solver.lu_unpivoted(a).map(drop),
@@ -80,13 +92,16 @@ fn elements_that_are_not_finite_are_named<T: Number>(rig: &mut Rig) {
 #[test]
 fn members_that_fail_late_in_a_larger_matrix_are_named() {
     let rig = &mut Rig::new();
-    let (mut a, b) = (rig.random::<f32>(67, 67, 4).map(|a| a.hermitian().dominant()), rig.random::<f32>(67, 1, 4));
+    let mut a = rig.random::<f32>(67, 67, 4).map(|a| a.hermitian().dominant());
+    let b = rig.random::<f32>(67, 1, 4);
     for (member, pivot) in [(0, 65), (2, 40)] {
         a.members[member] = a.members[member].map(|i, j, x| if i == pivot || j == pivot { Z::ZERO } else { x });
     }
-    let (stored, failures) = (rig.store::<f32>(&a), &[(0, Some((65, 65))), (2, Some((40, 40)))]);
+    let stored = rig.store::<f32>(&a);
+    let failures = &[(0, Some((65, 65))), (2, Some((40, 40)))];
     let [mut x, mut y] = [(); 2].map(|()| rig.store::<f32>(&b));
-    let (solver, kind) = (&rig.solver, ErrorKind::NotPositiveDefinite);
+    let solver = &rig.solver;
+    let kind = ErrorKind::NotPositiveDefinite;
     assert_fails(solver.solve(stored.get(), x.get_mut()), ErrorKind::Singular, "pivot 65", failures);
     assert_fails(solver.solve_positive_definite(stored.get(), Fill::Upper, y.get_mut()), kind, "pivot 65", failures);
     assert_fails(solver.cholesky(stored.get(), Fill::Lower), kind, "pivot 65", failures);
@@ -110,9 +125,11 @@ fn a_matrix_that_needs_pivoting_fails_only_without_it() {
 #[test]
 fn a_nan_in_a_right_hand_side_stays_in_its_column() {
     let rig = &mut Rig::new();
-    let (a, mut b) = (rig.regular::<f32>(3, 3, 1), rig.random::<f32>(3, 2, 1));
+    let a = rig.regular::<f32>(3, 3, 1);
+    let mut b = rig.random::<f32>(3, 2, 1);
     b.members[0].set(0, 1, f64::NAN);
-    let (stored, mut x) = (rig.store::<f32>(&a), rig.store(&b));
+    let stored = rig.store::<f32>(&a);
+    let mut x = rig.store(&b);
     rig.solver.solve(stored.get(), x.get_mut()).unwrap();
     let x = &x.members()[0];
     (&a.members[0] * &x.corner(3, 1)).assert_near::<f32>(&b.members[0].corner(3, 1));

@@ -12,7 +12,8 @@ use crate::rig::{Rig, members};
 fn a_factorisation_outlives_its_solver_and_its_input() {
     let Rig { solver, stream, .. } = Rig::new();
     let other = stream.context().new_stream().unwrap();
-    let (a, mut b) = (other.clone_htod(&[0.0f32, 2.0, 4.0, 0.0]).unwrap(), other.clone_htod(&[8.0; 2]).unwrap());
+    let a = other.clone_htod(&[0.0f32, 2.0, 4.0, 0.0]).unwrap();
+    let mut b = other.clone_htod(&[8.0; 2]).unwrap();
     let lu = solver.lu(Matrix::new(&a, Layout::col_major(2, 2)).unwrap()).unwrap();
     drop((solver, a));
     stream.add_callback(|| std::thread::sleep(std::time::Duration::from_millis(30))).unwrap();
@@ -24,11 +25,14 @@ fn a_factorisation_outlives_its_solver_and_its_input() {
 #[test]
 fn threads_share_a_factorisation_and_its_blas_handle() {
     let rig = &mut Rig::new();
-    let (a, c) = (rig.random::<f32>(3, 2, 1), rig.random::<f32>(3, 1, 1));
-    let (a, mut copies) = (rig.store::<f32>(&a), [(); 6].map(|()| rig.store::<f32>(&c)));
+    let a = rig.random::<f32>(3, 2, 1);
+    let c = rig.random::<f32>(3, 1, 1);
+    let a = rig.store::<f32>(&a);
+    let mut copies = [(); 6].map(|()| rig.store::<f32>(&c));
     let Rig { solver, stream, .. } = &*rig;
     let qr = &solver.qr(a.get()).unwrap();
-    let (x, mut y) = (stream.clone_htod(&[1.0f32]).unwrap(), stream.alloc_zeros::<f32>(1).unwrap());
+    let x = stream.clone_htod(&[1.0f32]).unwrap();
+    let mut y = stream.alloc_zeros::<f32>(1).unwrap();
     std::thread::scope(|scope| {
         for c in &mut copies {
             scope.spawn(|| qr.apply_q(Side::Left, c.get_mut()).unwrap());

@@ -30,8 +30,10 @@ fn cholesky_is_right_across_waves<T: Number>(rig: &mut Rig) {
 fn blocked_routines_stay_within_their_buffers() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let rig = &mut Rig::new();
-        let (square, tall) = (rig.regular::<f32>(67, 67, 1), rig.regular::<f32>(70, 66, 1));
-        let (wide, symmetric) = (rig.random::<f32>(34, 37, 1), rig.random::<f32>(67, 67, 2).map(Host::hermitian));
+        let square = rig.regular::<f32>(67, 67, 1);
+        let tall = rig.regular::<f32>(70, 66, 1);
+        let wide = rig.random::<f32>(34, 37, 1);
+        let symmetric = rig.random::<f32>(67, 67, 2).map(Host::hermitian);
         residuals::lu::<f32>(rig, &square, 2);
         residuals::lu_unpivoted::<f32>(rig, &symmetric.map(Host::dominant), 2);
         residuals::cholesky::<f32>(rig, &symmetric.map(Host::dominant), Fill::Lower, 2);

@@ -22,8 +22,11 @@ fn in_place<T: Number>(
 }
 
 pub fn lu_rebuilds<T: Number>(a: &Batch, lu: &Lu<T>) {
-    let (m, n, k) = (a.rows, a.cols, a.rows.min(a.cols));
-    let (factors, pivots) = (members(lu.factors()), lu.pivots().unwrap());
+    let m = a.rows;
+    let n = a.cols;
+    let k = a.rows.min(a.cols);
+    let factors = members(lu.factors());
+    let pivots = lu.pivots().unwrap();
     assert_eq!(pivots.len(), k * a.len());
     for (i, mut a) in a.members.iter().cloned().enumerate() {
         let l = factors[i].corner(m, k).triangle(Fill::Lower, 0.0).map(|i, j, x| if i == j { 1.0.into() } else { x });
@@ -36,7 +39,8 @@ fn lu_factors<T: Number>(rig: &mut Rig, a: &Batch, lu: &Lu<T>, nrhs: usize) {
     lu_rebuilds(a, lu);
     let n = a.cols;
     if a.rows == n {
-        let (b, a) = ([n, nrhs, a.len()], &a.members);
+        let b = [n, nrhs, a.len()];
+        let a = &a.members;
         in_place(rig, b, |b| lu.solve(b), |i, x| &a[i] * x);
         in_place(rig, b, |b| lu.solve_t(b), |i, x| &a[i].t() * x);
         in_place(rig, b, |b| lu.solve_h(b), |i, x| &a[i].h() * x);
@@ -46,7 +50,8 @@ fn lu_factors<T: Number>(rig: &mut Rig, a: &Batch, lu: &Lu<T>, nrhs: usize) {
 }
 
 pub fn lu<T: Number>(rig: &mut Rig, a: &Batch, nrhs: usize) {
-    let (solver, stored) = (rig.solver.clone(), rig.store::<T>(a));
+    let solver = rig.solver.clone();
+    let stored = rig.store::<T>(a);
     lu_factors(rig, a, &solver.lu(stored.get()).unwrap(), nrhs);
     if a.rows == a.cols {
         in_place(rig, [a.rows, nrhs, a.len()], |b| solver.solve(stored.get(), b), |i, x| &a.members[i] * x);
@@ -62,10 +67,13 @@ pub fn lu_unpivoted<T: Number>(rig: &mut Rig, a: &Batch, nrhs: usize) {
 }
 
 pub fn cholesky<T: Number>(rig: &mut Rig, a: &Batch, fill: Fill, nrhs: usize) {
-    let (solver, stored) = (rig.solver.clone(), rig.store::<T>(&a.map(|a| a.triangle(fill, f64::NAN))));
+    let solver = rig.solver.clone();
+    let stored = rig.store::<T>(&a.map(|a| a.triangle(fill, f64::NAN)));
     let cholesky = solver.cholesky(stored.get(), fill).unwrap();
     assert_eq!(cholesky.fill(), fill);
-    let (b, a, factors) = ([a.rows, nrhs, a.len()], &a.members, members(cholesky.factor()));
+    let b = [a.rows, nrhs, a.len()];
+    let a = &a.members;
+    let factors = members(cholesky.factor());
     for (i, a) in a.iter().enumerate() {
         assert_eq!(factors[i], factors[i].triangle(fill, 0.0));
         let l = if fill == Fill::Lower { factors[i].clone() } else { factors[i].h() };
@@ -76,7 +84,9 @@ pub fn cholesky<T: Number>(rig: &mut Rig, a: &Batch, fill: Fill, nrhs: usize) {
 }
 
 pub fn qr<T: Number>(rig: &mut Rig, a: &Batch, others: usize) {
-    let (stored, m, batch) = (rig.store::<T>(a), a.rows, a.len());
+    let stored = rig.store::<T>(a);
+    let m = a.rows;
+    let batch = a.len();
     let qr = rig.solver.qr(stored.get()).unwrap();
     let [thin, q] = [Basis::Thin, Basis::Full].map(|basis| members(&qr.q(basis).unwrap()));
     let r = members(&qr.r().unwrap());
@@ -117,10 +127,13 @@ pub fn least_squares<T: Number>(rig: &mut Rig, a: &Batch, nrhs: usize, scale: f6
 }
 
 pub fn bidiagonal<T: Number>(rig: &mut Rig, a: &Batch) {
-    let (stored, k) = (rig.store::<T>(a), a.rows.min(a.cols));
+    let stored = rig.store::<T>(a);
+    let k = a.rows.min(a.cols);
     let form = rig.solver.bidiagonal(stored.get()).unwrap();
-    let (d, e) = (reals(form.diagonal(), k, a.len()), reals(form.off_diagonal(), k.saturating_sub(1), a.len()));
-    let (q, ph) = (members(&form.q().unwrap()), members(&form.ph().unwrap()));
+    let d = reals(form.diagonal(), k, a.len());
+    let e = reals(form.off_diagonal(), k.saturating_sub(1), a.len());
+    let q = members(&form.q().unwrap());
+    let ph = members(&form.ph().unwrap());
     for (i, a) in a.members.iter().enumerate() {
         let mut b = Host::diagonal(k, k, |row| d[i][row]);
         (1..k).for_each(|col| b.set(col - 1, col, e[i][col - 1]));
@@ -132,9 +145,11 @@ pub fn bidiagonal<T: Number>(rig: &mut Rig, a: &Batch) {
 }
 
 pub fn eigen<T: Number>(rig: &mut Rig, a: &Batch, fill: Fill, method: EigenMethod) {
-    let (stored, n) = (rig.store::<T>(&a.map(|a| a.triangle(fill, f64::NAN))), a.rows);
+    let stored = rig.store::<T>(&a.map(|a| a.triangle(fill, f64::NAN)));
+    let n = a.rows;
     let eigen = rig.solver.eigen(stored.get(), fill, method).unwrap();
-    let (values, v) = (reals(&eigen.values, n, a.len()), members(&eigen.vectors));
+    let values = reals(&eigen.values, n, a.len());
+    let v = members(&eigen.vectors);
     let alone = reals(&rig.solver.eigenvalues(stored.get(), fill).unwrap(), n, a.len());
     for (i, a) in a.members.iter().enumerate() {
         assert!(values[i].is_sorted());
@@ -146,9 +161,12 @@ pub fn eigen<T: Number>(rig: &mut Rig, a: &Batch, fill: Fill, method: EigenMetho
 }
 
 pub fn svd<T: Number>(rig: &mut Rig, a: &Batch, basis: Basis) {
-    let (stored, k) = (rig.store::<T>(a), a.rows.min(a.cols));
+    let stored = rig.store::<T>(a);
+    let k = a.rows.min(a.cols);
     let svd = rig.solver.svd(stored.get(), basis).unwrap();
-    let (u, values, vh) = (members(&svd.u), reals(&svd.values, k, a.len()), members(&svd.vh));
+    let u = members(&svd.u);
+    let values = reals(&svd.values, k, a.len());
+    let vh = members(&svd.vh);
     let alone = reals(&rig.solver.singular_values(stored.get()).unwrap(), k, a.len());
     let (rows, cols) = if basis == Basis::Full { (a.rows, a.cols) } else { (k, k) };
     for (i, a) in a.members.iter().enumerate() {

@@ -116,7 +116,9 @@ impl Rig {
 
     /// Uploads it in either order, into the shortest buffer: packed, padded, or with the members side by side.
     pub fn store<T: Number>(&mut self, batch: &Batch) -> Stored<T> {
-        let (rows, cols, count) = (batch.rows, batch.cols, batch.len());
+        let rows = batch.rows;
+        let cols = batch.cols;
+        let count = batch.len();
         let (plain, run, runs) =
             self.pick(&[(Layout::col_major(rows, cols), rows, cols), (Layout::row_major(rows, cols), cols, rows)]);
         let (ld, stride) =

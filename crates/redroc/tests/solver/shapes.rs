@@ -32,7 +32,8 @@ fn refusals_name_the_call_and_the_argument() {
     assert_invalid(solver.lu(wide).unwrap().solve_h(b.reborrow()), "solve_h: `a` must be square");
     assert_invalid(solver.qr(wide).unwrap().solve(square), "solve: `a` is 2×3, wider than tall");
 
-    let (lu, qr) = (solver.lu(square).unwrap(), solver.qr(square).unwrap());
+    let lu = solver.lu(square).unwrap();
+    let qr = solver.qr(square).unwrap();
     for result in [
         solver.solve(square, b.reborrow()),
         solver.solve_positive_definite(square, fill, b.reborrow()),
@@ -58,7 +59,8 @@ fn sizes_beyond_32_bits_are_refused() {
     for batch in [1 << 31, usize::MAX] {
         assert_invalid(solver.lu(matrix(Layout::col_major(1, 1).batched(batch, 0))), "too large");
     }
-    let (tall, wide) = (matrix(Layout::col_major(1 << 16, 0)), matrix(Layout::col_major(0, 1 << 16)));
+    let tall = matrix(Layout::col_major(1 << 16, 0));
+    let wide = matrix(Layout::col_major(0, 1 << 16));
     assert_invalid(solver.svd(tall, Basis::Full), "65536×65536 matrices is too large");
     assert_invalid(solver.qr(tall).unwrap().q(Basis::Full), "too large");
     assert_invalid(solver.least_squares(wide, wide), "too large");
@@ -68,7 +70,8 @@ fn sizes_beyond_32_bits_are_refused() {
 #[test]
 fn a_stride_of_zero_repeats_the_input() {
     let Rig { solver, stream, .. } = &Rig::new();
-    let (a, mut b) = (stream.clone_htod(&[0.0f32, 2.0, 4.0, 0.0]).unwrap(), stream.clone_htod(&[8.0; 4]).unwrap());
+    let a = stream.clone_htod(&[0.0f32, 2.0, 4.0, 0.0]).unwrap();
+    let mut b = stream.clone_htod(&[8.0; 4]).unwrap();
     let a = Matrix::new(&a, Layout::col_major(2, 2).batched(2, 0)).unwrap();
     solver.solve(a, MatrixMut::new(&mut b, Layout::col_major(2, 1).batched(2, 2)).unwrap()).unwrap();
     assert_eq!(stream.clone_dtoh(&b).unwrap(), [4.0, 2.0, 4.0, 2.0]);
@@ -90,9 +93,11 @@ fn a_batch_may_be_longer_than_a_grid_is_deep() {
 /// Runs every routine, with buffers that are no longer than they must be.
 fn all_routines<T: Number>(rig: &mut Rig, [m, n, nrhs, batch]: [usize; 4]) {
     println!("{}: {m}×{n}, {nrhs} right-hand sides, {batch} members", std::any::type_name::<T>());
-    let (fill, basis) = (rig.pick(&[Fill::Upper, Fill::Lower]), rig.pick(&[Basis::Thin, Basis::Full]));
+    let fill = rig.pick(&[Fill::Upper, Fill::Lower]);
+    let basis = rig.pick(&[Basis::Thin, Basis::Full]);
     let method = rig.pick(&[EigenMethod::DivideAndConquer, EigenMethod::QrIteration]);
-    let (a, square) = (rig.regular::<T>(m, n, batch), rig.regular::<T>(n, n, batch));
+    let a = rig.regular::<T>(m, n, batch);
+    let square = rig.regular::<T>(n, n, batch);
     let hermitian = rig.random::<T>(m, m, batch).map(|a| a.hermitian().dominant());
     residuals::lu::<T>(rig, &a, nrhs);
     residuals::lu::<T>(rig, &square, nrhs);

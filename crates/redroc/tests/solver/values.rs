@@ -20,7 +20,8 @@ for_each_type!(
 
 fn lu_rebuilds_solves_and_inverts<T: Number>(rig: &mut Rig) {
     for (m, n, batch) in [(5, 5, 1), (4, 4, 3), (5, 3, 2), (3, 4, 1)] {
-        let (shuffled, dominant) = (rig.regular::<T>(m, n, batch), rig.random::<T>(m, n, batch).map(Host::dominant));
+        let shuffled = rig.regular::<T>(m, n, batch);
+        let dominant = rig.random::<T>(m, n, batch).map(Host::dominant);
         residuals::lu::<T>(rig, &shuffled, 2);
         residuals::lu_unpivoted::<T>(rig, &dominant, 3);
     }

@@ -20,7 +20,8 @@ fn threads_share_a_matrix_and_a_solver_across_streams() {
     let other = RocSparse::new(rig.stream.context().new_stream().unwrap()).unwrap();
     let work = |sparse: &RocSparse| {
         let stream = sparse.stream();
-        let (x, mut y) = (stream.clone_htod(&[1.0, 2.0]).unwrap(), stream.alloc_zeros(2).unwrap());
+        let x = stream.clone_htod(&[1.0, 2.0]).unwrap();
+        let mut y = stream.alloc_zeros(2).unwrap();
         let mut back = stream.alloc_zeros(2).unwrap();
         for count in 1..=8u8 {
             sparse.spmv(1.0, &a, &x, 1.0, &mut y).unwrap();
@@ -38,8 +39,10 @@ fn threads_share_a_matrix_and_a_solver_across_streams() {
 fn work_outlasts_its_handle_its_matrix_and_its_analysis() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let rig = Rig::new();
-        let (ilu0, other) = (rig.sparse.ilu0(&lower(&rig)).unwrap(), rig.stream.context().new_stream().unwrap());
-        let (b, mut x) = (other.clone_htod(&[2.0, 9.0]).unwrap(), other.alloc_zeros(2).unwrap());
+        let ilu0 = rig.sparse.ilu0(&lower(&rig)).unwrap();
+        let other = rig.stream.context().new_stream().unwrap();
+        let b = other.clone_htod(&[2.0, 9.0]).unwrap();
+        let mut x = other.alloc_zeros(2).unwrap();
         ilu0.solve(&b, &mut x).unwrap();
         drop((rig, ilu0, b));
         assert_eq!(other.clone_dtoh(&x).unwrap(), [1.0, 2.0]);
@@ -50,7 +53,8 @@ fn work_outlasts_its_handle_its_matrix_and_its_analysis() {
 fn a_matrix_is_independent_of_the_buffers_that_it_came_from() {
     let rig = Rig::new();
     let Rig { sparse, stream, .. } = &rig;
-    let (mut indices, values) = (stream.clone_htod(&[0, 1]).unwrap(), stream.clone_htod(&[3.0f32]).unwrap());
+    let mut indices = stream.clone_htod(&[0, 1]).unwrap();
+    let values = stream.clone_htod(&[3.0f32]).unwrap();
     let a = Csr::<f32>::from_device(stream, (1, 1), &indices, &indices.slice(..1).unwrap(), &values).unwrap();
     stream.fill(&mut indices, i32::MAX).unwrap();
     let twin = a.with_values(stream.clone_htod(&[5.0f64]).unwrap()).unwrap();
@@ -65,11 +69,14 @@ fn a_matrix_is_independent_of_the_buffers_that_it_came_from() {
 fn a_capture_refuses_calls_and_survives_drops() {
     isolated(&[], || {
         let rig = Rig::new();
-        let (stream, mut a) = (rig.stream.clone(), lower(&rig));
-        let (x, mut y) = (stream.clone_htod(&[1.0, 2.0]).unwrap(), stream.alloc_zeros(2).unwrap());
+        let stream = rig.stream.clone();
+        let mut a = lower(&rig);
+        let x = stream.clone_htod(&[1.0, 2.0]).unwrap();
+        let mut y = stream.alloc_zeros(2).unwrap();
         rig.sparse.spmv(1.0, &a, &x, 0.0, &mut y).unwrap();
         rig.sparse.analyse(&mut a).unwrap();
-        let (ic0, unused) = (rig.sparse.ic0(&a).unwrap(), lower(&rig));
+        let ic0 = rig.sparse.ic0(&a).unwrap();
+        let unused = lower(&rig);
         let graph = stream.capture(|| {
             assert_refused(rig.sparse.spmv(1.0, &a, &x, 0.0, &mut y), &["spmv", "captur"]);
             assert_refused(rig.sparse.spmv(1.0, &unused, &x, 0.0, &mut y), &["spmv", "captur"]);
@@ -106,7 +113,8 @@ fn another_failed_call_is_not_blamed_on_a_routine() {
 fn a_capture_on_another_stream_does_no_lasting_harm() {
     crate::common::handles::assert_outlives_another_capture(|stream| {
         let a = Csr::<f32>::from_host(stream, (2, 2), &[0, 1, 3], &[0, 0, 1], &[2.0, 1.0, 4.0])?;
-        let (b, mut x) = (stream.clone_htod(&[2.0, 9.0])?, stream.alloc_zeros(2)?);
+        let b = stream.clone_htod(&[2.0, 9.0])?;
+        let mut x = stream.alloc_zeros(2)?;
         RocSparse::new(stream.clone())?.ilu0(&a)?.solve(&b, &mut x)?;
         stream.clone_dtoh(&x).map(|x| assert_eq!(x, [1.0, 2.0]))
     });

@@ -88,7 +88,10 @@ impl Host {
     }
 
     pub fn bsr<T: Number, I: Whole>(&self, size: usize, order: Order) -> Arrays<T, I> {
-        let (full, mut outer, mut inner, mut values) = (self.blocked(size), vec![I::from(0)], vec![], vec![]);
+        let full = self.blocked(size);
+        let mut outer = vec![I::from(0)];
+        let mut inner = vec![];
+        let mut values = vec![];
         for i in (0..self.rows).step_by(size) {
             for j in (0..self.cols).step_by(size).filter(|&j| full.get(i, j).is_some()) {
                 inner.push(I::from((j / size) as i32));
@@ -114,7 +117,8 @@ impl Host {
     pub fn assert_near<T: Number>(&self, expected: &Self) {
         assert_eq!((self.rows, self.cols), (expected.rows, expected.cols));
         for (i, j) in (0..self.elements.len()).map(|i| (i / self.cols, i % self.cols)) {
-            let (found, expected) = (self.at(i, j), expected.at(i, j));
+            let found = self.at(i, j);
+            let expected = expected.at(i, j);
             assert!(
                 (found - expected).norm() <= T::TOLERANCE * (1.0 + expected.norm()),
                 "({i}, {j}): {found}, {expected}"

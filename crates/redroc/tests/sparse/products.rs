@@ -16,7 +16,8 @@ impl Rig {
     #[track_caller]
     pub fn check_spmv<F: Format, T: Number, I: Whole>(&mut self, a: Operand<F, T, I>, host: &Host) {
         for beta in [self.number(), T::zeroed()] {
-            let (alpha, x) = (self.number::<T>(), self.random::<T>(host.cols, 1, 1.0));
+            let alpha = self.number::<T>();
+            let x = self.random::<T>(host.cols, 1, 1.0);
             let old = self.output(host.rows, 1, beta);
             let mut y = self.vector(&old);
             self.sparse.spmv(alpha, a, &self.vector(&x), beta, &mut y).unwrap();
@@ -33,7 +34,8 @@ impl Rig {
         orders: [Order; 2],
     ) {
         for beta in [self.number(), T::zeroed()] {
-            let (alpha, b) = (self.number::<T>(), self.random::<T>(host.cols, n, 1.0));
+            let alpha = self.number::<T>();
+            let b = self.random::<T>(host.cols, n, 1.0);
             let old = self.output(host.rows, n, beta);
             let mut c = self.dense(&old, orders[1]);
             let outcome = self.sparse.spmm(alpha, a, self.dense(&b, orders[0]).matrix(), beta, c.matrix_mut());
@@ -62,9 +64,12 @@ impl Rig {
         orders: [Order; 2],
     ) {
         for (beta, old) in [(self.number(), host.clone()), (T::zeroed(), host.scaled(f64::NAN))] {
-            let (a, b) = (self.random::<T>(host.rows, k, 1.0), self.random::<T>(k, host.cols, 1.0));
-            let (alpha, mut c) = (self.number::<T>(), upload(self, &old));
-            let (left, right) = (self.dense(&a, orders[0]), self.dense(&b, orders[1]));
+            let a = self.random::<T>(host.rows, k, 1.0);
+            let b = self.random::<T>(k, host.cols, 1.0);
+            let alpha = self.number::<T>();
+            let mut c = upload(self, &old);
+            let left = self.dense(&a, orders[0]);
+            let right = self.dense(&b, orders[1]);
             self.sparse.sddmm(alpha, left.matrix(), right.matrix(), beta, &mut c).unwrap();
             let expected = upload(self, &a.times(&b).onto(alpha, beta, &old));
             assert_eq!(self.arrays(&c), self.arrays(&expected), "{c:?}, {k}, {orders:?}");
@@ -93,7 +98,8 @@ fn spmv<T: Number, I: Whole>(rig: &mut Rig) {
 
 fn analysed_spmv<T: Number, I: Whole>(rig: &mut Rig) {
     // Empty rows at both ends, and one long row.
-    let (full, thin) = (rig.random::<T>(20, 70, 1.0), rig.random::<T>(20, 70, 0.05));
+    let full = rig.random::<T>(20, 70, 1.0);
+    let thin = rig.random::<T>(20, 70, 0.05);
     let host = thin.map(|i, j, z| if i == 7 { full.get(i, j) } else { z.filter(|_| (2..17).contains(&i)) });
     let mut a = rig.csr::<T, I>(&host);
     rig.sparse.analyse(&mut a).unwrap();
@@ -106,7 +112,9 @@ fn analysed_spmv<T: Number, I: Whole>(rig: &mut Rig) {
 
 fn spmm<T: Number, I: Whole>(rig: &mut Rig) {
     let host = rig.random::<T>(6, 9, 0.4);
-    let (csr, csc, coo) = (rig.csr::<T, I>(&host), rig.csc::<T, I>(&host), rig.coo::<T, I>(&host));
+    let csr = rig.csr::<T, I>(&host);
+    let csc = rig.csc::<T, I>(&host);
+    let coo = rig.coo::<T, I>(&host);
     for orders in ORDER_PAIRS {
         operands(&csr, &host).into_iter().for_each(|(a, host)| rig.check_spmm(a, &host, 3, orders));
         operands(&csc, &host).into_iter().for_each(|(a, host)| rig.check_spmm(a, &host, 3, orders));
@@ -117,7 +125,8 @@ fn spmm<T: Number, I: Whole>(rig: &mut Rig) {
 }
 
 fn spgemm<T: Number, I: Whole>(rig: &mut Rig) {
-    let (a, b) = (rig.random::<T>(7, 5, 0.3), rig.random::<T>(5, 9, 0.3));
+    let a = rig.random::<T>(7, 5, 0.3);
+    let b = rig.random::<T>(5, 9, 0.3);
     rig.check_spgemm::<T, I>(&a, &b);
 }
 
@@ -144,9 +153,11 @@ fn block_sizes_with_kernels_of_their_own_multiply() {
 #[test]
 fn long_rows_and_wide_operands_multiply() {
     let mut rig = Rig::new();
-    let (a, b) = (rig.random::<f32>(4, 12, 0.7), rig.random::<f32>(12, 90, 0.4));
+    let a = rig.random::<f32>(4, 12, 0.7);
+    let b = rig.random::<f32>(12, 90, 0.4);
     rig.check_spgemm::<f32, i32>(&a, &b);
-    let (csr, coo) = (rig.csr::<f32, i32>(&b), rig.coo::<f32, i32>(&b));
+    let csr = rig.csr::<f32, i32>(&b);
+    let coo = rig.coo::<f32, i32>(&b);
     for orders in [[RowMajor; 2], [ColMajor; 2]] {
         rig.check_spmm((&csr).into(), &b, 35, orders);
         rig.check_spmm((&coo).into(), &b, 35, orders);
@@ -165,7 +176,8 @@ fn long_rows_and_wide_operands_multiply() {
 fn sparse_products_with_rows_of_every_length_class_are_right() {
     let mut rig = Rig::new();
     for n in [20, 200, 400, 900, 1500, 3000, 5000, 9000] {
-        let (a, b) = (rig.random::<f32>(1, 2, 1.0), rig.random::<f32>(2, n, 0.7));
+        let a = rig.random::<f32>(1, 2, 1.0);
+        let b = rig.random::<f32>(2, n, 0.7);
         rig.check_spgemm::<f32, i32>(&a, &b);
         rig.check_spgemm::<num_complex::Complex64, i64>(&a, &b);
     }
@@ -187,7 +199,8 @@ fn a_long_row_of_single_blocks_overwrites_a_nan() {
     let blocks = Blocks { block_rows: 1, block_cols: LONG, size: 1, order: Order::RowMajor };
     let columns = Vec::from_iter(0..LONG as i32);
     let a = Bsr::<f32>::from_host(stream, blocks, &[0, LONG as i32], &columns, &[1.0; LONG]).unwrap();
-    let (x, mut y) = (stream.clone_htod(&[2.0; LONG]).unwrap(), stream.clone_htod(&[f32::NAN]).unwrap());
+    let x = stream.clone_htod(&[2.0; LONG]).unwrap();
+    let mut y = stream.clone_htod(&[f32::NAN]).unwrap();
     sparse.spmv(1.0, &a, &x, 0.0, &mut y).unwrap();
     assert_eq!(stream.clone_dtoh(&y).unwrap(), [2.0 * LONG as f32]);
 }

@@ -36,7 +36,8 @@ impl Rig {
         (outer, inner, values): &Arrays<f32, i64>,
         sort: bool,
     ) -> Result<SparseMatrix<F, f32, i64>> {
-        let (on_host, stream) = (self.rng.random(), &self.stream);
+        let on_host = self.rng.random();
+        let stream = &self.stream;
         if on_host {
             let build = if sort { SparseMatrix::from_unsorted_host } else { SparseMatrix::from_host };
             return build(stream, shape, outer, inner, values);
@@ -48,9 +49,12 @@ impl Rig {
     fn spoil<F: Format>(&mut self, case: &Case<F>) {
         let mut arrays = case.arrays.clone();
         let (outer, inner, values) = &mut arrays;
-        let (i, j) = (self.rng.random_range(0..outer.len()), self.rng.random_range(0..inner.len()));
+        let i = self.rng.random_range(0..outer.len());
+        let j = self.rng.random_range(0..inner.len());
         let mut beyond = |end: usize| self.pick([-1, i64::MIN, end as i64, 1 << 32, i64::MAX]);
-        let (index, row, offset) = (beyond(case.across), beyond(case.rows.unwrap_or(0)), beyond(inner.len() + 1));
+        let index = beyond(case.across);
+        let row = beyond(case.rows.unwrap_or(0));
+        let offset = beyond(inner.len() + 1);
         let expected = match (self.rng.random_range(0..5), case.rows) {
             (0, _) => {
                 inner[j] = index;
@@ -81,7 +85,8 @@ impl Rig {
     /// Splits some entries in two, and shuffles all as far as the format allows.
     fn scramble<F: Format>(&mut self, case: &Case<F>) {
         let (outer, inner, values) = &case.arrays;
-        let (area, coo) = (values.len() / inner.len(), case.rows.is_some());
+        let area = values.len() / inner.len();
+        let coo = case.rows.is_some();
         let line = |p: usize| if coo { outer[p] } else { outer.partition_point(|&end| end <= p as i64) as i64 - 1 };
         let mut entries = Vec::new();
         for (position, block) in values.chunks(area).enumerate() {
@@ -101,7 +106,8 @@ impl Rig {
 
         let sorted = self.build::<F>(case.shape, &arrays, true).unwrap();
         assert_eq!(self.arrays(&sorted), case.arrays);
-        let (strict, place) = (self.build::<F>(case.shape, &arrays, false), |p: usize| (entries[p].0, entries[p].1));
+        let strict = self.build::<F>(case.shape, &arrays, false);
+        let place = |p: usize| (entries[p].0, entries[p].1);
         match (1..entries.len()).find(|&p| place(p - 1) >= place(p)) {
             None => assert_eq!(self.arrays(&strict.unwrap()), case.arrays),
             Some(p) => {
@@ -126,7 +132,8 @@ impl Rig {
 fn spoilt_structures_are_refused_and_scrambled_ones_sort() {
     let mut rig = Rig::new();
     for _ in 0..40 {
-        let (size, order) = (rig.pick([1, 2, 3]), rig.pick(ORDERS));
+        let size = rig.pick([1, 2, 3]);
+        let order = rig.pick(ORDERS);
         let blocks = Blocks { block_rows: rig.pick([1, 2, 4]), block_cols: rig.pick([1, 3]), size, order };
         let shape @ (m, n) = (blocks.block_rows * size, blocks.block_cols * size);
         let host = rig.random::<f32>(m, n, 0.3).map(|i, j, z| if (i, j) == (m / 2, 0) { Some(1.0.into()) } else { z });
@@ -147,9 +154,11 @@ fn products_of_any_shape_are_right_and_stay_in_their_buffers() {
     isolated(EXACT, || {
         let mut rig = Rig::new();
         for round in 0..30 {
-            let (size, orders) = (rig.pick([1, 2, 3]), [rig.pick(ORDERS), rig.pick(ORDERS)]);
+            let size = rig.pick([1, 2, 3]);
+            let orders = [rig.pick(ORDERS), rig.pick(ORDERS)];
             let [m, k, n] = [size, size, 1].map(|unit| unit * rig.pick([0, 1, 1, 2, 3, 5, 11]));
-            let (host, other) = (rig.any_shape(m, k), rig.any_shape(k, n));
+            let host = rig.any_shape(m, k);
+            let other = rig.any_shape(k, n);
             macro_rules! multiply {
                 ($upload:expr) => {{
                     let matrix = $upload(&rig, &host);
@@ -162,7 +171,8 @@ fn products_of_any_shape_are_right_and_stay_in_their_buffers() {
             multiply!(Rig::csr::<f32, i32>);
             multiply!(Rig::csc::<f32, i32>);
             multiply!(Rig::coo::<f32, i32>);
-            let (bsr, mut analysed) = (rig.bsr::<f32, i32>(&host, size, orders[0]), rig.csr::<f32, i32>(&host));
+            let bsr = rig.bsr::<f32, i32>(&host, size, orders[0]);
+            let mut analysed = rig.csr::<f32, i32>(&host);
             rig.check_spmv((&bsr).into(), &host);
             rig.check_spmm((&bsr).into(), &host, n, orders);
             rig.sparse.analyse(&mut analysed).unwrap();
@@ -177,7 +187,8 @@ fn conversions_of_any_shape_are_right_and_stay_in_their_buffers() {
     isolated(EXACT, || {
         let mut rig = Rig::new();
         for _ in 0..12 {
-            let (size, order): (usize, Order) = (rig.pick([1, 2, 3]), rig.pick(ORDERS));
+            let size: usize = rig.pick([1, 2, 3]);
+            let order: Order = rig.pick(ORDERS);
             let [m, n] = [(); 2].map(|()| size * rig.pick([0, 1, 1, 2, 5, 11]));
             let host = rig.any_shape(m, n);
             rig.check_formats::<f32, i32>(&host, (size, order));
@@ -191,7 +202,8 @@ fn solves_of_any_size_are_right_and_stay_in_their_buffers() {
     isolated(EXACT, || {
         let mut rig = Rig::new();
         for (n, density) in [(0, 0.0), (1, 0.0), (2, 1.0), (5, 0.0), (17, 0.3), (70, 0.02)] {
-            let (host, fill) = (rig.dominant::<f64>(n, density), rig.pick([Fill::Lower, Fill::Upper]));
+            let host = rig.dominant::<f64>(n, density);
+            let fill = rig.pick([Fill::Lower, Fill::Upper]);
             rig.check_triangle::<f64, i32>(&host, fill, Diagonal::NonUnit);
             rig.check_triangle::<f64, i32>(&host.map(|i, j, z| z.filter(|_| i != j)), fill, Diagonal::Unit);
             rig.check_ilu0::<f64>(&host);
@@ -209,13 +221,17 @@ fn only_operands_of_the_right_size_are_accepted() {
             let right = [k, n, m, n];
             let sizes = right.map(|size| size + rig.pick([0, 1, 1, 1, 1, 1, 2]) - 1);
             let host = rig.random::<f32>(m, k, 0.7);
-            let (b, c) = (rig.random::<f32>(sizes[0], sizes[1], 1.0), rig.random::<f32>(sizes[2], sizes[3], 1.0));
-            let (a, b, mut c) =
-                (rig.csr::<f32, i32>(&host), rig.dense(&b, Order::RowMajor), rig.dense(&c, Order::RowMajor));
-            let (x, mut y) = (rig.stream.alloc_zeros(sizes[0]).unwrap(), rig.stream.alloc_zeros(sizes[2]).unwrap());
+            let b = rig.random::<f32>(sizes[0], sizes[1], 1.0);
+            let c = rig.random::<f32>(sizes[2], sizes[3], 1.0);
+            let a = rig.csr::<f32, i32>(&host);
+            let b = rig.dense(&b, Order::RowMajor);
+            let mut c = rig.dense(&c, Order::RowMajor);
+            let x = rig.stream.alloc_zeros(sizes[0]).unwrap();
+            let mut y = rig.stream.alloc_zeros(sizes[2]).unwrap();
 
             let refused = |fits: bool| (!fits).then_some(ErrorKind::InvalidArgument);
-            let (kind, fits) = (|outcome: Result<()>| outcome.err().map(|e| e.kind()), sizes[0] == k && sizes[2] == m);
+            let kind = |outcome: Result<()>| outcome.err().map(|e| e.kind());
+            let fits = sizes[0] == k && sizes[2] == m;
             assert_eq!(kind(rig.sparse.spmv(1.0, &a, &x, 1.0, &mut y)), refused(fits));
             let product = rig.sparse.spmm(1.0, &a, b.matrix(), 1.0, c.matrix_mut());
             assert_eq!(kind(product), refused(fits && sizes[1] == sizes[3]));

@@ -36,11 +36,14 @@ fn bad_structures_are_refused_with_the_position() {
 #[test]
 fn bad_shapes_are_refused_with_the_call_and_the_argument() {
     let mut rig = Rig::new();
-    let (host, square) = (rig.random::<f32>(2, 3, 1.0), rig.dominant::<f32>(2, 1.0));
-    let (mut a, square) = (rig.csr::<f32, i32>(&host), rig.csr::<f32, i32>(&square));
+    let host = rig.random::<f32>(2, 3, 1.0);
+    let square = rig.dominant::<f32>(2, 1.0);
+    let mut a = rig.csr::<f32, i32>(&host);
+    let square = rig.csr::<f32, i32>(&square);
     let Rig { sparse, stream, .. } = &rig;
     let zeros = |len| stream.alloc_zeros::<f32>(len).unwrap();
-    let (input, mut output) = (zeros(9), zeros(9));
+    let input = zeros(9);
+    let mut output = zeros(9);
     let dense = |rows, cols| Matrix::new(&input, Layout::col_major(rows, cols)).unwrap();
     let mut c = MatrixMut::new(&mut output, Layout::row_major(2, 2)).unwrap();
 
@@ -62,7 +65,8 @@ fn bad_shapes_are_refused_with_the_call_and_the_argument() {
     assert_refused(sparse.ic0(&a), &["ic0: `a` must be square"]);
     assert_refused(sparse.triangular(a, Fill::Lower, Diagonal::Unit), &["triangular: `a` must be square"]);
 
-    let (mut ilu0, mut ic0) = (sparse.ilu0(&square).unwrap(), sparse.ic0(&square).unwrap());
+    let mut ilu0 = sparse.ilu0(&square).unwrap();
+    let mut ic0 = sparse.ic0(&square).unwrap();
     let mut solver = sparse.triangular(square, Fill::Upper, Diagonal::NonUnit).unwrap();
     assert_refused(solver.solve(1.0, &zeros(1), &mut zeros(2)), &["solve: `b` has 1", "2"]);
     assert_refused(solver.solve_t(1.0, &zeros(2), &mut zeros(1)), &["solve_t: `x` has 1", "2"]);
@@ -76,7 +80,8 @@ fn bad_shapes_are_refused_with_the_call_and_the_argument() {
 #[test]
 fn a_product_whose_entries_overflow_its_index_type_is_refused() {
     let Rig { sparse, stream, .. } = &Rig::new();
-    let (n, ones) = (50_000, vec![1.0f32; 50_000]);
+    let n = 50_000;
+    let ones = vec![1.0f32; 50_000];
     let counting: Vec<i32> = (0..=n as i32).collect();
     let column = Csr::from_host(stream, (n, 1), &counting, &vec![0; n], &ones).unwrap();
     let row = Csr::from_host(stream, (1, n), &[0, n as i32], &counting[..n], &ones).unwrap();

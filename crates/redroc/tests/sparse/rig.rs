@@ -129,7 +129,8 @@ impl Rig {
     }
 
     pub fn arrays<F: Format, T: Number, I: Whole>(&self, a: &SparseMatrix<F, T, I>) -> Arrays<T, I> {
-        let (outer, inner) = (self.stream.clone_dtoh(&a.outer()), self.stream.clone_dtoh(&a.inner()));
+        let outer = self.stream.clone_dtoh(&a.outer());
+        let inner = self.stream.clone_dtoh(&a.inner());
         (outer.unwrap(), inner.unwrap(), self.stream.clone_dtoh(&a.values()).unwrap())
     }
 

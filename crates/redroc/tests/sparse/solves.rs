@@ -55,7 +55,8 @@ impl Rig {
 
     pub fn check_triangle<T: Number, I: Whole>(&mut self, host: &Host, fill: Fill, diagonal: Diagonal) {
         let mut solver = self.sparse.triangular(self.csr::<T, I>(host), fill, diagonal).unwrap();
-        let (alpha, a) = (self.number::<T>(), triangle(host, fill, diagonal));
+        let alpha = self.number::<T>();
+        let a = triangle(host, fill, diagonal);
         self.check_solve(&a, alpha, |b, x| solver.solve(alpha, b, x));
         self.check_solve(&a.h(), alpha, |b, x| solver.solve_h(alpha, b, x));
 
@@ -88,7 +89,8 @@ impl Rig {
             if again {
                 ic0.refactor(&self.csr::<T, i32>(&host).values()).unwrap();
             }
-            let (factor, lower) = (self.download(ic0.factor()), triangle(&host, Fill::Lower, Diagonal::NonUnit));
+            let factor = self.download(ic0.factor());
+            let lower = triangle(&host, Fill::Lower, Diagonal::NonUnit);
             assert_eq!(self.arrays(ic0.factor()).1, lower.csr::<T, i32>().1);
             let product = factor.times(&factor.h());
             product.onto(1.0, 0.0, &lower).assert_near::<T>(&lower);
@@ -165,9 +167,11 @@ fn bad_pivots_name_their_row<T: Number>(rig: &mut Rig) {
     assert_pivot(sparse.ilu0(&matrix(Some(4.0))), ErrorKind::Singular, 2, "zero");
     assert_pivot(sparse.ic0(&matrix(Some(3.0))), ErrorKind::NotPositiveDefinite, 2, "not positive");
 
-    let (good, better) = (matrix(Some(5.0)), matrix(Some(8.0)));
-    let (mut solver, mut ilu0, mut ic0) =
-        (lower(Some(5.0)).unwrap(), sparse.ilu0(&good).unwrap(), sparse.ic0(&good).unwrap());
+    let good = matrix(Some(5.0));
+    let better = matrix(Some(8.0));
+    let mut solver = lower(Some(5.0)).unwrap();
+    let mut ilu0 = sparse.ilu0(&good).unwrap();
+    let mut ic0 = sparse.ic0(&good).unwrap();
     let last = |a: &Csr<T>| *rig.arrays(a).2.last().unwrap();
     let zeros = stream.alloc_zeros::<T>(5).unwrap();
     assert_pivot(solver.set_values(&zeros), ErrorKind::Singular, 0, "zero");

@@ -107,8 +107,8 @@ pub fn load(bytes: &[u8], agent: Agent, external: &HashMap<String, u64>) -> Resu
     let mut fill = || {
         let mut code = Code::new(isa, base, &[]);
         for segment in segments() {
-            let (offset, data) =
-                (segment.p_vaddr(LittleEndian), segment.data(LittleEndian, bytes).map_err(|()| INVALID)?);
+            let offset = segment.p_vaddr(LittleEndian);
+            let data = segment.data(LittleEndian, bytes).map_err(|()| INVALID)?;
             write(contents, offset, data)?;
             if segment.p_flags(LittleEndian).contains(elf::PF_X) {
                 code = Code::new(isa, base + offset, data);

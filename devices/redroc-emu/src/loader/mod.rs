@@ -102,7 +102,8 @@ status_functions! {
     }
 
     fn hsa_executable_get_symbol_by_name(executable: &Executable, name: Text, agent: Option<&Agent>, symbol: Out<*const Symbol>) {
-        let (loaded, name) = (executable.loaded.lock(), name.get()?);
+        let loaded = executable.loaded.lock();
+        let name = name.get()?;
         let mut candidates = loaded.iter().filter_map(|allocation| allocation.image()?.symbol(name));
         symbol.set(candidates.find(|symbol| agent.is_none_or(|&agent| agent == symbol.agent)).ok_or(Status::INVALID_SYMBOL_NAME)?)
     }

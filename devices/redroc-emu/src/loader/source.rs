@@ -12,7 +12,8 @@ pub fn lines(code_object: &[u8], offset: u64) -> Option<Vec<String>> {
         Ok::<_, ()>(EndianSlice::new(data.unwrap_or_default(), LittleEndian))
     };
     let context = addr2line::Context::from_dwarf(Dwarf::load(section).ok()?).ok()?;
-    let (mut frames, mut lines) = (context.find_frames(offset).skip_all_loads().ok()?, Vec::new());
+    let mut frames = context.find_frames(offset).skip_all_loads().ok()?;
+    let mut lines = Vec::new();
     while let Ok(Some(frame)) = frames.next() {
         lines.extend(frame.location.and_then(|place| Some(format!("{}:{}", place.file?, place.line?))));
     }

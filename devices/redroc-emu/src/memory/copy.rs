@@ -73,7 +73,8 @@ impl Transfer {
     }
 
     fn run(&self) {
-        let (held, mut uninitialised) = (self.held.each_ref().map(Option::as_deref), None);
+        let held = self.held.each_ref().map(Option::as_deref);
+        let mut uninitialised = None;
         for row in (0..self.size[2]).flat_map(|z| (0..self.size[1]).map(move |y| [0, y, z])) {
             let found = shadow::copy(held, self.to.at(row).base, self.from.at(row).base, self.size[0] as usize);
             uninitialised = uninitialised.or(found);
@@ -115,7 +116,8 @@ status_functions! {
         to: &Pitched, to_offset: &[u32; 3], from: &Pitched, from_offset: &[u32; 3], size: &[u32; 3],
         _: Agent, _: u32, count: u32, after: Array<Signal>, done: Signal,
     ) {
-        let (to, from) = (to.at(to_offset.map(u64::from)), from.at(from_offset.map(u64::from)));
+        let to = to.at(to_offset.map(u64::from));
+        let from = from.at(from_offset.map(u64::from));
         Transfer::new(to, from, size.map(u64::from))?.start(after.get(count as usize), done)
     }
 

@@ -38,7 +38,8 @@ impl Pool {
 
     /// Sets bytes of the pool aside, until the charge is dropped.
     pub fn charge(self, len: usize) -> Result<Charge> {
-        let (gpu, bytes) = (self.agent().gpu().ok(), len as u64);
+        let gpu = self.agent().gpu().ok();
+        let bytes = len as u64;
         if len == 0 || self.flags() == SHARED {
             return Err(Status::INVALID_ARGUMENT);
         }

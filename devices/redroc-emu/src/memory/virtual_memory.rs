@@ -88,7 +88,8 @@ status_functions! {
         let mapping = RESERVED.lock().range(..=address).next_back().map(|(_, mapping)| mapping.clone());
         let mapping = mapping.filter(|_| offset.saturating_add(len) <= physical.len).ok_or(Status::INVALID_ARGUMENT)?;
         mapping.replace(address, len, Some((physical.file.as_fd(), offset)))?;
-        let (range, agent) = (address..address + len as u64, physical.agent);
+        let range = address..address + len as u64;
+        let agent = physical.agent;
         super::register(Allocation { range, agent, purpose: Purpose::Mapped(physical), mapping: Some(mapping), shadow: None });
         Ok(())
     }

@@ -117,7 +117,8 @@ impl Queue {
     }
 
     fn serve(&self) {
-        let (header, mut runners) = (self.header(), Vec::new());
+        let header = self.header();
+        let mut runners = Vec::new();
         for index in 0.. {
             let (address, format) = self.slot(index);
             signal::wait(&[header.doorbell], || {

@@ -43,7 +43,9 @@ impl Races {
     pub fn access<const BYTES: usize>(&mut self, wave: usize, offset: usize, how: Use) -> Option<Rival> {
         let writers: &mut [u8; BYTES] = self.writers.get_mut(offset..)?.first_chunk_mut()?;
         let readers: &mut [u8; BYTES] = self.readers.get_mut(offset..)?.first_chunk_mut()?;
-        let (own, wrote, read) = (wave as u8 + 1, *writers, *readers);
+        let own = wave as u8 + 1;
+        let wrote = *writers;
+        let read = *readers;
         let foreign = |mark: u8| (mark != NOBODY) & (mark & !ATOMIC != own);
         let joined = |mark: u8| if foreign(mark) { SEVERAL } else { own };
         match how {

@@ -33,7 +33,8 @@ impl Twin {
         (checker.wave, checker.pc, checker.origin, checker.next) = (wave.index, op.pc, self.origin, 0);
         checker.swaps = op.class == Class::CompareAndSwap;
         let twin = self.wave.as_deref().filter(|_| self.origin.is_some());
-        let (doubtful, pc) = (twin.map_or(0, |twin| doubtful_lanes(wave, twin, op)), wave.pc);
+        let doubtful = twin.map_or(0, |twin| doubtful_lanes(wave, twin, op));
+        let pc = wave.pc;
 
         let step = (op.handler)(wave, op, memory);
         let Some(checker) = memory.checker.as_mut().filter(|checker| checker.origin.is_some()) else { return step };
@@ -63,10 +64,12 @@ impl Twin {
 }
 
 fn copy(wave: &Wave, twin: &mut Wave, registers: usize) {
-    let (count, accumulators) = (registers.min(ACCUMULATORS.into()), usize::from(ACCUMULATORS));
+    let count = registers.min(ACCUMULATORS.into());
+    let accumulators = usize::from(ACCUMULATORS);
     let temporaries = if let Operand::Vector(first) = TEMPORARIES[0] { usize::from(first) } else { 0 };
     for half in wave.halves() {
-        let (from, to) = (&wave.vectors[half], &mut twin.vectors[half]);
+        let from = &wave.vectors[half];
+        let to = &mut twin.vectors[half];
         for range in [0..count, accumulators..accumulators + count * usize::from(wave.wide), temporaries..from.len()] {
             to[range.clone()].copy_from_slice(&from[range]);
         }
@@ -100,8 +103,8 @@ fn doubtful_lanes(wave: &Wave, twin: &Wave, op: &Op) -> u64 {
         let double = op.sizes[role as usize] == crate::decode::Size::Words(2);
         for (half, word) in wave.halves().flat_map(|half| (0..1 + usize::from(double)).map(move |word| (half, word))) {
             let kind = if double { Kind::U64 } else { Kind::B32 };
-            let (ours, theirs) =
-                (wave.word(op.operand(role), word, half, kind), twin.word(op.operand(role), word, half, kind));
+            let ours = wave.word(op.operand(role), word, half, kind);
+            let theirs = twin.word(op.operand(role), word, half, kind);
             if ours != theirs {
                 let differs = |lane: usize| (ours[lane] ^ theirs[lane]) & part(op, role, bits) != 0;
                 lanes |= (0..LANES).fold(0, |mask, lane| mask | u64::from(differs(lane)) << lane) << (LANES * half);

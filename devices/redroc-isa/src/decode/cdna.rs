@@ -35,8 +35,10 @@ impl Reader<'_> {
     }
 
     fn cdna_scalar_memory(&mut self) -> Result<Instruction, DecodeError> {
-        let (word, second) = (self.first, self.next()?);
-        let (has_immediate, has_register) = (bit(word, 17), bit(word, 14));
+        let word = self.first;
+        let second = self.next()?;
+        let has_immediate = bit(word, 17);
+        let has_register = bit(word, 14);
         let register = match (has_register, has_immediate) {
             (true, _) => bits(second, 25, 7),
             (false, false) => bits(second, 0, 7),
@@ -78,7 +80,8 @@ impl Reader<'_> {
     fn sdwa(&mut self, opcode: &'static Opcode, mut fields: Fields) -> Result<Instruction, DecodeError> {
         let word = self.next()?;
         let both = |low: u32| (bits(word, low, 1) | bits(word, low + 8, 1) << 1) as u8;
-        let (compares, unary) = (opcode.format == Format::Vopc, opcode.format == Format::Vop1);
+        let compares = opcode.format == Format::Vopc;
+        let unary = opcode.format == Format::Vop1;
         let mut sdwa = Sdwa {
             sources: [bits(word, 16, 3) as u8, if unary { Sdwa::WHOLE } else { bits(word, 24, 3) as u8 }],
             signed: both(19),
@@ -139,7 +142,8 @@ impl Reader<'_> {
     }
 
     fn cdna_shared(&mut self) -> Result<Instruction, DecodeError> {
-        let (word, second) = (self.first, self.next()?);
+        let word = self.first;
+        let second = self.next()?;
         if bit(word, 16) {
             // The global data share, which HSA gives no kernel.
             return Err(DecodeError::Operand(word));
@@ -156,10 +160,13 @@ impl Reader<'_> {
     }
 
     fn cdna_flat(&mut self) -> Result<Instruction, DecodeError> {
-        let (word, second) = (self.first, self.next()?);
+        let word = self.first;
+        let second = self.next()?;
         let segment = [Format::Flat, Format::Scratch, Format::Global].get(bits(word, 14, 2) as usize).copied();
         let opcode = self.opcode(segment.ok_or(DecodeError::Unknown(word))?, bits(word, 18, 7))?;
-        let (base, data, newer) = (bits(second, 16, 7), file(bit(second, 23)), self.isa == Isa::Gfx942);
+        let base = bits(second, 16, 7);
+        let data = file(bit(second, 23));
+        let newer = self.isa == Isa::Gfx942;
         let flags = MemoryFlags {
             glc: bit(word, 16),
             slc: bit(word, 17),
@@ -188,7 +195,8 @@ impl Reader<'_> {
     }
 
     fn cdna_buffer(&mut self) -> Result<Instruction, DecodeError> {
-        let (word, second) = (self.first, self.next()?);
+        let word = self.first;
+        let second = self.next()?;
         let flags = MemoryFlags {
             offset: bit(word, 12),
             indexed: bit(word, 13),

@@ -38,7 +38,9 @@ impl Display for Instruction {
 
 impl Instruction {
     fn operand_text(&self, &Slot(role, field, _): &Slot) -> Option<String> {
-        let (operand, size, format) = (self.operand(role), self.sizes[role as usize], self.opcode.format);
+        let operand = self.operand(role);
+        let size = self.sizes[role as usize];
+        let format = self.opcode.format;
         let cdna = self.isa.is_cdna();
         let count = if let Size::Words(count) = size { u16::from(count) } else { 1 + u16::from(cdna) };
         let range = |letter: &str, first: u16| match count {

@@ -27,7 +27,8 @@ impl Reader<'_> {
     }
 
     fn scalar_memory(&mut self) -> Result<Instruction, DecodeError> {
-        let (word, second) = (self.first, self.next()?);
+        let word = self.first;
+        let second = self.next()?;
         let fields = Fields {
             dst: bits(word, 6, 7),
             src: [bits(word, 0, 6) * 2, bits(second, 25, 7), 0],
@@ -83,7 +84,8 @@ impl Reader<'_> {
     }
 
     fn dual(&mut self) -> Result<(Instruction, Option<Instruction>), DecodeError> {
-        let (word, second) = (self.first, self.next()?);
+        let word = self.first;
+        let second = self.next()?;
         let x = bits(second, 24, 8);
         // The two destinations always differ in their lowest bit.
         let y = bits(second, 17, 7) << 1 | (!x & 1);
@@ -95,7 +97,8 @@ impl Reader<'_> {
     }
 
     fn shared(&mut self) -> Result<Instruction, DecodeError> {
-        let (word, second) = (self.first, self.next()?);
+        let word = self.first;
+        let second = self.next()?;
         if bit(word, 17) {
             // The global data share, which HSA gives no kernel.
             return Err(DecodeError::Operand(word));
@@ -106,7 +109,8 @@ impl Reader<'_> {
     }
 
     fn flat(&mut self) -> Result<Instruction, DecodeError> {
-        let (word, second) = (self.first, self.next()?);
+        let word = self.first;
+        let second = self.next()?;
         let segment = [Format::Flat, Format::Scratch, Format::Global].get(bits(word, 16, 2) as usize).copied();
         let opcode = self.opcode(segment.ok_or(DecodeError::Unknown(word))?, bits(word, 18, 7))?;
         let flags =
@@ -128,7 +132,8 @@ impl Reader<'_> {
     }
 
     fn buffer(&mut self) -> Result<Instruction, DecodeError> {
-        let (word, second) = (self.first, self.next()?);
+        let word = self.first;
+        let second = self.next()?;
         if bit(second, 21) {
             // Texture-fail reporting.
             return Err(DecodeError::Operand(word));

@@ -105,7 +105,8 @@ impl<'a> Reader<'a> {
 
     /// The fields that the plain and the packed three-source encodings share, and two bits that they do not.
     fn long_fields(&mut self) -> Result<(Fields, u8), DecodeError> {
-        let (word, second) = (self.first, self.next()?);
+        let word = self.first;
+        let second = self.next()?;
         let mut fields = Fields {
             dst: VECTOR + bits(word, 0, 8),
             carry: bits(word, 8, 7),

@@ -43,12 +43,14 @@ impl Lowering {
     }
 
     fn single(&mut self, mut op: Op) -> Result<(), Cause> {
-        let (name, whole) = (op.opcode.name, op);
+        let name = op.opcode.name;
+        let whole = op;
         if has_no_effect(name) {
             return Ok(());
         }
         let ends = scalar::control::flow(name).is_some();
-        let (patterned, selects) = (op.modifiers.dpp.is_some(), op.modifiers.sdwa);
+        let patterned = op.modifiers.dpp.is_some();
+        let selects = op.modifiers.sdwa;
         if self.indexing && (ends || patterned || selects.is_some()) || patterned && name.contains("rel") {
             return Err(Cause::Unsupported("relative registers in this place"));
         }

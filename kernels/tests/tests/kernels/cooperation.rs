@@ -18,8 +18,10 @@ fn shuffles_and_votes_span_the_wave() {
     for (i, found) in after(&[[0; 8]; 128], |s, out| shuffles(s, row(1, 128), out)).into_iter().enumerate() {
         let lane = i % size;
         let of = |from: usize| (i - lane + from) as u64 * 0x1_0000_0001;
-        let (up, down) = (if lane >= 3 { lane - 3 } else { lane }, if lane + 17 < size { lane + 17 } else { lane });
-        let (thirds, votes) = ((0..size).step_by(3).map(|bit| 1 << bit).sum(), if size == 64 { 1 } else { 2 });
+        let up = if lane >= 3 { lane - 3 } else { lane };
+        let down = if lane + 17 < size { lane + 17 } else { lane };
+        let thirds = (0..size).step_by(3).map(|bit| 1 << bit).sum();
+        let votes = if size == 64 { 1 } else { 2 };
         let moved = [of((3 * lane + 100) % size), of(up), of(down), of(lane ^ 21), of(5) & 0xff];
         assert_eq!((&found[..5], &found[5..]), (&moved[..], &[thirds, votes, size as u64][..]));
     }

@@ -50,7 +50,9 @@ fn a_shape_in_which_threads_would_share_elements_is_refused() {
 fn indices_and_sizes_have_three_dimensions() {
     let out = after(&[0; 13 * 720], |s, out| indices(s, shape((2, 3, 4), (5, 2, 3)), out));
     for (i, found) in (0..).zip(out.chunks(13)) {
-        let (x, y, z) = (i % 10, i / 10 % 6, i / 60);
+        let x = i % 10;
+        let y = i / 10 % 6;
+        let z = i / 60;
         let rank = x % 5 + y % 2 * 5 + z % 3 * 10;
         assert_eq!(found, [x % 5, y % 2, z % 3, x / 5, y / 2, z / 3, 5, 2, 3, 2, 3, 4, rank]);
     }

@@ -59,7 +59,8 @@ macro_rules! compare {
         fn $name() {
             let special = [0.0, 0.5, 1.0, 2.5, $ty::from_bits(1), $ty::MIN_POSITIVE, $ty::MAX, $ty::INFINITY, $ty::NAN];
             let special = [special, special.map(|x| -x)].concat();
-            let (mut random, mut beyond) = (SmallRng::seed_from_u64(7), Vec::new());
+            let mut random = SmallRng::seed_from_u64(7);
+            let mut beyond = Vec::new();
             for (function, bound, reach, reference) in FUNCTIONS {
                 let mut x: Vec<[$ty; 2]> = special.iter().flat_map(|&x| special.iter().map(move |&y| [x, y])).collect();
                 x.extend((0..SAMPLES).map(|_| [(); 2].map(|()| $ty::from_bits(random.random()))));
@@ -97,7 +98,8 @@ compare!(f64_functions_keep_their_bounds, f64);
 fn every_f16_and_bf16_converts_as_on_the_host() {
     macro_rules! check {
         ($($ty:ident),*) => {$({
-            let (x, factor) = (Vec::from_iter((0..=u16::MAX).map($ty::from_bits)), $ty::from_f32(0.3));
+            let x = Vec::from_iter((0..=u16::MAX).map($ty::from_bits));
+            let factor = $ty::from_f32(0.3);
             let out = after(&x, |s, out| scale(s, row(4, 256), factor, &s.clone_htod(&x)?, out));
             for (x, found) in x.into_iter().zip(out) {
                 assert!(found.to_bits() == (x * factor).to_bits() || x.is_nan() && found.is_nan(), "{x}: {found}");

@@ -20,7 +20,8 @@ fn a_parameter_that_is_aligned_otherwise_is_refused() {
 
 #[test]
 fn another_type_of_the_same_size_is_refused() {
-    let (stream, one) = (stream(), row(1, 1));
+    let stream = stream();
+    let one = row(1, 1);
     assert_all_refused([
         number_or_array(&stream, one, 2),
         integer_or_float(&stream, one, 2),
@@ -33,7 +34,8 @@ fn another_kernel_of_the_same_name_is_refused() {
     #[redroc_device::kernel]
     fn namesake() {}
 
-    let (stream, one) = (stream(), row(1, 1));
+    let stream = stream();
+    let one = row(1, 1);
     assert_all_refused([
         namesake(&stream, one),
         other_safety(&stream, one),

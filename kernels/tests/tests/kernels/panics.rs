@@ -7,7 +7,8 @@ use crate::*;
 /// Enqueues a gather in which one thread of many uses this index.
 fn gather_at(stream: &Arc<HipStream>, index: u32) -> HipSlice<u32> {
     let at = Vec::from_iter((0..200).map(|i| if i == 77 { index } else { 0 }));
-    let (x, at) = (stream.clone_htod(&[5, 6]).unwrap(), stream.clone_htod(&at).unwrap());
+    let x = stream.clone_htod(&[5, 6]).unwrap();
+    let at = stream.clone_htod(&at).unwrap();
     let mut out = stream.alloc_zeros(200).unwrap();
     gather(stream, row(2, 128), &x, &at, &mut out).unwrap();
     out
@@ -48,13 +49,15 @@ fn it_follows_a_buffer_an_event_and_a_graph_to_other_streams() {
     alone(|| {
         assert_refused(stream().clone_dtoh(&gather_at(&stream(), u32::MAX)), &["`gather`"]);
 
-        let (first, second) = (stream(), stream());
+        let first = stream();
+        let second = stream();
         let mut out = gather_at(&first, 9);
         second.join(&first).unwrap();
         assert_refused(second.synchronize(), &["`gather`"]);
         assert_refused(first.synchronize(), &["`gather`"]);
 
-        let (x, mut at) = (first.clone_htod(&[5]).unwrap(), first.alloc_zeros(200).unwrap());
+        let x = first.clone_htod(&[5]).unwrap();
+        let mut at = first.alloc_zeros(200).unwrap();
         let graph = first.capture(|| gather(&first, row(1, 64), &x, &at, &mut out)).unwrap();
         for index in [0, 1, 0, 1] {
             second.fill(&mut at, index).unwrap();
@@ -67,8 +70,10 @@ fn it_follows_a_buffer_an_event_and_a_graph_to_other_streams() {
 #[test]
 fn a_kernels_first_launch_may_be_captured() {
     alone(|| {
-        let (first, second) = (stream(), stream());
-        let (x, mut out) = (first.clone_htod(&[5]).unwrap(), first.alloc_zeros(1).unwrap());
+        let first = stream();
+        let second = stream();
+        let x = first.clone_htod(&[5]).unwrap();
+        let mut out = first.alloc_zeros(1).unwrap();
         let graph = first.capture(|| gather(&first, row(1, 1), &x, &x, &mut out)).unwrap();
         first.synchronize().unwrap();
         graph.launch(&second).unwrap();
@@ -95,8 +100,10 @@ fn a_copy_stream_reports_each_panic_of_a_compute_stream_once() {
     alone(|| {
         // Polling an event has the compute stream find the panic, and not report it.
         for polled in [false, true] {
-            let (compute, copy) = (stream(), stream());
-            let (x, mut at) = (compute.clone_htod(&[5]).unwrap(), compute.alloc_zeros(1).unwrap());
+            let compute = stream();
+            let copy = stream();
+            let x = compute.clone_htod(&[5]).unwrap();
+            let mut at = compute.alloc_zeros(1).unwrap();
             let mut out = compute.alloc_zeros(1).unwrap();
             for index in [1, 0, 0, 1, 0] {
                 compute.fill(&mut at, index).unwrap();
@@ -116,9 +123,12 @@ fn a_copy_stream_reports_each_panic_of_a_compute_stream_once() {
 #[test]
 fn graphs_that_one_stream_captured_do_not_share_their_panics() {
     alone(|| {
-        let (origin, a, b) = (stream(), stream(), stream());
+        let origin = stream();
+        let a = stream();
+        let b = stream();
         let [good, bad] = [0, 1].map(|index| {
-            let (x, at) = (origin.clone_htod(&[5]).unwrap(), origin.clone_htod(&[index]).unwrap());
+            let x = origin.clone_htod(&[5]).unwrap();
+            let at = origin.clone_htod(&[index]).unwrap();
             let mut out = origin.alloc_zeros(1).unwrap();
             origin.capture(|| gather(&origin, row(1, 1), &x, &at, &mut out)).unwrap()
         });

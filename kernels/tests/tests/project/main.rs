@@ -38,7 +38,8 @@ impl Project {
 
     /// Runs the manual's commands and writes its files.
     fn follow_the_manual(parent: &Path) -> Self {
-        let (mut project, mut printed) = (Self(parent.into()), String::new());
+        let mut project = Self(parent.into());
+        let mut printed = String::new();
         for (language, code) in MANUAL.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
             match language {
                 "sh" => printed = project.expect(code, true, &[]),

@@ -79,15 +79,21 @@ impl<const D: usize> Convolution<D> {
         x.expect_rank("x", D + 2)?;
         w.expect_rank("w", D + 2)?;
         require!(w.layout() == x.layout(), "`w` is {w}, but must have the layout of `x`, which is {x}");
-        let (groups, channels, outer, inner) = (self.groups, x.dims()[1], w.dims()[0], w.dims()[1]);
+        let groups = self.groups;
+        let channels = x.dims()[1];
+        let outer = w.dims()[0];
+        let inner = w.dims()[1];
         require!(outer.is_multiple_of(groups), "axis 0 of `w` is {outer}, which {groups} groups do not divide");
         // This is at most `w.len()`, since `groups` divides `outer`.
         let (taken, made) = if self.transposed.is_some() { (outer, inner * groups) } else { (inner * groups, outer) };
         require!(channels == taken, "`x` has {channels} channels, but a {w} filter in {groups} groups takes {taken}");
 
-        let (mut dims, mut tile) = ([x.dims()[0], made, 1, 1, 1], 1u64);
+        let mut dims = [x.dims()[0], made, 1, 1, 1];
+        let mut tile = 1u64;
         for axis in 0..D {
-            let (size, padding, stride) = (x.dims()[axis + 2], self.padding[axis], self.stride[axis]);
+            let size = x.dims()[axis + 2];
+            let padding = self.padding[axis];
+            let stride = self.stride[axis];
             let span = (w.dims()[axis + 2] as u64 - 1) * self.dilation[axis] as u64 + 1;
             tile = tile.saturating_mul(TILE * stride as u64 + span);
             dims[axis + 2] = match self.transposed.map(|extra| extra[axis]) {
@@ -110,7 +116,8 @@ impl<const D: usize> Convolution<D> {
 
     /// Padding, stride and dilation, and the number of groups.
     fn settings(&self) -> Result<([[i32; D]; 3], i32)> {
-        let (padding, stride) = (ints("padding", self.padding, 0)?, ints("stride", self.stride, 1)?);
+        let padding = ints("padding", self.padding, 0)?;
+        let stride = ints("stride", self.stride, 1)?;
         Ok(([padding, stride, ints("dilation", self.dilation, 1)?], int("groups", self.groups, 1..=LIMIT)?))
     }
 
@@ -128,7 +135,8 @@ impl<const D: usize> Convolution<D> {
         let (settings, groups) = self.settings()?;
         let [padding, stride, dilation] = settings.each_ref().map(|values| values.as_ptr());
         let convolution = descriptor!(miopenCreateConvolutionDescriptor, miopenDestroyConvolutionDescriptor)?;
-        let (raw, mode) = (convolution.raw(), miopenConvolutionMode_t::miopenConvolution);
+        let raw = convolution.raw();
+        let mode = miopenConvolutionMode_t::miopenConvolution;
         // SAFETY: each array holds `D` values.
         unsafe { call!(miopen::miopenInitConvolutionNdDescriptor(raw, D as i32, padding, stride, dilation, mode)) }?;
         // SAFETY: the descriptor is live.

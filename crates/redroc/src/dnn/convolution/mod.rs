@@ -89,7 +89,8 @@ impl Miopen {
         named("bias_backward", || {
             let shape = dy.shape();
             require!(shape.dims().len() >= 2, "`dy` is {shape}, and so has no channels");
-            let (batch, channels) = (shape.dims()[0], shape.dims()[1]);
+            let batch = shape.dims()[0];
+            let channels = shape.dims()[1];
             let bias = Shape::new(&[1, channels, 1, 1, 1][..shape.dims().len()])?;
             let db = db.expect("db", bias.with_layout(db.shape().layout()))?;
             let from = Shape::new(&[batch, channels, 1, shape.len() / batch / channels])?.describe::<T>()?;

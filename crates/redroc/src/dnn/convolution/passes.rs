@@ -65,7 +65,8 @@ impl<'a, T: Element> Problem<'a, T> {
 
     /// Times the algorithms that apply, on the problem's own buffers.
     pub fn search(&self, dnn: &Miopen) -> Result<Algorithm> {
-        let ([da, db, dc], conv) = (self.descriptors.each_ref().map(Descriptor::raw), self.convolution.raw());
+        let [da, db, dc] = self.descriptors.each_ref().map(Descriptor::raw);
+        let conv = self.convolution.raw();
         let [a, b, c] = self.tensors.map(|tensor| tensor.raw());
         // SAFETY: the descriptors are live.
         let bytes = dnn.run(&[], |h| unsafe {
@@ -79,8 +80,10 @@ impl<'a, T: Element> Problem<'a, T> {
         })?;
         let bytes = self.least_workspace.max(bytes);
 
-        let (mut count, mut best) = (0, miopenConvAlgoPerf_t::default());
-        let (found, first) = (&raw mut count, &raw mut best);
+        let mut count = 0;
+        let mut best = miopenConvAlgoPerf_t::default();
+        let found = &raw mut count;
+        let first = &raw mut best;
         // MIOpen leaves out the algorithms whose workspace it is not given.
         let workspace = dnn.stream().uninitialised(bytes).or_else(|error| match error.kind() {
             ErrorKind::OutOfMemory => dnn.stream().uninitialised(0),
@@ -110,8 +113,10 @@ impl<'a, T: Element> Problem<'a, T> {
     ///
     /// `algorithm` must come from a search for an equal problem on this handle.
     pub unsafe fn run(&self, dnn: &Miopen, Algorithm(algorithm): Algorithm) -> Result<()> {
-        let ([da, db, dc], conv) = (self.descriptors.each_ref().map(Descriptor::raw), self.convolution.raw());
-        let ([a, b, c], id) = (self.tensors.map(|tensor| tensor.raw()), algorithm.__bindgen_anon_1);
+        let [da, db, dc] = self.descriptors.each_ref().map(Descriptor::raw);
+        let conv = self.convolution.raw();
+        let [a, b, c] = self.tensors.map(|tensor| tensor.raw());
+        let id = algorithm.__bindgen_anon_1;
         // SAFETY: the shapes agree, and the search set this pass's member of the union.
         self.with(dnn, &dnn.stream().uninitialised(algorithm.memory)?, |h, work, bytes| unsafe {
             match self.pass {
@@ -185,7 +190,8 @@ impl<'a, T: Element> Problem<'a, T> {
         workspace: &HipSlice<u8>,
         call: impl FnOnce(miopenHandle_t, *mut c_void, usize) -> Result<()>,
     ) -> Result<()> {
-        let (workspace, [a, b, c]): (_, [Span; 3]) = (workspace.as_view(), self.tensors.map(|tensor| tensor.span()));
+        let workspace = workspace.as_view();
+        let [a, b, c]: [Span; 3] = self.tensors.map(|tensor| tensor.span());
         dnn.run(&[a, b, c, workspace.span()], |handle| call(handle, workspace.raw(), workspace.len()))
     }
 }

@@ -73,7 +73,8 @@ impl RnnConfig {
     pub(super) fn count_weights(&self) -> Result<usize> {
         let inputs = int("inputs", self.inputs, 1..=LIMIT)? as u128;
         let hidden = int("hidden", self.hidden, 1..=LIMIT)? as u128;
-        let (layers, directions) = (int("layers", self.layers, 1..=LIMIT)? as u128, self.directions as u128);
+        let layers = int("layers", self.layers, 1..=LIMIT)? as u128;
+        let directions = self.directions as u128;
         let biases = if self.biased { 2 * layers } else { 0 };
         let columns = inputs + (layers - 1) * directions * hidden + layers * hidden + biases;
         let count = columns * hidden * directions * self.cell.gates() as u128;
@@ -106,7 +107,9 @@ impl RnnConfig {
         };
         let input = miopenRNNInputMode_t::miopenRNNlinear;
         let rnn = descriptor!(miopenCreateRNNDescriptor, miopenDestroyRNNDescriptor)?;
-        let (raw, hidden, layers) = (rnn.raw(), self.hidden as i32, self.layers as i32);
+        let raw = rnn.raw();
+        let hidden = self.hidden as i32;
+        let layers = self.layers as i32;
         // SAFETY: the descriptor is live.
         unsafe {
             call!(miopen::miopenSetRNNDescriptor(raw, hidden, layers, input, ways, cell, bias, algorithm, T::TYPE))

@@ -34,7 +34,8 @@ impl<T: Float> Rnn<T> {
     /// Describes the network, whose work will run on `dnn`'s stream.
     pub fn new(dnn: &Miopen, config: RnnConfig) -> Result<Self> {
         named("Rnn::new", || {
-            let (weights, descriptor) = (config.count_weights()?, config.describe::<T>()?);
+            let weights = config.count_weights()?;
+            let descriptor = config.describe::<T>()?;
             let x = Shape::new(&[1, config.inputs])?.describe::<T>()?;
             // SAFETY: the descriptors are live.
             let bytes: usize = dnn.run(&[], |h| unsafe {
@@ -56,10 +57,12 @@ impl<T: Float> Rnn<T> {
     /// gates, `index` is `g` for `W[g]`, and `n + g` for `R[g]`.
     pub fn matrix(&self, layer: usize, index: usize) -> Result<Range<usize>> {
         named("Rnn::matrix", || {
-            let (RnnConfig { cell, inputs, hidden, directions, .. }, [l, i]) = (self.config, self.place(layer, index)?);
+            let RnnConfig { cell, inputs, hidden, directions, .. } = self.config;
+            let [l, i] = self.place(layer, index)?;
             let from_below = if layer < directions { inputs } else { directions * hidden };
             let columns = if index < cell.gates() { from_below } else { hidden };
-            let (x, unused) = (Shape::new(&[1, inputs])?.describe::<T>()?, Shape::new(&[1])?.describe::<T>()?);
+            let x = Shape::new(&[1, inputs])?.describe::<T>()?;
+            let unused = Shape::new(&[1])?.describe::<T>()?;
             let rnn = self.descriptor.raw();
             // SAFETY: the descriptors are live, and the matrix exists.
             let start =
@@ -71,9 +74,11 @@ impl<T: Float> Rnn<T> {
     /// Where a bias lies among the weights: `index` is `g` for `b[g]`, and `n + g` for `d[g]`.
     pub fn bias(&self, layer: usize, index: usize) -> Result<Range<usize>> {
         named("Rnn::bias", || {
-            let (RnnConfig { inputs, hidden, biased, .. }, [l, i]) = (self.config, self.place(layer, index)?);
+            let RnnConfig { inputs, hidden, biased, .. } = self.config;
+            let [l, i] = self.place(layer, index)?;
             require!(biased, "the network has no biases");
-            let (x, unused) = (Shape::new(&[1, inputs])?.describe::<T>()?, Shape::new(&[1])?.describe::<T>()?);
+            let x = Shape::new(&[1, inputs])?.describe::<T>()?;
+            let unused = Shape::new(&[1])?.describe::<T>()?;
             let rnn = self.descriptor.raw();
             // SAFETY: the descriptors are live, and the bias exists.
             let start =

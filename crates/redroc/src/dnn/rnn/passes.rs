@@ -114,7 +114,8 @@ impl Steps {
             most = batch;
         }
         let total = batches.iter().fold(0usize, |total, &batch| total.saturating_add(batch));
-        let (outputs, layers) = (hidden * directions, layers * directions);
+        let outputs = hidden * directions;
+        let layers = layers * directions;
         let state = Shape::new(&[layers, batches[0], hidden])?;
         let shapes = [Shape::new(&[total, inputs])?, Shape::new(&[total, outputs])?, state];
         x.expect("x", shapes[0])?;
@@ -169,21 +170,34 @@ impl<T: Float> Rnn<T> {
         training: bool,
     ) -> Result<RnnTrace<'a, T>> {
         length("weights", weights.len(), self.weights)?;
-        let (steps, x, stream) = (Steps::new(self, batches, x)?, x.operand(), self.dnn.stream());
+        let steps = Steps::new(self, batches, x)?;
+        let x = x.operand();
+        let stream = self.dnn.stream();
         let initial = self.given("initial", initial, steps.shapes[2])?;
         let output = RnnOutput { y: Tensor::zeros(stream, steps.shapes[1])?, last: self.zeros(steps.shapes[2])? };
-        let (rnn, (n, rows)) = (self.descriptor.raw(), steps.raw());
-        let ([xs, ys], s, dw) = (rows.each_ref().map(|rows| rows.as_ptr()), steps.state.raw(), steps.weights.raw());
+        let rnn = self.descriptor.raw();
+        let (n, rows) = steps.raw();
+        let [xs, ys] = rows.each_ref().map(|rows| rows.as_ptr());
+        let s = steps.state.raw();
+        let dw = steps.weights.raw();
         // SAFETY: there are `n` descriptors.
         let size = |h| unsafe { get!(|bytes| miopen::miopenGetRNNTrainingReserveSize(h, rnn, n, xs, bytes)) };
         let reserve = stream.alloc_zeros(if training { self.dnn.run(&[], size)? } else { 0 })?;
         let workspace = self.workspace(&steps)?;
 
-        let (work, kept, y) = (workspace.as_view(), reserve.as_view(), output.y.as_view());
+        let work = workspace.as_view();
+        let kept = reserve.as_view();
+        let y = output.y.as_view();
         let mut spans = vec![x.span(), weights.span(), y.span(), work.span(), kept.span()];
-        let ([hx, cx], [hy, cy]) = (initial.get().raw(&mut spans), output.last.raw(&mut spans));
-        let (from, w, y, bytes, work) = (x.raw(), weights.raw(), y.raw(), work.len(), work.raw());
-        let (room, kept) = (kept.len(), kept.raw());
+        let [hx, cx] = initial.get().raw(&mut spans);
+        let [hy, cy] = output.last.raw(&mut spans);
+        let from = x.raw();
+        let w = weights.raw();
+        let y = y.raw();
+        let bytes = work.len();
+        let work = work.raw();
+        let room = kept.len();
+        let kept = kept.raw();
         // SAFETY: each buffer was checked against `steps` or sized from it.
         self.dnn.run(&spans, |h| unsafe {
             if training {
@@ -201,7 +215,8 @@ impl<T: Float> Rnn<T> {
 
     /// MIOpen clears some of its buffers by multiplying, so all that it writes start as zeros.
     fn workspace(&self, steps: &Steps) -> Result<HipSlice<u8>> {
-        let (rnn, (n, [xs, _])) = (self.descriptor.raw(), steps.raw());
+        let rnn = self.descriptor.raw();
+        let (n, [xs, _]) = steps.raw();
         // SAFETY: there are `n` descriptors.
         let size = |h| unsafe { get!(|bytes| miopen::miopenGetRNNWorkspaceSize(h, rnn, n, xs.as_ptr(), bytes)) };
         self.dnn.stream().alloc_zeros(self.dnn.run(&[], size)?)
@@ -233,8 +248,11 @@ impl<T: Float> RnnTrace<'_, T> {
     /// It takes the trace, since MIOpen overwrites what the forward pass kept.
     pub fn backward(self, dy: &Tensor<T, impl DevicePtr<T>>, dlast: Option<&Hidden<T>>) -> Result<RnnGradients<T>> {
         self.rnn.dnn.stream().routine("RnnTrace::backward", || {
-            let (Self { rnn, steps, .. }, [x_shape, y_shape, state]) = (&self, self.steps.shapes);
-            let (dy, dlast, dnn) = (dy.expect("dy", y_shape)?, rnn.given("dlast", dlast, state)?, &rnn.dnn);
+            let Self { rnn, steps, .. } = &self;
+            let [x_shape, y_shape, state] = self.steps.shapes;
+            let dy = dy.expect("dy", y_shape)?;
+            let dlast = rnn.given("dlast", dlast, state)?;
+            let dnn = &rnn.dnn;
             let gradients = RnnGradients {
                 x: Tensor::zeros(dnn.stream(), x_shape)?,
                 weights: dnn.stream().alloc_zeros(rnn.weights)?,
@@ -242,14 +260,25 @@ impl<T: Float> RnnTrace<'_, T> {
             };
             let workspace = rnn.workspace(steps)?;
 
-            let (work, kept) = (workspace.as_view(), self.reserve.as_view());
+            let work = workspace.as_view();
+            let kept = self.reserve.as_view();
             let views = [self.weights, self.output.y.as_view(), gradients.x.as_view(), gradients.weights.as_view()];
             let mut spans = [[self.x.span(), dy.span(), work.span(), kept.span()], views.map(|v| v.span())].concat();
-            let ([hx, cx], [dhy, dcy]) = (self.initial.get().raw(&mut spans), dlast.get().raw(&mut spans));
-            let ([dhx, dcx], [w, y, dx, dw]) = (gradients.initial.raw(&mut spans), views.map(|v| v.raw::<c_void>()));
-            let (r, (n, rows), s, ws) = (rnn.descriptor.raw(), steps.raw(), steps.state.raw(), steps.weights.raw());
-            let ([xs, ys], x, dy) = (rows.each_ref().map(|rows| rows.as_ptr()), self.x.raw(), dy.raw());
-            let (bytes, work, room, kept) = (work.len(), work.raw(), kept.len(), kept.raw());
+            let [hx, cx] = self.initial.get().raw(&mut spans);
+            let [dhy, dcy] = dlast.get().raw(&mut spans);
+            let [dhx, dcx] = gradients.initial.raw(&mut spans);
+            let [w, y, dx, dw] = views.map(|v| v.raw::<c_void>());
+            let r = rnn.descriptor.raw();
+            let (n, rows) = steps.raw();
+            let s = steps.state.raw();
+            let ws = steps.weights.raw();
+            let [xs, ys] = rows.each_ref().map(|rows| rows.as_ptr());
+            let x = self.x.raw();
+            let dy = dy.raw();
+            let bytes = work.len();
+            let work = work.raw();
+            let room = kept.len();
+            let kept = kept.raw();
             // SAFETY: each buffer was checked against `steps` or sized from it. The second call reads what
             // the first leaves in the workspace.
             dnn.run(&spans, |h| unsafe {

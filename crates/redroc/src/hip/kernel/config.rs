@@ -28,7 +28,8 @@ impl LaunchConfig {
 
     #[inline]
     pub(super) fn check(self, kernel: &HipFunction, gpu: &DeviceProperties) -> Result<()> {
-        let (grid, block): ([u32; 3], [u32; 3]) = (self.grid_dim.into(), self.block_dim.into());
+        let grid: [u32; 3] = self.grid_dim.into();
+        let block: [u32; 3] = self.block_dim.into();
         let threads = block.iter().fold(1u64, |threads, &size| threads.saturating_mul(size.into()));
         if !(1..=kernel.max_threads_per_block().into()).contains(&threads) {
             return Err(Error::invalid(format!(

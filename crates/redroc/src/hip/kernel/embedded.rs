@@ -51,7 +51,8 @@ impl Code {
         }
         bitcode::finish(self.bitcode, self.llvm, gpu).map_err(|error| {
             let names: Vec<&str> = self.objects.iter().map(|(name, _)| *name).collect();
-            let (names, processor) = (names.join(", "), gpu.processor());
+            let names = names.join(", ");
+            let processor = gpu.processor();
             error.while_(format_args!(
                 "it was built for [{names}] and this GPU is {gpu}; rebuild with HIP_ARCH={processor}, \
                  since ROCm cannot compile it now"
@@ -157,7 +158,8 @@ impl Kernel {
 
     /// Checks what makes an output's elements each thread's own.
     fn check_axes(&self, config: LaunchConfig) -> Result<()> {
-        let (grid, block): ([u32; 3], [u32; 3]) = (config.grid_dim.into(), config.block_dim.into());
+        let grid: [u32; 3] = config.grid_dim.into();
+        let block: [u32; 3] = config.block_dim.into();
         let axes = self.signature.axes;
         let Some(axis) = (axes..3).find(|&axis| grid[axis] > 1 || block[axis] > 1) else { return Ok(()) };
         Err(Error::invalid(format!(

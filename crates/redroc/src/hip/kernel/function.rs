@@ -90,7 +90,8 @@ impl HipFunction {
     pub fn max_active_blocks(&self, block_size: u32, shared_mem_bytes: u32) -> Result<u32> {
         self.check(LaunchConfig { grid_dim: (1, 1, 1), block_dim: (block_size, 1, 1), shared_mem_bytes })?;
         self.0.module.context.bind_to_thread()?;
-        let (threads, bytes) = (block_size as i32, shared_mem_bytes as usize);
+        let threads = block_size as i32;
+        let bytes = shared_mem_bytes as usize;
         // SAFETY: the function is live.
         Ok(unsafe {
             get!(|blocks| hip::hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(
@@ -106,7 +107,9 @@ impl HipFunction {
     pub fn best_occupancy(&self, shared_mem_bytes: u32) -> Result<LaunchConfig> {
         self.check(LaunchConfig { grid_dim: (1, 1, 1), block_dim: (1, 1, 1), shared_mem_bytes })?;
         self.0.module.context.bind_to_thread()?;
-        let (mut grid, mut block, limit) = (0, 0, self.max_threads_per_block() as i32);
+        let mut grid = 0;
+        let mut block = 0;
+        let limit = self.max_threads_per_block() as i32;
         // SAFETY: the function is live, and the first two arguments are places for results.
         unsafe {
             call!(hip::hipModuleOccupancyMaxPotentialBlockSize(

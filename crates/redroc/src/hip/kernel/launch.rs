@@ -93,8 +93,10 @@ impl<'a> LaunchArgs<'a> {
 
     #[inline]
     unsafe fn enqueue(&mut self, config: LaunchConfig, fault: Option<&Fault>) -> Result<()> {
-        let (stream, function) = (self.stream, self.function);
-        let (wanted, given) = (function.0.parameters.len(), self.values.len() + usize::from(fault.is_some()));
+        let stream = self.stream;
+        let function = self.function;
+        let wanted = function.0.parameters.len();
+        let given = self.values.len() + usize::from(fault.is_some());
         if wanted != given {
             return Err(function.blame(Error::invalid(format!("it takes {wanted} arguments, but {given} were given"))));
         }
@@ -112,7 +114,8 @@ impl<'a> LaunchArgs<'a> {
             unsafe { std::slice::from_raw_parts(self.blocks.as_ptr().cast(), self.blocks.len()) };
         let mut queue = stream.claim(blocks).map_err(|error| function.blame(error))?;
         queue.hold(&function.0.module);
-        let (mut report, own) = ([0u64; 2], self.values.len());
+        let mut report = [0u64; 2];
+        let own = self.values.len();
         if let Some(Fault { message, number }) = fault {
             let number = *number.get_or_init(|| number_kernel((*message).into()));
             report = [stream.status_address(&mut queue)?.0 as u64, number.into()];
@@ -152,7 +155,8 @@ impl HipFunction {
         values: *mut *mut c_void,
     ) -> Result<()> {
         let LaunchConfig { grid_dim: (gx, gy, gz), block_dim: (bx, by, bz), shared_mem_bytes } = config;
-        let (function, raw) = (self.as_raw(), stream.as_raw());
+        let function = self.as_raw();
+        let raw = stream.as_raw();
         // SAFETY: the caller's promise.
         stream.context().while_current(|| unsafe {
             call!(hip::hipModuleLaunchKernel(

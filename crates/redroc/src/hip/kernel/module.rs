@@ -148,7 +148,8 @@ impl HipModule {
     /// A launch is not ordered after work on the variable unless both are on one stream, or the
     /// buffer is among its arguments.
     pub fn global<T: Pod>(self: &Arc<Self>, name: &str) -> Result<HipSlice<T>> {
-        let (symbol, mut bytes) = (self.symbol(name)?, 0);
+        let symbol = self.symbol(name)?;
+        let mut bytes = 0;
         // HIP takes a kernel's descriptor for a variable, and then aborts.
         if symbol.to_bytes().ends_with(b".kd") {
             return Err(Error::new(
@@ -169,8 +170,10 @@ impl HipModule {
         let pointer = pointer
             .inspect_err(|_| forget_last_error())
             .map_err(|error| error.while_(format_args!("cannot find the variable `{name}`")))?;
-        let (address, stream) = (DeviceAddress(pointer.expose_provenance()), self.context.default_stream());
-        let (range, mut lent) = (address.0..address.0 + bytes, self.lent.lock());
+        let address = DeviceAddress(pointer.expose_provenance());
+        let stream = self.context.default_stream();
+        let range = address.0..address.0 + bytes;
+        let mut lent = self.lent.lock();
         if lent.iter().any(|other| other.start < range.end && range.start < other.end) {
             return Err(Error::invalid(format!("the variable `{name}` already has a buffer; use or drop that one")));
         }

@@ -23,7 +23,8 @@ pub(crate) fn shape<N: Copy + PartialEq + Display>(name: &str, shape: (N, N), ne
     if shape == needed {
         return Ok(());
     }
-    let ((rows, cols), (m, n)) = (shape, needed);
+    let (rows, cols) = shape;
+    let (m, n) = needed;
     Err(Error::invalid(format!("`{name}` is {rows}×{cols}, but the other arguments call for {m}×{n}")))
 }
 

@@ -95,7 +95,8 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        let (address, stream) = (self.address, self.last.stream());
+        let address = self.address;
+        let stream = self.last.stream();
         match std::mem::replace(&mut self.origin, Origin::Nowhere) {
             Origin::Nowhere => {}
             // Another thread may have held the cache's lock at the fork.

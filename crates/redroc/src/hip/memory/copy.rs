@@ -66,7 +66,8 @@ impl HipStream {
         src: &impl DevicePtr<T>,
         dst: &mut impl DevicePtrMut<T>,
     ) -> Result<()> {
-        let (src, dst) = (src.as_view(), dst.as_view());
+        let src = src.as_view();
+        let dst = dst.as_view();
         check_lengths("memcpy_dtod", src.len(), dst.len())?;
         let _queue = self.claim(&[src.span.block, dst.span.block])?;
         // SAFETY: both blocks hold this many bytes, and are claimed.

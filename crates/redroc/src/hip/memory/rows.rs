@@ -66,7 +66,8 @@ impl Copy2d {
                 .in_bytes::<T>(name, len)
                 .map_err(|error| error.while_(call))
         };
-        let (src, dst) = (side("`src`", self.src_pitch, src_len)?, side("`dst`", self.dst_pitch, dst_len)?);
+        let src = side("`src`", self.src_pitch, src_len)?;
+        let dst = side("`dst`", self.dst_pitch, dst_len)?;
         Ok(Self { width: src.width, height: src.height, src_pitch: src.pitch, dst_pitch: dst.pitch })
     }
 }
@@ -79,7 +80,8 @@ impl HipStream {
         dst: &mut impl DevicePtrMut<T>,
         shape: Copy2d,
     ) -> Result<()> {
-        let (src, dst) = (src.as_view(), dst.as_view());
+        let src = src.as_view();
+        let dst = dst.as_view();
         let shape = shape.in_bytes::<T>("memcpy_2d_dtod", src.len(), dst.len())?;
         let blocks = [src.span.block, dst.span.block];
         blocks.iter().try_for_each(|block| block.check_reachable(self.context()))?;

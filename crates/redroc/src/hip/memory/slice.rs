@@ -52,7 +52,8 @@ impl HipStream {
         write: impl FnOnce(&mut HipSlice<T>) -> Result<()>,
     ) -> Result<HipSlice<T>> {
         if self.was_captured(|| write(&mut slice))? && slice.as_view().span.bytes > 0 {
-            let (side, span) = (self.context().new_stream()?, slice.as_view().span);
+            let side = self.context().new_stream()?;
+            let span = slice.as_view().span;
             // SAFETY: the block has these bytes, and a capturing stream has no work in flight.
             unsafe { call!(hip::hipMemsetD8Async(span.pointer(), 0, span.bytes, side.as_raw())) }?;
             side.synchronize()?;

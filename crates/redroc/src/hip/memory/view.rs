@@ -130,14 +130,16 @@ impl<'a, T: Pod> HipView<'a, T> {
                 self.len
             )));
         }
-        let (address, len) = (self.span.address + start as usize * size_of::<T>(), (end - start) as usize);
+        let address = self.span.address + start as usize * size_of::<T>();
+        let len = (end - start) as usize;
         Ok(Self { span: Span { address, bytes: len * size_of::<T>(), ..self.span }, len, element: PhantomData })
     }
 
     /// The same bytes as elements of another type, whose size and alignment they must suit.
     #[doc(alias = "cast", alias = "transmute")]
     pub fn reinterpret<U: Pod>(&self) -> Result<HipView<'a, U>> {
-        let (Span { address, bytes, .. }, size) = (self.span, size_of::<U>());
+        let Span { address, bytes, .. } = self.span;
+        let size = size_of::<U>();
         if size == 0 || !bytes.is_multiple_of(size) || !address.is_multiple_of(align_of::<U>()) {
             let name = std::any::type_name::<U>();
             return Err(Error::invalid(format!("{bytes} bytes at {address:#x} are no whole, aligned run of `{name}`")));

@@ -54,7 +54,8 @@ impl HipContext {
                 return Ok(word);
             }
             let page: &Page = Box::leak(Box::new(Page([const { AtomicU32::new(0) }; _])));
-            let (host, flags) = (page.0.as_ptr().cast_mut().cast(), hipHostRegisterMapped | hipHostRegisterPortable);
+            let host = page.0.as_ptr().cast_mut().cast();
+            let flags = hipHostRegisterMapped | hipHostRegisterPortable;
             self.bind_to_thread()?;
             // SAFETY: the page is never freed, and the host uses it through atomics only.
             unsafe { call!(hip::hipHostRegister(host, size_of::<Page>(), flags)) }?;
@@ -66,7 +67,8 @@ impl HipContext {
 
     /// For a new stream.
     pub(super) fn new_failures(&self) -> Arc<Mutex<Failures>> {
-        let (failures, mut streams) = (Arc::default(), self.status_words.streams.lock());
+        let failures = Arc::default();
+        let mut streams = self.status_words.streams.lock();
         streams.retain(|stream| stream.strong_count() > 0);
         streams.push(Arc::downgrade(&failures));
         failures
@@ -220,7 +222,8 @@ impl HipStream {
         let status = match place.clone() {
             Some(status) => status,
             None => {
-                let (word, context) = (self.context.status_word()?, self.context.clone());
+                let word = self.context.status_word()?;
+                let context = self.context.clone();
                 let status = Status { word, panics: Mutex::default(), reported: Arc::default(), context };
                 place.insert(Arc::new(status)).clone()
             }

@@ -80,7 +80,8 @@ struct Recording<'a>(&'a HipStream);
 
 impl Recording<'_> {
     fn end(&self) -> Result<(Handle<ihipGraph>, Capture)> {
-        let (mut capturing, mut queue) = (self.0.capturing.write(), self.0.queue.lock());
+        let mut capturing = self.0.capturing.write();
+        let mut queue = self.0.queue.lock();
         *capturing = false;
         let capture = queue.capture.take().unwrap_or_default();
         let graph = self.0.end_in_hip();
@@ -183,7 +184,8 @@ impl HipStream {
     }
 
     fn begin_capture(&self) -> Result<Recording<'_>> {
-        let (mut capturing, mut queue) = (self.capturing.write(), self.queue.lock());
+        let mut capturing = self.capturing.write();
+        let mut queue = self.queue.lock();
         queue.refuse_in_capture("beginning another capture")?;
         if let Some(reason) = queue.never_captures {
             return Err(Error::invalid(format!("this stream cannot be captured: {reason}")));

@@ -67,7 +67,8 @@ impl HipContext {
 
     /// Creates a stream with a priority.
     pub fn new_stream_with_priority(self: &Arc<Self>, priority: Priority) -> Result<Arc<HipStream>> {
-        let (mut lowest, mut highest) = (0, 0);
+        let mut lowest = 0;
+        let mut highest = 0;
         self.bind_to_thread()?;
         // SAFETY: both arguments are places for results.
         unsafe { call!(hip::hipDeviceGetStreamPriorityRange(&mut lowest, &mut highest)) }?;
@@ -208,7 +209,8 @@ impl Drop for HipStream {
     fn drop(&mut self) {
         // SAFETY: a null handle that is only borrowed is never used; this value is going away.
         let handle = std::mem::replace(&mut self.handle, unsafe { Handle::borrowed(std::ptr::null_mut()) });
-        let (context, queue) = (self.context.clone(), std::mem::take(self.queue.get_mut()));
+        let context = self.context.clone();
+        let queue = std::mem::take(self.queue.get_mut());
         let failures = self.failures.clone();
         outside_callback(move || {
             // The modules and graphs that the queue holds must outlast their work.
@@ -254,7 +256,9 @@ mod tests {
     fn no_capture_begins_while_a_finished_handle_ends() {
         for by_event in [false, true] {
             let stream = HipContext::new(0).unwrap().new_stream().unwrap();
-            let ((ask, asked), (begin, began), (report, overlapped)) = (channel(), channel(), channel());
+            let (ask, asked) = channel();
+            let (begin, began) = channel();
+            let (report, overlapped) = channel();
             stream.lock().unwrap().keep(Arc::new(Slow { ask, began: Mutex::new(began), report }));
             let other = stream.clone();
             let capturing = std::thread::spawn(move || {

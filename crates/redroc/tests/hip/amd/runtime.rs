@@ -9,7 +9,8 @@ use crate::*;
 fn a_capture_that_other_code_spoils_leaves_the_stream_usable() {
     isolated(&[], || {
         let (stream, other) = (stream(), stream());
-        let (mut x, y) = (stream.clone_htod(&[1u32]).unwrap(), other.alloc_zeros::<u32>(1).unwrap());
+        let mut x = stream.clone_htod(&[1u32]).unwrap();
+        let y = other.alloc_zeros::<u32>(1).unwrap();
         let spoilt = stream.capture(|| {
             unsafe { redroc::sys::hip::hipMemset(y.slice(..)?.address().as_ptr(), 0, 4) }?;
             affine(&stream, &mut x, 10, 2)
@@ -33,7 +34,8 @@ fn no_call_beside_a_capture_spoils_it() {
         let graph = stream.capture(|| {
             affine(&stream, &mut x, 10, 2)?;
             assert_refused(context().synchronize(), &["whole GPU", "capturing"]);
-            let (start, mut managed) = (other.record_timed_event()?, other.alloc_managed::<u32>(1)?);
+            let start = other.record_timed_event()?;
+            let mut managed = other.alloc_managed::<u32>(1)?;
             affine(&other, &mut managed, 1, 1)?;
             start.elapsed(&other.record_timed_event()?)?;
             let module = context().load_module(&redroc::rtc::compile("__device__ int five = 5;")?)?;
@@ -52,7 +54,8 @@ fn a_graph_copies_between_all_kinds_of_memory_in_order() {
     let stream = stream();
     let [mut a, mut b] = [(); 2].map(|()| stream.alloc_pinned::<u32>(4).unwrap());
     let [mut c, mut d] = [(); 2].map(|()| stream.alloc_managed::<u32>(4).unwrap());
-    let (mut e, mut f) = (stream.alloc_zeros::<u32>(4).unwrap(), stream.alloc_pinned::<u32>(4).unwrap());
+    let mut e = stream.alloc_zeros::<u32>(4).unwrap();
+    let mut f = stream.alloc_pinned::<u32>(4).unwrap();
     let column = Copy2d { width: 1, height: 2, src_pitch: 2, dst_pitch: 2 };
     let graph = stream.capture(|| {
         affine(&stream, &mut a, 10, 1)?;

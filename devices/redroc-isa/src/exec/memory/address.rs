@@ -24,7 +24,8 @@ pub(super) fn targets(
 
 #[inline(always)]
 fn direct(wave: &Wave, op: &Op, half: usize, offset: i32) -> Targets {
-    let (vector, scalar) = (op.operand(Role::A), op.operand(Role::C));
+    let vector = op.operand(Role::A);
+    let scalar = op.operand(Role::C);
     let words = match op.transfer.by_lane {
         true => each(|lane| 4 * (LANES * half + lane) as u32),
         false => wave.word(vector, 0, half, Kind::B32),
@@ -81,7 +82,8 @@ fn buffer(wave: &Wave, op: &Op, half: usize, bytes: usize, memory: &mut Memory) 
     let buffer = Descriptor::read(wave, op.operand(Role::C));
     let register =
         |used: bool, word: usize| if used { wave.word(op.operand(Role::A), word, half, Kind::B32) } else { [0; LANES] };
-    let (indices, offsets) = (register(op.flags.indexed, 0), register(op.flags.offset, op.flags.indexed.into()));
+    let indices = register(op.flags.indexed, 0);
+    let offsets = register(op.flags.offset, op.flags.indexed.into());
     let offsets = each(|lane| offsets[lane].wrapping_add_signed(op.immediate));
     let shared_offset = wave.scalar(op.operand(Role::B), Kind::B32);
     let start = buffer.base + shared_offset;

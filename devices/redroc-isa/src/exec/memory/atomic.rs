@@ -56,7 +56,8 @@ fn ordered<T: Value + Ord>(name: &str) -> Option<Change> {
 fn float<T: Float>(name: &str) -> Option<Change> {
     /// A number beats a NaN, and otherwise the order is total, with −0 below +0.
     fn replaces<T: Float>(old: u64, data: u64, order: std::cmp::Ordering) -> bool {
-        let (old, data) = (T::from_raw(old), T::from_raw(data));
+        let old = T::from_raw(old);
+        let data = T::from_raw(data);
         !data.nan() && (old.nan() || data.wide().total_cmp(&old.wide()) == order)
     }
     Some(match name {

@@ -65,7 +65,9 @@ impl Memory<'_> {
                 return Ok(());
             }
             memory.counts.bytes_read += lanes.global_bytes(BYTES);
-            let (mut rows, mut poisoned, mut latest) = ([[0; 16]; LANES], 0u32, u64::MAX);
+            let mut rows = [[0; 16]; LANES];
+            let mut poisoned = 0u32;
+            let mut latest = u64::MAX;
             let mut unknowns: Option<Data> = None;
             memory.each_lane(
                 lanes,
@@ -171,7 +173,8 @@ impl Memory<'_> {
     ) -> Result<Lanes<u64>, Stop> {
         self.with_checker(|memory, checker| {
             let entry = *checker.replay(&lanes.addresses, lanes.mask, lanes.first_lane);
-            let (lanes, mut olds) = (Targets { addresses: entry.addresses, mask: entry.mask, ..*lanes }, [0; LANES]);
+            let lanes = Targets { addresses: entry.addresses, mask: entry.mask, ..*lanes };
+            let mut olds = [0; LANES];
             memory.each_lane(&lanes, BYTES, true, |lane, place| {
                 let both = u128::from_le_bytes(bytes_of(&entry.data, lane));
                 let before = unknown::<BYTES>(place);
@@ -194,7 +197,8 @@ impl Memory<'_> {
                 return Ok(());
             }
             memory.counts.scalar_bytes_read += access.bytes as u64;
-            let (place, mut known) = (memory.place(access, 0)?, [0; 16]);
+            let place = memory.place(access, 0)?;
+            let mut known = [0; 16];
             place.read_words(words);
             match place.shadow() {
                 Some(shadow) => shadow.read_words(&mut known),

@@ -11,8 +11,9 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
             |wave, op, _| gather(wave, op, Role::A, |lane| lane & 32 | swizzle(op.immediate as usize, lane % 32))
         }
         "ds_permute_b32" => |wave, op, _| {
-            let (target, values, mut received) =
-                (addressed_lanes(wave, op), wave.all_lanes(op.operand(Role::B), 0), [0; 64]);
+            let target = addressed_lanes(wave, op);
+            let values = wave.all_lanes(op.operand(Role::B), 0);
+            let mut received = [0; 64];
             for lane in set_bits(wave.exec()) {
                 received[target(lane)] = values[lane];
             }
@@ -25,7 +26,8 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
 
 /// The lane that each lane names. RDNA reaches only the lanes of the same half.
 fn addressed_lanes(wave: &Wave, op: &Op) -> impl Fn(usize) -> usize + use<> {
-    let (addresses, offset) = (wave.all_lanes(op.operand(Role::A), 0), op.immediate);
+    let addresses = wave.all_lanes(op.operand(Role::A), 0);
+    let offset = op.immediate;
     let reach = if op.isa.is_cdna() { 63 } else { 31 };
     move |lane| lane & !reach | (addresses[lane].wrapping_add_signed(offset) as usize / 4) & reach
 }
@@ -33,7 +35,8 @@ fn addressed_lanes(wave: &Wave, op: &Op) -> impl Fn(usize) -> usize + use<> {
 /// Each lane reads another's data, or zero if that lane is inactive.
 #[inline(always)]
 fn gather(wave: &mut Wave, op: &Op, data: Role, source: impl Fn(usize) -> usize) -> Step {
-    let (values, exec) = (wave.all_lanes(op.operand(data), 0), wave.exec());
+    let values = wave.all_lanes(op.operand(data), 0);
+    let exec = wave.exec();
     wave.set_lanes(op.operand(Role::Dst), 0, exec, |lane| {
         let source = source(lane) % 64;
         if exec >> source & 1 != 0 { values[source] } else { 0 }

@@ -16,9 +16,12 @@ fn addresses(wave: &Wave, op: &Op, bytes: usize, len: usize) -> Option<([usize; 
         Some(unit) => [unit * (op.immediate & 0xff), unit * (op.immediate >> 8)],
     };
     let Operand::Vector(register) = op.operand(Role::A) else { return None };
-    let (offsets, mut addresses, mut highest) = (offsets.map(|offset| offset as u32 as usize), [[0; LANES]; 2], 0);
+    let offsets = offsets.map(|offset| offset as u32 as usize);
+    let mut addresses = [[0; LANES]; 2];
+    let mut highest = 0;
     for half in wave.halves() {
-        let (words, lanes) = (&wave.vectors[half & 1][usize::from(register)], wave.active(half));
+        let words = &wave.vectors[half & 1][usize::from(register)];
+        let lanes = wave.active(half);
         addresses[half & 1] = each(|lane| words[lane] & (lanes >> lane & 1).wrapping_neg());
         for address in addresses[half & 1] {
             highest = highest.max(address);
@@ -32,11 +35,13 @@ pub(super) fn load<const BYTES: usize>(wave: &mut Wave, op: &Op, memory: &mut Me
     let Some((offsets, addresses)) = addresses(wave, op, BYTES, shared.len()) else {
         return transfer::load::<BYTES>(wave, op, memory);
     };
-    let (words, count) = (BYTES / 4, if BYTES <= 8 && op.transfer.pair_unit.is_some() { 2 } else { 1 });
+    let words = BYTES / 4;
+    let count = if BYTES <= 8 && op.transfer.pair_unit.is_some() { 2 } else { 1 };
     for half in wave.halves() {
         for (index, offset) in offsets[..count].iter().enumerate() {
             let read = |lane: usize| {
-                let (mut bytes, start) = ([0; 16], addresses[half & 1][lane] as usize + offset);
+                let mut bytes = [0; 16];
+                let start = addresses[half & 1][lane] as usize + offset;
                 // SAFETY: `addresses` has checked the highest of these ranges.
                 bytes[..BYTES].copy_from_slice(unsafe { shared.get_unchecked(start..start + BYTES) });
                 bytes

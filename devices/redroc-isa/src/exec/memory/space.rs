@@ -165,7 +165,8 @@ pub(crate) struct Memory<'a> {
 
 impl<'a> Memory<'a> {
     pub fn new(host: &'a dyn Host, dispatch: &Dispatch, threads: usize, buffers: &'a mut Buffers) -> Self {
-        let (shared_bytes, check) = ((dispatch.shared_bytes as usize).next_multiple_of(SHARED_GRANULE), dispatch.check);
+        let shared_bytes = (dispatch.shared_bytes as usize).next_multiple_of(SHARED_GRANULE);
+        let check = dispatch.check;
         Self {
             host,
             counts: Counts::default(),

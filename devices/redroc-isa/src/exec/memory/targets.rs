@@ -94,10 +94,8 @@ fn columns(rows: &[[u8; 16]; 4]) -> [[u32; 4]; 4] {
     // SAFETY: every x86-64 has these instructions, and all three types are 64 bytes of any bits.
     unsafe {
         let [a, b, c, d] = std::mem::transmute::<[[u8; 16]; 4], [__m128i; 4]>(*rows);
-        let (ab, cd) = (
-            [_mm_unpacklo_epi32(a, b), _mm_unpackhi_epi32(a, b)],
-            [_mm_unpacklo_epi32(c, d), _mm_unpackhi_epi32(c, d)],
-        );
+        let ab = [_mm_unpacklo_epi32(a, b), _mm_unpackhi_epi32(a, b)];
+        let cd = [_mm_unpacklo_epi32(c, d), _mm_unpackhi_epi32(c, d)];
         std::mem::transmute::<[__m128i; 4], [[u32; 4]; 4]>([
             _mm_unpacklo_epi64(ab[0], cd[0]),
             _mm_unpackhi_epi64(ab[0], cd[0]),

@@ -20,7 +20,8 @@ fn accesses(op: &Op) -> impl Iterator<Item = (i32, Operand)> {
 
 #[inline(never)]
 pub(super) fn load<const BYTES: usize>(wave: &mut Wave, op: &Op, memory: &mut Memory) -> Step {
-    let (words, dst) = (BYTES.div_ceil(4), op.operand(Role::Dst));
+    let words = BYTES.div_ceil(4);
+    let dst = op.operand(Role::Dst);
     for half in wave.halves() {
         let lanes = wave.active(half);
         if lanes == 0 {
@@ -28,7 +29,8 @@ pub(super) fn load<const BYTES: usize>(wave: &mut Wave, op: &Op, memory: &mut Me
         }
         // A pair has at most two words each. Nothing is written before all is read, since the
         // destination may hold the address.
-        let (mut data, mut count): (Data, usize) = ([[0; LANES]; 4], 0);
+        let mut data: Data = [[0; LANES]; 4];
+        let mut count: usize = 0;
         for (offset, _) in accesses(op) {
             if count != 0 {
                 data.copy_within(..2, 2);
@@ -82,7 +84,8 @@ pub(super) fn store<const BYTES: usize>(wave: &mut Wave, op: &Op, memory: &mut M
 
 pub(super) fn update<const BYTES: usize>(wave: &mut Wave, op: &Op, memory: &mut Memory) -> Step {
     let Some(change) = op.transfer.atomic else { return Ok(()) };
-    let (format, words) = (op.opcode.format, BYTES / 4);
+    let format = op.opcode.format;
+    let words = BYTES / 4;
     for half in wave.halves() {
         let read = |operand: Operand| match BYTES {
             4 => wave.word(operand, 0, half, Kind::B32).map(u64::from),
@@ -95,7 +98,8 @@ pub(super) fn update<const BYTES: usize>(wave: &mut Wave, op: &Op, memory: &mut 
                 Operand::Vector(first) if format != Format::Ds => Operand::Vector(first + words as u16),
                 _ => op.operand(Role::C),
             };
-            let (data, second) = (read(source), read(second));
+            let data = read(source);
+            let second = read(second);
             let targets = targets(wave, op, (half, offset, BYTES), memory)?;
             *old = Some(memory.update::<BYTES>(&targets, &|lane, old| change(old, data[lane], second[lane]))?);
         }

@@ -44,9 +44,11 @@ fn read_lane(wave: &mut Wave, op: &Op, lane: usize) -> Step {
 /// Each lane picks a lane of its own row of 16, or of the row beside it.
 fn permute_rows(wave: &mut Wave, op: &Op, across: usize) -> Step {
     let selectors = wave.scalar(op.operand(Role::B), Kind::B32) | wave.scalar(op.operand(Role::C), Kind::B32) << 32;
-    let (fetch_inactive, zero_if_invalid) = (Role::A.of(op.modifiers.op_sel), Role::B.of(op.modifiers.op_sel));
-    let (values, old, exec) =
-        (wave.all_lanes(op.operand(Role::A), 0), wave.all_lanes(op.operand(Role::Dst), 0), wave.exec());
+    let fetch_inactive = Role::A.of(op.modifiers.op_sel);
+    let zero_if_invalid = Role::B.of(op.modifiers.op_sel);
+    let values = wave.all_lanes(op.operand(Role::A), 0);
+    let old = wave.all_lanes(op.operand(Role::Dst), 0);
+    let exec = wave.exec();
     wave.set_lanes(op.operand(Role::Dst), 0, exec, |lane| {
         match (lane & !15 ^ across) | (selectors >> (4 * (lane & 15))) as usize & 15 {
             source if fetch_inactive || exec >> source & 1 != 0 => values[source],

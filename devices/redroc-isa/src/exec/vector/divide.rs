@@ -20,13 +20,15 @@ fn shift<T: Float>() -> i32 {
 
 /// `value` is the denominator or the numerator, whichever is to be scaled.
 pub(super) fn scale<T: Float>(value: T, denominator: T, numerator: T) -> (T, bool) {
-    let (d, n) = (denominator.wide().abs(), numerator.wide().abs());
+    let d = denominator.wide().abs();
+    let n = numerator.wide().abs();
     if d == 0.0 || n == 0.0 {
         return (T::narrow(f64::NAN), false);
     }
     let least_normal = power_of_two(1 - T::BIAS);
     let (near_overflow, tiny_numerator) = if T::KIND == Kind::F32 { (96, 23) } else { (768, 53) };
-    let (tiny_reciprocal, tiny_quotient) = (1.0 / d < least_normal, n / d < least_normal);
+    let tiny_reciprocal = 1.0 / d < least_normal;
+    let tiny_quotient = n / d < least_normal;
     let (denominator_by, numerator_by) = match () {
         _ if numerator.exponent() - denominator.exponent() >= near_overflow => (1, 0),
         _ if denominator.exponent() == 0 => (1, 1),
@@ -41,7 +43,8 @@ pub(super) fn scale<T: Float>(value: T, denominator: T, numerator: T) -> (T, boo
 }
 
 pub(super) fn fma_and_unscale<T: Float>(wave: &mut Wave, op: &Op) -> Step {
-    let (scaled, round) = (wave.mask(Operand::Scalar(VCC)), T::round(wave.mode));
+    let scaled = wave.mask(Operand::Scalar(VCC));
+    let round = T::round(wave.mode);
     map_indexed(wave, op, |lane, a: T, b: T, quotient: T| {
         let by = match scaled >> lane & 1 {
             0 if round == Round::NearestTiesToEven => return a.fused(b, quotient),
@@ -57,7 +60,8 @@ pub(super) fn fma_and_unscale<T: Float>(wave: &mut Wave, op: &Op) -> Step {
 }
 
 pub(super) fn fix_up<T: Float>(quotient: T, denominator: T, numerator: T) -> T {
-    let (d, n) = (denominator.wide().abs(), numerator.wide().abs());
+    let d = denominator.wide().abs();
+    let n = numerator.wide().abs();
     let underflow = -(T::BIAS + T::FRACTION_BITS as i32);
     let magnitude = match () {
         _ if numerator.nan() => return numerator.quiet(),

@@ -11,7 +11,8 @@ fn source(dpp: Dpp, lane: usize) -> Option<usize> {
         Dpp::Eight { selectors, .. } => return Some(lane & !7 | (selectors >> (3 * (lane & 7))) as usize & 7),
         Dpp::Row { control, .. } => usize::from(control),
     };
-    let (row, place) = (lane & !15, lane & 15);
+    let row = lane & !15;
+    let place = lane & 15;
     match (control >> 4, control & 15) {
         (0x10, by) => (place + by < 16).then_some(lane + by),
         (0x11, by) => (place >= by).then(|| lane - by),
@@ -35,12 +36,14 @@ fn source(dpp: Dpp, lane: usize) -> Option<usize> {
 /// Moves the first source to a temporary, and leaves only the lanes that take part active.
 pub(in crate::exec) fn gather(wave: &mut Wave, op: &Op, _: &mut Memory) -> Step {
     let Some(dpp) = op.modifiers.dpp else { return Ok(()) };
-    let (exec, Dpp::Eight { fetch_inactive, .. } | Dpp::Row { fetch_inactive, .. }) = (wave.exec(), dpp);
+    let exec = wave.exec();
+    let (Dpp::Eight { fetch_inactive, .. } | Dpp::Row { fetch_inactive, .. }) = dpp;
     let (rows, banks, zero_if_invalid) = match dpp {
         Dpp::Row { row_mask, bank_mask, zero_if_invalid, .. } => (row_mask, bank_mask, zero_if_invalid),
         Dpp::Eight { .. } => (15, 15, true),
     };
-    let (mut sources, mut enabled) = ([None; 64], 0);
+    let mut sources = [None; 64];
+    let mut enabled = 0;
     for (lane, place) in sources[..wave.lanes()].iter_mut().enumerate() {
         *place = source(dpp, lane).filter(|source| fetch_inactive || exec >> source & 1 != 0).map(|lane| lane as u8);
         let unmasked = rows >> (lane / 16) & banks >> (lane / 4 % 4) & 1 != 0;

@@ -31,7 +31,8 @@ const fn bias(fraction_bits: u32) -> i32 {
 }
 
 pub(super) fn widen<const FRACTION: u32>(bits: u8) -> f32 {
-    let (exponent, fraction) = (i32::from(bits & 0x7f) >> FRACTION, u32::from(bits) % (1 << FRACTION));
+    let exponent = i32::from(bits & 0x7f) >> FRACTION;
+    let fraction = u32::from(bits) % (1 << FRACTION);
     let whole = fraction | u32::from(exponent != 0) << FRACTION;
     let magnitude = (f64::from(whole) * power_of_two(exponent.max(1) - bias(FRACTION) - FRACTION as i32)) as f32;
     match bits {
@@ -70,7 +71,8 @@ fn narrow_pair<const FRACTION: u32>(wave: &mut Wave, op: &Op) -> Step {
 
 /// Rounds up with the chance that the dropped bits stand for, into the byte that `op_sel` names.
 fn narrow_by_chance<const FRACTION: u32>(wave: &mut Wave, op: &Op) -> Step {
-    let (saturate, low) = (wave.mode.saturates(), 8 * u32::from(op.modifiers.op_sel >> 2));
+    let saturate = wave.mode.saturates();
+    let low = 8 * u32::from(op.modifiers.op_sel >> 2);
     for half in wave.halves() {
         let [values, chances, old] =
             [Role::A, Role::B, Role::Dst].map(|role| wave.word(op.operand(role), 0, half, Kind::F32));

@@ -6,7 +6,8 @@ use crate::wave::Wave;
 
 /// Out of range, the hardware reads `v0` and writes nothing.
 pub(in crate::exec) fn run(wave: &mut Wave, op: &Op, memory: &mut Memory) -> Step {
-    let (m0, mut shifted) = (wave.scalars[usize::from(M0)], *op);
+    let m0 = wave.scalars[usize::from(M0)];
+    let mut shifted = *op;
     for role in [Role::A, Role::B, Role::C, Role::Dst].into_iter().filter(|role| role.of((m0 >> 12) as u8)) {
         let size = op.sizes[role as usize];
         if let (Operand::Vector(n), Size::Words(count)) = (op.operand(role), size) {

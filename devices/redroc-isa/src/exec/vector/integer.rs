@@ -18,7 +18,8 @@ fn u24(value: u32) -> u32 {
 /// The value of a type nearest to an exact result.
 pub(super) fn saturate<T: Value + TryFrom<i64>>(exact: i64) -> T {
     T::try_from(exact).unwrap_or_else(|_| {
-        let (signed, bits) = (T::try_from(-1).is_ok(), 8 * size_of::<T>() as u32);
+        let signed = T::try_from(-1).is_ok();
+        let bits = 8 * size_of::<T>() as u32;
         let most = ones(bits - u32::from(signed));
         T::from_raw(if exact > 0 { most } else { !most })
     })

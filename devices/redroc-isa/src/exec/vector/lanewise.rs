@@ -60,15 +60,15 @@ pub(super) fn map_indexed<A: Value, B: Value, C: Value, R: Outcome>(
         if lanes == 0 {
             continue;
         }
-        let (a, b, c) = (
-            source(wave, op, Role::A, half, A::KIND),
-            source(wave, op, Role::B, half, B::KIND),
-            source(wave, op, Role::C, half, C::KIND),
-        );
+        let a = source(wave, op, Role::A, half, A::KIND);
+        let b = source(wave, op, Role::B, half, B::KIND);
+        let c = source(wave, op, Role::C, half, C::KIND);
         let registers = &wave.vectors[half & 1];
         let mut bits = 0;
         let values = each(|lane| {
-            let (a, b, c) = (read(registers, a, lane), read(registers, b, lane), read(registers, c, lane));
+            let a = read(registers, a, lane);
+            let b = read(registers, b, lane);
+            let c = read(registers, c, lane);
             let (value, bit) = function(LANES * half + lane, a, b, c).split();
             bits |= u32::from(bit) << lane;
             value
@@ -116,9 +116,11 @@ const fn spare(role: Role) -> usize {
 
 #[inline(never)]
 fn stage(wave: &mut Wave, op: &Op, role: Role, half: usize, kind: Kind) {
-    let (operand, short) = (op.operand(role), matches!(kind, Kind::B16 | Kind::F16 | Kind::Bf16));
+    let operand = op.operand(role);
+    let short = matches!(kind, Kind::B16 | Kind::F16 | Kind::Bf16);
     let sign = if short { 1 << 15 } else { 1 << 31 };
-    let (clear, flip) = (sign * u32::from(role.of(op.modifiers.abs)), sign * u32::from(role.of(op.modifiers.neg)));
+    let clear = sign * u32::from(role.of(op.modifiers.abs));
+    let flip = sign * u32::from(role.of(op.modifiers.neg));
     let shift = if short && role.of(op.modifiers.op_sel) { 16 } else { 0 };
     // The word with the sign in it.
     let top = usize::from(matches!(kind, Kind::U64 | Kind::I64 | Kind::F64));
@@ -143,7 +145,8 @@ fn change(
     single: impl Fn(f32) -> f32,
     double: impl Fn(f64) -> f64,
 ) {
-    let (registers, at) = (&mut wave.vectors[half & 1], spare(role));
+    let registers = &mut wave.vectors[half & 1];
+    let at = spare(role);
     match kind {
         Kind::F16 => put(registers, at, &each(|lane| short(read(registers, at, lane)))),
         Kind::F32 => put(registers, at, &each(|lane| single(read(registers, at, lane)))),
@@ -175,7 +178,8 @@ pub(super) fn write<T: Value>(wave: &mut Wave, op: &Op, half: usize, lanes: u32,
 
 #[inline(never)]
 fn commit(wave: &mut Wave, op: &Op, half: usize, lanes: u32, kind: Kind) {
-    let (dst, mode) = (op.operand(Role::Dst), wave.mode);
+    let dst = op.operand(Role::Dst);
+    let mode = wave.mode;
     if !op.plain_result || mode.flushes_outputs(kind) {
         change(wave, half, Role::Dst, kind, |x| finish(x, op, mode), |x| finish(x, op, mode), |x| finish(x, op, mode));
     }
@@ -195,7 +199,8 @@ fn commit(wave: &mut Wave, op: &Op, half: usize, lanes: u32, kind: Kind) {
 /// Writes one half of each lane's register, and keeps or clears the other.
 #[inline(never)]
 pub(super) fn write_short(wave: &mut Wave, op: &Op, half: usize, lanes: u32, values: &Lanes, high: bool) {
-    let (dst, shift) = (op.operand(Role::Dst), if high { 16 } else { 0 });
+    let dst = op.operand(Role::Dst);
+    let shift = if high { 16 } else { 0 };
     let old = wave.word(dst, 0, half, Kind::B32);
     let kept = if op.clears_rest { 0 } else { !(0xffff << shift) };
     wave.set_word(dst, 0, half, lanes, &each(|lane| old[lane] & kept | values[lane] << shift));

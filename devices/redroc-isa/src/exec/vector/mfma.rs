@@ -103,7 +103,8 @@ fn item<T: Sum>(wave: &Wave, op: &Op, role: Role, index: usize, bits: usize, rea
     for (half, values) in values.as_chunks_mut::<32>().0.iter_mut().enumerate() {
         let word = |word: usize| wave.word(operand, word, half, if bits == 64 { Kind::F64 } else { Kind::F32 });
         let first = if let Operand::Vector(_) = operand { index * bits / 32 } else { 0 };
-        let (low, high) = (word(first), if bits == 64 { word(first + 1) } else { [0; 32] });
+        let low = word(first);
+        let high = if bits == 64 { word(first + 1) } else { [0; 32] };
         for (lane, value) in values.iter_mut().enumerate() {
             *value = read(u64::from(low[lane] >> (index * bits % 32)) | u64::from(high[lane]) << 32);
         }
@@ -122,8 +123,10 @@ fn unpack<T: Sum>(wave: &Wave, op: &Op, role: Role, bits: usize, read: impl Fn(u
 
 #[inline(never)]
 fn multiply<const N: usize, T: Sum>(wave: &mut Wave, op: &Op, a: &Input<T>, b: &mut Input<T>) -> Step {
-    let (control, bits) = (op.modifiers.matrix, 8 * size_of::<T>());
-    let (items, height) = (words(op, Role::Dst) * 32 / bits, if bits == 64 { 1 } else { 4 });
+    let control = op.modifiers.matrix;
+    let bits = 8 * size_of::<T>();
+    let items = words(op, Role::Dst) * 32 / bits;
+    let height = if bits == 64 { 1 } else { 4 };
     let blocks = items * 64 / (N * N);
     if control.lane_pattern != 0 {
         let source = |lane: usize| match control.lane_pattern {
@@ -150,7 +153,8 @@ fn multiply<const N: usize, T: Sum>(wave: &mut Wave, op: &Op, a: &Input<T>, b: &
             // The small `f64` form alone has its blocks side by side.
             let (block, row) = if N == 4 && bits == 64 { (across % 4, across / 4) } else { (number / N, number % N) };
             let block_of_a = block & !group | usize::from(control.broadcast_block) & group;
-            let (mut totals, mut first) = (*sums, 0);
+            let mut totals = *sums;
+            let mut first = 0;
             while first < 64 / N {
                 for (left, right) in a.values[..a.run].iter().zip(&b.values) {
                     let left = left[(N * (first + block_of_a) + row) % 64];

@@ -74,7 +74,8 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
 /// A source's values for the low and the high result, in the two halves of a word.
 #[inline(never)]
 fn read_pair(wave: &Wave, op: &Op, role: Role, half: usize, kind: Kind) -> Lanes {
-    let (words, modifiers) = (wave.word(op.operand(role), 0, half, kind), op.modifiers);
+    let words = wave.word(op.operand(role), 0, half, kind);
+    let modifiers = op.modifiers;
     let [low, high] = [modifiers.op_sel, modifiers.op_sel_hi].map(|bits| if role.of(bits) { 16 } else { 0 });
     let signs = u32::from(role.of(modifiers.neg)) << 15 | u32::from(role.of(modifiers.abs)) << 31;
     let words = each(|lane| (words[lane] >> low & 0xffff | words[lane] >> high << 16) ^ signs);
@@ -156,7 +157,8 @@ fn singles(
         let [a, b, c] = sources.map(f32::from_bits).map(flush);
         finish(exact(a, b, c), op, mode).to_bits()
     }
-    let (modifiers, mode) = (&op.modifiers, wave.mode);
+    let modifiers = &op.modifiers;
+    let mode = wave.mode;
     let to_nearest = mode.rounding(Kind::F32) == 0;
     let plain = op.plain_result && to_nearest && !mode.flushes_inputs(Kind::F32) && !mode.flushes_outputs(Kind::F32);
     let exact = |a, b, c| if to_nearest { nearest(a, b, c) } else { directed(a, b, c, <f32 as Float>::round(mode)) };
@@ -166,7 +168,9 @@ fn singles(
             results.iter_mut().zip([(modifiers.op_sel, modifiers.neg), (modifiers.op_sel_hi, modifiers.abs)])
         {
             let read = |role: Role| read_single(wave, op, role, half, select, neg);
-            let (a, b, c) = (read(Role::A), read(Role::B), read(Role::C));
+            let a = read(Role::A);
+            let b = read(Role::B);
+            let c = read(Role::C);
             let float = f32::from_bits;
             *result = match plain {
                 true => each(|lane| nearest(float(a[lane]), float(b[lane]), float(c[lane])).to_bits()),
@@ -185,20 +189,24 @@ fn extreme(wave: &mut Wave, op: &Op, pick: impl Fn(Mode, f16, f16) -> f16) -> St
 
 /// An `f32` fma whose sources may each be an `f16`, as may its result: the high or the low one.
 fn mixed(wave: &mut Wave, op: &Op, result_high: Option<bool>) -> Step {
-    let (modifiers, mode) = (op.modifiers, wave.mode);
+    let modifiers = op.modifiers;
+    let mode = wave.mode;
     for half in wave.halves() {
         let [a, b, c] = SOURCES.map(|role| {
             let kind = if role.of(modifiers.op_sel_hi) { Kind::F16 } else { Kind::F32 };
-            let (words, flush) = (wave.word(op.operand(role), 0, half, kind), mode.flushes_inputs(kind));
+            let words = wave.word(op.operand(role), 0, half, kind);
+            let flush = mode.flushes_inputs(kind);
             words.map(|word| {
-                let (short, single) = (part::<f16>(word, role.of(modifiers.op_sel).into()), f32::from_bits(word));
+                let short = part::<f16>(word, role.of(modifiers.op_sel).into());
+                let single = f32::from_bits(word);
                 let (short, single) = if flush { (short.flushed(), single.flushed()) } else { (short, single) };
                 let value = if kind == Kind::F16 { short.to_f32() } else { single };
                 let value = if role.of(modifiers.abs) { value.abs() } else { value };
                 if role.of(modifiers.neg) { -value } else { value }
             })
         });
-        let (lanes, values) = (wave.active(half), each(|lane| a[lane].mul_add(b[lane], c[lane])));
+        let lanes = wave.active(half);
+        let values = each(|lane| a[lane].mul_add(b[lane], c[lane]));
         match result_high {
             None => write(wave, op, half, lanes, values),
             Some(high) => write_short(

@@ -30,7 +30,8 @@ pub(in crate::exec) fn insert(wave: &mut Wave, op: &Op, _: &mut Memory) -> Step 
     const EXTEND: u8 = 1;
     const PRESERVE: u8 = 2;
     let Some(sdwa) = op.modifiers.sdwa else { return Ok(()) };
-    let ((low, spare), dst) = (place(sdwa.result), op.operand(Role::Dst));
+    let (low, spare) = place(sdwa.result);
+    let dst = op.operand(Role::Dst);
     let written = if sdwa.rest == EXTEND { u32::MAX } else { u32::MAX >> spare } << low;
     let kept = if sdwa.rest == PRESERVE { !written } else { 0 };
     for half in wave.halves() {

@@ -28,7 +28,8 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
 
 /// The words of the accumulator's 256 elements.
 fn elements(wave: &Wave, operand: Operand, kind: Kind) -> [u32; 256] {
-    let (mut elements, halves) = ([0; 256], wave.halves().len());
+    let mut elements = [0; 256];
+    let halves = wave.halves().len();
     for (index, chunk) in elements.as_chunks_mut().0.iter_mut().enumerate() {
         *chunk =
             wave.word(operand, if let Operand::Vector(_) = operand { index / halves } else { 0 }, index % halves, kind);
@@ -59,7 +60,8 @@ fn floats<T: Value + Into<f32>, S: Value + Into<f32>>(wave: &mut Wave, op: &Op, 
         _ if Role::C.of(modifiers.op_sel) => (16, 0xffff),
         _ => (0, 0xffff_0000),
     };
-    let (c, mut d) = (elements(wave, op.operand(Role::C), S::KIND), elements(wave, op.operand(Role::Dst), S::KIND));
+    let c = elements(wave, op.operand(Role::C), S::KIND);
+    let mut d = elements(wave, op.operand(Role::Dst), S::KIND);
     for row in 0..16 {
         let mut sums: [f32; 16] = from_fn(|column| {
             let start: f32 = S::from_raw((c[16 * row + column] >> shift).into()).into();

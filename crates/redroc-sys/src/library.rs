@@ -60,6 +60,11 @@ impl Library {
     }
 
     /// Finds the file that [`load`](Self::load) opens, whether or not it would load.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the machine has no HIP runtime, or if the install that holds HIP has no file of this
+    /// library. [`LoadError::is_not_found`] is true in both cases.
     pub fn find(&self) -> Result<PathBuf, LoadError> {
         let install = INSTALL.as_ref().map_err(Clone::clone)?;
         let not_found = || Cause::NotFound { library: self.name, searched: install.folders.clone() }.into();
@@ -67,6 +72,11 @@ impl Library {
     }
 
     /// Loads the library if that has not been tried yet, and returns its path.
+    ///
+    /// # Errors
+    ///
+    /// Fails if [`find`](Self::find) does, or if the system cannot load the file, for example because
+    /// one of its dependencies is missing. Loading is tried once, and later calls return the same error.
     pub fn load(&self) -> Result<&Path, LoadError> {
         Ok(&self.loaded()?.path)
     }

@@ -66,7 +66,7 @@ macro_rules! layouts {
 macro_rules! generated {
     () => {
         #[allow(nonstandard_style, unsafe_op_in_unsafe_fn, clippy::all)]
-        #[allow(unused_imports, clippy::undocumented_unsafe_blocks)]
+        #[allow(unused_imports, clippy::missing_errors_doc, clippy::undocumented_unsafe_blocks)]
         mod generated;
         pub use generated::*;
     };

@@ -46,8 +46,4 @@ pub use ndarray::{self, NewAxis, s};
 pub use operand::{AnyArray, Operand};
 pub use redroc_ops::{Expr, SortOrder};
 
-/// An error for arguments that were refused.
-#[cold]
-fn invalid(message: impl std::fmt::Display) -> redroc::Error {
-    redroc::Error::new(redroc::ErrorKind::InvalidArgument, message.to_string())
-}
+use redroc_ops::__invalid as invalid;

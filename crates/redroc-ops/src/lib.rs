@@ -82,19 +82,30 @@ pub use scatter::{index_add, scatter, scatter_add};
 pub use sort::{SortOrder, argsort, sort, top_k};
 pub use tensor::{Tensor, TensorMut};
 
-/// An error for arguments that were refused.
+/// An [`InvalidArgument`](redroc::ErrorKind::InvalidArgument) error with this message.
+///
+/// Internal: shared with `redroc-array` and `candle-kernels`, and outside the compatibility promise.
+#[doc(hidden)]
 #[cold]
-fn invalid(message: impl std::fmt::Display) -> redroc::Error {
+pub fn __invalid(message: impl std::fmt::Display) -> redroc::Error {
     redroc::Error::new(redroc::ErrorKind::InvalidArgument, message.to_string())
 }
+use __invalid as invalid;
 
-/// Returns such an error unless a condition holds.
-macro_rules! ensure {
+/// Unless a condition holds, returns an [`InvalidArgument`](redroc::ErrorKind::InvalidArgument) error
+/// with a formatted message. The error is converted as by `?`, so the caller may return any error type
+/// that a `redroc::Error` converts to.
+///
+/// Internal: shared with `redroc-array` and `candle-kernels`, which import it as `ensure`, and outside
+/// the compatibility promise.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __ensure {
     ($condition:expr, $($message:tt)+) => {
         let holds: bool = $condition;
         if !holds {
-            return Err($crate::invalid(format_args!($($message)+)));
+            return Err(From::from($crate::__invalid(format_args!($($message)+))));
         }
     };
 }
-use ensure;
+use __ensure as ensure;

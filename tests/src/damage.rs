@@ -1,79 +1,154 @@
-//! Feeds a parser damaged input, and meters what it allocates.
+//! Feeds a parser damaged copies of a valid input.
+//!
+//! `proptest` draws a few [`Edit`]s for each copy, from a fixed seed. When the parser panics or allocates too much,
+//! it shrinks them to the fewest and simplest edits that still do so, and the test's message lists those.
 
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::cell::{Cell, RefCell};
+use std::ops::Range;
 
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-/// The most that a parser may allocate, in all, for one of the tests' small inputs.
-const BUDGET: usize = 8 << 20;
+use crate::metered::within_budget;
 
-thread_local! {
-    static ALLOCATED: Cell<usize> = const { Cell::new(0) };
+/// The most bytes that one edit replaces.
+const MAX_SPAN: usize = 16;
+/// A parser must refuse at least one in so many damaged copies, or the damage has not reached its checks.
+const COPIES_PER_REFUSAL: u32 = 20;
+
+/// One change to the input: `change`, applied to up to `len` bytes from `start`.
+#[derive(Clone, Debug)]
+struct Edit {
+    start: usize,
+    len: usize,
+    change: Change,
 }
 
-/// The `#[global_allocator]` of a program that calls [`within_budget`] or [`survives_damage`].
-pub struct Metered;
+#[derive(Clone, Debug)]
+enum Change {
+    /// Cuts off the rest of the input.
+    Truncate,
+    Delete,
+    Repeat {
+        times: usize,
+    },
+    /// Puts in a decimal number that is too large for an `i64`.
+    HugeNumber,
+    /// Inverts one bit of the first byte.
+    FlipBit(u8),
+    /// Overwrites each byte with one from elsewhere in the input, so that text stays text.
+    Scramble(Vec<Index>),
+    /// Overwrites the aligned little-endian integer of `width` bytes, as if it were a count, a size or an offset.
+    Integer {
+        width: usize,
+        value: u64,
+    },
+}
 
-// SAFETY: the system's allocator does all the work.
-unsafe impl GlobalAlloc for Metered {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATED.set(ALLOCATED.get().saturating_add(layout.size()));
-        // SAFETY: the caller's promise.
-        unsafe { System.alloc(layout) }
+impl Edit {
+    fn apply(&self, bytes: &mut Vec<u8>) {
+        let span = match self.change {
+            Change::Truncate => self.start..usize::MAX,
+            Change::FlipBit(_) => self.start..self.start + 1,
+            Change::Integer { width, .. } => {
+                let aligned = self.start / width * width;
+                aligned..aligned + width
+            }
+            _ => self.start..self.start + self.len,
+        };
+        // An earlier edit may have shortened the input.
+        let span: Range<usize> = span.start.min(bytes.len())..span.end.min(bytes.len());
+
+        let old = &bytes[span.clone()];
+        let new: Vec<u8> = match &self.change {
+            Change::Truncate | Change::Delete => Vec::new(),
+            Change::Repeat { times } => old.repeat(*times),
+            Change::HugeNumber => b"9999999999999999999".to_vec(),
+            Change::FlipBit(bit) => old.iter().map(|byte| byte ^ (1 << bit)).collect(),
+            Change::Scramble(sources) => sources[..old.len()].iter().map(|source| *source.get(bytes)).collect(),
+            Change::Integer { value, .. } => value.to_le_bytes()[..old.len()].to_vec(),
+        };
+        bytes.splice(span, new);
     }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
-        unsafe { System.dealloc(pointer, layout) }
-    }
 }
 
-/// Runs `work`, and asserts that it allocates only a few megabytes.
+/// An integer of 1, 2, 4 or 8 bytes at an edge of its range, or a power of two.
+fn edge_integer() -> impl Strategy<Value = Change> {
+    select(&[1usize, 2, 4, 8]).prop_flat_map(|width| {
+        let bits = 8 * width;
+        let signed_max = u64::MAX >> (65 - bits);
+        let power_of_two = (0..bits).prop_map(|exponent| 1u64 << exponent);
+        let value = prop_oneof![4 => select(vec![0, 1, signed_max, u64::MAX]), 1 => power_of_two];
+        value.prop_map(move |value| Change::Integer { width, value })
+    })
+}
+
+/// Any edit of an input of `input_len` bytes.
+fn any_edit(input_len: usize) -> impl Strategy<Value = Edit> {
+    let change = prop_oneof![
+        1 => Just(Change::Truncate),
+        1 => Just(Change::Delete),
+        1 => (2..40usize).prop_map(|times| Change::Repeat { times }),
+        1 => Just(Change::HugeNumber),
+        2 => (0..8u8).prop_map(Change::FlipBit),
+        1 => vec(any::<Index>(), MAX_SPAN).prop_map(Change::Scramble),
+        3 => edge_integer(),
+    ];
+    (0..=input_len, 1..=MAX_SPAN, change).prop_map(|(start, len, change)| Edit { start, len, change })
+}
+
+/// Gives `accepts` a whole input, and then `copies` seeded, damaged copies of it. The parser must take the
+/// whole input and refuse some of the copies, with no panic and [within budget](within_budget).
 #[track_caller]
-pub fn within_budget<R>(work: impl FnOnce() -> R) -> R {
-    ALLOCATED.set(0);
-    drop(std::hint::black_box(Box::new(0u8)));
-    assert!(ALLOCATED.get() > 0, "this program's global allocator must be `Metered`");
-    let result = work();
-    assert!(ALLOCATED.get() <= BUDGET, "{} bytes were allocated", ALLOCATED.get());
-    result
-}
-
-fn damage(bytes: &mut Vec<u8>, rng: &mut SmallRng) {
-    let at = rng.random_range(0..=bytes.len());
-    let mut span = at..bytes.len().min(at + rng.random_range(1..=16));
-    let new = match rng.random_range(0..10) {
-        0 => return bytes.truncate(at),
-        1 => Vec::new(),
-        2 => bytes[span.clone()].repeat(rng.random_range(2..40)),
-        3 => b"9999999999999999999".to_vec(),
-        4 | 5 => span.clone().map(|at| bytes[at] ^ u8::from(at == span.start) << rng.random_range(0..8)).collect(),
-        6 => span.clone().map(|_| bytes[rng.random_range(0..bytes.len())]).collect(),
-        _ => {
-            // A count, a size or an offset at the edge of its range.
-            let width = 1 << rng.random_range(0..4);
-            let edge = [0, 1, u64::MAX, u64::MAX >> (65 - 8 * width), 1 << rng.random_range(0..8 * width)];
-            span = at / width * width..bytes.len().min(at / width * width + width);
-            edge[rng.random_range(0..edge.len())].to_le_bytes()[..span.len()].to_vec()
-        }
-    };
-    bytes.splice(span, new);
-}
-
-/// Gives `accepts` a whole input, and then so many seeded, damaged copies of it. It must take the
-/// whole one and refuse some of the others, with no panic and [within budget](within_budget).
-#[track_caller]
-pub fn survives_damage(whole: &[u8], copies: u64, mut accepts: impl FnMut(&[u8]) -> bool) {
+pub fn survives_damage(whole: &[u8], copies: u32, mut accepts: impl FnMut(&[u8]) -> bool) {
     assert!(accepts(whole), "the whole input was refused");
-    let mut refused = 0;
-    for seed in 0..copies {
-        let mut bytes = whole.to_vec();
-        let mut rng = SmallRng::seed_from_u64(seed);
-        (0..rng.random_range(1..=3)).for_each(|_| damage(&mut bytes, &mut rng));
-        let outcome = catch_unwind(AssertUnwindSafe(|| within_budget(|| accepts(&bytes))));
-        refused += u64::from(!outcome.unwrap_or_else(|_| panic!("the damage of seed {seed} was not survived")));
+
+    let accepts = RefCell::new(accepts);
+    let refused = Cell::new(0);
+    let config = Config { cases: copies, rng_seed: RngSeed::Fixed(0), failure_persistence: None, ..Config::default() };
+    let outcome = TestRunner::new(config).run(&vec(any_edit(whole.len()), 1..=3), |edits| {
+        let mut damaged = whole.to_vec();
+        for edit in &edits {
+            edit.apply(&mut damaged);
+        }
+        if !within_budget(|| accepts.borrow_mut()(&damaged)) {
+            refused.set(refused.get() + 1);
+        }
+        Ok(())
+    });
+    if let Err(failure) = outcome {
+        panic!("{failure}");
     }
-    assert!(refused > copies / 20, "only {refused} of {copies} damaged inputs were refused");
+
+    let refused = refused.get();
+    assert!(refused > copies / COPIES_PER_REFUSAL, "only {refused} of {copies} damaged inputs were refused");
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    #[should_panic(expected = "start: 0,\n        len: 1,\n        change: Truncate,\n    },\n]")]
+    fn a_parser_that_panics_on_short_input_is_reported_with_the_simplest_edit() {
+        survives_damage(&[7; 64], 100, |bytes| bytes[40] == 7);
+    }
+
+    #[test]
+    #[should_panic(expected = "bytes were allocated")]
+    fn a_parser_that_trusts_a_count_is_caught() {
+        survives_damage(&[0; 4], 1000, |bytes| {
+            let Some(count) = bytes.first_chunk() else { return false };
+            let count = u32::from_le_bytes(*count).min(1 << 26) as usize;
+            std::hint::black_box(Vec::<u8>::with_capacity(count)).is_empty()
+        });
+    }
+
+    #[test]
+    #[should_panic(expected = "only 0 of 100")]
+    fn a_parser_that_accepts_everything_is_caught() {
+        survives_damage(&[7; 64], 100, |_| true);
+    }
 }

@@ -11,6 +11,7 @@ mod damage;
 #[cfg(feature = "decoders")]
 mod disassembly;
 mod llvm;
+mod metered;
 pub mod samples;
 #[cfg(unix)]
 mod sysfs;
@@ -19,10 +20,11 @@ pub use cc::{Built, build};
 #[cfg(unix)]
 pub use child::limit_core_dumps;
 pub use child::{Child, Ended, isolated};
-pub use damage::{Metered, survives_damage, within_budget};
+pub use damage::survives_damage;
 #[cfg(feature = "decoders")]
 pub use disassembly::Decoders;
 pub use llvm::Disassembler;
+pub use metered::{Metered, within_budget};
 #[cfg(unix)]
 pub use sysfs::{Card, Sysfs};
 

@@ -1,4 +1,7 @@
-//! Matrices over buffers, checked once and shared by the linear-algebra libraries.
+//! Matrices over device buffers, as the linear-algebra modules (`blas`, `blaslt`, `solver` and `sparse`) take them.
+//!
+//! A [`Layout`] is plain numbers: a shape, a storage order, a leading dimension and a batch stride. [`Matrix::new`] and
+//! [`MatrixMut::new`] check a layout against a buffer, once. The libraries rely on that check to stay in bounds.
 //!
 //! ```
 //! use redroc::matrix::{Layout, Matrix};
@@ -13,12 +16,12 @@
 use crate::hip::{DevicePtr, DevicePtrMut, HipView, Pod};
 use crate::{Error, Result};
 
-/// Which of a matrix's elements are next to each other in memory.
+/// The storage order of a matrix: whether its columns or its rows are contiguous in memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Order {
-    /// Those of a column, as in Fortran and BLAS.
+    /// The elements of a column are contiguous, as in Fortran and BLAS.
     ColMajor,
-    /// Those of a row, as in C and `ndarray`.
+    /// The elements of a row are contiguous, as in C and `ndarray`.
     RowMajor,
 }
 
@@ -40,7 +43,10 @@ pub enum Diagonal {
     Unit,
 }
 
-/// Where the elements of a matrix, or of a batch of equal matrices, lie in a buffer.
+/// Where the elements of a matrix, or of a batch of equally shaped matrices, lie in a buffer.
+///
+/// Element (i, j) of matrix b is at `b * stride + j * ld + i` if column-major, and at `b * stride + i * ld + j` if
+/// row-major.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[must_use]
@@ -70,7 +76,7 @@ impl Layout {
         Self::col_major(cols, rows).t()
     }
 
-    /// With another leading dimension.
+    /// The same layout with another leading dimension.
     pub const fn with_ld(self, ld: usize) -> Self {
         Self { ld, ..self }
     }
@@ -89,45 +95,74 @@ impl Layout {
         Self { rows: self.cols, cols: self.rows, order, ..self }
     }
 
-    /// The length of its contiguous runs, and how many of them a matrix has.
+    /// The length of one run, and the number of runs in one matrix.
+    ///
+    /// A *run* is a line of contiguous elements: a column of a column-major matrix, or a row of a row-major matrix.
     pub(crate) fn runs(self) -> (usize, usize) {
-        if self.order == Order::ColMajor { (self.rows, self.cols) } else { (self.cols, self.rows) }
+        match self.order {
+            Order::ColMajor => (self.rows, self.cols),
+            Order::RowMajor => (self.cols, self.rows),
+        }
     }
 
-    /// The elements from a matrix's first to its last, wide enough not to overflow.
+    /// How many elements one matrix spans, from its first to its last, with padding. A `u128` cannot overflow here.
     fn extent(self) -> u128 {
         match self.runs() {
             (0, _) | (_, 0) => 0,
-            (len, count) => (count as u128 - 1) * self.ld as u128 + len as u128,
+            (run_len, run_count) => (run_count as u128 - 1) * self.ld as u128 + run_len as u128,
         }
     }
 
-    fn check(self, len: usize) -> Result<()> {
-        let Self { rows, cols, ld, batch, stride, .. } = self;
-        let run = self.runs().0;
+    /// How many elements the whole batch spans.
+    fn batch_extent(self) -> u128 {
         let extent = self.extent();
-        if ld < run {
+        if extent == 0 || self.batch == 0 {
+            return 0;
+        }
+        let last_matrix_start = (self.batch as u128 - 1) * self.stride as u128;
+        last_matrix_start.saturating_add(extent)
+    }
+
+    /// Checks that the runs of a matrix do not overlap, and that the batch lies within `buffer_len` elements.
+    fn check_fits(self, buffer_len: usize) -> Result<()> {
+        let Self { rows, cols, ld, batch, stride, .. } = self;
+        let (run_len, _) = self.runs();
+        if ld < run_len {
             return Err(Error::invalid(format!(
-                "a {rows}×{cols} matrix needs a leading dimension of at least {run}, not {ld}"
+                "a {rows}×{cols} matrix needs a leading dimension of at least {run_len}, not {ld}"
             )));
         }
-        let needed =
-            if extent == 0 || batch == 0 { 0 } else { extent.saturating_add((batch as u128 - 1) * stride as u128) };
-        if needed > len as u128 {
-            let many = if batch > 1 { format!(", {batch} times with stride {stride},") } else { String::new() };
+
+        let needed = self.batch_extent();
+        if needed > buffer_len as u128 {
+            let batch_note = if batch > 1 { format!(", {batch} times with stride {stride},") } else { String::new() };
             return Err(Error::invalid(format!(
-                "the buffer holds {len} elements, but a {rows}×{cols} matrix with leading dimension {ld}{many} needs {needed}"
+                "the buffer holds {buffer_len} elements, \
+                 but a {rows}×{cols} matrix with leading dimension {ld}{batch_note} needs {needed}"
             )));
         }
         Ok(())
     }
 
-    /// A batch's matrices must follow each other, or lie side by side within the leading dimension.
+    /// Checks that no two matrices of the batch share an element. Two arrangements are accepted, drawn here for
+    /// matrices `a` and `b` with two runs each:
+    ///
+    /// ```text
+    /// consecutive:  aaa.aaa.bbb.bbb     each matrix ends before the next starts
+    /// interleaved:  aaa.bbb.aaa.bbb     one run of every matrix fits within the leading dimension
+    /// ```
     fn check_disjoint(self) -> Result<()> {
-        let run = self.runs().0 as u128;
+        if self.batch <= 1 {
+            return Ok(());
+        }
+        let (run_len, _) = self.runs();
+        let run_len = run_len as u128;
         let stride = self.stride as u128;
-        let side_by_side = || stride >= run && (self.batch as u128 - 1) * stride + run <= self.ld as u128;
-        if self.batch <= 1 || stride >= self.extent() || side_by_side() {
+        let last_matrix_start = (self.batch as u128 - 1) * stride;
+
+        let is_consecutive = stride >= self.extent();
+        let is_interleaved = stride >= run_len && last_matrix_start + run_len <= self.ld as u128;
+        if is_consecutive || is_interleaved {
             return Ok(());
         }
         Err(Error::invalid(format!(
@@ -140,6 +175,7 @@ impl Layout {
 /// A matrix, or a batch of them, to read. It is known to lie within its buffer.
 #[derive(Clone, Copy, Debug)]
 pub struct Matrix<'a, T> {
+    /// The whole buffer. The matrix starts at its first element.
     pub(crate) view: HipView<'a, T>,
     layout: Layout,
 }
@@ -149,18 +185,24 @@ pub struct Matrix<'a, T> {
 pub struct MatrixMut<'a, T>(Matrix<'a, T>);
 
 impl<'a, T: Pod> Matrix<'a, T> {
-    /// Checks that the layout fits the buffer, at whose start it begins.
+    /// Views `buffer` as a matrix that starts at the buffer's first element.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the leading dimension is shorter than a column (a row,
+    /// if row-major), or if the layout reaches past the end of the buffer.
     pub fn new(buffer: &'a impl DevicePtr<T>, layout: Layout) -> Result<Self> {
         let view = buffer.as_view();
-        layout.check(view.len()).map(|()| Self { view, layout })
+        layout.check_fits(view.len())?;
+        Ok(Self { view, layout })
     }
 
-    /// Its shape and strides.
+    /// The shape and strides.
     pub fn layout(&self) -> Layout {
         self.layout
     }
 
-    /// Its transpose, over the same memory.
+    /// The transpose, over the same memory.
     #[must_use]
     pub fn t(self) -> Self {
         Self { layout: self.layout.t(), ..self }
@@ -168,18 +210,24 @@ impl<'a, T: Pod> Matrix<'a, T> {
 }
 
 impl<'a, T: Pod> MatrixMut<'a, T> {
-    /// Checks that the layout fits the buffer, and that its elements do not overlap.
+    /// Views `buffer` as a writable matrix that starts at the buffer's first element.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Matrix::new`]. Also [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the matrices of a batch
+    /// neither follow each other nor lie side by side within the leading dimension, since they might then overlap.
     pub fn new(buffer: &'a mut impl DevicePtrMut<T>, layout: Layout) -> Result<Self> {
         let matrix = Matrix::new(buffer, layout)?;
-        layout.check_disjoint().map(|()| Self(matrix))
+        layout.check_disjoint()?;
+        Ok(Self(matrix))
     }
 
-    /// Its shape and strides.
+    /// The shape and strides.
     pub fn layout(&self) -> Layout {
         self.0.layout
     }
 
-    /// Its transpose, over the same memory.
+    /// The transpose, over the same memory.
     #[must_use]
     pub fn t(self) -> Self {
         Self(self.0.t())
@@ -195,7 +243,7 @@ impl<'a, T: Pod> MatrixMut<'a, T> {
         self.0
     }
 
-    /// The same matrix for a shorter time, to pass to a call and keep.
+    /// Borrows the matrix for a shorter time, so that it can be passed to a call and used again afterwards.
     pub fn reborrow(&mut self) -> MatrixMut<'_, T> {
         MatrixMut(self.0)
     }

@@ -1,9 +1,13 @@
-//! General matrix products: plain, batched and in mixed precision.
+//! General matrix products, C ← αAB + βC: [`Gemm`] in one type, and [`GemmEx`] with narrow inputs and wider sums.
+//!
+//! Both take single matrices or strided batches, and both start with [`Product::new`], which checks the shapes. BLAS
+//! can only write a column-major C. A row-major C has the memory of a column-major Cᵀ, so for it the product is
+//! computed as Cᵀ = BᵀAᵀ, and no data is moved.
 
 use half::{bf16, f16};
 use redroc_sys::rocblas::{rocblas_datatype, rocblas_gemm_algo, rocblas_operation};
 
-use super::check::{int, named};
+use super::check::{named, to_i32};
 use super::operand::RawMatrix;
 use super::scalar::Sealed;
 use super::{Operand, RocBlas, Scalar, raw};
@@ -11,7 +15,8 @@ use crate::hip::Pod;
 use crate::matrix::{Matrix, MatrixMut};
 use crate::{Error, Result};
 
-/// A product whose shapes agree, arranged so that `c` is column-major.
+/// The operands of a product whose shapes agree, arranged so that `c` is column-major. `a` and `b` are the left and
+/// right factors as rocBLAS gets them, which for a row-major output are the caller's Bᵀ and Aᵀ.
 struct Product<'a, I, O> {
     a: RawMatrix<'a, I>,
     b: RawMatrix<'a, I>,
@@ -27,22 +32,33 @@ impl<'a, I: Pod, O: Pod> Product<'a, I, O> {
         let a = RawMatrix::batch("a", a)?;
         let c = RawMatrix::batch("c", c.into_matrix())?;
         let k = a.cols;
-        let output = c.form;
-        let a = a.shaped("a", c.rows, k)?;
-        let b = RawMatrix::batch("b", b)?.shaped("b", k, c.cols)?;
-        let input = |name, matrix: RawMatrix<'a, I>| {
-            if matrix.batch != 1 && matrix.batch != c.batch {
-                let counts = format!("`{name}` is a batch of {}, but `c` is a batch of {}", matrix.batch, c.batch);
-                return Err(Error::invalid(counts));
-            }
-            let matrix = matrix.facing(output);
-            Ok((matrix.form.operation(name)?, matrix))
-        };
+        let a = a.require_shape("a", c.rows, k)?;
+        let b = RawMatrix::batch("b", b)?.require_shape("b", k, c.cols)?;
+
+        let a = Self::input("a", a, &c)?;
+        let b = Self::input("b", b, &c)?;
+        let batch = to_i32("c", c.batch)?;
+
         // (AB)ᵀ = BᵀAᵀ.
-        let ((op_a, a), (op_b, b)) = output.stored(input("a", a)?, input("b", b)?);
-        Ok(Self { a, b, op_a, op_b, batch: int("c", c.batch)?, c: c.facing(output) })
+        let output = c.form;
+        let ((op_a, a), (op_b, b)) = output.swap_if_transposed(a, b);
+        Ok(Self { a, b, c: c.transpose_if_row_major(output), op_a, op_b, batch })
     }
 
+    /// Checks the batch size of the input `name`, and transposes the input if `c` is row-major. Returns its `trans`
+    /// argument with it.
+    #[inline]
+    fn input(name: &str, matrix: RawMatrix<'a, I>, c: &RawMatrix<O>) -> Result<(rocblas_operation, RawMatrix<'a, I>)> {
+        // A single matrix has a stride of zero, so it serves for the whole batch.
+        if matrix.batch != 1 && matrix.batch != c.batch {
+            let message = format!("`{name}` is a batch of {}, but `c` is a batch of {}", matrix.batch, c.batch);
+            return Err(Error::invalid(message));
+        }
+        let matrix = matrix.transpose_if_row_major(c.form);
+        Ok((matrix.form.operation(name)?, matrix))
+    }
+
+    /// Whether the output has no elements.
     fn is_empty(&self) -> bool {
         self.batch == 0 || self.c.rows == 0 || self.c.cols == 0
     }
@@ -54,6 +70,13 @@ routine!(
         /// C ← αAB + βC. If β is zero, `c` is not read.
         ///
         /// If `c` is a batch, each input is a batch of as many, or one matrix that serves for all.
+        ///
+        /// # Errors
+        ///
+        /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the shapes or the batch sizes do not agree.
+        /// - [`Unsupported`](crate::ErrorKind::Unsupported) if an input is the conjugate transpose of a complex matrix
+        ///   that is not stored in the order of `c`.
+        /// - The [common errors](super#errors).
         #[doc(alias = "gemm_strided_batched")]
         fn gemm<'a>(
             &self,
@@ -67,6 +90,7 @@ routine!(
             if product.is_empty() {
                 return Ok(());
             }
+
             let Product { a, b, c, op_a, op_b, batch } = product;
             let m = c.rows;
             let n = c.cols;
@@ -87,9 +111,12 @@ routine!(
     }
 );
 
+/// The private part of [`MixedInput`]: rocBLAS's names for the types of a product from `Self` to `O`.
 pub trait Datatypes<O> {
-    /// Of the inputs, the output and the sums.
-    const DATATYPES: [rocblas_datatype; 3];
+    const INPUT: rocblas_datatype;
+    const OUTPUT: rocblas_datatype;
+    /// The type of α, β and the sums.
+    const COMPUTE: rocblas_datatype;
 }
 
 /// A narrow type whose products [`GemmEx`] can write as `O`.
@@ -100,10 +127,13 @@ pub trait MixedInput<O>: Datatypes<O> + Pod {
     type Compute: Pod;
 }
 
+/// Implements [`MixedInput`] for each row `input => output, compute: [rocBLAS's names for those three];`.
 macro_rules! mixed {
-    ($($input:ty => $output:ty, $compute:ty: [$($datatype:ident),*];)*) => {$(
+    ($($input:ty => $output:ty, $compute:ty: [$raw_input:ident, $raw_output:ident, $raw_compute:ident];)*) => {$(
         impl Datatypes<$output> for $input {
-            const DATATYPES: [rocblas_datatype; 3] = [$(rocblas_datatype::$datatype),*];
+            const INPUT: rocblas_datatype = rocblas_datatype::$raw_input;
+            const OUTPUT: rocblas_datatype = rocblas_datatype::$raw_output;
+            const COMPUTE: rocblas_datatype = rocblas_datatype::$raw_compute;
         }
 
         impl MixedInput<$output> for $input {
@@ -123,6 +153,11 @@ mixed! {
 /// The product of narrow matrices, or of batches, summed in a wider type.
 pub trait GemmEx<I: MixedInput<O>, O: Pod>: Sealed {
     /// C ← αAB + βC, with batches as in [`Gemm::gemm`].
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the shapes or the batch sizes do not agree, and the
+    /// [common errors](super#errors).
     fn gemm_ex(&self, alpha: I::Compute, a: Matrix<I>, b: Matrix<I>, beta: I::Compute, c: MatrixMut<O>) -> Result<()>;
 }
 
@@ -133,9 +168,13 @@ impl<I: MixedInput<O>, O: Pod> GemmEx<I, O> for RocBlas {
             if product.is_empty() {
                 return Ok(());
             }
+
             let Product { a, b, c, op_a, op_b, batch } = product;
-            let [input, output, compute] = I::DATATYPES;
-            // SAFETY: as in `gemm`, and `DATATYPES` names these types. rocBLAS lets its C and D be one matrix.
+            // The standard algorithm lets rocBLAS choose the kernel, and ignores the index.
+            let solution_index = 0;
+            let flags = 0;
+            // SAFETY: each operand lies within its buffer, `Product::new` matched shapes and batches, and `Datatypes`
+            // names these types. The function computes D ← αAB + βC, and allows C and D to be one matrix.
             self.run(&[a.span, b.span, c.span], |handle| unsafe {
                 call!(rocblas::rocblas_gemm_strided_batched_ex(
                     handle,
@@ -146,27 +185,27 @@ impl<I: MixedInput<O>, O: Pod> GemmEx<I, O> for RocBlas {
                     a.cols,
                     (&raw const alpha).cast(),
                     a.data.cast(),
-                    input,
+                    I::INPUT,
                     a.ld,
                     a.stride,
                     b.data.cast(),
-                    input,
+                    I::INPUT,
                     b.ld,
                     b.stride,
                     (&raw const beta).cast(),
                     c.data.cast(),
-                    output,
+                    I::OUTPUT,
                     c.ld,
                     c.stride,
                     c.data.cast(),
-                    output,
+                    I::OUTPUT,
                     c.ld,
                     c.stride,
                     batch,
-                    compute,
+                    I::COMPUTE,
                     rocblas_gemm_algo::rocblas_gemm_algo_standard,
-                    0,
-                    0,
+                    solution_index,
+                    flags,
                 ))
             })
         })

@@ -1,4 +1,8 @@
-//! The rocBLAS handle, and how calls are made through it.
+//! [`RocBlas`], which owns a rocBLAS handle, and the methods through which every routine calls the library.
+//!
+//! A handle has a *pointer mode*, which says whether scalars such as α, and the results of reductions, are in host or
+//! device memory. The handle rests in host mode. [`RocBlas::run_reduction`] switches to device mode for one call, and
+//! switches back before the stream is unlocked.
 
 use std::sync::Arc;
 
@@ -14,12 +18,13 @@ use crate::{Error, ErrorKind, Result};
 
 /// rocBLAS on one stream. Its routines are the traits of [this module](super).
 ///
-/// Calls enqueue their work and return, unless they give a value to the host. Clones share the handle,
-/// as may threads, and it may be dropped while its work runs. Calls are refused while the stream is capturing.
+/// Calls enqueue their work and return, unless they give a value to the host. Clones share one handle, and threads may
+/// share it too. It may be dropped while its work runs. Calls are refused while the stream is capturing.
 #[derive(Clone, Debug)]
 pub struct RocBlas {
     /// In host pointer mode whenever the stream is not locked.
     handle: Bound<Handle<_rocblas_handle, rocblas_status>>,
+    /// The kernels of `reduction.hip` that have been compiled so far.
     pub(super) own_kernels: Arc<OwnKernels>,
 }
 
@@ -28,14 +33,20 @@ impl super::scalar::Sealed for RocBlas {}
 impl RocBlas {
     /// Loads rocBLAS and binds a handle to the stream.
     ///
-    /// It fails with [`ErrorKind::Unsupported`] if this rocBLAS has no kernels for the stream's GPU.
+    /// # Errors
+    ///
+    /// - [`Unavailable`](crate::ErrorKind::Unavailable) if rocBLAS is not installed.
+    /// - [`Unsupported`](crate::ErrorKind::Unsupported) if this rocBLAS has no kernels for the stream's GPU.
+    /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) while the stream is capturing.
+    /// - [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if rocBLAS cannot allocate the handle's workspace.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
         kernels::check(stream.context())?;
         let handle = Bound::create(&rocblas::LIBRARY, stream, |stream| {
             // SAFETY: the call writes a new handle, which nothing else owns.
             let handle = unsafe { create!(rocblas::rocblas_create_handle(), rocblas_destroy_handle unless_faulted) }?;
-            // SAFETY: both are live, and every use of the handle goes through this stream.
-            unsafe { call!(rocblas::rocblas_set_stream(handle.raw(), stream)) }.map(|()| handle)
+            // SAFETY: the handle and the stream are live, and every use of the handle goes through this stream.
+            unsafe { call!(rocblas::rocblas_set_stream(handle.raw(), stream)) }?;
+            Ok(handle)
         })?;
         Ok(Self { handle, own_kernels: Arc::default() })
     }
@@ -51,14 +62,18 @@ impl RocBlas {
         self.handle.state().raw()
     }
 
-    /// Makes a call whose scalars are on the host.
+    /// Makes a rocBLAS call in host pointer mode, with the stream locked and ordered after earlier work on `buffers`.
+    ///
+    /// `buffers` must name all device memory that the call touches. `call` must not use the stream's own methods or
+    /// drop a buffer, since those take the same lock.
     #[inline]
     pub(crate) fn run(&self, buffers: &[Span], call: impl FnOnce(rocblas_handle) -> Result<()>) -> Result<()> {
         self.handle.submit(buffers, |handle| call(handle.raw()))
     }
 
-    /// Makes a call that writes one value to device memory.
-    pub(super) fn reduce<R: Pod>(
+    /// Like [`run`](Self::run), for a call that writes one value to device memory. `call` gets the address of `result`,
+    /// which is checked to hold one element. A reduction of one vector names that vector twice.
+    pub(super) fn run_reduction<R: Pod>(
         &self,
         [x, y]: [Span; 2],
         result: &mut impl DevicePtrMut<R>,
@@ -71,23 +86,28 @@ impl RocBlas {
             let set_mode = |mode| unsafe { call!(rocblas::rocblas_set_pointer_mode(handle, mode)) };
             set_mode(rocblas_pointer_mode::rocblas_pointer_mode_device)?;
             let outcome = call(handle, result.raw());
+            // Host mode is restored even if the call failed.
             set_mode(rocblas_pointer_mode::rocblas_pointer_mode_host).and(outcome)
         })
     }
 
-    /// Brings a reduction's value to the host. rocBLAS could, but would wait with the stream locked.
-    pub(super) fn fetch<R: Pod>(&self, reduce: impl FnOnce(&mut HipSlice<R>) -> Result<()>) -> Result<R> {
+    /// Lets `reduce` write to a temporary device buffer of one element, then waits for that value.
+    ///
+    /// In host pointer mode rocBLAS would return the value itself, but would wait with the stream locked.
+    pub(super) fn reduce_to_host<R: Pod>(&self, reduce: impl FnOnce(&mut HipSlice<R>) -> Result<()>) -> Result<R> {
         let mut result = self.stream().uninitialised(1)?;
-        let mut value = [R::zeroed()];
         reduce(&mut result)?;
-        self.stream().memcpy_dtoh(&result, &mut value).map(|()| value[0])
+
+        let mut value = [R::zeroed()];
+        self.stream().memcpy_dtoh(&result, &mut value)?;
+        Ok(value[0])
     }
 }
 
 impl Status for rocblas_status {
     #[inline]
     fn is_success(self) -> bool {
-        // The second means that the result is right, but that more workspace would have been faster.
+        // `perf_degraded` means that the result is right, but that more workspace would have been faster.
         self == Self::rocblas_status_success || self == Self::rocblas_status_perf_degraded
     }
 

@@ -1,60 +1,78 @@
-//! Level 1: routines on vectors.
+//! BLAS level 1: routines on vectors. The rotations are in `rotation`.
 //!
-//! rocBLAS ignores a lone vector whose increment is negative, so those routines walk it forwards.
+//! Each reduction comes in two forms. The plain method waits and returns the value, and the `_into` method leaves the
+//! value in device memory. `amax`, `amin` and `nrm2` are implemented in `reduction`.
+//!
+//! rocBLAS's routines of a single vector do nothing if its increment is negative. The order of the elements does not
+//! matter to them, so they are given the increment's absolute value.
 
 use redroc_sys::rocblas::rocblas_handle;
 
-use super::check::inexpressible;
+use super::check::unsupported;
 use super::reduction::Extreme;
 use super::vector::RawVector;
 use super::{RocBlas, Scalar, Vector, VectorMut, raw};
 use crate::Result;
 use crate::hip::{DevicePtrMut, Pod};
 
-type Reduction<T, R> = unsafe fn(rocblas_handle, i32, *const T, i32, *mut R) -> Result<()>;
-type Product<T> = unsafe fn(rocblas_handle, i32, *const T, i32, *const T, i32, *mut T) -> Result<()>;
+/// The signature of `asum` and `nrm2` in [`raw`]: handle, n, x, incx, result.
+type ReductionRoutine<T, R> = unsafe fn(rocblas_handle, i32, *const T, i32, *mut R) -> Result<()>;
+/// The signature of `dot` and `dotc` in [`raw`]: handle, n, x, incx, y, incy, result.
+type DotRoutine<T> = unsafe fn(rocblas_handle, i32, *const T, i32, *const T, i32, *mut T) -> Result<()>;
 
 impl RocBlas {
-    pub(super) fn reduce_one<T, R: Pod>(
+    /// Runs rocBLAS's `asum` or `nrm2`, and leaves the value in `result`.
+    pub(super) fn reduce_vector<T, R: Pod>(
         &self,
-        f: Reduction<T, R>,
+        routine: ReductionRoutine<T, R>,
         x: &RawVector<T>,
         result: &mut impl DevicePtrMut<R>,
     ) -> Result<()> {
-        // SAFETY: `x` lies within its buffer, and `reduce` gives room for one result.
-        self.reduce([x.span; 2], result, |handle, result| unsafe { f(handle, x.len, x.data, x.inc.abs(), result) })
+        // SAFETY: `x` lies within its buffer, and `run_reduction` gives room for one result.
+        self.run_reduction([x.span; 2], result, |handle, result| unsafe {
+            routine(handle, x.len, x.data, x.inc.abs(), result)
+        })
     }
 
-    fn position<T: Scalar>(&self, extreme: Extreme, x: Vector<T>) -> Result<Option<usize>> {
-        let found = self.fetch(|result| self.extreme_into(extreme, x, result))?;
+    /// Waits for the index of the extreme element, counted from 0 in the vector's own direction.
+    fn extreme_index<T: Scalar>(&self, extreme: Extreme, x: Vector<T>) -> Result<Option<usize>> {
+        // The position counts from 1 in the order of memory, and is 0 for an empty vector.
+        let position = self.reduce_to_host(|result| self.extreme_into(extreme, x, result))?;
         let x = x.raw("x")?;
-        Ok((1..=x.len).contains(&found).then(|| if x.inc < 0 { x.len - found } else { found - 1 } as usize))
+        if !(1..=x.len).contains(&position) {
+            return Ok(None);
+        }
+        let index = if x.inc < 0 { x.len - position } else { position - 1 };
+        Ok(Some(index as usize))
     }
 
-    fn position_into<T: Scalar>(
+    /// Writes BLAS's index of the extreme element to `result`. The kernel counts in the order of memory, which is the
+    /// vector's own order only for a positive increment.
+    fn extreme_index_into<T: Scalar>(
         &self,
         extreme: Extreme,
         x: Vector<T>,
         result: &mut impl DevicePtrMut<i32>,
     ) -> Result<()> {
         if x.raw("x")?.inc < 0 {
-            return Err(inexpressible("a position stays on the device only if `x` has a positive increment"));
+            return Err(unsupported("a position stays on the device only if `x` has a positive increment"));
         }
         self.extreme_into(extreme, x, result)
     }
 
-    fn product<T: Scalar>(
+    /// Runs rocBLAS's `dot` or `dotc`, and leaves the value in `result`.
+    fn dot_product<T: Scalar>(
         &self,
-        f: Product<T>,
+        routine: DotRoutine<T>,
         x: Vector<T>,
         y: Vector<T>,
         result: &mut impl DevicePtrMut<T>,
     ) -> Result<()> {
         let x = x.raw("x")?;
-        let y = y.sized("y", x.len)?;
-        // SAFETY: both vectors have `x.len` elements, and `reduce` gives room for one result.
-        self.reduce([x.span, y.span], result, |handle, result| unsafe {
-            f(handle, x.len, x.data, x.inc, y.data, y.inc, result)
+        let y = y.raw_with_len("y", x.len)?;
+        // SAFETY: both vectors have `x.len` elements, and `run_reduction` gives room for one result.
+        self.run_reduction([x.span, y.span], result, |handle, result| unsafe {
+            routine(handle, x.len, x.data, x.inc, y.data, y.inc, result)
         })
     }
 }
@@ -63,19 +81,27 @@ routine!(
     /// The position of the largest element, by |re| + |im|, or of the first NaN if there is one.
     impl<T: Scalar> Amax<T> for RocBlas {
         /// Waits for the index, counted from 0, or `None` if `x` is empty. Of equals, the first in memory wins.
+        ///
+        /// # Errors
+        ///
+        /// Only the [common errors](super#errors).
         fn amax<'a>(&self, x: impl Into<Vector<'a, T>>) -> Result<Option<usize>> {
-            self.position(Extreme::Largest, x.into())
+            self.extreme_index(Extreme::Largest, x.into())
         }
 
-        /// Leaves BLAS's index, counted from 1 and 0 if `x` is empty, in a device buffer of one element.
+        /// Writes BLAS's index, which counts from 1 and is 0 if `x` is empty, to a device buffer of one element.
         ///
-        /// The increment must be positive.
+        /// # Errors
+        ///
+        /// [`Unsupported`](crate::ErrorKind::Unsupported) if `x` has a negative increment,
+        /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `result` does not have one element, and the
+        /// [common errors](super#errors).
         fn amax_one_based_into<'a>(
             &self,
             x: impl Into<Vector<'a, T>>,
             result: &mut impl DevicePtrMut<i32>,
         ) -> Result<()> {
-            self.position_into(Extreme::Largest, x.into(), result)
+            self.extreme_index_into(Extreme::Largest, x.into(), result)
         }
     }
 );
@@ -84,19 +110,27 @@ routine!(
     /// The position of the smallest element, by |re| + |im|, or of the first NaN if there is one.
     impl<T: Scalar> Amin<T> for RocBlas {
         /// Waits for the index, counted from 0, or `None` if `x` is empty. Of equals, the first in memory wins.
+        ///
+        /// # Errors
+        ///
+        /// Only the [common errors](super#errors).
         fn amin<'a>(&self, x: impl Into<Vector<'a, T>>) -> Result<Option<usize>> {
-            self.position(Extreme::Least, x.into())
+            self.extreme_index(Extreme::Least, x.into())
         }
 
-        /// Leaves BLAS's index, counted from 1 and 0 if `x` is empty, in a device buffer of one element.
+        /// Writes BLAS's index, which counts from 1 and is 0 if `x` is empty, to a device buffer of one element.
         ///
-        /// The increment must be positive.
+        /// # Errors
+        ///
+        /// [`Unsupported`](crate::ErrorKind::Unsupported) if `x` has a negative increment,
+        /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `result` does not have one element, and the
+        /// [common errors](super#errors).
         fn amin_one_based_into<'a>(
             &self,
             x: impl Into<Vector<'a, T>>,
             result: &mut impl DevicePtrMut<i32>,
         ) -> Result<()> {
-            self.position_into(Extreme::Least, x.into(), result)
+            self.extreme_index_into(Extreme::Least, x.into(), result)
         }
     }
 );
@@ -105,13 +139,22 @@ routine!(
     /// The sum of magnitudes.
     impl<T: Scalar> Asum<T> for RocBlas {
         /// Waits for Σ |re xᵢ| + |im xᵢ|.
+        ///
+        /// # Errors
+        ///
+        /// Only the [common errors](super#errors).
         fn asum<'a>(&self, x: impl Into<Vector<'a, T>>) -> Result<T::Real> {
-            self.fetch(|result| self.reduce_one(raw::asum::<T>, &x.into().raw("x")?, result))
+            self.reduce_to_host(|result| self.reduce_vector(raw::asum::<T>, &x.into().raw("x")?, result))
         }
 
-        /// The same, left in a device buffer of one element, without waiting.
+        /// Writes Σ |re xᵢ| + |im xᵢ| to a device buffer of one element, without waiting.
+        ///
+        /// # Errors
+        ///
+        /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `result` does not have one element, and the
+        /// [common errors](super#errors).
         fn asum_into<'a>(&self, x: impl Into<Vector<'a, T>>, result: &mut impl DevicePtrMut<T::Real>) -> Result<()> {
-            self.reduce_one(raw::asum::<T>, &x.into().raw("x")?, result)
+            self.reduce_vector(raw::asum::<T>, &x.into().raw("x")?, result)
         }
     }
 );
@@ -120,11 +163,20 @@ routine!(
     /// The Euclidean norm. It is right whenever the type can hold it, even if it cannot hold the squares.
     impl<T: Scalar> Nrm2<T> for RocBlas {
         /// Waits for √(Σ |xᵢ|²).
+        ///
+        /// # Errors
+        ///
+        /// Only the [common errors](super#errors).
         fn nrm2<'a>(&self, x: impl Into<Vector<'a, T>>) -> Result<T::Real> {
             self.norm(x.into())
         }
 
-        /// The same, left in a device buffer of one element, without waiting.
+        /// Writes √(Σ |xᵢ|²) to a device buffer of one element. It waits only if hipRTC is not installed.
+        ///
+        /// # Errors
+        ///
+        /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `result` does not have one element, and the
+        /// [common errors](super#errors).
         fn nrm2_into<'a>(&self, x: impl Into<Vector<'a, T>>, result: &mut impl DevicePtrMut<T::Real>) -> Result<()> {
             self.norm_into(x.into(), result)
         }
@@ -135,33 +187,53 @@ routine!(
     /// Dot products.
     impl<T: Scalar> Dot<T> for RocBlas {
         /// Waits for Σ xᵢ yᵢ.
+        ///
+        /// # Errors
+        ///
+        /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `x` and `y` differ in length, and the
+        /// [common errors](super#errors).
         fn dot<'a>(&self, x: impl Into<Vector<'a, T>>, y: impl Into<Vector<'a, T>>) -> Result<T> {
-            self.fetch(|result| self.product(raw::dot::<T>, x.into(), y.into(), result))
+            self.reduce_to_host(|result| self.dot_product(raw::dot::<T>, x.into(), y.into(), result))
         }
 
-        /// The same, left in a device buffer of one element, without waiting.
+        /// Writes Σ xᵢ yᵢ to a device buffer of one element, without waiting.
+        ///
+        /// # Errors
+        ///
+        /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `x` and `y` differ in length or `result` does not
+        /// have one element, and the [common errors](super#errors).
         fn dot_into<'a>(
             &self,
             x: impl Into<Vector<'a, T>>,
             y: impl Into<Vector<'a, T>>,
             result: &mut impl DevicePtrMut<T>,
         ) -> Result<()> {
-            self.product(raw::dot::<T>, x.into(), y.into(), result)
+            self.dot_product(raw::dot::<T>, x.into(), y.into(), result)
         }
 
         /// Waits for Σ conj(xᵢ) yᵢ.
+        ///
+        /// # Errors
+        ///
+        /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `x` and `y` differ in length, and the
+        /// [common errors](super#errors).
         fn dotc<'a>(&self, x: impl Into<Vector<'a, T>>, y: impl Into<Vector<'a, T>>) -> Result<T> {
-            self.fetch(|result| self.product(raw::dotc::<T>, x.into(), y.into(), result))
+            self.reduce_to_host(|result| self.dot_product(raw::dotc::<T>, x.into(), y.into(), result))
         }
 
-        /// The same, left in a device buffer of one element, without waiting.
+        /// Writes Σ conj(xᵢ) yᵢ to a device buffer of one element, without waiting.
+        ///
+        /// # Errors
+        ///
+        /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `x` and `y` differ in length or `result` does not
+        /// have one element, and the [common errors](super#errors).
         fn dotc_into<'a>(
             &self,
             x: impl Into<Vector<'a, T>>,
             y: impl Into<Vector<'a, T>>,
             result: &mut impl DevicePtrMut<T>,
         ) -> Result<()> {
-            self.product(raw::dotc::<T>, x.into(), y.into(), result)
+            self.dot_product(raw::dotc::<T>, x.into(), y.into(), result)
         }
     }
 );
@@ -170,9 +242,14 @@ routine!(
     /// Adds a multiple of one vector to another.
     impl<T: Scalar> Axpy<T> for RocBlas {
         /// y ← αx + y.
+        ///
+        /// # Errors
+        ///
+        /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `x` and `y` differ in length, and the
+        /// [common errors](super#errors).
         fn axpy<'a>(&self, alpha: T, x: impl Into<Vector<'a, T>>, y: impl Into<VectorMut<'a, T>>) -> Result<()> {
             let x = x.into().raw("x")?;
-            let y = y.into().sized("y", x.len)?;
+            let y = y.into().raw_with_len("y", x.len)?;
             // SAFETY: both vectors have `x.len` elements within their buffers.
             self.run(&[x.span, y.span], |handle| unsafe {
                 raw::axpy(handle, x.len, &alpha, x.data, x.inc, y.data, y.inc)
@@ -185,9 +262,14 @@ routine!(
     /// Copies between strided vectors.
     impl<T: Scalar> CopyVector<T> for RocBlas {
         /// y ← x.
+        ///
+        /// # Errors
+        ///
+        /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `x` and `y` differ in length, and the
+        /// [common errors](super#errors).
         fn copy<'a>(&self, x: impl Into<Vector<'a, T>>, y: impl Into<VectorMut<'a, T>>) -> Result<()> {
             let x = x.into().raw("x")?;
-            let y = y.into().sized("y", x.len)?;
+            let y = y.into().raw_with_len("y", x.len)?;
             // SAFETY: both vectors have `x.len` elements within their buffers.
             self.run(&[x.span, y.span], |handle| unsafe { raw::copy(handle, x.len, x.data, x.inc, y.data, y.inc) })
         }
@@ -198,9 +280,14 @@ routine!(
     /// Exchanges two vectors.
     impl<T: Scalar> Swap<T> for RocBlas {
         /// x ↔ y.
+        ///
+        /// # Errors
+        ///
+        /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `x` and `y` differ in length, and the
+        /// [common errors](super#errors).
         fn swap<'a>(&self, x: impl Into<VectorMut<'a, T>>, y: impl Into<VectorMut<'a, T>>) -> Result<()> {
             let x = x.into().raw("x")?;
-            let y = y.into().sized("y", x.len)?;
+            let y = y.into().raw_with_len("y", x.len)?;
             // SAFETY: both vectors have `x.len` elements within their buffers.
             self.run(&[x.span, y.span], |handle| unsafe { raw::swap(handle, x.len, x.data, x.inc, y.data, y.inc) })
         }
@@ -211,6 +298,10 @@ routine!(
     /// Scales a vector.
     impl<T: Scalar> Scal<T> for RocBlas {
         /// x ← αx.
+        ///
+        /// # Errors
+        ///
+        /// Only the [common errors](super#errors).
         fn scal<'a>(&self, alpha: T, x: impl Into<VectorMut<'a, T>>) -> Result<()> {
             let x = x.into().raw("x")?;
             // SAFETY: `x` lies within its buffer.
@@ -218,6 +309,10 @@ routine!(
         }
 
         /// x ← αx, for a real α.
+        ///
+        /// # Errors
+        ///
+        /// Only the [common errors](super#errors).
         fn scal_real<'a>(&self, alpha: T::Real, x: impl Into<VectorMut<'a, T>>) -> Result<()> {
             let x = x.into().raw("x")?;
             // SAFETY: `x` lies within its buffer.

@@ -1,4 +1,8 @@
-//! Level 2: products of a matrix and a vector, and triangular solves.
+//! BLAS level 2: products of a matrix and a vector, and triangular solves. The rank updates are in `update`.
+//!
+//! BLAS has a routine for each way of storing a triangle, such as `trmv`, `tbmv` and `tpmv` for full, banded and packed
+//! storage. Here one method serves for all three, and the [`Triangle`]'s [`Storage`] picks the routine. A row-major
+//! matrix is passed as its column-major transpose, as `operand` explains.
 
 use redroc_sys::rocblas::rocblas_operation;
 
@@ -8,15 +12,19 @@ use super::vector::RawVector;
 use super::{Banded, Diagonal, Operand, RocBlas, Scalar, Triangle, Vector, VectorMut, raw};
 use crate::Result;
 
-/// Which power of a triangular matrix multiplies the vector.
+/// What a triangular matrix A does to the vector.
 #[derive(PartialEq)]
-enum Power {
-    Itself,
-    Inverse,
+enum TriangularOp {
+    /// x ← Ax.
+    Multiply,
+    /// x ← A⁻¹x.
+    Solve,
 }
 
 impl RocBlas {
-    /// y ← βy, for a product over no columns, where BLAS would leave `y` as it is.
+    /// y ← βy, for a matrix with no columns, where BLAS would return at once and leave `y` unscaled.
+    ///
+    /// It runs `gemv` with one column and α = 0.
     fn empty_product<T: Scalar>(&self, beta: T, y: RawVector<T>) -> Result<()> {
         let op = rocblas_operation::rocblas_operation_none;
         let zero = T::zeroed();
@@ -26,6 +34,7 @@ impl RocBlas {
         })
     }
 
+    /// y ← αAx + βy, for a symmetric or Hermitian A in any storage.
     fn symmetric_mv<T: Scalar>(
         &self,
         symmetry: Symmetry,
@@ -34,56 +43,59 @@ impl RocBlas {
         x: Vector<T>,
         y: VectorMut<T>,
     ) -> Result<()> {
-        let x = x.sized("x", a.n)?;
-        let y = y.sized("y", a.n)?;
+        let x = x.raw_with_len("x", a.n)?;
+        let y = y.raw_with_len("y", a.n)?;
         a.form.check_symmetry::<T>("a", symmetry)?;
+
         let Triangle { view, n, fill, .. } = a;
         let hermitian = symmetry == Symmetry::Hermitian;
         // SAFETY: each operand lies within its buffer, and the vectors' lengths match `a`.
         self.run(&[view.span(), x.span, y.span], |handle| unsafe {
             match a.storage {
                 Storage::Full { ld } => {
-                    let f = if hermitian { raw::hemv::<T> } else { raw::symv::<T> };
-                    f(handle, fill, n, &alpha, view.raw(), ld, x.data, x.inc, &beta, y.data, y.inc)
+                    let routine = if hermitian { raw::hemv::<T> } else { raw::symv::<T> };
+                    routine(handle, fill, n, &alpha, view.raw(), ld, x.data, x.inc, &beta, y.data, y.inc)
                 }
                 Storage::Banded { k, ld } => {
-                    let f = if hermitian { raw::hbmv::<T> } else { raw::sbmv::<T> };
-                    f(handle, fill, n, k, &alpha, view.raw(), ld, x.data, x.inc, &beta, y.data, y.inc)
+                    let routine = if hermitian { raw::hbmv::<T> } else { raw::sbmv::<T> };
+                    routine(handle, fill, n, k, &alpha, view.raw(), ld, x.data, x.inc, &beta, y.data, y.inc)
                 }
                 Storage::Packed => {
-                    let f = if hermitian { raw::hpmv::<T> } else { raw::spmv::<T> };
-                    f(handle, fill, n, &alpha, view.raw(), x.data, x.inc, &beta, y.data, y.inc)
+                    let routine = if hermitian { raw::hpmv::<T> } else { raw::spmv::<T> };
+                    routine(handle, fill, n, &alpha, view.raw(), x.data, x.inc, &beta, y.data, y.inc)
                 }
             }
         })
     }
 
+    /// x ← Ax or x ← A⁻¹x, for a triangular A in any storage.
     fn triangular_mv<T: Scalar>(
         &self,
-        power: Power,
+        action: TriangularOp,
         a: Triangle<T>,
         diagonal: Diagonal,
         x: VectorMut<T>,
     ) -> Result<()> {
-        let x = x.sized("x", a.n)?;
+        let x = x.raw_with_len("x", a.n)?;
         let op = a.form.operation("a")?;
         let diagonal = diagonal.raw();
+
         let Triangle { view, n, fill, .. } = a;
-        let solve = power == Power::Inverse;
+        let solve = action == TriangularOp::Solve;
         // SAFETY: both operands lie within their buffers, and `x` has `n` elements.
         self.run(&[view.span(), x.span], |handle| unsafe {
             match a.storage {
                 Storage::Full { ld } => {
-                    let f = if solve { raw::trsv::<T> } else { raw::trmv::<T> };
-                    f(handle, fill, op, diagonal, n, view.raw(), ld, x.data, x.inc)
+                    let routine = if solve { raw::trsv::<T> } else { raw::trmv::<T> };
+                    routine(handle, fill, op, diagonal, n, view.raw(), ld, x.data, x.inc)
                 }
                 Storage::Banded { k, ld } => {
-                    let f = if solve { raw::tbsv::<T> } else { raw::tbmv::<T> };
-                    f(handle, fill, op, diagonal, n, k, view.raw(), ld, x.data, x.inc)
+                    let routine = if solve { raw::tbsv::<T> } else { raw::tbmv::<T> };
+                    routine(handle, fill, op, diagonal, n, k, view.raw(), ld, x.data, x.inc)
                 }
                 Storage::Packed => {
-                    let f = if solve { raw::tpsv::<T> } else { raw::tpmv::<T> };
-                    f(handle, fill, op, diagonal, n, view.raw(), x.data, x.inc)
+                    let routine = if solve { raw::tpsv::<T> } else { raw::tpmv::<T> };
+                    routine(handle, fill, op, diagonal, n, view.raw(), x.data, x.inc)
                 }
             }
         })
@@ -94,6 +106,14 @@ routine!(
     /// The product of a matrix and a vector.
     impl<T: Scalar> Gemv<T> for RocBlas {
         /// y ← αAx + βy.
+        ///
+        /// # Errors
+        ///
+        /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `a` is a batch, or if the length of `x` or `y`
+        ///   does not match `a`.
+        /// - [`Unsupported`](crate::ErrorKind::Unsupported) if `a` is the conjugate transpose of a complex row-major
+        ///   matrix.
+        /// - The [common errors](super#errors).
         fn gemv<'a>(
             &self,
             alpha: T,
@@ -103,10 +123,10 @@ routine!(
             y: impl Into<VectorMut<'a, T>>,
         ) -> Result<()> {
             let a = RawMatrix::single("a", a)?;
-            let x = x.into().sized("x", a.cols)?;
-            let y = y.into().sized("y", a.rows)?;
+            let x = x.into().raw_with_len("x", a.cols)?;
+            let y = y.into().raw_with_len("y", a.rows)?;
             let op = a.form.operation("a")?;
-            let (m, n) = a.form.stored(a.rows, a.cols);
+            let (m, n) = a.form.swap_if_transposed(a.rows, a.cols);
             if x.len == 0 {
                 return self.empty_product(beta, y);
             }
@@ -122,6 +142,13 @@ routine!(
     /// The product of a banded matrix and a vector.
     impl<T: Scalar> Gbmv<T> for RocBlas {
         /// y ← αAx + βy.
+        ///
+        /// # Errors
+        ///
+        /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the length of `x` or `y` does not match `a`.
+        /// - [`Unsupported`](crate::ErrorKind::Unsupported) if `a` is the conjugate transpose of a complex row-major
+        ///   matrix.
+        /// - The [common errors](super#errors).
         fn gbmv<'a>(
             &self,
             alpha: T,
@@ -131,11 +158,10 @@ routine!(
             y: impl Into<VectorMut<'a, T>>,
         ) -> Result<()> {
             let op = a.form.operation("a")?;
-            let (m, n) = a.size;
-            let (below, above) = a.width;
-            let (rows, cols) = a.form.stored(m, n);
-            let x = x.into().sized("x", cols)?;
-            let y = y.into().sized("y", rows)?;
+            let Banded { stored_rows: m, stored_cols: n, below, above, .. } = a;
+            let (rows, cols) = a.form.swap_if_transposed(m, n);
+            let x = x.into().raw_with_len("x", cols)?;
+            let y = y.into().raw_with_len("y", rows)?;
             if x.len == 0 {
                 return self.empty_product(beta, y);
             }
@@ -166,6 +192,12 @@ routine!(
     /// The product of a symmetric matrix and a vector.
     impl<T: Scalar> Symv<T> for RocBlas {
         /// y ← αAx + βy. A complex `a` must be in full storage.
+        ///
+        /// # Errors
+        ///
+        /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the length of `x` or `y` does not match `a`.
+        /// - [`Unsupported`](crate::ErrorKind::Unsupported) if a complex `a` is banded, packed or conjugated.
+        /// - The [common errors](super#errors).
         #[doc(alias("sbmv", "spmv"))]
         fn symv<'a>(
             &self,
@@ -184,6 +216,13 @@ routine!(
     /// The product of a Hermitian matrix and a vector.
     impl<T: Scalar> Hemv<T> for RocBlas {
         /// y ← αAx + βy. A complex `a` must be column-major.
+        ///
+        /// # Errors
+        ///
+        /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the length of `x` or `y` does not match `a`.
+        /// - [`Unsupported`](crate::ErrorKind::Unsupported) if a complex `a` is row-major, or is the transpose of a
+        ///   column-major triangle.
+        /// - The [common errors](super#errors).
         #[doc(alias("hbmv", "hpmv"))]
         fn hemv<'a>(
             &self,
@@ -202,9 +241,16 @@ routine!(
     /// The product of a triangular matrix and a vector.
     impl<T: Scalar> Trmv<T> for RocBlas {
         /// x ← Ax.
+        ///
+        /// # Errors
+        ///
+        /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the length of `x` does not match `a`.
+        /// - [`Unsupported`](crate::ErrorKind::Unsupported) if `a` is the conjugate transpose of a complex row-major
+        ///   matrix.
+        /// - The [common errors](super#errors).
         #[doc(alias("tbmv", "tpmv"))]
         fn trmv<'a>(&self, a: Triangle<'a, T>, diagonal: Diagonal, x: impl Into<VectorMut<'a, T>>) -> Result<()> {
-            self.triangular_mv(Power::Itself, a, diagonal, x.into())
+            self.triangular_mv(TriangularOp::Multiply, a, diagonal, x.into())
         }
     }
 );
@@ -213,9 +259,16 @@ routine!(
     /// Solves a triangular system.
     impl<T: Scalar> Trsv<T> for RocBlas {
         /// x ← A⁻¹x. A singular `a` gives infinities or NaNs, not an error.
+        ///
+        /// # Errors
+        ///
+        /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the length of `x` does not match `a`.
+        /// - [`Unsupported`](crate::ErrorKind::Unsupported) if `a` is the conjugate transpose of a complex row-major
+        ///   matrix.
+        /// - The [common errors](super#errors).
         #[doc(alias("tbsv", "tpsv"))]
         fn trsv<'a>(&self, a: Triangle<'a, T>, diagonal: Diagonal, x: impl Into<VectorMut<'a, T>>) -> Result<()> {
-            self.triangular_mv(Power::Inverse, a, diagonal, x.into())
+            self.triangular_mv(TriangularOp::Solve, a, diagonal, x.into())
         }
     }
 );

@@ -23,6 +23,21 @@
 //! it, and a few routines need two operands in one order; such a call is refused with
 //! [`ErrorKind::Unsupported`](crate::ErrorKind::Unsupported).
 //!
+//! # Errors
+//!
+//! Each routine lists the errors of its own. These are common to all routines that call rocBLAS:
+//!
+//! - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if a vector or matrix spans more than 2³¹ − 1 elements, if
+//!   the stream's GPU cannot reach a buffer, or if the call is made during a graph capture or from a stream callback.
+//! - [`Unsupported`](crate::ErrorKind::Unsupported) if this rocBLAS has no kernel for the types and sizes on this GPU.
+//! - [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if workspace or a temporary buffer cannot be allocated.
+//! - [`Fault`](crate::ErrorKind::Fault), from a routine that waits, if earlier work on the stream failed.
+//! - [`Other`](crate::ErrorKind::Other) for any other failure that rocBLAS reports.
+//!
+//! Every message starts with the name of the routine.
+//!
+//! # What the types rule out
+//!
 //! An output cannot also be an input:
 //!
 //! ```compile_fail,E0502
@@ -41,7 +56,19 @@
 //! }
 //! ```
 
-/// Declares a routine's trait from its implementation, and starts each error with the method's name.
+// A call passes through three layers:
+//
+// 1. The routine (`level1`, `rotation`, `level2`, `update`, `gemm`, `level3`) turns each operand (`vector`, `operand`,
+//    `structured`) into the pointer, sizes and flags that rocBLAS takes, and checks that the shapes agree.
+// 2. `RocBlas::run` (`handle`) locks the stream and orders the call after earlier work on the buffers.
+// 3. `raw` picks the C function for the element type.
+//
+// `reduction` replaces three routines that rocBLAS gets wrong. `kernels` checks that rocBLAS supports the GPU at all.
+
+/// Declares a public trait together with its implementation for [`RocBlas`], so that each signature is written once.
+///
+/// The input reads as `impl<T: Bound> Name<T> for RocBlas { … }`. The doc comments go to the trait and its methods.
+/// Each body is wrapped so that its error messages start with the method's name.
 macro_rules! routine {
     (
         $(#[$trait_attribute:meta])*
@@ -94,6 +121,7 @@ pub use structured::{Band, Banded, Diagonal, Fill, Triangle, TriangleMut};
 pub use update::{Ger, Her, Her2, Syr, Syr2};
 pub use vector::{Vector, VectorMut};
 
+// Fails to compile if a public type stops being `Send` and `Sync`.
 const _: () = {
     const fn shareable<T: Send + Sync>() {}
     shareable::<(RocBlas, Operand<f32>, VectorMut<f32>, TriangleMut<f32>, Banded<f32>)>();

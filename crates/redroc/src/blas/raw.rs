@@ -1,8 +1,12 @@
-//! Picks the rocBLAS function for an element type.
+//! One generic function for each BLAS routine, which calls rocBLAS's function for the element type.
+//!
+//! `gemv::<f32>` calls `rocblas_sgemv`, `gemv::<Complex64>` calls `rocblas_zgemv`, and so on. The table at the end of
+//! this file lists each routine's parameters, in C's order and without the handle, and its C functions. For real types,
+//! a Hermitian routine maps to the symmetric routine.
 //!
 //! # Safety
 //!
-//! Each function has the contract of the C functions that it stands for.
+//! Each function has the contract of the C functions that it stands for. Nothing is checked here.
 
 #![allow(clippy::too_many_arguments, reason = "these are BLAS's own signatures")]
 
@@ -11,17 +15,20 @@ use redroc_sys::rocblas::{
 };
 
 use super::Scalar;
-use super::check::inexpressible;
+use super::check::unsupported;
 use super::scalar::Letter;
 use crate::Result;
 
-/// One generic function for each row, which lists the s, d, c and z functions, or only the first two.
+/// Defines a generic function for each row `name(parameters) = [s, d, c, z];`.
+///
+/// A row with only `[s, d]` is for a routine that rocBLAS has only in real types. For a complex type, the function
+/// returns an error.
 macro_rules! dispatch {
     ($($name:ident $parameters:tt = $functions:tt;)*) => { $(dispatch!(@function $name $parameters $functions);)* };
     (@function $name:ident($($argument:ident: $type:ty),*) $functions:tt) => {
         #[inline]
         pub(super) unsafe fn $name<T: Scalar>(handle: rocblas_handle, $($argument: $type),*) -> Result<()> {
-            // SAFETY: the caller keeps the contract. The casts only rename `T` to its C twin.
+            // SAFETY: the caller keeps the contract. Each cast is to the C type with the same layout.
             unsafe { dispatch!(@call $functions (handle, $($argument as _),*)) }
         }
     };
@@ -37,7 +44,7 @@ macro_rules! dispatch {
         match T::LETTER {
             Letter::S => call!(rocblas::$s $arguments),
             Letter::D => call!(rocblas::$d $arguments),
-            _ => Err(inexpressible("for a complex symmetric `a`, rocBLAS has this only in full storage")),
+            _ => Err(unsupported("for a complex symmetric `a`, rocBLAS has this only in full storage")),
         }
     };
 }

@@ -1,12 +1,17 @@
-//! `nrm2`, `amax` and `amin`, for which rocBLAS alone will not do.
+//! `nrm2`, `amax` and `amin`, which rocBLAS gets wrong for some inputs. The public traits in `level1` call this module.
 //!
-//! Its `nrm2` sums squares unscaled, so they overflow or vanish. In its `amax` and `amin`, a NaN hides the
-//! elements that are compared with it, and the answer is then neither the NaN nor the extreme of the rest.
+//! - rocBLAS's `nrm2` sums squares without scaling, so the squares of large elements overflow, and those of small
+//!   elements underflow to zero.
+//! - In its `amax` and `amin`, a NaN hides the elements that are compared with it. The answer is then neither the NaN
+//!   nor the extreme of the other elements.
 //!
-//! The kernel in `reduction.hip` does all three in one pass, without waiting. Where hipRTC is not installed,
-//! they are worked out in ways that wait.
+//! The kernel in `reduction.hip` computes each of the three in one pass over the vector, without waiting. It needs
+//! hipRTC. Where that is not installed, [`RocBlas::norm`] and [`RocBlas::extreme_on_host`] give the same results, but
+//! wait for the stream.
 
 use std::cmp::Ordering;
+
+use num_complex::Complex64;
 
 use super::range::Limits;
 use super::scalar::Element;
@@ -17,15 +22,17 @@ use crate::hip::library::scaling::{exponent_of, times_power_of_two};
 use crate::hip::{DevicePtr, DevicePtrMut, HipFunction, LaunchConfig, Pod};
 
 const FILE: KernelFile = KernelFile { name: "reduction.hip", text: include_str!("reduction.hip") };
-/// The size of the kernel's workgroups.
+/// The size of the kernel's workgroups. It must equal `THREADS` in `reduction.hip`.
 const THREADS: u32 = 256;
-/// A workgroup gets at least this many elements, so that a short vector takes one launch.
-const ELEMENTS_PER_GROUP: u32 = 8 * THREADS;
-const MOST_GROUPS: u32 = 1024;
+/// The vector gets one workgroup for this many elements, so that a short vector takes only one launch.
+const ELEMENTS_PER_WORKGROUP: u32 = 8 * THREADS;
+/// Beyond this many workgroups, each takes more elements.
+const MAX_WORKGROUPS: u32 = 1024;
 
-/// Room for any of the kernel's partial results.
-type Partial = [u64; 3];
+/// Room for one workgroup's partial result, in any of the reductions. The kernel asserts this size.
+type PartialResult = [u64; 3];
 
+/// Which element to find, by |re| + |im|: `amax` finds the largest, and `amin` the least.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Extreme {
     Largest,
@@ -33,35 +40,47 @@ pub(super) enum Extreme {
 }
 
 impl RocBlas {
-    /// Waits for the norm. rocBLAS's own serves where no square was out of range, so this needs no compiler.
+    /// Waits for the Euclidean norm, using only rocBLAS's kernels.
+    ///
+    /// rocBLAS's own value is returned if its size shows that no square overflowed or lost accuracy to underflow.
+    /// Otherwise the norm is taken of a copy that is scaled by a power of two, which is exact, and is scaled back.
     pub(super) fn norm<T: Scalar>(&self, x: Vector<T>) -> Result<T::Real> {
         let limits = Limits::of::<T>();
-        let plain = self.plain_norm(x)?;
-        if (limits.least_plain_norm()..=limits.largest).contains(&plain.into()) {
-            return Ok(plain);
+        let trusted = limits.least_unscaled_norm()..=limits.largest;
+        let unscaled = self.unscaled_norm(x)?;
+        if trusted.contains(&unscaled.into()) {
+            return Ok(unscaled);
         }
+
+        // The sum of magnitudes squares nothing, so it tells whether the elements are large, small, zero or NaN.
         let sum = Asum::<T>::asum(self, x)?;
-        let size: f64 = sum.into();
-        if size == 0.0 || size.is_nan() {
+        let magnitude: f64 = sum.into();
+        if magnitude == 0.0 || magnitude.is_nan() {
             return Ok(sum);
         }
-        // A norm that was out of range lies in an outer quarter of the exponents, or just beside it. This
-        // brings it to the middle.
+
+        // A norm that was out of range lies in the top or bottom quarter of the exponents, or just beside it. This
+        // shift brings it to the middle.
         let shift = exponent_of(limits.largest) * 3 / 4;
-        let exponent = if size > 1.0 { -shift } else { shift };
+        let exponent = if magnitude > 1.0 { -shift } else { shift };
+        let factor = T::Real::__narrow(times_power_of_two(1.0, exponent).into());
+
         let mut copy = self.stream().uninitialised::<T>(x.len())?;
         self.copy(x, &mut copy)?;
-        // Complex arithmetic would turn an infinity into a NaN.
+        // Scale the real and imaginary parts as reals, since complex arithmetic would turn an infinity into a NaN.
         let mut parts = copy.reinterpret_mut::<T::Real>()?;
-        self.scal(T::Real::__narrow(times_power_of_two(1.0, exponent).into()), &mut parts)?;
-        let norm: f64 = self.plain_norm::<T::Real>(Vector::from(&parts))?.into();
-        Ok(T::Real::__narrow(times_power_of_two(norm, -exponent).into()))
+        self.scal(factor, &mut parts)?;
+
+        let scaled_norm: f64 = self.unscaled_norm::<T::Real>(Vector::from(&parts))?.into();
+        Ok(T::Real::__narrow(times_power_of_two(scaled_norm, -exponent).into()))
     }
 
-    fn plain_norm<T: Scalar>(&self, x: Vector<T>) -> Result<T::Real> {
-        self.fetch(|result| self.reduce_one(raw::nrm2::<T>, &x.raw("x")?, result))
+    /// Waits for rocBLAS's own `nrm2`.
+    fn unscaled_norm<T: Scalar>(&self, x: Vector<T>) -> Result<T::Real> {
+        self.reduce_to_host(|result| self.reduce_vector(raw::nrm2::<T>, &x.raw("x")?, result))
     }
 
+    /// Writes the Euclidean norm to `result`.
     pub(super) fn norm_into<T: Scalar>(&self, x: Vector<T>, result: &mut impl DevicePtrMut<T::Real>) -> Result<()> {
         self.reduce_with_own_kernel("Norm", x, result, || self.norm(x))
     }
@@ -78,7 +97,9 @@ impl RocBlas {
         self.reduce_with_own_kernel(reduction, x, result, || self.extreme_on_host(extreme, x))
     }
 
-    /// Runs one of the kernel's reductions, whose result must have the type `R`.
+    /// Runs the reduction that has the C++ name `reduction` in `reduction.hip`. Its result must have the type `R`.
+    ///
+    /// If hipRTC is not installed, uploads the value that `without_compiler` computes.
     fn reduce_with_own_kernel<T: Scalar, R: Pod>(
         &self,
         reduction: &str,
@@ -86,10 +107,14 @@ impl RocBlas {
         result: &mut impl DevicePtrMut<R>,
         without_compiler: impl FnOnce() -> Result<R>,
     ) -> Result<()> {
+        // Check the arguments before anything is compiled, and for both ways of computing the result.
         x.raw("x")?;
         super::check::one_element(DevicePtr::as_view(result).len())?;
-        let real = if size_of::<T::Real>() == 4 { "float" } else { "double" };
-        let name = format!("reduce<{reduction}<{real}, {}>>", if T::COMPLEX { 2 } else { 1 });
+
+        let real = if size_of::<T::Real>() == size_of::<f32>() { "float" } else { "double" };
+        let parts = if T::COMPLEX { 2 } else { 1 };
+        let name = format!("reduce<{reduction}<{real}, {parts}>>");
+
         let stream = self.stream();
         stream.outside_capture("calling a maths library", || {
             match self.own_kernels.get_if_compilable(stream.context(), FILE, &name)? {
@@ -99,7 +124,9 @@ impl RocBlas {
         })
     }
 
-    /// `kernel` must be for these types, and `result` must hold an element.
+    /// Reduces `x` to a partial result for each workgroup. If there are several, a second launch merges them.
+    ///
+    /// `kernel` must be the instance for `T` and `R`, and `result` must hold an element.
     fn launch_reduction<T: Scalar, R: Pod>(
         &self,
         kernel: &HipFunction,
@@ -109,35 +136,44 @@ impl RocBlas {
         let raw = x.raw("x")?;
         let elements = x.view();
         let inc = raw.inc.abs();
-        let groups = (raw.len as u32).div_ceil(ELEMENTS_PER_GROUP).clamp(1, MOST_GROUPS);
-        let mut partials = self.stream().uninitialised::<Partial>(groups as usize)?;
+        let workgroups = (raw.len as u32).div_ceil(ELEMENTS_PER_WORKGROUP).clamp(1, MAX_WORKGROUPS);
+        let mut partials = self.stream().uninitialised::<PartialResult>(workgroups as usize)?;
         let mut result = result.as_view_mut();
-        let mut launch = |groups: u32, len: i32, count: i32| {
-            let config = LaunchConfig { grid_dim: (groups, 1, 1), block_dim: (THREADS, 1, 1), shared_mem_bytes: 0 };
+
+        let mut launch = |workgroups: u32, len: i32, partial_count: i32| {
+            let config = LaunchConfig { grid_dim: (workgroups, 1, 1), block_dim: (THREADS, 1, 1), shared_mem_bytes: 0 };
             let mut launch = self.stream().launch_builder(kernel);
-            launch.arg(&elements).arg(&len).arg(&inc).arg(&mut partials).arg(&count).arg(&mut result);
+            launch.arg(&elements).arg(&len).arg(&inc).arg(&mut partials).arg(&partial_count).arg(&mut result);
             // SAFETY: `x` lies within its buffer, each workgroup has a partial result, and `result` has an element.
             unsafe { launch.launch(config) }
         };
-        launch(groups, raw.len, 0)?;
-        if groups > 1 { launch(1, 0, groups as i32) } else { Ok(()) }
+        launch(workgroups, raw.len, 0)?;
+        if workgroups > 1 {
+            launch(1, 0, workgroups as i32)?;
+        }
+        Ok(())
     }
 
+    /// Downloads `x`, and finds the position that [`extreme_into`](Self::extreme_into) writes.
     #[cold]
     fn extreme_on_host<T: Scalar>(&self, extreme: Extreme, x: Vector<T>) -> Result<i32> {
         let mut packed = self.stream().uninitialised::<T>(x.len())?;
         self.copy(x.forwards(), &mut packed)?;
         let elements = self.stream().clone_dtoh(&packed)?;
-        // The halves order the sums that overflow.
-        let size = |index: &usize| {
-            let element = elements[*index].__widen();
-            (element.l1_norm(), (element.re / 2.0).abs() + (element.im / 2.0).abs())
-        };
-        let better_first = |first: &usize, second: &usize| {
-            let rising = size(first).partial_cmp(&size(second)).unwrap_or(Ordering::Equal);
-            if extreme == Extreme::Least { rising } else { rising.reverse() }
+
+        let extreme_first = |&first: &usize, &second: &usize| {
+            let ascending = compare_magnitudes(elements[first].__widen(), elements[second].__widen());
+            if extreme == Extreme::Least { ascending } else { ascending.reverse() }
         };
         let first_nan = elements.iter().position(|element| element.__widen().is_nan());
-        Ok(first_nan.or_else(|| (0..elements.len()).min_by(better_first)).map_or(0, |index| index as i32 + 1))
+        // Of equal elements, `min_by` returns the first.
+        let index = first_nan.or_else(|| (0..elements.len()).min_by(extreme_first));
+        Ok(index.map_or(0, |index| index as i32 + 1))
     }
+}
+
+/// Compares by |re| + |im|. Where both sums overflow, the sums of the halves decide.
+fn compare_magnitudes(first: Complex64, second: Complex64) -> Ordering {
+    let key = |z: Complex64| (z.l1_norm(), (z.re / 2.0).abs() + (z.im / 2.0).abs());
+    key(first).partial_cmp(&key(second)).unwrap_or(Ordering::Equal)
 }

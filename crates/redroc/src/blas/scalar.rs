@@ -1,4 +1,8 @@
-//! The four element types.
+//! The four element types of BLAS, behind the sealed traits [`Scalar`] and [`Real`].
+//!
+//! Each routine is written once, over `T: Scalar`. The hidden supertrait [`Element`] gives that generic code what it
+//! needs: the type's [`Letter`], which picks the C function, and conversions to and from `Complex64`, in which all
+//! arithmetic on the host is done.
 
 use std::fmt::Debug;
 
@@ -6,24 +10,33 @@ use num_complex::{Complex32, Complex64};
 
 use crate::hip::Pod;
 
+/// Keeps other crates from implementing the routines' traits.
 pub trait Sealed {}
 
-/// The letter that BLAS gives a type.
+/// The prefix that BLAS gives a routine for each element type, as in `sgemm` and `zgemm`.
 #[derive(Clone, Copy)]
 pub enum Letter {
+    /// `f32`.
     S,
+    /// `f64`.
     D,
+    /// `Complex32`.
     C,
+    /// `Complex64`.
     Z,
 }
 
+/// The private part of [`Scalar`]. Other crates cannot name it, but a `T: Scalar` bound brings its methods into scope
+/// there, so their names start with `__` to stay clear of the user's own.
 pub trait Element {
     const LETTER: Letter;
     const COMPLEX: bool = matches!(Self::LETTER, Letter::C | Letter::Z);
 
+    /// The complex conjugate. A real number is its own.
     fn __conjugate(self) -> Self;
+    /// Converts to `Complex64`, exactly.
     fn __widen(self) -> Complex64;
-    /// Real types drop the imaginary part.
+    /// Rounds a `Complex64` to this type. Real types drop the imaginary part.
     fn __narrow(value: Complex64) -> Self;
 }
 
@@ -39,6 +52,7 @@ pub trait Real: Scalar<Real = Self> + From<f32> + Into<f64> + std::ops::Mul<Outp
 impl Real for f32 {}
 impl Real for f64 {}
 
+/// Implements [`Element`] and [`Scalar`] for a type, given its real type, its letter, and the three conversions.
 macro_rules! scalar {
     ($type:ty, $real:ty, $letter:ident, $conjugate:expr, $widen:expr, $narrow:expr) => {
         impl Element for $type {

@@ -1,9 +1,14 @@
-//! Banded matrices, and triangles in full, banded and packed storage.
+//! Operands of which only a part is stored: banded matrices, and triangles in full, banded and packed storage.
+//!
+//! Each constructor checks the operand against its buffer, and restates it for the *stored matrix*: the column-major
+//! matrix that BLAS sees in the same memory. For a row-major operand that is the transpose, so rows and columns change
+//! places, and so do the upper and lower triangles. The operand's [`Form`] records the way back. `.t()` and `.h()`
+//! change only the form.
 
 use redroc_sys::rocblas::{rocblas_diagonal, rocblas_fill};
 
 use super::Scalar;
-use super::check::{fits, inexpressible, int, square};
+use super::check::{buffer_holds, square, to_i32, unsupported};
 use super::operand::{Form, RawMatrix};
 use crate::hip::{DevicePtr, DevicePtrMut, HipView};
 pub use crate::matrix::{Diagonal, Fill};
@@ -11,6 +16,7 @@ use crate::matrix::{Matrix, MatrixMut, Order};
 use crate::{Error, Result};
 
 impl Diagonal {
+    /// The `diag` argument of a triangular routine.
     pub(crate) fn raw(self) -> rocblas_diagonal {
         match self {
             Self::NonUnit => rocblas_diagonal::rocblas_diagonal_non_unit,
@@ -44,64 +50,91 @@ pub struct Band {
 pub struct Banded<'a, T> {
     pub(super) view: HipView<'a, T>,
     pub(super) form: Form,
-    /// The rows and columns of the matrix that BLAS sees.
-    pub(super) size: (i32, i32),
-    /// Its diagonals below and above the main one.
-    pub(super) width: (i32, i32),
+    pub(super) stored_rows: i32,
+    pub(super) stored_cols: i32,
+    /// The stored matrix's diagonals below the main one: BLAS's `kl`.
+    pub(super) below: i32,
+    /// The stored matrix's diagonals above the main one: BLAS's `ku`.
+    pub(super) above: i32,
     pub(super) ld: i32,
 }
 
 impl<'a, T: Scalar> Banded<'a, T> {
-    /// Checks that the band fits the buffer, at whose start it begins.
+    /// Views `buffer` as a banded matrix that starts at the buffer's first element.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `ld` is less than the number of diagonals, if the
+    /// buffer is too short, or if the band's indices would pass 2³¹ − 1.
     pub fn new(buffer: &'a impl DevicePtr<T>, band: Band) -> Result<Self> {
         let Band { rows, cols, below, above, order, ld } = band;
         let view = buffer.as_view();
         let form = Form::of(order);
-        let width = below as u128 + above as u128 + 1;
-        if (ld as u128) < width {
+        let diagonals = below as u128 + above as u128 + 1;
+        if (ld as u128) < diagonals {
             return Err(Error::invalid(format!(
-                "a band of {width} diagonals needs a leading dimension of at least {width}, not {ld}"
+                "a band of {diagonals} diagonals needs a leading dimension of at least {diagonals}, not {ld}"
             )));
         }
-        let runs = form.stored(rows, cols).1 as u128;
-        let needed = if rows == 0 || cols == 0 { 0 } else { (runs - 1) * ld as u128 + width };
-        fits(view.len(), needed, format_args!("a {rows}×{cols} band with leading dimension {ld}"))?;
-        // Kernels add a width to a row or column number.
-        int("band", (needed as usize).max(rows.max(cols).saturating_add(ld)))?;
-        let size = form.stored(rows as i32, cols as i32);
-        let width = form.stored(below as i32, above as i32);
-        Ok(Self { view, form, size, width, ld: ld as i32 })
+
+        let (stored_rows, stored_cols) = form.swap_if_transposed(rows, cols);
+        let needed = if rows == 0 || cols == 0 { 0 } else { (stored_cols as u128 - 1) * ld as u128 + diagonals };
+        buffer_holds(view.len(), needed, format_args!("a {rows}×{cols} band with leading dimension {ld}"))?;
+
+        // The kernels add a bandwidth, which is less than `ld`, to a row or column number.
+        let largest_index = rows.max(cols).saturating_add(ld);
+        to_i32("band", largest_index.max(needed as usize))?;
+
+        let (below, above) = form.swap_if_transposed(below as i32, above as i32);
+        Ok(Self {
+            view,
+            form,
+            stored_rows: stored_rows as i32,
+            stored_cols: stored_cols as i32,
+            below,
+            above,
+            ld: ld as i32,
+        })
     }
 
-    /// Its transpose, over the same memory.
+    /// The transpose, over the same memory.
     #[must_use]
     pub fn t(self) -> Self {
         Self { form: self.form.t(), ..self }
     }
 
-    /// Its conjugate transpose, over the same memory.
+    /// The conjugate transpose, over the same memory.
     #[must_use]
     pub fn h(self) -> Self {
         Self { form: self.form.t().conj::<T>(), ..self }
     }
 
-    /// The band as a triangle. It must be square, with diagonals on one side of the main one only.
+    /// The band as a triangle, for the triangular, symmetric and Hermitian routines.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the band has diagonals on both sides of the main one,
+    /// or is not square.
     pub fn triangle(self) -> Result<Triangle<'a, T>> {
-        let Self { view, form, size, width, ld } = self;
-        let (fill, k) = match width {
-            (0, k) => (Fill::Upper, k),
-            (k, 0) => (Fill::Lower, k),
+        let Self { view, form, stored_rows, stored_cols, below, above, ld } = self;
+        let (fill, k) = match (below, above) {
+            (0, k) => (rocblas_fill::rocblas_fill_upper, k),
+            (k, 0) => (rocblas_fill::rocblas_fill_lower, k),
             _ => return Err(Error::invalid("a triangle's band must have `below` or `above` zero")),
         };
-        let n = square("a triangle", form.stored(size.0, size.1))?;
-        Ok(Triangle { view, n, form, fill: stored(fill, false), storage: Storage::Banded { k, ld } })
+        let n = square("a triangle", form.swap_if_transposed(stored_rows, stored_cols))?;
+        Ok(Triangle { view, n, form, fill, storage: Storage::Banded { k, ld } })
     }
 }
 
+/// BLAS's three ways of storing a triangle. `ld` is the leading dimension.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Storage {
+    /// Within a whole square matrix, whose other triangle is unused.
     Full { ld: i32 },
+    /// As a [`Band`] of the main diagonal and `k` others.
     Banded { k: i32, ld: i32 },
+    /// Column after column, with no gaps.
     Packed,
 }
 
@@ -112,9 +145,10 @@ pub(super) enum Storage {
 #[derive(Clone, Copy, Debug)]
 pub struct Triangle<'a, T> {
     pub(super) view: HipView<'a, T>,
+    /// The order of the matrix: its number of rows, and of columns.
     pub(super) n: i32,
     pub(super) form: Form,
-    /// Of the matrix that BLAS sees.
+    /// The triangle of the stored matrix that holds the values: BLAS's `uplo`.
     pub(super) fill: rocblas_fill,
     pub(super) storage: Storage,
 }
@@ -127,23 +161,28 @@ pub struct TriangleMut<'a, T>(pub(super) Triangle<'a, T>);
 
 impl<'a, T: Scalar> Triangle<'a, T> {
     /// The triangle of an n×n matrix whose columns, or rows, follow each other with no gaps.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the buffer has fewer than n(n + 1)/2 elements, or if
+    /// n(n + 1) is above 2³¹ − 1.
     pub fn packed(buffer: &'a impl DevicePtr<T>, n: usize, fill: Fill, order: Order) -> Result<Self> {
         let view = buffer.as_view();
         let form = Form::of(order);
         let needed = n as u128 * (n as u128 + 1) / 2;
-        fits(view.len(), needed, format_args!("a packed {n}×{n} triangle"))?;
+        buffer_holds(view.len(), needed, format_args!("a packed {n}×{n} triangle"))?;
         // Kernels form n(n + 1) before they halve it.
-        int("n", (needed as usize).saturating_mul(2))?;
-        Ok(Self { view, n: n as i32, form, fill: stored(fill, form.transposed), storage: Storage::Packed })
+        to_i32("n", (needed as usize).saturating_mul(2))?;
+        Ok(Self { view, n: n as i32, form, fill: stored_fill(fill, form), storage: Storage::Packed })
     }
 
-    /// Its transpose, over the same memory: an upper triangle becomes a lower one.
+    /// The transpose, over the same memory: an upper triangle becomes a lower one.
     #[must_use]
     pub fn t(self) -> Self {
         Self { form: self.form.t(), ..self }
     }
 
-    /// Its conjugate transpose, over the same memory.
+    /// The conjugate transpose, over the same memory.
     #[must_use]
     pub fn h(self) -> Self {
         Self { form: self.form.t().conj::<T>(), ..self }
@@ -153,44 +192,57 @@ impl<'a, T: Scalar> Triangle<'a, T> {
     pub(super) fn full_ld(&self, name: &str) -> Result<i32> {
         match self.storage {
             Storage::Full { ld } => Ok(ld),
-            _ => Err(inexpressible(format!("`{name}` must be in full storage, not banded or packed"))),
+            _ => Err(unsupported(format!("`{name}` must be in full storage, not banded or packed"))),
         }
     }
 }
 
 impl<'a, T: Scalar> TriangleMut<'a, T> {
-    /// As [`Triangle::packed`].
+    /// Like [`Triangle::packed`], for a triangle to update.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Triangle::packed`].
     pub fn packed(buffer: &'a mut impl DevicePtrMut<T>, n: usize, fill: Fill, order: Order) -> Result<Self> {
         Triangle::packed(buffer, n, fill, order).map(Self)
     }
 
-    /// The same triangle for a shorter time, to pass to a call and keep.
+    /// Borrows the triangle for a shorter time, so that it can be passed to a call and used again afterwards.
     pub fn reborrow(&mut self) -> TriangleMut<'_, T> {
         TriangleMut(self.0)
     }
 }
 
 impl<'a, T: Scalar> Matrix<'a, T> {
-    /// One of its triangles. It must be square, and not a batch.
+    /// One triangle of the matrix, for the triangular, symmetric and Hermitian routines.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the matrix is a batch, is not square, or spans more
+    /// than 2³¹ − 1 elements.
     pub fn triangle(self, fill: Fill) -> Result<Triangle<'a, T>> {
         let RawMatrix { rows, cols, ld, form, .. } = RawMatrix::single("matrix", self)?;
         let n = square("a triangle", (rows, cols))?;
-        let fill = stored(fill, form.transposed);
+        let fill = stored_fill(fill, form);
         Ok(Triangle { view: self.view, n, form, fill, storage: Storage::Full { ld } })
     }
 }
 
 impl<'a, T: Scalar> MatrixMut<'a, T> {
-    /// One of its triangles. It must be square, and not a batch.
+    /// One triangle of the matrix, for the symmetric and Hermitian updates.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Matrix::triangle`].
     pub fn triangle(self, fill: Fill) -> Result<TriangleMut<'a, T>> {
         self.into_matrix().triangle(fill).map(TriangleMut)
     }
 }
 
-fn stored(fill: Fill, transposed: bool) -> rocblas_fill {
-    if (fill == Fill::Upper) != transposed {
-        rocblas_fill::rocblas_fill_upper
-    } else {
-        rocblas_fill::rocblas_fill_lower
+/// The triangle of the stored matrix that holds the triangle `fill` of the caller's matrix.
+fn stored_fill(fill: Fill, form: Form) -> rocblas_fill {
+    match (fill, form.transposed) {
+        (Fill::Upper, false) | (Fill::Lower, true) => rocblas_fill::rocblas_fill_upper,
+        (Fill::Lower, false) | (Fill::Upper, true) => rocblas_fill::rocblas_fill_lower,
     }
 }

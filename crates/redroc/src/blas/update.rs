@@ -1,4 +1,10 @@
-//! Level 2: updates of a matrix by vectors.
+//! BLAS level 2: rank-one and rank-two updates of a matrix by vectors.
+//!
+//! A [`TriangleMut`] is in full or packed storage, never banded, and the storage picks the routine: `syr` or `spr`,
+//! `her` or `hpr`, and so on.
+//!
+//! BLAS sees a row-major matrix as its transpose. A symmetric update is the same either way, and `ger` exchanges its
+//! vectors. A complex Hermitian update would need conjugated vectors, which BLAS cannot express, so it is refused.
 
 use super::operand::{RawMatrix, Symmetry};
 use super::structured::Storage;
@@ -7,6 +13,7 @@ use crate::Result;
 use crate::matrix::MatrixMut;
 
 impl RocBlas {
+    /// A ← αxyᵀ + A, or αxyᴴ + A if `symmetry` is Hermitian. A itself is a general matrix.
     fn rank_one<T: Scalar>(
         &self,
         alpha: T,
@@ -16,15 +23,20 @@ impl RocBlas {
         symmetry: Symmetry,
     ) -> Result<()> {
         let a = RawMatrix::output("a", &a)?;
-        let (x, y) = a.form.stored(x.sized("x", a.rows)?, y.sized("y", a.cols)?);
+        let x = x.raw_with_len("x", a.rows)?;
+        let y = y.raw_with_len("y", a.cols)?;
         a.form.check_symmetry::<T>("a", symmetry)?;
-        let f = if symmetry == Symmetry::Hermitian { raw::gerc::<T> } else { raw::ger::<T> };
+
+        // A row-major matrix is stored as Aᵀ, and (xyᵀ)ᵀ = yxᵀ.
+        let (x, y) = a.form.swap_if_transposed(x, y);
+        let routine = if symmetry == Symmetry::Hermitian { raw::gerc::<T> } else { raw::ger::<T> };
         // SAFETY: each operand lies within its buffer, and the vectors' lengths match `a`.
         self.run(&[a.span, x.span, y.span], |handle| unsafe {
-            f(handle, x.len, y.len, &alpha, x.data, x.inc, y.data, y.inc, a.data, a.ld)
+            routine(handle, x.len, y.len, &alpha, x.data, x.inc, y.data, y.inc, a.data, a.ld)
         })
     }
 
+    /// `syr2` or `her2`, in full or packed storage.
     fn rank_two<T: Scalar>(
         &self,
         symmetry: Symmetry,
@@ -33,19 +45,20 @@ impl RocBlas {
         y: Vector<T>,
         a: TriangleMut<T>,
     ) -> Result<()> {
-        let Triangle { view, n, fill, form, storage } = a.0;
-        let x = x.sized("x", n)?;
-        let y = y.sized("y", n)?;
+        let TriangleMut(a) = a;
+        let Triangle { view, n, fill, form, storage } = a;
+        let x = x.raw_with_len("x", n)?;
+        let y = y.raw_with_len("y", n)?;
         let hermitian = symmetry == Symmetry::Hermitian;
         form.check_symmetry::<T>("a", symmetry)?;
         // SAFETY: each operand lies within its buffer, and each vector has `n` elements.
         self.run(&[view.span(), x.span, y.span], |handle| unsafe {
             if let Storage::Packed = storage {
-                let f = if hermitian { raw::hpr2::<T> } else { raw::spr2::<T> };
-                return f(handle, fill, n, &alpha, x.data, x.inc, y.data, y.inc, view.raw());
+                let routine = if hermitian { raw::hpr2::<T> } else { raw::spr2::<T> };
+                return routine(handle, fill, n, &alpha, x.data, x.inc, y.data, y.inc, view.raw());
             }
-            let f = if hermitian { raw::her2::<T> } else { raw::syr2::<T> };
-            f(handle, fill, n, &alpha, x.data, x.inc, y.data, y.inc, view.raw(), a.0.full_ld("a")?)
+            let routine = if hermitian { raw::her2::<T> } else { raw::syr2::<T> };
+            routine(handle, fill, n, &alpha, x.data, x.inc, y.data, y.inc, view.raw(), a.full_ld("a")?)
         })
     }
 }
@@ -54,6 +67,11 @@ routine!(
     /// Rank-one updates of a general matrix.
     impl<T: Scalar> Ger<T> for RocBlas {
         /// A ← αxyᵀ + A.
+        ///
+        /// # Errors
+        ///
+        /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `a` is a batch or the length of `x` or `y` does
+        /// not match it, and the [common errors](super#errors).
         fn ger<'a>(
             &self,
             alpha: T,
@@ -65,6 +83,10 @@ routine!(
         }
 
         /// A ← αxyᴴ + A. A complex `a` must be column-major.
+        ///
+        /// # Errors
+        ///
+        /// As for [`ger`](Self::ger), and [`Unsupported`](crate::ErrorKind::Unsupported) if a complex `a` is row-major.
         fn gerc<'a>(
             &self,
             alpha: T,
@@ -81,15 +103,21 @@ routine!(
     /// The rank-one update of a symmetric matrix.
     impl<T: Scalar> Syr<T> for RocBlas {
         /// A ← αxxᵀ + A.
+        ///
+        /// # Errors
+        ///
+        /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the length of `x` does not match `a`, and the
+        /// [common errors](super#errors).
         #[doc(alias("spr"))]
         fn syr<'a>(&self, alpha: T, x: impl Into<Vector<'a, T>>, a: TriangleMut<'a, T>) -> Result<()> {
-            let Triangle { view, n, fill, storage, .. } = a.0;
-            let x = x.into().sized("x", n)?;
+            let TriangleMut(a) = a;
+            let Triangle { view, n, fill, storage, .. } = a;
+            let x = x.into().raw_with_len("x", n)?;
             // SAFETY: each operand lies within its buffer, and each vector has `n` elements.
             self.run(&[view.span(), x.span], |handle| unsafe {
                 match storage {
                     Storage::Packed => raw::spr(handle, fill, n, &alpha, x.data, x.inc, view.raw()),
-                    _ => raw::syr(handle, fill, n, &alpha, x.data, x.inc, view.raw(), a.0.full_ld("a")?),
+                    _ => raw::syr(handle, fill, n, &alpha, x.data, x.inc, view.raw(), a.full_ld("a")?),
                 }
             })
         }
@@ -100,16 +128,23 @@ routine!(
     /// The rank-one update of a Hermitian matrix.
     impl<T: Scalar> Her<T> for RocBlas {
         /// A ← αxxᴴ + A. A complex `a` must be column-major.
+        ///
+        /// # Errors
+        ///
+        /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the length of `x` does not match `a`.
+        /// - [`Unsupported`](crate::ErrorKind::Unsupported) if a complex `a` is row-major.
+        /// - The [common errors](super#errors).
         #[doc(alias("hpr"))]
         fn her<'a>(&self, alpha: T::Real, x: impl Into<Vector<'a, T>>, a: TriangleMut<'a, T>) -> Result<()> {
-            let Triangle { view, n, fill, form, storage } = a.0;
-            let x = x.into().sized("x", n)?;
+            let TriangleMut(a) = a;
+            let Triangle { view, n, fill, form, storage } = a;
+            let x = x.into().raw_with_len("x", n)?;
             form.check_symmetry::<T>("a", Symmetry::Hermitian)?;
             // SAFETY: each operand lies within its buffer, and each vector has `n` elements.
             self.run(&[view.span(), x.span], |handle| unsafe {
                 match storage {
                     Storage::Packed => raw::hpr(handle, fill, n, &alpha, x.data, x.inc, view.raw()),
-                    _ => raw::her(handle, fill, n, &alpha, x.data, x.inc, view.raw(), a.0.full_ld("a")?),
+                    _ => raw::her(handle, fill, n, &alpha, x.data, x.inc, view.raw(), a.full_ld("a")?),
                 }
             })
         }
@@ -120,6 +155,12 @@ routine!(
     /// The rank-two update of a symmetric matrix.
     impl<T: Scalar> Syr2<T> for RocBlas {
         /// A ← αxyᵀ + αyxᵀ + A. A complex `a` must be in full storage.
+        ///
+        /// # Errors
+        ///
+        /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the length of `x` or `y` does not match `a`.
+        /// - [`Unsupported`](crate::ErrorKind::Unsupported) if a complex `a` is packed.
+        /// - The [common errors](super#errors).
         #[doc(alias("spr2"))]
         fn syr2<'a>(
             &self,
@@ -137,6 +178,12 @@ routine!(
     /// The rank-two update of a Hermitian matrix.
     impl<T: Scalar> Her2<T> for RocBlas {
         /// A ← αxyᴴ + conj(α)yxᴴ + A. A complex `a` must be column-major.
+        ///
+        /// # Errors
+        ///
+        /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the length of `x` or `y` does not match `a`.
+        /// - [`Unsupported`](crate::ErrorKind::Unsupported) if a complex `a` is row-major.
+        /// - The [common errors](super#errors).
         #[doc(alias("hpr2"))]
         fn her2<'a>(
             &self,

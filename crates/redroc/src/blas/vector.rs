@@ -1,6 +1,12 @@
-//! Strided vectors over buffers.
+//! Strided vectors over device buffers, for the routines of levels 1 and 2.
+//!
+//! [`Vector`] and [`VectorMut`] are checked against their buffer when they are made. A routine converts each into a
+//! [`RawVector`], which checks that the offsets fit rocBLAS's 32-bit integers.
+//!
+//! As in BLAS, a vector with a negative increment still starts at the buffer's lowest address, and is walked from its
+//! far end.
 
-use super::check::{fits, int, length};
+use super::check::{buffer_holds, length, to_i32};
 use crate::hip::library::Span;
 use crate::hip::{DevicePtr, DevicePtrMut, HipView, Pod};
 use crate::{Error, Result};
@@ -10,6 +16,7 @@ use crate::{Error, Result};
 pub struct Vector<'a, T> {
     view: HipView<'a, T>,
     len: usize,
+    /// BLAS's increment: the step between elements. Never zero, and 1 if there are fewer than two elements.
     inc: isize,
 }
 
@@ -19,23 +26,28 @@ pub struct VectorMut<'a, T>(Vector<'a, T>);
 
 /// A vector as rocBLAS takes it.
 pub(super) struct RawVector<'a, T> {
+    /// The buffer's memory, which a call must claim for its stream.
     pub span: Span<'a>,
+    /// The element with the lowest address, whatever the sign of `inc`.
     pub data: *mut T,
     pub len: i32,
     pub inc: i32,
 }
 
 impl<'a, T: Pod> Vector<'a, T> {
-    /// `len` elements, `inc` apart, from the buffer's start.
+    /// `len` elements, `inc` apart, from the buffer's start. A negative increment gives the same elements, last first.
     ///
-    /// A negative increment gives the same elements, last first. Zero is refused.
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `inc` is zero, or if the elements reach past the end
+    /// of the buffer.
     pub fn new(buffer: &'a impl DevicePtr<T>, len: usize, inc: isize) -> Result<Self> {
         if inc == 0 {
             return Err(Error::invalid("a vector's increment must not be zero"));
         }
         let view = buffer.as_view();
         let needed = if len == 0 { 0 } else { (len as u128 - 1) * inc.unsigned_abs() as u128 + 1 };
-        fits(view.len(), needed, format_args!("a vector of {len} with increment {inc}"))?;
+        buffer_holds(view.len(), needed, format_args!("a vector of {len} with increment {inc}"))?;
         Ok(Self { view, len, inc: if len > 1 { inc } else { 1 } })
     }
 
@@ -49,7 +61,7 @@ impl<'a, T: Pod> Vector<'a, T> {
         self.len == 0
     }
 
-    /// The buffer, at whose start its elements begin.
+    /// The whole buffer. The vector's lowest element is the buffer's first.
     pub(super) fn view(&self) -> HipView<'a, T> {
         self.view
     }
@@ -59,21 +71,30 @@ impl<'a, T: Pod> Vector<'a, T> {
         Self { inc: self.inc.abs(), ..self }
     }
 
+    /// Converts the argument `name` for rocBLAS. Fails if it spans more than `i32::MAX` elements.
     #[inline]
     pub(super) fn raw(self, name: &str) -> Result<RawVector<'a, T>> {
-        // The last offset bounds the increment too, which is 1 where there is no second element.
-        int(name, self.len.saturating_sub(1) * self.inc.unsigned_abs() + 1)?;
+        // The extent bounds the length, and the increment too, which is 1 where there is no second element.
+        let extent = self.len.saturating_sub(1) * self.inc.unsigned_abs() + 1;
+        to_i32(name, extent)?;
         Ok(RawVector { span: self.view.span(), data: self.view.raw(), len: self.len as i32, inc: self.inc as i32 })
     }
 
+    /// Like [`raw`](Self::raw), and checks that the vector has `len` elements.
     #[inline]
-    pub(super) fn sized(self, name: &str, len: i32) -> Result<RawVector<'a, T>> {
-        self.raw(name).and_then(|vector| length(name, vector.len, len).map(|()| vector))
+    pub(super) fn raw_with_len(self, name: &str, len: i32) -> Result<RawVector<'a, T>> {
+        let vector = self.raw(name)?;
+        length(name, vector.len, len)?;
+        Ok(vector)
     }
 }
 
 impl<'a, T: Pod> VectorMut<'a, T> {
-    /// As [`Vector::new`].
+    /// Like [`Vector::new`], for a vector to write.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Vector::new`].
     pub fn new(buffer: &'a mut impl DevicePtrMut<T>, len: usize, inc: isize) -> Result<Self> {
         Vector::new(buffer, len, inc).map(Self)
     }
@@ -93,17 +114,19 @@ impl<'a, T: Pod> VectorMut<'a, T> {
         self.0
     }
 
-    /// The same vector for a shorter time, to pass to a call and keep.
+    /// Borrows the vector for a shorter time, so that it can be passed to a call and used again afterwards.
     pub fn reborrow(&mut self) -> VectorMut<'_, T> {
         VectorMut(self.0)
     }
 
+    /// See [`Vector::raw`].
     pub(super) fn raw(self, name: &str) -> Result<RawVector<'a, T>> {
         self.0.raw(name)
     }
 
-    pub(super) fn sized(self, name: &str, len: i32) -> Result<RawVector<'a, T>> {
-        self.0.sized(name, len)
+    /// See [`Vector::raw_with_len`].
+    pub(super) fn raw_with_len(self, name: &str, len: i32) -> Result<RawVector<'a, T>> {
+        self.0.raw_with_len(name, len)
     }
 }
 

@@ -4,7 +4,7 @@ use redroc_sys::hip::hipMemcpyKind;
 
 use super::{OwnedMatrix, RocSolver, raw};
 use crate::Result;
-use crate::blas::check::int;
+use crate::blas::check::to_i32;
 use crate::blas::operand::RawMatrix;
 use crate::blas::{Fill, Real, Scalar};
 use crate::hip::Rows;
@@ -13,7 +13,7 @@ use crate::matrix::Matrix;
 
 /// Whether its elements follow each other by columns, with no gaps.
 fn is_packed<T>(matrix: &RawMatrix<T>) -> bool {
-    let (run, runs) = matrix.form.stored(matrix.rows, matrix.cols);
+    let (run, runs) = matrix.form.swap_if_transposed(matrix.rows, matrix.cols);
     let by_columns = !matrix.form.transposed || run == 1 || runs == 1;
     by_columns && matrix.ld == run && (matrix.batch == 1 || matrix.stride == i64::from(run) * i64::from(runs))
 }
@@ -37,7 +37,7 @@ impl RocSolver {
             });
         }
         let op = if from.form.transposed == to.form.transposed { raw::PLAIN } else { raw::TRANSPOSE };
-        let (m, n) = to.form.stored(rows, cols);
+        let (m, n) = to.form.swap_if_transposed(rows, cols);
         // SAFETY: the corner lies within both.
         unsafe { raw::geam(self, op, op, m, n, &raw::one(), from, &T::zeroed(), from, to) }
     }
@@ -126,7 +126,7 @@ impl RocSolver {
 
     /// A single matrix of one column.
     pub(super) fn upload_column<T: Scalar>(&self, elements: &[T]) -> Result<OwnedMatrix<T>> {
-        self.upload(elements, (int("a", elements.len())?, 1), 1)
+        self.upload(elements, (to_i32("a", elements.len())?, 1), 1)
     }
 
     pub(super) fn download_reals<R: Real>(&self, a: &OwnedMatrix<R>) -> Result<Vec<f64>> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::blas::check::int;
+use crate::blas::check::to_i32;
 use crate::blas::operand::{Form, RawMatrix};
 use crate::hip::library::check::square;
 use crate::hip::{DevicePtr, HipSlice, HipStream, HipViewMut, Pod};
@@ -21,7 +21,7 @@ pub struct OwnedMatrix<T: Pod> {
 }
 
 impl<T: Pod> OwnedMatrix<T> {
-    /// Its shape and strides.
+    /// The shape and strides.
     pub fn layout(&self) -> Layout {
         Layout::col_major(self.size.0 as usize, self.size.1 as usize).batched(self.batch, self.member_len())
     }
@@ -53,7 +53,7 @@ impl<T: Pod> OwnedMatrix<T> {
         let len = rows.checked_mul(cols).and_then(|len| batch.checked_mul(len as usize)).ok_or_else(|| {
             Error::invalid(format!("a batch of {batch} {rows}×{cols} matrices is too large for rocSOLVER"))
         })?;
-        int("batch", batch)?;
+        to_i32("batch", batch)?;
         Ok(Self { buffer: stream.uninitialised(len)?, size, batch })
     }
 
@@ -113,6 +113,6 @@ impl<T: Pod> OwnedMatrix<T> {
         }
         let rows = rows.unwrap_or(operand.rows);
         let cols = cols.unwrap_or(operand.cols);
-        operand.shaped(name, rows, cols)
+        operand.require_shape(name, rows, cols)
     }
 }

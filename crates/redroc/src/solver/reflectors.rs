@@ -82,7 +82,7 @@ impl RocSolver {
     /// A β of zero is accepted. What underflowed to give it is far below the rounding errors of a moderate matrix.
     pub(super) fn doubtful<T: Scalar>(&self, betas: &RawMatrix<T>) -> Result<BTreeSet<usize>> {
         let limits = Limits::of::<T>();
-        let trusted = limits.least_plain_norm()..=limits.largest;
+        let trusted = limits.least_unscaled_norm()..=limits.largest;
         let is_doubtful = |beta: &T| *beta != T::zeroed() && !trusted.contains(&beta.__widen().l1_norm());
         let len = betas.rows.min(betas.cols) as usize;
         let betas = self.diagonals(betas)?;

@@ -1,4 +1,8 @@
 //! Asks hipBLASLt which kernels suit a product, and runs them.
+//!
+//! hipBLASLt calls a kernel with its launch settings an *algorithm*. [`HipBlasLt::search`] builds the descriptors of a
+//! [`Problem`], and gets a ranked list of algorithms from the library's heuristic. Each [`Algorithm`] keeps those
+//! descriptors, so [`HipBlasLt::run`] only has to supply buffers, scalars and workspace. `matmul` calls both.
 
 use std::ffi::c_void;
 use std::fmt;
@@ -8,7 +12,7 @@ use std::sync::{Arc, Weak};
 use redroc_sys::hipblaslt::{hipblasLtMatmulHeuristicResult_t, hipblasStatus_t};
 use smallvec::SmallVec;
 
-use super::handle::Lease;
+use super::handle::PooledHandle;
 use super::problem::Problem;
 use super::{Activation, Element, HipBlasLt, MatmulDesc, MatmulOptions, MatrixLayout};
 use crate::hip::call::Status;
@@ -23,16 +27,20 @@ const MAX_ALGORITHMS: usize = 256;
 /// It serves only the handle that found it, and only those types, layouts and epilogue.
 #[derive(Clone)]
 pub struct Algorithm {
-    plan: Arc<Plan>,
+    /// Shared by all the algorithms of one search.
+    descriptors: Arc<Descriptors>,
+    /// The heuristic's entry for this kernel: its identity and the size of its workspace.
     choice: hipblasLtMatmulHeuristicResult_t,
 }
 
-/// A product's descriptors.
-struct Plan {
+/// A problem, described for hipBLASLt.
+struct Descriptors {
     problem: Problem,
-    /// Its stream's lock guards `desc`, whose bias pointer each call sets.
-    handle: Weak<Lease>,
+    /// The handle that searched. Only it may run the algorithms, because each run sets the bias pointer in `desc`, and
+    /// the lock of that handle's stream is what guards it. The weak reference keeps the address from being reused.
+    handle: Weak<PooledHandle>,
     desc: MatmulDesc,
+    /// The layouts of a, b, c and d.
     layouts: [MatrixLayout; 4],
 }
 
@@ -42,12 +50,13 @@ impl Algorithm {
         self.choice.workspaceSize
     }
 
+    /// Checks that an algorithm which the caller supplied was found by the handle `lt`, for this `problem`.
     pub(super) fn check(&self, lt: &HipBlasLt, problem: &Problem) -> Result<()> {
-        if self.plan.handle.as_ptr() != Arc::as_ptr(&lt.handle) {
+        if self.descriptors.handle.as_ptr() != Arc::as_ptr(&lt.handle) {
             return Err(Error::invalid("`algorithm` was found by another handle"));
         }
-        if self.plan.problem != *problem {
-            let found = &self.plan.problem;
+        if self.descriptors.problem != *problem {
+            let found = &self.descriptors.problem;
             return Err(Error::invalid(format!("`algorithm` was found for other layouts, types or options: {found}")));
         }
         Ok(())
@@ -56,41 +65,17 @@ impl Algorithm {
 
 impl fmt::Debug for Algorithm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Algorithm({}; {} bytes of workspace)", self.plan.problem, self.workspace_bytes())
+        write!(f, "Algorithm({}; {} bytes of workspace)", self.descriptors.problem, self.workspace_bytes())
     }
 }
 
 impl HipBlasLt {
-    /// At least one algorithm, best first.
+    /// Up to `most` algorithms for the problem, best first. It is an error if there are none.
     pub(super) fn search(&self, problem: &Problem, most: usize) -> Result<Vec<Algorithm>> {
-        let &Problem { a, b, c, d, input, output, .. } = problem;
-        let layout = MatrixLayout::of;
-        // ReLU is a pass of our own.
-        let activation = if problem.activation == Activation::Relu { Activation::Identity } else { problem.activation };
-        let plan = Arc::new(Plan {
-            problem: *problem,
-            handle: Arc::downgrade(&self.handle),
-            desc: MatmulDesc::of(a.order, b.order, activation, problem.bias.then_some(output))?,
-            layouts: [layout(input, a)?, layout(input, b)?, layout(output, c)?, layout(output, d)?],
-        });
-        let [a, b, c, d] = plan.layouts.each_ref().map(MatrixLayout::as_raw);
-        let lt = self.handle.raw();
-        let desc = plan.desc.as_raw();
-        let pref = self.pref.as_raw();
-        let mut choices = vec![hipblasLtMatmulHeuristicResult_t::default(); most.clamp(1, MAX_ALGORITHMS)];
-        let room = choices.len() as i32;
-        let into = choices.as_mut_ptr();
-        let count = self.stream.submit(&self.handle, &[], || {
-            // SAFETY: the descriptors are live, the stream's lock guards the handle, and `into` has that room.
-            let count = unsafe {
-                get!(|count| hipblaslt::hipblasLtMatmulAlgoGetHeuristic(lt, desc, a, b, c, d, pref, room, into, count))
-            };
-            count.map_err(|error| self.explain(error))
-        })?;
-        choices.truncate(usize::try_from(count).unwrap_or(0));
-        choices.retain(|choice| choice.state.is_success());
+        let descriptors = Arc::new(self.describe(problem)?);
+        let choices = self.ask_heuristic(&descriptors, most.clamp(1, MAX_ALGORITHMS))?;
         if choices.is_empty() {
-            let gpu = self.gpu();
+            let gpu = self.processor();
             let bytes = self.pref.max_workspace_bytes();
             return Err(Error::new(
                 ErrorKind::Unsupported,
@@ -101,11 +86,59 @@ impl HipBlasLt {
                 ),
             ));
         }
-        Ok(choices.into_iter().map(|choice| Algorithm { plan: plan.clone(), choice }).collect())
+        Ok(choices.into_iter().map(|choice| Algorithm { descriptors: descriptors.clone(), choice }).collect())
     }
 
-    /// The arguments of a search were checked, so "invalid value" means that no kernels were loaded.
-    fn explain(&self, error: Error) -> Error {
+    fn describe(&self, problem: &Problem) -> Result<Descriptors> {
+        let &Problem { a, b, c, d, input, output, .. } = problem;
+        // ReLU is a separate pass, in `relu`, so the product's kernel must not apply it.
+        let activation = if problem.activation == Activation::Relu { Activation::Identity } else { problem.activation };
+        let bias_type = problem.fused_bias.then_some(output);
+        Ok(Descriptors {
+            problem: *problem,
+            handle: Arc::downgrade(&self.handle),
+            desc: MatmulDesc::of(a.order, b.order, activation, bias_type)?,
+            layouts: [
+                MatrixLayout::of(input, a)?,
+                MatrixLayout::of(input, b)?,
+                MatrixLayout::of(output, c)?,
+                MatrixLayout::of(output, d)?,
+            ],
+        })
+    }
+
+    /// The usable entries among the heuristic's best `most`.
+    fn ask_heuristic(&self, descriptors: &Descriptors, most: usize) -> Result<Vec<hipblasLtMatmulHeuristicResult_t>> {
+        let [a, b, c, d] = descriptors.layouts.each_ref().map(MatrixLayout::as_raw);
+        let mut choices = vec![hipblasLtMatmulHeuristicResult_t::default(); most];
+        let count = self.stream.submit(&self.handle, &[], || {
+            // SAFETY: the descriptors are live, the stream's lock guards the handle, and `choices` has `most` entries.
+            let count = unsafe {
+                get!(|count| hipblaslt::hipblasLtMatmulAlgoGetHeuristic(
+                    self.handle.raw(),
+                    descriptors.desc.as_raw(),
+                    a,
+                    b,
+                    c,
+                    d,
+                    self.pref.as_raw(),
+                    most as i32,
+                    choices.as_mut_ptr(),
+                    count
+                ))
+            };
+            count.map_err(|error| self.explain_search_error(error))
+        })?;
+
+        choices.truncate(usize::try_from(count).unwrap_or(0));
+        choices.retain(|choice| choice.state.is_success());
+        Ok(choices)
+    }
+
+    /// Replaces the heuristic's "invalid value" error, and passes any other error on.
+    ///
+    /// The arguments of a search have been checked, so that status means that the library loaded no kernels.
+    fn explain_search_error(&self, error: Error) -> Error {
         let status = hipblasStatus_t::HIPBLAS_STATUS_INVALID_VALUE;
         if error.status() != Some(status.0 as i32) {
             return error;
@@ -113,13 +146,14 @@ impl HipBlasLt {
         let advice = format!(
             "hipBLASLt has no kernels for {}, or cannot read them. Install a build that has this GPU, \
              name its kernels' folder in `HIPBLASLT_TENSILE_LIBPATH`, or use rocBLAS",
-            self.gpu()
+            self.processor()
         );
         let call = "hipblasLtMatmulAlgoGetHeuristic";
         Error::from_status(ErrorKind::Unsupported, call, status.0 as i32, status.name(), &advice)
     }
 
-    fn gpu(&self) -> &str {
+    /// The GPU's processor, such as `gfx1100`.
+    fn processor(&self) -> &str {
         self.stream.context().properties().arch.processor()
     }
 
@@ -136,21 +170,25 @@ impl HipBlasLt {
         d: HipView<D>,
         options: &MatmulOptions<D>,
     ) -> Result<()> {
-        let Plan { problem, desc, layouts, .. } = &*algorithm.plan;
-        let [a, b] = if problem.swapped { [b, a] } else { [a, b] };
+        let Descriptors { problem, desc, layouts, .. } = &*algorithm.descriptors;
+        let [a, b] = if problem.transposed { [b, a] } else { [a, b] };
         let c = options.c.map_or(d, |c| c.view);
-        let bias = options.bias.filter(|_| problem.bias).map(|bias| bias.values);
-        // The allocator keeps freed blocks in stream order, so the next product gets this one again.
-        let bytes = algorithm.workspace_bytes();
-        let workspace = (bytes > 0).then(|| self.stream.uninitialised::<u8>(bytes)).transpose()?;
+        let bias = options.bias.filter(|_| problem.fused_bias).map(|bias| bias.values);
+
+        // The allocator keeps freed blocks in stream order, so the next product gets the same block again.
+        let workspace_bytes = algorithm.workspace_bytes();
+        let workspace =
+            if workspace_bytes > 0 { Some(self.stream.uninitialised::<u8>(workspace_bytes)?) } else { None };
         let workspace = workspace.as_ref().map(DevicePtr::as_view);
 
         let mut buffers = SmallVec::<[_; 6]>::from_iter([a.span(), b.span(), c.span(), d.span()]);
-        buffers.extend(bias.map(|view| view.span()).into_iter().chain(workspace.map(|view| view.span())));
-        let [a_layout, b_layout, c_layout, d_layout] = layouts.each_ref().map(MatrixLayout::as_raw);
-        // An empty sum is zero, whatever scales it.
+        buffers.extend(bias.map(|view| view.span()));
+        buffers.extend(workspace.map(|view| view.span()));
+
+        // With an empty inner dimension a·b is zero, even if alpha is infinite or NaN.
         let alpha = if problem.a.cols == 0 { 0.0 } else { options.alpha };
         let beta = options.beta;
+        let [a_layout, b_layout, c_layout, d_layout] = layouts.each_ref().map(MatrixLayout::as_raw);
         self.stream.submit(&self.handle, &buffers, || {
             if let Some(bias) = bias {
                 // SAFETY: only this handle uses the descriptor, and its stream is locked.
@@ -174,7 +212,7 @@ impl HipBlasLt {
                     d_layout,
                     &algorithm.choice.algo,
                     workspace.map_or(null_mut(), |view| view.raw()),
-                    bytes,
+                    workspace_bytes,
                     self.stream.as_raw(),
                 ))
             }

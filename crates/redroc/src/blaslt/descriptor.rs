@@ -1,4 +1,8 @@
-//! hipBLASLt's descriptors, owned.
+//! Owners of hipBLASLt's three descriptors: the opaque objects through which a product is described to the library.
+//!
+//! A product needs a [`MatrixLayout`] for each of its four matrices and one [`MatmulDesc`]. The search for a kernel
+//! also takes a [`MatmulPref`]. `algorithm` builds them for `matmul`, and they are public for users of the raw
+//! functions. Each is created, given its attributes one by one, and destroyed when it is dropped.
 
 use std::ffi::c_void;
 
@@ -18,8 +22,14 @@ use crate::hip::loading::load;
 use crate::matrix::{Layout, Order};
 use crate::{Error, Result};
 
-/// Sets an attribute. It needs an `unsafe` block, and a value of the attribute's type.
-macro_rules! set {
+/// `HIPBLAS_OP_N`. No hipBLASLt function names that enum in its signature, so the bindings lack it.
+const OP_NONE: u32 = 111;
+/// `HIPBLAS_OP_T`.
+const OP_TRANSPOSE: u32 = 112;
+
+/// Calls a `…SetAttribute` function with the address and size of a value. It needs an `unsafe` block, and the value
+/// must have the attribute's C type.
+macro_rules! set_attribute {
     ($function:ident($handle:expr, $attribute:expr, $value:expr)) => {{
         let value = $value;
         call!(hipblaslt::$function($handle.raw(), $attribute, (&raw const value).cast(), size_of_val(&value)))
@@ -35,24 +45,32 @@ impl MatrixLayout {
     ///
     /// hipBLASLt multiplies column-major matrices, so a row-major one is described as its transpose.
     /// [`MatmulDesc::new`] undoes that for the two factors.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if a size or stride is above 2³¹ − 1, or if the leading
+    /// dimension is shorter than a column (a row, if row-major). [`Unavailable`](crate::ErrorKind::Unavailable) if
+    /// hipBLASLt is not installed.
     pub fn new<T: Element>(layout: Layout) -> Result<Self> {
         Self::of(T::TYPE, layout)
     }
 
+    /// Like [`new`](Self::new), with the element type as a value.
     pub(super) fn of(element: DataType, layout: Layout) -> Result<Self> {
-        let narrow = |name: &str, value: usize| {
+        let to_i32 = |name: &str, value: usize| {
             i32::try_from(value)
                 .map_err(|_| Error::invalid(format!("MatrixLayout: {name} is {value}, but at most 2³¹ − 1 fits")))
         };
         let (rows, cols) = layout.runs();
-        let rows = narrow("a dimension", rows)?;
-        let cols = narrow("a dimension", cols)?;
-        let ld = narrow("`ld`", layout.ld)?;
-        let batch = narrow("`batch`", layout.batch)?;
-        let stride = i64::from(narrow("`stride`", layout.stride)?);
+        let rows = to_i32("a dimension", rows)?;
+        let cols = to_i32("a dimension", cols)?;
+        let ld = to_i32("`ld`", layout.ld)?;
+        let batch = to_i32("`batch`", layout.batch)?;
+        let stride = i64::from(to_i32("`stride`", layout.stride)?);
         if ld < rows {
             return Err(Error::invalid(format!("MatrixLayout: `ld` must be at least {rows}, not {ld}")));
         }
+
         load(&LIBRARY)?;
         // SAFETY: the call writes only its result, which nothing else owns.
         let handle = unsafe {
@@ -61,12 +79,13 @@ impl MatrixLayout {
                 hipblasLtMatrixLayoutDestroy
             )
         }?;
+
         let count = LayoutAttribute::HIPBLASLT_MATRIX_LAYOUT_BATCH_COUNT;
         let offset = LayoutAttribute::HIPBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET;
         // SAFETY: the layout is live and not yet shared, and the count is an `int32_t`.
-        unsafe { set!(hipblasLtMatrixLayoutSetAttribute(handle, count, batch)) }?;
-        // SAFETY: as above, and the offset is an `int64_t`.
-        unsafe { set!(hipblasLtMatrixLayoutSetAttribute(handle, offset, stride)) }?;
+        unsafe { set_attribute!(hipblasLtMatrixLayoutSetAttribute(handle, count, batch)) }?;
+        // SAFETY: the layout is live and not yet shared, and the offset is an `int64_t`.
+        unsafe { set_attribute!(hipblasLtMatrixLayoutSetAttribute(handle, offset, stride)) }?;
         Ok(Self(handle))
     }
 
@@ -76,7 +95,8 @@ impl MatrixLayout {
     }
 }
 
-/// A product's transposes and epilogue: an owned `hipblasLtMatmulDesc_t`. It sums and scales in `f32`.
+/// A product's transposes and its *epilogue*, the bias and activation that follow the sums: an owned
+/// `hipblasLtMatmulDesc_t`. The sums and the scale factors are `f32`.
 #[derive(Debug)]
 pub struct MatmulDesc(Handle<hipblasLtMatmulDescOpaque_t, hipblasStatus_t>);
 
@@ -84,17 +104,25 @@ impl MatmulDesc {
     /// Describes a product of factors in these orders, with a column-major result.
     ///
     /// The activation is hipBLASLt's own, whose ReLU turns a NaN into zero.
+    ///
+    /// # Errors
+    ///
+    /// [`Unavailable`](crate::ErrorKind::Unavailable) if hipBLASLt is not installed.
     pub fn new(a: Order, b: Order, activation: Activation) -> Result<Self> {
         Self::of(a, b, activation, None)
     }
 
+    /// Like [`new`](Self::new), and adds a bias of this type to the epilogue. [`set_bias`](Self::set_bias) gives its
+    /// address later.
     pub(super) fn of(a: Order, b: Order, activation: Activation, bias: Option<DataType>) -> Result<Self> {
-        let sums = hipblasComputeType_t::HIPBLAS_COMPUTE_32F;
-        let scalars = hipDataType::HIP_R_32F;
+        let compute_type = hipblasComputeType_t::HIPBLAS_COMPUTE_32F;
+        let scale_type = hipDataType::HIP_R_32F;
         load(&LIBRARY)?;
         // SAFETY: the call writes only its result, which nothing else owns.
-        let handle =
-            unsafe { create!(hipblaslt::hipblasLtMatmulDescCreate(sums, scalars), hipblasLtMatmulDescDestroy) }?;
+        let handle = unsafe {
+            create!(hipblaslt::hipblasLtMatmulDescCreate(compute_type, scale_type), hipblasLtMatmulDescDestroy)
+        }?;
+
         let epilogue = match (activation, bias) {
             (Activation::Identity, None) => hipblasLtEpilogue_t::HIPBLASLT_EPILOGUE_DEFAULT,
             (Activation::Identity, Some(_)) => hipblasLtEpilogue_t::HIPBLASLT_EPILOGUE_BIAS,
@@ -103,28 +131,30 @@ impl MatmulDesc {
             (Activation::Gelu, None) => hipblasLtEpilogue_t::HIPBLASLT_EPILOGUE_GELU,
             (Activation::Gelu, Some(_)) => hipblasLtEpilogue_t::HIPBLASLT_EPILOGUE_GELU_BIAS,
         };
-        // `HIPBLAS_OP_N` and `HIPBLAS_OP_T`, which no hipBLASLt function names in its signature.
-        let operation = |order| if order == Order::ColMajor { 111 } else { 112 };
+        // A row-major factor is described by its transpose, which the product must transpose again.
+        let operation = |order| if order == Order::ColMajor { OP_NONE } else { OP_TRANSPOSE };
         let attributes = [
             (DescAttribute::HIPBLASLT_MATMUL_DESC_TRANSA, operation(a)),
             (DescAttribute::HIPBLASLT_MATMUL_DESC_TRANSB, operation(b)),
             (DescAttribute::HIPBLASLT_MATMUL_DESC_EPILOGUE, epilogue.0),
         ];
-        let bias = bias.map(|element| (DescAttribute::HIPBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, element.raw.0));
-        for (attribute, value) in attributes.into_iter().chain(bias) {
+        let bias_type = bias.map(|element| (DescAttribute::HIPBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, element.raw.0));
+        for (attribute, value) in attributes.into_iter().chain(bias_type) {
             // SAFETY: the descriptor is live and not yet shared, and each of these is a 32-bit enum.
-            unsafe { set!(hipblasLtMatmulDescSetAttribute(handle, attribute, value)) }?;
+            unsafe { set_attribute!(hipblasLtMatmulDescSetAttribute(handle, attribute, value)) }?;
         }
         Ok(Self(handle))
     }
 
+    /// Sets the device address of the bias, for the products that follow.
+    ///
     /// # Safety
     ///
     /// No other thread may be using the descriptor.
     pub(super) unsafe fn set_bias(&self, bias: *mut c_void) -> Result<()> {
         let attribute = DescAttribute::HIPBLASLT_MATMUL_DESC_BIAS_POINTER;
         // SAFETY: the caller has the descriptor to itself, and the pointer is only stored.
-        unsafe { set!(hipblasLtMatmulDescSetAttribute(self.0, attribute, bias)) }
+        unsafe { set_attribute!(hipblasLtMatmulDescSetAttribute(self.0, attribute, bias)) }
     }
 
     /// The descriptor, which lives as long as `self`.
@@ -142,6 +172,10 @@ pub struct MatmulPref {
 
 impl MatmulPref {
     /// Allows kernels that need up to this many bytes of workspace.
+    ///
+    /// # Errors
+    ///
+    /// [`Unavailable`](crate::ErrorKind::Unavailable) if hipBLASLt is not installed.
     pub fn new(max_workspace: usize) -> Result<Self> {
         load(&LIBRARY)?;
         // SAFETY: the call writes only its result, which nothing else owns.
@@ -149,7 +183,7 @@ impl MatmulPref {
             unsafe { create!(hipblaslt::hipblasLtMatmulPreferenceCreate(), hipblasLtMatmulPreferenceDestroy) }?;
         let attribute = PrefAttribute::HIPBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES;
         // SAFETY: the preference is live and not yet shared, and the limit is a `uint64_t`.
-        unsafe { set!(hipblasLtMatmulPreferenceSetAttribute(handle, attribute, max_workspace as u64)) }?;
+        unsafe { set_attribute!(hipblasLtMatmulPreferenceSetAttribute(handle, attribute, max_workspace as u64)) }?;
         Ok(Self { handle, max_workspace })
     }
 

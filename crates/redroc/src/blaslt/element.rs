@@ -1,30 +1,38 @@
-//! The types of a matrix's elements.
+//! The element types that hipBLASLt multiplies, behind the sealed trait [`Element`].
+//!
+//! The hidden supertrait [`Sealed`] gives generic code hipBLASLt's name for the type, and what the bias and ReLU passes
+//! need.
 
 use half::{bf16, f16};
 use redroc_sys::hip::hipDataType;
 
 use crate::hip::Pod;
 
-/// An element type, as a value.
+/// An element type as a value, so that it can be part of a cache key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct DataType {
     pub(super) raw: hipDataType,
+    /// The Rust name, for messages.
     pub(super) name: &'static str,
 }
 
+/// The private part of [`Element`]. A `T: Element` bound brings its items into scope in other crates, so those that
+/// could clash with the user's own start with `__`.
 pub trait Sealed {
     const TYPE: DataType;
     const __ONE: Self;
-    /// The C++ name of its kernel in `relu.hip`.
+    /// The C++ name of the type's kernel in `relu.hip`. Its template arguments are an unsigned integer of the same
+    /// size, and the bits of the type's infinity.
     const __RELU_KERNEL: &str;
 
-    /// Whether it has a minus sign, and is no NaN.
+    /// Whether the sign bit is set and the value is not a NaN. ReLU replaces exactly these values by zero.
     fn __is_negative(&self) -> bool;
 }
 
 /// What hipBLASLt multiplies: `f32`, [`f16`](struct@f16) and [`bf16`]. Sums are always kept in `f32`.
 pub trait Element: Pod + Sealed {}
 
+/// Implements [`Element`] for each row `type: hipBLASLt's name, the number one, ReLU kernel;`.
 macro_rules! elements {
     ($($type:ident: $raw:ident, $one:expr, $relu:literal;)*) => {$(
         impl Sealed for $type {

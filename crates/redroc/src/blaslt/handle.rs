@@ -1,7 +1,9 @@
-//! The library's handles, which are kept for reuse and never destroyed.
+//! A pool of hipBLASLt's handles, which are kept for reuse and never destroyed.
 //!
-//! `hipblasLtCreate` and `hipblasLtDestroy` end the process if a HIP call fails inside them: when
-//! memory is short, after a kernel fault, or during a capture. A drop cannot rule those out.
+//! `hipblasLtCreate` and `hipblasLtDestroy` end the process if a HIP call fails inside them: when memory is short,
+//! after a kernel fault, or during a capture. A drop cannot rule those cases out, so a [`PooledHandle`] goes back to
+//! the pool when it is dropped. Before a new handle is created, [`try_allocation`] makes the same HIP calls, so that a
+//! failure becomes an error.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -15,27 +17,36 @@ use crate::hip::call::forget_last_error;
 use crate::hip::{DeviceAddress, HipStream};
 
 /// No less than the device memory that `hipblasLtCreate` allocates and clears, which is 25 MiB.
-const FOOTPRINT: usize = 26 << 20;
+const HANDLE_MEMORY_BYTES: usize = 26 << 20;
 
-/// The GPU and address of each handle that is not in use.
-static IDLE: Mutex<Vec<(usize, usize)>> = Mutex::new(Vec::new());
+/// The handles that are not in use, on all GPUs.
+static IDLE: Mutex<Vec<IdleHandle>> = Mutex::new(Vec::new());
 
-/// The sole use of a handle. Kernels write to its memory, so their stream must hold it until they end.
-#[derive(Debug)]
-pub(super) struct Lease {
+struct IdleHandle {
+    /// The GPU that holds the handle's memory.
     ordinal: usize,
     address: usize,
 }
 
-impl Lease {
+/// The exclusive use of one of the pool's handles.
+///
+/// Kernels write to the handle's device memory, so their stream must keep this value alive until they end.
+#[derive(Debug)]
+pub(super) struct PooledHandle {
+    /// The GPU that holds the handle's memory.
+    ordinal: usize,
+    /// The handle's pointer as an integer, which is `Send` and `Sync`.
+    address: usize,
+}
+
+impl PooledHandle {
+    /// Takes an idle handle of the stream's GPU, or creates a handle if there is none.
     pub fn new(stream: &Arc<HipStream>) -> Result<Self> {
         crate::hip::loading::load(&hipblaslt::LIBRARY)?;
         let ordinal = stream.context().ordinal();
-        let take = || {
-            let mut idle = IDLE.lock();
-            idle.iter().position(|&(gpu, _)| gpu == ordinal).map(|index| idle.swap_remove(index).1)
-        };
-        let address = stream.context().with_retry(|| stream.exclusively(&[], || take().map_or_else(create, Ok)))?;
+        let take_or_create = || take_idle(ordinal).map_or_else(create, Ok);
+        // `exclusively` refuses a stream that is capturing. `with_retry` frees cached memory if there is too little.
+        let address = stream.context().with_retry(|| stream.exclusively(&[], take_or_create))?;
         Ok(Self { ordinal, address })
     }
 
@@ -44,32 +55,42 @@ impl Lease {
     }
 }
 
-impl Drop for Lease {
+impl Drop for PooledHandle {
     fn drop(&mut self) {
-        IDLE.lock().push((self.ordinal, self.address));
+        IDLE.lock().push(IdleHandle { ordinal: self.ordinal, address: self.address });
     }
 }
 
-/// Makes a handle for the current GPU.
+/// Removes a handle of this GPU from the pool, and returns its address.
+fn take_idle(ordinal: usize) -> Option<usize> {
+    let mut idle = IDLE.lock();
+    let index = idle.iter().position(|handle| handle.ordinal == ordinal)?;
+    Some(idle.swap_remove(index).address)
+}
+
+/// Creates a handle for the current GPU, and returns its address.
 fn create() -> Result<usize> {
-    /// So that two handles do not count on the same free memory.
+    /// Held from the trial allocation to the real one, so that two threads do not count on the same free memory.
     static CREATING: Mutex<()> = Mutex::new(());
-    let _alone = CREATING.lock();
-    rehearse().inspect_err(|_| forget_last_error())?;
+    let _guard = CREATING.lock();
+
+    try_allocation().inspect_err(|_| forget_last_error())?;
     // SAFETY: the only argument is the result's place.
     let raw: *mut c_void = unsafe { get!(|raw| hipblaslt::hipblasLtCreate(raw)) }?;
+
     // The library clears its memory on the null stream, which other streams do not wait for.
     // SAFETY: the null stream always exists.
     unsafe { call!(hip::hipStreamSynchronize(null_mut())) }?;
     Ok(raw.expose_provenance())
 }
 
-/// Makes the HIP calls that `hipblasLtCreate` will make, here where a failure is only an error.
-fn rehearse() -> Result<()> {
+/// Allocates and clears device memory as `hipblasLtCreate` will, and frees it. Here a failure is only an error.
+fn try_allocation() -> Result<()> {
     // SAFETY: the call writes only its result.
-    let memory: *mut c_void = unsafe { get!(|memory| hip::hipMalloc(memory, FOOTPRINT)) }?;
+    let memory: *mut c_void = unsafe { get!(|memory| hip::hipMalloc(memory, HANDLE_MEMORY_BYTES)) }?;
     // SAFETY: these bytes were just allocated.
-    let cleared = unsafe { call!(hip::hipMemset(memory, 0, 4)) };
+    let cleared = unsafe { call!(hip::hipMemset(memory, 0, size_of::<u32>())) };
     // SAFETY: nothing else knows the address, and the call waits for the clearing.
-    cleared.and(unsafe { call!(hip::hipFree(memory)) })
+    let freed = unsafe { call!(hip::hipFree(memory)) };
+    cleared.and(freed)
 }

@@ -1,4 +1,13 @@
-//! The handle, and the product in one call.
+//! [`HipBlasLt`], and the steps of its `matmul`.
+//!
+//! A product takes up to three passes over `d`:
+//!
+//! 1. If the kernels cannot add the bias in the direction that it has, `beta·c + bias` is stored in `d` first.
+//! 2. hipBLASLt's kernel computes the product, with any other bias and with GELU. Searching for that kernel is slow, so
+//!    the handle caches the choice for each [`Problem`].
+//! 3. ReLU is applied by a kernel of this crate, which keeps NaNs.
+//!
+//! Checks, the search and compilation all come before the first pass, so that a refused call leaves `d` unchanged.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -7,7 +16,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use redroc_sys::hipblaslt::hipblasLtHandle_t;
 
-use super::handle::Lease;
+use super::handle::PooledHandle;
 use super::options::Bias;
 use super::problem::Problem;
 use super::{Activation, Algorithm, Element, MatmulOptions, MatmulPref};
@@ -16,35 +25,47 @@ use crate::hip::library::own_kernels::OwnKernels;
 use crate::hip::{HipStream, HipViewMut};
 use crate::matrix::{Layout, Matrix, MatrixMut, Order};
 
-const DEFAULT_WORKSPACE: usize = 32 << 20;
-/// The cache starts again at this size, so that shapes that never repeat cannot fill memory.
+const DEFAULT_WORKSPACE_BYTES: usize = 32 << 20;
+/// The cache is emptied when it reaches this size, so that shapes that never repeat cannot fill memory.
 const MAX_CACHED: usize = 1024;
 
 /// hipBLASLt on one stream.
 ///
-/// Calls enqueue their work and return. Clones share the handle and its choices of kernel, as may
-/// threads, and it may be dropped while its work runs. Calls are refused while the stream is capturing.
+/// Calls enqueue their work and return. Clones share the handle and its choices of kernel, and threads may
+/// share it too. It may be dropped while its work runs. Calls are refused while the stream is capturing.
 ///
 /// Each handle has 25 MiB of device memory. A dropped handle's memory goes to the next handle on
 /// that GPU, and is not freed.
 #[derive(Clone)]
 pub struct HipBlasLt {
     pub(super) stream: Arc<HipStream>,
-    pub(super) handle: Arc<Lease>,
+    pub(super) handle: Arc<PooledHandle>,
     pub(super) pref: Arc<MatmulPref>,
+    /// hipBLASLt's first choice of kernel for each problem seen so far.
     cache: Arc<Mutex<HashMap<Problem, Algorithm>>>,
+    /// The kernels of `relu.hip` that have been compiled so far.
     pub(super) own_kernels: Arc<OwnKernels>,
 }
 
 impl HipBlasLt {
     /// A handle whose kernels may use up to 32 MiB of workspace.
+    ///
+    /// # Errors
+    ///
+    /// - [`Unavailable`](crate::ErrorKind::Unavailable) if hipBLASLt is not installed.
+    /// - [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the GPU has no room for the handle's 25 MiB.
+    /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) while the stream is capturing.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
-        Self::with_pref(MatmulPref::new(DEFAULT_WORKSPACE)?, stream)
+        Self::with_pref(MatmulPref::new(DEFAULT_WORKSPACE_BYTES)?, stream)
     }
 
     /// A handle that chooses its kernels within `pref`.
+    ///
+    /// # Errors
+    ///
+    /// As for [`new`](Self::new).
     pub fn with_pref(pref: MatmulPref, stream: Arc<HipStream>) -> Result<Self> {
-        let handle = Lease::new(&stream).map_err(|error| error.while_("creating a hipBLASLt handle"))?;
+        let handle = PooledHandle::new(&stream).map_err(|error| error.while_("creating a hipBLASLt handle"))?;
         Ok(Self {
             stream,
             handle: Arc::new(handle),
@@ -77,8 +98,16 @@ impl HipBlasLt {
     /// used for the whole batch. `D` is usually `T`. There are also kernels from the half types to
     /// `f32`, though not for every result with fewer than 8 rows or columns.
     ///
-    /// The error is [`Unsupported`](crate::ErrorKind::Unsupported) if hipBLASLt finds no algorithm
-    /// for the product, or has no kernels for the GPU.
+    /// # Errors
+    ///
+    /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the shapes, the batch sizes or the length of the
+    ///   bias do not agree, or if `c` and `d` differ in order. Also if a matrix spans 2 GiB or more, a leading
+    ///   dimension is above 4 MiB, a dimension or stride is above 2³¹ − 1, or the batch has more than 65,535 matrices.
+    /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the given algorithm was found by another handle or
+    ///   for another product, if the GPU cannot reach a buffer, or while the stream is capturing.
+    /// - [`Unsupported`](crate::ErrorKind::Unsupported) if hipBLASLt finds no algorithm for the product, or has no
+    ///   kernels for the GPU.
+    /// - [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the workspace cannot be allocated.
     pub fn matmul<T: Element, D: Element>(
         &self,
         a: Matrix<T>,
@@ -93,6 +122,10 @@ impl HipBlasLt {
     ///
     /// [`matmul`](Self::matmul) takes hipBLASLt's first choice, unless [`MatmulOptions::algorithm`]
     /// names one of these. The list is empty only if `most` is zero or `d` is empty.
+    ///
+    /// # Errors
+    ///
+    /// As for [`matmul`](Self::matmul), in what concerns the shapes, the limits, a capture and the lack of kernels.
     pub fn algorithms<T: Element, D: Element>(
         &self,
         a: Matrix<T>,
@@ -109,6 +142,7 @@ impl HipBlasLt {
         })
     }
 
+    /// The body of [`matmul`](Self::matmul).
     fn multiply<T: Element, D: Element>(
         &self,
         a: Matrix<T>,
@@ -118,42 +152,63 @@ impl HipBlasLt {
     ) -> Result<()> {
         let Some(problem) = Problem::new::<T, D>(a.layout(), b.layout(), d.layout(), &options)? else { return Ok(()) };
         let algorithm = match options.algorithm {
-            Some(algorithm) => algorithm.check(self, &problem).map(|()| algorithm.clone())?,
-            None => self.cached(&problem)?,
+            Some(algorithm) => {
+                algorithm.check(self, &problem)?;
+                algorithm.clone()
+            }
+            None => self.first_choice(&problem)?,
         };
+
         // A failure to compile must come before `d` changes.
         let has_relu = problem.activation == Activation::Relu;
         let relu_kernel = if has_relu { self.relu_kernel::<D>()? } else { None };
-        if let Some(bias) = options.bias.filter(|_| !problem.bias) {
-            // A buffer that is out of reach must be refused before `d` changes.
+
+        if let Some(bias) = options.bias
+            && !problem.fused_bias
+        {
+            // The bias pass does not touch `a` or `b`. If the GPU cannot reach them, this empty call fails before `d`
+            // changes.
             self.stream.exclusively(&[a.view.span(), b.view.span()], || Ok(()))?;
-            self.spread(bias, d.reborrow(), options)?;
+            self.store_bias(bias, d.reborrow(), options)?;
             options = options.accumulate(1.0);
         }
+
         // SAFETY: the algorithm is this handle's, for the problem that these arguments make.
         unsafe { self.run(&algorithm, [a.view, b.view], d.as_matrix().view, &options) }?;
-        if !has_relu {
-            return Ok(());
+
+        if has_relu {
+            // SAFETY: the kernel is for `D`, and the problem was made from `d`.
+            unsafe { self.relu(relu_kernel.as_ref(), HipViewMut(d.into_matrix().view), problem.d) }?;
         }
-        // SAFETY: the kernel is for `D`, and the problem was made from `d`.
-        unsafe { self.relu(relu_kernel.as_ref(), HipViewMut(d.into_matrix().view), problem.d) }
+        Ok(())
     }
 
-    /// Stores `beta·c + bias` in `d`, for a bias that the kernels cannot add: it is a product with ones.
-    fn spread<D: Element>(&self, bias: Bias<D>, d: MatrixMut<D>, options: MatmulOptions<D>) -> Result<()> {
-        let Layout { rows, cols, .. } = d.layout();
-        let mut ones = self.stream.uninitialised(d.layout().runs().0)?;
+    /// Stores `beta·c + bias` in `d`, for a bias that the kernels cannot add.
+    ///
+    /// The bias, repeated over `d`, is the outer product of its values and a vector of ones. So this is a plain product
+    /// with an inner dimension of 1.
+    fn store_bias<D: Element>(&self, bias: Bias<D>, d: MatrixMut<D>, options: MatmulOptions<D>) -> Result<()> {
+        // The bias lies across the contiguous direction of `d`, so the ones lie along it.
+        let (contiguous_len, _) = d.layout().runs();
+        let mut ones = self.stream.uninitialised(contiguous_len)?;
         self.stream.fill(&mut ones, D::__ONE)?;
         let ones = ones.slice(..)?;
-        let (column, row) = if bias.order == Order::ColMajor { (bias.values, ones) } else { (ones, bias.values) };
+
+        let (column, row) = match bias.order {
+            Order::ColMajor => (bias.values, ones),
+            Order::RowMajor => (ones, bias.values),
+        };
+        let Layout { rows, cols, .. } = d.layout();
         let a = Matrix::new(&column, Layout::row_major(rows, 1))?;
         let b = Matrix::new(&row, Layout::col_major(1, cols))?;
-        let plain =
+        let only_beta_c =
             MatmulOptions { alpha: 1.0, bias: None, activation: Activation::Identity, algorithm: None, ..options };
-        self.multiply(a, b, d, plain)
+        self.multiply(a, b, d, only_beta_c)
     }
 
-    fn cached(&self, problem: &Problem) -> Result<Algorithm> {
+    /// hipBLASLt's best algorithm for the problem, from the cache if it is there. The cache is not locked during a
+    /// search.
+    fn first_choice(&self, problem: &Problem) -> Result<Algorithm> {
         if let Some(algorithm) = self.cache.lock().get(problem) {
             return Ok(algorithm.clone());
         }

@@ -30,6 +30,14 @@
 //! does not cover, [`MatrixLayout`], [`MatmulDesc`] and [`MatmulPref`] own the descriptors that the
 //! functions of [`sys::hipblaslt`](crate::sys::hipblaslt) take.
 
+// A call to `matmul` (in `matmul`) takes these steps:
+//
+// 1. `problem` checks the operands and `options`, and restates the product with a column-major result.
+// 2. `algorithm` asks hipBLASLt which kernel suits that problem, through the owned descriptors of `descriptor`. The
+//    answer is cached.
+// 3. `algorithm` runs the kernel, on a library handle from the pool in `handle`.
+// 4. `relu` applies ReLU, if that is the activation.
+
 mod algorithm;
 mod descriptor;
 mod element;
@@ -46,6 +54,7 @@ pub use element::Element;
 pub use matmul::HipBlasLt;
 pub use options::{Activation, MatmulOptions};
 
+// Fails to compile if a public type stops being `Send` and `Sync`.
 const _: () = {
     const fn shareable<T: Send + Sync>() {}
     shareable::<(HipBlasLt, Algorithm, MatrixLayout, MatmulDesc, MatmulPref, MatmulOptions<f32>)>();

@@ -1,4 +1,6 @@
-//! What a product does besides multiplying.
+//! [`MatmulOptions`]: everything in `d = activation(alpha·a·b + beta·c + bias)` apart from `a`, `b` and `d`.
+//!
+//! The builder only records the values. `problem` checks them against the operands when the product is run.
 
 use super::{Algorithm, Element};
 use crate::hip::{DevicePtr, HipView};
@@ -23,16 +25,20 @@ pub enum Activation {
 pub struct MatmulOptions<'a, T> {
     pub(super) alpha: f32,
     pub(super) beta: f32,
+    /// The matrix that `beta` scales. `None` means the old contents of `d`.
     pub(super) c: Option<Matrix<'a, T>>,
     pub(super) bias: Option<Bias<'a, T>>,
     pub(super) activation: Activation,
+    /// The kernel to run. `None` means hipBLASLt's first choice.
     pub(super) algorithm: Option<&'a Algorithm>,
 }
 
+/// A vector that is added to every column, or to every row, of the result.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Bias<'a, T> {
     pub values: HipView<'a, T>,
-    /// The order in which the values lie along a contiguous run of `d`, as the kernels need.
+    /// The storage order of `d` in which hipBLASLt's kernels can add this bias: column-major for one value per row, and
+    /// row-major for one value per column. The kernels add it along the contiguous direction only.
     pub order: Order,
 }
 
@@ -59,7 +65,7 @@ impl<'a, T: Element> MatmulOptions<'a, T> {
 
     /// Adds `bias[j]` to all of column `j`, as a linear layer does, in place of any other bias.
     ///
-    /// It is part of the product's kernel if `d` is row-major. Otherwise a pass before that one
+    /// It is part of the product's kernel if `d` is row-major. Otherwise an earlier pass
     /// stores `beta·c + bias` in `d`, rounded to `T`.
     pub fn bias_per_column(self, bias: &'a impl DevicePtr<T>) -> Self {
         Self { bias: Some(Bias { values: bias.as_view(), order: Order::RowMajor }), ..self }
@@ -67,7 +73,7 @@ impl<'a, T: Element> MatmulOptions<'a, T> {
 
     /// Adds `bias[i]` to all of row `i`, in place of any other bias.
     ///
-    /// It is part of the product's kernel if `d` is column-major. Otherwise a pass before that one
+    /// It is part of the product's kernel if `d` is column-major. Otherwise an earlier pass
     /// stores `beta·c + bias` in `d`, rounded to `T`.
     pub fn bias_per_row(self, bias: &'a impl DevicePtr<T>) -> Self {
         Self { bias: Some(Bias { values: bias.as_view(), order: Order::ColMajor }), ..self }

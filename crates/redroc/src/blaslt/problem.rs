@@ -1,21 +1,30 @@
-//! Checks a product's shapes, and restates it in hipBLASLt's column-major terms.
+//! Checks the operands of a product, and restates it as the [`Problem`] that hipBLASLt is given.
+//!
+//! hipBLASLt writes only column-major results. A row-major `d` has the memory of a column-major `dᵀ`, so for it the
+//! problem is `dᵀ = bᵀ·aᵀ`. Strides that lead to no element are reset, so that equal products give equal problems: a
+//! `Problem` is also the key of the cache of kernels.
 
 use std::fmt;
 
 use super::element::DataType;
+use super::options::Bias;
 use super::{Activation, Element, MatmulOptions};
 use crate::matrix::{Layout, Order};
 use crate::{Error, Result};
 
 /// The kernels take sizes and strides, and form a matrix's byte offsets, in 32 bits.
-const LIMIT: usize = i32::MAX as usize;
-/// The kernels form offsets for a whole tile of up to 512 runs, even past a matrix's edge, and rely on
-/// clipping. An offset that wrapped around would escape it, and read before the matrix's start.
-const MAX_LD_BYTES: usize = (1 << 31) / 512;
-/// A batch is one axis of a grid.
+const MAX_SIZE: usize = i32::MAX as usize;
+/// The most columns (rows, if row-major) in the tile of a matrix that one workgroup loads.
+const MAX_TILE_SIDE: usize = 512;
+/// The kernels form offsets for a whole tile, even past a matrix's edge, and rely on those loads being clipped. An
+/// offset that wrapped around would escape the clipping, and read before the matrix's start.
+const MAX_LD_BYTES: usize = (1 << 31) / MAX_TILE_SIDE;
+/// The batch is one axis of the kernels' grid, which is limited to this many workgroups.
 const MAX_BATCH: usize = 65_535;
 
-/// All that the choice of a kernel depends on. `c` and `d` are column-major, and the batches are equal.
+/// Everything that the choice of a kernel depends on.
+///
+/// `c` and `d` are column-major, and `d` is not empty. All four layouts have the batch size of `d`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) struct Problem {
     pub a: Layout,
@@ -23,16 +32,20 @@ pub(super) struct Problem {
     pub c: Layout,
     pub d: Layout,
     /// Whether this is the caller's product transposed, `dᵀ = bᵀ·aᵀ`, so that the factors change places.
-    pub swapped: bool,
+    pub transposed: bool,
+    /// The element type of `a` and `b`.
     pub input: DataType,
+    /// The element type of `c`, `d` and the bias.
     pub output: DataType,
-    /// Whether the kernel adds a bias, which has one value for each row of `d`.
-    pub bias: bool,
+    /// Whether the product's kernel adds a bias, which has one value for each row of `d`.
+    pub fused_bias: bool,
     pub activation: Activation,
 }
 
 impl Problem {
-    /// Gives `None` if `d` is empty. The layouts must be those of checked matrices.
+    /// Checks the product from `T` to `D`, and returns `None` if `d` is empty, since there is then nothing to do.
+    ///
+    /// The layouts must come from matrices that were checked against their buffers.
     pub fn new<T: Element, D: Element>(
         a: Layout,
         b: Layout,
@@ -41,12 +54,8 @@ impl Problem {
     ) -> Result<Option<Self>> {
         let c = options.c.map_or(d, |c| c.layout());
         check_shapes(a, b, c, d)?;
-        if let Some(bias) = options.bias {
-            let (needed, what) = if bias.order == Order::ColMajor { (d.rows, "rows") } else { (d.cols, "columns") };
-            if bias.values.len() != needed {
-                let len = bias.values.len();
-                return Err(Error::invalid(format!("`bias` holds {len} elements, but `d` has {needed} {what}")));
-            }
+        if let Some(bias) = &options.bias {
+            check_bias(bias, d)?;
         }
         if d.rows == 0 || d.cols == 0 || d.batch == 0 {
             return Ok(None);
@@ -54,69 +63,105 @@ impl Problem {
         if d.batch > MAX_BATCH {
             return Err(Error::invalid(format!("`d` is a batch of {}, but the most is {MAX_BATCH}", d.batch)));
         }
-        let a = narrow::<T>("a", a, d.batch)?;
-        let b = narrow::<T>("b", b, d.batch)?;
-        let (d, c) = (narrow::<D>("d", d, d.batch)?, narrow::<D>("c", c, d.batch)?);
-        let bias = options.bias.is_some_and(|bias| bias.order == d.order);
+
+        let batch = d.batch;
+        let a = kernel_layout::<T>("a", a, batch)?;
+        let b = kernel_layout::<T>("b", b, batch)?;
+        let d = kernel_layout::<D>("d", d, batch)?;
+        let c = kernel_layout::<D>("c", c, batch)?;
+
+        let fused_bias = options.bias.is_some_and(|bias| bias.order == d.order);
         // Any other bias is first added to `c` and stored in `d`, into which the product then accumulates.
-        let c = if options.bias.is_some() && !bias { d } else { c };
-        let swapped = d.order == Order::RowMajor;
-        let [a, b, c, d] = if swapped { [b, a, c, d].map(Layout::t) } else { [a, b, c, d] };
-        // Empty factors are not read, so they may have the type for which there are most kernels.
+        let has_bias_pass = options.bias.is_some() && !fused_bias;
+        let c = if has_bias_pass { d } else { c };
+
+        let transposed = d.order == Order::RowMajor;
+        let [a, b, c, d] = if transposed { [b.t(), a.t(), c.t(), d.t()] } else { [a, b, c, d] };
+
+        // Empty factors are not read, so they may have the type for which there are most kernels: that of `d`.
         let input = if a.cols == 0 { D::TYPE } else { T::TYPE };
-        Ok(Some(Self { a, b, c, d, swapped, input, output: D::TYPE, bias, activation: options.activation }))
+        Ok(Some(Self { a, b, c, d, transposed, input, output: D::TYPE, fused_bias, activation: options.activation }))
     }
 }
 
+/// Checks that the shapes, orders and batch sizes suit `d = a·b + c`.
 fn check_shapes(a: Layout, b: Layout, c: Layout, d: Layout) -> Result<()> {
-    let size = |layout: Layout| format!("{}×{}", layout.rows, layout.cols);
-    let odd_batch = [("a", a), ("b", b), ("c", c)].into_iter().find(|(_, input)| ![1, d.batch].contains(&input.batch));
-    Err(Error::invalid(if a.cols != b.rows {
-        format!("`a` is {}, so `b` needs {} rows, but it is {}", size(a), a.cols, size(b))
-    } else if (d.rows, d.cols) != (a.rows, b.cols) {
-        format!("`d` is {}, but the product is {}×{}", size(d), a.rows, b.cols)
-    } else if (c.rows, c.cols) != (d.rows, d.cols) {
-        format!("`c` is {}, but `d` is {}", size(c), size(d))
-    } else if c.order != d.order {
-        format!("`c` is {:?} and `d` is {:?}, but hipBLASLt needs them in one order", c.order, d.order)
-    } else if let Some((name, input)) = odd_batch {
-        format!("`{name}` is a batch of {}, but must be one matrix or, like `d`, a batch of {}", input.batch, d.batch)
-    } else {
-        return Ok(());
-    }))
+    let shape = |layout: Layout| format!("{}×{}", layout.rows, layout.cols);
+    let refuse = |message: String| Err(Error::invalid(message));
+
+    if a.cols != b.rows {
+        return refuse(format!("`a` is {}, so `b` needs {} rows, but it is {}", shape(a), a.cols, shape(b)));
+    }
+    if (d.rows, d.cols) != (a.rows, b.cols) {
+        return refuse(format!("`d` is {}, but the product is {}×{}", shape(d), a.rows, b.cols));
+    }
+    if (c.rows, c.cols) != (d.rows, d.cols) {
+        return refuse(format!("`c` is {}, but `d` is {}", shape(c), shape(d)));
+    }
+    if c.order != d.order {
+        return refuse(format!("`c` is {:?} and `d` is {:?}, but hipBLASLt needs them in one order", c.order, d.order));
+    }
+    for (name, input) in [("a", a), ("b", b), ("c", c)] {
+        if input.batch != 1 && input.batch != d.batch {
+            return refuse(format!(
+                "`{name}` is a batch of {}, but must be one matrix or, like `d`, a batch of {}",
+                input.batch, d.batch
+            ));
+        }
+    }
+    Ok(())
 }
 
-/// Repeats a single matrix over the batch, resets the strides that reach no element, and checks the rest.
-fn narrow<T>(name: &str, layout: Layout, batch: usize) -> Result<Layout> {
-    let (run, count) = layout.runs();
-    let empty = run == 0 || count == 0;
-    let ld = if empty || count == 1 { run.max(1) } else { layout.ld };
-    let stride = if empty || layout.batch == 1 { 0 } else { layout.stride };
-    let extent = if empty { 0 } else { ld.saturating_mul(count - 1).saturating_add(run) };
-    let bytes = extent.saturating_mul(size_of::<T>());
-    for (what, value, most) in [
-        ("a dimension", run.max(count), LIMIT),
-        ("a leading dimension", if empty { 0 } else { ld }, MAX_LD_BYTES / size_of::<T>()),
-        ("a stride", stride, LIMIT),
-        ("a span in bytes", bytes, LIMIT),
-    ] {
+/// Checks that the bias has a value for each row of `d`, or for each column.
+fn check_bias<D: Element>(bias: &Bias<D>, d: Layout) -> Result<()> {
+    let (needed, what) = match bias.order {
+        Order::ColMajor => (d.rows, "rows"),
+        Order::RowMajor => (d.cols, "columns"),
+    };
+    let len = bias.values.len();
+    if len != needed {
+        return Err(Error::invalid(format!("`bias` holds {len} elements, but `d` has {needed} {what}")));
+    }
+    Ok(())
+}
+
+/// The layout of the argument `name` as the kernels get it, after checking it against their 32-bit limits.
+///
+/// A single matrix becomes a batch with a stride of zero. A leading dimension or stride that leads to no element is
+/// reset.
+fn kernel_layout<T>(name: &str, layout: Layout, batch: usize) -> Result<Layout> {
+    // A run is a column of a column-major matrix, or a row of a row-major matrix.
+    let (run_len, run_count) = layout.runs();
+    let is_empty = run_len == 0 || run_count == 0;
+    let ld = if is_empty || run_count == 1 { run_len.max(1) } else { layout.ld };
+    let stride = if is_empty || layout.batch == 1 { 0 } else { layout.stride };
+
+    let check_limit = |what: &str, value: usize, most: usize| {
         if value > most {
             return Err(Error::invalid(format!("`{name}` has {what} of {value}, but the most is {most}")));
         }
+        Ok(())
+    };
+    check_limit("a dimension", run_len.max(run_count), MAX_SIZE)?;
+    if !is_empty {
+        let extent = ld.saturating_mul(run_count - 1).saturating_add(run_len);
+        check_limit("a leading dimension", ld, MAX_LD_BYTES / size_of::<T>())?;
+        check_limit("a stride", stride, MAX_SIZE)?;
+        check_limit("a span in bytes", extent.saturating_mul(size_of::<T>()), MAX_SIZE)?;
     }
     Ok(layout.with_ld(ld).batched(batch, stride))
 }
 
-/// In the caller's terms.
+/// Describes the product for error messages, as the caller wrote it: with any transposition undone.
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let d = if self.swapped { self.d.t() } else { self.d };
+        let d = if self.transposed { self.d.t() } else { self.d };
         let k = self.a.cols;
         write!(f, "{}×{k} times {k}×{} from {} to {}", d.rows, d.cols, self.input.name, self.output.name)?;
         if d.batch > 1 {
             write!(f, ", in a batch of {}", d.batch)?;
         }
-        if self.bias {
+        if self.fused_bias {
             f.write_str(", with a bias")?;
         }
         if self.activation != Activation::Identity {

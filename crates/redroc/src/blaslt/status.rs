@@ -1,4 +1,6 @@
-//! Turns hipBLASLt's statuses into errors.
+//! Turns hipBLASLt's status codes into errors, each with a kind and any known remedy.
+//!
+//! The `call!` and `get!` macros use this [`Status`] implementation for every hipBLASLt function.
 
 use redroc_sys::hipblaslt::hipblasStatus_t;
 

@@ -1,4 +1,10 @@
 //! Plans that run on several GPUs.
+//!
+//! Planning checks each [`Field`] and turns it into a [`CheckedField`], refuses the cases that rocFFT gets wrong, and
+//! describes the bricks to rocFFT.
+//!
+//! rocFFT runs such a plan on streams of its own, which this crate cannot order with other work. So an execution is
+//! synchronous: it waits for each buffer's earlier work, calls rocFFT, and then waits for every GPU that has a brick.
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
@@ -8,8 +14,9 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use redroc_sys::rocfft::{self, rocfft_result_placement};
 
-use super::layout::{Layout, SIDES};
-use super::raw::{Draft, Handle};
+use super::layout::DataLayout;
+use super::raw::{FftHandle, PlanBuilder};
+use super::side::{PerSide, Side};
 use super::transform::{Description, Kind};
 use super::{Field, Transform};
 use crate::hip::library::check::named;
@@ -20,96 +27,126 @@ use crate::{Error, ErrorKind, Result};
 /// A transform whose data is spread over GPUs. [`Transform::plan_distributed`] makes it.
 #[derive(Debug)]
 pub struct DistributedPlan<I, O> {
-    sides: [Side; 2],
-    /// An empty transform has none.
-    plan: Option<Handle<rocfft::rocfft_plan_t>>,
+    fields: PerSide<CheckedField>,
+    /// `None` for an empty transform, which does nothing.
+    plan: Option<FftHandle<rocfft::rocfft_plan_t>>,
     elements: PhantomData<fn(I) -> O>,
 }
 
 impl<I: Pod, O: Pod> Transform<I, O> {
-    /// Plans it between two fields, which rocFFT calls an experimental feature.
+    /// Plans the transform between two fields, which rocFFT calls an experimental feature.
     ///
     /// The fields give the layout, so the transform must have no strides. It must have no scale
     /// either. rocFFT may gather all the data on one of the input's GPUs.
+    ///
+    /// # Errors
+    ///
+    /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if there are not 1 to 3 lengths, if strides are set, if
+    ///   a side has more than 2³¹ − 1 elements, or if the bricks of a field do not hold each element exactly once.
+    /// - [`Unsupported`](crate::ErrorKind::Unsupported) where rocFFT would go wrong: with a scale, with several input
+    ///   bricks that are all on one GPU, with bricks of one field that are cut along different axes, or with a real
+    ///   output that is not cut into slabs along its slowest axis. Also if this rocFFT has no fields.
+    /// - [`Unavailable`](crate::ErrorKind::Unavailable) if rocFFT is not installed, and
+    ///   [`Other`](crate::ErrorKind::Other) if it finds no plan.
     pub fn plan_distributed(&self, input: &Field, output: &Field) -> Result<DistributedPlan<I, O>> {
-        named("plan_distributed", || DistributedPlan::new(&self.description, [input, output]))
+        named("plan_distributed", || DistributedPlan::new(&self.description, input, output))
     }
 }
 
 impl<I: Pod, O: Pod> DistributedPlan<I, O> {
-    fn new(description: &Description, fields: [&Field; 2]) -> Result<Self> {
+    fn new(description: &Description, input: &Field, output: &Field) -> Result<Self> {
         description.check()?;
-        if description.strides.iter().any(Option::is_some) {
+        if description.has_strides() {
             return Err(Error::invalid("bricks are packed, so `input_strides` and `output_strides` cannot be set"));
         }
-        let wholes = Layout::apart(description)?;
-        let [input, output] = [0, 1].map(|side| Side::new(SIDES[side], fields[side], &wholes[side]));
-        let sides = [input?, output?];
-        let elements = PhantomData;
-        let Some(first) = sides[0].parts.first() else { return Ok(Self { sides, plan: None, elements }) };
-        check_supported(description, &sides)?;
+        let whole = DataLayout::out_of_place(description)?;
+        let fields = PerSide {
+            input: CheckedField::new(Side::Input, input, &whole.input)?,
+            output: CheckedField::new(Side::Output, output, &whole.output)?,
+        };
+        let Some(first_brick) = fields.input.bricks.first() else {
+            return Ok(Self { fields, plan: None, elements: PhantomData });
+        };
+        check_supported(description, &fields)?;
 
-        let draft = Draft::new(first.stream.context(), description)?;
-        let input = sides[0].describe(description)?;
-        let output = sides[1].describe(description)?;
+        let builder = PlanBuilder::new(first_brick.stream.context(), description)?;
+        let input = fields.input.to_rocfft(description)?;
+        let output = fields.output.to_rocfft(description)?;
         // SAFETY: both handles are live, and the field is copied.
-        unsafe { call!(rocfft::rocfft_plan_description_add_infield(draft.handle.raw(), input.raw())) }?;
-        // SAFETY: as above.
-        unsafe { call!(rocfft::rocfft_plan_description_add_outfield(draft.handle.raw(), output.raw())) }?;
-        let plan = draft.finish(rocfft_result_placement::rocfft_placement_notinplace)?;
-        Ok(Self { sides, plan: Some(plan), elements })
+        unsafe { call!(rocfft::rocfft_plan_description_add_infield(builder.handle.raw(), input.raw())) }?;
+        // SAFETY: both handles are live, and the field is copied.
+        unsafe { call!(rocfft::rocfft_plan_description_add_outfield(builder.handle.raw(), output.raw())) }?;
+        let plan = builder.finish(rocfft_result_placement::rocfft_placement_notinplace)?;
+        Ok(Self { fields, plan: Some(plan), elements: PhantomData })
     }
 
     /// Does the transform, given a buffer for each brick, on that brick's GPU and in the field's order.
     ///
     /// It waits for the buffers' earlier work, and returns when the GPUs are idle. It leaves
     /// unspecified values in `input`, and is refused while any stream is capturing.
+    ///
+    /// # Errors
+    ///
+    /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if a side does not have one buffer for each brick, if a
+    ///   buffer is too short or out of its GPU's reach, or while any stream is capturing.
+    /// - [`Fault`](crate::ErrorKind::Fault) if the buffers' earlier work failed, and [`Other`](crate::ErrorKind::Other)
+    ///   if rocFFT fails.
     pub fn execute(&self, input: &mut [impl DevicePtrMut<I>], output: &mut [impl DevicePtrMut<O>]) -> Result<()> {
         named("execute", || across_gpus(|| self.run(input, output)))
     }
 
     fn run(&self, input: &mut [impl DevicePtrMut<I>], output: &mut [impl DevicePtrMut<O>]) -> Result<()> {
-        let mut input = self.sides[0].ready(input)?;
-        let mut output = self.sides[1].ready(output)?;
+        let mut input = self.fields.input.idle_addresses(input)?;
+        let mut output = self.fields.output.idle_addresses(output)?;
         let Some(plan) = &self.plan else { return Ok(()) };
+
         // The plan has scratch buffers of its own, which this stream's lock guards until the GPUs are idle.
-        self.sides[0].parts[0].stream.exclusively(&[], || {
+        self.fields.input.bricks[0].stream.exclusively(&[], || {
             // SAFETY: each brick has a buffer of its size, which is idle and stays borrowed until the wait
             // below. Without execution info, rocFFT makes streams and work buffers on each GPU.
             let outcome = unsafe {
                 call!(once rocfft::rocfft_execute(plan.raw(), input.as_mut_ptr(), output.as_mut_ptr(), null_mut()))
             };
-            // Even a failure may have enqueued work, on streams that this crate does not know.
-            let parts = self.sides.iter().flat_map(|side| &side.parts);
-            parts.map(Part::wait_for_gpu).fold(outcome, Result::and)
+
+            // Even a failure may have enqueued work, on streams that this crate does not know. So every GPU is waited
+            // for, and the first error is kept.
+            let bricks = self.fields.input.bricks.iter().chain(&self.fields.output.bricks);
+            bricks.map(CheckedBrick::wait_for_gpu).fold(outcome, Result::and)
         })
     }
 }
 
 /// Refuses what rocFFT would accept, only to give wrong values or to overrun its own buffers.
-fn check_supported(description: &Description, sides: &[Side; 2]) -> Result<()> {
+fn check_supported(description: &Description, fields: &PerSide<CheckedField>) -> Result<()> {
     let refuse = |message: &str| Err(Error::new(ErrorKind::Unsupported, message));
-    // It hands the factor to the pass over each axis.
+
+    // rocFFT hands the factor to the pass over each axis.
     if description.scale != 1.0 {
         return refuse("`scale` cannot be set, since rocFFT may apply it more than once");
     }
-    // It takes these for the bricks of separate processes.
-    let inputs = &sides[0].parts;
-    if inputs.len() > 1 && inputs.iter().all(|part| part.gpu() == inputs[0].gpu()) {
+
+    // rocFFT takes several bricks on one GPU for the bricks of separate processes.
+    let inputs = &fields.input.bricks;
+    if inputs.len() > 1 && inputs.iter().all(|brick| brick.gpu() == inputs[0].gpu()) {
         return refuse("`input` has several bricks, all on one GPU; join them, or use a second GPU");
     }
-    // It copies some bricks and repacks others, and cannot do both in one field.
-    for Side { name, parts, .. } in sides {
-        if parts.iter().any(|part| part.cut_axes != parts[0].cut_axes) {
-            return refuse(&format!("the bricks of `{name}` must all be cut along the same axes"));
+
+    // rocFFT copies some bricks and repacks others, depending on their cut, and cannot do both in one field.
+    for side in Side::BOTH {
+        let bricks = &fields[side].bricks;
+        if bricks.iter().any(|brick| brick.cut_axes != bricks[0].cut_axes) {
+            return refuse(&format!("the bricks of `{side}` must all be cut along the same axes"));
         }
     }
-    // It repacks any other real output in a buffer that it sizes by the shape of the spectrum.
+
+    // Unless a real output is cut into slabs along its slowest axis, rocFFT repacks it in a buffer that it sizes by the
+    // shape of the spectrum.
     if description.kind == Kind::RealInverse {
-        let [spectrum, _] = description.shapes();
+        let spectrum = description.shape_of(Side::Input);
         let slowest = spectrum.iter().position(|&length| length > 1).unwrap_or_default();
-        let is_slab = |part: &Part| part.cut_axes == [slowest] && part.layout.shape[slowest] < spectrum[slowest];
-        if !sides[1].parts.iter().all(is_slab) {
+        let is_slab =
+            |brick: &CheckedBrick| brick.cut_axes == [slowest] && brick.layout.shape[slowest] < spectrum[slowest];
+        if !fields.output.bricks.iter().all(is_slab) {
             return refuse(&format!(
                 "the bricks of a real `output` must be cut along axis {slowest} alone, each shorter there than {}",
                 spectrum[slowest]
@@ -119,27 +156,31 @@ fn check_supported(description: &Description, sides: &[Side; 2]) -> Result<()> {
     Ok(())
 }
 
-/// A field that has been checked.
+/// A [`Field`] whose bricks are known to tile the shape.
 #[derive(Debug)]
-struct Side {
-    name: &'static str,
+struct CheckedField {
+    side: Side,
+    /// The number of bricks in the caller's field, with the empty ones. An execution takes as many buffers.
     brick_count: usize,
     /// The bricks that are not empty, in the order of their first elements.
-    parts: Vec<Part>,
+    bricks: Vec<CheckedBrick>,
 }
 
+/// A brick of a [`CheckedField`], which is not empty.
 #[derive(Debug)]
-struct Part {
-    /// Its place in the caller's field.
+struct CheckedBrick {
+    /// The brick's place in the caller's field, and so among the buffers of an execution.
     index: usize,
+    /// The index of the brick's first element along each axis of the field.
     corner: Vec<usize>,
-    /// The axes along which it is shorter than the field.
+    /// The axes along which the brick is shorter than the field.
     cut_axes: Vec<usize>,
-    layout: Layout,
+    layout: DataLayout,
+    /// A stream on the brick's GPU, through which an execution waits for the buffer's earlier work.
     stream: Arc<HipStream>,
 }
 
-impl Part {
+impl CheckedBrick {
     fn gpu(&self) -> usize {
         self.stream.context().ordinal()
     }
@@ -151,30 +192,39 @@ impl Part {
     }
 }
 
-impl Side {
-    fn new(name: &'static str, field: &Field, whole: &Layout) -> Result<Self> {
-        field.check(name, &whole.shape, whole.len)?;
-        let mut parts = Vec::new();
+impl CheckedField {
+    /// Checks `field` against `whole`, the packed layout of all the data on its side.
+    fn new(side: Side, field: &Field, whole: &DataLayout) -> Result<Self> {
+        field.check(side, &whole.shape, whole.len)?;
+
+        let mut bricks = Vec::new();
         for (index, brick) in field.bricks().iter().enumerate().filter(|(_, brick)| !brick.is_empty()) {
-            let (corner, shape): (_, Vec<_>) = brick.ranges().iter().map(|range| (range.start, range.len())).unzip();
-            let cut_axes = (0..shape.len()).filter(|&axis| shape[axis] < whole.shape[axis]).collect();
-            let layout = Layout::packed(&shape);
-            let stream = brick.context().new_stream()?;
-            parts.push(Part { index, corner, cut_axes, layout, stream });
+            let shape: Vec<_> = brick.ranges().iter().map(|range| range.len()).collect();
+            bricks.push(CheckedBrick {
+                index,
+                corner: brick.ranges().iter().map(|range| range.start).collect(),
+                cut_axes: (0..shape.len()).filter(|&axis| shape[axis] < whole.shape[axis]).collect(),
+                layout: DataLayout::packed(&shape),
+                stream: brick.context().new_stream()?,
+            });
         }
+
         // rocFFT joins contiguous bricks in the order given, wherever they belong.
-        parts.sort_by(|a, b| a.corner.cmp(&b.corner));
-        Ok(Self { name, brick_count: field.bricks().len(), parts })
+        bricks.sort_by(|a, b| a.corner.cmp(&b.corner));
+        Ok(Self { side, brick_count: field.bricks().len(), bricks })
     }
 
-    fn describe(&self, description: &Description) -> Result<Handle<rocfft::rocfft_field_t>> {
-        // SAFETY: the only argument is the place of the handle, which is new.
+    /// Builds rocFFT's own object for the field.
+    fn to_rocfft(&self, description: &Description) -> Result<FftHandle<rocfft::rocfft_field_t>> {
+        // SAFETY: the call writes only the new handle, which nothing else owns.
         let field = unsafe { create!(rocfft::rocfft_field_create(), rocfft_field_destroy) }?;
-        for part @ Part { corner, layout, .. } in &self.parts {
-            let lower = description.reorder(corner.clone());
-            let upper = description.reorder(corner.iter().zip(&layout.shape).map(|(start, length)| start + length));
-            let strides = description.reorder(layout.strides.clone());
-            let gpu = part.gpu() as i32;
+        for brick in &self.bricks {
+            let CheckedBrick { corner, layout, .. } = brick;
+            let end: Vec<_> = corner.iter().zip(&layout.shape).map(|(start, length)| start + length).collect();
+            let lower = description.to_rocfft_axes(corner);
+            let upper = description.to_rocfft_axes(&end);
+            let strides = description.to_rocfft_axes(&layout.strides);
+            let gpu = brick.gpu() as i32;
             // SAFETY: the three arrays are equally long, and the handle is new.
             let brick = unsafe {
                 create!(
@@ -188,22 +238,27 @@ impl Side {
         Ok(field)
     }
 
-    /// Checks the buffers, waits for their work, and gives their addresses in rocFFT's order.
-    fn ready<T: Pod>(&self, buffers: &mut [impl DevicePtrMut<T>]) -> Result<Vec<*mut c_void>> {
-        let Self { name, brick_count, parts } = self;
+    /// Checks the buffers, waits for their earlier work, and returns their addresses in the order of `self.bricks`.
+    fn idle_addresses<T: Pod>(&self, buffers: &mut [impl DevicePtrMut<T>]) -> Result<Vec<*mut c_void>> {
+        let Self { side, brick_count, bricks } = self;
         if buffers.len() != *brick_count {
             return Err(Error::invalid(format!(
-                "`{name}` has {} buffers, but its field has {brick_count} bricks",
+                "`{side}` has {} buffers, but its field has {brick_count} bricks",
                 buffers.len()
             )));
         }
-        let address = |Part { index, layout, stream, .. }: &Part| {
+
+        let mut addresses = Vec::with_capacity(bricks.len());
+        for CheckedBrick { index, layout, stream, .. } in bricks {
             let view = buffers[*index].as_view();
-            layout.check_buffer(format_args!("{name}[{index}]"), view.len())?;
+            layout.check_buffer(format_args!("{side}[{index}]"), view.len())?;
+
+            // This empty call checks that the GPU reaches the buffer, and orders the stream after the buffer's work.
             let claimed = stream.exclusively(&[view.span()], || Ok(()));
-            claimed.map_err(|error| error.while_(format_args!("`{name}[{index}]`")))?;
-            stream.synchronize().map(|()| view.raw())
-        };
-        parts.iter().map(address).collect()
+            claimed.map_err(|error| error.while_(format_args!("`{side}[{index}]`")))?;
+            stream.synchronize()?;
+            addresses.push(view.raw());
+        }
+        Ok(addresses)
     }
 }

@@ -1,8 +1,12 @@
-//! How a transform's data is shared out among GPUs.
+//! How a transform's data is shared out among GPUs, in rocFFT's terms.
+//!
+//! A [`Field`] is a whole input or output. It is cut into [`Brick`]s: boxes of the shape, each in a buffer on one GPU.
+//! These types only describe the cut. `distributed` has them checked, and hands them to rocFFT.
 
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::side::Side;
 use crate::hip::HipContext;
 use crate::{Error, Result};
 
@@ -19,12 +23,12 @@ impl Brick {
         Self { context: context.clone(), ranges: ranges.to_vec() }
     }
 
-    /// Its GPU.
+    /// The GPU that holds the brick.
     pub fn context(&self) -> &Arc<HipContext> {
         &self.context
     }
 
-    /// Its place along each axis.
+    /// The indices that the brick covers along each axis.
     pub fn ranges(&self) -> &[Range<usize>] {
         &self.ranges
     }
@@ -39,6 +43,7 @@ impl Brick {
         self.len() == 0
     }
 
+    /// Whether the bricks share an element, which they do if their ranges meet along every axis.
     fn overlaps(&self, other: &Self) -> bool {
         self.ranges.iter().zip(&other.ranges).all(|(a, b)| a.start.max(b.start) < a.end.min(b.end))
     }
@@ -57,6 +62,10 @@ impl Field {
     }
 
     /// Cuts a shape along one axis into a slab for each GPU, as evenly as it can. Axis 0 is the batch.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `shape` has no such axis, or if `contexts` is empty.
     pub fn split(shape: &[usize], axis: usize, contexts: &[Arc<HipContext>]) -> Result<Self> {
         let Some(&length) = shape.get(axis) else {
             return Err(Error::invalid(format!(
@@ -66,12 +75,19 @@ impl Field {
         if contexts.is_empty() {
             return Err(Error::invalid("Field::split: `contexts` names no GPU"));
         }
-        let start = |slab: usize| slab * (length / contexts.len()) + slab.min(length % contexts.len());
-        Ok(Self::new(contexts.iter().enumerate().map(|(slab, context)| {
+
+        // The first `remainder` slabs are one thicker than the rest.
+        let thickness = length / contexts.len();
+        let remainder = length % contexts.len();
+        let start = |slab: usize| slab * thickness + slab.min(remainder);
+
+        let mut bricks = Vec::with_capacity(contexts.len());
+        for (slab, context) in contexts.iter().enumerate() {
             let mut ranges: Vec<_> = shape.iter().map(|&length| 0..length).collect();
             ranges[axis] = start(slab)..start(slab + 1);
-            Brick { context: context.clone(), ranges }
-        })))
+            bricks.push(Brick { context: context.clone(), ranges });
+        }
+        Ok(Self { bricks })
     }
 
     /// Its bricks, in the order in which a plan takes their buffers.
@@ -79,8 +95,9 @@ impl Field {
         &self.bricks
     }
 
-    /// Checks that the bricks tile a shape that has `len` elements.
-    pub(super) fn check(&self, side: &str, shape: &[usize], len: usize) -> Result<()> {
+    /// Checks that the bricks tile a shape that has `len` elements. They do if each lies within the shape, no two
+    /// overlap, and their sizes add up to `len`.
+    pub(super) fn check(&self, side: Side, shape: &[usize], len: usize) -> Result<()> {
         for (index, brick) in self.bricks.iter().enumerate() {
             let refuse = |fault| Err(Error::invalid(format!("brick {index} of `{side}`, {:?}, {fault}", brick.ranges)));
             if brick.ranges.len() != shape.len() {

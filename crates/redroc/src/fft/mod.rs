@@ -30,11 +30,17 @@
 //! kernels, which can take seconds; rocFFT keeps them between runs in the file that
 //! `ROCFFT_RTC_CACHE_PATH` names.
 
+// `transform` records what the caller asks for. When it is planned, `layout` checks the strides and finds the sizes of
+// the buffers, and `raw` creates rocFFT's plan. `plan` runs that on one stream. `distributed` runs it on several GPUs,
+// over data that `field` cuts into bricks. Most of these keep a value for the input and one for the output, in the pair
+// that `side` defines.
+
 mod distributed;
 mod field;
 mod layout;
 mod plan;
 mod raw;
+mod side;
 mod transform;
 
 pub use distributed::DistributedPlan;
@@ -44,6 +50,7 @@ pub use num_complex::Complex;
 pub use plan::{InPlacePlan, Plan};
 pub use transform::{Real, Transform};
 
+// Fails to compile if a plan stops being `Send` and `Sync`.
 const _: () = {
     const fn shareable<T: Send + Sync>() {}
     shareable::<(Plan<f32, Complex<f32>>, InPlacePlan<f32>, DistributedPlan<f32, Complex<f32>>)>();

@@ -1,4 +1,8 @@
 //! Plans that run on one GPU.
+//!
+//! [`Plan`] and [`InPlacePlan`] carry the element types, and check each buffer's length. Both wrap an [`UntypedPlan`],
+//! which owns rocFFT's plan, and for each execution takes workspace from the stream's allocator and enqueues the
+//! transform.
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
@@ -9,8 +13,9 @@ use redroc_sys::rocfft::{self, rocfft_result_placement as Placement};
 use smallvec::SmallVec;
 
 use super::Transform;
-use super::layout::Layout;
-use super::raw::{Draft, Handle};
+use super::layout::DataLayout;
+use super::raw::{FftHandle, PlanBuilder};
+use super::side::PerSide;
 use super::transform::Description;
 use crate::Result;
 use crate::hip::library::check::named;
@@ -22,7 +27,7 @@ use crate::hip::{DevicePtr, DevicePtrMut, HipStream};
 /// It may be shared between threads, and dropped while its work is in flight.
 #[derive(Debug)]
 pub struct Plan<I, O> {
-    core: Core,
+    untyped: UntypedPlan,
     elements: PhantomData<fn(I) -> O>,
 }
 
@@ -31,58 +36,84 @@ pub struct Plan<I, O> {
 /// It may be shared between threads, and dropped while its work is in flight.
 #[derive(Debug)]
 pub struct InPlacePlan<I> {
-    core: Core,
+    untyped: UntypedPlan,
     elements: PhantomData<fn(I)>,
 }
 
 impl<I: Pod, O: Pod> Transform<I, O> {
-    /// Plans it from one buffer to another.
+    /// Plans the transform from one buffer to another. This compiles kernels, which can take seconds.
+    ///
+    /// # Errors
+    ///
+    /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if there are not 1 to 3 lengths, if the scale is not
+    ///   finite, if the strides are too few, too many or overlap, if a side spans more than 2³¹ − 1 elements, or while
+    ///   the stream is capturing.
+    /// - [`Unsupported`](crate::ErrorKind::Unsupported) where rocFFT would give wrong values: for a scale that the
+    ///   element type cannot hold, for contiguous real rows of even length at odd offsets, and before ROCm 6.4 for a
+    ///   3-D transform whose output is not packed.
+    /// - [`Unavailable`](crate::ErrorKind::Unavailable) if rocFFT is not installed, and
+    ///   [`Other`](crate::ErrorKind::Other) if it finds no plan.
     pub fn plan(&self, stream: &Arc<HipStream>) -> Result<Plan<I, O>> {
-        let core = named("plan", || Core::new(stream, &self.description, Placement::rocfft_placement_notinplace))?;
-        Ok(Plan { core, elements: PhantomData })
+        let untyped =
+            named("plan", || UntypedPlan::new(stream, &self.description, Placement::rocfft_placement_notinplace))?;
+        Ok(Plan { untyped, elements: PhantomData })
     }
 
-    /// Plans it so that the output replaces the input. Strides given for either side serve both.
+    /// Plans the transform so that the output replaces the input. Strides given for either side serve both.
     ///
     /// Real rows of length `n` are padded to `2 * (n / 2 + 1)` elements, which the spectrum needs.
     /// Other strides must keep each real row where its spectrum is, and leave no gaps within it.
+    ///
+    /// # Errors
+    ///
+    /// As for [`plan`](Self::plan). Also [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the strides of the
+    /// two sides disagree, or break that rule.
     pub fn plan_in_place(&self, stream: &Arc<HipStream>) -> Result<InPlacePlan<I>> {
-        let core =
-            named("plan_in_place", || Core::new(stream, &self.description, Placement::rocfft_placement_inplace))?;
-        Ok(InPlacePlan { core, elements: PhantomData })
+        let untyped = named("plan_in_place", || {
+            UntypedPlan::new(stream, &self.description, Placement::rocfft_placement_inplace)
+        })?;
+        Ok(InPlacePlan { untyped, elements: PhantomData })
     }
 }
 
 impl<I: Pod, O: Pod> Plan<I, O> {
     /// The stream that its work runs on.
     pub fn stream(&self) -> &Arc<HipStream> {
-        &self.core.stream
+        &self.untyped.stream
     }
 
     /// The fewest elements that an input may have.
     pub fn input_len(&self) -> usize {
-        self.core.layouts[0].len
+        self.untyped.layouts.input.len
     }
 
     /// The fewest elements that an output may have.
     pub fn output_len(&self) -> usize {
-        self.core.layouts[1].len
+        self.untyped.layouts.output.len
     }
 
     /// The bytes of workspace that each execution borrows from the stream's allocator.
     pub fn workspace_bytes(&self) -> usize {
-        self.core.workspace_bytes
+        self.untyped.workspace_bytes
     }
 
     /// Enqueues the transform. It leaves unspecified values in `input`.
+    ///
+    /// # Errors
+    ///
+    /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if a buffer is shorter than
+    ///   [`input_len`](Self::input_len) or [`output_len`](Self::output_len), if the GPU cannot reach a buffer, or while
+    ///   the stream is capturing.
+    /// - [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the workspace cannot be allocated.
+    /// - [`Other`](crate::ErrorKind::Other) if rocFFT fails to launch the transform.
     pub fn execute(&self, input: &mut impl DevicePtrMut<I>, output: &mut impl DevicePtrMut<O>) -> Result<()> {
         let input = input.as_view();
         let output = output.as_view();
         named("execute", || {
-            self.core.layouts[0].check_buffer("input", input.len())?;
-            self.core.layouts[1].check_buffer("output", output.len())?;
+            self.untyped.layouts.input.check_buffer("input", input.len())?;
+            self.untyped.layouts.output.check_buffer("output", output.len())?;
             // SAFETY: both are borrowed mutably, and were checked against their layouts.
-            unsafe { self.core.execute(&[input.span(), output.span()], input.raw(), output.raw()) }
+            unsafe { self.untyped.execute(&[input.span(), output.span()], input.raw(), output.raw()) }
         })
     }
 }
@@ -90,72 +121,83 @@ impl<I: Pod, O: Pod> Plan<I, O> {
 impl<I: Pod> InPlacePlan<I> {
     /// The stream that its work runs on.
     pub fn stream(&self) -> &Arc<HipStream> {
-        &self.core.stream
+        &self.untyped.stream
     }
 
     /// The fewest elements that the buffer may have, with room for both input and output.
     pub fn data_len(&self) -> usize {
-        self.core.layouts[0].len
+        self.untyped.layouts.input.len
     }
 
     /// The bytes of workspace that each execution borrows from the stream's allocator.
     pub fn workspace_bytes(&self) -> usize {
-        self.core.workspace_bytes
+        self.untyped.workspace_bytes
     }
 
-    /// Enqueues the transform. After a real one, [`reinterpret`](crate::hip::HipSlice::reinterpret) views the output.
+    /// Enqueues the transform. After a real transform, [`reinterpret`](crate::hip::HipSlice::reinterpret) views the
+    /// output.
+    ///
+    /// # Errors
+    ///
+    /// As for [`Plan::execute`], with [`data_len`](Self::data_len) as the length that the buffer needs.
     pub fn execute(&self, data: &mut impl DevicePtrMut<I>) -> Result<()> {
         let data = data.as_view();
         named("execute", || {
-            self.core.layouts[0].check_buffer("data", data.len())?;
-            // SAFETY: it is borrowed mutably, and was checked against a layout that covers both sides.
-            unsafe { self.core.execute(&[data.span()], data.raw(), data.raw()) }
+            self.untyped.layouts.input.check_buffer("data", data.len())?;
+            // SAFETY: `data` is borrowed mutably, and was checked against a layout that covers both sides.
+            unsafe { self.untyped.execute(&[data.span()], data.raw(), data.raw()) }
         })
     }
 }
 
+/// A plan for one stream, in place or not, without its element types.
 #[derive(Debug)]
-struct Core {
+struct UntypedPlan {
     stream: Arc<HipStream>,
-    layouts: [Layout; 2],
+    layouts: PerSide<DataLayout>,
     workspace_bytes: usize,
-    /// An empty transform has none.
+    /// `None` for an empty transform, which does nothing.
     handles: Option<Bound<Handles>>,
 }
 
+/// rocFFT's objects. [`Bound`] keeps them alive until the work that uses them is done.
 #[derive(Debug)]
 struct Handles {
-    plan: Handle<rocfft::rocfft_plan_t>,
-    /// Used only under the stream's lock.
-    info: Handle<rocfft::rocfft_execution_info_t>,
+    plan: FftHandle<rocfft::rocfft_plan_t>,
+    /// The stream and the workspace of an execution. It is used only under the stream's lock.
+    info: FftHandle<rocfft::rocfft_execution_info_t>,
 }
 
-impl Core {
+impl UntypedPlan {
     fn new(stream: &Arc<HipStream>, description: &Description, placement: Placement) -> Result<Self> {
         description.check()?;
         let layouts = match placement {
-            Placement::rocfft_placement_inplace => Layout::in_place(description),
-            _ => Layout::apart(description),
+            Placement::rocfft_placement_inplace => DataLayout::in_place(description),
+            _ => DataLayout::out_of_place(description),
         }?;
-        if layouts[0].len == 0 {
+        if layouts.input.len == 0 {
             return Ok(Self { stream: stream.clone(), layouts, workspace_bytes: 0, handles: None });
         }
 
-        // Planning allocates, which would spoil a capture. It is too slow to do under the stream's lock.
+        // Planning allocates, which would spoil a capture, so this empty call refuses a stream that is capturing. The
+        // planning itself is too slow to do under the stream's lock.
         stream.exclusively(&[], || Ok(()))?;
-        let draft = Draft::new(stream.context(), description)?;
-        draft.set_layouts(&layouts)?;
-        let plan = draft.finish(placement)?;
+        let builder = PlanBuilder::new(stream.context(), description)?;
+        builder.set_layouts(&layouts)?;
+        let plan = builder.finish(placement)?;
+
         // SAFETY: the plan is live.
         let workspace_bytes = unsafe { get!(|bytes| rocfft::rocfft_plan_get_work_buffer_size(plan.raw(), bytes)) }?;
-        // SAFETY: the only argument is the place of the handle, which is new.
+        // SAFETY: the call writes only the new handle, which nothing else owns.
         let info = unsafe { create!(rocfft::rocfft_execution_info_create(), rocfft_execution_info_destroy) }?;
-        // SAFETY: both are live, and the stream is kept for as long as the plan can be executed.
+        // SAFETY: `info` is live, and the stream is kept for as long as the plan can be executed.
         unsafe { call!(rocfft::rocfft_execution_info_set_stream(info.raw(), stream.as_raw().cast())) }?;
         let handles = Some(Bound::new(Handles { plan, info }, stream.clone()));
         Ok(Self { stream: stream.clone(), layouts, workspace_bytes, handles })
     }
 
+    /// Enqueues the transform from `input` to `output`, which are equal for a plan in place.
+    ///
     /// # Safety
     ///
     /// The pointers must be the starts of `buffers`, which may be written and suit the layouts.
@@ -163,17 +205,21 @@ impl Core {
         let Some(handles) = &self.handles else { return Ok(()) };
         let plan = handles.state().plan.raw();
         let info = handles.state().info.raw();
+
+        // Without a workspace from the caller, rocFFT would allocate its own, and wait for the GPU to free it.
         let bytes = self.workspace_bytes;
-        // Left to itself, rocFFT would allocate one and wait for the GPU to free it.
-        let work = (bytes > 0).then(|| self.stream.uninitialised::<u8>(bytes)).transpose()?;
-        let work = work.as_ref().map(DevicePtr::as_view);
-        let buffers: SmallVec<[_; 3]> = buffers.iter().copied().chain(work.map(|work| work.span())).collect();
+        let workspace = if bytes > 0 { Some(self.stream.uninitialised::<u8>(bytes)?) } else { None };
+        let workspace = workspace.as_ref().map(DevicePtr::as_view);
+
+        let workspace_span = workspace.map(|view| view.span());
+        let buffers: SmallVec<[_; 3]> = buffers.iter().copied().chain(workspace_span).collect();
         handles.submit(&buffers, |_| {
-            if let Some(work) = work {
+            if let Some(workspace) = workspace {
                 // SAFETY: the stream's lock guards `info`, and the buffer has that many bytes.
-                unsafe { call!(rocfft::rocfft_execution_info_set_work_buffer(info, work.raw(), bytes)) }?;
+                unsafe { call!(rocfft::rocfft_execution_info_set_work_buffer(info, workspace.raw(), bytes)) }?;
             }
-            // SAFETY: interleaved data takes one pointer a side, and the caller vouches for them.
+            // SAFETY: rocFFT takes an array of pointers for each side. Interleaved data needs only one,
+            // and the caller vouches for both.
             unsafe { call!(once rocfft::rocfft_execute(plan, &raw mut input, &raw mut output, info)) }
         })
     }

@@ -1,4 +1,7 @@
-//! rocFFT's set-up, statuses and plan handles.
+//! The calls that create a rocFFT plan, which `plan` and `distributed` share, and the library's set-up and statuses.
+//!
+//! rocFFT makes a plan in two steps: options are set on a *plan description*, and `rocfft_plan_create` then compiles
+//! the kernels. [`PlanBuilder`] holds the description between the two.
 
 use std::ffi::CStr;
 use std::ptr::{null, null_mut};
@@ -6,14 +9,16 @@ use std::ptr::{null, null_mut};
 use parking_lot::Mutex;
 use redroc_sys::rocfft::{self, rocfft_array_type, rocfft_result_placement, rocfft_status, rocfft_transform_type};
 
-use super::layout::Layout;
+use super::layout::DataLayout;
+use super::side::PerSide;
 use super::transform::{Description, Kind};
 use crate::hip::HipContext;
 use crate::hip::call::Status;
 use crate::hip::library::{create, prepare_library_retry, unless_faulted};
 use crate::{Error, ErrorKind, Result};
 
-pub(super) type Handle<T> = crate::hip::handle::Handle<T, rocfft_status>;
+/// An owned rocFFT object, which is destroyed when it is dropped.
+pub(super) type FftHandle<T> = crate::hip::handle::Handle<T, rocfft_status>;
 
 impl Status for rocfft_status {
     #[inline]
@@ -45,8 +50,8 @@ fn set_up() -> Result<()> {
     Ok(())
 }
 
-/// The first three numbers of the library's version.
-fn release() -> Result<Vec<u32>> {
+/// The library's major, minor and patch version.
+fn library_version() -> Result<Vec<u32>> {
     let mut text = [0u8; 128];
     // SAFETY: the buffer has that many bytes.
     unsafe { call!(rocfft::rocfft_get_version_string(text.as_mut_ptr().cast(), text.len())) }?;
@@ -55,14 +60,15 @@ fn release() -> Result<Vec<u32>> {
 }
 
 /// Refuses the transforms that rocFFT's change log says were wrong before 1.0.32.
-fn check_output_strides(release: &[u32], output: &Layout) -> Result<()> {
-    const CORRECTED: [u32; 3] = [1, 0, 32];
-    let packed = Layout::packed(&output.shape);
-    let lengths = || (1..output.shape.len()).filter(|&axis| output.shape[axis] > 1);
-    if release < &CORRECTED[..]
-        && lengths().count() == 3
-        && lengths().any(|axis| output.strides[axis] != packed.strides[axis])
-    {
+fn check_output_strides(version: &[u32], output: &DataLayout) -> Result<()> {
+    const FIXED_IN: [u32; 3] = [1, 0, 32];
+    let packed = DataLayout::packed(&output.shape);
+    // Axis 0 is the batch, and axes of length 1 are not passed to rocFFT.
+    let transformed_axes = || (1..output.shape.len()).filter(|&axis| output.shape[axis] > 1);
+    let is_three_dimensional = transformed_axes().count() == 3;
+    let is_packed = transformed_axes().all(|axis| output.strides[axis] == packed.strides[axis]);
+
+    if version < &FIXED_IN[..] && is_three_dimensional && !is_packed {
         let message = "rocFFT before 1.0.32 gives wrong values for some 3-D transforms with `output_strides`; \
                        pack the output, or use ROCm 6.4 or later";
         return Err(Error::new(ErrorKind::Unsupported, message));
@@ -71,43 +77,50 @@ fn check_output_strides(release: &[u32], output: &Layout) -> Result<()> {
 }
 
 /// A plan in the making, for a transform that has been checked and is not empty.
-pub(super) struct Draft<'a> {
+pub(super) struct PlanBuilder<'a> {
     description: &'a Description,
-    pub handle: Handle<rocfft::rocfft_plan_description_t>,
+    /// rocFFT's plan description, to which a distributed plan adds its fields.
+    pub handle: FftHandle<rocfft::rocfft_plan_description_t>,
 }
 
-impl<'a> Draft<'a> {
-    /// Makes the GPU current, as it must still be at [`finish`](Self::finish).
+impl<'a> PlanBuilder<'a> {
+    /// Starts a plan with the transform's scale. It makes the GPU current, which it must still be at
+    /// [`finish`](Self::finish).
     pub fn new(context: &HipContext, description: &'a Description) -> Result<Self> {
         context.bind_to_thread()?;
         set_up()?;
-        // SAFETY: the only argument is the place of the handle, which is new.
+        // SAFETY: the call writes only the new handle, which nothing else owns.
         let handle = unsafe { create!(rocfft::rocfft_plan_description_create(), rocfft_plan_description_destroy) }?;
         // SAFETY: the handle is live.
         unsafe { call!(rocfft::rocfft_plan_description_set_scale_factor(handle.raw(), description.scale)) }?;
         Ok(Self { description, handle })
     }
 
-    pub fn set_layouts(&self, layouts: &[Layout; 2]) -> Result<()> {
-        if self.description.strides.iter().any(Option::is_some) {
-            check_output_strides(&release()?, &layouts[1])?;
+    /// Tells rocFFT the element types and strides of both sides.
+    pub fn set_layouts(&self, layouts: &PerSide<DataLayout>) -> Result<()> {
+        if self.description.has_strides() {
+            check_output_strides(&library_version()?, &layouts.output)?;
         }
+
         let complex = rocfft_array_type::rocfft_array_type_complex_interleaved;
         let real = rocfft_array_type::rocfft_array_type_real;
         let half_spectrum = rocfft_array_type::rocfft_array_type_hermitian_interleaved;
-        let (from, to) = match self.description.kind {
+        let (input_type, output_type) = match self.description.kind {
             Kind::Forward | Kind::Inverse => (complex, complex),
             Kind::RealForward => (real, half_spectrum),
             Kind::RealInverse => (half_spectrum, real),
         };
-        let [input, output] = layouts.each_ref().map(|layout| self.description.reorder(layout.strides.clone()));
+
+        // Each list has a stride for each of the `rank` lengths, and then the distance between transforms.
+        let input = self.description.to_rocfft_axes(&layouts.input.strides);
+        let output = self.description.to_rocfft_axes(&layouts.output.strides);
         let rank = input.len() - 1;
         // SAFETY: the handle is live, offsets may be null, and each array has more than `rank` strides.
         unsafe {
             call!(rocfft::rocfft_plan_description_set_data_layout(
                 self.handle.raw(),
-                from,
-                to,
+                input_type,
+                output_type,
                 null(),
                 null(),
                 rank,
@@ -120,7 +133,8 @@ impl<'a> Draft<'a> {
         }
     }
 
-    pub fn finish(self, placement: rocfft_result_placement) -> Result<Handle<rocfft::rocfft_plan_t>> {
+    /// Creates the plan. If that may have failed for lack of memory, cached memory is freed and it is tried once more.
+    pub fn finish(self, placement: rocfft_result_placement) -> Result<FftHandle<rocfft::rocfft_plan_t>> {
         // The whole attempt is repeated, since a failed one leaves a plan to destroy.
         match self.create_plan(placement) {
             Err(error) if prepare_library_retry(&error) => self.create_plan(placement),
@@ -128,15 +142,17 @@ impl<'a> Draft<'a> {
         }
     }
 
-    fn create_plan(&self, placement: rocfft_result_placement) -> Result<Handle<rocfft::rocfft_plan_t>> {
+    fn create_plan(&self, placement: rocfft_result_placement) -> Result<FftHandle<rocfft::rocfft_plan_t>> {
         let kind = match self.description.kind {
             Kind::Forward => rocfft_transform_type::rocfft_transform_type_complex_forward,
             Kind::Inverse => rocfft_transform_type::rocfft_transform_type_complex_inverse,
             Kind::RealForward => rocfft_transform_type::rocfft_transform_type_real_forward,
             Kind::RealInverse => rocfft_transform_type::rocfft_transform_type_real_inverse,
         };
-        let shape = self.description.reorder(self.description.shape.clone());
+        // The list has the `rank` lengths, and then the number of transforms.
+        let shape = self.description.to_rocfft_axes(&self.description.shape);
         let rank = shape.len() - 1;
+
         let mut plan = null_mut();
         // SAFETY: the description is live, and `shape` has more than `rank` lengths.
         let outcome = crate::hip::loading::compiling(|| unsafe {
@@ -152,7 +168,7 @@ impl<'a> Draft<'a> {
             ))
         });
         // SAFETY: rocFFT hands over a plan even when it fails to complete it, and destroying null does nothing.
-        let plan = unsafe { Handle::owned(plan, |plan| unless_faulted(|| rocfft::rocfft_plan_destroy(plan))) };
+        let plan = unsafe { FftHandle::owned(plan, |plan| unless_faulted(|| rocfft::rocfft_plan_destroy(plan))) };
         outcome.map(|()| plan)
     }
 }
@@ -163,11 +179,11 @@ mod tests {
 
     #[test]
     fn only_old_releases_refuse_a_strided_volume() {
-        let padded = |shape: [usize; 4]| Layout { shape: shape.into(), strides: vec![244, 61, 11, 1], len: 244 };
+        let padded = |shape: [usize; 4]| DataLayout { shape: shape.into(), strides: vec![244, 61, 11, 1], len: 244 };
         let refusal = check_output_strides(&[1, 0, 31], &padded([1, 4, 5, 8])).unwrap_err();
         assert_eq!(refusal.kind(), ErrorKind::Unsupported);
         check_output_strides(&[1, 0, 32], &padded([1, 4, 5, 8])).unwrap();
         check_output_strides(&[1, 0, 31], &padded([1, 1, 5, 8])).unwrap();
-        check_output_strides(&[1, 0, 31], &Layout::packed(&[2, 4, 5, 8])).unwrap();
+        check_output_strides(&[1, 0, 31], &DataLayout::packed(&[2, 4, 5, 8])).unwrap();
     }
 }

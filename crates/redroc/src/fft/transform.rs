@@ -1,4 +1,10 @@
-//! The description of a transform.
+//! [`Transform`], the builder that describes a batch of Fourier transforms.
+//!
+//! Its type parameters are the element types of the input and the output, so a plan accepts only the right buffers. The
+//! rest is in a [`Description`], which is not generic, and from which `plan` and `distributed` make their plans.
+//!
+//! Axes are numbered as the caller writes them: axis 0 is the batch, and the last axis is the fastest. rocFFT lists
+//! them the other way round, which [`Description::to_rocfft_axes`] converts to.
 
 use std::marker::PhantomData;
 
@@ -7,7 +13,14 @@ use half::f16;
 use num_complex::Complex;
 use redroc_sys::rocfft::rocfft_precision;
 
+use super::side::{PerSide, Side};
 use crate::{Error, ErrorKind, Result};
+
+/// rocFFT transforms up to three dimensions.
+const MAX_RANK: usize = 3;
+
+/// How far rounding may move the scale, in epsilons of the element type. It is about the error of a transform itself.
+const SCALE_TOLERANCE: f64 = 4.0;
 
 mod sealed {
     pub trait Sealed {
@@ -28,6 +41,7 @@ macro_rules! real {
 }
 real!(f16 => rocfft_precision_half, f32 => rocfft_precision_single, f64 => rocfft_precision_double);
 
+/// The direction of a transform, and whether its signal is real.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     Forward,
@@ -38,33 +52,61 @@ pub(super) enum Kind {
 
 impl Kind {
     pub fn is_real(self) -> bool {
-        matches!(self, Self::RealForward | Self::RealInverse)
+        self.real_side().is_some()
+    }
+
+    /// The side that holds real numbers, if either does.
+    pub fn real_side(self) -> Option<Side> {
+        match self {
+            Self::RealForward => Some(Side::Input),
+            Self::RealInverse => Some(Side::Output),
+            Self::Forward | Self::Inverse => None,
+        }
     }
 }
 
-/// A transform without its element types. Arrays of two hold the input's value, then the output's.
+/// A transform without its element types. Nothing in it has been checked until [`check`](Self::check) passes.
 #[derive(Clone, Debug)]
 pub(super) struct Description {
     pub kind: Kind,
     pub precision: rocfft_precision,
-    /// The batch, then the lengths.
+    /// The batch, then the lengths. For a real transform, these are the lengths of the real signal.
     pub shape: Vec<usize>,
     pub scale: f64,
-    pub strides: [Option<Vec<usize>>; 2],
+    /// The strides that the caller set, if any.
+    pub strides: PerSide<Option<Vec<usize>>>,
 }
 
 impl Description {
-    /// The shapes of the data. A real signal's spectrum is symmetric, so only half of it is kept.
-    pub fn shapes(&self) -> [Vec<usize>; 2] {
-        [Kind::RealInverse, Kind::RealForward].map(|halved| match &self.shape[..] {
-            [outer @ .., last @ (1..)] if self.kind == halved && !outer.is_empty() => [outer, &[last / 2 + 1]].concat(),
-            shape => shape.to_vec(),
-        })
+    /// The shape of one side's data.
+    ///
+    /// The spectrum of a real signal is conjugate-symmetric, so only n / 2 + 1 values are kept along its last axis.
+    pub fn shape_of(&self, side: Side) -> Vec<usize> {
+        let mut shape = self.shape.clone();
+        let is_half_spectrum = self.kind.real_side() == Some(side.other());
+        if is_half_spectrum
+            && let [_batch, .., last] = &mut shape[..]
+            && *last > 0
+        {
+            *last = *last / 2 + 1;
+        }
+        shape
     }
 
+    /// The index of the fastest axis, which is also the number of lengths.
+    pub fn last_axis(&self) -> usize {
+        self.shape.len() - 1
+    }
+
+    /// Whether the caller set the strides of either side.
+    pub fn has_strides(&self) -> bool {
+        self.strides.input.is_some() || self.strides.output.is_some()
+    }
+
+    /// Checks the number of lengths, and the scale. `layout` checks the strides.
     pub fn check(&self) -> Result<()> {
         let rank = self.shape.len() - 1;
-        if !(1..=3).contains(&rank) {
+        if !(1..=MAX_RANK).contains(&rank) {
             return Err(Error::invalid(format!("`lengths` has {rank} entries, but a transform has 1, 2 or 3")));
         }
         if !self.scale.is_finite() {
@@ -73,17 +115,22 @@ impl Description {
         self.check_scale_fits()
     }
 
-    /// rocFFT rounds the scale to the element type, in which it may overflow or lose its digits to underflow.
+    /// Refuses a scale that would overflow, or lose its digits to underflow, when rocFFT rounds it to the element type.
     fn check_scale_fits(&self) -> Result<()> {
-        /// About the error of a transform itself, in epsilons.
-        const SCALE_TOLERANCE: f64 = 4.0;
+        match self.precision {
+            rocfft_precision::rocfft_precision_half => {
+                self.check_rounded_scale("f16", f16::from_f64(self.scale).into(), f16::EPSILON.into())
+            }
+            rocfft_precision::rocfft_precision_single => {
+                self.check_rounded_scale("f32", (self.scale as f32).into(), f32::EPSILON.into())
+            }
+            _ => Ok(()),
+        }
+    }
 
+    /// Compares the scale with its `rounded` value in the type that has this `name` and `epsilon`.
+    fn check_rounded_scale(&self, name: &str, rounded: f64, epsilon: f64) -> Result<()> {
         let scale = self.scale;
-        let (name, rounded, epsilon): (&str, f64, f64) = match self.precision {
-            rocfft_precision::rocfft_precision_half => ("f16", f16::from_f64(scale).into(), f16::EPSILON.into()),
-            rocfft_precision::rocfft_precision_single => ("f32", (scale as f32).into(), f32::EPSILON.into()),
-            _ => return Ok(()),
-        };
         if (rounded - scale).abs() <= SCALE_TOLERANCE * epsilon * scale.abs() {
             return Ok(());
         }
@@ -94,16 +141,23 @@ impl Description {
         Err(Error::new(ErrorKind::Unsupported, message))
     }
 
-    /// Keeps the values of the axes that rocFFT is told of, in its order: fastest first, the batch last.
+    /// Converts a value for each axis, such as a length or a stride, to the list that rocFFT takes: the fastest axis
+    /// first and the batch last, without the axes that are not [passed on](Self::passes_axis).
+    pub fn to_rocfft_axes(&self, values: &[usize]) -> Vec<usize> {
+        (0..values.len()).rev().filter(|&axis| self.passes_axis(axis)).map(|axis| values[axis]).collect()
+    }
+
+    /// Whether rocFFT is told of an axis.
     ///
-    /// Axes of length 1 change nothing, and rocFFT would drop them from a plan but not from its bricks.
-    pub fn reorder(&self, values: impl IntoIterator<Item = usize>) -> Vec<usize> {
-        let last = self.shape.len() - 1;
-        let keeps_last = self.kind.is_real() || self.shape[1..].iter().all(|&length| length == 1);
-        let is_kept = |axis| axis == 0 || self.shape[axis] != 1 || axis == last && keeps_last;
-        let mut kept: Vec<_> = (0..).zip(values).filter(|&(axis, _)| is_kept(axis)).map(|(_, value)| value).collect();
-        kept.reverse();
-        kept
+    /// An axis of length 1 changes nothing, and rocFFT would drop it from a plan but not from the plan's bricks. So it
+    /// is dropped here from both, unless rocFFT needs it: as the batch, as the axis that a real transform halves, or as
+    /// the only length left.
+    fn passes_axis(&self, axis: usize) -> bool {
+        if axis == 0 || self.shape[axis] != 1 {
+            return true;
+        }
+        let all_lengths_are_one = self.shape[1..].iter().all(|&length| length == 1);
+        axis == self.last_axis() && (self.kind.is_real() || all_lengths_are_one)
     }
 }
 
@@ -135,7 +189,7 @@ impl<T: Real> Transform<Complex<T>, Complex<T>> {
 }
 
 impl<T: Real> Transform<T, Complex<T>> {
-    /// A forward transform of real data. Where the last length is `n`, the output has `n / 2 + 1`.
+    /// A forward transform of real data. Where the last length is `n`, the output's is `n / 2 + 1`.
     pub fn real_forward(lengths: &[usize]) -> Self {
         Self::new::<T>(Kind::RealForward, lengths)
     }
@@ -153,7 +207,7 @@ impl<T: Real> Transform<Complex<T>, T> {
 impl<I, O> Transform<I, O> {
     fn new<T: Real>(kind: Kind, lengths: &[usize]) -> Self {
         let shape = [&[1], lengths].concat();
-        let description = Description { kind, precision: T::PRECISION, shape, scale: 1.0, strides: [None, None] };
+        let description = Description { kind, precision: T::PRECISION, shape, scale: 1.0, strides: PerSide::default() };
         Self { description, elements: PhantomData }
     }
 
@@ -174,25 +228,23 @@ impl<I, O> Transform<I, O> {
     /// The axes may be in any order in memory, but each must step over the whole of those that have
     /// smaller strides, so that no elements coincide.
     pub fn input_strides(mut self, strides: &[usize]) -> Self {
-        self.description.strides[0] = Some(strides.to_vec());
+        self.description.strides.input = Some(strides.to_vec());
         self
     }
 
     /// Like [`input_strides`](Self::input_strides), for the output.
     pub fn output_strides(mut self, strides: &[usize]) -> Self {
-        self.description.strides[1] = Some(strides.to_vec());
+        self.description.strides.output = Some(strides.to_vec());
         self
     }
 
     /// The batch, then the input's lengths.
     pub fn input_shape(&self) -> Vec<usize> {
-        let [input, _] = self.description.shapes();
-        input
+        self.description.shape_of(Side::Input)
     }
 
     /// The batch, then the output's lengths.
     pub fn output_shape(&self) -> Vec<usize> {
-        let [_, output] = self.description.shapes();
-        output
+        self.description.shape_of(Side::Output)
     }
 }

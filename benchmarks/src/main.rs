@@ -9,10 +9,14 @@ mod race;
 
 use std::ffi::c_void;
 use std::hint::black_box;
+use std::ptr::null_mut;
+use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use race::{Contender, Races};
-use redroc::hip::{DevicePtr, HipContext, LaunchConfig};
+use race::{BATCH, Race};
+use redroc::hip::{DevicePtr, HipContext, HipFunction, LaunchConfig};
+use redroc::sys::hip::hipModuleLaunchKernel;
+use redroc_timing::seconds_per_call;
 
 const SOURCE: &str = r#"
 extern "C" __global__ void add(const float* a, const float* b, float* sum, unsigned n) {
@@ -24,7 +28,13 @@ const N: u32 = 32;
 const ONES: [f32; N as usize] = [1.0; N as usize];
 const ALLOCATION: usize = 1 << 20;
 
-/// Enters a crate that has cudarc's names, as all three do.
+#[derive(Default)]
+struct Races {
+    launches: Race,
+    allocations: Race,
+}
+
+/// Enters a crate in both races. It is a macro because redroc, cudarc and rocmrc share their methods' names, but no trait.
 macro_rules! enter {
     ($races:expr, $name:expr, $stream:expr, $function:expr, $config:ident) => {{
         let stream = $stream;
@@ -33,65 +43,60 @@ macro_rules! enter {
         let b = stream.clone_htod(&ONES[..])?;
         let mut sum = stream.alloc_zeros::<f32>(ONES.len())?;
         let config = $config { grid_dim: (1, 1, 1), block_dim: (N, 1, 1), shared_mem_bytes: 0 };
-        let own = stream.clone();
-        $races.launches.push(Contender::new($name, move |timer| {
-            timer.batch(|| {
+
+        let launch_stream = stream.clone();
+        $races.launches.enter($name, move || {
+            let seconds = seconds_per_call(BATCH, || {
                 // SAFETY: the kernel touches the first `N` elements of each buffer, which are all of them.
-                Ok(unsafe { own.launch_builder(&function).arg(&a).arg(&b).arg(&mut sum).arg(&N).launch(config) }
-                    .map(drop)?)
+                unsafe { launch_stream.launch_builder(&function).arg(&a).arg(&b).arg(&mut sum).arg(&N).launch(config) }
+                    .map(drop)
             })?;
-            ensure!(own.clone_dtoh(&sum)? == [2.0; N as usize], "wrong sums");
-            Ok(())
-        }));
-        $races.allocations.push(Contender::new($name, move |timer| {
-            // SAFETY: the buffer is never read.
-            timer.batch(|| Ok(drop(black_box(unsafe { stream.alloc::<u8>(ALLOCATION) }?))))?;
-            Ok(stream.synchronize()?)
-        }));
+            ensure!(launch_stream.clone_dtoh(&sum)? == [2.0; N as usize], "wrong sums");
+            Ok(seconds)
+        });
+
+        $races.allocations.enter($name, move || {
+            let seconds = seconds_per_call(BATCH, || {
+                // SAFETY: the buffer is never read.
+                black_box(unsafe { stream.alloc::<u8>(ALLOCATION) }).map(drop)
+            })?;
+            stream.synchronize()?;
+            Ok(seconds)
+        });
     }};
 }
 
-fn enter_raw_hip(
-    races: &mut Races,
-    context: &std::sync::Arc<HipContext>,
-    function: redroc::hip::HipFunction,
-) -> Result<()> {
+/// Enters HIP's own launch call, with no checks or ordering: the floor for any safe wrapper.
+fn enter_raw_hip(races: &mut Races, context: &Arc<HipContext>, function: HipFunction) -> Result<()> {
     let stream = context.new_stream()?;
-    let buffers = [stream.clone_htod(&ONES)?, stream.clone_htod(&ONES)?, stream.alloc_zeros(ONES.len())?];
-    races.launches.push(Contender::new("raw HIP", move |timer| {
-        let [a, b, sum] = [0, 1, 2].map(|index| buffers[index].device_ptr(&stream));
-        let mut a = a?;
-        let mut b = b?;
-        let mut sum = sum?;
+    let a = stream.clone_htod(&ONES)?;
+    let b = stream.clone_htod(&ONES)?;
+    let sum = stream.alloc_zeros::<f32>(ONES.len())?;
+    races.launches.enter("raw HIP", move || {
+        let mut a_address = a.device_ptr(&stream)?;
+        let mut b_address = b.device_ptr(&stream)?;
+        let mut sum_address = sum.device_ptr(&stream)?;
         let mut n = N;
-        let mut arguments: [*mut c_void; 4] =
-            [(&raw mut a).cast(), (&raw mut b).cast(), (&raw mut sum).cast(), (&raw mut n).cast()];
-        let function = function.as_raw();
-        let raw = stream.as_raw();
-        let none = std::ptr::null_mut();
-        timer.batch(|| {
+        let mut arguments: [*mut c_void; 4] = [
+            (&raw mut a_address).cast(),
+            (&raw mut b_address).cast(),
+            (&raw mut sum_address).cast(),
+            (&raw mut n).cast(),
+        ];
+        let kernel = function.as_raw();
+        let raw_stream = stream.as_raw();
+
+        let seconds = seconds_per_call(BATCH, || {
+            let arguments = arguments.as_mut_ptr();
             // SAFETY: these are the kernel's four arguments, and it stays within them.
-            let status = unsafe {
-                redroc::sys::hip::hipModuleLaunchKernel(
-                    function,
-                    1,
-                    1,
-                    1,
-                    N,
-                    1,
-                    1,
-                    0,
-                    raw,
-                    arguments.as_mut_ptr(),
-                    none,
-                )
-            }?;
+            let status =
+                unsafe { hipModuleLaunchKernel(kernel, 1, 1, 1, N, 1, 1, 0, raw_stream, arguments, null_mut()) }?;
             ensure!(status.0 == 0, "{status:?}");
             Ok(())
         })?;
-        ensure!(stream.clone_dtoh(&buffers[2])? == [2.0; N as usize], "wrong sums");
-        Ok(())
-    }));
+        ensure!(stream.clone_dtoh(&sum)? == [2.0; N as usize], "wrong sums");
+        Ok(seconds)
+    });
     Ok(())
 }
 
@@ -130,6 +135,6 @@ fn main() -> Result<()> {
         Some(other) => bail!("there is no peer `{other}`; there are cudarc and rocmrc"),
     }
     println!("{}, HIP {}", context.properties().name, redroc::hip::version()?);
-    race::run("Launch with three buffers", races.launches)?;
-    race::run("Allocate and drop 1 MiB", races.allocations)
+    races.launches.run("Launch with three buffers")?;
+    races.allocations.run("Allocate and drop 1 MiB")
 }

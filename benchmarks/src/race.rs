@@ -1,67 +1,35 @@
-//! Times contenders in turn, so that drift in the machine's speed touches all alike.
-
-use std::time::Instant;
+//! A race: several crates do the same small thing in turn, and their median times are printed side by side.
 
 use anyhow::Result;
+use redroc_timing::Rounds;
 
-/// Short enough that no queue fills, so that only the host's side is timed.
-const BATCH: u32 = 200;
-const WARM_UP: usize = 10;
-const ROUNDS: usize = 301;
+/// The calls in one measurement: few enough that no queue fills, so that only the host's side is timed.
+pub const BATCH: u32 = 200;
+const ROUNDS: Rounds = Rounds { warm_up: 10, measured: 301 };
 
+/// The contenders of one race. The first is the one that the others are compared with.
 #[derive(Default)]
-pub struct Races {
-    pub launches: Vec<Contender>,
-    pub allocations: Vec<Contender>,
+pub struct Race {
+    names: Vec<&'static str>,
+    measurements: Vec<Box<dyn FnMut() -> Result<f64>>>,
 }
 
-/// Nanoseconds per call, in each batch so far.
-#[derive(Default)]
-pub struct Timer(Vec<f64>);
+impl Race {
+    /// Adds a contender. `measure` times one [`BATCH`], waits for the GPU, and returns the seconds for each call.
+    pub fn enter(&mut self, name: &'static str, measure: impl FnMut() -> Result<f64> + 'static) {
+        self.names.push(name);
+        self.measurements.push(Box::new(measure));
+    }
 
-impl Timer {
-    pub fn batch(&mut self, mut call: impl FnMut() -> Result<()>) -> Result<()> {
-        let start = Instant::now();
-        (0..BATCH).try_for_each(|_| call())?;
-        self.0.push(start.elapsed().as_secs_f64() * 1e9 / f64::from(BATCH));
+    /// Prints each contender's median, and the first contender's ratio to it.
+    pub fn run(mut self, title: &str) -> Result<()> {
+        let samples = ROUNDS.in_turn(&mut self.measurements)?;
+        println!("\n{title}");
+        for (name, own) in self.names.iter().zip(&samples) {
+            let nanoseconds = own.median() * 1e9;
+            let ratio = samples[0].median() / own.median();
+            println!("  {name:24}{nanoseconds:9.0} ns   {} takes {ratio:.3}×", self.names[0]);
+        }
         Ok(())
     }
-
-    fn median(&mut self) -> f64 {
-        let times = &mut self.0[WARM_UP..];
-        times.sort_by(f64::total_cmp);
-        times[times.len() / 2]
-    }
-}
-
-type Round = Box<dyn FnMut(&mut Timer) -> Result<()>>;
-
-pub struct Contender {
-    name: &'static str,
-    /// Times one batch, and then waits for the GPU.
-    round: Round,
-    timer: Timer,
-}
-
-impl Contender {
-    pub fn new(name: &'static str, round: impl FnMut(&mut Timer) -> Result<()> + 'static) -> Self {
-        Self { name, round: Box::new(round), timer: Timer::default() }
-    }
-}
-
-/// Prints each contender's median, and the first one's ratio to it.
-pub fn run(title: &str, mut contenders: Vec<Contender>) -> Result<()> {
-    let count = contenders.len();
-    for round in 0..WARM_UP + ROUNDS {
-        for place in 0..count {
-            let Contender { round, timer, .. } = &mut contenders[(round + place) % count];
-            round(timer)?;
-        }
-    }
-    println!("\n{title}");
-    let medians: Vec<f64> = contenders.iter_mut().map(|contender| contender.timer.median()).collect();
-    for (contender, median) in contenders.iter().zip(&medians) {
-        println!("  {:24}{median:9.0} ns   {} takes {:.3}×", contender.name, contenders[0].name, medians[0] / median);
-    }
-    Ok(())
 }

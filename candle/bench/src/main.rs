@@ -9,9 +9,9 @@ mod model;
 mod record;
 
 use std::process::ExitCode;
-use std::time::Instant;
 
 use candle_core::{Device, Result, bail};
+use redroc_timing::{Rounds, seconds};
 
 use crate::llama::Meter;
 use crate::model::Weights;
@@ -37,16 +37,15 @@ impl Bench {
 
     /// The median seconds of some runs, each from an idle GPU to an idle GPU.
     fn median_seconds(&self, runs: usize, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
-        let mut seconds = Vec::new();
-        for _ in 0..if self.tiny { 1 } else { runs } {
+        let rounds = Rounds { warm_up: 0, measured: if self.tiny { 1 } else { runs } };
+        let times = rounds.repeat(|| {
             self.device.synchronize()?;
-            let start = Instant::now();
-            work()?;
-            self.device.synchronize()?;
-            seconds.push(start.elapsed().as_secs_f64());
-        }
-        seconds.sort_by(f64::total_cmp);
-        Ok(seconds[seconds.len() / 2])
+            seconds(|| {
+                work()?;
+                self.device.synchronize()
+            })
+        })?;
+        Ok(times.median())
     }
 }
 

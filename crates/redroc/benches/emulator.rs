@@ -6,17 +6,18 @@
 
 use std::error::Error;
 use std::process::Command;
-use std::time::Instant;
 
 use redroc::blas::{Gemm, RocBlas};
 use redroc::hip::HipContext;
 use redroc::matrix::{Layout, Matrix, MatrixMut};
+use redroc_timing::{Rounds, seconds};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-const ROUNDS: u32 = 3;
-/// On a shared machine, times differ more between processes than within one.
-const PROCESSES: usize = 6;
+/// The products that each child process times.
+const PRODUCTS: Rounds = Rounds { warm_up: 0, measured: 3 };
+/// The child processes for each setup. On a shared machine, times differ more between processes than within one.
+const PROCESSES: Rounds = Rounds { warm_up: 0, measured: 6 };
 const SIZE: usize = 512;
 
 /// In the child: prints the seconds that the fastest of several products took.
@@ -26,40 +27,53 @@ fn multiply(batch: usize) -> Result<()> {
     let layout = Layout::col_major(SIZE, SIZE).batched(batch, SIZE * SIZE);
     let a = stream.clone_htod(&vec![1.0f32; batch * SIZE * SIZE])?;
     let mut c = stream.alloc_zeros::<f32>(batch * SIZE * SIZE)?;
-    let mut fastest = f64::INFINITY;
-    for _ in 0..ROUNDS {
+    let times = PRODUCTS.repeat(|| {
         let a = Matrix::new(&a, layout)?;
-        let start = Instant::now();
-        blas.gemm(1.0, a, a, 0.0, MatrixMut::new(&mut c, layout)?)?;
-        stream.synchronize()?;
-        fastest = fastest.min(start.elapsed().as_secs_f64());
-    }
+        seconds(|| {
+            blas.gemm(1.0, a, a, 0.0, MatrixMut::new(&mut c, layout)?)?;
+            stream.synchronize()
+        })
+    })?;
     assert!(stream.clone_dtoh(&c)?.iter().all(|&sum| sum == SIZE as f32));
-    println!("{fastest}");
+    println!("{}", times.min());
     Ok(())
 }
 
-/// The seconds and the wave instructions of one product.
-fn measure(batch: usize, cores: &str, check: bool) -> Result<(f64, f64)> {
-    let stats = tempfile::NamedTempFile::new()?;
-    let mut command = Command::new("taskset");
-    command
-        .args(["--cpu-list", cores])
-        .arg(std::env::var("REDROC_RUNNER").map_err(|_| "run this with `cargo redroc`")?);
-    command.arg("start").args(std::env::args().take(1)).args(["--multiply", &batch.to_string()]);
-    command.env("REDROC_ALLOCATOR", "direct");
-    let output = command
-        .env("REDROC_EMU_STATS_FILE", stats.path())
-        .env("REDROC_EMU_CHECK", u8::from(check).to_string())
-        .output()?;
-    if !output.status.success() {
-        return Err(String::from_utf8_lossy(&output.stderr).into());
+/// One way to run the child process.
+struct Setup {
+    /// The matrices in the product's batch.
+    batch: usize,
+    /// The cores that the child may use, as `taskset` lists them.
+    cores: &'static str,
+    /// Whether the emulator's checker is on.
+    check: bool,
+    /// The wave instructions of one product, known once the setup has been measured.
+    instructions: f64,
+}
+
+impl Setup {
+    /// Starts a child, and returns the seconds of its fastest product.
+    fn measure(&mut self) -> Result<f64> {
+        let runner = std::env::var("REDROC_RUNNER").map_err(|_| "run this with `cargo redroc`")?;
+        let this_program = std::env::args().next().ok_or("this program has no name")?;
+        let stats = tempfile::NamedTempFile::new()?;
+        let output = Command::new("taskset")
+            .args(["--cpu-list", self.cores, &runner, "start", &this_program, "--multiply", &self.batch.to_string()])
+            .env("REDROC_ALLOCATOR", "direct")
+            .env("REDROC_EMU_STATS_FILE", stats.path())
+            .env("REDROC_EMU_CHECK", u8::from(self.check).to_string())
+            .output()?;
+        if !output.status.success() {
+            return Err(String::from_utf8_lossy(&output.stderr).into());
+        }
+
+        // The costliest kernel comes first, after the header. The second column has its instructions in all launches.
+        let table = std::fs::read_to_string(stats.path())?;
+        let row = table.lines().nth(1).ok_or("no kernel ran on the emulator")?;
+        let instructions: f64 = row.split('\t').nth(1).ok_or("the statistics have no second column")?.parse()?;
+        self.instructions = instructions / PRODUCTS.measured as f64;
+        Ok(String::from_utf8(output.stdout)?.trim().parse()?)
     }
-    // The costliest kernel comes first, after the header.
-    let table = std::fs::read_to_string(stats.path())?;
-    let instructions: f64 =
-        table.lines().nth(1).and_then(|row| row.split('\t').nth(1)).ok_or("no kernel ran on the emulator")?.parse()?;
-    Ok((String::from_utf8(output.stdout)?.trim().parse()?, instructions / f64::from(ROUNDS)))
 }
 
 fn resident_kib() -> Result<i64> {
@@ -75,27 +89,25 @@ fn main() -> Result<()> {
         return multiply(batch.parse()?);
     }
     let stream = HipContext::new(0)?.default_stream();
-    let mut fastest = [(f64::INFINITY, 0.0); 4];
-    for _ in 0..PROCESSES {
-        let setups = [(1, "0", false), (1, "0,1", false), (1, "0", true), (10, "0", false)];
-        for (best, (batch, cores, check)) in fastest.iter_mut().zip(setups) {
-            let (seconds, instructions) = measure(batch, cores, check)?;
-            *best = (seconds.min(best.0), instructions);
-        }
-    }
-    let [(one, instructions), (two, _), (checked, _), (larger, more_instructions)] = fastest;
+    let base = Setup { batch: 1, cores: "0", check: false, instructions: 0.0 };
+    let mut setups =
+        [Setup { ..base }, Setup { cores: "0,1", ..base }, Setup { check: true, ..base }, Setup { batch: 10, ..base }];
+    let times = PROCESSES.in_turn(&mut setups.each_mut().map(|setup| || setup.measure()))?;
+    let [one_core, two_cores, checked, batch_of_ten] = std::array::from_fn(|setup| times[setup].min());
+    let instructions = setups[0].instructions;
+
     println!(
         "{}, sgemm {SIZE}³: {:.1} million wave instructions",
         stream.context().properties().arch,
         instructions / 1e6
     );
-    println!("one core: {:.0} ms, {:.1} million a second", one * 1e3, instructions / one / 1e6);
-    println!("two cores: {:.2}× as fast", one / two);
-    println!("--check: {:.2}× the time", checked / one);
+    println!("one core: {:.0} ms, {:.1} million a second", one_core * 1e3, instructions / one_core / 1e6);
+    println!("two cores: {:.2}× as fast", one_core / two_cores);
+    println!("--check: {:.2}× the time", checked / one_core);
     println!(
         "a batch of ten: {:.1}× the instructions, {:.1}× the time",
-        more_instructions / instructions,
-        larger / one
+        setups[3].instructions / instructions,
+        batch_of_ten / one_core
     );
 
     let before = resident_kib()?;

@@ -6,28 +6,22 @@
 
 use std::error::Error;
 use std::hint::black_box;
-use std::time::Instant;
 
 use redroc::blas::{Gemm, RocBlas};
 use redroc::hip::{DevicePtr, HipContext};
 use redroc::matrix::{Layout, Matrix, MatrixMut};
 use redroc::sys::rocblas::{self, rocblas_operation, rocblas_status};
+use redroc_timing::{Rounds, seconds_per_call};
 
 const N: i32 = 8;
+/// The calls in one timed batch.
 const CALLS: u32 = 16;
-const WARM_UP: usize = 10;
-const ROUNDS: usize = 300;
+const ROUNDS: Rounds = Rounds { warm_up: 10, measured: 300 };
 
 type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 fn check(status: rocblas_status) -> Result {
     if status == rocblas_status::rocblas_status_success { Ok(()) } else { Err(format!("{status:?}").into()) }
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<_> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
 }
 
 fn main() -> Result {
@@ -57,31 +51,25 @@ fn main() -> Result {
         let right = Matrix::new(&a, black_box(layout))?;
         Ok(blas.gemm(1.0, left, right, 0.0, MatrixMut::new(&mut c, black_box(layout))?)?)
     };
-    let time = |call: &mut dyn FnMut() -> Result| -> Result<f64> {
-        let start = Instant::now();
-        (0..CALLS).try_for_each(|_| call())?;
-        let microseconds = start.elapsed().as_secs_f64() * 1e6 / f64::from(CALLS);
+    let time_batch = |call: &mut dyn FnMut() -> Result| -> Result<f64> {
+        let seconds = seconds_per_call(CALLS, call)?;
         stream.synchronize()?;
-        Ok(microseconds)
+        Ok(seconds)
     };
 
-    let mut rounds = Vec::new();
-    for round in 0..WARM_UP + ROUNDS {
-        rounds.push(if round % 2 == 0 {
-            (time(&mut raw)?, time(&mut safe)?)
-        } else {
-            let safe = time(&mut safe)?;
-            (time(&mut raw)?, safe)
-        });
-    }
+    let mut rivals: [&mut dyn FnMut() -> Result<f64>; 2] =
+        [&mut || time_batch(&mut raw), &mut || time_batch(&mut safe)];
+    let samples = ROUNDS.in_turn(&mut rivals)?;
     assert_eq!(stream.clone_dtoh(&c)?, vec![N as f32; len]);
     // SAFETY: the handle's work is done, and it is not used again.
     check(unsafe { rocblas::rocblas_destroy_handle(handle) }?)?;
 
-    let of = |value: fn(&(f64, f64)) -> f64| median(rounds[WARM_UP..].iter().map(value));
-    println!("{N}×{N} sgemm on {}, medians of {ROUNDS} batches of {CALLS}", stream.context().properties().name);
-    println!("rocblas_sgemm  {:8.2} µs", of(|round| round.0));
-    println!("RocBlas::gemm  {:8.2} µs", of(|round| round.1));
-    println!("ratio          {:8.3}", of(|round| round.1 / round.0));
+    let raw_times = &samples[0];
+    let safe_times = &samples[1];
+    let gpu = &stream.context().properties().name;
+    println!("{N}×{N} sgemm on {gpu}, medians of {} batches of {CALLS}", ROUNDS.measured);
+    println!("rocblas_sgemm  {:8.2} µs", raw_times.median() * 1e6);
+    println!("RocBlas::gemm  {:8.2} µs", safe_times.median() * 1e6);
+    println!("ratio          {:8.3}", safe_times.ratios_to(raw_times).median());
     Ok(())
 }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use cases::{DTYPES, MATRIX_CASES, Operands};
 use redroc::Result;
 use redroc::hip::{HipContext, HipStream};
+use redroc_timing::Rounds;
 
 const ELEMENTS: usize = 1 << 26;
 const SHAPES: [(&[usize], &[&str]); 5] = [
@@ -19,22 +20,20 @@ const SHAPES: [(&[usize], &[&str]); 5] = [
     (&[64, 64, 128, 128], &["permute 0231", "permute 0213"]),
 ];
 const CALLS: usize = 20;
-const BATCHES: usize = 7;
+const BATCHES: Rounds = Rounds { warm_up: 0, measured: 7 };
 
 /// GB/s in the median batch. The call gives the bytes that it moves.
 fn rate(stream: &Arc<HipStream>, mut call: impl FnMut() -> Result<usize>) -> Result<f64> {
-    let mut rates = Vec::new();
-    for _ in 0..BATCHES {
+    let measure_batch = || -> Result<f64> {
         // This call keeps the GPU busy while the first timed one is enqueued.
         call()?;
         let start = stream.record_timed_event()?;
         let bytes: usize = (0..CALLS).map(|_| call()).sum::<Result<usize>>()?;
         let end = stream.record_timed_event()?;
         stream.synchronize()?;
-        rates.push(bytes as f64 / start.elapsed(&end)?.as_secs_f64() / 1e9);
-    }
-    rates.sort_by(f64::total_cmp);
-    Ok(rates[BATCHES / 2])
+        Ok(bytes as f64 / start.elapsed(&end)?.as_secs_f64() / 1e9)
+    };
+    Ok(BATCHES.repeat(measure_batch)?.median())
 }
 
 fn main() -> Result<()> {

@@ -1,4 +1,8 @@
-//! The one error type.
+//! The error type of the whole crate.
+//!
+//! An [`Error`] has an [`ErrorKind`] for programs and a message for people. The message is built from the inside out:
+//! the failing step states the cause, and each caller may put what it was doing in front. The details are boxed, so
+//! that a `Result<()>` is one word.
 
 use std::fmt;
 
@@ -15,8 +19,11 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
+    /// What a ROCm call returned.
     status: Option<i32>,
+    /// The compiler's log, which is never empty.
     log: Option<String>,
+    /// The row at which a factorisation failed.
     pivot: Option<usize>,
     #[cfg(feature = "solver")]
     failures: Vec<crate::solver::Failure>,
@@ -70,6 +77,16 @@ impl Error {
         }))
     }
 
+    fn details(&self) -> &Details {
+        &self.0
+    }
+
+    #[cfg(feature = "hip")]
+    fn details_mut(&mut self) -> &mut Details {
+        &mut self.0
+    }
+
+    /// An error of the kind [`ErrorKind::InvalidArgument`].
     #[cold]
     pub(crate) fn invalid(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::InvalidArgument, message)
@@ -77,56 +94,62 @@ impl Error {
 
     /// The kind of failure.
     pub fn kind(&self) -> ErrorKind {
-        self.0.kind
+        self.details().kind
     }
 
     /// The status code, if a ROCm call returned one.
     pub fn status(&self) -> Option<i32> {
-        self.0.status
+        self.details().status
     }
 
     /// The compiler's log, if source failed to compile.
     pub fn log(&self) -> Option<&str> {
-        self.0.log.as_deref()
+        self.details().log.as_deref()
     }
 
     /// The row, from 0, of the first pivot that showed a matrix to be [singular](ErrorKind::Singular) or
     /// [not positive definite](ErrorKind::NotPositiveDefinite).
     pub fn pivot(&self) -> Option<usize> {
-        self.0.pivot
+        self.details().pivot
     }
 
     #[cfg(any(feature = "solver", feature = "sparse"))]
     pub(crate) fn with_pivot(mut self, row: Option<usize>) -> Self {
-        self.0.pivot = row;
+        self.details_mut().pivot = row;
         self
     }
 }
 
 #[cfg(feature = "hip")]
 impl Error {
-    /// A library call returned a failing status, whose name the headers may not know.
+    /// The error for a C function, `call`, that returned a failing status.
+    ///
+    /// `name` is the status's name, if the bindings know it. `advice` follows in the message, unless it is empty.
     #[cold]
     pub(crate) fn from_status(kind: ErrorKind, call: &str, status: i32, name: Option<&str>, advice: &str) -> Self {
-        let status_text = name.map_or_else(|| format!("status {status}"), |name| format!("{name} ({status})"));
-        let mut error = Self::new(
-            kind,
-            format!("{call} failed with {status_text}{}{advice}", if advice.is_empty() { "" } else { ": " }),
-        );
-        error.0.status = Some(status);
+        let mut message = match name {
+            Some(name) => format!("{call} failed with {name} ({status})"),
+            None => format!("{call} failed with status {status}"),
+        };
+        if !advice.is_empty() {
+            message = format!("{message}: {advice}");
+        }
+
+        let mut error = Self::new(kind, message);
+        error.details_mut().status = Some(status);
         error
     }
 
-    /// Says first what was being done.
+    /// Puts what was being done in front of the message, as in "`doing`: message".
     #[cold]
     pub(crate) fn while_(mut self, doing: impl fmt::Display) -> Self {
-        self.0.message = format!("{doing}: {}", self.0.message);
+        self.details_mut().message = format!("{doing}: {}", self.details().message);
         self
     }
 
-    #[cfg(feature = "hip")]
+    /// Attaches the compiler's log, unless that is empty.
     pub(crate) fn with_log(mut self, log: String) -> Self {
-        self.0.log = Some(log).filter(|log| !log.is_empty());
+        self.details_mut().log = Some(log).filter(|log| !log.is_empty());
         self
     }
 }
@@ -135,11 +158,11 @@ impl Error {
 impl Error {
     /// Each member of a batch whose values made a solver fail, in order. Other errors have none.
     pub fn failures(&self) -> &[crate::solver::Failure] {
-        &self.0.failures
+        &self.details().failures
     }
 
     pub(crate) fn with_failures(mut self, failures: Vec<crate::solver::Failure>) -> Self {
-        self.0.failures = failures;
+        self.details_mut().failures = failures;
         self
     }
 }
@@ -147,24 +170,26 @@ impl Error {
 impl From<LoadError> for Error {
     #[cold]
     fn from(error: LoadError) -> Self {
-        Self::new(
-            if error.is_missing_symbol() { ErrorKind::Unsupported } else { ErrorKind::Unavailable },
-            error.to_string(),
-        )
+        // A library that loads but lacks a function is an older release.
+        let kind = if error.is_missing_symbol() { ErrorKind::Unsupported } else { ErrorKind::Unavailable };
+        Self::new(kind, error.to_string())
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.message)?;
-        self.log().map_or(Ok(()), |log| write!(f, "\n{log}"))
+        f.write_str(&self.details().message)?;
+        if let Some(log) = self.log() {
+            write!(f, "\n{log}")?;
+        }
+        Ok(())
     }
 }
 
-/// Readable, since this is what `unwrap` and a failing `main` print.
+/// Prints the kind and the message as plain text, since this is what `unwrap` and a failing `main` print.
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:?}: {self}", self.0.kind)
+        write!(f, "{:?}: {self}", self.details().kind)
     }
 }
 

@@ -73,9 +73,18 @@ pub use redroc_sys as sys;
 /// The folder that redroc caches things in: `REDROC_CACHE_DIR`, or `redroc` in the user's cache.
 ///
 /// It need not exist, and it may be deleted whenever no program is using it.
+///
+/// # Errors
+///
+/// [`ErrorKind::Io`] if the variable is unset or empty, and the system names no cache folder for this user.
 pub fn cache_dir() -> Result<PathBuf> {
-    let chosen = std::env::var_os("REDROC_CACHE_DIR").and_then(|folder| std::path::absolute(folder).ok());
-    chosen
-        .or_else(|| Some(dirs::cache_dir()?.join("redroc")))
-        .ok_or_else(|| Error::new(ErrorKind::Io, "this user has no cache folder; set REDROC_CACHE_DIR"))
+    if let Some(chosen) = std::env::var_os("REDROC_CACHE_DIR")
+        && let Ok(folder) = std::path::absolute(chosen)
+    {
+        return Ok(folder);
+    }
+    match dirs::cache_dir() {
+        Some(users_cache) => Ok(users_cache.join("redroc")),
+        None => Err(Error::new(ErrorKind::Io, "this user has no cache folder; set REDROC_CACHE_DIR")),
+    }
 }

@@ -1,10 +1,12 @@
 //! Clang's offload bundles, which `hipcc --genco` writes: one code object per architecture.
+//!
+//! [`container`] reads a bundle's layout. This module chooses the entry that suits a GPU.
 
 use super::container::{self, COMPRESSED, Flaw, PLAIN};
 use super::{CodeObject, damaged};
 use crate::{Arch, Error, ErrorKind, Result};
 
-fn error(flaw: Flaw) -> Error {
+fn flaw_to_error(flaw: Flaw) -> Error {
     match flaw {
         Flaw::Damaged(reason) => damaged(reason),
         Flaw::Unsupported(message) => Error::new(ErrorKind::Unsupported, message),
@@ -13,19 +15,26 @@ fn error(flaw: Flaw) -> Error {
 
 /// Reads a code object, or from a bundle the one that suits a GPU best.
 pub(crate) fn select(mut bytes: &[u8], gpu: &Arch) -> Result<CodeObject> {
-    match bytes.starts_with(COMPRESSED) {
-        true => select_plain(&container::decompress(&mut bytes).map_err(error)?, gpu),
-        false => select_plain(bytes, gpu),
+    if bytes.starts_with(COMPRESSED) {
+        let decompressed = container::decompress(&mut bytes).map_err(flaw_to_error)?;
+        return select_uncompressed(&decompressed, gpu);
     }
+    select_uncompressed(bytes, gpu)
 }
 
-fn select_plain(mut bytes: &[u8], gpu: &Arch) -> Result<CodeObject> {
+fn select_uncompressed(mut bytes: &[u8], gpu: &Arch) -> Result<CodeObject> {
     if !bytes.starts_with(PLAIN) {
         return CodeObject::parse(bytes);
     }
-    let entries = container::entries(&mut bytes).map_err(error)?;
-    let entries: Vec<_> = entries.into_iter().filter_map(|(name, code)| Some((arch_of(name)?, code))).collect();
-    let Some(code) = best(&entries, gpu) else {
+
+    let mut entries = Vec::new();
+    for (target, code) in container::entries(&mut bytes).map_err(flaw_to_error)? {
+        if let Some(arch) = arch_of_target(target) {
+            entries.push((arch, code));
+        }
+    }
+
+    let Some(code) = best_match(&entries, gpu) else {
         let names: Vec<String> = entries.iter().map(|(arch, _)| arch.to_string()).collect();
         let message = format!(
             "the bundle has code for [{}], but this GPU is {gpu}; add --offload-arch={}",
@@ -37,13 +46,24 @@ fn select_plain(mut bytes: &[u8], gpu: &Arch) -> Result<CodeObject> {
     CodeObject::parse(code)
 }
 
-/// The code that suits a GPU best: its own before its family's, and then with the most features.
-pub(crate) fn best<'a>(entries: &[(Arch, &'a [u8])], gpu: &Arch) -> Option<&'a [u8]> {
+/// The code that suits a GPU best, if any runs on it.
+///
+/// Code for the GPU's own processor beats code for its family. Among equals, the code that names the most features
+/// wins.
+pub(crate) fn best_match<'a>(entries: &[(Arch, &'a [u8])], gpu: &Arch) -> Option<&'a [u8]> {
+    let score = |arch: &Arch| {
+        let is_own_processor = arch.processor() == gpu.processor();
+        // Each feature, such as `:xnack-`, makes the name longer.
+        (is_own_processor, arch.to_string().len())
+    };
     let usable = entries.iter().filter(|(arch, _)| arch.runs_on(gpu));
-    usable.max_by_key(|(arch, _)| (arch.processor() == gpu.processor(), arch.to_string().len())).map(|entry| entry.1)
+    let (_, code) = usable.max_by_key(|(arch, _)| score(arch))?;
+    Some(code)
 }
 
-/// None for an entry that is not for an AMD GPU.
-fn arch_of(name: &[u8]) -> Option<Arch> {
-    str::from_utf8(name).ok()?.split_once("amdgcn-amd-amdhsa")?.1.trim_start_matches('-').parse().ok()
+/// The architecture in an entry's name, such as `hipv4-amdgcn-amd-amdhsa--gfx1100`. An entry that is not for an AMD
+/// GPU has none.
+fn arch_of_target(target: &[u8]) -> Option<Arch> {
+    let (_, arch) = str::from_utf8(target).ok()?.split_once("amdgcn-amd-amdhsa")?;
+    arch.trim_start_matches('-').parse().ok()
 }

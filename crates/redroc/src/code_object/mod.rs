@@ -1,7 +1,16 @@
 //! Compiled GPU code, checked here before HIP sees it.
+//!
+//! A *code object* is an ELF file with the machine code of some kernels for one architecture. `rtc` makes them, and
+//! `hip` loads them. Every [`CodeObject`] has passed the checks in [`metadata`].
+//!
+//! | Module | Gets a code object from |
+//! | --- | --- |
+//! | [`bundle`], [`container`] | a file that holds code objects for several architectures |
+//! | [`bitcode`], [`comgr`], [`defences`] | LLVM bitcode, which ROCm's compiler library compiles |
 
 pub(crate) mod bitcode;
 pub(crate) mod bundle;
+mod comgr;
 mod container;
 pub(crate) mod defences;
 mod metadata;
@@ -29,11 +38,13 @@ pub struct CodeObject {
 }
 
 impl CodeObject {
+    /// Checks an ELF file, and copies it. The result has no log and no name expressions.
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         let metadata = Arc::new(Metadata::read(bytes)?);
         Ok(Self { bytes: bytes.into(), metadata, log: String::new(), names: Vec::new(), cached: false })
     }
 
+    /// The size of the exported symbol with this name, if there is one.
     pub(crate) fn symbol_bytes(&self, name: &[u8]) -> Option<u64> {
         metadata::symbol_bytes(&self.bytes, name)
     }
@@ -76,6 +87,7 @@ impl fmt::Debug for CodeObject {
     }
 }
 
+/// The error for a code object or a bundle that fails a check.
 fn damaged(reason: impl fmt::Display) -> Error {
     Error::new(ErrorKind::InvalidCode, format!("the code object is truncated or damaged: {reason}"))
 }

@@ -11,10 +11,18 @@ static ALLOCATOR: Metered = Metered;
 const PLAIN: &[u8] = include_bytes!("../../tests/hip/fixtures/plain.hipfb");
 const COMPRESSED: &[u8] = include_bytes!("../../tests/hip/fixtures/compressed.hipfb");
 
+// Offsets and sizes in a 64-bit ELF file.
+const SECTION_TABLE_OFFSET_FIELD: usize = 40;
+const SECTION_COUNT_FIELD: usize = 60;
+const SECTION_HEADER_BYTES: usize = 64;
+const SECTION_TYPE_FIELD: usize = 4;
+const SECTION_TYPE_NOTE: u8 = 7;
+
 fn select(bytes: &[u8]) -> Result<CodeObject> {
     bundle::select(bytes, &"gfx1100".parse::<Arch>()?)
 }
 
+/// Whether the bytes are accepted. If they are not, the error must be of a kind that blames them.
 fn accepts(bytes: &[u8]) -> bool {
     let kind = select(bytes).map_err(|error| error.kind());
     assert!(matches!(kind, Ok(_) | Err(ErrorKind::InvalidCode | ErrorKind::Unsupported)), "{kind:?}");
@@ -55,20 +63,28 @@ fn damaged_metadata_is_an_error() {
 #[test]
 fn one_note_is_not_read_for_each_of_many_sections() {
     let mut bytes = select(PLAIN).unwrap().as_bytes().to_vec();
-    let table = word(&bytes, 40);
-    let count = word(&bytes, 60) as u16;
-    bytes.truncate(table + 64 * usize::from(count));
-    let note = bytes[table..].chunks(64).find(|section| section[4] == 7).unwrap().repeat(5000);
-    bytes.extend(note);
-    bytes[60..62].copy_from_slice(&(count + 5000).to_le_bytes());
+    let table = word(&bytes, SECTION_TABLE_OFFSET_FIELD);
+    let count = word(&bytes, SECTION_COUNT_FIELD) as u16;
+    bytes.truncate(table + SECTION_HEADER_BYTES * usize::from(count));
+
+    let mut headers = bytes[table..].chunks(SECTION_HEADER_BYTES);
+    let note_header = headers.find(|header| header[SECTION_TYPE_FIELD] == SECTION_TYPE_NOTE).unwrap();
+    let copies = note_header.repeat(5000);
+    bytes.extend(copies);
+    bytes[SECTION_COUNT_FIELD..][..2].copy_from_slice(&(count + 5000).to_le_bytes());
     assert_refused(within_budget(|| select(&bytes)), &["notes overlap"]);
 }
 
 #[test]
 fn a_bundle_expands_no_further_than_it_says_or_than_the_limit() {
-    // A frame with a window of 2 TiB, and a gigabyte in blocks of one repeated byte.
-    let frame = [&[0x28, 0xb5, 0x2f, 0xfd, 0, 0xf8][..], &[2, 0, 0x10, 7].repeat(8192), &[1, 0, 0]].concat();
+    // A zstd frame with a window of 2 TiB, and a gigabyte in blocks of one repeated byte.
+    let frame_header: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd, 0, 0xf8];
+    let blocks = [2, 0, 0x10, 7].repeat(8192);
+    let last_block = [1, 0, 0];
+    let frame = [frame_header, &blocks, &last_block].concat();
+
     for (size, cause) in [(100u64, "not the size"), ((1 << 30) + 1, "over 1 GiB")] {
+        // Version 3 and zstd, the total size, the plain size, and the hash.
         let bytes = [container::COMPRESSED, &[3, 0, 1, 0], &[0; 8], &size.to_le_bytes(), &[0; 8], &frame].concat();
         assert_refused(within_budget(|| select(&bytes)), &[cause]);
     }

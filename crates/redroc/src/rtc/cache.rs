@@ -1,8 +1,14 @@
-//! Compiled code on disk.
+//! The cache of compiled code on disk.
 //!
-//! An entry is a checksum followed by length-prefixed parts. It appears by one rename, so writers
-//! need no lock, and one that fails its checksum is simply compiled and written again. A cache that
-//! cannot be used only costs time.
+//! Each job has one file, named by its *key*: the SHA-256 of the job and of what identifies the compiler.
+//!
+//! ```text
+//! checksum: 32 bytes | code | log | a symbol for each name expression
+//! ```
+//!
+//! Each part after the checksum starts with its length. A file appears by one rename, so writers need no lock. A file
+//! that fails its checksum is simply compiled and written again. A cache that cannot be used only costs time, so
+//! nothing here returns an error.
 
 use std::fs;
 use std::io::{self, Write};
@@ -15,31 +21,55 @@ use super::job::{Job, OPTION_VARIABLES, Output};
 
 /// Part of every key, so that another layout's entries are never found.
 const FORMAT: &[u8] = b"redroc rtc 5";
-/// Beyond this, the entries that were written longest ago are removed, and a single one is not read.
+/// The cache's size. Beyond it, the entries that were written longest ago are removed. A larger file is never read.
 const MAX_BYTES: u64 = 1 << 30;
-/// It changes the code for RDNA.
+/// This variable changes the code for RDNA, so it is part of the key.
 const WORKGROUP_MODE_VARIABLE: &str = "GPU_ENABLE_WGP_MODE";
 
+/// One job's place in the cache. Its file need not exist.
 pub(super) struct Entry {
     path: PathBuf,
     key: String,
 }
 
-fn join<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
-    parts
-        .into_iter()
-        .flat_map(|part| (part.len() as u64).to_le_bytes().into_iter().chain(part.iter().copied()))
-        .collect()
+/// Joins parts, each after its length as a little-endian `u64`. So different lists of parts never give the same bytes.
+fn encode_parts<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    for part in parts {
+        bytes.extend((part.len() as u64).to_le_bytes());
+        bytes.extend(part);
+    }
+    bytes
 }
 
-fn split(mut bytes: &[u8]) -> Option<Vec<&[u8]>> {
+/// Undoes [`encode_parts`]. It gives `None` if a length goes beyond the end.
+fn decode_parts(mut bytes: &[u8]) -> Option<Vec<&[u8]>> {
     let mut parts = Vec::new();
-    while let Some((len, rest)) = bytes.split_first_chunk() {
-        let part;
-        (part, bytes) = rest.split_at_checked(u64::from_le_bytes(*len).try_into().ok()?)?;
+    while let Some((len, after_len)) = bytes.split_first_chunk() {
+        let len = usize::try_from(u64::from_le_bytes(*len)).ok()?;
+        let (part, rest) = after_len.split_at_checked(len)?;
         parts.push(part);
+        bytes = rest;
     }
     Some(parts)
+}
+
+/// A text that changes with the compiler: hipRTC's file, and the variables that affect its output.
+fn compiler_identity() -> Option<String> {
+    let library = redroc_sys::hiprtc::LIBRARY.load().ok()?.canonicalize().ok()?;
+    let file = library.metadata().ok()?;
+    let variables = (OPTION_VARIABLES.map(std::env::var_os), std::env::var_os(WORKGROUP_MODE_VARIABLE));
+    Some(format!("{:?}", (library, file.len(), file.modified().ok(), variables)))
+}
+
+/// The job's key, in hexadecimal. The architecture is among the job's options.
+fn key_of(job: &Job, compiler: &str) -> String {
+    let headers = encode_parts(job.headers.iter().flat_map(|header| [header.name.as_bytes(), header.text.as_bytes()]));
+    let options = encode_parts(job.options.iter().map(|option| option.as_bytes()));
+    let expressions = encode_parts(job.expressions.iter().map(|expression| expression.as_bytes()));
+    let parts =
+        [FORMAT, compiler.as_bytes(), job.name.as_bytes(), job.source.as_bytes(), &headers, &options, &expressions];
+    Sha256::digest(encode_parts(parts)).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 impl Entry {
@@ -48,19 +78,9 @@ impl Entry {
         if job.may_read_files() {
             return None;
         }
-        let library = redroc_sys::hiprtc::LIBRARY.load().ok()?.canonicalize().ok()?;
-        let file = library.metadata().ok()?;
-        let variables = (OPTION_VARIABLES.map(std::env::var_os), std::env::var_os(WORKGROUP_MODE_VARIABLE));
-        let compiler = format!("{:?}", (library, file.len(), file.modified().ok(), variables));
-        let lists = [
-            join(job.headers.iter().flat_map(|(name, text)| [name.as_bytes(), text.as_bytes()])),
-            join(job.options.iter().map(|option| option.as_bytes())),
-            join(job.expressions.iter().map(|expression| expression.as_bytes())),
-        ];
-        let parts =
-            [FORMAT, compiler.as_bytes(), job.name.as_bytes(), job.source.as_bytes(), &lists[0], &lists[1], &lists[2]];
-        let key: String = Sha256::digest(join(parts)).iter().map(|byte| format!("{byte:02x}")).collect();
-        Some(Self { path: crate::cache_dir().ok()?.join("rtc").join(&key), key })
+        let key = key_of(job, &compiler_identity()?);
+        let path = crate::cache_dir().ok()?.join("rtc").join(&key);
+        Some(Self { path, key })
     }
 
     /// What identifies the job.
@@ -68,20 +88,29 @@ impl Entry {
         &self.key
     }
 
-    /// Covers the key too, so that an entry under another's name does not pass.
+    /// The checksum covers the key too, so that a file under another entry's name does not pass.
     fn checksum(&self, body: &[u8]) -> [u8; 32] {
         Sha256::new().chain_update(&self.key).chain_update(body).finalize().into()
     }
 
+    /// The cached output, if the file exists and is whole.
     pub fn read(&self) -> Option<Output> {
-        let file = self.path.metadata().ok().filter(|file| file.is_file() && file.len() <= MAX_BYTES);
-        self.open(&file.and_then(|_| fs::read(&self.path).ok())?)
+        let file = self.path.metadata().ok()?;
+        if !file.is_file() || file.len() > MAX_BYTES {
+            return None;
+        }
+        self.decode(&fs::read(&self.path).ok()?)
     }
 
-    fn open(&self, bytes: &[u8]) -> Option<Output> {
-        let (_, body) = bytes.split_first_chunk().filter(|(checksum, body)| **checksum == self.checksum(body))?;
+    fn decode(&self, bytes: &[u8]) -> Option<Output> {
+        let (checksum, body) = bytes.split_first_chunk()?;
+        if *checksum != self.checksum(body) {
+            return None;
+        }
+
+        let parts = decode_parts(body)?;
+        let [code, log, symbols @ ..] = &parts[..] else { return None };
         let text = |bytes: &&[u8]| String::from_utf8_lossy(bytes).into_owned();
-        let [code, log, symbols @ ..] = &split(body)?[..] else { return None };
         Some(Output {
             code: code.to_vec(),
             log: text(log),
@@ -90,33 +119,50 @@ impl Entry {
         })
     }
 
+    /// Stores the output, if the cache can be written.
     pub fn write(&self, output: &Output) {
-        let body = join(
-            [&output.code[..], output.log.as_bytes()].into_iter().chain(output.symbols.iter().map(String::as_bytes)),
-        );
-        let Some(folder) = self.path.parent() else { return };
-        let write = || -> io::Result<()> {
-            fs::create_dir_all(folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(folder)?;
-            file.write_all(&[&self.checksum(&body)[..], &body].concat())?;
-            file.persist(&self.path)?;
-            shrink(folder, MAX_BYTES)
-        };
-        let _ = write();
+        let _ = self.try_write(output);
+    }
+
+    fn try_write(&self, output: &Output) -> io::Result<()> {
+        let Some(folder) = self.path.parent() else { return Ok(()) };
+        let mut parts = vec![&output.code[..], output.log.as_bytes()];
+        parts.extend(output.symbols.iter().map(String::as_bytes));
+        let body = encode_parts(parts);
+
+        fs::create_dir_all(folder)?;
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(&[&self.checksum(&body)[..], &body].concat())?;
+        file.persist(&self.path)?;
+        remove_oldest_files(folder, MAX_BYTES)
     }
 }
 
-fn shrink(folder: &Path, limit: u64) -> io::Result<()> {
-    let describe = |entry: fs::DirEntry| {
-        entry.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len(), entry.path())))
-    };
-    let mut files: Vec<(SystemTime, u64, PathBuf)> = fs::read_dir(folder)?.flatten().filter_map(describe).collect();
+/// A file in the cache's folder. These sort by age, the oldest first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct CachedFile {
+    modified: SystemTime,
+    len: u64,
+    path: PathBuf,
+}
+
+impl CachedFile {
+    fn of(entry: fs::DirEntry) -> Option<Self> {
+        let metadata = entry.metadata().ok()?;
+        Some(Self { modified: metadata.modified().ok()?, len: metadata.len(), path: entry.path() })
+    }
+}
+
+/// Keeps the newest files that fit in `limit` bytes together, and removes the rest.
+fn remove_oldest_files(folder: &Path, limit: u64) -> io::Result<()> {
+    let mut files: Vec<CachedFile> = fs::read_dir(folder)?.flatten().filter_map(CachedFile::of).collect();
     files.sort();
+
     let mut total = 0;
-    for (_, len, path) in files.iter().rev() {
-        total += len;
+    for file in files.iter().rev() {
+        total += file.len;
         if total > limit {
-            fs::remove_file(path)?;
+            fs::remove_file(&file.path)?;
         }
     }
     Ok(())
@@ -139,9 +185,9 @@ mod tests {
             may_be_cached: true,
         });
         let whole = fs::read(&entry.path).unwrap();
-        survives_damage(&whole, 1000, |bytes| entry.open(bytes).inspect(|_| assert_eq!(bytes, whole)).is_some());
+        survives_damage(&whole, 1000, |bytes| entry.decode(bytes).inspect(|_| assert_eq!(bytes, whole)).is_some());
         // The parts are checked even where the checksum is right.
-        survives_damage(&whole[32..], 1000, |body| entry.open(&[&entry.checksum(body), body].concat()).is_some());
+        survives_damage(&whole[32..], 1000, |body| entry.decode(&[&entry.checksum(body), body].concat()).is_some());
 
         fs::File::options().write(true).open(&entry.path).unwrap().set_len(MAX_BYTES + 1).unwrap();
         assert!(within_budget(|| entry.read()).is_none());
@@ -155,7 +201,7 @@ mod tests {
             file.write_all(&[0; 100]).unwrap();
             file.set_modified(SystemTime::now() - std::time::Duration::from_secs(age)).unwrap();
         }
-        shrink(folder.path(), 250).unwrap();
+        remove_oldest_files(folder.path(), 250).unwrap();
         assert_eq!(["old", "middle", "new"].map(|name| folder.path().join(name).exists()), [false, true, true]);
     }
 }

@@ -1,7 +1,9 @@
-//! Defends hipRTC's output against the faults of LLVM.
+//! Compiles a job so that LLVM's known miscompiles do not reach the output. `docs/compiler-faults.md` describes them.
 //!
-//! - LLVM 22's `slsr` pass is turned off, by [`SKIP_SLSR`]. Every job has those options, so they are part of its cache key.
-//!   An older LLVM has no such fault, and ends the process on seeing them, so for it they are taken out again.
+//! Which defences a job needs depends on the version of hipRTC's LLVM:
+//!
+//! - LLVM 22's `slsr` pass is turned off, by [`SKIP_SLSR`]. Every job has those options, so they are part of its cache
+//!   key. An older LLVM has no such fault, and ends the process on seeing them, so for it they are taken out again.
 //! - The other [`defences`] edit the module during code generation, which hipRTC cannot interrupt. So it is asked only
 //!   for optimised bitcode, and comgr makes the machine code from that.
 
@@ -16,13 +18,13 @@ use crate::code_object::bitcode::{self, FIRST_FAULTY_LLVM, NO_OPTIMISER, SKIP_SL
 use crate::code_object::defences;
 use crate::{Arch, Error, ErrorKind, Result};
 
-/// Its one kernel is named after the compiler's version, as in `llvm_22`.
+/// Source whose one kernel is named after the compiler's version, as in `llvm_22`.
 const PROBE: &str = r#"
 #define JOIN(a, b) a##b
 #define NAME(version) JOIN(llvm_, version)
 extern "C" __global__ void NAME(__clang_major__)() {}"#;
 
-/// How the options start that also matter once there is bitcode. The others have left their mark in it.
+/// The prefixes of the options that code generation needs too. All other options have done their work in the bitcode.
 const CODE_GENERATION_OPTIONS: [&str; 7] =
     ["-O", "-R", "-W", "-w", "-mllvm", "-ffp-contract=", "-mcode-object-version="];
 
@@ -31,9 +33,9 @@ pub(super) fn compile(job: &Job) -> Result<Output> {
     let version = llvm_version(job)?;
     let has_faulty_slsr = version.is_some_and(|version| version >= FIRST_FAULTY_LLVM);
     let options = if has_faulty_slsr { job.options.clone() } else { without_skip_slsr(&job.options) };
-    match version.filter(|version| defences::FAULTY_LLVMS.contains(version)) {
-        Some(version) => compile_by_way_of_bitcode(job, &options, version),
-        None => program::run_with(job, &options),
+    match version {
+        Some(version) if defences::FAULTY_LLVMS.contains(&version) => compile_by_way_of_bitcode(job, &options, version),
+        _ => program::run(job, &options),
     }
 }
 
@@ -49,21 +51,26 @@ fn llvm_version(job: &Job) -> Result<Option<u32>> {
     if let Some(&version) = VERSION.get() {
         return Ok(version);
     }
+
     // Whatever stops the probe would stop the job too, so the error carries the job's name.
     let settings = Compiler::new().name(job.name.to_string_lossy());
     let probe = Job::with_headers(&settings, &job.arch, PROBE.as_bytes(), HeaderSet::Minimal)?;
-    let code = probe.finish(program::run_with(&probe, &without_skip_slsr(&probe.options))?)?;
+    let output = program::run(&probe, &without_skip_slsr(&probe.options))?;
+    let code = probe.code_object(output)?;
     let version = code.kernel_names().find_map(|name| name.strip_prefix("llvm_")?.parse().ok());
     Ok(*VERSION.get_or_init(|| version))
 }
 
+/// Has hipRTC make bitcode, and comgr make defended machine code from that. `llvm` is hipRTC's version.
 fn compile_by_way_of_bitcode(job: &Job, options: &[CString], llvm: u32) -> Result<Output> {
-    let source = program::run_with(job, &[options, &WANT_BITCODE.map(CString::from)].concat())?;
-    match generate_code(&source.code, llvm, &job.arch, options) {
-        Ok(code) => Ok(Output { code: code.bytes, log: join_logs(&source.log, &code.log), ..source }),
-        // If the job is at fault, hipRTC has the better message. If it is not, a warning beats having no kernel.
+    let bitcode_options = [options, &WANT_BITCODE.map(CString::from)].concat();
+    let bitcode = program::run(job, &bitcode_options)?;
+    match generate_code(&bitcode.code, llvm, &job.arch, options) {
+        Ok(code) => Ok(Output { code: code.bytes, log: join_logs(&bitcode.log, &code.log), ..bitcode }),
+        // hipRTC then compiles the job alone. If the job is at fault, hipRTC has the better message. If it is not, a
+        // warning beats having no kernel.
         Err(error) => {
-            let plain = program::run_with(job, options)?;
+            let plain = program::run(job, options)?;
             let warning = format!("warning: compiled without all of redroc's defences against LLVM {llvm}: {error}");
             Ok(Output { log: join_logs(&plain.log, &warning), may_be_cached: false, ..plain })
         }
@@ -74,29 +81,50 @@ fn join_logs(first: &str, second: &str) -> String {
     format!("{first}\n{second}").trim().to_owned()
 }
 
-fn generate_code(bitcode: &[u8], llvm: u32, arch: &Arch, options: &[CString]) -> Result<bitcode::Product> {
-    static COMGR_LLVM: OnceLock<u32> = OnceLock::new();
-    let own = COMGR_LLVM.get().map_or_else(|| bitcode::llvm_version(arch), |&own| Ok(own))?;
-    if *COMGR_LLVM.get_or_init(|| own) != llvm {
-        return Err(Error::new(ErrorKind::Unsupported, format!("comgr has LLVM {own}, so it is not hipRTC's own")));
+/// Has comgr compile hipRTC's bitcode. It refuses if the two do not have the same version of LLVM, `llvm`.
+fn generate_code(bitcode: &[u8], llvm: u32, arch: &Arch, options: &[CString]) -> Result<bitcode::ActionOutput> {
+    let comgr_llvm = comgr_llvm_version(arch)?;
+    if comgr_llvm != llvm {
+        let message = format!("comgr has LLVM {comgr_llvm}, so it is not hipRTC's own");
+        return Err(Error::new(ErrorKind::Unsupported, message));
     }
+    bitcode::compile(bitcode, llvm, arch, &code_generation_options(options))
+}
+
+/// [`bitcode::llvm_version`], asked once in a process.
+fn comgr_llvm_version(arch: &Arch) -> Result<u32> {
+    static VERSION: OnceLock<u32> = OnceLock::new();
+    if let Some(&version) = VERSION.get() {
+        return Ok(version);
+    }
+    let version = bitcode::llvm_version(arch)?;
+    Ok(*VERSION.get_or_init(|| version))
+}
+
+/// The options for comgr, given those of the job.
+fn code_generation_options(options: &[CString]) -> Vec<&CStr> {
     // hipRTC's default level comes first, so that the job's own outranks it.
     let mut passed_on: Vec<&CStr> = vec![c"-O3"];
     passed_on.extend(NO_OPTIMISER);
+
     let mut previous: &[u8] = b"";
     for option in options {
         let text = option.as_bytes();
-        let matters = CODE_GENERATION_OPTIONS.iter().any(|start| text.starts_with(start.as_bytes()));
+        let is_for_llvm = previous == b"-mllvm";
         // What follows `-Xclang` and its like is not an option of its own.
-        if previous == b"-mllvm" || (matters && !previous.starts_with(b"-X")) {
+        let is_own_option = !previous.starts_with(b"-X");
+        let is_needed = CODE_GENERATION_OPTIONS.iter().any(|prefix| text.starts_with(prefix.as_bytes()));
+        if is_for_llvm || (is_own_option && is_needed) {
             passed_on.push(option);
         }
         previous = text;
     }
+
     passed_on.push(c"-Wno-unused-command-line-argument");
-    bitcode::compile(bitcode, llvm, arch, &passed_on)
+    passed_on
 }
 
+/// The options without any occurrence of the pair [`SKIP_SLSR`].
 fn without_skip_slsr(options: &[CString]) -> Vec<CString> {
     let mut kept: Vec<CString> = Vec::new();
     for option in options {
@@ -119,6 +147,7 @@ mod tests {
 
     const NEGATED_INDEX: &str = include_str!("../../tests/hip/fixtures/negated_index.hip");
 
+    /// What the kernel of [`NEGATED_INDEX`] writes: `[5, 6]` if it was compiled correctly.
     fn picked(code: &CodeObject) -> Vec<u32> {
         let context = HipContext::new(0).unwrap();
         let stream = context.default_stream();
@@ -153,8 +182,8 @@ mod tests {
             let mut job = Job::new(&compiler, &compiler.target().unwrap(), NEGATED_INDEX.as_bytes()).unwrap();
             job.options = without_skip_slsr(&job.options);
             let entry = Entry::for_job(&job).unwrap();
-            entry.write(&program::run_with(&job, &job.options).unwrap());
-            assert_eq!(picked(&job.finish(entry.read().unwrap()).unwrap()), [5, 4], "this compiler has no fault");
+            entry.write(&program::run(&job, &job.options).unwrap());
+            assert_eq!(picked(&job.code_object(entry.read().unwrap()).unwrap()), [5, 4], "this compiler has no fault");
         });
         child("defended").run(|| {
             let compilers_cache = std::fs::read_dir(crate::cache_dir().unwrap().join("comgr"));

@@ -23,6 +23,7 @@ pub(super) enum HeaderSet {
     Host,
 }
 
+/// Embeds files of `include/`, each as its name under `redroc/` and its text.
 macro_rules! files {
     ($($name:literal),* $(,)?) => {
         [$((concat!("redroc/", $name), include_str!(concat!("include/", $name)))),*]
@@ -46,7 +47,7 @@ const FILES: [(&str, &str); 13] = files![
     "utility.h",
 ];
 
-/// Each of those files that stands for standard headers, with their names.
+/// Each file of [`FILES`] that stands for standard headers, with the names of those headers.
 const STANDARD: [(&str, &[&str]); 11] = [
     ("assert.h", &["assert.h", "cassert"]),
     ("float.h", &["float.h", "cfloat"]),
@@ -64,7 +65,7 @@ const STANDARD: [(&str, &[&str]); 11] = [
 /// The standard headers that [`HeaderSet::Minimal`] accepts, and leaves empty.
 const EMPTY_IN_MINIMAL: [&str; 6] = ["assert.h", "cassert", "stdint.h", "cstdint", "stddef.h", "cstddef"];
 
-/// HIP's headers whose contents hipRTC has built in.
+/// HIP's headers whose contents hipRTC has built in. They are supplied empty, so that an `#include` of one works.
 const BUILT_IN: [&str; 6] = [
     "hip/hip_runtime.h",
     "hip/hip_runtime_api.h",
@@ -74,7 +75,7 @@ const BUILT_IN: [&str; 6] = [
     "hip/hip_vector_types.h",
 ];
 
-/// More of those, which [`HeaderSet::Minimal`] leaves to the include path.
+/// More headers like [`BUILT_IN`], which [`HeaderSet::Minimal`] leaves to the include path.
 const ALSO_BUILT_IN: [&str; 4] =
     ["hip/device_functions.h", "hip/hip_cooperative_groups.h", "hip/hip_math_constants.h", "hip/math_functions.h"];
 
@@ -112,23 +113,25 @@ impl HeaderSet {
         if is_for_amd {
             headers.extend(INSTALLED.map(|(name, file)| (name, from_install(name, file))));
         }
+
         for (file, names) in STANDARD {
             for &name in names {
                 // The host's <limits.h> leaves its macros to the compiler's own, which hipRTC lacks.
                 let prefers_host = self == Self::Host && is_for_amd && name != "limits.h";
-                headers.push((name, if prefers_host { host_first(name, &include(file)) } else { include(file) }));
+                let text = if prefers_host { host_first(name, &include(file)) } else { include(file) };
+                headers.push((name, text));
             }
         }
         headers
     }
 }
 
-/// A header that is the host's if that has one of this name, and otherwise `fallback`.
+/// The text of a header that includes the host's header of this name if there is one, and is `fallback` otherwise.
 fn host_first(name: &str, fallback: &str) -> String {
     format!("#if __has_include_next(<{name}>)\n#include_next <{name}>\n#else\n{fallback}#endif\n")
 }
 
-/// A header that includes one of HIP's installed files, or says what is missing.
+/// The text of a header that includes one of HIP's installed files, or says what is missing.
 fn from_install(name: &str, file: &str) -> String {
     let contents = match installed_file(file) {
         Some(path) => format!("#include \"{}\"", path.display()),
@@ -142,8 +145,10 @@ fn from_install(name: &str, file: &str) -> String {
     )
 }
 
-/// Looks in the `include` folder of the install, whose libraries are in `lib`, `bin` or `lib/TRIPLE`.
+/// Looks for a file in the `include` folder of the install, whose libraries are in `lib`, `bin` or `lib/TRIPLE`.
 fn installed_file(file: &str) -> Option<PathBuf> {
     let library = redroc_sys::hiprtc::LIBRARY.find().ok()?;
-    library.ancestors().skip(2).take(2).map(|root| root.join("include").join(file)).find(|path| path.is_file())
+    // The first two ancestors are the library and its folder. The install's root is one of the next two.
+    let possible_roots = library.ancestors().skip(2).take(2);
+    possible_roots.map(|root| root.join("include").join(file)).find(|path| path.is_file())
 }

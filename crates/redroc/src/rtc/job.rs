@@ -1,9 +1,13 @@
 //! Everything that one compilation depends on, checked and in the form that hipRTC takes.
+//!
+//! A [`Job`] is made from a [`Compiler`]'s settings, a target and the source, and adds this crate's own headers and
+//! options. The cache computes its key from the job, and `program` hands the job to hipRTC to get an [`Output`].
 
 use std::ffi::{CStr, CString};
 
 use super::headers::{HeaderSet, PRELUDE};
-use super::{Compiler, invalid, outside_files};
+use super::target::arch_in_option;
+use super::{Compiler, cannot_compile, outside_files};
 use crate::code_object::bitcode::SKIP_SLSR;
 use crate::{Arch, CodeObject, Result};
 
@@ -11,14 +15,30 @@ use crate::{Arch, CodeObject, Result};
 pub(super) const OPTION_VARIABLES: [&str; 3] =
     ["HIPRTC_COMPILE_OPTIONS_APPEND", "HIPRTC_LINK_OPTIONS_APPEND", "AMD_COMGR_DRIVER_OPTIONS_APPEND"];
 
+/// A file that the source may include.
+pub(super) struct Header {
+    pub name: CString,
+    pub text: CString,
+}
+
+impl Header {
+    fn new(name: &str, text: &[u8]) -> Result<Self> {
+        Ok(Self { name: checked_file_name(name)?, text: normalised_source(name, text)? })
+    }
+}
+
+/// The input of one compilation.
 pub(super) struct Job {
     pub arch: Arch,
+    /// The source's file name, without any folder.
     pub name: CString,
     pub source: CString,
-    /// Names and texts. The user's come first.
-    pub headers: Vec<(CString, CString)>,
-    users_headers: usize,
+    /// The user's headers, and then this crate's.
+    pub headers: Vec<Header>,
+    users_header_count: usize,
+    /// This crate's options, which end with [`PRELUDE`], and then the user's.
     pub options: Vec<CString>,
+    /// The name expressions, such as `sum<float>`.
     pub expressions: Vec<CString>,
 }
 
@@ -26,105 +46,126 @@ pub(super) struct Job {
 pub(super) struct Output {
     pub code: Vec<u8>,
     pub log: String,
-    /// One per name expression.
+    /// The symbol of each name expression.
     pub symbols: Vec<String>,
     /// False if the same job might give other code later, for a reason that its cache key does not cover.
     pub may_be_cached: bool,
 }
 
-/// The architecture that an option asks for.
-pub(super) fn arch_in(option: &str) -> Option<&str> {
-    option.strip_prefix("--offload-arch=").or_else(|| option.strip_prefix("--gpu-architecture="))
-}
-
 impl Job {
+    /// The job with the standard headers, which are tried first.
     pub fn new(settings: &Compiler, arch: &Arch, source: &[u8]) -> Result<Self> {
         Self::with_headers(settings, arch, source, HeaderSet::Standard)
     }
 
     pub fn with_headers(settings: &Compiler, arch: &Arch, source: &[u8], set: HeaderSet) -> Result<Self> {
-        let name = settings.name.as_deref().unwrap_or("kernel.hip");
-        let name = name.rsplit(['/', '\\']).next().unwrap_or(name);
-
-        let own = settings.headers.iter().map(|(name, text)| (name.as_str(), text.as_slice()));
-        let provided = set.headers(arch);
-        let provided = provided.iter().map(|(name, text)| (*name, text.as_bytes()));
-        let headers = own.chain(provided.filter(|(name, _)| settings.headers.iter().all(|(own, _)| own != name)));
-
-        let fixed = [&format!("--offload-arch={arch}"), "-std=c++17", "-include", PRELUDE];
-        let options = SKIP_SLSR
-            .into_iter()
-            .flat_map(CStr::to_str)
-            .chain(fixed)
-            .chain(settings.options.iter().map(String::as_str).filter(|option| arch_in(option).is_none()));
+        let path = settings.name.as_deref().unwrap_or("kernel.hip");
+        let name = path.rsplit(['/', '\\']).next().unwrap_or(path);
         Ok(Self {
             arch: arch.clone(),
-            name: file_name(name)?,
-            source: text(name, source)?,
-            headers: headers
-                .map(|(name, source)| Ok((file_name(name)?, text(name, source)?)))
-                .collect::<Result<_>>()?,
-            users_headers: settings.headers.len(),
-            options: options.map(word).collect::<Result<_>>()?,
-            expressions: settings.expressions.iter().map(|expression| word(expression)).collect::<Result<_>>()?,
+            name: checked_file_name(name)?,
+            source: normalised_source(name, source)?,
+            headers: all_headers(settings, arch, set)?,
+            users_header_count: settings.headers.len(),
+            options: all_options(settings, arch)?,
+            expressions: settings.expressions.iter().map(|text| non_empty_c_string(text)).collect::<Result<_>>()?,
         })
     }
 
     /// Whether the outcome may depend on a file that is not part of the job, beyond ROCm's own and the
     /// host's standard library.
     pub fn may_read_files(&self) -> bool {
-        let is_supplied = |name: &str| self.headers.iter().any(|(known, _)| known.to_bytes() == name.as_bytes());
-        let mut users_texts = self.headers[..self.users_headers].iter().map(|(_, text)| text).chain([&self.source]);
-        let mut users_options =
-            self.options.iter().map(|option| option.to_string_lossy()).skip_while(|option| option != PRELUDE).skip(1);
+        let is_supplied = |name: &str| self.headers.iter().any(|header| header.name.to_bytes() == name.as_bytes());
+        let users_headers = &self.headers[..self.users_header_count];
+        let mut users_texts = users_headers.iter().map(|header| &header.text).chain([&self.source]);
+        if users_texts.any(|text| outside_files::in_source(&text.to_string_lossy(), is_supplied)) {
+            return true;
+        }
+
+        let options = self.options.iter().map(|option| option.to_string_lossy());
+        let mut users_options = options.skip_while(|option| option != PRELUDE).skip(1);
+        if users_options.any(|option| outside_files::in_option(&option)) {
+            return true;
+        }
+
         let appended_options = OPTION_VARIABLES.map(|name| std::env::var(name).unwrap_or_default()).join(" ");
-
-        users_texts.any(|text| outside_files::in_source(&text.to_string_lossy(), is_supplied))
-            || users_options.any(|option| outside_files::in_option(&option))
-            || appended_options.split_whitespace().any(outside_files::in_option)
+        appended_options.split_whitespace().any(outside_files::in_option)
     }
 
-    pub fn finish(&self, output: Output) -> Result<CodeObject> {
+    /// Checks this job's output, and pairs its symbols with the name expressions.
+    pub fn code_object(&self, output: Output) -> Result<CodeObject> {
+        let code = CodeObject::parse(&output.code)?;
         let expressions = self.expressions.iter().map(|expression| expression.to_string_lossy().into_owned());
-        Ok(CodeObject {
-            log: output.log,
-            names: expressions.zip(output.symbols).collect(),
-            ..CodeObject::parse(&output.code)?
-        })
+        Ok(CodeObject { log: output.log, names: expressions.zip(output.symbols).collect(), ..code })
     }
 }
 
-fn word(word: &str) -> Result<CString> {
-    CString::new(word)
-        .ok()
-        .filter(|word| !word.is_empty())
-        .ok_or_else(|| invalid(format_args!("{word:?} is empty or holds a NUL")))
-}
-
-/// The compiler writes each file under its name, in a temporary folder.
-fn file_name(name: &str) -> Result<CString> {
-    if name.contains(':') || name.split(['/', '\\']).any(|part| ["", ".", ".."].contains(&part)) {
-        return Err(invalid(format_args!("the name {name:?} must be a relative path without `.` or `..`")));
+/// The user's headers, and then those of `set` that the user has not replaced.
+fn all_headers(settings: &Compiler, arch: &Arch, set: HeaderSet) -> Result<Vec<Header>> {
+    let mut headers = Vec::new();
+    for (name, text) in &settings.headers {
+        headers.push(Header::new(name, text)?);
     }
-    word(name)
+    for (name, text) in set.headers(arch) {
+        let is_replaced = settings.headers.iter().any(|(users_name, _)| users_name == name);
+        if !is_replaced {
+            headers.push(Header::new(name, text.as_bytes())?);
+        }
+    }
+    Ok(headers)
 }
 
-/// Source as UTF-8 or plain bytes, without a byte-order mark, and ending in a newline.
-fn text(name: &str, source: &[u8]) -> Result<CString> {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>()).into_bytes()
-    };
+/// This crate's options, and then the user's. `arch` takes the place of any architecture among the user's.
+fn all_options(settings: &Compiler, arch: &Arch) -> Result<Vec<CString>> {
+    let mut options = Vec::from(SKIP_SLSR.map(CStr::to_owned));
+    for option in [&format!("--offload-arch={arch}"), "-std=c++17", "-include", PRELUDE] {
+        options.push(non_empty_c_string(option)?);
+    }
+    for option in &settings.options {
+        if arch_in_option(option).is_none() {
+            options.push(non_empty_c_string(option)?);
+        }
+    }
+    Ok(options)
+}
+
+fn non_empty_c_string(text: &str) -> Result<CString> {
+    match CString::new(text) {
+        Ok(c_string) if !text.is_empty() => Ok(c_string),
+        _ => Err(cannot_compile(format_args!("{text:?} is empty or holds a NUL"))),
+    }
+}
+
+/// The compiler writes each file under its name in a temporary folder, so a name must not lead out of that.
+fn checked_file_name(name: &str) -> Result<CString> {
+    let has_special_part = name.split(['/', '\\']).any(|part| ["", ".", ".."].contains(&part));
+    if name.contains(':') || has_special_part {
+        return Err(cannot_compile(format_args!("the name {name:?} must be a relative path without `.` or `..`")));
+    }
+    non_empty_c_string(name)
+}
+
+/// Source as UTF-8 or plain bytes, without a byte-order mark, and ending in a newline. `name` is for the error.
+fn normalised_source(name: &str, source: &[u8]) -> Result<CString> {
     let mut bytes = match source {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        // The byte-order marks of UTF-16 in both orders, and of UTF-8.
+        [0xff, 0xfe, rest @ ..] => utf16_to_utf8(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16_to_utf8(rest, u16::from_be_bytes),
         [0xef, 0xbb, 0xbf, rest @ ..] | rest => rest.to_owned(),
     };
-    // As in a C string literal's bytes.
+    // The bytes of a C string literal end in a NUL, which is not part of the source.
     bytes.pop_if(|last| *last == 0);
     bytes.push(b'\n');
+
     CString::new(bytes).map_err(|error| {
         let position = error.nul_position();
         let line = 1 + error.into_vec()[..position].iter().filter(|&&byte| byte == b'\n').count();
-        invalid(format_args!("{name} holds a NUL byte on line {line}"))
+        cannot_compile(format_args!("{name} holds a NUL byte on line {line}"))
     })
+}
+
+fn utf16_to_utf8(bytes: &[u8], read_unit: fn([u8; 2]) -> u16) -> Vec<u8> {
+    let (pairs, _odd_byte) = bytes.as_chunks();
+    let units: Vec<u16> = pairs.iter().map(|&pair| read_unit(pair)).collect();
+    String::from_utf16_lossy(&units).into_bytes()
 }

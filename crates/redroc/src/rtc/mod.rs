@@ -30,6 +30,13 @@
 //! The compiler runs inside this process and can read its files, so compile only source that you trust.
 //! ROCm runs one compilation at a time in a process, and threads that ask for the same one share it.
 
+// A compilation passes through the modules in this order:
+//
+// 1. `target` chooses the architecture, and `job` checks the input and adds a set of `headers`.
+// 2. `cache` looks for the result on disk, unless `outside_files` finds that the job may read other files.
+//    `in_flight` lets threads with the same job share the remaining steps.
+// 3. `defence` chooses how to compile for this version of LLVM, and `program` calls hipRTC.
+
 mod cache;
 mod defence;
 mod headers;
@@ -37,15 +44,20 @@ mod in_flight;
 mod job;
 mod outside_files;
 mod program;
+mod target;
 
 use std::fmt::Display;
 
-use crate::hip::{DeviceProperties, HipContext};
+use crate::hip::HipContext;
 use crate::{Arch, CodeObject, Error, ErrorKind, Result};
 use headers::HeaderSet;
 use job::{Job, Output};
 
 /// Compiles source for the first GPU, or for `HIP_ARCH` if that is set.
+///
+/// # Errors
+///
+/// As for [`Compiler::compile`].
 pub fn compile(source: impl AsRef<[u8]>) -> Result<CodeObject> {
     Compiler::new().compile(source)
 }
@@ -54,11 +66,16 @@ pub fn compile(source: impl AsRef<[u8]>) -> Result<CodeObject> {
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Compiler {
+    /// The source's file name.
     name: Option<String>,
+    /// An architecture that overrides every other choice.
     arch: Option<Arch>,
-    device: Option<Arch>,
+    /// The architecture of the chosen GPU, which `HIP_ARCH` overrides.
+    device_arch: Option<Arch>,
     options: Vec<String>,
+    /// The name and text of each of the user's headers.
     headers: Vec<(String, Vec<u8>)>,
+    /// The name expressions.
     expressions: Vec<String>,
     uncached: bool,
 }
@@ -71,7 +88,7 @@ impl Compiler {
 
     /// Compiles for this GPU, unless `HIP_ARCH` is set.
     pub fn device(mut self, context: &HipContext) -> Self {
-        self.device = Some(context.properties().arch.clone());
+        self.device_arch = Some(context.properties().arch.clone());
         self
     }
 
@@ -129,28 +146,41 @@ impl Compiler {
     ///
     /// # Errors
     ///
-    /// If it does not compile, the error holds the compiler's log. It also fails if hipRTC is missing, if there
-    /// is no GPU or architecture to compile for, or if the temporary folder cannot be written.
+    /// - [`ErrorKind::Compile`] if the source does not compile. [`Error::log`] then holds the compiler's log.
+    /// - [`ErrorKind::Unavailable`] if hipRTC is missing, or there is neither a GPU nor an architecture to compile for.
+    /// - [`ErrorKind::InvalidArgument`] if a text holds a NUL, an option or a name is empty, a header's name is not a
+    ///   plain relative path, or an architecture cannot be parsed.
+    /// - [`ErrorKind::Io`] if the temporary folder cannot be written.
+    /// - The [common errors](crate::hip#common-errors) of calls into HIP.
     pub fn compile(&self, source: impl AsRef<[u8]>) -> Result<CodeObject> {
         crate::hip::process::refuse_after_fork()?;
         let source = source.as_ref();
         let job = Job::new(self, &self.target()?, source)?;
+
         let entry = if self.uncached { None } else { cache::Entry::for_job(&job) };
-        let Some(entry) = entry else { return job.finish(self.run(&job.arch, source)?) };
-        in_flight::share(entry.key(), || {
-            if let Some(code) = entry.read().and_then(|output| job.finish(output).ok()) {
-                return Ok(CodeObject { cached: true, ..code });
-            }
-            let output = self.run(&job.arch, source)?;
-            if output.may_be_cached {
-                entry.write(&output);
-            }
-            job.finish(output)
-        })
+        match entry {
+            Some(entry) => in_flight::share(entry.key(), || self.read_or_compile(&entry, &job, source)),
+            None => job.code_object(self.try_each_header_set(&job.arch, source)?),
+        }
+    }
+
+    /// Takes the code from its entry in the cache, or else compiles it and writes the entry.
+    fn read_or_compile(&self, entry: &cache::Entry, job: &Job, source: &[u8]) -> Result<CodeObject> {
+        if let Some(output) = entry.read()
+            && let Ok(code) = job.code_object(output)
+        {
+            return Ok(CodeObject { cached: true, ..code });
+        }
+
+        let output = self.try_each_header_set(&job.arch, source)?;
+        if output.may_be_cached {
+            entry.write(&output);
+        }
+        job.code_object(output)
     }
 
     /// Compiles with the first set of headers that suits the source.
-    fn run(&self, arch: &Arch, source: &[u8]) -> Result<Output> {
+    fn try_each_header_set(&self, arch: &Arch, source: &[u8]) -> Result<Output> {
         let mut errors: Vec<Error> = Vec::new();
         for set in HeaderSet::ALL {
             match defence::compile(&Job::with_headers(self, arch, source, set)?) {
@@ -160,39 +190,17 @@ impl Compiler {
             }
         }
         // A clash with one of our headers would hide the source's real mistake.
-        let clashes = |error: &Error| {
-            error.log().is_some_and(|log| log.contains("redefinition") || log.contains("redeclaration"))
-        };
-        let clearest = errors.iter().position(|error| !clashes(error)).unwrap_or(0);
+        let clearest = errors.iter().position(|error| !reports_name_clash(error)).unwrap_or(0);
         Err(errors.swap_remove(clearest))
-    }
-
-    fn target(&self) -> Result<Arch> {
-        let in_options = self.options.iter().rev().find_map(|option| job::arch_in(option));
-        if let Some(arch) = self.arch.clone().map(Ok).or_else(|| in_options.map(str::parse)) {
-            return arch;
-        }
-        let listed = std::env::var_os("HIP_ARCH").unwrap_or_default();
-        let listed = listed.to_string_lossy();
-        let names = listed.split([',', ';', ' ']).filter(|name| !name.trim().is_empty());
-        let listed: Vec<Arch> =
-            names.map(str::parse).collect::<Result<_>>().map_err(|error| error.while_("HIP_ARCH"))?;
-        let gpu = || self.device.clone().map_or_else(|| DeviceProperties::of_first().map(|gpu| gpu.arch), Ok);
-        match &listed[..] {
-            [] => gpu().map_err(|error| match error.kind() {
-                ErrorKind::Unavailable if redroc_sys::hip::LIBRARY.load().is_ok() => {
-                    error.while_("there is no GPU to compile for; set HIP_ARCH, or call `Compiler::arch`")
-                }
-                _ => error,
-            }),
-            [only] => Ok(only.clone()),
-            [first, ..] => {
-                Ok(gpu().ok().and_then(|gpu| listed.iter().find(|arch| arch.runs_on(&gpu))).unwrap_or(first).clone())
-            }
-        }
     }
 }
 
-fn invalid(message: impl Display) -> Error {
+/// Whether the compiler found a name that is declared twice, as when the source defines one that our headers have.
+fn reports_name_clash(error: &Error) -> bool {
+    error.log().is_some_and(|log| log.contains("redefinition") || log.contains("redeclaration"))
+}
+
+/// The error for input that the compiler cannot be given.
+fn cannot_compile(message: impl Display) -> Error {
     Error::invalid(format!("cannot compile: {message}"))
 }

@@ -9,18 +9,31 @@ use std::path::Path;
 const READING_DIRECTIVES: [&str; 3] = ["include", "import", "embed"];
 /// The preprocessor's tests for a file, and the assembler's directives that read one.
 const OTHER_READERS: [&str; 4] = ["__has_include", "__has_embed", ".incbin", ".include"];
+/// What starts a directive: `#`, and its digraph.
+const DIRECTIVE_SIGNS: [&str; 2] = ["#", "%:"];
+/// The prefixes of the options that name a file or a folder. Trigraphs count, since they can spell a directive in a
+/// way that [`in_source`] does not see.
+const READING_OPTIONS: [&str; 7] = ["-I", "-i", "--include", "-Wp,", "-trigraphs", "-ftrigraphs", "@"];
 
 /// Whether source may read a file, other than ROCm's own headers and those for which `is_supplied` holds.
 pub(super) fn in_source(source: &str, is_supplied: impl Fn(&str) -> bool) -> bool {
     let code = logical_lines(source);
-    let is_known =
-        |operand: &str| header_name(operand).is_some_and(|name| is_supplied(name) || is_rocms(operand, name));
+    let names_known_header = |operand: &str| match header_name(operand) {
+        Some(name) => is_supplied(name) || is_rocm_header(operand, name),
+        None => false,
+    };
 
-    let directives = ["#", "%:"].into_iter().flat_map(|sign| after_each(&code, sign)).map(skip_blanks);
-    let mut operands = directives.filter_map(|text| READING_DIRECTIVES.iter().find_map(|word| text.strip_prefix(word)));
+    for sign in DIRECTIVE_SIGNS {
+        for directive in after_each(&code, sign).map(skip_blanks) {
+            let operand = READING_DIRECTIVES.iter().find_map(|word| directive.strip_prefix(word));
+            if operand.is_some_and(|operand| !names_known_header(skip_blanks(operand))) {
+                return true;
+            }
+        }
+    }
+
     let mut other_operands = OTHER_READERS.into_iter().flat_map(|word| after_each(&code, word));
-    operands.any(|operand| !is_known(skip_blanks(operand)))
-        || other_operands.any(|operand| !is_known(operand.trim_start_matches(['(', ' '])))
+    other_operands.any(|operand| !names_known_header(operand.trim_start_matches(['(', ' '])))
 }
 
 /// Whether one of the compiler's options may make it read a file.
@@ -28,10 +41,12 @@ pub(super) fn in_option(option: &str) -> bool {
     if option.starts_with("-D") {
         return OTHER_READERS.iter().any(|word| option.contains(word));
     }
+    if READING_OPTIONS.iter().any(|prefix| option.starts_with(prefix)) {
+        return true;
+    }
+    // Any other option counts if it looks like a path, or if its value is the name of a file.
     let value = option.rsplit(['=', ',']).next().unwrap_or(option);
-    ["-I", "-i", "--include", "-Wp,", "-trigraphs", "-ftrigraphs", "@"].iter().any(|start| option.starts_with(start))
-        || option.contains(['/', '\\'])
-        || Path::new(value).is_file()
+    option.contains(['/', '\\']) || Path::new(value).is_file()
 }
 
 /// The source with one kind of line end, its continued lines joined, and the lines of a `//` comment left out.
@@ -44,6 +59,7 @@ fn logical_lines(source: &str) -> String {
             None => joined.extend([line, "\n"]),
         }
     }
+
     // Inside a block comment or a raw string, `//` means nothing, and that may end on the same line.
     let is_comment = |line: &str| line.trim_start().starts_with("//") && !line.contains("*/") && !line.contains(")\"");
     joined.split_inclusive('\n').filter(|line| !is_comment(line)).collect()
@@ -67,11 +83,15 @@ fn skip_blanks(mut text: &str) -> &str {
 
 /// The name between the quotes or angle brackets that the text starts with. A macro gives none.
 fn header_name(operand: &str) -> Option<&str> {
-    let quoted = operand.strip_prefix('"').and_then(|rest| rest.split_once('"'));
-    quoted.or_else(|| operand.strip_prefix('<')?.split_once('>')).map(|(name, _)| name)
+    let (name, _) = match operand.strip_prefix('"') {
+        Some(rest) => rest.split_once('"')?,
+        None => operand.strip_prefix('<')?.split_once('>')?,
+    };
+    Some(name)
 }
 
-fn is_rocms(operand: &str, name: &str) -> bool {
+/// Whether an operand, whose [`header_name`] is `name`, is one of HIP's own headers.
+fn is_rocm_header(operand: &str, name: &str) -> bool {
     operand.starts_with("<hip/") && !name.contains("..")
 }
 

@@ -10,26 +10,37 @@ mod wide_or;
 use std::ffi::CStr;
 use std::ops::RangeInclusive;
 
-/// The releases of LLVM that get these defences. Both faults are mended in the sources of the next. Earlier ones have
-/// that of [`wide_or`], but ROCm 5.7's hipRTC does not give bitcode that works, and those between are untested.
+/// The releases of LLVM that get these defences. Both faults are mended in the sources of the next release. Earlier
+/// releases have the fault of [`wide_or`], but ROCm 5.7's hipRTC does not give bitcode that works, and the releases
+/// between are untested.
 pub(crate) const FAULTY_LLVMS: RangeInclusive<u32> = 21..=22;
 
-/// Options that stop code generation shortly before the structurizer, and that take it up there.
+/// Options that stop code generation shortly before the structurizer.
 pub(super) const STOP: [&CStr; 2] = [c"-mllvm", c"-stop-after=amdgpu-unify-divergent-exit-nodes"];
+/// Options that start code generation where [`STOP`] left it.
 pub(super) const RESUME: [&CStr; 2] = [c"-mllvm", c"-start-after=amdgpu-unify-divergent-exit-nodes"];
 
 /// Turns what LLVM writes at [`STOP`] into the assembly to [`RESUME`] from.
 ///
 /// That output is YAML, and its first document is the module as an indented block of text.
 pub(super) fn apply(stopped: &str) -> Option<String> {
-    let document = stopped.strip_prefix("--- |")?.lines().take_while(|&line| line != "...");
-    let lines: Vec<&str> = document.map(|line| line.strip_prefix("  ").unwrap_or(line)).collect();
-    // Values and blocks are numbered afresh in each function.
-    let functions = lines.split_inclusive(|&line| line == "}");
-    Some(functions.map(|function| wide_or::hide_ones(&structurizer::split_arms(function))).collect())
+    const DOCUMENT_START: &str = "--- |";
+    const DOCUMENT_END: &str = "...";
+    const INDENT: &str = "  ";
+
+    let document = stopped.strip_prefix(DOCUMENT_START)?.lines().take_while(|&line| line != DOCUMENT_END);
+    let lines: Vec<&str> = document.map(|line| line.strip_prefix(INDENT).unwrap_or(line)).collect();
+
+    // Values and blocks are numbered afresh in each function, so each is edited by itself.
+    let mut module = String::new();
+    for function in lines.split_inclusive(|&line| line == "}") {
+        let with_arms_split = structurizer::split_arms(function);
+        module += &wide_or::hide_ones(&with_arms_split);
+    }
+    Some(module)
 }
 
-/// The name, without its `%`, and the rest of an instruction that has a result.
+/// Splits a line of the form `%name = instruction` into the name, without its `%`, and the instruction.
 fn definition(line: &str) -> Option<(&str, &str)> {
     line.strip_prefix("  %")?.split_once(" = ")
 }

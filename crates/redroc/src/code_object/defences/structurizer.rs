@@ -1,10 +1,12 @@
 //! Keeps LLVM 22's structurizer from miscompiling nested branches, such as a `switch` whose cases share an arm.
 //!
+//! The structurizer is the pass that turns branches into the nested form that a wave can run under a mask of lanes.
+//!
 //! Where an arm gives a phi the result of a free instruction, a widening say, the structurizer hoists the instruction
 //! and rewrites the phi as if the arm were the `else` of a plain `if`. In any other shape, some lanes then get another
 //! arm's value. No option turns this off, and no GPU code can be made without the pass.
 //!
-//! It looks only at the phi's direct predecessors. So an empty block is put between each such arm and its phi:
+//! The pass looks only at the phi's direct predecessors. So an empty block is put between each such arm and its phi:
 //!
 //! ```text
 //! 7:                                  7:
@@ -30,34 +32,55 @@ fn is_phi(line: &str) -> bool {
     definition(line).is_some_and(|(_, instruction)| instruction.starts_with("phi "))
 }
 
+/// Whether the line is an unconditional branch.
 fn is_jump(line: &str) -> bool {
     line.starts_with("  br label ")
 }
 
-/// The blocks that end in a jump, and that compute a value which a phi takes from them.
+/// Each named value that a phi takes, with the block that it takes it from. A phi lists them as `[ %value, %block ]`.
+fn phi_inputs<'a>(function: &[&'a str]) -> HashSet<(&'a str, &'a str)> {
+    let mut inputs = HashSet::new();
+    for phi in function.iter().filter(|line| is_phi(line)) {
+        for after_bracket in phi.split("[ %").skip(1) {
+            if let Some((pair, _)) = after_bracket.split_once(" ]")
+                && let Some(value_and_block) = pair.split_once(", %")
+            {
+                inputs.insert(value_and_block);
+            }
+        }
+    }
+    inputs
+}
+
+/// The names of the blocks that end in a jump, and that compute a value which a phi takes from them.
 fn arms<'a>(function: &[&'a str]) -> HashSet<&'a str> {
-    let phis = function.iter().filter(|line| is_phi(line));
-    let pairs = phis.flat_map(|phi| phi.split("[ %").skip(1));
-    let incoming: HashSet<(&str, &str)> = pairs.filter_map(|pair| pair.split_once(" ]")?.0.split_once(", %")).collect();
+    let phi_inputs = phi_inputs(function);
+    let blocks = function.chunk_by(|_, next_line| label(next_line).is_none());
 
     let mut arms = HashSet::new();
-    for block in function.chunk_by(|_, next| label(next).is_none()) {
+    for block in blocks {
         let Some(name) = label(block[0]) else { continue };
-        let mut values = block.iter().filter(|line| !is_phi(line)).filter_map(|line| definition(line));
-        if block.iter().any(|line| is_jump(line)) && values.any(|(value, _)| incoming.contains(&(value, name))) {
+        let ends_in_jump = block.iter().any(|line| is_jump(line));
+        let mut computed = block.iter().filter(|line| !is_phi(line)).filter_map(|line| definition(line));
+        if ends_in_jump && computed.any(|(value, _)| phi_inputs.contains(&(value, name))) {
             arms.insert(name);
         }
     }
     arms
 }
 
+/// Takes a piece of a phi that may end in `, %block ]`. If that block is an arm, the result names the empty block after
+/// the arm in its place.
+fn redirect_phi_input(piece: &str, arms: &HashSet<&str>) -> String {
+    match piece.strip_suffix(" ]").and_then(|piece| piece.rsplit_once(", %")) {
+        Some((before_block, block)) if arms.contains(block) => format!("{before_block}, %end.{block} ]"),
+        _ => piece.to_owned(),
+    }
+}
+
 /// The text of one function, with an empty block after each of its [`arms`].
 pub(super) fn split_arms(function: &[&str]) -> String {
     let arms = arms(function);
-    let redirect = |pair: &str| match pair.strip_suffix(" ]").and_then(|pair| pair.rsplit_once(", %")) {
-        Some((value, block)) if arms.contains(block) => format!("{value}, %end.{block} ]"),
-        _ => pair.to_owned(),
-    };
     let mut text = String::new();
     let mut block = "";
     for &line in function {
@@ -66,7 +89,7 @@ pub(super) fn split_arms(function: &[&str]) -> String {
             text += &format!("  br label %end.{block}\nend.{block}:\n");
         }
         if is_phi(line) {
-            text.extend(line.split_inclusive(" ]").map(redirect));
+            text.extend(line.split_inclusive(" ]").map(|piece| redirect_phi_input(piece, &arms)));
         } else {
             text += line;
         }

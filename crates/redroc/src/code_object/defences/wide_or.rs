@@ -13,9 +13,10 @@ use super::definition;
 const WORD_BITS: u32 = 32;
 /// The instructions that can make a constant word of ones from a literal.
 const SOURCES: [&str; 6] = ["or", "xor", "sub", "select", "bitcast", "insertelement"];
-/// The others that can pass one on.
+/// The other instructions that can pass such a word on.
 const CARRIERS: [&str; 8] = ["and", "shl", "lshr", "ashr", "sext", "zext", "trunc", "freeze"];
 
+/// The opcode, types, operands and literals of an instruction.
 fn tokens(instruction: &str) -> impl Iterator<Item = &str> {
     instruction.split([' ', ',', '<', '>', '(', ')']).filter(|token| !token.is_empty())
 }
@@ -25,8 +26,32 @@ fn width(instruction: &str) -> u32 {
     tokens(instruction).filter_map(|token| token.strip_prefix('i')?.parse().ok()).max().unwrap_or(0)
 }
 
+/// Whether any 32-bit word of a literal with this many bits is all ones.
 fn has_word_of_ones(literal: i128, bits: u32) -> bool {
-    (0..bits.min(i128::BITS) / WORD_BITS).any(|word| (literal >> (word * WORD_BITS)) as u32 == u32::MAX)
+    let word_count = bits.min(i128::BITS) / WORD_BITS;
+    (0..word_count).any(|word| (literal >> (word * WORD_BITS)) as u32 == u32::MAX)
+}
+
+/// Whether an instruction's result may have a constant word of ones, given the values that are known to.
+fn may_give_ones(instruction: &str, suspects: &HashSet<&str>) -> bool {
+    let opcode = tokens(instruction).next().unwrap_or_default();
+    let is_source = SOURCES.contains(&opcode);
+    if !is_source && !CARRIERS.contains(&opcode) {
+        return false;
+    }
+
+    let makes_ones = |literal: i128| {
+        // A sign bit that is set becomes a word of ones once it is extended.
+        let sets_sign_bit = opcode == "or" && literal < 0;
+        sets_sign_bit || has_word_of_ones(literal, width(instruction))
+    };
+    let mut literals = tokens(instruction).filter_map(|token| token.parse().ok());
+    if is_source && literals.any(makes_ones) {
+        return true;
+    }
+
+    let mut operands = tokens(instruction).filter_map(|token| token.strip_prefix('%'));
+    operands.any(|operand| suspects.contains(operand))
 }
 
 /// The names of the values that may have a word that is constant and all ones.
@@ -34,25 +59,44 @@ fn suspects(function: &str) -> HashSet<&str> {
     let mut suspects = HashSet::new();
     // The order of the blocks is not that in which they run, so this repeats until it finds no more.
     loop {
-        let found = suspects.len();
+        let count_before = suspects.len();
         for (name, instruction) in function.lines().filter_map(definition) {
-            let opcode = tokens(instruction).next().unwrap_or_default();
-            if !SOURCES.contains(&opcode) && !CARRIERS.contains(&opcode) {
-                continue;
-            }
-            let mut literals = tokens(instruction).filter_map(|token| token.parse::<i128>().ok());
-            let mut operands = tokens(instruction).filter_map(|token| token.strip_prefix('%'));
-            // A sign bit that is set becomes a word of ones once it is extended.
-            let makes_ones = |literal| has_word_of_ones(literal, width(instruction)) || (opcode == "or" && literal < 0);
-            let is_source = SOURCES.contains(&opcode) && literals.any(makes_ones);
-            if is_source || operands.any(|operand| suspects.contains(operand)) {
+            if may_give_ones(instruction, &suspects) {
                 suspects.insert(name);
             }
         }
-        if suspects.len() == found {
+        if suspects.len() == count_before {
             return suspects;
         }
     }
+}
+
+/// Whether an instruction is an `or` of integers, not vectors, with more than one word.
+fn is_wide_or(instruction: &str) -> bool {
+    instruction.starts_with("or ") && !instruction.contains('<') && width(instruction) > WORD_BITS
+}
+
+/// Instructions that define `hidden` as equal to `operand`. The zero comes from inline assembly, so LLVM cannot tell.
+fn opaque_copy(hidden: &str, operand: &str, bits: u32) -> String {
+    let mut text = format!("  {hidden}.word = call i32 asm \"s_mov_b32 $0, 0\", \"=s\"() nounwind memory(none)\n");
+    text += &format!("  {hidden}.zero = sext i32 {hidden}.word to i{bits}\n");
+    text += &format!("  {hidden} = xor i{bits} {operand}, {hidden}.zero\n");
+    text
+}
+
+/// The wide `or` that defines `name`, with an [`opaque_copy`] in place of each operand that is a suspect.
+fn hide_operands(name: &str, instruction: &str, suspects: &HashSet<&str>) -> String {
+    let mut text = String::new();
+    let mut parts: Vec<String> = instruction.split(' ').map(String::from).collect();
+    for (index, part) in parts.iter_mut().enumerate() {
+        let operand = part.trim_end_matches(',');
+        if operand.strip_prefix('%').is_some_and(|operand| suspects.contains(operand)) {
+            let hidden = format!("%hidden.{name}.{index}");
+            text += &opaque_copy(&hidden, operand, width(instruction));
+            *part = part.replace(operand, &hidden);
+        }
+    }
+    text + &format!("  %{name} = {}\n", parts.join(" "))
 }
 
 /// The text of one function, with no constant word of ones left in the operands of its wide `or`s.
@@ -60,27 +104,12 @@ pub(super) fn hide_ones(function: &str) -> String {
     let suspects = suspects(function);
     let mut text = String::new();
     for line in function.lines() {
-        let is_wide_or = |&(_, instruction): &(&str, &str)| {
-            instruction.starts_with("or ") && !instruction.contains('<') && width(instruction) > WORD_BITS
-        };
-        let Some((name, instruction)) = definition(line).filter(is_wide_or) else {
-            text.extend([line, "\n"]);
-            continue;
-        };
-        let bits = width(instruction);
-        let mut words: Vec<String> = instruction.split(' ').map(String::from).collect();
-        for (index, word) in words.iter_mut().enumerate() {
-            let operand = word.trim_end_matches(',');
-            if operand.strip_prefix('%').is_some_and(|operand| suspects.contains(operand)) {
-                let hidden = format!("%hidden.{name}.{index}");
-                text +=
-                    &format!("  {hidden}.word = call i32 asm \"s_mov_b32 $0, 0\", \"=s\"() nounwind memory(none)\n");
-                text += &format!("  {hidden}.zero = sext i32 {hidden}.word to i{bits}\n");
-                text += &format!("  {hidden} = xor i{bits} {operand}, {hidden}.zero\n");
-                *word = word.replace(operand, &hidden);
+        match definition(line) {
+            Some((name, instruction)) if is_wide_or(instruction) => {
+                text += &hide_operands(name, instruction, &suspects)
             }
+            _ => text.extend([line, "\n"]),
         }
-        text += &format!("  %{name} = {}\n", words.join(" "));
     }
     text
 }

@@ -46,10 +46,10 @@ impl Code {
 
     fn select(&self, gpu: &Arch) -> Result<CodeObject> {
         let objects = self.objects.iter().map(|&(name, bytes)| Ok((name.parse()?, bytes)));
-        if let Some(bytes) = bundle::best(&objects.collect::<Result<Vec<_>>>()?, gpu) {
+        if let Some(bytes) = bundle::best_match(&objects.collect::<Result<Vec<_>>>()?, gpu) {
             return CodeObject::parse(bytes);
         }
-        bitcode::finish(self.bitcode, self.llvm, gpu).map_err(|error| {
+        bitcode::to_code_object(self.bitcode, self.llvm, gpu).map_err(|error| {
             let names: Vec<&str> = self.objects.iter().map(|(name, _)| *name).collect();
             let names = names.join(", ");
             let processor = gpu.processor();

@@ -1,4 +1,4 @@
-// <assert.h> and <cassert>.
+// <assert.h> and <cassert>, for kernels. hipRTC has no standard library, so `headers.rs` supplies this file.
 #pragma once
 
 #ifndef assert

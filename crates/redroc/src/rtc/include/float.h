@@ -1,4 +1,4 @@
-// <float.h> and <cfloat>.
+// <float.h> and <cfloat>, for kernels. hipRTC has no standard library, so `headers.rs` supplies this file.
 #pragma once
 
 #define FLT_RADIX 2

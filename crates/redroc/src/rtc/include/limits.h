@@ -1,4 +1,4 @@
-// <limits.h> and <climits>.
+// <limits.h> and <climits>, for kernels. hipRTC has no standard library, so `headers.rs` supplies this file.
 #pragma once
 
 #ifndef CHAR_BIT

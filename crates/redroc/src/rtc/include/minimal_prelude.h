@@ -1,4 +1,6 @@
-// The fixed-width integers and `assert`. hipRTC has no C library headers, and HIP 7 does not declare these
+// Included before every kernel that is compiled with the minimal set of headers (see `headers.rs`), and by `prelude.h`.
+//
+// It has the fixed-width integers and `assert`. hipRTC has no C library headers, and HIP 7 does not declare these
 // names itself. Repeating a typedef that an older release has is harmless.
 #pragma once
 

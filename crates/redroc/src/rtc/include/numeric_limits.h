@@ -6,9 +6,14 @@
 
 namespace redroc_limits {
 
+// The limits of an integer type of up to 64 bits, or of `bool`.
 template <class T> struct Integer {
-    static constexpr bool is_specialized = true, is_integer = true, is_exact = true, is_iec559 = false;
-    static constexpr bool has_infinity = false, has_quiet_NaN = false;
+    static constexpr bool is_specialized = true;
+    static constexpr bool is_integer = true;
+    static constexpr bool is_exact = true;
+    static constexpr bool is_iec559 = false;
+    static constexpr bool has_infinity = false;
+    static constexpr bool has_quiet_NaN = false;
     static constexpr bool is_signed = std::is_signed_v<T>;
     static constexpr int radix = 2;
     static constexpr int digits = std::is_same_v<T, bool> ? 1 : 8 * int(sizeof(T)) - is_signed;
@@ -24,11 +29,16 @@ template <class T> struct Integer {
     static constexpr T denorm_min() noexcept { return 0; }
 };
 
+// The limits of `float` if `T` has four bytes, and otherwise those of `double`.
 template <class T> struct Float {
     template <class U> static constexpr U choose(U for_float, U for_double) { return sizeof(T) == 4 ? for_float : for_double; }
 
-    static constexpr bool is_specialized = true, is_integer = false, is_exact = false, is_iec559 = true;
-    static constexpr bool has_infinity = true, has_quiet_NaN = true;
+    static constexpr bool is_specialized = true;
+    static constexpr bool is_integer = false;
+    static constexpr bool is_exact = false;
+    static constexpr bool is_iec559 = true;
+    static constexpr bool has_infinity = true;
+    static constexpr bool has_quiet_NaN = true;
     static constexpr bool is_signed = true;
     static constexpr int radix = 2;
     static constexpr int digits = choose(FLT_MANT_DIG, DBL_MANT_DIG);
@@ -50,11 +60,12 @@ struct Unknown {
     static constexpr bool is_specialized = false;
 };
 
+// Whichever of the three structs above suits `T`.
 template <class T>
-using For = std::conditional_t<std::is_integral_v<T>, Integer<T>,
+using LimitsOf = std::conditional_t<std::is_integral_v<T>, Integer<T>,
                                std::conditional_t<std::is_floating_point_v<T>, Float<T>, Unknown>>;
 }
 
 namespace std {
-template <class T> struct numeric_limits : redroc_limits::For<remove_cv_t<T>> {};
+template <class T> struct numeric_limits : redroc_limits::LimitsOf<remove_cv_t<T>> {};
 }

@@ -1,4 +1,5 @@
-// Included before every kernel: the names that source written for hipcc or nvcc uses without an #include.
+// Included before every kernel that is compiled with the standard set of headers (see `headers.rs`).
+// It declares the names that source written for hipcc or nvcc uses without an #include.
 #pragma once
 
 #include "redroc/minimal_prelude.h"

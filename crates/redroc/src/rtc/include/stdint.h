@@ -1,4 +1,4 @@
-// <stdint.h> and <cstdint>.
+// <stdint.h> and <cstdint>, for kernels. hipRTC has no standard library, so `headers.rs` supplies this file.
 #pragma once
 
 #include "redroc/prelude.h"

@@ -72,6 +72,7 @@ REDROC_TRANSFORM(underlying_type, __underlying_type(T))
 template <class T, class U> struct is_same : false_type {};
 template <class T> struct is_same<T, T> : true_type {};
 template <class T, class U> constexpr bool is_same_v = is_same<T, U>::value;
+// Not a standard name. Whether `T`, without `const` and `volatile`, is among the candidates.
 template <class T, class... Candidates> constexpr bool is_one_of = (is_same_v<remove_cv_t<T>, Candidates> || ...);
 
 // Defines `name<T>::value` as `answer`, and the variable `name_v<T>`.
@@ -113,7 +114,7 @@ template <class Base, class Derived> constexpr bool is_base_of_v = is_base_of<Ba
 template <class From, class To> struct is_convertible : bool_constant<__is_convertible_to(From, To)> {};
 template <class From, class To> constexpr bool is_convertible_v = is_convertible<From, To>::value;
 
-// Changes that need those answers.
+// Changing a type, with the help of the predicates above.
 
 REDROC_TRANSFORM(decay, conditional_t<is_array_v<remove_reference_t<T>> || is_function_v<remove_reference_t<T>>,
                                       add_pointer_t<remove_extent_t<remove_reference_t<T>>>, remove_cvref_t<T>>)

@@ -1,10 +1,16 @@
 //! Calls into ROCm, and turns statuses into errors.
+//!
+//! Calls of C functions go through the macros `call!` and `get!`. They refuse the call where it could deadlock
+//! ([`check_may_use_gpu`]), count it so that the process's exit waits for it, and have the library's [`Status`] type
+//! turn a failure into an [`Error`]. A maths library's call that ran out of device memory is made a second time, after
+//! the allocator has emptied its cache.
 
 use redroc_sys::LoadError;
 use redroc_sys::hip::hipError_t;
 
+use super::callback_flag;
 use super::memory::prepare_library_retry;
-use super::process::CallInProgress;
+use super::process::{CallInProgress, refuse_after_fork};
 use crate::{Error, ErrorKind, Result};
 
 /// Calls a function of `redroc-sys` and checks its status. It needs an `unsafe` block around it.
@@ -35,7 +41,21 @@ pub(crate) trait Status: Copy {
     const IS_REPEATABLE: bool = true;
 
     fn is_success(self) -> bool;
+
+    /// The error for a status other than success. `call` is the name of the C function that returned it.
     fn error(self, call: &str) -> Error;
+}
+
+/// Fails in a forked child and inside a stream callback, where a call into HIP could deadlock.
+///
+/// Waiting for one of this crate's locks could deadlock there too, so call this before taking any.
+#[inline]
+pub(super) fn check_may_use_gpu() -> Result<()> {
+    refuse_after_fork()?;
+    if callback_flag::is_set() {
+        return Err(Error::invalid("a stream callback may not use the GPU; hand the work to another thread"));
+    }
+    Ok(())
 }
 
 /// Makes a call, and once more if freeing the allocator's cache should let it succeed.
@@ -49,10 +69,10 @@ pub(crate) fn check<S: Status>(name: &str, mut call: impl FnMut() -> Result<S, L
     }
 }
 
-/// Makes a call, if this thread and this process may.
+/// Makes a call and checks its status, unless this thread may not use the GPU or the process is exiting.
 #[inline]
 pub(crate) fn check_once<S: Status>(name: &str, call: impl FnOnce() -> Result<S, LoadError>) -> Result<()> {
-    super::stream::refuse_in_callback()?;
+    check_may_use_gpu()?;
     let _in_progress = CallInProgress::begin()?;
     let status = call()?;
     if status.is_success() { Ok(()) } else { Err(status.error(name)) }
@@ -103,14 +123,19 @@ impl Status for hipError_t {
 }
 
 impl Error {
+    /// Whether a HIP call returned this status.
     pub(crate) fn is(&self, status: hipError_t) -> bool {
         self.status() == Some(status.0 as i32)
     }
 }
 
-/// Reads the outcome of a query: whether the work is done.
+/// Whether the work is done, given the outcome of `hipStreamQuery` or `hipEventQuery`.
 pub(crate) fn is_done(query: Result<()>) -> Result<bool> {
-    query.map(|()| true).or_else(|error| if error.is(hipError_t::hipErrorNotReady) { Ok(false) } else { Err(error) })
+    match query {
+        Ok(()) => Ok(true),
+        Err(error) if error.is(hipError_t::hipErrorNotReady) => Ok(false),
+        Err(error) => Err(error),
+    }
 }
 
 /// Clears a failure that has been dealt with, so that other code's `hipGetLastError` does not see it.
@@ -119,8 +144,9 @@ pub(crate) fn forget_last_error() {
     let _ = unsafe { call!(hip::hipGetLastError()) };
 }
 
-/// A string that C code wrote into a buffer.
+/// The string that C code wrote into a buffer, up to the first NUL.
 pub(crate) fn c_text(buffer: &[impl bytemuck::Pod]) -> String {
     let bytes: &[u8] = bytemuck::cast_slice(buffer);
-    String::from_utf8_lossy(bytes.split(|&byte| byte == 0).next().unwrap_or_default()).into_owned()
+    let len = bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len());
+    String::from_utf8_lossy(&bytes[..len]).into_owned()
 }

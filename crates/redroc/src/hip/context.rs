@@ -1,16 +1,22 @@
-//! GPUs, and what is shared by all work on one.
+//! Finds and opens GPUs.
+//!
+//! A [`HipContext`] holds what all work on one GPU shares: its properties, its allocator, its default stream and the
+//! status words through which kernels report faults. `stream`, `memory` and `kernel` add further methods to it.
+//!
+//! HIP directs most calls to the calling thread's *current device*, so this crate makes the right GPU current before
+//! such a call, with [`HipContext::bind_to_thread`].
 
 use std::cell::Cell;
 use std::fmt;
 use std::sync::{Arc, OnceLock, Weak};
 
-use parking_lot::Mutex;
 use redroc_sys::hip::{hipError_t, hipLimit_t};
 
 use super::call::forget_last_error;
+use super::lock::{Mutex, Rank};
 use super::memory::Allocators;
-use super::stream::{StatusWords, outside_all_captures};
-use super::{DeviceProperties, HipStream, process};
+use super::stream::{SharedFailures, outside_all_captures};
+use super::{DeviceProperties, HipStream, loading, process, temporary_folder};
 use crate::{Error, ErrorKind, Result};
 
 /// Whether HIP loads and has a GPU. It prints nothing and never panics.
@@ -18,7 +24,11 @@ pub fn is_available() -> bool {
     device_count().is_ok_and(|count| count > 0)
 }
 
-/// The number of GPUs. It is an error only if HIP itself is missing or broken.
+/// The number of GPUs, which may be zero.
+///
+/// # Errors
+///
+/// Fails if HIP itself is missing or broken, and with the [common errors](crate::hip#common-errors).
 pub fn device_count() -> Result<usize> {
     match start_hip() {
         Ok(count) => Ok(usize::try_from(count).unwrap_or(0)),
@@ -57,52 +67,72 @@ impl fmt::Display for Version {
 }
 
 /// The version of the HIP runtime in use.
+///
+/// # Errors
+///
+/// Fails if HIP is missing, and with the other [common errors](crate::hip#common-errors).
 pub fn version() -> Result<Version> {
     // SAFETY: the only argument is the result's place.
     let number = unsafe { get!(|number| hip::hipRuntimeGetVersion(number)) }? as u32;
+    // HIP packs the version in decimal: two digits for the minor number, and five for the patch.
     Ok(Version { major: number / 10_000_000, minor: number / 100_000 % 100, patch: number % 100_000 })
 }
 
-/// A GPU's memory, in bytes, as all processes together leave it.
+/// A GPU's memory, in bytes. What other processes have allocated counts as used.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct MemoryInfo {
     /// What can still be allocated. Blocks in the allocator's cache do not count.
     pub free: usize,
-    /// All of it.
+    /// The size of the GPU's memory.
     pub total: usize,
 }
 
 /// One GPU. A process has a single context for each, which lasts until it exits.
 pub struct HipContext {
+    /// The GPU's number, in the type that HIP takes.
     device: i32,
     properties: DeviceProperties,
     pub(super) allocators: Allocators,
-    pub(super) status_words: StatusWords,
+    pub(super) failures: SharedFailures,
+    /// Set while the GPU is opened. A stream refers to its context, so it cannot be made before the context.
     default_stream: OnceLock<Arc<HipStream>>,
-    /// For the exit to wait for.
+    /// Every stream of this GPU, for the exit handler to wait for.
     streams: Mutex<Vec<Weak<HipStream>>>,
     /// The GPUs whose memory this one's kernels may use.
     peers: Mutex<Vec<usize>>,
 }
 
 /// The GPUs that have been opened.
-static CONTEXTS: Mutex<Vec<Arc<HipContext>>> = Mutex::new(Vec::new());
+static CONTEXTS: Mutex<Vec<Arc<HipContext>>> = Mutex::new(Rank::Contexts, Vec::new());
 
 thread_local! {
-    /// The device that this crate last made current on this thread.
-    static CURRENT: Cell<i32> = const { Cell::new(-1) };
+    /// The device that this crate last made current on this thread, or -1 if there is none.
+    static CURRENT_DEVICE: Cell<i32> = const { Cell::new(-1) };
 }
 
 impl HipContext {
     /// Returns the context of the GPU with this number, counting from 0.
+    ///
+    /// # Errors
+    ///
+    /// - [`ErrorKind::Unavailable`] if HIP is missing or has no such GPU.
+    /// - [`ErrorKind::InvalidArgument`] if `REDROC_ALLOCATOR` or a variable for a memory limit cannot be parsed.
+    /// - [`ErrorKind::Io`] if ROCm's compiler cannot write to the temporary folder.
+    /// - The [common errors](crate::hip#common-errors).
     pub fn new(ordinal: usize) -> Result<Arc<Self>> {
-        static OPENING: Mutex<()> = Mutex::new(());
+        /// Keeps two threads from each making a context for one GPU.
+        static OPENING: Mutex<()> = Mutex::new(Rank::OpenContext, ());
+
         process::refuse_after_fork()?;
-        let _alone = OPENING.lock();
-        if let Some(context) = Self::already_open(ordinal) {
-            return Ok(context);
+        let _opening = OPENING.lock();
+        match Self::already_open(ordinal) {
+            Some(context) => Ok(context),
+            None => Self::open(ordinal),
         }
+    }
+
+    fn open(ordinal: usize) -> Result<Arc<Self>> {
         let count = start_hip()?;
         let Some(device) = i32::try_from(ordinal).ok().filter(|&device| device < count) else {
             return Err(Error::new(
@@ -115,15 +145,17 @@ impl HipContext {
             device,
             allocators: Allocators::from_environment(properties.total_memory)?,
             properties,
-            streams: Mutex::default(),
-            status_words: StatusWords::default(),
+            streams: Mutex::new(Rank::ContextStreams, Vec::new()),
+            failures: SharedFailures::new(),
             default_stream: OnceLock::new(),
-            peers: Mutex::default(),
+            peers: Mutex::new(Rank::Peers, Vec::new()),
         });
-        // HIP compiles its kernels for copies and fills with a GPU's first stream.
-        super::temporary_folder::check(&context.properties.arch)?;
-        let stream = super::loading::compiling(|| context.new_stream())?;
+
+        // HIP compiles its kernels for copies and fills when a GPU's first stream is made.
+        temporary_folder::check(&context.properties.arch)?;
+        let stream = loading::compiling(|| context.new_stream())?;
         context.default_stream.get_or_init(|| stream);
+
         CONTEXTS.lock().push(context.clone());
         process::handle_exit_first();
         Ok(context)
@@ -135,9 +167,11 @@ impl HipContext {
 
     /// The context of the calling thread's current device, if that has been opened.
     pub(super) fn current() -> Option<Arc<Self>> {
-        Self::already_open(usize::try_from(CURRENT.get()).ok()?)
+        let ordinal = usize::try_from(CURRENT_DEVICE.get()).ok()?;
+        Self::already_open(ordinal)
     }
 
+    /// Adds a new stream to those that the exit handler waits for, and forgets those that have been dropped.
     pub(super) fn register_stream(&self, stream: &Arc<HipStream>) {
         let mut streams = self.streams.lock();
         streams.retain(|stream| stream.strong_count() > 0);
@@ -170,19 +204,24 @@ impl HipContext {
     /// Makes this GPU the calling thread's current device, for raw HIP calls.
     ///
     /// This crate's own calls do so as needed, and do not put the earlier device back.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](crate::hip#common-errors).
     pub fn bind_to_thread(&self) -> Result<()> {
         // SAFETY: this call takes an integer only.
         unsafe { call!(hip::hipSetDevice(self.device)) }?;
-        CURRENT.set(self.device);
+        CURRENT_DEVICE.set(self.device);
         Ok(())
     }
 
-    /// Makes a call that HIP refuses unless this GPU is current, without a second call if it is.
+    /// Makes a call that HIP refuses unless this GPU is current. It saves the `hipSetDevice` when the GPU is already
+    /// current, which matters for launches.
     #[inline]
     pub(super) fn while_current(&self, call: impl Fn() -> Result<()>) -> Result<()> {
-        if CURRENT.get() == self.device {
+        if CURRENT_DEVICE.get() == self.device {
             match call() {
-                // Other code may have changed the device behind our back.
+                // Other code may have made another device current.
                 Err(error) if error.is(hipError_t::hipErrorInvalidHandle) => forget_last_error(),
                 outcome => return outcome,
             }
@@ -191,22 +230,35 @@ impl HipContext {
         call()
     }
 
-    /// Waits for all work on this GPU, on every stream. It is refused while any stream captures a graph.
+    /// Waits for all work on this GPU, on every stream.
+    ///
+    /// # Errors
+    ///
+    /// - [`ErrorKind::InvalidArgument`] while any stream of the process captures a graph.
+    /// - [`ErrorKind::Fault`] if a kernel on any of this GPU's streams, even a dropped one, has panicked or failed a
+    ///   check since that was last reported.
+    /// - The [common errors](crate::hip#common-errors).
     pub fn synchronize(&self) -> Result<()> {
         self.bind_to_thread()?;
         // SAFETY: this call has no arguments.
         outside_all_captures("waiting for a whole GPU", || unsafe { call!(hip::hipDeviceSynchronize()) })?;
         self.check_for_fault()?;
-        self.take_panic()
+        self.take_kernel_fault()
     }
 
-    /// HIP looks for a fault as each call begins, so a wait that a fault ends still succeeds. This
-    /// is the cheap call that must follow it.
+    /// Fails if HIP has seen a fault. Call this after every wait.
+    ///
+    /// HIP looks for a fault as each call begins, so a wait that a fault cuts short still succeeds. Any cheap call
+    /// afterwards reports the fault.
     pub(super) fn check_for_fault(&self) -> Result<()> {
         self.bind_to_thread()
     }
 
     /// How much of the GPU's memory is free.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](crate::hip#common-errors).
     pub fn memory_info(&self) -> Result<MemoryInfo> {
         let mut info = MemoryInfo { free: 0, total: 0 };
         self.bind_to_thread()?;
@@ -217,6 +269,10 @@ impl HipContext {
 
     /// Sets each thread's stack for later launches of kernels that recurse or call through pointers.
     /// HIP's default is 1,024 bytes.
+    ///
+    /// # Errors
+    ///
+    /// Fails if HIP refuses the size, and with the [common errors](crate::hip#common-errors).
     pub fn set_stack_size(&self, bytes: usize) -> Result<()> {
         self.bind_to_thread()?;
         // SAFETY: this call takes integers only.
@@ -225,13 +281,26 @@ impl HipContext {
     }
 
     /// Whether this GPU's kernels can be given access to the other's memory.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](crate::hip#common-errors).
     pub fn can_access_peer(&self, peer: &Self) -> Result<bool> {
+        if self.device == peer.device {
+            return Ok(true);
+        }
         // SAFETY: this call takes the result's place and two integers.
-        Ok(self.device == peer.device
-            || unsafe { get!(|can| hip::hipDeviceCanAccessPeer(can, self.device, peer.device)) }? != 0)
+        let can_access = unsafe { get!(|can| hip::hipDeviceCanAccessPeer(can, self.device, peer.device)) }?;
+        Ok(can_access != 0)
     }
 
-    /// Lets this GPU's kernels use the other's buffers, apart from those of a pool. Plain copies between GPUs work without it.
+    /// Lets this GPU's kernels use the other's buffers, apart from those of a pool. Plain copies between GPUs work
+    /// without it.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Unsupported`] unless [`can_access_peer`](Self::can_access_peer) holds, and the
+    /// [common errors](crate::hip#common-errors).
     pub fn enable_peer_access(&self, peer: &Self) -> Result<()> {
         if self.reaches(peer.ordinal()) {
             return Ok(());
@@ -252,22 +321,19 @@ impl HipContext {
         Ok(())
     }
 
-    /// Whether this GPU's kernels may use a GPU's memory.
+    /// Whether this GPU's kernels may use the memory of GPU `ordinal`.
     #[inline]
     pub(super) fn reaches(&self, ordinal: usize) -> bool {
         ordinal == self.ordinal() || self.peers.lock().contains(&ordinal)
     }
 
-    /// Checks that something of `owner`'s is being used on its own GPU.
+    /// Checks that `what`, which belongs to the GPU `owner`, may be used on a stream of this GPU.
     #[inline]
     pub(super) fn check_owns(&self, owner: &Self, what: impl fmt::Display) -> Result<()> {
-        match owner.device == self.device {
-            true => Ok(()),
-            false => Err(Error::invalid(format!(
-                "{what} belongs to GPU {}, but the stream to GPU {}",
-                owner.device, self.device
-            ))),
+        if owner.device == self.device {
+            return Ok(());
         }
+        Err(Error::invalid(format!("{what} belongs to GPU {}, but the stream to GPU {}", owner.device, self.device)))
     }
 }
 

@@ -1,4 +1,6 @@
-//! Unsound programs that must not compile. Each differs in one line from this one, which does.
+//! Unsound programs that must not compile, as documentation tests. The module exists only while those run.
+//!
+//! Each names the compiler error that it expects. The first example shows the sound uses of the same calls.
 //!
 //! ```no_run
 //! # use redroc::hip::*;

@@ -1,30 +1,40 @@
-//! Keeps the loading of a library apart from the compiler.
+//! Keeps the loading of a maths library apart from compilation, since the two could deadlock inside ROCm.
 //!
-//! A library that holds kernels hands them to HIP as it loads. That takes the compiler's lock under the
-//! dynamic linker's, while a compilation takes the same two the other way round.
+//! A library that holds kernels hands them to HIP as it loads. That takes the compiler's lock under the dynamic
+//! linker's, while a compilation takes the same two the other way round. So compilations share a reader-writer lock
+//! of our own, and a library's first load takes it exclusively.
 
-use parking_lot::RwLock;
+use super::lock::{Rank, RwLock};
+use super::process;
 
-static LOCK: RwLock<()> = RwLock::new(());
+static COMPILER_OR_LOADER: RwLock<()> = RwLock::new(Rank::CompilerOrLoader, ());
 
-/// Loads a maths library, the first time at a moment when no thread of ours compiles.
+/// Loads a maths library, and gives its path. The first load waits until no call of this crate is compiling.
 #[cfg(any(feature = "blas", feature = "blaslt", feature = "fft", feature = "rand", feature = "sparse"))]
 pub(crate) fn load(library: &'static redroc_sys::Library) -> crate::Result<&'static std::path::Path> {
-    static TRIED: parking_lot::Mutex<Vec<&str>> = parking_lot::Mutex::new(Vec::new());
-    super::stream::refuse_in_callback()?;
-    if !TRIED.lock().contains(&library.name()) {
-        let _alone = LOCK.write();
-        let _in_progress = super::process::CallInProgress::begin()?;
+    use super::lock::Mutex;
+
+    static LOADED: Mutex<Vec<&str>> = Mutex::new(Rank::LoadedLibraries, Vec::new());
+
+    super::call::check_may_use_gpu()?;
+    let is_loaded = LOADED.lock().contains(&library.name());
+    if !is_loaded {
+        let _exclusive = COMPILER_OR_LOADER.write();
+        let _in_progress = process::CallInProgress::begin()?;
         library.load()?;
-        super::process::handle_exit_first();
-        TRIED.lock().push(library.name());
+        // The library has registered exit handlers, and ours must run before those.
+        process::handle_exit_first();
+        LOADED.lock().push(library.name());
     }
     Ok(library.load()?)
 }
 
-/// Makes a call that may compile kernels. It must not load a maths library.
+/// Makes a call that may compile kernels. The call must not load a maths library.
 pub(crate) fn compiling<R>(call: impl FnOnce() -> R) -> R {
-    // A forked child may have inherited the lock. The call fails there by itself.
-    let _shared = (!super::process::is_forked_child()).then(|| LOCK.read_recursive());
+    // A forked child may have inherited the lock while it was held. The call fails there by itself.
+    if process::is_forked_child() {
+        return call();
+    }
+    let _shared = COMPILER_OR_LOADER.read_recursive();
     call()
 }

@@ -31,11 +31,38 @@
 //! above 0). A Rust kernel's panic is an error of the same kind on every release and at any limit,
 //! which the next synchronisation reports once, and the GPU stays usable.
 //!
+//! # Common errors
+//!
+//! Every function that uses a GPU may return these, beside the errors that its own documentation lists.
+//!
+//! | Kind | When |
+//! | --- | --- |
+//! | [`ErrorKind::Fault`] | A kernel has faulted. |
+//! | [`ErrorKind::InvalidArgument`] | The call is made inside a [stream callback](HipStream::add_callback). |
+//! | [`ErrorKind::Unavailable`] | HIP is missing, the process is exiting, or it was forked after a GPU was opened. |
+//! | [`ErrorKind::Unsupported`] | This release of HIP lacks the function. |
+//! | [`ErrorKind::Other`] | HIP fails for another reason, which [`Error::status`](crate::Error::status) gives. |
+//!
+//! A call that takes buffers also fails with [`ErrorKind::InvalidArgument`] if a buffer would have to move to or from
+//! a stream that is [capturing](HipStream::capture).
+//!
 //! [`ErrorKind::Fault`]: crate::ErrorKind::Fault
+//! [`ErrorKind::InvalidArgument`]: crate::ErrorKind::InvalidArgument
+//! [`ErrorKind::Other`]: crate::ErrorKind::Other
+//! [`ErrorKind::Unavailable`]: crate::ErrorKind::Unavailable
+//! [`ErrorKind::Unsupported`]: crate::ErrorKind::Unsupported
+
+// The modules, from the bottom up:
+//
+// - `callback_flag` and `lock` use nothing else here.
+// - `process`, `call`, `release`, `handle` and `loading` say when and how ROCm may be called.
+// - `context`, `stream`, `memory` and `kernel` are the public types.
+// - `library` is what the maths libraries build on.
 
 #[macro_use]
 pub(crate) mod call;
 
+mod callback_flag;
 mod context;
 pub(crate) mod handle;
 #[cfg(doctest)]
@@ -52,9 +79,11 @@ mod kernel;
 #[allow(dead_code, unused_imports, reason = "each library uses a part")]
 pub(crate) mod library;
 pub(crate) mod loading;
+pub(crate) mod lock;
 mod memory;
 pub(crate) mod process;
 mod properties;
+mod release;
 mod stream;
 pub(crate) mod temporary_folder;
 
@@ -70,6 +99,7 @@ pub use memory::{
 pub use properties::DeviceProperties;
 pub use stream::{HipEvent, HipGraph, HipStream, Pending, Priority};
 
+// Fails to compile if a public type stops being `Send` or `Sync`.
 const _: () = {
     const fn shareable<T: Send + Sync>() {}
     shareable::<(HipContext, HipStream, HipEvent, HipGraph, HipModule, HipFunction, HipMemPool)>();

@@ -1,4 +1,4 @@
-//! What a GPU is and can do.
+//! A GPU's name, architecture and limits. A context reads them from HIP once, and launches are checked against them.
 
 use super::call::c_text;
 use crate::{Arch, Result};
@@ -36,13 +36,16 @@ pub struct DeviceProperties {
 }
 
 impl DeviceProperties {
-    /// Without the cost of a context.
+    /// The properties of GPU 0, without the cost of opening a context.
     #[cfg(feature = "rtc")]
     pub(crate) fn of_first() -> Result<Self> {
-        super::context::start_hip().and_then(|_| Self::of(0))
+        super::context::start_hip()?;
+        Self::of(0)
     }
 
+    /// Asks HIP about the GPU with this number.
     pub(super) fn of(device: i32) -> Result<Self> {
+        // A macro, because HIP has two structs for the properties, with the same field names.
         macro_rules! convert {
             ($raw:ident) => {
                 Ok(Self {

@@ -3,7 +3,8 @@
 //! HIP compiles its kernels for copies and fills when a GPU's first stream is made. If the compiler cannot
 //! write its files, HIP 7 crashes, and LLVM ends the process in the middle of any other compilation.
 
-use std::path::PathBuf;
+use std::io;
+use std::path::{Path, PathBuf};
 
 use crate::{Arch, Error, ErrorKind, Result};
 
@@ -12,9 +13,20 @@ const VARIABLES: [&str; 4] = ["TMPDIR", "TMP", "TEMP", "TEMPDIR"];
 /// More than the compiler writes for a small kernel. Most of that is headers and its libraries of bitcode.
 const NEEDED_BYTES: usize = 4 << 20;
 
+/// The folder that LLVM will use.
 fn folder() -> PathBuf {
-    let named = VARIABLES.into_iter().filter(|_| cfg!(unix)).find_map(std::env::var_os);
-    named.map_or_else(std::env::temp_dir, PathBuf::from)
+    if cfg!(unix)
+        && let Some(named) = VARIABLES.into_iter().find_map(std::env::var_os)
+    {
+        return named.into();
+    }
+    std::env::temp_dir()
+}
+
+/// Writes [`NEEDED_BYTES`] under `folder`, and removes them again.
+fn write_trial_file(folder: &Path) -> io::Result<()> {
+    let trial_folder = tempfile::tempdir_in(folder)?;
+    std::fs::write(trial_folder.path().join("trial"), vec![0; NEEDED_BYTES])
 }
 
 /// Fails unless the compiler for this architecture can write its files.
@@ -24,8 +36,7 @@ pub(crate) fn check(arch: &Arch) -> Result<()> {
         return Ok(());
     }
     let folder = folder();
-    let write = || std::fs::write(tempfile::tempdir_in(&folder)?.path().join("trial"), vec![0; NEEDED_BYTES]);
-    write().map_err(|error| {
+    write_trial_file(&folder).map_err(|error| {
         let message = format!(
             "ROCm's compiler needs {} MiB in the temporary folder {}, which cannot take them: {error}. \
              Set TMPDIR to another",

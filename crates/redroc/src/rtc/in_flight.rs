@@ -1,20 +1,23 @@
 //! Lets the threads that need the same code at the same time share one compilation.
+//!
+//! The threads meet at a `OnceLock` for the job's cache key. The first to arrive compiles, and the others wait there
+//! for a clone of its outcome.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
-
+use crate::hip::lock::{Mutex, Rank};
 use crate::{CodeObject, Result};
 
-type Outcome = Arc<OnceLock<Result<CodeObject>>>;
+type SharedOutcome = Arc<OnceLock<Result<CodeObject>>>;
 
 /// By cache key. An entry lasts only while its compilation runs.
-static IN_FLIGHT: Mutex<BTreeMap<String, Outcome>> = Mutex::new(BTreeMap::new());
+static IN_FLIGHT: Mutex<BTreeMap<String, SharedOutcome>> = Mutex::new(Rank::RunningCompilations, BTreeMap::new());
 
-/// Runs `obtain`, or waits for a thread that is doing so for the same key. To one that waited, the code is cached.
+/// Runs `obtain`, or waits for a thread that is doing so for the same key. A thread that waited gets code that is
+/// marked as cached.
 pub(super) fn share(key: &str, obtain: impl FnOnce() -> Result<CodeObject>) -> Result<CodeObject> {
-    let outcome: Outcome = IN_FLIGHT.lock().entry(key.to_owned()).or_default().clone();
+    let outcome: SharedOutcome = IN_FLIGHT.lock().entry(key.to_owned()).or_default().clone();
     let mut has_waited = true;
     let code = outcome.get_or_init(|| {
         has_waited = false;

@@ -1,4 +1,8 @@
 //! What can be passed to a kernel.
+//!
+//! HIP takes each argument as a pointer to its bytes, and copies them during the launch call. So an argument is always
+//! a reference: to a plain value, or to the address inside a buffer or view. [`KernelArg`] is the public name of those
+//! references, and [`Sealed`] turns each into an [`Argument`] for `launch` to check.
 
 use std::sync::Arc;
 
@@ -12,10 +16,13 @@ pub struct Argument<'a> {
     /// The value; for a pointer parameter, the address.
     pub(super) bytes: &'a [u8],
     pub(super) is_pointer: bool,
+    /// The allocation that a buffer lies in, whose earlier work the launch must follow.
     pub(super) block: Option<&'a Arc<Block>>,
+    /// For error messages. It is a function so that a launch that succeeds does not compute the name.
     pub(super) type_name: fn() -> &'static str,
 }
 
+/// The methods of [`KernelArg`]. Other crates cannot name this trait, and so cannot implement either.
 pub trait Sealed<'a> {
     fn argument(self) -> Argument<'a>;
 }
@@ -61,7 +68,9 @@ impl<'a> Sealed<'a> for &'a DeviceAddress {
     }
 }
 
-macro_rules! buffers {
+/// Implements `KernelArg` for references to buffers. Each rule lists some reference types, and then the expression
+/// that makes their `Argument` from a shared reference.
+macro_rules! buffer_arguments {
     ($($($reference:ty),+ => |$buffer:ident| $argument:expr;)*) => {$($(
         impl<'a, T: Pod> KernelArg<'a> for $reference {}
 
@@ -75,11 +84,14 @@ macro_rules! buffers {
     )+)*};
 }
 
-buffers! {
+buffer_arguments! {
     &'a HipSlice<T>, &'a mut HipSlice<T>, &'a HipHostSlice<T>, &'a mut HipHostSlice<T> => |whole| {
         let block = whole.as_view().span.block;
         pointer(&block.address, Some(block))
     };
     &'a HipView<'_, T> => |view| pointer(&view.span.address, Some(view.span.block));
-    &'a HipViewMut<'_, T>, &'a mut HipViewMut<'_, T> => |view| pointer(&view.0.span.address, Some(view.0.span.block));
+    &'a HipViewMut<'_, T>, &'a mut HipViewMut<'_, T> => |view| {
+        let HipViewMut(HipView { span, .. }) = view;
+        pointer(&span.address, Some(span.block))
+    };
 }

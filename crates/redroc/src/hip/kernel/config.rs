@@ -1,8 +1,12 @@
-//! The shape of a launch.
+//! The shape of a launch, and its check against the limits of the kernel and the GPU.
+//!
+//! Every launch is checked here before HIP sees it, so that the error can name the limit that was broken.
 
 use super::HipFunction;
 use crate::hip::DeviceProperties;
 use crate::{Error, Result};
+
+pub(super) const AXIS_NAMES: [char; 3] = ['x', 'y', 'z'];
 
 /// How many threads a kernel runs, and how they are grouped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -18,49 +22,69 @@ pub struct LaunchConfig {
 impl LaunchConfig {
     /// At least one thread per element, in blocks of 256. The kernel must ignore the extra threads.
     pub const fn for_num_elems(n: u32) -> Self {
-        Self { grid_dim: (n.div_ceil(256), 1, 1), block_dim: (256, 1, 1), shared_mem_bytes: 0 }
+        const BLOCK_SIZE: u32 = 256;
+        Self { grid_dim: (n.div_ceil(BLOCK_SIZE), 1, 1), block_dim: (BLOCK_SIZE, 1, 1), shared_mem_bytes: 0 }
     }
 
+    /// Whether the grid has no blocks.
     #[inline]
     pub(super) fn is_empty(self) -> bool {
         <[u32; 3]>::from(self.grid_dim).contains(&0)
     }
 
+    /// Checks that this kernel can run in this shape on this GPU.
     #[inline]
     pub(super) fn check(self, kernel: &HipFunction, gpu: &DeviceProperties) -> Result<()> {
-        let grid: [u32; 3] = self.grid_dim.into();
+        self.check_block_size(kernel)?;
+        self.check_each_axis(gpu)?;
+        self.check_shared_memory(kernel, gpu)
+    }
+
+    #[inline]
+    fn check_block_size(self, kernel: &HipFunction) -> Result<()> {
         let block: [u32; 3] = self.block_dim.into();
         let threads = block.iter().fold(1u64, |threads, &size| threads.saturating_mul(size.into()));
-        if !(1..=kernel.max_threads_per_block().into()).contains(&threads) {
+        let max_threads = kernel.max_threads_per_block();
+        if threads == 0 || threads > max_threads.into() {
             return Err(Error::invalid(format!(
-                "a block of {block:?} has {threads} threads, but must have from 1 to {}",
-                kernel.max_threads_per_block()
+                "a block of {block:?} has {threads} threads, but must have from 1 to {max_threads}"
             )));
         }
-        for (axis, name) in ['x', 'y', 'z'].into_iter().enumerate() {
+        Ok(())
+    }
+
+    /// The block must not be empty.
+    #[inline]
+    fn check_each_axis(self, gpu: &DeviceProperties) -> Result<()> {
+        let grid: [u32; 3] = self.grid_dim.into();
+        let block: [u32; 3] = self.block_dim.into();
+        for (axis, name) in AXIS_NAMES.into_iter().enumerate() {
             if block[axis] > gpu.max_block_dim[axis] {
                 return Err(Error::invalid(format!(
                     "a block may have {} threads along {name}, not {}",
                     gpu.max_block_dim[axis], block[axis]
                 )));
             }
-            // AMD's GPUs count each axis in threads, in 32 bits.
+            // AMD's GPUs count each axis of the grid in threads, in 32 bits.
             if grid[axis] > gpu.max_grid_dim[axis] || grid[axis].checked_mul(block[axis]).is_none() {
-                let most = gpu.max_grid_dim[axis].min(u32::MAX / block[axis]);
+                let max_blocks = gpu.max_grid_dim[axis].min(u32::MAX / block[axis]);
                 return Err(Error::invalid(format!(
-                    "a grid of these blocks may have {most} along {name}, not {}",
+                    "a grid of these blocks may have {max_blocks} along {name}, not {}",
                     grid[axis]
                 )));
             }
         }
-        if u64::from(kernel.static_shared_bytes()) + u64::from(self.shared_mem_bytes)
-            > gpu.shared_memory_per_block as u64
-        {
+        Ok(())
+    }
+
+    #[inline]
+    fn check_shared_memory(self, kernel: &HipFunction, gpu: &DeviceProperties) -> Result<()> {
+        let static_bytes = kernel.static_shared_bytes();
+        let dynamic_bytes = self.shared_mem_bytes;
+        let limit = gpu.shared_memory_per_block;
+        if u64::from(static_bytes) + u64::from(dynamic_bytes) > limit as u64 {
             return Err(Error::invalid(format!(
-                "{} static and {} dynamic bytes of shared memory exceed the GPU's {}",
-                kernel.static_shared_bytes(),
-                self.shared_mem_bytes,
-                gpu.shared_memory_per_block
+                "{static_bytes} static and {dynamic_bytes} dynamic bytes of shared memory exceed the GPU's {limit}"
             )));
         }
         Ok(())

@@ -1,4 +1,8 @@
-//! Checks a launch's arguments against the kernel's own description, and enqueues it.
+//! Checks a launch's arguments against the kernel's own description, and enqueues the launch.
+//!
+//! [`LaunchArgs::arg`] compares each argument with the parameter that the code object's metadata lists, and keeps the
+//! first mismatch for [`LaunchArgs::launch`] to return, so that calls can be chained. `launch` checks the rest, claims
+//! the buffers for the stream, has the stream hold the module, and makes the one call into HIP.
 
 use std::ffi::c_void;
 use std::fmt;
@@ -9,10 +13,10 @@ use smallvec::SmallVec;
 
 use super::argument::Argument;
 use super::{HipFunction, KernelArg, LaunchConfig};
-use crate::code_object::ParameterKind;
+use crate::code_object::{Parameter, ParameterKind};
 use crate::hip::HipStream;
 use crate::hip::memory::Block;
-use crate::hip::stream::number_kernel;
+use crate::hip::stream::register_fault_message;
 use crate::{Error, Result};
 
 /// A kernel and its arguments so far. With up to 32 arguments it allocates nothing.
@@ -20,10 +24,10 @@ use crate::{Error, Result};
 pub struct LaunchArgs<'a> {
     stream: &'a Arc<HipStream>,
     function: &'a HipFunction,
-    /// To each argument's bytes, which are borrowed for `'a`.
+    /// A pointer to each argument's bytes, which are borrowed for `'a`. HIP takes this array.
     values: SmallVec<[*mut c_void; 32]>,
-    /// Also borrowed for `'a`. As references, they would stay borrowed until this value is dropped,
-    /// and not just until its last use.
+    /// The blocks of the buffers among the arguments, also borrowed for `'a`. As references in a `SmallVec`, they
+    /// would stay borrowed until this value is dropped, and not just until its last use.
     blocks: SmallVec<[*const Arc<Block>; 32]>,
     /// What was wrong with the first argument that did not suit.
     error: Option<Error>,
@@ -42,7 +46,7 @@ impl<'a> LaunchArgs<'a> {
     #[inline]
     pub fn arg(&mut self, value: impl KernelArg<'a>) -> &mut Self {
         let argument = value.argument();
-        if let Err(error) = self.check(&argument) {
+        if let Err(error) = self.check_next_argument(&argument) {
             self.error.get_or_insert(error.while_(format_args!("argument {}", self.values.len() + 1)));
         }
         self.values.push(argument.bytes.as_ptr().cast_mut().cast());
@@ -53,14 +57,19 @@ impl<'a> LaunchArgs<'a> {
     }
 
     #[inline]
-    fn check(&self, argument: &Argument) -> Result<()> {
-        // One too many is reported with the count.
-        let Some(parameter) = self.function.0.parameters.get(self.values.len()) else { return Ok(()) };
-        let opposite = if argument.is_pointer { ParameterKind::Value } else { ParameterKind::Pointer };
-        if parameter.kind == opposite || parameter.bytes != argument.bytes.len() {
-            return Err(mismatch(parameter.kind, parameter.bytes, argument));
+    fn check_next_argument(&self, argument: &Argument) -> Result<()> {
+        // A surplus argument is reported at the launch, where the count is known.
+        let Some(parameter) = self.function.parameters().get(self.values.len()) else { return Ok(()) };
+
+        // A parameter of `ParameterKind::Other` accepts both kinds of argument.
+        let wrong_kind = if argument.is_pointer { ParameterKind::Value } else { ParameterKind::Pointer };
+        if parameter.kind == wrong_kind || parameter.bytes != argument.bytes.len() {
+            return Err(mismatch(parameter, argument));
         }
-        argument.block.map_or(Ok(()), |block| block.check_reachable(self.stream.context()))
+        match argument.block {
+            Some(block) => block.check_reachable(self.stream.context()),
+            None => Ok(()),
+        }
     }
 
     /// Enqueues the kernel, after all earlier work on its buffers. It may be called again.
@@ -73,6 +82,16 @@ impl<'a> LaunchArgs<'a> {
     /// Each argument must have the type that the kernel expects. With these arguments and this
     /// shape, the kernel must stay within its buffers, write none that was passed by `&`, and keep
     /// no pointer for later. If the launch is captured, that must hold at every replay.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if
+    ///
+    /// - the number, sizes or kinds of the arguments differ from the kernel's parameters,
+    /// - the kernel is loaded on another GPU than the stream's, or a buffer is out of that GPU's reach, or
+    /// - `config` exceeds a limit of the kernel or the GPU.
+    ///
+    /// Also the [common errors](crate::hip#common-errors).
     #[inline]
     pub unsafe fn launch(&mut self, config: LaunchConfig) -> Result<()> {
         // SAFETY: the caller's promise.
@@ -91,20 +110,29 @@ impl<'a> LaunchArgs<'a> {
         unsafe { self.enqueue(config, Some(fault)) }
     }
 
+    /// The checks that need all the arguments. With `reports_fault`, the kernel gets one more than were added.
+    #[inline]
+    fn check_arguments(&self, reports_fault: bool) -> Result<()> {
+        let wanted = self.function.parameters().len();
+        let given = self.values.len() + usize::from(reports_fault);
+        if wanted != given {
+            return Err(Error::invalid(format!("it takes {wanted} arguments, but {given} were given")));
+        }
+        if let Some(error) = &self.error {
+            return Err(error.clone());
+        }
+        self.stream.context().check_owns(self.function.context(), "its module")
+    }
+
+    /// # Safety
+    ///
+    /// As for `launch`, or with a `fault` as for `__launch_reporting`.
     #[inline]
     unsafe fn enqueue(&mut self, config: LaunchConfig, fault: Option<&Fault>) -> Result<()> {
         let stream = self.stream;
         let function = self.function;
-        let wanted = function.0.parameters.len();
-        let given = self.values.len() + usize::from(fault.is_some());
-        if wanted != given {
-            return Err(function.blame(Error::invalid(format!("it takes {wanted} arguments, but {given} were given"))));
-        }
-        if let Some(error) = &self.error {
-            return Err(function.blame(error.clone()));
-        }
-        stream.context().check_owns(&function.0.module.context, "its module").map_err(|error| function.blame(error))?;
-        function.check(config)?;
+        self.check_arguments(fault.is_some()).map_err(|error| function.name_in_error(error))?;
+        function.check_config(config)?;
         if config.is_empty() {
             return Ok(());
         }
@@ -112,19 +140,23 @@ impl<'a> LaunchArgs<'a> {
         // SAFETY: each pointer was a reference for `'a`, and the two have the same layout.
         let blocks: &[&Arc<Block>] =
             unsafe { std::slice::from_raw_parts(self.blocks.as_ptr().cast(), self.blocks.len()) };
-        let mut queue = stream.claim(blocks).map_err(|error| function.blame(error))?;
-        queue.hold(&function.0.module);
-        let mut report = [0u64; 2];
-        let own = self.values.len();
-        if let Some(Fault { message, number }) = fault {
-            let number = *number.get_or_init(|| number_kernel((*message).into()));
-            report = [stream.status_address(&mut queue)?.0 as u64, number.into()];
+        let mut queue = stream.claim(blocks).map_err(|error| function.name_in_error(error))?;
+        queue.hold(function.module());
+
+        let added_count = self.values.len();
+        let mut fault_argument: [u64; 2];
+        if let Some(fault) = fault {
+            let number = fault.number();
+            let status_address = stream.status_address(&mut queue)?;
+            fault_argument = [status_address.0 as u64, number.into()];
+            self.values.push(fault_argument.as_mut_ptr().cast());
         }
-        self.values.extend(fault.map(|_| report.as_mut_ptr().cast()));
+
         // SAFETY: the values and the shape were checked above. The module is held and the buffers are
         // claimed, and the caller answers for what the kernel does.
         let result = unsafe { function.enqueue(stream, config, self.values.as_mut_ptr()) };
-        self.values.truncate(own);
+        // The builder may launch again, and `fault_argument` will be gone by then.
+        self.values.truncate(added_count);
         result
     }
 }
@@ -132,17 +164,25 @@ impl<'a> LaunchArgs<'a> {
 /// A failure that a C++ kernel can leave for the next synchronisation to report.
 pub struct Fault {
     message: &'static str,
+    /// What the kernel writes to the status word. It is given out at the first launch.
     number: OnceLock<u32>,
 }
 
 impl Fault {
-    /// With the whole text of the error.
+    /// A failure whose error has `message` as its whole text.
     pub const fn new(message: &'static str) -> Self {
         Self { message, number: OnceLock::new() }
+    }
+
+    #[inline]
+    fn number(&self) -> u32 {
+        *self.number.get_or_init(|| register_fault_message(self.message.into()))
     }
 }
 
 impl HipFunction {
+    /// Makes the launch call, with no checks.
+    ///
     /// # Safety
     ///
     /// `values` must point to each argument's bytes, which HIP reads before it returns. The launch
@@ -154,21 +194,20 @@ impl HipFunction {
         config: LaunchConfig,
         values: *mut *mut c_void,
     ) -> Result<()> {
-        let LaunchConfig { grid_dim: (gx, gy, gz), block_dim: (bx, by, bz), shared_mem_bytes } = config;
-        let function = self.as_raw();
-        let raw = stream.as_raw();
+        let (grid_x, grid_y, grid_z) = config.grid_dim;
+        let (block_x, block_y, block_z) = config.block_dim;
         // SAFETY: the caller's promise.
         stream.context().while_current(|| unsafe {
             call!(hip::hipModuleLaunchKernel(
-                function,
-                gx,
-                gy,
-                gz,
-                bx,
-                by,
-                bz,
-                shared_mem_bytes,
-                raw,
+                self.as_raw(),
+                grid_x,
+                grid_y,
+                grid_z,
+                block_x,
+                block_y,
+                block_z,
+                config.shared_mem_bytes,
+                stream.as_raw(),
                 values,
                 null_mut()
             ))
@@ -176,12 +215,17 @@ impl HipFunction {
     }
 }
 
+/// The error for an argument that does not suit its parameter.
 #[cold]
-fn mismatch(kind: ParameterKind, bytes: usize, argument: &Argument) -> Error {
-    let wanted = if kind == ParameterKind::Pointer { "a buffer".into() } else { format!("a value of {bytes} bytes") };
-    let given = match argument.is_pointer {
-        true => "a buffer".into(),
-        false => format!("a `{}` of {} bytes", (argument.type_name)(), argument.bytes.len()),
+fn mismatch(parameter: &Parameter, argument: &Argument) -> Error {
+    let wanted = match parameter.kind {
+        ParameterKind::Pointer => "a buffer".into(),
+        ParameterKind::Value | ParameterKind::Other => format!("a value of {} bytes", parameter.bytes),
+    };
+    let given = if argument.is_pointer {
+        "a buffer".into()
+    } else {
+        format!("a `{}` of {} bytes", (argument.type_name)(), argument.bytes.len())
     };
     Error::invalid(format!("the kernel takes {wanted}, but {given} was given"))
 }

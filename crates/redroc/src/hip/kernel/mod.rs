@@ -1,4 +1,10 @@
-//! Loading kernels, and launching them.
+//! Loads kernels, and launches them.
+//!
+//! A [`HipModule`] is a code object that is loaded on one GPU, and a [`HipFunction`] is one of its kernels. To launch a
+//! kernel, [`LaunchArgs`] collects each [`KernelArg`] and checks it against the code object's metadata. It then checks
+//! the [`LaunchConfig`], orders the stream after the earlier work on the buffers, and calls HIP.
+//!
+//! Kernels that are written in Rust take another way to the same call, through [`embedded`].
 
 mod argument;
 mod config;

@@ -1,20 +1,24 @@
-//! Code objects that are loaded on a GPU.
+//! Modules: code objects that are loaded on a GPU, and the look-up of their kernels and variables.
+//!
+//! HIP takes a code object without its length and trusts its tables, so only a checked [`CodeObject`] reaches it.
+//! Everything that needs a module holds an `Arc` of it: its functions, the buffers over its variables, and the streams
+//! and graphs that have its launches. So running code is never unloaded.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
+use std::fmt;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
 use bytemuck::Pod;
-use parking_lot::Mutex;
 use redroc_sys::hip::{hipModule_t, hipModuleUnload, ihipModule_t};
 
 use super::HipFunction;
 use crate::code_object::bundle;
 use crate::hip::call::forget_last_error;
 use crate::hip::handle::Handle;
-use crate::hip::stream::outside_callback;
-use crate::hip::{DeviceAddress, HipContext, HipSlice};
+use crate::hip::lock::{Mutex, Rank};
+use crate::hip::{DeviceAddress, HipContext, HipSlice, release};
 use crate::{CodeObject, Error, ErrorKind, Result};
 
 /// A code object on one GPU. It stays loaded while any function, variable, graph or enqueued launch
@@ -22,37 +26,68 @@ use crate::{CodeObject, Error, ErrorKind, Result};
 #[derive(Debug)]
 pub struct HipModule {
     handle: Handle<ihipModule_t>,
-    code: Code,
-    /// The addresses of the variables that are out as buffers.
-    lent: Mutex<Vec<Range<usize>>>,
+    code: CodeObject,
+    /// After `handle`, so that it is released after the module is unloaded.
+    _image: RetainedImage,
+    /// The addresses of the variables that have a buffer.
+    borrowed_variables: Mutex<Vec<Range<usize>>>,
     pub(super) context: Arc<HipContext>,
 }
 
-/// HIP may read the bytes until the module is unloaded, which a callback puts off.
-#[derive(Debug)]
-struct Code(CodeObject);
+/// Keeps a code object's bytes until its module is unloaded, since HIP may read them until then.
+///
+/// Inside a stream callback the unloading is put off. This puts the bytes' release off too, in the same queue.
+struct RetainedImage(Arc<[u8]>);
 
-impl Drop for Code {
+impl Drop for RetainedImage {
     fn drop(&mut self) {
-        let bytes = self.0.bytes.clone();
-        outside_callback(move || drop(bytes));
+        let bytes = self.0.clone();
+        release::now_or_later(move || drop(bytes));
     }
 }
 
-/// Makes a buffer the only one over its variable, so that borrowing and ordering hold for it.
-struct Loan(Arc<HipModule>, Range<usize>);
+impl fmt::Debug for RetainedImage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.0.len())
+    }
+}
 
-impl Drop for Loan {
+/// Makes a buffer the only one over its variable, so that borrowing and ordering hold for that memory. It also keeps
+/// the module loaded.
+struct VariableBorrow {
+    module: Arc<HipModule>,
+    addresses: Range<usize>,
+}
+
+impl VariableBorrow {
+    /// Gives `None` if any of the addresses has a buffer already.
+    fn new(module: &Arc<HipModule>, addresses: Range<usize>) -> Option<Self> {
+        let mut borrowed = module.borrowed_variables.lock();
+        let overlaps = |other: &Range<usize>| other.start < addresses.end && addresses.start < other.end;
+        if borrowed.iter().any(overlaps) {
+            return None;
+        }
+        borrowed.push(addresses.clone());
+        Some(Self { module: module.clone(), addresses })
+    }
+}
+
+impl Drop for VariableBorrow {
     fn drop(&mut self) {
-        self.0.lent.lock().retain(|range| *range != self.1);
+        self.module.borrowed_variables.lock().retain(|addresses| *addresses != self.addresses);
     }
 }
 
 impl HipContext {
     /// Loads what the run-time compiler made.
     ///
-    /// Code with device constructors or destructors is refused, since loading would run them; give
-    /// that to [`load_module_from_bytes`](Self::load_module_from_bytes).
+    /// # Errors
+    ///
+    /// - [`ErrorKind::InvalidArgument`] if the code has device constructors or destructors, since loading would run
+    ///   them. Give such code to [`load_module_from_bytes`](Self::load_module_from_bytes).
+    /// - [`ErrorKind::InvalidCode`] if the code is for another architecture, or HIP refuses it.
+    /// - [`ErrorKind::OutOfMemory`] if the GPU has no room for it. HIP may report that as `InvalidCode` instead.
+    /// - The [common errors](crate::hip#common-errors).
     pub fn load_module(self: &Arc<Self>, code: &CodeObject) -> Result<Arc<HipModule>> {
         if code.metadata.runs_on_load {
             return Err(Error::invalid(
@@ -72,6 +107,12 @@ impl HipContext {
     ///
     /// The bytes must come from a compiler: truncation and the wrong GPU are caught, but HIP trusts
     /// the rest. Their device constructors run now, and their destructors on unloading.
+    ///
+    /// # Errors
+    ///
+    /// - [`ErrorKind::InvalidCode`] if the bytes are damaged or hold no code for this GPU, or HIP refuses them.
+    /// - [`ErrorKind::Unsupported`] if a bundle's compression is unknown, or it expands to over 1 GiB.
+    /// - [`ErrorKind::OutOfMemory`] and the common errors, as for [`load_module`](Self::load_module).
     pub unsafe fn load_module_from_bytes(self: &Arc<Self>, bytes: &[u8]) -> Result<Arc<HipModule>> {
         let code = bundle::select(bytes, &self.properties().arch)?;
         // SAFETY: the caller's promise.
@@ -83,14 +124,23 @@ impl HipContext {
     /// # Safety
     ///
     /// As for [`load_module_from_bytes`](Self::load_module_from_bytes).
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Io`] if the file cannot be read, and otherwise as for `load_module_from_bytes`.
     pub unsafe fn load_module_from_file(self: &Arc<Self>, path: impl AsRef<Path>) -> Result<Arc<HipModule>> {
-        let bytes = std::fs::read(&path).map_err(|error| Error::new(ErrorKind::Io, error.to_string()));
-        // SAFETY: the caller's promise.
-        bytes
-            .and_then(|bytes| unsafe { self.load_module_from_bytes(&bytes) })
-            .map_err(|error| error.while_(path.as_ref().display()))
+        let path = path.as_ref();
+        let loaded = match std::fs::read(path) {
+            // SAFETY: the caller's promise.
+            Ok(bytes) => unsafe { self.load_module_from_bytes(&bytes) },
+            Err(error) => Err(Error::new(ErrorKind::Io, error.to_string())),
+        };
+        loaded.map_err(|error| error.while_(path.display()))
     }
 
+    /// # Safety
+    ///
+    /// The code must come from a compiler, and its device constructors and destructors must be sound to run.
     unsafe fn load(self: &Arc<Self>, code: CodeObject) -> Result<Arc<HipModule>> {
         let gpu = &self.properties().arch;
         if let Some(arch) = code.arch().filter(|arch| !arch.runs_on(gpu)) {
@@ -103,39 +153,39 @@ impl HipContext {
         Ok(Arc::new(HipModule {
             // SAFETY: the module is new.
             handle: unsafe { Handle::owned(raw, hipModuleUnload) },
-            code: Code(code),
-            lent: Mutex::default(),
+            _image: RetainedImage(code.bytes.clone()),
+            code,
+            borrowed_variables: Mutex::new(Rank::BorrowedVariables, Vec::new()),
             context: self.clone(),
         }))
     }
 }
 
 impl HipModule {
+    /// The symbol for a name, which is the name itself unless it was given to the compiler as a name expression.
     fn symbol(&self, name: &str) -> Result<CString> {
-        CString::new(self.code.0.lowered_name(name).unwrap_or(name))
-            .map_err(|_| Error::invalid(format!("the name {name:?} holds a NUL")))
+        let symbol = self.code.lowered_name(name).unwrap_or(name);
+        CString::new(symbol).map_err(|_| Error::invalid(format!("the name {name:?} holds a NUL")))
     }
 
+    /// Whether the compiler found no bound for a kernel's stack, as when it recurses or calls through a pointer.
     pub(super) fn has_unbounded_stack(&self, symbol: &str) -> bool {
-        self.code.0.metadata.kernels.iter().any(|kernel| kernel.name == symbol && kernel.has_unbounded_stack)
+        self.code.metadata.kernels.iter().any(|kernel| kernel.name == symbol && kernel.has_unbounded_stack)
     }
 
     /// Finds a kernel by its symbol, or by a name expression that was given to the compiler.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::NotFound`] if the module has no such kernel, [`ErrorKind::InvalidArgument`] if the name holds a
+    /// NUL, and the [common errors](crate::hip#common-errors).
     pub fn load_function(self: &Arc<Self>, name: &str) -> Result<HipFunction> {
         let symbol = self.symbol(name)?;
-        let kernels = &self.code.0.metadata.kernels;
+        let kernels = &self.code.metadata.kernels;
         let Some(kernel) = kernels.iter().find(|kernel| kernel.name.as_bytes() == symbol.as_bytes()) else {
-            const SHOWN: usize = 20;
-            let known: Vec<&str> =
-                self.code.0.kernel_names().take(SHOWN).chain((kernels.len() > SHOWN).then_some("…")).collect();
-            let mangled = self.code.0.kernel_names().any(|known| known.starts_with("_Z") && known.contains(name));
-            let advice =
-                if mangled { ". Declare it `extern \"C\"`, or give the compiler a name expression for it" } else { "" };
-            return Err(Error::new(
-                ErrorKind::NotFound,
-                format!("the module has no kernel `{name}`; it has [{}]{advice}", known.join(", ")),
-            ));
+            return Err(self.no_such_kernel(name));
         };
+
         self.context.bind_to_thread()?;
         // SAFETY: the module is live, and the name is a C string.
         let raw = unsafe { get!(|raw| hip::hipModuleGetFunction(raw, self.as_raw(), symbol.as_ptr())) }?;
@@ -143,13 +193,48 @@ impl HipModule {
         HipFunction::new(unsafe { Handle::borrowed(raw) }, self.clone(), name, &kernel.parameters)
     }
 
-    /// A `__device__` or `__constant__` variable under 4 GiB, as a buffer. It can have one at a time.
+    /// The error for an unknown name. It lists the module's kernels, and says if C++ mangling may be the cause.
+    fn no_such_kernel(&self, name: &str) -> Error {
+        const MOST_LISTED: usize = 20;
+        let mut listed: Vec<&str> = self.code.kernel_names().take(MOST_LISTED).collect();
+        if self.code.metadata.kernels.len() > MOST_LISTED {
+            listed.push("…");
+        }
+
+        let is_mangled = self.code.kernel_names().any(|known| known.starts_with("_Z") && known.contains(name));
+        let advice =
+            if is_mangled { ". Declare it `extern \"C\"`, or give the compiler a name expression for it" } else { "" };
+        let message = format!("the module has no kernel `{name}`; it has [{}]{advice}", listed.join(", "));
+        Error::new(ErrorKind::NotFound, message)
+    }
+
+    /// A `__device__` or `__constant__` variable under 4 GiB, as a buffer. A variable can have one buffer at a time.
     ///
     /// A launch is not ordered after work on the variable unless both are on one stream, or the
     /// buffer is among its arguments.
+    ///
+    /// # Errors
+    ///
+    /// - [`ErrorKind::NotFound`] if the module has no such variable.
+    /// - [`ErrorKind::Unsupported`] if the variable has 4 GiB or more.
+    /// - [`ErrorKind::InvalidArgument`] if the variable has a buffer already, if its size or alignment does not suit
+    ///   `T`, or if the name holds a NUL.
+    /// - The [common errors](crate::hip#common-errors).
     pub fn global<T: Pod>(self: &Arc<Self>, name: &str) -> Result<HipSlice<T>> {
-        let symbol = self.symbol(name)?;
-        let mut bytes = 0;
+        let addresses = self.variable_addresses(name, &self.symbol(name)?)?;
+        let start = DeviceAddress(addresses.start);
+        let bytes = addresses.len();
+        let Some(borrow) = VariableBorrow::new(self, addresses) else {
+            return Err(Error::invalid(format!("the variable `{name}` already has a buffer; use or drop that one")));
+        };
+
+        // SAFETY: the variable has this many bytes for as long as its module lives.
+        let untyped = unsafe { HipSlice::<u8>::from_raw(&self.context.default_stream(), start, bytes, borrow) };
+        untyped.into_reinterpreted().map_err(|error| error.while_(format_args!("the variable `{name}`")))
+    }
+
+    /// Asks HIP where a variable is. `name` is what the user called it.
+    fn variable_addresses(&self, name: &str, symbol: &CStr) -> Result<Range<usize>> {
         // HIP takes a kernel's descriptor for a variable, and then aborts.
         if symbol.to_bytes().ends_with(b".kd") {
             return Err(Error::new(
@@ -157,31 +242,23 @@ impl HipModule {
                 format!("cannot find the variable `{name}`: it is a kernel's descriptor"),
             ));
         }
-        if self.code.0.symbol_bytes(symbol.to_bytes()).is_some_and(|bytes| bytes > u32::MAX.into()) {
+        if self.code.symbol_bytes(symbol.to_bytes()).is_some_and(|bytes| bytes > u32::MAX.into()) {
             return Err(Error::new(
                 ErrorKind::Unsupported,
                 format!("the variable `{name}` has 4 GiB or more, which HIP cannot report"),
             ));
         }
+
         self.context.bind_to_thread()?;
+        let mut bytes = 0;
         // SAFETY: the module is live, the name is a C string, and the rest are places for results.
         let pointer =
             unsafe { get!(|pointer| hip::hipModuleGetGlobal(pointer, &mut bytes, self.as_raw(), symbol.as_ptr())) };
         let pointer = pointer
             .inspect_err(|_| forget_last_error())
             .map_err(|error| error.while_(format_args!("cannot find the variable `{name}`")))?;
-        let address = DeviceAddress(pointer.expose_provenance());
-        let stream = self.context.default_stream();
-        let range = address.0..address.0 + bytes;
-        let mut lent = self.lent.lock();
-        if lent.iter().any(|other| other.start < range.end && range.start < other.end) {
-            return Err(Error::invalid(format!("the variable `{name}` already has a buffer; use or drop that one")));
-        }
-        lent.push(range.clone());
-        drop(lent);
-        // SAFETY: the variable has this many bytes for as long as its module lives.
-        let untyped = unsafe { HipSlice::<u8>::from_raw(&stream, address, bytes, Loan(self.clone(), range)) };
-        untyped.into_reinterpreted().map_err(|error| error.while_(format_args!("the variable `{name}`")))
+        let start = pointer.expose_provenance();
+        Ok(start..start + bytes)
     }
 
     /// HIP's handle, valid while this module lives.

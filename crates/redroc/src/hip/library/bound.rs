@@ -1,4 +1,7 @@
-//! The one way in which a library's handle is tied to a stream.
+//! Ties a maths library's handle to one stream.
+//!
+//! The libraries' handles are not safe to use from two threads at once, and their enqueued work needs them. A [`Bound`]
+//! handle is used only under its stream's lock, and the stream holds a share of it until that work is done.
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -12,9 +15,10 @@ use crate::hip::HipStream;
 
 /// A library's handle or plan, which is used only under its stream's lock.
 ///
-/// Clones share it. It ends after the last of them and after its work, and never during a capture.
+/// Clones share the state. It is destroyed after the last clone and after its work, and never during a capture.
 #[derive(Debug)]
 pub(crate) struct Bound<S: Send + Sync + 'static> {
+    /// `Drop` moves this out, to hand it to the stream.
     state: ManuallyDrop<Arc<S>>,
     stream: Arc<HipStream>,
 }
@@ -35,7 +39,8 @@ impl<S: Send + Sync> Bound<S> {
         Ok(Self::new(state, stream))
     }
 
-    /// Ties something more to the stream, which must end before this does.
+    /// Ties something that depends on this handle, such as a plan, to the same stream. The result holds a share of the
+    /// handle, and destroys `dependant` first.
     pub fn with<D: Send + Sync>(&self, dependant: D) -> Bound<(D, Arc<S>)> {
         Bound::new((dependant, Arc::clone(&self.state)), self.stream.clone())
     }

@@ -1,4 +1,8 @@
-//! What the maths libraries need of a stream and its buffers.
+//! What the wrappers of the maths libraries, such as `blas` and `fft`, need of a stream and its buffers.
+//!
+//! A wrapper owns its library's handle through a [`Bound`], which ties the handle to one stream. A public method runs
+//! as a [`routine`](HipStream::routine), checks its arguments with [`check`], and makes each library call inside
+//! [`submit`](HipStream::submit), which orders the buffers and locks the stream.
 
 mod bound;
 pub(crate) mod check;
@@ -14,16 +18,20 @@ pub(crate) use bound::Bound;
 use redroc_sys::LoadError;
 use smallvec::SmallVec;
 
-use super::call::forget_last_error;
+use super::call::{check_may_use_gpu, forget_last_error};
 pub(crate) use super::memory::{Span, prepare_library_retry};
-use super::stream::{outside_all_captures, outside_callback, refuse_in_callback};
-use super::{HipStream, HipView};
+use super::stream::outside_all_captures;
+use super::{HipStream, HipView, release};
 use crate::Result;
 
-const CALLING: &str = "calling a maths library";
+/// What an error calls the operation that a capture refused.
+const LIBRARY_CALL: &str = "calling a maths library";
 
 /// Calls a function that makes a handle through its first argument, and owns the result. It needs an
-/// `unsafe` block around it. `unless_faulted` marks a destructor that frees device memory.
+/// `unsafe` block around it.
+///
+/// The form is `create!(library::create(other, arguments), destroy)`. Write `destroy unless_faulted` for a destructor
+/// that frees device memory; see [`unless_faulted`].
 macro_rules! create {
     ($library:ident::$create:ident $arguments:tt, $destroy:ident) => {
         create!(@own $library $create $arguments, |raw| redroc_sys::$library::$destroy(raw))
@@ -40,22 +48,23 @@ macro_rules! create {
 pub(crate) use create;
 
 impl<'a, T> HipView<'a, T> {
-    /// Its bytes, to name in [`HipStream::submit`].
+    /// The view's bytes, to list among the buffers of [`HipStream::submit`].
     pub(crate) fn span(&self) -> Span<'a> {
         self.span
     }
 
-    /// Its first element, as whichever type the C function declares. Null only if it is empty.
+    /// A pointer to the first element, as whichever type the C function declares. It is null only for an empty view.
     pub(crate) fn raw<U>(&self) -> *mut U {
         self.span.pointer().cast()
     }
 }
 
-/// Ends a handle if HIP still works. Libraries abort when they cannot free their memory, so after a
-/// fault it is leaked.
+/// Runs a handle's destructor if HIP still works. Libraries abort when they cannot free their memory, so after a
+/// fault the handle is leaked.
 pub(crate) fn unless_faulted<S: Default>(destroy: impl FnOnce() -> Result<S, LoadError>) -> Result<S, LoadError> {
     // SAFETY: the only argument is the result's place.
-    if unsafe { get!(|device| hip::hipGetDevice(device)) }.is_ok() { destroy() } else { Ok(S::default()) }
+    let hip_works = unsafe { get!(|device| hip::hipGetDevice(device)) }.is_ok();
+    if hip_works { destroy() } else { Ok(S::default()) }
 }
 
 /// Runs steps that wait for whole GPUs, which HIP refuses to do while any stream captures.
@@ -64,27 +73,30 @@ pub(crate) fn across_gpus(steps: impl FnOnce() -> Result<()>) -> Result<()> {
 }
 
 impl HipStream {
-    /// Lets go of a handle that may free its memory on this stream: now, or after the open capture.
+    /// Drops a reference to a handle whose destructor may free memory on this stream.
+    ///
+    /// A capture would record that free. So during a capture the stream holds the handle, and drops it afterwards.
     pub(crate) fn retire(self: &Arc<Self>, handle: Arc<impl Any + Send + Sync>) {
         let stream = self.clone();
-        outside_callback(move || {
+        release::now_or_later(move || {
             let mut handle = Some(handle);
-            // No capture can begin between the question and the handle's end.
-            let _ = stream.outside_capture(CALLING, || {
+            // Dropping the handle inside keeps a capture from beginning between the check and the destructor.
+            let _ = stream.outside_capture(LIBRARY_CALL, || {
                 handle = None;
                 Ok(())
             });
             if let Some(handle) = handle
                 && let Ok(mut queue) = stream.lock()
             {
-                queue.keep(handle);
+                queue.hold_on_stream(handle);
             }
         });
     }
 
     /// Runs a public method of several steps, and starts each of its errors with its name.
     ///
-    /// A capture must record none of the steps, such as the zeroing of what a library will read.
+    /// It is refused during a capture, and no capture can begin meanwhile. A capture would record some steps without
+    /// running them, such as the zeroing of a buffer that the library then reads.
     #[inline]
     pub(crate) fn routine<R>(&self, name: &str, steps: impl FnOnce() -> Result<R>) -> Result<R> {
         let steps = || {
@@ -92,10 +104,10 @@ impl HipStream {
             forget_last_error();
             steps()
         };
-        check::named(name, || self.outside_capture(CALLING, steps))
+        check::named(name, || self.outside_capture(LIBRARY_CALL, steps))
     }
 
-    /// Like [`submit`](Self::submit), for a call that leaves no work that needs a handle.
+    /// Like [`submit`](Self::submit), for a call whose enqueued work needs no handle to be kept alive.
     pub(crate) fn exclusively<R>(self: &Arc<Self>, buffers: &[Span], call: impl FnOnce() -> Result<R>) -> Result<R> {
         static NOTHING: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
         self.submit(&NOTHING, buffers, call)
@@ -106,7 +118,10 @@ impl HipStream {
     /// The buffers must be within this GPU's reach, and the stream is ordered after their earlier
     /// work. `call` runs with this GPU current and the stream locked, so a handle that is bound to
     /// the stream is never used by two threads at once; it must not use this crate's stream or
-    /// buffer methods, nor drop a buffer. `owner` is kept until the work is done.
+    /// buffer methods, nor drop a buffer.
+    ///
+    /// `owner` is kept until the work is done. It must hold nothing of the user's, since it may be dropped under a
+    /// lock.
     ///
     /// It is refused during a capture, since the libraries allocate and wait as they please.
     #[inline]
@@ -117,16 +132,21 @@ impl HipStream {
         call: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
         let blocks: SmallVec<[_; 8]> = buffers.iter().map(|span| span.block).collect();
-        blocks.iter().try_for_each(|block| block.check_reachable(self.context()))?;
-        refuse_in_callback()?;
+        for block in &blocks {
+            block.check_reachable(self.context())?;
+        }
+        check_may_use_gpu()?;
+
+        // The library allocates for itself, so the allocator's cache must leave it room.
         // A call without buffers makes a handle or a plan. Those are rare, and are the likeliest to allocate.
         if buffers.is_empty() {
             self.context().leave_room_for(0);
         } else {
             self.context().leave_room_periodically();
         }
+
         let mut queue = self.claim(&blocks)?;
-        queue.refuse_in_capture(CALLING)?;
+        queue.refuse_in_capture(LIBRARY_CALL)?;
         queue.hold(owner);
         self.context().bind_to_thread()?;
         call()

@@ -1,11 +1,13 @@
 //! Kernels of our own, which stand in where a library's kernel gives wrong results or is missing.
+//!
+//! A wrapper embeds their source as a [`KernelFile`], and keeps an [`OwnKernels`] beside its library's handle. Each
+//! template instance is compiled with [`rtc`](crate::rtc) when it is first needed.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-
 use crate::Result;
+use crate::hip::lock::{Mutex, Rank};
 use crate::hip::{HipContext, HipFunction};
 use crate::rtc::Compiler;
 
@@ -20,10 +22,16 @@ pub(crate) struct KernelFile {
 /// The kernels that one library handle has needed so far, loaded on that handle's GPU.
 ///
 /// Kernels are named by type and never by size, so their number is bounded.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub(crate) struct OwnKernels {
     /// By the file's name and the kernel's.
     loaded: Mutex<HashMap<(&'static str, String), HipFunction>>,
+}
+
+impl Default for OwnKernels {
+    fn default() -> Self {
+        Self { loaded: Mutex::new(Rank::OwnKernels, HashMap::new()) }
+    }
 }
 
 impl OwnKernels {
@@ -33,6 +41,7 @@ impl OwnKernels {
         if let Some(kernel) = self.loaded.lock().get(&key) {
             return Ok(kernel.clone());
         }
+
         // The lock is not held while compiling, so that other kernels stay available meanwhile.
         let code = Compiler::new().device(context).name(file.name).name_expression(name).compile(file.text)?;
         let kernel = context.load_module(&code)?.load_function(name)?;

@@ -1,4 +1,7 @@
 //! Exact scaling by powers of two, on the host.
+//!
+//! Multiplying by a power of two changes only a float's exponent. So the wrappers use it to bring very large or small
+//! values near 1 before a computation that would overflow or underflow, and to undo that afterwards.
 
 use num_complex::Complex64;
 
@@ -10,10 +13,12 @@ pub(crate) fn exponent_of(size: f64) -> i32 {
 
 /// `value` times 2 to the `exponent`, even where that power itself is out of range.
 pub(crate) fn times_power_of_two(value: f64, exponent: i32) -> f64 {
+    // Each of the three factors is in range, even if the exponent spans all of `f64`, subnormals included.
     let third = exponent / 3;
     value * 2f64.powi(third) * 2f64.powi(third) * 2f64.powi(exponent - 2 * third)
 }
 
+/// [`times_power_of_two`] for both parts.
 pub(crate) fn complex_times_power_of_two(value: Complex64, exponent: i32) -> Complex64 {
     Complex64::new(times_power_of_two(value.re, exponent), times_power_of_two(value.im, exponent))
 }

@@ -1,4 +1,8 @@
-//! One allocation, and its release once the GPU has finished with it.
+//! The memory behind one buffer, and its release once the GPU has finished with it.
+//!
+//! A [`Block`] is the unit of ordering: it remembers the stream that last had work on any part of it, and a stream
+//! *claims* the block before it enqueues more. When the last owner drops the block, its [`Origin`] says where the
+//! memory goes. That last stream's work may still be running, so each way either waits for it or passes it on.
 
 use std::any::Any;
 use std::ffi::c_void;
@@ -6,10 +10,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 use super::HipMemPool;
-use super::allocator::{Heap, Loan};
+use super::allocator::{Allocation, Heap};
 use crate::hip::process::is_forked_child;
-use crate::hip::stream::{LastUse, outside_callback};
-use crate::hip::{HipContext, HipStream};
+use crate::hip::stream::LastStream;
+use crate::hip::{HipContext, HipStream, release};
 use crate::{Error, ErrorKind, Result};
 
 /// Every allocation is aligned to at least this.
@@ -17,27 +21,29 @@ pub(super) const ALIGNMENT: usize = 256;
 
 /// Where a block's memory came from, and so where it goes.
 pub(super) enum Origin {
-    /// It has no bytes of its own.
-    Nowhere,
-    Allocator(Loan),
+    /// There is nothing to free: the block is empty, or only borrows its memory.
+    Unowned,
+    /// This crate's caching allocator.
+    Allocator(Allocation),
+    /// `hipMallocManaged`.
     Managed,
     Pool(Arc<HipMemPool>),
-    /// It lasts as long as this owner.
+    /// Other code's memory, which lasts as long as this owner.
     Foreign(Box<dyn Any + Send + Sync>),
 }
 
-/// Shared by a buffer and by the graphs that captured it.
+/// The memory of one buffer. It is shared by that buffer and by the graphs that captured it.
 pub struct Block {
     pub(in crate::hip) address: usize,
     /// The GPU that holds it; none for memory that the host and all GPUs reach.
     gpu: Option<usize>,
     origin: Origin,
-    pub(in crate::hip) last: LastUse,
+    pub(in crate::hip) last_stream: LastStream,
     /// How many guards give the host access to it.
     pub(super) host_guards: AtomicUsize,
 }
 
-/// The size of `len` elements, if memory could hold them.
+/// The bytes that `len` elements take. It fails if `T` needs more than [`ALIGNMENT`], or the size exceeds `isize::MAX`.
 pub(super) fn bytes_of<T>(len: usize) -> Result<usize> {
     if align_of::<T>() > ALIGNMENT {
         return Err(Error::invalid(format!(
@@ -53,23 +59,26 @@ pub(super) fn bytes_of<T>(len: usize) -> Result<usize> {
     })
 }
 
-/// Checks what an allocating call gave, since HIP has been known to report success with null.
-pub(super) fn allocated(pointer: *mut c_void) -> Result<usize> {
-    match pointer.is_null() {
-        true => Err(Error::new(ErrorKind::OutOfMemory, "HIP gave a null pointer")),
-        false => Ok(pointer.expose_provenance()),
+/// The address that an allocating call gave. It is checked, since HIP has been known to report success with null.
+pub(super) fn non_null_address(pointer: *mut c_void) -> Result<usize> {
+    if pointer.is_null() {
+        return Err(Error::new(ErrorKind::OutOfMemory, "HIP gave a null pointer"));
     }
+    Ok(pointer.expose_provenance())
 }
 
 impl Block {
-    pub(super) fn new(address: usize, gpu: Option<usize>, origin: Origin, last: Arc<HipStream>) -> Arc<Self> {
-        Arc::new(Self { address, gpu, origin, last: LastUse::new(last), host_guards: AtomicUsize::new(0) })
+    pub(super) fn new(address: usize, gpu: Option<usize>, origin: Origin, last_stream: Arc<HipStream>) -> Arc<Self> {
+        let last_stream = LastStream::new(last_stream);
+        Arc::new(Self { address, gpu, origin, last_stream, host_guards: AtomicUsize::new(0) })
     }
 
+    /// A block without memory.
     pub(in crate::hip) fn empty(stream: &Arc<HipStream>) -> Arc<Self> {
-        Self::new(0, None, Origin::Nowhere, stream.clone())
+        Self::new(0, None, Origin::Unowned, stream.clone())
     }
 
+    /// Whether the host is reading or writing the block through a guard.
     pub(in crate::hip) fn is_lent_to_host(&self) -> bool {
         self.host_guards.load(SeqCst) > 0
     }
@@ -96,15 +105,15 @@ impl Block {
 impl Drop for Block {
     fn drop(&mut self) {
         let address = self.address;
-        let stream = self.last.stream();
-        match std::mem::replace(&mut self.origin, Origin::Nowhere) {
-            Origin::Nowhere => {}
+        let stream = self.last_stream.get();
+        match std::mem::replace(&mut self.origin, Origin::Unowned) {
+            Origin::Unowned => {}
             // Another thread may have held the cache's lock at the fork.
             Origin::Allocator(_) if is_forked_child() => {}
-            Origin::Allocator(loan) => loan.give_back(stream),
-            Origin::Managed => outside_callback(move || Heap::Device.free(address, [&*stream])),
-            Origin::Pool(pool) => outside_callback(move || pool.free(address, &stream)),
-            Origin::Foreign(owner) => outside_callback(move || {
+            Origin::Allocator(allocation) => allocation.give_back(stream),
+            Origin::Managed => release::now_or_later(move || Heap::Device.free(address, [&*stream])),
+            Origin::Pool(pool) => release::now_or_later(move || pool.free(address, &stream)),
+            Origin::Foreign(owner) => release::now_or_later(move || {
                 let _ = stream.wait_until_idle();
                 drop(owner);
             }),

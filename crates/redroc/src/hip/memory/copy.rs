@@ -1,4 +1,7 @@
-//! Copies of whole buffers.
+//! Copies of whole buffers. In the names, `h` is the host and `d` the device, so `htod` is an upload.
+//!
+//! A copy between two buffers is only enqueued, since both keep their memory until it is done. A copy to or from a
+//! Rust slice waits before it returns, since nothing keeps the slice borrowed afterwards.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -11,49 +14,74 @@ use super::{Block, DevicePtr, DevicePtrMut, HipSlice};
 use crate::hip::{HipStream, Pending};
 use crate::{Error, Result};
 
-fn check_lengths(call: &str, src: usize, dst: usize) -> Result<()> {
-    match src == dst {
-        true => Ok(()),
-        false => Err(Error::invalid(format!(
-            "{call}: the source has {src} elements and the destination {dst}; slice the longer one"
-        ))),
+fn check_lengths(call: &str, src_len: usize, dst_len: usize) -> Result<()> {
+    if src_len == dst_len {
+        return Ok(());
     }
+    Err(Error::invalid(format!(
+        "{call}: the source has {src_len} elements and the destination {dst_len}; slice the longer one"
+    )))
 }
 
 impl HipStream {
     /// Copies host data into a new buffer. It returns once the copy is done.
+    ///
+    /// # Errors
+    ///
+    /// As for [`alloc_zeros`](Self::alloc_zeros) and [`synchronize`](Self::synchronize).
     pub fn clone_htod<T: Pod>(self: &Arc<Self>, src: &[T]) -> Result<HipSlice<T>> {
         let mut dst = self.uninitialised(src.len())?;
-        self.memcpy_htod(src, &mut dst).map(|()| dst)
+        self.memcpy_htod(src, &mut dst)?;
+        Ok(dst)
     }
 
     /// Copies a buffer into a new vector, after the work on it so far.
+    ///
+    /// # Errors
+    ///
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the host has no room for the vector, and otherwise as for
+    /// [`synchronize`](Self::synchronize).
     pub fn clone_dtoh<T: Pod>(self: &Arc<Self>, src: &impl DevicePtr<T>) -> Result<Vec<T>> {
         let mut dst = host_vec(src.as_view().len())?;
-        self.memcpy_dtoh(src, &mut dst).map(|()| dst)
+        self.memcpy_dtoh(src, &mut dst)?;
+        Ok(dst)
     }
 
     /// Copies a buffer, of any GPU, into a new one on this stream's GPU. It does not wait.
+    ///
+    /// # Errors
+    ///
+    /// As for [`alloc_zeros`](Self::alloc_zeros).
     pub fn clone_dtod<T: Pod>(self: &Arc<Self>, src: &impl DevicePtr<T>) -> Result<HipSlice<T>> {
-        self.initialised(self.uninitialised(src.as_view().len())?, |dst| self.memcpy_dtod(src, dst))
+        let dst = self.uninitialised(src.as_view().len())?;
+        self.initialise(dst, |dst| self.memcpy_dtod(src, dst))
     }
 
     /// Copies host data into a buffer of the same length. It returns once the copy is done.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the lengths differ, and otherwise as for
+    /// [`synchronize`](Self::synchronize).
     pub fn memcpy_htod<T: Pod>(self: &Arc<Self>, src: &[T], dst: &mut impl DevicePtrMut<T>) -> Result<()> {
         let dst = dst.as_view();
         check_lengths("memcpy_htod", src.len(), dst.len())?;
         // SAFETY: both sides hold this many bytes, and the host's stay borrowed until the copy is done.
-        self.with_host(dst.span.block, || unsafe {
+        self.copy_with_host(dst.span.block, || unsafe {
             self.copy_bytes(dst.span.pointer(), src.as_ptr().cast(), dst.span.bytes)
         })
     }
 
     /// Copies a buffer into a host slice of the same length. It returns once the copy is done.
+    ///
+    /// # Errors
+    ///
+    /// As for [`memcpy_htod`](Self::memcpy_htod).
     pub fn memcpy_dtoh<T: Pod>(self: &Arc<Self>, src: &impl DevicePtr<T>, dst: &mut [T]) -> Result<()> {
         let src = src.as_view();
         check_lengths("memcpy_dtoh", src.len(), dst.len())?;
         // SAFETY: as for `memcpy_htod`, and any bytes are a valid `T`.
-        self.with_host(src.span.block, || unsafe {
+        self.copy_with_host(src.span.block, || unsafe {
             self.copy_bytes(dst.as_mut_ptr().cast(), src.span.pointer(), src.span.bytes)
         })
     }
@@ -61,6 +89,11 @@ impl HipStream {
     /// Copies between two buffers of the same length. It does not wait.
     ///
     /// Either may be on another GPU, or be a [`HipHostSlice`](super::HipHostSlice).
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the lengths differ, and the
+    /// [common errors](crate::hip#common-errors).
     pub fn memcpy_dtod<T: Pod>(
         self: &Arc<Self>,
         src: &impl DevicePtr<T>,
@@ -77,26 +110,41 @@ impl HipStream {
     /// [`memcpy_dtod`](Self::memcpy_dtod), with a future for its end. This is how to upload or
     /// download without blocking: one side is a [`HipHostSlice`](super::HipHostSlice), whose memory
     /// outlasts the copy whatever becomes of the buffer or the future.
+    ///
+    /// # Errors
+    ///
+    /// As for `memcpy_dtod`, and [`InvalidArgument`](crate::ErrorKind::InvalidArgument) while the stream is capturing.
     pub fn memcpy_async<T: Pod>(
         self: &Arc<Self>,
         src: &impl DevicePtr<T>,
         dst: &mut impl DevicePtrMut<T>,
     ) -> Result<Pending> {
-        self.outside_capture("awaiting a copy", || self.memcpy_dtod(src, dst).and_then(|()| self.completion()))
+        self.outside_capture("awaiting a copy", || {
+            self.memcpy_dtod(src, dst)?;
+            self.completion()
+        })
     }
 
-    /// Enqueues a copy between a block and ordinary host memory, and waits for it.
-    pub(super) fn with_host(self: &Arc<Self>, block: &Arc<Block>, copy: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// Has `copy` enqueue a copy between a block and ordinary host memory, under the stream's lock, and waits for it.
+    pub(super) fn copy_with_host(
+        self: &Arc<Self>,
+        block: &Arc<Block>,
+        copy: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let queue = self.claim(&[block])?;
         queue.refuse_in_capture("copying to or from ordinary host memory")?;
         let enqueued = copy();
         drop(queue);
-        // Also after a failure, in case part of the copy is under way. A capture that began since has
-        // done the waiting.
+
+        // The wait follows a failure too, in case part of the copy is under way. If a capture has begun since, that
+        // has done the waiting.
         self.wait_until_idle()?;
-        enqueued.and_then(|()| self.take_failure())
+        enqueued?;
+        self.take_failure()
     }
 
+    /// Enqueues a copy. HIP tells from the addresses where each side is.
+    ///
     /// # Safety
     ///
     /// Both sides must hold `bytes` until the copy is done, and this stream's lock must be held.

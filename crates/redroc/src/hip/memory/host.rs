@@ -1,4 +1,8 @@
-//! Buffers that both the host and the GPUs can reach.
+//! Buffers that both the host and the GPUs can reach: pinned memory and managed memory.
+//!
+//! The host may touch a [`HipHostSlice`] only through a guard, [`HostRead`] or [`HostWrite`]. Getting a guard waits for
+//! the buffer's earlier work, and the guard's borrow then keeps conflicting work from being enqueued. A graph's replay
+//! borrows nothing, so the block also counts its guards, and a replay is refused while there are any.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -11,7 +15,7 @@ use bytemuck::Pod;
 use redroc_sys::hip::hipMemAttachGlobal;
 
 use super::allocator::Heap;
-use super::block::{Block, Origin, allocated, bytes_of};
+use super::block::{Block, Origin, bytes_of, non_null_address};
 use super::view::{DeviceAddress, DevicePtr, DevicePtrMut, HipView, HipViewMut, mutable_buffer_methods, sealed};
 use crate::hip::{HipStream, Pending};
 use crate::{Error, ErrorKind, Result};
@@ -34,33 +38,63 @@ pub struct HipHostSlice<T> {
 
 impl HipStream {
     /// Allocates `len` zeroed elements of host memory that is locked in place for the GPUs' use.
+    ///
+    /// # Errors
+    ///
+    /// - [`ErrorKind::OutOfMemory`] if the host cannot pin that much, or the
+    ///   [limit](crate::hip::HipContext::set_pinned_memory_limit) would be exceeded.
+    /// - [`ErrorKind::InvalidArgument`] if `T` needs an alignment above 256 bytes.
+    /// - The [common errors](crate::hip#common-errors).
     pub fn alloc_pinned<T: Pod>(self: &Arc<Self>, len: usize) -> Result<HipHostSlice<T>> {
-        HipHostSlice::new(self.allocate(Heap::Pinned, bytes_of::<T>(len)?)?, len).zeroed()
+        self.uninitialised_pinned(len)?.zeroed()
+    }
+
+    fn uninitialised_pinned<T: Pod>(self: &Arc<Self>, len: usize) -> Result<HipHostSlice<T>> {
+        let block = self.allocate(Heap::Pinned, bytes_of::<T>(len)?)?;
+        Ok(HipHostSlice::new(block, len))
     }
 
     /// Allocates `len` zeroed elements that the driver moves between host and GPU as they are used.
     /// Where the system cannot do that, HIP gives pinned memory.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::OutOfMemory`] if there is no room, [`ErrorKind::InvalidArgument`] if `T` needs an alignment above
+    /// 256 bytes, and the [common errors](crate::hip#common-errors).
     pub fn alloc_managed<T: Pod>(self: &Arc<Self>, len: usize) -> Result<HipHostSlice<T>> {
         let bytes = bytes_of::<T>(len)?;
         if bytes == 0 {
             return Ok(HipHostSlice::new(Block::empty(self), len));
         }
-        // SAFETY: this call takes the result's place and integers.
-        let allocate = || unsafe { get!(|pointer| hip::hipMallocManaged(pointer, bytes, hipMemAttachGlobal)) };
-        let address = self.context().with_retry(|| allocate().and_then(allocated));
-        let address = address.map_err(|error| error.while_(format_args!("cannot allocate {bytes} managed bytes")))?;
+
+        let allocate = || {
+            // SAFETY: this call takes the result's place and integers.
+            let pointer = unsafe { get!(|pointer| hip::hipMallocManaged(pointer, bytes, hipMemAttachGlobal)) }?;
+            non_null_address(pointer)
+        };
+        let address = self
+            .context()
+            .with_retry(allocate)
+            .map_err(|error| error.while_(format_args!("cannot allocate {bytes} managed bytes")))?;
         HipHostSlice::new(Block::new(address, None, Origin::Managed, self.clone()), len).zeroed()
     }
 
     /// Starts copying a buffer to the host, without blocking. The copy owns its host memory.
+    ///
+    /// # Errors
+    ///
+    /// As for [`alloc_pinned`](Self::alloc_pinned), since the copy goes through pinned memory, and
+    /// [`ErrorKind::InvalidArgument`] while the stream is capturing.
     pub fn clone_dtoh_async<T: Pod + Send + Sync>(
         self: &Arc<Self>,
         src: &impl DevicePtr<T>,
     ) -> Result<Pending<Vec<T>>> {
-        let view = src.as_view();
-        let mut staging = HipHostSlice::new(self.allocate(Heap::Pinned, bytes_of::<T>(view.len())?)?, view.len());
-        let copy = || self.memcpy_dtod(src, &mut staging).and_then(|()| self.record_event());
-        Ok(Pending::new(self.outside_capture("copying to the host", copy)?, move || {
+        let mut staging = self.uninitialised_pinned::<T>(src.as_view().len())?;
+        let copied = self.outside_capture("copying to the host", || {
+            self.memcpy_dtod(src, &mut staging)?;
+            self.record_event()
+        })?;
+        Ok(Pending::new(copied, move || {
             let mut values = host_vec(staging.len)?;
             // SAFETY: the copy has filled the buffer, and nothing else has it.
             values.copy_from_slice(unsafe { staging.elements().as_ref() });
@@ -69,6 +103,7 @@ impl HipStream {
     }
 }
 
+/// A zeroed vector. Where `vec!` would abort for lack of memory, this fails.
 pub(super) fn host_vec<T: Pod>(len: usize) -> Result<Vec<T>> {
     bytemuck::allocation::try_zeroed_vec(len).map_err(|()| {
         Error::new(
@@ -85,30 +120,38 @@ impl<T: Pod> HipHostSlice<T> {
 
     fn elements(&self) -> NonNull<[T]> {
         // An empty block has no address.
-        NonNull::slice_from_raw_parts(
-            NonNull::new(DeviceAddress(self.block.address).as_ptr()).unwrap_or(NonNull::dangling()),
-            self.len,
-        )
+        let start = NonNull::new(DeviceAddress(self.block.address).as_ptr()).unwrap_or(NonNull::dangling());
+        NonNull::slice_from_raw_parts(start, self.len)
     }
 
+    /// Zeroes a new buffer from the host.
     fn zeroed(self) -> Result<Self> {
         // A cached block's earlier work may be in flight.
-        self.block.last.stream().wait_until_idle()?;
+        self.block.last_stream.get().wait_until_idle()?;
         // SAFETY: the block holds these elements, and no work on it remains.
         unsafe { self.elements().cast::<T>().write_bytes(0, self.len) };
         Ok(self)
     }
 
-    /// Waits for the stream that last used it, and lends the elements to the host.
+    /// Waits for the stream that last used the buffer, and lends the elements to the host.
+    ///
+    /// # Errors
+    ///
+    /// As for [`HipStream::synchronize`] on that stream.
     pub fn read(&self) -> Result<HostRead<'_, T>> {
-        // A graph's replay looks at the count under the lock that the wait takes too, so either it
-        // is refused, or it is waited for.
+        // The count rises before the wait. A graph's replay reads the count under the stream's lock, which the wait
+        // takes too. So either the replay sees this guard and is refused, or the wait covers the replay.
         self.block.host_guards.fetch_add(1, SeqCst);
         let guard = HostRead(self);
-        self.block.last.stream().synchronize().map(|()| guard)
+        self.block.last_stream.get().synchronize()?;
+        Ok(guard)
     }
 
-    /// Like [`read`](Self::read), to change them.
+    /// Like [`read`](Self::read), to change the elements.
+    ///
+    /// # Errors
+    ///
+    /// As for `read`.
     pub fn write(&mut self) -> Result<HostWrite<'_, T>> {
         self.read().map(HostWrite)
     }
@@ -148,8 +191,9 @@ impl<T: Pod> Deref for HostWrite<'_, T> {
 
 impl<T: Pod> DerefMut for HostWrite<'_, T> {
     fn deref_mut(&mut self) -> &mut [T] {
+        let Self(HostRead(buffer)) = self;
         // SAFETY: as for reading, and `write` borrowed the buffer exclusively.
-        unsafe { self.0.0.elements().as_mut() }
+        unsafe { buffer.elements().as_mut() }
     }
 }
 

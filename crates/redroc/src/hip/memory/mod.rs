@@ -1,4 +1,14 @@
 //! Memory that GPUs use, and moving data in and out of it.
+//!
+//! ```text
+//! HipSlice, HipHostSlice    own a Block, and give it an element type and a length
+//! HipView, HipViewMut       borrow a Span of a Block
+//! Block                     one buffer's memory, with the stream that last used it
+//! allocator, pool           where a Block's memory comes from
+//! ```
+//!
+//! Calls take any of the four buffer types through [`DevicePtr`] and [`DevicePtrMut`]. The transfers are methods of
+//! the stream, in `copy`, `rows` and `fill`.
 
 mod allocator;
 mod block;

@@ -1,4 +1,7 @@
-//! HIP's own stream-ordered memory pools.
+//! HIP's own stream-ordered memory pools, which a program may choose in place of this crate's allocator.
+//!
+//! A pool's allocations and frees are enqueued on a stream like other work. Its buffers are ordinary [`HipSlice`]s
+//! that keep the pool alive, and their memory goes back through [`HipMemPool::free`].
 
 use std::sync::Arc;
 
@@ -9,7 +12,7 @@ use redroc_sys::hip::{
 };
 
 use super::allocator::Heap;
-use super::block::{Block, Origin, allocated, bytes_of};
+use super::block::{Block, Origin, bytes_of, non_null_address};
 use super::{DeviceAddress, HipSlice};
 use crate::hip::handle::Handle;
 use crate::hip::{HipContext, HipStream};
@@ -29,6 +32,11 @@ impl HipContext {
     ///
     /// Users report that some HIP releases' pools give out overlapping buffers, or clear live ones.
     /// The caller answers for the pools of the ROCm that the program runs on.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Unsupported`] if this GPU or this HIP has no pools, and the
+    /// [common errors](crate::hip#common-errors).
     pub unsafe fn new_pool(self: &Arc<Self>, keep_bytes: usize) -> Result<Arc<HipMemPool>> {
         let properties = hipMemPoolProps {
             allocType: hipMemAllocationType::hipMemAllocationTypePinned,
@@ -40,6 +48,7 @@ impl HipContext {
         let raw = unsafe { get!(|raw| hip::hipMemPoolCreate(raw, &properties)) }?;
         // SAFETY: the pool is new.
         let handle = unsafe { Handle::owned(raw, hipMemPoolDestroy) };
+
         let keep_bytes = keep_bytes as u64;
         let threshold = (&raw const keep_bytes).cast_mut().cast();
         // SAFETY: this attribute is a `u64`, which is only read.
@@ -50,28 +59,40 @@ impl HipContext {
 
 impl HipMemPool {
     /// Allocates `len` elements that are all zero, in a stream's order.
+    ///
+    /// # Errors
+    ///
+    /// - [`ErrorKind::OutOfMemory`] if the GPU has no room.
+    /// - [`ErrorKind::InvalidArgument`] if the stream is capturing or is on another GPU, or if `T` needs an alignment
+    ///   above 256 bytes.
+    /// - The [common errors](crate::hip#common-errors).
     pub fn alloc_zeros<T: Pod>(self: &Arc<Self>, stream: &Arc<HipStream>, len: usize) -> Result<HipSlice<T>> {
         stream.context().check_owns(&self.context, "the pool")?;
         let bytes = bytes_of::<T>(len)?;
         if bytes == 0 {
             return stream.alloc_zeros(len);
         }
-        let allocate = || {
-            self.make_room_for(bytes)?;
-            let queue = stream.lock()?;
-            queue.refuse_in_capture("allocating from a pool")?;
-            // SAFETY: the pool and the stream are live, and on the same GPU.
-            unsafe { get!(|pointer| hip::hipMallocFromPoolAsync(pointer, bytes, self.as_raw(), stream.as_raw())) }
-        };
-        let address = allocate()
-            .and_then(allocated)
+
+        let address = self
+            .allocate(stream, bytes)
             .map_err(|error| error.while_(format_args!("cannot allocate {bytes} bytes from the pool")))?;
-        stream.zeroed(HipSlice::new(
-            Block::new(address, Some(self.context.ordinal()), Origin::Pool(self.clone()), stream.clone()),
-            len,
-        ))
+        let block = Block::new(address, Some(self.context.ordinal()), Origin::Pool(self.clone()), stream.clone());
+        stream.zeroed(HipSlice::new(block, len))
     }
 
+    /// Enqueues an allocation, and gives its address. The stream must be on the pool's GPU.
+    fn allocate(&self, stream: &HipStream, bytes: usize) -> Result<usize> {
+        self.make_room_for(bytes)?;
+        let queue = stream.lock()?;
+        queue.refuse_in_capture("allocating from a pool")?;
+        // SAFETY: the pool and the stream are live, and on the same GPU.
+        let pointer =
+            unsafe { get!(|pointer| hip::hipMallocFromPoolAsync(pointer, bytes, self.as_raw(), stream.as_raw())) }?;
+        non_null_address(pointer)
+    }
+
+    /// Has the default allocator give up cached memory if the pool must grow, and fails if `bytes` still cannot fit.
+    ///
     /// HIP 7.2's pool crashes or hangs once it has failed to grow, so it is not asked for what cannot fit.
     fn make_room_for(&self, bytes: usize) -> Result<()> {
         let used = self.byte_count(hipMemPoolAttr::hipMemPoolAttrUsedMemCurrent)?;
@@ -87,19 +108,29 @@ impl HipMemPool {
         Ok(())
     }
 
-    pub(super) fn free(&self, address: usize, last: &HipStream) {
-        let in_order =
-            last.context().check_owns(&self.context, "the pool").and_then(|()| last.lock()).and_then(|queue| {
-                queue.refuse_in_capture("freeing")?;
-                // SAFETY: the block is no longer anyone's, and all its work is on or before this stream.
-                Ok(unsafe { call!(hip::hipFreeAsync(DeviceAddress(address).as_ptr(), last.as_raw())) })
-            });
-        if in_order.is_err() {
-            Heap::Device.free(address, [last]);
+    /// Frees a dropped block whose latest work is on `last_stream`.
+    pub(super) fn free(&self, address: usize, last_stream: &HipStream) {
+        if self.free_in_stream_order(address, last_stream).is_err() {
+            // This waits for the stream, and then frees at once.
+            Heap::Device.free(address, [last_stream]);
         }
     }
 
-    /// The bytes that it has taken from the GPU, whether in use or kept.
+    /// Enqueues the free. It fails only if HIP has not been asked, as when the stream is capturing or on another GPU.
+    fn free_in_stream_order(&self, address: usize, last_stream: &HipStream) -> Result<()> {
+        last_stream.context().check_owns(&self.context, "the pool")?;
+        let queue = last_stream.lock()?;
+        queue.refuse_in_capture("freeing")?;
+        // SAFETY: the block is no longer anyone's, and all its work is on or before this stream.
+        let _ = unsafe { call!(hip::hipFreeAsync(DeviceAddress(address).as_ptr(), last_stream.as_raw())) };
+        Ok(())
+    }
+
+    /// The bytes that the pool has taken from the GPU, whether in use or kept.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](crate::hip#common-errors).
     pub fn reserved_bytes(&self) -> Result<usize> {
         self.byte_count(hipMemPoolAttr::hipMemPoolAttrReservedMemCurrent)
     }
@@ -112,6 +143,10 @@ impl HipMemPool {
     }
 
     /// Gives back the freed memory that no stream is still using.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](crate::hip#common-errors).
     pub fn trim(&self) -> Result<()> {
         // SAFETY: the pool is live.
         unsafe { call!(hip::hipMemPoolTrimTo(self.as_raw(), 0)) }

@@ -1,4 +1,16 @@
 //! Two-dimensional copies.
+//!
+//! A rectangle starts at its buffer's first element. Its rows are `pitch` apart, and the last one needs no padding:
+//!
+//! ```text
+//! |<----- pitch ----->|
+//! |<- width ->|
+//! #############........
+//! #############........    height = 3
+//! #############
+//! ```
+//!
+//! The public types count elements. `in_bytes` checks one against its buffer and converts it to bytes for HIP.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -35,7 +47,8 @@ pub struct Copy2d {
 }
 
 impl Rows {
-    /// Checks that the rectangle lies in a buffer of `len` elements, and gives it in bytes.
+    /// Checks that the rectangle lies in a buffer of `len` elements, and gives it in bytes. An empty rectangle becomes
+    /// all zeros. Errors call the buffer `name`.
     pub(super) fn in_bytes<T>(self, name: &str, len: usize) -> Result<Self> {
         let Self { width, height, pitch } = self;
         if pitch < width {
@@ -50,16 +63,15 @@ impl Rows {
                 "{name} holds {len} elements, but {height} rows of {width} with pitch {pitch} need {needed}"
             )));
         }
-        // A single row's pitch is unused, and may be anything.
-        Ok(Self {
-            width: width * size_of::<T>(),
-            height,
-            pitch: size_of::<T>() * if height == 1 { width } else { pitch },
-        })
+
+        // A single row's pitch is unused. It may be anything, so converting it could overflow.
+        let pitch = if height == 1 { width } else { pitch };
+        Ok(Self { width: width * size_of::<T>(), height, pitch: pitch * size_of::<T>() })
     }
 }
 
 impl Copy2d {
+    /// Checks the rectangle against both buffers, and gives it in bytes. Errors start with the function's name, `call`.
     fn in_bytes<T>(self, call: &str, src_len: usize, dst_len: usize) -> Result<Self> {
         let side = |name: &str, pitch: usize, len: usize| {
             Rows { width: self.width, height: self.height, pitch }
@@ -74,6 +86,12 @@ impl Copy2d {
 
 impl HipStream {
     /// Copies a rectangle between two buffers. It does not wait.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if a pitch is less than the width, if the rectangle does
+    /// not fit on either side, or if a buffer is out of this GPU's reach. Also the
+    /// [common errors](crate::hip#common-errors).
     pub fn memcpy_2d_dtod<T: Pod>(
         self: &Arc<Self>,
         src: &impl DevicePtr<T>,
@@ -84,13 +102,19 @@ impl HipStream {
         let dst = dst.as_view();
         let shape = shape.in_bytes::<T>("memcpy_2d_dtod", src.len(), dst.len())?;
         let blocks = [src.span.block, dst.span.block];
-        blocks.iter().try_for_each(|block| block.check_reachable(self.context()))?;
+        for block in blocks {
+            block.check_reachable(self.context())?;
+        }
         let _queue = self.claim(&blocks)?;
         // SAFETY: the rectangle was checked against both blocks, which are claimed.
         unsafe { self.copy_rows(dst.span.pointer(), src.span.pointer(), shape) }
     }
 
     /// Copies a rectangle from the host. It returns once the copy is done.
+    ///
+    /// # Errors
+    ///
+    /// As for [`memcpy_2d_dtod`](Self::memcpy_2d_dtod) and [`synchronize`](Self::synchronize).
     pub fn memcpy_2d_htod<T: Pod>(
         self: &Arc<Self>,
         src: &[T],
@@ -101,10 +125,16 @@ impl HipStream {
         let shape = shape.in_bytes::<T>("memcpy_2d_htod", src.len(), dst.len())?;
         dst.span.block.check_reachable(self.context())?;
         // SAFETY: the rectangle was checked against both sides, and the host's stays borrowed.
-        self.with_host(dst.span.block, || unsafe { self.copy_rows(dst.span.pointer(), src.as_ptr().cast(), shape) })
+        self.copy_with_host(dst.span.block, || unsafe {
+            self.copy_rows(dst.span.pointer(), src.as_ptr().cast(), shape)
+        })
     }
 
     /// Copies a rectangle to the host. It returns once the copy is done.
+    ///
+    /// # Errors
+    ///
+    /// As for [`memcpy_2d_dtod`](Self::memcpy_2d_dtod) and [`synchronize`](Self::synchronize).
     pub fn memcpy_2d_dtoh<T: Pod>(
         self: &Arc<Self>,
         src: &impl DevicePtr<T>,
@@ -115,9 +145,13 @@ impl HipStream {
         let shape = shape.in_bytes::<T>("memcpy_2d_dtoh", src.len(), dst.len())?;
         src.span.block.check_reachable(self.context())?;
         // SAFETY: as for `memcpy_2d_htod`, and any bytes are a valid `T`.
-        self.with_host(src.span.block, || unsafe { self.copy_rows(dst.as_mut_ptr().cast(), src.span.pointer(), shape) })
+        self.copy_with_host(src.span.block, || unsafe {
+            self.copy_rows(dst.as_mut_ptr().cast(), src.span.pointer(), shape)
+        })
     }
 
+    /// Enqueues the copy of a rectangle.
+    ///
     /// # Safety
     ///
     /// As for `copy_bytes`, with `shape` in bytes.

@@ -1,4 +1,7 @@
 //! Owned buffers in device memory.
+//!
+//! A [`HipSlice`] is a [`Block`] with an element type and a length. Streams allocate them from the caching allocator,
+//! or they wrap other code's memory. A safe way to get one always writes its elements first.
 
 use std::any::Any;
 use std::fmt;
@@ -23,8 +26,15 @@ pub struct HipSlice<T> {
 
 impl HipStream {
     /// Allocates `len` elements that are all zero.
+    ///
+    /// # Errors
+    ///
+    /// - [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the GPU has no room, or the
+    ///   [memory limit](crate::hip::HipContext::set_memory_limit) would be exceeded.
+    /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `T` needs an alignment above 256 bytes.
+    /// - The [common errors](crate::hip#common-errors).
     pub fn alloc_zeros<T: Pod>(self: &Arc<Self>, len: usize) -> Result<HipSlice<T>> {
-        self.uninitialised(len).and_then(|slice| self.zeroed(slice))
+        self.zeroed(self.uninitialised(len)?)
     }
 
     /// Allocates `len` elements without setting them. A cached block costs no call into HIP.
@@ -32,31 +42,41 @@ impl HipStream {
     /// # Safety
     ///
     /// Each element must be written before it is read: it holds whatever was there before.
+    ///
+    /// # Errors
+    ///
+    /// As for [`alloc_zeros`](Self::alloc_zeros).
     pub unsafe fn alloc<T: Pod>(self: &Arc<Self>, len: usize) -> Result<HipSlice<T>> {
         self.uninitialised(len)
     }
 
+    /// [`alloc`](Self::alloc) for this crate's own use. The caller writes every element before a user gets the buffer.
     pub(crate) fn uninitialised<T: Pod>(self: &Arc<Self>, len: usize) -> Result<HipSlice<T>> {
-        Ok(HipSlice::new(self.allocate(Heap::Device, bytes_of::<T>(len)?)?, len))
+        let block = self.allocate(Heap::Device, bytes_of::<T>(len)?)?;
+        Ok(HipSlice::new(block, len))
     }
 
+    /// Gives a new buffer zeros as its first contents.
     pub(super) fn zeroed<T: Pod>(self: &Arc<Self>, slice: HipSlice<T>) -> Result<HipSlice<T>> {
-        self.initialised(slice, |slice| self.memset_zeros(slice))
+        self.initialise(slice, |slice| self.memset_zeros(slice))
     }
 
-    /// Gives a new buffer its first contents. A capture only records that, so the buffer is then also
-    /// zeroed from the side, to hold something until the first replay.
-    pub(super) fn initialised<T: Pod>(
+    /// Has `write` give a new buffer its first contents.
+    ///
+    /// A capture only records that write, and the buffer could be read before the graph's first replay. So in a
+    /// capture the buffer is also zeroed at once, on another stream.
+    pub(super) fn initialise<T: Pod>(
         &self,
         mut slice: HipSlice<T>,
         write: impl FnOnce(&mut HipSlice<T>) -> Result<()>,
     ) -> Result<HipSlice<T>> {
-        if self.was_captured(|| write(&mut slice))? && slice.as_view().span.bytes > 0 {
-            let side = self.context().new_stream()?;
-            let span = slice.as_view().span;
+        let was_captured = self.was_captured(|| write(&mut slice))?;
+        let span = slice.as_view().span;
+        if was_captured && span.bytes > 0 {
+            let side_stream = self.context().new_stream()?;
             // SAFETY: the block has these bytes, and a capturing stream has no work in flight.
-            unsafe { call!(hip::hipMemsetD8Async(span.pointer(), 0, span.bytes, side.as_raw())) }?;
-            side.synchronize()?;
+            unsafe { call!(hip::hipMemsetD8Async(span.pointer(), 0, span.bytes, side_stream.as_raw())) }?;
+            side_stream.synchronize()?;
         }
         Ok(slice)
     }
@@ -81,10 +101,8 @@ impl<T: Pod> HipSlice<T> {
         len: usize,
         owner: impl Any + Send + Sync,
     ) -> Self {
-        Self::new(
-            Block::new(address.0, Some(stream.context().ordinal()), Origin::Foreign(Box::new(owner)), stream.clone()),
-            len,
-        )
+        let gpu = Some(stream.context().ordinal());
+        Self::new(Block::new(address.0, gpu, Origin::Foreign(Box::new(owner)), stream.clone()), len)
     }
 
     /// Wraps device memory that stays its owner's, for the length of a few calls. Unlike one from
@@ -96,7 +114,8 @@ impl<T: Pod> HipSlice<T> {
     /// buffer is done, replays included. Other work on them must be done, or be ordered with it: it is
     /// enough that all of it is on `stream`.
     pub unsafe fn borrow_raw(stream: &Arc<HipStream>, address: DeviceAddress, len: usize) -> Self {
-        Self::new(Block::new(address.0, Some(stream.context().ordinal()), Origin::Nowhere, stream.clone()), len)
+        let gpu = Some(stream.context().ordinal());
+        Self::new(Block::new(address.0, gpu, Origin::Unowned, stream.clone()), len)
     }
 
     /// The same buffer with elements of another type, whose size it must suit.
@@ -107,7 +126,7 @@ impl<T: Pod> HipSlice<T> {
 
     /// The stream that it was last used on.
     pub fn stream(&self) -> Arc<HipStream> {
-        self.block.last.stream()
+        self.block.last_stream.get()
     }
 
     mutable_buffer_methods!();

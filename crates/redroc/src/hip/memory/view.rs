@@ -1,4 +1,8 @@
 //! Borrowed parts of buffers, and the traits through which calls take any buffer.
+//!
+//! A [`HipView`] is a [`Span`] of bytes with an element type. Every way to make one checks its bounds, so unsafe code
+//! may trust a view's length. [`HipViewMut`] wraps a view that came from a mutable borrow. Calls take
+//! [`DevicePtr`] or [`DevicePtrMut`], and start by turning the buffer into a view.
 
 use std::ffi::c_void;
 use std::fmt;
@@ -37,6 +41,7 @@ impl fmt::Debug for DeviceAddress {
 #[derive(Clone, Copy)]
 pub struct Span<'a> {
     pub(in crate::hip) block: &'a Arc<Block>,
+    /// The address of the first byte, not an offset into the block.
     pub(in crate::hip) address: usize,
     pub(in crate::hip) bytes: usize,
 }
@@ -65,9 +70,14 @@ pub trait DevicePtr<T: Pod>: sealed::Sealed<T> {
     /// earlier work.
     ///
     /// What is enqueued there before this crate next uses or drops the buffer counts as work on it.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](crate::hip#common-errors).
     fn device_ptr(&self, stream: &Arc<HipStream>) -> Result<DeviceAddress> {
         let span = self.as_view().span;
-        stream.claim(&[span.block]).map(|_| DeviceAddress(span.address))
+        let _queue = stream.claim(&[span.block])?;
+        Ok(DeviceAddress(span.address))
     }
 }
 
@@ -90,7 +100,7 @@ pub struct HipView<'a, T> {
 pub struct HipViewMut<'a, T>(pub(crate) HipView<'a, T>);
 
 impl<'a, T: Pod> HipView<'a, T> {
-    /// The block must hold `len` elements.
+    /// A view of the first `len` elements of a block, which must hold that many.
     pub(super) fn whole(block: &'a Arc<Block>, len: usize) -> Self {
         Self { span: Span { block, address: block.address, bytes: len * size_of::<T>() }, len, element: PhantomData }
     }
@@ -112,8 +122,12 @@ impl<'a, T: Pod> HipView<'a, T> {
     }
 
     /// A view of some of the elements.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the range is reversed or goes beyond the end.
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Result<HipView<'a, T>> {
-        // Wide enough that no bound overflows.
+        // In `u128`, adding one to a bound cannot overflow.
         let start = match range.start_bound() {
             Bound::Included(&start) => start as u128,
             Bound::Excluded(&start) => start as u128 + 1,
@@ -130,12 +144,18 @@ impl<'a, T: Pod> HipView<'a, T> {
                 self.len
             )));
         }
+
         let address = self.span.address + start as usize * size_of::<T>();
         let len = (end - start) as usize;
         Ok(Self { span: Span { address, bytes: len * size_of::<T>(), ..self.span }, len, element: PhantomData })
     }
 
     /// The same bytes as elements of another type, whose size and alignment they must suit.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the bytes are not a whole number of `U`, if their
+    /// address is not aligned for `U`, or if `U` has no size.
     #[doc(alias = "cast", alias = "transmute")]
     pub fn reinterpret<U: Pod>(&self) -> Result<HipView<'a, U>> {
         let Span { address, bytes, .. } = self.span;
@@ -148,7 +168,7 @@ impl<'a, T: Pod> HipView<'a, T> {
     }
 }
 
-/// Gives a buffer type the methods that it shares with the others, given its `DevicePtr` forms.
+/// Defines the methods that `HipSlice`, `HipHostSlice` and `HipViewMut` share, in terms of `DevicePtr::as_view`.
 macro_rules! mutable_buffer_methods {
     () => {
         /// The number of elements.
@@ -162,27 +182,47 @@ macro_rules! mutable_buffer_methods {
         }
 
         /// A view of some of the elements.
+        ///
+        /// # Errors
+        ///
+        /// As for [`HipView::slice`].
         pub fn slice(&self, range: impl std::ops::RangeBounds<usize>) -> Result<HipView<'_, T>> {
             self.as_view().slice(range)
         }
 
         /// A mutable view of some of the elements.
+        ///
+        /// # Errors
+        ///
+        /// As for [`HipView::slice`].
         pub fn slice_mut(&mut self, range: impl std::ops::RangeBounds<usize>) -> Result<HipViewMut<'_, T>> {
             self.slice(range).map(HipViewMut)
         }
 
         /// Mutable views of the elements before `middle`, and of the rest.
+        ///
+        /// # Errors
+        ///
+        /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `middle` is greater than the length.
         pub fn split_at_mut(&mut self, middle: usize) -> Result<(HipViewMut<'_, T>, HipViewMut<'_, T>)> {
             Ok((HipViewMut(self.slice(..middle)?), HipViewMut(self.slice(middle..)?)))
         }
 
         /// The same bytes as elements of another type, whose size and alignment they must suit.
+        ///
+        /// # Errors
+        ///
+        /// As for [`HipView::reinterpret`].
         #[doc(alias = "cast", alias = "transmute")]
         pub fn reinterpret<U: Pod>(&self) -> Result<HipView<'_, U>> {
             self.as_view().reinterpret()
         }
 
         /// Like [`reinterpret`](Self::reinterpret), to write.
+        ///
+        /// # Errors
+        ///
+        /// As for [`HipView::reinterpret`].
         pub fn reinterpret_mut<U: Pod>(&mut self) -> Result<HipViewMut<'_, U>> {
             self.reinterpret().map(HipViewMut)
         }
@@ -220,6 +260,7 @@ impl<T: Pod> DevicePtr<T> for HipViewMut<'_, T> {
 impl<T: Pod> DevicePtrMut<T> for HipViewMut<'_, T> {}
 
 impl<T> HipView<'_, T> {
+    /// Formats the view for the `Debug` of the buffer type `name`.
     pub(super) fn debug(&self, name: &str, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{name}([{}; {}] at {:#x})", std::any::type_name::<T>(), self.len, self.span.address)
     }

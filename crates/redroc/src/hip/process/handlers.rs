@@ -1,4 +1,5 @@
-//! The handlers that the C library runs on `exit` and `fork`.
+//! The handlers that glibc runs on `exit` and `fork`. They set the flags of the [parent module](super), which
+//! describes the gate that calls pass.
 //!
 //! Exit handlers run newest first, and ours must run before those of ROCm. Each library registers some as it
 //! loads, so ours is registered again after each load. A library may register more at any later call, though.
@@ -21,6 +22,8 @@ use crate::hip::HipContext;
 /// How long an exit waits for calls and GPU work together, so that an endless kernel cannot hold it up.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
 const POLL_INTERVAL: Duration = Duration::from_micros(200);
+/// How long after the deadline the exit gives up on the thread that waits for the GPUs, if that is stuck in HIP.
+const GRACE_PERIOD: Duration = Duration::from_secs(1);
 
 unsafe extern "C" {
     /// Like `atexit`, but the handler is told the exit status.
@@ -29,8 +32,8 @@ unsafe extern "C" {
 
 /// Makes our exit handler run before all that have been registered so far.
 pub(crate) fn handle_exit_first() {
-    static IS_PINNED: Once = Once::new();
-    IS_PINNED.call_once(keep_this_code_loaded);
+    static KEEP_LOADED: Once = Once::new();
+    KEEP_LOADED.call_once(keep_this_code_loaded);
     // SAFETY: the handler ignores its argument, and its code stays loaded.
     unsafe { on_exit(at_exit, null_mut()) };
 }
@@ -60,7 +63,7 @@ pub(crate) fn handle_fork() {
     });
 }
 
-/// Lives in a thread-local of the main thread.
+/// Registers the exit handler again when it is dropped. It lives in a thread-local of the main thread.
 struct RegisterOnDrop;
 
 impl Drop for RegisterOnDrop {
@@ -72,29 +75,35 @@ impl Drop for RegisterOnDrop {
     }
 }
 
-/// Runs as the program loads, since the main thread may never call this crate.
+/// Gives the main thread its [`RegisterOnDrop`]. It runs as the program loads, since the main thread may never call
+/// this crate.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static WATCH_MAIN_THREAD: extern "C" fn() = {
     extern "C" fn watch_main_thread() {
-        thread_local!(static WATCH: RegisterOnDrop = const { RegisterOnDrop });
+        thread_local!(static REGISTER_AT_EXIT: RegisterOnDrop = const { RegisterOnDrop });
         // SAFETY: these calls have no arguments. glibc has a `gettid` function only since 2.30.
-        if unsafe { libc::syscall(libc::SYS_gettid) == libc::getpid().into() } {
-            WATCH.with(|_| {});
+        let is_main_thread = unsafe { libc::syscall(libc::SYS_gettid) == libc::getpid().into() };
+        if is_main_thread {
+            // The first use of a thread-local registers its destructor.
+            REGISTER_AT_EXIT.with(|_| {});
         }
     }
     watch_main_thread
 };
 
+/// Closes the gate, and waits for other threads' calls and for the GPUs.
 extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     if is_forked_child() {
         // HIP 6.4's own handlers would hang, since its threads are not in this process.
         exit_without_handlers(status);
     }
+    // The handler is registered many times, and only its first run has work to do.
     if IS_EXITING.swap(true, SeqCst) {
         return;
     }
     PASSES_CLOSED_GATE.set(true);
+
     let deadline = Instant::now() + LONGEST_WAIT;
     // A library may have called `exit` from within one of this thread's own calls.
     let own_calls = OWN_CALLS_INSIDE.get();
@@ -109,7 +118,7 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     HAS_WAITED_FOR_GPUS.store(true, SeqCst);
 }
 
-/// Tells whether the condition came true in time.
+/// Waits for `condition`, and tells whether it came true before the deadline.
 fn poll_until(deadline: Instant, condition: impl Fn() -> bool) -> bool {
     while !condition() {
         if Instant::now() >= deadline {
@@ -120,17 +129,20 @@ fn poll_until(deadline: Instant, condition: impl Fn() -> bool) -> bool {
     true
 }
 
-/// Waits on a new thread, since HIP's thread-locals on the exiting one have been destroyed.
+/// Waits until every stream is idle. A new thread asks HIP, since HIP's thread-locals on the exiting thread have been
+/// destroyed.
 fn wait_for_gpus(deadline: Instant) {
     let streams = HipContext::all_streams();
     if streams.is_empty() {
         return;
     }
+
+    // Nothing is sent: dropping `finish` is the signal.
     let (finish, finished) = channel::<()>();
     let wait = move || {
         PASSES_CLOSED_GATE.set(true);
         poll_until(deadline, || !streams.iter().any(|stream| stream.is_running_work()));
-        // Ending a stream would wait for it without a limit.
+        // Dropping a stream would wait for it without a limit.
         std::mem::forget(streams);
         drop(finish);
         // HIP's thread-locals here must not be destroyed while its handlers run.
@@ -139,10 +151,11 @@ fn wait_for_gpus(deadline: Instant) {
         }
     };
     if std::thread::Builder::new().name("redroc exit".into()).spawn(wait).is_ok() {
-        let _ = finished.recv_timeout(deadline.saturating_duration_since(Instant::now()) + Duration::from_secs(1));
+        let _ = finished.recv_timeout(deadline.saturating_duration_since(Instant::now()) + GRACE_PERIOD);
     }
 }
 
+/// Flushes C's output, and ends the process without running the remaining exit handlers.
 fn exit_without_handlers(status: c_int) -> ! {
     // SAFETY: null stands for all of C's output streams, and `_exit` takes any status.
     unsafe {

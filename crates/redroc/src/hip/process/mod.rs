@@ -1,8 +1,9 @@
 //! Keeps calls away from ROCm when the process can no longer use it: while it exits, and after a `fork`.
 //!
 //! **Exit.** `exit` destroys ROCm's static objects while other threads keep running, so a call on one of
-//! them would crash. Every call therefore passes a gate. An exit handler closes the gate, waits for the calls
-//! that are inside, and then waits for the GPUs, so that the output of a kernel's `printf` is not lost.
+//! them would crash. Every call therefore passes a *gate*: it counts itself with a [`CallInProgress`], and then looks
+//! whether the exit has begun. The exit handler, in `handlers`, closes the gate, waits for the calls that are inside,
+//! and then waits for the GPUs, so that the output of a kernel's `printf` is not lost.
 //!
 //! **Fork.** The child has none of HIP's threads, and may have inherited locks that will never be released.
 //! Its calls fail before they take any lock, and what it drops is leaked.
@@ -24,9 +25,13 @@ pub(crate) fn handle_exit_first() {}
 #[cfg(not(all(target_os = "linux", target_env = "gnu")))]
 pub(super) fn handle_fork() {}
 
+/// Set in the child of a `fork` that came after HIP had found a GPU.
 static IS_FORKED_CHILD: AtomicBool = AtomicBool::new(false);
+/// Whether the gate is closed.
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
+/// Set once the exit handler has finished waiting.
 static HAS_WAITED_FOR_GPUS: AtomicBool = AtomicBool::new(false);
+/// The calls into ROCm that are in progress, on all threads.
 static CALLS_INSIDE: AtomicUsize = AtomicUsize::new(0);
 
 /// How long a thread waits at the closed gate. The process is normally gone by then, so no error is printed.
@@ -36,6 +41,7 @@ const WAIT_AT_GATE: Duration = Duration::from_secs(3);
 thread_local! {
     /// Set on the threads that carry out the exit, which the gate lets through.
     static PASSES_CLOSED_GATE: Cell<bool> = const { Cell::new(false) };
+    /// Whether this thread has been refused before. Only its first refusal waits for [`WAIT_AT_GATE`] in any case.
     static HAS_WAITED_AT_GATE: Cell<bool> = const { Cell::new(false) };
     /// This thread's share of [`CALLS_INSIDE`].
     static OWN_CALLS_INSIDE: Cell<usize> = const { Cell::new(0) };
@@ -47,6 +53,7 @@ pub(super) fn is_forked_child() -> bool {
     IS_FORKED_CHILD.load(SeqCst)
 }
 
+/// Fails in a forked child.
 #[inline]
 pub(crate) fn refuse_after_fork() -> Result<()> {
     if is_forked_child() {
@@ -63,13 +70,15 @@ pub(crate) fn refuse_after_fork() -> Result<()> {
 pub(super) struct CallInProgress(());
 
 impl CallInProgress {
+    /// Passes the gate. If the process is exiting, this waits and then fails.
     #[inline]
     pub fn begin() -> Result<Self> {
         // Counting before looking means that either the exit sees this call, or this call sees the exit.
         CALLS_INSIDE.fetch_add(1, SeqCst);
         OWN_CALLS_INSIDE.set(OWN_CALLS_INSIDE.get() + 1);
         let call = Self(());
-        // The exit is waiting for the outer call of a nested one, so that must not be held.
+
+        // A nested call is let through, since the exit is waiting for the call around it to end.
         let is_nested = OWN_CALLS_INSIDE.get() > 1;
         if IS_EXITING.load(SeqCst) && !PASSES_CLOSED_GATE.get() && !is_nested {
             drop(call);
@@ -87,9 +96,11 @@ impl Drop for CallInProgress {
     }
 }
 
+/// Holds a refused thread back, and gives the error for its call.
 #[cold]
 fn wait_at_closed_gate() -> Error {
-    // The refused call may be a wait for work that still uses the caller's memory.
+    // The refused call may be a wait for work that still uses the caller's memory. So the thread must not go on, and
+    // free that memory, before the exit handler has waited for the GPUs.
     while !HAS_WAITED_AT_GATE.replace(true) || !HAS_WAITED_FOR_GPUS.load(SeqCst) {
         std::thread::sleep(WAIT_AT_GATE);
     }

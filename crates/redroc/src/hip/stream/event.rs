@@ -1,11 +1,17 @@
-//! Points in a stream's work.
+//! Events: points in a stream's work, which the host and other streams can wait for.
+//!
+//! An event is recorded once, when it is made. Recording ends one of the stream's [epochs](super::queue), so finding an
+//! event complete also lets the stream drop what the work before the event needed.
+//!
+//! A capture waits for its stream before it begins. So while an event's stream is capturing, the event counts as
+//! complete, and HIP is not asked.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use redroc_sys::hip::{hipEvent_t, hipEventDefault, hipEventDestroy, hipEventDisableTiming, ihipEvent_t};
 
-use super::HipStream;
+use super::{HipStream, IfLocked};
 use crate::hip::HipContext;
 use crate::hip::call::is_done;
 use crate::hip::handle::Handle;
@@ -15,13 +21,15 @@ use crate::{Error, Result};
 #[derive(Debug)]
 pub struct HipEvent {
     handle: Handle<ihipEvent_t>,
-    /// HIP looks at an event's stream whenever the event is used.
+    /// Kept alive because HIP looks at an event's stream whenever the event is used.
     pub(super) stream: Arc<HipStream>,
+    /// Whether HIP notes the time at which the event completes.
     timed: bool,
     /// The stream's epoch that it ends, if this crate recorded it.
     epoch: Option<u64>,
 }
 
+/// Creates an event on a GPU, without recording it.
 pub(super) fn create(context: &HipContext, flags: u32) -> Result<Handle<ihipEvent_t>> {
     context.bind_to_thread()?;
     // SAFETY: this call takes the result's place and an integer.
@@ -31,18 +39,29 @@ pub(super) fn create(context: &HipContext, flags: u32) -> Result<Handle<ihipEven
 }
 
 impl HipStream {
-    /// Marks the end of its work so far.
+    /// Marks the end of the stream's work so far.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) while the stream is capturing, and the
+    /// [common errors](crate::hip#common-errors).
     pub fn record_event(self: &Arc<Self>) -> Result<HipEvent> {
         self.record(false)
     }
 
-    /// Marks the end of its work so far, and notes when the GPU gets there.
+    /// Marks the end of the stream's work so far, and notes when the GPU gets there.
+    ///
+    /// # Errors
+    ///
+    /// As for [`record_event`](Self::record_event).
     pub fn record_timed_event(self: &Arc<Self>) -> Result<HipEvent> {
         self.record(true)
     }
 
     fn record(self: &Arc<Self>, timed: bool) -> Result<HipEvent> {
-        let handle = create(&self.context, if timed { hipEventDefault } else { hipEventDisableTiming })?;
+        let flags = if timed { hipEventDefault } else { hipEventDisableTiming };
+        let handle = create(&self.context, flags)?;
+
         let mut queue = self.lock()?;
         queue.refuse_in_capture("recording an event")?;
         // SAFETY: the event and the stream are live, and on the same GPU.
@@ -50,15 +69,22 @@ impl HipStream {
         Ok(HipEvent { handle, stream: self.clone(), timed, epoch: Some(queue.end_epoch()) })
     }
 
-    /// Makes its later work wait for an event, of any GPU. The host does not wait.
+    /// Makes the stream's later work wait for an event, of any GPU. The host does not wait.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) while this stream is capturing, and the
+    /// [common errors](crate::hip#common-errors).
     pub fn wait(&self, event: &HipEvent) -> Result<()> {
         self.order_after(event)?;
-        self.follow(&event.stream, &self.queue.lock());
+        self.inherit_faults(&event.stream, &self.queue.lock());
         Ok(())
     }
 
-    /// Like `wait`, for work that uses none of the other stream's results.
+    /// Like `wait`, but this stream does not take on the other stream's kernel faults. It is for work that uses none
+    /// of the other stream's results.
     pub(in crate::hip) fn order_after(&self, event: &HipEvent) -> Result<()> {
+        // Checked here too, since `enqueue` does not run if the event's stream is capturing.
         self.lock()?.refuse_in_capture("waiting for an event")?;
         let enqueue = || {
             let queue = self.lock()?;
@@ -87,44 +113,60 @@ impl HipEvent {
     }
 
     /// Whether the GPU has got this far.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](crate::hip#common-errors).
     pub fn is_complete(&self) -> Result<bool> {
         // SAFETY: the event is live.
-        let done = self.stream.unless_capturing(|| is_done(unsafe { call!(hip::hipEventQuery(self.as_raw())) }))?;
+        let query = || is_done(unsafe { call!(hip::hipEventQuery(self.as_raw())) });
+        let is_complete = self.stream.unless_capturing(query)?.unwrap_or(true);
         self.stream.context.check_for_fault()?;
-        let done = done.unwrap_or(true);
-        if done {
-            self.passed();
+        if is_complete {
+            self.finish_epoch();
         }
-        Ok(done)
+        Ok(is_complete)
     }
 
     /// Waits until the GPU has got this far.
+    ///
+    /// # Errors
+    ///
+    /// [`Fault`](crate::ErrorKind::Fault) as [`HipStream::synchronize`] would report it for the event's stream, and the
+    /// [common errors](crate::hip#common-errors).
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the event is live.
         self.stream.unless_capturing(|| unsafe { call!(hip::hipEventSynchronize(self.as_raw())) })?;
         self.stream.context.check_for_fault()?;
-        self.passed();
+        self.finish_epoch();
         self.stream.take_failure()
     }
 
-    /// A program that only awaits never synchronises its streams, so they let go of things here too.
-    fn passed(&self) {
+    /// Lets the stream drop what the work before this completed event needed. A program that only awaits never
+    /// synchronises its streams, so they would otherwise hold those resources for ever.
+    fn finish_epoch(&self) {
         if let Some(epoch) = self.epoch {
-            // Not worth waiting for a thread that is busy enqueuing.
-            self.stream.release(epoch, |queue| queue.try_lock());
+            // This is not worth waiting for a thread that is busy enqueuing.
+            self.stream.finish_epoch(epoch, IfLocked::Skip);
         }
     }
 
     /// Waits for both events, and gives the GPU's time from this one to `end`.
     ///
-    /// Both must come from [`HipStream::record_timed_event`], on the same GPU.
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) unless both events come from
+    /// [`HipStream::record_timed_event`] on the same GPU, or if `end` completed first. It also fails as
+    /// [`synchronize`](Self::synchronize) does for either event.
     pub fn elapsed(&self, end: &Self) -> Result<Duration> {
         if !(self.timed && end.timed) {
             return Err(Error::invalid("elapsed: both events must come from `record_timed_event`"));
         }
         end.stream.context.check_owns(&self.stream.context, "elapsed: the first event")?;
+
         self.synchronize()?;
         end.synchronize()?;
+
         // SAFETY: both events are live.
         let milliseconds: f32 = unsafe { get!(|time| hip::hipEventElapsedTime(time, self.as_raw(), end.as_raw())) }?;
         Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3)

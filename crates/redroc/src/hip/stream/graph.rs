@@ -1,43 +1,56 @@
-//! Work that is captured once and replayed many times.
+//! Graphs: work that is captured once and replayed many times.
+//!
+//! While a stream captures, HIP records its work without running it, and the stream's queue collects the buffers and
+//! modules of that work in a [`Capture`]. The finished [`HipGraph`] owns a share of each. A replay claims the buffers
+//! as a launch does, so it is ordered with all other work on them.
+//!
+//! HIP invalidates a capture when something waits for the stream or for a whole GPU. This crate's own waits are
+//! therefore refused meanwhile: those for one stream by its `is_capturing` flag, and those for a GPU by
+//! [`CAPTURE_COUNT`].
 
 use std::fmt;
 use std::ptr::null_mut;
 use std::sync::Arc;
 
-use parking_lot::RwLock;
 use redroc_sys::hip::{
     hipError_t, hipGraphDestroy, hipGraphExec, hipGraphExec_t, hipGraphExecDestroy, hipStreamCaptureMode, ihipGraph,
 };
+use smallvec::SmallVec;
 
-use super::failure::Status;
-use super::order::Held;
-use super::{HipStream, refuse_in_callback};
+use super::HipStream;
+use super::queue::HeldResource;
+use super::status::StatusWord;
 use crate::hip::HipContext;
-use crate::hip::call::forget_last_error;
+use crate::hip::call::{check_may_use_gpu, forget_last_error};
 use crate::hip::handle::Handle;
+use crate::hip::lock::{Rank, RwLock};
 use crate::hip::memory::Block;
 use crate::{Error, ErrorKind, Result};
 
 /// What the work captured so far uses.
 #[derive(Default)]
 pub(super) struct Capture {
+    /// With a block once for each use.
     pub blocks: Vec<Arc<Block>>,
-    pub code: Vec<Held>,
-    /// Made at the first launch of a Rust kernel.
-    pub status: Option<Arc<Status>>,
+    /// The modules of the captured kernels.
+    pub resources: Vec<HeldResource>,
+    /// Made at the first launch of a kernel that can report a fault.
+    pub status_word: Option<Arc<StatusWord>>,
 }
 
-/// How many streams of the process are capturing.
-static CAPTURES: RwLock<usize> = RwLock::new(0);
+/// How many streams of the process are capturing. A thread holds a read of it to keep any capture from beginning.
+static CAPTURE_COUNT: RwLock<usize> = RwLock::new(Rank::CaptureCount, 0);
 
-/// Makes a call that would spoil any stream's capture, on any GPU.
+/// Makes a call that would invalidate any stream's capture, on any GPU. It fails if there is a capture, with an error
+/// that names the operation as `what`.
 pub(in crate::hip) fn outside_all_captures(what: &str, call: impl FnOnce() -> Result<()>) -> Result<()> {
-    refuse_in_callback()?;
-    let captures = CAPTURES.read_recursive();
-    if *captures > 0 { Err(refusal(what)) } else { call() }
+    check_may_use_gpu()?;
+    let capture_count = CAPTURE_COUNT.read_recursive();
+    if *capture_count > 0 { Err(refused_in_capture(what)) } else { call() }
 }
 
-pub(super) fn refusal(what: &str) -> Error {
+/// The error for an operation that is not possible during a capture.
+pub(super) fn refused_in_capture(what: &str) -> Error {
     Error::invalid(format!("{what} is not possible while a stream is capturing a graph"))
 }
 
@@ -46,59 +59,54 @@ pub(super) fn refusal(what: &str) -> Error {
 /// It owns a share of every buffer and module that it uses, so they may be dropped before it.
 pub struct HipGraph {
     executable: Arc<Executable>,
-    /// With an empty block of its own, which keeps its replays in order.
+    /// The blocks of its buffers, and an empty block of its own. Each replay claims that one too, which keeps replays
+    /// in order even if the graph has no buffer.
     blocks: Vec<Arc<Block>>,
     context: Arc<HipContext>,
 }
 
-/// The fields drop in this order.
+/// The part of a graph that a stream holds until a replay is done. The fields must drop in this order.
 struct Executable {
     handle: Handle<hipGraphExec>,
     _graph: Handle<ihipGraph>,
-    _code: Vec<Held>,
-    status: Option<Arc<Status>>,
+    _resources: Vec<HeldResource>,
+    status_word: Option<Arc<StatusWord>>,
 }
 
-/// One of [`CAPTURES`].
-struct Counted;
+/// Adds one to [`CAPTURE_COUNT`] while it lives.
+struct CaptureCountGuard;
 
-impl Counted {
+impl CaptureCountGuard {
     fn new() -> Self {
-        *CAPTURES.write() += 1;
+        *CAPTURE_COUNT.write() += 1;
         Self
     }
 }
 
-impl Drop for Counted {
+impl Drop for CaptureCountGuard {
     fn drop(&mut self) {
-        *CAPTURES.write() -= 1;
+        *CAPTURE_COUNT.write() -= 1;
     }
 }
 
-/// Ends a capture, even if the code that records it panics.
-struct Recording<'a>(&'a HipStream);
+/// A capture that has begun. Dropping it ends the capture, in case the code that records it fails or panics.
+struct OpenCapture<'a> {
+    stream: &'a HipStream,
+}
 
-impl Recording<'_> {
-    fn end(&self) -> Result<(Handle<ihipGraph>, Capture)> {
-        let mut capturing = self.0.capturing.write();
-        let mut queue = self.0.queue.lock();
-        *capturing = false;
-        let capture = queue.capture.take().unwrap_or_default();
-        let graph = self.0.end_in_hip();
-        if graph.as_ref().is_err_and(|error| error.is(hipError_t::hipErrorStreamCaptureInvalidated)) {
-            // HIP refuses all work on the stream until a capture has ended well.
-            let _ = self.0.begin_in_hip().and_then(|()| self.0.end_in_hip());
-            forget_last_error();
-        }
-        // Dropping the blocks may need these locks.
-        drop((queue, capturing));
-        Ok((graph?, capture))
+impl OpenCapture<'_> {
+    /// Ends the capture, and gives HIP's graph with what the graph uses.
+    fn finish(self) -> Result<(Handle<ihipGraph>, Capture)> {
+        let stream = self.stream;
+        // The destructor would end the capture a second time.
+        std::mem::forget(self);
+        stream.end_capture()
     }
 }
 
-impl Drop for Recording<'_> {
+impl Drop for OpenCapture<'_> {
     fn drop(&mut self) {
-        let _ = self.end();
+        let _ = self.stream.end_capture();
     }
 }
 
@@ -106,29 +114,31 @@ impl Drop for Recording<'_> {
 const STACK_BYTES_PER_NODE: usize = 2048;
 /// A graph of up to this many nodes is instantiated on the caller's stack.
 const FEW_NODES: usize = 128;
-/// For everything but that recursion.
+/// The stack for everything but that recursion.
 const BASE_STACK_BYTES: usize = 2 << 20;
 
 /// Makes a graph executable. A long one gets a thread whose stack is large enough.
 fn instantiate(context: &HipContext, graph: &Handle<ihipGraph>) -> Result<Handle<hipGraphExec>> {
-    let instantiate = || {
-        // SAFETY: the graph is live, and the error details are optional.
-        let call = || unsafe { get!(|raw| hip::hipGraphInstantiate(raw, graph.raw(), null_mut(), null_mut(), 0)) };
-        // SAFETY: the executable graph is new.
-        context.with_retry(call).map(|raw| unsafe { Handle::owned(raw, hipGraphExecDestroy) })
-    };
     // SAFETY: the graph is live, and without an array the call only counts.
     let nodes: usize = unsafe { get!(|nodes| hip::hipGraphGetNodes(graph.raw(), null_mut(), nodes)) }?;
     if nodes <= FEW_NODES {
-        return instantiate();
+        return instantiate_on_this_thread(context, graph);
     }
     std::thread::scope(|scope| {
         let builder = std::thread::Builder::new().stack_size(BASE_STACK_BYTES + nodes * STACK_BYTES_PER_NODE);
-        let thread = builder.spawn_scoped(scope, instantiate).map_err(|error| {
+        let thread = builder.spawn_scoped(scope, || instantiate_on_this_thread(context, graph)).map_err(|error| {
             Error::new(ErrorKind::OutOfMemory, format!("cannot start a thread for a graph of {nodes} nodes: {error}"))
         })?;
         thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
+}
+
+fn instantiate_on_this_thread(context: &HipContext, graph: &Handle<ihipGraph>) -> Result<Handle<hipGraphExec>> {
+    // SAFETY: the graph is live, and the error details are optional.
+    let call = || unsafe { get!(|raw| hip::hipGraphInstantiate(raw, graph.raw(), null_mut(), null_mut(), 0)) };
+    let raw = context.with_retry(call)?;
+    // SAFETY: the executable graph is new.
+    Ok(unsafe { Handle::owned(raw, hipGraphExecDestroy) })
 }
 
 impl HipStream {
@@ -149,29 +159,39 @@ impl HipStream {
     /// assert_eq!(stream.clone_dtoh(&output)?, [7, 8]);
     /// # Ok::<(), redroc::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// - The error of `record`. The capture ends, and its work is discarded.
+    /// - [`ErrorKind::InvalidArgument`] if the stream is already capturing, or its owner forbids captures.
+    /// - [`ErrorKind::Other`] if other code's blocking HIP call invalidated the capture.
+    /// - [`ErrorKind::OutOfMemory`] if there is no room for the graph.
+    /// - The [common errors](crate::hip#common-errors).
     pub fn capture(self: &Arc<Self>, record: impl FnOnce() -> Result<()>) -> Result<HipGraph> {
         self.try_capture(record)
     }
 
     /// Like [`capture`](Self::capture), for a `record` that has an error type of its own.
+    ///
+    /// # Errors
+    ///
+    /// As for `capture`, converted to `E`.
     pub fn try_capture<E: From<Error>>(
         self: &Arc<Self>,
         record: impl FnOnce() -> Result<(), E>,
     ) -> Result<HipGraph, E> {
-        refuse_in_callback()?;
-        let _counted = Counted::new();
-        let recording = self.begin_capture()?;
+        check_may_use_gpu()?;
+        let _counted = CaptureCountGuard::new();
+        let open_capture = self.begin_capture()?;
         record()?;
-        let ended = recording.end();
-        std::mem::forget(recording);
-        let (graph, Capture { mut blocks, code, status }) = ended?;
+        let (graph, Capture { mut blocks, resources, status_word }) = open_capture.finish()?;
 
         let handle = instantiate(&self.context, &graph)?;
         blocks.push(Block::empty(self));
         blocks.sort_by_key(Arc::as_ptr);
         blocks.dedup_by_key(|block| Arc::as_ptr(block));
         Ok(HipGraph {
-            executable: Arc::new(Executable { handle, _graph: graph, _code: code, status }),
+            executable: Arc::new(Executable { handle, _graph: graph, _resources: resources, status_word }),
             blocks,
             context: self.context.clone(),
         })
@@ -180,30 +200,51 @@ impl HipStream {
     /// Refuses every later capture, for an owner whose work uses memory that a graph could not hold.
     #[doc(hidden)]
     pub fn __forbid_capture(&self, reason: &'static str) {
-        self.queue.lock().never_captures = Some(reason);
+        self.queue.lock().capture_forbidden = Some(reason);
     }
 
-    fn begin_capture(&self) -> Result<Recording<'_>> {
-        let mut capturing = self.capturing.write();
+    fn begin_capture(&self) -> Result<OpenCapture<'_>> {
+        let mut is_capturing = self.is_capturing.write();
         let mut queue = self.queue.lock();
         queue.refuse_in_capture("beginning another capture")?;
-        if let Some(reason) = queue.never_captures {
+        if let Some(reason) = queue.capture_forbidden {
             return Err(Error::invalid(format!("this stream cannot be captured: {reason}")));
         }
+
         // From here on the stream cannot be waited for, so nothing may be in flight.
-        self.drain()?;
-        self.begin_in_hip()?;
-        (*capturing, queue.capture) = (true, Some(Capture::default()));
-        Ok(Recording(self))
+        self.synchronize_in_hip()?;
+        self.begin_capture_in_hip()?;
+        *is_capturing = true;
+        queue.capture = Some(Capture::default());
+        Ok(OpenCapture { stream: self })
     }
 
-    fn begin_in_hip(&self) -> Result<()> {
+    fn end_capture(&self) -> Result<(Handle<ihipGraph>, Capture)> {
+        let mut is_capturing = self.is_capturing.write();
+        let mut queue = self.queue.lock();
+        *is_capturing = false;
+        let capture = queue.capture.take().unwrap_or_default();
+
+        let graph = self.end_capture_in_hip();
+        if graph.as_ref().is_err_and(|error| error.is(hipError_t::hipErrorStreamCaptureInvalidated)) {
+            // HIP refuses all work on the stream until a capture has ended well, so an empty one follows.
+            let _ = self.begin_capture_in_hip().and_then(|()| self.end_capture_in_hip());
+            forget_last_error();
+        }
+
+        // On an error `capture` is dropped below, and releasing its blocks may need these locks.
+        drop(queue);
+        drop(is_capturing);
+        Ok((graph?, capture))
+    }
+
+    fn begin_capture_in_hip(&self) -> Result<()> {
         // Relaxed, so that this and other threads may allocate, and any thread may end it.
         // SAFETY: the stream is live.
         unsafe { call!(hip::hipStreamBeginCapture(self.as_raw(), hipStreamCaptureMode::hipStreamCaptureModeRelaxed)) }
     }
 
-    fn end_in_hip(&self) -> Result<Handle<ihipGraph>> {
+    fn end_capture_in_hip(&self) -> Result<Handle<ihipGraph>> {
         // SAFETY: the stream is live.
         let graph = unsafe { get!(|graph| hip::hipStreamEndCapture(self.as_raw(), graph)) }?;
         // SAFETY: the graph is new.
@@ -216,18 +257,25 @@ impl HipGraph {
     ///
     /// The safety conditions of the captured launches must hold for whatever the buffers then hold;
     /// that is part of what their `unsafe` promised.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::InvalidArgument`] if the stream is capturing or is on another GPU, or if the host holds a guard of
+    /// one of the graph's host buffers. Also the [common errors](crate::hip#common-errors).
     pub fn launch(&self, stream: &Arc<HipStream>) -> Result<()> {
         stream.context.check_owns(&self.context, "the graph")?;
-        let mut queue = stream.claim(&self.blocks.iter().collect::<smallvec::SmallVec<[_; 32]>>())?;
+        let blocks: SmallVec<[&Arc<Block>; 32]> = self.blocks.iter().collect();
+        let mut queue = stream.claim(&blocks)?;
         queue.refuse_in_capture("replaying a graph")?;
         if self.blocks.iter().any(|block| block.is_lent_to_host()) {
             return Err(Error::invalid(
                 "the graph uses a host buffer that is being read or written; drop that guard first",
             ));
         }
+
         queue.hold(&self.executable);
-        if let Some(status) = &self.executable.status {
-            stream.watch(status, &queue);
+        if let Some(word) = &self.executable.status_word {
+            stream.watch_status_word(word, &queue);
         }
         stream.context.bind_to_thread()?;
         // SAFETY: the graph and the stream are live, and its memory and code are held and ordered.
@@ -242,6 +290,7 @@ impl HipGraph {
 
 impl fmt::Debug for HipGraph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        // The graph's own empty block is not a buffer.
         f.debug_struct("HipGraph").field("buffers", &(self.blocks.len() - 1)).finish_non_exhaustive()
     }
 }

@@ -1,33 +1,49 @@
 //! Streams, and the things that order work on them.
+//!
+//! This file creates, waits for and drops a [`HipStream`]. The rest of a stream's work is in these modules:
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | [`queue`] | What the stream's lock guards, and the *epochs* that tell when a resource may be dropped. |
+//! | [`order`] | Orders the work on a buffer that moves between streams. |
+//! | [`event`], [`pending`], [`callback`] | Let the host or another stream wait for a point in the work. |
+//! | [`graph`] | Captures work, and replays it. |
+//! | [`status`], [`failures`] | Carry kernels' and callbacks' panics to the next synchronisation. |
+//!
+//! A stream has two locks, since waiting must not hold up the threads that enqueue. Enqueuing holds `queue`. Waiting
+//! holds only a read of `is_capturing`, because a wait would invalidate a capture that began during it.
 
 mod callback;
 mod event;
-mod failure;
+mod failures;
 mod graph;
 mod order;
 mod pending;
+mod queue;
+mod status;
 
 use std::fmt;
 use std::sync::Arc;
 
-use parking_lot::{Mutex, MutexGuard, RwLock};
 use redroc_sys::hip::{
     hipEventDisableTiming, hipStream_t, hipStreamDestroy, hipStreamNonBlocking, ihipEvent_t, ihipStream_t,
 };
 
-pub(crate) use callback::outside_callback;
-pub(super) use callback::{defer, refuse_in_callback};
 pub use event::HipEvent;
-use failure::Failures;
-pub(super) use failure::{StatusWords, number_kernel};
+pub(super) use failures::SharedFailures;
+use failures::StreamFailures;
 pub use graph::HipGraph;
 pub(super) use graph::outside_all_captures;
-pub(super) use order::{LastUse, Queue};
+use graph::refused_in_capture;
+pub(super) use order::LastStream;
 pub use pending::Pending;
+pub(super) use queue::Queue;
+pub(super) use status::register_fault_message;
 
-use super::HipContext;
-use super::call::is_done;
+use super::call::{check_may_use_gpu, is_done};
 use super::handle::Handle;
+use super::lock::{Mutex, Rank, RwLock};
+use super::{HipContext, release};
 use crate::Result;
 
 /// Which streams a busy GPU serves first.
@@ -50,50 +66,73 @@ pub struct HipStream {
     context: Arc<HipContext>,
     /// Held while anything is enqueued.
     queue: Mutex<Queue>,
-    /// Whether it is capturing. Read while waiting, which would spoil a capture that began meanwhile.
-    capturing: RwLock<bool>,
-    /// Recorded, under the lock, when a buffer leaves for another stream.
-    handover: Handle<ihipEvent_t>,
-    /// For the next synchronisation to report.
-    failures: Arc<Mutex<Failures>>,
+    /// Whether `queue` has a capture. A thread holds a read of this to keep a capture from beginning or ending.
+    is_capturing: RwLock<bool>,
+    /// Recorded, under the lock of `queue`, when a buffer leaves for another stream.
+    handover_event: Handle<ihipEvent_t>,
+    /// What the next synchronisation has to report. Callbacks and the context refer to it too.
+    failures: Arc<Mutex<StreamFailures>>,
+}
+
+/// What [`HipStream::finish_epoch`] does if another thread holds the queue's lock.
+#[derive(Clone, Copy)]
+enum IfLocked {
+    Wait,
+    /// Leaves the resources for a later call to drop.
+    Skip,
 }
 
 impl HipContext {
     /// Creates a stream. It does not synchronise with HIP's null stream.
+    ///
+    /// # Errors
+    ///
+    /// [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the GPU has no room for a stream, and the
+    /// [common errors](crate::hip#common-errors).
     pub fn new_stream(self: &Arc<Self>) -> Result<Arc<HipStream>> {
         // SAFETY: this call takes the result's place and an integer.
-        self.own_stream(|| unsafe { get!(|raw| hip::hipStreamCreateWithFlags(raw, hipStreamNonBlocking)) })
+        self.create_stream(|| unsafe { get!(|raw| hip::hipStreamCreateWithFlags(raw, hipStreamNonBlocking)) })
     }
 
     /// Creates a stream with a priority.
+    ///
+    /// # Errors
+    ///
+    /// As for [`new_stream`](Self::new_stream).
     pub fn new_stream_with_priority(self: &Arc<Self>, priority: Priority) -> Result<Arc<HipStream>> {
         let mut lowest = 0;
         let mut highest = 0;
         self.bind_to_thread()?;
         // SAFETY: both arguments are places for results.
         unsafe { call!(hip::hipDeviceGetStreamPriorityRange(&mut lowest, &mut highest)) }?;
-        let level = [lowest, 0, highest][priority as usize];
+
+        let level = match priority {
+            Priority::Low => lowest,
+            Priority::Normal => 0,
+            Priority::High => highest,
+        };
         // SAFETY: this call takes the result's place and integers.
-        self.own_stream(|| unsafe { get!(|raw| hip::hipStreamCreateWithPriority(raw, hipStreamNonBlocking, level)) })
+        self.create_stream(|| unsafe { get!(|raw| hip::hipStreamCreateWithPriority(raw, hipStreamNonBlocking, level)) })
     }
 
-    fn own_stream(self: &Arc<Self>, create: impl Fn() -> Result<hipStream_t>) -> Result<Arc<HipStream>> {
-        let new = self.with_retry(create)?;
+    /// Takes ownership of the new stream that `create` returns.
+    fn create_stream(self: &Arc<Self>, create: impl Fn() -> Result<hipStream_t>) -> Result<Arc<HipStream>> {
+        let raw = self.with_retry(create)?;
         // SAFETY: both callers' closures create a stream.
-        HipStream::around(self, unsafe { Handle::owned(new, hipStreamDestroy) })
+        HipStream::from_handle(self, unsafe { Handle::owned(raw, hipStreamDestroy) })
     }
 }
 
 impl HipStream {
-    fn around(context: &Arc<HipContext>, handle: Handle<ihipStream_t>) -> Result<Arc<Self>> {
-        let handover = event::create(context, hipEventDisableTiming)?;
+    fn from_handle(context: &Arc<HipContext>, handle: Handle<ihipStream_t>) -> Result<Arc<Self>> {
+        let handover_event = event::create(context, hipEventDisableTiming)?;
         let stream = Arc::new(Self {
             handle,
             context: context.clone(),
-            queue: Mutex::default(),
-            capturing: RwLock::default(),
-            handover,
-            failures: context.new_failures(),
+            queue: Mutex::new(Rank::StreamQueue, Queue::default()),
+            is_capturing: RwLock::new(Rank::StreamCapture, false),
+            handover_event,
+            failures: context.failures.add_stream(),
         });
         context.register_stream(&stream);
         Ok(stream)
@@ -106,9 +145,13 @@ impl HipStream {
     /// `raw` must be a stream of this context's GPU, and other code must not capture it. It must
     /// stay valid while the result lives, which buffers and the allocator's cache prolong: drop the
     /// buffers that were used on it and call [`HipContext::trim`] before it is destroyed.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](crate::hip#common-errors).
     pub unsafe fn from_raw(context: &Arc<HipContext>, raw: hipStream_t) -> Result<Arc<Self>> {
         // SAFETY: the caller's promise.
-        Self::around(context, unsafe { Handle::borrowed(raw) })
+        Self::from_handle(context, unsafe { Handle::borrowed(raw) })
     }
 
     /// HIP's handle, valid while this stream lives.
@@ -124,82 +167,132 @@ impl HipStream {
     }
 
     /// The priority that HIP gave it.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](crate::hip#common-errors).
     pub fn priority(&self) -> Result<Priority> {
         // SAFETY: the stream is live.
         let level: i32 = unsafe { get!(|level| hip::hipStreamGetPriority(self.as_raw(), level)) }?;
-        Ok([Priority::High, Priority::Normal, Priority::Low][(level.signum() + 1) as usize])
+        // In HIP, a lower number is a higher priority.
+        Ok(match level {
+            ..0 => Priority::High,
+            0 => Priority::Normal,
+            1.. => Priority::Low,
+        })
     }
 
-    /// Waits for all of its work so far.
+    /// Waits for all of the stream's work so far.
+    ///
+    /// # Errors
+    ///
+    /// - [`Fault`](crate::ErrorKind::Fault), once, if a callback of this stream has panicked, or if a kernel that this
+    ///   stream's work depends on has panicked or failed a check.
+    /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) while the stream is capturing.
+    /// - The [common errors](crate::hip#common-errors).
     pub fn synchronize(&self) -> Result<()> {
-        self.wait_until_idle()?.ok_or_else(|| graph::refusal("waiting for a stream"))?;
+        if self.wait_until_idle()?.is_none() {
+            return Err(refused_in_capture("waiting for a stream"));
+        }
         self.take_failure()
     }
 
-    /// Whether all of its work so far is done.
+    /// Whether all of the stream's work so far is done.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) while the stream is capturing, and the
+    /// [common errors](crate::hip#common-errors).
     pub fn is_idle(&self) -> Result<bool> {
-        // SAFETY: the stream is live.
-        self.outside_capture("querying a stream", || is_done(unsafe { call!(hip::hipStreamQuery(self.as_raw())) }))
+        self.outside_capture("querying a stream", || self.query_is_idle())
     }
 
-    /// Whether HIP says that it has unfinished work. Unlike `is_idle`, this takes no lock.
+    fn query_is_idle(&self) -> Result<bool> {
+        // SAFETY: the stream is live.
+        is_done(unsafe { call!(hip::hipStreamQuery(self.as_raw())) })
+    }
+
+    /// Whether HIP says that the stream has unfinished work. Unlike `is_idle`, this takes no lock.
     #[allow(dead_code, reason = "only Linux has an exit handler")]
     pub(super) fn is_running_work(&self) -> bool {
-        // SAFETY: the stream is live.
-        let query = || unsafe { call!(hip::hipStreamQuery(self.as_raw())) };
-        matches!(is_done(self.context.bind_to_thread().and_then(|()| query())), Ok(false))
+        let is_idle = self.context.bind_to_thread().and_then(|()| self.query_is_idle());
+        matches!(is_idle, Ok(false))
     }
 
-    /// Makes its later work wait for the other stream's work so far.
+    /// Makes this stream's later work wait for the other stream's work so far.
+    ///
+    /// # Errors
+    ///
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) while either stream is capturing, and the
+    /// [common errors](crate::hip#common-errors).
     pub fn join(self: &Arc<Self>, other: &Arc<Self>) -> Result<()> {
         self.wait(&other.record_event()?)
     }
 
-    /// Waits or queries. `None` says that the stream is capturing, and so has no work in flight.
+    /// Runs `call`, and keeps a capture from beginning meanwhile.
+    ///
+    /// If the stream is capturing, this gives `None` without running `call`. Such a stream has no work in flight, so a
+    /// caller that meant to wait can take the work as done.
     fn unless_capturing<R>(&self, call: impl FnOnce() -> Result<R>) -> Result<Option<R>> {
-        refuse_in_callback()?;
-        let capturing = self.capturing.read_recursive();
-        if *capturing { Ok(None) } else { call().map(Some) }
+        check_may_use_gpu()?;
+        let is_capturing = self.is_capturing.read_unrecorded();
+        if *is_capturing { Ok(None) } else { call().map(Some) }
     }
 
-    /// Runs steps that must all take effect, with no capture beginning between them.
+    /// Runs steps that must all take effect at once, so no capture may begin between them. If the stream is capturing,
+    /// this fails with an error that names the operation as `what`.
     pub(crate) fn outside_capture<R>(&self, what: &str, steps: impl FnOnce() -> Result<R>) -> Result<R> {
-        self.unless_capturing(steps)?.ok_or_else(|| graph::refusal(what))
+        self.unless_capturing(steps)?.ok_or_else(|| refused_in_capture(what))
     }
 
-    /// Runs `work`, and tells whether what it enqueued was only captured.
+    /// Runs `work`, and tells whether what it enqueued went into a graph instead of running.
     pub(super) fn was_captured(&self, work: impl FnOnce() -> Result<()>) -> Result<bool> {
-        refuse_in_callback()?;
-        let capturing = self.capturing.read_recursive();
-        work().map(|()| *capturing)
+        check_may_use_gpu()?;
+        let is_capturing = self.is_capturing.read_unrecorded();
+        work()?;
+        Ok(*is_capturing)
     }
 
-    /// Lets go of what the work up to an epoch needed, now that it is done, if `lock` gets the queue.
-    fn release(&self, epoch: u64, lock: fn(&Mutex<Queue>) -> Option<MutexGuard<'_, Queue>>) {
-        self.failures.lock().settle(epoch);
-        // A library's handle may free memory on this stream, which a capture would record.
+    /// Drops the resources that were last used in or before `epoch`, whose work must be done.
+    fn finish_epoch(&self, epoch: u64, if_locked: IfLocked) {
+        self.failures.lock().finish_epoch(epoch);
+        // A library's handle may free memory on this stream as it is dropped, which a capture would record.
         let _ = self.unless_capturing(|| {
-            let released = lock(&self.queue).map(|mut queue| queue.release(epoch));
-            drop(released);
+            let queue = match if_locked {
+                IfLocked::Wait => Some(self.queue.lock()),
+                IfLocked::Skip => self.queue.try_lock(),
+            };
+            if let Some(mut queue) = queue {
+                let finished = queue.take_finished(epoch);
+                drop(queue);
+                drop(finished);
+            }
             Ok(())
         });
     }
 
+    /// Waits for the work so far, and drops the resources that it needed. Unlike `synchronize`, this leaves the
+    /// stream's failures unreported. It gives `None` if the stream is capturing, and so has no work in flight.
     pub(super) fn wait_until_idle(&self) -> Result<Option<()>> {
-        let epoch = self.unless_capturing(|| {
+        let done_epoch = self.unless_capturing(|| {
             let epoch = self.queue.lock().end_epoch();
-            self.drain().map(|()| epoch)
-        });
-        Ok(epoch?.map(|epoch| self.release(epoch, |queue| Some(queue.lock()))))
+            self.synchronize_in_hip()?;
+            Ok(epoch)
+        })?;
+        let Some(done_epoch) = done_epoch else { return Ok(None) };
+        self.finish_epoch(done_epoch, IfLocked::Wait);
+        Ok(Some(()))
     }
 
-    fn drain(&self) -> Result<()> {
+    /// HIP's own wait, which takes none of this crate's locks.
+    fn synchronize_in_hip(&self) -> Result<()> {
         self.context.bind_to_thread()?;
         // SAFETY: the stream is live.
         unsafe { call!(hip::hipStreamSynchronize(self.as_raw())) }?;
         self.context.check_for_fault()
     }
 
+    /// Reports a kernel fault or a callback's panic that this stream has not reported yet.
     pub(super) fn take_failure(&self) -> Result<()> {
         self.failures.lock().take()
     }
@@ -207,16 +300,20 @@ impl HipStream {
 
 impl Drop for HipStream {
     fn drop(&mut self) {
+        // The release may run later on another thread, so it takes what it needs out of `self`.
         // SAFETY: a null handle that is only borrowed is never used; this value is going away.
         let handle = std::mem::replace(&mut self.handle, unsafe { Handle::borrowed(std::ptr::null_mut()) });
         let context = self.context.clone();
         let queue = std::mem::take(self.queue.get_mut());
         let failures = self.failures.clone();
-        outside_callback(move || {
+
+        release::now_or_later(move || {
             // The modules and graphs that the queue holds must outlast their work.
-            // SAFETY: the stream is live.
-            let _ = context.bind_to_thread().and_then(|()| unsafe { call!(hip::hipStreamSynchronize(handle.raw())) });
-            context.adopt_panics(&mut failures.lock());
+            if context.bind_to_thread().is_ok() {
+                // SAFETY: the stream is live.
+                let _ = unsafe { call!(hip::hipStreamSynchronize(handle.raw())) };
+            }
+            context.failures.adopt_faults(&mut failures.lock());
             drop(queue);
         });
     }
@@ -238,17 +335,18 @@ mod tests {
 
     use super::*;
 
-    /// Stands for a library's handle. As it ends, it asks for a capture and reports whether one began.
-    struct Slow {
-        ask: Sender<()>,
-        began: Mutex<Receiver<()>>,
-        report: Sender<bool>,
+    /// Stands for a library's handle. Its destructor asks for a capture, and reports whether one began meanwhile.
+    struct SlowHandle {
+        ask_for_capture: Sender<()>,
+        capture_began: std::sync::Mutex<Receiver<()>>,
+        report_overlap: Sender<bool>,
     }
 
-    impl Drop for Slow {
+    impl Drop for SlowHandle {
         fn drop(&mut self) {
-            self.ask.send(()).unwrap();
-            self.report.send(self.began.lock().recv_timeout(Duration::from_millis(200)).is_ok()).unwrap();
+            self.ask_for_capture.send(()).unwrap();
+            let began = self.capture_began.get_mut().unwrap().recv_timeout(Duration::from_millis(200));
+            self.report_overlap.send(began.is_ok()).unwrap();
         }
     }
 
@@ -256,22 +354,52 @@ mod tests {
     fn no_capture_begins_while_a_finished_handle_ends() {
         for by_event in [false, true] {
             let stream = HipContext::new(0).unwrap().new_stream().unwrap();
-            let (ask, asked) = channel();
-            let (begin, began) = channel();
-            let (report, overlapped) = channel();
-            stream.lock().unwrap().keep(Arc::new(Slow { ask, began: Mutex::new(began), report }));
-            let other = stream.clone();
+            let (ask_for_capture, asked) = channel();
+            let (announce_capture, capture_began) = channel();
+            let (report_overlap, overlapped) = channel();
+            let handle = SlowHandle { ask_for_capture, capture_began: capture_began.into(), report_overlap };
+            stream.lock().unwrap().hold_on_stream(Arc::new(handle));
+
+            let same_stream = stream.clone();
             let capturing = std::thread::spawn(move || {
                 asked.recv().unwrap();
                 let record = || {
-                    let _ = begin.send(());
+                    let _ = announce_capture.send(());
                     Ok(())
                 };
-                other.capture(record).map(drop)
+                same_stream.capture(record).map(drop)
             });
-            if by_event { stream.record_event().unwrap().synchronize() } else { stream.synchronize() }.unwrap();
+
+            if by_event {
+                stream.record_event().unwrap().synchronize().unwrap();
+            } else {
+                stream.synchronize().unwrap();
+            }
             assert!(!overlapped.recv().unwrap());
             capturing.join().unwrap().unwrap();
         }
+    }
+
+    /// A maths routine converts and drops its caller's arguments inside `outside_capture`.
+    #[test]
+    fn a_users_code_inside_a_routine_may_take_locks_of_any_rank() {
+        let stream = HipContext::new(0).unwrap().new_stream().unwrap();
+        let users_code = || {
+            let other = HipContext::new(0)?.new_stream()?;
+            other.completion()?.wait()?;
+            other.capture(|| Ok(())).map(drop)
+        };
+        stream.outside_capture("a routine", users_code).unwrap();
+    }
+
+    #[test]
+    #[cfg(debug_assertions)]
+    #[should_panic(expected = "rank StreamCapture is taken out of order, while one of rank StreamQueue is held")]
+    fn waiting_under_a_streams_lock_is_caught() {
+        let context = HipContext::new(0).unwrap();
+        let locked = context.new_stream().unwrap();
+        let other = context.new_stream().unwrap();
+        let _queue = locked.lock().unwrap();
+        other.synchronize().unwrap();
     }
 }

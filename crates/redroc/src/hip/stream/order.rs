@@ -1,34 +1,36 @@
 //! Keeps the work on each buffer in order, across streams and threads.
 //!
-//! A buffer's last stream changes only while both the old and the new stream are locked. A thread
-//! that holds its own stream's lock and finds all its buffers already there can therefore enqueue at
-//! once: the usual case takes one lock, however many buffers there are.
+//! Each buffer's [`Block`] remembers the stream that last had work on it. Before a stream enqueues work, it
+//! [claims](HipStream::claim) the blocks of that work. A block that was last used elsewhere is handed over: an event is
+//! recorded on its old stream, and the new stream waits for that event.
+//!
+//! A block's last stream changes only while both the old and the new stream are locked. A thread that holds its own
+//! stream's lock and finds all its blocks already there can therefore enqueue at once: the usual case takes one lock,
+//! however many buffers there are.
 
-use std::any::Any;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
 
-use parking_lot::{Mutex, MutexGuard};
-
-use super::failure::Status;
-use super::graph::{self, Capture};
-use super::{HipStream, refuse_in_callback};
+use super::{HipStream, Queue};
 use crate::Result;
+use crate::hip::call::check_may_use_gpu;
+use crate::hip::lock::{Mutex, MutexGuard, Rank};
 use crate::hip::memory::Block;
 
-/// The stream that last had work on a buffer.
-pub(in crate::hip) struct LastUse {
+/// The stream that last had work on a block.
+pub(in crate::hip) struct LastStream {
     stream: Mutex<Arc<HipStream>>,
-    /// The same stream, to compare without a lock.
+    /// The address of the same stream, to compare without a lock.
     identity: AtomicPtr<HipStream>,
 }
 
-impl LastUse {
+impl LastStream {
     pub fn new(stream: Arc<HipStream>) -> Self {
-        Self { identity: AtomicPtr::new(Arc::as_ptr(&stream).cast_mut()), stream: Mutex::new(stream) }
+        let identity = AtomicPtr::new(Arc::as_ptr(&stream).cast_mut());
+        Self { stream: Mutex::new(Rank::LastStream, stream), identity }
     }
 
-    pub fn stream(&self) -> Arc<HipStream> {
+    pub fn get(&self) -> Arc<HipStream> {
         self.stream.lock().clone()
     }
 
@@ -37,6 +39,7 @@ impl LastUse {
         std::ptr::eq(self.identity.load(SeqCst), stream)
     }
 
+    /// The queues of the old and the new stream must be locked.
     fn set(&self, stream: &Arc<HipStream>) {
         let mut last = self.stream.lock();
         self.identity.store(Arc::as_ptr(stream).cast_mut(), SeqCst);
@@ -44,66 +47,14 @@ impl LastUse {
     }
 }
 
-/// Something that enqueued work needs, with the epoch of its latest use.
-pub(super) type Held = (Arc<dyn Any + Send + Sync>, u64);
-
-/// What a stream's lock guards.
-#[derive(Default)]
-pub(in crate::hip) struct Queue {
-    pub(super) capture: Option<Capture>,
-    /// Why no capture may begin.
-    pub(super) never_captures: Option<&'static str>,
-    held: Vec<Held>,
-    pub(super) epoch: u64,
-    /// Made at the first launch of a Rust kernel that is not captured.
-    pub(super) status: Option<Arc<Status>>,
-}
-
-impl Queue {
-    /// Keeps a module or a graph until the stream is next known to have caught up.
-    #[inline]
-    pub fn hold<T: Any + Send + Sync>(&mut self, code: &Arc<T>) {
-        let held = match &mut self.capture {
-            Some(capture) => &mut capture.code,
-            None => &mut self.held,
-        };
-        match held.iter_mut().rev().find(|(known, _)| std::ptr::addr_eq(Arc::as_ptr(known), Arc::as_ptr(code))) {
-            Some((_, epoch)) => *epoch = self.epoch,
-            None => held.push((code.clone(), self.epoch)),
-        }
-    }
-
-    /// Like `hold`, for something that is not held yet, and never on behalf of a graph.
-    pub fn keep(&mut self, needed: Arc<dyn Any + Send + Sync>) {
-        self.held.push((needed, self.epoch));
-    }
-
-    pub(super) fn end_epoch(&mut self) -> u64 {
-        self.epoch += 1;
-        self.epoch - 1
-    }
-
-    /// Gives up what was last used in or before an epoch whose work is done. Dropping that may need
-    /// any stream's lock, so the caller must first let go of this one.
-    #[must_use]
-    pub(super) fn release(&mut self, done: u64) -> Vec<Held> {
-        self.held.extract_if(.., |(_, epoch)| *epoch <= done).collect()
-    }
-
-    /// Refuses something that a graph cannot hold.
-    pub fn refuse_in_capture(&self, what: &str) -> Result<()> {
-        if self.capture.is_some() { Err(graph::refusal(what)) } else { Ok(()) }
-    }
-}
-
 impl HipStream {
-    /// Orders this stream after all earlier work on the blocks, and returns its lock. Work that is
-    /// enqueued under the lock counts as the blocks' latest.
+    /// Orders this stream after all earlier work on the blocks, and locks it. Work that is enqueued under the lock
+    /// counts as the blocks' latest. During a capture, the graph also takes a share of each block.
     #[inline]
     pub(in crate::hip) fn claim<'s>(self: &'s Arc<Self>, blocks: &[&Arc<Block>]) -> Result<MutexGuard<'s, Queue>> {
-        refuse_in_callback()?;
+        check_may_use_gpu()?;
         let mut queue = self.queue.lock();
-        if !blocks.iter().all(|block| block.last.is(self)) {
+        if !blocks.iter().all(|block| block.last_stream.is(self)) {
             drop(queue);
             queue = self.take_over(blocks)?;
         }
@@ -113,54 +64,81 @@ impl HipStream {
         Ok(queue)
     }
 
-    #[cold]
-    fn take_over<'s>(self: &'s Arc<Self>, blocks: &[&Arc<Block>]) -> Result<MutexGuard<'s, Queue>> {
-        loop {
-            let mut others: Vec<Arc<Self>> = blocks.iter().map(|block| block.last.stream()).collect();
-            others.retain(|other| !Arc::ptr_eq(other, self));
-            others.sort_by_key(Arc::as_ptr);
-            others.dedup_by_key(|other| Arc::as_ptr(other));
-
-            // Always in address order, so that threads cannot deadlock.
-            let (below, above) =
-                others.split_at(others.partition_point(|other| Arc::as_ptr(other) < Arc::as_ptr(self)));
-            let mut locks: Vec<_> = below.iter().map(|other| other.queue.lock()).collect();
-            let mut own = self.queue.lock();
-            locks.extend(above.iter().map(|other| other.queue.lock()));
-            if !blocks.iter().all(|block| block.last.is(self) || others.iter().any(|other| block.last.is(other))) {
-                // Another thread moved one meanwhile.
-                continue;
-            }
-
-            for (other, queue) in others.iter().zip(&locks) {
-                own.refuse_in_capture("using a buffer that was last used on another stream")?;
-                queue.refuse_in_capture("using one of its buffers on another stream")?;
-                other.context.bind_to_thread()?;
-                // SAFETY: the event and the stream are live, and on the same GPU.
-                unsafe { call!(hip::hipEventRecord(other.handover.raw(), other.as_raw())) }?;
-                self.context.bind_to_thread()?;
-                // SAFETY: both are live. The wait takes the event as it is now, so it can be reused.
-                unsafe { call!(hip::hipStreamWaitEvent(self.as_raw(), other.handover.raw(), 0)) }?;
-                self.follow(other, &own);
-            }
-            blocks.iter().for_each(|block| block.last.set(self));
-            drop(locks);
-            // Ending a stream waits for it, which must not happen under this lock.
-            for mut abandoned in others.into_iter().filter_map(Arc::into_inner) {
-                // What it holds comes along, so that abandoned streams form no chain.
-                let held = std::mem::take(&mut abandoned.queue.get_mut().held);
-                held.into_iter().for_each(|(needed, _)| own.keep(needed));
-                own.keep(Arc::new(abandoned));
-            }
-            return Ok(own);
-        }
-    }
-
-    /// The lock, for work that touches no block.
+    /// Locks this stream for work that touches no block, and makes its GPU current.
     pub(in crate::hip) fn lock(&self) -> Result<MutexGuard<'_, Queue>> {
-        refuse_in_callback()?;
+        check_may_use_gpu()?;
         let queue = self.queue.lock();
         self.context.bind_to_thread()?;
         Ok(queue)
+    }
+
+    /// The slow path of [`claim`](Self::claim): moves the blocks to this stream, and locks it.
+    #[cold]
+    fn take_over<'s>(self: &'s Arc<Self>, blocks: &[&Arc<Block>]) -> Result<MutexGuard<'s, Queue>> {
+        loop {
+            let others = self.other_last_streams(blocks);
+
+            // Every thread locks streams in address order, so that no two can deadlock.
+            let own_position = others.partition_point(|other| Arc::as_ptr(other) < Arc::as_ptr(self));
+            let (below, above) = others.split_at(own_position);
+            let mut other_queues: Vec<_> = below.iter().map(|other| other.queue.lock_in_address_order()).collect();
+            let mut own_queue = self.queue.lock_in_address_order();
+            other_queues.extend(above.iter().map(|other| other.queue.lock_in_address_order()));
+
+            let is_on_locked_stream = |block: &&Arc<Block>| {
+                block.last_stream.is(self) || others.iter().any(|other| block.last_stream.is(other))
+            };
+            if !blocks.iter().all(is_on_locked_stream) {
+                // Another thread moved a block before the locks were taken.
+                continue;
+            }
+
+            for (other, other_queue) in others.iter().zip(&other_queues) {
+                own_queue.refuse_in_capture("using a buffer that was last used on another stream")?;
+                other_queue.refuse_in_capture("using one of its buffers on another stream")?;
+                self.enqueue_handover_from(other)?;
+                self.inherit_faults(other, &own_queue);
+            }
+            for block in blocks {
+                block.last_stream.set(self);
+            }
+            drop(other_queues);
+
+            hold_abandoned_streams(&mut own_queue, others);
+            return Ok(own_queue);
+        }
+    }
+
+    /// The blocks' last streams apart from this one, each once, in address order.
+    fn other_last_streams(self: &Arc<Self>, blocks: &[&Arc<Block>]) -> Vec<Arc<Self>> {
+        let mut others: Vec<Arc<Self>> = blocks.iter().map(|block| block.last_stream.get()).collect();
+        others.retain(|other| !Arc::ptr_eq(other, self));
+        others.sort_by_key(Arc::as_ptr);
+        others.dedup_by_key(|other| Arc::as_ptr(other));
+        others
+    }
+
+    /// Makes this stream's later work wait for the work of `other` so far. Both streams must be locked.
+    fn enqueue_handover_from(&self, other: &Self) -> Result<()> {
+        let event = other.handover_event.raw();
+        other.context.bind_to_thread()?;
+        // SAFETY: the event and the stream are live, and on the same GPU.
+        unsafe { call!(hip::hipEventRecord(event, other.as_raw())) }?;
+        self.context.bind_to_thread()?;
+        // SAFETY: both are live. The wait is for this recording of the event, so the event can be recorded again.
+        unsafe { call!(hip::hipStreamWaitEvent(self.as_raw(), event, 0)) }
+    }
+}
+
+/// Drops the references to `streams`, but has `queue` hold each stream that has no other reference.
+///
+/// Dropping a stream waits for its work, which must not happen under the queue's lock.
+fn hold_abandoned_streams(queue: &mut Queue, streams: Vec<Arc<HipStream>>) {
+    for mut abandoned in streams.into_iter().filter_map(Arc::into_inner) {
+        // Its resources move to `queue`, so that abandoned streams do not hold each other in a chain.
+        for held in std::mem::take(&mut abandoned.queue.get_mut().held) {
+            queue.hold_on_stream(held.resource);
+        }
+        queue.hold_on_stream(Arc::new(abandoned));
     }
 }

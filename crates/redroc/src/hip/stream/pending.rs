@@ -1,7 +1,9 @@
 //! GPU work as a future, for any executor.
 //!
-//! One thread polls the events that tasks are waiting for. A callback would stall its stream, and
-//! never comes once the GPU has faulted.
+//! A [`Pending`] is an event and a closure that makes the result. A task that polls it too early leaves its waker in
+//! the future's [`Waiter`]. One thread for the whole process polls the events of all waiters, and wakes each task when
+//! its event has completed or failed. A stream callback cannot do that job: it would stall its stream, and it never
+//! comes once the GPU has faulted.
 
 use std::fmt;
 use std::pin::Pin;
@@ -10,16 +12,16 @@ use std::task::{Context, Poll, Waker};
 use std::thread::{self, Thread};
 use std::time::Duration;
 
-use parking_lot::Mutex;
-
 use super::{HipEvent, HipStream};
+use crate::hip::lock::{Mutex, Rank};
+use crate::hip::release;
 use crate::{Error, ErrorKind, Result};
 
-/// The pause between looks starts short, and grows with the wait.
+/// The polling thread's pause starts at this, and grows by an eighth after each round in which no wait ends.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(1);
 
-type Finish<T> = Box<dyn FnOnce() -> Result<T> + Send + Sync>;
+type MakeResult<T> = Box<dyn FnOnce() -> Result<T> + Send + Sync>;
 
 /// Work that the GPU has been given. Await it or [`wait`](Self::wait) for it, to get its outcome.
 ///
@@ -27,90 +29,127 @@ type Finish<T> = Box<dyn FnOnce() -> Result<T> + Send + Sync>;
 #[must_use = "this does not wait unless it is awaited"]
 pub struct Pending<T = ()> {
     event: Arc<HipEvent>,
-    watch: Arc<Watch>,
-    finish: Option<Finish<T>>,
+    waiter: Arc<Waiter>,
+    /// `None` once the result has been given.
+    make_result: Option<MakeResult<T>>,
 }
 
-struct Watch {
-    /// Taken when the future ends. If the watcher were the last to hold an event, it could be ending
-    /// that and its stream while the process exits and HIP cleans up.
+/// What a future shares with the polling thread.
+struct Waiter {
+    /// Taken when the future is dropped. If the polling thread were the last to hold an event, it could be destroying
+    /// the event and its stream while the process exits and HIP cleans up.
     event: Mutex<Option<Arc<HipEvent>>>,
-    /// Set while the watcher has this on its list.
+    /// Set while this waiter is on the polling thread's list.
     waker: Mutex<Option<Waker>>,
 }
 
-static WATCHED: Mutex<Vec<Weak<Watch>>> = Mutex::new(Vec::new());
-static WATCHER: Mutex<Option<Thread>> = Mutex::new(None);
+/// The polling thread's list.
+static WAITERS: Mutex<Vec<Weak<Waiter>>> = Mutex::new(Rank::PolledFutures, Vec::new());
 
-fn watch_events() {
-    let mut pause = SHORTEST_PAUSE;
-    loop {
-        let mut watched = std::mem::take(&mut *WATCHED.lock());
-        let before = watched.len();
-        watched.retain(|watch| {
-            let Some(watch) = watch.upgrade() else { return false };
-            let running = watch.event.lock().as_ref().is_some_and(|event| matches!(event.is_complete(), Ok(false)));
-            if !running && let Some(waker) = { watch.waker.lock().take() } {
-                // One executor's panic must not leave every other future pending.
-                let _ = std::panic::catch_unwind(|| waker.wake());
-            }
-            running
-        });
-        pause =
-            if watched.len() < before || before == 0 { SHORTEST_PAUSE } else { (pause + pause / 8).min(LONGEST_PAUSE) };
-        let idle = watched.is_empty();
-        WATCHED.lock().append(&mut watched);
-        if idle { thread::park() } else { thread::park_timeout(pause) }
+impl Waiter {
+    /// Has the polling thread wake `waker` when the event completes, in place of any earlier waker.
+    fn register(self: &Arc<Self>, waker: &Waker) -> Result<()> {
+        let polling_thread = polling_thread()?;
+        // Cloning or dropping a waker runs the executor's code, so neither happens under a lock.
+        let waker = waker.clone();
+        let earlier = self.waker.lock().replace(waker);
+        if earlier.is_none() {
+            WAITERS.lock().push(Arc::downgrade(self));
+            polling_thread.unpark();
+        }
+        Ok(())
+    }
+
+    /// Wakes the task unless its event is still running, and tells whether to poll this waiter again.
+    fn poll(&self) -> bool {
+        // An error wakes the task too, which then gets the error from its own query.
+        let is_running = self.event.lock().as_ref().is_some_and(|event| matches!(event.is_complete(), Ok(false)));
+        if is_running {
+            return true;
+        }
+        let waker = self.waker.lock().take();
+        if let Some(waker) = waker {
+            // One executor's panic must not leave every other future pending.
+            let _ = std::panic::catch_unwind(|| waker.wake());
+        }
+        false
     }
 }
 
-fn watch(watch: &Arc<Watch>, waker: &Waker) -> Result<()> {
-    let mut watcher = WATCHER.lock();
-    if watcher.is_none() {
-        let started = thread::Builder::new().name("redroc futures".into()).spawn(watch_events);
-        *watcher = Some(
-            started
-                .map_err(|error| Error::new(ErrorKind::Other, format!("cannot start a thread: {error}")))?
-                .thread()
-                .clone(),
-        );
+/// The polling thread, which starts on first use.
+fn polling_thread() -> Result<Thread> {
+    static THREAD: Mutex<Option<Thread>> = Mutex::new(Rank::PollingThread, None);
+
+    let mut slot = THREAD.lock();
+    if let Some(thread) = &*slot {
+        return Ok(thread.clone());
     }
-    let earlier = watch.waker.lock().replace(waker.clone());
-    if earlier.is_none() {
-        WATCHED.lock().push(Arc::downgrade(watch));
-        watcher.iter().for_each(Thread::unpark);
+    let started = thread::Builder::new()
+        .name("redroc futures".into())
+        .spawn(poll_waiters_for_ever)
+        .map_err(|error| Error::new(ErrorKind::Other, format!("cannot start a thread: {error}")))?;
+    Ok(slot.insert(started.thread().clone()).clone())
+}
+
+fn poll_waiters_for_ever() {
+    let mut pause = SHORTEST_PAUSE;
+    loop {
+        // The list is taken out of its lock, since a task that is woken may register again at once.
+        let mut waiters = std::mem::take(&mut *WAITERS.lock());
+        let count_before = waiters.len();
+        waiters.retain(|waiter| waiter.upgrade().is_some_and(|waiter| waiter.poll()));
+
+        let are_all_still_waiting = count_before > 0 && waiters.len() == count_before;
+        pause = if are_all_still_waiting { (pause + pause / 8).min(LONGEST_PAUSE) } else { SHORTEST_PAUSE };
+
+        let is_idle = waiters.is_empty();
+        WAITERS.lock().append(&mut waiters);
+        if is_idle { thread::park() } else { thread::park_timeout(pause) }
     }
-    Ok(())
 }
 
 impl<T> Pending<T> {
-    /// `finish` runs only once the event has completed without a fault.
-    pub(in crate::hip) fn new(event: HipEvent, finish: impl FnOnce() -> Result<T> + Send + Sync + 'static) -> Self {
+    /// A future for an event. `make_result` runs only once the event has completed without a fault.
+    pub(in crate::hip) fn new(
+        event: HipEvent,
+        make_result: impl FnOnce() -> Result<T> + Send + Sync + 'static,
+    ) -> Self {
         let event = Arc::new(event);
-        let watch = Arc::new(Watch { event: Mutex::new(Some(event.clone())), waker: Mutex::new(None) });
-        Self { event, watch, finish: Some(Box::new(finish)) }
+        let waiter =
+            Waiter { event: Mutex::new(Rank::PolledEvent, Some(event.clone())), waker: Mutex::new(Rank::Waker, None) };
+        Self { event, waiter: Arc::new(waiter), make_result: Some(Box::new(make_result)) }
     }
 
     /// Blocks the thread until the work is done.
+    ///
+    /// # Errors
+    ///
+    /// As for [`HipEvent::synchronize`]. It also fails with [`ErrorKind::OutOfMemory`] if the host has no room for the
+    /// result, and with [`ErrorKind::InvalidArgument`] if polling has already given the result.
     pub fn wait(mut self) -> Result<T> {
         self.event.synchronize()?;
-        self.outcome()
+        self.take_result()
     }
 
-    fn outcome(&mut self) -> Result<T> {
+    /// The event must have completed.
+    fn take_result(&mut self) -> Result<T> {
         self.event.stream.take_failure()?;
-        self.finish.take().ok_or_else(|| Error::invalid("this future has already given its result"))?()
+        match self.make_result.take() {
+            Some(make_result) => make_result(),
+            None => Err(Error::invalid("this future has already given its result")),
+        }
     }
 }
 
 impl<T> Drop for Pending<T> {
     fn drop(&mut self) {
-        let watch = self.watch.clone();
-        super::outside_callback(move || {
-            // Dropped only once both locks are free.
-            let event = watch.event.lock().take();
-            let waker = watch.waker.lock().take();
-            drop((event, waker));
+        let waiter = self.waiter.clone();
+        release::now_or_later(move || {
+            let event = waiter.event.lock().take();
+            let waker = waiter.waker.lock().take();
+            // Their destructors take other locks and run the executor's code, so they run outside these two locks.
+            drop(event);
+            drop(waker);
         });
     }
 }
@@ -120,9 +159,9 @@ impl<T> Future for Pending<T> {
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Result<T>> {
         if self.event.is_complete()? {
-            return Poll::Ready(self.outcome());
+            return Poll::Ready(self.take_result());
         }
-        watch(&self.watch, context.waker())?;
+        self.waiter.register(context.waker())?;
         Poll::Pending
     }
 }
@@ -137,7 +176,11 @@ impl IntoFuture for HipEvent {
 }
 
 impl HipStream {
-    /// A future for all of its work so far.
+    /// A future for all of the stream's work so far.
+    ///
+    /// # Errors
+    ///
+    /// As for [`record_event`](Self::record_event).
     pub fn completion(self: &Arc<Self>) -> Result<Pending> {
         Ok(self.record_event()?.into_future())
     }
@@ -146,5 +189,45 @@ impl HipStream {
 impl<T> fmt::Debug for Pending<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Pending").field("event", &self.event).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+    use std::task::Wake;
+
+    use super::*;
+    use crate::hip::HipContext;
+
+    /// Stands for an executor's task. Its destructor waits for a stream, and counts that it has.
+    struct Task {
+        stream: Arc<HipStream>,
+        drops: Arc<AtomicUsize>,
+    }
+
+    impl Wake for Task {
+        fn wake(self: Arc<Self>) {}
+    }
+
+    impl Drop for Task {
+        fn drop(&mut self) {
+            self.stream.completion().unwrap().wait().unwrap();
+            self.drops.fetch_add(1, SeqCst);
+        }
+    }
+
+    #[test]
+    fn a_replaced_waker_may_use_the_gpu_as_it_is_dropped() {
+        let context = HipContext::new(0).unwrap();
+        let stream = context.new_stream().unwrap();
+        let waiter =
+            Arc::new(Waiter { event: Mutex::new(Rank::PolledEvent, None), waker: Mutex::new(Rank::Waker, None) });
+        let drops = Arc::new(AtomicUsize::new(0));
+        // With a waker already set, the polling thread is never told of this waiter.
+        *waiter.waker.lock() = Some(Arc::new(Task { stream, drops: drops.clone() }).into());
+
+        waiter.register(Waker::noop()).unwrap();
+        assert_eq!(drops.load(SeqCst), 1);
     }
 }

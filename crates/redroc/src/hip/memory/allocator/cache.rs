@@ -1,4 +1,5 @@
-//! The allocator's bookkeeping for one heap. It makes no call into HIP.
+//! The allocator's bookkeeping for one heap. It makes no call into HIP: the [parent module](super) allocates and frees
+//! the memory that this one decides on.
 //!
 //! A *segment* is one allocation from HIP, and a *block* is the part of it that one buffer has. A
 //! segment is used in one of two ways:
@@ -9,7 +10,7 @@
 //! ```
 //!
 //! Only a segment without blocks can go back to HIP, so one small block could strand a large split
-//! segment. The total size of the split segments is therefore rationed, which gives a bound that holds
+//! segment. The total size of the split segments is therefore limited, which gives a bound that holds
 //! for any order of requests. With `peak` as the most bytes that buffers ever needed at once:
 //!
 //! ```text
@@ -40,7 +41,7 @@ const LARGEST_SPLIT_RATIO: usize = 16;
 /// large request when memory is short.
 const SPLIT_FRACTION_OF_CAPACITY: usize = 16;
 
-/// The largest segment that a request may have whole.
+/// The largest segment that a request may have whole: 9/8 of its size, rounded down to a granule.
 fn largest_whole_fit(bytes: usize) -> usize {
     bytes + bytes / 8 / GRANULE * GRANULE
 }
@@ -53,6 +54,7 @@ pub(super) struct Placement {
     pub address: usize,
     /// The size of the block, which is at least `requested`.
     bytes: usize,
+    /// What the buffer asked for.
     requested: usize,
 }
 
@@ -67,9 +69,12 @@ impl SegmentKey {
     }
 }
 
+/// One allocation from HIP.
 struct Segment {
     bytes: usize,
+    /// How many live blocks it has.
     blocks: usize,
+    /// Whether it counts towards [`Cache::split_bytes`]. That lasts until it is a single free range again.
     is_split: bool,
     /// Its key in [`Cache::unused`], while it has no blocks.
     unused_since: u64,
@@ -85,16 +90,19 @@ pub(super) struct Evicted<S> {
 pub(super) struct Cache<S> {
     segments: BTreeMap<SegmentKey, Segment>,
     free: FreeList<S>,
-    /// The addresses of the segments without blocks, by when they lost the last.
+    /// The addresses of the segments without blocks, by the `clock` at which each lost its last block.
     unused: BTreeMap<u64, usize>,
     /// Counts the blocks that have been freed, and so orders them in time.
     clock: u64,
     /// The bytes of all segments, with those that are reserved and not yet allocated.
     held_bytes: usize,
+    /// The bytes of the segments in `unused`.
     unused_bytes: usize,
+    /// The bytes of the split segments.
     split_bytes: usize,
     /// What the live buffers asked for, without the waste of their blocks.
     requested_bytes: usize,
+    /// The `peak` of the module's bound.
     peak_requested_bytes: usize,
     /// The size of the memory itself. Nothing is cached beyond it, even where HIP would spill elsewhere.
     physical_bytes: usize,
@@ -134,7 +142,7 @@ impl<S> Cache<S> {
         self.unused_bytes
     }
 
-    /// Every range that is free at this moment was freed no later than this.
+    /// The present time, for a later [`hand_over`](Self::hand_over). No range that is free now was freed after it.
     pub fn clock(&self) -> u64 {
         self.clock
     }
@@ -151,26 +159,31 @@ impl<S> Cache<S> {
 
     /// Whether a stream has at least `count` unused segments that a request could have whole.
     pub fn has_whole_fits(&self, stream: &Arc<S>, requested: usize, count: usize) -> bool {
+        // The segments come smallest first, so if this one is small enough, all before it are.
         let last = self.free.at_least(stream, RangeKind::Segment, requested).nth(count - 1);
         last.is_some_and(|range| range.bytes <= largest_whole_fit(requested))
     }
 
+    /// The most that the cache may hold, whatever the peak.
     fn capacity(&self) -> usize {
         self.physical_bytes.min(self.limit)
     }
 
-    /// The peak of the requested bytes, once a request has been served.
+    /// What the peak of the requested bytes will be once this request has been served.
     fn peak_with(&self, requested: usize) -> usize {
         self.peak_requested_bytes.max(self.requested_bytes.saturating_add(requested))
     }
 
+    /// Whether a request may take a part of an unused segment.
     fn may_split(&self, segment_bytes: usize, requested: usize) -> bool {
-        let ration = self.peak_with(requested) / 8 * 3 + SLACK;
-        segment_bytes / LARGEST_SPLIT_RATIO <= requested
-            && self.split_bytes + segment_bytes <= ration.min(self.capacity() / SPLIT_FRACTION_OF_CAPACITY)
+        let limit_by_peak = self.peak_with(requested) / 8 * 3 + SLACK;
+        let limit_by_capacity = self.capacity() / SPLIT_FRACTION_OF_CAPACITY;
+        let is_large_enough = requested >= segment_bytes / LARGEST_SPLIT_RATIO;
+        is_large_enough && self.split_bytes + segment_bytes <= limit_by_peak.min(limit_by_capacity)
     }
 
-    /// The smallest of a stream's free ranges that may serve a request.
+    /// The free range of a stream that should serve a request: a segment to have whole, or else the smallest gap, or
+    /// else a segment to split.
     pub fn best_fit(&self, stream: &Arc<S>, requested: usize) -> Option<FreeRange> {
         let segment = self.free.at_least(stream, RangeKind::Segment, requested).next();
         if segment.is_some_and(|range| range.bytes <= largest_whole_fit(requested)) {
@@ -205,6 +218,7 @@ impl<S> Cache<S> {
         Some(self.count_in_use(Placement { segment: range.segment, address: range.address, bytes, requested }))
     }
 
+    /// Adds a block that is being given out to the statistics and the peak.
     fn count_in_use(&mut self, placement: Placement) -> Placement {
         self.peak_requested_bytes = self.peak_with(placement.requested);
         self.requested_bytes += placement.requested;
@@ -230,6 +244,7 @@ impl<S> Cache<S> {
         self.add_free_range(placement.segment, placement.address, placement.bytes, stream, self.clock);
     }
 
+    /// Lists a range as free. If that joins its segment into one range again, the segment stops counting as split.
     fn add_free_range(&mut self, segment_address: usize, address: usize, bytes: usize, stream: Arc<S>, freed_at: u64) {
         let segment = self.segments.get_mut(&SegmentKey::of(segment_address)).expect("a free range lies in a segment");
         let bounds = segment_address..segment_address + segment.bytes;
@@ -240,7 +255,7 @@ impl<S> Cache<S> {
         }
     }
 
-    /// Moves one stream's ranges to another, as far as they were freed by `clock`. Their work must be done.
+    /// Moves the ranges that `from` had freed by the time `clock` to another stream. Their work must be done.
     pub fn hand_over(&mut self, from: &Arc<S>, to: &Arc<S>, clock: u64) {
         for range in self.free.remove_freed_by(from, clock) {
             self.add_free_range(range.segment, range.address, range.bytes, to.clone(), clock);
@@ -268,11 +283,16 @@ impl<S> Cache<S> {
     /// Counts a segment that is about to be allocated, unless that would break the user's limit.
     /// [`add_segment`](Self::add_segment) or [`cancel_reservation`](Self::cancel_reservation) must follow.
     pub fn reserve(&mut self, segment_bytes: usize) -> bool {
-        let held_bytes = self.held_bytes.checked_add(segment_bytes).filter(|&held| held <= self.limit);
-        self.held_bytes = held_bytes.unwrap_or(self.held_bytes);
-        held_bytes.is_some()
+        match self.held_bytes.checked_add(segment_bytes) {
+            Some(held_bytes) if held_bytes <= self.limit => {
+                self.held_bytes = held_bytes;
+                true
+            }
+            _ => false,
+        }
     }
 
+    /// Undoes [`reserve`](Self::reserve), for a segment that HIP could not allocate.
     pub fn cancel_reservation(&mut self, segment_bytes: usize) {
         self.held_bytes -= segment_bytes;
     }
@@ -308,6 +328,7 @@ impl<S> Cache<S> {
         addresses.into_iter().map(|address| self.remove_segment(address)).collect()
     }
 
+    /// Takes an unused segment out of the cache.
     fn remove_segment(&mut self, address: usize) -> Evicted<S> {
         let segment = self.segments.remove(&SegmentKey::of(address)).expect("an unused segment is listed");
         self.unused.remove(&segment.unused_since);

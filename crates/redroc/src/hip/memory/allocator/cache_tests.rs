@@ -1,4 +1,4 @@
-//! The cache over made-up addresses, which affords far more steps than a GPU does.
+//! Tests the cache with made-up addresses and streams. That needs no GPU, and so affords far more steps.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,10 +16,13 @@ struct Model {
     next_address: usize,
     /// The size of each segment that has not been evicted, by address.
     segments: BTreeMap<usize, usize>,
+    /// The sum of `segments`.
     held: usize,
     /// The requested size of each live block, by address.
     blocks: BTreeMap<usize, usize>,
+    /// The sum of `blocks`.
     live: usize,
+    /// The most that `live` has been.
     peak: usize,
 }
 
@@ -45,20 +48,25 @@ impl Model {
         }
     }
 
+    fn new_segment(&mut self, stream: usize, requested: usize) -> Placement {
+        let segment_bytes = self.cache.segment_size_for(&self.streams[stream], requested);
+        self.evict(self.cache.excess_with(segment_bytes, requested));
+        assert!(self.cache.reserve(segment_bytes));
+
+        // Segments touch, so that joining across their ends would show.
+        let address = self.next_address;
+        self.next_address += segment_bytes;
+        self.segments.insert(address, segment_bytes);
+        self.held += segment_bytes;
+        self.cache.add_segment(address, segment_bytes, requested)
+    }
+
     fn allocate(&mut self, stream: usize, bytes: usize) -> Placement {
         let requested = bytes.next_multiple_of(GRANULE);
-        let placement = self.cache.take(&self.streams[stream], requested).unwrap_or_else(|| {
-            let segment_bytes = self.cache.segment_size_for(&self.streams[stream], requested);
-            self.evict(self.cache.excess_with(segment_bytes, requested));
-            assert!(self.cache.reserve(segment_bytes));
-            // Segments touch, so that joining across their ends would show.
-            let address = self.next_address;
-            self.next_address += segment_bytes;
-            self.segments.insert(address, segment_bytes);
-            self.held += segment_bytes;
-            self.cache.add_segment(address, segment_bytes, requested)
-        });
+        let cached = self.cache.take(&self.streams[stream], requested);
+        let placement = cached.unwrap_or_else(|| self.new_segment(stream, requested));
 
+        // The block must be aligned, lie in one segment, and overlap no other block.
         let end = placement.address + requested;
         let (segment, segment_bytes) = self.segments.range(..=placement.address).next_back().unwrap();
         assert!(end <= segment + segment_bytes && placement.address.is_multiple_of(GRANULE));
@@ -107,14 +115,14 @@ fn random_sizes_on_random_streams_stay_within_the_bound_and_all_comes_back() {
         let mut model = Model::new();
         let streams = 1 + seed as usize % 3;
         let mut slots = vec![None; 1 << rng.random_range(1..8)];
-        let smallest: f64 = rng.random_range(0.0..26.0);
+        let log2_smallest: f64 = rng.random_range(0.0..26.0);
         for _ in 0..3000 {
             let slot = rng.random_range(0..slots.len());
             if let Some(placement) = slots[slot].take() {
                 model.free(rng.random_range(0..streams), placement);
             }
             if rng.random_bool(0.8) {
-                let bytes = rng.random_range(smallest..29.0).exp2() as usize;
+                let bytes = rng.random_range(log2_smallest..29.0).exp2() as usize;
                 slots[slot] = Some(model.allocate(rng.random_range(0..streams), bytes));
             }
             if rng.random_bool(0.01) {

@@ -1,4 +1,8 @@
 //! The free ranges of a heap's segments, found by address to join them and by size to reuse them.
+//!
+//! A *segment* is one allocation from HIP, and the [cache](super::cache) decides how segments are used. Every free
+//! range belongs to the stream that last used it. The index by size sorts by stream first, so one search finds a
+//! stream's smallest range that is large enough. `S` is the type of a stream, of which only the identity matters here.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -16,7 +20,7 @@ pub(super) enum RangeKind {
 /// A free range. The order of the fields is the order in which ranges are searched.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct FreeRange {
-    /// The address of the stream that last used it.
+    /// The [`identity`] of the stream that last used it.
     stream: usize,
     pub kind: RangeKind,
     pub bytes: usize,
@@ -32,13 +36,16 @@ impl FreeRange {
     }
 }
 
+/// A free range, with what is not part of its sort key.
 struct Entry<S> {
     range: FreeRange,
+    /// Keeps the stream alive, and so keeps its identity from being reused.
     stream: Arc<S>,
     /// The cache's clock when its latest part was freed.
     freed_at: u64,
 }
 
+/// Two indices, each of which lists every free range.
 pub(super) struct FreeList<S> {
     by_address: BTreeMap<usize, Entry<S>>,
     by_size: BTreeSet<FreeRange>,
@@ -50,6 +57,7 @@ impl<S> Default for FreeList<S> {
     }
 }
 
+/// A stream's address, as a key to sort by.
 fn identity<S>(stream: &Arc<S>) -> usize {
     Arc::as_ptr(stream).addr()
 }
@@ -81,7 +89,7 @@ impl<S> FreeList<S> {
         }
     }
 
-    /// Adds a part of a segment, joined with its neighbours of the same stream. Tells what that makes.
+    /// Adds a part of a segment, joined with the touching ranges of the same stream. Gives the kind of the result.
     pub fn insert(
         &mut self,
         segment: Range<usize>,
@@ -95,12 +103,14 @@ impl<S> FreeList<S> {
             let neighbours = [before, after].map(|found| found.map(|(_, entry)| entry.range));
             for neighbour in neighbours.into_iter().flatten() {
                 let end = neighbour.address + neighbour.bytes;
-                if neighbour.stream == identity(&stream) && (end == part.start || neighbour.address == part.end) {
+                let touches = end == part.start || neighbour.address == part.end;
+                if touches && neighbour.stream == identity(&stream) {
                     freed_at = freed_at.max(self.remove(neighbour).freed_at);
                     part = part.start.min(neighbour.address)..part.end.max(end);
                 }
             }
         }
+
         let kind = if part == segment { RangeKind::Segment } else { RangeKind::Gap };
         let range = FreeRange {
             stream: identity(&stream),
@@ -115,9 +125,15 @@ impl<S> FreeList<S> {
 
     /// Each stream that has a range, once.
     pub fn streams(&self) -> Vec<Arc<S>> {
-        let first_from = |stream| self.by_size.range(FreeRange::search_key(stream, RangeKind::Segment, 0)..).next();
-        let firsts = std::iter::successors(first_from(0), |range| first_from(range.stream + 1));
-        firsts.map(|range| self.by_address[&range.address].stream.clone()).collect()
+        let mut streams = Vec::new();
+        let mut next_identity = 0;
+        // Each search skips all the other ranges of the stream before.
+        while let Some(range) = self.by_size.range(FreeRange::search_key(next_identity, RangeKind::Segment, 0)..).next()
+        {
+            streams.push(self.by_address[&range.address].stream.clone());
+            next_identity = range.stream + 1;
+        }
+        streams
     }
 
     /// The stream of each range among these addresses.

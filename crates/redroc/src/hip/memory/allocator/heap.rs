@@ -7,16 +7,20 @@ use redroc_sys::hip::hipHostMallocPortable;
 use super::cache::Evicted;
 use crate::Result;
 use crate::hip::call::forget_last_error;
-use crate::hip::memory::block::allocated;
+use crate::hip::memory::block::non_null_address;
 use crate::hip::{HipContext, HipStream};
 
+/// A kind of memory. Each has a cache of its own.
 #[derive(Clone, Copy)]
 pub(in crate::hip::memory) enum Heap {
+    /// The GPU's memory.
     Device,
+    /// Host memory that is locked in place, and that every GPU can reach.
     Pinned,
 }
 
 impl Heap {
+    /// Gets memory from HIP, and gives its address.
     pub(super) fn allocate(self, context: &HipContext, bytes: usize) -> Result<usize> {
         context.bind_to_thread()?;
         let pointer = match self {
@@ -25,7 +29,7 @@ impl Heap {
             // SAFETY: as above.
             Self::Pinned => unsafe { get!(|pointer| hip::hipHostMalloc(pointer, bytes, hipHostMallocPortable)) },
         };
-        allocated(pointer.inspect_err(|_| forget_last_error())?)
+        non_null_address(pointer.inspect_err(|_| forget_last_error())?)
     }
 
     /// Frees an allocation that is no longer anyone's, and whose latest work is on these streams.
@@ -45,6 +49,7 @@ impl Heap {
         };
     }
 
+    /// Gives evicted segments back to HIP. This waits for their streams, so no stream or cache may be locked.
     pub(super) fn free_segments(self, segments: Vec<Evicted<HipStream>>) {
         for segment in segments {
             self.free(segment.address, segment.streams.iter().map(AsRef::as_ref));

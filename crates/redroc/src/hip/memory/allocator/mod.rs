@@ -1,8 +1,14 @@
 //! Keeps freed memory for reuse, since HIP takes long to allocate and waits for the GPU to free.
 //!
-//! Each context has a cache for its device memory and one for pinned memory. `cache` decides what goes
-//! where and how much may be kept, and this file makes the calls into HIP that follow from that.
-//! `other_streams` moves memory between streams, and `pressure` gives it back when the GPU runs short.
+//! Each context has a cache for its device memory and one for pinned memory. [`cache`] decides what goes
+//! where and how much may be kept, and this file makes the calls into HIP that follow from that. A request is served
+//! from the first of these that can:
+//!
+//! 1. cached memory that the same stream last used,
+//! 2. cached memory of [another stream](other_streams),
+//! 3. a new *segment*, which is one allocation from HIP.
+//!
+//! [`pressure`] gives cached memory back when the GPU runs short.
 //!
 //! Cached memory keeps its last stream. Its next owner inherits that, so reuse is ordered like any
 //! other use of a buffer, and needs no call into HIP while it stays on one stream.
@@ -21,13 +27,13 @@ use std::time::Instant;
 
 use cache::{Cache, GRANULE, Placement};
 pub(super) use heap::Heap;
-use parking_lot::{Mutex, MutexGuard};
 pub(crate) use pressure::prepare_library_retry;
 use settings::Settings;
 
 use super::block::{Block, Origin};
-use crate::hip::stream::{outside_callback, refuse_in_callback};
-use crate::hip::{HipContext, HipStream};
+use crate::hip::call::check_may_use_gpu;
+use crate::hip::lock::{Mutex, MutexGuard, Rank};
+use crate::hip::{HipContext, HipStream, release};
 use crate::{Error, ErrorKind, Result};
 
 /// What the allocator holds of one kind of memory, in bytes as HIP was asked for them.
@@ -48,85 +54,93 @@ pub struct AllocatorStats {
 
 /// A context's caches, one per heap.
 pub(in crate::hip) struct Allocators {
-    /// If not, a segment goes back to HIP as soon as its buffer is dropped.
+    /// Whether freed memory is kept. If not, a segment goes back to HIP as soon as its buffer is dropped.
     caching: bool,
+    /// Indexed by [`Heap`].
     caches: [Mutex<Cache<HipStream>>; 2],
     /// When a library call is next to look at the GPU's free memory.
     next_pressure_check: Mutex<Instant>,
 }
 
 impl Allocators {
-    /// For a GPU with this much memory.
+    /// Empty caches for a GPU with this much memory, under the limits that the environment sets.
     pub fn from_environment(device_bytes: usize) -> Result<Self> {
         let settings = Settings::from_environment()?;
         let device = Cache::new(device_bytes, settings.device_limit);
         let pinned = Cache::new(usize::MAX, settings.pinned_limit);
         Ok(Self {
             caching: settings.caching,
-            caches: [device, pinned].map(Mutex::new),
-            next_pressure_check: Mutex::new(Instant::now()),
+            caches: [device, pinned].map(|cache| Mutex::new(Rank::AllocatorCache, cache)),
+            next_pressure_check: Mutex::new(Rank::PressureCheck, Instant::now()),
         })
     }
 
-    /// No other lock is taken, and no call into HIP is made, while this one is held.
+    /// Locks a heap's cache. No call into HIP may be made under this lock, since every allocation and drop needs it.
     fn cache(&self, heap: Heap) -> MutexGuard<'_, Cache<HipStream>> {
         self.caches[heap as usize].lock()
     }
 }
 
-/// What a block owes to the allocator.
-pub(super) struct Loan {
+/// The memory that the allocator gave to one block, and where to return it.
+pub(super) struct Allocation {
     context: Arc<HipContext>,
     heap: Heap,
     placement: Placement,
 }
 
-impl Loan {
-    /// Returns the memory, whose latest work is on `last`.
-    pub fn give_back(self, last: Arc<HipStream>) {
+impl Allocation {
+    /// Returns the memory to its cache. The latest work on it is on `last_stream`.
+    pub fn give_back(self, last_stream: Arc<HipStream>) {
         let Self { context, heap, placement } = self;
         let mut cache = context.allocators.cache(heap);
-        cache.give_back(placement, last);
-        // Buffers can exceed a limit that was lowered under them.
-        let unwanted =
-            if context.allocators.caching { cache.held_bytes().saturating_sub(cache.limit) } else { usize::MAX };
-        if unwanted > 0 {
-            let evicted = cache.evict(unwanted);
+        cache.give_back(placement, last_stream);
+
+        let bytes_to_evict = if context.allocators.caching {
+            // Live buffers can exceed a limit that was lowered after they were allocated.
+            cache.held_bytes().saturating_sub(cache.limit)
+        } else {
+            usize::MAX
+        };
+        if bytes_to_evict > 0 {
+            let evicted = cache.evict(bytes_to_evict);
             drop(cache);
-            outside_callback(move || heap.free_segments(evicted));
+            release::now_or_later(move || heap.free_segments(evicted));
         }
     }
 }
 
 impl HipStream {
-    /// A block of at least `bytes`, which is at most `isize::MAX`, with anything in it.
+    /// Allocates a block of at least `bytes`, which must be at most `isize::MAX`. Its contents are unspecified.
     pub(super) fn allocate(self: &Arc<Self>, heap: Heap, bytes: usize) -> Result<Arc<Block>> {
-        refuse_in_callback()?;
+        check_may_use_gpu()?;
         if bytes == 0 {
             return Ok(Block::empty(self));
         }
         let context = self.context();
-        let block = |placement: Placement, last: Arc<Self>| {
-            let gpu = matches!(heap, Heap::Device).then(|| context.ordinal());
-            let loan = Loan { context: context.clone(), heap, placement };
-            Block::new(placement.address, gpu, Origin::Allocator(loan), last)
+        let new_block = |placement: Placement, last_stream: Arc<Self>| {
+            let gpu = match heap {
+                Heap::Device => Some(context.ordinal()),
+                Heap::Pinned => None,
+            };
+            let allocation = Allocation { context: context.clone(), heap, placement };
+            Block::new(placement.address, gpu, Origin::Allocator(allocation), last_stream)
         };
 
         let requested = if context.allocators.caching { bytes.next_multiple_of(GRANULE) } else { bytes };
-        let own = context.allocators.cache(heap).take(self, requested);
-        if let Some(placement) = own {
-            return Ok(block(placement, self.clone()));
+        let from_this_stream = context.allocators.cache(heap).take(self, requested);
+        if let Some(placement) = from_this_stream {
+            return Ok(new_block(placement, self.clone()));
         }
-        if let Some((placement, last)) = self.take_from_other_stream(heap, requested) {
-            return Ok(block(placement, last));
+        if let Some((placement, last_stream)) = self.take_from_other_stream(heap, requested) {
+            return Ok(new_block(placement, last_stream));
         }
         match self.take_from_hip(heap, requested) {
-            Ok(placement) => Ok(block(placement, self.clone())),
+            Ok(placement) => Ok(new_block(placement, self.clone())),
             Err(error) => Err(error.while_(context.describe_failed_request(heap, bytes))),
         }
     }
 
-    /// Serves a request from a new segment. If there is no room for one, the cache is emptied first.
+    /// Serves a request from a new segment. If there is no room, this empties the cache and tries once more.
     #[cold]
     fn take_from_hip(self: &Arc<Self>, heap: Heap, requested: usize) -> Result<Placement> {
         let context = self.context();
@@ -142,31 +156,37 @@ impl HipStream {
 }
 
 impl HipContext {
-    /// Allocates a segment, after evicting whatever it would put over the bound.
+    /// Allocates a segment for a request of `requested` bytes. It first evicts enough for the cache to stay within its
+    /// bound.
     fn new_segment(&self, heap: Heap, segment_bytes: usize, requested: usize) -> Result<Placement> {
         // Evicting and reserving under one lock keeps two threads from counting on the same room.
         let mut cache = self.allocators.cache(heap);
         let excess = cache.excess_with(segment_bytes, requested);
         let evicted = cache.evict(excess);
-        let refusal = (!cache.reserve(segment_bytes))
-            .then(|| format!("the allocator holds {} bytes, and its limit is {}", cache.held_bytes(), cache.limit));
+        let reserved = if cache.reserve(segment_bytes) {
+            Ok(())
+        } else {
+            let message = format!("the allocator holds {} bytes, and its limit is {}", cache.held_bytes(), cache.limit);
+            Err(Error::new(ErrorKind::OutOfMemory, message))
+        };
         drop(cache);
+
         heap.free_segments(evicted);
-        if let Some(message) = refusal {
-            return Err(Error::new(ErrorKind::OutOfMemory, message));
-        }
+        reserved?;
         if let Heap::Device = heap {
             self.leave_room_for(segment_bytes);
         }
 
-        let address = heap.allocate(self, segment_bytes);
-        let mut cache = self.allocators.cache(heap);
-        if address.is_err() {
-            cache.cancel_reservation(segment_bytes);
+        match heap.allocate(self, segment_bytes) {
+            Ok(address) => Ok(self.allocators.cache(heap).add_segment(address, segment_bytes, requested)),
+            Err(error) => {
+                self.allocators.cache(heap).cancel_reservation(segment_bytes);
+                Err(error)
+            }
         }
-        Ok(cache.add_segment(address?, segment_bytes, requested))
     }
 
+    /// The start of the error for an allocation that failed.
     fn describe_failed_request(&self, heap: Heap, bytes: usize) -> String {
         match (heap, self.memory_info()) {
             (Heap::Device, Ok(memory)) => format!(
@@ -217,7 +237,7 @@ impl HipContext {
     }
 
     fn set_limit(&self, heap: Heap, bytes: Option<usize>) -> Result<()> {
-        refuse_in_callback()?;
+        check_may_use_gpu()?;
         let mut cache = self.allocators.cache(heap);
         cache.limit = bytes.unwrap_or(usize::MAX);
         let excess = cache.excess_with(0, 0);
@@ -236,7 +256,7 @@ impl HipContext {
     ///
     /// Fails inside a stream's callback, and after a kernel has faulted.
     pub fn trim(&self) -> Result<()> {
-        refuse_in_callback()?;
+        check_may_use_gpu()?;
         for heap in [Heap::Device, Heap::Pinned] {
             let mut cache = self.allocators.cache(heap);
             let evicted = cache.evict(usize::MAX);
@@ -244,7 +264,9 @@ impl HipContext {
             let clock = cache.clock();
             drop(cache);
             heap.free_segments(evicted);
-            // The gaps that remain must not keep a stream alive, since its owner may be about to destroy it.
+
+            // Gaps between live blocks remain. They must not keep their streams alive, since an owner may be about to
+            // destroy one, so they move to the default stream.
             for stream in &gap_streams {
                 stream.wait_until_idle()?;
                 let default_stream = self.default_stream();

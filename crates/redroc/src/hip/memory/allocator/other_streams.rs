@@ -1,4 +1,8 @@
 //! Reuses cached memory that another stream last used, which needs calls into HIP to order the two.
+//!
+//! This is the allocator's second choice, after the stream's own cached memory and before a new allocation. Each other
+//! stream makes an [`Offer`] of its best fit. The smallest offer of an idle stream is taken, or that of a busy stream
+//! if it is worth the wait.
 
 use std::sync::Arc;
 
@@ -6,17 +10,19 @@ use super::Heap;
 use super::cache::Placement;
 use crate::hip::HipStream;
 
-/// Taking from a busy stream makes this one wait for it. So that is put off until the cache is full, or the busy
-/// stream has this many segments of the size, as when it consumes what this stream produces.
-const PLENTY: usize = 8;
-/// Cached memory keeps its stream alive. Once it remembers more streams than this, those that the program has
-/// dropped give their memory up.
+/// Taking from a busy stream makes the taker wait for it. So that is put off until the cache is full, or the busy
+/// stream has this many unused segments of the size, as when it consumes what the taker produces.
+const SEGMENTS_WORTH_A_WAIT: usize = 8;
+/// Cached memory keeps its stream alive. Once the cache remembers more streams than this, those that the program has
+/// dropped give their memory up. It is also the most offers that one request tries.
 const MOST_STREAMS: usize = 16;
 
 /// Another stream that has memory for a request.
 struct Offer {
     stream: Arc<HipStream>,
+    /// The size of the stream's best fit.
     bytes: usize,
+    /// Whether to take the memory even if the stream is busy.
     is_worth_waiting_for: bool,
 }
 
@@ -28,38 +34,49 @@ impl HipStream {
         heap: Heap,
         requested: usize,
     ) -> Option<(Placement, Arc<Self>)> {
-        let allocators = &self.context().allocators;
-        let streams: Vec<Arc<Self>> = allocators.cache(heap).streams();
+        let streams: Vec<Arc<Self>> = self.context().allocators.cache(heap).streams();
         if streams.len() > MOST_STREAMS {
-            streams.iter().for_each(|other| self.adopt_if_abandoned(heap, other));
+            for other in &streams {
+                self.adopt_if_abandoned(heap, other);
+            }
         }
+
         let offers = self.offers(heap, &streams, requested);
         if offers.is_empty() {
             return None;
         }
-        // A capturing stream can neither give nor take, and asking it whether it is idle fails.
+        // A capturing stream can neither give nor take memory. Asking such a stream whether it is idle fails.
         self.is_idle().ok()?;
-        offers.into_iter().take(MOST_STREAMS).find_map(|Offer { stream: other, is_worth_waiting_for, .. }| {
-            if !other.is_idle().ok()? && !is_worth_waiting_for {
-                return None;
-            }
-            let placement = allocators.cache(heap).take(&other, requested)?;
-            // Work may have come since the question, so this orders the two streams in any case.
-            let is_ordered = other.record_event().and_then(|event| self.order_after(&event)).is_ok();
-            Some((placement, if is_ordered { self.clone() } else { other }))
-        })
+        offers.into_iter().take(MOST_STREAMS).find_map(|offer| self.accept(heap, offer, requested))
     }
 
-    /// The best fit first.
+    /// Takes an offer's memory, unless its stream is capturing or too busy, or another thread was quicker.
+    fn accept(self: &Arc<Self>, heap: Heap, offer: Offer, requested: usize) -> Option<(Placement, Arc<Self>)> {
+        let other = offer.stream;
+        let is_idle = other.is_idle().ok()?;
+        if !is_idle && !offer.is_worth_waiting_for {
+            return None;
+        }
+        let placement = self.context().allocators.cache(heap).take(&other, requested)?;
+
+        // The other stream may have got work since it was asked, so the two are ordered in any case. If that fails,
+        // the block stays with the other stream, and its first use orders them.
+        let is_ordered = other.record_event().and_then(|event| self.order_after(&event)).is_ok();
+        let last_stream = if is_ordered { self.clone() } else { other };
+        Some((placement, last_stream))
+    }
+
+    /// What each of `streams` can offer for a request, the best fit first.
     fn offers(&self, heap: Heap, streams: &[Arc<Self>], requested: usize) -> Vec<Offer> {
         let cache = self.context().allocators.cache(heap);
         let cache_is_full = cache.excess_with(requested, requested) > 0;
-        let offer = |stream: &Arc<Self>| {
-            let bytes = cache.best_fit(stream, requested)?.bytes;
-            let is_worth_waiting_for = cache_is_full || cache.has_whole_fits(stream, requested, PLENTY);
-            Some(Offer { stream: stream.clone(), bytes, is_worth_waiting_for })
-        };
-        let mut offers: Vec<Offer> = streams.iter().filter_map(offer).collect();
+
+        let mut offers = Vec::new();
+        for stream in streams {
+            let Some(fit) = cache.best_fit(stream, requested) else { continue };
+            let is_worth_waiting_for = cache_is_full || cache.has_whole_fits(stream, requested, SEGMENTS_WORTH_A_WAIT);
+            offers.push(Offer { stream: stream.clone(), bytes: fit.bytes, is_worth_waiting_for });
+        }
         offers.sort_by_key(|offer| offer.bytes);
         offers
     }
@@ -68,6 +85,7 @@ impl HipStream {
     fn adopt_if_abandoned(self: &Arc<Self>, heap: Heap, other: &Arc<Self>) {
         let allocators = &self.context().allocators;
         let cache = allocators.cache(heap);
+        // Each free range holds one reference to its stream, and the caller holds one more.
         let is_abandoned = Arc::strong_count(other) == cache.range_count(other) + 1;
         let clock = cache.clock();
         drop(cache);

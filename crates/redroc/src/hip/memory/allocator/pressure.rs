@@ -10,9 +10,8 @@ use std::time::{Duration, Instant};
 use redroc_sys::hip::hipError_t;
 
 use super::Heap;
-use crate::hip::HipContext;
-use crate::hip::call::forget_last_error;
-use crate::hip::stream::{defer, refuse_in_callback};
+use crate::hip::call::{check_may_use_gpu, forget_last_error};
+use crate::hip::{HipContext, HipStream, release};
 use crate::{Error, ErrorKind, Result};
 
 /// With less than this free, the cache gives up all but [`WORKING_SET`].
@@ -34,10 +33,13 @@ impl HipContext {
             return;
         }
         let Ok(memory) = self.memory_info() else { return };
-        let missing = |wanted: usize| bytes.saturating_add(wanted).saturating_sub(memory.free);
+        // How many bytes must be freed for `spare` to be left after the allocation.
+        let shortfall = |spare: usize| bytes.saturating_add(spare).saturating_sub(memory.free);
+
         let mut cache = self.allocators.cache(Heap::Device);
         let beyond_working_set = cache.unused_bytes().saturating_sub(WORKING_SET);
-        let evicted = cache.evict(missing(HEADROOM).min(beyond_working_set).max(missing(SCARCE)));
+        let for_headroom = shortfall(HEADROOM).min(beyond_working_set);
+        let evicted = cache.evict(for_headroom.max(shortfall(SCARCE)));
         drop(cache);
         Heap::Device.free_segments(evicted);
     }
@@ -46,6 +48,7 @@ impl HipContext {
     /// other processes may have taken the room since the allocator last looked.
     #[allow(dead_code, reason = "only the maths libraries call it")]
     pub(in crate::hip) fn leave_room_periodically(&self) {
+        // If the lock is taken, another thread is making the check.
         let Some(mut next_check) = self.allocators.next_pressure_check.try_lock() else { return };
         let start = Instant::now();
         if start >= *next_check {
@@ -55,10 +58,10 @@ impl HipContext {
         }
     }
 
-    /// Makes a HIP call that allocates, with this GPU current. It must change nothing if it fails. If memory may be why it
-    /// failed, the cache is emptied and the call is made again. No stream's lock may be held.
+    /// Makes a HIP call that allocates, with this GPU current. If lack of memory may be why it fails, the cache is
+    /// emptied and the call is made again, so a failed call must change nothing. No stream's lock may be held.
     pub(crate) fn with_retry<R>(&self, call: impl Fn() -> Result<R>) -> Result<R> {
-        refuse_in_callback()?;
+        check_may_use_gpu()?;
         self.leave_room_for(0);
         let call = || self.bind_to_thread().and_then(|()| call());
         match call() {
@@ -72,18 +75,19 @@ impl HipContext {
         }
     }
 
-    /// Frees what it can of the cached device memory without taking any stream's lock. Tells if there was any.
+    /// Frees the cached device memory that needs no stream's lock to free, since the caller may hold one. Tells whether
+    /// there was any.
     fn evict_under_stream_lock(&self) -> bool {
-        // HIP waits for this GPU's own streams before it frees, so only those of other GPUs are a problem.
-        let is_own = |stream: &crate::hip::HipStream| stream.context().ordinal() == self.ordinal();
+        // HIP waits for this GPU's own streams before it frees. Memory that another GPU's stream last used stays.
+        let is_own = |stream: &HipStream| stream.context().ordinal() == self.ordinal();
         let evicted = self.allocators.cache(Heap::Device).evict_where(is_own);
         for segment in &evicted {
             Heap::Device.free(segment.address, []);
         }
         let freed_any = !evicted.is_empty();
         if freed_any {
-            // These may be the last references to their streams, and ending a stream takes locks.
-            defer(Box::new(move || drop(evicted)));
+            // These may be the last references to their streams, and dropping a stream takes locks.
+            release::later(Box::new(move || drop(evicted)));
         }
         freed_any
     }
@@ -100,11 +104,12 @@ pub(crate) fn prepare_library_retry(error: &Error) -> bool {
     // Some libraries have one status for every failure, but HIP remembers its own.
     // SAFETY: this call has no arguments.
     let last_error = unsafe { call!(hip::hipPeekAtLastError()) };
-    if error.kind() != ErrorKind::OutOfMemory && !last_error.is_err_and(|last| last.is(hipError_t::hipErrorOutOfMemory))
-    {
+    let hip_ran_out = last_error.is_err_and(|last| last.is(hipError_t::hipErrorOutOfMemory));
+    if error.kind() != ErrorKind::OutOfMemory && !hip_ran_out {
         return false;
     }
     forget_last_error();
+
     let lacked_workspace = context.memory_info().is_ok_and(|memory| memory.free >= SCARCE);
     context.evict_under_stream_lock() && lacked_workspace
 }

@@ -1,12 +1,15 @@
-//! What the environment asks of the allocator.
+//! Reads the allocator's environment variables. That happens once for each GPU, as it is opened.
 
 use bytesize::ByteSize;
 
 use crate::{Error, Result};
 
 pub(super) struct Settings {
+    /// Whether freed memory is kept for reuse, from `REDROC_ALLOCATOR`.
     pub caching: bool,
+    /// The most bytes of device memory to hold, from `REDROC_MEMORY_LIMIT`.
     pub device_limit: usize,
+    /// The most bytes of pinned memory to hold, from `REDROC_PINNED_MEMORY_LIMIT`.
     pub pinned_limit: usize,
 }
 
@@ -34,6 +37,7 @@ fn variable(name: &str) -> String {
     std::env::var_os(name).unwrap_or_default().to_string_lossy().trim().to_owned()
 }
 
+/// The size in a variable, or `usize::MAX` if it is not set.
 fn limit(name: &str) -> Result<usize> {
     let text = variable(name);
     if text.is_empty() {

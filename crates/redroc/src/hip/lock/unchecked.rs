@@ -1,0 +1,36 @@
+//! Stands in for `checked` in release builds, with types that have no size and functions that do nothing.
+
+use super::{Rank, SameRank};
+
+pub(super) struct Checker;
+
+pub(super) struct Hold;
+
+impl Checker {
+    pub const fn new(_: Rank) -> Self {
+        Self
+    }
+
+    #[inline]
+    pub fn check(&self, _: SameRank) {}
+
+    #[inline]
+    pub fn record(&self, _: SameRank) -> Hold {
+        Hold
+    }
+
+    #[inline]
+    pub fn check_and_record(&self, _: SameRank) -> Hold {
+        Hold
+    }
+}
+
+#[inline]
+pub(in crate::hip) fn with_empty_record(body: impl FnOnce()) {
+    body();
+}
+
+const _: () = {
+    assert!(size_of::<super::Mutex<u8>>() == size_of::<parking_lot::Mutex<u8>>());
+    assert!(size_of::<super::MutexGuard<u8>>() == size_of::<parking_lot::MutexGuard<u8>>());
+};

@@ -3,7 +3,7 @@
 //! A crate of Rust kernels has one static [`Code`], which holds its code objects, and each kernel has a static
 //! [`Kernel`]. At a kernel's first launch on a GPU, the crate's module is loaded there, and stays loaded.
 //!
-//! Such a kernel takes a single argument, its *argument block*: a [`Header`], followed by the user's arguments.
+//! Such a kernel takes a single argument, its *argument block*: a `Header`, followed by the user's arguments.
 //! `#[kernel]` generates the code that fills the block, so the compiler has checked the arguments' types.
 //!
 //! Only `redroc-device` uses this, at exactly this version. It is outside the compatibility promise.

@@ -1,4 +1,8 @@
-//! GPU architecture names.
+//! GPU architecture names, such as `gfx1100` or `gfx90a:sramecc+:xnack-`.
+//!
+//! A name is a processor, followed by feature settings that each end in `+` (on) or `-` (off). The same syntax
+//! describes a GPU and the target that code was compiled for, and [`Arch::runs_on`] matches the two. `redroc-build`
+//! parses `HIP_ARCH` with this type too.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -6,6 +10,7 @@ use std::str::FromStr;
 
 use crate::Error;
 
+/// The longest name that parses.
 const MAX_BYTES: usize = 256;
 
 /// A GPU architecture: a processor, and the settings of any features that matter to its code.
@@ -21,7 +26,7 @@ const MAX_BYTES: usize = 256;
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Arch {
     processor: String,
-    /// Each ends in `+` or `-`. Sorted, as compilers expect them.
+    /// Settings such as `xnack-`. They are sorted, as compilers expect them.
     features: Vec<String>,
 }
 
@@ -31,24 +36,35 @@ impl Arch {
         &self.processor
     }
 
-    /// Whether code built for this architecture runs on a GPU of the other.
+    /// Whether code built for this architecture runs on `gpu`.
+    ///
+    /// The processor must be the GPU's, or the generic target of its family, such as `gfx11-generic`. The GPU must also
+    /// have each feature setting that the code names; code that leaves a feature out runs with either setting.
     pub fn runs_on(&self, gpu: &Self) -> bool {
-        (self.processor == gpu.processor || self.covers(&gpu.processor))
-            && self.features.iter().all(|feature| gpu.features.contains(feature))
+        let processor_matches = self.processor == gpu.processor || self.is_generic_target_of(&gpu.processor);
+        processor_matches && self.features.iter().all(|feature| gpu.features.contains(feature))
     }
 
-    /// Whether this is the generic target of the processor's family.
-    fn covers(&self, processor: &str) -> bool {
+    /// Whether this is the generic target of the family that `processor` belongs to.
+    ///
+    /// A generic target is named `gfxMAJOR-generic` or `gfxMAJOR-MINOR-generic`, and usually covers every processor
+    /// with those version numbers. The families 9, 9-4 and 12 cover only some of them.
+    fn is_generic_target_of(&self, processor: &str) -> bool {
         let family = self.processor.strip_suffix("-generic").and_then(|family| family.strip_prefix("gfx"));
-        let (Some(family), Some(number)) = (family, processor.strip_prefix("gfx")) else { return false };
-        // The last two characters are the minor version and the stepping.
-        let (major, rest) = number.split_at(number.len().saturating_sub(2));
-        match (family, family.split_once('-')) {
-            ("9", _) => major == "9" && rest.starts_with('0') && !["08", "0a"].contains(&rest),
-            ("9-4", _) => ["942", "950"].contains(&number),
-            ("12", _) => major == "12" && rest.starts_with('0'),
-            (_, Some((family_major, minor))) => major == family_major && rest.starts_with(minor),
-            _ => major == family,
+        let Some(family) = family else { return false };
+        let Some(version) = processor.strip_prefix("gfx") else { return false };
+
+        // The minor version and the stepping have one character each.
+        let (major, minor_and_stepping) = version.split_at(version.len().saturating_sub(2));
+        let has_minor = |minor: &str| minor_and_stepping.starts_with(minor);
+        match family {
+            "9" => major == "9" && has_minor("0") && !["908", "90a"].contains(&version),
+            "9-4" => ["942", "950"].contains(&version),
+            "12" => major == "12" && has_minor("0"),
+            _ => match family.split_once('-') {
+                Some((family_major, family_minor)) => major == family_major && has_minor(family_minor),
+                None => major == family,
+            },
         }
     }
 }
@@ -60,25 +76,36 @@ impl FromStr for Arch {
         if text.len() > MAX_BYTES {
             return Err(Error::invalid(format!("{} bytes are too many for a GPU architecture's name", text.len())));
         }
+
         let lower = text.trim().to_ascii_lowercase();
-        // A whole target name has the triple in front.
-        let mut parts = lower.rsplit("--").next().unwrap_or_default().split(':');
+        // A whole target name has the triple in front, as in `amdgcn-amd-amdhsa--gfx90a`.
+        let without_triple = lower.rsplit("--").next().unwrap_or_default();
+        let mut parts = without_triple.split(':');
         let processor = parts.next().unwrap_or_default().to_owned();
         let mut features: Vec<String> = parts.map(String::from).collect();
         features.sort();
 
-        let is_name = |name: &str| {
-            name.starts_with(|c: char| c.is_ascii_lowercase())
-                && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_".contains(c))
-        };
-        let names: Option<BTreeSet<&str>> =
-            features.iter().map(|feature| feature.strip_suffix(['+', '-']).filter(|name| is_name(name))).collect();
-        if is_name(&processor) && names.is_some_and(|names| names.len() == features.len()) {
+        if is_identifier(&processor) && are_distinct_settings(&features) {
             Ok(Self { processor, features })
         } else {
             Err(Error::invalid(format!("`{text}` is not a GPU architecture such as gfx1100 or gfx90a:xnack-")))
         }
     }
+}
+
+/// Whether `name` is well formed as the name of a processor or of a feature.
+fn is_identifier(name: &str) -> bool {
+    let starts_with_letter = name.starts_with(|c: char| c.is_ascii_lowercase());
+    starts_with_letter && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
+}
+
+/// Whether each setting is a feature's name followed by `+` or `-`, and no feature is set twice.
+fn are_distinct_settings(settings: &[String]) -> bool {
+    let mut seen = BTreeSet::new();
+    settings.iter().all(|setting| {
+        let Some(feature) = setting.strip_suffix(['+', '-']) else { return false };
+        is_identifier(feature) && seen.insert(feature)
+    })
 }
 
 impl fmt::Display for Arch {
@@ -133,7 +160,7 @@ mod tests {
             redroc_tests::survives_damage(whole.as_bytes(), 3000, |bytes| {
                 let Ok(parsed) = String::from_utf8_lossy(bytes).parse::<Arch>() else { return false };
                 assert!(parsed == arch(&parsed.to_string()) && parsed.runs_on(&parsed));
-                // Any answer will do.
+                // Either answer is right; neither call may panic.
                 let _ = (arch(whole).runs_on(&parsed), parsed.runs_on(&arch("gfx1030")));
                 true
             });

@@ -1,15 +1,20 @@
-//! Has rustc turn `core` and the crate into one module of LLVM bitcode, not yet optimised.
+//! Compiles `core` and the user's crate for the GPU, into one module of unoptimised LLVM bitcode.
+//!
+//! Rust ships no standard library for AMD GPUs, so [`sysroot`] builds `core` from source, once for each toolchain.
+//! [`this_crate`] then starts a second cargo, the *inner* one, on the crate whose build script is running. Fat
+//! link-time optimisation merges the crate and its dependencies into the module that `rewrite` takes.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 use crate::toolchain::{Toolchain, rustc};
-use crate::{Result, cache, digest, run, watch};
+use crate::{Result, cache, digest, run, watch_file};
 
+/// rustc's and LLVM's name for the target.
 pub const TRIPLE: &str = "amdgcn-amd-amdhsa";
 
-/// For every crate, `core` included.
+/// rustc's flags for every crate, `core` included.
 pub const FLAGS: [&str; 8] = [
     "-Ctarget-cpu=generic",
     "-Zunstable-options",
@@ -24,99 +29,124 @@ pub const FLAGS: [&str; 8] = [
     "-Zmir-enable-passes=-JumpThreading",
 ];
 
-/// LLVM expands in line all that the real one would supply.
-const BUILTINS: &str = "#![feature(compiler_builtins)]\n#![compiler_builtins]\n#![no_std]\n";
+/// The source of an empty `compiler_builtins`. LLVM expands in line all that the real crate would supply.
+const EMPTY_BUILTINS: &str = "#![feature(compiler_builtins)]\n#![compiler_builtins]\n#![no_std]\n";
 
-/// Set for the cargo that compiles for the GPU, and so for the build scripts that it runs.
+/// A variable that is set for the inner cargo, and so for the build scripts that it runs.
 const INNER_BUILD: &str = "REDROC_INNER_BUILD";
 
-/// Builds the standard library for the GPU, unless the cache has it.
+/// The variables that the outer cargo sets for this script, by their prefixes. The inner cargo must not inherit them.
+const OUTER_VARIABLES: [&str; 6] =
+    ["CARGO_CFG_", "CARGO_FEATURE_", "CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_PROFILE_", "OUT_DIR"];
+
+/// Builds the standard library for the GPU unless the cache has it, and returns the folder for rustc's `--sysroot`.
 pub fn sysroot(toolchain: &Toolchain, cache: &Path) -> Result<PathBuf> {
     let sysroot = cache.join("sysroot");
-    let libraries = sysroot.join("lib/rustlib").join(TRIPLE).join("lib");
-    let done = sysroot.join("done");
+    let done_marker = sysroot.join("done");
     let _lock = cache::lock(&sysroot)?;
-    if !done.exists() {
+    if !done_marker.exists() {
         let builtins = sysroot.join("compiler_builtins.rs");
-        fs::write(&builtins, BUILTINS)?;
-        for (name, source) in [("core", toolchain.core_source()?), ("compiler_builtins", builtins)] {
-            let mut command = rustc();
-            command.env("RUSTC_BOOTSTRAP", "1").arg(source).args(FLAGS).args(["--target", TRIPLE]);
-            command.args(["--crate-name", name, "--crate-type=rlib", "--edition=2024", "--cap-lints=allow"]);
-            command.arg("-Zforce-unstable-if-unmarked").arg("--sysroot").arg(&sysroot).arg("--out-dir").arg(&libraries);
-            run(&format!("build `{name}` for the GPU"), &mut command)?;
-        }
-        fs::write(done, "")?;
+        fs::write(&builtins, EMPTY_BUILTINS)?;
+        build_sysroot_crate("core", &toolchain.core_source()?, &sysroot)?;
+        build_sysroot_crate("compiler_builtins", &builtins, &sysroot)?;
+        fs::write(done_marker, "")?;
     }
     Ok(sysroot)
 }
 
-/// cargo, without what the outer cargo has set for this script.
-fn cargo(subcommand: &str, manifest: &Path) -> Command {
-    let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
-    command.arg(subcommand).arg("--manifest-path").arg(manifest);
-    let outer = ["CARGO_CFG_", "CARGO_FEATURE_", "CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_PROFILE_", "OUT_DIR"];
-    for (name, _) in env::vars_os() {
-        if outer.iter().any(|start| name.to_string_lossy().starts_with(start)) {
-            command.env_remove(name);
-        }
-    }
-    // Empty, so that they also override cargo's settings. clippy and editors set them.
-    command.env("RUSTC_WRAPPER", "").env("RUSTC_WORKSPACE_WRAPPER", "").env("CARGO_TERM_COLOR", "never");
-    command
+fn build_sysroot_crate(name: &str, source: &Path, sysroot: &Path) -> Result<()> {
+    let libraries = sysroot.join("lib/rustlib").join(TRIPLE).join("lib");
+    let mut command = rustc();
+    command.env("RUSTC_BOOTSTRAP", "1").arg(source).args(FLAGS).args(["--target", TRIPLE]);
+    command.args(["--crate-name", name, "--crate-type=rlib", "--edition=2024", "--cap-lints=allow"]);
+    command.arg("-Zforce-unstable-if-unmarked").arg("--sysroot").arg(sysroot).arg("--out-dir").arg(libraries);
+    run(&format!("build `{name}` for the GPU"), &mut command)?;
+    Ok(())
 }
 
-/// Compiles the crate that is being built, with its features and dependencies, and gives the bitcode.
+/// Compiles the crate that is being built, with its features and dependencies, and returns the bitcode.
 pub fn this_crate(sysroot: &Path, cache: &Path, out: &Path) -> Result<Vec<u8>> {
     let manifest = PathBuf::from(env::var_os("CARGO_MANIFEST_PATH").ok_or("CARGO_MANIFEST_PATH is not set")?);
-    let mut locate = cargo("locate-project", &manifest);
-    let root = PathBuf::from(run("find the workspace", locate.args(["--workspace", "--message-format=plain"]))?);
-    // A build-dependency of another kernel crate must not wait for the folder that that crate's script holds.
+    let root_manifest = workspace_manifest(&manifest)?;
+    // If this crate is a build-dependency of another kernel crate, then that crate's script holds the lock on the
+    // workspace's folder while it waits for this one. A private folder avoids the deadlock.
     let cache = if env::var_os(INNER_BUILD).is_some() { &out.join("private") } else { cache };
-    let (folder, _lock) = cache::for_workspace(cache, &root)?;
+    let (target_folder, _lock) = cache::workspace_folder(cache, &root_manifest)?;
 
-    // cargo gets a copy of the lock file, since the sources may be read-only.
-    let lock_file = root.with_file_name("Cargo.lock");
-    let copy = out.join("Cargo.lock");
-    if let Ok(text) = fs::read(&lock_file) {
-        fs::write(&copy, text)?;
-        watch(&lock_file);
-    }
-    [&manifest, &root].into_iter().for_each(|file| watch(file));
+    let lock_file = copy_lock_file(&root_manifest, out)?;
+    watch_file(&manifest);
+    watch_file(&root_manifest);
+
+    // The workspace's other kernel crates share this folder, and their sources are not to be watched.
+    let artifacts = target_folder.join(TRIPLE).join("release");
+    dep_info_files(&artifacts).try_for_each(fs::remove_file)?;
 
     let features = env::var("CARGO_CFG_FEATURE").unwrap_or_default();
-    let bitcode = folder.join(format!("{}.bc", digest((&manifest, &features))));
-    let products = folder.join(TRIPLE).join("release");
-    source_lists(&products).try_for_each(fs::remove_file)?;
-
+    let bitcode = target_folder.join(format!("{}.bc", digest((&manifest, &features))));
     let mut command = cargo("rustc", &manifest);
     command.args(["--quiet", "--lib", "--crate-type=cdylib", "--release", "--target", TRIPLE, "-Zlockfile-path"]);
     command.args(["--no-default-features", "--features", &features]);
+    // Only the bitcode is wanted, so the program `true` stands in for the linker.
     command.args(["--", "-Clinker=true", "--cap-lints=allow"]).arg(format!("--emit=llvm-bc={}", bitcode.display()));
     command.env("CARGO_ENCODED_RUSTFLAGS", format!("{}\x1f--sysroot={}", FLAGS.join("\x1f"), sysroot.display()));
-    command.env("CARGO_RESOLVER_LOCKFILE_PATH", copy).env("RUSTC_BOOTSTRAP", "1").env("CARGO_INCREMENTAL", "0");
-    command.env("CARGO_TARGET_DIR", &folder).env("CARGO_BUILD_BUILD_DIR", &folder).env(INNER_BUILD, "1");
+    command.env("CARGO_RESOLVER_LOCKFILE_PATH", lock_file).env("RUSTC_BOOTSTRAP", "1").env("CARGO_INCREMENTAL", "0");
+    command.env("CARGO_TARGET_DIR", &target_folder).env("CARGO_BUILD_BUILD_DIR", &target_folder).env(INNER_BUILD, "1");
     command.env("CARGO_PROFILE_RELEASE_LTO", "fat").env("CARGO_PROFILE_RELEASE_DEBUG", "false");
     run("compile the kernels for the GPU", &mut command)?;
 
-    for list in source_lists(&products) {
-        // What the inner build generated changes only with the rest.
-        sources(&fs::read_to_string(list)?)
-            .iter()
-            .filter(|file| !file.starts_with(&folder))
-            .for_each(|file| watch(file));
+    for dep_info in dep_info_files(&artifacts) {
+        for source in prerequisites(&fs::read_to_string(dep_info)?) {
+            // A file that the inner build generated changes only when another source does.
+            if !source.starts_with(&target_folder) {
+                watch_file(&source);
+            }
+        }
     }
     Ok(fs::read(bitcode)?)
 }
 
-/// cargo's lists of the files that went into its products.
-fn source_lists(products: &Path) -> impl Iterator<Item = PathBuf> {
-    let files = fs::read_dir(products).into_iter().flatten().flatten().map(|entry| entry.path());
+/// A command for the inner cargo.
+fn cargo(subcommand: &str, manifest: &Path) -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    command.arg(subcommand).arg("--manifest-path").arg(manifest);
+    for (name, _) in env::vars_os() {
+        if OUTER_VARIABLES.iter().any(|prefix| name.to_string_lossy().starts_with(prefix)) {
+            command.env_remove(name);
+        }
+    }
+    // clippy and editors set the wrappers. Unlike removal, an empty value also overrides cargo's configuration.
+    command.env("RUSTC_WRAPPER", "").env("RUSTC_WORKSPACE_WRAPPER", "").env("CARGO_TERM_COLOR", "never");
+    command
+}
+
+/// The root manifest of the workspace that `manifest` belongs to.
+fn workspace_manifest(manifest: &Path) -> Result<PathBuf> {
+    let mut command = cargo("locate-project", manifest);
+    command.args(["--workspace", "--message-format=plain"]);
+    Ok(run("find the workspace", &mut command)?.into())
+}
+
+/// Copies the workspace's `Cargo.lock` into `out`, if there is one, and returns the path for the inner cargo to use.
+/// That cargo may write to the file, and the sources may be read-only.
+fn copy_lock_file(root_manifest: &Path, out: &Path) -> Result<PathBuf> {
+    let original = root_manifest.with_file_name("Cargo.lock");
+    let copy = out.join("Cargo.lock");
+    if let Ok(text) = fs::read(&original) {
+        fs::write(&copy, text)?;
+        watch_file(&original);
+    }
+    Ok(copy)
+}
+
+/// cargo's `.d` files in a folder. Each is a makefile rule that lists the sources of one artifact.
+fn dep_info_files(artifacts: &Path) -> impl Iterator<Item = PathBuf> {
+    let files = fs::read_dir(artifacts).into_iter().flatten().flatten().map(|entry| entry.path());
     files.filter(|file| file.extension().is_some_and(|extension| extension == "d"))
 }
 
-/// The prerequisites of a makefile rule.
-fn sources(rule: &str) -> Vec<PathBuf> {
+/// The prerequisites of a makefile rule, `target: first second`. A blank within a path has a backslash before it.
+fn prerequisites(rule: &str) -> Vec<PathBuf> {
+    // No path has a NUL, so one can stand for an escaped blank while the rule is split.
     let rule = rule.replace("\\ ", "\0");
     rule.split_whitespace().skip(1).map(|file| file.replace('\0', " ").into()).collect()
 }
@@ -126,7 +156,7 @@ mod tests {
     #[test]
     fn sources_may_have_blanks_in_their_paths() {
         assert_eq!(
-            super::sources("/a\\ b/k.elf: /c\\ d/lib.rs /e.rs\n"),
+            super::prerequisites("/a\\ b/k.elf: /c\\ d/lib.rs /e.rs\n"),
             ["/c d/lib.rs", "/e.rs"].map(std::path::Path::new)
         );
     }

@@ -1,36 +1,46 @@
-//! Writes the file that each `#[kernel]` includes: a macro that gives it the crate's code.
+//! Generates the Rust file that embeds the compiled kernels in the host's crate.
+//!
+//! The expansion of each `#[kernel]` includes that file, and calls the macro `code!("SYMBOL")` that it defines, to get
+//! a reference to the crate's code objects. `code!` in turn expands to one form of `redroc_device::__code!`:
+//!
+//! | Form | Used for |
+//! | --- | --- |
+//! | `define` | The first kernel, which defines a static that holds all the code |
+//! | `refer` | Every other kernel, which links to that static, so that a binary has one copy |
+//! | `fail` | Every kernel, if the build for the GPU failed |
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use crate::link::Target;
+use crate::link::CodeObjectFile;
 use crate::rewrite::Kernel;
 use crate::{Result, digest};
 
-/// The first kernel defines the code and the others refer to it, so that a binary has one copy.
+/// The source of `code!` after a successful build.
 ///
-/// The definition lists every kernel. It goes in a file of its own beside the bitcode, or each kernel would parse
-/// that list, and a crate's build would take time by the square of its kernels.
-pub fn code(kernels: &[Kernel], objects: &[(Target, PathBuf)], bitcode: &Path, llvm: u32) -> Result<String> {
-    let Some(first) = kernels.first() else {
+/// The static's definition lists every kernel, so it is written to a file of its own beside the bitcode. Otherwise each
+/// kernel would parse that list, and a crate's build time would grow with the square of its number of kernels.
+pub fn code(kernels: &[Kernel], objects: &[CodeObjectFile], bitcode: &Path, llvm_major: u32) -> Result<String> {
+    let Some(Kernel { symbol: first_kernel, .. }) = kernels.first() else {
         return Ok(failure("the build for the GPU found no kernel in this crate"));
     };
-    let first = &first.symbol;
-    let symbol = format!("redroc_kernels_{}", digest(bitcode));
+
+    let static_name = format!("redroc_kernels_{}", digest(bitcode));
     let objects: String =
-        objects.iter().map(|(target, file)| format!("({:?}, include_bytes!({file:?})), ", target.0)).collect();
+        objects.iter().map(|object| format!("(\"{}\", include_bytes!({:?})), ", object.target, object.path)).collect();
     let layouts: String = kernels.iter().map(|kernel| format!("({:?}, {}), ", kernel.symbol, kernel.layout)).collect();
-    let arguments = format!("{symbol:?}, &[{objects}], include_bytes!({bitcode:?}), {llvm}, &[{layouts}]");
+    let arguments = format!("{static_name:?}, &[{objects}], include_bytes!({bitcode:?}), {llvm_major}, &[{layouts}]");
+
     let definition = bitcode.with_file_name("definition.rs");
     std::fs::write(&definition, format!("::redroc_device::__code!(define {arguments})\n"))?;
     Ok(format!(
         "macro_rules! code {{
-            ({first:?}) => {{ include!({definition:?}) }};
-            ($other:tt) => {{ ::redroc_device::__code!(refer {symbol:?}) }};
+            ({first_kernel:?}) => {{ include!({definition:?}) }};
+            ($other:tt) => {{ ::redroc_device::__code!(refer {static_name:?}) }};
         }}\n"
     ))
 }
 
-/// Code that passes `cargo check`, and fails `cargo build` with this message.
+/// The source of `code!` after a failed build. It passes `cargo check`, and fails `cargo build` with `message`.
 pub fn failure(message: &str) -> String {
     format!("macro_rules! code {{ ($any:tt) => {{ ::redroc_device::__code!(fail {message:?}) }}; }}\n")
 }

@@ -15,7 +15,7 @@
 //! ```
 //!
 //! It needs the toolchain's `rust-src` component, and no ROCm. It writes only to `OUT_DIR` and to
-//! redroc's cache, and depends on no other redroc crate.
+//! redroc's cache. From `redroc` it takes only the cache's location and the parser of architecture names.
 //!
 //! | Variable | Meaning |
 //! | --- | --- |
@@ -23,12 +23,20 @@
 //! | `REDROC_RUST_SRC` | The `library` folder of Rust's sources, if the toolchain has none |
 //! | `REDROC_CACHE_DIR` | The cache, in place of `redroc` in the user's cache folder |
 
+// `build` below runs the modules as a pipeline:
+//
+// 1. `target` chooses the GPUs, `toolchain` finds rustc's parts, and `cache` finds the folders that builds share.
+// 2. `compile` has cargo compile the crate again, for the GPU, into one module of unoptimised LLVM bitcode.
+// 3. `rewrite` edits that module into valid GPU code, through the bindings in `llvm`.
+// 4. `link` turns the module into a code object for each GPU.
+// 5. `embed` generates the Rust file through which `#[kernel]` includes the code objects.
 mod cache;
 mod compile;
 mod embed;
 mod link;
 mod llvm;
 mod rewrite;
+mod target;
 mod toolchain;
 
 use std::env;
@@ -36,7 +44,6 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use link::Target;
 use toolchain::Toolchain;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error + Send + Sync>>;
@@ -60,8 +67,12 @@ pub fn kernels() {
 }
 
 /// Like [`kernels`], with other GPUs to build for when `HIP_ARCH` is not set.
+///
+/// # Panics
+///
+/// Outside a build script, or if `OUT_DIR` cannot be written.
 pub fn kernels_for(targets: &[&str]) {
-    // The build for the GPU runs this same script.
+    // The build for the GPU runs this same script, which must not start yet another build.
     if env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "amdgpu") {
         println!("cargo::rerun-if-env-changed=CARGO_CFG_TARGET_ARCH");
         return;
@@ -69,61 +80,75 @@ pub fn kernels_for(targets: &[&str]) {
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("redroc_build must be called from a build script"));
     let out = out.join("redroc");
     std::fs::create_dir_all(&out).expect("OUT_DIR must be writable");
-    let source = match setting("DOCS_RS") {
+
+    let source = match watched_variable("DOCS_RS") {
         Some(_) => embed::failure("kernels are not built while DOCS_RS is set"),
         None => build(targets, &out).unwrap_or_else(|error| {
             let message = error.to_string();
             println!("cargo::warning={}", message.lines().next().unwrap_or_default());
-            // A missing file has cargo try again next time.
-            watch(&out.join("missing"));
+            // cargo runs a script again while a watched file is missing, so the next build retries.
+            watch_file(&out.join("missing"));
             embed::failure(&message)
         }),
     };
+
     let file = out.join("kernels.rs");
     std::fs::write(&file, source).expect("OUT_DIR must be writable");
     println!("cargo::rustc-env=REDROC_KERNELS={}", file.display());
 }
 
-fn build(targets: &[&str], out: &Path) -> Result<String> {
-    let targets = Target::list(&setting("HIP_ARCH").unwrap_or_default().to_string_lossy(), targets)?;
+/// Runs the whole pipeline, and returns the source of the file that `#[kernel]` includes.
+fn build(default_targets: &[&str], out: &Path) -> Result<String> {
+    let hip_arch = watched_variable("HIP_ARCH").unwrap_or_default();
+    let targets = target::list(&hip_arch.to_string_lossy(), default_targets)?;
     let toolchain = Toolchain::find()?;
-    let cache = cache::folder(&toolchain, out)?;
+    let cache = cache::toolchain_folder(&toolchain, out)?;
+
     let sysroot = compile::sysroot(&toolchain, &cache)?;
     let unoptimised = compile::this_crate(&sysroot, &cache, out)?;
+
     let bitcode = out.join("kernels.bc");
     let llvm = llvm::Llvm::load(&toolchain)?;
     let kernels = rewrite::run(&llvm, &unoptimised, &env::var("CARGO_PKG_NAME")?, &bitcode)?;
+
     let objects = link::all(&toolchain, &llvm, &bitcode, &targets)?;
     embed::code(&kernels, &objects, &bitcode, toolchain.llvm_major)
 }
 
-/// A variable that is set and not empty. The script runs again when it changes.
-fn setting(name: &str) -> Option<OsString> {
-    println!("cargo::rerun-if-env-changed={name}");
+/// An environment variable's value, unless it is unset or empty. cargo runs the script again when the value changes.
+fn watched_variable(name: &str) -> Option<OsString> {
+    watch_variable(name);
     env::var_os(name).filter(|value| !value.is_empty())
 }
 
-/// Has the script run again when a file changes.
-fn watch(file: &Path) {
+/// Tells cargo to run the script again when an environment variable changes.
+fn watch_variable(name: &str) {
+    println!("cargo::rerun-if-env-changed={name}");
+}
+
+/// Tells cargo to run the script again when a file changes.
+fn watch_file(file: &Path) {
     println!("cargo::rerun-if-changed={}", file.display());
 }
 
-/// Runs a command and gives its output. On failure, the error's first line has its first complaint.
-fn run(doing: &str, command: &mut Command) -> Result<String> {
+/// Runs a command, and returns its standard output.
+///
+/// An error reads "cannot `action`: …". Only its first line becomes cargo's warning, so that line quotes the command's
+/// first error, and the whole log follows.
+fn run(action: &str, command: &mut Command) -> Result<String> {
     let program = command.get_program().display().to_string();
-    let output = command.output().map_err(|error| format!("cannot {doing}: {program}: {error}"))?;
+    let output = command.output().map_err(|error| format!("cannot {action}: {program}: {error}"))?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned());
     }
+
     let log = String::from_utf8_lossy(&output.stderr);
-    let first = log
-        .lines()
-        .find(|line| ["error:", "error[", "ERROR:"].iter().any(|word| line.contains(word)))
-        .map_or(output.status.to_string(), String::from);
-    Err(format!("cannot {doing}: {first}\n\n{log}").into())
+    let is_error = |line: &&str| ["error:", "error[", "ERROR:"].iter().any(|marker| line.contains(marker));
+    let summary = log.lines().find(is_error).map_or(output.status.to_string(), String::from);
+    Err(format!("cannot {action}: {summary}\n\n{log}").into())
 }
 
-/// A short name for a value, the same in every build by one toolchain.
+/// A value's hash in hexadecimal, for use in names. It is the same in every build by one toolchain.
 fn digest(value: impl std::hash::Hash) -> String {
     use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
     format!("{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(value))

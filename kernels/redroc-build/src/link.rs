@@ -1,119 +1,53 @@
-//! Turns the bitcode into a code object for each GPU.
+//! Turns the rewritten bitcode into a code object for each target GPU.
+//!
+//! rust-lld does the work. Its link-time optimisation runs LLVM's optimiser and code generator for one processor, and
+//! writes an `.hsaco` file beside the bitcode. With the LLVM release whose structurizer miscompiles, each target takes
+//! two runs of the linker, and [`structurizer`] edits the module between them.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::{fs, thread};
+use std::{env, fs, thread};
 
+use redroc::Arch;
+
+use crate::compile::TRIPLE;
 use crate::llvm::Llvm;
 use crate::rewrite::structurizer;
-use crate::toolchain::Toolchain;
-use crate::{Result, run};
+use crate::toolchain::{Toolchain, rustc};
+use crate::{Result, run, target};
 
 /// Turns off LLVM 22's straight-line strength reduction. Given `p[sext(a)]` and `p[sext(b)]`, that pass computes the
 /// second address from the first by adding `sext(b - a)`, which is wrong whenever `b - a` wraps. It runs after the
 /// bounds checks are settled, so a safe kernel could read outside its buffer.
 const SKIP_SLSR: &str = "-plugin-opt=-opt-disable=slsr";
 
-/// A GPU's name, such as `gfx1100` or `gfx90a:xnack-`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Target(pub String);
-
-impl Target {
-    /// The targets in the text of `HIP_ARCH`, or if it names none, the defaults.
-    pub fn list(chosen: &str, defaults: &[&str]) -> Result<Vec<Self>> {
-        let chosen: Vec<&str> = chosen.split([',', ';', ' ']).filter(|name| !name.trim().is_empty()).collect();
-        let names = if chosen.is_empty() { defaults } else { &chosen };
-        let mut targets = names.iter().map(|name| Self::parse(name)).collect::<Result<Vec<_>>>()?;
-        targets.sort();
-        targets.dedup();
-        Ok(targets)
-    }
-
-    fn parse(name: &str) -> Result<Self> {
-        let target = Self(name.trim().to_ascii_lowercase());
-        let processor = target.processor();
-        let is_name = processor.starts_with("gfx") && processor.chars().all(|c| c.is_ascii_alphanumeric() || c == '-');
-        match is_name
-            && target.features().all(|feature| ["xnack+", "xnack-", "sramecc+", "sramecc-"].contains(&feature))
-        {
-            true => Ok(target),
-            false => Err(format!("`{name}` is not a GPU architecture such as gfx1100 or gfx90a:xnack-").into()),
-        }
-    }
-
-    fn processor(&self) -> &str {
-        self.0.split(':').next().unwrap_or_default()
-    }
-
-    fn features(&self) -> impl Iterator<Item = &str> {
-        self.0.split(':').skip(1)
-    }
-
-    /// The linker, set to make code for this GPU.
-    fn linker(&self, toolchain: &Toolchain) -> Command {
-        // HIP 5.7 reads version 5 at most. Generic targets came with version 6.
-        let version = if self.processor().ends_with("-generic") { 6 } else { 5 };
-        let mut command = toolchain.linker();
-        command.args(["-shared", "--no-undefined", "--lto-CGO3", "--threads=1"]);
-        // A distribution may build rustc with an older LLVM, which has neither the fault nor the option.
-        if toolchain.llvm_major >= 22 {
-            command.arg(SKIP_SLSR);
-        }
-        command.arg(format!("-plugin-opt=mcpu={}", self.processor()));
-        command.arg(format!("-plugin-opt=-amdhsa-code-object-version={version}"));
-        for (name, sign) in self.features().map(|feature| feature.split_at(feature.len() - 1)) {
-            command.arg(format!("-plugin-opt=-mattr={sign}{name}"));
-        }
-        command
-    }
-
-    fn link(&self, toolchain: &Toolchain, llvm: &Llvm, bitcode: &Path) -> Result<PathBuf> {
-        let file = |extension: &str| bitcode.with_file_name(format!("{}.{extension}", self.0.replace(':', "_")));
-        let link = |options: &[&str], input: &Path, output: &Path| {
-            let doing = format!("link the kernels for {}", self.0);
-            run(&doing, self.linker(toolchain).args(options).arg(input).arg("-o").arg(output))
-        };
-        let object = file("hsaco");
-        if toolchain.llvm_major != structurizer::FAULTY_LLVM {
-            return link(&["--lto-O3"], bitcode, &object).map(|_| object);
-        }
-
-        let stop = format!("-plugin-opt=-stop-after={}", structurizer::LAST_PASS);
-        link(&["--lto-O3", "--lto-emit-asm", &stop], bitcode, &file("stopped"))?;
-        // The linker adds to the name of assembly that it writes.
-        let stopped = file("stopped.lto.s");
-        let defended = file("bc");
-        structurizer::defend(llvm, &fs::read_to_string(&stopped)?, &defended)?;
-
-        let resume = format!("-plugin-opt=-start-after={}", structurizer::LAST_PASS);
-        // Even `--lto-O0` would run passes, and one of them refuses a module that has been through it.
-        link(&["--lto-newpm-passes=verify", &resume], &defended, &object)?;
-        [stopped, defended].iter().try_for_each(fs::remove_file)?;
-        Ok(object)
-    }
+/// The file of machine code for one target.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub struct CodeObjectFile {
+    pub target: Arch,
+    pub path: PathBuf,
 }
 
-/// Links for all targets, as many at once as cargo allows.
-pub fn all(toolchain: &Toolchain, llvm: &Llvm, bitcode: &Path, targets: &[Target]) -> Result<Vec<(Target, PathBuf)>> {
-    let known = run(
-        "list rustc's GPUs",
-        crate::toolchain::rustc().args(["--print=target-cpus", "--target", crate::compile::TRIPLE]),
-    )?;
-    // LLVM would only warn, and make code for no GPU at all.
-    if let Some(target) = targets.iter().find(|target| !known.split_whitespace().any(|name| name == target.processor()))
-    {
-        return Err(format!("rustc {} does not know the GPU {}; correct HIP_ARCH", toolchain.release, target.0).into());
-    }
-    let jobs = std::env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok()).unwrap_or(1usize);
-    let next = AtomicUsize::new(0);
-    let work = || -> Result<Vec<_>> {
-        let taken = std::iter::from_fn(|| targets.get(next.fetch_add(1, Relaxed)));
-        taken.map(|target| Ok((target.clone(), target.link(toolchain, llvm, bitcode)?))).collect()
+/// Links `bitcode` for every target, on as many threads as cargo allows. The result is sorted by target.
+pub fn all(toolchain: &Toolchain, llvm: &Llvm, bitcode: &Path, targets: &[Arch]) -> Result<Vec<CodeObjectFile>> {
+    check_processors(toolchain, targets)?;
+
+    let next_target = AtomicUsize::new(0);
+    let link_until_none_is_left = || -> Result<Vec<CodeObjectFile>> {
+        let mut linked = Vec::new();
+        while let Some(target) = targets.get(next_target.fetch_add(1, Relaxed)) {
+            let path = Job { toolchain, llvm, bitcode, target }.link()?;
+            linked.push(CodeObjectFile { target: target.clone(), path });
+        }
+        Ok(linked)
     };
+
+    let allowed_jobs: usize = env::var("NUM_JOBS").ok().and_then(|jobs| jobs.parse().ok()).unwrap_or(1);
+    let threads = allowed_jobs.max(1).min(targets.len());
     let mut objects = Vec::new();
     thread::scope(|scope| -> Result<()> {
-        let workers: Vec<_> = (0..jobs.max(1).min(targets.len())).map(|_| scope.spawn(work)).collect();
+        let workers: Vec<_> = (0..threads).map(|_| scope.spawn(link_until_none_is_left)).collect();
         for worker in workers {
             objects.extend(worker.join().map_err(|_| "a linking thread panicked")??);
         }
@@ -123,17 +57,88 @@ pub fn all(toolchain: &Toolchain, llvm: &Llvm, bitcode: &Path, targets: &[Target
     Ok(objects)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::Target;
-
-    #[test]
-    fn hip_arch_replaces_the_defaults() {
-        let names = |chosen| Vec::from_iter(Target::list(chosen, &["gfx1030"]).unwrap().into_iter().map(|name| name.0));
-        assert_eq!(names(" "), ["gfx1030"]);
-        assert_eq!(names("GFX90a:xnack-; gfx11-generic,gfx11-generic"), ["gfx11-generic", "gfx90a:xnack-"]);
-        for bad in ["1100", "gfx90a:", "gfx90a:xnack", "gfx/../x"] {
-            assert!(Target::list(bad, &[]).unwrap_err().to_string().contains(bad));
+/// Refuses a processor that rustc's LLVM does not know. LLVM would only warn, and make code for no GPU at all.
+fn check_processors(toolchain: &Toolchain, targets: &[Arch]) -> Result<()> {
+    let known = run("list rustc's GPUs", rustc().args(["--print=target-cpus", "--target", TRIPLE]))?;
+    for target in targets {
+        if !known.split_whitespace().any(|name| name == target.processor()) {
+            return Err(format!("rustc {} does not know the GPU {target}; correct HIP_ARCH", toolchain.release).into());
         }
+    }
+    Ok(())
+}
+
+/// The linking of the bitcode for one target.
+struct Job<'a> {
+    toolchain: &'a Toolchain,
+    llvm: &'a Llvm,
+    bitcode: &'a Path,
+    target: &'a Arch,
+}
+
+impl Job<'_> {
+    /// Writes the code object, and returns its path.
+    fn link(&self) -> Result<PathBuf> {
+        let object = self.file("hsaco");
+        if self.toolchain.llvm_major == structurizer::FAULTY_LLVM {
+            self.link_with_structurizer_defence(&object)?;
+        } else {
+            self.run_linker(&["--lto-O3"], self.bitcode, &object)?;
+        }
+        Ok(object)
+    }
+
+    /// Stops code generation just before the structurizer, edits the module, and resumes.
+    fn link_with_structurizer_defence(&self, object: &Path) -> Result<()> {
+        let stop = format!("-plugin-opt=-stop-after={}", structurizer::LAST_PASS);
+        self.run_linker(&["--lto-O3", "--lto-emit-asm", &stop], self.bitcode, &self.file("stopped"))?;
+
+        // The linker appends `.lto.s` to the name of any assembly that it writes.
+        let stopped = self.file("stopped.lto.s");
+        let defended = self.file("bc");
+        structurizer::defend(self.llvm, &fs::read_to_string(&stopped)?, &defended)?;
+
+        // Even `--lto-O0` would run passes, and one of them refuses a module that it has already processed.
+        let resume = format!("-plugin-opt=-start-after={}", structurizer::LAST_PASS);
+        self.run_linker(&["--lto-newpm-passes=verify", &resume], &defended, object)?;
+
+        fs::remove_file(stopped)?;
+        fs::remove_file(defended)?;
+        Ok(())
+    }
+
+    /// A path beside the bitcode that is named after the target.
+    fn file(&self, extension: &str) -> PathBuf {
+        let stem = self.target.to_string().replace(':', "_");
+        self.bitcode.with_file_name(format!("{stem}.{extension}"))
+    }
+
+    fn run_linker(&self, options: &[&str], input: &Path, output: &Path) -> Result<()> {
+        let action = format!("link the kernels for {}", self.target);
+        run(&action, self.linker().args(options).arg(input).arg("-o").arg(output))?;
+        Ok(())
+    }
+
+    /// The linker's command, with the options that select the target.
+    fn linker(&self) -> Command {
+        let mut command = self.toolchain.linker();
+        command.args(["-shared", "--no-undefined", "--lto-CGO3", "--threads=1"]);
+        // A distribution may build rustc with an older LLVM, which has neither the fault nor the option.
+        if self.toolchain.llvm_major >= 22 {
+            command.arg(SKIP_SLSR);
+        }
+
+        let processor = self.target.processor();
+        // HIP 5.7 reads version 5 at most. Generic targets came with version 6.
+        let code_object_version = if processor.ends_with("-generic") { 6 } else { 5 };
+        command.arg(format!("-plugin-opt=mcpu={processor}"));
+        command.arg(format!("-plugin-opt=-amdhsa-code-object-version={code_object_version}"));
+
+        // A target's name has `xnack-`, where LLVM's option has `-xnack`.
+        for feature in target::features(self.target) {
+            let (name, sign) = feature.split_at(feature.len() - 1);
+            command.arg(format!("-plugin-opt=-mattr={sign}{name}"));
+        }
+        command
     }
 }

@@ -1,4 +1,7 @@
-//! The functions of LLVM's C interface that the rewrite needs, from rustc's own library.
+//! Raw bindings to the functions of LLVM's C interface that `rewrite` needs.
+//!
+//! They are loaded from rustc's own shared library when the build script runs. So no LLVM is needed to build this
+//! crate, and the LLVM that reads the bitcode is the one that wrote it.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
@@ -7,18 +10,22 @@ use libloading::Library;
 use crate::Result;
 use crate::toolchain::Toolchain;
 
-/// Any of LLVM's objects.
+/// A pointer to any of LLVM's objects: a context, module, value, type, builder and so on.
 pub type Ref = *mut c_void;
+/// A C string.
 type Text = *const c_char;
 
+/// Defines [`Llvm`] from a list of C functions, each without its `LLVM` prefix.
 macro_rules! interface {
     ($($name:ident($($parameter:ty),*) $(-> $result:ty)?;)*) => {
+        /// A pointer to each function.
         #[allow(non_snake_case)]
         pub struct Llvm {
             $(pub $name: unsafe extern "C" fn($($parameter),*) $(-> $result)?,)*
         }
 
         impl Llvm {
+            /// Opens the toolchain's LLVM library, which then stays loaded, and looks up every function.
             pub fn load(toolchain: &Toolchain) -> Result<Self> {
                 // SAFETY: this is the library that rustc itself loads.
                 let found = toolchain.llvm_libraries().into_iter().find_map(|file| unsafe { Library::new(file) }.ok());
@@ -32,6 +39,7 @@ macro_rules! interface {
 }
 
 interface! {
+    // Targets, modules and passes.
     InitializeAMDGPUTargetInfo();
     InitializeAMDGPUTarget();
     InitializeAMDGPUTargetMC();
@@ -50,6 +58,7 @@ interface! {
     GetErrorMessage(Ref) -> Text;
     WriteBitcodeToFile(Ref, Text) -> c_int;
 
+    // Reading a module.
     GetFirstFunction(Ref) -> Ref;
     GetNextFunction(Ref) -> Ref;
     GetFirstGlobal(Ref) -> Ref;
@@ -87,6 +96,7 @@ interface! {
     IsAConstant(Ref) -> Ref;
     IsAConstantDataArray(Ref) -> Ref;
 
+    // Editing a module.
     GetEnumAttributeKindForName(*const u8, usize) -> c_uint;
     CreateEnumAttribute(Ref, c_uint, u64) -> Ref;
     AddAttributeAtIndex(Ref, c_uint, Ref);

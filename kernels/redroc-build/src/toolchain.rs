@@ -1,35 +1,48 @@
-//! The parts of the Rust toolchain that a GPU build uses.
+//! Finds the parts of the Rust toolchain that a GPU build uses: rustc, the source of `core`, the linker and LLVM.
+//!
+//! All of them come from the toolchain that builds the host's crate, so each reads the bitcode that the others write.
 
 use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::{Result, run, setting};
+use crate::{Result, run, watched_variable};
 
 /// The releases that the tests have passed on. The build uses rustc's unstable options.
 const TESTED: [&str; 1] = ["1.95"];
 
+/// What rustc reports about itself.
 pub struct Toolchain {
     /// All that `rustc -vV` prints.
     pub identity: String,
+    /// Such as `1.95.0`.
     pub release: String,
     pub llvm_major: u32,
     sysroot: PathBuf,
+    /// The triple of the machine that rustc runs on.
     host: String,
 }
 
+/// A command for the rustc that cargo is using.
 pub fn rustc() -> Command {
     Command::new(env::var_os("RUSTC").unwrap_or("rustc".into()))
 }
 
+/// The warning for a release that is not a stable one of [`TESTED`].
 fn warning_for(release: &str) -> Option<String> {
-    let tested = TESTED.iter().any(|tested| release.strip_prefix(tested).is_some_and(|rest| rest.starts_with('.')));
-    (!tested || release.contains('-')).then(|| {
-        format!("Rust kernels are tested with rustc {}, and this is {release}; check their results", TESTED.join(", "))
-    })
+    let is_stable = !release.contains('-');
+    let is_tested = TESTED.iter().any(|tested| release.starts_with(&format!("{tested}.")));
+    if is_stable && is_tested {
+        return None;
+    }
+    Some(format!(
+        "Rust kernels are tested with rustc {}, and this is {release}; check their results",
+        TESTED.join(", ")
+    ))
 }
 
 impl Toolchain {
+    /// Asks rustc, and has cargo print a warning if the release is untested.
     pub fn find() -> Result<Self> {
         let identity = run("ask rustc for its version", rustc().arg("-vV"))?;
         let field = |name: &str| {
@@ -39,6 +52,7 @@ impl Toolchain {
         let release = field("release")?;
         let host = field("host")?;
         let llvm_major = field("LLVM version")?.split('.').next().unwrap_or_default().parse()?;
+
         if let Some(warning) = warning_for(&release) {
             println!("cargo::warning={warning}");
         }
@@ -46,35 +60,38 @@ impl Toolchain {
         Ok(Self { identity, release, llvm_major, sysroot, host })
     }
 
-    /// The root file of `core`.
+    /// The root source file of `core`, from `REDROC_RUST_SRC` or else from the `rust-src` component.
     pub fn core_source(&self) -> Result<PathBuf> {
-        let chosen = setting("REDROC_RUST_SRC").map(PathBuf::from);
+        let chosen = watched_variable("REDROC_RUST_SRC").map(PathBuf::from);
         let library = chosen.clone().unwrap_or_else(|| self.sysroot.join("lib/rustlib/src/rust/library"));
         let file = library.join("core/src/lib.rs");
-        match (file.is_file(), chosen) {
-            (true, _) => Ok(file),
-            (false, None) => Err("GPU kernels need Rust's sources: run `rustup component add rust-src`".into()),
-            (false, Some(_)) => Err(format!(
-                "REDROC_RUST_SRC is set, but there is no {}; unset it and run `rustup component add rust-src`",
-                file.display()
-            )
-            .into()),
+        if file.is_file() {
+            return Ok(file);
         }
+
+        let remedy = "run `rustup component add rust-src`";
+        let message = match chosen {
+            Some(_) => format!("REDROC_RUST_SRC is set, but there is no {}; unset it and {remedy}", file.display()),
+            None => format!("GPU kernels need Rust's sources: {remedy}"),
+        };
+        Err(message.into())
     }
 
-    /// rustc's own linker, or the system's where a distribution has left that out.
+    /// A command for rust-lld, or for the system's lld where a distribution has left rust-lld out.
     pub fn linker(&self) -> Command {
-        let own = self.sysroot.join("lib/rustlib").join(&self.host).join("bin/rust-lld");
-        let mut command = Command::new(if own.is_file() { own } else { format!("lld-{}", self.llvm_major).into() });
+        let rust_lld = self.sysroot.join("lib/rustlib").join(&self.host).join("bin/rust-lld");
+        let program = if rust_lld.is_file() { rust_lld } else { format!("lld-{}", self.llvm_major).into() };
+        let mut command = Command::new(program);
         command.args(["-flavor", "gnu"]);
         command
     }
 
-    /// Where rustc's LLVM may be, best first.
+    /// The files that may be rustc's shared LLVM library: first those in the sysroot, and then the system's.
     pub fn llvm_libraries(&self) -> Vec<PathBuf> {
         let files = std::fs::read_dir(self.sysroot.join("lib")).into_iter().flatten().flatten();
-        let own = files.filter(|file| file.file_name().to_string_lossy().starts_with("libLLVM"));
-        own.map(|file| file.path()).chain([format!("libLLVM.so.{}.1", self.llvm_major).into()]).collect()
+        let in_sysroot = files.filter(|file| file.file_name().to_string_lossy().starts_with("libLLVM"));
+        let system_library = PathBuf::from(format!("libLLVM.so.{}.1", self.llvm_major));
+        in_sysroot.map(|file| file.path()).chain([system_library]).collect()
     }
 }
 

@@ -1,4 +1,5 @@
-; What stable Rust cannot say. redroc-device declares these functions in `intrinsics.rs`.
+; The GPU operations that stable Rust cannot express. redroc-device declares these functions, most of them in its
+; `intrinsics.rs`, and `rewrite.rs` links this file into every kernel crate's module.
 
 ; Indices. The sizes are among the hidden arguments, laid out as in code object versions 5 and 6.
 

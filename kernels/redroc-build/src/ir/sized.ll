@@ -1,4 +1,4 @@
-; What exists for both 32 and 64 bits. This file is a Rust format string.
+; The atomic accesses and float functions that exist for both 32 and 64 bits. This file is a Rust format string.
 ; Loaded values are frozen, since shared memory starts as poison.
 
 define i{bits} @redroc_load{bits}(ptr %place) alwaysinline nounwind {{

@@ -1,10 +1,11 @@
 //! Keeps LLVM 22's structurizer from miscompiling nested branches, such as a `match` whose cases share an arm.
 //!
+//! The structurizer is the pass that reshapes control flow for a wave, whose lanes may take different branches.
 //! Where an arm gives a phi the result of a free instruction, a widening say, the structurizer hoists the instruction
 //! and rewrites the phi as if the arm were the `else` of a plain `if`. In any other shape, some lanes then get another
 //! arm's value. No option turns this off, and no GPU code can be made without the pass.
 //!
-//! It looks only at the phi's direct predecessors. So the linker stops just before it, an empty block is put between
+//! The faulty step looks only at the phi's direct predecessors. So the linker stops just before it, an empty block is put between
 //! each such arm and its phi, and the linker goes on from there. An earlier split would be optimised away. `redroc`
 //! does the same for the code that it compiles at run time.
 
@@ -29,15 +30,19 @@ pub fn defend(llvm: &Llvm, stopped: &str, output: &Path) -> Result<()> {
     // SAFETY: this call has no arguments.
     let context = unsafe { (llvm.ContextCreate)() };
     let module = Module::parse(llvm, context, assembly.as_bytes())?;
-    module.arms().into_iter().for_each(|arm| module.add_block_after(arm));
+    for arm in module.arms() {
+        module.add_block_after(arm);
+    }
     let written = module.write(output);
-    // SAFETY: this frees the module too, and neither is used again. There is one of each for every GPU.
+
+    // Unlike `rewrite`'s own context, this one is made again for every GPU, so it is worth freeing.
+    // SAFETY: this frees the module too, and neither is used again.
     unsafe { (llvm.ContextDispose)(context) };
     written
 }
 
 impl Module<'_> {
-    /// The blocks that end in a jump, and that compute a value which a phi takes from them.
+    /// The blocks that end in an unconditional jump and compute a value which a phi takes from them, once each.
     fn arms(&self) -> Vec<Ref> {
         let llvm = self.llvm;
         let mut arms = Vec::new();
@@ -50,13 +55,14 @@ impl Module<'_> {
                     let value = (llvm.GetIncomingValue)(phi, index);
                     let block = (llvm.GetIncomingBlock)(phi, index);
                     let is_computed = !(llvm.IsAInstruction)(value).is_null() && !is_phi(value);
-                    let jumps = (llvm.GetNumSuccessors)((llvm.GetBasicBlockTerminator)(block)) == 1;
-                    if is_computed && jumps && (llvm.GetInstructionParent)(value) == block {
+                    let has_one_successor = (llvm.GetNumSuccessors)((llvm.GetBasicBlockTerminator)(block)) == 1;
+                    if is_computed && has_one_successor && (llvm.GetInstructionParent)(value) == block {
                         arms.push(block);
                     }
                 }
             }
         }
+
         let mut seen = HashSet::new();
         arms.retain(|&arm| seen.insert(arm));
         arms

@@ -13,26 +13,34 @@ use super::Module;
 use crate::Result;
 use crate::llvm::Ref;
 
+/// `LLVMOr`.
 const OR_OPCODE: c_int = 24;
+/// `LLVMIntegerTypeKind`.
 const INTEGER_TYPE_KIND: c_int = 8;
 const WORD_BITS: c_uint = 32;
 
-/// The position of each whole word in an integer.
+/// The bit position of each whole word in an integer of `bits` bits.
 fn shifts(bits: c_uint) -> impl Iterator<Item = c_uint> {
     (0..bits / WORD_BITS).map(|word| word * WORD_BITS)
 }
 
 impl Module<'_> {
-    /// The module must be optimised already, so that its `or`s are those that will be compiled.
+    /// Passes each wide `or` through the check. The module must be optimised already,
+    /// so that its `or`s are those that will be compiled.
     pub(super) fn defend_wide_ors(&self) -> Result<()> {
         let ors = self.wide_ors();
         if ors.is_empty() {
             return Ok(());
         }
+
         let widths: BTreeSet<c_uint> = ors.iter().map(|&(_, bits)| bits).collect();
-        let words = widths.iter().flat_map(|&bits| shifts(bits).map(move |shift| (bits, shift)));
-        let define = |(bits, shift)| format!(include_str!("../ir/hide_ones.ll"), bits = bits, shift = shift);
-        self.absorb(&String::from_iter(words.map(define)))?;
+        let mut definitions = String::new();
+        for bits in widths {
+            for shift in shifts(bits) {
+                definitions += &format!(include_str!("../ir/hide_ones.ll"), bits = bits, shift = shift);
+            }
+        }
+        self.link_assembly(&definitions)?;
 
         let mut added = BTreeSet::new();
         for (or, bits) in ors {
@@ -42,23 +50,36 @@ impl Module<'_> {
                 added.insert(function);
             }
         }
-        added.into_iter().for_each(|function| self.hide(function));
+        for function in added {
+            self.internalize(function);
+        }
+
+        // Inlines the checks, and folds away those of words that are not known to be all ones.
         self.run_passes(c"always-inline,function(instcombine<no-verify-fixpoint>,lower-constant-intrinsics,adce)")
     }
 
     /// Each `or` of integers wider than a word, and that width.
     fn wide_ors(&self) -> Vec<(Ref, c_uint)> {
         let llvm = self.llvm;
-        // SAFETY: an instruction has an opcode and a type, and only an integer type is asked for its width.
-        let width_of_or = |instruction| unsafe {
-            let ty = (llvm.TypeOf)(instruction);
-            let is_or = (llvm.GetInstructionOpcode)(instruction) == OR_OPCODE;
-            (is_or && (llvm.GetTypeKind)(ty) == INTEGER_TYPE_KIND).then(|| (instruction, (llvm.GetIntTypeWidth)(ty)))
-        };
-        self.instructions().into_iter().filter_map(width_of_or).filter(|&(_, bits)| bits > WORD_BITS).collect()
+        let mut ors = Vec::new();
+        for instruction in self.instructions() {
+            // SAFETY: an instruction has an opcode and a type, and only an integer type is asked for its width.
+            let bits = unsafe {
+                let ty = (llvm.TypeOf)(instruction);
+                let is_or = (llvm.GetInstructionOpcode)(instruction) == OR_OPCODE;
+                if !is_or || (llvm.GetTypeKind)(ty) != INTEGER_TYPE_KIND {
+                    continue;
+                }
+                (llvm.GetIntTypeWidth)(ty)
+            };
+            if bits > WORD_BITS {
+                ors.push((instruction, bits));
+            }
+        }
+        ors
     }
 
-    /// Has every user of an `or` take `function(or)` in its place.
+    /// Makes every user of the instruction `or` use `function(or)` in its place.
     fn pass_through(&self, mut or: Ref, function: Ref) {
         let llvm = self.llvm;
         // SAFETY: an `or` never ends its block, and the function takes and gives one value of its type.

@@ -1,0 +1,58 @@
+//! Chooses the GPU architectures to build for.
+//!
+//! [`redroc::Arch`] parses the names. It accepts any well-formed one, so this module adds the checks that the linker
+//! needs: the processor must be AMD's, and each feature one that LLVM has.
+
+use redroc::Arch;
+
+use crate::Result;
+
+/// The feature settings that a target may have.
+const FEATURES: [&str; 4] = ["xnack+", "xnack-", "sramecc+", "sramecc-"];
+
+/// The targets that `hip_arch` lists, or `defaults` if it lists none. The result is sorted, and has no repeats.
+pub fn list(hip_arch: &str, defaults: &[&str]) -> Result<Vec<Arch>> {
+    let chosen: Vec<&str> = hip_arch.split([',', ';', ' ']).filter(|name| !name.trim().is_empty()).collect();
+    let names = if chosen.is_empty() { defaults } else { &chosen };
+
+    let mut targets = names.iter().map(|name| parse(name)).collect::<Result<Vec<_>>>()?;
+    targets.sort();
+    targets.dedup();
+    Ok(targets)
+}
+
+/// A target's feature settings, such as `xnack-`.
+pub fn features(target: &Arch) -> Vec<String> {
+    target.to_string().split(':').skip(1).map(String::from).collect()
+}
+
+fn parse(name: &str) -> Result<Arch> {
+    match name.parse() {
+        Ok(target) if can_link(&target) => Ok(target),
+        _ => Err(format!("`{name}` is not a GPU architecture such as gfx1100 or gfx90a:xnack-").into()),
+    }
+}
+
+fn can_link(target: &Arch) -> bool {
+    let is_amd = target.processor().starts_with("gfx");
+    is_amd && features(target).iter().all(|feature| FEATURES.contains(&feature.as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::list;
+
+    #[test]
+    fn hip_arch_replaces_the_defaults() {
+        let names = |hip_arch| Vec::from_iter(list(hip_arch, &["gfx1030"]).unwrap().iter().map(ToString::to_string));
+        assert_eq!(names(" "), ["gfx1030"]);
+        assert_eq!(names("GFX90a:xnack-; gfx11-generic,gfx11-generic"), ["gfx11-generic", "gfx90a:xnack-"]);
+    }
+
+    #[test]
+    fn a_name_that_cannot_be_linked_is_an_error_that_quotes_it() {
+        for bad in ["1100", "gfx90a:", "gfx90a:xnack", "gfx/../x", "sm_90", "gfx90a:future+"] {
+            assert!(list(bad, &[]).unwrap_err().to_string().contains(bad));
+        }
+    }
+}

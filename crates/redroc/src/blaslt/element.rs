@@ -16,8 +16,7 @@ pub struct DataType {
     pub(super) name: &'static str,
 }
 
-/// The private part of [`Element`]. A `T: Element` bound brings its items into scope in other crates, so those that
-/// could clash with the user's own start with `__`.
+/// The private part of [`Element`], which other crates can neither name nor implement.
 pub trait Sealed {
     const TYPE: DataType;
     const __ONE: Self;

@@ -3,8 +3,8 @@
 //! A product takes up to three passes over `d`:
 //!
 //! 1. If the kernels cannot add the bias in the direction that it has, `beta·c + bias` is stored in `d` first.
-//! 2. hipBLASLt's kernel computes the product, with any other bias and with GELU. Searching for that kernel is slow, so
-//!    the handle caches the choice for each [`Problem`].
+//! 2. hipBLASLt's kernel computes the product, with any other bias and with GELU. The handle caches the choice of
+//!    that kernel for each [`Problem`], so the search for it runs once.
 //! 3. ReLU is applied by a kernel of this crate, which keeps NaNs.
 //!
 //! Checks, the search and compilation all come before the first pass, so that a refused call leaves `d` unchanged.

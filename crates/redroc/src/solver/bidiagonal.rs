@@ -1,10 +1,15 @@
-//! Reduction to bidiagonal form.
+//! Reduction to bidiagonal form, A = QBPᴴ, which is the first step of an SVD.
+//!
+//! The input is copied, [scaled](super::scaling), and reduced by rocSOLVER's `gebrd`. That stores B on two diagonals,
+//! the Householder reflectors of Q below them, and those of P above. The members (the matrices of the batch) in which
+//! squares may have underflowed are reduced again, by the slower fallback in [`reflectors`](super::reflectors). B is
+//! then scaled back.
 
 use std::collections::BTreeSet;
 
 use redroc_sys::rocsolver::rocblas_storev;
 
-use super::range::MODERATE;
+use super::scaling::SAFE_MEAN_MAGNITUDES;
 use super::{OwnedMatrix, RocSolver, raw};
 use crate::Result;
 use crate::blas::operand::RawMatrix;
@@ -19,15 +24,18 @@ use crate::matrix::Matrix;
 #[derive(Debug)]
 pub struct Bidiagonal<T: Scalar> {
     solver: RocSolver,
-    reflections: OwnedMatrix<T>,
+    /// The reduced m×n matrices, of which only the reflectors are used.
+    reflectors: OwnedMatrix<T>,
+    /// The scalars of Q's reflectors.
     tau_q: OwnedMatrix<T>,
+    /// The scalars of P's reflectors.
     tau_p: OwnedMatrix<T>,
     diagonal: HipSlice<T::Real>,
     off_diagonal: HipSlice<T::Real>,
 }
 
-/// The side of the main diagonal on which the bidiagonal form of an m×n matrix has its other one.
-pub(super) fn fill_for((m, n): (i32, i32)) -> Fill {
+/// The side of the main diagonal on which the bidiagonal form of an m×n matrix has its second diagonal.
+pub(super) fn bidiagonal_fill((m, n): (i32, i32)) -> Fill {
     if m >= n { Fill::Upper } else { Fill::Lower }
 }
 
@@ -36,55 +44,63 @@ impl RocSolver {
     ///
     /// # Errors
     ///
-    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `a` is not finite.
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `a` is not finite, and the
+    /// [common errors](super#errors).
     #[doc(alias = "gebrd")]
     pub fn bidiagonal<T: Scalar>(&self, a: Matrix<T>) -> Result<Bidiagonal<T>> {
         self.stream().routine("bidiagonal", || {
-            let mut reduced = self.general(a)?;
-            let scaling = self.moderate(&mut reduced, MODERATE)?;
+            let mut reduced = self.working_copy(a)?;
+            let scaling = self.scale_into_range(&mut reduced, SAFE_MEAN_MAGNITUDES)?;
             let (m, n) = reduced.size();
             let k = m.min(n);
-            let mut d = OwnedMatrix::zeros(self.stream(), (k, 1), reduced.batch())?;
-            // `e` has an element to spare, since old releases refuse a null one when k is 1.
-            let e = OwnedMatrix::zeros(self.stream(), (k, 1), reduced.batch())?;
+
+            let mut diagonal = OwnedMatrix::zeros(self.stream(), (k, 1), reduced.batch())?;
+            // B's second diagonal has k − 1 elements. It gets one to spare, since old releases refuse a null pointer
+            // when k is 1.
+            let off_diagonal = OwnedMatrix::zeros(self.stream(), (k, 1), reduced.batch())?;
             let mut tau_q = OwnedMatrix::zeros(self.stream(), (k, 1), reduced.batch())?;
             let mut tau_p = OwnedMatrix::zeros(self.stream(), (k, 1), reduced.batch())?;
-            // SAFETY: all are new, with the sizes that go with an m×n matrix.
-            unsafe { raw::gebrd(self, m, n, &reduced.raw(), &d.raw(), &e.raw(), &tau_q.raw(), &tau_p.raw()) }?;
-            let mut e = self.first_rows(e, (k - 1).max(0))?;
+            // SAFETY: the operands are all new, with the sizes that go with an m×n matrix.
+            unsafe {
+                raw::gebrd(self, m, n, &reduced.raw(), &diagonal.raw(), &off_diagonal.raw(), &tau_q.raw(), &tau_p.raw())
+            }?;
+            let mut off_diagonal = self.first_rows(off_diagonal, (k - 1).max(0))?;
             self.avoid_zero_tau(&mut tau_q)?;
             self.avoid_zero_tau(&mut tau_p)?;
 
+            // Redo each unreliable member from the caller's matrix, and replace all its parts.
             let source = RawMatrix::batch("a", a)?;
-            for member in self.doubtful_bidiagonals(&reduced)? {
-                let mut single = self.member(&source, member)?;
-                scaling.of_member(member).repeat(self, &mut single)?;
+            for member in self.unreliable_bidiagonals(&reduced)? {
+                let mut single = self.copy_member(&source, member)?;
+                scaling.of_member(member).apply(self, &mut single)?;
                 let [single_tau_q, single_tau_p] = self.reduce_to_bidiagonal(&mut single)?;
                 self.set_member(&mut reduced, member, &single)?;
                 self.set_member(&mut tau_q, member, &single_tau_q)?;
                 self.set_member(&mut tau_p, member, &single_tau_p)?;
-                let beside = single.raw().beside_diagonal(fill_for((m, n)));
-                self.set_member(&mut d, member, &self.real_diagonal(&single.raw())?)?;
-                self.set_member(&mut e, member, &self.real_diagonal(&beside)?)?;
+
+                let beside = single.raw().beside_diagonal(bidiagonal_fill((m, n)));
+                self.set_member(&mut diagonal, member, &self.real_diagonal(&single.raw())?)?;
+                self.set_member(&mut off_diagonal, member, &self.real_diagonal(&beside)?)?;
             }
-            scaling.restore(self, &mut d)?;
-            scaling.restore(self, &mut e)?;
+
+            scaling.undo(self, &mut diagonal)?;
+            scaling.undo(self, &mut off_diagonal)?;
             Ok(Bidiagonal {
                 solver: self.clone(),
-                reflections: reduced,
+                reflectors: reduced,
                 tau_q,
                 tau_p,
-                diagonal: d.into_buffer(),
-                off_diagonal: e.into_buffer(),
+                diagonal: diagonal.into_buffer(),
+                off_diagonal: off_diagonal.into_buffer(),
             })
         })
     }
 
-    /// The [doubtful](Self::doubtful) members of a batch that rocSOLVER has reduced to bidiagonal form.
-    pub(super) fn doubtful_bidiagonals<T: Scalar>(&self, reduced: &OwnedMatrix<T>) -> Result<BTreeSet<usize>> {
-        let mut doubtful = self.doubtful(&reduced.raw())?;
-        doubtful.extend(self.doubtful(&reduced.raw().beside_diagonal(fill_for(reduced.size())))?);
-        Ok(doubtful)
+    /// The [unreliable](Self::unreliable_members) members of a batch that rocSOLVER has reduced to bidiagonal form.
+    pub(super) fn unreliable_bidiagonals<T: Scalar>(&self, reduced: &OwnedMatrix<T>) -> Result<BTreeSet<usize>> {
+        let mut unreliable = self.unreliable_members(&reduced.raw())?;
+        unreliable.extend(self.unreliable_members(&reduced.raw().beside_diagonal(bidiagonal_fill(reduced.size())))?);
+        Ok(unreliable)
     }
 
     /// The real parts of a single matrix's diagonal.
@@ -107,29 +123,39 @@ impl<T: Scalar> Bidiagonal<T> {
 
     /// The side that B's other diagonal is on: the upper, unless A is wider than tall.
     pub fn fill(&self) -> Fill {
-        fill_for(self.reflections.size())
+        bidiagonal_fill(self.reflectors.size())
     }
 
     /// Forms Q, which is m×k. It does not wait.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](super#errors).
     #[doc(alias = "orgbr", alias = "ungbr")]
     pub fn q(&self) -> Result<OwnedMatrix<T>> {
-        let (m, n) = self.reflections.size();
+        let (m, n) = self.reflectors.size();
         self.solver.stream().routine("q", || {
-            let q = self.solver.resized(&self.reflections.raw(), (m, m.min(n)))?;
+            let q = self.solver.resized(&self.reflectors.raw(), (m, m.min(n)))?;
             let storage = rocblas_storev::rocblas_column_wise;
-            // SAFETY: `q` is new, and holds the reflections from the left of an m×n matrix.
-            unsafe { raw::ungbr(&self.solver, storage, m, m.min(n), n, &q.raw(), &self.tau_q.raw()) }.map(|()| q)
+            // SAFETY: `q` is new, and holds the reflectors from the left of an m×n matrix.
+            unsafe { raw::ungbr(&self.solver, storage, m, m.min(n), n, &q.raw(), &self.tau_q.raw()) }?;
+            Ok(q)
         })
     }
 
     /// Forms Pᴴ, which is k×n. It does not wait.
+    ///
+    /// # Errors
+    ///
+    /// Only the [common errors](super#errors).
     pub fn ph(&self) -> Result<OwnedMatrix<T>> {
-        let (m, n) = self.reflections.size();
+        let (m, n) = self.reflectors.size();
         self.solver.stream().routine("ph", || {
-            let ph = self.solver.resized(&self.reflections.raw(), (m.min(n), n))?;
+            let ph = self.solver.resized(&self.reflectors.raw(), (m.min(n), n))?;
             let storage = rocblas_storev::rocblas_row_wise;
-            // SAFETY: `ph` is new, and holds the reflections from the right of an m×n matrix.
-            unsafe { raw::ungbr(&self.solver, storage, m.min(n), n, m, &ph.raw(), &self.tau_p.raw()) }.map(|()| ph)
+            // SAFETY: `ph` is new, and holds the reflectors from the right of an m×n matrix.
+            unsafe { raw::ungbr(&self.solver, storage, m.min(n), n, m, &ph.raw(), &self.tau_p.raw()) }?;
+            Ok(ph)
         })
     }
 }

@@ -1,51 +1,58 @@
-//! A real tridiagonal or bidiagonal matrix, made safe for rocSOLVER's iterations.
+//! A real tridiagonal or bidiagonal matrix (a *condensed form*, in LAPACK's words), prepared for rocSOLVER's
+//! iterations. The fallbacks of `eigen` and `svd` use it between their reduction and their iteration.
 //!
-//! Those split it into blocks and rescale each very small block, but by the reciprocal of the right factor.
-//! So the matrix is brought to a known size, and is split wherever an element is too small to matter.
+//! The iterations split such a matrix into independent blocks, and rescale each block that is very small, but wrongly:
+//! by the reciprocal of the right factor. To avoid such blocks, the whole matrix is brought to a known size, and each
+//! element that is too small to matter is set to zero, which splits the matrix there.
 
 use super::{OwnedMatrix, RocSolver};
 use crate::Result;
-use crate::blas::Scalar;
 use crate::blas::operand::RawMatrix;
 use crate::blas::range::Limits;
 use crate::blas::scalar::Element;
+use crate::blas::{Fill, Scalar};
 use crate::hip::library::scaling::{exponent_of, times_power_of_two};
 
-/// The two diagonals on the device, which an iteration overwrites.
-pub(super) struct Condensed<T: Scalar> {
+/// The two diagonals of a single matrix on the device, which an iteration overwrites.
+pub(super) struct CondensedForm<T: Scalar> {
+    /// LAPACK's `d`.
     pub diagonal: OwnedMatrix<T::Real>,
-    /// As long as the other, since rocSOLVER is not called with an empty operand.
+    /// LAPACK's `e`. It is padded to the length of `diagonal`, since a call with an empty operand would be skipped.
     pub off_diagonal: OwnedMatrix<T::Real>,
-    /// They have been multiplied by two to this power.
-    exponent: i32,
+    /// Both diagonals have been multiplied by two to this power.
+    scale_exponent: i32,
 }
 
-impl<T: Scalar> Condensed<T> {
-    /// Copies the diagonals of two blocks of one matrix, and makes the largest element about 2 to the `exponent`.
-    pub fn new(solver: &RocSolver, main: &RawMatrix<T>, beside: &RawMatrix<T>, exponent: i32) -> Result<Self> {
-        let read = |block| -> Result<Vec<f64>> {
+impl<T: Scalar> CondensedForm<T> {
+    /// Takes the diagonal of a `reduced` matrix and the diagonal beside it on the side `fill`, and scales both so that
+    /// the largest element is about 2^`target_exponent`.
+    pub fn new(solver: &RocSolver, reduced: &RawMatrix<T>, fill: Fill, target_exponent: i32) -> Result<Self> {
+        let read_diagonal = |block: &RawMatrix<T>| -> Result<Vec<f64>> {
             Ok(solver.diagonals(block)?.into_iter().map(|element: T| element.__widen().re).collect())
         };
-        let diagonal = read(main)?;
-        let mut off_diagonal = read(beside)?;
+        let diagonal = read_diagonal(reduced)?;
+        let mut off_diagonal = read_diagonal(&reduced.beside_diagonal(fill))?;
         off_diagonal.resize(diagonal.len(), 0.0);
 
         let largest = diagonal.iter().chain(&off_diagonal).fold(0.0, |largest, element| element.abs().max(largest));
         let negligible = largest * Limits::of::<T>().epsilon.powi(2);
-        let exponent = exponent - exponent_of(largest);
+        let scale_exponent = target_exponent - exponent_of(largest);
+
         let upload = |elements: Vec<f64>| {
             let kept = elements.into_iter().map(|element| if element.abs() < negligible { 0.0 } else { element });
-            solver.upload_column(&scaled::<T>(kept, exponent))
+            solver.upload_column(&scaled::<T>(kept, scale_exponent))
         };
-        Ok(Self { diagonal: upload(diagonal)?, off_diagonal: upload(off_diagonal)?, exponent })
+        Ok(Self { diagonal: upload(diagonal)?, off_diagonal: upload(off_diagonal)?, scale_exponent })
     }
 
-    /// What the iteration left on the diagonal, at the matrix's own size.
+    /// The eigenvalues or singular values that the iteration left on the diagonal, with the scaling undone.
     pub fn values(&self, solver: &RocSolver) -> Result<OwnedMatrix<T::Real>> {
-        solver.upload_column(&scaled::<T>(solver.download_reals(&self.diagonal)?, -self.exponent))
+        let values = solver.download_reals(&self.diagonal)?;
+        solver.upload_column(&scaled::<T>(values, -self.scale_exponent))
     }
 }
 
+/// Multiplies each element by 2^`exponent`, and rounds it to the real type of `T`.
 fn scaled<T: Scalar>(elements: impl IntoIterator<Item = f64>, exponent: i32) -> Vec<T::Real> {
     elements.into_iter().map(|element| T::Real::__narrow(times_power_of_two(element, exponent).into())).collect()
 }

@@ -1,17 +1,25 @@
 //! Eigenvalues and eigenvectors of symmetric and Hermitian matrices.
 //!
-//! rocSOLVER's driver does the whole batch. A member whose result cannot be trusted is then done again in
-//! steps: reduction to tridiagonal form with [our own reflectors](super::reflectors), and rocSOLVER's iteration.
+//! The input is copied and [scaled](super::scaling), and rocSOLVER's driver (`heevd` or `heev`) does the whole batch.
+//! The driver can report success for a wrong result. So eigenvectors are checked with a [`Probe`], and where there are
+//! none, the tridiagonal form is checked for norms that underflowed.
+//!
+//! A member (one matrix of the batch) that fails its check is done again by a *fallback*, in the driver's three steps:
+//!
+//! 1. Reduce A to a real tridiagonal T = QᴴAQ, with [reflectors made on the host](super::reflectors).
+//! 2. Diagonalise T with one of rocSOLVER's iterations, after preparing it as a [`CondensedForm`].
+//! 3. Multiply the eigenvectors of T by Q.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use redroc_sys::rocblas::rocblas_side;
 use redroc_sys::rocsolver::rocblas_evect;
 
-use super::condensed::Condensed;
+use super::condensed::CondensedForm;
 use super::failure::Cause;
 use super::probe::Probe;
-use super::range::{MODERATE, Scaling};
+use super::scaling::{SAFE_MEAN_MAGNITUDES, Scaling};
 use super::{Failure, OwnedMatrix, RocSolver, raw};
 use crate::Result;
 use crate::blas::operand::RawMatrix;
@@ -20,9 +28,9 @@ use crate::hip::HipSlice;
 use crate::matrix::Matrix;
 
 /// Up to this order, rocSOLVER runs QR iteration in place of divide and conquer.
-const LARGEST_UNDIVIDED: i32 = 15;
+const MAX_UNDIVIDED_ORDER: i32 = 15;
 
-/// With its largest element at two to this power, no block of a [`Condensed`] matrix is small enough to be
+/// With its largest element at two to this power, no block of a [`CondensedForm`] matrix is small enough to be
 /// rescaled by QR iteration, even in `f32`.
 const QR_ITERATION_EXPONENT: i32 = 30;
 
@@ -47,45 +55,59 @@ pub struct Eigen<T: Scalar> {
     pub vectors: OwnedMatrix<T>,
 }
 
-/// The eigenvalues and eigenvectors of a single matrix.
-type Eigenpairs<T> = (OwnedMatrix<<T as Scalar>::Real>, OwnedMatrix<T>);
+/// The eigenvalues and eigenvectors of a single matrix, from the fallback.
+struct Eigenpairs<T: Scalar> {
+    values: OwnedMatrix<T::Real>,
+    vectors: OwnedMatrix<T>,
+}
+
+/// The mean magnitudes at which an n×n matrix needs no scaling for `method`.
+fn safe_mean_magnitudes(method: EigenMethod, n: i32) -> RangeInclusive<f64> {
+    if method == EigenMethod::DivideAndConquer && n > MAX_UNDIVIDED_ORDER {
+        // Divide and conquer has a tolerance that takes the norm to be 1 or more. The norm is at least n times the
+        // mean.
+        1.0 / f64::from(n)..=*SAFE_MEAN_MAGNITUDES.end()
+    } else {
+        SAFE_MEAN_MAGNITUDES
+    }
+}
 
 impl RocSolver {
     /// Diagonalises the symmetric or Hermitian matrix that is given by one triangle of `a`.
     ///
     /// # Errors
     ///
-    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if the triangle is not finite, and
-    /// [`NotConverged`](crate::ErrorKind::NotConverged) if no iteration reaches an accurate result.
+    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `a` is not square or the triangle is not finite,
+    /// [`NotConverged`](crate::ErrorKind::NotConverged) if no iteration reaches an accurate result, and the
+    /// [common errors](super#errors).
     #[doc(alias = "syev", alias = "heev", alias = "syevd", alias = "heevd", alias = "eigh")]
     pub fn eigen<T: Scalar>(&self, a: Matrix<T>, fill: Fill, method: EigenMethod) -> Result<Eigen<T>> {
         self.stream().routine("eigen", || {
-            let mut vectors = self.triangle(a, fill)?;
+            let mut vectors = self.triangle_working_copy(a, fill)?;
             let n = vectors.order()?;
-            // Divide and conquer has a tolerance that takes the norm to be 1 or more. It is at least n times the mean.
-            let divides = method == EigenMethod::DivideAndConquer && n > LARGEST_UNDIVIDED;
-            let means = if divides { 1.0 / f64::from(n)..=*MODERATE.end() } else { MODERATE };
-            let scaling = self.moderate(&mut vectors, means)?;
+            let scaling = self.scale_into_range(&mut vectors, safe_mean_magnitudes(method, n))?;
             if vectors.buffer().is_empty() {
                 return Ok(Eigen { values: self.stream().alloc_zeros(0)?, vectors });
             }
 
             let probe = Probe::hermitian(self, &vectors, fill)?;
-            let (mut values, mut wrong) =
-                self.run_driver(&mut vectors, fill, method, rocblas_evect::rocblas_evect_original)?;
-            wrong.extend(probe.wrong_eigenpairs(&vectors, &self.download_reals(&values)?)?);
+            let with_vectors = rocblas_evect::rocblas_evect_original;
+            let (mut values, mut unreliable) = self.run_eigen_driver(&mut vectors, fill, method, with_vectors)?;
+            unreliable.extend(probe.inaccurate_eigenpairs(&vectors, &self.download_reals(&values)?)?);
+
             let mut failures = Vec::new();
-            for member in wrong {
-                match self.careful_eigenpairs(self.lower_triangle(a, fill, &scaling, member)?, method)? {
-                    Some((single_values, single_vectors)) => {
-                        self.set_member(&mut values, member, &single_values)?;
-                        self.set_member(&mut vectors, member, &single_vectors)?;
+            for member in unreliable {
+                let single = self.member_as_lower_triangle(a, fill, &scaling, member)?;
+                match self.fallback_eigenpairs(single, method)? {
+                    Some(pairs) => {
+                        self.set_member(&mut values, member, &pairs.values)?;
+                        self.set_member(&mut vectors, member, &pairs.vectors)?;
                     }
                     None => failures.push(Failure::unconverged(member)),
                 }
             }
-            Cause::Unconverged.refuse(failures, vectors.batch())?;
-            scaling.restore(self, &mut values)?;
+            Cause::Unconverged.error_if_any(failures, vectors.batch())?;
+            scaling.undo(self, &mut values)?;
             Ok(Eigen { values: values.into_buffer(), vectors })
         })
     }
@@ -97,26 +119,33 @@ impl RocSolver {
     /// As for [`eigen`](Self::eigen).
     pub fn eigenvalues<T: Scalar>(&self, a: Matrix<T>, fill: Fill) -> Result<HipSlice<T::Real>> {
         self.stream().routine("eigenvalues", || {
-            let mut reduced = self.triangle(a, fill)?;
-            let scaling = self.moderate(&mut reduced, MODERATE)?;
-            let (mut values, mut doubtful) =
-                self.run_driver(&mut reduced, fill, EigenMethod::QrIteration, rocblas_evect::rocblas_evect_none)?;
+            let mut reduced = self.triangle_working_copy(a, fill)?;
+            let scaling = self.scale_into_range(&mut reduced, SAFE_MEAN_MAGNITUDES)?;
+
+            let no_vectors = rocblas_evect::rocblas_evect_none;
+            let (mut values, mut unreliable) =
+                self.run_eigen_driver(&mut reduced, fill, EigenMethod::QrIteration, no_vectors)?;
             // With no vectors to write, the driver leaves the tridiagonal form in the matrix.
-            doubtful.extend(self.doubtful(&reduced.raw().beside_diagonal(fill))?);
+            unreliable.extend(self.unreliable_members(&reduced.raw().beside_diagonal(fill))?);
+
             let mut failures = Vec::new();
-            for member in doubtful {
-                match self.careful_eigenvalues(self.lower_triangle(a, fill, &scaling, member)?)? {
+            for member in unreliable {
+                let single = self.member_as_lower_triangle(a, fill, &scaling, member)?;
+                match self.fallback_eigenvalues(single)? {
                     Some(single_values) => self.set_member(&mut values, member, &single_values)?,
                     None => failures.push(Failure::unconverged(member)),
                 }
             }
-            Cause::Unconverged.refuse(failures, reduced.batch())?;
-            scaling.restore(self, &mut values).map(|()| values.into_buffer())
+            Cause::Unconverged.error_if_any(failures, reduced.batch())?;
+            scaling.undo(self, &mut values)?;
+            Ok(values.into_buffer())
         })
     }
 
-    /// Runs `heevd` or `heev`. Gives the eigenvalues, and the members that did not converge.
-    fn run_driver<T: Scalar>(
+    /// Runs `heevd` or `heev`, which overwrites `a` with the eigenvectors if `job` asks for them.
+    ///
+    /// Returns the eigenvalues, and the members that did not converge.
+    fn run_eigen_driver<T: Scalar>(
         &self,
         a: &mut OwnedMatrix<T>,
         fill: Fill,
@@ -125,75 +154,101 @@ impl RocSolver {
     ) -> Result<(OwnedMatrix<T::Real>, BTreeSet<usize>)> {
         let n = a.order()?;
         let values = OwnedMatrix::zeros(self.stream(), (n, 1), a.batch())?;
-        let work = OwnedMatrix::zeros(self.stream(), (n, 1), a.batch())?;
-        let info = self.info(a)?;
+        let off_diagonal = OwnedMatrix::zeros(self.stream(), (n, 1), a.batch())?;
+        let info = self.new_info(a)?;
         let driver = match method {
             EigenMethod::DivideAndConquer => raw::heevd::<T>,
             EigenMethod::QrIteration => raw::heev::<T>,
         };
-        // SAFETY: `a` is writable, and the rest is new, with the sizes that go with an n×n matrix.
-        unsafe { driver(self, job, raw::fill(fill), n, &a.raw(), &values.raw(), &work.raw(), &info.raw()) }?;
+        // SAFETY: `a` is writable, and the other operands are new, with the sizes that go with an n×n matrix.
+        unsafe { driver(self, job, raw::fill(fill), n, &a.raw(), &values.raw(), &off_diagonal.raw(), &info.raw()) }?;
         let unconverged = self.unconverged(&info, &values)?;
         Ok((values, unconverged))
     }
 
-    /// A scaled copy of one member of `a`, with the given triangle as its lower one.
-    fn lower_triangle<T: Scalar>(
+    /// A scaled copy of one member of the caller's `a`, as a lower triangle, which is what the fallback reduces.
+    fn member_as_lower_triangle<T: Scalar>(
         &self,
         a: Matrix<T>,
         fill: Fill,
         scaling: &Scaling,
         member: usize,
     ) -> Result<OwnedMatrix<T>> {
-        let mut single = self.member(&RawMatrix::batch("a", a)?, member)?;
+        let mut single = self.copy_member(&RawMatrix::batch("a", a)?, member)?;
         self.keep_triangle(&mut single, fill)?;
-        scaling.of_member(member).repeat(self, &mut single)?;
+        scaling.of_member(member).apply(self, &mut single)?;
         if fill == Fill::Lower { Ok(single) } else { self.adjoint(&single) }
     }
 
-    /// The eigenvalues of a single matrix, given by its lower triangle, unless the iteration fails.
-    fn careful_eigenvalues<T: Scalar>(&self, mut a: OwnedMatrix<T>) -> Result<Option<OwnedMatrix<T::Real>>> {
+    /// The eigenvalues of a single matrix that is given by its lower triangle, or `None` if the iteration fails.
+    fn fallback_eigenvalues<T: Scalar>(&self, mut a: OwnedMatrix<T>) -> Result<Option<OwnedMatrix<T::Real>>> {
         self.reduce_to_tridiagonal(&mut a)?;
-        let form = Condensed::new(self, &a.raw(), &a.raw().beside_diagonal(Fill::Lower), QR_ITERATION_EXPONENT)?;
-        let info = self.info(&a)?;
-        // SAFETY: all are new, and both diagonals have n elements.
+        let form = CondensedForm::new(self, &a.raw(), Fill::Lower, QR_ITERATION_EXPONENT)?;
+        let info = self.new_info(&a)?;
+        // SAFETY: the operands are all new, and both diagonals have n elements.
         unsafe { raw::sterf::<T>(self, a.order()?, &form.diagonal.raw(), &form.off_diagonal.raw(), &info.raw()) }?;
         let values = form.values(self)?;
-        Ok(self.unconverged(&info, &values)?.is_empty().then_some(values))
+        let converged = self.unconverged(&info, &values)?.is_empty();
+        Ok(converged.then_some(values))
     }
 
-    /// Likewise with the eigenvectors. If divide and conquer is not accurate, QR iteration takes over.
-    fn careful_eigenpairs<T: Scalar>(
+    /// The eigenpairs of a single matrix that is given by its lower triangle, or `None` if no iteration is accurate.
+    ///
+    /// If divide and conquer fails, QR iteration is tried next.
+    fn fallback_eigenpairs<T: Scalar>(
         &self,
         mut a: OwnedMatrix<T>,
         method: EigenMethod,
     ) -> Result<Option<Eigenpairs<T>>> {
         let probe = Probe::hermitian(self, &a, Fill::Lower)?;
         let tau = self.reduce_to_tridiagonal(&mut a)?;
-        let n = a.order()?;
-        let reflectors = a.raw().beside_diagonal(Fill::Lower);
-        let divisions: &[bool] = if method == EigenMethod::DivideAndConquer { &[true, false] } else { &[false] };
-        for &divides in divisions {
-            let form = Condensed::new(self, &a.raw(), &reflectors, if divides { 0 } else { QR_ITERATION_EXPONENT })?;
-            let vectors = self.identity((n, n), 1)?;
-            let info = self.info(&a)?;
-            let iterate = if divides { raw::stedc::<T> } else { raw::steqr::<T> };
-            let job = rocblas_evect::rocblas_evect_tridiagonal;
-            // SAFETY: all are new, with the sizes that go with an n×n matrix.
-            unsafe {
-                iterate(self, job, n, &form.diagonal.raw(), &form.off_diagonal.raw(), &vectors.raw(), &info.raw())
-            }?;
-            let left = rocblas_side::rocblas_side_left;
-            let reflected = vectors.raw().block(1..n, 0..n);
-            // SAFETY: the n − 1 reflectors and `reflected` both have n − 1 rows, and both are writable.
-            unsafe { raw::unmqr(self, left, raw::PLAIN, n - 1, n, n - 1, &reflectors, &tau.raw(), &reflected) }?;
 
-            let values = form.values(self)?;
-            let converged = self.unconverged(&info, &values)?.is_empty();
-            if converged && probe.wrong_eigenpairs(&vectors, &self.download_reals(&values)?)?.is_empty() {
-                return Ok(Some((values, vectors)));
+        let attempts: &[EigenMethod] = match method {
+            EigenMethod::DivideAndConquer => &[EigenMethod::DivideAndConquer, EigenMethod::QrIteration],
+            EigenMethod::QrIteration => &[EigenMethod::QrIteration],
+        };
+        for &attempt in attempts {
+            let Some(pairs) = self.eigenpairs_of_reduced(&a, &tau, attempt)? else { continue };
+            let values = self.download_reals(&pairs.values)?;
+            if probe.inaccurate_eigenpairs(&pairs.vectors, &values)?.is_empty() {
+                return Ok(Some(pairs));
             }
         }
         Ok(None)
+    }
+
+    /// Steps 2 and 3 of the fallback, or `None` if the iteration does not converge.
+    ///
+    /// `reduced` and `tau` must come from [`reduce_to_tridiagonal`](Self::reduce_to_tridiagonal). They keep their
+    /// values.
+    fn eigenpairs_of_reduced<T: Scalar>(
+        &self,
+        reduced: &OwnedMatrix<T>,
+        tau: &OwnedMatrix<T>,
+        method: EigenMethod,
+    ) -> Result<Option<Eigenpairs<T>>> {
+        let n = reduced.order()?;
+        let divides = method == EigenMethod::DivideAndConquer;
+        let target_exponent = if divides { 0 } else { QR_ITERATION_EXPONENT };
+        let form = CondensedForm::new(self, &reduced.raw(), Fill::Lower, target_exponent)?;
+
+        let vectors = self.identity((n, n), 1)?;
+        let info = self.new_info(reduced)?;
+        let iterate = if divides { raw::stedc::<T> } else { raw::steqr::<T> };
+        let job = rocblas_evect::rocblas_evect_tridiagonal;
+        // SAFETY: the operands are all new, with the sizes that go with an n×n matrix.
+        unsafe { iterate(self, job, n, &form.diagonal.raw(), &form.off_diagonal.raw(), &vectors.raw(), &info.raw()) }?;
+
+        // Q leaves the first row alone. Its reflectors start on the subdiagonal, where they lie as `geqrf`'s would.
+        let reflectors = reduced.raw().beside_diagonal(Fill::Lower);
+        let lower_rows = vectors.raw().block(1..n, 0..n);
+        let left = rocblas_side::rocblas_side_left;
+        // SAFETY: the n − 1 reflectors and `lower_rows` both have n − 1 rows. `lower_rows` is new. rocSOLVER changes
+        // the reflectors and restores them, under the stream's lock.
+        unsafe { raw::unmqr(self, left, raw::NO_TRANSPOSE, n - 1, n, n - 1, &reflectors, &tau.raw(), &lower_rows) }?;
+
+        let values = form.values(self)?;
+        let converged = self.unconverged(&info, &values)?.is_empty();
+        Ok(converged.then_some(Eigenpairs { values, vectors }))
     }
 }

@@ -18,8 +18,22 @@
 //! # Ok::<(), redroc::Error>(())
 //! ```
 //!
-//! A matrix that is singular, indefinite or not finite is an error, and
-//! [`Error::failures`](crate::Error::failures) lists each such member of a batch.
+//! # Errors
+//!
+//! A matrix that is singular, indefinite or not finite is an error. The matrices of a batch are its *members*, and
+//! [`Error::failures`](crate::Error::failures) lists each member that failed. Each method says which of those errors it
+//! can give. These are common to all methods:
+//!
+//! - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if a matrix spans more than 2³¹ − 1 elements or a batch has
+//!   more members than that, if the stream's GPU cannot reach a buffer, or if the call is made during a graph capture
+//!   or from a stream callback.
+//! - [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the copy of the input, a result or workspace cannot be
+//!   allocated.
+//! - [`Fault`](crate::ErrorKind::Fault), from a method that waits, if earlier work on the stream failed.
+//! - [`Unsupported`](crate::ErrorKind::Unsupported) or [`Other`](crate::ErrorKind::Other) if rocSOLVER or rocBLAS
+//!   reports a failure of its own.
+//!
+//! # What the types rule out
 //!
 //! Factors can be read but not written:
 //!
@@ -39,12 +53,23 @@
 //! }
 //! ```
 
+// The routines are in `lu`, `cholesky`, `qr`, `least_squares`, `bidiagonal`, `eigen` and `svd`. They share these steps:
+//
+// 1. Copy the input into a column-major `OwnedMatrix` (`copy`, `owned`), which rocSOLVER may overwrite.
+// 2. Refuse NaNs and infinities (`finite`). For an orthogonal factorisation, also scale each very large or small member
+//    by a power of two (`scaling`, `right_hand_sides`).
+// 3. Call rocSOLVER on the whole batch (`raw`, `handle`), steering around its races (`pivoting`, `cholesky`).
+// 4. For an orthogonal factorisation, find the members whose result cannot be trusted (`reflectors`, `probe`), and
+//    compute each again by a slower *fallback* (`reflectors`, `condensed`).
+// 5. Undo the scaling, or turn the members that failed into an error (`failure`).
+
 mod bidiagonal;
 mod cholesky;
 mod condensed;
 mod copy;
 mod eigen;
 mod failure;
+mod finite;
 mod handle;
 mod least_squares;
 mod lu;
@@ -52,10 +77,10 @@ mod owned;
 mod pivoting;
 mod probe;
 mod qr;
-mod range;
 mod raw;
 mod reflectors;
 mod right_hand_sides;
+mod scaling;
 mod svd;
 
 pub use bidiagonal::Bidiagonal;
@@ -70,6 +95,7 @@ pub use svd::Svd;
 
 pub use crate::blas::{Fill, Side};
 
+// Fails to compile if a public type stops being `Send` and `Sync`.
 const _: () = {
     const fn shareable<T: Send + Sync>() {}
     shareable::<(RocSolver, Lu<f32>, Cholesky<f32>, Qr<f32>, Bidiagonal<f32>, Eigen<f32>, Svd<f32>)>();

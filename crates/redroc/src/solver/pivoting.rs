@@ -1,41 +1,70 @@
-//! Steers LU with pivoting around a race in rocSOLVER before 3.32 (ROCm 7.2).
+//! Steers LU with partial pivoting around a race in rocSOLVER before 3.32 (ROCm 7.2).
 //!
-//! Its kernel for small matrices gives each row a thread, and overwrites the column in which other
-//! waves may still be looking for the pivot. That gives wrong factors with no error, whenever a
-//! member's rows lie in two waves: because it has many, or because several members share a workgroup.
+//! Its kernel for small matrices gives each row a thread, and overwrites the column in which other waves may still be
+//! looking for the pivot. That gives wrong factors with no error whenever the rows of one member (one matrix of the
+//! batch) lie in two waves: because it has many rows, or because several members share a workgroup.
+//!
+//! On those releases, [`RocSolver::factor_with_pivots`] picks a [`Route`] that either keeps each member within one wave
+//! or avoids that kernel. It pads the matrices with zeros where that helps, and cuts the padding off afterwards.
 
 use super::{OwnedMatrix, RocSolver, raw};
 use crate::Result;
 use crate::blas::Scalar;
 
-const MENDED: [u32; 2] = [3, 32];
-/// The most columns that the kernel takes.
-const WIDEST: i32 = 64;
+/// The first version of rocSOLVER without the race.
+const FIXED_IN: [u32; 2] = [3, 32];
+/// The most columns that the faulty kernel takes.
+const KERNEL_MAX_COLS: i32 = 64;
+/// The lanes of the smaller of the two wave sizes.
+const WAVE32: i32 = 32;
+/// The lanes of the larger wave size. Members share a workgroup only up to this many threads.
+const WAVE64: i32 = 64;
 
+/// How a batch is factored.
 #[derive(Clone, Copy, PartialEq)]
 enum Route {
+    /// One call to `getrf`, where the race cannot happen.
     Direct,
-    /// Rows of zeros, which are never chosen, make each member a whole fraction of a wave.
-    MoreRows,
-    /// A lone matrix with many rows reaches the kernel only if it is wider than tall, and not too wide.
+    /// Pads the rows to a power of two, so that a whole number of members fits in a wave. A row of zeros is never
+    /// chosen as a pivot.
+    PadRows,
+    /// One call for each member. A lone matrix with many rows reaches the kernel only if it is wider than tall and has
+    /// at most [`KERNEL_MAX_COLS`] columns, so such a matrix is padded with more columns.
     OneByOne,
+}
+
+impl Route {
+    /// The size at which an m×n matrix is factored. Neither padding changes the number of pivots, min(m, n).
+    fn padded_size(self, m: i32, n: i32) -> (i32, i32) {
+        match self {
+            Self::PadRows => ((m as u32).next_power_of_two() as i32, n),
+            Self::OneByOne if WAVE32 < m && m < n => (m, n.max(KERNEL_MAX_COLS + 1)),
+            _ => (m, n),
+        }
+    }
 }
 
 impl RocSolver {
     fn route<T: Scalar>(&self, a: &OwnedMatrix<T>) -> Route {
+        if self.version >= FIXED_IN || a.buffer().is_empty() {
+            return Route::Direct;
+        }
         let (m, n) = a.size();
-        // Members share a workgroup only up to 64 threads.
-        let one_wave = m <= 64 && self.stream().context().properties().warp_size == 64;
-        if self.version >= MENDED || one_wave || a.buffer().is_empty() || (a.batch() == 1 && (m <= 32 || m >= n)) {
+        let has_wave64 = self.stream().context().properties().warp_size == WAVE64 as u32;
+        let workgroup_is_one_wave = has_wave64 && m <= WAVE64;
+        // A lone matrix either fits in one wave, or is not wide and so does not reach the kernel.
+        let is_safe_alone = m <= WAVE32 || m >= n;
+
+        if workgroup_is_one_wave || (a.batch() == 1 && is_safe_alone) {
             Route::Direct
-        } else if n <= m && m <= 32 {
-            Route::MoreRows
+        } else if n <= m && m <= WAVE32 {
+            Route::PadRows
         } else {
             Route::OneByOne
         }
     }
 
-    /// Does what `getrf` should.
+    /// `getrf` without the race: overwrites `a` with L and U, and writes `pivots` and `info`.
     ///
     /// # Safety
     ///
@@ -48,31 +77,31 @@ impl RocSolver {
     ) -> Result<()> {
         let (m, n) = a.size();
         let route = self.route(a);
-        let pivots = pivots.raw();
-        let info = info.raw();
-        // Neither padding changes the number of pivots.
-        let (rows, cols) = match route {
-            Route::MoreRows => ((m as u32).next_power_of_two() as i32, n),
-            Route::OneByOne if 32 < m && m < n => (m, n.max(WIDEST + 1)),
-            _ => (m, n),
-        };
-        if a.size() != (rows, cols) {
+        let (rows, cols) = route.padded_size(m, n);
+        let is_padded = (rows, cols) != (m, n);
+        if is_padded {
             *a = self.resized(&a.raw(), (rows, cols))?;
         }
+
         let padded = a.raw();
-        // SAFETY: the caller's promise, which holds for each member alone too.
+        let pivots = pivots.raw();
+        let info = info.raw();
+        // SAFETY: the caller sized `pivots` and `info` for each member, and padding keeps the number of pivots.
         unsafe {
             match route {
-                Route::Direct => raw::getrf(self, rows, cols, &padded, &pivots, &info),
-                // `getrf` would split it into blocks with other numbers of rows.
-                Route::MoreRows => raw::getf2(self, rows, cols, &padded, &pivots, &info),
-                Route::OneByOne => (0..padded.batch).try_for_each(|at| {
-                    let one = || at..at + 1;
-                    raw::getrf(self, rows, cols, &padded.members(one()), &pivots.members(one()), &info.members(one()))
-                }),
+                Route::Direct => raw::getrf(self, rows, cols, &padded, &pivots, &info)?,
+                // `getf2` is the unblocked form. `getrf` would split the matrix into blocks with other numbers of rows.
+                Route::PadRows => raw::getf2(self, rows, cols, &padded, &pivots, &info)?,
+                Route::OneByOne => {
+                    for index in 0..padded.batch {
+                        let member = padded.member(index);
+                        raw::getrf(self, rows, cols, &member, &pivots.member(index), &info.member(index))?;
+                    }
+                }
             }
-        }?;
-        if a.size() != (m, n) {
+        }
+
+        if is_padded {
             *a = self.resized(&a.raw(), (m, n))?;
         }
         Ok(())

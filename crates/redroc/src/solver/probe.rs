@@ -1,9 +1,19 @@
-//! Checks a computed A = UΣVᴴ on a few vectors, which costs far less than computing it.
+//! Checks a computed SVD or eigendecomposition on a few vectors, which costs O(n²) where computing it costs O(n³).
 //!
-//! rocSOLVER reports success after faults in its [reflectors](super::reflectors), and its divide-and-conquer
-//! kernels lose accuracy on some spectra and lack a barrier. Whatever the cause, the factors then fail to
-//! be orthonormal, or to multiply back to A. An error matrix E shows in EX, for an X of a few columns with no
-//! pattern (Freivalds' test). X has no small elements, so an error in a single column always shows.
+//! rocSOLVER reports success after faults in its [reflectors](super::reflectors), and its divide-and-conquer kernels
+//! lose accuracy on some spectra and lack a barrier. Whatever the cause, the factors then fail to be orthonormal, or to
+//! multiply back to A.
+//!
+//! The method is Freivalds' test: a difference E between two matrices shows in EX, for an X of a few columns with no
+//! pattern. X has no small elements, so an error in a single column of E always shows. For A = UΣVᴴ the checks are
+//!
+//! - UᴴUX ≈ X and VᴴVX ≈ X, and
+//! - UΣVᴴX ≈ AX, relative to the norm of A.
+//!
+//! An eigendecomposition is the case U = V. rocSOLVER overwrites A, so a [`Probe`] is made beforehand, and keeps AX.
+//!
+//! rocBLAS does the products. Blocks of vectors are kept on the host as flat lists: [`COLUMNS`] columns for the first
+//! member (the first matrix of the batch), then as many for the next, and so on.
 
 use std::collections::BTreeSet;
 
@@ -15,54 +25,89 @@ use crate::Result;
 use crate::blas::range::Limits;
 use crate::blas::{Fill, Scalar};
 
-/// An error may be this many times ε for each step that adds to it. LAPACK's own tests allow 30 to 50.
-const TOLERANCE: f64 = 16.0;
+/// The error that is allowed, in units of ε, for each step that adds rounding error. LAPACK's own tests allow 30 to 50.
+const EPSILONS_PER_STEP: f64 = 16.0;
 
-/// The columns of X. One misses an error of rank one, and of k times the tolerance, about once in k times.
+/// Steps that are allowed for at any size, on top of those that grow with the matrix.
+const BASE_STEPS: f64 = 4.0;
+
+/// The columns of X. A single column misses an error of rank one that is k times the tolerance about once in k times.
 const COLUMNS: i32 = 4;
 
-/// A batch's product with X, taken before rocSOLVER overwrites the batch.
-///
-/// Products are kept on the host, column after column and member after member.
+/// The fractional part of the golden ratio, in 64-bit fixed point.
+const GOLDEN_RATIO_FRACTION: u64 = 0x9E37_79B9_7F4A_7C15;
+
+/// The product of a batch A with X, against which decompositions of A are checked.
 pub(super) struct Probe<'a, T: Scalar> {
     solver: &'a RocSolver,
-    image: Vec<T>,
+    a_times_x: Vec<T>,
 }
 
-/// The same X for each member. Its elements have magnitudes from ½ to 1.
+/// X, with this many rows, repeated for each member. Its elements are real, with magnitudes from ½ to 1 and both signs.
 fn test_vectors<T: Scalar>(rows: i32, batch: usize) -> Vec<T> {
     let element = |index: u64| {
-        // The fractional parts of the squares times an irrational number are spread evenly.
-        let fraction = index.wrapping_pow(2).wrapping_mul(0x9E37_79B9_7F4A_7C15) as f64 / u64::MAX as f64;
-        T::__narrow(if fraction < 0.5 { fraction - 1.0 } else { fraction }.into())
+        // The fractional parts of the squares times an irrational number are spread evenly from 0 to 1.
+        let fraction = index.wrapping_pow(2).wrapping_mul(GOLDEN_RATIO_FRACTION) as f64 / u64::MAX as f64;
+        let value = if fraction < 0.5 { fraction - 1.0 } else { fraction };
+        T::__narrow(value.into())
     };
-    Vec::from_iter((1..=rows as u64 * COLUMNS as u64).map(element)).repeat(batch)
+    let one_member: Vec<T> = (1..=rows as u64 * COLUMNS as u64).map(element).collect();
+    one_member.repeat(batch)
 }
 
-/// The members in which a column of `got` is not within their `limit` of that of `expected`.
-fn differing<T: Scalar>(got: &[T], expected: &[T], rows: i32, limit: impl Fn(usize) -> f64) -> BTreeSet<usize> {
-    let square = |(got, expected): (&T, &T)| (got.__widen() - expected.__widen()).norm_sqr();
+/// The members with a column of `got` that is NaN, or is further than `limit(member)` from that column of `expected`.
+fn differing_members<T: Scalar>(got: &[T], expected: &[T], rows: i32, limit: impl Fn(usize) -> f64) -> BTreeSet<usize> {
     let columns = got.chunks(rows as usize).zip(expected.chunks(rows as usize));
-    let distances = columns.map(|(got, expected)| got.iter().zip(expected).map(square).sum::<f64>().sqrt());
-    let by_member = distances.enumerate().map(|(column, distance)| (column / COLUMNS as usize, distance));
-    by_member
-        .filter(|&(member, distance)| distance.is_nan() || distance > limit(member))
-        .map(|(member, _)| member)
-        .collect()
+    let mut members = BTreeSet::new();
+    for (column, (got, expected)) in columns.enumerate() {
+        let member = column / COLUMNS as usize;
+        let distance = euclidean_distance(got, expected);
+        if distance.is_nan() || distance > limit(member) {
+            members.insert(member);
+        }
+    }
+    members
 }
 
+fn euclidean_distance<T: Scalar>(x: &[T], y: &[T]) -> f64 {
+    let squares = x.iter().zip(y).map(|(x, y)| (x.__widen() - y.__widen()).norm_sqr());
+    squares.sum::<f64>().sqrt()
+}
+
+/// The relative error that is allowed after this many steps that each add rounding error.
 fn tolerance<T: Scalar>(steps: f64) -> f64 {
-    TOLERANCE * (4.0 + steps) * Limits::of::<T>().epsilon
+    EPSILONS_PER_STEP * (BASE_STEPS + steps) * Limits::of::<T>().epsilon
+}
+
+/// Multiplies each member's block of vectors by Σ, which has `sigma_rows` rows and that member's values on its
+/// diagonal.
+///
+/// With a full basis Σ is not square, so the product drops elements of each vector, or pads it with zeros.
+fn sigma_times<T: Scalar>(values_by_member: &[&[f64]], sigma_rows: usize, vectors: &[T]) -> Vec<T> {
+    let columns = values_by_member.len() * COLUMNS as usize;
+    let mut product = Vec::with_capacity(sigma_rows * columns);
+    for (column, vector) in vectors.chunks(vectors.len() / columns).enumerate() {
+        let values = values_by_member[column / COLUMNS as usize];
+        let scaled = values.iter().zip(vector).map(|(value, element)| element.__widen() * value);
+        let padded = scaled.chain(std::iter::repeat(Complex64::ZERO)).take(sigma_rows);
+        product.extend(padded.map(T::__narrow));
+    }
+    product
+}
+
+/// The 2-norm of a matrix with these singular values or eigenvalues.
+fn spectral_norm(values: &[f64]) -> f64 {
+    values.iter().fold(0.0, |norm, value| value.abs().max(norm))
 }
 
 impl<'a, T: Scalar> Probe<'a, T> {
-    /// For a batch of general matrices, which must not be empty.
+    /// A probe for a batch of general matrices, which must not be empty.
     pub fn general(solver: &'a RocSolver, a: &OwnedMatrix<T>) -> Result<Self> {
-        let image = solver.multiply(raw::PLAIN, a, &test_vectors(a.size().1, a.batch()))?;
-        Ok(Self { solver, image })
+        let a_times_x = solver.multiply_vectors(raw::NO_TRANSPOSE, a, &test_vectors(a.cols(), a.batch()))?;
+        Ok(Self { solver, a_times_x })
     }
 
-    /// For a batch of Hermitian matrices, which must not be empty.
+    /// A probe for a batch of Hermitian matrices, which are given by the triangle `fill` and must not be empty.
     pub fn hermitian(solver: &'a RocSolver, a: &OwnedMatrix<T>, fill: Fill) -> Result<Self> {
         let n = a.order()?;
         let x = solver.upload(&test_vectors::<T>(n, a.batch()), (n, COLUMNS), a.batch())?;
@@ -71,23 +116,27 @@ impl<'a, T: Scalar> Probe<'a, T> {
         let uplo = raw::fill(fill);
         // SAFETY: `x` and `y` were made to fit each n×n member, and `y` is new.
         unsafe { raw::hemm(solver, left, uplo, n, COLUMNS, &raw::one(), &a.raw(), &x.raw(), &T::zeroed(), &y.raw()) }?;
-        Ok(Self { solver, image: solver.stream().clone_dtoh(y.buffer())? })
+        Ok(Self { solver, a_times_x: solver.stream().clone_dtoh(y.buffer())? })
     }
 
-    /// The members for which VΛVᴴ is not an eigendecomposition.
-    pub fn wrong_eigenpairs(&self, v: &OwnedMatrix<T>, values: &[f64]) -> Result<BTreeSet<usize>> {
+    /// The members for which VΛVᴴ is not an eigendecomposition of A. `values` has each member's Λ in turn.
+    pub fn inaccurate_eigenpairs(&self, v: &OwnedMatrix<T>, values: &[f64]) -> Result<BTreeSet<usize>> {
         let n = v.order()?;
         let tolerance = tolerance::<T>(n.into());
         let x = test_vectors(n, v.batch());
-        let coordinates = self.solver.multiply(raw::adjoint::<T>(), v, &x)?;
-        let round_trip = self.solver.multiply(raw::PLAIN, v, &coordinates)?;
-        let mut wrong = differing(&round_trip, &x, n, |_| tolerance);
-        wrong.extend(self.wrong_images(v, values, &coordinates, tolerance)?);
-        Ok(wrong)
+
+        // V is square, so VVᴴ = I serves as the check, and shares the product VᴴX with the next one.
+        let vh_times_x = self.solver.multiply_vectors(raw::adjoint::<T>(), v, &x)?;
+        let round_trip = self.solver.multiply_vectors(raw::NO_TRANSPOSE, v, &vh_times_x)?;
+        let mut inaccurate = differing_members(&round_trip, &x, n, |_| tolerance);
+
+        inaccurate.extend(self.large_residuals(v, values, &vh_times_x, tolerance)?);
+        Ok(inaccurate)
     }
 
-    /// The members for which UΣVᴴ is not a singular value decomposition, to within `steps` rounding errors.
-    pub fn wrong_triplets(
+    /// The members for which UΣVᴴ is not a singular value decomposition of A, to within `steps` rounding errors.
+    /// `values` has each member's Σ in turn.
+    pub fn inaccurate_svds(
         &self,
         u: &OwnedMatrix<T>,
         values: &[f64],
@@ -95,53 +144,61 @@ impl<'a, T: Scalar> Probe<'a, T> {
         steps: f64,
     ) -> Result<BTreeSet<usize>> {
         let tolerance = tolerance::<T>(steps);
-        let not_orthonormal = |factor: &OwnedMatrix<T>, vectors: i32, there, back| -> Result<BTreeSet<usize>> {
-            let x = test_vectors(vectors, factor.batch());
-            let round_trip = self.solver.multiply(back, factor, &self.solver.multiply(there, factor, &x)?)?;
-            Ok(differing(&round_trip, &x, vectors, |_| tolerance))
-        };
-        let mut wrong = not_orthonormal(u, u.size().1, raw::PLAIN, raw::adjoint::<T>())?;
-        wrong.extend(not_orthonormal(vh, vh.size().0, raw::adjoint::<T>(), raw::PLAIN)?);
-        let coordinates = self.solver.multiply(raw::PLAIN, vh, &test_vectors(vh.size().1, vh.batch()))?;
-        wrong.extend(self.wrong_images(u, values, &coordinates, tolerance)?);
-        Ok(wrong)
+        let mut inaccurate = self.not_orthonormal(u, Vectors::Columns, tolerance)?;
+        inaccurate.extend(self.not_orthonormal(vh, Vectors::Rows, tolerance)?);
+
+        let x = test_vectors(vh.cols(), vh.batch());
+        let vh_times_x = self.solver.multiply_vectors(raw::NO_TRANSPOSE, vh, &x)?;
+        inaccurate.extend(self.large_residuals(u, values, &vh_times_x, tolerance)?);
+        Ok(inaccurate)
     }
 
-    /// The members for which UΣ times `coordinates`, which are VᴴX, is not AX.
-    fn wrong_images(
+    /// The members for which QᴴQX is not X, where the columns of Q are the `vectors` of `factor`.
+    fn not_orthonormal(&self, factor: &OwnedMatrix<T>, vectors: Vectors, tolerance: f64) -> Result<BTreeSet<usize>> {
+        let (count, to_q, to_qh) = match vectors {
+            Vectors::Columns => (factor.cols(), raw::NO_TRANSPOSE, raw::adjoint::<T>()),
+            Vectors::Rows => (factor.rows(), raw::adjoint::<T>(), raw::NO_TRANSPOSE),
+        };
+        let x = test_vectors(count, factor.batch());
+        let q_times_x = self.solver.multiply_vectors(to_q, factor, &x)?;
+        let round_trip = self.solver.multiply_vectors(to_qh, factor, &q_times_x)?;
+        Ok(differing_members(&round_trip, &x, count, |_| tolerance))
+    }
+
+    /// The members for which UΣ(VᴴX) differs from AX by more than `tolerance` times the norm of A.
+    fn large_residuals(
         &self,
         u: &OwnedMatrix<T>,
         values: &[f64],
-        coordinates: &[T],
+        vh_times_x: &[T],
         tolerance: f64,
     ) -> Result<BTreeSet<usize>> {
-        let (rows, cols) = u.size();
-        let values: Vec<&[f64]> = values.chunks(values.len() / u.batch()).collect();
-        let columns = u.batch() * COLUMNS as usize;
-        let mut stretched = Vec::with_capacity(cols as usize * columns);
-        for (column, coordinates) in coordinates.chunks(coordinates.len() / columns).enumerate() {
-            let values = values[column / COLUMNS as usize];
-            let products = values.iter().zip(coordinates).map(|(value, coordinate)| coordinate.__widen() * value);
-            stretched.extend(products.chain(std::iter::repeat(Complex64::ZERO)).take(cols as usize).map(T::__narrow));
-        }
-        let image = self.solver.multiply(raw::PLAIN, u, &stretched)?;
-        let norms: Vec<f64> =
-            values.iter().map(|values| values.iter().fold(0.0, |norm, value| value.abs().max(norm))).collect();
-        Ok(differing(&image, &self.image, rows, |member| tolerance * norms[member]))
+        let values_by_member: Vec<&[f64]> = values.chunks(values.len() / u.batch()).collect();
+        let scaled = sigma_times(&values_by_member, u.cols() as usize, vh_times_x);
+        let rebuilt = self.solver.multiply_vectors(raw::NO_TRANSPOSE, u, &scaled)?;
+
+        let norms: Vec<f64> = values_by_member.iter().map(|values| spectral_norm(values)).collect();
+        Ok(differing_members(&rebuilt, &self.a_times_x, u.rows(), |member| tolerance * norms[member]))
     }
 }
 
+/// Where a factor has its orthonormal vectors: U in its columns, and Vᴴ in its rows.
+#[derive(Clone, Copy)]
+enum Vectors {
+    Columns,
+    Rows,
+}
+
 impl RocSolver {
-    /// Multiplies each member of `a`, or its adjoint, by its own columns from `x`.
-    fn multiply<T: Scalar>(&self, op: rocblas_operation, a: &OwnedMatrix<T>, x: &[T]) -> Result<Vec<T>> {
-        let (rows, inner) = if op == raw::PLAIN { a.size() } else { (a.size().1, a.size().0) };
-        let x = self.upload(x, (inner, COLUMNS), a.batch())?;
-        let y = OwnedMatrix::zeros(self.stream(), (rows, COLUMNS), a.batch())?;
-        let one = raw::one();
+    /// Waits for the product of op(A) and a block of vectors, for each member of `a`. Each has its own block in `x`.
+    fn multiply_vectors<T: Scalar>(&self, op: rocblas_operation, a: &OwnedMatrix<T>, x: &[T]) -> Result<Vec<T>> {
+        let (m, k) = if op == raw::NO_TRANSPOSE { (a.rows(), a.cols()) } else { (a.cols(), a.rows()) };
+        let x = self.upload(x, (k, COLUMNS), a.batch())?;
+        let y = OwnedMatrix::zeros(self.stream(), (m, COLUMNS), a.batch())?;
+        let alpha = raw::one();
+        let beta = T::zeroed();
         // SAFETY: `x` and `y` were made to fit each member, and `y` is new.
-        unsafe {
-            raw::gemm(self, op, raw::PLAIN, rows, COLUMNS, inner, &one, &a.raw(), &x.raw(), &T::zeroed(), &y.raw())
-        }?;
+        unsafe { raw::gemm(self, op, raw::NO_TRANSPOSE, m, COLUMNS, k, &alpha, &a.raw(), &x.raw(), &beta, &y.raw()) }?;
         self.stream().clone_dtoh(y.buffer())
     }
 }

@@ -1,12 +1,18 @@
-//! Picks the C function for an element type, and spreads a batch over calls to it.
+//! One generic function for each LAPACK or BLAS routine that the solver uses. Each picks the C function for the element
+//! type, and runs it on a whole batch.
+//!
+//! An array argument is a [`RawMatrix`], which supplies the pointer, the leading dimension and the stride that C takes
+//! separately. The functions have the names of the complex routines, so for real types `heev` calls `syev` and `ungqr`
+//! calls `orgqr`.
 //!
 //! # Safety
 //!
-//! Each function has the contract of the C functions that it stands for. Its operands must be batches
-//! of one length. It does nothing if any of them is empty.
+//! Each function has the contract of the C functions that it stands for. Its operands must all have the same number of
+//! members (matrices in the batch). It does nothing if any operand is empty.
 
 #![allow(clippy::too_many_arguments, reason = "these are LAPACK's own signatures")]
 
+use num_complex::Complex64;
 use redroc_sys::rocblas::{
     rocblas_diagonal as Diagonal, rocblas_fill as Fill, rocblas_operation as Op, rocblas_side as Side,
 };
@@ -20,20 +26,21 @@ use crate::blas::operand::RawMatrix;
 use crate::blas::scalar::Letter;
 use crate::blas::{self, Scalar};
 
-pub(super) const PLAIN: Op = Op::rocblas_operation_none;
+pub(super) const NO_TRANSPOSE: Op = Op::rocblas_operation_none;
 pub(super) const TRANSPOSE: Op = Op::rocblas_operation_transpose;
 
-/// The conjugate transpose, which some functions refuse by that name for a real type.
+/// The `trans` argument for the conjugate transpose. For a real type it is the plain transpose, since some functions
+/// refuse the other name.
 pub(super) fn adjoint<T: Scalar>() -> Op {
     if T::COMPLEX { Op::rocblas_operation_conjugate_transpose } else { TRANSPOSE }
 }
 
+/// The number 1 in any element type.
 pub(super) fn one<T: Scalar>() -> T {
-    let mut one = [T::zeroed()];
-    bytemuck::cast_slice_mut::<T, T::Real>(&mut one)[0] = 1.0.into();
-    one[0]
+    T::__narrow(Complex64::ONE)
 }
 
+/// The `uplo` argument for a column-major matrix.
 pub(super) fn fill(fill: blas::Fill) -> Fill {
     match fill {
         blas::Fill::Upper => Fill::rocblas_fill_upper,
@@ -41,43 +48,68 @@ pub(super) fn fill(fill: blas::Fill) -> Fill {
     }
 }
 
-/// One generic function for each row, which lists the s, d, c and z functions and any batched twins.
+/// Defines a generic function for each row `name(parameters) = library [s, d, c, z] or [batched s, d, c, z];`.
 ///
-/// Each member of a batch has its own matrix `[[T]]`, vector `[T]` or single value `{T}`. One member
-/// alone goes to the plain function, which is tuned for large matrices.
+/// The way in which a parameter's type is written says which C arguments it becomes:
+///
+/// | Type | Each member has | Plain function gets | Batched function gets |
+/// | --- | --- | --- | --- |
+/// | `[[T]]` | a matrix | pointer, leading dimension | pointer, leading dimension, stride |
+/// | `[T]` | a vector | pointer | pointer, stride |
+/// | `{T}` | one value | pointer | pointer |
+/// | any other | | the value | the value |
+///
+/// A single member goes to the plain function, which is tuned for large matrices. If a row has no batched functions,
+/// the plain function is called once for each member.
 macro_rules! dispatch {
     ($($name:ident($($parameter:tt)*) = $library:ident $plain:tt $(or $batched:tt)?;)*) => {
-        $(dispatch!(@next ($name $library $plain $($batched)?) at [] [] [] [] $($parameter)*,);)*
+        $(dispatch!(@next ($name $library $plain $($batched)?) member [] [] [] [] $($parameter)*,);)*
     };
-    // Moves one parameter into the signature, the operands, and the plain and batched arguments.
-    (@next $row:tt $at:ident [$($s:tt)*] [$($o:tt)*] [$($p:tt)*] [$($b:tt)*] $x:ident: [[$type:ty]], $($rest:tt)*) => {
-        dispatch!(@next $row $at [$($s)* $x: &RawMatrix<$type>,] [$($o)* $x]
-            [$($p)* $x.member($at), $x.ld,] [$($b)* $x.member($at), $x.ld, $x.stride,] $($rest)*);
-    };
-    (@next $row:tt $at:ident [$($s:tt)*] [$($o:tt)*] [$($p:tt)*] [$($b:tt)*] $x:ident: [$type:ty], $($rest:tt)*) => {
-        dispatch!(@next $row $at [$($s)* $x: &RawMatrix<$type>,] [$($o)* $x]
-            [$($p)* $x.member($at),] [$($b)* $x.member($at), $x.stride,] $($rest)*);
-    };
-    (@next $row:tt $at:ident [$($s:tt)*] [$($o:tt)*] [$($p:tt)*] [$($b:tt)*] $x:ident: {$type:ty}, $($rest:tt)*) => {
-        dispatch!(@next $row $at [$($s)* $x: &RawMatrix<$type>,] [$($o)* $x]
-            [$($p)* $x.member($at),] [$($b)* $x.member($at),] $($rest)*);
-    };
-    (@next $row:tt $at:ident [$($s:tt)*] $o:tt [$($p:tt)*] [$($b:tt)*] $x:ident: $type:ty, $($rest:tt)*) => {
-        dispatch!(@next $row $at [$($s)* $x: $type,] $o [$($p)* $x as _,] [$($b)* $x as _,] $($rest)*);
-    };
-    (@next ($name:ident $library:ident $plain:tt $($batched:tt)?) $at:ident
-        [$($s:tt)*] [$($operand:ident)*] [$($p:tt)*] $b:tt
+    // Each `@next` rule moves one parameter into four lists: the Rust signature, the array operands, and the arguments
+    // of the plain and of the batched function. `$member` is the variable that holds the member's index. It is passed
+    // along so that, under macro hygiene, all the rules mean the same variable.
+    (@next $row:tt $member:ident [$($signature:tt)*] [$($operands:tt)*] [$($plain:tt)*] [$($batched:tt)*]
+        $x:ident: [[$type:ty]], $($rest:tt)*
     ) => {
-        pub(super) unsafe fn $name<T: Scalar>(solver: &RocSolver, $($s)*) -> Result<()> {
-            solver.run(&[$($operand.part()),*], |handle, first, count| {
+        dispatch!(@next $row $member [$($signature)* $x: &RawMatrix<$type>,] [$($operands)* $x]
+            [$($plain)* $x.member_ptr($member), $x.ld,]
+            [$($batched)* $x.member_ptr($member), $x.ld, $x.stride,] $($rest)*);
+    };
+    (@next $row:tt $member:ident [$($signature:tt)*] [$($operands:tt)*] [$($plain:tt)*] [$($batched:tt)*]
+        $x:ident: [$type:ty], $($rest:tt)*
+    ) => {
+        dispatch!(@next $row $member [$($signature)* $x: &RawMatrix<$type>,] [$($operands)* $x]
+            [$($plain)* $x.member_ptr($member),]
+            [$($batched)* $x.member_ptr($member), $x.stride,] $($rest)*);
+    };
+    (@next $row:tt $member:ident [$($signature:tt)*] [$($operands:tt)*] [$($plain:tt)*] [$($batched:tt)*]
+        $x:ident: {$type:ty}, $($rest:tt)*
+    ) => {
+        dispatch!(@next $row $member [$($signature)* $x: &RawMatrix<$type>,] [$($operands)* $x]
+            [$($plain)* $x.member_ptr($member),]
+            [$($batched)* $x.member_ptr($member),] $($rest)*);
+    };
+    (@next $row:tt $member:ident [$($signature:tt)*] $operands:tt [$($plain:tt)*] [$($batched:tt)*]
+        $x:ident: $type:ty, $($rest:tt)*
+    ) => {
+        dispatch!(@next $row $member [$($signature)* $x: $type,] $operands
+            [$($plain)* $x as _,]
+            [$($batched)* $x as _,] $($rest)*);
+    };
+    // No parameters are left, so this rule writes the function.
+    (@next ($name:ident $library:ident $plain_functions:tt $($batched_functions:tt)?) $member:ident
+        [$($signature:tt)*] [$($operand:ident)*] [$($plain:tt)*] $batched:tt
+    ) => {
+        pub(super) unsafe fn $name<T: Scalar>(solver: &RocSolver, $($signature)*) -> Result<()> {
+            solver.run_in_chunks(&[$($operand.batch_operand()),*], |handle, first, count| {
                 $(if count > 1 {
-                    let $at = first;
+                    let $member = first;
                     // SAFETY: the caller keeps the contract, and each operand has these members.
-                    return unsafe { dispatch!(@batched $library $batched handle $b count) };
+                    return unsafe { dispatch!(@batched $library $batched_functions handle $batched count) };
                 })?
-                (first..first + count as usize).try_for_each(|$at| {
-                    // SAFETY: as above.
-                    unsafe { dispatch!(@call $library $plain (handle, $($p)*)) }
+                (first..first + count as usize).try_for_each(|$member| {
+                    // SAFETY: the caller keeps the contract, and each operand has this member.
+                    unsafe { dispatch!(@call $library $plain_functions (handle, $($plain)*)) }
                 })
             })
         }
@@ -213,18 +245,21 @@ dispatch! {
         ];
 }
 
-/// Sums the magnitudes of the real and imaginary parts in each member of `x`, which has no padding.
+/// Writes the sum of |re| + |im| over each member of `x`, which must have no padding, to `sums`.
+///
+/// It is not a row of the table because it needs device pointer mode, in which rocBLAS writes its results to device
+/// memory.
 pub(super) unsafe fn asum<T: Scalar>(solver: &RocSolver, x: &RawMatrix<T>, sums: &RawMatrix<T::Real>) -> Result<()> {
     use redroc_sys::rocblas::rocblas_pointer_mode as Mode;
-    solver.run(&[x.part(), sums.part()], |handle, at, count| {
-        // SAFETY: the handle is live and locked, and `run` restores its mode.
+    solver.run_in_chunks(&[x.batch_operand(), sums.batch_operand()], |handle, first, count| {
+        // SAFETY: the handle is live and locked, and `run_in_chunks` restores its mode.
         unsafe { call!(rocblas::rocblas_set_pointer_mode(handle, Mode::rocblas_pointer_mode_device)) }?;
         // SAFETY: the caller keeps the contract, and both operands have these members.
         unsafe {
             dispatch!(@call rocblas [
                 rocblas_sasum_strided_batched, rocblas_dasum_strided_batched,
                 rocblas_scasum_strided_batched, rocblas_dzasum_strided_batched
-            ] (handle, x.rows * x.cols, x.member(at), 1, x.stride, count, sums.member(at)))
+            ] (handle, x.rows * x.cols, x.member_ptr(first), 1, x.stride, count, sums.member_ptr(first)))
         }
     })
 }

@@ -1,16 +1,21 @@
-//! Householder reductions of one matrix, for the members that rocSOLVER's own get wrong.
+//! Householder reductions of a single matrix: the fallback for the members (the matrices of a batch) that rocSOLVER's
+//! own reductions get wrong.
 //!
-//! A reflector H = I − τvvᴴ takes a vector to (β, 0, …, 0), where |β| is the vector's norm. rocSOLVER has
-//! two faults here:
+//! A reflector H = I − τvvᴴ takes a vector to (β, 0, …, 0), where |β| is the vector's norm. QR and the reductions to
+//! bidiagonal and tridiagonal form apply one for each column or row. rocSOLVER has two faults here:
 //!
-//! - It sums squares unscaled. If they underflow, H is not unitary. Scaling the matrix cannot prevent that:
-//!   columns may differ in size, and what is left of a matrix of low rank shrinks at each step.
-//! - In ROCm 7.2, applying a block of reflectors divides by τ. That is zero where there is nothing to
-//!   eliminate, as in a diagonal matrix, and for complex types the result is NaN.
+//! - It sums squares without scaling. If they underflow, H is not unitary. Scaling the whole matrix cannot prevent
+//!   that: columns may differ in size, and what is left of a matrix of low rank shrinks at each step.
+//! - In ROCm 7.2, applying a block of reflectors divides by τ. That is zero where there is nothing to eliminate, as in
+//!   a diagonal matrix, and for complex types the result is NaN.
 //!
-//! So each routine runs rocSOLVER first, finds the members that are [doubtful](RocSolver::doubtful) or
-//! fail a [probe](super::probe), and reduces those again here. The host makes each reflector, with
-//! scaling, and rocBLAS applies it. The results are stored as LAPACK stores them.
+//! So each routine runs rocSOLVER first, finds the members that are [unreliable](RocSolver::unreliable_members) or fail
+//! a [probe](super::probe), and reduces those members again here. The host makes each reflector, with scaling, and
+//! rocBLAS applies it with level 2 routines.
+//!
+//! The results are stored as LAPACK stores them, so that rocSOLVER can form and apply Q. β replaces the vector's first
+//! element, and the rest of v replaces the elements that were eliminated. The first element of v is always 1, and is
+//! not stored.
 
 use std::collections::BTreeSet;
 
@@ -38,31 +43,39 @@ struct Reflector<T: Scalar> {
     v: HipSlice<T>,
 }
 
-/// Finds the H for which Hᴴx = (β, 0, …, 0) with a real β. Gives β and τ, and replaces `x` by v.
+/// LAPACK's `larfg`: finds the H for which Hᴴx = (β, 0, …, 0) with a real β. Returns β and τ, and replaces `x` by v.
 fn make_reflector(x: &mut [Complex64]) -> (f64, Complex64) {
     let first = std::mem::replace(&mut x[0], Complex64::ONE);
     let tail = &mut x[1..];
     let largest_in_tail = tail.iter().copied().map(largest_part).fold(0.0, f64::max);
     if largest_in_tail == 0.0 && first.im == 0.0 {
+        // There is nothing to eliminate, so H is the identity.
         return (first.re, Complex64::ZERO);
     }
+
+    // With the largest element at about 1, the sum of squares is in range. τ and v do not depend on the scale.
     let exponent = exponent_of(largest_in_tail.max(largest_part(first)));
     let scaled = |element: Complex64| complex_times_power_of_two(element, -exponent);
     let first = scaled(first);
     let squares: f64 = first.norm_sqr() + tail.iter().map(|&element| scaled(element).norm_sqr()).sum::<f64>();
-    // With the opposite sign to the first element, the difference between the two cannot cancel.
+
+    // β has the opposite sign to the first element, so that `first - beta` suffers no cancellation.
     let beta = -squares.sqrt().copysign(first.re);
-    tail.iter_mut().for_each(|element| *element = scaled(*element) / (first - beta));
-    (times_power_of_two(beta, exponent), (beta - first) / beta)
+    for element in tail {
+        *element = scaled(*element) / (first - beta);
+    }
+    let tau = (beta - first) / beta;
+    (times_power_of_two(beta, exponent), tau)
 }
 
-/// A τ that can be divided by. In place of zero, it is so small that H still rounds to the identity.
-fn divisible<T: Scalar>(tau: T) -> T {
+/// Replaces a τ of zero by ε², which rocSOLVER can divide by, and which is so small that H still rounds to the
+/// identity.
+fn nonzero_tau<T: Scalar>(tau: T) -> T {
     if tau == T::zeroed() { T::__narrow(Limits::of::<T>().epsilon.powi(2).into()) } else { tau }
 }
 
-/// Lets `update` work on the part of a single matrix from (`row`, `col`) to its last element, unless that is empty.
-fn with_rest<T: Scalar>(
+/// Lets `update` work on the block of a single matrix from (`row`, `col`) to its last element, unless that is empty.
+fn with_trailing_block<T: Scalar>(
     a: &mut OwnedMatrix<T>,
     row: usize,
     col: usize,
@@ -72,40 +85,51 @@ fn with_rest<T: Scalar>(
     if row >= rows || col >= cols {
         return Ok(());
     }
-    let mut rest = a.buffer_mut().slice_mut(row + col * rows..)?;
-    update(MatrixMut::new(&mut rest, Layout::col_major(rows - row, cols - col).with_ld(rows))?)
+    let mut trailing = a.buffer_mut().slice_mut(row + col * rows..)?;
+    update(MatrixMut::new(&mut trailing, Layout::col_major(rows - row, cols - col).with_ld(rows))?)
 }
 
 impl RocSolver {
-    /// The members with a β that rocSOLVER cannot be trusted to have found, given a block whose diagonal holds those.
+    /// The members in which rocSOLVER may have computed a reflector's β from squares that underflowed or overflowed.
     ///
-    /// A β of zero is accepted. What underflowed to give it is far below the rounding errors of a moderate matrix.
-    pub(super) fn doubtful<T: Scalar>(&self, betas: &RawMatrix<T>) -> Result<BTreeSet<usize>> {
+    /// `betas` is a block of rocSOLVER's output that has the βs on its diagonal. A β of zero is accepted: whatever
+    /// underflowed to give it is far below the rounding errors of a matrix that was [scaled](super::scaling).
+    pub(super) fn unreliable_members<T: Scalar>(&self, betas: &RawMatrix<T>) -> Result<BTreeSet<usize>> {
         let limits = Limits::of::<T>();
         let trusted = limits.least_unscaled_norm()..=limits.largest;
-        let is_doubtful = |beta: &T| *beta != T::zeroed() && !trusted.contains(&beta.__widen().l1_norm());
-        let len = betas.rows.min(betas.cols) as usize;
-        let betas = self.diagonals(betas)?;
-        Ok(betas.iter().enumerate().filter(|(_, beta)| is_doubtful(beta)).map(|(at, _)| at / len).collect())
+        let betas_per_member = betas.rows.min(betas.cols) as usize;
+
+        let mut members = BTreeSet::new();
+        for (index, beta) in self.diagonals(betas)?.into_iter().enumerate() {
+            if beta != T::zeroed() && !trusted.contains(&beta.__widen().l1_norm()) {
+                members.insert(index / betas_per_member);
+            }
+        }
+        Ok(members)
     }
 
-    /// Makes each τ one that rocSOLVER can apply.
+    /// Replaces each zero among rocSOLVER's own τ as [`nonzero_tau`] does, so that it can apply the reflectors later.
     pub(super) fn avoid_zero_tau<T: Scalar>(&self, tau: &mut OwnedMatrix<T>) -> Result<()> {
         let values = self.stream().clone_dtoh(tau.buffer())?;
         if !values.contains(&T::zeroed()) {
             return Ok(());
         }
-        self.stream().memcpy_htod(&Vec::from_iter(values.into_iter().map(divisible)), tau.buffer_mut())
+        self.stream().memcpy_htod(&Vec::from_iter(values.into_iter().map(nonzero_tau)), tau.buffer_mut())
     }
 
-    /// Does what `geqrf` should, and gives τ.
+    /// The fallback for `geqrf` on a single matrix. Returns τ.
     pub(super) fn reduce_to_triangle<T: Scalar>(&self, a: &mut OwnedMatrix<T>) -> Result<OwnedMatrix<T>> {
         let Layout { rows, cols, .. } = a.layout();
-        let tau: Result<Vec<_>> = (0..rows.min(cols)).map(|step| self.clear_column(a, step, step)).collect();
-        self.upload_tau(&tau?)
+        let mut taus = Vec::new();
+        for step in 0..rows.min(cols) {
+            taus.push(self.clear_column(a, step, step)?);
+        }
+        self.upload_tau(&taus)
     }
 
-    /// Does what `gebrd` should, and gives τ for Q and for P.
+    /// The fallback for `gebrd` on a single matrix. Returns τ for Q, and τ for P.
+    ///
+    /// Columns and rows are cleared in turn. A wide matrix starts with a row, and so becomes lower bidiagonal.
     pub(super) fn reduce_to_bidiagonal<T: Scalar>(&self, a: &mut OwnedMatrix<T>) -> Result<[OwnedMatrix<T>; 2]> {
         let Layout { rows, cols, .. } = a.layout();
         let steps = rows.min(cols);
@@ -127,7 +151,7 @@ impl RocSolver {
         Ok([self.upload_tau(&tau_q)?, self.upload_tau(&tau_p)?])
     }
 
-    /// Does what `hetrd` should with a lower triangle, and gives τ.
+    /// The fallback for `hetrd` on a single Hermitian matrix, which is given by its lower triangle. Returns τ.
     pub(super) fn reduce_to_tridiagonal<T: Scalar>(&self, a: &mut OwnedMatrix<T>) -> Result<OwnedMatrix<T>> {
         let blas = self.blas();
         let mut taus = Vec::new();
@@ -138,46 +162,46 @@ impl RocSolver {
                 continue;
             }
             // HᴴAH = A − vwᴴ − wvᴴ, where p = τAv and w = p − ½τ(pᴴv)v.
-            with_rest(a, next, next, |rest| {
+            with_trailing_block(a, next, next, |trailing| {
                 let mut w = self.stream().alloc_zeros::<T>(v.len())?;
-                blas.hemv(T::__narrow(tau), rest.as_matrix().triangle(Fill::Lower)?, &v, T::zeroed(), &mut w)?;
+                blas.hemv(T::__narrow(tau), trailing.as_matrix().triangle(Fill::Lower)?, &v, T::zeroed(), &mut w)?;
                 let projection = Dot::<T>::dotc(blas, &w, &v)?.__widen();
                 blas.axpy(T::__narrow(-0.5 * tau * projection), &v, &mut w)?;
-                blas.her2(T::__narrow(-Complex64::ONE), &v, &w, rest.triangle(Fill::Lower)?)
+                blas.her2(T::__narrow(-Complex64::ONE), &v, &w, trailing.triangle(Fill::Lower)?)
             })?;
         }
         self.upload_tau(&taus)
     }
 
-    /// Eliminates what is below (`row`, `col`), reflects the later columns likewise, and gives τ.
+    /// Eliminates what is below (`row`, `col`), applies that reflector to the later columns, and returns τ.
     fn clear_column<T: Scalar>(&self, a: &mut OwnedMatrix<T>, row: usize, col: usize) -> Result<Complex64> {
         let Reflector { tau, v } = self.store_reflector(a, row, col, Direction::DownColumn)?;
         if tau != Complex64::ZERO {
             // HᴴA = A − conj(τ)v(Aᴴv)ᴴ.
-            with_rest(a, row, col + 1, |rest| {
-                let mut w = self.stream().alloc_zeros::<T>(rest.layout().cols)?;
-                self.blas().gemv(raw::one(), rest.as_matrix().h(), &v, T::zeroed(), &mut w)?;
-                self.blas().gerc(T::__narrow(-tau.conj()), &v, &w, rest)
+            with_trailing_block(a, row, col + 1, |trailing| {
+                let mut w = self.stream().alloc_zeros::<T>(trailing.layout().cols)?;
+                self.blas().gemv(raw::one(), trailing.as_matrix().h(), &v, T::zeroed(), &mut w)?;
+                self.blas().gerc(T::__narrow(-tau.conj()), &v, &w, trailing)
             })?;
         }
         Ok(tau)
     }
 
-    /// Eliminates what is to the right of (`row`, `col`), reflects the later rows likewise, and gives τ.
+    /// Eliminates what is to the right of (`row`, `col`), applies that reflector to the later rows, and returns τ.
     fn clear_row<T: Scalar>(&self, a: &mut OwnedMatrix<T>, row: usize, col: usize) -> Result<Complex64> {
         let Reflector { tau, v } = self.store_reflector(a, row, col, Direction::AlongRow)?;
         if tau != Complex64::ZERO {
             // AH = A − τ(Av)vᴴ.
-            with_rest(a, row + 1, col, |rest| {
-                let mut w = self.stream().alloc_zeros::<T>(rest.layout().rows)?;
-                self.blas().gemv(raw::one(), rest.as_matrix(), &v, T::zeroed(), &mut w)?;
-                self.blas().gerc(T::__narrow(-tau), &w, &v, rest)
+            with_trailing_block(a, row + 1, col, |trailing| {
+                let mut w = self.stream().alloc_zeros::<T>(trailing.layout().rows)?;
+                self.blas().gemv(raw::one(), trailing.as_matrix(), &v, T::zeroed(), &mut w)?;
+                self.blas().gerc(T::__narrow(-tau), &w, &v, trailing)
             })?;
         }
         Ok(tau)
     }
 
-    /// Makes the reflector for the elements from (`row`, `col`) on, and replaces those by β and the rest of v.
+    /// Makes the reflector for the column or row that starts at (`row`, `col`), and stores β and the rest of v there.
     fn store_reflector<T: Scalar>(
         &self,
         a: &mut OwnedMatrix<T>,
@@ -189,14 +213,16 @@ impl RocSolver {
         let along_row = direction == Direction::AlongRow;
         let len = if along_row { cols - col } else { rows - row };
         let inc = if along_row { rows as isize } else { 1 };
-        // A row stands for its conjugate transpose.
+        // A row's reflector is made from the row's conjugate transpose, and v is stored conjugated, as in LAPACK.
         let oriented = |element: T| if along_row { element.__conjugate() } else { element };
 
+        // A row is strided, so the elements travel through a contiguous buffer on the device.
         let mut line = a.buffer_mut().slice_mut(row + col * rows..)?;
         let mut staging = self.stream().uninitialised::<T>(len)?;
         self.blas().copy(Vector::new(&line, len, inc)?, &mut staging)?;
-        let mut x: Vec<Complex64> =
-            self.stream().clone_dtoh(&staging)?.into_iter().map(|element| oriented(element).__widen()).collect();
+        let elements = self.stream().clone_dtoh(&staging)?;
+
+        let mut x: Vec<Complex64> = elements.into_iter().map(|element| oriented(element).__widen()).collect();
         let (beta, tau) = make_reflector(&mut x);
         let v: Vec<T> = x.into_iter().map(T::__narrow).collect();
 
@@ -207,7 +233,8 @@ impl RocSolver {
         Ok(Reflector { tau, v: self.stream().clone_htod(&v)? })
     }
 
+    /// Uploads the τ of a single matrix, with no zeros.
     fn upload_tau<T: Scalar>(&self, tau: &[Complex64]) -> Result<OwnedMatrix<T>> {
-        self.upload_column(&Vec::from_iter(tau.iter().map(|&tau| divisible(T::__narrow(tau)))))
+        self.upload_column(&Vec::from_iter(tau.iter().map(|&tau| nonzero_tau(T::__narrow(tau)))))
     }
 }

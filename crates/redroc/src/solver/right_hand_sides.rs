@@ -1,10 +1,13 @@
-//! Scales the right-hand sides of a system whose matrix was [scaled](super::range).
+//! Scales the right-hand sides B of a system AX = B whose matrix was [scaled](super::scaling).
 //!
-//! If A is divided by 2ᵃ and a column of B by 2ᵇ, the solution must be multiplied by 2ᵇ⁻ᵃ. With b = a the
-//! solution has its true size, and with b = 0 the column has. So each column gets the b between those two that
-//! is nearest to a, and at which its own elements stay in range. Neither factor is then further from 1 than A's.
+//! If A is divided by 2ᵃ and a column of B by 2ᵇ, the computed column of X must be multiplied by 2ᵇ⁻ᵃ. Neither obvious
+//! choice of b always works. With b = a the solution is computed at its true size, but the column of B may overflow or
+//! underflow. With b = 0 the column is untouched, but the computed solution may be out of range.
+//!
+//! So each column gets the b between 0 and a that is nearest to a, and at which its own elements stay in range. Neither
+//! the factor of B nor that of X is then further from 1 than the factor of A.
 
-use super::range::Scaling;
+use super::scaling::{Scaling, SegmentFactor};
 use super::{OwnedMatrix, RocSolver};
 use crate::Result;
 use crate::blas::Scalar;
@@ -12,17 +15,18 @@ use crate::blas::range::Limits;
 use crate::hip::library::scaling::{exponent_of, largest_part};
 
 /// The powers of two that are left above a column's largest element, for its sums and its solution to grow into.
-const HEADROOM: i32 = 32;
+const HEADROOM_BITS: i32 = 32;
 
-/// The columns of X that need scaling, numbered through the batch, each with the exponent of its factor.
+/// The factors 2ᵇ⁻ᵃ for the columns of X that need one.
 #[must_use]
-pub(super) struct SolutionScaling(Vec<(usize, i32)>);
+pub(super) struct SolutionScaling(Vec<SegmentFactor>);
 
 impl SolutionScaling {
-    /// Turns the solution of the scaled system into that of the caller's.
+    /// Turns the solution of the scaled system into the solution of the caller's system.
     pub fn restore<T: Scalar>(self, solver: &RocSolver, mut x: OwnedMatrix<T>) -> Result<OwnedMatrix<T>> {
-        let rows = x.size().0 as usize;
-        solver.scale_parts(&mut x, rows, &self.0).map(|()| x)
+        let rows = x.rows() as usize;
+        solver.scale_segments(&mut x, rows, &self.0)?;
+        Ok(x)
     }
 }
 
@@ -37,35 +41,42 @@ impl RocSolver {
             return Ok(SolutionScaling(Vec::new()));
         }
         let elements = self.stream().clone_dtoh(b.buffer())?;
-        let rows = b.size().0 as usize;
-        let cols = b.size().1 as usize;
-        let mut of_b = Vec::new();
-        let mut of_x = Vec::new();
+        let rows = b.rows() as usize;
+        let cols = b.cols() as usize;
+
+        let mut b_factors = Vec::new();
+        let mut x_factors = Vec::new();
         for (&member, &matrix_exponent) in scaling.exponents() {
+            // Columns are numbered through the whole batch.
             for column in member * cols..(member + 1) * cols {
                 let exponent = column_exponent(&elements[column * rows..][..rows], matrix_exponent);
                 if exponent != 0 {
-                    of_b.push((column, -exponent));
+                    b_factors.push(SegmentFactor { segment: column, exponent: -exponent });
                 }
                 if exponent != matrix_exponent {
-                    of_x.push((column, exponent - matrix_exponent));
+                    x_factors.push(SegmentFactor { segment: column, exponent: exponent - matrix_exponent });
                 }
             }
         }
-        self.scale_parts(b, rows, &of_b).map(|()| SolutionScaling(of_x))
+        self.scale_segments(b, rows, &b_factors)?;
+        Ok(SolutionScaling(x_factors))
     }
 }
 
-/// The exponent of the power of two to divide a column by. Zeros, NaNs and infinities have no say in it.
+/// Chooses b for one column, given a as `matrix_exponent`. Zeros, NaNs and infinities in the column are ignored.
 fn column_exponent<T: Scalar>(column: &[T], matrix_exponent: i32) -> i32 {
     let sizes = column.iter().map(|element| largest_part(element.__widen()));
     let sizes = sizes.filter(|size| size.is_finite() && *size != 0.0);
-    let (Some(least), Some(largest)) = (sizes.clone().reduce(f64::min), sizes.reduce(f64::max)) else {
-        return matrix_exponent;
-    };
+    let Some(least) = sizes.clone().reduce(f64::min) else { return matrix_exponent };
+    let largest = sizes.fold(least, f64::max);
+
     let limits = Limits::of::<T>();
-    let before_underflow = exponent_of(least) - exponent_of(limits.least_normal / limits.epsilon);
-    let before_overflow = exponent_of(largest) - exponent_of(limits.largest) + HEADROOM;
-    let in_range = matrix_exponent.min(before_underflow).max(before_overflow);
+    // Above this b, the smallest element would come within a factor 1/ε of the subnormal numbers.
+    let max_before_underflow = exponent_of(least) - exponent_of(limits.least_normal / limits.epsilon);
+    // Below this b, the largest element would have too little headroom.
+    let min_before_overflow = exponent_of(largest) - exponent_of(limits.largest) + HEADROOM_BITS;
+
+    // Where the two bounds conflict, avoiding overflow wins.
+    let in_range = matrix_exponent.min(max_before_underflow).max(min_before_overflow);
     in_range.clamp(matrix_exponent.min(0), matrix_exponent.max(0))
 }

@@ -1,10 +1,12 @@
-//! Keeps a matrix's values within the range that rocSOLVER can work in.
+//! Scales very large or small matrices into the range in which rocSOLVER is accurate.
 //!
-//! Given a NaN or an infinity, its routines differ: some fail, some report success, and the SVD of
-//! releases before ROCm 5.6 hangs.
+//! Unlike LAPACK, rocSOLVER squares elements without scaling them. The squares overflow or underflow long before the
+//! elements do, so orthogonal factorisations of such matrices come out wrong, with no error.
 //!
-//! Unlike LAPACK it squares elements without scaling them, so orthogonal factorisations of very
-//! small or large matrices come out wrong with no error.
+//! [`RocSolver::scale_into_range`] therefore divides each such member (each matrix of the batch) by a power of two that
+//! brings its mean magnitude to about 1. That changes only exponents, so it is exact unless an element underflows. The
+//! orthogonal factors do not depend on the scale. The other results, such as R or the singular values, are multiplied
+//! back with the [`Scaling`] that was returned.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -12,8 +14,7 @@ use std::ops::RangeInclusive;
 use num_complex::Complex64;
 use redroc_sys::rocblas::rocblas_side;
 
-use super::failure::Cause;
-use super::{Failure, OwnedMatrix, RocSolver, raw};
+use super::{OwnedMatrix, RocSolver, raw};
 use crate::Result;
 use crate::blas::operand::RawMatrix;
 use crate::blas::range::Limits;
@@ -21,159 +22,153 @@ use crate::blas::scalar::Element;
 use crate::blas::{Scal, Scalar};
 use crate::hip::library::scaling::{exponent_of, times_power_of_two};
 
-/// The mean magnitudes that need no scaling. Even in `f32`, with all of the weight in one of 2³¹
-/// elements, squares stay in range.
-pub(super) const MODERATE: RangeInclusive<f64> = 1.0 / 65_536.0..=65_536.0;
+/// The mean magnitudes that need no scaling. Squares stay in range even in `f32`, and even if a single one of 2³¹
+/// elements makes up the whole sum.
+pub(super) const SAFE_MEAN_MAGNITUDES: RangeInclusive<f64> = 1.0 / 65_536.0..=65_536.0;
 
-/// A reflection makes no number this many powers of two larger than the sum of a matrix's magnitudes.
-const REFLECTION_GROWTH: i32 = 4;
+/// Applying a Householder reflector produces no number that is this many powers of two above the sum of the matrix's
+/// magnitudes.
+const REFLECTOR_GROWTH_BITS: i32 = 4;
 
-/// Up to this many parts of a matrix are scaled by a call each, which needs no upload.
-const MOST_SEPARATE_CALLS: usize = 8;
+/// Up to this many segments are scaled by one `scal` each, which needs no upload. More share one batched `dgmm`.
+const MAX_SEPARATE_CALLS: usize = 8;
 
-/// The members that were scaled, each with the exponent of the power of two that it was divided by.
+/// A request to multiply one segment of a buffer by 2^`exponent`. The segments are its members, or its columns.
+#[derive(Clone, Copy)]
+pub(super) struct SegmentFactor {
+    /// The segment's index, counted through the whole batch.
+    pub segment: usize,
+    pub exponent: i32,
+}
+
+impl SegmentFactor {
+    fn value(self) -> Complex64 {
+        times_power_of_two(1.0, self.exponent).into()
+    }
+}
+
+/// How the members of a batch were scaled.
 #[derive(Debug, Default)]
-pub(super) struct Scaling(BTreeMap<usize, i32>);
+pub(super) struct Scaling {
+    /// For each member that was scaled, the exponent of the power of two that it was divided by.
+    exponents: BTreeMap<usize, i32>,
+}
 
 impl Scaling {
-    /// Scales a result that grows with the matrix back to the matrix's own size.
-    pub fn restore<T: Scalar>(&self, solver: &RocSolver, result: &mut OwnedMatrix<T>) -> Result<()> {
-        self.apply(solver, result, 1)
+    /// Divides each member of `matrix` by its power of two, as the input was divided.
+    pub fn apply<T: Scalar>(&self, solver: &RocSolver, matrix: &mut OwnedMatrix<T>) -> Result<()> {
+        self.multiply(solver, matrix, -1)
     }
 
-    /// Scales as the matrix was scaled.
-    pub fn repeat<T: Scalar>(&self, solver: &RocSolver, result: &mut OwnedMatrix<T>) -> Result<()> {
-        self.apply(solver, result, -1)
+    /// Multiplies each member of `result` by its power of two, for a result that is proportional to the input.
+    pub fn undo<T: Scalar>(&self, solver: &RocSolver, result: &mut OwnedMatrix<T>) -> Result<()> {
+        self.multiply(solver, result, 1)
     }
 
-    /// The scaling of one member, as a batch of its own.
+    /// The scaling of one member, for a batch that holds only that member.
     pub fn of_member(&self, member: usize) -> Self {
-        Self(self.0.get(&member).map(|&exponent| (0, exponent)).into_iter().collect())
-    }
-
-    /// Each scaled member, with its exponent.
-    pub fn exponents(&self) -> &BTreeMap<usize, i32> {
-        &self.0
-    }
-
-    /// Whether a member was made smaller, which may have turned its least elements into zeros.
-    pub fn shrinks(&self, member: usize) -> bool {
-        self.0.get(&member).is_some_and(|&exponent| exponent > 0)
-    }
-
-    /// Shrinks a member of `len` elements no more than its sums need, for an algorithm that squares nothing.
-    pub fn relax<T: Scalar>(&mut self, member: usize, len: usize) {
-        let harmless = exponent_of(Limits::of::<T>().largest / len as f64) - REFLECTION_GROWTH;
-        if let Some(exponent) = self.0.get_mut(&member).filter(|exponent| **exponent > 0) {
-            *exponent = (*exponent - harmless).max(0);
+        match self.exponents.get(&member) {
+            Some(&exponent) => Self { exponents: BTreeMap::from([(0, exponent)]) },
+            None => Self::default(),
         }
     }
 
-    fn apply<T: Scalar>(&self, solver: &RocSolver, matrix: &mut OwnedMatrix<T>, sign: i32) -> Result<()> {
-        let exponents = Vec::from_iter(self.0.iter().map(|(&member, &exponent)| (member, sign * exponent)));
-        solver.scale_parts(matrix, matrix.member_len(), &exponents)
+    /// Each scaled member, with the exponent of the power of two that it was divided by.
+    pub fn exponents(&self) -> &BTreeMap<usize, i32> {
+        &self.exponents
+    }
+
+    /// Whether a member was made smaller, which may have turned its smallest elements into zeros.
+    pub fn shrinks(&self, member: usize) -> bool {
+        self.exponents.get(&member).is_some_and(|&exponent| exponent > 0)
+    }
+
+    /// Changes the scaling of a member of `len` elements, so that it is shrunk only as far as keeps its sums from
+    /// overflowing.
+    ///
+    /// The fallback QR squares nothing without scaling, so it needs no more than that, and small elements then survive.
+    pub fn limit_shrinking<T: Scalar>(&mut self, member: usize, len: usize) {
+        let largest_safe_exponent = exponent_of(Limits::of::<T>().largest / len as f64) - REFLECTOR_GROWTH_BITS;
+        if let Some(exponent) = self.exponents.get_mut(&member)
+            && *exponent > 0
+        {
+            *exponent = (*exponent - largest_safe_exponent).max(0);
+        }
+    }
+
+    /// Multiplies each scaled member by 2^(`sign` · its exponent).
+    fn multiply<T: Scalar>(&self, solver: &RocSolver, matrix: &mut OwnedMatrix<T>, sign: i32) -> Result<()> {
+        let factor =
+            |(&member, &exponent): (&usize, &i32)| SegmentFactor { segment: member, exponent: sign * exponent };
+        let factors: Vec<_> = self.exponents.iter().map(factor).collect();
+        solver.scale_segments(matrix, matrix.member_len(), &factors)
     }
 }
 
 impl RocSolver {
-    /// Multiplies parts of `matrix` by powers of two, given as a part's index and an exponent. The parts are its
-    /// members or its columns, and have `len` elements each. Each power must be within the range of `T`.
-    pub(super) fn scale_parts<T: Scalar>(
+    /// Scales each member whose mean magnitude is outside `safe_means`, to make that mean about 1. A zero matrix is
+    /// left alone. Fails if `a` has a NaN or an infinity.
+    pub(super) fn scale_into_range<T: Scalar>(
+        &self,
+        a: &mut OwnedMatrix<T>,
+        safe_means: RangeInclusive<f64>,
+    ) -> Result<Scaling> {
+        let sums = self.require_finite_and_sum(a)?;
+        let len = a.member_len() as f64;
+        // Up to this exponent, both a power of two and its reciprocal are normal numbers.
+        let max_exponent = -Limits::of::<T>().least_normal.log2();
+
+        let mut scaling = Scaling::default();
+        for (member, sum) in sums.into_iter().enumerate() {
+            if sum != 0.0 && !safe_means.contains(&(sum / len)) {
+                let mean_exponent = sum.log2() - len.log2();
+                scaling.exponents.insert(member, mean_exponent.clamp(-max_exponent, max_exponent) as i32);
+            }
+        }
+        scaling.apply(self, a)?;
+        Ok(scaling)
+    }
+
+    /// Cuts the buffer of `matrix` into segments of `len` elements, and multiplies some of them by powers of two. Each
+    /// power must be within the range of `T`.
+    pub(super) fn scale_segments<T: Scalar>(
         &self,
         matrix: &mut OwnedMatrix<T>,
         len: usize,
-        exponents: &[(usize, i32)],
+        factors: &[SegmentFactor],
     ) -> Result<()> {
-        let power = |exponent: i32| Complex64::from(times_power_of_two(1.0, exponent));
         if len == 0 {
             return Ok(());
         }
-        if exponents.len() <= MOST_SEPARATE_CALLS {
-            return exponents.iter().try_for_each(|&(index, exponent)| {
-                let mut part = matrix.buffer_mut().slice_mut(index * len..(index + 1) * len)?;
-                Scal::<T>::scal_real(self.blas(), T::Real::__narrow(power(exponent)), &mut part)
-            });
+        if factors.len() > MAX_SEPARATE_CALLS {
+            return self.scale_segments_in_one_call(matrix, len, factors);
         }
+        for factor in factors {
+            let start = factor.segment * len;
+            let mut segment = matrix.buffer_mut().slice_mut(start..start + len)?;
+            Scal::<T>::scal_real(self.blas(), T::Real::__narrow(factor.value()), &mut segment)?;
+        }
+        Ok(())
+    }
 
-        // Each part is a column, which is multiplied from the right by a diagonal matrix of one element.
+    /// Views each segment as a matrix of one column, which `dgmm` multiplies by a diagonal matrix of one element.
+    fn scale_segments_in_one_call<T: Scalar>(
+        &self,
+        matrix: &mut OwnedMatrix<T>,
+        len: usize,
+        factors: &[SegmentFactor],
+    ) -> Result<()> {
         let count = matrix.buffer().len() / len;
-        let mut factors: Vec<T> = vec![raw::one(); count];
-        for &(index, exponent) in exponents {
-            factors[index] = T::__narrow(power(exponent));
+        let mut diagonals: Vec<T> = vec![raw::one(); count];
+        for factor in factors {
+            diagonals[factor.segment] = T::__narrow(factor.value());
         }
-        let factors = self.upload(&factors, (1, 1), count)?;
+        let diagonals = self.upload(&diagonals, (1, 1), count)?;
+
         let rows = len as i32;
-        let parts = RawMatrix { rows, cols: 1, ld: rows, batch: count, stride: rows.into(), ..matrix.raw() };
-        // SAFETY: the parts lie within `matrix`, which is writable, and each has a factor. `dgmm` works element by
+        let segments = RawMatrix { rows, cols: 1, ld: rows, batch: count, stride: rows.into(), ..matrix.raw() };
+        // SAFETY: the segments lie within `matrix`, which is writable, and each has a diagonal. `dgmm` works element by
         // element, so its output may be its input.
-        unsafe { raw::dgmm(self, rocblas_side::rocblas_side_right, rows, 1, &parts, &factors.raw(), &parts) }
-    }
-
-    /// Refuses a matrix with a NaN or an infinity.
-    pub(super) fn require_finite<T: Scalar>(&self, a: &OwnedMatrix<T>) -> Result<()> {
-        Cause::NotFinite.refuse(self.not_finite(a)?, a.batch())
-    }
-
-    /// The members that have a NaN or an infinity.
-    pub(super) fn not_finite<T: Scalar>(&self, a: &OwnedMatrix<T>) -> Result<Vec<Failure>> {
-        if self.has_finite_sum(a)? { Ok(Vec::new()) } else { self.search(a, Complex64::is_finite) }
-    }
-
-    /// The members of `factors` that have overflowed, or have a complex element that overflows as a divisor.
-    pub(super) fn overflowed<T: Scalar>(&self, factors: &OwnedMatrix<T>) -> Result<Vec<Failure>> {
-        let in_range = |element: Complex64| element.l1_norm() <= Limits::of::<T>().largest;
-        if self.has_finite_sum(factors)? { Ok(Vec::new()) } else { self.search(factors, in_range) }
-    }
-
-    /// Like [`require_finite`](Self::require_finite), and scales each member whose mean magnitude is not
-    /// within `means`, to make that about 1.
-    pub(super) fn moderate<T: Scalar>(&self, a: &mut OwnedMatrix<T>, means: RangeInclusive<f64>) -> Result<Scaling> {
-        let sums = self.sums(&a.raw())?;
-        if !sums.iter().all(|sum| sum.is_finite()) {
-            Cause::NotFinite.refuse(self.search(a, Complex64::is_finite)?, a.batch())?;
-        }
-        // The largest exponent whose power has a reciprocal that is a normal number.
-        let limit = -Limits::of::<T>().least_normal.log2();
-        let mut scaling = Scaling::default();
-        for (member, sum) in sums.into_iter().enumerate() {
-            let len = a.member_len() as f64;
-            if sum != 0.0 && !means.contains(&(sum / len)) {
-                scaling.0.insert(member, (sum.log2() - len.log2()).clamp(-limit, limit) as i32);
-            }
-        }
-        scaling.repeat(self, a).map(|()| scaling)
-    }
-
-    /// Whether the magnitudes of all elements have a finite sum.
-    fn has_finite_sum<T: Scalar>(&self, a: &OwnedMatrix<T>) -> Result<bool> {
-        // One sum over the whole batch is quicker than one for each member.
-        let parts = match i32::try_from(a.buffer().len()) {
-            Ok(len) => RawMatrix { rows: len, cols: 1, ld: len, batch: 1, stride: 0, ..a.raw() },
-            Err(_) => a.raw(),
-        };
-        Ok(self.sums(&parts)?.iter().all(|sum| sum.is_finite()))
-    }
-
-    /// The sum of the magnitudes in each member of `parts`, which has no padding.
-    fn sums<T: Scalar>(&self, parts: &RawMatrix<T>) -> Result<Vec<f64>> {
-        if parts.is_empty() {
-            return Ok(Vec::new());
-        }
-        let sums = OwnedMatrix::<T::Real>::uninitialised(self.stream(), (1, 1), parts.batch)?;
-        // SAFETY: the parts have no padding, and `sums` has an element for each.
-        unsafe { raw::asum(self, parts, &sums.raw()) }?;
-        self.download_reals(&sums)
-    }
-
-    /// Looks on the host for each member's first element that is not `acceptable`.
-    #[cold]
-    fn search<T: Scalar>(&self, a: &OwnedMatrix<T>, acceptable: impl Fn(Complex64) -> bool) -> Result<Vec<Failure>> {
-        let elements = self.stream().clone_dtoh(a.buffer())?;
-        let rows = a.size().0 as usize;
-        let failures = elements.chunks(a.member_len()).enumerate().filter_map(|(member, elements)| {
-            let at = elements.iter().position(|element| !acceptable(element.__widen()))?;
-            Some(Failure { member, element: Some((at % rows, at / rows)) })
-        });
-        Ok(failures.collect())
+        unsafe { raw::dgmm(self, rocblas_side::rocblas_side_right, rows, 1, &segments, &diagonals.raw(), &segments) }
     }
 }

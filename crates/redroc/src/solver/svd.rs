@@ -1,18 +1,27 @@
 //! Singular value decomposition.
 //!
-//! rocSOLVER's driver does the whole batch. A member whose result cannot be trusted is then done again in
-//! steps: reduction to bidiagonal form with [our own reflectors](super::reflectors), and rocSOLVER's iteration.
+//! The input is copied and [scaled](super::scaling), and rocSOLVER's driver `gesvd` does the whole batch. The driver
+//! can report success for a wrong result. So singular vectors are checked with a [`Probe`], and where there are none,
+//! the bidiagonal form is checked for norms that underflowed.
+//!
+//! A member (one matrix of the batch) that fails its check is done again by a *fallback*, in the driver's three steps:
+//!
+//! 1. Reduce A to a real bidiagonal B = QᴴAP, with [reflectors made on the host](super::reflectors).
+//! 2. Form Q and Pᴴ from the reflectors.
+//! 3. Diagonalise B, prepared as a [`CondensedForm`], with rocSOLVER's `bdsqr`, which turns Q into U and Pᴴ into Vᴴ.
+//!
+//! Throughout, a `basis` of `None` means that only the singular values are wanted.
 
 use std::collections::BTreeSet;
 use std::ptr::null_mut;
 
 use redroc_sys::rocsolver::{rocblas_storev, rocblas_svect, rocblas_workmode};
 
-use super::bidiagonal::fill_for;
-use super::condensed::Condensed;
+use super::bidiagonal::bidiagonal_fill;
+use super::condensed::CondensedForm;
 use super::failure::Cause;
 use super::probe::Probe;
-use super::range::{MODERATE, Scaling};
+use super::scaling::{SAFE_MEAN_MAGNITUDES, Scaling};
 use super::{Basis, Failure, OwnedMatrix, RocSolver, raw};
 use crate::Result;
 use crate::blas::operand::RawMatrix;
@@ -20,8 +29,9 @@ use crate::blas::{Fill, Scalar};
 use crate::hip::HipSlice;
 use crate::matrix::Matrix;
 
-/// rocSOLVER's driver starts with a QR factorisation once one side is 1.6 times the other. This is a little less.
-const LONG: f64 = 1.5;
+/// From this ratio of the longer side to the shorter, [`RocSolver::singular_values`] starts with a QR factorisation. It
+/// is a little below 1.6, the ratio at which rocSOLVER's driver would do so.
+const QR_FIRST_RATIO: f64 = 1.5;
 
 /// A = UΣVᴴ, for one m×n matrix or each of a batch. It comes from [`RocSolver::svd`].
 #[derive(Debug)]
@@ -36,20 +46,31 @@ pub struct Svd<T: Scalar> {
 }
 
 /// A decomposition in progress. Without a basis, `u` and `vh` have one unused element each.
-struct Triplets<T: Scalar> {
+struct SvdParts<T: Scalar> {
     u: OwnedMatrix<T>,
     values: OwnedMatrix<T::Real>,
     vh: OwnedMatrix<T>,
 }
 
-/// The sizes of U and Vᴴ for an m×n matrix.
-fn factor_sizes((m, n): (i32, i32), basis: Option<Basis>) -> [(i32, i32); 2] {
-    let k = m.min(n);
-    match basis {
-        Some(Basis::Thin) => [(m, k), (k, n)],
-        Some(Basis::Full) => [(m, m), (n, n)],
-        // Unused, but an empty operand would skip the call.
-        None => [(k.min(1), 1); 2],
+/// The rows and columns of U and of Vᴴ.
+struct FactorSizes {
+    u: (i32, i32),
+    vh: (i32, i32),
+}
+
+impl FactorSizes {
+    /// The sizes for an m×n matrix.
+    fn new(m: i32, n: i32, basis: Option<Basis>) -> Self {
+        let k = m.min(n);
+        match basis {
+            Some(Basis::Thin) => Self { u: (m, k), vh: (k, n) },
+            Some(Basis::Full) => Self { u: (m, m), vh: (n, n) },
+            None => {
+                // The factors are unused, but a call with an empty operand would be skipped.
+                let placeholder = (k.min(1), 1);
+                Self { u: placeholder, vh: placeholder }
+            }
+        }
     }
 }
 
@@ -58,23 +79,27 @@ impl RocSolver {
     ///
     /// # Errors
     ///
-    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `a` is not finite, and
-    /// [`NotConverged`](crate::ErrorKind::NotConverged) if the iteration reaches no accurate result.
+    /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `a` is not finite, or if a full U or Vᴴ would have
+    ///   more than 2³¹ − 1 elements.
+    /// - [`NotConverged`](crate::ErrorKind::NotConverged) if the iteration reaches no accurate result.
+    /// - The [common errors](super#errors).
     #[doc(alias = "gesvd")]
     pub fn svd<T: Scalar>(&self, a: Matrix<T>, basis: Basis) -> Result<Svd<T>> {
         self.stream().routine("svd", || {
-            let mut copy = self.general(a)?;
-            let scaling = self.moderate(&mut copy, MODERATE)?;
+            let mut copy = self.working_copy(a)?;
+            let scaling = self.scale_into_range(&mut copy, SAFE_MEAN_MAGNITUDES)?;
+
             let probe = if copy.buffer().is_empty() { None } else { Some(Probe::general(self, &copy)?) };
-            let (triplets, mut wrong) = self.run_gesvd(&mut copy, Some(basis))?;
+            let (parts, mut unreliable) = self.run_gesvd(&mut copy, Some(basis))?;
             if let Some(probe) = probe {
-                // The errors of long sums usually grow as the root of their length. A second attempt is allowed more.
+                // The errors of long sums usually grow as the root of their length. The fallback is allowed the
+                // whole length.
                 let (m, n) = copy.size();
                 let steps = f64::from(m.min(n)) + f64::from(m.max(n)).sqrt();
-                let values = self.download_reals(&triplets.values)?;
-                wrong.extend(probe.wrong_triplets(&triplets.u, &values, &triplets.vh, steps)?);
+                let values = self.download_reals(&parts.values)?;
+                unreliable.extend(probe.inaccurate_svds(&parts.u, &values, &parts.vh, steps)?);
             }
-            self.finish_svd(a, Some(basis), &scaling, triplets, wrong)
+            self.finish_svd(a, Some(basis), &scaling, parts, unreliable)
         })
     }
 
@@ -85,35 +110,39 @@ impl RocSolver {
     /// As for [`svd`](Self::svd).
     pub fn singular_values<T: Scalar>(&self, a: Matrix<T>) -> Result<HipSlice<T::Real>> {
         self.stream().routine("singular_values", || {
-            let mut reduced = self.general(a)?;
-            let scaling = self.moderate(&mut reduced, MODERATE)?;
+            let mut reduced = self.working_copy(a)?;
+            let scaling = self.scale_into_range(&mut reduced, SAFE_MEAN_MAGNITUDES)?;
+
+            let mut unreliable = BTreeSet::new();
             let (m, n) = reduced.size();
             let k = m.min(n);
-            let mut doubtful = BTreeSet::new();
-            // The driver would take this step itself, but would overwrite the pivots that show whether it went wrong.
-            if k > 0 && f64::from(m.max(n)) >= LONG * f64::from(k) {
+            if k > 0 && f64::from(m.max(n)) >= QR_FIRST_RATIO * f64::from(k) {
+                // Replace A by the k×k R of its QR factorisation, which has the same singular values. The driver would
+                // take this step itself, but would overwrite the diagonal of R, which shows whether squares
+                // underflowed.
                 if m < n {
                     reduced = self.adjoint(&reduced)?;
                 }
-                self.triangularise(&mut reduced)?;
-                doubtful = self.doubtful(&reduced.raw())?;
+                self.run_geqrf(&mut reduced)?;
+                unreliable = self.unreliable_members(&reduced.raw())?;
                 reduced = self.first_rows(reduced, k)?;
                 self.keep_triangle(&mut reduced, Fill::Upper)?;
             }
-            let (triplets, unconverged) = self.run_gesvd(&mut reduced, None)?;
-            doubtful.extend(unconverged);
+
+            let (parts, unconverged) = self.run_gesvd(&mut reduced, None)?;
+            unreliable.extend(unconverged);
             // With no vectors to write, the driver leaves the bidiagonal form in the matrix.
-            doubtful.extend(self.doubtful_bidiagonals(&reduced)?);
-            Ok(self.finish_svd(a, None, &scaling, triplets, doubtful)?.values)
+            unreliable.extend(self.unreliable_bidiagonals(&reduced)?);
+            Ok(self.finish_svd(a, None, &scaling, parts, unreliable)?.values)
         })
     }
 
-    /// Gives the driver's result, and the members that did not converge.
+    /// Runs `gesvd`, which overwrites `a`. Returns its result, and the members that did not converge.
     fn run_gesvd<T: Scalar>(
         &self,
         a: &mut OwnedMatrix<T>,
         basis: Option<Basis>,
-    ) -> Result<(Triplets<T>, BTreeSet<usize>)> {
+    ) -> Result<(SvdParts<T>, BTreeSet<usize>)> {
         let (m, n) = a.size();
         let k = m.min(n);
         let job = match basis {
@@ -121,19 +150,21 @@ impl RocSolver {
             Some(Basis::Full) => rocblas_svect::rocblas_svect_all,
             None => rocblas_svect::rocblas_svect_none,
         };
-        // rocSOLVER writes nothing for an empty matrix, of which any basis is right.
-        let factor = |size| match basis {
+
+        // rocSOLVER writes nothing for an empty matrix. Any orthonormal basis is right for it, such as the identity.
+        let new_factor = |size| match basis {
             Some(Basis::Full) if k == 0 => self.identity(size, a.batch()),
             _ => OwnedMatrix::zeros(self.stream(), size, a.batch()),
         };
-        let [u_size, vh_size] = factor_sizes((m, n), basis);
-        let u = factor(u_size)?;
-        let vh = factor(vh_size)?;
+        let sizes = FactorSizes::new(m, n, basis);
+        let u = new_factor(sizes.u)?;
+        let vh = new_factor(sizes.vh)?;
         let values = OwnedMatrix::zeros(self.stream(), (k, 1), a.batch())?;
-        let work = OwnedMatrix::zeros(self.stream(), (k, 1), a.batch())?;
-        let info = self.info(a)?;
+        let off_diagonal = OwnedMatrix::zeros(self.stream(), (k, 1), a.batch())?;
+        let info = self.new_info(a)?;
+
         let mode = rocblas_workmode::rocblas_outofplace;
-        // SAFETY: `a` is writable, and the rest is new, with the sizes that go with an m×n matrix and this job.
+        // SAFETY: `a` is writable, and the other operands are new, with the sizes for an m×n matrix and this job.
         unsafe {
             raw::gesvd(
                 self,
@@ -145,91 +176,96 @@ impl RocSolver {
                 &values.raw(),
                 &u.raw(),
                 &vh.raw(),
-                &work.raw(),
+                &off_diagonal.raw(),
                 mode,
                 &info.raw(),
             )
         }?;
         let unconverged = self.unconverged(&info, &values)?;
-        Ok((Triplets { u, values, vh }, unconverged))
+        Ok((SvdParts { u, values, vh }, unconverged))
     }
 
-    /// Decomposes some members of `a` again, and scales all values back.
+    /// Replaces the `unreliable` members of `parts` by the fallback's results for the caller's `a`, and scales all
+    /// singular values back.
     fn finish_svd<T: Scalar>(
         &self,
         a: Matrix<T>,
         basis: Option<Basis>,
         scaling: &Scaling,
-        triplets: Triplets<T>,
-        untrusted: BTreeSet<usize>,
+        parts: SvdParts<T>,
+        unreliable: BTreeSet<usize>,
     ) -> Result<Svd<T>> {
-        let Triplets { mut u, mut values, mut vh } = triplets;
+        let SvdParts { mut u, mut values, mut vh } = parts;
         let source = RawMatrix::batch("a", a)?;
         let mut failures = Vec::new();
-        for member in untrusted {
-            let mut single = self.member(&source, member)?;
-            scaling.of_member(member).repeat(self, &mut single)?;
-            let Some(triplets) = self.careful_svd(single, basis)? else {
+        for member in unreliable {
+            let mut single = self.copy_member(&source, member)?;
+            scaling.of_member(member).apply(self, &mut single)?;
+            let Some(redone) = self.fallback_svd(single, basis)? else {
                 failures.push(Failure::unconverged(member));
                 continue;
             };
-            self.set_member(&mut u, member, &triplets.u)?;
-            self.set_member(&mut values, member, &triplets.values)?;
-            self.set_member(&mut vh, member, &triplets.vh)?;
+            self.set_member(&mut u, member, &redone.u)?;
+            self.set_member(&mut values, member, &redone.values)?;
+            self.set_member(&mut vh, member, &redone.vh)?;
         }
-        Cause::Unconverged.refuse(failures, source.batch)?;
-        scaling.restore(self, &mut values)?;
+        Cause::Unconverged.error_if_any(failures, source.batch)?;
+        scaling.undo(self, &mut values)?;
         Ok(Svd { u, values: values.into_buffer(), vh })
     }
 
-    /// Decomposes a single matrix, unless the iteration fails.
-    fn careful_svd<T: Scalar>(&self, mut a: OwnedMatrix<T>, basis: Option<Basis>) -> Result<Option<Triplets<T>>> {
-        let probe = basis.map(|_| Probe::general(self, &a)).transpose()?;
+    /// Decomposes a single scaled matrix, or returns `None` if the iteration fails or is inaccurate.
+    fn fallback_svd<T: Scalar>(&self, mut a: OwnedMatrix<T>, basis: Option<Basis>) -> Result<Option<SvdParts<T>>> {
+        let wants_vectors = basis.is_some();
+        let probe = if wants_vectors { Some(Probe::general(self, &a)?) } else { None };
         let [tau_q, tau_p] = self.reduce_to_bidiagonal(&mut a)?;
+
+        // `ungbr` turns a copy of the reflectors into Q, or into Pᴴ.
         let (m, n) = a.size();
-        let [u_size, vh_size] = factor_sizes((m, n), basis);
-        let u = self.resized(&a.raw(), u_size)?;
-        let vh = self.resized(&a.raw(), vh_size)?;
-        if basis.is_some() {
-            // SAFETY: each is new, and starts with its reflectors of an m×n matrix.
+        let sizes = FactorSizes::new(m, n, basis);
+        let u = self.resized(&a.raw(), sizes.u)?;
+        let vh = self.resized(&a.raw(), sizes.vh)?;
+        if wants_vectors {
+            // SAFETY: `u` and `vh` are new, and each starts with its reflectors of an m×n matrix.
             unsafe {
-                raw::ungbr(self, rocblas_storev::rocblas_column_wise, m, u_size.1, n, &u.raw(), &tau_q.raw())?;
-                raw::ungbr(self, rocblas_storev::rocblas_row_wise, vh_size.0, n, m, &vh.raw(), &tau_p.raw())?;
+                raw::ungbr(self, rocblas_storev::rocblas_column_wise, m, u.cols(), n, &u.raw(), &tau_q.raw())?;
+                raw::ungbr(self, rocblas_storev::rocblas_row_wise, vh.rows(), n, m, &vh.raw(), &tau_p.raw())?;
             }
         }
 
-        let fill = fill_for((m, n));
-        let form = Condensed::new(self, &a.raw(), &a.raw().beside_diagonal(fill), 0)?;
-        let d = form.diagonal.raw();
-        let e = form.off_diagonal.raw();
-        let u_rows = basis.map_or(0, |_| m);
-        let vh_cols = basis.map_or(0, |_| n);
-        let info = self.info(&a)?;
-        let uplo = raw::fill(fill);
-        // SAFETY: all are new. U has at least k columns and Vᴴ at least k rows, and the third factor is left out.
+        let fill = bidiagonal_fill((m, n));
+        let form = CondensedForm::new(self, &a.raw(), fill, 0)?;
+        let info = self.new_info(&a)?;
+        // `bdsqr` leaves out a matrix that has no rows or columns. It can update a third matrix C, which is not needed.
+        let u_rows = if wants_vectors { m } else { 0 };
+        let vh_cols = if wants_vectors { n } else { 0 };
+        let c_cols = 0;
+        let ldc = 1;
+        // SAFETY: the operands are all new. U has at least min(m, n) columns, Vᴴ has as many rows, and C is left out.
         unsafe {
             raw::bdsqr(
                 self,
-                uplo,
+                raw::fill(fill),
                 m.min(n),
                 vh_cols,
                 u_rows,
-                0,
-                &d,
-                &e,
+                c_cols,
+                &form.diagonal.raw(),
+                &form.off_diagonal.raw(),
                 &vh.raw(),
                 &u.raw(),
                 null_mut(),
-                1,
+                ldc,
                 &info.raw(),
             )
         }?;
 
         let values = form.values(self)?;
-        let mut wrong = self.unconverged(&info, &values)?;
+        let mut failed = self.unconverged(&info, &values)?;
         if let Some(probe) = probe {
-            wrong.extend(probe.wrong_triplets(&u, &self.download_reals(&values)?, &vh, m.max(n).into())?);
+            let steps = f64::from(m.max(n));
+            failed.extend(probe.inaccurate_svds(&u, &self.download_reals(&values)?, &vh, steps)?);
         }
-        Ok(wrong.is_empty().then_some(Triplets { u, values, vh }))
+        Ok(failed.is_empty().then_some(SvdParts { u, values, vh }))
     }
 }

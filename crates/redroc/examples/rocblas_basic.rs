@@ -10,7 +10,7 @@ fn main() -> redroc::Result<()> {
     let stream = HipContext::new(0)?.default_stream();
     let blas = RocBlas::new(stream.clone())?;
 
-    // A whole buffer is a vector. `Vector::new` picks elements out: here all three, backwards.
+    // A whole buffer is a vector. `Vector::new` takes a length and an increment: here all three elements, backwards.
     let x = stream.clone_htod(&[1.0f64, 2.0, 3.0])?;
     let mut y = stream.clone_htod(&[10.0, 20.0, 30.0])?;
     blas.axpy(2.0, Vector::new(&x, 3, -1)?, &mut y)?;
@@ -18,7 +18,7 @@ fn main() -> redroc::Result<()> {
     assert_eq!(blas.dot(&x, &y)?, 160.0);
     assert_eq!(blas.amax(&y)?, Some(2));
 
-    // Multiply by a lower triangular matrix, then solve to get `x` back.
+    // Multiply by a lower triangular matrix (y ← Ax), then solve in place (y ← A⁻¹y) to get `x` back.
     let a = stream.clone_htod(&[2.0, 0.0, 0.0, 1.0, 4.0, 0.0, 3.0, 5.0, 8.0])?;
     let a = Matrix::new(&a, Layout::row_major(3, 3))?;
     blas.gemv(1.0, a, &x, 0.0, &mut y)?;

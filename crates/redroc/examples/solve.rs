@@ -2,15 +2,19 @@
 //!
 //! `cargo redroc run --features solver --example solve`
 
+use std::f64::consts::SQRT_2;
+
 use redroc::ErrorKind;
 use redroc::blas::Fill;
 use redroc::hip::HipContext;
 use redroc::matrix::{Layout, Matrix, MatrixMut};
 use redroc::solver::RocSolver;
 
-fn show(what: &str, got: &[f64], expected: &[f64]) {
+/// Prints a result, and asserts that it is right to within rounding.
+fn show_and_check(what: &str, got: &[f64], expected: &[f64]) {
     println!("{what}: {got:.3?}");
-    assert!(got.len() == expected.len() && got.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-12));
+    assert_eq!(got.len(), expected.len());
+    assert!(got.iter().zip(expected).all(|(got, expected)| (got - expected).abs() < 1e-12));
 }
 
 fn main() -> redroc::Result<()> {
@@ -22,24 +26,30 @@ fn main() -> redroc::Result<()> {
     let a = Matrix::new(&a, Layout::row_major(3, 3))?;
     let lu = solver.lu(a)?;
     for (b, expected) in [([0.0, 0.0, 4.0], [1.0, 2.0, 3.0]), ([1.0, 0.0, 1.0], [1.0, 1.0, 1.0])] {
+        // `solve` overwrites the right-hand side with the solution.
         let mut x = stream.clone_htod(&b)?;
         lu.solve(MatrixMut::new(&mut x, Layout::col_major(3, 1))?)?;
-        show("x", &stream.clone_dtoh(&x)?, &expected);
+        show_and_check("x", &stream.clone_dtoh(&x)?, &expected);
     }
 
-    let root = std::f64::consts::SQRT_2;
-    show("eigenvalues", &stream.clone_dtoh(&solver.eigenvalues(a, Fill::Lower)?)?, &[2.0 - root, 2.0, 2.0 + root]);
+    // The matrix is symmetric, so one triangle describes it.
+    let eigenvalues = solver.eigenvalues(a, Fill::Lower)?;
+    show_and_check("eigenvalues", &stream.clone_dtoh(&eigenvalues)?, &[2.0 - SQRT_2, 2.0, 2.0 + SQRT_2]);
 
-    // The line that is nearest to (0, 1), (1, 2) and (2, 6).
+    // The least-squares line through (0, 1), (1, 2) and (2, 6). Each point gives `terms` a row (1, x).
     let terms = stream.clone_htod(&[1.0, 0.0, 1.0, 1.0, 1.0, 2.0])?;
     let y = stream.clone_htod(&[1.0, 2.0, 6.0])?;
     let terms = Matrix::new(&terms, Layout::row_major(3, 2))?;
     let y = Matrix::new(&y, Layout::col_major(3, 1))?;
-    show("intercept and slope", &stream.clone_dtoh(solver.least_squares(terms, y)?.buffer())?, &[0.5, 2.5]);
+    let line = solver.least_squares(terms, y)?;
+    show_and_check("intercept and slope", &stream.clone_dtoh(line.buffer())?, &[0.5, 2.5]);
 
+    // Two 2×2 matrices, four elements apart. The second is singular, and the error says so.
     let batch = stream.clone_htod(&[1.0, 2.0, 3.0, 4.0, 1.0, 2.0, 2.0, 4.0])?;
-    let error = solver.lu(Matrix::new(&batch, Layout::row_major(2, 2).batched(2, 4))?).unwrap_err();
+    let batch = Matrix::new(&batch, Layout::row_major(2, 2).batched(2, 4))?;
+    let error = solver.lu(batch).unwrap_err();
     println!("{error}");
-    assert_eq!((error.kind(), error.failures()[0].member), (ErrorKind::Singular, 1));
+    assert_eq!(error.kind(), ErrorKind::Singular);
+    assert_eq!(error.failures()[0].member, 1);
     Ok(())
 }

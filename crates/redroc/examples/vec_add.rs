@@ -1,4 +1,6 @@
 //! Compiles a kernel, adds two vectors with it, and checks the sums.
+//!
+//! `cargo redroc run --example vec_add`
 
 use redroc::hip::{HipContext, LaunchConfig};
 
@@ -11,7 +13,10 @@ extern "C" __global__ void vec_add(const float* a, const float* b, float* sum, u
 fn main() -> redroc::Result<()> {
     let context = HipContext::new(0)?;
     let stream = context.default_stream();
-    let vec_add = context.load_module(&redroc::rtc::compile(SOURCE)?)?.load_function("vec_add")?;
+
+    // hipRTC compiles the HIP C++ source while the program runs.
+    let code = redroc::rtc::compile(SOURCE)?;
+    let vec_add = context.load_module(&code)?.load_function("vec_add")?;
 
     let n = 100_003u32;
     let a: Vec<f32> = (0..n).map(|i| i as f32).collect();
@@ -20,11 +25,13 @@ fn main() -> redroc::Result<()> {
     let b_gpu = stream.clone_htod(&b)?;
     let mut sum = stream.alloc_zeros::<f32>(a.len())?;
 
+    // The arguments go in the order of the kernel's parameters. `for_num_elems` gives each element a thread.
     let mut launch = stream.launch_builder(&vec_add);
     launch.arg(&a_gpu).arg(&b_gpu).arg(&mut sum).arg(&n);
     // SAFETY: the kernel touches the first `n` elements of each buffer, and all have that many.
     unsafe { launch.launch(LaunchConfig::for_num_elems(n)) }?;
 
+    // `clone_dtoh` waits for the kernel, which is on the same stream.
     let expected: Vec<f32> = a.iter().zip(&b).map(|(a, b)| a + b).collect();
     assert!(stream.clone_dtoh(&sum)? == expected, "the GPU's sums differ from the host's");
     let gpu = context.properties();

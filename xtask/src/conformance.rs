@@ -1,39 +1,77 @@
 //! `cargo xtask conformance`: the emulator, judged by AMD's own tests and libraries.
+//!
+//! The work is done by the `redroc-conformance` program, which this task starts on each emulated processor.
+//! `cargo xtask test` makes steps of the same samples.
 
 use anyhow::Result;
 
+use crate::RELEASES;
 use crate::shell::{self, cargo};
 
-/// Each processor, how many cases are drawn for it, and how many of those must count.
-const WHOLE: [(&str, u32, u32); 3] = [("gfx1100", 5200, 3000), ("gfx90a", 5200, 3000), ("gfx942", 1000, 500)];
-const SLICE: [(&str, u32, u32); 3] = [("gfx1100", 200, 100), ("gfx90a", 200, 100), ("gfx942", 100, 50)];
+/// How many of AMD's test cases one processor runs.
+#[derive(Clone, Copy)]
+pub struct Sample {
+    pub processor: &'static str,
+    /// How many cases are drawn.
+    drawn: u32,
+    /// How many must count: pass, and also fail when the library's kernels are switched off.
+    required: u32,
+}
 
-#[derive(clap::Args, Default)]
+pub const WHOLE: [Sample; 3] = [
+    Sample { processor: "gfx1100", drawn: 5200, required: 3000 },
+    Sample { processor: "gfx90a", drawn: 5200, required: 3000 },
+    Sample { processor: "gfx942", drawn: 1000, required: 500 },
+];
+/// What CI runs.
+pub const SLICE: [Sample; 3] = [
+    Sample { processor: "gfx1100", drawn: 200, required: 100 },
+    Sample { processor: "gfx90a", drawn: 200, required: 100 },
+    Sample { processor: "gfx942", drawn: 100, required: 50 },
+];
+
+impl Sample {
+    /// The arguments with which `redroc-conformance` runs this sample.
+    pub fn arguments(self) -> String {
+        format!("cases --sample {} --require {}", self.drawn, self.required)
+    }
+}
+
+#[derive(clap::Args)]
 pub struct Options {
     /// Only the few cases that CI runs, and no scan.
     #[arg(long)]
-    pub slice: bool,
+    slice: bool,
     /// Only this processor's cases, and no scan.
-    #[arg(long, value_name = "GFX", value_parser = WHOLE.map(|row| row.0))]
-    pub arch: Option<String>,
+    #[arg(long, value_name = "GFX", value_parser = WHOLE.map(|sample| sample.processor))]
+    arch: Option<String>,
+    /// Only the scan for opcodes.
+    #[arg(long, conflicts_with_all = ["slice", "arch", "rest"])]
+    scan: bool,
     /// For the runner: `--seed N`, `--only TEXT`, `--verbose`.
     #[arg(last = true)]
-    pub rest: Vec<String>,
-}
-
-/// The arguments of each `cargo` command to run.
-pub fn commands(options: &Options) -> Vec<String> {
-    let rows = if options.slice { SLICE } else { WHOLE }.into_iter();
-    let wanted = rows.filter(|row| options.arch.as_ref().is_none_or(|arch| arch == row.0));
-    let cases = wanted.map(|(processor, sample, required)| {
-        let required = if options.rest.iter().any(|word| word.starts_with("--only")) { 0 } else { required };
-        let runner = format!("redroc --rocm 7.2 --arch {processor} run --quiet --package redroc-conformance");
-        format!("{runner} -- cases --sample {sample} --require {required} {}", options.rest.join(" "))
-    });
-    let scan = "redroc --rocm 7.2 --device emulator run --quiet --release --package redroc-conformance -- scan";
-    cases.chain((!options.slice && options.arch.is_none()).then(|| scan.into())).collect()
+    rest: Vec<String>,
 }
 
 pub fn run(options: &Options) -> Result<()> {
-    commands(options).iter().try_for_each(|command| shell::run(&mut cargo(command)))
+    let redroc = format!("redroc --rocm {}", RELEASES[0]);
+    let runner = "run --quiet --package redroc-conformance";
+
+    let is_narrowed = options.rest.iter().any(|word| word.starts_with("--only"));
+    for mut sample in if options.slice { SLICE } else { WHOLE } {
+        if options.scan || options.arch.as_ref().is_some_and(|arch| arch != sample.processor) {
+            continue;
+        }
+        if is_narrowed {
+            sample.required = 0;
+        }
+        let command = format!("{redroc} --arch {} {runner} -- {}", sample.processor, sample.arguments());
+        shell::run(cargo(&command).args(&options.rest))?;
+    }
+
+    if !options.slice && options.arch.is_none() {
+        // The scan decodes hundreds of millions of instructions, so it needs an optimised build.
+        shell::run(&mut cargo(&format!("{redroc} --device emulator {runner} --release -- scan")))?;
+    }
+    Ok(())
 }

@@ -41,7 +41,7 @@ enum Task {
 
 fn main() -> Result<()> {
     match Task::parse() {
-        Task::Test(options) => test::run_all(&options),
+        Task::Test(options) => test::run(&options),
         Task::Conformance(options) => conformance::run(&options),
         Task::CandleProject(options) => candle_project::check(&options),
         Task::Api(options) => api::check(&options),

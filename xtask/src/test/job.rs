@@ -1,0 +1,57 @@
+//! Turns the chosen steps into the runner's jobs: first a build of each workspace that they use, and then the steps.
+
+use std::ffi::OsString;
+
+use anyhow::Result;
+
+use super::runner::Job;
+use super::step::{Step, Work, Workspace};
+use crate::shell::root;
+use crate::{hub, rust_src};
+
+/// The indices of the two builds among the jobs.
+const MAIN_BUILD: usize = 0;
+const CANDLE_BUILD: usize = 1;
+
+/// Also installs the tools that the steps need and this machine lacks.
+pub fn for_steps(steps: &[Step]) -> Result<Vec<Job>> {
+    let variables: Vec<(&str, OsString)> = vec![
+        (rust_src::VARIABLE, rust_src::ensure()?.into()),
+        // Stable rustdoc ignores the error code of a `compile_fail` test, which could then fail for any reason.
+        ("RUSTDOC", root().join("xtask/unstable-rustdoc").into()),
+    ];
+    let job = |name: &str, command_line: String| Job {
+        name: name.into(),
+        command_line,
+        variables: variables.clone(),
+        log: root().join("target/test-logs").join(format!("{}.log", name.replace('/', "_"))),
+        prerequisites: Vec::new(),
+        runs_alone: false,
+        must_run_tests: false,
+    };
+    let build = |workspace: Workspace| format!("cargo build {} --bins --tests --examples", workspace.cargo_options());
+
+    // Every step needs the main build, which makes `cargo-redroc`.
+    let mut jobs = vec![job("build", build(Workspace::Main))];
+    if steps.iter().any(|step| step.workspace() == Workspace::Candle) {
+        jobs.push(job("build-candle", build(Workspace::Candle)));
+    }
+
+    for step in steps {
+        let mut own = job(&step.name, step.command_line());
+        own.prerequisites = match step.workspace() {
+            Workspace::Main => vec![MAIN_BUILD],
+            Workspace::Candle => vec![MAIN_BUILD, CANDLE_BUILD],
+        };
+        own.runs_alone = step.runs_alone;
+        own.must_run_tests = matches!(&step.work, Work::Tests { targets, .. } if !targets.starts_with("--bench"));
+        if let Some((name, value)) = step.device.variable() {
+            own.variables.push((name, value.into()));
+        }
+        if step.downloads_model {
+            own.variables.push(("PATH", hub::ensure()?));
+        }
+        jobs.push(own);
+    }
+    Ok(jobs)
+}

@@ -1,0 +1,271 @@
+//! The test plan: every suite, with the GPUs and the ROCm releases that each tier runs it on.
+//!
+//! Steps start in the order of this file. Long ones come early, so that the cores finish together.
+
+use super::area::Area::*;
+use super::device::Device::{self, Host};
+use super::device::{Mode, NEWEST_ROCM};
+use super::step::Step;
+use super::suite::Suite;
+use crate::{RELEASES, conformance};
+
+// Each device has two GPUs, since some tests need a second. Every maths library has kernels for gfx1100, whose waves
+// have 32 lanes, and for gfx90a, whose waves have 64.
+const TWO_GFX1100: &str = "gfx1100,gfx1100";
+const TWO_GFX90A: &str = "gfx90a,gfx90a";
+
+const RDNA: Device = Device::emulated(TWO_GFX1100, Mode::Plain);
+const CDNA: Device = Device::emulated(TWO_GFX90A, Mode::Plain);
+const CDNA_3: Device = Device::emulated("gfx942,gfx942", Mode::Plain);
+const CDNA_UNCACHED: Device = Device::emulated(TWO_GFX90A, Mode::Uncached);
+const RDNA_CHECKED: Device = Device::emulated(TWO_GFX1100, Mode::Checked);
+const CDNA_CHECKED: Device = Device::emulated(TWO_GFX90A, Mode::Checked);
+const RDNA_SUPPRESSED: Device = Device::emulated(TWO_GFX1100, Mode::CheckedWithSuppressions);
+const CDNA_SUPPRESSED: Device = Device::emulated(TWO_GFX90A, Mode::CheckedWithSuppressions);
+const ROCM_6: Device = Device::with_rocm(TWO_GFX1100, "6.4");
+const ROCM_5: Device = Device::with_rocm(TWO_GFX1100, "5.7");
+
+/// Where the full tier runs nearly every suite: at both wave sizes, with the checker and without.
+const THOROUGH: [Device; 4] = [RDNA, CDNA, RDNA_SUPPRESSED, CDNA_SUPPRESSED];
+
+/// Pairs of unlike GPUs, for the runtime's tests. There is one pair for each of [`RELEASES`].
+const UNLIKE_PAIRS: [&str; RELEASES.len()] = ["gfx1100,gfx1102", "gfx1101,gfx90a", "gfx1102,gfx1100"];
+
+/// The unit tests that load ROCm, by parts of their names. All the others run on the host.
+const UNIT_TESTS_WITH_ROCM: [&str; 4] = ["rtc::defence::", "hip::stream::", "fft::raw::", "loader::image::"];
+
+pub fn steps() -> Vec<Step> {
+    let groups =
+        [fetching(), tensors(), libraries(), conformance(), candle(), runtime(), kernels(), tools(), examples()];
+    groups.iter().flatten().flat_map(Suite::steps).collect()
+}
+
+/// A program would fetch its own libraries. Fetching them all at once reads Debian's index once, and not for each.
+fn fetching() -> Vec<Suite> {
+    vec![Suite::program(Command, "fetch", &format!("cargo-redroc --rocm {NEWEST_ROCM} fetch all")).ci([Host])]
+}
+
+fn tensors() -> Vec<Suite> {
+    let at_both_wave_sizes = |name| Suite::test(Tensors, name).ci([RDNA, CDNA_UNCACHED]).full(THOROUGH).hardware();
+    let all_programs = "--test ops --test array --test quant --test order --test nn";
+    vec![
+        at_both_wave_sizes("ops"),
+        at_both_wave_sizes("array"),
+        at_both_wave_sizes("quant"),
+        at_both_wave_sizes("order"),
+        at_both_wave_sizes("nn"),
+        Suite::test(Tensors, "machine_code").ci([RDNA]).full(THOROUGH),
+        Suite::test(Tensors, "huge").hardware(),
+        Suite::tests(Tensors, "other-gpus", "--test machine_code --test quant", "--ignored").full([RDNA]),
+        Suite::tests(Tensors, "remaining-types", "--test ops --test order", "--ignored remaining")
+            .full([RDNA_SUPPRESSED, CDNA_SUPPRESSED]),
+        Suite::tests(Tensors, "tensors-whole-sweep", all_programs, "--ignored whole_sweep").full([RDNA, CDNA]),
+    ]
+}
+
+fn libraries() -> Vec<Suite> {
+    let library = |area, name| Suite::test(area, name).ci([RDNA]).full(THOROUGH);
+    // Debian's MIOpen 6.4 cannot compile kernels. Its 5.7 has only some of the libraries.
+    let mut suites = vec![
+        library(Dnn, "dnn").hardware(),
+        Suite::test(Blas, "blas").ci([RDNA, CDNA]).full(THOROUGH).full([CDNA_3, ROCM_6, ROCM_5]).hardware(),
+        library(Blas, "blaslt").full([ROCM_6]).hardware(),
+        library(Fft, "fft").full([ROCM_6]).hardware(),
+        library(Rand, "rand").full([ROCM_6]).hardware(),
+        library(Solver, "solver").full([ROCM_6, ROCM_5]).hardware(),
+        library(Sparse, "sparse").full([ROCM_6, ROCM_5]).hardware(),
+        library(Smi, "smi").full([ROCM_6, ROCM_5]),
+        library(Pressure, "memory_pressure"),
+    ];
+    let swept = [
+        (Blas, "blas"),
+        (Blas, "blaslt"),
+        (Dnn, "dnn"),
+        (Fft, "fft"),
+        (Rand, "rand"),
+        (Solver, "solver"),
+        (Sparse, "sparse"),
+    ];
+    for (area, name) in swept {
+        let sweep =
+            Suite::tests(area, &format!("{name}-whole-sweep"), &format!("--test {name}"), "--ignored whole_sweep");
+        suites.push(sweep.full([RDNA, CDNA]));
+    }
+    suites
+}
+
+fn conformance() -> Vec<Suite> {
+    let cases = |name, sample: conformance::Sample| {
+        Suite::program(Conformance, name, &format!("redroc-conformance {}", sample.arguments()))
+    };
+    let one_gpu = |sample: conformance::Sample| [Device::emulated(sample.processor, Mode::Plain)];
+
+    let mut suites = Vec::new();
+    suites.extend(conformance::SLICE.map(|sample| cases("conformance-slice", sample).ci(one_gpu(sample))));
+    suites.extend(conformance::WHOLE.map(|sample| cases("conformance", sample).full(one_gpu(sample))));
+    suites.push(Suite::program(Conformance, "opcode-scan", "xtask conformance --scan").full([Host]).alone());
+    suites
+}
+
+fn candle() -> Vec<Suite> {
+    let tests = |name, targets, filters| Suite::tests(Candle, name, targets, filters).in_candle_workspace();
+    let at_both_wave_sizes = |suite: Suite| suite.ci([RDNA, CDNA_UNCACHED]).full([CDNA]).hardware();
+    let example = |name| Suite::example(Candle, name).in_candle_workspace();
+    // These examples download a model, and with `--check` compare their result with the CPU's.
+    let model = |name, command| Suite::program(Candle, name, command).in_candle_workspace().with_model();
+
+    // Of candle's own tests, these filters pick the ones that use the GPU. Two assert CUDA's exact rounding; see
+    // `docs/candle.md`. Skipping them also skips `cuda_mm_q8_1_pad`, whose name starts the same.
+    let upstream_filters = "_gpu cuda allocates_twice --skip cuda_mmv_q8_1 --skip cuda_mm_q8_1";
+    let our_targets = "--lib --test gpu --test names --test held_copies --test late_errors";
+    vec![
+        at_both_wave_sizes(tests("candle-upstream", "--test integration --test unit", upstream_filters)),
+        at_both_wave_sizes(tests("candle-upstream-padded", "--test unit", "cuda_mm_q8_1_pad")),
+        at_both_wave_sizes(tests("candle", our_targets, "")),
+        tests("candle-quantized-llama", "--test quantized_llama", "").ci([RDNA, RDNA_CHECKED]).full([CDNA]).hardware(),
+        tests("candle-doctests", "--doc", "").ci([RDNA]).full([CDNA]).hardware(),
+        tests("candle-large-quantized", "--test gpu", "--ignored quantized").full([RDNA]),
+        tests("candle-smoke", "--test gpu", "smoke").full([ROCM_6, ROCM_5]),
+        model("example-embed", "examples/embed --check").ci([RDNA]),
+        model("example-generate", "examples/generate --check --tokens 4").full([RDNA, RDNA_CHECKED]),
+        model("example-generate-quantized", "examples/generate --check --tokens 4 --quantized")
+            .full([RDNA, RDNA_CHECKED]),
+        example("matmul").ci([RDNA]).full([CDNA]).hardware(),
+        example("train_mlp").ci([RDNA]).full([CDNA]).hardware(),
+        example("custom_op").ci([RDNA]).full([CDNA]).hardware(),
+        Suite::program(Candle, "candle-project-resolves", "xtask candle-project --no-run").ci([Host]),
+        Suite::program(Candle, "candle-project", "xtask candle-project").full([Host]).alone(),
+    ]
+}
+
+/// Each release with its own pair of unlike GPUs.
+fn each_release() -> impl Iterator<Item = Device> {
+    UNLIKE_PAIRS.into_iter().zip(RELEASES).map(|(gpus, rocm)| Device::with_rocm(gpus, rocm))
+}
+
+fn runtime() -> Vec<Suite> {
+    let every_combination =
+        RELEASES.into_iter().flat_map(|rocm| UNLIKE_PAIRS.map(|gpus| Device::with_rocm(gpus, rocm)));
+    vec![
+        Suite::test(Runtime, "hip")
+            .ci([RDNA, CDNA])
+            .ci(each_release())
+            .full(THOROUGH)
+            .full([CDNA_3])
+            .full(every_combination)
+            .hardware(),
+        Suite::test(Runtime, "loader").ci([RDNA]).full(THOROUGH),
+    ]
+}
+
+fn kernels() -> Vec<Suite> {
+    let mut suites = vec![
+        Suite::test(Kernels, "project").ci([RDNA]).full(THOROUGH),
+        Suite::test(Kernels, "kernels").ci([RDNA, CDNA, ROCM_6, ROCM_5]).full(THOROUGH).hardware(),
+        Suite::test(Kernels, "generated").ci([RDNA, CDNA]).full(THOROUGH).hardware(),
+        Suite::tests(Kernels, "against_hip", "--bench against_hip", "").ci([RDNA, CDNA]),
+    ];
+    // 2,000 random programs of each language, in batches that one build of Rust kernels can hold.
+    for first in (0..2000).step_by(500) {
+        let seeds = format!("{first}..{}", first + 500);
+        let targets = format!("--test generated --config env.REDROC_PROGRAM_SEEDS='{seeds}'");
+        suites.push(Suite::tests(Kernels, &format!("generated-{seeds}"), &targets, "").full([RDNA, CDNA]).alone());
+    }
+    suites
+}
+
+/// The command, the two devices, and the tests that lie among the sources.
+fn tools() -> Vec<Suite> {
+    let without_rocm = String::from_iter(UNIT_TESTS_WITH_ROCM.map(|name| format!("--skip {name} ")));
+    vec![
+        Suite::test(Command, "cli").ci([RDNA]).full(THOROUGH),
+        Suite::tests(Docs, "doctests", "--doc", "").ci([RDNA]).full(THOROUGH).hardware(),
+        Suite::test(Emulator, "differential").ci([RDNA, CDNA, CDNA_3]).full(THOROUGH).hardware(),
+        Suite::test(Emulator, "checker").ci([RDNA]).full(THOROUGH),
+        Suite::test(Emulator, "emulator").ci([RDNA]).full(THOROUGH),
+        Suite::test(Emulator, "random_code").quick(),
+        Suite::test(Nvidia, "maths").ci([RDNA]).full(THOROUGH),
+        Suite::tests(Unit, "unit", "--lib --bins", &without_rocm).quick(),
+        Suite::tests(Unit, "unit", "--lib", &UNIT_TESTS_WITH_ROCM.join(" ")).ci([RDNA]).full(THOROUGH),
+        Suite::program(Command, "package", "xtask package").full([Host]).alone(),
+    ]
+}
+
+fn examples() -> Vec<Suite> {
+    let of_runtime = ["vec_add", "saxpy", "async_streams", "graph", "multi_gpu"];
+    let of_rust_kernels = ["rust_kernel", "rust_kernel_async", "rust_reduce", "rust_mandelbrot"];
+    let of_libraries = [
+        (Dnn, "train_cnn"),
+        (Dnn, "miopen_basic"),
+        (Dnn, "multi_tensor"),
+        (Blas, "rocblas_basic"),
+        (Blas, "sgemm"),
+        (Blas, "matmul_lt"),
+        (Rand, "normal"),
+        (Fft, "fft"),
+        (Solver, "solve"),
+        (Sparse, "conjugate_gradient"),
+        (Tensors, "array"),
+        (Tensors, "sort"),
+    ];
+
+    let mut suites = Vec::new();
+    for (area, name) in of_libraries {
+        suites.push(Suite::example(area, name).ci([RDNA]).full(THOROUGH).hardware());
+    }
+    for name in of_rust_kernels {
+        suites.push(Suite::example(Kernels, name).ci([RDNA_CHECKED, CDNA_CHECKED]).hardware());
+    }
+    for name in of_runtime {
+        let newest = each_release().take(1);
+        suites.push(Suite::example(Runtime, name).ci(newest).full(each_release()).full(THOROUGH).hardware());
+    }
+    suites
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use serde_json::Value;
+
+    use super::super::step::{Tier, Work, Workspace};
+    use super::*;
+    use crate::shell::{cargo, output};
+
+    /// The names of a workspace's targets of one kind.
+    fn targets(manifest: &str, kind: &str) -> Vec<String> {
+        let text = output(&mut cargo(&format!("metadata --no-deps --format-version 1 --manifest-path {manifest}")));
+        let metadata: Value = serde_json::from_str(&text.unwrap()).unwrap();
+        let all =
+            metadata["packages"].as_array().unwrap().iter().flat_map(|package| package["targets"].as_array().unwrap());
+        all.filter(|target| target["kind"][0] == kind).map(|target| target["name"].as_str().unwrap().into()).collect()
+    }
+
+    #[test]
+    fn ci_runs_every_test_program_and_example_but_those_that_are_too_slow() {
+        let mut left_out = Vec::new();
+        for (workspace, manifest) in [(Workspace::Main, "Cargo.toml"), (Workspace::Candle, "candle/Cargo.toml")] {
+            let in_ci =
+                steps().into_iter().filter(|step| Tier::Ci.includes(step.tier) && step.workspace() == workspace);
+            let commands = String::from_iter(in_ci.map(|step| match step.work {
+                Work::Tests { targets, .. } => format!("{targets} "),
+                Work::Program { command, .. } => format!("{command} "),
+            }));
+            let tests = targets(manifest, "test").into_iter().map(|name| format!("--test {name} "));
+            let examples = targets(manifest, "example").into_iter().map(|name| format!("examples/{name} "));
+            left_out.extend(tests.chain(examples).filter(|wanted| !commands.contains(wanted)));
+        }
+        left_out.sort();
+        // They need a real GPU, NVIDIA's compiler, and minutes.
+        assert_eq!(left_out, ["--test huge ", "examples/compile ", "examples/generate "]);
+    }
+
+    #[test]
+    fn no_two_steps_share_a_name() {
+        let mut names = BTreeSet::new();
+        for step in steps() {
+            assert!(names.insert(step.name.clone()), "{}", step.name);
+        }
+    }
+}

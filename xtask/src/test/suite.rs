@@ -1,0 +1,119 @@
+//! The words in which the plan is written. A suite is one piece of work, and has a step for each device that it runs on.
+
+use super::area::Area;
+use super::device::Device;
+use super::step::{Step, Tier, Work, Workspace};
+
+pub struct Suite {
+    name: String,
+    area: Area,
+    work: Work,
+    /// Each device, with the smallest tier that runs the suite there.
+    runs: Vec<(Tier, Device)>,
+    runs_alone: bool,
+    downloads_model: bool,
+}
+
+impl Suite {
+    fn new(area: Area, name: &str, work: Work) -> Self {
+        Self { name: name.into(), area, work, runs: Vec::new(), runs_alone: false, downloads_model: false }
+    }
+
+    /// The test program of this name: a file or a folder in some crate's `tests`.
+    pub fn test(area: Area, name: &str) -> Self {
+        Self::tests(area, name, &format!("--test {name}"), "")
+    }
+
+    /// `cargo test TARGETS -- FILTERS`.
+    pub fn tests(area: Area, name: &str, targets: &str, filters: &str) -> Self {
+        let work = Work::Tests { workspace: Workspace::Main, targets: targets.into(), filters: filters.into() };
+        Self::new(area, name, work)
+    }
+
+    /// An example that takes no arguments. Each checks its own results.
+    pub fn example(area: Area, name: &str) -> Self {
+        Self::program(area, &format!("example-{name}"), &format!("examples/{name}"))
+    }
+
+    /// A program that the build makes, by its path in `target/debug`, with its arguments.
+    pub fn program(area: Area, name: &str, command: &str) -> Self {
+        Self::new(area, name, Work::Program { workspace: Workspace::Main, command: command.into() })
+    }
+
+    /// The work is in candle's workspace.
+    pub fn in_candle_workspace(mut self) -> Self {
+        let (Work::Tests { workspace, .. } | Work::Program { workspace, .. }) = &mut self.work;
+        *workspace = Workspace::Candle;
+        self
+    }
+
+    /// See [`Step::runs_alone`].
+    pub fn alone(self) -> Self {
+        Self { runs_alone: true, ..self }
+    }
+
+    /// See [`Step::downloads_model`].
+    pub fn with_model(self) -> Self {
+        Self { downloads_model: true, ..self }
+    }
+
+    /// Runs on the host in the quick tier, and so in CI too.
+    pub fn quick(self) -> Self {
+        self.on(Tier::Quick, [Device::Host])
+    }
+
+    pub fn ci(self, devices: impl IntoIterator<Item = Device>) -> Self {
+        self.on(Tier::Ci, devices)
+    }
+
+    /// Runs on these devices in the full tier, unless CI already covers them.
+    pub fn full(self, devices: impl IntoIterator<Item = Device>) -> Self {
+        self.on(Tier::Full, devices)
+    }
+
+    /// The suite means something on a real AMD GPU, so `--amd` runs it.
+    pub fn hardware(self) -> Self {
+        self.on(Tier::Hardware, [Device::Amd])
+    }
+
+    fn on(mut self, tier: Tier, devices: impl IntoIterator<Item = Device>) -> Self {
+        for device in devices {
+            if self.runs.iter().all(|&(_, earlier)| earlier != device) {
+                self.runs.push((tier, device));
+            }
+        }
+        self
+    }
+
+    pub fn steps(&self) -> impl Iterator<Item = Step> {
+        self.runs.iter().map(|&(tier, device)| Step {
+            name: format!("{}{}", self.name, device.name_suffix()),
+            area: self.area,
+            tier,
+            device,
+            work: self.work_on(device),
+            runs_alone: self.runs_alone,
+            downloads_model: self.downloads_model,
+        })
+    }
+
+    fn work_on(&self, device: Device) -> Work {
+        let mut work = self.work.clone();
+        // A real GPU is fast enough for the ignored tests. An ignored doctest is a fragment that cannot run.
+        if let Work::Tests { workspace: Workspace::Main, targets, filters } = &mut work
+            && device == Device::Amd
+            && targets != "--doc"
+        {
+            *filters += " --include-ignored";
+            filters.extend(EMULATOR_ONLY_TESTS.map(|name| format!(" --skip {name}")));
+        }
+        work
+    }
+}
+
+/// Tests that need a particular emulated GPU, in programs that otherwise suit a real one.
+const EMULATOR_ONLY_TESTS: [&str; 3] = [
+    "a_second_architecture_in_one_process",
+    "an_unlisted_gpu_gets_bitcode",
+    "conversions_round_to_the_nearest_even_code",
+];

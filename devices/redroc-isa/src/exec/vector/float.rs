@@ -114,7 +114,10 @@ fn special(name: &str) -> Option<Handler> {
         "trig_preop_f64" => op!(|a: f64, part: u32| two_over_pi(a, part)),
         // Here zero times anything is zero.
         "mul_dx9_zero_f32" => op!(|a: f32, b: f32| if a == 0.0 || b == 0.0 { 0.0 } else { a * b }),
-        "mad_dx9_zero_f32" => op!(|a: f32, b: f32, c: f32| if a == 0.0 || b == 0.0 { c } else { unfused(a, b, c) }),
+        "mad_dx9_zero_f32" => op!(|a: f32, b: f32, c: f32| {
+            let has_zero_factor = a.flushed() == 0.0 || b.flushed() == 0.0;
+            if has_zero_factor { unfused(0.0, 0.0, c) } else { unfused(a, b, c) }
+        }),
         "fma_dx9_zero_f32" | "fmac_dx9_zero_f32" => {
             op!(|a: f32, b: f32, c: f32| if a == 0.0 || b == 0.0 { c } else { a.mul_add(b, c) })
         }

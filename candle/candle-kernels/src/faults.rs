@@ -1,7 +1,12 @@
-//! What kernels find wrong as they run, such as an index out of range.
+//! Reports a kernel's fault, such as an index out of range, to every thread that may have caused it.
 //!
-//! `redroc` reports that once, to whichever thread waits first, and cannot say whose work it was. So
-//! every thread that had work on the stream at the time is told, by its own next wait.
+//! All threads share one [`Stream`](crate::Stream) for each GPU. `redroc` reports a fault once, to
+//! whichever thread waits first, and cannot say whose kernel it was. So this module repeats the error
+//! to each thread that had work on the stream at the time:
+//!
+//! 1. Faults get sequence numbers, in the order in which waits find them.
+//! 2. When a thread enqueues its first work since its last wait, it notes the next sequence number.
+//! 3. The thread's next wait fails if the stream's latest fault has that number or a later one.
 
 use std::cell::RefCell;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
@@ -9,19 +14,34 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use parking_lot::Mutex;
 use redroc::{Error, ErrorKind, Result};
 
-/// How many have been found, on any GPU.
-static FOUND: AtomicU64 = AtomicU64::new(0);
+/// The sequence number of the next fault, on any GPU.
+static NEXT_SEQUENCE: AtomicU64 = AtomicU64::new(0);
 
 thread_local! {
-    /// Each GPU that this thread has given work since its last wait, with [`FOUND`] at the first of it.
-    static UNWAITED: RefCell<Vec<(usize, u64)>> = const { RefCell::new(Vec::new()) };
+    /// An entry for each GPU on which this thread has enqueued work since its last wait there.
+    static PENDING_WORK: RefCell<Vec<PendingWork>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Work that a thread has enqueued on one GPU, and has not yet waited for.
+struct PendingWork {
+    gpu: usize,
+    /// The value of [`NEXT_SEQUENCE`] when the work began. Earlier faults cannot be from this work.
+    first_sequence: u64,
 }
 
 #[derive(Debug)]
+struct Fault {
+    sequence: u64,
+    error: Error,
+}
+
+/// The faults of one GPU's stream.
+#[derive(Debug)]
 pub(crate) struct Faults {
     gpu: usize,
-    /// With the number found before it. Locked for a whole wait, so that none ends before a find is noted.
-    latest: Mutex<Option<(u64, Error)>>,
+    /// Locked for the whole of a wait. Otherwise one thread's wait could succeed after another's had
+    /// taken a fault from `redroc`, but before that fault was stored here.
+    latest: Mutex<Option<Fault>>,
 }
 
 impl Faults {
@@ -29,41 +49,45 @@ impl Faults {
         Self { gpu, latest: Mutex::default() }
     }
 
-    /// Notes that this thread is about to enqueue work.
+    /// Notes that the current thread is about to enqueue work on this GPU.
     #[inline]
-    pub fn expose(&self) {
-        // A thread that is ending will not wait again.
-        let _ = UNWAITED.try_with(|unwaited| {
-            let mut unwaited = unwaited.borrow_mut();
-            if unwaited.iter().all(|&(gpu, _)| gpu != self.gpu) {
-                unwaited.push((self.gpu, FOUND.load(SeqCst)));
+    pub fn note_pending_work(&self) {
+        // The access fails only in a thread that is ending, which will not wait again.
+        let _ = PENDING_WORK.try_with(|pending| {
+            let mut pending = pending.borrow_mut();
+            if pending.iter().all(|work| work.gpu != self.gpu) {
+                pending.push(PendingWork { gpu: self.gpu, first_sequence: NEXT_SEQUENCE.load(SeqCst) });
             }
         });
     }
 
-    /// Makes a call that waits for the stream.
+    /// Makes `call`, which must wait for the stream. Even if it succeeds, the result is an error when
+    /// another thread's wait has found a fault since the current thread's pending work began.
     pub fn wait(&self, call: impl FnOnce() -> Result<()>) -> Result<()> {
         let mut latest = self.latest.lock();
-        match call() {
-            Err(error) if error.kind() == ErrorKind::Fault => {
-                self.end_exposure();
-                *latest = Some((FOUND.fetch_add(1, SeqCst), error.clone()));
-                Err(error)
+        if let Err(error) = call() {
+            if error.kind() == ErrorKind::Fault {
+                self.take_pending_work();
+                *latest = Some(Fault { sequence: NEXT_SEQUENCE.fetch_add(1, SeqCst), error: error.clone() });
             }
-            Err(error) => Err(error),
-            Ok(()) => match (self.end_exposure(), &*latest) {
-                (Some(since), Some((number, error))) if since <= *number => {
-                    Err(Error::new(ErrorKind::Fault, format!("in the work of this thread or another: {error}")))
-                }
-                _ => Ok(()),
-            },
+            return Err(error);
+        }
+
+        match (self.take_pending_work(), &*latest) {
+            (Some(work), Some(fault)) if fault.sequence >= work.first_sequence => {
+                Err(Error::new(ErrorKind::Fault, format!("in the work of this thread or another: {}", fault.error)))
+            }
+            _ => Ok(()),
         }
     }
 
-    fn end_exposure(&self) -> Option<u64> {
-        let take = |unwaited: &RefCell<Vec<(usize, u64)>>| {
-            unwaited.borrow_mut().extract_if(.., |(gpu, _)| *gpu == self.gpu).next()
-        };
-        UNWAITED.try_with(take).ok().flatten().map(|(_, since)| since)
+    /// Removes the current thread's entry for this GPU, and returns it.
+    fn take_pending_work(&self) -> Option<PendingWork> {
+        let taken = PENDING_WORK.try_with(|pending| {
+            let mut pending = pending.borrow_mut();
+            let position = pending.iter().position(|work| work.gpu == self.gpu)?;
+            Some(pending.remove(position))
+        });
+        taken.ok().flatten()
     }
 }

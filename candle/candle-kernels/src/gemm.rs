@@ -1,4 +1,7 @@
-//! Matrix products over raw addresses.
+//! Matrix products over raw addresses, which the `cudarc` stand-in makes from candle's cuBLAS calls.
+//!
+//! A *thin* product, whose result has very few rows or very few columns, runs on the matrix-vector
+//! kernel of `redroc-ops`. Every other product runs on rocBLAS.
 
 use half::{bf16, f16};
 use redroc::blas::{Gemm, GemmEx};
@@ -6,44 +9,47 @@ use redroc::hip::{DeviceAddress, HipSlice, Pod};
 use redroc::matrix::{Layout, Matrix, MatrixMut, Order};
 use redroc_ops::{Tensor, TensorMut};
 
-use crate::launch::strided;
+use crate::launch::strided_layout;
 use crate::{DType, Result, Stream};
 
-/// Up to this many rows or columns, `redroc-ops` reads the other matrix once, and takes a fraction of
-/// rocBLAS's time on the host. Decoding has only such products.
-const THIN: usize = 4;
+/// The most rows or columns of a thin product. Up to this many, `redroc-ops` reads the large matrix
+/// once, and takes a fraction of rocBLAS's time on the host. Decoding has only such products.
+const MAX_THIN_SIDE: usize = 4;
 
 /// A batch of matrices in GPU memory.
 #[derive(Clone, Copy, Debug)]
 pub struct Operand {
-    /// Of the first element.
+    /// The address of the first element.
     pub address: DeviceAddress,
-    /// Where the others are.
+    /// The shape, order, leading dimension and batch stride.
     pub layout: Layout,
 }
 
 impl Operand {
-    fn t(self) -> Self {
+    fn transposed(self) -> Self {
         Self { layout: self.layout.t(), ..self }
     }
 
-    /// As a tensor whose first axis is the batch.
-    fn strided(&self) -> Result<redroc_ops::Layout> {
+    /// The same layout as that of a tensor with the shape `[batch, rows, cols]`.
+    fn tensor_layout(&self) -> Result<redroc_ops::Layout> {
         let Layout { rows, cols, order, ld, batch, stride, .. } = self.layout;
-        strided(&[batch, rows, cols], &if order == Order::ColMajor { [stride, 1, ld] } else { [stride, ld, 1] })
+        let strides = if order == Order::ColMajor { [stride, 1, ld] } else { [stride, ld, 1] };
+        strided_layout(&[batch, rows, cols], &strides)
     }
 
+    /// The memory that the matrices span, as a buffer that does not own it.
+    ///
     /// # Safety
     ///
     /// As for [`Product::run`].
     unsafe fn borrow<T: Pod>(&self, stream: &Stream) -> Result<HipSlice<T>> {
-        let len = self.strided()?.buffer_len();
+        let len = self.tensor_layout()?.buffer_len();
         // SAFETY: the caller's promise.
         Ok(unsafe { HipSlice::borrow_raw(stream.hip(), self.address, len) })
     }
 }
 
-/// C ← αAB + βC for each matrix of a batch. Narrow types are summed in `f32`.
+/// C ← αAB + βC for each matrix of a batch. `f16` and `bf16` products are summed in `f32`.
 #[derive(Clone, Copy, Debug)]
 #[allow(missing_docs, reason = "these are BLAS's names")]
 pub struct Product {
@@ -56,56 +62,86 @@ pub struct Product {
 }
 
 impl Product {
-    /// Enqueues it.
+    /// Enqueues the product.
+    ///
+    /// # Errors
+    ///
+    /// If `dtype` is not `f16`, `bf16`, `f32` or `f64`, if a layout is invalid, or if the shapes do
+    /// not agree. Also if rocBLAS is needed and cannot be loaded, or the launch fails.
     ///
     /// # Safety
     ///
     /// The matrices must lie within live memory on the stream's GPU, and `c` must overlap neither of
     /// the others. All other work on that memory must be on this stream.
     pub unsafe fn run(&self, stream: &Stream) -> Result<()> {
-        let Self { dtype, alpha, a, b, beta, c } = *self;
-        let Layout { rows, cols, .. } = c.layout;
-        if rows.min(cols) <= THIN && (alpha, beta) == (1.0, 0.0) && dtype != DType::F64 {
-            // (AB)ᵀ = BᵀAᵀ.
-            let [x, w, out] = if rows < cols { [a, b, c] } else { [b.t(), a.t(), c.t()] };
-            // SAFETY: the caller's promise.
-            let (x, w, mut out) = unsafe {
-                (
-                    Tensor::from_raw(x.address, dtype, x.strided()?)?,
-                    Tensor::from_raw(w.address, dtype, w.strided()?)?,
-                    TensorMut::from_raw(out.address, dtype, out.strided()?)?,
-                )
-            };
-            return Ok(redroc_ops::matvec(stream.hip(), &x, &w, &mut out)?);
-        }
+        // SAFETY: the caller's promise.
+        unsafe { if self.suits_matvec() { self.run_on_matvec(stream) } else { self.run_on_rocblas(stream) } }
+    }
 
-        let blas = stream.blas()?;
-        let narrow_alpha = alpha as f32;
-        let narrow_beta = beta as f32;
+    fn suits_matvec(&self) -> bool {
+        let is_thin = self.c.layout.rows.min(self.c.layout.cols) <= MAX_THIN_SIDE;
+        let is_unscaled = self.alpha == 1.0 && self.beta == 0.0;
+        is_thin && is_unscaled && self.dtype != DType::F64
+    }
+
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run).
+    unsafe fn run_on_matvec(&self, stream: &Stream) -> Result<()> {
+        let Self { dtype, a, b, c, .. } = *self;
+        // The kernel takes a few rows on the left. A product with few columns is computed as Cᵀ = BᵀAᵀ.
+        let has_few_rows = c.layout.rows < c.layout.cols;
+        let [vectors, matrix, out] =
+            if has_few_rows { [a, b, c] } else { [b.transposed(), a.transposed(), c.transposed()] };
+
         // SAFETY: the caller's promise.
         unsafe {
-            match dtype {
-                DType::F16 => self.with::<f16>(stream, |a, b, c| blas.gemm_ex(narrow_alpha, a, b, narrow_beta, c)),
-                DType::BF16 => self.with::<bf16>(stream, |a, b, c| blas.gemm_ex(narrow_alpha, a, b, narrow_beta, c)),
-                DType::F32 => self.with(stream, |a, b, c| blas.gemm(narrow_alpha, a, b, narrow_beta, c)),
-                DType::F64 => self.with(stream, |a, b, c| blas.gemm(alpha, a, b, beta, c)),
-                other => Err(format!("gemm: there is none for {other}").into()),
-            }
+            let vectors = Tensor::from_raw(vectors.address, dtype, vectors.tensor_layout()?)?;
+            let matrix = Tensor::from_raw(matrix.address, dtype, matrix.tensor_layout()?)?;
+            let mut out = TensorMut::from_raw(out.address, dtype, out.tensor_layout()?)?;
+            Ok(redroc_ops::matvec(stream.hip(), &vectors, &matrix, &mut out)?)
         }
     }
 
     /// # Safety
     ///
     /// As for [`run`](Self::run).
-    unsafe fn with<T: Pod>(
+    unsafe fn run_on_rocblas(&self, stream: &Stream) -> Result<()> {
+        let blas = stream.blas()?;
+        let alpha = self.alpha as f32;
+        let beta = self.beta as f32;
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self.dtype {
+                DType::F16 => self.with_matrices::<f16>(stream, |a, b, c| blas.gemm_ex(alpha, a, b, beta, c)),
+                DType::BF16 => self.with_matrices::<bf16>(stream, |a, b, c| blas.gemm_ex(alpha, a, b, beta, c)),
+                DType::F32 => self.with_matrices::<f32>(stream, |a, b, c| blas.gemm(alpha, a, b, beta, c)),
+                DType::F64 => self.with_matrices::<f64>(stream, |a, b, c| blas.gemm(self.alpha, a, b, self.beta, c)),
+                other => Err(format!("gemm: there is none for {other}").into()),
+            }
+        }
+    }
+
+    /// Calls `gemm` with A, B and C as matrices of `T`.
+    ///
+    /// # Safety
+    ///
+    /// As for [`run`](Self::run), and `T` must be the type that `dtype` names.
+    unsafe fn with_matrices<T: Pod>(
         &self,
         stream: &Stream,
         gemm: impl for<'a> FnOnce(Matrix<'a, T>, Matrix<'a, T>, MatrixMut<'a, T>) -> redroc::Result<()>,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        let (a, b, mut c) = unsafe { (self.a.borrow(stream)?, self.b.borrow(stream)?, self.c.borrow(stream)?) };
-        let a = Matrix::new(&a, self.a.layout)?;
-        let b = Matrix::new(&b, self.b.layout)?;
-        Ok(gemm(a, b, MatrixMut::new(&mut c, self.c.layout)?)?)
+        unsafe {
+            let a_buffer = self.a.borrow(stream)?;
+            let b_buffer = self.b.borrow(stream)?;
+            let mut c_buffer = self.c.borrow(stream)?;
+
+            let a = Matrix::new(&a_buffer, self.a.layout)?;
+            let b = Matrix::new(&b_buffer, self.b.layout)?;
+            let c = MatrixMut::new(&mut c_buffer, self.c.layout)?;
+            Ok(gemm(a, b, c)?)
+        }
     }
 }

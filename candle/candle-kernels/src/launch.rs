@@ -1,12 +1,17 @@
-//! A launch's arguments, and the checked ways in which adapters read them.
+//! A launch's arguments, and the checked ways in which [adapters](crate::adapters) read them.
+//!
+//! The `cudarc` stand-in records each argument that candle pushes as a [`Value`]. An adapter gets them
+//! all in a [`Launch`], and takes each as an [`Arg`], whose methods convert it to a size, a layout or a
+//! tensor. A conversion checks the argument's kind, and that a buffer is large enough for its tensor.
 
 use std::fmt;
 use std::sync::Arc;
 
 use redroc::hip::{DeviceAddress, HipStream, LaunchConfig};
 use redroc_ops::{DType, Expr, Layout, Tensor, TensorMut};
+use smallvec::SmallVec;
 
-use crate::{Error, Result, Stream};
+use crate::{Error, Result, Stream, ensure};
 
 /// One argument of a kernel, as candle passed it.
 #[derive(Clone, Copy, Debug)]
@@ -22,24 +27,25 @@ pub enum Value<'a> {
     Bool(bool),
     /// A buffer, or a view of one.
     Buffer {
-        /// Of its first element.
+        /// The address of its first element.
         address: DeviceAddress,
-        /// The bytes from there to the end of the allocation.
+        /// The bytes from `address` to the end of the allocation, which may be past the end of a view.
         room: usize,
         /// The bytes in each element.
         element_size: u32,
     },
-    /// Dimensions and strides, which stayed on the host.
+    /// Dimensions and strides. candle asked to upload them, but they have stayed on the host.
     Sizes(&'a [usize]),
     /// Something that none of candle's kernels takes.
     Other,
 }
 
-/// What an adapter is given. Its arguments were vouched for, so making tensors of them is safe.
+/// What an adapter is given. Creating one is `unsafe`, so that making tensors of its arguments can be safe.
 pub(crate) struct Launch<'a> {
     pub stream: &'a Stream,
-    /// candle's plan. It assumes 32-lane waves, and matters only where a size is nowhere else.
-    pub config: LaunchConfig,
+    /// candle's grid. It was planned for upstream's kernel, with 32-lane waves, so it is never launched.
+    /// An adapter reads it only for a size that is in no argument.
+    config: LaunchConfig,
     values: &'a [Value<'a>],
 }
 
@@ -49,6 +55,16 @@ impl<'a> Launch<'a> {
     /// As for [`Kernel::launch`](crate::Kernel::launch).
     pub unsafe fn new(stream: &'a Stream, config: LaunchConfig, values: &'a [Value<'a>]) -> Self {
         Self { stream, config, values }
+    }
+
+    /// The number of workgroups along x in candle's grid.
+    pub fn grid_width(&self) -> usize {
+        self.config.grid_dim.0 as usize
+    }
+
+    /// The number of workgroups along y in candle's grid.
+    pub fn grid_height(&self) -> usize {
+        self.config.grid_dim.1 as usize
     }
 
     /// The stream, as `redroc-ops` takes it.
@@ -64,7 +80,7 @@ impl<'a> Launch<'a> {
     }
 }
 
-/// One argument. Each way to read it fails, and names it, if it is of another kind.
+/// One argument. Each conversion fails if the value is of another kind, with an error that gives its position.
 #[derive(Clone, Copy)]
 pub(crate) struct Arg<'a> {
     value: &'a Value<'a>,
@@ -72,6 +88,7 @@ pub(crate) struct Arg<'a> {
 }
 
 impl<'a> Arg<'a> {
+    /// The error of a failed conversion.
     #[cold]
     fn must_be(self, wanted: impl fmt::Display) -> Error {
         format!("argument {} must be {wanted}, not {:?}", self.position + 1, self.value).into()
@@ -101,7 +118,7 @@ impl<'a> Arg<'a> {
         }
     }
 
-    /// A number of any type, exactly.
+    /// A number of any type, as a constant in an elementwise expression. Its value is kept exactly.
     pub fn constant(self) -> Result<Expr> {
         match *self.value {
             Value::Float(value) => Ok(value.into()),
@@ -116,7 +133,7 @@ impl<'a> Arg<'a> {
         matches!(self.value, Value::Unsigned(0))
     }
 
-    /// This many dimensions and strides.
+    /// A list of dimensions and strides, which must have `count` entries in all.
     pub fn sizes(self, count: usize) -> Result<&'a [usize]> {
         match *self.value {
             Value::Sizes(sizes) if sizes.len() == count => Ok(sizes),
@@ -130,14 +147,19 @@ impl<'a> Arg<'a> {
             Value::Sizes(sizes) if rank.checked_mul(N + 1) == Some(sizes.len()) => sizes,
             _ => return Err(self.must_be(format_args!("{rank} dimensions and {N} sets of strides"))),
         };
-        let mut layouts = smallvec::SmallVec::<[Layout; N]>::new();
-        for tensor in 1..=N {
-            layouts.push(strided(&sizes[..rank], &sizes[tensor * rank..][..rank])?);
+        let (shape, all_strides) = sizes.split_at(rank);
+
+        let mut layouts = SmallVec::<[Layout; N]>::new();
+        for tensor in 0..N {
+            layouts.push(strided_layout(shape, &all_strides[tensor * rank..][..rank])?);
         }
         Ok(layouts.into_inner().expect("there are N"))
     }
 
-    /// Where `len` elements of `size` bytes start: a buffer that has room for them, or a bare address.
+    /// The address of `len` elements of `size` bytes each.
+    ///
+    /// A buffer must have that element size, and room for that many. An integer is a bare address, which
+    /// can be checked only for null.
     pub fn address(self, len: usize, size: usize) -> Result<DeviceAddress> {
         match *self.value {
             Value::Unsigned(address) if address != 0 || len == 0 => Ok(DeviceAddress(address.try_into()?)),
@@ -148,40 +170,41 @@ impl<'a> Arg<'a> {
         }
     }
 
-    /// The bytes from a buffer's start to its end.
-    pub fn room(self) -> Result<usize> {
+    /// The bytes from a buffer's address to the end of its allocation.
+    pub fn capacity(self) -> Result<usize> {
         match *self.value {
             Value::Buffer { room, .. } => Ok(room),
             _ => Err(self.must_be("a buffer")),
         }
     }
 
+    /// A tensor with any layout, to read.
     pub fn tensor(self, dtype: DType, layout: Layout) -> Result<Tensor<'a>> {
         let address = self.address(layout.buffer_len(), dtype.size())?;
-        // SAFETY: a buffer was checked to hold the layout. The launch's caller vouches for the rest.
+        // SAFETY: a buffer was checked to hold the layout. The launch's caller promises the rest.
         Ok(unsafe { Tensor::from_raw(address, dtype, layout) }?)
     }
 
-    /// candle passes most outputs by `&`, so any buffer will do.
+    /// A tensor with any layout, to write. candle passes most outputs by `&`, so any buffer is accepted.
     pub fn tensor_mut(self, dtype: DType, layout: Layout) -> Result<TensorMut<'a>> {
         let address = self.address(layout.buffer_len(), dtype.size())?;
-        // SAFETY: as above. candle gives no kernel an output that overlaps an input.
+        // SAFETY: as in `tensor`. candle gives no kernel an output that overlaps an input.
         Ok(unsafe { TensorMut::from_raw(address, dtype, layout) }?)
     }
 
-    /// A row-major tensor.
+    /// A contiguous, row-major tensor, to read.
     pub fn dense(self, dtype: DType, shape: &[usize]) -> Result<Tensor<'a>> {
         self.tensor(dtype, Layout::contiguous(shape)?)
     }
 
-    /// A row-major tensor, to write.
+    /// A contiguous, row-major tensor, to write.
     pub fn dense_mut(self, dtype: DType, shape: &[usize]) -> Result<TensorMut<'a>> {
         self.tensor_mut(dtype, Layout::contiguous(shape)?)
     }
 }
 
 /// A layout from candle's unsigned strides.
-pub(crate) fn strided(shape: &[usize], strides: &[usize]) -> Result<Layout> {
-    // One that wraps to a negative number would reach before the buffer, which the layout refuses.
+pub(crate) fn strided_layout(shape: &[usize], strides: &[usize]) -> Result<Layout> {
+    // The cast makes a huge stride negative. It would then reach before the buffer, which `Layout::new` refuses.
     Ok(Layout::new(shape, bytemuck::cast_slice(strides), 0)?)
 }

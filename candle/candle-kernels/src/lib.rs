@@ -1,9 +1,17 @@
-//! An unofficial stand-in for candle-kernels that runs candle's
-//! operations on AMD GPUs. It is meant for `[patch.crates-io]`; programs depend on `candle-rocm`.
+//! An unofficial stand-in for candle-kernels that runs candle's operations on AMD GPUs. It is meant
+//! for `[patch.crates-io]`; programs depend on `candle-rocm`. In these pages, *upstream* is the
+//! published candle-kernels crate.
 //!
-//! Upstream's modules are PTX. Here each is only a tag, which candle hands to the `cudarc` stand-in
-//! and that hands back. A kernel's name then picks an *adapter*, which reads candle's arguments and
-//! calls `redroc-ops`. The kernels themselves are all there.
+//! The GPU kernels themselves are all in `redroc-ops`. This crate translates candle's requests for
+//! them, which arrive in three ways:
+//!
+//! - **By name.** Upstream's modules are PTX, which candle passes to `cudarc` unread. Here each
+//!   [`Module`] is only a tag, which the `cudarc` stand-in hands back. A kernel's name then selects an
+//!   *adapter*: a function that checks candle's arguments, makes tensors of them and calls `redroc-ops`.
+//! - **As C functions**, for quantized products and mixtures of experts. They are in [`ffi`].
+//! - **As cuBLAS calls**, which the `cudarc` stand-in turns into a [`Product`].
+//!
+//! All three enqueue their work on the GPU's one [`Stream`].
 //!
 //! ```
 //! use candle_kernels::{Module, UNARY};
@@ -13,22 +21,12 @@
 //! assert!(module.kernel("uexp_f128").is_err());
 //! ```
 
-/// Returns an error with this text unless a condition holds.
-macro_rules! ensure {
-    ($condition:expr, $($message:tt)+) => {
-        let holds: bool = $condition;
-        if !holds {
-            return Err(format!($($message)+).into());
-        }
-    };
-}
-
 mod adapters;
-mod failures;
 mod faults;
 pub mod ffi;
 mod gemm;
-mod held;
+mod held_copies;
+mod late_errors;
 mod launch;
 mod module;
 mod quantized;
@@ -37,6 +35,7 @@ mod stream;
 pub use gemm::{Operand, Product};
 pub use launch::Value;
 pub use module::*;
+use redroc_ops::__ensure as ensure;
 pub use redroc_ops::DType;
 pub use stream::Stream;
 

@@ -1,4 +1,9 @@
-//! candle's modules, and the kernels that their names stand for.
+//! Upstream's modules, and the lookup of a kernel by its name.
+//!
+//! For every launch, candle passes a module's [`ptx`](Module::ptx) and a kernel's name to `cudarc`. The
+//! stand-in finds the module again with [`Module::tagged`], and asks it for the [`Kernel`]. The first
+//! time, the module offers the name to each of its [families of adapters](crate::adapters). The result
+//! is cached for the rest of the process.
 
 use std::fmt;
 
@@ -10,6 +15,7 @@ use crate::adapters::{self, Adapter, Family};
 use crate::launch::Launch;
 use crate::{Result, Stream, Value};
 
+/// Defines [`Id`], [`ALL_IDS`] and a constant for each module, from lines of `CONSTANT Id: families;`.
 macro_rules! modules {
     ($($constant:ident $id:ident: $($file:ident::$family:ident),*;)*) => {
         /// One of candle's modules.
@@ -35,14 +41,14 @@ macro_rules! modules {
     };
 }
 
-// Each module, with the functions in `adapters` that know its kernels.
+// Each module, with the functions in `adapters` that recognise its kernels' names.
 modules! {
     AFFINE Affine: elementwise::affine;
     BINARY Binary: elementwise::binary;
     CAST Cast: copy::cast;
     CONV Conv: image::find;
     FILL Fill: copy::fill;
-    INDEXING Indexing: indexing::gather, indexing::scatter;
+    INDEXING Indexing: indexing::find;
     QUANTIZED Quantized: quantized::dequantize, quantized::embedding, quantized::product, quantized::mixture;
     REDUCE Reduce: reduce::find, normalise::find, rope::find;
     SORT Sort: sort::find;
@@ -50,11 +56,12 @@ modules! {
     UNARY Unary: elementwise::unary, copy::strided_copy;
 }
 
-/// The kernels that have been asked for, by module. Only valid names get in, and those are few.
+/// The kernels that have been asked for, by module. They are leaked, which is bounded: only valid names
+/// are added, and there are few of those.
 static KERNELS: [RwLock<FxHashMap<&str, &Kernel>>; ALL_IDS.len()] =
     [const { RwLock::new(FxHashMap::with_hasher(FxBuildHasher)) }; _];
 
-/// A set of kernel names.
+/// Stands for one of upstream's PTX modules, and knows the names of that module's kernels.
 #[derive(Debug)]
 pub struct Module {
     id: Id,
@@ -63,12 +70,12 @@ pub struct Module {
 }
 
 impl Module {
-    /// Its place in [`ALL_IDS`].
+    /// The module's position in [`ALL_IDS`].
     pub fn index(&self) -> usize {
         self.id as usize
     }
 
-    /// Its tag, which stands where upstream has PTX.
+    /// A short tag that identifies the module. Upstream returns PTX here.
     pub fn ptx(&self) -> &'static str {
         self.tag
     }
@@ -78,20 +85,26 @@ impl Module {
         MODULES.iter().find(|module| module.tag == tag)
     }
 
-    /// Finds a kernel. candle asks for each launch, so a name is parsed only the first time.
+    /// Finds a kernel. candle asks again for each launch, so a name is parsed only the first time.
+    ///
+    /// # Errors
+    ///
+    /// If this module has no kernel of that name.
     #[inline]
     pub fn kernel(&self, name: &str) -> Result<&'static Kernel> {
-        let known = KERNELS[self.index()].read().get(name).copied();
-        known.map_or_else(|| self.parse(name), Ok)
+        let cached = KERNELS[self.index()].read().get(name).copied();
+        cached.map_or_else(|| self.parse_and_cache(name), Ok)
     }
 
     #[cold]
-    fn parse(&self, name: &str) -> Result<&'static Kernel> {
+    fn parse_and_cache(&self, name: &str) -> Result<&'static Kernel> {
         let mut kernels = KERNELS[self.index()].write();
+        // Another thread may have added the kernel since the caller looked.
         if let Some(kernel) = kernels.get(name) {
             return Ok(kernel);
         }
-        let adapter = self.families.iter().find_map(|find| find(name));
+
+        let adapter = self.families.iter().find_map(|family| family(name));
         let adapter = adapter.ok_or_else(|| format!("candle-rocm has no kernel {name:?} in module {:?}", self.id))?;
         let kernel: &Kernel = Box::leak(Box::new(Kernel { name: name.into(), adapter }));
         kernels.insert(&kernel.name, kernel);
@@ -99,31 +112,37 @@ impl Module {
     }
 }
 
-/// What candle takes for a kernel.
+/// Stands for one of upstream's kernels. Launching it enqueues the matching operation of `redroc-ops`.
 pub struct Kernel {
     name: Box<str>,
     adapter: Adapter,
 }
 
 impl Kernel {
-    /// Its name in candle.
+    /// The name that candle knows the kernel by.
     pub fn name(&self) -> &str {
         &self.name
     }
 
     /// Checks the arguments, and enqueues the operation that upstream's kernel would do with them.
     ///
+    /// # Errors
+    ///
+    /// If the number or kinds of the arguments are not those that candle passes, if a buffer is too
+    /// small for its tensor, or if `redroc-ops` refuses the operation or cannot compile or launch it.
+    /// The error names the kernel.
+    ///
     /// # Safety
     ///
     /// Each [`Value::Buffer`] must describe live memory on the stream's GPU, and an address that is
-    /// passed as an integer must have what the kernel reaches through it. All other work on that
+    /// passed as an integer must be valid for all that the kernel accesses through it. All other work on that
     /// memory must be on this stream. The input of `quantize_q8_1` must stay as it is until its
     /// product is launched.
     #[inline]
     pub unsafe fn launch(&self, stream: &Stream, config: LaunchConfig, values: &[Value]) -> Result<()> {
         // SAFETY: the caller's promise.
         let launch = unsafe { Launch::new(stream, config, values) };
-        (self.adapter)(&launch).map_err(|cause| Failure { kernel: self.name.clone(), cause }.into())
+        (self.adapter)(&launch).map_err(|cause| LaunchError { kernel: self.name.clone(), cause }.into())
     }
 }
 
@@ -133,9 +152,10 @@ impl fmt::Debug for Kernel {
     }
 }
 
+/// An adapter's error, with the name of its kernel.
 #[derive(Debug, thiserror::Error)]
 #[error("kernel `{kernel}`: {cause}")]
-struct Failure {
+struct LaunchError {
     kernel: Box<str>,
     #[source]
     cause: crate::Error,

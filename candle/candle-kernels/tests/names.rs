@@ -1,7 +1,11 @@
 //! Kernel names, whole and damaged. No GPU is needed.
 
+use std::cell::Cell;
+
 use candle_kernels::*;
-use rand::prelude::*;
+use proptest::prelude::*;
+use proptest::sample::{Index, select};
+use proptest::test_runner::{RngSeed, TestRunner};
 
 const MODULES: [Module; ALL_IDS.len()] =
     [AFFINE, BINARY, CAST, CONV, FILL, INDEXING, QUANTIZED, REDUCE, SORT, TERNARY, UNARY];
@@ -38,38 +42,78 @@ fn a_name_belongs_to_one_module_and_is_parsed_once() {
     }
 }
 
-#[test]
-fn a_damaged_name_is_an_error_that_quotes_it() {
-    // No kernel's name has any of these.
-    const FOREIGN: [char; 8] = ['\0', ' ', '\n', '-', '+', 'é', '字', '🦀'];
-    let mut rng = StdRng::seed_from_u64(9);
-    let names = names().collect::<Vec<_>>();
-    let rounds = 20_000;
-    let mut refused = 0;
-    for _ in 0..rounds {
-        let (module, name) = *names.choose(&mut rng).unwrap();
-        let mut letters: Vec<char> = name.chars().collect();
-        for _ in 0..rng.random_range(1..4) {
-            let place = rng.random_range(0..=letters.len());
-            let other = names.choose(&mut rng).unwrap().1;
-            match rng.random_range(0..6) {
-                0 => letters.truncate(place),
-                1 => _ = letters.drain(..place),
-                2 => letters.insert(place, *FOREIGN.choose(&mut rng).unwrap()),
-                3 => letters.insert(place, *['_', '0', '9', 'u', 'K'].choose(&mut rng).unwrap()),
-                4 => _ = letters.splice(place..place, other[rng.random_range(0..other.len())..].chars()),
-                _ => letters.extend_from_within(place..),
-            }
-        }
-        let damaged: String = letters.into_iter().collect();
-        match module.kernel(&damaged) {
-            // Damage may leave the name whole, or make another kernel's.
-            Ok(kernel) => assert!(kernel.name() == damaged && !damaged.contains(FOREIGN), "{damaged:?}"),
-            Err(error) => {
-                assert!(error.to_string().contains(&format!("no kernel {damaged:?}")), "{error}");
-                refused += 1;
-            }
+/// Characters that no kernel's name has.
+const FOREIGN: [char; 8] = ['\0', ' ', '\n', '-', '+', 'é', '字', '🦀'];
+/// Characters that many names have.
+const FAMILIAR: [char; 5] = ['_', '0', '9', 'u', 'K'];
+
+/// One way to damage a name, at some position in it.
+#[derive(Clone, Debug)]
+enum Edit {
+    RemoveEnd,
+    RemoveStart,
+    Insert(String),
+    RepeatEnd,
+}
+
+impl Edit {
+    fn apply(&self, letters: &mut Vec<char>, position: Index) {
+        let position = position.index(letters.len() + 1);
+        match self {
+            Self::RemoveEnd => letters.truncate(position),
+            Self::RemoveStart => _ = letters.drain(..position),
+            Self::Insert(text) => _ = letters.splice(position..position, text.chars()),
+            Self::RepeatEnd => letters.extend_from_within(position..),
         }
     }
-    assert!(refused > rounds * 9 / 10, "only {refused} were refused");
+}
+
+fn any_name() -> impl Strategy<Value = (&'static Module, &'static str)> {
+    select(Vec::from_iter(names()))
+}
+
+fn any_edit() -> impl Strategy<Value = Edit> {
+    let end_of_a_name = (any_name(), any::<Index>()).prop_map(|((_, name), start)| &name[start.index(name.len())..]);
+    prop_oneof![
+        Just(Edit::RemoveEnd),
+        Just(Edit::RemoveStart),
+        select(&FOREIGN).prop_map(|letter| Edit::Insert(letter.into())),
+        select(&FAMILIAR).prop_map(|letter| Edit::Insert(letter.into())),
+        end_of_a_name.prop_map(|text| Edit::Insert(text.into())),
+        Just(Edit::RepeatEnd),
+    ]
+}
+
+/// A name after one to three edits, with the module of the original.
+fn damaged_name() -> impl Strategy<Value = (&'static Module, String)> {
+    let edits = prop::collection::vec((any_edit(), any::<Index>()), 1..=3);
+    (any_name(), edits).prop_map(|((module, name), edits)| {
+        let mut letters: Vec<char> = name.chars().collect();
+        for (edit, position) in edits {
+            edit.apply(&mut letters, position);
+        }
+        (module, String::from_iter(letters))
+    })
+}
+
+#[test]
+fn a_damaged_name_is_an_error_that_quotes_it() {
+    let cases = 20_000;
+    let config = ProptestConfig { cases, rng_seed: RngSeed::Fixed(9), failure_persistence: None, ..Default::default() };
+    let refused = Cell::new(0);
+
+    let outcome = TestRunner::new(config).run(&damaged_name(), |(module, damaged)| {
+        match module.kernel(&damaged) {
+            // Damage may leave the name whole, or make another kernel's.
+            Ok(kernel) => prop_assert!(kernel.name() == damaged && !damaged.contains(FOREIGN)),
+            Err(error) => {
+                let expected = format!("no kernel {damaged:?}");
+                prop_assert!(error.to_string().contains(&expected), "{error}");
+                refused.set(refused.get() + 1);
+            }
+        }
+        Ok(())
+    });
+    outcome.unwrap();
+    assert!(refused.get() > cases * 9 / 10, "only {} were refused", refused.get());
 }

@@ -30,22 +30,34 @@ pub mod result {
 pub struct CudaRng {
     seed: u64,
     stream: Arc<CudaStream>,
-    /// Made on first use, so that a program that draws no numbers needs no rocRAND.
+    /// Created on first use, so that a program that draws no numbers needs no rocRAND.
     generator: Mutex<Option<RocRand>>,
 }
 
 impl CudaRng {
-    /// A generator that works on the stream.
+    /// A generator whose work goes to `stream`.
+    ///
+    /// # Errors
+    ///
+    /// Never; it returns a `Result` in cudarc.
     pub fn new(seed: u64, stream: Arc<CudaStream>) -> Result<Self, CurandError> {
         Ok(Self { seed, stream, generator: Mutex::default() })
     }
 
     /// Fills with values spread evenly over (0, 1].
+    ///
+    /// # Errors
+    ///
+    /// If `out` is on another GPU or has no memory, if rocRAND cannot be loaded, or if it fails.
     pub fn fill_with_uniform<T: UniformElement>(&self, out: &mut impl DevicePtrMut<T>) -> Result<(), CurandError> {
         self.fill(out, |generator, out| generator.fill_with_uniform(out))
     }
 
     /// Fills with normally distributed values of this mean and standard deviation.
+    ///
+    /// # Errors
+    ///
+    /// As for [`fill_with_uniform`](Self::fill_with_uniform), and if `redroc` refuses `mean` or `std`.
     pub fn fill_with_normal<T: NormalElement>(
         &self,
         out: &mut impl DevicePtrMut<T>,
@@ -55,6 +67,7 @@ impl CudaRng {
         self.fill(out, |generator, out| generator.fill_with_normal(out, mean, std))
     }
 
+    /// Calls `draw` with the generator, and with `out` as a `redroc` buffer.
     fn fill<T: Pod>(
         &self,
         out: &mut impl DevicePtrMut<T>,
@@ -62,12 +75,15 @@ impl CudaRng {
     ) -> Result<(), CurandError> {
         out.will_write();
         let address = self.stream.address_of(out).map_err(CurandError::new)?;
+
         let mut generator = self.generator.lock();
         let generator = match &mut *generator {
             Some(generator) => generator,
             none => none.insert(RocRand::new(self.seed, self.stream.inner().hip().clone())?),
         };
+
         // SAFETY: `out` has these elements and stays borrowed, and all work on it is on this stream.
-        Ok(draw(generator, &mut unsafe { HipSlice::borrow_raw(self.stream.inner().hip(), address, out.len()) })?)
+        let mut buffer = unsafe { HipSlice::borrow_raw(self.stream.inner().hip(), address, out.len()) };
+        Ok(draw(generator, &mut buffer)?)
     }
 }

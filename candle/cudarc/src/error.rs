@@ -1,5 +1,9 @@
-//! cudarc has an error type for each library. Here they all wrap the same thing.
+//! The error types.
+//!
+//! cudarc has one for each NVIDIA library, and candle names them all. Here each wraps a boxed error of
+//! any type: one of `redroc`'s, one from the `candle-kernels` stand-in, or a plain message.
 
+/// Defines an error type with this documentation and name.
 macro_rules! error_type {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
@@ -13,8 +17,13 @@ macro_rules! error_type {
 
             /// The kind of failure, if `redroc` reported it.
             pub fn kind(&self) -> Option<redroc::ErrorKind> {
-                let mut causes = std::iter::successors(Some(&*self.0 as &dyn std::error::Error), |&error| error.source());
-                causes.find_map(|error| error.downcast_ref()).map(redroc::Error::kind)
+                let mut cause: &(dyn std::error::Error + 'static) = &*self.0;
+                loop {
+                    match cause.downcast_ref::<redroc::Error>() {
+                        Some(error) => return Some(error.kind()),
+                        None => cause = cause.source()?,
+                    }
+                }
             }
         }
 

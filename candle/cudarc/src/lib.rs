@@ -1,9 +1,18 @@
-//! An unofficial stand-in for the part of cudarc that candle uses. It runs
-//! on AMD GPUs through `redroc`, and never touches CUDA.
+//! An unofficial stand-in for the part of cudarc that candle uses. It runs on AMD GPUs through
+//! `redroc`, and never touches CUDA.
 //!
 //! It is meant for `[patch.crates-io]`; programs depend on `candle-rocm`. Names and signatures are
-//! cudarc's, so that candle and its custom operations compile unchanged. The kernels that candle
-//! asks for by name are in the `candle-kernels` stand-in.
+//! cudarc's, so that candle and its custom operations compile unchanged.
+//!
+//! | Module | Has | Over |
+//! | --- | --- | --- |
+//! | [`driver`] | GPUs, memory and launches | HIP |
+//! | [`nvrtc`] | The source of custom kernels | hipRTC |
+//! | [`cublas`] | Matrix products | rocBLAS and `redroc-ops` |
+//! | [`curand`] | Random numbers | rocRAND |
+//!
+//! The `candle-kernels` stand-in is the layer below. It has the kernels that candle asks for by name,
+//! and the stream that all work goes to.
 //!
 //! ```
 //! let stream = cudarc::driver::CudaContext::new(0)?.default_stream();

@@ -30,10 +30,12 @@ impl Ptx {
         self.0.clone()
     }
 
+    /// The source code, without a copy.
     pub(crate) fn text(&self) -> &str {
         &self.0
     }
 
+    /// Compiles the source for a GPU. Real PTX gets a short error, in place of the compiler's log.
     pub(crate) fn compile(&self, context: &HipContext) -> candle_kernels::Result<CodeObject> {
         let has_directive = |name| self.0.lines().any(|line| line.split_whitespace().next() == Some(name));
         if has_directive(".version") && has_directive(".target") {
@@ -50,8 +52,13 @@ impl<S: Into<String>> From<S> for Ptx {
 }
 
 /// Checks that HIP C++ compiles for the first GPU. The result is cached on disk, so loading it is quick.
+///
+/// # Errors
+///
+/// If there is no GPU or no hipRTC, if the source is really PTX, or if it does not compile.
 pub fn compile_ptx(source: impl AsRef<str>) -> Result<Ptx, CompileError> {
     let source = Ptx::from_src(source.as_ref());
-    source.compile(&*HipContext::new(0)?).map_err(CompileError::new)?;
+    let first_gpu = HipContext::new(0)?;
+    source.compile(&first_gpu).map_err(CompileError::new)?;
     Ok(source)
 }

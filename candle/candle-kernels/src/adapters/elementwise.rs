@@ -1,19 +1,23 @@
-//! Unary and binary operations, comparisons, `affine` and `where`.
+//! [Adapters](super) for unary and binary operations, comparisons, `affine` and `where`.
+//!
+//! Each name becomes an [`Expr`] over the inputs, and `redroc_ops::map` evaluates it for every element.
 
 use redroc_ops::{DType, Expr, map};
 
-use super::{Adapter, adapter, layouts, typed};
+use super::{Adapter, adapter, layouts, split_dtype};
 use crate::Result;
 use crate::launch::{Arg, Launch};
 
-fn map_one(launch: &Launch, expr: &Expr, dtype: DType, header: [Arg; 3], x: Arg, out: Arg) -> Result<()> {
-    let [layout] = layouts(header)?;
+/// Evaluates an expression of one input. `layout_args` are the kernel's `count`, `rank` and `sizes`.
+fn map_one(launch: &Launch, expr: &Expr, dtype: DType, layout_args: [Arg; 3], x: Arg, out: Arg) -> Result<()> {
+    let [layout] = layouts(layout_args)?;
     let mut out = out.dense_mut(dtype, layout.shape())?;
     Ok(map(launch.hip(), expr, &[&x.tensor(dtype, layout)?], &mut out)?)
 }
 
+/// `uFUNCTION_TYPE`, such as `uexp_f32`.
 pub(crate) fn unary(name: &str) -> Option<Adapter> {
-    let (stem, dtype) = typed(name)?;
+    let (stem, dtype) = split_dtype(name)?;
     let x = Expr::input(0);
     let expr = match stem.strip_prefix('u')? {
         "elu" => return with_parameter(dtype, Expr::elu),
@@ -31,7 +35,7 @@ pub(crate) fn unary(name: &str) -> Option<Adapter> {
         "recip" => x.recip(),
         "round" => x.round(),
         "sigmoid" => x.sigmoid(),
-        // Both are 0 for NaN in candle.
+        // In candle, both `relu` and `sign` of a NaN are 0.
         "relu" => Expr::select(x.clone().gt(0), x, 0),
         "sign" => x.clone().gt(0) - x.lt(0),
         "silu" => x.silu(),
@@ -47,15 +51,18 @@ pub(crate) fn unary(name: &str) -> Option<Adapter> {
     })
 }
 
+/// A unary function with a scalar parameter, such as the exponent of `powf`.
 fn with_parameter(dtype: DType, function: fn(Expr, Expr) -> Expr) -> Option<Adapter> {
     adapter(move |launch| {
         let [count, rank, sizes, parameter, x, out] = launch.args()?;
-        map_one(launch, &function(Expr::input(0), parameter.constant()?), dtype, [count, rank, sizes], x, out)
+        let expr = function(Expr::input(0), parameter.constant()?);
+        map_one(launch, &expr, dtype, [count, rank, sizes], x, out)
     })
 }
 
+/// `affine_TYPE`: `x * factor + addend`.
 pub(crate) fn affine(name: &str) -> Option<Adapter> {
-    let ("affine", dtype) = typed(name)? else { return None };
+    let ("affine", dtype) = split_dtype(name)? else { return None };
     adapter(move |launch| {
         let [count, rank, sizes, x, out, factor, addend] = launch.args()?;
         let expr = Expr::input(0) * factor.constant()? + addend.constant()?;
@@ -63,11 +70,12 @@ pub(crate) fn affine(name: &str) -> Option<Adapter> {
     })
 }
 
+/// Arithmetic such as `badd_f32`, and comparisons such as `lt_f32`, whose result is a `u8`.
 pub(crate) fn binary(name: &str) -> Option<Adapter> {
-    let (stem, dtype) = typed(name)?;
+    let (stem, dtype) = split_dtype(name)?;
     let x = Expr::input(0);
     let y = Expr::input(1);
-    let (expr, result) = match stem {
+    let (expr, out_dtype) = match stem {
         "badd" => (x + y, dtype),
         "bsub" => (x - y, dtype),
         "bmul" => (x * y, dtype),
@@ -85,22 +93,26 @@ pub(crate) fn binary(name: &str) -> Option<Adapter> {
     };
     adapter(move |launch| {
         let [count, rank, sizes, x, y, out] = launch.args()?;
-        let [left, right] = layouts([count, rank, sizes])?;
-        let mut out = out.dense_mut(result, left.shape())?;
-        Ok(map(launch.hip(), &expr, &[&x.tensor(dtype, left)?, &y.tensor(dtype, right)?], &mut out)?)
+        let [x_layout, y_layout] = layouts([count, rank, sizes])?;
+        let mut out = out.dense_mut(out_dtype, x_layout.shape())?;
+        let x = x.tensor(dtype, x_layout)?;
+        let y = y.tensor(dtype, y_layout)?;
+        Ok(map(launch.hip(), &expr, &[&x, &y], &mut out)?)
     })
 }
 
+/// `where_CONDITIONTYPE_TYPE`.
 pub(crate) fn ternary(name: &str) -> Option<Adapter> {
-    let (stem, dtype) = typed(name)?;
-    let ("where", condition_type) = typed(stem)? else { return None };
+    let (stem, dtype) = split_dtype(name)?;
+    let ("where", condition_type) = split_dtype(stem)? else { return None };
     let expr = Expr::select(Expr::input(0), Expr::input(1), Expr::input(2));
     adapter(move |launch| {
-        let [count, rank, sizes, condition, yes, no, out] = launch.args()?;
-        let [first, second, third] = layouts([count, rank, sizes])?;
-        let mut out = out.dense_mut(dtype, first.shape())?;
-        let inputs =
-            [&condition.tensor(condition_type, first)?, &yes.tensor(dtype, second)?, &no.tensor(dtype, third)?];
-        Ok(map(launch.hip(), &expr, &inputs, &mut out)?)
+        let [count, rank, sizes, condition, if_true, if_false, out] = launch.args()?;
+        let [condition_layout, true_layout, false_layout] = layouts([count, rank, sizes])?;
+        let mut out = out.dense_mut(dtype, condition_layout.shape())?;
+        let condition = condition.tensor(condition_type, condition_layout)?;
+        let if_true = if_true.tensor(dtype, true_layout)?;
+        let if_false = if_false.tensor(dtype, false_layout)?;
+        Ok(map(launch.hip(), &expr, &[&condition, &if_true, &if_false], &mut out)?)
     })
 }

@@ -1,120 +1,202 @@
-//! The parts of convolutions, pooling and upsampling.
+//! [Adapters](super) for the parts of convolutions, for pooling and for upsampling.
 //!
-//! A sequence becomes an image of height 1. candle convolves through `im2col`, unless it is built
-//! with cuDNN, so its direct kernels are not here.
+//! `redroc-ops` has these operations for images, of the shape `[batch, channels, height, width]`.
+//! candle's one-dimensional kernels take sequences, `[batch, channels, length]`, which become images
+//! of height 1. Pairs such as a window's size are `[height, width]`.
+//!
+//! candle convolves through `im2col` and a matrix product unless it is built with cuDNN, so its direct
+//! convolution kernels have no adapters.
 
 use redroc_ops::{DType, Resampling, Tensor, Window};
+use smallvec::SmallVec;
 
-use super::{Adapter, adapter, typed};
+use super::{Adapter, adapter, split_dtype};
 use crate::Result;
-use crate::launch::{Arg, Launch, strided};
+use crate::launch::{Arg, Launch, strided_layout};
 
-/// `N` tensors of this rank, 3 or 4, as images. Each is passed as its shape and then its strides.
-fn images<'a, const N: usize>(dtype: DType, rank: usize, sizes: Arg, buffers: [Arg<'a>; N]) -> Result<[Tensor<'a>; N]> {
-    let image = |(buffer, sizes): (Arg<'a>, &[usize])| {
-        let layout = strided(&sizes[..rank], &sizes[rank..])?;
-        buffer.tensor(dtype, if rank == 3 { layout.insert_axis(2)? } else { layout })
+/// Every kernel of upstream's `Conv` module that candle launches.
+pub(crate) fn find(name: &str) -> Option<Adapter> {
+    let (stem, dtype) = split_dtype(name)?;
+    let run: fn(&Launch, DType) -> Result<()> = match stem {
+        "im2col1d" => im2col1d,
+        "im2col" => im2col,
+        "col2im1d" => col2im1d,
+        "conv_transpose1d" => conv_transpose1d,
+        "conv_transpose2d" => conv_transpose2d,
+        "max_pool2d" => |launch, dtype| pool2d(launch, dtype, Pooling::Max),
+        "avg_pool2d" => |launch, dtype| pool2d(launch, dtype, Pooling::Average),
+        "upsample_nearest2d" => upsample_nearest2d,
+        "upsample_bilinear2d" => upsample_bilinear2d,
+        _ => return None,
     };
-    let all = buffers.into_iter().zip(sizes.sizes(2 * rank * N)?.chunks(2 * rank)).map(image);
-    Ok(all.collect::<Result<smallvec::SmallVec<[_; N]>>>()?.into_inner().expect("there are N"))
+    adapter(move |launch| run(launch, dtype))
 }
 
-fn pair([first, second]: [Arg; 2]) -> Result<[usize; 2]> {
+/// What a kernel's tensors are, as candle passes them. The value is their rank.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Operands {
+    Sequences = 3,
+    Images = 4,
+}
+
+impl Operands {
+    /// Makes an image of each buffer. `sizes` holds the first tensor's shape and strides, then the second's.
+    fn images<'a, const N: usize>(self, dtype: DType, sizes: Arg, buffers: [Arg<'a>; N]) -> Result<[Tensor<'a>; N]> {
+        let rank = self as usize;
+        let sizes_of_each = sizes.sizes(2 * rank * N)?.chunks(2 * rank);
+
+        let mut images = SmallVec::<[Tensor; N]>::new();
+        for (buffer, sizes) in buffers.into_iter().zip(sizes_of_each) {
+            let (shape, strides) = sizes.split_at(rank);
+            let layout = strided_layout(shape, strides)?;
+            let layout = if self == Self::Sequences { layout.insert_axis(2)? } else { layout };
+            images.push(buffer.tensor(dtype, layout)?);
+        }
+        Ok(images.into_inner().expect("there are N"))
+    }
+
+    /// A sliding window. candle has one stride, padding and dilation for all the axes that it slides along.
+    fn window(self, size: [usize; 2], [stride, padding, dilation]: [Arg; 3]) -> Result<Window> {
+        let padding = padding.size()?;
+        let vertical_padding = if self == Self::Sequences { 0 } else { padding };
+        let window = Window::new(size).stride([stride.size()?; 2]).padding([vertical_padding, padding]);
+        Ok(window.dilation([dilation.size()?; 2]))
+    }
+}
+
+fn size_pair(first: Arg, second: Arg) -> Result<[usize; 2]> {
     Ok([first.size()?, second.size()?])
 }
 
-/// candle has one stride, padding and dilation for all the axes that its window slides along.
-fn window(rank: usize, size: [usize; 2], [stride, padding, dilation]: [Arg; 3]) -> Result<Window> {
-    let padding = [if rank == 3 { 0 } else { padding.size()? }, padding.size()?];
-    Ok(Window::new(size).stride([stride.size()?; 2]).padding(padding).dilation([dilation.size()?; 2]))
+fn im2col1d(launch: &Launch, dtype: DType) -> Result<()> {
+    let [_count, positions, window_length, stride, padding, dilation, sizes, x, out] = launch.args()?;
+    let [x] = Operands::Sequences.images(dtype, sizes, [x])?;
+    let window_size = [1, window_length.size()?];
+    let window = Operands::Sequences.window(window_size, [stride, padding, dilation])?;
+    unfold(launch, &x, window, window_size, [1, positions.size()?], out)
 }
 
-fn unfold(launch: &Launch, x: &Tensor, window: Window, [positions, size]: [[usize; 2]; 2], out: Arg) -> Result<()> {
-    let shape = [x.shape()[0], positions[0], positions[1], x.shape()[1], size[0], size[1]];
+fn im2col(launch: &Launch, dtype: DType) -> Result<()> {
+    let [_count, out_height, out_width, window_height, window_width, stride, padding, dilation, sizes, x, out] =
+        launch.args()?;
+    let [x] = Operands::Images.images(dtype, sizes, [x])?;
+    let window_size = size_pair(window_height, window_width)?;
+    let window = Operands::Images.window(window_size, [stride, padding, dilation])?;
+    unfold(launch, &x, window, window_size, size_pair(out_height, out_width)?, out)
+}
+
+/// Copies out the patch under each position of the window. `positions` counts those along each axis.
+fn unfold(
+    launch: &Launch,
+    x: &Tensor,
+    window: Window,
+    window_size: [usize; 2],
+    positions: [usize; 2],
+    out: Arg,
+) -> Result<()> {
+    let batch = x.shape()[0];
+    let channels = x.shape()[1];
+    let shape = [batch, positions[0], positions[1], channels, window_size[0], window_size[1]];
     Ok(redroc_ops::unfold(launch.hip(), x, window, &mut out.dense_mut(x.dtype(), &shape)?)?)
 }
 
-/// The arguments that both ranks end with. The output padding is already in the output's lengths.
+/// Adds overlapping patches up into sequences. `count` is the number of output elements.
+fn col2im1d(launch: &Launch, dtype: DType) -> Result<()> {
+    let [count, length, positions, channels, window_length, stride, patches, out] = launch.args()?;
+    let length = length.size()?;
+    let channels = channels.size()?;
+    let window_length = window_length.size()?;
+    let batch = count.size()?.checked_div(length.saturating_mul(channels)).unwrap_or(0);
+
+    let patches = patches.dense(dtype, &[batch, 1, positions.size()?, channels, 1, window_length])?;
+    let mut out = out.dense_mut(dtype, &[batch, channels, 1, length])?;
+    let window = Window::new([1, window_length]).stride([1, stride.size()?]);
+    Ok(redroc_ops::fold(launch.hip(), &patches, window, &mut out)?)
+}
+
+fn conv_transpose1d(launch: &Launch, dtype: DType) -> Result<()> {
+    let [_count, out_length, rest @ ..] = launch.args::<10>()?;
+    conv_transpose(launch, dtype, Operands::Sequences, [1, out_length.size()?], rest)
+}
+
+fn conv_transpose2d(launch: &Launch, dtype: DType) -> Result<()> {
+    let [_count, out_width, out_height, rest @ ..] = launch.args::<11>()?;
+    conv_transpose(launch, dtype, Operands::Images, size_pair(out_height, out_width)?, rest)
+}
+
+/// `rest` holds the arguments with which both kernels end. `out_size` already includes the output padding.
 fn conv_transpose(
     launch: &Launch,
     dtype: DType,
-    rank: usize,
-    [height, width]: [usize; 2],
+    operands: Operands,
+    out_size: [usize; 2],
     rest: [Arg; 8],
 ) -> Result<()> {
     let [stride, padding, _output_padding, dilation, sizes, x, weight, out] = rest;
-    let [x, weight] = images(dtype, rank, sizes, [x, weight])?;
-    let window = window(rank, [weight.shape()[2], weight.shape()[3]], [stride, padding, dilation])?;
-    let mut out = out.dense_mut(dtype, &[x.shape()[0], weight.shape()[1], height, width])?;
+    let [x, weight] = operands.images(dtype, sizes, [x, weight])?;
+    let window = operands.window([weight.shape()[2], weight.shape()[3]], [stride, padding, dilation])?;
+
+    let batch = x.shape()[0];
+    let out_channels = weight.shape()[1];
+    let mut out = out.dense_mut(dtype, &[batch, out_channels, out_size[0], out_size[1]])?;
     Ok(redroc_ops::conv_transpose(launch.hip(), &x, &weight, window, &mut out)?)
 }
 
-fn resize(
-    launch: &Launch,
-    dtype: DType,
-    resampling: Resampling,
-    [height, width, sizes, x, out]: [Arg; 5],
-) -> Result<()> {
-    let [x] = images(dtype, 4, sizes, [x])?;
-    let mut out = out.dense_mut(dtype, &[x.shape()[0], x.shape()[1], height.size()?, width.size()?])?;
-    Ok(redroc_ops::resize(launch.hip(), &x, resampling, &mut out)?)
+enum Pooling {
+    Max,
+    Average,
 }
 
-pub(crate) fn find(name: &str) -> Option<Adapter> {
-    let (stem, dtype) = typed(name)?;
-    match stem {
-        "im2col1d" => adapter(move |launch| {
-            let [_count, positions, taps, stride, padding, dilation, sizes, x, out] = launch.args()?;
-            let [x] = images(dtype, 3, sizes, [x])?;
-            let size = [1, taps.size()?];
-            unfold(launch, &x, window(3, size, [stride, padding, dilation])?, [[1, positions.size()?], size], out)
-        }),
-        "im2col" => adapter(move |launch| {
-            let [_count, down, across, height, width, stride, padding, dilation, sizes, x, out] = launch.args()?;
-            let [x] = images(dtype, 4, sizes, [x])?;
-            let size = pair([height, width])?;
-            unfold(launch, &x, window(4, size, [stride, padding, dilation])?, [pair([down, across])?, size], out)
-        }),
-        "col2im1d" => adapter(move |launch| {
-            let [count, length, positions, channels, taps, stride, patches, out] = launch.args()?;
-            let [length, channels] = pair([length, channels])?;
-            let taps = taps.size()?;
-            let batch = count.size()?.checked_div(length.saturating_mul(channels)).unwrap_or(0);
-            let patches = patches.dense(dtype, &[batch, 1, positions.size()?, channels, 1, taps])?;
-            let mut out = out.dense_mut(dtype, &[batch, channels, 1, length])?;
-            Ok(redroc_ops::fold(launch.hip(), &patches, Window::new([1, taps]).stride([1, stride.size()?]), &mut out)?)
-        }),
-        "conv_transpose1d" => adapter(move |launch| {
-            let [_count, length, rest @ ..] = launch.args::<10>()?;
-            conv_transpose(launch, dtype, 3, [1, length.size()?], rest)
-        }),
-        "conv_transpose2d" => adapter(move |launch| {
-            let [_count, width, height, rest @ ..] = launch.args::<11>()?;
-            conv_transpose(launch, dtype, 4, pair([height, width])?, rest)
-        }),
-        "max_pool2d" | "avg_pool2d" => {
-            let pool = if stem == "max_pool2d" { redroc_ops::max_pool } else { redroc_ops::avg_pool };
-            adapter(move |launch| {
-                let [_count, height, width, down, across, sizes, x, out] = launch.args()?;
-                let [x] = images(dtype, 4, sizes, [x])?;
-                let window = Window::new(pair([height, width])?).stride(pair([down, across])?);
-                let [height, width] = window.positions([x.shape()[2], x.shape()[3]])?;
-                let mut out = out.dense_mut(dtype, &[x.shape()[0], x.shape()[1], height, width])?;
-                Ok(pool(launch.hip(), &x, window, &mut out)?)
-            })
-        }
-        // Its scales are always the ratios of the lengths.
-        "upsample_nearest2d" => adapter(move |launch| {
-            let [height, width, _, _, sizes, x, out] = launch.args()?;
-            resize(launch, dtype, Resampling::Nearest, [height, width, sizes, x, out])
-        }),
-        "upsample_bilinear2d" => adapter(move |launch| {
-            let [width, height, aligned, has_down, down, has_across, across, sizes, x, out] = launch.args()?;
-            let scales = [has_down.flag()?.then_some(down.float()?), has_across.flag()?.then_some(across.float()?)];
-            let resampling =
-                if aligned.flag()? { Resampling::BilinearAlignCorners } else { Resampling::Bilinear { scales } };
-            resize(launch, dtype, resampling, [height, width, sizes, x, out])
-        }),
-        _ => None,
-    }
+fn pool2d(launch: &Launch, dtype: DType, pooling: Pooling) -> Result<()> {
+    let [_count, window_height, window_width, vertical_stride, horizontal_stride, sizes, x, out] = launch.args()?;
+    let [x] = Operands::Images.images(dtype, sizes, [x])?;
+    let window_size = size_pair(window_height, window_width)?;
+    let window = Window::new(window_size).stride(size_pair(vertical_stride, horizontal_stride)?);
+
+    let [out_height, out_width] = window.positions([x.shape()[2], x.shape()[3]])?;
+    let mut out = out.dense_mut(dtype, &[x.shape()[0], x.shape()[1], out_height, out_width])?;
+    let pool = match pooling {
+        Pooling::Max => redroc_ops::max_pool,
+        Pooling::Average => redroc_ops::avg_pool,
+    };
+    Ok(pool(launch.hip(), &x, window, &mut out)?)
+}
+
+/// The two scales are not read, since candle always passes the ratios of the lengths.
+fn upsample_nearest2d(launch: &Launch, dtype: DType) -> Result<()> {
+    let [out_height, out_width, _height_scale, _width_scale, sizes, x, out] = launch.args()?;
+    resize(launch, dtype, Resampling::Nearest, [out_height, out_width, sizes, x, out])
+}
+
+fn upsample_bilinear2d(launch: &Launch, dtype: DType) -> Result<()> {
+    let [
+        out_width,
+        out_height,
+        align_corners,
+        has_height_scale,
+        height_scale,
+        has_width_scale,
+        width_scale,
+        sizes,
+        x,
+        out,
+    ] = launch.args()?;
+    let scales = [optional_float(has_height_scale, height_scale)?, optional_float(has_width_scale, width_scale)?];
+    let resampling =
+        if align_corners.flag()? { Resampling::BilinearAlignCorners } else { Resampling::Bilinear { scales } };
+    resize(launch, dtype, resampling, [out_height, out_width, sizes, x, out])
+}
+
+/// candle passes an `Option<f64>` as a flag and a float.
+fn optional_float(is_some: Arg, value: Arg) -> Result<Option<f64>> {
+    let is_some = is_some.flag()?;
+    let value = value.float()?;
+    Ok(is_some.then_some(value))
+}
+
+fn resize(launch: &Launch, dtype: DType, resampling: Resampling, args: [Arg; 5]) -> Result<()> {
+    let [out_height, out_width, sizes, x, out] = args;
+    let [x] = Operands::Images.images(dtype, sizes, [x])?;
+    let mut out = out.dense_mut(dtype, &[x.shape()[0], x.shape()[1], out_height.size()?, out_width.size()?])?;
+    Ok(redroc_ops::resize(launch.hip(), &x, resampling, &mut out)?)
 }

@@ -1,76 +1,99 @@
-//! Reading and writing by index.
+//! [Adapters](super) for reading and writing by index. Their names are `OPERATION_INDEXTYPE_TYPE`.
 //!
-//! candle folds each tensor into three axes, with the indexed one in the middle. The highest value
-//! of an index's type stands for no element.
+//! candle folds each tensor into three axes, `[left, length, right]`. The middle one is the indexed
+//! axis; `left` is the product of the axes before it, and `right` of the axes after it.
+//!
+//! In candle, the highest value of the index type is padding, which stands for no element.
 
-use redroc_ops::{DType, Indices};
+use redroc_ops::{DType, Indices, Tensor};
 
-use super::{Adapter, adapter, typed};
-use crate::Result;
-use crate::launch::Arg;
+use super::{Adapter, adapter, split_dtype};
+use crate::launch::{Arg, Launch};
+use crate::{Result, ensure};
 
-pub(crate) fn gather(name: &str) -> Option<Adapter> {
-    let (stem, dtype) = typed(name)?;
-    match typed(stem)? {
-        ("is", index_type) => adapter(move |launch| {
-            let [_count, rank, sizes, indices, x, out, left, length, picked, right] = launch.args()?;
-            let [list] = sizes.layouts(rank.size()?)?;
-            let left = left.size()?;
-            let right = right.size()?;
-            let indices = indices.tensor(index_type, list)?;
-            let x = x.dense(dtype, &[left, length.size()?, right])?;
-            let mut out = out.dense_mut(dtype, &[left, picked.size()?, right])?;
-            Ok(redroc_ops::index_select(launch.hip(), &x, Indices::new(&indices, 1).padded(), &mut out)?)
-        }),
-        ("gather", index_type) => adapter(move |launch| {
-            let [count, indices, x, out, left, length, picked, right] = launch.args()?;
-            let count = count.size()?;
-            let picked = picked.size()?;
-            let right = right.size()?;
-            // The indices may be shorter than `x` along the first axis.
-            let shape = [count.checked_div(picked.saturating_mul(right)).unwrap_or(0), picked, right];
-            let indices = indices.dense(index_type, &shape)?;
-            let x = x.dense(dtype, &[left.size()?, length.size()?, right])?;
-            ensure!(indices.layout().len() == count, "the indices must be as long as `x` along the later axes");
-            let mut out = out.dense_mut(dtype, &shape)?;
-            Ok(redroc_ops::gather(launch.hip(), &x, Indices::new(&indices, 1).padded(), &mut out)?)
-        }),
+/// `is` (index select), `gather`, `s` (scatter), `sa` (scatter and add) and `ia` (index add).
+pub(crate) fn find(name: &str) -> Option<Adapter> {
+    let (stem, dtype) = split_dtype(name)?;
+    let (operation, index_type) = split_dtype(stem)?;
+    match operation {
+        "is" => adapter(move |launch| index_select(launch, index_type, dtype)),
+        "gather" => adapter(move |launch| gather(launch, index_type, dtype)),
+        "s" => adapter(move |launch| scatter(launch, index_type, dtype, Update::Overwrite)),
+        "sa" => adapter(move |launch| scatter(launch, index_type, dtype, Update::Add)),
+        "ia" => adapter(move |launch| index_add(launch, index_type, dtype)),
         _ => None,
     }
 }
 
-/// The shapes of the source and of the target.
-fn shapes([left, given, length, right]: [Arg; 4]) -> Result<[[usize; 3]; 2]> {
+/// Indices into the middle axis, with candle's padding.
+fn along_middle_axis<'a>(indices: &'a Tensor<'a>) -> Indices<'a> {
+    Indices::new(indices, 1).padded()
+}
+
+/// Picks whole slices by a list of indices. `rank` and `sizes` describe that list.
+fn index_select(launch: &Launch, index_type: DType, dtype: DType) -> Result<()> {
+    let [_count, rank, sizes, indices, x, out, left, x_length, out_length, right] = launch.args()?;
+    let [indices_layout] = sizes.layouts(rank.size()?)?;
     let left = left.size()?;
     let right = right.size()?;
-    Ok([[left, given.size()?, right], [left, length.size()?, right]])
+
+    let indices = indices.tensor(index_type, indices_layout)?;
+    let x = x.dense(dtype, &[left, x_length.size()?, right])?;
+    let mut out = out.dense_mut(dtype, &[left, out_length.size()?, right])?;
+    Ok(redroc_ops::index_select(launch.hip(), &x, along_middle_axis(&indices), &mut out)?)
 }
 
-pub(crate) fn scatter(name: &str) -> Option<Adapter> {
-    let (stem, dtype) = typed(name)?;
-    let (stem, index_type) = typed(stem)?;
-    let write = match stem {
-        "s" => redroc_ops::scatter,
-        "sa" => redroc_ops::scatter_add,
-        "ia" => return index_add(index_type, dtype),
-        _ => return None,
+/// Picks single elements. The output has the shape of the indices, and `count` elements.
+fn gather(launch: &Launch, index_type: DType, dtype: DType) -> Result<()> {
+    let [count, indices, x, out, x_left, x_length, out_length, right] = launch.args()?;
+    let count = count.size()?;
+    let out_length = out_length.size()?;
+    let right = right.size()?;
+    // The indices may be shorter than `x` along the first axis, so their own `left` follows from `count`.
+    let out_left = count.checked_div(out_length.saturating_mul(right)).unwrap_or(0);
+    let out_shape = [out_left, out_length, right];
+
+    let indices = indices.dense(index_type, &out_shape)?;
+    let x = x.dense(dtype, &[x_left.size()?, x_length.size()?, right])?;
+    ensure!(indices.layout().len() == count, "the indices must be as long as `x` along the later axes");
+    let mut out = out.dense_mut(dtype, &out_shape)?;
+    Ok(redroc_ops::gather(launch.hip(), &x, along_middle_axis(&indices), &mut out)?)
+}
+
+/// What a scatter does to an element of its target.
+enum Update {
+    Overwrite,
+    Add,
+}
+
+/// Writes single elements. The indices have the shape of the source.
+fn scatter(launch: &Launch, index_type: DType, dtype: DType, update: Update) -> Result<()> {
+    let [indices, source, target, left, source_length, target_length, right] = launch.args()?;
+    let source_shape = folded_shape(left, source_length, right)?;
+    let target_shape = folded_shape(left, target_length, right)?;
+
+    let indices = indices.dense(index_type, &source_shape)?;
+    let source = source.dense(dtype, &source_shape)?;
+    let mut target = target.dense_mut(dtype, &target_shape)?;
+    let write = match update {
+        Update::Overwrite => redroc_ops::scatter,
+        Update::Add => redroc_ops::scatter_add,
     };
-    adapter(move |launch| {
-        let [indices, source, target, left, given, length, right] = launch.args()?;
-        let [from, to] = shapes([left, given, length, right])?;
-        let indices = indices.dense(index_type, &from)?;
-        let source = source.dense(dtype, &from)?;
-        Ok(write(launch.hip(), &source, Indices::new(&indices, 1).padded(), &mut target.dense_mut(dtype, &to)?)?)
-    })
+    Ok(write(launch.hip(), &source, along_middle_axis(&indices), &mut target)?)
 }
 
-fn index_add(index_type: DType, dtype: DType) -> Option<Adapter> {
-    adapter(move |launch| {
-        let [indices, count, source, target, left, given, length, right] = launch.args()?;
-        let [from, to] = shapes([left, given, length, right])?;
-        let indices = indices.dense(index_type, &[count.size()?])?;
-        let source = source.dense(dtype, &from)?;
-        let mut target = target.dense_mut(dtype, &to)?;
-        Ok(redroc_ops::index_add(launch.hip(), &source, Indices::new(&indices, 1).padded(), &mut target)?)
-    })
+/// Adds whole slices to the target, by a list of indices.
+fn index_add(launch: &Launch, index_type: DType, dtype: DType) -> Result<()> {
+    let [indices, index_count, source, target, left, source_length, target_length, right] = launch.args()?;
+    let source_shape = folded_shape(left, source_length, right)?;
+    let target_shape = folded_shape(left, target_length, right)?;
+
+    let indices = indices.dense(index_type, &[index_count.size()?])?;
+    let source = source.dense(dtype, &source_shape)?;
+    let mut target = target.dense_mut(dtype, &target_shape)?;
+    Ok(redroc_ops::index_add(launch.hip(), &source, along_middle_axis(&indices), &mut target)?)
+}
+
+fn folded_shape(left: Arg, length: Arg, right: Arg) -> Result<[usize; 3]> {
+    Ok([left.size()?, length.size()?, right.size()?])
 }

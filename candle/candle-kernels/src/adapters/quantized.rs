@@ -1,163 +1,238 @@
-//! The quantized kernels that candle launches by name. Its usual products come through `ffi`.
+//! [Adapters](super) for the quantized kernels that candle launches by name. Its usual products come
+//! through [`ffi`](crate::ffi) instead.
+//!
+//! Quantized weights are stored in blocks, each of which packs 32 or 256 weights in one of ggml's
+//! formats. candle passes them as a buffer of bytes. In a product, the activations are `m`×`k`, the
+//! weights `n`×`k`, and the output `m`×`n`.
+//!
+//! Most products take a `scratch` buffer in place of the activations. See [`deferred`] for how the
+//! activations are found from it.
 
 use redroc::hip::DeviceAddress;
 use redroc_ops::{BlockFormat, DType, Indices, Layout, Quantized, Routes, Tensor, TensorMut};
 
-use super::{Adapter, adapter, typed};
-use crate::Result;
+use super::{Adapter, adapter, split_dtype};
 use crate::launch::{Arg, Launch};
-use crate::quantized::{Linear, Rows};
+use crate::quantized::{Linear, RawMatrix, deferred};
+use crate::{Result, ensure};
 
-/// candle leaves room for this many more weights after a quantized tensor's.
-const PADDING: usize = 512;
+/// candle's buffers have room for this many more weights after the tensor's own.
+const PADDING_WEIGHTS: usize = 512;
+/// The weights in a block of a "K" format, such as Q4_K.
+const K_BLOCK_WEIGHTS: usize = 256;
+/// The weights in a block of any other format.
+const SMALL_BLOCK_WEIGHTS: usize = 32;
+/// Upstream has a matrix-vector kernel for each number of rows up to this.
+const MAX_ROWS_IN_NAME: usize = 8;
 
-/// candle spells these in three ways: `q4_K`, `q4_k` and `q4k`.
-fn format(name: &str) -> Option<BlockFormat> {
+/// `dequantize_block_FORMAT_TYPE`, which expands a whole tensor.
+pub(crate) fn dequantize(name: &str) -> Option<Adapter> {
+    let (stem, dtype @ (DType::F16 | DType::F32)) = split_dtype(name)? else { return None };
+    let format = format_between(stem, "dequantize_block_", "")?;
+    adapter(move |launch| {
+        let (weights, out, len) = if format.weights() == K_BLOCK_WEIGHTS {
+            // No length is passed. The grid has a workgroup for each block.
+            let [weights, out] = launch.args()?;
+            (weights, out, launch.grid_width() * K_BLOCK_WEIGHTS)
+        } else {
+            // `count` is a number of weights for two formats, and a number of blocks for the others.
+            let [weights, out, count] = launch.args()?;
+            let counts_weights = matches!(format, BlockFormat::Q5_0 | BlockFormat::Q5_1);
+            let count = count.size()?;
+            (weights, out, if counts_weights { count } else { count.saturating_mul(SMALL_BLOCK_WEIGHTS) })
+        };
+
+        let weights = quantized_tensor(weights, format, &[len])?;
+        Ok(redroc_ops::dequantize(launch.hip(), &weights, &mut out.dense_mut(dtype, &[len])?)?)
+    })
+}
+
+/// `get_rows_FORMAT` and `get_rows_TYPE`, which look rows up in an embedding table and convert them to `f32`.
+pub(crate) fn embedding(name: &str) -> Option<Adapter> {
+    if let Some(format) = format_between(name, "get_rows_", "") {
+        return adapter(move |launch| get_quantized_rows(launch, format));
+    }
+    let ("get_rows", dtype @ (DType::F16 | DType::BF16 | DType::F32)) = split_dtype(name)? else { return None };
+    adapter(move |launch| get_float_rows(launch, dtype))
+}
+
+/// The arguments of a `get_rows` kernel.
+struct Lookup<'a> {
+    table: Arg<'a>,
+    indices: Tensor<'a>,
+    out: TensorMut<'a>,
+    row_len: usize,
+}
+
+impl<'a> Lookup<'a> {
+    fn new(launch: &Launch<'a>) -> Result<Self> {
+        let [table, indices, out, row_len, _row_bytes] = launch.args()?;
+        let index_count = launch.grid_width();
+        let row_len = row_len.size()?;
+        let indices = indices.dense(DType::U32, &[index_count])?;
+        let out = out.dense_mut(DType::F32, &[index_count, row_len])?;
+        Ok(Self { table, indices, out, row_len })
+    }
+}
+
+fn get_quantized_rows(launch: &Launch, format: BlockFormat) -> Result<()> {
+    let Lookup { table, indices, mut out, row_len } = Lookup::new(launch)?;
+    let table_rows = first_axis_len(table, format.weights(), format.bytes(), row_len)?;
+    let table = quantized_tensor(table, format, &[table_rows, row_len])?;
+    Ok(redroc_ops::dequantize_rows(launch.hip(), &table, &indices, &mut out)?)
+}
+
+/// ggml counts the float types among its formats, so candle passes such a table as bytes too.
+fn get_float_rows(launch: &Launch, dtype: DType) -> Result<()> {
+    let Lookup { table, indices, mut out, row_len } = Lookup::new(launch)?;
+    let table_rows = first_axis_len(table, 1, dtype.size(), row_len)?;
+    let table_layout = Layout::contiguous(&[table_rows, row_len])?;
+    let table_address = table.address(table_layout.len() * dtype.size(), 1)?;
+    // SAFETY: `address` checked that a buffer holds the layout. The launch's caller promises the rest.
+    let table = unsafe { Tensor::from_raw(table_address, dtype, table_layout) }?;
+
+    // `index_select` does not convert, so the rows go through a temporary buffer of the table's type.
+    let out_layout = out.as_tensor().layout().clone();
+    // SAFETY: `index_select` writes every byte.
+    let mut temporary = unsafe { launch.hip().alloc::<u8>(out_layout.len() * dtype.size()) }?;
+    let mut selected = TensorMut::from_bytes(&mut temporary, dtype, out_layout)?;
+    redroc_ops::index_select(launch.hip(), &table, Indices::new(&indices, 0), &mut selected)?;
+    Ok(redroc_ops::copy(launch.hip(), &selected.as_tensor(), &mut out)?)
+}
+
+/// The products with one matrix of weights, and the kernel that prepares their activations.
+///
+/// | Name | Does |
+/// | --- | --- |
+/// | `quantize_q8_1` | Prepares the activations for either of the next two |
+/// | `mul_mat_vec_FORMAT_q8_1_cudaM` | Multiplies `M` rows |
+/// | `mul_mat_FORMAT` | Multiplies any number of rows |
+/// | `dequantize_mul_mat_vec_FORMAT`, perhaps with `_cuda` | Multiplies one row of `f32`, without rounding it |
+pub(crate) fn product(name: &str) -> Option<Adapter> {
+    if name == "quantize_q8_1" {
+        return adapter(defer_quantization);
+    }
+
+    if let Some(rest) = name.strip_prefix("dequantize_mul_mat_vec_") {
+        let format = parse_format(rest.strip_suffix("_cuda").unwrap_or(rest))?;
+        return adapter(move |launch| {
+            let [weights, x, out, k, n] = launch.args()?;
+            let product = linear(f32_matrix(x, [1, k.size()?])?, weights, format, n, out)?;
+            // SAFETY: the buffers were checked to hold the operands. The launch's caller promises the rest.
+            unsafe { product.run_unrounded(launch.stream) }
+        });
+    }
+
+    for m in 1..=MAX_ROWS_IN_NAME {
+        if let Some(format) = format_between(name, "mul_mat_vec_", &format!("_q8_1_cuda{m}")) {
+            return adapter(move |launch| {
+                let [weights, scratch, out, k, n, _padded_k, _out_stride] = launch.args()?;
+                multiply_deferred(launch, format, m, [weights, scratch, out, k, n])
+            });
+        }
+    }
+
+    let format = format_between(name, "mul_mat_", "")?;
+    adapter(move |launch| {
+        let [weights, scratch, out, k, n, m, _padded_k, _out_stride] = launch.args()?;
+        multiply_deferred(launch, format, m.size()?, [weights, scratch, out, k, n])
+    })
+}
+
+/// Records the activations of `quantize_q8_1`, and launches nothing. The grid's height is their number of rows.
+fn defer_quantization(launch: &Launch) -> Result<()> {
+    let [x, scratch, k, padded_k] = launch.args()?;
+    let scratch_row_blocks = padded_k.size()? / BlockFormat::Q8_1.weights();
+    let scratch_row_bytes = scratch_row_blocks.saturating_mul(BlockFormat::Q8_1.bytes());
+    let activations = f32_matrix(x, [launch.grid_height(), k.size()?])?;
+    deferred::record_chunk(activations, scratch_address(scratch)?, scratch_row_bytes);
+    Ok(())
+}
+
+fn multiply_deferred(launch: &Launch, format: BlockFormat, m: usize, args: [Arg; 5]) -> Result<()> {
+    let [weights, scratch, out, k, n] = args;
+    let x = deferred::take(scratch_address(scratch)?, [m, k.size()?])?;
+    let product = linear(x, weights, format, n, out)?;
+    // SAFETY: the buffers were checked to hold the operands. The launch's caller promises the rest.
+    unsafe { product.run(launch.stream) }
+}
+
+/// The product of `x` and the `n` rows of `weights`, once the buffers are checked to be large enough.
+fn linear(x: RawMatrix, weights: Arg, format: BlockFormat, n: Arg, out: Arg) -> Result<Linear> {
+    let [m, k] = x.shape;
+    let n = n.size()?;
+    Ok(Linear { x, weights: weights_address(weights, format, &[n, k])?, format, out: f32_matrix(out, [m, n])? })
+}
+
+/// `indexed_moe_forward_FORMAT_q8_1`: a mixture of experts, each of which is an `n`×`k` matrix.
+///
+/// `expert_ids` lists `top_k` experts for each token, and the output has a row for each of those.
+pub(crate) fn mixture(name: &str) -> Option<Adapter> {
+    let format = format_between(name, "indexed_moe_forward_", "_q8_1")?;
+    adapter(move |launch| {
+        let [weights, scratch, expert_ids, out, n, k, tokens, top_k, _padded_k, rows_per_token] = launch.args()?;
+        let n = n.size()?;
+        let tokens = tokens.size()?;
+        let top_k = top_k.size()?;
+        let rows_per_token = rows_per_token.size()?;
+        ensure!(
+            rows_per_token == 1 || rows_per_token == top_k,
+            "a token has {rows_per_token} rows, but must have 1, or 1 for each of its {top_k} experts"
+        );
+
+        let x = deferred::take(scratch_address(scratch)?, [tokens.saturating_mul(rows_per_token), k.size()?])?;
+        let [_, k] = x.shape;
+        let experts = first_axis_len(weights, format.weights(), format.bytes(), n.saturating_mul(k))?;
+        let weights = quantized_tensor(weights, format, &[experts, n, k])?;
+
+        let products = tokens.saturating_mul(top_k);
+        let expert_ids = expert_ids.dense(DType::U32, &[products])?;
+        // SAFETY: the activations' buffer was checked when they were recorded, and the launch's caller keeps it alive.
+        let x = unsafe { x.tensor() }?;
+        let mut out = out.dense_mut(DType::F32, &[products, n])?;
+        Ok(redroc_ops::matvec_quantized_routed(launch.hip(), &x, &weights, Routes::new(&expert_ids), &mut out)?)
+    })
+}
+
+/// Parses a format in any of candle's three spellings: `q4_K`, `q4_k` and `q4k`.
+fn parse_format(name: &str) -> Option<BlockFormat> {
     let name = name.replace("_K", "k").replace("_k", "k");
     BlockFormat::ALL.iter().copied().find(|format| format.to_string().to_lowercase() == name)
 }
 
-/// The format that a name has between these two parts.
-fn format_in(name: &str, before: &str, after: &str) -> Option<BlockFormat> {
-    format(name.strip_prefix(before)?.strip_suffix(after)?)
+/// Parses a name that consists of `prefix`, a format and `suffix`.
+fn format_between(name: &str, prefix: &str, suffix: &str) -> Option<BlockFormat> {
+    parse_format(name.strip_prefix(prefix)?.strip_suffix(suffix)?)
 }
 
-/// Of a buffer that holds weights of this shape.
-fn address(weights: Arg, format: BlockFormat, shape: &[usize]) -> Result<DeviceAddress> {
+/// The address of a buffer of bytes that is checked to hold weights of this shape.
+fn weights_address(weights: Arg, format: BlockFormat, shape: &[usize]) -> Result<DeviceAddress> {
     let blocks = Layout::contiguous(shape)?.len().div_ceil(format.weights());
     weights.address(blocks.saturating_mul(format.bytes()), 1)
 }
 
-fn blocks<'a>(weights: Arg<'a>, format: BlockFormat, shape: &[usize]) -> Result<Quantized<'a>> {
-    // SAFETY: a buffer was checked to hold them. The launch's caller vouches for the rest.
-    Ok(unsafe { Quantized::from_raw(address(weights, format, shape)?, format, shape) }?)
+fn quantized_tensor<'a>(weights: Arg<'a>, format: BlockFormat, shape: &[usize]) -> Result<Quantized<'a>> {
+    let address = weights_address(weights, format, shape)?;
+    // SAFETY: a buffer was checked to hold the blocks. The launch's caller promises the rest.
+    Ok(unsafe { Quantized::from_raw(address, format, shape) }?)
 }
 
-/// How many parts of `len` weights a tensor has. candle passes no such number, so the buffer's size must tell.
-fn parts(weights: Arg, [per_block, block_bytes]: [usize; 2], len: usize) -> Result<usize> {
-    let held = (weights.room()? / block_bytes).saturating_mul(per_block).saturating_sub(PADDING);
-    Ok(held.checked_div(len).unwrap_or(0))
+/// The number of a table's rows, or of a mixture's experts, each of which has `item_weights` weights.
+///
+/// candle does not pass this number, and indices are checked against it. So it is derived from the buffer's size.
+fn first_axis_len(weights: Arg, block_weights: usize, block_bytes: usize, item_weights: usize) -> Result<usize> {
+    let blocks = weights.capacity()? / block_bytes;
+    let tensor_weights = blocks.saturating_mul(block_weights).saturating_sub(PADDING_WEIGHTS);
+    Ok(tensor_weights.checked_div(item_weights).unwrap_or(0))
 }
 
-fn floats(buffer: Arg, shape: [usize; 2]) -> Result<Rows> {
+/// A buffer that is checked to hold an `f32` matrix of this shape.
+fn f32_matrix(buffer: Arg, shape: [usize; 2]) -> Result<RawMatrix> {
     let address = buffer.address(Layout::contiguous(&shape)?.len(), size_of::<f32>())?;
-    Ok(Rows { address, dtype: DType::F32, shape })
+    Ok(RawMatrix { address, dtype: DType::F32, shape })
 }
 
-pub(crate) fn dequantize(name: &str) -> Option<Adapter> {
-    let (stem, dtype) = typed(name).filter(|(_, dtype)| matches!(dtype, DType::F16 | DType::F32))?;
-    let format = format_in(stem, "dequantize_block_", "")?;
-    adapter(move |launch| {
-        let (weights, out, len) = if format.weights() == 256 {
-            let [weights, out] = launch.args()?;
-            (weights, out, launch.config.grid_dim.0 as usize * 256)
-        } else {
-            let [weights, out, count] = launch.args()?;
-            // For these two it counts weights, and for the others blocks.
-            let unit = if matches!(format, BlockFormat::Q5_0 | BlockFormat::Q5_1) { 1 } else { 32 };
-            (weights, out, count.size()?.saturating_mul(unit))
-        };
-        Ok(redroc_ops::dequantize(launch.hip(), &blocks(weights, format, &[len])?, &mut out.dense_mut(dtype, &[len])?)?)
-    })
-}
-
-/// The table, the indices, the output and the length of a row.
-fn lookup<'a>(launch: &Launch<'a>) -> Result<(Arg<'a>, Tensor<'a>, TensorMut<'a>, usize)> {
-    let [table, rows, out, k, _row_bytes] = launch.args()?;
-    let count = launch.config.grid_dim.0 as usize;
-    let k = k.size()?;
-    Ok((table, rows.dense(DType::U32, &[count])?, out.dense_mut(DType::F32, &[count, k])?, k))
-}
-
-pub(crate) fn embedding(name: &str) -> Option<Adapter> {
-    if let Some(format) = format_in(name, "get_rows_", "") {
-        return adapter(move |launch| {
-            let (table, rows, mut out, k) = lookup(launch)?;
-            let table = blocks(table, format, &[parts(table, [format.weights(), format.bytes()], k)?, k])?;
-            Ok(redroc_ops::dequantize_rows(launch.hip(), &table, &rows, &mut out)?)
-        });
-    }
-    let ("get_rows", dtype @ (DType::F16 | DType::BF16 | DType::F32)) = typed(name)? else { return None };
-    adapter(move |launch| {
-        let (table, rows, mut out, k) = lookup(launch)?;
-        let layout = Layout::contiguous(&[parts(table, [1, dtype.size()], k)?, k])?;
-        let size = dtype.size();
-        // SAFETY: a buffer was checked to hold the layout. The launch's caller vouches for the rest.
-        let table = unsafe { Tensor::from_raw(table.address(layout.len() * size, 1)?, dtype, layout) }?;
-        let layout = out.as_tensor().layout().clone();
-        // SAFETY: the selection fills it.
-        let mut picked = unsafe { launch.hip().alloc::<u8>(layout.len() * size) }?;
-        let mut picked = TensorMut::from_bytes(&mut picked, dtype, layout)?;
-        redroc_ops::index_select(launch.hip(), &table, Indices::new(&rows, 0), &mut picked)?;
-        Ok(redroc_ops::copy(launch.hip(), &picked.as_tensor(), &mut out)?)
-    })
-}
-
-/// The product of these activations and the `n` rows of `weights`.
-fn linear(x: Rows, weights: Arg, format: BlockFormat, n: Arg, out: Arg) -> Result<Linear> {
-    let [m, k] = x.shape;
-    let n = n.size()?;
-    Ok(Linear { x, w: address(weights, format, &[n, k])?, format, out: floats(out, [m, n])? })
-}
-
-fn deferred(buffer: Arg, m: usize, k: Arg) -> Result<Rows> {
-    Rows::deferred(buffer.address(0, 1)?, [m, k.size()?])
-}
-
-pub(crate) fn product(name: &str) -> Option<Adapter> {
-    if name == "quantize_q8_1" {
-        return adapter(|launch| {
-            let [x, buffer, k, padded] = launch.args()?;
-            let row_bytes = (padded.size()? / BlockFormat::Q8_1.weights()).saturating_mul(BlockFormat::Q8_1.bytes());
-            floats(x, [launch.config.grid_dim.1 as usize, k.size()?])?.defer_part(buffer.address(0, 1)?, row_bytes);
-            Ok(())
-        });
-    }
-    if let Some(rest) = name.strip_prefix("dequantize_mul_mat_vec_") {
-        let format = format(rest.strip_suffix("_cuda").unwrap_or(rest))?;
-        return adapter(move |launch| {
-            let [weights, x, out, k, n] = launch.args()?;
-            let product = linear(floats(x, [1, k.size()?])?, weights, format, n, out)?;
-            // SAFETY: buffers were checked to hold the operands. The launch's caller vouches for the rest.
-            unsafe { product.run_unrounded(launch.stream) }
-        });
-    }
-    let few = (1..=8).find_map(|m| Some((format_in(name, "mul_mat_vec_", &format!("_q8_1_cuda{m}"))?, Some(m))));
-    let (format, rows) = few.or_else(|| Some((format_in(name, "mul_mat_", "")?, None)))?;
-    adapter(move |launch| {
-        let (m, [weights, x, out, k, n]) = match rows {
-            Some(m) => launch.args().map(|[weights, x, out, k, n, _, _]| (m, [weights, x, out, k, n]))?,
-            None => {
-                let [weights, x, out, k, n, m, _, _] = launch.args()?;
-                (m.size()?, [weights, x, out, k, n])
-            }
-        };
-        let product = linear(deferred(x, m, k)?, weights, format, n, out)?;
-        // SAFETY: buffers were checked to hold the operands. The launch's caller vouches for the rest.
-        unsafe { product.run(launch.stream) }
-    })
-}
-
-pub(crate) fn mixture(name: &str) -> Option<Adapter> {
-    let format = format_in(name, "indexed_moe_forward_", "_q8_1")?;
-    adapter(move |launch| {
-        let [weights, x, chosen, out, n, k, tokens, top, _padded, each] = launch.args()?;
-        let n = n.size()?;
-        let tokens = tokens.size()?;
-        let top = top.size()?;
-        let each = each.size()?;
-        ensure!(
-            each == 1 || each == top,
-            "a token has {each} rows, but must have 1, or 1 for each of its {top} experts"
-        );
-        let x = deferred(x, tokens.saturating_mul(each), k)?;
-        let slots = tokens.saturating_mul(top);
-        let experts = parts(weights, [format.weights(), format.bytes()], n.saturating_mul(x.shape[1]))?;
-        let w = blocks(weights, format, &[experts, n, x.shape[1]])?;
-        let chosen = chosen.dense(DType::U32, &[slots])?;
-        // SAFETY: a buffer was checked to hold them when they were deferred, and the launch's caller keeps it.
-        let x = unsafe { x.tensor() }?;
-        let mut out = out.dense_mut(DType::F32, &[slots, n])?;
-        Ok(redroc_ops::matvec_quantized_routed(launch.hip(), &x, &w, Routes::new(&chosen), &mut out)?)
-    })
+/// The address of a scratch buffer. Nothing reads or writes it, so it may have any size.
+fn scratch_address(scratch: Arg) -> Result<DeviceAddress> {
+    scratch.address(0, 1)
 }

@@ -1,13 +1,17 @@
-//! Sums, extremes and their indices.
+//! [Adapters](super) for sums, minima, maxima, and the indices of minima and maxima.
+//!
+//! candle moves the reduced axes to the end of the input's layout, with their strides. It does not say
+//! how many axes those are, only how many elements go into each output, so the adapter works that out.
 
 use redroc_ops::{DType, Reduction, reduce};
-use smallvec::SmallVec;
 
-use super::{Adapter, adapter, typed};
+use super::{Adapter, PerAxis, adapter, split_dtype};
+use crate::Result;
 
+/// `fast_sum_TYPE`, `fast_argmax_TYPE` and the like.
 pub(crate) fn find(name: &str) -> Option<Adapter> {
-    let (stem, dtype) = typed(name)?;
-    let (reduction, result) = match stem {
+    let (stem, dtype) = split_dtype(name)?;
+    let (reduction, out_dtype) = match stem {
         "fast_sum" | "fast_sum_small" => (Reduction::Sum, dtype),
         "fast_min" => (Reduction::Min, dtype),
         "fast_max" => (Reduction::Max, dtype),
@@ -15,25 +19,31 @@ pub(crate) fn find(name: &str) -> Option<Adapter> {
         "fast_argmax" => (Reduction::ArgMax, DType::U32),
         _ => return None,
     };
-    let counts_outputs = stem == "fast_sum_small";
+    // For every other kernel, `count` is the number of input elements.
+    let count_is_of_outputs = stem == "fast_sum_small";
+
     adapter(move |launch| {
-        let [count, each, rank, sizes, x, out] = launch.args()?;
+        let [count, group_len, rank, sizes, x, out] = launch.args()?;
         let [layout] = sizes.layouts(rank.size()?)?;
         let count = count.size()?;
-        let each = each.size()?;
-        let outputs = if counts_outputs { count } else { count.checked_div(each).unwrap_or(0) };
+        let group_len = group_len.size()?;
+        let outputs = if count_is_of_outputs { count } else { count.checked_div(group_len).unwrap_or(0) };
 
-        // candle has moved the reduced axes to the end, with their strides, and says only how many
-        // elements they have.
         let shape = layout.shape();
-        let splits_at = |&axis: &usize| {
-            let (kept, reduced) = shape.split_at(axis);
-            kept.iter().product::<usize>() == outputs && reduced.iter().product::<usize>() == each
-        };
-        let kept = (0..=shape.len()).find(splits_at);
-        let kept = kept.ok_or_else(|| format!("the shape {shape:?} is not {outputs} groups of {each} elements"))?;
-        let axes: SmallVec<[usize; 6]> = (kept..shape.len()).collect();
-        let mut out = out.dense_mut(result, &shape[..kept])?;
-        Ok(reduce(launch.hip(), reduction, &x.tensor(dtype, layout)?, &axes, &mut out)?)
+        let first_reduced = first_reduced_axis(shape, outputs, group_len)?;
+        let reduced_axes: PerAxis = (first_reduced..shape.len()).collect();
+        let mut out = out.dense_mut(out_dtype, &shape[..first_reduced])?;
+        Ok(reduce(launch.hip(), reduction, &x.tensor(dtype, layout)?, &reduced_axes, &mut out)?)
     })
+}
+
+/// Where to split `shape` so that the leading axes have `outputs` elements and the others have `group_len`.
+fn first_reduced_axis(shape: &[usize], outputs: usize, group_len: usize) -> Result<usize> {
+    for axis in 0..=shape.len() {
+        let (kept, reduced) = shape.split_at(axis);
+        if kept.iter().product::<usize>() == outputs && reduced.iter().product::<usize>() == group_len {
+            return Ok(axis);
+        }
+    }
+    Err(format!("the shape {shape:?} is not {outputs} groups of {group_len} elements").into())
 }

@@ -1,62 +1,84 @@
-//! Rotary embeddings, of dense tensors.
+//! [Adapters](super) for rotary position embeddings (RoPE) of contiguous tensors.
 //!
-//! The last argument is the number of elements in one item of the batch if each item has its own
-//! cosines and sines, and otherwise 0.
+//! RoPE pairs up the elements of each head, and rotates each pair by an angle that depends on the
+//! token. Two *tables* hold the angles' cosines and sines. All heads share the tables, and the items of
+//! a batch may share them too.
+//!
+//! Each kernel's first four arguments are the buffers `x`, `cos`, `sin` and `out`. Its last is
+//! `batch_stride`: the number of elements in one item of the batch if each item has its own tables,
+//! and otherwise 0.
 
 use redroc_ops::{DType, Pairing};
 
-use super::{Adapter, adapter, typed};
-use crate::Result;
+use super::{Adapter, adapter, split_dtype};
 use crate::launch::{Arg, Launch};
+use crate::{Result, ensure};
 
-/// The cosines and the sines are shared along some axes.
-fn turn(
-    launch: &Launch,
-    dtype: DType,
-    pairing: Pairing,
-    shape: [usize; 4],
-    shared: &[usize],
-    buffers: [Arg; 4],
-) -> Result<()> {
-    let [x, cos, sin, out] = buffers;
-    let mut table = shape;
-    shared.iter().for_each(|&axis| table[axis] = 1);
-    table[3] /= 2;
-    let x = x.dense(dtype, &shape)?;
-    let mut out = out.dense_mut(dtype, &shape)?;
-    Ok(redroc_ops::rope(launch.hip(), &x, [&cos.dense(dtype, &table)?, &sin.dense(dtype, &table)?], pairing, &mut out)?)
+/// `rope_TYPE`, `rope_i_TYPE` (interleaved pairs) and `rope_thd_TYPE` (tokens before heads).
+pub(crate) fn find(name: &str) -> Option<Adapter> {
+    match split_dtype(name)? {
+        ("rope", dtype) => adapter(move |launch| {
+            let [buffers @ .., total_heads, head_len, width, batch_stride] = launch.args::<8>()?;
+            let shape = heads_first_shape(total_heads, head_len, width, batch_stride)?;
+            rotate(launch, dtype, Pairing::Halves, shape, &[1], buffers)
+        }),
+        ("rope_i", dtype) => adapter(move |launch| {
+            let [buffers @ .., total_heads, head_len, batch_stride] = launch.args::<7>()?;
+            // candle passes no width, and neighbouring pairs need none: all of a head's tokens count as one row.
+            let shape = heads_first_shape(total_heads, head_len, head_len, batch_stride)?;
+            rotate(launch, dtype, Pairing::Neighbours, shape, &[1], buffers)
+        }),
+        ("rope_thd", dtype) => adapter(move |launch| {
+            let [buffers @ .., batch, tokens, heads, width, batch_stride] = launch.args::<9>()?;
+            let shape = [batch.size()?, tokens.size()?, heads.size()?, width.size()?];
+            let batch_shares_tables = batch_stride.size()? == 0;
+            let shared_axes: &[usize] = if batch_shares_tables { &[0, 2] } else { &[2] };
+            rotate(launch, dtype, Pairing::Halves, shape, shared_axes, buffers)
+        }),
+        _ => None,
+    }
 }
 
-/// The shape `[tables, heads, tokens, width]`, from the heads of the whole batch and the elements of one.
-fn heads_first([heads, each, width, item]: [Arg; 4]) -> Result<[usize; 4]> {
-    let heads = heads.size()?;
-    let each = each.size()?;
+/// The shape `[tables, heads, tokens, width]`, in which `heads` counts the heads that share one pair of tables.
+///
+/// `total_heads` counts the heads of the whole batch, and `head_len` is `tokens * width`.
+fn heads_first_shape(total_heads: Arg, head_len: Arg, width: Arg, batch_stride: Arg) -> Result<[usize; 4]> {
+    let total_heads = total_heads.size()?;
+    let head_len = head_len.size()?;
     let width = width.size()?;
-    let sharing = item.size()?.checked_div(each).filter(|&heads| heads > 0).unwrap_or(heads);
-    let shape = [heads.checked_div(sharing).unwrap_or(0), sharing, each.checked_div(width).unwrap_or(0), width];
+
+    let heads_per_item = batch_stride.size()?.checked_div(head_len).unwrap_or(0);
+    let heads = if heads_per_item == 0 { total_heads } else { heads_per_item };
+    let tables = total_heads.checked_div(heads).unwrap_or(0);
+    let tokens = head_len.checked_div(width).unwrap_or(0);
+
+    let shape = [tables, heads, tokens, width];
     ensure!(
-        shape[0] * sharing == heads && shape[2] * width == each,
-        "{heads} heads of {each} elements do not have the shape {shape:?}"
+        tables * heads == total_heads && tokens * width == head_len,
+        "{total_heads} heads of {head_len} elements do not have the shape {shape:?}"
     );
     Ok(shape)
 }
 
-pub(crate) fn find(name: &str) -> Option<Adapter> {
-    match typed(name)? {
-        ("rope", dtype) => adapter(move |launch| {
-            let [buffers @ .., heads, each, width, item] = launch.args::<8>()?;
-            turn(launch, dtype, Pairing::Halves, heads_first([heads, each, width, item])?, &[1], buffers)
-        }),
-        // Pairs of neighbours need no width: all of a head's tokens are one row.
-        ("rope_i", dtype) => adapter(move |launch| {
-            let [buffers @ .., heads, each, item] = launch.args::<7>()?;
-            turn(launch, dtype, Pairing::Neighbours, heads_first([heads, each, each, item])?, &[1], buffers)
-        }),
-        ("rope_thd", dtype) => adapter(move |launch| {
-            let [buffers @ .., batch, tokens, heads, width, item] = launch.args::<9>()?;
-            let shape = [batch.size()?, tokens.size()?, heads.size()?, width.size()?];
-            turn(launch, dtype, Pairing::Halves, shape, if item.size()? == 0 { &[0, 2] } else { &[2] }, buffers)
-        }),
-        _ => None,
+/// Rotates a tensor of this shape. The tables are broadcast along `shared_axes`.
+fn rotate(
+    launch: &Launch,
+    dtype: DType,
+    pairing: Pairing,
+    shape: [usize; 4],
+    shared_axes: &[usize],
+    [x, cos, sin, out]: [Arg; 4],
+) -> Result<()> {
+    let mut table_shape = shape;
+    for &axis in shared_axes {
+        table_shape[axis] = 1;
     }
+    // A table has one entry for each pair of elements.
+    table_shape[3] /= 2;
+
+    let x = x.dense(dtype, &shape)?;
+    let mut out = out.dense_mut(dtype, &shape)?;
+    let cos = cos.dense(dtype, &table_shape)?;
+    let sin = sin.dense(dtype, &table_shape)?;
+    Ok(redroc_ops::rope(launch.hip(), &x, [&cos, &sin], pairing, &mut out)?)
 }

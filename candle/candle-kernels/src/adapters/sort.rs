@@ -1,18 +1,23 @@
-//! Sorting along the last axis. The number of rows is only in the grid.
+//! The [adapter](super) for `argsort`, which gives the indices that would sort each row of a contiguous matrix.
+//!
+//! candle passes only the number of columns. Its grid has one workgroup for each row.
 
 use redroc_ops::{DType, SortOrder, argsort};
 
-use super::{Adapter, adapter, typed};
+use super::{Adapter, adapter, split_dtype};
 
+/// `asort_asc_TYPE` and `asort_desc_TYPE`.
 pub(crate) fn find(name: &str) -> Option<Adapter> {
-    let (order, dtype) = match typed(name)? {
+    let (order, dtype) = match split_dtype(name)? {
         ("asort_asc", dtype) => (SortOrder::Ascending, dtype),
         ("asort_desc", dtype) => (SortOrder::Descending, dtype),
         _ => return None,
     };
     adapter(move |launch| {
         let [x, out, columns, _padded_columns] = launch.args()?;
-        let shape = [launch.config.grid_dim.0 as usize, columns.size()?];
-        Ok(argsort(launch.hip(), &x.dense(dtype, &shape)?, 1, order, &mut out.dense_mut(DType::U32, &shape)?)?)
+        let shape = [launch.grid_width(), columns.size()?];
+        let x = x.dense(dtype, &shape)?;
+        let mut out = out.dense_mut(DType::U32, &shape)?;
+        Ok(argsort(launch.hip(), &x, 1, order, &mut out)?)
     })
 }

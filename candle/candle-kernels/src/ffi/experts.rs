@@ -1,13 +1,23 @@
-//! Mixtures of experts.
+//! The [`ffi`](super) functions for mixtures of experts.
 //!
-//! Each takes its `m` products in the order `order`, with the experts `chosen`. With `scales`, the
-//! input has a row for each product. With null, it has one for every `top`.
+//! Each computes `m` matrix-vector products. A product multiplies a row of `x`, of `k` elements, by one
+//! of `experts` matrices in `w`, each `n`×`k`, and writes a row of `out`. The lists say which:
+//!
+//! | Parameter | Holds |
+//! | --- | --- |
+//! | `order` | The products' numbers, in the order in which to take them. A number is also a row of `out`. |
+//! | `chosen` | The expert for each entry of `order` |
+//! | `scales` | A factor for each product, or null |
+//!
+//! With `scales`, `x` has a row for each product. With null, `x` has a row for each token, which is
+//! shared by that token's `top` consecutive products.
 
-use redroc_ops::{BlockFormat, DType, Layout, Quantized, Routes, Tensor, TensorMut};
+use redroc::hip::DeviceAddress;
+use redroc_ops::{BlockFormat, DType, Layout, Quantized, Routes, Tensor};
 
-use super::{In, Out, address, sizes};
-use crate::quantized::Rows;
-use crate::{Result, Stream};
+use super::{In, Out, address, unsigned_sizes};
+use crate::quantized::RawMatrix;
+use crate::{Result, Stream, ensure};
 
 type Ids = *const i32;
 
@@ -19,73 +29,150 @@ struct Mixture {
     chosen: Ids,
     scales: *const f32,
     out: Out,
-    /// `experts`, `top`, `m`, `n` and `k`.
-    sizes: [i32; 5],
-}
-
-fn half_type(code: i32) -> Result<DType> {
-    let dtype = usize::try_from(code).ok().and_then(|code| [DType::F16, DType::BF16].get(code));
-    Ok(*dtype.ok_or_else(|| format!("{code} is not the number of f16 or bf16"))?)
-}
-
-fn block_format(code: i32) -> Result<BlockFormat> {
-    use BlockFormat::*;
-    let format = usize::try_from(code).ok().and_then(|code| [Q8_0, Q4K, Q2K, Q3K, Q5K, Q6K].get(code));
-    Ok(*format.ok_or_else(|| format!("{code} is not the number of a quantized type"))?)
+    experts: i32,
+    top: i32,
+    m: i32,
+    n: i32,
+    k: i32,
 }
 
 impl Mixture {
-    /// Without a format, the weights and the output have the input's type. With one, the output is `f32`.
+    /// Enqueues the products, with activations of the type `dtype`.
+    ///
+    /// With a `format`, the weights are quantized and the output is `f32`. Otherwise both are of `dtype` too.
     ///
     /// # Safety
     ///
-    /// As for this module's functions.
+    /// As for [this module's functions](super#safety).
     unsafe fn run(self, stream: &Stream, dtype: DType, format: Option<BlockFormat>) -> Result<()> {
-        let [experts, top, m, n, k] = sizes(self.sizes)?;
-        let share = if self.scales.is_null() { top } else { 1 };
-        ensure!(share > 0 && m.is_multiple_of(share), "{m} products are not {top} for each row");
-        let x = Rows { address: address(self.x), dtype, shape: [m / share, k] };
-        let out = Rows { address: address(self.out), dtype: format.map_or(dtype, |_| DType::F32), shape: [m, n] };
+        let [experts, top, m, n, k] = unsigned_sizes([self.experts, self.top, self.m, self.n, self.k])?;
+        let has_scales = !self.scales.is_null();
+        let products_per_row = if has_scales { 1 } else { top };
+        ensure!(products_per_row > 0 && m.is_multiple_of(products_per_row), "{m} products are not {top} for each row");
+
+        let out_dtype = if format.is_some() { DType::F32 } else { dtype };
         // SAFETY: the caller's promise.
-        let (x, mut out): (Tensor, TensorMut) = unsafe { (x.tensor()?, out.tensor_mut()?) };
+        let x = unsafe { RawMatrix { address: address(self.x), dtype, shape: [m / products_per_row, k] }.tensor() }?;
         // SAFETY: the caller's promise.
-        let list = |start, dtype| unsafe { Tensor::from_raw(start, dtype, Layout::contiguous(&[m])?) };
+        let mut out =
+            unsafe { RawMatrix { address: address(self.out), dtype: out_dtype, shape: [m, n] }.tensor_mut() }?;
+
+        // SAFETY: the caller promises that each list has an entry for each product.
+        let list = |start: DeviceAddress, dtype| unsafe { Tensor::from_raw(start, dtype, Layout::contiguous(&[m])?) };
         let order = list(address(self.order), DType::U32)?;
         let chosen = list(address(self.chosen), DType::U32)?;
-        let scales = (!self.scales.is_null()).then(|| list(address(self.scales), DType::F32)).transpose()?;
-        let routes = Routes::new(&chosen).ordered(&order);
-        let routes = scales.as_ref().map_or(routes, |scales| routes.scaled(scales));
+        let scales = if has_scales { Some(list(address(self.scales), DType::F32)?) } else { None };
+        let mut routes = Routes::new(&chosen).ordered(&order);
+        if let Some(scales) = &scales {
+            routes = routes.scaled(scales);
+        }
 
         if let Some(format) = format {
             // SAFETY: the caller's promise.
-            let w = unsafe { Quantized::from_raw(address(self.w), format, &[experts, n, k]) }?;
-            return Ok(redroc_ops::matvec_quantized_routed(stream.hip(), &x, &w, routes, &mut out)?);
+            let weights = unsafe { Quantized::from_raw(address(self.w), format, &[experts, n, k]) }?;
+            return Ok(redroc_ops::matvec_quantized_routed(stream.hip(), &x, &weights, routes, &mut out)?);
         }
+        // The float kernel takes each expert as `k`×`n`.
         let transposed = Layout::contiguous(&[experts, n, k])?.permute(&[0, 2, 1])?;
         // SAFETY: the caller's promise.
-        let w = unsafe { Tensor::from_raw(address(self.w), dtype, transposed) }?;
-        Ok(redroc_ops::matvec_routed(stream.hip(), &x, &w, routes, &mut out)?)
+        let weights = unsafe { Tensor::from_raw(address(self.w), dtype, transposed) }?;
+        Ok(redroc_ops::matvec_routed(stream.hip(), &x, &weights, routes, &mut out)?)
     }
 }
 
-/// One of the three, with the parameters that it has after `out` and after `k`.
-macro_rules! mixture {
-    ($name:ident($x:ty, $w:ty; $($unused:ident: $buffer:ty),*; $($kind:ident: $type:ty),*) => $dtype:expr, $format:expr) => {
-        pub unsafe extern "C" fn $name(
-            x: $x, w: $w, order: Ids, chosen: Ids, scales: *const f32, out: Out, $($unused: $buffer,)*
-            experts: i32, top: i32, m: i32, n: i32, k: i32, $($kind: $type,)* stream: i64,
-        ) {
-            let mixture = Mixture { x: x.cast(), w: w.cast(), order, chosen, scales, out, sizes: [experts, top, m, n, k] };
-            // SAFETY: the caller's promise.
-            unsafe { Stream::enter(stream as Out, stringify!($name), |stream| mixture.run(stream, $dtype, $format)) }
-        }
-    };
+/// Decodes candle's number for a 16-bit float type.
+fn half_type(code: i32) -> Result<DType> {
+    match code {
+        0 => Ok(DType::F16),
+        1 => Ok(DType::BF16),
+        _ => Err(format!("{code} is not the number of f16 or bf16").into()),
+    }
 }
 
-mixture! {
-    moe_gemm_wmma(In, In; _counts: *mut i32, _offsets: *mut i32; dtype: i32, _is_prefill: bool) => half_type(dtype)?, None
+/// Decodes candle's number for a quantized format.
+fn block_format(code: i32) -> Result<BlockFormat> {
+    match code {
+        0 => Ok(BlockFormat::Q8_0),
+        1 => Ok(BlockFormat::Q4K),
+        2 => Ok(BlockFormat::Q2K),
+        3 => Ok(BlockFormat::Q3K),
+        4 => Ok(BlockFormat::Q5K),
+        5 => Ok(BlockFormat::Q6K),
+        _ => Err(format!("{code} is not the number of a quantized type").into()),
+    }
 }
-mixture! { moe_gemm_gguf(*const f32, In; ; format: i32) => DType::F32, Some(block_format(format)?) }
-mixture! {
-    moe_gemm_gguf_prefill(In, *const u8; ; dtype: i32, format: i32) => half_type(dtype)?, Some(block_format(format)?)
+
+/// Float weights, of the same 16-bit type as the activations.
+pub unsafe extern "C" fn moe_gemm_wmma(
+    x: In,
+    w: In,
+    order: Ids,
+    chosen: Ids,
+    scales: *const f32,
+    out: Out,
+    _counts: *mut i32,
+    _offsets: *mut i32,
+    experts: i32,
+    top: i32,
+    m: i32,
+    n: i32,
+    k: i32,
+    dtype: i32,
+    _is_prefill: bool,
+    stream: i64,
+) {
+    let mixture = Mixture { x, w, order, chosen, scales, out, experts, top, m, n, k };
+    // SAFETY: the caller's promise.
+    unsafe { Stream::run_ffi(stream as Out, "moe_gemm_wmma", |stream| mixture.run(stream, half_type(dtype)?, None)) }
+}
+
+/// Quantized weights, and `f32` activations.
+pub unsafe extern "C" fn moe_gemm_gguf(
+    x: *const f32,
+    w: In,
+    order: Ids,
+    chosen: Ids,
+    scales: *const f32,
+    out: Out,
+    experts: i32,
+    top: i32,
+    m: i32,
+    n: i32,
+    k: i32,
+    format: i32,
+    stream: i64,
+) {
+    let mixture = Mixture { x: x.cast(), w, order, chosen, scales, out, experts, top, m, n, k };
+    // SAFETY: the caller's promise.
+    unsafe {
+        Stream::run_ffi(stream as Out, "moe_gemm_gguf", |stream| {
+            mixture.run(stream, DType::F32, Some(block_format(format)?))
+        })
+    }
+}
+
+/// Quantized weights, and 16-bit activations.
+pub unsafe extern "C" fn moe_gemm_gguf_prefill(
+    x: In,
+    w: *const u8,
+    order: Ids,
+    chosen: Ids,
+    scales: *const f32,
+    out: Out,
+    experts: i32,
+    top: i32,
+    m: i32,
+    n: i32,
+    k: i32,
+    dtype: i32,
+    format: i32,
+    stream: i64,
+) {
+    let mixture = Mixture { x, w: w.cast(), order, chosen, scales, out, experts, top, m, n, k };
+    // SAFETY: the caller's promise.
+    unsafe {
+        Stream::run_ffi(stream as Out, "moe_gemm_gguf_prefill", |stream| {
+            mixture.run(stream, half_type(dtype)?, Some(block_format(format)?))
+        })
+    }
 }

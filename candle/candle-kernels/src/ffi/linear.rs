@@ -1,100 +1,161 @@
-//! Products with one quantized matrix.
+//! The [`ffi`](super) functions for products with one quantized matrix.
+//!
+//! Upstream has two sets: MMVQ (matrix times vector) for a few rows of activations, and MMQ (matrix
+//! times matrix) for many. In each, candle first calls a *quantizer* on the activations, and then a
+//! product. Here a quantizer only [records](deferred::record) the activations, and the products of both
+//! sets go to [`Linear`], which chooses a method by itself.
+//!
+//! The macros below only spell out upstream's signatures, once for each format and element type.
 
 use redroc_ops::{BlockFormat, DType};
 
-use super::{In, Out, address, sizes};
-use crate::quantized::{Linear, Rows};
-use crate::{Result, Stream};
+use super::{In, Out, address, unsigned_sizes};
+use crate::quantized::{Linear, RawMatrix, deferred};
+use crate::{Result, Stream, ensure};
 
-/// Multiplies the activations that were deferred for `buffer`.
-///
-/// # Safety
-///
-/// As for this module's functions.
-unsafe fn product(
-    stream: &Stream,
-    (w, format): (In, BlockFormat),
+/// ggml's number for the type `f32`.
+const GGML_F32: i32 = 0;
+
+/// The pointers and types of a product.
+struct Operands {
+    w: In,
+    format: BlockFormat,
+    /// The scratch buffer that was given to the quantizer.
     buffer: In,
-    (out, dtype): (Out, DType),
-    [m, k, n, out_step]: [usize; 4],
-) -> Result<()> {
-    let x = Rows::deferred(address(buffer), [m, k])?;
-    ensure!(out_step == n, "the output's rows of {n} must be dense, not {out_step} apart");
-    let out = Rows { address: address(out), dtype, shape: [m, n] };
-    // SAFETY: the caller's promise.
-    unsafe { Linear { x, w: address(w), format, out }.run(stream) }
+    out: Out,
+    out_dtype: DType,
 }
 
-macro_rules! quantizers {
-    (few: $($few:ident $dtype:ident)*; many: $($many:ident)*) => {
-        $(pub unsafe extern "C" fn $few(x: In, buffer: Out, k: i32, _padded: i32, m: i32, stream: Out) {
+impl Operands {
+    /// Multiplies the activations that were recorded for `buffer`. `out_stride` is the distance between
+    /// the output's rows.
+    ///
+    /// # Safety
+    ///
+    /// As for [this module's functions](super#safety).
+    unsafe fn multiply(self, stream: &Stream, [m, k, n, out_stride]: [usize; 4]) -> Result<()> {
+        let x = deferred::take(address(self.buffer), [m, k])?;
+        ensure!(out_stride == n, "the output's rows of {n} must be dense, not {out_stride} apart");
+        let out = RawMatrix { address: address(self.out), dtype: self.out_dtype, shape: [m, n] };
+        // SAFETY: the caller's promise.
+        unsafe { Linear { x, weights: address(self.w), format: self.format, out }.run(stream) }
+    }
+}
+
+/// Defines MMVQ's quantizer for each type of activations.
+macro_rules! mmvq_quantizers {
+    ($($name:ident: $dtype:ident;)*) => {$(
+        pub unsafe extern "C" fn $name(x: In, buffer: Out, k: i32, _padded: i32, m: i32, stream: Out) {
             let work = |_: &Stream| {
-                Rows { address: address(x), dtype: DType::$dtype, shape: sizes([m, k])? }.defer(address(buffer));
+                let x = RawMatrix { address: address(x), dtype: DType::$dtype, shape: unsigned_sizes([m, k])? };
+                deferred::record(x, address(buffer));
                 Ok(())
             };
             // SAFETY: the caller's promise.
-            unsafe { Stream::enter(stream, stringify!($few), work) }
-        })*
+            unsafe { Stream::run_ffi(stream, stringify!($name), work) }
+        }
+    )*};
+}
 
-        $(pub unsafe extern "C" fn $many(
+mmvq_quantizers! {
+    launch_mmvq_gguf_quantize_q8_1_bf16: BF16;
+    launch_mmvq_gguf_quantize_q8_1_f16: F16;
+    launch_mmvq_gguf_quantize_q8_1_f32: F32;
+}
+
+/// Defines MMQ's quantizers. Upstream's differ in how they lay out the scratch buffer, so here all are alike.
+///
+/// Their signature allows four strided axes and a list of `picked` rows, but candle passes one dense matrix.
+macro_rules! mmq_quantizers {
+    ($($name:ident),*) => {$(
+        pub unsafe extern "C" fn $name(
             x: In, picked: *const i32, buffer: Out, x_type: i32, k: i64, row_step: i64, _step_2: i64, _step_3: i64,
             _padded: i64, m: i64, length_2: i64, length_3: i64, stream: Out,
         ) {
             let work = |_: &Stream| {
+                let is_one_dense_matrix = row_step == k && length_2 == 1 && length_3 == 1;
                 ensure!(
-                    picked.is_null() && x_type == 0 && row_step == k && [length_2, length_3] == [1, 1],
+                    is_one_dense_matrix && x_type == GGML_F32 && picked.is_null(),
                     "the activations must be one dense matrix of f32, with no indices"
                 );
-                Rows { address: address(x), dtype: DType::F32, shape: sizes([m, k])? }.defer(address(buffer));
+                let x = RawMatrix { address: address(x), dtype: DType::F32, shape: unsigned_sizes([m, k])? };
+                deferred::record(x, address(buffer));
                 Ok(())
             };
             // SAFETY: the caller's promise.
-            unsafe { Stream::enter(stream, stringify!($many), work) }
-        })*
+            unsafe { Stream::run_ffi(stream, stringify!($name), work) }
+        }
+    )*};
+}
+
+mmq_quantizers!(launch_mmq_quantize_q8_1_D4, launch_mmq_quantize_q8_1_DS4, launch_mmq_quantize_q8_1_D2S6);
+
+/// Defines MMVQ's product for one format of weights and one type of output.
+macro_rules! mmvq_product {
+    ($name:ident, $format:ident, $dtype:ident) => {
+        pub unsafe extern "C" fn $name(
+            w: In,
+            buffer: In,
+            out: Out,
+            k: i32,
+            n: i32,
+            _buffer_step: i32,
+            out_step: i32,
+            m: i32,
+            stream: Out,
+        ) {
+            let operands = Operands { w, format: BlockFormat::$format, buffer, out, out_dtype: DType::$dtype };
+            // SAFETY: the caller's promise.
+            let work = |stream: &Stream| unsafe { operands.multiply(stream, unsigned_sizes([m, k, n, out_step])?) };
+            // SAFETY: the caller's promise.
+            unsafe { Stream::run_ffi(stream, stringify!($name), work) }
+        }
     };
 }
 
-quantizers! {
-    few: launch_mmvq_gguf_quantize_q8_1_bf16 BF16 launch_mmvq_gguf_quantize_q8_1_f16 F16 launch_mmvq_gguf_quantize_q8_1_f32 F32;
-    many: launch_mmq_quantize_q8_1_D4 launch_mmq_quantize_q8_1_DS4 launch_mmq_quantize_q8_1_D2S6
-}
-
-macro_rules! products {
-    ($($format:ident: $many:ident $bf16:ident $f16:ident $f32:ident;)*) => {$(
-        products!($format $bf16 BF16);
-        products!($format $f16 F16);
-        products!($format $f32 F32);
-
-        pub unsafe extern "C" fn $many(
-            _scratch: Out, w: In, buffer: In, out: Out, k: i64, n: i64, m: i64, row_blocks: i64, out_step: i64,
-            _capability: i32, _multiprocessors: i32, _shared_bytes: i64, _warp_size: i32, stream: Out,
+/// Defines MMQ's product for one format of weights. Its output is `f32`.
+macro_rules! mmq_product {
+    ($name:ident, $format:ident) => {
+        pub unsafe extern "C" fn $name(
+            _scratch: Out,
+            w: In,
+            buffer: In,
+            out: Out,
+            k: i64,
+            n: i64,
+            m: i64,
+            row_blocks: i64,
+            out_step: i64,
+            _capability: i32,
+            _multiprocessors: i32,
+            _shared_bytes: i64,
+            _warp_size: i32,
+            stream: Out,
         ) {
             let work = |stream: &Stream| {
                 let format = BlockFormat::$format;
-                let sizes = sizes([m, k, n, out_step])?;
+                let sizes = unsigned_sizes([m, k, n, out_step])?;
                 ensure!(
                     row_blocks.checked_mul(format.weights() as i64) == Some(k),
                     "the weights' rows of {k} must be dense, not {row_blocks} blocks apart"
                 );
                 // SAFETY: the caller's promise.
-                unsafe { product(stream, (w, format), buffer, (out, DType::F32), sizes) }
+                unsafe { Operands { w, format, buffer, out, out_dtype: DType::F32 }.multiply(stream, sizes) }
             };
             // SAFETY: the caller's promise.
-            unsafe { Stream::enter(stream, stringify!($many), work) }
-        }
-    )*};
-    ($format:ident $few:ident $dtype:ident) => {
-        pub unsafe extern "C" fn $few(
-            w: In, buffer: In, out: Out, k: i32, n: i32, _buffer_step: i32, out_step: i32, m: i32, stream: Out,
-        ) {
-            // SAFETY: the caller's promise.
-            unsafe {
-                Stream::enter(stream, stringify!($few), |stream| {
-                    product(stream, (w, BlockFormat::$format), buffer, (out, DType::$dtype), sizes([m, k, n, out_step])?)
-                })
-            }
+            unsafe { Stream::run_ffi(stream, stringify!($name), work) }
         }
     };
+}
+
+/// Defines each format's four products: MMQ's, and MMVQ's for three types of output.
+macro_rules! products {
+    ($($format:ident: $mmq:ident $mmvq_bf16:ident $mmvq_f16:ident $mmvq_f32:ident;)*) => {$(
+        mmq_product!($mmq, $format);
+        mmvq_product!($mmvq_bf16, $format, BF16);
+        mmvq_product!($mmvq_f16, $format, F16);
+        mmvq_product!($mmvq_f32, $format, F32);
+    )*};
 }
 
 products! {

@@ -1,4 +1,7 @@
-//! What buffers can hold, and where on the host they can be copied from.
+//! The traits for element types, and for the host memory that copies read and write.
+//!
+//! An element can also be a kernel's argument. candle's own kernels are adapters on the host, which
+//! take each argument as a [`Value`], so every number type converts itself to one.
 
 use bytemuck::Pod;
 use candle_kernels::Value;
@@ -13,6 +16,7 @@ use super::{CudaStream, SyncOnDrop};
 ///
 /// The type must be laid out as kernels expect it.
 pub unsafe trait DeviceRepr: Pod {
+    /// The argument as an adapter of the `candle-kernels` stand-in takes it.
     #[doc(hidden)]
     fn value(&self) -> Value<'static> {
         Value::Other
@@ -26,6 +30,7 @@ pub unsafe trait DeviceRepr: Pod {
 /// All-zero bits must be a valid value.
 pub unsafe trait ValidAsZeroBits {}
 
+/// Implements both traits for number types, from lines of `types => conversion to a Value;`.
 macro_rules! elements {
     ($($($type:ty),+ => |$x:ident| $value:expr;)*) => {$($(
         // SAFETY: it is a plain number.

@@ -1,16 +1,27 @@
-//! Collects a launch's arguments, for an adapter or for a compiled kernel.
+//! Collects a launch's arguments, and launches the kernel.
+//!
+//! The two [kinds of kernel](super::module) take their arguments differently. A built-in kernel is an
+//! adapter on the host, and gets a list of [`Value`]s. A compiled HIP kernel gets `redroc`'s launch
+//! builder. So each `arg` method offers its argument in both forms, and [`LaunchArgs::push`] keeps the
+//! form that the kernel needs.
+//!
+//! `arg` cannot fail, so the first bad argument is remembered, and [`LaunchArgs::launch`] reports it.
 
 use candle_kernels::{Error, Kernel, Value};
 use redroc::hip::{DeviceAddress, HipFunction};
 
-use super::module::Function;
-use super::slice::sealed::Writable;
+use super::buffer::sealed::Writable;
+use super::module::FunctionKind;
 use super::{CudaFunction, CudaSlice, CudaStream, CudaView, CudaViewMut, DeviceRepr, DeviceSlice, DriverError, Result};
 
 /// More than any of candle's own kernels takes.
-const MOST_ARGUMENTS: usize = 16;
+const MAX_ARGUMENTS: usize = 16;
+/// The size of a block in cudarc's [`LaunchConfig::for_num_elems`].
+const DEFAULT_BLOCK_THREADS: u32 = 1024;
 
-/// How many threads a kernel runs, and how they are grouped. candle's own kernels are planned afresh.
+/// How many threads a kernel runs, and how they are grouped.
+///
+/// Only custom kernels are launched with it. For candle's own, `redroc-ops` plans a launch of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct LaunchConfig {
     /// Blocks along x, y and z.
@@ -25,7 +36,11 @@ impl LaunchConfig {
     /// At least one thread per element, in blocks of 1,024 as in cudarc.
     #[inline]
     pub fn for_num_elems(n: u32) -> Self {
-        Self { grid_dim: (n.div_ceil(1024), 1, 1), block_dim: (1024, 1, 1), shared_mem_bytes: 0 }
+        Self {
+            grid_dim: (n.div_ceil(DEFAULT_BLOCK_THREADS), 1, 1),
+            block_dim: (DEFAULT_BLOCK_THREADS, 1, 1),
+            shared_mem_bytes: 0,
+        }
     }
 }
 
@@ -34,14 +49,16 @@ impl LaunchConfig {
 pub struct LaunchArgs<'a> {
     stream: &'a CudaStream,
     target: Target<'a>,
+    /// The number of arguments so far.
     count: usize,
-    /// What was wrong with the first argument that did not suit.
+    /// What was wrong with the first bad argument.
     error: Option<Error>,
 }
 
+/// The kernel, with its arguments in the form that it takes.
 enum Target<'a> {
-    Builtin(&'static Kernel, [Value<'a>; MOST_ARGUMENTS]),
-    Hip(&'a HipFunction, redroc::hip::LaunchArgs<'a>),
+    Builtin { kernel: &'static Kernel, values: [Value<'a>; MAX_ARGUMENTS] },
+    Hip { function: &'a HipFunction, args: redroc::hip::LaunchArgs<'a> },
 }
 
 impl CudaStream {
@@ -49,35 +66,36 @@ impl CudaStream {
     #[inline]
     pub fn launch_builder<'a>(&'a self, function: &'a CudaFunction) -> LaunchArgs<'a> {
         let target = match &function.0 {
-            Function::Builtin(kernel) => Target::Builtin(kernel, [Value::Other; _]),
-            Function::Hip(function) => Target::Hip(function, self.inner().hip().launch_builder(function)),
+            FunctionKind::Builtin(kernel) => Target::Builtin { kernel, values: [Value::Other; _] },
+            FunctionKind::Hip(function) => Target::Hip { function, args: self.inner().hip().launch_builder(function) },
         };
         LaunchArgs { stream: self, target, count: 0, error: None }
     }
 }
 
 impl<'a> LaunchArgs<'a> {
-    /// Adds an argument in whichever of its two forms the kernel takes.
+    /// Adds an argument: `for_adapter` if the kernel is built in, and otherwise `for_hip`.
     #[inline]
-    fn push(&mut self, value: Value<'a>, compiled: impl redroc::hip::KernelArg<'a>) -> &mut Self {
+    fn push(&mut self, for_adapter: Value<'a>, for_hip: impl redroc::hip::KernelArg<'a>) -> &mut Self {
         match &mut self.target {
-            Target::Builtin(_, values) => match values.get_mut(self.count) {
-                Some(place) => *place = value,
+            Target::Builtin { values, .. } => match values.get_mut(self.count) {
+                Some(slot) => *slot = for_adapter,
                 None => self.refuse("no kernel of candle's takes so many".into()),
             },
-            Target::Hip(_, args) => _ = args.arg(compiled),
+            Target::Hip { args, .. } => _ = args.arg(for_hip),
         }
         self.count += 1;
         self
     }
 
+    /// Remembers that the argument being added is bad, unless an earlier one was.
     #[cold]
     fn refuse(&mut self, error: Error) {
         self.error.get_or_insert(format!("argument {}: {error}", self.count + 1).into());
     }
 
     #[inline]
-    fn buffer<T>(&mut self, buffer: &'a impl DeviceSlice<T>) -> &mut Self {
+    fn push_buffer<T>(&mut self, buffer: &'a impl DeviceSlice<T>) -> &mut Self {
         let region = buffer.region();
         if let Err(error) = self.stream.address_of(buffer) {
             self.refuse(error);
@@ -88,6 +106,11 @@ impl<'a> LaunchArgs<'a> {
 
     /// Enqueues the kernel, after checking the number and kinds of its arguments.
     ///
+    /// # Errors
+    ///
+    /// If a buffer is on another GPU, if the arguments do not match the kernel's parameters, if the
+    /// kernel refuses its sizes or `config`, and [as for any work on a stream](super#errors).
+    ///
     /// # Safety
     ///
     /// Each argument must have the type that the kernel expects, and the kernel must stay within its
@@ -97,20 +120,21 @@ impl<'a> LaunchArgs<'a> {
         self.stream.take_failure()?;
         if let Some(error) = &self.error {
             let name = match &self.target {
-                Target::Builtin(kernel, _) => kernel.name(),
-                Target::Hip(function, _) => function.name(),
+                Target::Builtin { kernel, .. } => kernel.name(),
+                Target::Hip { function, .. } => function.name(),
             };
             return Err(DriverError::new(format!("kernel `{name}`: {error}")));
         }
+
         let LaunchConfig { grid_dim, block_dim, shared_mem_bytes } = config;
         let config = redroc::hip::LaunchConfig { grid_dim, block_dim, shared_mem_bytes };
         match &mut self.target {
-            Target::Builtin(kernel, values) => {
+            Target::Builtin { kernel, values } => {
                 // SAFETY: the caller's promise, and each buffer is borrowed and on this stream's GPU.
                 unsafe { kernel.launch(self.stream.inner(), config, &values[..self.count]) }.map_err(DriverError::new)
             }
-            Target::Hip(_, args) => {
-                // Copies may have been held back since the launch was begun.
+            Target::Hip { args, .. } => {
+                // Small copies may have been held back since `launch_builder`. This call enqueues them first.
                 self.stream.inner().hip();
                 // SAFETY: as above.
                 Ok(unsafe { args.launch(config) }?)
@@ -121,7 +145,7 @@ impl<'a> LaunchArgs<'a> {
 
 /// Adds arguments to a launch: `&value`, or a reference to a buffer or a view.
 pub trait PushKernelArg<T> {
-    /// Adds the next argument. If it does not suit the kernel, [`LaunchArgs::launch`] says so.
+    /// Adds the next argument. If the kernel cannot take it, [`LaunchArgs::launch`] says so.
     fn arg(&mut self, argument: T) -> &mut Self;
 }
 
@@ -129,12 +153,14 @@ impl<'a, 'b: 'a, T: DeviceRepr> PushKernelArg<&'b T> for LaunchArgs<'a> {
     #[inline]
     fn arg(&mut self, value: &'b T) -> &mut Self {
         // As with CUDA, a 64-bit unsigned integer serves for a pointer.
-        if let (Target::Hip(function, _), Value::Unsigned(_)) = (&self.target, value.value())
+        if let Target::Hip { function, .. } = &self.target
+            && matches!(value.value(), Value::Unsigned(_))
             && function.__takes_pointer(self.count)
             && let Ok(address) = bytemuck::try_cast_ref::<T, usize>(value)
         {
             // SAFETY: a `DeviceAddress` is a transparent `usize`.
-            return self.push(Value::Other, unsafe { &*std::ptr::from_ref(address).cast::<DeviceAddress>() });
+            let address = unsafe { &*std::ptr::from_ref(address).cast::<DeviceAddress>() };
+            return self.push(Value::Other, address);
         }
         self.push(value.value(), value)
     }
@@ -149,9 +175,10 @@ impl<'a, 'b: 'a> PushKernelArg<&'b bool> for LaunchArgs<'a> {
 impl<'a, 'b: 'a, T> PushKernelArg<&'b CudaSlice<T>> for LaunchArgs<'a> {
     #[inline]
     fn arg(&mut self, slice: &'b CudaSlice<T>) -> &mut Self {
-        match (&self.target, &slice.sizes) {
-            (Target::Builtin(..), Some(sizes)) => self.push(Value::Sizes(sizes), &DeviceAddress::NULL),
-            _ => self.buffer(slice),
+        // An adapter reads dimensions and strides on the host, so they need no upload.
+        match (&self.target, &slice.host_sizes) {
+            (Target::Builtin { .. }, Some(sizes)) => self.push(Value::Sizes(sizes), &DeviceAddress::NULL),
+            _ => self.push_buffer(slice),
         }
     }
 }
@@ -160,16 +187,17 @@ impl<'a, 'b: 'a, T> PushKernelArg<&'b mut CudaSlice<T>> for LaunchArgs<'a> {
     #[inline]
     fn arg(&mut self, slice: &'b mut CudaSlice<T>) -> &mut Self {
         slice.will_write();
-        self.buffer(slice)
+        self.push_buffer(slice)
     }
 }
 
+/// Implements [`PushKernelArg`] for references to views.
 macro_rules! views {
     ($($view:ty),*) => {$(
         impl<'a, 'b: 'a, T> PushKernelArg<$view> for LaunchArgs<'a> {
             #[inline]
             fn arg(&mut self, view: $view) -> &mut Self {
-                self.buffer(view)
+                self.push_buffer(view)
             }
         }
     )*};

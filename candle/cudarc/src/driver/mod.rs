@@ -8,7 +8,8 @@
 //!
 //! let context = CudaContext::new(0)?;
 //! let module = context.load_module(r#"extern "C" __global__ void twice(float* x) { x[threadIdx.x] *= 2; }"#.into())?;
-//! let (twice, stream) = (module.load_function("twice")?, context.default_stream());
+//! let twice = module.load_function("twice")?;
+//! let stream = context.default_stream();
 //!
 //! let mut x = stream.clone_htod(&[1.0f32, 2.0])?;
 //! let config = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (2, 1, 1), shared_mem_bytes: 0 };
@@ -17,26 +18,40 @@
 //! assert_eq!(stream.clone_dtoh(&x)?, [2.0, 4.0]);
 //! # Ok::<(), cudarc::driver::DriverError>(())
 //! ```
+//!
+//! # Errors
+//!
+//! Any call that enqueues work on a stream fails if HIP does, if one of its buffers has no memory
+//! because an earlier allocation failed, or if the stream has a late error.
+//!
+//! # Late errors
+//!
+//! Some calls have no way to return an error: `clone`, `drop`, [`DevicePtr::device_ptr`], and the C
+//! functions of the `candle-kernels` stand-in. The stream keeps such an error, and the next launch,
+//! copy or wait returns it. The thread that failed always gets it, and so does the first other thread
+//! that makes such a call before then.
 
-mod attributes;
+mod buffer;
 mod copy;
 mod element;
 mod launch;
 mod module;
+mod raw;
 mod slice;
 mod staging;
 mod stream;
 
-pub use attributes::{result, sys};
+pub use raw::{result, sys};
 pub use safe::*;
 
 /// Everything but [`result`] and [`sys`], under its other path in cudarc.
 pub mod safe {
     pub use super::DriverError;
+    pub use super::buffer::{DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDrop};
     pub use super::element::{DeviceRepr, HostSlice, ValidAsZeroBits};
     pub use super::launch::{LaunchArgs, LaunchConfig, PushKernelArg};
     pub use super::module::{CudaFunction, CudaModule};
-    pub use super::slice::{CudaSlice, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, DeviceSlice, SyncOnDrop};
+    pub use super::slice::{CudaSlice, CudaView, CudaViewMut};
     pub use super::stream::{CudaContext, CudaStream};
 }
 

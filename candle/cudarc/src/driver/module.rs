@@ -1,4 +1,8 @@
-//! Modules: candle's own, which are only names here, and those compiled from HIP C++.
+//! Modules and their kernels, which come in two kinds.
+//!
+//! - A *built-in* module is one of candle's own. Its "source" is only a tag from the `candle-kernels`
+//!   stand-in, and each of its kernels is an adapter there, which calls `redroc-ops`.
+//! - Any other source is HIP C++ for a custom operation, and is compiled when it is loaded.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,52 +16,64 @@ use crate::nvrtc::Ptx;
 
 /// A set of kernels.
 #[derive(Debug)]
-pub struct CudaModule(Code);
+pub struct CudaModule(ModuleKind);
 
 #[derive(Debug)]
-enum Code {
+enum ModuleKind {
     Builtin(&'static Module),
-    /// With the functions found so far, since candle asks again for each launch.
-    Hip(Arc<HipModule>, Mutex<HashMap<String, HipFunction>>),
+    Hip {
+        module: Arc<HipModule>,
+        /// The functions found so far, by name. candle asks again for each launch.
+        functions: Mutex<HashMap<String, HipFunction>>,
+    },
 }
 
 /// A kernel that is ready to launch. Clones are cheap.
 #[derive(Clone, Debug)]
-pub struct CudaFunction(pub(super) Function);
+pub struct CudaFunction(pub(super) FunctionKind);
 
 #[derive(Clone, Debug)]
-pub(super) enum Function {
+pub(super) enum FunctionKind {
     Builtin(&'static Kernel),
     Hip(HipFunction),
 }
 
 impl CudaContext {
     /// Compiles HIP C++ for this GPU and loads it, or opens one of candle's own modules.
+    ///
+    /// # Errors
+    ///
+    /// If the source is really PTX, if it does not compile, or if HIP cannot load the result.
     pub fn load_module(self: &Arc<Self>, source: Ptx) -> Result<Arc<CudaModule>> {
-        let code = match Module::tagged(source.text()) {
-            Some(module) => Code::Builtin(module),
+        let kind = match Module::tagged(source.text()) {
+            Some(module) => ModuleKind::Builtin(module),
             None => {
-                let compiled = source.compile(self.hip()).map_err(DriverError::new)?;
-                Code::Hip(self.hip().load_module(&compiled)?, Mutex::default())
+                let code = source.compile(self.hip()).map_err(DriverError::new)?;
+                ModuleKind::Hip { module: self.hip().load_module(&code)?, functions: Mutex::default() }
             }
         };
-        Ok(Arc::new(CudaModule(code)))
+        Ok(Arc::new(CudaModule(kind)))
     }
 }
 
 impl CudaModule {
     /// Finds a kernel by its name.
+    ///
+    /// # Errors
+    ///
+    /// If the module has no kernel of that name.
     #[inline]
     pub fn load_function(self: &Arc<Self>, name: &str) -> Result<CudaFunction> {
-        Ok(CudaFunction(match &self.0 {
-            Code::Builtin(module) => Function::Builtin(module.kernel(name).map_err(DriverError::new)?),
-            Code::Hip(module, found) => {
-                let mut found = found.lock();
-                if !found.contains_key(name) {
-                    found.insert(name.into(), module.load_function(name)?);
+        let kind = match &self.0 {
+            ModuleKind::Builtin(module) => FunctionKind::Builtin(module.kernel(name).map_err(DriverError::new)?),
+            ModuleKind::Hip { module, functions } => {
+                let mut functions = functions.lock();
+                if !functions.contains_key(name) {
+                    functions.insert(name.into(), module.load_function(name)?);
                 }
-                Function::Hip(found[name].clone())
+                FunctionKind::Hip(functions[name].clone())
             }
-        }))
+        };
+        Ok(CudaFunction(kind))
     }
 }

@@ -1,4 +1,14 @@
 //! Buffers in GPU memory, and views of them.
+//!
+//! A [`CudaSlice`] normally owns an allocation. Two other states exist for candle's sake:
+//!
+//! - **On the host.** candle uploads a buffer of dimensions and strides for every strided operation,
+//!   but the adapters plan their launches on the host. So `clone_htod` keeps `usize`s in host memory,
+//!   and they are uploaded only if something asks for their address.
+//! - **Lost.** `clone` and that delayed upload cannot return an error. If either fails, the buffer has
+//!   a length and no memory. The stream reports a [late error](super#late-errors), and every use of the buffer fails.
+//!
+//! A view borrows a buffer, and holds only an address and a length.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -7,22 +17,11 @@ use std::sync::{Arc, OnceLock};
 
 use redroc::hip::{DeviceAddress, HipSlice};
 
-use super::{CudaStream, DeviceRepr, DriverError, Result, ValidAsZeroBits, sys};
+use super::buffer::Region;
+use super::buffer::sealed::{Located, Writable};
+use super::{CudaStream, DevicePtr, DevicePtrMut, DeviceRepr, DeviceSlice, DriverError, Result, ValidAsZeroBits};
 
-/// Where a buffer or a view starts.
-#[derive(Clone, Copy)]
-pub struct Region {
-    pub(super) address: DeviceAddress,
-    /// The bytes from there to the end of the allocation. candle's strided copies read past the end
-    /// of the view that they pass.
-    pub(super) room: usize,
-}
-
-impl Region {
-    /// Of a buffer whose allocation failed in a call that could not say so.
-    const LOST: Self = Self { address: DeviceAddress::NULL, room: 0 };
-}
-
+/// GPU memory, and its address.
 struct Allocation {
     memory: HipSlice<u8>,
     region: Region,
@@ -34,21 +33,32 @@ impl Allocation {
     /// Each byte must be written before it is read.
     #[inline]
     unsafe fn new<T>(stream: &CudaStream, len: usize) -> Result<Self> {
-        let too_large = || format!("cannot allocate {len} elements of {} bytes: the size overflows", size_of::<T>());
-        let room = len.checked_mul(size_of::<T>()).ok_or_else(|| DriverError::new(too_large()))?;
+        let Some(bytes) = len.checked_mul(size_of::<T>()) else {
+            let size = size_of::<T>();
+            return Err(DriverError::new(format!(
+                "cannot allocate {len} elements of {size} bytes: the size overflows"
+            )));
+        };
         // SAFETY: the caller's promise.
-        let (memory, address) = unsafe { stream.inner().alloc(room) }?;
-        Ok(Self { region: Region { address, room }, memory })
+        let (memory, address) = unsafe { stream.inner().alloc(bytes) }?;
+        Ok(Self { region: Region { address, room: bytes }, memory })
+    }
+
+    /// Allocates memory, and enqueues a copy of `bytes` into it.
+    fn with_contents(stream: &CudaStream, bytes: &[u8]) -> Result<Self> {
+        // SAFETY: the upload writes every byte.
+        let allocation = unsafe { Self::new::<u8>(stream, bytes.len()) }?;
+        stream.upload(bytes, allocation.region)?;
+        Ok(allocation)
     }
 }
 
 /// A buffer in a GPU's memory. Dropping it is safe at any time, and does not wait.
 pub struct CudaSlice<T> {
-    /// Unset while the elements are on the host alone, and `None` if they are lost.
-    device: OnceLock<Option<Allocation>>,
-    /// candle uploads the dimensions and strides of every strided operation, which are planned on
-    /// the host here. So `usize`s stay there until something needs their address.
-    pub(super) sizes: Option<Box<[usize]>>,
+    /// Unset while the elements are only on the host, and `None` if the buffer is lost.
+    allocation: OnceLock<Option<Allocation>>,
+    /// The elements of a buffer from [`on_host`](Self::on_host), until the GPU may write them.
+    pub(super) host_sizes: Option<Box<[usize]>>,
     len: usize,
     stream: Arc<CudaStream>,
     element: PhantomData<T>,
@@ -57,7 +67,7 @@ pub struct CudaSlice<T> {
 impl<T> Drop for CudaSlice<T> {
     #[inline]
     fn drop(&mut self) {
-        if let Some(Some(allocation)) = self.device.take() {
+        if let Some(Some(allocation)) = self.allocation.take() {
             self.stream.inner().free(allocation.memory);
         }
     }
@@ -66,39 +76,61 @@ impl<T> Drop for CudaSlice<T> {
 impl CudaStream {
     /// Allocates `len` elements without setting them.
     ///
+    /// # Errors
+    ///
+    /// If the size in bytes overflows, or the GPU has too little free memory.
+    ///
     /// # Safety
     ///
     /// Each element must be written before it is read.
     #[inline]
     pub unsafe fn alloc<T: DeviceRepr>(self: &Arc<Self>, len: usize) -> Result<CudaSlice<T>> {
         // SAFETY: the caller's promise.
-        let device = Some(unsafe { Allocation::new::<T>(self, len) }?).into();
-        Ok(CudaSlice { device, sizes: None, len, stream: self.clone(), element: PhantomData })
+        let allocation = OnceLock::from(Some(unsafe { Allocation::new::<T>(self, len) }?));
+        Ok(CudaSlice { allocation, host_sizes: None, len, stream: self.clone(), element: PhantomData })
     }
 
     /// Allocates `len` elements that are all zero.
+    ///
+    /// # Errors
+    ///
+    /// As for [`alloc`](Self::alloc) and [`memset_zeros`](Self::memset_zeros).
     pub fn alloc_zeros<T: DeviceRepr + ValidAsZeroBits>(self: &Arc<Self>, len: usize) -> Result<CudaSlice<T>> {
-        // SAFETY: the next line writes it all.
+        // SAFETY: the next line writes every element.
         let mut slice = unsafe { self.alloc(len) }?;
-        self.memset_zeros(&mut slice).map(|()| slice)
+        self.memset_zeros(&mut slice)?;
+        Ok(slice)
     }
 }
 
 impl<T> CudaSlice<T> {
-    /// `T` must be `usize`.
+    /// A buffer whose elements stay on the host until their address is needed. `T` must be `usize`.
     pub(super) fn on_host(stream: &Arc<CudaStream>, sizes: Box<[usize]>) -> Self {
-        let len = sizes.len();
-        let stream = stream.clone();
-        Self { device: OnceLock::new(), sizes: Some(sizes), len, stream, element: PhantomData }
+        Self {
+            allocation: OnceLock::new(),
+            len: sizes.len(),
+            host_sizes: Some(sizes),
+            stream: stream.clone(),
+            element: PhantomData,
+        }
     }
 
+    /// A buffer with no memory.
+    fn lost(stream: &Arc<CudaStream>, len: usize) -> Self {
+        Self { allocation: OnceLock::from(None), host_sizes: None, len, stream: stream.clone(), element: PhantomData }
+    }
+
+    /// Copies the elements from the host to the GPU. A failure becomes a late error, and gives `None`.
     #[cold]
-    fn upload(&self) -> Option<Allocation> {
-        let bytes: &[u8] = bytemuck::cast_slice(self.sizes.as_deref()?);
-        // SAFETY: the upload writes it all.
-        let allocation = unsafe { Allocation::new::<u8>(&self.stream, bytes.len()) };
-        let uploaded = allocation.and_then(|new| self.stream.upload(bytes, new.region).map(|()| new));
-        uploaded.map_err(|error| self.stream.inner().fail(error.into())).ok()
+    fn upload_host_sizes(&self) -> Option<Allocation> {
+        let bytes: &[u8] = bytemuck::cast_slice(self.host_sizes.as_deref()?);
+        match Allocation::with_contents(&self.stream, bytes) {
+            Ok(allocation) => Some(allocation),
+            Err(error) => {
+                self.stream.inner().fail(error.into());
+                None
+            }
+        }
     }
 
     /// A view of some of the elements.
@@ -113,22 +145,27 @@ impl<T> CudaSlice<T> {
 
     /// Like [`slice`](Self::slice), to write.
     pub fn slice_mut(&mut self, range: impl RangeBounds<usize>) -> CudaViewMut<'_, T> {
-        sealed::Writable::will_write(self);
-        CudaViewMut(self.slice(range))
+        self.will_write();
+        CudaViewMut { view: self.slice(range) }
     }
 
     /// The whole buffer, as a view.
     #[inline]
     pub fn as_view(&self) -> CudaView<'_, T> {
-        CudaView { region: *sealed::Located::region(self), len: self.len, stream: &self.stream, element: PhantomData }
+        CudaView { region: *self.region(), len: self.len, stream: &self.stream, element: PhantomData }
     }
 }
 
 impl<T: DeviceRepr> CudaSlice<T> {
     /// A copy on the same GPU.
+    ///
+    /// # Errors
+    ///
+    /// As for [`CudaStream::clone_dtod`].
     pub fn try_clone(&self) -> Result<Self> {
-        match (&self.sizes, self.device.get()) {
-            (Some(sizes), None) => Ok(Self::on_host(&self.stream, sizes.clone())),
+        let is_only_on_host = self.allocation.get().is_none();
+        match &self.host_sizes {
+            Some(sizes) if is_only_on_host => Ok(Self::on_host(&self.stream, sizes.clone())),
             _ => self.stream.clone_dtod(self),
         }
     }
@@ -139,7 +176,7 @@ impl<T: DeviceRepr> Clone for CudaSlice<T> {
     fn clone(&self) -> Self {
         self.try_clone().unwrap_or_else(|error| {
             self.stream.inner().fail(error.into());
-            Self { device: None.into(), sizes: None, len: self.len, stream: self.stream.clone(), element: PhantomData }
+            Self::lost(&self.stream, self.len)
         })
     }
 }
@@ -153,10 +190,12 @@ pub struct CudaView<'a, T> {
 }
 
 /// Part of a buffer, to read or write.
-pub struct CudaViewMut<'a, T>(CudaView<'a, T>);
+pub struct CudaViewMut<'a, T> {
+    view: CudaView<'a, T>,
+}
 
 impl<T> CudaView<'_, T> {
-    /// A view of some of the elements, or `None` if the range is not within them.
+    /// A view of some of the elements, or `None` if the range is not within this view.
     #[inline]
     pub fn try_slice(&self, range: impl RangeBounds<usize>) -> Option<Self> {
         let start = match range.start_bound() {
@@ -169,19 +208,22 @@ impl<T> CudaView<'_, T> {
             Bound::Excluded(&end) => end,
             Bound::Unbounded => self.len,
         };
-        let len = end.checked_sub(start).filter(|_| end <= self.len)?;
-        // Only a lost buffer has less room than that.
-        let skipped = (start * size_of::<T>()).min(self.region.room);
-        let address = DeviceAddress(self.region.address.0 + skipped);
-        let room = self.region.room - skipped;
-        Some(Self { region: Region { address, room }, len, ..*self })
+        if start > end || end > self.len {
+            return None;
+        }
+
+        // The `min` matters only for a lost buffer, whose views must stay null and empty.
+        let skipped_bytes = (start * size_of::<T>()).min(self.region.room);
+        let address = DeviceAddress(self.region.address.0 + skipped_bytes);
+        let room = self.region.room - skipped_bytes;
+        Some(Self { region: Region { address, room }, len: end - start, ..*self })
     }
 
     /// A view of some of the elements.
     ///
     /// # Panics
     ///
-    /// If the range is not within them, as in cudarc.
+    /// If the range is not within this view, as in cudarc.
     #[inline]
     pub fn slice(&self, range: impl RangeBounds<usize>) -> Self {
         let bounds = (range.start_bound().cloned(), range.end_bound().cloned());
@@ -189,62 +231,54 @@ impl<T> CudaView<'_, T> {
     }
 }
 
-/// In cudarc this orders other streams after the work on a buffer. One stream needs nothing.
-#[derive(Debug, Default)]
-pub struct SyncOnDrop<'a>(PhantomData<&'a ()>);
-
-pub(super) mod sealed {
-    /// Unsafe code trusts what buffers report, so only this crate's may be buffers.
-    pub trait Located<T> {
-        fn region(&self) -> &super::Region;
-    }
-
-    pub trait Writable {
-        fn will_write(&mut self) {}
-    }
-}
-
-/// A buffer or a view. It cannot be implemented outside this crate.
-pub trait DeviceSlice<T>: sealed::Located<T> {
-    /// The number of elements.
-    fn len(&self) -> usize;
-
-    /// Whether it has no elements.
-    fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    /// The stream of the GPU that holds it.
-    fn stream(&self) -> &Arc<CudaStream>;
-}
-
-/// A buffer that a GPU can read.
-pub trait DevicePtr<T>: DeviceSlice<T> {
-    /// Its address, for work on its own GPU's stream. With another stream, that one's next call fails.
+impl<T> Located<T> for CudaSlice<T> {
     #[inline]
-    fn device_ptr<'a>(&'a self, stream: &'a CudaStream) -> (sys::CUdeviceptr, SyncOnDrop<'a>) {
-        (stream.bare_address(self), SyncOnDrop::default())
+    fn region(&self) -> &Region {
+        match self.allocation.get_or_init(|| self.upload_host_sizes()) {
+            Some(allocation) => &allocation.region,
+            None => &Region::LOST,
+        }
     }
 }
 
-/// A buffer that a GPU may also write.
-pub trait DevicePtrMut<T>: DeviceSlice<T> + sealed::Writable {
-    /// Its address, for work on its own GPU's stream. With another stream, that one's next call fails.
+impl<T> Located<T> for CudaView<'_, T> {
     #[inline]
-    fn device_ptr_mut<'a>(&'a mut self, stream: &'a CudaStream) -> (sys::CUdeviceptr, SyncOnDrop<'a>) {
-        self.will_write();
-        (stream.bare_address(self), SyncOnDrop::default())
+    fn region(&self) -> &Region {
+        &self.region
     }
 }
 
-macro_rules! buffers {
-    ($($name:ident<$($lifetime:lifetime,)? T>: |$this:ident| $fields:expr, $region:expr;)*) => {$(
+impl<T> Located<T> for CudaViewMut<'_, T> {
+    #[inline]
+    fn region(&self) -> &Region {
+        &self.view.region
+    }
+}
+
+impl<T> Writable for CudaSlice<T> {
+    #[inline]
+    fn will_write(&mut self) {
+        // A write may cover only some elements, so all must reach the GPU before the host's copy goes.
+        self.region();
+        self.host_sizes = None;
+    }
+}
+
+/// `slice_mut` has already prepared the buffer.
+impl<T> Writable for CudaViewMut<'_, T> {}
+
+impl<T> DevicePtrMut<T> for CudaSlice<T> {}
+impl<T> DevicePtrMut<T> for CudaViewMut<'_, T> {}
+
+/// Gives a type what all three have in common. As in cudarc, the methods of [`DeviceSlice`] are also
+/// inherent. After `through` comes the field that has `len` and `stream`, if the type itself has not.
+macro_rules! device_slice {
+    ($name:ident<$($lifetime:lifetime,)? T> $(through $field:ident)?) => {
         impl<T> $name<$($lifetime,)? T> {
             /// The number of elements.
             #[inline]
             pub fn len(&self) -> usize {
-                let $this = self;
-                $fields.len
+                self$(.$field)?.len
             }
 
             /// Whether it has no elements.
@@ -252,19 +286,10 @@ macro_rules! buffers {
                 self.len() == 0
             }
 
-            /// The stream of the GPU that holds it.
+            /// The stream of the GPU that holds the elements.
             #[inline]
             pub fn stream(&self) -> &Arc<CudaStream> {
-                let $this = self;
-                &$fields.stream
-            }
-        }
-
-        impl<T> sealed::Located<T> for $name<$($lifetime,)? T> {
-            #[inline]
-            fn region(&self) -> &Region {
-                let $this = self;
-                $region
+                &self$(.$field)?.stream
             }
         }
 
@@ -285,24 +310,9 @@ macro_rules! buffers {
                 write!(f, "{}([{}; {}])", stringify!($name), std::any::type_name::<T>(), self.len())
             }
         }
-    )*};
+    };
 }
 
-buffers! {
-    CudaSlice<T>: |slice| slice,
-        slice.device.get_or_init(|| slice.upload()).as_ref().map_or(&Region::LOST, |memory| &memory.region);
-    CudaView<'_, T>: |view| view, &view.region;
-    CudaViewMut<'_, T>: |view| view.0, &view.0.region;
-}
-
-impl<T> sealed::Writable for CudaSlice<T> {
-    #[inline]
-    fn will_write(&mut self) {
-        sealed::Located::region(self);
-        self.sizes = None;
-    }
-}
-
-impl<T> sealed::Writable for CudaViewMut<'_, T> {}
-impl<T> DevicePtrMut<T> for CudaSlice<T> {}
-impl<T> DevicePtrMut<T> for CudaViewMut<'_, T> {}
+device_slice!(CudaSlice<T>);
+device_slice!(CudaView<'_, T>);
+device_slice!(CudaViewMut<'_, T> through view);

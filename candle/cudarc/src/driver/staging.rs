@@ -1,8 +1,11 @@
 //! Uploads that do not wait for the GPU.
 //!
-//! A model makes small tensors between its kernels: token numbers, masks, constants. Waiting for each
-//! copy would empty the GPU's queue. So they go through a ring of pinned memory, and the host waits
-//! only when it comes round.
+//! A model makes small tensors between its kernels: token numbers, masks, constants. A plain upload
+//! waits for the stream, which would empty the GPU's queue each time. So a small upload is first
+//! copied into a ring buffer of pinned host memory, and the GPU reads it from there when its turn comes.
+//!
+//! The ring is filled from its start to its end. The host waits for the stream only when the ring is
+//! full, after which all of it is free again.
 
 use candle_kernels::Stream;
 use parking_lot::Mutex;
@@ -11,39 +14,47 @@ use redroc::hip::{DevicePtr, HipHostSlice, HipSlice};
 use super::Result;
 
 const RING_BYTES: usize = 1 << 20;
-const LARGEST_UPLOAD: usize = RING_BYTES / 4;
+/// A larger upload bypasses the ring, and waits.
+const MAX_STAGED_BYTES: usize = RING_BYTES / 4;
 /// Each upload starts on a cache line of its own.
 const ALIGNMENT: usize = 128;
 
 struct Ring {
     memory: HipHostSlice<u8>,
-    /// No copy that is in flight reads from here on.
-    used: usize,
+    /// Where the next upload goes. Copies that are in flight read only below this offset.
+    next_offset: usize,
 }
 
-/// Made at the first small upload. It serves one stream.
+/// The ring buffer of one stream.
 #[derive(Default)]
-pub(super) struct Staging(Mutex<Option<Ring>>);
+pub(super) struct Staging {
+    /// Allocated at the first small upload.
+    ring: Mutex<Option<Ring>>,
+}
 
 impl Staging {
-    pub fn upload(&self, owner: &Stream, src: &[u8], dst: &mut HipSlice<u8>) -> Result<()> {
-        if src.len() > LARGEST_UPLOAD {
-            return Ok(owner.wait(|stream| stream.memcpy_htod(src, dst))?);
+    /// Enqueues a copy of `src` to `dst`. Every call must pass the same `stream`.
+    pub fn upload(&self, stream: &Stream, src: &[u8], dst: &mut HipSlice<u8>) -> Result<()> {
+        if src.len() > MAX_STAGED_BYTES {
+            return Ok(stream.wait(|hip| hip.memcpy_htod(src, dst))?);
         }
-        let stream = owner.hip();
-        let mut ring = self.0.lock();
+
+        let hip = stream.hip();
+        let mut ring = self.ring.lock();
         let ring = match &mut *ring {
             Some(ring) => ring,
-            none => none.insert(Ring { memory: stream.alloc_pinned(RING_BYTES)?, used: 0 }),
+            none => none.insert(Ring { memory: hip.alloc_pinned(RING_BYTES)?, next_offset: 0 }),
         };
-        if ring.used + src.len() > RING_BYTES {
-            owner.wait(|stream| stream.synchronize())?;
-            ring.used = 0;
+        if ring.next_offset + src.len() > RING_BYTES {
+            stream.wait(|hip| hip.synchronize())?;
+            ring.next_offset = 0;
         }
-        let place = ring.memory.slice(ring.used..ring.used + src.len())?;
-        ring.used += src.len().next_multiple_of(ALIGNMENT);
-        // SAFETY: the host reaches pinned memory at the same address, and nothing else uses this part.
-        unsafe { place.device_ptr(stream)?.as_ptr::<u8>().copy_from_nonoverlapping(src.as_ptr(), src.len()) };
-        Ok(stream.memcpy_dtod(&place, dst)?)
+
+        let slot = ring.memory.slice(ring.next_offset..ring.next_offset + src.len())?;
+        ring.next_offset += src.len().next_multiple_of(ALIGNMENT);
+        let slot_start = slot.device_ptr(hip)?.as_ptr::<u8>();
+        // SAFETY: the host reaches pinned memory at the same address as the GPU, and no copy in flight reads this slot.
+        unsafe { slot_start.copy_from_nonoverlapping(src.as_ptr(), src.len()) };
+        Ok(hip.memcpy_dtod(&slot, dst)?)
     }
 }

@@ -1,4 +1,8 @@
 //! A GPU and its one stream.
+//!
+//! Opening a GPU twice gives the same [`CudaContext`], which owns the stream. A [`CudaStream`] is only a
+//! handle to that context, so every "new" stream is the same queue. The stream's methods for
+//! allocation, copies and launches are in `slice.rs`, `copy.rs` and `launch.rs`.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -15,6 +19,7 @@ use super::{DeviceSlice, DriverError, Result, sys};
 pub struct CudaContext {
     hip: Arc<HipContext>,
     stream: Stream,
+    /// The pinned memory that small uploads go through.
     pub(super) staging: Staging,
 }
 
@@ -24,13 +29,20 @@ pub struct CudaStream {
 }
 
 impl CudaContext {
-    /// Opens the GPU with this number, counting from 0.
+    /// Opens the GPU with this number, counting from 0. If it is open already, this returns the same context.
+    ///
+    /// # Errors
+    ///
+    /// If ROCm cannot be loaded, if there is no such GPU, or if HIP cannot create a stream.
     pub fn new(ordinal: usize) -> Result<Arc<Self>> {
+        /// The GPUs that have been opened, by number.
         static OPEN: Mutex<BTreeMap<usize, Weak<CudaContext>>> = Mutex::new(BTreeMap::new());
+
         let mut open = OPEN.lock();
         if let Some(context) = open.get(&ordinal).and_then(Weak::upgrade) {
             return Ok(context);
         }
+
         let hip = HipContext::new(ordinal)?;
         let context = Arc::new(Self { stream: Stream::new(&hip)?, hip, staging: Staging::default() });
         open.insert(ordinal, Arc::downgrade(&context));
@@ -38,6 +50,10 @@ impl CudaContext {
     }
 
     /// The number of GPUs.
+    ///
+    /// # Errors
+    ///
+    /// If ROCm is missing or broken.
     pub fn device_count() -> Result<i32> {
         redroc::hip::device_count()?.try_into().map_err(DriverError::new)
     }
@@ -57,9 +73,14 @@ impl CudaContext {
         self.ordinal() as sys::CUdevice
     }
 
-    /// The free bytes of its memory, and the total. What the allocator has cached is not free.
+    /// The GPU's free and total bytes of memory. Memory that the allocator has cached does not count as free.
+    ///
+    /// # Errors
+    ///
+    /// If HIP cannot report them.
     pub fn mem_get_info(&self) -> Result<(usize, usize)> {
-        Ok(self.hip.memory_info().map(|memory| (memory.free, memory.total))?)
+        let memory = self.hip.memory_info()?;
+        Ok((memory.free, memory.total))
     }
 
     /// The GPU's stream.
@@ -73,11 +94,15 @@ impl CudaContext {
     }
 
     /// The same stream as [`default_stream`](Self::default_stream).
+    ///
+    /// # Errors
+    ///
+    /// Never; it returns a `Result` in cudarc.
     pub fn new_stream(self: &Arc<Self>) -> Result<Arc<CudaStream>> {
         Ok(self.default_stream())
     }
 
-    /// Never: one stream needs no events.
+    /// Always `false`, since one stream needs no events to order its work.
     pub fn is_event_tracking(&self) -> bool {
         false
     }
@@ -91,14 +116,15 @@ impl CudaContext {
 }
 
 impl CudaStream {
-    /// The GPU that it runs on.
+    /// The GPU that this stream runs on.
     pub fn context(&self) -> &Arc<CudaContext> {
         &self.context
     }
 
     /// The same stream, for `redroc`. It refuses to be captured.
     ///
-    /// From the first call on, each of candle's small copies takes a launch of its own.
+    /// Until the first call, candle's small copies are held back so that several share a launch. After
+    /// it, each takes a launch of its own.
     pub fn hip(&self) -> &Arc<HipStream> {
         self.inner().share()
     }
@@ -108,47 +134,65 @@ impl CudaStream {
         self.inner().as_raw()
     }
 
-    /// Never active: the stream refuses to be captured.
+    /// Always reports no capture, since the stream refuses to be captured.
+    ///
+    /// # Errors
+    ///
+    /// Never; it returns a `Result` in cudarc.
     pub fn capture_status(&self) -> Result<sys::CUstreamCaptureStatus> {
         Ok(sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
     }
 
-    /// Waits for all of its work so far.
+    /// Waits for all the work that has been enqueued so far.
+    ///
+    /// # Errors
+    ///
+    /// If a kernel has found a fault such as an index out of range, if HIP fails, or if the stream has
+    /// a [late error](super#late-errors).
     pub fn synchronize(&self) -> Result<()> {
         self.inner().wait(|hip| hip.synchronize())?;
         self.take_failure()
     }
 
+    /// The stream of the `candle-kernels` stand-in, which all work goes through.
     #[inline]
     pub(crate) fn inner(&self) -> &Stream {
         &self.context.stream
     }
 
-    /// Reports the failure of an earlier call that had no way to.
+    /// Returns the stream's [late error](super#late-errors), if it has one for this thread.
     #[inline]
     pub(super) fn take_failure(&self) -> Result<()> {
         self.inner().take_failure().map_err(DriverError::new)
     }
 
-    /// Like [`address_of`](Self::address_of), for a call that cannot fail. It keeps the error, and gives null.
+    /// Like [`address_of`](Self::address_of), for a call that cannot fail. A failure becomes a late error.
     #[inline]
-    pub(super) fn bare_address<T>(&self, buffer: &(impl DeviceSlice<T> + ?Sized)) -> sys::CUdeviceptr {
-        self.address_of(buffer).map_err(|error| self.inner().fail(error)).map_or(0, |address| address.0 as u64)
+    pub(super) fn address_or_null<T>(&self, buffer: &(impl DeviceSlice<T> + ?Sized)) -> sys::CUdeviceptr {
+        match self.address_of(buffer) {
+            Ok(address) => address.0 as sys::CUdeviceptr,
+            Err(error) => {
+                self.inner().fail(error);
+                0
+            }
+        }
     }
 
-    /// A buffer's address, once it is known that work on this stream may use it.
+    /// A buffer's address, after checking that the buffer is on this stream's GPU and has memory.
     #[inline]
     pub(crate) fn address_of<T>(
         &self,
         buffer: &(impl DeviceSlice<T> + ?Sized),
     ) -> candle_kernels::Result<DeviceAddress> {
         if !Arc::ptr_eq(&self.context, &buffer.stream().context) {
-            let theirs = buffer.stream().context.ordinal();
-            let own = self.context.ordinal();
-            return Err(format!("the buffer is on GPU {theirs}, but the stream on GPU {own}").into());
+            let buffer_gpu = buffer.stream().context.ordinal();
+            let stream_gpu = self.context.ordinal();
+            return Err(format!("the buffer is on GPU {buffer_gpu}, but the stream on GPU {stream_gpu}").into());
         }
+
         let region = buffer.region();
-        region.check_holds::<T>(buffer.len()).map(|()| region.address)
+        region.check_holds::<T>(buffer.len())?;
+        Ok(region.address)
     }
 }
 

@@ -1,4 +1,5 @@
-//! The little that candle uses of cudarc's two lower layers.
+//! The little that candle uses of cudarc's two lower layers: `sys`, which has CUDA's C types, and
+//! `result`, which wraps CUDA's C functions.
 
 /// Types with the names of CUDA's.
 #[allow(non_camel_case_types, missing_docs, reason = "these are CUDA's names")]
@@ -39,11 +40,16 @@ pub mod result {
 
         /// One of a GPU's properties.
         ///
+        /// # Errors
+        ///
+        /// If there is no such GPU, or if the attribute is a compute capability, which only CUDA has.
+        ///
         /// # Safety
         ///
         /// Nothing is asked of the caller; it is `unsafe` in cudarc.
         pub unsafe fn get_attribute(device: CUdevice, attribute: Attribute) -> Result<i32, DriverError> {
-            let context = redroc::hip::HipContext::new(device.try_into().map_err(DriverError::new)?)?;
+            let ordinal = usize::try_from(device).map_err(DriverError::new)?;
+            let context = redroc::hip::HipContext::new(ordinal)?;
             let gpu = context.properties();
             let value = match attribute {
                 Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR

@@ -1,106 +1,101 @@
-//! A language model's rates of decoding and of prefill, and its peak memory.
+//! Measures a language model: its peak memory, and its rates of prefill and of decoding.
+//!
+//! *Prefill* runs the model on a whole prompt at once. *Decoding* then runs it on one token at a time.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
-
-use candle_core::cuda_backend::cudarc::driver::CudaContext;
-use candle_core::{D, Error, Result, Tensor};
+use candle_core::{D, Result, Tensor};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
+use crate::memory::MemoryMeter;
 use crate::model::{self, Model, Weights};
 use crate::{Bench, record};
 
-/// Reads the driver's figure of free memory, so that what an allocator keeps counts as used.
-pub struct Meter {
-    context: Arc<CudaContext>,
-    /// With the GPU open, before candle has made anything.
-    free_at_first: usize,
-}
+/// Each rate is the median of this many runs.
+const RUNS: usize = 5;
+const MIB: f64 = (1 << 20) as f64;
 
-impl Meter {
-    pub fn new() -> Result<Self> {
-        let context = CudaContext::new(0).map_err(Error::wrap)?;
-        Ok(Self { free_at_first: context.mem_get_info().map_err(Error::wrap)?.0, context })
-    }
-
-    /// The most bytes that were seen in use during some work, or just after.
-    fn peak<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<(usize, T)> {
-        let done = AtomicBool::new(false);
-        let sample = || {
-            let mut least = usize::MAX;
-            loop {
-                let is_last = done.load(Ordering::SeqCst);
-                least = least.min(self.context.mem_get_info().map_err(Error::wrap)?.0);
-                if is_last {
-                    return Ok::<_, Error>(self.free_at_first.saturating_sub(least));
-                }
-                std::thread::sleep(Duration::from_micros(200));
-            }
-        };
-        std::thread::scope(|scope| {
-            let sampler = scope.spawn(sample);
-            let result = work();
-            done.store(true, Ordering::SeqCst);
-            Ok((sampler.join().expect("the sampler does not panic")?, result?))
-        })
-    }
-}
-
-/// Uploads tokens, runs the model and reads back the likeliest next token. It gives the logits too.
-fn step(bench: &Bench, model: &mut Model, tokens: &[u32], position: usize) -> Result<(u32, Tensor)> {
-    let logits = model(&Tensor::from_slice(tokens, (1, tokens.len()), &bench.device)?, position)?;
-    Ok((logits.squeeze(0)?.argmax(D::Minus1)?.to_scalar()?, logits))
-}
-
-/// Measures what is wanted of one model, and says how many figures those were.
-pub fn run(bench: &Bench, weights: Weights, meter: Option<&Meter>) -> Result<usize> {
-    let (lengths, stretch) = if bench.tiny { ([12, 24], 2) } else { ([512, 2048], 64) };
+/// Takes the measurements that the filters ask for with one kind of weights, and returns their number.
+///
+/// Memory is measured only if there is a `meter`.
+pub fn run(bench: &Bench, weights: Weights, meter: Option<&MemoryMeter>) -> Result<usize> {
+    let prompt_lens = if bench.tiny { [12, 24] } else { [512, 2048] };
     let kind = match weights {
         Weights::Bf16 => "bf16",
         Weights::Q4K => "q4k",
     };
-    let wanted = |part: &str| {
-        let named = lengths.into_iter().map(|length| (format!("{part}/{kind}/{length}"), length));
-        Vec::from_iter(named.filter(|(name, _)| bench.wants(name)))
+
+    // The name and the prompt's length of each measurement in one part.
+    let wanted = |part: &str| -> Vec<(String, usize)> {
+        let named = prompt_lens.into_iter().map(|len| (format!("{part}/{kind}/{len}"), len));
+        named.filter(|(name, _)| bench.wants(name)).collect()
     };
-    let memories = Vec::from_iter(wanted("memory").into_iter().zip(meter.into_iter().cycle()));
-    let prefills = wanted("prefill");
-    let decode = Some(format!("decode/{kind}")).filter(|name| bench.wants(name));
-    let count = memories.len() + prefills.len() + decode.iter().len();
+    let memory_cases = if meter.is_some() { wanted("memory") } else { Vec::new() };
+    let prefill_cases = wanted("prefill");
+    let decode_name = format!("decode/{kind}");
+    let wants_decode = bench.wants(&decode_name);
+    let count = memory_cases.len() + prefill_cases.len() + usize::from(wants_decode);
     if count == 0 {
         return Ok(0);
     }
 
     let config = model::config(bench.tiny);
     let mut rng = SmallRng::seed_from_u64(3);
-    let text = Vec::from_iter((0..lengths[1]).map(|_| rng.random_range(0..config.vocab_size as u32)));
+    let [_, longest_prompt] = prompt_lens;
+    let text: Vec<u32> = (0..longest_prompt).map(|_| rng.random_range(0..config.vocab_size as u32)).collect();
     let model = &mut model::load(weights, &config, &bench.device)?;
-    for ((name, length), meter) in memories {
-        let (bytes, (_, logits)) = meter.peak(|| step(bench, model, &text[..length], 0))?;
-        record::print(&name, bytes as f64 / f64::from(1 << 20), "MiB", &logits)?;
-    }
-    for (name, length) in prefills {
-        let (_, logits) = step(bench, model, &text[..length], 0)?;
-        let seconds = bench.median_seconds(5, || step(bench, model, &text[..length], 0).map(drop))?;
-        record::print(&name, length as f64 / seconds, "tokens/s", &logits)?;
-    }
-    if let Some(name) = decode {
-        // The warm-up follows a given text, since builds that round differently would choose different ones.
-        let (mut token, mut logits) = step(bench, model, &text[..stretch], 0)?;
-        for position in stretch..2 * stretch {
-            (token, logits) = step(bench, model, &text[position..=position], position)?;
+
+    if let Some(meter) = meter {
+        for (name, len) in memory_cases {
+            let (bytes, prediction) = meter.peak_during(|| predict(bench, model, &text[..len], 0))?;
+            record::print(&name, bytes as f64 / MIB, "MiB", &prediction.logits)?;
         }
-        // One text goes on growing, so no run meets a length that an earlier one has had.
-        let mut positions = 2 * stretch..;
-        let seconds = bench.median_seconds(5, || {
-            for position in positions.by_ref().take(stretch) {
-                token = step(bench, model, &[token], position)?.0;
-            }
-            Ok(())
-        })?;
-        record::print(&name, stretch as f64 / seconds, "tokens/s", &logits)?;
+    }
+    for (name, len) in prefill_cases {
+        measure_prefill(bench, model, &name, &text[..len])?;
+    }
+    if wants_decode {
+        measure_decoding(bench, model, &decode_name, &text)?;
     }
     Ok(count)
+}
+
+fn measure_prefill(bench: &Bench, model: &mut Model, name: &str, prompt: &[u32]) -> Result<()> {
+    let warm_up = predict(bench, model, prompt, 0)?;
+    let seconds = bench.median_seconds(RUNS, || predict(bench, model, prompt, 0).map(drop))?;
+    record::print(name, prompt.len() as f64 / seconds, "tokens/s", &warm_up.logits)
+}
+
+fn measure_decoding(bench: &Bench, model: &mut Model, name: &str, text: &[u32]) -> Result<()> {
+    let run_len = if bench.tiny { 2 } else { 64 };
+
+    // The warm-up's logits are compared between builds. So it follows the given text, and not the model's own
+    // predictions, which would differ between builds that round differently.
+    let mut warm_up = predict(bench, model, &text[..run_len], 0)?;
+    for position in run_len..2 * run_len {
+        warm_up = predict(bench, model, &text[position..=position], position)?;
+    }
+
+    // All runs extend one text, so no run meets a length that an earlier one has had.
+    let mut token = warm_up.token;
+    let mut positions = 2 * run_len..;
+    let seconds = bench.median_seconds(RUNS, || {
+        for position in positions.by_ref().take(run_len) {
+            token = predict(bench, model, &[token], position)?.token;
+        }
+        Ok(())
+    })?;
+    record::print(name, run_len as f64 / seconds, "tokens/s", &warm_up.logits)
+}
+
+struct Prediction {
+    /// The likeliest next token.
+    token: u32,
+    logits: Tensor,
+}
+
+/// Uploads the tokens that start at `position`, runs the model, and reads the next token back.
+fn predict(bench: &Bench, model: &mut Model, tokens: &[u32], position: usize) -> Result<Prediction> {
+    let logits = model(&Tensor::from_slice(tokens, (1, tokens.len()), &bench.device)?, position)?;
+    let token = logits.squeeze(0)?.argmax(D::Minus1)?.to_scalar()?;
+    Ok(Prediction { token, logits })
 }

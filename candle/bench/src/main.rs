@@ -1,10 +1,13 @@
 //! Times candle's GPU path: tensor kernels, and a Llama with random weights.
 //!
-//! It uses only what both our stand-ins and the real `cudarc` have, so that one source can be built
+//! It uses only what both redroc's stand-ins and the real `cudarc` have, so that one source can be built
 //! on either. Every input is seeded, so that the two builds' results can be compared.
+//!
+//! `kernels` and `llama` take the measurements. `record` prints a line for each, and compares two runs.
 
 mod kernels;
 mod llama;
+mod memory;
 mod model;
 mod record;
 
@@ -13,7 +16,7 @@ use std::process::ExitCode;
 use candle_core::{Device, Result, bail};
 use redroc_timing::{Rounds, seconds};
 
-use crate::llama::Meter;
+use crate::memory::MemoryMeter;
 use crate::model::Weights;
 
 const USAGE: &str = "\
@@ -26,16 +29,18 @@ Names are like kernel/f32/add, decode/q4k, prefill/bf16/512 and memory/bf16/2048
 /// What was asked for, and where it runs.
 struct Bench {
     device: Device,
+    /// Whether every size is shrunk, for an emulated GPU.
     tiny: bool,
     filters: Vec<String>,
 }
 
 impl Bench {
+    /// Whether the measurement with this name was asked for.
     fn wants(&self, name: &str) -> bool {
         self.filters.is_empty() || self.filters.iter().any(|filter| name.contains(filter))
     }
 
-    /// The median seconds of some runs, each from an idle GPU to an idle GPU.
+    /// The median time of several runs of `work`. Each is timed from an idle GPU until the GPU is idle again.
     fn median_seconds(&self, runs: usize, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
         let rounds = Rounds { warm_up: 0, measured: if self.tiny { 1 } else { runs } };
         let times = rounds.repeat(|| {
@@ -50,8 +55,10 @@ impl Bench {
 }
 
 fn measure(tiny: bool, filters: &[&str]) -> Result<()> {
-    let meter = Meter::new()?;
-    let bench = Bench { device: Device::new_cuda(0)?, tiny, filters: filters.iter().map(|&f| f.into()).collect() };
+    let meter = MemoryMeter::new()?;
+    let bench =
+        Bench { device: Device::new_cuda(0)?, tiny, filters: filters.iter().map(|&text| text.into()).collect() };
+
     // Memory is measured first, before any other part has filled an allocator's cache.
     let mut count = llama::run(&bench, Weights::Bf16, Some(&meter))?;
     count += kernels::run(&bench)?;
@@ -64,11 +71,17 @@ fn measure(tiny: bool, filters: &[&str]) -> Result<()> {
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
-    let (flags, words): (Vec<&str>, Vec<&str>) = arguments.iter().map(String::as_str).partition(|a| a.starts_with('-'));
+    let (flags, words): (Vec<&str>, Vec<&str>) =
+        arguments.iter().map(String::as_str).partition(|word| word.starts_with('-'));
     let outcome = match (&flags[..], &words[..]) {
         (["--join"], [ours, theirs]) => record::join(ours, theirs),
         ([] | ["--tiny"], filters) => measure(!flags.is_empty(), filters),
         _ => Err(candle_core::Error::msg(USAGE)),
     };
-    outcome.inspect_err(|error| eprintln!("{error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+
+    if let Err(error) = outcome {
+        eprintln!("{error}");
+        return ExitCode::FAILURE;
+    }
+    ExitCode::SUCCESS
 }

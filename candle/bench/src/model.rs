@@ -1,4 +1,7 @@
 //! candle-transformers' two Llamas, in the shape of Llama 3.2 1B, with random weights.
+//!
+//! The weights come from one *pool* of random data, as large as the largest matrix. Each matrix is a
+//! copy of a part of the pool, from a random offset. The weights of the norms are all 1.
 
 use std::collections::HashMap;
 use std::io::Cursor;
@@ -13,62 +16,74 @@ use half::{bf16, f16};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
+/// The type of the weights, which also chooses between the plain Llama and the quantized one.
 #[derive(Clone, Copy)]
 pub enum Weights {
     Bf16,
     Q4K,
 }
 
-/// Gives the logits after some tokens that start at a position. Position 0 starts a new text.
+/// Takes tokens and the position of the first, and returns the logits of the next. Position 0 starts a new text.
 pub type Model = Box<dyn FnMut(&Tensor, usize) -> Result<Tensor>>;
 
+/// The shape of Llama 3.2 1B, or with `tiny`, a much smaller one.
 pub fn config(tiny: bool) -> Config {
-    let [hidden_size, intermediate_size, vocab_size, num_hidden_layers, heads, max_position_embeddings] =
-        if tiny { [256, 512, 1024, 2, 4, 64] } else { [2048, 8192, 128_256, 16, 32, 4096] };
+    let size = |full: usize, shrunk: usize| if tiny { shrunk } else { full };
     Config {
-        hidden_size,
-        intermediate_size,
-        vocab_size,
-        num_hidden_layers,
-        num_attention_heads: heads,
-        num_key_value_heads: heads / 4,
-        max_position_embeddings,
+        hidden_size: size(2048, 256),
+        intermediate_size: size(8192, 512),
+        vocab_size: size(128_256, 1024),
+        num_hidden_layers: size(16, 2),
+        num_attention_heads: size(32, 4),
+        num_key_value_heads: size(8, 1),
+        max_position_embeddings: size(4096, 64),
         rope_theta: 500_000.0,
         tie_word_embeddings: true,
         ..Config::config_7b_v2(false)
     }
 }
 
-/// Each tensor's name in safetensors and in GGUF, and its shape. The first is the largest.
-fn tensors(config: &Config) -> Vec<([String; 2], Vec<usize>)> {
+/// One of the model's tensors.
+struct TensorSpec {
+    safetensors_name: String,
+    gguf_name: String,
+    shape: Vec<usize>,
+}
+
+/// All the model's tensors. The first, the embedding table, is the largest.
+fn tensors(config: &Config) -> Vec<TensorSpec> {
     let hidden = config.hidden_size;
-    let wide = config.intermediate_size;
-    let keys = hidden / config.num_attention_heads * config.num_key_value_heads;
-    let names = |plain: &str, gguf: &str| [format!("model.{plain}.weight"), format!("{gguf}.weight")];
-    let mut all = vec![
-        (names("embed_tokens", "token_embd"), vec![config.vocab_size, hidden]),
-        (names("norm", "output_norm"), vec![hidden]),
-    ];
+    let intermediate = config.intermediate_size;
+    let key_value = hidden / config.num_attention_heads * config.num_key_value_heads;
+
+    let mut all = Vec::new();
+    let mut add = |safetensors: &str, gguf: &str, shape: &[usize]| {
+        all.push(TensorSpec {
+            safetensors_name: format!("model.{safetensors}.weight"),
+            gguf_name: format!("{gguf}.weight"),
+            shape: shape.to_vec(),
+        });
+    };
+    add("embed_tokens", "token_embd", &[config.vocab_size, hidden]);
+    add("norm", "output_norm", &[hidden]);
     for layer in 0..config.num_hidden_layers {
-        let parts = [
-            ("input_layernorm", "attn_norm", vec![hidden]),
-            ("self_attn.q_proj", "attn_q", vec![hidden, hidden]),
-            ("self_attn.k_proj", "attn_k", vec![keys, hidden]),
-            ("self_attn.v_proj", "attn_v", vec![keys, hidden]),
-            ("self_attn.o_proj", "attn_output", vec![hidden, hidden]),
-            ("post_attention_layernorm", "ffn_norm", vec![hidden]),
-            ("mlp.gate_proj", "ffn_gate", vec![wide, hidden]),
-            ("mlp.up_proj", "ffn_up", vec![wide, hidden]),
-            ("mlp.down_proj", "ffn_down", vec![hidden, wide]),
-        ];
-        let named =
-            |(plain, gguf, shape)| (names(&format!("layers.{layer}.{plain}"), &format!("blk.{layer}.{gguf}")), shape);
-        all.extend(parts.map(named));
+        let mut add_to_layer = |safetensors: &str, gguf: &str, shape: &[usize]| {
+            add(&format!("layers.{layer}.{safetensors}"), &format!("blk.{layer}.{gguf}"), shape);
+        };
+        add_to_layer("input_layernorm", "attn_norm", &[hidden]);
+        add_to_layer("self_attn.q_proj", "attn_q", &[hidden, hidden]);
+        add_to_layer("self_attn.k_proj", "attn_k", &[key_value, hidden]);
+        add_to_layer("self_attn.v_proj", "attn_v", &[key_value, hidden]);
+        add_to_layer("self_attn.o_proj", "attn_output", &[hidden, hidden]);
+        add_to_layer("post_attention_layernorm", "ffn_norm", &[hidden]);
+        add_to_layer("mlp.gate_proj", "ffn_gate", &[intermediate, hidden]);
+        add_to_layer("mlp.up_proj", "ffn_up", &[intermediate, hidden]);
+        add_to_layer("mlp.down_proj", "ffn_down", &[hidden, intermediate]);
     }
     all
 }
 
-/// Each matrix is a copy of a random stretch of one pool of numbers, whose deviation is 0.02.
+/// Builds a model on the device. Its weights have a standard deviation of about 0.02.
 pub fn load(weights: Weights, config: &Config, device: &Device) -> Result<Model> {
     let rng = SmallRng::seed_from_u64(2);
     let pool_len = config.vocab_size * config.hidden_size;
@@ -79,45 +94,54 @@ pub fn load(weights: Weights, config: &Config, device: &Device) -> Result<Model>
 }
 
 fn plain(mut rng: SmallRng, pool_len: usize, config: &Config, device: &Device) -> Result<Model> {
+    // A uniform distribution of the width 0.07 has a standard deviation of 0.02.
     let pool = Vec::from_iter((0..pool_len).map(|_| bf16::from_f32((rng.random::<f32>() - 0.5) * 0.07)));
     let mut named = HashMap::new();
-    for ([name, _], shape) in tensors(config) {
+    for TensorSpec { safetensors_name, shape, .. } in tensors(config) {
         let len = shape.iter().product();
-        let values =
-            if shape.len() == 1 { &vec![bf16::ONE; len] } else { &pool[rng.random_range(0..=pool_len - len)..][..len] };
-        named.insert(name, Tensor::from_slice(values, shape, device)?);
+        let is_norm = shape.len() == 1;
+        let values = if is_norm { &vec![bf16::ONE; len] } else { &pool[rng.random_range(0..=pool_len - len)..][..len] };
+        named.insert(safetensors_name, Tensor::from_slice(values, shape, device)?);
     }
+
     let llama = Llama::load(VarBuilder::from_tensors(named, DType::BF16, device), config)?;
-    let blank = Cache::new(true, DType::BF16, config, device)?;
-    let mut cache = blank.clone();
+    let empty_cache = Cache::new(true, DType::BF16, config, device)?;
+    let mut cache = empty_cache.clone();
     Ok(Box::new(move |tokens, position| {
         if position == 0 {
-            cache = blank.clone();
+            cache = empty_cache.clone();
         }
         llama.forward(tokens, position, &mut cache)
     }))
 }
 
+/// The quantized Llama loads from a GGUF file. Here the file's data is the pool, as random Q4_K blocks, and then one
+/// row of ones. The tensors' offsets all point into that.
 fn quantized(mut rng: SmallRng, pool_len: usize, config: &Config, device: &Device) -> Result<Model> {
     let block_len = GgmlDType::Q4K.block_size();
     let block_bytes = GgmlDType::Q4K.type_size();
     let mut file = vec![0; pool_len / block_len * block_bytes];
     rng.fill(&mut file[..]);
-    // A block starts with the units of its scales and of its offsets. In this ratio, the mean weight is 0.
+    // A block starts with two `f16`s, the units of its scales and of its offsets. In this ratio, the mean weight is 0.
     let units = [5.0, 37.5].map(|unit| f16::from_f32(unit / 65536.0).to_le_bytes());
-    file.chunks_mut(block_bytes).for_each(|block| block[..4].copy_from_slice(units.as_flattened()));
-    let ones = file.len();
+    for block in file.chunks_mut(block_bytes) {
+        block[..size_of_val(&units)].copy_from_slice(units.as_flattened());
+    }
+    let ones_offset = file.len();
     file.extend(1f32.to_le_bytes().repeat(config.hidden_size));
 
-    let info = |([_, name], shape): ([String; 2], Vec<usize>)| {
+    let mut tensor_infos = HashMap::new();
+    for TensorSpec { gguf_name, shape, .. } in tensors(config) {
         let (ggml_dtype, offset) = match shape[..] {
             [rows, columns] => {
-                (GgmlDType::Q4K, rng.random_range(0..=(pool_len - rows * columns) / block_len) * block_bytes)
+                let first_block = rng.random_range(0..=(pool_len - rows * columns) / block_len);
+                (GgmlDType::Q4K, first_block * block_bytes)
             }
-            _ => (GgmlDType::F32, ones),
+            _ => (GgmlDType::F32, ones_offset),
         };
-        (name, TensorInfo { ggml_dtype, shape: shape.into(), offset: offset as u64 })
-    };
+        tensor_infos.insert(gguf_name, TensorInfo { ggml_dtype, shape: shape.into(), offset: offset as u64 });
+    }
+
     let count = |count: usize| Value::U32(count as u32);
     let metadata = [
         ("attention.head_count", count(config.num_attention_heads)),
@@ -131,7 +155,7 @@ fn quantized(mut rng: SmallRng, pool_len: usize, config: &Config, device: &Devic
     let content = Content {
         magic: VersionedMagic::GgufV3,
         metadata: metadata.map(|(key, value)| (format!("llama.{key}"), value)).into(),
-        tensor_infos: tensors(config).into_iter().map(info).collect(),
+        tensor_infos,
         tensor_data_offset: 0,
     };
     let mut llama = ModelWeights::from_gguf(content, &mut Cursor::new(file), device)?;

@@ -1,23 +1,29 @@
 //! The lines that a run prints, and the table that compares two runs.
+//!
+//! Beside its figure, a line has samples of the tensor that was computed. So the table also shows
+//! whether the two runs computed the same thing.
 
-use candle_core::{DType, Error, Result, Tensor, bail};
+use candle_core::{DType, Device, Error, Result, Tensor, bail};
 
 /// How many of a result's elements are printed.
 const SAMPLES: usize = 64;
 
 /// Prints a name, a figure, its unit, and evenly spread elements of the result, with tabs between.
 pub fn print(name: &str, figure: f64, unit: &str, result: &Tensor) -> Result<()> {
-    let all = result.flatten_all()?;
-    let count = result.elem_count().min(SAMPLES);
-    let places = (0..count).map(|k| (k * (all.elem_count() - 1) / (count - 1).max(1)) as u32);
-    let picked =
-        all.index_select(&Tensor::from_iter(places, all.device())?, 0)?.to_device(&candle_core::Device::Cpu)?;
-    let samples: Vec<String> =
-        picked.to_dtype(DType::F32)?.to_vec1::<f32>()?.iter().map(|x| format!("{x:.5e}")).collect();
+    let elements = result.flatten_all()?;
+    let len = elements.elem_count();
+    let count = len.min(SAMPLES);
+    // The first and the last element are among the samples.
+    let positions = (0..count).map(|sample| (sample * (len - 1) / (count - 1).max(1)) as u32);
+    let picked = elements.index_select(&Tensor::from_iter(positions, elements.device())?, 0)?;
+
+    let values = picked.to_device(&Device::Cpu)?.to_dtype(DType::F32)?.to_vec1::<f32>()?;
+    let samples: Vec<String> = values.iter().map(|value| format!("{value:.5e}")).collect();
     println!("{name}\t{figure:.5e}\t{unit}\t{}", samples.join(","));
     Ok(())
 }
 
+/// One line that [`print()`] wrote.
 struct Record {
     name: String,
     figure: f64,
@@ -38,10 +44,11 @@ impl Record {
         text.lines().map(parse).collect()
     }
 
-    /// The distance between the samples, as a share of the length of the other's.
+    /// The Euclidean distance between the two records' samples, relative to the length of `other`'s.
     fn distance(&self, other: &Self) -> f64 {
-        let apart: f64 = self.samples.iter().zip(&other.samples).map(|(a, b)| (a - b).powi(2)).sum();
-        (apart / other.samples.iter().map(|b| b * b).sum::<f64>()).sqrt()
+        let squared_distance: f64 = self.samples.iter().zip(&other.samples).map(|(a, b)| (a - b).powi(2)).sum();
+        let squared_length: f64 = other.samples.iter().map(|b| b * b).sum();
+        (squared_distance / squared_length).sqrt()
     }
 }
 
@@ -49,22 +56,38 @@ impl Record {
 pub fn join(ours: &str, theirs: &str) -> Result<()> {
     let ours = Record::read_all(ours)?;
     let theirs = Record::read_all(theirs)?;
-    let pairs = Vec::from_iter(ours.iter().filter_map(|a| Some((a, theirs.iter().find(|b| b.name == a.name)?))));
+    let mut pairs = Vec::new();
+    for our in &ours {
+        if let Some(their) = theirs.iter().find(|their| their.name == our.name) {
+            pairs.push((our, their));
+        }
+    }
     if pairs.is_empty() {
         bail!("the two files have no measurement in common");
     }
+
     println!("| | unit | ours | theirs | ratio | results differ by |\n| --- | --- | --- | --- | --- | --- |");
-    for (a, b) in &pairs {
-        let ratio = a.figure / b.figure;
-        let distance = a.distance(b);
-        println!("| {} | {} | {:.0} | {:.0} | {ratio:.2} | {distance:.1e} |", a.name, a.unit, a.figure, b.figure);
+    for (our, their) in &pairs {
+        let Record { name, unit, .. } = our;
+        let ratio = our.figure / their.figure;
+        let distance = our.distance(their);
+        println!("| {name} | {unit} | {:.0} | {:.0} | {ratio:.2} | {distance:.1e} |", our.figure, their.figure);
     }
-    let kernels = Vec::from_iter(pairs.iter().filter(|(a, _)| a.name.starts_with("kernel/")));
-    if !kernels.is_empty() {
-        let mean = |logarithms: f64| (logarithms / kernels.len() as f64).exp();
-        let a = mean(kernels.iter().map(|(a, _)| a.figure.ln()).sum());
-        let b = mean(kernels.iter().map(|(_, b)| b.figure.ln()).sum());
-        println!("| geometric mean of {} kernels | GB/s | {a:.0} | {b:.0} | {:.2} | |", kernels.len(), a / b);
+
+    let kernels = pairs.iter().filter(|(our, _)| our.name.starts_with("kernel/"));
+    let (our_figures, their_figures): (Vec<f64>, Vec<f64>) =
+        kernels.map(|(our, their)| (our.figure, their.figure)).unzip();
+    let count = our_figures.len();
+    if count > 0 {
+        let our_mean = geometric_mean(&our_figures);
+        let their_mean = geometric_mean(&their_figures);
+        let ratio = our_mean / their_mean;
+        println!("| geometric mean of {count} kernels | GB/s | {our_mean:.0} | {their_mean:.0} | {ratio:.2} | |");
     }
     Ok(())
+}
+
+fn geometric_mean(figures: &[f64]) -> f64 {
+    let sum_of_logarithms: f64 = figures.iter().map(|figure| figure.ln()).sum();
+    (sum_of_logarithms / figures.len() as f64).exp()
 }

@@ -1,4 +1,6 @@
 //! A custom operation whose GPU kernel is HIP C++.
+//!
+//! It is written as for CUDA, except that the source goes where candle asks for PTX.
 
 use candle_rocm::cuda::WrapErr;
 use candle_rocm::cuda::cudarc::driver::{LaunchConfig, PushKernelArg};
@@ -10,6 +12,7 @@ extern "C" __global__ void softplus(const float* x, float* out, unsigned count) 
     if (i < count) out[i] = log1pf(expf(x[i]));
 }"#;
 
+/// `ln(1 + eˣ)` for each element.
 struct Softplus;
 
 impl CustomOp1 for Softplus {
@@ -30,8 +33,9 @@ impl CustomOp1 for Softplus {
         let mut out = device.alloc_zeros::<f32>(x.len())?;
 
         let kernel = device.get_or_load_custom_func("softplus", "my_kernels", SOURCE)?;
+        let config = LaunchConfig::for_num_elems(count);
         // SAFETY: the arguments have the kernel's types, and it stays within `count` elements.
-        unsafe { kernel.builder().arg(&x).arg(&mut out).arg(&count).launch(LaunchConfig::for_num_elems(count)) }.w()?;
+        unsafe { kernel.builder().arg(&x).arg(&mut out).arg(&count).launch(config) }.w()?;
         Ok((CudaStorage::wrap_cuda_slice(out, device.clone()), layout.shape().clone()))
     }
 }
@@ -39,7 +43,8 @@ impl CustomOp1 for Softplus {
 fn main() -> anyhow::Result<()> {
     let x = Tensor::arange(-3f32, 4.0, &candle_rocm::Device::Cpu)?;
     let expected = x.apply_op1(Softplus)?.to_vec1::<f32>()?;
-    let found = x.to_device(&candle_rocm::device(0)?)?.apply_op1(Softplus)?.to_vec1::<f32>()?;
+    let gpu = candle_rocm::device(0)?;
+    let found = x.to_device(&gpu)?.apply_op1(Softplus)?.to_vec1::<f32>()?;
     println!("{found:?}");
     anyhow::ensure!(found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-6), "the CPU gives {expected:?}");
     Ok(())

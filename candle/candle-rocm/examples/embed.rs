@@ -1,4 +1,4 @@
-//! Embeds sentences with a BERT model on the GPU, and prints how like the first each is.
+//! Embeds sentences with a BERT model on the GPU, and prints each one's cosine similarity to the first.
 //!
 //! With `--check`, it also embeds them on the CPU, and fails unless the two agree.
 
@@ -14,16 +14,19 @@ const USAGE: &str = "embed [--check] [--model NAME_OR_FOLDER] [SENTENCE]...";
 const MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
 const SENTENCES: [&str; 3] = ["A cat sleeps.", "The kitten is napping.", "Prices rose."];
 
-/// A row of length 1 for each sentence, on the CPU: the direction of the mean of its tokens' states.
+/// A unit vector for each sentence, as the rows of a CPU tensor: the direction of the mean of its tokens' states.
 fn embed(files: &Files<Config>, sentences: &[String], device: &Device) -> Result<Tensor> {
     let model = BertModel::load(files.weights(device)?, &files.config)?;
     let encoded = files.tokenizer.encode_batch(sentences.to_vec(), true).map_err(Error::from_boxed)?;
-    let tokens = Tensor::new(Vec::from_iter(encoded.iter().map(|one| one.get_ids().to_vec())), device)?;
-    let mask = Tensor::new(Vec::from_iter(encoded.iter().map(|one| one.get_attention_mask().to_vec())), device)?;
+    // Shorter sentences are padded, and the mask is 0 for the padding.
+    let tokens = Tensor::new(Vec::from_iter(encoded.iter().map(|text| text.get_ids().to_vec())), device)?;
+    let mask = Tensor::new(Vec::from_iter(encoded.iter().map(|text| text.get_attention_mask().to_vec())), device)?;
 
     let states = model.forward(&tokens, &tokens.zeros_like()?, Some(&mask))?;
-    let sums = states.broadcast_mul(&mask.to_dtype(states.dtype())?.unsqueeze(2)?)?.sum(1)?;
-    Ok(sums.broadcast_div(&sums.sqr()?.sum_keepdim(1)?.sqrt()?)?.to_device(&Device::Cpu)?)
+    let token_weights = mask.to_dtype(states.dtype())?.unsqueeze(2)?;
+    let sums = states.broadcast_mul(&token_weights)?.sum(1)?;
+    let lengths = sums.sqr()?.sum_keepdim(1)?.sqrt()?;
+    Ok(sums.broadcast_div(&lengths)?.to_device(&Device::Cpu)?)
 }
 
 fn main() -> Result<()> {
@@ -34,17 +37,20 @@ fn main() -> Result<()> {
     if sentences.is_empty() {
         sentences = SENTENCES.map(String::from).into();
     }
+
     let device = candle_rocm::device(0)?;
     let mut files = Files::find(model.as_deref().unwrap_or(MODEL))?;
     files.tokenizer.with_padding(Some(PaddingParams::default()));
 
     let embeddings = embed(&files, &sentences, &device)?;
-    let likeness = embeddings.broadcast_mul(&embeddings.get(0)?)?.sum(1)?.to_vec1::<f32>()?;
-    for (sentence, cosine) in sentences.iter().zip(likeness) {
+    let similarities = embeddings.broadcast_mul(&embeddings.get(0)?)?.sum(1)?.to_vec1::<f32>()?;
+    for (sentence, cosine) in sentences.iter().zip(similarities) {
         println!("{cosine:6.3}  {sentence}");
     }
+
     if check {
-        let cosines = (embeddings * embed(&files, &sentences, &Device::Cpu)?)?.sum(1)?.to_vec1::<f32>()?;
+        let expected = embed(&files, &sentences, &Device::Cpu)?;
+        let cosines = (embeddings * expected)?.sum(1)?.to_vec1::<f32>()?;
         println!("cosines with the CPU's embeddings: {cosines:.7?}");
         ensure!(cosines.iter().all(|&cosine| cosine >= 0.9999), "each must be at least 0.9999");
     }

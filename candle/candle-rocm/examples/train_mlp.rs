@@ -3,7 +3,7 @@
 use candle_nn::{AdamW, Module, Optimizer, VarBuilder, VarMap, linear, loss, seq};
 use candle_rocm::{D, DType, Device, Result, Tensor};
 
-/// Random points, and 1 for each that is inside. The circle holds half of them.
+/// Random points, and their labels: 1 inside the circle, and 0 outside. The circle covers half of the square.
 fn samples(count: usize, device: &Device) -> Result<(Tensor, Tensor)> {
     let points = Tensor::rand(-1f32, 1.0, (count, 2), device)?;
     let inside = points.sqr()?.sum(1)?.lt(std::f64::consts::FRAC_2_PI)?.to_dtype(DType::U32)?;
@@ -16,8 +16,9 @@ fn main() -> anyhow::Result<()> {
 
     let variables = VarMap::new();
     let builder = VarBuilder::from_varmap(&variables, DType::F32, &device);
-    let network =
-        seq().add(linear(2, 32, builder.pp("hidden"))?).add_fn(Tensor::relu).add(linear(32, 2, builder.pp("output"))?);
+    let hidden = linear(2, 32, builder.pp("hidden"))?;
+    let output = linear(32, 2, builder.pp("output"))?;
+    let network = seq().add(hidden).add_fn(Tensor::relu).add(output);
 
     let (points, labels) = samples(256, &device)?;
     let mut optimizer = AdamW::new_lr(variables.all_vars(), 0.05)?;
@@ -30,8 +31,8 @@ fn main() -> anyhow::Result<()> {
     }
 
     let (points, labels) = samples(512, &device)?;
-    let right = network.forward(&points)?.argmax(D::Minus1)?.eq(&labels)?;
-    let accuracy = right.to_dtype(DType::F32)?.mean_all()?.to_scalar::<f32>()?;
+    let is_correct = network.forward(&points)?.argmax(D::Minus1)?.eq(&labels)?;
+    let accuracy = is_correct.to_dtype(DType::F32)?.mean_all()?.to_scalar::<f32>()?;
     println!("{:.1}% of new points are classed correctly", 100.0 * accuracy);
     anyhow::ensure!(accuracy > 0.9, "it has not learnt the circle");
     Ok(())

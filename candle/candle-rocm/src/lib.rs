@@ -19,6 +19,10 @@ pub use candle_core::*;
 use redroc::hip::HipContext;
 
 /// Opens the GPU with this number, counting from 0. candle calls it [`Device::Cuda`].
+///
+/// # Errors
+///
+/// If ROCm cannot be loaded, or there is no such GPU.
 pub fn device(ordinal: usize) -> Result<Device> {
     Device::new_cuda(ordinal)
 }
@@ -28,17 +32,29 @@ pub fn is_available() -> bool {
     redroc::hip::is_available()
 }
 
-/// The number of GPUs. It is an error only if ROCm itself is missing or broken.
+/// The number of GPUs.
+///
+/// # Errors
+///
+/// Only if ROCm itself is missing or broken. With no GPU, the count is 0.
 pub fn device_count() -> Result<usize> {
     redroc::hip::device_count().map_err(Error::wrap)
 }
 
 /// A GPU's product name.
+///
+/// # Errors
+///
+/// As for [`device`].
 pub fn device_name(ordinal: usize) -> Result<String> {
     Ok(context(ordinal)?.properties().name.clone())
 }
 
 /// A GPU's memory, in bytes.
+///
+/// # Errors
+///
+/// As for [`device`].
 pub fn total_vram(ordinal: usize) -> Result<usize> {
     Ok(context(ordinal)?.properties().total_memory)
 }
@@ -57,6 +73,10 @@ fn context(ordinal: usize) -> Result<Arc<HipContext>> {
 /// ```
 pub trait RocmDevice: sealed::Sealed + Sized {
     /// The same as [`device`].
+    ///
+    /// # Errors
+    ///
+    /// If ROCm cannot be loaded, or there is no such GPU.
     fn new_rocm(ordinal: usize) -> Result<Self>;
 }
 

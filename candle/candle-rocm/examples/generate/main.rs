@@ -19,24 +19,29 @@ use hub::{Arguments, Files};
 const USAGE: &str = "generate [--check] [--quantized] [--tokens COUNT] [--model NAME_OR_FOLDER] [PROMPT]";
 const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
 const PROMPT: &str = "The capital of France is";
+const DEFAULT_TOKEN_COUNT: usize = 32;
 
+/// Either of candle-transformers' Llamas. The quantized one keeps its key-value cache inside.
 enum Model {
     Plain(Llama, Cache),
     Quantized(ModelWeights),
 }
 
 impl Model {
+    /// Loads the quantized model from `gguf` if that is given, and otherwise the plain one from `files`.
     fn load(files: &Files<LlamaConfig>, config: &Config, gguf: Option<&[u8]>, device: &Device) -> Result<Self> {
-        Ok(match gguf.map(Cursor::new) {
-            Some(mut file) => Self::Quantized(ModelWeights::from_gguf(Content::read(&mut file)?, &mut file, device)?),
-            None => {
-                Self::Plain(Llama::load(files.weights(device)?, config)?, Cache::new(true, DType::F32, config, device)?)
-            }
-        })
+        if let Some(gguf) = gguf {
+            let mut file = Cursor::new(gguf);
+            let content = Content::read(&mut file)?;
+            return Ok(Self::Quantized(ModelWeights::from_gguf(content, &mut file, device)?));
+        }
+        let model = Llama::load(files.weights(device)?, config)?;
+        let cache = Cache::new(true, DType::F32, config, device)?;
+        Ok(Self::Plain(model, cache))
     }
 
-    /// The likeliest token after some that start at a position.
-    fn next(&mut self, tokens: &[u32], position: usize, device: &Device) -> Result<u32> {
+    /// Runs the model on the part of the text that starts at `position`, and returns the likeliest next token.
+    fn next_token(&mut self, tokens: &[u32], position: usize, device: &Device) -> Result<u32> {
         let tokens = Tensor::new(tokens, device)?.unsqueeze(0)?;
         let logits = match self {
             Self::Plain(model, cache) => model.forward(&tokens, position, cache),
@@ -46,6 +51,7 @@ impl Model {
     }
 }
 
+/// Whether the token marks the end of a text.
 fn ends_text(config: &Config, token: u32) -> bool {
     match &config.eos_token_id {
         Some(LlamaEosToks::Single(end)) => token == *end,
@@ -54,11 +60,46 @@ fn ends_text(config: &Config, token: u32) -> bool {
     }
 }
 
+/// The prompt's tokens, followed by up to `count` more from the model.
+fn continue_text(
+    model: &mut Model,
+    config: &Config,
+    prompt: &[u32],
+    count: usize,
+    device: &Device,
+) -> Result<Vec<u32>> {
+    let mut tokens = prompt.to_vec();
+    for step in 0..count {
+        // The first step reads the whole prompt. After that, the cache covers all but the last token.
+        let position = if step == 0 { 0 } else { tokens.len() - 1 };
+        let token = model.next_token(&tokens[position..], position, device)?;
+        if step == 0 && !device.is_cpu() {
+            print_compilation_stats();
+        }
+        if ends_text(config, token) {
+            break;
+        }
+        tokens.push(token);
+    }
+    Ok(tokens)
+}
+
+fn print_compilation_stats() {
+    let stats = redroc_ops::kernel_stats();
+    println!(
+        "before the first token: {} kernels compiled in {:.1?}, and {} found on disk",
+        stats.compiled, stats.compile_time, stats.cached
+    );
+}
+
 fn main() -> Result<()> {
     let mut arguments = Arguments::new();
     let check = arguments.flag("--check");
     let quantized = arguments.flag("--quantized");
-    let count = arguments.value("--tokens")?.map_or(Ok(32), |count| count.parse()).context("--tokens needs a count")?;
+    let count = match arguments.value("--tokens")? {
+        Some(count) => count.parse().context("--tokens needs a count")?,
+        None => DEFAULT_TOKEN_COUNT,
+    };
     let model = arguments.value("--model")?;
     let words = arguments.words(USAGE)?;
     let prompt = if words.is_empty() { PROMPT.into() } else { words.join(" ") };
@@ -68,32 +109,16 @@ fn main() -> Result<()> {
     let config = files.config.clone().into_config(false);
     let prompt = files.tokenizer.encode(prompt, true).map_err(Error::from_boxed)?.get_ids().to_vec();
     ensure!(!prompt.is_empty(), "the prompt has no tokens");
-    let gguf = quantized.then(|| quantize::to_gguf(&files.weights(&Device::Cpu)?, &config)).transpose()?;
+    let gguf = if quantized { Some(quantize::to_gguf(&files.weights(&Device::Cpu)?, &config)?) } else { None };
 
     let generate = |device: &Device| {
         let mut model = Model::load(&files, &config, gguf.as_deref(), device)?;
-        let mut tokens = prompt.clone();
-        for step in 0..count {
-            let position = if step == 0 { 0 } else { tokens.len() - 1 };
-            let token = model.next(&tokens[position..], position, device)?;
-            if step == 0 && !device.is_cpu() {
-                let stats = redroc_ops::kernel_stats();
-                let compiled = stats.compiled;
-                let time = stats.compile_time;
-                let cached = stats.cached;
-                println!(
-                    "before the first token: {compiled} kernels compiled in {time:.1?}, and {cached} found on disk"
-                );
-            }
-            if ends_text(&config, token) {
-                break;
-            }
-            tokens.push(token);
-        }
+        let tokens = continue_text(&mut model, &config, &prompt, count, device)?;
         files.tokenizer.decode(&tokens, false).map_err(Error::from_boxed)
     };
     let text = generate(&gpu)?;
     println!("{text}");
+
     if check {
         let expected = generate(&Device::Cpu)?;
         ensure!(text == expected, "the CPU's text is another: {expected}");

@@ -1,4 +1,4 @@
-// The kernels of src/lib.rs, as they would be written in HIP C++.
+// The kernels of src/lib.rs, as they would be written in HIP C++. against_hip.rs compares the two.
 
 extern "C" __global__ void hip_axpy(float a, const float* __restrict__ x, float* __restrict__ y, size_t n) {
     for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) y[i] += a * x[i];
@@ -10,16 +10,16 @@ __device__ float wave_sum(float value) {
 }
 
 extern "C" __global__ void hip_sum(const float* __restrict__ x, size_t n, float* total) {
-    __shared__ float of_waves[32];
-    float own = 0;
-    for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) own += x[i];
-    own = wave_sum(own);
+    __shared__ float wave_sums[32];
+    float sum = 0;
+    for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) sum += x[i];
+    sum = wave_sum(sum);
 
-    if (threadIdx.x % warpSize == 0) of_waves[threadIdx.x / warpSize] = own;
+    if (threadIdx.x % warpSize == 0) wave_sums[threadIdx.x / warpSize] = sum;
     __syncthreads();
     if (threadIdx.x < warpSize) {
-        const float all = wave_sum(threadIdx.x < blockDim.x / warpSize ? of_waves[threadIdx.x] : 0);
-        if (threadIdx.x == 0) atomicAdd(total, all);
+        const float block_sum = wave_sum(threadIdx.x < blockDim.x / warpSize ? wave_sums[threadIdx.x] : 0);
+        if (threadIdx.x == 0) atomicAdd(total, block_sum);
     }
 }
 
@@ -27,15 +27,19 @@ constexpr unsigned TILE = 16;
 
 extern "C" __global__ __launch_bounds__(256) void hip_matmul(unsigned n, const float* a, const float* b, float* c) {
     __shared__ float tiles[2][TILE][TILE];
-    auto &of_a = tiles[0], &of_b = tiles[1];
-    const unsigned x = threadIdx.x, y = threadIdx.y;
-    const unsigned column = blockIdx.x * TILE + x, row = blockIdx.y * TILE + y;
+    auto& tile_a = tiles[0];
+    auto& tile_b = tiles[1];
+    const unsigned x = threadIdx.x;
+    const unsigned y = threadIdx.y;
+    const unsigned column = blockIdx.x * TILE + x;
+    const unsigned row = blockIdx.y * TILE + y;
+
     float sum = 0;
     for (unsigned start = 0; start < n; start += TILE) {
-        of_a[y][x] = a[row * n + start + x];
-        of_b[y][x] = b[(start + y) * n + column];
+        tile_a[y][x] = a[row * n + start + x];
+        tile_b[y][x] = b[(start + y) * n + column];
         __syncthreads();
-        for (unsigned k = 0; k < TILE; k++) sum += of_a[y][k] * of_b[k][x];
+        for (unsigned k = 0; k < TILE; k++) sum += tile_a[y][k] * tile_b[k][x];
         __syncthreads();
     }
     c[row * n + column] = sum;

@@ -1,4 +1,6 @@
 //! The kernels of the `rust_*` examples, and of the benchmark against HIP C++.
+//!
+//! `build.rs` compiles them for the GPU. On the host, each `#[kernel]` is a function that launches it.
 
 #![no_std]
 
@@ -12,7 +14,7 @@ pub fn axpy<T: Float>(a: T, x: &[T], mut y: Output<T>) {
     }
 }
 
-/// Adds up a full wave's values, in its first lane.
+/// Adds up the values of a full wave. Only the first lane gets the whole sum.
 fn wave_sum(mut value: f32) -> f32 {
     let mut distance = wave::size() / 2;
     while distance > 0 {
@@ -27,18 +29,23 @@ fn wave_sum(mut value: f32) -> f32 {
 /// `block::sum` does the same for any block; this spells the steps out.
 #[kernel]
 pub fn sum(x: &[f32], total: &[Atomic<f32>]) {
-    let of_waves = shared!([f32; 32]);
-    let own = wave_sum(grid::stride(x.len()).fold(0.0, |own, i| own + x[i]));
+    // Each thread adds up its share of `x`, and each wave the sums of its threads.
+    let wave_sums = shared!([f32; 32]);
+    let thread_sum = grid::stride(x.len()).fold(0.0, |sum, i| sum + x[i]);
+    let own_wave_sum = wave_sum(thread_sum);
 
     let thread = thread::index().x;
     if wave::lane() == 0 {
-        of_waves[thread / wave::size()].store(own);
+        wave_sums[thread / wave::size()].store(own_wave_sum);
     }
     block::barrier();
+
+    // The first wave adds up the sums of the waves, and its first thread adds that to the total.
     if thread < wave::size() {
-        let all = wave_sum(if thread < block::size().x / wave::size() { of_waves[thread].load() } else { 0.0 });
+        let waves = block::size().x / wave::size();
+        let block_sum = wave_sum(if thread < waves { wave_sums[thread].load() } else { 0.0 });
         if thread == 0 {
-            total[0].fetch_add(all);
+            total[0].fetch_add(block_sum);
         }
     }
 }
@@ -58,6 +65,7 @@ pub struct View {
 impl View {
     /// How many steps a pixel's point takes to escape. The host can call this too.
     pub fn steps(&self, x: usize, y: usize) -> u8 {
+        // The orbit repeats z ← z² + c, and has escaped once |z| > 2. A complex number is a pair `(re, im)`.
         let c = (self.corner[0] + x as f32 * self.pitch, self.corner[1] - y as f32 * self.pitch);
         let orbit = core::iter::successors(Some(c), |&(re, im)| Some((re * re - im * im + c.0, 2.0 * re * im + c.1)));
         orbit.take(self.limit.into()).take_while(|(re, im)| re * re + im * im <= 4.0).count() as u8
@@ -84,28 +92,31 @@ pub const TILE: usize = 16;
 #[kernel(max_threads = 256)]
 pub unsafe fn matmul(n: u32, a: *const f32, b: *const f32, c: *mut f32) {
     // With both tiles in one array, a thread's two stores are a known distance apart, and become one instruction.
-    let of_a = shared!([[f32; TILE]; 2 * TILE]).as_ptr();
-    let of_b = of_a.wrapping_add(TILE);
+    let tile_a = shared!([[f32; TILE]; 2 * TILE]).as_ptr();
+    let tile_b = tile_a.wrapping_add(TILE);
     let x = thread::index().x;
     let y = thread::index().y;
     let column = (block::index().x * TILE + x) as u32;
     let row = (block::index().y * TILE + y) as u32;
+
+    // In each round, the block loads a tile of `a` and a tile of `b`, with one element of each for a thread.
+    // Each thread then multiplies its row of the first tile by its column of the second.
     let mut sum = 0.0;
     let mut start = 0;
     while start < n {
-        // SAFETY: the caller's promise keeps each index in bounds, and each thread writes its own places.
+        // SAFETY: the caller's promise keeps each index in bounds, and each thread writes its own element of each tile.
         unsafe {
-            *of_a.add(y).cast::<f32>().add(x) = *a.add((row * n + start + x as u32) as usize);
-            *of_b.add(y).cast::<f32>().add(x) = *b.add(((start + y as u32) * n + column) as usize);
+            *tile_a.add(y).cast::<f32>().add(x) = *a.add((row * n + start + x as u32) as usize);
+            *tile_b.add(y).cast::<f32>().add(x) = *b.add(((start + y as u32) * n + column) as usize);
         }
         block::barrier();
         for k in 0..TILE {
             // SAFETY: both tiles are full, and nothing writes them between the barriers.
-            sum = unsafe { (*of_a.add(y))[k].mul_add(*of_b.add(k).cast::<f32>().add(x), sum) };
+            sum = unsafe { (*tile_a.add(y))[k].mul_add(*tile_b.add(k).cast::<f32>().add(x), sum) };
         }
         block::barrier();
         start += TILE as u32;
     }
-    // SAFETY: this element is in bounds, and no other thread's.
+    // SAFETY: this element is in bounds, and no other thread writes it.
     unsafe { *c.add((row * n + column) as usize) = sum };
 }

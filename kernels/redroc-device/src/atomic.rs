@@ -1,4 +1,7 @@
 //! Numbers that any thread may change.
+//!
+//! [`Atomic`] is only the safe wrapper. Each operation is a method of the sealed half of [`Number`],
+//! which calls the intrinsic for its type.
 
 use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
@@ -8,8 +11,8 @@ use crate::{Integer, Number};
 /// A number in a buffer or in shared memory that all threads of one GPU may use at once.
 ///
 /// Operations are relaxed; order them with [`block::barrier`](crate::block::barrier) or
-/// [`grid::fence`](crate::grid::fence). `core`'s atomics also work, but take in the host and other
-/// GPUs, which costs more. Each `fetch_` method gives the earlier value.
+/// [`grid::fence`](crate::grid::fence). `core`'s atomics also work, but they also synchronise with the host
+/// and with other GPUs, which costs more. Each `fetch_` method returns the previous value.
 #[derive(Debug)]
 #[repr(transparent)]
 pub struct Atomic<T>(UnsafeCell<MaybeUninit<T>>);
@@ -17,6 +20,7 @@ pub struct Atomic<T>(UnsafeCell<MaybeUninit<T>>);
 // SAFETY: every access is atomic.
 unsafe impl<T: Number> Sync for Atomic<T> {}
 
+/// Defines read-modify-write methods, from lines of `method => operation of the sealed trait;`.
 macro_rules! updates {
     ($($(#[$doc:meta])* $name:ident => $operation:ident;)*) => {$(
         $(#[$doc])*
@@ -46,21 +50,25 @@ impl<T: Number> Atomic<T> {
         self.0.get().cast()
     }
 
-    /// Reads it.
+    /// Reads the number.
     #[inline(always)]
     pub fn load(&self) -> T {
         // SAFETY: the place is live and aligned, and every access to it is atomic.
         unsafe { T::atomic_load(self.as_ptr()) }
     }
 
-    /// Writes it.
+    /// Writes the number.
     #[inline(always)]
     pub fn store(&self, value: T) {
         // SAFETY: as for `load`.
         unsafe { T::atomic_store(self.as_ptr(), value) }
     }
 
-    /// Writes `new` if it has the bits of `current`. Either way the result holds the earlier value.
+    /// Writes `new` if the number has the same bits as `current`, and returns the previous value.
+    ///
+    /// # Errors
+    ///
+    /// If the bits differ. Nothing is written then, and the error holds the value that was found.
     #[inline(always)]
     pub fn compare_exchange(&self, current: T, new: T) -> Result<T, T> {
         // SAFETY: as for `load`.
@@ -68,13 +76,13 @@ impl<T: Number> Atomic<T> {
     }
 
     updates! {
-        /// Writes it, and gives the earlier value.
+        /// Writes the number, and returns the previous value.
         swap => atomic_swap;
-        /// Adds to it. Integers wrap.
+        /// Adds `value` to the number. Integers wrap.
         fetch_add => atomic_add;
-        /// Lowers it to `value`, if that is less. A NaN is ignored.
+        /// Lowers the number to `value`, if that is less. A NaN is ignored.
         fetch_min => atomic_min;
-        /// Raises it to `value`, if that is more. A NaN is ignored.
+        /// Raises the number to `value`, if that is more. A NaN is ignored.
         fetch_max => atomic_max;
     }
 }

@@ -1,4 +1,4 @@
-//! All the threads of a launch.
+//! The grid: all the blocks and threads of a launch.
 //!
 //! ```
 //! # use redroc::hip::{HipContext, LaunchConfig};
@@ -6,7 +6,8 @@
 //! # #[cfg(false)]
 #![doc = include_str!("examples/count_zeros.rs.in")]
 //! let stream = HipContext::new(0)?.default_stream();
-//! let (x, mut zeros) = (stream.clone_htod(&[0, 7].repeat(500))?, stream.alloc_zeros(1)?);
+//! let x = stream.clone_htod(&[0, 7].repeat(500))?;
+//! let mut zeros = stream.alloc_zeros(1)?;
 //! count_zeros(&stream, LaunchConfig::for_num_elems(64), &x, &mut zeros)?;
 //! assert_eq!(stream.clone_dtoh(&zeros)?, [500]);
 //! # Ok::<(), redroc::Error>(())
@@ -15,13 +16,13 @@
 use crate::intrinsics::*;
 use crate::{Dim3, thread};
 
-/// The number of blocks: HIP's `gridDim`.
+/// The number of blocks along each axis: HIP's `gridDim`.
 #[inline(always)]
 pub fn size() -> Dim3 {
     Dim3::new(redroc_blocks_x(), redroc_blocks_y(), redroc_blocks_z())
 }
 
-/// The number of threads.
+/// The number of threads along each axis.
 #[inline(always)]
 pub fn threads() -> Dim3 {
     Dim3::new(
@@ -31,13 +32,14 @@ pub fn threads() -> Dim3 {
     )
 }
 
-/// This thread's share of `0..len`. The threads along x have each number once between them.
+/// This thread's share of `0..len`, for a grid-stride loop: its global index along x, and then steps of
+/// the grid's width. Between them, the threads along x visit each number once.
 #[inline(always)]
 pub fn stride(len: usize) -> impl Iterator<Item = usize> + Clone {
     Stride::along_x(len)
 }
 
-/// Like `step_by` on a range, without its division and its overflow checks.
+/// The indices of a grid-stride loop. It is like `step_by` on a range, without the division and the overflow checks.
 #[derive(Clone)]
 pub(crate) struct Stride {
     next: usize,
@@ -63,7 +65,7 @@ impl Iterator for Stride {
     #[inline(always)]
     fn next(&mut self) -> Option<usize> {
         let index = Some(self.next).filter(|&index| index < self.end)?;
-        // It cannot wrap for a length that memory could hold.
+        // The sum cannot wrap for a length that memory could hold.
         self.next = index.wrapping_add(self.step);
         Some(index)
     }

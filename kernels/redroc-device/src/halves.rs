@@ -1,4 +1,7 @@
-//! Fast conversions for the 16-bit floats.
+//! Fast conversions between `f32` and the 16-bit floats.
+//!
+//! On the GPU, `f16` converts with one instruction, which `redroc-build` supplies. A `bf16` is the high
+//! half of an `f32`, so widening one is a shift.
 
 use half::{bf16, f16};
 
@@ -8,13 +11,13 @@ mod sealed {
     pub trait Sealed {}
 }
 
-/// [`struct@f16`] or [`bf16`]: compute in `f32`, and convert at the ends.
+/// [`struct@f16`] or [`bf16`]. Widen these when loading, compute in `f32`, and narrow when storing.
 ///
 /// `half`'s own operators and conversions give the same values, but convert `f16` in software.
 pub trait Half: sealed::Sealed + Pod + Value {
-    /// The same number, exactly.
+    /// The same number as an `f32`, exactly.
     fn widen(self) -> f32;
-    /// The nearest number, with ties to even.
+    /// The nearest number of this type, with ties to even.
     fn narrow(wide: f32) -> Self;
 }
 

@@ -1,5 +1,10 @@
-//! What `redroc-build` defines in LLVM's own language, in its `ir` folder.
+//! Declares the GPU operations that stable Rust cannot express.
+//!
+//! On the GPU, each is an undefined external function. `redroc-build` links in its definition, which is
+//! LLVM assembly in that crate's `ir` folder. On the host, each is a function that panics, so that
+//! kernels type-check there too.
 
+/// Declares each function for the GPU, and defines its stand-in for the host.
 macro_rules! intrinsics {
     ($($safety:ident fn $name:ident($($parameter:ident: $ty:ty),*) $(-> $result:ty)?;)*) => {
         #[cfg(target_arch = "amdgpu")]
@@ -16,7 +21,7 @@ macro_rules! intrinsics {
     (host unsafe $name:ident($($ty:ty),*) $(-> $result:ty)?) => {
         /// # Safety
         ///
-        /// As for its one caller.
+        /// As for the function or macro of this crate that wraps it.
         pub unsafe fn $name($(_: $ty),*) $(-> $result)? {
             on_host()
         }
@@ -29,6 +34,7 @@ fn on_host() -> ! {
 }
 
 intrinsics! {
+    // HIP's `threadIdx`, `blockIdx`, `blockDim` and `gridDim`, in that order.
     safe fn redroc_thread_x() -> u32;
     safe fn redroc_thread_y() -> u32;
     safe fn redroc_thread_z() -> u32;
@@ -42,17 +48,20 @@ intrinsics! {
     safe fn redroc_blocks_y() -> u32;
     safe fn redroc_blocks_z() -> u32;
 
+    // Shared memory, and synchronisation. `redroc_shared` is only a marker, which `redroc-build` replaces.
     unsafe fn redroc_shared(key: *const u8, bytes: usize, alignment: usize) -> *mut u8;
     safe fn redroc_dynamic_shared() -> *mut u8;
     safe fn redroc_dynamic_shared_bytes() -> u32;
     safe fn redroc_barrier();
     safe fn redroc_fence();
 
+    // Waves.
     safe fn redroc_wave_size() -> u32;
     safe fn redroc_lane() -> u32;
     safe fn redroc_ballot(vote: u32) -> u64;
     safe fn redroc_shuffle(value: u32, lane: u32) -> u32;
 
+    // Relaxed atomics, at the scope of one GPU. An update returns the previous value.
     unsafe fn redroc_load32(place: *mut u32) -> u32;
     unsafe fn redroc_store32(place: *mut u32, value: u32);
     unsafe fn redroc_cmpxchg32(place: *mut u32, current: u32, new: u32) -> u32;

@@ -1,4 +1,9 @@
-//! The host's half of a launch: it fills the argument block, and hands it to the runtime.
+//! The host's half of a launch. Only the launchers that `#[kernel]` generates call it.
+//!
+//! A launcher starts a [`Launch`], and builds each field of the kernel's argument block (see
+//! `arguments.rs`) with that field's `new`, which also registers any buffer with the launch. Then
+//! [`Launch::enqueue`] hands the block to `redroc`, which loads the embedded code and orders the kernel
+//! after earlier work on those buffers.
 
 #![allow(missing_docs)]
 
@@ -12,7 +17,8 @@ pub use redroc::hip::{DevicePtr, DevicePtrMut, HipStream, LaunchConfig};
 use crate::Pod;
 use crate::arguments::{Atomics, ByValue, ConstPointer, Elements, Input, MutPointer, Rows};
 
-/// An argument block whose kernel was compiled.
+/// The argument block of a kernel that was compiled for the GPU. A generic kernel's block has it only for
+/// the listed instances.
 ///
 /// # Safety
 ///
@@ -25,25 +31,35 @@ pub unsafe trait Instance {
     fn kernel() -> &'static Kernel;
 }
 
+/// A kernel, and the buffers among its arguments so far.
 pub struct Launch<'a> {
     kernel: &'static Kernel,
     buffers: Buffers<'a>,
 }
 
 impl<'a> Launch<'a> {
+    /// Starts a launch of the kernel whose argument block is `B`.
     pub fn of<B: Instance>() -> Self {
         Self { kernel: B::kernel(), buffers: Buffers::default() }
     }
 
+    /// Registers a buffer, and returns its address and its length.
     fn add<T: Pod>(&mut self, buffer: &'a impl DevicePtr<T>) -> (*mut T, usize) {
         let view = buffer.as_view();
         (self.buffers.add(view), view.len())
     }
 
+    /// Enqueues the kernel.
+    ///
+    /// # Errors
+    ///
+    /// If the kernel's code cannot be loaded on this GPU or does not match the host's signature, if
+    /// `config` or a buffer does not suit the kernel or the stream, or if HIP fails.
+    ///
     /// # Safety
     ///
-    /// The block must be the one that this was made `of`, with fields that were made with it. An
-    /// `unsafe` kernel's own conditions must hold.
+    /// `B` must be the type that was given to [`of`](Self::of), and the block's fields must have been
+    /// made with this launch. An `unsafe` kernel's own conditions must hold.
     pub unsafe fn enqueue<B>(self, stream: &Arc<HipStream>, config: LaunchConfig, mut block: B) -> Result<()> {
         // SAFETY: the caller's promise. Each field that may be written took its buffer by `&mut`.
         unsafe { self.kernel.launch(stream, config, (&raw mut block).cast(), &self.buffers) }
@@ -51,24 +67,30 @@ impl<'a> Launch<'a> {
 }
 
 impl<T> ByValue<T> {
+    /// # Errors
+    ///
+    /// Never. Every field's `new` has one form, so that `#[kernel]` can treat them alike.
     pub fn new(_: &mut Launch, value: T) -> Result<Self> {
         Ok(Self(value))
     }
 }
 
-macro_rules! buffers {
+/// Defines `new` for each field that is made from one buffer. `{ len }` marks a field that keeps the length.
+macro_rules! buffer_constructors {
     ($($name:ident { $($len:ident)? } from $buffer:ty;)*) => {$(
         impl<T: Pod> $name<T> {
+            /// # Errors
+            ///
+            /// Never. The buffer is checked when the launch is enqueued.
             pub fn new<'a>(launch: &mut Launch<'a>, buffer: $buffer) -> Result<Self> {
-                let (start, len) = launch.add(buffer);
-                let _ = len;
-                Ok(Self { start, $($len: len)? })
+                let (start, _len) = launch.add(buffer);
+                Ok(Self { start, $($len: _len)? })
             }
         }
     )*};
 }
 
-buffers! {
+buffer_constructors! {
     Input { len } from &'a impl DevicePtr<T>;
     Atomics { len } from &'a mut impl DevicePtrMut<T>;
     Elements { len } from &'a mut impl DevicePtrMut<T>;
@@ -77,18 +99,23 @@ buffers! {
 }
 
 impl<T: Pod> Rows<T> {
+    /// # Errors
+    ///
+    /// If the buffer's length is not a multiple of `width`.
     pub fn new<'a>(launch: &mut Launch<'a>, (buffer, width): (&'a mut impl DevicePtrMut<T>, usize)) -> Result<Self> {
         let (start, len) = launch.add(buffer);
-        match len.is_multiple_of(width) {
-            true => Ok(Self { start, width, height: len.checked_div(width).unwrap_or(0) }),
-            false => {
-                Err(launch.kernel.refusal(std::format!("an output of {len} elements is no whole rows of {width}")))
-            }
+        if !len.is_multiple_of(width) {
+            return Err(launch.kernel.refusal(std::format!("an output of {len} elements is no whole rows of {width}")));
         }
+        Ok(Self { start, width, height: len.checked_div(width).unwrap_or(0) })
     }
 }
 
-/// What the file that `redroc-build` writes expands to.
+/// Gives a reference to the static that holds a crate's GPU code. The file that `redroc-build` generates calls it.
+///
+/// - `define` creates the static, for the crate's first kernel.
+/// - `refer` links to that static, for every other kernel.
+/// - `fail` stands in after a failed build for the GPU. It passes `cargo check`, and stops `cargo build`.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __code {

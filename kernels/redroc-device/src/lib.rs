@@ -12,12 +12,17 @@
 //! # #[cfg(false)]
 #![doc = include_str!("examples/total.rs.in")]
 //! let stream = HipContext::new(0)?.default_stream();
-//! let (x, mut sum) = (stream.clone_htod(&[0.5; 1000])?, stream.alloc_zeros(1)?);
+//! let x = stream.clone_htod(&[0.5; 1000])?;
+//! let mut sum = stream.alloc_zeros(1)?;
 //! total(&stream, LaunchConfig::for_num_elems(1000), &x, &mut sum)?;
 //! assert_eq!(stream.clone_dtoh(&sum)?, [500.0]);
 //! # Ok::<(), redroc::Error>(())
 //! ```
 //!
+//! As in HIP, a launch is a [`grid`] of [`block`]s (workgroups), and a block's [`thread`]s run in
+//! [`wave`]s of 32 or 64 lanes. The threads of one block can use [`Shared`] memory (LDS).
+//!
+//! A kernel crate is compiled twice: for the host by cargo, and for the GPU by its build script.
 //! On the host, [`Float`] works, and whatever needs a GPU's threads panics. There this crate
 //! depends on `redroc`; on the GPU it needs `core` alone.
 
@@ -97,9 +102,9 @@ pub mod prelude {
 pub struct Dim3 {
     /// Along the first axis, in which neighbouring threads differ.
     pub x: usize,
-    /// Along the second.
+    /// Along the second axis.
     pub y: usize,
-    /// Along the third.
+    /// Along the third axis.
     pub z: usize,
 }
 
@@ -110,7 +115,7 @@ impl Dim3 {
     }
 }
 
-/// For generated code. It is outside the compatibility promise.
+/// For the code that the macros generate. It is outside the compatibility promise.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::arguments::*;

@@ -1,7 +1,8 @@
 //! The floating-point functions that `core` lacks.
 //!
 //! LLVM's intrinsics are used only where they are right on AMD's GPUs. Its f64 `exp` and `log` are
-//! not, and its f32 `sin` is the hardware's rough one, so the rest comes from `libm`.
+//! wrong there, and its f32 `sin` is the hardware's rough one. Every other function comes from the
+//! `libm` crate, as do all of them on the host.
 
 use core::ops::Neg;
 
@@ -9,7 +10,7 @@ use libm::Libm;
 
 use crate::Number;
 
-/// The intrinsic on the GPU, if one is named, and otherwise `libm`'s function.
+/// Calls the intrinsic if one is named and the target is the GPU, and otherwise `libm`'s function.
 macro_rules! compute {
     ($ty:ident, $libm:ident, _, $($argument:ident),*) => {
         Libm::<$ty>::$libm($($argument),*)
@@ -25,9 +26,12 @@ macro_rules! compute {
             _ => Libm::<$ty>::$libm($($argument),*),
         }
     };
+    // Lets the declaration above repeat the type once for each argument.
     (@type $ty:ident $argument:ident) => { $ty };
 }
 
+/// Defines [`Float`] and both its implementations, from lines of
+/// `method(further arguments) = libm's function, f32 intrinsic, f64 intrinsic;`. A `_` stands for no intrinsic.
 macro_rules! functions {
     ($($(#[$doc:meta])* $name:ident($($more:ident),*) = $libm:ident, $single:tt, $double:tt;)*) => {
         /// `f32` or `f64`, with the methods that `std` would give it. It cannot be implemented outside
@@ -67,7 +71,7 @@ functions! {
     sqrt() = sqrt, redroc_sqrt32, redroc_sqrt64;
     /// The cube root, within 1 ulp.
     cbrt() = cbrt, _, _;
-    /// The length of a vector, within 1 ulp.
+    /// The length of the vector `(self, other)`, within 1 ulp.
     hypot(other) = hypot, _, _;
     /// e to this power, within 2 ulp.
     exp() = exp, redroc_expf, _;
@@ -83,7 +87,7 @@ functions! {
     log10() = log10, redroc_log10f, _;
     /// `ln(1 + self)`, within 1 ulp.
     ln_1p() = log1p, _, _;
-    /// Raises it to a power, within 1 ulp.
+    /// Raises the number to a power, within 1 ulp.
     powf(exponent) = pow, _, _;
     /// The sine, within 1 ulp for any argument.
     sin() = sin, _, _;

@@ -1,4 +1,8 @@
-//! The numbers that atomics and reductions work on.
+//! The number types that atomics and reductions work on.
+//!
+//! The public traits are bounds for generic kernels. Their sealed halves map each operation to the
+//! intrinsic for the type, and [`Atomic`](crate::Atomic) wraps those. An operation that only moves bits
+//! uses the unsigned intrinsic of the same width, through `cast`.
 
 use core::ops::{Add, AddAssign, Div, Mul, MulAssign, Sub, SubAssign};
 
@@ -11,6 +15,7 @@ use crate::{Pod, Value};
 #[allow(clippy::missing_safety_doc)]
 mod sealed {
     pub trait Number: Sized {
+        /// Addition, which wraps for integers.
         fn plus(self, other: Self) -> Self;
         unsafe fn atomic_load(place: *mut Self) -> Self;
         unsafe fn atomic_store(place: *mut Self, value: Self);
@@ -51,6 +56,7 @@ pub trait Number:
 /// A [`Number`] that is an integer.
 pub trait Integer: Number + Ord + sealed::Integer {}
 
+/// Defines read-modify-write methods of the sealed traits, from pairs of `method => intrinsic`.
 macro_rules! updates {
     ($($name:ident => $intrinsic:ident),*) => {$(
         #[inline(always)]
@@ -61,10 +67,11 @@ macro_rules! updates {
     )*};
 }
 
+/// Implements [`Number`] for the types of one width. The first line has the intrinsics that they share.
 macro_rules! numbers {
     (
-        $load:ident, $store:ident, $exchange:ident, $swap:ident;
-        $($ty:ident: $plus:ident, $add:ident, $min:ident, $max:ident;)*
+        load: $load:ident, store: $store:ident, compare_exchange: $exchange:ident, swap: $swap:ident;
+        $($ty:ident { plus: $plus:ident, add: $add:ident, min: $min:ident, max: $max:ident })*
     ) => {$(
         impl Number for $ty {
             const ZERO: Self = 0 as _;
@@ -103,19 +110,20 @@ macro_rules! numbers {
 }
 
 numbers! {
-    redroc_load32, redroc_store32, redroc_cmpxchg32, redroc_xchg32;
-    u32: wrapping_add, redroc_add32, redroc_umin32, redroc_umax32;
-    i32: wrapping_add, redroc_add32, redroc_min32, redroc_max32;
-    f32: add, redroc_fadd32, redroc_fmin32, redroc_fmax32;
+    load: redroc_load32, store: redroc_store32, compare_exchange: redroc_cmpxchg32, swap: redroc_xchg32;
+    u32 { plus: wrapping_add, add: redroc_add32, min: redroc_umin32, max: redroc_umax32 }
+    i32 { plus: wrapping_add, add: redroc_add32, min: redroc_min32, max: redroc_max32 }
+    f32 { plus: add, add: redroc_fadd32, min: redroc_fmin32, max: redroc_fmax32 }
 }
 
 numbers! {
-    redroc_load64, redroc_store64, redroc_cmpxchg64, redroc_xchg64;
-    u64: wrapping_add, redroc_add64, redroc_umin64, redroc_umax64;
-    i64: wrapping_add, redroc_add64, redroc_min64, redroc_max64;
-    f64: add, redroc_fadd64, redroc_fmin64, redroc_fmax64;
+    load: redroc_load64, store: redroc_store64, compare_exchange: redroc_cmpxchg64, swap: redroc_xchg64;
+    u64 { plus: wrapping_add, add: redroc_add64, min: redroc_umin64, max: redroc_umax64 }
+    i64 { plus: wrapping_add, add: redroc_add64, min: redroc_min64, max: redroc_max64 }
+    f64 { plus: add, add: redroc_fadd64, min: redroc_fmin64, max: redroc_fmax64 }
 }
 
+/// Implements [`Integer`] for the types of one width, from that width's bitwise intrinsics.
 macro_rules! integers {
     ($and:ident, $or:ident, $xor:ident: $($ty:ident),*) => {$(
         impl Integer for $ty {}

@@ -1,4 +1,8 @@
 //! Buffers that are divided among the threads, so that each may write its part freely.
+//!
+//! All threads of a kernel get the same arguments, so a `&mut [T]` would alias. These types hand each
+//! thread only the elements of its own grid-stride loop. That is sound as long as the launch has
+//! several threads only along the axes that the type divides, which the launcher checks.
 
 use core::marker::PhantomData;
 
@@ -32,12 +36,12 @@ impl<T> Output<'_, T> {
     #[inline(always)]
     pub fn iter_mut(&mut self) -> impl Iterator<Item = (usize, &mut T)> {
         let start = self.start;
-        // SAFETY: the index is in bounds and comes once. The launch has one row of threads, so no
-        // other thread has it.
+        // SAFETY: the index is in bounds, and the iterator yields it once. The launch has one row of
+        // threads, so no other thread gets the same index.
         Stride::along_x(self.len).map(move |index| (index, unsafe { &mut *start.add(index) }))
     }
 
-    /// This thread's elements, each with the one at the same index of `other`, as far as both go.
+    /// This thread's elements, each with the element of `other` at the same index, up to the shorter length.
     /// It needs no bounds checks.
     #[inline(always)]
     pub fn zip_mut<'b, U>(&mut self, other: &'b [U]) -> impl Iterator<Item = (&mut T, &'b U)> {
@@ -83,8 +87,8 @@ impl<T> Output2d<'_, T> {
     pub fn iter_mut(&mut self) -> impl Iterator<Item = ((usize, usize), &mut T)> {
         let start = self.start;
         let width = self.width;
-        // SAFETY: the place is in bounds and comes once. The launch has one plane of threads, so no
-        // other thread has it.
+        // SAFETY: `(x, y)` is in bounds, and the iterator yields it once. The launch has one plane of
+        // threads, so no other thread gets the same pair.
         let element = move |x, y| ((x, y), unsafe { &mut *start.add(y * width + x) });
         Stride::along_y(self.height).flat_map(move |y| Stride::along_x(width).map(move |x| element(x, y)))
     }

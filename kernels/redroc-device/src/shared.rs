@@ -1,4 +1,7 @@
-//! Memory that the threads of a block share.
+//! Memory that the threads of a block share, which AMD calls the local data share (LDS).
+//!
+//! Stable Rust cannot put a variable in that address space. So [`shared!`](crate::shared!) expands to a
+//! call of the marker `redroc_shared`, which `redroc-build` replaces with the address of a new variable.
 
 use core::ops::Deref;
 
@@ -11,7 +14,8 @@ use crate::{Atomic, Number, Pod};
 /// An array of [`Number`]s is a slice of [`Atomic`]s, so no use of it is a data race.
 #[derive(Clone, Copy, Debug)]
 pub struct Shared<T> {
-    /// The pointer also keeps the array from reaching another block or launch through a `static`.
+    /// A raw pointer also makes the type neither `Send` nor `Sync`. So no `static` can carry the array to
+    /// another block or launch.
     elements: *mut [T],
 }
 
@@ -32,6 +36,7 @@ pub struct Shared<T> {
 #[macro_export]
 macro_rules! shared {
     ([$element:ty; $len:expr]) => {{
+        // The address of this static identifies the array, even after inlining has copied the call.
         static __SHARED_KEY: u8 = 0;
         // SAFETY: `redroc-build` replaces the call with memory of this size and alignment.
         unsafe {
@@ -59,7 +64,7 @@ impl<T: Pod> Shared<T> {
 
     /// As many elements as fit in the launch's `shared_mem_bytes`. Every call gives the same memory.
     ///
-    /// A kernel that takes it as both 32- and 64-bit numbers needs a [`barrier`](crate::block::barrier)
+    /// A kernel that uses the memory as both 32- and 64-bit numbers needs a [`barrier`](crate::block::barrier)
     /// between those uses. Otherwise a load may mix the bytes of several stores.
     #[inline(always)]
     pub fn dynamic() -> Self {
@@ -81,8 +86,9 @@ impl<T: Pod> Shared<T> {
         self.len() == 0
     }
 
-    /// For plain accesses, which the compiler can merge into wider ones. A read must be of a written
-    /// element, and a barrier must lie between a write and another thread's access.
+    /// A pointer to the first element, for plain accesses, which the compiler can merge into wider ones.
+    ///
+    /// A read must be of a written element, and a barrier must lie between a write and another thread's access.
     #[inline(always)]
     pub fn as_ptr(&self) -> *mut T {
         self.elements.cast()

@@ -1,4 +1,4 @@
-//! The running thread.
+//! The running thread's position in its block and in the grid.
 //!
 //! ```
 //! # use redroc::hip::{HipContext, LaunchConfig};
@@ -6,7 +6,8 @@
 //! # #[cfg(false)]
 #![doc = include_str!("examples/reverse.rs.in")]
 //! let stream = HipContext::new(0)?.default_stream();
-//! let (x, mut reversed) = (stream.clone_htod(&[1, 2, 3])?, stream.alloc_zeros(3)?);
+//! let x = stream.clone_htod(&[1, 2, 3])?;
+//! let mut reversed = stream.alloc_zeros(3)?;
 //! reverse(&stream, LaunchConfig::for_num_elems(3), &x, &mut reversed)?;
 //! assert_eq!(stream.clone_dtoh(&reversed)?, [3, 2, 1]);
 //! # Ok::<(), redroc::Error>(())
@@ -15,16 +16,16 @@
 use crate::Dim3;
 use crate::intrinsics::*;
 
-/// Its place in its block: HIP's `threadIdx`.
+/// The thread's position in its block: HIP's `threadIdx`.
 #[inline(always)]
 pub fn index() -> Dim3 {
     Dim3::new(redroc_thread_x(), redroc_thread_y(), redroc_thread_z())
 }
 
-/// Its place among all threads of the grid.
+/// The thread's position among all threads of the grid.
 #[inline(always)]
 pub fn global_index() -> Dim3 {
-    // A launch has fewer than 2³² threads along each axis.
+    // A launch has fewer than 2³² threads along each axis, so nothing wraps.
     let along = |block: u32, threads: u32, thread: u32| block.wrapping_mul(threads).wrapping_add(thread);
     Dim3::new(
         along(redroc_block_x(), redroc_threads_x(), redroc_thread_x()),
@@ -33,8 +34,9 @@ pub fn global_index() -> Dim3 {
     )
 }
 
-/// Its number in its block, counting along x first. Consecutive numbers make up a wave.
+/// The thread's number in its block, counting along x first. Consecutive numbers make up a wave.
 #[inline(always)]
 pub fn rank() -> usize {
-    ((redroc_thread_z() * redroc_threads_y() + redroc_thread_y()) * redroc_threads_x() + redroc_thread_x()) as usize
+    let row = redroc_thread_z() * redroc_threads_y() + redroc_thread_y();
+    (row * redroc_threads_x() + redroc_thread_x()) as usize
 }

@@ -1,4 +1,8 @@
-//! What a kernel can take by value.
+//! The types that a kernel can take by value, and the digests of their layouts.
+//!
+//! A kernel crate is compiled once for the host and once for the GPU, and a `cfg` could make a type
+//! differ between the two. So each side computes a digest of every parameter's layout at compile time,
+//! and the launcher refuses a kernel whose digests differ.
 
 /// Plain data, which means on the GPU what it means on the host: numbers, `bool`, `char`, arrays of
 /// them, and types that derive it. Unlike [`Pod`](crate::Pod), it may have padding.
@@ -26,29 +30,35 @@ pub unsafe trait Value: Copy + 'static {
     const LAYOUT: u64 = layout_of::<Self>("opaque", &[]);
 }
 
-/// FNV-1a, carried on from `digest`.
-const fn absorb(mut digest: u64, mut bytes: &[u8]) -> u64 {
+const FNV_OFFSET_BASIS: u64 = 0xcbf2_9ce4_8422_2325;
+const FNV_PRIME: u64 = 0x100_0000_01b3;
+
+/// Continues the FNV-1a hash `digest` over more bytes.
+const fn fnv1a(mut digest: u64, mut bytes: &[u8]) -> u64 {
     while let [byte, rest @ ..] = bytes {
-        (digest, bytes) = ((digest ^ *byte as u64).wrapping_mul(0x100_0000_01b3), rest);
+        digest = (digest ^ *byte as u64).wrapping_mul(FNV_PRIME);
+        bytes = rest;
     }
     digest
 }
 
-/// A digest of a type: a tag for its kind, its size and alignment, and what it is made of.
+/// A digest of a type: a tag for its kind, its size and alignment, and `parts` such as its fields' digests and offsets.
 pub const fn layout_of<T>(tag: &str, mut parts: &[u64]) -> u64 {
-    let mut digest = absorb(0xcbf2_9ce4_8422_2325, &(tag.len() as u64).to_le_bytes());
-    digest = absorb(digest, tag.as_bytes());
-    digest = absorb(digest, &(size_of::<T>() as u64).to_le_bytes());
-    digest = absorb(digest, &(align_of::<T>() as u64).to_le_bytes());
+    let mut digest = fnv1a(FNV_OFFSET_BASIS, &(tag.len() as u64).to_le_bytes());
+    digest = fnv1a(digest, tag.as_bytes());
+    digest = fnv1a(digest, &(size_of::<T>() as u64).to_le_bytes());
+    digest = fnv1a(digest, &(align_of::<T>() as u64).to_le_bytes());
     while let [part, rest @ ..] = parts {
-        (digest, parts) = (absorb(digest, &part.to_le_bytes()), rest);
+        digest = fnv1a(digest, &part.to_le_bytes());
+        parts = rest;
     }
     digest
 }
 
+/// Implements [`Value`] for scalar types.
 macro_rules! values {
     ($($ty:ty),*) => {$(
-        // SAFETY: it is a number, and its digest is its own, so both sides agree on which bits are valid.
+        // SAFETY: it is a scalar, and its name is in its digest, so both sides agree on which bits are valid.
         unsafe impl Value for $ty {
             const LAYOUT: u64 = layout_of::<Self>(stringify!($ty), &[]);
         }

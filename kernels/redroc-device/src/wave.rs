@@ -1,6 +1,6 @@
-//! The threads that run in step with this one: 32 on RDNA, and 64 on CDNA.
+//! The running thread's wave: the threads that run in step with it, 32 on RDNA and 64 on CDNA.
 //!
-//! A lane is active if its thread exists and has reached the same call.
+//! Each thread of a wave is one of its lanes. A lane is active if its thread exists and has reached the same call.
 //!
 //! ```
 //! # use redroc::hip::{HipContext, LaunchConfig};
@@ -8,7 +8,8 @@
 //! # #[cfg(false)]
 #![doc = include_str!("examples/count_positive_below.rs.in")]
 //! let stream = HipContext::new(0)?.default_stream();
-//! let (x, mut counts) = (stream.clone_htod(&[4, -1, 8, 2])?, stream.alloc_zeros(4)?);
+//! let x = stream.clone_htod(&[4, -1, 8, 2])?;
+//! let mut counts = stream.alloc_zeros(4)?;
 //! count_positive_below(&stream, LaunchConfig::for_num_elems(4), &x, &mut counts)?;
 //! assert_eq!(stream.clone_dtoh(&counts)?, [0, 1, 1, 2]);
 //! # Ok::<(), redroc::Error>(())
@@ -23,7 +24,7 @@ pub fn size() -> usize {
     redroc_wave_size() as usize
 }
 
-/// This thread's place in its wave.
+/// This thread's lane: its position in its wave.
 #[inline(always)]
 pub fn lane() -> usize {
     redroc_lane() as usize
@@ -47,16 +48,18 @@ pub fn all(vote: bool) -> bool {
     !any(!vote)
 }
 
-/// The value of lane `from`, modulo the wave's size. That of an inactive lane is unspecified.
+/// The value of lane `from`, modulo the wave's size. The value of an inactive lane is unspecified.
 ///
 /// The value may have up to 32 bytes.
 #[inline(always)]
 pub fn shuffle<T: Pod>(mut value: T, from: usize) -> T {
     const { assert!(size_of::<T>() <= 32, "a shuffled value may have 32 bytes at most") };
+
+    // The instruction moves one 32-bit word, so the value is taken apart into words.
     let mut words = [0u32; 8];
     bytemuck::bytes_of_mut(&mut words)[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
     for word in &mut words[..size_of::<T>().div_ceil(4)] {
-        // The instruction ignores the number's high bits.
+        // The instruction ignores the high bits of the lane's number.
         *word = redroc_shuffle(*word, from as u32);
     }
     bytemuck::bytes_of_mut(&mut value).copy_from_slice(&bytemuck::bytes_of(&words)[..size_of::<T>()]);
@@ -87,14 +90,23 @@ pub fn shuffle_xor<T: Pod>(value: T, mask: usize) -> T {
 #[inline]
 pub fn reduce<T: Pod>(value: T, operation: impl Fn(T, T) -> T) -> T {
     let mut active = ballot(true);
-    if active == u64::MAX >> (64 - size()) {
+    let all_lanes = u64::MAX >> (64 - size());
+    if active == all_lanes {
+        // A butterfly: at each step, every lane combines its value with that of the lane whose number differs in one bit.
         let step = |value, mask| operation(value, shuffle_xor(value, mask));
         let value = if size() > 32 { step(value, 32) } else { value };
-        return step(step(step(step(step(value, 16), 8), 4), 2), 1);
+        let value = step(value, 16);
+        let value = step(value, 8);
+        let value = step(value, 4);
+        let value = step(value, 2);
+        return step(value, 1);
     }
-    // An inactive lane passes nothing on, so here the lanes are taken one by one.
+
+    // An inactive lane would break the butterfly, since it passes nothing on. So every lane reads the
+    // active lanes one by one, from the lowest.
     let mut total = shuffle(value, active.trailing_zeros() as usize);
     loop {
+        // Clears the lowest set bit, which is the lane that was just read.
         active &= active.wrapping_sub(1);
         if active == 0 {
             return total;

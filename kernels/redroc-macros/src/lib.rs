@@ -1,6 +1,8 @@
 //! The macros of `redroc-device`, which documents them; use them through that crate.
 //!
-//! They do no I/O, and depend on no other redroc crate.
+//! `kernel` expands `#[kernel]`, with the help of `options` and `parameter`, and `value` expands the
+//! derive. The generated code refers to `redroc_device::__private`. The macros do no I/O, and depend
+//! on no other redroc crate.
 
 mod kernel;
 mod options;

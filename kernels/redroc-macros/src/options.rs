@@ -1,13 +1,15 @@
-//! What stands between the brackets of `#[kernel(…)]`.
+//! Parses the options of `#[kernel(instances(<f32>, <f64>), max_threads = 256)]`. Both may be left out.
 
 use syn::parse::{Parse, ParseStream};
 use syn::{AngleBracketedGenericArguments, Error, Ident, LitInt, Result, Token};
 
-/// The most that any AMD GPU allows.
+/// The most threads in a block that any AMD GPU allows.
 const MAX_THREADS: u64 = 1024;
 
 pub struct Options {
+    /// The generic arguments to compile a generic kernel for, with one list for each instance.
     pub instances: Vec<AngleBracketedGenericArguments>,
+    /// The largest block that the kernel may be launched with.
     pub max_threads: u64,
 }
 
@@ -30,6 +32,7 @@ impl Parse for Options {
             } else {
                 return Err(Error::new_spanned(name, "expected `instances(<f32>, <f64>)` or `max_threads = 256`"));
             }
+
             if !input.is_empty() {
                 input.parse::<Token![,]>()?;
             }

@@ -13,11 +13,19 @@ const VARIABLE: &str = "REDROC_PROGRAM_SEEDS";
 /// Few, since the lints build them too. Some of them go wrong if LLVM's `slsr` pass runs.
 const DEFAULT_SEEDS: Range<u64> = 240..290;
 
+/// The seeds that [`VARIABLE`] chooses, or else the default ones.
 fn seeds() -> Range<u64> {
     println!("cargo::rerun-if-env-changed={VARIABLE}");
     let Ok(text) = env::var(VARIABLE) else { return DEFAULT_SEEDS };
-    let range = text.split_once("..").and_then(|(start, end)| Some(start.parse().ok()?..end.parse().ok()?));
-    range.filter(|range| !range.is_empty()).unwrap_or_else(|| panic!("{VARIABLE} must be like `0..100`, not `{text}`"))
+    match parse_range(&text) {
+        Some(range) if !range.is_empty() => range,
+        _ => panic!("{VARIABLE} must be like `0..100`, not `{text}`"),
+    }
+}
+
+fn parse_range(text: &str) -> Option<Range<u64>> {
+    let (start, end) = text.split_once("..")?;
+    Some(start.parse().ok()?..end.parse().ok()?)
 }
 
 fn main() {
@@ -26,6 +34,8 @@ fn main() {
 
     let programs: String = seeds.clone().map(|seed| program(Language::Rust, seed)).collect();
     fs::write(out.join("programs.rs"), format!("{RUST_SUPPORT}{programs}")).expect("OUT_DIR must be writable");
+
+    // The library's macro `kernels!` wraps each listed program in a kernel.
     let list: String = seeds.clone().map(|seed| format!("{seed} program_{seed} ")).collect();
     fs::write(out.join("list.rs"), format!("kernels!({list});")).expect("OUT_DIR must be writable");
 

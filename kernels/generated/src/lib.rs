@@ -1,4 +1,7 @@
 //! The random Rust programs that `build.rs` writes, each as a function for the host and as a safe kernel.
+//!
+//! This crate's test runs each program both ways, and compares the results to catch a miscompilation.
+//! `redroc-program-generator` describes the parameters that all programs have.
 
 #![no_std]
 #![deny(unsafe_code)]
@@ -11,21 +14,21 @@ mod programs {
     include!(concat!(env!("OUT_DIR"), "/programs.rs"));
 }
 
-/// A program's `words`.
+/// A program's `words`: a table that it reads.
 pub type Words = [u32; 1024];
-/// A program's `bytes`.
+/// A program's `bytes`: another table that it reads.
 pub type Bytes = [i8; 1024];
-/// A program's `common` or `own`.
+/// A program's `common`, which all threads share, or its `own`, which differs between threads.
 pub type Input = [u64; 4];
-/// A program's `out`. The checksum is added to the first element.
+/// One thread's `out`, which the program reads and writes. The kernel adds the checksum to the first element.
 pub type Out = [u64; 8];
 
 /// The two ways to run one program.
 #[cfg(not(target_arch = "amdgpu"))]
 pub struct Program {
-    /// What the generator made it from.
+    /// The seed that the program was generated from.
     pub seed: u64,
-    /// Runs one thread, and gives its checksum.
+    /// Runs one thread, and returns its checksum.
     pub on_host: fn(&Words, &Bytes, Input, Input, &mut Out) -> u64,
     /// Launches all threads.
     pub on_gpu: fn(&Buffers, &mut redroc::hip::HipSlice<Out>) -> redroc::Result<()>,
@@ -49,6 +52,7 @@ impl Buffers {
     }
 }
 
+/// Defines a kernel for each pair of a seed and a program's name, and lists them all in `PROGRAMS`.
 macro_rules! kernels {
     ($($seed:literal $name:ident)*) => {
         $(

@@ -1,5 +1,8 @@
 //! Random expressions.
 //!
+//! An expression is a tree, in which each node is a piece of source with holes for its operands. The inner nodes come
+//! from [`forms`], and the leaves are variables, inputs and literals.
+//!
 //! Much of an optimiser looks for computations that are nearly the same, which independent draws would seldom
 //! give. So some expressions are variations: a copy of an earlier one, with a small change to one part.
 
@@ -12,6 +15,7 @@ use crate::forms::{self, Form};
 use crate::types::Type;
 use crate::{Array, Generator, INPUT_LEN, TABLE_LEN};
 
+/// A node of an expression's tree. `Display` gives its source.
 #[derive(Clone)]
 pub struct Expression {
     pub ty: Type,
@@ -21,6 +25,7 @@ pub struct Expression {
 }
 
 impl Expression {
+    /// An expression without operands.
     pub fn leaf(ty: Type, text: String) -> Self {
         Self { ty, pattern: text, operands: Vec::new() }
     }
@@ -31,7 +36,9 @@ impl fmt::Display for Expression {
         let mut operands = self.operands.iter();
         for text in self.pattern.split('@') {
             f.write_str(text)?;
-            operands.next().map_or(Ok(()), |operand| operand.fmt(f))?;
+            if let Some(operand) = operands.next() {
+                operand.fmt(f)?;
+            }
         }
         Ok(())
     }
@@ -41,10 +48,11 @@ impl Generator {
     /// An expression of about `depth` levels of operations.
     pub fn expression(&mut self, ty: Type, depth: u32) -> Expression {
         if depth == 0 {
-            return self.leaf(ty);
+            return self.variable(ty);
         }
+        // The ranges are percentages. Some arms give another type than `ty`, which the last line converts.
         let expression = match self.rng.random_range(0..100) {
-            0..5 => return self.leaf(ty),
+            0..5 => return self.variable(ty),
             5..15 => {
                 let from = self.choose_type(|from| from != ty);
                 self.expression(from, depth - 1)
@@ -60,6 +68,7 @@ impl Generator {
         self.cast(expression, ty)
     }
 
+    /// Converts `value` to `ty`, unless it has that type already.
     pub fn cast(&self, value: Expression, ty: Type) -> Expression {
         if value.ty == ty {
             return value;
@@ -78,14 +87,14 @@ impl Generator {
                 let index = self.language.pick(format!("{text} as usize"), text);
                 self.cast(Expression::leaf(Type::Signed(8), format!("bytes[{index} % {TABLE_LEN}]")), ty)
             }
-            // By its bits, so that there are subnormals, infinities and NaNs.
+            // A float is sometimes made from raw bits, so that there are subnormals, infinities and NaNs.
             Type::Float(_) if self.rng.random() => Expression::leaf(ty, format!("{ty}_from({text})")),
             _ => self.cast(Expression::leaf(Type::U64, text), ty),
         }
     }
 
-    /// A variable. One of the right type is preferred.
-    fn leaf(&mut self, ty: Type) -> Expression {
+    /// A variable or a loop counter, preferably one that needs no cast. If none is in scope, an input.
+    fn variable(&mut self, ty: Type) -> Expression {
         let visible = [&self.scope.variables[..], &self.scope.counters].concat();
         let weight = |other: Type| if other == ty { 20 } else { 1 };
         match visible.choose_weighted(&mut self.rng, |variable| weight(variable.ty)) {
@@ -94,6 +103,7 @@ impl Generator {
         }
     }
 
+    /// One of the operations in [`forms`] that give a `ty`, with operands of up to `depth` levels.
     fn operation(&mut self, ty: Type, depth: u32) -> Expression {
         let mut operand_type = ty;
         let forms: &[Form] = match ty {
@@ -106,16 +116,24 @@ impl Generator {
             _ if self.rng.random_bool(0.2) => forms::RARER_INTEGER,
             _ => forms::INTEGER,
         };
-        let [rust, hip] = self.choose(forms);
-        Expression { ty, ..self.fill(self.language.pick(rust, hip), operand_type, depth) }
+        let pattern = self.choose_pattern(forms);
+        Expression { ty, ..self.fill(pattern, operand_type, depth) }
     }
 
-    /// Fills in a pattern of `forms`, with `ty` as the type at hand.
+    /// The pattern of one of `forms`, in the program's language.
+    fn choose_pattern(&mut self, forms: &[Form]) -> &'static str {
+        let [rust, hip] = self.choose(forms);
+        self.language.pick(rust, hip)
+    }
+
+    /// Fills in a pattern of [`forms`] with random operands, where `ty` is the pattern's `$T`.
     fn fill(&mut self, form: &str, ty: Type, depth: u32) -> Expression {
         let form = form
             .replace("$T", &ty.to_string())
             .replace("$U", &Type::Unsigned(ty.bits().max(32)).to_string())
             .replace("$M", &(ty.bits() - 1).to_string());
+
+        // Each piece after the first starts with the letter that gives its operand's type.
         let mut pieces = form.split('@');
         let mut filled = Expression::leaf(ty, pieces.next().unwrap_or_default().into());
         for piece in pieces {
@@ -150,6 +168,7 @@ impl Generator {
     pub fn variation(&mut self, original: &Expression) -> Expression {
         let mut copy = original.clone();
         let mut part = &mut copy;
+        // Descends to an operand if there is one, and sometimes further.
         let mut chance_of_descent = 1.0;
         while !part.operands.is_empty() && self.rng.random_bool(chance_of_descent) {
             let operand = self.rng.random_range(..part.operands.len());
@@ -160,18 +179,18 @@ impl Generator {
         copy
     }
 
-    /// Another leaf, or the same value with one operation more.
+    /// A variable in place of `value`, or `value` with one more operation applied to it.
     fn small_change(&mut self, value: Expression) -> Expression {
         let ty = value.ty;
         if self.rng.random_bool(0.2) {
-            return self.leaf(ty);
+            return self.variable(ty);
         }
         let mut changed = match ty {
             Type::Bool => self.fill("(!@b)", ty, 0),
             Type::Float(_) => self.fill("(-@t)", ty, 0),
             _ => {
-                let [rust, hip] = self.choose(forms::STEPS);
-                let mut step = self.fill(self.language.pick(rust, hip), ty, 0);
+                let pattern = self.choose_pattern(forms::STEPS);
+                let mut step = self.fill(pattern, ty, 0);
                 step.operands[1] = Expression::leaf(ty, self.literal(ty));
                 step
             }

@@ -1,9 +1,11 @@
-//! The operations, as patterns. Each is defined for all operands, and floats use only exactly rounded operations.
+//! The operations that programs use, as patterns of source which `expression` and `statement` fill in.
+//!
+//! Each is defined for all operands, and floats use only exactly rounded operations, so a program has one right result.
 //!
 //! | In a pattern | Stands for |
 //! | --- | --- |
-//! | `@t`, `@b`, `@n` | Any expression of the type at hand, of `bool`, of `u32` |
-//! | `$T` | The type at hand |
+//! | `$T` | The type that the pattern is being filled in for |
+//! | `@t`, `@b`, `@n` | Any expression of `$T`, of `bool`, of `u32` |
 //! | `$U` | An unsigned type as wide, in which C++ wraps. It is never narrower than `int`, or it would be promoted. |
 //! | `$M` | The largest shift of `$T` |
 //! | `$A` | An array of `$T` |
@@ -20,6 +22,7 @@ const XOR: Form = ["(@t ^ @t)", "$T(@t ^ @t)"];
 /// What a variation may do to an integer, with a literal as the second operand.
 pub const STEPS: &[Form] = &[ADD, SUBTRACT, MULTIPLY, XOR];
 
+/// The common operations on integers.
 pub const INTEGER: &[Form] = &[
     ADD,
     SUBTRACT,
@@ -36,7 +39,7 @@ pub const INTEGER: &[Form] = &[
     SELECT,
 ];
 
-/// Drawn less often, as real programs have fewer of them.
+/// Operations on integers that are drawn less often, as real programs have fewer of them.
 pub const RARER_INTEGER: &[Form] = &[
     ["@t.checked_div(@t).unwrap_or(1)", "quotient(@t, @t)"],
     ["@t.checked_rem(@t).unwrap_or(1)", "modulus(@t, @t)"],
@@ -56,6 +59,7 @@ pub const RARER_INTEGER: &[Form] = &[
     ["(@t.cmp(&@t) as $T)", "$T(i16(@t) * i8(@t) + u8(@t))"],
 ];
 
+/// Operations on floats.
 pub const FLOAT: &[Form] = &[
     ["(@t + @t)", "(@t + @t)"],
     ["(@t - @t)", "(@t - @t)"],
@@ -68,6 +72,7 @@ pub const FLOAT: &[Form] = &[
     SELECT,
 ];
 
+/// Operations on `bool`s.
 pub const LOGICAL: &[Form] = &[
     ["(!@b)", "(!@b)"],
     ["(@b && @b)", "(@b && @b)"],
@@ -76,7 +81,7 @@ pub const LOGICAL: &[Form] = &[
     SELECT,
 ];
 
-/// These give a `bool` from operands of any type.
+/// Operations that give a `bool` from operands of any type.
 pub const COMPARISON: &[Form] = &[
     ["(@t < @t)", "(@t < @t)"],
     ["(@t <= @t)", "(@t <= @t)"],
@@ -86,8 +91,8 @@ pub const COMPARISON: &[Form] = &[
     ["(@t != @t)", "(@t != @t)"],
 ];
 
-/// Rust's `core` on a small array of integers. `v` is a `$T`, `i` and `j` are indices, and `part` is a range of at
-/// least one element. A statement that finds something leaves it in `v`.
+/// Statements that call Rust's `core` on an array of 8 integers. They can use four variables: `v` is a `$T`, `i` and
+/// `j` are indices, and `part` is a range of at least one element. A statement with a result leaves it in `v`.
 pub const CORE: &[&str] = &[
     "$A[part].sort_unstable();",
     "$A[part].sort_unstable_by_key(|x| *x ^ v);",

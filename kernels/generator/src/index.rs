@@ -13,12 +13,14 @@ use crate::expression::Expression;
 use crate::types::Type;
 use crate::{Array, Generator, Language};
 
+/// A kind of term that an index may add or subtract.
 struct Term {
     operand: Type,
-    /// With the operand at `@`. It is the same in both languages.
+    /// The source, with `@` for the operand. It is the same in both languages.
     pattern: &'static str,
+    /// The values that the term has over all operands.
     values: RangeInclusive<i64>,
-    /// How often it is drawn. Operands that are only widened come first, as no mask stands between them and the address.
+    /// How often the term is drawn. Unmasked operands are favoured, since nothing stands between them and the address.
     weight: u32,
 }
 
@@ -39,6 +41,7 @@ impl Generator {
     pub fn element(&mut self, array: &Array, depth: u32) -> Expression {
         let index_type = self.choose(&[Type::Signed(32), Type::U32, Type::Signed(64), Type::Signed(64), Type::U64]);
         let is_signed = matches!(index_type, Type::Signed(_));
+        // How much wider the range of the terms' sum may still grow, and the least value of that sum.
         let mut spare_elements = array.len as i64 - 1;
         let mut least_sum: i64 = 0;
         let mut terms = String::new();
@@ -48,9 +51,11 @@ impl Generator {
             let term = TERMS.choose_weighted(&mut self.rng, |term| term.weight).expect("the weights are positive");
             let scale: i64 = self.choose(&[1, 1, 1, 1, 1, 1, 2, 3]);
             let span = scale * (term.values.end() - term.values.start());
-            if span > spare_elements || (*term.values.start() < 0 && !is_signed) {
+            let may_be_negative = *term.values.start() < 0;
+            if span > spare_elements || (may_be_negative && !is_signed) {
                 continue;
             }
+
             let is_subtracted = self.rng.random_bool(0.4);
             spare_elements -= span;
             least_sum += scale * if is_subtracted { -term.values.end() } else { *term.values.start() };

@@ -14,6 +14,9 @@
 //! `statement` builds the body from the expressions of `expression`, which fills in the patterns of `forms` and
 //! `index`. Every pattern is defined for all values of its operands, and every loop has a bound. So however the
 //! pieces are put together, a program has one result, with no undefined behaviour and no panic.
+//!
+//! A program depends only on its language and its seed, and some tests rely on particular seeds. Any change to the
+//! number or the order of the random draws gives every seed another program.
 
 mod expression;
 mod forms;
@@ -50,6 +53,7 @@ pub enum Language {
 }
 
 impl Language {
+    /// Whichever of the two values is for this language.
     fn pick<T>(self, rust: T, hip: T) -> T {
         if self == Self::Rust { rust } else { hip }
     }
@@ -70,12 +74,14 @@ pub fn program(language: Language, seed: u64) -> String {
     format!("{signature} {{\n{}}}\n", Generator::new(language, seed).body())
 }
 
+/// A scalar variable of the program.
 #[derive(Clone)]
 struct Variable {
     name: String,
     ty: Type,
 }
 
+/// An array of the program, or one of its tables.
 #[derive(Clone)]
 struct Array {
     name: String,
@@ -86,12 +92,13 @@ struct Array {
 /// What the next statement can refer to.
 #[derive(Clone, Default)]
 struct Scope {
+    /// The variables that may be assigned.
     variables: Vec<Variable>,
     /// Loop counters, which are never assigned.
     counters: Vec<Variable>,
     /// The arrays that may be written.
     arrays: Vec<Array>,
-    /// Expressions that have been used, for later ones to resemble.
+    /// Expressions that have been used, of which later ones may be variations.
     earlier: Vec<Expression>,
 }
 
@@ -103,15 +110,18 @@ struct Generator {
     palette: Vec<Type>,
     scope: Scope,
     /// How many names have been given out.
-    names: usize,
+    name_count: usize,
     /// How many blocks enclose the next statement, within the function's own.
     nesting: usize,
+    /// The function's body so far.
     text: String,
 }
 
 impl Generator {
     fn new(language: Language, seed: u64) -> Self {
+        // The lowest bit gives the two languages unrelated programs for one seed.
         let mut rng = SmallRng::seed_from_u64(seed << 1 | language as u64);
+
         let mut palette = vec![Type::Bool, Type::Signed(8), Type::U32];
         palette.extend(Type::OTHER_INTEGERS.choose_multiple(&mut rng, 2));
         for (types, chance) in [(Type::FLOATS, 0.3), (Type::WIDE_INTEGERS, 0.15)] {
@@ -119,7 +129,7 @@ impl Generator {
                 palette.extend(types.choose(&mut rng));
             }
         }
-        Self { language, rng, palette, scope: Scope::default(), names: 0, nesting: 0, text: String::new() }
+        Self { language, rng, palette, scope: Scope::default(), name_count: 0, nesting: 0, text: String::new() }
     }
 
     /// One of `items`, which must not be empty.
@@ -127,14 +137,15 @@ impl Generator {
         items[self.rng.random_range(..items.len())].clone()
     }
 
-    /// One of the palette's types that is `wanted`. It always has `bool` and some integers.
+    /// One of the palette's types that is `wanted`. The palette always has `bool` and some integers.
     fn choose_type(&mut self, wanted: impl Fn(Type) -> bool) -> Type {
         let types: Vec<Type> = self.palette.iter().copied().filter(|&ty| wanted(ty)).collect();
         self.choose(&types)
     }
 
+    /// A name that the program has not used yet, such as `v7`.
     fn new_name(&mut self, prefix: char) -> String {
-        self.names += 1;
-        format!("{prefix}{}", self.names)
+        self.name_count += 1;
+        format!("{prefix}{}", self.name_count)
     }
 }

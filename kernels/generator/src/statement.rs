@@ -1,5 +1,6 @@
-//! Random statements.
+//! Random statements, which make up a program's body.
 //!
+//! Each method appends lines to the program's text, and records what they declare in its scope.
 //! Each block ends by mixing the variables and arrays that it declared into the checksum, so little is dead code.
 
 use rand::Rng;
@@ -7,6 +8,7 @@ use rand::Rng;
 use crate::types::Type;
 use crate::{ARRAY_LEN, Array, Generator, Language, Variable, forms};
 
+/// How deeply branches and loops may nest.
 const MAX_NESTING: usize = 2;
 /// The levels of operations in a statement's expression.
 const DEPTH: u32 = 2;
@@ -16,6 +18,7 @@ impl Generator {
     pub fn body(mut self) -> String {
         self.scope.arrays.push(Array { name: "out".into(), element: Type::U64, len: ARRAY_LEN });
         self.line(self.language.pick("let mut sum: u64 = 0;", "u64 sum = 0;"));
+
         for ty in self.palette.clone() {
             let input = self.input(ty);
             self.declare(ty, &input.to_string());
@@ -23,27 +26,25 @@ impl Generator {
         if self.rng.random_bool(0.5) {
             self.declare_array();
         }
+
         for _ in 0..self.rng.random_range(4..=8) {
             self.statement();
         }
+
         self.mix_variables(0);
-        for array in self.scope.arrays.split_off(1) {
-            let digest = array.element.digest("x", self.language);
-            self.line(&match self.language {
-                Language::Rust => format!("for x in {} {{ sum = mix(sum, {digest}); }}", array.name),
-                Language::Hip => format!("for (auto x : {}) sum = mix(sum, {digest});", array.name),
-            });
-        }
+        self.mix_declared_arrays();
         self.line("return sum;");
         self.text
     }
 
+    /// Appends a line, with its indentation.
     fn line(&mut self, text: &str) {
         self.text += &format!("{}{text}\n", "    ".repeat(1 + self.nesting));
     }
 
     fn statement(&mut self) {
         let may_nest = self.nesting < MAX_NESTING;
+        // The ranges are percentages. The share of an arm whose guard fails goes to the last arm.
         match self.rng.random_range(0..100) {
             0..10 if may_nest => self.branch(),
             10..18 if may_nest => self.bounded_loop(),
@@ -51,21 +52,25 @@ impl Generator {
             21..29 if self.nesting > 0 => self.early_exit(),
             29..37 if self.language == Language::Rust => self.core_call(),
             37..47 => self.store(),
-            47..65 => {
-                let variable = self.choose(&self.scope.variables.clone());
-                let value = self.expression(variable.ty, DEPTH);
-                self.line(&format!("{} = {value};", variable.name));
-            }
+            47..65 => self.assignment(),
             65..80 => self.near_copies(),
-            _ => {
-                let ty = self.choose_type(|_| true);
-                let value = self.expression(ty, DEPTH + 1);
-                self.declare(ty, &value.to_string());
-            }
+            _ => self.declaration(),
         }
     }
 
-    /// The statements between a pair of braces. `counter` is that of the loop that they belong to.
+    fn assignment(&mut self) {
+        let variable = self.choose(&self.scope.variables.clone());
+        let value = self.expression(variable.ty, DEPTH);
+        self.line(&format!("{} = {value};", variable.name));
+    }
+
+    fn declaration(&mut self) {
+        let ty = self.choose_type(|_| true);
+        let value = self.expression(ty, DEPTH + 1);
+        self.declare(ty, &value.to_string());
+    }
+
+    /// The statements between a pair of braces. If they are a loop's body, `counter` is the loop's counter.
     fn block(&mut self, counter: Option<Variable>) {
         let outer = self.scope.clone();
         self.scope.counters.extend(counter);
@@ -78,13 +83,25 @@ impl Generator {
         self.scope = outer;
     }
 
-    /// Mixes the variables from the `first` on into the checksum.
+    /// Mixes the scope's variables from position `first` on into the checksum, and removes them from the scope.
     fn mix_variables(&mut self, first: usize) {
         for variable in self.scope.variables.split_off(first) {
             self.line(&format!("sum = mix(sum, {});", variable.ty.digest(&variable.name, self.language)));
         }
     }
 
+    /// Mixes every array into the checksum except the first, `out`, which is compared directly.
+    fn mix_declared_arrays(&mut self) {
+        for array in self.scope.arrays.split_off(1) {
+            let digest = array.element.digest("x", self.language);
+            self.line(&match self.language {
+                Language::Rust => format!("for x in {} {{ sum = mix(sum, {digest}); }}", array.name),
+                Language::Hip => format!("for (auto x : {}) sum = mix(sum, {digest});", array.name),
+            });
+        }
+    }
+
+    /// Declares a new variable with this initial value.
     fn declare(&mut self, ty: Type, value: &str) {
         let name = self.new_name('v');
         self.line(&self.language.pick(format!("let mut {name}: {ty} = {value};"), format!("{ty} {name} = {value};")));
@@ -114,6 +131,7 @@ impl Generator {
         }
     }
 
+    /// Assigns to an element of an array.
     fn store(&mut self) {
         let array = self.choose(&self.scope.arrays.clone());
         let element = self.element(&array, 1);
@@ -122,6 +140,7 @@ impl Generator {
         self.scope.earlier.push(element);
     }
 
+    /// An `if`, with or without an `else`.
     fn branch(&mut self) {
         let condition = self.expression(Type::Bool, DEPTH);
         self.line(&format!("if ({condition}) {{"));
@@ -137,9 +156,10 @@ impl Generator {
     fn bounded_loop(&mut self) {
         let name = self.new_name('k');
         let ty = self.choose_type(Type::is_integer);
-        let rounds = match self.rng.random_bool(0.3) {
-            true => self.rng.random_range(2..=3).to_string(),
-            false => format!("({} & 7)", self.expression(ty, 1)),
+        let rounds = if self.rng.random_bool(0.3) {
+            self.rng.random_range(2..=3).to_string()
+        } else {
+            format!("({} & 7)", self.expression(ty, 1))
         };
         self.line(&match self.language {
             Language::Rust => format!("for {name} in 0{ty}..{rounds} {{"),
@@ -149,6 +169,7 @@ impl Generator {
         self.line("}");
     }
 
+    /// A `match` or `switch` whose cases share arms. In C++, an arm sometimes falls through.
     fn switch(&mut self) {
         let value = self.expression(Type::U32, 1);
         let keyword = self.language.pick("match", "switch");
@@ -164,6 +185,7 @@ impl Generator {
         self.line("}");
     }
 
+    /// A conditional `return`, or within a loop perhaps a `break` or `continue`.
     fn early_exit(&mut self) {
         let condition = self.expression(Type::Bool, DEPTH);
         let is_in_loop = !self.scope.counters.is_empty();
@@ -172,13 +194,15 @@ impl Generator {
         self.line(&format!("if ({condition}) {{ {exit}; }}"));
     }
 
-    /// One of [`forms::CORE`], after the variables that it may use.
+    /// One of [`forms::CORE`], after the declarations of the variables that it may use.
     fn core_call(&mut self) {
         let array = self.choose(&self.scope.arrays.clone());
         let ty = array.element;
-        let [i, j] = [(); 2].map(|()| self.expression(Type::U32, 0));
+        let i = self.expression(Type::U32, 0);
+        let j = self.expression(Type::U32, 0);
         let value = self.expression(ty, 1);
         let call = self.choose(forms::CORE).replace("$A", &array.name).replace("$T", &ty.to_string());
+
         self.line(&format!("let i = {i} as usize % {ARRAY_LEN};"));
         self.line(&format!("let j = {j} as usize % {ARRAY_LEN};"));
         self.line("let part = i.min(j)..i.max(j) + 1;");

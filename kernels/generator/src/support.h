@@ -15,17 +15,23 @@ typedef double f64;
 
 #define FUNCTION __device__ static inline
 
+// The limits of the integer types, including those of 128 bits.
 template <class T> constexpr bool IS_SIGNED = T(-1) < T(0);
 template <class T> constexpr T MAX = T(~u128(0) >> (128 - 8 * sizeof(T) + IS_SIGNED<T>));
 template <class T> constexpr T MIN = T(~MAX<T>);
 
 FUNCTION u64 rotate(u64 value, u32 bits) { return value << (bits & 63) | value >> (-bits & 63); }
+
+// Adds a value to a program's checksum.
 FUNCTION u64 mix(u64 sum, u64 value) { return rotate(sum, 7) + value; }
 
+// What goes into the checksum for a float or a 128-bit integer.
 // All NaNs count as one, since their signs and payloads are not specified.
 FUNCTION u64 digest_f32(f32 value) { return value != value ? 1 : __builtin_bit_cast(u32, value); }
 FUNCTION u64 digest_f64(f64 value) { return value != value ? 1 : __builtin_bit_cast(u64, value); }
 FUNCTION u64 digest_u128(u128 value) { return mix(u64(value >> 64), u64(value)); }
+
+// A float with these bits.
 FUNCTION f32 f32_from(u64 bits) { return __builtin_bit_cast(f32, u32(bits)); }
 FUNCTION f64 f64_from(u64 bits) { return __builtin_bit_cast(f64, bits); }
 
@@ -35,6 +41,7 @@ template <class Unsigned, class T> FUNCTION T distance(T a, T b) {
     return T(a < b ? Unsigned(b) - Unsigned(a) : Unsigned(a) - Unsigned(b));
 }
 
+// A division by zero, or one that overflows, gives 1.
 template <class T> FUNCTION bool can_divide(T a, T b) { return b != 0 && !(IS_SIGNED<T> && a == MIN<T> && b == T(-1)); }
 template <class T> FUNCTION T quotient(T a, T b) { return can_divide(a, b) ? T(a / b) : T(1); }
 template <class T> FUNCTION T modulus(T a, T b) { return can_divide(a, b) ? T(a % b) : T(1); }

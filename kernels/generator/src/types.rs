@@ -6,6 +6,7 @@ use rand::Rng;
 
 use crate::{Generator, Language};
 
+/// A scalar type. The number is its width in bits.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Type {
     Bool,
@@ -19,7 +20,7 @@ use Type::{Bool, Float, Signed, Unsigned};
 impl Type {
     pub const U32: Self = Unsigned(32);
     pub const U64: Self = Unsigned(64);
-    /// Those that only some programs work in.
+    // Every program uses `bool`, `i8` and `u32`, and draws a few more types from these three lists.
     pub const OTHER_INTEGERS: [Self; 6] = [Unsigned(8), Signed(16), Unsigned(16), Signed(32), Signed(64), Unsigned(64)];
     pub const WIDE_INTEGERS: [Self; 2] = [Signed(128), Unsigned(128)];
     pub const FLOATS: [Self; 2] = [Float(32), Float(64)];
@@ -49,7 +50,7 @@ impl Type {
         }
     }
 
-    /// A `u64` that depends on every bit of the value `name`, unless that is a NaN.
+    /// The source of a `u64` that depends on every bit of the variable `name`, for the checksum. All NaNs give one value.
     pub fn digest(self, name: &str, language: Language) -> String {
         match self {
             Float(_) => format!("digest_{self}({name})"),
@@ -73,6 +74,7 @@ impl fmt::Display for Type {
 }
 
 impl Generator {
+    /// The source of a random constant.
     pub fn literal(&mut self, ty: Type) -> String {
         match ty {
             Bool => self.rng.random::<bool>().to_string(),
@@ -85,6 +87,7 @@ impl Generator {
                 match self.language {
                     Language::Rust if ty == Unsigned(bits) => format!("{value}{ty}"),
                     Language::Rust => format!("({value}u{bits} as {ty})"),
+                    // C++ has no literals of 128 bits.
                     Language::Hip if bits == 128 => format!("{ty}(u128({}u) << 64 | {}u)", value >> 64, value as u64),
                     Language::Hip => format!("{ty}({value}u)"),
                 }
@@ -92,12 +95,14 @@ impl Generator {
         }
     }
 
-    /// Favours the values that compilers treat specially: small ones of both signs, and powers of two.
+    /// The bits of a random integer of this width. It favours the values that compilers treat specially: small ones of
+    /// both signs, powers of two, and masks of low bits.
     fn integer_bits(&mut self, bits: u32) -> u128 {
         let power_of_two: u128 = 1 << self.rng.random_range(..bits);
         let small: u128 = self.rng.random_range(..12u128);
         let any: u128 = self.rng.random();
         let value = self.choose(&[small, small, small.wrapping_neg(), power_of_two, power_of_two - 1, any]);
-        value & u128::MAX >> (128 - bits)
+        let mask = u128::MAX >> (128 - bits);
+        value & mask
     }
 }

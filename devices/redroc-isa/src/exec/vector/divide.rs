@@ -30,7 +30,8 @@ pub(super) fn scale<T: Float>(value: T, denominator: T, numerator: T) -> (T, boo
     let tiny_reciprocal = 1.0 / d < least_normal;
     let tiny_quotient = n / d < least_normal;
     let (denominator_by, numerator_by) = match () {
-        _ if numerator.exponent() - denominator.exponent() >= near_overflow => (1, 0),
+        // The 16-bit form has no rule for underflow.
+        _ if size_of::<T>() > 2 && numerator.exponent() - denominator.exponent() >= near_overflow => (1, 0),
         _ if denominator.exponent() == 0 => (1, 1),
         _ if tiny_reciprocal && tiny_quotient => (-1, 0),
         _ if tiny_reciprocal => (-1, -1),
@@ -69,7 +70,8 @@ pub(super) fn fix_up<T: Float>(quotient: T, denominator: T, numerator: T) -> T {
         _ if d == n && (d == 0.0 || d.is_infinite()) => return -T::narrow(f64::NAN),
         _ if d == 0.0 || n.is_infinite() => f64::INFINITY,
         _ if n == 0.0 || d.is_infinite() => 0.0,
-        _ if numerator.exponent() - denominator.exponent() < underflow => 0.0,
+        // The 16-bit form has no rule for underflow.
+        _ if size_of::<T>() > 2 && numerator.exponent() - denominator.exponent() < underflow => 0.0,
         // The iteration overflowed.
         _ if quotient.nan() => f64::INFINITY,
         _ => quotient.wide().abs(),

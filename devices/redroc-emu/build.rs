@@ -1,11 +1,12 @@
-//! Gives the library the name and the symbol version that HIP was linked against.
+//! Gives the library the soname and the symbol version that HIP was linked against.
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     // The version need only exist: the dynamic linker lets unversioned symbols stand for it.
     let script = std::path::Path::new(&std::env::var("OUT_DIR")?).join("versions");
     std::fs::write(&script, "ROCR_1 {};\n")?;
     println!("cargo::rustc-cdylib-link-arg=-Wl,--version-script={}", script.display());
-    // Its threads outlive any `dlclose`.
+
+    // `nodelete` keeps the library loaded after a `dlclose`, since its threads go on running.
     println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,libhsa-runtime64.so.1,-z,nodelete");
     println!("cargo::rerun-if-changed=build.rs");
     Ok(())

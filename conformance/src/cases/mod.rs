@@ -3,7 +3,7 @@
 //! Each case is run a second time with the library's kernels switched off. It counts only if it then fails.
 
 mod gtest;
-#[path = "../../../devices/redroc-emu/src/check/pattern.rs"]
+#[path = "../../../devices/redroc-emu/src/settings/pattern.rs"]
 mod pattern;
 mod suites;
 

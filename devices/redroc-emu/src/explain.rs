@@ -1,26 +1,17 @@
-//! Puts what a kernel did wrong into words.
+//! Puts what a kernel did wrong into words, both for faults that stop it and for the checker's findings.
+//!
+//! The interpreter knows only addresses. This adds what they mean: which allocation a data address is in or near,
+//! and which source line an instruction came from.
 
 use redroc_isa::{Cause, Fault, PRIVATE_APERTURE, SHARED_APERTURE};
 
 use crate::loader::Image;
 use crate::memory;
 
-/// An instruction's place in its code object, and in the source if that is known.
-fn code_place(image: &Image, pc: u64, instruction: Option<&str>) -> String {
-    let offset = pc.wrapping_sub(image.base);
-    let lines: String = image.source_lines(offset).iter().map(|line| format!("\n    at {line}")).collect();
-    format!("at {offset:#x} in its code object{}{lines}", instruction.map_or(String::new(), |text| format!(": {text}")))
-}
+/// The bits of a flat address that are an offset, if the rest name the window of shared or of scratch memory.
+const APERTURE_OFFSET_MASK: u64 = 0xffff_ffff;
 
-fn data_place(address: u64) -> String {
-    match address & !0xffff_ffff {
-        SHARED_APERTURE => format!("offset {} of shared memory", address - SHARED_APERTURE),
-        PRIVATE_APERTURE => format!("offset {} of the thread's scratch memory", address - PRIVATE_APERTURE),
-        _ => format!("{address:#x}; {}", memory::describe(address)),
-    }
-}
-
-/// The cause, and then where, on lines of their own.
+/// The cause of a fault and then, on lines of their own, the data and the instruction that were involved.
 pub fn explain(fault: &Fault, image: &Image) -> String {
     let Fault { cause, pc, workgroup, thread, wave, lane, .. } = fault;
     let detail = match cause {
@@ -29,12 +20,35 @@ pub fn explain(fault: &Fault, image: &Image) -> String {
         }
         Cause::Uninitialised { origin, .. } => format!(
             "\n  the wave last loaded such data from {}\n  {}",
-            data_place(origin.address),
-            code_place(image, origin.pc, None)
+            data_location(origin.address),
+            code_location(image, origin.pc, None)
         ),
         Cause::Overdue => "\n  `cargo redroc --time-limit SECONDS` sets the limit".into(),
         _ => String::new(),
     };
-    let place = code_place(image, *pc, fault.instruction.as_deref());
-    format!("{cause}{detail}\n  in workgroup {workgroup:?}, thread {thread:?} (wave {wave}, lane {lane}), {place}")
+    let location = code_location(image, *pc, fault.instruction.as_deref());
+    format!("{cause}{detail}\n  in workgroup {workgroup:?}, thread {thread:?} (wave {wave}, lane {lane}), {location}")
+}
+
+/// Where an instruction is in its code object, and in the source if that is known.
+fn code_location(image: &Image, pc: u64, instruction: Option<&str>) -> String {
+    let offset = pc.wrapping_sub(image.base());
+    let mut text = format!("at {offset:#x} in its code object");
+    if let Some(instruction) = instruction {
+        text += &format!(": {instruction}");
+    }
+    for line in image.source_lines(offset) {
+        text += &format!("\n    at {line}");
+    }
+    text
+}
+
+/// Where a flat address leads: to shared memory, to scratch memory, or in or near an allocation.
+fn data_location(address: u64) -> String {
+    let offset = address & APERTURE_OFFSET_MASK;
+    match address - offset {
+        SHARED_APERTURE => format!("offset {offset} of shared memory"),
+        PRIVATE_APERTURE => format!("offset {offset} of the thread's scratch memory"),
+        _ => format!("{address:#x}; {}", memory::describe(address)),
+    }
 }

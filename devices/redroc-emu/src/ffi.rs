@@ -1,7 +1,11 @@
-//! The C interface's conventions: statuses, results through pointers, and exported functions.
+//! The conventions of HSA's C interface, which every exported function uses.
 //!
-//! Pointer parameters are declared as the types here or as references. Only C code can call the
-//! exported functions, and HSA's contract obliges it to pass what those types assume.
+//! An HSA function returns a [`Status`], and passes its results through pointers. `status_functions!` lets
+//! its body return a [`Result`] instead, so that `?` works.
+//!
+//! Pointer parameters are declared as references, or as the wrappers here: [`Out`], [`AttributeOut`],
+//! [`CText`] and [`CArray`]. The wrappers' methods are safe because only C code can make such a value,
+//! by calling an exported function, and HSA's contract obliges it to pass what the type assumes.
 
 use std::ffi::{CStr, c_char, c_void};
 use std::mem::MaybeUninit;
@@ -11,6 +15,7 @@ use std::mem::MaybeUninit;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Status(u32);
 
+/// Declares each status as a constant, with the text that `hsa_status_string` gives for it.
 macro_rules! statuses {
     ($($name:ident = $value:literal, $text:literal;)*) => {
         impl Status {
@@ -45,6 +50,12 @@ statuses! {
 
 pub type Result<T = ()> = std::result::Result<T, Status>;
 
+impl From<Result> for Status {
+    fn from(result: Result) -> Self {
+        result.err().unwrap_or(Self::SUCCESS)
+    }
+}
+
 /// Exports C functions that return a status, from bodies that return a [`Result`].
 macro_rules! status_functions {
     ($(fn $name:ident($($arg:tt: $type:ty),* $(,)?) $body:block)*) => {$(
@@ -52,27 +63,29 @@ macro_rules! status_functions {
         extern "C" fn $name($($arg: $type),*) -> $crate::ffi::Status {
             #[allow(unused_mut)]
             let mut body = move || -> $crate::ffi::Result { $body };
-            body().err().unwrap_or($crate::ffi::Status::SUCCESS)
+            body().into()
         }
     )*};
 }
 
-/// Where a result goes.
+/// An output parameter: a `T*` that may be null.
 #[repr(transparent)]
 pub struct Out<'a, T>(Option<&'a mut MaybeUninit<T>>);
 
 impl<T> Out<'_, T> {
+    /// Writes the result, or fails if the pointer is null.
     pub fn set(self, value: T) -> Result {
         self.0.ok_or(Status::INVALID_ARGUMENT)?.write(value);
         Ok(())
     }
 }
 
-/// Where an attribute's value goes. It has room for the type that HSA's headers give the attribute.
+/// The `void*` output of a `*_get_info` call. It has room for the type that HSA's headers give the attribute.
 #[repr(transparent)]
-pub struct Attribute(*mut c_void);
+pub struct AttributeOut(*mut c_void);
 
-impl Attribute {
+impl AttributeOut {
+    /// Writes the value, or fails if the pointer is null. `T` must be the attribute's type in the headers.
     pub fn set<T>(self, value: T) -> Result {
         if self.0.is_null() {
             return Err(Status::INVALID_ARGUMENT);
@@ -82,53 +95,68 @@ impl Attribute {
         Ok(())
     }
 
-    /// Writes a `char[N]`.
+    /// Writes a `char[N]`. Text that is too long is cut, so that a NUL always ends it.
     pub fn set_text<const N: usize>(self, text: &str) -> Result {
-        self.set::<[u8; N]>(std::array::from_fn(|index| {
-            if index + 1 < N { text.as_bytes().get(index).copied().unwrap_or(0) } else { 0 }
-        }))
+        let len = text.len().min(N - 1);
+        let mut array = [0u8; N];
+        array[..len].copy_from_slice(&text.as_bytes()[..len]);
+        self.set(array)
     }
 
-    /// Writes a string whose length the caller asked for earlier.
+    /// Writes bytes whose number the caller has already been told, or has given.
     pub fn set_bytes(self, bytes: &[u8]) -> Result {
-        bytes.iter().enumerate().try_for_each(|(index, &byte)| Self(self.0.wrapping_byte_add(index)).set(byte))
+        for (index, &byte) in bytes.iter().enumerate() {
+            Self(self.0.wrapping_byte_add(index)).set(byte)?;
+        }
+        Ok(())
     }
 }
 
-/// A C string.
+/// A `const char*` parameter.
 #[repr(transparent)]
-pub struct Text(*const c_char);
+pub struct CText(*const c_char);
 
-impl Text {
-    pub fn get(&self) -> Result<&str> {
+impl CText {
+    /// Fails if the pointer is null, or the text is not UTF-8.
+    pub fn to_str(&self) -> Result<&str> {
         if self.0.is_null() {
             return Err(Status::INVALID_ARGUMENT);
         }
-        // SAFETY: it is not null, so it is a C string.
+        // SAFETY: the pointer is not null, so HSA's contract makes it a C string.
         unsafe { CStr::from_ptr(self.0) }.to_str().map_err(|_| Status::INVALID_ARGUMENT)
     }
 }
 
-/// An array whose length is another parameter.
+/// An array parameter whose length is another parameter.
 #[repr(transparent)]
-pub struct Array<T>(*const T);
+pub struct CArray<T>(*const T);
 
-impl<T> Array<T> {
-    pub fn get(&self, len: usize) -> &[T] {
+impl<T> CArray<T> {
+    /// The elements, given the length that came with the pointer. A null pointer has none.
+    pub fn as_slice(&self, len: usize) -> &[T] {
+        if self.0.is_null() {
+            return &[];
+        }
         // SAFETY: each caller passes the length that came with the pointer.
-        if self.0.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(self.0, len) } }
+        unsafe { std::slice::from_raw_parts(self.0, len) }
     }
 }
 
-/// A callback's own data, which is only passed back.
+/// The `void*` that comes with a callback. The emulator only passes it back.
 pub type UserData = usize;
 
-/// Calls back for each item, until the callback gives any status but success.
+/// Calls back for each item, as HSA's `*_iterate_*` calls do: any status but success stops them, and is their result.
 pub fn iterate<T>(items: impl IntoIterator<Item = T>, callback: impl Fn(T) -> Status) -> Result {
-    items.into_iter().map(callback).find(|&status| status != Status::SUCCESS).map_or(Ok(()), Err)
+    for item in items {
+        let status = callback(item);
+        if status != Status::SUCCESS {
+            return Err(status);
+        }
+    }
+    Ok(())
 }
 
-/// Tells the user something. A closed stderr is no reason to stop.
+/// Prints a message for the user on stderr. Unlike `eprintln!`, it does not panic if stderr is closed.
 pub fn report(message: std::fmt::Arguments) {
     use std::io::Write;
     let _ = std::io::stderr().write_all(format!("redroc emulator: {message}\n").as_bytes());

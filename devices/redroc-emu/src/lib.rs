@@ -8,20 +8,44 @@
 //! ```
 //!
 //! Device memory is host memory, at the same addresses. Each queue is a thread, which spreads a
-//! kernel's workgroups over the cores. This crate depends on `redroc-isa`, and on no other of ours.
+//! kernel's workgroups over the cores. `redroc-isa` executes the instructions, and is the only redroc
+//! crate that this one depends on.
+//!
+//! # Layers
+//!
+//! A module exports the HSA functions of its own subject, and uses only the rows below its own.
+//!
+//! | Modules | Job |
+//! | --- | --- |
+//! | `system`, `exit` | Start-up, and the steps that run when the program ends. |
+//! | `queue`, `copy`, `pool_calls` | Run what HIP submits: kernels and barriers, copies, and allocations. |
+//! | `check` | The checker (`--check`): reports what kernels and copies did wrong, and finds leaks. |
+//! | `explain`, `stats` | Describe a kernel's fault, and add up each kernel's cost. |
+//! | `loader` | Places code objects in memory, and finds the one that holds an address. |
+//! | `signal` | The values through which the host, the queues and the copy engine wait for each other. |
+//! | `memory` | The table of addresses that kernels may touch. It knows nothing of what they hold. |
+//! | `agent`, `hip_call` | The emulated devices, and the HIP function that a call stack is in. |
+//! | `ffi`, `clock`, `settings`, `modules`, `demangle`, `unsupported` | The C interface, and small utilities. |
+//!
+//! The exception is `exit`, which `queue` and `signal` call back. Only they know when HIP has registered
+//! the exit handlers that the emulator's must precede, and a queue that faults has `exit` watch whether
+//! the program gets the error.
 
 #[macro_use]
 mod ffi;
 
-mod agenda;
 mod agent;
 mod check;
+mod clock;
+mod copy;
+mod demangle;
 mod exit;
 mod explain;
-mod hip;
+mod hip_call;
 mod loader;
 mod memory;
 mod modules;
+mod pool_calls;
 mod queue;
 mod settings;
 mod signal;
@@ -31,7 +55,7 @@ mod unsupported;
 
 #[cfg(not(test))]
 #[global_allocator]
-static ALLOCATOR: check::marking::Marking = check::marking::Marking;
+static ALLOCATOR: check::marking::MarkingAllocator = check::marking::MarkingAllocator;
 
 #[cfg(test)]
 #[global_allocator]

@@ -1,53 +1,64 @@
-//! The program and the shared libraries that this process has loaded.
+//! Lists the program and the shared libraries that this process has loaded, as the dynamic linker knows them.
+//!
+//! The search for leaks starts from their statics and thread-locals, and `hip_call` finds HIP's code among them.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::ops::Range;
 
-/// One ELF file in memory.
+/// One ELF file in the host's memory.
 pub struct Module {
-    /// Its path, which is empty for the program.
+    /// The file's path, which is empty for the program.
     pub path: String,
     pub segments: Vec<Segment>,
-    /// The calling thread's copy of its thread-locals, if it has any.
+    /// The calling thread's copy of the module's thread-locals, if it has any.
     pub thread_locals: Option<Range<usize>>,
 }
 
+/// The addresses of one loaded segment of a module.
 #[derive(Clone)]
 pub struct Segment {
     pub range: Range<usize>,
+    /// As the file says. The dynamic linker may have made part of the segment read-only after relocating it.
     pub is_writable: bool,
 }
 
 impl Module {
-    /// Whether its file's name starts with this.
-    pub fn is_named(&self, start: &str) -> bool {
-        self.path.rsplit('/').next().is_some_and(|name| name.starts_with(start))
-    }
-
     fn new(info: &libc::dl_phdr_info) -> Self {
-        // SAFETY: the dynamic linker gives a C string, and that many program headers.
+        // SAFETY: the dynamic linker gives a C string.
         let path = unsafe { CStr::from_ptr(info.dlpi_name) }.to_string_lossy().into_owned();
-        // SAFETY: as above.
+        // SAFETY: the dynamic linker gives that many program headers.
         let headers = unsafe { std::slice::from_raw_parts(info.dlpi_phdr, info.dlpi_phnum.into()) };
-        let segment = |header: &libc::Elf64_Phdr| {
+
+        let mut segments = Vec::new();
+        for header in headers.iter().filter(|header| header.p_type == libc::PT_LOAD) {
             let start = info.dlpi_addr.wrapping_add(header.p_vaddr) as usize;
-            Segment { range: start..start + header.p_memsz as usize, is_writable: header.p_flags & libc::PF_W != 0 }
-        };
-        let segments = headers.iter().filter(|header| header.p_type == libc::PT_LOAD).map(segment).collect();
+            let range = start..start + header.p_memsz as usize;
+            segments.push(Segment { range, is_writable: header.p_flags & libc::PF_W != 0 });
+        }
+
+        // The address is null until this thread has been given its copy.
         let tls_start = info.dlpi_tls_data.addr();
         let tls_header = headers.iter().find(|header| header.p_type == libc::PT_TLS && tls_start != 0);
-        Self { path, segments, thread_locals: tls_header.map(|header| tls_start..tls_start + header.p_memsz as usize) }
+        let thread_locals = tls_header.map(|header| tls_start..tls_start + header.p_memsz as usize);
+
+        Self { path, segments, thread_locals }
+    }
+
+    pub fn file_name_starts_with(&self, prefix: &str) -> bool {
+        self.path.rsplit('/').next().is_some_and(|name| name.starts_with(prefix))
     }
 }
 
+/// Every module that is loaded at this moment.
 pub fn loaded() -> Vec<Module> {
-    unsafe extern "C" fn add(info: *mut libc::dl_phdr_info, _: usize, modules: *mut c_void) -> c_int {
+    unsafe extern "C" fn push_module(info: *mut libc::dl_phdr_info, _size: usize, modules: *mut c_void) -> c_int {
         // SAFETY: these are the dynamic linker's description of a module, and the vector below.
         unsafe { (*modules.cast::<Vec<Module>>()).push(Module::new(&*info)) };
         0
     }
+
     let mut modules: Vec<Module> = Vec::new();
-    // SAFETY: the callback takes its data for what it is.
-    unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut modules).cast()) };
+    // SAFETY: `push_module` takes its last argument as this vector.
+    unsafe { libc::dl_iterate_phdr(Some(push_module), (&raw mut modules).cast()) };
     modules
 }

@@ -1,79 +1,134 @@
-//! What each kernel has cost, and which opcodes have run.
+//! Adds up what each kernel has cost, for `--stats`, and writes the list of opcodes that have run.
+//!
+//! Queues call [`record_launch`] after each kernel, and the exit calls [`write_reports`]. `docs/emulator.md`
+//! describes the columns.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::Path;
 
 use parking_lot::Mutex;
-use redroc_isa::{Counts, Dispatch, Isa};
+use redroc_isa::{Counts, Dispatch};
 
 use crate::ffi::report;
-use crate::loader::Image;
-use crate::memory;
+use crate::loader::{self, Image};
 use crate::settings::SETTINGS;
 
 const COLUMNS: [&str; 8] =
     ["launches", "instructions", "read", "written", "scalar read", "registers", "scratch", "shared"];
 
-/// By kernel: the first five columns are sums, and the rest the most of any launch.
-static KERNELS: Mutex<BTreeMap<String, [u64; 8]>> = Mutex::new(BTreeMap::new());
-static OPCODES: Mutex<BTreeSet<(Isa, &str)>> = Mutex::new(BTreeSet::new());
+/// The cost of all launches of the kernels with one name.
+#[derive(Default)]
+struct KernelCost {
+    launches: u64,
+    totals: Counts,
+    max_vector_registers: u32,
+    max_scratch_bytes: u32,
+    max_shared_bytes: u32,
+}
 
-pub fn record(image: &Image, descriptor: u64, dispatch: &Dispatch, counts: Counts) {
+impl KernelCost {
+    /// The figures, in the order of [`COLUMNS`].
+    fn cells(&self) -> [String; COLUMNS.len()] {
+        let figures = [
+            self.launches,
+            self.totals.instructions,
+            self.totals.bytes_read,
+            self.totals.bytes_written,
+            self.totals.scalar_bytes_read,
+            self.max_vector_registers.into(),
+            self.max_scratch_bytes.into(),
+            self.max_shared_bytes.into(),
+        ];
+        figures.map(|figure| figure.to_string())
+    }
+}
+
+/// One line of the table. The kernel's name comes last, since it may be very long.
+struct Row {
+    cells: [String; COLUMNS.len()],
+    kernel: String,
+}
+
+impl Row {
+    fn heading() -> Self {
+        Self { cells: COLUMNS.map(String::from), kernel: "kernel".into() }
+    }
+
+    fn with_tabs(&self) -> String {
+        format!("{}\t{}\n", self.cells.join("\t"), self.kernel)
+    }
+}
+
+/// By the kernel's name.
+static COSTS: Mutex<BTreeMap<String, KernelCost>> = Mutex::new(BTreeMap::new());
+
+/// Adds one launch of the kernel whose descriptor is at this address, if statistics are asked for.
+pub fn record_launch(image: &Image, descriptor: u64, dispatch: &Dispatch, counts: Counts) {
     if !SETTINGS.print_stats && SETTINGS.stats_file.is_none() {
         return;
     }
-    let Counts { instructions, bytes_read, bytes_written, scalar_bytes_read } = counts;
-    let sizes =
-        [dispatch.kernel.vector_registers(image.isa) as u32, dispatch.kernel.scratch_bytes, dispatch.shared_bytes];
     let name = image.kernel_name(descriptor);
-    let mut kernels = KERNELS.lock();
-    let (sums, greatest) = kernels.entry(name).or_default().split_at_mut(5);
-    sums.iter_mut()
-        .zip([1, instructions, bytes_read, bytes_written, scalar_bytes_read])
-        .for_each(|(sum, more)| *sum += more);
-    greatest.iter_mut().zip(sizes).for_each(|(most, size)| *most = u64::from(size).max(*most));
+    let vector_registers = dispatch.kernel.vector_registers(image.isa) as u32;
+
+    let mut costs = COSTS.lock();
+    let cost = costs.entry(name).or_default();
+    cost.launches += 1;
+    cost.totals += counts;
+    cost.max_vector_registers = cost.max_vector_registers.max(vector_registers);
+    cost.max_scratch_bytes = cost.max_scratch_bytes.max(dispatch.kernel.scratch_bytes);
+    cost.max_shared_bytes = cost.max_shared_bytes.max(dispatch.shared_bytes);
 }
 
-/// Notes the opcodes that have run in a code object that is going away.
-pub fn cover(image: &Image) {
-    if SETTINGS.coverage_file.is_some() {
-        OPCODES.lock().extend(image.code.executed().map(|name| (image.isa, name)));
-    }
-}
+/// Prints the table, and appends to the statistics and coverage files, as far as the settings ask.
+pub fn write_reports() {
+    let mut costs: Vec<(String, KernelCost)> = std::mem::take(&mut *COSTS.lock()).into_iter().collect();
+    costs.sort_by_key(|(_, cost)| Reverse(cost.totals.instructions));
+    let rows: Vec<Row> = costs.into_iter().map(|(kernel, cost)| Row { cells: cost.cells(), kernel }).collect();
 
-/// In one write, since several processes may share the file.
-fn append(path: &Path, header: &str, rows: String) {
-    let written = File::options().create(true).append(true).open(path).and_then(|mut file| {
-        let header = if file.metadata()?.len() == 0 { header } else { "" };
-        file.write_all((header.to_owned() + &rows).as_bytes())
-    });
-    if let Err(error) = written {
-        report(format_args!("cannot write to {}: {error}", path.display()));
-    }
-}
-
-pub fn finish() {
-    let mut kernels: Vec<_> = std::mem::take(&mut *KERNELS.lock()).into_iter().collect();
-    kernels.sort_by_key(|(_, row)| std::cmp::Reverse(row[1]));
-    let rows = || kernels.iter().map(|(name, row)| (row.map(|number| number.to_string()), name.as_str()));
-    if SETTINGS.print_stats && !kernels.is_empty() {
-        let rows: Vec<_> = [(COLUMNS.map(String::from), "kernel")].into_iter().chain(rows()).collect();
-        let widths: [usize; 8] =
-            std::array::from_fn(|column| rows.iter().map(|row| row.0[column].len()).max().unwrap_or(0));
-        let line = |(cells, name): &([String; 8], &str)| {
-            let cells: String = cells.iter().zip(widths).map(|(cell, width)| format!("{cell:>width$}  ")).collect();
-            format!("\n  {cells}{name}")
-        };
-        report(format_args!("kernels, with sizes in bytes:{}", rows.iter().map(line).collect::<String>()));
+    if SETTINGS.print_stats && !rows.is_empty() {
+        report(format_args!("kernels, with sizes in bytes:{}", aligned_table(&rows)));
     }
     if let Some(path) = &SETTINGS.stats_file {
-        let lines = rows().map(|(cells, name)| format!("{}\t{name}\n", cells.join("\t")));
-        append(path, &format!("{}\tkernel\n", COLUMNS.join("\t")), lines.collect());
+        let lines: String = rows.iter().map(Row::with_tabs).collect();
+        append(path, &Row::heading().with_tabs(), &lines);
     }
     if let Some(path) = &SETTINGS.coverage_file {
-        memory::all().iter().filter_map(|allocation| allocation.image()).for_each(cover);
-        append(path, "", OPCODES.lock().iter().map(|(isa, name)| format!("{isa:?} {name}\n")).collect());
+        let opcodes = loader::executed_opcodes();
+        let lines: String = opcodes.iter().map(|(isa, mnemonic)| format!("{isa:?} {mnemonic}\n")).collect();
+        append(path, "", &lines);
+    }
+}
+
+/// The heading and the rows, each after a line break, with the figures aligned to the right.
+fn aligned_table(rows: &[Row]) -> String {
+    let heading = Row::heading();
+    let all_rows = || std::iter::once(&heading).chain(rows);
+    let column_width = |column: usize| all_rows().map(|row| row.cells[column].len()).max().unwrap_or(0);
+    let widths: [usize; COLUMNS.len()] = std::array::from_fn(column_width);
+
+    let mut table = String::new();
+    for row in all_rows() {
+        table += "\n  ";
+        for (cell, width) in row.cells.iter().zip(widths) {
+            table += &format!("{cell:>width$}  ");
+        }
+        table += &row.kernel;
+    }
+    table
+}
+
+/// Appends lines to a file, after the heading if the file is empty. A failure is only reported.
+fn append(path: &Path, heading: &str, lines: &str) {
+    let try_append = || -> io::Result<()> {
+        let mut file = File::options().create(true).append(true).open(path)?;
+        let heading = if file.metadata()?.len() == 0 { heading } else { "" };
+        // One write, since several processes may share the file.
+        file.write_all([heading, lines].concat().as_bytes())
+    };
+    if let Err(error) = try_append() {
+        report(format_args!("cannot write to {}: {error}", path.display()));
     }
 }

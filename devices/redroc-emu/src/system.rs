@@ -1,21 +1,34 @@
-//! Start-up, the clock, and facts about the system as a whole.
+//! Start-up, and the HSA calls that concern the system as a whole and no one agent.
+//!
+//! HIP calls `hsa_init` first, which is where wrong settings are reported.
 
 use std::ffi::c_char;
-use std::sync::LazyLock;
-use std::time::Instant;
 
 use crate::agent::{self, Agent};
-use crate::ffi::{Attribute, Out, Status, UserData, report};
+use crate::ffi::{AttributeOut, Out, Status, UserData, report};
 use crate::settings::SETTINGS;
-use crate::{exit, loader};
+use crate::{clock, exit, loader};
 
+/// `HSA_EXTENSION_AMD_LOADER`, the only extension that the emulator has.
 const LOADER_EXTENSION: u16 = 0x201;
 
-/// Nanoseconds since start-up; never zero, which stands for "not recorded".
-pub fn now() -> u64 {
-    static START: LazyLock<Instant> = LazyLock::new(Instant::now);
-    START.elapsed().as_nanos() as u64 + 1
-}
+// `hsa_system_info_t`.
+const VERSION_MAJOR: u32 = 0;
+const VERSION_MINOR: u32 = 1;
+const TIMESTAMP: u32 = 2;
+const TIMESTAMP_FREQUENCY: u32 = 3;
+const SIGNAL_MAX_WAIT: u32 = 4;
+const ENDIANNESS: u32 = 5;
+const MACHINE_MODEL: u32 = 6;
+const EXTENSIONS: u32 = 7;
+const SVM_SUPPORTED: u32 = 0x201;
+const SVM_ACCESSIBLE_BY_DEFAULT: u32 = 0x202;
+const MWAITX_ENABLED: u32 = 0x203;
+const DMABUF_SUPPORTED: u32 = 0x204;
+const VIRTUAL_MEM_API_SUPPORTED: u32 = 0x205;
+const XNACK_ENABLED: u32 = 0x206;
+const AMD_EXT_VERSION_MAJOR: u32 = 0x207;
+const AMD_EXT_VERSION_MINOR: u32 = 0x208;
 
 status_functions! {
     fn hsa_init() {
@@ -23,7 +36,7 @@ status_functions! {
             report(format_args!("{error}"));
             return Err(Status::INVALID_ARGUMENT);
         }
-        exit::arm();
+        exit::set_gpu_process();
         agent::check_configuration()
     }
 
@@ -35,31 +48,32 @@ status_functions! {
         text.set(status.text().as_ptr())
     }
 
-    fn hsa_system_get_info(attribute: u32, value: Attribute) {
+    fn hsa_system_get_info(attribute: u32, value: AttributeOut) {
         match attribute {
-            0 | 1 | 0x207 => value.set(1u16), // HSA's version, and the major one of AMD's extensions
-            0x208 => value.set(14u16),        // the minor one
-            2 => value.set(now()),
-            3 => value.set(1_000_000_000u64), // timestamp frequency
-            4 => value.set(u64::MAX),         // longest wait
-            5 => value.set(0u32),             // little-endian
-            6 => value.set(1u32),             // 64-bit
-            7 => value.set([0u8; 128]),       // standard extensions
-            0x201..=0x204 | 0x206 => value.set(false), // shared virtual memory, mwaitx, dma-buf, XNACK
-            0x205 => value.set(true),         // the virtual memory calls
+            VERSION_MAJOR | VERSION_MINOR | AMD_EXT_VERSION_MAJOR => value.set(1u16),
+            AMD_EXT_VERSION_MINOR => value.set(14u16),
+            TIMESTAMP => value.set(clock::now()),
+            TIMESTAMP_FREQUENCY => value.set(clock::SYSTEM_CLOCK_HZ),
+            SIGNAL_MAX_WAIT => value.set(u64::MAX),
+            ENDIANNESS => value.set(0u32),       // little-endian
+            MACHINE_MODEL => value.set(1u32),    // 64-bit addresses
+            EXTENSIONS => value.set([0u8; 128]), // none of the standard ones
+            SVM_SUPPORTED | SVM_ACCESSIBLE_BY_DEFAULT | XNACK_ENABLED => value.set(false),
+            MWAITX_ENABLED | DMABUF_SUPPORTED => value.set(false),
+            VIRTUAL_MEM_API_SUPPORTED => value.set(true),
             _ => Err(Status::INVALID_ARGUMENT),
         }
     }
 
-    fn hsa_system_extension_supported(extension: u16, _: u16, _: u16, supported: Out<bool>) {
+    fn hsa_system_extension_supported(extension: u16, _major: u16, _minor: u16, supported: Out<bool>) {
         supported.set(extension == LOADER_EXTENSION)
     }
 
-    fn hsa_agent_extension_supported(extension: u16, _: Agent, _: u16, _: u16, supported: Out<bool>) {
+    fn hsa_agent_extension_supported(extension: u16, _agent: Agent, _major: u16, _minor: u16, supported: Out<bool>) {
         supported.set(extension == LOADER_EXTENSION)
     }
 
-    fn hsa_system_get_major_extension_table(extension: u16, _: u16, size: usize, table: Attribute) {
+    fn hsa_system_get_major_extension_table(extension: u16, _major: u16, size: usize, table: AttributeOut) {
         if extension != LOADER_EXTENSION {
             return Err(Status::NOT_SUPPORTED);
         }
@@ -68,20 +82,20 @@ status_functions! {
     }
 
     // Faults reach the program through their queue's callback, so there are no system events.
-    fn hsa_amd_register_system_event_handler(_: usize, _: UserData) {
+    fn hsa_amd_register_system_event_handler(_callback: usize, _data: UserData) {
         Ok(())
     }
 
     // Timestamps are always recorded, memory is always coherent, and there is no log.
-    fn hsa_amd_profiling_async_copy_enable(_: bool) {
+    fn hsa_amd_profiling_async_copy_enable(_enable: bool) {
         Ok(())
     }
 
-    fn hsa_amd_coherency_set_type(_: Agent, _: u32) {
+    fn hsa_amd_coherency_set_type(_agent: Agent, _coherency: u32) {
         Ok(())
     }
 
-    fn hsa_amd_enable_logging(_: usize, _: usize) {
+    fn hsa_amd_enable_logging(_flags: usize, _file: usize) {
         Ok(())
     }
 }

@@ -1,5 +1,7 @@
-//! What HIP links against and the emulator lacks: images, sharing between processes or with
-//! graphics, storage access, and paged virtual memory.
+//! The HSA functions that HIP links against and the emulator lacks: texture images, sharing between
+//! processes or with graphics, storage access, and paged virtual memory.
+//!
+//! HIP would not load without their symbols, so each exists and returns "not supported".
 
 macro_rules! unsupported {
     ($($name:ident)*) => {

@@ -1,94 +1,106 @@
-//! Memory that the program asked HIP for, never gave back, and can no longer reach.
+//! Reports leaks at exit: memory that the program asked HIP for, never gave back, and can no longer reach.
 //!
-//! HIP's own memory comes from the same pools. What tells the two apart is the HIP function at the
-//! bottom of the stack that allocated.
+//! Under the checker, each allocation from a pool remembers the call stack that made it. At exit, those that are
+//! left pass through three filters:
+//!
+//! 1. HIP's own memory comes from the same pools. Only allocations made inside `hipMalloc` and its kin are kept.
+//! 2. [`reachable`] drops the allocations that a static or a thread-local still leads to.
+//! 3. Suppressions are matched against the functions on the stack.
 
-use std::ffi::{CStr, c_void};
-use std::sync::Arc;
+use std::borrow::Cow;
+use std::ffi::CStr;
 
-use backtrace::{Backtrace, BacktraceFrame};
+use backtrace::{BacktraceFrame, BacktraceSymbol};
 
 use super::reachable;
 use crate::ffi::report;
-use crate::hip::{self, Call};
-use crate::memory::{self, Allocation, Purpose};
-use crate::settings::SETTINGS;
+use crate::hip_call::{self, HipCall};
+use crate::memory::{self, Allocation, Origin};
+use crate::settings::{FindingKind, SETTINGS};
 
-const MOST_FRAMES: usize = 16;
-
-/// The stack of an allocation, if the checker is on.
-pub fn stack() -> Option<Backtrace> {
-    SETTINGS.check.then(Backtrace::new_unresolved)
-}
-
-/// The file that holds some code.
-fn module(address: *mut c_void) -> Option<&'static CStr> {
-    // SAFETY: the struct is valid as zeros, and its name lives as long as the module, and none is unloaded at exit.
-    unsafe {
-        let mut info: libc::Dl_info = std::mem::zeroed();
-        (libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null()).then(|| CStr::from_ptr(info.dli_fname))
-    }
-}
-
-/// The HIP call by which the program made an allocation, if it is the program's to free.
-fn request(allocation: &Allocation) -> Option<Call<'_>> {
-    let Purpose::Pool(_, _, Some(stack)) = &allocation.purpose else { return None };
-    let call = Call::on(stack)?;
-    let allocates = ["Malloc", "Alloc"].iter().any(|part| call.function.contains(part));
-    // What a memory pool or a graph takes, it keeps.
-    let is_kept = ["Async", "Graph"].iter().any(|part| call.function.contains(part));
-    (allocates && !is_kept).then_some(call)
-}
-
-/// The functions from HIP's caller outwards, or nothing if the leak is suppressed.
-fn callers(frames: &[BacktraceFrame]) -> Option<Vec<String>> {
-    let mut frames = frames.to_vec();
-    let file = |frame: &BacktraceFrame| module(frame.ip()).map(CStr::to_string_lossy).unwrap_or_default();
-    if frames.first().is_some_and(|caller| SETTINGS.suppressions.covers("leak", &file(caller))) {
-        return None;
-    }
-    let mut lines = Vec::new();
-    for frame in &mut frames {
-        frame.resolve();
-        let named = frame.symbols().iter().filter_map(|symbol| {
-            let place =
-                symbol.filename().zip(symbol.lineno()).map(|(file, line)| format!(" ({}:{line})", file.display()));
-            Some(hip::caller_name(symbol)? + &place.unwrap_or_else(|| format!(" ({})", file(frame))))
-        });
-        let before = lines.len();
-        lines.extend(named);
-        if lines.len() == before {
-            lines.push(file(frame).into_owned());
-        }
-    }
-    (!lines.iter().any(|line| SETTINGS.suppressions.covers("leak", line))).then_some(lines)
-}
+/// How many lines of a leak's stack are printed.
+const MAX_STACK_LINES: usize = 16;
+/// Parts of the stack lines that are not printed: those of Rust's standard library, and of redroc's own wrappers.
+const HIDDEN_STACK_LINES: [&str; 3] = ["(/rustc/", "redroc_sys::", "redroc::hip::"];
 
 pub fn report_all() {
-    let unfreed: Vec<Arc<Allocation>> = memory::all().into_iter().filter(|each| request(each).is_some()).collect();
+    let mut unfreed = memory::all();
+    unfreed.retain(|allocation| allocating_call(allocation).is_some());
     if unfreed.is_empty() {
         return;
     }
-    let lost = reachable::lost(unfreed.clone()).unwrap_or_else(|error| {
+
+    let leaked = reachable::unreachable_among(unfreed.clone()).unwrap_or_else(|error| {
         report(format_args!("memory that statics still hold counts as leaked, since /proc cannot be read: {error}"));
         unfreed
     });
-    for allocation in lost {
-        let Some(Call { function, callers: frames }) = request(&allocation) else { continue };
-        let Some(callers) = callers(frames) else { continue };
-        super::tell("leak", || {
-            let shown = callers
-                .iter()
-                .filter(|line| !["(/rustc/", "redroc_sys::", "redroc::hip::"].iter().any(|part| line.contains(part)))
-                .take(MOST_FRAMES);
-            let range = &allocation.range;
-            format!(
-                "the {}-byte allocation at {:#x} was never freed\n  it came from {}{}",
-                range.end - range.start,
-                range.start,
-                function,
-                shown.map(|line| format!("\n    in {line}")).collect::<String>()
-            )
-        });
+    for allocation in leaked {
+        let Some(call) = allocating_call(&allocation) else { continue };
+        let Some(stack_lines) = stack_unless_suppressed(call.callers) else { continue };
+        super::add_finding(FindingKind::Leak, || leak_message(&allocation, &call.function, &stack_lines));
     }
+}
+
+/// The HIP call by which the program made an allocation, if the allocation is the program's to free.
+fn allocating_call(allocation: &Allocation) -> Option<HipCall<'_>> {
+    let Origin::Pool { stack: Some(stack), .. } = &allocation.origin else { return None };
+    let call = HipCall::find(stack)?;
+    let allocates = ["Malloc", "Alloc"].iter().any(|part| call.function.contains(part));
+    // HIP's memory pools and graphs keep the memory that they take, even after the program has freed it.
+    let is_kept_by_hip = ["Async", "Graph"].iter().any(|part| call.function.contains(part));
+    (allocates && !is_kept_by_hip).then_some(call)
+}
+
+/// A line for each function from HIP's caller outwards.
+///
+/// Returns `None` if a suppression matches one of the lines, or the library that called HIP.
+fn stack_unless_suppressed(callers: &[BacktraceFrame]) -> Option<Vec<String>> {
+    let is_suppressed = |text: &str| SETTINGS.suppressions.covers(FindingKind::Leak, text);
+    if callers.first().is_some_and(|caller| is_suppressed(&module_path(caller))) {
+        return None;
+    }
+    let lines: Vec<String> = callers.iter().flat_map(frame_lines).collect();
+    if lines.iter().any(|line| is_suppressed(line)) { None } else { Some(lines) }
+}
+
+/// A line for a frame's function and for each that is inlined there, or else just the path of its module.
+fn frame_lines(frame: &BacktraceFrame) -> Vec<String> {
+    let mut frame = frame.clone();
+    frame.resolve();
+    let lines: Vec<String> = frame.symbols().iter().filter_map(|symbol| symbol_line(symbol, &frame)).collect();
+    if lines.is_empty() { vec![module_path(&frame).into_owned()] } else { lines }
+}
+
+/// `FUNCTION (FILE:LINE)`, or `FUNCTION (MODULE)` without debug information.
+fn symbol_line(symbol: &BacktraceSymbol, frame: &BacktraceFrame) -> Option<String> {
+    let name = hip_call::caller_name(symbol)?;
+    Some(match (symbol.filename(), symbol.lineno()) {
+        (Some(file), Some(line)) => format!("{name} ({}:{line})", file.display()),
+        _ => format!("{name} ({})", module_path(frame)),
+    })
+}
+
+/// The path of the program or library that holds a frame's code; empty if that is unknown.
+fn module_path(frame: &BacktraceFrame) -> Cow<'static, str> {
+    // SAFETY: the struct is valid as zeros. Its name lives as long as the module, and none is unloaded at exit.
+    unsafe {
+        let mut info: libc::Dl_info = std::mem::zeroed();
+        if libc::dladdr(frame.ip(), &mut info) == 0 || info.dli_fname.is_null() {
+            return Cow::default();
+        }
+        CStr::from_ptr(info.dli_fname).to_string_lossy()
+    }
+}
+
+fn leak_message(allocation: &Allocation, hip_function: &str, stack_lines: &[String]) -> String {
+    let mut message = format!(
+        "the {}-byte allocation at {:#x} was never freed\n  it came from {hip_function}",
+        allocation.size(),
+        allocation.range.start
+    );
+    let is_shown = |line: &&String| !HIDDEN_STACK_LINES.iter().any(|part| line.contains(part));
+    for line in stack_lines.iter().filter(is_shown).take(MAX_STACK_LINES) {
+        message += &format!("\n    in {line}");
+    }
+    message
 }

@@ -1,33 +1,34 @@
-//! Clears the blocks of `malloc` under the checker.
+//! Stands in front of the C library's `malloc`, to clear each new block while the checker is on.
 //!
-//! A new block is full of the pointers of its earlier owners, through which the search for pointers would reach
-//! nearly everything. This library is preloaded, which puts its functions in front of the C library's.
+//! A new block is full of the pointers of its earlier owners, through which the search for leaks would reach nearly
+//! everything. This library is preloaded, so the whole process calls the functions here. Each passes the call on to
+//! the C library, and then zeroes the bytes that are new.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 
 /// A larger block is not cleared, since it mostly has new pages, which clearing would make take up memory.
-const LARGEST_CLEARED: usize = 1 << 20;
+const MAX_CLEARED_BYTES: usize = 1 << 20;
 
 static CLEARS_BLOCKS: AtomicBool = AtomicBool::new(false);
 
 /// Runs as the library loads, which is before the program's first allocation.
 #[used]
 #[unsafe(link_section = ".init_array")]
-static START: extern "C" fn() = {
-    extern "C" fn start() {
+static ON_LOAD: extern "C" fn() = {
+    extern "C" fn on_load() {
         CLEARS_BLOCKS.store(crate::settings::wants_checker(), Relaxed);
     }
-    start
+    on_load
 };
 
-/// The function of some name that this library's own hides.
-struct Hidden {
+/// The C library's function that one of this library's hides. It is looked up on first use.
+struct NextFunction {
     name: &'static CStr,
     address: AtomicPtr<c_void>,
 }
 
-impl Hidden {
+impl NextFunction {
     const fn new(name: &'static CStr) -> Self {
         Self { name, address: AtomicPtr::new(std::ptr::null_mut()) }
     }
@@ -47,61 +48,65 @@ impl Hidden {
     }
 }
 
-/// How many bytes a live block has, if blocks are being cleared.
+/// How many bytes a block has, or zero if blocks are not being cleared.
 ///
 /// # Safety
 ///
 /// The block must be null or live.
 unsafe fn size_if_clearing(block: *mut c_void) -> usize {
-    // SAFETY: as the caller promises.
+    // SAFETY: the caller promises that the block is null or live.
     if CLEARS_BLOCKS.load(Relaxed) { unsafe { libc::malloc_usable_size(block) } } else { 0 }
 }
 
+/// Zeroes a block from the offset `start` to its end, if blocks are being cleared.
+///
 /// # Safety
 ///
-/// The block must be null, or live with nothing in use after its first `kept` bytes.
-unsafe fn clear(block: *mut c_void, kept: usize) {
-    // SAFETY: as the caller promises.
+/// The block must be null, or live with nothing in use from `start` on.
+unsafe fn clear_from(block: *mut c_void, start: usize) {
+    // SAFETY: a null block has no size, and the caller promises that the rest of a live one is unused.
     unsafe {
         let size = size_if_clearing(block);
-        if kept < size && size <= LARGEST_CLEARED {
-            block.byte_add(kept).cast::<u8>().write_bytes(0, size - kept);
+        if start < size && size <= MAX_CLEARED_BYTES {
+            block.byte_add(start).cast::<u8>().write_bytes(0, size - start);
         }
     }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn malloc(size: usize) -> *mut c_void {
-    static NEXT: Hidden = Hidden::new(c"malloc");
-    // SAFETY: that is its type, and the block is new.
+    type Malloc = unsafe extern "C" fn(usize) -> *mut c_void;
+    static NEXT: NextFunction = NextFunction::new(c"malloc");
+    // SAFETY: the type is `malloc`'s, and the block is new.
     unsafe {
-        let block = NEXT.get::<unsafe extern "C" fn(usize) -> *mut c_void>()(size);
-        clear(block, 0);
+        let block = NEXT.get::<Malloc>()(size);
+        clear_from(block, 0);
         block
     }
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn realloc(old: *mut c_void, size: usize) -> *mut c_void {
-    static NEXT: Hidden = Hidden::new(c"realloc");
-    // SAFETY: that is its type, the caller passes a live block, and only what that has gained is cleared.
+unsafe extern "C" fn realloc(old_block: *mut c_void, size: usize) -> *mut c_void {
+    type Realloc = unsafe extern "C" fn(*mut c_void, usize) -> *mut c_void;
+    static NEXT: NextFunction = NextFunction::new(c"realloc");
+    // SAFETY: the type is `realloc`'s, the caller passes a live block, and only the bytes that it gains are cleared.
     unsafe {
-        let old_size = size_if_clearing(old);
-        let block = NEXT.get::<unsafe extern "C" fn(*mut c_void, usize) -> *mut c_void>()(old, size);
-        clear(block, old_size);
+        let old_size = size_if_clearing(old_block);
+        let block = NEXT.get::<Realloc>()(old_block, size);
+        clear_from(block, old_size);
         block
     }
 }
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn posix_memalign(result: *mut *mut c_void, alignment: usize, size: usize) -> c_int {
-    static NEXT: Hidden = Hidden::new(c"posix_memalign");
-    // SAFETY: that is its type, and on success it has written a new block's address.
+    type PosixMemalign = unsafe extern "C" fn(*mut *mut c_void, usize, usize) -> c_int;
+    static NEXT: NextFunction = NextFunction::new(c"posix_memalign");
+    // SAFETY: the type is `posix_memalign`'s, which on success has written a new block's address.
     unsafe {
-        let status =
-            NEXT.get::<unsafe extern "C" fn(*mut *mut c_void, usize, usize) -> c_int>()(result, alignment, size);
+        let status = NEXT.get::<PosixMemalign>()(result, alignment, size);
         if status == 0 {
-            clear(*result, 0);
+            clear_from(*result, 0);
         }
         status
     }

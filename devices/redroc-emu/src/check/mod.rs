@@ -1,12 +1,18 @@
-//! The checker's findings: which are told, and what they make of the program's exit status.
+//! The checker (`cargo redroc --check`), which reports mistakes that a real GPU lets pass.
+//!
+//! Findings come from three places: the interpreter ([`report_kernel_finding`]), the copy engine
+//! ([`report_uninitialised_download`]), and the search for [`leaks`] at exit. This file drops those that are
+//! suppressed, counts the rest, and prints them. `docs/checker.md` describes the checker for users.
+//!
+//! The other modules all serve the search for leaks. [`reachable`] follows pointers from the program's statics,
+//! through the blocks of `malloc` that [`heap`] finds. [`malloc`] and [`marking`] keep stale pointers, and the
+//! emulator's own, from misleading that search.
 
 mod heap;
-pub mod leaks;
+mod leaks;
 mod malloc;
 pub mod marking;
-mod pattern;
 mod reachable;
-mod suppressions;
 
 use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
@@ -14,54 +20,81 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use parking_lot::Mutex;
 use redroc_isa::{Cause, Fault};
 
-pub use suppressions::Suppressions;
-
 use crate::explain::explain;
 use crate::ffi::report;
 use crate::loader::Image;
-use crate::settings::SETTINGS;
+use crate::memory;
+use crate::settings::{FindingKind, SETTINGS};
 
-/// Further findings are only counted.
-const MOST_TOLD: usize = 100;
+/// How many findings are printed. Further ones are only counted.
+const MAX_PRINTED: usize = 100;
+/// The kernel with which HIP makes smaller copies.
+const HIP_COPY_KERNEL: &str = "__amd_rocclr_copyBuffer";
 
-static FINDINGS: AtomicUsize = AtomicUsize::new(0);
+static FINDING_COUNT: AtomicUsize = AtomicUsize::new(0);
 
-/// Counts a finding that is not suppressed, and tells it.
-pub fn tell(kind: &str, text: impl FnOnce() -> String) {
-    if FINDINGS.fetch_add(1, Relaxed) < MOST_TOLD {
-        report(format_args!("[{kind}] {}", text()));
+/// Counts a finding that is not suppressed, and prints it unless too many have been.
+fn add_finding(kind: FindingKind, message: impl FnOnce() -> String) {
+    if FINDING_COUNT.fetch_add(1, Relaxed) < MAX_PRINTED {
+        report(format_args!("[{}] {}", kind.name(), message()));
     }
 }
 
-/// Takes each kind of finding once for each instruction of a kernel.
-pub fn in_kernel(finding: &Fault, image: &Image, descriptor: u64) {
-    static SEEN: Mutex<BTreeSet<(u64, u64, u64, &str)>> = Mutex::new(BTreeSet::new());
+/// One kind of finding at one instruction of one kernel, which is reported only once.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct FindingSite {
+    image_id: u64,
+    descriptor: u64,
+    pc: u64,
+    kind: FindingKind,
+}
+
+/// Reports what the interpreter found in the kernel whose descriptor is at this address.
+pub fn report_kernel_finding(finding: &Fault, image: &Image, descriptor: u64) {
+    static SEEN: Mutex<BTreeSet<FindingSite>> = Mutex::new(BTreeSet::new());
+
     let kind = match finding.cause {
-        Cause::Uninitialised { .. } => "uninitialised",
-        Cause::Race(..) => "race",
-        Cause::Barrier(_) => "barrier",
-        _ => "bounds",
+        Cause::Uninitialised { .. } => FindingKind::Uninitialised,
+        Cause::Race(..) => FindingKind::Race,
+        Cause::Barrier(_) => FindingKind::Barrier,
+        _ => FindingKind::Bounds,
     };
-    if !SEEN.lock().insert((image.serial, descriptor, finding.pc, kind)) {
+    let is_new = SEEN.lock().insert(FindingSite { image_id: image.id, descriptor, pc: finding.pc, kind });
+    if !is_new {
         return;
     }
+
     let name = image.kernel_name(descriptor);
     if !SETTINGS.suppressions.covers(kind, &name) {
-        tell(kind, || format!("kernel `{name}`: {}", explain(finding, image)));
+        add_finding(kind, || format!("kernel `{name}`: {}", explain(finding, image)));
     }
 }
 
-/// Looks for leaks, sums up, and returns whether all was well.
-pub fn finish() -> bool {
-    // After a fault, HIP frees nothing.
-    if SETTINGS.check && !crate::queue::has_faulted() {
+/// Reports that the copy engine has copied uninitialised data, from this address on, to the host.
+pub fn report_uninitialised_download(address: u64) {
+    // The user cannot tell whether HIP will use the engine or its kernel, so one suppression covers both.
+    if SETTINGS.suppressions.covers(FindingKind::Uninitialised, HIP_COPY_KERNEL) {
+        return;
+    }
+    add_finding(FindingKind::Uninitialised, || {
+        let location = memory::describe(address);
+        format!("a copy: uninitialised data reaches the host\n  it starts at {address:#x}; {location}")
+    });
+}
+
+/// Looks for leaks, prints the number of findings if there are any, and returns that number.
+pub fn finish(gpu_has_faulted: bool) -> usize {
+    // After a fault HIP frees nothing, so everything would seem to have leaked.
+    if SETTINGS.check && !gpu_has_faulted {
         leaks::report_all();
     }
-    let count = FINDINGS.load(Relaxed);
-    if count != 0 {
-        let told =
-            if count > MOST_TOLD { format!(", of which the first {MOST_TOLD} are shown") } else { String::new() };
-        report(format_args!("the checker has {count} finding{}{told}", if count == 1 { "" } else { "s" }));
+
+    let count = FINDING_COUNT.load(Relaxed);
+    match count {
+        0 => {}
+        1 => report(format_args!("the checker has 1 finding")),
+        2..=MAX_PRINTED => report(format_args!("the checker has {count} findings")),
+        _ => report(format_args!("the checker has {count} findings, of which the first {MAX_PRINTED} are shown")),
     }
-    count == 0
+    count
 }

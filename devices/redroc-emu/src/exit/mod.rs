@@ -1,10 +1,16 @@
 //! What the emulator does when the program ends. The steps come in this order:
 //!
-//! 1. Before any exit handler runs, the exit is noted. From then on, an error no longer reaches the program proper.
-//! 2. Before HIP's own handlers, [`before_hip_ends`] lets the queued work run, and learns of its faults.
-//! 3. After all handlers, [`finish`] reports, and may turn the program's success into a failure.
+//! 1. Before any exit handler runs, the exit is noted. An error that HIP returns after that no longer counts as
+//!    having reached the program.
+//! 2. Before HIP's own handlers, [`before_hip_cleanup`] lets the queued work run. If a kernel has faulted, it asks
+//!    [`error_delivery`] whether the program ever got the error.
+//! 3. After all handlers, [`after_all_handlers`] writes the statistics and the checker's summary. It may turn the
+//!    program's success into a failure.
+//!
+//! The C library runs exit handlers in the reverse order of their registration. So step 3 is registered as this
+//! library loads, and step 2 only after HIP has registered its own.
 
-pub mod receipt;
+pub mod error_delivery;
 
 use std::ffi::{c_int, c_void};
 use std::sync::Once;
@@ -14,31 +20,36 @@ use crate::ffi::report;
 use crate::{check, queue, signal, stats};
 
 /// The exit status of a program that would have succeeded, but for an unchecked fault or the checker's findings.
-const FAILURE: c_int = 66;
+const FAILURE_STATUS: c_int = 66;
 
-/// The process that started the GPU, as opposed to a fork of it.
-static OWNER: AtomicU32 = AtomicU32::new(0);
+/// The ID of the process that called `hsa_init`, as opposed to a fork of it.
+static GPU_PROCESS: AtomicU32 = AtomicU32::new(0);
 static HAS_BEGUN: AtomicBool = AtomicBool::new(false);
+/// A kernel faulted, and the program never got the error.
 static HAS_UNCHECKED_FAULT: AtomicBool = AtomicBool::new(false);
 
 unsafe extern "C" {
+    /// glibc's form of `atexit` whose handler is given the exit status.
     fn on_exit(function: extern "C" fn(c_int, *mut c_void), data: *mut c_void) -> c_int;
 }
 
-/// Runs as the library loads, so that `finish` comes after every destructor of the program and of HIP.
+/// Runs as the library loads, so that step 3 comes after every destructor of the program and of HIP.
 #[used]
 #[unsafe(link_section = ".init_array")]
-static REGISTER: extern "C" fn() = {
-    extern "C" fn register() {
+static ON_LOAD: extern "C" fn() = {
+    extern "C" fn on_load() {
         // SAFETY: the function stays loaded, since this library is never unloaded.
-        unsafe { on_exit(finish, std::ptr::null_mut()) };
+        unsafe { on_exit(after_all_handlers, std::ptr::null_mut()) };
+
         // SAFETY: these calls have no arguments.
-        if unsafe { libc::gettid() == libc::getpid() } {
+        let is_main_thread = unsafe { libc::gettid() == libc::getpid() };
+        if is_main_thread {
             thread_local!(static MAIN_THREAD: NoteExitOnDrop = const { NoteExitOnDrop });
+            // The first use registers the destructor.
             MAIN_THREAD.with(|_| {});
         }
     }
-    register
+    on_load
 };
 
 /// Notes a return from `main`, after which the thread's locals are destroyed before any exit handler runs.
@@ -50,7 +61,7 @@ impl Drop for NoteExitOnDrop {
     }
 }
 
-/// Notes a call of `exit` on any thread. This library is preloaded, so it comes before the C library.
+/// Notes a call of `exit` on any thread. This library is preloaded, so its `exit` hides the C library's.
 #[unsafe(no_mangle)]
 extern "C" fn exit(status: c_int) -> ! {
     note_exit();
@@ -61,62 +72,71 @@ extern "C" fn exit(status: c_int) -> ! {
     }
 }
 
+/// Step 1.
 fn note_exit() {
-    // The child of a `vfork` shares this memory.
-    if is_owner() {
+    // The child of a `vfork` shares this memory, and its exit is not the parent's.
+    if is_gpu_process() {
         HAS_BEGUN.store(true, SeqCst);
     }
 }
 
+/// Whether the program has returned from `main` or called `exit`.
 pub fn has_begun() -> bool {
     HAS_BEGUN.load(SeqCst)
 }
 
-pub fn arm() {
-    OWNER.store(std::process::id(), SeqCst);
+/// Makes this process the one whose exit runs the steps.
+pub fn set_gpu_process() {
+    GPU_PROCESS.store(std::process::id(), SeqCst);
 }
 
-/// A forked child has none of the GPU's threads, and may have inherited locks that stay locked.
-fn is_owner() -> bool {
-    OWNER.load(SeqCst) == std::process::id()
+/// False in a forked child, which has none of the GPU's threads, and may have inherited locks that stay locked.
+fn is_gpu_process() -> bool {
+    GPU_PROCESS.load(SeqCst) == std::process::id()
 }
 
-/// Runs [`before_hip_ends`] before the clean-up that HIP has registered so far. That is asked with the first queue,
-/// since the first signal handler may come only during the clean-up, and again with the first signal handler.
-pub fn precede_hips_handlers() {
+/// Registers step 2, so that it runs before the clean-up that HIP has registered so far.
+///
+/// This is called when HIP adds its first signal handler. Since that may happen only during the clean-up, it is
+/// also called when HIP creates its first queue.
+pub fn run_before_hip_cleanup() {
     // SAFETY: the function stays loaded, since this library is never unloaded.
-    unsafe { libc::atexit(before_hip_ends) };
+    unsafe { libc::atexit(before_hip_cleanup) };
 }
 
-/// Later faults do not count: they come from other threads' kernels, whose memory the exit takes away.
-extern "C" fn before_hip_ends() {
+/// Step 2. Later faults do not count: they come from other threads' kernels, whose memory the exit takes away.
+extern "C" fn before_hip_cleanup() {
     static DRAIN: Once = Once::new();
-    if !is_owner() {
+    if !is_gpu_process() {
         return;
     }
     note_exit();
+
     DRAIN.call_once(|| {
         queue::drain();
-        // Said here, since some of ROCm's handlers abort after a fault.
-        if queue::has_faulted() && !receipt::program_has_the_error() {
+        // This is reported here and not in step 3, since some of ROCm's handlers abort after a fault.
+        if queue::has_faulted() && !error_delivery::program_got_error() {
             report(format_args!("a kernel faulted, as reported above, and the program never checked for it"));
             HAS_UNCHECKED_FAULT.store(true, SeqCst);
         }
     });
-    signal::let_handlers_go_first();
+    signal::start_yielding_to_handlers();
 }
 
-extern "C" fn finish(status: c_int, _: *mut c_void) {
-    if !is_owner() {
+/// Step 3.
+extern "C" fn after_all_handlers(status: c_int, _data: *mut c_void) {
+    if !is_gpu_process() {
         return;
     }
-    stats::finish();
-    let is_clean = check::finish() && !HAS_UNCHECKED_FAULT.load(SeqCst);
-    if !is_clean && status == 0 {
+    stats::write_reports();
+    let finding_count = check::finish(queue::has_faulted());
+
+    let has_failed = finding_count > 0 || HAS_UNCHECKED_FAULT.load(SeqCst);
+    if has_failed && status == 0 {
         // SAFETY: null stands for all streams, and nothing is left to run but their flushing.
         unsafe {
             libc::fflush(std::ptr::null_mut());
-            libc::_exit(FAILURE);
+            libc::_exit(FAILURE_STATUS);
         }
     }
 }

@@ -1,5 +1,13 @@
-//! Executables: sets of loaded code objects, and their symbols.
+//! HSA's code loader, under `hipModuleLoad` and under the kernels that are compiled into a program.
+//!
+//! HIP wraps a code object's bytes in a [`Reader`], loads it into an [`Executable`], and then asks for the symbols of
+//! its kernels and variables. A loaded code object is an [`Image`]. A launch names its kernel only by an address, so
+//! queues find the image again through [`image_at`].
+//!
+//! This file has the HSA calls. [`image`] keeps the loaded images, [`elf`] reads a code object's file, and [`source`]
+//! finds source lines for reports.
 
+mod elf;
 mod image;
 mod source;
 
@@ -9,63 +17,93 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use redroc_isa::KernelDescriptor;
 
-use image::Symbol;
-pub use image::{Image, demangle};
-
 use crate::agent::Agent;
-use crate::ffi::{Array, Attribute, Out, Result, Status, Text, UserData, iterate};
-use crate::memory::{self, Allocation};
+use crate::ffi::{AttributeOut, CArray, CText, Out, Result, Status, UserData, iterate};
+use crate::{memory, signal};
+use elf::Symbol;
+pub use image::{Image, executed_opcodes, image_at};
 
-/// The program's copy of a code object, which outlives this reader of it.
+/// `hsa_code_object_reader_t`. It borrows the bytes, which HSA obliges the caller to keep while the reader lives.
 struct Reader {
-    bytes: Array<u8>,
+    bytes: CArray<u8>,
     len: usize,
 }
 
+/// `hsa_executable_t`: a set of code objects that are unloaded together.
 #[derive(Default)]
 struct Executable {
-    loaded: Mutex<Vec<Arc<Allocation>>>,
-    external: Mutex<HashMap<String, u64>>,
+    images: Mutex<Vec<Arc<Image>>>,
+    /// The addresses of the variables that HIP defines for the code objects to use, by name.
+    external_variables: Mutex<HashMap<String, u64>>,
 }
 
-fn symbol_info(symbol: &Symbol, attribute: u32, value: Attribute) -> Result {
-    let kernel = || {
-        let bytes = memory::read(symbol.address).filter(|_| symbol.is_kernel()).ok_or(Status::INVALID_ARGUMENT)?;
-        Ok(KernelDescriptor::new(symbol.address, &bytes))
-    };
+/// Reads the descriptor that a kernel's symbol names. Fails for a variable.
+fn kernel_descriptor(symbol: &Symbol) -> Result<KernelDescriptor> {
+    if !symbol.is_kernel() {
+        return Err(Status::INVALID_ARGUMENT);
+    }
+    let bytes = memory::read(symbol.address).ok_or(Status::INVALID_ARGUMENT)?;
+    Ok(KernelDescriptor::new(symbol.address, &bytes))
+}
+
+/// Answers an `hsa_executable_symbol_info_t`.
+fn symbol_info(symbol: &Symbol, attribute: u32, value: AttributeOut) -> Result {
+    const TYPE: u32 = 0;
+    const NAME_LENGTH: u32 = 1;
+    const NAME: u32 = 2;
+    const VARIABLE_SIZE: u32 = 9;
+    const VARIABLE_IS_CONST: u32 = 10;
+    const KERNARG_SEGMENT_SIZE: u32 = 11;
+    const KERNARG_SEGMENT_ALIGNMENT: u32 = 12;
+    const GROUP_SEGMENT_SIZE: u32 = 13;
+    const PRIVATE_SEGMENT_SIZE: u32 = 14;
+    const DYNAMIC_CALLSTACK: u32 = 15;
+    const IS_DEFINITION: u32 = 17;
+    const AGENT: u32 = 20;
+    const VARIABLE_ADDRESS: u32 = 21;
+    const KERNEL_OBJECT: u32 = 22;
+
+    const VARIABLE_TYPE: u32 = 0;
+    const KERNEL_TYPE: u32 = 1;
+
     match attribute {
-        0 => value.set(u32::from(symbol.is_kernel())), // type
-        1 => value.set(symbol.name.len() as u32),
-        2 => value.set_bytes(symbol.name.as_bytes()),
-        9 if !symbol.is_kernel() => value.set(symbol.size as u32),
-        10 if !symbol.is_kernel() => value.set(symbol.constant),
-        11 => value.set(kernel()?.argument_bytes),
-        12 => value.set(16u32), // the arguments' alignment
-        13 => value.set(kernel()?.shared_bytes),
-        14 => value.set(kernel()?.scratch_bytes),
-        15 => value.set(kernel()?.has_dynamic_stack()),
-        17 => value.set(true), // is a definition
-        20 => value.set(symbol.agent),
-        21 | 22 => value.set(symbol.address),
+        TYPE => value.set(if symbol.is_kernel() { KERNEL_TYPE } else { VARIABLE_TYPE }),
+        NAME_LENGTH => value.set(symbol.name.len() as u32),
+        NAME => value.set_bytes(symbol.name.as_bytes()),
+        VARIABLE_SIZE if !symbol.is_kernel() => value.set(symbol.size as u32),
+        VARIABLE_IS_CONST if !symbol.is_kernel() => value.set(symbol.is_constant),
+        KERNARG_SEGMENT_SIZE => value.set(kernel_descriptor(symbol)?.argument_bytes),
+        KERNARG_SEGMENT_ALIGNMENT => value.set(16u32),
+        GROUP_SEGMENT_SIZE => value.set(kernel_descriptor(symbol)?.shared_bytes),
+        PRIVATE_SEGMENT_SIZE => value.set(kernel_descriptor(symbol)?.scratch_bytes),
+        DYNAMIC_CALLSTACK => value.set(kernel_descriptor(symbol)?.has_dynamic_stack()),
+        IS_DEFINITION => value.set(true),
+        AGENT => value.set(symbol.agent),
+        VARIABLE_ADDRESS | KERNEL_OBJECT => value.set(symbol.address),
         _ => Err(Status::INVALID_ARGUMENT),
     }
 }
 
-/// `hsa_ven_amd_loader_1_03_pfn_t`. Only its first function serves anything but a debugger.
+/// `hsa_ven_amd_loader_1_03_pfn_t`: the functions of AMD's loader extension. All but the first serve debuggers only.
 pub fn extension_table() -> [usize; 7] {
-    extern "C" fn host_address(device: u64, host: Out<u64>) -> Status {
-        memory::find(device).and_then(|_| host.set(device).ok()).map_or(Status::INVALID_ARGUMENT, |()| Status::SUCCESS)
+    extern "C" fn query_host_address(device_address: u64, host_address: Out<u64>) -> Status {
+        match memory::find(device_address) {
+            Some(_) => host_address.set(device_address).into(),
+            None => Status::INVALID_ARGUMENT,
+        }
     }
+
     extern "C" fn unsupported() -> Status {
         Status::NOT_SUPPORTED
     }
-    std::array::from_fn(
-        |index| if index == 0 { host_address as *const () as usize } else { unsupported as *const () as usize },
-    )
+
+    let mut table = [unsupported as *const () as usize; 7];
+    table[0] = query_host_address as *const () as usize;
+    table
 }
 
 status_functions! {
-    fn hsa_code_object_reader_create_from_memory(bytes: Array<u8>, len: usize, reader: Out<Box<Reader>>) {
+    fn hsa_code_object_reader_create_from_memory(bytes: CArray<u8>, len: usize, reader: Out<Box<Reader>>) {
         reader.set(Box::new(Reader { bytes, len }))
     }
 
@@ -73,50 +111,56 @@ status_functions! {
         reader.map(drop).ok_or(Status::INVALID_ARGUMENT)
     }
 
-    fn hsa_executable_create_alt(_: u32, _: u32, _: Text, executable: Out<Box<Executable>>) {
+    fn hsa_executable_create_alt(_profile: u32, _rounding: u32, _options: CText, executable: Out<Box<Executable>>) {
         executable.set(Box::default())
     }
 
     fn hsa_executable_destroy(executable: Option<Box<Executable>>) {
-        crate::signal::give_way_at_exit();
-        let loaded = executable.ok_or(Status::INVALID_ARGUMENT)?.loaded.into_inner();
-        loaded.iter().filter_map(|allocation| allocation.image()).for_each(crate::stats::cover);
-        loaded.iter().try_for_each(|allocation| memory::free(allocation.range.start).map(drop))
+        signal::yield_to_handlers_at_exit();
+        let executable = executable.ok_or(Status::INVALID_ARGUMENT)?;
+        executable.images.into_inner().iter().try_for_each(|image| image.unload())
     }
 
-    fn hsa_executable_agent_global_variable_define(executable: &Executable, _: Agent, name: Text, address: u64) {
-        executable.external.lock().insert(name.get()?.into(), address);
+    fn hsa_executable_agent_global_variable_define(executable: &Executable, _agent: Agent, name: CText, address: u64) {
+        executable.external_variables.lock().insert(name.to_str()?.into(), address);
         Ok(())
     }
 
-    fn hsa_executable_load_agent_code_object(executable: &Executable, agent: Agent, reader: &Reader, _: Text, loaded: Out<u64>) {
-        let allocation = image::load(reader.bytes.get(reader.len), agent, &executable.external.lock())?;
+    fn hsa_executable_load_agent_code_object(
+        executable: &Executable, agent: Agent, reader: &Reader, _options: CText, handle: Out<u64>,
+    ) {
+        let image = Image::load(reader.bytes.as_slice(reader.len), agent, &executable.external_variables.lock())?;
         // The caller need not ask for the handle.
-        let _ = loaded.set(allocation.range.start);
-        executable.loaded.lock().push(allocation);
+        let _ = handle.set(image.base());
+        executable.images.lock().push(image);
         Ok(())
     }
 
-    fn hsa_executable_freeze(_: &Executable, _: Text) {
+    // An image can run as soon as it is loaded, so freezing has nothing to do.
+    fn hsa_executable_freeze(_executable: &Executable, _options: CText) {
         Ok(())
     }
 
-    fn hsa_executable_get_symbol_by_name(executable: &Executable, name: Text, agent: Option<&Agent>, symbol: Out<*const Symbol>) {
-        let loaded = executable.loaded.lock();
-        let name = name.get()?;
-        let mut candidates = loaded.iter().filter_map(|allocation| allocation.image()?.symbol(name));
-        symbol.set(candidates.find(|symbol| agent.is_none_or(|&agent| agent == symbol.agent)).ok_or(Status::INVALID_SYMBOL_NAME)?)
+    fn hsa_executable_get_symbol_by_name(
+        executable: &Executable, name: CText, agent: Option<&Agent>, result: Out<*const Symbol>,
+    ) {
+        let images = executable.images.lock();
+        let name = name.to_str()?;
+        let is_on_agent = |symbol: &&Symbol| agent.is_none_or(|&agent| agent == symbol.agent);
+        let symbol = images.iter().filter_map(|image| image.symbol(name)).find(is_on_agent);
+        result.set(symbol.ok_or(Status::INVALID_SYMBOL_NAME)?)
     }
 
     fn hsa_executable_iterate_symbols(
         executable: &Executable, callback: extern "C" fn(&Executable, &Symbol, UserData) -> Status, data: UserData,
     ) {
-        let loaded = executable.loaded.lock().clone();
-        let symbols = loaded.iter().filter_map(|allocation| allocation.image()).flat_map(|image| &image.symbols);
+        // The list is copied so that the callback runs without the lock.
+        let images = executable.images.lock().clone();
+        let symbols = images.iter().flat_map(|image| &image.symbols);
         iterate(symbols, |symbol| callback(executable, symbol, data))
     }
 
-    fn hsa_executable_symbol_get_info(symbol: Option<&Symbol>, attribute: u32, value: Attribute) {
+    fn hsa_executable_symbol_get_info(symbol: Option<&Symbol>, attribute: u32, value: AttributeOut) {
         symbol_info(symbol.ok_or(Status::INVALID_ARGUMENT)?, attribute, value)
     }
 }

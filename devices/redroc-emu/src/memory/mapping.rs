@@ -1,63 +1,82 @@
-//! Pages from the host's kernel.
+//! A range of address space from `mmap`, on which allocations, reservations and shadows are built.
 
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use crate::ffi::{Result, Status};
 
-/// Zeroed, readable and writable address space. A page takes memory only once it is touched.
+/// Zeroed, readable and writable address space, until it is dropped. A page takes memory only once it is touched.
 pub struct Mapping {
     pub start: u64,
     len: usize,
 }
 
-const ANONYMOUS: i32 = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+/// What holds the contents of some pages.
+#[derive(Clone, Copy)]
+pub enum Backing<'a> {
+    /// New pages of zeros.
+    Anonymous,
+    /// A file from `offset` on, which other mappings may share.
+    File { file: BorrowedFd<'a>, offset: usize },
+}
 
+/// Maps pages at `fixed_address`, or else where the kernel likes, and returns their address.
+///
 /// # Safety
 ///
-/// With `MAP_FIXED`, the range must be the caller's own.
-unsafe fn map(address: u64, len: usize, flags: i32, file: i32, offset: usize) -> Result<u64> {
-    // SAFETY: the caller's promise.
-    match unsafe { libc::mmap(address as *mut _, len, libc::PROT_READ | libc::PROT_WRITE, flags, file, offset as i64) }
-    {
-        libc::MAP_FAILED => Err(Status::OUT_OF_RESOURCES),
-        start => Ok(start.expose_provenance() as u64),
-    }
+/// A fixed address replaces what was there, so that range must be the caller's own.
+unsafe fn mmap(fixed_address: Option<u64>, len: usize, backing: Backing) -> Result<u64> {
+    let placement = if fixed_address.is_some() { libc::MAP_FIXED } else { 0 };
+    let address = fixed_address.unwrap_or(0) as *mut _;
+    let protection = libc::PROT_READ | libc::PROT_WRITE;
+
+    let start = match backing {
+        Backing::Anonymous => {
+            let flags = placement | libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+            // SAFETY: the caller owns any fixed range.
+            unsafe { libc::mmap(address, len, protection, flags, -1, 0) }
+        }
+        Backing::File { file, offset } => {
+            let flags = placement | libc::MAP_SHARED;
+            // SAFETY: the caller owns any fixed range.
+            unsafe { libc::mmap(address, len, protection, flags, file.as_raw_fd(), offset as i64) }
+        }
+    };
+    if start == libc::MAP_FAILED { Err(Status::OUT_OF_RESOURCES) } else { Ok(start.expose_provenance() as u64) }
 }
 
 impl Mapping {
     pub fn new(len: usize) -> Result<Self> {
-        // SAFETY: the kernel chooses the place.
-        Ok(Self { start: unsafe { map(0, len, ANONYMOUS, -1, 0) }?, len })
+        // SAFETY: the kernel chooses the address.
+        let start = unsafe { mmap(None, len, Backing::Anonymous) }?;
+        Ok(Self { start, len })
     }
 
-    pub fn holds(&self, address: u64, len: usize) -> bool {
-        address
-            .checked_sub(self.start)
-            .and_then(|offset| offset.checked_add(len as u64))
-            .is_some_and(|end| end <= self.len as u64)
+    /// Whether all `len` bytes from `address` on are inside this mapping.
+    pub fn contains(&self, address: u64, len: usize) -> bool {
+        let Some(offset) = address.checked_sub(self.start) else { return false };
+        offset.checked_add(len as u64).is_some_and(|end| end <= self.len as u64)
     }
 
-    /// Gives the pages back to the host, and keeps their addresses.
-    pub fn empty(&self) {
-        // SAFETY: the pages are this value's, and stay accessible.
+    /// Gives the pages' memory back to the host, and keeps their addresses.
+    pub fn discard_pages(&self) {
+        // SAFETY: the pages are this mapping's, and stay accessible.
         unsafe { libc::madvise(self.start as *mut _, self.len, libc::MADV_DONTNEED) };
     }
 
-    /// Replaces some pages with a file's, or with fresh ones. They stay accessible throughout.
-    pub fn replace(&self, address: u64, len: usize, file: Option<(BorrowedFd, usize)>) -> Result {
-        if !self.holds(address, len) {
+    /// Replaces some of this mapping's pages. They stay accessible throughout.
+    pub fn replace(&self, address: u64, len: usize, backing: Backing) -> Result {
+        if !self.contains(address, len) {
             return Err(Status::INVALID_ARGUMENT);
         }
-        let (flags, file, offset) =
-            file.map_or((ANONYMOUS, -1, 0), |(file, offset)| (libc::MAP_SHARED, file.as_raw_fd(), offset));
         // SAFETY: the range was checked to be inside this mapping.
-        unsafe { map(address, len, flags | libc::MAP_FIXED, file, offset) }.map(drop)
+        unsafe { mmap(Some(address), len, backing) }?;
+        Ok(())
     }
 }
 
 impl Drop for Mapping {
     fn drop(&mut self) {
-        // SAFETY: the pages are this value's, and whoever uses them holds it.
+        // SAFETY: the pages are this mapping's, and whoever uses them holds it.
         unsafe { libc::munmap(self.start as *mut _, self.len) };
     }
 }

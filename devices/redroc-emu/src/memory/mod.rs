@@ -1,238 +1,251 @@
-//! Every range of addresses that a kernel may touch, to the byte.
+//! The table of every range of addresses that a kernel may touch, to the byte.
+//!
+//! Device memory is host memory at the same addresses, so only this table keeps a kernel away from the rest of the
+//! process: the interpreter asks [`find`] before it uses an address. Each entry is an [`Allocation`], which stays
+//! mapped while anyone holds its `Arc`. A kernel that is running is therefore safe from a free on another thread.
+//!
+//! Two things turn mistakes into faults. Each allocation is followed by a gap of unused addresses, and the addresses
+//! of freed allocations are kept in a [`Quarantine`].
+//!
+//! | Module | Job |
+//! | --- | --- |
+//! | [`mapping`] | Gets pages from the host's kernel. |
+//! | [`pool`] | The agents' memory pools, and their limits. |
+//! | [`virtual_memory`] | Reserved addresses, and the memory that is mapped into them. |
+//! | [`shadow`] | Records which bits have been written. |
+//! | [`pointer_info`] | Tells HIP which allocation holds an address. |
 
-mod copy;
 mod mapping;
+mod pointer_info;
 mod pool;
 mod shadow;
 mod virtual_memory;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
+use backtrace::Backtrace;
 use parking_lot::RwLock;
 
 use crate::agent::Agent;
-use crate::ffi::{Result, Status};
-use crate::loader::Image;
+use crate::ffi::{Out, Result, Status};
 use mapping::Mapping;
-use pool::{Charge, Pool};
-pub use shadow::Shadow;
+use pool::Charge;
+pub use pool::Pool;
+pub use shadow::{Shadow, copy_shadow};
 
+/// The host's page size.
+pub const PAGE: usize = 4096;
 /// Unused addresses after each allocation, so that an overrun does not land in the next one.
 const GAP: usize = 1 << 20;
-const PAGE: usize = 4096;
-/// The addresses of so many freed allocations, or of so many bytes, are not used again, so that a stale pointer faults.
-const QUARANTINE: (usize, u64) = (8192, 1 << 40);
 
-pub enum Purpose {
-    /// Signals and queues.
+/// Where an allocation came from.
+pub enum Origin {
+    /// The emulator made it for signals or a queue.
     Runtime,
-    /// With the stack that asked for it, for the checker.
-    Pool(Pool, #[expect(dead_code, reason = "held for its drop")] Charge, Option<backtrace::Backtrace>),
-    /// A loaded code object.
-    Code(OnceLock<Image>),
-    /// The program's own memory, pinned.
+    /// The emulator made it for a code object.
+    Code,
+    /// HIP took it from a pool, for itself or for the program.
+    Pool {
+        pool: Pool,
+        /// The call stack that asked for it, if the allocation is [tracked](Pool::allocate).
+        stack: Option<Backtrace>,
+        _charge: Charge,
+    },
+    /// It is the program's own memory, which HIP has pinned.
     Locked,
-    /// Part of a reserved range, with the memory of a handle behind it.
-    Mapped(Arc<virtual_memory::Physical>),
+    /// It is part of a reserved range, into which HIP has mapped this memory.
+    Mapped(Arc<virtual_memory::PhysicalMemory>),
 }
 
+/// A range of addresses that kernels may read and write.
 pub struct Allocation {
     pub range: Range<u64>,
     pub agent: Agent,
-    pub purpose: Purpose,
+    pub origin: Origin,
     pub shadow: Option<Shadow>,
+    /// Keeps the pages mapped. Locked memory has none, since its pages are the program's.
     mapping: Option<Arc<Mapping>>,
 }
 
 impl Allocation {
-    pub fn image(&self) -> Option<&Image> {
-        if let Purpose::Code(image) = &self.purpose { image.get() } else { None }
-    }
-
+    /// The first byte.
     pub fn pointer(&self) -> *mut u8 {
         std::ptr::with_exposed_provenance_mut(self.range.start as usize)
     }
+
+    pub fn size(&self) -> u64 {
+        size(&self.range)
+    }
 }
 
-struct Allocations {
-    by_start: BTreeMap<u64, Arc<Allocation>>,
-    /// These may overlap.
+fn size(range: &Range<u64>) -> u64 {
+    range.end - range.start
+}
+
+/// Keeps the addresses of the latest freed allocations from being used again, so that a stale pointer faults.
+struct Quarantine {
+    /// Oldest first. Each mapping has given up its pages, and only holds its addresses.
+    entries: VecDeque<(Range<u64>, Arc<Mapping>)>,
+    total_bytes: u64,
+}
+
+impl Quarantine {
+    const MAX_ENTRIES: usize = 8192;
+    const MAX_BYTES: u64 = 1 << 40;
+
+    fn add(&mut self, range: Range<u64>, mapping: Arc<Mapping>) {
+        self.total_bytes += size(&range);
+        self.entries.push_back((range, mapping));
+
+        while self.entries.len() > Self::MAX_ENTRIES || self.total_bytes > Self::MAX_BYTES {
+            let Some((oldest, _)) = self.entries.pop_front() else { break };
+            self.total_bytes -= size(&oldest);
+        }
+    }
+
+    /// The freed allocation that held an address.
+    fn find(&self, address: u64) -> Option<&Range<u64>> {
+        self.entries.iter().map(|(range, _)| range).find(|range| range.contains(&address))
+    }
+}
+
+struct Table {
+    /// The allocations whose pages are the emulator's, by their first address.
+    owned: BTreeMap<u64, Arc<Allocation>>,
+    /// The program's pinned ranges, which may overlap.
     locked: Vec<Arc<Allocation>>,
-    /// Oldest first.
-    freed: VecDeque<(Range<u64>, Arc<Mapping>)>,
-    freed_bytes: u64,
+    freed: Quarantine,
 }
 
-static ALLOCATIONS: RwLock<Allocations> =
-    RwLock::new(Allocations { by_start: BTreeMap::new(), locked: Vec::new(), freed: VecDeque::new(), freed_bytes: 0 });
+static TABLE: RwLock<Table> = RwLock::new(Table {
+    owned: BTreeMap::new(),
+    locked: Vec::new(),
+    freed: Quarantine { entries: VecDeque::new(), total_bytes: 0 },
+});
 
 /// Allocates zeroed, page-aligned memory.
-pub fn allocate(len: usize, agent: Agent, purpose: Purpose) -> Result<Arc<Allocation>> {
-    let mapping = Mapping::new(len.checked_add(GAP).ok_or(Status::OUT_OF_RESOURCES)?)?;
-    let only_gpus_reach =
-        matches!(&purpose, Purpose::Pool(pool, ..) if agent != Agent::CPU && pool.flags() == pool::COARSE);
-    Ok(register(Allocation {
-        shadow: if only_gpus_reach { Shadow::new(len)? } else { None },
-        range: mapping.start..mapping.start + len as u64,
-        agent,
-        purpose,
-        mapping: Some(Arc::new(mapping)),
-    }))
+pub fn allocate(len: usize, agent: Agent, origin: Origin) -> Result<Arc<Allocation>> {
+    allocate_with_shadow(len, agent, origin, None)
 }
 
+fn allocate_with_shadow(len: usize, agent: Agent, origin: Origin, shadow: Option<Shadow>) -> Result<Arc<Allocation>> {
+    let len_with_gap = len.checked_add(GAP).ok_or(Status::OUT_OF_RESOURCES)?;
+    let mapping = Mapping::new(len_with_gap)?;
+    let range = mapping.start..mapping.start + len as u64;
+    Ok(register(Allocation { range, agent, origin, shadow, mapping: Some(Arc::new(mapping)) }))
+}
+
+/// Puts an allocation within kernels' reach.
 fn register(allocation: Allocation) -> Arc<Allocation> {
     let allocation = Arc::new(allocation);
-    ALLOCATIONS.write().by_start.insert(allocation.range.start, allocation.clone());
+    TABLE.write().owned.insert(allocation.range.start, allocation.clone());
     allocation
 }
 
-/// Takes an allocation out of kernels' reach. Its pages stay mapped until the last kernel lets go of it.
+/// Takes the allocation that starts at `start` out of kernels' reach. It stays mapped while a kernel holds it.
 pub fn free(start: u64) -> Result<Arc<Allocation>> {
-    let mut all = ALLOCATIONS.write();
-    let allocation = all.by_start.remove(&start).ok_or(Status::INVALID_ALLOCATION)?;
-    if let (Purpose::Pool(..), Some(mapping)) = (&allocation.purpose, &allocation.mapping) {
-        mapping.empty();
-        all.freed_bytes += allocation.range.end - start;
-        all.freed.push_back((allocation.range.clone(), mapping.clone()));
-        while all.freed.len() > QUARANTINE.0 || all.freed_bytes > QUARANTINE.1 {
-            all.freed_bytes -= all.freed.pop_front().map_or(0, |(range, _)| range.end - range.start);
-        }
+    let mut table = TABLE.write();
+    let allocation = table.owned.remove(&start).ok_or(Status::INVALID_ALLOCATION)?;
+    if let (Origin::Pool { .. }, Some(mapping)) = (&allocation.origin, &allocation.mapping) {
+        mapping.discard_pages();
+        table.freed.add(allocation.range.clone(), mapping.clone());
     }
     Ok(allocation)
 }
 
-fn was_freed(address: u64) -> bool {
-    ALLOCATIONS.read().freed.iter().any(|(range, _)| range.contains(&address))
+/// Whether an address is in an allocation that was freed recently enough to be in quarantine.
+pub fn was_freed(address: u64) -> bool {
+    TABLE.read().freed.find(address).is_some()
 }
 
-/// Every allocation of the emulator's own.
+/// Every allocation, apart from the program's pinned ranges.
 pub fn all() -> Vec<Arc<Allocation>> {
-    ALLOCATIONS.read().by_start.values().cloned().collect()
+    TABLE.read().owned.values().cloned().collect()
 }
 
-/// The allocation that holds an address.
+/// The allocation that holds an address. Of several pinned ranges that do, it is the one that reaches furthest.
 pub fn find(address: u64) -> Option<Arc<Allocation>> {
-    let all = ALLOCATIONS.read();
-    let holds = |allocation: &&Arc<Allocation>| allocation.range.contains(&address);
-    let own = all.by_start.range(..=address).next_back().map(|(_, allocation)| allocation).filter(holds);
-    own.or_else(|| all.locked.iter().filter(holds).max_by_key(|allocation| allocation.range.end)).cloned()
-}
-
-/// Says where an address lies in relation to the nearest allocation.
-pub fn describe(address: u64) -> String {
-    let all = ALLOCATIONS.read();
-    if let Some((Range { start, end }, _)) = all.freed.iter().find(|(range, _)| range.contains(&address)) {
-        return format!(
-            "use after free: that is {} bytes into the freed {}-byte allocation at {start:#x}",
-            address - start,
-            end - start
-        );
+    let table = TABLE.read();
+    if let Some((_, allocation)) = table.owned.range(..=address).next_back()
+        && allocation.range.contains(&address)
+    {
+        return Some(allocation.clone());
     }
-    let ranges = all.by_start.values().chain(&all.locked).map(|allocation| &allocation.range);
-    let distance = |range: &Range<u64>| range.start.saturating_sub(address).max(address.saturating_sub(range.end));
-    let Some(range) = ranges.filter(|range| distance(range) <= GAP as u64 / 2).min_by_key(|range| distance(range))
-    else {
-        return "no allocation is near that address: it is null, wild, long freed, or ordinary host memory".into();
-    };
-    let place = match distance(range) {
-        _ if range.contains(&address) => {
-            format!("{} bytes after the start and {} before the end", address - range.start, range.end - address)
-        }
-        bytes if address < range.start => format!("{bytes} bytes before the start"),
-        bytes => format!("{bytes} bytes past the end"),
-    };
-    format!("that is {place} of the {}-byte allocation at {:#x}", range.end - range.start, range.start)
+    let locked = table.locked.iter().filter(|allocation| allocation.range.contains(&address));
+    locked.max_by_key(|allocation| allocation.range.end).cloned()
 }
 
-/// Copies bytes that a kernel could read.
+/// Copies `N` bytes, if one allocation holds them all.
 pub fn read<const N: usize>(address: u64) -> Option<[u8; N]> {
     let allocation = find(address).filter(|allocation| allocation.range.end - address >= N as u64)?;
+    let offset = (address - allocation.range.start) as usize;
     // SAFETY: the bytes were checked to be inside the allocation, which is still held.
-    Some(unsafe { allocation.pointer().add((address - allocation.range.start) as usize).cast::<[u8; N]>().read() })
+    Some(unsafe { allocation.pointer().add(offset).cast::<[u8; N]>().read() })
 }
 
-/// `hsa_amd_pointer_info_t`. Callers pass as much of it as their release knows.
-#[repr(C)]
-#[derive(Default)]
-struct PointerInfo {
-    size: u32,
-    kind: u32,
-    device_start: u64,
-    host_start: u64,
-    len: u64,
-    user_data: u64,
-    owner: u64,
-    flags: u32,
-    registered: u32,
-}
-
-fn pointer_info(address: u64) -> PointerInfo {
-    let Some(allocation) = find(address) else { return PointerInfo::default() };
-    let (kind, flags) = match &allocation.purpose {
-        Purpose::Locked => (2, pool::COARSE),
-        Purpose::Mapped(_) => (6, pool::COARSE),
-        Purpose::Pool(pool, ..) => (1, pool.flags()),
-        Purpose::Runtime | Purpose::Code(_) => (1, pool::COARSE),
-    };
-    let Range { start, end } = allocation.range;
-    PointerInfo {
-        kind,
-        flags,
-        device_start: start,
-        host_start: start,
-        len: end - start,
-        owner: allocation.agent.0,
-        registered: 1,
-        ..PointerInfo::default()
+/// Says, for a report, where an address lies in relation to the nearest allocation.
+pub fn describe(address: u64) -> String {
+    let table = TABLE.read();
+    if let Some(freed) = table.freed.find(address) {
+        return format!(
+            "use after free: that is {} bytes into the freed {}-byte allocation at {:#x}",
+            address - freed.start,
+            size(freed),
+            freed.start
+        );
     }
+
+    let distance = |range: &Range<u64>| range.start.saturating_sub(address).max(address.saturating_sub(range.end));
+    let ranges = table.owned.values().chain(&table.locked).map(|allocation| &allocation.range);
+    let nearest = ranges.min_by_key(|range| distance(range));
+    let Some(range) = nearest.filter(|range| distance(range) <= GAP as u64 / 2) else {
+        return "no allocation is near that address: it is null, wild, long freed, or ordinary host memory".into();
+    };
+
+    let position = if address < range.start {
+        format!("{} bytes before the start", range.start - address)
+    } else if address < range.end {
+        format!("{} bytes after the start and {} before the end", address - range.start, range.end - address)
+    } else {
+        format!("{} bytes past the end", address - range.end)
+    };
+    format!("that is {position} of the {}-byte allocation at {:#x}", size(range), range.start)
 }
 
 status_functions! {
-    fn hsa_amd_pointer_info(
-        address: u64, info: *mut PointerInfo, _: usize, agent_count: Option<&mut u32>, agents: Option<&mut usize>,
+    fn hsa_amd_memory_lock_to_pool(
+        address: u64, len: usize, _agents: usize, _agent_count: i32, _pool: Pool, _flags: u32, device_address: Out<u64>,
     ) {
-        if info.is_null() {
+        if address == 0 || len == 0 {
             return Err(Status::INVALID_ARGUMENT);
         }
-        // SAFETY: the caller has put the size of its struct in the first field.
-        let size = unsafe { info.cast::<u32>().read() }.min(size_of::<PointerInfo>() as u32);
-        let found = PointerInfo { size, ..pointer_info(address) };
-        // SAFETY: both structs have at least `size` bytes.
-        unsafe { info.cast::<u8>().copy_from((&raw const found).cast(), size as usize) };
-        if let (Some(count), Some(agents)) = (agent_count, agents) {
-            (*count, *agents) = (0, 0);
-        }
-        Ok(())
-    }
-
-    fn hsa_amd_memory_lock_to_pool(address: u64, len: usize, _: usize, _: i32, _: Pool, _: u32, device: crate::ffi::Out<u64>) {
-        let end = address.checked_add(len as u64).filter(|_| address != 0 && len != 0).ok_or(Status::INVALID_ARGUMENT)?;
-        let locked = Allocation { range: address..end, agent: Agent::CPU, purpose: Purpose::Locked, mapping: None, shadow: None };
-        ALLOCATIONS.write().locked.push(Arc::new(locked));
-        device.set(address)
+        let range = address..address.checked_add(len as u64).ok_or(Status::INVALID_ARGUMENT)?;
+        let locked = Allocation { range, agent: Agent::CPU, origin: Origin::Locked, shadow: None, mapping: None };
+        TABLE.write().locked.push(Arc::new(locked));
+        device_address.set(address)
     }
 
     fn hsa_amd_memory_unlock(address: u64) {
-        // Of several locks at one address it is unknown which is meant, so the shortest goes.
-        let locked = &mut ALLOCATIONS.write().locked;
+        // The call does not say which of several locks at one address it means, so the shortest is removed.
+        let locked = &mut TABLE.write().locked;
         let candidates = (0..locked.len()).filter(|&index| locked[index].range.start == address);
-        let index = candidates.min_by_key(|&index| locked[index].range.end).ok_or(Status::INVALID_ARGUMENT)?;
-        locked.swap_remove(index);
+        let shortest = candidates.min_by_key(|&index| locked[index].range.end).ok_or(Status::INVALID_ARGUMENT)?;
+        locked.swap_remove(shortest);
         Ok(())
     }
 
     // Registration is a hint, and every GPU reaches all memory.
-    fn hsa_memory_register(_: u64, _: usize) {
+    fn hsa_memory_register(_address: u64, _len: usize) {
         Ok(())
     }
 
-    fn hsa_memory_deregister(_: u64, _: usize) {
+    fn hsa_memory_deregister(_address: u64, _len: usize) {
         Ok(())
     }
 
-    fn hsa_amd_agents_allow_access(_: u32, _: usize, _: usize, _: u64) {
+    fn hsa_amd_agents_allow_access(_agent_count: u32, _agents: usize, _flags: usize, _address: u64) {
         Ok(())
     }
 }

@@ -1,4 +1,7 @@
-//! Lets the work that is queued at exit run to its end, so that its faults are seen.
+//! Lets the work that is queued when the program exits run to its end, so that its faults are seen.
+//!
+//! The wait has no fixed limit, since a long kernel is not wrong. It ends when all queues have reached the packets
+//! that they held at exit, or when none of them has made progress for [`STALL_LIMIT`].
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -9,43 +12,57 @@ use crate::ffi::report;
 use crate::signal;
 
 /// How long the work may go without finishing a packet or starting a workgroup. An endless kernel does neither.
-const PATIENCE: Duration = Duration::from_secs(10);
-const POLL: Duration = Duration::from_micros(200);
+const STALL_LIMIT: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
-/// A queue, and how many packets it had been given at exit. What other threads add later is not waited for.
+/// The packets that a queue had been given at exit. What other threads add later is not waited for.
 struct Backlog {
     queue: Arc<Queue>,
+    /// The queue's write index at exit.
     end: u64,
 }
 
+/// How far a queue has come.
+#[derive(PartialEq)]
+struct Progress {
+    packet: u64,
+    next_workgroup: u64,
+}
+
 impl Backlog {
-    /// The packet and the workgroup that come next, unless all is done.
-    fn position(&self) -> Option<[u64; 2]> {
+    fn of(queue: &Arc<Queue>) -> Self {
+        Self { queue: queue.clone(), end: queue.header().write_index.load(SeqCst) }
+    }
+
+    /// Returns `None` once nothing is left to wait for.
+    fn progress(&self) -> Option<Progress> {
         let packet = self.queue.header().read_index.load(SeqCst);
-        let is_done = packet >= self.end || self.queue.closed.load(SeqCst);
-        (!is_done).then(|| [packet, self.queue.next_workgroup.load(Relaxed)])
+        if packet >= self.end || self.queue.is_destroyed.load(SeqCst) {
+            return None;
+        }
+        Some(Progress { packet, next_workgroup: self.queue.next_workgroup.load(Relaxed) })
     }
 }
 
-/// Waits for the packets that the queues have now. If they stall, stops all work, since HIP would wait for it too.
+/// Waits for the packets that the queues hold. If they stall, stops all work, since HIP would wait for it too.
 pub fn drain() {
-    let backlog_of =
-        |queue: &Arc<Queue>| Backlog { queue: queue.clone(), end: queue.header().write_index.load(SeqCst) };
-    let backlogs: Vec<Backlog> = QUEUES.lock().iter().map(|(queue, _)| backlog_of(queue)).collect();
-    let mut last_positions: Vec<[u64; 2]> = Vec::new();
-    let mut last_progress = Instant::now();
-    while last_progress.elapsed() < PATIENCE {
-        let positions: Vec<[u64; 2]> = backlogs.iter().filter_map(Backlog::position).collect();
-        if positions.is_empty() {
+    let backlogs: Vec<Backlog> = QUEUES.lock().iter().map(|live| Backlog::of(&live.queue)).collect();
+
+    let mut last_progress: Vec<Progress> = Vec::new();
+    let mut last_change = Instant::now();
+    while last_change.elapsed() < STALL_LIMIT {
+        let progress: Vec<Progress> = backlogs.iter().filter_map(Backlog::progress).collect();
+        if progress.is_empty() {
             return;
         }
-        if positions != last_positions {
-            last_positions = positions;
-            last_progress = Instant::now();
+        if progress != last_progress {
+            last_progress = progress;
+            last_change = Instant::now();
         }
-        std::thread::sleep(POLL);
+        std::thread::sleep(POLL_INTERVAL);
     }
-    report(format_args!("the program has ended, and its GPU work is abandoned after {PATIENCE:?} without progress"));
+
+    report(format_args!("the program has ended, and its GPU work is abandoned after {STALL_LIMIT:?} without progress"));
     ABANDONED.store(true, SeqCst);
     signal::wake_all();
 }

@@ -1,4 +1,8 @@
 //! Runs one kernel on all cores, and reports its fault if it has one.
+//!
+//! This is where the emulator meets the interpreter, `redroc-isa`. A queue's thread calls [`run`], which turns the
+//! launch into a [`Dispatch`] and gives each core a [`Runner`]. The runners take workgroups from one counter until
+//! none is left, and reach the world outside the kernel through [`KernelHost`].
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{LazyLock, OnceLock};
@@ -8,28 +12,30 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use redroc_isa::{Cause, Counts, Dispatch, Fault, Host, KernelDescriptor, Region, Runner};
 
-use super::Queue;
 use super::packet::Launch;
+use super::{Queue, Slot};
 use crate::explain::explain;
 use crate::ffi::{Result, Status, report};
-use crate::loader::Image;
+use crate::loader::{self, Image};
 use crate::settings::SETTINGS;
-use crate::system::now;
-use crate::{check, memory, signal, stats};
+use crate::{check, clock, memory, signal, stats};
 
 static CORES: LazyLock<u64> = LazyLock::new(|| thread::available_parallelism().map_or(1, |cores| cores.get() as u64));
 
-struct Running<'a> {
+/// What the interpreter may ask of the emulator while one kernel runs.
+struct KernelHost<'a> {
     queue: &'a Queue,
     image: &'a Image,
+    /// The address of the kernel's descriptor.
     descriptor: u64,
     deadline: Option<Instant>,
+    /// The first fault on any core, which makes the other cores stop too.
     fault: OnceLock<Box<Fault>>,
 }
 
 // SAFETY: an allocation keeps its pages and its shadow mapped. Locked memory is the program's, which HSA obliges
 // to keep it while a kernel uses it.
-unsafe impl Host for Running<'_> {
+unsafe impl Host for KernelHost<'_> {
     fn region(&self, address: u64) -> Option<Region> {
         memory::find(address).map(|allocation| Region {
             range: allocation.range.clone(),
@@ -43,11 +49,11 @@ unsafe impl Host for Running<'_> {
     }
 
     fn clock(&self) -> u64 {
-        now() / 10
+        clock::gpu_ticks()
     }
 
     fn cancelled(&self) -> bool {
-        self.queue.stopped() || self.fault.get().is_some()
+        self.queue.is_stopped() || self.fault.get().is_some()
     }
 
     fn overdue(&self) -> bool {
@@ -55,72 +61,87 @@ unsafe impl Host for Running<'_> {
     }
 
     fn finding(&self, finding: Fault) {
-        check::in_kernel(&finding, self.image, self.descriptor);
+        check::report_kernel_finding(&finding, self.image, self.descriptor);
     }
 }
 
-pub fn run(queue: &Queue, launch: &Launch, packet: u64, id: u64, runners: &mut Vec<Runner>) -> Result {
-    if queue.stopped() {
+/// Runs the launch in a queue's slot to its end. Fails, with a report, if the kernel is not loaded or faults.
+pub fn run(queue: &Queue, launch: &Launch, slot: &Slot, runners: &mut Vec<Runner>) -> Result {
+    if queue.is_stopped() {
         return Ok(());
     }
-    let allocation = memory::find(launch.descriptor);
-    let image = allocation.as_ref().and_then(|allocation| allocation.image());
-    let (Some(image), Some(descriptor)) = (image, memory::read(launch.descriptor)) else {
-        report(format_args!("no kernel is loaded at {:#x}; its module may have been unloaded", launch.descriptor));
+    let descriptor = launch.descriptor;
+    let (Some(image), Some(descriptor_bytes)) = (loader::image_at(descriptor), memory::read(descriptor)) else {
+        report(format_args!("no kernel is loaded at {descriptor:#x}; its module may have been unloaded"));
         return Err(Status::INVALID_CODE_OBJECT);
     };
-    if SETTINGS.only_kernels.as_ref().is_some_and(|start| !image.kernel_symbol(launch.descriptor).starts_with(start)) {
+    if let Some(prefix) = &SETTINGS.only_kernels
+        && !image.kernel_symbol(descriptor).starts_with(prefix)
+    {
         return Ok(());
     }
+
     let dispatch = Dispatch {
         code: &image.code,
-        kernel: KernelDescriptor::new(launch.descriptor, &descriptor),
+        kernel: KernelDescriptor::new(descriptor, &descriptor_bytes),
         grid: launch.grid,
         workgroup: launch.workgroup,
         shared_bytes: launch.shared_bytes,
         scratch_bytes: launch.scratch_bytes,
         arguments: launch.arguments,
-        packet,
-        queue: queue.memory.range.start,
-        id,
+        packet: slot.address,
+        queue: queue.handle(),
+        id: slot.index,
         check: SETTINGS.check,
     };
-
     let deadline = SETTINGS.time_limit.and_then(|limit| Instant::now().checked_add(limit));
-    let host = Running { queue, image, descriptor: launch.descriptor, deadline, fault: OnceLock::new() };
-    stats::record(image, launch.descriptor, &dispatch, spread(&dispatch, &host, runners));
+    let host = KernelHost { queue, image: &image, descriptor, deadline, fault: OnceLock::new() };
+    let counts = run_on_all_cores(&dispatch, &host, runners);
+    stats::record_launch(&image, descriptor, &dispatch, counts);
 
     let Some(fault) = host.fault.into_inner() else { return Ok(()) };
-    report(format_args!("kernel `{}` stopped: {}", image.kernel_name(launch.descriptor), explain(&fault, image)));
-    Err(match fault.cause {
-        Cause::Trap | Cause::Overdue => Status::EXCEPTION,
-        cause if cause.access().is_some() => Status::MEMORY_FAULT,
-        _ => Status::ILLEGAL_INSTRUCTION,
-    })
+    report(format_args!("kernel `{}` stopped: {}", image.kernel_name(descriptor), explain(&fault, &image)));
+    Err(fault_status(&fault.cause))
 }
 
+/// The queue error that HIP is given for a fault.
+fn fault_status(cause: &Cause) -> Status {
+    match cause {
+        Cause::Trap | Cause::Overdue => Status::EXCEPTION,
+        _ if cause.access().is_some() => Status::MEMORY_FAULT,
+        _ => Status::ILLEGAL_INSTRUCTION,
+    }
+}
+
+/// Runs every workgroup, on this thread and a helper for each other core, and returns what they cost.
+///
 /// Workgroups start in order, so one may wait for any that came before it, as on hardware.
-fn spread(dispatch: &Dispatch, host: &Running, runners: &mut Vec<Runner>) -> Counts {
-    let total = dispatch.workgroups();
-    let counts = Mutex::new(Counts::default());
-    let next = &host.queue.next_workgroup;
-    next.store(0, Relaxed);
-    let work = |runner: &mut Runner| {
-        let workgroups = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&index| index < total);
-        match runner.run(dispatch, host, workgroups) {
-            Ok(done) => *counts.lock() += done,
+fn run_on_all_cores(dispatch: &Dispatch, host: &KernelHost, runners: &mut Vec<Runner>) -> Counts {
+    let workgroup_count = dispatch.workgroups();
+    let next_workgroup = &host.queue.next_workgroup;
+    next_workgroup.store(0, Relaxed);
+
+    let total_counts = Mutex::new(Counts::default());
+    let run_workgroups = |runner: &mut Runner| {
+        let claimed = std::iter::repeat_with(|| next_workgroup.fetch_add(1, Relaxed));
+        match runner.run(dispatch, host, claimed.take_while(|&index| index < workgroup_count)) {
+            Ok(counts) => *total_counts.lock() += counts,
+            // Only the first fault is kept.
             Err(fault) => _ = host.fault.set(fault),
         }
     };
-    let threads = total.clamp(1, *CORES) as usize;
-    runners.resize_with(runners.len().max(threads), Runner::default);
-    let (own, others) = runners[..threads].split_at_mut(1);
+
+    let thread_count = workgroup_count.clamp(1, *CORES) as usize;
+    if runners.len() < thread_count {
+        runners.resize_with(thread_count, Runner::default);
+    }
+    let (own_runner, helper_runners) = runners[..thread_count].split_at_mut(1);
     thread::scope(|scope| {
-        for runner in others {
-            // Without a helper the kernel only takes longer.
-            let _ = thread::Builder::new().spawn_scoped(scope, || work(runner));
+        for runner in helper_runners {
+            // If a helper cannot be started, the kernel only takes longer.
+            let _ = thread::Builder::new().spawn_scoped(scope, || run_workgroups(runner));
         }
-        work(&mut own[0]);
+        run_workgroups(&mut own_runner[0]);
     });
-    counts.into_inner()
+    total_counts.into_inner()
 }

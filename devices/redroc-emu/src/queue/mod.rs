@@ -1,176 +1,230 @@
-//! Queues: rings of packets, each served in order by a thread of its own.
+//! Queues: rings of 64-byte packets, through which HIP submits kernels and barriers.
+//!
+//! HIP writes to a queue's memory directly. It claims a slot by advancing the write index, fills in the packet,
+//! stores the packet's header last, and then stores to the *doorbell* signal. Each queue has a thread that takes the
+//! packets in order: it waits for a slot's header, runs the packet, empties the slot, advances the read index, and
+//! completes the packet's signal.
+//!
+//! ```text
+//! | QueueHeader … | packet 0 | packet 1 | … | packet size - 1 |
+//! ^ the handle    ^ RING_OFFSET
+//! ```
+//!
+//! [`packet`] decodes a packet, [`kernel`] runs a kernel, and [`mod@drain`] waits for the queues at exit. As on
+//! hardware, a fault in one queue ends all of the process's GPU work for good: later packets complete without running.
 
 mod drain;
 mod kernel;
 mod packet;
 
-use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
+use std::mem::offset_of;
 use std::sync::atomic::Ordering::{Acquire, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU16, AtomicU64};
+use std::sync::{Arc, Once};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use redroc_isa::{PRIVATE_APERTURE, Runner, SHARED_APERTURE};
 
-use crate::agent::{Agent, MAX_QUEUE};
-use crate::exit;
+use crate::agent::{Agent, MAX_QUEUE_PACKETS};
 use crate::ffi::{Out, Result, Status, UserData};
-use crate::memory::{self, Allocation, Purpose};
-use crate::settings::SETTINGS;
-use crate::signal::{self, Signal};
-use crate::system::now;
+use crate::memory::{self, Allocation, Origin};
+use crate::signal::{self, Condition, Signal};
+use crate::{clock, exit};
 pub use drain::drain;
 use packet::{Packet, Work};
 
-/// `amd_queue_t`, as far as HIP and kernels read it. It starts with `hsa_queue_t`.
-#[repr(C)]
-struct Header {
-    kind: u32,
-    features: u32,
-    ring: u64,
-    doorbell: Signal,
-    size: u32,
-    id: u64,
-    reserved: [u32; 4],
-    write_index: AtomicU64,
-    /// The top halves of the shared and the private aperture.
-    apertures: [u32; 2],
-    unused: [u32; 14],
-    read_index: AtomicU64,
-}
-
-const _: () = assert!(std::mem::offset_of!(Header, apertures) == 64 && std::mem::offset_of!(Header, read_index) == 128);
 /// Where the ring starts, after room for the longest form of `amd_queue_t`.
-const RING: usize = 4096;
-
-type ErrorCallback = extern "C" fn(Status, u64, UserData);
-
-struct Queue {
-    memory: Arc<Allocation>,
-    on_error: Option<(ErrorCallback, UserData)>,
-    closed: AtomicBool,
-    /// Of the kernel that is running.
-    next_workgroup: AtomicU64,
-}
-
-static QUEUES: Mutex<Vec<(Arc<Queue>, JoinHandle<()>)>> = Mutex::new(Vec::new());
-/// As on hardware, a fault ends all of the process's GPU work for good.
-static FAULTED: AtomicBool = AtomicBool::new(false);
-/// The program has ended, and its work would not.
-static ABANDONED: AtomicBool = AtomicBool::new(false);
+const RING_OFFSET: usize = 4096;
+/// `HSA_QUEUE_FEATURE_KERNEL_DISPATCH`.
+const DISPATCHES_KERNELS: u32 = 1;
 
 /// How long HIP is left unaware of a fault. A short kernel could otherwise fault before its own launch returns, and
 /// chance would decide whether the program gets the error from that launch or one just after it.
 const FAULT_LATENCY: Duration = Duration::from_millis(250);
 
+/// `amd_queue_t`, as far as HIP and kernels read it. It starts with `hsa_queue_t`.
+#[repr(C)]
+struct QueueHeader {
+    queue_type: u32,
+    features: u32,
+    ring_address: u64,
+    doorbell: Signal,
+    /// The number of slots in the ring.
+    size: u32,
+    id: u64,
+    reserved: [u32; 4],
+    /// How many packets HIP has claimed slots for.
+    write_index: AtomicU64,
+    /// The top halves of the flat addresses at which kernels reach shared memory and scratch memory.
+    shared_aperture_high: u32,
+    private_aperture_high: u32,
+    unused: [u32; 14],
+    /// How many packets have been run.
+    read_index: AtomicU64,
+}
+
+const _: () = assert!(offset_of!(QueueHeader, shared_aperture_high) == 64);
+const _: () = assert!(offset_of!(QueueHeader, read_index) == 128);
+
+/// HIP's function that is told of a fault, with the queue's handle.
+type ErrorCallback = extern "C" fn(Status, u64, UserData);
+
+struct Queue {
+    /// The header and the ring.
+    memory: Arc<Allocation>,
+    on_error: Option<(ErrorCallback, UserData)>,
+    is_destroyed: AtomicBool,
+    /// The index of the next workgroup to start, in the kernel that is running.
+    next_workgroup: AtomicU64,
+}
+
+/// The position in the ring of one packet.
+struct Slot<'a> {
+    /// The packet's number since the queue was created.
+    index: u64,
+    address: u64,
+    /// The packet's first 16 bits, which its writer stores last.
+    packet_header: &'a AtomicU16,
+}
+
+/// A queue that has not been destroyed, and the thread that runs its packets.
+struct LiveQueue {
+    queue: Arc<Queue>,
+    worker: JoinHandle<()>,
+}
+
+static QUEUES: Mutex<Vec<LiveQueue>> = Mutex::new(Vec::new());
+/// Some queue has faulted, and HIP has been told.
+static FAULTED: AtomicBool = AtomicBool::new(false);
+/// The program has ended, and the work that it left made no progress.
+static ABANDONED: AtomicBool = AtomicBool::new(false);
+
 pub fn has_faulted() -> bool {
     FAULTED.load(SeqCst)
 }
 
-/// Waits for a random time of up to `REDROC_EMU_DELAY_US`, to bring out missing synchronisation.
-pub fn dawdle() {
-    if SETTINGS.delay > 0 {
-        thread::sleep(Duration::from_micros(RandomState::new().hash_one(()) % SETTINGS.delay));
-    }
-}
-
 impl Queue {
-    fn new(size: u32, kind: u32, on_error: Option<(ErrorCallback, UserData)>) -> Result<Self> {
-        static IDS: AtomicU64 = AtomicU64::new(0);
-        let memory = memory::allocate(RING + size as usize * size_of::<Packet>(), Agent::CPU, Purpose::Runtime)?;
-        let header = Header {
-            kind,
-            features: 1,
-            ring: memory.range.start + RING as u64,
+    fn new(size: u32, queue_type: u32, on_error: Option<(ErrorCallback, UserData)>) -> Result<Self> {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+
+        let ring_bytes = size as usize * size_of::<Packet>();
+        let memory = memory::allocate(RING_OFFSET + ring_bytes, Agent::CPU, Origin::Runtime)?;
+        let header = QueueHeader {
+            queue_type,
+            features: DISPATCHES_KERNELS,
+            ring_address: memory.range.start + RING_OFFSET as u64,
             doorbell: Signal::new(-1)?,
             size,
-            id: IDS.fetch_add(1, SeqCst),
+            id: NEXT_ID.fetch_add(1, SeqCst),
             reserved: [0; 4],
             write_index: AtomicU64::new(0),
-            apertures: [SHARED_APERTURE, PRIVATE_APERTURE].map(|base| (base >> 32) as u32),
+            shared_aperture_high: (SHARED_APERTURE >> 32) as u32,
+            private_aperture_high: (PRIVATE_APERTURE >> 32) as u32,
             unused: [0; 14],
             read_index: AtomicU64::new(0),
         };
         // SAFETY: the allocation is new, aligned and longer than the header.
-        unsafe { memory.pointer().cast::<Header>().write(header) };
-        let queue = Self { memory, on_error, closed: AtomicBool::new(false), next_workgroup: AtomicU64::new(0) };
-        (0..size).for_each(|index| queue.slot(index.into()).1.store(packet::EMPTY, Release));
+        unsafe { memory.pointer().cast::<QueueHeader>().write(header) };
+
+        let queue = Self { memory, on_error, is_destroyed: AtomicBool::new(false), next_workgroup: AtomicU64::new(0) };
+        for index in 0..u64::from(size) {
+            queue.slot(index).packet_header.store(packet::EMPTY, Release);
+        }
         Ok(queue)
     }
 
-    fn header(&self) -> &Header {
-        // SAFETY: `new` wrote it, and only its atomics change.
+    /// HIP's `hsa_queue_t*`: the address of the header.
+    fn handle(&self) -> u64 {
+        self.memory.range.start
+    }
+
+    fn header(&self) -> &QueueHeader {
+        // SAFETY: `new` wrote the header, and only its atomics change.
         unsafe { &*self.memory.pointer().cast() }
     }
 
-    /// A packet's address, and its first 16 bits, which its writer stores last.
-    fn slot(&self, index: u64) -> (u64, &AtomicU16) {
-        let address = self.header().ring + index % u64::from(self.header().size) * size_of::<Packet>() as u64;
+    fn slot(&self, index: u64) -> Slot<'_> {
+        let position = index % u64::from(self.header().size);
+        let address = self.header().ring_address + position * size_of::<Packet>() as u64;
         // SAFETY: the address is inside the ring, and aligned.
-        (address, unsafe { AtomicU16::from_ptr(address as *mut u16) })
+        let packet_header = unsafe { AtomicU16::from_ptr(address as *mut u16) };
+        Slot { index, address, packet_header }
     }
 
-    fn stopped(&self) -> bool {
-        self.closed.load(SeqCst) || FAULTED.load(SeqCst) || ABANDONED.load(SeqCst)
+    /// Whether kernels and barriers are to end at once, and later ones to be skipped.
+    fn is_stopped(&self) -> bool {
+        self.is_destroyed.load(SeqCst) || FAULTED.load(SeqCst) || ABANDONED.load(SeqCst)
     }
 
-    fn serve(&self) {
+    /// The body of the queue's thread. It returns when the queue is destroyed.
+    fn run_packets(&self) {
         let header = self.header();
+        // The interpreter's buffers for each core, which are kept from kernel to kernel.
         let mut runners = Vec::new();
+
         for index in 0.. {
-            let (address, format) = self.slot(index);
-            signal::wait(&[header.doorbell], || {
-                self.closed.load(SeqCst) || format.load(Acquire) & 0xff != packet::EMPTY
-            });
-            if self.closed.load(SeqCst) {
+            let slot = self.slot(index);
+            let has_packet = || packet::packet_type(slot.packet_header.load(Acquire)) != packet::EMPTY;
+            signal::wait_until(&[header.doorbell], || self.is_destroyed.load(SeqCst) || has_packet());
+            if self.is_destroyed.load(SeqCst) {
                 return;
             }
+
             // SAFETY: the slot is inside the ring, and its writer has finished with it.
-            let packet = unsafe { (address as *const Packet).read() };
-            let start = self.execute(&packet, address, index, &mut runners).unwrap_or_else(|status| {
-                self.fail(status);
-                now()
+            let packet = unsafe { (slot.address as *const Packet).read() };
+            let start_time = self.execute(&packet, &slot, &mut runners).unwrap_or_else(|status| {
+                self.raise_fault(status);
+                clock::now()
             });
-            format.store(packet::EMPTY, Release);
+
+            slot.packet_header.store(packet::EMPTY, Release);
             header.read_index.store(index + 1, SeqCst);
-            // Also after a fault, so that nobody waits for ever.
-            if let Ok(Some(signal)) = packet.completion() {
-                signal.complete(start);
+            // The signal is completed even after a fault, so that nobody waits for ever.
+            if let Ok(Some(signal)) = packet.completion_signal() {
+                signal.complete(start_time);
             }
         }
     }
 
-    /// Returns when the work proper began.
-    fn execute(&self, packet: &Packet, address: u64, index: u64, runners: &mut Vec<Runner>) -> Result<u64> {
-        match packet.work()? {
+    /// Runs one packet, and returns the start time that profiling reports: after any delay or wait.
+    fn execute(&self, packet: &Packet, slot: &Slot, runners: &mut Vec<Runner>) -> Result<u64> {
+        match packet.decode()? {
             Work::Kernel(launch) => {
-                dawdle();
-                let start = now();
-                kernel::run(self, &launch, address, index, runners).map(|()| start)
+                clock::random_delay();
+                let start_time = clock::now();
+                kernel::run(self, &launch, slot, runners)?;
+                Ok(start_time)
             }
-            Work::Barrier { mut conditions, needs_all } => {
-                let signals: Vec<Signal> = conditions.iter().map(|condition| condition.signal).collect();
-                let enough = if needs_all { 0 } else { conditions.len().saturating_sub(1) };
-                while conditions.len() > enough && !self.stopped() {
-                    signal::wait(&signals, || self.stopped() || conditions.iter().any(signal::Condition::holds));
-                    conditions.retain(|condition| !condition.holds());
-                }
-                Ok(now())
+            Work::Barrier { conditions, needs_all } => {
+                self.wait_at_barrier(conditions, needs_all);
+                Ok(clock::now())
             }
         }
     }
 
-    fn fail(&self, status: Status) {
+    /// Blocks until each of the conditions has held, or without `needs_all` until any has.
+    fn wait_at_barrier(&self, mut unmet: Vec<Condition>, needs_all: bool) {
+        let signals: Vec<Signal> = unmet.iter().map(|condition| condition.signal).collect();
+        let may_stay_unmet = if needs_all { 0 } else { unmet.len().saturating_sub(1) };
+        while unmet.len() > may_stay_unmet && !self.is_stopped() {
+            signal::wait_until(&signals, || self.is_stopped() || unmet.iter().any(Condition::holds));
+            unmet.retain(|condition| !condition.holds());
+        }
+    }
+
+    /// Tells HIP of a fault, after [`FAULT_LATENCY`] or at exit, and then stops all queues.
+    fn raise_fault(&self, status: Status) {
         let faulted_at = Instant::now();
         while faulted_at.elapsed() < FAULT_LATENCY && !exit::has_begun() {
             thread::sleep(Duration::from_millis(1));
         }
-        exit::receipt::watch();
-        // HIP must know first: waiters go on as soon as the flag is set.
+
+        exit::error_delivery::watch_hip_calls();
+        // HIP must be told before the flag is set, since that lets every waiter go on.
         match self.on_error {
-            Some((callback, data)) => callback(status, self.memory.range.start, data),
+            Some((callback, data)) => callback(status, self.handle(), data),
             None => std::process::abort(),
         }
         FAULTED.store(true, SeqCst);
@@ -180,68 +234,77 @@ impl Queue {
 
 status_functions! {
     fn hsa_queue_create(
-        agent: Agent, size: u32, kind: u32, on_error: Option<ErrorCallback>, data: UserData, _: u32, _: u32, result: Out<u64>,
+        agent: Agent, size: u32, queue_type: u32, on_error: Option<ErrorCallback>, data: UserData,
+        _scratch_bytes: u32, _shared_bytes: u32, handle: Out<u64>,
     ) {
-        static AT_EXIT: std::sync::Once = std::sync::Once::new();
-        AT_EXIT.call_once(exit::precede_hips_handlers);
+        static FIRST_QUEUE: Once = Once::new();
+        FIRST_QUEUE.call_once(exit::run_before_hip_cleanup);
+
+        // Only GPUs have queues.
         agent.gpu()?;
-        if !size.is_power_of_two() || size > MAX_QUEUE {
+        if !size.is_power_of_two() || size > MAX_QUEUE_PACKETS {
             return Err(Status::INVALID_ARGUMENT);
         }
-        let queue = Arc::new(Queue::new(size, kind, on_error.map(|callback| (callback, data)))?);
-        result.set(queue.memory.range.start)?;
-        let served = queue.clone();
-        let thread = thread::Builder::new().name("redroc queue".into()).spawn(move || served.serve());
-        QUEUES.lock().push((queue, thread.map_err(|_| Status::OUT_OF_RESOURCES)?));
+        let queue = Arc::new(Queue::new(size, queue_type, on_error.map(|callback| (callback, data)))?);
+        handle.set(queue.handle())?;
+
+        let workers_queue = queue.clone();
+        let spawned = thread::Builder::new().name("redroc queue".into()).spawn(move || workers_queue.run_packets());
+        let worker = spawned.map_err(|_| Status::OUT_OF_RESOURCES)?;
+        QUEUES.lock().push(LiveQueue { queue, worker });
         Ok(())
     }
 
-    fn hsa_queue_destroy(address: u64) {
-        signal::give_way_at_exit();
-        let found = QUEUES.lock().extract_if(.., |(queue, _)| queue.memory.range.start == address).next();
-        let (queue, thread) = found.ok_or(Status::INVALID_ARGUMENT)?;
-        queue.closed.store(true, SeqCst);
-        thread.thread().unpark();
-        if thread.thread().id() != thread::current().id() && thread.join().is_ok() {
+    fn hsa_queue_destroy(handle: u64) {
+        signal::yield_to_handlers_at_exit();
+        let removed = QUEUES.lock().extract_if(.., |live| live.queue.handle() == handle).next();
+        let LiveQueue { queue, worker } = removed.ok_or(Status::INVALID_ARGUMENT)?;
+
+        queue.is_destroyed.store(true, SeqCst);
+        worker.thread().unpark();
+        // The error callback runs on the queue's own thread, which cannot wait for itself. The doorbell is
+        // recycled only once that thread has ended.
+        let is_own_thread = worker.thread().id() == thread::current().id();
+        if !is_own_thread && worker.join().is_ok() {
             queue.header().doorbell.destroy();
         }
-        memory::free(address).map(drop)
+        memory::free(handle).map(drop)
     }
 
     // The host schedules the queues' threads, and timestamps are always recorded.
-    fn hsa_amd_queue_set_priority(_: &Header, _: u32) {
+    fn hsa_amd_queue_set_priority(_queue: &QueueHeader, _priority: u32) {
         Ok(())
     }
 
-    fn hsa_amd_queue_cu_set_mask(_: &Header, _: u32, _: usize) {
+    fn hsa_amd_queue_cu_set_mask(_queue: &QueueHeader, _mask_bits: u32, _mask: usize) {
         Ok(())
     }
 
-    fn hsa_amd_profiling_set_profiler_enabled(_: &Header, _: i32) {
+    fn hsa_amd_profiling_set_profiler_enabled(_queue: &QueueHeader, _enable: i32) {
         Ok(())
     }
 
-    fn hsa_amd_agent_set_async_scratch_limit(_: Agent, _: usize) {
+    fn hsa_amd_agent_set_async_scratch_limit(_agent: Agent, _limit: usize) {
         Ok(())
     }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hsa_queue_add_write_index_screlease(queue: &Header, count: u64) -> u64 {
+extern "C" fn hsa_queue_add_write_index_screlease(queue: &QueueHeader, count: u64) -> u64 {
     queue.write_index.fetch_add(count, SeqCst)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hsa_queue_load_write_index_relaxed(queue: &Header) -> u64 {
+extern "C" fn hsa_queue_load_write_index_relaxed(queue: &QueueHeader) -> u64 {
     queue.write_index.load(SeqCst)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hsa_queue_load_read_index_relaxed(queue: &Header) -> u64 {
+extern "C" fn hsa_queue_load_read_index_relaxed(queue: &QueueHeader) -> u64 {
     queue.read_index.load(SeqCst)
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn hsa_queue_load_read_index_scacquire(queue: &Header) -> u64 {
+extern "C" fn hsa_queue_load_read_index_scacquire(queue: &QueueHeader) -> u64 {
     queue.read_index.load(SeqCst)
 }

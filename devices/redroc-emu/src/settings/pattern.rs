@@ -1,0 +1,11 @@
+//! Matches the patterns of the checker's suppressions. `conformance` includes this file to match its exclusions.
+
+/// Whether a pattern, in which `*` stands for any text, occurs anywhere in the text.
+pub fn occurs(pattern: &str, text: &str) -> bool {
+    let mut rest = text;
+    for literal in pattern.split('*') {
+        let Some((_, after)) = rest.split_once(literal) else { return false };
+        rest = after;
+    }
+    true
+}

@@ -1,0 +1,55 @@
+//! Signal handlers: functions of HIP's that the emulator calls, on one thread, when a signal meets a condition.
+//!
+//! They need care when the process exits. HIP then frees its devices as soon as it sees their work done, without
+//! waiting for its own handlers of the same signals. The handlers lose that race far more often on a few busy cores
+//! than on hardware. So during the exit, each HSA call that reads a signal or frees something first calls
+//! [`yield_to_handlers_at_exit`].
+
+use std::sync::{Once, OnceLock};
+use std::time::{Duration, Instant};
+
+use super::{Condition, JobThread, Signal};
+use crate::exit;
+use crate::ffi::{Result, UserData};
+
+/// For how long after the exit has begun the handlers may hold it up.
+const MAX_EXIT_DELAY: Duration = Duration::from_secs(5);
+
+/// `hsa_amd_signal_handler`. It gets the signal's value, and returns whether it is to be called again.
+type Handler = extern "C" fn(i64, UserData) -> bool;
+
+static HANDLERS: JobThread = JobThread::new("redroc signals");
+/// Set once the process is exiting: the time until which the handlers are waited for.
+static EXIT_DEADLINE: OnceLock<Instant> = OnceLock::new();
+
+/// Waits for the handlers that can run, and makes [`yield_to_handlers_at_exit`] do so from here on.
+pub fn start_yielding_to_handlers() {
+    let deadline = *EXIT_DEADLINE.get_or_init(|| Instant::now() + MAX_EXIT_DELAY);
+    HANDLERS.wait_until_idle(deadline);
+}
+
+/// If the process is exiting, waits for the handlers that can run.
+pub fn yield_to_handlers_at_exit() {
+    if let Some(&deadline) = EXIT_DEADLINE.get() {
+        HANDLERS.wait_until_idle(deadline);
+    }
+}
+
+/// Calls a handler when the condition holds, and again for as long as it returns true.
+fn add_handler(condition: Condition, handler: Handler, data: UserData) -> Result {
+    static FIRST_HANDLER: Once = Once::new();
+    FIRST_HANDLER.call_once(exit::run_before_hip_cleanup);
+
+    HANDLERS.add(vec![condition], move || {
+        if handler(condition.signal.load(), data) {
+            // This cannot fail, since the handlers' thread is the one that is running.
+            let _ = add_handler(condition, handler, data);
+        }
+    })
+}
+
+status_functions! {
+    fn hsa_amd_signal_async_handler(signal: Signal, relation: u32, operand: i64, handler: Handler, data: UserData) {
+        add_handler(Condition::new(signal, relation, operand), handler, data)
+    }
+}

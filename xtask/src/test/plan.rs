@@ -183,6 +183,7 @@ fn tools() -> Vec<Suite> {
         Suite::test(Emulator, "differential").ci([RDNA, CDNA, CDNA_3]).full(THOROUGH).hardware(),
         Suite::test(Emulator, "checker").ci([RDNA]).full(THOROUGH),
         Suite::test(Emulator, "emulator").ci([RDNA]).full(THOROUGH),
+        Suite::test(Emulator, "opcodes").quick(),
         Suite::test(Emulator, "random_code").quick(),
         Suite::test(Nvidia, "maths").ci([RDNA]).full(THOROUGH),
         Suite::tests(Unit, "unit", "--lib --bins", &without_rocm).quick(),

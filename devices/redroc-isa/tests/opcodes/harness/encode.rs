@@ -1,0 +1,290 @@
+//! A small assembler: where each encoding keeps its fields, as the manuals' chapter on microcode formats gives them.
+//!
+//! Each method of [`Target`] here returns one instruction's words. It names the opcode by its space-separated
+//! spellings, of which the target has one. Sources are *operand codes*: a scalar register's number, [`vgpr`] of a
+//! vector register's, or one of the constants below. A literal is a further word, which the caller appends.
+
+use redroc_isa::Isa;
+
+use super::{Encoding, Target};
+
+pub const VCC: u32 = 106;
+pub const EXEC: u32 = 126;
+/// Announces that the next word is the operand.
+pub const LITERAL: u32 = 255;
+
+/// The operand code of a vector register.
+pub const fn vgpr(register: usize) -> u32 {
+    256 + register as u32
+}
+
+/// The operand code of an integer from -16 to 64.
+pub const fn inline_integer(value: i32) -> u32 {
+    (if value < 0 { 192 - value } else { 128 + value }) as u32
+}
+
+/// The floats that have operand codes, with those codes.
+pub const INLINE_FLOATS: [(f64, u32); 8] =
+    [(0.5, 240), (-0.5, 241), (1.0, INLINE_ONE), (-1.0, 243), (2.0, 244), (-2.0, 245), (4.0, 246), (-4.0, 247)];
+pub const INLINE_ONE: u32 = 242;
+
+/// The instruction sets that share a layout of fields.
+#[derive(Clone, Copy, PartialEq)]
+enum Layout {
+    Rdna3,
+    Cdna,
+}
+
+fn layout(isa: Isa) -> Layout {
+    match isa {
+        Isa::Gfx11 => Layout::Rdna3,
+        Isa::Gfx90a | Isa::Gfx942 => Layout::Cdna,
+    }
+}
+
+/// An instruction's first word with only the encoding and the opcode filled in, if the target has the encoding.
+pub(super) fn opcode_bits(isa: Isa, encoding: Encoding, number: u32) -> Option<u32> {
+    use Layout::{Cdna, Rdna3};
+    let (fixed_bits, opcode_position) = match (encoding, layout(isa)) {
+        (Encoding::Sop1, _) => (0xbe80_0000, 8),
+        (Encoding::Sop2, _) => (0x8000_0000, 23),
+        (Encoding::Sopc, _) => (0xbf00_0000, 16),
+        (Encoding::Sopk, _) => (0xb000_0000, 23),
+        (Encoding::Sopp, _) => (0xbf80_0000, 16),
+        (Encoding::Smem, Rdna3) => (0xf400_0000, 18),
+        (Encoding::Smem, Cdna) => (0xc000_0000, 18),
+        (Encoding::Vop1, _) => (0x7e00_0000, 9),
+        (Encoding::Vop2, _) => (0, 25),
+        (Encoding::Vopc, _) => (0x7c00_0000, 17),
+        (Encoding::Vop3, Rdna3) => (0xd400_0000, 16),
+        (Encoding::Vop3, Cdna) => (0xd000_0000, 16),
+        (Encoding::Vop3p, Rdna3) => (0xcc00_0000, 16),
+        (Encoding::Vop3p, Cdna) => (0xd380_0000, 16),
+        (Encoding::Vopd, Rdna3) => (0xc800_0000, 17),
+        (Encoding::Vopd, Cdna) => return None,
+        (Encoding::Ds, Rdna3) => (0xd800_0000, 18),
+        (Encoding::Ds, Cdna) => (0xd800_0000, 17),
+        (Encoding::Flat, _) => (0xdc00_0000, 18),
+        (Encoding::Scratch, Rdna3) => (0xdc01_0000, 18),
+        (Encoding::Scratch, Cdna) => (0xdc00_4000, 18),
+        (Encoding::Global, Rdna3) => (0xdc02_0000, 18),
+        (Encoding::Global, Cdna) => (0xdc00_8000, 18),
+        (Encoding::Buffer, _) => (0xe000_0000, 18),
+    };
+    Some(fixed_bits | number << opcode_position)
+}
+
+/// The fields of the two-word vector encodings, VOP3 and VOP3P. A modifier has a bit for each source.
+#[derive(Clone, Copy, Default)]
+pub struct LongFields {
+    /// A vector register's number, or a scalar register's for a result that is scalar.
+    pub destination: usize,
+    pub sources: [u32; 3],
+    pub neg: u32,
+    /// In VOP3P, this field negates the high halves.
+    pub abs: u32,
+    /// In VOP3, a fourth bit is for the destination.
+    pub op_sel: u32,
+    /// VOP3P only.
+    pub op_sel_hi: u32,
+    /// VOP3 only: multiplies the result by 1, 2, 4 or ½.
+    pub output_modifier: u32,
+    pub clamp: bool,
+    /// The scalar register for a carry out, which takes the place of `abs` and `op_sel`.
+    pub carry: u32,
+}
+
+/// One of the two operations of a dual-issue instruction.
+pub struct DualHalf {
+    pub opcode: &'static str,
+    pub destination: usize,
+    pub first_source: u32,
+    pub second_register: usize,
+}
+
+/// The fields of flat, global and scratch instructions. Registers are given by number.
+#[derive(Clone, Copy, Default)]
+pub struct FlatFields {
+    pub destination: usize,
+    pub data: usize,
+    pub vector_address: Option<usize>,
+    pub scalar_address: Option<u32>,
+    pub offset: i32,
+    /// An atomic returns the old value.
+    pub returns: bool,
+    /// CDNA only: `destination` and `data` are accumulation registers.
+    pub accumulators: bool,
+}
+
+/// The fields of buffer instructions. Registers are given by number.
+#[derive(Clone, Copy, Default)]
+pub struct BufferFields {
+    /// The destination too.
+    pub data: usize,
+    /// Holds the index if there is one, and the offset comes next.
+    pub vector_address: usize,
+    pub has_index: bool,
+    pub has_offset: bool,
+    pub descriptor: u32,
+    /// An operand code.
+    pub scalar_offset: u32,
+    pub offset: u32,
+    /// An atomic returns the old value.
+    pub returns: bool,
+}
+
+/// The fields of scalar memory instructions. Registers are given by number.
+#[derive(Clone, Copy, Default)]
+pub struct ScalarMemoryFields {
+    /// The destination too.
+    pub data: u32,
+    /// Holds an address, or a buffer's descriptor.
+    pub base: u32,
+    pub offset_register: Option<u32>,
+    pub offset: i32,
+    /// An atomic returns the old value.
+    pub returns: bool,
+}
+
+impl Target {
+    /// The operand code of the register M0.
+    pub fn m0(self) -> u32 {
+        match layout(self.isa) {
+            Layout::Rdna3 => 125,
+            Layout::Cdna => 124,
+        }
+    }
+
+    fn start(self, opcode: &str, encoding: Encoding) -> u32 {
+        let number = self.number(opcode, encoding).unwrap_or_else(|| panic!("{opcode} has no {encoding:?} form"));
+        opcode_bits(self.isa, encoding, number).expect("the opcode was found in this encoding")
+    }
+
+    /// An instruction with zeros in all its operand fields.
+    pub fn bare(self, opcode: &str) -> Vec<u32> {
+        let first_word = self.start(opcode, self.shortest_encoding(opcode));
+        match self.shortest_encoding(opcode) {
+            Encoding::Smem | Encoding::Buffer => vec![first_word, 0],
+            _ => vec![first_word],
+        }
+    }
+
+    /// SOP1, SOP2 or SOPC. Operands that the encoding lacks are ignored.
+    pub fn scalar(self, opcode: &str, destination: u32, [first, second]: [u32; 2]) -> Vec<u32> {
+        let encoding = self.shortest_encoding(opcode);
+        let operands = match encoding {
+            Encoding::Sop1 => destination << 16 | first,
+            Encoding::Sopc => second << 8 | first,
+            _ => destination << 16 | second << 8 | first,
+        };
+        vec![self.start(opcode, encoding) | operands]
+    }
+
+    pub fn scalar_move(self, destination: u32, source: u32) -> Vec<u32> {
+        self.scalar("s_mov_b32", destination, [source, 0])
+    }
+
+    pub fn sopk(self, opcode: &str, register: u32, immediate: u16) -> Vec<u32> {
+        vec![self.start(opcode, Encoding::Sopk) | register << 16 | u32::from(immediate)]
+    }
+
+    pub fn sopp(self, opcode: &str, immediate: u16) -> Vec<u32> {
+        vec![self.start(opcode, Encoding::Sopp) | u32::from(immediate)]
+    }
+
+    /// VOP1, VOP2 or VOPC. Operands that the encoding lacks are ignored.
+    pub fn short(self, opcode: &str, destination: usize, first_source: u32, second_register: usize) -> Vec<u32> {
+        let encoding = self.shortest_encoding(opcode);
+        let registers = match encoding {
+            Encoding::Vop1 => destination << 17,
+            Encoding::Vop2 => destination << 17 | second_register << 9,
+            Encoding::Vopc => second_register << 9,
+            _ => panic!("{opcode} has no one-word form"),
+        };
+        vec![self.start(opcode, encoding) | registers as u32 | first_source]
+    }
+
+    /// VOP3 or VOP3P.
+    pub fn long(self, opcode: &str, fields: LongFields) -> Vec<u32> {
+        let encoding = if self.shortest_encoding(opcode) == Encoding::Vop3p { Encoding::Vop3p } else { Encoding::Vop3 };
+        let [a, b, c] = fields.sources;
+        let selectors = (fields.abs | fields.carry) << 8 | fields.op_sel << 11 | (fields.op_sel_hi >> 2) << 14;
+        vec![
+            self.start(opcode, encoding) | fields.destination as u32 | selectors | u32::from(fields.clamp) << 15,
+            a | b << 9 | c << 18 | (fields.output_modifier | fields.op_sel_hi & 3) << 27 | fields.neg << 29,
+        ]
+    }
+
+    /// VOP3 without modifiers.
+    pub fn plain_long(self, opcode: &str, destination: usize, sources: [u32; 3]) -> Vec<u32> {
+        self.long(opcode, LongFields { destination, sources, ..LongFields::default() })
+    }
+
+    /// VOPD. One destination must be even, and the other odd.
+    pub fn dual(self, x: &DualHalf, y: &DualHalf) -> Vec<u32> {
+        let x_number = self.number(x.opcode, Encoding::Vopd).expect("a dual-issue opcode");
+        let sources = |half: &DualHalf| half.first_source | (half.second_register as u32) << 9;
+        vec![
+            self.start(y.opcode, Encoding::Vopd) | x_number << 22 | sources(x),
+            (x.destination as u32) << 24 | (y.destination as u32 / 2) << 17 | sources(y),
+        ]
+    }
+
+    /// An LDS instruction. One that has two addresses takes an offset from each byte of `offset`.
+    pub fn ds(self, opcode: &str, destination: usize, address: usize, data: [usize; 2], offset: u16) -> Vec<u32> {
+        let registers = address | data[0] << 8 | data[1] << 16 | destination << 24;
+        vec![self.start(opcode, Encoding::Ds) | u32::from(offset), registers as u32]
+    }
+
+    /// A flat, global or scratch instruction.
+    pub fn flat(self, opcode: &str, fields: FlatFields) -> Vec<u32> {
+        let encoding = self.shortest_encoding(opcode);
+        let scratch_has_vector = u32::from(encoding == Encoding::Scratch && fields.vector_address.is_some());
+        let returns = u32::from(fields.returns);
+
+        let mut first = self.start(opcode, encoding) | fields.offset as u32 & 0x1fff;
+        let mut second = (fields.vector_address.unwrap_or(0) | fields.data << 8 | fields.destination << 24) as u32;
+        match layout(self.isa) {
+            Layout::Rdna3 => {
+                first |= returns << 14;
+                second |= fields.scalar_address.unwrap_or(RDNA_NULL) << 16 | scratch_has_vector << 23;
+            }
+            Layout::Cdna => {
+                first |= returns << 16;
+                if self.isa == Isa::Gfx942 {
+                    first |= scratch_has_vector << 13;
+                }
+                let no_register = if encoding == Encoding::Flat { 0 } else { 0x7f };
+                second |= fields.scalar_address.unwrap_or(no_register) << 16 | u32::from(fields.accumulators) << 23;
+            }
+        }
+        vec![first, second]
+    }
+
+    pub fn buffer(self, opcode: &str, fields: BufferFields) -> Vec<u32> {
+        let addressing = u32::from(fields.has_offset) | u32::from(fields.has_index) << 1;
+        let first = self.start(opcode, Encoding::Buffer) | fields.offset | u32::from(fields.returns) << 14;
+        let vector_registers = (fields.vector_address | fields.data << 8) as u32;
+        let second = vector_registers | (fields.descriptor / 4) << 16 | fields.scalar_offset << 24;
+        match layout(self.isa) {
+            Layout::Rdna3 => vec![first, second | addressing << 22],
+            Layout::Cdna => vec![first | addressing << 12, second],
+        }
+    }
+
+    pub fn scalar_memory(self, opcode: &str, fields: ScalarMemoryFields) -> Vec<u32> {
+        let first = self.start(opcode, Encoding::Smem) | (fields.base / 2) | fields.data << 6;
+        let offset = fields.offset as u32 & 0x1f_ffff;
+        match layout(self.isa) {
+            Layout::Rdna3 => vec![first, offset | fields.offset_register.unwrap_or(RDNA_NULL) << 25],
+            Layout::Cdna => {
+                let has_immediate = 1 << 17;
+                let flags = u32::from(fields.offset_register.is_some()) << 14 | u32::from(fields.returns) << 16;
+                vec![first | has_immediate | flags, offset | fields.offset_register.unwrap_or(0) << 25]
+            }
+        }
+    }
+}
+
+/// RDNA 3's operand code for no register.
+const RDNA_NULL: u32 = 124;

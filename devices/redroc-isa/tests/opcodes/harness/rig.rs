@@ -1,0 +1,120 @@
+//! What a case works with: it makes states, and records *trials*, each of which says what some instructions must make
+//! of a state.
+//!
+//! The trials run later, all from one piece of code, because decoding the code that loads and saves a state takes
+//! longer than running it.
+
+use super::host::TestHost;
+use super::kernel::return_from_body;
+use super::{Place, Random, State, Target};
+use crate::numbers::Format;
+
+/// The address of the first body. It needs more than 32 bits, as real addresses do.
+pub(super) const CODE_ADDRESS: u64 = 0x7f12_3456_0000;
+
+/// Marks a float in the vector registers of every active lane, whose expected bits are not the only right ones.
+#[derive(Clone, Copy)]
+pub struct FloatResult {
+    pub place: Place,
+    pub format: Format,
+    /// The error that the manual allows, in units in the last place. Even with none, a NaN may have any payload.
+    pub ulps: u64,
+}
+
+/// One run of some instructions, the *body*, and what must come of it.
+pub(super) struct Trial {
+    pub body: Vec<u32>,
+    pub address: u64,
+    pub before: State,
+    /// `None` if the body's first instruction must abort the kernel.
+    pub expected: Option<State>,
+    pub floats: Vec<FloatResult>,
+}
+
+/// A case's opcode, with the trials that it asked for.
+pub(super) struct RecordedCase {
+    pub opcode: &'static str,
+    pub trials: Vec<Trial>,
+}
+
+/// Records the cases of one target.
+pub struct Rig {
+    pub target: Target,
+    /// The mnemonic that the current case tests.
+    pub opcode: &'static str,
+    pub random: Random,
+    pub(super) host: TestHost,
+    /// The bodies so far, each as a subroutine, from [`CODE_ADDRESS`].
+    pub(super) code: Vec<u32>,
+    /// The current case's trials.
+    trials: Vec<Trial>,
+}
+
+impl Rig {
+    pub(super) fn new(target: Target) -> Self {
+        Self {
+            target,
+            opcode: "",
+            random: Random::new(""),
+            host: TestHost::new(),
+            code: Vec::new(),
+            trials: Vec::new(),
+        }
+    }
+
+    pub(super) fn record(&mut self, opcode: &'static str, test: &dyn Fn(&mut Self)) -> RecordedCase {
+        self.opcode = opcode;
+        self.random = Random::new(&format!("{opcode} on {}", self.target));
+        test(self);
+        RecordedCase { opcode, trials: std::mem::take(&mut self.trials) }
+    }
+
+    /// A state with random bits in its scalar registers and in `vector_count` vector registers, and some lanes off.
+    pub fn state(&mut self, vector_count: usize) -> State {
+        State::random(self.target, &mut self.random, vector_count)
+    }
+
+    /// Where a kernel finds [`State::global`].
+    pub fn global_address(&self) -> u64 {
+        self.host.address()
+    }
+
+    /// Where the next body will lie, unless it repeats the case's previous one.
+    pub fn next_body_address(&self) -> u64 {
+        CODE_ADDRESS + 4 * self.code.len() as u64
+    }
+
+    /// Requires that running `body` turns `before` into exactly `expected`.
+    pub fn check(&mut self, body: &[u32], before: &State, expected: State) {
+        self.add_trial(body, before, Some(expected), &[]);
+    }
+
+    /// Like [`Self::check`], with the leeway that each of `floats` gives.
+    pub fn check_floats(&mut self, body: &[u32], before: &State, expected: State, floats: &[FloatResult]) {
+        self.add_trial(body, before, Some(expected), floats);
+    }
+
+    /// Requires that the first instruction of `body` aborts the kernel.
+    pub fn check_trap(&mut self, body: &[u32], before: &State) {
+        self.add_trial(body, before, None, &[]);
+    }
+
+    fn add_trial(&mut self, body: &[u32], before: &State, expected: Option<State>, floats: &[FloatResult]) {
+        let address = match self.trials.last() {
+            Some(previous) if previous.body == body => previous.address,
+            _ => {
+                let address = self.next_body_address();
+                self.code.extend(body);
+                self.code.extend(return_from_body(self.target));
+                address
+            }
+        };
+        self.trials.push(Trial {
+            body: body.to_vec(),
+            address,
+            before: before.clone(),
+            expected,
+            floats: floats.to_vec(),
+        });
+    }
+}

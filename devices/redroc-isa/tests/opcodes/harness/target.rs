@@ -1,0 +1,136 @@
+//! The targets that cases run on, and the number of each opcode there.
+//!
+//! The numbers are found by decoding every number of every encoding, so the tests hold no table of them. Whether the
+//! decoder gives a number the right name is a matter for its comparison with LLVM's disassembler.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fmt;
+use std::sync::LazyLock;
+
+use redroc_isa::{Isa, decode};
+
+use super::encode::opcode_bits;
+use crate::numbers::ones;
+
+/// An instruction set at one wave size.
+#[derive(Clone, Copy)]
+pub struct Target {
+    pub isa: Isa,
+    pub lanes: usize,
+    processor: &'static str,
+    opcodes: &'static Opcodes,
+}
+
+/// The instruction encodings, by the manuals' names.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Encoding {
+    Sop1,
+    Sop2,
+    Sopc,
+    Sopk,
+    Sopp,
+    Smem,
+    Vop1,
+    Vop2,
+    Vopc,
+    Vop3,
+    Vop3p,
+    Vopd,
+    Ds,
+    Flat,
+    Scratch,
+    Global,
+    Buffer,
+}
+
+/// Each encoding, with how many opcode numbers it has. Higher values of some opcode fields select other encodings.
+const ENCODINGS: [(Encoding, u32); 17] = [
+    (Encoding::Sop1, 256),
+    (Encoding::Sop2, 96),
+    (Encoding::Sopc, 128),
+    (Encoding::Sopk, 29),
+    (Encoding::Sopp, 128),
+    (Encoding::Smem, 256),
+    (Encoding::Vop1, 256),
+    (Encoding::Vop2, 62),
+    (Encoding::Vopc, 256),
+    (Encoding::Vop3, 896),
+    (Encoding::Vop3p, 128),
+    (Encoding::Vopd, 32),
+    (Encoding::Ds, 256),
+    (Encoding::Flat, 128),
+    (Encoding::Scratch, 128),
+    (Encoding::Global, 128),
+    (Encoding::Buffer, 128),
+];
+
+/// What is known of one instruction set's opcodes.
+struct Opcodes {
+    implemented: BTreeSet<&'static str>,
+    /// For each mnemonic, its encodings with its number in each, the shortest encoding first.
+    numbers: HashMap<&'static str, Vec<(Encoding, u32)>>,
+}
+
+impl Opcodes {
+    fn discover(isa: Isa) -> Self {
+        let mut numbers = HashMap::<_, Vec<_>>::new();
+        for (encoding, count) in ENCODINGS {
+            for number in 0..count {
+                let Some(first_word) = opcode_bits(isa, encoding, number) else { continue };
+                let Ok(decoded) = decode(isa, &[first_word, 0, 0]) else { continue };
+                // The number of a dual-issue opcode goes in the pair's second half.
+                let mnemonic = decoded.names().last().expect("an instruction has a name");
+                numbers.entry(mnemonic).or_default().push((encoding, number));
+            }
+        }
+        Self { implemented: isa.implemented(), numbers }
+    }
+}
+
+static OPCODES: LazyLock<BTreeMap<Isa, Opcodes>> =
+    LazyLock::new(|| Isa::ALL.into_iter().map(|(isa, _)| (isa, Opcodes::discover(isa))).collect());
+
+impl Target {
+    /// Every instruction set, at every wave size that it has.
+    pub fn all() -> impl Iterator<Item = Self> {
+        Isa::ALL.into_iter().flat_map(|(isa, processor)| {
+            let wave_sizes: &[usize] = if isa.is_cdna() { &[64] } else { &[32, 64] };
+            wave_sizes.iter().map(move |&lanes| Self { isa, lanes, processor, opcodes: &OPCODES[&isa] })
+        })
+    }
+
+    pub fn is_cdna(self) -> bool {
+        self.isa.is_cdna()
+    }
+
+    /// The lane mask with every lane on.
+    pub fn all_lanes(self) -> u64 {
+        ones(self.lanes as u32)
+    }
+
+    /// The mnemonic, if the interpreter implements it for this target.
+    pub fn implemented(self, mnemonic: &str) -> Option<&'static str> {
+        self.opcodes.implemented.get(mnemonic).copied()
+    }
+
+    /// The encodings and numbers of the first of the space-separated spellings that the target has.
+    pub fn encodings(self, spellings: &str) -> &'static [(Encoding, u32)] {
+        let known = spellings.split(' ').find_map(|mnemonic| self.opcodes.numbers.get(mnemonic));
+        known.unwrap_or_else(|| panic!("{self} has no {spellings}"))
+    }
+
+    pub fn shortest_encoding(self, spellings: &str) -> Encoding {
+        self.encodings(spellings)[0].0
+    }
+
+    /// An opcode's number in an encoding, if it has that encoding.
+    pub fn number(self, spellings: &str, encoding: Encoding) -> Option<u32> {
+        self.encodings(spellings).iter().find(|(known, _)| *known == encoding).map(|&(_, number)| number)
+    }
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} with {} lanes", self.processor, self.lanes)
+    }
+}

@@ -1,0 +1,105 @@
+//! Buffer accesses, which go through a *descriptor*: four scalar registers with a base address, a stride and a range.
+//!
+//! A raw buffer is addressed by a byte offset, and its range counts bytes. A structured one is addressed by an index
+//! and an offset within that record, and its range counts records.
+
+use super::access::{self, ADDRESS, Access, DATA, Execution, SLOT_BYTES, Space};
+use crate::harness::encode::{BufferFields, inline_integer};
+use crate::harness::{Cases, Rig, State};
+
+// Scalar registers.
+pub const DESCRIPTOR: u32 = 4;
+const SCALAR_OFFSET: u32 = 8;
+
+/// Where the buffer starts in the state's global memory.
+pub const BUFFER_START: usize = 256;
+
+pub fn cases(cases: &mut Cases) {
+    for (mnemonics, access) in access::all("buffer") {
+        cases.add(&mnemonics, move |rig| {
+            check_offsets(rig, &access);
+            check_raw_range(rig, &access);
+            check_structured(rig, &access);
+        });
+    }
+}
+
+/// Writes the descriptor of a buffer at [`BUFFER_START`]. With a stride of zero the buffer is raw.
+pub fn set_descriptor(rig: &Rig, state: &mut State, stride: usize, range: usize) {
+    // The last word gives a format of 32-bit elements, and on RDNA chooses the range check.
+    let last_word = match (rig.target.is_cdna(), stride) {
+        (true, _) => 0x0002_0000,
+        (false, 0) => 0x3001_4000,
+        (false, _) => 0x1001_4000,
+    };
+    state.set_scalar(DESCRIPTOR, 64, (rig.global_address() + BUFFER_START as u64) | (stride as u64) << 48);
+    state.set_scalar(DESCRIPTOR + 2, 64, range as u64 | last_word << 32);
+}
+
+/// The lane's, the scalar and the instruction's offsets add up. An atomic returns nothing here, if it has that choice.
+fn check_offsets(rig: &mut Rig, access: &Access) {
+    const SCALAR_PART: usize = 48;
+    const IMMEDIATE_PART: usize = 272;
+    let returns = rig.opcode.contains("csub");
+    let offsets = access.scattered(rig, SCALAR_PART + IMMEDIATE_PART, returns);
+
+    let mut before = Space::Global.state(rig);
+    set_descriptor(rig, &mut before, 0, u32::MAX as usize);
+    before.set_scalar(SCALAR_OFFSET, 32, SCALAR_PART as u64);
+    for (lane, offset) in offsets.iter().enumerate() {
+        before.vectors.set_word(ADDRESS, lane, (offset - SCALAR_PART - IMMEDIATE_PART) as u32);
+    }
+    let fields =
+        BufferFields { scalar_offset: SCALAR_OFFSET, offset: IMMEDIATE_PART as u32, returns, ..by_offset(access) };
+    check(rig, access, fields, before, offsets.into_iter().map(Some).collect());
+}
+
+/// A quarter of the lanes are beyond the range.
+fn check_raw_range(rig: &mut Rig, access: &Access) {
+    let range = rig.target.lanes * 3 / 4 * SLOT_BYTES;
+    let offsets = access.scattered(rig, 0, true);
+
+    let mut before = Space::Global.state(rig);
+    set_descriptor(rig, &mut before, 0, range);
+    for (lane, &offset) in offsets.iter().enumerate() {
+        before.vectors.set_word(ADDRESS, lane, offset as u32);
+    }
+    let in_range = offsets.into_iter().map(|offset| (offset < range).then_some(offset)).collect();
+    check(rig, access, by_offset(access), before, in_range);
+}
+
+/// Each slot is a record, and a quarter of them are beyond the range.
+fn check_structured(rig: &mut Rig, access: &Access) {
+    let records = rig.target.lanes * 3 / 4;
+    let offsets = access.scattered(rig, 0, true);
+
+    let mut before = Space::Global.state(rig);
+    set_descriptor(rig, &mut before, SLOT_BYTES, records);
+    for (lane, offset) in offsets.iter().enumerate() {
+        before.vectors.set_word(ADDRESS, lane, (offset / SLOT_BYTES) as u32);
+        before.vectors.set_word(ADDRESS + 1, lane, (offset % SLOT_BYTES) as u32);
+    }
+    let in_range = offsets.into_iter().map(|offset| (offset / SLOT_BYTES < records).then_some(offset)).collect();
+    check(rig, access, BufferFields { has_index: true, ..by_offset(access) }, before, in_range);
+}
+
+/// The fields of an access whose only offset is the lane's. An atomic returns the old value.
+fn by_offset(access: &Access) -> BufferFields {
+    BufferFields {
+        data: DATA,
+        vector_address: ADDRESS,
+        has_offset: true,
+        descriptor: DESCRIPTOR,
+        scalar_offset: inline_integer(0),
+        returns: access.atomic().is_some(),
+        ..BufferFields::default()
+    }
+}
+
+/// Checks an access at these offsets in the buffer. A result replaces the data.
+fn check(rig: &mut Rig, access: &Access, fields: BufferFields, before: State, offsets: Vec<Option<usize>>) {
+    let addresses = offsets.into_iter().map(|offset| Some(BUFFER_START + offset?)).collect();
+    let destination = (access.is_load() || fields.returns).then_some(DATA);
+    let body = rig.target.buffer(rig.opcode, fields);
+    Execution { access, space: Space::Global, addresses, destination }.check(rig, &body, before);
+}

@@ -1,0 +1,158 @@
+//! Flat, global and scratch accesses, which share an encoding.
+//!
+//! A global address is a pointer in vector registers, or one in scalar registers plus an offset for each lane. A
+//! scratch address counts from the start of the lane's own memory. A flat address reaches global memory, or LDS or
+//! scratch memory through a window of addresses called an *aperture*.
+
+use redroc_isa::{Isa, PRIVATE_APERTURE, SHARED_APERTURE};
+
+use super::access::{self, ADDRESS, Access, DATA, DESTINATION, Execution, SLOT_BYTES, Space, TRANSFERS};
+use crate::harness::encode::FlatFields;
+use crate::harness::{Cases, MEMORY_BYTES, Memory, Place, Rig, SCRATCH_BYTES, State};
+use crate::numbers::U32;
+
+/// The scalar registers that hold a base address.
+const BASE: u32 = 2;
+
+/// Which registers hold an address.
+#[derive(Clone, Copy, PartialEq)]
+enum Registers {
+    Vector,
+    Scalar,
+    Both,
+}
+
+pub fn cases(cases: &mut Cases) {
+    // Where an access runs twice, an atomic returns the old value only once.
+    for (mnemonics, access) in access::all("flat") {
+        cases.add(&mnemonics, move |rig| {
+            check(rig, &access, Space::Global, Registers::Vector, false);
+            check(rig, &access, Space::Global, Registers::Vector, true);
+            check(rig, &access, Space::Lds, Registers::Vector, true);
+            // Scratch memory has no atomics.
+            if access.atomic().is_none() {
+                check(rig, &access, Space::Scratch, Registers::Vector, true);
+            }
+        });
+    }
+    for (mnemonics, access) in access::all("global") {
+        cases.add(&mnemonics, move |rig| {
+            let always_returns = rig.opcode.contains("csub");
+            check(rig, &access, Space::Global, Registers::Vector, always_returns);
+            check(rig, &access, Space::Global, Registers::Both, true);
+        });
+    }
+    for (mnemonics, access) in access::all("scratch") {
+        cases.add(&mnemonics, move |rig| {
+            check(rig, &access, Space::Scratch, Registers::Vector, true);
+            check(rig, &access, Space::Scratch, Registers::Scalar, true);
+            if rig.target.isa != Isa::Gfx90a {
+                check(rig, &access, Space::Scratch, Registers::Both, true);
+            }
+        });
+    }
+
+    cases.add("global_load_addtid_b32", |rig| check_by_lane(rig, &Access::LoadWords(1)));
+    cases.add("global_store_addtid_b32", |rig| check_by_lane(rig, &Access::StoreWords(1)));
+    for ([_, name], _, access) in TRANSFERS.iter().filter(|(_, _, access)| access.is_load()) {
+        for (prefix, space) in [("global", Space::Global), ("scratch", Space::Scratch)] {
+            let mnemonic = format!("{prefix}_{}", name.replace("load", "load_lds"));
+            cases.add(&mnemonic, move |rig| check_load_to_lds(rig, access, space));
+        }
+    }
+}
+
+fn check(rig: &mut Rig, access: &Access, space: Space, registers: Registers, atomic_returns: bool) {
+    let mut before = space.state(rig);
+    let (addresses, fields) = set_addresses(rig, &mut before, access, space, registers, atomic_returns);
+
+    let returns = access.atomic().is_some() && atomic_returns;
+    let body = rig.target.flat(rig.opcode, FlatFields { destination: DESTINATION, data: DATA, returns, ..fields });
+    let destination = (access.is_load() || returns).then_some(DESTINATION);
+    Execution { access, space, addresses: addresses.into_iter().map(Some).collect(), destination }
+        .check(rig, &body, before);
+}
+
+/// Chooses an address within the space for each lane, and sets the registers and the fields that add up to it.
+fn set_addresses(
+    rig: &mut Rig,
+    state: &mut State,
+    access: &Access,
+    space: Space,
+    registers: Registers,
+    atomic_returns: bool,
+) -> (Vec<usize>, FlatFields) {
+    let is_flat = rig.opcode.starts_with("flat");
+    let addresses = match (space, registers) {
+        (Space::Scratch, Registers::Scalar) => vec![SLOT_BYTES + access.offset_in_slot(&mut rig.random); state.lanes],
+        (Space::Scratch, _) => (0..state.lanes).map(|_| SLOT_BYTES + access.offset_in_slot(&mut rig.random)).collect(),
+        _ => access.scattered(rig, MEMORY_BYTES / 4, atomic_returns),
+    };
+    // No register may hold a negative scratch address, and a flat instruction's offset is unsigned.
+    let offset: i32 = match space {
+        Space::Scratch => rig.random.pick(&[0, 4, 8]),
+        _ if is_flat => rig.random.pick(&[0, 4, 500]),
+        _ => rig.random.pick(&[0, 500, -4, -4096]),
+    };
+    let space_start = match space {
+        Space::Global => rig.global_address(),
+        Space::Lds => SHARED_APERTURE,
+        Space::Scratch if is_flat => PRIVATE_APERTURE,
+        Space::Scratch => 0,
+    };
+
+    let scalar_part = match registers {
+        Registers::Vector => 0,
+        Registers::Scalar => addresses[0] as u64 - offset as u64,
+        Registers::Both => space_start + 4,
+    };
+    state.set_scalar(BASE, if space == Space::Scratch { 32 } else { 64 }, scalar_part);
+    if registers != Registers::Scalar {
+        let is_pointer = registers == Registers::Vector && space_start != 0;
+        for (lane, &address) in addresses.iter().enumerate() {
+            let vector_part = (space_start + address as u64 - scalar_part).wrapping_add_signed((-offset).into());
+            state.vectors.set(Place::new(ADDRESS, if is_pointer { 64 } else { 32 }), lane, vector_part);
+        }
+    }
+
+    let vector_address = (registers != Registers::Scalar).then_some(ADDRESS);
+    let scalar_address = (registers != Registers::Vector).then_some(BASE);
+    (addresses, FlatFields { vector_address, scalar_address, offset, ..FlatFields::default() })
+}
+
+/// The address is the scalar base, plus the offset, plus a word for each lane.
+fn check_by_lane(rig: &mut Rig, access: &Access) {
+    const OFFSET: usize = 100;
+    let mut before = Space::Global.state(rig);
+    before.set_scalar(BASE, 64, rig.global_address());
+    let fields = FlatFields {
+        destination: DESTINATION,
+        data: DATA,
+        scalar_address: Some(BASE),
+        offset: OFFSET as i32,
+        ..FlatFields::default()
+    };
+    let addresses = (0..before.lanes).map(|lane| Some(OFFSET + 4 * lane)).collect();
+    let execution = Execution { access, space: Space::Global, addresses, destination: Some(DESTINATION) };
+    execution.check(rig, &rig.target.flat(rig.opcode, fields), before);
+}
+
+/// Each lane's value, extended to a word, goes to LDS: at M0, plus the offset again, plus a word for each lane.
+fn check_load_to_lds(rig: &mut Rig, access: &Access, space: Space) {
+    let ty = if let Access::Load(ty, _) = *access { ty } else { U32 };
+    for _ in 0..3 {
+        let mut before = space.state(rig);
+        before.lds = Memory::random(&mut rig.random, MEMORY_BYTES);
+        let (addresses, fields) = set_addresses(rig, &mut before, access, space, Registers::Vector, false);
+        let lds_start = 800;
+        before.m0 = (lds_start as i32 - fields.offset) as u32;
+
+        let mut expected = before.clone();
+        for lane in before.active_lanes() {
+            let own_start = if space == Space::Scratch { lane * SCRATCH_BYTES } else { 0 };
+            let loaded = space.memory(&mut expected).read(own_start + addresses[lane], ty.bits() as usize / 8);
+            expected.lds.write(lds_start + 4 * lane, 4, ty.integer(loaded) as u64);
+        }
+        rig.check(&rig.target.flat(rig.opcode, fields), &before, expected);
+    }
+}

@@ -1,0 +1,176 @@
+//! Instructions that move values between lanes, or depend on the lane's number.
+
+use super::dpp::Dpp;
+use super::instance::{Extension, Instance, VECTOR_REGISTERS};
+use super::operation::integer;
+use crate::harness::encode::{LongFields, vgpr};
+use crate::harness::{Cases, Rig, State};
+use crate::numbers::{U32, ones};
+
+// Vector registers.
+const VALUE: usize = 0;
+/// An address for a permutation through LDS, or the addend of a count.
+const SECOND: usize = 1;
+const DESTINATION: usize = 2;
+// Scalar registers.
+const SCALAR_VALUE: u32 = 0;
+/// A lane's number, or a pair of registers with four bits for each lane of a row.
+const SELECTOR: u32 = 2;
+
+pub fn cases(cases: &mut Cases) {
+    add_single_lane_moves(cases);
+    cases.add("v_mbcnt_lo_u32_b32", |rig| check_count_below_lane(rig, 0));
+    cases.add("v_mbcnt_hi_u32_b32", |rig| check_count_below_lane(rig, 32));
+    cases.add("v_permlane16_b32", |rig| check_row_permutation(rig, 0));
+    cases.add("v_permlanex16_b32", |rig| check_row_permutation(rig, 16));
+    cases.add("v_permlane64_b32", |rig| {
+        // It exchanges the halves of a wave of 64 lanes, and does nothing in a wave of 32.
+        let before = rig.state(4);
+        let expected = written(&before, |lane| (before.lanes == 64).then(|| before.vectors.word(VALUE, lane ^ 32)));
+        rig.check(&rig.target.short(rig.opcode, DESTINATION, vgpr(VALUE), 0), &before, expected);
+    });
+    cases.add("ds_swizzle_b32", check_swizzle);
+    cases.add("ds_bpermute_b32", check_gather);
+    cases.add("ds_permute_b32", check_scatter);
+    cases.add("v_mov_b32", check_dpp_patterns);
+}
+
+/// The state in which each active lane's destination has its new value, if it gets one.
+fn written(before: &State, value: impl Fn(usize) -> Option<u32>) -> State {
+    let mut state = before.clone();
+    for lane in before.active_lanes() {
+        if let Some(word) = value(lane) {
+            state.vectors.set_word(DESTINATION, lane, word);
+        }
+    }
+    state
+}
+
+/// What another lane reads from `lane` through LDS: zero if `lane` is off.
+fn value_if_active(state: &State, lane: usize) -> u32 {
+    if state.is_active(lane) { state.vectors.word(VALUE, lane) } else { 0 }
+}
+
+/// `v_readlane_b32` and `v_writelane_b32` ignore EXEC, and take the lane's number modulo the wave size.
+fn add_single_lane_moves(cases: &mut Cases) {
+    cases.add("v_readlane_b32", |rig| {
+        let body = rig.target.plain_long(rig.opcode, SCALAR_VALUE as usize, [vgpr(VALUE), SELECTOR, 0]);
+        for _ in 0..16 {
+            let before = rig.state(4);
+            let lane = before.scalar(SELECTOR, 32) as usize % before.lanes;
+            let mut expected = before.clone();
+            expected.set_scalar(SCALAR_VALUE, 32, before.vectors.word(VALUE, lane).into());
+            rig.check(&body, &before, expected);
+        }
+    });
+    cases.add("v_writelane_b32", |rig| {
+        let body = rig.target.plain_long(rig.opcode, DESTINATION, [SCALAR_VALUE, rig.target.m0(), 0]);
+        for _ in 0..16 {
+            let before = rig.state(4);
+            let lane = before.m0 as usize % before.lanes;
+            let mut expected = before.clone();
+            expected.vectors.set_word(DESTINATION, lane, before.scalar(SCALAR_VALUE, 32) as u32);
+            rig.check(&body, &before, expected);
+        }
+    });
+    cases.add("v_readfirstlane_b32", |rig| {
+        let body = rig.target.short(rig.opcode, SCALAR_VALUE as usize, vgpr(VALUE), 0);
+        for exec in [0, 1, 0b1_0100, 1 << (rig.target.lanes - 1)] {
+            let before = State { exec, ..rig.state(4) };
+            let lane = before.active_lanes().next().unwrap_or(0);
+            let mut expected = before.clone();
+            expected.set_scalar(SCALAR_VALUE, 32, before.vectors.word(VALUE, lane).into());
+            rig.check(&body, &before, expected);
+        }
+    });
+}
+
+/// The first source is 32 bits of a lane mask, from `first_lane`. Each lane counts those set for the lanes below it.
+fn check_count_below_lane(rig: &mut Rig, first_lane: u32) {
+    let before = rig.state(4);
+    let expected = written(&before, |lane| {
+        let below = u64::from(before.vectors.word(VALUE, lane)) << first_lane & ones(lane as u32);
+        Some(before.vectors.word(SECOND, lane).wrapping_add(below.count_ones()))
+    });
+    rig.check(&rig.target.plain_long(rig.opcode, DESTINATION, [vgpr(VALUE), vgpr(SECOND), 0]), &before, expected);
+}
+
+/// Each lane reads a selected lane of its own row of 16, or of the neighbouring row if `row_flip` is 16.
+fn check_row_permutation(rig: &mut Rig, row_flip: usize) {
+    // The two bits of `op_sel` mean what DPP's `fi` and `bound_ctrl` do.
+    for op_sel in 0..4 {
+        let fetches_inactive = op_sel & 1 != 0;
+        let reads_zero = op_sel & 2 != 0;
+        let before = rig.state(4);
+        let expected = written(&before, |lane| {
+            let selector = before.scalar(SELECTOR, 64) >> (lane % 16 * 4) & 15;
+            let from = (lane & !15 ^ row_flip) + selector as usize;
+            match fetches_inactive || before.is_active(from) {
+                true => Some(before.vectors.word(VALUE, from)),
+                false => reads_zero.then_some(0),
+            }
+        });
+        let sources = [vgpr(VALUE), SELECTOR, SELECTOR + 1];
+        let fields = LongFields { destination: DESTINATION, sources, op_sel, ..LongFields::default() };
+        rig.check(&rig.target.long(rig.opcode, fields), &before, expected);
+    }
+}
+
+/// The offset holds the pattern: a selector for each lane of four, or masks to AND, OR and XOR with a lane's number.
+fn check_swizzle(rig: &mut Rig) {
+    const WITHIN_FOUR_LANES: usize = 0x8000;
+    for trial in 0..12 {
+        let pattern = if trial % 3 == 0 { WITHIN_FOUR_LANES | rig.random.below(256) } else { rig.random.below(0x8000) };
+        let before = rig.state(4);
+        let expected = written(&before, |lane| {
+            let from = match pattern & WITHIN_FOUR_LANES {
+                0 => lane & 32 | ((lane & pattern | pattern >> 5) ^ pattern >> 10) & 31,
+                _ => lane & !3 | pattern >> (lane % 4 * 2) & 3,
+            };
+            Some(value_if_active(&before, from))
+        });
+        rig.check(&rig.target.ds(rig.opcode, DESTINATION, VALUE, [0, 0], pattern as u16), &before, expected);
+    }
+}
+
+/// The lane that `lane` names by a byte address. RDNA permutes each half of a wave of 64 lanes on its own.
+fn addressed_lane(rig: &Rig, state: &State, lane: usize, offset: u16) -> usize {
+    let group = if rig.target.is_cdna() { 64 } else { 32 };
+    let address = state.vectors.word(SECOND, lane) as usize + usize::from(offset);
+    lane / group * group + address / 4 % group
+}
+
+fn check_gather(rig: &mut Rig) {
+    for offset in [0, 4, 200] {
+        let before = rig.state(4);
+        let expected =
+            written(&before, |lane| Some(value_if_active(&before, addressed_lane(rig, &before, lane, offset))));
+        rig.check(&rig.target.ds(rig.opcode, DESTINATION, SECOND, [VALUE, 0], offset), &before, expected);
+    }
+}
+
+/// Of several lanes that send to one, the highest wins. A lane that none sends to gets zero.
+fn check_scatter(rig: &mut Rig) {
+    for offset in [0, 4, 200] {
+        let before = rig.state(4);
+        let mut received = vec![0; before.lanes];
+        for lane in before.active_lanes() {
+            received[addressed_lane(rig, &before, lane, offset)] = before.vectors.word(VALUE, lane);
+        }
+        let expected = written(&before, |lane| Some(received[lane]));
+        rig.check(&rig.target.ds(rig.opcode, DESTINATION, SECOND, [VALUE, 0], offset), &before, expected);
+    }
+}
+
+/// Runs many DPP patterns through a move, where nothing hides a value from the wrong lane.
+fn check_dpp_patterns(rig: &mut Rig) {
+    let operation = integer(rig.opcode, U32, &[U32], |a, _, _| a);
+    for _ in 0..100 {
+        let mut instance = Instance::new(rig.target, rig.opcode, &operation, false, &mut rig.random);
+        instance.extension = Extension::Dpp(Dpp::random(rig.target, &mut rig.random, false));
+        let before = rig.state(VECTOR_REGISTERS);
+        let mut expected = before.clone();
+        instance.apply(&before, &mut expected);
+        rig.check(&instance.encode(), &before, expected);
+    }
+}

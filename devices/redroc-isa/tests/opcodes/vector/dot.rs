@@ -1,0 +1,83 @@
+//! Dot products of the values packed in two registers, plus an addend.
+//!
+//! The manuals do not say where the float ones round, so their sources are small whole numbers, whose sums are exact.
+
+use super::lanewise;
+use super::operation::{Form, IntegerFn, Operation, float, integer};
+use crate::harness::{Cases, Random};
+use crate::numbers::{BFLOAT, F16, F32, Format, HALF, I32, SINGLE, Type, Type::Signed, Type::Unsigned, U32};
+
+pub fn cases(cases: &mut Cases) {
+    lanewise::add(cases, float_operations());
+    lanewise::add(cases, integer_operations());
+}
+
+pub fn float_operations() -> Vec<Operation> {
+    const BF16: Type = Type::Float(BFLOAT);
+    let halves = |mnemonics, result| float(mnemonics, result, &[U32, U32, result], |a, b, c| float_dot(HALF, a, b) + c);
+    let bfloats =
+        |mnemonics, result| float(mnemonics, result, &[U32, U32, result], |a, b, c| float_dot(BFLOAT, a, b) + c);
+    let halves_to_single = |mnemonics| halves(mnemonics, F32).drawn_by(|random| draw(random, HALF, SINGLE, 1000));
+    let bfloats_to_single = |mnemonics| bfloats(mnemonics, F32).drawn_by(|random| draw(random, BFLOAT, SINGLE, 250));
+    vec![
+        halves_to_single("v_dot2_f32_f16"),
+        halves_to_single("v_dot2acc_f32_f16 v_dot2c_f32_f16").in_form(Form::Accumulating),
+        bfloats_to_single("v_dot2_f32_bf16"),
+        bfloats_to_single("v_dot2acc_f32_bf16").in_form(Form::Accumulating),
+        halves("v_dot2_f16_f16", F16).drawn_by(|random| draw(random, HALF, HALF, 30)),
+        bfloats("v_dot2_bf16_bf16", BF16).drawn_by(|random| draw(random, BFLOAT, BFLOAT, 10)),
+    ]
+}
+
+/// Two pairs and an addend, all whole numbers up to `limit`. Now and then one factor is infinite.
+fn draw(random: &mut Random, factors: Format, addend: Format, limit: usize) -> [u64; 3] {
+    let first = if random.one_in(16) { factors.infinity() } else { random.whole(factors, limit) };
+    let a = first | random.whole(factors, limit) << 16;
+    let b = random.whole(factors, limit) | random.whole(factors, limit) << 16;
+    [a, b, random.whole(addend, limit)]
+}
+
+fn float_dot(format: Format, a: f64, b: f64) -> f64 {
+    let product = |shift: u32| format.decode(a as u64 >> shift) * format.decode(b as u64 >> shift);
+    product(0) + product(16)
+}
+
+fn integer_operations() -> Vec<Operation> {
+    let operation = |mnemonics, ty, definition: IntegerFn| integer(mnemonics, ty, &[U32, U32, ty], definition);
+    let mut operations = vec![
+        operation("v_dot2_u32_u16", U32, |a, b, c| dot(a, Unsigned(16), b, Unsigned(16)) + c).saturating(),
+        operation("v_dot4_u32_u8", U32, |a, b, c| dot(a, Unsigned(8), b, Unsigned(8)) + c).saturating(),
+        operation("v_dot8_u32_u4", U32, |a, b, c| dot(a, Unsigned(4), b, Unsigned(4)) + c).saturating(),
+    ];
+
+    let signed: [(_, _, IntegerFn); 3] = [
+        ("v_dot2_i32_i16", "v_dot2c_i32_i16", |a, b, c| dot(a, Signed(16), b, Signed(16)) + c),
+        ("v_dot4_i32_i8", "v_dot4c_i32_i8", |a, b, c| dot(a, Signed(8), b, Signed(8)) + c),
+        ("v_dot8_i32_i4", "v_dot8c_i32_i4", |a, b, c| dot(a, Signed(4), b, Signed(4)) + c),
+    ];
+    for (plain, accumulating, definition) in signed {
+        operations.push(operation(plain, I32, definition).saturating());
+        operations.push(operation(accumulating, I32, definition).in_form(Form::Accumulating));
+    }
+
+    let either_sign: [(_, _, IntegerFn); 8] = [
+        ("v_dot4_i32_iu8", 0b00, |a, b, c| dot(a, Unsigned(8), b, Unsigned(8)) + c),
+        ("v_dot4_i32_iu8", 0b01, |a, b, c| dot(a, Signed(8), b, Unsigned(8)) + c),
+        ("v_dot4_i32_iu8", 0b10, |a, b, c| dot(a, Unsigned(8), b, Signed(8)) + c),
+        ("v_dot4_i32_iu8", 0b11, |a, b, c| dot(a, Signed(8), b, Signed(8)) + c),
+        ("v_dot8_i32_iu4", 0b00, |a, b, c| dot(a, Unsigned(4), b, Unsigned(4)) + c),
+        ("v_dot8_i32_iu4", 0b01, |a, b, c| dot(a, Signed(4), b, Unsigned(4)) + c),
+        ("v_dot8_i32_iu4", 0b10, |a, b, c| dot(a, Unsigned(4), b, Signed(4)) + c),
+        ("v_dot8_i32_iu4", 0b11, |a, b, c| dot(a, Signed(4), b, Signed(4)) + c),
+    ];
+    for (mnemonic, signed_sources, definition) in either_sign {
+        operations.push(operation(mnemonic, I32, definition).saturating().signed_by_neg(signed_sources));
+    }
+    operations
+}
+
+/// The dot product of two words, each taken as packed integers of its type.
+fn dot(a: i128, a_type: Type, b: i128, b_type: Type) -> i128 {
+    let shifts = (0..32).step_by(a_type.bits() as usize);
+    shifts.map(|shift| a_type.integer(a as u64 >> shift) * b_type.integer(b as u64 >> shift)).sum()
+}

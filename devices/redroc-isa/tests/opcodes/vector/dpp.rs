@@ -1,0 +1,131 @@
+//! DPP (data-parallel primitives): patterns by which an instruction takes its first source from another lane.
+//!
+//! A *row* is 16 lanes, and a *bank* is four lanes of a row.
+
+use crate::harness::{Random, State, Target};
+use crate::numbers::bit;
+
+/// The first control number of a kind of pattern, how many follow it, and the lane that a lane reads, if it exists.
+/// The function is given the lane and the low byte of the control number.
+type Pattern = (u32, usize, fn(usize, usize) -> Option<usize>);
+
+const COMMON_PATTERNS: &[Pattern] = &[
+    // quad_perm, row_shl, row_shr, row_ror
+    (0x000, 256, |lane, selectors| Some(lane & !3 | selectors >> (lane % 4 * 2) & 3)),
+    (0x101, 15, |lane, low| (lane % 16 + low % 16 < 16).then(|| lane + low % 16)),
+    (0x111, 15, |lane, low| (lane % 16 >= low % 16).then(|| lane - low % 16)),
+    (0x121, 15, |lane, low| Some(lane & !15 | ((lane + 16 - low % 16) % 16))),
+    // row_mirror, row_half_mirror, and row_share, which CDNA calls row_newbcast
+    (0x140, 1, |lane, _| Some(lane ^ 15)),
+    (0x141, 1, |lane, _| Some(lane ^ 7)),
+    (0x150, 16, |lane, low| Some(lane & !15 | (low % 16))),
+];
+
+/// row_xmask
+const RDNA_PATTERNS: &[Pattern] = &[(0x160, 16, |lane, low| Some(lane ^ (low % 16)))];
+
+const ROW_BROADCAST_15: u32 = 0x142;
+const ROW_BROADCAST_31: u32 = 0x143;
+
+const CDNA_PATTERNS: &[Pattern] = &[
+    // wave_shl, wave_rol, wave_shr, wave_ror
+    (0x130, 1, |lane, _| (lane < 63).then_some(lane + 1)),
+    (0x134, 1, |lane, _| Some((lane + 1) % 64)),
+    (0x138, 1, |lane, _| lane.checked_sub(1)),
+    (0x13c, 1, |lane, _| Some((lane + 63) % 64)),
+    (ROW_BROADCAST_15, 1, |lane, _| (lane & !15).checked_sub(1)),
+    (ROW_BROADCAST_31, 1, |lane, _| (lane >= 32).then_some(31)),
+];
+
+#[derive(Clone, Copy)]
+pub enum Dpp {
+    Rows(RowPattern),
+    /// RDNA's DPP8: three bits for each lane of a group of eight.
+    Eight {
+        selectors: u32,
+        fetches_inactive: bool,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub struct RowPattern {
+    control: u32,
+    source_lane: fn(usize, usize) -> Option<usize>,
+    /// The rows, and the banks of each row, that are written.
+    row_mask: u32,
+    bank_mask: u32,
+    /// `bound_ctrl`: a lane without a source reads zero, in place of being switched off.
+    reads_zero: bool,
+    /// RDNA's `fi`: a lane that is off still counts as a source.
+    fetches_inactive: bool,
+}
+
+/// Where a lane gets its first source.
+pub enum Fetch {
+    Lane(usize),
+    Zero,
+    SwitchOff,
+}
+
+impl Dpp {
+    /// Any of the target's patterns. With `keeps_lanes_on`, it is one that switches no lane off.
+    pub fn random(target: Target, random: &mut Random, keeps_lanes_on: bool) -> Self {
+        let fetches_inactive = !target.is_cdna() && random.flag();
+        if !target.is_cdna() && random.one_in(6) {
+            return Self::Eight { selectors: random.word() >> 8, fetches_inactive };
+        }
+
+        let own_patterns = match target.is_cdna() {
+            true if keeps_lanes_on => &[],
+            true => CDNA_PATTERNS,
+            false => RDNA_PATTERNS,
+        };
+        let (first, count, source_lane) = random.pick(&[COMMON_PATTERNS, own_patterns].concat());
+        let control = first + random.below(count) as u32;
+        let mut mask = || if keeps_lanes_on || random.flag() { 15 } else { random.word() & 15 | 2 };
+        let bank_mask = mask();
+        // The manual does not say what a broadcast leaves in the rows that come before its source.
+        let row_mask = match control {
+            ROW_BROADCAST_15 => mask() & 0b1110,
+            ROW_BROADCAST_31 => 0b1100,
+            _ => mask(),
+        };
+        let reads_zero = keeps_lanes_on || random.flag();
+        Self::Rows(RowPattern { control, source_lane, row_mask, bank_mask, reads_zero, fetches_inactive })
+    }
+
+    pub fn fetch(self, state: &State, lane: usize) -> Fetch {
+        match self {
+            Self::Eight { selectors, fetches_inactive } => {
+                let from = lane & !7 | (selectors >> (lane % 8 * 3) & 7) as usize;
+                if fetches_inactive || state.is_active(from) { Fetch::Lane(from) } else { Fetch::Zero }
+            }
+            Self::Rows(rows) if !bit(rows.row_mask.into(), lane / 16) => Fetch::SwitchOff,
+            Self::Rows(rows) if !bit(rows.bank_mask.into(), lane / 4 % 4) => Fetch::SwitchOff,
+            Self::Rows(rows) => match (rows.source_lane)(lane, rows.control as usize & 0xff) {
+                Some(from) if rows.fetches_inactive || state.is_active(from) => Fetch::Lane(from),
+                _ if rows.reads_zero => Fetch::Zero,
+                _ => Fetch::SwitchOff,
+            },
+        }
+    }
+
+    /// The code in the first source's field that announces the DPP word.
+    pub fn operand_code(self) -> u32 {
+        match self {
+            Self::Rows(_) => 250,
+            Self::Eight { fetches_inactive, .. } => 233 + u32::from(fetches_inactive),
+        }
+    }
+
+    /// The DPP word, without the source's register in its low byte.
+    pub fn word(self) -> u32 {
+        match self {
+            Self::Eight { selectors, .. } => selectors << 8,
+            Self::Rows(rows) => {
+                let flags = u32::from(rows.fetches_inactive) << 18 | u32::from(rows.reads_zero) << 19;
+                rows.control << 8 | flags | rows.bank_mask << 24 | rows.row_mask << 28
+            }
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! Moves within a lane that are no plain `v_mov`: swaps, moves indexed by M0, and those of accumulation registers.
+
+use crate::harness::encode::{LongFields, vgpr};
+use crate::harness::{Cases, Place, Registers, Rig, State};
+
+// The vector registers that the instructions name.
+const SOURCE: usize = 1;
+const DESTINATION: usize = 2;
+const REGISTERS: usize = 12;
+
+/// The mnemonic, a value of M0, and how many registers that adds to the source and to the destination.
+const RELATIVE_MOVES: &[(&str, u32, [usize; 2])] = &[
+    ("v_movrels_b32", 5, [5, 0]),
+    ("v_movreld_b32", 5, [0, 5]),
+    ("v_movrelsd_b32", 5, [5, 5]),
+    ("v_movrelsd_2_b32", 3 | 7 << 16, [3, 7]),
+];
+
+pub fn cases(cases: &mut Cases) {
+    for &(mnemonic, m0, offsets) in RELATIVE_MOVES {
+        cases.add(mnemonic, move |rig| {
+            let before = State { m0, ..rig.state(REGISTERS) };
+            rig.check(&named_move(rig, rig.opcode), &before, moved(&before, offsets));
+        });
+    }
+    add_swaps(cases);
+    add_indexing_mode(cases);
+    add_accumulator_moves(cases);
+}
+
+fn named_move(rig: &Rig, opcode: &str) -> Vec<u32> {
+    rig.target.short(opcode, DESTINATION, vgpr(SOURCE), 0)
+}
+
+/// The state after a move between the registers that lie so much further on than the named ones.
+fn moved(before: &State, [source_offset, destination_offset]: [usize; 2]) -> State {
+    let mut state = before.clone();
+    for lane in before.active_lanes() {
+        state.vectors.set_word(
+            DESTINATION + destination_offset,
+            lane,
+            before.vectors.word(SOURCE + source_offset, lane),
+        );
+    }
+    state
+}
+
+fn add_swaps(cases: &mut Cases) {
+    fn check_swap(rig: &mut Rig, body: &[u32], m0: u32, [first, second]: [Place; 2]) {
+        let before = State { m0, ..rig.state(REGISTERS) };
+        let mut expected = before.clone();
+        for lane in before.active_lanes() {
+            expected.vectors.set(first, lane, before.vectors.get(second, lane));
+            expected.vectors.set(second, lane, before.vectors.get(first, lane));
+        }
+        rig.check(body, &before, expected);
+    }
+
+    cases.add("v_swap_b32", |rig| {
+        check_swap(rig, &named_move(rig, rig.opcode), 0, [Place::new(SOURCE, 32), Place::new(DESTINATION, 32)]);
+    });
+    cases.add("v_swaprel_b32", |rig| {
+        let places = [Place::new(SOURCE + 3, 32), Place::new(DESTINATION + 7, 32)];
+        check_swap(rig, &named_move(rig, rig.opcode), 3 | 7 << 16, places);
+    });
+    cases.add("v_swap_b16", |rig| {
+        for [source_half, destination_half] in [[0, 0], [0, 1], [1, 0], [1, 1]] {
+            // Adding 128 to a register's number names its high half.
+            let source = vgpr(SOURCE + 128 * source_half);
+            let body = rig.target.short(rig.opcode, DESTINATION + 128 * destination_half, source, 0);
+            let places = [Place::element(SOURCE, 16, source_half), Place::element(DESTINATION, 16, destination_half)];
+            check_swap(rig, &body, 0, places);
+        }
+    });
+}
+
+/// CDNA has a mode in which the low byte of M0 is added to the register numbers that bits 12 to 15 of M0 choose.
+fn add_indexing_mode(cases: &mut Cases) {
+    const INDEX_SOURCE: u32 = 0b0001;
+    const INDEX_DESTINATION: u32 = 0b1000;
+
+    // Each case turns the mode on with the index 5 from `s0`, may change it, moves, and turns the mode off.
+    let add = |cases: &mut Cases, mnemonics, change: fn(&Rig) -> Vec<u32>, index: u32, operands: u32| {
+        cases.add(mnemonics, move |rig| {
+            let mut before = rig.state(REGISTERS);
+            before.scalars[0] = 0x100 | 5;
+            before.scalars[1] = 0x100 | 3;
+            let offset = |operand| if operands & operand == 0 { 0 } else { index as usize };
+            let indexed = moved(&before, [offset(INDEX_SOURCE), offset(INDEX_DESTINATION)]);
+
+            // A last move, from `v0` to `v1`, shows that the mode is off.
+            let mut expected = indexed.clone();
+            for lane in before.active_lanes() {
+                expected.vectors.set_word(1, lane, indexed.vectors.word(0, lane));
+            }
+            expected.m0 = before.m0 & !0xf0ff | operands << 12 | index;
+            let body = [
+                rig.target.scalar("s_set_gpr_idx_on", 0, [0, INDEX_SOURCE]),
+                change(rig),
+                named_move(rig, "v_mov_b32"),
+                rig.target.bare("s_set_gpr_idx_off"),
+                rig.target.short("v_mov_b32", 1, vgpr(0), 0),
+            ];
+            rig.check(&body.concat(), &before, expected);
+        });
+    };
+    add(cases, "s_set_gpr_idx_on s_set_gpr_idx_off", |_| Vec::new(), 5, INDEX_SOURCE);
+    add(cases, "s_set_gpr_idx_idx", |rig| rig.target.scalar(rig.opcode, 0, [1, 0]), 3, INDEX_SOURCE);
+    add(cases, "s_set_gpr_idx_mode", |rig| rig.target.sopp(rig.opcode, INDEX_DESTINATION as u16), 5, INDEX_DESTINATION);
+}
+
+fn add_accumulator_moves(cases: &mut Cases) {
+    // The mnemonic, and whether its source and its destination are accumulation registers.
+    let moves =
+        [("v_accvgpr_read_b32", true, false), ("v_accvgpr_write_b32", false, true), ("v_accvgpr_mov_b32", true, true)];
+    for (mnemonic, from_accumulator, to_accumulator) in moves {
+        cases.add(mnemonic, move |rig| {
+            let mut before = rig.state(4);
+            before.accumulators = Registers::random(&mut rig.random, 4, before.lanes);
+
+            let mut expected = before.clone();
+            let from = if from_accumulator { &before.accumulators } else { &before.vectors };
+            let to = if to_accumulator { &mut expected.accumulators } else { &mut expected.vectors };
+            for lane in before.active_lanes() {
+                to.set_word(DESTINATION, lane, from.word(SOURCE, lane));
+            }
+
+            let sources = [vgpr(SOURCE), 0, 0];
+            let fields = LongFields { destination: DESTINATION, sources, op_sel_hi: 0b111, ..LongFields::default() };
+            let is_short = from_accumulator && to_accumulator;
+            let body = if is_short { named_move(rig, rig.opcode) } else { rig.target.long(rig.opcode, fields) };
+            rig.check(&body, &before, expected);
+        });
+    }
+}

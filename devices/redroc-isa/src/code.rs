@@ -1,30 +1,40 @@
-//! Machine code, decoded a block at a time on first use.
+//! Machine code, translated a block at a time on first use.
+//!
+//! `run` asks [`Code`] for the [`Block`] at a wave's program counter. The first request decodes the instructions from
+//! there on and lowers them to ops, and all later requests, from any thread, get the same block. A jump into the
+//! middle of a block starts another block, which overlaps the first.
 
 use std::sync::OnceLock;
 
-use crate::decode::{Decoded, Isa, decode};
+use crate::decode::{Decoded, Format, Opcode, decode};
 use crate::exec::{Lowering, Op};
 use crate::fault::Cause;
+use crate::isa::Isa;
 
+/// How many words of code one [`Page`] covers.
 const PAGE_WORDS: usize = 512;
 
 /// Instructions that run in a row. Only the last may branch or stop the wave.
 pub(crate) struct Block {
     pub ops: Vec<Op>,
+    /// The address after the last instruction.
     pub end: u64,
-    /// How many instructions it has, a pair counting as one.
+    /// How many instructions the block has, a dual-issue pair counting as one.
     pub instructions: u64,
-    /// It starts with a store that other waves can see, and has no such load.
-    pub stores: bool,
-    /// Set if the instruction at `end` cannot be executed.
-    pub invalid: Option<Cause>,
+    /// The block starts with a store that other waves can see, and has no load of memory that they share. Otherwise
+    /// it has no such store at all. The scheduler lets the other waves run between the two kinds of block.
+    pub starts_with_store: bool,
+    /// Why the instruction at `end` cannot be executed, if that is what ends the block.
+    pub fault_at_end: Option<Cause>,
 }
 
+/// For each word in a stretch of code, the block that starts there. Only code that runs has pages.
 type Page = Box<[OnceLock<Box<Block>>]>;
 
 /// A code object's executable segment. Any number of threads may run it at once.
 pub struct Code {
     pub(crate) isa: Isa,
+    /// Where kernels see the first word.
     address: u64,
     words: Vec<u32>,
     pages: Vec<OnceLock<Page>>,
@@ -38,54 +48,90 @@ impl Code {
         Self { isa, address, words, pages }
     }
 
-    fn index(&self, pc: u64) -> Option<usize> {
+    /// The mnemonics of the instructions that have run, with repeats.
+    pub fn executed(&self) -> impl Iterator<Item = &'static str> {
+        self.translated_blocks()
+            .flat_map(|(first_word, block)| self.instructions_from(first_word).take(block.instructions as usize))
+            .flat_map(|decoded| decoded.names())
+    }
+
+    /// Each block that has been translated, with the index of its first word.
+    fn translated_blocks(&self) -> impl Iterator<Item = (usize, &Block)> {
+        let pages = self.pages.iter().enumerate().filter_map(|(number, page)| Some((number, page.get()?)));
+        pages.flat_map(|(number, page)| {
+            let word_indices = number * PAGE_WORDS..;
+            word_indices.zip(page).filter_map(|(index, block)| Some((index, &**block.get()?)))
+        })
+    }
+
+    /// Decodes from the word at `index` on, up to the first words that are no instruction.
+    fn instructions_from(&self, mut index: usize) -> impl Iterator<Item = Decoded> {
+        std::iter::from_fn(move || {
+            let decoded = decode(self.isa, &self.words[index..]).ok()?;
+            index += decoded.words();
+            Some(decoded)
+        })
+    }
+
+    /// The index in `words` of the address `pc`, if it is aligned and inside the code.
+    fn word_index(&self, pc: u64) -> Option<usize> {
         let offset = usize::try_from(pc.checked_sub(self.address)?).ok()?;
         (offset % 4 == 0 && offset / 4 < self.words.len()).then_some(offset / 4)
     }
 
+    /// Decodes the instruction at `pc`.
     pub(crate) fn instruction(&self, pc: u64) -> Result<Decoded, Cause> {
-        Ok(decode(self.isa, &self.words[self.index(pc).ok_or(Cause::Jump)?..])?)
+        let index = self.word_index(pc).ok_or(Cause::Jump)?;
+        Ok(decode(self.isa, &self.words[index..])?)
     }
 
     /// The block that starts at `pc`, if code is there.
     #[inline]
     pub(crate) fn block(&self, pc: u64) -> Option<&Block> {
-        let index = self.index(pc)?;
+        let index = self.word_index(pc)?;
         let page = self.pages[index / PAGE_WORDS].get_or_init(|| (0..PAGE_WORDS).map(|_| OnceLock::new()).collect());
         Some(page[index % PAGE_WORDS].get_or_init(|| Box::new(self.translate(pc))))
     }
 
     fn translate(&self, start: u64) -> Block {
-        let mut lowering = Lowering::default();
-        let mut end = start;
-        let mut instructions = 0;
-        let mut invalid = None;
-        let mut stores = false;
-        while !lowering.ended && invalid.is_none() {
-            let decoded = self.instruction(end);
-            if let Some(writes) = decoded.as_ref().ok().and_then(Decoded::writes_memory) {
-                stores |= writes && instructions == 0;
-                if writes != stores {
-                    break;
-                }
-            }
-            match decoded.and_then(|decoded| lowering.add(&decoded, end).map(|()| decoded.words())) {
-                Ok(words) => (end, instructions) = (end + 4 * words as u64, instructions + 1),
-                Err(cause) => invalid = Some(cause),
-            }
-        }
-        Block { ops: lowering.ops, end, instructions, stores, invalid }
+        let mut block =
+            Block { ops: Vec::new(), end: start, instructions: 0, starts_with_store: false, fault_at_end: None };
+        block.fault_at_end = self.fill(&mut block).err();
+        block
     }
 
-    /// The mnemonics of the instructions that have run, with repeats.
-    pub fn executed(&self) -> impl Iterator<Item = &'static str> {
-        let pages = (0..).zip(&self.pages).filter_map(|(number, page)| Some((number * PAGE_WORDS, page.get()?)));
-        let blocks =
-            pages.flat_map(|(first, page)| (first..).zip(page).filter_map(|(at, block)| Some((at, block.get()?))));
-        blocks.flat_map(move |(mut at, block)| {
-            let instructions = (0..block.instructions)
-                .map_while(move |_| decode(self.isa, &self.words[at..]).ok().inspect(|decoded| at += decoded.words()));
-            instructions.flat_map(|decoded| decoded.names())
-        })
+    /// Adds instructions to an empty block. An error says why the one at the block's end cannot be executed.
+    fn fill(&self, block: &mut Block) -> Result<(), Cause> {
+        let mut lowering = Lowering::new(&mut block.ops);
+        while !lowering.ends_block() {
+            let decoded = self.instruction(block.end)?;
+            match visible_access(decoded.first.opcode) {
+                Some(Direction::Store) if block.instructions == 0 => block.starts_with_store = true,
+                Some(Direction::Store) if !block.starts_with_store => break,
+                Some(Direction::Load) if block.starts_with_store => break,
+                _ => {}
+            }
+            lowering.add(&decoded, block.end)?;
+            block.end += 4 * decoded.words() as u64;
+            block.instructions += 1;
+        }
+        Ok(())
     }
+}
+
+enum Direction {
+    Load,
+    /// A store or an atomic.
+    Store,
+}
+
+/// Which way an opcode moves data, if it is a vector access to memory that other waves may share.
+fn visible_access(opcode: &Opcode) -> Option<Direction> {
+    let may_be_shared = matches!(opcode.format, Format::Ds | Format::Flat | Format::Global | Format::Buffer);
+    let is_cache_control = opcode.slots.is_empty();
+    let only_routes_lanes = opcode.name_contains_any(&["permute", "swizzle"]);
+    if !may_be_shared || is_cache_control || only_routes_lanes {
+        return None;
+    }
+    Some(if opcode.name_contains_any(&["_load", "_read"]) { Direction::Load } else { Direction::Store })
 }

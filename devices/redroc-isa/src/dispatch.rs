@@ -1,14 +1,13 @@
-//! A launch, and the registers that its waves start with.
+//! Describes a launch: the kernel's descriptor, and the grid that runs it.
+//!
+//! The caller fills in a [`Dispatch`] and gives it to a [`Runner`](crate::Runner). The descriptor's bit fields are
+//! decoded here, and `launch` acts on them.
 
 use std::array::from_fn;
 
 use crate::code::Code;
-use crate::decode::{EXEC, Isa, Operand};
-use crate::exec::{Memory, SCRATCH_DESCRIPTOR, Step};
-use crate::wave::{Kind, Mode, Wave};
-
-/// A kernel whose first arguments arrive in registers starts this much further on.
-const PRELOAD_SKIP: u64 = 256;
+use crate::isa::Isa;
+use crate::wave::Mode;
 
 /// The 64 bytes that tell the hardware how to start a kernel.
 #[derive(Clone, Copy, Debug)]
@@ -21,46 +20,109 @@ pub struct KernelDescriptor {
     pub scratch_bytes: u32,
     /// Bytes of arguments.
     pub argument_bytes: u32,
-    resources: [u32; 2],
+    /// `COMPUTE_PGM_RSRC1`: the number of registers, and the floating-point mode.
+    resources_1: u32,
+    /// `COMPUTE_PGM_RSRC2`: which of its own coordinates each wave is given.
+    resources_2: u32,
+    /// The low half has a bit for each [`Property`]. The high half says which arguments are preloaded.
     properties: u32,
+}
+
+/// Something that a kernel asks for. Each variant's value is its bit in the descriptor's properties.
+///
+/// The first seven ask for *user registers*: scalar registers whose values all waves of the launch share.
+#[derive(Clone, Copy)]
+pub(crate) enum Property {
+    ScratchDescriptor = 0,
+    PacketAddress = 1,
+    QueueAddress = 2,
+    ArgumentsAddress = 3,
+    DispatchId = 4,
+    FlatScratchBase = 5,
+    ScratchSize = 6,
+    Wave32 = 10,
+    DynamicStack = 11,
+}
+
+/// A scalar register whose value depends on the wave. Each variant's value is the bit of `COMPUTE_PGM_RSRC2` that
+/// asks for it.
+#[derive(Clone, Copy)]
+pub(crate) enum SystemRegister {
+    ScratchOffset = 0,
+    WorkgroupX = 7,
+    WorkgroupY = 8,
+    WorkgroupZ = 9,
+    WorkgroupInfo = 10,
 }
 
 impl KernelDescriptor {
     /// Reads the descriptor that lies at `address`.
     pub fn new(address: u64, bytes: &[u8; 64]) -> Self {
-        let word: [u32; 16] = from_fn(|index| u32::from_le_bytes(bytes.as_chunks().0[index]));
+        let words: [u32; 16] = from_fn(|index| u32::from_le_bytes(bytes.as_chunks().0[index]));
+        let entry_offset = u64::from(words[4]) | u64::from(words[5]) << 32;
         Self {
-            entry: address.wrapping_add(u64::from(word[4]) | u64::from(word[5]) << 32),
-            shared_bytes: word[0],
-            scratch_bytes: word[1],
-            argument_bytes: word[2],
-            resources: [word[12], word[13]],
-            properties: word[14],
+            entry: address.wrapping_add(entry_offset),
+            shared_bytes: words[0],
+            scratch_bytes: words[1],
+            argument_bytes: words[2],
+            resources_1: words[12],
+            resources_2: words[13],
+            properties: words[14],
         }
     }
 
     /// Whether the kernel's stack depth is unknown, as with recursion.
     pub fn has_dynamic_stack(&self) -> bool {
-        self.has(11)
-    }
-
-    fn has(&self, property: u32) -> bool {
-        self.properties >> property & 1 != 0
+        self.has(Property::DynamicStack)
     }
 
     /// How many vector registers each lane is given, accumulation registers included.
     pub fn vector_registers(&self, isa: Isa) -> usize {
-        ((self.resources[0] & 63) as usize + 1) * if isa.is_cdna() || self.has(10) { 8 } else { 4 }
+        const WAVE32_GRANULE: usize = 8;
+        let granule = if self.has(Property::Wave32) { WAVE32_GRANULE } else { isa.features().wave64_register_granule };
+        let granules = (self.resources_1 & 63) as usize + 1;
+        granules * granule
     }
 
-    /// How many lanes its waves have.
+    /// How many lanes the kernel's waves have.
     pub fn lanes(&self, isa: Isa) -> usize {
-        if self.has(10) && !isa.is_cdna() { 32 } else { 64 }
+        if self.has(Property::Wave32) && isa.features().has_wave32 { 32 } else { 64 }
     }
 
-    fn mode(&self) -> Mode {
-        let settings = self.resources[0];
-        Mode(settings >> 12 & 0xff | (settings >> 21 & 1) << 8 | (settings >> 23 & 1) << 9)
+    pub(crate) fn has(&self, property: Property) -> bool {
+        self.properties >> property as u32 & 1 != 0
+    }
+
+    pub(crate) fn wants(&self, register: SystemRegister) -> bool {
+        self.resources_2 >> register as u32 & 1 != 0
+    }
+
+    /// How many scalar registers come before the first [`SystemRegister`].
+    pub(crate) fn user_register_count(&self) -> usize {
+        (self.resources_2 >> 1 & 31) as usize
+    }
+
+    /// How many of a thread's coordinates the kernel reads: x; x and y; or all three.
+    pub(crate) fn thread_dimensions(&self) -> u32 {
+        (self.resources_2 >> 11 & 3).min(2) + 1
+    }
+
+    /// How many words of the arguments are to be loaded into scalar registers.
+    pub(crate) fn preloaded_words(&self) -> usize {
+        (self.properties >> 16 & 31) as usize
+    }
+
+    /// The index, among the words of the arguments, of the first word that is preloaded.
+    pub(crate) fn first_preloaded_word(&self) -> u64 {
+        (self.properties >> 23).into()
+    }
+
+    /// The floating-point mode that waves start in.
+    pub(crate) fn initial_mode(&self) -> Mode {
+        let rounding_and_denormals = self.resources_1 >> 12 & 0xff;
+        let dx10_clamp = self.resources_1 >> 21 & 1;
+        let ieee = self.resources_1 >> 23 & 1;
+        Mode(rounding_and_denormals | dx10_clamp << Mode::DX10_CLAMP | ieee << Mode::IEEE)
     }
 }
 
@@ -74,9 +136,9 @@ pub struct Dispatch<'a> {
     pub grid: [u32; 3],
     /// Threads per workgroup in each dimension: none zero, and at most 1,024 in all.
     pub workgroup: [u32; 3],
-    /// Shared memory per workgroup, static and dynamic.
+    /// Bytes of shared memory per workgroup, static and dynamic.
     pub shared_bytes: u32,
-    /// Scratch memory per thread.
+    /// Bytes of scratch memory per thread.
     pub scratch_bytes: u32,
     /// The address of the arguments.
     pub arguments: u64,
@@ -86,109 +148,54 @@ pub struct Dispatch<'a> {
     pub queue: u64,
     /// The packet's position in the queue.
     pub id: u64,
-    /// Whether the checker watches it.
+    /// Whether the checker watches the launch.
     pub check: bool,
 }
 
-/// What workgroups have done.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Counts {
-    /// Instructions, each counted once for its whole wave.
-    pub instructions: u64,
-    /// Bytes that lanes loaded, outside shared and scratch memory.
-    pub bytes_read: u64,
-    /// Bytes that they stored there.
-    pub bytes_written: u64,
-    /// Bytes that whole waves loaded: arguments, constants, and other values that all lanes share.
-    pub scalar_bytes_read: u64,
-}
-
-impl std::ops::AddAssign for Counts {
-    fn add_assign(&mut self, other: Self) {
-        self.instructions += other.instructions;
-        self.bytes_read += other.bytes_read;
-        self.bytes_written += other.bytes_written;
-        self.scalar_bytes_read += other.scalar_bytes_read;
-    }
-}
-
 impl Dispatch<'_> {
-    pub(crate) fn counts(&self) -> [u32; 3] {
+    /// The number of workgroups.
+    pub fn workgroups(&self) -> u64 {
+        self.workgroups_per_axis().into_iter().fold(1, |total, count| total.saturating_mul(count.into()))
+    }
+
+    fn workgroups_per_axis(&self) -> [u32; 3] {
         from_fn(|axis| self.grid[axis].div_ceil(self.workgroup[axis]))
     }
 
-    /// The number of workgroups.
-    pub fn workgroups(&self) -> u64 {
-        self.counts().into_iter().fold(1, |total, count| total.saturating_mul(count.into()))
+    /// The `index`th workgroup of the grid, counting along x first.
+    pub(crate) fn workgroup_at(&self, index: u64) -> Workgroup {
+        let position = coordinates(index, self.workgroups_per_axis());
+        let size = from_fn(|axis| {
+            let threads_left = self.grid[axis] - position[axis] * self.workgroup[axis];
+            self.workgroup[axis].min(threads_left)
+        });
+        Workgroup { position, size }
     }
 }
 
-/// The coordinates of the `index`th cell of a box, x first.
-pub(crate) fn coordinates(index: u64, size: [u32; 3]) -> [u32; 3] {
-    let [x, y, _] = size.map(u64::from);
-    [index % x, index / x % y, index / x / y].map(|coordinate| coordinate as u32)
+/// One workgroup of a launch.
+#[derive(Clone, Copy)]
+pub(crate) struct Workgroup {
+    /// The workgroup's index in the grid, along each axis.
+    pub position: [u32; 3],
+    /// Its threads along each axis, which are fewer than usual at the grid's edge.
+    pub size: [u32; 3],
 }
 
-/// Sets the registers that a wave starts with. The others keep what they held, as on hardware.
-pub(crate) fn start(
-    wave: &mut Wave,
-    index: usize,
-    dispatch: &Dispatch,
-    (workgroup, size): ([u32; 3], [u32; 3]),
-    memory: &mut Memory,
-) -> Step {
-    let kernel = &dispatch.kernel;
-    let isa = dispatch.code.isa;
-    let lanes = kernel.lanes(isa);
-    let threads = size.iter().product::<u32>() as usize;
-    (wave.index, wave.wide, wave.mode, wave.pc) = (index, lanes == 64, kernel.mode(), kernel.entry);
-    wave.set_scalar(Operand::Scalar(EXEC), Kind::U64, u64::MAX >> (64 - lanes.min(threads - index * lanes)));
-
-    // By their bits in the properties. Flat addresses reach scratch memory whatever its base is said to be.
-    let user = [
-        (4, 0),
-        (2, dispatch.packet),
-        (2, dispatch.queue),
-        (2, dispatch.arguments),
-        (2, dispatch.id),
-        (2, 0),
-        (1, dispatch.scratch_bytes.into()),
-    ];
-    let mut next = 0;
-    for (_, (words, value)) in (0..).zip(user).filter(|(property, _)| kernel.has(*property)) {
-        wave.set_scalar(Operand::Scalar(next), Kind::U64, value);
-        next += words;
-    }
-    if kernel.has(0) {
-        wave.scalars[..4].copy_from_slice(&SCRATCH_DESCRIPTOR);
-    }
-    let preloaded = (kernel.properties >> 16 & 31) as usize;
-    let skipped = u64::from(kernel.properties >> 23);
-    if preloaded != 0 && isa.is_cdna() {
-        for (index, word) in (skipped..).zip(wave.scalars[next.into()..][..preloaded].chunks_mut(1)) {
-            memory.load_scalar(dispatch.arguments.wrapping_add(4 * index), word)?;
-        }
-        wave.pc = wave.pc.wrapping_add(PRELOAD_SKIP);
-    }
-    let summary = u32::from(index == 0) << 31
-        | if isa.is_cdna() { 0 } else { (index as u32) << 20 }
-        | threads.div_ceil(lanes) as u32;
-    // The last is the wave's offset in scratch memory, where each has an address space to itself.
-    let system = [(7, workgroup[0]), (8, workgroup[1]), (9, workgroup[2]), (10, summary), (0, 0)].into_iter();
-    let wanted = system.filter(|(bit, _)| kernel.resources[1] >> bit & 1 != 0);
-    for (register, (_, value)) in wave.scalars[(kernel.resources[1] >> 1 & 31) as usize..].iter_mut().zip(wanted) {
-        *register = value;
+impl Workgroup {
+    pub fn thread_count(&self) -> usize {
+        self.size.iter().product::<u32>() as usize
     }
 
-    // v0 holds the thread's coordinates, ten bits each, as far as the kernel asks for them.
-    let kept = [0x3ff, 0xf_ffff, u32::MAX, u32::MAX][(kernel.resources[1] >> 11 & 3) as usize];
-    let [mut x, mut y, mut z] = coordinates((index * lanes) as u64, size);
-    for lane in 0..lanes {
-        wave.vectors[lane / 32][0][lane % 32] = (x | y << 10 | z << 20) & kept;
-        x += 1;
-        if x == size[0] {
-            (x, y, z) = if y + 1 == size[1] { (0, 0, z + 1) } else { (0, y + 1, z) };
-        }
+    /// The coordinates of the workgroup's `index`th thread.
+    pub fn thread_at(&self, index: usize) -> [u32; 3] {
+        coordinates(index as u64, self.size)
     }
-    Ok(())
+}
+
+/// The coordinates of the `index`th cell of a box, counting along x first.
+fn coordinates(index: u64, size: [u32; 3]) -> [u32; 3] {
+    let width = u64::from(size[0]);
+    let height = u64::from(size[1]);
+    [index % width, index / width % height, index / width / height].map(|coordinate| coordinate as u32)
 }

@@ -1,11 +1,15 @@
-//! What a kernel did wrong.
+//! Reports of what a kernel did wrong.
+//!
+//! A [`Fault`] is a [`Cause`] together with the thread and the instruction behind it. Some causes stop the kernel,
+//! and [`Runner::run`](crate::Runner::run) returns them. The others are the checker's *findings*, which go to
+//! [`Host::finding`](crate::Host::finding) while the kernel goes on.
 
-use crate::DecodeError;
+use crate::decode::DecodeError;
 
 /// A kernel did something that stops it, or that the checker objects to.
 #[derive(Clone, Debug)]
 pub struct Fault {
-    /// What it did.
+    /// What the kernel did.
     pub cause: Cause,
     /// The instruction's address.
     pub pc: u64,
@@ -13,11 +17,11 @@ pub struct Fault {
     pub instruction: Option<String>,
     /// The workgroup's index in the grid.
     pub workgroup: [u32; 3],
-    /// The thread's index in the workgroup; for a whole wave's doing, its first thread.
+    /// The thread's index in the workgroup. If a whole wave is at fault, this is the wave's first thread.
     pub thread: [u32; 3],
     /// That thread's wave in the workgroup.
     pub wave: usize,
-    /// Its lane in the wave.
+    /// That thread's lane in the wave.
     pub lane: usize,
 }
 
@@ -30,6 +34,7 @@ pub struct Access {
     pub bytes: usize,
     /// Whether it changes memory.
     pub write: bool,
+    /// The lane that makes the access, or zero for a whole wave.
     pub(crate) lane: usize,
 }
 
@@ -43,7 +48,7 @@ impl std::fmt::Display for Access {
 /// A load of uninitialised data.
 #[derive(Clone, Copy, Debug)]
 pub struct Origin {
-    /// What it read, as a flat address.
+    /// The flat address that was read.
     pub address: u64,
     /// The instruction's address.
     pub pc: u64,
@@ -52,35 +57,35 @@ pub struct Origin {
 /// Where uninitialised data starts to matter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Sink {
-    /// An access goes somewhere else for it.
+    /// The data decides the address of an access.
     #[error("an address")]
     Address,
-    /// Lanes go another way for it.
+    /// The data decides a branch, or which lanes are active.
     #[error("a branch")]
     Branch,
-    /// It is stored in the host's memory.
+    /// The data is stored in the host's memory.
     #[error("the host")]
     Host,
 }
 
-/// The earlier of two accesses that race, with its wave if only one made it.
+/// The earlier of two accesses that race. It holds the index of the wave that made it, or `None` if several did.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 pub enum Rival {
     /// A load.
-    #[error("{} loaded from there with no barrier between", waves(.0))]
+    #[error("{} loaded from there with no barrier between", name_waves(.0))]
     Load(Option<usize>),
     /// A store.
-    #[error("{} stored there with no barrier between", waves(.0))]
+    #[error("{} stored there with no barrier between", name_waves(.0))]
     Store(Option<usize>),
     /// An atomic.
-    #[error("{} made an atomic change there with no barrier between", waves(.0))]
+    #[error("{} made an atomic change there with no barrier between", name_waves(.0))]
     Atomic(Option<usize>),
     /// Another lane of the same instruction.
     #[error("another lane stores a different value there at the same time")]
     Neighbour,
 }
 
-fn waves(wave: &Option<usize>) -> String {
+fn name_waves(wave: &Option<usize>) -> String {
     wave.map_or("other waves".into(), |wave| format!("wave {wave}"))
 }
 
@@ -112,7 +117,7 @@ pub enum Cause {
     #[error("it has not ended within the time limit")]
     Overdue,
 
-    // Those that follow are the checker's, and do not stop the kernel.
+    // The remaining causes are the checker's findings, which do not stop the kernel.
     /// A vector load that starts inside an allocation and ends outside.
     #[error("a {0} runs over the end of its allocation")]
     Straddle(Access),
@@ -125,11 +130,11 @@ pub enum Cause {
     /// A use of data that nothing has written.
     #[error("uninitialised data reaches {sink}")]
     Uninitialised {
-        /// What it decides.
+        /// What the data decides.
         sink: Sink,
         /// The wave's latest load of such data.
         origin: Origin,
-        /// The first lane that it matters to.
+        /// The first lane that the data matters to.
         lane: usize,
     },
     /// A barrier that this lane does not reach, and others do.
@@ -138,7 +143,7 @@ pub enum Cause {
 }
 
 impl Cause {
-    /// The memory access at fault, if it was one.
+    /// The memory access at fault, if the cause is an access.
     pub fn access(&self) -> Option<Access> {
         match *self {
             Self::OutOfBounds(access) | Self::Misaligned(access) | Self::Straddle(access) => Some(access),
@@ -147,6 +152,7 @@ impl Cause {
         }
     }
 
+    /// The lane at fault, or zero if the whole wave is.
     pub(crate) fn lane(&self) -> usize {
         match *self {
             Self::Uninitialised { lane, .. } | Self::Barrier(lane) => lane,

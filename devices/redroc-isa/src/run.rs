@@ -1,47 +1,66 @@
 //! Runs workgroups, by taking turns between their waves.
 //!
-//! A wave gives way before and after each run of stores. Hardware keeps a workgroup's waves nearly in step, so
+//! One host thread runs a whole workgroup. In each round, every wave that is ready gets a *turn*, in which it runs
+//! [blocks](crate::code::Block) until it ends, sleeps, reaches a barrier, or has had its share. Once no wave is ready,
+//! all that have not ended are at a barrier, and are released together.
+//!
+//! A wave also gives way before and after each run of stores. Hardware keeps a workgroup's waves nearly in step, so
 //! a missing barrier seldom shows there, and AMD's own libraries miss some. The checker finds them either way.
 
-use std::array::from_fn;
-
-use crate::check::{Finding, Twin};
-use crate::dispatch::{Counts, Dispatch, coordinates, start};
-use crate::exec::{Buffers, Memory, Stop};
+use crate::check::Finding;
+use crate::counts::Counts;
+use crate::dispatch::{Dispatch, Workgroup};
+use crate::exec::{Context, Stop};
 use crate::fault::{Cause, Fault};
 use crate::host::Host;
+use crate::launch::start_wave;
+use crate::memory::{LocalBuffers, LocalSizes};
+use crate::twin::Twin;
 use crate::wave::Wave;
 
 /// How many blocks a wave runs before the others get a turn, in case it is waiting for one of them.
-const TURN: usize = 4096;
+const BLOCKS_PER_TURN: usize = 4096;
 /// How many instructions run between two questions to the host about stopping.
-const POLL: u64 = 1024;
+const INSTRUCTIONS_PER_POLL: u64 = 1024;
 
 #[derive(Clone, Copy, PartialEq)]
-enum State {
+enum WaveState {
     Ready,
-    /// At the barrier with this address.
+    /// Waiting at the barrier instruction with this address.
     AtBarrier(u64),
     Ended,
 }
 
-struct Member {
-    state: State,
+/// A wave, and what the scheduler knows of it.
+struct WaveSlot {
+    state: WaveState,
     wave: Box<Wave>,
     twin: Twin,
-    /// The lanes that have a thread.
-    lanes: u64,
+    /// A bit for each lane that has a thread.
+    thread_lanes: u64,
 }
 
-/// One thread's means of running workgroups. It keeps its buffers from one to the next.
+impl WaveSlot {
+    fn new() -> Self {
+        Self { state: WaveState::Ended, wave: Wave::new(), twin: Twin::default(), thread_lanes: 0 }
+    }
+}
+
+/// One thread's means of running workgroups. It keeps its waves and buffers from one run to the next.
 #[derive(Default)]
 pub struct Runner {
-    members: Vec<Member>,
-    buffers: Buffers,
+    slots: Vec<WaveSlot>,
+    buffers: LocalBuffers,
 }
 
 impl Runner {
     /// Runs the given workgroups of a dispatch, one after another, until the host cancels it.
+    ///
+    /// # Errors
+    ///
+    /// Returns the first fault that stops a wave: a bad memory access or jump, an instruction that is unknown or not
+    /// implemented, a trap, or the end of the host's time limit. No further workgroup runs then. The checker's findings
+    /// are not errors, and go to [`Host::finding`].
     pub fn run(
         &mut self,
         dispatch: &Dispatch,
@@ -49,125 +68,162 @@ impl Runner {
         workgroups: impl Iterator<Item = u64>,
     ) -> Result<Counts, Box<Fault>> {
         let lanes = dispatch.kernel.lanes(dispatch.code.isa);
-        let most_waves = (dispatch.workgroup.iter().product::<u32>() as usize).div_ceil(lanes);
-        if self.members.len() < most_waves {
-            let member = || Member { state: State::Ended, wave: Wave::new(), twin: Twin::default(), lanes: 0 };
-            self.members.resize_with(most_waves, member);
+        let max_waves = (dispatch.workgroup.iter().product::<u32>() as usize).div_ceil(lanes);
+        if self.slots.len() < max_waves {
+            self.slots.resize_with(max_waves, WaveSlot::new);
         }
-        let mut memory = Memory::new(host, dispatch, most_waves * lanes, &mut self.buffers);
+        let sizes = LocalSizes {
+            shared_bytes: dispatch.shared_bytes as usize,
+            scratch_bytes: dispatch.scratch_bytes as usize,
+            threads: max_waves * lanes,
+        };
+        let mut context = Context::new(host, sizes, dispatch.check, &mut self.buffers);
 
         for index in workgroups.take_while(|_| !host.cancelled()) {
-            let workgroup = coordinates(index, dispatch.counts());
-            let size: [u32; 3] = from_fn(|axis| {
-                dispatch.workgroup[axis].min(dispatch.grid[axis] - workgroup[axis] * dispatch.workgroup[axis])
-            });
-            let members = &mut self.members[..(size.iter().product::<u32>() as usize).div_ceil(lanes)];
-            let outcome = run_workgroup(members, dispatch, (workgroup, size), &mut memory);
+            let workgroup = dispatch.workgroup_at(index);
+            let slots = &mut self.slots[..workgroup.thread_count().div_ceil(lanes)];
+            let outcome = run_workgroup(slots, dispatch, workgroup, &mut context);
 
-            let locate = |(wave, pc, cause): Finding| {
-                let lane = cause.lane();
-                let instruction = dispatch.code.instruction(pc).ok().map(|decoded| decoded.to_string());
-                let thread = coordinates((wave * lanes + lane) as u64, size);
-                Fault { cause, pc, instruction, workgroup, thread, wave, lane }
-            };
-            if let Some(checker) = &mut memory.checker {
+            if let Some(checker) = &mut context.checker {
                 checker.synchronise();
-                checker.findings.drain(..).for_each(|finding| host.finding(locate(finding)));
+                for finding in checker.take_findings() {
+                    host.finding(locate(finding, dispatch, workgroup));
+                }
             }
-            outcome.map_err(|finding| Box::new(locate(finding)))?;
+            outcome.map_err(|finding| Box::new(locate(finding, dispatch, workgroup)))?;
         }
-        Ok(memory.counts)
+        Ok(context.memory.counts)
     }
 }
 
+/// Adds the thread's coordinates and the instruction's text to a finding.
+fn locate(finding: Finding, dispatch: &Dispatch, workgroup: Workgroup) -> Fault {
+    let Finding { wave, pc, cause } = finding;
+    let lane = cause.lane();
+    let thread = workgroup.thread_at(wave * dispatch.kernel.lanes(dispatch.code.isa) + lane);
+    let instruction = dispatch.code.instruction(pc).ok().map(|decoded| decoded.to_string());
+    Fault { cause, pc, instruction, workgroup: workgroup.position, thread, wave, lane }
+}
+
+/// Runs a workgroup until all its waves have ended, one has faulted, or the host cancels the launch.
 fn run_workgroup(
-    members: &mut [Member],
+    slots: &mut [WaveSlot],
     dispatch: &Dispatch,
-    place: ([u32; 3], [u32; 3]),
-    memory: &mut Memory,
+    workgroup: Workgroup,
+    context: &mut Context,
 ) -> Result<(), Finding> {
-    memory.forget_contents();
-    for (index, member) in members.iter_mut().enumerate() {
-        start(&mut member.wave, index, dispatch, place, memory)
-            .map_err(|_| (index, dispatch.kernel.entry, memory.take_fault()))?;
-        (member.state, member.lanes) = (State::Ready, member.wave.exec());
-        member.twin.end();
+    context.memory.mark_local_uninitialised();
+    for (index, slot) in slots.iter_mut().enumerate() {
+        if start_wave(&mut slot.wave, index, dispatch, workgroup, context).is_err() {
+            return Err(Finding { wave: index, pc: dispatch.kernel.entry, cause: context.take_fault() });
+        }
+        slot.state = WaveState::Ready;
+        slot.thread_lanes = slot.wave.exec();
+        slot.twin.stop();
     }
+
     let mut next_poll = 0;
     loop {
-        if memory.counts.instructions >= next_poll {
-            next_poll = memory.counts.instructions + POLL;
-            match members.iter().find(|member| member.state == State::Ready) {
-                _ if memory.host.cancelled() => return Ok(()),
-                Some(Member { wave, .. }) if memory.host.overdue() => {
-                    return Err((wave.index, wave.pc, Cause::Overdue));
-                }
-                _ => {}
+        if context.memory.counts.instructions >= next_poll {
+            next_poll = context.memory.counts.instructions + INSTRUCTIONS_PER_POLL;
+            if context.host.cancelled() {
+                return Ok(());
+            }
+            if let Some(WaveSlot { wave, .. }) = slots.iter().find(|slot| slot.state == WaveState::Ready)
+                && context.host.overdue()
+            {
+                return Err(Finding { wave: wave.index, pc: wave.pc, cause: Cause::Overdue });
             }
         }
-        for member in members.iter_mut().filter(|member| member.state == State::Ready) {
-            let state = if dispatch.check {
-                turn::<true>(member, dispatch, memory)
+
+        for slot in slots.iter_mut().filter(|slot| slot.state == WaveState::Ready) {
+            slot.state = if dispatch.check {
+                take_turn::<true>(slot, dispatch, context)?
             } else {
-                turn::<false>(member, dispatch, memory)
+                take_turn::<false>(slot, dispatch, context)?
             };
-            member.state = state.map_err(|(pc, cause)| (member.wave.index, pc, cause))?;
         }
-        if members.iter().all(|member| member.state == State::Ended) {
+
+        if slots.iter().all(|slot| slot.state == WaveState::Ended) {
             return Ok(());
         }
         // A barrier waits only for the waves that have not ended.
-        if members.iter().all(|member| member.state != State::Ready) {
-            if let Some(checker) = &mut memory.checker {
-                checker.synchronise();
-                absentee(members).into_iter().for_each(|finding| checker.add(finding));
-            }
-            members
-                .iter_mut()
-                .filter(|member| member.state != State::Ended)
-                .for_each(|member| member.state = State::Ready);
+        if slots.iter().all(|slot| slot.state != WaveState::Ready) {
+            release_barrier(slots, context);
         }
     }
 }
 
-/// A thread that is not at the barrier where the first waiting wave is.
-fn absentee(members: &[Member]) -> Option<Finding> {
-    let pc = members.iter().find_map(|member| if let State::AtBarrier(pc) = member.state { Some(pc) } else { None })?;
-    members.iter().find_map(|member| {
-        let absent = member.lanes & if member.state == State::AtBarrier(pc) { !member.wave.exec() } else { u64::MAX };
-        (absent != 0).then(|| (member.wave.index, pc, Cause::Barrier(absent.trailing_zeros() as usize)))
-    })
+fn release_barrier(slots: &mut [WaveSlot], context: &mut Context) {
+    if let Some(checker) = &mut context.checker {
+        checker.synchronise();
+        if let Some(finding) = thread_missing_barrier(slots) {
+            checker.add(finding);
+        }
+    }
+    for slot in slots.iter_mut().filter(|slot| slot.state != WaveState::Ended) {
+        slot.state = WaveState::Ready;
+    }
 }
 
-fn turn<const CHECK: bool>(
-    member: &mut Member,
+/// Finds the first thread that is not at the barrier where the first waiting wave is.
+fn thread_missing_barrier(slots: &[WaveSlot]) -> Option<Finding> {
+    let pc = slots.iter().find_map(|slot| match slot.state {
+        WaveState::AtBarrier(pc) => Some(pc),
+        _ => None,
+    })?;
+    for slot in slots {
+        let present = if slot.state == WaveState::AtBarrier(pc) { slot.wave.exec() } else { 0 };
+        let absent = slot.thread_lanes & !present;
+        if absent != 0 {
+            let cause = Cause::Barrier(absent.trailing_zeros() as usize);
+            return Some(Finding { wave: slot.wave.index, pc, cause });
+        }
+    }
+    None
+}
+
+/// Runs one turn of a wave, and returns the state that it is left in. This is the interpreter's inner loop, so
+/// `CHECK` is a constant: a run without the checker pays nothing for it.
+fn take_turn<const CHECK: bool>(
+    slot: &mut WaveSlot,
     dispatch: &Dispatch,
-    memory: &mut Memory,
-) -> Result<State, (u64, Cause)> {
-    let wave = &mut *member.wave;
-    let registers = dispatch.kernel.vector_registers(dispatch.code.isa);
-    for count in 0..TURN {
-        let block = dispatch.code.block(wave.pc).ok_or((wave.pc, Cause::Jump))?;
-        if block.stores && count != 0 {
+    context: &mut Context,
+) -> Result<WaveState, Finding> {
+    let wave = &mut *slot.wave;
+    let vector_registers = dispatch.kernel.vector_registers(dispatch.code.isa);
+    for blocks_run in 0..BLOCKS_PER_TURN {
+        let Some(block) = dispatch.code.block(wave.pc) else {
+            return Err(Finding { wave: wave.index, pc: wave.pc, cause: Cause::Jump });
+        };
+        // A block of stores gets a turn to itself.
+        if block.starts_with_store && blocks_run != 0 {
             break;
         }
+
         wave.pc = block.end;
-        memory.counts.instructions += block.instructions;
+        context.memory.counts.instructions += block.instructions;
         for op in &block.ops {
-            match if CHECK { member.twin.step(wave, op, memory, registers) } else { (op.handler)(wave, op, memory) } {
+            let result = if CHECK {
+                slot.twin.run_op(wave, op, context, vector_registers)
+            } else {
+                (op.handler)(wave, op, context)
+            };
+            match result {
                 Ok(()) => {}
-                Err(Stop::Yield) => return Ok(State::Ready),
-                Err(Stop::Barrier) => return Ok(State::AtBarrier(op.pc)),
-                Err(Stop::End) => return Ok(State::Ended),
-                Err(Stop::Fault) => return Err((op.pc, memory.take_fault())),
+                Err(Stop::Yield) => return Ok(WaveState::Ready),
+                Err(Stop::Barrier) => return Ok(WaveState::AtBarrier(op.pc)),
+                Err(Stop::End) => return Ok(WaveState::Ended),
+                Err(Stop::Fault) => return Err(Finding { wave: wave.index, pc: op.pc, cause: context.take_fault() }),
             }
         }
-        if let Some(cause) = &block.invalid {
-            return Err((block.end, cause.clone()));
+
+        if let Some(cause) = &block.fault_at_end {
+            return Err(Finding { wave: wave.index, pc: block.end, cause: cause.clone() });
         }
-        if block.stores {
+        if block.starts_with_store {
             break;
         }
     }
-    Ok(State::Ready)
+    Ok(WaveState::Ready)
 }

@@ -1,166 +1,232 @@
-//! One wave's registers.
+//! One wave's registers, and the reads and writes of operands that every handler is built from.
 //!
-//! As on the hardware, a 64-lane wave is two halves of 32 lanes that take each vector instruction in
-//! turn. Vector operations are therefore written, and compiled, for one width only.
+//! As on the hardware, a 64-lane wave is two *halves* of 32 lanes that take each vector instruction in turn. Vector
+//! operations are therefore written, and compiled, for one width only: a handler loops over [`Wave::halves`], and
+//! works on arrays of [`Lanes`] in loops that the compiler vectorises.
+//!
+//! Each half has these vector registers:
+//!
+//! ```text
+//! 0         256            512           518    520        528
+//! | v0-v255 | CDNA's a0-a255 | TEMPORARIES | room | staging |
+//! ```
+//!
+//! An index into the halves is written `half & 1`, which spares a bounds check.
 
 use std::ops::Range;
 
-use crate::decode::{EXEC, FLOATS, Operand, Special, VCC};
+use crate::decode::{EXEC, INLINE_FLOATS, Operand, Special, VCC};
 use crate::host::{PRIVATE_APERTURE, SHARED_APERTURE};
 
+/// The lanes in one half of a wave.
 pub(crate) const LANES: usize = 32;
 
-/// One register of one half of a wave.
+/// A value for each lane of one half. By default, one vector register.
 pub(crate) type Lanes<T = u32> = [T; LANES];
 
-/// Pairs of registers beyond the architecture's, for lowering an instruction to several steps.
-pub(crate) const TEMPORARIES: [Operand; 3] = [Operand::Vector(512), Operand::Vector(514), Operand::Vector(516)];
-pub(crate) const SAVED_EXEC: Operand = Operand::Scalar(128);
-/// After room for the longest operand that a temporary can stand for, a pair for each operand of one step.
-pub(crate) const SPARE: usize = 520;
+/// The first vector register that the architecture lacks.
+pub(crate) const FIRST_TEMPORARY: u16 = 512;
 
-/// The vector registers of one half of a wave.
-pub(crate) type Registers = [Lanes; SPARE + 8];
+/// Pairs of registers that carry values between the ops of one instruction.
+pub(crate) const TEMPORARIES: [Operand; 3] =
+    [Operand::Vector(FIRST_TEMPORARY), Operand::Vector(FIRST_TEMPORARY + 2), Operand::Vector(FIRST_TEMPORARY + 4)];
+
+/// A pair of scalar registers that the architecture lacks. It keeps `exec` while a DPP instruction narrows it.
+pub(crate) const SAVED_EXEC: u8 = 128;
+
+/// The first of the registers in which one op stages its operands: a pair for each source and for the destination.
+/// They start after room for the longest operand that a temporary can stand for.
+pub(crate) const FIRST_STAGING: usize = 520;
+
+/// The vector registers of one half.
+pub(crate) type VectorRegisters = [Lanes; FIRST_STAGING + 8];
 
 /// How an operand's bits are to be read, which decides what its constants and modifiers mean.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum DataType {
     /// No operand.
     Nothing,
     /// A lane's bit of a scalar mask.
     Bit,
+    /// A 16-bit integer of either signedness.
     B16,
     F16,
     Bf16,
+    /// A 32-bit integer of either signedness.
     B32,
     F32,
     U64,
+    /// Differs from `U64` in that a 32-bit literal is sign-extended.
     I64,
     F64,
 }
 
-/// The `MODE` register.
+impl DataType {
+    /// Whether a value takes half of a register.
+    #[inline(always)]
+    pub fn is_16_bit(self) -> bool {
+        matches!(self, Self::B16 | Self::F16 | Self::Bf16)
+    }
+
+    /// Whether a value takes a pair of registers.
+    #[inline(always)]
+    pub fn is_64_bit(self) -> bool {
+        matches!(self, Self::U64 | Self::I64 | Self::F64)
+    }
+}
+
+/// The `MODE` register, which controls floating-point arithmetic.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Mode(pub u32);
 
 impl Mode {
-    /// Both two-bit fields have one setting for `f32`, and one for the other types.
+    // The lowest bit of each field. The first two fields have four bits, and the others one.
+    pub const ROUNDING: u32 = 0;
+    pub const DENORMALS: u32 = 4;
+    pub const DX10_CLAMP: u32 = 8;
+    pub const IEEE: u32 = 9;
+    const FP16_OVERFLOW: u32 = 23;
+
+    /// One type's two bits of a four-bit field: the low two for `f32`, and the high two for the other types.
     #[inline]
-    fn field(self, low: u32, kind: Kind) -> u32 {
-        self.0 >> (low + if kind == Kind::F32 { 0 } else { 2 }) & 3
+    fn setting(self, field: u32, data_type: DataType) -> u32 {
+        let shift = if data_type == DataType::F32 { 0 } else { 2 };
+        self.0 >> (field + shift) & 3
     }
 
-    /// To nearest, up, down, or towards zero.
+    /// 0 to 3, for rounding to nearest, up, down, or towards zero.
     #[inline]
-    pub fn rounding(self, kind: Kind) -> u32 {
-        self.field(0, kind)
+    pub fn rounding(self, data_type: DataType) -> u32 {
+        self.setting(Self::ROUNDING, data_type)
     }
 
     #[inline]
-    pub fn flushes_inputs(self, kind: Kind) -> bool {
-        matches!(kind, Kind::F16 | Kind::F32 | Kind::F64) && self.field(4, kind) & 1 == 0
+    pub fn rounds_to_nearest(self, data_type: DataType) -> bool {
+        self.rounding(data_type) == 0
     }
 
+    /// Whether denormal sources of this type count as zero.
     #[inline]
-    pub fn flushes_outputs(self, kind: Kind) -> bool {
-        matches!(kind, Kind::F16 | Kind::F32 | Kind::F64) && self.field(4, kind) & 2 == 0
+    pub fn flushes_inputs(self, data_type: DataType) -> bool {
+        matches!(data_type, DataType::F16 | DataType::F32 | DataType::F64)
+            && self.setting(Self::DENORMALS, data_type) & 1 == 0
     }
 
+    /// Whether denormal results of this type become zero.
+    #[inline]
+    pub fn flushes_outputs(self, data_type: DataType) -> bool {
+        matches!(data_type, DataType::F16 | DataType::F32 | DataType::F64)
+            && self.setting(Self::DENORMALS, data_type) & 2 == 0
+    }
+
+    /// Whether the `clamp` modifier turns NaN into zero.
     pub fn clamps_nan_to_zero(self) -> bool {
-        self.0 >> 8 & 1 != 0
+        self.0 >> Self::DX10_CLAMP & 1 != 0
     }
 
     /// Whether conversions to 8-bit floats stop at the largest value.
     pub fn saturates(self) -> bool {
-        self.0 >> 23 & 1 != 0
+        self.0 >> Self::FP16_OVERFLOW & 1 != 0
     }
 
+    /// Whether signalling NaNs are treated as IEEE 754 asks.
     #[inline]
     pub fn ieee(self) -> bool {
-        self.0 >> 9 & 1 != 0
+        self.0 >> Self::IEEE & 1 != 0
     }
 }
 
+/// The state of one wave.
 #[repr(C, align(64))]
 pub(crate) struct Wave {
-    pub vectors: [Registers; 2],
-    /// Indexed by any `u8`, so that access needs no bounds check. Only the first 128 exist.
+    /// Each half's vector registers.
+    pub vectors: [VectorRegisters; 2],
+    /// Indexed by any `u8`, so that access needs no bounds check. The architecture has only the first 128.
     pub scalars: [u32; 256],
+    /// The scalar condition code.
     pub scc: bool,
-    pub wide: bool,
+    pub is_wave64: bool,
     pub mode: Mode,
     /// The address of the instruction after the current block, unless a branch changes it.
     pub pc: u64,
-    /// This wave's place in its workgroup.
+    /// This wave's index in its workgroup.
     pub index: usize,
 }
 
 impl Wave {
+    /// A wave of zeros, made directly on the heap.
     pub fn new() -> Box<Self> {
         // SAFETY: every field is valid as zeros.
         unsafe { Box::new_zeroed().assume_init() }
     }
 
+    /// `0..1` for a 32-lane wave, and `0..2` for a 64-lane wave.
     #[inline]
     pub fn halves(&self) -> Range<usize> {
-        0..1 + usize::from(self.wide)
+        0..1 + usize::from(self.is_wave64)
     }
 
     #[inline]
-    pub fn lanes(&self) -> usize {
+    pub fn lane_count(&self) -> usize {
         LANES * self.halves().end
     }
 
-    /// The active lanes of one half.
+    /// A bit for each active lane of one half.
     #[inline]
-    pub fn active(&self, half: usize) -> u32 {
+    pub fn active_lanes(&self, half: usize) -> u32 {
         self.scalars[usize::from(EXEC) + (half & 1)]
     }
 
+    /// A bit for each active lane of the whole wave.
     #[inline]
     pub fn exec(&self) -> u64 {
-        self.mask(Operand::Scalar(EXEC))
+        self.lane_mask(Operand::Scalar(EXEC))
     }
 
-    /// Reads a bit per lane.
+    /// Reads a bit per lane, from one scalar register or from a pair.
     #[inline]
-    pub fn mask(&self, operand: Operand) -> u64 {
-        if self.wide { self.scalar(operand, Kind::U64) } else { self.scalar(operand, Kind::B32) }
+    pub fn lane_mask(&self, operand: Operand) -> u64 {
+        if self.is_wave64 { self.scalar(operand, DataType::U64) } else { self.scalar(operand, DataType::B32) }
     }
 
+    /// Writes a bit per lane, to one scalar register or to a pair.
     #[inline]
-    pub fn set_mask(&mut self, operand: Operand, bits: u64) {
-        self.set_scalar(operand, if self.wide { Kind::U64 } else { Kind::B32 }, bits);
+    pub fn set_lane_mask(&mut self, operand: Operand, bits: u64) {
+        let data_type = if self.is_wave64 { DataType::U64 } else { DataType::B32 };
+        self.set_scalar(operand, data_type, bits);
     }
 
-    /// Reads an operand that is the same for every lane.
+    /// Reads an operand that is the same for every lane: a scalar register or a constant.
     #[inline(always)]
-    pub fn scalar(&self, operand: Operand, kind: Kind) -> u64 {
-        let double = matches!(kind, Kind::U64 | Kind::I64 | Kind::F64);
+    pub fn scalar(&self, operand: Operand, data_type: DataType) -> u64 {
+        let is_64_bit = data_type.is_64_bit();
         let bits = match operand {
-            Operand::Scalar(n) if double => {
-                u64::from(self.scalars[usize::from(n)]) | u64::from(self.scalars[usize::from(n.wrapping_add(1))]) << 32
+            Operand::Scalar(register) if is_64_bit => {
+                let low = self.scalars[usize::from(register)];
+                let high = self.scalars[usize::from(register.wrapping_add(1))];
+                u64::from(low) | u64::from(high) << 32
             }
-            Operand::Scalar(n) => self.scalars[usize::from(n)].into(),
+            Operand::Scalar(register) => self.scalars[usize::from(register)].into(),
             Operand::Integer(value) => value as u64,
-            Operand::Literal(bits) => match kind {
-                Kind::F64 => u64::from(bits) << 32,
-                Kind::I64 => bits as i32 as u64,
+            Operand::Literal(bits) => match data_type {
+                DataType::F64 => u64::from(bits) << 32,
+                DataType::I64 => bits as i32 as u64,
                 _ => bits.into(),
             },
-            other => self.rare_scalar(other, kind, double),
+            other => self.rare_scalar(other, data_type, is_64_bit),
         };
-        if double { bits } else { bits & 0xffff_ffff }
+        if is_64_bit { bits } else { bits & 0xffff_ffff }
     }
 
-    fn rare_scalar(&self, operand: Operand, kind: Kind, double: bool) -> u64 {
+    /// The cases of [`Self::scalar`] that are not inlined into every handler.
+    fn rare_scalar(&self, operand: Operand, data_type: DataType, is_64_bit: bool) -> u64 {
         match operand {
             Operand::Float(index) => {
-                let value = FLOATS[usize::from(index)];
-                match kind {
-                    _ if double => value.to_bits(),
-                    Kind::F16 => half::f16::from_f32(value as f32).to_bits().into(),
-                    Kind::Bf16 => ((value as f32).to_bits() >> 16).into(),
+                let value = INLINE_FLOATS[usize::from(index)];
+                match data_type {
+                    _ if is_64_bit => value.to_bits(),
+                    DataType::F16 => half::f16::from_f32(value as f32).to_bits().into(),
+                    DataType::Bf16 => ((value as f32).to_bits() >> 16).into(),
                     _ => (value as f32).to_bits().into(),
                 }
             }
@@ -168,92 +234,100 @@ impl Wave {
             Operand::Special(Special::SharedLimit) => SHARED_APERTURE | 0xffff_ffff,
             Operand::Special(Special::PrivateBase) => PRIVATE_APERTURE,
             Operand::Special(Special::PrivateLimit) => PRIVATE_APERTURE | 0xffff_ffff,
-            Operand::Special(Special::VccIsZero) => (self.mask(Operand::Scalar(VCC)) == 0).into(),
+            Operand::Special(Special::VccIsZero) => (self.lane_mask(Operand::Scalar(VCC)) == 0).into(),
             Operand::Special(Special::ExecIsZero) => (self.exec() == 0).into(),
             Operand::Special(Special::Scc) => self.scc.into(),
             _ => 0,
         }
     }
 
+    /// Writes a scalar register, or a pair for a 64-bit type. Does nothing for any other operand.
     #[inline(always)]
-    pub fn set_scalar(&mut self, operand: Operand, kind: Kind, bits: u64) {
-        if let Operand::Scalar(n) = operand {
-            self.scalars[usize::from(n)] = bits as u32;
-            if matches!(kind, Kind::U64 | Kind::I64 | Kind::F64) {
-                self.scalars[usize::from(n.wrapping_add(1))] = (bits >> 32) as u32;
+    pub fn set_scalar(&mut self, operand: Operand, data_type: DataType, bits: u64) {
+        if let Operand::Scalar(register) = operand {
+            self.scalars[usize::from(register)] = bits as u32;
+            if data_type.is_64_bit() {
+                self.scalars[usize::from(register.wrapping_add(1))] = (bits >> 32) as u32;
             }
         }
     }
 
-    /// Reads one word of an operand for one half, without modifiers.
+    /// Reads one word of any operand for one half, without modifiers. Word 0 is the operand's first register.
     #[inline(always)]
-    pub fn word(&self, operand: Operand, word: usize, half: usize, kind: Kind) -> Lanes {
+    pub fn word(&self, operand: Operand, word: usize, half: usize, data_type: DataType) -> Lanes {
         match operand {
-            Operand::Vector(n) => self.vectors[half & 1][usize::from(n) + word],
-            uniform => [(self.scalar(uniform, kind) >> (32 * (word & 1))) as u32; LANES],
+            Operand::Vector(first) => self.vectors[half & 1][usize::from(first) + word],
+            uniform => [(self.scalar(uniform, data_type) >> (32 * (word & 1))) as u32; LANES],
         }
     }
 
     /// Reads a 64-bit operand for one half, without modifiers.
     #[inline(always)]
-    pub fn double(&self, operand: Operand, half: usize, kind: Kind) -> Lanes<u64> {
-        let low = self.word(operand, 0, half, kind);
-        let high = self.word(operand, 1, half, kind);
-        each(|lane| u64::from(low[lane]) | u64::from(high[lane]) << 32)
+    pub fn double_word(&self, operand: Operand, half: usize, data_type: DataType) -> Lanes<u64> {
+        let low = self.word(operand, 0, half, data_type);
+        let high = self.word(operand, 1, half, data_type);
+        per_lane(|lane| u64::from(low[lane]) | u64::from(high[lane]) << 32)
     }
 
-    /// Writes one word of a vector operand, in the given lanes of one half.
+    /// Writes one word of a vector operand, in the lanes of one half that `mask` has. Does nothing for any other operand.
     #[inline(always)]
-    pub fn set_word(&mut self, operand: Operand, word: usize, half: usize, lanes: u32, values: &Lanes) {
-        if let Operand::Vector(n) = operand {
-            let register = &mut self.vectors[half & 1][usize::from(n) + word];
-            if lanes == u32::MAX {
+    pub fn set_word(&mut self, operand: Operand, word: usize, half: usize, mask: u32, values: &Lanes) {
+        if let Operand::Vector(first) = operand {
+            let register = &mut self.vectors[half & 1][usize::from(first) + word];
+            if mask == u32::MAX {
                 *register = *values;
             } else {
-                blend(register, lanes, values);
+                blend(register, mask, values);
             }
         }
     }
 
-    /// Reads a 32-bit operand across the whole wave.
+    /// Reads one word of an operand in both halves, whatever the wave's size.
     pub fn all_lanes(&self, operand: Operand, word: usize) -> [u32; 2 * LANES] {
-        let halves = [0, 1].map(|half| self.word(operand, word, half, Kind::B32));
+        let halves = [0, 1].map(|half| self.word(operand, word, half, DataType::B32));
         let mut all = [0; 2 * LANES];
         all.copy_from_slice(halves.as_flattened());
         all
     }
 
-    /// Writes a vector register in the given lanes of the whole wave.
+    /// Writes `value(lane)` to one word of a vector operand, in the lanes of the whole wave that `mask` has.
     #[inline(always)]
-    pub fn set_lanes(&mut self, operand: Operand, word: usize, lanes: u64, value: impl Fn(usize) -> u32) {
+    pub fn set_lanes(&mut self, operand: Operand, word: usize, mask: u64, value: impl Fn(usize) -> u32) {
         for half in self.halves() {
-            self.set_word(
-                operand,
-                word,
-                half,
-                (lanes >> (LANES * half)) as u32,
-                &each(|lane| value(LANES * half + lane)),
-            );
+            let first_lane = LANES * half;
+            let values = per_lane(|lane| value(first_lane + lane));
+            self.set_word(operand, word, half, (mask >> first_lane) as u32, &values);
         }
     }
 }
 
+/// Copies the lanes that `mask` has. It has no branch, so that it vectorises.
 #[inline]
-fn blend(register: &mut Lanes, lanes: u32, values: &Lanes) {
+fn blend(register: &mut Lanes, mask: u32, values: &Lanes) {
     for lane in 0..LANES {
-        let keep = (lanes >> lane & 1).wrapping_sub(1);
+        let keep = (mask >> lane & 1).wrapping_sub(1);
         register[lane] = register[lane] & keep | values[lane] & !keep;
     }
 }
 
-/// Computes a value per lane, in a loop that the compiler vectorises.
+/// Computes a value for each lane of a half, in a loop that the compiler vectorises.
 #[inline(always)]
-pub(crate) fn each<T: Copy + Default>(mut value: impl FnMut(usize) -> T) -> Lanes<T> {
+pub(crate) fn per_lane<T: Copy + Default>(mut value: impl FnMut(usize) -> T) -> Lanes<T> {
     let mut values = [T::default(); LANES];
-    for (lane, place) in values.iter_mut().enumerate() {
-        *place = value(lane);
+    for (lane, slot) in values.iter_mut().enumerate() {
+        *slot = value(lane);
     }
     values
+}
+
+/// A bit for each lane of a half that passes `test`.
+#[inline(always)]
+pub(crate) fn lanes_where(test: impl Fn(usize) -> bool) -> u32 {
+    let mut mask = 0;
+    for lane in 0..LANES {
+        mask |= u32::from(test(lane)) << lane;
+    }
+    mask
 }
 
 /// The positions of a mask's set bits, lowest first.

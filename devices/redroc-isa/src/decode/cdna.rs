@@ -1,210 +1,265 @@
 //! Where each of the encodings of CDNA 2 and 3 keeps its fields.
+//!
+//! [`read`] chooses the encoding, and there is a function for each. The function cuts the words into [`Fields`], whose
+//! operands are [source codes](super::reader), and has the [`Reader`] assemble them. The bit positions are those of the
+//! chapter on microcode formats in AMD's manuals.
+//!
+//! CDNA has a second file of vector registers, the accumulation registers. No register field can name them. Instead
+//! the opcode, or a separate `acc` bit, says which file a register number refers to.
 
-use super::instruction::{Dpp, Instruction, MatrixControl, MemoryFlags, Modifiers, Operand, Sdwa};
+use super::DecodeError;
+use super::instruction::{Instruction, Operand};
+use super::modifiers::{MatrixControl, MemoryFlags, Modifiers, RowPattern, Sdwa, SdwaPart, SdwaUnused};
 use super::opcode::{Format, Opcode, Role, Size};
-use super::reader::{ACCUMULATOR, DPP16, Fields, NOTHING, Reader, VECTOR, bit, bits, signed};
-use super::{DecodeError, Isa};
+use super::reader::{ACCUMULATOR, DPP16, Fields, NO_OPERAND, Reader, VECTOR, bit, bits, signed_bits, source_bits};
 
-/// The source code that announces a word of byte and half-word selectors.
+/// The source code that announces an SDWA word.
 const SDWA: u32 = 249;
-const NO_BASE: u32 = 0x7f;
+/// In the field of a flat instruction's scalar base, the value that says there is none.
+const NO_SCALAR_BASE: u32 = 0x7f;
 
-/// The first code of the register file that an `acc` bit selects.
-fn file(accumulator: bool) -> u32 {
-    if accumulator { ACCUMULATOR } else { VECTOR }
+pub(super) fn read(reader: &mut Reader) -> Result<Instruction, DecodeError> {
+    let word = reader.first_word;
+    match word >> 26 {
+        0x00..=0x1f => short_vector(reader),
+        0x20..=0x2f => reader.scalar_alu(),
+        0x30 => scalar_memory(reader),
+        // VOP3P takes the highest of VOP3's opcodes.
+        0x34 if word >> 23 == 0x1a7 => vop3p(reader),
+        0x34 => vop3(reader),
+        0x36 => shared_memory(reader),
+        0x37 => flat(reader),
+        0x38 => buffer(reader),
+        _ => Err(reader.unknown_instruction()),
+    }
 }
 
-/// The same register number in the accumulator file, if the bit says so. Constants stay.
-fn moved(code: u32, accumulator: bool) -> u32 {
-    if code >= VECTOR { code - VECTOR + file(accumulator) } else { code }
+/// The first source code of the register file that an `acc` bit selects.
+fn register_file(acc: bool) -> u32 {
+    if acc { ACCUMULATOR } else { VECTOR }
 }
 
-impl Reader<'_> {
-    pub fn read_cdna(&mut self) -> Result<Instruction, DecodeError> {
-        match self.first >> 26 {
-            0x00..=0x1f => self.cdna_short_vector(),
-            0x20..=0x2f => self.scalar(),
-            0x30 => self.cdna_scalar_memory(),
-            0x34 if self.first >> 23 == 0x1a7 => self.cdna_packed(),
-            0x34 => self.cdna_long_vector(),
-            0x36 => self.cdna_shared(),
-            0x37 => self.cdna_flat(),
-            0x38 => self.cdna_buffer(),
-            _ => Err(DecodeError::Unknown(self.first)),
-        }
+/// Turns a vector register's code into that of the accumulation register with the same number. Other codes stay.
+fn to_accumulator(code: u32) -> u32 {
+    if code >= VECTOR { code - VECTOR + ACCUMULATOR } else { code }
+}
+
+/// Reads SMEM.
+fn scalar_memory(reader: &mut Reader) -> Result<Instruction, DecodeError> {
+    let first = reader.first_word;
+    let second = reader.next_word()?;
+    let has_immediate = bit(first, 17);
+    let has_separate_register = bit(first, 14);
+    let offset_register = match (has_separate_register, has_immediate) {
+        (true, _) => bits(second, 25, 7),
+        // The immediate's field names the register.
+        (false, false) => bits(second, 0, 7),
+        (false, true) => NO_OPERAND,
+    };
+
+    let base = bits(first, 0, 6) * 2;
+    let fields = Fields {
+        dst: bits(first, 6, 7),
+        src: [base, offset_register, 0],
+        flags: MemoryFlags { glc: bit(first, 16), ..MemoryFlags::default() },
+        immediate: if has_immediate { signed_bits(second, 21) } else { 0 },
+        ..Fields::default()
+    };
+    let opcode = reader.opcode(Format::Smem, bits(first, 18, 8))?;
+    reader.assemble(opcode, fields)
+}
+
+/// Reads VOP1, VOP2 or VOPC, with any DPP or SDWA word.
+fn short_vector(reader: &mut Reader) -> Result<Instruction, DecodeError> {
+    let (opcode, mut fields) = reader.short_vector_fields()?;
+    if fields.src[0] == SDWA {
+        return with_sdwa(reader, opcode, fields);
+    }
+    if fields.src[0] == DPP16 {
+        let word = reader.next_word()?;
+        let dpp = reader.dpp16(word, false, |pattern| !matches!(pattern, RowPattern::XorMask(_)))?;
+        fields.src[0] = VECTOR + bits(word, 0, 8);
+        fields.modifiers.dpp = Some(dpp);
+    }
+    if opcode.name == "v_accvgpr_mov_b32" {
+        fields.dst = to_accumulator(fields.dst);
+        fields.src[0] = to_accumulator(fields.src[0]);
+    }
+    reader.assemble(opcode, fields)
+}
+
+/// Finishes a one-word vector instruction by reading its SDWA word, which also names the real first source.
+fn with_sdwa(reader: &mut Reader, opcode: &'static Opcode, mut fields: Fields) -> Result<Instruction, DecodeError> {
+    let word = reader.next_word()?;
+    fields.modifiers.sdwa = Some(sdwa_parts(opcode, word).ok_or(reader.invalid_operand())?);
+    fields.modifiers.neg = source_bits(word, 20, 28);
+    fields.modifiers.abs = source_bits(word, 21, 29);
+
+    // A bit for each source says that its eight bits name a scalar register or a constant.
+    fields.src[0] = bits(word, 0, 8) + if bit(word, 23) { 0 } else { VECTOR };
+    if bit(word, 31) {
+        fields.src[1] -= VECTOR;
     }
 
-    fn cdna_scalar_memory(&mut self) -> Result<Instruction, DecodeError> {
-        let word = self.first;
-        let second = self.next()?;
-        let has_immediate = bit(word, 17);
-        let has_register = bit(word, 14);
-        let register = match (has_register, has_immediate) {
-            (true, _) => bits(second, 25, 7),
-            (false, false) => bits(second, 0, 7),
-            (false, true) => NOTHING,
-        };
-        let fields = Fields {
-            dst: bits(word, 6, 7),
-            src: [bits(word, 0, 6) * 2, register, 0],
-            flags: MemoryFlags { glc: bit(word, 16), ..MemoryFlags::default() },
-            immediate: if has_immediate { signed(second, 21) } else { 0 },
-            ..Fields::default()
-        };
-        self.assemble(self.opcode(Format::Smem, bits(word, 18, 8))?, fields)
+    if opcode.format != Format::Vopc {
+        fields.modifiers.clamp = bit(word, 13);
+        fields.modifiers.omod = bits(word, 14, 2) as u8;
+        return reader.assemble(opcode, fields);
     }
 
-    fn cdna_short_vector(&mut self) -> Result<Instruction, DecodeError> {
-        let (opcode, mut fields) = self.two_sources()?;
-        match fields.src[0] {
-            SDWA => return self.sdwa(opcode, fields),
-            DPP16 => {
-                let word = self.next()?;
-                // Shifts by no lanes, and patterns that only RDNA has.
-                if !matches!(
-                    bits(word, 8, 9),
-                    0..=0xff | 0x101..=0x10f | 0x111..=0x11f | 0x121..=0x130 | 0x134 | 0x138 | 0x13c | 0x140..=0x143 | 0x150..=0x15f
-                ) {
-                    return Err(DecodeError::Operand(self.first));
-                }
-                (fields.src[0], fields.modifiers.dpp) = (VECTOR + bits(word, 0, 8), Some(Dpp::row(word, false)));
-            }
-            _ => {}
+    // A comparison uses the result's fields to name an aligned pair of scalar registers, in place of `vcc`.
+    let mut instruction = reader.assemble(opcode, fields)?;
+    if bit(word, 15) {
+        let first_register = bits(word, 8, 7) as u8;
+        if first_register % 2 == 1 {
+            return Err(reader.invalid_operand());
         }
-        if opcode.name == "v_accvgpr_mov_b32" {
-            (fields.dst, fields.src[0]) = (moved(fields.dst, true), moved(fields.src[0], true));
+        instruction.set(Role::Dst, Operand::Scalar(first_register), Size::Words(2));
+    }
+    Ok(instruction)
+}
+
+/// The parts that an SDWA word selects, or `None` if a field that the opcode uses has a reserved value.
+fn sdwa_parts(opcode: &Opcode, word: u32) -> Option<Sdwa> {
+    let mut sdwa = Sdwa {
+        sources: [SdwaPart::decode(bits(word, 16, 3))?, SdwaPart::Whole],
+        sign_extend: source_bits(word, 19, 27),
+        result: SdwaPart::Whole,
+        unused: SdwaUnused::Zero,
+    };
+    if opcode.format != Format::Vop1 {
+        sdwa.sources[1] = SdwaPart::decode(bits(word, 24, 3))?;
+    }
+    if opcode.sdwa_selects_result() {
+        sdwa.result = SdwaPart::decode(bits(word, 8, 3))?;
+        sdwa.unused = SdwaUnused::decode(bits(word, 11, 2))?;
+    }
+    Some(sdwa)
+}
+
+fn vop3(reader: &mut Reader) -> Result<Instruction, DecodeError> {
+    let (opcode, fields) = reader.vop3_fields()?;
+    reader.assemble(opcode, fields)
+}
+
+/// Reads VOP3P, which also holds the matrix instructions and the moves to and from accumulation registers.
+fn vop3p(reader: &mut Reader) -> Result<Instruction, DecodeError> {
+    let (opcode, mut fields) = reader.vop3p_fields()?;
+    match opcode.name {
+        "v_accvgpr_read_b32" => {
+            fields.src[0] = to_accumulator(fields.src[0]);
+            fields.modifiers = Modifiers::default();
         }
-        self.assemble(opcode, fields)
+        "v_accvgpr_write_b32" => {
+            fields.dst = to_accumulator(fields.dst);
+            fields.modifiers = Modifiers::default();
+        }
+        name if name.contains("mfma") => reinterpret_as_matrix(reader, opcode, &mut fields),
+        _ => {}
+    }
+    reader.assemble(opcode, fields)
+}
+
+/// Gives the bits of VOP3P's modifiers the meanings that they have in a matrix instruction.
+fn reinterpret_as_matrix(reader: &Reader, opcode: &Opcode, fields: &mut Fields) {
+    let Modifiers { neg, abs, op_sel_hi, clamp, .. } = fields.modifiers;
+
+    // `op_sel_hi` has the `acc` bits of A and B. `clamp` is the one `acc` bit of both C and the destination.
+    for role in [Role::A, Role::B] {
+        if role.is_set_in(op_sel_hi) {
+            fields.src[role as usize] = to_accumulator(fields.src[role as usize]);
+        }
+    }
+    if clamp {
+        fields.src[2] = to_accumulator(fields.src[2]);
+        fields.dst = to_accumulator(fields.dst);
     }
 
-    fn sdwa(&mut self, opcode: &'static Opcode, mut fields: Fields) -> Result<Instruction, DecodeError> {
-        let word = self.next()?;
-        let both = |low: u32| (bits(word, low, 1) | bits(word, low + 8, 1) << 1) as u8;
-        let compares = opcode.format == Format::Vopc;
-        let unary = opcode.format == Format::Vop1;
-        let mut sdwa = Sdwa {
-            sources: [bits(word, 16, 3) as u8, if unary { Sdwa::WHOLE } else { bits(word, 24, 3) as u8 }],
-            signed: both(19),
-            result: Sdwa::WHOLE,
-            rest: 0,
-        };
-        fields.src[0] = bits(word, 0, 8) + if bit(word, 23) { 0 } else { VECTOR };
-        fields.src[1] -= if bit(word, 31) { VECTOR } else { 0 };
-        (fields.modifiers.neg, fields.modifiers.abs) = (both(20), both(21));
-        // A conversion from 8-bit floats always writes whole registers.
-        if !compares && !opcode.name.ends_with('8') {
-            (sdwa.result, sdwa.rest) = (bits(word, 8, 3) as u8, bits(word, 11, 2) as u8);
-        }
-        if !compares {
-            (fields.modifiers.clamp, fields.modifiers.omod) = (bit(word, 13), bits(word, 14, 2) as u8);
-        }
-        let mask = (compares && bit(word, 15)).then(|| bits(word, 8, 7) as u8);
-        if sdwa.sources.contains(&7) || sdwa.result == 7 || sdwa.rest == 3 || mask.is_some_and(|first| first % 2 == 1) {
-            return Err(DecodeError::Operand(self.first));
-        }
-        fields.modifiers.sdwa = Some(sdwa);
-        let mut instruction = self.assemble(opcode, fields)?;
-        if let Some(first) = mask {
-            instruction.set(Role::Dst, Operand::Scalar(first), Size::Words(2));
-        }
-        Ok(instruction)
+    let negates = reader.isa.features().f64_mfma_negates && opcode.name.ends_with("f64");
+    let matrix = MatrixControl {
+        broadcast_bits: abs,
+        broadcast_block: bits(reader.first_word, 11, 4) as u8,
+        lane_pattern: if negates { 0 } else { neg },
+    };
+    fields.modifiers = Modifiers { matrix, neg: if negates { neg } else { 0 }, ..Modifiers::default() };
+}
+
+/// Reads DS.
+fn shared_memory(reader: &mut Reader) -> Result<Instruction, DecodeError> {
+    let first = reader.first_word;
+    let second = reader.next_word()?;
+    // HSA gives no kernel a global data share.
+    let uses_global_data_share = bit(first, 16);
+    if uses_global_data_share {
+        return Err(reader.invalid_operand());
     }
 
-    fn cdna_long_vector(&mut self) -> Result<Instruction, DecodeError> {
-        let (opcode, fields) = self.three_sources()?;
-        self.assemble(opcode, fields)
+    let [address, data, second_data, dst] = second.to_le_bytes().map(u32::from);
+    let data_file = register_file(bit(first, 25));
+    let fields = Fields {
+        dst: data_file + dst,
+        src: [VECTOR + address, data_file + data, data_file + second_data],
+        immediate: bits(first, 0, 16) as i32,
+        ..Fields::default()
+    };
+    let opcode = reader.opcode(Format::Ds, bits(first, 17, 8))?;
+    reader.assemble(opcode, fields)
+}
+
+/// Reads FLAT, SCRATCH or GLOBAL. Bit 13 asks for a load into shared memory on CDNA 2, and for a scratch
+/// instruction's vector address on CDNA 3.
+fn flat(reader: &mut Reader) -> Result<Instruction, DecodeError> {
+    let features = reader.isa.features();
+    let first = reader.first_word;
+    let second = reader.next_word()?;
+    let opcode = reader.flat_opcode(bits(first, 14, 2))?;
+    // A flat instruction's offset is unsigned, and one bit shorter than the others'.
+    if opcode.format == Format::Flat && bit(first, 12) {
+        return Err(reader.invalid_operand());
     }
 
-    fn cdna_packed(&mut self) -> Result<Instruction, DecodeError> {
-        let (opcode, mut fields) = self.packed()?;
-        let Modifiers { neg, abs, op_sel_hi, clamp, .. } = fields.modifiers;
-        match opcode.name {
-            "v_accvgpr_read_b32" => {
-                (fields.src[0], fields.modifiers) = (moved(fields.src[0], true), Modifiers::default())
-            }
-            "v_accvgpr_write_b32" => (fields.dst, fields.modifiers) = (moved(fields.dst, true), Modifiers::default()),
-            // These give the bits of the usual modifiers meanings of their own.
-            name if name.contains("mfma") => {
-                let [a, b, c] = fields.src;
-                fields.src = [moved(a, op_sel_hi & 1 != 0), moved(b, op_sel_hi & 2 != 0), moved(c, clamp)];
-                fields.dst = moved(fields.dst, clamp);
-                let negates = self.isa == Isa::Gfx942 && name.ends_with("f64");
-                let matrix = MatrixControl {
-                    broadcast_bits: abs,
-                    broadcast_block: bits(self.first, 11, 4) as u8,
-                    lane_pattern: if negates { 0 } else { neg },
-                };
-                fields.modifiers = Modifiers { matrix, neg: if negates { neg } else { 0 }, ..Modifiers::default() };
-            }
-            _ => {}
-        }
-        self.assemble(opcode, fields)
-    }
+    let flags = MemoryFlags {
+        glc: bit(first, 16),
+        slc: bit(first, 17),
+        dlc: bit(first, 25),
+        to_shared: if features.has_lds_load_opcodes { opcode.name.contains("_lds_") } else { bit(first, 13) },
+        ..MemoryFlags::default()
+    };
+    let scalar_base = match bits(second, 16, 7) {
+        NO_SCALAR_BASE => NO_OPERAND,
+        register => register,
+    };
+    let has_address = match opcode.format {
+        Format::Scratch if features.scratch_has_address_bit => bit(first, 13),
+        Format::Scratch => scalar_base == NO_OPERAND,
+        _ => true,
+    };
+    let address = if has_address { VECTOR + bits(second, 0, 8) } else { NO_OPERAND };
+    let data_file = register_file(bit(second, 23));
+    let drops_result = opcode.name.contains("_atomic_") && !flags.glc;
 
-    fn cdna_shared(&mut self) -> Result<Instruction, DecodeError> {
-        let word = self.first;
-        let second = self.next()?;
-        if bit(word, 16) {
-            // The global data share, which HSA gives no kernel.
-            return Err(DecodeError::Operand(word));
-        }
-        let [a, b, c, dst] = second.to_le_bytes().map(u32::from);
-        let data = file(bit(word, 25));
-        let fields = Fields {
-            dst: data + dst,
-            src: [VECTOR + a, data + b, data + c],
-            immediate: bits(word, 0, 16) as i32,
-            ..Fields::default()
-        };
-        self.assemble(self.opcode(Format::Ds, bits(word, 17, 8))?, fields)
-    }
+    let fields = Fields {
+        dst: if flags.to_shared || drops_result { NO_OPERAND } else { data_file + bits(second, 24, 8) },
+        src: [address, data_file + bits(second, 8, 8), scalar_base],
+        flags,
+        immediate: signed_bits(first, 13),
+        ..Fields::default()
+    };
+    reader.assemble(opcode, fields)
+}
 
-    fn cdna_flat(&mut self) -> Result<Instruction, DecodeError> {
-        let word = self.first;
-        let second = self.next()?;
-        let segment = [Format::Flat, Format::Scratch, Format::Global].get(bits(word, 14, 2) as usize).copied();
-        let opcode = self.opcode(segment.ok_or(DecodeError::Unknown(word))?, bits(word, 18, 7))?;
-        let base = bits(second, 16, 7);
-        let data = file(bit(second, 23));
-        let newer = self.isa == Isa::Gfx942;
-        let flags = MemoryFlags {
-            glc: bit(word, 16),
-            slc: bit(word, 17),
-            dlc: bit(word, 25),
-            to_shared: if newer { opcode.name.contains("_lds_") } else { bit(word, 13) },
-            ..MemoryFlags::default()
-        };
-        if opcode.format == Format::Flat && bit(word, 12) {
-            // Its offset is a bit shorter than the others'.
-            return Err(DecodeError::Operand(word));
-        }
-        let no_address = opcode.format == Format::Scratch && if newer { !bit(word, 13) } else { base != NO_BASE };
-        let no_result = flags.to_shared || opcode.name.contains("_atomic_") && !flags.glc;
-        let fields = Fields {
-            dst: if no_result { NOTHING } else { data + bits(second, 24, 8) },
-            src: [
-                if no_address { NOTHING } else { VECTOR + bits(second, 0, 8) },
-                data + bits(second, 8, 8),
-                if base == NO_BASE { NOTHING } else { base },
-            ],
-            flags,
-            immediate: if opcode.format == Format::Flat { bits(word, 0, 12) as i32 } else { signed(word, 13) },
-            ..Fields::default()
-        };
-        self.assemble(opcode, fields)
-    }
-
-    fn cdna_buffer(&mut self) -> Result<Instruction, DecodeError> {
-        let word = self.first;
-        let second = self.next()?;
-        let flags = MemoryFlags {
-            offset: bit(word, 12),
-            indexed: bit(word, 13),
-            glc: bit(word, 14),
-            dlc: bit(word, 15),
-            to_shared: bit(word, 16),
-            slc: bit(word, 17),
-        };
-        self.buffer_operands(self.opcode(Format::Buffer, bits(word, 18, 7))?, second, file(bit(second, 23)), flags)
-    }
+/// Reads MUBUF.
+fn buffer(reader: &mut Reader) -> Result<Instruction, DecodeError> {
+    let first = reader.first_word;
+    let second = reader.next_word()?;
+    let flags = MemoryFlags {
+        has_offset: bit(first, 12),
+        has_index: bit(first, 13),
+        glc: bit(first, 14),
+        dlc: bit(first, 15),
+        to_shared: bit(first, 16),
+        slc: bit(first, 17),
+    };
+    let opcode = reader.opcode(Format::Buffer, bits(first, 18, 7))?;
+    reader.assemble_buffer(opcode, second, register_file(bit(second, 23)), flags)
 }

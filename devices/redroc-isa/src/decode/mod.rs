@@ -1,54 +1,35 @@
-//! Turns machine words into instructions.
+//! Turns machine words into instructions. What an instruction means is not known here; that is `exec`'s job.
+//!
+//! [`decode`] takes three steps:
+//!
+//! 1. The reader of the family (`rdna` or `cdna`) tells the encoding from the first word's top bits, and cuts the
+//!    words into fields. `reader` has the encodings that both families share.
+//! 2. The opcode field selects a row of the `generated` table, an [`Opcode`], which says which fields are operands.
+//! 3. `reader` turns those fields into [`Operand`]s, giving an [`Instruction`] whose form is the same for all encodings.
+//!
+//! `print` writes an instruction in the assembler's syntax.
 
 mod cdna;
 mod generated;
 mod instruction;
+mod modifiers;
 mod opcode;
 mod print;
 mod rdna;
 mod reader;
 
-pub(crate) use instruction::{
-    ACCUMULATORS, Dpp, EXEC, FLOATS, Instruction, M0, Modifiers, Operand, Sdwa, Special, VCC,
-};
+pub(crate) use instruction::{ACCUMULATORS, EXEC, INLINE_FLOATS, Instruction, M0, Operand, Special, VCC};
+pub(crate) use modifiers::{Dpp, Modifiers, RowPattern, SdwaPart, SdwaUnused};
 pub(crate) use opcode::{Format, Opcode, Role, Size};
 
-/// An instruction set.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum Isa {
-    /// RDNA 3.
-    Gfx11,
-    /// CDNA 2.
-    Gfx90a,
-    /// CDNA 3.
-    Gfx942,
-}
-
-impl Isa {
-    /// Each of them, with a processor that has it.
-    pub const ALL: [(Self, &str); 3] = [(Self::Gfx11, "gfx1100"), (Self::Gfx90a, "gfx90a"), (Self::Gfx942, "gfx942")];
-
-    /// Whether it has 64-lane waves only, and accumulation registers.
-    #[inline]
-    pub fn is_cdna(self) -> bool {
-        self != Self::Gfx11
-    }
-
-    /// The mnemonics of the opcodes that this crate executes.
-    pub fn implemented(self) -> std::collections::BTreeSet<&'static str> {
-        let blank = |opcode: &'static Opcode| {
-            let mut instruction = Instruction::blank(self, opcode);
-            opcode.slots.iter().for_each(|slot| instruction.set(slot.0, Operand::Null, slot.2));
-            Decoded { first: instruction, second: None, words: 1 }
-        };
-        Opcode::all(self).iter().filter(|opcode| blank(opcode).is_executable()).map(|opcode| opcode.name).collect()
-    }
-}
+use crate::isa::Isa;
+use reader::Reader;
 
 /// One instruction, or a pair that issues together. It displays in the assembler's syntax.
 #[derive(Clone, Copy, Debug)]
 pub struct Decoded {
     pub(crate) first: Instruction,
+    /// The other instruction of a dual-issue (VOPD) pair.
     pub(crate) second: Option<Instruction>,
     words: usize,
 }
@@ -64,17 +45,13 @@ impl Decoded {
         std::iter::once(self.first).chain(self.second).map(|instruction| instruction.opcode.name)
     }
 
-    /// For an access that other waves may share, whether it changes memory.
-    pub(crate) fn writes_memory(&self) -> Option<bool> {
-        let Opcode { format, name, slots, .. } = self.first.opcode;
-        let routes = ["permute", "swizzle"].iter().any(|part| name.contains(part));
-        (matches!(format, Format::Ds | Format::Flat | Format::Global | Format::Buffer) && !slots.is_empty() && !routes)
-            .then(|| !["_load", "_read"].iter().any(|part| name.contains(part)))
-    }
-
-    /// Whether this crate can execute it.
-    pub fn is_executable(&self) -> bool {
-        crate::exec::Lowering::default().add(self, 0).is_ok()
+    /// An instruction of this opcode whose operands are all null, for asking about the opcode as such.
+    pub(crate) fn with_null_operands(isa: Isa, opcode: &'static Opcode) -> Self {
+        let mut instruction = Instruction::blank(isa, opcode);
+        for &opcode::Slot(role, _, size) in opcode.slots {
+            instruction.set(role, Operand::Null, size);
+        }
+        Self { first: instruction, second: None, words: 1 }
     }
 }
 
@@ -93,8 +70,18 @@ pub enum DecodeError {
 }
 
 /// Decodes the instruction at the start of `words`.
+///
+/// # Errors
+///
+/// - [`DecodeError::Truncated`] if `words` is empty, or shorter than the instruction.
+/// - [`DecodeError::Unknown`] if the encoding or the opcode is none of this instruction set's compute instructions.
+/// - [`DecodeError::Operand`] if an operand or a modifier is reserved, runs past the end of its register file, or asks
+///   for something that kernels cannot use, such as the global data share.
 pub fn decode(isa: Isa, words: &[u32]) -> Result<Decoded, DecodeError> {
-    let mut reader = reader::Reader::new(isa, words)?;
-    let (first, second) = if isa.is_cdna() { (reader.read_cdna()?, None) } else { reader.read_rdna()? };
-    Ok(Decoded { first, second, words: reader.length() })
+    let mut reader = Reader::new(isa, words)?;
+    let (first, second) = match isa {
+        Isa::Gfx11 => rdna::read(&mut reader)?,
+        Isa::Gfx90a | Isa::Gfx942 => (cdna::read(&mut reader)?, None),
+    };
+    Ok(Decoded { first, second, words: reader.words_read() })
 }

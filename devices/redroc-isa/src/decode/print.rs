@@ -1,19 +1,29 @@
-//! Prints instructions in the assembler's syntax, for fault reports and for checking the decoder.
+//! Prints instructions in the assembler's syntax, for fault reports and for checking the decoder against LLVM's.
 //!
-//! RDNA's lane masks print as in 32-lane code, immediates print as numbers, and mnemonics have no
-//! encoding suffix.
+//! The text is the mnemonic, the operands, and then the modifiers that differ from their defaults. The special cases
+//! here all follow what LLVM's disassembler prints, with three exceptions: RDNA's lane masks print as in 32-lane code,
+//! immediates print as numbers, and mnemonics have no encoding suffix.
 
 use std::fmt::{Display, Formatter, Result};
 
-use super::opcode::{Field, Slot};
-use super::{
-    ACCUMULATORS, Decoded, Dpp, EXEC, FLOATS, Format, Instruction, Isa, M0, Operand, Role, Sdwa, Size, Special, VCC,
-};
+use super::Decoded;
+use super::instruction::{ACCUMULATORS, EXEC, INLINE_FLOATS, Instruction, M0, Operand, Special, VCC};
+use super::modifiers::{Dpp, RowPattern, Sdwa, SdwaPart, SdwaUnused};
+use super::opcode::{Field, Format, Role, Size, Slot};
+
+// The scalar registers that only need a name here. The first two are pairs that CDNA alone has.
+const FLAT_SCRATCH: u8 = 102;
+const XNACK_MASK: u8 = 104;
+/// The first of the trap handler's registers.
+const TTMP0: u8 = 108;
 
 impl Display for Decoded {
     fn fmt(&self, f: &mut Formatter<'_>) -> Result {
         write!(f, "{}", self.first)?;
-        self.second.map_or(Ok(()), |second| write!(f, " :: {second}"))
+        if let Some(second) = self.second {
+            write!(f, " :: {second}")?;
+        }
+        Ok(())
     }
 }
 
@@ -25,211 +35,309 @@ impl Display for Instruction {
             operands.push(format!("{:#x}", self.immediate as u16));
         }
         write!(f, "{} {}", self.opcode.name, operands.join(", "))?;
+
+        // Without operands there are no modifiers either, except for the scope of a cache-control instruction.
+        let has_scope = format == Format::Buffer && self.isa.features().has_cache_scopes;
+        if self.opcode.slots.is_empty() && !has_scope {
+            return Ok(());
+        }
         match format {
-            _ if self.opcode.slots.is_empty() && !(self.isa == Isa::Gfx942 && format == Format::Buffer) => Ok(()),
-            Format::Vop1 | Format::Vop2 | Format::Vopc | Format::Vop3 | Format::Vop3p => self.vector_modifiers(f),
-            Format::Smem | Format::Ds | Format::Flat | Format::Scratch | Format::Global | Format::Buffer => {
-                self.memory_modifiers(f)
-            }
+            Format::Vop1 | Format::Vop2 | Format::Vopc | Format::Vop3 | Format::Vop3p => self.write_vector_modifiers(f),
+            _ if format.is_memory() => self.write_memory_modifiers(f),
             _ => Ok(()),
         }
     }
 }
 
+// Operands.
 impl Instruction {
+    /// One operand with its source modifiers, or `None` if the assembler leaves it out.
     fn operand_text(&self, &Slot(role, field, _): &Slot) -> Option<String> {
-        let operand = self.operand(role);
-        let size = self.sizes[role as usize];
-        let format = self.opcode.format;
-        let cdna = self.isa.is_cdna();
-        let count = if let Size::Words(count) = size { u16::from(count) } else { 1 + u16::from(cdna) };
-        let range = |letter: &str, first: u16| match count {
-            1 => format!("{letter}{first}"),
-            _ => format!("{letter}[{first}:{}]", first + count - 1),
+        let size = self.size(role);
+        let is_cdna = self.isa.is_cdna();
+        let count = match size {
+            Size::Words(count) => u16::from(count),
+            Size::Half | Size::Mask => 1 + u16::from(is_cdna),
         };
-        let mut text = match (operand, count) {
-            (Operand::Null, _) => match (format, field) {
-                (Format::Flat | Format::Global | Format::Scratch | Format::Buffer, Field::Dst) => return None,
-                (Format::Smem, Field::Src1) if self.immediate != 0 || cdna => self.immediate.to_string(),
-                (Format::Global | Format::Scratch, _) | (Format::Buffer, Field::Src0) => "off".into(),
-                _ => "null".into(),
-            },
-            (Operand::Scalar(VCC), 2) => "vcc".into(),
-            (Operand::Scalar(EXEC), 2) => "exec".into(),
-            (Operand::Scalar(M0), _) => "m0".into(),
-            (Operand::Scalar(n @ (VCC | 107)), _) => ["vcc_lo", "vcc_hi"][usize::from(n - VCC)].into(),
-            (Operand::Scalar(n @ 102..106), _) if cdna => {
-                let part = if count == 2 { "" } else { ["_lo", "_hi"][usize::from(n % 2)] };
-                format!("{}{part}", if n < 104 { "flat_scratch" } else { "xnack_mask" })
+        let has_short_literal = size == Size::Half || is_cdna && self.has_16_bit_sources();
+
+        let text = match self.operand(role) {
+            Operand::Null => self.null_text(field)?,
+            Operand::Scalar(first) => scalar_text(first, count, is_cdna),
+            Operand::Vector(register) if size == Size::Half => {
+                let half = if role.is_set_in(self.modifiers.op_sel) { 'h' } else { 'l' };
+                format!("v{register}.{half}")
             }
-            (Operand::Scalar(n @ EXEC..), _) => ["exec_lo", "exec_hi"][usize::from(n - EXEC)].into(),
-            (Operand::Scalar(n @ 108..), _) => range("ttmp", u16::from(n - 108)),
-            (Operand::Scalar(n), _) => range("s", n.into()),
-            (Operand::Vector(n), _) if size == Size::Half => {
-                format!("v{n}.{}", if role.of(self.modifiers.op_sel) { 'h' } else { 'l' })
-            }
-            (Operand::Vector(n @ ACCUMULATORS..), _) => range("a", n - ACCUMULATORS),
-            (Operand::Vector(n), _) => range("v", n),
-            (Operand::Integer(n), _) => n.to_string(),
-            (Operand::Float(n), _) => format!("{:?}", FLOATS[usize::from(n)] as f32),
-            (Operand::Literal(bits), _) if size == Size::Half || cdna && self.has_short_sources() => {
-                format!("{:#x}", bits as u16)
-            }
-            (Operand::Literal(bits), _) => format!("{bits:#x}"),
-            (Operand::Special(Special::SharedBase), _) => "src_shared_base".into(),
-            (Operand::Special(Special::SharedLimit), _) => "src_shared_limit".into(),
-            (Operand::Special(Special::PrivateBase), _) => "src_private_base".into(),
-            (Operand::Special(Special::PrivateLimit), _) => "src_private_limit".into(),
-            (Operand::Special(Special::VccIsZero), _) => "src_vccz".into(),
-            (Operand::Special(Special::ExecIsZero), _) => "src_execz".into(),
-            (Operand::Special(Special::Scc), _) => "src_scc".into(),
+            Operand::Vector(first @ ACCUMULATORS..) => register_range("a", first - ACCUMULATORS, count),
+            Operand::Vector(first) => register_range("v", first, count),
+            Operand::Integer(value) => value.to_string(),
+            Operand::Float(index) => format!("{:?}", INLINE_FLOATS[usize::from(index)] as f32),
+            Operand::Literal(bits) if has_short_literal => format!("{:#x}", bits as u16),
+            Operand::Literal(bits) => format!("{bits:#x}"),
+            Operand::Special(special) => special_name(special).into(),
         };
-        if self.modifiers.sdwa.is_some_and(|sdwa| role.of(sdwa.signed)) {
+        Some(self.with_source_modifiers(role, text))
+    }
+
+    /// What stands for an absent operand in this field, if anything does.
+    fn null_text(&self, field: Field) -> Option<String> {
+        Some(match (self.opcode.format, field) {
+            (Format::Flat | Format::Global | Format::Scratch | Format::Buffer, Field::Dst) => return None,
+            // The immediate offset takes the place of the offset register.
+            (Format::Smem, Field::Src1) if self.immediate != 0 || self.isa.is_cdna() => self.immediate.to_string(),
+            (Format::Global | Format::Scratch, _) | (Format::Buffer, Field::Src0) => "off".into(),
+            _ => "null".into(),
+        })
+    }
+
+    fn with_source_modifiers(&self, role: Role, mut text: String) -> String {
+        if self.modifiers.sdwa.is_some_and(|sdwa| role.is_set_in(sdwa.sign_extend)) {
             text = format!("sext({text})");
         }
-        if format != Format::Vop3p || self.is_mixed() {
-            if role.of(self.modifiers.abs) {
-                text = format!("|{text}|");
-            }
-            if role.of(self.modifiers.neg) {
-                text = if text.starts_with(['v', 's', '|', 'e', 'm', 'n', 't', 'f', 'x']) {
-                    format!("-{text}")
-                } else {
-                    format!("neg({text})")
-                };
-            }
+        // Packed instructions list their negations after the operands.
+        if self.opcode.format == Format::Vop3p && !self.is_mixed_precision() {
+            return text;
         }
-        Some(text)
+
+        if role.is_set_in(self.modifiers.abs) {
+            text = format!("|{text}|");
+        }
+        if role.is_set_in(self.modifiers.neg) {
+            // A minus sign before a number would read as part of the number.
+            let is_register_or_abs = text.starts_with(['v', 's', '|', 'e', 'm', 'n', 't', 'f', 'x']);
+            text = if is_register_or_abs { format!("-{text}") } else { format!("neg({text})") };
+        }
+        text
     }
 
-    fn has_short_sources(&self) -> bool {
+    /// Whether a literal has 16 bits. CDNA's tables give such sources the size of a word, so this goes by the name.
+    fn has_16_bit_sources(&self) -> bool {
         let name = self.opcode.name;
-        name.starts_with('v')
-            && name.ends_with("16")
-            && !["_pk_", "_dot", "_madak", "_madmk"].iter().any(|part| name.contains(part))
+        let takes_whole_literal = self.opcode.name_contains_any(&["_pk_", "_dot", "_madak", "_madmk"]);
+        name.starts_with('v') && name.ends_with("16") && !takes_whole_literal
     }
 
-    fn is_mixed(&self) -> bool {
+    /// Whether it is a `v_fma_mix`, which has the packed encoding but plain `neg` and `abs` modifiers.
+    fn is_mixed_precision(&self) -> bool {
         self.opcode.name.starts_with("v_fma_mix")
     }
+}
 
-    fn vector_modifiers(&self, f: &mut Formatter<'_>) -> Result {
+/// `v3` for one register, and `v[3:4]` for several.
+fn register_range(prefix: &str, first: u16, count: u16) -> String {
+    match count {
+        1 => format!("{prefix}{first}"),
+        _ => format!("{prefix}[{first}:{}]", first + count - 1),
+    }
+}
+
+/// The text of `count` scalar registers, by their special name if they have one.
+fn scalar_text(first: u8, count: u16, is_cdna: bool) -> String {
+    let half_suffix = if first.is_multiple_of(2) { "_lo" } else { "_hi" };
+    let suffix_unless_pair = if count == 2 { "" } else { half_suffix };
+    match first {
+        VCC if count == 2 => "vcc".into(),
+        EXEC if count == 2 => "exec".into(),
+        M0 => "m0".into(),
+        VCC..TTMP0 => format!("vcc{half_suffix}"),
+        EXEC.. => format!("exec{half_suffix}"),
+        FLAT_SCRATCH..XNACK_MASK if is_cdna => format!("flat_scratch{suffix_unless_pair}"),
+        XNACK_MASK..VCC if is_cdna => format!("xnack_mask{suffix_unless_pair}"),
+        TTMP0..M0 => register_range("ttmp", u16::from(first - TTMP0), count),
+        _ => register_range("s", first.into(), count),
+    }
+}
+
+fn special_name(special: Special) -> &'static str {
+    match special {
+        Special::SharedBase => "src_shared_base",
+        Special::SharedLimit => "src_shared_limit",
+        Special::PrivateBase => "src_private_base",
+        Special::PrivateLimit => "src_private_limit",
+        Special::VccIsZero => "src_vccz",
+        Special::ExecIsZero => "src_execz",
+        Special::Scc => "src_scc",
+    }
+}
+
+// The modifiers after the operands. Each is written with a space before it.
+impl Instruction {
+    fn write_vector_modifiers(&self, f: &mut Formatter<'_>) -> Result {
         let modifiers = self.modifiers;
-        let mut roles: Vec<Role> =
-            self.opcode.slots.iter().map(|slot| slot.0).filter(|&role| role as u8 <= Role::C as u8).collect();
-        let mut list = |name: &str, roles: &[Role], bits: u8, default: bool| match roles
-            .iter()
-            .all(|role| role.of(bits) == default)
-        {
-            true => Ok(()),
-            false => write!(f, " {name}:{:?}", roles.iter().map(|role| u8::from(role.of(bits))).collect::<Vec<_>>()),
-        };
         match self.opcode.format {
-            Format::Vop3p if self.opcode.name.contains("mfma") || self.opcode.name.contains("accvgpr") => {
-                let matrix = modifiers.matrix;
-                let numbers = [matrix.broadcast_bits, matrix.broadcast_block, matrix.lane_pattern];
-                for (name, number) in ["cbsz", "abid", "blgp"].into_iter().zip(numbers).filter(|pair| pair.1 != 0) {
-                    write!(f, " {name}:{number}")?;
-                }
-                if modifiers.neg != 0 {
-                    write!(f, " neg:{:?}", [0, 1, 2].map(|source| modifiers.neg >> source & 1))?;
-                }
-            }
-            Format::Vop3 if self.opcode.name.starts_with("v_permlane") => {
-                list("op_sel", &roles[..2], modifiers.op_sel, false)?
-            }
-            Format::Vop3 if self.opcode.name != "v_cndmask_b16" => {
-                roles.extend(["_fmac_", "_sr_"].iter().any(|part| self.opcode.name.contains(part)).then_some(Role::C));
-                roles.push(Role::Dst);
-                list("op_sel", &roles, modifiers.op_sel, false)?;
-            }
-            Format::Vop3p => {
-                list("op_sel", &roles, modifiers.op_sel, false)?;
-                if !["_dot4", "_dot8", "_wmma_f32", "_wmma_i32"].iter().any(|part| self.opcode.name.contains(part)) {
-                    list("op_sel_hi", &roles, modifiers.op_sel_hi, !self.is_mixed())?;
-                }
-                if !self.is_mixed() {
-                    list("neg_lo", &roles, modifiers.neg, false)?;
-                    list("neg_hi", &roles, modifiers.abs, false)?;
-                }
-            }
+            Format::Vop3p if self.opcode.name_contains_any(&["mfma", "accvgpr"]) => self.write_matrix_modifiers(f)?,
+            Format::Vop3p => self.write_packed_modifiers(f)?,
+            Format::Vop3 => write_role_bits(f, "op_sel", &self.op_sel_roles(), modifiers.op_sel, false)?,
             _ => {}
         }
-        flags(
-            f,
-            &[
-                (modifiers.clamp, "clamp"),
-                (modifiers.omod == 1, "mul:2"),
-                (modifiers.omod == 2, "mul:4"),
-                (modifiers.omod == 3, "div:2"),
-            ],
-        )?;
+
+        write_flag(f, "clamp", modifiers.clamp)?;
+        write_flag(f, "mul:2", modifiers.omod == 1)?;
+        write_flag(f, "mul:4", modifiers.omod == 2)?;
+        write_flag(f, "div:2", modifiers.omod == 3)?;
         if let Some(sdwa) = modifiers.sdwa {
-            self.selectors(f, sdwa)?;
+            self.write_sdwa(f, sdwa)?;
         }
-        let pattern = modifiers.dpp.map_or_else(String::new, |dpp| format!(" {dpp}"));
-        f.write_str(&if self.isa.is_cdna() { pattern.replace("row_share", "row_newbcast") } else { pattern })
+        if let Some(dpp) = modifiers.dpp {
+            self.write_dpp(f, dpp)?;
+        }
+        Ok(())
     }
 
-    fn selectors(&self, f: &mut Formatter<'_>, sdwa: Sdwa) -> Result {
-        let part = |part: u8| ["BYTE_0", "BYTE_1", "BYTE_2", "BYTE_3", "WORD_0", "WORD_1", "DWORD"][usize::from(part)];
-        if self.opcode.format != Format::Vopc && !self.opcode.name.ends_with('8') {
-            let rest = ["PAD", "SEXT", "PRESERVE"][usize::from(sdwa.rest)];
-            write!(f, " dst_sel:{} dst_unused:UNUSED_{rest}", part(sdwa.result))?;
-        }
-        let sources = if self.opcode.format == Format::Vop1 { 1 } else { 2 };
-        (0..sources).try_for_each(|index| write!(f, " src{index}_sel:{}", part(sdwa.sources[index])))
+    fn source_roles(&self) -> Vec<Role> {
+        self.opcode.roles().filter(|role| Role::SOURCES.contains(role)).collect()
     }
 
-    fn memory_modifiers(&self, f: &mut Formatter<'_>) -> Result {
-        flags(f, &[(self.flags.indexed, "idxen"), (self.flags.offset, "offen")])?;
-        let offsets = match self.opcode.format {
-            Format::Ds if ["2addr", "2_", "2st64"].iter().any(|part| self.opcode.name.contains(part)) => {
-                vec![("offset0", self.immediate & 0xff), ("offset1", self.immediate >> 8)]
+    /// The operands whose `op_sel` bits a VOP3 instruction lists.
+    fn op_sel_roles(&self) -> Vec<Role> {
+        let mut roles = self.source_roles();
+        match self.opcode.name {
+            "v_cndmask_b16" => roles.clear(),
+            // Here the first two bits are flags of the permutation.
+            name if name.starts_with("v_permlane") => roles.truncate(2),
+            _ => {
+                // These also read their destination, as a third source that is not written out.
+                if self.opcode.name_contains_any(&["_fmac_", "_sr_"]) {
+                    roles.push(Role::C);
+                }
+                roles.push(Role::Dst);
             }
-            Format::Smem if self.operand(Role::B) == Operand::Null => vec![],
-            _ => vec![("offset", self.immediate)],
-        };
-        for (name, offset) in offsets.into_iter().filter(|(_, offset)| *offset != 0) {
-            write!(f, " {name}:{offset}")?;
         }
-        let [glc, slc, dlc] = match self.isa {
-            Isa::Gfx942 if self.opcode.format != Format::Smem => ["sc0", "nt", "sc1"],
-            Isa::Gfx11 => ["glc", "slc", "dlc"],
-            _ => ["glc", "slc", "scc"],
-        };
-        let to_shared = self.flags.to_shared && !self.opcode.name.contains("_lds_");
-        flags(f, &[(self.flags.glc, glc), (self.flags.slc, slc), (self.flags.dlc, dlc), (to_shared, "lds")])
+        roles
     }
-}
 
-fn flags(f: &mut Formatter<'_>, flags: &[(bool, &str)]) -> Result {
-    flags.iter().filter(|(set, _)| *set).try_for_each(|(_, name)| write!(f, " {name}"))
-}
+    fn write_packed_modifiers(&self, f: &mut Formatter<'_>) -> Result {
+        let modifiers = self.modifiers;
+        let sources = self.source_roles();
+        write_role_bits(f, "op_sel", &sources, modifiers.op_sel, false)?;
+        if !self.opcode.name_contains_any(&["_dot4", "_dot8", "_wmma_f32", "_wmma_i32"]) {
+            write_role_bits(f, "op_sel_hi", &sources, modifiers.op_sel_hi, !self.is_mixed_precision())?;
+        }
+        if !self.is_mixed_precision() {
+            write_role_bits(f, "neg_lo", &sources, modifiers.neg, false)?;
+            write_role_bits(f, "neg_hi", &sources, modifiers.abs, false)?;
+        }
+        Ok(())
+    }
 
-impl Display for Dpp {
-    fn fmt(&self, f: &mut Formatter<'_>) -> Result {
-        match *self {
-            Self::Eight { selectors, fetch_inactive } => {
-                write!(f, "dpp8:{:?}", std::array::from_fn::<_, 8, _>(|lane| selectors >> (3 * lane) & 7))?;
-                flags(f, &[(fetch_inactive, "fi:1")])
+    fn write_matrix_modifiers(&self, f: &mut Formatter<'_>) -> Result {
+        let matrix = self.modifiers.matrix;
+        write_nonzero(f, "cbsz", matrix.broadcast_bits.into())?;
+        write_nonzero(f, "abid", matrix.broadcast_block.into())?;
+        write_nonzero(f, "blgp", matrix.lane_pattern.into())?;
+        write_role_bits(f, "neg", &Role::SOURCES, self.modifiers.neg, false)
+    }
+
+    fn write_sdwa(&self, f: &mut Formatter<'_>, sdwa: Sdwa) -> Result {
+        if self.opcode.sdwa_selects_result() {
+            let unused = match sdwa.unused {
+                SdwaUnused::Zero => "UNUSED_PAD",
+                SdwaUnused::SignExtend => "UNUSED_SEXT",
+                SdwaUnused::Preserve => "UNUSED_PRESERVE",
+            };
+            write!(f, " dst_sel:{} dst_unused:{unused}", sdwa_part_name(sdwa.result))?;
+        }
+        write!(f, " src0_sel:{}", sdwa_part_name(sdwa.sources[0]))?;
+        if self.opcode.format != Format::Vop1 {
+            write!(f, " src1_sel:{}", sdwa_part_name(sdwa.sources[1]))?;
+        }
+        Ok(())
+    }
+
+    fn write_dpp(&self, f: &mut Formatter<'_>, dpp: Dpp) -> Result {
+        match dpp {
+            Dpp::Eight { selectors, fetch_inactive } => {
+                let sources: [u32; 8] = std::array::from_fn(|lane| selectors >> (3 * lane) & 7);
+                write!(f, " dpp8:{sources:?}")?;
+                write_flag(f, "fi:1", fetch_inactive)
             }
-            Self::Row { control, row_mask, bank_mask, zero_if_invalid, fetch_inactive } => {
-                match (control >> 4, control & 15) {
-                    (0x10, n) => write!(f, "row_shl:{n}"),
-                    (0x11, n) => write!(f, "row_shr:{n}"),
-                    (0x12, n) => write!(f, "row_ror:{n}"),
-                    (0x14, 0) => write!(f, "row_mirror"),
-                    (0x13, n) => write!(f, "wave_{}:1", ["shl", "rol", "shr", "ror"][usize::from(n / 4)]),
-                    (0x14, 1) => write!(f, "row_half_mirror"),
-                    (0x14, n) => write!(f, "row_bcast:{}", if n == 2 { 15 } else { 31 }),
-                    (0x15, n) => write!(f, "row_share:{n}"),
-                    (0x16, n) => write!(f, "row_xmask:{n}"),
-                    _ => write!(f, "quad_perm:{:?}", [0, 2, 4, 6].map(|low| control >> low & 3)),
-                }?;
+            Dpp::Row { pattern, row_mask, bank_mask, zero_if_invalid, fetch_inactive } => {
+                self.write_row_pattern(f, pattern)?;
                 write!(f, " row_mask:{row_mask:#x} bank_mask:{bank_mask:#x}")?;
-                flags(f, &[(zero_if_invalid, "bound_ctrl:1"), (fetch_inactive, "fi:1")])
+                write_flag(f, "bound_ctrl:1", zero_if_invalid)?;
+                write_flag(f, "fi:1", fetch_inactive)
             }
         }
     }
+
+    fn write_row_pattern(&self, f: &mut Formatter<'_>, pattern: RowPattern) -> Result {
+        match pattern {
+            RowPattern::QuadPermute(selectors) => {
+                let sources: [u8; 4] = std::array::from_fn(|lane| selectors >> (2 * lane) & 3);
+                write!(f, " quad_perm:{sources:?}")
+            }
+            RowPattern::ShiftLeft(lanes) => write!(f, " row_shl:{lanes}"),
+            RowPattern::ShiftRight(lanes) => write!(f, " row_shr:{lanes}"),
+            RowPattern::RotateRight(lanes) => write!(f, " row_ror:{lanes}"),
+            RowPattern::Mirror => write!(f, " row_mirror"),
+            RowPattern::HalfMirror => write!(f, " row_half_mirror"),
+            RowPattern::Share(lane) if self.isa.is_cdna() => write!(f, " row_newbcast:{lane}"),
+            RowPattern::Share(lane) => write!(f, " row_share:{lane}"),
+            RowPattern::XorMask(mask) => write!(f, " row_xmask:{mask}"),
+            RowPattern::WaveShiftLeft => write!(f, " wave_shl:1"),
+            RowPattern::WaveRotateLeft => write!(f, " wave_rol:1"),
+            RowPattern::WaveShiftRight => write!(f, " wave_shr:1"),
+            RowPattern::WaveRotateRight => write!(f, " wave_ror:1"),
+            RowPattern::Broadcast15 => write!(f, " row_bcast:15"),
+            RowPattern::Broadcast31 => write!(f, " row_bcast:31"),
+        }
+    }
+
+    fn write_memory_modifiers(&self, f: &mut Formatter<'_>) -> Result {
+        let format = self.opcode.format;
+        write_flag(f, "idxen", self.flags.has_index)?;
+        write_flag(f, "offen", self.flags.has_offset)?;
+
+        match format {
+            Format::Ds if self.opcode.name_contains_any(&["2addr", "2_", "2st64"]) => {
+                let [first, second] = self.offset_pair();
+                write_nonzero(f, "offset0", first)?;
+                write_nonzero(f, "offset1", second)?;
+            }
+            // The offset has been written as an operand.
+            Format::Smem if self.operand(Role::B) == Operand::Null => {}
+            _ => write_nonzero(f, "offset", self.immediate)?,
+        }
+
+        let [glc, slc, dlc] = if self.isa.features().has_cache_scopes && format != Format::Smem {
+            ["sc0", "nt", "sc1"]
+        } else if self.isa.is_cdna() {
+            ["glc", "slc", "scc"]
+        } else {
+            ["glc", "slc", "dlc"]
+        };
+        write_flag(f, glc, self.flags.glc)?;
+        write_flag(f, slc, self.flags.slc)?;
+        write_flag(f, dlc, self.flags.dlc)?;
+        write_flag(f, "lds", self.flags.to_shared && !self.opcode.name.contains("_lds_"))
+    }
+}
+
+fn sdwa_part_name(part: SdwaPart) -> &'static str {
+    match part {
+        SdwaPart::Byte0 => "BYTE_0",
+        SdwaPart::Byte1 => "BYTE_1",
+        SdwaPart::Byte2 => "BYTE_2",
+        SdwaPart::Byte3 => "BYTE_3",
+        SdwaPart::LowHalf => "WORD_0",
+        SdwaPart::HighHalf => "WORD_1",
+        SdwaPart::Whole => "DWORD",
+    }
+}
+
+fn write_flag(f: &mut Formatter<'_>, name: &str, is_set: bool) -> Result {
+    if is_set { write!(f, " {name}") } else { Ok(()) }
+}
+
+fn write_nonzero(f: &mut Formatter<'_>, name: &str, value: i32) -> Result {
+    if value != 0 { write!(f, " {name}:{value}") } else { Ok(()) }
+}
+
+/// Writes these roles' bits of a modifier as a list, such as `op_sel:[0, 1, 0]`, unless all of them are the `default`.
+fn write_role_bits(f: &mut Formatter<'_>, name: &str, roles: &[Role], modifier: u8, default: bool) -> Result {
+    if roles.iter().all(|role| role.is_set_in(modifier) == default) {
+        return Ok(());
+    }
+    let bits: Vec<u8> = roles.iter().map(|role| role.is_set_in(modifier).into()).collect();
+    write!(f, " {name}:{bits:?}")
 }

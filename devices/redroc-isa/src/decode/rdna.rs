@@ -1,151 +1,178 @@
 //! Where each of RDNA 3's encodings keeps its fields.
+//!
+//! [`read`] chooses the encoding, and there is a function for each. The function cuts the words into [`Fields`], whose
+//! operands are [source codes](super::reader), and has the [`Reader`] assemble them. The bit positions are those of the
+//! chapter on microcode formats in AMD's manual.
 
 use super::DecodeError;
-use super::instruction::{Dpp, Instruction, MemoryFlags};
+use super::instruction::Instruction;
+use super::modifiers::{Dpp, MemoryFlags};
 use super::opcode::{Field, Format, Size, Slot};
-use super::reader::{DPP16, Fields, NOTHING, Reader, VECTOR, Vector, bit, bits, signed};
+use super::reader::{DPP16, Fields, NO_OPERAND, Reader, VECTOR, VectorFields, bit, bits, signed_bits};
 
-// Source codes that announce a further word.
+// The source codes that announce a word with a DPP8 pattern.
 const DPP8: u32 = 233;
 const DPP8_FETCH_INACTIVE: u32 = 234;
 
-impl Reader<'_> {
-    pub fn read_rdna(&mut self) -> Result<(Instruction, Option<Instruction>), DecodeError> {
-        let single = match self.first >> 26 {
-            0x00..=0x1f => self.short_vector(),
-            0x20..=0x2f => self.scalar(),
-            0x32 => return self.dual(),
-            0x33 if self.first >> 24 == 0xcc => self.long_vector(Self::packed),
-            0x35 => self.long_vector(Self::three_sources),
-            0x36 => self.shared(),
-            0x37 => self.flat(),
-            0x38 => self.buffer(),
-            0x3d => self.scalar_memory(),
-            _ => Err(DecodeError::Unknown(self.first)),
-        };
-        Ok((single?, None))
-    }
-
-    fn scalar_memory(&mut self) -> Result<Instruction, DecodeError> {
-        let word = self.first;
-        let second = self.next()?;
-        let fields = Fields {
-            dst: bits(word, 6, 7),
-            src: [bits(word, 0, 6) * 2, bits(second, 25, 7), 0],
-            flags: MemoryFlags { glc: bit(word, 14), dlc: bit(word, 13), ..MemoryFlags::default() },
-            immediate: signed(second, 21),
-            ..Fields::default()
-        };
-        self.assemble(self.opcode(Format::Smem, bits(word, 18, 8))?, fields)
-    }
-
-    fn short_vector(&mut self) -> Result<Instruction, DecodeError> {
-        let (opcode, mut fields) = self.two_sources()?;
-        self.dpp(&mut fields)?;
-
-        // Here the top bit of a 16-bit operand's register number picks the register's half.
-        for &Slot(role, field, size) in opcode.slots {
-            let code = match field {
-                Field::Dst => &mut fields.dst,
-                Field::Src0 => &mut fields.src[0],
-                Field::Src1 => &mut fields.src[1],
-                _ => continue,
-            };
-            if size == Size::Half && *code >= VECTOR + 128 {
-                *code -= 128;
-                fields.modifiers.op_sel |= 1 << role as u8;
-            }
+/// Reads one instruction, or both of a dual-issue pair.
+pub(super) fn read(reader: &mut Reader) -> Result<(Instruction, Option<Instruction>), DecodeError> {
+    let word = reader.first_word;
+    let instruction = match word >> 26 {
+        0x00..=0x1f => short_vector(reader)?,
+        0x20..=0x2f => reader.scalar_alu()?,
+        0x32 => {
+            let [first, second] = dual_issue(reader)?;
+            return Ok((first, Some(second)));
         }
-        self.assemble(opcode, fields)
-    }
+        0x33 if word >> 24 == 0xcc => long_vector(reader.vop3p_fields()?, reader)?,
+        0x35 => long_vector(reader.vop3_fields()?, reader)?,
+        0x36 => shared_memory(reader)?,
+        0x37 => flat(reader)?,
+        0x38 => buffer(reader)?,
+        0x3d => scalar_memory(reader)?,
+        _ => return Err(reader.unknown_instruction()),
+    };
+    Ok((instruction, None))
+}
 
-    fn long_vector(&mut self, read: fn(&mut Self) -> Result<Vector, DecodeError>) -> Result<Instruction, DecodeError> {
-        let (opcode, mut fields) = read(self)?;
-        self.dpp(&mut fields)?;
-        self.assemble(opcode, fields)
-    }
+/// Reads SMEM.
+fn scalar_memory(reader: &mut Reader) -> Result<Instruction, DecodeError> {
+    let first = reader.first_word;
+    let second = reader.next_word()?;
+    let base = bits(first, 0, 6) * 2;
+    let offset_register = bits(second, 25, 7);
+    let fields = Fields {
+        dst: bits(first, 6, 7),
+        src: [base, offset_register, 0],
+        flags: MemoryFlags { glc: bit(first, 14), dlc: bit(first, 13), ..MemoryFlags::default() },
+        immediate: signed_bits(second, 21),
+        ..Fields::default()
+    };
+    let opcode = reader.opcode(Format::Smem, bits(first, 18, 8))?;
+    reader.assemble(opcode, fields)
+}
 
-    /// Reads the extra word that a cross-lane first source announces.
-    fn dpp(&mut self, fields: &mut Fields) -> Result<(), DecodeError> {
-        let kind = fields.src[0];
-        if ![DPP16, DPP8, DPP8_FETCH_INACTIVE].contains(&kind) {
-            return Ok(());
-        }
-        let word = self.next()?;
-        fields.src[0] = VECTOR + bits(word, 0, 8);
-        fields.modifiers.dpp = Some(match (kind, bits(word, 8, 9) as u16) {
-            (DPP8 | DPP8_FETCH_INACTIVE, _) => Dpp::Eight { selectors: word >> 8, fetch_inactive: kind != DPP8 },
-            (_, 0x100 | 0x110 | 0x120 | 0x130..=0x13f | 0x142..=0x14f | 0x170..) => {
-                return Err(DecodeError::Operand(self.first));
-            }
-            _ => Dpp::row(word, bit(word, 18)),
-        });
-        Ok(())
-    }
+/// Reads VOP1, VOP2 or VOPC.
+fn short_vector(reader: &mut Reader) -> Result<Instruction, DecodeError> {
+    /// These encodings lack `op_sel`. Instead, this bit of a 16-bit operand's register number picks the high half.
+    const HIGH_HALF: u32 = 128;
 
-    fn dual(&mut self) -> Result<(Instruction, Option<Instruction>), DecodeError> {
-        let word = self.first;
-        let second = self.next()?;
-        let x = bits(second, 24, 8);
-        // The two destinations always differ in their lowest bit.
-        let y = bits(second, 17, 7) << 1 | (!x & 1);
-        let mut half = |code: u32, dst: u32, sources: u32| {
-            let src = [bits(sources, 0, 9), VECTOR + bits(sources, 9, 8), 0];
-            self.assemble(self.opcode(Format::Vopd, code)?, Fields { dst: VECTOR + dst, src, ..Fields::default() })
+    let (opcode, mut fields) = reader.short_vector_fields()?;
+    read_dpp(reader, &mut fields)?;
+    for &Slot(role, field, size) in opcode.slots {
+        let code = match field {
+            Field::Dst => &mut fields.dst,
+            Field::Src0 => &mut fields.src[0],
+            Field::Src1 => &mut fields.src[1],
+            _ => continue,
         };
-        Ok((half(bits(word, 22, 4), x, word)?, Some(half(bits(word, 17, 5), y, second)?)))
-    }
-
-    fn shared(&mut self) -> Result<Instruction, DecodeError> {
-        let word = self.first;
-        let second = self.next()?;
-        if bit(word, 17) {
-            // The global data share, which HSA gives no kernel.
-            return Err(DecodeError::Operand(word));
+        if size == Size::Half && *code >= VECTOR + HIGH_HALF {
+            *code -= HIGH_HALF;
+            fields.modifiers.op_sel |= 1 << role as u8;
         }
-        let [a, b, c, dst] = second.to_le_bytes().map(|register| VECTOR + u32::from(register));
-        let fields = Fields { dst, src: [a, b, c], immediate: bits(word, 0, 16) as i32, ..Fields::default() };
-        self.assemble(self.opcode(Format::Ds, bits(word, 18, 8))?, fields)
+    }
+    reader.assemble(opcode, fields)
+}
+
+/// Finishes VOP3 or VOP3P.
+fn long_vector((opcode, mut fields): VectorFields, reader: &mut Reader) -> Result<Instruction, DecodeError> {
+    read_dpp(reader, &mut fields)?;
+    reader.assemble(opcode, fields)
+}
+
+/// If the first source announces a DPP word, reads that word, which also names the real first source.
+fn read_dpp(reader: &mut Reader, fields: &mut Fields) -> Result<(), DecodeError> {
+    let announcement = fields.src[0];
+    if !matches!(announcement, DPP16 | DPP8 | DPP8_FETCH_INACTIVE) {
+        return Ok(());
     }
 
-    fn flat(&mut self) -> Result<Instruction, DecodeError> {
-        let word = self.first;
-        let second = self.next()?;
-        let segment = [Format::Flat, Format::Scratch, Format::Global].get(bits(word, 16, 2) as usize).copied();
-        let opcode = self.opcode(segment.ok_or(DecodeError::Unknown(word))?, bits(word, 18, 7))?;
-        let flags =
-            MemoryFlags { dlc: bit(word, 13), glc: bit(word, 14), slc: bit(word, 15), ..MemoryFlags::default() };
-        let no_address = opcode.format == Format::Scratch && !bit(second, 23);
-        let no_result = opcode.name.contains("_atomic_") && !flags.glc;
-        let fields = Fields {
-            dst: if no_result { NOTHING } else { VECTOR + bits(second, 24, 8) },
-            src: [
-                if no_address { NOTHING } else { VECTOR + bits(second, 0, 8) },
-                VECTOR + bits(second, 8, 8),
-                bits(second, 16, 7),
-            ],
-            flags,
-            immediate: if opcode.format == Format::Flat { bits(word, 0, 13) as i32 } else { signed(word, 13) },
-            ..Fields::default()
-        };
-        self.assemble(opcode, fields)
+    let word = reader.next_word()?;
+    let dpp = if announcement == DPP16 {
+        let fetch_inactive = bit(word, 18);
+        reader.dpp16(word, fetch_inactive, |pattern| !pattern.crosses_rows())?
+    } else {
+        Dpp::Eight { selectors: word >> 8, fetch_inactive: announcement == DPP8_FETCH_INACTIVE }
+    };
+    fields.src[0] = VECTOR + bits(word, 0, 8);
+    fields.modifiers.dpp = Some(dpp);
+    Ok(())
+}
+
+/// Reads VOPD, whose two instructions the manual calls X and Y. X's sources are in the first word, and Y's in the second.
+fn dual_issue(reader: &mut Reader) -> Result<[Instruction; 2], DecodeError> {
+    let first = reader.first_word;
+    let second = reader.next_word()?;
+    let x_dst = bits(second, 24, 8);
+    // The two destinations always differ in their lowest bit, so Y's is not encoded.
+    let y_dst = bits(second, 17, 7) << 1 | (!x_dst & 1);
+
+    let mut assemble = |code: u32, dst: u32, sources_word: u32| {
+        let opcode = reader.opcode(Format::Vopd, code)?;
+        let src = [bits(sources_word, 0, 9), VECTOR + bits(sources_word, 9, 8), 0];
+        reader.assemble(opcode, Fields { dst: VECTOR + dst, src, ..Fields::default() })
+    };
+    let x = assemble(bits(first, 22, 4), x_dst, first)?;
+    let y = assemble(bits(first, 17, 5), y_dst, second)?;
+    Ok([x, y])
+}
+
+/// Reads DS.
+fn shared_memory(reader: &mut Reader) -> Result<Instruction, DecodeError> {
+    let first = reader.first_word;
+    let second = reader.next_word()?;
+    // HSA gives no kernel a global data share.
+    let uses_global_data_share = bit(first, 17);
+    if uses_global_data_share {
+        return Err(reader.invalid_operand());
     }
 
-    fn buffer(&mut self) -> Result<Instruction, DecodeError> {
-        let word = self.first;
-        let second = self.next()?;
-        if bit(second, 21) {
-            // Texture-fail reporting.
-            return Err(DecodeError::Operand(word));
-        }
-        let flags = MemoryFlags {
-            slc: bit(word, 12),
-            dlc: bit(word, 13),
-            glc: bit(word, 14),
-            offset: bit(second, 22),
-            indexed: bit(second, 23),
-            to_shared: false,
-        };
-        self.buffer_operands(self.opcode(Format::Buffer, bits(word, 18, 8))?, second, VECTOR, flags)
+    let [address, data, second_data, dst] = second.to_le_bytes().map(|register| VECTOR + u32::from(register));
+    let fields =
+        Fields { dst, src: [address, data, second_data], immediate: bits(first, 0, 16) as i32, ..Fields::default() };
+    let opcode = reader.opcode(Format::Ds, bits(first, 18, 8))?;
+    reader.assemble(opcode, fields)
+}
+
+/// Reads FLAT, SCRATCH or GLOBAL.
+fn flat(reader: &mut Reader) -> Result<Instruction, DecodeError> {
+    let first = reader.first_word;
+    let second = reader.next_word()?;
+    let opcode = reader.flat_opcode(bits(first, 16, 2))?;
+    let flags = MemoryFlags { dlc: bit(first, 13), glc: bit(first, 14), slc: bit(first, 15), ..MemoryFlags::default() };
+
+    let has_address = opcode.format != Format::Scratch || bit(second, 23);
+    let address = if has_address { VECTOR + bits(second, 0, 8) } else { NO_OPERAND };
+    let data = VECTOR + bits(second, 8, 8);
+    let scalar_base = bits(second, 16, 7);
+    let drops_result = opcode.name.contains("_atomic_") && !flags.glc;
+    let fields = Fields {
+        dst: if drops_result { NO_OPERAND } else { VECTOR + bits(second, 24, 8) },
+        src: [address, data, scalar_base],
+        flags,
+        immediate: if opcode.format == Format::Flat { bits(first, 0, 13) as i32 } else { signed_bits(first, 13) },
+        ..Fields::default()
+    };
+    reader.assemble(opcode, fields)
+}
+
+/// Reads MUBUF.
+fn buffer(reader: &mut Reader) -> Result<Instruction, DecodeError> {
+    let first = reader.first_word;
+    let second = reader.next_word()?;
+    let reports_texture_failure = bit(second, 21);
+    if reports_texture_failure {
+        return Err(reader.invalid_operand());
     }
+
+    let flags = MemoryFlags {
+        slc: bit(first, 12),
+        dlc: bit(first, 13),
+        glc: bit(first, 14),
+        has_offset: bit(second, 22),
+        has_index: bit(second, 23),
+        to_shared: false,
+    };
+    let opcode = reader.opcode(Format::Buffer, bits(first, 18, 8))?;
+    reader.assemble_buffer(opcode, second, VECTOR, flags)
 }

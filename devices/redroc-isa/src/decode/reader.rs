@@ -1,16 +1,40 @@
-//! What the encodings of all generations have in common.
+//! What the encodings of both families have in common.
+//!
+//! A [`Reader`] steps through the words of one instruction. `rdna` and `cdna` choose the encoding, and cut the words
+//! into [`Fields`], using the methods here for the encodings whose layout they share. [`Reader::assemble`] then turns
+//! the fields that the opcode uses into operands.
+//!
+//! On the way, every operand is held as a *source code*, the numbering of the hardware's 9-bit source fields:
+//!
+//! | Codes | Meaning |
+//! | --- | --- |
+//! | 0 to 127 | Scalar registers |
+//! | 128 to 254 | Inline constants, special values, and announcements of an extra word |
+//! | 255 | A literal, in the word after the instruction |
+//! | 256 to 511 | Vector registers |
+//! | 512 to 767 | Accumulation registers. This range is ours, and no field holds it. |
 
-use super::instruction::{Instruction, M0, MemoryFlags, Modifiers, Operand, Special, VCC};
+use super::DecodeError;
+use super::instruction::{Instruction, M0, Operand, Special, VCC};
+use super::modifiers::{Dpp, MemoryFlags, Modifiers, RowPattern};
 use super::opcode::{Field, Format, Opcode, Role, Size, Slot};
-use super::{DecodeError, Isa};
+use crate::isa::Isa;
 
-// Source codes. The last two are ours, and no field holds them.
+/// The source code that announces a word with a DPP16 pattern.
 pub(super) const DPP16: u32 = 250;
 const LITERAL: u32 = 255;
+/// The source code of `v0`.
 pub(super) const VECTOR: u32 = 256;
+/// The source code of `a0`.
 pub(super) const ACCUMULATOR: u32 = 512;
-pub(super) const NOTHING: u32 = 1024;
+/// A source code of our own, for an operand that the instruction's other fields switch off.
+pub(super) const NO_OPERAND: u32 = 1024;
 
+const SCALAR_REGISTERS: u32 = 128;
+/// The registers in the vector file, and in the accumulation file.
+const FILE_REGISTERS: u32 = 256;
+
+/// The `count` bits of a word from bit `low` up.
 pub(super) fn bits(word: u32, low: u32, count: u32) -> u32 {
     word >> low & ((1 << count) - 1)
 }
@@ -19,11 +43,17 @@ pub(super) fn bit(word: u32, index: u32) -> bool {
     bits(word, index, 1) == 1
 }
 
-pub(super) fn signed(word: u32, count: u32) -> i32 {
+/// The low `count` bits of a word, as a signed number.
+pub(super) fn signed_bits(word: u32, count: u32) -> i32 {
     (word << (32 - count)) as i32 >> (32 - count)
 }
 
-/// An encoding's fields, as source codes, before the opcode says which of them count.
+/// Makes a modifier from the two places where a word keeps its bits for the first and the second source.
+pub(super) fn source_bits(word: u32, first: u32, second: u32) -> u8 {
+    u8::from(bit(word, first)) | u8::from(bit(word, second)) << 1
+}
+
+/// An encoding's fields, before the opcode says which of them count. The operands are source codes.
 #[derive(Default)]
 pub(super) struct Fields {
     pub dst: u32,
@@ -34,41 +64,67 @@ pub(super) struct Fields {
     pub immediate: i32,
 }
 
-/// A vector instruction, short of what only one generation has.
-pub(super) type Vector = (&'static Opcode, Fields);
+/// A vector instruction as far as both families agree on it. The family's reader finishes and assembles it.
+pub(super) type VectorFields = (&'static Opcode, Fields);
 
+/// A cursor over the words of one instruction.
 pub(super) struct Reader<'a> {
     pub isa: Isa,
     words: &'a [u32],
-    pub first: u32,
-    /// The words before any literal.
-    fixed: usize,
+    pub first_word: u32,
+    /// How many words have been read, not counting a literal.
+    position: usize,
+    /// Some operand is a literal. However many are, they share one word.
     has_literal: bool,
 }
 
 impl<'a> Reader<'a> {
+    /// Reads the first word.
     pub fn new(isa: Isa, words: &'a [u32]) -> Result<Self, DecodeError> {
-        Ok(Self { isa, words, first: *words.first().ok_or(DecodeError::Truncated)?, fixed: 1, has_literal: false })
+        let first_word = *words.first().ok_or(DecodeError::Truncated)?;
+        Ok(Self { isa, words, first_word, position: 1, has_literal: false })
     }
 
-    pub fn length(&self) -> usize {
-        self.fixed + usize::from(self.has_literal)
+    pub fn words_read(&self) -> usize {
+        self.position + usize::from(self.has_literal)
     }
 
-    fn peek(&self) -> Result<u32, DecodeError> {
-        self.words.get(self.fixed).copied().ok_or(DecodeError::Truncated)
+    fn peek_word(&self) -> Result<u32, DecodeError> {
+        self.words.get(self.position).copied().ok_or(DecodeError::Truncated)
     }
 
-    pub fn next(&mut self) -> Result<u32, DecodeError> {
-        self.peek().inspect(|_| self.fixed += 1)
+    pub fn next_word(&mut self) -> Result<u32, DecodeError> {
+        let word = self.peek_word()?;
+        self.position += 1;
+        Ok(word)
+    }
+
+    pub fn unknown_instruction(&self) -> DecodeError {
+        DecodeError::Unknown(self.first_word)
+    }
+
+    pub fn invalid_operand(&self) -> DecodeError {
+        DecodeError::Operand(self.first_word)
     }
 
     pub fn opcode(&self, format: Format, code: u32) -> Result<&'static Opcode, DecodeError> {
-        Opcode::find(self.isa, format, code).ok_or(DecodeError::Unknown(self.first))
+        Opcode::find(self.isa, format, code).ok_or(self.unknown_instruction())
     }
 
-    pub fn scalar(&mut self) -> Result<Instruction, DecodeError> {
-        let word = self.first;
+    /// The opcode of a flat, scratch or global instruction. They share an encoding, whose `segment` field tells which.
+    pub fn flat_opcode(&self, segment: u32) -> Result<&'static Opcode, DecodeError> {
+        let format = match segment {
+            0 => Format::Flat,
+            1 => Format::Scratch,
+            2 => Format::Global,
+            _ => return Err(self.unknown_instruction()),
+        };
+        self.opcode(format, bits(self.first_word, 18, 7))
+    }
+
+    /// Reads SOP1, SOP2, SOPC, SOPK or SOPP. The highest values of SOP2's opcode field select the other four.
+    pub fn scalar_alu(&mut self) -> Result<Instruction, DecodeError> {
+        let word = self.first_word;
         let opcode = match bits(word, 23, 7) {
             0x7d => self.opcode(Format::Sop1, bits(word, 8, 8)),
             0x7e => self.opcode(Format::Sopc, bits(word, 16, 7)),
@@ -77,17 +133,18 @@ impl<'a> Reader<'a> {
             code => self.opcode(Format::Sop2, code),
         }?;
         let src = [bits(word, 0, 8), bits(word, 8, 8), 0];
+        // A few opcodes, such as `s_sendmsg_rtn` and `s_set_gpr_idx_on`, keep a number in their last source's field.
         let immediate = match opcode.format {
             Format::Sop1 => src[0] as i32,
             Format::Sopc => src[1] as i32,
-            _ => signed(word, 16),
+            _ => signed_bits(word, 16),
         };
         self.assemble(opcode, Fields { dst: bits(word, 16, 7), src, immediate, ..Fields::default() })
     }
 
-    /// The one-word vector encodings.
-    pub fn two_sources(&mut self) -> Result<Vector, DecodeError> {
-        let word = self.first;
+    /// Reads VOP1, VOP2 or VOPC. The highest values of VOP2's opcode field select the other two.
+    pub fn short_vector_fields(&mut self) -> Result<VectorFields, DecodeError> {
+        let word = self.first_word;
         let opcode = match bits(word, 25, 6) {
             0x3f => self.opcode(Format::Vop1, bits(word, 9, 8)),
             0x3e => self.opcode(Format::Vopc, bits(word, 17, 8)),
@@ -95,67 +152,73 @@ impl<'a> Reader<'a> {
         }?;
         let src = [bits(word, 0, 9), VECTOR + bits(word, 9, 8), 0];
         let mut fields = Fields { dst: VECTOR + bits(word, 17, 8), src, ..Fields::default() };
+
+        // These encodings have no modifiers of their own, but a DPP16 word brings some.
         if src[0] == DPP16 {
-            let dpp = self.peek()?;
-            fields.modifiers.neg = (bits(dpp, 20, 1) | bits(dpp, 22, 1) << 1) as u8;
-            fields.modifiers.abs = (bits(dpp, 21, 1) | bits(dpp, 23, 1) << 1) as u8;
+            let dpp_word = self.peek_word()?;
+            fields.modifiers.neg = source_bits(dpp_word, 20, 22);
+            fields.modifiers.abs = source_bits(dpp_word, 21, 23);
         }
         Ok((opcode, fields))
     }
 
-    /// The fields that the plain and the packed three-source encodings share, and two bits that they do not.
-    fn long_fields(&mut self) -> Result<(Fields, u8), DecodeError> {
-        let word = self.first;
-        let second = self.next()?;
-        let mut fields = Fields {
-            dst: VECTOR + bits(word, 0, 8),
-            carry: bits(word, 8, 7),
-            src: [0, 9, 18].map(|low| bits(second, low, 9)),
-            ..Fields::default()
-        };
-        fields.modifiers.neg = bits(second, 29, 3) as u8;
-        fields.modifiers.abs = bits(word, 8, 3) as u8;
-        fields.modifiers.op_sel = bits(word, 11, 4) as u8;
-        fields.modifiers.clamp = bit(word, 15);
-        Ok((fields, bits(second, 27, 2) as u8))
-    }
-
-    pub fn three_sources(&mut self) -> Result<Vector, DecodeError> {
-        let opcode = self.opcode(Format::Vop3, bits(self.first, 16, 10))?;
-        let (mut fields, omod) = self.long_fields()?;
-        fields.modifiers.omod = omod;
-        if opcode.has(Field::Carry) {
-            (fields.modifiers.abs, fields.modifiers.op_sel) = (0, 0);
+    /// Reads VOP3.
+    pub fn vop3_fields(&mut self) -> Result<VectorFields, DecodeError> {
+        let opcode = self.opcode(Format::Vop3, bits(self.first_word, 16, 10))?;
+        let second = self.next_word()?;
+        let mut fields = long_vector_fields(self.first_word, second);
+        fields.modifiers.omod = bits(second, 27, 2) as u8;
+        // The carry's field lies where these two modifiers otherwise do.
+        if opcode.has_field(Field::Carry) {
+            fields.modifiers.abs = 0;
+            fields.modifiers.op_sel = 0;
         }
         Ok((opcode, fields))
     }
 
-    pub fn packed(&mut self) -> Result<Vector, DecodeError> {
-        let opcode = self.opcode(Format::Vop3p, bits(self.first, 16, 7))?;
-        let (mut fields, op_sel_hi) = self.long_fields()?;
-        fields.modifiers.op_sel_hi = op_sel_hi | (bits(self.first, 14, 1) << 2) as u8;
-        fields.modifiers.op_sel &= 7;
+    /// Reads VOP3P.
+    pub fn vop3p_fields(&mut self) -> Result<VectorFields, DecodeError> {
+        let opcode = self.opcode(Format::Vop3p, bits(self.first_word, 16, 7))?;
+        let second = self.next_word()?;
+        let mut fields = long_vector_fields(self.first_word, second);
+        // The third source's bit of `op_sel_hi` lies where VOP3 has the destination's bit of `op_sel`.
+        fields.modifiers.op_sel_hi = (bits(second, 27, 2) | bits(self.first_word, 14, 1) << 2) as u8;
+        fields.modifiers.op_sel &= 0b111;
         Ok((opcode, fields))
     }
 
-    /// A buffer instruction, whose data is in the register file that starts at code `file`.
-    pub fn buffer_operands(
+    /// Decodes the word that [`DPP16`] announces. `exists` says which patterns the family has.
+    pub fn dpp16(&self, word: u32, fetch_inactive: bool, exists: fn(RowPattern) -> bool) -> Result<Dpp, DecodeError> {
+        match RowPattern::decode(bits(word, 8, 9)) {
+            Some(pattern) if exists(pattern) => Ok(Dpp::Row {
+                pattern,
+                zero_if_invalid: bit(word, 19),
+                bank_mask: bits(word, 24, 4) as u8,
+                row_mask: bits(word, 28, 4) as u8,
+                fetch_inactive,
+            }),
+            _ => Err(self.invalid_operand()),
+        }
+    }
+
+    /// Assembles a buffer instruction, whose data is in the register file that starts at the source code `data_file`.
+    /// That data is the operand [`Role::Dst`], in stores too.
+    pub fn assemble_buffer(
         &mut self,
         opcode: &'static Opcode,
         second: u32,
-        file: u32,
+        data_file: u32,
         flags: MemoryFlags,
     ) -> Result<Instruction, DecodeError> {
-        let address_words = u8::from(flags.offset) + u8::from(flags.indexed);
+        let address_words = u8::from(flags.has_offset) + u8::from(flags.has_index);
+        let address = if address_words == 0 { NO_OPERAND } else { VECTOR + bits(second, 0, 8) };
+        let scalar_offset = bits(second, 24, 8);
+        let descriptor = bits(second, 16, 5) * 4;
         let fields = Fields {
-            dst: if flags.to_shared { NOTHING } else { file + bits(second, 8, 8) },
-            src: [
-                if address_words == 0 { NOTHING } else { VECTOR + bits(second, 0, 8) },
-                bits(second, 24, 8),
-                bits(second, 16, 5) * 4,
-            ],
+            dst: if flags.to_shared { NO_OPERAND } else { data_file + bits(second, 8, 8) },
+            src: [address, scalar_offset, descriptor],
             flags,
-            immediate: bits(self.first, 0, 12) as i32,
+            immediate: bits(self.first_word, 0, 12) as i32,
             ..Fields::default()
         };
         let mut instruction = self.assemble(opcode, fields)?;
@@ -163,18 +226,19 @@ impl<'a> Reader<'a> {
         Ok(instruction)
     }
 
-    /// Takes from the fields the operands that the opcode has.
+    /// Makes an instruction, by taking from the fields the operands that the opcode has.
     pub fn assemble(&mut self, opcode: &'static Opcode, fields: Fields) -> Result<Instruction, DecodeError> {
         let Fields { dst, carry, src, modifiers, flags, immediate } = fields;
         if opcode.slots.is_empty() && (modifiers.dpp.is_some() || modifiers.sdwa.is_some()) {
-            return Err(DecodeError::Operand(self.first));
+            return Err(self.invalid_operand());
         }
+
         let mut instruction = Instruction { modifiers, flags, immediate, ..Instruction::blank(self.isa, opcode) };
         for &Slot(role, field, size) in opcode.slots {
             let code = match field {
                 Field::Dst => dst,
-                Field::ScalarDst if dst < VECTOR + 128 => dst - VECTOR,
-                Field::ScalarDst => return Err(DecodeError::Operand(self.first)),
+                Field::ScalarDst if dst < VECTOR + SCALAR_REGISTERS => dst - VECTOR,
+                Field::ScalarDst => return Err(self.invalid_operand()),
                 Field::Carry => carry,
                 Field::Src0 => src[0],
                 Field::Src1 => src[1],
@@ -184,6 +248,7 @@ impl<'a> Reader<'a> {
             };
             instruction.set(role, self.operand(code, size)?, size);
         }
+
         // With no scalar base, the vector address is a whole pointer.
         if opcode.format == Format::Global && instruction.operand(Role::C) == Operand::Null {
             instruction.sizes[Role::A as usize] = Size::Words(2);
@@ -191,15 +256,18 @@ impl<'a> Reader<'a> {
         Ok(instruction)
     }
 
+    /// Turns a source code into an operand, all of whose registers must lie in one register file.
     fn operand(&mut self, code: u32, size: Size) -> Result<Operand, DecodeError> {
-        let last = code + if let Size::Words(count) = size { u32::from(count) - 1 } else { 0 };
-        let cdna = self.isa.is_cdna();
+        let last_code = code + u32::from(size.registers()) - 1;
+        let stays_in_file = last_code / FILE_REGISTERS == code / FILE_REGISTERS;
+        let is_cdna = self.isa.is_cdna();
         Ok(match code {
-            NOTHING => Operand::Null,
-            124 if cdna && last == code => Operand::Scalar(M0),
-            124 if !cdna => Operand::Null,
-            124 | 125 if cdna => return Err(DecodeError::Operand(self.first)),
-            0..128 if last < 128 => Operand::Scalar(code as u8),
+            NO_OPERAND => Operand::Null,
+            // RDNA has `null` at 124 and `m0` at 125. CDNA has `m0` at 124, and nothing at 125.
+            124 if !is_cdna => Operand::Null,
+            124 if last_code == code => Operand::Scalar(M0),
+            124 | 125 if is_cdna => return Err(self.invalid_operand()),
+            0..SCALAR_REGISTERS if last_code < SCALAR_REGISTERS => Operand::Scalar(code as u8),
             128..=192 => Operand::Integer((code - 128) as i8),
             193..=208 => Operand::Integer(-((code - 192) as i8)),
             235 => Operand::Special(Special::SharedBase),
@@ -207,15 +275,34 @@ impl<'a> Reader<'a> {
             237 => Operand::Special(Special::PrivateBase),
             238 => Operand::Special(Special::PrivateLimit),
             240..=248 => Operand::Float((code - 240) as u8),
-            251 if cdna => Operand::Special(Special::VccIsZero),
-            252 if cdna => Operand::Special(Special::ExecIsZero),
+            251 if is_cdna => Operand::Special(Special::VccIsZero),
+            252 if is_cdna => Operand::Special(Special::ExecIsZero),
             253 => Operand::Special(Special::Scc),
-            LITERAL if !cdna || self.fixed == 1 => {
+            // On CDNA, only one-word encodings may have a literal.
+            LITERAL if !is_cdna || self.position == 1 => {
                 self.has_literal = true;
-                Operand::Literal(self.peek()?)
+                Operand::Literal(self.peek_word()?)
             }
-            VECTOR.. if last / 256 == code / 256 && size != Size::Mask => Operand::Vector((code - VECTOR) as u16),
-            _ => return Err(DecodeError::Operand(self.first)),
+            VECTOR.. if stays_in_file && size != Size::Mask => Operand::Vector((code - VECTOR) as u16),
+            _ => return Err(self.invalid_operand()),
         })
+    }
+}
+
+/// The fields that VOP3 and VOP3P share.
+fn long_vector_fields(first: u32, second: u32) -> Fields {
+    let modifiers = Modifiers {
+        neg: bits(second, 29, 3) as u8,
+        abs: bits(first, 8, 3) as u8,
+        op_sel: bits(first, 11, 4) as u8,
+        clamp: bit(first, 15),
+        ..Modifiers::default()
+    };
+    Fields {
+        dst: VECTOR + bits(first, 0, 8),
+        carry: bits(first, 8, 7),
+        src: [bits(second, 0, 9), bits(second, 9, 9), bits(second, 18, 9)],
+        modifiers,
+        ..Fields::default()
     }
 }

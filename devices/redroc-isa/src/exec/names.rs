@@ -1,11 +1,14 @@
-//! CDNA's names for operations, in RDNA 3's words.
+//! Puts CDNA's names for operations in RDNA 3's words.
+//!
+//! Handlers are found by name, and are written under RDNA 3's names, which are called *canonical* here. `bind` asks
+//! for an instruction's canonical name before it looks for a handler. Fault reports keep the original.
 
 use std::borrow::Cow;
 
-use crate::decode::{Format, Instruction};
+use crate::decode::Instruction;
 
-/// Beginnings that differ, and after which the names agree.
-const STEMS: [(&str, &str); 41] = [
+/// CDNA's beginning of a name, and RDNA 3's, where the rest of the two names agrees. The first match counts.
+const RENAMED_PREFIXES: &[(&str, &str)] = &[
     ("s_andn1_", "s_and_not0_"),
     ("s_andn2_", "s_and_not1_"),
     ("s_orn1_", "s_or_not0_"),
@@ -39,46 +42,60 @@ const STEMS: [(&str, &str); 41] = [
     ("v_ffbl_b32", "v_ctz_i32_b32"),
     ("v_mul_legacy_f32", "v_mul_dx9_zero_f32"),
     ("v_mad_legacy_f32", "v_mad_dx9_zero_f32"),
-    // These are legacy only in clearing the rest of their register.
+    // These differ from the plain operations only in clearing the other half of their register, which `bind` notes.
     ("v_mad_legacy_", "v_mad_"),
     ("v_fma_legacy_", "v_fma_"),
     ("v_div_fixup_legacy_", "v_div_fixup_"),
-    // And these in their last bits.
+    // These two differ only in the last bits of their results.
     ("v_exp_legacy_", "v_exp_"),
     ("v_log_legacy_", "v_log_"),
+    // These differ only in where a literal goes, which the decoder has settled.
     ("v_madak_", "v_mad_"),
     ("v_madmk_", "v_mad_"),
+    // The emulator has one clock.
     ("s_memrealtime", "s_memtime"),
 ];
 
-/// The name under which an instruction's meaning is written.
-pub(super) fn common(instruction: &Instruction) -> Cow<'static, str> {
-    use Format::*;
+/// The name under which an instruction's handler is written.
+pub(super) fn canonical_name(instruction: &Instruction) -> Cow<'static, str> {
     let name = instruction.opcode.name;
     if !instruction.isa.is_cdna() {
         return name.into();
     }
-    match STEMS.iter().find_map(|(old, new)| Some([new, name.strip_prefix(old)?].concat())) {
-        Some(renamed) => renamed.into(),
-        None if matches!(instruction.opcode.format, Smem | Ds | Flat | Scratch | Global | Buffer) => {
-            memory(name).into()
+    for (cdna_prefix, rdna_prefix) in RENAMED_PREFIXES {
+        if let Some(rest) = name.strip_prefix(cdna_prefix) {
+            return format!("{rdna_prefix}{rest}").into();
         }
-        None => name.into(),
     }
+    if !instruction.opcode.format.is_memory() {
+        return name.into();
+    }
+    rename_integer_atomic(name).unwrap_or_else(|| rename_memory_parts(name)).into()
 }
 
-fn memory(name: &str) -> String {
-    if let Some((start, operation)) = name.split_once("_atomic_").filter(|_| !name.ends_with(['6', '4']))
-        && !operation.ends_with("f32")
-    {
-        let (operation, bits) = operation.strip_suffix("_x2").map_or((operation, 32), |operation| (operation, 64));
-        let (operation, letter) = match operation {
-            "smin" | "smax" => (&operation[1..], 'i'),
-            "umin" | "umax" => (&operation[1..], 'u'),
-            _ => (operation, 'u'),
-        };
-        return format!("{start}_atomic_{operation}_{letter}{bits}");
+/// Gives an integer atomic the type that CDNA leaves out: `flat_atomic_smin_x2` becomes `flat_atomic_min_i64`.
+/// Returns `None` for any other name.
+fn rename_integer_atomic(name: &str) -> Option<String> {
+    let (address_space, operation) = name.split_once("_atomic_")?;
+    let is_float = ["f16", "f32", "f64"].iter().any(|suffix| operation.ends_with(suffix));
+    if is_float {
+        return None;
     }
+
+    let (operation, bits) = match operation.strip_suffix("_x2") {
+        Some(operation) => (operation, 64),
+        None => (operation, 32),
+    };
+    let (operation, signedness) = match operation {
+        "smin" | "smax" => (&operation[1..], 'i'),
+        "umin" | "umax" => (&operation[1..], 'u'),
+        _ => (operation, 'u'),
+    };
+    Some(format!("{address_space}_atomic_{operation}_{signedness}{bits}"))
+}
+
+/// Renames a memory instruction part by part: `global_load_dwordx2` becomes `global_load_b64`.
+fn rename_memory_parts(name: &str) -> String {
     let parts = name.split('_').map(|part| match part {
         "read" => "load",
         "read2" => "load_2addr",

@@ -5,19 +5,19 @@ use std::ops::{Add, Mul, Neg, Sub};
 use half::{bf16, f16};
 use rustc_apfloat::{FloatConvert, Round, ieee};
 
-use crate::wave::{Kind, Mode};
+use crate::wave::{DataType, Mode};
 
 pub(super) trait Value: Copy + Default {
-    const KIND: Kind;
+    const TYPE: DataType;
     /// Takes as many low bits as the type has.
     fn from_raw(bits: u64) -> Self;
     fn raw(self) -> u64;
 }
 
 macro_rules! values {
-    ($($type:ty: $kind:ident, |$bits:pat_param| $from:expr, |$value:pat_param| $raw:expr;)*) => {$(
+    ($($type:ty: $data_type:ident, |$bits:pat_param| $from:expr, |$value:pat_param| $raw:expr;)*) => {$(
         impl Value for $type {
-            const KIND: Kind = Kind::$kind;
+            const TYPE: DataType = DataType::$data_type;
 
             #[inline(always)]
             fn from_raw($bits: u64) -> Self {
@@ -123,7 +123,7 @@ pub(super) trait Float:
 
     fn round(mode: Mode) -> Round {
         [Round::NearestTiesToEven, Round::TowardPositive, Round::TowardNegative, Round::TowardZero]
-            [mode.rounding(Self::KIND) as usize]
+            [mode.rounding(Self::TYPE) as usize]
     }
 }
 

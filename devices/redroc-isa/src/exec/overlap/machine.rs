@@ -5,10 +5,11 @@ use std::sync::Arc;
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::{is_memory, shifted};
-use crate::decode::{Decoded, EXEC, Format, Instruction, Isa, M0, Operand, Role, Size};
-use crate::exec::{Buffers, Lowering, Memory, Stop};
-use crate::wave::{Kind, Mode, SAVED_EXEC, TEMPORARIES, Wave};
-use crate::{Code, Dispatch, Fault, Host, KernelDescriptor, Region};
+use crate::decode::{Decoded, EXEC, Format, Instruction, M0, Operand, Role, Size};
+use crate::exec::{Context, Lowering, Stop};
+use crate::memory::{LocalBuffers, LocalSizes};
+use crate::wave::{DataType, FIRST_TEMPORARY, Mode, SAVED_EXEC, Wave};
+use crate::{Fault, Host, Region};
 
 const GLOBAL_BYTES: usize = 4096;
 const SHARED_BYTES: usize = 8192;
@@ -19,20 +20,20 @@ const MODE: Mode = Mode(0xf0);
 /// All that an instruction can change.
 pub(super) struct State {
     wave: Box<Wave>,
-    buffers: Buffers,
+    buffers: LocalBuffers,
     global: Vec<u64>,
 }
 
 impl State {
     fn empty() -> Self {
-        Self { wave: Wave::new(), buffers: Buffers::default(), global: Vec::new() }
+        Self { wave: Wave::new(), buffers: LocalBuffers::default(), global: Vec::new() }
     }
 
     fn reset_to(&mut self, other: &Self) {
         self.wave.vectors.copy_from_slice(&other.wave.vectors);
         self.wave.scalars = other.wave.scalars;
         self.wave.scc = other.wave.scc;
-        self.wave.wide = other.wave.wide;
+        self.wave.is_wave64 = other.wave.is_wave64;
         self.wave.mode = other.wave.mode;
         self.wave.pc = other.wave.pc;
         self.buffers.shared.clone_from(&other.buffers.shared);
@@ -42,7 +43,7 @@ impl State {
 
     /// Sets one register from its value in each lane, of which a scalar register takes the first.
     fn set(&mut self, register: Operand, value: impl Fn(usize) -> u32) {
-        self.wave.set_scalar(register, Kind::B32, value(0).into());
+        self.wave.set_scalar(register, DataType::B32, value(0).into());
         self.wave.set_lanes(register, 0, u64::MAX, value);
     }
 
@@ -66,13 +67,13 @@ impl State {
 /// The interpreter's temporary registers do not count.
 impl PartialEq for State {
     fn eq(&self, other: &Self) -> bool {
-        let (Operand::Vector(vectors), Operand::Scalar(scalars)) = (TEMPORARIES[0], SAVED_EXEC) else { unreachable!() };
         let same_half = |half: usize| {
-            let [ours, theirs] = [self, other].map(|state| state.wave.vectors[half][..vectors.into()].as_flattened());
+            let [ours, theirs] =
+                [self, other].map(|state| state.wave.vectors[half][..FIRST_TEMPORARY.into()].as_flattened());
             ours == theirs
         };
         self.wave.halves().all(same_half)
-            && self.wave.scalars[..scalars.into()] == other.wave.scalars[..scalars.into()]
+            && self.wave.scalars[..SAVED_EXEC.into()] == other.wave.scalars[..SAVED_EXEC.into()]
             && self.wave.scc == other.wave.scc
             && self.wave.mode.0 == other.wave.mode.0
             && self.wave.pc == other.wave.pc
@@ -127,7 +128,7 @@ impl Machine {
     pub fn new(wide: bool) -> Self {
         let mut rng = SmallRng::seed_from_u64(1);
         let mut seeded = State::empty();
-        seeded.wave.wide = wide;
+        seeded.wave.is_wave64 = wide;
         seeded.wave.mode = MODE;
         seeded.wave.vectors.as_flattened_mut().as_flattened_mut().fill_with(|| random_word(&mut rng));
         let mut random_memory = |bytes: usize| -> Vec<u64> { (0..bytes / 8).map(|_| rng.random()).collect() };
@@ -146,7 +147,7 @@ impl Machine {
         wave.scc = self.rng.random();
         // A whole wave writes its results by a shorter way.
         if self.rng.random() {
-            wave.set_mask(Operand::Scalar(EXEC), u64::MAX);
+            wave.set_lane_mask(Operand::Scalar(EXEC), u64::MAX);
         }
         // Relative register numbers then are the plain ones.
         wave.scalars[usize::from(M0)] = 0;
@@ -167,7 +168,7 @@ impl Machine {
             }
         };
         let pointer = [base as u32, (base >> 32) as u32];
-        let unchecked_bounds = if instruction.isa == Isa::Gfx11 { 2 << 28 } else { 0 };
+        let unchecked_bounds = if instruction.isa.features().descriptor_selects_bounds_check { 2 << 28 } else { 0 };
         // Its stride is 16 bytes.
         let descriptor = [pointer[0], pointer[1] | 16 << 16, GLOBAL_BYTES as u32, unchecked_bounds];
         let address_words = if let Size::Words(count) = instruction.sizes[Role::A as usize] { count } else { 1 };
@@ -177,7 +178,7 @@ impl Machine {
                 set_words(b, &[32], &|_| 0);
             }
             (Format::Buffer, _) => {
-                let index_or_offset = |lane: usize| offset(lane) / if instruction.flags.indexed { 16 } else { 1 };
+                let index_or_offset = |lane: usize| offset(lane) / if instruction.flags.has_index { 16 } else { 1 };
                 set_words(a, &[0, 16][..address_words.into()], &index_or_offset);
                 set_words(c, &descriptor, &|_| 0);
                 set_words(b, &[32], &|_| 0);
@@ -211,27 +212,15 @@ impl Machine {
 fn run(decoded: &Decoded, state: &mut State, global: &mut [u64]) {
     let start = global.as_mut_ptr().expose_provenance() as u64;
     let host = GlobalMemory(Region { range: start..start + GLOBAL_BYTES as u64, shadow: None, owner: Arc::new(()) });
-    let dispatch = Dispatch {
-        code: &Code::new(decoded.first.isa, 0, &[]),
-        kernel: KernelDescriptor::new(0, &[0; 64]),
-        grid: [64, 1, 1],
-        workgroup: [64, 1, 1],
-        shared_bytes: SHARED_BYTES as u32,
-        scratch_bytes: SCRATCH_BYTES as u32,
-        arguments: 0,
-        packet: 0,
-        queue: 0,
-        id: 0,
-        check: false,
-    };
-    let mut memory = Memory::new(&host, &dispatch, 64, &mut state.buffers);
-    let mut lowering = Lowering::default();
-    lowering.add(decoded, 0).unwrap();
-    for op in &lowering.ops {
-        let step = (op.handler)(&mut state.wave, op, &mut memory);
+    let sizes = LocalSizes { shared_bytes: SHARED_BYTES, scratch_bytes: SCRATCH_BYTES, threads: 64 };
+    let mut context = Context::new(&host, sizes, false, &mut state.buffers);
+    let mut ops = Vec::new();
+    Lowering::new(&mut ops).add(decoded, 0).unwrap();
+    for op in &ops {
+        let step = (op.handler)(&mut state.wave, op, &mut context);
         // Two faults would agree, and show nothing.
         if matches!(step, Err(Stop::Fault)) && is_memory(&decoded.first) {
-            panic!("{decoded}: {:?}", memory.take_fault());
+            panic!("{decoded}: {:?}", context.take_fault());
         }
     }
 }

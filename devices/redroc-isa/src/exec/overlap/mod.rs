@@ -10,7 +10,8 @@ mod samples;
 
 use std::collections::BTreeSet;
 
-use crate::decode::{ACCUMULATORS, Decoded, EXEC, Format, Instruction, Isa, Operand, Role, Size, VCC};
+use crate::decode::{ACCUMULATORS, Decoded, EXEC, Format, Instruction, Operand, Role, Size, VCC};
+use crate::isa::Isa;
 use machine::Machine;
 
 const SOURCES: [Role; 3] = [Role::A, Role::B, Role::C];

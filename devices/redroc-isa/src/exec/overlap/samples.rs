@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::{is_memory, is_register};
-use crate::decode::{Decoded, Dpp, Format, Instruction, Isa, Opcode, Operand, Role, decode};
+use crate::decode::{Decoded, Dpp, Format, Instruction, Opcode, Operand, Role, decode};
+use crate::isa::Isa;
 
 /// How many words of an encoding are drawn for each opcode that it has room for.
 const DRAWS: usize = 120;

@@ -3,17 +3,17 @@
 use crate::decode::{EXEC, M0, Operand, Role, VCC};
 use crate::exec::bits::{found, leading_sign, mul_high_signed, mul_high_unsigned, ones, sign_extend};
 use crate::exec::value::Value;
-use crate::exec::{Handler, Op, Step};
+use crate::exec::{Handler, Op, OpResult};
 use crate::wave::Wave;
 
 #[inline(always)]
 fn get<T: Value>(wave: &Wave, operand: Operand) -> T {
-    T::from_raw(wave.scalar(operand, T::KIND))
+    T::from_raw(wave.scalar(operand, T::TYPE))
 }
 
 #[inline(always)]
 fn put<T: Value>(wave: &mut Wave, operand: Operand, value: T) {
-    wave.set_scalar(operand, T::KIND, value.raw());
+    wave.set_scalar(operand, T::TYPE, value.raw());
 }
 
 /// A handler from a closure-like form. Each parameter names where it comes from: the sources `a`
@@ -138,7 +138,7 @@ fn compare(name: &str) -> Option<Handler> {
 
 /// Combines a source with `exec` into the new `exec`. The destination gets the old or the new one.
 #[inline(always)]
-fn update_exec<T: Value>(wave: &mut Wave, op: &Op, save_old: bool, combine: impl Fn(T, T) -> T) -> Step {
+fn update_exec<T: Value>(wave: &mut Wave, op: &Op, save_old: bool, combine: impl Fn(T, T) -> T) -> OpResult {
     let old = get(wave, Operand::Scalar(EXEC));
     let new = combine(get(wave, op.operand(Role::A)), old);
     put(wave, Operand::Scalar(EXEC), new);
@@ -148,7 +148,7 @@ fn update_exec<T: Value>(wave: &mut Wave, op: &Op, save_old: bool, combine: impl
 }
 
 /// Out of range, the hardware reads `s0` and writes nothing.
-fn move_relative<T: Value>(wave: &mut Wave, op: &Op, from: u32, to: u32) -> Step {
+fn move_relative<T: Value>(wave: &mut Wave, op: &Op, from: u32, to: u32) -> OpResult {
     let shifted = |role: Role, by: u32, beyond: Operand| match op.operand(role) {
         Operand::Scalar(n) if by != 0 => match by.wrapping_add(n.into()) {
             n if n < VCC.into() => Operand::Scalar(n as u8),

@@ -6,5 +6,7 @@ pub(super) mod control;
 use super::Handler;
 
 pub(super) fn handler(name: &str) -> Option<Handler> {
-    control::flow(name).or_else(|| control::state(name)).or_else(|| alu::handler(name.strip_prefix("s_")?))
+    control::flow_handler(name)
+        .or_else(|| control::state_handler(name))
+        .or_else(|| alu::handler(name.strip_prefix("s_")?))
 }

@@ -6,12 +6,12 @@ use rustc_apfloat::Round;
 use super::float::rounded;
 use super::integer::saturate;
 use crate::exec::value::{Float, Value, pack};
-use crate::exec::{Handler, Op, Step};
+use crate::exec::{Handler, Op, OpResult};
 use crate::wave::Wave;
 
 /// Converts to a floating-point type, by the wave's rounding mode.
 #[inline(always)]
-fn to_float<S: Value + Into<f64>, T: Float>(wave: &mut Wave, op: &Op) -> Step {
+fn to_float<S: Value + Into<f64>, T: Float>(wave: &mut Wave, op: &Op) -> OpResult {
     rounded(wave, op, |a: S, (), ()| T::narrow(a.into()), |a, (), (), round| T::round_soft(a.into().quad(), round))
 }
 

@@ -1,28 +1,30 @@
 //! Moves between lanes, and between registers chosen at run time.
 
 use crate::decode::{M0, Operand, Role};
-use crate::exec::{Handler, Op, Step};
-use crate::wave::{Kind, LANES, Wave};
+use crate::exec::{Handler, Op, OpResult};
+use crate::wave::{DataType, LANES, Wave};
 
 pub(super) fn handler(name: &str) -> Option<Handler> {
     Some(match name {
         "readfirstlane_b32" => |wave, op, _| read_lane(wave, op, wave.exec().trailing_zeros() as usize),
-        "readlane_b32" => |wave, op, _| read_lane(wave, op, wave.scalar(op.operand(Role::B), Kind::B32) as usize),
+        "readlane_b32" => |wave, op, _| read_lane(wave, op, wave.scalar(op.operand(Role::B), DataType::B32) as usize),
         "writelane_b32" => |wave, op, _| {
-            let [value, lane] = [Role::A, Role::B].map(|role| wave.scalar(op.operand(role), Kind::B32));
-            wave.set_lanes(op.operand(Role::Dst), 0, 1 << (lane as usize % wave.lanes()), |_| value as u32);
+            let [value, lane] = [Role::A, Role::B].map(|role| wave.scalar(op.operand(role), DataType::B32));
+            wave.set_lanes(op.operand(Role::Dst), 0, 1 << (lane as usize % wave.lane_count()), |_| value as u32);
             Ok(())
         },
         "permlane16_b32" => |wave, op, _| permute_rows(wave, op, 0),
         "permlanex16_b32" => |wave, op, _| permute_rows(wave, op, 16),
         "permlane64_b32" => |wave, op, _| {
             let values = wave.all_lanes(op.operand(Role::A), 0);
-            wave.set_lanes(op.operand(Role::Dst), 0, if wave.wide { wave.exec() } else { 0 }, |lane| values[lane ^ 32]);
+            wave.set_lanes(op.operand(Role::Dst), 0, if wave.is_wave64 { wave.exec() } else { 0 }, |lane| {
+                values[lane ^ 32]
+            });
             Ok(())
         },
         "swap_b32" => |wave, op, _| swap(wave, [op.operand(Role::A), op.operand(Role::Dst)], [0, 0], u32::MAX),
         "swap_b16" => |wave, op, _| {
-            let shifts = [Role::A, Role::Dst].map(|role| 16 * u32::from(role.of(op.modifiers.op_sel)));
+            let shifts = [Role::A, Role::Dst].map(|role| 16 * u32::from(role.is_set_in(op.modifiers.op_sel)));
             swap(wave, [op.operand(Role::A), op.operand(Role::Dst)], shifts, 0xffff)
         },
         "swaprel_b32" => |wave, op, _| swap(wave, relative(op, split_m0(wave)), [0, 0], u32::MAX),
@@ -34,18 +36,19 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
     })
 }
 
-fn read_lane(wave: &mut Wave, op: &Op, lane: usize) -> Step {
-    let lane = lane % wave.lanes();
-    let value = wave.word(op.operand(Role::A), 0, lane / LANES, Kind::B32)[lane % LANES];
-    wave.set_scalar(op.operand(Role::Dst), Kind::B32, value.into());
+fn read_lane(wave: &mut Wave, op: &Op, lane: usize) -> OpResult {
+    let lane = lane % wave.lane_count();
+    let value = wave.word(op.operand(Role::A), 0, lane / LANES, DataType::B32)[lane % LANES];
+    wave.set_scalar(op.operand(Role::Dst), DataType::B32, value.into());
     Ok(())
 }
 
 /// Each lane picks a lane of its own row of 16, or of the row beside it.
-fn permute_rows(wave: &mut Wave, op: &Op, across: usize) -> Step {
-    let selectors = wave.scalar(op.operand(Role::B), Kind::B32) | wave.scalar(op.operand(Role::C), Kind::B32) << 32;
-    let fetch_inactive = Role::A.of(op.modifiers.op_sel);
-    let zero_if_invalid = Role::B.of(op.modifiers.op_sel);
+fn permute_rows(wave: &mut Wave, op: &Op, across: usize) -> OpResult {
+    let selectors =
+        wave.scalar(op.operand(Role::B), DataType::B32) | wave.scalar(op.operand(Role::C), DataType::B32) << 32;
+    let fetch_inactive = Role::A.is_set_in(op.modifiers.op_sel);
+    let zero_if_invalid = Role::B.is_set_in(op.modifiers.op_sel);
     let values = wave.all_lanes(op.operand(Role::A), 0);
     let old = wave.all_lanes(op.operand(Role::Dst), 0);
     let exec = wave.exec();
@@ -60,7 +63,7 @@ fn permute_rows(wave: &mut Wave, op: &Op, across: usize) -> Step {
 }
 
 /// Exchanges the fields that `mask` covers at each register's shift.
-fn swap(wave: &mut Wave, registers: [Operand; 2], shifts: [u32; 2], mask: u32) -> Step {
+fn swap(wave: &mut Wave, registers: [Operand; 2], shifts: [u32; 2], mask: u32) -> OpResult {
     let before = registers.map(|register| wave.all_lanes(register, 0));
     for (to, from) in [(0, 1), (1, 0)] {
         let old = wave.all_lanes(registers[to], 0);
@@ -89,11 +92,11 @@ fn relative(op: &Op, by: [u32; 2]) -> [Operand; 2] {
     [shifted(Role::A, by[0], Operand::Vector(0)), shifted(Role::Dst, by[1], Operand::Null)]
 }
 
-fn move_relative(wave: &mut Wave, op: &Op, by: [u32; 2]) -> Step {
+fn move_relative(wave: &mut Wave, op: &Op, by: [u32; 2]) -> OpResult {
     let [source, dst] = relative(op, by);
     for half in wave.halves() {
-        let values = wave.word(source, 0, half, Kind::B32);
-        wave.set_word(dst, 0, half, wave.active(half), &values);
+        let values = wave.word(source, 0, half, DataType::B32);
+        wave.set_word(dst, 0, half, wave.active_lanes(half), &values);
     }
     Ok(())
 }

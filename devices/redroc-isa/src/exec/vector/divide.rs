@@ -10,12 +10,12 @@ use super::float::power_of_two;
 use super::lanewise::map_indexed;
 use crate::decode::{Operand, VCC};
 use crate::exec::value::Float;
-use crate::exec::{Op, Step};
-use crate::wave::{Kind, Wave};
+use crate::exec::{Op, OpResult};
+use crate::wave::{DataType, Wave};
 
 /// The power of two that operands are scaled by.
 fn shift<T: Float>() -> i32 {
-    if T::KIND == Kind::F32 { 64 } else { 128 }
+    if T::TYPE == DataType::F32 { 64 } else { 128 }
 }
 
 /// `value` is the denominator or the numerator, whichever is to be scaled.
@@ -26,7 +26,7 @@ pub(super) fn scale<T: Float>(value: T, denominator: T, numerator: T) -> (T, boo
         return (T::narrow(f64::NAN), false);
     }
     let least_normal = power_of_two(1 - T::BIAS);
-    let (near_overflow, tiny_numerator) = if T::KIND == Kind::F32 { (96, 23) } else { (768, 53) };
+    let (near_overflow, tiny_numerator) = if T::TYPE == DataType::F32 { (96, 23) } else { (768, 53) };
     let tiny_reciprocal = 1.0 / d < least_normal;
     let tiny_quotient = n / d < least_normal;
     let (denominator_by, numerator_by) = match () {
@@ -43,8 +43,8 @@ pub(super) fn scale<T: Float>(value: T, denominator: T, numerator: T) -> (T, boo
     (value.map(|value| value * power_of_two(by * shift::<T>())), denominator_by != numerator_by)
 }
 
-pub(super) fn fma_and_unscale<T: Float>(wave: &mut Wave, op: &Op) -> Step {
-    let scaled = wave.mask(Operand::Scalar(VCC));
+pub(super) fn fma_and_unscale<T: Float>(wave: &mut Wave, op: &Op) -> OpResult {
+    let scaled = wave.lane_mask(Operand::Scalar(VCC));
     let round = T::round(wave.mode);
     map_indexed(wave, op, |lane, a: T, b: T, quotient: T| {
         let by = match scaled >> lane & 1 {

@@ -1,74 +1,87 @@
-//! Lane patterns: an instruction's first source comes from other lanes, and some lanes sit it out.
+//! DPP (data-parallel primitives): an instruction's first source comes from other lanes, and some lanes sit it out.
+//!
+//! `lower` puts two ops around the operation. [`gather`] moves the first source between lanes, into a temporary that
+//! the operation reads in its place, and narrows `exec` to the lanes that take part. [`restore_exec`] undoes that
+//! narrowing. [`Dpp`] describes the patterns, and defines rows and banks.
 
-use crate::decode::{Dpp, EXEC, Operand, Role, Size};
-use crate::exec::{Memory, Op, Step};
-use crate::wave::{Kind, SAVED_EXEC, TEMPORARIES, Wave};
+use crate::decode::{Dpp, EXEC, Operand, Role, RowPattern, Size};
+use crate::exec::{Context, Op, OpResult};
+use crate::wave::{DataType, SAVED_EXEC, TEMPORARIES, Wave};
 
-/// The lane that `lane` reads, if there is one.
+/// The lane that `lane` reads, if the pattern gives it one.
 #[inline(always)]
-fn source(dpp: Dpp, lane: usize) -> Option<usize> {
-    let control = match dpp {
+fn source_lane(dpp: Dpp, lane: usize) -> Option<usize> {
+    let pattern = match dpp {
         Dpp::Eight { selectors, .. } => return Some(lane & !7 | (selectors >> (3 * (lane & 7))) as usize & 7),
-        Dpp::Row { control, .. } => usize::from(control),
+        Dpp::Row { pattern, .. } => pattern,
     };
-    let row = lane & !15;
-    let place = lane & 15;
-    match (control >> 4, control & 15) {
-        (0x10, by) => (place + by < 16).then_some(lane + by),
-        (0x11, by) => (place >= by).then(|| lane - by),
-        (0x12, by) => Some(row | place.wrapping_sub(by) & 15),
-        // By one lane across the whole wave: shift and rotate down, then up.
-        (0x13, 0) => (lane < 63).then_some(lane + 1),
-        (0x13, 4) => Some((lane + 1) % 64),
-        (0x13, 8) => lane.checked_sub(1),
-        (0x13, _) => Some((lane + 63) % 64),
-        (0x14, 0) => Some(lane ^ 15),
-        (0x14, 1) => Some(lane ^ 7),
-        // The last lane of the row before, and of the half before.
-        (0x14, 2) => row.checked_sub(1),
-        (0x14, _) => (lane >= 32).then_some(31),
-        (0x15, shared) => Some(row | shared),
-        (0x16, mask) => Some(lane ^ mask),
-        _ => Some(lane & !3 | control >> (2 * (lane & 3)) & 3),
+    let row_start = lane & !15;
+    let in_row = lane & 15;
+    match pattern {
+        RowPattern::QuadPermute(selectors) => Some(lane & !3 | usize::from(selectors) >> (2 * (lane & 3)) & 3),
+        RowPattern::ShiftLeft(by) => (in_row + usize::from(by) < 16).then_some(lane + usize::from(by)),
+        RowPattern::ShiftRight(by) => (in_row >= usize::from(by)).then(|| lane - usize::from(by)),
+        RowPattern::RotateRight(by) => Some(row_start | in_row.wrapping_sub(by.into()) & 15),
+        RowPattern::Mirror => Some(lane ^ 15),
+        RowPattern::HalfMirror => Some(lane ^ 7),
+        RowPattern::Share(shared) => Some(row_start | usize::from(shared)),
+        RowPattern::XorMask(mask) => Some(lane ^ usize::from(mask)),
+        RowPattern::WaveShiftLeft => (lane < 63).then_some(lane + 1),
+        RowPattern::WaveRotateLeft => Some((lane + 1) % 64),
+        RowPattern::WaveShiftRight => lane.checked_sub(1),
+        RowPattern::WaveRotateRight => Some((lane + 63) % 64),
+        RowPattern::Broadcast15 => row_start.checked_sub(1),
+        RowPattern::Broadcast31 => (lane >= 32).then_some(31),
     }
 }
 
 /// Moves the first source to a temporary, and leaves only the lanes that take part active.
-pub(in crate::exec) fn gather(wave: &mut Wave, op: &Op, _: &mut Memory) -> Step {
+pub(in crate::exec) fn gather(wave: &mut Wave, op: &Op, _: &mut Context) -> OpResult {
     let Some(dpp) = op.modifiers.dpp else { return Ok(()) };
-    let exec = wave.exec();
     let (Dpp::Eight { fetch_inactive, .. } | Dpp::Row { fetch_inactive, .. }) = dpp;
-    let (rows, banks, zero_if_invalid) = match dpp {
+    let (row_mask, bank_mask, zero_if_invalid) = match dpp {
         Dpp::Row { row_mask, bank_mask, zero_if_invalid, .. } => (row_mask, bank_mask, zero_if_invalid),
-        Dpp::Eight { .. } => (15, 15, true),
+        Dpp::Eight { .. } => (0b1111, 0b1111, true),
     };
+
+    let exec = wave.exec();
+    let is_readable = |source: &usize| fetch_inactive || exec >> source & 1 != 0;
     let mut sources = [None; 64];
-    let mut enabled = 0;
-    for (lane, place) in sources[..wave.lanes()].iter_mut().enumerate() {
-        *place = source(dpp, lane).filter(|source| fetch_inactive || exec >> source & 1 != 0).map(|lane| lane as u8);
-        let unmasked = rows >> (lane / 16) & banks >> (lane / 4 % 4) & 1 != 0;
-        enabled |= u64::from(unmasked && (zero_if_invalid || place.is_some())) << lane;
+    let mut taking_part = 0;
+    for (lane, source) in sources[..wave.lane_count()].iter_mut().enumerate() {
+        *source = source_lane(dpp, lane).filter(is_readable).map(|source| source as u8);
+        let row = lane / 16;
+        let bank = lane / 4 % 4;
+        let is_enabled = (row_mask >> row) & (bank_mask >> bank) & 1 != 0;
+        taking_part |= u64::from(is_enabled && (zero_if_invalid || source.is_some())) << lane;
     }
-    for word in 0..if op.sizes[Role::A as usize] == Size::Words(2) { 2 } else { 1 } {
+
+    let words = if op.size(Role::A) == Size::Words(2) { 2 } else { 1 };
+    for word in 0..words {
         let values = wave.all_lanes(op.operand(Role::A), word);
-        wave.set_lanes(TEMPORARIES[0], word, u64::MAX, |lane| {
-            sources[lane].map_or(0, |lane| values[usize::from(lane)])
-        });
+        let gathered = |lane: usize| sources[lane].map_or(0, |source| values[usize::from(source)]);
+        wave.set_lanes(TEMPORARIES[0], word, u64::MAX, gathered);
     }
-    wave.set_scalar(SAVED_EXEC, Kind::U64, wave.scalar(Operand::Scalar(EXEC), Kind::U64));
-    wave.set_mask(Operand::Scalar(EXEC), exec & enabled);
+
+    // Both registers are saved at either wave size, since another source may name `exec_hi`.
+    let exec_pair = wave.scalar(Operand::Scalar(EXEC), DataType::U64);
+    wave.set_scalar(Operand::Scalar(SAVED_EXEC), DataType::U64, exec_pair);
+    wave.set_lane_mask(Operand::Scalar(EXEC), exec & taking_part);
     Ok(())
 }
 
-/// Where the value that a source had before [`gather`] is afterwards. Only `exec` has changed.
-pub(in crate::exec) fn before_gather(source: Operand) -> Operand {
-    match (source, SAVED_EXEC) {
-        (Operand::Scalar(n), Operand::Scalar(saved)) if n == EXEC || n == EXEC + 1 => Operand::Scalar(saved + n - EXEC),
+/// Where to find, after [`gather`], the value that another source had before it. Only `exec` has changed.
+pub(in crate::exec) fn source_after_gather(source: Operand) -> Operand {
+    match source {
+        Operand::Scalar(register) if register == EXEC || register == EXEC + 1 => {
+            Operand::Scalar(SAVED_EXEC + register - EXEC)
+        }
         _ => source,
     }
 }
 
-pub(in crate::exec) fn restore(wave: &mut Wave, _: &Op, _: &mut Memory) -> Step {
-    wave.set_mask(Operand::Scalar(EXEC), wave.mask(SAVED_EXEC));
+/// Makes the lanes that were active before [`gather`] active again.
+pub(in crate::exec) fn restore_exec(wave: &mut Wave, _: &Op, _: &mut Context) -> OpResult {
+    wave.set_lane_mask(Operand::Scalar(EXEC), wave.lane_mask(Operand::Scalar(SAVED_EXEC)));
     Ok(())
 }

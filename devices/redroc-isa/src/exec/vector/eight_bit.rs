@@ -4,8 +4,8 @@ use super::float::power_of_two;
 use super::lanewise::{map, write};
 use crate::decode::Role;
 use crate::exec::value::Float;
-use crate::exec::{Handler, Op, Step};
-use crate::wave::{Kind, Wave, each};
+use crate::exec::{Handler, Op, OpResult};
+use crate::wave::{DataType, Wave, per_lane};
 
 /// How many fraction bits each type has.
 pub(super) const FP8: u32 = 3;
@@ -55,14 +55,14 @@ fn narrow<const FRACTION: u32>(value: f32, saturate: bool, round: impl Fn(f64) -
     }
 }
 
-fn widen_pair<const FRACTION: u32>(wave: &mut Wave, op: &Op) -> Step {
+fn widen_pair<const FRACTION: u32>(wave: &mut Wave, op: &Op) -> OpResult {
     map(wave, op, |a: u32, (), ()| {
         let [low, high] = [a as u8, (a >> 8) as u8].map(|bits| u64::from(widen::<FRACTION>(bits).to_bits()));
         low | high << 32
     })
 }
 
-fn narrow_pair<const FRACTION: u32>(wave: &mut Wave, op: &Op) -> Step {
+fn narrow_pair<const FRACTION: u32>(wave: &mut Wave, op: &Op) -> OpResult {
     let saturate = wave.mode.saturates();
     map(wave, op, |a: f32, b: f32, ()| {
         u16::from_le_bytes([a, b].map(|value| narrow::<FRACTION>(value, saturate, f64::round_ties_even)))
@@ -70,18 +70,18 @@ fn narrow_pair<const FRACTION: u32>(wave: &mut Wave, op: &Op) -> Step {
 }
 
 /// Rounds up with the chance that the dropped bits stand for, into the byte that `op_sel` names.
-fn narrow_by_chance<const FRACTION: u32>(wave: &mut Wave, op: &Op) -> Step {
+fn narrow_by_chance<const FRACTION: u32>(wave: &mut Wave, op: &Op) -> OpResult {
     let saturate = wave.mode.saturates();
     let low = 8 * u32::from(op.modifiers.op_sel >> 2);
     for half in wave.halves() {
         let [values, chances, old] =
-            [Role::A, Role::B, Role::Dst].map(|role| wave.word(op.operand(role), 0, half, Kind::F32));
-        let merged = each(|lane| {
+            [Role::A, Role::B, Role::Dst].map(|role| wave.word(op.operand(role), 0, half, DataType::F32));
+        let merged = per_lane(|lane| {
             let chance = f64::from(chances[lane] >> (9 + FRACTION)) * power_of_two(FRACTION as i32 - 23);
             let byte = narrow::<FRACTION>(f32::from_bits(values[lane]), saturate, |units| (units + chance).floor());
             old[lane] & !(0xff << low) | u32::from(byte) << low
         });
-        write(wave, op, half, wave.active(half), merged);
+        write(wave, op, half, wave.active_lanes(half), merged);
     }
     Ok(())
 }

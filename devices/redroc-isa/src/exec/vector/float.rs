@@ -11,8 +11,8 @@ use rustc_apfloat::{Float as _, Round};
 use super::divide;
 use super::lanewise::map;
 use crate::exec::value::{Float, Value};
-use crate::exec::{Handler, Op, Step};
-use crate::wave::{Kind, Mode, Wave};
+use crate::exec::{Handler, Op, OpResult};
+use crate::wave::{DataType, Mode, Wave};
 
 pub(super) fn handler(name: &str) -> Option<Handler> {
     special(name).or_else(|| match name.rsplit_once('_')? {
@@ -30,17 +30,17 @@ pub(super) fn rounded<A: Value, B: Value, C: Value, T: Float>(
     op: &Op,
     nearest: impl Fn(A, B, C) -> T,
     directed: fn(A, B, C, Round) -> T,
-) -> Step {
+) -> OpResult {
     #[inline(never)]
     fn slowly<A: Value, B: Value, C: Value, T: Float>(
         wave: &mut Wave,
         op: &Op,
         directed: fn(A, B, C, Round) -> T,
-    ) -> Step {
+    ) -> OpResult {
         let round = T::round(wave.mode);
         map(wave, op, |a, b, c| directed(a, b, c, round))
     }
-    if wave.mode.rounding(T::KIND) == 0 { map(wave, op, nearest) } else { slowly(wave, op, directed) }
+    if wave.mode.rounds_to_nearest(T::TYPE) { map(wave, op, nearest) } else { slowly(wave, op, directed) }
 }
 
 pub(super) fn soft_add<T: Float>(a: T, b: T, round: Round) -> T {
@@ -155,7 +155,7 @@ pub(super) fn max<T: Float>(mode: Mode, a: T, b: T) -> T {
 /// The `f32` approximations have no denormals, whatever the mode.
 #[inline(always)]
 fn approximate<T: Float>(a: T, function: impl Fn(f64) -> f64) -> T {
-    if T::KIND == Kind::F32 { a.flushed().map(function).flushed() } else { a.map(function) }
+    if T::TYPE == DataType::F32 { a.flushed().map(function).flushed() } else { a.map(function) }
 }
 
 /// Exact at every quarter turn.
@@ -194,7 +194,7 @@ fn ldexp<T: Float>(value: T, exponent: i32) -> T {
     }
 }
 
-fn scale<T: Float, E: Value + Into<i32>>(wave: &mut Wave, op: &Op) -> Step {
+fn scale<T: Float, E: Value + Into<i32>>(wave: &mut Wave, op: &Op) -> OpResult {
     rounded(wave, op, |a: T, by: E, ()| ldexp(a, by.into()), |a, by, (), round| soft_ldexp(a, by.into(), round))
 }
 

@@ -1,23 +1,31 @@
-//! CDNA's mode in which `m0` is added to vector register numbers.
+//! CDNA's indexing mode, in which a number from `m0` is added to vector register numbers.
+//!
+//! Compilers use it for arrays in registers. For each vector instruction between `s_set_gpr_idx_on` and
+//! `s_set_gpr_idx_off`, `lower` makes [`run`] the handler. That moves the operands, and then calls the operation's own
+//! handler. Bits 0 to 7 of `m0` are the index, and bits 12 to 15 say which operands it applies to.
 
 use crate::decode::{ACCUMULATORS, M0, Operand, Role, Size};
-use crate::exec::{Memory, Op, Step};
+use crate::exec::{Context, Op, OpResult};
 use crate::wave::Wave;
 
-/// Out of range, the hardware reads `v0` and writes nothing.
-pub(in crate::exec) fn run(wave: &mut Wave, op: &Op, memory: &mut Memory) -> Step {
+pub(in crate::exec) fn run(wave: &mut Wave, op: &Op, context: &mut Context) -> OpResult {
     let m0 = wave.scalars[usize::from(M0)];
-    let mut shifted = *op;
-    for role in [Role::A, Role::B, Role::C, Role::Dst].into_iter().filter(|role| role.of((m0 >> 12) as u8)) {
-        let size = op.sizes[role as usize];
-        if let (Operand::Vector(n), Size::Words(count)) = (op.operand(role), size) {
-            let operand = match n + (m0 & 0xff) as u16 {
-                first if (first + u16::from(count) - 1) / ACCUMULATORS == n / ACCUMULATORS => Operand::Vector(first),
-                _ if role == Role::Dst => Operand::Null,
-                _ => Operand::Vector(0),
-            };
-            shifted.replace(role, operand);
+    let index = (m0 & 0xff) as u16;
+    let indexed_roles = (m0 >> 12) as u8;
+
+    let mut moved = *op;
+    for role in Role::SOURCES_AND_DST {
+        if role.is_set_in(indexed_roles)
+            && let Operand::Vector(base) = op.operand(role)
+            && let Size::Words(count) = op.size(role)
+        {
+            let first = base + index;
+            let last = first + u16::from(count) - 1;
+            let stays_in_file = last / ACCUMULATORS == base / ACCUMULATORS;
+            // Out of range, the hardware reads `v0` and writes nothing.
+            let out_of_range = if role == Role::Dst { Operand::Null } else { Operand::Vector(0) };
+            moved.set_operand(role, if stays_in_file { Operand::Vector(first) } else { out_of_range });
         }
     }
-    (op.inner)(wave, &shifted, memory)
+    (op.operation)(wave, &moved, context)
 }

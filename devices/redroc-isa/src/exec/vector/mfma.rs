@@ -11,8 +11,8 @@ use half::{bf16, f16};
 use super::eight_bit::{BF8, FP8, widen};
 use crate::decode::{Operand, Role, Size};
 use crate::exec::value::Value;
-use crate::exec::{Handler, Op, Step};
-use crate::wave::{Kind, Wave};
+use crate::exec::{Handler, Op, OpResult};
+use crate::wave::{DataType, Wave};
 
 /// The most values that a lane holds of an input.
 const RUN: usize = 8;
@@ -92,7 +92,7 @@ struct Input<T> {
 }
 
 fn words(op: &Op, role: Role) -> usize {
-    if let Size::Words(count) = op.sizes[role as usize] { count.into() } else { 1 }
+    if let Size::Words(count) = op.size(role) { count.into() } else { 1 }
 }
 
 /// The `index`th value of `bits` bits that each lane holds of an operand. A constant stands for each of its values.
@@ -101,7 +101,7 @@ fn item<T: Sum>(wave: &Wave, op: &Op, role: Role, index: usize, bits: usize, rea
     let operand = op.operand(role);
     let mut values = [T::default(); 64];
     for (half, values) in values.as_chunks_mut::<32>().0.iter_mut().enumerate() {
-        let word = |word: usize| wave.word(operand, word, half, if bits == 64 { Kind::F64 } else { Kind::F32 });
+        let word = |word: usize| wave.word(operand, word, half, if bits == 64 { DataType::F64 } else { DataType::F32 });
         let first = if let Operand::Vector(_) = operand { index * bits / 32 } else { 0 };
         let low = word(first);
         let high = if bits == 64 { word(first + 1) } else { [0; 32] };
@@ -109,7 +109,7 @@ fn item<T: Sum>(wave: &Wave, op: &Op, role: Role, index: usize, bits: usize, rea
             *value = read(u64::from(low[lane] >> (index * bits % 32)) | u64::from(high[lane]) << 32);
         }
     }
-    if bits == 64 && role.of(op.modifiers.neg) { values.map(T::neg) } else { values }
+    if bits == 64 && role.is_set_in(op.modifiers.neg) { values.map(T::neg) } else { values }
 }
 
 #[inline(always)]
@@ -122,7 +122,7 @@ fn unpack<T: Sum>(wave: &Wave, op: &Op, role: Role, bits: usize, read: impl Fn(u
 }
 
 #[inline(never)]
-fn multiply<const N: usize, T: Sum>(wave: &mut Wave, op: &Op, a: &Input<T>, b: &mut Input<T>) -> Step {
+fn multiply<const N: usize, T: Sum>(wave: &mut Wave, op: &Op, a: &Input<T>, b: &mut Input<T>) -> OpResult {
     let control = op.modifiers.matrix;
     let bits = 8 * size_of::<T>();
     let items = words(op, Role::Dst) * 32 / bits;

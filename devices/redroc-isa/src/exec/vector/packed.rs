@@ -8,8 +8,8 @@ use super::lanewise::{finish, map, write, write_short};
 use crate::decode::{Format, Operand, Role};
 use crate::exec::bits::{ones, sign_extend};
 use crate::exec::value::{Float, Value, pack};
-use crate::exec::{Handler, Op, Step};
-use crate::wave::{Kind, LANES, Lanes, Mode, Wave, each};
+use crate::exec::{Handler, Op, OpResult};
+use crate::wave::{DataType, LANES, Lanes, Mode, Wave, per_lane};
 
 const SOURCES: [Role; 3] = [Role::A, Role::B, Role::C];
 
@@ -42,8 +42,9 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
         "pk_mov_b32" => |wave, op, _| {
             for half in wave.halves() {
                 let words = [Role::A, Role::B].map(|role| read_single(wave, op, role, half, op.modifiers.op_sel, 0));
-                (0..2)
-                    .for_each(|word| wave.set_word(op.operand(Role::Dst), word, half, wave.active(half), &words[word]));
+                (0..2).for_each(|word| {
+                    wave.set_word(op.operand(Role::Dst), word, half, wave.active_lanes(half), &words[word])
+                });
             }
             Ok(())
         },
@@ -73,13 +74,13 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
 
 /// A source's values for the low and the high result, in the two halves of a word.
 #[inline(never)]
-fn read_pair(wave: &Wave, op: &Op, role: Role, half: usize, kind: Kind) -> Lanes {
-    let words = wave.word(op.operand(role), 0, half, kind);
+fn read_pair(wave: &Wave, op: &Op, role: Role, half: usize, data_type: DataType) -> Lanes {
+    let words = wave.word(op.operand(role), 0, half, data_type);
     let modifiers = op.modifiers;
-    let [low, high] = [modifiers.op_sel, modifiers.op_sel_hi].map(|bits| if role.of(bits) { 16 } else { 0 });
-    let signs = u32::from(role.of(modifiers.neg)) << 15 | u32::from(role.of(modifiers.abs)) << 31;
-    let words = each(|lane| (words[lane] >> low & 0xffff | words[lane] >> high << 16) ^ signs);
-    match wave.mode.flushes_inputs(kind) {
+    let [low, high] = [modifiers.op_sel, modifiers.op_sel_hi].map(|bits| if role.is_set_in(bits) { 16 } else { 0 });
+    let signs = u32::from(role.is_set_in(modifiers.neg)) << 15 | u32::from(role.is_set_in(modifiers.abs)) << 31;
+    let words = per_lane(|lane| (words[lane] >> low & 0xffff | words[lane] >> high << 16) ^ signs);
+    match wave.mode.flushes_inputs(data_type) {
         true => words.map(|word| pack(part::<f16>(word, 0).flushed(), part::<f16>(word, 1).flushed())),
         false => words,
     }
@@ -91,12 +92,12 @@ pub(super) fn part<T: Value>(word: u32, index: usize) -> T {
 }
 
 #[inline(always)]
-fn pairs<T: Value>(wave: &mut Wave, op: &Op, function: impl Fn(T, T, T) -> T) -> Step {
+fn pairs<T: Value>(wave: &mut Wave, op: &Op, function: impl Fn(T, T, T) -> T) -> OpResult {
     for half in wave.halves() {
-        let [a, b, c] = SOURCES.map(|role| read_pair(wave, op, role, half, T::KIND));
+        let [a, b, c] = SOURCES.map(|role| read_pair(wave, op, role, half, T::TYPE));
         let result =
             |lane: usize, index: usize| function(part(a[lane], index), part(b[lane], index), part(c[lane], index));
-        write(wave, op, half, wave.active(half), each(|lane| pack(result(lane, 0), result(lane, 1))));
+        write(wave, op, half, wave.active_lanes(half), per_lane(|lane| pack(result(lane, 0), result(lane, 1))));
     }
     Ok(())
 }
@@ -112,7 +113,7 @@ fn integers<T: Value + Into<i64> + TryFrom<i64>>(
     wave: &mut Wave,
     op: &Op,
     exact: impl Fn(i64, i64, i64) -> i64,
-) -> Step {
+) -> OpResult {
     pairs(wave, op, |a: T, b, c| fit(op, exact(a.into(), b.into(), c.into())))
 }
 
@@ -122,9 +123,9 @@ fn halves(
     op: &Op,
     nearest: impl Fn(f16, f16, f16) -> f16,
     directed: fn(f16, f16, f16, rustc_apfloat::Round) -> f16,
-) -> Step {
+) -> OpResult {
     let mode = wave.mode;
-    match mode.rounding(Kind::F16) {
+    match mode.rounding(DataType::F16) {
         0 => pairs(wave, op, |a, b, c| finish(nearest(a, b, c), op, mode)),
         _ => pairs(wave, op, |a, b, c| finish(directed(a, b, c, f16::round(mode)), op, mode)),
     }
@@ -134,13 +135,13 @@ fn halves(
 #[inline(always)]
 fn read_single(wave: &Wave, op: &Op, role: Role, half: usize, select: u8, neg: u8) -> Lanes {
     let operand = op.operand(role);
-    let sign = u32::from(role.of(neg)) << 31;
+    let sign = u32::from(role.is_set_in(neg)) << 31;
     let words = match operand {
-        Operand::Scalar(_) => wave.word(operand, role.of(select).into(), half, Kind::U64),
-        Operand::Vector(_) => wave.word(operand, role.of(select).into(), half, Kind::F32),
-        _ => wave.word(operand, 0, half, Kind::F32),
+        Operand::Scalar(_) => wave.word(operand, role.is_set_in(select).into(), half, DataType::U64),
+        Operand::Vector(_) => wave.word(operand, role.is_set_in(select).into(), half, DataType::F32),
+        _ => wave.word(operand, 0, half, DataType::F32),
     };
-    each(|lane| words[lane] ^ sign)
+    per_lane(|lane| words[lane] ^ sign)
 }
 
 /// Two `f32` operations on register pairs.
@@ -150,17 +151,20 @@ fn singles(
     op: &Op,
     nearest: impl Fn(f32, f32, f32) -> f32,
     directed: fn(f32, f32, f32, rustc_apfloat::Round) -> f32,
-) -> Step {
+) -> OpResult {
     #[inline(never)]
     fn slowly(op: &Op, mode: Mode, sources: [u32; 3], exact: impl Fn(f32, f32, f32) -> f32) -> u32 {
-        let flush = |value: f32| if mode.flushes_inputs(Kind::F32) { value.flushed() } else { value };
+        let flush = |value: f32| if mode.flushes_inputs(DataType::F32) { value.flushed() } else { value };
         let [a, b, c] = sources.map(f32::from_bits).map(flush);
         finish(exact(a, b, c), op, mode).to_bits()
     }
     let modifiers = &op.modifiers;
     let mode = wave.mode;
-    let to_nearest = mode.rounding(Kind::F32) == 0;
-    let plain = op.plain_result && to_nearest && !mode.flushes_inputs(Kind::F32) && !mode.flushes_outputs(Kind::F32);
+    let to_nearest = mode.rounds_to_nearest(DataType::F32);
+    let plain = op.has_plain_result
+        && to_nearest
+        && !mode.flushes_inputs(DataType::F32)
+        && !mode.flushes_outputs(DataType::F32);
     let exact = |a, b, c| if to_nearest { nearest(a, b, c) } else { directed(a, b, c, <f32 as Float>::round(mode)) };
     for half in wave.halves() {
         let mut results = [[0; LANES]; 2];
@@ -173,40 +177,41 @@ fn singles(
             let c = read(Role::C);
             let float = f32::from_bits;
             *result = match plain {
-                true => each(|lane| nearest(float(a[lane]), float(b[lane]), float(c[lane])).to_bits()),
-                false => each(|lane| slowly(op, mode, [a[lane], b[lane], c[lane]], exact)),
+                true => per_lane(|lane| nearest(float(a[lane]), float(b[lane]), float(c[lane])).to_bits()),
+                false => per_lane(|lane| slowly(op, mode, [a[lane], b[lane], c[lane]], exact)),
             };
         }
-        (0..2).for_each(|word| wave.set_word(op.operand(Role::Dst), word, half, wave.active(half), &results[word]));
+        (0..2)
+            .for_each(|word| wave.set_word(op.operand(Role::Dst), word, half, wave.active_lanes(half), &results[word]));
     }
     Ok(())
 }
 
-fn extreme(wave: &mut Wave, op: &Op, pick: impl Fn(Mode, f16, f16) -> f16) -> Step {
+fn extreme(wave: &mut Wave, op: &Op, pick: impl Fn(Mode, f16, f16) -> f16) -> OpResult {
     let mode = wave.mode;
     pairs(wave, op, |a, b, _| finish(pick(mode, a, b), op, mode))
 }
 
 /// An `f32` fma whose sources may each be an `f16`, as may its result: the high or the low one.
-fn mixed(wave: &mut Wave, op: &Op, result_high: Option<bool>) -> Step {
+fn mixed(wave: &mut Wave, op: &Op, result_high: Option<bool>) -> OpResult {
     let modifiers = op.modifiers;
     let mode = wave.mode;
     for half in wave.halves() {
         let [a, b, c] = SOURCES.map(|role| {
-            let kind = if role.of(modifiers.op_sel_hi) { Kind::F16 } else { Kind::F32 };
-            let words = wave.word(op.operand(role), 0, half, kind);
-            let flush = mode.flushes_inputs(kind);
+            let data_type = if role.is_set_in(modifiers.op_sel_hi) { DataType::F16 } else { DataType::F32 };
+            let words = wave.word(op.operand(role), 0, half, data_type);
+            let flush = mode.flushes_inputs(data_type);
             words.map(|word| {
-                let short = part::<f16>(word, role.of(modifiers.op_sel).into());
+                let short = part::<f16>(word, role.is_set_in(modifiers.op_sel).into());
                 let single = f32::from_bits(word);
                 let (short, single) = if flush { (short.flushed(), single.flushed()) } else { (short, single) };
-                let value = if kind == Kind::F16 { short.to_f32() } else { single };
-                let value = if role.of(modifiers.abs) { value.abs() } else { value };
-                if role.of(modifiers.neg) { -value } else { value }
+                let value = if data_type == DataType::F16 { short.to_f32() } else { single };
+                let value = if role.is_set_in(modifiers.abs) { value.abs() } else { value };
+                if role.is_set_in(modifiers.neg) { -value } else { value }
             })
         });
-        let lanes = wave.active(half);
-        let values = each(|lane| a[lane].mul_add(b[lane], c[lane]));
+        let lanes = wave.active_lanes(half);
+        let values = per_lane(|lane| a[lane].mul_add(b[lane], c[lane]));
         match result_high {
             None => write(wave, op, half, lanes, values),
             Some(high) => write_short(
@@ -228,15 +233,15 @@ fn dot_of_words<T: Value + Into<f64>>(a: u32, b: u32) -> f64 {
     product(0) + product(1)
 }
 
-fn dot_to_single<T: Value + Into<f64>>(wave: &mut Wave, op: &Op) -> Step {
+fn dot_to_single<T: Value + Into<f64>>(wave: &mut Wave, op: &Op) -> OpResult {
     let packed = op.opcode.format == Format::Vop3p;
-    let sign = u32::from(packed && Role::C.of(op.modifiers.neg)) << 31;
+    let sign = u32::from(packed && Role::C.is_set_in(op.modifiers.neg)) << 31;
     for half in wave.halves() {
-        let [a, b] = [Role::A, Role::B].map(|role| read_pair(wave, op, role, half, T::KIND));
-        let c = wave.word(op.operand(Role::C), 0, half, Kind::F32);
+        let [a, b] = [Role::A, Role::B].map(|role| read_pair(wave, op, role, half, T::TYPE));
+        let c = wave.word(op.operand(Role::C), 0, half, DataType::F32);
         let sums =
-            each(|lane| (dot_of_words::<T>(a[lane], b[lane]) + f64::from(f32::from_bits(c[lane] ^ sign))) as f32);
-        write(wave, op, half, wave.active(half), sums);
+            per_lane(|lane| (dot_of_words::<T>(a[lane], b[lane]) + f64::from(f32::from_bits(c[lane] ^ sign))) as f32);
+        write(wave, op, half, wave.active_lanes(half), sums);
     }
     Ok(())
 }
@@ -246,21 +251,21 @@ fn dot_to_single<T: Value + Into<f64>>(wave: &mut Wave, op: &Op) -> Step {
 pub(super) fn dot_of_integers<const BITS: u32>(signed: u8, a: u32, b: u32) -> i64 {
     let element = |role: Role, word: u32, index: u32| {
         let bits = i64::from(word >> (BITS * index));
-        if role.of(signed) { sign_extend(bits, BITS) } else { bits & ones(BITS) as i64 }
+        if role.is_set_in(signed) { sign_extend(bits, BITS) } else { bits & ones(BITS) as i64 }
     };
     (0..32 / BITS).map(|index| element(Role::A, a, index) * element(Role::B, b, index)).sum()
 }
 
-fn integer_dot<T: Value + Into<i64> + TryFrom<i64>, const BITS: u32>(wave: &mut Wave, op: &Op, signed: u8) -> Step {
+fn integer_dot<T: Value + Into<i64> + TryFrom<i64>, const BITS: u32>(wave: &mut Wave, op: &Op, signed: u8) -> OpResult {
     for half in wave.halves() {
         let [a, b, c] = SOURCES.map(|role| match role {
-            Role::A | Role::B if BITS == 16 => read_pair(wave, op, role, half, Kind::B16),
-            _ => wave.word(op.operand(role), 0, half, Kind::B32),
+            Role::A | Role::B if BITS == 16 => read_pair(wave, op, role, half, DataType::B16),
+            _ => wave.word(op.operand(role), 0, half, DataType::B32),
         });
-        let sums = each(|lane| {
+        let sums = per_lane(|lane| {
             fit::<T>(op, dot_of_integers::<BITS>(signed, a[lane], b[lane]) + T::from_raw(c[lane].into()).into())
         });
-        write(wave, op, half, wave.active(half), sums);
+        write(wave, op, half, wave.active_lanes(half), sums);
     }
     Ok(())
 }

@@ -1,43 +1,63 @@
-//! Sub-word addressing: sources are a byte or half of their register, and so is the destination.
+//! SDWA (sub-dword addressing): a source or the destination is only a byte or a half of its register.
+//!
+//! `lower` puts two ops around the operation. [`extract`] widens the sources' parts into temporaries, which the
+//! operation reads in their place. The operation writes a whole word to [`RESULT`], and [`insert`] moves that word's
+//! low bits to their part of the destination.
 
-use crate::decode::{Role, Sdwa};
-use crate::exec::{Memory, Op, Step};
-use crate::wave::{Kind, TEMPORARIES, Wave, each};
+use crate::decode::{Operand, Role, SdwaPart, SdwaUnused};
+use crate::exec::{Context, Op, OpResult};
+use crate::wave::{DataType, TEMPORARIES, Wave, per_lane};
 
-/// The lowest bit of a part, and how many bits of a word it lacks.
-fn place(part: u8) -> (u32, u32) {
-    if part < 4 { (8 * u32::from(part), 24) } else { (16 * u32::from(part & 1), 16) }
+/// The temporary that takes the operation's result. The first two are the sources'.
+pub(in crate::exec) const RESULT: Operand = TEMPORARIES[2];
+
+/// Replaces a word's top `unused_bits` with copies of the bit below them.
+#[inline(always)]
+fn sign_extend(word: u32, unused_bits: u32) -> u32 {
+    ((word << unused_bits) as i32 >> unused_bits) as u32
 }
 
-/// Moves each source that is only a part to a temporary.
-pub(in crate::exec) fn extract(wave: &mut Wave, op: &Op, _: &mut Memory) -> Step {
+/// Moves each source that is only a part to its temporary, zero-extended or sign-extended.
+pub(in crate::exec) fn extract(wave: &mut Wave, op: &Op, _: &mut Context) -> OpResult {
     let Some(sdwa) = op.modifiers.sdwa else { return Ok(()) };
-    let kind = if op.opcode.name.ends_with("f16") { Kind::F16 } else { Kind::B32 };
-    for (role, part) in [Role::A, Role::B].into_iter().zip(sdwa.sources).filter(|&(_, part)| part != Sdwa::WHOLE) {
-        let (low, spare) = place(part);
-        let kept = if role.of(sdwa.signed) { u32::MAX } else { u32::MAX >> spare };
+    // The type decides the bits of a floating-point constant.
+    let data_type = if op.opcode.name.ends_with("f16") { DataType::F16 } else { DataType::B32 };
+
+    for (role, part) in [Role::A, Role::B].into_iter().zip(sdwa.sources) {
+        if part == SdwaPart::Whole {
+            continue;
+        }
+        let lowest_bit = part.lowest_bit();
+        let unused_bits = 32 - part.bits();
+        let kept_bits = if role.is_set_in(sdwa.sign_extend) { u32::MAX } else { u32::MAX >> unused_bits };
         for half in wave.halves() {
-            let words = wave.word(op.operand(role), 0, half, kind);
-            let parts = each(|lane| ((words[lane] >> low << spare) as i32 >> spare) as u32 & kept);
-            wave.set_word(TEMPORARIES[role as usize], 0, half, u32::MAX, &parts);
+            let words = wave.word(op.operand(role), 0, half, data_type);
+            let extended = per_lane(|lane| sign_extend(words[lane] >> lowest_bit, unused_bits) & kept_bits);
+            wave.set_word(TEMPORARIES[role as usize], 0, half, u32::MAX, &extended);
         }
     }
     Ok(())
 }
 
 /// Moves the result from its temporary to its part of the destination.
-pub(in crate::exec) fn insert(wave: &mut Wave, op: &Op, _: &mut Memory) -> Step {
-    const EXTEND: u8 = 1;
-    const PRESERVE: u8 = 2;
+pub(in crate::exec) fn insert(wave: &mut Wave, op: &Op, _: &mut Context) -> OpResult {
     let Some(sdwa) = op.modifiers.sdwa else { return Ok(()) };
-    let (low, spare) = place(sdwa.result);
     let dst = op.operand(Role::Dst);
-    let written = if sdwa.rest == EXTEND { u32::MAX } else { u32::MAX >> spare } << low;
-    let kept = if sdwa.rest == PRESERVE { !written } else { 0 };
+    let lowest_bit = sdwa.result.lowest_bit();
+    let unused_bits = 32 - sdwa.result.bits();
+    let written_bits = match sdwa.unused {
+        SdwaUnused::SignExtend => u32::MAX << lowest_bit,
+        SdwaUnused::Zero | SdwaUnused::Preserve => u32::MAX >> unused_bits << lowest_bit,
+    };
+    let kept_bits = if sdwa.unused == SdwaUnused::Preserve { !written_bits } else { 0 };
+
     for half in wave.halves() {
-        let [new, old] = [TEMPORARIES[2], dst].map(|operand| wave.word(operand, 0, half, Kind::B32));
-        let merged = each(|lane| (((new[lane] << spare) as i32 >> spare) as u32) << low & written | old[lane] & kept);
-        wave.set_word(dst, 0, half, wave.active(half), &merged);
+        let result = wave.word(RESULT, 0, half, DataType::B32);
+        let old = wave.word(dst, 0, half, DataType::B32);
+        let merged = per_lane(|lane| {
+            sign_extend(result[lane], unused_bits) << lowest_bit & written_bits | old[lane] & kept_bits
+        });
+        wave.set_word(dst, 0, half, wave.active_lanes(half), &merged);
     }
     Ok(())
 }

@@ -11,8 +11,8 @@ use half::{bf16, f16};
 use super::packed::{dot_of_integers, fit, part};
 use crate::decode::{Operand, Role};
 use crate::exec::value::Value;
-use crate::exec::{Handler, Op, Step};
-use crate::wave::{Kind, Wave};
+use crate::exec::{Handler, Op, OpResult};
+use crate::wave::{DataType, Wave};
 
 pub(super) fn handler(name: &str) -> Option<Handler> {
     Some(match name {
@@ -27,12 +27,16 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
 }
 
 /// The words of the accumulator's 256 elements.
-fn elements(wave: &Wave, operand: Operand, kind: Kind) -> [u32; 256] {
+fn elements(wave: &Wave, operand: Operand, data_type: DataType) -> [u32; 256] {
     let mut elements = [0; 256];
     let halves = wave.halves().len();
     for (index, chunk) in elements.as_chunks_mut().0.iter_mut().enumerate() {
-        *chunk =
-            wave.word(operand, if let Operand::Vector(_) = operand { index / halves } else { 0 }, index % halves, kind);
+        *chunk = wave.word(
+            operand,
+            if let Operand::Vector(_) = operand { index / halves } else { 0 },
+            index % halves,
+            data_type,
+        );
     }
     elements
 }
@@ -44,29 +48,29 @@ fn store(wave: &mut Wave, op: &Op, elements: &[u32; 256]) {
     }
 }
 
-fn floats<T: Value + Into<f32>, S: Value + Into<f32>>(wave: &mut Wave, op: &Op, round: fn(f32) -> S) -> Step {
+fn floats<T: Value + Into<f32>, S: Value + Into<f32>>(wave: &mut Wave, op: &Op, round: fn(f32) -> S) -> OpResult {
     let modifiers = op.modifiers;
     // Indexed by k, then by the row of A or the column of B.
     let [a, b] = [Role::A, Role::B].map(|role| -> [[f32; 16]; 16] {
         from_fn(|k| {
-            let words = wave.word(op.operand(role), k / 2, 0, T::KIND);
-            let sign = if role.of([modifiers.neg, modifiers.abs][k % 2]) { -1.0 } else { 1.0 };
+            let words = wave.word(op.operand(role), k / 2, 0, T::TYPE);
+            let sign = if role.is_set_in([modifiers.neg, modifiers.abs][k % 2]) { -1.0 } else { 1.0 };
             from_fn(|lane| sign * part::<T>(words[lane], k % 2).into())
         })
     });
     // A 16-bit accumulator uses one half of each word, and leaves the other.
-    let (shift, kept) = match S::KIND {
-        Kind::F32 => (0, 0),
-        _ if Role::C.of(modifiers.op_sel) => (16, 0xffff),
+    let (shift, kept) = match S::TYPE {
+        DataType::F32 => (0, 0),
+        _ if Role::C.is_set_in(modifiers.op_sel) => (16, 0xffff),
         _ => (0, 0xffff_0000),
     };
-    let c = elements(wave, op.operand(Role::C), S::KIND);
-    let mut d = elements(wave, op.operand(Role::Dst), S::KIND);
+    let c = elements(wave, op.operand(Role::C), S::TYPE);
+    let mut d = elements(wave, op.operand(Role::Dst), S::TYPE);
     for row in 0..16 {
         let mut sums: [f32; 16] = from_fn(|column| {
             let start: f32 = S::from_raw((c[16 * row + column] >> shift).into()).into();
-            let start = if Role::C.of(modifiers.abs) { start.abs() } else { start };
-            if Role::C.of(modifiers.neg) { -start } else { start }
+            let start = if Role::C.is_set_in(modifiers.abs) { start.abs() } else { start };
+            if Role::C.is_set_in(modifiers.neg) { -start } else { start }
         });
         for k in 0..16 {
             sums = from_fn(|column| a[k][row].mul_add(b[k][column], sums[column]));
@@ -79,10 +83,10 @@ fn floats<T: Value + Into<f32>, S: Value + Into<f32>>(wave: &mut Wave, op: &Op, 
     Ok(())
 }
 
-fn integers<const BITS: u32, const WORDS: usize>(wave: &mut Wave, op: &Op) -> Step {
-    let [a, b] =
-        [Role::A, Role::B].map(|role| from_fn::<_, WORDS, _>(|word| wave.word(op.operand(role), word, 0, Kind::B32)));
-    let c = elements(wave, op.operand(Role::C), Kind::B32);
+fn integers<const BITS: u32, const WORDS: usize>(wave: &mut Wave, op: &Op) -> OpResult {
+    let [a, b] = [Role::A, Role::B]
+        .map(|role| from_fn::<_, WORDS, _>(|word| wave.word(op.operand(role), word, 0, DataType::B32)));
+    let c = elements(wave, op.operand(Role::C), DataType::B32);
     let d = from_fn(|index| {
         let dot: i64 = (0..WORDS)
             .map(|word| dot_of_integers::<BITS>(op.modifiers.neg, a[word][index / 16], b[word][index % 16]))

@@ -1,15 +1,16 @@
-//! Moves bytes to and from memory that other threads use at the same time.
+//! Moves bytes to and from memory that other threads use at the same time, without tearing them.
 //!
-//! On hardware, no other thread sees part of an aligned 8-byte piece of an access, and RCCL's protocols rely
-//! on that. The compiler may split a plain copy into words, so each such piece is an atomic move here.
+//! An access *tears* if another thread can see part of it. On hardware, an aligned 8-byte piece of an access never
+//! tears, and RCCL's protocols rely on that. The compiler may split a plain copy into words, so each such piece is an
+//! atomic move here.
 //!
 //! ```text
 //! 16 bytes at 8n       |    8    |    8    |
 //! 16 bytes at 8n + 4        |  4 |    8    |  4 |
 //! ```
 //!
-//! With AVX, 16 bytes take one instruction, at half the cost. That is atomic at an aligned address. Elsewhere the
-//! processor splits it only at the edge of a cache line, which is also the edge of a piece.
+//! With AVX, 16 bytes take one instruction, at half the cost. That instruction is atomic at an aligned address.
+//! Elsewhere the processor splits it only at the edge of a cache line, which is also the edge of a piece.
 
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -18,7 +19,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 #[derive(Clone, Copy)]
 enum Piece {
     /// Eight aligned bytes.
-    Double,
+    DoubleWord,
     /// Four aligned bytes.
     Word,
     /// An access of up to four bytes, which is a single move anyway, or bytes that are not aligned.
@@ -27,23 +28,23 @@ enum Piece {
 
 /// Calls `visit` with each piece of `len` bytes at `address`. With a constant length, no loop remains.
 #[inline(always)]
-fn each_piece(address: usize, len: usize, mut visit: impl FnMut(Piece, Range<usize>)) {
+fn for_each_piece(address: usize, len: usize, mut visit: impl FnMut(Piece, Range<usize>)) {
     if len <= 4 || !address.is_multiple_of(4) {
         visit(Piece::Plain, 0..len);
     } else if address.is_multiple_of(8) {
-        each_aligned_piece(0..len, &mut visit);
+        for_each_aligned_piece(0..len, &mut visit);
     } else {
         visit(Piece::Word, 0..4);
-        each_aligned_piece(4..len, &mut visit);
+        for_each_aligned_piece(4..len, &mut visit);
     }
 }
 
-/// For bytes that start at a multiple of 8.
+/// Calls `visit` with each piece of `bytes`, whose first byte lies at a multiple of 8.
 #[inline(always)]
-fn each_aligned_piece(bytes: Range<usize>, visit: &mut impl FnMut(Piece, Range<usize>)) {
+fn for_each_aligned_piece(bytes: Range<usize>, visit: &mut impl FnMut(Piece, Range<usize>)) {
     let mut next = bytes.start;
     while next + 8 <= bytes.end {
-        visit(Piece::Double, next..next + 8);
+        visit(Piece::DoubleWord, next..next + 8);
         next += 8;
     }
     if next + 4 <= bytes.end {
@@ -59,7 +60,7 @@ fn each_aligned_piece(bytes: Range<usize>, visit: &mut impl FnMut(Piece, Range<u
 ///
 /// # Safety
 ///
-/// That many bytes at `from` must be readable and writable.
+/// `bytes.len()` bytes at `from` must be readable and writable.
 #[inline(always)]
 pub(super) unsafe fn read(from: *mut u8, bytes: &mut [u8]) {
     #[cfg(all(target_arch = "x86_64", target_feature = "avx"))]
@@ -72,17 +73,17 @@ pub(super) unsafe fn read(from: *mut u8, bytes: &mut [u8]) {
         }
         return;
     }
-    each_piece(
+    for_each_piece(
         from.addr(),
         bytes.len(),
         #[inline(always)]
         |piece, range| {
             let source = from.wrapping_add(range.start);
             let part = &mut bytes[range];
-            // SAFETY: the piece is among the caller's bytes, and `each_piece` has checked its alignment.
+            // SAFETY: the piece is among the caller's bytes, and `for_each_piece` has checked its alignment.
             unsafe {
                 match piece {
-                    Piece::Double => {
+                    Piece::DoubleWord => {
                         part.copy_from_slice(&AtomicU64::from_ptr(source.cast()).load(Relaxed).to_ne_bytes())
                     }
                     Piece::Word => {
@@ -99,7 +100,7 @@ pub(super) unsafe fn read(from: *mut u8, bytes: &mut [u8]) {
 ///
 /// # Safety
 ///
-/// That many bytes at `to` must be readable and writable.
+/// `bytes.len()` bytes at `to` must be readable and writable.
 #[inline(always)]
 pub(super) unsafe fn write(to: *mut u8, bytes: &[u8]) {
     #[cfg(all(target_arch = "x86_64", target_feature = "avx"))]
@@ -111,17 +112,17 @@ pub(super) unsafe fn write(to: *mut u8, bytes: &[u8]) {
         }
         return;
     }
-    each_piece(
+    for_each_piece(
         to.addr(),
         bytes.len(),
         #[inline(always)]
         |piece, range| {
             let target = to.wrapping_add(range.start);
             let part = &bytes[range];
-            // SAFETY: the piece is among the caller's bytes, and `each_piece` has checked its alignment.
+            // SAFETY: the piece is among the caller's bytes, and `for_each_piece` has checked its alignment.
             unsafe {
                 match piece {
-                    Piece::Double => {
+                    Piece::DoubleWord => {
                         AtomicU64::from_ptr(target.cast()).store(u64::from_ne_bytes(part.as_chunks().0[0]), Relaxed)
                     }
                     Piece::Word => {

@@ -1,0 +1,27 @@
+//! Answers which instructions the interpreter implements, by trying to lower them.
+//!
+//! These methods are on the decoder's types, but live here so that `decode` needs to know nothing of `exec`.
+
+use std::collections::BTreeSet;
+
+use super::lower::Lowering;
+use crate::decode::{Decoded, Opcode};
+use crate::isa::Isa;
+
+impl Decoded {
+    /// Whether this crate can execute the instruction.
+    pub fn is_executable(&self) -> bool {
+        Lowering::new(&mut Vec::new()).add(self, 0).is_ok()
+    }
+}
+
+impl Isa {
+    /// The mnemonics of the opcodes that this crate executes.
+    pub fn implemented(self) -> BTreeSet<&'static str> {
+        Opcode::all(self)
+            .iter()
+            .filter(|opcode| Decoded::with_null_operands(self, opcode).is_executable())
+            .map(|opcode| opcode.name)
+            .collect()
+    }
+}

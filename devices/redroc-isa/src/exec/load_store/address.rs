@@ -1,0 +1,63 @@
+//! How each kind of vector memory instruction forms its lanes' flat addresses, for the handlers in `vector`.
+//!
+//! | Instruction | Address, before the instruction's own offset is added |
+//! | --- | --- |
+//! | Shared memory | The shared aperture, and a 32-bit offset from a vector register |
+//! | Scratch | The private aperture, and the 32-bit sum of a vector and a scalar register |
+//! | Flat, or global with no scalar base | A 64-bit pointer from vector registers |
+//! | Global | A 64-bit scalar base, and a 32-bit offset from a vector register |
+//! | Buffer | From a descriptor; see [`buffer`] |
+
+use super::buffer;
+use crate::decode::{Format, M0, Operand, Role};
+use crate::exec::{Context, Op, Stop};
+use crate::host::{PRIVATE_APERTURE, SHARED_APERTURE};
+use crate::memory::LaneAddresses;
+use crate::wave::{DataType, LANES, Wave, per_lane};
+
+/// Where one half of a wave accesses `bytes` bytes. `offset` is the instruction's offset, or one of its two.
+#[inline(always)]
+pub(super) fn lane_addresses(
+    wave: &Wave,
+    op: &Op,
+    half: usize,
+    offset: i32,
+    bytes: usize,
+    context: &mut Context,
+) -> Result<LaneAddresses, Stop> {
+    match op.opcode.format {
+        Format::Buffer => buffer::lane_addresses(wave, op, half, bytes, context),
+        _ => Ok(without_descriptor(wave, op, half, offset)),
+    }
+}
+
+#[inline(always)]
+fn without_descriptor(wave: &Wave, op: &Op, half: usize, offset: i32) -> LaneAddresses {
+    let vector_address = op.operand(Role::A);
+    let scalar_base = op.operand(Role::C);
+    let offset_from_lane = op.transfer.offset_from_lane;
+    let lane_offsets = if offset_from_lane {
+        per_lane(|lane| 4 * (LANES * half + lane) as u32)
+    } else {
+        wave.word(vector_address, 0, half, DataType::B32)
+    };
+    // The sum wraps at 32 bits, so it never leaves the aperture.
+    let within = |aperture: u64, base: u32| {
+        per_lane(|lane| aperture | u64::from(lane_offsets[lane].wrapping_add(base).wrapping_add_signed(offset)))
+    };
+
+    let addresses = match op.opcode.format {
+        Format::Ds if offset_from_lane => within(SHARED_APERTURE, wave.scalars[usize::from(M0)] & 0xffff),
+        Format::Ds => within(SHARED_APERTURE, 0),
+        Format::Scratch => within(PRIVATE_APERTURE, wave.scalar(scalar_base, DataType::B32) as u32),
+        _ if scalar_base == Operand::Null && !offset_from_lane => {
+            let pointers = wave.double_word(vector_address, half, DataType::U64);
+            per_lane(|lane| pointers[lane].wrapping_add_signed(offset.into()))
+        }
+        _ => {
+            let base = wave.scalar(scalar_base, DataType::U64).wrapping_add_signed(offset.into());
+            per_lane(|lane| base.wrapping_add(lane_offsets[lane].into()))
+        }
+    };
+    LaneAddresses::new(wave, half, addresses)
+}

@@ -1,0 +1,116 @@
+//! The handlers of loads, stores and atomics.
+//!
+//! The names of memory instructions are regular, so there is no list of them. [`handler`] takes a name apart:
+//!
+//! ```text
+//! ds  _ load _ 2addr_stride64 _ b32          global _ atomic _ min _ i64
+//!       │      │                └ type                         │     └ type
+//!       │      └ details                                       └ operation
+//!       └ operation
+//! ```
+//!
+//! The operation and the type's size choose a handler, and the details go into a [`Transfer`] that the handler reads.
+//!
+//! | Module | Has |
+//! | --- | --- |
+//! | `vector`, `scalar` | The handlers for vector and for scalar registers |
+//! | `shared` | A fast path for whole words of shared memory |
+//! | `address`, `buffer` | How vector instructions form their addresses |
+//! | `atomic` | What each atomic computes |
+//! | `permute` | The shared memory instructions that touch no memory |
+
+mod address;
+mod atomic;
+mod buffer;
+mod permute;
+mod scalar;
+mod shared;
+mod vector;
+
+pub(crate) use buffer::SCRATCH_DESCRIPTOR;
+
+use super::Handler;
+use crate::decode::Format;
+
+/// What a memory instruction's name says beyond its direction and its size.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Transfer {
+    /// A load of one or two bytes is sign-extended.
+    is_signed: bool,
+    /// `d16`: the data is the half of its register that starts at this bit.
+    half_shift: Option<u32>,
+    /// `addtid`: each lane's offset is four times its number, and comes from no register.
+    offset_from_lane: bool,
+    /// `2addr`: there are two addresses, whose offsets count in units of this many bytes.
+    pair_unit: Option<i32>,
+    /// A scalar access goes through a buffer descriptor.
+    through_descriptor: bool,
+    atomic: Option<atomic::AtomicFn>,
+}
+
+/// The handler of a memory instruction, by its canonical name, with the details that the handler needs.
+pub(super) fn handler(name: &str, format: Format) -> Option<(Handler, Transfer)> {
+    if let Some(handler) = permute::handler(name) {
+        return Some((handler, Transfer::default()));
+    }
+
+    // Make every operation a single part, and drop the parts that the encoding tells anyway.
+    let name = name.replace("pk_add", "pkadd");
+    let parts: Vec<&str> = name.split('_').skip(1).filter(|part| !["atomic", "rtn"].contains(part)).collect();
+    let has = |part: &str| parts.contains(&part);
+    // Accesses that convert by a descriptor's data format are not implemented.
+    if has("format") {
+        return None;
+    }
+
+    // `s_buffer_load_b32` has one more part before its operation.
+    let operation = if parts[0] == "buffer" { parts[1] } else { parts[0] };
+    let (type_letters, bits) = parts.iter().find_map(|part| parse_type(part))?;
+    let bytes = if operation == "pkadd" { 4 } else { bits / 8 };
+    let transfer = Transfer {
+        is_signed: type_letters == "i",
+        half_shift: has("d16").then_some(if has("hi") { 16 } else { 0 }),
+        offset_from_lane: has("addtid"),
+        pair_unit: has("2addr").then_some(if has("stride64") { 64 * bytes } else { bytes }),
+        through_descriptor: has("buffer"),
+        atomic: atomic::function(operation, type_letters, bits),
+    };
+    Some((sized_handler(format, operation, bytes, &transfer)?, transfer))
+}
+
+/// If a part of a name is a type, such as `u16` or `b128`, splits it into its letters and its number of bits.
+fn parse_type(part: &str) -> Option<(&str, i32)> {
+    if matches!(part, "d16" | "stride64") {
+        return None;
+    }
+    let letters = part.trim_end_matches(|c: char| c.is_ascii_digit());
+    let bits = part[letters.len()..].parse().ok()?;
+    Some((letters, bits))
+}
+
+/// Chooses among the handlers, each of which is compiled for every size that it has.
+fn sized_handler(format: Format, operation: &str, bytes: i32, transfer: &Transfer) -> Option<Handler> {
+    /// The instance of a generic handler for `bytes`, if that is one of the listed sizes.
+    macro_rules! sized {
+        ($module:ident::$function:ident, $($bytes:literal)*) => {
+            match bytes {
+                $($bytes => Some($module::$function::<$bytes>),)*
+                _ => None,
+            }
+        };
+    }
+
+    let is_scalar = format == Format::Smem;
+    let has_fast_path = format == Format::Ds && bytes >= 4 && !transfer.offset_from_lane;
+    match operation {
+        "load" if is_scalar => Some(scalar::load),
+        "load" if has_fast_path => sized!(shared::load, 4 8 12 16),
+        "load" => sized!(vector::load, 1 2 4 8 12 16),
+        "store" if is_scalar => sized!(scalar::store, 4 8 16),
+        "store" if has_fast_path => sized!(shared::store, 4 8 12 16),
+        "store" => sized!(vector::store, 1 2 4 8 12 16),
+        _ if transfer.atomic.is_none() => None,
+        _ if is_scalar => sized!(scalar::atomic, 4 8),
+        _ => sized!(vector::atomic, 4 8),
+    }
+}

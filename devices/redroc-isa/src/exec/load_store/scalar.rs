@@ -1,0 +1,71 @@
+//! The handlers that move data between scalar registers and memory, once for a whole wave.
+//!
+//! Operand A is a 64-bit base address or a [buffer descriptor](super::buffer), and B is an offset. The data is in the
+//! destination operand, in stores too. Addresses are rounded down to a word.
+
+use super::buffer::BufferDescriptor;
+use crate::decode::{Operand, Role, Size};
+use crate::exec::{Context, Op, OpResult};
+use crate::memory::LaneAddresses;
+use crate::wave::{DataType, LANES, Wave};
+
+/// The instruction's address, and how many words from there lie within its buffer's bounds.
+#[inline(always)]
+fn address_and_bound(wave: &Wave, op: &Op) -> (u64, usize) {
+    let offset = wave.scalar(op.operand(Role::B), DataType::B32).wrapping_add_signed(op.immediate.into());
+    if !op.transfer.through_descriptor {
+        let base = wave.scalar(op.operand(Role::A), DataType::U64);
+        return (base.wrapping_add(offset) & !3, usize::MAX);
+    }
+
+    let buffer = BufferDescriptor::read(wave, op.operand(Role::A));
+    let buffer_bytes = buffer.records * buffer.stride.max(1);
+    let words_in_bounds = buffer_bytes.saturating_sub(offset) / 4;
+    (buffer.base.wrapping_add(offset) & !3, words_in_bounds as usize)
+}
+
+/// Loads up to 16 words. Words beyond a buffer's bounds read as zero.
+pub(super) fn load(wave: &mut Wave, op: &Op, context: &mut Context) -> OpResult {
+    let Operand::Scalar(first) = op.operand(Role::Dst) else { return Ok(()) };
+    let Size::Words(count) = op.size(Role::Dst) else { return Ok(()) };
+    let (address, words_in_bounds) = address_and_bound(wave, op);
+
+    let registers = &mut wave.scalars[first.into()..][..count.into()];
+    let (in_bounds, beyond) = registers.split_at_mut(words_in_bounds.min(count.into()));
+    beyond.fill(0);
+    if in_bounds.is_empty() { Ok(()) } else { context.load_scalar(address, in_bounds) }
+}
+
+/// A store or an atomic as an access by one lane, or by none if it does not lie wholly within its buffer's bounds.
+fn as_one_lane(wave: &Wave, op: &Op, bytes: usize) -> LaneAddresses {
+    let (address, words_in_bounds) = address_and_bound(wave, op);
+    let is_in_bounds = words_in_bounds >= bytes / 4;
+    LaneAddresses { mask: is_in_bounds.into(), ..LaneAddresses::single(wave, address) }
+}
+
+/// The four registers from the data operand on, of which a store or an atomic uses the first few.
+fn data_words(wave: &Wave, op: &Op) -> [u32; 4] {
+    let first = if let Operand::Scalar(first) = op.operand(Role::Dst) { usize::from(first) } else { 0 };
+    std::array::from_fn(|word| wave.scalars[first + word])
+}
+
+pub(super) fn store<const BYTES: usize>(wave: &mut Wave, op: &Op, context: &mut Context) -> OpResult {
+    let data = data_words(wave, op).map(|word| [word; LANES]);
+    context.store::<BYTES>(&as_one_lane(wave, op, BYTES), &data)
+}
+
+pub(super) fn atomic<const BYTES: usize>(wave: &mut Wave, op: &Op, context: &mut Context) -> OpResult {
+    let Some(function) = op.transfer.atomic else { return Ok(()) };
+    // A second value, as in a compare-and-swap, follows the first in the registers.
+    let words = data_words(wave, op).map(u64::from);
+    let data = if BYTES == 4 { words[0] } else { words[0] | words[1] << 32 };
+    let second_data = if BYTES == 4 { words[1] } else { words[2] | words[3] << 32 };
+
+    let lanes = as_one_lane(wave, op, BYTES);
+    let old_values = context.update::<BYTES>(&lanes, &|_, old| function(old, data, second_data))?;
+    if op.flags.glc {
+        let data_type = if BYTES == 4 { DataType::B32 } else { DataType::U64 };
+        wave.set_scalar(op.operand(Role::Dst), data_type, old_values[0]);
+    }
+    Ok(())
+}

@@ -1,8 +1,14 @@
-//! Element types.
+//! Element types: [`DType`] names one at run time, and [`Element`] links a Rust type to its `DType`.
+//!
+//! The crate-private methods hold the rules that all operations share, such as which type arithmetic is done
+//! in. `include/common.h` defines the same types for the kernels.
 
 use std::fmt;
 
 use half::{bf16, f16};
+
+/// The size of the widest load or store that a thread can make.
+pub(crate) const PACK_BYTES: usize = 16;
 
 /// The type of a tensor's elements. It prints as the type's name, such as `bf16`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -41,19 +47,19 @@ impl DType {
         }
     }
 
-    /// Whether it is a floating-point type.
+    /// Whether this is a floating-point type.
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F8E4M3 | Self::F16 | Self::BF16 | Self::F32 | Self::F64)
     }
 
-    /// The type that arithmetic on it is done in.
-    pub(crate) const fn computed(self) -> Self {
+    /// The type that arithmetic on these elements is done in: `f32` for the narrower floats, or else their own.
+    pub(crate) const fn compute_type(self) -> Self {
         if self.is_float() && self.size() < 4 { Self::F32 } else { self }
     }
 
-    /// The type that arithmetic on both is done in: the wider float, or an integer that holds both.
+    /// The compute type for a mix of two types: the wider float if there is one, or an integer that holds both.
     pub(crate) fn promote(self, other: Self) -> Self {
-        match (self.computed(), other.computed()) {
+        match (self.compute_type(), other.compute_type()) {
             (a, b) if a == b => a,
             (Self::F64, _) | (_, Self::F64) => Self::F64,
             (Self::F32, _) | (_, Self::F32) => Self::F32,
@@ -63,8 +69,9 @@ impl DType {
         }
     }
 
-    /// One integer type for each size, so that moving bits needs few kernels.
-    pub(crate) const fn bits(self) -> Self {
+    /// The integer type of the same size. Operations that only move elements use it, so that all types of one
+    /// size share their kernels.
+    pub(crate) const fn same_size_integer(self) -> Self {
         match self.size() {
             1 => Self::U8,
             2 => Self::I16,
@@ -73,7 +80,7 @@ impl DType {
         }
     }
 
-    /// Whether it is one of the types that indices are written in, and holds each of `count`.
+    /// Whether this is a type that indices are written in (`u32`, `i32` or `i64`), and holds all of `0..count`.
     pub(crate) const fn holds_indices(self, count: usize) -> bool {
         match self {
             Self::I32 => count as u64 <= 1 << 31,
@@ -82,13 +89,13 @@ impl DType {
         }
     }
 
-    /// How many fill one 16-byte access.
-    pub(crate) const fn per_pack(self) -> usize {
-        16 / self.size()
+    /// How many elements fill the widest load or store.
+    pub(crate) const fn max_vector_width(self) -> usize {
+        PACK_BYTES / self.size()
     }
 }
 
-/// The kernels use the same names.
+/// The names are also those of the C++ types, so a `DType` can be printed as a template argument.
 impl fmt::Display for DType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -106,23 +113,26 @@ impl fmt::Display for DType {
     }
 }
 
-/// Any element's value, exactly.
+/// The exact value of an element of any type. Expressions keep their constants in this form.
 #[derive(Clone, Copy, Debug)]
 pub enum Number {
     Integer(i64),
     Float(f64),
 }
 
+/// Keeps other crates from implementing [`Element`]: it is public, but has no public path.
 pub trait Sealed {
+    /// The exact value.
     fn number(self) -> Number;
 }
 
 /// A Rust type that has a [`DType`]. It cannot be implemented outside this crate.
 pub trait Element: Sealed + bytemuck::Pod + Send + Sync + PartialOrd + fmt::Debug + fmt::Display {
-    /// Which one.
+    /// The `DType` of this Rust type.
     const DTYPE: DType;
 }
 
+/// Implements [`Element`] for each `Rust type => DType variant as Number variant`.
 macro_rules! elements {
     ($($type:ty => $dtype:ident as $number:ident),*) => {$(
         impl Element for $type {

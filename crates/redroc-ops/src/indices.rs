@@ -1,4 +1,8 @@
-//! Tensors of indices, and the checks that reading and writing by them share.
+//! Tensors of indices, and the checks that `gather` and `scatter` share.
+//!
+//! The host checks the shape and type of the user's [`Indices`], and turns them into [`CheckedIndices`], which have
+//! one index for each element that is moved. The values are on the GPU, so the kernel checks each against an
+//! [`IndexedAxis`].
 
 use bytemuck::NoUninit;
 use redroc::Result;
@@ -7,7 +11,7 @@ use smallvec::smallvec;
 use crate::layout::PerAxis;
 use crate::{Layout, Tensor, ensure};
 
-/// Integers that pick places along one axis of another tensor.
+/// Integers that pick positions along one axis of another tensor.
 ///
 /// An index that is negative or past the axis's end touches no memory. The stream's next
 /// synchronisation reports it, as an error of the kind [`Fault`](redroc::ErrorKind::Fault).
@@ -16,7 +20,8 @@ use crate::{Layout, Tensor, ensure};
 /// use redroc_ops::{Indices, Layout, Tensor, TensorMut};
 ///
 /// let stream = redroc::hip::HipContext::new(0)?.default_stream();
-/// let (table, rows) = (stream.clone_htod(&[1, 2, 3, 4])?, stream.clone_htod(&[1, u32::MAX, 0])?);
+/// let table = stream.clone_htod(&[1, 2, 3, 4])?;
+/// let rows = stream.clone_htod(&[1, u32::MAX, 0])?;
 /// let table = Tensor::new(&table, Layout::contiguous(&[2, 2])?)?;
 /// let rows = Tensor::new(&rows, Layout::contiguous(&[3])?)?;
 /// let mut picked = stream.alloc_zeros::<i32>(6)?;
@@ -32,17 +37,19 @@ pub struct Indices<'a> {
     padded: bool,
 }
 
-/// See `indices.h`.
+/// The axis that indices pick along, as a kernel sees it. It matches the struct in `indices.h`.
 #[repr(C)]
 #[derive(Clone, Copy, NoUninit)]
 pub(crate) struct IndexedAxis {
     length: u64,
     pub stride: i64,
+    /// 1 if the index type's highest value stands for no element, and otherwise 0.
     padded: u64,
 }
 
-/// Indices that were checked against a tensor, with one for each element that is moved.
-pub(crate) struct Picks<'a> {
+/// Indices whose type and shape were checked against the tensor that they index.
+pub(crate) struct CheckedIndices<'a> {
+    /// One index for each element that is moved. It has as many axes as the indexed tensor.
     pub tensor: Tensor<'a>,
     pub axis: usize,
     padded: bool,
@@ -54,52 +61,62 @@ impl<'a> Indices<'a> {
         Self { tensor, axis, padded: false }
     }
 
-    /// Lets the type's highest value stand for no element: it reads as zero, and is not written.
+    /// Lets the type's highest value stand for no element: reading there gives zero, and writing does nothing.
     #[must_use]
     pub fn padded(self) -> Self {
         Self { padded: true, ..self }
     }
 
-    /// Takes each to pick one element of `indexed`.
-    pub(crate) fn elements(self, operation: &str, indexed: &Tensor) -> Result<Picks<'a>> {
-        self.check(operation, indexed)?;
+    /// Checks indices that each pick one element of `indexed`, as in `gather` and `scatter`.
+    pub(crate) fn check_per_element(self, operation: &str, indexed: &Tensor) -> Result<CheckedIndices<'a>> {
+        self.check_type_and_axis(operation, indexed)?;
         let Self { tensor, axis, padded } = self;
-        let shape = self.tensor.shape();
-        let fits = |place: usize| place == axis || shape[place] <= indexed.shape()[place];
+        let shape = tensor.shape();
+        let fits = |other: usize| other == axis || shape[other] <= indexed.shape()[other];
         ensure!(
             shape.len() == indexed.shape().len() && (0..shape.len()).all(fits),
             "{operation}: indices of the shape {shape:?} do not fit the shape {:?} along the axes other than {axis}",
             indexed.shape()
         );
-        Ok(Picks { tensor: tensor.clone(), axis, padded })
+        Ok(CheckedIndices { tensor: tensor.clone(), axis, padded })
     }
 
-    /// Takes each to pick a whole slice of `indexed`.
-    pub(crate) fn slices(self, operation: &str, indexed: &Tensor) -> Result<Picks<'a>> {
-        self.check(operation, indexed)?;
-        let list = self.tensor.layout();
-        let axis = self.axis;
+    /// Checks a list of indices that each pick a whole slice of `indexed`, as in `index_select` and `index_add`.
+    ///
+    /// The list is broadcast along the other axes, so one kernel serves for both kinds of indices.
+    pub(crate) fn check_per_slice(self, operation: &str, indexed: &Tensor) -> Result<CheckedIndices<'a>> {
+        self.check_type_and_axis(operation, indexed)?;
+        let Self { tensor, axis, padded } = self;
+        let list = tensor.layout();
         ensure!(list.ndim() == 1, "{operation}: indices must have one axis, not the shape {:?}", list.shape());
+
         let mut shape = PerAxis::from_slice(indexed.shape());
         let mut strides: PerAxis<isize> = smallvec![0; shape.len()];
-        (shape[axis], strides[axis]) = (list.len(), list.strides()[0]);
-        let tensor = self.tensor.with_layout(Layout::new(&shape, &strides, list.offset())?);
-        Ok(Picks { tensor, axis, padded: self.padded })
+        shape[axis] = list.len();
+        strides[axis] = list.strides()[0];
+        let broadcast = Layout::new(&shape, &strides, list.offset())?;
+        Ok(CheckedIndices { tensor: tensor.with_layout(broadcast), axis, padded })
     }
 
-    fn check(&self, operation: &str, indexed: &Tensor) -> Result<()> {
+    fn check_type_and_axis(&self, operation: &str, indexed: &Tensor) -> Result<()> {
         let dtype = self.tensor.dtype();
         ensure!(!dtype.is_float(), "{operation}: indices must be integers, not {dtype}");
-        indexed.layout().axis_len(self.axis).map(drop)
+        indexed.layout().axis_len(self.axis)?;
+        Ok(())
     }
 }
 
-impl Picks<'_> {
-    /// Their axis in the tensor that they were checked against, with its stride times `unit`.
-    pub fn axis_of(&self, indexed: &Tensor, unit: usize) -> IndexedAxis {
+impl CheckedIndices<'_> {
+    /// Describes the indexed axis of the tensor that these indices were checked against.
+    ///
+    /// The stride is multiplied by `stride_scale`: 1 to count in elements, or the element's size to count in bytes.
+    pub fn indexed_axis(&self, indexed: &Tensor, stride_scale: usize) -> IndexedAxis {
         let layout = indexed.layout();
-        let length = indexed.shape()[self.axis];
-        let stride = if length > 1 && !layout.is_empty() { layout.strides()[self.axis] } else { 0 };
-        IndexedAxis { length: length as u64, stride: stride as i64 * unit as i64, padded: self.padded.into() }
+        let stride = if layout.is_empty() { 0 } else { layout.effective_stride(self.axis) };
+        IndexedAxis {
+            length: layout.shape()[self.axis] as u64,
+            stride: stride as i64 * stride_scale as i64,
+            padded: self.padded.into(),
+        }
     }
 }

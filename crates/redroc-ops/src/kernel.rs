@@ -1,4 +1,11 @@
 //! Compiles a kernel template on first use, keeps it loaded, and launches it.
+//!
+//! Each operation declares a static [`Source`] for its `.hip` file. To launch, it asks [`Source::kernel`] for an
+//! instantiation by its C++ name, such as `gather<u32, i32, 16, 4>`, and calls [`Kernel::launch`] with a
+//! [`grid`] and a list of [`Argument`]s.
+//!
+//! There are two levels of cache. A `Source` maps each name to a loaded kernel, and a hit there allocates
+//! nothing. On a miss, `redroc`'s compiler looks in its disk cache before it runs hipRTC.
 
 use std::cell::RefCell;
 use std::fmt::{self, Write};
@@ -13,31 +20,43 @@ use redroc::rtc::Compiler;
 use redroc::{Arch, CodeObject, Result};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
-/// Threads per block, unless a kernel says otherwise. `BLOCK` in `common.h` is the same.
+/// Threads per workgroup, unless a kernel says otherwise. `BLOCK` in `common.h` is the same.
 pub(crate) const BLOCK: usize = 256;
 
-/// A file's name and text.
-pub(crate) type File = (&'static str, &'static str);
+/// The most workgroups along a grid's y axis.
+pub(crate) const MAX_GRID_Y: usize = 65535;
 
-/// The [`File`] beside the Rust file that names it.
+/// The most workgroups that are launched along x. AMD's GPUs count an axis's threads in 32 bits, which this
+/// leaves room for at any workgroup size.
+const MAX_GRID_X: usize = 1 << 21;
+
+/// A C++ file that is embedded in the library.
+pub(crate) struct SourceFile {
+    /// The name that `#include` and the compiler's messages use.
+    pub name: &'static str,
+    pub text: &'static str,
+}
+
+/// Embeds a [`SourceFile`], from beside the calling Rust file or from a folder relative to it.
 macro_rules! source_file {
-    ($name:literal) => {
-        ($name, include_str!($name))
+    ($name:literal $(in $folder:literal)?) => {
+        $crate::kernel::SourceFile { name: $name, text: include_str!(concat!($($folder, "/",)? $name)) }
     };
 }
 pub(crate) use source_file;
 
-/// What every source may include.
-const HEADERS: [File; 5] = [
-    ("common.h", include_str!("include/common.h")),
-    ("group.h", include_str!("include/group.h")),
-    ("indices.h", include_str!("include/indices.h")),
-    ("pack.h", include_str!("include/pack.h")),
-    ("walk.h", include_str!("include/walk.h")),
+/// The headers that every source may include.
+const SHARED_HEADERS: &[SourceFile] = &[
+    source_file!("common.h" in "include"),
+    source_file!("group.h" in "include"),
+    source_file!("indices.h" in "include"),
+    source_file!("pack.h" in "include"),
+    source_file!("walk.h" in "include"),
 ];
 
 /// A kernel's argument: a plain value, or a [`Pointer`](crate::tensor::Pointer).
 pub(crate) trait Argument {
+    /// Appends this argument to a launch.
     fn add_to<'a>(&'a self, launch: &mut LaunchArgs<'a>);
 }
 
@@ -49,17 +68,17 @@ impl<T: NoUninit> Argument for T {
 
 /// A `.hip` file of kernel templates, with the headers that only it needs.
 pub(crate) struct Source {
-    file: File,
-    headers: &'static [File],
-    /// By the GPU's ordinal and the instantiation. Kernels stay loaded until the program ends.
+    file: SourceFile,
+    headers: &'static [SourceFile],
+    /// Keyed by the GPU's ordinal and the instantiation's name. Kernels stay loaded until the program ends.
     loaded: RwLock<FxHashMap<String, Kernel>>,
 }
 
-/// One instantiation, loaded on one GPU.
+/// One instantiation of a kernel template, loaded on one GPU.
 #[derive(Clone, Copy)]
 pub(crate) struct Kernel(&'static HipFunction);
 
-/// What getting kernels ready has cost this process.
+/// How many kernels this process has compiled or found in the disk cache.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct KernelStats {
@@ -67,67 +86,91 @@ pub struct KernelStats {
     pub compiled: usize,
     /// The time that compiling them took.
     pub compile_time: Duration,
-    /// How many came from the disk cache.
+    /// How many kernels came from the disk cache.
     pub cached: usize,
 }
 
 static STATS: Mutex<KernelStats> = Mutex::new(KernelStats { compiled: 0, compile_time: Duration::ZERO, cached: 0 });
-static HISTORY: Mutex<Vec<(&Source, String)>> = Mutex::new(Vec::new());
+/// The source and name of every instantiation that has been loaded, for [`compile_loaded`].
+static LOADED_NAMES: Mutex<Vec<(&Source, String)>> = Mutex::new(Vec::new());
 
-/// What getting kernels ready has cost this process so far.
+/// How many kernels this process has compiled or found in the disk cache so far.
 pub fn kernel_stats() -> KernelStats {
     *STATS.lock()
 }
 
-/// Every kernel that was loaded so far, by name, compiled for any architecture. For tests.
+/// Compiles every kernel that has been loaded so far for another architecture, and gives each with its name.
+/// Tests use this to inspect the machine code for GPUs that are not present.
+///
+/// # Errors
+///
+/// Fails if a kernel does not compile for that architecture.
 pub fn compile_loaded(arch: &Arch) -> Result<Vec<(String, CodeObject)>> {
-    let history = HISTORY.lock().clone();
+    let loaded = LOADED_NAMES.lock().clone();
     let compiler = Compiler::new().arch(arch.clone());
-    history.into_iter().map(|(source, name)| source.compile(compiler.clone(), &name).map(|code| (name, code))).collect()
+    let mut compiled = Vec::new();
+    for (source, name) in loaded {
+        let code = source.compile(compiler.clone(), &name)?;
+        compiled.push((name, code));
+    }
+    Ok(compiled)
 }
 
 impl Source {
-    pub const fn new(file: File, headers: &'static [File]) -> Self {
+    pub const fn new(file: SourceFile, headers: &'static [SourceFile]) -> Self {
         Self { file, headers, loaded: RwLock::new(FxHashMap::with_hasher(FxBuildHasher)) }
     }
 
-    /// The instantiation with this C++ name, such as `gather<u32, i32, 16>`, on a stream's GPU.
+    /// The instantiation with this C++ name, loaded on a stream's GPU.
     pub fn kernel(&'static self, stream: &HipStream, name: fmt::Arguments) -> Result<Kernel> {
+        // Each thread reuses one string for its keys, so that finding a loaded kernel allocates nothing.
         thread_local!(static KEY: RefCell<String> = const { RefCell::new(String::new()) });
         let context = stream.context();
-        let key = |text: &mut String| write!(text, "{} {name}", context.ordinal()).expect("a string takes any text");
-        let found = KEY.try_with(|text| {
-            let mut text = text.borrow_mut();
-            text.clear();
-            key(&mut text);
-            self.loaded.read().get(&*text).copied()
+        let write_key = |key: &mut String| {
+            write!(key, "{} {name}", context.ordinal()).expect("a string takes any text");
+        };
+
+        // While a thread exits, its string may be gone. That counts as a miss.
+        let found = KEY.try_with(|key| {
+            let mut key = key.borrow_mut();
+            key.clear();
+            write_key(&mut key);
+            self.loaded.read().get(&*key).copied()
         });
         if let Ok(Some(kernel)) = found {
             return Ok(kernel);
         }
-        let mut text = String::new();
+
+        // No lock is held while compiling. If two threads load one kernel, the first to insert it wins.
+        let mut key = String::new();
+        write_key(&mut key);
         let name = name.to_string();
-        key(&mut text);
         let function = self.load(context, &name)?;
-        Ok(*self.loaded.write().entry(text).or_insert_with(|| {
-            HISTORY.lock().push((self, name));
+        Ok(*self.loaded.write().entry(key).or_insert_with(|| {
+            LOADED_NAMES.lock().push((self, name));
             Kernel(Box::leak(Box::new(function)))
         }))
     }
 
-    fn compile(&self, compiler: Compiler, name: &str) -> Result<CodeObject> {
-        let headers = HEADERS.iter().chain(self.headers);
-        let mut compiler = headers.fold(compiler, |compiler, (name, text)| compiler.header(*name, text));
-        if name.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word == "f16") {
+    /// Compiles one instantiation, with a compiler whose target is already chosen.
+    fn compile(&self, mut compiler: Compiler, name: &str) -> Result<CodeObject> {
+        for header in SHARED_HEADERS.iter().chain(self.headers) {
+            compiler = compiler.header(header.name, header.text);
+        }
+        // `common.h` supports `f16` only on request, because NVIDIA's header for it is slow to compile.
+        let uses_f16 = name.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word == "f16");
+        if uses_f16 {
             compiler = compiler.define("WITH_F16", 1);
         }
-        compiler.name(self.file.0).name_expression(name).compile(self.file.1)
+        compiler.name(self.file.name).name_expression(name).compile(self.file.text)
     }
 
+    /// Compiles one instantiation for a GPU, counts it in the statistics, and loads it there.
     #[cold]
     fn load(&self, context: &Arc<HipContext>, name: &str) -> Result<HipFunction> {
         let start = Instant::now();
         let code = self.compile(Compiler::new().device(context), name)?;
+
         let mut stats = STATS.lock();
         if code.was_cached() {
             stats.cached += 1;
@@ -136,25 +179,40 @@ impl Source {
             stats.compile_time += start.elapsed();
         }
         drop(stats);
+
         context.load_module(&code)?.load_function(name)
     }
 }
 
-/// Blocks of `threads` for `tiles` along x, which the kernel visits with `FOR_EACH_TILE`, and
-/// `splits` along y, of which there may be 65535.
+/// A grid of `tiles` × `splits` workgroups of `threads` threads. `splits` must not exceed [`MAX_GRID_Y`].
+///
+/// The x axis is capped, so the kernel must loop over its tiles with `FOR_EACH_TILE` or `FOR_EACH_INDEX`.
 pub(crate) fn grid(tiles: usize, splits: usize, threads: usize) -> LaunchConfig {
-    // AMD's GPUs count an axis's threads in 32 bits.
-    let blocks = tiles.min(1 << 21) as u32;
-    LaunchConfig { grid_dim: (blocks, splits as u32, 1), block_dim: (threads as u32, 1, 1), shared_mem_bytes: 0 }
+    let workgroups = tiles.min(MAX_GRID_X) as u32;
+    LaunchConfig { grid_dim: (workgroups, splits as u32, 1), block_dim: (threads as u32, 1, 1), shared_mem_bytes: 0 }
+}
+
+/// A [`grid`] with one thread for each of `items`, in workgroups of [`BLOCK`].
+pub(crate) fn linear_grid(items: usize) -> LaunchConfig {
+    grid(items.div_ceil(BLOCK), 1, BLOCK)
+}
+
+/// How many multiprocessors the stream's GPU has. Plans use it to decide how many workgroups fill the GPU.
+pub(crate) fn multiprocessors(stream: &HipStream) -> usize {
+    stream.context().properties().multiprocessors as usize
 }
 
 impl Kernel {
-    fn with<'a>(self, stream: &'a Arc<HipStream>, arguments: &[&'a dyn Argument]) -> LaunchArgs<'a> {
+    fn bind<'a>(self, stream: &'a Arc<HipStream>, arguments: &[&'a dyn Argument]) -> LaunchArgs<'a> {
         let mut launch = stream.launch_builder(self.0);
-        arguments.iter().for_each(|argument| argument.add_to(&mut launch));
+        for argument in arguments {
+            argument.add_to(&mut launch);
+        }
         launch
     }
 
+    /// Enqueues the kernel.
+    ///
     /// # Safety
     ///
     /// With these arguments, the kernel must read only its tensors' elements and write only its outputs'.
@@ -165,10 +223,11 @@ impl Kernel {
         arguments: &[&dyn Argument],
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.with(stream, arguments).launch(config) }
+        unsafe { self.bind(stream, arguments).launch(config) }
     }
 
-    /// For a kernel that has a `Report` as one more parameter, through which it can raise `fault`.
+    /// Enqueues a kernel whose last parameter is a `Report` (see `common.h`), which `arguments` leaves out. If the
+    /// kernel raises the report, the stream's next synchronisation fails with `fault`.
     ///
     /// # Safety
     ///
@@ -181,6 +240,6 @@ impl Kernel {
         fault: &'static Fault,
     ) -> Result<()> {
         // SAFETY: the caller's promise.
-        unsafe { self.with(stream, arguments).__launch_reporting(config, fault) }
+        unsafe { self.bind(stream, arguments).__launch_reporting(config, fault) }
     }
 }

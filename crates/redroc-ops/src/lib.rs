@@ -9,7 +9,8 @@
 //!
 //! let stream = HipContext::new(0)?.default_stream();
 //! let x = stream.clone_htod(&[1.0f32, 2.0, 3.0, 4.0, 5.0, 6.0])?;
-//! let (mut y, mut sums) = (stream.alloc_zeros::<f32>(6)?, stream.alloc_zeros::<f32>(3)?);
+//! let mut y = stream.alloc_zeros::<f32>(6)?;
+//! let mut sums = stream.alloc_zeros::<f32>(3)?;
 //! let matrix = Layout::contiguous(&[2, 3])?;
 //!
 //! let x = Tensor::new(&x, matrix.clone())?;
@@ -33,10 +34,33 @@
 //! | [`Quantized`] weights | [`dequantize`], [`dequantize_rows`], [`matvec_quantized`], [`matvec_quantized_routed`] |
 //!
 //! The kernels are HIP C++ templates. Each is compiled for its operation and types on first use,
-//! and cached on disk. Operations only enqueue work. What only the GPU can see, such as an index
-//! out of range, is an error from the stream's next synchronisation or copy to the host.
+//! and cached on disk. This crate depends on `redroc` and on no other redroc crate.
 //!
-//! This crate depends on `redroc` and on no other redroc crate.
+//! # Errors
+//!
+//! An operation checks its operands before it enqueues anything, and refuses them with an error of the kind
+//! [`InvalidArgument`](redroc::ErrorKind::InvalidArgument). Each function lists what it refuses. Every
+//! operation also fails if its kernel cannot be compiled, loaded or launched on the stream, or if it needs a
+//! workspace that cannot be allocated.
+//!
+//! Operations only enqueue work. What only the GPU can see, such as an index out of range, is an error from
+//! the stream's next synchronisation or copy to the host.
+
+// A guide to the source.
+//
+// Each operation has a folder, with a `.hip` file of kernel templates and the Rust that drives it. The Rust
+// checks the operands, simplifies their axes (`walk`, `lines`), chooses the template's arguments, fills in a
+// `Plan` struct that the `.hip` file declares too, and launches (`kernel`). `gather` is a short example.
+//
+// Words used throughout:
+//
+// - A *workgroup* is what HIP calls a block. The constant `BLOCK` is its usual number of threads.
+// - A *tile* is the work that one workgroup does in one pass of its outer loop.
+// - A *pack* is up to 16 bytes of adjacent elements, which one vector load or store moves. The number of
+//   elements in it is the *vector width*.
+// - An axis is *dense* in a tensor if its stride there is 1.
+// - The *index type* is the type of a kernel's offsets: `i32` where they all fit, which is faster, or `i64`.
+// - The *compute type* is the type that arithmetic is done in. It is `f32` for the narrower floats.
 
 mod copy;
 mod dtype;
@@ -57,6 +81,7 @@ mod scatter;
 mod sort;
 mod tensor;
 mod walk;
+mod workspace;
 
 #[doc(hidden)]
 pub use copy::batch as __batch;

@@ -1,22 +1,26 @@
-//! Buffers with an element type and a layout that was checked against them.
-
-use std::sync::Arc;
+//! The operands of every operation: a buffer, an element type, and a layout that was checked against both.
+//!
+//! A [`Tensor`] guarantees that each of its elements is inside its buffer and aligned. A [`TensorMut`] adds an
+//! exclusive borrow, and that no two elements overlap. So a kernel that stays within its tensors' layouts is
+//! memory-safe. A kernel receives each tensor as a [`Pointer`], and the strides in its plan.
 
 use redroc::Result;
-use redroc::hip::{DeviceAddress, DevicePtr, DevicePtrMut, HipSlice, HipStream, HipView, LaunchArgs};
+use redroc::hip::{DeviceAddress, DevicePtr, DevicePtrMut, HipView, LaunchArgs};
 
 use crate::kernel::Argument;
-use crate::{DType, Element, Layout, ensure, invalid};
+use crate::{DType, Element, Layout, ensure};
 
-/// A place in GPU memory, as a kernel's argument.
+/// An address in GPU memory, as a kernel's argument.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Pointer<'a> {
-    /// In a buffer, which the launch is ordered with.
+    /// The start of a view of a `redroc` buffer. The launch is ordered after other streams' work on the buffer.
     Tracked(HipView<'a, u8>),
+    /// An address that nothing tracks: null, or in memory that another library owns.
     Raw(DeviceAddress),
 }
 
 impl Pointer<'_> {
+    /// For a kernel's optional operand that is absent.
     pub const NULL: Self = Self::Raw(DeviceAddress::NULL);
 
     pub fn address(&self) -> usize {
@@ -30,7 +34,8 @@ impl Pointer<'_> {
 impl Argument for Pointer<'_> {
     fn add_to<'a>(&'a self, launch: &mut LaunchArgs<'a>) {
         match self {
-            // Outputs too: `redroc` orders readers as it does writers, and a `TensorMut` has the only borrow.
+            // A shared view serves for outputs too: `redroc` orders readers as it does writers, and a `TensorMut`
+            // holds the only borrow of its buffer.
             Self::Tracked(view) => launch.arg(view),
             Self::Raw(address) => launch.arg(address),
         };
@@ -43,7 +48,8 @@ impl Argument for Pointer<'_> {
 /// use redroc_ops::{Layout, Tensor, TensorMut};
 ///
 /// let stream = redroc::hip::HipContext::new(0)?.default_stream();
-/// let (x, mut y) = (stream.clone_htod(&[1, 2, 3, 4])?, stream.alloc_zeros::<i32>(4)?);
+/// let x = stream.clone_htod(&[1, 2, 3, 4])?;
+/// let mut y = stream.alloc_zeros::<i32>(4)?;
 /// let square = Layout::contiguous(&[2, 2])?;
 /// let transposed = Tensor::new(&x, square.permute(&[1, 0])?)?;
 /// redroc_ops::copy(&stream, &transposed, &mut TensorMut::new(&mut y, square)?)?;
@@ -52,27 +58,37 @@ impl Argument for Pointer<'_> {
 /// ```
 #[derive(Clone, Debug)]
 pub struct Tensor<'a> {
+    /// The start of the buffer, before the layout's offset is added.
     start: Pointer<'a>,
     dtype: DType,
     layout: Layout,
 }
 
-/// Elements in GPU memory, to write. No two share a place.
+/// Elements in GPU memory, to write. No two of them overlap.
 #[derive(Debug)]
-pub struct TensorMut<'a>(pub(crate) Tensor<'a>);
+pub struct TensorMut<'a>(Tensor<'a>);
 
 impl<'a> Tensor<'a> {
-    /// The elements that a layout picks from a buffer, which must hold them all.
+    /// The elements that a layout picks from a buffer.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the buffer is shorter than [`Layout::buffer_len`].
     pub fn new<T: Element>(buffer: &'a impl DevicePtr<T>, layout: Layout) -> Result<Self> {
-        Self::within(buffer.as_view().reinterpret()?, T::DTYPE, layout)
+        Self::from_view(buffer.as_view().reinterpret()?, T::DTYPE, layout)
     }
 
     /// Like [`new`](Self::new), for a type that is known only when the program runs.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the buffer has fewer than [`Layout::buffer_len`] elements, or is not aligned for the type.
     pub fn from_bytes(bytes: &'a impl DevicePtr<u8>, dtype: DType, layout: Layout) -> Result<Self> {
-        Self::within(bytes.as_view(), dtype, layout)
+        Self::from_view(bytes.as_view(), dtype, layout)
     }
 
-    fn within(bytes: HipView<'a, u8>, dtype: DType, layout: Layout) -> Result<Self> {
+    /// Checks that the buffer holds every element of the layout.
+    fn from_view(bytes: HipView<'a, u8>, dtype: DType, layout: Layout) -> Result<Self> {
         let held = bytes.len() / dtype.size();
         let needed = layout.buffer_len();
         ensure!(
@@ -83,32 +99,37 @@ impl<'a> Tensor<'a> {
             layout.strides(),
             layout.offset()
         );
-        Self::aligned(Pointer::Tracked(bytes), dtype, layout)
+        Self::check_alignment(Pointer::Tracked(bytes), dtype, layout)
     }
 
-    /// Elements in memory that another library owns. The address must be aligned for the type.
+    /// Elements in memory that another library owns.
     ///
     /// # Safety
     ///
     /// The layout's elements must be in the memory of the GPU that operations run on. They must stay
     /// there until those operations have run, and the caller must order other work on them.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the address is not aligned for the type, or if the layout spans more than `isize::MAX` bytes.
     pub unsafe fn from_raw(address: DeviceAddress, dtype: DType, layout: Layout) -> Result<Self> {
         let bytes = layout.buffer_len().checked_mul(dtype.size()).filter(|&bytes| bytes <= isize::MAX as usize);
         ensure!(bytes.is_some(), "no buffer holds {} elements of {dtype}", layout.buffer_len());
-        Self::aligned(Pointer::Raw(address), dtype, layout)
+        Self::check_alignment(Pointer::Raw(address), dtype, layout)
     }
 
-    fn aligned(start: Pointer<'a>, dtype: DType, layout: Layout) -> Result<Self> {
+    /// The last step of every constructor.
+    fn check_alignment(start: Pointer<'a>, dtype: DType, layout: Layout) -> Result<Self> {
         ensure!(start.address().is_multiple_of(dtype.size()), "{:#x} is not aligned for {dtype}", start.address());
         Ok(Self { start, dtype, layout })
     }
 
-    /// The type of its elements.
+    /// The type of the elements.
     pub fn dtype(&self) -> DType {
         self.dtype
     }
 
-    /// Where its elements are.
+    /// Where the elements are in the buffer.
     pub fn layout(&self) -> &Layout {
         &self.layout
     }
@@ -118,25 +139,25 @@ impl<'a> Tensor<'a> {
         self.layout.shape()
     }
 
-    /// The same buffer under a layout that was made from this one's.
+    /// The same buffer under a layout that was derived from this tensor's, and so needs no longer a buffer.
     pub(crate) fn with_layout(&self, layout: Layout) -> Self {
         assert!(layout.buffer_len() <= self.layout.buffer_len(), "a derived layout reaches no further");
         Self { layout, ..*self }
     }
 
-    /// The same bits, as integers.
-    pub(crate) fn bits(&self) -> Self {
-        Self { dtype: self.dtype.bits(), ..self.clone() }
+    /// The same bits, seen as integers of the same size, for an operation that only moves elements.
+    pub(crate) fn as_integers(&self) -> Self {
+        Self { dtype: self.dtype.same_size_integer(), ..self.clone() }
     }
 
-    /// To the element whose indices are all zero.
+    /// A pointer to the first element, whose indices are all zero.
     pub(crate) fn pointer(&self) -> Pointer<'a> {
         self.pointer_at(0)
     }
 
-    /// To the element that is so many places from that one.
-    pub(crate) fn pointer_at(&self, places: isize) -> Pointer<'a> {
-        let bytes = self.layout.offset().wrapping_add_signed(places) * self.dtype.size();
+    /// A pointer to the element that is `offset` elements from the first.
+    pub(crate) fn pointer_at(&self, offset: isize) -> Pointer<'a> {
+        let bytes = self.layout.offset().wrapping_add_signed(offset) * self.dtype.size();
         match self.start {
             Pointer::Tracked(view) => Pointer::Tracked(view.slice(bytes..).expect("an element is in its buffer")),
             Pointer::Raw(address) => Pointer::Raw(DeviceAddress(address.0.wrapping_add(bytes))),
@@ -148,7 +169,7 @@ impl<'a> Tensor<'a> {
         (self.start.address() / self.dtype.size() + self.layout.offset()).is_multiple_of(width)
     }
 
-    /// Refuses it, as the operand `name` of `operation`, unless it has this type and shape.
+    /// Fails unless the tensor has this type and shape. The message calls it the operand `name` of `operation`.
     pub(crate) fn expect(&self, operation: &str, name: &str, dtype: DType, shape: &[usize]) -> Result<()> {
         ensure!(self.dtype == dtype, "{operation}: `{name}` holds {}, but must hold {dtype}", self.dtype);
         ensure!(
@@ -161,14 +182,23 @@ impl<'a> Tensor<'a> {
 }
 
 impl<'a> TensorMut<'a> {
-    /// The elements that a layout picks from a buffer, which must hold them all.
+    /// The elements that a layout picks from a buffer.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the buffer is shorter than [`Layout::buffer_len`], or if the layout's axes overlap or interleave,
+    /// as those of a broadcast do.
     pub fn new<T: Element>(buffer: &'a mut impl DevicePtrMut<T>, layout: Layout) -> Result<Self> {
-        Self::disjoint(Tensor::new(buffer, layout)?)
+        Self::check_disjoint(Tensor::new(buffer, layout)?)
     }
 
     /// Like [`new`](Self::new), for a type that is known only when the program runs.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`new`](Self::new) does, or if the buffer is not aligned for the type.
     pub fn from_bytes(bytes: &'a mut impl DevicePtrMut<u8>, dtype: DType, layout: Layout) -> Result<Self> {
-        Self::disjoint(Tensor::from_bytes(bytes, dtype, layout)?)
+        Self::check_disjoint(Tensor::from_bytes(bytes, dtype, layout)?)
     }
 
     /// Elements in memory that another library owns.
@@ -177,12 +207,17 @@ impl<'a> TensorMut<'a> {
     ///
     /// As for [`Tensor::from_raw`]. The elements must be writable, and no input of the same
     /// operation may overlap them.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`Tensor::from_raw`] does, or if the layout's axes overlap or interleave.
     pub unsafe fn from_raw(address: DeviceAddress, dtype: DType, layout: Layout) -> Result<Self> {
         // SAFETY: the caller's promise.
-        Self::disjoint(unsafe { Tensor::from_raw(address, dtype, layout) }?)
+        Self::check_disjoint(unsafe { Tensor::from_raw(address, dtype, layout) }?)
     }
 
-    fn disjoint(tensor: Tensor<'a>) -> Result<Self> {
+    /// The last step of every public constructor. Overlapping elements would make threads race.
+    fn check_disjoint(tensor: Tensor<'a>) -> Result<Self> {
         ensure!(
             tensor.layout.is_disjoint(),
             "the shape {:?} with strides {:?} cannot be written, since its axes overlap",
@@ -192,12 +227,12 @@ impl<'a> TensorMut<'a> {
         Ok(Self(tensor))
     }
 
-    /// The type of its elements.
+    /// The type of the elements.
     pub fn dtype(&self) -> DType {
         self.0.dtype
     }
 
-    /// Where its elements are.
+    /// Where the elements are in the buffer.
     pub fn layout(&self) -> &Layout {
         &self.0.layout
     }
@@ -211,39 +246,14 @@ impl<'a> TensorMut<'a> {
     pub fn as_tensor(&self) -> Tensor<'_> {
         self.0.clone()
     }
-}
 
-/// Memory for what one kernel of an operation leaves for the next.
-///
-/// No kernel may take an offset from it unchecked. A capture that another thread ends between the
-/// two kernels takes the first, which then has not run.
-pub(crate) struct Scratch(HipSlice<u8>);
-
-impl Scratch {
-    /// Room for `len` items of `size` bytes, which kernels must write before they read.
-    pub fn new(stream: &Arc<HipStream>, len: usize, size: usize) -> Result<Self> {
-        let bytes = len.checked_mul(size).ok_or_else(|| invalid(format_args!("no buffer holds {len}×{size} bytes")))?;
-        // SAFETY: only this crate's kernels see it, and they write it first.
-        unsafe { stream.alloc(bytes) }.map(Self)
+    /// The same elements, borrowed and not cloned. The launch code takes its outputs in this form.
+    pub(crate) fn inner(&self) -> &Tensor<'a> {
+        &self.0
     }
 
-    /// A row-major copy of a tensor, and its layout.
-    pub fn copy_of(stream: &Arc<HipStream>, x: &Tensor) -> Result<(Self, Layout)> {
-        let mut scratch = Self::new(stream, x.layout.len(), x.dtype.size())?;
-        let layout = Layout::contiguous(x.shape())?;
-        crate::copy(stream, x, &mut scratch.tensor_mut(x.dtype, layout.clone())?)?;
-        Ok((scratch, layout))
-    }
-
-    pub fn pointer(&self) -> Pointer<'_> {
-        Pointer::Tracked(self.0.as_view())
-    }
-
-    pub fn tensor(&self, dtype: DType, layout: Layout) -> Result<Tensor<'_>> {
-        Tensor::from_bytes(&self.0, dtype, layout)
-    }
-
-    pub fn tensor_mut(&mut self, dtype: DType, layout: Layout) -> Result<TensorMut<'_>> {
-        TensorMut::from_bytes(&mut self.0, dtype, layout)
+    /// The same bits, seen as integers of the same size, for an operation that only moves elements.
+    pub(crate) fn as_integers_mut(&mut self) -> TensorMut<'_> {
+        TensorMut(self.0.as_integers())
     }
 }

@@ -1,36 +1,55 @@
-// Copies, for each place of the output, what an index picks along one axis of the input.
+// For each position of the output, copies what an index picks along one axis of the input. mod.rs plans the launch.
+//
+// The kernel moves items of BYTES bytes: one element, or several adjacent elements that share an index.
+//
+// Thread layout: each thread has one flat index of the walk, and takes U steps along the unrolled axis (walk.h), with
+// one item at each. Neighbouring threads write neighbouring items. A thread loads all its indices, then all its items,
+// and then stores, so that the loads of each kind are in flight together.
 #include "indices.h"
 #include "pack.h"
 #include "walk.h"
 
+// The operands of the walk. POSITION is the position on the unrolled axis.
+enum { OUT, IN, INDICES, POSITION, OPERANDS };
+
 struct Plan {
-    // In bytes for the output and the input, and in elements for the indices.
-    Walk<4> walk;
-    Stack<4> stack;
-    IndexedAxis axis;
+    // Offsets are in bytes for the output and the input, and in elements for the indices. The input's offset leaves
+    // out the indexed axis.
+    Walk<OPERANDS> walk;
+    UnrolledAxis<OPERANDS> unrolled;
+    // The stride is in bytes.
+    IndexedAxis indexed_axis;
 };
 
-// Each thread moves U items of BYTES each.
+// `Index` is the element type of `indices`. common.h lists the other template parameters.
 template <class Index, class I, int BYTES, int U>
 __global__ void __launch_bounds__(BLOCK)
     gather(const Plan plan, u8* out, const u8* in, const Index* indices, const Report report) {
-    const Stack<4>& stack = plan.stack;
+    const UnrolledAxis<OPERANDS>& unrolled = plan.unrolled;
     FOR_EACH_INDEX(I, index, plan.walk.count) {
-        I at[4];
-        plan.walk.locate(index, at);
-        Index loaded[U], picked;
-        Pack packs[U] = {};
+        I offsets[OPERANDS];
+        plan.walk.locate(index, offsets);
+
+        Index loaded_indices[U];
+        // The index of the current step. It carries over if the steps share one.
+        Index picked;
+        // An item stays zero if its index is padding or out of range.
+        Pack items[U] = {};
+
         UNROLL for (int u = 0; u < U; u++) {
-            if (stack.has(at, u) && stack.moves<I>(2, u)) loaded[u] = indices[stack.offset(at, 2, u)];
+            if (unrolled.in_bounds(offsets, u) && unrolled.needs_load<I>(INDICES, u)) {
+                loaded_indices[u] = indices[unrolled.offset(offsets, INDICES, u)];
+            }
         }
         UNROLL for (int u = 0; u < U; u++) {
-            if (!stack.has(at, u)) break;
-            if (stack.moves<I>(2, u)) picked = loaded[u];
-            if (!plan.axis.admits(picked, report)) continue;
-            packs[u] = Pack::load<BYTES>(in + (stack.offset(at, 1, u) + I(picked) * I(plan.axis.stride)));
+            if (!unrolled.in_bounds(offsets, u)) break;
+            if (unrolled.needs_load<I>(INDICES, u)) picked = loaded_indices[u];
+            if (!plan.indexed_axis.check(picked, report)) continue;
+            const I offset = unrolled.offset(offsets, IN, u) + I(picked) * I(plan.indexed_axis.stride);
+            items[u] = Pack::load<BYTES>(in + offset);
         }
         UNROLL for (int u = 0; u < U; u++) {
-            if (stack.has(at, u)) packs[u].template store<BYTES>(out + stack.offset(at, 0, u));
+            if (unrolled.in_bounds(offsets, u)) items[u].template store<BYTES>(out + unrolled.offset(offsets, OUT, u));
         }
     }
 }

@@ -1,4 +1,8 @@
-//! Reading by index.
+//! Reading by index: [`gather`] and [`index_select`], which share the kernel in `gather.hip`.
+//!
+//! The kernel moves bytes, so it does not depend on the element type. The host treats the bytes of an element as
+//! one more axis. Where one index picks a whole dense row, that axis merges with the row's, and the kernel can move
+//! *items* of up to 16 bytes. Otherwise an item is one element.
 
 use std::sync::Arc;
 
@@ -6,86 +10,128 @@ use bytemuck::NoUninit;
 use redroc::Result;
 use redroc::hip::HipStream;
 
-use crate::indices::{IndexedAxis, Picks};
-use crate::kernel::{BLOCK, Fault, Source, grid, source_file};
-use crate::walk::{Axes, Axis, Stack, Walk, index_type};
+use crate::indices::{CheckedIndices, IndexedAxis};
+use crate::kernel::{Fault, Source, linear_grid, source_file};
+use crate::walk::{Axes, Axis, UnrolledAxis, Walk, index_type};
 use crate::{Indices, Tensor, TensorMut};
 
 static SOURCE: Source = Source::new(source_file!("gather.hip"), &[]);
 static OUT_OF_RANGE: Fault =
     Fault::new("gather or index_select: an index was out of range for its axis, and zero was written in its place");
 
-/// Items per thread.
-const DEPTH: usize = 4;
+// The operands of the walk, as in `gather.hip`. The last is the position on the unrolled axis.
+const OUT: usize = 0;
+const IN: usize = 1;
+const INDICES: usize = 2;
+const OPERANDS: usize = 4;
 
+/// The strides of an axis of bytes that are adjacent in the output and the input, and share one index.
+const ADJACENT_BYTES: [isize; OPERANDS] = [1, 1, 0, 0];
+
+/// Items per thread.
+const UNROLL: usize = 4;
+/// An axis whose items share an index is unrolled only if it is this long. On a shorter one, neighbouring threads
+/// would be far apart.
+const MIN_SHARED_INDEX_LEN: usize = 32 * UNROLL;
+
+/// The kernel's first argument. `gather.hip` describes the fields.
 #[repr(C)]
 #[derive(Clone, Copy, NoUninit)]
 struct Plan {
-    walk: Walk<4>,
-    stack: Stack<4>,
-    axis: IndexedAxis,
+    walk: Walk<OPERANDS>,
+    unrolled: UnrolledAxis<OPERANDS>,
+    indexed_axis: IndexedAxis,
 }
 
 /// Picks one element for each index: along axis 1, `out[i][j][k] = x[i][indices[i][j][k]][k]`.
 ///
 /// `out` has the shape of the indices, which along the other axes are no longer than `x`.
+///
+/// # Errors
+///
+/// Fails if `x` lacks the axis, if the indices are not integers or do not fit `x`, if `out` has another shape than
+/// the indices or another type than `x`, or as [any operation](crate#errors) can. An index out of range is
+/// [reported later](Indices).
 pub fn gather(stream: &Arc<HipStream>, x: &Tensor, indices: Indices, out: &mut TensorMut) -> Result<()> {
-    run("gather", stream, x, &indices.elements("gather", x)?, &out.0)
+    run("gather", stream, x, &indices.check_per_element("gather", x)?, out.inner())
 }
 
 /// Picks a whole slice for each index: along axis 1, `out[i][j][k] = x[i][indices[j]][k]`.
 ///
 /// The indices have one axis. `out` has the shape of `x`, with their length along the indexed axis.
+///
+/// # Errors
+///
+/// Fails if `x` lacks the axis, if the indices are not a list of integers, if `out` has another shape than that or
+/// another type than `x`, or as [any operation](crate#errors) can. An index out of range is [reported
+/// later](Indices).
 pub fn index_select(stream: &Arc<HipStream>, x: &Tensor, indices: Indices, out: &mut TensorMut) -> Result<()> {
-    run("index_select", stream, x, &indices.slices("index_select", x)?, &out.0)
+    run("index_select", stream, x, &indices.check_per_slice("index_select", x)?, out.inner())
 }
 
-fn run(operation: &str, stream: &Arc<HipStream>, x: &Tensor, indices: &Picks, out: &Tensor) -> Result<()> {
+/// Checks `out`, and launches the kernel.
+fn run(operation: &str, stream: &Arc<HipStream>, x: &Tensor, indices: &CheckedIndices, out: &Tensor) -> Result<()> {
     out.expect(operation, "out", x.dtype(), indices.tensor.shape())?;
     if out.layout().is_empty() {
         return Ok(());
     }
-    let size = x.dtype().size();
-    let index_strides = indices.tensor.layout().strides();
-    let axis = indices.axis_of(x, size);
-    // An empty input has no places, and admits no index.
-    let from = |place| if place == indices.axis || x.layout().is_empty() { 0 } else { x.layout().strides()[place] };
-    let in_bytes = out.layout().axes().enumerate().filter(|(_, (len, _))| *len > 1).map(|(place, (len, to))| Axis {
-        len,
-        strides: [to * size as isize, from(place) * size as isize, index_strides[place], 0],
-    });
-    // Each element's bytes are one more axis, which merges with a dense one that has a single index.
-    let axes = Axes::sorted(in_bytes.chain([Axis { len: size, strides: [1, 1, 0, 0] }]));
-    let suits = |&bytes: &usize| {
-        axes.inner().strides == [1, 1, 0, 0]
-            && axes.inner().len.is_multiple_of(bytes)
-            && axis.stride % bytes as i64 == 0
-            && [out, x].iter().enumerate().all(|(k, one)| axes.is_packable(k, bytes) && one.is_aligned(bytes / size))
-    };
-    let bytes = [16, 8, 4, 2].into_iter().filter(|&bytes| bytes >= size).find(suits).unwrap_or(1);
-    let index = index_type(axes.reach().max(x.layout().buffer_len() * size));
-    let axes = Axes::merged(axes.packed(bytes).all().iter().copied());
-    // One index serves a whole stack, unless that would leave neighbouring threads far apart.
-    let repeating = axes.repeating(2, 32 * DEPTH);
-    let (axes, stack) = axes.stacked(repeating, DEPTH);
 
+    let element_size = x.dtype().size();
+    let indexed_axis = indices.indexed_axis(x, element_size);
+    let axes = byte_axes(x, indices, out);
+    let item_size = item_size(&axes, &indexed_axis, x, out);
+    let index_type = index_type(axes.max_offset().max(x.layout().buffer_len() * element_size));
+
+    // Merging again drops the inner axis if it is just one item long.
+    let axes = Axes::merged(axes.packed(item_size).all().iter().copied());
+    // Along an axis whose items share an index, a thread loads that index once for all its steps.
+    let shared_index_axis = axes.broadcast_axis(INDICES, MIN_SHARED_INDEX_LEN);
+    let (axes, unrolled) = axes.unrolled(shared_index_axis, UNROLL);
     let walk = axes.walk();
-    let kernel =
-        SOURCE.kernel(stream, format_args!("gather<{}, {index}, {bytes}, {DEPTH}>", indices.tensor.dtype()))?;
-    let config = grid((walk.count as usize).div_ceil(BLOCK), 1, BLOCK);
-    axes.for_each_outer(|offsets @ [to, from, listed, _]| {
-        let Some(stack) = stack.from(offsets) else { return Ok(()) };
-        let plan = Plan { walk, stack, axis };
-        let to = out.pointer_at(to / size as isize);
-        let from = x.pointer_at(from / size as isize);
+
+    let indices_type = indices.tensor.dtype();
+    let kernel = SOURCE.kernel(stream, format_args!("gather<{indices_type}, {index_type}, {item_size}, {UNROLL}>"))?;
+    let config = linear_grid(walk.count());
+    axes.for_each_launch(|offsets| {
+        let Some(unrolled) = unrolled.for_launch_at(offsets) else { return Ok(()) };
+        let plan = Plan { walk, unrolled, indexed_axis };
+        let out = out.pointer_at(offsets[OUT] / element_size as isize);
+        let x = x.pointer_at(offsets[IN] / element_size as isize);
+        let indices = indices.tensor.pointer_at(offsets[INDICES]);
         // SAFETY: the walk has the tensors' own strides, items are aligned, and the kernel checks each index.
-        unsafe {
-            kernel.launch_reporting(
-                stream,
-                config,
-                &[&plan, &to, &from, &indices.tensor.pointer_at(listed)],
-                &OUT_OF_RANGE,
-            )
-        }
+        unsafe { kernel.launch_reporting(stream, config, &[&plan, &out, &x, &indices], &OUT_OF_RANGE) }
     })
+}
+
+/// The output's axes and one for the bytes of an element, with the strides of `out` and `x` in bytes.
+fn byte_axes(x: &Tensor, indices: &CheckedIndices, out: &Tensor) -> Axes<OPERANDS> {
+    let element_size = x.dtype().size();
+    let describe = |axis: usize| {
+        // Along the indexed axis, the kernel adds the input's offset itself. An empty input is never read, since no
+        // index passes the check.
+        let x_stride = if axis == indices.axis || x.layout().is_empty() { 0 } else { x.layout().strides()[axis] };
+        let out_stride = out.layout().strides()[axis];
+        let indices_stride = indices.tensor.layout().strides()[axis];
+        let strides = [out_stride * element_size as isize, x_stride * element_size as isize, indices_stride, 0];
+        Axis { len: out.shape()[axis], strides }
+    };
+    let element_axes = (0..out.shape().len()).filter(|&axis| out.shape()[axis] > 1).map(describe);
+    Axes::sorted(element_axes.chain([Axis { len: element_size, strides: ADJACENT_BYTES }]))
+}
+
+/// The most bytes that one access can move: they must share an index, and be adjacent and aligned in both tensors.
+fn item_size(axes: &Axes<OPERANDS>, indexed_axis: &IndexedAxis, x: &Tensor, out: &Tensor) -> usize {
+    let element_size = x.dtype().size();
+    let inner = axes.inner();
+    let is_possible = |bytes: usize| {
+        let stays_aligned = |operand: usize, tensor: &Tensor| {
+            axes.is_packable(operand, bytes) && tensor.is_aligned(bytes / element_size)
+        };
+        inner.strides == ADJACENT_BYTES
+            && inner.len.is_multiple_of(bytes)
+            && indexed_axis.stride % bytes as i64 == 0
+            && stays_aligned(OUT, out)
+            && stays_aligned(IN, x)
+    };
+    [16, 8, 4, 2].into_iter().find(|&bytes| bytes >= element_size && is_possible(bytes)).unwrap_or(1)
 }

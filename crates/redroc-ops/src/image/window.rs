@@ -1,8 +1,17 @@
-//! The geometry of a sliding window.
+//! The geometry of a sliding window, which convolutions and pooling share.
+//!
+//! Along each axis, the window's *taps* are the elements that it covers. With 3 taps, a dilation of 2, a stride of 3
+//! and a padding of 1:
+//!
+//! ```text
+//! coordinate   -1  0  1  2  3  4  5  6
+//! position 0    x     x     x
+//! position 1             x     x     x
+//! ```
 
 use redroc::Result;
 
-use super::plan::Side;
+use super::plan::ImageAxis;
 use crate::ensure;
 use crate::walk::Divisor;
 
@@ -25,27 +34,32 @@ pub struct Window {
 }
 
 impl Window {
-    /// One of this many neighbouring elements, which moves by one at a time and stays within the image.
+    /// A window of this many adjacent elements, which moves by one at a time and stays within the image.
     pub fn new(size: [usize; 2]) -> Self {
         Self { size, stride: [1; 2], padding: [0; 2], dilation: [1; 2] }
     }
 
-    /// Sets how far it moves.
+    /// Sets how far the window moves from one position to the next.
     pub fn stride(self, stride: [usize; 2]) -> Self {
         Self { stride, ..self }
     }
 
-    /// Sets how far it may reach past each edge.
+    /// Sets how far the window may reach past each edge.
     pub fn padding(self, padding: [usize; 2]) -> Self {
         Self { padding, ..self }
     }
 
-    /// Sets how far apart the elements that it covers are.
+    /// Sets how far apart the elements that the window covers are.
     pub fn dilation(self, dilation: [usize; 2]) -> Self {
         Self { dilation, ..self }
     }
 
-    /// How many positions it has on an image of this height and width. It must have one.
+    /// How many positions the window has, down and across, on an image of this height and width.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the window's size, stride or dilation is 0, if any of its numbers is 2³¹ or more, or if it is larger
+    /// than the padded image. That image's height and width must be below 2⁶².
     pub fn positions(&self, image: [usize; 2]) -> Result<[usize; 2]> {
         let counts = [self.size, self.stride, self.dilation];
         ensure!(!counts.as_flattened().contains(&0), "a window's size, stride and dilation cannot be 0, in {self:?}");
@@ -53,29 +67,31 @@ impl Window {
             counts.as_flattened().iter().chain(&self.padding).all(|&number| number < 1 << 31),
             "a window's numbers must be below 2³¹, in {self:?}"
         );
-        let mut positions = [0; 2];
-        for (k, count) in positions.iter_mut().enumerate() {
-            let padded = image[k].checked_add(2 * self.padding[k]).filter(|&padded| padded < 1 << 62);
-            let slack = padded.and_then(|padded| padded.checked_sub((self.size[k] - 1) * self.dilation[k] + 1));
-            ensure!(slack.is_some(), "{self:?} does not fit an image of {}×{}", image[0], image[1]);
-            *count = slack.unwrap_or(0) / self.stride[k] + 1;
-        }
-        Ok(positions)
+
+        let [height, width] = image;
+        let along = |axis: usize| -> Result<usize> {
+            let padded = image[axis].saturating_add(2 * self.padding[axis]);
+            let span = (self.size[axis] - 1) * self.dilation[axis] + 1;
+            ensure!(span <= padded && padded < 1 << 62, "{self:?} does not fit an image of {height}×{width}");
+            Ok((padded - span) / self.stride[axis] + 1)
+        };
+        Ok([along(0)?, along(1)?])
     }
 
-    /// Adds its numbers to the input's sides.
-    pub(super) fn over(&self, sides: [Side; 2]) -> [Side; 2] {
-        [0, 1].map(|k| Side {
-            taps: self.size[k] as u64,
-            padding: self.padding[k] as u64,
-            dilation: self.dilation[k] as u64,
-            stride: Divisor::new(self.stride[k]),
-            ..sides[k]
+    /// Adds the window's geometry to the input's height and width, for the kernel.
+    pub(super) fn apply_to(&self, image_axes: [ImageAxis; 2]) -> [ImageAxis; 2] {
+        [0, 1].map(|axis| ImageAxis {
+            taps: self.size[axis] as u64,
+            padding: self.padding[axis] as u64,
+            dilation: self.dilation[axis] as u64,
+            window_stride: Divisor::new(self.stride[axis]),
+            ..image_axes[axis]
         })
     }
 
-    /// No number that a kernel derives from it, on an image that it fits, is further from zero.
-    pub(super) fn reach(&self, image: [usize; 2]) -> usize {
-        (0..2).map(|k| (image[k] + 2 * self.padding[k]).max(self.stride[k])).fold(0, usize::max)
+    /// A bound on every number that the kernel derives from the window, on an image that it fits.
+    pub(super) fn max_coordinate(&self, image: [usize; 2]) -> usize {
+        let along = |axis: usize| (image[axis] + 2 * self.padding[axis]).max(self.stride[axis]);
+        along(0).max(along(1))
     }
 }

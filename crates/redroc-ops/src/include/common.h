@@ -1,7 +1,18 @@
-// Element types, and conversion between them.
+// What every kernel includes: loops over a grid, the element types and conversion between them, and fault reports.
+// dtype.rs has the same types on the host.
+//
+// The kernels name their template parameters alike:
+//
+//   T, In, Out   element types as they are stored
+//   C            the compute type, which arithmetic is done in: f32 for the narrower floats
+//   I            the index type, for offsets and counts: i32 where they all fit, and otherwise i64
+//   V            the vector width: the elements in one pack, which one load or store moves (pack.h)
+//   U            the unroll factor: how many loads a thread issues before it uses the first
+//
+// A workgroup is what HIP calls a block. A tile is the work that it does in one pass of its outer loop.
 #pragma once
 
-// The launcher defines WITH_F16 for an instantiation that names f16. NVIDIA's header is slow to read.
+// kernel.rs defines WITH_F16 only for an instantiation that names f16, since NVIDIA's header is slow to compile.
 #if defined(WITH_F16) && defined(__HIP_PLATFORM_NVIDIA__)
 #include <hip/hip_fp16.h>
 #endif
@@ -9,14 +20,17 @@
 #define INLINE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
 
-// Runs a statement for each of this block's tiles. A grid may have fewer blocks than there are tiles.
+// Runs a statement for each of this workgroup's tiles. A grid may have fewer workgroups than there are tiles.
 #define FOR_EACH_TILE(I, tile, tiles) for (I tile = blockIdx.x; tile < I(tiles); tile += gridDim.x)
-// The same for each of this thread's indices, in blocks of BLOCK. The sum is unsigned so that it cannot overflow.
+// Runs a statement for each of this thread's indices below `count`, in a grid whose workgroups have BLOCK threads.
+// The index advances in unsigned arithmetic, so that the step past the end cannot overflow.
 #define FOR_EACH_INDEX(I, index, count) \
     for (I index = Bits<I>(blockIdx.x) * BLOCK + threadIdx.x; Bits<I>(index) < Bits<I>(count); \
          index = index + Bits<I>(gridDim.x) * BLOCK)
 
-constexpr int BLOCK = 256;
+// Threads per workgroup, unless a kernel says otherwise. `BLOCK` in kernel.rs is the same.
+constexpr int BLOCK_SHIFT = 8;
+constexpr int BLOCK = 1 << BLOCK_SHIFT;
 
 using u8 = unsigned char;
 using u16 = unsigned short;
@@ -27,11 +41,12 @@ using i32 = int;
 using i64 = long long;
 using f32 = float;
 using f64 = double;
-// These are only stored. Arithmetic on them is done in f32.
+// The narrow floats are only stored. Arithmetic on them is done in f32.
 struct f8e4m3 { u8 bits; };
 struct f16 { u16 bits; };
 struct bf16 { u16 bits; };
 
+// Stand-ins for std::is_same_v and std::conditional_t, so that no standard header is needed.
 template <class A, class B> constexpr bool same = false;
 template <class A> constexpr bool same<A, A> = true;
 template <bool, class A, class B> struct Choice { using Type = A; };
@@ -40,18 +55,21 @@ template <bool Condition, class A, class B> using If = typename Choice<Condition
 
 template <class T> constexpr bool is_narrow_float = same<T, f8e4m3> || same<T, f16> || same<T, bf16>;
 template <class T> constexpr bool is_float = is_narrow_float<T> || same<T, f32> || same<T, f64>;
+// The compute type for elements of T.
 template <class T> using Computed = If<is_narrow_float<T>, f32, T>;
+// An unsigned integer of 32 or 64 bits that holds the bits of a T.
 template <class T> using Bits = If<sizeof(T) == 8, u64, u32>;
 // The type in which sums and products of a T wrap, and are never undefined.
 template <class T> using Wrapping = If<is_float<T>, T, Bits<T>>;
 
 template <class T> INLINE T smaller(T a, T b) { return b < a ? b : a; }
 template <class T> INLINE T larger(T a, T b) { return b > a ? b : a; }
-template <class T> INLINE T tiles_of(T count, T size) { return (count + size - 1) / size; }
+template <class T> INLINE T div_ceil(T count, T size) { return (count + size - 1) / size; }
 
-// The ends of a computed type's range: for floats, the infinities.
+// The ends of a compute type's range: for floats, the infinities.
 template <class T> INLINE T highest() {
     if constexpr (is_float<T>) return __uint_as_float(0x7f800000);
+    // All ones, less the sign bit if T is signed.
     else return T(~0ull >> (64 - 8 * sizeof(T) + (T(-1) < T(1))));
 }
 template <class T> INLINE T lowest() {
@@ -68,7 +86,7 @@ template <class T> INLINE Bits<T> to_bits(T x) {
     else return x;
 }
 
-// Bits above the element's are ignored.
+// The inverse of `to_bits`. Bits above the element's are ignored.
 template <class T> INLINE T from_bits(Bits<T> bits) {
     if constexpr (is_narrow_float<T>) return T{decltype(T::bits)(bits)};
     else if constexpr (same<T, f32>) return __uint_as_float(bits);
@@ -76,26 +94,35 @@ template <class T> INLINE T from_bits(Bits<T> bits) {
     else return T(bits);
 }
 
+// f8e4m3 has a sign, 4 bits of exponent with a bias of 7, and 3 bits of fraction. Magnitudes below 8 are subnormal,
+// in units of 2^-9. The magnitude 0x7f is NaN, and there is no infinity. Shifted left by 20, a normal magnitude lines
+// up with the fields of an f32, whose bias is greater by 120.
+constexpr int F8_REBIAS = 120 << 23;
+
+// Converts a stored element to its compute type, exactly.
 template <class T> INLINE T widen(T x) { return x; }
 INLINE f32 widen(bf16 x) { return __uint_as_float(u32(x.bits) << 16); }
 INLINE f32 widen(f8e4m3 x) {
-    const u32 size = x.bits & 0x7f;
-    const u32 bits =
-        size == 0x7f ? 0x7fc00000 : size < 8 ? __float_as_uint(size * 0x1p-9f) : (size << 20) + (120 << 23);
+    const u32 magnitude = x.bits & 0x7f;
+    const u32 bits = magnitude == 0x7f ? 0x7fc00000
+                     : magnitude < 8   ? __float_as_uint(magnitude * 0x1p-9f)
+                                       : (magnitude << 20) + F8_REBIAS;
     return __uint_as_float(bits | u32(x.bits & 0x80) << 24);
 }
 
-// Each rounds to the nearest, and a tie to even.
+// Converts an f32 to a narrow float, rounding to the nearest and a tie to even. That rounding is done by adding just
+// under half of the last place that is kept, and one more if the bit in that place is set.
 template <class T> INLINE T narrow(f32 x);
 template <> INLINE bf16 narrow<bf16>(f32 x) {
     const u32 bits = __float_as_uint(x);
     return {u16((x != x ? 0x7fffffff : bits + 0x7fff + (bits >> 16 & 1)) >> 16)};
 }
 template <> INLINE f8e4m3 narrow<f8e4m3>(f32 x) {
-    const f32 size = fminf(fabsf(x), 448.0f);
-    const u32 bits = __float_as_uint(size);
-    const u32 normal = (bits - (120 << 23) + 0x7ffff + (bits >> 20 & 1)) >> 20;
-    const u32 code = x != x ? 0x7f : size < 0x1p-6f ? u32(rintf(size * 0x1p9f)) : normal;
+    // With no infinity to overflow to, the result saturates at the largest finite value.
+    const f32 magnitude = fminf(fabsf(x), 448.0f);
+    const u32 bits = __float_as_uint(magnitude);
+    const u32 normal = (bits - F8_REBIAS + 0x7ffff + (bits >> 20 & 1)) >> 20;
+    const u32 code = x != x ? 0x7f : magnitude < 0x1p-6f ? u32(rintf(magnitude * 0x1p9f)) : normal;
     return {u8(code | (__float_as_uint(x) >> 24 & 0x80))};
 }
 
@@ -104,7 +131,8 @@ INLINE f32 widen(f16 x) { return __half2float(__ushort_as_half(x.bits)); }
 template <> INLINE f16 narrow<f16>(f32 x) { return {__half_as_ushort(__float2half(x))}; }
 #endif
 
-// As Rust's `as`: integers wrap, a float saturates at an integer's ends, and NaN becomes 0.
+// Converts as Rust's `as` does: integers wrap, a float saturates at the ends of an integer's range,
+// and NaN becomes 0.
 template <class To, class From> INLINE To convert(From from) {
     if constexpr (same<To, From>) {
         return from;
@@ -119,19 +147,24 @@ template <class To, class From> INLINE To convert(From from) {
     }
 }
 
-// Rough forms are good to about 20 bits, which is plenty for a result that is stored in 16.
-template <bool Rough, class C> INLINE C exponential(C x) {
+// e^x and a / b. With `Approximate`, f32 uses the fast intrinsics. They are good to about 20 bits, which is plenty
+// for a result that is stored in 16.
+template <bool Approximate, class C> INLINE C exponential(C x) {
     if constexpr (same<C, f64>) return exp(x);
-    else return Rough ? __expf(x) : expf(x);
+    else return Approximate ? __expf(x) : expf(x);
 }
-template <bool Rough, class C> INLINE C quotient(C a, C b) {
-    if constexpr (Rough && same<C, f32>) return __fdividef(a, b);
+template <bool Approximate, class C> INLINE C quotient(C a, C b) {
+    if constexpr (Approximate && same<C, f32>) return __fdividef(a, b);
     else return a / b;
 }
 
-// A kernel's last parameter, through which it makes the stream's next synchronisation fail.
+// Lets a kernel make the stream's next synchronisation fail. It must be the last parameter, which
+// `Kernel::launch_reporting` supplies.
 struct Report {
-    volatile u32* word;
-    u64 number;
-    INLINE void raise() const { *word = u32(number); }
+    // The stream's status word, which the host checks after it waits.
+    volatile u32* status_word;
+    // Tells the host which message to give.
+    u64 fault_number;
+
+    INLINE void raise() const { *status_word = u32(fault_number); }
 };

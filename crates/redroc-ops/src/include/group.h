@@ -1,11 +1,17 @@
-// Exchanges between threads. They work within runs of 32 lanes, so that both wave sizes do the same.
-// Every thread of the block must take part, and blocks have one axis.
+// Shuffles and reductions among the threads of a workgroup.
+//
+// A wave has 32 or 64 lanes, depending on the GPU. Shuffles here stay within 32 lanes, a "warp", and larger groups go
+// through LDS (shared memory). So values are combined in the same order, and round alike, at both wave sizes.
+//
+// Every thread of the workgroup must make the call, and workgroups must be one-dimensional.
 #pragma once
 #include "common.h"
 
+// The lanes in a warp.
 constexpr int LANES = 32;
+constexpr int MAX_WORKGROUP_THREADS = 1024;
 
-// The value of the lane whose number differs from this one's by the bits of `mask`.
+// Gives the `value` of the lane whose number is this lane's XOR `mask`.
 template <class T> INLINE T exchange(T value, int mask) {
     if constexpr (sizeof(T) == 8) {
         const u64 bits = to_bits(value);
@@ -19,24 +25,30 @@ template <class T> INLINE T exchange(T value, int mask) {
     }
 }
 
-// Merges the values of each aligned group of `size` threads, a power of two, and gives all of them
-// the result. `merge` must be commutative. A struct needs an overload of `exchange`.
+// Merges the values of each aligned group of `size` threads, and gives every thread its group's result.
+//
+// `size` is a power of two. `merge` must be commutative, so that both sides of an exchange get the same result.
+// If T is a struct, it needs an overload of `exchange`.
 template <class T, class Merge> INLINE T group_reduce(T value, int size, Merge merge) {
+    // A butterfly within each warp.
     UNROLL for (int mask = 1; mask < LANES; mask *= 2) {
         if (mask < size) value = merge(value, exchange(value, mask));
     }
     if (size > LANES) {
-        __shared__ T partial[1024 / LANES];
-        const int runs = size / LANES, run = threadIdx.x / LANES;
-        if (threadIdx.x % LANES == 0) partial[run] = value;
+        // Each warp publishes its result. Its lanes then take one each of the group's results, for a second butterfly.
+        __shared__ T warp_results[MAX_WORKGROUP_THREADS / LANES];
+        const int warps = size / LANES;
+        const int warp = threadIdx.x / LANES;
+        if (threadIdx.x % LANES == 0) warp_results[warp] = value;
         __syncthreads();
-        value = partial[(run & -runs) | (threadIdx.x & (runs - 1))];
+        value = warp_results[(warp & -warps) | (threadIdx.x & (warps - 1))];
         __syncthreads();
-        for (int mask = 1; mask < runs; mask *= 2) value = merge(value, exchange(value, mask));
+        for (int mask = 1; mask < warps; mask *= 2) value = merge(value, exchange(value, mask));
     }
     return value;
 }
 
+// Addition in which integers wrap.
 struct Plus {
     template <class T> INLINE T operator()(T a, T b) const { return T(Wrapping<T>(a) + Wrapping<T>(b)); }
 };

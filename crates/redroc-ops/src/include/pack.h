@@ -1,12 +1,16 @@
-// Up to 16 bytes of neighbouring elements, moved in one access.
+// Vector loads and stores. A pack is up to 16 bytes of adjacent elements, which one instruction moves.
+//
+// A pack is four untyped words, whatever it holds, with the elements in memory order. Narrow elements stay packed,
+// and so take few registers, until `get` extracts them.
 #pragma once
 #include "common.h"
 
-// Indices into a pack must be constants once loops are unrolled, or it would leave the registers.
+// An index into a pack must be a constant once loops are unrolled. Otherwise the compiler moves the pack from
+// registers to scratch memory.
 struct Pack {
     u32 words[4];
 
-    // The address must be aligned for all V elements together.
+    // Loads V elements. The address must be a multiple of their total size.
     template <int V, class T> static INLINE Pack load(const T* from) {
         constexpr int BYTES = V * sizeof(T);
         if constexpr (BYTES == 16) {
@@ -21,6 +25,7 @@ struct Pack {
         }
     }
 
+    // Stores the first V elements, to an address that is aligned as for `load`.
     template <int V, class T> INLINE void store(T* to) const {
         constexpr int BYTES = V * sizeof(T);
         if constexpr (BYTES == 16) *reinterpret_cast<uint4*>(to) = make_uint4(words[0], words[1], words[2], words[3]);
@@ -28,17 +33,23 @@ struct Pack {
         else *reinterpret_cast<If<BYTES == 4, u32, If<BYTES == 2, u16, u8>>*>(to) = words[0];
     }
 
+    // Element i, of a pack that holds elements of T.
     template <class T> INLINE T get(int i) const {
         if constexpr (sizeof(T) == 8) return from_bits<T>(u64(words[2 * i + 1]) << 32 | words[2 * i]);
         else return from_bits<T>(words[i * sizeof(T) / 4] >> (i * sizeof(T) % 4 * 8));
     }
 
-    // Each element of a zeroed pack may be set once.
+    // Sets element i, whose bits must still be zero: the value is ORed in.
     template <class T> INLINE void set(int i, T x) {
-        if constexpr (sizeof(T) == 8) words[2 * i] = u32(to_bits(x)), words[2 * i + 1] = u32(to_bits(x) >> 32);
-        else words[i * sizeof(T) / 4] |= to_bits(x) << (i * sizeof(T) % 4 * 8);
+        if constexpr (sizeof(T) == 8) {
+            words[2 * i] = u32(to_bits(x));
+            words[2 * i + 1] = u32(to_bits(x) >> 32);
+        } else {
+            words[i * sizeof(T) / 4] |= to_bits(x) << (i * sizeof(T) % 4 * 8);
+        }
     }
 
+    // A pack of V copies of x.
     template <int V, class T> static INLINE Pack repeat(T x) {
         Pack pack{};
         UNROLL for (int i = 0; i < V; i++) pack.set(i, x);

@@ -1,4 +1,15 @@
 //! Elementwise expressions, which become one kernel each.
+//!
+//! An [`Expr`] is a tree, stored as a list of nodes in prefix order. Building one never fails. When `map` runs it,
+//! the expression is checked against the operands, and printed as a C++ type made of the templates in `expr.h`:
+//!
+//! ```text
+//! Expr::input(0).square() + 1.0     the Rust
+//! Add  Square  Input(0)  1.0        the nodes
+//! Add<Square<Input<0>>, Constant<0>>
+//! ```
+//!
+//! The type holds only each constant's number. The values go to the kernel as arguments.
 
 use std::fmt;
 
@@ -6,8 +17,9 @@ use redroc::Result;
 use smallvec::{SmallVec, smallvec};
 
 use crate::dtype::Number;
-use crate::{DType, Element, ensure, invalid};
+use crate::{DType, Element, ensure};
 
+/// `MAX_CONSTANTS` in `expr.h` is the same.
 pub(super) const MAX_CONSTANTS: usize = 32;
 const MAX_NODES: usize = 128;
 
@@ -15,10 +27,12 @@ const MAX_NODES: usize = 128;
 enum Node {
     Input(usize),
     Constant(Number),
-    /// A template in `expr.h`. Its operands follow it.
+    /// A function, which is followed by the nodes of each of its operands in turn.
     Call {
+        /// The name of its template in `expr.h`.
         name: &'static str,
         operands: u8,
+        /// Whether the function is refused for integers.
         needs_float: bool,
     },
 }
@@ -28,7 +42,8 @@ enum Node {
 /// ```
 /// use redroc_ops::Expr;
 ///
-/// let (x, y) = (Expr::input(0), Expr::input(1));
+/// let x = Expr::input(0);
+/// let y = Expr::input(1);
 /// let leaky = Expr::select(x.clone().gt(0.0), x.clone(), 0.01 * x) + y.tanh();
 /// ```
 ///
@@ -37,13 +52,23 @@ enum Node {
 /// by zero gives 0. Comparisons give 1 or 0. Constants are arguments of the kernel, so changing
 /// their values compiles nothing.
 ///
-/// An expression may have 7 inputs, 32 constants and 128 parts in all.
+/// # Limits
+///
+/// An expression is checked when it is run, and refused if:
+///
+/// - there are more than 7 inputs, or it has more than 32 constants or 128 parts in all;
+/// - it uses an input that was not given;
+/// - it is computed in integers, and has a function of floats, or a constant that the integer type cannot hold.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Expr(SmallVec<[Node; 5]>);
 
+/// Defines a method of [`Expr`] for each `method(operands) => template in expr.h`.
 macro_rules! methods {
-    ($needs_float:literal: $($(#[doc = $doc:literal])+ $method:ident($($operand:ident),*) => $name:ident;)*) => {$(
+    (
+        needs_float = $needs_float:literal;
+        $($(#[doc = $doc:literal])+ $method:ident($($operand:ident),*) => $name:ident;)*
+    ) => {$(
         $(#[doc = $doc])+
         pub fn $method(self $(, $operand: impl Into<Expr>)*) -> Self {
             Self::call(stringify!($name), $needs_float, [self $(, $operand.into())*])
@@ -62,14 +87,16 @@ impl Expr {
         Self::call("Select", false, [condition, yes.into(), no.into()])
     }
 
-    methods! { false:
+    methods! {
+        needs_float = false;
+
         /// The magnitude.
         abs() => Abs;
         /// −1, 0 or 1. NaN stays NaN.
         sign() => Sign;
         /// `x·x`
         square() => Square;
-        /// The larger of it and 0.
+        /// The larger of `x` and 0.
         relu() => Relu;
         /// The larger, or NaN if either is.
         max(other) => Max;
@@ -89,7 +116,9 @@ impl Expr {
         ge(other) => Ge;
     }
 
-    methods! { true:
+    methods! {
+        needs_float = true;
+
         /// `1/x`
         recip() => Recip;
         /// The square root.
@@ -126,19 +155,28 @@ impl Expr {
         elu(alpha) => Elu;
     }
 
+    /// Applies the template `name` of `expr.h` to some operands.
     fn call<const N: usize>(name: &'static str, needs_float: bool, operands: [Expr; N]) -> Self {
         let mut nodes: SmallVec<_> = smallvec![Node::Call { name, operands: N as u8, needs_float }];
-        operands.iter().for_each(|operand| nodes.extend_from_slice(&operand.0));
-        // One that is too long is refused when it is used, and reusing its parts must not exhaust memory first.
+        for operand in &operands {
+            nodes.extend_from_slice(&operand.0);
+        }
+        // Reusing a subexpression copies its nodes, so the list can grow exponentially. One node over the limit is
+        // enough for the expression to be refused when it is run.
         nodes.truncate(MAX_NODES + 1);
         Self(nodes)
     }
 
-    /// Checks it for so many inputs and a computed type, and gives its constants' bits in that type.
-    pub(super) fn constants(&self, inputs: usize, computed: DType) -> Result<[u64; MAX_CONSTANTS]> {
+    /// Checks the expression against the number of inputs and the compute type. Gives the bits of its constants in
+    /// that type, in the order that [`type_name`](Self::type_name) numbers them.
+    pub(super) fn check_and_encode_constants(
+        &self,
+        inputs: usize,
+        compute_type: DType,
+    ) -> Result<[u64; MAX_CONSTANTS]> {
         ensure!(self.0.len() <= MAX_NODES, "the expression has more than {MAX_NODES} parts");
         let mut constants = [0; MAX_CONSTANTS];
-        let mut free = constants.iter_mut();
+        let mut count = 0;
         for node in &self.0 {
             match *node {
                 Node::Input(index) => {
@@ -146,55 +184,65 @@ impl Expr {
                 }
                 Node::Call { name, needs_float, .. } => {
                     ensure!(
-                        !needs_float || computed.is_float(),
-                        "`{name}` needs floats, but the elements are {computed}"
+                        !needs_float || compute_type.is_float(),
+                        "`{name}` needs floats, but the elements are {compute_type}"
                     );
                 }
                 Node::Constant(number) => {
-                    let full = || invalid(format_args!("the expression has more than {MAX_CONSTANTS} constants"));
-                    *free.next().ok_or_else(full)? = bits(number, computed)?;
+                    let bits = encode_constant(number, compute_type)?;
+                    ensure!(count < MAX_CONSTANTS, "the expression has more than {MAX_CONSTANTS} constants");
+                    constants[count] = bits;
+                    count += 1;
                 }
             }
         }
         Ok(constants)
     }
 
-    /// Its C++ type, once [`constants`](Self::constants) has accepted it.
+    /// The expression's C++ type. The expression must have passed its check, since one that is too long is cut short.
     pub(super) fn type_name(&self) -> impl fmt::Display {
-        fn write(nodes: &mut std::slice::Iter<Node>, constants: &mut usize, f: &mut fmt::Formatter) -> fmt::Result {
-            match *nodes.next().ok_or(fmt::Error)? {
-                Node::Input(index) => write!(f, "Input<{index}>"),
-                Node::Constant(_) => write!(f, "Constant<{}>", std::mem::replace(constants, *constants + 1)),
-                Node::Call { name, operands, .. } => {
-                    f.write_str(name)?;
-                    for operand in 0..operands {
-                        f.write_str(if operand == 0 { "<" } else { ", " })?;
-                        write(nodes, constants, f)?;
-                    }
-                    f.write_str(">")
-                }
-            }
-        }
-        fmt::from_fn(|f| write(&mut self.0.iter(), &mut 0, f))
+        fmt::from_fn(|f| write_subtree(&mut self.0.iter(), &mut 0, f))
     }
 }
 
-fn bits(number: Number, computed: DType) -> Result<u64> {
-    let integer = match (number, computed) {
+/// Takes one subtree from the front of `nodes`, and writes its C++ type. Constants are numbered from `next_constant`.
+fn write_subtree(nodes: &mut std::slice::Iter<Node>, next_constant: &mut usize, f: &mut fmt::Formatter) -> fmt::Result {
+    match *nodes.next().ok_or(fmt::Error)? {
+        Node::Input(index) => write!(f, "Input<{index}>"),
+        Node::Constant(_) => {
+            let number = *next_constant;
+            *next_constant += 1;
+            write!(f, "Constant<{number}>")
+        }
+        Node::Call { name, operands, .. } => {
+            f.write_str(name)?;
+            for operand in 0..operands {
+                f.write_str(if operand == 0 { "<" } else { ", " })?;
+                write_subtree(nodes, next_constant, f)?;
+            }
+            f.write_str(">")
+        }
+    }
+}
+
+/// The bits of a constant in the compute type. A float type rounds it, and an integer type must hold it exactly.
+fn encode_constant(number: Number, compute_type: DType) -> Result<u64> {
+    let integer = match (number, compute_type) {
         (Number::Float(x), DType::F64) => return Ok(x.to_bits()),
         (Number::Float(x), DType::F32) => return Ok((x as f32).to_bits().into()),
         (Number::Integer(x), DType::F64) => return Ok((x as f64).to_bits()),
         (Number::Integer(x), DType::F32) => return Ok((x as f32).to_bits().into()),
         (Number::Integer(x), _) => i128::from(x),
         (Number::Float(x), _) => {
-            ensure!(x.fract() == 0.0, "the constant {x} is no integer, but the elements are {computed}");
+            ensure!(x.fract() == 0.0, "the constant {x} is no integer, but the elements are {compute_type}");
             x as i128
         }
     };
-    let width = 8 * computed.size();
-    let signed = !matches!(computed, DType::U8 | DType::U32);
-    let range = if signed { -(1 << (width - 1))..1 << (width - 1) } else { 0..1 << width };
-    ensure!(range.contains(&integer), "the constant {integer} does not fit in {computed}");
+
+    let bits = 8 * compute_type.size();
+    let signed = !matches!(compute_type, DType::U8 | DType::U32);
+    let range = if signed { -(1 << (bits - 1))..1 << (bits - 1) } else { 0..1 << bits };
+    ensure!(range.contains(&integer), "the constant {integer} does not fit in {compute_type}");
     Ok(integer as u64)
 }
 
@@ -213,6 +261,7 @@ impl std::ops::Neg for Expr {
     }
 }
 
+/// Implements binary operators, with an expression on either side. Each trait has a template of its name in `expr.h`.
 macro_rules! operators {
     ($($trait:ident::$method:ident),*) => {$(
         impl<Other: Into<Expr>> std::ops::$trait<Other> for Expr {
@@ -223,7 +272,8 @@ macro_rules! operators {
             }
         }
 
-        // One type of each kind, or Rust could not infer that of `(2.0 * x).exp()`.
+        // On the left, only one integer type and one float type are allowed. With more, Rust could not infer the
+        // type of `2.0 * x` in time to resolve `(2.0 * x).exp()`.
         operators!($trait::$method for i32 f64);
     )*};
     ($trait:ident::$method:ident for $($constant:ty)*) => {$(

@@ -1,74 +1,93 @@
-// Computes an expression of any number of inputs, for each element.
+// Computes an expression of up to seven inputs for each element of the output. mod.rs plans the launch.
+//
+// Thread layout: each thread has one flat index of the walk, and from there takes U steps along the unrolled axis
+// (walk.h). At each step it makes one pack of V elements, and neighbouring threads make neighbouring packs. A thread
+// issues all its loads first and computes afterwards, so that the loads' latencies overlap.
+//
+// If the tensors have a single axis whose length is no multiple of V, the first threads of workgroup 0 also do one
+// each of the elements after the last pack, the tail.
 #include "expr.h"
 #include "pack.h"
 #include "walk.h"
 
-// The output, up to seven inputs, and the stack's position.
+// Operand 0 is the output, and operand k + 1 is input k. The last is the position on the unrolled axis.
 constexpr int OPERANDS = 9;
 
 struct Plan {
-    // In packs.
+    // One flat index for each thread. A step along the inner axis is a whole pack.
     Walk<OPERANDS> walk;
-    Stack<OPERANDS> stack;
+    UnrolledAxis<OPERANDS> unrolled;
+    // The bits of the expression's constants, in the compute type.
     u64 constants[MAX_CONSTANTS];
-    // Where the elements after the last pack start, and how many there are. Only a single axis leaves any.
+    // The index of the first element after the last whole pack, and how many such elements there are.
     i64 tail_start;
-    u32 tail;
-    // A bit for each input that has one value for a whole pack.
-    u32 repeated;
+    u32 tail_len;
+    // Bit k is set if input k is broadcast along the inner axis, so that one element fills a whole pack.
+    u32 splat_inputs;
 };
 
-// Expression E in type C, with indices of type I. Each thread takes U packs of V elements.
+// Evaluates the expression E (expr.h) in the compute type C. common.h lists the other template parameters.
 template <class E, class C, class I, int V, int U, class Out, class... In>
 __global__ void __launch_bounds__(BLOCK) map(const Plan plan, Out* out, const In*... in) {
-    constexpr int N = sizeof...(In);
-    constexpr bool ROUGH = is_narrow_float<Out>;
-    const Stack<OPERANDS>& stack = plan.stack;
-    Values<C, N> values{{}, plan.constants};
+    constexpr int INPUTS = sizeof...(In);
+    constexpr bool APPROXIMATE = is_narrow_float<Out>;
+    const UnrolledAxis<OPERANDS>& unrolled = plan.unrolled;
+    Values<C, INPUTS> values{{}, plan.constants};
 
     FOR_EACH_INDEX(I, index, plan.walk.count) {
-        I at[OPERANDS];
-        plan.walk.locate(index, at);
-        // The loads come first, an input at a time, so that all of an input's packs are under way together.
-        Pack loaded[U][N + 1], packs[N + 1];
+        I offsets[OPERANDS];
+        plan.walk.locate(index, offsets);
+
+        // The packs of every step, and of the current step. The spare slot keeps the arrays from being empty.
+        Pack loaded[U][INPUTS + 1];
+        Pack current[INPUTS + 1];
+
+        // Load one input at a time, so that all of an input's packs are in flight together.
         int input = 0;
         const auto load_input = [&](const auto* from) {
             // The pointer is stepped, since an index would cost a product and a widening for each access.
-            const auto load_packs = [&](auto read) {
+            const auto load_steps = [&](auto read) {
                 UNROLL for (int u = 0; u < U; u++) {
-                    if (!stack.moves<I>(input + 1, u)) break;
-                    if (stack.has(at, u)) {
-                        from += u == 0 ? i64(at[input + 1]) : stack.steps[input + 1];
+                    if (!unrolled.needs_load<I>(input + 1, u)) break;
+                    if (unrolled.in_bounds(offsets, u)) {
+                        from += u == 0 ? i64(offsets[input + 1]) : unrolled.strides[input + 1];
                         loaded[u][input] = read(from);
                     }
                 }
             };
-            if (V > 1 && plan.repeated >> input & 1) load_packs([](auto* value) { return Pack::repeat<V>(*value); });
-            else load_packs([](auto* pack) { return Pack::load<V>(pack); });
+            if (V > 1 && plan.splat_inputs >> input & 1) {
+                load_steps([](auto* element) { return Pack::repeat<V>(*element); });
+            } else {
+                load_steps([](auto* elements) { return Pack::load<V>(elements); });
+            }
             input++;
         };
         (load_input(in), ...);
+
+        // Compute and store one pack for each step.
         UNROLL for (int u = 0; u < U; u++) {
-            if (!stack.has(at, u)) break;
+            if (!unrolled.in_bounds(offsets, u)) break;
             // The output steps its index: stores through a stepped pointer run slower on an H200.
-            if (u > 0) at[0] += I(stack.steps[0]);
-            UNROLL for (int k = 0; k < N; k++) {
-                if (stack.moves<I>(k + 1, u)) packs[k] = loaded[u][k];
+            if (u > 0) offsets[0] += I(unrolled.strides[0]);
+            UNROLL for (int k = 0; k < INPUTS; k++) {
+                if (unrolled.needs_load<I>(k + 1, u)) current[k] = loaded[u][k];
             }
             Pack result{};
             UNROLL for (int v = 0; v < V; v++) {
+                // The inputs differ in type, so this is a fold over `In` and not a loop over k.
                 int k = 0;
-                ((values.inputs[k] = convert<C>(packs[k].template get<In>(v)), k++), ...);
-                result.set(v, convert<Out>(E::template evaluate<ROUGH>(values)));
+                ((values.inputs[k] = convert<C>(current[k].template get<In>(v)), k++), ...);
+                result.set(v, convert<Out>(E::template evaluate<APPROXIMATE>(values)));
             }
-            result.store<V>(out + at[0]);
+            result.store<V>(out + offsets[0]);
         }
     }
 
-    if (V > 1 && blockIdx.x == 0 && threadIdx.x < plan.tail) {
+    // The tail. Every operand is dense or a splat here, since V > 1 and there is one axis.
+    if (V > 1 && blockIdx.x == 0 && threadIdx.x < plan.tail_len) {
         const I index = plan.tail_start + threadIdx.x;
         int k = 0;
-        ((values.inputs[k] = convert<C>(in[plan.repeated >> k & 1 ? 0 : index]), k++), ...);
-        out[index] = convert<Out>(E::template evaluate<ROUGH>(values));
+        ((values.inputs[k] = convert<C>(in[plan.splat_inputs >> k & 1 ? 0 : index]), k++), ...);
+        out[index] = convert<Out>(E::template evaluate<APPROXIMATE>(values));
     }
 }

@@ -1,4 +1,9 @@
-//! Elementwise operations: every one is an [`Expr`], run by one kernel template.
+//! Elementwise operations: every one is an [`Expr`], run by the one kernel template in `map.hip`.
+//!
+//! [`run`] plans a launch in four steps. It broadcasts the inputs and merges the axes. It picks the widest vector
+//! access that all operands allow. It gives each thread several packs, along an axis on which an input is broadcast
+//! if there is one, so that the input is read once for all of them. Last, it names the instantiation, with the
+//! expression as a C++ type.
 
 mod expr;
 
@@ -11,102 +16,151 @@ use redroc::Result;
 use redroc::hip::HipStream;
 use smallvec::{SmallVec, smallvec};
 
-use crate::kernel::{Argument, BLOCK, Source, grid, source_file};
+use crate::dtype::PACK_BYTES;
+use crate::kernel::{Argument, Source, linear_grid, source_file};
 use crate::layout::PerAxis;
 use crate::tensor::Pointer;
-use crate::walk::{Axes, Axis, Stack, Walk, index_type};
+use crate::walk::{Axes, Axis, UnrolledAxis, Walk, index_type};
 use crate::{Tensor, TensorMut, ensure};
 
 static SOURCE: Source = Source::new(source_file!("map.hip"), &[source_file!("expr.h")]);
 
 const MAX_INPUTS: usize = 7;
-/// With the output, and the position in a stack.
+/// The operands of a walk: the output, then the inputs, and last the position on the unrolled axis.
 const OPERANDS: usize = MAX_INPUTS + 2;
-/// Packs per thread where an input repeats, or where a pack is one element.
-const DEEP: usize = 8;
-type Operands<T> = SmallVec<[T; OPERANDS]>;
 
+/// Packs per thread in the usual case.
+const SHORT_UNROLL: usize = 2;
+/// Packs per thread where an input is broadcast along the unrolled axis, or where a pack is one element.
+const LONG_UNROLL: usize = 8;
+/// With more inputs than this, [`LONG_UNROLL`] full packs of each would not fit in registers.
+const MAX_INPUTS_FOR_LONG_UNROLL: usize = 3;
+
+/// A value for the output, and then one for each input.
+type PerOperand<T> = SmallVec<[T; OPERANDS]>;
+
+/// The kernel's first argument. `map.hip` describes the fields.
 #[repr(C)]
 #[derive(Clone, Copy, NoUninit)]
 struct Plan {
     walk: Walk<OPERANDS>,
-    stack: Stack<OPERANDS>,
+    unrolled: UnrolledAxis<OPERANDS>,
     constants: [u64; expr::MAX_CONSTANTS],
     tail_start: u64,
-    tail: u32,
-    repeated: u32,
+    tail_len: u32,
+    splat_inputs: u32,
 }
 
 /// Computes an expression for each element of `out`, in one kernel.
 ///
 /// The inputs are broadcast to `out`'s shape, and may differ in type. The result is converted to
 /// `out`'s type as by Rust's `as`.
+///
+/// # Errors
+///
+/// Fails if an input cannot be broadcast to `out`'s shape, if the expression is
+/// [invalid for these operands](Expr#limits), or as [any operation](crate#errors) can.
 pub fn map(stream: &Arc<HipStream>, expr: &Expr, inputs: &[&Tensor], out: &mut TensorMut) -> Result<()> {
-    run(stream, expr, std::iter::once(&out.0).chain(inputs.iter().copied()).collect())
+    let mut operands: PerOperand<&Tensor> = smallvec![out.inner()];
+    operands.extend_from_slice(inputs);
+    run(stream, expr, &operands)
 }
 
 /// Like [`map`], in place: input 0 is the target's own element, and `others` are inputs 1 and on.
+///
+/// # Errors
+///
+/// Fails as [`map`] does. The target counts as one of the inputs.
 pub fn update(stream: &Arc<HipStream>, expr: &Expr, others: &[&Tensor], target: &mut TensorMut) -> Result<()> {
-    run(stream, expr, [&target.0; 2].into_iter().chain(others.iter().copied()).collect())
+    let mut operands: PerOperand<&Tensor> = smallvec![target.inner(), target.inner()];
+    operands.extend_from_slice(others);
+    run(stream, expr, &operands)
 }
 
-/// With each operand broadcast to the first one's shape.
-fn axes_of(operands: &[&Tensor]) -> Result<Axes<OPERANDS>> {
-    let shape = operands[0].shape();
-    // The usual case, in which the host's time per launch matters most.
-    if operands.iter().all(|operand| operand.shape() == shape && operand.layout().is_contiguous()) {
-        return Ok(Axes::merged([Axis { len: operands[0].layout().len(), strides: [1; OPERANDS] }]));
-    }
-    let mut axes: PerAxis<_> = shape.iter().map(|&len| Axis { len, strides: [0; OPERANDS] }).collect();
-    for (place, operand) in operands.iter().enumerate() {
-        let strides = operand.layout().broadcast_strides(shape)?;
-        axes.iter_mut().zip(strides).for_each(|(axis, stride)| axis.strides[place] = stride);
-    }
-    Ok(Axes::sorted(axes))
-}
-
-/// The first operand is written.
-fn run(stream: &Arc<HipStream>, expr: &Expr, operands: Operands<&Tensor>) -> Result<()> {
+/// Plans and launches the kernel. The first operand is the output, and the others are the inputs.
+fn run(stream: &Arc<HipStream>, expr: &Expr, operands: &[&Tensor]) -> Result<()> {
     let out = operands[0];
     let inputs = operands.len() - 1;
     ensure!(inputs <= MAX_INPUTS, "an expression may have {MAX_INPUTS} inputs, not {inputs}");
-    let computed = operands.iter().fold(out.dtype(), |computed, operand| computed.promote(operand.dtype()));
-    let constants = expr.constants(inputs, computed)?;
-    let axes = axes_of(&operands)?;
+    let compute_type = operands.iter().fold(out.dtype(), |so_far, operand| so_far.promote(operand.dtype()));
+    let constants = expr.check_and_encode_constants(inputs, compute_type)?;
+    let axes = broadcast_axes(operands)?;
     if out.layout().is_empty() {
         return Ok(());
     }
 
+    let index_type = index_type(axes.max_offset());
+    let vector_width = vector_width(&axes, operands);
     let inner = axes.inner();
-    let index = index_type(axes.reach());
-    let widest = operands.iter().map(|operand| operand.dtype().per_pack()).fold(16, usize::min);
-    let suits = |(place, operand): (usize, &&Tensor)| {
-        inner.strides[place] == 0 || axes.is_packable(place, widest) && operand.is_aligned(widest)
-    };
-    let packs = (axes.all().len() == 1 || inner.len.is_multiple_of(widest)) && operands.iter().enumerate().all(suits);
-    let width = if packs { widest } else { 1 };
-    let repeated = (0..inputs).map(|input| u32::from(inner.strides[input + 1] == 0) << input).sum();
-    let axes = axes.packed(width);
-    // More inputs would not fit in registers at that depth.
-    let repeating =
-        (1..=inputs).filter(|_| inputs <= 3 && axes.all().len() > 1).find_map(|input| axes.repeating(input, DEEP));
-    let depth = if repeating.is_some() || !packs { DEEP } else { 2 };
-    let (axes, stack) = axes.stacked(repeating, depth);
-    let walk = axes.walk();
-    let tail = inner.len % width;
+    let tail_len = inner.len % vector_width;
+    let tail_start = inner.len - tail_len;
+    let splat_inputs = (0..inputs).filter(|input| inner.strides[input + 1] == 0).map(|input| 1 << input).sum();
 
+    let axes = axes.packed(vector_width);
+    let reuse_axis = axis_that_reuses_an_input(&axes, inputs);
+    let unroll = if reuse_axis.is_some() || vector_width == 1 { LONG_UNROLL } else { SHORT_UNROLL };
+    let (axes, unrolled) = axes.unrolled(reuse_axis, unroll);
+    let walk = axes.walk();
+
+    let expression = expr.type_name();
     let types = fmt::from_fn(|f| operands.iter().try_for_each(|operand| write!(f, ", {}", operand.dtype())));
-    let name = format_args!("map<{}, {computed}, {index}, {width}, {depth}{types}>", expr.type_name());
+    let name = format_args!("map<{expression}, {compute_type}, {index_type}, {vector_width}, {unroll}{types}>");
     let kernel = SOURCE.kernel(stream, name)?;
-    let config = grid((walk.count as usize).div_ceil(BLOCK).max(1), 1, BLOCK);
-    axes.for_each_outer(|offsets| {
-        let Some(stack) = stack.from(offsets) else { return Ok(()) };
-        let plan = Plan { walk, stack, constants, tail_start: (inner.len - tail) as u64, tail: tail as u32, repeated };
-        let pointers: Operands<Pointer> =
-            operands.iter().zip(offsets).map(|(operand, at)| operand.pointer_at(at)).collect();
-        let mut arguments: Operands<&dyn Argument> = smallvec![&plan as _];
-        arguments.extend(pointers.iter().map(|pointer| pointer as _));
+    // With no whole pack, the tail still needs a workgroup.
+    let config = linear_grid(walk.count().max(1));
+
+    axes.for_each_launch(|offsets| {
+        let Some(unrolled) = unrolled.for_launch_at(offsets) else { return Ok(()) };
+        let plan =
+            Plan { walk, unrolled, constants, tail_start: tail_start as u64, tail_len: tail_len as u32, splat_inputs };
+        let pointers: PerOperand<Pointer> =
+            operands.iter().zip(offsets).map(|(operand, offset)| operand.pointer_at(offset)).collect();
+        let mut arguments: PerOperand<&dyn Argument> = smallvec![&plan as &dyn Argument];
+        arguments.extend(pointers.iter().map(|pointer| pointer as &dyn Argument));
         // SAFETY: the walk has each operand's own strides, and packs are whole and aligned.
         unsafe { kernel.launch(stream, config, &arguments) }
     })
+}
+
+/// The operands' axes, with each input broadcast to the output's shape, in the order of the output's memory.
+fn broadcast_axes(operands: &[&Tensor]) -> Result<Axes<OPERANDS>> {
+    let out = operands[0];
+    let shape = out.shape();
+    // A short cut for the usual case, in which the host's time per launch matters most.
+    if operands.iter().all(|operand| operand.shape() == shape && operand.layout().is_contiguous()) {
+        return Ok(Axes::merged([Axis { len: out.layout().len(), strides: [1; OPERANDS] }]));
+    }
+
+    let mut axes: PerAxis<_> = shape.iter().map(|&len| Axis { len, strides: [0; OPERANDS] }).collect();
+    for (number, operand) in operands.iter().enumerate() {
+        let strides = operand.layout().broadcast_strides(shape)?;
+        for (axis, stride) in axes.iter_mut().zip(strides) {
+            axis.strides[number] = stride;
+        }
+    }
+    Ok(Axes::sorted(axes))
+}
+
+/// The elements per access: a full pack of the largest type if every operand allows that, and otherwise 1.
+fn vector_width(axes: &Axes<OPERANDS>, operands: &[&Tensor]) -> usize {
+    let width = operands.iter().map(|operand| operand.dtype().max_vector_width()).fold(PACK_BYTES, usize::min);
+    let inner = axes.inner();
+
+    // The kernel handles elements after the last whole pack only if there is a single axis.
+    if axes.rank() > 1 && !inner.len.is_multiple_of(width) {
+        return 1;
+    }
+    let allows_packs = |(number, operand): (usize, &&Tensor)| {
+        let is_splat = inner.strides[number] == 0;
+        is_splat || (axes.is_packable(number, width) && operand.is_aligned(width))
+    };
+    if operands.iter().enumerate().all(allows_packs) { width } else { 1 }
+}
+
+/// An axis along which some input is broadcast. Unrolling along it reads that input once for all of a thread's steps.
+fn axis_that_reuses_an_input(axes: &Axes<OPERANDS>, inputs: usize) -> Option<usize> {
+    if inputs > MAX_INPUTS_FOR_LONG_UNROLL || axes.rank() == 1 {
+        return None;
+    }
+    (1..=inputs).find_map(|operand| axes.broadcast_axis(operand, LONG_UNROLL))
 }

@@ -1,101 +1,152 @@
-// Products of up to M rows with a matrix, which is read once, in packs of V. Sums are in f32.
+// out = x·w, for an x of few rows. x is m×k, w is k×n and out is m×n. strategy.rs lays out the threads.
+//
+// The time goes into reading w, so a pass multiplies up to M rows of x by one reading of it, in packs of V elements.
+// Sums are in f32. A method, `Dots` or `Columns`, makes one pass with the workgroups along the grid's x axis. The
+// kernels at the end of the file run it for each product along y.
 #include "group.h"
 #include "pack.h"
 #include "routes.h"
 #include "walk.h"
 
-// The least occupancy: blocks for a multiprocessor on NVIDIA, and waves for a SIMD on AMD. Asking for no
+// The least occupancy: workgroups for a multiprocessor on NVIDIA, and waves for a SIMD on AMD. Asking for no
 // more than this leaves the compiler registers for all of a thread's loads.
-constexpr int RESIDENT = 2;
+constexpr int MIN_OCCUPANCY = 2;
 
 struct Plan {
-    // x is m×k, w is k×n and out is m×n.
-    i64 m, k, n;
-    i64 x_m, x_k, w_k, w_n, out_m, out_n;
-    // 1 << shift threads are neighbours along the matrix's densest axis.
-    i64 shift;
+    i64 m;
+    i64 k;
+    i64 n;
+    i64 x_stride_m;
+    i64 x_stride_k;
+    i64 w_stride_k;
+    i64 w_stride_n;
+    i64 out_stride_m;
+    i64 out_stride_n;
+    // 1 << neighbours_shift consecutive threads lie along the densest axis of w.
+    i64 neighbours_shift;
 };
 
-// For a matrix that is densest along k: a group of threads makes each column's dot products.
+// For a w that is densest along k.
+//
+// Thread layout: a group of consecutive threads shares each column of w, and a workgroup takes a tile of as many
+// columns as it has groups. Lane l reads the packs l, l + group_size, and so on, U at a time, with the same packs of
+// each row of x. The group then adds up its lanes' dot products.
 template <class I, int V, int M> struct Dots {
+    // Writes `scale` times the product of the first `rows` rows of x, which is at most M.
     template <class T> static INLINE void run(const Plan& plan, const T* x, const T* w, T* out, int rows, f32 scale) {
         constexpr int U = 4;
-        const int shift = plan.shift, group = 1 << shift, lane = threadIdx.x & (group - 1);
-        const I n = plan.n, packs = I(plan.k) / V, x_step = V > 1 ? V : plan.x_k, w_step = V > 1 ? V : plan.w_k;
-        FOR_EACH_TILE(I, tile, (n + (BLOCK >> shift) - 1) >> (8 - shift)) {
+        const int shift = plan.neighbours_shift;
+        const int group_size = 1 << shift;
+        const int lane = threadIdx.x & (group_size - 1);
+        const I n = plan.n;
+        const I packs = I(plan.k) / V;
+        const I x_pack_stride = V > 1 ? V : plan.x_stride_k;
+        const I w_pack_stride = V > 1 ? V : plan.w_stride_k;
+
+        FOR_EACH_TILE(I, tile, (n + (BLOCK >> shift) - 1) >> (BLOCK_SHIFT - shift)) {
+            // A group past the last column repeats that column, and stores nothing.
             const I column = tile * (BLOCK >> shift) + (threadIdx.x >> shift);
-            const T* weights = w + smaller(column, n - 1) * I(plan.w_n);
+            const T* w_column = w + smaller(column, n - 1) * I(plan.w_stride_n);
             f32 sums[M] = {};
-            for (I first = lane; first < packs; first += U * group) {
-                // Past the end, the first pack is read again, so that no load waits for a branch.
-                const auto at = [&](int u) { return first + u * group < packs ? first + u * group : first; };
-                Pack loaded[U];
-                UNROLL for (int u = 0; u < U; u++) loaded[u] = Pack::load<V>(weights + at(u) * w_step);
+
+            for (I first = lane; first < packs; first += U * group_size) {
+                // Past the end, the first pack is read again and ignored, so that no load waits for a branch.
+                const auto pack_at = [&](int u) {
+                    return first + u * group_size < packs ? first + u * group_size : first;
+                };
+                Pack weights[U];
+                UNROLL for (int u = 0; u < U; u++) weights[u] = Pack::load<V>(w_column + pack_at(u) * w_pack_stride);
+
                 UNROLL for (int m = 0; m < M; m++) {
                     if (m > 0 && m >= rows) break;
                     Pack inputs[U];
-                    UNROLL for (int u = 0; u < U; u++)
-                        inputs[u] = Pack::load<V>(x + (m * I(plan.x_m) + at(u) * x_step));
-                    // One chain that soon needs every pack keeps the compiler from putting loads off.
+                    UNROLL for (int u = 0; u < U; u++) {
+                        inputs[u] = Pack::load<V>(x + (m * I(plan.x_stride_m) + pack_at(u) * x_pack_stride));
+                    }
+                    // A single dependent FMA chain, whose first steps touch every pack, makes the compiler issue all
+                    // loads early.
                     UNROLL for (int i = 0; i < U * V; i++) {
-                        const int u = i % U, v = i / U;
+                        const int u = i % U;
+                        const int v = i / U;
                         const f32 sum =
-                            fmaf(widen(inputs[u].template get<T>(v)), widen(loaded[u].template get<T>(v)), sums[m]);
-                        sums[m] = first + u * group < packs ? sum : sums[m];
+                            fmaf(widen(inputs[u].template get<T>(v)), widen(weights[u].template get<T>(v)), sums[m]);
+                        sums[m] = first + u * group_size < packs ? sum : sums[m];
                     }
                 }
             }
+
             UNROLL for (int m = 0; m < M; m++) {
                 if (m > 0 && m >= rows) break;
-                const f32 sum = group_reduce(sums[m], group, Plus());
-                if (lane == 0 && column < n) out[m * I(plan.out_m) + column * I(plan.out_n)] = convert<T>(sum * scale);
+                const f32 sum = group_reduce(sums[m], group_size, Plus());
+                if (lane == 0 && column < n) {
+                    out[m * I(plan.out_stride_m) + column * I(plan.out_stride_n)] = convert<T>(sum * scale);
+                }
             }
         }
     }
 };
 
-// For a matrix that is densest along n: each thread sums down a pack of columns. At most LANES are neighbours.
+// For a w that is densest along n.
+//
+// Thread layout: the workgroup is a rectangle of `width` × `height` threads, in row-major order, where `width` is at
+// most a warp of LANES. It takes a tile of `width` packs of V columns. Each thread goes down its pack, reading every
+// `height`th row of w, U at a time. The sums are then added up the rectangle: by shuffles within each warp, and through
+// LDS (shared memory) between the warps.
 template <class I, int V, int M> struct Columns {
+    // Writes `scale` times the product of the first `rows` rows of x, which is at most M.
     template <class T> static INLINE void run(const Plan& plan, const T* x, const T* w, T* out, int rows, f32 scale) {
-        constexpr int U = M > 1 ? 4 : 8, RUNS = BLOCK / LANES;
-        __shared__ f32 partial[RUNS][LANES * V];
-        const int shift = plan.shift, across = 1 << shift, down = BLOCK >> shift;
-        const I k = plan.k, packs = I(plan.n) / V;
-        FOR_EACH_TILE(I, tile, (packs + across - 1) >> shift) {
-            const T* weights =
-                w + smaller<I>(tile * across + (threadIdx.x & (across - 1)), packs - 1) * V * I(plan.w_n);
+        constexpr int U = M > 1 ? 4 : 8;
+        constexpr int WARPS = BLOCK / LANES;
+        __shared__ f32 warp_sums[WARPS][LANES * V];
+        const int shift = plan.neighbours_shift;
+        const int width = 1 << shift;
+        const int height = BLOCK >> shift;
+        const I k = plan.k;
+        const I packs = I(plan.n) / V;
+
+        FOR_EACH_TILE(I, tile, (packs + width - 1) >> shift) {
+            // A thread past the last pack repeats that pack, and its sums are not stored.
+            const T* w_columns =
+                w + smaller<I>(tile * width + (threadIdx.x & (width - 1)), packs - 1) * V * I(plan.w_stride_n);
             f32 sums[M][V] = {};
-            for (I first = threadIdx.x >> shift; first < k; first += U * down) {
-                Pack loaded[U] = {};
+
+            for (I first = threadIdx.x >> shift; first < k; first += U * height) {
+                // Rows past the end stay zero.
+                Pack weights[U] = {};
                 T inputs[U][M] = {};
                 UNROLL for (int u = 0; u < U; u++) {
-                    const I row = first + u * down;
+                    const I row = first + u * height;
                     if (row >= k) continue;
-                    loaded[u] = Pack::load<V>(weights + row * I(plan.w_k));
-                    UNROLL for (int m = 0; m < M; m++)
-                        inputs[u][m] = x[smaller(m, rows - 1) * I(plan.x_m) + row * I(plan.x_k)];
+                    weights[u] = Pack::load<V>(w_columns + row * I(plan.w_stride_k));
+                    UNROLL for (int m = 0; m < M; m++) {
+                        inputs[u][m] = x[smaller(m, rows - 1) * I(plan.x_stride_m) + row * I(plan.x_stride_k)];
+                    }
                 }
                 UNROLL for (int u = 0; u < U; u++) {
                     UNROLL for (int i = 0; i < M * V; i++) {
-                        sums[i / V][i % V] += widen(inputs[u][i / V]) * widen(loaded[u].template get<T>(i % V));
+                        sums[i / V][i % V] += widen(inputs[u][i / V]) * widen(weights[u].template get<T>(i % V));
                     }
                 }
             }
+
             UNROLL for (int m = 0; m < M; m++) {
                 if (m > 0 && m >= rows) break;
-                for (int mask = across; mask < LANES; mask *= 2) {
+                for (int mask = width; mask < LANES; mask *= 2) {
                     UNROLL for (int v = 0; v < V; v++) sums[m][v] += exchange(sums[m][v], mask);
                 }
-                if (threadIdx.x % LANES < across) {
-                    UNROLL for (int v = 0; v < V; v++)
-                        partial[threadIdx.x / LANES][threadIdx.x % LANES * V + v] = sums[m][v];
+                if (threadIdx.x % LANES < width) {
+                    UNROLL for (int v = 0; v < V; v++) {
+                        warp_sums[threadIdx.x / LANES][threadIdx.x % LANES * V + v] = sums[m][v];
+                    }
                 }
                 __syncthreads();
-                const I column = tile * across * V + threadIdx.x;
-                if (threadIdx.x < across * V && column < I(plan.n)) {
+
+                // One thread finishes each column of the tile.
+                const I column = tile * width * V + threadIdx.x;
+                if (threadIdx.x < width * V && column < I(plan.n)) {
                     f32 sum = 0;
-                    UNROLL for (int run = 0; run < RUNS; run++) sum += partial[run][threadIdx.x];
-                    out[m * I(plan.out_m) + column * I(plan.out_n)] = convert<T>(sum * scale);
+                    UNROLL for (int warp = 0; warp < WARPS; warp++) sum += warp_sums[warp][threadIdx.x];
+                    out[m * I(plan.out_stride_m) + column * I(plan.out_stride_n)] = convert<T>(sum * scale);
                 }
                 __syncthreads();
             }
@@ -103,27 +154,32 @@ template <class I, int V, int M> struct Columns {
     }
 };
 
-// Each step of `batch` has offsets in x, w and out, and the number of its first row.
+// The operands of the walk over passes. FIRST_ROW is no tensor: it is the number of the pass's first row of x.
+enum { X, W, OUT, FIRST_ROW, OPERANDS };
+
+// A batch of products. `passes` has a step for each group of M rows in each product.
 template <template <class, int, int> class Method, class T, class I, int V, int M>
-__global__ void __launch_bounds__(BLOCK, RESIDENT)
-    matvec(const Plan plan, const Walk<4> batch, const T* __restrict__ x, const T* __restrict__ w,
+__global__ void __launch_bounds__(BLOCK, MIN_OCCUPANCY)
+    matvec(const Plan plan, const Walk<OPERANDS> passes, const T* __restrict__ x, const T* __restrict__ w,
            T* __restrict__ out) {
-    for (I step = blockIdx.y; step < I(batch.count); step += gridDim.y) {
-        I at[4];
-        batch.locate(step, at);
-        Method<I, V, M>::run(plan, x + at[0], w + at[1], out + at[2],
-                             M > 1 ? int(smaller<I>(M, I(plan.m) - at[3])) : 1, 1.0f);
+    for (I pass = blockIdx.y; pass < I(passes.count); pass += gridDim.y) {
+        I offsets[OPERANDS];
+        passes.locate(pass, offsets);
+        Method<I, V, M>::run(plan, x + offsets[X], w + offsets[W], out + offsets[OUT],
+                             M > 1 ? int(smaller<I>(M, I(plan.m) - offsets[FIRST_ROW])) : 1, 1.0f);
     }
 }
 
+// A mixture of experts, with one pass of a single row for each slot (routes.h).
 template <template <class, int, int> class Method, class T, class I, int V>
-__global__ void __launch_bounds__(BLOCK, RESIDENT)
-    matvec_routed(const Plan plan, const Routes routes, i64 w_expert, const T* __restrict__ x, const T* __restrict__ w,
-                  T* __restrict__ out, const u32* chosen, const u32* order, const f32* scales, const Report report) {
-    for (u32 slot = blockIdx.y; slot < routes.slots; slot += gridDim.y) {
+__global__ void __launch_bounds__(BLOCK, MIN_OCCUPANCY)
+    matvec_routed(const Plan plan, const Routes routes, i64 expert_stride, const T* __restrict__ x,
+                  const T* __restrict__ w, T* __restrict__ out, const u32* chosen, const u32* order, const f32* scales,
+                  const Report report) {
+    for (u32 slot = blockIdx.y; slot < routes.out_rows; slot += gridDim.y) {
         Route route;
         if (!routes.find(slot, chosen, order, scales, report, route)) continue;
-        Method<I, V, 1>::run(plan, x + route.from * plan.x_m, w + route.expert * w_expert, out + route.to * plan.out_m,
-                             1, route.scale);
+        Method<I, V, 1>::run(plan, x + route.x_row * plan.x_stride_m, w + route.expert * expert_stride,
+                             out + route.out_row * plan.out_stride_m, 1, route.scale);
     }
 }

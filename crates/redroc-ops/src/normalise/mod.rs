@@ -1,70 +1,79 @@
-//! Softmax and the norms.
+//! Softmax, log-softmax, RMS norm and layer norm.
+//!
+//! All four find two statistics for each row, and then rescale the row by them, so they share one kernel template,
+//! which `normalise.hip` explains. This file checks the operands, and [`plan`] divides the rows among threads.
+
+mod plan;
 
 use std::sync::Arc;
 
-use bytemuck::NoUninit;
 use redroc::Result;
 use redroc::hip::HipStream;
 
-use crate::kernel::{BLOCK, Source, grid, source_file};
-use crate::lines::Lines;
-use crate::tensor::{Pointer, Scratch};
-use crate::walk::{Divisor, Walk, index_type};
-use crate::{DType, Tensor, TensorMut, ensure};
+use crate::{Tensor, TensorMut, ensure};
 
-static SOURCE: Source = Source::new(source_file!("normalise.hip"), &[]);
-
-/// A block takes up to this many rows in turn, to read their weights once,
-const MOST_TURNS: usize = 8;
-/// as long as each multiprocessor still has this many blocks.
-const BLOCKS_PER_MULTIPROCESSOR: usize = 8;
-
-#[repr(u32)]
-#[derive(Clone, Copy, NoUninit)]
-enum Stage {
-    Whole,
-    Measure,
-    Apply,
+/// Which operation to run. Each variant prints as its name in `enum Kind` of `normalise.hip`.
+#[derive(Clone, Copy, Debug)]
+enum Kind {
+    Softmax,
+    LogSoftmax,
+    RmsNorm,
+    LayerNorm,
 }
 
-#[repr(C)]
-#[derive(Clone, Copy, NoUninit)]
-struct Plan {
-    rows: Walk<2>,
-    chunks: Divisor,
-    length: u64,
-    chunk: u64,
-    tiles: u64,
-    steps: [i64; 4],
-    epsilon: f64,
-    shift: u32,
-    stage: Stage,
-    inverse_length: f64,
-    least_total: f64,
+impl Kind {
+    /// The public function's name, for error messages.
+    fn function_name(self) -> &'static str {
+        match self {
+            Self::Softmax => "softmax",
+            Self::LogSoftmax => "log_softmax",
+            Self::RmsNorm => "rms_norm",
+            Self::LayerNorm => "layer_norm",
+        }
+    }
+
+    fn is_norm(self) -> bool {
+        matches!(self, Self::RmsNorm | Self::LayerNorm)
+    }
 }
 
-struct Job<'a> {
-    /// The function's name, and the kernel's `Kind`.
-    names: [&'static str; 2],
+/// One call's arguments, other than its input and output.
+struct Normalisation<'a> {
+    kind: Kind,
+    /// The axis that rows lie along.
     axis: usize,
-    /// The weight and the bias.
-    factors: [Option<&'a Tensor<'a>>; 2],
+    weight: Option<&'a Tensor<'a>>,
+    bias: Option<&'a Tensor<'a>>,
     epsilon: f64,
 }
 
 /// `exp(x) / Σ exp(x)` along an axis, without overflow. `out` has the type and shape of `x`.
+///
+/// # Errors
+///
+/// Fails if `x` lacks the axis or does not hold floats, if `out` has another type or shape, or as [any
+/// operation](crate#errors) can.
 pub fn softmax(stream: &Arc<HipStream>, x: &Tensor, axis: usize, out: &mut TensorMut) -> Result<()> {
-    Job { names: ["softmax", "Softmax"], axis, factors: [None; 2], epsilon: 0.0 }.run(stream, x, &out.0)
+    Normalisation { kind: Kind::Softmax, axis, weight: None, bias: None, epsilon: 0.0 }.run(stream, x, out.inner())
 }
 
 /// The logarithm of [`softmax`], without its underflow.
+///
+/// # Errors
+///
+/// Fails as [`softmax`] does.
 pub fn log_softmax(stream: &Arc<HipStream>, x: &Tensor, axis: usize, out: &mut TensorMut) -> Result<()> {
-    Job { names: ["log_softmax", "LogSoftmax"], axis, factors: [None; 2], epsilon: 0.0 }.run(stream, x, &out.0)
+    Normalisation { kind: Kind::LogSoftmax, axis, weight: None, bias: None, epsilon: 0.0 }.run(stream, x, out.inner())
 }
 
 /// `x / √(mean(x²) + epsilon) · weight` along the last axis, for rows of any scale.
 ///
-/// `out` has the type and shape of `x`. The weight has that type, and one element for each of a row's.
+/// `out` has the type and shape of `x`. The weight has that type, and is a list as long as a row.
+///
+/// # Errors
+///
+/// Fails if `x` has no axes or does not hold floats, if `out` or the weight has another type or shape, or as [any
+/// operation](crate#errors) can.
 pub fn rms_norm(
     stream: &Arc<HipStream>,
     x: &Tensor,
@@ -73,10 +82,14 @@ pub fn rms_norm(
     out: &mut TensorMut,
 ) -> Result<()> {
     let axis = x.shape().len().saturating_sub(1);
-    Job { names: ["rms_norm", "RmsNorm"], axis, factors: [weight, None], epsilon }.run(stream, x, &out.0)
+    Normalisation { kind: Kind::RmsNorm, axis, weight, bias: None, epsilon }.run(stream, x, out.inner())
 }
 
 /// `(x − mean) / √(variance + epsilon) · weight + bias` along the last axis, with shapes as in [`rms_norm`].
+///
+/// # Errors
+///
+/// Fails as [`rms_norm`] does. The bias is checked like the weight.
 pub fn layer_norm(
     stream: &Arc<HipStream>,
     x: &Tensor,
@@ -86,86 +99,26 @@ pub fn layer_norm(
     out: &mut TensorMut,
 ) -> Result<()> {
     let axis = x.shape().len().saturating_sub(1);
-    Job { names: ["layer_norm", "LayerNorm"], axis, factors: [weight, bias], epsilon }.run(stream, x, &out.0)
+    Normalisation { kind: Kind::LayerNorm, axis, weight, bias, epsilon }.run(stream, x, out.inner())
 }
 
-impl Job<'_> {
+impl Normalisation<'_> {
+    /// Checks the operands, and launches the kernels.
     fn run(&self, stream: &Arc<HipStream>, x: &Tensor, out: &Tensor) -> Result<()> {
-        let [operation, kind] = self.names;
+        let operation = self.kind.function_name();
         let dtype = x.dtype();
         let length = x.layout().axis_len(self.axis)?;
         ensure!(dtype.is_float(), "{operation} needs floats, but `x` holds {dtype}");
         out.expect(operation, "out", dtype, x.shape())?;
-        for (name, factor) in ["weight", "bias"].into_iter().zip(self.factors) {
-            factor.map_or(Ok(()), |factor| factor.expect(operation, name, dtype, &[length]))?;
+        if let Some(weight) = self.weight {
+            weight.expect(operation, "weight", dtype, &[length])?;
+        }
+        if let Some(bias) = self.bias {
+            bias.expect(operation, "bias", dtype, &[length])?;
         }
         if x.layout().is_empty() {
             return Ok(());
         }
-
-        let rows = Lines::new(self.axis, [x.layout(), out.layout()]).across;
-        let operands =
-            [Some((x, self.axis)), Some((out, self.axis)), self.factors[0].zip(Some(0)), self.factors[1].zip(Some(0))];
-        let steps = operands.map(|operand| operand.map_or(1, |(tensor, axis)| tensor.layout().strides()[axis] as i64));
-        let tensors = operands.iter().flatten().map(|&(tensor, _)| tensor);
-        let widest = dtype.per_pack();
-        let packs = steps == [1; 4]
-            && length.is_multiple_of(widest)
-            && tensors.clone().all(|tensor| tensor.is_aligned(widest))
-            && rows
-                .all()
-                .iter()
-                .all(|axis| axis.len == 1 || axis.strides.iter().all(|step| step % widest as isize == 0));
-        let (width, held) = if packs { (widest, 4) } else { (1, 16) };
-        let index = index_type(tensors.map(|tensor| tensor.layout().buffer_len()).fold(0, usize::max));
-        let kernel = SOURCE.kernel(stream, format_args!("normalise<{kind}, {dtype}, {index}, {width}, {held}>"))?;
-
-        let needed = length.div_ceil(width * held);
-        // A norm needs registers for its factors too.
-        let largest_group = if kind.ends_with("Norm") { 512 } else { 1024 };
-        let group = if needed <= largest_group { needed.next_power_of_two() } else { BLOCK };
-        let walk = rows.walk();
-        let chunk = group * width * held;
-        let threads = group.max(BLOCK / 2);
-        let chunks = length.div_ceil(chunk);
-        let pieces = walk.count as usize * chunks;
-        let tiles = pieces.div_ceil(threads / group);
-        let wanted = stream.context().properties().multiprocessors as usize * BLOCKS_PER_MULTIPROCESSOR;
-        let turns = if chunks == 1 && self.factors[0].is_some() { (tiles / wanted).clamp(1, MOST_TURNS) } else { 1 };
-        let config = grid(tiles.div_ceil(turns), 1, threads);
-        // A mean square below this may have lost digits to underflow.
-        let tiny = 2f64.powi(if dtype == DType::F64 { -800 } else { -100 });
-        let plan = Plan {
-            rows: walk,
-            chunks: Divisor::new(chunks),
-            length: length as u64,
-            chunk: chunk as u64,
-            tiles: tiles as u64,
-            steps,
-            epsilon: self.epsilon,
-            inverse_length: 1.0 / length as f64,
-            least_total: if self.epsilon < tiny { tiny * chunk as f64 } else { 0.0 },
-            shift: group.ilog2(),
-            stage: Stage::Whole,
-        };
-        let [weight, bias] = self.factors.map(|factor| factor.map_or(Pointer::NULL, Tensor::pointer));
-        rows.for_each_outer(|[from, to]| {
-            let x = x.pointer_at(from);
-            let out = out.pointer_at(to);
-            // SAFETY: the plan has the tensors' own strides, and packs are whole and aligned. Only the
-            // stages of a long row use `measures`, which then has three numbers for each piece.
-            let launch = |stage, measures: Pointer| unsafe {
-                kernel.launch(stream, config, &[&Plan { stage, ..plan }, &x, &out, &weight, &bias, &measures])
-            };
-            if chunks == 1 {
-                return launch(Stage::Whole, Pointer::NULL);
-            }
-            let merge = SOURCE.kernel(stream, format_args!("merge_chunks<{kind}, {}>", dtype.computed()))?;
-            let measures = Scratch::new(stream, pieces, 3 * dtype.computed().size())?;
-            launch(Stage::Measure, measures.pointer())?;
-            // SAFETY: it uses the measures that were just written.
-            unsafe { merge.launch(stream, grid(walk.count as usize, 1, BLOCK), &[&plan, &measures.pointer()]) }?;
-            launch(Stage::Apply, measures.pointer())
-        })
+        plan::run(stream, self, x, out)
     }
 }

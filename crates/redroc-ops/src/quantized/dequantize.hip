@@ -1,49 +1,69 @@
-// Turns rows of blocks into floats.
+// Expands rows of quantized blocks of the format F to floats of the type T. dequantize.rs plans the launch.
+//
+// Thread layout: each thread decodes one piece of 32 weights (formats.h), and a workgroup takes a tile of BLOCK
+// consecutive pieces of the output. A piece's two runs need not be adjacent, and a thread's 32 results are too many for
+// coalesced stores. So the tile is assembled in LDS (shared memory), and then copied out with neighbouring threads
+// writing neighbouring bytes.
 #include "formats.h"
 #include "walk.h"
 
 struct Plan {
-    // In each row.
-    Divisor pieces;
-    // The pieces of the output, and the rows of the input.
-    u32 count, rows;
+    Divisor pieces_per_row;
+    // The pieces of the whole output.
+    u32 out_pieces;
+    // The rows of the input, which bound the picked indices.
+    u32 in_rows;
 };
 
-// `picked` lists the input's rows, or is null for all. A tile passes through shared memory, so that
-// neighbouring threads write neighbouring bytes.
+// `picked` has the input's row for each row of the output, or is null for every row in order.
 template <class F, class T>
 __global__ void __launch_bounds__(BLOCK)
     dequantize(const Plan plan, const u8* __restrict__ blocks, const u32* picked, T* __restrict__ out,
                const Report report) {
-    constexpr int V = 16 / sizeof(T), PACKS = 32 / V;
-    __shared__ uint4 staged[BLOCK * PACKS];
-    T* const values = reinterpret_cast<T*>(staged);
-    FOR_EACH_TILE(u32, tile, tiles_of<u32>(plan.count, BLOCK)) {
-        const u32 index = tile * BLOCK + threadIdx.x, length = smaller<u32>(BLOCK, plan.count - tile * BLOCK) * 32;
-        if (index < plan.count) {
-            const u32 row = plan.pieces.divide(index), from = picked ? picked[row] : row, pieces = plan.pieces.value;
+    constexpr int V = 16 / sizeof(T);
+    constexpr int PACKS_PER_PIECE = PIECE_LEN / V;
+    __shared__ uint4 staged_packs[BLOCK * PACKS_PER_PIECE];
+    T* const staged = reinterpret_cast<T*>(staged_packs);
+
+    FOR_EACH_TILE(u32, tile, div_ceil<u32>(plan.out_pieces, BLOCK)) {
+        const u32 index = tile * BLOCK + threadIdx.x;
+        const u32 tile_len = smaller<u32>(BLOCK, plan.out_pieces - tile * BLOCK) * PIECE_LEN;
+
+        if (index < plan.out_pieces) {
+            const u32 out_row = plan.pieces_per_row.divide(index);
+            const u32 in_row = picked ? picked[out_row] : out_row;
+            const u32 pieces = plan.pieces_per_row.value;
+            // The piece stays zero if its row is out of range.
             Piece piece = {};
-            if (from < plan.rows)
-                piece = decode<F>(blocks + u64(from) * (pieces / F::PIECES) * F::BYTES, 0, index - row * pieces);
-            else report.raise();
-            UNROLL for (int i = 0; i < PACKS; i++) {
-                const int r = i * V / 16, first = i * V % 16;
+            if (in_row < plan.in_rows) {
+                piece = decode<F>(blocks + u64(in_row) * (pieces / F::PIECES) * F::BYTES, 0, index - out_row * pieces);
+            } else {
+                report.raise();
+            }
+
+            UNROLL for (int i = 0; i < PACKS_PER_PIECE; i++) {
+                // Pack i is the weights from `first` on of run r.
+                const int r = i * V / RUN_LEN;
+                const int first = i * V % RUN_LEN;
                 const Run& run = piece.runs[r];
                 Pack pack = {};
                 UNROLL for (int v = 0; v < V; v++) {
                     const i32 code = static_cast<signed char>(run.codes.get<u8>(first + v));
                     pack.set(v, convert<T>(fmaf(run.scale, code, -run.offset)));
                 }
-                pack.store<V>(values + 16 * place_of<F>(threadIdx.x, r) + first);
+                // A tile starts at the start of a block, so its runs are numbered like a row's.
+                pack.store<V>(staged + RUN_LEN * run_index_in_row<F>(threadIdx.x, r) + first);
             }
         }
         __syncthreads();
-        T* const to = out + u64(tile) * (BLOCK * 32);
+
+        T* const to = out + u64(tile) * (BLOCK * PIECE_LEN);
         if (u64(to) % 16 == 0) {
-            ROLLED for (u32 i = threadIdx.x * V; i < length; i += BLOCK * V)
-                Pack::load<V>(values + i).template store<V>(to + i);
+            NO_UNROLL for (u32 i = threadIdx.x * V; i < tile_len; i += BLOCK * V) {
+                Pack::load<V>(staged + i).template store<V>(to + i);
+            }
         } else {
-            ROLLED for (u32 i = threadIdx.x; i < length; i += BLOCK) to[i] = values[i];
+            NO_UNROLL for (u32 i = threadIdx.x; i < tile_len; i += BLOCK) to[i] = staged[i];
         }
         __syncthreads();
     }

@@ -1,4 +1,7 @@
-//! From blocks to floats.
+//! Expands quantized weights to floats, with the kernel in `dequantize.hip`.
+//!
+//! The kernel copies rows that a list picks. [`dequantize_rows`] passes the user's list, and [`dequantize`] treats
+//! the whole tensor as one row.
 
 use std::sync::Arc;
 
@@ -6,8 +9,8 @@ use bytemuck::NoUninit;
 use redroc::Result;
 use redroc::hip::HipStream;
 
-use super::{FORMATS, PIECE, expect_floats};
-use crate::kernel::{BLOCK, Fault, Source, grid, source_file};
+use super::{FORMATS, PIECE_LEN, expect_floats};
+use crate::kernel::{Fault, Source, linear_grid, source_file};
 use crate::tensor::Pointer;
 use crate::walk::Divisor;
 use crate::{DType, Quantized, Tensor, TensorMut, ensure, invalid};
@@ -16,13 +19,21 @@ static SOURCE: Source = Source::new(source_file!("dequantize.hip"), &[FORMATS]);
 static OUT_OF_RANGE: Fault =
     Fault::new("dequantize_rows: a row's index was out of range, and zeros were written in its place");
 
-/// See `dequantize.hip`.
+/// The kernel's first argument. `dequantize.hip` describes the fields.
 #[repr(C)]
 #[derive(Clone, Copy, NoUninit)]
 struct Plan {
-    pieces: Divisor,
-    count: u32,
-    rows: u32,
+    pieces_per_row: Divisor,
+    out_pieces: u32,
+    in_rows: u32,
+}
+
+/// How the weights are cut into rows, and which of those to write.
+struct RowSelection<'a> {
+    rows: usize,
+    row_len: usize,
+    /// The list of row numbers, or null for every row in order.
+    picked: Pointer<'a>,
 }
 
 /// Writes every weight to `out`, which is contiguous, has their shape, and holds `f16`, `bf16` or `f32`.
@@ -39,43 +50,58 @@ struct Plan {
 /// assert_eq!(stream.clone_dtoh(&floats)?, [3.0; 32]);
 /// # Ok::<(), redroc::Error>(())
 /// ```
+///
+/// # Errors
+///
+/// Fails if `out` is not such a tensor, if it has 2³⁶ elements or more, or as [any operation](crate#errors) can.
 pub fn dequantize(stream: &Arc<HipStream>, w: &Quantized, out: &mut TensorMut) -> Result<()> {
-    out.0.expect("dequantize", "out", out.0.dtype(), w.shape())?;
-    run("dequantize", stream, w, [1, out.0.layout().len()], Pointer::NULL, &out.0)
+    let out = out.inner();
+    out.expect("dequantize", "out", out.dtype(), w.shape())?;
+    let everything = RowSelection { rows: 1, row_len: out.layout().len(), picked: Pointer::NULL };
+    run("dequantize", stream, w, everything, out)
 }
 
 /// Looks up embeddings: `out[i]` is the row `rows[i]` of a matrix. `rows` is a contiguous list of `u32`.
 ///
 /// `out` is as for [`dequantize`]. An index out of range gives zeros, and the stream's next
 /// synchronisation reports it, as an error of the kind [`Fault`](redroc::ErrorKind::Fault).
+///
+/// # Errors
+///
+/// Fails if `w` is not a matrix of fewer than 2³¹ rows, or if `rows` is not such a list. Otherwise it fails as
+/// [`dequantize`] does, where `out` must have one row for each index.
 pub fn dequantize_rows(stream: &Arc<HipStream>, w: &Quantized, rows: &Tensor, out: &mut TensorMut) -> Result<()> {
-    let (&[n, k], count) = (w.shape(), rows.layout().len()) else {
+    let out = out.inner();
+    let count = rows.layout().len();
+    let &[w_rows, row_len] = w.shape() else {
         return Err(invalid(format_args!("dequantize_rows: `w` has the shape {:?}, not a matrix's", w.shape())));
     };
     rows.expect("dequantize_rows", "rows", DType::U32, &[count])?;
     ensure!(rows.layout().is_contiguous(), "dequantize_rows: `rows` must be contiguous");
-    out.0.expect("dequantize_rows", "out", out.0.dtype(), &[count, k])?;
-    run("dequantize_rows", stream, w, [n, k], rows.pointer(), &out.0)
+    out.expect("dequantize_rows", "out", out.dtype(), &[count, row_len])?;
+    run("dequantize_rows", stream, w, RowSelection { rows: w_rows, row_len, picked: rows.pointer() }, out)
 }
 
-fn run(
-    operation: &str,
-    stream: &Arc<HipStream>,
-    w: &Quantized,
-    [rows, k]: [usize; 2],
-    picked: Pointer,
-    out: &Tensor,
-) -> Result<()> {
+/// Launches the kernel, for an `out` whose shape has been checked.
+fn run(operation: &str, stream: &Arc<HipStream>, w: &Quantized, selection: RowSelection, out: &Tensor) -> Result<()> {
+    let RowSelection { rows, row_len, picked } = selection;
     expect_floats(operation, "out", out)?;
     ensure!(out.layout().is_contiguous(), "{operation}: `out` must be contiguous");
-    let count = out.layout().len() / PIECE;
-    ensure!(count.max(rows) < 1 << 31, "{operation}: the shapes {:?} and {:?} are too large", w.shape(), out.shape());
-    if count == 0 {
+    let out_pieces = out.layout().len() / PIECE_LEN;
+    ensure!(
+        out_pieces.max(rows) < 1 << 31,
+        "{operation}: the shapes {:?} and {:?} are too large",
+        w.shape(),
+        out.shape()
+    );
+    if out_pieces == 0 {
         return Ok(());
     }
-    let plan = Plan { pieces: Divisor::new(k / PIECE), count: count as u32, rows: rows as u32 };
+
+    let pieces_per_row = Divisor::new(row_len / PIECE_LEN);
+    let plan = Plan { pieces_per_row, out_pieces: out_pieces as u32, in_rows: rows as u32 };
     let kernel = SOURCE.kernel(stream, format_args!("dequantize<{}, {}>", w.format(), out.dtype()))?;
-    let config = grid(count.div_ceil(BLOCK), 1, BLOCK);
-    // SAFETY: `w` has `rows` aligned rows of `k`, the kernel checks each index, and `out` has `count` pieces.
+    let config = linear_grid(out_pieces);
+    // SAFETY: `w` has `rows` aligned rows of `row_len`, the kernel checks each index, and `out` has `out_pieces`.
     unsafe { kernel.launch_reporting(stream, config, &[&plan, &w.start, &picked, &out.pointer()], &OUT_OF_RANGE) }
 }

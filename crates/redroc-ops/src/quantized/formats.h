@@ -1,52 +1,75 @@
-// GGUF's block formats. Each decodes to pieces, which are all that the kernels know.
+// Decodes GGUF's block formats into one common form, which is all that dequantize.hip and product.hip know.
+//
+// A block holds 32 or 256 weights. Here it is seen as runs of 16 adjacent weights, each with one scale and one offset.
+// A thread decodes a piece at a time: the two runs of a block that are cheapest to read together, usually because
+// their codes share bytes. Those runs need not be adjacent.
+//
+// A format is a struct with these members, where p numbers a piece in its block, and r is 0 or 1:
+//
+//   BYTES, PIECES, ALIGN    the block's size, its number of pieces, and the alignment of its address
+//   HAS_OFFSETS             whether a run's offset can be other than 0
+//   run(block, p, r)        decodes run r of piece p
+//   run_index(p, r)         which of the block's runs that is, in the order of the weights
 #pragma once
+// Nearly every format has scales of f16, whatever the kernel's name says.
 #ifndef WITH_F16
 #define WITH_F16
 #endif
 #include "pack.h"
 
-#define ROLLED _Pragma("unroll 1")
+#define NO_UNROLL _Pragma("unroll 1")
 
+constexpr int RUN_LEN = 16;
+// `PIECE_LEN` in mod.rs is the same.
+constexpr int PIECE_LEN = 2 * RUN_LEN;
+
+// Multiplying a byte by this copies it into all four bytes of a word.
 constexpr u32 EACH_BYTE = 0x01010101;
 
-// 16 neighbouring weights, each of which is `scale` times a signed byte, less `offset`.
+// Weight i is scale · codes[i] − offset, where the codes are signed bytes.
 struct Run {
     Pack codes;
-    f32 scale, offset;
+    f32 scale;
+    f32 offset;
 };
 
-// 32 weights of one block. They are the two runs that are cheapest to read together.
 struct Piece {
     Run runs[2];
 };
 
-// The 16 bytes at an address that is a multiple of ALIGN, and no others.
-template <int ALIGN> INLINE Pack sixteen(const u8* from) {
+// Loads 16 bytes from an address that is a multiple of ALIGN. It touches no other bytes, which may be past the buffer.
+template <int ALIGN> INLINE Pack load_16_bytes(const u8* from) {
     if constexpr (ALIGN == 16) {
         return Pack::load<16>(from);
     } else if constexpr (ALIGN == 4) {
         const u32* words = reinterpret_cast<const u32*>(from);
         return {{words[0], words[1], words[2], words[3]}};
     } else {
-        // Three aligned words, with either a half on each side or two halves after them.
+        // The bytes are three aligned words and two halfwords, in one of two ways:
+        //
+        //   skew 0   | word | word | word | half | last |
+        //   skew 2   | half | word | word | word | last |
         const u32 skew = u32(u64(from)) & 2;
         const u32* words = reinterpret_cast<const u32*>(from + skew);
-        const u32 one = *reinterpret_cast<const u16*>(from + (12 - 6 * skew)),
-                  last = *reinterpret_cast<const u16*>(from + 14);
-        const u32 stream[5] = {one << 16, words[0], words[1], words[2], skew ? last : last << 16 | one};
+        const u32 half = *reinterpret_cast<const u16*>(from + (12 - 6 * skew));
+        const u32 last = *reinterpret_cast<const u16*>(from + 14);
+        // The wanted bytes start at byte 4 − skew of these words, so each word of the result is a funnel shift.
+        const u32 window[5] = {half << 16, words[0], words[1], words[2], skew ? last : last << 16 | half};
         Pack pack;
-        UNROLL for (int i = 0; i < 4; i++)
-            pack.words[i] = u32((u64(stream[i + 1]) << 32 | stream[i]) >> (32 - 8 * skew));
+        UNROLL for (int i = 0; i < 4; i++) {
+            pack.words[i] = u32((u64(window[i + 1]) << 32 | window[i]) >> (32 - 8 * skew));
+        }
         return pack;
     }
 }
 
-INLINE f32 half_at(const u8* from) { return widen(*reinterpret_cast<const f16*>(from)); }
+INLINE f32 load_f16(const u8* from) { return widen(*reinterpret_cast<const f16*>(from)); }
 
-// From each byte, BITS bits that start at `from`, moved to start at TO.
-template <int BITS, int TO = 0> INLINE Pack field(Pack bytes, int from) {
-    UNROLL for (int i = 0; i < 4; i++)
-        bytes.words[i] = bytes.words[i] >> from << TO & EACH_BYTE * (((1 << BITS) - 1) << TO);
+// From each of 16 bytes, takes the BITS bits that start at the bit `from`, and moves them to start at the bit TO.
+template <int BITS, int TO = 0> INLINE Pack bit_field(Pack bytes, int from) {
+    UNROLL for (int i = 0; i < 4; i++) {
+        bytes.words[i] = (bytes.words[i] >> from << TO) & (EACH_BYTE * (((1 << BITS) - 1) << TO));
+    }
     return bytes;
 }
 
@@ -55,25 +78,34 @@ INLINE Pack operator|(Pack a, Pack b) {
     return a;
 }
 
-// A format has blocks of BYTES, with PIECES each. `run` decodes run r of a block's piece p, and
-// `place` says which of the block's runs that is.
-template <int Bytes, int Pieces> struct Blocks {
-    static constexpr int BYTES = Bytes, PIECES = Pieces, ALIGN = Bytes % 16 == 0 ? 16 : Bytes % 4 == 0 ? 4 : 2;
-    static constexpr bool OFFSETS = true;
-    static INLINE int place(int p, int r) { return Pieces == 1 ? r : (p & 6) * 2 + 2 * r + (p & 1); }
+// The members that most formats share. In a block of 256, the pieces are the runs (0, 2), (1, 3), (4, 6), (5, 7)…
+template <int Bytes, int Pieces> struct Format {
+    static constexpr int BYTES = Bytes;
+    static constexpr int PIECES = Pieces;
+    // `BlockFormat::alignment` in format.rs is the same.
+    static constexpr int ALIGN = Bytes % 16 == 0 ? 16 : Bytes % 4 == 0 ? 4 : 2;
+    static constexpr bool HAS_OFFSETS = true;
+    static INLINE int run_index(int p, int r) { return Pieces == 1 ? r : (p & 6) * 2 + 2 * r + (p & 1); }
 };
 
-// A scale, perhaps a minimum, perhaps each weight's fifth bit, and 32 nibbles.
-template <int BITS, bool MINIMUM> struct Nibbles : Blocks<18 + 2 * MINIMUM + 4 * (BITS - 4), 1> {
+// Q4_0, Q4_1, Q5_0 and Q5_1: 32 codes of BITS bits.
+//
+//   | f16 scale | f16 minimum, if MINIMUM | 32 fifth bits, if BITS is 5 | 16 bytes of nibbles |
+//
+// Run 0 has the low nibbles, and run 1 the high. Without a minimum, the codes are centred on half their range.
+template <int BITS, bool MINIMUM> struct Nibbles : Format<18 + 2 * MINIMUM + 4 * (BITS - 4), 1> {
     static INLINE Run run(const u8* block, int, int r) {
-        Pack codes = field<4>(sixteen<Nibbles::ALIGN>(block + (Nibbles::BYTES - 16)), 4 * r);
+        Pack codes = bit_field<4>(load_16_bytes<Nibbles::ALIGN>(block + (Nibbles::BYTES - 16)), 4 * r);
         if constexpr (BITS == 5) {
-            const u32 fifths = reinterpret_cast<const u16*>(block)[1 + MINIMUM + r];
-            // The product has a copy of four bits at every seventh place, so one of them starts each byte.
-            UNROLL for (int i = 0; i < 4; i++) codes.words[i] |= ((fifths >> 4 * i & 15) * 0x204081 & EACH_BYTE) << 4;
+            const u32 fifth_bits = reinterpret_cast<const u16*>(block)[1 + MINIMUM + r];
+            // This spreads four bits over four bytes. The product has a copy of the four at every seventh bit, so bit j
+            // of copy j lands on bit 0 of byte j.
+            UNROLL for (int i = 0; i < 4; i++) {
+                codes.words[i] |= ((fifth_bits >> 4 * i & 15) * 0x204081 & EACH_BYTE) << 4;
+            }
         }
-        const f32 scale = half_at(block);
-        return {codes, scale, MINIMUM ? -half_at(block + 2) : scale * (1 << (BITS - 1))};
+        const f32 scale = load_f16(block);
+        return {codes, scale, MINIMUM ? -load_f16(block + 2) : scale * (1 << (BITS - 1))};
     }
 };
 struct Q4_0 : Nibbles<4, false> {};
@@ -81,80 +113,107 @@ struct Q4_1 : Nibbles<4, true> {};
 struct Q5_0 : Nibbles<5, false> {};
 struct Q5_1 : Nibbles<5, true> {};
 
-// A scale, and signed bytes from START on.
-template <class Scale, int START, int Bytes, int Pieces> struct Signed : Blocks<Bytes, Pieces> {
-    static constexpr bool OFFSETS = false;
-    static INLINE int place(int p, int r) { return 2 * p + r; }
+// Q8_0, Q8_1 and Q8K: a scale, and signed bytes from the byte START on. Any sums that the block has are not needed.
+template <class Scale, int START, int Bytes, int Pieces> struct SignedBytes : Format<Bytes, Pieces> {
+    static constexpr bool HAS_OFFSETS = false;
+    static INLINE int run_index(int p, int r) { return 2 * p + r; }
     static INLINE Run run(const u8* block, int p, int r) {
-        return {sixteen<Signed::ALIGN>(block + START + 16 * place(p, r)), widen(*reinterpret_cast<const Scale*>(block)),
-                0.0f};
+        return {load_16_bytes<SignedBytes::ALIGN>(block + START + RUN_LEN * run_index(p, r)),
+                widen(*reinterpret_cast<const Scale*>(block)), 0.0f};
     }
 };
-struct Q8_0 : Signed<f16, 2, 34, 1> {};
-struct Q8_1 : Signed<f16, 4, 36, 1> {};
-struct Q8K : Signed<f32, 4, 292, 8> {};
+struct Q8_0 : SignedBytes<f16, 2, 34, 1> {};
+struct Q8_1 : SignedBytes<f16, 4, 36, 1> {};
+struct Q8K : SignedBytes<f32, 4, 292, 8> {};
 
-// The two low bits of a run's weights, from 64 bytes of which each half holds 128 weights.
-template <int ALIGN> INLINE Pack crumbs(const u8* from, int p, int r) {
-    return field<2>(sixteen<ALIGN>(from + 8 * (p & 4) + 16 * (p & 1)), 2 * (p & 2) + 2 * r);
+// The low two bits of a run's codes in Q2K and Q3K, from 64 bytes. Each half of those holds 128 weights: bits 0 and 1
+// of its 32 bytes have the first 32, bits 2 and 3 the next 32, and so on.
+template <int ALIGN> INLINE Pack low_two_bits(const u8* from, int p, int r) {
+    return bit_field<2>(load_16_bytes<ALIGN>(from + 8 * (p & 4) + 16 * (p & 1)), 2 * (p & 2) + 2 * r);
 }
 
-// Four bits each of scale and minimum for 16 runs, the weights, and the two that scale those.
-struct Q2K : Blocks<84, 8> {
+//   0    a byte for each run: its scale in the low nibble, and its minimum in the high
+//   16   the 2-bit codes
+//   80   an f16 that multiplies the scales
+//   82   an f16 that multiplies the minima
+struct Q2K : Format<84, 8> {
     static INLINE Run run(const u8* block, int p, int r) {
-        const u32 both = block[place(p, r)];
-        return {crumbs<ALIGN>(block + 16, p, r), half_at(block + 80) * i32(both & 15),
-                half_at(block + 82) * i32(both >> 4)};
+        const u32 scale_and_minimum = block[run_index(p, r)];
+        return {low_two_bits<ALIGN>(block + 16, p, r), load_f16(block + 80) * i32(scale_and_minimum & 15),
+                load_f16(block + 82) * i32(scale_and_minimum >> 4)};
     }
 };
 
-// The weights' third bits, their others, the low four and high two bits of 16 scales, and a scale for those.
-struct Q3K : Blocks<110, 8> {
+//   0     the third bit of each code: bit j of the 32 bytes is for the weights from 32j on
+//   32    the low two bits of each code; codes are centred on 4
+//   96    the low four bits of each run's scale
+//   104   the high two bits of each run's scale; scales are centred on 32
+//   108   an f16 that multiplies the scales
+struct Q3K : Format<110, 8> {
     static INLINE Run run(const u8* block, int p, int r) {
-        const int at = place(p, r), low = block[96 + (at & 7)] >> (at & 8) / 2 & 15,
-                  high = block[104 + (at & 3)] >> (p & 6) & 3;
-        const f32 scale = half_at(block + 108) * ((low | high << 4) - 32);
-        return {crumbs<ALIGN>(block + 32, p, r) | field<1, 2>(sixteen<ALIGN>(block + 16 * (p & 1)), (p & 6) + r), scale,
-                4 * scale};
+        const int index = run_index(p, r);
+        const int scale_low = block[96 + (index & 7)] >> (index & 8) / 2 & 15;
+        const int scale_high = block[104 + (index & 3)] >> (p & 6) & 3;
+        const f32 scale = load_f16(block + 108) * ((scale_low | scale_high << 4) - 32);
+        return {low_two_bits<ALIGN>(block + 32, p, r) |
+                    bit_field<1, 2>(load_16_bytes<ALIGN>(block + 16 * (p & 1)), (p & 6) + r),
+                scale, 4 * scale};
     }
 };
 
-// Two scales, for the six-bit scales and minima of every 32 weights that follow; perhaps fifth bits; and nibbles.
-template <int BITS> struct ScaledNibbles : Blocks<144 + 32 * (BITS - 4), 8> {
+// Q4K and Q5K. Every 32 weights have a scale and a minimum of six bits.
+//
+//   0    an f16 that multiplies the scales
+//   2    an f16 that multiplies the minima
+//   4    scales 0 to 3, in the low six bits of a byte each; the high two bits are the high bits of scales 4 to 7
+//   8    the same for the minima
+//   12   the low four bits of scales 4 to 7 in the low nibbles, and those of minima 4 to 7 in the high nibbles
+//   16   if BITS is 5, the fifth bit of each code: bit j of the 32 bytes is for the weights from 32j on
+//   then 128 bytes of nibbles: each 32 bytes have 32 weights in their low nibbles, and the next 32 in their high
+template <int BITS> struct ScaledNibbles : Format<144 + 32 * (BITS - 4), 8> {
     static INLINE Run run(const u8* block, int p, int r) {
-        const Pack head = sixteen<16>(block);
-        Pack codes = field<4>(sixteen<16>(block + (ScaledNibbles::BYTES - 128) + 16 * p), 4 * r);
-        if constexpr (BITS == 5) codes = codes | field<1, 4>(sixteen<16>(block + 16 + 16 * (p & 1)), (p & 6) + r);
-        // The first four of each kind fill a word, but for two bits a byte. Those top the last four's nibbles.
+        const Pack header = load_16_bytes<16>(block);
+        Pack codes = bit_field<4>(load_16_bytes<16>(block + (ScaledNibbles::BYTES - 128) + 16 * p), 4 * r);
+        if constexpr (BITS == 5) {
+            codes = codes | bit_field<1, 4>(load_16_bytes<16>(block + 16 + 16 * (p & 1)), (p & 6) + r);
+        }
+        // This run's scale or minimum, which is number (p & 6) + r. It is extracted for both runs of the piece at once,
+        // a byte each. From number 4 on, the low four bits come from `nibbles` and only the high two from `word`.
         const auto six_bits = [&](u32 word, u32 nibbles) {
-            const u32 shift = 8 * (p & 2), low = p < 4 ? 0 : 0x0f0f;
-            const u32 two = (word >> (shift + (p & 4) / 2) & (0x3f3f ^ low)) | (nibbles >> shift & low);
-            return i32(r ? two >> 8 : two & 0xff);
+            const u32 shift = 8 * (p & 2);
+            const u32 nibble_mask = p < 4 ? 0 : 0x0f0f;
+            const u32 both_runs =
+                (word >> (shift + (p & 4) / 2) & (0x3f3f ^ nibble_mask)) | (nibbles >> shift & nibble_mask);
+            return i32(r ? both_runs >> 8 : both_runs & 0xff);
         };
-        return {codes, widen(head.get<f16>(0)) * six_bits(head.words[1], head.words[3]),
-                widen(head.get<f16>(1)) * six_bits(head.words[2], head.words[3] >> 4)};
+        return {codes, widen(header.get<f16>(0)) * six_bits(header.words[1], header.words[3]),
+                widen(header.get<f16>(1)) * six_bits(header.words[2], header.words[3] >> 4)};
     }
 };
 struct Q4K : ScaledNibbles<4> {};
 struct Q5K : ScaledNibbles<5> {};
 
-// The weights' low four bits, their high two, a signed byte to scale each run, and a scale for those.
-struct Q6K : Blocks<210, 8> {
-    static INLINE int place(int p, int r) { return 2 * (p & 4) + 4 * r + (p & 3); }
+//   0     the low four bits of each code: each 64 bytes have 64 weights in their low nibbles, and 64 in their high
+//   128   the high two bits of each code, laid out as for `low_two_bits`; codes are centred on 32
+//   192   each run's scale, as a signed byte
+//   208   an f16 that multiplies the scales
+struct Q6K : Format<210, 8> {
+    static INLINE int run_index(int p, int r) { return 2 * (p & 4) + 4 * r + (p & 3); }
     static INLINE Run run(const u8* block, int p, int r) {
-        const Pack high = field<2, 4>(sixteen<ALIGN>(block + 128 + 8 * (p & 4) + 16 * (p & 1)), (p & 2) + 4 * r);
-        const f32 scale = half_at(block + 208) * i32(static_cast<signed char>(block[192 + place(p, r)]));
-        return {field<4>(sixteen<ALIGN>(block + 16 * p), 4 * r) | high, scale, 32 * scale};
+        const Pack high_bits =
+            bit_field<2, 4>(load_16_bytes<ALIGN>(block + 128 + 8 * (p & 4) + 16 * (p & 1)), (p & 2) + 4 * r);
+        const f32 scale = load_f16(block + 208) * i32(static_cast<signed char>(block[192 + run_index(p, r)]));
+        return {bit_field<4>(load_16_bytes<ALIGN>(block + 16 * p), 4 * r) | high_bits, scale, 32 * scale};
     }
 };
 
-// One of the pieces of the row that starts `skipped` blocks on.
-template <class F> INLINE Piece decode(const u8* blocks, u32 skipped, u32 piece) {
-    const u8* block = blocks + u64(skipped + piece / F::PIECES) * F::BYTES;
+// Decodes a piece of the row that starts at the block `first_block` of `blocks`. `piece` counts through the whole row.
+template <class F> INLINE Piece decode(const u8* blocks, u32 first_block, u32 piece) {
+    const u8* block = blocks + u64(first_block + piece / F::PIECES) * F::BYTES;
     return {{F::run(block, piece % F::PIECES, 0), F::run(block, piece % F::PIECES, 1)}};
 }
 
-// Which of the row's runs is run r of that piece.
-template <class F> INLINE u32 place_of(u32 piece, int r) {
-    return piece / F::PIECES * (2 * F::PIECES) + F::place(piece % F::PIECES, r);
+// Which of a row's runs is run r of one of its pieces.
+template <class F> INLINE u32 run_index_in_row(u32 piece, int r) {
+    return piece / F::PIECES * (2 * F::PIECES) + F::run_index(piece % F::PIECES, r);
 }

@@ -1,4 +1,9 @@
 //! Weights in GGUF's block formats.
+//!
+//! A format stores weights in *blocks* of 32 or 256: small integer codes, with the scales that turn them into floats.
+//! [`format`](mod@format) describes tensors of blocks. [`dequantize`] expands them to floats, and [`product`]
+//! multiplies by them directly. The kernels of both decode blocks through `formats.h`, the only file that knows
+//! each format's bytes.
 
 pub(crate) mod dequantize;
 pub(crate) mod format;
@@ -6,14 +11,15 @@ pub(crate) mod product;
 
 use redroc::Result;
 
-use crate::kernel::{File, source_file};
+use crate::kernel::{SourceFile, source_file};
 use crate::{DType, Tensor, ensure};
 
-const FORMATS: File = source_file!("formats.h");
+const FORMATS: SourceFile = source_file!("formats.h");
 
-/// The weights that a thread decodes at once. See `formats.h`.
-const PIECE: usize = 32;
+/// The weights in a *piece*: the part of a block that one thread decodes at once. `formats.h` has the same number.
+const PIECE_LEN: usize = 32;
 
+/// Fails unless the operand `name` holds one of the float types that the quantized kernels read and write.
 fn expect_floats(operation: &str, name: &str, tensor: &Tensor) -> Result<()> {
     let dtype = tensor.dtype();
     ensure!(

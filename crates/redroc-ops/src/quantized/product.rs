@@ -1,4 +1,8 @@
-//! Products of a few rows with a quantized matrix.
+//! Products of a few rows with a quantized matrix, by the kernels in `product.hip`.
+//!
+//! The weights are never expanded to floats in memory: the kernel rounds `x` to bytes, and multiplies integers.
+//! Along the grid's x axis, each workgroup takes tiles of [`TILE_ROWS`] rows of the matrix. The y axis goes over
+//! independent products: groups of rows of `x`, or the routes of a mixture of experts.
 
 use std::sync::Arc;
 
@@ -6,70 +10,94 @@ use bytemuck::NoUninit;
 use redroc::Result;
 use redroc::hip::{HipStream, LaunchConfig};
 
-use super::{FORMATS, PIECE, expect_floats};
-use crate::kernel::{Source, grid, source_file};
-use crate::matvec::{MAX_SPLITS, ROWS, clear, is_packed, routes};
-use crate::tensor::Scratch;
+use super::{FORMATS, PIECE_LEN, expect_floats};
+use crate::kernel::{MAX_GRID_Y, Source, grid, source_file};
+use crate::matvec::routes::{self, CheckedRoutes};
+use crate::matvec::{fill_with_zeros, is_packable_along, rows_per_pass};
+use crate::workspace::Workspace;
 use crate::{Quantized, Routes, Tensor, TensorMut, ensure, invalid};
 
 static SOURCE: Source = Source::new(source_file!("product.hip"), &[FORMATS, routes::HEADER]);
 
-/// The rows of the matrix that a block takes. `TILE` in `product.hip` is the same.
-const TILE: usize = 16;
-const PLENTY_OF_BLOCKS: usize = 2048;
+/// The rows of the matrix in a tile. `product.hip` has the same number.
+const TILE_ROWS: usize = 16;
+/// The groups of threads in a workgroup. Each group takes a quarter of a tile's rows.
+const GROUPS: usize = 4;
+/// More workgroups than a GPU runs at once. Beyond this, each takes several tiles, and rounds `x` once for all.
+const PLENTY_OF_WORKGROUPS: usize = 2048;
+const MAX_TILES_PER_WORKGROUP: usize = 8;
 
-/// See `product.hip`.
+/// The kernels' first argument. `product.hip` describes the fields.
 #[repr(C)]
 #[derive(Clone, Copy, NoUninit)]
 struct Plan {
-    x: isize,
-    out: [isize; 2],
+    x_stride_m: isize,
+    out_stride_m: isize,
+    out_stride_n: isize,
     m: u32,
     k: u32,
     n: u32,
-    row_blocks: u32,
-    shift: u32,
+    blocks_per_row: u32,
+    group_shift: u32,
     tiles: u32,
 }
 
 impl Plan {
-    /// Checks the types, and the axes that are summed over and kept. `w` must have `rank` axes.
-    fn new(operation: &str, x: &Tensor, w: &Quantized, rank: usize, out: &Tensor) -> Result<Self> {
+    /// Checks the types, and the lengths `k` and `n`. `w` must have `w_rank` axes. The caller checks the rows of `out`.
+    fn new(operation: &str, x: &Tensor, w: &Quantized, w_rank: usize, out: &Tensor) -> Result<Self> {
         expect_floats(operation, "x", x)?;
         expect_floats(operation, "out", out)?;
-        let (m, k, n) = match (x.shape(), w.shape(), out.shape()) {
-            (&[m, k], &[.., n, depth], &[_, columns]) if w.shape().len() == rank && depth == k && columns == n => {
-                (m, k, n)
-            }
-            (x, w, out) => {
-                return Err(invalid(format_args!(
-                    "{operation}: the shapes {x:?} and {w:?} have no product of the shape {out:?}"
-                )));
-            }
+        let mismatch = || {
+            invalid(format_args!(
+                "{operation}: the shapes {:?} and {:?} have no product of the shape {:?}",
+                x.shape(),
+                w.shape(),
+                out.shape()
+            ))
         };
+        let (&[m, k], &[.., n, w_k], &[_, out_n]) = (x.shape(), w.shape(), out.shape()) else {
+            return Err(mismatch());
+        };
+        if w.shape().len() != w_rank || w_k != k || out_n != n {
+            return Err(mismatch());
+        }
         ensure!(m.max(k).max(n) < 1 << 31, "{operation}: the shapes {:?} and {:?} are too large", x.shape(), w.shape());
-        // A block takes as many of a row's pieces at once as leaves few of its threads idle.
-        let padded = |shift: u32| (k / PIECE).next_multiple_of(1 << shift);
-        let shift = [7, 6].into_iter().find(|&shift| padded(shift) * 7 <= padded(5) * 8).unwrap_or(5);
-        let strides = |tensor: &Tensor| [0, 1].map(|axis| tensor.layout().strides()[axis]);
+
         Ok(Self {
-            x: strides(x)[0],
-            out: strides(out),
+            x_stride_m: x.layout().strides()[0],
+            out_stride_m: out.layout().strides()[0],
+            out_stride_n: out.layout().strides()[1],
             m: m as u32,
             k: k as u32,
             n: n as u32,
-            row_blocks: (k / w.format().weights()) as u32,
-            shift,
-            tiles: n.div_ceil(TILE) as u32,
+            blocks_per_row: (k / w.format().weights()) as u32,
+            group_shift: group_size(k / PIECE_LEN).ilog2(),
+            tiles: n.div_ceil(TILE_ROWS) as u32,
         })
     }
 
+    /// The grid for a number of independent products.
     fn grid(&self, products: usize) -> LaunchConfig {
-        // With more tiles than a GPU holds at once, a block takes several for one rounding of the input.
         let tiles = self.tiles as usize;
-        let each = (tiles.saturating_mul(products) / PLENTY_OF_BLOCKS).clamp(1, 8);
-        grid(tiles.div_ceil(each), products.min(MAX_SPLITS), 4 << self.shift)
+        let all_tiles = tiles.saturating_mul(products);
+        let tiles_per_workgroup = (all_tiles / PLENTY_OF_WORKGROUPS).clamp(1, MAX_TILES_PER_WORKGROUP);
+        grid(tiles.div_ceil(tiles_per_workgroup), products.min(MAX_GRID_Y), GROUPS << self.group_shift)
     }
+}
+
+/// How many threads share a row of the matrix, each taking one of its `pieces` at a time.
+///
+/// A larger group idles more in the row's last round. This is the largest group that spends at most a seventh more
+/// thread-rounds on a row than the smallest does.
+fn group_size(pieces: usize) -> usize {
+    const SMALLEST: usize = 32;
+    let wastes_little = |&size: &usize| pieces.next_multiple_of(size) * 7 <= pieces.next_multiple_of(SMALLEST) * 8;
+    [128, 64].into_iter().find(wastes_little).unwrap_or(SMALLEST)
+}
+
+/// Whether the kernels can read `x` as it is. They load only whole packs, so any other `x` is copied first.
+fn is_readable(x: &Tensor) -> bool {
+    is_packable_along(x, 1, x.dtype().max_vector_width())
 }
 
 /// The product `out = x·wᵀ`, for an `x` of one or a few rows. With many, [`dequantize`](crate::dequantize)
@@ -77,7 +105,7 @@ impl Plan {
 ///
 /// The shapes are `[m, k]`, `[n, k]` and `[m, n]`. `x` and `out` each hold `f16`, `bf16` or `f32`,
 /// with any strides. As in ggml, `x` is rounded on the way to signed bytes that have one scale for
-/// every 32. A row's result does not depend on how many others there are.
+/// every 32. A row's result does not depend on how many other rows there are.
 ///
 /// ```
 /// use redroc_ops::{BlockFormat, Layout, Quantized, Tensor, TensorMut};
@@ -85,36 +113,48 @@ impl Plan {
 /// let stream = redroc::hip::HipContext::new(0)?.default_stream();
 /// // A scale of 0.5, as an f16, and 32 signed bytes.
 /// let block = stream.clone_htod(&[&[0x00u8, 0x38][..], &[6; 32]].concat())?;
-/// let (x, mut y) = (stream.clone_htod(&[127.0f32; 32])?, stream.alloc_zeros::<f32>(1)?);
+/// let x = stream.clone_htod(&[127.0f32; 32])?;
+/// let mut y = stream.alloc_zeros::<f32>(1)?;
 /// let x = Tensor::new(&x, Layout::contiguous(&[1, 32])?)?;
 /// let w = Quantized::new(&block, BlockFormat::Q8_0, &[1, 32])?;
 /// redroc_ops::matvec_quantized(&stream, &x, &w, &mut TensorMut::new(&mut y, Layout::contiguous(&[1, 1])?)?)?;
 /// assert_eq!(stream.clone_dtoh(&y)?, [32.0 * 127.0 * 3.0]);
 /// # Ok::<(), redroc::Error>(())
 /// ```
+///
+/// # Errors
+///
+/// Fails unless the operands have those types and shapes, with every length below 2³¹, or as [any
+/// operation](crate#errors) can.
 pub fn matvec_quantized(stream: &Arc<HipStream>, x: &Tensor, w: &Quantized, out: &mut TensorMut) -> Result<()> {
-    let out = &out.0;
-    let plan = Plan::new("matvec_quantized", x, w, 2, out)?;
+    let plan = Plan::new("matvec_quantized", x, w, 2, out.inner())?;
     let m = out.shape()[0];
     ensure!(plan.m as usize == m, "matvec_quantized: `x` has {} rows, but `out` has {m}", plan.m);
     if out.layout().is_empty() || plan.k == 0 {
-        return clear(stream, out);
+        return fill_with_zeros(stream, out);
     }
-    if !is_packed(x, 1, x.dtype().per_pack()) {
-        let (copy, layout) = Scratch::copy_of(stream, x)?;
-        return matvec_quantized(stream, &copy.tensor(x.dtype(), layout)?, w, &mut TensorMut(out.clone()));
+    if !is_readable(x) {
+        let (copy, layout) = Workspace::copy_of(stream, x)?;
+        return matvec_quantized(stream, &copy.tensor(x.dtype(), layout)?, w, out);
     }
-    let rows = if m > 1 { ROWS } else { 1 };
-    let kernel =
-        SOURCE.kernel(stream, format_args!("product<{}, {}, {}, {rows}>", w.format(), x.dtype(), out.dtype()))?;
+
+    let out = out.inner();
+    let rows_per_pass = rows_per_pass(m);
+    let name = format_args!("product<{}, {}, {}, {rows_per_pass}>", w.format(), x.dtype(), out.dtype());
+    let kernel = SOURCE.kernel(stream, name)?;
+    let config = plan.grid(m.div_ceil(rows_per_pass));
     // SAFETY: the plan has the operands' own lengths and strides, and blocks and packs are aligned.
-    unsafe { kernel.launch(stream, plan.grid(m.div_ceil(rows)), &[&plan, &x.pointer(), &w.start, &out.pointer()]) }
+    unsafe { kernel.launch(stream, config, &[&plan, &x.pointer(), &w.start, &out.pointer()]) }
 }
 
 /// A mixture of experts: each row of `out` is a row of `x` times the transpose of the matrix that
 /// [`Routes`] picks from `w`.
 ///
 /// The shapes are `[rows, k]`, `[experts, n, k]` and `[rows·share, n]`. The rest is as for [`matvec_quantized`].
+///
+/// # Errors
+///
+/// Fails as [`matvec_quantized`] does for these shapes, or if the routes are [invalid](Routes#requirements).
 pub fn matvec_quantized_routed(
     stream: &Arc<HipStream>,
     x: &Tensor,
@@ -123,25 +163,28 @@ pub fn matvec_quantized_routed(
     out: &mut TensorMut,
 ) -> Result<()> {
     let operation = "matvec_quantized_routed";
-    let out = &out.0;
-    let plan = Plan::new(operation, x, w, 3, out)?;
-    let slots = out.shape()[0];
-    let (counts, [chosen, order, scales]) = routes.check(operation, w.shape()[0], plan.m as usize, slots)?;
+    let plan = Plan::new(operation, x, w, 3, out.inner())?;
+    let experts = w.shape()[0];
+    let out_rows = out.shape()[0];
+    let CheckedRoutes { counts, chosen, order, scales } =
+        routes.check(operation, experts, plan.m as usize, out_rows)?;
     if out.layout().is_empty() || plan.k == 0 {
-        return clear(stream, out);
+        return fill_with_zeros(stream, out);
     }
-    if !is_packed(x, 1, x.dtype().per_pack()) {
-        let (copy, layout) = Scratch::copy_of(stream, x)?;
-        let x = copy.tensor(x.dtype(), layout)?;
-        return matvec_quantized_routed(stream, &x, w, routes, &mut TensorMut(out.clone()));
+    if !is_readable(x) {
+        let (copy, layout) = Workspace::copy_of(stream, x)?;
+        return matvec_quantized_routed(stream, &copy.tensor(x.dtype(), layout)?, w, routes, out);
     }
-    let kernel =
-        SOURCE.kernel(stream, format_args!("product_routed<{}, {}, {}>", w.format(), x.dtype(), out.dtype()))?;
-    // SAFETY: as above, and the kernel checks each index.
+
+    let out = out.inner();
+    let name = format_args!("product_routed<{}, {}, {}>", w.format(), x.dtype(), out.dtype());
+    let kernel = SOURCE.kernel(stream, name)?;
+    // SAFETY: the plan has the operands' own lengths and strides, blocks and packs are aligned, and the kernel
+    // checks each index.
     unsafe {
         kernel.launch_reporting(
             stream,
-            plan.grid(slots),
+            plan.grid(out_rows),
             &[&plan, &counts, &x.pointer(), &w.start, &out.pointer(), &chosen, &order, &scales],
             &routes::OUT_OF_RANGE,
         )

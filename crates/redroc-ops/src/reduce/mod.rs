@@ -1,4 +1,8 @@
 //! Reductions over any axes.
+//!
+//! This file checks the operands, and splits the input's axes in two: the *kept* axes, which the output has too,
+//! and the *reduced* axes. Each set is simplified by itself. [`plan`] then divides the work among threads, and
+//! launches the kernels of `reduce.hip` with a reducer from `reducers.h`.
 
 mod plan;
 
@@ -8,8 +12,8 @@ use redroc::Result;
 use redroc::hip::HipStream;
 
 use crate::layout::PerAxis;
-use crate::tensor::Scratch;
 use crate::walk::{Axes, Axis, MAX_RANK};
+use crate::workspace::Workspace;
 use crate::{DType, Layout, Tensor, TensorMut, ensure};
 
 /// What [`reduce`] makes of the elements.
@@ -24,13 +28,13 @@ pub enum Reduction {
     Product,
     /// Their mean, or NaN of none. The input or the output must hold floats.
     Mean,
-    /// The lowest.
+    /// The lowest element.
     Min,
-    /// The highest.
+    /// The highest element.
     Max,
-    /// The index of the first that is lowest.
+    /// The index of the first lowest element.
     ArgMin,
-    /// The index of the first that is highest.
+    /// The index of the first highest element.
     ArgMax,
 }
 
@@ -45,6 +49,15 @@ impl Reduction {
 /// It computes in a type that suits both tensors, as [`Expr`](crate::Expr) does, and the same call
 /// on the same GPU always gives the same bits. The arg forms write `u32`, `i32` or `i64` indices,
 /// which count through the reduced axes in row-major order.
+///
+/// # Errors
+///
+/// Fails as [any operation](crate#errors) can, or if:
+///
+/// - an axis does not exist or is listed twice, or `out` has another shape;
+/// - a reduced axis is empty, and the reduction is not a sum, a product or a mean;
+/// - the reduction is a mean, and neither tensor holds floats;
+/// - the reduction is an arg form, and `out`'s type is not one of those three, or cannot hold every index.
 pub fn reduce(
     stream: &Arc<HipStream>,
     reduction: Reduction,
@@ -52,49 +65,62 @@ pub fn reduce(
     axes: &[usize],
     out: &mut TensorMut,
 ) -> Result<()> {
-    let marks = x.layout().mark(axes)?;
-    let dtype = out.0.dtype();
-    let part =
-        |wanted: bool| x.layout().axes().zip(&marks).filter(move |(_, mark)| **mark == wanted).map(|(axis, _)| axis);
-    let without: PerAxis<usize> = part(false).map(|(len, _)| len).collect();
-    let with_ones = x.shape().iter().zip(&marks).map(|(&len, &mark)| if mark { 1 } else { len });
+    let is_reduced = x.layout().axis_mask(axes)?;
+    let kept_shape: PerAxis<usize> = axes_where(x, &is_reduced, false).map(|(len, _)| len).collect();
+    let shape_with_ones = x.shape().iter().zip(&is_reduced).map(|(&len, &reduced)| if reduced { 1 } else { len });
     ensure!(
-        out.0.shape() == &without[..] || with_ones.eq(out.0.shape().iter().copied()),
-        "reducing the shape {:?} along {axes:?} gives {without:?}, but `out` has the shape {:?}",
+        out.shape() == &kept_shape[..] || shape_with_ones.eq(out.shape().iter().copied()),
+        "reducing the shape {:?} along {axes:?} gives {kept_shape:?}, but `out` has the shape {:?}",
         x.shape(),
-        out.0.shape()
+        out.shape()
     );
-    let length: usize = part(true).map(|(len, _)| len).product();
-    check(reduction, x, dtype, length)?;
-    if out.0.layout().is_empty() {
+    let length: usize = axes_where(x, &is_reduced, true).map(|(len, _)| len).product();
+    check_reduction(reduction, x, out.dtype(), length)?;
+    if out.layout().is_empty() {
         return Ok(());
     }
 
-    let longer = |&(len, _): &(usize, isize)| len != 1;
-    let kept = part(false).filter(longer).zip(out.0.layout().axes().filter(longer));
-    // An empty input has no places to point at.
-    let kept = Axes::sorted(
-        kept.map(|((len, from), (_, to))| Axis { len, strides: [if length == 0 { 0 } else { from }, to] }),
-    );
-    let reduced = part(true).map(|(len, stride)| Axis { len, strides: [stride] });
-    let reduced = match length {
-        0 => Axes::merged([Axis { len: 0, strides: [0] }]),
-        _ if reduction.finds_index() => Axes::merged(reduced),
-        _ => Axes::sorted(reduced),
+    let reduced = axes_where(x, &is_reduced, true).map(|(len, stride)| Axis { len, strides: [stride] });
+    let reduced = if length == 0 {
+        Axes::merged([Axis { len: 0, strides: [0] }])
+    } else if reduction.finds_index() {
+        // The index counts through the axes in their given order, so they must not be sorted.
+        Axes::merged(reduced)
+    } else {
+        Axes::sorted(reduced)
     };
-    if reduced.all().len() <= MAX_RANK {
-        return plan::run(stream, reduction, x, kept, reduced, &out.0);
+    if reduced.rank() <= MAX_RANK {
+        return plan::run(stream, reduction, x, kept_axes(x, &is_reduced, out.inner()), reduced, out.inner());
     }
 
-    // In a copy with the reduced axes last, they merge into one.
-    let mut order: Vec<usize> = (0..marks.len()).collect();
-    order.sort_by_key(|&axis| marks[axis]);
-    let (copy, _) = Scratch::copy_of(stream, &x.with_layout(x.layout().permute(&order)?))?;
-    let rows = copy.tensor(x.dtype(), Layout::contiguous(&[out.0.shape(), &[length]].concat())?)?;
-    reduce(stream, reduction, &rows, &[out.0.shape().len()], out)
+    // A kernel cannot walk so many reduced axes. In a row-major copy that has them last, they merge into one.
+    let mut order: Vec<usize> = (0..is_reduced.len()).collect();
+    order.sort_by_key(|&axis| is_reduced[axis]);
+    let (copy, _) = Workspace::copy_of(stream, &x.with_layout(x.layout().permute(&order)?))?;
+    let rows = copy.tensor(x.dtype(), Layout::contiguous(&[out.shape(), &[length]].concat())?)?;
+    reduce(stream, reduction, &rows, &[out.shape().len()], out)
 }
 
-fn check(reduction: Reduction, x: &Tensor, out: DType, length: usize) -> Result<()> {
+/// The length and stride of each axis of `x` whose entry in `mask` equals `wanted`.
+fn axes_where(x: &Tensor, mask: &[bool], wanted: bool) -> impl Iterator<Item = (usize, isize)> {
+    x.layout().axes().zip(mask).filter(move |(_, entry)| **entry == wanted).map(|(axis, _)| axis)
+}
+
+/// The axes that are not reduced, with the strides of `x` and of `out`, which is not empty.
+fn kept_axes(x: &Tensor, is_reduced: &[bool], out: &Tensor) -> Axes<2> {
+    // Without their axes of length 1, the two line up, whichever of its two shapes `out` has.
+    let is_long = |&(len, _): &(usize, isize)| len != 1;
+    let x_axes = axes_where(x, is_reduced, false).filter(is_long);
+    let out_axes = out.layout().axes().filter(is_long);
+    Axes::sorted(x_axes.zip(out_axes).map(|((len, x_stride), (_, out_stride))| {
+        // An empty input has no elements for offsets to point at.
+        let x_stride = if x.layout().is_empty() { 0 } else { x_stride };
+        Axis { len, strides: [x_stride, out_stride] }
+    }))
+}
+
+/// Checks that the reduction is defined for these types, and for `length` elements per result.
+fn check_reduction(reduction: Reduction, x: &Tensor, out: DType, length: usize) -> Result<()> {
     ensure!(
         length > 0 || matches!(reduction, Reduction::Sum | Reduction::Product | Reduction::Mean),
         "{reduction:?} needs an element, but a reduced axis of the shape {:?} is empty",

@@ -1,4 +1,11 @@
-//! Divides a reduction among threads and blocks, and launches it.
+//! Divides a reduction among threads and workgroups, and launches it.
+//!
+//! Neighbouring threads must read neighbouring memory, so the kernel depends on where the input is densest. If that
+//! is along a reduced axis, a group of threads shares each *row*. If it is along a kept axis, each thread goes down
+//! its own *columns*. A [`Strategy`] records that choice and the thread layout.
+//!
+//! If there are too few outputs to fill the GPU, each output's elements are also cut into *splits* for different
+//! workgroups. Those write partial states to a workspace, and a second kernel merges them.
 
 use std::sync::Arc;
 
@@ -8,82 +15,129 @@ use redroc::hip::HipStream;
 
 use super::Reduction;
 use crate::Tensor;
-use crate::kernel::{BLOCK, Source, grid, source_file};
-use crate::tensor::{Pointer, Scratch};
-use crate::walk::{Axes, Walk, index_type};
+use crate::kernel::{BLOCK, MAX_GRID_Y, Source, grid, multiprocessors, source_file};
+use crate::tensor::Pointer;
+use crate::walk::{Axes, Walk, index_type, keeps_alignment};
+use crate::workspace::Workspace;
 
 static SOURCE: Source = Source::new(source_file!("reduce.hip"), &[source_file!("reducers.h")]);
 
-/// A reduction is split until each multiprocessor has this many blocks,
-const BLOCKS_PER_MULTIPROCESSOR: usize = 4;
-/// or until a thread would make fewer loads than this.
-const FEWEST_LOADS: usize = 16;
-/// The loads that a thread has under way at once.
-const UNROLL: usize = 4;
-/// No reducer's state is larger.
-const STATE_BYTES: usize = 16;
+// The operands of the kept axes. The reduced axes have only the first.
+const IN: usize = 0;
+const OUT: usize = 1;
 
+/// A reduction is split until each multiprocessor has this many workgroups.
+const WORKGROUPS_PER_MULTIPROCESSOR: usize = 4;
+/// A reduction is not split so far that a thread would make fewer loads than this.
+const MIN_LOADS_PER_THREAD: usize = 16;
+/// The packs that a thread has in flight at once.
+const UNROLL: usize = 4;
+/// The most columns that one thread takes. The states of more would not fit in LDS (shared memory).
+const MAX_COLUMNS_PER_THREAD: usize = 8;
+/// The most outputs that one workgroup of the second kernel finishes.
+const MAX_OUTPUTS_PER_FINISH: usize = 16;
+/// The size of the largest state of any reducer.
+const MAX_STATE_BYTES: usize = 16;
+
+/// The kernels' first argument. `reduce.hip` describes the fields.
 #[repr(C)]
 #[derive(Clone, Copy, NoUninit)]
 struct Plan {
     kept: Walk<2>,
     reduced: Walk<1>,
     length: u64,
-    chunk: u64,
-    out_step: i64,
-    shift: u32,
-    ragged: u32,
+    split_len: u64,
+    out_stride: i64,
+    neighbours_shift: u32,
+    dense_rows: u32,
 }
 
-/// Which kernel reads the input, and how.
-struct Division {
+/// Which kernel reads the input, and how its threads are laid out.
+struct Strategy {
     kernel: &'static str,
-    /// Elements per load.
-    width: usize,
-    ragged: bool,
-    /// The threads of a block that share one output.
-    along: usize,
-    /// The threads of a block that are neighbours along the densest axis.
+    vector_width: usize,
+    /// Whether each row is one dense run. The kernel then finds the aligned packs in each row by itself.
+    dense_rows: bool,
+    /// How many threads of a workgroup share one output.
+    threads_per_output: usize,
+    /// How many consecutive threads lie along the input's densest axis.
     neighbours: usize,
+    // The axes, with the densest one counted in packs.
     kept: Axes<2>,
     reduced: Axes<1>,
 }
 
-/// Threads for a run of loads, as a power of two up to `most`.
-fn threads_for(loads: usize, most: usize) -> usize {
-    loads.div_ceil(UNROLL).min(most).next_power_of_two()
+impl Strategy {
+    /// Picks the kernel by the input's densest axis. It takes `wanted_workgroups` to fill the GPU.
+    fn choose(x: &Tensor, wanted_workgroups: usize, kept: Axes<2>, reduced: Axes<1>) -> Self {
+        let kept_stride = kept.inner().strides[IN].unsigned_abs();
+        let reduced_stride = reduced.inner().strides[IN].unsigned_abs();
+        if kept.inner().len > 1 && kept_stride < reduced_stride {
+            Self::by_columns(x, wanted_workgroups, kept, reduced)
+        } else {
+            Self::by_rows(x, wanted_workgroups, kept, reduced)
+        }
+    }
+
+    fn by_rows(x: &Tensor, wanted_workgroups: usize, kept: Axes<2>, reduced: Axes<1>) -> Self {
+        let max_width = x.dtype().max_vector_width();
+        let inner = reduced.inner();
+        let dense_rows = reduced.rank() == 1 && inner.strides[IN] == 1;
+        let rows_are_aligned = x.is_aligned(max_width)
+            && kept.all().iter().all(|axis| axis.len == 1 || keeps_alignment(axis.strides[IN], max_width));
+        let rows_are_whole_packs = reduced.is_packable(IN, max_width) && inner.len.is_multiple_of(max_width);
+        let vector_width = if dense_rows || (rows_are_aligned && rows_are_whole_packs) { max_width } else { 1 };
+        let reduced = reduced.packed(vector_width);
+
+        // With rows to spare, half as many threads share each, since merging their states takes time too.
+        let loads = reduced.count();
+        let has_spare_rows = kept.count() >= 8 * wanted_workgroups && loads >= BLOCK;
+        let threads = threads_for(if has_spare_rows { loads / 2 } else { loads }, BLOCK);
+        Self {
+            kernel: "reduce_rows",
+            vector_width,
+            dense_rows,
+            threads_per_output: threads,
+            neighbours: threads,
+            kept,
+            reduced,
+        }
+    }
+
+    fn by_columns(x: &Tensor, wanted_workgroups: usize, kept: Axes<2>, reduced: Axes<1>) -> Self {
+        let max_width = x.dtype().max_vector_width().min(MAX_COLUMNS_PER_THREAD);
+        let can_pack = x.is_aligned(max_width)
+            && reduced.all().iter().all(|axis| keeps_alignment(axis.strides[IN], max_width))
+            && kept.is_packable(IN, max_width)
+            && kept.inner().len.is_multiple_of(max_width);
+        let vector_width = if can_pack { max_width } else { 1 };
+        let kept = kept.packed(vector_width);
+
+        // A workgroup is a rectangle of threads. It is as wide as it can be, unless the GPU needs several threads
+        // down each column to be full, or there are too few columns.
+        let height_to_fill_gpu = (wanted_workgroups * BLOCK / kept.count()).clamp(1, if can_pack { 8 } else { 2 });
+        let min_height = threads_for(reduced.count(), 1 << height_to_fill_gpu.ilog2());
+        let neighbours = (BLOCK / min_height).min(kept.count().min(BLOCK).next_power_of_two());
+        Self {
+            kernel: "reduce_columns",
+            vector_width,
+            dense_rows: false,
+            threads_per_output: BLOCK / neighbours,
+            neighbours,
+            kept,
+            reduced,
+        }
+    }
 }
 
-/// `wanted` blocks fill the GPU.
-fn rows(x: &Tensor, wanted: usize, kept: Axes<2>, reduced: Axes<1>) -> Division {
-    let widest = x.dtype().per_pack();
-    let inner = reduced.inner();
-    let ragged = reduced.all().len() == 1 && inner.strides == [1];
-    let aligned =
-        x.is_aligned(widest) && kept.all().iter().all(|axis| axis.len == 1 || axis.strides[0] % widest as isize == 0);
-    let packs = ragged || aligned && reduced.is_packable(0, widest) && inner.len.is_multiple_of(widest);
-    let width = if packs { widest } else { 1 };
-    let reduced = reduced.packed(width);
-    // With rows to spare, fewer threads share each, since merging their states takes time too.
-    let spare = kept.count() >= 8 * wanted && reduced.count() >= BLOCK;
-    let along = threads_for(reduced.count() / if spare { 2 } else { 1 }, BLOCK);
-    Division { kernel: "reduce_rows", width, ragged, along, neighbours: along, kept, reduced }
+/// How many threads should share `loads`, so that each has [`UNROLL`] of them: a power of two, up to `max`.
+fn threads_for(loads: usize, max: usize) -> usize {
+    loads.div_ceil(UNROLL).min(max).next_power_of_two()
 }
 
-fn columns(x: &Tensor, wanted: usize, kept: Axes<2>, reduced: Axes<1>) -> Division {
-    // More columns' states would not fit in shared memory.
-    let widest = x.dtype().per_pack().min(8);
-    let aligned = x.is_aligned(widest) && reduced.all().iter().all(|axis| axis.strides[0] % widest as isize == 0);
-    let packs = aligned && kept.is_packable(0, widest) && kept.inner().len.is_multiple_of(widest);
-    let width = if packs { widest } else { 1 };
-    let kept = kept.packed(width);
-    let filling = 1 << (wanted * BLOCK / kept.count()).clamp(1, if packs { 8 } else { 2 }).ilog2();
-    let down = threads_for(reduced.count(), filling);
-    let neighbours = (BLOCK / down).min(kept.count().min(BLOCK).next_power_of_two());
-    Division { kernel: "reduce_columns", width, ragged: false, along: BLOCK / neighbours, neighbours, kept, reduced }
-}
-
-/// `kept` has the strides of `x` and `out`. `reduced` has those of `x`, and fits in one walk.
+/// Launches a reduction whose operands have been checked, and whose output is not empty.
+///
+/// `kept` has the strides of `x` and `out`. `reduced` has those of `x`, and has no more axes than one walk.
 pub(super) fn run(
     stream: &Arc<HipStream>,
     reduction: Reduction,
@@ -92,55 +146,61 @@ pub(super) fn run(
     reduced: Axes<1>,
     out: &Tensor,
 ) -> Result<()> {
-    let input = x.dtype();
-    let output = out.dtype();
+    let in_type = x.dtype();
+    let out_type = out.dtype();
+    let compute_type = if reduction.finds_index() { in_type.compute_type() } else { in_type.promote(out_type) };
+    let index_type = index_type(kept.max_offset().saturating_add(reduced.max_offset()));
+    // Each variant of `Reduction` has a reducer of its name in `reducers.h`.
+    let reducer = format_args!("{reduction:?}<{compute_type}, {index_type}>");
+
+    // These count single elements, so they are taken before the strategy groups any into packs.
     let length = reduced.count();
-    let computed = if reduction.finds_index() { input.computed() } else { input.promote(output) };
-    let index = index_type(kept.reach().saturating_add(reduced.reach()));
-    let reducer = format_args!("{reduction:?}<{computed}, {index}>");
-
     let outputs = kept.walk();
-    let kept_inner = kept.inner();
-    let by_columns =
-        kept_inner.len > 1 && kept_inner.strides[0].unsigned_abs() < reduced.inner().strides[0].unsigned_abs();
-    let wanted = stream.context().properties().multiprocessors as usize * BLOCKS_PER_MULTIPROCESSOR;
-    let division = if by_columns { columns(x, wanted, kept, reduced) } else { rows(x, wanted, kept, reduced) };
-    let Division { kernel, width, along, ref kept, ref reduced, .. } = division;
-    let kernel = SOURCE.kernel(stream, format_args!("{kernel}<{reducer}, {index}, {width}, {input}, {output}>"))?;
+    let out_stride = kept.inner().strides[OUT];
 
-    let walk = kept.walk();
-    let tiles = (walk.count as usize).div_ceil(BLOCK / along);
-    let steps = reduced.count().max(1);
-    let splits = (wanted / tiles).min(steps / (along * FEWEST_LOADS)).clamp(1, u16::MAX.into());
-    let chunk = steps.div_ceil(splits).next_multiple_of(along * UNROLL);
-    let splits = steps.div_ceil(chunk);
+    let wanted_workgroups = multiprocessors(stream) * WORKGROUPS_PER_MULTIPROCESSOR;
+    let Strategy { kernel, vector_width, dense_rows, threads_per_output, neighbours, kept, reduced } =
+        Strategy::choose(x, wanted_workgroups, kept, reduced);
+    let name = format_args!("{kernel}<{reducer}, {index_type}, {vector_width}, {in_type}, {out_type}>");
+    let kernel = SOURCE.kernel(stream, name)?;
+
+    let kept_walk = kept.walk();
+    let tiles = kept_walk.count().div_ceil(BLOCK / threads_per_output);
+    let loads = reduced.count().max(1);
+    let max_splits = loads / (threads_per_output * MIN_LOADS_PER_THREAD);
+    let wanted_splits = (wanted_workgroups / tiles).min(max_splits).clamp(1, MAX_GRID_Y);
+    let split_len = loads.div_ceil(wanted_splits).next_multiple_of(threads_per_output * UNROLL);
+    let splits = loads.div_ceil(split_len);
+
+    let config = grid(tiles, splits, BLOCK);
     let plan = Plan {
-        kept: walk,
+        kept: kept_walk,
         reduced: reduced.walk(),
         length: length as u64,
-        chunk: chunk as u64,
-        out_step: kept_inner.strides[1] as i64,
-        shift: division.neighbours.ilog2(),
-        ragged: division.ragged.into(),
+        split_len: split_len as u64,
+        out_stride: out_stride as i64,
+        neighbours_shift: neighbours.ilog2(),
+        dense_rows: dense_rows.into(),
     };
 
-    kept.for_each_outer(|[from, to]| {
-        let config = grid(tiles, splits, BLOCK);
-        let x = x.pointer_at(from);
-        let out = out.pointer_at(to);
+    kept.for_each_launch(|offsets| {
+        let x = x.pointer_at(offsets[IN]);
+        let out = out.pointer_at(offsets[OUT]);
         if splits == 1 {
             // SAFETY: the walks have the tensors' own strides, and packs are whole and aligned.
             return unsafe { kernel.launch(stream, config, &[&plan, &x, &out, &Pointer::NULL]) };
         }
-        let count = outputs.count as usize;
-        let partials = Scratch::new(stream, count * splits, STATE_BYTES)?;
-        let finish = SOURCE.kernel(stream, format_args!("reduce_partials<{reducer}, {index}, {output}>"))?;
-        let across = count.min(16).next_power_of_two();
-        let last = Plan { kept: outputs, chunk: splits as u64, shift: across.ilog2(), ..plan };
+
+        let partials = Workspace::new(stream, outputs.count() * splits, MAX_STATE_BYTES)?;
+        let finish = SOURCE.kernel(stream, format_args!("reduce_partials<{reducer}, {index_type}, {out_type}>"))?;
+        let outputs_per_workgroup = outputs.count().min(MAX_OUTPUTS_PER_FINISH).next_power_of_two();
+        let finish_config = grid(outputs.count().div_ceil(outputs_per_workgroup), 1, BLOCK);
+        let finish_plan =
+            Plan { kept: outputs, split_len: splits as u64, neighbours_shift: outputs_per_workgroup.ilog2(), ..plan };
         // SAFETY: as above. The first kernel writes a state for each output and split, and the second reads those.
         unsafe {
             kernel.launch(stream, config, &[&plan, &x, &out, &partials.pointer()])?;
-            finish.launch(stream, grid(count.div_ceil(across), 1, BLOCK), &[&last, &partials.pointer(), &out])
+            finish.launch(stream, finish_config, &[&finish_plan, &partials.pointer(), &out])
         }
     })
 }

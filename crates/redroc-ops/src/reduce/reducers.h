@@ -1,9 +1,16 @@
-// What each reduction does. A reducer has a State, which it starts, adds an element to, and merges.
-// One thread adds its elements in the order of their indices.
+// The reducers, which say what reduce.hip and scan.hip compute. Each is named after its variant of `Reduction` or
+// `Scan` in Rust, and takes the compute type C and the index type I. A reducer has:
+//
+//   Value                  the type that elements are converted to: C
+//   State                  what is known of the elements so far
+//   identity()             the state for no elements
+//   add(state, x, index)   takes in one element; a thread adds its elements in the order of their indices
+//   merge(a, b)            the state for the elements of both
+//   finish(state, count)   the result, for a state that covers `count` elements
 #pragma once
 #include "group.h"
 
-// For the reducers whose state is one value of the computed type C.
+// The base of a reducer `Self` whose state is one value, so that adding an element is merging with it.
 template <class C, class Self> struct Folding {
     using Value = C;
     using State = C;
@@ -12,7 +19,7 @@ template <class C, class Self> struct Folding {
 };
 
 template <class C, class I> struct Sum : Folding<C, Sum<C, I>> {
-    static INLINE C start() { return 0; }
+    static INLINE C identity() { return 0; }
     static INLINE C merge(C a, C b) { return Plus{}(a, b); }
 };
 
@@ -21,34 +28,37 @@ template <class C, class I> struct Mean : Sum<C, I> {
 };
 
 template <class C, class I> struct Product : Folding<C, Product<C, I>> {
-    static INLINE C start() { return 1; }
+    static INLINE C identity() { return 1; }
     static INLINE C merge(C a, C b) { return C(Wrapping<C>(a) * Wrapping<C>(b)); }
 };
 
-// Whether x displaces the best so far. NaN beats every number.
+// Whether x is strictly higher, or lower, than the best so far. NaN beats every number, and nothing beats NaN.
 template <bool Highest, class C> INLINE bool beats(C x, C best) {
     return !(Highest ? x <= best : x >= best) && best == best;
 }
 
 template <bool Highest, class C> struct Extreme : Folding<C, Extreme<Highest, C>> {
-    static INLINE C start() { return Highest ? lowest<C>() : highest<C>(); }
+    static INLINE C identity() { return Highest ? lowest<C>() : highest<C>(); }
     static INLINE C merge(C a, C b) { return beats<Highest>(b, a) ? b : a; }
 };
 
-template <class C, class I> struct Placed {
+// An element and its index: the state of the arg forms.
+template <class C, class I> struct Candidate {
     C value;
     I index;
 };
 
-template <class C, class I> INLINE Placed<C, I> exchange(Placed<C, I> own, int mask) {
+// Lets `group_reduce` shuffle the state.
+template <class C, class I> INLINE Candidate<C, I> exchange(Candidate<C, I> own, int mask) {
     return {exchange(own.value, mask), exchange(own.index, mask)};
 }
 
+// Finds the index of the highest or lowest element. Of equal elements, the one with the lowest index wins.
 template <bool Highest, class C, class I> struct ArgExtreme {
     using Value = C;
-    using State = Placed<C, I>;
-    // If nothing beats the start, all elements are equal and the first wins.
-    static INLINE State start() { return {Extreme<Highest, C>::start(), 0}; }
+    using State = Candidate<C, I>;
+    // If no element beats the identity, all of them equal it, and index 0 is the right answer.
+    static INLINE State identity() { return {Extreme<Highest, C>::identity(), 0}; }
     static INLINE void add(State& state, C x, I index) {
         const bool better = beats<Highest>(x, state.value);
         state = {better ? x : state.value, better ? index : state.index};

@@ -1,35 +1,50 @@
-// Turns pairs of elements by an angle each.
+// Rotary position embeddings: rotates each pair of elements by an angle whose cosine and sine are given.
+// mod.rs plans the launch, and draws where the pairs lie in a row.
+//
+// Thread layout: each thread has one flat index of the walk. It loads two packs of V elements, which hold V pairs, and
+// one pack each of cosines and sines. Neighbouring threads take neighbouring pairs of a row.
 #include "pack.h"
 #include "walk.h"
 
+// The operands of the walk.
+enum { OUT, IN, COS, SIN, OPERANDS };
+
 struct Plan {
-    // The output, the input, the cosines and the sines.
-    Walk<4> walk;
-    // From a thread's first pack to its second, in the output and in the input.
-    i64 second[2];
+    // Each thread's first pack.
+    Walk<OPERANDS> walk;
+    // The offset from a thread's first pack to its second.
+    i64 out_second_pack;
+    i64 in_second_pack;
 };
 
-// Each thread turns the V pairs in two packs. A pair is two NEIGHBOURS, or has one element in each pack.
-template <class T, class I, int V, bool NEIGHBOURS>
+// With ADJACENT_PAIRS, a pair is two adjacent elements. Otherwise it has one element in each pack.
+template <class T, class I, int V, bool ADJACENT_PAIRS>
 __global__ void __launch_bounds__(BLOCK) rope(const Plan plan, T* out, const T* in, const T* cosines, const T* sines) {
     const I count = plan.walk.count;
-    FOR_EACH_TILE(I, tile, tiles_of<I>(count, BLOCK)) {
+    FOR_EACH_TILE(I, tile, div_ceil<I>(count, BLOCK)) {
         const I index = tile * BLOCK + threadIdx.x;
         if (index >= count) break;
-        I at[4];
-        plan.walk.locate(index, at);
-        const Pack packs[2] = {Pack::load<V>(in + at[1]), Pack::load<V>(in + (at[1] + I(plan.second[1])))};
-        const Pack cos_pack = Pack::load<V>(cosines + at[2]), sin_pack = Pack::load<V>(sines + at[3]);
-        Pack turned[2] = {};
-        UNROLL for (int v = 0; v < V; v++) {
-            const int i = NEIGHBOURS ? 2 * v : v, j = NEIGHBOURS ? i + 1 : i + V;
+        I offsets[OPERANDS];
+        plan.walk.locate(index, offsets);
+
+        const Pack packs[2] = {Pack::load<V>(in + offsets[IN]),
+                               Pack::load<V>(in + (offsets[IN] + I(plan.in_second_pack)))};
+        const Pack cos_pack = Pack::load<V>(cosines + offsets[COS]);
+        const Pack sin_pack = Pack::load<V>(sines + offsets[SIN]);
+
+        Pack rotated[2] = {};
+        UNROLL for (int pair = 0; pair < V; pair++) {
+            // The pair's two elements, counted through both packs.
+            const int i = ADJACENT_PAIRS ? 2 * pair : pair;
+            const int j = ADJACENT_PAIRS ? i + 1 : i + V;
             const Computed<T> x = widen(packs[i / V].template get<T>(i % V));
             const Computed<T> y = widen(packs[j / V].template get<T>(j % V));
-            const Computed<T> c = widen(cos_pack.get<T>(v)), s = widen(sin_pack.get<T>(v));
-            turned[i / V].set(i % V, convert<T>(x * c - y * s));
-            turned[j / V].set(j % V, convert<T>(x * s + y * c));
+            const Computed<T> cosine = widen(cos_pack.get<T>(pair));
+            const Computed<T> sine = widen(sin_pack.get<T>(pair));
+            rotated[i / V].set(i % V, convert<T>(x * cosine - y * sine));
+            rotated[j / V].set(j % V, convert<T>(x * sine + y * cosine));
         }
-        turned[0].template store<V>(out + at[0]);
-        turned[1].template store<V>(out + (at[0] + I(plan.second[0])));
+        rotated[0].template store<V>(out + offsets[OUT]);
+        rotated[1].template store<V>(out + (offsets[OUT] + I(plan.out_second_pack)));
     }
 }

@@ -1,4 +1,12 @@
-//! Cumulative sums and their kin.
+//! Cumulative sums, products, minima and maxima along an axis. The kernel is in `scan.hip`.
+//!
+//! A group of threads works through each [line](crate::lines) in *rounds*, carrying the running total from one round
+//! to the next. If there are too few lines to fill the GPU, each line is cut into *splits* for different workgroups,
+//! and the scan takes three steps:
+//!
+//! 1. The kernel writes the total of each split to a workspace.
+//! 2. [`scan`] calls itself on those totals.
+//! 3. The kernel runs again, starting each split from the scanned total of the splits before it.
 
 use std::sync::Arc;
 
@@ -6,20 +14,25 @@ use bytemuck::NoUninit;
 use redroc::Result;
 use redroc::hip::HipStream;
 
-use crate::kernel::{BLOCK, Source, grid, source_file};
+use crate::kernel::{BLOCK, MAX_GRID_Y, Source, grid, multiprocessors, source_file};
 use crate::lines::Lines;
-use crate::tensor::{Pointer, Scratch};
+use crate::tensor::Pointer;
 use crate::walk::Walk;
+use crate::workspace::Workspace;
 use crate::{Layout, Tensor, TensorMut};
 
-static SOURCE: Source = Source::new(source_file!("scan.hip"), &[("reducers.h", include_str!("../reduce/reducers.h"))]);
+static SOURCE: Source = Source::new(source_file!("scan.hip"), &[source_file!("reducers.h" in "../reduce")]);
 
-/// As in `scan.hip`.
-const SHARE: usize = 8;
-/// Lines are split, at the cost of reading them twice, until each multiprocessor has this many blocks,
-const BLOCKS_PER_MULTIPROCESSOR: usize = 8;
-/// or until a thread would take fewer shares than this.
-const FEWEST_SHARES: usize = 2;
+/// The consecutive elements that a thread takes in each round. `PER_THREAD` in `scan.hip` is the same.
+const PER_THREAD: usize = 8;
+/// Where adjacent lines are adjacent in memory, up to this many neighbouring threads take one line each.
+const MAX_ADJACENT_LINES: usize = 32;
+/// Lines are split, at the cost of reading them twice, until each multiprocessor has this many workgroups.
+const WORKGROUPS_PER_MULTIPROCESSOR: usize = 8;
+/// A split has at least this many rounds.
+const MIN_ROUNDS_PER_SPLIT: usize = 2;
+/// Fewer splits than this would not repay the second reading.
+const MIN_SPLITS: usize = 4;
 
 /// What [`scan`] accumulates. From a NaN on, every result is NaN.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,73 +48,107 @@ pub enum Scan {
     Max,
 }
 
+/// The kernel's first argument. `scan.hip` describes the fields.
 #[repr(C)]
 #[derive(Clone, Copy, NoUninit)]
 struct Plan {
     lines: Walk<2>,
-    steps: [i64; 2],
+    in_stride: i64,
+    out_stride: i64,
     length: u64,
-    chunk: u64,
-    shift: u32,
-    bits: u32,
+    split_len: u64,
+    lane_shift: u32,
+    lane_bits: u32,
+}
+
+impl Plan {
+    /// Divides the lines of the input and the output among threads and workgroups.
+    fn new(lines: &Lines<2>, wanted_workgroups: usize) -> Self {
+        let walk = lines.across.walk();
+        let length = lines.along.len;
+
+        // Neighbouring threads go the way in which the input is densest: along a line, or across the lines.
+        let across = lines.across.inner();
+        let by_columns = across.len > 1 && across.strides[0].unsigned_abs() < lines.along.strides[0].unsigned_abs();
+        let min_lines_per_tile = if by_columns { across.len.min(MAX_ADJACENT_LINES).next_power_of_two() } else { 1 };
+        let threads_per_line = length.div_ceil(PER_THREAD).min(BLOCK / min_lines_per_tile).next_power_of_two();
+        let lines_per_tile = BLOCK / threads_per_line;
+
+        let tiles = walk.count().div_ceil(lines_per_tile);
+        let round_len = threads_per_line * PER_THREAD;
+        let max_splits = (length / (round_len * MIN_ROUNDS_PER_SPLIT)).min(MAX_GRID_Y);
+        let useful_splits = (wanted_workgroups / tiles).min(max_splits);
+        let splits = if useful_splits < MIN_SPLITS { 1 } else { useful_splits };
+
+        let [in_stride, out_stride] = lines.along.kernel_strides();
+        Self {
+            lines: walk,
+            in_stride,
+            out_stride,
+            length: length as u64,
+            split_len: length.div_ceil(splits).next_multiple_of(round_len) as u64,
+            lane_shift: if by_columns { lines_per_tile.ilog2() } else { 0 },
+            lane_bits: threads_per_line.ilog2(),
+        }
+    }
+
+    /// The workgroups along the grid's x axis.
+    fn tiles(&self) -> usize {
+        self.lines.count().div_ceil(BLOCK >> self.lane_bits)
+    }
+
+    /// The workgroups along the grid's y axis, which share each line.
+    fn splits(&self) -> usize {
+        self.length.div_ceil(self.split_len) as usize
+    }
 }
 
 /// Accumulates along an axis: each result covers its own element and all before it.
 ///
 /// `out` has the shape of `x`. It computes in a type that suits both, as [`reduce`](crate::reduce())
 /// does, and the same call on the same GPU always gives the same bits.
+///
+/// # Errors
+///
+/// Fails if `x` lacks the axis, if `out` has another shape, or as [any operation](crate#errors) can.
 pub fn scan(stream: &Arc<HipStream>, kind: Scan, x: &Tensor, axis: usize, out: &mut TensorMut) -> Result<()> {
-    let length = x.layout().axis_len(axis)?;
-    let out = &out.0;
+    let out = out.inner();
+    x.layout().axis_len(axis)?;
     out.expect("scan", "out", out.dtype(), x.shape())?;
     if x.layout().is_empty() {
         return Ok(());
     }
+
     let lines = Lines::new(axis, [x.layout(), out.layout()]);
-    let input = x.dtype();
-    let output = out.dtype();
-    let index = lines.index_type();
-    let computed = input.promote(output);
+    let index_type = lines.index_type();
+    let compute_type = x.dtype().promote(out.dtype());
+    // Each variant of `Scan` has a reducer of its name in `reducers.h`.
+    let reducer = format_args!("{kind:?}<{compute_type}, {index_type}>");
     let kernel =
-        SOURCE.kernel(stream, format_args!("scan<{kind:?}<{computed}, {index}>, {index}, {input}, {output}>"))?;
+        SOURCE.kernel(stream, format_args!("scan<{reducer}, {index_type}, {}, {}>", x.dtype(), out.dtype()))?;
 
-    // Neighbouring threads go the way in which the input is densest.
-    let walk = lines.across.walk();
-    let inner = lines.across.inner();
-    let by_columns = inner.len > 1 && inner.strides[0].unsigned_abs() < lines.along.strides[0].unsigned_abs();
-    let most = if by_columns { BLOCK / inner.len.min(32).next_power_of_two() } else { BLOCK };
-    let count = walk.count as usize;
-    let along = length.div_ceil(SHARE).min(most).next_power_of_two();
-    let tiles = count.div_ceil(BLOCK / along);
-    let round = along * SHARE;
-    let wanted = stream.context().properties().multiprocessors as usize * BLOCKS_PER_MULTIPROCESSOR;
-    let splits = (wanted / tiles).min(length / (round * FEWEST_SHARES)).min(u16::MAX.into());
-    // A few splits would not repay the second reading.
-    let chunk = length.div_ceil(if splits < 4 { 1 } else { splits }).next_multiple_of(round);
-    let splits = length.div_ceil(chunk);
-    let plan = Plan {
-        lines: walk,
-        steps: lines.along.strides.map(|step| step as i64),
-        length: length as u64,
-        chunk: chunk as u64,
-        shift: if by_columns { (BLOCK / along).ilog2() } else { 0 },
-        bits: along.ilog2(),
-    };
+    let plan = Plan::new(&lines, multiprocessors(stream) * WORKGROUPS_PER_MULTIPROCESSOR);
+    let splits = plan.splits();
+    let config = grid(plan.tiles(), splits, BLOCK);
 
-    lines.across.for_each_outer(|[from, to]| {
+    lines.across.for_each_launch(|[x_offset, out_offset]| {
+        let x = x.pointer_at(x_offset);
+        let out = out.pointer_at(out_offset);
         let launch = |out: Pointer, totals: Pointer| {
-            // SAFETY: the plan has the tensors' own strides. With splits, `totals` has one for each of each line.
-            unsafe { kernel.launch(stream, grid(tiles, splits, BLOCK), &[&plan, &x.pointer_at(from), &out, &totals]) }
+            // SAFETY: the plan has the tensors' own strides. If there are several splits, `totals` has an element
+            // for each split of each line.
+            unsafe { kernel.launch(stream, config, &[&plan, &x, &out, &totals]) }
         };
         if splits == 1 {
-            return launch(out.pointer_at(to), Pointer::NULL);
+            return launch(out, Pointer::NULL);
         }
-        let layout = Layout::contiguous(&[count, splits])?;
-        let room = || Scratch::new(stream, count * splits, computed.size());
-        let totals = room()?;
-        let mut scanned = room()?;
+
+        let layout = Layout::contiguous(&[plan.lines.count(), splits])?;
+        let totals = Workspace::new(stream, layout.len(), compute_type.size())?;
+        let mut scanned = Workspace::new(stream, layout.len(), compute_type.size())?;
         launch(Pointer::NULL, totals.pointer())?;
-        scan(stream, kind, &totals.tensor(computed, layout.clone())?, 1, &mut scanned.tensor_mut(computed, layout)?)?;
-        launch(out.pointer_at(to), scanned.pointer())
+        let unscanned = totals.tensor(compute_type, layout.clone())?;
+        scan(stream, kind, &unscanned, 1, &mut scanned.tensor_mut(compute_type, layout)?)?;
+        launch(out, scanned.pointer())
     })
 }

@@ -1,116 +1,156 @@
-// Cumulative reductions. A long line is split along y among blocks, and takes two passes: one for the
-// total of each split, and once those are scanned, one for the results. No block waits for another.
+// Inclusive scans along the lines of a tensor, with a reducer R from reducers.h. mod.rs plans the launch.
+//
+// A group of threads works through a line in rounds. In each round:
+//
+//   1. Each thread loads its segment, PER_THREAD consecutive elements, and scans it in registers.
+//   2. The group scans the segments' totals, so that each thread learns the total of the segments before its own.
+//   3. Each thread merges that, and the carry from earlier rounds, into its segment, and stores it.
+//
+// Thread layout: a workgroup takes a tile of several lines. Some bits of a thread's number are its lane in its group,
+// and the others pick the line. The lane is the low bits if the input is densest along a line, and the high bits if it
+// is densest across the lines. Either way, neighbouring threads read neighbouring memory.
+//
+// A long line is cut into splits, one for each blockIdx.y, and takes two launches: one for the total of each split,
+// and once those are scanned, one for the results. No workgroup waits for another.
 #include "pack.h"
 #include "reducers.h"
 #include "walk.h"
 
-// Each thread takes this many neighbours in a line at a time.
-constexpr int SHARE = 8;
+// The length of a thread's segment. `PER_THREAD` in mod.rs is the same.
+constexpr int PER_THREAD = 8;
+
+// The operands of the walk.
+enum { IN, OUT };
 
 struct Plan {
-    // The input and the output: from line to line, and within one.
+    // The start of each line.
     Walk<2> lines;
-    i64 in_step, out_step;
-    // Elements per line, and per split.
-    i64 length, chunk;
-    // The threads of one line differ in `bits` bits of their numbers, from the bit `shift` up.
-    // Those are the lowest or the highest.
-    u32 shift, bits;
+    // The strides within a line.
+    i64 in_stride;
+    i64 out_stride;
+    // The elements in a line, and in each split but the last.
+    i64 length;
+    i64 split_len;
+    // A thread's lane is `lane_bits` bits of its number, from the bit `lane_shift` up.
+    u32 lane_shift;
+    u32 lane_bits;
 };
 
-template <class T> constexpr int PACKED = sizeof(T) > 1 ? 16 / sizeof(T) : SHARE;
+// The vector width for elements of T: a full pack, but no more than a segment.
+template <class T> constexpr int VECTOR_WIDTH = sizeof(T) > 1 ? 16 / sizeof(T) : PER_THREAD;
 
-template <class T, class I> INLINE bool is_packed(const T* start, I step, I left) {
-    return step == 1 && left >= SHARE && u64(start) % (PACKED<T> * sizeof(T)) == 0;
+// Whether a segment is dense, whole and aligned, so that it can be moved in packs.
+template <class T, class I> INLINE bool is_packable(const T* start, I stride, I remaining) {
+    return stride == 1 && remaining >= PER_THREAD && u64(start) % (VECTOR_WIDTH<T> * sizeof(T)) == 0;
 }
 
-// Of the `left` elements that remain. The rest of the share stays as it is.
-template <class C, class T, class I> INLINE void load_share(C (&share)[SHARE], const T* from, I step, I left) {
-    constexpr int V = PACKED<T>;
-    if (is_packed(from, step, left)) {
-        UNROLL for (int u = 0; u < SHARE; u += V) {
+// Loads at most `remaining` elements, and leaves the rest of the segment as it is.
+template <class C, class T, class I>
+INLINE void load_segment(C (&segment)[PER_THREAD], const T* from, I stride, I remaining) {
+    constexpr int V = VECTOR_WIDTH<T>;
+    if (is_packable(from, stride, remaining)) {
+        UNROLL for (int u = 0; u < PER_THREAD; u += V) {
             const Pack pack = Pack::load<V>(from + u);
-            UNROLL for (int v = 0; v < V; v++) share[u + v] = convert<C>(pack.get<T>(v));
+            UNROLL for (int v = 0; v < V; v++) segment[u + v] = convert<C>(pack.get<T>(v));
         }
     } else {
-        UNROLL for (int u = 0; u < SHARE; u++) {
-            if (u < left) share[u] = convert<C>(from[u * step]);
+        UNROLL for (int u = 0; u < PER_THREAD; u++) {
+            if (u < remaining) segment[u] = convert<C>(from[u * stride]);
         }
     }
 }
 
-template <class C, class T, class I> INLINE void store_share(const C (&share)[SHARE], T* to, I step, I left) {
-    constexpr int V = PACKED<T>;
-    if (is_packed(to, step, left)) {
-        UNROLL for (int u = 0; u < SHARE; u += V) {
+// Stores at most `remaining` elements.
+template <class C, class T, class I>
+INLINE void store_segment(const C (&segment)[PER_THREAD], T* to, I stride, I remaining) {
+    constexpr int V = VECTOR_WIDTH<T>;
+    if (is_packable(to, stride, remaining)) {
+        UNROLL for (int u = 0; u < PER_THREAD; u += V) {
             Pack pack{};
-            UNROLL for (int v = 0; v < V; v++) pack.set(v, convert<T>(share[u + v]));
+            UNROLL for (int v = 0; v < V; v++) pack.set(v, convert<T>(segment[u + v]));
             pack.store<V>(to + u);
         }
     } else {
-        UNROLL for (int u = 0; u < SHARE; u++) {
-            if (u < left) to[u * step] = convert<T>(share[u]);
+        UNROLL for (int u = 0; u < PER_THREAD; u++) {
+            if (u < remaining) to[u * stride] = convert<T>(segment[u]);
         }
     }
 }
 
-// Among the threads whose numbers differ only in the bits of `peers`: gives the merger of the earlier
-// ones' values, and makes `value` that of all.
-template <class R, class C> INLINE C scan_peers(C& value, u32 peers) {
-    C before = R::start();
+// An exclusive scan over a group: the threads whose numbers differ only in the bits of `lane_mask`.
+// Returns the total of the earlier threads' values, and replaces `value` by the total of the whole group.
+template <class R, class C> INLINE C scan_group(C& value, u32 lane_mask) {
+    C prefix = R::identity();
+    // A butterfly within each warp of 32 lanes. At each level, the upper half adds the lower half's total.
     UNROLL for (int mask = 1; mask < LANES; mask *= 2) {
-        if (peers & mask) {
+        if (lane_mask & mask) {
             const C other = exchange(value, mask);
-            if (threadIdx.x & mask) before = R::merge(other, before);
+            if (threadIdx.x & mask) prefix = R::merge(other, prefix);
             value = R::merge(value, other);
         }
     }
-    if (peers >= LANES) {
-        __shared__ C values[BLOCK];
-        values[threadIdx.x] = value;
+    // If the group spans several warps, each thread adds up their totals in order, through LDS.
+    if (lane_mask >= LANES) {
+        __shared__ C warp_totals[BLOCK];
+        warp_totals[threadIdx.x] = value;
         __syncthreads();
-        value = R::start();
-        UNROLL for (int run = 0; run < BLOCK / LANES; run++) {
-            const u32 other = run * LANES + threadIdx.x % LANES;
-            if (other == threadIdx.x) before = R::merge(value, before);
-            if (((other ^ threadIdx.x) & ~peers) == 0) value = R::merge(value, values[other]);
+        value = R::identity();
+        UNROLL for (int warp = 0; warp < BLOCK / LANES; warp++) {
+            const u32 other = warp * LANES + threadIdx.x % LANES;
+            if (other == threadIdx.x) prefix = R::merge(value, prefix);
+            if (((other ^ threadIdx.x) & ~lane_mask) == 0) value = R::merge(value, warp_totals[other]);
         }
         __syncthreads();
     }
-    return before;
+    return prefix;
 }
 
-// Without `out`, it writes the total of each split. With it, it starts each from the scanned totals.
+// `totals` has an element for each split of each line, and is unused if there is one split.
+//
+// If `out` is null, the kernel writes each split's total there. Otherwise `totals` has been scanned, and the kernel
+// starts each split from the element before its own.
 template <class R, class I, class In, class Out>
 __global__ void __launch_bounds__(BLOCK) scan(const Plan plan, const In* in, Out* out, typename R::Value* totals) {
     using C = typename R::Value;
-    const u32 peers = ((1 << plan.bits) - 1) << plan.shift;
-    const int lane = (threadIdx.x & peers) >> plan.shift, across = BLOCK >> plan.bits;
-    const I lines = plan.lines.count, in_step = plan.in_step, out_step = plan.out_step;
-    const I begin = blockIdx.y * I(plan.chunk), end = begin + smaller<I>(plan.length - begin, plan.chunk);
-    FOR_EACH_TILE(I, tile, tiles_of<I>(lines, across)) {
-        const I line = tile * across + (plan.shift == 0 ? threadIdx.x >> plan.bits : threadIdx.x & ~peers);
-        const I split = line * I(gridDim.y) + I(blockIdx.y);
-        I at[2] = {};
-        C carried = R::start();
+    const u32 lane_mask = ((1 << plan.lane_bits) - 1) << plan.lane_shift;
+    const int lane = (threadIdx.x & lane_mask) >> plan.lane_shift;
+    const int lines_per_tile = BLOCK >> plan.lane_bits;
+    const I lines = plan.lines.count;
+    const I in_stride = plan.in_stride;
+    const I out_stride = plan.out_stride;
+    const I split_begin = blockIdx.y * I(plan.split_len);
+    const I split_end = split_begin + smaller<I>(plan.length - split_begin, plan.split_len);
+
+    FOR_EACH_TILE(I, tile, div_ceil<I>(lines, lines_per_tile)) {
+        const I line =
+            tile * lines_per_tile + (plan.lane_shift == 0 ? threadIdx.x >> plan.lane_bits : threadIdx.x & ~lane_mask);
+        const I total_index = line * I(gridDim.y) + I(blockIdx.y);
+        I offsets[2] = {};
+        C carry = R::identity();
+        // A thread past the last line touches no memory, but goes on, since `scan_group` needs every thread.
         if (line < lines) {
-            plan.lines.locate(line, at);
-            if (out && blockIdx.y > 0) carried = totals[split - 1];
+            plan.lines.locate(line, offsets);
+            if (out && blockIdx.y > 0) carry = totals[total_index - 1];
         }
-        for (I start = begin; start < end; start += SHARE << plan.bits) {
-            const I first = start + lane * SHARE, left = line < lines ? end - first : 0;
-            C share[SHARE];
-            UNROLL for (int u = 0; u < SHARE; u++) share[u] = R::start();
-            if (left > 0) load_share(share, in + (at[0] + first * in_step), in_step, left);
-            UNROLL for (int u = 1; u < SHARE; u++) share[u] = R::merge(share[u - 1], share[u]);
-            C total = share[SHARE - 1];
-            const C before = R::merge(carried, scan_peers<R>(total, peers));
-            carried = R::merge(carried, total);
-            if (out && left > 0) {
-                UNROLL for (int u = 0; u < SHARE; u++) share[u] = R::merge(before, share[u]);
-                store_share(share, out + (at[1] + first * out_step), out_step, left);
+
+        for (I round_begin = split_begin; round_begin < split_end; round_begin += PER_THREAD << plan.lane_bits) {
+            const I first = round_begin + lane * PER_THREAD;
+            const I remaining = line < lines ? split_end - first : 0;
+
+            C segment[PER_THREAD];
+            UNROLL for (int u = 0; u < PER_THREAD; u++) segment[u] = R::identity();
+            if (remaining > 0) load_segment(segment, in + (offsets[IN] + first * in_stride), in_stride, remaining);
+            UNROLL for (int u = 1; u < PER_THREAD; u++) segment[u] = R::merge(segment[u - 1], segment[u]);
+
+            C total = segment[PER_THREAD - 1];
+            const C prefix = R::merge(carry, scan_group<R>(total, lane_mask));
+            carry = R::merge(carry, total);
+
+            if (out && remaining > 0) {
+                UNROLL for (int u = 0; u < PER_THREAD; u++) segment[u] = R::merge(prefix, segment[u]);
+                store_segment(segment, out + (offsets[OUT] + first * out_stride), out_stride, remaining);
             }
         }
-        if (!out && line < lines && lane == 0) totals[split] = carried;
+        if (!out && line < lines && lane == 0) totals[total_index] = carry;
     }
 }

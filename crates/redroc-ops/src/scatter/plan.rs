@@ -1,16 +1,25 @@
-//! Sorts a scatter's indices, and launches its kernels.
+//! Sorts a scatter's indices, and launches the kernels of `scatter.hip`.
+//!
+//! The source and the indices are seen as [lines](crate::lines) along the indexed axis. Each line of indices is
+//! sorted, with the position that each index had, so that equal indices form a *run*. An index's *rank* is its place
+//! in that order. The kernels have one thread for each rank of each line, and only one thread of a run writes.
+//!
+//! So that no thread has to add up a long run alone, a sum first builds *levels* of partial sums. Level 0 is the
+//! source. Each level above has the sums of aligned *chunks* of 32 entries of the level below.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use bytemuck::NoUninit;
 use redroc::Result;
-use redroc::hip::HipStream;
+use redroc::hip::{HipStream, LaunchConfig};
 
-use crate::indices::{IndexedAxis, Picks};
-use crate::kernel::{BLOCK, Fault, Source, grid, source_file};
+use crate::indices::{CheckedIndices, IndexedAxis};
+use crate::kernel::{Fault, Source, linear_grid, source_file};
 use crate::layout::PerAxis;
-use crate::tensor::{Pointer, Scratch};
-use crate::walk::{Axes, Axis, Walk, index_type};
+use crate::tensor::Pointer;
+use crate::walk::{Axes, Axis, Walk, index_type, keeps_alignment};
+use crate::workspace::Workspace;
 use crate::{DType, Layout, SortOrder, Tensor, top_k};
 
 static KERNELS: Source = Source::new(source_file!("scatter.hip"), &[]);
@@ -18,144 +27,256 @@ static OUT_OF_RANGE: Fault = Fault::new(
     "scatter, scatter_add or index_add: an index was out of range for its axis, and its element was left out",
 );
 
-// These are as in `scatter.hip`.
+/// A chunk has `1 << CHUNK_SHIFT` entries of the level below. `scatter.hip` has the same number.
 const CHUNK_SHIFT: usize = 5;
+
+// The operands of the walk, as in `scatter.hip`. The first three are a line's offset in the source, the target and
+// the sorted indices. The other two are no tensors: the line's number, and the rank within it.
 const SOURCE: usize = 0;
 const TARGET: usize = 1;
+const SORTED: usize = 2;
 const LINE: usize = 3;
+const RANK: usize = 4;
 const OPERANDS: usize = 5;
 
 /// What becomes of the elements whose indices are equal.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Write {
+pub(super) enum Combine {
+    /// The last of them replaces the target's element.
     Last,
+    /// All of them are added to the target's element.
     Sum,
 }
 
+/// The kernels' first argument. `scatter.hip` describes the fields.
 #[repr(C)]
 #[derive(Clone, Copy, NoUninit)]
 struct Plan {
     walk: Walk<OPERANDS>,
     origin: [i64; OPERANDS],
-    axis: IndexedAxis,
+    indexed_axis: IndexedAxis,
     length: u64,
-    source_step: i64,
-    sorted_step: i64,
+    source_stride: i64,
+    sorted_stride: i64,
     lines: u64,
     levels: u64,
 }
 
-/// The indices in ascending order along an axis, and the places that they had, both in this layout.
-fn sort(stream: &Arc<HipStream>, indices: &Tensor, axis: usize, place: DType, layout: &Layout) -> Result<[Scratch; 2]> {
-    let mut sorted = Scratch::new(stream, layout.len(), indices.dtype().size())?;
-    let mut places = Scratch::new(stream, layout.len(), place.size())?;
-    let values = &mut sorted.tensor_mut(indices.dtype(), layout.clone())?;
-    top_k(stream, indices, axis, SortOrder::Ascending, values, &mut places.tensor_mut(place, layout.clone())?)?;
-    Ok([sorted, places])
+/// The indices, with each line in ascending order.
+struct SortedIndices<'a> {
+    /// The indices as given, without the axes along which they are broadcast.
+    original: Tensor<'a>,
+    /// The layout of the sorted indices, and of their positions.
+    layout: Layout,
+    /// The sorted indices, and the position that each had in its line. Lines of one index need neither.
+    sorted: Option<(Workspace, Workspace)>,
 }
 
-/// The source and the indices have one shape, which is not empty and fits the target's.
-pub(super) fn run(
-    stream: &Arc<HipStream>,
-    write: Write,
-    source: &Tensor,
-    picks: &Picks,
-    target: &Tensor,
-) -> Result<()> {
-    let indices = &picks.tensor;
-    let axis = picks.axis;
-    let indexed = picks.axis_of(target, 1);
-    let shape = source.shape();
-    let count = source.layout().len();
-    let length = shape[axis];
-    let lines = count / shape[axis];
-    let index =
-        index_type([source, indices, target].iter().map(|one| one.layout().buffer_len()).fold(count, usize::max));
+impl<'a> SortedIndices<'a> {
+    fn new(stream: &Arc<HipStream>, indices: &CheckedIndices<'a>, position_type: DType) -> Result<Self> {
+        let axis = indices.axis;
+        let given = indices.tensor.layout();
 
-    // Lines that share their indices are sorted once, and a line of one is sorted already.
-    let distinct =
-        indices.layout().axes().enumerate().map(|(at, (len, step))| if at != axis && step == 0 { 1 } else { len });
-    let distinct: PerAxis<usize> = distinct.collect();
-    let indices = indices.with_layout(Layout::new(&distinct, indices.layout().strides(), indices.layout().offset())?);
-    let layout = if length > 1 { Layout::contiguous(&distinct)? } else { indices.layout().clone() };
-    let scratch = (length > 1).then(|| sort(stream, &indices, axis, index, &layout)).transpose()?;
-    let [sorted, places] =
-        scratch.as_ref().map_or([indices.pointer(), Pointer::NULL], |both| both.each_ref().map(Scratch::pointer));
-    let from = source.layout().strides();
-    let to = target.layout().strides();
-    let listed = layout.broadcast_strides(shape)?;
-
-    // Neighbouring threads take neighbours in the source, or in the target where the source repeats.
-    let mut order: PerAxis<usize> = (0..shape.len()).collect();
-    order.sort_by_key(|&at| std::cmp::Reverse(if from[at] == 0 { to[at] } else { from[at] }.unsigned_abs()));
-    let axes_of = |level: usize| {
-        let shift = level * CHUNK_SHIFT;
-        let mut within = lines;
-        Axes::merged(order.iter().map(|&at| {
-            if at == axis {
-                return Axis { len: length >> shift, strides: [0, 0, 0, 0, 1 << shift] };
+        // Lines that share their indices are sorted only once.
+        let mut shape = PerAxis::from_slice(given.shape());
+        for (other, &stride) in given.strides().iter().enumerate() {
+            if other != axis && stride == 0 {
+                shape[other] = 1;
             }
-            within /= shape[at];
-            Axis { len: shape[at], strides: [from[at], to[at], listed[at], within as isize, 0] }
-        }))
-    };
-    let axes = axes_of(0);
-    let widest = target.dtype().per_pack();
-    let suits = |operand: usize, tensor: &Tensor| {
-        let step = if tensor.shape()[axis] > 1 { tensor.layout().strides()[axis] } else { 0 };
-        axes.is_packable(operand, widest) && tensor.is_aligned(widest) && step % widest as isize == 0
-    };
-    let packs = axes.inner().strides[LINE - 1..] == [0, 1, 0]
-        && axes.inner().len.is_multiple_of(widest)
-        && suits(SOURCE, source)
-        && suits(TARGET, target);
-    let width = if packs { widest } else { 1 };
+        }
+        let original = indices.tensor.with_layout(Layout::new(&shape, given.strides(), given.offset())?);
+        if shape[axis] == 1 {
+            return Ok(Self { layout: original.layout().clone(), original, sorted: None });
+        }
 
-    let dtype = if write == Write::Last { target.dtype().bits() } else { target.dtype() };
-    let kernel = |name| KERNELS.kernel(stream, format_args!("{name}<{dtype}, {}, {index}, {width}>", indices.dtype()));
-    let for_each_plan = |level: usize, levels: usize, launch: &dyn Fn(_, &Plan) -> Result<()>| {
-        let axes = axes_of(level).packed(width);
+        let layout = Layout::contiguous(&shape)?;
+        let mut values = Workspace::new(stream, layout.len(), original.dtype().size())?;
+        let mut positions = Workspace::new(stream, layout.len(), position_type.size())?;
+        top_k(
+            stream,
+            &original,
+            axis,
+            SortOrder::Ascending,
+            &mut values.tensor_mut(original.dtype(), layout.clone())?,
+            &mut positions.tensor_mut(position_type, layout.clone())?,
+        )?;
+        Ok(Self { original, layout, sorted: Some((values, positions)) })
+    }
+
+    /// Pointers to the sorted indices and to their positions. The second is null if nothing had to be sorted.
+    fn pointers(&self) -> (Pointer<'_>, Pointer<'_>) {
+        match &self.sorted {
+            Some((values, positions)) => (values.pointer(), positions.pointer()),
+            None => (self.original.pointer(), Pointer::NULL),
+        }
+    }
+}
+
+/// How the threads of every launch map to lines and ranks.
+struct Geometry<'a> {
+    source: &'a Tensor<'a>,
+    target: &'a Tensor<'a>,
+    /// The strides of the sorted indices, broadcast to the source's shape.
+    sorted_strides: PerAxis<isize>,
+    axis: usize,
+    indexed_axis: IndexedAxis,
+    /// The source's axes in the order that threads walk them, from the outermost in.
+    order: PerAxis<usize>,
+}
+
+impl<'a> Geometry<'a> {
+    fn new(source: &'a Tensor, indices: &CheckedIndices, sorted: &Layout, target: &'a Tensor) -> Result<Self> {
+        // Neighbouring threads take neighbours in the source, or in the target where the source is broadcast.
+        let mut order: PerAxis<usize> = (0..source.shape().len()).collect();
+        order.sort_by_key(|&axis| match source.layout().strides()[axis] {
+            0 => Reverse(target.layout().strides()[axis].unsigned_abs()),
+            stride => Reverse(stride.unsigned_abs()),
+        });
+        Ok(Self {
+            source,
+            target,
+            sorted_strides: sorted.broadcast_strides(source.shape())?,
+            axis: indices.axis,
+            indexed_axis: indices.indexed_axis(target, 1),
+            order,
+        })
+    }
+
+    /// The elements in a line.
+    fn length(&self) -> usize {
+        self.source.shape()[self.axis]
+    }
+
+    fn lines(&self) -> usize {
+        self.source.layout().len() / self.length()
+    }
+
+    /// The axes that visit every line, and in each the first rank of every whole chunk of a level.
+    fn axes(&self, level: usize) -> Axes<OPERANDS> {
+        let chunk_shift = level * CHUNK_SHIFT;
+        // Lines are numbered in row-major order of the walk's axes.
+        let mut lines_per_step = self.lines();
+        Axes::merged(self.order.iter().map(|&axis| {
+            let len = self.source.shape()[axis];
+            let mut strides = [0; OPERANDS];
+            if axis == self.axis {
+                strides[RANK] = 1 << chunk_shift;
+                return Axis { len: len >> chunk_shift, strides };
+            }
+            lines_per_step /= len;
+            strides[SOURCE] = self.source.layout().strides()[axis];
+            strides[TARGET] = self.target.layout().strides()[axis];
+            strides[SORTED] = self.sorted_strides[axis];
+            strides[LINE] = lines_per_step as isize;
+            Axis { len, strides }
+        }))
+    }
+
+    /// How many lines one thread takes. Adjacent lines that share their indices can be moved in packs.
+    fn vector_width(&self) -> usize {
+        let max_width = self.target.dtype().max_vector_width();
+        let axes = self.axes(0);
+        let inner = axes.inner();
+        let lines_share_indices = inner.strides[SORTED] == 0 && inner.strides[LINE] == 1 && inner.strides[RANK] == 0;
+        let allows_packs = |operand: usize, tensor: &Tensor| {
+            axes.is_packable(operand, max_width)
+                && tensor.is_aligned(max_width)
+                && keeps_alignment(tensor.layout().effective_stride(self.axis), max_width)
+        };
+        let can_pack = lines_share_indices
+            && inner.len.is_multiple_of(max_width)
+            && allows_packs(SOURCE, self.source)
+            && allows_packs(TARGET, self.target);
+        if can_pack { max_width } else { 1 }
+    }
+
+    /// Calls `launch` with each plan that is needed to cover some axes, when `levels` levels of sums are ready.
+    fn for_each_plan(
+        &self,
+        axes: Axes<OPERANDS>,
+        levels: usize,
+        launch: impl Fn(LaunchConfig, &Plan) -> Result<()>,
+    ) -> Result<()> {
         let walk = axes.walk();
-        axes.for_each_outer(|origin| {
+        axes.for_each_launch(|origin| {
             let plan = Plan {
                 walk,
                 origin: origin.map(|offset| offset as i64),
-                axis: indexed,
-                length: length as u64,
-                source_step: from[axis] as i64,
-                sorted_step: listed[axis] as i64,
-                lines: lines as u64,
+                indexed_axis: self.indexed_axis,
+                length: self.length() as u64,
+                source_stride: self.source.layout().strides()[self.axis] as i64,
+                sorted_stride: self.sorted_strides[self.axis] as i64,
+                lines: self.lines() as u64,
                 levels: levels as u64,
             };
-            launch(grid((walk.count as usize).div_ceil(BLOCK), 1, BLOCK), &plan)
+            launch(linear_grid(walk.count()), &plan)
         })
-    };
+    }
+}
+
+/// Launches a scatter. The source and the indices have one shape, which is not empty and fits the target's.
+pub(super) fn run(
+    stream: &Arc<HipStream>,
+    combine: Combine,
+    source: &Tensor,
+    indices: &CheckedIndices,
+    target: &Tensor,
+) -> Result<()> {
+    let buffer_lens = [source, &indices.tensor, target].map(|tensor| tensor.layout().buffer_len());
+    let index_type = index_type(buffer_lens.into_iter().fold(source.layout().len(), usize::max));
+    let sorted_indices = SortedIndices::new(stream, indices, index_type)?;
+    let (sorted, positions) = sorted_indices.pointers();
+
+    let geometry = Geometry::new(source, indices, &sorted_indices.layout, target)?;
+    let width = geometry.vector_width();
+    let axes_of_level = |level: usize| geometry.axes(level).packed(width);
+
+    let dtype = if combine == Combine::Last { target.dtype().same_size_integer() } else { target.dtype() };
+    let indices_type = indices.tensor.dtype();
+    let load = |name| KERNELS.kernel(stream, format_args!("{name}<{dtype}, {indices_type}, {index_type}, {width}>"));
     let source = source.pointer();
     let target = target.pointer();
-    if write == Write::Last {
-        let kernel = kernel("scatter")?;
-        // SAFETY: the plan has the tensors' own strides, packs are whole and aligned, and the kernel clamps
-        // each place and checks each index.
-        return for_each_plan(0, 0, &|config, plan| unsafe {
-            kernel.launch_reporting(stream, config, &[plan, &source, &sorted, &places, &target], &OUT_OF_RANGE)
+
+    if combine == Combine::Last {
+        let kernel = load("scatter")?;
+        return geometry.for_each_plan(axes_of_level(0), 0, |config, plan| {
+            // SAFETY: the plan has the tensors' own strides, packs are whole and aligned, and the kernel clamps
+            // each position and checks each index.
+            unsafe {
+                kernel.launch_reporting(stream, config, &[plan, &source, &sorted, &positions, &target], &OUT_OF_RANGE)
+            }
         });
     }
 
-    // A level is made only if it has two chunks.
+    // A level is made only if a line has at least two of its chunks.
+    let length = geometry.length();
     let levels = (length / 2).max(1).ilog2() as usize / CHUNK_SHIFT;
-    let chunks: usize = (1..=levels).map(|level| length >> (level * CHUNK_SHIFT)).sum();
-    let sums = (levels > 0).then(|| Scratch::new(stream, chunks * lines, dtype.computed().size())).transpose()?;
-    let sums = sums.as_ref().map_or(Pointer::NULL, Scratch::pointer);
-    for below in 0..levels {
-        let kernel = kernel("sum_chunks")?;
-        // SAFETY: as above. There is room for each chunk's sum, and it is read only under the condition that wrote it.
-        for_each_plan(below + 1, below, &|config, plan| unsafe {
-            kernel.launch(stream, config, &[plan, &source, &sorted, &places, &sums])
+    let chunks_per_line: usize = (1..=levels).map(|level| length >> (level * CHUNK_SHIFT)).sum();
+    let sums = match levels {
+        0 => None,
+        _ => Some(Workspace::new(stream, chunks_per_line * geometry.lines(), dtype.compute_type().size())?),
+    };
+    let sums = Workspace::pointer_or_null(sums.as_ref());
+
+    for level in 1..=levels {
+        let kernel = load("sum_chunks")?;
+        geometry.for_each_plan(axes_of_level(level), level - 1, |config, plan| {
+            // SAFETY: as above. There is room for each chunk's sum, which is read only under the condition that
+            // wrote it.
+            unsafe { kernel.launch(stream, config, &[plan, &source, &sorted, &positions, &sums]) }
         })?;
     }
-    let kernel = kernel("scatter_add")?;
-    // SAFETY: as above.
-    for_each_plan(0, levels, &|config, plan| unsafe {
-        kernel.launch_reporting(stream, config, &[plan, &source, &sorted, &places, &target, &sums], &OUT_OF_RANGE)
+
+    let kernel = load("scatter_add")?;
+    geometry.for_each_plan(axes_of_level(0), levels, |config, plan| {
+        // SAFETY: as above.
+        unsafe {
+            kernel.launch_reporting(
+                stream,
+                config,
+                &[plan, &source, &sorted, &positions, &target, &sums],
+                &OUT_OF_RANGE,
+            )
+        }
     })
 }

@@ -1,133 +1,160 @@
-// Writes by index. The indices of each line come sorted, with the places that they had, so those that
-// name one element form a run. One thread writes that element, and nothing depends on timing.
+// Writes by index, without atomics. plan.rs sorts the indices and plans the launches.
+//
+// A line is the elements along the indexed axis. Each line's indices come sorted, with the positions that they had, so
+// the indices that name one element of the target form a run. An index's rank is its place in that order:
+//
+//   indices as given   7 2 7 5 2
+//   rank               0 1 2 3 4
+//   sorted             2 2 5 7 7
+//   positions          1 4 3 0 2     where the source's elements are
+//
+// Thread layout: one thread for each rank of each line, or of V adjacent lines that share their indices. Only one
+// thread of each run writes, so nothing depends on timing. `Index` is the element type of the indices.
 #include "group.h"
 #include "indices.h"
 #include "pack.h"
 #include "walk.h"
 
-// So that no thread adds a long run alone, each level holds the sums of aligned chunks of the level
-// below, wherever a chunk lies within one run. Level 0 is the source.
+// So that no thread adds up a long run alone, there are levels of partial sums. Level 0 is the source, in the order of
+// the ranks. A chunk of level l is 1 << (l · CHUNK_SHIFT) ranks, aligned to that size. Its sum exists only if the chunk
+// lies within one run. plan.rs has the same number.
 constexpr int CHUNK_SHIFT = 5;
 
-// The offsets of a line in the source, in the target and among the sorted indices; the line's number;
-// and a rank in its sorted order.
+// The operands of the walk. The first three are a line's offset in the source, the target and the sorted indices.
+// The other two are no tensors: the line's number, and the rank within it.
 enum Operand { SOURCE, TARGET, SORTED, LINE, RANK, OPERANDS };
 
 struct Plan {
     Walk<OPERANDS> walk;
+    // Added to what the walk gives, for the axes that the host loops over.
     i64 origin[OPERANDS];
-    IndexedAxis axis;
-    // Within a line.
-    i64 length, source_step, sorted_step;
+    // The indexed axis of the target.
+    IndexedAxis indexed_axis;
+    // The length of a line, and the strides within one. The positions have the layout of the sorted indices.
+    i64 length;
+    i64 source_stride;
+    i64 sorted_stride;
+    // The number of lines.
     i64 lines;
-    // How many levels of sums are ready.
+    // How many levels of sums above level 0 are ready.
     i64 levels;
 };
 
-// What one thread sees of its V neighbouring lines.
+// One thread's view of its V adjacent lines.
 template <class T, class Index, class I, int V> struct Line {
     using C = Computed<T>;
     const Plan& plan;
     const T* source;
     const Index* indices;
-    const I* places;
-    I at[OPERANDS];
+    // Null if a line has just one element.
+    const I* positions;
+    I offsets[OPERANDS];
 
-    // Whether there is any work for this thread.
+    // Finds this thread's line and rank in a tile. Returns false if the thread is past the last.
     INLINE bool locate(I tile) {
-        const I item = tile * BLOCK + threadIdx.x;
-        if (item >= I(plan.walk.count)) return false;
-        plan.walk.locate(item, at);
-        UNROLL for (int k = 0; k < OPERANDS; k++) at[k] += I(plan.origin[k]);
+        const I flat_index = tile * BLOCK + threadIdx.x;
+        if (flat_index >= I(plan.walk.count)) return false;
+        plan.walk.locate(flat_index, offsets);
+        UNROLL for (int k = 0; k < OPERANDS; k++) offsets[k] += I(plan.origin[k]);
         return true;
     }
 
-    INLINE Index index(I rank) const { return indices[at[SORTED] + rank * I(plan.sorted_step)]; }
-    INLINE I target(Index index) const { return at[TARGET] + I(index) * I(plan.axis.stride); }
+    INLINE Index index_at(I rank) const { return indices[offsets[SORTED] + rank * I(plan.sorted_stride)]; }
+    INLINE I target_offset(Index index) const { return offsets[TARGET] + I(index) * I(plan.indexed_axis.stride); }
 
-    INLINE Pack load(I rank) const {
-        const I listed = places ? places[at[SORTED] + rank * I(plan.sorted_step)] : rank;
-        const I place = smaller<Bits<I>>(listed, plan.length - 1);
-        return Pack::load<V>(source + (at[SOURCE] + place * I(plan.source_step)));
+    // The source's elements for a rank. The position is clamped because it comes from a workspace (see workspace.rs).
+    INLINE Pack load_source(I rank) const {
+        const I listed = positions ? positions[offsets[SORTED] + rank * I(plan.sorted_stride)] : rank;
+        const I position = smaller<Bits<I>>(listed, plan.length - 1);
+        return Pack::load<V>(source + (offsets[SOURCE] + position * I(plan.source_stride)));
     }
 
-    // Where the sum is kept of the chunk that starts at a rank.
-    INLINE I chunk(int level, I rank) const {
+    // Where the sum is kept of the chunk that starts at a rank. The sums are a matrix with a column for each line, and
+    // a row for each chunk of level 1, then of level 2, and so on.
+    INLINE I sum_offset(int level, I rank) const {
         I row = rank >> (level * CHUNK_SHIFT);
         for (int below = 1; below < level; below++) row += I(plan.length) >> (below * CHUNK_SHIFT);
-        return row * I(plan.lines) + at[LINE];
+        return row * I(plan.lines) + offsets[LINE];
     }
 
-    // Whether a chunk of a level starts at a rank that has this index, and ends within its run.
-    INLINE bool has_chunk(int level, I rank, Index own) const {
-        const I rest = (I(1) << (level * CHUNK_SHIFT)) - 1;
-        return (rank & rest) == 0 && rest < I(plan.length) - rank && index(rank + rest) == own;
+    // Whether a chunk of a level starts at `rank`, and ends within the same run. `index` is the index at `rank`.
+    INLINE bool has_chunk(int level, I rank, Index index) const {
+        const I to_last = (I(1) << (level * CHUNK_SHIFT)) - 1;
+        return (rank & to_last) == 0 && to_last < I(plan.length) - rank && index_at(rank + to_last) == index;
     }
 
-    INLINE void add(C (&total)[V], const C* sums, int level, I rank) const {
+    // Adds to `total` the chunk of a level that starts at a rank.
+    INLINE void add_chunk(C (&total)[V], const C* sums, int level, I rank) const {
         if (level == 0) {
-            const Pack pack = load(rank);
+            const Pack pack = load_source(rank);
             UNROLL for (int v = 0; v < V; v++) total[v] = Plus{}(total[v], widen(pack.get<T>(v)));
         } else {
-            const C* sum = sums + chunk(level, rank);
+            const C* sum = sums + sum_offset(level, rank);
             UNROLL for (int v = 0; v < V; v++) total[v] = Plus{}(total[v], sum[v]);
         }
     }
 };
 
-// The last of each run is written.
+// The last thread of each run copies its element to the target. The sort is stable, so that element was last in the
+// source too.
 template <class T, class Index, class I, int V>
-__global__ void __launch_bounds__(BLOCK)
-    scatter(const Plan plan, const T* source, const Index* indices, const I* places, T* target, const Report report) {
-    FOR_EACH_TILE(I, tile, tiles_of<I>(plan.walk.count, BLOCK)) {
-        Line<T, Index, I, V> line{plan, source, indices, places};
+__global__ void __launch_bounds__(BLOCK) scatter(const Plan plan, const T* source, const Index* indices,
+                                                 const I* positions, T* target, const Report report) {
+    FOR_EACH_TILE(I, tile, div_ceil<I>(plan.walk.count, BLOCK)) {
+        Line<T, Index, I, V> line{plan, source, indices, positions};
         if (!line.locate(tile)) break;
-        const I rank = line.at[RANK];
-        const Index own = line.index(rank);
-        if (rank + 1 < I(plan.length) && line.index(rank + 1) == own) continue;
-        if (plan.axis.admits(own, report)) line.load(rank).template store<V>(target + line.target(own));
+        const I rank = line.offsets[RANK];
+        const Index index = line.index_at(rank);
+        if (rank + 1 < I(plan.length) && line.index_at(rank + 1) == index) continue;
+        if (plan.indexed_axis.check(index, report)) {
+            line.load_source(rank).template store<V>(target + line.target_offset(index));
+        }
     }
 }
 
-// Makes the next level. The walk visits the first rank of each of its chunks.
+// Makes the next level of sums. Here the walk visits only the first rank of each chunk of that level.
 template <class T, class Index, class I, int V>
 __global__ void __launch_bounds__(BLOCK)
-    sum_chunks(const Plan plan, const T* source, const Index* indices, const I* places, Computed<T>* sums) {
+    sum_chunks(const Plan plan, const T* source, const Index* indices, const I* positions, Computed<T>* sums) {
     const int below = plan.levels;
-    FOR_EACH_TILE(I, tile, tiles_of<I>(plan.walk.count, BLOCK)) {
-        Line<T, Index, I, V> line{plan, source, indices, places};
+    FOR_EACH_TILE(I, tile, div_ceil<I>(plan.walk.count, BLOCK)) {
+        Line<T, Index, I, V> line{plan, source, indices, positions};
         if (!line.locate(tile)) break;
-        const I rank = line.at[RANK];
-        if (!line.has_chunk(below + 1, rank, line.index(rank))) continue;
+        const I rank = line.offsets[RANK];
+        if (!line.has_chunk(below + 1, rank, line.index_at(rank))) continue;
+
         Computed<T> total[V] = {};
-        for (I i = 0; i < 1 << CHUNK_SHIFT; i++) line.add(total, sums, below, rank + (i << (below * CHUNK_SHIFT)));
-        UNROLL for (int v = 0; v < V; v++) sums[line.chunk(below + 1, rank) + v] = total[v];
+        for (I i = 0; i < 1 << CHUNK_SHIFT; i++) {
+            line.add_chunk(total, sums, below, rank + (i << (below * CHUNK_SHIFT)));
+        }
+        UNROLL for (int v = 0; v < V; v++) sums[line.sum_offset(below + 1, rank) + v] = total[v];
     }
 }
 
-// The first of each run adds all of it, in the largest chunks that fit.
+// The first thread of each run adds the whole run to the target's element, in the largest chunks that fit.
 template <class T, class Index, class I, int V>
 __global__ void __launch_bounds__(BLOCK)
-    scatter_add(const Plan plan, const T* source, const Index* indices, const I* places, T* target,
+    scatter_add(const Plan plan, const T* source, const Index* indices, const I* positions, T* target,
                 const Computed<T>* sums, const Report report) {
-    FOR_EACH_TILE(I, tile, tiles_of<I>(plan.walk.count, BLOCK)) {
-        Line<T, Index, I, V> line{plan, source, indices, places};
+    FOR_EACH_TILE(I, tile, div_ceil<I>(plan.walk.count, BLOCK)) {
+        Line<T, Index, I, V> line{plan, source, indices, positions};
         if (!line.locate(tile)) break;
-        I rank = line.at[RANK];
-        const Index own = line.index(rank);
-        if ((rank > 0 && line.index(rank - 1) == own) || !plan.axis.admits(own, report)) continue;
+        I rank = line.offsets[RANK];
+        const Index index = line.index_at(rank);
+        if ((rank > 0 && line.index_at(rank - 1) == index) || !plan.indexed_axis.check(index, report)) continue;
 
-        const Pack old = Pack::load<V>(target + line.target(own));
+        const Pack old = Pack::load<V>(target + line.target_offset(index));
         Computed<T> total[V];
         UNROLL for (int v = 0; v < V; v++) total[v] = widen(old.get<T>(v));
         do {
             int level = 0;
-            while (level < int(plan.levels) && line.has_chunk(level + 1, rank, own)) level++;
-            line.add(total, sums, level, rank);
+            while (level < int(plan.levels) && line.has_chunk(level + 1, rank, index)) level++;
+            line.add_chunk(total, sums, level, rank);
             rank += I(1) << (level * CHUNK_SHIFT);
-        } while (rank < I(plan.length) && line.index(rank) == own);
+        } while (rank < I(plan.length) && line.index_at(rank) == index);
+
         Pack result{};
         UNROLL for (int v = 0; v < V; v++) result.set(v, convert<T>(total[v]));
-        result.store<V>(target + line.target(own));
+        result.store<V>(target + line.target_offset(index));
     }
 }

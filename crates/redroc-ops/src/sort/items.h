@@ -1,58 +1,73 @@
-// What is sorted: a key that orders as an unsigned integer, with its element's place in the line.
-// No two items of a line are equal, so any way of sorting them is stable.
+// What the sort kernels compare. An item is a key, which orders as an unsigned integer, and its element's position in
+// the input's line. Positions break ties, so no two items of a line are equal, and any way of sorting them is stable.
+//
+// The two item types have the same members. `select` is `first ? a : b`, done on the integers inside.
 #pragma once
 #include "common.h"
 
-// For elements of up to 32 bits, in lines of fewer than 2^32.
+// For elements of up to 32 bits, in lines of fewer than 2^32. One 64-bit comparison orders two items.
 struct Narrow {
     static constexpr int PER_THREAD = 16;
-    u64 both;
+    u64 bits;
 
-    static INLINE Narrow make(u64 key, u64 place) { return {key << 32 | u32(place)}; }
-    static INLINE Narrow pick(bool first, Narrow a, Narrow b) { return {first ? a.both : b.both}; }
-    INLINE u32 key() const { return both >> 32; }
-    INLINE u32 place() const { return both; }
-    INLINE bool operator<(Narrow other) const { return both < other.both; }
+    static INLINE Narrow make(u64 key, u64 position) { return {key << 32 | u32(position)}; }
+    static INLINE Narrow select(bool first, Narrow a, Narrow b) { return {first ? a.bits : b.bits}; }
+    INLINE u32 key() const { return bits >> 32; }
+    INLINE u32 position() const { return bits; }
+    INLINE bool operator<(Narrow other) const { return bits < other.bits; }
 };
 
+// For any elements and lines.
 struct alignas(16) Wide {
     static constexpr int PER_THREAD = 8;
-    u64 high, low;
+    u64 high;
+    u64 low;
 
-    static INLINE Wide make(u64 key, u64 place) { return {key, place}; }
-    static INLINE Wide pick(bool first, Wide a, Wide b) { return {first ? a.high : b.high, first ? a.low : b.low}; }
+    static INLINE Wide make(u64 key, u64 position) { return {key, position}; }
+    static INLINE Wide select(bool first, Wide a, Wide b) { return {first ? a.high : b.high, first ? a.low : b.low}; }
     INLINE u64 key() const { return high; }
-    INLINE u64 place() const { return low; }
+    INLINE u64 position() const { return low; }
     INLINE bool operator<(Wide other) const { return (high < other.high) | ((high == other.high) & (low < other.low)); }
 };
 
-// Comes after every real item.
-template <class Item> INLINE Item filler() { return Item::make(~0ull, ~0ull); }
+// An item that comes after every real one. It pads short runs.
+template <class Item> INLINE Item sentinel() { return Item::make(~0ull, ~0ull); }
 
-// Turns an element's bits into a key and back. It is an argument, so types of one size share kernels.
-struct Coding {
-    // The sign's bit, or 0.
-    u64 sign;
+// Turns an element's bits into a key, and back. It is an argument and not a type, so that all element types of one size
+// share their kernels.
+//
+// An integer's key is its bits with any sign bit flipped. A float's key is `sign_bit` plus or minus its magnitude:
+//
+//   -∞ … -1 … ±0 … 1 … ∞   NaN
+//             │         │   └ one more than that of ∞
+//         sign_bit      └ sign_bit + max_magnitude
+struct KeyCoding {
+    // The element type's sign bit, or 0 if it is unsigned.
+    u64 sign_bit;
     // For a float, the bits of the largest magnitude that is not NaN. For an integer, 0.
-    u64 largest;
-    // All ones for a descending order.
+    u64 max_magnitude;
+    // XORed into every key: all ones for a descending order, and otherwise 0.
     u64 flip;
 
     template <class B> INLINE B encode(B bits) const {
-        const B zero = sign, size = bits & (zero - 1);
-        const B ordered = size > B(largest) ? zero + B(largest) + 1 : bits & zero ? zero - size : zero + size;
-        return (largest ? ordered : bits ^ zero) ^ B(flip);
+        const B sign = sign_bit;
+        const B magnitude = bits & (sign - 1);
+        const B float_key = magnitude > B(max_magnitude) ? sign + B(max_magnitude) + 1
+                            : bits & sign                ? sign - magnitude
+                                                         : sign + magnitude;
+        return (max_magnitude ? float_key : bits ^ sign) ^ B(flip);
     }
 
-    // Both zeros have one key, and so have all NaNs.
-    template <class B> INLINE bool is_shared(B key) const {
+    // Whether several bit patterns have this key, so that `decode` cannot tell which it was. Both zeros have one key,
+    // and so have all NaNs.
+    template <class B> INLINE bool is_ambiguous(B key) const {
         key ^= B(flip);
-        return largest && (key == B(sign) || key > B(sign + largest));
+        return max_magnitude && (key == B(sign_bit) || key > B(sign_bit + max_magnitude));
     }
 
     template <class B> INLINE B decode(B key) const {
-        const B zero = sign;
+        const B sign = sign_bit;
         key ^= B(flip);
-        return largest && key < zero ? (zero - key) | zero : key ^ zero;
+        return max_magnitude && key < sign ? (sign - key) | sign : key ^ sign;
     }
 };

@@ -1,10 +1,16 @@
-// Sorting and merging within one block.
+// Sorting and merging within one workgroup: a sorting network for a thread's own items, and merges of runs in LDS
+// (shared memory). A run is a sorted stretch of items.
+//
+// Merges use the "merge path" method. A thread that is to make the items from rank r on finds, by a binary search, how
+// many of the first r come from each run. From there it merges its few items serially, independently of other threads.
 #pragma once
 #include "items.h"
 
-// How many of the first `count` items in the merger of two sorted runs come from `a`.
-template <class I, class A, class B> INLINE I taken_from_first(A a, I a_length, B b, I b_length, I count) {
-    I low = larger<I>(0, count - b_length), high = smaller(count, a_length);
+// How many of the first `count` items in the merge of two runs come from the first run. `a(i)` and `b(i)` give the
+// runs' items.
+template <class I, class A, class B> INLINE I merge_path(A a, I a_length, B b, I b_length, I count) {
+    I low = larger<I>(0, count - b_length);
+    I high = smaller(count, a_length);
     while (low < high) {
         const I middle = low + ((high - low) >> 1);
         if (b(count - 1 - middle) < a(middle)) high = middle;
@@ -13,51 +19,68 @@ template <class I, class A, class B> INLINE I taken_from_first(A a, I a_length, 
     return low;
 }
 
-// Batcher's odd-even network. Its indices are constants, so the items stay in registers.
-template <int Run = 1, int Gap = 1, class Item, int N> INLINE void sort_own(Item (&items)[N]) {
+// Sorts a thread's items with Batcher's odd-even network. Its indices are constants, so the items stay in registers.
+//
+// Each instantiation is one layer of the network. It compares items that are `Gap` apart, as a step in merging pairs of
+// runs of the length `Run`. For each `Run`, the gap halves from `Run` down to 1.
+template <int Run = 1, int Gap = 1, class Item, int N> INLINE void sort_in_registers(Item (&items)[N]) {
     UNROLL for (int i = 0; i < N - Gap; i++) {
+        // Both must be in one pair of runs. The first layer starts from the even groups of `Gap`, and the rest from
+        // the odd ones.
         if (i / (2 * Run) == (i + Gap) / (2 * Run) && ((i & Gap) == 0) == (Gap == Run)) {
-            const Item a = items[i], b = items[i + Gap];
+            const Item a = items[i];
+            const Item b = items[i + Gap];
             const bool swapped = b < a;
-            items[i] = Item::pick(swapped, b, a);
-            items[i + Gap] = Item::pick(swapped, a, b);
+            items[i] = Item::select(swapped, b, a);
+            items[i + Gap] = Item::select(swapped, a, b);
         }
     }
-    if constexpr (Gap > 1) sort_own<Run, Gap / 2>(items);
-    else if constexpr (2 * Run < N) sort_own<2 * Run, 2 * Run>(items);
+    if constexpr (Gap > 1) sort_in_registers<Run, Gap / 2>(items);
+    else if constexpr (2 * Run < N) sort_in_registers<2 * Run, 2 * Run>(items);
 }
 
-// A block's items in shared memory. A gap after each thread's share spreads them over the banks.
+// A workgroup's items in LDS. Thread t owns the N slots from t·N on. One slot of padding after each thread's slots
+// spreads the threads over the LDS banks.
 template <class Item> struct Tile {
-    static constexpr int N = Item::PER_THREAD, SIZE = BLOCK * N;
-    Item slots[SIZE + BLOCK];
+    static constexpr int N = Item::PER_THREAD;
+    static constexpr int SIZE = BLOCK * N;
+    Item padded[SIZE + BLOCK];
 
-    INLINE Item& operator[](int slot) { return slots[slot + u32(slot) / N]; }
-    INLINE Item before(int end, int slot) { return slot < end ? Item((*this)[slot]) : filler<Item>(); }
+    INLINE Item& operator[](int slot) { return padded[slot + u32(slot) / N]; }
 
-    // Replaces the share of each thread that is `active`, once no thread reads the tile any more.
-    INLINE void replace(const Item (&items)[N], bool active) {
+    // The item in a slot of a run that ends at `end`, or the sentinel past that.
+    INLINE Item item_or_sentinel(int end, int slot) { return slot < end ? Item((*this)[slot]) : sentinel<Item>(); }
+
+    // Each `active` thread overwrites its own slots. Every thread must call this: the barriers wait for earlier reads of
+    // the tile, and make the new items visible.
+    INLINE void store_own(const Item (&items)[N], bool active) {
         __syncthreads();
         if (active) {
-            UNROLL for (int u = 0; u < N; u++) slots[threadIdx.x * (N + 1) + u] = items[u];
+            UNROLL for (int u = 0; u < N; u++) padded[threadIdx.x * (N + 1) + u] = items[u];
         }
         __syncthreads();
     }
 
-    // The N items after the first `skip` in the merger of the slots [begin, middle) and [middle, end).
-    INLINE void merge(int begin, int middle, int end, int skip, Item (&items)[N]) {
+    // Gives the N items from `rank` on in the merge of the runs in the slots [begin, middle) and [middle, end).
+    INLINE void merge(int begin, int middle, int end, int rank, Item (&items)[N]) {
         const auto first = [&](int i) { return (*this)[begin + i]; };
         const auto second = [&](int i) { return (*this)[middle + i]; };
-        const int taken = taken_from_first(first, middle - begin, second, end - middle, skip);
-        int i = begin + taken, j = middle + skip - taken;
-        Item a = before(middle, i), b = before(end, j);
+        const int from_first = merge_path(first, middle - begin, second, end - middle, rank);
+
+        // The next slot of each run, and the item in it.
+        int i = begin + from_first;
+        int j = middle + rank - from_first;
+        Item a = item_or_sentinel(middle, i);
+        Item b = item_or_sentinel(end, j);
         UNROLL for (int u = 0; u < N; u++) {
             const bool from_b = b < a;
-            items[u] = Item::pick(from_b, b, a);
+            items[u] = Item::select(from_b, b, a);
             if (u == N - 1) break;
-            i += !from_b, j += from_b;
-            const Item next = before(from_b ? end : middle, from_b ? j : i);
-            a = Item::pick(from_b, a, next), b = Item::pick(from_b, next, b);
+            i += !from_b;
+            j += from_b;
+            const Item next = item_or_sentinel(from_b ? end : middle, from_b ? j : i);
+            a = Item::select(from_b, a, next);
+            b = Item::select(from_b, next, b);
         }
     }
 };

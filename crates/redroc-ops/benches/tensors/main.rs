@@ -11,7 +11,10 @@ use redroc::Result;
 use redroc::hip::{HipContext, HipStream};
 use redroc_timing::Rounds;
 
-const ELEMENTS: usize = 1 << 26;
+/// The `u32` elements of the plain copy.
+const COPY_ELEMENTS: usize = 1 << 26;
+/// Each shape, with the cases that run on it. All have about as many elements as the copy: a round matrix, one whose
+/// rows are not aligned, one with short rows, one with long rows, and a tensor of four axes.
 const SHAPES: [(&[usize], &[&str]); 5] = [
     (&[16384, 4096], &MATRIX_CASES),
     (&[16381, 4093], &MATRIX_CASES),
@@ -19,16 +22,17 @@ const SHAPES: [(&[usize], &[&str]); 5] = [
     (&[512, 1 << 17], &MATRIX_CASES),
     (&[64, 64, 128, 128], &["permute 0231", "permute 0213"]),
 ];
-const CALLS: usize = 20;
+const CALLS_PER_BATCH: usize = 20;
 const BATCHES: Rounds = Rounds { warm_up: 0, measured: 7 };
 
-/// GB/s in the median batch. The call gives the bytes that it moves.
+/// Times batches of calls by the GPU's clock, and gives the median rate in GB/s. `call` enqueues the work, and gives
+/// the bytes that it moves.
 fn rate(stream: &Arc<HipStream>, mut call: impl FnMut() -> Result<usize>) -> Result<f64> {
     let measure_batch = || -> Result<f64> {
         // This call keeps the GPU busy while the first timed one is enqueued.
         call()?;
         let start = stream.record_timed_event()?;
-        let bytes: usize = (0..CALLS).map(|_| call()).sum::<Result<usize>>()?;
+        let bytes: usize = (0..CALLS_PER_BATCH).map(|_| call()).sum::<Result<usize>>()?;
         let end = stream.record_timed_event()?;
         stream.synchronize()?;
         Ok(bytes as f64 / start.elapsed(&end)?.as_secs_f64() / 1e9)
@@ -36,18 +40,34 @@ fn rate(stream: &Arc<HipStream>, mut call: impl FnMut() -> Result<usize>) -> Res
     Ok(BATCHES.repeat(measure_batch)?.median())
 }
 
+/// The rate of a copy from one GPU buffer to another, counting both the bytes read and the bytes written.
+fn copy_rate(stream: &Arc<HipStream>) -> Result<f64> {
+    // Scrambled values, since zeros would draw less power, and so run faster.
+    let scrambled: Vec<u32> = (0..COPY_ELEMENTS as u32).map(|i| i.wrapping_mul(0x9e37_79b9)).collect();
+    let from = stream.clone_htod(&scrambled)?;
+    let mut to = stream.alloc_zeros::<u32>(COPY_ELEMENTS)?;
+    rate(stream, || {
+        stream.memcpy_dtod(&from, &mut to)?;
+        Ok(2 * size_of::<u32>() * COPY_ELEMENTS)
+    })
+}
+
+fn geometric_mean(values: &[f64]) -> f64 {
+    let sum_of_logs: f64 = values.iter().map(|value| value.ln()).sum();
+    (sum_of_logs / values.len() as f64).exp()
+}
+
 fn main() -> Result<()> {
+    // cargo passes options of its own, such as `--bench`.
     let filter = std::env::args().skip(1).find(|argument| !argument.starts_with('-')).unwrap_or_default();
     let context = HipContext::new(0)?;
     let stream = context.default_stream();
-    let from = stream.clone_htod(&Vec::from_iter((0..ELEMENTS as u32).map(|i| i.wrapping_mul(0x9e37_79b9))))?;
-    let mut to = stream.alloc_zeros::<u32>(ELEMENTS)?;
-    let copy_rate = rate(&stream, || stream.memcpy_dtod(&from, &mut to).map(|()| 8 * ELEMENTS))?;
+    let copy_rate = copy_rate(&stream)?;
     println!("# {}: a copy moves {copy_rate:.0} GB/s", context.properties().name);
 
     for (shape, cases) in SHAPES {
         let shape_name = Vec::from_iter(shape.iter().map(usize::to_string)).join("x");
-        let mut logs = Vec::new();
+        let mut ratios = Vec::new();
         for dtype in DTYPES {
             let mut operands = Operands::new(&stream, dtype, shape)?;
             for case in cases {
@@ -55,12 +75,12 @@ fn main() -> Result<()> {
                 if name.contains(&filter) {
                     let rate = rate(&stream, || operands.run(case))?;
                     println!("{name}\t{rate:.0}");
-                    logs.push((rate / copy_rate).ln());
+                    ratios.push(rate / copy_rate);
                 }
             }
         }
-        if !logs.is_empty() {
-            let mean = (logs.iter().sum::<f64>() / logs.len() as f64).exp();
+        if !ratios.is_empty() {
+            let mean = geometric_mean(&ratios);
             println!("# {shape_name}: {:.1}% of the copy's rate, in geometric mean", 100.0 * mean);
         }
     }

@@ -6,31 +6,40 @@ use redroc::hip::HipContext;
 use redroc::rand::RocRand;
 use redroc_array::{Array, s};
 
-const PER_CLOUD: usize = 1000;
+const CLOUDS: usize = 3;
+const POINTS_PER_CLOUD: usize = 1000;
+const DIMENSIONS: usize = 2;
+const ITERATIONS: usize = 4;
 
 fn main() -> redroc::Result<()> {
     let stream = HipContext::new(0)?.default_stream();
-    let truth = ndarray::array![[-4.0f32, 0.0], [3.0, 4.0], [3.0, -4.0]];
+    let true_centres = ndarray::array![[-4.0f32, 0.0], [3.0, 4.0], [3.0, -4.0]];
 
-    let noise = Array::random_normal(&RocRand::new(1, stream.clone())?, [PER_CLOUD, 3, 2], 0.0, 1.0)?;
-    let points = (noise + Array::from_ndarray(&stream, &truth)?)?.into_shape([3 * PER_CLOUD, 2])?;
+    // Adding the centres broadcasts them over the first axis, so consecutive points belong to different clouds.
+    let generator = RocRand::new(1, stream.clone())?;
+    let noise = Array::random_normal(&generator, [POINTS_PER_CLOUD, CLOUDS, DIMENSIONS], 0.0, 1.0)?;
+    let points = (noise + Array::from_ndarray(&stream, &true_centres)?)?;
+    let points = points.into_shape([POINTS_PER_CLOUD * CLOUDS, DIMENSIONS])?;
 
-    let mut centres = points.slice(s![..3, ..])?.to_owned()?;
-    for _ in 0..4 {
-        // |p − c|² is |c|² − 2p·c, plus a term that is the same for every centre.
+    // The first guess is one point of each cloud.
+    let mut centres = points.slice(s![..CLOUDS, ..])?.to_owned()?;
+    for _ in 0..ITERATIONS {
+        // Find each point's nearest centre. |p − c|² is |c|² − 2p·c, plus a term that is the same for every centre.
         let products = points.matmul(&centres.t())?;
         let norms = centres.square()?.sum_axis(1)?;
-        let nearest =
-            Array::<f32>::fuse([&products, &norms], |[product, norm]| norm - product * 2.0)?.argmin_axis(1)?;
+        let distances = Array::<f32>::fuse([&products, &norms], |[product, norm]| norm - product * 2.0)?;
+        let nearest = distances.argmin_axis(1)?;
 
-        let mut sums = Array::zeros(&stream, [3, 2])?;
-        let mut counts = Array::zeros(&stream, [3, 1])?;
+        // Move each centre to the mean of its points.
+        let mut sums = Array::zeros(&stream, [CLOUDS, DIMENSIONS])?;
+        let mut counts = Array::zeros(&stream, [CLOUDS, 1])?;
         sums.index_add(0, &nearest, &points)?;
         counts.index_add(0, &nearest, 1.0)?;
         centres = (sums / counts)?;
     }
     println!("points:\n{points:5.2}\ncentres:\n{centres:5.2}");
 
-    assert!((centres.to_ndarray()? - truth).iter().all(|error| error.abs() < 0.15));
+    let errors = centres.to_ndarray()? - true_centres;
+    assert!(errors.iter().all(|error| error.abs() < 0.15));
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Sorts one long row and many short ones, takes the highest of each, and checks them on the host.
+//! Finds the highest scores in each row of a matrix, sorts all the scores, and checks both on the host.
 //!
 //! `cargo redroc run --example sort`
 
@@ -12,17 +12,20 @@ const BEST: usize = 3;
 
 fn main() -> redroc::Result<()> {
     let stream = HipContext::new(0)?.default_stream();
-    let scores = Array::random_uniform(&RocRand::new(1, stream)?, [ROWS, COLUMNS], 0.0f32, 100.0)?;
+    let generator = RocRand::new(1, stream)?;
+    let scores = Array::random_uniform(&generator, [ROWS, COLUMNS], 0.0f32, 100.0)?;
     let mut host = scores.to_vec()?;
 
-    let (best, places) = scores.top_k(1, BEST, SortOrder::Descending)?;
-    println!("the best of each row:\n{best:.2}\nand their columns:\n{places:3}");
-    for (row, places) in host.chunks(COLUMNS).zip(places.to_vec()?.chunks(BEST)) {
+    // Many short rows, of which only the best few are wanted.
+    let (best, columns) = scores.top_k(1, BEST, SortOrder::Descending)?;
+    println!("the best of each row:\n{best:.2}\nand their columns:\n{columns:3}");
+    for (row, found) in host.chunks(COLUMNS).zip(columns.to_vec()?.chunks(BEST)) {
         let mut order = Vec::from_iter(0..COLUMNS as i64);
         order.sort_by(|&a, &b| row[b as usize].total_cmp(&row[a as usize]));
-        assert_eq!(places, &order[..BEST]);
+        assert_eq!(found, &order[..BEST]);
     }
 
+    // One long row, sorted in full.
     let sorted = scores.reshape([ROWS * COLUMNS])?.sorted(0, SortOrder::Ascending)?;
     println!("all {} in order: {sorted:.3}", sorted.len());
     host.sort_by(f32::total_cmp);

@@ -1,4 +1,11 @@
-//! The one type behind arrays and their views.
+//! [`ArrayBase`], the one type behind arrays and their views.
+//!
+//! An array is a buffer, a layout that picks elements from it, and the state of its stream. The buffer's type, a
+//! [`Storage`], decides whether the array owns or borrows its elements, and whether it may write them.
+//!
+//! The other modules reach `redroc-ops` through three helpers here. [`Array::from_operation`] allocates a result and
+//! lets an operation write it, [`ArrayBase::apply`] does so for an operation that reads an array, and
+//! [`ArrayBase::write`] lets an operation write in place.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -9,10 +16,10 @@ use redroc::Result;
 use redroc::hip::{DevicePtr, DevicePtrMut, HipSlice, HipStream, HipView, HipViewMut};
 use redroc_ops::{Layout, Tensor, TensorMut};
 
-use crate::home::Home;
-use crate::{Element, invalid};
+use crate::stream_state::StreamState;
+use crate::{Element, ensure};
 
-/// Elements of `T` on a GPU, in a buffer `S` that it owns or borrows.
+/// Elements of `T` on a GPU, in a buffer `S` that the array owns or borrows.
 ///
 /// Use it as an [`Array`], an [`ArrayView`] or an [`ArrayViewMut`]. To take any of them, be generic:
 ///
@@ -25,13 +32,14 @@ use crate::{Element, invalid};
 ///
 /// let stream = redroc::hip::HipContext::new(0)?.default_stream();
 /// let a = Array::full(&stream, [4, 9], 1.0)?;
-/// assert_eq!((norm(&a)?, norm(&a.index_axis(0, 1)?)?), (6.0, 3.0));
+/// assert_eq!(norm(&a)?, 6.0);
+/// assert_eq!(norm(&a.index_axis(0, 1)?)?, 3.0);
 /// # Ok::<(), redroc::Error>(())
 /// ```
 pub struct ArrayBase<T, S> {
     pub(crate) buffer: S,
     pub(crate) layout: Layout,
-    pub(crate) home: Arc<Home>,
+    pub(crate) state: Arc<StreamState>,
     element: PhantomData<T>,
 }
 
@@ -44,18 +52,20 @@ pub type ArrayViewMut<'a, T> = ArrayBase<T, HipViewMut<'a, T>>;
 
 /// The buffer of an array or a view. It cannot be implemented outside this crate.
 pub trait Storage<T: Element>: DevicePtr<T> {
-    /// The buffer of a view of it: a [`HipView`]. A view of an [`ArrayView`] borrows what that does,
-    /// and may outlive it, so calls can be chained.
+    /// The buffer of a view of such an array: a [`HipView`]. A view of an [`ArrayView`] borrows the same buffer
+    /// directly, and may outlive the first view, so calls can be chained.
     type View<'s>: Storage<T> + Copy
     where
         Self: 's;
 
+    /// Borrows the whole buffer.
     #[doc(hidden)]
     fn lend(&self) -> Self::View<'_>;
 }
 
 /// The buffer of an [`Array`] or an [`ArrayViewMut`].
 pub trait StorageMut<T: Element>: Storage<T> + DevicePtrMut<T> {
+    /// Borrows a range of the buffer, to write.
     #[doc(hidden)]
     fn part_mut(&mut self, range: Range<usize>) -> Result<HipViewMut<'_, T>>;
 }
@@ -103,41 +113,47 @@ impl<T: Element> StorageMut<T> for HipViewMut<'_, T> {
 }
 
 impl<T, S> ArrayBase<T, S> {
-    pub(crate) fn new(buffer: S, layout: Layout, home: Arc<Home>) -> Self {
-        Self { buffer, layout, home, element: PhantomData }
+    pub(crate) fn new(buffer: S, layout: Layout, state: Arc<StreamState>) -> Self {
+        Self { buffer, layout, state, element: PhantomData }
     }
 }
 
 impl<T: Element> Array<T> {
-    /// A row-major array that nothing has written.
+    /// A row-major array whose elements are not initialised.
     ///
     /// # Safety
     ///
     /// Every element must be written before any is read.
-    pub(crate) unsafe fn unset(home: &Arc<Home>, shape: &[usize]) -> Result<Self> {
+    pub(crate) unsafe fn uninit(state: &Arc<StreamState>, shape: &[usize]) -> Result<Self> {
         let layout = Layout::contiguous(shape)?;
         // SAFETY: the caller's promise.
-        Ok(Self::new(unsafe { home.stream.alloc(layout.len()) }?, layout, home.clone()))
+        let buffer = unsafe { state.stream.alloc(layout.len()) }?;
+        Ok(Self::new(buffer, layout, state.clone()))
     }
 
-    /// The result of an operation of `redroc-ops`, which writes all of its output or fails.
-    pub(crate) fn result(
-        home: &Arc<Home>,
+    /// Allocates an array for an operation of `redroc-ops`, which must write all of its output or fail.
+    pub(crate) fn from_operation(
+        state: &Arc<StreamState>,
         shape: &[usize],
         operation: impl FnOnce(&Arc<HipStream>, &mut TensorMut) -> Result<()>,
     ) -> Result<Self> {
-        // SAFETY: it is dropped unless the operation wrote it.
-        let mut array = unsafe { Self::unset(home, shape) }?;
-        array.write(operation).map(|()| array)
+        // SAFETY: the array is dropped unless the operation wrote it.
+        let mut array = unsafe { Self::uninit(state, shape) }?;
+        array.write(operation)?;
+        Ok(array)
     }
 }
 
 /// # Shape and memory
 impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
-    /// Sees a buffer, or a view of one, as a row-major array. The shape must have as many elements.
+    /// Sees a buffer, or a view of one, as a row-major array.
+    ///
+    /// # Errors
+    ///
+    /// Fails unless the shape has exactly as many elements as the buffer.
     pub fn from_buffer(stream: &Arc<HipStream>, shape: impl AsRef<[usize]>, buffer: S) -> Result<Self> {
-        let layout = layout_of(shape.as_ref(), buffer.as_view().len())?;
-        Ok(Self::new(buffer, layout, Home::of(stream)))
+        let layout = row_major_layout(shape.as_ref(), buffer.as_view().len())?;
+        Ok(Self::new(buffer, layout, StreamState::of(stream)))
     }
 
     /// The length of each axis.
@@ -145,7 +161,7 @@ impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
         self.layout.shape()
     }
 
-    /// The step along each axis, in elements.
+    /// The stride of each axis, in elements.
     pub fn strides(&self) -> &[isize] {
         self.layout.strides()
     }
@@ -160,53 +176,58 @@ impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
         self.layout.len()
     }
 
-    /// Whether it has no elements.
+    /// Whether there are no elements.
     pub fn is_empty(&self) -> bool {
         self.layout.is_empty()
     }
 
-    /// The stream that its operations run on.
+    /// The stream that the array's operations run on.
     pub fn stream(&self) -> &Arc<HipStream> {
-        &self.home.stream
+        &self.state.stream
     }
 
-    /// Its elements, for a kernel or a library, if they are row-major with no gaps. Those of every
-    /// operation's result are.
+    /// The elements, for a kernel or a library, if they are row-major with no gaps. Every operation's
+    /// result is laid out like that.
     pub fn as_buffer(&self) -> Option<HipView<'_, T>> {
         self.buffer.as_view().slice(self.dense_range()?).ok()
     }
 
-    /// Its elements, for an operation of [`redroc_ops`].
+    /// The elements, for an operation of [`redroc_ops`].
+    ///
+    /// # Errors
+    ///
+    /// Fails if the layout reaches past the buffer, which is true of no array that this crate makes.
     pub fn tensor(&self) -> Result<Tensor<'_>> {
         Tensor::new(&self.buffer, self.layout.clone())
     }
 
+    /// The range of the buffer that the elements fill, if they are row-major with no gaps.
     fn dense_range(&self) -> Option<Range<usize>> {
-        self.layout.is_contiguous().then(|| self.layout.offset()..self.layout.offset() + self.len())
+        let start = self.layout.offset();
+        self.layout.is_contiguous().then(|| start..start + self.len())
     }
 
-    /// Its shape, if that has this axis. A result is allocated before its operation checks anything.
-    pub(crate) fn shape_along(&self, axis: usize) -> Result<&[usize]> {
-        match axis < self.ndim() {
-            true => Ok(self.shape()),
-            false => Err(invalid(format_args!("the shape {:?} has no axis {axis}", self.shape()))),
-        }
+    /// The shape, or an error if it lacks this axis. `redroc-ops` checks axes too, but only after the result has been
+    /// allocated.
+    pub(crate) fn shape_having_axis(&self, axis: usize) -> Result<&[usize]> {
+        ensure!(axis < self.ndim(), "the shape {:?} has no axis {axis}", self.shape());
+        Ok(self.shape())
     }
 
-    /// Its shape, with another length along an axis.
+    /// The shape, with another length along an axis.
     pub(crate) fn shape_with(&self, axis: usize, len: usize) -> Result<Vec<usize>> {
-        let mut shape = self.shape_along(axis)?.to_vec();
+        let mut shape = self.shape_having_axis(axis)?.to_vec();
         shape[axis] = len;
         Ok(shape)
     }
 
-    /// The result, in this shape, of an operation that reads it.
-    pub(crate) fn derive<U: Element>(
+    /// Runs an operation of `redroc-ops` that reads this array, and writes a new array of the given shape.
+    pub(crate) fn apply<U: Element>(
         &self,
         shape: &[usize],
         operation: impl FnOnce(&Arc<HipStream>, &Tensor, &mut TensorMut) -> Result<()>,
     ) -> Result<Array<U>> {
-        Array::result(&self.home, shape, |stream, out| operation(stream, &self.tensor()?, out))
+        Array::from_operation(&self.state, shape, |stream, out| operation(stream, &self.tensor()?, out))
     }
 }
 
@@ -218,29 +239,34 @@ impl<T: Element, S: StorageMut<T>> ArrayBase<T, S> {
     }
 
     /// Like [`tensor`](Self::tensor), to write.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the layout reaches past the buffer or has overlapping axes, which is true of no writable array that
+    /// this crate makes.
     pub fn tensor_mut(&mut self) -> Result<TensorMut<'_>> {
         TensorMut::new(&mut self.buffer, self.layout.clone())
     }
 
+    /// Runs an operation of `redroc-ops` that writes this array.
     pub(crate) fn write(
         &mut self,
         operation: impl FnOnce(&Arc<HipStream>, &mut TensorMut) -> Result<()>,
     ) -> Result<()> {
-        operation(&self.home.stream, &mut TensorMut::new(&mut self.buffer, self.layout.clone())?)
+        operation(&self.state.stream, &mut TensorMut::new(&mut self.buffer, self.layout.clone())?)
     }
 }
 
 /// The row-major layout of a shape that must have `len` elements.
-pub(crate) fn layout_of(shape: &[usize], len: usize) -> Result<Layout> {
-    match Layout::contiguous(shape)? {
-        layout if layout.len() == len => Ok(layout),
-        layout => Err(invalid(format_args!("the shape {shape:?} has {} elements, but there are {len}", layout.len()))),
-    }
+pub(crate) fn row_major_layout(shape: &[usize], len: usize) -> Result<Layout> {
+    let layout = Layout::contiguous(shape)?;
+    ensure!(layout.len() == len, "the shape {shape:?} has {} elements, but there are {len}", layout.len());
+    Ok(layout)
 }
 
 impl<T, S: Copy> Clone for ArrayBase<T, S> {
     fn clone(&self) -> Self {
-        Self::new(self.buffer, self.layout.clone(), self.home.clone())
+        Self::new(self.buffer, self.layout.clone(), self.state.clone())
     }
 }
 
@@ -251,6 +277,7 @@ impl<T: Element, S: Storage<T>> fmt::Debug for ArrayBase<T, S> {
     }
 }
 
+// Arrays and views must stay `Send` and `Sync`.
 const _: () = {
     const fn shareable<T: Send + Sync>() {}
     shareable::<(Array<f32>, ArrayView<f32>, ArrayViewMut<f32>)>()

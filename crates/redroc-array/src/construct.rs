@@ -1,4 +1,7 @@
-//! New arrays.
+//! Constructors: filled arrays, ranges, and arrays joined from others.
+//!
+//! The elements are all made on the GPU. A range needs each element's index, which no expression can read, so it
+//! starts from a cumulative sum of ones. Uploads are in `transfer`, and random arrays in `random`.
 
 use std::sync::Arc;
 
@@ -6,8 +9,8 @@ use redroc::Result;
 use redroc::hip::HipStream;
 use redroc_ops::{DType, Layout, Scan};
 
-use crate::home::Home;
-use crate::{Array, ArrayView, Element, Expr, Float, invalid};
+use crate::stream_state::StreamState;
+use crate::{Array, ArrayView, Element, Expr, Float, ensure, invalid};
 
 /// # Constructors
 ///
@@ -20,90 +23,151 @@ use crate::{Array, ArrayView, Element, Expr, Float, invalid};
 /// ```
 impl<T: Element> Array<T> {
     /// All zeros.
+    ///
+    /// # Errors
+    ///
+    /// Fails only as [any operation](crate#errors) can.
     pub fn zeros(stream: &Arc<HipStream>, shape: impl AsRef<[usize]>) -> Result<Self> {
         Self::full(stream, shape, T::__ZERO)
     }
 
     /// All ones.
+    ///
+    /// # Errors
+    ///
+    /// Fails only as [any operation](crate#errors) can.
     pub fn ones(stream: &Arc<HipStream>, shape: impl AsRef<[usize]>) -> Result<Self> {
         Self::full(stream, shape, T::__ONE)
     }
 
-    /// One value in every place.
+    /// One value in every element.
+    ///
+    /// # Errors
+    ///
+    /// Fails only as [any operation](crate#errors) can.
     #[doc(alias = "from_elem")]
     pub fn full(stream: &Arc<HipStream>, shape: impl AsRef<[usize]>, value: T) -> Result<Self> {
-        Self::result(&Home::of(stream), shape.as_ref(), |stream, out| redroc_ops::fill(stream, value, out))
+        Self::from_operation(&StreamState::of(stream), shape.as_ref(), |stream, out| {
+            redroc_ops::fill(stream, value, out)
+        })
     }
 
     /// The `n`×`n` identity matrix.
+    ///
+    /// # Errors
+    ///
+    /// Fails only as [any operation](crate#errors) can.
     pub fn eye(stream: &Arc<HipStream>, n: usize) -> Result<Self> {
         let mut matrix = Self::zeros(stream, [n, n])?;
-        matrix.lend_mut(Layout::new(&[n], &[n as isize + 1], 0)?).fill(T::__ONE)?;
+        let diagonal = Layout::new(&[n], &[n as isize + 1], 0)?;
+        matrix.view_mut_with(diagonal).fill(T::__ONE)?;
         Ok(matrix)
     }
 
     /// From `start` in steps, up to but without `end`. There are `⌈(end − start) / step⌉` elements.
     ///
     /// For floats other than `f64`, that quotient has the precision of `f32`. The last element may round to `end`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `step` is 0, if an argument is not finite, or as [any operation](crate#errors) can.
     #[doc(alias = "range")]
     pub fn arange(stream: &Arc<HipStream>, start: T, end: T, step: T) -> Result<Self> {
         let refuse = || invalid(format_args!("arange: no array holds the steps of {step} from {start} to {end}"));
         let element = |index: Expr| index * step + start;
-        if !T::DTYPE.is_float() {
-            let [start, end, step] = [start, end, step].map(|x| i128::from(x.__as_i64()));
-            let count = (end - start + step - step.signum()).checked_div(step).ok_or_else(refuse)?;
-            return Self::counting::<i64>(stream, count.max(0).try_into().map_err(|_| refuse())?, element);
+        if T::DTYPE.is_float() {
+            let len = float_range_len(start, end, step).ok_or_else(refuse)?;
+            Self::from_indices::<f64>(stream, len, element)
+        } else {
+            let len = integer_range_len(start, end, step).ok_or_else(refuse)?;
+            Self::from_indices::<i64>(stream, len, element)
         }
-        let steps = (end.__as_f64() - start.__as_f64()) / step.__as_f64();
-        // Digits beyond the arguments' own precision would add an element at the end.
-        let count = if T::DTYPE == DType::F64 { steps.ceil() } else { f64::from((steps as f32).ceil()) };
-        if !(count.is_finite() && count < isize::MAX as f64 && step.__as_f64().is_finite()) {
-            return Err(refuse());
-        }
-        Self::counting::<f64>(stream, count as usize, element)
     }
 
-    /// An expression of each index, computed in `C`.
-    fn counting<C: Element>(stream: &Arc<HipStream>, len: usize, element: impl FnOnce(Expr) -> Expr) -> Result<Self> {
+    /// A list whose elements are an expression of their indices. The indices have the type `C`.
+    fn from_indices<C: Element>(
+        stream: &Arc<HipStream>,
+        len: usize,
+        element: impl FnOnce(Expr) -> Expr,
+    ) -> Result<Self> {
         let counts = Array::<C>::ones(stream, [])?.broadcast([len])?.scan(Scan::Sum, 0)?;
         Self::fuse([&counts], |[count]| element(count - 1))
     }
 
     /// The arrays one after another along an axis. They must agree along the others.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there are no arrays, if they lack the axis or differ along another, or as [any
+    /// operation](crate#errors) can.
     pub fn concatenate(axis: usize, arrays: &[ArrayView<T>]) -> Result<Self> {
         let first = arrays.first().ok_or_else(|| invalid("there are no arrays to join"))?;
+        // With the length along the axis set to 0, all the shapes must be equal.
         let mut shape = first.shape_with(axis, 0)?;
-        if let Some(odd) = arrays.iter().find(|array| array.shape_with(axis, 0).ok().as_ref() != Some(&shape)) {
-            let first = first.shape();
-            let odd = odd.shape();
-            return Err(invalid(format_args!("the shapes {first:?} and {odd:?} cannot be joined along axis {axis}")));
+        for array in arrays {
+            ensure!(
+                array.shape_with(axis, 0).is_ok_and(|other| other == shape),
+                "the shapes {:?} and {:?} cannot be joined along axis {axis}",
+                first.shape(),
+                array.shape()
+            );
         }
         shape[axis] = arrays.iter().fold(0, |sum, array| sum.saturating_add(array.shape()[axis]));
-        // SAFETY: the parts cover it.
-        let mut joined = unsafe { Self::unset(&first.home, &shape) }?;
+
+        // SAFETY: the loop below writes every element, or else the array is dropped.
+        let mut joined = unsafe { Self::uninit(&first.state, &shape) }?;
         let mut start = 0;
         for array in arrays {
             let end = start + array.shape()[axis];
-            joined.lend_mut(joined.layout.slice(axis, start..end, 1)?).assign(array)?;
+            let part = joined.layout.slice(axis, start..end, 1)?;
+            joined.view_mut_with(part).assign(array)?;
             start = end;
         }
         Ok(joined)
     }
 
     /// Arrays of one shape, along a new axis.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there are no arrays, if they differ in shape, if `axis` is greater than their number of axes, or as
+    /// [any operation](crate#errors) can.
     pub fn stack(axis: usize, arrays: &[ArrayView<T>]) -> Result<Self> {
-        Self::concatenate(axis, &arrays.iter().map(|array| array.insert_axis(axis)).collect::<Result<Vec<_>>>()?)
+        let with_axis = arrays.iter().map(|array| array.insert_axis(axis)).collect::<Result<Vec<_>>>()?;
+        Self::concatenate(axis, &with_axis)
     }
 }
 
 impl<T: Float> Array<T> {
     /// `n` evenly spaced values, of which the first is `start` and the last is `end`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `end − start` is not finite as an `f64`, or as [any operation](crate#errors) can.
     pub fn linspace(stream: &Arc<HipStream>, start: T, end: T, n: usize) -> Result<Self> {
-        let last = n.max(2) as f64 - 1.0;
-        let step = (end.__as_f64() - start.__as_f64()) / last;
-        if !step.is_finite() {
-            return Err(invalid(format_args!("linspace: the distance from {start} to {end} is not finite")));
-        }
-        Self::counting::<f64>(stream, n, |index| Expr::select(index.clone().eq(last), end, index * step + start))
+        let last_index = n.max(2) as f64 - 1.0;
+        let step = (end.__as_f64() - start.__as_f64()) / last_index;
+        ensure!(step.is_finite(), "linspace: the distance from {start} to {end} is not finite");
+        // The last element is set apart, since rounding could make it miss `end`.
+        let element = |index: Expr| Expr::select(index.clone().eq(last_index), end, index * step + start);
+        Self::from_indices::<f64>(stream, n, element)
     }
+}
+
+/// The length of [`Array::arange`] for integers. `None` if `step` is 0, or the length does not fit.
+fn integer_range_len<T: Element>(start: T, end: T, step: T) -> Option<usize> {
+    let distance = i128::from(end.__as_i64()) - i128::from(start.__as_i64());
+    let step = i128::from(step.__as_i64());
+    let steps_rounded_up = (distance + step - step.signum()).checked_div(step)?;
+    steps_rounded_up.max(0).try_into().ok()
+}
+
+/// The length of [`Array::arange`] for floats. `None` if the length or `step` is not finite, or the length is too great.
+fn float_range_len<T: Element>(start: T, end: T, step: T) -> Option<usize> {
+    let step = step.__as_f64();
+    let steps = (end.__as_f64() - start.__as_f64()) / step;
+    // Digits beyond the arguments' own precision would add an element at the end.
+    let len = if T::DTYPE == DType::F64 { steps.ceil() } else { f64::from((steps as f32).ceil()) };
+    // The cast turns a negative length into 0.
+    if len.is_finite() && len < isize::MAX as f64 && step.is_finite() { Some(len as usize) } else { None }
 }

@@ -1,4 +1,7 @@
 //! Printing, in `ndarray`'s format.
+//!
+//! A large array is abridged, and only the elements that are shown leave the GPU. [`shown_axes`] decides which those
+//! are, one strided copy fetches them, and [`write_nested`] prints them with brackets and ellipses.
 
 use std::fmt;
 
@@ -7,42 +10,75 @@ use redroc_ops::Layout;
 
 use crate::{ArrayBase, Element, Storage};
 
-/// An array with fewer elements is shown whole.
-const MANY: usize = 500;
-/// If cutting out the middle of long axes leaves more than this, the outer axes show only their start.
-const MOST: usize = 10_000;
+/// An array with fewer elements than this is shown whole.
+const ABRIDGE_FROM: usize = 500;
+/// If cutting out the middle of long axes leaves more elements than this, the outer axes show only their first index.
+const MAX_SHOWN: usize = 10_000;
+/// How many indices are shown at each end of a long axis, if it is one of the last two.
+const INNER_EDGE: usize = 5;
+/// The same for the other axes.
+const OUTER_EDGE: usize = 3;
 
-/// What is shown of an axis: `head` places at its start, and as many at its end if `ends` is 2.
+/// What is shown of an axis: `edge` indices at its start, and as many at its end if `ends` is 2.
 #[derive(Clone, Copy)]
-struct Shown {
+struct ShownAxis {
     len: usize,
-    head: usize,
+    edge: usize,
     ends: usize,
 }
 
-impl Shown {
-    fn of(shape: &[usize], whole: bool) -> Vec<Self> {
-        let mut room = MOST;
-        let shown = shape.iter().rev().enumerate().map(|(depth, &len)| {
-            let (limit, edge) = if depth < 2 { (11, 5) } else { (6, 3) };
-            let (head, ends) = if whole || len <= limit { (len, 1) } else { (edge, 2) };
-            let (head, ends) = if whole || head * ends <= room { (head, ends) } else { (1, 1) };
-            room /= head * ends;
-            Self { len, head, ends }
-        });
-        let mut shown: Vec<_> = shown.collect();
-        shown.reverse();
-        shown
+impl ShownAxis {
+    fn whole(len: usize) -> Self {
+        Self { len, edge: len, ends: 1 }
+    }
+
+    /// Leaves out the middle of a long axis. `depth` counts from the last axis.
+    fn abridged(len: usize, depth: usize) -> Self {
+        let is_inner = depth < 2;
+        let edge = if is_inner { INNER_EDGE } else { OUTER_EDGE };
+        let longest_whole = if is_inner { 2 * edge + 1 } else { 2 * edge };
+        if len <= longest_whole { Self::whole(len) } else { Self { len, edge, ends: 2 } }
+    }
+
+    /// The number of indices that are shown.
+    fn count(&self) -> usize {
+        self.edge * self.ends
     }
 }
 
+/// What to show of each axis of a shape that is not empty.
+fn shown_axes(shape: &[usize], show_all: bool) -> Vec<ShownAxis> {
+    if show_all {
+        return shape.iter().copied().map(ShownAxis::whole).collect();
+    }
+    // The inner axes have the first claim on the budget.
+    let mut budget = MAX_SHOWN;
+    let mut shown = Vec::new();
+    for (depth, &len) in shape.iter().rev().enumerate() {
+        let mut axis = ShownAxis::abridged(len, depth);
+        if axis.count() > budget {
+            axis = ShownAxis { len, edge: 1, ends: 1 };
+        }
+        budget /= axis.count();
+        shown.push(axis);
+    }
+    shown.reverse();
+    shown
+}
+
 impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
-    /// Each axis becomes two, one for its ends and one within them, so one copy gathers them all.
-    fn fetch(&self, shown: &[Shown]) -> Result<Vec<T>> {
-        let shape: Vec<_> = shown.iter().flat_map(|axis| [axis.ends, axis.head]).collect();
-        let steps = |(axis, &stride): (&Shown, &isize)| [(axis.len - axis.head) as isize * stride, stride];
-        let strides: Vec<_> = shown.iter().zip(self.strides()).flat_map(steps).collect();
-        self.lend(Layout::new(&shape, &strides, self.layout.offset())?).to_vec()
+    /// Downloads the shown elements, in row-major order.
+    ///
+    /// Each axis becomes two, one that picks an end and one within that end, so a single view has them all.
+    fn fetch_shown(&self, shown: &[ShownAxis]) -> Result<Vec<T>> {
+        let mut shape = Vec::new();
+        let mut strides = Vec::new();
+        for (axis, &stride) in shown.iter().zip(self.strides()) {
+            let to_far_end = (axis.len - axis.edge) as isize * stride;
+            shape.extend([axis.ends, axis.edge]);
+            strides.extend([to_far_end, stride]);
+        }
+        self.view_with(Layout::new(&shape, &strides, self.layout.offset())?).to_vec()
     }
 }
 
@@ -56,36 +92,48 @@ impl<T: Element, S: Storage<T>> fmt::Display for ArrayBase<T, S> {
         if self.is_empty() {
             return write!(f, "{}{}", "[".repeat(ndim), "]".repeat(ndim));
         }
-        let shown = Shown::of(self.shape(), self.len() < MANY || f.alternate());
-        let values = match self.fetch(&shown) {
-            Ok(values) => values,
-            Err(error) => return write!(f, "<{error}>"),
-        };
-        let separate = |f: &mut fmt::Formatter, axis: usize| match ndim - 1 - axis {
-            0 => f.write_str(", "),
-            within => write!(f, ",{}{}", "\n".repeat(within), " ".repeat(axis + 1)),
-        };
-
-        let mut index = vec![0; ndim];
-        let mut to_open = ndim;
-        for value in values {
-            f.write_str(&"[".repeat(to_open))?;
-            fmt::Display::fmt(&value, f)?;
-            to_open = 0;
-            for (axis, &Shown { len, head, ends }) in shown.iter().enumerate().rev() {
-                index[axis] += 1;
-                if index[axis] == head && head < len {
-                    separate(f, axis)?;
-                    f.write_str("...")?;
-                }
-                if index[axis] < head * ends {
-                    separate(f, axis)?;
-                    break;
-                }
-                f.write_str("]")?;
-                (index[axis], to_open) = (0, to_open + 1);
-            }
+        let shown = shown_axes(self.shape(), self.len() < ABRIDGE_FROM || f.alternate());
+        match self.fetch_shown(&shown) {
+            Ok(values) => write_nested(f, &shown, &values),
+            Err(error) => write!(f, "<{error}>"),
         }
-        Ok(())
+    }
+}
+
+/// Writes the shown elements in nested brackets.
+fn write_nested<T: Element>(f: &mut fmt::Formatter, shown: &[ShownAxis], values: &[T]) -> fmt::Result {
+    let ndim = shown.len();
+    // The current element's index among those that are shown.
+    let mut index = vec![0; ndim];
+    let mut brackets_to_open = ndim;
+    for value in values {
+        f.write_str(&"[".repeat(brackets_to_open))?;
+        fmt::Display::fmt(value, f)?;
+
+        // Advance the index like an odometer. Each axis that wraps round closes a bracket, to be opened again.
+        brackets_to_open = 0;
+        for (axis, shown) in shown.iter().enumerate().rev() {
+            index[axis] += 1;
+            if index[axis] == shown.edge && shown.edge < shown.len {
+                write_separator(f, axis, ndim)?;
+                f.write_str("...")?;
+            }
+            if index[axis] < shown.count() {
+                write_separator(f, axis, ndim)?;
+                break;
+            }
+            f.write_str("]")?;
+            index[axis] = 0;
+            brackets_to_open += 1;
+        }
+    }
+    Ok(())
+}
+
+/// Writes what goes between two indices of an axis: a line break for each axis within it, and an indent.
+fn write_separator(f: &mut fmt::Formatter, axis: usize, ndim: usize) -> fmt::Result {
+    match ndim - 1 - axis {
+        0 => f.write_str(", "),
+        inner_axes => write!(f, ",{}{}", "\n".repeat(inner_axes), " ".repeat(axis + 1)),
     }
 }

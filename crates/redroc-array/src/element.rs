@@ -1,16 +1,22 @@
-//! The types of elements.
+//! The types that an array can hold.
+//!
+//! [`Integer`] and [`Float`] let a method exist for only one kind, so that a square root of integers does not
+//! compile. [`Sealed`] has what this crate needs to compute with an element on the host.
 
 use half::{bf16, f16};
 
 use crate::matmul::Multiply;
 
+/// Keeps other crates from implementing [`Element`]: it is public, but has no public path. Its members are still in
+/// scope in users' generic code, so their names start with underscores, to clash with no other trait's.
 pub trait Sealed {
     const __ZERO: Self;
     const __ONE: Self;
 
-    /// Exact for a float.
+    /// The value, which is exact for a float.
     fn __as_f64(&self) -> f64;
-    /// Exact for an integer.
+
+    /// The value, which is exact for an integer.
     fn __as_i64(&self) -> i64;
 }
 
@@ -24,8 +30,9 @@ pub trait Integer: Element {}
 /// each operation.
 pub trait Float: Element + Multiply {}
 
+/// Implements the traits for some types of one kind. `widen` converts them exactly to `i64` or `f64`.
 macro_rules! elements {
-    ($($kind:ident: $($type:ty)*, $zero:expr, $one:expr, $number:expr;)*) => {$($(
+    ($($kind:ident: $($type:ty)*, zero = $zero:expr, one = $one:expr, widen = $widen:expr;)*) => {$($(
         impl Element for $type {}
         impl $kind for $type {}
 
@@ -34,18 +41,18 @@ macro_rules! elements {
             const __ONE: Self = $one;
 
             fn __as_f64(&self) -> f64 {
-                $number(*self) as f64
+                $widen(*self) as f64
             }
 
             fn __as_i64(&self) -> i64 {
-                $number(*self) as i64
+                $widen(*self) as i64
             }
         }
     )*)*};
 }
 
 elements! {
-    Integer: u8 i16 u32 i32 i64, 0, 1, i64::from;
-    Float: f32 f64, 0.0, 1.0, f64::from;
-    Float: f16 bf16, Self::from_f32_const(0.0), Self::from_f32_const(1.0), f64::from;
+    Integer: u8 i16 u32 i32 i64, zero = 0, one = 1, widen = i64::from;
+    Float: f32 f64, zero = 0.0, one = 1.0, widen = f64::from;
+    Float: f16 bf16, zero = Self::from_f32_const(0.0), one = Self::from_f32_const(1.0), widen = f64::from;
 }

@@ -1,4 +1,8 @@
 //! Functions of each element. Every one is an [`Expr`], and so one kernel.
+//!
+//! A method collects its arrays in [`Inputs`], which gives an `Expr` for each, and builds its expression from those.
+//! `redroc_ops::map` then writes a new array, or `redroc_ops::update` overwrites one in place. The macros here only
+//! list the functions of `Expr` as methods of arrays.
 
 use redroc::Result;
 
@@ -8,7 +12,7 @@ use crate::{AnyArray, Array, ArrayBase, Element, Expr, Float, Operand, Storage, 
 impl<T: Element> Array<T> {
     /// Computes an expression of up to seven arrays in one kernel, with no array in between.
     ///
-    /// They are broadcast together, and may differ in type: [`Expr`] says what it is computed in. The
+    /// The arrays are broadcast together, and may differ in type: [`Expr`] says which type is computed in. The
     /// closure runs once, on the host. Each new form of expression is compiled once, and then cached on disk.
     ///
     /// ```
@@ -20,14 +24,19 @@ impl<T: Element> Array<T> {
     /// assert_eq!(y.to_vec()?, [2.0, 4.0, 6.0, -1.0, -1.0, -1.0]);
     /// # Ok::<(), redroc::Error>(())
     /// ```
+    ///
+    /// # Errors
+    ///
+    /// Fails if there are no arrays, if their shapes cannot be broadcast together, if the expression is
+    /// [invalid](Expr#limits) for them, or as [any operation](crate#errors) can.
     #[doc(alias = "zip")]
     pub fn fuse<const N: usize>(
         arrays: [&dyn AnyArray; N],
         expression: impl FnOnce([Expr; N]) -> Expr,
     ) -> Result<Self> {
         let mut inputs = Inputs::numbered_from(0);
-        let expr = expression(inputs.arrays(arrays)?);
-        inputs.map(&expr)
+        let expr = expression(inputs.add_arrays(arrays)?);
+        inputs.evaluate(&expr)
     }
 }
 
@@ -38,22 +47,32 @@ pub(crate) fn binary<T: Element, U: Element>(
     expression: fn(Expr, Expr) -> Expr,
 ) -> Result<Array<U>> {
     let mut inputs = Inputs::numbered_from(0);
-    let expr = expression(inputs.operand(&left)?, inputs.operand(&right)?);
-    inputs.map(&expr)
+    let expr = expression(inputs.add_operand(&left)?, inputs.add_operand(&right)?);
+    inputs.evaluate(&expr)
 }
 
+/// Defines a method for each function of [`Expr`] that has one operand.
 macro_rules! unary {
     ($($(#[doc = $doc:literal])+ $name:ident;)*) => {$(
         $(#[doc = $doc])+
+        ///
+        /// # Errors
+        ///
+        /// Fails only as [any operation](crate#errors) can.
         pub fn $name(&self) -> Result<Array<T>> {
             self.map(Expr::$name)
         }
     )*};
 }
 
+/// Defines methods for functions of [`Expr`] that have two operands, and whose results have the given element type.
 macro_rules! binary {
     ($result:ty: $($(#[doc = $doc:literal])+ $name:ident => $function:ident;)*) => {$(
         $(#[doc = $doc])+
+        ///
+        /// # Errors
+        ///
+        /// Fails if the shapes cannot be broadcast together, or as [any operation](crate#errors) can.
         pub fn $name(&self, other: impl Operand<T>) -> Result<Array<$result>> {
             binary(self, other, Expr::$function)
         }
@@ -64,7 +83,7 @@ macro_rules! binary {
 ///
 /// The operators `+`, `-`, `*`, `/` and `%` take arrays, views and scalars on either side, and give a
 /// `Result`. Shapes are broadcast together: last axes line up, and one of length 1 stretches. An owned
-/// array on the left gives its memory to the result, if that has its shape.
+/// array on the left gives its memory to the result, if the result has the same shape.
 ///
 /// ```
 /// # use redroc_array::Array;
@@ -79,24 +98,37 @@ macro_rules! binary {
 /// ```
 impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
     /// Computes an expression of each element in one kernel. See [`Array::fuse`].
+    ///
+    /// # Errors
+    ///
+    /// Fails if the expression is [invalid](Expr#limits) for this type, or as [any operation](crate#errors) can.
     #[doc(alias = "mapv")]
     pub fn map(&self, expression: impl FnOnce(Expr) -> Expr) -> Result<Array<T>> {
         Array::fuse([self], |[x]| expression(x))
     }
 
-    /// `yes` where its element is not zero, and `no` elsewhere.
+    /// `yes` where this array's element is not zero, and `no` elsewhere.
+    ///
+    /// # Errors
+    ///
+    /// Fails if the three shapes cannot be broadcast together, or as [any operation](crate#errors) can.
     #[doc(alias = "where")]
     pub fn select<U: Element>(&self, yes: impl Operand<U>, no: impl Operand<U>) -> Result<Array<U>> {
-        // Beside any other type than its own or `u8`, a value would pass through a type that may not hold it.
+        // An expression is computed in one type, which the condition's type has a say in. Unless that is `U` or
+        // `u8`, the values might pass through a type that cannot hold them, so the condition becomes `u8` first.
         if T::DTYPE != U::DTYPE && size_of::<T>() > 1 {
             return self.ne(T::__ZERO)?.select(yes, no);
         }
         let mut inputs = Inputs::numbered_from(0);
-        let expr = Expr::select(inputs.array(self)?, inputs.operand(&yes)?, inputs.operand(&no)?);
-        inputs.map(&expr)
+        let expr = Expr::select(inputs.add_array(self)?, inputs.add_operand(&yes)?, inputs.add_operand(&no)?);
+        inputs.evaluate(&expr)
     }
 
     /// Raised to `low`, and then lowered to `high`. NaN stays NaN.
+    ///
+    /// # Errors
+    ///
+    /// Fails only as [any operation](crate#errors) can.
     pub fn clamp(&self, low: T, high: T) -> Result<Array<T>> {
         self.map(|x| x.max(low).min(high))
     }
@@ -176,23 +208,29 @@ impl<T: Float, S: Storage<T>> ArrayBase<T, S> {
     }
 }
 
+/// Defines a method for each operator, which overwrites its left operand.
 macro_rules! in_place {
     ($($(#[doc = $doc:literal])+ $name:ident => $function:path;)*) => {$(
         $(#[doc = $doc])+
+        ///
+        /// # Errors
+        ///
+        /// Fails if `other` cannot be broadcast to this array's shape, or as [any operation](crate#errors) can.
         pub fn $name(&mut self, other: impl Operand<T>) -> Result<()> {
-            self.combine(other, $function)
+            self.combine_in_place(other, $function)
         }
     )*};
 }
 
 /// # In place
 ///
-/// Other operands are broadcast to its shape. There is no `+=`, which could not report an error.
+/// Other operands are broadcast to the array's shape. There is no `+=`, which could not report an error.
 ///
 /// ```
 /// # use redroc_array::Array;
 /// let stream = redroc::hip::HipContext::new(0)?.default_stream();
-/// let (mut weights, gradient) = (Array::<f32>::ones(&stream, [2])?, Array::full(&stream, [2], 4.0f32)?);
+/// let mut weights = Array::<f32>::ones(&stream, [2])?;
+/// let gradient = Array::full(&stream, [2], 4.0f32)?;
 /// weights.mul_in_place(3.0)?;
 /// weights.update([&gradient], |weight, [gradient]| weight - 0.5 * gradient)?;
 /// assert_eq!(weights.to_vec()?, [1.0, 1.0]);
@@ -200,11 +238,19 @@ macro_rules! in_place {
 /// ```
 impl<T: Element, S: StorageMut<T>> ArrayBase<T, S> {
     /// Sets every element to one value.
+    ///
+    /// # Errors
+    ///
+    /// Fails only as [any operation](crate#errors) can.
     pub fn fill(&mut self, value: T) -> Result<()> {
         self.write(|stream, out| redroc_ops::fill(stream, value, out))
     }
 
-    /// Sets its elements to another's.
+    /// Sets the elements to those of another array, or to a scalar.
+    ///
+    /// # Errors
+    ///
+    /// Fails if `other` cannot be broadcast to this array's shape, or as [any operation](crate#errors) can.
     pub fn assign(&mut self, other: impl Operand<T>) -> Result<()> {
         match other.term() {
             Term::Scalar(value) => self.fill(value),
@@ -212,19 +258,28 @@ impl<T: Element, S: StorageMut<T>> ArrayBase<T, S> {
         }
     }
 
-    /// Like [`map`](Self::map).
+    /// Like [`map`](Self::map), but overwrites the elements.
+    ///
+    /// # Errors
+    ///
+    /// Fails as [`map`](Self::map) does.
     pub fn map_in_place(&mut self, expression: impl FnOnce(Expr) -> Expr) -> Result<()> {
         self.update([], |x, []| expression(x))
     }
 
     /// Replaces each element by an expression of it and of up to six other arrays. See [`Array::fuse`].
+    ///
+    /// # Errors
+    ///
+    /// Fails if another array cannot be broadcast to this one's shape, if the expression is [invalid](Expr#limits),
+    /// or as [any operation](crate#errors) can.
     pub fn update<const N: usize>(
         &mut self,
         others: [&dyn AnyArray; N],
         expression: impl FnOnce(Expr, [Expr; N]) -> Expr,
     ) -> Result<()> {
         let mut inputs = Inputs::numbered_from(1);
-        let expr = expression(Expr::input(0), inputs.arrays(others)?);
+        let expr = expression(Expr::input(0), inputs.add_arrays(others)?);
         self.write(|stream, target| redroc_ops::update(stream, &expr, &inputs.tensors(), target))
     }
 
@@ -241,7 +296,12 @@ impl<T: Element, S: StorageMut<T>> ArrayBase<T, S> {
         rem_in_place => std::ops::Rem::rem;
     }
 
-    pub(crate) fn combine(&mut self, other: impl Operand<T>, expression: fn(Expr, Expr) -> Expr) -> Result<()> {
+    /// Replaces each element `x` by `expression(x, other)`.
+    pub(crate) fn combine_in_place(
+        &mut self,
+        other: impl Operand<T>,
+        expression: fn(Expr, Expr) -> Expr,
+    ) -> Result<()> {
         match other.term() {
             Term::Scalar(value) => self.map_in_place(|x| expression(x, value.into())),
             Term::Array(array) => self.update([array], |x, [y]| expression(x, y)),

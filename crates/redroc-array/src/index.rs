@@ -1,4 +1,7 @@
 //! Reading and writing by arrays of indices.
+//!
+//! Each method calls the function of `redroc-ops` that has its name. Those take only tensors, so a scalar source is
+//! first made into an array with no axes, which broadcasts to any shape.
 
 use std::sync::Arc;
 
@@ -25,9 +28,14 @@ use crate::{Array, ArrayBase, Element, Integer, Operand, Storage, StorageMut};
 /// ```
 impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
     /// A whole slice for each of a list of indices: along axis 1, `x[i][indices[j]][k]`.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no such axis, if `indices` does not have exactly one axis, or as [any
+    /// operation](crate#errors) can.
     #[doc(alias = "take")]
     pub fn index_select<I: Integer>(&self, axis: usize, indices: &ArrayBase<I, impl Storage<I>>) -> Result<Array<T>> {
-        self.derive(&self.shape_with(axis, indices.len())?, |stream, x, out| {
+        self.apply(&self.shape_with(axis, indices.len())?, |stream, x, out| {
             redroc_ops::index_select(stream, x, Indices::new(&indices.tensor()?, axis), out)
         })
     }
@@ -35,33 +43,45 @@ impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
     /// One element for each index: along axis 1, `x[i][indices[i][j][k]][k]`.
     ///
     /// The result has the shape of the indices, which along the other axes are no longer than the array.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no such axis, if `indices` has another number of axes or is too long along one, or as [any
+    /// operation](crate#errors) can.
     #[doc(alias = "take_along_axis")]
     pub fn gather<I: Integer>(&self, axis: usize, indices: &ArrayBase<I, impl Storage<I>>) -> Result<Array<T>> {
-        self.derive(indices.shape(), |stream, x, out| {
+        self.apply(indices.shape(), |stream, x, out| {
             redroc_ops::gather(stream, x, Indices::new(&indices.tensor()?, axis), out)
         })
     }
 }
 
-type Write = fn(&Arc<HipStream>, &Tensor, Indices, &mut TensorMut) -> Result<()>;
+/// `redroc_ops::scatter`, or a function like it.
+type ScatterFn = fn(&Arc<HipStream>, &Tensor, Indices, &mut TensorMut) -> Result<()>;
 
-macro_rules! writes {
+/// Defines a method for each [`ScatterFn`] of `redroc-ops`.
+macro_rules! scatters {
     ($($(#[doc = $doc:literal])+ $name:ident;)*) => {$(
         $(#[doc = $doc])+
+        ///
+        /// # Errors
+        ///
+        /// Fails if there is no such axis, if `indices` has a shape that the matching read would refuse, if the source
+        /// cannot be broadcast, or as [any operation](crate#errors) can.
         pub fn $name<I: Integer>(
             &mut self,
             axis: usize,
             indices: &ArrayBase<I, impl Storage<I>>,
             source: impl Operand<T>,
         ) -> Result<()> {
-            self.write_by(redroc_ops::$name, Indices::new(&indices.tensor()?, axis), source.term())
+            self.scatter_with(redroc_ops::$name, Indices::new(&indices.tensor()?, axis), source.term())
         }
     )*};
 }
 
 impl<T: Element, S: StorageMut<T>> ArrayBase<T, S> {
-    writes! {
-        /// Writes where [`gather`](Self::gather) would read. Of several for one place, the last is written.
+    scatters! {
+        /// Writes where [`gather`](Self::gather) would read. If several indices name one element, the last wins.
         ///
         /// The source is broadcast to the shape of the indices.
         scatter;
@@ -73,10 +93,10 @@ impl<T: Element, S: StorageMut<T>> ArrayBase<T, S> {
         index_add;
     }
 
-    fn write_by(&mut self, write: Write, indices: Indices, source: Term<T>) -> Result<()> {
+    fn scatter_with(&mut self, scatter: ScatterFn, indices: Indices, source: Term<T>) -> Result<()> {
         self.write(|stream, target| match source {
-            Term::Scalar(value) => write(stream, &Array::full(stream, [], value)?.tensor()?, indices, target),
-            Term::Array(array) => write(stream, &array.input().tensor?, indices, target),
+            Term::Scalar(value) => scatter(stream, &Array::full(stream, [], value)?.tensor()?, indices, target),
+            Term::Array(array) => scatter(stream, &array.input().tensor?, indices, target),
         })
     }
 }

@@ -18,17 +18,29 @@
 //! fail gives a [`Result`](redroc::Result), and so do the operators.
 //!
 //! Operations enqueue their work on the stream of their first array, and return. Only those that copy
-//! to or from ordinary host memory wait. They also report what only the GPU can see, such as an index
-//! out of range.
+//! to or from ordinary host memory wait.
 //!
 //! This crate depends on `redroc`, with its features `blas` and `rand`, and on `redroc-ops`.
+//!
+//! # Errors
+//!
+//! Each method lists the arguments that it refuses, with an error of the kind
+//! [`InvalidArgument`](redroc::ErrorKind::InvalidArgument). Besides, any operation fails if its result has too many
+//! elements or cannot be allocated, or if its kernel cannot be compiled, loaded or launched.
+//!
+//! What only the GPU can see, such as an index out of range, is reported by the next call that waits for the stream.
+
+// A guide to the source.
+//
+// `array` defines `ArrayBase`: a buffer, a `redroc_ops::Layout` and the stream's shared state. Most other modules add
+// one family of methods to it. A typical method works out the result's shape, and passes a function of `redroc-ops`
+// to `ArrayBase::apply`, which allocates the result. `matmul` calls rocBLAS, and `random` calls rocRAND.
 
 mod array;
 mod construct;
 mod display;
 mod element;
 mod elementwise;
-mod home;
 mod index;
 mod matmul;
 mod operand;
@@ -36,6 +48,7 @@ mod operators;
 mod order;
 mod random;
 mod reduce;
+mod stream_state;
 mod transfer;
 mod view;
 
@@ -46,4 +59,4 @@ pub use ndarray::{self, NewAxis, s};
 pub use operand::{AnyArray, Operand};
 pub use redroc_ops::{Expr, SortOrder};
 
-use redroc_ops::__invalid as invalid;
+use redroc_ops::{__ensure as ensure, __invalid as invalid};

@@ -1,28 +1,36 @@
-//! What elementwise operations take, and how it becomes an expression's inputs.
+//! What elementwise operations take, and how that becomes the leaves of an expression.
+//!
+//! There are two public traits. An [`Operand`] is an array or a scalar of a known element type, as in `&a + 1.0`.
+//! An [`AnyArray`] is an array of any element type, as in [`Array::fuse`]. Each is sealed by a supertrait that has
+//! the real method. [`Inputs`] collects the arrays of one expression: an array becomes the next numbered input, and
+//! a scalar becomes a constant.
 
 use std::sync::Arc;
 
 use redroc::Result;
 use redroc_ops::Tensor;
 
-use crate::home::Home;
+use crate::stream_state::StreamState;
 use crate::{Array, ArrayBase, Element, Expr, Storage, invalid};
 
-/// An array or a view, whatever its elements.
+/// An array or a view, with its element type known only at run time.
 pub struct Input<'a> {
     pub(crate) tensor: Result<Tensor<'a>>,
-    pub(crate) home: &'a Arc<Home>,
+    pub(crate) state: &'a Arc<StreamState>,
 }
 
+/// An [`Operand`], told apart.
 pub enum Term<'a, T> {
     Scalar(T),
     Array(&'a dyn AnyArray),
 }
 
+/// Seals [`AnyArray`]: it is public, but has no public path.
 pub trait AsInput {
     fn input(&self) -> Input<'_>;
 }
 
+/// Seals [`Operand`] in the same way.
 pub trait AsTerm<T> {
     fn term(&self) -> Term<'_, T>;
 }
@@ -40,7 +48,7 @@ impl<T: Element, S: Storage<T>> Operand<T> for &ArrayBase<T, S> {}
 
 impl<T: Element, S: Storage<T>> AsInput for ArrayBase<T, S> {
     fn input(&self) -> Input<'_> {
-        Input { tensor: self.tensor(), home: &self.home }
+        Input { tensor: self.tensor(), state: &self.state }
     }
 }
 
@@ -65,58 +73,80 @@ impl<T: Element, S: Storage<T>> AsTerm<T> for &ArrayBase<T, S> {
 /// The inputs of an expression, in order.
 pub(crate) struct Inputs<'a> {
     tensors: Vec<Tensor<'a>>,
-    /// The number of the first. An update's input 0 is its target.
-    first: usize,
-    home: Option<&'a Arc<Home>>,
+    /// The input number of `tensors[0]`. It is 1 for an update in place, whose input 0 is its target.
+    first_number: usize,
+    /// The state of the first array's stream, on which the result is computed.
+    state: Option<&'a Arc<StreamState>>,
 }
 
 impl<'a> Inputs<'a> {
-    pub fn numbered_from(first: usize) -> Self {
-        Self { tensors: Vec::new(), first, home: None }
+    pub fn numbered_from(first_number: usize) -> Self {
+        Self { tensors: Vec::new(), first_number, state: None }
     }
 
-    pub fn array(&mut self, array: &'a dyn AnyArray) -> Result<Expr> {
-        let Input { tensor, home } = array.input();
-        self.home.get_or_insert(home);
+    fn next_number(&self) -> usize {
+        self.first_number + self.tensors.len()
+    }
+
+    /// Adds an array as the next input, and gives the expression for its element.
+    pub fn add_array(&mut self, array: &'a dyn AnyArray) -> Result<Expr> {
+        let Input { tensor, state } = array.input();
+        let number = self.next_number();
+        self.state.get_or_insert(state);
         self.tensors.push(tensor?);
-        Ok(Expr::input(self.first + self.tensors.len() - 1))
+        Ok(Expr::input(number))
     }
 
-    pub fn arrays<const N: usize>(&mut self, arrays: [&'a dyn AnyArray; N]) -> Result<[Expr; N]> {
-        let first = self.first + self.tensors.len();
-        arrays.into_iter().try_for_each(|array| self.array(array).map(drop))?;
-        Ok(std::array::from_fn(|place| Expr::input(first + place)))
+    /// Like [`add_array`](Self::add_array), for several.
+    pub fn add_arrays<const N: usize>(&mut self, arrays: [&'a dyn AnyArray; N]) -> Result<[Expr; N]> {
+        let first = self.next_number();
+        for array in arrays {
+            let _ = self.add_array(array)?;
+        }
+        Ok(std::array::from_fn(|i| Expr::input(first + i)))
     }
 
-    pub fn operand<T: Element>(&mut self, operand: &'a impl Operand<T>) -> Result<Expr> {
+    /// Like [`add_array`](Self::add_array), but a scalar becomes a constant.
+    pub fn add_operand<T: Element>(&mut self, operand: &'a impl Operand<T>) -> Result<Expr> {
         match operand.term() {
             Term::Scalar(value) => Ok(value.into()),
-            Term::Array(array) => self.array(array),
+            Term::Array(array) => self.add_array(array),
         }
     }
 
+    /// The inputs, as `redroc-ops` takes them.
     pub fn tensors(&self) -> Vec<&Tensor<'a>> {
         self.tensors.iter().collect()
     }
 
-    /// Computes an expression of them, in the shape that they broadcast to, on the stream of the first.
-    pub fn map<U: Element>(&self, expr: &Expr) -> Result<Array<U>> {
-        let home = self.home.ok_or_else(|| invalid("an expression needs at least one array"))?;
-        let shape = self.tensors.iter().try_fold(Vec::new(), |shape, tensor| {
-            broadcast(&shape, tensor.shape()).ok_or_else(|| {
-                let clashes = |earlier: &&Tensor| broadcast(earlier.shape(), tensor.shape()).is_none();
-                let a = self.tensors.iter().find(clashes).map_or(&*shape, Tensor::shape);
-                let b = tensor.shape();
-                invalid(format_args!("the shapes {a:?} and {b:?} cannot be broadcast together"))
-            })
-        })?;
-        Array::result(home, &shape, |stream, out| redroc_ops::map(stream, expr, &self.tensors(), out))
+    /// Computes an expression of the inputs into a new array, of the shape that they broadcast to.
+    pub fn evaluate<U: Element>(&self, expr: &Expr) -> Result<Array<U>> {
+        let state = self.state.ok_or_else(|| invalid("an expression needs at least one array"))?;
+        let shape = self.broadcast_shape()?;
+        Array::from_operation(state, &shape, |stream, out| redroc_ops::map(stream, expr, &self.tensors(), out))
+    }
+
+    fn broadcast_shape(&self) -> Result<Vec<usize>> {
+        let mut shape = Vec::new();
+        for tensor in &self.tensors {
+            let new = tensor.shape();
+            let Some(combined) = broadcast(&shape, new) else {
+                // The message names the shape of an array, since the user may never have seen the combined shape.
+                let mut shapes = self.tensors.iter().map(Tensor::shape);
+                let other = shapes.find(|other| broadcast(other, new).is_none()).unwrap_or(&shape);
+                return Err(invalid(format_args!("the shapes {other:?} and {new:?} cannot be broadcast together")));
+            };
+            shape = combined;
+        }
+        Ok(shape)
     }
 }
 
-/// The shape that both can be repeated to fill.
+/// The shape that two shapes can both be repeated to fill, if there is one. Their last axes line up, and an axis of
+/// length 1 stretches.
 pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Option<Vec<usize>> {
-    let (mut shape, shorter) = if a.len() >= b.len() { (a.to_vec(), b) } else { (b.to_vec(), a) };
+    let (longer, shorter) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let mut shape = longer.to_vec();
     for (len, &other) in shape.iter_mut().rev().zip(shorter.iter().rev()) {
         if *len == 1 {
             *len = other;

@@ -1,8 +1,8 @@
-//! Sorting.
+//! Sorting along an axis. Each method allocates its results, and calls the stable sort of `redroc-ops`.
 
 use redroc::Result;
 
-use crate::{Array, ArrayBase, Element, SortOrder, Storage, invalid};
+use crate::{Array, ArrayBase, Element, SortOrder, Storage, ensure};
 
 /// # Sorting
 ///
@@ -13,34 +13,42 @@ use crate::{Array, ArrayBase, Element, SortOrder, Storage, invalid};
 /// let stream = redroc::hip::HipContext::new(0)?.default_stream();
 /// let scores = Array::from_slice(&stream, [4], &[0.5f32, 2.0, -1.0, 2.0])?;
 /// assert_eq!(scores.sorted(0, SortOrder::Ascending)?.to_vec()?, [-1.0, 0.5, 2.0, 2.0]);
-/// let (best, places) = scores.top_k(0, 3, SortOrder::Descending)?;
-/// assert_eq!((best.to_vec()?, places.to_vec()?), (vec![2.0, 2.0, 0.5], vec![1, 3, 0]));
+/// let (best, indices) = scores.top_k(0, 3, SortOrder::Descending)?;
+/// assert_eq!(best.to_vec()?, [2.0, 2.0, 0.5]);
+/// assert_eq!(indices.to_vec()?, [1, 3, 0]);
 /// # Ok::<(), redroc::Error>(())
 /// ```
 impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
     /// A sorted copy.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no such axis, or as [any operation](crate#errors) can.
     #[doc(alias = "sort")]
     pub fn sorted(&self, axis: usize, order: SortOrder) -> Result<Array<T>> {
-        self.derive(self.shape_along(axis)?, |stream, x, out| redroc_ops::sort(stream, x, axis, order, out))
+        self.apply(self.shape_having_axis(axis)?, |stream, x, out| redroc_ops::sort(stream, x, axis, order, out))
     }
 
-    /// The indices with which [`gather`](Self::gather) would sort it.
+    /// The indices with which [`gather`](Self::gather) would sort the array.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no such axis, or as [any operation](crate#errors) can.
     pub fn argsort(&self, axis: usize, order: SortOrder) -> Result<Array<i64>> {
-        self.derive(self.shape_along(axis)?, |stream, x, out| redroc_ops::argsort(stream, x, axis, order, out))
+        self.apply(self.shape_having_axis(axis)?, |stream, x, out| redroc_ops::argsort(stream, x, axis, order, out))
     }
 
     /// The first `k` of each sorted line, and their indices: the highest, if the order is descending.
+    ///
+    /// # Errors
+    ///
+    /// Fails if there is no such axis, if it is shorter than `k`, or as [any operation](crate#errors) can.
     pub fn top_k(&self, axis: usize, k: usize, order: SortOrder) -> Result<(Array<T>, Array<i64>)> {
         let shape = self.shape_with(axis, k)?;
-        if k > self.shape()[axis] {
-            return Err(invalid(format_args!(
-                "axis {axis} of the shape {:?} has fewer than {k} elements",
-                self.shape()
-            )));
-        }
-        // SAFETY: it is dropped unless the operation wrote it.
-        let mut indices = unsafe { Array::unset(&self.home, &shape) }?;
-        let values = self.derive(&shape, |stream, x, out| {
+        ensure!(k <= self.shape()[axis], "axis {axis} of the shape {:?} has fewer than {k} elements", self.shape());
+        // SAFETY: the array is dropped unless the operation wrote it.
+        let mut indices = unsafe { Array::uninit(&self.state, &shape) }?;
+        let values = self.apply(&shape, |stream, x, out| {
             redroc_ops::top_k(stream, x, axis, order, out, &mut indices.tensor_mut()?)
         })?;
         Ok((values, indices))

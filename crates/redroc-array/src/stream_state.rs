@@ -1,4 +1,8 @@
-//! What the arrays of one stream share.
+//! What all the arrays of one stream share: the stream, and a rocBLAS handle for it.
+//!
+//! Users pass only a stream to a constructor, and a handle is too costly to make for each product. So a global
+//! registry maps each stream to its [`StreamState`]. Every array holds its state, and the registry holds only weak
+//! references, so the handle is released with the stream's last array.
 
 use std::sync::{Arc, OnceLock, Weak};
 
@@ -7,31 +11,39 @@ use redroc::Result;
 use redroc::blas::RocBlas;
 use redroc::hip::HipStream;
 
-/// It lasts as long as any of those arrays does.
-pub(crate) struct Home {
+/// The state of each stream that has arrays, by the stream's address. A live state keeps its stream alive, so no
+/// other stream can have that address.
+static REGISTRY: Mutex<Vec<(usize, Weak<StreamState>)>> = Mutex::new(Vec::new());
+
+/// A stream, and the library handles that its arrays have needed so far.
+pub(crate) struct StreamState {
     pub stream: Arc<HipStream>,
     blas: OnceLock<RocBlas>,
 }
 
-impl Home {
+impl StreamState {
+    /// The state that this stream's arrays already share, or else a new one.
     pub fn of(stream: &Arc<HipStream>) -> Arc<Self> {
-        // By the stream's address, which no other stream can take while its home lasts.
-        static HOMES: Mutex<Vec<(usize, Weak<Home>)>> = Mutex::new(Vec::new());
-        let mut homes = HOMES.lock();
         let address = Arc::as_ptr(stream).addr();
-        homes.retain(|(_, home)| home.strong_count() > 0);
-        homes.iter().filter(|(own, _)| *own == address).find_map(|(_, home)| home.upgrade()).unwrap_or_else(|| {
-            let home = Arc::new(Self { stream: stream.clone(), blas: OnceLock::new() });
-            homes.push((address, Arc::downgrade(&home)));
-            home
-        })
+        let mut registry = REGISTRY.lock();
+        registry.retain(|(_, state)| state.strong_count() > 0);
+
+        let mut candidates = registry.iter().filter(|(known, _)| *known == address);
+        if let Some(state) = candidates.find_map(|(_, state)| state.upgrade()) {
+            return state;
+        }
+        let state = Arc::new(Self { stream: stream.clone(), blas: OnceLock::new() });
+        registry.push((address, Arc::downgrade(&state)));
+        state
     }
 
-    /// rocBLAS is loaded by the first matrix product.
+    /// The stream's rocBLAS handle. It is made on first use, so a program without matrix products never loads rocBLAS.
     pub fn blas(&self) -> Result<&RocBlas> {
-        match self.blas.get() {
-            Some(blas) => Ok(blas),
-            None => RocBlas::new(self.stream.clone()).map(|blas| self.blas.get_or_init(|| blas)),
+        if let Some(blas) = self.blas.get() {
+            return Ok(blas);
         }
+        // If two threads get here at once, one of the handles is dropped.
+        let blas = RocBlas::new(self.stream.clone())?;
+        Ok(self.blas.get_or_init(|| blas))
     }
 }

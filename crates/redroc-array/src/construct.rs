@@ -162,7 +162,7 @@ fn integer_range_len<T: Element>(start: T, end: T, step: T) -> Option<usize> {
     steps_rounded_up.max(0).try_into().ok()
 }
 
-/// The length of [`Array::arange`] for floats. `None` if the length or `step` is not finite, or the length is too great.
+/// The length of [`Array::arange`] for floats. `None` if `step` is not finite, or the length does not fit.
 fn float_range_len<T: Element>(start: T, end: T, step: T) -> Option<usize> {
     let step = step.__as_f64();
     let steps = (end.__as_f64() - start.__as_f64()) / step;

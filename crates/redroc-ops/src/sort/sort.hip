@@ -2,7 +2,8 @@
 //
 // The kernels sort items (items.h), which are keys with their positions. A run is a sorted stretch of items, and a tile
 // is as many as a workgroup holds in LDS (tile.h). `sort_parts` makes runs of up to a tile. `find_splits` and
-// `merge_runs` then merge pairs of runs. When only a line's first items are wanted, every step drops the rest of each run.
+// `merge_runs` then merge pairs of runs. When only a line's first items are wanted, every step drops the rest of
+// each run.
 //
 // A pass's work is counted in parts: a part is up to a tile of one of the runs that the pass makes. An item's rank is
 // its index in the line that the pass writes. T is an integer type of the elements' size.

@@ -51,8 +51,8 @@ template <class Item> struct Tile {
     // The item in a slot of a run that ends at `end`, or the sentinel past that.
     INLINE Item item_or_sentinel(int end, int slot) { return slot < end ? Item((*this)[slot]) : sentinel<Item>(); }
 
-    // Each `active` thread overwrites its own slots. Every thread must call this: the barriers wait for earlier reads of
-    // the tile, and make the new items visible.
+    // Each `active` thread overwrites its own slots. Every thread must call this: the barriers wait for earlier reads
+    // of the tile, and make the new items visible.
     INLINE void store_own(const Item (&items)[N], bool active) {
         __syncthreads();
         if (active) {

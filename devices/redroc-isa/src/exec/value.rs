@@ -1,4 +1,11 @@
-//! The Rust types that operations compute in, and their bits in registers.
+//! The Rust types that handlers compute in, and their bits in registers.
+//!
+//! A handler is written over ordinary types such as `u16` or `f32`. [`Value`] ties each type to the [`DataType`] by which
+//! its operands are read, and converts it to and from raw bits. [`Float`] adds what lets an operation be written once
+//! for `f16`, `f32` and `f64`.
+//!
+//! The host's arithmetic always rounds to nearest. For the other rounding modes, values go through the software floats of
+//! `rustc_apfloat`, whose 128-bit `Quad` holds any of the three types exactly.
 
 use std::ops::{Add, Mul, Neg, Sub};
 
@@ -7,13 +14,16 @@ use rustc_apfloat::{FloatConvert, Round, ieee};
 
 use crate::wave::{DataType, Mode};
 
+/// A type that an operand can have. `()` stands for no operand, and `bool` for a lane's bit of a mask.
 pub(super) trait Value: Copy + Default {
     const TYPE: DataType;
-    /// Takes as many low bits as the type has.
+    /// Makes a value from as many low bits as the type has.
     fn from_raw(bits: u64) -> Self;
+    /// The value's bits, zero-extended.
     fn raw(self) -> u64;
 }
 
+/// Implements [`Value`]. Each line has a type, its [`DataType`], and the bodies of `from_raw` and of `raw`.
 macro_rules! values {
     ($($type:ty: $data_type:ident, |$bits:pat_param| $from:expr, |$value:pat_param| $raw:expr;)*) => {$(
         impl Value for $type {
@@ -53,6 +63,13 @@ pub(super) fn pack<T: Value>(low: T, high: T) -> u32 {
     (low.raw() | high.raw() << 16) as u32
 }
 
+/// The low (`index` 0) or the high (1) 16-bit value of a word.
+#[inline(always)]
+pub(super) fn unpack<T: Value>(word: u32, index: usize) -> T {
+    T::from_raw((word >> (16 * index)).into())
+}
+
+/// An IEEE 754 binary format.
 pub(super) trait Float:
     Value + PartialOrd + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + Neg<Output = Self>
 {
@@ -60,56 +77,63 @@ pub(super) trait Float:
     type Soft: rustc_apfloat::Float + FloatConvert<ieee::Quad>;
     const FRACTION_BITS: u32;
     const EXPONENT_BITS: u32;
+    /// A mask of the sign bit.
     const SIGN: u64 = 1 << (Self::FRACTION_BITS + Self::EXPONENT_BITS);
+    /// A mask of the bit that makes a NaN quiet.
     const QUIET: u64 = 1 << (Self::FRACTION_BITS - 1);
+    /// The exponent field of infinities and NaNs.
     const MAX_EXPONENT: i32 = (1 << Self::EXPONENT_BITS) - 1;
     const BIAS: i32 = Self::MAX_EXPONENT / 2;
 
-    fn wide(self) -> f64;
+    /// The exact value.
+    fn widen(self) -> f64;
     /// Rounds once, to nearest.
     fn narrow(value: f64) -> Self;
-    fn fused(self, b: Self, c: Self) -> Self;
-    fn round_soft(value: ieee::Quad, round: Round) -> Self;
+    /// `self × b + c`, rounded once, to nearest.
+    fn fma(self, b: Self, c: Self) -> Self;
+    /// Rounds once, in the given direction.
+    fn from_quad(value: ieee::Quad, round: Round) -> Self;
 
-    /// The exponent field.
+    /// The exponent field, which is zero for zeros and denormals.
     #[inline(always)]
-    fn exponent(self) -> i32 {
+    fn biased_exponent(self) -> i32 {
         (self.raw() >> Self::FRACTION_BITS) as i32 & Self::MAX_EXPONENT
     }
 
     #[inline(always)]
-    fn negative(self) -> bool {
+    fn has_sign_bit(self) -> bool {
         self.raw() & Self::SIGN != 0
     }
 
     #[inline(always)]
-    fn nan(self) -> bool {
+    fn is_nan(self) -> bool {
         self.raw() & !Self::SIGN > (Self::MAX_EXPONENT as u64) << Self::FRACTION_BITS
     }
 
     #[inline(always)]
-    fn signalling(self) -> bool {
-        self.nan() && self.raw() & Self::QUIET == 0
+    fn is_signalling(self) -> bool {
+        self.is_nan() && self.raw() & Self::QUIET == 0
     }
 
+    /// The quiet form of a NaN.
     #[inline(always)]
-    fn quiet(self) -> Self {
+    fn quieted(self) -> Self {
         Self::from_raw(self.raw() | Self::QUIET)
     }
 
-    /// With a denormal replaced by zero.
+    /// The value, with a denormal replaced by a zero of its sign.
     #[inline(always)]
     fn flushed(self) -> Self {
-        if self.exponent() == 0 { Self::from_raw(self.raw() & Self::SIGN) } else { self }
+        if self.biased_exponent() == 0 { Self::from_raw(self.raw() & Self::SIGN) } else { self }
     }
 
-    /// Applies a function of real numbers.
+    /// Applies a function in `f64`, and rounds its result to nearest.
     #[inline(always)]
-    fn map(self, function: impl Fn(f64) -> f64) -> Self {
-        Self::narrow(function(self.wide()))
+    fn via_f64(self, function: impl Fn(f64) -> f64) -> Self {
+        Self::narrow(function(self.widen()))
     }
 
-    fn soft(self) -> Self::Soft {
+    fn to_soft(self) -> Self::Soft {
         rustc_apfloat::Float::from_bits(self.raw().into())
     }
 
@@ -117,25 +141,29 @@ pub(super) trait Float:
         Self::from_raw(rustc_apfloat::Float::to_bits(value) as u64)
     }
 
-    fn quad(self) -> ieee::Quad {
-        self.soft().convert(&mut false).value
+    fn to_quad(self) -> ieee::Quad {
+        self.to_soft().convert(&mut false).value
     }
 
-    fn round(mode: Mode) -> Round {
-        [Round::NearestTiesToEven, Round::TowardPositive, Round::TowardNegative, Round::TowardZero]
-            [mode.rounding(Self::TYPE) as usize]
+    /// The rounding that a wave's mode sets for this type.
+    fn rounding(mode: Mode) -> Round {
+        const BY_SETTING: [Round; 4] =
+            [Round::NearestTiesToEven, Round::TowardPositive, Round::TowardNegative, Round::TowardZero];
+        BY_SETTING[mode.rounding(Self::TYPE) as usize]
     }
 }
 
+/// Implements [`Float`]. Each line has a type, its software form, its fraction and exponent bits, and the functions for
+/// `narrow` and `fma`.
 macro_rules! floats {
-    ($($type:ty: $soft:ty, $fraction:literal, $exponent:literal, $narrow:expr, $fused:expr;)*) => {$(
+    ($($type:ty: $soft:ty, $fraction:literal, $exponent:literal, $narrow:expr, $fma:expr;)*) => {$(
         impl Float for $type {
             type Soft = $soft;
             const FRACTION_BITS: u32 = $fraction;
             const EXPONENT_BITS: u32 = $exponent;
 
             #[inline(always)]
-            fn wide(self) -> f64 {
+            fn widen(self) -> f64 {
                 self.into()
             }
 
@@ -145,11 +173,11 @@ macro_rules! floats {
             }
 
             #[inline(always)]
-            fn fused(self, b: Self, c: Self) -> Self {
-                $fused(self, b, c)
+            fn fma(self, b: Self, c: Self) -> Self {
+                $fma(self, b, c)
             }
 
-            fn round_soft(value: ieee::Quad, round: Round) -> Self {
+            fn from_quad(value: ieee::Quad, round: Round) -> Self {
                 Self::from_soft(value.convert_r(round, &mut false).value)
             }
         }
@@ -157,22 +185,24 @@ macro_rules! floats {
 }
 
 floats! {
-    f16: ieee::Half, 10, 5, narrow_to_half, fused_half;
+    f16: ieee::Half, 10, 5, narrow_to_f16, fma_f16;
     f32: ieee::Single, 23, 8, |value| value as f32, f32::mul_add;
     f64: ieee::Double, 52, 11, std::convert::identity, f64::mul_add;
 }
 
-/// Goes through `f32` by rounding to odd, which keeps the second rounding from doing harm.
+/// Rounds to `f16` by way of `f32`. The first step rounds to odd: it truncates, and sets the last bit if that was
+/// inexact. The second rounding then gives what a single one would.
 #[inline(always)]
-fn narrow_to_half(value: f64) -> f16 {
-    const DROPPED: u64 = (1 << 29) - 1;
+fn narrow_to_f16(value: f64) -> f16 {
+    const DROPPED_BITS: u32 = f64::FRACTION_BITS - f32::FRACTION_BITS;
+    const DROPPED: u64 = (1 << DROPPED_BITS) - 1;
     let bits = value.to_bits();
-    let odd = bits & !DROPPED | u64::from(bits & DROPPED != 0) << 29;
+    let odd = bits & !DROPPED | u64::from(bits & DROPPED != 0) << DROPPED_BITS;
     f16::from_f32(f64::from_bits(odd) as f32)
 }
 
 /// An `f64` holds enough of the exact result to round it correctly.
 #[inline(always)]
-fn fused_half(a: f16, b: f16, c: f16) -> f16 {
-    narrow_to_half(a.wide() * b.wide() + c.wide())
+fn fma_f16(a: f16, b: f16, c: f16) -> f16 {
+    narrow_to_f16(a.widen() * b.widen() + c.widen())
 }

@@ -68,7 +68,7 @@ fn float<T: Float>(operation: &str) -> Option<AtomicFn> {
     fn replaces<T: Float>(old: u64, data: u64, order: Ordering) -> bool {
         let old = T::from_raw(old);
         let data = T::from_raw(data);
-        !data.nan() && (old.nan() || data.wide().total_cmp(&old.wide()) == order)
+        !data.is_nan() && (old.is_nan() || data.widen().total_cmp(&old.widen()) == order)
     }
     Some(match operation {
         "add" => |old, data, _| (T::from_raw(old) + T::from_raw(data)).raw(),

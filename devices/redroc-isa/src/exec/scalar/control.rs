@@ -1,12 +1,24 @@
 //! Branches, calls, barriers, messages and hardware registers.
+//!
+//! The operations in [`flow_handler`] are the ones that end a block, and `lower` asks it to learn which those are. While
+//! a block runs, `wave.pc` already holds the address after it. So a branch that is not taken does nothing, and a call finds
+//! its return address there. The operations in [`state_handler`] can be anywhere in a block.
 
 use crate::decode::{M0, Operand, Role, VCC};
-use crate::exec::bits::ones;
+use crate::exec::bits::low_mask;
 use crate::exec::{Context, Handler, Op, OpResult, Stop};
 use crate::fault::Cause;
 use crate::host::{PRIVATE_APERTURE, SHARED_APERTURE};
-use crate::wave::{DataType, Wave};
+use crate::wave::{DataType, Mode, Wave};
 
+// The numbers of the hardware registers that the emulator has, besides those that say where a wave runs.
+const MODE_REGISTER: u32 = 1;
+/// The top 16 bits of the shared aperture, above those of the private aperture.
+const APERTURES_REGISTER: u32 = 15;
+/// A 20-bit count of cycles.
+const CYCLES_REGISTER: u32 = 29;
+
+/// The immediate counts words from the next instruction.
 #[inline(always)]
 fn branch(wave: &mut Wave, op: &Op, taken: bool) -> OpResult {
     if taken {
@@ -15,7 +27,7 @@ fn branch(wave: &mut Wave, op: &Op, taken: bool) -> OpResult {
     Ok(())
 }
 
-/// The operations that end a block, and so find the next instruction's address in `wave.pc`.
+/// The handler of an operation that may branch or stop the wave.
 pub(in crate::exec) fn flow_handler(name: &str) -> Option<Handler> {
     Some(match name {
         "s_branch" => |wave, op, _| branch(wave, op, true),
@@ -55,94 +67,114 @@ pub(in crate::exec) fn flow_handler(name: &str) -> Option<Handler> {
     })
 }
 
-/// The operations on a wave's special state.
+/// The handler of an operation on a wave's special state.
 pub(super) fn state_handler(name: &str) -> Option<Handler> {
     Some(match name {
         "s_getpc_b64" => |wave, op, _| {
             wave.set_scalar(op.operand(Role::Dst), DataType::U64, op.pc + 4);
             Ok(())
         },
-        "s_round_mode" => |wave, op, _| set_mode(wave, 0, 4, op.immediate as u32),
-        "s_denorm_mode" => |wave, op, _| set_mode(wave, 4, 4, op.immediate as u32),
+        "s_round_mode" => |wave, op, _| set_mode(wave, Mode::ROUNDING, 4, op.immediate as u32),
+        "s_denorm_mode" => |wave, op, _| set_mode(wave, Mode::DENORMALS, 4, op.immediate as u32),
         "s_memtime" => |wave, op, context| {
             wave.set_scalar(op.operand(Role::Dst), DataType::U64, context.clock());
             Ok(())
         },
-        // Lowering knows which instructions lie between `on` and `off`.
+        // `lower` knows which instructions lie between `on` and `off`.
         "s_set_gpr_idx_on" => |wave, op, _| set_index(wave, Some(op.operand(Role::A)), Some(op.immediate)),
         "s_set_gpr_idx_idx" => |wave, op, _| set_index(wave, Some(op.operand(Role::A)), None),
         "s_set_gpr_idx_mode" => |wave, op, _| set_index(wave, None, Some(op.immediate)),
         "s_set_gpr_idx_off" => |_, _, _| Ok(()),
         "s_getreg_b32" => get_register,
+        // Its source is in the destination's field.
         "s_setreg_b32" => |wave, op, context| set_register(wave, op, context, Role::Dst),
         "s_setreg_imm32_b32" => |wave, op, context| set_register(wave, op, context, Role::A),
-        "s_sendmsg" => |_, op, context| {
-            const INTERRUPT: i32 = 1;
-            const FREE_REGISTERS: i32 = 3;
-            match op.immediate & 0xff {
-                INTERRUPT => context.host.interrupt(),
-                FREE_REGISTERS => {}
-                _ => return Err(context.fault(Cause::Unsupported("this message"))),
-            }
-            Ok(())
-        },
-        "s_sendmsg_rtn_b32" => |wave, op, context| ask(wave, op, context, DataType::B32),
-        "s_sendmsg_rtn_b64" => |wave, op, context| ask(wave, op, context, DataType::U64),
+        "s_sendmsg" => send_message,
+        "s_sendmsg_rtn_b32" => |wave, op, context| send_query(wave, op, context, DataType::B32),
+        "s_sendmsg_rtn_b64" => |wave, op, context| send_query(wave, op, context, DataType::U64),
         _ => return None,
     })
 }
 
-/// Sets the number that is added to vector registers, and a bit per operand that it is added to.
-fn set_index(wave: &mut Wave, index: Option<Operand>, operands: Option<i32>) -> OpResult {
-    let m0 = wave.scalars[usize::from(M0)];
-    let index = index.map_or(m0, |index| wave.scalar(index, DataType::B32) as u32) & 0xff;
-    let operands = operands.map_or(m0, |operands| (operands as u32) << 12) & 0xf000;
-    wave.scalars[usize::from(M0)] = m0 & !0xf0ff | operands | index;
+/// Sets either or both of the fields of `m0` that [indexing mode](crate::exec::vector::indexed) uses: the number that is
+/// added to vector registers, and a bit for each operand that it is added to.
+fn set_index(wave: &mut Wave, index: Option<Operand>, operand_bits: Option<i32>) -> OpResult {
+    const INDEX_FIELD: u32 = 0xff;
+    const OPERANDS_FIELD: u32 = 0xf000;
+
+    let mut m0 = wave.scalars[usize::from(M0)];
+    if let Some(index) = index {
+        m0 = m0 & !INDEX_FIELD | wave.scalar(index, DataType::B32) as u32 & INDEX_FIELD;
+    }
+    if let Some(operand_bits) = operand_bits {
+        m0 = m0 & !OPERANDS_FIELD | (operand_bits as u32) << 12 & OPERANDS_FIELD;
+    }
+    wave.scalars[usize::from(M0)] = m0;
     Ok(())
 }
 
-fn ask(wave: &mut Wave, op: &Op, context: &mut Context, data_type: DataType) -> OpResult {
+/// Sends a message that has no answer.
+fn send_message(_: &mut Wave, op: &Op, context: &mut Context) -> OpResult {
+    const INTERRUPT: i32 = 1;
+    const FREE_REGISTERS: i32 = 3;
+    match op.immediate & 0xff {
+        INTERRUPT => context.host.interrupt(),
+        FREE_REGISTERS => {}
+        _ => return Err(context.fault(Cause::Unsupported("this message"))),
+    }
+    Ok(())
+}
+
+/// Sends a message that has an answer. The emulator knows only the one that asks for the time.
+fn send_query(wave: &mut Wave, op: &Op, context: &mut Context, answer_type: DataType) -> OpResult {
     const REAL_TIME: i32 = 0x83;
     if op.immediate != REAL_TIME {
         return Err(context.fault(Cause::Unsupported("this message")));
     }
-    wave.set_scalar(op.operand(Role::Dst), data_type, context.clock());
+    wave.set_scalar(op.operand(Role::Dst), answer_type, context.clock());
     Ok(())
 }
 
-const MODE: u32 = 1;
-
-/// The hardware register that an immediate names, and the lowest bit and the width of its field.
-fn register_field(op: &Op) -> (u32, u32, u32) {
-    let bits = op.immediate as u32;
-    (bits & 63, bits >> 6 & 31, (bits >> 11 & 31) + 1)
+/// The bits of a hardware register that the immediate of `s_getreg` or `s_setreg` names.
+struct RegisterField {
+    register: u32,
+    lowest_bit: u32,
+    width: u32,
 }
 
-fn get_register(wave: &mut Wave, op: &Op, context: &mut Context) -> OpResult {
-    const APERTURES: u32 = 15;
-    const CYCLES: u32 = 29;
-    let (register, low, width) = register_field(op);
-    let place_on_chip = op.isa.features().location_registers;
-    let value = match register {
-        APERTURES => SHARED_APERTURE >> 48 << 16 | PRIVATE_APERTURE >> 48,
-        MODE => wave.mode.0.into(),
-        CYCLES => context.clock() & ones(20),
-        _ if place_on_chip.contains(&register) => 0,
-        _ => return Err(context.fault(Cause::Unsupported("this hardware register"))),
-    };
-    wave.set_scalar(op.operand(Role::Dst), DataType::B32, value >> low & ones(width));
-    Ok(())
-}
-
-fn set_register(wave: &mut Wave, op: &Op, context: &mut Context, source: Role) -> OpResult {
-    match register_field(op) {
-        (MODE, low, width) => set_mode(wave, low, width, wave.scalar(op.operand(source), DataType::B32) as u32),
-        _ => Err(context.fault(Cause::Unsupported("this hardware register"))),
+impl RegisterField {
+    fn of(op: &Op) -> Self {
+        let bits = op.immediate as u32;
+        Self { register: bits & 63, lowest_bit: bits >> 6 & 31, width: (bits >> 11 & 31) + 1 }
     }
 }
 
-fn set_mode(wave: &mut Wave, low: u32, width: u32, value: u32) -> OpResult {
-    let mask = (ones(width) << low) as u32;
-    wave.mode.0 = wave.mode.0 & !mask | value << low & mask;
+fn get_register(wave: &mut Wave, op: &Op, context: &mut Context) -> OpResult {
+    let field = RegisterField::of(op);
+    let value = match field.register {
+        APERTURES_REGISTER => SHARED_APERTURE >> 48 << 16 | PRIVATE_APERTURE >> 48,
+        MODE_REGISTER => wave.mode.0.into(),
+        CYCLES_REGISTER => context.clock() & low_mask(20),
+        register if op.isa.features().location_registers.contains(&register) => 0,
+        _ => return Err(context.fault(Cause::Unsupported("this hardware register"))),
+    };
+    wave.set_scalar(op.operand(Role::Dst), DataType::B32, value >> field.lowest_bit & low_mask(field.width));
+    Ok(())
+}
+
+/// Writes the operand `source` to a field of `MODE`, the only hardware register that can be written here.
+fn set_register(wave: &mut Wave, op: &Op, context: &mut Context, source: Role) -> OpResult {
+    let field = RegisterField::of(op);
+    if field.register != MODE_REGISTER {
+        return Err(context.fault(Cause::Unsupported("this hardware register")));
+    }
+    let value = wave.scalar(op.operand(source), DataType::B32) as u32;
+    set_mode(wave, field.lowest_bit, field.width, value)
+}
+
+/// Replaces `width` bits of the wave's mode.
+fn set_mode(wave: &mut Wave, lowest_bit: u32, width: u32, value: u32) -> OpResult {
+    let mask = (low_mask(width) << lowest_bit) as u32;
+    wave.mode.0 = wave.mode.0 & !mask | value << lowest_bit & mask;
     Ok(())
 }

@@ -1,10 +1,13 @@
-//! Operations that a wave does once, for all its lanes.
+//! The handlers of scalar operations, which a wave does once for all its lanes.
+//!
+//! `alu` has arithmetic, logic and comparisons. `control` has branches, and the operations on a wave's special state.
 
 mod alu;
 pub(super) mod control;
 
 use super::Handler;
 
+/// The handler of a scalar operation, by its canonical name.
 pub(super) fn handler(name: &str) -> Option<Handler> {
     control::flow_handler(name)
         .or_else(|| control::state_handler(name))

@@ -1,9 +1,13 @@
-//! Conversions. Those to integers truncate and saturate, and take NaN to zero, as Rust's `as` does.
+//! Conversions between the types of 16 bits and more. Those of 8-bit floats are in `eight_bit`.
+//!
+//! A name gives the result's type first: `cvt_f32_i32` makes a float from an integer. `pk` packs the conversions of A and
+//! B into one word. Conversions that can be inexact and give a float obey the wave's rounding mode. Those from floats to
+//! integers truncate and saturate, and take NaN to zero, as Rust's `as` does.
 
 use half::f16;
 use rustc_apfloat::Round;
 
-use super::float::rounded;
+use super::float::map_rounded;
 use super::integer::saturate;
 use crate::exec::value::{Float, Value, pack};
 use crate::exec::{Handler, Op, OpResult};
@@ -11,20 +15,27 @@ use crate::wave::Wave;
 
 /// Converts to a floating-point type, by the wave's rounding mode.
 #[inline(always)]
-fn to_float<S: Value + Into<f64>, T: Float>(wave: &mut Wave, op: &Op) -> OpResult {
-    rounded(wave, op, |a: S, (), ()| T::narrow(a.into()), |a, (), (), round| T::round_soft(a.into().quad(), round))
+fn to_float<Source: Value + Into<f64>, T: Float>(wave: &mut Wave, op: &Op) -> OpResult {
+    map_rounded(
+        wave,
+        op,
+        |a: Source, (), ()| T::narrow(a.into()),
+        |a, (), (), round| T::from_quad(a.into().to_quad(), round),
+    )
 }
 
-fn half_towards_zero(value: f32) -> f16 {
-    f16::round_soft(value.quad(), Round::TowardZero)
+fn f16_towards_zero(value: f32) -> f16 {
+    f16::from_quad(value.to_quad(), Round::TowardZero)
 }
 
+/// Maps the range from −1 to 1 onto that from −32767 to 32767.
 fn signed_norm(value: impl Float) -> i16 {
-    (value.wide().clamp(-1.0, 1.0) * 32767.0).round_ties_even() as i16
+    (value.widen().clamp(-1.0, 1.0) * 32767.0).round_ties_even() as i16
 }
 
+/// Maps the range from 0 to 1 onto that from 0 to 65535.
 fn unsigned_norm(value: impl Float) -> u16 {
-    (value.wide().clamp(0.0, 1.0) * 65535.0).round_ties_even() as u16
+    (value.widen().clamp(0.0, 1.0) * 65535.0).round_ties_even() as u16
 }
 
 pub(super) fn handler(name: &str) -> Option<Handler> {
@@ -43,6 +54,7 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
         "cvt_f32_ubyte1" => op!(|a: u32| f32::from((a >> 8) as u8)),
         "cvt_f32_ubyte2" => op!(|a: u32| f32::from((a >> 16) as u8)),
         "cvt_f32_ubyte3" => op!(|a: u32| f32::from((a >> 24) as u8)),
+        // A signed 4-bit number of sixteenths.
         "cvt_off_f32_i4" => op!(|a: i32| (a << 28 >> 28) as f32 / 16.0),
 
         "cvt_i16_f16" => op!(|a: f16| a.to_f32() as i16),
@@ -59,7 +71,7 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
         "cvt_u32_u16" => op!(|a: u16| u32::from(a)),
 
         "pack_b32_f16" => op!(|a: f16, b: f16| pack(a, b)),
-        "cvt_pk_rtz_f16_f32" => op!(|a: f32, b: f32| pack(half_towards_zero(a), half_towards_zero(b))),
+        "cvt_pk_rtz_f16_f32" => op!(|a: f32, b: f32| pack(f16_towards_zero(a), f16_towards_zero(b))),
         "cvt_pk_i16_f32" => op!(|a: f32, b: f32| pack(a as i16, b as i16)),
         "cvt_pk_u16_f32" => op!(|a: f32, b: f32| pack(a as u16, b as u16)),
         "cvt_pk_i16_i32" => op!(|a: i32, b: i32| pack::<i16>(saturate(a.into()), saturate(b.into()))),
@@ -68,9 +80,10 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
         "cvt_pk_norm_u16_f16" => op!(|a: f16, b: f16| pack(unsigned_norm(a), unsigned_norm(b))),
         "cvt_pk_norm_i16_f32" => op!(|a: f32, b: f32| pack(signed_norm(a), signed_norm(b))),
         "cvt_pk_norm_u16_f32" => op!(|a: f32, b: f32| pack(unsigned_norm(a), unsigned_norm(b))),
-        "cvt_pk_u8_f32" => op!(|a: f32, byte: u32, into: u32| {
-            let low = 8 * (byte & 3);
-            into & !(0xff << low) | u32::from(a.round_ties_even() as u8) << low
+        // Replaces one byte of a word.
+        "cvt_pk_u8_f32" => op!(|a: f32, byte: u32, word: u32| {
+            let shift = 8 * (byte & 3);
+            word & !(0xff << shift) | u32::from(a.round_ties_even() as u8) << shift
         }),
         "sat_pk_u8_i16" => {
             op!(|a: u32| u16::from_le_bytes([a as i16, (a >> 16) as i16].map(|part| part.clamp(0, 255) as u8)))

@@ -1,6 +1,11 @@
-//! Moves between lanes, and between registers chosen at run time.
+//! Moves between lanes, between vector and scalar registers, and between registers that are chosen at run time.
+//!
+//! These operations are not a function of one lane's sources, so their handlers read and write the registers
+//! themselves, and ignore the arithmetic modifiers. The *relative* moves (`movrel`, `swaprel`) add a number from `m0` to
+//! a register's number, which is how compilers index an array in registers.
 
 use crate::decode::{M0, Operand, Role};
+use crate::exec::bits::split_m0;
 use crate::exec::{Handler, Op, OpResult};
 use crate::wave::{DataType, LANES, Wave};
 
@@ -8,34 +13,28 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
     Some(match name {
         "readfirstlane_b32" => |wave, op, _| read_lane(wave, op, wave.exec().trailing_zeros() as usize),
         "readlane_b32" => |wave, op, _| read_lane(wave, op, wave.scalar(op.operand(Role::B), DataType::B32) as usize),
-        "writelane_b32" => |wave, op, _| {
-            let [value, lane] = [Role::A, Role::B].map(|role| wave.scalar(op.operand(role), DataType::B32));
-            wave.set_lanes(op.operand(Role::Dst), 0, 1 << (lane as usize % wave.lane_count()), |_| value as u32);
-            Ok(())
-        },
+        "writelane_b32" => |wave, op, _| write_lane(wave, op),
+
         "permlane16_b32" => |wave, op, _| permute_rows(wave, op, 0),
         "permlanex16_b32" => |wave, op, _| permute_rows(wave, op, 16),
-        "permlane64_b32" => |wave, op, _| {
-            let values = wave.all_lanes(op.operand(Role::A), 0);
-            wave.set_lanes(op.operand(Role::Dst), 0, if wave.is_wave64 { wave.exec() } else { 0 }, |lane| {
-                values[lane ^ 32]
-            });
-            Ok(())
-        },
+        "permlane64_b32" => |wave, op, _| exchange_halves(wave, op),
+
         "swap_b32" => |wave, op, _| swap(wave, [op.operand(Role::A), op.operand(Role::Dst)], [0, 0], u32::MAX),
         "swap_b16" => |wave, op, _| {
             let shifts = [Role::A, Role::Dst].map(|role| 16 * u32::from(role.is_set_in(op.modifiers.op_sel)));
             swap(wave, [op.operand(Role::A), op.operand(Role::Dst)], shifts, 0xffff)
         },
-        "swaprel_b32" => |wave, op, _| swap(wave, relative(op, split_m0(wave)), [0, 0], u32::MAX),
+        "swaprel_b32" => |wave, op, _| swap(wave, relative_operands(op, split_m0(m0(wave))), [0, 0], u32::MAX),
+
         "movrels_b32" => |wave, op, _| move_relative(wave, op, [m0(wave), 0]),
         "movreld_b32" => |wave, op, _| move_relative(wave, op, [0, m0(wave)]),
         "movrelsd_b32" => |wave, op, _| move_relative(wave, op, [m0(wave); 2]),
-        "movrelsd_2_b32" => |wave, op, _| move_relative(wave, op, split_m0(wave)),
+        "movrelsd_2_b32" => |wave, op, _| move_relative(wave, op, split_m0(m0(wave))),
         _ => return None,
     })
 }
 
+/// Copies one lane of A, whether active or not, to a scalar register. `lane` wraps round at the wave's size.
 fn read_lane(wave: &mut Wave, op: &Op, lane: usize) -> OpResult {
     let lane = lane % wave.lane_count();
     let value = wave.word(op.operand(Role::A), 0, lane / LANES, DataType::B32)[lane % LANES];
@@ -43,33 +42,60 @@ fn read_lane(wave: &mut Wave, op: &Op, lane: usize) -> OpResult {
     Ok(())
 }
 
-/// Each lane picks a lane of its own row of 16, or of the row beside it.
-fn permute_rows(wave: &mut Wave, op: &Op, across: usize) -> OpResult {
-    let selectors =
-        wave.scalar(op.operand(Role::B), DataType::B32) | wave.scalar(op.operand(Role::C), DataType::B32) << 32;
+/// Copies the scalar A to the lane that B names, whether active or not.
+fn write_lane(wave: &mut Wave, op: &Op) -> OpResult {
+    let value = wave.scalar(op.operand(Role::A), DataType::B32) as u32;
+    let lane = wave.scalar(op.operand(Role::B), DataType::B32) as usize % wave.lane_count();
+    wave.set_lanes(op.operand(Role::Dst), 0, 1 << lane, |_| value);
+    Ok(())
+}
+
+/// Each lane reads a lane of a row of 16: of its own row if `row_flip` is 0, and of the row beside it if 16.
+///
+/// B and C together have four bits for each place in a row, which name the lane to read. Two bits of `op_sel` say what
+/// happens if that lane is inactive.
+fn permute_rows(wave: &mut Wave, op: &Op, row_flip: usize) -> OpResult {
+    let low_selectors = wave.scalar(op.operand(Role::B), DataType::B32);
+    let high_selectors = wave.scalar(op.operand(Role::C), DataType::B32);
+    let selectors = low_selectors | high_selectors << 32;
     let fetch_inactive = Role::A.is_set_in(op.modifiers.op_sel);
     let zero_if_invalid = Role::B.is_set_in(op.modifiers.op_sel);
+
     let values = wave.all_lanes(op.operand(Role::A), 0);
     let old = wave.all_lanes(op.operand(Role::Dst), 0);
     let exec = wave.exec();
     wave.set_lanes(op.operand(Role::Dst), 0, exec, |lane| {
-        match (lane & !15 ^ across) | (selectors >> (4 * (lane & 15))) as usize & 15 {
-            source if fetch_inactive || exec >> source & 1 != 0 => values[source],
-            _ if zero_if_invalid => 0,
-            _ => old[lane],
+        let source_row = (lane & !15) ^ row_flip;
+        let source = source_row | (selectors >> (4 * (lane & 15))) as usize & 15;
+        if fetch_inactive || exec >> source & 1 != 0 {
+            values[source]
+        } else if zero_if_invalid {
+            0
+        } else {
+            old[lane]
         }
     });
     Ok(())
 }
 
-/// Exchanges the fields that `mask` covers at each register's shift.
+/// Each lane reads the same lane of the wave's other half. In a 32-lane wave, it does nothing.
+fn exchange_halves(wave: &mut Wave, op: &Op) -> OpResult {
+    let values = wave.all_lanes(op.operand(Role::A), 0);
+    let written_lanes = if wave.is_wave64 { wave.exec() } else { 0 };
+    wave.set_lanes(op.operand(Role::Dst), 0, written_lanes, |lane| values[lane ^ LANES]);
+    Ok(())
+}
+
+/// Exchanges a field of two registers. In each register, the field is `mask` shifted up by that register's shift.
 fn swap(wave: &mut Wave, registers: [Operand; 2], shifts: [u32; 2], mask: u32) -> OpResult {
     let before = registers.map(|register| wave.all_lanes(register, 0));
     for (to, from) in [(0, 1), (1, 0)] {
-        let old = wave.all_lanes(registers[to], 0);
-        let value =
-            |lane: usize| old[lane] & !(mask << shifts[to]) | (before[from][lane] >> shifts[from] & mask) << shifts[to];
-        wave.set_lanes(registers[to], 0, wave.exec(), value);
+        // Read again, since the two fields may be in one register.
+        let current = wave.all_lanes(registers[to], 0);
+        wave.set_lanes(registers[to], 0, wave.exec(), |lane| {
+            let field = before[from][lane] >> shifts[from] & mask;
+            current[lane] & !(mask << shifts[to]) | field << shifts[to]
+        });
     }
     Ok(())
 }
@@ -78,22 +104,23 @@ fn m0(wave: &Wave) -> u32 {
     wave.scalars[usize::from(M0)]
 }
 
-fn split_m0(wave: &Wave) -> [u32; 2] {
-    [m0(wave) & 0x3ff, m0(wave) >> 16 & 0x3ff]
-}
-
-/// The source and the destination, each moved on by a number of registers. Compilers compute such
-/// indices speculatively; out of range, the hardware reads `v0` and writes nothing.
-fn relative(op: &Op, by: [u32; 2]) -> [Operand; 2] {
-    let shifted = |role: Role, by: u32, beyond: Operand| match op.operand(role) {
-        Operand::Vector(n) => u8::try_from(by.wrapping_add(n.into())).map_or(beyond, |n| Operand::Vector(n.into())),
+/// The source and the destination, each moved on by its number of registers.
+///
+/// Compilers compute such indices speculatively. Out of range, the hardware reads `v0` and writes nothing.
+fn relative_operands(op: &Op, [source_index, dst_index]: [u32; 2]) -> [Operand; 2] {
+    let moved = |role: Role, index: u32, out_of_range: Operand| match op.operand(role) {
+        Operand::Vector(base) => match u8::try_from(index.wrapping_add(base.into())) {
+            Ok(register) => Operand::Vector(register.into()),
+            Err(_) => out_of_range,
+        },
         other => other,
     };
-    [shifted(Role::A, by[0], Operand::Vector(0)), shifted(Role::Dst, by[1], Operand::Null)]
+    [moved(Role::A, source_index, Operand::Vector(0)), moved(Role::Dst, dst_index, Operand::Null)]
 }
 
-fn move_relative(wave: &mut Wave, op: &Op, by: [u32; 2]) -> OpResult {
-    let [source, dst] = relative(op, by);
+/// Copies a register. `indices` are added to the numbers of the source and of the destination.
+fn move_relative(wave: &mut Wave, op: &Op, indices: [u32; 2]) -> OpResult {
+    let [source, dst] = relative_operands(op, indices);
     for half in wave.halves() {
         let values = wave.word(source, 0, half, DataType::B32);
         wave.set_word(dst, 0, half, wave.active_lanes(half), &values);

@@ -1,7 +1,11 @@
-//! Floating-point arithmetic, written once for the three widths.
+//! Floating-point arithmetic, written once for `f16`, `f32` and `f64`.
 //!
-//! The hardware's approximate functions (`rcp`, `exp`, `sin` and the like) are computed in `f64` and
-//! rounded, so their last bit may differ from a real GPU's.
+//! Sums, products and scalings obey the wave's rounding mode: each is written twice, with the host's arithmetic for
+//! rounding to nearest, and in software for the other modes. Flushing denormals, clamping and the source modifiers are
+//! done around these functions, by `lanewise`.
+//!
+//! The hardware's approximate functions (`rcp`, `exp`, `sin` and the like) are computed in `f64` and rounded, so their
+//! last bit may differ from a real GPU's.
 
 use std::f64::consts::TAU;
 
@@ -15,54 +19,58 @@ use crate::exec::{Handler, Op, OpResult};
 use crate::wave::{DataType, Mode, Wave};
 
 pub(super) fn handler(name: &str) -> Option<Handler> {
-    special(name).or_else(|| match name.rsplit_once('_')? {
-        (stem, "f16") => generic::<f16>(stem),
-        (stem, "f32") => generic::<f32>(stem),
-        (stem, "f64") => generic::<f64>(stem),
+    irregular_handler(name).or_else(|| match name.rsplit_once('_')? {
+        (stem, "f16") => any_width_handler::<f16>(stem),
+        (stem, "f32") => any_width_handler::<f32>(stem),
+        (stem, "f64") => any_width_handler::<f64>(stem),
         _ => None,
     })
 }
 
-/// Uses the host's arithmetic when rounding to nearest, and software in the other modes.
+/// Like [`map`], with the function `nearest` if the wave rounds to nearest, and `directed` in the other modes.
 #[inline(always)]
-pub(super) fn rounded<A: Value, B: Value, C: Value, T: Float>(
+pub(super) fn map_rounded<A: Value, B: Value, C: Value, T: Float>(
     wave: &mut Wave,
     op: &Op,
     nearest: impl Fn(A, B, C) -> T,
     directed: fn(A, B, C, Round) -> T,
 ) -> OpResult {
     #[inline(never)]
-    fn slowly<A: Value, B: Value, C: Value, T: Float>(
+    fn map_directed<A: Value, B: Value, C: Value, T: Float>(
         wave: &mut Wave,
         op: &Op,
         directed: fn(A, B, C, Round) -> T,
     ) -> OpResult {
-        let round = T::round(wave.mode);
+        let round = T::rounding(wave.mode);
         map(wave, op, |a, b, c| directed(a, b, c, round))
     }
-    if wave.mode.rounds_to_nearest(T::TYPE) { map(wave, op, nearest) } else { slowly(wave, op, directed) }
+
+    if wave.mode.rounds_to_nearest(T::TYPE) { map(wave, op, nearest) } else { map_directed(wave, op, directed) }
 }
 
+/// A sum in software, rounded in the given direction. [`soft_mul`] and [`soft_fma`] are the same for their operations.
 pub(super) fn soft_add<T: Float>(a: T, b: T, round: Round) -> T {
-    T::from_soft(a.soft().add_r(b.soft(), round).value)
+    T::from_soft(a.to_soft().add_r(b.to_soft(), round).value)
 }
 
 pub(super) fn soft_mul<T: Float>(a: T, b: T, round: Round) -> T {
-    T::from_soft(a.soft().mul_r(b.soft(), round).value)
+    T::from_soft(a.to_soft().mul_r(b.to_soft(), round).value)
 }
 
 pub(super) fn soft_fma<T: Float>(a: T, b: T, c: T, round: Round) -> T {
-    T::from_soft(a.soft().mul_add_r(b.soft(), c.soft(), round).value)
+    T::from_soft(a.to_soft().mul_add_r(b.to_soft(), c.to_soft(), round).value)
 }
 
-fn generic<T: Float>(stem: &str) -> Option<Handler> {
+/// The operations that are the same at every width. `stem` is the name without its type.
+fn any_width_handler<T: Float>(stem: &str) -> Option<Handler> {
     Some(match stem {
-        "add" => |wave, op, _| rounded(wave, op, |a: T, b, ()| a + b, |a, b, (), round| soft_add(a, b, round)),
-        "sub" => |wave, op, _| rounded(wave, op, |a: T, b, ()| a - b, |a, b, (), round| soft_add(a, -b, round)),
-        "subrev" => |wave, op, _| rounded(wave, op, |a, b: T, ()| b - a, |a, b, (), round| soft_add(b, -a, round)),
-        "mul" => |wave, op, _| rounded(wave, op, |a: T, b, ()| a * b, |a, b, (), round| soft_mul(a, b, round)),
-        "fma" | "fmac" | "fmaak" | "fmamk" => |wave, op, _| rounded(wave, op, T::fused, soft_fma),
-        "mad" | "mac" => op!(|a: T, b: T, c: T| unfused(a, b, c)),
+        "add" => |wave, op, _| map_rounded(wave, op, |a: T, b, ()| a + b, |a, b, (), round| soft_add(a, b, round)),
+        "sub" => |wave, op, _| map_rounded(wave, op, |a: T, b, ()| a - b, |a, b, (), round| soft_add(a, -b, round)),
+        "subrev" => |wave, op, _| map_rounded(wave, op, |a, b: T, ()| b - a, |a, b, (), round| soft_add(b, -a, round)),
+        "mul" => |wave, op, _| map_rounded(wave, op, |a: T, b, ()| a * b, |a, b, (), round| soft_mul(a, b, round)),
+        // These differ only in where their operands come from, which the decoder and `bind` have settled.
+        "fma" | "fmac" | "fmaak" | "fmamk" => |wave, op, _| map_rounded(wave, op, T::fma, soft_fma),
+        "mad" | "mac" => op!(|a: T, b: T, c: T| unfused_mad(a, b, c)),
 
         "min" => op!(mode => |a: T, b: T| min(mode, a, b)),
         "max" => op!(mode => |a: T, b: T| max(mode, a, b)),
@@ -70,30 +78,24 @@ fn generic<T: Float>(stem: &str) -> Option<Handler> {
         "max3" => op!(mode => |a: T, b: T, c: T| max(mode, max(mode, a, b), c)),
         "minmax" => op!(mode => |a: T, b: T, c: T| max(mode, min(mode, a, b), c)),
         "maxmin" => op!(mode => |a: T, b: T, c: T| min(mode, max(mode, a, b), c)),
-        "med3" => op!(mode => |a: T, b: T, c: T| match a.nan() || b.nan() || c.nan() {
-            true => min(mode, min(mode, a, b), c),
-            false => max(mode, min(mode, a, b), min(mode, max(mode, a, b), c)),
-        }),
+        "med3" => op!(mode => |a: T, b: T, c: T| median(mode, a, b, c)),
 
-        "trunc" => op!(|a: T| a.map(f64::trunc)),
-        "ceil" => op!(|a: T| a.map(f64::ceil)),
-        "floor" => op!(|a: T| a.map(f64::floor)),
-        "rndne" => op!(|a: T| a.map(f64::round_ties_even)),
-        // A tiny negative number's fraction would round up to 1.
-        "fract" => op!(|a: T| match a.map(|a| a - a.floor()) {
-            one if one.wide() == 1.0 => T::from_raw(one.raw() - 1),
-            fraction => fraction,
-        }),
-        "frexp_mant" => op!(|a: T| a.map(|a| frexp(a).0)),
-        "frexp_exp_i32" => op!(|a: T| frexp(a.wide()).1),
+        "trunc" => op!(|a: T| a.via_f64(f64::trunc)),
+        "ceil" => op!(|a: T| a.via_f64(f64::ceil)),
+        "floor" => op!(|a: T| a.via_f64(f64::floor)),
+        "rndne" => op!(|a: T| a.via_f64(f64::round_ties_even)),
+        "fract" => op!(|a: T| fraction(a)),
+        "frexp_mant" => op!(|a: T| a.via_f64(|a| frexp(a).0)),
+        "frexp_exp_i32" => op!(|a: T| frexp(a.widen()).1),
 
         "rcp" | "rcp_iflag" => op!(|a: T| approximate(a, f64::recip)),
         "sqrt" => op!(|a: T| approximate(a, f64::sqrt)),
         "rsq" => op!(|a: T| approximate(a, |a| a.sqrt().recip())),
         "exp" => op!(|a: T| approximate(a, f64::exp2)),
         "log" => op!(|a: T| approximate(a, f64::log2)),
-        "sin" => op!(|a: T| a.map(|turns| if turns == 0.0 { turns } else { sine_of_turns(turns) })),
-        "cos" => op!(|a: T| a.map(|turns| sine_of_turns(turns - turns.round() + 0.25))),
+        // Angles are in whole turns.
+        "sin" => op!(|a: T| a.via_f64(|turns| if turns == 0.0 { turns } else { sine_of_turns(turns) })),
+        "cos" => op!(|a: T| a.via_f64(|turns| sine_of_turns(turns - turns.round() + 0.25))),
         "div_fixup" => {
             op!(|quotient: T, denominator: T, numerator: T| divide::fix_up(quotient, denominator, numerator))
         }
@@ -101,22 +103,23 @@ fn generic<T: Float>(stem: &str) -> Option<Handler> {
     })
 }
 
-fn special(name: &str) -> Option<Handler> {
+/// The operations that some widths lack, or whose operands differ with the width.
+fn irregular_handler(name: &str) -> Option<Handler> {
     Some(match name {
-        "ldexp_f16" => |wave, op, _| scale::<f16, i16>(wave, op),
-        "ldexp_f32" => |wave, op, _| scale::<f32, i32>(wave, op),
-        "ldexp_f64" => |wave, op, _| scale::<f64, i32>(wave, op),
-        "frexp_exp_i16_f16" => op!(|a: f16| frexp(a.wide()).1 as i16),
+        "ldexp_f16" => |wave, op, _| map_ldexp::<f16, i16>(wave, op),
+        "ldexp_f32" => |wave, op, _| map_ldexp::<f32, i32>(wave, op),
+        "ldexp_f64" => |wave, op, _| map_ldexp::<f64, i32>(wave, op),
+        "frexp_exp_i16_f16" => op!(|a: f16| frexp(a.widen()).1 as i16),
         "div_scale_f32" => op!(|a: f32, denominator: f32, numerator: f32| divide::scale(a, denominator, numerator)),
         "div_scale_f64" => op!(|a: f64, denominator: f64, numerator: f64| divide::scale(a, denominator, numerator)),
         "div_fmas_f32" => |wave, op, _| divide::fma_and_unscale::<f32>(wave, op),
         "div_fmas_f64" => |wave, op, _| divide::fma_and_unscale::<f64>(wave, op),
-        "trig_preop_f64" => op!(|a: f64, part: u32| two_over_pi(a, part)),
+        "trig_preop_f64" => op!(|angle: f64, segment: u32| two_over_pi_segment(angle, segment)),
         // Here zero times anything is zero.
         "mul_dx9_zero_f32" => op!(|a: f32, b: f32| if a == 0.0 || b == 0.0 { 0.0 } else { a * b }),
         "mad_dx9_zero_f32" => op!(|a: f32, b: f32, c: f32| {
             let has_zero_factor = a.flushed() == 0.0 || b.flushed() == 0.0;
-            if has_zero_factor { unfused(0.0, 0.0, c) } else { unfused(a, b, c) }
+            if has_zero_factor { unfused_mad(0.0, 0.0, c) } else { unfused_mad(a, b, c) }
         }),
         "fma_dx9_zero_f32" | "fmac_dx9_zero_f32" => {
             op!(|a: f32, b: f32, c: f32| if a == 0.0 || b == 0.0 { c } else { a.mul_add(b, c) })
@@ -125,77 +128,114 @@ fn special(name: &str) -> Option<Handler> {
     })
 }
 
-/// Rounds twice, and has no denormals, whatever the mode.
+/// `a × b + c` as `v_mad` has it: rounded twice, and with no denormals, whatever the mode.
 #[inline(always)]
-fn unfused<T: Float>(a: T, b: T, c: T) -> T {
+fn unfused_mad<T: Float>(a: T, b: T, c: T) -> T {
     ((a.flushed() * b.flushed()).flushed() + c.flushed()).flushed()
 }
 
-/// Picks between two numbers, passing over a quiet NaN. In IEEE mode a signalling one is the result.
+/// Returns `a` if `prefers_a`, and otherwise `b`, but passes over a quiet NaN. In IEEE mode a signalling NaN is the result.
+///
+/// `prefers_a` comes from a comparison, and so is false if either value is a NaN.
 #[inline(always)]
-fn pick<T: Float>(mode: Mode, a: T, b: T, first: bool) -> T {
-    match () {
-        _ if mode.ieee() && a.signalling() => a.quiet(),
-        _ if mode.ieee() && b.signalling() => b.quiet(),
-        _ if b.nan() || first => a,
-        _ => b,
+fn pick<T: Float>(mode: Mode, a: T, b: T, prefers_a: bool) -> T {
+    if mode.ieee() && a.is_signalling() {
+        a.quieted()
+    } else if mode.ieee() && b.is_signalling() {
+        b.quieted()
+    } else if b.is_nan() || prefers_a {
+        a
+    } else {
+        b
     }
 }
 
+/// The lesser value, with −0 below +0.
 #[inline(always)]
 pub(super) fn min<T: Float>(mode: Mode, a: T, b: T) -> T {
-    pick(mode, a, b, a < b || (a == b && a.negative()))
+    pick(mode, a, b, a < b || (a == b && a.has_sign_bit()))
 }
 
+/// The greater value, with +0 above −0.
 #[inline(always)]
 pub(super) fn max<T: Float>(mode: Mode, a: T, b: T) -> T {
-    pick(mode, a, b, a > b || (a == b && b.negative()))
+    pick(mode, a, b, a > b || (a == b && b.has_sign_bit()))
 }
 
-/// The `f32` approximations have no denormals, whatever the mode.
+/// The middle value, or the least one if any is a NaN.
 #[inline(always)]
-fn approximate<T: Float>(a: T, function: impl Fn(f64) -> f64) -> T {
-    if T::TYPE == DataType::F32 { a.flushed().map(function).flushed() } else { a.map(function) }
-}
-
-/// Exact at every quarter turn.
-fn sine_of_turns(turns: f64) -> f64 {
-    let turns = turns - turns.round();
-    (TAU * if turns.abs() > 0.25 { 0.5f64.copysign(turns) - turns } else { turns }).sin()
-}
-
-fn frexp(value: f64) -> (f64, i32) {
-    match value.exponent() {
-        _ if value == 0.0 || !value.is_finite() => (value, 0),
-        0 => {
-            let (fraction, exponent) = frexp(value * power_of_two(64));
-            (fraction, exponent - 64)
-        }
-        exponent => (f64::from_bits(value.to_bits() & !(0x7ff << 52) | 1022 << 52), exponent - 1022),
+fn median<T: Float>(mode: Mode, a: T, b: T, c: T) -> T {
+    if a.is_nan() || b.is_nan() || c.is_nan() {
+        min(mode, min(mode, a, b), c)
+    } else {
+        max(mode, min(mode, a, b), min(mode, max(mode, a, b), c))
     }
 }
 
-/// For exponents of normal numbers.
+/// `value` less its floor, which is always below 1.
+#[inline(always)]
+fn fraction<T: Float>(value: T) -> T {
+    let fraction = value.via_f64(|value| value - value.floor());
+    // A tiny negative number's fraction rounds up to 1, and becomes the value just below that.
+    if fraction.widen() == 1.0 { T::from_raw(fraction.raw() - 1) } else { fraction }
+}
+
+/// Stands in for one of the hardware's approximate functions. Those of `f32` have no denormals, whatever the mode.
+#[inline(always)]
+fn approximate<T: Float>(a: T, function: impl Fn(f64) -> f64) -> T {
+    if T::TYPE == DataType::F32 { a.flushed().via_f64(function).flushed() } else { a.via_f64(function) }
+}
+
+/// The sine of an angle in turns. The angle is first folded into ±¼ turn, so the result is exact at every quarter turn.
+fn sine_of_turns(turns: f64) -> f64 {
+    let turns = turns - turns.round();
+    let folded = if turns.abs() > 0.25 { 0.5f64.copysign(turns) - turns } else { turns };
+    (TAU * folded).sin()
+}
+
+/// Splits a value into a magnitude from ½ up to 1, with the value's sign, and a power of two. Zeros, infinities and NaNs
+/// come back as they are, with the power 0.
+fn frexp(value: f64) -> (f64, i32) {
+    const EXPONENT_FIELD: u64 = (f64::MAX_EXPONENT as u64) << f64::FRACTION_BITS;
+    const EXPONENT_OF_HALF: i32 = f64::BIAS - 1;
+
+    if value == 0.0 || !value.is_finite() {
+        return (value, 0);
+    }
+    let exponent = value.biased_exponent();
+    if exponent == 0 {
+        // A denormal is first made normal.
+        let (mantissa, power) = frexp(value * power_of_two(64));
+        return (mantissa, power - 64);
+    }
+    let mantissa = value.to_bits() & !EXPONENT_FIELD | (EXPONENT_OF_HALF as u64) << f64::FRACTION_BITS;
+    (f64::from_bits(mantissa), exponent - EXPONENT_OF_HALF)
+}
+
+/// Two to the power of `exponent`, which must be from −1022 to 1023.
 #[inline(always)]
 pub(super) fn power_of_two(exponent: i32) -> f64 {
     f64::from_bits(((exponent + 1023) as u64) << 52)
 }
 
+/// [`ldexp`] in software. The clamp keeps the product exact in a `Quad`, and is beyond the range of every `T`.
 fn soft_ldexp<T: Float>(value: T, exponent: i32, round: Round) -> T {
-    T::round_soft(value.quad().scalbn(exponent.clamp(-4000, 4000)), round)
+    T::from_quad(value.to_quad().scalbn(exponent.clamp(-4000, 4000)), round)
 }
 
+/// `value` times two to the power of `exponent`, rounded to nearest.
 #[inline(always)]
 fn ldexp<T: Float>(value: T, exponent: i32) -> T {
     match exponent {
         // The product is exact, unless it leaves the range of `f64` and so rounds only there.
-        -1022..=1023 => value.map(|value| value * power_of_two(exponent)),
+        -1022..=1023 => value.via_f64(|value| value * power_of_two(exponent)),
         _ => soft_ldexp(value, exponent, Round::NearestTiesToEven),
     }
 }
 
-fn scale<T: Float, E: Value + Into<i32>>(wave: &mut Wave, op: &Op) -> OpResult {
-    rounded(wave, op, |a: T, by: E, ()| ldexp(a, by.into()), |a, by, (), round| soft_ldexp(a, by.into(), round))
+/// Carries out `v_ldexp`, whose exponent has the type `E`.
+fn map_ldexp<T: Float, E: Value + Into<i32>>(wave: &mut Wave, op: &Op) -> OpResult {
+    map_rounded(wave, op, |a: T, by: E, ()| ldexp(a, by.into()), |a, by, (), round| soft_ldexp(a, by.into(), round))
 }
 
 /// The fraction of 2/π to the hardware's 1,201 bits, most significant first.
@@ -221,11 +261,23 @@ const TWO_OVER_PI: [u64; 19] = [
     0x5603_3046_fc7b_0000,
 ];
 
-/// The `part`th run of 53 bits of 2/π that matters for reducing `angle`, at its own scale.
-fn two_over_pi(angle: f64, part: u32) -> f64 {
-    let skipped = 53 * (part & 31) as i32 + (angle.exponent() - 1077).max(0);
+/// `v_trig_preop_f64`, from which compilers build the range reduction of a large angle.
+///
+/// It returns the `segment`th run of 53 bits of 2/π, at its own scale. The runs start after the leading bits that would
+/// only add whole turns to `angle`.
+fn two_over_pi_segment(angle: f64, segment: u32) -> f64 {
+    const SEGMENT_BITS: i32 = 53;
+    /// For each step that an angle's exponent field is above this, one more leading bit is skipped.
+    const LAST_EXPONENT_WITHOUT_SKIP: i32 = 1077;
+    /// From this exponent field up, the result is scaled by 2¹²⁸ to keep it normal.
+    const FIRST_SCALED_EXPONENT: i32 = 1968;
+
+    let exponent = angle.biased_exponent();
+    let skipped = SEGMENT_BITS * (segment & 31) as i32 + (exponent - LAST_EXPONENT_WITHOUT_SKIP).max(0);
     let word = |index: i32| u128::from(TWO_OVER_PI.get(index as usize).copied().unwrap_or(0));
-    let bits = (word(skipped / 64) << 64 | word(skipped / 64 + 1)) << (skipped % 64) >> (128 - 53);
-    // For the largest angles the result is scaled up, to keep it normal.
-    ldexp(bits as f64, -53 - skipped + if angle.exponent() >= 1968 { 128 } else { 0 })
+    let two_words = word(skipped / 64) << 64 | word(skipped / 64 + 1);
+    let bits = two_words << (skipped % 64) >> (128 - SEGMENT_BITS);
+
+    let scale = if exponent >= FIRST_SCALED_EXPONENT { 128 } else { 0 };
+    ldexp(bits as f64, scale - SEGMENT_BITS - skipped)
 }

@@ -1,41 +1,64 @@
 //! Integer arithmetic and bit operations.
+//!
+//! Arithmetic wraps, unless the `clamp` modifier selects a form from [`saturating_handler`]. An operation that gives a
+//! pair writes its `bool` to the carry's mask. Some parts of the names mean:
+//!
+//! | Part | Meaning |
+//! | --- | --- |
+//! | `nc`, `co`, `ci` | No carry, carry out, carry in |
+//! | `rev` | The first two sources change places |
+//! | `mad` | Multiply and add |
+//! | `i24`, `u24` | Only a source's low 24 bits count |
+//! | `sad` | The sum of absolute differences |
+//! | `bfe`, `bfi`, `bfm` | Bit field extract, insert, and mask |
 
 use super::lanewise::map_indexed;
-use crate::exec::Handler;
-use crate::exec::bits::{found, leading_sign, mul_high_signed, mul_high_unsigned, ones};
+use crate::exec::bits::{count_or_all_ones, leading_sign_bits, low_mask, mul_high_signed, mul_high_unsigned};
 use crate::exec::value::Value;
+use crate::exec::{Handler, Op};
 
+/// The low 24 bits, sign-extended.
 #[inline(always)]
 fn i24(value: i32) -> i32 {
     value << 8 >> 8
 }
 
+/// The low 24 bits.
 #[inline(always)]
 fn u24(value: u32) -> u32 {
     value & 0xff_ffff
 }
 
-/// The value of a type nearest to an exact result.
+/// The value of type `T` that is nearest to an exact result.
 pub(super) fn saturate<T: Value + TryFrom<i64>>(exact: i64) -> T {
     T::try_from(exact).unwrap_or_else(|_| {
-        let signed = T::try_from(-1).is_ok();
+        let is_signed = T::try_from(-1).is_ok();
         let bits = 8 * size_of::<T>() as u32;
-        let most = ones(bits - u32::from(signed));
-        T::from_raw(if exact > 0 { most } else { !most })
+        let max = low_mask(bits - u32::from(is_signed));
+        // In the type's own bits, the inverse of its greatest value is its least.
+        T::from_raw(if exact > 0 { max } else { !max })
     })
 }
 
+/// Fits an exact result into type `T`: by saturating if the op has the `clamp` modifier, and otherwise by wrapping.
+#[inline(always)]
+pub(super) fn wrap_or_saturate<T: Value + TryFrom<i64>>(op: &Op, exact: i64) -> T {
+    if op.modifiers.clamp { saturate(exact) } else { T::from_raw(exact as u64) }
+}
+
+/// The handler of an integer operation without the `clamp` modifier.
 pub(super) fn handler(name: &str) -> Option<Handler> {
-    arithmetic(name).or_else(|| bitwise(name)).or_else(|| match name.rsplit_once('_')? {
-        (stem, "i16") => ordering::<i16>(stem),
-        (stem, "u16") => ordering::<u16>(stem),
-        (stem, "i32") => ordering::<i32>(stem),
-        (stem, "u32") => ordering::<u32>(stem),
+    arithmetic_handler(name).or_else(|| bitwise_handler(name)).or_else(|| match name.rsplit_once('_')? {
+        (stem, "i16") => min_max_handler::<i16>(stem),
+        (stem, "u16") => min_max_handler::<u16>(stem),
+        (stem, "i32") => min_max_handler::<i32>(stem),
+        (stem, "u32") => min_max_handler::<u32>(stem),
         _ => None,
     })
 }
 
-fn ordering<T: Value + Ord>(stem: &str) -> Option<Handler> {
+/// Minima, maxima and medians. `stem` is the name without its type.
+fn min_max_handler<T: Value + Ord>(stem: &str) -> Option<Handler> {
     Some(match stem {
         "min" => op!(|a: T, b: T| a.min(b)),
         "max" => op!(|a: T, b: T| a.max(b)),
@@ -48,7 +71,7 @@ fn ordering<T: Value + Ord>(stem: &str) -> Option<Handler> {
     })
 }
 
-fn arithmetic(name: &str) -> Option<Handler> {
+fn arithmetic_handler(name: &str) -> Option<Handler> {
     Some(match name {
         "add_nc_u32" | "add_nc_i32" => op!(|a: u32, b: u32| a.wrapping_add(b)),
         "sub_nc_u32" | "sub_nc_i32" => op!(|a: u32, b: u32| a.wrapping_sub(b)),
@@ -91,31 +114,25 @@ fn arithmetic(name: &str) -> Option<Handler> {
             (sum, (sum < 0) != overflow)
         }),
 
-        "sad_u8" => op!(|a: u32, b: u32, c: u32| byte_distance(a, b, false).wrapping_add(c)),
-        "sad_hi_u8" => op!(|a: u32, b: u32, c: u32| (byte_distance(a, b, false) << 16).wrapping_add(c)),
-        "msad_u8" => op!(|a: u32, b: u32, c: u32| byte_distance(a, b, true).wrapping_add(c)),
-        "sad_u16" => {
-            op!(|a: u32, b: u32, c: u32| ((a & 0xffff).abs_diff(b & 0xffff) + (a >> 16).abs_diff(b >> 16))
-                .wrapping_add(c))
-        }
+        "sad_u8" => op!(|a: u32, b: u32, c: u32| sad_of_bytes(a, b, false).wrapping_add(c)),
+        "sad_hi_u8" => op!(|a: u32, b: u32, c: u32| (sad_of_bytes(a, b, false) << 16).wrapping_add(c)),
+        "msad_u8" => op!(|a: u32, b: u32, c: u32| sad_of_bytes(a, b, true).wrapping_add(c)),
+        "sad_u16" => op!(|a: u32, b: u32, c: u32| sad_of_halves(a, b).wrapping_add(c)),
         "sad_u32" => op!(|a: u32, b: u32, c: u32| a.abs_diff(b).wrapping_add(c)),
-        "qsad_pk_u16_u8" => op!(|a: u64, b: u32, c: u64| sliding_distances(a, b, c, false)),
-        "mqsad_pk_u16_u8" => op!(|a: u64, b: u32, c: u64| sliding_distances(a, b, c, true)),
-        "lerp_u8" => op!(|a: u32, b: u32, c: u32| {
-            [0, 8, 16, 24]
-                .iter()
-                .map(|low| ((a >> low & 255) + (b >> low & 255) + (c >> low & 1)) >> 1 << low)
-                .sum::<u32>()
-        }),
+        "qsad_pk_u16_u8" => op!(|a: u64, b: u32, c: u64| sliding_sads(a, b, c, false)),
+        "mqsad_pk_u16_u8" => op!(|a: u64, b: u32, c: u64| sliding_sads(a, b, c, true)),
+        "lerp_u8" => op!(|a: u32, b: u32, c: u32| average_bytes(a, b, c)),
         _ => return None,
     })
 }
 
-/// The forms that the `clamp` bit selects.
-pub(super) fn saturating(name: &str) -> Option<Handler> {
+/// The handler of an integer operation with the `clamp` modifier.
+pub(super) fn saturating_handler(name: &str) -> Option<Handler> {
+    /// `a × b + c`, saturated.
     fn mad<T: Value + TryFrom<i64>>(a: impl Into<i64>, b: impl Into<i64>, c: impl Into<i64>) -> T {
         saturate(a.into() * b.into() + c.into())
     }
+
     Some(match name {
         "add_nc_u32" => op!(|a: u32, b: u32| a.saturating_add(b)),
         "add_nc_i32" => op!(|a: i32, b: i32| a.saturating_add(b)),
@@ -142,13 +159,13 @@ pub(super) fn saturating(name: &str) -> Option<Handler> {
     })
 }
 
-fn bitwise(name: &str) -> Option<Handler> {
+fn bitwise_handler(name: &str) -> Option<Handler> {
     Some(match name {
         "mov_b32" => op!(|a: u32| a),
         "mov_b64" => op!(|a: u64| a),
         "mov_b16" => op!(|a: u16| a),
-        "cndmask_b32" => op!(|a: u32, b: u32, second: bool| if second { b } else { a }),
-        "cndmask_b16" => op!(|a: u16, b: u16, second: bool| if second { b } else { a }),
+        "cndmask_b32" => op!(|a: u32, b: u32, takes_b: bool| if takes_b { b } else { a }),
+        "cndmask_b16" => op!(|a: u16, b: u16, takes_b: bool| if takes_b { b } else { a }),
         "not_b32" => op!(|a: u32| !a),
         "not_b16" => op!(|a: u16| !a),
         "and_b32" => op!(|a: u32, b: u32| a & b),
@@ -176,20 +193,18 @@ fn bitwise(name: &str) -> Option<Handler> {
         "alignbyte_b32" => op!(|high: u32, low: u32, by: u16| (join(high, low) >> (8 * (by & 3))) as u32),
 
         "bfe_u32" => op!(|a: u32, low: u32, width: u32| a.wrapping_shr(low) & !u32::MAX.wrapping_shl(width)),
-        "bfe_i32" => op!(|a: i32, low: u32, width: u32| match width.wrapping_neg() & 31 {
-            0 => 0,
-            spare => a.wrapping_shr(low) << spare >> spare,
-        }),
+        "bfe_i32" => op!(|a: i32, low: u32, width: u32| signed_field(a, low, width)),
         "bfi_b32" => op!(|mask: u32, b: u32, c: u32| mask & b | !mask & c),
         "bfm_b32" => op!(|width: u32, low: u32| (!u32::MAX.wrapping_shl(width)).wrapping_shl(low)),
         "bfrev_b32" => op!(|a: u32| a.reverse_bits()),
         "bcnt_u32_b32" => op!(|a: u32, b: u32| a.count_ones().wrapping_add(b)),
-        "clz_i32_u32" => op!(|a: u32| found(a.leading_zeros(), 32)),
-        "ctz_i32_b32" => op!(|a: u32| found(a.trailing_zeros(), 32)),
-        "cls_i32" => op!(|a: i32| leading_sign(a.into(), 32)),
+        "clz_i32_u32" => op!(|a: u32| count_or_all_ones(a.leading_zeros(), 32)),
+        "ctz_i32_b32" => op!(|a: u32| count_or_all_ones(a.trailing_zeros(), 32)),
+        "cls_i32" => op!(|a: i32| leading_sign_bits(a.into(), 32)),
         "perm_b32" => op!(|high: u32, low: u32, selectors: u32| {
             u32::from_le_bytes(selectors.to_le_bytes().map(|selector| select_byte(join(high, low), selector)))
         }),
+        // A is the low or the high word of a lane mask. These count its bits below the lane's own, and add B.
         "mbcnt_lo_u32_b32" => |wave, op, _| map_indexed(wave, op, |lane, a, b, ()| count_below(a, lane, b)),
         "mbcnt_hi_u32_b32" => {
             |wave, op, _| map_indexed(wave, op, |lane, a, b, ()| count_below(a, lane.saturating_sub(32), b))
@@ -198,7 +213,7 @@ fn bitwise(name: &str) -> Option<Handler> {
     })
 }
 
-// Written with comparisons, which vectorise where the standard library's carries do not.
+/// The sum, and its carry. This and [`sub_with_borrow`] use comparisons, which vectorise where the standard library's carries do not.
 #[inline(always)]
 fn add_with_carry(a: u32, b: u32, carry: bool) -> (u32, bool) {
     let sum = a.wrapping_add(b).wrapping_add(carry.into());
@@ -210,16 +225,25 @@ fn sub_with_borrow(a: u32, b: u32, borrow: bool) -> (u32, bool) {
     (a.wrapping_sub(b).wrapping_sub(borrow.into()), (a < b) | (borrow & (a == b)))
 }
 
+/// The `width` bits from bit `low` up, sign-extended. Only five bits of `low` and of `width` count.
+#[inline(always)]
+fn signed_field(value: i32, low: u32, width: u32) -> i32 {
+    let unused_bits = width.wrapping_neg() & 31;
+    if unused_bits == 0 { 0 } else { value.wrapping_shr(low) << unused_bits >> unused_bits }
+}
+
 #[inline(always)]
 fn join(high: u32, low: u32) -> u64 {
     u64::from(high) << 32 | u64::from(low)
 }
 
+/// `start`, plus the number of bits that are set in `mask` below `bit`.
 #[inline(always)]
 fn count_below(mask: u32, bit: usize, start: u32) -> u32 {
-    (mask & ones(bit as u32) as u32).count_ones().wrapping_add(start)
+    (mask & low_mask(bit as u32) as u32).count_ones().wrapping_add(start)
 }
 
+/// One byte of `v_perm_b32`'s result: one of eight `bytes`, a sign, or a constant.
 #[inline(always)]
 fn select_byte(bytes: u64, selector: u8) -> u8 {
     match selector {
@@ -231,18 +255,41 @@ fn select_byte(bytes: u64, selector: u8) -> u8 {
     }
 }
 
-/// The sum of the bytes' absolute differences; if `masked`, only where the reference is not zero.
-fn byte_distance(a: u32, reference: u32, masked: bool) -> u32 {
-    let pairs = a.to_le_bytes().into_iter().zip(reference.to_le_bytes());
-    pairs
-        .filter(|&(_, reference)| !masked || reference != 0)
-        .map(|(a, reference)| u32::from(a.abs_diff(reference)))
-        .sum()
+/// The average of each byte of `a` and of `b`. It rounds up where that byte of `rounding` is odd.
+#[inline(always)]
+fn average_bytes(a: u32, b: u32, rounding: u32) -> u32 {
+    let mut averages = 0;
+    for shift in [0, 8, 16, 24] {
+        let sum = (a >> shift & 255) + (b >> shift & 255) + (rounding >> shift & 1);
+        averages |= (sum / 2) << shift;
+    }
+    averages
 }
 
-fn sliding_distances(bytes: u64, reference: u32, sums: u64, masked: bool) -> u64 {
-    let sum = |at: u32| {
-        (byte_distance((bytes >> (8 * at)) as u32, reference, masked) as u16).wrapping_add((sums >> (16 * at)) as u16)
-    };
-    (0..4).map(|at| u64::from(sum(at)) << (16 * at)).sum()
+/// The sum of the absolute differences of two pairs of 16-bit values.
+#[inline(always)]
+fn sad_of_halves(a: u32, b: u32) -> u32 {
+    (a & 0xffff).abs_diff(b & 0xffff) + (a >> 16).abs_diff(b >> 16)
+}
+
+/// The sum of the absolute differences of four bytes. If `masked`, a byte counts only where the reference's is not zero.
+fn sad_of_bytes(a: u32, reference: u32, masked: bool) -> u32 {
+    let mut sum = 0;
+    for (byte, reference_byte) in a.to_le_bytes().into_iter().zip(reference.to_le_bytes()) {
+        if !masked || reference_byte != 0 {
+            sum += u32::from(byte.abs_diff(reference_byte));
+        }
+    }
+    sum
+}
+
+/// Adds to each of four 16-bit `sums` a [`sad_of_bytes`]. The `n`th compares the four of `bytes` from byte `n` on.
+fn sliding_sads(bytes: u64, reference: u32, sums: u64, masked: bool) -> u64 {
+    let mut new_sums = 0;
+    for index in 0..4 {
+        let sad = sad_of_bytes((bytes >> (8 * index)) as u32, reference, masked) as u16;
+        let sum = sad.wrapping_add((sums >> (16 * index)) as u16);
+        new_sums |= u64::from(sum) << (16 * index);
+    }
+    new_sums
 }

@@ -1,10 +1,27 @@
-//! Operations that each lane does on its own registers. Names come without their `v_`.
+//! The handlers of vector operations, which each lane does on its own registers.
+//!
+//! Each family of operations has a module with a `handler` function, which matches on names without their `v_`.
+//! [`handler`] here asks each family in turn. Most operations are one line, written with [`op!`]:
+//!
+//! ```text
+//! "add_nc_u32" => op!(|a: u32, b: u32| a.wrapping_add(b)),
+//! ```
+//!
+//! `lanewise` reads the operands and writes the result for those. `dpp`, `sdwa` and `indexed` are no families, but
+//! ops that `lower` puts around an operation.
 
-/// A handler from a function of one to three lane values, whose types say how to read the operands.
-/// `mode =>` before it gives the function the wave's floating-point mode.
+/// Makes a handler from a function of one to three lane values.
+///
+/// The parameters are the sources A, B and C, and their types say how to read them; a `bool` is the lane's bit of a
+/// mask. The result's type says what to write; see [`lanewise::LaneResult`]. With `mode =>` before it, the function can
+/// use the wave's floating-point mode under that name.
 macro_rules! op {
-    ($($mode:ident =>)? |$a:ident: $ta:ty| $body:expr) => { op!($($mode =>)? |$a: $ta, _b: (), _c: ()| $body) };
-    ($($mode:ident =>)? |$a:ident: $ta:ty, $b:ident: $tb:ty| $body:expr) => { op!($($mode =>)? |$a: $ta, $b: $tb, _c: ()| $body) };
+    ($($mode:ident =>)? |$a:ident: $ta:ty| $body:expr) => {
+        op!($($mode =>)? |$a: $ta, _b: (), _c: ()| $body)
+    };
+    ($($mode:ident =>)? |$a:ident: $ta:ty, $b:ident: $tb:ty| $body:expr) => {
+        op!($($mode =>)? |$a: $ta, $b: $tb, _c: ()| $body)
+    };
     ($($mode:ident =>)? |$a:ident: $ta:ty, $b:ident: $tb:ty, $c:ident: $tc:ty| $body:expr) => {
         |wave, op, _| {
             $(let $mode = wave.mode;)?
@@ -17,6 +34,7 @@ mod compare;
 mod convert;
 mod cross_lane;
 mod divide;
+mod dot;
 pub(super) mod dpp;
 mod eight_bit;
 mod float;
@@ -30,17 +48,23 @@ mod wmma;
 
 use super::Handler;
 
+/// The handler of a vector operation, by its canonical name without `v_`. `clamp` is the instruction's modifier.
 pub(super) fn handler(name: &str, clamp: bool) -> Option<Handler> {
-    // Clamping a floating-point result is the same step for all; for integers, each has its own form.
-    let any_clamp = [
+    // These families need no other handler for `clamp`, since a floating-point result is clamped as it is written.
+    let families = [
         float::handler,
         convert::handler,
         compare::handler,
         packed::handler,
+        dot::handler,
         wmma::handler,
         mfma::handler,
         eight_bit::handler,
     ];
-    let plain = || integer::handler(name).or_else(|| cross_lane::handler(name));
-    any_clamp.iter().find_map(|family| family(name)).or_else(|| if clamp { integer::saturating(name) } else { plain() })
+    if let Some(handler) = families.iter().find_map(|family| family(name)) {
+        return Some(handler);
+    }
+
+    // An integer operation saturates in a way of its own.
+    if clamp { integer::saturating_handler(name) } else { integer::handler(name).or_else(|| cross_lane::handler(name)) }
 }

@@ -1,271 +1,240 @@
-//! Operations on several short values per register: pairs, dot products and mixed precision.
+//! Packed operations, which do one thing to two pairs of values at once, and multiply-adds of mixed precision.
+//!
+//! A packed operand is two 16-bit values in a register, or two `f32` in a pair of registers. The operation gives a low
+//! and a high result, and for each the modifiers say which value of each source to take, and whether to negate it:
+//!
+//! | | Takes the source's high value if set in | Negates it if set in |
+//! | --- | --- | --- |
+//! | Low result | `op_sel` | `neg` |
+//! | High result | `op_sel_hi` | `abs` |
 
-use half::{bf16, f16};
+use half::f16;
+use rustc_apfloat::Round;
 
 use super::float::{max, min, soft_add, soft_fma, soft_mul};
-use super::integer::saturate;
-use super::lanewise::{finish, map, write, write_short};
-use crate::decode::{Format, Operand, Role};
-use crate::exec::bits::{ones, sign_extend};
-use crate::exec::value::{Float, Value, pack};
+use super::integer::wrap_or_saturate;
+use super::lanewise::{finish_float, write_16_bit_result, write_result};
+use crate::decode::{Operand, Role};
+use crate::exec::value::{Float, Value, pack, unpack};
 use crate::exec::{Handler, Op, OpResult};
 use crate::wave::{DataType, LANES, Lanes, Mode, Wave, per_lane};
 
-const SOURCES: [Role; 3] = [Role::A, Role::B, Role::C];
-
 pub(super) fn handler(name: &str) -> Option<Handler> {
     Some(match name {
-        "pk_add_u16" => |wave, op, _| integers::<u16>(wave, op, |a, b, _| a + b),
-        "pk_add_i16" => |wave, op, _| integers::<i16>(wave, op, |a, b, _| a + b),
-        "pk_sub_u16" => |wave, op, _| integers::<u16>(wave, op, |a, b, _| a - b),
-        "pk_sub_i16" => |wave, op, _| integers::<i16>(wave, op, |a, b, _| a - b),
-        "pk_mad_u16" => |wave, op, _| integers::<u16>(wave, op, |a, b, c| a * b + c),
-        "pk_mad_i16" => |wave, op, _| integers::<i16>(wave, op, |a, b, c| a * b + c),
-        "pk_mul_lo_u16" => |wave, op, _| pairs(wave, op, |a: u16, b, _| a.wrapping_mul(b)),
-        "pk_min_u16" => |wave, op, _| pairs(wave, op, |a: u16, b, _| a.min(b)),
-        "pk_min_i16" => |wave, op, _| pairs(wave, op, |a: i16, b, _| a.min(b)),
-        "pk_max_u16" => |wave, op, _| pairs(wave, op, |a: u16, b, _| a.max(b)),
-        "pk_max_i16" => |wave, op, _| pairs(wave, op, |a: i16, b, _| a.max(b)),
-        "pk_lshlrev_b16" => |wave, op, _| pairs(wave, op, |by: u16, b, _| b << (by & 15)),
-        "pk_lshrrev_b16" => |wave, op, _| pairs(wave, op, |by: u16, b, _| b >> (by & 15)),
-        "pk_ashrrev_i16" => |wave, op, _| pairs(wave, op, |by: i16, b, _| b >> (by & 15)),
+        "pk_add_u16" => |wave, op, _| map_exact_pairs::<u16>(wave, op, |a, b, _| a + b),
+        "pk_add_i16" => |wave, op, _| map_exact_pairs::<i16>(wave, op, |a, b, _| a + b),
+        "pk_sub_u16" => |wave, op, _| map_exact_pairs::<u16>(wave, op, |a, b, _| a - b),
+        "pk_sub_i16" => |wave, op, _| map_exact_pairs::<i16>(wave, op, |a, b, _| a - b),
+        "pk_mad_u16" => |wave, op, _| map_exact_pairs::<u16>(wave, op, |a, b, c| a * b + c),
+        "pk_mad_i16" => |wave, op, _| map_exact_pairs::<i16>(wave, op, |a, b, c| a * b + c),
+        "pk_mul_lo_u16" => |wave, op, _| map_pairs(wave, op, |a: u16, b, _| a.wrapping_mul(b)),
+        "pk_min_u16" => |wave, op, _| map_pairs(wave, op, |a: u16, b, _| a.min(b)),
+        "pk_min_i16" => |wave, op, _| map_pairs(wave, op, |a: i16, b, _| a.min(b)),
+        "pk_max_u16" => |wave, op, _| map_pairs(wave, op, |a: u16, b, _| a.max(b)),
+        "pk_max_i16" => |wave, op, _| map_pairs(wave, op, |a: i16, b, _| a.max(b)),
+        "pk_lshlrev_b16" => |wave, op, _| map_pairs(wave, op, |by: u16, b, _| b << (by & 15)),
+        "pk_lshrrev_b16" => |wave, op, _| map_pairs(wave, op, |by: u16, b, _| b >> (by & 15)),
+        "pk_ashrrev_i16" => |wave, op, _| map_pairs(wave, op, |by: i16, b, _| b >> (by & 15)),
 
-        "pk_add_f16" => |wave, op, _| halves(wave, op, |a, b, _| a + b, |a, b, _, round| soft_add(a, b, round)),
-        "pk_mul_f16" => |wave, op, _| halves(wave, op, |a, b, _| a * b, |a, b, _, round| soft_mul(a, b, round)),
-        "pk_fma_f16" | "pk_fmac_f16" => |wave, op, _| halves(wave, op, Float::fused, soft_fma),
-        "pk_min_f16" => |wave, op, _| extreme(wave, op, min),
-        "pk_max_f16" => |wave, op, _| extreme(wave, op, max),
+        "pk_add_f16" => |wave, op, _| map_f16_pairs(wave, op, |a, b, _| a + b, |a, b, _, round| soft_add(a, b, round)),
+        "pk_mul_f16" => |wave, op, _| map_f16_pairs(wave, op, |a, b, _| a * b, |a, b, _, round| soft_mul(a, b, round)),
+        "pk_fma_f16" | "pk_fmac_f16" => |wave, op, _| map_f16_pairs(wave, op, Float::fma, soft_fma),
+        "pk_min_f16" => |wave, op, _| select_f16_pairs(wave, op, min),
+        "pk_max_f16" => |wave, op, _| select_f16_pairs(wave, op, max),
 
-        "pk_add_f32" => |wave, op, _| singles(wave, op, |a, b, _| a + b, |a, b, _, round| soft_add(a, b, round)),
-        "pk_mul_f32" => |wave, op, _| singles(wave, op, |a, b, _| a * b, |a, b, _, round| soft_mul(a, b, round)),
-        "pk_fma_f32" => |wave, op, _| singles(wave, op, f32::mul_add, soft_fma),
-        "pk_mov_b32" => |wave, op, _| {
-            for half in wave.halves() {
-                let words = [Role::A, Role::B].map(|role| read_single(wave, op, role, half, op.modifiers.op_sel, 0));
-                (0..2).for_each(|word| {
-                    wave.set_word(op.operand(Role::Dst), word, half, wave.active_lanes(half), &words[word])
-                });
-            }
-            Ok(())
-        },
+        "pk_add_f32" => |wave, op, _| map_f32_pairs(wave, op, |a, b, _| a + b, |a, b, _, round| soft_add(a, b, round)),
+        "pk_mul_f32" => |wave, op, _| map_f32_pairs(wave, op, |a, b, _| a * b, |a, b, _, round| soft_mul(a, b, round)),
+        "pk_fma_f32" => |wave, op, _| map_f32_pairs(wave, op, f32::mul_add, soft_fma),
+        "pk_mov_b32" => |wave, op, _| move_pair(wave, op),
 
-        "fma_mix_f32" => |wave, op, _| mixed(wave, op, None),
-        "fma_mixlo_f16" => |wave, op, _| mixed(wave, op, Some(false)),
-        "fma_mixhi_f16" => |wave, op, _| mixed(wave, op, Some(true)),
-
-        "dot2_f32_f16" | "dot2acc_f32_f16" => |wave, op, _| dot_to_single::<f16>(wave, op),
-        "dot2_f32_bf16" | "dot2acc_f32_bf16" => |wave, op, _| dot_to_single::<bf16>(wave, op),
-        "dot2_f16_f16" => |wave, op, _| map(wave, op, |a, b, c: f16| f16::narrow(dot_of_words::<f16>(a, b) + c.wide())),
-        "dot2_bf16_bf16" => {
-            |wave, op, _| map(wave, op, |a, b, c: bf16| bf16::from_f64(dot_of_words::<bf16>(a, b) + c.to_f64()))
-        }
-        // In the mixed forms, a source's `neg` bit marks it as signed.
-        "dot4_i32_iu8" => |wave, op, _| integer_dot::<i32, 8>(wave, op, op.modifiers.neg),
-        "dot8_i32_iu4" => |wave, op, _| integer_dot::<i32, 4>(wave, op, op.modifiers.neg),
-        "dot2_i32_i16" | "dot2acc_i32_i16" => |wave, op, _| integer_dot::<i32, 16>(wave, op, 3),
-        "dot4_i32_i8" | "dot4acc_i32_i8" => |wave, op, _| integer_dot::<i32, 8>(wave, op, 3),
-        "dot8_i32_i4" | "dot8acc_i32_i4" => |wave, op, _| integer_dot::<i32, 4>(wave, op, 3),
-        "dot2_u32_u16" => |wave, op, _| integer_dot::<u32, 16>(wave, op, 0),
-        "dot4_u32_u8" => |wave, op, _| integer_dot::<u32, 8>(wave, op, 0),
-        "dot8_u32_u4" => |wave, op, _| integer_dot::<u32, 4>(wave, op, 0),
+        "fma_mix_f32" => |wave, op, _| mixed_fma(wave, op, MixedResult::F32),
+        "fma_mixlo_f16" => |wave, op, _| mixed_fma(wave, op, MixedResult::LowF16),
+        "fma_mixhi_f16" => |wave, op, _| mixed_fma(wave, op, MixedResult::HighF16),
         _ => return None,
     })
 }
 
-/// A source's values for the low and the high result, in the two halves of a word.
+/// A source's 16-bit values for the low and the high result, in the low and the high half of each word.
 #[inline(never)]
-fn read_pair(wave: &Wave, op: &Op, role: Role, half: usize, data_type: DataType) -> Lanes {
-    let words = wave.word(op.operand(role), 0, half, data_type);
+pub(super) fn read_pair(wave: &Wave, op: &Op, role: Role, half: usize, data_type: DataType) -> Lanes {
     let modifiers = op.modifiers;
-    let [low, high] = [modifiers.op_sel, modifiers.op_sel_hi].map(|bits| if role.is_set_in(bits) { 16 } else { 0 });
+    let low_shift = if role.is_set_in(modifiers.op_sel) { 16 } else { 0 };
+    let high_shift = if role.is_set_in(modifiers.op_sel_hi) { 16 } else { 0 };
     let signs = u32::from(role.is_set_in(modifiers.neg)) << 15 | u32::from(role.is_set_in(modifiers.abs)) << 31;
-    let words = per_lane(|lane| (words[lane] >> low & 0xffff | words[lane] >> high << 16) ^ signs);
-    match wave.mode.flushes_inputs(data_type) {
-        true => words.map(|word| pack(part::<f16>(word, 0).flushed(), part::<f16>(word, 1).flushed())),
-        false => words,
+
+    let words = wave.word(op.operand(role), 0, half, data_type);
+    let pairs = per_lane(|lane| (words[lane] >> low_shift & 0xffff | words[lane] >> high_shift << 16) ^ signs);
+    if wave.mode.flushes_inputs(data_type) {
+        pairs.map(|pair| pack(unpack::<f16>(pair, 0).flushed(), unpack::<f16>(pair, 1).flushed()))
+    } else {
+        pairs
     }
 }
 
+/// Carries out a packed operation on 16-bit values, by applying `function` for each lane's low and high result.
 #[inline(always)]
-pub(super) fn part<T: Value>(word: u32, index: usize) -> T {
-    T::from_raw((word >> (16 * index)).into())
-}
-
-#[inline(always)]
-fn pairs<T: Value>(wave: &mut Wave, op: &Op, function: impl Fn(T, T, T) -> T) -> OpResult {
+fn map_pairs<T: Value>(wave: &mut Wave, op: &Op, function: impl Fn(T, T, T) -> T) -> OpResult {
     for half in wave.halves() {
-        let [a, b, c] = SOURCES.map(|role| read_pair(wave, op, role, half, T::TYPE));
-        let result =
-            |lane: usize, index: usize| function(part(a[lane], index), part(b[lane], index), part(c[lane], index));
-        write(wave, op, half, wave.active_lanes(half), per_lane(|lane| pack(result(lane, 0), result(lane, 1))));
+        let [a, b, c] = Role::SOURCES.map(|role| read_pair(wave, op, role, half, T::TYPE));
+        let result = |lane: usize, index: usize| {
+            function(unpack(a[lane], index), unpack(b[lane], index), unpack(c[lane], index))
+        };
+        let results = per_lane(|lane| pack(result(lane, 0), result(lane, 1)));
+        write_result(wave, op, half, wave.active_lanes(half), results);
     }
     Ok(())
 }
 
-/// Wraps or saturates an exact result.
+/// [`map_pairs`] for integer arithmetic whose exact result wraps or saturates, as the `clamp` modifier says.
 #[inline(always)]
-pub(super) fn fit<T: Value + TryFrom<i64>>(op: &Op, exact: i64) -> T {
-    if op.modifiers.clamp { saturate(exact) } else { T::from_raw(exact as u64) }
-}
-
-#[inline(always)]
-fn integers<T: Value + Into<i64> + TryFrom<i64>>(
+fn map_exact_pairs<T: Value + Into<i64> + TryFrom<i64>>(
     wave: &mut Wave,
     op: &Op,
     exact: impl Fn(i64, i64, i64) -> i64,
 ) -> OpResult {
-    pairs(wave, op, |a: T, b, c| fit(op, exact(a.into(), b.into(), c.into())))
+    map_pairs(wave, op, |a: T, b, c| wrap_or_saturate(op, exact(a.into(), b.into(), c.into())))
 }
 
+/// [`map_pairs`] for `f16` arithmetic, which is `nearest` when rounding to nearest, and `directed` in the other modes.
 #[inline(always)]
-fn halves(
+fn map_f16_pairs(
     wave: &mut Wave,
     op: &Op,
     nearest: impl Fn(f16, f16, f16) -> f16,
-    directed: fn(f16, f16, f16, rustc_apfloat::Round) -> f16,
+    directed: fn(f16, f16, f16, Round) -> f16,
 ) -> OpResult {
     let mode = wave.mode;
-    match mode.rounding(DataType::F16) {
-        0 => pairs(wave, op, |a, b, c| finish(nearest(a, b, c), op, mode)),
-        _ => pairs(wave, op, |a, b, c| finish(directed(a, b, c, f16::round(mode)), op, mode)),
+    if mode.rounds_to_nearest(DataType::F16) {
+        map_pairs(wave, op, |a, b, c| finish_float(nearest(a, b, c), op, mode))
+    } else {
+        map_pairs(wave, op, |a, b, c| finish_float(directed(a, b, c, f16::rounding(mode)), op, mode))
     }
 }
 
-/// The word of a register pair that `select` names, negated if `neg` says so. A constant is both words.
+/// [`map_pairs`] for the minimum or maximum of two `f16`.
+fn select_f16_pairs(wave: &mut Wave, op: &Op, select: impl Fn(Mode, f16, f16) -> f16) -> OpResult {
+    let mode = wave.mode;
+    map_pairs(wave, op, |a, b, _| finish_float(select(mode, a, b), op, mode))
+}
+
+/// One word of a source that is a pair of registers. The role's bit in `select` picks the word, and its bit in
+/// `negate` flips the sign. A constant stands for both words.
 #[inline(always)]
-fn read_single(wave: &Wave, op: &Op, role: Role, half: usize, select: u8, neg: u8) -> Lanes {
+fn read_word_of_pair(wave: &Wave, op: &Op, role: Role, half: usize, select: u8, negate: u8) -> Lanes {
     let operand = op.operand(role);
-    let sign = u32::from(role.is_set_in(neg)) << 31;
+    let word = usize::from(role.is_set_in(select));
+    let sign = u32::from(role.is_set_in(negate)) << 31;
     let words = match operand {
-        Operand::Scalar(_) => wave.word(operand, role.is_set_in(select).into(), half, DataType::U64),
-        Operand::Vector(_) => wave.word(operand, role.is_set_in(select).into(), half, DataType::F32),
+        Operand::Scalar(_) => wave.word(operand, word, half, DataType::U64),
+        Operand::Vector(_) => wave.word(operand, word, half, DataType::F32),
         _ => wave.word(operand, 0, half, DataType::F32),
     };
     per_lane(|lane| words[lane] ^ sign)
 }
 
-/// Two `f32` operations on register pairs.
+/// Writes the low and the high result to a pair of registers, in the active lanes of one half.
 #[inline(always)]
-fn singles(
+fn write_word_pair(wave: &mut Wave, op: &Op, half: usize, results: &[Lanes; 2]) {
+    for (word, values) in results.iter().enumerate() {
+        wave.set_word(op.operand(Role::Dst), word, half, wave.active_lanes(half), values);
+    }
+}
+
+/// `v_pk_mov_b32` takes its low result from A and its high result from B. `op_sel` picks the word of both.
+fn move_pair(wave: &mut Wave, op: &Op) -> OpResult {
+    for half in wave.halves() {
+        let words = [Role::A, Role::B].map(|role| read_word_of_pair(wave, op, role, half, op.modifiers.op_sel, 0));
+        write_word_pair(wave, op, half, &words);
+    }
+    Ok(())
+}
+
+/// Carries out packed `f32` arithmetic, which is `nearest` when rounding to nearest, and `directed` in the other modes.
+#[inline(always)]
+fn map_f32_pairs(
     wave: &mut Wave,
     op: &Op,
     nearest: impl Fn(f32, f32, f32) -> f32,
-    directed: fn(f32, f32, f32, rustc_apfloat::Round) -> f32,
+    directed: fn(f32, f32, f32, Round) -> f32,
 ) -> OpResult {
+    /// One lane's result, with flushing and clamping.
     #[inline(never)]
-    fn slowly(op: &Op, mode: Mode, sources: [u32; 3], exact: impl Fn(f32, f32, f32) -> f32) -> u32 {
+    fn general_lane(op: &Op, mode: Mode, sources: [u32; 3], function: impl Fn(f32, f32, f32) -> f32) -> u32 {
         let flush = |value: f32| if mode.flushes_inputs(DataType::F32) { value.flushed() } else { value };
         let [a, b, c] = sources.map(f32::from_bits).map(flush);
-        finish(exact(a, b, c), op, mode).to_bits()
+        finish_float(function(a, b, c), op, mode).to_bits()
     }
+
     let modifiers = &op.modifiers;
     let mode = wave.mode;
     let to_nearest = mode.rounds_to_nearest(DataType::F32);
-    let plain = op.has_plain_result
-        && to_nearest
-        && !mode.flushes_inputs(DataType::F32)
-        && !mode.flushes_outputs(DataType::F32);
-    let exact = |a, b, c| if to_nearest { nearest(a, b, c) } else { directed(a, b, c, <f32 as Float>::round(mode)) };
+    let keeps_denormals = !mode.flushes_inputs(DataType::F32) && !mode.flushes_outputs(DataType::F32);
+    let is_host_arithmetic = op.has_plain_result && to_nearest && keeps_denormals;
+    let rounded = |a, b, c| if to_nearest { nearest(a, b, c) } else { directed(a, b, c, f32::rounding(mode)) };
+    let low_and_high_modifiers = [(modifiers.op_sel, modifiers.neg), (modifiers.op_sel_hi, modifiers.abs)];
+
     for half in wave.halves() {
         let mut results = [[0; LANES]; 2];
-        for (result, (select, neg)) in
-            results.iter_mut().zip([(modifiers.op_sel, modifiers.neg), (modifiers.op_sel_hi, modifiers.abs)])
-        {
-            let read = |role: Role| read_single(wave, op, role, half, select, neg);
+        for (result, (select, negate)) in results.iter_mut().zip(low_and_high_modifiers) {
+            let read = |role: Role| read_word_of_pair(wave, op, role, half, select, negate);
             let a = read(Role::A);
             let b = read(Role::B);
             let c = read(Role::C);
             let float = f32::from_bits;
-            *result = match plain {
-                true => per_lane(|lane| nearest(float(a[lane]), float(b[lane]), float(c[lane])).to_bits()),
-                false => per_lane(|lane| slowly(op, mode, [a[lane], b[lane], c[lane]], exact)),
+            *result = if is_host_arithmetic {
+                per_lane(|lane| nearest(float(a[lane]), float(b[lane]), float(c[lane])).to_bits())
+            } else {
+                per_lane(|lane| general_lane(op, mode, [a[lane], b[lane], c[lane]], rounded))
             };
         }
-        (0..2)
-            .for_each(|word| wave.set_word(op.operand(Role::Dst), word, half, wave.active_lanes(half), &results[word]));
+        write_word_pair(wave, op, half, &results);
     }
     Ok(())
 }
 
-fn extreme(wave: &mut Wave, op: &Op, pick: impl Fn(Mode, f16, f16) -> f16) -> OpResult {
-    let mode = wave.mode;
-    pairs(wave, op, |a, b, _| finish(pick(mode, a, b), op, mode))
+/// The type of a mixed-precision result, and its place in the destination.
+#[derive(Clone, Copy, PartialEq)]
+enum MixedResult {
+    F32,
+    LowF16,
+    HighF16,
 }
 
-/// An `f32` fma whose sources may each be an `f16`, as may its result: the high or the low one.
-fn mixed(wave: &mut Wave, op: &Op, result_high: Option<bool>) -> OpResult {
-    let modifiers = op.modifiers;
+/// An `f32` fused multiply-add whose sources may each be an `f16`, as may its result.
+fn mixed_fma(wave: &mut Wave, op: &Op, result: MixedResult) -> OpResult {
     let mode = wave.mode;
     for half in wave.halves() {
-        let [a, b, c] = SOURCES.map(|role| {
-            let data_type = if role.is_set_in(modifiers.op_sel_hi) { DataType::F16 } else { DataType::F32 };
-            let words = wave.word(op.operand(role), 0, half, data_type);
-            let flush = mode.flushes_inputs(data_type);
-            words.map(|word| {
-                let short = part::<f16>(word, role.is_set_in(modifiers.op_sel).into());
-                let single = f32::from_bits(word);
-                let (short, single) = if flush { (short.flushed(), single.flushed()) } else { (short, single) };
-                let value = if data_type == DataType::F16 { short.to_f32() } else { single };
-                let value = if role.is_set_in(modifiers.abs) { value.abs() } else { value };
-                if role.is_set_in(modifiers.neg) { -value } else { value }
-            })
-        });
-        let lanes = wave.active_lanes(half);
+        let [a, b, c] = Role::SOURCES.map(|role| read_mixed(wave, op, role, half));
+        let active = wave.active_lanes(half);
         let values = per_lane(|lane| a[lane].mul_add(b[lane], c[lane]));
-        match result_high {
-            None => write(wave, op, half, lanes, values),
-            Some(high) => write_short(
-                wave,
-                op,
-                half,
-                lanes,
-                &values.map(|value| finish(f16::from_f32(value), op, mode).raw() as u32),
-                high,
-            ),
+        if result == MixedResult::F32 {
+            write_result(wave, op, half, active, values);
+        } else {
+            let narrowed = values.map(|value| finish_float(f16::from_f32(value), op, mode).raw() as u32);
+            write_16_bit_result(wave, op, half, active, &narrowed, result == MixedResult::HighF16);
         }
     }
     Ok(())
 }
 
-#[inline(always)]
-fn dot_of_words<T: Value + Into<f64>>(a: u32, b: u32) -> f64 {
-    let product = |index: usize| part::<T>(a, index).into() * part::<T>(b, index).into();
-    product(0) + product(1)
-}
+/// A source of [`mixed_fma`]. Here `op_sel_hi` marks the source as an `f16`, `op_sel` picks its half of the register,
+/// and `abs` and `neg` have their plain meanings.
+#[inline]
+fn read_mixed(wave: &Wave, op: &Op, role: Role, half: usize) -> Lanes<f32> {
+    let modifiers = op.modifiers;
+    let is_f16 = role.is_set_in(modifiers.op_sel_hi);
+    let data_type = if is_f16 { DataType::F16 } else { DataType::F32 };
+    let flushes = wave.mode.flushes_inputs(data_type);
 
-fn dot_to_single<T: Value + Into<f64>>(wave: &mut Wave, op: &Op) -> OpResult {
-    let packed = op.opcode.format == Format::Vop3p;
-    let sign = u32::from(packed && Role::C.is_set_in(op.modifiers.neg)) << 31;
-    for half in wave.halves() {
-        let [a, b] = [Role::A, Role::B].map(|role| read_pair(wave, op, role, half, T::TYPE));
-        let c = wave.word(op.operand(Role::C), 0, half, DataType::F32);
-        let sums =
-            per_lane(|lane| (dot_of_words::<T>(a[lane], b[lane]) + f64::from(f32::from_bits(c[lane] ^ sign))) as f32);
-        write(wave, op, half, wave.active_lanes(half), sums);
-    }
-    Ok(())
-}
-
-/// The dot product of two words of `BITS`-bit integers. `signed` has a bit per source.
-#[inline(always)]
-pub(super) fn dot_of_integers<const BITS: u32>(signed: u8, a: u32, b: u32) -> i64 {
-    let element = |role: Role, word: u32, index: u32| {
-        let bits = i64::from(word >> (BITS * index));
-        if role.is_set_in(signed) { sign_extend(bits, BITS) } else { bits & ones(BITS) as i64 }
-    };
-    (0..32 / BITS).map(|index| element(Role::A, a, index) * element(Role::B, b, index)).sum()
-}
-
-fn integer_dot<T: Value + Into<i64> + TryFrom<i64>, const BITS: u32>(wave: &mut Wave, op: &Op, signed: u8) -> OpResult {
-    for half in wave.halves() {
-        let [a, b, c] = SOURCES.map(|role| match role {
-            Role::A | Role::B if BITS == 16 => read_pair(wave, op, role, half, DataType::B16),
-            _ => wave.word(op.operand(role), 0, half, DataType::B32),
-        });
-        let sums = per_lane(|lane| {
-            fit::<T>(op, dot_of_integers::<BITS>(signed, a[lane], b[lane]) + T::from_raw(c[lane].into()).into())
-        });
-        write(wave, op, half, wave.active_lanes(half), sums);
-    }
-    Ok(())
+    wave.word(op.operand(role), 0, half, data_type).map(|word| {
+        let mut as_f16 = unpack::<f16>(word, role.is_set_in(modifiers.op_sel).into());
+        let mut as_f32 = f32::from_bits(word);
+        if flushes {
+            as_f16 = as_f16.flushed();
+            as_f32 = as_f32.flushed();
+        }
+        let value = if is_f16 { as_f16.to_f32() } else { as_f32 };
+        let value = if role.is_set_in(modifiers.abs) { value.abs() } else { value };
+        if role.is_set_in(modifiers.neg) { -value } else { value }
+    })
 }

@@ -1,4 +1,4 @@
-//! hipBLASLt: matrix products with a bias and an activation in the same kernel.
+//! hipBLASLt: matrix products with a bias and an activation in one call.
 //!
 //! [`HipBlasLt::matmul`] computes `d = activation(alpha·a·b + beta·c + bias)`. It chooses a kernel,
 //! remembers the choice, and provides the workspace.

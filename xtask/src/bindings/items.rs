@@ -1,4 +1,7 @@
 //! Sorts bindgen's output into named items that can be compared between releases.
+//!
+//! Each [`Item`] has two forms. Its code is what [`super::emit`] writes. Its ABI is what [`super::merge`] compares, so
+//! that a renamed argument or an added `const` does not count as a difference.
 
 use std::collections::BTreeMap;
 
@@ -6,15 +9,17 @@ use anyhow::{Result, bail};
 use quote::ToTokens;
 use syn::{Expr, FnArg, ForeignItem, ImplItem, ReturnType};
 
-use super::describe::{self, ANONYMOUS};
+use super::describe::{self, ANONYMOUS, LayoutChecks};
 
-/// What an item is. Each kind has its own names.
+/// What an item is. Items of different kinds may have the same name, as a struct and its layout do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
     Constant,
+    /// A C enum. Its code is its integer type.
     Enum,
-    /// Named `Enum::variant`.
+    /// A value of an enum, named `Enum::variant`. Its code is the number.
     Variant,
+    /// A struct, union or alias, with its `impl` blocks.
     Type,
     /// A struct's size and alignment.
     Layout,
@@ -28,91 +33,128 @@ pub struct Item {
     pub code: String,
     /// What matters to a binary, part by part: no argument names, no `const`.
     pub abi: Vec<String>,
-    /// Its place in the headers.
+    /// Its place in the order of the headers, by which an enum's variants are sorted.
     pub position: usize,
 }
 
+/// The declarations of one library, by kind and name.
 pub type Items = BTreeMap<(Kind, String), Item>;
 
+/// Parses bindgen's output. Fails on a form of item that is not expected, so that none is dropped unnoticed.
 pub fn parse(source: &str) -> Result<Items> {
     let mut file = syn::parse_file(source)?;
-    let measures = describe::measures(&file.items);
-    file.items.iter_mut().for_each(|item| describe::item(item, &measures));
-    let mut items = Items::new();
-    let mut add = |kind: Kind, name: String, code: String, abi: Vec<String>| {
-        let position = items.len();
-        let item = items.entry((kind, name)).or_insert(Item { position, ..Item::default() });
-        item.code += &code;
+    let checks = describe::layout_checks(&file.items);
+    for item in &mut file.items {
+        describe::item(item, &checks);
+    }
+
+    let mut collector = Collector::default();
+    collector.add_layouts(&checks);
+    for item in &file.items {
+        collector.add_item(item)?;
+    }
+    Ok(collector.items)
+}
+
+/// The items that have been read so far.
+#[derive(Default)]
+struct Collector {
+    items: Items,
+}
+
+impl Collector {
+    /// Adds an item, or appends to the one of that kind and name, as an `impl` block does to its struct.
+    fn add(&mut self, kind: Kind, name: impl ToString, code: &str, abi: Vec<String>) {
+        let position = self.items.len();
+        let item = self.items.entry((kind, name.to_string())).or_insert(Item { position, ..Item::default() });
+        item.code += code;
         item.abi.extend(abi);
-    };
-    for (label, size) in &measures {
-        if let Some(name) = label.strip_prefix("Size of ").filter(|name| !name.contains(' ')) {
-            let alignment = &measures[&format!("Alignment of {name}")];
-            let abi = vec![format!("size {size}"), format!("alignment {alignment}")];
-            add(Kind::Layout, name.into(), format!("{size}, {alignment}"), abi);
+    }
+
+    fn add_layouts(&mut self, checks: &LayoutChecks) {
+        for (label, size) in checks {
+            // A label with more words describes an instance of a C++ template.
+            if let Some(name) = label.strip_prefix("Size of ").filter(|name| !name.contains(' ')) {
+                let alignment = &checks[&format!("Alignment of {name}")];
+                let abi = vec![format!("size {size}"), format!("alignment {alignment}")];
+                self.add(Kind::Layout, name, &format!("{size}, {alignment}"), abi);
+            }
         }
     }
-    for item in &file.items {
+
+    fn add_item(&mut self, item: &syn::Item) -> Result<()> {
+        let code = &text(item);
         match item {
-            syn::Item::Const(check) if check.ident == "_" => {}
+            syn::Item::Const(layout_check) if layout_check.ident == "_" => {}
+
             // An anonymous enum's made-up name changes between releases, so only its values are kept.
+            syn::Item::Type(alias) if alias.ident.to_string().starts_with(ANONYMOUS) => {}
             syn::Item::Const(constant) if text(&constant.ty).starts_with(ANONYMOUS) => {
                 let name = &constant.ident;
                 let value = text(&constant.expr);
                 let code = format!("{} pub const {name}: c_int = {value};", text(&describe::constant(name)));
-                add(Kind::Constant, name.to_string(), code, vec![value]);
+                self.add(Kind::Constant, name, &code, vec![value]);
             }
-            syn::Item::Type(alias) if alias.ident.to_string().starts_with(ANONYMOUS) => {}
-            syn::Item::Const(constant) => {
-                add(Kind::Constant, constant.ident.to_string(), text(item), vec![text(&constant.expr)])
-            }
-            syn::Item::Struct(newtype)
-                if matches!(newtype.fields, syn::Fields::Unnamed(_)) && newtype.generics.params.is_empty() =>
-            {
+
+            syn::Item::Const(constant) => self.add(Kind::Constant, &constant.ident, code, vec![text(&constant.expr)]),
+            syn::Item::Struct(newtype) if is_c_enum(newtype) => {
                 let repr: String = newtype.fields.iter().map(|field| text(&field.ty)).collect();
-                add(Kind::Enum, newtype.ident.to_string(), repr, Vec::new());
+                self.add(Kind::Enum, &newtype.ident, &repr, Vec::new());
             }
-            syn::Item::Struct(record) => add(Kind::Type, record.ident.to_string(), text(item), fields(&record.fields)),
-            syn::Item::Union(union) => {
-                add(Kind::Type, union.ident.to_string(), text(item), fields(&union.fields.named))
-            }
-            syn::Item::Type(alias) => add(Kind::Type, alias.ident.to_string(), text(item), vec![abi(&alias.ty)]),
+            syn::Item::Struct(record) => self.add(Kind::Type, &record.ident, code, fields_abi(&record.fields)),
+            syn::Item::Union(union) => self.add(Kind::Type, &union.ident, code, fields_abi(&union.fields.named)),
+            syn::Item::Type(alias) => self.add(Kind::Type, &alias.ident, code, vec![type_abi(&alias.ty)]),
+            // bindgen writes a typedef of an enum as `pub use self::old as new`, and enums go to another file.
             syn::Item::Use(alias) => {
-                let name = text(&alias.tree).rsplit(' ').next().unwrap_or_default().to_owned();
-                add(Kind::Type, name, text(item).replace("use self", "use super"), Vec::new());
+                let path = text(&alias.tree);
+                let name = path.rsplit(' ').next().unwrap_or_default();
+                self.add(Kind::Type, name, &code.replace("use self", "use super"), Vec::new());
             }
-            syn::Item::Impl(block) => {
-                let name = text(&block.self_ty).split('<').next().unwrap_or_default().trim().to_owned();
-                for member in &block.items {
-                    if let ImplItem::Const(variant) = member
-                        && let Expr::Call(value) = &variant.expr
-                    {
-                        let value = text(&value.args).replace(' ', "");
-                        add(Kind::Variant, format!("{name}::{}", variant.ident), value.clone(), vec![value]);
-                    }
-                }
-                if block.items.iter().any(|member| matches!(member, ImplItem::Fn(_))) {
-                    add(Kind::Type, name, text(item), Vec::new());
-                }
+            syn::Item::Impl(block) => self.add_impl(block),
+            syn::Item::ForeignMod(block) => self.add_functions(block)?,
+            _ => bail!("unexpected item in bindgen's output: {code}"),
+        }
+        Ok(())
+    }
+
+    /// The constants of an `impl` block are an enum's variants. A block with methods is kept beside its type.
+    fn add_impl(&mut self, block: &syn::ItemImpl) {
+        let self_type = text(&block.self_ty);
+        let name = self_type.split('<').next().unwrap_or_default().trim();
+        for member in &block.items {
+            if let ImplItem::Const(variant) = member
+                && let Expr::Call(constructor) = &variant.expr
+            {
+                let value = text(&constructor.args).replace(' ', "");
+                self.add(Kind::Variant, format!("{name}::{}", variant.ident), &value, vec![value.clone()]);
             }
-            syn::Item::ForeignMod(block) => {
-                for member in &block.items {
-                    // A link name marks a C++ symbol, which is no part of the C interface.
-                    if let ForeignItem::Fn(function) = member
-                        && !function.attrs.iter().any(|attr| attr.path().is_ident("link_name"))
-                    {
-                        let (code, abi) = signature(&function.sig)?;
-                        add(Kind::Function, function.sig.ident.to_string(), code, abi);
-                    }
-                }
-            }
-            _ => bail!("unexpected item in bindgen's output: {}", text(item)),
+        }
+        if block.items.iter().any(|member| matches!(member, ImplItem::Fn(_))) {
+            self.add(Kind::Type, name, &text(block), Vec::new());
         }
     }
-    Ok(items)
+
+    fn add_functions(&mut self, block: &syn::ItemForeignMod) -> Result<()> {
+        for member in &block.items {
+            // A link name marks a C++ symbol, which is no part of the C interface.
+            if let ForeignItem::Fn(function) = member
+                && !function.attrs.iter().any(|attr| attr.path().is_ident("link_name"))
+            {
+                let (code, abi) = code_and_abi(&function.sig)?;
+                self.add(Kind::Function, &function.sig.ident, &code, abi);
+            }
+        }
+        Ok(())
+    }
 }
 
-fn signature(signature: &syn::Signature) -> Result<(String, Vec<String>)> {
+/// Whether a struct is the integer newtype that bindgen makes of a C enum.
+fn is_c_enum(item: &syn::ItemStruct) -> bool {
+    matches!(item.fields, syn::Fields::Unnamed(_)) && item.generics.params.is_empty()
+}
+
+/// A function's line for the `functions!` macro, and its ABI: the types of its arguments and its result.
+fn code_and_abi(signature: &syn::Signature) -> Result<(String, Vec<String>)> {
     if signature.variadic.is_some() {
         bail!("{} is variadic", signature.ident);
     }
@@ -122,29 +164,32 @@ fn signature(signature: &syn::Signature) -> Result<(String, Vec<String>)> {
         ReturnType::Default => "()".to_owned(),
         ReturnType::Type(_, result) => text(result),
     };
-    let arguments = signature.inputs.iter().filter_map(|argument| match argument {
-        FnArg::Typed(argument) => Some(argument),
-        FnArg::Receiver(_) => None,
-    });
-    let (code, types): (Vec<_>, Vec<_>) = arguments
-        .map(|argument| (format!("{}: {}", text(&argument.pat), text(&argument.ty)), abi(&argument.ty)))
-        .unzip();
-    let numbered = types.iter().enumerate().map(|(index, name)| format!("argument {}: {name}", index + 1));
-    Ok((
-        format!("fn {}({}) -> {result};", signature.ident, code.join(", ")),
-        numbered.chain([format!("returns {result}")]).collect(),
-    ))
+
+    let mut arguments = Vec::new();
+    let mut abi = Vec::new();
+    for input in &signature.inputs {
+        let FnArg::Typed(argument) = input else { continue };
+        arguments.push(format!("{}: {}", text(&argument.pat), text(&argument.ty)));
+        abi.push(format!("argument {}: {}", arguments.len(), type_abi(&argument.ty)));
+    }
+    abi.push(format!("returns {result}"));
+
+    let code = format!("fn {}({}) -> {result};", signature.ident, arguments.join(", "));
+    Ok((code, abi))
 }
 
-fn fields<'a>(fields: impl IntoIterator<Item = &'a syn::Field>) -> Vec<String> {
-    fields.into_iter().map(|field| format!("{}: {}", text(&field.ident), abi(&field.ty))).collect()
+/// The ABI of a struct or union: the name and type of each field.
+fn fields_abi<'a>(fields: impl IntoIterator<Item = &'a syn::Field>) -> Vec<String> {
+    fields.into_iter().map(|field| format!("{}: {}", text(&field.ident), type_abi(&field.ty))).collect()
 }
 
+/// Tokens as source text, with C's types by their short names and pointers spaced as rustfmt would space them.
 fn text(tokens: &impl ToTokens) -> String {
     let text = tokens.to_token_stream().to_string();
     text.replace(":: core :: ffi :: ", "").replace("* mut ", "*mut ").replace("* const ", "*const ")
 }
 
-fn abi(ty: &syn::Type) -> String {
+/// A type's text, without the distinctions that make no difference to a binary.
+fn type_abi(ty: &syn::Type) -> String {
     text(ty).replace("*mut ", "*").replace("*const ", "*").replace("usize]", "]").replace("hipDeviceptr_t", "*c_void")
 }

@@ -1,70 +1,100 @@
-//! Merges the releases' items, and reports where they disagree.
+//! Merges the items of several releases into one set of bindings, and reports where the releases disagree.
+//!
+//! The set has every item that any release declares, in the form of the newest release that has it. The report becomes
+//! the library's section of `DIFFERENCES.md`.
 
 use std::collections::BTreeMap;
 
 use super::items::{Items, Kind};
 
+/// The bindings of one library for all releases.
 pub struct Merged {
     pub items: Items,
-    /// Markdown.
+    /// Markdown: a table of the items whose ABI differs, and the functions that each release lacks.
     pub report: String,
 }
 
-/// Takes each item from the first release that has it.
+/// The release that each merged item was taken from.
+type Origins<'a> = BTreeMap<(Kind, String), &'a str>;
+
+/// Takes each item from the first of `releases` that has it, so they must come newest first.
 pub fn merge(releases: Vec<(&str, Items)>) -> Merged {
     let mut items = Items::new();
-    let mut origins = BTreeMap::new();
-    let mut rows = Vec::new();
+    let mut origins = Origins::new();
+    let mut table_rows = Vec::new();
     for (release, declared) in &releases {
+        // What only an older release has is placed after everything from the newer ones.
         let first_position = items.len();
-        for (key, item) in declared {
-            let Some(bound) = items.get(key) else {
-                // A layout describes its own release's fields, and a name is either an enum or a type.
-                let owner = |kind: Kind| origins.get(&(kind, key.1.clone())).is_some_and(|origin| origin != release);
-                let enum_name = key.1.split("::").next().unwrap_or_default().to_owned();
-                let superseded = match key.0 {
-                    Kind::Layout | Kind::Enum => owner(Kind::Type),
-                    Kind::Type => owner(Kind::Enum),
-                    Kind::Variant => !items.contains_key(&(Kind::Enum, enum_name)),
-                    _ => false,
-                };
-                if !superseded {
+        for (key @ (kind, name), item) in declared {
+            match items.get(key) {
+                Some(newer) if newer.abi != item.abi => {
+                    let new = parts_only_in(&newer.abi, &item.abi);
+                    let old = parts_only_in(&item.abi, &newer.abi);
+                    table_rows.push(format!("| {kind:?} | `{name}` | {}: {new} | {release}: {old} |\n", origins[key]));
+                }
+                Some(_) => {}
+                None if is_superseded(*kind, name, release, &origins) => {}
+                None => {
                     let mut item = item.clone();
                     item.position += first_position;
                     items.insert(key.clone(), item);
                     origins.insert(key.clone(), *release);
                 }
-                continue;
-            };
-            if bound.abi != item.abi {
-                let new = only_in(&bound.abi, &item.abi);
-                let old = only_in(&item.abi, &bound.abi);
-                rows.push(format!("| {:?} | `{}` | {}: {new} | {release}: {old} |\n", key.0, key.1, origins[key]));
             }
         }
     }
 
-    let mut report = String::new();
-    if !rows.is_empty() {
-        rows.sort();
-        report = format!("\n| Kind | Name | Bound as | Differs in |\n| --- | --- | --- | --- |\n{}", rows.concat());
-    }
+    let mut report = differences_table(table_rows);
     for (release, declared) in &releases {
-        let absent = items.keys().filter(|key| key.0 == Kind::Function && !declared.contains_key(key));
-        let names: Vec<_> = absent.map(|key| format!("`{}`", key.1)).collect();
-        if !names.is_empty() {
-            report += &format!("\nFunctions that the headers of {release} lack: {}.\n", names.join(", "));
-        }
+        report += &missing_functions(release, declared, &items);
     }
     Merged { items, report }
 }
 
-fn only_in(these: &[String], others: &[String]) -> String {
-    let parts: Vec<_> = these.iter().filter(|part| !others.contains(part)).map(|part| format!("`{part}`")).collect();
-    match (parts.is_empty(), these.len() == others.len()) {
-        (true, true) => "another order".to_owned(),
-        (true, false) => "fewer parts".to_owned(),
-        _ => parts.join(", "),
+/// Whether an item of `release` must be left out, because a newer release declares its name in another way.
+///
+/// A layout describes its own release's fields, and a name is either an enum or a type. A variant needs its enum.
+fn is_superseded(kind: Kind, name: &str, release: &str, origins: &Origins) -> bool {
+    let newer_release_has = |kind: Kind| origins.get(&(kind, name.to_owned())).is_some_and(|&origin| origin != release);
+    match kind {
+        Kind::Layout | Kind::Enum => newer_release_has(Kind::Type),
+        Kind::Type => newer_release_has(Kind::Enum),
+        Kind::Variant => {
+            let enum_name = name.split("::").next().unwrap_or_default();
+            !origins.contains_key(&(Kind::Enum, enum_name.to_owned()))
+        }
+        Kind::Constant | Kind::Function => false,
+    }
+}
+
+/// The rows sorted under their heading, or nothing if there are none.
+fn differences_table(mut rows: Vec<String>) -> String {
+    if rows.is_empty() {
+        return String::new();
+    }
+    rows.sort();
+    format!("\n| Kind | Name | Bound as | Differs in |\n| --- | --- | --- | --- |\n{}", rows.concat())
+}
+
+/// A paragraph that lists the merged functions that `release` does not declare, or nothing if it has them all.
+fn missing_functions(release: &str, declared: &Items, merged: &Items) -> String {
+    let missing = merged.keys().filter(|key @ (kind, _)| *kind == Kind::Function && !declared.contains_key(key));
+    let names: Vec<_> = missing.map(|(_, name)| format!("`{name}`")).collect();
+    if names.is_empty() {
+        return String::new();
+    }
+    format!("\nFunctions that the headers of {release} lack: {}.\n", names.join(", "))
+}
+
+/// Says what sets `abi` apart from `other`, which differs from it.
+fn parts_only_in(abi: &[String], other: &[String]) -> String {
+    let parts: Vec<_> = abi.iter().filter(|part| !other.contains(part)).map(|part| format!("`{part}`")).collect();
+    if !parts.is_empty() {
+        parts.join(", ")
+    } else if abi.len() == other.len() {
+        "another order".to_owned()
+    } else {
+        "fewer parts".to_owned()
     }
 }
 

@@ -1,4 +1,7 @@
 //! `cargo xtask package`: packages the crates, and uses them as someone outside the checkout would.
+//!
+//! [`crates`] makes and checks the packages. A simulated [`user`] then installs `cargo-redroc` and runs a GPU test in a
+//! new project, twice: first with the crates from git, and then from a local stand-in for the public registry.
 
 mod crates;
 mod user;
@@ -12,14 +15,18 @@ use anyhow::{Context, Result, ensure};
 use crate::shell::{cargo, output, root, run};
 use user::{Machine, User};
 
+/// The source of the new project's only test.
 const GPU_TEST: &str = include_str!("gpu_test.rs.in");
 
+/// Runs the whole check in a temporary folder, and prints the size of each package.
 pub fn check() -> Result<()> {
     let scratch = tempfile::Builder::new().prefix("redroc-package-").tempdir()?;
     let packages = crates::package(&scratch.path().join("packaging"))?;
-    let version = &packages.iter().find(|package| package.name == "redroc").context("redroc has no package")?.version;
+    let redroc = packages.iter().find(|package| package.name == "redroc").context("redroc has no package")?;
+    let version = &redroc.version;
 
-    // It stands for the public registry: the other crates at first, and ours only once git has been tried.
+    // This folder stands for the public registry. Our packages join it only after the test by git, which therefore
+    // cannot use them.
     let registry = scratch.path().join("registry");
     output(cargo("vendor --quiet --locked --respect-source-config").arg(&registry))?;
     let machine = Machine::new(scratch.path(), &registry)?;
@@ -30,7 +37,9 @@ pub fn check() -> Result<()> {
     let url = format!("file://{}", repository.display());
     install_and_test(&user, &["--git", &url], &format!("{{ git = {url:?} }}"))?;
 
-    packages.iter().try_for_each(|package| package.add_to(&registry))?;
+    for package in &packages {
+        package.add_to(&registry)?;
+    }
     install_and_test(&machine.user("by-registry")?, &["--version", version], &format!("\"={version}\""))?;
 
     for package in &packages {
@@ -40,18 +49,22 @@ pub fn check() -> Result<()> {
     Ok(())
 }
 
-/// Makes a repository of the files as they are now, which is also what gets packaged.
+/// Makes a bare repository with one commit of the working tree. Like the packages, it has uncommitted changes too.
 fn commit_working_tree(repository: &Path) -> Result<()> {
     run(Command::new("git").args(["init", "--quiet", "--bare"]).arg(repository))?;
-    ["add --all", "-c user.name=redroc -c user.email= commit --quiet --no-gpg-sign --message=Snapshot"]
-        .into_iter()
-        .try_for_each(|arguments| {
-            let mut git = Command::new("git");
-            run(git.current_dir(root()).env("GIT_DIR", repository).env("GIT_WORK_TREE", ".").args(arguments.split(' ')))
-        })
+    for arguments in ["add --all", "-c user.name=redroc -c user.email= commit --quiet --no-gpg-sign --message=Snapshot"]
+    {
+        let mut git = Command::new("git");
+        git.current_dir(root()).env("GIT_DIR", repository).env("GIT_WORK_TREE", ".");
+        run(git.args(arguments.split(' ')))?;
+    }
+    Ok(())
 }
 
-/// `source` is for `cargo install`, and `dependency` for the project's manifest.
+/// Has `user` install the command, and run the GPU test in a new project.
+///
+/// `source` tells `cargo install` where the command is. `dependency` is the value for `redroc` in the project's
+/// manifest.
 fn install_and_test(user: &User, source: &[&str], dependency: &str) -> Result<()> {
     let project = user.home().join("project");
     fs::create_dir_all(project.join("tests"))?;
@@ -59,7 +72,7 @@ fn install_and_test(user: &User, source: &[&str], dependency: &str) -> Result<()
         format!("[package]\nname = \"outside\"\nedition = \"2024\"\n\n[dependencies]\nredroc = {dependency}\n");
     fs::write(project.join("Cargo.toml"), manifest)?;
     fs::write(project.join("tests/gpu.rs"), GPU_TEST)?;
-    user.own(user.home())?;
+    user.take_ownership(user.home())?;
 
     run(user.cargo()?.args(["install", "--locked", "cargo-redroc"]).args(source))?;
     let report = output(user.cargo()?.args(["redroc", "test"]).current_dir(project))?;

@@ -1,11 +1,16 @@
-//! Runs part of a test in a process of its own: for faults, variables and process-wide counts.
+//! Runs part of a test in a process of its own: for faults, environment variables and process-wide counts.
+//!
+//! A closure cannot be sent to another process. So the parent starts the test program again, filtered to the calling
+//! test, with the name of one *part* in a variable. The child runs the test from its start, skips every other part,
+//! runs the closure of its own part and exits. Code before that closure therefore runs in both processes.
 
 use std::ffi::OsStr;
 use std::process::{Command, ExitStatus};
 
-const MARK: &str = "REDROC_TEST_CHILD";
-/// Printed once the child's part has returned.
-const DONE: &str = "the child's part is done";
+/// Set in a child only, to the name of the part that it is to run.
+const PART_VARIABLE: &str = "REDROC_TEST_CHILD";
+/// Printed once the child's part has returned. It tells that from a child that ran no test, or exited early.
+const DONE_MESSAGE: &str = "the child's part is done";
 
 /// The calling test, started again to run only one part of it.
 pub struct Child {
@@ -18,19 +23,20 @@ pub struct Child {
 pub struct Ended {
     /// Its exit status.
     pub status: ExitStatus,
-    /// What it printed.
+    /// Its standard output.
     pub stdout: String,
-    /// What it complained of.
+    /// Its standard error.
     pub stderr: String,
 }
 
 impl Child {
-    /// A child on the same device as this process. A test with several names each part.
+    /// A child on the same device as this process. A test with several children gives each another `part`.
     pub fn new(part: &str) -> Self {
+        // `cargo redroc` puts its own path in this variable, and its `start` sets the device up for a program.
         let Some(runner) = std::env::var_os("REDROC_RUNNER") else { return Self::bare(part) };
         let mut command = Command::new(runner);
         command.arg("start").arg(std::env::args_os().next().unwrap());
-        Self::of(command, part)
+        Self::for_current_test(command, part)
     }
 
     /// A child that sees the machine as it is, without what `cargo redroc` supplies.
@@ -39,16 +45,21 @@ impl Child {
         for name in ["ROCM_PATH", "HIP_PATH", "LD_LIBRARY_PATH", "LD_PRELOAD"] {
             command.env_remove(name);
         }
-        Self::of(command, part)
+        Self::for_current_test(command, part)
     }
 
-    fn of(mut command: Command, part: &str) -> Self {
-        command.args([std::thread::current().name().unwrap(), "--exact", "--nocapture"]).env(MARK, part);
+    /// Completes `command`, which starts this test program, so that it runs only the calling test.
+    fn for_current_test(mut command: Command, part: &str) -> Self {
+        // The test harness names each test's thread after the test.
+        let thread = std::thread::current();
+        let test_name = thread.name().unwrap();
+        command.args([test_name, "--exact", "--nocapture"]).env(PART_VARIABLE, part);
         Self { command, part: part.into() }
     }
 
-    /// Sets a variable in the child, also over `cargo redroc`'s own.
+    /// Sets a variable in the child, even one that `cargo redroc` sets itself.
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        // `cargo redroc start` applies the variables with this prefix after its own.
         self.command.env(name, &value).env(format!("REDROC_START_SET_{name}"), value);
         self
     }
@@ -67,7 +78,7 @@ impl Child {
 
     /// Whether this process is a child, which need not repeat what its parent has set up.
     pub fn is_this_process() -> bool {
-        std::env::var_os(MARK).is_some()
+        std::env::var_os(PART_VARIABLE).is_some()
     }
 
     /// In the parent, waits for the child. In that child, runs `body` and exits. In a child that is
@@ -75,12 +86,12 @@ impl Child {
     ///
     /// The child has core dumps off, since with them on HIP aborts at a kernel's fault.
     pub fn try_run(mut self, body: impl FnOnce()) -> Option<Ended> {
-        match std::env::var(MARK) {
+        match std::env::var(PART_VARIABLE) {
             Ok(part) if part == self.part => {
                 #[cfg(unix)]
                 limit_core_dumps(0);
                 body();
-                println!("{DONE}");
+                println!("{DONE_MESSAGE}");
                 std::process::exit(0)
             }
             Ok(_) => None,
@@ -92,17 +103,12 @@ impl Child {
         }
     }
 
-    /// Like [`try_run`](Self::try_run), for a part that must run to its end.
+    /// Like [`try_run`](Self::try_run), but panics with the child's output unless `body` ran to its end.
     #[track_caller]
     pub fn run(self, body: impl FnOnce()) -> Option<Ended> {
         let ended = self.try_run(body)?;
-        assert!(
-            ended.status.success() && ended.stdout.contains(DONE),
-            "{}\n{}\n{}",
-            ended.status,
-            ended.stdout,
-            ended.stderr
-        );
+        let Ended { status, stdout, stderr } = &ended;
+        assert!(status.success() && stdout.contains(DONE_MESSAGE), "{status}\n{stdout}\n{stderr}");
         Some(ended)
     }
 }
@@ -110,7 +116,10 @@ impl Child {
 /// Runs a test's only part in a child with these variables.
 #[track_caller]
 pub fn isolated(variables: &[(&str, &str)], body: impl FnOnce()) -> Ended {
-    let child = variables.iter().fold(Child::new("only"), |child, (name, value)| child.env(name, value));
+    let mut child = Child::new("only");
+    for (name, value) in variables {
+        child = child.env(name, value);
+    }
     child.run(body).unwrap()
 }
 

@@ -1,4 +1,7 @@
-//! Compares our decoder with LLVM's disassembler.
+//! Compares the emulator's instruction decoder, `redroc-isa`, with LLVM's disassembler.
+//!
+//! The two agree on an instruction if they give it the same length and the same text. They spell some things
+//! differently, so both texts are first reduced to [`tokens`]. A *word* of machine code has 32 bits.
 
 use redroc_isa::Isa;
 
@@ -18,27 +21,23 @@ const SYMBOLIC: [&str; 10] = [
     "ds_swizzle",
 ];
 
-/// The words of an instruction's text, with the two spellings' differences taken out.
+/// What LLVM appends to a mnemonic to name the instruction's encoding.
+const ENCODING_SUFFIXES: [&str; 4] = ["_dpp", "_sdwa", "_e32", "_e64"];
+
+/// The mnemonic and operands of an instruction's text, in a form that is the same for both decoders.
 fn tokens(text: &str) -> Vec<String> {
-    let symbolic = SYMBOLIC.iter().any(|start| text.starts_with(start));
+    let has_symbolic_immediates = SYMBOLIC.iter().any(|prefix| text.starts_with(prefix));
     let text = text.replace("offset:0x0", "").replace(".l", "");
-    let words = text.split(|c: char| " ,:[]()".contains(c)).filter(|word| !["", "lit"].contains(word));
-    let tokens = words.enumerate().filter_map(|(index, word)| {
-        let digits = word.trim_start_matches('-');
-        let integer =
-            digits.strip_prefix("0x").map_or_else(|| digits.parse().ok(), |hex| i128::from_str_radix(hex, 16).ok());
-        let is_register = word.starts_with(['s', 'v']) && word[1..].parse::<u8>().is_ok();
-        match (integer, word.parse::<f32>()) {
-            _ if index == 0 => Some(
-                ["_dpp", "_sdwa", "_e32", "_e64"].iter().fold(word, |word, end| word.trim_end_matches(end)).to_owned(),
-            ),
-            _ if symbolic && !is_register => None,
-            (Some(value), _) => Some(if digits == word { value } else { -value }.to_string()),
-            (None, Ok(value)) => Some(format!("{value:.3}")),
-            _ => Some(word.to_owned()),
-        }
-    });
-    let mut tokens: Vec<String> = tokens.collect();
+    let mut pieces = text.split(|c: char| " ,:[]()".contains(c)).filter(|piece| !["", "lit"].contains(piece));
+
+    let Some(mut mnemonic) = pieces.next() else { return Vec::new() };
+    for suffix in ENCODING_SUFFIXES {
+        mnemonic = mnemonic.trim_end_matches(suffix);
+    }
+    let operands = pieces.filter(|piece| !has_symbolic_immediates || is_register(piece));
+    let mut tokens = vec![mnemonic.to_owned()];
+    tokens.extend(operands.map(canonical_operand));
+
     // LLVM leaves out the immediate of an opcode that has no use for it.
     if tokens.len() == 2 && tokens[1] == "0" {
         tokens.pop();
@@ -46,27 +45,56 @@ fn tokens(text: &str) -> Vec<String> {
     tokens
 }
 
+/// Whether an operand is one scalar or vector register, such as `s4` or `v17`.
+fn is_register(operand: &str) -> bool {
+    operand.starts_with(['s', 'v']) && operand[1..].parse::<u8>().is_ok()
+}
+
+/// Writes an integer in decimal and a float with three decimals. Any other operand stays as it is.
+fn canonical_operand(operand: &str) -> String {
+    let digits = operand.trim_start_matches('-');
+    let magnitude = match digits.strip_prefix("0x") {
+        Some(hex) => i128::from_str_radix(hex, 16),
+        None => digits.parse(),
+    };
+    if let Ok(magnitude) = magnitude {
+        let value = if operand.starts_with('-') { -magnitude } else { magnitude };
+        value.to_string()
+    } else if let Ok(value) = operand.parse::<f32>() {
+        format!("{value:.3}")
+    } else {
+        operand.to_owned()
+    }
+}
+
 /// Our decoder and LLVM's, for one processor and wave size.
 pub struct Decoders {
     isa: Isa,
-    /// Our text for RDNA always has 32-lane masks; the disassembler for the actual size vouches for the lengths.
-    narrow: Disassembler,
-    actual: Disassembler,
+    /// Gives the text to compare. On RDNA it has 32 lanes whatever the wave size, since our text always shows 32-lane
+    /// masks there.
+    for_text: Disassembler,
+    /// Gives the length to compare. It has the actual wave size.
+    for_length: Disassembler,
 }
 
 impl Decoders {
-    /// For any processor that the emulator has.
+    /// Decoders for any processor that the emulator has, such as `gfx1100`, with waves of `lanes` lanes.
     pub fn new(processor: &str, lanes: u32) -> Self {
-        let isa = Isa::ALL.into_iter().find(|known| known.1 == processor).map_or(Isa::Gfx11, |known| known.0);
-        let narrow = Disassembler::new(processor, if isa.is_cdna() { 64 } else { 32 });
-        Self { isa, narrow, actual: Disassembler::new(processor, lanes) }
+        let listed = Isa::ALL.into_iter().find(|&(_, name)| name == processor);
+        let isa = listed.map_or(Isa::Gfx11, |(isa, _)| isa);
+        let for_text = Disassembler::new(processor, if isa.is_cdna() { 64 } else { 32 });
+        Self { isa, for_text, for_length: Disassembler::new(processor, lanes) }
     }
 
     /// The first instruction's length in words if the two agree on it, or else both texts. `None` if LLVM rejects it.
     pub fn compare(&self, words: &[u32]) -> Option<Result<usize, String>> {
-        let (length, _) = self.actual.disassemble(words)?;
-        let (_, theirs) =
-            self.narrow.disassemble(words).filter(|(_, text)| !text.contains("/*") && !text.contains("Warning"))?;
+        let (length, _) = self.for_length.disassemble(words)?;
+        let (_, theirs) = self.for_text.disassemble(words)?;
+        // LLVM prints some invalid instructions, with a remark.
+        if theirs.contains("/*") || theirs.contains("Warning") {
+            return None;
+        }
+
         Some(match redroc_isa::decode(self.isa, words) {
             Ok(ours) if ours.words() == length && tokens(&ours.to_string()) == tokens(&theirs) => Ok(length),
             Ok(ours) => Err(format!("LLVM: {theirs}\nours: {ours}")),
@@ -76,15 +104,20 @@ impl Decoders {
 
     /// Clears the bits of an instruction's first two words that make no difference to LLVM.
     pub fn without_idle_bits(&self, mut words: [u32; 3]) -> [u32; 3] {
-        let meaning = |words: &[u32]| self.narrow.disassemble(words).map(|(length, text)| (length, tokens(&text)));
-        // Other opcodes are not asked about, since some that take no part in computing crash LLVM.
-        let names = |words: &[u32]| redroc_isa::decode(self.isa, words).ok().map(|ours| Vec::from_iter(ours.names()));
+        let meaning = |words: &[u32]| self.for_text.disassemble(words).map(|(length, text)| (length, tokens(&text)));
+        let opcode_names =
+            |words: &[u32]| redroc_isa::decode(self.isa, words).ok().map(|ours| Vec::from_iter(ours.names()));
         let wanted = meaning(&words);
-        for (word, bit) in (0..2).flat_map(|word| (0..32).map(move |bit| (word, 1 << bit))) {
-            let mut fewer = words;
-            fewer[word] &= !bit;
-            if fewer != words && names(&fewer) == names(&words) && meaning(&fewer) == wanted {
-                words = fewer;
+
+        for index in 0..2 {
+            for bit in 0..u32::BITS {
+                let mut cleared = words;
+                cleared[index] &= !(1 << bit);
+                // LLVM is not asked about other opcodes, since some that take no part in computing crash it.
+                let keeps_opcode = cleared != words && opcode_names(&cleared) == opcode_names(&words);
+                if keeps_opcode && meaning(&cleared) == wanted {
+                    words = cleared;
+                }
             }
         }
         words
@@ -98,7 +131,9 @@ impl Decoders {
             let length = compared.unwrap_or_else(|texts| panic!("not decoded alike:\n{texts}"));
             let decoded = redroc_isa::decode(self.isa, words).unwrap();
             assert!(decoded.is_executable(), "not executable: {decoded}");
-            (words, count) = (&words[length..], count + 1);
+
+            words = &words[length..];
+            count += 1;
         }
         count
     }

@@ -1,20 +1,36 @@
 //! LLVM's AMD GPU disassembler, from the `libLLVM` that ROCm's compiler uses.
+//!
+//! It is the independent reference for the emulator's decoder: tests compare the two, and `cargo xtask isa-tables`
+//! derives the decoder's tables from it. The library is loaded at run time and called through its C interface.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::ptr::null_mut;
 
 use libloading::Library;
 
+/// The major versions of LLVM to look for.
+const VERSIONS: std::ops::Range<u32> = 22..40;
+
+/// The signature of `LLVMCreateDisasmCPUFeatures`, which returns a context or null.
 type Create = unsafe extern "C" fn(
-    *const c_char,
-    *const c_char,
-    *const c_char,
-    *mut c_void,
-    c_int,
-    *mut c_void,
-    *mut c_void,
+    triple: *const c_char,
+    processor: *const c_char,
+    features: *const c_char,
+    callback_data: *mut c_void,
+    tag_type: c_int,
+    operand_callback: *mut c_void,
+    symbol_callback: *mut c_void,
 ) -> *mut c_void;
-type Disassemble = unsafe extern "C" fn(*mut c_void, *const u8, u64, u64, *mut c_char, usize) -> usize;
+
+/// The signature of `LLVMDisasmInstruction`, which returns the instruction's size in bytes, or 0 if it is invalid.
+type Disassemble = unsafe extern "C" fn(
+    context: *mut c_void,
+    code: *const u8,
+    code_bytes: u64,
+    address: u64,
+    text: *mut c_char,
+    text_capacity: usize,
+) -> usize;
 
 /// A disassembler for one processor and wave size.
 pub struct Disassembler {
@@ -30,14 +46,16 @@ impl Disassembler {
         // SAFETY: these are functions of LLVM's C interface, called as its headers declare them, and
         // the library is leaked so that they stay valid.
         unsafe {
-            let found = (22..40).find_map(|major| Library::new(format!("libLLVM.so.{major}.1")).ok());
+            let found = VERSIONS.into_iter().find_map(|major| Library::new(format!("libLLVM.so.{major}.1")).ok());
             let llvm = Box::leak(Box::new(found.expect("LLVM 22 or later: install it, or run under `cargo redroc`")));
-            static START: std::sync::Once = std::sync::Once::new();
-            START.call_once(|| {
+
+            static INITIALISE: std::sync::Once = std::sync::Once::new();
+            INITIALISE.call_once(|| {
                 for part in ["TargetInfo", "TargetMC", "Disassembler"] {
                     llvm.get::<unsafe extern "C" fn()>(format!("LLVMInitializeAMDGPU{part}")).unwrap()();
                 }
             });
+
             let create = llvm.get::<Create>("LLVMCreateDisasmCPUFeatures").unwrap();
             let triple = c"amdgcn-amd-amdhsa".as_ptr();
             let context = create(triple, processor.as_ptr(), features.as_ptr(), null_mut(), 0, null_mut(), null_mut());
@@ -46,7 +64,7 @@ impl Disassembler {
         }
     }
 
-    /// The first instruction's length in words and its text, if it is valid.
+    /// The first instruction's length in 32-bit words and its text, if it is valid.
     pub fn disassemble(&self, words: &[u32]) -> Option<(usize, String)> {
         let mut text = [0u8; 512];
         let bytes = size_of_val(words) as u64;
@@ -55,6 +73,6 @@ impl Disassembler {
             (self.disassemble)(self.context, words.as_ptr().cast(), bytes, 0, text.as_mut_ptr().cast(), text.len())
         };
         let text = CStr::from_bytes_until_nul(&text).ok()?.to_string_lossy();
-        (size > 0).then(|| (size / 4, text.trim().to_owned()))
+        (size > 0).then(|| (size / size_of::<u32>(), text.trim().to_owned()))
     }
 }

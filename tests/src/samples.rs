@@ -1,4 +1,7 @@
 //! Lists of [awkward](crate::awkward) values, and the comparison of a result with its expected value.
+//!
+//! A *sweep* is a test that runs one routine on each of the [`samples`]. It computes every result on the host too, as
+//! an [`Expected`] with a bound on the error.
 
 use crate::awkward::{Format, NOT_FINITE};
 
@@ -14,20 +17,24 @@ pub struct Sample {
 /// Awkward variations on `ordinary`, which holds random values of about 1.
 pub fn samples(format: Format, ordinary: &[f64]) -> Vec<Sample> {
     let mut samples: Vec<Sample> = Vec::new();
+    // Adds a sample whose elements `change` makes from the index and value of each ordinary one.
     let mut add = |name: String, change: &dyn Fn(usize, f64) -> f64| {
         let values = ordinary.iter().enumerate().map(|(index, &value)| change(index, value)).collect();
         samples.push(Sample { name, values });
     };
+
     let scales = format.scales();
     for scale in scales {
         add(format!("scale {scale:e}"), &|_, value| value * scale);
     }
     add("a large mean".into(), &|_, value| value + format.large_mean());
-    add("an outlier".into(), &|index, value| if index == 0 { scales[3] } else { value });
-    // Sums of the last two are inexact.
-    for constant in [0.0, 1000.1, -1.1 * scales[3]] {
+    let square_overflows = scales[3];
+    add("an outlier".into(), &|index, value| if index == 0 { square_overflows } else { value });
+    // Sums of the last two constants are inexact.
+    for constant in [0.0, 1000.1, -1.1 * square_overflows] {
         add(format!("all {constant:e}"), &|_, _| constant);
     }
+
     for special in NOT_FINITE {
         for place in [0, ordinary.len() * 2 / 3] {
             add(format!("{special} at {place}"), &|index, value| if index == place { special } else { value });

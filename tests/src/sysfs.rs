@@ -1,13 +1,21 @@
 //! A made-up `/sys`, laid out as the amdgpu driver lays it out, for the SMI libraries to read.
+//!
+//! A test builds a [`Sysfs`] in a temporary folder, adds the driver and some [`Card`]s, and starts a child through
+//! [`Sysfs::launcher`], which mounts the tree over `/sys`. Each card appears in three places, as a real one does: as a
+//! PCI device, as DRM devices, and as a *node* in the topology of KFD, the compute driver. Node 0 is the CPU.
 
 use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::process::Command;
 
+/// The compute driver's folder.
 const KFD: &str = "devices/virtual/kfd/kfd";
+/// The minor number of the first DRM render device, `renderD128`.
+const FIRST_RENDER_MINOR: u32 = 128;
 
-/// Mounts the tree, and hides the machine's own GPUs and the locks that ROCm SMI shares between processes.
+/// A shell script that mounts the tree `$0` and then runs its other arguments. It also hides the machine's own GPUs,
+/// and the locks that ROCm SMI shares between processes.
 const MOUNT: &str = r#"
     mount --bind "$0" /sys && mount -t tmpfs none /dev/shm &&
     { [ ! -e /dev/kfd ] || mount --bind /dev/null /dev/kfd; } &&
@@ -15,11 +23,14 @@ const MOUNT: &str = r#"
     exec "$@""#;
 
 /// A tree in a temporary folder. It starts empty, as on a machine without the driver.
-pub struct Sysfs(tempfile::TempDir);
+pub struct Sysfs {
+    root: tempfile::TempDir,
+}
 
 /// A card in a [`Sysfs`].
 pub struct Card<'a> {
     tree: &'a Sysfs,
+    /// The folder of its PCI device, within the tree.
     folder: String,
     /// The number by which the compute driver knows it.
     id: u32,
@@ -27,7 +38,7 @@ pub struct Card<'a> {
 
 impl Default for Sysfs {
     fn default() -> Self {
-        Self(tempfile::tempdir().unwrap())
+        Self { root: tempfile::tempdir().unwrap() }
     }
 }
 
@@ -42,31 +53,40 @@ impl Sysfs {
             fs::create_dir_all(self.path(folder)).unwrap();
         }
         self.link("class/kfd/kfd", &format!("../../{KFD}"));
-        self.node(0, 0, "cpu_cores_count 2\nsimd_count 0\nlocation_id 0\ndomain 0\nvendor_id 0\ndrm_render_minor 0");
+        self.add_node(
+            0,
+            0,
+            "cpu_cores_count 2\nsimd_count 0\nlocation_id 0\ndomain 0\nvendor_id 0\ndrm_render_minor 0",
+        );
         self
     }
 
     /// Adds a card without any metric, at an address such as `0000:03:00.0`.
     pub fn card(&self, address: &str) -> Card<'_> {
         let parts: Vec<u32> = address.split([':', '.']).map(|part| u32::from_str_radix(part, 16).unwrap()).collect();
-        let domain = parts[0];
-        let location = (parts[1] << 8) | (parts[2] << 3) | parts[3];
+        let [domain, bus, device, function] = parts[..] else { panic!("`{address}` is no PCI address") };
+        let location = (bus << 8) | (device << 3) | function;
         let node = fs::read_dir(self.path(&format!("{KFD}/topology/nodes"))).unwrap().count() as u32;
         let card = Card { tree: self, folder: format!("devices/pci{domain:04x}:00/{address}"), id: 1000 + node };
+
         let folder = &card.folder;
-        let minor = 127 + node;
-        for name in [format!("card{}", node - 1), format!("renderD{minor}")] {
+        let card_index = node - 1;
+        let minor = FIRST_RENDER_MINOR + card_index;
+        for name in [format!("card{card_index}"), format!("renderD{minor}")] {
             self.link(&format!("{folder}/drm/{name}/device"), &format!("../../../{address}"));
             self.link(&format!("class/drm/{name}"), &format!("../../{folder}/drm/{name}"));
         }
         self.link(&format!("bus/pci/devices/{address}"), &format!("../../../{folder}"));
+
+        // A gfx1100, with the vendor and device ids below in decimal.
         let properties = format!(
             "cpu_cores_count 0\nsimd_count 192\nsimd_per_cu 2\narray_count 12\nsimd_arrays_per_engine 2\n\
              cu_per_simd_array 8\ngfx_target_version 110000\nvendor_id 4098\ndevice_id 65534\nhive_id 0\n\
              location_id {location}\ndomain {domain}\ndrm_render_minor {minor}\nunique_id {node}"
         );
-        self.node(node, card.id, &properties);
-        // No list of PCI ids has a name for this device.
+        self.add_node(node, card.id, &properties);
+
+        // The vendor is AMD. No list of PCI ids has a name for this device.
         card.set("vendor", "0x1002").set("device", "0xfffe").set("unique_id", &format!("{node:x}"));
         card.set("hwmon/hwmon0/name", "amdgpu");
         card
@@ -74,12 +94,12 @@ impl Sysfs {
 
     /// Writes a line of text to a file of the tree.
     pub fn write(&self, file: &str, text: &str) {
-        fs::write(self.place(file), format!("{text}\n")).unwrap();
+        fs::write(self.path_with_parents(file), format!("{text}\n")).unwrap();
     }
 
     /// Where a file of the tree is, for a process that does not have it mounted.
     pub fn path(&self, file: &str) -> PathBuf {
-        self.0.path().join(file)
+        self.root.path().join(file)
     }
 
     /// A command that runs its further arguments as a program, with this tree as `/sys`, in a user
@@ -87,7 +107,7 @@ impl Sysfs {
     pub fn launcher(&self) -> Command {
         let launcher = || {
             let mut command = Command::new("unshare");
-            command.args(["-Urm", "sh", "-c", MOUNT]).arg(self.0.path());
+            command.args(["-Urm", "sh", "-c", MOUNT]).arg(self.root.path());
             command
         };
         let tried = launcher().arg("true").output();
@@ -99,7 +119,8 @@ impl Sysfs {
         launcher()
     }
 
-    fn node(&self, number: u32, id: u32, properties: &str) {
+    /// Adds a node to KFD's topology. `id` is 0 for a CPU.
+    fn add_node(&self, number: u32, id: u32, properties: &str) {
         let node = format!("{KFD}/topology/nodes/{number}");
         self.write(&format!("{node}/gpu_id"), &id.to_string());
         self.write(&format!("{node}/name"), "");
@@ -107,11 +128,13 @@ impl Sysfs {
         fs::create_dir(self.path(&format!("{node}/io_links"))).unwrap();
     }
 
+    /// Makes `file` a symbolic link to `target`.
     fn link(&self, file: &str, target: &str) {
-        symlink(target, self.place(file)).unwrap();
+        symlink(target, self.path_with_parents(file)).unwrap();
     }
 
-    fn place(&self, file: &str) -> PathBuf {
+    /// Like [`path`](Self::path), and creates the folders that lead to the file.
+    fn path_with_parents(&self, file: &str) -> PathBuf {
         let path = self.path(file);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         path
@@ -132,11 +155,16 @@ impl Card<'_> {
 
     /// Writes the firmware's table, in its format 1.3, with only these two figures measured.
     pub fn firmware_table(&self, memory_load: u16, watts: u16) -> &Self {
-        let mut table = [0xff; 120];
-        table[..4].copy_from_slice(&[120, 0, 1, 3]);
-        table[18..20].copy_from_slice(&memory_load.to_le_bytes());
-        table[22..24].copy_from_slice(&watts.to_le_bytes());
-        fs::write(self.tree.place(&format!("{}/gpu_metrics", self.folder)), table).unwrap();
+        const SIZE: u8 = 120;
+        const MEMORY_LOAD_OFFSET: usize = 18;
+        const POWER_OFFSET: usize = 22;
+
+        // A figure with all bits set was not measured. The header has the size in 16 bits, and then the format.
+        let mut table = [0xff; SIZE as usize];
+        table[..4].copy_from_slice(&[SIZE, 0, 1, 3]);
+        table[MEMORY_LOAD_OFFSET..][..2].copy_from_slice(&memory_load.to_le_bytes());
+        table[POWER_OFFSET..][..2].copy_from_slice(&watts.to_le_bytes());
+        fs::write(self.tree.path_with_parents(&format!("{}/gpu_metrics", self.folder)), table).unwrap();
         self
     }
 
@@ -145,8 +173,11 @@ impl Card<'_> {
         self.set("product_name", "Made-up Radeon");
         self.set("mem_info_vram_total", "17179869184").set("mem_info_vram_used", "5368709120");
         self.set("gpu_busy_percent", "37").set("mem_busy_percent", "11").firmware_table(11, 123);
+        // The levels of the shader and memory clocks. A star marks the current one.
         self.set("pp_dpm_sclk", "0: 500Mhz \n1: 1850Mhz *\n2: 2400Mhz ");
         self.set("pp_dpm_mclk", "0: 96Mhz \n1: 456Mhz \n2: 1249Mhz *");
+
+        // Temperatures are in thousandths of a degree, and powers in microwatts.
         self.sensor("temp1_label", "edge").sensor("temp1_input", "45000");
         self.sensor("temp2_label", "junction").sensor("temp2_input", "61000");
         self.sensor("temp3_label", "mem").sensor("temp3_input", "52000");

@@ -1,4 +1,6 @@
-//! The handle: threads, lifetimes, and a rocBLAS that lacks kernels.
+//! The rocBLAS handle: threads, lifetimes, captures, faults, and a rocBLAS that lacks kernels.
+//!
+//! The computations here are small enough for their results to be written out.
 
 use redroc::ErrorKind;
 use redroc::blas::{Axpy, Dot, Gemm, RocBlas};
@@ -7,7 +9,7 @@ use redroc::matrix::{Layout, Matrix, MatrixMut};
 use redroc_tests::{Child, assert_refused};
 
 use crate::common::handles::{drop_in_a_capture, fault, leave_an_error};
-use crate::host::Rig;
+use crate::rig::Rig;
 
 #[test]
 fn missing_kernels_are_an_error_that_names_the_gpu() {
@@ -15,9 +17,10 @@ fn missing_kernels_are_an_error_that_names_the_gpu() {
     for name in ["TensileLibrary_lazy_gfx1.dat", "TensileLibrary.dat", "TensileLibrary_gfx2-xnack-.co"] {
         std::fs::write(folder.path().join(name), "").unwrap();
     }
-    for (part, path, others) in
-        [("others", folder.path().into(), "gfx1, gfx2"), ("none", folder.path().join("x"), "none")]
-    {
+
+    // Each has the child's name, the folder that it looks in, and the GPUs that the error must list.
+    let cases = [("others", folder.path().into(), "gfx1, gfx2"), ("none", folder.path().join("x"), "none")];
+    for (part, path, others) in cases {
         Child::new(part).env("ROCBLAS_TENSILE_LIBPATH", path).run(|| {
             let context = HipContext::new(0).unwrap();
             let parts = ["no kernels", context.properties().arch.processor(), others, "ROCBLAS_TENSILE_LIBPATH"];
@@ -26,6 +29,7 @@ fn missing_kernels_are_an_error_that_names_the_gpu() {
     }
 }
 
+/// `dot` and `axpy` need different pointer modes, and the mode is a setting of the shared handle.
 #[test]
 fn threads_do_not_change_each_others_pointer_mode() {
     let Rig { blas, stream, .. } = &Rig::new();
@@ -44,6 +48,7 @@ fn work_outlasts_its_handle_and_is_seen_from_another_stream() {
     let other = stream.context().new_stream().unwrap();
     let x = other.clone_htod(&[3.0f64; 999]).unwrap();
     let mut result = other.alloc_zeros(1).unwrap();
+    // Holds the stream up, so that the work is still pending at the drop.
     stream.add_callback(|| std::thread::sleep(std::time::Duration::from_millis(30))).unwrap();
     blas.dot_into(&x, &x, &mut result).unwrap();
     drop((blas, x));
@@ -52,10 +57,10 @@ fn work_outlasts_its_handle_and_is_seen_from_another_stream() {
 
 #[test]
 fn a_handle_may_be_dropped_during_a_capture_or_after_a_fault() {
-    let ended = redroc_tests::Child::new("fault").try_run(|| {
-        let stream = redroc::hip::HipContext::new(0).unwrap().new_stream().unwrap();
+    let ended = Child::new("fault").try_run(|| {
+        let stream = HipContext::new(0).unwrap().new_stream().unwrap();
         let x = stream.clone_htod(&[2.0f32; 100_000]).unwrap();
-        let [first, second] = [(); 2].map(|()| redroc::blas::RocBlas::new(stream.clone()).unwrap());
+        let [first, second] = [(); 2].map(|()| RocBlas::new(stream.clone()).unwrap());
         for blas in [&first, &second] {
             assert_eq!(redroc::blas::Asum::asum(blas, &x).unwrap(), 200_000.0);
         }

@@ -1,4 +1,6 @@
-//! Routines on vectors.
+//! BLAS level 1, the routines on vectors, against plain loops on the host.
+//!
+//! A rotation that rocBLAS constructs is checked against the equations that define it.
 
 use num_complex::Complex64 as Z;
 use redroc::blas::{
@@ -6,7 +8,8 @@ use redroc::blas::{
 };
 use redroc_tests::assert_refused;
 
-use crate::host::{Number, Rig, Tested, assert_close, ran, scalars};
+use crate::host::{Tested, Wide, assert_close, ran, scalars};
+use crate::rig::Rig;
 
 /// Lengths, and the increments of `x` and `y`.
 const CASES: [(usize, isize, isize); 5] = [(0, 1, -2), (1, -5, 1), (37, 1, 1), (19, -2, 3), (261, 2, -1)];
@@ -17,20 +20,20 @@ pub fn updates_match_the_host<T: Tested>(rig: &mut Rig) {
     let alpha = scalars::<T>().0;
     let real = scalars::<T::Real>().1;
     for (n, incx, incy) in CASES {
-        let hx = rig.random::<T>(n, 1);
-        let hy = rig.random::<T>(n, 1);
-        let mut x = rig.strided::<T>(&hx, incx);
-        let mut y = rig.strided::<T>(&hy, incy);
+        let host_x = rig.random::<T>(n, 1);
+        let host_y = rig.random::<T>(n, 1);
+        let mut x = rig.strided::<T>(&host_x, incx);
+        let mut y = rig.strided::<T>(&host_y, incy);
         rig.blas.axpy(alpha, x.get(), y.get_mut()).unwrap();
-        let sum = hx.times(alpha) + hy;
+        let sum = host_x.times(alpha) + host_y;
         y.assert_holds(&sum);
         rig.blas.swap(x.get_mut(), y.get_mut()).unwrap();
         x.assert_holds(&sum);
-        y.assert_holds(&hx);
+        y.assert_holds(&host_x);
         rig.blas.scal(alpha, x.get_mut()).unwrap();
         x.assert_holds(&sum.times(alpha));
         rig.blas.scal_real(real, y.get_mut()).unwrap();
-        y.assert_holds(&hx.times(real));
+        y.assert_holds(&host_x.times(real));
         rig.blas.copy(x.get(), y.get_mut()).unwrap();
         y.assert_holds(&sum.times(alpha));
     }
@@ -39,18 +42,20 @@ pub fn updates_match_the_host<T: Tested>(rig: &mut Rig) {
 pub fn reductions_match_the_host<T: Tested>(rig: &mut Rig) {
     let magnitude = |z: &Z| z.re.abs() + z.im.abs();
     for (n, incx, incy) in CASES {
-        let hx = rig.random::<T>(n, 1);
-        let hy = rig.random::<T>(n, 1);
-        let x = rig.strided::<T>(&hx, incx);
-        let y = rig.strided::<T>(&hy, incy);
+        let host_x = rig.random::<T>(n, 1);
+        let host_y = rig.random::<T>(n, 1);
+        let x = rig.strided::<T>(&host_x, incx);
+        let y = rig.strided::<T>(&host_y, incy);
         let Rig { blas, stream, .. } = &*rig;
-        let dot = (&hx.t() * &hy).at(0, 0);
-        let dotc = (&hx.h() * &hy).at(0, 0);
-        let asum = Z::from(hx.values.iter().map(magnitude).sum::<f64>());
-        let nrm2 = (&hx.h() * &hx).at(0, 0).sqrt();
+        let dot = (&host_x.t() * &host_y).at(0, 0);
+        let dotc = (&host_x.h() * &host_y).at(0, 0);
+        let asum = Z::from(host_x.values.iter().map(magnitude).sum::<f64>());
+        let nrm2 = (&host_x.h() * &host_x).at(0, 0).sqrt();
+
+        // Of several equal extremes, the first in memory counts.
         let mut by_memory: Vec<usize> = if incx < 0 { (0..n).rev().collect() } else { (0..n).collect() };
-        let largest = by_memory.iter().copied().min_by_key(|&i| -magnitude(&hx.values[i]) as i32);
-        by_memory.sort_by_key(|&i| magnitude(&hx.values[i]) as i32);
+        let largest = by_memory.iter().copied().min_by_key(|&i| -magnitude(&host_x.values[i]) as i32);
+        by_memory.sort_by_key(|&i| magnitude(&host_x.values[i]) as i32);
         let smallest = by_memory.first().copied();
 
         assert_close(blas.dot(x.get(), y.get()).unwrap().wide(), dot);
@@ -59,6 +64,7 @@ pub fn reductions_match_the_host<T: Tested>(rig: &mut Rig) {
         assert_close(blas.nrm2(x.get()).unwrap().wide(), nrm2);
         assert_eq!((blas.amax(x.get()).unwrap(), blas.amin(x.get()).unwrap()), (largest, smallest));
 
+        // The same results, left on the GPU. Their buffers start with other values.
         let mut products = stream.clone_htod(&[scalars::<T>().0; 2]).unwrap();
         let mut norms = stream.clone_htod(&[scalars::<T::Real>().0; 2]).unwrap();
         let mut positions = stream.clone_htod(&[-1; 2]).unwrap();
@@ -68,8 +74,12 @@ pub fn reductions_match_the_host<T: Tested>(rig: &mut Rig) {
         blas.nrm2_into(x.get(), &mut norms.slice_mut(1..).unwrap()).unwrap();
         let products = stream.clone_dtoh(&products).unwrap();
         let norms = stream.clone_dtoh(&norms).unwrap();
-        let got = products.into_iter().map(T::wide).chain(norms.into_iter().map(Number::wide));
-        got.zip([dot, dotc, asum, nrm2]).for_each(|(got, expected)| assert_close(got, expected));
+        let got = products.into_iter().map(T::wide).chain(norms.into_iter().map(Wide::wide));
+        for (got, expected) in got.zip([dot, dotc, asum, nrm2]) {
+            assert_close(got, expected);
+        }
+
+        // A position that stays on the GPU is refused for a vector that is stored backwards.
         let backwards = incx < 0 && n > 1;
         ran(blas.amax_one_based_into(x.get(), &mut positions.slice_mut(..1).unwrap()), backwards);
         if ran(blas.amin_one_based_into(x.get(), &mut positions.slice_mut(1..).unwrap()), backwards) {
@@ -89,20 +99,24 @@ pub fn rotations_match_the_host<T: Tested>(rig: &mut Rig) {
         assert_close(c * a.wide() + s * b.wide(), r.wide());
         assert_close(c * b.wide() - s.conj() * a.wide(), Z::ZERO);
     }
+
     let c = scalars::<T::Real>().0;
     let s = b;
     for (n, incx, incy) in CASES {
-        let hx = rig.random::<T>(n, 1);
-        let hy = rig.random::<T>(n, 1);
-        let mut x = rig.strided::<T>(&hx, incx);
-        let mut y = rig.strided::<T>(&hy, incy);
+        let host_x = rig.random::<T>(n, 1);
+        let host_y = rig.random::<T>(n, 1);
+        let mut x = rig.strided::<T>(&host_x, incx);
+        let mut y = rig.strided::<T>(&host_y, incy);
         rig.blas.rot(x.get_mut(), y.get_mut(), Rotation { c, s }).unwrap();
-        x.assert_holds(&(hx.times(c) + hy.times(s)));
-        y.assert_holds(&(hy.times(c) + hx.times(-s.wide().conj())));
+        x.assert_holds(&(host_x.times(c) + host_y.times(s)));
+        y.assert_holds(&(host_y.times(c) + host_x.times(-s.wide().conj())));
     }
 }
 
-pub fn modified_rotations<T: Real + Number>(rig: &mut Rig) {
+/// `rotmg` must give a matrix H that takes (x1, y1) to (x1', 0) and keeps the weighted length d1·x1² + d2·y1². `rotm`
+/// must apply such a matrix.
+pub fn modified_rotations<T: Real + Wide>(rig: &mut Rig) {
+    // Each row is d1, d2, x1 and y1. The weights of the last two rows are small or large enough to be rescaled.
     for inputs in [
         [2.0, 1.0, 3.0, 1.0],
         [1.0, 2.0, 1.0, 3.0],
@@ -122,18 +136,19 @@ pub fn modified_rotations<T: Real + Number>(rig: &mut Rig) {
         assert!((terms[0] + terms[1]).norm() <= 1e-5 * terms[0].norm());
         assert_close(d1.wide() * x1.wide() * x1.wide() / length, Z::ONE);
     }
+
     let [mut d1, mut d2, mut x1] = [1.0, f32::INFINITY, 1.0].map(T::from);
     assert_refused(rig.blas.rotmg(&mut d1, &mut d2, &mut x1, T::from(1.0)), &["rotmg", "`d2`"]);
 
     let h = [[2.0, -1.0], [3.0, 5.0]].map(|row| row.map(T::from));
     for (n, incx, incy) in CASES {
-        let hx = rig.random::<T>(n, 1);
-        let hy = rig.random::<T>(n, 1);
-        let mut x = rig.strided::<T>(&hx, incx);
-        let mut y = rig.strided::<T>(&hy, incy);
+        let host_x = rig.random::<T>(n, 1);
+        let host_y = rig.random::<T>(n, 1);
+        let mut x = rig.strided::<T>(&host_x, incx);
+        let mut y = rig.strided::<T>(&host_y, incy);
         rig.blas.rotm(x.get_mut(), y.get_mut(), ModifiedRotation(h)).unwrap();
-        x.assert_holds(&(hx.times(h[0][0]) + hy.times(h[0][1])));
-        y.assert_holds(&(hx.times(h[1][0]) + hy.times(h[1][1])));
+        x.assert_holds(&(host_x.times(h[0][0]) + host_y.times(h[0][1])));
+        y.assert_holds(&(host_x.times(h[1][0]) + host_y.times(h[1][1])));
     }
 }
 

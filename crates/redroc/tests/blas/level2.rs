@@ -1,12 +1,19 @@
-//! Routines on a matrix and vectors.
+//! BLAS level 2, the routines on a matrix and vectors, against plain loops on the host.
+//!
+//! Each runs in every storage, order and operation. A combination that rocBLAS cannot express must be refused: see
+//! [`ran`].
 
 use redroc::blas::{Banded, Diagonal, Gbmv, Gemv, Ger, Hemv, Her, Her2, Symv, Syr, Syr2, Trmv, Trsv};
 use redroc::matrix::Order::RowMajor;
 
-use crate::host::{FILLS, Number, ORDERS, Op, Rig, Storage, Tested, pairs, ran, scalars};
+use crate::host::{FILLS, Op, STORAGE_ORDERS, Tested, pairs, ran, scalars};
+use crate::rig::{Rig, Storage};
 
+/// The rows and columns of general matrices.
 const SHAPES: [(usize, usize); 4] = [(7, 13), (11, 1), (0, 3), (3, 0)];
+/// The orders of symmetric and Hermitian matrices.
 const SIZES: [usize; 2] = [0, 11];
+/// The second band is wider than the matrices.
 const STORAGES: [Storage; 4] = [Storage::Full, Storage::Banded(2), Storage::Banded(12), Storage::Packed];
 
 for_each_type!(
@@ -17,69 +24,67 @@ for_each_type!(
     triangular_products_and_solves_match_the_host,
 );
 
-fn width(storage: Storage, n: usize) -> usize {
-    if let Storage::Banded(k) = storage { k } else { n }
-}
-
 pub fn general_products_match_the_host<T: Tested>(rig: &mut Rig) {
     let (alpha, beta) = scalars::<T>();
-    for ((rows, cols), (order, op)) in pairs(SHAPES, pairs(ORDERS, Op::ALL)) {
+    for ((rows, cols), (order, op)) in pairs(SHAPES, pairs(STORAGE_ORDERS, Op::ALL)) {
         let refused = T::IS_COMPLEX && order == RowMajor && op == Op::H;
-        let ha = rig.random::<T>(rows, cols);
+        let host_a = rig.random::<T>(rows, cols);
         let (m, n) = op.pick((rows, cols), (cols, rows), (cols, rows));
-        let hx = rig.random::<T>(n, 1);
-        let hy = rig.random::<T>(m, 1);
-        let a = rig.matrix::<T>(&ha, order);
-        let x = rig.vector(&hx);
-        let mut y = rig.vector(&hy);
+        let host_x = rig.random::<T>(n, 1);
+        let host_y = rig.random::<T>(m, 1);
+        let a = rig.matrix::<T>(&host_a, order);
+        let x = rig.vector(&host_x);
+        let mut y = rig.vector(&host_y);
         if ran(rig.blas.gemv(alpha, a.op(op), x.get(), beta, y.get_mut()), refused) {
-            y.assert_holds(&((&ha.op(op) * &hx).times(alpha) + hy.times(beta)));
+            y.assert_holds(&((&host_a.op(op) * &host_x).times(alpha) + host_y.times(beta)));
         }
-        let a = rig.banded::<T>(&ha, (1, 3), order);
-        let mut y = rig.vector(&hy);
+
+        let a = rig.banded::<T>(&host_a, (1, 3), order);
+        let mut y = rig.vector(&host_y);
         let a = Banded::new(&a.buffer, a.shape).unwrap();
         if ran(rig.blas.gbmv(alpha, op.pick(a, a.t(), a.h()), x.get(), beta, y.get_mut()), refused) {
-            y.assert_holds(&((&ha.band(1, 3).op(op) * &hx).times(alpha) + hy.times(beta)));
+            y.assert_holds(&((&host_a.band(1, 3).op(op) * &host_x).times(alpha) + host_y.times(beta)));
         }
     }
 }
 
 pub fn general_updates_match_the_host<T: Tested>(rig: &mut Rig) {
     let alpha = scalars::<T>().0;
-    for ((m, n), order) in pairs(SHAPES, ORDERS) {
-        let ha = rig.random::<T>(m, n);
-        let hx = rig.random::<T>(m, 1);
-        let hy = rig.random::<T>(n, 1);
-        let mut a = rig.matrix::<T>(&ha, order);
-        let x = rig.vector(&hx);
-        let y = rig.vector(&hy);
+    for ((m, n), order) in pairs(SHAPES, STORAGE_ORDERS) {
+        let host_a = rig.random::<T>(m, n);
+        let host_x = rig.random::<T>(m, 1);
+        let host_y = rig.random::<T>(n, 1);
+        let mut a = rig.matrix::<T>(&host_a, order);
+        let x = rig.vector(&host_x);
+        let y = rig.vector(&host_y);
         rig.blas.ger(alpha, x.get(), y.get(), a.get_mut()).unwrap();
-        let ha = (&hx * &hy.t()).times(alpha) + ha;
-        a.assert_holds(&ha);
+        let host_a = (&host_x * &host_y.t()).times(alpha) + host_a;
+        a.assert_holds(&host_a);
         if ran(rig.blas.gerc(alpha, x.get(), y.get(), a.get_mut()), T::IS_COMPLEX && order == RowMajor) {
-            a.assert_holds(&((&hx * &hy.h()).times(alpha) + ha));
+            a.assert_holds(&((&host_x * &host_y.h()).times(alpha) + host_a));
         }
     }
 }
 
 pub fn symmetric_products_match_the_host<T: Tested>(rig: &mut Rig) {
     let (alpha, beta) = scalars::<T>();
-    for ((n, storage), (fill, order)) in pairs(pairs(SIZES, STORAGES), pairs(FILLS, ORDERS)) {
-        let half = rig.random::<T>(n, n).band(width(storage, n), width(storage, n));
-        let hx = rig.random::<T>(n, 1);
-        let hy = rig.random::<T>(n, 1);
-        let ha = half.t() + half.clone();
-        let a = rig.triangle::<T>(&ha, storage, fill, order);
-        let x = rig.vector(&hx);
-        let mut y = rig.vector(&hy);
+    for ((n, storage), (fill, order)) in pairs(pairs(SIZES, STORAGES), pairs(FILLS, STORAGE_ORDERS)) {
+        let general = rig.random::<T>(n, n).band(storage.width(n), storage.width(n));
+        let host_x = rig.random::<T>(n, 1);
+        let host_y = rig.random::<T>(n, 1);
+        let host_a = general.t() + general.clone();
+        let a = rig.triangle::<T>(&host_a, storage, fill, order);
+        let x = rig.vector(&host_x);
+        let mut y = rig.vector(&host_y);
         if ran(rig.blas.symv(alpha, a.get(), x.get(), beta, y.get_mut()), T::IS_COMPLEX && storage != Storage::Full) {
-            y.assert_holds(&((&ha * &hx).times(alpha) + hy.times(beta)));
+            y.assert_holds(&((&host_a * &host_x).times(alpha) + host_y.times(beta)));
         }
-        let ha = half.h() + half;
-        let a = rig.triangle::<T>(&ha, storage, fill, order);
-        let mut y = rig.vector(&hy);
+
+        let host_a = general.h() + general;
+        let a = rig.triangle::<T>(&host_a, storage, fill, order);
+        let mut y = rig.vector(&host_y);
         if ran(rig.blas.hemv(alpha, a.get(), x.get(), beta, y.get_mut()), T::IS_COMPLEX && order == RowMajor) {
-            y.assert_holds(&((&ha * &hx).times(alpha) + hy.times(beta)));
+            y.assert_holds(&((&host_a * &host_x).times(alpha) + host_y.times(beta)));
         }
     }
 }
@@ -87,49 +92,53 @@ pub fn symmetric_products_match_the_host<T: Tested>(rig: &mut Rig) {
 pub fn symmetric_updates_match_the_host<T: Tested>(rig: &mut Rig) {
     let alpha = scalars::<T>().0;
     let real = scalars::<T::Real>().1;
-    for ((n, storage), (fill, order)) in pairs(pairs(SIZES, [Storage::Full, Storage::Packed]), pairs(FILLS, ORDERS)) {
-        let half = rig.random::<T>(n, n);
-        let hx = rig.random::<T>(n, 1);
-        let hy = rig.random::<T>(n, 1);
-        let ha = half.t() + half.clone();
-        let mut a = rig.triangle::<T>(&ha, storage, fill, order);
-        let x = rig.vector(&hx);
-        let y = rig.vector(&hy);
+    for ((n, storage), (fill, order)) in
+        pairs(pairs(SIZES, [Storage::Full, Storage::Packed]), pairs(FILLS, STORAGE_ORDERS))
+    {
+        let general = rig.random::<T>(n, n);
+        let host_x = rig.random::<T>(n, 1);
+        let host_y = rig.random::<T>(n, 1);
+        let host_a = general.t() + general.clone();
+        let mut a = rig.triangle::<T>(&host_a, storage, fill, order);
+        let x = rig.vector(&host_x);
+        let y = rig.vector(&host_y);
         rig.blas.syr(alpha, x.get(), a.get_mut()).unwrap();
-        let ha = (&hx * &hx.t()).times(alpha) + ha;
-        a.assert_holds(&ha);
+        let host_a = (&host_x * &host_x.t()).times(alpha) + host_a;
+        a.assert_holds(&host_a);
         if ran(rig.blas.syr2(alpha, x.get(), y.get(), a.get_mut()), T::IS_COMPLEX && storage == Storage::Packed) {
-            a.assert_holds(&((&hx * &hy.t() + &hy * &hx.t()).times(alpha) + ha));
+            a.assert_holds(&((&host_x * &host_y.t() + &host_y * &host_x.t()).times(alpha) + host_a));
         }
 
-        let ha = half.h() + half;
+        let host_a = general.h() + general;
         let refused = T::IS_COMPLEX && order == RowMajor;
-        let mut a = rig.triangle::<T>(&ha, storage, fill, order);
-        let once = (&hx * &hx.h()).times(real) + ha;
+        let mut a = rig.triangle::<T>(&host_a, storage, fill, order);
+        let after_her = (&host_x * &host_x.h()).times(real) + host_a;
         if ran(rig.blas.her(real, x.get(), a.get_mut()), refused) {
-            a.assert_holds(&once);
+            a.assert_holds(&after_her);
         }
         if ran(rig.blas.her2(alpha, x.get(), y.get(), a.get_mut()), refused) {
-            a.assert_holds(&((&hx * &hy.h()).times(alpha) + (&hy * &hx.h()).times(Number::wide(alpha).conj()) + once));
+            let update = (&host_x * &host_y.h()).times(alpha) + (&host_y * &host_x.h()).times(alpha.wide().conj());
+            a.assert_holds(&(update + after_her));
         }
     }
 }
 
 pub fn triangular_products_and_solves_match_the_host<T: Tested>(rig: &mut Rig) {
-    for (case, ((storage, op), (fill, order))) in
-        pairs(pairs(STORAGES, Op::ALL), pairs(FILLS, ORDERS)).into_iter().enumerate()
-    {
+    let cases = pairs(pairs(STORAGES, Op::ALL), pairs(FILLS, STORAGE_ORDERS));
+    for (case, ((storage, op), (fill, order))) in cases.into_iter().enumerate() {
         let n = if case % 11 == 0 { 0 } else { 11 };
         let diagonal = rig.pick(&[Diagonal::NonUnit, Diagonal::Unit]);
-        let ha = rig.triangular::<T>(n, fill, width(storage, n));
-        let hx = rig.random::<T>(n, 1);
-        let a = rig.triangle::<T>(&ha, storage, fill, order);
-        let mut x = rig.vector(&hx);
+        let host_a = rig.triangular::<T>(n, fill, storage.width(n));
+        let host_x = rig.random::<T>(n, 1);
+        let a = rig.triangle::<T>(&host_a, storage, fill, order);
+        let mut x = rig.vector(&host_x);
         let refused = T::IS_COMPLEX && order == RowMajor && op == Op::H;
         if ran(rig.blas.trmv(a.op(op), diagonal, x.get_mut()), refused) {
-            x.assert_holds(&(&ha.with_diagonal(diagonal).op(op) * &hx));
+            x.assert_holds(&(&host_a.with_diagonal(diagonal).op(op) * &host_x));
         }
+
+        // The solve undoes the product. If both are refused, `x` is unchanged too.
         ran(rig.blas.trsv(a.op(op), diagonal, x.get_mut()), refused);
-        x.assert_holds(&hx);
+        x.assert_holds(&host_x);
     }
 }

@@ -1,9 +1,13 @@
-//! Sums, and products with a symmetric or triangular matrix.
+//! BLAS level 3 other than `gemm`, against plain loops on the host: sums, and products with a symmetric or triangular
+//! matrix.
+//!
+//! A combination of orders and operations that rocBLAS cannot express must be refused: see [`ran`].
 
 use redroc::blas::{Diagonal, Geam, Hemm, Her2k, Herk, Side, Symm, Syr2k, Syrk, Trmm, Trsm};
 
-use crate::host::Storage::Full;
-use crate::host::{FILLS, Host, ORDERS, Op, Rig, Tested, pairs, ran, scalars};
+use crate::host::{FILLS, Host, Op, STORAGE_ORDERS, Tested, pairs, ran, scalars};
+use crate::rig::Rig;
+use crate::rig::Storage::Full;
 
 const SIDES: [Side; 2] = [Side::Left, Side::Right];
 
@@ -14,56 +18,56 @@ for_each_type!(
     triangular_products_and_solves_match_the_host,
 );
 
-/// Mostly odd sizes, and now and then an empty one.
+/// The rows and columns for the case with this number: mostly odd, and now and then empty.
 fn shape(case: usize) -> (usize, usize) {
     [(7, 5), (3, 9), (0, 2), (5, 7), (9, 1), (7, 3), (3, 0)][case % 7]
 }
 
+/// `b` multiplied by `a`, with `a` on the given side.
 fn product(side: Side, a: &Host, b: &Host) -> Host {
     if side == Side::Left { a * b } else { b * a }
 }
 
 pub fn sums_match_the_host<T: Tested>(rig: &mut Rig) {
     let (alpha, beta) = scalars::<T>();
-    for (case, (op, (order_a, order_c))) in pairs(Op::ALL, pairs(ORDERS, ORDERS)).into_iter().enumerate() {
+    let cases = pairs(Op::ALL, pairs(STORAGE_ORDERS, STORAGE_ORDERS));
+    for (case, (op, (order_a, order_c))) in cases.into_iter().enumerate() {
         let (m, n) = shape(case);
-        let order_b = rig.pick(&ORDERS);
-        let ha = rig.random::<T>(m, n);
-        let hb = rig.random::<T>(m, n);
-        let hc = rig.random::<T>(m, n);
-        let a = rig.matrix::<T>(&ha.op(op), order_a);
-        let b = rig.matrix(&hb, order_b);
-        let mut c = rig.matrix(&hc, order_c);
-        if ran(
-            rig.blas.geam(alpha, a.op(op), beta, b.get(), c.get_mut()),
-            T::IS_COMPLEX && op == Op::H && order_a != order_c,
-        ) {
-            c.assert_holds(&(ha.times(alpha) + hb.times(beta)));
+        let order_b = rig.pick(&STORAGE_ORDERS);
+        let host_a = rig.random::<T>(m, n);
+        let host_b = rig.random::<T>(m, n);
+        let host_c = rig.random::<T>(m, n);
+        let a = rig.matrix::<T>(&host_a.op(op), order_a);
+        let b = rig.matrix(&host_b, order_b);
+        let mut c = rig.matrix(&host_c, order_c);
+        let refused = T::IS_COMPLEX && op == Op::H && order_a != order_c;
+        if ran(rig.blas.geam(alpha, a.op(op), beta, b.get(), c.get_mut()), refused) {
+            c.assert_holds(&(host_a.times(alpha) + host_b.times(beta)));
         }
     }
 }
 
 pub fn symmetric_products_match_the_host<T: Tested>(rig: &mut Rig) {
     let (alpha, beta) = scalars::<T>();
-    for (case, ((side, fill), (order_a, order))) in
-        pairs(pairs(SIDES, FILLS), pairs(ORDERS, ORDERS)).into_iter().enumerate()
-    {
+    let cases = pairs(pairs(SIDES, FILLS), pairs(STORAGE_ORDERS, STORAGE_ORDERS));
+    for (case, ((side, fill), (order_a, order))) in cases.into_iter().enumerate() {
         let (m, n) = shape(case);
         let size = if side == Side::Left { m } else { n };
-        let half = rig.random::<T>(size, size);
-        let hb = rig.random::<T>(m, n);
-        let hc = rig.random::<T>(m, n);
-        let ha = half.t() + half.clone();
-        let a = rig.triangle::<T>(&ha, Full, fill, order_a);
-        let b = rig.matrix(&hb, order);
-        let mut c = rig.matrix(&hc, order);
+        let general = rig.random::<T>(size, size);
+        let host_b = rig.random::<T>(m, n);
+        let host_c = rig.random::<T>(m, n);
+        let host_a = general.t() + general.clone();
+        let a = rig.triangle::<T>(&host_a, Full, fill, order_a);
+        let b = rig.matrix(&host_b, order);
+        let mut c = rig.matrix(&host_c, order);
         rig.blas.symm(side, alpha, a.get(), b.get(), beta, c.get_mut()).unwrap();
-        c.assert_holds(&(product(side, &ha, &hb).times(alpha) + hc.times(beta)));
-        let ha = half.h() + half;
-        let a = rig.triangle::<T>(&ha, Full, fill, order_a);
-        let mut c = rig.matrix(&hc, order);
+        c.assert_holds(&(product(side, &host_a, &host_b).times(alpha) + host_c.times(beta)));
+
+        let host_a = general.h() + general;
+        let a = rig.triangle::<T>(&host_a, Full, fill, order_a);
+        let mut c = rig.matrix(&host_c, order);
         if ran(rig.blas.hemm(side, alpha, a.get(), b.get(), beta, c.get_mut()), T::IS_COMPLEX && order_a != order) {
-            c.assert_holds(&(product(side, &ha, &hb).times(alpha) + hc.times(beta)));
+            c.assert_holds(&(product(side, &host_a, &host_b).times(alpha) + host_c.times(beta)));
         }
     }
 }
@@ -71,60 +75,59 @@ pub fn symmetric_products_match_the_host<T: Tested>(rig: &mut Rig) {
 pub fn symmetric_updates_match_the_host<T: Tested>(rig: &mut Rig) {
     let (alpha, beta) = scalars::<T>();
     let (real_alpha, real_beta) = scalars::<T::Real>();
-    for (case, ((op, fill), (order, order_c))) in
-        pairs(pairs([Op::N, Op::H], FILLS), pairs(ORDERS, ORDERS)).into_iter().enumerate()
-    {
+    let cases = pairs(pairs([Op::N, Op::H], FILLS), pairs(STORAGE_ORDERS, STORAGE_ORDERS));
+    for (case, ((op, fill), (order, order_c))) in cases.into_iter().enumerate() {
         let (n, k) = shape(case);
-        let half = rig.random::<T>(n, n);
-        let ha = rig.random::<T>(n, k);
-        let hb = rig.random::<T>(n, k);
-        let hc = half.t() + half.clone();
-        let a = rig.matrix::<T>(&ha, order);
-        let b = rig.matrix(&hb, order);
-        let mut c = rig.triangle(&hc, Full, fill, order_c);
+        let general = rig.random::<T>(n, n);
+        let host_a = rig.random::<T>(n, k);
+        let host_b = rig.random::<T>(n, k);
+        let host_c = general.t() + general.clone();
+        let a = rig.matrix::<T>(&host_a, order);
+        let b = rig.matrix(&host_b, order);
+        let mut c = rig.triangle(&host_c, Full, fill, order_c);
         rig.blas.syrk(alpha, a.get(), beta, c.get_mut()).unwrap();
-        let hc = (&ha * &ha.t()).times(alpha) + hc.times(beta);
-        c.assert_holds(&hc);
+        let host_c = (&host_a * &host_a.t()).times(alpha) + host_c.times(beta);
+        c.assert_holds(&host_c);
         rig.blas.syr2k(alpha, a.get(), b.get(), beta, c.get_mut()).unwrap();
-        c.assert_holds(&((&ha * &hb.t() + &hb * &ha.t()).times(alpha) + hc.times(beta)));
+        c.assert_holds(&((&host_a * &host_b.t() + &host_b * &host_a.t()).times(alpha) + host_c.times(beta)));
 
-        let hc = half.h() + half;
+        let host_c = general.h() + general;
         let refused = T::IS_COMPLEX && order != order_c;
-        let a = rig.matrix::<T>(&ha.op(op), order);
-        let b = rig.matrix(&hb.op(op), order);
-        let mut c = rig.triangle(&hc, Full, fill, order_c);
-        let once = (&ha * &ha.h()).times(real_alpha) + hc.times(real_beta);
+        let a = rig.matrix::<T>(&host_a.op(op), order);
+        let b = rig.matrix(&host_b.op(op), order);
+        let mut c = rig.triangle(&host_c, Full, fill, order_c);
+        let after_herk = (&host_a * &host_a.h()).times(real_alpha) + host_c.times(real_beta);
         if ran(rig.blas.herk(real_alpha, a.op(op), real_beta, c.get_mut()), refused) {
-            c.assert_holds(&once);
+            c.assert_holds(&after_herk);
         }
         if ran(rig.blas.her2k(alpha, a.op(op), b.op(op), real_beta, c.get_mut()), refused) {
-            let update = (&ha * &hb.h()).times(alpha) + (&hb * &ha.h()).times(alpha.wide().conj());
-            c.assert_holds(&(update + once.times(real_beta)));
+            let update = (&host_a * &host_b.h()).times(alpha) + (&host_b * &host_a.h()).times(alpha.wide().conj());
+            c.assert_holds(&(update + after_herk.times(real_beta)));
         }
     }
 }
 
 pub fn triangular_products_and_solves_match_the_host<T: Tested>(rig: &mut Rig) {
     let (alpha, beta) = scalars::<T>();
-    for (case, ((side, op), (order_a, order))) in
-        pairs(pairs(SIDES, Op::ALL), pairs(ORDERS, ORDERS)).into_iter().enumerate()
-    {
+    let cases = pairs(pairs(SIDES, Op::ALL), pairs(STORAGE_ORDERS, STORAGE_ORDERS));
+    for (case, ((side, op), (order_a, order))) in cases.into_iter().enumerate() {
         let (m, n) = shape(case);
         let fill = rig.pick(&FILLS);
         let diagonal = rig.pick(&[Diagonal::NonUnit, Diagonal::Unit]);
         let size = if side == Side::Left { m } else { n };
-        let ha = rig.triangular::<T>(size, fill, size);
-        let hb = rig.random::<T>(m, n);
-        let hc = rig.random::<T>(m, n);
-        let a = rig.triangle::<T>(&ha, Full, fill, order_a);
-        let b = rig.matrix(&hb, order);
-        let mut c = rig.matrix(&hc, order);
+        let host_a = rig.triangular::<T>(size, fill, size);
+        let host_b = rig.random::<T>(m, n);
+        let host_c = rig.random::<T>(m, n);
+        let a = rig.triangle::<T>(&host_a, Full, fill, order_a);
+        let b = rig.matrix(&host_b, order);
+        let mut c = rig.matrix(&host_c, order);
         let refused = T::IS_COMPLEX && op == Op::H && order_a != order;
         if ran(rig.blas.trmm(side, alpha, a.op(op), diagonal, b.get(), c.get_mut()), refused) {
-            c.assert_holds(&product(side, &ha.with_diagonal(diagonal).op(op), &hb).times(alpha));
+            c.assert_holds(&product(side, &host_a.with_diagonal(diagonal).op(op), &host_b).times(alpha));
         }
+        // The solve undoes the product.
         if ran(rig.blas.trsm(side, beta, a.op(op), diagonal, c.get_mut()), refused) {
-            c.assert_holds(&hb.times(alpha).times(beta));
+            c.assert_holds(&host_b.times(alpha).times(beta));
         }
     }
 }

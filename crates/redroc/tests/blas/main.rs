@@ -1,6 +1,8 @@
 //! rocBLAS's safe API, through the real library. The same binary runs on every ROCm release.
 //!
-//! Inputs are small integers, so most results are exact whatever the order of the sums.
+//! Results are compared with plain loops on the host, in [`host`]. [`rig`] makes the inputs and uploads them in each
+//! kind of storage. Outside [`sweep`] and [`range`], inputs are small integers, so most results are exact whatever the
+//! order of the sums.
 
 #[macro_use]
 #[path = "../common/mod.rs"]
@@ -14,7 +16,8 @@ mod level1;
 mod level2;
 mod level3;
 mod range;
+mod rig;
 mod shapes;
 mod sweep;
 
-use host::Rig;
+use rig::Rig;

@@ -1,4 +1,8 @@
 //! Norms, extremes, rotations and divisions over the whole range of each type, and with values that are not finite.
+//!
+//! A norm is compared with one that the host accumulates with `hypot`, and a rotation with the equations that define
+//! it. The inputs of the other tests are built so that the answer is known. Tolerances are small multiples of the
+//! type's ε, plus the spacing of subnormal numbers where a result can be one.
 
 use num_complex::{Complex32, Complex64 as Z};
 use redroc::blas::{Amax, Amin, Diagonal, Fill, Nrm2, Real, Rotation, Rotg, Rotmg, Side, Trsm, Trsv};
@@ -8,7 +12,8 @@ use redroc_tests::awkward::{NOT_FINITE, ORDERS};
 
 use crate::common::findings::format_of;
 use crate::common::handles::without_hiprtc;
-use crate::host::{Host, Number, Rig, Storage, Tested, pairs};
+use crate::host::{Host, Tested, Wide, pairs};
+use crate::rig::{Rig, Storage};
 
 for_each_type!(
     norms_are_right_at_every_scale,
@@ -17,18 +22,18 @@ for_each_type!(
     solves_divide_by_any_normal_number
 );
 
-/// Enough for several workgroups.
+/// A length that takes several workgroups.
 const LONG: usize = 5000;
 
 /// The format's scales, and the two ends of its range: a subnormal number, and a quarter of the largest power of two.
-fn scales<T: Number>() -> Vec<f64> {
+fn scales<T: Wide>() -> Vec<f64> {
     let format = format_of::<T>();
     let ends = [f64::from(format.min_exponent).exp2() / 1024.0, f64::from(format.max_exponent - 2).exp2()];
     format.scales().into_iter().chain(ends).collect()
 }
 
 /// The distance between the subnormal numbers.
-fn spacing<T: Number>() -> f64 {
+fn subnormal_spacing<T: Wide>() -> f64 {
     let format = format_of::<T>();
     f64::from(format.min_exponent).exp2() * format.epsilon
 }
@@ -37,7 +42,7 @@ fn column(values: &[Z]) -> Host {
     Host::new(values.len(), 1, |i, _| values[i])
 }
 
-/// The norm from both forms of the routine.
+/// The norm from both forms of the routine: returned to the host, and left on the GPU.
 fn norms<T: Tested>(rig: &mut Rig, x: &Host) -> [f64; 2] {
     let x = rig.vector::<T>(x);
     let mut result = rig.stream.clone_htod(&[T::Real::from(-1.0)]).unwrap();
@@ -50,7 +55,7 @@ fn norms_are_right_at_every_scale<T: Tested>(rig: &mut Rig) {
     let check = |rig: &mut Rig, x: Host| {
         let x = x.map(|_, _, value| T::narrow(value).wide());
         let expected = x.values.iter().fold(0.0, |norm, value| value.norm().hypot(norm));
-        let tolerance = (x.rows + 4) as f64 * format.epsilon * expected + spacing::<T>();
+        let tolerance = (x.rows + 4) as f64 * format.epsilon * expected + subnormal_spacing::<T>();
         for norm in norms::<T>(rig, &x) {
             if T::Real::narrow(expected.into()).wide().is_finite() {
                 assert!((norm - expected).abs() <= tolerance, "{norm:e}, not {expected:e}, for {} elements", x.rows);
@@ -59,19 +64,24 @@ fn norms_are_right_at_every_scale<T: Tested>(rig: &mut Rig) {
             }
         }
     };
+
     for (scale, n) in pairs(scales::<T>(), [1, ORDERS[2], ORDERS[8], LONG]) {
         let x = rig.random::<T>(n, 1);
         check(rig, x.times(scale));
     }
+
     // Elements on both sides of each power of two at which a method could change its scale.
     for exponent in (format.min_exponent - 20..format.max_exponent - 8).step_by(format.max_exponent as usize / 40) {
         check(rig, Host::new(8, 1, |i, _| Z::new(1.3, -0.7) * f64::from(exponent + i as i32).exp2()));
     }
+
+    // Every scale in one vector, then zeros, then a large mean.
     check(rig, column(&scales::<T>().into_iter().map(Z::from).collect::<Vec<_>>()));
     check(rig, Host::new(LONG, 1, |_, _| Z::ZERO));
     let x = rig.random::<T>(LONG, 1);
     check(rig, x.map(|_, _, value| value + format.large_mean()));
 
+    // An infinity makes the norm infinite, unless there is a NaN too.
     for (value, n) in pairs(NOT_FINITE, [3, LONG]) {
         let mut x = rig.random::<T>(n, 1);
         x.values[1] = value.into();
@@ -82,6 +92,7 @@ fn norms_are_right_at_every_scale<T: Tested>(rig: &mut Rig) {
     }
 }
 
+/// Asserts that both forms of `amax` and `amin` find these indices.
 #[track_caller]
 fn assert_extremes<T: Tested>(rig: &mut Rig, x: &Host, [largest, least]: [usize; 2]) {
     let inc = rig.pick(&[1, 3]);
@@ -134,6 +145,7 @@ fn results_that_stay_on_the_device_are_not_waited_for() {
         Amax::<f32>::amax_one_based_into(blas, &x, &mut position).unwrap();
     };
     enqueue();
+
     let (release, released) = std::sync::mpsc::channel::<()>();
     let (report, reported) = std::sync::mpsc::channel();
     // A call that waited would return only once the callback had given up.
@@ -153,11 +165,18 @@ fn rotations_are_right_at_every_scale<T: Tested>(rig: &mut Rig) {
         let a = T::narrow(Z::new(5.0, 1.0) * scale_a);
         let b = T::narrow(Z::new(-4.0, 2.0) * scale_b);
         let (Rotation { c, s }, r) = rig.blas.rotg(a, b).unwrap();
-        let [a, b, c, s, r] = [a.wide(), b.wide(), c.wide(), s.wide(), r.wide()];
-        let error = tolerance * r.norm() + 4.0 * spacing::<T>();
+        let a = a.wide();
+        let b = b.wide();
+        let c = c.wide();
+        let s = s.wide();
+        let r = r.wide();
+
+        let error = tolerance * r.norm() + 4.0 * subnormal_spacing::<T>();
         assert!(r.is_finite() && (c * c + s * s.conj() - 1.0).norm() <= tolerance, "{a:e}, {b:e}");
         assert!((c * a + s * b - r).norm() <= error && (c * b - s.conj() * a).norm() <= error, "{a:e}, {b:e}");
     }
+
+    // The length r overflows, but the angle is still 45°.
     let huge = T::narrow((7.0 * scales::<T>()[6]).into());
     let (Rotation { c, s }, r) = rig.blas.rotg(huge, huge).unwrap();
     assert!([c.wide(), s.wide()].iter().all(|part| (part - 0.5f64.sqrt()).norm() <= tolerance));
@@ -191,7 +210,8 @@ fn solves_divide_by_any_normal_number<T: Tested>(rig: &mut Rig) {
     }
 }
 
-fn modified_rotations<T: Real + Number>(rig: &mut Rig) {
+/// Checks that the matrix from `rotmg`, with its weights multiplied in, is a rotation onto the first axis.
+fn modified_rotations<T: Real + Wide>(rig: &mut Rig) {
     let format = format_of::<T>();
     let tolerance = 16.0 * format.epsilon;
     let scales = format.scales();
@@ -206,10 +226,13 @@ fn modified_rotations<T: Real + Number>(rig: &mut Rig) {
         }
         let [mut d1, mut d2, mut x1, y1] = inputs.map(|value| T::narrow(value.into()));
         let h = rig.blas.rotmg(&mut d1, &mut d2, &mut x1, y1).unwrap().0;
+
         let [d1, d2, x1]: [f64; 3] = [d1.into(), d2.into(), x1.into()];
-        let rotation = [(h[0], d1), (h[1], d2)]
-            .map(|(row, weight)| [0, 1].map(|j| weight.sqrt() * Into::<f64>::into(row[j]) / inputs[j].sqrt()));
+        let with_weights =
+            |row: [T; 2], weight: f64| [0, 1].map(|j| weight.sqrt() * Into::<f64>::into(row[j]) / inputs[j].sqrt());
+        let rotation = [with_weights(h[0], d1), with_weights(h[1], d2)];
         let image = rotation.map(|row| row[0] * (weighted[0] / length) + row[1] * (weighted[1] / length));
+        // The image lies on the first axis and agrees with the new `x1`, and the rows are orthonormal.
         let errors = [
             image[0] - d1.sqrt() * x1 / length,
             image[1],
@@ -219,6 +242,7 @@ fn modified_rotations<T: Real + Number>(rig: &mut Rig) {
         ];
         assert!(errors.iter().all(|error| error.abs() <= tolerance), "{errors:?} for {inputs:?}");
     }
+
     for value in NOT_FINITE {
         for [x, y] in [[value, 1.0], [1.0, value]] {
             let [mut d1, mut d2, mut x1, y1] = [1.0, 1.0, x, y].map(|value| T::narrow(value.into()));

@@ -1,4 +1,7 @@
 //! Sizes that do not fit their buffers or each other.
+//!
+//! The first test checks the texts of refusals. The others call each routine with random sizes, some of them wrong. No
+//! values are compared: the judge is the emulator, which faults at any access outside an allocation.
 
 use rand::Rng;
 use redroc::blas::*;
@@ -7,7 +10,8 @@ use redroc::matrix::{Layout, Matrix, MatrixMut, Order};
 use redroc::{ErrorKind, Result};
 use redroc_tests::{assert_refused, isolated};
 
-use crate::host::{FILLS, ORDERS, Rig};
+use crate::host::{FILLS, STORAGE_ORDERS};
+use crate::rig::{Rig, Storage};
 
 #[test]
 fn refusals_name_the_call_and_the_argument() {
@@ -43,32 +47,41 @@ fn refusals_name_the_call_and_the_argument() {
 }
 
 /// Makes operands that are mostly right, and now and then off by one or enormous.
-struct Arbitrary<'a>(&'a mut Rig);
+struct Arbitrary<'a> {
+    rig: &'a mut Rig,
+}
 
 impl Arbitrary<'_> {
+    /// Usually `right`. Once in sixteen calls it is off by one, or at a limit of an integer type.
     fn near(&mut self, right: usize) -> usize {
-        match self.0.rng.random_range(0..48) {
+        match self.rig.rng.random_range(0..48) {
             0 => right.wrapping_sub(1),
             1 => right.wrapping_add(1),
-            2 => self.0.pick(&[0, i32::MAX as usize, 1 << 31, 1 << 32 | right, 1 << 63, usize::MAX]),
+            2 => self.rig.pick(&[0, i32::MAX as usize, 1 << 31, 1 << 32 | right, 1 << 63, usize::MAX]),
             _ => right,
         }
     }
 
+    /// A buffer of ones, usually of `needed` elements and never more than one longer.
     fn buffer(&mut self, needed: usize) -> HipSlice<f32> {
         let len = self.near(needed).min(needed + 1);
-        self.0.stream.clone_htod(&vec![1.0; len]).unwrap()
+        self.rig.stream.clone_htod(&vec![1.0; len]).unwrap()
     }
 
+    /// A buffer, a length and an increment for a vector of about `n` elements.
     fn vector(&mut self, n: usize) -> (HipSlice<f32>, usize, isize) {
-        let step = self.0.pick(&[1, 3]);
-        let sign = self.0.pick(&[1, -1]);
-        (self.buffer((n * step).saturating_sub(step - 1)), self.near(n), (self.near(step) as isize).wrapping_mul(sign))
+        let step = self.rig.pick(&[1, 3]);
+        let sign = self.rig.pick(&[1, -1]);
+        let buffer = self.buffer((n * step).saturating_sub(step - 1));
+        let len = self.near(n);
+        let inc = (self.near(step) as isize).wrapping_mul(sign);
+        (buffer, len, inc)
     }
 
     fn matrix(&mut self, rows: usize, cols: usize, order: Order, batch: usize) -> (HipSlice<f32>, Layout) {
+        // A run is a column or a row, whichever is contiguous.
         let (run, runs) = if order == Order::ColMajor { (rows, cols) } else { (cols, rows) };
-        let ld = run + self.0.pick(&[0, 2]);
+        let ld = run + self.rig.pick(&[0, 2]);
         let extent = if run * runs == 0 { 0 } else { (runs - 1) * ld + run };
         let layout = Layout::col_major(self.near(run), self.near(runs)).with_ld(self.near(ld));
         let layout = layout.batched(self.near(batch), self.near(extent));
@@ -76,19 +89,22 @@ impl Arbitrary<'_> {
     }
 
     fn band(&mut self, rows: usize, cols: usize, below: usize, above: usize) -> (HipSlice<f32>, Band) {
-        let order = self.0.pick(&ORDERS);
+        let order = self.rig.pick(&STORAGE_ORDERS);
         let ld = below + above + 1;
         let buffer = self.buffer(ld * if order == Order::ColMajor { cols } else { rows });
         let [rows, cols, below, above, ld] = [rows, cols, below, above, ld].map(|size| self.near(size));
         (buffer, Band { rows, cols, below, above, order, ld })
     }
 
+    /// Calls one of 20 routines of levels 1 and 2. The `match` at the end gives their numbers.
     fn level2(&mut self, routine: usize) -> Result<()> {
-        let [m, n, k] = [(); 3].map(|()| self.0.pick(&[0, 1, 2, 5, 9]));
-        let fill = self.0.pick(&FILLS);
-        let order = self.0.pick(&ORDERS);
-        let storage = self.0.pick(&[0, 1, 2]);
+        let [m, n, k] = [(); 3].map(|()| self.rig.pick(&[0, 1, 2, 5, 9]));
+        let fill = self.rig.pick(&FILLS);
+        let order = self.rig.pick(&STORAGE_ORDERS);
+        let storage = self.rig.pick(&[Storage::Full, Storage::Banded(k), Storage::Packed]);
+        // Only `gemv`, `gbmv` and `ger` take a matrix that is not square.
         let m = if (9..12).contains(&routine) { m } else { n };
+
         let (mut x, x_len, incx) = self.vector(n);
         let (mut y, y_len, incy) = self.vector(m);
         let (mut full, layout) = self.matrix(m, n, order, 1);
@@ -96,13 +112,14 @@ impl Arbitrary<'_> {
         let mut packed = self.buffer(n * (n + 1) / 2);
         let size = self.near(n);
         let mut result = self.buffer(1);
+
         let x = VectorMut::new(&mut x, x_len, incx)?;
         let y = VectorMut::new(&mut y, y_len, incy)?;
-        let blas = &self.0.blas;
+        let blas = &self.rig.blas;
         let triangle = || match storage {
-            0 => Matrix::new(&full, layout)?.triangle(fill),
-            1 => Banded::new(&banded, band)?.triangle(),
-            _ => Triangle::packed(&packed, size, fill, order),
+            Storage::Full => Matrix::new(&full, layout)?.triangle(fill),
+            Storage::Banded(_) => Banded::new(&banded, band)?.triangle(),
+            Storage::Packed => Triangle::packed(&packed, size, fill, order),
         };
         match routine {
             0 => blas.axpy(2.0, x.as_vector(), y),
@@ -123,7 +140,7 @@ impl Arbitrary<'_> {
             15 => blas.trsv(triangle()?, Diagonal::NonUnit, x),
             _ => {
                 let a = match storage {
-                    0 => MatrixMut::new(&mut full, layout)?.triangle(fill)?,
+                    Storage::Full => MatrixMut::new(&mut full, layout)?.triangle(fill)?,
                     _ => TriangleMut::packed(&mut packed, size, fill, order)?,
                 };
                 match routine {
@@ -136,25 +153,29 @@ impl Arbitrary<'_> {
         }
     }
 
+    /// Calls one of 9 routines of level 3. The `match` at the end gives their numbers.
     fn level3(&mut self, routine: usize) -> Result<()> {
-        let [m, n, k] = [(); 3].map(|()| self.0.pick(&[0, 1, 2, 5, 9]));
-        let fill = self.0.pick(&FILLS);
-        let side = self.0.pick(&[Side::Left, Side::Right]);
-        let order = self.0.pick(&ORDERS);
-        let other = self.0.pick(&ORDERS);
+        let [m, n, k] = [(); 3].map(|()| self.rig.pick(&[0, 1, 2, 5, 9]));
+        let fill = self.rig.pick(&FILLS);
+        let side = self.rig.pick(&[Side::Left, Side::Right]);
+        let order = self.rig.pick(&STORAGE_ORDERS);
+        let other = self.rig.pick(&STORAGE_ORDERS);
         let size = if side == Side::Left { m } else { n };
-        let batch = if routine == 0 { self.0.pick(&[0, 1, 3]) } else { 1 };
+        let batch = if routine == 0 { self.rig.pick(&[0, 1, 3]) } else { 1 };
+
         let shapes = match routine {
             0 => [(m, k, other), (k, n, order), (m, n, order)],
             1 => [(m, n, other), (m, n, order), (m, n, order)],
             2..=4 => [(size, size, other), (m, n, order), (m, n, order)],
             _ => [(n, k, other), (n, k, other), (n, n, order)],
         };
-        let [a, b, mut c] = shapes.map(|(rows, cols, order)| self.matrix(rows, cols, order, batch));
-        let a = Matrix::new(&a.0, a.1)?;
-        let b = Matrix::new(&b.0, b.1)?;
-        let c = MatrixMut::new(&mut c.0, c.1)?;
-        let blas = &self.0.blas;
+        let [(a, layout_a), (b, layout_b), (mut c, layout_c)] =
+            shapes.map(|(rows, cols, order)| self.matrix(rows, cols, order, batch));
+        let a = Matrix::new(&a, layout_a)?;
+        let b = Matrix::new(&b, layout_b)?;
+        let c = MatrixMut::new(&mut c, layout_c)?;
+
+        let blas = &self.rig.blas;
         match routine {
             0 => blas.gemm(2.0, a, b, 2.0, c),
             1 => blas.geam(2.0, a, 2.0, b, c),
@@ -168,23 +189,30 @@ impl Arbitrary<'_> {
         }
     }
 
+    /// Calls `gemm_ex`, with `scale` as both α and β.
     fn mixed<I: MixedInput<O>, O: Pod>(&mut self, scale: I::Compute) -> Result<()> {
-        let [m, n, k] = [(); 3].map(|()| self.0.pick(&[0, 1, 2, 5, 8]));
-        let batch = self.0.pick(&[1, 2]);
-        let [a, b, c] = [(m, k), (k, n), (m, n)].map(|(rows, cols)| {
-            let order = self.0.pick(&ORDERS);
+        let [m, n, k] = [(); 3].map(|()| self.rig.pick(&[0, 1, 2, 5, 8]));
+        let batch = self.rig.pick(&[1, 2]);
+        let [(a, layout_a), (b, layout_b), (c, layout_c)] = [(m, k), (k, n), (m, n)].map(|(rows, cols)| {
+            let order = self.rig.pick(&STORAGE_ORDERS);
             self.matrix(rows, cols, order, batch)
         });
-        let Rig { blas, stream, .. } = &*self.0;
-        let inputs = [&a, &b].map(|x| stream.alloc_zeros::<I>(x.0.len()).unwrap());
-        let mut output = stream.alloc_zeros(c.0.len())?;
-        let a = Matrix::new(&inputs[0], a.1)?;
-        let b = Matrix::new(&inputs[1], b.1)?;
-        blas.gemm_ex(scale, a, b, scale, MatrixMut::<O>::new(&mut output, c.1)?)
+
+        // Those buffers hold `f32`, so only their lengths are used.
+        let Rig { blas, stream, .. } = &*self.rig;
+        let a = stream.alloc_zeros::<I>(a.len()).unwrap();
+        let b = stream.alloc_zeros::<I>(b.len()).unwrap();
+        let mut c = stream.alloc_zeros(c.len())?;
+        let a = Matrix::new(&a, layout_a)?;
+        let b = Matrix::new(&b, layout_b)?;
+        blas.gemm_ex(scale, a, b, scale, MatrixMut::<O>::new(&mut c, layout_c)?)
     }
 }
 
-/// Each call is refused before rocBLAS sees it, or runs within buffers that have no slack.
+/// Calls each routine `rounds` times. Each call must be refused before rocBLAS sees it, or run within its buffers,
+/// which the `direct` allocator gives no slack.
+///
+/// So that both outcomes are tested, over a tenth of each routine's calls must run, and over a tenth of all be refused.
 fn refused_or_in_bounds(routines: usize, rounds: usize, call: fn(&mut Arbitrary, usize) -> Result<()>) {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let mut rig = Rig::new();
@@ -192,7 +220,7 @@ fn refused_or_in_bounds(routines: usize, rounds: usize, call: fn(&mut Arbitrary,
         for routine in 0..routines {
             let before = refused;
             for round in 0..rounds {
-                if let Err(error) = call(&mut Arbitrary(&mut rig), routine) {
+                if let Err(error) = call(&mut Arbitrary { rig: &mut rig }, routine) {
                     assert_eq!(error.kind(), ErrorKind::InvalidArgument, "routine {routine}, round {round}: {error}");
                     refused += 1;
                 }

@@ -1,4 +1,7 @@
-//! One product, run on the GPU and on the host.
+//! One product, `d = activation(alpha·a·b + beta·c + bias)`, run on the GPU and compared with plain loops in `f64`.
+//!
+//! A [`Case`] holds only layouts and options, which may be wrong on purpose. It makes its own buffers, with values
+//! whose sums are exact, so that the result may differ from the host's by its last rounding alone.
 
 use half::{bf16, f16};
 use rand::rngs::SmallRng;
@@ -7,27 +10,33 @@ use redroc::Result;
 use redroc::blaslt::{Activation, Algorithm, Element, HipBlasLt, MatmulOptions};
 use redroc::matrix::{Layout, Matrix, MatrixMut, Order};
 
-pub const ORDERS: [Order; 2] = [Order::ColMajor, Order::RowMajor];
+pub const STORAGE_ORDERS: [Order; 2] = [Order::ColMajor, Order::RowMajor];
 pub const ACTIVATIONS: [Activation; 3] = [Activation::Identity, Activation::Relu, Activation::Gelu];
 pub const BIASES: [Bias; 3] = [Bias::None, Bias::PerRow, Bias::PerColumn];
 
+/// The absolute error allowed to GELU, whose `tanh` is not exact.
+const GELU_TOLERANCE: f64 = 1e-5;
+
+/// An element type of hipBLASLt.
 pub trait Number: Element + Into<f64> {
+    /// The distance from 1 to the next larger number.
     const EPSILON: f64;
-    fn of(value: f32) -> Self;
+    fn rounded(value: f32) -> Self;
 }
 
 macro_rules! numbers {
-    ($($type:ty: $of:expr),*) => {$(
+    ($($type:ty: $from_f32:expr),*) => {$(
         impl Number for $type {
             const EPSILON: f64 = 1.0 / (1 << (<$type>::MANTISSA_DIGITS - 1)) as f64;
-            fn of(value: f32) -> Self {
-                $of(value)
+            fn rounded(value: f32) -> Self {
+                $from_f32(value)
             }
         }
     )*};
 }
 numbers!(f32: f32::from, f16: f16::from_f32, bf16: bf16::from_f32);
 
+/// Whether a bias is added, and whether it has a value for each row or each column of `d`.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Bias {
     None,
@@ -35,32 +44,58 @@ pub enum Bias {
     PerColumn,
 }
 
+/// The layouts and options of one product.
 #[derive(Clone, Copy, Debug)]
 pub struct Case {
     pub a: Layout,
     pub b: Layout,
+    /// Without a `c`, `beta` multiplies what `d` held before.
     pub c: Option<Layout>,
     pub d: Layout,
     pub alpha: f32,
     pub beta: f32,
     pub bias: Bias,
     pub activation: Activation,
-    /// How many elements longer than it should be each of `a`, `b`, `c`, `d` and the bias is.
-    pub excess: [isize; 5],
-    /// How far into its allocation each begins.
+    pub excess: Excess,
+    /// How many elements into its allocation each operand begins.
     pub offset: usize,
 }
 
-/// A size near this one for which there are kernels: those that widen to `f32` may need 8 rows and columns.
-pub fn offered<T, D>([m, n, k]: [usize; 3]) -> [usize; 3] {
+/// By how many elements each buffer is longer than its operand needs. A negative number makes it too short.
+#[derive(Clone, Copy, Debug)]
+pub struct Excess {
+    pub a: isize,
+    pub b: isize,
+    pub c: isize,
+    pub d: isize,
+    pub bias: isize,
+}
+
+impl Excess {
+    pub const NONE: Self = Self { a: 0, b: 0, c: 0, d: 0, bias: 0 };
+}
+
+/// The contents of a case's allocations before the product.
+struct Inputs<T, D> {
+    a: Vec<T>,
+    b: Vec<T>,
+    c: Vec<D>,
+    d: Vec<D>,
+    bias: Vec<D>,
+}
+
+/// An m, n and k near these for which there are kernels. The kernels that widen to `f32` may need 8 rows and columns.
+pub fn supported_size<T, D>([m, n, k]: [usize; 3]) -> [usize; 3] {
     let side = |len| if len > 0 && size_of::<D>() > size_of::<T>() { len + 8 } else { len };
     [side(m), side(n), k]
 }
 
+/// A layout with no padding.
 pub fn dense(order: Order, rows: usize, cols: usize) -> Layout {
     if order == Order::ColMajor { Layout::col_major(rows, cols) } else { Layout::row_major(rows, cols) }
 }
 
+/// Where an element is in its buffer. A batch of one serves for every `matrix`. Absurd layouts saturate.
 fn index(layout: Layout, matrix: usize, row: usize, col: usize) -> usize {
     let (along, across) = if layout.order == Order::ColMajor { (row, col) } else { (col, row) };
     let matrix = if layout.batch == 1 { 0 } else { matrix };
@@ -68,27 +103,36 @@ fn index(layout: Layout, matrix: usize, row: usize, col: usize) -> usize {
 }
 
 /// The elements that a layout needs, or a few if that is absurdly many.
-pub fn needed(layout: Layout) -> usize {
-    let last =
-        || Some(index(layout, layout.batch.checked_sub(1)?, layout.rows.checked_sub(1)?, layout.cols.checked_sub(1)?));
-    last().map_or(0, |last| if last < 1 << 24 { last + 1 } else { 9 })
+pub fn buffer_len(layout: Layout) -> usize {
+    if layout.batch == 0 || layout.rows == 0 || layout.cols == 0 {
+        return 0;
+    }
+    let last = index(layout, layout.batch - 1, layout.rows - 1, layout.cols - 1);
+    if last < 1 << 24 { last + 1 } else { 9 }
+}
+
+/// GELU, in the approximation by `tanh` that hipBLASLt uses.
+pub fn gelu(x: f64) -> f64 {
+    x / 2.0 * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh())
 }
 
 /// Multiples of a quarter, so that sums are exact in `f32` in any order.
 fn random<T: Number>(rng: &mut SmallRng, len: usize) -> Vec<T> {
-    (0..len).map(|_| T::of(rng.random_range(-4..=4) as f32 / 4.0)).collect()
+    (0..len).map(|_| T::rounded(rng.random_range(-4..=4) as f32 / 4.0)).collect()
 }
 
 impl Case {
+    /// The plain product of an m×k and a k×n matrix, with `a`, `b` and `d` dense in these orders.
     pub fn new([m, n, k]: [usize; 3], [a, b, d]: [Order; 3]) -> Self {
         let a = dense(a, m, k);
         let b = dense(b, k, n);
         let d = dense(d, m, n);
         let bias = Bias::None;
         let activation = Activation::Identity;
-        Self { a, b, c: None, d, alpha: 1.0, beta: 0.0, bias, activation, excess: [0; 5], offset: 0 }
+        Self { a, b, c: None, d, alpha: 1.0, beta: 0.0, bias, activation, excess: Excess::NONE, offset: 0 }
     }
 
+    /// Asserts that the product from `T` to `D` is right, unless the GPU is known to lack a kernel for it.
     #[track_caller]
     pub fn check<T: Number, D: Number>(&self, lt: &HipBlasLt) {
         match self.run::<T, D>(lt, None) {
@@ -104,21 +148,17 @@ impl Case {
             && (self.bias != Bias::None || self.activation != Activation::Identity)
     }
 
-    /// Checks the result, and that nothing else changed. Gives up to `most` algorithms, having checked each.
+    /// Runs the product and panics if its result is wrong, or if anything else in `d`'s buffer changed. Returns
+    /// redroc's error if it is refused.
+    ///
+    /// With `most`, it first checks up to that many of the algorithms that hipBLASLt offers, and returns them.
     pub fn run<T: Number, D: Number>(&self, lt: &HipBlasLt, most: Option<usize>) -> Result<Vec<Algorithm>> {
         let stream = lt.stream();
-        let rng = &mut SmallRng::seed_from_u64(1);
         let offset = self.offset;
-        let bias = if self.bias == Bias::PerRow { self.d.rows } else { self.d.cols }.min(1 << 16);
-        let lens = [needed(self.a), needed(self.b), self.c.map_or(0, needed), needed(self.d), bias];
-        let len = |which: usize| offset + lens[which].saturating_add_signed(self.excess[which]);
-        let [a, b] = [0, 1].map(|which| random::<T>(rng, len(which)));
-        let [c, mut d, bias] = [2, 3, 4].map(|which| random::<D>(rng, len(which)));
-        if self.beta == 0.0 {
-            d.fill(D::of(f32::NAN));
-        }
-        let [a_gpu, b_gpu] = [&a, &b].map(|host| stream.clone_htod(host).unwrap());
-        let [c_gpu, mut d_gpu, bias_gpu] = [&c, &d, &bias].map(|host| stream.clone_htod(host).unwrap());
+        let inputs = self.inputs::<T, D>();
+        let [a_gpu, b_gpu] = [&inputs.a, &inputs.b].map(|host| stream.clone_htod(host).unwrap());
+        let [c_gpu, mut d_gpu, bias_gpu] =
+            [&inputs.c, &inputs.d, &inputs.bias].map(|host| stream.clone_htod(host).unwrap());
         let [a_view, b_view] = [&a_gpu, &b_gpu].map(|buffer| buffer.slice(offset..).unwrap());
         let [c_view, bias_view] = [&c_gpu, &bias_gpu].map(|buffer| buffer.slice(offset..).unwrap());
 
@@ -134,36 +174,66 @@ impl Case {
             Bias::PerRow => options.bias_per_row(&bias_view),
             Bias::PerColumn => options.bias_per_column(&bias_view),
         };
+
         let mut algorithms = Vec::new();
         if let Some(most) = most {
             let mut d_view = d_gpu.slice_mut(offset..)?;
             algorithms = lt.algorithms(a_matrix, b_matrix, &MatrixMut::new(&mut d_view, self.d)?, options, most)?;
         }
+
+        // Each algorithm runs, and then the handle's own choice. The host computes only once the layouts have been
+        // accepted.
         let mut expected = None;
         for options in algorithms.iter().map(|algorithm| options.algorithm(algorithm)).chain([options]) {
-            stream.memcpy_htod(&d, &mut d_gpu).unwrap();
+            stream.memcpy_htod(&inputs.d, &mut d_gpu).unwrap();
             let done = lt.matmul(a_matrix, b_matrix, MatrixMut::new(&mut d_gpu.slice_mut(offset..)?, self.d)?, options);
             let got = stream.clone_dtoh(&d_gpu).unwrap_or_else(|error| panic!("{error}\n{self:?}"));
+            // A refused call must leave `d` as it was.
             if done.is_err() {
-                assert_eq!(bytemuck::cast_slice::<D, u8>(&got), bytemuck::cast_slice::<D, u8>(&d), "{self:?}");
+                assert_eq!(bytemuck::cast_slice::<D, u8>(&got), bytemuck::cast_slice::<D, u8>(&inputs.d), "{self:?}");
             }
             done?;
-            let expected = expected.get_or_insert_with(|| self.on_host([&a, &b], [&c, &d, &bias]));
-            let slack = if self.activation == Activation::Gelu { 1e-5 } else { 0.0 };
-            for (at, (&got, &expected)) in got.iter().zip(expected.iter()).enumerate() {
-                let got: f64 = got.into();
-                let close = (got - expected).abs() <= expected.abs() * D::EPSILON + slack;
-                assert!(close || got.is_nan() && expected.is_nan(), "{got} at {at}, not {expected}\n{self:?}");
-            }
+            self.assert_close(&got, expected.get_or_insert_with(|| self.on_host(&inputs)));
         }
         Ok(algorithms)
     }
 
-    fn on_host<T: Number, D: Number>(&self, [a, b]: [&[T]; 2], [c, d, bias]: [&[D]; 3]) -> Vec<f64> {
+    /// Random contents for each allocation. If `beta` is zero, `d` is all NaN, which must not reach the result.
+    fn inputs<T: Number, D: Number>(&self) -> Inputs<T, D> {
+        let rng = &mut SmallRng::seed_from_u64(1);
+        let len = |needed: usize, excess: isize| self.offset + needed.saturating_add_signed(excess);
+        let bias_len = if self.bias == Bias::PerRow { self.d.rows } else { self.d.cols };
+        let mut inputs = Inputs {
+            a: random(rng, len(buffer_len(self.a), self.excess.a)),
+            b: random(rng, len(buffer_len(self.b), self.excess.b)),
+            c: random(rng, len(self.c.map_or(0, buffer_len), self.excess.c)),
+            d: random(rng, len(buffer_len(self.d), self.excess.d)),
+            // An absurd `d` must not lead to an absurd allocation.
+            bias: random(rng, len(bias_len.min(1 << 16), self.excess.bias)),
+        };
+        if self.beta == 0.0 {
+            inputs.d.fill(D::rounded(f32::NAN));
+        }
+        inputs
+    }
+
+    /// Compares whole buffers, allowing for one rounding to `D`. A NaN matches a NaN.
+    fn assert_close<D: Number>(&self, got: &[D], expected: &[f64]) {
+        let slack = if self.activation == Activation::Gelu { GELU_TOLERANCE } else { 0.0 };
+        for (at, (&got, &expected)) in got.iter().zip(expected).enumerate() {
+            let got: f64 = got.into();
+            let close = (got - expected).abs() <= expected.abs() * D::EPSILON + slack;
+            assert!(close || got.is_nan() && expected.is_nan(), "{got} at {at}, not {expected}\n{self:?}");
+        }
+    }
+
+    /// What the whole of `d`'s allocation must hold after the product.
+    fn on_host<T: Number, D: Number>(&self, Inputs { a, b, c, d, bias }: &Inputs<T, D>) -> Vec<f64> {
         let mut result: Vec<f64> = d.iter().map(|&value| value.into()).collect();
-        if needed(self.d) == 0 {
+        if buffer_len(self.d) == 0 {
             return result;
         }
+
         let (c, c_layout) = self.c.map_or((d, self.d), |layout| (c, layout));
         for matrix in 0..self.d.batch {
             let at = |layout, row, col| self.offset + index(layout, matrix, row, col);
@@ -178,9 +248,7 @@ impl Case {
                 let x = f64::from(self.alpha) * sum + old + bias;
                 result[at(self.d, i, j)] = match self.activation {
                     Activation::Relu => x.max(0.0),
-                    Activation::Gelu => {
-                        x / 2.0 * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh())
-                    }
+                    Activation::Gelu => gelu(x),
                     _ => x,
                 };
             }

@@ -1,4 +1,7 @@
-//! What the library cannot do is an error, and never the end of the process.
+//! What hipBLASLt cannot do is an error, and never the end of the process.
+//!
+//! Each test sets up one cause, such as missing kernels, a capture, a full GPU or a fault, and checks the error's kind
+//! and text. Most run in a child process, because the cause lasts or is set by a variable.
 
 use half::{bf16, f16};
 use redroc::ErrorKind;
@@ -43,6 +46,7 @@ fn a_gpu_without_kernels_is_an_error_that_names_it() {
 #[test]
 fn kernels_that_are_listed_but_missing_are_an_error() {
     let installed = redroc::sys::hipblaslt::LIBRARY.load().unwrap().with_file_name("hipblaslt/library");
+    // A folder with the library's lists of kernels, the `.dat` files, and none of their code.
     let lists = tempfile::tempdir().unwrap();
     for file in installed.read_dir().unwrap().map(|entry| entry.unwrap().path()) {
         if file.extension().is_some_and(|extension| extension == "dat") {
@@ -87,6 +91,7 @@ fn a_full_gpu_is_an_error() {
     isolated(&[], || {
         let stream = stream();
         let mut taken = Vec::new();
+        // Takes all memory, in blocks from 32 GiB down to 4 MiB.
         for bytes in (22..36).rev().map(|bits| 1 << bits) {
             let mut memory = std::ptr::null_mut();
             // SAFETY: the call writes only its result.
@@ -94,8 +99,10 @@ fn a_full_gpu_is_an_error() {
                 taken.push(memory);
             }
         }
+
         let error = assert_refused(HipBlasLt::new(stream.clone()), &["creating a hipBLASLt handle"]);
         assert_eq!(error.kind(), ErrorKind::OutOfMemory);
+
         for memory in taken {
             // SAFETY: it was allocated above, and never used.
             unsafe { redroc::sys::hip::hipFree(memory) }.unwrap();

@@ -1,4 +1,6 @@
-//! Handles, their caches and workspaces, and the owned descriptors.
+//! hipBLASLt handles, their caches of algorithms and their workspaces, and the owned descriptors.
+//!
+//! Products are compared with the host's by [`Case`], or are small enough for their results to be written out.
 
 use std::ptr::null_mut;
 
@@ -19,8 +21,10 @@ fn the_choice_of_kernel_is_remembered_for_each_product() {
     let lt = handle();
     let case = Case::new([3, 4, 5], [Order::RowMajor; 3]);
     case.check::<f32, f32>(&lt);
+    // Scalars and addresses are no part of the cache's key. Types, activations and layouts are.
     Case { alpha: 2.0, beta: 1.0, offset: 1, ..case }.check::<f32, f32>(&lt);
     assert_eq!(lt.__cached_algorithms(), 1);
+
     case.check::<f16, f16>(&lt);
     Case { activation: Activation::Relu, ..case }.check::<f32, f32>(&lt);
     Case { a: case.a.with_ld(6), ..case }.check::<f32, f32>(&lt);
@@ -41,10 +45,10 @@ fn the_cache_is_bounded() {
 fn workspace_is_provided_within_the_preference() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let case = Case { beta: 1.0, bias: Bias::PerColumn, ..Case::new([9, 7, 1024], [Order::RowMajor; 3]) };
-        let free = case.run::<f16, f16>(&handle(), Some(256)).unwrap();
-        assert!(free.iter().any(|algorithm| algorithm.workspace_bytes() > 0), "{free:?}");
-        let frugal = HipBlasLt::with_pref(MatmulPref::new(0).unwrap(), stream()).unwrap();
-        assert!(case.run::<f16, f16>(&frugal, Some(4)).unwrap().iter().all(|found| found.workspace_bytes() == 0));
+        let by_default = case.run::<f16, f16>(&handle(), Some(256)).unwrap();
+        assert!(by_default.iter().any(|algorithm| algorithm.workspace_bytes() > 0), "{by_default:?}");
+        let no_workspace = HipBlasLt::with_pref(MatmulPref::new(0).unwrap(), stream()).unwrap();
+        assert!(case.run::<f16, f16>(&no_workspace, Some(4)).unwrap().iter().all(|found| found.workspace_bytes() == 0));
     });
 }
 
@@ -87,6 +91,7 @@ fn threads_share_a_handle_and_each_gets_its_own_bias() {
     });
 }
 
+/// The emulator delays the work, so it is still pending when the handle and the input are dropped.
 #[test]
 fn work_outlasts_its_handle_and_inputs_and_then_the_handle_is_reused() {
     isolated(&[("REDROC_ALLOCATOR", "direct"), ("REDROC_EMU_DELAY_US", "20000")], || {
@@ -119,21 +124,44 @@ fn the_owned_descriptors_serve_raw_calls() -> Result<()> {
     let pref = MatmulPref::new(0)?;
     assert_eq!(pref.max_workspace_bytes(), 0);
 
-    let [la, lb, ld] = layouts.each_ref().map(MatrixLayout::as_raw);
-    let [pa, pb, pd] = [&a, &b, &d].map(|buffer| buffer.device_ptr(stream).unwrap().as_ptr());
+    let [layout_a, layout_b, layout_d] = layouts.each_ref().map(MatrixLayout::as_raw);
+    let [ptr_a, ptr_b, ptr_d] = [&a, &b, &d].map(|buffer| buffer.device_ptr(stream).unwrap().as_ptr());
     let raw = lt.as_raw();
     let desc = desc.as_raw();
     let pref = pref.as_raw();
-    let queue = stream.as_raw();
+    let raw_stream = stream.as_raw();
     let mut found = hipblasLtMatmulHeuristicResult_t::default();
     let mut count = 0;
     let [alpha, beta] = [&1.0f32, &0.0].map(|scalar| std::ptr::from_ref(scalar).cast());
+
     // SAFETY: the descriptors are live, and there is room for one result.
-    unsafe { hipblasLtMatmulAlgoGetHeuristic(raw, desc, la, lb, ld, ld, pref, 1, &mut found, &mut count) }?;
+    unsafe {
+        hipblasLtMatmulAlgoGetHeuristic(
+            raw, desc, layout_a, layout_b, layout_d, layout_d, pref, 1, &mut found, &mut count,
+        )
+    }?;
     assert_eq!(count, 1);
+
     // SAFETY: the layouts fit the buffers, which outlive the work.
     unsafe {
-        hipblasLtMatmul(raw, desc, alpha, pa, la, pb, lb, beta, pd, ld, pd, ld, &found.algo, null_mut(), 0, queue)
+        hipblasLtMatmul(
+            raw,
+            desc,
+            alpha,
+            ptr_a,
+            layout_a,
+            ptr_b,
+            layout_b,
+            beta,
+            ptr_d,
+            layout_d,
+            ptr_d,
+            layout_d,
+            &found.algo,
+            null_mut(),
+            0,
+            raw_stream,
+        )
     }?;
     assert_eq!(stream.clone_dtoh(&d)?, [321.0, 0.0]);
     Ok(())
@@ -142,22 +170,22 @@ fn the_owned_descriptors_serve_raw_calls() -> Result<()> {
 #[test]
 fn each_gpu_runs_its_own_kernels_on_its_own_buffers() {
     isolated(&[("REDROC_EMU_GPUS", "gfx1102,gfx1102")], || {
-        let on = |ordinal| HipBlasLt::new(HipContext::new(ordinal).unwrap().default_stream()).unwrap();
+        let handle_on = |ordinal| HipBlasLt::new(HipContext::new(ordinal).unwrap().default_stream()).unwrap();
         // A dropped handle must not go to the other GPU.
-        drop(on(0));
-        let second = on(1);
-        let first = on(0);
+        drop(handle_on(0));
+        let second = handle_on(1);
+        let first = handle_on(0);
         let case = Case { bias: Bias::PerColumn, ..Case::new([5, 6, 7], [Order::RowMajor; 3]) };
         for lt in [&first, &second, &first] {
             case.check::<f16, f16>(lt);
             case.check::<f32, f32>(lt);
         }
 
-        let far = first.stream().clone_htod(&[2.0f32]).unwrap();
+        let on_first_gpu = first.stream().clone_htod(&[2.0f32]).unwrap();
         let one = Layout::col_major(1, 1);
         let bias = second.stream().clone_htod(&[3.0]).unwrap();
         let mut d = second.stream().clone_htod(&[5.0f32]).unwrap();
-        let a = Matrix::new(&far, one).unwrap();
+        let a = Matrix::new(&on_first_gpu, one).unwrap();
         let options = MatmulOptions::new().bias_per_column(&bias);
         assert_refused(second.matmul(a, a, MatrixMut::new(&mut d, one).unwrap(), options), &["GPU 0"]);
         assert_eq!(second.stream().clone_dtoh(&d).unwrap(), [5.0]);

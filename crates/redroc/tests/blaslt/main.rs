@@ -1,4 +1,6 @@
-//! hipBLASLt, through the real library, against plain loops on the host.
+//! hipBLASLt's safe API, through the real library, against plain loops on the host.
+//!
+//! Most tests describe a product as a [`case::Case`], which runs it on both sides. [`sweep`] tries awkward data.
 
 mod case;
 #[path = "../common/mod.rs"]
@@ -12,6 +14,7 @@ mod sweep;
 use common::handles::stream;
 use redroc::blaslt::HipBlasLt;
 
+/// A new handle, on a new stream of the first GPU.
 fn handle() -> HipBlasLt {
     HipBlasLt::new(stream()).unwrap()
 }

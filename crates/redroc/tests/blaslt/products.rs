@@ -1,14 +1,15 @@
-//! Every form of the product, in every pair of types.
+//! Every form of the product, in every pair of types. [`Case::check`] compares each with plain loops on the host.
 
 use half::{bf16, f16};
 use redroc::blaslt::Activation;
 use redroc::matrix::{Layout, Order};
 
-use crate::case::{ACTIVATIONS, BIASES, Bias, Case, Number, ORDERS, needed, offered};
+use crate::case::{ACTIVATIONS, BIASES, Bias, Case, Excess, Number, STORAGE_ORDERS, buffer_len, supported_size};
 use crate::handle;
 
+/// The eight combinations of storage orders for `a`, `b` and `d`.
 fn all_orders() -> impl Iterator<Item = [Order; 3]> {
-    (0..8).map(|bits| [0, 1, 2].map(|bit| ORDERS[bits >> bit & 1]))
+    (0..8).map(|bits| [0, 1, 2].map(|bit| STORAGE_ORDERS[bits >> bit & 1]))
 }
 
 fn padded(layout: Layout, padding: usize) -> Layout {
@@ -18,8 +19,10 @@ fn padded(layout: Layout, padding: usize) -> Layout {
 fn every_order_and_epilogue_matches_the_host<T: Number, D: Number>() {
     let lt = handle();
     for orders in all_orders() {
-        for (bias, activation) in BIASES.into_iter().flat_map(|bias| ACTIVATIONS.map(|activation| (bias, activation))) {
-            Case { bias, activation, ..Case::new(offered::<T, D>([7, 5, 9]), orders) }.check::<T, D>(&lt);
+        for bias in BIASES {
+            for activation in ACTIVATIONS {
+                Case { bias, activation, ..Case::new(supported_size::<T, D>([7, 5, 9]), orders) }.check::<T, D>(&lt);
+            }
         }
     }
 }
@@ -38,11 +41,15 @@ fn padded_matrices_of_several_tiles_are_scaled_and_added<T: Number, D: Number>()
 
 fn batches_may_be_spaced_repeated_or_side_by_side<T: Number, D: Number>() {
     let lt = handle();
-    let spaced = |layout: Layout| layout.batched(3, needed(layout) + 5);
+    let spaced = |layout: Layout| layout.batched(3, buffer_len(layout) + 5);
     let side_by_side = |layout: Layout| layout.with_ld(3 * layout.ld).batched(3, layout.ld);
     for (orders, bias) in all_orders().zip(BIASES.into_iter().cycle()) {
-        let case =
-            Case { beta: 0.5, bias, activation: Activation::Relu, ..Case::new(offered::<T, D>([6, 9, 5]), orders) };
+        let case = Case {
+            beta: 0.5,
+            bias,
+            activation: Activation::Relu,
+            ..Case::new(supported_size::<T, D>([6, 9, 5]), orders)
+        };
         let Case { a, b, d, .. } = case;
         Case { a: spaced(a), b: spaced(b), d: spaced(d), ..case }.check::<T, D>(&lt);
         Case { a: a.batched(3, 0), b: spaced(b), c: Some(d), d: spaced(d), ..case }.check::<T, D>(&lt);
@@ -54,12 +61,17 @@ fn empty_products_and_vectors_work<T: Number, D: Number>() {
     let lt = handle();
     for (orders, bias) in all_orders().zip(BIASES.into_iter().cycle()) {
         for size in [[0, 3, 2], [3, 0, 2], [3, 2, 0], [0, 0, 0], [1, 1, 1], [1, 5, 3], [5, 1, 3]] {
-            let case =
-                Case { beta: -1.0, bias, activation: Activation::Relu, ..Case::new(offered::<T, D>(size), orders) };
+            let case = Case {
+                beta: -1.0,
+                bias,
+                activation: Activation::Relu,
+                ..Case::new(supported_size::<T, D>(size), orders)
+            };
             case.check::<T, D>(&lt);
             Case { beta: 0.0, ..case }.check::<T, D>(&lt);
             Case { alpha: 0.0, ..case }.check::<T, D>(&lt);
-            Case { d: case.d.batched(0, 0), excess: [0, 0, 0, 4, 0], ..case }.check::<T, D>(&lt);
+            // An empty batch must write nothing.
+            Case { d: case.d.batched(0, 0), excess: Excess { d: 4, ..Excess::NONE }, ..case }.check::<T, D>(&lt);
         }
     }
 }
@@ -72,11 +84,13 @@ fn each_offered_algorithm_matches_the_host<T: Number, D: Number>() {
     assert!((1..=4).contains(&algorithms.len()), "{algorithms:?}");
 }
 
+/// Makes a module for each of the given generic functions, with a test for each pair of input and output types.
 macro_rules! in_every_type {
     ($($test:ident),*) => {$(
         mod $test {
             use super::*;
-            in_every_type!($test: in_f32 f32 f32, in_f16 f16 f16, in_bf16 bf16 bf16, f16_to_f32 f16 f32, bf16_to_f32 bf16 f32);
+            in_every_type!($test: in_f32 f32 f32, in_f16 f16 f16, in_bf16 bf16 bf16);
+            in_every_type!($test: f16_to_f32 f16 f32, bf16_to_f32 bf16 f32);
         }
     )*};
     ($test:ident: $($name:ident $input:ident $output:ident),*) => {$(

@@ -1,4 +1,7 @@
 //! Shapes that do not fit are refused, and the rest stay within their buffers.
+//!
+//! [`Case`] compares each product that runs with the host's. With the `direct` allocator a buffer has no slack, so the
+//! emulator faults at any access outside it.
 
 use half::{bf16, f16};
 use rand::rngs::SmallRng;
@@ -10,7 +13,7 @@ use redroc::hip::{DevicePtr, HipSlice};
 use redroc::matrix::{Layout, Matrix, MatrixMut, Order};
 use redroc_tests::{assert_refused, isolated};
 
-use crate::case::{ACTIVATIONS, BIASES, Bias, Case, Number, ORDERS, dense, needed};
+use crate::case::{ACTIVATIONS, BIASES, Bias, Case, Excess, Number, STORAGE_ORDERS, buffer_len, dense};
 use crate::{handle, stream};
 
 #[test]
@@ -18,6 +21,7 @@ fn a_refusal_names_the_argument() {
     let lt = handle();
     let good = Case::new([2, 3, 4], [Order::RowMajor; 3]);
     let row = Layout::row_major;
+    let bias_excess = |bias| Excess { bias, ..Excess::NONE };
     for (case, text) in [
         (Case { b: row(5, 3), ..good }, "`a` is 2×4, so `b` needs 4 rows, but it is 5×3"),
         (Case { d: row(3, 2), ..good }, "`d` is 3×2, but the product is 2×3"),
@@ -25,11 +29,8 @@ fn a_refusal_names_the_argument() {
         (Case { c: Some(Layout::col_major(2, 3)), ..good }, "`c` is ColMajor and `d` is RowMajor"),
         (Case { b: good.b.batched(2, 0), ..good }, "`b` is a batch of 2"),
         (Case { d: good.d.batched(65_536, 6), ..good }, "`d` is a batch of 65536, but the most is 65535"),
-        (Case { bias: Bias::PerRow, excess: [0, 0, 0, 0, 1], ..good }, "`bias` holds 3 elements, but `d` has 2 rows"),
-        (
-            Case { bias: Bias::PerColumn, excess: [0, 0, 0, 0, -1], ..good },
-            "`bias` holds 2 elements, but `d` has 3 col",
-        ),
+        (Case { bias: Bias::PerRow, excess: bias_excess(1), ..good }, "`bias` holds 3 elements, but `d` has 2 rows"),
+        (Case { bias: Bias::PerColumn, excess: bias_excess(-1), ..good }, "`bias` holds 2 elements, but `d` has 3 col"),
     ] {
         let error = assert_refused(case.run::<f32, f32>(&lt, None), &["matmul: ", text]);
         assert_eq!(error.kind(), ErrorKind::InvalidArgument);
@@ -52,7 +53,8 @@ fn a_matrix_beyond_32_bit_offsets_is_refused() {
         (one.batched(2, 1 << 31), one.batched(2, 1), "`a` has a stride of 2147483648"),
         (wide(1 << 31, 1), one, "`a` has a dimension of 2147483648"),
     ] {
-        let (a, b) = (Matrix::new(&huge, a).unwrap(), Matrix::new(&huge, Layout::col_major(a.cols, 1)).unwrap());
+        let b = Matrix::new(&huge, Layout::col_major(a.cols, 1)).unwrap();
+        let a = Matrix::new(&huge, a).unwrap();
         let d = MatrixMut::new(&mut d, d_layout).unwrap();
         assert_refused(lt.algorithms(a, b, &d, MatmulOptions::new(), 1), &[text]);
     }
@@ -74,17 +76,25 @@ fn or_wrong(rng: &mut SmallRng, right: usize) -> usize {
     if rng.random_ratio(1, 25) { *wrong.choose(rng).unwrap() } else { right }
 }
 
+/// A layout with a little random padding, any of whose numbers may be wrong.
 fn arbitrary_layout(rng: &mut SmallRng, order: Order, rows: usize, cols: usize, batch: usize) -> Layout {
     let layout = dense(order, or_wrong(rng, rows), or_wrong(rng, cols));
     let ld = layout.ld.saturating_add(rng.random_range(0..3));
     let layout = layout.with_ld(or_wrong(rng, ld));
-    let stride = needed(layout) + rng.random_range(0..3);
+    let stride = buffer_len(layout) + rng.random_range(0..3);
     layout.batched(or_wrong(rng, batch), or_wrong(rng, stride))
 }
 
+/// Mostly none, and now and then a buffer that is a little too short or too long.
+fn arbitrary_excess(rng: &mut SmallRng) -> Excess {
+    let mut draw = || if rng.random_ratio(1, 20) { rng.random_range(-2..3i8).into() } else { 0 };
+    Excess { a: draw(), b: draw(), c: draw(), d: draw(), bias: draw() }
+}
+
+/// A small product with random options, whose layouts and buffers may be wrong.
 fn arbitrary_case(rng: &mut SmallRng) -> Case {
     let [m, n, k] = [(); 3].map(|()| if rng.random() { rng.random_range(0..5) } else { rng.random_range(0..40) });
-    let [a, b, d] = [(); 3].map(|()| *ORDERS.choose(rng).unwrap());
+    let [a, b, d] = [(); 3].map(|()| *STORAGE_ORDERS.choose(rng).unwrap());
     let batch = rng.random_range(1..4);
     Case {
         a: arbitrary_layout(rng, a, m, k, batch),
@@ -95,7 +105,7 @@ fn arbitrary_case(rng: &mut SmallRng) -> Case {
         beta: *[0.0, 1.0, -2.0].choose(rng).unwrap(),
         bias: *BIASES.choose(rng).unwrap(),
         activation: *ACTIVATIONS.choose(rng).unwrap(),
-        excess: [(); 5].map(|()| if rng.random_ratio(1, 20) { rng.random_range(-2..3i8).into() } else { 0 }),
+        excess: arbitrary_excess(rng),
         offset: rng.random_range(0..3),
     }
 }
@@ -115,20 +125,25 @@ fn arbitrary_shapes_are_refused_or_right() {
         ];
         for (which, run) in types.iter().enumerate().cycle().take(2000) {
             let case = arbitrary_case(rng);
+            // The kernels that widen to `f32` do not all take small results.
+            let widens = which >= 3;
+            let is_bf16_to_f32 = which == 4;
+            let is_small = case.d.rows.min(case.d.cols) < 8;
+            let may_lack_kernel = (widens && is_small) || (is_bf16_to_f32 && case.lacks_kernel::<bf16, f32>(&lt));
+
             match run(&case, &lt, None) {
                 Ok(_) => ran += 1,
-                // The kernels that widen to `f32` do not all take small results.
-                Err(error)
-                    if (which >= 3 && case.d.rows.min(case.d.cols) < 8
-                        || which == 4 && case.lacks_kernel::<bf16, f32>(&lt))
-                        && error.to_string().contains("finds no algorithm") => {}
+                Err(error) if may_lack_kernel && error.to_string().contains("finds no algorithm") => {}
                 Err(error) => {
                     assert_eq!(error.kind(), ErrorKind::InvalidArgument, "{error}\n{case:?}");
                     let text = error.to_string();
+                    // A refusal by `matmul` itself must start with an argument's name.
                     assert!(!text.starts_with("matmul") || text.starts_with("matmul: `"), "{text}");
                 }
             }
         }
+
+        // Both outcomes must be common, or the test shows little.
         assert!((600..1600).contains(&ran), "{ran} ran");
     });
 }
@@ -137,10 +152,10 @@ fn arbitrary_shapes_are_refused_or_right() {
 fn every_algorithm_stays_within_ragged_matrices() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let lt = HipBlasLt::with_pref(MatmulPref::new(usize::MAX).unwrap(), stream()).unwrap();
-        for (a, b) in ORDERS.into_iter().flat_map(|a| ORDERS.map(|b| (a, b))) {
+        for (a, b) in STORAGE_ORDERS.into_iter().flat_map(|a| STORAGE_ORDERS.map(|b| (a, b))) {
             let case = Case::new([13, 11, 67], [a, b, Order::ColMajor]);
-            let a = case.a.batched(2, needed(case.a));
-            let d = case.d.batched(2, needed(case.d));
+            let a = case.a.batched(2, buffer_len(case.a));
+            let d = case.d.batched(2, buffer_len(case.d));
             let case = Case { a, d, beta: 1.0, bias: Bias::PerRow, offset: 1, ..case };
             for run in [Case::run::<f32, f32>, Case::run::<f16, f16>, Case::run::<bf16, bf16>] {
                 run(&case, &lt, Some(usize::MAX)).unwrap();
@@ -159,12 +174,13 @@ fn the_largest_batch_is_computed_to_its_end() {
 fn the_largest_leading_dimension_stays_within_its_buffer() {
     fn check<T: Number>(lt: &HipBlasLt, orders: [Order; 3]) {
         let case = Case::new([2, 2, 2], orders);
+        // `matmul` allows a leading dimension of up to 4 MiB.
         let ld = (4 << 20) / size_of::<T>();
         Case { a: case.a.with_ld(ld), b: case.b.with_ld(ld - 1), ..case }.check::<T, T>(lt);
     }
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let lt = handle();
-        for order in ORDERS {
+        for order in STORAGE_ORDERS {
             check::<f32>(&lt, [order, order, Order::ColMajor]);
             check::<f16>(&lt, [order, order, Order::ColMajor]);
         }

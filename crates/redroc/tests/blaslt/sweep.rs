@@ -1,6 +1,7 @@
 //! The product, with each bias and activation, on every kind of awkward [`Data`].
 //!
-//! Padding is NaN. A NaN or an infinity in an operand must reach the results that depend on it, and no others.
+//! The reference is the same expression in [`Exact`] arithmetic, which also bounds the error. Padding is NaN. A NaN or
+//! an infinity in an operand must reach the results that depend on it, and no others.
 
 use half::{bf16, f16};
 use num_complex::Complex64 as Z;
@@ -10,7 +11,7 @@ use redroc::hip::HipSlice;
 use redroc::matrix::{Layout, Matrix, MatrixMut, Order};
 use redroc_tests::awkward::{self, Format};
 
-use crate::case::{ACTIVATIONS, BIASES, Bias, ORDERS, dense, needed};
+use crate::case::{ACTIVATIONS, BIASES, Bias, STORAGE_ORDERS, buffer_len, dense, gelu};
 use crate::common::exact::Exact;
 use crate::common::findings::Findings;
 use crate::common::handles::without_hiprtc;
@@ -18,32 +19,39 @@ use crate::common::number::Wide;
 use crate::common::operands::{Data, Operands, Role};
 use crate::handle;
 
+/// Where row `i` and column `j` are in the buffer.
 fn place(layout: Layout, i: usize, j: usize) -> usize {
     if layout.order == Order::ColMajor { i + j * layout.ld } else { i * layout.ld + j }
 }
 
+/// The row and column of every element.
 fn cells(layout: Layout) -> impl Iterator<Item = (usize, usize)> {
     (0..layout.rows * layout.cols).map(move |at| (at / layout.cols, at % layout.cols))
 }
 
+/// Uploads a matrix with one NaN of padding between its rows or columns.
 fn upload<T: Wide>(lt: &HipBlasLt, matrix: &Exact, order: Order) -> (HipSlice<T>, Layout) {
     let tight = dense(order, matrix.rows, matrix.cols);
     let layout = tight.with_ld(tight.ld + 1);
-    let mut elements = vec![T::narrow(f64::NAN.into()); needed(layout)];
-    cells(layout).for_each(|(i, j)| elements[place(layout, i, j)] = T::narrow(matrix.at(i, j)));
+    let mut elements = vec![T::narrow(f64::NAN.into()); buffer_len(layout)];
+    for (i, j) in cells(layout) {
+        elements[place(layout, i, j)] = T::narrow(matrix.at(i, j));
+    }
     (lt.stream().clone_htod(&elements).unwrap(), layout)
 }
 
+/// The activation on the host. ReLU keeps a NaN.
 fn activate(activation: Activation, x: f64) -> f64 {
     match activation {
         Activation::Relu if x < 0.0 => 0.0,
         // At −∞ this is NaN, as it is in PyTorch.
-        Activation::Gelu => x / 2.0 * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh()),
+        Activation::Gelu => gelu(x),
         _ => x,
     }
 }
 
-fn product<T: Element + Wide, D: Element + Wide>(
+/// Checks one product from `T` to `D`, in random storage orders. The inner dimension and one outer dimension are `n`.
+fn check_product<T: Element + Wide, D: Element + Wide>(
     lt: &HipBlasLt,
     operands: &mut Operands,
     n: usize,
@@ -52,27 +60,29 @@ fn product<T: Element + Wide, D: Element + Wide>(
 ) {
     // There are kernels for every order from eight rows and columns.
     let [rows, cols] = if operands.rng.random() { [n, 9] } else { [9, n] };
-    let [order_a, order_b, order_d] = [(); 3].map(|()| ORDERS[operands.rng.random_range(0..2)]);
+    let [order_a, order_b, order_d] = [(); 3].map(|()| STORAGE_ORDERS[operands.rng.random_range(0..2)]);
     let alpha: f32 = operands.alpha();
     let beta: f32 = operands.beta();
     let a = operands.first::<T>(rows, n);
     let b = operands.second::<T>(n, cols);
     let c = operands.output::<D>(rows, cols);
-    let values = match operands.data {
+    // With a β of zero the output is all NaN, but the bias is read and must be finite.
+    let bias_values = match operands.data {
         Data::ZeroBeta => operands.second::<D>(rows.max(cols), 1),
         _ => operands.output::<D>(rows.max(cols), 1),
     };
+
     let (device_a, layout_a) = upload::<T>(lt, &a, order_a);
     let (device_b, layout_b) = upload::<T>(lt, &b, order_b);
     let (mut device_d, layout_d) = upload::<D>(lt, &c, order_d);
-    let device_values = upload::<D>(lt, &values, Order::ColMajor).0;
-    let device_bias = device_values.slice(..if bias == Bias::PerRow { rows } else { cols }).unwrap();
+    let device_bias_values = upload::<D>(lt, &bias_values, Order::ColMajor).0;
+    let device_bias = device_bias_values.slice(..if bias == Bias::PerRow { rows } else { cols }).unwrap();
 
     let options = MatmulOptions::new().alpha(alpha).accumulate(beta).activation(activation);
     let (options, added) = match bias {
         Bias::None => (options, c.map(|_, _, _| Z::ZERO)),
-        Bias::PerRow => (options.bias_per_row(&device_bias), c.map(|i, _, _| values.at(i, 0))),
-        Bias::PerColumn => (options.bias_per_column(&device_bias), c.map(|_, j, _| values.at(j, 0))),
+        Bias::PerRow => (options.bias_per_row(&device_bias), c.map(|i, _, _| bias_values.at(i, 0))),
+        Bias::PerColumn => (options.bias_per_column(&device_bias), c.map(|_, j, _| bias_values.at(j, 0))),
     };
     let matrix_a = Matrix::new(&device_a, layout_a).unwrap();
     let matrix_b = Matrix::new(&device_b, layout_b).unwrap();
@@ -85,6 +95,7 @@ fn product<T: Element + Wide, D: Element + Wide>(
     expected.assert_admits(cells(layout_d).map(|(i, j)| (i, j, got[place(layout_d, i, j)])), format);
 }
 
+/// Checks each activation on each kind of data, with a random bias and with sizes that rotate through `orders`.
 fn sweep<T: Element + Wide, D: Element + Wide>(format: Format, orders: &[usize]) {
     let lt = handle();
     let mut findings = Findings::default();
@@ -93,14 +104,17 @@ fn sweep<T: Element + Wide, D: Element + Wide>(format: Format, orders: &[usize])
     let is_plain = lt.stream().context().properties().arch.processor() == "gfx90a"
         && format == Format::BF16
         && size_of::<D>() == 4;
+    // ReLU is a separate pass, so it works there too.
+    let activations = if is_plain { &ACTIVATIONS[..2] } else { &ACTIVATIONS };
+
     for (data_index, data) in Data::all().into_iter().enumerate() {
-        for (index, activation) in ACTIVATIONS.into_iter().enumerate().take(if is_plain { 2 } else { 3 }) {
+        for (index, &activation) in activations.iter().enumerate() {
             let n = orders[(data_index + 4 * index) % orders.len()];
             let bias = if is_plain { Bias::None } else { BIASES[operands.rng.random_range(0..3)] };
             operands.data = data;
             let types = [std::any::type_name::<T>(), std::any::type_name::<D>()];
             let name = format!("{types:?} {data:?} {n} {bias:?} {activation:?}");
-            findings.case(name, || product::<T, D>(&lt, &mut operands, n, bias, activation));
+            findings.case(name, || check_product::<T, D>(&lt, &mut operands, n, bias, activation));
         }
     }
 }
@@ -118,7 +132,7 @@ fn relu_is_right_without_hiprtc() {
         let lt = handle();
         for value in awkward::NOT_FINITE {
             let operands = &mut Operands::new(Data::NotFinite(Role::First, value), Format::F16);
-            product::<f16, f16>(&lt, operands, 10, Bias::PerRow, Activation::Relu);
+            check_product::<f16, f16>(&lt, operands, 10, Bias::PerRow, Activation::Relu);
         }
     });
 }

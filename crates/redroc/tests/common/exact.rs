@@ -9,32 +9,34 @@ use redroc_tests::awkward::Format;
 
 use super::number::Wide;
 
+/// A matrix in double precision: either an input, or the result of an expression with what bounds its error.
 #[derive(Clone, Debug)]
 pub struct Exact {
     pub rows: usize,
     pub cols: usize,
-    /// By rows.
+    /// In row-major order.
     values: Vec<Z>,
     /// For each value, the sum of the magnitudes of its terms.
-    sizes: Vec<f64>,
+    magnitudes: Vec<f64>,
     /// The most rounding errors that reach one value.
     roundings: usize,
 }
 
-/// `a / b`, without squaring the parts of `b`.
+/// `a / b`, without squaring the parts of `b`, which could overflow or underflow.
 fn divide(a: Z, b: Z) -> Z {
     a * (b.conj() / b.norm()) / b.norm()
 }
 
-/// `a * b`. Where both are real, an infinity stays one.
+/// `a * b`. Real factors are multiplied as such, since a complex product would turn an infinity into NaN.
 fn multiply(a: Z, b: Z) -> Z {
     if a.im == 0.0 && b.im == 0.0 { Z::from(a.re * b.re) } else { a * b }
 }
 
 impl Exact {
+    /// An input, which has no error. `value` gets each row and column, in row-major order.
     pub fn new(rows: usize, cols: usize, mut value: impl FnMut(usize, usize) -> Z) -> Self {
         let values: Vec<Z> = (0..rows * cols).map(|at| value(at / cols, at % cols)).collect();
-        Self { rows, cols, sizes: values.iter().map(|value| value.norm()).collect(), values, roundings: 0 }
+        Self { rows, cols, magnitudes: values.iter().map(|value| value.norm()).collect(), values, roundings: 0 }
     }
 
     pub fn at(&self, i: usize, j: usize) -> Z {
@@ -52,18 +54,20 @@ impl Exact {
         self
     }
 
+    /// The transpose.
     pub fn t(&self) -> Self {
         let source = |at: usize| at % self.rows * self.cols + at / self.rows;
         let values = (0..self.values.len()).map(|at| self.values[source(at)]).collect();
-        let sizes = (0..self.sizes.len()).map(|at| self.sizes[source(at)]).collect();
-        Self { rows: self.cols, cols: self.rows, values, sizes, roundings: self.roundings }
+        let magnitudes = (0..self.magnitudes.len()).map(|at| self.magnitudes[source(at)]).collect();
+        Self { rows: self.cols, cols: self.rows, values, magnitudes, roundings: self.roundings }
     }
 
+    /// The conjugate transpose.
     pub fn h(&self) -> Self {
         self.t().apply(|value| value.conj())
     }
 
-    /// With zeros outside these diagonals.
+    /// Keeps the main diagonal and this many below and above it, with zeros elsewhere.
     pub fn band(&self, below: usize, above: usize) -> Self {
         self.map(|i, j, value| if i <= j + below && j <= i + above { value } else { Z::ZERO })
     }
@@ -82,40 +86,42 @@ impl Exact {
         })
     }
 
-    /// With the rest made small beside the diagonal, by a power of two.
+    /// Makes the diagonal dominate, by dividing the other elements by a power of two, which is exact.
     pub fn dominant(&self) -> Self {
         let divisor = (4 * self.rows).next_power_of_two() as f64;
         self.map(|i, j, value| if i == j { value } else { value / divisor })
     }
 
-    /// A factor of zero gives zeros, as α and β do in BLAS.
+    /// Multiplies by a scalar. A factor of zero gives zeros even from NaNs, as α and β do in BLAS.
     pub fn times(&self, factor: impl Wide) -> Self {
         let factor = factor.wide();
         if factor == Z::ZERO {
             return Self::new(self.rows, self.cols, |_, _| Z::ZERO);
         }
         let values = self.values.iter().map(|&value| multiply(value, factor)).collect();
-        let sizes = self.sizes.iter().map(|size| size * factor.norm()).collect();
-        Self { values, sizes, roundings: self.roundings + 1, ..*self }
+        let magnitudes = self.magnitudes.iter().map(|size| size * factor.norm()).collect();
+        Self { values, magnitudes, roundings: self.roundings + 1, ..*self }
     }
 
     pub fn plus(&self, other: &Self) -> Self {
         assert_eq!((self.rows, self.cols), (other.rows, other.cols));
         let values = self.values.iter().zip(&other.values).map(|(a, b)| a + b).collect();
-        let sizes = self.sizes.iter().zip(&other.sizes).map(|(a, b)| a + b).collect();
-        Self { values, sizes, roundings: self.roundings + other.roundings + 1, ..*self }
+        let magnitudes = self.magnitudes.iter().zip(&other.magnitudes).map(|(a, b)| a + b).collect();
+        Self { values, magnitudes, roundings: self.roundings + other.roundings + 1, ..*self }
     }
 
+    /// The matrix product. Terms with an exact zero are skipped.
     pub fn product(&self, right: &Self) -> Self {
         assert_eq!(self.cols, right.rows);
         let mut result = Self::new(self.rows, right.cols, |_, _| Z::ZERO);
         result.roundings = self.roundings + right.roundings + self.cols;
-        for left_at in (0..self.values.len()).filter(|&at| self.sizes[at] != 0.0) {
+
+        for left_at in (0..self.values.len()).filter(|&at| self.magnitudes[at] != 0.0) {
             let right_row = left_at % self.cols * right.cols;
             let result_row = left_at / self.cols * right.cols;
-            for j in (0..right.cols).filter(|j| right.sizes[right_row + j] != 0.0) {
+            for j in (0..right.cols).filter(|j| right.magnitudes[right_row + j] != 0.0) {
                 result.values[result_row + j] += multiply(self.values[left_at], right.values[right_row + j]);
-                result.sizes[result_row + j] += self.sizes[left_at] * right.sizes[right_row + j];
+                result.magnitudes[result_row + j] += self.magnitudes[left_at] * right.magnitudes[right_row + j];
             }
         }
         result
@@ -128,16 +134,17 @@ impl Exact {
         let n = self.rows;
         let is_lower = (0..n).all(|i| (i + 1..n).all(|j| self.at(i, j) == Z::ZERO));
         let mut x = Self { roundings: b.roundings + 2 * n, ..b.clone() };
+
         for i in (0..n).map(|step| if is_lower { step } else { n - 1 - step }) {
             for j in 0..b.cols {
                 let at = i * b.cols + j;
-                for known in (0..n).filter(|&known| known != i && self.sizes[i * n + known] != 0.0) {
+                for known in (0..n).filter(|&known| known != i && self.magnitudes[i * n + known] != 0.0) {
                     let term = multiply(self.at(i, known), x.at(known, j));
                     x.values[at] -= term;
-                    x.sizes[at] += self.sizes[i * n + known] * x.sizes[known * b.cols + j];
+                    x.magnitudes[at] += self.magnitudes[i * n + known] * x.magnitudes[known * b.cols + j];
                 }
                 x.values[at] = divide(x.values[at], self.at(i, i));
-                x.sizes[at] /= self.sizes[i * n + i];
+                x.magnitudes[at] /= self.magnitudes[i * n + i];
             }
         }
         x
@@ -154,13 +161,17 @@ impl Exact {
             let is_real_infinity = !T::IS_COMPLEX && expected.re.is_infinite() && expected.im == 0.0;
             return if is_real_infinity { got == expected } else { !got.is_finite() };
         }
+
+        // The bound of the module's comment, with a margin of two roundings and a factor of two. One more ε is for the
+        // rounding to `format`. Where a step underflows, its error is absolute.
         let steps = 2.0 * (self.roundings + 2) as f64;
         let relative = steps * format.epsilon.min(Format::F32.epsilon) + format.epsilon;
         let least_subnormal = f64::from(format.min_exponent).exp2() * format.epsilon;
-        let tolerance = relative * self.sizes[i * self.cols + j].min(f64::MAX) + steps * least_subnormal;
+        let tolerance = relative * self.magnitudes[i * self.cols + j].min(f64::MAX) + steps * least_subnormal;
         if got.is_finite() {
             return (got - expected).norm() <= tolerance;
         }
+
         let overflows = !T::narrow((expected.l1_norm() + tolerance).into()).wide().is_finite();
         overflows && (T::IS_COMPLEX || got.re == f64::INFINITY.copysign(expected.re))
     }

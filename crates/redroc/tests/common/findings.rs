@@ -23,7 +23,9 @@ impl Findings {
     pub fn case(&mut self, name: impl Display, check: impl FnOnce()) {
         let outcome = catch_unwind(AssertUnwindSafe(check));
         if let Err(panic) = outcome {
-            let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+            // A panic's payload is a `String` if its message was formatted, and otherwise a `&str`.
+            let formatted = panic.downcast_ref::<String>().map(String::as_str);
+            let message = formatted.or(panic.downcast_ref::<&str>().copied());
             self.failed.push(format!("case {name}: {}", message.unwrap_or_default()));
         }
     }

@@ -1,4 +1,6 @@
-//! What every library's handle must withstand.
+//! Checks that every maths library's handle must pass: clones, graph captures, faults, and loading beside the compiler.
+//!
+//! Each library's tests call these with closures that make and use their own kind of handle.
 
 use std::fmt::Debug;
 use std::io::Write;
@@ -11,6 +13,7 @@ use redroc::sys::LoadError;
 use redroc::sys::hip::hipStream_t;
 use redroc_tests::isolated;
 
+/// A new stream on the first GPU.
 pub fn stream() -> Arc<HipStream> {
     HipContext::new(0).unwrap().new_stream().unwrap()
 }
@@ -26,8 +29,9 @@ pub fn fault(stream: &Arc<HipStream>) {
 
 /// Leaves a failure for this thread's next `hipGetLastError`, as other code may.
 pub fn leave_an_error() {
+    let no_such_gpu = 1000;
     // SAFETY: the only argument is a number.
-    assert_ne!(unsafe { redroc::sys::hip::hipSetDevice(1000) }.unwrap().0, 0);
+    assert_ne!(unsafe { redroc::sys::hip::hipSetDevice(no_such_gpu) }.unwrap().0, 0);
 }
 
 /// Asserts that a clone keeps the raw handle live, and that the library's `get_stream` gives its stream.
@@ -54,8 +58,11 @@ pub fn drop_in_a_capture<H>(stream: &Arc<HipStream>, handle: H) {
         drop(handle);
         stream.fill(&mut x, 7)
     };
+
     let graph = stream.capture(record).unwrap();
-    (0..2).for_each(|_| graph.launch(stream).unwrap());
+    for _ in 0..2 {
+        graph.launch(stream).unwrap();
+    }
     assert_eq!(stream.clone_dtoh(&x).unwrap(), [7, 7]);
     stream.synchronize().unwrap();
 }
@@ -75,15 +82,18 @@ pub fn assert_outlives_another_capture(whole_life: fn(&Arc<HipStream>) -> redroc
 
 /// Asserts that `first_use` does not load its library while another thread compiles, which can deadlock.
 pub fn assert_loads_between_compilations(library: &str, first_use: fn(Arc<HipStream>)) {
+    // The compiler's own cache is off, as redroc's is below.
     isolated(&[("AMD_COMGR_CACHE", "0")], || {
         let is_loaded = || std::fs::read_to_string("/proc/self/maps").unwrap().contains(library);
         let stream = stream();
         let folder = tempfile::tempdir().unwrap();
-        // The compiler waits at this pipe for as long as the test keeps it open.
+
+        // The source includes a named pipe, so the compiler waits for as long as the test keeps it open.
         let pipe = folder.path().join("slow.h");
         assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
         let source = format!("#include {pipe:?}\n");
         let compiling = std::thread::spawn(move || redroc::rtc::Compiler::new().cache(false).compile(&source));
+        // Opening the pipe returns once the compiler has opened its end.
         let mut header = std::fs::File::create(&pipe).unwrap();
 
         let loading = std::thread::spawn(move || first_use(stream));
@@ -93,6 +103,7 @@ pub fn assert_loads_between_compilations(library: &str, first_use: fn(Arc<HipStr
             // Unwinding or exiting would wait for the other threads.
             std::process::abort();
         }
+
         header.write_all(b"__global__ void k() {}\n").unwrap();
         drop(header);
         compiling.join().unwrap().unwrap();
@@ -105,6 +116,7 @@ pub fn assert_loads_between_compilations(library: &str, first_use: fn(Arc<HipStr
 #[cfg(feature = "rtc")]
 pub fn without_hiprtc(libraries: &[&'static redroc::sys::Library], body: impl FnOnce()) {
     let mut child = redroc_tests::Child::new("without hipRTC");
+    // The parent makes a ROCm folder of links to the real files.
     let install = (!redroc_tests::Child::is_this_process()).then(|| tempfile::tempdir().unwrap());
     if let Some(install) = &install {
         let folder = install.path().join("lib");
@@ -119,6 +131,7 @@ pub fn without_hiprtc(libraries: &[&'static redroc::sys::Library], body: impl Fn
         }
         child = child.env("ROCM_PATH", install.path());
     }
+
     child.run(|| {
         // An older HIP has the compiler's functions in its own library, so they cannot be taken away.
         if redroc::hip::version().unwrap().major >= 7 {

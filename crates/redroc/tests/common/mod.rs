@@ -1,4 +1,8 @@
-//! What the maths libraries' test programs share.
+//! What the maths libraries' test programs share. Each program includes this folder with `#[path]`.
+//!
+//! A *sweep* runs routines on every kind of awkward data. It takes its inputs from [`operands`], computes the expected
+//! results with [`exact`], and collects its failures in [`findings`]. [`number`] converts between element types, and
+//! [`handles`] has the checks that every library's handle must pass.
 
 #![allow(dead_code, unused_macros, reason = "each program uses a part")]
 
@@ -8,7 +12,10 @@ pub mod handles;
 pub mod number;
 pub mod operands;
 
-/// Makes a test of a generic function for each of the four types, with each type of index or with none.
+/// Makes a module of tests for each of the given generic functions, which take the program's own `&mut Rig`.
+///
+/// The tests have BLAS's letters: `s` for `f32`, `d` for `f64`, and `c` and `z` for their complex forms. After
+/// `indexed:`, a function also takes a type of index, and the tests are `s32`, `s64` and so on.
 macro_rules! for_each_type {
     (indexed: $($test:ident),* $(,)?) => {$(
         mod $test {

@@ -1,15 +1,18 @@
-//! Element types, to and from the widest one.
+//! Converts every element type to and from `Complex64`, so that one host reference serves for all of them.
 
 use num_complex::{Complex32, Complex64 as Z};
 use redroc::hip::Pod;
 
+/// An element type whose values are all exact in `Complex64`, which the tests call `Z`.
 pub trait Wide: Pod {
     const IS_COMPLEX: bool;
-    /// Real types drop the imaginary part.
+    /// Rounds to this type. Real types drop the imaginary part.
     fn narrow(value: Z) -> Self;
+    /// The same value, exactly.
     fn wide(self) -> Z;
 }
 
+/// Implements [`Wide`] for each row `type, is it complex, narrow, wide;`.
 macro_rules! number {
     ($($type:ty, $complex:literal, $narrow:expr, $wide:expr;)*) => {$(
         impl Wide for $type {

@@ -1,4 +1,7 @@
 //! The operands of a sweep, for routines of the form α·first·second + β·output.
+//!
+//! A sweep runs a routine once for each kind of [`Data`]. [`Operands`] makes the scalars and matrices of that kind, as
+//! [`Exact`] values that the test both uploads and computes its expected result from.
 
 use num_complex::Complex64 as Z;
 use rand::rngs::SmallRng;
@@ -8,6 +11,7 @@ use redroc_tests::awkward::{Format, NOT_FINITE};
 use super::exact::Exact;
 use super::number::Wide;
 
+/// An operand's place in α·first·second + β·output.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
     First,
@@ -18,9 +22,9 @@ pub enum Role {
 /// What is awkward about a case. Everything else in it is random, with parts of magnitudes from ½ to 1.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Data {
-    /// The first factor and the output are at this one of the format's scales.
+    /// The first factor and the output are multiplied by the scale with this index in [`Format::scales`].
     Scaled(usize),
-    /// The first factor is at this scale, and the second at its reciprocal.
+    /// The first factor is multiplied by the scale with this index, and the second divided by it.
     Opposed(usize),
     /// Both factors are positive, and so large that each of their products overflows.
     Overflowing,
@@ -46,6 +50,7 @@ impl Data {
     pub fn all() -> Vec<Self> {
         let mut all = vec![Self::LargeMean, Self::Zero, Self::Identity, Self::Constant, Self::Graded];
         all.extend((0..5).map(Self::Scaled));
+        // Scale 2 is one, which `Scaled` covers.
         all.extend([0, 1, 3, 4].map(Self::Opposed));
         all.extend([Self::Overflowing, Self::ZeroAlpha, Self::ZeroBeta]);
         for role in [Role::First, Role::Second, Role::Output] {
@@ -55,8 +60,10 @@ impl Data {
     }
 }
 
+/// Makes the operands for one kind of data, from a fixed seed.
 pub struct Operands {
     pub data: Data,
+    /// The range and precision of the elements, which set the scales.
     pub format: Format,
     pub rng: SmallRng,
 }
@@ -91,14 +98,17 @@ impl Operands {
         self.operand::<T>(Role::Output, rows, cols, 1.0)
     }
 
-    /// Its elements are exact in `T`.
+    /// A matrix for `role`, whose elements are exact in `T`. The data's scale is raised to `power`.
     fn operand<T: Wide>(&mut self, role: Role, rows: usize, cols: usize, power: f64) -> Exact {
         let scales = self.format.scales();
         let middle = |len: usize| len / 2;
         let before_middle = |len: usize| (len / 2).saturating_sub(1);
-        let special = [(middle(rows), before_middle(cols)), (before_middle(rows), middle(cols))];
-        let special = &special[..if rows == 1 || cols == 1 { 1 } else { 2 }];
+        // Where `Data::NotFinite` puts its value. A vector has only the first of these places.
+        let not_finite_at = [(middle(rows), before_middle(cols)), (before_middle(rows), middle(cols))];
+        let not_finite_at = &not_finite_at[..if rows == 1 || cols == 1 { 1 } else { 2 }];
+        // The power of two by which `Data::Graded` multiplies a row.
         let grade = |row: usize| (f64::from(self.format.min_exponent / 2) * row as f64 / rows as f64).round().exp2();
+
         Exact::new(rows, cols, |i, j| {
             let mut part = || self.rng.random_range(0.5..1.0) * if self.rng.random() { 1.0 } else { -1.0 };
             let random = Z::new(part(), part());
@@ -112,7 +122,9 @@ impl Operands {
                 (Data::Identity, Role::First) => Z::from(f64::from(i == j)),
                 (Data::Constant, Role::First) => Z::from(0.3),
                 (Data::Graded, Role::First) => random * grade(i),
-                (Data::NotFinite(target, value), _) if target == role && special.contains(&(i, j)) => value.into(),
+                (Data::NotFinite(target, value), _) if target == role && not_finite_at.contains(&(i, j)) => {
+                    value.into()
+                }
                 (Data::ZeroAlpha, Role::First | Role::Second) | (Data::ZeroBeta, Role::Output) => f64::NAN.into(),
                 _ => random,
             };

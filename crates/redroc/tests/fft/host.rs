@@ -1,4 +1,8 @@
-//! Expected values, and the comparison of a plan's output with them.
+//! The reference for the tests: transforms by rustfft in `f64`, and the comparison of a plan's output with them.
+//!
+//! [`forward`] and [`inverse`] make a [`Case`] from a transform, with a random signal and its spectrum. The case's
+//! `check` methods plan and run it in some layout. In every shape, axis 0 is the batch. *Packed* means row-major with
+//! no gaps.
 
 use std::fmt::Debug;
 
@@ -14,10 +18,13 @@ pub type C64 = Complex<f64>;
 /// What fills a buffer around its elements.
 const GAP: C64 = C64::new(77.0, 77.0);
 
+/// A real or complex element type, with conversions to and from the reference's `C64`.
 pub trait Element: Pod + Debug + PartialEq {
     const IS_REAL: bool;
-    /// Relative to the largest expected value.
+    /// The error allowed, relative to the largest expected value. It is about 10 ε in `f16`, 80 ε in `f32` and 450 ε
+    /// in `f64`.
     const TOLERANCE: f64;
+    /// Rounds to this type. Real types drop the imaginary part.
     fn narrow(value: C64) -> Self;
     fn widen(self) -> C64;
 }
@@ -53,12 +60,15 @@ impl<T: Element> Element for Complex<T> {
 
 /// Each element's index in a buffer, in row-major order.
 pub fn offsets(shape: &[usize], strides: &[usize]) -> Vec<usize> {
-    shape.iter().zip(strides).fold(vec![0], |outer, (&length, &stride)| {
-        outer.iter().flat_map(|start| (0..length).map(move |index| start + index * stride)).collect()
-    })
+    let mut offsets = vec![0];
+    for (&length, &stride) in shape.iter().zip(strides) {
+        offsets = offsets.iter().flat_map(|start| (0..length).map(move |index| start + index * stride)).collect();
+    }
+    offsets
 }
 
-pub fn packed(shape: &[usize]) -> Vec<usize> {
+/// The strides of a packed array of this shape.
+pub fn packed_strides(shape: &[usize]) -> Vec<usize> {
     (1..=shape.len()).map(|inner| shape[inner..].iter().product()).collect()
 }
 
@@ -69,11 +79,14 @@ pub struct Case<I, O> {
     pub output: Vec<C64>,
 }
 
+/// The case of a forward transform: from a random signal to its spectrum.
 pub fn forward<I: Element, O: Element>(transform: Transform<I, O>) -> Case<I, O> {
     let (input, output) = signal_and_spectrum(&transform.input_shape(), I::IS_REAL);
     Case { transform, input, output }
 }
 
+/// The case of an inverse transform: from the spectrum back to the signal, times its length, since rocFFT does not
+/// normalise.
 pub fn inverse<I: Element, O: Element>(transform: Transform<I, O>) -> Case<I, O> {
     let shape = transform.output_shape();
     let (signal, input) = signal_and_spectrum(&shape, O::IS_REAL);
@@ -81,35 +94,45 @@ pub fn inverse<I: Element, O: Element>(transform: Transform<I, O>) -> Case<I, O>
     Case { transform, input, output: signal.iter().map(|x| x * gain).collect() }
 }
 
+/// A seeded random signal with parts from −1 to 1, and its spectrum.
 fn signal_and_spectrum(shape: &[usize], is_real: bool) -> (Vec<C64>, Vec<C64>) {
     let mut rng = SmallRng::seed_from_u64(7);
     let mut draw = || rng.random_range(-1.0..1.0);
     let signal: Vec<_> =
         (0..shape.iter().product()).map(|_| C64::new(draw(), if is_real { 0.0 } else { draw() })).collect();
 
+    // A transform of several dimensions is one along each axis in turn, the batch excepted.
     let mut spectrum = signal.clone();
-    let strides = packed(shape);
+    let strides = packed_strides(shape);
     for (&length, &stride) in shape.iter().zip(&strides).skip(1) {
         let fft = FftPlanner::new().plan_fft(length, FftDirection::Forward);
         for start in (0..signal.len()).filter(|index| index / stride % length == 0) {
             let mut line: Vec<_> = (0..length).map(|index| spectrum[start + index * stride]).collect();
             fft.process(&mut line);
-            (0..length).for_each(|index| spectrum[start + index * stride] = line[index]);
+            for (index, value) in line.into_iter().enumerate() {
+                spectrum[start + index * stride] = value;
+            }
         }
     }
+
+    // A real signal's spectrum is symmetric, so only the first half of each row is stored.
     if let Some(&row @ 1..) = shape.last().filter(|_| is_real) {
         spectrum = spectrum.chunks(row).flat_map(|values| &values[..row / 2 + 1]).copied().collect();
     }
     (signal, spectrum)
 }
 
+/// A buffer of `len` elements with `values` at `offsets`, and [`GAP`] everywhere else.
 pub fn scatter<T: Element>(values: &[C64], offsets: &[usize], len: usize) -> Vec<T> {
     let mut buffer = vec![T::narrow(GAP); len];
-    offsets.iter().zip(values).for_each(|(&offset, &value)| buffer[offset] = T::narrow(value));
+    for (&offset, &value) in offsets.iter().zip(values) {
+        buffer[offset] = T::narrow(value);
+    }
     buffer
 }
 
 impl<I: Element, O: Element> Case<I, O> {
+    /// Has the transform scale its output, and expects that.
     pub fn scale(mut self, factor: f64) -> Self {
         self.output.iter_mut().for_each(|value| *value *= factor);
         Self { transform: self.transform.scale(factor), ..self }
@@ -119,6 +142,7 @@ impl<I: Element, O: Element> Case<I, O> {
         self.input.iter().copied().map(I::narrow).collect()
     }
 
+    /// Asserts that a packed output is the expected one, within [`Element::TOLERANCE`].
     #[track_caller]
     pub fn assert_output(&self, found: impl IntoIterator<Item = O>) {
         let found: Vec<_> = found.into_iter().map(O::widen).collect();
@@ -132,16 +156,18 @@ impl<I: Element, O: Element> Case<I, O> {
     /// Runs it out of place, with the default strides.
     #[track_caller]
     pub fn check(&self) {
-        let strides = [packed(&self.transform.input_shape()), packed(&self.transform.output_shape())];
-        self.check_layout(&self.transform, &strides[0], &strides[1]).unwrap();
+        let input_strides = packed_strides(&self.transform.input_shape());
+        let output_strides = packed_strides(&self.transform.output_shape());
+        self.check_layout(&self.transform, &input_strides, &output_strides).unwrap();
     }
 
-    /// Runs it out of place. An error is the plan's refusal.
+    /// Runs it out of place, with these strides. An error is the plan's refusal.
     #[track_caller]
     pub fn check_strided(&self, input: &[usize], output: &[usize]) -> redroc::Result<()> {
         self.check_layout(&self.transform.clone().input_strides(input).output_strides(output), input, output)
     }
 
+    /// Runs `transform`, whose input has the strides `from` and whose output has the strides `to`.
     #[track_caller]
     fn check_layout(&self, transform: &Transform<I, O>, from: &[usize], to: &[usize]) -> redroc::Result<()> {
         println!("{transform:?}");
@@ -163,22 +189,23 @@ impl<I: Element, O: Element> Case<I, O> {
     /// Runs it in place, with the default strides.
     #[track_caller]
     pub fn check_in_place(&self) {
-        let complex = packed(&if I::IS_REAL { self.transform.output_shape() } else { self.transform.input_shape() });
-        self.check_shared(&self.transform, &complex).unwrap();
+        let complex_shape = if I::IS_REAL { self.transform.output_shape() } else { self.transform.input_shape() };
+        self.check_in_place_strided(&self.transform, &packed_strides(&complex_shape)).unwrap();
     }
 
-    /// Runs a form of it in place, whose complex side has these strides. An error is the plan's refusal.
+    /// Runs `transform`, a form of this case's whose complex side has the strides `complex`, in place. An error is the
+    /// plan's refusal.
     #[track_caller]
-    pub fn check_shared(&self, transform: &Transform<I, O>, complex: &[usize]) -> redroc::Result<()> {
+    pub fn check_in_place_strided(&self, transform: &Transform<I, O>, complex: &[usize]) -> redroc::Result<()> {
         println!("in place: {transform:?}");
         let stream = crate::stream();
         let plan = transform.plan_in_place(&stream)?;
-        let side = |shape: Vec<usize>, is_real| {
-            let outer = complex[..complex.len() - 1].iter().map(|stride| 2 * stride);
-            offsets(&shape, &if is_real { outer.chain([1]).collect() } else { complex.to_vec() })
-        };
-        let from = side(transform.input_shape(), I::IS_REAL);
-        let to = side(transform.output_shape(), O::IS_REAL);
+
+        // A real row starts where its complex row does, which is twice as many real elements in.
+        let real: Vec<usize> = complex[..complex.len() - 1].iter().map(|stride| 2 * stride).chain([1]).collect();
+        let from = offsets(&transform.input_shape(), if I::IS_REAL { &real } else { complex });
+        let to = offsets(&transform.output_shape(), if O::IS_REAL { &real } else { complex });
+
         let mut data = stream.clone_htod(&scatter::<I>(&self.input, &from, plan.data_len())).unwrap();
         plan.execute(&mut data).unwrap();
         let output: Vec<O> = stream.clone_dtoh(&data.reinterpret().unwrap()).unwrap();

@@ -1,6 +1,8 @@
-//! rocFFT's transforms, against rustfft. Run it with `cargo redroc --gpus 2 test --features fft`.
+//! rocFFT's transforms, against rustfft and the definition of the DFT. Run it with `cargo redroc --gpus 2 test
+//! --features fft`.
 //!
-//! Each new length, precision or kind compiles kernels, so the tests share a few small ones.
+//! [`host`] has the reference, and runs a transform against it. Each new length, precision or kind compiles kernels, so
+//! the tests share a few small ones.
 
 #[path = "../common/mod.rs"]
 mod common;

@@ -1,4 +1,6 @@
 //! Arbitrary arguments are refused by name, or give right values with no stray access.
+//!
+//! Values are compared with rustfft's. The tests also count the calls that ran, so that both outcomes are covered.
 
 use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, SliceRandom};
@@ -10,43 +12,49 @@ use redroc_tests::{assert_refused, isolated};
 use crate::host::{C32, Case, Element, forward, inverse};
 use crate::stream;
 
-const DIRECT: &[(&str, &str)] = &[("REDROC_ALLOCATOR", "direct")];
+/// Gives each buffer an allocation of exactly its size, so that the emulator faults at any access outside it.
+const NO_SLACK: &[(&str, &str)] = &[("REDROC_ALLOCATOR", "direct")];
 
 /// Strides that are mostly valid: padded, and sometimes in another order.
-fn strides(rng: &mut SmallRng, shape: &[usize]) -> Vec<usize> {
+fn random_strides(rng: &mut SmallRng, shape: &[usize]) -> Vec<usize> {
     let mut axes: Vec<_> = (0..shape.len()).rev().collect();
     if rng.random_bool(0.3) {
         axes.shuffle(rng);
     }
+
     let mut strides = vec![0; shape.len()];
     let mut next = *[1, 1, 1, 2].choose(rng).unwrap();
     for axis in axes {
         strides[axis] = next;
         next = next * shape[axis].max(1) + rng.random_range(0..3);
     }
+
+    // Now and then one stride overlaps the others, or is enormous.
     if rng.random_bool(0.15) {
         strides[rng.random_range(0..shape.len())] = *[0, 1, 3, 1 << 31, usize::MAX / 2].choose(rng).unwrap();
     }
     strides
 }
 
-/// Whether it ran.
+/// Checks a case with random strides, in place or not, and returns whether it ran. A refusal must name the strides.
 fn attempt<I: Element, O: Element>(rng: &mut SmallRng, case: &Case<I, O>) -> bool {
     let transform = case.transform.clone();
-    let input = strides(rng, &transform.input_shape());
-    let output = strides(rng, &transform.output_shape());
+    let input = random_strides(rng, &transform.input_shape());
+    let output = random_strides(rng, &transform.output_shape());
     let outcome = match rng.random_range(0..3) {
-        0 if I::IS_REAL => case.check_shared(&transform.output_strides(&output), &output),
-        0 => case.check_shared(&transform.input_strides(&input), &input),
+        0 if I::IS_REAL => case.check_in_place_strided(&transform.output_strides(&output), &output),
+        0 => case.check_in_place_strided(&transform.input_strides(&input), &input),
         _ => case.check_strided(&input, &output),
     };
     if outcome.is_ok() {
         return true;
     }
+    // The text matches both `input_strides` and `output_strides`.
     assert_ne!(assert_refused(outcome, &["put_strides`"]).kind(), ErrorKind::Other);
     false
 }
 
+/// Makes `rounds` attempts, each with a random kind of transform and one of the `choices` of lengths.
 fn arbitrary_strides(choices: &[&[usize]], rounds: usize) {
     let mut rng = SmallRng::seed_from_u64(1);
     let mut ran = 0;
@@ -64,12 +72,12 @@ fn arbitrary_strides(choices: &[&[usize]], rounds: usize) {
 
 #[test]
 fn arbitrary_strides_are_refused_or_right() {
-    isolated(DIRECT, || arbitrary_strides(&[&[8], &[5], &[1, 8], &[5, 8], &[5, 5], &[4, 5, 8]], 300));
+    isolated(NO_SLACK, || arbitrary_strides(&[&[8], &[5], &[1, 8], &[5, 8], &[5, 5], &[4, 5, 8]], 300));
 }
 
 #[test]
 fn arbitrary_sizes_and_buffers_are_refused_or_stay_in_bounds() {
-    isolated(DIRECT, || {
+    isolated(NO_SLACK, || {
         let stream = stream();
         let mut rng = SmallRng::seed_from_u64(2);
         let mut ran = 0;
@@ -78,12 +86,17 @@ fn arbitrary_sizes_and_buffers_are_refused_or_stay_in_bounds() {
             let mut lengths = vec![*sizes.choose(&mut rng).unwrap()];
             lengths.extend((0..rng.random_range(0..4)).map(|_| *[0, 1, 1, 1, usize::MAX].choose(&mut rng).unwrap()));
             let transform = Transform::<C32, C32>::forward(&lengths).batch(*sizes.choose(&mut rng).unwrap());
-            let mut near = |len: usize| stream.alloc_zeros((len + 2).saturating_sub(rng.random_range(0..4))).unwrap();
-            let apart = transform
+
+            // A buffer that is from one element too short to two too long.
+            let mut buffer_near =
+                |len: usize| stream.alloc_zeros((len + 2).saturating_sub(rng.random_range(0..4))).unwrap();
+            let out_of_place = transform
                 .plan(&stream)
-                .and_then(|plan| plan.execute(&mut near(plan.input_len()), &mut near(plan.output_len())));
-            let in_place = transform.plan_in_place(&stream).and_then(|plan| plan.execute(&mut near(plan.data_len())));
-            for outcome in [apart, in_place] {
+                .and_then(|plan| plan.execute(&mut buffer_near(plan.input_len()), &mut buffer_near(plan.output_len())));
+            let in_place =
+                transform.plan_in_place(&stream).and_then(|plan| plan.execute(&mut buffer_near(plan.data_len())));
+
+            for outcome in [out_of_place, in_place] {
                 match outcome.map_err(|error| error.to_string()) {
                     Ok(()) => ran += 1,
                     Err(text) => assert!(

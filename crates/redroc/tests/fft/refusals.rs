@@ -1,4 +1,5 @@
-//! What cannot be done is refused, with the argument's name.
+//! A transform that cannot be planned or executed is refused. Each test checks that the error names the argument at
+//! fault.
 
 use redroc::ErrorKind;
 use redroc::fft::Transform;
@@ -7,6 +8,7 @@ use redroc_tests::assert_refused;
 use crate::host::C32;
 use crate::stream;
 
+/// A forward transform of single-precision complex numbers.
 fn complex(lengths: &[usize]) -> Transform<C32, C32> {
     Transform::forward(lengths)
 }

@@ -1,4 +1,7 @@
-//! Transforms over fields of bricks, on two GPUs.
+//! Transforms whose data is spread over two GPUs, against rustfft's transform of the whole.
+//!
+//! A *brick* is a box of the array's indices, which one GPU holds. A *field* is a list of bricks that tile the array.
+//! *Slabs* are the bricks that come from cutting along one axis.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -11,30 +14,31 @@ use redroc::fft::{Brick, DistributedPlan, Field, Transform, f16};
 use redroc::hip::{HipContext, HipSlice};
 use redroc_tests::{assert_refused, isolated};
 
-use crate::host::{C32, Case, Element, forward, inverse, offsets, packed};
+use crate::host::{C32, Case, Element, forward, inverse, offsets, packed_strides};
 
 pub fn gpus() -> [Arc<HipContext>; 2] {
     [0, 1].map(|gpu| HipContext::new(gpu).expect("these tests need `cargo redroc --gpus 2`"))
 }
 
-/// Bricks on alternate GPUs.
+/// A field of bricks with these ranges, on alternate GPUs.
 fn field(bricks: &[&[Range<usize>]]) -> Field {
     Field::new(bricks.iter().zip(gpus().iter().cycle()).map(|(ranges, gpu)| Brick::new(gpu, ranges)))
 }
 
 /// Where a brick's elements are in the packed whole.
 fn places(brick: &Brick, shape: &[usize]) -> Vec<usize> {
-    let strides = packed(shape);
+    let strides = packed_strides(shape);
     let lengths = brick.ranges().iter().map(Range::len).collect::<Vec<_>>();
     let corner: usize = brick.ranges().iter().zip(&strides).map(|(range, stride)| range.start * stride).sum();
     offsets(&lengths, &strides).iter().map(|offset| corner + offset).collect()
 }
 
+/// A buffer of zeros for each brick, on its GPU.
 fn zeros<T: Element>(field: &Field) -> Vec<HipSlice<T>> {
     field.bricks().iter().map(|brick| brick.context().default_stream().alloc_zeros(brick.len()).unwrap()).collect()
 }
 
-/// An error is the plan's refusal.
+/// Checks a case with its input in the field `from` and its output in `to`. An error is the plan's refusal.
 #[track_caller]
 fn check<I: Element, O: Element>(case: &Case<I, O>, from: &Field, to: &Field) -> redroc::Result<()> {
     let ranges = |field: &Field| {
@@ -64,11 +68,14 @@ pub fn execute<I: Element, O: Element>(
     let mut whole = vec![O::zeroed(); transform.output_shape().iter().product()];
     for (brick, buffer) in to.bricks().iter().zip(&output) {
         let values = buffer.stream().clone_dtoh(buffer).unwrap();
-        places(brick, &transform.output_shape()).iter().zip(values).for_each(|(&at, value)| whole[at] = value);
+        for (place, value) in places(brick, &transform.output_shape()).into_iter().zip(values) {
+            whole[place] = value;
+        }
     }
     whole
 }
 
+/// Checks a case whose input and output are each cut in two along an axis.
 #[track_caller]
 fn check_slabs<I: Element, O: Element>(case: &Case<I, O>, input_axis: usize, output_axis: usize) {
     let from = Field::split(&case.transform.input_shape(), input_axis, &gpus()).unwrap();
@@ -106,14 +113,18 @@ fn arbitrary_field(rng: &mut SmallRng, shape: &[usize]) -> Field {
     for _ in 0..rng.random_range(0..3) {
         let axis = rng.random_range(0..shape.len());
         let cut = rng.random_range(0..=shape[axis]);
+        // The cut goes through every brick, or only through the first.
         let count = if rng.random_bool(0.7) { bricks.len() } else { 1 };
         for index in 0..count {
             let mut new = bricks[index].clone();
             let cut = cut.clamp(new[axis].start, new[axis].end);
-            (bricks[index][axis].end, new[axis].start) = (cut, cut);
+            bricks[index][axis].end = cut;
+            new[axis].start = cut;
             bricks.push(new);
         }
     }
+
+    // Now and then one range is replaced, so that the bricks are unlikely to tile the shape.
     if rng.random_bool(0.1) {
         bricks[0][rng.random_range(0..shape.len())] = rng.random_range(0..4)..rng.random_range(0..10);
     }
@@ -123,11 +134,19 @@ fn arbitrary_field(rng: &mut SmallRng, shape: &[usize]) -> Field {
 
 #[test]
 fn arbitrary_fields_are_refused_or_right() {
+    /// Checks a case on arbitrary fields, and returns whether it ran.
     fn attempt<I: Element, O: Element>(rng: &mut SmallRng, case: &Case<I, O>) -> bool {
         let from = arbitrary_field(rng, &case.transform.input_shape());
-        let outcome = check(case, &from, &arbitrary_field(rng, &case.transform.output_shape()));
-        outcome.map_err(|error| assert_refused(Err::<(), _>(error), &["brick", "put`"])).is_ok()
+        let to = arbitrary_field(rng, &case.transform.output_shape());
+        let outcome = check(case, &from, &to);
+        if outcome.is_ok() {
+            return true;
+        }
+        // The second text matches both `input` and `output`.
+        assert_refused(outcome, &["brick", "put`"]);
+        false
     }
+
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let mut rng = SmallRng::seed_from_u64(3);
         let mut ran = 0;

@@ -1,4 +1,7 @@
-//! Plans keep to the order of streams, and outlast their work.
+//! Plans keep to the order of streams, outlast their work, and withstand captures and faults. Outputs are compared with
+//! rustfft's.
+//!
+//! Most tests use three real signals of length 5, which have 15 inputs and 9 outputs, and need a work buffer.
 
 use std::time::Duration;
 
@@ -20,6 +23,7 @@ fn a_plan_waits_for_other_streams_and_may_be_dropped_in_flight() {
     let mut input = other.alloc_zeros(15).unwrap();
     let mut output = other.alloc_zeros(9).unwrap();
 
+    // The input arrives late, so a plan that did not wait for `other` would transform zeros.
     other.add_callback(|| std::thread::sleep(Duration::from_millis(50))).unwrap();
     other.memcpy_dtod(&source, &mut input).unwrap();
     plan.execute(&mut input, &mut output).unwrap();

@@ -1,6 +1,7 @@
 //! Each kind of transform on awkward data: extreme scales, a large mean, constants, NaN and infinities.
 //!
-//! A batch has the awkward signal between two ordinary ones, which it must leave alone.
+//! The reference is the DFT's defining sum, in `f64`, and [`check_signal`] derives the error bound. A batch has the
+//! awkward signal between two ordinary ones, which it must leave alone.
 
 use std::f64::consts::TAU;
 
@@ -15,11 +16,13 @@ use crate::host::{C64, Element};
 use crate::several_gpus::{execute, gpus};
 use crate::stream;
 
+// The sign of the exponent in each direction.
 const FORWARD: f64 = -1.0;
 const INVERSE: f64 = 1.0;
 
-/// The definition, over a signal of these lengths.
-fn transformed(signal: &[C64], lengths: &[usize], direction: f64) -> Vec<C64> {
+/// The transform of a packed signal with these lengths, by its definition.
+fn direct_dft(signal: &[C64], lengths: &[usize], direction: f64) -> Vec<C64> {
+    // The phase between input `from` and output `to`, in whole turns, summed over the axes.
     let turns = |mut from: usize, mut to: usize| {
         let mut turns = 0.0;
         for &length in lengths.iter().rev() {
@@ -38,6 +41,7 @@ fn mirrored(half: &[C64], length: usize) -> Vec<C64> {
     (0..length).map(|index| if index < half.len() { half[index] } else { half[length - index].conj() }).collect()
 }
 
+/// Checks a transform on one GPU, with every awkward signal.
 fn check<I: Element, O: Element>(transform: Transform<I, O>, direction: f64, format: Format) {
     let stream = stream();
     let plan = transform.clone().batch(3).plan(&stream).unwrap();
@@ -48,7 +52,7 @@ fn check<I: Element, O: Element>(transform: Transform<I, O>, direction: f64, for
     });
 }
 
-/// The input and the output are each cut in two along their own axis, where axis 0 is the batch.
+/// The same on two GPUs. The input and the output are each cut in two along their own axis, where axis 0 is the batch.
 fn check_distributed<I: Element, O: Element>(
     transform: Transform<I, O>,
     direction: f64,
@@ -62,17 +66,20 @@ fn check_distributed<I: Element, O: Element>(
     check_batches(transform, direction, format, |signals| execute(&batched, &plan, [&from, &to], signals));
 }
 
-/// `run` does the transform on a packed batch of three.
+/// Checks a batch for each awkward signal. `run` does the transform on a packed batch of three.
 fn check_batches<I: Element, O: Element>(
     transform: Transform<I, O>,
     direction: f64,
     format: Format,
     run: impl Fn(&[I]) -> Vec<O>,
 ) {
-    let lengths = if O::IS_REAL { transform.output_shape() } else { transform.input_shape() }.split_off(1);
+    let signal_shape = if O::IS_REAL { transform.output_shape() } else { transform.input_shape() };
+    let lengths = &signal_shape[1..];
     let length: usize = lengths.iter().product();
     let input_len: usize = transform.input_shape().iter().product();
     let output_len: usize = transform.output_shape().iter().product();
+
+    // Makes an input from alternating real and imaginary parts.
     let to_signal = |parts: &[f64]| -> Vec<I> {
         // A real signal's spectrum is real at zero frequency and at the highest.
         let is_real = |index: usize| O::IS_REAL && (2 * index).is_multiple_of(length);
@@ -90,11 +97,12 @@ fn check_batches<I: Element, O: Element>(
             let signal = Vec::from_iter(signal.iter().map(|x| x.widen()));
             let signal = if O::IS_REAL { mirrored(&signal, length) } else { signal };
             let output = Vec::from_iter(output.iter().map(|y| y.widen()));
-            check_signal(&what, &signal, &output, &transformed(&signal, &lengths, direction), format);
+            check_signal(&what, &signal, &output, &direct_dft(&signal, lengths, direction), format);
         }
     }
 }
 
+/// Compares the `output` for one `signal` with the `expected` one. `what` names the case in a failure.
 fn check_signal(what: &str, signal: &[C64], output: &[C64], expected: &[C64], format: Format) {
     if signal.iter().any(|x| !x.is_finite()) {
         // Every output depends on every input, but for factors of exactly zero in a real inverse.
@@ -103,15 +111,17 @@ fn check_signal(what: &str, signal: &[C64], output: &[C64], expected: &[C64], fo
         assert!(finite == 0 || (is_real && finite <= output.len() / 2), "{what}: {output:?}");
         return;
     }
+
     let length = signal.len() as f64;
-    let size: f64 = signal.iter().map(|x| x.norm()).sum();
+    let sum_of_magnitudes: f64 = signal.iter().map(|x| x.norm()).sum();
     let norm = signal.iter().fold(0.0, |norm: f64, x| norm.hypot(x.norm()));
     // The error of a fast transform has a norm of a few roundings for each level, times the output's norm. Each
     // of Bluestein's three transforms is up to four times as long. A subnormal term has an absolute error.
     let smallest = 2f64.powi(format.min_exponent);
     let error = format.epsilon * (4.0 * length).log2() * (length.sqrt() * norm + length * smallest);
     // Intermediate sums have the element type. Those of Bluestein's algorithm grow by the length once more.
-    let may_overflow = 4.0 * size * length > 2f64.powi(format.max_exponent);
+    let may_overflow = 4.0 * sum_of_magnitudes * length > 2f64.powi(format.max_exponent);
+
     for (index, (actual, expected)) in output.iter().zip(expected).enumerate() {
         for (actual, value) in [(actual.re, expected.re), (actual.im, expected.im)] {
             let is_right = Expected { value, error }.admits(actual, |value| value);
@@ -123,6 +133,7 @@ fn check_signal(what: &str, signal: &[C64], output: &[C64], expected: &[C64], fo
     }
 }
 
+/// Checks complex and real transforms in both directions.
 fn every_kind<T: Real + Element>(length: usize, format: Format) {
     check(Transform::<Complex<T>, Complex<T>>::forward(&[length]), FORWARD, format);
     check(Transform::<Complex<T>, Complex<T>>::inverse(&[length]), INVERSE, format);
@@ -169,6 +180,7 @@ fn whole_sweep_of_distributed_transforms() {
 
 #[test]
 fn a_scale_is_applied_in_full_or_refused() {
+    /// The first output for eight equal values, which should be `8 * value * scale`.
     fn first_output<T: Real + Element>(value: f64, scale: f64) -> redroc::Result<f64> {
         let stream = stream();
         let plan = Transform::<Complex<T>, Complex<T>>::forward(&[8]).scale(scale).plan(&stream)?;
@@ -176,10 +188,11 @@ fn a_scale_is_applied_in_full_or_refused() {
         plan.execute(&mut stream.clone_htod(&[Complex::<T>::narrow(value.into()); 8])?, &mut output)?;
         Ok(stream.clone_dtoh(&output)?[0].widen().re)
     }
+
     // Both are exact in `f16`, though the first is subnormal.
     assert_eq!(first_output::<f16>(4096.0, 2f64.powi(-20)).unwrap(), 2f64.powi(-5));
     assert_eq!(first_output::<f16>(2f64.powi(-10), 32768.0).unwrap(), 256.0);
-    // That of a normalised 224×224 inverse is subnormal too, and is rounded by a little over epsilon.
+    // The scale of a normalised 224×224 inverse is subnormal too, and is rounded by a little over epsilon.
     let normalised = first_output::<f16>(4096.0, 1.0 / 50_176.0).unwrap();
     assert!((normalised * 50_176.0 / 32_768.0 - 1.0).abs() < 2e-3, "{normalised}");
     for (value, scale) in [(4096.0, 1e-8), (4096.0, 1.0 / 307_200.0), (2f64.powi(-10), 1e6)] {

@@ -1,10 +1,11 @@
-//! Each kind of transform gives the right values.
+//! Each kind of transform, in each precision, placement and layout, gives the values that rustfft does.
 
 use redroc::fft::{Complex, Real, Transform, f16};
 
 use crate::host::{C32, C64, Element, forward, inverse};
 use crate::stream;
 
+/// Checks complex and real transforms in both directions, two of them in place and two out of place.
 fn every_kind<T: Real + Element>(lengths: &[usize]) {
     forward(Transform::<Complex<T>, Complex<T>>::forward(lengths).batch(3)).check();
     inverse(Transform::<Complex<T>, Complex<T>>::inverse(lengths).batch(3)).check_in_place();
@@ -95,6 +96,7 @@ fn an_empty_transform_does_nothing() {
 fn views_are_transformed_and_their_neighbours_kept() {
     let stream = stream();
     let case = forward(Transform::<f32, _>::real_forward(&[8]));
+    // One buffer holds a 9, the 8 inputs, room for 5 complex outputs, and two more nines.
     let mut all = stream.clone_htod(&[&[9.0], &case.packed_input()[..], &[9.0; 12]].concat()).unwrap();
     let (mut input, mut rest) = all.split_at_mut(9).unwrap();
     let plan = case.transform.plan(&stream).unwrap();

@@ -1,4 +1,7 @@
 //! The matrices of the sweep: what real data has, and random data lacks.
+//!
+//! Each [`Kind`] turns a random matrix into an awkward one. Its methods start from a random matrix with the structure
+//! that a family of routines needs: general, Hermitian, positive definite or diagonally dominant.
 
 use num_complex::Complex64 as Z;
 
@@ -6,11 +9,12 @@ use crate::common::findings::format_of;
 use crate::host::{Host, Number};
 use crate::rig::Rig;
 
+/// What is awkward about a matrix.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Kind {
-    /// Random, times this one of the format's scales.
+    /// Random, times the scale with this index in `Format::scales`.
     Scaled(usize),
-    /// Random, and only a little too large to be scaled for the sake of its squares.
+    /// Random and small, but just too large for the solver to scale it up against the underflow of its squares.
     Small,
     /// Random, plus a constant that leaves it a third of its bits.
     LargeMean,
@@ -69,33 +73,37 @@ impl Kind {
     }
 
     pub fn general<T: Number>(self, rig: &mut Rig, rows: usize, cols: usize) -> Host {
-        self.shape::<T>(&random::<T>(rig, rows, cols))
+        self.apply_to::<T>(&random::<T>(rig, rows, cols))
     }
 
     pub fn hermitian<T: Number>(self, rig: &mut Rig, n: usize) -> Host {
-        self.shape::<T>(&random::<T>(rig, n, n).hermitian()).hermitian()
+        self.apply_to::<T>(&random::<T>(rig, n, n).hermitian()).hermitian()
     }
 
     /// Hermitian, and positive definite unless it lacks full rank.
     pub fn definite<T: Number>(self, rig: &mut Rig, n: usize) -> Host {
-        self.shape::<T>(&random::<T>(rig, n, n).hermitian().dominant()).hermitian()
+        self.apply_to::<T>(&random::<T>(rig, n, n).hermitian().dominant()).hermitian()
     }
 
-    /// One that needs no pivoting, unless it lacks full rank.
+    /// A matrix that needs no pivoting, unless it lacks full rank.
     pub fn dominant<T: Number>(self, rig: &mut Rig, rows: usize, cols: usize) -> Host {
-        self.shape::<T>(&random::<T>(rig, rows, cols).dominant())
+        self.apply_to::<T>(&random::<T>(rig, rows, cols).dominant())
     }
 
     /// Makes a matrix of this kind from a random one. Its elements are exact in `T`.
-    fn shape<T: Number>(self, random: &Host) -> Host {
+    fn apply_to<T: Number>(self, random: &Host) -> Host {
         let format = format_of::<T>();
         let longest = random.rows.max(random.cols);
         let middle = random.rows.min(random.cols) / 2;
+
+        // A row's factor and a column's together reach nine tenths of the way down the exponent range.
         let grade =
             |index: usize| (f64::from(format.min_exponent) * 0.45 * index as f64 / longest as f64).round().exp2();
+        // About the square root of the smallest subnormal number.
         let tiny = (f64::from(format.min_exponent) / 2.0 + format.epsilon.log2() / 2.0).ceil().exp2();
         let tiny_if_first = |index: usize| if index == 0 { tiny } else { 1.0 };
         let only_if = |condition: bool, value: Z| if condition { value } else { Z::ZERO };
+
         let element = |i: usize, j: usize, value: Z| match self {
             Self::Scaled(index) => value * format.scales()[index],
             Self::Small => value / 16_384.0,

@@ -1,4 +1,7 @@
 //! Matrices that are singular, indefinite or not finite, and iterations that do not converge.
+//!
+//! Each test spoils known members of a batch at known places. The error must name exactly those. Where the call solves
+//! in place, the other members must be solved, and the spoilt ones must keep their right-hand sides.
 
 use num_complex::Complex64 as Z;
 use redroc::blas::Fill;
@@ -11,10 +14,12 @@ use crate::rig::{Batch, Rig};
 
 for_each_type!(singular_members_are_named, indefinite_members_are_named, elements_that_are_not_finite_are_named);
 
+/// Asserts an error's kind and text, and its `failures`: each failed member, with the row and column at fault.
 #[track_caller]
 fn assert_fails<R>(result: Result<R>, kind: ErrorKind, text: &str, failures: &[(usize, Option<(usize, usize)>)]) {
     let error = assert_refused(result, &[text]);
     assert_eq!(error.kind(), kind);
+    // An element that is not finite is no pivot.
     let pivot = failures[0].1.filter(|_| kind != ErrorKind::InvalidArgument).map(|(row, _)| row);
     assert_eq!(error.pivot(), pivot);
     assert_eq!(Vec::from_iter(error.failures().iter().map(|failure| (failure.member, failure.element))), failures);
@@ -23,8 +28,10 @@ fn assert_fails<R>(result: Result<R>, kind: ErrorKind, text: &str, failures: &[(
 fn singular_members_are_named<T: Number>(rig: &mut Rig) {
     let mut a = rig.random::<T>(3, 3, 4).map(Host::dominant);
     let b = rig.random::<T>(3, 2, 4);
-    (0..3).for_each(|row| a.members[1].set(row, 2, 0.0));
-    (0..3).for_each(|row| a.members[3].set(row, 0, 0.0));
+    for row in 0..3 {
+        a.members[1].set(row, 2, 0.0);
+        a.members[3].set(row, 0, 0.0);
+    }
     let stored = rig.store::<T>(&a);
     let mut x = rig.store::<T>(&b);
     let solver = &rig.solver;
@@ -38,8 +45,12 @@ fn singular_members_are_named<T: Number>(rig: &mut Rig) {
 
     assert_fails(solver.solve(stored.get(), x.get_mut()), kind, "solve: member 1", failures);
     let x = x.members();
-    [0, 2].into_iter().for_each(|i| (&a.members[i] * &x[i]).assert_near::<T>(&b.members[i]));
-    [1, 3].into_iter().for_each(|i| assert_eq!(x[i], b.members[i]));
+    for i in [0, 2] {
+        (&a.members[i] * &x[i]).assert_near::<T>(&b.members[i]);
+    }
+    for i in [1, 3] {
+        assert_eq!(x[i], b.members[i]);
+    }
 }
 
 fn indefinite_members_are_named<T: Number>(rig: &mut Rig) {
@@ -63,8 +74,7 @@ fn elements_that_are_not_finite_are_named<T: Number>(rig: &mut Rig) {
     let mut a = rig.random::<T>(3, 3, 3);
     let b = rig.random::<T>(3, 1, 3);
     a.members[1].set(2, 1, f64::NEG_INFINITY);
-    let complex = T::narrow(Z::I).wide() == Z::I;
-    a.members[2].set(1, 0, if complex { Z::new(1.0, f64::NAN) } else { f64::NAN.into() });
+    a.members[2].set(1, 0, if T::IS_COMPLEX { Z::new(1.0, f64::NAN) } else { f64::NAN.into() });
     let a = rig.store::<T>(&a);
     let mut b = rig.store::<T>(&b);
     let solver = &rig.solver;
@@ -102,12 +112,17 @@ fn members_that_fail_late_in_a_larger_matrix_are_named() {
     let [mut x, mut y] = [(); 2].map(|()| rig.store::<f32>(&b));
     let solver = &rig.solver;
     let kind = ErrorKind::NotPositiveDefinite;
+
     assert_fails(solver.solve(stored.get(), x.get_mut()), ErrorKind::Singular, "pivot 65", failures);
     assert_fails(solver.solve_positive_definite(stored.get(), Fill::Upper, y.get_mut()), kind, "pivot 65", failures);
     assert_fails(solver.cholesky(stored.get(), Fill::Lower), kind, "pivot 65", failures);
     for x in [x.members(), y.members()] {
-        [1, 3].into_iter().for_each(|i| (&a.members[i] * &x[i]).assert_near::<f32>(&b.members[i]));
-        [0, 2].into_iter().for_each(|i| assert_eq!(x[i], b.members[i]));
+        for i in [1, 3] {
+            (&a.members[i] * &x[i]).assert_near::<f32>(&b.members[i]);
+        }
+        for i in [0, 2] {
+            assert_eq!(x[i], b.members[i]);
+        }
     }
 }
 
@@ -125,7 +140,7 @@ fn a_matrix_that_needs_pivoting_fails_only_without_it() {
 #[test]
 fn a_nan_in_a_right_hand_side_stays_in_its_column() {
     let rig = &mut Rig::new();
-    let a = rig.regular::<f32>(3, 3, 1);
+    let a = rig.well_conditioned::<f32>(3, 3, 1);
     let mut b = rig.random::<f32>(3, 2, 1);
     b.members[0].set(0, 1, f64::NAN);
     let stored = rig.store::<f32>(&a);
@@ -158,6 +173,7 @@ fn overflow_during_elimination_is_an_error_and_stays_in_bounds() {
     });
 }
 
+/// No finite matrix is known to fail so, and `unconverged.c` therefore alters rocSOLVER's reports.
 #[test]
 fn unconverged_members_are_named() {
     let shim = build("cc", include_str!("unconverged.c"), "-shared -fPIC -O2", "unconverged.so");

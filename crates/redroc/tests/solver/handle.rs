@@ -1,4 +1,6 @@
-//! Threads, streams, lifetimes and captures.
+//! The solver and its factorisations with threads, other streams, early drops and captures.
+//!
+//! The matrices are small enough for most results to be written out.
 
 use redroc::blas::{Axpy, Side};
 use redroc::matrix::{Layout, Matrix, MatrixMut};
@@ -16,6 +18,7 @@ fn a_factorisation_outlives_its_solver_and_its_input() {
     let mut b = other.clone_htod(&[8.0; 2]).unwrap();
     let lu = solver.lu(Matrix::new(&a, Layout::col_major(2, 2)).unwrap()).unwrap();
     drop((solver, a));
+    // Holds the stream up, so that the solve is still pending when the factors are dropped.
     stream.add_callback(|| std::thread::sleep(std::time::Duration::from_millis(30))).unwrap();
     lu.solve(MatrixMut::new(&mut b, Layout::col_major(2, 1)).unwrap()).unwrap();
     drop(lu);
@@ -41,7 +44,9 @@ fn threads_share_a_factorisation_and_its_blas_handle() {
     });
     assert_eq!(stream.clone_dtoh(&y).unwrap(), [50.0]);
     let expected = &members(&qr.q(Basis::Full).unwrap())[0] * &c.members[0];
-    copies.iter().for_each(|c| c.members()[0].assert_near::<f32>(&expected));
+    for copy in &copies {
+        copy.members()[0].assert_near::<f32>(&expected);
+    }
 }
 
 #[test]

@@ -1,4 +1,8 @@
-//! Matrices on the host, in plain loops.
+//! The reference for the tests: matrices on the host, multiplied with plain loops, and the comparisons of residuals.
+//!
+//! The error bounds of these factorisations have the form c·n·ε times the size of the data, for a modest c. The
+//! tolerances here have that form. Their factors are margins, and the 4 that is added to n leaves room at the smallest
+//! orders.
 
 use std::ops::Mul;
 
@@ -7,17 +11,20 @@ use redroc::blas::{Fill, Scalar};
 
 use crate::common::number::Wide;
 
+/// One of the four types that rocSOLVER computes in.
 pub trait Number: Scalar + Wide {
+    /// The distance from 1 to the next larger number.
     const EPSILON: f64 = if size_of::<Self::Real>() == 4 { f32::EPSILON as f64 } else { f64::EPSILON };
 }
 
 impl<T: Scalar + Wide> Number for T {}
 
+/// A matrix in complex double precision, whatever type is tested.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Host {
     pub rows: usize,
     pub cols: usize,
-    /// By columns.
+    /// In column-major order.
     values: Vec<Z>,
 }
 
@@ -26,6 +33,7 @@ impl Host {
         Self { rows, cols, values: (0..rows * cols).map(|at| value(at % rows, at / rows).into()).collect() }
     }
 
+    /// A matrix with `value(i)` at each place of its diagonal, and zeros elsewhere.
     pub fn diagonal(rows: usize, cols: usize, value: impl Fn(usize) -> f64) -> Self {
         Self::new(rows, cols, |i, j| if i == j { value(i) } else { 0.0 })
     }
@@ -50,14 +58,17 @@ impl Host {
         self.map(|_, _, value| value * factor)
     }
 
+    /// The transpose.
     pub fn t(&self) -> Self {
         Self::new(self.cols, self.rows, |i, j| self.at(j, i))
     }
 
+    /// The conjugate transpose.
     pub fn h(&self) -> Self {
         self.t().map(|_, _, value| value.conj())
     }
 
+    /// The top left block of this size.
     pub fn corner(&self, rows: usize, cols: usize) -> Self {
         Self::new(rows, cols, |i, j| self.at(i, j))
     }
@@ -67,25 +78,29 @@ impl Host {
         self.map(|i, j, value| if i == j || (i < j) == (fill == Fill::Upper) { value } else { other.into() })
     }
 
-    /// Its lower triangle, mirrored.
+    /// The Hermitian matrix that has this lower triangle, with the diagonal made real.
     pub fn hermitian(&self) -> Self {
         let mirrored = self.map(|i, j, value| if i < j { self.at(j, i).conj() } else { value });
         mirrored.map(|i, j, value| if i == j { value.re.into() } else { value })
     }
 
-    /// With a diagonal that outweighs the rest, given elements below 1 in each part.
+    /// Adds enough to the diagonal to outweigh the rest, given that each part of each element is below 1.
     pub fn dominant(&self) -> Self {
         self.map(|i, j, value| if i == j { value + 2.0 * self.rows.max(self.cols) as f64 } else { value })
     }
 
     pub fn swap_rows(&mut self, first: usize, second: usize) {
-        (0..self.cols).for_each(|j| self.values.swap(first + j * self.rows, second + j * self.rows));
+        for j in 0..self.cols {
+            self.values.swap(first + j * self.rows, second + j * self.rows);
+        }
     }
 
+    /// The absolute value of each element.
     pub fn magnitudes(&self) -> Self {
         self.map(|_, _, value| value.norm().into())
     }
 
+    /// The largest absolute value of an element.
     pub fn largest(&self) -> f64 {
         self.values.iter().fold(0.0, |largest, value| value.norm().max(largest))
     }
@@ -94,7 +109,8 @@ impl Host {
         Self::new(self.rows, 1, |i, _| self.at(i, j))
     }
 
-    /// Whether it is the product, to within the rounding errors of the largest sum of terms in each row.
+    /// Whether this is `left` times `right`. Each row has its own tolerance, from its largest sum of the terms'
+    /// magnitudes, so that a small row cannot hide beside a large one.
     pub fn is_product<T: Number>(&self, left: &Self, right: &Self) -> bool {
         let product = left * right;
         let terms = &left.magnitudes() * &right.magnitudes();
@@ -105,6 +121,7 @@ impl Host {
         })
     }
 
+    /// Asserts [`is_product`](Self::is_product).
     #[track_caller]
     pub fn assert_product<T: Number>(&self, left: &Self, right: &Self) {
         assert!(self.is_product::<T>(left, right), "a residual is too large, at {}", std::panic::Location::caller());

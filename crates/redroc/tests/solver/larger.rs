@@ -1,5 +1,5 @@
-//! Sizes at which a member spans several waves, where some of rocSOLVER's kernels have races, or at
-//! which it turns to blocks.
+//! Sizes at which a matrix spans several waves, where some of rocSOLVER's kernels have races, or at which rocSOLVER
+//! turns to blocked algorithms. [`residuals`] checks each result against its definition.
 
 use redroc::blas::Fill;
 use redroc::solver::{Basis, EigenMethod};
@@ -12,9 +12,9 @@ use crate::rig::Rig;
 for_each_type!(lu_is_right_across_waves, cholesky_is_right_across_waves);
 
 fn lu_is_right_across_waves<T: Number>(rig: &mut Rig) {
-    // In the first, members share a workgroup. The second is too large for `getri`.
+    // In the first batch, members share a workgroup. The second is above the order up to which `getri` inverts.
     for (m, n, batch) in [(5, 5, 9), (40, 40, 2), (36, 50, 1), (70, 5, 2)] {
-        let a = rig.regular::<T>(m, n, batch);
+        let a = rig.well_conditioned::<T>(m, n, batch);
         residuals::lu::<T>(rig, &a, 2);
     }
 }
@@ -26,12 +26,13 @@ fn cholesky_is_right_across_waves<T: Number>(rig: &mut Rig) {
     }
 }
 
+/// The `direct` allocator leaves no slack, so the emulator faults at any access outside a buffer.
 #[test]
 fn blocked_routines_stay_within_their_buffers() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let rig = &mut Rig::new();
-        let square = rig.regular::<f32>(67, 67, 1);
-        let tall = rig.regular::<f32>(70, 66, 1);
+        let square = rig.well_conditioned::<f32>(67, 67, 1);
+        let tall = rig.well_conditioned::<f32>(70, 66, 1);
         let wide = rig.random::<f32>(34, 37, 1);
         let symmetric = rig.random::<f32>(67, 67, 2).map(Host::hermitian);
         residuals::lu::<f32>(rig, &square, 2);

@@ -1,6 +1,9 @@
 //! rocSOLVER's safe API, through the real library. The same binary runs on every ROCm release.
 //!
-//! Results are checked by their residuals, which plain loops on the host compute in `f64`.
+//! Results are checked by their residuals, which plain loops on the host compute in `f64`: factors must multiply back
+//! to the matrix, and a solution must satisfy its system. [`host`] has that arithmetic and its tolerances, [`rig`]
+//! makes and uploads inputs, and [`residuals`] has the check for each family of routines. A *member* is one matrix of a
+//! batch.
 
 #[macro_use]
 #[path = "../common/mod.rs"]

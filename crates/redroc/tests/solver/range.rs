@@ -1,4 +1,8 @@
-//! The ends of each type's range, and values that are not finite in the operands that are not searched.
+//! The ends of each type's range, and NaNs and infinities in the matrix and in the right-hand side.
+//!
+//! The solver searches `a` for values that are not finite and refuses it. It does not search a right-hand side, whose
+//! other columns must then be unharmed. The inputs are built from powers of two or from a chosen solution, so that the
+//! answers are known.
 
 use num_complex::Complex64 as Z;
 use redroc::ErrorKind;
@@ -10,7 +14,7 @@ use redroc_tests::awkward::NOT_FINITE;
 
 use crate::common::findings::format_of;
 use crate::host::{Host, Number};
-use crate::rig::{Batch, Rig, Stored, members, reals};
+use crate::rig::{Batch, Rig, Stored, download_reals, members};
 
 for_each_type!(
     what_is_not_finite_in_a_right_hand_side_stays_in_its_column,
@@ -28,12 +32,13 @@ for_each_type!(
 /// A routine that overwrites its operand.
 type InPlace<'a, T> = &'a dyn Fn(MatrixMut<T>) -> redroc::Result<()>;
 
-fn single<T: Number>(rig: &mut Rig, matrix: Host) -> Stored<T> {
+/// Uploads a batch of one matrix.
+fn store_one<T: Number>(rig: &mut Rig, matrix: Host) -> Stored<T> {
     rig.store(&Batch::of(vec![matrix]))
 }
 
-/// The largest power of two.
-fn top<T: Number>() -> f64 {
+/// The largest power of two that `T` holds.
+fn largest_power<T: Number>() -> f64 {
     f64::from(format_of::<T>().max_exponent).exp2()
 }
 
@@ -58,6 +63,7 @@ fn what_is_not_finite_in_a_right_hand_side_stays_in_its_column<T: Number>(rig: &
             &|c| qr.apply_q(Side::Left, c),
             &|c| qr.apply_qh(Side::Left, c),
         ];
+        // The result of every routine, for each of the two right-hand sides.
         let [from_clean, from_spoilt] = [&clean, &spoilt].map(|b| {
             let stored = rig.store::<T>(b);
             let mut results = members(&solver.least_squares(a.get(), stored.get()).unwrap());
@@ -80,7 +86,7 @@ fn each_value_that_is_not_finite_is_refused<T: Number>(rig: &mut Rig) {
     for (n, value) in [130, 66, 33].into_iter().zip(NOT_FINITE) {
         let mut a = Host::identity(n);
         a.set(n - 1, n - 2, value);
-        let a = single::<T>(rig, a);
+        let a = store_one::<T>(rig, a);
         let solver = &rig.solver;
         for result in [
             solver.lu(a.get()).map(drop),
@@ -95,11 +101,12 @@ fn each_value_that_is_not_finite_is_refused<T: Number>(rig: &mut Rig) {
 }
 
 fn a_member_that_overflows_keeps_its_right_hand_side<T: Number>(rig: &mut Rig) {
+    // Elimination doubles its last element. Member 1 therefore overflows, and member 2 is singular.
     let growing = Host::new(2, 2, |i, j| if (i, j) == (1, 0) { -1.5 } else { 1.5 });
-    let mut members = vec![growing.clone(), growing.times(top::<T>()), Host::new(2, 2, |_, _| 1.0)];
+    let mut members = vec![growing.clone(), growing.times(largest_power::<T>()), Host::new(2, 2, |_, _| 1.0)];
     if T::IS_COMPLEX {
         // Its factors are finite, but a quotient by its first pivot comes out as zero.
-        members.push(Host::identity(2).map(|_, _, one| one * Z::new(1.5, 1.5) * top::<T>()));
+        members.push(Host::identity(2).map(|_, _, one| one * Z::new(1.5, 1.5) * largest_power::<T>()));
     }
     let b = rig.random::<T>(2, 1, members.len());
     let a = rig.store::<T>(&Batch::of(members));
@@ -116,10 +123,10 @@ fn an_indefinite_matrix_that_overflows_is_indefinite<T: Number>(rig: &mut Rig) {
     for (n, fill) in [(3, Fill::Lower), (3, Fill::Upper), (35, Fill::Lower), (66, Fill::Upper)] {
         // The factor's last row starts with an infinity, whose product with the zeros above it is NaN.
         let mut a = Host::identity(n);
-        a.set(0, 0, 4.0 / top::<T>());
-        a.set(n - 1, 0, top::<T>());
-        let a = single::<T>(rig, a.hermitian());
-        let mut b = single::<T>(rig, Host::new(n, 1, |_, _| 1.0));
+        a.set(0, 0, 4.0 / largest_power::<T>());
+        a.set(n - 1, 0, largest_power::<T>());
+        let a = store_one::<T>(rig, a.hermitian());
+        let mut b = store_one::<T>(rig, Host::new(n, 1, |_, _| 1.0));
         let factored = rig.solver.cholesky(a.get(), fill).map(drop);
         for result in [factored, rig.solver.solve_positive_definite(a.get(), fill, b.get_mut())] {
             let error = assert_refused(result, &["not positive definite"]);
@@ -129,17 +136,18 @@ fn an_indefinite_matrix_that_overflows_is_indefinite<T: Number>(rig: &mut Rig) {
 }
 
 fn values_beyond_the_range_are_infinite<T: Number>(rig: &mut Rig) {
-    let a = single::<T>(rig, Host::new(4, 4, |_, _| 1.5 * top::<T>()));
+    // Each element is finite, but the norm of a column and the largest eigenvalue are not.
+    let a = store_one::<T>(rig, Host::new(4, 4, |_, _| 1.5 * largest_power::<T>()));
     let solver = &rig.solver;
     let eigen = solver.eigen(a.get(), Fill::Lower, EigenMethod::default()).unwrap();
     let svd = solver.svd(a.get(), Basis::Thin).unwrap();
     let qr = solver.qr(a.get()).unwrap();
     let bidiagonal = solver.bidiagonal(a.get()).unwrap();
-    assert_eq!(reals(&eigen.values, 4, 1)[0][3], f64::INFINITY);
-    assert_eq!(reals(&svd.values, 4, 1)[0][0], f64::INFINITY);
-    assert_eq!(reals(&solver.eigenvalues(a.get(), Fill::Lower).unwrap(), 4, 1)[0][3], f64::INFINITY);
-    assert_eq!(reals(&solver.singular_values(a.get()).unwrap(), 4, 1)[0][0], f64::INFINITY);
-    assert_eq!(reals(bidiagonal.diagonal(), 4, 1)[0][0].abs(), f64::INFINITY);
+    assert_eq!(download_reals(&eigen.values, 4, 1)[0][3], f64::INFINITY);
+    assert_eq!(download_reals(&svd.values, 4, 1)[0][0], f64::INFINITY);
+    assert_eq!(download_reals(&solver.eigenvalues(a.get(), Fill::Lower).unwrap(), 4, 1)[0][3], f64::INFINITY);
+    assert_eq!(download_reals(&solver.singular_values(a.get()).unwrap(), 4, 1)[0][0], f64::INFINITY);
+    assert_eq!(download_reals(bidiagonal.diagonal(), 4, 1)[0][0].abs(), f64::INFINITY);
     assert_eq!(members(&qr.r().unwrap())[0].at(0, 0).re.abs(), f64::INFINITY);
     for factor in [&eigen.vectors, &svd.u, &svd.vh, &qr.q(Basis::Thin).unwrap(), &bidiagonal.q().unwrap()] {
         members(factor)[0].assert_orthonormal_columns::<T>();
@@ -147,28 +155,36 @@ fn values_beyond_the_range_are_infinite<T: Number>(rig: &mut Rig) {
 }
 
 fn solutions_beyond_the_range_are_not_finite<T: Number>(rig: &mut Rig) {
-    let a = single::<T>(rig, Host::diagonal(2, 2, |i| [1.0, 0.125 / top::<T>()][i]));
-    let [mut w, mut x, mut y, mut z] = [(); 4].map(|()| single::<T>(rig, Host::new(2, 1, |_, _| 1.0)));
+    let a = store_one::<T>(rig, Host::diagonal(2, 2, |i| [1.0, 0.125 / largest_power::<T>()][i]));
+    let [mut by_lu, mut by_solve, mut by_cholesky, mut by_definite_solve] =
+        [(); 4].map(|()| store_one::<T>(rig, Host::new(2, 1, |_, _| 1.0)));
     let solver = &rig.solver;
-    for result in [solver.least_squares(a.get(), x.get()), solver.qr(a.get()).unwrap().solve(x.get())] {
+
+    // Least squares reports the overflow.
+    let b = by_solve.get();
+    for result in [solver.least_squares(a.get(), b), solver.qr(a.get()).unwrap().solve(b)] {
         let error = assert_refused(result, &["pivot 1", "the solution overflows"]);
         assert_eq!(error.kind(), ErrorKind::Singular);
     }
+
+    // The other routines return it.
     let lu = solver.lu(a.get()).unwrap();
-    lu.solve(w.get_mut()).unwrap();
-    solver.solve(a.get(), x.get_mut()).unwrap();
-    solver.cholesky(a.get(), Fill::Lower).unwrap().solve(y.get_mut()).unwrap();
-    solver.solve_positive_definite(a.get(), Fill::Lower, z.get_mut()).unwrap();
-    assert!([w, x, y, z].iter().all(|solution| !solution.members()[0].at(1, 0).is_finite()));
+    lu.solve(by_lu.get_mut()).unwrap();
+    solver.solve(a.get(), by_solve.get_mut()).unwrap();
+    solver.cholesky(a.get(), Fill::Lower).unwrap().solve(by_cholesky.get_mut()).unwrap();
+    solver.solve_positive_definite(a.get(), Fill::Lower, by_definite_solve.get_mut()).unwrap();
+    for solution in [by_lu, by_solve, by_cholesky, by_definite_solve] {
+        assert!(!solution.members()[0].at(1, 0).is_finite());
+    }
     assert!(!members(&lu.inverse().unwrap())[0].at(1, 1).is_finite());
 }
 
 fn columns_may_span_the_whole_range<T: Number>(rig: &mut Rig) {
     let scales = format_of::<T>().scales();
-    let moderate = rig.regular::<T>(7, 5, 1).members.swap_remove(0);
+    let moderate = rig.well_conditioned::<T>(7, 5, 1).members.swap_remove(0);
     let x = rig.random::<T>(5, 1, 1).members.swap_remove(0);
-    let a = single::<T>(rig, moderate.map(|_, j, element| element * scales[j]));
-    let b = single::<T>(rig, &moderate * &x);
+    let a = store_one::<T>(rig, moderate.map(|_, j, element| element * scales[j]));
+    let b = store_one::<T>(rig, &moderate * &x);
     let by_factors = rig.solver.qr(a.get()).unwrap().solve(b.get());
     for solution in [rig.solver.least_squares(a.get(), b.get()), by_factors] {
         members(&solution.unwrap())[0].map(|i, _, element| element * scales[i]).assert_near::<T>(&x);
@@ -177,15 +193,19 @@ fn columns_may_span_the_whole_range<T: Number>(rig: &mut Rig) {
 
 fn a_right_hand_side_may_be_far_from_its_matrix_in_size<T: Number>(rig: &mut Rig) {
     let large = 40f64.exp2();
-    let tiny = 1024.0 / top::<T>();
-    let huge = top::<T>() / 1024.0;
+    let tiny = 1024.0 / largest_power::<T>();
+    let huge = largest_power::<T>() / 1024.0;
     let solver = rig.solver.clone();
+
+    // The solution must start with exactly the columns of `expected`. Any further ones must not be finite.
     let check = |rig: &mut Rig, a: Host, b: Host, expected: &Host| {
         let is_tall = a.rows >= a.cols;
-        let a = single::<T>(rig, a);
-        let b = single::<T>(rig, b);
+        let a = store_one::<T>(rig, a);
+        let b = store_one::<T>(rig, b);
         let mut solutions = vec![solver.least_squares(a.get(), b.get())];
-        solutions.extend(is_tall.then(|| solver.qr(a.get()).unwrap().solve(b.get())));
+        if is_tall {
+            solutions.push(solver.qr(a.get()).unwrap().solve(b.get()));
+        }
         for solution in solutions {
             let x = &members(&solution.unwrap())[0];
             for j in 0..expected.cols {
@@ -209,9 +229,9 @@ fn a_right_hand_side_may_be_far_from_its_matrix_in_size<T: Number>(rig: &mut Rig
     check(rig, a, Host::new(2, 1, |i, _| [1.0, huge][i]), &Host::new(1, 1, |_, _| large));
 }
 
-/// So many members are scaled in one call.
+/// With this many members to scale, the solver scales them all in one call.
 fn each_member_of_a_long_batch_has_its_own_scale<T: Number>(rig: &mut Rig) {
-    let scales = [1.0, top::<T>() / 64.0, 1024.0 / top::<T>(), 1.0 / 128.0, 30f64.exp2()].repeat(4);
+    let scales = [1.0, largest_power::<T>() / 64.0, 1024.0 / largest_power::<T>(), 1.0 / 128.0, 30f64.exp2()].repeat(4);
     let moderate = rig.random::<T>(3, 3, scales.len()).map(|a| a.hermitian().dominant());
     let x = rig.random::<T>(3, 2, scales.len());
     let a = Batch::of(moderate.members.iter().zip(&scales).map(|(a, &scale)| a.times(scale)).collect());
@@ -221,7 +241,7 @@ fn each_member_of_a_long_batch_has_its_own_scale<T: Number>(rig: &mut Rig) {
 
     let solutions = members(&rig.solver.least_squares(a.get(), b.get()).unwrap());
     let eigen = rig.solver.eigen(a.get(), Fill::Lower, EigenMethod::default()).unwrap();
-    let values = reals(&eigen.values, 3, scales.len());
+    let values = download_reals(&eigen.values, 3, scales.len());
     for (member, v) in members(&eigen.vectors).iter().enumerate() {
         solutions[member].assert_near::<T>(&x.members[member]);
         let diagonal = Host::diagonal(3, 3, |i| values[member][i] / scales[member]);
@@ -232,13 +252,13 @@ fn each_member_of_a_long_batch_has_its_own_scale<T: Number>(rig: &mut Rig) {
 fn an_imaginary_diagonal_is_ignored<T: Number>(rig: &mut Rig) {
     for n in [1, 5, 35] {
         let a = rig.random::<T>(n, n, 1).members[0].hermitian().dominant();
-        let stored = single::<T>(rig, a.map(|i, j, element| if i == j { element + Z::I } else { element }));
+        let stored = store_one::<T>(rig, a.map(|i, j, element| if i == j { element + Z::I } else { element }));
         let l = &members(rig.solver.cholesky(stored.get(), Fill::Lower).unwrap().factor())[0];
         (l * &l.h()).assert_near::<T>(&a);
         let eigen = rig.solver.eigen(stored.get(), Fill::Upper, EigenMethod::default()).unwrap();
         let v = &members(&eigen.vectors)[0];
         for values in [eigen.values, rig.solver.eigenvalues(stored.get(), Fill::Lower).unwrap()] {
-            let values = &reals(&values, n, 1)[0];
+            let values = &download_reals(&values, n, 1)[0];
             (&(v * &Host::diagonal(n, n, |i| values[i])) * &v.h()).assert_near::<T>(&a);
         }
     }

@@ -1,4 +1,7 @@
 //! Runs each family of routines on a batch, and checks every result against its definition.
+//!
+//! The other modules choose the matrices and call these checks. `nrhs` is the number of right-hand sides, and Aᴴ is the
+//! conjugate transpose of A.
 
 use redroc::Result;
 use redroc::blas::{Fill, Side};
@@ -6,10 +9,11 @@ use redroc::matrix::MatrixMut;
 use redroc::solver::{Basis, EigenMethod, Lu};
 
 use crate::host::{Host, Number};
-use crate::rig::{Batch, Rig, members, reals};
+use crate::rig::{Batch, Rig, download_reals, members};
 
-/// Checks a routine that overwrites a random B with X, given how B follows from member i's X.
-fn in_place<T: Number>(
+/// Checks a routine that overwrites a random B with X. `undo` takes a member's index and its X, and must give back its
+/// B.
+fn check_in_place<T: Number>(
     rig: &mut Rig,
     [rows, cols, batch]: [usize; 3],
     routine: impl FnOnce(MatrixMut<T>) -> Result<()>,
@@ -18,9 +22,12 @@ fn in_place<T: Number>(
     let b = rig.random::<T>(rows, cols, batch);
     let mut x = rig.store(&b);
     routine(x.get_mut()).unwrap();
-    x.members().iter().enumerate().for_each(|(i, x)| undo(i, x).assert_near::<T>(&b.members[i]));
+    for (member, x) in x.members().iter().enumerate() {
+        undo(member, x).assert_near::<T>(&b.members[member]);
+    }
 }
 
+/// L times U must be A with its rows swapped as the pivots say. L has ones on its diagonal, which are not stored.
 pub fn lu_rebuilds<T: Number>(a: &Batch, lu: &Lu<T>) {
     let m = a.rows;
     let n = a.cols;
@@ -30,48 +37,57 @@ pub fn lu_rebuilds<T: Number>(a: &Batch, lu: &Lu<T>) {
     assert_eq!(pivots.len(), k * a.len());
     for (i, mut a) in a.members.iter().cloned().enumerate() {
         let l = factors[i].corner(m, k).triangle(Fill::Lower, 0.0).map(|i, j, x| if i == j { 1.0.into() } else { x });
-        (0..k).for_each(|row| a.swap_rows(row, pivots[i * k + row]));
-        (&l * &factors[i].corner(k, n).triangle(Fill::Upper, 0.0)).assert_near::<T>(&a);
+        let u = factors[i].corner(k, n).triangle(Fill::Upper, 0.0);
+        for row in 0..k {
+            a.swap_rows(row, pivots[i * k + row]);
+        }
+        (&l * &u).assert_near::<T>(&a);
     }
 }
 
-fn lu_factors<T: Number>(rig: &mut Rig, a: &Batch, lu: &Lu<T>, nrhs: usize) {
+/// Checks the factors and, if A is square, the solutions with A, Aᵀ and Aᴴ, and the inverse.
+fn lu_rebuilds_and_solves<T: Number>(rig: &mut Rig, a: &Batch, lu: &Lu<T>, nrhs: usize) {
     lu_rebuilds(a, lu);
     let n = a.cols;
     if a.rows == n {
-        let b = [n, nrhs, a.len()];
+        let b_shape = [n, nrhs, a.len()];
         let a = &a.members;
-        in_place(rig, b, |b| lu.solve(b), |i, x| &a[i] * x);
-        in_place(rig, b, |b| lu.solve_t(b), |i, x| &a[i].t() * x);
-        in_place(rig, b, |b| lu.solve_h(b), |i, x| &a[i].h() * x);
+        check_in_place(rig, b_shape, |b| lu.solve(b), |i, x| &a[i] * x);
+        check_in_place(rig, b_shape, |b| lu.solve_t(b), |i, x| &a[i].t() * x);
+        check_in_place(rig, b_shape, |b| lu.solve_h(b), |i, x| &a[i].h() * x);
         let inverses = members(&lu.inverse().unwrap());
-        (0..a.len()).for_each(|i| (&a[i] * &inverses[i]).assert_near::<T>(&Host::identity(n)));
+        for (i, a) in a.iter().enumerate() {
+            (a * &inverses[i]).assert_near::<T>(&Host::identity(n));
+        }
     }
 }
 
+/// Checks LU with pivoting and the one-step `solve`, and that neither changes A.
 pub fn lu<T: Number>(rig: &mut Rig, a: &Batch, nrhs: usize) {
     let solver = rig.solver.clone();
     let stored = rig.store::<T>(a);
-    lu_factors(rig, a, &solver.lu(stored.get()).unwrap(), nrhs);
+    lu_rebuilds_and_solves(rig, a, &solver.lu(stored.get()).unwrap(), nrhs);
     if a.rows == a.cols {
-        in_place(rig, [a.rows, nrhs, a.len()], |b| solver.solve(stored.get(), b), |i, x| &a.members[i] * x);
+        check_in_place(rig, [a.rows, nrhs, a.len()], |b| solver.solve(stored.get(), b), |i, x| &a.members[i] * x);
     }
     assert_eq!(stored.members(), a.members);
 }
 
+/// Checks LU without pivoting, whose pivots must swap no row.
 pub fn lu_unpivoted<T: Number>(rig: &mut Rig, a: &Batch, nrhs: usize) {
     let stored = rig.store::<T>(a);
     let lu = rig.solver.lu_unpivoted(stored.get()).unwrap();
     assert!(lu.pivots().unwrap().into_iter().enumerate().all(|(i, pivot)| pivot == i % a.rows.min(a.cols)));
-    lu_factors(rig, a, &lu, nrhs);
+    lu_rebuilds_and_solves(rig, a, &lu, nrhs);
 }
 
+/// L times Lᴴ must be A, and both ways to solve must work. The triangle that must not be read is NaN.
 pub fn cholesky<T: Number>(rig: &mut Rig, a: &Batch, fill: Fill, nrhs: usize) {
     let solver = rig.solver.clone();
     let stored = rig.store::<T>(&a.map(|a| a.triangle(fill, f64::NAN)));
     let cholesky = solver.cholesky(stored.get(), fill).unwrap();
     assert_eq!(cholesky.fill(), fill);
-    let b = [a.rows, nrhs, a.len()];
+    let b_shape = [a.rows, nrhs, a.len()];
     let a = &a.members;
     let factors = members(cholesky.factor());
     for (i, a) in a.iter().enumerate() {
@@ -79,10 +95,12 @@ pub fn cholesky<T: Number>(rig: &mut Rig, a: &Batch, fill: Fill, nrhs: usize) {
         let l = if fill == Fill::Lower { factors[i].clone() } else { factors[i].h() };
         (&l * &l.h()).assert_near::<T>(a);
     }
-    in_place(rig, b, |b| cholesky.solve(b), |i, x| &a[i] * x);
-    in_place(rig, b, |b| solver.solve_positive_definite(stored.get(), fill, b), |i, x| &a[i] * x);
+    check_in_place(rig, b_shape, |b| cholesky.solve(b), |i, x| &a[i] * x);
+    check_in_place(rig, b_shape, |b| solver.solve_positive_definite(stored.get(), fill, b), |i, x| &a[i] * x);
 }
 
+/// Q must be unitary, R upper triangular, and their product A. Q and Qᴴ are also applied from each side to a matrix
+/// whose other dimension is `others`.
 pub fn qr<T: Number>(rig: &mut Rig, a: &Batch, others: usize) {
     let stored = rig.store::<T>(a);
     let m = a.rows;
@@ -94,28 +112,37 @@ pub fn qr<T: Number>(rig: &mut Rig, a: &Batch, others: usize) {
         assert_eq!(r[i], r[i].triangle(Fill::Upper, 0.0));
         // QR is accurate in each column, however small that is beside the others.
         let product = &thin[i] * &r[i];
-        (0..a.cols).for_each(|j| product.column(j).assert_near::<T>(&a.column(j)));
+        for j in 0..a.cols {
+            product.column(j).assert_near::<T>(&a.column(j));
+        }
         q[i].corner(m, m.min(a.cols)).assert_near::<T>(&thin[i]);
         q[i].assert_orthonormal_columns::<T>();
     }
-    in_place(rig, [m, others, batch], |c| qr.apply_q(Side::Left, c), |i, c| &q[i].h() * c);
-    in_place(rig, [m, others, batch], |c| qr.apply_qh(Side::Left, c), |i, c| &q[i] * c);
-    in_place(rig, [others, m, batch], |c| qr.apply_q(Side::Right, c), |i, c| c * &q[i].h());
-    in_place(rig, [others, m, batch], |c| qr.apply_qh(Side::Right, c), |i, c| c * &q[i]);
+
+    check_in_place(rig, [m, others, batch], |c| qr.apply_q(Side::Left, c), |i, c| &q[i].h() * c);
+    check_in_place(rig, [m, others, batch], |c| qr.apply_qh(Side::Left, c), |i, c| &q[i] * c);
+    check_in_place(rig, [others, m, batch], |c| qr.apply_q(Side::Right, c), |i, c| c * &q[i].h());
+    check_in_place(rig, [others, m, batch], |c| qr.apply_qh(Side::Right, c), |i, c| c * &q[i]);
 }
 
-/// `a` is multiplied by `scale` on its way to the device.
+/// For a wide A, X must be the solution of least norm. Otherwise it must satisfy the normal equations AᴴAX = AᴴB.
+///
+/// `a` is multiplied by `scale` on its way to the GPU, so X comes back divided by it.
 pub fn least_squares<T: Number>(rig: &mut Rig, a: &Batch, nrhs: usize, scale: f64) {
     let stored = rig.store::<T>(&a.map(|a| a.times(scale)));
     let mut b = rig.random::<T>(a.rows, nrhs, a.len());
     if a.rows < a.cols {
-        // The least solution is the one in the range of Aᴴ, so B is made from such a one.
+        // The solution of least norm lies in the range of Aᴴ, so B is made from an X in that range.
         let least: Vec<_> = a.members.iter().zip(&b.members).map(|(a, y)| &a.h() * y).collect();
         b.members = a.members.iter().zip(&least).map(|(a, x)| a * x).collect();
         let b = rig.store(&b);
         let x = members(&rig.solver.least_squares(stored.get(), b.get()).unwrap());
-        return least.iter().enumerate().for_each(|(i, least)| x[i].times(scale).assert_near::<T>(least));
+        for (i, least) in least.iter().enumerate() {
+            x[i].times(scale).assert_near::<T>(least);
+        }
+        return;
     }
+
     let stored_b = rig.store(&b);
     let by_factors = rig.solver.qr(stored.get()).unwrap().solve(stored_b.get());
     for x in [rig.solver.least_squares(stored.get(), stored_b.get()), by_factors] {
@@ -126,17 +153,20 @@ pub fn least_squares<T: Number>(rig: &mut Rig, a: &Batch, nrhs: usize, scale: f6
     }
 }
 
+/// Q·B·Pᴴ must be A, where B is bidiagonal, and Q and P have orthonormal columns.
 pub fn bidiagonal<T: Number>(rig: &mut Rig, a: &Batch) {
     let stored = rig.store::<T>(a);
     let k = a.rows.min(a.cols);
     let form = rig.solver.bidiagonal(stored.get()).unwrap();
-    let d = reals(form.diagonal(), k, a.len());
-    let e = reals(form.off_diagonal(), k.saturating_sub(1), a.len());
+    let diagonal = download_reals(form.diagonal(), k, a.len());
+    let off_diagonal = download_reals(form.off_diagonal(), k.saturating_sub(1), a.len());
     let q = members(&form.q().unwrap());
     let ph = members(&form.ph().unwrap());
     for (i, a) in a.members.iter().enumerate() {
-        let mut b = Host::diagonal(k, k, |row| d[i][row]);
-        (1..k).for_each(|col| b.set(col - 1, col, e[i][col - 1]));
+        let mut b = Host::diagonal(k, k, |row| diagonal[i][row]);
+        for col in 1..k {
+            b.set(col - 1, col, off_diagonal[i][col - 1]);
+        }
         let b = if form.fill() == Fill::Upper { b } else { b.t() };
         (&(&q[i] * &b) * &ph[i]).assert_near::<T>(a);
         q[i].assert_orthonormal_columns::<T>();
@@ -144,30 +174,33 @@ pub fn bidiagonal<T: Number>(rig: &mut Rig, a: &Batch) {
     }
 }
 
+/// V·Λ·Vᴴ must be A, with V unitary and the eigenvalues rising. The routine without vectors must give the same values.
 pub fn eigen<T: Number>(rig: &mut Rig, a: &Batch, fill: Fill, method: EigenMethod) {
     let stored = rig.store::<T>(&a.map(|a| a.triangle(fill, f64::NAN)));
     let n = a.rows;
     let eigen = rig.solver.eigen(stored.get(), fill, method).unwrap();
-    let values = reals(&eigen.values, n, a.len());
+    let values = download_reals(&eigen.values, n, a.len());
     let v = members(&eigen.vectors);
-    let alone = reals(&rig.solver.eigenvalues(stored.get(), fill).unwrap(), n, a.len());
+    let values_only = download_reals(&rig.solver.eigenvalues(stored.get(), fill).unwrap(), n, a.len());
     for (i, a) in a.members.iter().enumerate() {
         assert!(values[i].is_sorted());
         let lambda = Host::diagonal(n, n, |row| values[i][row]);
         (&(&v[i] * &lambda) * &v[i].h()).assert_near::<T>(a);
         v[i].assert_orthonormal_columns::<T>();
-        Host::diagonal(n, n, |row| alone[i][row]).assert_near::<T>(&lambda);
+        Host::diagonal(n, n, |row| values_only[i][row]).assert_near::<T>(&lambda);
     }
 }
 
+/// U·Σ·Vᴴ must be A, with orthonormal U and V, and with values that fall and are not negative. The routine without
+/// vectors must give the same values.
 pub fn svd<T: Number>(rig: &mut Rig, a: &Batch, basis: Basis) {
     let stored = rig.store::<T>(a);
     let k = a.rows.min(a.cols);
     let svd = rig.solver.svd(stored.get(), basis).unwrap();
     let u = members(&svd.u);
-    let values = reals(&svd.values, k, a.len());
+    let values = download_reals(&svd.values, k, a.len());
     let vh = members(&svd.vh);
-    let alone = reals(&rig.solver.singular_values(stored.get()).unwrap(), k, a.len());
+    let values_only = download_reals(&rig.solver.singular_values(stored.get()).unwrap(), k, a.len());
     let (rows, cols) = if basis == Basis::Full { (a.rows, a.cols) } else { (k, k) };
     for (i, a) in a.members.iter().enumerate() {
         assert!(values[i].iter().rev().is_sorted() && values[i].iter().all(|&value| value >= 0.0));
@@ -175,6 +208,6 @@ pub fn svd<T: Number>(rig: &mut Rig, a: &Batch, basis: Basis) {
         (&(&u[i] * &sigma) * &vh[i]).assert_near::<T>(a);
         u[i].assert_orthonormal_columns::<T>();
         vh[i].h().assert_orthonormal_columns::<T>();
-        Host::diagonal(rows, cols, |row| alone[i][row]).assert_near::<T>(&sigma);
+        Host::diagonal(rows, cols, |row| values_only[i][row]).assert_near::<T>(&sigma);
     }
 }

@@ -1,4 +1,7 @@
-//! Random batches, and their copies on the device in random layouts.
+//! Makes random batches of matrices, uploads them in random layouts, and downloads results.
+//!
+//! A *member* is one matrix of a batch. Gaps in a buffer hold infinities, so a routine that reads one spoils its
+//! result, and each download checks that none was written.
 
 use std::sync::Arc;
 
@@ -15,13 +18,14 @@ use crate::host::{Host, Number};
 /// Fills every place that a routine must neither use nor change.
 const PADDING: Z = Z::new(f64::INFINITY, 0.0);
 
+/// A solver on a stream of its own, and a seeded source of inputs and layouts.
 pub struct Rig {
     pub solver: RocSolver,
     pub stream: Arc<HipStream>,
     pub rng: SmallRng,
 }
 
-/// Equal matrices on the host. It knows their shape even if there are none.
+/// Matrices of one shape, on the host. The shape is known even if there are none.
 #[derive(Clone)]
 pub struct Batch {
     pub rows: usize,
@@ -30,7 +34,7 @@ pub struct Batch {
 }
 
 impl Batch {
-    /// There must be a member.
+    /// A batch of these members, of which there must be at least one.
     pub fn of(members: Vec<Host>) -> Self {
         Self { rows: members[0].rows, cols: members[0].cols, members }
     }
@@ -44,18 +48,22 @@ impl Batch {
     }
 }
 
+/// A batch on the GPU. `get` and `get_mut` give the view that routines take.
 pub struct Stored<T> {
     buffer: HipSlice<T>,
     layout: Layout,
 }
 
+/// Where row `i` and column `j` of a member are in the buffer.
 fn place(layout: Layout, member: usize, i: usize, j: usize) -> usize {
-    member * layout.stride + if layout.order == Order::ColMajor { i + j * layout.ld } else { i * layout.ld + j }
+    let within_member = if layout.order == Order::ColMajor { i + j * layout.ld } else { i * layout.ld + j };
+    member * layout.stride + within_member
 }
 
-/// Each member, and a check that the padding is as it was.
+/// Downloads each member, and asserts that the padding has not changed.
 fn download<T: Number>(buffer: &HipSlice<T>, layout: Layout) -> Vec<Host> {
     let mut elements = buffer.stream().clone_dtoh(buffer).unwrap();
+    // Each element that is read is replaced by padding, so that only padding may remain.
     let mut take = |at: usize| std::mem::replace(&mut elements[at], T::narrow(PADDING)).wide();
     let member = |member| Host::new(layout.rows, layout.cols, |i, j| take(place(layout, member, i, j)));
     let members = (0..layout.batch).map(member).collect();
@@ -63,12 +71,13 @@ fn download<T: Number>(buffer: &HipSlice<T>, layout: Layout) -> Vec<Host> {
     members
 }
 
+/// Downloads each member of a routine's result.
 pub fn members<T: Number>(matrix: &OwnedMatrix<T>) -> Vec<Host> {
     download(matrix.buffer(), matrix.layout())
 }
 
-/// `len` numbers for each of `batch` members.
-pub fn reals<R: Real>(buffer: &HipSlice<R>, len: usize, batch: usize) -> Vec<Vec<f64>> {
+/// Downloads `len` real numbers, such as eigenvalues, for each of `batch` members.
+pub fn download_reals<R: Real>(buffer: &HipSlice<R>, len: usize, batch: usize) -> Vec<Vec<f64>> {
     let values: Vec<f64> = buffer.stream().clone_dtoh(buffer).unwrap().into_iter().map(Into::into).collect();
     assert_eq!(values.len(), len * batch);
     (0..batch).map(|member| values[member * len..][..len].to_vec()).collect()
@@ -83,6 +92,7 @@ impl<T: Number> Stored<T> {
         MatrixMut::new(&mut self.buffer, self.layout).unwrap()
     }
 
+    /// Downloads each member.
     pub fn members(&self) -> Vec<Host> {
         download(&self.buffer, self.layout)
     }
@@ -94,11 +104,12 @@ impl Rig {
         Self { solver: RocSolver::new(stream.clone()).unwrap(), stream, rng: SmallRng::seed_from_u64(5) }
     }
 
+    /// One of the choices, at random.
     pub fn pick<V: Copy>(&mut self, choices: &[V]) -> V {
         choices[self.rng.random_range(0..choices.len())]
     }
 
-    /// Elements whose parts are between −1 and 1, and exact in `T`.
+    /// A batch whose elements have parts between −1 and 1. They are multiples of 1/1024, and so exact in `T`.
     pub fn random<T: Number>(&mut self, rows: usize, cols: usize, batch: usize) -> Batch {
         let mut part = || f64::from(self.rng.random_range(-1023..1024)) / 1024.0;
         let members = (0..batch).map(|_| Host::new(rows, cols, |_, _| T::narrow(Z::new(part(), part())).wide()));
@@ -106,24 +117,32 @@ impl Rig {
     }
 
     /// Well-conditioned matrices, with their rows in an order that calls for pivoting.
-    pub fn regular<T: Number>(&mut self, rows: usize, cols: usize, batch: usize) -> Batch {
+    pub fn well_conditioned<T: Number>(&mut self, rows: usize, cols: usize, batch: usize) -> Batch {
         let mut batch = self.random::<T>(rows, cols, batch).map(Host::dominant);
         for member in &mut batch.members {
-            (1..rows).for_each(|row| member.swap_rows(row, self.rng.random_range(0..=row)));
+            for row in 1..rows {
+                member.swap_rows(row, self.rng.random_range(0..=row));
+            }
         }
         batch
     }
 
-    /// Uploads it in either order, into the shortest buffer: packed, padded, or with the members side by side.
+    /// Uploads a batch in a random layout, into the shortest buffer that holds it.
     pub fn store<T: Number>(&mut self, batch: &Batch) -> Stored<T> {
         let rows = batch.rows;
         let cols = batch.cols;
         let count = batch.len();
-        let (plain, run, runs) =
-            self.pick(&[(Layout::col_major(rows, cols), rows, cols), (Layout::row_major(rows, cols), cols, rows)]);
-        let (ld, stride) =
-            self.pick(&[(run, run * runs), (run + 2, (run + 2) * runs + 1), ((run + 1) * count.max(1), run)]);
+
+        // A run is a column or a row, whichever is contiguous.
+        let plain = self.pick(&[Layout::col_major(rows, cols), Layout::row_major(rows, cols)]);
+        let (run, runs) = if plain.order == Order::ColMajor { (rows, cols) } else { (cols, rows) };
+        // Each of these is a leading dimension and a stride between members.
+        let packed = (run, run * runs);
+        let padded = (run + 2, (run + 2) * runs + 1);
+        let side_by_side = ((run + 1) * count.max(1), run);
+        let (ld, stride) = self.pick(&[packed, padded, side_by_side]);
         let layout = plain.with_ld(ld).batched(count, stride);
+
         let len = if rows * cols * count == 0 { 0 } else { place(layout, count - 1, rows - 1, cols - 1) + 1 };
         let mut elements = vec![T::narrow(PADDING); len];
         for (index, member) in batch.members.iter().enumerate() {

@@ -1,4 +1,6 @@
 //! Empty, odd, mismatched and enormous shapes.
+//!
+//! A shape that cannot work must be refused with the argument's name. Any other must pass the checks of [`residuals`].
 
 use redroc::blas::{Fill, Side};
 use redroc::matrix::{Layout, Matrix, MatrixMut};
@@ -10,6 +12,7 @@ use crate::host::Number;
 use crate::residuals;
 use crate::rig::Rig;
 
+/// Asserts that the call as a whole was refused with this text, and no single member was blamed.
 #[track_caller]
 fn assert_invalid<R>(result: Result<R>, text: &str) {
     let error = assert_refused(result, &[text]);
@@ -77,6 +80,7 @@ fn a_stride_of_zero_repeats_the_input() {
     assert_eq!(stream.clone_dtoh(&b).unwrap(), [4.0, 2.0, 4.0, 2.0]);
 }
 
+/// rocSOLVER gets at most 65,535 members in a call, so the last three are in a second call.
 #[test]
 fn a_batch_may_be_longer_than_a_grid_is_deep() {
     let Rig { solver, stream, .. } = &Rig::new();
@@ -90,15 +94,16 @@ fn a_batch_may_be_longer_than_a_grid_is_deep() {
     assert_refused(factor(&values), &["member 65536 of `a` is singular"]);
 }
 
-/// Runs every routine, with buffers that are no longer than they must be.
+/// Checks every routine on `batch` matrices of `m` rows and `n` columns, with `nrhs` right-hand sides.
 fn all_routines<T: Number>(rig: &mut Rig, [m, n, nrhs, batch]: [usize; 4]) {
     println!("{}: {m}×{n}, {nrhs} right-hand sides, {batch} members", std::any::type_name::<T>());
     let fill = rig.pick(&[Fill::Upper, Fill::Lower]);
     let basis = rig.pick(&[Basis::Thin, Basis::Full]);
     let method = rig.pick(&[EigenMethod::DivideAndConquer, EigenMethod::QrIteration]);
-    let a = rig.regular::<T>(m, n, batch);
-    let square = rig.regular::<T>(n, n, batch);
+    let a = rig.well_conditioned::<T>(m, n, batch);
+    let square = rig.well_conditioned::<T>(n, n, batch);
     let hermitian = rig.random::<T>(m, m, batch).map(|a| a.hermitian().dominant());
+
     residuals::lu::<T>(rig, &a, nrhs);
     residuals::lu::<T>(rig, &square, nrhs);
     residuals::lu_unpivoted::<T>(rig, &hermitian, nrhs);
@@ -117,13 +122,17 @@ fn all_routines<T: Number>(rig: &mut Rig, [m, n, nrhs, batch]: [usize; 4]) {
 fn any_shape_gives_right_values_within_its_buffers() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let rig = &mut Rig::new();
-        for shape in [[0, 0, 1, 1], [0, 2, 1, 2], [3, 0, 2, 2], [2, 2, 0, 1], [2, 3, 1, 0], [1, 1, 1, 2], [1, 3, 2, 1]]
-        {
+        let empty_or_tiny =
+            [[0, 0, 1, 1], [0, 2, 1, 2], [3, 0, 2, 2], [2, 2, 0, 1], [2, 3, 1, 0], [1, 1, 1, 2], [1, 3, 2, 1]];
+        for shape in empty_or_tiny {
             all_routines::<f32>(rig, shape);
         }
         for round in 0..12 {
-            let shape =
-                [&[1, 2, 3, 4, 5, 7][..], &[1, 2, 3, 4, 5], &[1, 2, 5], &[1, 2, 3]].map(|sizes| rig.pick(sizes));
+            let m = rig.pick(&[1, 2, 3, 4, 5, 7]);
+            let n = rig.pick(&[1, 2, 3, 4, 5]);
+            let nrhs = rig.pick(&[1, 2, 5]);
+            let batch = rig.pick(&[1, 2, 3]);
+            let shape = [m, n, nrhs, batch];
             if round % 3 == 0 {
                 all_routines::<num_complex::Complex64>(rig, shape);
             } else {

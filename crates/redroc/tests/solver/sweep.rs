@@ -41,20 +41,22 @@ const FAMILIES: [Family; 8] = [
     Family::Svd,
 ];
 
-/// Checks a family on a batch with one member of each of these kinds. Square matrices take the number of rows.
+/// Checks a family on a batch of m×n matrices, with one member of each of these kinds. A family that needs square
+/// matrices gets them of order m.
 fn sweep<T: Number>(rig: &mut Rig, findings: &mut Findings, family: Family, kinds: &[Kind], [m, n]: [usize; 2]) {
     let fill = rig.pick(&[Fill::Lower, Fill::Upper]);
     let basis = rig.pick(&[Basis::Thin, Basis::Full]);
     let name = format!("{family:?} {kinds:?} {m}×{n} {} {fill:?} {basis:?}", std::any::type_name::<T>());
-    let mut batch =
-        |member: &dyn Fn(Kind, &mut Rig) -> Host| Batch::of(kinds.iter().map(|&kind| member(kind, rig)).collect());
-    let a = match family {
-        Family::Lu => batch(&|kind, rig| kind.dominant::<T>(rig, m, m)),
-        Family::Cholesky => batch(&|kind, rig| kind.definite::<T>(rig, m)),
-        Family::LeastSquares => batch(&|kind, rig| kind.dominant::<T>(rig, m, n)),
-        Family::Eigen(_) => batch(&|kind, rig| kind.hermitian::<T>(rig, m)),
-        Family::Qr | Family::Bidiagonal | Family::Svd => batch(&|kind, rig| kind.general::<T>(rig, m, n)),
+
+    let member = |kind: &Kind| match family {
+        Family::Lu => kind.dominant::<T>(rig, m, m),
+        Family::Cholesky => kind.definite::<T>(rig, m),
+        Family::LeastSquares => kind.dominant::<T>(rig, m, n),
+        Family::Eigen(_) => kind.hermitian::<T>(rig, m),
+        Family::Qr | Family::Bidiagonal | Family::Svd => kind.general::<T>(rig, m, n),
     };
+    let a = Batch::of(kinds.iter().map(member).collect());
+
     findings.case(name, || match family {
         Family::Lu => lu::<T>(rig, &a, kinds),
         Family::Cholesky => cholesky::<T>(rig, &a, kinds, fill),
@@ -68,11 +70,14 @@ fn sweep<T: Number>(rig: &mut Rig, findings: &mut Findings, family: Family, kind
 
 /// The result, or `None` after an error that blames only members that lack full rank.
 ///
-/// Rounding may leave such a member a pivot that is not quite zero, but never one with a column of zeros.
+/// Such a member may also be accepted, since rounding can leave it a pivot that is not quite zero. A member with a
+/// column of zeros must be blamed.
 #[track_caller]
 fn unless_singular<R>(result: Result<R>, kinds: &[Kind], expected: ErrorKind) -> Option<R> {
-    let blamed: Vec<usize> =
-        result.as_ref().err().iter().flat_map(|error| error.failures()).map(|failure| failure.member).collect();
+    let blamed: Vec<usize> = match &result {
+        Ok(_) => Vec::new(),
+        Err(error) => error.failures().iter().map(|failure| failure.member).collect(),
+    };
     for (member, kind) in kinds.iter().enumerate() {
         let is_blamed = blamed.contains(&member);
         assert!(is_blamed || !matches!(kind, Kind::Zero | Kind::ZeroColumn), "{kind:?} was accepted");
@@ -84,12 +89,13 @@ fn unless_singular<R>(result: Result<R>, kinds: &[Kind], expected: ErrorKind) ->
 /// Two right-hand sides for each member, whose solutions are of moderate size.
 fn right_hand_sides<T: Number>(rig: &mut Rig, a: &[Host]) -> Batch {
     let x = rig.random::<T>(a[0].cols, 2, a.len());
-    Batch::of(a.iter().zip(&x.members).map(|(a, x)| (a * x).map(|_, _, value| T::narrow(value).wide())).collect())
+    let rounded = |b: Host| b.map(|_, _, value| T::narrow(value).wide());
+    Batch::of(a.iter().zip(&x.members).map(|(a, x)| rounded(a * x)).collect())
 }
 
 /// Checks a routine that overwrites B with the X for which AX = B, in each row by itself.
 #[track_caller]
-fn solves<T: Number>(rig: &mut Rig, a: &Batch, routine: impl FnOnce(MatrixMut<T>) -> Result<()>) {
+fn check_solve<T: Number>(rig: &mut Rig, a: &Batch, routine: impl FnOnce(MatrixMut<T>) -> Result<()>) {
     let b = right_hand_sides::<T>(rig, &a.members);
     let mut x = rig.store(&b);
     routine(x.get_mut()).unwrap();
@@ -98,13 +104,14 @@ fn solves<T: Number>(rig: &mut Rig, a: &Batch, routine: impl FnOnce(MatrixMut<T>
     }
 }
 
+/// Checks LU without pivoting on `a`, and then with pivoting on `a` with its rows reversed.
 fn lu<T: Number>(rig: &mut Rig, a: &Batch, kinds: &[Kind]) {
     let solver = rig.solver.clone();
-    let is_regular = !kinds.iter().any(|kind| kind.lacks_full_rank());
+    let has_full_rank = !kinds.iter().any(|kind| kind.lacks_full_rank());
     let stored = rig.store::<T>(a);
     if let Some(lu) = unless_singular(solver.lu_unpivoted(stored.get()), kinds, ErrorKind::Singular) {
         residuals::lu_rebuilds(a, &lu);
-        if is_regular {
+        if has_full_rank {
             lu_solves(rig, a, &lu);
         }
     }
@@ -114,7 +121,7 @@ fn lu<T: Number>(rig: &mut Rig, a: &Batch, kinds: &[Kind]) {
     if let Some(lu) = unless_singular(solver.lu(stored.get()), kinds, ErrorKind::Singular) {
         residuals::lu_rebuilds(&reversed, &lu);
     }
-    if is_regular {
+    if has_full_rank {
         let b = right_hand_sides::<T>(rig, &reversed.members);
         let mut x = rig.store(&b);
         solver.solve(stored.get(), x.get_mut()).unwrap();
@@ -131,10 +138,11 @@ fn assert_small_residuals<T: Number>(a: &Batch, x: &[Host], b: &Batch) {
     }
 }
 
+/// Checks the solutions with A, Aᵀ and Aᴴ, and the inverse.
 fn lu_solves<T: Number>(rig: &mut Rig, a: &Batch, lu: &Lu<T>) {
-    solves(rig, a, |b| lu.solve(b));
-    solves(rig, &a.map(Host::t), |b| lu.solve_t(b));
-    solves(rig, &a.map(Host::h), |b| lu.solve_h(b));
+    check_solve(rig, a, |b| lu.solve(b));
+    check_solve(rig, &a.map(Host::t), |b| lu.solve_t(b));
+    check_solve(rig, &a.map(Host::h), |b| lu.solve_h(b));
     for (a, inverse) in a.members.iter().zip(members(&lu.inverse().unwrap())) {
         // An inverse has a small residual on one side only, and which depends on the algorithm.
         let identity = Host::identity(a.rows);
@@ -144,6 +152,7 @@ fn lu_solves<T: Number>(rig: &mut Rig, a: &Batch, lu: &Lu<T>) {
     }
 }
 
+/// Checks the factor and, if every member has full rank, both ways to solve.
 fn cholesky<T: Number>(rig: &mut Rig, a: &Batch, kinds: &[Kind], fill: Fill) {
     let solver = rig.solver.clone();
     let stored = rig.store::<T>(&a.map(|a| a.triangle(fill, f64::NAN)));
@@ -154,14 +163,16 @@ fn cholesky<T: Number>(rig: &mut Rig, a: &Batch, kinds: &[Kind], fill: Fill) {
         a.assert_product::<T>(&l, &l.h());
     }
     if !kinds.iter().any(|kind| kind.lacks_full_rank()) {
-        solves(rig, a, |b| cholesky.solve(b));
-        solves(rig, a, |b| solver.solve_positive_definite(stored.get(), fill, b));
+        check_solve(rig, a, |b| cholesky.solve(b));
+        check_solve(rig, a, |b| solver.solve_positive_definite(stored.get(), fill, b));
     }
 }
 
-/// The systems are consistent, so the least residual is zero.
+/// Checks `least_squares`, and the solve from QR factors unless A is wide. The systems are consistent, so the least
+/// residual is zero.
 fn least_squares<T: Number>(rig: &mut Rig, a: &Batch, kinds: &[Kind]) {
-    // Reflections add a large row to the small ones above it, so those vanish, as they do in LAPACK.
+    // Reflections add a large row to the small ones above it, so those vanish, as they do in LAPACK. `GradedUp` may
+    // therefore be refused, like a kind that lacks full rank.
     let kinds = &Vec::from_iter(kinds.iter().map(|&kind| if kind == Kind::GradedUp { Kind::Periodic } else { kind }));
     let b = right_hand_sides::<T>(rig, &a.members);
     let stored_a = rig.store::<T>(a);
@@ -175,7 +186,8 @@ fn least_squares<T: Number>(rig: &mut Rig, a: &Batch, kinds: &[Kind]) {
     }
 }
 
-/// Tall and wide, on both sides of the ratio at which the SVD starts with QR.
+/// Rows and columns near `order`. As `variant` rises they are square, tall and wide, on both sides of the ratio at
+/// which the SVD starts with QR.
 fn shape(order: usize, variant: usize) -> [usize; 2] {
     let other = [order, order + 1, order - 1, order / 2, order][variant % 5];
     if variant.is_multiple_of(2) { [order, other] } else { [other, order] }
@@ -183,17 +195,19 @@ fn shape(order: usize, variant: usize) -> [usize; 2] {
 
 for_each_type!(small_batches_of_every_kind);
 
-/// Members that need a second attempt lie between members that do not.
+/// Members that need the solver's slower fallback lie between members that do not.
 fn small_batches_of_every_kind<T: Number>(rig: &mut Rig) {
     let findings = &mut Findings::default();
-    let regular = Vec::from_iter(Kind::ALL.into_iter().filter(|kind| !kind.lacks_full_rank()));
+    let full_rank = Vec::from_iter(Kind::ALL.into_iter().filter(|kind| !kind.lacks_full_rank()));
     for family in FAMILIES {
         sweep::<T>(rig, findings, family, &Kind::ALL, [9, 8]);
         match family {
-            Family::Lu | Family::Cholesky => sweep::<T>(rig, findings, family, &regular, [9, 9]),
+            Family::Lu | Family::Cholesky => sweep::<T>(rig, findings, family, &full_rank, [9, 9]),
             Family::LeastSquares => {
-                let regular = Vec::from_iter(regular.iter().copied().filter(|&kind| kind != Kind::GradedUp));
-                [[9, 6], [6, 9]].into_iter().for_each(|size| sweep::<T>(rig, findings, family, &regular, size));
+                let full_rank = Vec::from_iter(full_rank.iter().copied().filter(|&kind| kind != Kind::GradedUp));
+                for size in [[9, 6], [6, 9]] {
+                    sweep::<T>(rig, findings, family, &full_rank, size);
+                }
             }
             Family::Bidiagonal | Family::Svd => sweep::<T>(rig, findings, family, &Kind::ALL, [5, 9]),
             Family::Qr | Family::Eigen(_) => {}
@@ -231,7 +245,9 @@ fn divide_and_conquer_on_every_kind() {
     sweep::<f32>(rig, &mut Findings::default(), DIVIDE_AND_CONQUER, &Kind::ALL, [20, 20]);
 }
 
-/// Each family meets each type at each order, with kinds in rotation, and each kind alone around order 32.
+/// Each family runs at each order, with the kinds in rotation, and then on each kind alone around order 32.
+///
+/// Each type has its own `offset`, so that it meets other combinations.
 fn whole_sweep_in<T: Number>(offset: usize) {
     let rig = &mut Rig::new();
     let findings = &mut Findings::default();

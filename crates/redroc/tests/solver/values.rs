@@ -1,4 +1,5 @@
-//! Every routine in every type, on one matrix and on a batch.
+//! Every routine in every type, on one small matrix and on a batch. [`residuals`] checks each result against its
+//! definition.
 
 use redroc::blas::Fill;
 use redroc::solver::{Basis, EigenMethod};
@@ -20,7 +21,7 @@ for_each_type!(
 
 fn lu_rebuilds_solves_and_inverts<T: Number>(rig: &mut Rig) {
     for (m, n, batch) in [(5, 5, 1), (4, 4, 3), (5, 3, 2), (3, 4, 1)] {
-        let shuffled = rig.regular::<T>(m, n, batch);
+        let shuffled = rig.well_conditioned::<T>(m, n, batch);
         let dominant = rig.random::<T>(m, n, batch).map(Host::dominant);
         residuals::lu::<T>(rig, &shuffled, 2);
         residuals::lu_unpivoted::<T>(rig, &dominant, 3);
@@ -43,7 +44,7 @@ fn qr_rebuilds_and_applies_q<T: Number>(rig: &mut Rig) {
 
 fn least_squares_are_least<T: Number>(rig: &mut Rig) {
     for (m, n, batch) in [(5, 3, 1), (4, 2, 2), (2, 4, 1), (3, 4, 2)] {
-        let a = rig.regular::<T>(m, n, batch);
+        let a = rig.well_conditioned::<T>(m, n, batch);
         residuals::least_squares::<T>(rig, &a, 2, 1.0);
     }
 }
@@ -68,7 +69,7 @@ fn eigenpairs_rebuild<T: Number>(rig: &mut Rig) {
 }
 
 fn the_svd_rebuilds<T: Number>(rig: &mut Rig) {
-    // rocSOLVER takes another way once one side is 1.6 times the other.
+    // rocSOLVER changes its algorithm once one side is 1.6 times the other.
     for (m, n, batch, basis) in
         [(4, 3, 1, Basis::Full), (3, 4, 2, Basis::Thin), (2, 5, 2, Basis::Full), (5, 2, 1, Basis::Thin)]
     {
@@ -78,14 +79,17 @@ fn the_svd_rebuilds<T: Number>(rig: &mut Rig) {
 }
 
 fn very_small_and_large_members_are_as_accurate<T: Number>(rig: &mut Rig) {
+    // Its square overflows, in single and in double precision.
     let huge = 2f64.powi(if T::EPSILON > 1e-10 { 90 } else { 700 });
     let mut a = rig.random::<T>(3, 3, 3).map(Host::hermitian);
-    (a.members[0], a.members[2]) = (a.members[0].times(1.0 / huge), a.members[2].times(huge));
+    a.members[0] = a.members[0].times(1.0 / huge);
+    a.members[2] = a.members[2].times(huge);
     residuals::qr::<T>(rig, &a, 0);
     residuals::bidiagonal::<T>(rig, &a);
     residuals::eigen::<T>(rig, &a, Fill::Lower, EigenMethod::default());
     residuals::svd::<T>(rig, &a, Basis::Thin);
-    let a = rig.regular::<T>(3, 2, 1);
+
+    let a = rig.well_conditioned::<T>(3, 2, 1);
     residuals::least_squares::<T>(rig, &a, 1, huge);
     residuals::least_squares::<T>(rig, &a, 1, 1.0 / huge);
 }

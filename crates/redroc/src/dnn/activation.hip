@@ -1,20 +1,27 @@
-// Activation functions and their gradients. The function is an argument, so one kernel serves all nine.
+// Activation functions and their gradients, for `activation.rs`. `kernels/common.h` supplies the elementwise loop.
+//
+// These replace MIOpen's kernels, which mishandle NaNs and infinities. The function is an argument, so one kernel
+// serves all nine. The switch is outside the loop over a thread's elements, and every thread takes the same case.
 
-// In the order of `Activation::code`.
+// `Activation::kernel_arguments` has the same numbers.
 enum Function : u32 { IDENTITY, SIGMOID, TANH, RELU, CLIPPED_RELU, LEAKY_RELU, ELU, SOFTPLUS, ABS };
 
-// The exponential never overflows, so the smallest results keep their digits.
+// 1 / (1 + exp(-x)), in a form whose exponential never overflows, so that the smallest results keep their digits.
 INLINE f32 sigmoid(f32 x) {
-    const f32 small = expf(-fabsf(x));
-    return (x >= 0 ? 1 : small) / (1 + small);
+    const f32 exponential = expf(-fabsf(x));
+    return (x >= 0 ? 1 : exponential) / (1 + exponential);
 }
 
-// `y` may be `x`. Each comparison is written so that a NaN passes.
+// y = function(x), where `y` may be `x`. `parameter` is the ceiling, the slope or the alpha of a function that has one.
+// A comparison with a NaN is false, so each is written with the branch that propagates `x` as its false branch.
 template <class T>
-__global__ void __launch_bounds__(BLOCK) activate(u32 function, f32 parameter, u32 len, const T* x, T* y) {
-    for_each_share(len, [&](auto share) {
-        const auto xs = share.load(x);
-        const auto apply = [&](auto of) { share.store(y, [&](u32 i) -> f32 { return of(f32(xs.elements[i])); }); };
+__global__ void __launch_bounds__(WORKGROUP_SIZE) activate(u32 function, f32 parameter, u32 len, const T* x, T* y) {
+    with_own_range(len, [&](auto range) {
+        const auto xs = range.load(x);
+        const auto apply = [&](auto formula) {
+            range.store(y, [&](u32 i) -> f32 { return formula(f32(xs.elements[i])); });
+        };
+
         switch (function) {
             case SIGMOID: return apply([](f32 x) { return sigmoid(x); });
             case TANH: return apply([](f32 x) { return tanhf(x); });
@@ -29,16 +36,20 @@ __global__ void __launch_bounds__(BLOCK) activate(u32 function, f32 parameter, u
     });
 }
 
+// dx = dy · function'(x), where `x` and `y` are those of the forward pass.
 template <class T>
-__global__ void __launch_bounds__(BLOCK)
+__global__ void __launch_bounds__(WORKGROUP_SIZE)
     activate_backward(u32 function, f32 parameter, u32 len, const T* x, const T* y, const T* dy, T* dx) {
-    for_each_share(len, [&](auto share) {
-        const auto dys = share.load(dy);
-        // Each gradient needs only one of `x` and `y`.
-        const auto values = share.load(function == SIGMOID || function == TANH ? y : x);
-        const auto apply = [&](auto of) {
-            share.store(dx, [&](u32 i) -> f32 { return of(f32(values.elements[i]), f32(dys.elements[i])); });
+    with_own_range(len, [&](auto range) {
+        const auto dys = range.load(dy);
+        // Each derivative is written in terms of either `y` or `x`, so only one of the two is loaded.
+        const auto forward_values = range.load(function == SIGMOID || function == TANH ? y : x);
+        const auto apply = [&](auto formula) {
+            range.store(dx, [&](u32 i) -> f32 {
+                return formula(f32(forward_values.elements[i]), f32(dys.elements[i]));
+            });
         };
+
         switch (function) {
             case SIGMOID: return apply([](f32 y, f32 dy) { return dy * (y * (1 - y)); });
             case TANH: return apply([](f32 y, f32 dy) { return dy * ((1 - y) * (1 + y)); });

@@ -1,10 +1,10 @@
-//! Activation functions.
+//! Activation functions and their gradients.
 //!
-//! MIOpen's kernels make NaN of ReLU(−∞), clip a NaN to 0, and overflow in the `f16` gradient of softplus, so
-//! `activation.hip` stands in for them.
+//! MIOpen's kernels turn ReLU(−∞) into NaN, clip a NaN to 0, and overflow in the `f16` gradient of softplus. So both
+//! passes run the elementwise kernels of `activation.hip`, which compute in `f32` and take the function as a number.
 
 use super::check::require;
-use super::kernels::{elementwise_blocks, kernel_file, launch};
+use super::kernels::{elementwise_workgroups, kernel_file, launch};
 use super::tensor::Operand;
 use super::{Element, Float, Miopen, Tensor};
 use crate::Result;
@@ -47,8 +47,9 @@ pub enum Activation {
 }
 
 impl Activation {
-    /// The function's number in `activation.hip`, and its parameter.
-    pub(super) fn code(self) -> Result<(u32, f32)> {
+    /// Checks the function's parameter, and returns the two arguments that select the function in `activation.hip`:
+    /// its value of `enum Function`, and the parameter, which is 0 for a function that has none.
+    pub(super) fn kernel_arguments(self) -> Result<(u32, f32)> {
         Ok(match self {
             Self::Identity => (0, 0.0),
             Self::Sigmoid => (1, 0.0),
@@ -68,11 +69,11 @@ impl Activation {
 
 /// # Activation
 impl Miopen {
-    /// Sets each element of `y` to the function of that of `x`. A NaN stays NaN.
+    /// Applies `function` to each element of `x`, and writes the results to `y`. A NaN stays NaN.
     ///
     /// # Errors
     ///
-    /// If the shapes differ, or a ceiling is not positive.
+    /// If the shapes differ or a ceiling is not positive, and the [common errors](crate::dnn#errors).
     pub fn activation<T: Float>(
         &self,
         function: Activation,
@@ -80,9 +81,9 @@ impl Miopen {
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
         self.stream().routine("activation", || {
-            let y = y.expect("y", x.shape())?;
+            let y = y.expect_shape("y", x.shape())?;
             // SAFETY: `y` has the shape of `x`, and is borrowed mutably.
-            unsafe { self.activate(function, x.operand(), y) }
+            unsafe { self.launch_activation(function, x.operand(), y) }
         })
     }
 
@@ -100,34 +101,41 @@ impl Miopen {
         dx: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
         self.stream().routine("activation_backward", || {
-            let (code, parameter) = function.code()?;
+            let (code, parameter) = function.kernel_arguments()?;
             let shape = x.shape();
-            let y = y.expect("y", shape)?;
-            let dy = dy.expect("dy", shape)?;
-            let dx = dx.expect("dx", shape)?;
-            let len = shape.len() as u32;
-            let blocks = elementwise_blocks(shape.len());
+            let y = y.expect_shape("y", shape)?;
+            let dy = dy.expect_shape("dy", shape)?;
+            let dx = dx.expect_shape("dx", shape)?;
+
+            let len = shape.len();
             // SAFETY: each tensor has `len` elements, and only `dx` is written.
             unsafe {
                 launch!(
                     self,
                     KERNELS,
                     activate_backward::<T>,
-                    blocks,
-                    [code, parameter, len, x.as_view(), y.view, dy.view, dx.view]
+                    elementwise_workgroups(len),
+                    [code, parameter, len as u32, x.as_view(), y.view, dy.view, dx.view]
                 )
             }
         })
     }
 
+    /// Launches the forward kernel. A fused convolution also calls this, to activate its output in place.
+    ///
     /// # Safety
     ///
     /// `y` must have the shape of `x`, and come from a mutable borrow. It may be `x`.
-    pub(super) unsafe fn activate<T: Element>(&self, function: Activation, x: Operand<T>, y: Operand<T>) -> Result<()> {
-        let (code, parameter) = function.code()?;
-        let len = x.shape().len() as u32;
-        let blocks = elementwise_blocks(x.shape().len());
-        // SAFETY: the caller's promise.
-        unsafe { launch!(self, KERNELS, activate::<T>, blocks, [code, parameter, len, x.view, y.view]) }
+    pub(super) unsafe fn launch_activation<T: Element>(
+        &self,
+        function: Activation,
+        x: Operand<T>,
+        y: Operand<T>,
+    ) -> Result<()> {
+        let (code, parameter) = function.kernel_arguments()?;
+        let len = x.shape().len();
+        let workgroups = elementwise_workgroups(len);
+        // SAFETY: the caller promises that `y` has `len` elements and may be written.
+        unsafe { launch!(self, KERNELS, activate::<T>, workgroups, [code, parameter, len as u32, x.view, y.view]) }
     }
 }

@@ -1,13 +1,16 @@
-//! Batch normalisation.
+//! Batch normalisation and its gradient.
 //!
-//! MIOpen's kernels take a variance as `E[x²] − E[x]²` in `f32`, which cancels when the mean is large, so
-//! `batch_norm.hip` stands in for them. Training and the backward pass each reduce, and then map every element.
+//! MIOpen's kernels take a variance as `E[x²] − E[x]²` in `f32`, which cancels when the mean is large. So every pass
+//! runs the kernels of `batch_norm.hip`, which sum deviations from one of the elements instead.
+//!
+//! The elements that share a mean are one of the [`Segments`] of a reduction. Training and the backward pass each
+//! launch a reduction over the segments, and then an elementwise kernel. Inference needs only the elementwise kernel.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::check::{length, require};
-use super::kernels::{Axes, Groups, elementwise_blocks, kernel_file, launch};
+use super::kernels::{Axes, Segments, elementwise_workgroups, kernel_file, launch};
 use super::{Element, Miopen, Shape, Tensor};
 use crate::Result;
 use crate::hip::library::own_kernels::KernelFile;
@@ -15,17 +18,23 @@ use crate::hip::{DeviceAddress, DevicePtr, DevicePtrMut, HipSlice, HipStream, Hi
 
 const KERNELS: KernelFile = kernel_file!("batch_norm.hip");
 
-/// The `Statistics` of `batch_norm.hip`: a mean in two parts, and an inverse deviation.
+/// Room for the `Statistics` of `batch_norm.hip`: a mean in two parts, and an inverse standard deviation.
+/// Only kernels read and write it.
 type Statistics = [f32; 3];
+/// Room for the `GradientMeans` of `batch_norm.hip`. Only kernels read and write it.
+type GradientMeans = [f32; 2];
+
+/// The smallest positive `f32`, a subnormal. A smaller epsilon is raised to it, so that it does not round to zero.
+const MIN_F32_EPSILON: f32 = f32::from_bits(1);
 
 /// Which elements share a mean, a variance, a scale and a bias.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum BatchNormMode {
-    /// Those of one channel.
+    /// The elements of one channel.
     #[default]
     Spatial,
-    /// Those at one place in each sample. Parameters are in the order of a sample's elements.
+    /// The elements at one position in every sample. Parameters are in the order of a sample's elements.
     PerActivation,
 }
 
@@ -74,11 +83,16 @@ pub struct RunningStatistics {
 
 impl RunningStatistics {
     /// `len` means of 0 and variances of 1.
+    ///
+    /// # Errors
+    ///
+    /// As for [`HipStream::alloc_zeros`].
     pub fn new(stream: &Arc<HipStream>, len: usize) -> Result<Self> {
-        // Zeros first, since a capture only records the fill.
         let mean = stream.alloc_zeros(len)?;
+        // During a graph capture the fill is only recorded, so the buffer must be initialised without it.
         let mut variance = stream.alloc_zeros(len)?;
-        stream.fill(&mut variance, 1.0).map(|()| Self { mean, variance })
+        stream.fill(&mut variance, 1.0)?;
+        Ok(Self { mean, variance })
     }
 }
 
@@ -91,38 +105,47 @@ pub struct BatchNormState<T> {
     element: PhantomData<T>,
 }
 
-/// A normalisation of tensors of one shape.
+/// A normalisation of tensors of one shape. A segment is a set of elements that share a mean.
 #[derive(Debug)]
 struct Problem {
     shape: Shape,
-    /// How many groups of elements share a mean, and so how many parameters there are of each kind.
-    count: usize,
-    groups: Groups,
-    /// From an element to its group.
-    group_axes: Axes,
+    /// The number of segments, and so the length of each vector of parameters or statistics.
+    segment_count: usize,
+    segments: Segments,
+    /// Maps an element's index to its segment.
+    segment_axes: Axes,
 }
 
 impl Problem {
+    /// Checks the settings, and finds the segments of a tensor of this shape.
     fn new(norm: BatchNorm, shape: Shape) -> Result<Self> {
         let BatchNorm { mode, epsilon, momentum } = norm;
         require!(epsilon > 0.0, "`epsilon` is {epsilon}, but must be positive");
         require!((0.0..=1.0).contains(&momentum), "`momentum` is {momentum}, but must be from 0 to 1");
         require!(shape.dims().len() >= 2, "`x` is {shape}, and so has no channels");
-        let (count, inner) = match mode {
+
+        // In every mode and layout, the tensor is a row-major `outer` × `segment_count` × `inner`.
+        let (segment_count, inner) = match mode {
             BatchNormMode::Spatial => (shape.dims()[1], shape.stride(1).unwrap_or(1)),
             BatchNormMode::PerActivation => (shape.len() / shape.dims()[0], 1),
         };
-        let whole = [shape.len() / count / inner, count, inner];
-        let kept = [1, count, 1];
-        Ok(Self { shape, count, groups: Groups::new(&whole, &kept), group_axes: Axes::broadcast(&whole, &kept) })
+        let outer = shape.len() / segment_count / inner;
+        let full = [outer, segment_count, inner];
+        let collapsed = [1, segment_count, 1];
+
+        Ok(Self {
+            shape,
+            segment_count,
+            segments: Segments::new(&full, &collapsed),
+            segment_axes: Axes::broadcast(&full, &collapsed),
+        })
     }
 
-    fn parameter<'a>(&self, name: &str, buffer: &'a impl DevicePtr<f32>) -> Result<HipView<'a, f32>> {
-        length(name, buffer.as_view().len(), self.count).map(|()| buffer.as_view())
-    }
-
-    fn running<'a>(&self, running: &'a RunningStatistics) -> Result<[HipView<'a, f32>; 2]> {
-        Ok([self.parameter("running.mean", &running.mean)?, self.parameter("running.variance", &running.variance)?])
+    /// Views the argument `name`, which must have one element for each segment.
+    fn per_segment<'a>(&self, name: &str, buffer: &'a impl DevicePtr<f32>) -> Result<HipView<'a, f32>> {
+        let view = buffer.as_view();
+        length(name, view.len(), self.segment_count)?;
+        Ok(view)
     }
 }
 
@@ -132,7 +155,10 @@ impl Miopen {
     ///
     /// # Errors
     ///
-    /// If the shapes or lengths do not agree, `x` has no channels, or a setting is out of range.
+    /// - If `x` has only one axis, or `y` has another shape.
+    /// - If `scale`, `bias` or a running statistic does not have one element for each mean of the [`BatchNormMode`].
+    /// - If the epsilon is not positive, or the momentum is not from 0 to 1.
+    /// - The [common errors](crate::dnn#errors).
     pub fn batch_norm<T: Element>(
         &self,
         norm: BatchNorm,
@@ -143,26 +169,29 @@ impl Miopen {
     ) -> Result<()> {
         self.stream().routine("batch_norm", || {
             let problem = Problem::new(norm, x.shape())?;
-            let y = y.expect("y", x.shape())?;
-            let [mean, variance] = problem.running(running)?;
-            let scale = problem.parameter("scale", scale)?;
-            let bias = problem.parameter("bias", bias)?;
-            let epsilon = (norm.epsilon as f32).max(f32::from_bits(1));
+            let y = y.expect_shape("y", x.shape())?;
+            let mean = problem.per_segment("running.mean", &running.mean)?;
+            let variance = problem.per_segment("running.variance", &running.variance)?;
+            let scale = problem.per_segment("scale", scale)?;
+            let bias = problem.per_segment("bias", bias)?;
+
+            let epsilon = (norm.epsilon as f32).max(MIN_F32_EPSILON);
+            let no_batch_statistics = DeviceAddress::NULL;
             let len = x.shape().len();
-            // SAFETY: both tensors have `len` elements, each vector has one for each group, and only `y` is written.
+            // SAFETY: both tensors have `len` elements, each vector has one for each segment, and only `y` is written.
             unsafe {
                 launch!(
                     self,
                     KERNELS,
                     normalise::<T>,
-                    elementwise_blocks(len),
+                    elementwise_workgroups(len),
                     [
                         len as u32,
-                        problem.group_axes,
+                        problem.segment_axes,
                         x.as_view(),
                         scale,
                         bias,
-                        DeviceAddress::NULL,
+                        no_batch_statistics,
                         epsilon,
                         mean,
                         variance,
@@ -173,13 +202,13 @@ impl Miopen {
         })
     }
 
-    /// Sets `y` to `x`, normalised with its own statistics, and moves `running` towards those.
+    /// Sets `y` to `x`, normalised with the batch's own statistics, and moves `running` towards those.
     ///
     /// A NaN or an infinity makes NaN of every element that shares its mean, and of their running variance.
     ///
     /// # Errors
     ///
-    /// As for [`batch_norm`](Self::batch_norm), and if each variance would be of one value.
+    /// As for [`batch_norm`](Self::batch_norm), and if each variance would be that of a single value.
     pub fn batch_norm_training<T: Element>(
         &self,
         norm: BatchNorm,
@@ -190,37 +219,42 @@ impl Miopen {
     ) -> Result<BatchNormState<T>> {
         self.stream().routine("batch_norm_training", || {
             let problem = Problem::new(norm, x.shape())?;
-            let Problem { shape, count, groups, group_axes } = problem;
-            require!(shape.len() > count, "`x` is {shape}, which leaves one value to each variance");
+            let Problem { shape, segment_count, segments, segment_axes } = problem;
+            require!(shape.len() > segment_count, "`x` is {shape}, which leaves one value to each variance");
             let x = x.as_view();
-            let y = y.expect("y", shape)?;
-            let [mean, variance] = problem.running(running)?;
-            let scale = problem.parameter("scale", scale)?;
-            let bias = problem.parameter("bias", bias)?;
-            let statistics = self.stream().uninitialised::<Statistics>(count)?;
+            let y = y.expect_shape("y", shape)?;
+            let mean = problem.per_segment("running.mean", &running.mean)?;
+            let variance = problem.per_segment("running.variance", &running.variance)?;
+            let scale = problem.per_segment("scale", scale)?;
+            let bias = problem.per_segment("bias", bias)?;
 
-            // SAFETY: the groups cover `x` exactly, each vector has an element for each, and `running` is
+            let statistics = self.stream().uninitialised::<Statistics>(segment_count)?;
+            // SAFETY: the segments cover `x` exactly, each vector has an element for each segment, and `running` is
             // borrowed mutably.
-            groups.reduce(self, |plan, partials| unsafe {
+            segments.reduce(self, |plan, partials| unsafe {
                 launch!(
                     self,
                     KERNELS,
                     measure::<T>,
-                    plan.blocks(),
-                    [*plan, groups, norm.epsilon, norm.momentum, x, statistics, mean, variance, *partials]
+                    plan.workgroups(),
+                    [*plan, segments, norm.epsilon, norm.momentum, x, statistics, mean, variance, *partials]
                 )
             })?;
+
+            // The batch's statistics already include the epsilon.
+            let unused_epsilon = 0f32;
             let len = shape.len();
-            // SAFETY: both tensors have `len` elements, each vector has one for each group, and only `y` is written.
+            // SAFETY: both tensors have `len` elements, each vector has one for each segment, and only `y` is written.
             unsafe {
                 launch!(
                     self,
                     KERNELS,
                     normalise::<T>,
-                    elementwise_blocks(len),
-                    [len as u32, group_axes, x, scale, bias, statistics, 0f32, mean, variance, y.view]
+                    elementwise_workgroups(len),
+                    [len as u32, segment_axes, x, scale, bias, statistics, unused_epsilon, mean, variance, y.view]
                 )
             }?;
+
             Ok(BatchNormState { problem, statistics, element: PhantomData })
         })
     }
@@ -230,7 +264,7 @@ impl Miopen {
     ///
     /// # Errors
     ///
-    /// If a shape or a length is not that of the forward pass.
+    /// If a shape or a length is not that of the forward pass, and the [common errors](crate::dnn#errors).
     pub fn batch_norm_backward<T: Element>(
         &self,
         state: &BatchNormState<T>,
@@ -242,45 +276,37 @@ impl Miopen {
     ) -> Result<()> {
         self.stream().routine("batch_norm_backward", || {
             let BatchNormState { problem, statistics, .. } = state;
-            let Problem { shape, count, groups, group_axes } = *problem;
-            let x = x.expect("x", shape)?;
-            let dy = dy.expect("dy", shape)?;
-            let dx = dx.expect("dx", shape)?;
-            let scale = problem.parameter("scale", scale)?;
-            let dscale = problem.parameter("dscale", dscale)?;
-            let dbias = problem.parameter("dbias", dbias)?;
-            let gradient_means = self.stream().uninitialised::<[f32; 2]>(count)?;
+            let Problem { shape, segment_count, segments, segment_axes } = *problem;
+            let x = x.expect_shape("x", shape)?;
+            let dy = dy.expect_shape("dy", shape)?;
+            let dx = dx.expect_shape("dx", shape)?;
+            let scale = problem.per_segment("scale", scale)?;
+            let dscale = problem.per_segment("dscale", dscale)?;
+            let dbias = problem.per_segment("dbias", dbias)?;
 
             let len = shape.len();
-            // SAFETY: the groups cover both tensors exactly, each vector has an element for each, and `dscale`
-            // and `dbias` are borrowed mutably.
-            groups.reduce(self, |plan, partials| unsafe {
+            let segment_len = (len / segment_count) as u32;
+            let gradient_means = self.stream().uninitialised::<GradientMeans>(segment_count)?;
+            // SAFETY: the segments cover both tensors exactly, each vector has an element for each segment, and
+            // `dscale` and `dbias` are borrowed mutably.
+            segments.reduce(self, |plan, partials| unsafe {
                 launch!(
                     self,
                     KERNELS,
                     measure_gradients::<T>,
-                    plan.blocks(),
-                    [
-                        *plan,
-                        (len / count) as u32,
-                        x.view,
-                        dy.view,
-                        *statistics,
-                        dscale,
-                        dbias,
-                        gradient_means,
-                        *partials
-                    ]
+                    plan.workgroups(),
+                    [*plan, segment_len, x.view, dy.view, *statistics, dscale, dbias, gradient_means, *partials]
                 )
             })?;
-            // SAFETY: each tensor has `len` elements, each vector has one for each group, and only `dx` is written.
+
+            // SAFETY: each tensor has `len` elements, each vector has one for each segment, and only `dx` is written.
             unsafe {
                 launch!(
                     self,
                     KERNELS,
                     normalise_backward::<T>,
-                    elementwise_blocks(len),
-                    [len as u32, group_axes, x.view, dy.view, scale, *statistics, gradient_means, dx.view]
+                    elementwise_workgroups(len),
+                    [len as u32, segment_axes, x.view, dy.view, scale, *statistics, gradient_means, dx.view]
                 )
             }
         })

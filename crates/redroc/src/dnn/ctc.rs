@@ -1,9 +1,12 @@
-//! Connectionist temporal classification.
+//! The loss of connectionist temporal classification (CTC), and its gradient.
 //!
-//! MIOpen's kernel raises every logarithm to −10²⁰, which makes a finite loss of a NaN or of an impossible
-//! target. So `ctc.hip` stands in for it.
+//! MIOpen's kernel clamps every logarithm at −10²⁰, which gives a finite loss for a NaN or an impossible target. So
+//! the loss runs the kernel of `ctc.hip`, which describes the algorithm. This module checks and uploads the targets,
+//! allocates the kernel's workspaces, and takes the log-softmax of the scores.
+//!
+//! A target of `n` labels has `2n + 1` *states*: its labels, with a blank before, between and after them.
 
-use super::check::{LIMIT, int, length, require};
+use super::check::{MAX_COUNT, int_in_range, length, require};
 use super::kernels::{kernel_file, launch};
 use super::{Miopen, Shape, Softmax, Tensor};
 use crate::Result;
@@ -11,8 +14,11 @@ use crate::hip::library::own_kernels::KernelFile;
 use crate::hip::{DevicePtr, DevicePtrMut};
 
 const KERNELS: KernelFile = kernel_file!("ctc.hip");
-/// Enough to occupy any GPU. Each block loops over its share of a larger batch.
-const MOST_BLOCKS: usize = 1 << 16;
+/// Enough to occupy any GPU. With a larger batch, each workgroup takes several sequences in turn.
+const MAX_WORKGROUPS: usize = 1 << 16;
+
+/// The `Target` of `ctc.hip`: where the target's labels start among all labels, how many it has, and its time steps.
+type KernelTarget = [u32; 3];
 
 /// What one sequence of a batch should spell.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -24,9 +30,16 @@ pub struct CtcTarget<'a> {
     pub steps: usize,
 }
 
-/// Checks all that the kernel indexes with, and gives the number of states of the longest target.
-fn check_targets(targets: &[CtcTarget], blank: usize, shape: Shape) -> Result<usize> {
-    let [time, batch, classes] = [0, 1, 2].map(|axis| shape.dims()[axis]);
+/// The three axes of the scores.
+#[derive(Clone, Copy)]
+struct Sizes {
+    time: usize,
+    batch: usize,
+    classes: usize,
+}
+
+/// Checks every number that the kernel indexes with, and returns the number of states of the longest target.
+fn check_targets(targets: &[CtcTarget], blank: usize, Sizes { time, batch, classes }: Sizes) -> Result<usize> {
     length("targets", targets.len(), batch)?;
     for (index, &CtcTarget { labels, steps }) in targets.iter().enumerate() {
         require!(!labels.is_empty(), "`targets[{index}]` has no labels");
@@ -34,15 +47,33 @@ fn check_targets(targets: &[CtcTarget], blank: usize, shape: Shape) -> Result<us
             require!(label < classes, "`targets[{index}].labels[{place}]` is {label}, but there are {classes} classes");
             require!(label != blank, "`targets[{index}].labels[{place}]` is the blank, {blank}");
         }
-        let least = labels.len() + labels.windows(2).filter(|pair| pair[0] == pair[1]).count();
+
+        // A path must pass through the blank between two equal labels, or they would merge into one.
+        let repeats = labels.windows(2).filter(|pair| pair[0] == pair[1]).count();
+        let min_steps = labels.len() + repeats;
         require!(steps <= time, "`targets[{index}].steps` is {steps}, but `x` has {time} time steps");
-        require!(steps >= least, "`targets[{index}].steps` is {steps}, but its labels need {least}");
+        require!(steps >= min_steps, "`targets[{index}].steps` is {steps}, but its labels need {min_steps}");
     }
-    let longest = targets.iter().map(|target| target.labels.len()).max().unwrap_or(0);
-    let width = 2 * longest + 1;
-    let states = (time * batch).saturating_mul(width);
-    require!(states <= LIMIT, "the problem is too large: it has {states} states, and the most is {LIMIT}");
-    Ok(width)
+
+    let max_labels = targets.iter().map(|target| target.labels.len()).max().unwrap_or(0);
+    let max_states = 2 * max_labels + 1;
+    let table_len = (time * batch).saturating_mul(max_states);
+    require!(
+        table_len <= MAX_COUNT,
+        "the problem is too large: it has {table_len} states, and the most is {MAX_COUNT}"
+    );
+    Ok(max_states)
+}
+
+/// Puts the labels of all targets in one list, and says where each target's labels are.
+fn pack_targets(targets: &[CtcTarget]) -> (Vec<KernelTarget>, Vec<u32>) {
+    let mut kernel_targets = Vec::new();
+    let mut all_labels = Vec::new();
+    for target in targets {
+        kernel_targets.push([all_labels.len() as u32, target.labels.len() as u32, target.steps as u32]);
+        all_labels.extend(target.labels.iter().map(|&label| label as u32));
+    }
+    (kernel_targets, all_labels)
 }
 
 /// # CTC loss
@@ -55,7 +86,11 @@ impl Miopen {
     ///
     /// # Errors
     ///
-    /// If the shapes or lengths do not agree, or a target breaks the rules of [`CtcTarget`].
+    /// - If `x` does not have three axes in row-major order, or `dx` has another shape.
+    /// - If `targets` or `losses` does not have one element for each sequence.
+    /// - If `blank` or a label is not a class, or a target breaks the rules of [`CtcTarget`] or has more steps than `x`.
+    /// - If time × batch × (2 × the longest target + 1) is 2³¹ or more.
+    /// - The [common errors](crate::dnn#errors).
     pub fn ctc_loss(
         &self,
         x: &Tensor<f32, impl DevicePtr<f32>>,
@@ -67,48 +102,45 @@ impl Miopen {
         self.stream().routine("ctc_loss", || {
             x.shape().expect_rank("x", 3)?;
             let shape = Shape::new(x.shape().dims())?;
-            x.expect("x", shape)?;
-            let dx = dx.expect("dx", shape)?;
-            let [time, batch, classes] = [0, 1, 2].map(|axis| shape.dims()[axis]);
-            int("blank", blank, 0..=classes - 1)?;
-            let width = check_targets(targets, blank, shape)?;
+            // `shape` is row-major, so this refuses any other layout.
+            x.expect_shape("x", shape)?;
+            let dx = dx.expect_shape("dx", shape)?;
+
+            let time = shape.dims()[0];
+            let batch = shape.dims()[1];
+            let classes = shape.dims()[2];
+            int_in_range("blank", blank, 0..=classes - 1)?;
+            let max_states = check_targets(targets, blank, Sizes { time, batch, classes })?;
             length("losses", losses.as_view().len(), batch)?;
 
-            let mut labels: Vec<u32> = Vec::new();
-            // Each is a `Target` of `ctc.hip`.
-            let mut places: Vec<[u32; 3]> = Vec::new();
-            for target in targets {
-                places.push([labels.len(), target.labels.len(), target.steps].map(|number| number as u32));
-                labels.extend(target.labels.iter().map(|&label| label as u32));
-            }
-            let labels = self.stream().clone_htod(&labels)?;
-            let places = self.stream().clone_htod(&places)?;
-            let tables = self.stream().uninitialised::<f32>(batch * time * width)?;
-            let spare_rows = self.stream().uninitialised::<f32>(batch * 2 * width)?;
-            let mut logs = Tensor::uninitialised(self.stream(), shape)?;
-            self.softmax_into(Softmax::LogAlong(2), x, &mut logs)?;
+            let (kernel_targets, all_labels) = pack_targets(targets);
+            let all_labels = self.stream().clone_htod(&all_labels)?;
+            let kernel_targets = self.stream().clone_htod(&kernel_targets)?;
+            let tables = self.stream().uninitialised::<f32>(batch * time * max_states)?;
+            let beta_rows = self.stream().uninitialised::<f32>(batch * 2 * max_states)?;
 
-            let blocks = batch.min(MOST_BLOCKS);
-            let [time, batch, classes, blank, width] = [time, batch, classes, blank, width].map(|number| number as u32);
-            // SAFETY: `check_targets` checked every index, the tables have room for the longest target, and
+            let mut log_probs = Tensor::uninitialised(self.stream(), shape)?;
+            self.launch_softmax(Softmax::LogAlong(2), x, &mut log_probs)?;
+
+            // SAFETY: `check_targets` checked every index, the workspaces have room for the longest target, and
             // `losses` and `dx` are borrowed mutably.
             unsafe {
                 launch!(
                     self,
                     KERNELS,
                     ctc::<f32>,
-                    blocks,
+                    batch.min(MAX_WORKGROUPS),
                     [
-                        time,
-                        batch,
-                        classes,
-                        blank,
-                        width,
-                        places,
-                        labels,
-                        logs.as_view(),
+                        time as u32,
+                        batch as u32,
+                        classes as u32,
+                        blank as u32,
+                        max_states as u32,
+                        kernel_targets,
+                        all_labels,
+                        log_probs.as_view(),
                         tables,
-                        spare_rows,
+                        beta_rows,
                         losses.as_view(),
                         dx.view
                     ]

@@ -1,4 +1,8 @@
-//! Dropout.
+//! Dropout and its gradient, with MIOpen's kernels.
+//!
+//! MIOpen draws its random numbers from XORWOW generators in a buffer of ours, one for each thread. It never advances
+//! them, so a second call would drop the same elements. Each forward pass therefore seeds new generators, and returns
+//! them in a [`DropoutMask`] with MIOpen's record of the elements that it kept.
 
 use std::marker::PhantomData;
 
@@ -10,19 +14,19 @@ use super::{Float, Miopen, Shape, Tensor};
 use crate::Result;
 use crate::hip::{DevicePtr, DevicePtrMut, HipSlice};
 
-/// No less than the size of one generator. MIOpen checks that it is given enough of them.
+/// No less than the size of one generator's state. MIOpen checks that it is given enough states.
 const GENERATOR_BYTES: usize = 48;
-/// MIOpen has a generator for each thread, in groups of this many.
-const GROUP: usize = 256;
+/// MIOpen has a generator for each thread, in workgroups of this many.
+const MIOPEN_WORKGROUP_SIZE: usize = 256;
 
 /// Which elements a call to [`Miopen::dropout`] kept, for its backward pass.
 #[derive(Debug)]
 pub struct DropoutMask<T> {
     /// Points into `generators`.
-    dropout: Descriptor<miopenDropoutDescriptor>,
+    descriptor: Descriptor<miopenDropoutDescriptor>,
     generators: HipSlice<u8>,
     shape: Shape,
-    /// One for each element.
+    /// MIOpen's reserve space: a byte for each element, which says whether the element was kept.
     kept: HipSlice<u8>,
     element: PhantomData<T>,
 }
@@ -32,6 +36,10 @@ impl Miopen {
     /// Sets each element of `y` to zero with this probability, or else to `x / (1 − probability)`.
     ///
     /// The choice depends only on the seed and the size, so give each step of training a new seed.
+    ///
+    /// # Errors
+    ///
+    /// If `probability` is not from 0 to 1 or the shapes differ, and the [common errors](crate::dnn#errors).
     pub fn dropout<T: Float>(
         &self,
         probability: f32,
@@ -43,40 +51,77 @@ impl Miopen {
             require!((0.0..=1.0).contains(&probability), "`probability` is {probability}, but must be from 0 to 1");
             let shape = x.shape();
             let x = x.operand();
-            let y = y.expect("y", shape)?;
+            let y = y.expect_shape("y", shape)?;
+
+            // Dropout ignores axes, so one flat descriptor serves for `x`, `y` and the shape of the noise.
             let len = shape.len();
-            let all = shape.flat().describe::<T>()?;
-            // SAFETY: the only other argument is the result's place.
-            let most: usize = self.run(&[], |h| unsafe { get!(|n| miopen::miopenDropoutGetStatesSize(h, n)) })?;
-            let bytes = most.min(len.next_multiple_of(GROUP).saturating_mul(GENERATOR_BYTES));
+            let flat_descriptor = shape.flat().describe::<T>()?;
+            let generator_bytes = self.dropout_generator_bytes(len)?;
             let mask = DropoutMask {
-                dropout: descriptor!(miopenCreateDropoutDescriptor, miopenDestroyDropoutDescriptor)?,
-                generators: self.stream().uninitialised(bytes)?,
+                descriptor: descriptor!(miopenCreateDropoutDescriptor, miopenDestroyDropoutDescriptor)?,
+                generators: self.stream().uninitialised(generator_bytes)?,
                 shape,
                 kept: self.stream().uninitialised(len)?,
                 element: PhantomData,
             };
 
+            let flat = flat_descriptor.raw();
+            let dropout = mask.descriptor.raw();
             let generators = mask.generators.as_view();
             let kept = mask.kept.as_view();
-            let dropout = mask.dropout.raw();
-            let d = all.raw();
-            let states = generators.raw();
-            let p = probability;
-            let kind = miopenRNGType_t::MIOPEN_RNG_PSEUDO_XORWOW;
-            // MIOpen never advances its generators, so they are seeded for each call. It would also keep
-            // a kernel for each seed that it sees, so the descriptor is then restored with a fixed one.
-            // SAFETY: the generators have `bytes`, and the other buffers have `len` elements.
-            self.run(&[x.span(), y.span(), generators.span(), kept.span()], |h| unsafe {
-                call!(miopen::miopenSetDropoutDescriptor(dropout, h, p, states, bytes, seed, false, false, kind))?;
-                call!(miopen::miopenRestoreDropoutDescriptor(dropout, h, p, states, bytes, 0, false, false, kind))?;
-                call!(miopen::miopenDropoutForward(h, dropout, d, d, x.raw(), d, y.raw(), kept.raw(), len))
+            // SAFETY: the generators have `generator_bytes`, and the other buffers have `len` elements.
+            self.submit(&[x.span(), y.span(), generators.span(), kept.span()], |handle| unsafe {
+                let reuses_mask = false;
+                let advances_state = false;
+                macro_rules! configure {
+                    ($function:ident, $seed:expr) => {
+                        call!(miopen::$function(
+                            dropout,
+                            handle,
+                            probability,
+                            generators.raw(),
+                            generator_bytes,
+                            $seed,
+                            reuses_mask,
+                            advances_state,
+                            miopenRNGType_t::MIOPEN_RNG_PSEUDO_XORWOW
+                        ))
+                    };
+                }
+                // "Set" seeds the generators. MIOpen would also keep a kernel for each seed that it finds in the
+                // descriptor, so "restore", which leaves the generators alone, then replaces the seed with a fixed one.
+                configure!(miopenSetDropoutDescriptor, seed)?;
+                configure!(miopenRestoreDropoutDescriptor, 0)?;
+                call!(miopen::miopenDropoutForward(
+                    handle,
+                    dropout,
+                    flat,
+                    flat,
+                    x.raw(),
+                    flat,
+                    y.raw(),
+                    kept.raw(),
+                    len
+                ))
             })?;
             Ok(mask)
         })
     }
 
-    /// Sets `dx` to the gradient of `x`, given that of `y`.
+    /// The size of the generators for a dropout of `len` elements. A small tensor needs fewer than MIOpen's full set.
+    fn dropout_generator_bytes(&self, len: usize) -> Result<usize> {
+        // SAFETY: the only other argument is the result's place.
+        let full_set: usize =
+            self.submit(&[], |handle| unsafe { get!(|bytes| miopen::miopenDropoutGetStatesSize(handle, bytes)) })?;
+        let one_for_each_element = len.next_multiple_of(MIOPEN_WORKGROUP_SIZE).saturating_mul(GENERATOR_BYTES);
+        Ok(full_set.min(one_for_each_element))
+    }
+
+    /// Sets `dx` to the gradient of `x`, given the gradient of `y`.
+    ///
+    /// # Errors
+    ///
+    /// If a shape is not that of the forward pass, and the [common errors](crate::dnn#errors).
     pub fn dropout_backward<T: Float>(
         &self,
         mask: &DropoutMask<T>,
@@ -84,15 +129,25 @@ impl Miopen {
         dx: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
         named("dropout_backward", || {
-            let dy = dy.expect("dy", mask.shape)?;
-            let dx = dx.expect("dx", mask.shape)?;
+            let dy = dy.expect_shape("dy", mask.shape)?;
+            let dx = dx.expect_shape("dx", mask.shape)?;
+
+            let flat = mask.shape.flat().describe::<T>()?;
+            let generators = mask.generators.as_view();
             let kept = mask.kept.as_view();
-            let all = mask.shape.flat().describe::<T>()?;
-            let dropout = mask.dropout.raw();
-            let d = all.raw();
             // SAFETY: the tensors have the shape of the forward pass, which sized the mask.
-            self.run(&[dy.span(), dx.span(), kept.span(), mask.generators.as_view().span()], |h| unsafe {
-                call!(miopen::miopenDropoutBackward(h, dropout, d, d, dy.raw(), d, dx.raw(), kept.raw(), kept.len()))
+            self.submit(&[dy.span(), dx.span(), kept.span(), generators.span()], |handle| unsafe {
+                call!(miopen::miopenDropoutBackward(
+                    handle,
+                    mask.descriptor.raw(),
+                    flat.raw(),
+                    flat.raw(),
+                    dy.raw(),
+                    flat.raw(),
+                    dx.raw(),
+                    kept.raw(),
+                    kept.len()
+                ))
             })
         })
     }

@@ -1,4 +1,6 @@
-//! The element types.
+//! The element types of tensors, with the names that MIOpen and redroc's own kernels have for them.
+//!
+//! An operation asks for [`Element`] if it exists in all three types, and for [`Float`] if MIOpen lacks it in `bf16`.
 
 use std::fmt::Debug;
 
@@ -7,9 +9,11 @@ use redroc_sys::miopen::miopenDataType_t;
 
 use crate::hip::Pod;
 
+/// What the operations need to know of a type. It is not exported, so no other crate can add an element type.
 pub trait Sealed {
+    /// The type's code in MIOpen's descriptors.
     const TYPE: miopenDataType_t;
-    /// Its name in `kernels/common.h`.
+    /// The type's name in `kernels/common.h`.
     const KERNEL_TYPE: &str;
 }
 

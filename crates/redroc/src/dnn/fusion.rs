@@ -1,9 +1,13 @@
-//! A convolution, a bias and an activation in one kernel.
+//! A convolution, a bias and an activation in one kernel, through MIOpen's fusion API.
+//!
+//! [`FusedConvolution::new`] builds a fusion plan of three operators and has MIOpen compile it. Each run binds the
+//! tensors to those operators and executes the plan. Some of MIOpen's fused activations mishandle NaNs, infinities or
+//! small values, so [`ActivationPlan`] decides what MIOpen is asked for, and what redroc's own kernel does afterwards.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use redroc_sys::miopen::{miopenActivationMode_t as Mode, miopenHandle, miopenTensorDescriptor};
+use redroc_sys::miopen::{miopenActivationMode_t as ActivationMode, miopenHandle, miopenTensorDescriptor};
 use redroc_sys::miopen::{miopenFusionDirection_t, miopenFusionOpDescriptor, miopenFusionPlanDescriptor};
 
 use super::check::named;
@@ -19,54 +23,102 @@ use crate::{Error, ErrorKind, Result};
 /// MIOpen fuses only some problems, which differ between GPUs. For the others, [`new`](Self::new) fails
 /// with [`ErrorKind::Unsupported`], and three calls to [`Miopen`] give the same result.
 ///
-/// `ClippedRelu`, `Elu` and `Softplus` take a second kernel, since MIOpen's lose a NaN or the digits of small results.
+/// `ClippedRelu`, `Elu` and `Softplus` take a second kernel, since MIOpen's fused forms of them lose a NaN or the
+/// digits of small results.
 #[derive(Debug)]
 pub struct FusedConvolution<T> {
-    plan: Bound<(Plan, Arc<Descriptor<miopenHandle>>)>,
-    /// Those of `x`, `w`, `bias` and `y`.
-    shapes: [Shape; 4],
-    activation: Split,
+    /// The plan, with the MIOpen handle that compiled it and must outlive it.
+    plan: Bound<(FusionPlan, Arc<Descriptor<miopenHandle>>)>,
+    shapes: Shapes,
+    activation: ActivationPlan,
     dnn: Miopen,
     element: PhantomData<T>,
 }
 
+/// The shapes that a kernel was compiled for.
+#[derive(Debug)]
+struct Shapes {
+    x: Shape,
+    w: Shape,
+    bias: Shape,
+    y: Shape,
+}
+
 /// An activation, as the part that MIOpen fuses and the part that runs afterwards.
 #[derive(Clone, Copy, Debug)]
-struct Split {
-    mode: Mode,
-    alpha: f32,
+struct ActivationPlan {
+    fused_mode: ActivationMode,
+    /// The parameter of `fused_mode`, such as a slope.
+    fused_alpha: f32,
+    /// The function that redroc's own kernel then applies to `y`, if any.
     afterwards: Option<Activation>,
 }
 
-impl Split {
-    const fn fused(mode: Mode, alpha: f32) -> Self {
-        Self { mode, alpha, afterwards: None }
+impl ActivationPlan {
+    const fn fused(fused_mode: ActivationMode, fused_alpha: f32) -> Self {
+        Self { fused_mode, fused_alpha, afterwards: None }
     }
 
-    fn of(activation: Activation) -> Self {
+    fn preferred_for(activation: Activation) -> Self {
         match activation {
-            Activation::Identity => Self::fused(Mode::miopenActivationPASTHRU, 1.0),
-            Activation::Sigmoid => Self::fused(Mode::miopenActivationLOGISTIC, 1.0),
-            Activation::Tanh => Self::fused(Mode::miopenActivationTANH, 1.0),
-            Activation::LeakyRelu { slope } => Self::fused(Mode::miopenActivationLEAKYRELU, slope),
-            Activation::Abs => Self::fused(Mode::miopenActivationABS, 1.0),
-            // The portable kernel's ReLU is `x × (x > 0)`, which is NaN for −∞. An ELU with no depth is exact.
-            Activation::Relu => Self::fused(Mode::miopenActivationELU, 0.0),
+            Activation::Identity => Self::fused(ActivationMode::miopenActivationPASTHRU, 1.0),
+            Activation::Sigmoid => Self::fused(ActivationMode::miopenActivationLOGISTIC, 1.0),
+            Activation::Tanh => Self::fused(ActivationMode::miopenActivationTANH, 1.0),
+            Activation::LeakyRelu { slope } => Self::fused(ActivationMode::miopenActivationLEAKYRELU, slope),
+            Activation::Abs => Self::fused(ActivationMode::miopenActivationABS, 1.0),
+            // MIOpen's portable kernel computes ReLU as `x × (x > 0)`, which is NaN for −∞.
+            // An ELU with an alpha of 0 is the same function, and is exact.
+            Activation::Relu => Self::fused(ActivationMode::miopenActivationELU, 0.0),
             Activation::ClippedRelu { .. } | Activation::Elu { .. } | Activation::Softplus => {
-                Self { afterwards: Some(activation), ..Self::of(Activation::Identity) }
+                Self { afterwards: Some(activation), ..Self::preferred_for(Activation::Identity) }
             }
         }
     }
 }
 
-/// What must outlive the kernel.
+/// MIOpen's objects for one compiled kernel, which must outlive the kernel's work.
 #[derive(Debug)]
-struct Plan {
-    fusion: Descriptor<miopenFusionPlanDescriptor>,
-    /// The convolution, the bias and the activation, which belong to `fusion`.
-    steps: [Descriptor<miopenFusionOpDescriptor>; 3],
-    x: Descriptor<miopenTensorDescriptor>,
-    y: Descriptor<miopenTensorDescriptor>,
+struct FusionPlan {
+    descriptor: Descriptor<miopenFusionPlanDescriptor>,
+    /// The three operators belong to `descriptor`, and are only borrowed here.
+    convolution_op: Descriptor<miopenFusionOpDescriptor>,
+    bias_op: Descriptor<miopenFusionOpDescriptor>,
+    activation_op: Descriptor<miopenFusionOpDescriptor>,
+    x_desc: Descriptor<miopenTensorDescriptor>,
+    y_desc: Descriptor<miopenTensorDescriptor>,
+}
+
+impl FusionPlan {
+    /// Describes the three operators. The plan is not compiled yet.
+    fn new<T: Element>(convolution: Convolution, shapes: &Shapes, activation: ActivationMode) -> Result<Self> {
+        let x_desc = shapes.x.describe::<T>()?;
+        let w_desc = shapes.w.describe::<T>()?;
+        let bias_desc = shapes.bias.describe::<T>()?;
+        let y_desc = shapes.y.describe::<T>()?;
+        let conv_desc = convolution.describe()?;
+
+        // In a vertical fusion, each operator takes the output of the one before it.
+        let vertical = miopenFusionDirection_t::miopenVerticalFusion;
+        // SAFETY: the call writes a new plan, which nothing else owns.
+        let descriptor =
+            unsafe { create!(miopen::miopenCreateFusionPlan(vertical, x_desc.raw()), miopenDestroyFusionPlan) }?;
+
+        let plan = descriptor.raw();
+        // SAFETY: each operator copies its descriptors, and lives as long as the plan.
+        unsafe {
+            let convolution_op = get!(|op| miopen::miopenCreateOpConvForward(plan, op, conv_desc.raw(), w_desc.raw()))?;
+            let bias_op = get!(|op| miopen::miopenCreateOpBiasForward(plan, op, bias_desc.raw()))?;
+            let activation_op = get!(|op| miopen::miopenCreateOpActivationForward(plan, op, activation))?;
+            Ok(Self {
+                descriptor,
+                convolution_op: Handle::borrowed(convolution_op),
+                bias_op: Handle::borrowed(bias_op),
+                activation_op: Handle::borrowed(activation_op),
+                x_desc,
+                y_desc,
+            })
+        }
+    }
 }
 
 impl<T: Element> FusedConvolution<T> {
@@ -74,64 +126,53 @@ impl<T: Element> FusedConvolution<T> {
     ///
     /// # Errors
     ///
-    /// If the shapes and settings do not suit each other, or MIOpen has no fused kernel for them.
+    /// - If [`Convolution::output_shape`] fails, or the activation's ceiling is not positive.
+    /// - [`ErrorKind::Unsupported`] if the convolution is grouped, transposed or in NHWC, or MIOpen has no fused kernel
+    ///   for it.
+    /// - The [common errors](crate::dnn#errors).
     pub fn new(dnn: &Miopen, convolution: Convolution, x: Shape, w: Shape, activation: Activation) -> Result<Self> {
         named("FusedConvolution::new", || {
-            activation.code()?;
-            match Self::compile(dnn, convolution, x, w, Split::of(activation)) {
-                // MIOpen's kernels in assembly have a ReLU of their own, and no ELU.
+            // This checks the activation's parameter.
+            activation.kernel_arguments()?;
+
+            match Self::compile(dnn, convolution, x, w, ActivationPlan::preferred_for(activation)) {
+                // The preferred form of ReLU is an ELU. MIOpen's kernels in assembly lack that, but have their own ReLU.
                 Err(error) if error.kind() == ErrorKind::Unsupported && activation == Activation::Relu => {
-                    Self::compile(dnn, convolution, x, w, Split::fused(Mode::miopenActivationRELU, 1.0))
+                    let plain_relu = ActivationPlan::fused(ActivationMode::miopenActivationRELU, 1.0);
+                    Self::compile(dnn, convolution, x, w, plain_relu)
                 }
                 outcome => outcome,
             }
         })
     }
 
-    fn compile(dnn: &Miopen, convolution: Convolution, x: Shape, w: Shape, activation: Split) -> Result<Self> {
+    fn compile(dnn: &Miopen, convolution: Convolution, x: Shape, w: Shape, activation: ActivationPlan) -> Result<Self> {
         let y = convolution.output_shape(x, w)?;
-        // MIOpen's portable fused kernel knows none of these, but is not always ruled out for them.
+        // MIOpen's portable fused kernel supports none of these, but MIOpen does not always rule it out for them.
         if convolution.groups != 1 || convolution.transposed.is_some() || x.layout() != Layout::Nchw {
             let text = "a convolution that is grouped, transposed or in NHWC cannot be fused";
             return Err(Error::new(ErrorKind::Unsupported, text));
         }
-        let shapes = [x, w, Shape::new(&[1, y.dims()[1], 1, 1])?, y];
-        let [x, w, bias, y] = shapes.map(|shape| shape.describe::<T>());
-        let x = x?;
-        let w = w?;
-        let bias = bias?;
-        let y = y?;
-        let convolution = convolution.describe()?;
 
-        let vertical = miopenFusionDirection_t::miopenVerticalFusion;
-        // SAFETY: the call writes a new plan, which nothing else owns.
-        let fusion = unsafe { create!(miopen::miopenCreateFusionPlan(vertical, x.raw()), miopenDestroyFusionPlan) }?;
-        let raw = fusion.raw();
-        // SAFETY: each step copies its descriptors, and lives as long as the plan.
-        let steps = unsafe {
-            [
-                get!(|step| miopen::miopenCreateOpConvForward(raw, step, convolution.raw(), w.raw()))?,
-                get!(|step| miopen::miopenCreateOpBiasForward(raw, step, bias.raw()))?,
-                get!(|step| miopen::miopenCreateOpActivationForward(raw, step, activation.mode))?,
-            ]
-            .map(|step| Handle::borrowed(step))
-        };
+        let bias = Shape::new(&[1, y.dims()[1], 1, 1])?;
+        let shapes = Shapes { x, w, bias, y };
+        let plan = FusionPlan::new::<T>(convolution, &shapes, activation.fused_mode)?;
         // SAFETY: the plan is live.
-        dnn.run(&[], |handle| unsafe { call!(miopen::miopenCompileFusionPlan(handle, raw)) })?;
-        let plan = dnn.handle.with(Plan { fusion, steps, x, y });
-        Ok(Self { plan, shapes, activation, dnn: dnn.clone(), element: PhantomData })
+        dnn.submit(&[], |handle| unsafe { call!(miopen::miopenCompileFusionPlan(handle, plan.descriptor.raw())) })?;
+
+        Ok(Self { plan: dnn.handle.with(plan), shapes, activation, dnn: dnn.clone(), element: PhantomData })
     }
 
     /// The shape of `y`.
     pub fn output_shape(&self) -> Shape {
-        self.shapes[3]
+        self.shapes.y
     }
 
-    /// Sets `y`. The bias is 1×K×1×1, and `x` and `w` have the shapes that it was compiled for.
+    /// Sets `y`. The bias is 1×K×1×1, and `x` and `w` have the shapes that the kernel was compiled for.
     ///
     /// # Errors
     ///
-    /// If a tensor has another shape.
+    /// If a tensor has another shape, and the [common errors](crate::dnn#errors).
     pub fn run(
         &self,
         x: &Tensor<T, impl DevicePtr<T>>,
@@ -140,25 +181,35 @@ impl<T: Element> FusedConvolution<T> {
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
         self.dnn.stream().routine("FusedConvolution::run", || {
-            let [sx, sw, sb, sy] = self.shapes;
-            let alpha = f64::from(self.activation.alpha);
-            let tensors = [x.expect("x", sx)?, w.expect("w", sw)?, bias.expect("bias", sb)?, y.expect("y", sy)?];
+            let x = x.expect_shape("x", self.shapes.x)?;
+            let w = w.expect_shape("w", self.shapes.w)?;
+            let bias = bias.expect_shape("bias", self.shapes.bias)?;
+            let y = y.expect_shape("y", self.shapes.y)?;
+
             let arguments = descriptor!(miopenCreateOperatorArgs, miopenDestroyOperatorArgs)?;
-            let [x, w, bias, y] = tensors.map(|tensor| tensor.raw());
             let args = arguments.raw();
-            // SAFETY: the tensors have the plan's shapes, and the stream's lock guards plan and handle.
-            self.plan.submit(&tensors.map(|tensor| tensor.span()), |(plan, handle)| unsafe {
-                let [convolve, add, activate] = plan.steps.each_ref().map(Handle::raw);
-                let h = handle.raw();
-                let fusion = plan.fusion.raw();
-                call!(miopen::miopenSetOpArgsConvForward(args, convolve, ONE, ZERO, w))?;
-                call!(miopen::miopenSetOpArgsBiasForward(args, add, ONE, ZERO, bias))?;
-                call!(miopen::miopenSetOpArgsActivForward(args, activate, ONE, ZERO, alpha, 1.0, 1.0))?;
-                call!(miopen::miopenExecuteFusionPlan(h, fusion, plan.x.raw(), x, plan.y.raw(), y, args))
+            let alpha = f64::from(self.activation.fused_alpha);
+            // SAFETY: the tensors have the plan's shapes, and the stream's lock guards the plan and the handle.
+            self.plan.submit(&[x.span(), w.span(), bias.span(), y.span()], |(plan, handle)| unsafe {
+                call!(miopen::miopenSetOpArgsConvForward(args, plan.convolution_op.raw(), ONE, ZERO, w.raw()))?;
+                call!(miopen::miopenSetOpArgsBiasForward(args, plan.bias_op.raw(), ONE, ZERO, bias.raw()))?;
+                call!(miopen::miopenSetOpArgsActivForward(args, plan.activation_op.raw(), ONE, ZERO, alpha, 1.0, 1.0))?;
+                call!(miopen::miopenExecuteFusionPlan(
+                    handle.raw(),
+                    plan.descriptor.raw(),
+                    plan.x_desc.raw(),
+                    x.raw(),
+                    plan.y_desc.raw(),
+                    y.raw(),
+                    args
+                ))
             })?;
-            let [.., y] = tensors;
-            // SAFETY: `y` is borrowed mutably.
-            self.activation.afterwards.map_or(Ok(()), |function| unsafe { self.dnn.activate(function, y, y) })
+
+            if let Some(function) = self.activation.afterwards {
+                // SAFETY: `y` is borrowed mutably.
+                unsafe { self.dnn.launch_activation(function, y, y) }?;
+            }
+            Ok(())
         })
     }
 }

@@ -1,11 +1,14 @@
-//! The MIOpen handle, and how calls are made through it.
+//! The MIOpen handle, and the translation of MIOpen's statuses into errors.
+//!
+//! Each operation's module adds its methods to [`Miopen`]. A method either calls MIOpen through [`Miopen::submit`],
+//! or launches one of redroc's own kernels, which the handle caches (see [`kernels`](super::kernels)).
 
 use std::ffi::c_void;
 use std::sync::Arc;
 
 use redroc_sys::miopen::{self, miopenHandle, miopenHandle_t, miopenStatus_t};
 
-use super::convolution::Searches;
+use super::convolution::AlgorithmCache;
 use crate::hip::HipStream;
 use crate::hip::call::Status;
 use crate::hip::handle::Handle;
@@ -13,53 +16,66 @@ use crate::hip::library::own_kernels::OwnKernels;
 use crate::hip::library::{Bound, Span, create};
 use crate::{Error, ErrorKind, Result};
 
+/// An owned MIOpen object, such as a tensor descriptor, which is destroyed on drop.
 pub(super) type Descriptor<T> = Handle<T, miopenStatus_t>;
 
 /// MIOpen takes its scaling factors as pointers to `f32`, whatever the element type.
-const fn factor(value: &f32) -> *mut c_void {
+const fn scaling_factor(value: &f32) -> *mut c_void {
     std::ptr::from_ref(value).cast_mut().cast()
 }
 
-pub(super) const ONE: *mut c_void = factor(&1.0);
-pub(super) const ZERO: *mut c_void = factor(&0.0);
+/// The `alpha` of MIOpen's `output = alpha × result + beta × output`, for a call that overwrites its output.
+pub(super) const ONE: *mut c_void = scaling_factor(&1.0);
+/// The `beta` that goes with [`ONE`].
+pub(super) const ZERO: *mut c_void = scaling_factor(&0.0);
 
 /// MIOpen on one stream. Clones share the handle, with its kernels and its choices of algorithm.
 ///
-/// Calls enqueue their work and return, once any kernel that they need is compiled. Threads may share
-/// it, and it may be dropped while its work runs. Calls are refused while the stream is capturing.
+/// Calls enqueue their work and return, once any kernel that they need is compiled. Threads may share the
+/// handle, and it may be dropped while its work runs. Calls are refused while the stream is capturing.
 #[derive(Clone, Debug)]
 pub struct Miopen {
     pub(super) handle: Bound<Descriptor<miopenHandle>>,
-    pub(super) searches: Arc<Searches>,
+    /// The algorithm that MIOpen chose for each convolution so far.
+    pub(super) algorithms: Arc<AlgorithmCache>,
+    /// The kernels of redroc's own that have been loaded so far.
     pub(super) kernels: Arc<OwnKernels>,
 }
 
 impl Miopen {
     /// Loads MIOpen and binds a handle to the stream.
     ///
-    /// It fails with [`ErrorKind::Unsupported`] if rocBLAS, which MIOpen calls, has no kernels for
-    /// the stream's GPU.
+    /// # Errors
+    ///
+    /// - [`ErrorKind::Unavailable`] if MIOpen cannot be loaded.
+    /// - [`ErrorKind::Unsupported`] if rocBLAS, which MIOpen calls, has no kernels for the stream's GPU.
+    /// - [`ErrorKind::InvalidArgument`] if the stream is capturing a graph.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
         crate::blas::kernels::check(stream.context())?;
+
         // SAFETY: the call writes a new handle, whose every use goes through this stream.
-        let make = |stream| unsafe { create!(miopen::miopenCreateWithStream(stream), miopenDestroy unless_faulted) };
-        let handle = Bound::create(&miopen::LIBRARY, stream, make)?;
-        Ok(Self { handle, searches: Arc::default(), kernels: Arc::default() })
+        let handle = Bound::create(&miopen::LIBRARY, stream, |stream| unsafe {
+            create!(miopen::miopenCreateWithStream(stream), miopenDestroy unless_faulted)
+        })?;
+        Ok(Self { handle, algorithms: Arc::default(), kernels: Arc::default() })
     }
 
-    /// The stream that its work runs on.
+    /// The stream that the handle's work runs on.
     pub fn stream(&self) -> &Arc<HipStream> {
         self.handle.stream()
     }
 
-    /// The library's handle, for [`sys`](crate::sys). Raw calls must leave its stream as it is, overlap
-    /// with no other call on it, and finish their work before it is dropped.
+    /// The library's handle, for [`sys`](crate::sys). Raw calls must not change the handle's stream, must overlap
+    /// with no other call on the handle, and must finish their work before the handle is dropped.
     pub fn as_raw(&self) -> miopenHandle_t {
         self.handle.state().raw()
     }
 
-    /// Makes a call that has the handle to itself.
-    pub(super) fn run<R>(&self, buffers: &[Span], call: impl FnOnce(miopenHandle_t) -> Result<R>) -> Result<R> {
+    /// Runs `call` with exclusive use of the handle, after the earlier work on `buffers`.
+    ///
+    /// `buffers` must list all device memory that the call touches. Any MIOpen call may compile a kernel, so other
+    /// threads are kept from loading a maths library meanwhile, which could deadlock with the compiler.
+    pub(super) fn submit<R>(&self, buffers: &[Span], call: impl FnOnce(miopenHandle_t) -> Result<R>) -> Result<R> {
         self.handle.submit(buffers, |handle| crate::hip::loading::compiling(|| call(handle.raw())))
     }
 }

@@ -1,14 +1,15 @@
-//! Local response normalisation.
+//! Local response normalisation (LRN) and its gradient.
 //!
-//! MIOpen's kernels slide one sum along the channels, which carries a NaN or a large value's error to all that
-//! follow, and they square `f16` in `f16`. So `lrn.hip` stands in for them.
+//! MIOpen's kernels slide one running sum along the channels, which carries a NaN, or a large value's rounding error,
+//! to all the channels that follow. They also square `f16` in `f16`. So both passes run the kernels of `lrn.hip`,
+//! which sum each element's window afresh. This module checks the settings, and turns them into that file's `Window`.
 
 use std::marker::PhantomData;
 
 use bytemuck::NoUninit;
 
-use super::check::{LIMIT, require};
-use super::kernels::{BLOCK, Divisor, RUN, kernel_file, launch};
+use super::check::{MAX_COUNT, require};
+use super::kernels::{Divisor, VECTOR_WIDTH, WORKGROUP_SIZE, kernel_file, launch};
 use super::tensor::Operand;
 use super::{Float, Miopen, Shape, Tensor};
 use crate::Result;
@@ -21,9 +22,9 @@ const KERNELS: KernelFile = kernel_file!("lrn.hip");
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum LrnRegion {
-    /// `size` channels at one place.
+    /// `size` channels at one pixel.
     AcrossChannels,
-    /// A square of `size` × `size` places in one channel.
+    /// A square of `size` × `size` pixels in one channel.
     WithinChannel,
 }
 
@@ -60,63 +61,79 @@ impl Lrn {
         Self { k, ..self }
     }
 
-    fn on(&self, x: Shape) -> Result<Region> {
+    /// Checks the settings, and lays the region over a tensor of shape `x`.
+    fn window(&self, x: Shape) -> Result<Window> {
+        const N: usize = 0;
+        const C: usize = 1;
+        const H: usize = 2;
+        const W: usize = 3;
+
         x.expect_rank("x", 4)?;
         let Self { region, size, alpha, beta, k } = *self;
-        require!(size % 2 == 1 && size <= LIMIT, "`size` is {size}, but must be odd, and at most {LIMIT}");
+        require!(size % 2 == 1 && size <= MAX_COUNT, "`size` is {size}, but must be odd, and at most {MAX_COUNT}");
         require!(k > 0.0, "`k` is {k}, but must be positive");
-        let side = |axis: usize, reach: usize| Side {
+
+        let along = |axis: usize, radius: usize| WindowAxis {
             stride: Divisor::new(x.stride(axis).unwrap_or(1)),
             size: Divisor::new(x.dims()[axis]),
-            reach: reach as u32,
+            radius: radius as u32,
         };
-        let reach = size / 2;
-        let width = size as f32;
-        let (inner, outer, area) = match region {
-            LrnRegion::AcrossChannels => (side(1, reach), side(0, 0), width),
-            LrnRegion::WithinChannel => (side(3, reach), side(2, reach), width * width),
+        let radius = size / 2;
+        let (inner, outer) = match region {
+            LrnRegion::AcrossChannels => (along(C, radius), along(N, 0)),
+            LrnRegion::WithinChannel => (along(W, radius), along(H, radius)),
         };
-        // The outer side's stride is a multiple of the inner one's.
-        let has_runs = (inner.stride.value as usize).is_multiple_of(RUN).into();
-        Ok(Region { inner, outer, weight: alpha / area, beta, k, has_runs })
+        let elements_per_window = match region {
+            LrnRegion::AcrossChannels => size as f32,
+            LrnRegion::WithinChannel => size as f32 * size as f32,
+        };
+
+        // The outer axis's stride is a multiple of the inner axis's, so only the inner one needs testing.
+        let is_vectorised = (inner.stride.value as usize).is_multiple_of(VECTOR_WIDTH);
+        Ok(Window { inner, outer, weight: alpha / elements_per_window, beta, k, is_vectorised: is_vectorised.into() })
     }
 }
 
-/// The `Side` of `lrn.hip`.
+/// The `WindowAxis` of `lrn.hip`: an axis of the tensor, along which the window extends `radius` elements each way.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
-struct Side {
+struct WindowAxis {
     stride: Divisor,
     size: Divisor,
-    reach: u32,
+    radius: u32,
 }
 
-/// The `Region` of `lrn.hip`: the settings, on tensors of one shape.
+/// The `Window` of `lrn.hip`: the settings, for tensors of one shape.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
-struct Region {
-    inner: Side,
-    outer: Side,
+struct Window {
+    inner: WindowAxis,
+    outer: WindowAxis,
+    /// The factor of the sum of squares.
     weight: f32,
     beta: f32,
     k: f32,
-    has_runs: u32,
+    /// 1 if the elements of each aligned vector have equal coordinates on both axes, so that one thread takes them all.
+    is_vectorised: u32,
 }
 
-impl Region {
-    fn blocks(&self, len: usize) -> usize {
-        len.div_ceil(if self.has_runs == 1 { BLOCK * RUN } else { BLOCK })
+impl Window {
+    /// The number of workgroups for a tensor of `len` elements.
+    fn workgroups(&self, len: usize) -> usize {
+        let elements_per_thread = if self.is_vectorised == 1 { VECTOR_WIDTH } else { 1 };
+        len.div_ceil(WORKGROUP_SIZE * elements_per_thread)
     }
 }
 
-// SAFETY: it is made of `u32` and `f32` alone.
-unsafe impl NoUninit for Region {}
+// SAFETY: the struct is `repr(C)` and made of `u32` and `f32` alone, so it has no padding.
+unsafe impl NoUninit for Window {}
 
 /// What [`Miopen::lrn_backward`] needs from the forward pass: its settings, its shape and its divisors.
 #[derive(Debug)]
 pub struct LrnState<T> {
-    region: Region,
+    window: Window,
     shape: Shape,
+    /// `1 / √(k + alpha × m)` for each element.
     inverse_roots: HipSlice<f32>,
     element: PhantomData<T>,
 }
@@ -127,14 +144,15 @@ impl Miopen {
     ///
     /// # Errors
     ///
-    /// If the shapes differ or lack four axes, `size` is even, or `k` is not positive.
+    /// If the shapes differ or do not have four axes, `size` is even or too large for an `i32`, or `k` is not
+    /// positive; and the [common errors](crate::dnn#errors).
     pub fn lrn<T: Float>(
         &self,
         lrn: Lrn,
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
-        self.stream().routine("lrn", || self.normalise_locally(lrn, x.operand(), y, false).map(drop))
+        self.stream().routine("lrn", || self.lrn_forward(lrn, x.operand(), y, false).map(drop))
     }
 
     /// Like [`lrn`](Self::lrn), and keeps what the backward pass needs.
@@ -148,14 +166,14 @@ impl Miopen {
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<LrnState<T>> {
-        self.stream().routine("lrn_training", || self.normalise_locally(lrn, x.operand(), y, true))
+        self.stream().routine("lrn_training", || self.lrn_forward(lrn, x.operand(), y, true))
     }
 
     /// Sets `dx` to the gradient of `x`, given the forward pass's `x` and `y`, and the gradient of `y`.
     ///
     /// # Errors
     ///
-    /// If a shape is not that of the forward pass.
+    /// If a shape is not that of the forward pass, and the [common errors](crate::dnn#errors).
     pub fn lrn_backward<T: Float>(
         &self,
         state: &LrnState<T>,
@@ -166,41 +184,44 @@ impl Miopen {
     ) -> Result<()> {
         self.stream().routine("lrn_backward", || {
             let shape = state.shape;
-            let x = x.expect("x", shape)?;
-            let y = y.expect("y", shape)?;
-            let dy = dy.expect("dy", shape)?;
-            let dx = dx.expect("dx", shape)?;
+            let x = x.expect_shape("x", shape)?;
+            let y = y.expect_shape("y", shape)?;
+            let dy = dy.expect_shape("dy", shape)?;
+            let dx = dx.expect_shape("dx", shape)?;
+
             let len = shape.len();
-            // SAFETY: each buffer has the shape that the region was made for, and only `dx` is written.
+            // SAFETY: each buffer has the shape that the window was made for, and only `dx` is written.
             unsafe {
                 launch!(
                     self,
                     KERNELS,
                     lrn_backward::<T>,
-                    state.region.blocks(len),
-                    [state.region, len as u32, x.view, y.view, dy.view, state.inverse_roots, dx.view]
+                    state.window.workgroups(len),
+                    [state.window, len as u32, x.view, y.view, dy.view, state.inverse_roots, dx.view]
                 )
             }
         })
     }
 
-    fn normalise_locally<T: Float>(
+    /// The forward pass. Unless it is for `training`, the state is unfit for a backward pass, and must be dropped.
+    fn lrn_forward<T: Float>(
         &self,
         lrn: Lrn,
         x: Operand<T>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
-        keep: bool,
+        training: bool,
     ) -> Result<LrnState<T>> {
         let shape = x.shape();
-        let region = lrn.on(shape)?;
-        let y = y.expect("y", shape)?;
+        let window = lrn.window(shape)?;
+        let y = y.expect_shape("y", shape)?;
+
         let len = shape.len();
-        // An empty buffer's address is null.
-        let inverse_roots = self.stream().uninitialised::<f32>(if keep { len } else { 0 })?;
-        // SAFETY: each buffer that is not null has the shape that the region was made for, and `x` is not written.
-        unsafe {
-            launch!(self, KERNELS, lrn::<T>, region.blocks(len), [region, len as u32, x.view, y.view, inverse_roots])
-        }?;
-        Ok(LrnState { region, shape, inverse_roots, element: PhantomData })
+        let workgroups = window.workgroups(len);
+        // The kernel saves nothing through a null pointer, which is the address of an empty buffer.
+        let inverse_roots = self.stream().uninitialised::<f32>(if training { len } else { 0 })?;
+        // SAFETY: each buffer that is not null has the shape that the window was made for, and `x` is not written.
+        unsafe { launch!(self, KERNELS, lrn::<T>, workgroups, [window, len as u32, x.view, y.view, inverse_roots]) }?;
+
+        Ok(LrnState { window, shape, inverse_roots, element: PhantomData })
     }
 }

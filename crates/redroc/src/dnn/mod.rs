@@ -16,8 +16,25 @@
 //! # Ok::<(), redroc::Error>(())
 //! ```
 //!
-//! Where MIOpen's kernel would lose a NaN, or fail at a large mean or scale, one of redroc's own runs in its
-//! place. Kernels of both kinds are compiled when they are first used, and kept on disk.
+//! Names follow cuDNN and MIOpen: `x` is a layer's input, `w` its weights and `y` its output, and `dx`, `dw` and `dy`
+//! are the gradients of the loss with respect to them. Axes are N (batch), C (channels), and the spatial axes D, H, W.
+//!
+//! Convolution, average pooling, dropout, recurrent networks and changes of layout run MIOpen's kernels. MIOpen's
+//! kernels for the other operations lose NaNs, or fail at a large mean or scale, so redroc runs kernels of its own.
+//! Kernels of both kinds are compiled when they are first used, and kept on disk.
+//!
+//! # Errors
+//!
+//! Each function lists the arguments that it refuses, for which the error's kind is
+//! [`InvalidArgument`](crate::ErrorKind::InvalidArgument) unless it names another. Every operation that runs on a
+//! [`Miopen`] can also fail with these *common errors*:
+//!
+//! - `InvalidArgument` if the stream is capturing a graph, or a buffer is on a GPU that the stream cannot reach.
+//! - [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if a workspace or a result cannot be allocated.
+//! - [`Unsupported`](crate::ErrorKind::Unsupported) if MIOpen has no kernel for the types and sizes on this GPU.
+//! - The compiler's error if a kernel cannot be built, and HIP's or MIOpen's if a call into that library fails.
+//!
+//! # What does not compile
 //!
 //! An output cannot also be an input:
 //!
@@ -46,7 +63,7 @@
 //! }
 //! ```
 
-/// Makes an empty descriptor, given the functions that create and destroy its kind.
+/// Creates an empty MIOpen descriptor that is destroyed on drop, given the names of the two functions for its type.
 macro_rules! descriptor {
     ($create:ident, $destroy:ident) => {{
         use $crate::hip::library::create;
@@ -73,6 +90,7 @@ mod shape;
 mod softmax;
 mod tensor;
 mod tensor_ops;
+mod transform;
 
 pub use activation::Activation;
 pub use batch_norm::{BatchNorm, BatchNormMode, BatchNormState, RunningStatistics};
@@ -91,6 +109,7 @@ pub use softmax::Softmax;
 pub use tensor::Tensor;
 pub use tensor_ops::TensorOp;
 
+// These types must stay `Send` and `Sync`, although they hold raw handles.
 const _: () = {
     const fn shareable<T: Send + Sync>() {}
     shareable::<(Miopen, Tensor<f32>, FusedConvolution<f32>, Rnn<f32>, RnnTrace<f32>)>();

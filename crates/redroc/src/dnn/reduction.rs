@@ -1,10 +1,11 @@
 //! Reductions over any set of axes.
 //!
-//! MIOpen's kernels start a maximum from the lowest finite number, and let a norm's squares overflow and
-//! underflow, so `reduction.hip` stands in for them.
+//! MIOpen's kernels start a maximum from the lowest finite number in place of −∞, and let a norm's squares overflow
+//! and underflow. So reductions run the two kernels of `reduction.hip`: `accumulate` for sums, norms and products,
+//! and `choose` for minima and maxima. The elements of `x` that make one element of `y` are one of the [`Segments`].
 
 use super::check::{length, require};
-use super::kernels::{Groups, kernel_file, launch};
+use super::kernels::{Segments, kernel_file, launch};
 use super::tensor::Operand;
 use super::{Float, Miopen, Tensor};
 use crate::Result;
@@ -13,7 +14,8 @@ use crate::hip::{DevicePtr, DevicePtrMut, HipView};
 
 const KERNELS: KernelFile = kernel_file!("reduction.hip");
 
-/// What [`Miopen::reduce`] makes of a set of elements. It is worked out in at least `f32`, and NaN spreads.
+/// What [`Miopen::reduce`] makes of a set of elements. It is computed in at least `f32`, and NaN propagates.
+// The variants are in the order of `enum Reduction` in `reduction.hip`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Reduction {
@@ -36,6 +38,7 @@ pub enum Reduction {
 }
 
 impl Reduction {
+    /// Whether the result comes from one element, which therefore has an index.
     fn chooses_an_element(self) -> bool {
         matches!(self, Self::Min | Self::Max | Self::AbsMax)
     }
@@ -43,11 +46,11 @@ impl Reduction {
 
 /// # Reduction
 impl Miopen {
-    /// Reduces `x` over the axes on which `y` has size 1. On the others, their sizes are the same.
+    /// Reduces `x` over the axes on which `y` has size 1. On every other axis, `y` has the size of `x`.
     ///
     /// # Errors
     ///
-    /// If the shapes or layouts do not agree so.
+    /// If the shapes break that rule or the layouts differ, and the [common errors](crate::dnn#errors).
     pub fn reduce<T: Float>(
         &self,
         reduction: Reduction,
@@ -57,13 +60,14 @@ impl Miopen {
         self.stream().routine("reduce", || self.reduce_into(reduction, x.operand(), y.operand(), None))
     }
 
-    /// Like [`reduce`](Self::reduce) for `Min`, `Max` or `AbsMax`, and says where each element of `y`
-    /// was: its place among those that it was chosen from, in the order of `x`'s layout. That is the first NaN,
-    /// or else the first extreme.
+    /// Like [`reduce`](Self::reduce) for `Min`, `Max` or `AbsMax`, and also reports which element was chosen.
+    ///
+    /// An index counts the elements that were reduced together, in the order of `x`'s layout. It is that of the
+    /// first NaN, or else of the first extreme.
     ///
     /// # Errors
     ///
-    /// As for `reduce`, for any other reduction, and unless there is an index for each element of `y`.
+    /// If `reduction` is none of those three or `indices` is not as long as `y`, and as for `reduce`.
     pub fn reduce_with_indices<T: Float>(
         &self,
         reduction: Reduction,
@@ -78,6 +82,7 @@ impl Miopen {
         })
     }
 
+    /// Checks the shapes and launches the reduction. `y` and `indices` must come from mutable borrows.
     fn reduce_into<T: Float>(
         &self,
         reduction: Reduction,
@@ -85,27 +90,35 @@ impl Miopen {
         y: Operand<T>,
         indices: Option<HipView<u32>>,
     ) -> Result<()> {
-        let [whole, kept] = x.shape().merged_with("y", y.shape())?;
-        let groups = Groups::new(&whole, &kept);
+        let merged = x.shape().merge_axes("y", y.shape())?;
+        let segments = Segments::new(&merged.full, &merged.collapsed);
         let code = reduction as u32;
+
         if !reduction.chooses_an_element() {
-            let length = (x.shape().len() / y.shape().len()) as u32;
-            // SAFETY: the groups cover `x` exactly, and `y` has an element for each.
-            return groups.reduce(self, |plan, partials| unsafe {
-                launch!(self, KERNELS, accumulate::<T>, plan.blocks(), [*plan, code, length, x.view, y.view, *partials])
+            let segment_len = (x.shape().len() / y.shape().len()) as u32;
+            // SAFETY: the segments cover `x` exactly, and `y` has an element for each.
+            return segments.reduce(self, |plan, partials| unsafe {
+                launch!(
+                    self,
+                    KERNELS,
+                    accumulate::<T>,
+                    plan.workgroups(),
+                    [*plan, code, segment_len, x.view, y.view, *partials]
+                )
             });
         }
-        // An empty buffer's address is null.
+
+        // The kernel writes no indices through a null pointer, which is the address of an empty buffer.
         let no_indices = self.stream().uninitialised::<u32>(0)?;
         let indices = indices.unwrap_or(no_indices.as_view());
-        // SAFETY: the groups cover `x` exactly, and `y` and any `indices` have an element for each.
-        groups.reduce(self, |plan, partials| unsafe {
+        // SAFETY: the segments cover `x` exactly, and `y` and any `indices` have an element for each.
+        segments.reduce(self, |plan, partials| unsafe {
             launch!(
                 self,
                 KERNELS,
                 choose::<T>,
-                plan.blocks(),
-                [*plan, groups, code, x.view, y.view, indices, *partials]
+                plan.workgroups(),
+                [*plan, segments, code, x.view, y.view, indices, *partials]
             )
         })
     }

@@ -1,14 +1,19 @@
-//! Sizes of tensors, and the order of their elements.
+//! The sizes of a tensor, and the order of its elements in memory.
+//!
+//! A [`Shape`] is validated when it is made, so every size, stride and offset fits the 32-bit integers that kernels
+//! index with. It reaches MIOpen as a tensor descriptor ([`Shape::describe`]). The elementwise and reduction kernels
+//! of redroc's own get it as a shorter list of row-major axes ([`Shape::merge_axes`]).
 
 use std::fmt;
 
 use redroc_sys::miopen::{miopenTensorDescriptor, miopenTensorLayout_t};
 
 use super::Element;
-use super::check::{LIMIT, require};
+use super::check::{MAX_COUNT, require};
 use super::handle::Descriptor;
 use crate::Result;
 
+/// Enough for N, C, D, H and W.
 const MAX_RANK: usize = 5;
 
 /// The order of a tensor's elements in memory. Axes are always named in the order N, C, (D), H, W.
@@ -25,15 +30,27 @@ pub enum Layout {
 /// The sizes and layout of a dense tensor: one to five axes, and from 1 to 2³¹ − 1 elements.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Shape {
-    /// Those past `rank` are 1.
+    /// The size of each axis. The entries past `rank` are 1.
     dims: [usize; MAX_RANK],
     rank: usize,
     layout: Layout,
 }
 
+/// The result of [`Shape::merge_axes`]: two row-major shapes of equal rank. Both are empty for a single element.
+pub(super) struct MergedAxes {
+    /// The sizes of the full tensor.
+    pub full: Vec<usize>,
+    /// The same sizes, but 1 on each axis that is reduced or broadcast.
+    pub collapsed: Vec<usize>,
+}
+
 #[allow(clippy::len_without_is_empty, reason = "no shape is empty")]
 impl Shape {
     /// A row-major shape.
+    ///
+    /// # Errors
+    ///
+    /// If there are no axes or more than five, a size is zero, or there would be 2³¹ elements or more.
     pub fn new(dims: &[usize]) -> Result<Self> {
         let rank = dims.len();
         require!((1..=MAX_RANK).contains(&rank), "a shape has 1 to {MAX_RANK} axes, not {rank}");
@@ -41,7 +58,8 @@ impl Shape {
             require!(size > 0, "axis {axis} of {dims:?} is empty, and MIOpen has no empty tensors");
         }
         let len = dims.iter().fold(1usize, |len, &size| len.saturating_mul(size));
-        require!(len <= LIMIT, "the shape {dims:?} is too large: MIOpen counts to {LIMIT} elements");
+        require!(len <= MAX_COUNT, "the shape {dims:?} is too large: MIOpen counts to {MAX_COUNT} elements");
+
         let mut shape = Self { dims: [1; MAX_RANK], rank, layout: Layout::Nchw };
         shape.dims[..rank].copy_from_slice(dims);
         Ok(shape)
@@ -70,8 +88,11 @@ impl Shape {
 
     /// How far apart neighbours along `axis` lie in memory, if there is such an axis.
     pub fn stride(&self, axis: usize) -> Option<usize> {
-        let inner = self.memory_order().rev().take_while(|&other| other != axis);
-        (axis < self.rank).then(|| inner.map(|other| self.dims[other]).product())
+        if axis >= self.rank {
+            return None;
+        }
+        let inner_axes = self.memory_order().rev().take_while(|&other| other != axis);
+        Some(inner_axes.map(|inner| self.dims[inner]).product())
     }
 
     /// The axes, from the outermost in memory to the contiguous one.
@@ -83,9 +104,11 @@ impl Shape {
         axes.into_iter().take(self.rank)
     }
 
-    /// Whether the elements lie in row-major order, as they may in either layout.
+    /// Whether the elements lie in row-major order. NHWC is the same order if there is one channel or one pixel.
     pub(super) fn is_row_major(&self) -> bool {
-        self.layout == Layout::Nchw || self.dims[1] == 1 || self.dims[2..] == [1; 3]
+        let has_one_channel = self.dims[1] == 1;
+        let has_one_pixel = self.dims[2..] == [1; 3];
+        self.layout == Layout::Nchw || has_one_channel || has_one_pixel
     }
 
     /// All elements on one axis.
@@ -93,61 +116,80 @@ impl Shape {
         Self { dims: [self.len(), 1, 1, 1, 1], rank: 1, layout: Layout::Nchw }
     }
 
+    /// Refuses any number of axes other than `rank`. The error calls the tensor `name`.
     pub(super) fn expect_rank(&self, name: &str, rank: usize) -> Result<()> {
         require!(self.rank == rank, "`{name}` is {self}, but must have {rank} axes");
         Ok(())
     }
 
-    /// The sizes of this shape and of `part`, which has 1 on the axes that it lacks, as short
-    /// row-major shapes: in memory order, with like neighbours merged. Both are empty for one element.
-    pub(super) fn merged_with(&self, name: &str, part: Self) -> Result<[Vec<usize>; 2]> {
-        part.expect_rank(name, self.rank)?;
-        let same_order = part.layout == self.layout || (part.with_layout(Layout::Nhwc).is_row_major());
-        require!(same_order, "`{name}` is {part}, but must have the layout of {self}");
-        let mut whole = Vec::new();
-        let mut kept = Vec::<usize>::new();
+    /// Simplifies a reduction to `collapsed`, or a broadcast from it, to as few row-major axes as possible.
+    ///
+    /// Each axis of `collapsed` must have this shape's size or 1; errors call that tensor `name`. The axes are put in
+    /// memory order, those of size 1 are dropped, and neighbours are merged if both are collapsed or both are kept.
+    /// For example, 2×3×4×5 and 1×3×1×1 become 2×3×20 and 1×3×1 in NCHW, and 40×3 and 1×3 in NHWC.
+    pub(super) fn merge_axes(&self, name: &str, collapsed: Self) -> Result<MergedAxes> {
+        collapsed.expect_rank(name, self.rank)?;
+        let suits_both_layouts = collapsed.with_layout(Layout::Nhwc).is_row_major();
+        require!(
+            collapsed.layout == self.layout || suits_both_layouts,
+            "`{name}` is {collapsed}, but must have the layout of {self}"
+        );
+
+        let mut merged = MergedAxes { full: Vec::new(), collapsed: Vec::new() };
         for axis in self.memory_order() {
             let size = self.dims[axis];
-            let small = part.dims[axis];
-            require!(small == size || small == 1, "axis {axis} of `{name}` is {small}, but must be {size} or 1");
-            match (whole.last_mut(), kept.last_mut()) {
-                _ if size == 1 => {}
-                (Some(whole), Some(kept)) if (*kept == 1) == (small == 1) => {
-                    *whole *= size;
-                    *kept *= small;
+            let collapsed_size = collapsed.dims[axis];
+            let is_collapsed = collapsed_size == 1;
+            require!(
+                collapsed_size == size || is_collapsed,
+                "axis {axis} of `{name}` is {collapsed_size}, but must be {size} or 1"
+            );
+            if size == 1 {
+                continue;
+            }
+
+            match (merged.full.last_mut(), merged.collapsed.last_mut()) {
+                (Some(previous), Some(previous_collapsed)) if (*previous_collapsed == 1) == is_collapsed => {
+                    *previous *= size;
+                    *previous_collapsed *= collapsed_size;
                 }
                 _ => {
-                    whole.push(size);
-                    kept.push(small);
+                    merged.full.push(size);
+                    merged.collapsed.push(collapsed_size);
                 }
             }
         }
-        Ok([whole, kept])
+        Ok(merged)
     }
 
+    /// Creates MIOpen's descriptor of a tensor of `T` with this shape.
     pub(super) fn describe<T: Element>(&self) -> Result<Descriptor<miopenTensorDescriptor>> {
-        let tensor = descriptor!(miopenCreateTensorDescriptor, miopenDestroyTensorDescriptor)?;
-        let raw = tensor.raw();
+        let descriptor = descriptor!(miopenCreateTensorDescriptor, miopenDestroyTensorDescriptor)?;
+        let raw = descriptor.raw();
         let rank = self.rank as i32;
         let dims = self.dims.map(|size| size as i32);
-        // Strides alone leave the layout open when an axis has size 1, and MIOpen would guess.
-        let layout = match (self.rank, self.layout) {
-            (4, Layout::Nchw) => miopenTensorLayout_t::miopenTensorNCHW,
-            (4, Layout::Nhwc) => miopenTensorLayout_t::miopenTensorNHWC,
-            (5, Layout::Nchw) => miopenTensorLayout_t::miopenTensorNCDHW,
-            (5, Layout::Nhwc) => miopenTensorLayout_t::miopenTensorNDHWC,
-            _ => {
-                let strides: [i32; MAX_RANK] = std::array::from_fn(|axis| self.stride(axis).unwrap_or(1) as i32);
-                // SAFETY: both arrays hold at least `rank` values.
-                unsafe {
-                    call!(miopen::miopenSetTensorDescriptor(raw, T::TYPE, rank, dims.as_ptr(), strides.as_ptr()))
-                }?;
-                return Ok(tensor);
-            }
-        };
-        // SAFETY: the array holds at least `rank` values.
-        unsafe { call!(miopen::miopenSetNdTensorDescriptorWithLayout(raw, T::TYPE, layout, dims.as_ptr(), rank)) }?;
-        Ok(tensor)
+
+        // A named layout is preferred. Strides are ambiguous when an axis has size 1, and MIOpen would guess.
+        if let Some(layout) = self.miopen_layout() {
+            // SAFETY: the array holds at least `rank` values.
+            unsafe { call!(miopen::miopenSetNdTensorDescriptorWithLayout(raw, T::TYPE, layout, dims.as_ptr(), rank)) }?;
+        } else {
+            let strides: [i32; MAX_RANK] = std::array::from_fn(|axis| self.stride(axis).unwrap_or(1) as i32);
+            // SAFETY: both arrays hold at least `rank` values.
+            unsafe { call!(miopen::miopenSetTensorDescriptor(raw, T::TYPE, rank, dims.as_ptr(), strides.as_ptr())) }?;
+        }
+        Ok(descriptor)
+    }
+
+    /// MIOpen's name for the layout. It has names only for four and five axes.
+    fn miopen_layout(&self) -> Option<miopenTensorLayout_t> {
+        match (self.rank, self.layout) {
+            (4, Layout::Nchw) => Some(miopenTensorLayout_t::miopenTensorNCHW),
+            (4, Layout::Nhwc) => Some(miopenTensorLayout_t::miopenTensorNHWC),
+            (5, Layout::Nchw) => Some(miopenTensorLayout_t::miopenTensorNCDHW),
+            (5, Layout::Nhwc) => Some(miopenTensorLayout_t::miopenTensorNDHWC),
+            _ => None,
+        }
     }
 }
 
@@ -155,7 +197,9 @@ impl Shape {
 impl fmt::Display for Shape {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.dims[0])?;
-        self.dims()[1..].iter().try_for_each(|size| write!(f, "×{size}"))?;
+        for size in &self.dims()[1..] {
+            write!(f, "×{size}")?;
+        }
         f.write_str(if self.layout == Layout::Nhwc { " (NHWC)" } else { "" })
     }
 }

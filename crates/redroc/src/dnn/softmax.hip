@@ -1,46 +1,58 @@
-// Softmax and its gradient. One block holds each whole group, and reads it once for each step.
+// Softmax, log-softmax and their gradients, for `softmax.rs`. These replace MIOpen's kernels, which sum f16 in f16.
+//
+// Each line of the tensor along the softmax's axis is a segment (see `kernels/segments.h`). A line is never cut into
+// chunks, so one team of threads sees all of it. The team keeps no elements, and reads the line again for each step.
 
-// The sum of `term(offset)` over a group. A thread adds in short parts, so a long group loses few digits.
-template <class Term> INLINE f32 group_sum(const Lane& lane, Term term) {
-    constexpr u32 STEPS = 16;
+// The sum of `term(offset)` over a line, returned to each thread of the team.
+// A thread adds up short batches of terms and then the batches' sums, so that a long line loses few digits.
+template <class Term> INLINE f32 line_sum(const SegmentThread& thread, Term term) {
+    constexpr u32 STEPS_PER_BATCH = 16;
     f32 total = 0;
-    Lane part = lane;
-    for (; part.first < lane.end; part.first += STEPS * lane.step) {
-        part.end = min(lane.end, part.first + STEPS * lane.step);
-        f32 sum = 0;
-        part.for_each([&](u64 offset, u32) { sum += term(offset); });
-        total += sum;
+    SegmentThread batch = thread;
+    for (; batch.first < thread.end; batch.first += STEPS_PER_BATCH * thread.step) {
+        batch.end = min(thread.end, batch.first + STEPS_PER_BATCH * thread.step);
+        f32 batch_sum = 0;
+        batch.for_each_member([&](u64 offset, u32) { batch_sum += term(offset); });
+        total += batch_sum;
     }
-    return lane.merge(total, Plus{});
+    return thread.merge_team(total, Plus{});
 }
 
-// With a NaN, a +∞ or only -∞ in a group, some `x - largest` is NaN, and so are the total and every result.
+// y = exp(x - largest) / Σ exp(x - largest), or the logarithm of that. Subtracting the line's largest element keeps the
+// exponentials from overflowing. If a line has a NaN, a +∞ or only -∞, then some `x - largest` is NaN, and so are the
+// total and every result.
 template <class T>
-__global__ void __launch_bounds__(BLOCK) softmax(const Groups groups, u32 logarithm, const T* x, T* y) {
-    const Lane lane(groups);
+__global__ void __launch_bounds__(WORKGROUP_SIZE) softmax(const Segments lines, u32 is_logarithm, const T* x, T* y) {
+    const SegmentThread thread(lines);
+
     f32 largest = -INF;
-    lane.for_each([&](u64 offset, u32) { largest = fmaxf(largest, f32(x[offset])); });
-    largest = lane.merge(largest, [](f32 a, f32 b) { return fmaxf(a, b); });
-    // The total is at least 1, so its smallest terms need not be accurate.
-    const f32 total = group_sum(lane, [&](u64 offset) { return __expf(f32(x[offset]) - largest); });
-    if (logarithm) {
+    thread.for_each_member([&](u64 offset, u32) { largest = fmaxf(largest, f32(x[offset])); });
+    largest = thread.merge_team(largest, [](f32 a, f32 b) { return fmaxf(a, b); });
+
+    // The fast `__expf` is enough here: the total is at least 1, so its smallest terms need not be accurate.
+    const f32 total = line_sum(thread, [&](u64 offset) { return __expf(f32(x[offset]) - largest); });
+
+    if (is_logarithm) {
         const f32 log_total = logf(total);
-        lane.for_each([&](u64 offset, u32) { y[offset] = T(f32(x[offset]) - largest - log_total); });
+        thread.for_each_member([&](u64 offset, u32) { y[offset] = T(f32(x[offset]) - largest - log_total); });
     } else {
         const f32 inverse = 1 / total;
-        lane.for_each([&](u64 offset, u32) { y[offset] = T(expf(f32(x[offset]) - largest) * inverse); });
+        thread.for_each_member([&](u64 offset, u32) { y[offset] = T(expf(f32(x[offset]) - largest) * inverse); });
     }
 }
 
+// dx = dy - exp(y) · Σ dy for a log-softmax, and dx = y · (dy - Σ y · dy) for a softmax. The sums are over a line.
 template <class T>
-__global__ void __launch_bounds__(BLOCK)
-    softmax_backward(const Groups groups, u32 logarithm, const T* y, const T* dy, T* dx) {
-    const Lane lane(groups);
-    if (logarithm) {
-        const f32 total = group_sum(lane, [&](u64 offset) { return f32(dy[offset]); });
-        lane.for_each([&](u64 offset, u32) { dx[offset] = T(f32(dy[offset]) - expf(f32(y[offset])) * total); });
+__global__ void __launch_bounds__(WORKGROUP_SIZE)
+    softmax_backward(const Segments lines, u32 is_logarithm, const T* y, const T* dy, T* dx) {
+    const SegmentThread thread(lines);
+    if (is_logarithm) {
+        const f32 total = line_sum(thread, [&](u64 offset) { return f32(dy[offset]); });
+        thread.for_each_member([&](u64 offset, u32) {
+            dx[offset] = T(f32(dy[offset]) - expf(f32(y[offset])) * total);
+        });
     } else {
-        const f32 dot = group_sum(lane, [&](u64 offset) { return f32(y[offset]) * f32(dy[offset]); });
-        lane.for_each([&](u64 offset, u32) { dx[offset] = T(f32(y[offset]) * (f32(dy[offset]) - dot)); });
+        const f32 dot = line_sum(thread, [&](u64 offset) { return f32(y[offset]) * f32(dy[offset]); });
+        thread.for_each_member([&](u64 offset, u32) { dx[offset] = T(f32(y[offset]) * (f32(dy[offset]) - dot)); });
     }
 }

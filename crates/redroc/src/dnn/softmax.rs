@@ -1,9 +1,10 @@
-//! Softmax along one axis.
+//! Softmax and log-softmax along one axis, and their gradients.
 //!
-//! MIOpen's kernels sum `f16` in `f16`, and leave a NaN out of a log-softmax's sum, so `softmax.hip` stands in
-//! for them.
+//! MIOpen's kernels sum `f16` in `f16`, and leave a NaN out of a log-softmax's sum. So both passes run the kernels of
+//! `softmax.hip`, which compute in `f32`. Each line of the tensor along the chosen axis is one of the [`Segments`]
+//! that a kernel reduces over.
 
-use super::kernels::{Groups, kernel_file, launch};
+use super::kernels::{Segments, kernel_file, launch};
 use super::{Float, Miopen, Shape, Tensor};
 use crate::hip::library::own_kernels::KernelFile;
 use crate::hip::{DevicePtr, DevicePtrMut};
@@ -23,12 +24,16 @@ pub enum Softmax {
 
 impl Softmax {
     /// The lines of a tensor along the chosen axis.
-    fn lines(self, shape: Shape) -> Result<Groups> {
+    fn lines(self, shape: Shape) -> Result<Segments> {
         let (Self::Along(axis) | Self::LogAlong(axis)) = self;
-        let inner = shape.stride(axis).ok_or_else(|| Error::invalid(format!("a {shape} tensor has no axis {axis}")))?;
+        let Some(inner) = shape.stride(axis) else {
+            return Err(Error::invalid(format!("a {shape} tensor has no axis {axis}")));
+        };
+
+        // In either layout, the elements are those of a row-major `outer` × `size` × `inner` tensor.
         let size = shape.dims()[axis];
         let outer = shape.len() / size / inner;
-        Ok(Groups::new(&[outer, size, inner], &[outer, 1, inner]))
+        Ok(Segments::new(&[outer, size, inner], &[outer, 1, inner]))
     }
 
     fn is_logarithm(self) -> bool {
@@ -42,14 +47,14 @@ impl Miopen {
     ///
     /// # Errors
     ///
-    /// If the shapes differ, or have no such axis.
+    /// If the shapes differ or lack the chosen axis, and the [common errors](crate::dnn#errors).
     pub fn softmax<T: Float>(
         &self,
         softmax: Softmax,
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
-        self.stream().routine("softmax", || self.softmax_into(softmax, x, y))
+        self.stream().routine("softmax", || self.launch_softmax(softmax, x, y))
     }
 
     /// Sets `dx` to the gradient of `x`, given the forward pass's `y` and its gradient.
@@ -65,33 +70,36 @@ impl Miopen {
         dx: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
         self.stream().routine("softmax_backward", || {
-            let dy = dy.expect("dy", y.shape())?;
-            let dx = dx.expect("dx", y.shape())?;
+            let dy = dy.expect_shape("dy", y.shape())?;
+            let dx = dx.expect_shape("dx", y.shape())?;
             let lines = softmax.lines(y.shape())?;
-            let logarithm = u32::from(softmax.is_logarithm());
+
+            let is_logarithm = u32::from(softmax.is_logarithm());
             // SAFETY: the lines cover each tensor exactly, and only `dx` is written.
             unsafe {
                 launch!(
                     self,
                     KERNELS,
                     softmax_backward::<T>,
-                    lines.blocks(),
-                    [lines, logarithm, y.as_view(), dy.view, dx.view]
+                    lines.workgroups(),
+                    [lines, is_logarithm, y.as_view(), dy.view, dx.view]
                 )
             }
         })
     }
 
-    pub(super) fn softmax_into<T: Float>(
+    /// The body of [`softmax`](Self::softmax), which the CTC loss also runs under its own name.
+    pub(super) fn launch_softmax<T: Float>(
         &self,
         softmax: Softmax,
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
-        let y = y.expect("y", x.shape())?;
+        let y = y.expect_shape("y", x.shape())?;
         let lines = softmax.lines(x.shape())?;
-        let logarithm = u32::from(softmax.is_logarithm());
+
+        let is_logarithm = u32::from(softmax.is_logarithm());
         // SAFETY: the lines cover both tensors exactly, and only `y` is written.
-        unsafe { launch!(self, KERNELS, softmax::<T>, lines.blocks(), [lines, logarithm, x.as_view(), y.view]) }
+        unsafe { launch!(self, KERNELS, softmax::<T>, lines.workgroups(), [lines, is_logarithm, x.as_view(), y.view]) }
     }
 }

@@ -1,21 +1,33 @@
-// Elementwise arithmetic on two tensors, of which the second may be repeated.
+// Elementwise arithmetic on two tensors, for `tensor_ops.rs`. `kernels/common.h` supplies the elementwise loop.
+//
+// This replaces MIOpen's kernel, which rounds factors and products to the element type, and whose minimum and maximum
+// drop a NaN. Here everything is in f32 until the store, and a NaN in either operand gives NaN.
 
 // In the order of `TensorOp`.
 enum Operation : u32 { ADD, MUL, MIN, MAX };
 
-// `a` and `b` may be `c`. With a `gamma` of zero, `c` is not read.
+// c = operation(alpha · a, beta · b) + gamma · c.
+//
+// `a` and `c` have `len` elements, and `b_axes` maps an index of theirs to an offset in `b`, which is broadcast.
+// `a` and `b` may be `c`. With a `gamma` of zero, `c` is not read, so a NaN there is overwritten.
 template <class T>
-__global__ void __launch_bounds__(BLOCK)
+__global__ void __launch_bounds__(WORKGROUP_SIZE)
     combine(u32 operation, u32 len, const Axes b_axes, f32 alpha, const T* a, f32 beta, const T* b, f32 gamma, T* c) {
-    for_each_share(len, [&](auto share) {
-        const auto as = share.load(a);
-        const auto bs = share.broadcast(b_axes, [&](u32 offset) { return beta * f32(b[offset]); });
-        const auto apply = [&](auto of) {
-            const auto result = [&](u32 i) -> f32 { return of(alpha * f32(as.elements[i]), bs.elements[i]); };
-            if (gamma == 0) return share.store(c, result);
-            const auto cs = share.load(c);
-            share.store(c, [&](u32 i) { return result(i) + gamma * f32(cs.elements[i]); });
+    with_own_range(len, [&](auto range) {
+        const auto a_values = range.load(a);
+        const auto scaled_b_values = range.load_broadcast(b_axes, [&](u32 offset) { return beta * f32(b[offset]); });
+
+        const auto apply = [&](auto formula) {
+            const auto result = [&](u32 i) -> f32 {
+                return formula(alpha * f32(a_values.elements[i]), scaled_b_values.elements[i]);
+            };
+            if (gamma == 0) return range.store(c, result);
+
+            const auto c_values = range.load(c);
+            range.store(c, [&](u32 i) { return result(i) + gamma * f32(c_values.elements[i]); });
         };
+
+        // In MIN and MAX, `a != a` selects a NaN in `a`. A NaN in `b` makes the comparison false, which selects `b`.
         switch (operation) {
             case ADD: return apply([](f32 a, f32 b) { return a + b; });
             case MUL: return apply([](f32 a, f32 b) { return a * b; });

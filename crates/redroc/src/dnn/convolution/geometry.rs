@@ -1,19 +1,23 @@
-//! What a convolution computes, and the shapes that follow from it.
+//! The settings of a convolution, and the shapes that follow from them.
+//!
+//! [`Convolution::output_shape`] is the one check that settings and shapes suit each other. Every pass and the fused
+//! convolution call it before [`Convolution::describe`] hands the settings to MIOpen.
 
 use redroc_sys::miopen::{miopenConvolutionDescriptor, miopenConvolutionMode_t};
 
 use crate::Result;
 use crate::dnn::Shape;
-use crate::dnn::check::{LIMIT, int, ints, positions, require};
+use crate::dnn::check::{MAX_COUNT, int_in_range, ints_per_axis, require, window_positions};
 use crate::dnn::handle::Descriptor;
 
-/// MIOpen unfolds an image in tiles of up to this many outputs a side, whose area it counts in 32 bits.
-const TILE: u64 = 32;
+/// MIOpen unfolds a 2-D image (im2col) in tiles of up to this many outputs a side. It counts the input pixels under
+/// a tile in 32 bits.
+const IM2COL_TILE_SIDE: u64 = 32;
 
 /// The settings of a convolution over `D` spatial axes, which is 2 or 3.
 ///
 /// As in every deep-learning library, the filter is not flipped. `x` is N×C×…, `y` is N×K×…, and the
-/// filter `w` is K×(C/groups)×…, or C×(K/groups)×… if it is transposed. All three have one layout.
+/// filter `w` is K×(C/groups)×…, or C×(K/groups)×… if the convolution is transposed. All three have one layout.
 ///
 /// ```
 /// use redroc::dnn::{Convolution, Shape};
@@ -30,7 +34,7 @@ pub struct Convolution<const D: usize = 2> {
     stride: [usize; D],
     dilation: [usize; D],
     pub(in crate::dnn) groups: usize,
-    /// The output padding, if it is transposed.
+    /// The output padding, if the convolution is transposed.
     pub(in crate::dnn) transposed: Option<[usize; D]>,
 }
 
@@ -67,80 +71,140 @@ impl<const D: usize> Convolution<D> {
         Self { groups, ..self }
     }
 
-    /// Makes it the adjoint of the convolution with these settings. A stride maps several sizes to one,
-    /// so `output_padding`, which is less than the stride, says how much to add to the smallest.
+    /// Makes this a transposed convolution: the adjoint of the plain one with the same settings.
+    ///
+    /// With a stride, the plain convolution maps several input sizes to one output size, so its adjoint has a choice
+    /// of output sizes. `output_padding`, which is less than the stride, says how much to add to the smallest.
     pub const fn transposed(self, output_padding: [usize; D]) -> Self {
         Self { transposed: Some(output_padding), ..self }
     }
 
-    /// The shape of `y`, or why `x`, `w` and the settings do not suit each other.
+    /// The shape of `y` for an input of shape `x` and a filter of shape `w`.
+    ///
+    /// # Errors
+    ///
+    /// - If a stride, a dilation or the number of groups is zero, or an output padding is not less than its stride.
+    /// - If `x` and `w` do not both have `D + 2` axes and one layout, or their channels do not suit the groups.
+    /// - If the output would be empty, or a size is beyond the 32 bits that MIOpen counts in.
     pub fn output_shape(&self, x: Shape, w: Shape) -> Result<Shape> {
-        self.settings()?;
+        self.checked_settings()?;
         x.expect_rank("x", D + 2)?;
         w.expect_rank("w", D + 2)?;
         require!(w.layout() == x.layout(), "`w` is {w}, but must have the layout of `x`, which is {x}");
-        let groups = self.groups;
-        let channels = x.dims()[1];
-        let outer = w.dims()[0];
-        let inner = w.dims()[1];
-        require!(outer.is_multiple_of(groups), "axis 0 of `w` is {outer}, which {groups} groups do not divide");
-        // This is at most `w.len()`, since `groups` divides `outer`.
-        let (taken, made) = if self.transposed.is_some() { (outer, inner * groups) } else { (inner * groups, outer) };
-        require!(channels == taken, "`x` has {channels} channels, but a {w} filter in {groups} groups takes {taken}");
 
-        let mut dims = [x.dims()[0], made, 1, 1, 1];
-        let mut tile = 1u64;
+        let batch = x.dims()[0];
+        let mut dims = [batch, self.output_channels(x, w)?, 1, 1, 1];
+        let mut pixels_per_tile = 1u64;
         for axis in 0..D {
             let size = x.dims()[axis + 2];
-            let padding = self.padding[axis];
             let stride = self.stride[axis];
+            // The distance from the filter's first tap to its last, both included.
             let span = (w.dims()[axis + 2] as u64 - 1) * self.dilation[axis] as u64 + 1;
-            tile = tile.saturating_mul(TILE * stride as u64 + span);
-            dims[axis + 2] = match self.transposed.map(|extra| extra[axis]) {
-                None => positions(axis, size, padding, span, stride)?,
-                Some(extra) => {
-                    require!(extra < stride, "`output_padding[{axis}]` is {extra}, but the stride is only {stride}");
-                    let padded = (size as u64 - 1) * stride as u64 + span + extra as u64;
-                    require!(padded > 2 * padding as u64, "`padding[{axis}]` is {padding}, and leaves no output");
-                    require!(
-                        padded + stride as u64 <= LIMIT as u64,
-                        "spatial axis {axis} of the output is too large: MIOpen counts to {LIMIT}"
-                    );
-                    padded as usize - 2 * padding
-                }
+
+            dims[axis + 2] = match self.transposed {
+                None => window_positions(axis, size, self.padding[axis], span, stride)?,
+                Some(output_padding) => self.transposed_output_size(axis, size, span, output_padding[axis])?,
             };
+            pixels_per_tile = pixels_per_tile.saturating_mul(IM2COL_TILE_SIDE * stride as u64 + span);
         }
-        require!(D == 3 || tile <= LIMIT as u64, "the stride and the filter's span are too large for MIOpen's tiles");
+        require!(
+            D == 3 || pixels_per_tile <= MAX_COUNT as u64,
+            "the stride and the filter's span are too large for MIOpen's tiles"
+        );
+
         Ok(Shape::new(&dims[..D + 2])?.with_layout(x.layout()))
     }
 
-    /// Padding, stride and dilation, and the number of groups.
-    fn settings(&self) -> Result<([[i32; D]; 3], i32)> {
-        let padding = ints("padding", self.padding, 0)?;
-        let stride = ints("stride", self.stride, 1)?;
-        Ok(([padding, stride, ints("dilation", self.dilation, 1)?], int("groups", self.groups, 1..=LIMIT)?))
+    /// Checks that the filter `w` takes the channels of `x`, and returns how many channels it makes.
+    fn output_channels(&self, x: Shape, w: Shape) -> Result<usize> {
+        let groups = self.groups;
+        let axis_0 = w.dims()[0];
+        require!(axis_0.is_multiple_of(groups), "axis 0 of `w` is {axis_0}, which {groups} groups do not divide");
+
+        // Axis 1 counts the channels of one group. The product is at most `w.len()`, since `groups` divides axis 0.
+        let axis_1_in_all_groups = w.dims()[1] * groups;
+        let (taken, made) = match self.transposed {
+            None => (axis_1_in_all_groups, axis_0),
+            Some(_) => (axis_0, axis_1_in_all_groups),
+        };
+
+        let channels = x.dims()[1];
+        require!(channels == taken, "`x` has {channels} channels, but a {w} filter in {groups} groups takes {taken}");
+        Ok(made)
+    }
+
+    /// The size of a transposed convolution's output along a spatial axis on which the input has `size`.
+    fn transposed_output_size(&self, axis: usize, size: usize, span: u64, output_padding: usize) -> Result<usize> {
+        let padding = self.padding[axis];
+        let stride = self.stride[axis];
+        require!(
+            output_padding < stride,
+            "`output_padding[{axis}]` is {output_padding}, but the stride is only {stride}"
+        );
+
+        let padded = (size as u64 - 1) * stride as u64 + span + output_padding as u64;
+        require!(padded > 2 * padding as u64, "`padding[{axis}]` is {padding}, and leaves no output");
+        require!(
+            padded + stride as u64 <= MAX_COUNT as u64,
+            "spatial axis {axis} of the output is too large: MIOpen counts to {MAX_COUNT}"
+        );
+        Ok(padded as usize - 2 * padding)
+    }
+
+    fn checked_settings(&self) -> Result<CheckedSettings<D>> {
+        Ok(CheckedSettings {
+            padding: ints_per_axis("padding", self.padding, 0)?,
+            stride: ints_per_axis("stride", self.stride, 1)?,
+            dilation: ints_per_axis("dilation", self.dilation, 1)?,
+            groups: int_in_range("groups", self.groups, 1..=MAX_COUNT)?,
+        })
     }
 
     pub(super) fn is_dilated(&self) -> bool {
         self.dilation != [1; D]
     }
 
-    /// Padding, stride and dilation, in a form that is the same for each `D`.
-    pub(super) fn key(&self) -> [[usize; 3]; 3] {
-        [self.padding, self.stride, self.dilation].map(|values| std::array::from_fn(|axis| values[axis % D]))
+    /// The settings that the choice of an algorithm depends on, beyond the tensors' shapes.
+    pub(super) fn settings_key(&self) -> SettingsKey {
+        let to_three_axes = |values: [usize; D]| std::array::from_fn(|axis| values[axis % D]);
+        SettingsKey {
+            padding: to_three_axes(self.padding),
+            stride: to_three_axes(self.stride),
+            dilation: to_three_axes(self.dilation),
+        }
     }
 
-    /// Describes the convolution that is not transposed.
+    /// Creates MIOpen's descriptor of the plain convolution with these settings, even if `self` is transposed.
     pub(in crate::dnn) fn describe(&self) -> Result<Descriptor<miopenConvolutionDescriptor>> {
-        let (settings, groups) = self.settings()?;
-        let [padding, stride, dilation] = settings.each_ref().map(|values| values.as_ptr());
-        let convolution = descriptor!(miopenCreateConvolutionDescriptor, miopenDestroyConvolutionDescriptor)?;
-        let raw = convolution.raw();
+        let settings = self.checked_settings()?;
+        let padding = settings.padding.as_ptr();
+        let stride = settings.stride.as_ptr();
+        let dilation = settings.dilation.as_ptr();
         let mode = miopenConvolutionMode_t::miopenConvolution;
+
+        let descriptor = descriptor!(miopenCreateConvolutionDescriptor, miopenDestroyConvolutionDescriptor)?;
+        let raw = descriptor.raw();
         // SAFETY: each array holds `D` values.
         unsafe { call!(miopen::miopenInitConvolutionNdDescriptor(raw, D as i32, padding, stride, dilation, mode)) }?;
         // SAFETY: the descriptor is live.
-        unsafe { call!(miopen::miopenSetConvolutionGroupCount(raw, groups)) }?;
-        Ok(convolution)
+        unsafe { call!(miopen::miopenSetConvolutionGroupCount(raw, settings.groups)) }?;
+        Ok(descriptor)
     }
+}
+
+/// The settings of a [`Convolution`], known to be in range, as the C `int`s that MIOpen takes.
+struct CheckedSettings<const D: usize> {
+    padding: [i32; D],
+    stride: [i32; D],
+    dilation: [i32; D],
+    groups: i32,
+}
+
+/// The settings of a [`Convolution`] in one type for both values of `D`, so that one table can hold both.
+/// With two spatial axes, the third value repeats the first.
+#[derive(PartialEq, Eq, Hash)]
+pub(super) struct SettingsKey {
+    padding: [usize; 3],
+    stride: [usize; 3],
+    dilation: [usize; 3],
 }

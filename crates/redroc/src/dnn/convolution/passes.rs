@@ -1,197 +1,270 @@
-//! MIOpen's three calls for each pass of a convolution: size the workspace, search, and run.
+//! MIOpen's calls for the three passes of a convolution.
+//!
+//! Each [`Pass`] has three functions in MIOpen: one sizes the workspace, one finds the fastest algorithm by timing,
+//! and one runs an algorithm. All take two input tensors and a result, so a [`Problem`] holds its tensors in that
+//! form and the passes share their code:
+//!
+//! | Pass | `a` | `b` | `result` |
+//! | --- | --- | --- | --- |
+//! | `Forward` | `x` | `w` | `y` |
+//! | `BackwardData` | `dy` | `w` | `dx` |
+//! | `BackwardWeights` | `dy` | `x` | `dw` |
+//!
+//! The parent module calls [`Problem::search`] once for each distinct problem, and [`Problem::run`] every time.
 
 use std::ffi::c_void;
 
 use redroc_sys::miopen::{miopenConvAlgoPerf_t, miopenConvBwdDataAlgorithm_t, miopenConvolutionDescriptor};
 use redroc_sys::miopen::{miopenHandle_t, miopenTensorDescriptor};
 
-use crate::dnn::check::LIMIT;
+use crate::dnn::check::MAX_COUNT;
 use crate::dnn::handle::{Descriptor, ONE, ZERO};
-use crate::dnn::kernels::{elementwise_blocks, kernel_file, launch};
+use crate::dnn::kernels::{elementwise_workgroups, kernel_file, launch};
 use crate::dnn::tensor::Operand;
-use crate::dnn::{Convolution, Element, Layout, Miopen};
-use crate::hip::library::Span;
+use crate::dnn::{Convolution, Element, Layout, Miopen, Shape};
 use crate::hip::library::own_kernels::KernelFile;
 use crate::hip::{DevicePtr, HipSlice};
 use crate::{Error, ErrorKind, Result};
 
 const KERNELS: KernelFile = kernel_file!("overflow.hip");
 
-/// Which of `y`, `x` and `w` is computed from the other two.
+/// Which of a convolution's three tensors is computed from the other two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(super) enum Pass {
+    /// Computes `y`.
     Forward,
-    Data,
-    Weights,
+    /// Computes the gradient of `x`.
+    BackwardData,
+    /// Computes the gradient of `w`.
+    BackwardWeights,
 }
 
-/// The outcome of a search. MIOpen runs it only on the handle that searched.
+/// The input, the filter and the output of a convolution. In a backward pass, a gradient stands for its tensor.
+#[derive(Clone, Copy)]
+pub(super) struct Tensors<'a, T> {
+    pub x: Operand<'a, T>,
+    pub w: Operand<'a, T>,
+    pub y: Operand<'a, T>,
+}
+
+/// The algorithm that a search chose, with the size of its workspace. MIOpen runs it only on the handle that searched.
 #[derive(Clone, Copy)]
 pub(super) struct Algorithm(miopenConvAlgoPerf_t);
 
-/// One pass, with its tensors in the order that MIOpen takes them: the last is the result.
+/// A tensor with its descriptor.
+struct Argument<'a, T> {
+    tensor: Operand<'a, T>,
+    descriptor: Descriptor<miopenTensorDescriptor>,
+}
+
+impl<'a, T: Element> Argument<'a, T> {
+    fn new(tensor: Operand<'a, T>) -> Result<Self> {
+        Ok(Self { tensor, descriptor: tensor.describe()? })
+    }
+
+    /// The descriptor and the address of the data, which MIOpen's functions take in this order.
+    fn raw(&self) -> (*mut miopenTensorDescriptor, *mut c_void) {
+        (self.descriptor.raw(), self.tensor.raw())
+    }
+}
+
+/// One pass of a convolution on given tensors. The module's table says what `a`, `b` and `result` are.
 pub(super) struct Problem<'a, T> {
     pass: Pass,
     convolution: Descriptor<miopenConvolutionDescriptor>,
-    tensors: [Operand<'a, T>; 3],
-    descriptors: [Descriptor<miopenTensorDescriptor>; 3],
-    /// What the search is given, if MIOpen asks for less.
-    least_workspace: usize,
+    a: Argument<'a, T>,
+    b: Argument<'a, T>,
+    result: Argument<'a, T>,
+    /// The search gets at least this many bytes of workspace, even if MIOpen asks for fewer.
+    min_workspace_bytes: usize,
 }
 
 impl<'a, T: Element> Problem<'a, T> {
     /// # Safety
     ///
-    /// The convolution, taken as not transposed, must give `y`'s shape from those of `x` and `w`.
+    /// `convolution`, taken as not transposed, must give the shape of `y` from the shapes of `x` and `w`.
     pub unsafe fn new<const D: usize>(
         pass: Pass,
         convolution: Convolution<D>,
-        [x, w, y]: [Operand<'a, T>; 3],
+        Tensors { x, w, y }: Tensors<'a, T>,
     ) -> Result<Self> {
-        let tensors @ [a, b, c] = match pass {
+        let [a, b, result] = match pass {
             Pass::Forward => [x, w, y],
-            Pass::Data => [y, w, x],
-            Pass::Weights => [y, x, w],
+            Pass::BackwardData => [y, w, x],
+            Pass::BackwardWeights => [y, x, w],
         };
-        let descriptors = [a.describe()?, b.describe()?, c.describe()?];
-        // With dilation, MIOpen asks for no room to unfold an image into, then finds that its GEMM algorithms
-        // lack that room, and falls back on its slowest kernel.
-        let factors = [&x.shape().dims()[1..2], &w.shape().dims()[2..], &y.shape().dims()[2..]].concat();
-        let unfolded = factors.into_iter().fold(1, usize::saturating_mul);
-        let wanted = convolution.is_dilated() && x.shape().layout() == Layout::Nchw && unfolded <= LIMIT;
-        let least_workspace = if wanted { unfolded * size_of::<T>() } else { 0 };
-        Ok(Self { pass, convolution: convolution.describe()?, tensors, descriptors, least_workspace })
+
+        // MIOpen's GEMM algorithms unfold an image into a matrix (im2col) in the workspace. With dilation, MIOpen asks
+        // for no such room, then rules those algorithms out for lack of it, and falls back on its slowest kernel.
+        let im2col_len = im2col_len(x.shape(), w.shape(), y.shape());
+        let asks_too_little = convolution.is_dilated() && x.shape().layout() == Layout::Nchw;
+        let min_workspace_bytes =
+            if asks_too_little && im2col_len <= MAX_COUNT { im2col_len * size_of::<T>() } else { 0 };
+
+        Ok(Self {
+            pass,
+            a: Argument::new(a)?,
+            b: Argument::new(b)?,
+            result: Argument::new(result)?,
+            convolution: convolution.describe()?,
+            min_workspace_bytes,
+        })
     }
 
-    /// Times the algorithms that apply, on the problem's own buffers.
+    /// Runs MIOpen's find step, which times the algorithms that apply on the problem's own buffers.
     pub fn search(&self, dnn: &Miopen) -> Result<Algorithm> {
-        let [da, db, dc] = self.descriptors.each_ref().map(Descriptor::raw);
-        let conv = self.convolution.raw();
-        let [a, b, c] = self.tensors.map(|tensor| tensor.raw());
-        // SAFETY: the descriptors are live.
-        let bytes = dnn.run(&[], |h| unsafe {
-            match self.pass {
-                Pass::Forward => get!(|n| miopen::miopenConvolutionForwardGetWorkSpaceSize(h, db, da, conv, dc, n)),
-                Pass::Data => get!(|n| miopen::miopenConvolutionBackwardDataGetWorkSpaceSize(h, da, db, conv, dc, n)),
-                Pass::Weights => {
-                    get!(|n| miopen::miopenConvolutionBackwardWeightsGetWorkSpaceSize(h, da, db, conv, dc, n))
-                }
-            }
-        })?;
-        let bytes = self.least_workspace.max(bytes);
+        let wanted_bytes = self.search_workspace_bytes(dnn)?.max(self.min_workspace_bytes);
+        let workspace = match dnn.stream().uninitialised(wanted_bytes) {
+            // The search can go on without one: MIOpen leaves out the algorithms whose workspace it is not given.
+            Err(error) if error.kind() == ErrorKind::OutOfMemory => dnn.stream().uninitialised(0)?,
+            allocated => allocated?,
+        };
 
-        let mut count = 0;
-        let mut best = miopenConvAlgoPerf_t::default();
-        let found = &raw mut count;
-        let first = &raw mut best;
-        // MIOpen leaves out the algorithms whose workspace it is not given.
-        let workspace = dnn.stream().uninitialised(bytes).or_else(|error| match error.kind() {
-            ErrorKind::OutOfMemory => dnn.stream().uninitialised(0),
-            _ => Err(error),
-        })?;
-        // SAFETY: `new` was promised shapes that agree, and there is room for one result.
-        self.with(dnn, &workspace, |h, work, bytes| unsafe {
+        let (a_desc, a) = self.a.raw();
+        let (b_desc, b) = self.b.raw();
+        let (result_desc, result) = self.result.raw();
+        let mut found_count = 0;
+        let mut fastest = miopenConvAlgoPerf_t::default();
+        self.submit(dnn, &workspace, |handle, workspace, workspace_bytes| {
+            let requested_count = 1;
+            let exhaustive = false;
+            macro_rules! find {
+                ($function:ident) => {
+                    // SAFETY: `new` was promised shapes that agree, and `fastest` has room for the one result.
+                    unsafe {
+                        call!(miopen::$function(
+                            handle,
+                            a_desc,
+                            a,
+                            b_desc,
+                            b,
+                            self.convolution.raw(),
+                            result_desc,
+                            result,
+                            requested_count,
+                            &raw mut found_count,
+                            &raw mut fastest,
+                            workspace,
+                            workspace_bytes,
+                            exhaustive
+                        ))
+                    }
+                };
+            }
             match self.pass {
-                Pass::Forward => call!(miopen::miopenFindConvolutionForwardAlgorithm(
-                    h, da, a, db, b, conv, dc, c, 1, found, first, work, bytes, false
-                )),
-                Pass::Data => call!(miopen::miopenFindConvolutionBackwardDataAlgorithm(
-                    h, da, a, db, b, conv, dc, c, 1, found, first, work, bytes, false
-                )),
-                Pass::Weights => call!(miopen::miopenFindConvolutionBackwardWeightsAlgorithm(
-                    h, da, a, db, b, conv, dc, c, 1, found, first, work, bytes, false
-                )),
+                Pass::Forward => find!(miopenFindConvolutionForwardAlgorithm),
+                Pass::BackwardData => find!(miopenFindConvolutionBackwardDataAlgorithm),
+                Pass::BackwardWeights => find!(miopenFindConvolutionBackwardWeightsAlgorithm),
             }
         })?;
-        if count < 1 {
+
+        if found_count < 1 {
             return Err(Error::new(ErrorKind::Unsupported, "MIOpen found no algorithm for this convolution"));
         }
-        Ok(Algorithm(best))
+        Ok(Algorithm(fastest))
     }
 
+    /// The workspace that MIOpen asks for before a search.
+    fn search_workspace_bytes(&self, dnn: &Miopen) -> Result<usize> {
+        let a = self.a.descriptor.raw();
+        let b = self.b.descriptor.raw();
+        let result = self.result.descriptor.raw();
+        let conv = self.convolution.raw();
+
+        // SAFETY: the descriptors are live.
+        dnn.submit(&[], |handle| unsafe {
+            match self.pass {
+                // This function alone takes `b`, the filter, first.
+                Pass::Forward => {
+                    get!(|bytes| miopen::miopenConvolutionForwardGetWorkSpaceSize(handle, b, a, conv, result, bytes))
+                }
+                Pass::BackwardData => get!(|bytes| miopen::miopenConvolutionBackwardDataGetWorkSpaceSize(
+                    handle, a, b, conv, result, bytes
+                )),
+                Pass::BackwardWeights => get!(|bytes| miopen::miopenConvolutionBackwardWeightsGetWorkSpaceSize(
+                    handle, a, b, conv, result, bytes
+                )),
+            }
+        })
+    }
+
+    /// Computes the result with `algorithm`.
+    ///
     /// # Safety
     ///
     /// `algorithm` must come from a search for an equal problem on this handle.
     pub unsafe fn run(&self, dnn: &Miopen, Algorithm(algorithm): Algorithm) -> Result<()> {
-        let [da, db, dc] = self.descriptors.each_ref().map(Descriptor::raw);
-        let conv = self.convolution.raw();
-        let [a, b, c] = self.tensors.map(|tensor| tensor.raw());
+        let (a_desc, a) = self.a.raw();
+        let (b_desc, b) = self.b.raw();
+        let (result_desc, result) = self.result.raw();
+        // A union, with a member for each pass.
         let id = algorithm.__bindgen_anon_1;
-        // SAFETY: the shapes agree, and the search set this pass's member of the union.
-        self.with(dnn, &dnn.stream().uninitialised(algorithm.memory)?, |h, work, bytes| unsafe {
+
+        self.submit(dnn, &dnn.stream().uninitialised(algorithm.memory)?, |handle, workspace, workspace_bytes| {
+            macro_rules! convolve {
+                ($function:ident, $member:ident) => {
+                    // SAFETY: the shapes agree, and the search set this pass's member of the union.
+                    unsafe {
+                        call!(miopen::$function(
+                            handle,
+                            ONE,
+                            a_desc,
+                            a,
+                            b_desc,
+                            b,
+                            self.convolution.raw(),
+                            id.$member,
+                            ZERO,
+                            result_desc,
+                            result,
+                            workspace,
+                            workspace_bytes
+                        ))
+                    }
+                };
+            }
             match self.pass {
-                Pass::Forward => call!(miopen::miopenConvolutionForward(
-                    h,
-                    ONE,
-                    da,
-                    a,
-                    db,
-                    b,
-                    conv,
-                    id.fwd_algo,
-                    ZERO,
-                    dc,
-                    c,
-                    work,
-                    bytes
-                )),
-                Pass::Data => call!(miopen::miopenConvolutionBackwardData(
-                    h,
-                    ONE,
-                    da,
-                    a,
-                    db,
-                    b,
-                    conv,
-                    id.bwd_data_algo,
-                    ZERO,
-                    dc,
-                    c,
-                    work,
-                    bytes
-                )),
-                Pass::Weights => call!(miopen::miopenConvolutionBackwardWeights(
-                    h,
-                    ONE,
-                    da,
-                    a,
-                    db,
-                    b,
-                    conv,
-                    id.bwd_weights_algo,
-                    ZERO,
-                    dc,
-                    c,
-                    work,
-                    bytes
-                )),
+                Pass::Forward => convolve!(miopenConvolutionForward, fwd_algo),
+                Pass::BackwardData => convolve!(miopenConvolutionBackwardData, bwd_data_algo),
+                Pass::BackwardWeights => convolve!(miopenConvolutionBackwardWeights, bwd_weights_algo),
             }
         })?;
+
         let gemm = miopenConvBwdDataAlgorithm_t::miopenConvolutionBwdDataAlgoGEMM;
-        // SAFETY: the search set this pass's member of the union.
-        if self.pass == Pass::Data && size_of::<T>() == 2 && unsafe { id.bwd_data_algo } == gemm {
-            return self.restore_overflow(dnn);
+        // SAFETY: the member is read only in the pass for which the search set it.
+        let is_backward_data_gemm = self.pass == Pass::BackwardData && unsafe { id.bwd_data_algo } == gemm;
+        if is_backward_data_gemm && size_of::<T>() == 2 {
+            self.restore_overflow(dnn)?;
         }
         Ok(())
     }
 
     /// The GEMM algorithm clamps a 16-bit `dx` at the largest finite number, which would hide an overflow.
+    /// This turns every such number into +∞, with one more kernel.
     fn restore_overflow(&self, dnn: &Miopen) -> Result<()> {
-        let [.., dx] = self.tensors;
+        let dx = self.result.tensor;
         let len = dx.shape().len();
         // SAFETY: the result has `len` elements, and comes from a mutable borrow.
-        unsafe { launch!(dnn, KERNELS, restore_overflow::<T>, elementwise_blocks(len), [len as u32, dx.view]) }
+        unsafe { launch!(dnn, KERNELS, restore_overflow::<T>, elementwise_workgroups(len), [len as u32, dx.view]) }
     }
 
-    /// Makes a call on the three tensors and a workspace.
-    fn with(
+    /// Submits a call that uses the three tensors. `call` gets the handle, and the workspace's address and size.
+    fn submit(
         &self,
         dnn: &Miopen,
         workspace: &HipSlice<u8>,
         call: impl FnOnce(miopenHandle_t, *mut c_void, usize) -> Result<()>,
     ) -> Result<()> {
         let workspace = workspace.as_view();
-        let [a, b, c]: [Span; 3] = self.tensors.map(|tensor| tensor.span());
-        dnn.run(&[a, b, c, workspace.span()], |handle| call(handle, workspace.raw(), workspace.len()))
+        let buffers = [self.a.tensor.span(), self.b.tensor.span(), self.result.tensor.span(), workspace.span()];
+        dnn.submit(&buffers, |handle| call(handle, workspace.raw(), workspace.len()))
     }
+}
+
+/// The number of elements in the im2col matrix of one sample: input channels × filter taps × output pixels.
+fn im2col_len(x: Shape, w: Shape, y: Shape) -> usize {
+    let channels = x.dims()[1];
+    let taps: usize = w.dims()[2..].iter().product();
+    let output_pixels: usize = y.dims()[2..].iter().product();
+    channels.saturating_mul(taps).saturating_mul(output_pixels)
 }

@@ -1,27 +1,34 @@
-//! Launches the kernels that stand in for MIOpen's where those give wrong results.
+//! Launches redroc's own kernels, which replace MIOpen's where those give wrong results.
 //!
-//! Each operation's `.hip` file lies beside its Rust, and is compiled after `common.h` and `groups.h`. A kernel
-//! is a template of the element type alone, and takes sizes as arguments. Tensors have fewer than 2³¹ elements,
-//! so every index has 32 bits.
+//! Each operation's `.hip` file lies beside its Rust module, which includes it with [`kernel_file!`] and runs its
+//! kernels with [`launch!`]. Every such file is compiled after two headers:
+//!
+//! - `common.h` has the element types, the index arithmetic and the loop of an elementwise kernel. This module builds
+//!   its [`Divisor`] and [`Axes`].
+//! - `segments.h` has the segmented reduction, which [`segments`] plans.
+//!
+//! A kernel is a template of the element type alone and takes sizes as arguments, so it is compiled once for each
+//! type. Tensors have fewer than 2³¹ elements, so every index has 32 bits.
 
-mod groups;
+mod segments;
 
 use bytemuck::NoUninit;
-pub(super) use groups::Groups;
+pub(super) use segments::Segments;
 
-/// The threads in each block.
-pub(super) const BLOCK: usize = 256;
-/// How many neighbouring elements a thread takes at a time, where it can.
-pub(super) const RUN: usize = 4;
+/// The number of threads in a workgroup of any kernel. `common.h` has the same constant.
+pub(super) const WORKGROUP_SIZE: usize = 256;
+/// How many consecutive elements a thread loads or stores at once, where it can. `common.h` has the same constant.
+pub(super) const VECTOR_WIDTH: usize = 4;
 
-/// The `.hip` file of this name beside the caller, after the shared headers.
+/// The source of the `.hip` file of this name beside the calling module, with the two shared headers before it.
 macro_rules! kernel_file {
     ($name:literal) => {
         $crate::hip::library::own_kernels::KernelFile {
             name: $name,
             text: concat!(
                 include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/dnn/kernels/common.h")),
-                include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/dnn/kernels/groups.h")),
+                include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/dnn/kernels/segments.h")),
+                // The compiler's messages then have the file's own line numbers.
                 "#line 1\n",
                 include_str!($name)
             ),
@@ -30,16 +37,18 @@ macro_rules! kernel_file {
 }
 pub(super) use kernel_file;
 
-/// Launches the kernel `name<T>` in blocks of [`BLOCK`] threads. It needs an `unsafe` block around it, which
-/// promises that the kernel stays within its buffers, and writes only those that the public function borrows
-/// mutably or owns.
+/// `launch!(dnn, FILE, name::<T>, workgroups, [arguments…])` launches the kernel `name<T>` of `FILE` on the stream of
+/// `dnn`, with [`WORKGROUP_SIZE`] threads in each workgroup. The kernel is compiled on first use.
+///
+/// The macro needs an `unsafe` block around it. That block promises that the kernel stays within its buffers, and
+/// writes only the buffers that the public function owns or borrows mutably.
 macro_rules! launch {
-    ($dnn:expr, $file:expr, $name:ident::<$type:ty>, $blocks:expr, [$($argument:expr),+ $(,)?]) => {{
+    ($dnn:expr, $file:expr, $name:ident::<$type:ty>, $workgroups:expr, [$($argument:expr),+ $(,)?]) => {{
         let name = format!("{}<{}>", stringify!($name), <$type as $crate::dnn::element::Sealed>::KERNEL_TYPE);
         $dnn.kernels.get($dnn.stream().context(), $file, &name).and_then(|kernel| {
             let config = $crate::hip::LaunchConfig {
-                grid_dim: ($blocks as u32, 1, 1),
-                block_dim: ($crate::dnn::kernels::BLOCK as u32, 1, 1),
+                grid_dim: ($workgroups as u32, 1, 1),
+                block_dim: ($crate::dnn::kernels::WORKGROUP_SIZE as u32, 1, 1),
                 shared_mem_bytes: 0,
             };
             $dnn.stream().launch_builder(&kernel)$(.arg(&($argument)))+.launch(config)
@@ -48,12 +57,16 @@ macro_rules! launch {
 }
 pub(super) use launch;
 
-/// The blocks of a kernel that calls `for_each_share` on `len` elements.
-pub(super) fn elementwise_blocks(len: usize) -> usize {
-    len.div_ceil(BLOCK * RUN)
+/// The number of workgroups for a kernel that calls `with_own_range` of `common.h` on `len` elements.
+pub(super) fn elementwise_workgroups(len: usize) -> usize {
+    len.div_ceil(WORKGROUP_SIZE * VECTOR_WIDTH)
 }
 
-/// A size, with the multiplier and shift that divide an index below 2³¹ by it.
+/// The `Divisor` of `common.h`: a number that a kernel can divide by with a multiplication and a shift.
+///
+/// With `shift` = ⌈log₂ `value`⌉ and `m` = ⌊2^(32 + `shift`) / `value`⌋ + 1, the quotient of a 32-bit index is
+/// `index × m >> (32 + shift)`. `m` has 33 bits, of which `magic` holds the lower 32. The kernel accounts for the top
+/// bit by adding the index, and that sum fits in 32 bits if the index is below 2³¹.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Divisor {
@@ -63,7 +76,7 @@ pub(super) struct Divisor {
 }
 
 impl Divisor {
-    /// `value` is from 1 to 2³¹ − 1.
+    /// `value` must be from 1 to 2³¹ − 1.
     pub fn new(value: usize) -> Self {
         let value = value as u64;
         let shift = value.next_power_of_two().ilog2();
@@ -72,46 +85,63 @@ impl Divisor {
     }
 }
 
+/// One axis of a tensor. The stride is in elements.
 #[derive(Clone, Copy)]
 struct Axis {
     size: usize,
     stride: usize,
 }
 
-/// Turns a row-major index over up to five axes into an offset.
+/// A tensor has up to five axes, of which one is the outermost.
+const MAX_INNER_AXES: usize = 4;
+
+/// The `Axes` of `common.h`, with which a kernel turns a row-major index over up to five axes into an offset.
+///
+/// The kernel divides the index by the size of each inner axis in turn, and each remainder is a coordinate. What is
+/// left is the coordinate on the outermost axis, whose size is therefore not stored.
 #[repr(C)]
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Axes {
+    /// How many entries of the two arrays are in use. They go from the innermost axis outwards.
     inner_count: u32,
-    inner_sizes: [Divisor; 4],
-    inner_strides: [u32; 4],
+    inner_sizes: [Divisor; MAX_INNER_AXES],
+    inner_strides: [u32; MAX_INNER_AXES],
     outer_stride: u32,
 }
 
-// SAFETY: it is made of `u32` alone.
+// SAFETY: the struct is `repr(C)` and made of `u32` alone, so it has no padding.
 unsafe impl NoUninit for Axes {}
 
 impl Axes {
-    /// The axes come outermost first.
+    /// `axes` starts with the outermost axis. With no axes, every offset is 0.
     fn new(axes: &[Axis]) -> Self {
-        let mut new =
-            Self { inner_count: 0, inner_sizes: [Divisor::new(1); 4], inner_strides: [0; 4], outer_stride: 0 };
+        let mut packed = Self {
+            inner_count: 0,
+            inner_sizes: [Divisor::new(1); MAX_INNER_AXES],
+            inner_strides: [0; MAX_INNER_AXES],
+            outer_stride: 0,
+        };
         if let Some((outer, inner)) = axes.split_first() {
-            new.outer_stride = outer.stride as u32;
-            new.inner_count = inner.len() as u32;
+            packed.outer_stride = outer.stride as u32;
+            packed.inner_count = inner.len() as u32;
             for (index, axis) in inner.iter().rev().enumerate() {
-                new.inner_sizes[index] = Divisor::new(axis.size);
-                new.inner_strides[index] = axis.stride as u32;
+                packed.inner_sizes[index] = Divisor::new(axis.size);
+                packed.inner_strides[index] = axis.stride as u32;
             }
         }
-        new
+        packed
     }
 
-    /// From an element of a row-major tensor of sizes `whole` to its partner in one of sizes `part`, which is
-    /// repeated along the axes where it has size 1.
-    pub fn broadcast(whole: &[usize], part: &[usize]) -> Self {
-        let stride = |index: usize| if part[index] == 1 { 0 } else { part[index + 1..].iter().product() };
-        let axes = whole.iter().enumerate().map(|(index, &size)| Axis { size, stride: stride(index) });
-        Self::new(&Vec::from_iter(axes.filter(|axis| axis.size > 1)))
+    /// Maps an index in a row-major tensor of sizes `full` to the offset of the matching element in a row-major tensor
+    /// of sizes `collapsed`, which is broadcast along its axes of size 1.
+    pub fn broadcast(full: &[usize], collapsed: &[usize]) -> Self {
+        let mut axes = Vec::new();
+        for (index, &size) in full.iter().enumerate() {
+            if size > 1 {
+                let stride = if collapsed[index] == 1 { 0 } else { collapsed[index + 1..].iter().product() };
+                axes.push(Axis { size, stride });
+            }
+        }
+        Self::new(&axes)
     }
 }

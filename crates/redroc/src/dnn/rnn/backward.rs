@@ -1,0 +1,103 @@
+//! The backward pass of a recurrent network: backpropagation through time.
+//!
+//! It takes the [`RnnTrace`] of a [forward pass](super::forward), and makes two calls to MIOpen. The first computes the
+//! gradients of `x` and of the initial state. The second computes the gradient of the weights, from what the first
+//! leaves in the workspace.
+//!
+//! The names are MIOpen's: `hx` and `cx` are the initial hidden and cell states, `hy` and `cy` are the last ones, and a
+//! leading `d` marks a gradient.
+
+use super::{Hidden, RnnTrace};
+use crate::Result;
+use crate::dnn::{Float, Tensor};
+use crate::hip::{DevicePtr, HipSlice};
+
+/// The result of a backward pass.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct RnnGradients<T: Float> {
+    /// The gradient of `x`.
+    pub x: Tensor<T>,
+    /// The gradient of the weights.
+    pub weights: HipSlice<T>,
+    /// The gradient of the initial state.
+    pub initial: Hidden<T>,
+}
+
+impl<T: Float> RnnTrace<'_, T> {
+    /// Computes the gradients, given the gradient of `y` and that of the last state. A `dlast` of `None` means zero.
+    ///
+    /// This consumes the trace, since MIOpen overwrites what the forward pass kept.
+    ///
+    /// # Errors
+    ///
+    /// If `dy` or `dlast` is not shaped like the forward pass's output, and the [common errors](crate::dnn#errors).
+    pub fn backward(self, dy: &Tensor<T, impl DevicePtr<T>>, dlast: Option<&Hidden<T>>) -> Result<RnnGradients<T>> {
+        let Self { rnn, batch, x, weights, .. } = &self;
+        let stream = rnn.dnn.stream();
+        stream.routine("RnnTrace::backward", || {
+            let dy = dy.expect_shape("dy", batch.y_shape)?;
+            let dlast = rnn.state_or_zeros("dlast", dlast, batch.state_shape)?;
+
+            let gradients = RnnGradients {
+                x: Tensor::zeros(stream, batch.x_shape)?,
+                weights: stream.alloc_zeros(rnn.weights_len)?,
+                initial: rnn.zero_state(batch.state_shape)?,
+            };
+            let workspace_buffer = rnn.allocate_workspace(batch)?;
+
+            let y = self.output.y.operand();
+            let dx = gradients.x.operand();
+            let dweights = gradients.weights.as_view();
+            let workspace = workspace_buffer.as_view();
+            let reserve = self.reserve.as_view();
+            let mut buffers = vec![
+                x.span(),
+                dy.span(),
+                workspace.span(),
+                reserve.span(),
+                weights.span(),
+                y.span(),
+                dx.span(),
+                dweights.span(),
+            ];
+            let (hx, cx) = self.initial.get().addresses(&mut buffers);
+            let (dhy, dcy) = dlast.get().addresses(&mut buffers);
+            let (dhx, dcx) = gradients.initial.addresses(&mut buffers);
+
+            let x_descs = batch.x_descs();
+            let y_descs = batch.y_descs();
+            let state_desc = batch.state_desc.raw();
+            // SAFETY: each buffer was checked against `batch`, or sized from it. The second call reads what the first
+            // leaves in the workspace.
+            rnn.dnn.submit(&buffers, |handle| unsafe {
+                // The braces keep rustfmt from parting each descriptor from its buffer.
+                call! { miopen::miopenRNNBackwardData(
+                    handle, rnn.descriptor.raw(), batch.steps(),
+                    y_descs.as_ptr(), y.raw(),
+                    y_descs.as_ptr(), dy.raw(),
+                    state_desc, dhy,
+                    state_desc, dcy,
+                    batch.weights_desc.raw(), weights.raw(),
+                    state_desc, hx,
+                    state_desc, cx,
+                    x_descs.as_ptr(), dx.raw(),
+                    state_desc, dhx,
+                    state_desc, dcx,
+                    workspace.raw(), workspace.len(),
+                    reserve.raw(), reserve.len(),
+                )}?;
+                call! { miopen::miopenRNNBackwardWeights(
+                    handle, rnn.descriptor.raw(), batch.steps(),
+                    x_descs.as_ptr(), x.raw(),
+                    state_desc, hx,
+                    y_descs.as_ptr(), y.raw(),
+                    batch.weights_desc.raw(), dweights.raw(),
+                    workspace.raw(), workspace.len(),
+                    reserve.raw(), reserve.len(),
+                )}
+            })?;
+            Ok(gradients)
+        })
+    }
+}

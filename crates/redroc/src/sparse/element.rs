@@ -1,4 +1,7 @@
-//! The types of values and of indices.
+//! The types of a sparse matrix's values and of its indices.
+//!
+//! [`Scalar`] and [`Index`] are what users name. Their supertraits [`Element`] and [`Integer`] hold what this module's
+//! routines need to know of each type. Those are not exported, so no other crate can add a type.
 
 use std::fmt::{Debug, Display};
 use std::ops::Add;
@@ -8,21 +11,26 @@ use redroc_sys::rocsparse::{rocsparse_datatype, rocsparse_indextype};
 
 use crate::hip::Pod;
 
+/// The hidden part of [`Scalar`].
 pub trait Element {
+    /// The type's code in rocSPARSE's descriptors.
     const DATA: rocsparse_datatype;
     const COMPLEX: bool;
+    /// The number 1.
     const UNITY: Self;
-    /// The smallest normal number is two to the negative of this power.
+    /// The smallest normal number is 2 to the negative of this power: 126 for `f32`, and 1022 for `f64`.
     const __EXPONENT_RANGE: i32;
 
+    /// Converts exactly to the one type that arithmetic on the host is written for.
     fn widen(self) -> Complex64;
-    /// Real types drop the imaginary part.
+    /// Rounds back from [`widen`](Self::widen)'s type. Real types drop the imaginary part.
     fn from_wide(z: Complex64) -> Self;
 }
 
 /// The type of a matrix's values: `f32`, `f64`, `Complex32` or `Complex64`.
 pub trait Scalar: Element + Pod + Debug + PartialEq + Add<Output = Self> + Send + Sync {}
 
+/// Implements the traits for a real type and for its complex counterpart.
 macro_rules! scalars {
     ($real:ty, $real_data:ident, $complex_data:ident) => {
         impl Element for $real {
@@ -63,34 +71,36 @@ macro_rules! scalars {
 scalars!(f32, rocsparse_datatype_f32_r, rocsparse_datatype_f32_c);
 scalars!(f64, rocsparse_datatype_f64_r, rocsparse_datatype_f64_c);
 
+/// The hidden part of [`Index`].
 pub trait Integer {
+    /// The type's code in rocSPARSE's descriptors.
     const INDEX: rocsparse_indextype;
     /// The most values that a matrix may store. rocSPARSE's binary searches add two positions, and
     /// its kernels number their threads in 32 bits whatever the index type.
-    const MOST_VALUES: usize;
+    const MAX_STORED_VALUES: usize;
 
-    /// For a number within a matrix's limits.
-    fn of(number: usize) -> Self;
-    /// For a validated index or offset.
-    fn get(self) -> usize;
+    /// Converts without a check, so the number must be within a matrix's limits of size.
+    fn cast_from_usize(number: usize) -> Self;
+    /// Converts without a check, so `self` must be an index or an offset that has been validated.
+    fn cast_to_usize(self) -> usize;
 }
 
 /// The type of a matrix's indices and offsets: `i32` or `i64`. Both count from 0.
 pub trait Index: Integer + Pod + Debug + Display + Ord + Into<i64> + Send + Sync {}
 
 macro_rules! index {
-    ($type:ty, $index:ident, $most:expr) => {
+    ($type:ty, $index:ident, $max_values:expr) => {
         impl Integer for $type {
             const INDEX: rocsparse_indextype = rocsparse_indextype::$index;
-            const MOST_VALUES: usize = $most;
+            const MAX_STORED_VALUES: usize = $max_values;
 
             #[inline]
-            fn of(number: usize) -> Self {
+            fn cast_from_usize(number: usize) -> Self {
                 number as Self
             }
 
             #[inline]
-            fn get(self) -> usize {
+            fn cast_to_usize(self) -> usize {
                 self as usize
             }
         }

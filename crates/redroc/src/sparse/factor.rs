@@ -1,28 +1,36 @@
-//! rocSPARSE's incomplete factorisations, which have one function for each type and only 32-bit indices.
+//! What the two preconditioners, [ILU0](super::lu) and [IC0](super::cholesky), share.
+//!
+//! A [`Factoriser`] runs rocSPARSE's incomplete factorisations, which overwrite a matrix's values with its factors.
+//! Unlike the generic routines, they have one function for each value type, and take only 32-bit indices.
+//! [`FactorSolver`] then applies the preconditioner, with one triangular solve for each factor.
 
 use redroc_sys::rocsparse::{
     _rocsparse_mat_descr, _rocsparse_mat_info, rocsparse_analysis_policy, rocsparse_datatype, rocsparse_operation,
     rocsparse_solve_policy,
 };
 
-use super::descriptor::AS_IS;
+use super::descriptor::NO_TRANSPOSE;
 use super::handle::{Analysis, Owned, Workspace};
 use super::storage::Storage;
-use super::sweep::Sweep;
+use super::substitution::Substitution;
 use super::{Csr, RocSparse, Scalar, check};
 use crate::Result;
 use crate::hip::library::create;
 use crate::hip::{DevicePtr, DevicePtrMut, HipSlice};
 
-const AUTO: rocsparse_solve_policy = rocsparse_solve_policy::rocsparse_solve_policy_auto;
+const SOLVE_POLICY: rocsparse_solve_policy = rocsparse_solve_policy::rocsparse_solve_policy_auto;
+/// Has rocSPARSE analyse afresh, and reuse no earlier analysis.
+const ANALYSIS_POLICY: rocsparse_analysis_policy = rocsparse_analysis_policy::rocsparse_analysis_policy_force;
 
+/// One of rocSPARSE's incomplete factorisations with no fill-in.
 #[derive(Clone, Copy)]
 pub(super) enum Method {
     Ilu0,
     Ic0,
 }
 
-/// Calls a method's function for `T`. Each list has the s, d, c and z functions.
+/// `dispatch!(method, [ILU0's functions], [IC0's functions], (arguments))` calls the function for `method` and for the
+/// type `T` that is in scope. Each list has the functions for `f32`, `f64`, `Complex32` and `Complex64`, in that order.
 macro_rules! dispatch {
     ($method:expr, $ilu0:tt, $ic0:tt, $arguments:tt) => {
         match $method {
@@ -40,33 +48,75 @@ macro_rules! dispatch {
     };
 }
 
-type Descriptors = (Owned<_rocsparse_mat_info>, Owned<_rocsparse_mat_descr>);
+/// The two objects that each of the factorisations' functions takes.
+struct Descriptors {
+    /// Where rocSPARSE keeps the analysis.
+    info: Owned<_rocsparse_mat_info>,
+    /// The matrix's properties, which are left at their defaults: a general matrix, indexed from 0.
+    properties: Owned<_rocsparse_mat_descr>,
+}
 
-/// A structure that is analysed for a factorisation, and values to factorise in place.
+/// The descriptors after rocSPARSE's analysis, and the workspace that every factorisation with them must get.
+struct AnalysedStructure {
+    analysis: Analysis<Descriptors>,
+    workspace: Workspace,
+}
+
+/// A CSR matrix as the separate arguments that the factorisations' functions take.
+struct RawCsr<T> {
+    rows: i32,
+    nnz: i32,
+    offsets: *const i32,
+    cols: *const i32,
+    values: *mut T,
+}
+
+impl<T: Scalar> RawCsr<T> {
+    fn of(a: &Storage<T, i32>) -> Self {
+        // The sizes fit, since a matrix's limits are below `i32::MAX`.
+        Self {
+            rows: a.geometry.rows as i32,
+            nnz: a.entry_count() as i32,
+            offsets: a.outer.as_view().raw::<i32>(),
+            cols: a.inner.as_view().raw::<i32>(),
+            values: a.values.as_view().raw(),
+        }
+    }
+}
+
+/// A structure that is analysed for a factorisation, with room for values to factorise in place.
 pub(super) struct Factoriser<T: Scalar> {
     method: Method,
-    /// A matrix with no rows needs none.
-    analysis: Option<(Analysis<Descriptors>, Workspace)>,
+    /// `None` for a matrix with no rows.
+    analysed: Option<AnalysedStructure>,
+    /// The owner writes a matrix's values here, and [`run`](Self::run) turns them into the factors. A factorisation
+    /// that fails therefore leaves the factors that are in use alone.
     pub scratch: Storage<T, i32>,
 }
 
 impl<T: Scalar> Factoriser<T> {
-    /// `scratch` must be square and in CSR, and store its diagonal.
+    /// Analyses the structure of `scratch`, which must be square and in CSR, and must store its diagonal.
     pub fn new(sparse: &RocSparse, method: Method, scratch: Storage<T, i32>) -> Result<Self> {
-        if scratch.form.rows == 0 {
-            return Ok(Self { method, analysis: None, scratch });
-        }
-        // SAFETY: each call writes a new descriptor, which nothing else owns or ends.
-        let analysis = sparse.analysis(unsafe {
-            let info = create!(rocsparse::rocsparse_create_mat_info(), rocsparse_destroy_mat_info unless_faulted)?;
-            (info, create!(rocsparse::rocsparse_create_mat_descr(), rocsparse_destroy_mat_descr)?)
-        });
-        let info = analysis.state().0.raw();
-        let kind = analysis.state().1.raw();
-        let (n, nnz, offsets, cols, values) = arguments(&scratch);
+        let has_rows = scratch.geometry.rows > 0;
+        let analysed = if has_rows { Some(Self::analyse(sparse, method, &scratch)?) } else { None };
+        Ok(Self { method, analysed, scratch })
+    }
+
+    fn analyse(sparse: &RocSparse, method: Method, a: &Storage<T, i32>) -> Result<AnalysedStructure> {
+        // SAFETY: each call writes a new descriptor, which nothing else owns or destroys.
+        let descriptors = unsafe {
+            Descriptors {
+                info: create!(rocsparse::rocsparse_create_mat_info(), rocsparse_destroy_mat_info unless_faulted)?,
+                properties: create!(rocsparse::rocsparse_create_mat_descr(), rocsparse_destroy_mat_descr)?,
+            }
+        };
+        let info = descriptors.info.raw();
+        let properties = descriptors.properties.raw();
+        let analysis = sparse.bind_analysis(descriptors);
+        let RawCsr { rows, nnz, offsets, cols, values } = RawCsr::of(a);
 
         // SAFETY: the matrix is valid, and the last argument is the result's place.
-        let work = sparse.workspace(&scratch.spans(), |handle, bytes| unsafe {
+        let workspace = sparse.allocate_workspace(&a.spans(), |handle, bytes| unsafe {
             dispatch!(
                 method,
                 [
@@ -81,12 +131,14 @@ impl<T: Scalar> Factoriser<T> {
                     rocsparse_ccsric0_buffer_size,
                     rocsparse_zcsric0_buffer_size
                 ],
-                (handle, n, nnz, kind, values.cast(), offsets, cols, info, bytes)
+                (handle, rows, nnz, properties, values.cast(), offsets, cols, info, bytes)
             )
         })?;
-        let afresh = rocsparse_analysis_policy::rocsparse_analysis_policy_force;
-        // SAFETY: the matrix is valid, and the workspace is as asked.
-        analysis.run(&[&scratch.spans()[..], &[work.span()]].concat(), |handle| unsafe {
+
+        let buffers = [&a.spans()[..], &[workspace.span()]].concat();
+        let work = workspace.raw();
+        // SAFETY: the matrix is valid, and the workspace has the size asked for.
+        analysis.submit(&buffers, |handle| unsafe {
             dispatch!(
                 method,
                 [
@@ -101,51 +153,71 @@ impl<T: Scalar> Factoriser<T> {
                     rocsparse_ccsric0_analysis,
                     rocsparse_zcsric0_analysis
                 ],
-                (handle, n, nnz, kind, values.cast(), offsets, cols, info, afresh, AUTO, work.raw())
+                (
+                    handle,
+                    rows,
+                    nnz,
+                    properties,
+                    values.cast(),
+                    offsets,
+                    cols,
+                    info,
+                    ANALYSIS_POLICY,
+                    SOLVE_POLICY,
+                    work
+                )
             )
         })?;
-        Ok(Self { method, analysis: Some((analysis, work)), scratch })
+        Ok(AnalysedStructure { analysis, workspace })
     }
 
-    /// Replaces the scratch values by their factors. The caller must check the pivots.
+    /// Replaces the values of `scratch` by their factors, and returns those. The caller must check the pivots.
     pub fn run(&mut self) -> Result<&HipSlice<T>> {
-        let Some((analysis, work)) = &self.analysis else { return Ok(&self.scratch.values) };
-        let info = analysis.state().0.raw();
-        let kind = analysis.state().1.raw();
-        let (n, nnz, offsets, cols, values) = arguments(&self.scratch);
+        let Some(AnalysedStructure { analysis, workspace }) = &self.analysed else { return Ok(&self.scratch.values) };
+        let info = analysis.descriptors().info.raw();
+        let properties = analysis.descriptors().properties.raw();
+        let RawCsr { rows, nnz, offsets, cols, values } = RawCsr::of(&self.scratch);
+
+        let buffers = [&self.scratch.spans()[..], &[workspace.span()]].concat();
         // SAFETY: this is the matrix that was analysed, with the same workspace.
-        analysis.run(&[&self.scratch.spans()[..], &[work.span()]].concat(), |handle| unsafe {
+        analysis.submit(&buffers, |handle| unsafe {
             dispatch!(
                 self.method,
                 [rocsparse_scsrilu0, rocsparse_dcsrilu0, rocsparse_ccsrilu0, rocsparse_zcsrilu0],
                 [rocsparse_scsric0, rocsparse_dcsric0, rocsparse_ccsric0, rocsparse_zcsric0],
-                (handle, n, nnz, kind, values.cast(), offsets, cols, info, AUTO, work.raw())
+                (handle, rows, nnz, properties, values.cast(), offsets, cols, info, SOLVE_POLICY, workspace.raw())
             )
         })?;
         Ok(&self.scratch.values)
     }
 }
 
-/// The sizes fit, since a matrix's limits are below `i32::MAX`.
-fn arguments<T: Scalar>(a: &Storage<T, i32>) -> (i32, i32, *const i32, *const i32, *mut T) {
-    let offsets = a.outer.as_view().raw::<i32>();
-    let cols = a.inner.as_view().raw::<i32>();
-    (a.form.rows as i32, a.entries() as i32, offsets, cols, a.values.as_view().raw())
+/// The two triangular solves that apply a preconditioner. Both are analysed on the matrix that holds its factors.
+pub(super) struct FactorSolver<T: Scalar> {
+    /// With the lower factor.
+    pub forward: Substitution<T, i32>,
+    /// With the upper factor.
+    pub backward: Substitution<T, i32>,
+    /// What gives the upper factor from the stored triangle: nothing in ILU0, and the conjugate transpose in IC0.
+    pub backward_operation: rocsparse_operation,
 }
 
-/// Solves with the lower factor in `a`, and then with the upper one.
-pub(super) fn solve_twice<T: Scalar>(
-    sparse: &RocSparse,
-    [forward, backward]: &[Sweep<T, i32>; 2],
-    backward_operation: rocsparse_operation,
-    a: &Csr<T>,
-    b: &impl DevicePtr<T>,
-    x: &mut impl DevicePtrMut<T>,
-) -> Result<()> {
-    sparse.stream().routine("solve", || {
-        check::length("x", x.as_view().len(), a.rows())?;
-        let mut between = sparse.stream().uninitialised(a.rows())?;
-        forward.solve(&a.storage, AS_IS, T::UNITY, b.as_view(), between.as_view_mut())?;
-        backward.solve(&a.storage, backward_operation, T::UNITY, between.as_view(), x.as_view_mut())
-    })
+impl<T: Scalar> FactorSolver<T> {
+    /// Solves `lower * upper * x = b`. `factors` must be the matrix that both solves were analysed on.
+    pub fn solve(
+        &self,
+        sparse: &RocSparse,
+        factors: &Csr<T>,
+        b: &impl DevicePtr<T>,
+        x: &mut impl DevicePtrMut<T>,
+    ) -> Result<()> {
+        sparse.stream().routine("solve", || {
+            check::length("x", x.as_view().len(), factors.rows())?;
+            let mut upper_times_x = sparse.stream().uninitialised(factors.rows())?;
+
+            let factors = &factors.storage;
+            self.forward.solve(factors, NO_TRANSPOSE, T::UNITY, b.as_view(), upper_times_x.as_view_mut())?;
+            self.backward.solve(factors, self.backward_operation, T::UNITY, upper_times_x.as_view(), x.as_view_mut())
+        })
+    }
 }

@@ -18,11 +18,9 @@
 
 use std::fmt::Debug;
 
-pub(super) use sealed::{Form, Kind};
-
-use super::{Index, check};
+use super::geometry::{FormatKind, Geometry};
+use crate::Result;
 use crate::matrix::Order;
-use crate::{Error, Result};
 
 /// One of this module's four formats.
 pub trait Format: sealed::Sealed + Debug + Send + Sync + 'static {
@@ -62,34 +60,28 @@ pub struct Blocks {
     pub order: Order,
 }
 
+/// The parts of the format traits that other crates can neither name nor implement. They turn a format's type into
+/// the run-time values that the rest of the module works with.
 mod sealed {
-    use crate::matrix::Order;
+    use super::{FormatKind, Geometry};
 
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub enum Kind {
-        Csr,
-        Csc,
-        Coo,
-        Bsr { size: usize, order: Order },
-    }
-
-    /// A format and a size. For BSR, the rows and columns are those of blocks.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    pub struct Form {
-        pub kind: Kind,
-        pub rows: usize,
-        pub cols: usize,
-    }
-
+    /// The size of a matrix in the format `F`.
     pub trait Shape<F: ?Sized>: Sized {
-        fn form(self) -> Form;
+        /// The format and the size together, not yet checked against the limits of size.
+        fn unchecked_geometry(self) -> Geometry;
     }
 
+    /// A format without blocks, which its type alone describes.
     pub trait Plain {
-        const KIND: Kind;
+        const KIND: FormatKind;
     }
 
     pub trait Sealed {}
+}
+
+/// The geometry of a matrix of this `shape` in the format `F`, if that is within the limits of size.
+pub(super) fn checked_geometry<F: Format>(shape: F::Shape) -> Result<Geometry> {
+    sealed::Shape::unchecked_geometry(shape).checked()
 }
 
 macro_rules! unblocked {
@@ -99,13 +91,14 @@ macro_rules! unblocked {
         }
 
         impl sealed::Shape<$format> for (usize, usize) {
-            fn form(self) -> Form {
-                Form { kind: Kind::$format, rows: self.0, cols: self.1 }
+            fn unchecked_geometry(self) -> Geometry {
+                let (rows, cols) = self;
+                Geometry { kind: FormatKind::$format, rows, cols }
             }
         }
 
         impl sealed::Plain for $format {
-            const KIND: Kind = Kind::$format;
+            const KIND: FormatKind = FormatKind::$format;
         }
 
         impl sealed::Sealed for $format {}
@@ -122,74 +115,8 @@ impl Format for Bsr {
 impl sealed::Sealed for Bsr {}
 
 impl sealed::Shape<Bsr> for Blocks {
-    fn form(self) -> Form {
-        Form { kind: Kind::Bsr { size: self.size, order: self.order }, rows: self.block_rows, cols: self.block_cols }
-    }
-}
-
-/// rocSPARSE gives a row up to 64 threads and a row of blocks up to 1024, and a launch has fewer than 2³².
-const MOST_LINES: usize = 67_000_000;
-const MOST_BLOCK_LINES: usize = 4_000_000;
-/// So that one block is within the limit on values.
-const LARGEST_BLOCK: usize = 30_000;
-
-impl Form {
-    pub(super) fn of<F: Format>(shape: F::Shape) -> Result<Self> {
-        sealed::Shape::form(shape).checked()
-    }
-
-    /// Checks the size. The other methods cannot overflow after this.
-    pub(super) fn checked(self) -> Result<Self> {
-        if let Kind::Bsr { size, .. } = self.kind {
-            if size == 0 {
-                return Err(Error::invalid("the block size must not be zero"));
-            }
-            check::at_most("rows in a block", size, LARGEST_BLOCK)?;
-            check::at_most("rows of blocks", self.rows, MOST_BLOCK_LINES)?;
-            check::at_most("columns of blocks", self.cols, MOST_BLOCK_LINES)?;
-        }
-        check::at_most("rows", self.rows.saturating_mul(self.block()), MOST_LINES)?;
-        check::at_most("columns", self.cols.saturating_mul(self.block()), MOST_LINES).map(|()| self)
-    }
-
-    pub(super) fn block(self) -> usize {
-        if let Kind::Bsr { size, .. } = self.kind { size } else { 1 }
-    }
-
-    /// The form that rocSPARSE is told of. Blocks of one element are CSR: as BSR, it would analyse them
-    /// unasked, and keep one GPU's memory in a descriptor that any GPU may use.
-    pub(super) fn plain(self) -> Self {
-        if matches!(self.kind, Kind::Bsr { size: 1, .. }) { Self { kind: Kind::Csr, ..self } } else { self }
-    }
-
-    /// The rows and columns of elements.
-    pub(super) fn shape(self) -> (usize, usize) {
-        (self.rows * self.block(), self.cols * self.block())
-    }
-
-    /// How many lines the entries are grouped into, and how long a line is.
-    pub(super) fn lines(self) -> (usize, usize) {
-        if self.kind == Kind::Csc { (self.cols, self.rows) } else { (self.rows, self.cols) }
-    }
-
-    /// What [`lines`](Self::lines) counts, for messages.
-    pub(super) fn names(self) -> (&'static str, &'static str) {
-        match self.kind {
-            Kind::Csr | Kind::Coo => ("row", "column"),
-            Kind::Csc => ("column", "row"),
-            Kind::Bsr { .. } => ("block row", "block column"),
-        }
-    }
-
-    pub(super) fn outer_len(self, entries: usize) -> usize {
-        if self.kind == Kind::Coo { entries } else { self.lines().0 + 1 }
-    }
-
-    /// The number of values that so many entries have, if a matrix may hold them.
-    pub(super) fn values_len<I: Index>(self, entries: usize) -> Result<usize> {
-        let len = entries.saturating_mul(self.block() * self.block());
-        // Positions within blocks are 32-bit in many kernels.
-        let most = if self.block() > 1 { <i32 as super::element::Integer>::MOST_VALUES } else { I::MOST_VALUES };
-        check::at_most("stored values", len, most).map(|()| len)
+    fn unchecked_geometry(self) -> Geometry {
+        let Self { block_rows, block_cols, size, order } = self;
+        Geometry { kind: FormatKind::Bsr { size, order }, rows: block_rows, cols: block_cols }
     }
 }

@@ -1,4 +1,9 @@
-//! The rocSPARSE handle, and how calls are made through it.
+//! The rocSPARSE handle, and the ways in which the routines call the library.
+//!
+//! rocSPARSE runs a routine in stages: the first reports the size of a workspace, a second may analyse the matrix, and
+//! the last computes. Each routine's module adds its methods to [`RocSparse`], and makes those calls through
+//! [`RocSparse::allocate_workspace`] and [`RocSparse::submit`]. Descriptors that keep the results of an analysis for
+//! later calls are held in an [`Analysis`].
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -11,10 +16,25 @@ use crate::hip::library::{Bound, Span, create};
 use crate::hip::{DevicePtr, HipSlice, HipStream};
 use crate::{Error, ErrorKind, Result};
 
+/// An owned rocSPARSE object, such as a descriptor, which is destroyed on drop.
 pub(super) type Owned<T> = Handle<T, rocsparse_status>;
 
-/// rocSPARSE's own version in that release.
-pub(super) const ROCM_6_4: (i32, i32) = (3, 4);
+/// A version of rocSPARSE, whose numbers are not those of ROCm.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Version {
+    pub major: i32,
+    pub minor: i32,
+}
+
+impl Version {
+    /// The rocSPARSE that comes with ROCm 6.4.
+    pub const ROCM_6_4: Self = Self { major: 3, minor: 4 };
+
+    /// rocSPARSE reports its version as `major × 100,000 + minor × 100 + patch`.
+    fn decode(version: i32) -> Self {
+        Self { major: version / 100_000, minor: version / 100 % 1000 }
+    }
+}
 
 /// rocSPARSE on one stream.
 ///
@@ -23,62 +43,72 @@ pub(super) const ROCM_6_4: (i32, i32) = (3, 4);
 /// may threads, and it may be dropped while its work runs. Calls are refused while the stream is capturing.
 #[derive(Clone, Debug)]
 pub struct RocSparse {
-    /// Always in host pointer mode.
+    /// Always in host pointer mode, so factors such as `alpha` are read from host memory during the call.
     handle: Bound<Owned<_rocsparse_handle>>,
-    /// rocSPARSE's major and minor version, which are not ROCm's.
-    pub(super) version: (i32, i32),
+    pub(super) version: Version,
 }
 
 impl RocSparse {
     /// Loads rocSPARSE and binds a handle to the stream.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Unavailable`] if rocSPARSE cannot be loaded, [`ErrorKind::InvalidArgument`] if the stream is
+    /// capturing a graph, and rocSPARSE's own error if it cannot make a handle.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
         let mut version = 0;
         let handle = Bound::create(&rocsparse::LIBRARY, stream, |stream| {
-            // SAFETY: the call writes a new handle, which nothing else owns or ends.
+            // SAFETY: the call writes a new handle, which nothing else owns or destroys.
             let handle =
                 unsafe { create!(rocsparse::rocsparse_create_handle(), rocsparse_destroy_handle unless_faulted) }?;
             // SAFETY: both are live, and every use of the handle goes through this stream.
             unsafe { call!(rocsparse::rocsparse_set_stream(handle.raw(), stream)) }?;
             // SAFETY: the handle is live, and the other argument is the result's place.
-            unsafe { call!(rocsparse::rocsparse_get_version(handle.raw(), &raw mut version)) }.map(|()| handle)
+            unsafe { call!(rocsparse::rocsparse_get_version(handle.raw(), &raw mut version)) }?;
+            Ok(handle)
         })?;
-        Ok(Self { handle, version: (version / 100_000, version / 100 % 1000) })
+        Ok(Self { handle, version: Version::decode(version) })
     }
 
-    /// The stream that its work runs on.
+    /// The stream that the handle's work runs on.
     pub fn stream(&self) -> &Arc<HipStream> {
         self.handle.stream()
     }
 
-    /// The library's handle, for [`sys`](crate::sys). Raw calls must leave its stream and pointer mode as
-    /// they are, overlap with no other call on it, and finish their work before it is dropped.
+    /// The library's handle, for [`sys`](crate::sys). Raw calls must not change the handle's stream or pointer mode,
+    /// must overlap with no other call on the handle, and must finish their work before the handle is dropped.
     pub fn as_raw(&self) -> rocsparse_handle {
         self.handle.state().raw()
     }
 
+    /// Runs `call` with exclusive use of the handle, after the earlier work on `buffers`.
+    /// `buffers` must list all device memory that the call touches.
     #[inline]
-    pub(super) fn run<R>(&self, buffers: &[Span], call: impl FnOnce(rocsparse_handle) -> Result<R>) -> Result<R> {
+    pub(super) fn submit<R>(&self, buffers: &[Span], call: impl FnOnce(rocsparse_handle) -> Result<R>) -> Result<R> {
         self.handle.submit(buffers, |handle| call(handle.raw()))
     }
 
-    /// Asks how many bytes of workspace a call needs, and allocates them.
-    pub(super) fn workspace(
+    /// Submits `query`, which writes how many bytes of workspace a routine needs, and allocates them.
+    pub(super) fn allocate_workspace(
         &self,
         buffers: &[Span],
         query: impl FnOnce(rocsparse_handle, &mut usize) -> Result<()>,
     ) -> Result<Workspace> {
+        /// An empty buffer's address is null, and some routines take a null workspace for another query of its size.
+        const MIN_BYTES: usize = 4;
+
         let mut bytes = 0;
-        self.run(buffers, |handle| query(handle, &mut bytes))?;
-        // Some routines take a null workspace for another query.
-        self.stream().uninitialised(bytes.max(4)).map(Workspace)
+        self.submit(buffers, |handle| query(handle, &mut bytes))?;
+        self.stream().uninitialised(bytes.max(MIN_BYTES)).map(Workspace)
     }
 
     /// Ties descriptors that are about to be analysed to this handle.
-    pub(super) fn analysis<D: Send + Sync>(&self, descriptors: D) -> Analysis<D> {
-        Analysis(self.handle.with(descriptors))
+    pub(super) fn bind_analysis<D: Send + Sync>(&self, descriptors: D) -> Analysis<D> {
+        Analysis { bound: self.handle.with(descriptors) }
     }
 }
 
+/// Uninitialised device memory for a routine's own use. It is never empty.
 pub(super) struct Workspace(HipSlice<u8>);
 
 impl Workspace {
@@ -90,26 +120,34 @@ impl Workspace {
         self.0.as_view().raw()
     }
 
+    /// The size in bytes.
     pub fn len(&self) -> usize {
         self.0.len()
     }
 }
 
-/// Descriptors in which rocSPARSE keeps device memory, which must outlast the work that uses it.
-pub(super) struct Analysis<D: Send + Sync + 'static>(Bound<(D, Arc<Owned<_rocsparse_handle>>)>);
+/// Descriptors in which rocSPARSE keeps the results of an analysis, with the handle that analysed them.
+///
+/// The results are in device memory, so the descriptors are destroyed only after the work that uses them is done.
+pub(super) struct Analysis<D: Send + Sync + 'static> {
+    bound: Bound<(D, Arc<Owned<_rocsparse_handle>>)>,
+}
 
 impl<D: Send + Sync> Analysis<D> {
-    pub fn is_by(&self, sparse: &RocSparse) -> bool {
-        Arc::ptr_eq(&self.0.state().1, sparse.handle.state())
+    /// Whether the analysis is tied to the handle of `sparse`.
+    pub fn belongs_to(&self, sparse: &RocSparse) -> bool {
+        let (_, handle) = &**self.bound.state();
+        Arc::ptr_eq(handle, sparse.handle.state())
     }
 
-    pub fn state(&self) -> &D {
-        &self.0.state().0
+    pub fn descriptors(&self) -> &D {
+        let (descriptors, _) = &**self.bound.state();
+        descriptors
     }
 
-    /// Like [`RocSparse::run`], on the handle that it is tied to.
-    pub fn run<R>(&self, buffers: &[Span], call: impl FnOnce(rocsparse_handle) -> Result<R>) -> Result<R> {
-        self.0.submit(buffers, |(_, handle)| call(handle.raw()))
+    /// Like [`RocSparse::submit`], on the handle that the analysis is tied to.
+    pub fn submit<R>(&self, buffers: &[Span], call: impl FnOnce(rocsparse_handle) -> Result<R>) -> Result<R> {
+        self.bound.submit(buffers, |(_, handle)| call(handle.raw()))
     }
 }
 

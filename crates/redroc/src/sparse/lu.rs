@@ -1,97 +1,138 @@
-//! The preconditioner ILU0.
+//! The preconditioner ILU0: an incomplete LU factorisation with no fill-in.
+//!
+//! rocSPARSE factorises a scratch copy of the values (see [`Factoriser`]). The pivots are then checked on the host, and
+//! only good factors replace the ones that the solves use.
+//!
+//! rocSPARSE cannot divide by very large or very small complex [pivots](super::pivots). A complex matrix with such a
+//! diagonal is divided by a power of two before it is factorised, and `U` is multiplied back afterwards. `L` is the
+//! same for every multiple of a matrix.
 
 use std::fmt;
 use std::sync::Arc;
 
-use super::descriptor::AS_IS;
-use super::factor::{Factoriser, Method, solve_twice};
-use super::pivots::{centring_exponent, require_divisible, solving_exponent, times_power_of_two};
+use super::descriptor::NO_TRANSPOSE;
+use super::factor::{FactorSolver, Factoriser, Method};
+use super::pivots::{check_pivots, checked_scale_exponent, choose_scale_exponent, times_power_of_two};
 use super::storage::Storage;
-use super::sweep::Sweep;
+use super::substitution::{Substitution, Triangle};
 use super::{Csr, Diagonal, Fill, RocSparse, Scalar, check};
 use crate::Result;
-use crate::hip::{DevicePtr, DevicePtrMut, HipSlice, HipStream};
+use crate::hip::{DevicePtr, DevicePtrMut, HipSlice, HipStream, HipView};
+
+/// Where the two factors are in the one matrix that holds both.
+const L: Triangle = Triangle { fill: Fill::Lower, diagonal: Diagonal::Unit };
+const U: Triangle = Triangle { fill: Fill::Upper, diagonal: Diagonal::NonUnit };
 
 /// An incomplete LU factorisation with no fill-in: `L * U` equals `a` wherever `a` stores an entry.
-/// From [`RocSparse::ilu0`].
+/// [`RocSparse::ilu0`] makes it.
 pub struct Ilu0<T: Scalar> {
     sparse: RocSparse,
     factoriser: Factoriser<T>,
-    sweeps: [Sweep<T, i32>; 2],
-    /// Where the diagonal's values are.
-    pivots: HipSlice<i32>,
+    solver: FactorSolver<T>,
+    /// Where the diagonal is among the values.
+    pivot_positions: HipSlice<i32>,
     factors: Csr<T>,
 }
 
 impl RocSparse {
-    /// Factorises a square matrix, for solves on this stream. It waits.
+    /// Factorises a square matrix for solves on this stream, and waits for the stream.
     ///
     /// # Errors
     ///
-    /// [`Singular`](crate::ErrorKind::Singular) if a diagonal entry is missing or becomes zero, and
-    /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if a pivot is not finite, or if complex ones span
-    /// more than half of the type's exponents.
+    /// - [`Singular`](crate::ErrorKind::Singular) if a diagonal entry is missing or becomes zero.
+    /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `a` is not square, a pivot is not finite, or complex
+    ///   pivots span more than half of the type's exponents.
+    /// - The [common errors](crate::sparse#errors).
     pub fn ilu0<T: Scalar>(&self, a: &Csr<T>) -> Result<Ilu0<T>> {
-        self.stream().routine("ilu0", || {
-            let stream = self.stream();
-            let storage = &a.storage;
-            check::square("`a`", storage.form.shape())?;
-            let pivots = stream.clone_htod(&storage.pattern(stream)?.diagonal()?)?;
-            let blank = || stream.alloc_zeros::<T>(a.nnz()).map(|values| storage.with_values(values));
-            let factoriser = Factoriser::new(self, Method::Ilu0, blank()?)?;
-            let factors = Csr::new(blank()?);
-            let sweeps = [
-                Sweep::new(self, &factors.storage, (Fill::Lower, Diagonal::Unit), AS_IS)?,
-                Sweep::new(self, &factors.storage, (Fill::Upper, Diagonal::NonUnit), AS_IS)?,
-            ];
-            let mut ilu0 = Ilu0 { sparse: self.clone(), factoriser, sweeps, pivots, factors };
-            ilu0.factorise(&a.values()).map(|()| ilu0)
+        let stream = self.stream();
+        stream.routine("ilu0", || {
+            check::square("`a`", a.storage.geometry.shape())?;
+            let pivot_positions = stream.clone_htod(&a.storage.download_pattern(stream)?.diagonal_positions()?)?;
+
+            // The analyses need only the structure, so they run on zeros.
+            let zeros_like_a = || stream.alloc_zeros::<T>(a.nnz()).map(|values| a.storage.with_values(values));
+            let factoriser = Factoriser::new(self, Method::Ilu0, zeros_like_a()?)?;
+            let factors = Csr::new(zeros_like_a()?);
+            let solver = FactorSolver {
+                forward: Substitution::new(self, &factors.storage, L, NO_TRANSPOSE)?,
+                backward: Substitution::new(self, &factors.storage, U, NO_TRANSPOSE)?,
+                backward_operation: NO_TRANSPOSE,
+            };
+
+            let mut ilu0 = Ilu0 { sparse: self.clone(), factoriser, solver, pivot_positions, factors };
+            ilu0.factorise(a.values())?;
+            Ok(ilu0)
         })
     }
 }
 
 impl<T: Scalar> Ilu0<T> {
     /// Solves `L * U * x = b`.
+    ///
+    /// # Errors
+    ///
+    /// If `b` or `x` does not have an element for each row, and the [common errors](crate::sparse#errors).
     pub fn solve(&self, b: &impl DevicePtr<T>, x: &mut impl DevicePtrMut<T>) -> Result<()> {
-        solve_twice(&self.sparse, &self.sweeps, AS_IS, &self.factors, b, x)
+        self.solver.solve(&self.sparse, &self.factors, b, x)
     }
 
-    /// Factorises new values of the same matrix, with the same analysis. It waits, and after a bad
-    /// pivot keeps the old factors.
+    /// Factorises new values of the same matrix, with the same analysis. It waits for the stream.
+    ///
+    /// # Errors
+    ///
+    /// If `values` does not have the length of the matrix's values, and as for [`RocSparse::ilu0`]. After a bad pivot,
+    /// the old factors stay.
     pub fn refactor(&mut self, values: &impl DevicePtr<T>) -> Result<()> {
-        self.sparse.stream().clone().routine("refactor", || self.factorise(values))
+        let stream = self.sparse.stream().clone();
+        stream.routine("refactor", || self.factorise(values.as_view()))
     }
 
-    fn factorise(&mut self, values: &impl DevicePtr<T>) -> Result<()> {
-        let stream = self.sparse.stream();
-        check::length("values", values.as_view().len(), self.factors.nnz())?;
-        // Unlike a solve, the factorisation divides by real pivots directly.
-        let exponent =
-            if T::COMPLEX { centring_exponent(&self.sparse.pivots(values.as_view(), &self.pivots)?) } else { 0 };
-        if exponent == 0 {
-            stream.memcpy_dtod(values, &mut self.factoriser.scratch.values)?;
-        } else {
-            stream
-                .memcpy_dtod(&self.sparse.divided(values.as_view(), exponent)?, &mut self.factoriser.scratch.values)?;
-        }
-        let mut pivots = self.sparse.pivots(self.factoriser.run()?.as_view(), &self.pivots)?;
-        if T::COMPLEX {
-            require_divisible(&pivots, 0)?;
-        }
-        if exponent != 0 {
-            scale_upper_triangle(stream, &mut self.factoriser.scratch, exponent)?;
-            pivots.iter_mut().for_each(|pivot| *pivot = times_power_of_two(*pivot, exponent));
-        }
+    /// Factorises `values`, and puts the factors to use if their pivots are good.
+    fn factorise(&mut self, values: HipView<T>) -> Result<()> {
+        check::length("values", values.len(), self.factors.nnz())?;
+        let pivots = self.factorise_in_scratch(values)?;
 
-        let factors = self.factoriser.scratch.values.as_view();
-        let backward = &mut self.sweeps[1];
+        // `L` has a unit diagonal, so only the solve with `U` may need scaling.
+        let new_factors = self.factoriser.scratch.values.as_view();
+        let scale_exponent = checked_scale_exponent(&pivots)?;
         let replacement =
-            backward.replacement(&self.sparse, &self.factors.storage, factors, solving_exponent(&pivots)?)?;
-        stream.memcpy_dtod(&factors, &mut self.factors.values_mut())?;
-        if let Some(replacement) = replacement {
-            *backward = replacement;
+            self.solver.backward.replacement_for(&self.sparse, &self.factors.storage, new_factors, scale_exponent)?;
+
+        self.sparse.stream().memcpy_dtod(&new_factors, &mut self.factors.values_mut())?;
+        if let Some(backward) = replacement {
+            self.solver.backward = backward;
         }
         Ok(())
+    }
+
+    /// Leaves the factors of `values` in the factoriser's scratch matrix, and returns the diagonal of `U`.
+    fn factorise_in_scratch(&mut self, values: HipView<T>) -> Result<Vec<T>> {
+        let Self { sparse, factoriser, pivot_positions, .. } = self;
+        let stream = sparse.stream();
+
+        // Unlike a solve, the factorisation divides by a real pivot directly, so no real matrix needs scaling.
+        let scale_exponent =
+            if T::COMPLEX { choose_scale_exponent(&sparse.download_pivots(values, pivot_positions)?) } else { 0 };
+        if scale_exponent == 0 {
+            stream.memcpy_dtod(&values, &mut factoriser.scratch.values)?;
+        } else {
+            stream.memcpy_dtod(&sparse.scaled_copy(values, scale_exponent)?, &mut factoriser.scratch.values)?;
+        }
+
+        let factors = factoriser.run()?;
+        let mut pivots = sparse.download_pivots(factors.as_view(), pivot_positions)?;
+        if T::COMPLEX {
+            // The factorisation has divided by these pivots as they are, so its result is good only if they are in range.
+            check_pivots(&pivots, 0)?;
+        }
+
+        if scale_exponent != 0 {
+            scale_upper_triangle(stream, &mut factoriser.scratch, scale_exponent)?;
+            for pivot in &mut pivots {
+                *pivot = times_power_of_two(*pivot, scale_exponent);
+            }
+        }
+        Ok(pivots)
     }
 
     /// Both factors, in the structure of `a`: `L` below the diagonal, without its ones, and `U` in the rest.
@@ -100,18 +141,21 @@ impl<T: Scalar> Ilu0<T> {
     }
 }
 
-/// Multiplies U by two to the `exponent`. L is the same for every multiple of a matrix.
+/// Multiplies `U` by 2^`exponent`. Few matrices need this, so the host does the work.
 #[cold]
 fn scale_upper_triangle<T: Scalar>(
     stream: &Arc<HipStream>,
     factors: &mut Storage<T, i32>,
     exponent: i32,
 ) -> Result<()> {
-    let pattern = factors.pattern(stream)?;
-    let entries = pattern.entries().zip(stream.clone_dtoh(&factors.values)?);
-    let scaled =
-        entries.map(|((row, col), value)| if row <= col { times_power_of_two(value, exponent) } else { value });
-    stream.memcpy_htod(&Vec::from_iter(scaled), &mut factors.values)
+    let pattern = factors.download_pattern(stream)?;
+    let mut values = stream.clone_dtoh(&factors.values)?;
+    for ((row, col), value) in pattern.coordinates().zip(&mut values) {
+        if row <= col {
+            *value = times_power_of_two(*value, exponent);
+        }
+    }
+    stream.memcpy_htod(&values, &mut factors.values)
 }
 
 impl<T: Scalar> fmt::Debug for Ilu0<T> {

@@ -20,6 +20,35 @@
 //! # Ok::<(), redroc::Error>(())
 //! ```
 //!
+//! An *entry* is an element that a sparse matrix stores, or a stored block in BSR. A matrix's *structure*, or sparsity
+//! pattern, is the set of places that have entries.
+//!
+//! # Errors
+//!
+//! Each function lists the arguments that it refuses, for which the error's kind is
+//! [`InvalidArgument`](crate::ErrorKind::InvalidArgument) unless it names another. Every routine that runs on a
+//! [`RocSparse`], which includes the solves, can also fail with these *common errors*:
+//!
+//! - `InvalidArgument` if the stream is capturing a graph, or a buffer is on a GPU that the stream cannot reach.
+//! - `InvalidArgument` if a dense operand or a result is beyond the [limits of size](#limits-of-size).
+//! - [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if a workspace or a result cannot be allocated.
+//! - [`Unsupported`](crate::ErrorKind::Unsupported) if this rocSPARSE lacks the routine for the format, types or GPU.
+//! - HIP's or rocSPARSE's own error if a call into that library fails.
+//!
+//! # Limits of size
+//!
+//! rocSPARSE computes many positions and thread numbers in 32 bits whatever the index type, so larger sizes are refused.
+//!
+//! | Quantity | At most |
+//! | --- | --- |
+//! | Rows, and columns | 67,000,000 |
+//! | Rows, and columns, of blocks | 4,000,000 |
+//! | Block size | 30,000 |
+//! | Stored values | 1,000,000,000 with `i32` or in blocks; 4,000,000,000 with `i64` |
+//! | Elements that a dense matrix spans | 2,000,000,000 |
+//!
+//! # What does not compile
+//!
 //! A matrix's values can be changed, but not its structure:
 //!
 //! ```compile_fail,E0277
@@ -38,7 +67,7 @@
 //! }
 //! ```
 //!
-//! What rocSPARSE lacks for a format or an index type does not compile:
+//! No routine takes a format or an index type that rocSPARSE lacks for it:
 //!
 //! ```compile_fail,E0599
 //! fn transposed(a: &redroc::sparse::Bsr<f32>) {
@@ -61,6 +90,7 @@ mod descriptor;
 mod element;
 mod factor;
 pub mod format;
+mod geometry;
 mod handle;
 mod lu;
 mod matrix;
@@ -71,7 +101,7 @@ mod spgemm;
 mod spmm;
 mod spmv;
 mod storage;
-mod sweep;
+mod substitution;
 mod triangular;
 
 pub use cholesky::Ic0;
@@ -84,6 +114,7 @@ pub use triangular::Triangular;
 
 pub use crate::matrix::{Diagonal, Fill};
 
+// These types must stay `Send` and `Sync`, although they hold raw handles.
 const _: () = {
     const fn shareable<T: Send + Sync>() {}
     shareable::<(RocSparse, Csr<f32>, Triangular<f32>, Ilu0<f32>, Ic0<f32>)>();

@@ -1,142 +1,186 @@
-//! A matrix's structure on the host: validating it, sorting it, and finding entries in it.
+//! A sparse matrix's structure on the host: validating it, sorting it, and finding entries in it.
+//!
+//! rocSPARSE trusts the indices that it is given, so every matrix from a user passes through a [`Pattern`] first.
+//! Sorting is done here too, because AMD's changelog has rocSPARSE's `csrsort` and `coosort` writing past their workspace.
+//!
+//! An entry's *position* is its index in the `inner` array. Its *coordinates* are its major and its minor index:
+//! `(column, row)` in CSC, and `(row, column)` in every other format.
 
 use std::borrow::Cow;
 
-use super::format::{Form, Kind};
+use super::geometry::{FormatKind, Geometry};
 use super::{Index, Scalar, check};
 use crate::{Error, Result};
 
-/// Indices that are within the matrix, and offsets that divide them into lines.
+/// An entry's major and minor index. Entries are sorted if these ascend.
+pub(super) type Coordinates = (usize, usize);
+
+/// The two index arrays of a matrix. Every index and offset is in bounds, but the entries may be unsorted.
 pub(super) struct Pattern<'a, I: Index> {
-    pub form: Form,
+    pub geometry: Geometry,
+    /// In COO, each entry's major index. Otherwise the position at which each major index starts, and then the end.
     pub outer: Cow<'a, [I]>,
+    /// Each entry's minor index.
     pub inner: Cow<'a, [I]>,
 }
 
 impl<'a, I: Index> Pattern<'a, I> {
-    /// Checks all but the order of the entries.
-    pub fn bounded(form: Form, outer: &'a [I], inner: &'a [I], values: usize) -> Result<Self> {
-        let (lines, line_len) = form.lines();
-        let (line, across) = form.names();
-        check::length("outer", outer.len(), form.outer_len(inner.len()))?;
-        check::length("values", values, form.values_len::<I>(inner.len())?)?;
-        if form.kind == Kind::Coo {
-            check_indices(outer, line, lines)?;
+    /// Checks the arrays' lengths, the offsets and the range of every index, but not the order of the entries.
+    pub fn in_bounds(geometry: Geometry, outer: &'a [I], inner: &'a [I], values_len: usize) -> Result<Self> {
+        let entries = inner.len();
+        check::length("outer", outer.len(), geometry.outer_len(entries))?;
+        check::length("values", values_len, geometry.values_len::<I>(entries)?)?;
+
+        let (major_name, minor_name) = geometry.axis_names();
+        if geometry.kind == FormatKind::Coo {
+            check_indices(outer, major_name, geometry.major_len())?;
         } else {
-            check_offsets(outer, line, inner.len())?;
+            check_offsets(outer, major_name, entries)?;
         }
-        check_indices(inner, across, line_len)?;
-        Ok(Self { form, outer: outer.into(), inner: inner.into() })
+        check_indices(inner, minor_name, geometry.minor_len())?;
+        Ok(Self { geometry, outer: outer.into(), inner: inner.into() })
     }
 
-    /// Each entry's line, and its place across the line.
-    pub fn entries(&self) -> impl Iterator<Item = (usize, usize)> {
-        let mut line = 0;
-        self.inner.iter().enumerate().map(move |(position, index)| {
-            if self.form.kind == Kind::Coo {
-                return (self.outer[position].get(), index.get());
+    /// Builds the arrays from coordinates that ascend, and that lie within the matrix.
+    pub fn from_coordinates(geometry: Geometry, coordinates: &[Coordinates]) -> Self {
+        let outer = if geometry.kind == FormatKind::Coo {
+            coordinates.iter().map(|&(major, _)| I::cast_from_usize(major)).collect()
+        } else {
+            compress_major_indices(coordinates, geometry.major_len()).into()
+        };
+        let inner = coordinates.iter().map(|&(_, minor)| I::cast_from_usize(minor)).collect();
+        Self { geometry, outer, inner }
+    }
+
+    /// The coordinates of each entry, in the order in which they are stored.
+    pub fn coordinates(&self) -> impl Iterator<Item = Coordinates> {
+        let mut major = 0;
+        self.inner.iter().enumerate().map(move |(position, minor)| {
+            if self.geometry.kind == FormatKind::Coo {
+                return (self.outer[position].cast_to_usize(), minor.cast_to_usize());
             }
-            while self.outer[line + 1].get() <= position {
-                line += 1;
+            while self.outer[major + 1].cast_to_usize() <= position {
+                major += 1;
             }
-            (line, index.get())
+            (major, minor.cast_to_usize())
         })
     }
 
-    /// Checks that the entries ascend. Most of rocSPARSE's kernels assume that without looking.
-    pub fn check_order(&self) -> Result<()> {
-        let (line, across) = self.form.names();
-        let pairs = (1usize..).zip(self.entries().zip(self.entries().skip(1)));
-        let Some((position, (before, entry))) = pairs.into_iter().find(|(_, (before, entry))| before >= entry) else {
-            return Ok(());
+    /// Checks that the entries strictly ascend. Most of rocSPARSE's kernels assume that without looking.
+    pub fn check_sorted(&self) -> Result<()> {
+        let mut previous = None;
+        for (position, entry) in self.coordinates().enumerate() {
+            if let Some(previous) = previous
+                && previous >= entry
+            {
+                return Err(self.unsorted_error(position, previous, entry));
+            }
+            previous = Some(entry);
+        }
+        Ok(())
+    }
+
+    /// The error for the `entry` at `position`, which does not come after the `previous` one.
+    #[cold]
+    fn unsorted_error(&self, position: usize, previous: Coordinates, entry: Coordinates) -> Error {
+        let (major_name, minor_name) = self.geometry.axis_names();
+        let place = |(major, minor)| format!("{major_name} {major}, {minor_name} {minor}");
+        let fault = if previous == entry {
+            "is a duplicate of the one before it".into()
+        } else {
+            format!("is unsorted: it follows {}", place(previous))
         };
-        let place = |(i, j)| format!("{line} {i}, {across} {j}");
-        let fault = match before == entry {
-            true => "is a duplicate of the one before it".into(),
-            false => format!("is unsorted: it follows {}", place(before)),
-        };
-        Err(Error::invalid(format!(
+        Error::invalid(format!(
             "the entry at position {position} ({}) {fault}. `from_unsorted_host` and `from_unsorted_device` sort \
              entries and sum duplicates",
             place(entry)
-        )))
+        ))
     }
 
-    /// The same matrix with its entries in order. Duplicates are summed in the order given.
-    pub fn sorted<T: Scalar>(&self, values: &[T]) -> (Pattern<'static, I>, Vec<T>) {
-        let area = self.form.block() * self.form.block();
-        let mut entries: Vec<_> = self.entries().zip(values.chunks(area)).collect();
-        entries.sort_by_key(|&(place, _)| place);
+    /// The pattern and the values of the same matrix, with its entries sorted and its duplicates summed.
+    pub fn sort_and_sum<T: Scalar>(&self, values: &[T]) -> (Pattern<'static, I>, Vec<T>) {
+        let values_per_entry = self.geometry.values_per_entry();
+        let mut entries: Vec<_> = self.coordinates().zip(values.chunks(values_per_entry)).collect();
+        // The sort is stable, so duplicates are summed in the order in which they were given.
+        entries.sort_by_key(|&(coordinates, _)| coordinates);
 
-        let mut places = Vec::with_capacity(entries.len());
+        let mut distinct = Vec::with_capacity(entries.len());
         let mut sums = Vec::<T>::with_capacity(values.len());
-        for (place, block) in entries {
-            if places.last() == Some(&place) {
-                let last = sums.len() - area;
-                sums[last..].iter_mut().zip(block).for_each(|(sum, &value)| *sum = *sum + value);
+        for (coordinates, entry_values) in entries {
+            if distinct.last() == Some(&coordinates) {
+                let last_entry = sums.len() - values_per_entry;
+                for (sum, &value) in sums[last_entry..].iter_mut().zip(entry_values) {
+                    *sum = *sum + value;
+                }
             } else {
-                places.push(place);
-                sums.extend(block);
+                distinct.push(coordinates);
+                sums.extend(entry_values);
             }
         }
-        (Pattern::from_entries(self.form, &places), sums)
+        (Pattern::from_coordinates(self.geometry, &distinct), sums)
     }
 
-    /// From entries that ascend, and that lie within the matrix.
-    pub fn from_entries(form: Form, entries: &[(usize, usize)]) -> Self {
-        let outer = if form.kind == Kind::Coo {
-            entries.iter().map(|entry| I::of(entry.0)).collect()
-        } else {
-            let mut position = 0;
-            let start = |line| {
-                position += entries[position..].iter().take_while(|entry| entry.0 < line).count();
-                I::of(position)
-            };
-            (0..=form.lines().0).map(start).collect()
-        };
-        Self { form, outer, inner: entries.iter().map(|entry| I::of(entry.1)).collect() }
-    }
-
-    /// The position of each diagonal entry of a square, sorted matrix, which must store them all.
-    pub fn diagonal(&self) -> Result<Vec<I>> {
+    /// The position of each diagonal entry of a square, sorted matrix. A missing one is a `Singular` error.
+    pub fn diagonal_positions(&self) -> Result<Vec<I>> {
         let mut positions = Vec::new();
-        for (position, (row, col)) in self.entries().enumerate() {
+        for (position, (row, col)) in self.coordinates().enumerate() {
+            // The list stops growing at the first row that has no diagonal entry, so its length names that row.
             if row == col && row == positions.len() {
-                positions.push(I::of(position));
+                positions.push(I::cast_from_usize(position));
             }
         }
-        if positions.len() < self.form.rows {
+        if positions.len() < self.geometry.rows {
             return Err(check::bad_pivot(positions.len(), "missing: the matrix stores no diagonal entry there"));
         }
         Ok(positions)
     }
 }
 
-fn check_indices<I: Index>(indices: &[I], name: &str, count: usize) -> Result<()> {
-    let Some(position) = indices.iter().position(|&index| !(0..count as i64).contains(&index.into())) else {
-        return Ok(());
-    };
-    Err(Error::invalid(format!(
-        "the {name} index at position {position} is {}, but there are {count} {name}s, counted from 0",
-        indices[position]
-    )))
+/// The offsets of a compressed format: for each major index up to `major_len`, the number of entries before it.
+fn compress_major_indices<I: Index>(sorted: &[Coordinates], major_len: usize) -> Vec<I> {
+    let mut offsets = Vec::with_capacity(major_len + 1);
+    let mut position = 0;
+    for major in 0..=major_len {
+        position += sorted[position..].iter().take_while(|&&(entry_major, _)| entry_major < major).count();
+        offsets.push(I::cast_from_usize(position));
+    }
+    offsets
 }
 
+/// Checks that every index is below `count` and not negative. `name` is what one counts, such as "row".
+fn check_indices<I: Index>(indices: &[I], name: &str, count: usize) -> Result<()> {
+    let valid = 0..count as i64;
+    for (position, &index) in indices.iter().enumerate() {
+        if !valid.contains(&index.into()) {
+            return Err(Error::invalid(format!(
+                "the {name} index at position {position} is {index}, but there are {count} {name}s, counted from 0"
+            )));
+        }
+    }
+    Ok(())
+}
+
+/// Checks that the offsets start at 0, never decrease, and end at the number of `entries`.
 fn check_offsets<I: Index>(offsets: &[I], name: &str, entries: usize) -> Result<()> {
-    let mut before = 0;
+    let end = entries as i64;
+    let mut previous = 0;
     for (position, &offset) in offsets.iter().enumerate() {
         let offset: i64 = offset.into();
-        let fault = if position == 0 && offset != 0 {
-            "the first must be 0".into()
-        } else if offset < before {
-            format!("offsets must not decrease, and the one before it is {before}")
-        } else if offset > entries as i64 || (position == offsets.len() - 1 && offset != entries as i64) {
-            format!("offsets must end at the number of indices, {entries}")
-        } else {
-            before = offset;
-            continue;
+        let refuse = |fault: &str| {
+            Err(Error::invalid(format!("the {name} offset at position {position} is {offset}, but {fault}")))
         };
-        return Err(Error::invalid(format!("the {name} offset at position {position} is {offset}, but {fault}")));
+
+        if position == 0 && offset != 0 {
+            return refuse("the first must be 0");
+        }
+        if offset < previous {
+            return refuse(&format!("offsets must not decrease, and the one before it is {previous}"));
+        }
+        let is_last = position == offsets.len() - 1;
+        if offset > end || (is_last && offset != end) {
+            return refuse(&format!("offsets must end at the number of indices, {entries}"));
+        }
+        previous = offset;
     }
     Ok(())
 }

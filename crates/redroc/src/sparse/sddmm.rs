@@ -1,20 +1,30 @@
-//! SDDMM: the product of two dense matrices, where a sparse one has entries.
+//! SDDMM, the sampled dense-dense matrix product: `a * b`, computed only where a sparse matrix `c` has entries.
+//!
+//! This wraps rocSPARSE's three stages. It handles an inner dimension of zero itself, and zeroes `c` when `beta` is
+//! zero, because rocSPARSE's kernels would keep a NaN there.
 
 use redroc_sys::rocsparse::rocsparse_sddmm_alg;
 
-use super::descriptor::{AS_IS, dense, dense_shape, scalar};
-use super::format::{Kind, Unblocked};
+use super::descriptor::{NO_TRANSPOSE, checked_dense_shape, describe_dense, scalar_ptr};
+use super::format::Unblocked;
+use super::geometry::FormatKind;
+use super::storage::Storage;
 use super::{Index, RocSparse, Scalar, SparseMatrix, check};
 use crate::Result;
 use crate::matrix::{Layout, Matrix};
 
-/// SDDMM gives a COO entry up to 32 threads, and a launch has fewer than 2³².
-const MOST_SAMPLES: usize = 134_000_000;
+/// rocSPARSE's SDDMM gives a COO entry up to 32 threads, and a launch has fewer than 2³² threads.
+const MAX_COO_ENTRIES: usize = 134_000_000;
 
 impl RocSparse {
     /// `c = alpha * a * b + beta * c`, only where `c` stores an entry.
     ///
-    /// If `beta` is zero, what values `c` held does not matter.
+    /// If `beta` is zero, the old values of `c` do not matter.
+    ///
+    /// # Errors
+    ///
+    /// If `a` or `b` is a batch, the shapes do not fit the product, or `c` is in COO and has over 134,000,000 entries;
+    /// and the [common errors](crate::sparse#errors).
     pub fn sddmm<F: Unblocked, T: Scalar, I: Index>(
         &self,
         alpha: T,
@@ -27,49 +37,77 @@ impl RocSparse {
             let m = c.rows();
             let n = c.cols();
             let k = a.layout().cols;
-            check::shape("a", dense_shape("a", a)?, (m, k))?;
-            check::shape("b", dense_shape("b", b)?, (k, n))?;
-            if F::KIND == Kind::Coo {
-                check::at_most("entries in COO", c.nnz(), MOST_SAMPLES)?;
+            check::shape("a", checked_dense_shape("a", a)?, (m, k))?;
+            check::shape("b", checked_dense_shape("b", b)?, (k, n))?;
+            if F::KIND == FormatKind::Coo {
+                check::at_most("entries in COO", c.nnz(), MAX_COO_ENTRIES)?;
             }
+
             if c.nnz() == 0 {
                 return Ok(());
             }
             if k == 0 {
+                // `c` must still be scaled by `beta`, so a column and a row of zeros stand in for the empty factors.
                 let zeros = self.stream().alloc_zeros(m.max(n))?;
-                let column = |rows| Matrix::new(&zeros, Layout::col_major(rows, 1));
-                return self.sddmm(T::zeroed(), column(m)?, column(n)?.t(), beta, c);
+                let zero_column = Matrix::new(&zeros, Layout::col_major(m, 1))?;
+                let zero_row = Matrix::new(&zeros, Layout::col_major(n, 1))?.t();
+                return self.sddmm(T::zeroed(), zero_column, zero_row, beta, c);
             }
-            // The kernels multiply by zero, which keeps a NaN.
+
+            // The kernels multiply the old values by a `beta` of zero, which keeps a NaN.
             if beta == T::zeroed() {
                 self.stream().memset_zeros(&mut c.values_mut())?;
             }
+            // SAFETY: the shapes were checked above, and `c` is borrowed mutably.
+            unsafe { self.run_sddmm(alpha, a, b, beta, &c.storage) }
+        })
+    }
 
-            let left = dense(a)?;
-            let right = dense(b)?;
-            let result = c.storage.raw()?;
-            let [outer, inner, values] = c.storage.spans();
-            let alpha = scalar(&alpha);
-            let beta = scalar(&beta);
-            let how = rocsparse_sddmm_alg::rocsparse_sddmm_alg_default;
-            macro_rules! stage {
-                ($function:ident($handle:ident, $last:expr)) => {{
-                    let a = left.raw();
-                    let b = right.raw();
-                    let c = result;
-                    // SAFETY: `c` is valid, `a` and `b` fit it and their buffers, and the workspace is as asked.
-                    unsafe {
-                        call!(rocsparse::$function($handle, AS_IS, AS_IS, alpha, a, b, beta, c, T::DATA, how, $last))
-                    }
-                }};
-            }
-            let work = self.workspace(&[outer, inner, values], |handle, bytes| {
-                stage!(rocsparse_sddmm_buffer_size(handle, bytes))
-            })?;
-            self.run(&[outer, inner, values, a.view.span(), b.view.span(), work.span()], |handle| {
-                stage!(rocsparse_sddmm_preprocess(handle, work.raw()))?;
-                stage!(rocsparse_sddmm(handle, work.raw()))
-            })
+    /// Runs rocSPARSE's stages.
+    ///
+    /// # Safety
+    ///
+    /// `a` and `b` must not be empty, and their product must have the shape of `c`, which must be writable.
+    unsafe fn run_sddmm<T: Scalar, I: Index>(
+        &self,
+        alpha: T,
+        a: Matrix<T>,
+        b: Matrix<T>,
+        beta: T,
+        c: &Storage<T, I>,
+    ) -> Result<()> {
+        let a_descriptor = describe_dense(a)?;
+        let b_descriptor = describe_dense(b)?;
+        let c_descriptor = c.shared_descriptor()?;
+
+        // Each stage is a function of its own. They differ only in the last argument.
+        macro_rules! run_stage {
+            ($function:ident($handle:ident, $last:expr)) => {
+                // SAFETY: `c` is valid, `a` and `b` fit it and their buffers, and the workspace has the size asked for.
+                unsafe {
+                    call!(rocsparse::$function(
+                        $handle,
+                        NO_TRANSPOSE,
+                        NO_TRANSPOSE,
+                        scalar_ptr(&alpha),
+                        a_descriptor.raw(),
+                        b_descriptor.raw(),
+                        scalar_ptr(&beta),
+                        c_descriptor,
+                        T::DATA,
+                        rocsparse_sddmm_alg::rocsparse_sddmm_alg_default,
+                        $last
+                    ))
+                }
+            };
+        }
+
+        let workspace = self
+            .allocate_workspace(&c.spans(), |handle, bytes| run_stage!(rocsparse_sddmm_buffer_size(handle, bytes)))?;
+        let [outer, inner, values] = c.spans();
+        self.submit(&[outer, inner, values, a.view.span(), b.view.span(), workspace.span()], |handle| {
+            run_stage!(rocsparse_sddmm_preprocess(handle, workspace.raw()))?;
+            run_stage!(rocsparse_sddmm(handle, workspace.raw()))
         })
     }
 }

@@ -1,24 +1,34 @@
 //! SpMM: the product of a sparse matrix and a dense one.
+//!
+//! This wraps the three stages of `rocsparse_spmm`. It makes every supported release give the same result for a matrix
+//! with no entries, for a `beta` of zero, and for dense matrices in different orders.
 
 use std::ptr::null_mut;
 
-use redroc_sys::rocsparse::{rocsparse_spmm_alg, rocsparse_spmm_stage};
+use redroc_sys::rocsparse::{rocsparse_spmm_alg, rocsparse_spmm_stage as Stage};
 
-use super::descriptor::{AS_IS, TRANSPOSED, dense, dense_shape, scalar};
-use super::format::{Format, Kind};
-use super::handle::ROCM_6_4;
+use super::descriptor::{NO_TRANSPOSE, TRANSPOSE, checked_dense_shape, describe_dense, scalar_ptr};
+use super::format::Format;
+use super::geometry::FormatKind;
+use super::handle::Version;
 use super::{Coo, Index, Operand, RocSparse, Scalar, check};
 use crate::hip::HipSlice;
 use crate::matrix::{Layout, Matrix, MatrixMut};
 use crate::{Error, ErrorKind, Result};
 
-/// Some SpMM kernels take a launch's second dimension from the columns.
-const MOST_COLUMNS: usize = 65_535;
+/// Some SpMM kernels take the second dimension of their grid from the number of dense columns.
+const MAX_DENSE_COLUMNS: usize = 65_535;
 
 impl RocSparse {
-    /// `c = alpha * a * b + beta * c`. If `beta` is zero, what `c` held does not matter.
+    /// `c = alpha * a * b + beta * c`. If `beta` is zero, the old values of `c` do not matter.
     ///
-    /// `b` and `c` may each be in either order. A BSR matrix needs ROCm 6.4 or later.
+    /// `b` and `c` may each be row-major or column-major.
+    ///
+    /// # Errors
+    ///
+    /// - If `b` or `c` is a batch, the shapes do not fit the product, or `b` has over 65,535 columns.
+    /// - [`ErrorKind::Unsupported`] for a BSR matrix before ROCm 6.4.
+    /// - The [common errors](crate::sparse#errors).
     pub fn spmm<'a, F: Format, T: Scalar, I: Index>(
         &self,
         alpha: T,
@@ -28,11 +38,11 @@ impl RocSparse {
         c: MatrixMut<T>,
     ) -> Result<()> {
         let a = a.into();
-        self.stream().routine("spmm", || self.multiply(alpha, a, b, beta, c.into_matrix()))
+        self.stream().routine("spmm", || self.multiply_dense(alpha, a, b, beta, c.into_matrix()))
     }
 
-    /// `c` must be borrowed mutably.
-    fn multiply<F: Format, T: Scalar, I: Index>(
+    /// The body of [`spmm`](Self::spmm). `c` must come from a mutable borrow.
+    fn multiply_dense<F: Format, T: Scalar, I: Index>(
         &self,
         alpha: T,
         a: Operand<F, T, I>,
@@ -40,78 +50,73 @@ impl RocSparse {
         beta: T,
         c: Matrix<T>,
     ) -> Result<()> {
-        let (m, k) = a.shape();
-        let (b_rows, n) = dense_shape("b", b)?;
         let storage = &a.matrix.storage;
+        let (m, k) = a.shape();
+        let (b_rows, n) = checked_dense_shape("b", b)?;
         check::shape("b", (b_rows, n), (k, n))?;
-        check::shape("c", dense_shape("c", c)?, (m, n))?;
-        check::at_most("columns in `b`", n, MOST_COLUMNS)?;
-        if matches!(storage.form.kind, Kind::Bsr { .. }) && self.version < ROCM_6_4 {
+        check::shape("c", checked_dense_shape("c", c)?, (m, n))?;
+        check::at_most("columns in `b`", n, MAX_DENSE_COLUMNS)?;
+        if matches!(storage.geometry.kind, FormatKind::Bsr { .. }) && self.version < Version::ROCM_6_4 {
             return Err(Error::new(ErrorKind::Unsupported, "BSR needs ROCm 6.4 or later here"));
         }
+
         if m == 0 || n == 0 {
             return Ok(());
         }
-        if storage.entries() == 0 {
-            return self.times_nothing(m, n, |a, b| {
-                self.multiply(T::zeroed(), a.into(), Matrix::new(b, Layout::row_major(1, n))?, beta, c)
-            });
+        if storage.entry_count() == 0 {
+            let (zero_a, zero_row) = self.zero_factors(m, n)?;
+            let zero_b = Matrix::new(&zero_row, Layout::row_major(1, n))?;
+            return self.multiply_dense(T::zeroed(), (&zero_a).into(), zero_b, beta, c);
         }
 
-        // Older kernels multiply by a zero `beta`, which keeps a NaN.
-        if self.version < ROCM_6_4 && beta == T::zeroed() {
-            self.clear(c)?;
+        // Older kernels multiply the old values by a `beta` of zero, which keeps a NaN.
+        if self.version < Version::ROCM_6_4 && beta == T::zeroed() {
+            self.zero_dense(c)?;
         }
-        // Older releases want both in one order.
-        let (b, op_b) = if b.layout().order == c.layout().order { (b, AS_IS) } else { (b.t(), TRANSPOSED) };
-        let op_a = a.operation;
-        let left = storage.raw()?;
-        let right = dense(b)?;
-        let result = dense(c)?;
-        let alpha = scalar(&alpha);
-        let beta = scalar(&beta);
-        let how = rocsparse_spmm_alg::rocsparse_spmm_alg_default;
-        let stage = |handle, stage, bytes: &mut usize, work| {
-            let a = left;
-            let b = right.raw();
-            let c = result.raw();
-            // SAFETY: `a` is valid, `b` and `c` fit it and their buffers, and the workspace is as asked.
-            unsafe {
-                call!(rocsparse::rocsparse_spmm(
-                    handle,
-                    op_a,
-                    op_b,
-                    alpha,
-                    a,
-                    b,
-                    beta,
-                    c,
-                    T::DATA,
-                    how,
-                    stage,
-                    bytes,
-                    work
-                ))
-            }
+        // Older releases want `b` and `c` in one order. The transpose of `b` is the same memory in the other order,
+        // and rocSPARSE is told to transpose that back.
+        let is_same_order = b.layout().order == c.layout().order;
+        let (b, b_operation) = if is_same_order { (b, NO_TRANSPOSE) } else { (b.t(), TRANSPOSE) };
+
+        let a_descriptor = storage.shared_descriptor()?;
+        let b_descriptor = describe_dense(b)?;
+        let c_descriptor = describe_dense(c)?;
+        // SAFETY: `a` is valid, `b` and `c` fit it and their buffers, and the workspace has the size asked for.
+        let run_stage = |handle, stage, bytes: &mut usize, workspace| unsafe {
+            call!(rocsparse::rocsparse_spmm(
+                handle,
+                a.operation,
+                b_operation,
+                scalar_ptr(&alpha),
+                a_descriptor,
+                b_descriptor.raw(),
+                scalar_ptr(&beta),
+                c_descriptor.raw(),
+                T::DATA,
+                rocsparse_spmm_alg::rocsparse_spmm_alg_default,
+                stage,
+                bytes,
+                workspace
+            ))
         };
-        let [outer, inner, values] = storage.spans();
-        let work = self.workspace(&storage.spans(), |handle, bytes| {
-            stage(handle, rocsparse_spmm_stage::rocsparse_spmm_stage_buffer_size, bytes, null_mut())
+
+        let workspace = self.allocate_workspace(&storage.spans(), |handle, bytes| {
+            run_stage(handle, Stage::rocsparse_spmm_stage_buffer_size, bytes, null_mut())
         })?;
-        self.run(&[outer, inner, values, b.view.span(), c.view.span(), work.span()], |handle| {
-            stage(handle, rocsparse_spmm_stage::rocsparse_spmm_stage_preprocess, &mut work.len(), work.raw())?;
-            stage(handle, rocsparse_spmm_stage::rocsparse_spmm_stage_compute, &mut work.len(), work.raw())
+        let [outer, inner, values] = storage.spans();
+        self.submit(&[outer, inner, values, b.view.span(), c.view.span(), workspace.span()], |handle| {
+            run_stage(handle, Stage::rocsparse_spmm_stage_preprocess, &mut workspace.len(), workspace.raw())?;
+            run_stage(handle, Stage::rocsparse_spmm_stage_compute, &mut workspace.len(), workspace.raw())
         })
     }
 
-    /// Gives an `m`×1 matrix with one stored zero, and a row of `n` zeros. They stand in for a product
-    /// with no entries, where some releases return without scaling the output.
-    pub(super) fn times_nothing<T: Scalar>(
-        &self,
-        m: usize,
-        n: usize,
-        product: impl FnOnce(&Coo<T>, &HipSlice<T>) -> Result<()>,
-    ) -> Result<()> {
-        product(&Coo::from_host(self.stream(), (m, 1), &[0], &[0], &[T::zeroed()])?, &self.stream().alloc_zeros(n)?)
+    /// Two factors whose product is an `m`×`n` zero: an `m`×1 sparse matrix with one stored zero, and a row of `n` zeros.
+    ///
+    /// For a sparse matrix with no entries, some releases return without scaling the output by `beta`. SpMM and SpMV
+    /// multiply these factors instead.
+    pub(super) fn zero_factors<T: Scalar>(&self, m: usize, n: usize) -> Result<(Coo<T>, HipSlice<T>)> {
+        let column = Coo::from_host(self.stream(), (m, 1), &[0], &[0], &[T::zeroed()])?;
+        let row = self.stream().alloc_zeros(n)?;
+        Ok((column, row))
     }
 }

@@ -88,7 +88,8 @@ impl Miopen {
     ///
     /// - If `x` does not have three axes in row-major order, or `dx` has another shape.
     /// - If `targets` or `losses` does not have one element for each sequence.
-    /// - If `blank` or a label is not a class, or a target breaks the rules of [`CtcTarget`] or has more steps than `x`.
+    /// - If `blank` or a label is not a class, or a target breaks the rules of [`CtcTarget`] or has more steps than
+    ///   `x`.
     /// - If time × batch × (2 × the longest target + 1) is 2³¹ or more.
     /// - The [common errors](crate::dnn#errors).
     pub fn ctc_loss(

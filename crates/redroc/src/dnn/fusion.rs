@@ -136,7 +136,8 @@ impl<T: Element> FusedConvolution<T> {
             activation.kernel_arguments()?;
 
             match Self::compile(dnn, convolution, x, w, ActivationPlan::preferred_for(activation)) {
-                // The preferred form of ReLU is an ELU. MIOpen's kernels in assembly lack that, but have their own ReLU.
+                // The preferred form of ReLU is an ELU. MIOpen's kernels in assembly lack that, but have their own
+                // ReLU.
                 Err(error) if error.kind() == ErrorKind::Unsupported && activation == Activation::Relu => {
                     let plain_relu = ActivationPlan::fused(ActivationMode::miopenActivationRELU, 1.0);
                     Self::compile(dnn, convolution, x, w, plain_relu)

@@ -76,14 +76,15 @@ impl Mirrored {
 }
 
 impl RocSparse {
-    /// Factorises a Hermitian matrix for solves on this stream, and waits for the stream. Only the lower triangle is read.
+    /// Factorises a Hermitian matrix for solves on this stream, and waits for the stream. Only the lower triangle is
+    /// read.
     ///
     /// # Errors
     ///
     /// - [`NotPositiveDefinite`](crate::ErrorKind::NotPositiveDefinite) if a diagonal entry is missing, or a pivot is
     ///   not positive. Leaving out the fill-in can cause that even in a positive definite matrix.
-    /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `a` is not square, a pivot is infinite, or the pivots
-    ///   of a complex matrix span more than half of the type's exponents.
+    /// - [`InvalidArgument`](crate::ErrorKind::InvalidArgument) if `a` is not square, a pivot is infinite, or the
+    ///   pivots of a complex matrix span more than half of the type's exponents.
     /// - The [common errors](crate::sparse#errors).
     pub fn ic0<T: Scalar>(&self, a: &Csr<T>) -> Result<Ic0<T>> {
         let stream = self.stream();
@@ -141,8 +142,8 @@ fn upload_with_zeros<T: Scalar>(stream: &Arc<HipStream>, pattern: &Pattern<i32>)
 
 /// The structure to give rocSPARSE's IC0 for the triangle `lower`, which has these `coordinates`.
 ///
-/// rocSPARSE picks its kernel, and the size of a hash table, by the length of the longest row. If a row fills that table
-/// exactly, a search of it may never end. AMD also reports that some releases refuse a longest row of 513 to 1024
+/// rocSPARSE picks its kernel, and the size of a hash table, by the length of the longest row. If a row fills that
+/// table exactly, a search of it may never end. AMD also reports that some releases refuse a longest row of 513 to 1024
 /// entries. In both cases a longer row is appended. No row before it depends on it, so the factor is the same, and is
 /// still at the start of the values.
 fn pad_longest_row(lower: &Pattern<i32>, mut coordinates: Vec<Coordinates>) -> Pattern<'static, i32> {

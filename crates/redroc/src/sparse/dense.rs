@@ -79,7 +79,8 @@ impl RocSparse {
     /// # Errors
     ///
     /// - If `b` is a batch, or does not have the shape of `a`.
-    /// - [`Unsupported`](crate::ErrorKind::Unsupported) for a BSR matrix before ROCm 6.1, since that is first converted.
+    /// - [`Unsupported`](crate::ErrorKind::Unsupported) for a BSR matrix before ROCm 6.1, since that is first
+    ///   converted.
     /// - The [common errors](crate::sparse#errors).
     pub fn to_dense<F: Format, T: Scalar, I: Index>(&self, a: &SparseMatrix<F, T, I>, b: MatrixMut<T>) -> Result<()> {
         self.stream().routine("to_dense", || {

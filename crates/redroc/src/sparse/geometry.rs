@@ -75,7 +75,8 @@ impl Geometry {
 
     /// The geometry that rocSPARSE is told of, in which BSR with 1×1 blocks is CSR. The arrays are the same.
     ///
-    /// rocSPARSE would analyse such a BSR matrix unasked, and keep one GPU's memory in a descriptor that any GPU may use.
+    /// rocSPARSE would analyse such a BSR matrix unasked, and keep one GPU's memory in a descriptor that any GPU may
+    /// use.
     pub(super) fn for_rocsparse(self) -> Self {
         match self.kind {
             FormatKind::Bsr { size: 1, .. } => Self { kind: FormatKind::Csr, ..self },

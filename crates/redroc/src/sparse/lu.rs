@@ -122,7 +122,8 @@ impl<T: Scalar> Ilu0<T> {
         let factors = factoriser.run()?;
         let mut pivots = sparse.download_pivots(factors.as_view(), pivot_positions)?;
         if T::COMPLEX {
-            // The factorisation has divided by these pivots as they are, so its result is good only if they are in range.
+            // The factorisation has divided by these pivots as they are, so its result is good only if they are in
+            // range.
             check_pivots(&pivots, 0)?;
         }
 

@@ -37,7 +37,8 @@
 //!
 //! # Limits of size
 //!
-//! rocSPARSE computes many positions and thread numbers in 32 bits whatever the index type, so larger sizes are refused.
+//! rocSPARSE computes many positions and thread numbers in 32 bits whatever the index type, so larger sizes are
+//! refused.
 //!
 //! | Quantity | At most |
 //! | --- | --- |

@@ -1,7 +1,8 @@
 //! A sparse matrix's structure on the host: validating it, sorting it, and finding entries in it.
 //!
 //! rocSPARSE trusts the indices that it is given, so every matrix from a user passes through a [`Pattern`] first.
-//! Sorting is done here too, because AMD's changelog has rocSPARSE's `csrsort` and `coosort` writing past their workspace.
+//! Sorting is done here too, because AMD's changelog has rocSPARSE's `csrsort` and `coosort` writing past their
+//! workspace.
 //!
 //! An entry's *position* is its index in the `inner` array. Its *coordinates* are its major and its minor index:
 //! `(column, row)` in CSC, and `(row, column)` in every other format.

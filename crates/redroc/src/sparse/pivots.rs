@@ -1,7 +1,8 @@
 //! Checks the pivots of a solve or a factorisation, and scales them into the range that rocSPARSE can divide by.
 //!
 //! rocSPARSE divides by a complex number through the square of its magnitude. That square overflows or vanishes outside
-//! the middle half of the exponents, and the quotient is then zero or NaN. A real pivot only needs to have a reciprocal.
+//! the middle half of the exponents, and the quotient is then zero or NaN. A real pivot only needs to have a
+//! reciprocal.
 //!
 //! So a matrix whose pivots are out of range is divided by a power of two, which loses no bits. The *scale exponent*
 //! `e` is that power, and is 0 for nearly every matrix. A solve of `a x = alpha b` then becomes

@@ -110,7 +110,8 @@ impl RocSparse {
         })
     }
 
-    /// Two factors whose product is an `m`×`n` zero: an `m`×1 sparse matrix with one stored zero, and a row of `n` zeros.
+    /// Two factors whose product is an `m`×`n` zero: an `m`×1 sparse matrix with one stored zero, and a row of `n`
+    /// zeros.
     ///
     /// For a sparse matrix with no entries, some releases return without scaling the output by `beta`. SpMM and SpMV
     /// multiply these factors instead.

@@ -1,7 +1,10 @@
 //! The uniform, normal and log-normal distributions.
+//!
+//! Each fill is one call to rocRAND's function for the [element type](super::element). The exceptions are normal and
+//! log-normal fills from a quasi-random sequence, which go through [`quantile`](super::quantile) for accuracy.
 
 use super::kind::Kind;
-use super::quantile::Normal;
+use super::quantile::Distribution;
 use super::{NormalElement, RocRand, UniformElement};
 use crate::hip::library::check::named;
 use crate::hip::{DevicePtrMut, HipView};
@@ -11,37 +14,49 @@ impl RocRand {
     /// Fills integers with random bits, or floats with values spread evenly over (0, 1].
     ///
     /// For signed integers, fill `out.reinterpret_mut()`. A pseudo-random generator of 32-bit words makes a
-    /// `u64` from two of them; a 32-bit quasi-random one refuses.
+    /// `u64` from two of them.
+    ///
+    /// # Errors
+    ///
+    /// If `out` holds `u64` and the generator is a 32-bit quasi-random one, and the
+    /// [common errors](crate::rand#errors).
     pub fn fill_with_uniform<T: UniformElement>(&self, out: &mut impl DevicePtrMut<T>) -> Result<()> {
-        named("fill_with_uniform", || match self.kind {
-            _ if !T::WIDE || self.kind.is_wide() => self.uniform(out.as_view()),
-            Kind::Pseudo(_) => self.uniform(out.as_view().reinterpret::<u32>()?),
-            Kind::Quasi(sequence) => Err(Error::invalid(format!(
-                "`out` holds `u64`, but {sequence:?} has only 32 bits; use a 64-bit sequence"
-            ))),
+        named("fill_with_uniform", || {
+            let words_are_too_narrow = T::WIDE && !self.kind.has_64_bit_words();
+            if !words_are_too_narrow {
+                return self.generate_uniform(out.as_view());
+            }
+            match self.kind {
+                Kind::Pseudo(_) => self.generate_uniform(out.as_view().reinterpret::<u32>()?),
+                Kind::Quasi(sequence) => Err(Error::invalid(format!(
+                    "`out` holds `u64`, but {sequence:?} has only 32 bits; use a 64-bit sequence"
+                ))),
+            }
         })
     }
 
-    /// `out` must come from a mutable borrow.
-    pub(super) fn uniform<T: UniformElement>(&self, out: HipView<'_, T>) -> Result<()> {
+    /// Fills `out`, which must come from a mutable borrow, with rocRAND's uniform values.
+    pub(super) fn generate_uniform<T: UniformElement>(&self, out: HipView<'_, T>) -> Result<()> {
         // SAFETY: `generate` lends the generator and claims `out`, whose own length is passed.
-        self.generate(out, |raw, _| unsafe { T::uniform(raw, out.raw(), out.len()) })
+        self.generate(out, |generator, _| unsafe { T::uniform(generator, out.raw(), out.len()) })
     }
 
     /// Fills with normally distributed values of this mean and standard deviation.
     ///
     /// # Errors
     ///
-    /// If either is not finite, `std` is negative, or `out` holds no whole number of quasi-random points.
+    /// If `mean` or `std` is not finite or `std` is negative, and the [common errors](crate::rand#errors).
     pub fn fill_with_normal<T: NormalElement>(&self, out: &mut impl DevicePtrMut<T>, mean: T, std: T) -> Result<()> {
         named("fill_with_normal", || {
             check_moments(mean.into(), std.into())?;
             if self.kind.is_quasi() {
-                return self.quantiles(out, Normal { mean: mean.into(), std: std.into(), exponentiate: false });
+                let normal = Distribution { mean: mean.into(), std: std.into(), is_log_normal: false };
+                return self.generate_quantiles(out, normal);
             }
+
             let out = out.as_view();
             // SAFETY: `generate` lends the generator and claims `out`, whose own length is passed.
-            self.generate(out, |raw, _| unsafe { T::normal(raw, out.raw(), out.len(), mean, std) })
+            self.generate(out, |generator, _| unsafe { T::normal(generator, out.raw(), out.len(), mean, std) })
         })
     }
 
@@ -49,7 +64,7 @@ impl RocRand {
     ///
     /// # Errors
     ///
-    /// If either is not finite, `std` is negative, or `out` holds no whole number of quasi-random points.
+    /// As for [`fill_with_normal`](Self::fill_with_normal).
     pub fn fill_with_log_normal<T: NormalElement>(
         &self,
         out: &mut impl DevicePtrMut<T>,
@@ -59,15 +74,18 @@ impl RocRand {
         named("fill_with_log_normal", || {
             check_moments(mean.into(), std.into())?;
             if self.kind.is_quasi() {
-                return self.quantiles(out, Normal { mean: mean.into(), std: std.into(), exponentiate: true });
+                let log_normal = Distribution { mean: mean.into(), std: std.into(), is_log_normal: true };
+                return self.generate_quantiles(out, log_normal);
             }
+
             let out = out.as_view();
             // SAFETY: `generate` lends the generator and claims `out`, whose own length is passed.
-            self.generate(out, |raw, _| unsafe { T::log_normal(raw, out.raw(), out.len(), mean, std) })
+            self.generate(out, |generator, _| unsafe { T::log_normal(generator, out.raw(), out.len(), mean, std) })
         })
     }
 }
 
+/// Checks the parameters of a normal distribution.
 fn check_moments(mean: f64, std: f64) -> Result<()> {
     if !mean.is_finite() {
         return Err(Error::invalid(format!("`mean` is {mean}, but must be finite")));

@@ -1,4 +1,7 @@
-//! Creates, positions and destroys a generator.
+//! A rocRAND generator: creating it, moving it within its sequence, and lending it to a fill.
+//!
+//! The fills themselves are in the sibling modules, one for each family of distributions. All reach rocRAND through
+//! [`RocRand::generate`], which checks the buffer's length and keeps count of a quasi-random sequence's points.
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};
@@ -14,9 +17,9 @@ use crate::hip::library::{Bound, create};
 use crate::hip::{HipStream, HipView, LaunchConfig, Pod};
 use crate::{Error, ErrorKind, Result};
 
-/// rocRAND has direction vectors for this many.
+/// rocRAND has Sobol direction vectors for this many dimensions.
 const MAX_DIMENSIONS: usize = 20_000;
-/// rocRAND counts the points of every Sobol sequence in 32 bits, and would start again unannounced.
+/// rocRAND counts the points of every Sobol sequence in 32 bits, and would then start again without an error.
 const QUASI_POINTS: u64 = 1 << 32;
 
 /// A generator of random numbers, bound to a stream.
@@ -30,9 +33,11 @@ pub struct RocRand {
     handle: Bound<Handle<rocrand_generator_base_type, rocrand_status>>,
     pub(super) kind: Kind,
     dimensions: usize,
+    /// Where the sequence starts again after a change of seed or of dimensions.
     offset: u64,
-    /// Locked only while the stream is, so never waited for.
+    /// Locked only under the stream's lock, so no thread ever waits for this one.
     progress: Mutex<Progress>,
+    /// The kernels of redroc's own that have been loaded so far.
     pub(super) kernels: OwnKernels,
 }
 
@@ -40,20 +45,29 @@ pub struct RocRand {
 #[derive(Default)]
 pub(super) struct Progress {
     /// The index of a quasi-random sequence's next point.
-    point: u64,
+    next_point: u64,
     /// The mean of the last Poisson fill.
-    pub lambda: Option<f64>,
+    pub last_lambda: Option<f64>,
 }
 
 impl RocRand {
-    /// A [`Pseudo::Philox4x32`] generator, which starts at once.
+    /// A [`Pseudo::Philox4x32`] generator, which has no costly state to set up.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Unavailable`] if rocRAND cannot be loaded, [`ErrorKind::InvalidArgument`] if the stream is
+    /// capturing a graph, and rocRAND's own error if it cannot make a generator.
     pub fn new(seed: u64, stream: Arc<HipStream>) -> Result<Self> {
         Self::pseudo(Pseudo::default(), seed, stream)
     }
 
     /// A pseudo-random generator.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Unsupported`] for [`Pseudo::Mt19937`] before ROCm 6, and as for [`new`](Self::new).
     pub fn pseudo(algorithm: Pseudo, seed: u64, stream: Arc<HipStream>) -> Result<Self> {
-        check_release(algorithm)?;
+        check_algorithm_works(algorithm)?;
         let mut generator = Self::create(Kind::Pseudo(algorithm), stream)?;
         generator.reseed(seed)?;
         Ok(generator)
@@ -64,11 +78,14 @@ impl RocRand {
     /// A fill holds whole points, one dimension after another: of `n` points, coordinate `d` of
     /// point `i` is element `d * n + i`. A sequence has 2³² points.
     ///
-    /// rocRAND keeps each sequence's tables on the first GPU that asks for them. So within one
-    /// process, that sequence is refused on any other GPU.
+    /// # Errors
+    ///
+    /// - If `dimensions` is out of range, and as for [`new`](Self::new).
+    /// - [`ErrorKind::Unsupported`] if this process has used `sequence` on another GPU. rocRAND keeps each sequence's
+    ///   tables on the first GPU that asks for them.
     pub fn quasi(sequence: Quasi, dimensions: usize, stream: Arc<HipStream>) -> Result<Self> {
         check_dimensions("RocRand::quasi", dimensions)?;
-        check_home(sequence, stream.context().ordinal())?;
+        claim_sequence_for_gpu(sequence, stream.context().ordinal())?;
         let mut generator = Self::create(Kind::Quasi(sequence), stream)?;
         generator.set_dimensions(dimensions)?;
         Ok(generator)
@@ -81,12 +98,13 @@ impl RocRand {
                 create!(rocrand::rocrand_create_generator(kind.raw()), rocrand_destroy_generator unless_faulted)
             }?;
             // SAFETY: both are live, and every use of the handle goes through this stream.
-            unsafe { call!(rocrand::rocrand_set_stream(handle.raw(), stream)) }.map(|()| handle)
+            unsafe { call!(rocrand::rocrand_set_stream(handle.raw(), stream)) }?;
+            Ok(handle)
         })?;
         Ok(Self { handle, kind, dimensions: 1, offset: 0, progress: Mutex::default(), kernels: OwnKernels::default() })
     }
 
-    /// The stream that it fills buffers on.
+    /// The stream that the generator fills buffers on.
     pub fn stream(&self) -> &Arc<HipStream> {
         self.handle.stream()
     }
@@ -97,13 +115,19 @@ impl RocRand {
     }
 
     /// Starts a pseudo-random generator again, at its offset in this seed's sequence.
+    ///
+    /// # Errors
+    ///
+    /// If the generator is quasi-random, or the stream is capturing a graph.
     pub fn set_seed(&mut self, seed: u64) -> Result<()> {
         if self.kind.is_quasi() {
             return Err(Error::invalid("set_seed: a quasi-random sequence has no `seed`; use `set_offset`"));
         }
         if self.kind == Kind::Pseudo(Pseudo::Mtgp32) {
-            // rocRAND would leak its old state, and upload the new one outside the stream, ahead of earlier fills.
-            return Self::pseudo(Pseudo::Mtgp32, seed, self.stream().clone()).map(|new| *self = new);
+            // On a new seed, rocRAND would leak this generator's old state, and upload the new state outside the
+            // stream, ahead of earlier fills. So a new generator replaces this one.
+            *self = Self::pseudo(Pseudo::Mtgp32, seed, self.stream().clone())?;
+            return Ok(());
         }
         self.reseed(seed)
     }
@@ -116,8 +140,12 @@ impl RocRand {
     /// Starts again, `offset` steps into the sequence.
     ///
     /// A step is one word of a pseudo-random generator (64 bits for `Threefry2x64` and
-    /// `Threefry4x64`, otherwise 32), or one point of a quasi-random one. The Mersenne Twisters
-    /// cannot skip, and give [`ErrorKind::Unsupported`].
+    /// `Threefry4x64`, otherwise 32), or one point of a quasi-random one.
+    ///
+    /// # Errors
+    ///
+    /// - [`ErrorKind::Unsupported`] for the Mersenne Twisters, which cannot skip, and for `Lfsr113` on ROCm 5.7.
+    /// - If a quasi-random `offset` is 2³² or more, or the stream is capturing a graph.
     pub fn set_offset(&mut self, offset: u64) -> Result<()> {
         match self.kind {
             Kind::Pseudo(twister @ (Pseudo::Mtgp32 | Pseudo::Mt19937)) => {
@@ -138,6 +166,10 @@ impl RocRand {
     }
 
     /// Starts a quasi-random generator again at its offset, with from 1 to 20,000 dimensions.
+    ///
+    /// # Errors
+    ///
+    /// If the generator is pseudo-random, `dimensions` is out of range, or the stream is capturing a graph.
     pub fn set_dimensions(&mut self, dimensions: usize) -> Result<()> {
         if !self.kind.is_quasi() {
             return Err(Error::invalid("set_dimensions: only a quasi-random generator has `dimensions`"));
@@ -151,17 +183,18 @@ impl RocRand {
         Ok(())
     }
 
-    /// Changes a setting, after which the sequence goes on from `offset`.
+    /// Has `change` set a parameter of the generator, after which rocRAND starts the sequence again from `offset`.
     fn restart(&self, offset: u64, change: impl FnOnce(rocrand_generator) -> Result<()>) -> Result<()> {
         self.handle.submit(&[], |handle| {
             change(handle.raw())?;
-            self.progress.lock().point = offset;
+            self.progress.lock().next_point = offset;
             Ok(())
         })
     }
 
-    /// Has `fill` write all of `out`, which comes from a mutable borrow. It gets the generator to
-    /// itself, and is not called if `out` is empty.
+    /// Has `fill` write all of `out`, which must come from a mutable borrow.
+    ///
+    /// `fill` runs under the stream's lock, with exclusive use of the generator. It is not called if `out` is empty.
     pub(super) fn generate<T: Pod>(
         &self,
         out: HipView<'_, T>,
@@ -169,7 +202,7 @@ impl RocRand {
     ) -> Result<()> {
         let len = out.len();
         let dimensions = self.dimensions;
-        if len % dimensions != 0 {
+        if !len.is_multiple_of(dimensions) {
             return Err(Error::invalid(format!(
                 "`out` holds {len} elements, which is no whole number of points of {dimensions} dimensions"
             )));
@@ -177,49 +210,61 @@ impl RocRand {
         if len == 0 {
             return Ok(());
         }
+
+        // A pseudo-random sequence has no end to guard against, so its values are not counted.
         let points = if self.kind.is_quasi() { (len / dimensions) as u64 } else { 0 };
         self.handle.submit(&[out.span()], |handle| {
             let mut progress = self.progress.lock();
-            let left = QUASI_POINTS.saturating_sub(progress.point);
+            let left = QUASI_POINTS.saturating_sub(progress.next_point);
             if points > left {
                 return Err(Error::invalid(format!(
                     "`out` holds {points} points, but the sequence has only {left} more"
                 )));
             }
-            // rocRAND would take an old failure of other code for that of its own launch.
+
+            // rocRAND checks HIP's last error after its launch, and would report an old failure of other code.
             forget_last_error();
             fill(handle.raw(), &mut progress)?;
-            progress.point += points;
+            progress.next_point += points;
             Ok(())
         })
     }
 
-    /// Waits for the stream from inside `submit`, where its own methods cannot be used.
+    /// Waits for the stream from inside [`generate`](Self::generate), which holds the lock that the stream's own
+    /// methods would take.
     pub(super) fn wait_while_locked(&self) -> Result<()> {
         // SAFETY: the stream is live.
         unsafe { call!(hip::hipStreamSynchronize(self.stream().as_raw())) }
     }
 }
 
-/// The launch of one of our own kernels, whose threads each loop over their share of `len` elements.
-pub(super) fn grid_for(len: usize) -> LaunchConfig {
+/// The launch of one of redroc's own kernels, which cover `len` elements with a grid-stride loop.
+pub(super) fn grid_stride_launch(len: usize) -> LaunchConfig {
     /// Enough to occupy any GPU.
     const MAX_THREADS: usize = 1 << 20;
     LaunchConfig::for_num_elems(len.min(MAX_THREADS) as u32)
 }
 
-/// Refuses the MT19937 of rocRAND 2, which gives wrong values unless a length is a multiple of eight.
-fn check_release(algorithm: Pseudo) -> Result<()> {
+/// Refuses the MT19937 of rocRAND 2, which gives wrong values unless a fill's length is a multiple of eight.
+fn check_algorithm_works(algorithm: Pseudo) -> Result<()> {
+    /// rocRAND reports its version as `major × 100,000 + minor × 100 + patch`.
     const ROCRAND_3: i32 = 300_000;
+
     crate::hip::loading::load(&rocrand::LIBRARY)?;
+    if algorithm != Pseudo::Mt19937 {
+        return Ok(());
+    }
+
     // SAFETY: the call writes one integer.
-    if algorithm == Pseudo::Mt19937 && unsafe { get!(|version| rocrand::rocrand_get_version(version)) }? < ROCRAND_3 {
+    let version = unsafe { get!(|version| rocrand::rocrand_get_version(version)) }?;
+    if version < ROCRAND_3 {
         let message = "RocRand::pseudo: Mt19937 is faulty before rocRAND 3; use ROCm 6 or another `algorithm`";
         return Err(Error::new(ErrorKind::Unsupported, message));
     }
     Ok(())
 }
 
+/// Checks a number of dimensions for the public function `name`, and returns it as rocRAND takes it.
 fn check_dimensions(name: &str, dimensions: usize) -> Result<u32> {
     if (1..=MAX_DIMENSIONS).contains(&dimensions) {
         Ok(dimensions as u32)
@@ -228,18 +273,22 @@ fn check_dimensions(name: &str, dimensions: usize) -> Result<u32> {
     }
 }
 
-/// Refuses any GPU but the first to use a sequence, whose kernels would read the first one's memory.
-fn check_home(sequence: Quasi, gpu: usize) -> Result<()> {
-    static HOMES: [OnceLock<usize>; 4] = [const { OnceLock::new() }; 4];
-    let home = *HOMES[sequence as usize].get_or_init(|| gpu);
-    if home == gpu {
+/// Records the first GPU to use a quasi-random sequence in this process, and refuses every other.
+///
+/// rocRAND uploads a sequence's tables once, to that first GPU. Kernels on another GPU would read its memory.
+fn claim_sequence_for_gpu(sequence: Quasi, gpu: usize) -> Result<()> {
+    /// One for each variant of [`Quasi`].
+    static FIRST_GPU: [OnceLock<usize>; 4] = [const { OnceLock::new() }; 4];
+
+    let first_gpu = *FIRST_GPU[sequence as usize].get_or_init(|| gpu);
+    if first_gpu == gpu {
         return Ok(());
     }
     Err(Error::new(
         ErrorKind::Unsupported,
         format!(
             "RocRand::quasi: `stream` is on GPU {gpu}, but rocRAND keeps this process's {sequence:?} tables on \
-             GPU {home}. Generate there and copy, or use one process for each GPU"
+             GPU {first_gpu}. Generate there and copy, or use one process for each GPU"
         ),
     ))
 }

@@ -1,6 +1,9 @@
 //! The algorithms that a generator can run.
+//!
+//! Users choose a [`Pseudo`] or a [`Quasi`]. A generator keeps its choice as a [`Kind`], which knows rocRAND's code for
+//! it.
 
-use redroc_sys::rocrand::rocrand_rng_type as Raw;
+use redroc_sys::rocrand::rocrand_rng_type as RngType;
 
 /// A pseudo-random algorithm.
 ///
@@ -49,6 +52,7 @@ pub enum Quasi {
     ScrambledSobol64,
 }
 
+/// The algorithm of a generator, of either family.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     Pseudo(Pseudo),
@@ -56,23 +60,24 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    pub fn raw(self) -> Raw {
+    /// rocRAND's code for the algorithm.
+    pub fn raw(self) -> RngType {
         match self {
-            Self::Pseudo(Pseudo::Philox4x32) => Raw::ROCRAND_RNG_PSEUDO_PHILOX4_32_10,
-            Self::Pseudo(Pseudo::Threefry2x32) => Raw::ROCRAND_RNG_PSEUDO_THREEFRY2_32_20,
-            Self::Pseudo(Pseudo::Threefry2x64) => Raw::ROCRAND_RNG_PSEUDO_THREEFRY2_64_20,
-            Self::Pseudo(Pseudo::Threefry4x32) => Raw::ROCRAND_RNG_PSEUDO_THREEFRY4_32_20,
-            Self::Pseudo(Pseudo::Threefry4x64) => Raw::ROCRAND_RNG_PSEUDO_THREEFRY4_64_20,
-            Self::Pseudo(Pseudo::Xorwow) => Raw::ROCRAND_RNG_PSEUDO_XORWOW,
-            Self::Pseudo(Pseudo::Mrg31k3p) => Raw::ROCRAND_RNG_PSEUDO_MRG31K3P,
-            Self::Pseudo(Pseudo::Mrg32k3a) => Raw::ROCRAND_RNG_PSEUDO_MRG32K3A,
-            Self::Pseudo(Pseudo::Lfsr113) => Raw::ROCRAND_RNG_PSEUDO_LFSR113,
-            Self::Pseudo(Pseudo::Mtgp32) => Raw::ROCRAND_RNG_PSEUDO_MTGP32,
-            Self::Pseudo(Pseudo::Mt19937) => Raw::ROCRAND_RNG_PSEUDO_MT19937,
-            Self::Quasi(Quasi::Sobol32) => Raw::ROCRAND_RNG_QUASI_SOBOL32,
-            Self::Quasi(Quasi::Sobol64) => Raw::ROCRAND_RNG_QUASI_SOBOL64,
-            Self::Quasi(Quasi::ScrambledSobol32) => Raw::ROCRAND_RNG_QUASI_SCRAMBLED_SOBOL32,
-            Self::Quasi(Quasi::ScrambledSobol64) => Raw::ROCRAND_RNG_QUASI_SCRAMBLED_SOBOL64,
+            Self::Pseudo(Pseudo::Philox4x32) => RngType::ROCRAND_RNG_PSEUDO_PHILOX4_32_10,
+            Self::Pseudo(Pseudo::Threefry2x32) => RngType::ROCRAND_RNG_PSEUDO_THREEFRY2_32_20,
+            Self::Pseudo(Pseudo::Threefry2x64) => RngType::ROCRAND_RNG_PSEUDO_THREEFRY2_64_20,
+            Self::Pseudo(Pseudo::Threefry4x32) => RngType::ROCRAND_RNG_PSEUDO_THREEFRY4_32_20,
+            Self::Pseudo(Pseudo::Threefry4x64) => RngType::ROCRAND_RNG_PSEUDO_THREEFRY4_64_20,
+            Self::Pseudo(Pseudo::Xorwow) => RngType::ROCRAND_RNG_PSEUDO_XORWOW,
+            Self::Pseudo(Pseudo::Mrg31k3p) => RngType::ROCRAND_RNG_PSEUDO_MRG31K3P,
+            Self::Pseudo(Pseudo::Mrg32k3a) => RngType::ROCRAND_RNG_PSEUDO_MRG32K3A,
+            Self::Pseudo(Pseudo::Lfsr113) => RngType::ROCRAND_RNG_PSEUDO_LFSR113,
+            Self::Pseudo(Pseudo::Mtgp32) => RngType::ROCRAND_RNG_PSEUDO_MTGP32,
+            Self::Pseudo(Pseudo::Mt19937) => RngType::ROCRAND_RNG_PSEUDO_MT19937,
+            Self::Quasi(Quasi::Sobol32) => RngType::ROCRAND_RNG_QUASI_SOBOL32,
+            Self::Quasi(Quasi::Sobol64) => RngType::ROCRAND_RNG_QUASI_SOBOL64,
+            Self::Quasi(Quasi::ScrambledSobol32) => RngType::ROCRAND_RNG_QUASI_SCRAMBLED_SOBOL32,
+            Self::Quasi(Quasi::ScrambledSobol64) => RngType::ROCRAND_RNG_QUASI_SCRAMBLED_SOBOL64,
         }
     }
 
@@ -80,8 +85,8 @@ impl Kind {
         matches!(self, Self::Quasi(_))
     }
 
-    /// Whether one step gives 64 bits.
-    pub fn is_wide(self) -> bool {
+    /// Whether one step of the generator gives 64 bits, and not 32.
+    pub fn has_64_bit_words(self) -> bool {
         matches!(
             self,
             Self::Pseudo(Pseudo::Threefry2x64 | Pseudo::Threefry4x64)

@@ -20,7 +20,22 @@
 //! # Ok::<(), redroc::Error>(())
 //! ```
 //!
+//! A generator produces *words*: uniform integers of 32 or 64 bits, from which each distribution is derived. Most
+//! fills are one call to rocRAND. Where rocRAND lacks a distribution or is inaccurate, a small kernel of redroc's own
+//! maps its words instead, and is compiled when it is first used.
+//!
 //! None of these generators is fit for cryptography.
+//!
+//! # Errors
+//!
+//! Each function lists the arguments that it refuses, for which the error's kind is
+//! [`InvalidArgument`](crate::ErrorKind::InvalidArgument) unless it names another. Every fill can also fail with these
+//! *common errors*:
+//!
+//! - `InvalidArgument` if the stream is capturing a graph, or the buffer is on a GPU that the stream cannot reach.
+//! - `InvalidArgument` if the buffer holds no whole number of quasi-random points, or more than the sequence has left.
+//! - [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if the generator's state or a scratch buffer cannot be allocated.
+//! - The compiler's error if a kernel cannot be built, and HIP's or rocRAND's if a call into that library fails.
 
 mod discrete;
 mod element;
@@ -36,6 +51,7 @@ pub use element::{NormalElement, UniformElement};
 pub use generator::RocRand;
 pub use kind::{Pseudo, Quasi};
 
+// These types must stay `Send` and `Sync`, although they hold raw handles.
 const _: () = {
     const fn shareable<T: Send + Sync>() {}
     shareable::<(RocRand, Discrete)>();

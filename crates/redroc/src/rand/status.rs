@@ -1,4 +1,6 @@
 //! Turns rocRAND's statuses into errors.
+//!
+//! The `call!` macro uses this [`Status`] impl to check each call into rocRAND.
 
 use redroc_sys::rocrand::rocrand_status;
 

@@ -1,4 +1,8 @@
-//! Metrics from AMD SMI.
+//! Metrics from AMD SMI, the preferred one of the two monitoring libraries.
+//!
+//! The library's structs change between releases, so [`start`] reads the soname from the file, and loads only the
+//! release that the bindings were made from. It then lists the GPUs, each as a [`Processor`] that implements
+//! [`MetricSource`] with one call for each metric.
 
 use std::ffi::c_void;
 use std::fs::File;
@@ -12,7 +16,8 @@ use redroc_sys::amd_smi::{
     amdsmi_temperature_metric_t, amdsmi_temperature_type_t,
 };
 
-use super::source::{self, Found, NO_DRIVER, NO_PERMISSION, Reading, Source, current_level, optional, optional_or};
+use super::source::{self, FoundGpu, MetricSource, NO_DRIVER, NO_PERMISSION, Reading};
+use super::source::{current_frequency, optional, optional_or_status};
 use super::{Clock, Process, Sensor};
 use crate::hip::call::{Status, c_text};
 use crate::{Error, ErrorKind, Result};
@@ -20,8 +25,10 @@ use crate::{Error, ErrorKind, Result};
 /// The release whose structs the bindings have.
 const SONAME: &str = "libamd_smi.so.27";
 const VRAM: amdsmi_memory_type_t = amdsmi_memory_type_t::AMDSMI_MEM_TYPE_VRAM;
-/// Its answer when the driver gives a load above 100, or no clock levels.
-const NO_FIGURE: amdsmi_status_t = amdsmi_status_t::AMDSMI_STATUS_UNEXPECTED_DATA;
+/// The library's status when the driver gives a load above 100, or no clock levels.
+const NO_VALUE: amdsmi_status_t = amdsmi_status_t::AMDSMI_STATUS_UNEXPECTED_DATA;
+/// The index of the fan or of the power sensor to read, among a card's own.
+const FIRST_SENSOR: u32 = 0;
 
 impl Status for amdsmi_status_t {
     fn is_success(self) -> bool {
@@ -44,10 +51,10 @@ impl Status for amdsmi_status_t {
     }
 }
 
-/// Starts the library, if it is the known release.
-pub(super) fn start() -> Result<Found> {
+/// Starts the library, if it is the known release, and lists its GPUs.
+pub(super) fn start() -> Result<Vec<FoundGpu>> {
     let path = LIBRARY.find()?;
-    let soname = soname(&path);
+    let soname = read_soname(&path);
     if soname.as_deref() != Some(SONAME) {
         let path = path.display();
         let found = soname.as_deref().unwrap_or("of no known release");
@@ -56,44 +63,52 @@ pub(super) fn start() -> Result<Found> {
             format!("{path} is {found}, and only the struct layouts of {SONAME} are known"),
         ));
     }
+
     // SAFETY: the only argument is a flag.
     unsafe { call!(amd_smi::amdsmi_init(amdsmi_init_flags_t::AMDSMI_INIT_AMD_GPUS.0 as u64)) }?;
     // SAFETY: this undoes the start above, and no handle from it is kept.
-    source::keep(find_gpus(), || unsafe { call!(amd_smi::amdsmi_shut_down()) })
+    source::gpus_or_shut_down(find_gpus(), || unsafe { call!(amd_smi::amdsmi_shut_down()) })
 }
 
-/// The name that a library gives itself. Its file's name may have no version, or the wrong one.
-fn soname(path: &Path) -> Option<String> {
+/// The name that a library gives itself in its ELF file. The file's own name may have no version, or the wrong one.
+fn read_soname(path: &Path) -> Option<String> {
     let file = object::ReadCache::new(File::open(path).ok()?);
-    let table = ElfFile64::<object::Endianness, _>::parse(&file).ok()?.elf_dynamic_table().ok()?;
+    let elf = ElfFile64::<object::Endianness, _>::parse(&file).ok()?;
+    let table = elf.elf_dynamic_table().ok()?;
     let entry = table.iter().find(|entry| entry.tag == object::elf::DT_SONAME)?;
     Some(String::from_utf8_lossy(table.string(entry).ok()?).into_owned())
 }
 
-fn find_gpus() -> Result<Found> {
-    let mut found = Found::new();
-    // SAFETY: `handles` passes a count, and null or a buffer of that length.
-    for socket in handles(|count, sockets| unsafe { call!(amd_smi::amdsmi_get_socket_handles(count, sockets)) })? {
+/// Lists the GPUs. The library groups its devices, which it calls processors, by socket.
+fn find_gpus() -> Result<Vec<FoundGpu>> {
+    let mut found = Vec::new();
+    // SAFETY: `list_handles` passes a count, and null or a buffer of that length.
+    let sockets = list_handles(|count, sockets| unsafe { call!(amd_smi::amdsmi_get_socket_handles(count, sockets)) })?;
+    for socket in sockets {
         // SAFETY: as above, and the socket is the library's.
-        let list = |count, list| unsafe { call!(amd_smi::amdsmi_get_processor_handles(socket, count, list)) };
-        for processor in handles(list)? {
-            // SAFETY: the processor is the library's.
-            let kind = unsafe { get!(|kind| amd_smi::amdsmi_get_processor_type(processor, kind)) }?;
+        let processors = list_handles(|count, processors| unsafe {
+            call!(amd_smi::amdsmi_get_processor_handles(socket, count, processors))
+        })?;
+
+        for handle in processors {
+            // SAFETY: the handle is the library's.
+            let kind = unsafe { get!(|kind| amd_smi::amdsmi_get_processor_type(handle, kind)) }?;
             // Other code may have started the library for CPUs and network cards too.
             if kind == amdsmi_processor_type_t::AMDSMI_PROCESSOR_TYPE_AMD_GPU {
                 // SAFETY: as above.
-                let address = unsafe { get!(|id| amd_smi::amdsmi_get_gpu_bdf_id(processor, id)) }?;
-                found.push((address, Box::new(Processor(processor))));
+                let pci_id = unsafe { get!(|id| amd_smi::amdsmi_get_gpu_bdf_id(handle, id)) }?;
+                found.push(FoundGpu { pci_id, source: Box::new(Processor { handle }) });
             }
         }
     }
     Ok(found)
 }
 
-/// Asks how many handles there are, and then for them.
-fn handles(fill: impl Fn(*mut u32, *mut *mut c_void) -> Result<()>) -> Result<Vec<*mut c_void>> {
+/// Calls `fill` with a null buffer to learn how many handles there are, and then again to get them.
+fn list_handles(fill: impl Fn(*mut u32, *mut *mut c_void) -> Result<()>) -> Result<Vec<*mut c_void>> {
     let mut count = 0;
     fill(&raw mut count, std::ptr::null_mut())?;
+
     let mut handles = vec![std::ptr::null_mut(); count as usize];
     if count > 0 {
         fill(&raw mut count, handles.as_mut_ptr())?;
@@ -102,110 +117,123 @@ fn handles(fill: impl Fn(*mut u32, *mut *mut c_void) -> Result<()>) -> Result<Ve
     Ok(handles)
 }
 
-/// A GPU's handle. It is valid for good, since the library is not stopped once it has found one.
-struct Processor(*mut c_void);
+/// A GPU in AMD SMI.
+struct Processor {
+    /// Valid until the process exits, since the library is never shut down once it has found a GPU.
+    handle: *mut c_void,
+}
 
-// SAFETY: a handle belongs to no thread, and is used only under `source::lock`.
+// SAFETY: a handle belongs to no thread, and is used only under `source::lock_libraries`.
 unsafe impl Send for Processor {}
 // SAFETY: as above.
 unsafe impl Sync for Processor {}
 
-impl Source for Processor {
+impl MetricSource for Processor {
     fn name(&self) -> Reading<String> {
         // SAFETY: the handle is valid, and the result has the layout of this soname.
-        let board = unsafe { get!(|board| amd_smi::amdsmi_get_gpu_board_info(self.0, board)) };
+        let board = unsafe { get!(|board| amd_smi::amdsmi_get_gpu_board_info(self.handle, board)) };
         optional(board.map(|board| c_text(&board.product_name)))
     }
 
-    fn memory_total(&self) -> Reading<u64> {
+    fn memory_total_bytes(&self) -> Reading<u64> {
         // SAFETY: the handle is valid.
-        optional(unsafe { get!(|bytes| amd_smi::amdsmi_get_gpu_memory_total(self.0, VRAM, bytes)) })
+        optional(unsafe { get!(|bytes| amd_smi::amdsmi_get_gpu_memory_total(self.handle, VRAM, bytes)) })
     }
 
-    fn memory_used(&self) -> Reading<u64> {
+    fn memory_used_bytes(&self) -> Reading<u64> {
         // SAFETY: the handle is valid.
-        optional(unsafe { get!(|bytes| amd_smi::amdsmi_get_gpu_memory_usage(self.0, VRAM, bytes)) })
+        optional(unsafe { get!(|bytes| amd_smi::amdsmi_get_gpu_memory_usage(self.handle, VRAM, bytes)) })
     }
 
-    fn load(&self) -> Reading<u32> {
+    fn load_percent(&self) -> Reading<u32> {
         // SAFETY: the handle is valid.
-        optional_or(unsafe { get!(|percent| amd_smi::amdsmi_get_gpu_busy_percent(self.0, percent)) }, NO_FIGURE.0)
+        let percent = unsafe { get!(|percent| amd_smi::amdsmi_get_gpu_busy_percent(self.handle, percent)) };
+        optional_or_status(percent, NO_VALUE.0)
     }
 
-    fn memory_load(&self) -> Reading<u32> {
+    fn memory_load_percent(&self) -> Reading<u32> {
         // SAFETY: the handle is valid, and the result has the layout of this soname.
-        let activity = unsafe { get!(|activity| amd_smi::amdsmi_get_gpu_activity(self.0, activity)) };
+        let activity = unsafe { get!(|activity| amd_smi::amdsmi_get_gpu_activity(self.handle, activity)) };
         optional(activity.map(|activity| activity.umc_activity))
     }
 
-    fn celsius(&self, sensor: Sensor) -> Reading<f64> {
+    fn temperature_celsius(&self, sensor: Sensor) -> Reading<f64> {
         let sensor = match sensor {
             Sensor::Edge => amdsmi_temperature_type_t::AMDSMI_TEMPERATURE_TYPE_EDGE,
             Sensor::Junction => amdsmi_temperature_type_t::AMDSMI_TEMPERATURE_TYPE_JUNCTION,
             Sensor::Memory => amdsmi_temperature_type_t::AMDSMI_TEMPERATURE_TYPE_VRAM,
         };
-        let now = amdsmi_temperature_metric_t::AMDSMI_TEMP_CURRENT;
+        let metric = amdsmi_temperature_metric_t::AMDSMI_TEMP_CURRENT;
         // SAFETY: the handle is valid.
-        let degrees = unsafe { get!(|degrees| amd_smi::amdsmi_get_temp_metric(self.0, sensor, now, degrees)) };
+        let degrees = unsafe { get!(|degrees| amd_smi::amdsmi_get_temp_metric(self.handle, sensor, metric, degrees)) };
         optional(degrees.map(|degrees| degrees as f64))
     }
 
-    fn watts(&self) -> Reading<f64> {
+    fn power_watts(&self) -> Reading<f64> {
         // SAFETY: the handle is valid, and the result has the layout of this soname.
-        let power = optional(unsafe { get!(|power| amd_smi::amdsmi_get_power_info(self.0, power)) })?;
-        // Without a sensor the call succeeds, and gives all ones in 16 bits or more.
-        Ok(power.map(|power| power.socket_power).filter(|&watts| watts < 0xffff).map(|watts| watts as f64))
+        let power = optional(unsafe { get!(|power| amd_smi::amdsmi_get_power_info(self.handle, power)) })?;
+        // Without a sensor the call still succeeds, and sets all of the lowest 16 bits or more.
+        let watts = power.map(|power| power.socket_power).filter(|&watts| watts < u16::MAX.into());
+        Ok(watts.map(|watts| watts as f64))
     }
 
-    fn limit_microwatts(&self) -> Reading<u64> {
+    fn power_limit_microwatts(&self) -> Reading<u64> {
         // SAFETY: the handle is valid, and the result has the layout of this soname.
-        let limits = unsafe { get!(|limits| amd_smi::amdsmi_get_power_cap_info(self.0, 0, limits)) };
+        let limits = unsafe { get!(|limits| amd_smi::amdsmi_get_power_cap_info(self.handle, FIRST_SENSOR, limits)) };
         Ok(optional(limits)?.map(|limits| limits.power_cap).filter(|&limit| limit != u64::MAX))
     }
 
-    fn hertz(&self, clock: Clock) -> Reading<u64> {
+    fn clock_hertz(&self, clock: Clock) -> Reading<u64> {
         let clock = match clock {
             Clock::Graphics => amdsmi_clk_type_t::AMDSMI_CLK_TYPE_SYS,
             Clock::Memory => amdsmi_clk_type_t::AMDSMI_CLK_TYPE_MEM,
         };
         // SAFETY: the handle is valid, and the result has the layout of this soname.
-        let levels = unsafe { get!(|levels| amd_smi::amdsmi_get_clk_freq(self.0, clock, levels)) };
-        let levels = optional_or(levels, NO_FIGURE.0)?;
-        Ok(levels.and_then(|levels| current_level(&levels.frequency, levels.num_supported, levels.current)))
+        let levels = unsafe { get!(|levels| amd_smi::amdsmi_get_clk_freq(self.handle, clock, levels)) };
+        let levels = optional_or_status(levels, NO_VALUE.0)?;
+        Ok(levels.and_then(|levels| current_frequency(&levels.frequency, levels.num_supported, levels.current)))
     }
 
     fn fan_rpm(&self) -> Reading<i64> {
         // SAFETY: the handle is valid.
-        optional(unsafe { get!(|rpm| amd_smi::amdsmi_get_gpu_fan_rpms(self.0, 0, rpm)) })
+        optional(unsafe { get!(|rpm| amd_smi::amdsmi_get_gpu_fan_rpms(self.handle, FIRST_SENSOR, rpm)) })
     }
 
     fn fan_drive(&self) -> Reading<i64> {
         // SAFETY: the handle is valid.
-        optional(unsafe { get!(|drive| amd_smi::amdsmi_get_gpu_fan_speed(self.0, 0, drive)) })
+        optional(unsafe { get!(|drive| amd_smi::amdsmi_get_gpu_fan_speed(self.handle, FIRST_SENSOR, drive)) })
     }
 
     fn fan_full_drive(&self) -> Reading<u64> {
         // SAFETY: the handle is valid.
-        optional(unsafe { get!(|drive| amd_smi::amdsmi_get_gpu_fan_speed_max(self.0, 0, drive)) })
+        optional(unsafe { get!(|drive| amd_smi::amdsmi_get_gpu_fan_speed_max(self.handle, FIRST_SENSOR, drive)) })
     }
 
     fn processes(&self) -> Reading<Vec<Process>> {
-        let list = source::list(amdsmi_status_t::AMDSMI_STATUS_OUT_OF_RESOURCES.0, |list, length| {
-            // SAFETY: the handle is valid, and `list` has `length` items with the layout of this soname.
-            uncached(|| unsafe { call!(amd_smi::amdsmi_get_gpu_process_list(self.0, length, list)) })
+        let too_short = amdsmi_status_t::AMDSMI_STATUS_OUT_OF_RESOURCES;
+        let infos = source::read_list(too_short.0, |infos, length| {
+            // SAFETY: the handle is valid, and `infos` has `length` items with the layout of this soname.
+            after_process_cache_expires(|| unsafe {
+                call!(amd_smi::amdsmi_get_gpu_process_list(self.handle, length, infos))
+            })
         });
-        optional(list.map(|list| list.iter().map(|item| Process { pid: item.pid, memory: Some(item.mem) }).collect()))
+        let Some(infos) = optional(infos)? else { return Ok(None) };
+        Ok(Some(infos.iter().map(|info| Process { pid: info.pid, memory: Some(info.mem) }).collect()))
     }
 }
 
-/// Lists processes once the library's cache of the last list has lapsed. That cache is keyed by
-/// process alone, so it would give one GPU the memory that a process holds on another.
-fn uncached<T>(list: impl FnOnce() -> T) -> T {
-    const LIFETIME: Duration = Duration::from_millis(2);
-    static LAST: Mutex<Option<Instant>> = Mutex::new(None);
-    let mut last = LAST.lock();
-    std::thread::sleep(last.map_or(Duration::ZERO, |last| LIFETIME.saturating_sub(last.elapsed())));
-    let listed = list();
-    *last = Some(Instant::now());
+/// Runs `list_processes`, after sleeping until the library's cache from the previous listing has expired.
+///
+/// That cache is keyed by process alone, so it would report for one GPU the memory that a process holds on another.
+fn after_process_cache_expires<T>(list_processes: impl FnOnce() -> T) -> T {
+    const CACHE_LIFETIME: Duration = Duration::from_millis(2);
+    static LAST_LISTING: Mutex<Option<Instant>> = Mutex::new(None);
+
+    let mut last_listing = LAST_LISTING.lock();
+    if let Some(time) = *last_listing {
+        std::thread::sleep(CACHE_LIFETIME.saturating_sub(time.elapsed()));
+    }
+    let listed = list_processes();
+    *last_listing = Some(Instant::now());
     listed
 }

@@ -19,6 +19,9 @@
 //! # Ok::<(), redroc::Error>(())
 //! ```
 //!
+//! [`Smi`] starts one of AMD's two monitoring libraries, and lists a [`Gpu`] for each GPU that the library finds. A
+//! `Gpu` gives the same metrics, in the same units, from either library.
+//!
 //! Each metric is read when it is asked for. It is `Ok(None)` if the card lacks it, and an error if
 //! the card has it and reading fails. Nothing here changes a GPU's settings.
 //!
@@ -36,6 +39,7 @@ use std::sync::OnceLock;
 
 pub use gpu::{Clock, Gpu, Memory, Process, Sensor};
 
+use self::source::FoundGpu;
 use crate::{Error, ErrorKind, Result};
 
 /// The library that reads the metrics.
@@ -68,36 +72,46 @@ pub struct Smi {
 }
 
 impl Smi {
-    /// Starts AMD SMI, or ROCm SMI if that is missing, is an unknown release, or finds no GPU.
+    /// Starts AMD SMI, or ROCm SMI if AMD SMI is missing, is an unknown release, or finds no GPU.
     ///
-    /// Without a driver, a GPU or either library, the error is [`ErrorKind::Unavailable`].
+    /// # Errors
+    ///
+    /// [`ErrorKind::Unavailable`] if there is no amdgpu driver or no AMD GPU, or neither library starts.
     pub fn new() -> Result<Self> {
         check_driver(Backend::AmdSmi)?;
-        Self::with_backend(Backend::AmdSmi).or_else(|first| {
-            Self::with_backend(Backend::RocmSmi).map_err(|second| {
-                Error::new(ErrorKind::Unavailable, format!("no library can monitor the GPUs.\n{first}\n{second}"))
-            })
+        let amd_error = match Self::with_backend(Backend::AmdSmi) {
+            Ok(smi) => return Ok(smi),
+            Err(error) => error,
+        };
+        Self::with_backend(Backend::RocmSmi).map_err(|rocm_error| {
+            Error::new(ErrorKind::Unavailable, format!("no library can monitor the GPUs.\n{amd_error}\n{rocm_error}"))
         })
     }
 
     /// Starts this library and no other. A process may use both.
     ///
-    /// An unknown release of AMD SMI gives [`ErrorKind::Unsupported`]. So does a
-    /// ROCm SMI from before ROCm 5.7.
+    /// # Errors
+    ///
+    /// - [`ErrorKind::Unavailable`] if there is no amdgpu driver, or the library is missing or finds no GPU.
+    /// - [`ErrorKind::Unsupported`] for an unknown release of AMD SMI, or a ROCm SMI from before ROCm 5.7.
+    /// - The library's own error if it fails to start.
     pub fn with_backend(backend: Backend) -> Result<Self> {
-        static AMD: OnceLock<Vec<Gpu>> = OnceLock::new();
-        static ROCM: OnceLock<Vec<Gpu>> = OnceLock::new();
-        let (started, start): (_, fn() -> _) = match backend {
-            Backend::AmdSmi => (&AMD, amd::start),
-            Backend::RocmSmi => (&ROCM, rocm::start),
+        // Each is set once its library has started.
+        static AMD_SMI_GPUS: OnceLock<Vec<Gpu>> = OnceLock::new();
+        static ROCM_SMI_GPUS: OnceLock<Vec<Gpu>> = OnceLock::new();
+        let known_gpus = match backend {
+            Backend::AmdSmi => &AMD_SMI_GPUS,
+            Backend::RocmSmi => &ROCM_SMI_GPUS,
         };
-        let _alone = source::lock();
-        if let Some(gpus) = started.get() {
+
+        let _libraries = source::lock_libraries();
+        if let Some(gpus) = known_gpus.get() {
             return Ok(Self { backend, gpus });
         }
+
         check_driver(backend)?;
-        let found = start().map_err(|error| error.while_(backend))?;
-        Ok(Self { backend, gpus: started.get_or_init(|| Gpu::list(found)) })
+        let found = start_library(backend).map_err(|error| error.while_(backend))?;
+        Ok(Self { backend, gpus: known_gpus.get_or_init(|| Gpu::sorted_by_address(found)) })
     }
 
     /// The library in use.
@@ -105,7 +119,7 @@ impl Smi {
         self.backend
     }
 
-    /// Every GPU in the order of its PCI address, also those that HIP does not see. There is at
+    /// Every GPU in the order of its PCI address, including any that HIP does not see. There is at
     /// least one.
     pub fn gpus(&self) -> &'static [Gpu] {
         self.gpus
@@ -114,32 +128,48 @@ impl Smi {
     /// The GPU that HIP knows by this number, as in [`HipContext::new`](crate::hip::HipContext::new).
     ///
     /// HIP's numbers follow `HIP_VISIBLE_DEVICES`, so they are not indices into [`gpus`](Self::gpus).
+    ///
+    /// # Errors
+    ///
+    /// - [`ErrorKind::Unavailable`] if HIP has no such GPU, or the library sees none at its PCI address.
+    /// - [`ErrorKind::Unsupported`] if several GPUs share that address, as on a partitioned card.
+    /// - HIP's error if HIP cannot start.
     pub fn gpu_of_ordinal(&self, ordinal: usize) -> Result<&'static Gpu> {
-        let addresses = ordinal::hip_addresses()?;
-        let unavailable = |text: String| Error::new(ErrorKind::Unavailable, text);
-        let address = addresses.get(ordinal).ok_or_else(|| {
-            unavailable(format!("there is no GPU {ordinal}: HIP sees {}, numbered from 0", addresses.len()))
-        })?;
-        let gpu = self.gpus.iter().find(|gpu| gpu.pci_address() == address).ok_or_else(|| {
-            unavailable(format!("HIP's GPU {ordinal} is at {address}, where {} sees none", self.backend))
-        })?;
-        gpu.ordinal_among(&addresses).map(|_| gpu)
+        let hip_addresses = ordinal::hip_pci_addresses()?;
+        let Some(address) = hip_addresses.get(ordinal) else {
+            let message = format!("there is no GPU {ordinal}: HIP sees {}, numbered from 0", hip_addresses.len());
+            return Err(Error::new(ErrorKind::Unavailable, message));
+        };
+        let Some(gpu) = self.gpus.iter().find(|gpu| gpu.pci_address() == address) else {
+            let message = format!("HIP's GPU {ordinal} is at {address}, where {} sees none", self.backend);
+            return Err(Error::new(ErrorKind::Unavailable, message));
+        };
+
+        // Matching in the other direction fails if the address is ambiguous.
+        gpu.ordinal_among(&hip_addresses)?;
+        Ok(gpu)
     }
 }
 
-/// Refuses a machine whose driver shows no AMD card. There the libraries print complaints of their
-/// own, and ROCm SMI 6.1 hangs.
+fn start_library(backend: Backend) -> Result<Vec<FoundGpu>> {
+    match backend {
+        Backend::AmdSmi => amd::start(),
+        Backend::RocmSmi => rocm::start(),
+    }
+}
+
+/// Refuses a machine whose driver shows no AMD card, before a library is started. On such a machine the libraries print
+/// complaints of their own, and ROCm SMI 6.1 hangs.
 fn check_driver(backend: Backend) -> Result<()> {
     const CARDS: &str = "/sys/class/drm";
-    // Windows and WSL have no such folder. ROCm SMI reads nothing else, but AMD SMI may.
+
+    // Windows and WSL, which has `/dev/dxg`, have no such folder. ROCm SMI reads nothing else, but AMD SMI may.
     if backend == Backend::AmdSmi && (cfg!(windows) || Path::new("/dev/dxg").exists()) {
         return Ok(());
     }
-    let is_amd_card = |entry: std::fs::DirEntry| {
-        entry.file_name().as_encoded_bytes().starts_with(b"card")
-            && std::fs::read_to_string(entry.path().join("device/vendor")).is_ok_and(|id| id.trim() == "0x1002")
-    };
-    if std::fs::read_dir(CARDS).into_iter().flatten().flatten().any(is_amd_card) {
+    if let Ok(entries) = std::fs::read_dir(CARDS)
+        && entries.flatten().any(|entry| is_amd_card(&entry))
+    {
         return Ok(());
     }
     Err(Error::new(
@@ -151,6 +181,16 @@ fn check_driver(backend: Backend) -> Result<()> {
     ))
 }
 
+/// Whether an entry of the driver's folder of display devices is a card with AMD's PCI vendor id.
+fn is_amd_card(entry: &std::fs::DirEntry) -> bool {
+    const AMD_VENDOR_ID: &str = "0x1002";
+    if !entry.file_name().as_encoded_bytes().starts_with(b"card") {
+        return false;
+    }
+    std::fs::read_to_string(entry.path().join("device/vendor")).is_ok_and(|id| id.trim() == AMD_VENDOR_ID)
+}
+
+// These types must stay `Send` and `Sync`, although they hold raw handles.
 const _: () = {
     const fn shareable<T: Send + Sync>() {}
     shareable::<(Smi, Gpu)>();

@@ -1,4 +1,8 @@
-//! Metrics from ROCm SMI.
+//! Metrics from ROCm SMI, the deprecated monitoring library that serves where AMD SMI does not.
+//!
+//! [`start`] lists the GPUs, each as a [`Device`] that implements [`MetricSource`]. Releases from ROCm 5.7 on are
+//! supported. ROCm 6 changed the struct for clocks and the function for power, so those two metrics have a form for
+//! each.
 
 use std::ffi::c_char;
 
@@ -7,15 +11,19 @@ use redroc_sys::rocm_smi::{
     rsmi_status_t, rsmi_temperature_metric_t, rsmi_temperature_type_t,
 };
 
-use super::source::{self, Found, NO_DRIVER, NO_PERMISSION, Reading, Source, current_level, optional, optional_or};
+use super::source::{self, FoundGpu, MetricSource, NO_DRIVER, NO_PERMISSION, Reading};
+use super::source::{current_frequency, optional, optional_or_status};
 use super::{Clock, Process, Sensor};
 use crate::hip::call::{Status, c_text};
 use crate::{Error, ErrorKind, Result};
 
 const VRAM: rsmi_memory_type_t = rsmi_memory_type_t::RSMI_MEM_TYPE_VRAM;
+/// The library's status when a list does not fit its buffer.
 const TOO_SHORT: rsmi_status_t = rsmi_status_t::RSMI_STATUS_INSUFFICIENT_SIZE;
-/// Its answer when the driver gives a load above 100, or marks no clock level as current.
-const NO_FIGURE: rsmi_status_t = rsmi_status_t::RSMI_STATUS_UNEXPECTED_DATA;
+/// The library's status when the driver gives a load above 100, or marks no clock level as current.
+const NO_VALUE: rsmi_status_t = rsmi_status_t::RSMI_STATUS_UNEXPECTED_DATA;
+/// The index of the fan or of the power sensor to read, among a card's own.
+const FIRST_SENSOR: u32 = 0;
 
 impl Status for rsmi_status_t {
     fn is_success(self) -> bool {
@@ -36,166 +44,190 @@ impl Status for rsmi_status_t {
     }
 }
 
-/// Starts the library, if it is from ROCm 5.7 or later.
-pub(super) fn start() -> Result<Found> {
+/// Starts the library, if it is from ROCm 5.7 or later, and lists its GPUs.
+pub(super) fn start() -> Result<Vec<FoundGpu>> {
     let path = LIBRARY.load()?.display();
     // This function came with 5.7. Release 5.2 aborts the process on a card without sensors.
     if !LIBRARY.exports("rsmi_compute_process_info_by_device_get") {
         return Err(Error::new(ErrorKind::Unsupported, format!("{path} is too old; ROCm 5.7 or later is needed")));
     }
+
     // SAFETY: the only argument is a set of flags.
     unsafe { call!(rocm_smi::rsmi_init(0)) }?;
     // SAFETY: this undoes the start above, and no index from it is kept.
-    source::keep(find_gpus(), || unsafe { call!(rocm_smi::rsmi_shut_down()) })
+    source::gpus_or_shut_down(find_gpus(), || unsafe { call!(rocm_smi::rsmi_shut_down()) })
 }
 
-fn find_gpus() -> Result<Found> {
+fn find_gpus() -> Result<Vec<FoundGpu>> {
     // SAFETY: the only argument is the result's place.
     let count = unsafe { get!(|count| rocm_smi::rsmi_num_monitor_devices(count)) }?;
-    let gpu = |index| {
+
+    let mut found = Vec::new();
+    for index in 0..count {
         // SAFETY: the index is below the count.
-        let address = unsafe { get!(|id| rocm_smi::rsmi_dev_pci_id_get(index, id)) }?;
-        Ok((address, Box::new(Index(index)) as _))
-    };
-    (0..count).map(gpu).collect()
+        let pci_id = unsafe { get!(|id| rocm_smi::rsmi_dev_pci_id_get(index, id)) }?;
+        found.push(FoundGpu { pci_id, source: Box::new(Device { index }) });
+    }
+    Ok(found)
 }
 
-/// Whether the library is from before ROCm 6. Its soname does not tell: Debian's was 1 on both sides.
+/// Whether the library is from before ROCm 6. Its soname does not tell: Debian's was 1 both before and after.
 fn is_rocm_5() -> bool {
     !LIBRARY.exports("rsmi_dev_power_get")
 }
 
-/// `rsmi_frequencies_t` before ROCm 6 put a flag in front, with room to spare for the newer one.
+/// `rsmi_frequencies_t` as it was before ROCm 6 put a flag in front. The array is long enough to make the whole struct
+/// as large as the newer one, so that no release writes past it.
 #[repr(C)]
 struct Rocm5Levels {
     count: u32,
     current: u32,
-    hertz: [u64; 34],
+    hertz: [u64; ROCM_5_LEVEL_SLOTS],
 }
 
+const ROCM_5_LEVEL_SLOTS: usize = 34;
 const _: () = assert!(size_of::<Rocm5Levels>() >= size_of::<rsmi_frequencies_t>());
 
-/// A GPU's index. It is valid for good, since the library is not stopped once it has found one.
-struct Index(u32);
+/// A GPU in ROCm SMI.
+struct Device {
+    /// Valid until the process exits, since the library is never shut down once it has found a GPU.
+    index: u32,
+}
 
-impl Index {
-    fn level(&self, clock: rsmi_clk_type_t) -> Reading<u64> {
+impl Device {
+    /// A clock's present frequency in hertz, or `None` if the clock is off.
+    fn read_frequency(&self, clock: rsmi_clk_type_t) -> Result<Option<u64>> {
         if is_rocm_5() {
-            let mut levels = Rocm5Levels { count: 0, current: 0, hertz: [0; 34] };
+            let mut levels = Rocm5Levels { count: 0, current: 0, hertz: [0; ROCM_5_LEVEL_SLOTS] };
             // SAFETY: the index is valid, and the result has this release's layout.
-            unsafe { call!(rocm_smi::rsmi_dev_gpu_clk_freq_get(self.0, clock, (&raw mut levels).cast())) }?;
-            Ok(current_level(&levels.hertz, levels.count, levels.current))
+            unsafe { call!(rocm_smi::rsmi_dev_gpu_clk_freq_get(self.index, clock, (&raw mut levels).cast())) }?;
+            Ok(current_frequency(&levels.hertz, levels.count, levels.current))
         } else {
             // SAFETY: as above.
-            let levels = unsafe { get!(|levels| rocm_smi::rsmi_dev_gpu_clk_freq_get(self.0, clock, levels)) }?;
-            Ok(current_level(&levels.frequency, levels.num_supported, levels.current))
+            let levels = unsafe { get!(|levels| rocm_smi::rsmi_dev_gpu_clk_freq_get(self.index, clock, levels)) }?;
+            Ok(current_frequency(&levels.frequency, levels.num_supported, levels.current))
         }
     }
 
-    /// A process's share of this GPU, if it has one. It may exit between any two calls, so a call
-    /// that fails only leaves its fact unknown.
-    fn process(&self, pid: u32) -> Option<Process> {
+    /// The process `pid`, if it has memory or a compute queue on this GPU.
+    ///
+    /// The process may exit between any two calls, so a call that fails is no error. It only leaves its fact unknown.
+    fn process_on_this_gpu(&self, pid: u32) -> Option<Process> {
         let mut usage = rsmi_process_info_t::default();
         // SAFETY: the index is valid, and the result has had one layout in every release.
-        let read = unsafe { call!(rocm_smi::rsmi_compute_process_info_by_device_get(pid, self.0, &raw mut usage)) };
-        // Release 6.1 reads the memory and then fails, if the driver has no counter for the copy engines.
-        let memory = (read.is_ok() || usage.vram_usage > 0).then_some(usage.vram_usage);
-        let has_queue = || {
-            let gpus = source::list(TOO_SHORT.0, |gpus, length| {
-                // SAFETY: `gpus` has `length` items.
-                unsafe { call!(rocm_smi::rsmi_compute_process_gpus_get(pid, gpus, length)) }
-            });
-            gpus.is_ok_and(|gpus| gpus.contains(&self.0))
-        };
-        (usage.vram_usage > 0 || has_queue()).then_some(Process { pid, memory })
+        let read = unsafe { call!(rocm_smi::rsmi_compute_process_info_by_device_get(pid, self.index, &raw mut usage)) };
+
+        // If the driver has no counter for the copy engines, release 6.1 fails after it has read the memory.
+        // So a figure above zero counts even if the call failed.
+        let has_memory = usage.vram_usage > 0;
+        if !has_memory && !self.has_queue_of(pid) {
+            return None;
+        }
+        let is_memory_known = read.is_ok() || has_memory;
+        Some(Process { pid, memory: is_memory_known.then_some(usage.vram_usage) })
+    }
+
+    /// Whether the process `pid` is known to have a compute queue on this GPU.
+    fn has_queue_of(&self, pid: u32) -> bool {
+        let indices = source::read_list(TOO_SHORT.0, |indices, length| {
+            // SAFETY: `indices` has `length` items.
+            unsafe { call!(rocm_smi::rsmi_compute_process_gpus_get(pid, indices, length)) }
+        });
+        indices.is_ok_and(|indices| indices.contains(&self.index))
     }
 }
 
-impl Source for Index {
+impl MetricSource for Device {
     fn name(&self) -> Reading<String> {
         let mut name = [0 as c_char; 1024];
         // SAFETY: the index is valid, and the buffer has the length given.
-        let read = unsafe { call!(rocm_smi::rsmi_dev_name_get(self.0, name.as_mut_ptr(), name.len())) };
+        let read = unsafe { call!(rocm_smi::rsmi_dev_name_get(self.index, name.as_mut_ptr(), name.len())) };
         optional(read.map(|()| c_text(&name)))
     }
 
-    fn memory_total(&self) -> Reading<u64> {
+    fn memory_total_bytes(&self) -> Reading<u64> {
         // SAFETY: the index is valid.
-        optional(unsafe { get!(|bytes| rocm_smi::rsmi_dev_memory_total_get(self.0, VRAM, bytes)) })
+        optional(unsafe { get!(|bytes| rocm_smi::rsmi_dev_memory_total_get(self.index, VRAM, bytes)) })
     }
 
-    fn memory_used(&self) -> Reading<u64> {
+    fn memory_used_bytes(&self) -> Reading<u64> {
         // SAFETY: the index is valid.
-        optional(unsafe { get!(|bytes| rocm_smi::rsmi_dev_memory_usage_get(self.0, VRAM, bytes)) })
+        optional(unsafe { get!(|bytes| rocm_smi::rsmi_dev_memory_usage_get(self.index, VRAM, bytes)) })
     }
 
-    fn load(&self) -> Reading<u32> {
+    fn load_percent(&self) -> Reading<u32> {
         // SAFETY: the index is valid.
-        optional_or(unsafe { get!(|percent| rocm_smi::rsmi_dev_busy_percent_get(self.0, percent)) }, NO_FIGURE.0)
+        let percent = unsafe { get!(|percent| rocm_smi::rsmi_dev_busy_percent_get(self.index, percent)) };
+        optional_or_status(percent, NO_VALUE.0)
     }
 
-    fn memory_load(&self) -> Reading<u32> {
+    fn memory_load_percent(&self) -> Reading<u32> {
         // SAFETY: the index is valid.
-        optional_or(unsafe { get!(|percent| rocm_smi::rsmi_dev_memory_busy_percent_get(self.0, percent)) }, NO_FIGURE.0)
+        let percent = unsafe { get!(|percent| rocm_smi::rsmi_dev_memory_busy_percent_get(self.index, percent)) };
+        optional_or_status(percent, NO_VALUE.0)
     }
 
-    fn celsius(&self, sensor: Sensor) -> Reading<f64> {
+    fn temperature_celsius(&self, sensor: Sensor) -> Reading<f64> {
         let sensor = match sensor {
             Sensor::Edge => rsmi_temperature_type_t::RSMI_TEMP_TYPE_EDGE,
             Sensor::Junction => rsmi_temperature_type_t::RSMI_TEMP_TYPE_JUNCTION,
             Sensor::Memory => rsmi_temperature_type_t::RSMI_TEMP_TYPE_MEMORY,
         };
-        let now = rsmi_temperature_metric_t::RSMI_TEMP_CURRENT;
+        let metric = rsmi_temperature_metric_t::RSMI_TEMP_CURRENT;
         // SAFETY: the index is valid.
-        let read = unsafe { get!(|value| rocm_smi::rsmi_dev_temp_metric_get(self.0, sensor.0 as _, now, value)) };
+        let read =
+            unsafe { get!(|value| rocm_smi::rsmi_dev_temp_metric_get(self.index, sensor.0 as _, metric, value)) };
         optional(read.map(|millidegrees| millidegrees as f64 / 1e3))
     }
 
-    fn watts(&self) -> Reading<f64> {
+    fn power_watts(&self) -> Reading<f64> {
         let read = if is_rocm_5() {
             // SAFETY: the index is valid.
-            unsafe { get!(|power| rocm_smi::rsmi_dev_power_ave_get(self.0, 0, power)) }
+            unsafe { get!(|power| rocm_smi::rsmi_dev_power_ave_get(self.index, FIRST_SENSOR, power)) }
         } else {
             let mut kind = RSMI_POWER_TYPE::default();
             // SAFETY: the index is valid, and `kind` is a place for the second result.
-            unsafe { get!(|power| rocm_smi::rsmi_dev_power_get(self.0, power, &raw mut kind)) }
+            unsafe { get!(|power| rocm_smi::rsmi_dev_power_get(self.index, power, &raw mut kind)) }
         };
         optional(read.map(|microwatts| microwatts as f64 / 1e6))
     }
 
-    fn limit_microwatts(&self) -> Reading<u64> {
+    fn power_limit_microwatts(&self) -> Reading<u64> {
         // SAFETY: the index is valid.
-        optional(unsafe { get!(|limit| rocm_smi::rsmi_dev_power_cap_get(self.0, 0, limit)) })
+        optional(unsafe { get!(|limit| rocm_smi::rsmi_dev_power_cap_get(self.index, FIRST_SENSOR, limit)) })
     }
 
-    fn hertz(&self, clock: Clock) -> Reading<u64> {
-        let level = self.level(match clock {
+    fn clock_hertz(&self, clock: Clock) -> Reading<u64> {
+        let clock = match clock {
             Clock::Graphics => rsmi_clk_type_t::RSMI_CLK_TYPE_SYS,
             Clock::Memory => rsmi_clk_type_t::RSMI_CLK_TYPE_MEM,
-        });
-        Ok(optional_or(level, NO_FIGURE.0)?.flatten())
+        };
+        // The outer `None` is a card without this clock, and the inner one is a clock that is off.
+        Ok(optional_or_status(self.read_frequency(clock), NO_VALUE.0)?.flatten())
     }
 
     fn fan_rpm(&self) -> Reading<i64> {
         // SAFETY: the index is valid.
-        optional(unsafe { get!(|rpm| rocm_smi::rsmi_dev_fan_rpms_get(self.0, 0, rpm)) })
+        optional(unsafe { get!(|rpm| rocm_smi::rsmi_dev_fan_rpms_get(self.index, FIRST_SENSOR, rpm)) })
     }
 
     fn fan_drive(&self) -> Reading<i64> {
         // SAFETY: the index is valid.
-        optional(unsafe { get!(|drive| rocm_smi::rsmi_dev_fan_speed_get(self.0, 0, drive)) })
+        optional(unsafe { get!(|drive| rocm_smi::rsmi_dev_fan_speed_get(self.index, FIRST_SENSOR, drive)) })
     }
 
     fn fan_full_drive(&self) -> Reading<u64> {
         // SAFETY: the index is valid.
-        optional(unsafe { get!(|drive| rocm_smi::rsmi_dev_fan_speed_max_get(self.0, 0, drive)) })
+        optional(unsafe { get!(|drive| rocm_smi::rsmi_dev_fan_speed_max_get(self.index, FIRST_SENSOR, drive)) })
     }
 
     fn processes(&self) -> Reading<Vec<Process>> {
-        let all = source::list(TOO_SHORT.0, |list, length| {
-            // SAFETY: `list` has `length` items, which have had one layout in every release.
-            unsafe { call!(rocm_smi::rsmi_compute_process_info_get(list, length)) }
+        // The library lists the processes of all GPUs together.
+        let infos = source::read_list(TOO_SHORT.0, |infos, length| {
+            // SAFETY: `infos` has `length` items, which have had one layout in every release.
+            unsafe { call!(rocm_smi::rsmi_compute_process_info_get(infos, length)) }
         });
-        optional(all.map(|all| all.iter().filter_map(|process| self.process(process.process_id)).collect()))
+        let Some(infos) = optional(infos)? else { return Ok(None) };
+        Ok(Some(infos.iter().filter_map(|info| self.process_on_this_gpu(info.process_id)).collect()))
     }
 }

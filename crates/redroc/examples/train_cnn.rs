@@ -1,77 +1,134 @@
-//! Trains a tiny network to tell horizontal bars from vertical ones.
+//! Trains a tiny network to tell horizontal bars from vertical ones, by gradient descent.
 //!
 //! The layers are a convolution with a bias, a ReLU, a maximum over each whole channel, a dense layer
 //! (as a 1×1 convolution) and a log-softmax.
+//!
+//! `cargo redroc run --features dnn --example train_cnn`
 
+use std::sync::Arc;
+
+use redroc::Result;
 use redroc::dnn::{Activation, Convolution, Miopen, Pooling, PoolingMode, Shape, Softmax, Tensor};
-use redroc::hip::HipContext;
+use redroc::hip::{HipContext, HipStream};
 
+/// The height and the width of an image.
 const SIDE: usize = 4;
-/// One for each row, and then one for each column.
+/// One image with a bar in each row, and then one with a bar in each column.
 const IMAGES: usize = 2 * SIDE;
+const CLASSES: usize = 2;
+const HORIZONTAL: usize = 0;
+/// The number of filters in the convolution.
 const FEATURES: usize = 4;
-const RATE: f32 = 0.5;
+const LEARNING_RATE: f32 = 0.5;
+const STEPS: usize = 20;
 
-fn main() -> redroc::Result<()> {
+fn class_of(image: usize) -> usize {
+    image / SIDE
+}
+
+/// Element `index` of the batch of images: 1 on an image's bar, and 0 elsewhere.
+fn pixel(index: usize) -> f32 {
+    let image = index / (SIDE * SIDE);
+    let row = index / SIDE % SIDE;
+    let column = index % SIDE;
+    let across_bar = if class_of(image) == HORIZONTAL { row } else { column };
+    f32::from(across_bar == image % SIDE)
+}
+
+/// The loss: the mean of the right classes' log-probabilities, negated.
+fn loss(log_probs: &[f32]) -> f32 {
+    let sum: f32 = (0..IMAGES).map(|image| log_probs[image * CLASSES + class_of(image)]).sum();
+    -sum / IMAGES as f32
+}
+
+/// The derivative of the loss by element `index` of the log-probabilities. The loss is linear, so this never changes.
+fn loss_gradient(index: usize) -> f32 {
+    let is_right_class = index % CLASSES == class_of(index / CLASSES);
+    -f32::from(is_right_class) / IMAGES as f32
+}
+
+/// A fixed but irregular first value for weight `index`, so that every run gives the same result.
+fn initial_weight(index: usize) -> f32 {
+    (index as f32 * 2.4).sin() / 2.0
+}
+
+/// Uploads a tensor whose elements are `element(0)`, `element(1)` and so on.
+fn tensor_from_fn(stream: &Arc<HipStream>, dims: [usize; 4], element: fn(usize) -> f32) -> Result<Tensor<f32>> {
+    let shape = Shape::new(&dims)?;
+    let elements: Vec<f32> = (0..shape.len()).map(element).collect();
+    Tensor::from_host(stream, shape, &elements)
+}
+
+/// A weight or a layer's output, with the gradient of the loss with respect to it.
+struct Variable {
+    value: Tensor<f32>,
+    gradient: Tensor<f32>,
+}
+
+impl Variable {
+    fn from_fn(stream: &Arc<HipStream>, dims: [usize; 4], element: fn(usize) -> f32) -> Result<Self> {
+        let value = tensor_from_fn(stream, dims, element)?;
+        let gradient = Tensor::zeros(stream, value.shape())?;
+        Ok(Self { value, gradient })
+    }
+
+    fn zeros(stream: &Arc<HipStream>, dims: [usize; 4]) -> Result<Self> {
+        Self::from_fn(stream, dims, |_| 0.0)
+    }
+}
+
+fn main() -> Result<()> {
     let stream = HipContext::new(0)?.default_stream();
     let dnn = Miopen::new(stream.clone())?;
-    let tensor = |dims: [usize; 4], value: &dyn Fn(usize) -> f32| {
-        let shape = Shape::new(&dims)?;
-        Tensor::from_host(&stream, shape, &(0..shape.len()).map(value).collect::<Vec<_>>())
-    };
-    // Room for a value and for its gradient.
-    let pair = |dims| Ok::<_, redroc::Error>((tensor(dims, &|_| 0.0)?, tensor(dims, &|_| 0.0)?));
 
-    let class = |image: usize| image / SIDE;
-    let images = tensor([IMAGES, 1, SIDE, SIDE], &|index| {
-        let image = index / (SIDE * SIDE);
-        let place = [index / SIDE % SIDE, index % SIDE];
-        f32::from(place[class(image)] == image % SIDE)
-    })?;
-    // The loss is the mean of the right classes' log-probabilities, negated, so its gradient is fixed.
-    let dlogs = tensor([IMAGES, 2, 1, 1], &|index| -f32::from(index % 2 == class(index / 2)) / IMAGES as f32)?;
+    let images = tensor_from_fn(&stream, [IMAGES, 1, SIDE, SIDE], pixel)?;
+    let log_probs_gradient = tensor_from_fn(&stream, [IMAGES, CLASSES, 1, 1], loss_gradient)?;
 
-    let scattered = |index: usize| (index as f32 * 2.4).sin() / 2.0;
-    let mut filters = tensor([FEATURES, 1, 3, 3], &scattered)?;
-    let mut dense = tensor([2, FEATURES, 1, 1], &scattered)?;
-    let mut dfilters = Tensor::zeros(&stream, filters.shape())?;
-    let mut ddense = Tensor::zeros(&stream, dense.shape())?;
-    let (mut bias, mut dbias) = pair([1, FEATURES, 1, 1])?;
-    let (mut maps, mut dmaps) = pair([IMAGES, FEATURES, SIDE, SIDE])?;
-    let (mut active, mut dactive) = pair([IMAGES, FEATURES, SIDE, SIDE])?;
-    let (mut peaks, mut dpeaks) = pair([IMAGES, FEATURES, 1, 1])?;
-    let (mut scores, mut dscores) = pair([IMAGES, 2, 1, 1])?;
-    let mut logs = Tensor::zeros(&stream, scores.shape())?;
+    // The weights.
+    let mut filters = Variable::from_fn(&stream, [FEATURES, 1, 3, 3], initial_weight)?;
+    let mut bias = Variable::zeros(&stream, [1, FEATURES, 1, 1])?;
+    let mut dense = Variable::from_fn(&stream, [CLASSES, FEATURES, 1, 1], initial_weight)?;
+
+    // The output of each layer.
+    let mut maps = Variable::zeros(&stream, [IMAGES, FEATURES, SIDE, SIDE])?;
+    let mut relu = Variable::zeros(&stream, [IMAGES, FEATURES, SIDE, SIDE])?;
+    let mut peaks = Variable::zeros(&stream, [IMAGES, FEATURES, 1, 1])?;
+    let mut scores = Variable::zeros(&stream, [IMAGES, CLASSES, 1, 1])?;
+    let mut log_probs = Tensor::zeros(&stream, scores.value.shape())?;
 
     let padded = Convolution::new().padding([1, 1]);
-    let plain = Convolution::<2>::new();
+    let pointwise = Convolution::<2>::new();
     let pooling = Pooling::new(PoolingMode::Max, [SIDE, SIDE]);
-    let softmax = Softmax::LogAlong(1);
-    let mut losses = Vec::new();
-    for step in 0..20 {
-        dnn.convolution(padded, &images, &filters, &mut maps)?;
-        dnn.add(1.0, &bias, &mut maps)?;
-        dnn.activation(Activation::Relu, &maps, &mut active)?;
-        let pooled = dnn.pooling_training(pooling, &active, &mut peaks)?;
-        dnn.convolution(plain, &peaks, &dense, &mut scores)?;
-        dnn.softmax(softmax, &scores, &mut logs)?;
+    let log_softmax = Softmax::LogAlong(1);
 
-        let on_host = stream.clone_dtoh(&logs.as_view())?;
-        let loss = -(0..IMAGES).map(|image| on_host[2 * image + class(image)]).sum::<f32>() / IMAGES as f32;
+    let mut losses = Vec::new();
+    for step in 0..STEPS {
+        // The forward pass.
+        dnn.convolution(padded, &images, &filters.value, &mut maps.value)?;
+        dnn.add(1.0, &bias.value, &mut maps.value)?;
+        dnn.activation(Activation::Relu, &maps.value, &mut relu.value)?;
+        let pooling_state = dnn.pooling_training(pooling, &relu.value, &mut peaks.value)?;
+        dnn.convolution(pointwise, &peaks.value, &dense.value, &mut scores.value)?;
+        dnn.softmax(log_softmax, &scores.value, &mut log_probs)?;
+
+        let loss = loss(&stream.clone_dtoh(&log_probs.as_view())?);
         println!("step {step:2}: loss {loss:.4}");
         losses.push(loss);
 
-        dnn.softmax_backward(softmax, &logs, &dlogs, &mut dscores)?;
-        dnn.convolution_backward_weights(plain, &peaks, &dscores, &mut ddense)?;
-        dnn.convolution_backward_data(plain, &dense, &dscores, &mut dpeaks)?;
-        dnn.pooling_backward(&pooled, &dpeaks, &mut dactive)?;
-        dnn.activation_backward(Activation::Relu, &maps, &active, &dactive, &mut dmaps)?;
-        dnn.bias_backward(&dmaps, &mut dbias)?;
-        dnn.convolution_backward_weights(padded, &images, &dmaps, &mut dfilters)?;
-        for (weights, gradient) in [(&mut filters, &dfilters), (&mut bias, &dbias), (&mut dense, &ddense)] {
-            dnn.add(-RATE, gradient, weights)?;
+        // The backward pass, through the same layers in reverse.
+        dnn.softmax_backward(log_softmax, &log_probs, &log_probs_gradient, &mut scores.gradient)?;
+        dnn.convolution_backward_weights(pointwise, &peaks.value, &scores.gradient, &mut dense.gradient)?;
+        dnn.convolution_backward_data(pointwise, &dense.value, &scores.gradient, &mut peaks.gradient)?;
+        dnn.pooling_backward(&pooling_state, &peaks.gradient, &mut relu.gradient)?;
+        dnn.activation_backward(Activation::Relu, &maps.value, &relu.value, &relu.gradient, &mut maps.gradient)?;
+        dnn.bias_backward(&maps.gradient, &mut bias.gradient)?;
+        dnn.convolution_backward_weights(padded, &images, &maps.gradient, &mut filters.gradient)?;
+
+        for weights in [&mut filters, &mut bias, &mut dense] {
+            dnn.add(-LEARNING_RATE, &weights.gradient, &mut weights.value)?;
         }
     }
-    assert!(losses[losses.len() - 1] < losses[0] / 4.0, "the loss did not fall");
+
+    assert!(losses[STEPS - 1] < losses[0] / 4.0, "the loss did not fall");
     Ok(())
 }

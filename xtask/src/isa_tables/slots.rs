@@ -1,0 +1,84 @@
+//! Reads an opcode's operands from LLVM's text for a [probe](super::probes), and writes them as Rust source.
+//!
+//! Each operand becomes a `Slot(role, field, size)` of `redroc-isa`. The register's number tells the field, since the
+//! probe has another number in each. The range of registers tells the size, and the field and the order tell the role.
+
+use anyhow::{Result, bail};
+
+use super::Disassembly;
+use super::probes::{CARRY, DST, LITERAL, SRC};
+
+/// Consecutive registers, as in `v[16:19]`.
+#[derive(Clone, Copy)]
+struct Registers {
+    first: u32,
+    count: u32,
+}
+
+/// The source of an opcode's slots, separated by commas. `format` is the name of its encoding.
+pub(super) fn describe(format: &str, disassembly: &Disassembly) -> Result<String> {
+    let is_vector_alu = format.starts_with('V');
+    let mut source_roles = ["A", "B", "C"].into_iter();
+    let mut slots = Vec::new();
+
+    let narrow_and_wide = operands(&disassembly.narrow).zip(operands(&disassembly.wide));
+    for (position, (operand, wide_operand)) in narrow_and_wide.enumerate() {
+        let registers = parse_registers(operand);
+        let is_scalar = operand.starts_with('s');
+
+        let field = match registers.map(|registers| registers.first) {
+            Some(DST) if is_vector_alu && is_scalar => "ScalarDst",
+            Some(DST) => "Dst",
+            Some(CARRY) => "Carry",
+            Some(first) if first == SRC[0] => "Src0",
+            Some(first) if first == SRC[1] => "Src1",
+            Some(first) if first == SRC[2] => "Src2",
+            Some(_) => bail!("unexpected register in `{}`", disassembly.narrow),
+            None if matches!(operand, "vcc_lo" | "vcc") => "Vcc",
+            // CDNA leaves the vector address out where there is a scalar one.
+            None if operand == "off" && format == "Scratch" => "Src0",
+            None if operand == format!("{LITERAL:#x}") => "Literal",
+            // An immediate, or an operand that the opcode fixes.
+            None => continue,
+        };
+
+        let grows_with_wave = is_scalar && operand != wide_operand;
+        let size = if operand.contains('.') {
+            "Half".to_owned()
+        } else if field == "Vcc" || grows_with_wave {
+            "Mask".to_owned()
+        } else {
+            format!("Words({})", registers.map_or(1, |registers| registers.count))
+        };
+
+        let role = match (field, position) {
+            ("Dst" | "ScalarDst", _) | ("Vcc", 0) => "Dst",
+            ("Carry", _) | ("Vcc", 1) => "Carry",
+            // Vector arithmetic takes its sources in the order written. Other formats take each from its own field.
+            ("Src1", _) if !is_vector_alu => "B",
+            ("Src2", _) if !is_vector_alu => "C",
+            _ => match source_roles.next() {
+                Some(role) => role,
+                None => bail!("more than three sources in `{}`", disassembly.narrow),
+            },
+        };
+        slots.push(format!("Slot({role}, F::{field}, {size})"));
+    }
+    Ok(slots.join(", "))
+}
+
+/// The operands in an instruction's text, without the modifiers after them.
+fn operands(text: &str) -> impl Iterator<Item = &str> {
+    let list = text.split_once(' ').map_or("", |(_mnemonic, list)| list);
+    list.split(", ").filter_map(|operand| operand.split(' ').next())
+}
+
+/// Parses an operand such as `s16`, `a[16:19]` or `v16.l`. Returns `None` for one that is no numbered register.
+fn parse_registers(operand: &str) -> Option<Registers> {
+    let without_file = operand.strip_prefix(['s', 'v', 'a'])?;
+    let numbers = without_file.split('.').next()?.trim_matches(['[', ']']);
+    let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));
+    let first: u32 = first.parse().ok()?;
+    let last: u32 = last.parse().ok()?;
+    Some(Registers { first, count: last - first + 1 })
+}

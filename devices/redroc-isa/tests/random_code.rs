@@ -1,35 +1,213 @@
 //! Whatever the machine code, the interpreter neither panics nor touches memory outside its regions.
+//!
+//! The cases are seeded, and a failure shrinks to simpler words. Each test also counts what its cases have reached, so
+//! that a change to the generators cannot quietly leave it testing nothing.
 
+use std::cell::{Cell, RefCell};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
-use rand::{Rng, SeedableRng, rngs::SmallRng};
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed, TestCaseResult, TestRunner};
 use redroc_isa::{Code, Dispatch, Fault, Host, Isa, KernelDescriptor, Region, Runner, decode};
 
-const WORDS: usize = 1024;
-const CANARY: u64 = 0x5afe_5afe_5afe_5afe;
-
-/// Memory whose second fifth the kernel may use, and whose fourth is its shadow.
-struct Guarded {
-    words: Arc<Vec<AtomicU64>>,
-    looks: AtomicU32,
-}
-
-impl Guarded {
-    fn start(&self) -> u64 {
-        self.words[WORDS].as_ptr() as u64
+/// Tests a property on `cases` seeded values, and panics with the simplest value that fails.
+#[track_caller]
+fn check_property<S: Strategy>(isa: Isa, cases: u32, values: S, property: impl Fn(S::Value) -> TestCaseResult) {
+    let config = Config {
+        cases,
+        rng_seed: RngSeed::Fixed(0),
+        failure_persistence: None,
+        // Most random words are no instruction, and are drawn again.
+        max_local_rejects: u32::MAX,
+        ..Config::default()
+    };
+    if let Err(failure) = TestRunner::new(config).run(&values, property) {
+        panic!("{isa:?}: {failure}");
     }
 }
 
-// SAFETY: the region lies inside the vector that owns it, which holds atomics.
-unsafe impl Host for Guarded {
+#[test]
+fn any_words_decode_from_their_own_length_or_are_an_error() {
+    for (isa, _) in Isa::ALL {
+        let decoded_cases = Cell::new(0);
+        check_property(isa, 30_000, vec(any::<u32>(), 0..=4), |words| {
+            let Ok(decoded) = decode(isa, &words) else { return Ok(()) };
+            prop_assert!(decoded.words() <= words.len());
+
+            let again = decode(isa, &words[..decoded.words()])?;
+            prop_assert_eq!(again.to_string(), decoded.to_string());
+            prop_assert_eq!(again.is_executable(), decoded.is_executable());
+            decoded_cases.update(|count| count + 1);
+            Ok(())
+        });
+        assert!((3000..24_000).contains(&decoded_cases.get()), "{isa:?}: {} decoded", decoded_cases.get());
+    }
+}
+
+#[test]
+fn random_instructions_run_or_fault_cleanly() {
+    for (isa, _) in Isa::ALL {
+        let host = GuardedHost::new();
+        // One runner takes all cases, so that each starts from the registers that earlier ones have left.
+        let runner = RefCell::new(Runner::default());
+        let opcodes = RefCell::new(HashSet::new());
+        let ended = Cell::new(0);
+        let faulted = Cell::new(0);
+
+        check_property(isa, 4000, any_launch(isa), |launch| {
+            for words in &launch.instructions {
+                prop_assert!(decode(isa, &words[..words.len() - 1]).is_err(), "it decodes without its last word");
+                opcodes.borrow_mut().extend(decode(isa, words)?.names().next());
+            }
+
+            let outcome = launch.run(isa, &mut runner.borrow_mut(), &host);
+            prop_assert!(!host.repair_guards(), "the kernel wrote outside its region");
+            let count = if outcome.is_ok() { &ended } else { &faulted };
+            count.update(|count| count + 1);
+            Ok(())
+        });
+
+        let opcodes = opcodes.borrow().len();
+        assert!(ended.get() > 500, "{isa:?}: {} ended", ended.get());
+        assert!(faulted.get() > 500, "{isa:?}: {} faulted", faulted.get());
+        assert!(opcodes > 500, "{isa:?}: {opcodes} opcodes");
+    }
+}
+
+/// A short kernel, and how it is started.
+#[derive(Debug)]
+struct Launch {
+    /// The words of each instruction. `s_endpgm` follows the last.
+    instructions: Vec<Vec<u32>>,
+    /// The descriptor's `COMPUTE_PGM_RSRC1`, which has the floating-point mode and the number of registers.
+    resources: u32,
+    is_wave32: bool,
+    /// How far the arguments' address is from the end of the kernel's region.
+    argument_bytes: u64,
+    check: bool,
+}
+
+fn any_launch(isa: Isa) -> impl Strategy<Value = Launch> {
+    (vec(any_instruction(isa), 1..=4), any::<u32>(), any::<bool>(), 0..100u64, any::<bool>()).prop_map(
+        |(instructions, resources, is_wave32, argument_bytes, check)| Launch {
+            instructions,
+            resources,
+            is_wave32,
+            argument_bytes,
+            check,
+        },
+    )
+}
+
+impl Launch {
+    /// Runs one workgroup of 40 threads, with pointers into the host's region in `s[0:1]` and `s[2:3]`.
+    fn run(&self, isa: Isa, runner: &mut Runner, host: &GuardedHost) -> Result<(), Box<Fault>> {
+        const CODE_ADDRESS: u64 = 0x1000;
+        const WANTS_PACKET_AND_ARGUMENTS: u16 = 0b1010;
+
+        let end_program: u32 = if isa.is_cdna() { 0xbf81_0000 } else { 0xbfb0_0000 };
+        let words = self.instructions.iter().flatten().chain([&end_program]);
+        let code: Vec<u8> = words.flat_map(|word| word.to_le_bytes()).collect();
+
+        let properties = WANTS_PACKET_AND_ARGUMENTS | u16::from(self.is_wave32) << 10;
+        let mut descriptor = [0u8; 64];
+        descriptor[48..52].copy_from_slice(&self.resources.to_le_bytes());
+        descriptor[56..58].copy_from_slice(&properties.to_le_bytes());
+
+        let dispatch = Dispatch {
+            code: &Code::new(isa, CODE_ADDRESS, &code),
+            kernel: KernelDescriptor::new(CODE_ADDRESS, &descriptor),
+            grid: [40, 1, 1],
+            workgroup: [40, 1, 1],
+            shared_bytes: 100,
+            scratch_bytes: 20,
+            arguments: host.address_of(REGION) + PART_BYTES - self.argument_bytes,
+            packet: host.address_of(REGION),
+            queue: 0,
+            id: 0,
+            check: self.check,
+        };
+        host.polls.store(0, Relaxed);
+        runner.run(&dispatch, host, 0..1).map(|_| ())
+    }
+}
+
+/// The words of one valid instruction.
+fn any_instruction(isa: Isa) -> impl Strategy<Value = Vec<u32>> {
+    // The top six bits of each encoding. Those with many opcodes are listed more than once.
+    let top_bits: &'static [u32] = if isa.is_cdna() {
+        &[0x00, 0x08, 0x1f, 0x1f, 0x20, 0x2c, 0x2f, 0x30, 0x34, 0x34, 0x34, 0x36, 0x37, 0x37, 0x38]
+    } else {
+        &[0x00, 0x1f, 0x20, 0x2c, 0x2f, 0x32, 0x33, 0x35, 0x35, 0x35, 0x36, 0x37, 0x37, 0x38, 0x3d]
+    };
+    // The shift favours low opcodes, where most of the valid ones are.
+    let of_any_encoding = (any_fields(), select(top_bits), 0..3u32)
+        .prop_map(|([first, second, third], top, shift)| [top << 26 | first >> shift & 0x03ff_ffff, second, third]);
+    // A one-word vector instruction whose first source announces a word of SDWA (249) or of DPP (250).
+    let with_extra_word = (any_fields(), 249..=250u32)
+        .prop_map(|([first, second, third], source)| [first & 0x7fff_fe00 | source, second, third]);
+
+    prop_oneof![9 => of_any_encoding, 1 => with_extra_word].prop_filter_map("no instruction", move |words| {
+        let decoded = decode(isa, &words).ok()?;
+        Some(words[..decoded.words()].to_vec())
+    })
+}
+
+/// Three words, more often than not with low register numbers, since the low registers hold the pointers.
+fn any_fields() -> impl Strategy<Value = [u32; 3]> + use<> {
+    (any::<[u32; 3]>(), proptest::bool::weighted(0.6)).prop_map(|([first, second, third], has_low_registers)| {
+        if has_low_registers { [first & 0xffff_001f, second & 0x0303_0303, third] } else { [first, second, third] }
+    })
+}
+
+// A `GuardedHost`'s memory has five equal parts: a guard, the kernel's region, a guard, the region's shadow, and a guard.
+const PARTS: usize = 5;
+const REGION: usize = 1;
+const SHADOW: usize = 3;
+const PART_WORDS: usize = 1024;
+const PART_BYTES: u64 = 8 * PART_WORDS as u64;
+
+/// What fills the guards.
+const CANARY: u64 = 0x5afe_5afe_5afe_5afe;
+
+/// A host with one region, which notices writes on either side of it, and cancels kernels that loop.
+struct GuardedHost {
+    memory: Arc<Vec<AtomicU64>>,
+    /// How often the running kernel has asked whether it is cancelled.
+    polls: AtomicU32,
+}
+
+impl GuardedHost {
+    fn new() -> Self {
+        let memory = (0..PARTS * PART_WORDS).map(|_| AtomicU64::new(CANARY)).collect();
+        Self { memory: Arc::new(memory), polls: AtomicU32::new(0) }
+    }
+
+    fn address_of(&self, part: usize) -> u64 {
+        self.memory[part * PART_WORDS].as_ptr() as u64
+    }
+
+    /// Returns whether any guard had been overwritten. They are refilled, so that shrinking starts from whole guards.
+    fn repair_guards(&self) -> bool {
+        let mut was_damaged = false;
+        for word in self.memory.chunks(PART_WORDS).step_by(2).flatten() {
+            was_damaged |= word.swap(CANARY, Relaxed) != CANARY;
+        }
+        was_damaged
+    }
+}
+
+// SAFETY: the region and its shadow lie inside the vector that owns them, which holds atomics.
+unsafe impl Host for GuardedHost {
     fn region(&self, address: u64) -> Option<Region> {
-        let range = self.start()..self.start() + 8 * WORDS as u64;
-        range.contains(&address).then(|| Region {
-            range,
-            shadow: Some(self.words[3 * WORDS].as_ptr() as u64),
-            owner: self.words.clone(),
-        })
+        let start = self.address_of(REGION);
+        let range = start..start + PART_BYTES;
+        let shadow = Some(self.address_of(SHADOW));
+        range.contains(&address).then(|| Region { range, shadow, owner: self.memory.clone() })
     }
 
     fn interrupt(&self) {}
@@ -39,7 +217,7 @@ unsafe impl Host for Guarded {
     }
 
     fn cancelled(&self) -> bool {
-        self.looks.fetch_add(1, Relaxed) > 4
+        self.polls.fetch_add(1, Relaxed) > 4
     }
 
     fn overdue(&self) -> bool {
@@ -47,98 +225,4 @@ unsafe impl Host for Guarded {
     }
 
     fn finding(&self, _: Fault) {}
-}
-
-/// Words of some encoding, with low register numbers more often than not.
-fn instruction(rng: &mut SmallRng, isa: Isa) -> [u32; 3] {
-    let tops = match isa.is_cdna() {
-        true => [0x00, 0x08, 0x1f, 0x1f, 0x20, 0x2c, 0x2f, 0x30, 0x34, 0x34, 0x34, 0x36, 0x37, 0x37, 0x38],
-        false => [0x00, 0x1f, 0x20, 0x2c, 0x2f, 0x32, 0x33, 0x35, 0x35, 0x35, 0x36, 0x37, 0x37, 0x38, 0x3d],
-    };
-    let mut words: [u32; 3] = rng.random();
-    if rng.random_bool(0.6) {
-        words = [words[0] & 0xffff_001f, words[1] & 0x0303_0303, words[2]];
-    }
-    if rng.random_bool(0.1) {
-        // Byte selectors, or a lane pattern.
-        words[0] = words[0] & !0x1ff | rng.random_range(249..=250);
-        words[0] &= 0x7fff_ffff;
-        return words;
-    }
-    words[0] = words[0] >> rng.random_range(0..3) & 0x03ff_ffff | tops[rng.random_range(0..tops.len())] << 26;
-    words
-}
-
-#[test]
-fn any_words_decode_from_their_own_length_or_are_an_error() {
-    let mut rng = SmallRng::seed_from_u64(11);
-    for (isa, _) in Isa::ALL {
-        let mut decoded = 0;
-        for _ in 0..30_000 {
-            let words = &rng.random::<[u32; 4]>()[rng.random_range(0..=4)..];
-            let Ok(instruction) = decode(isa, words) else { continue };
-            assert!(instruction.words() <= 4);
-            let again = decode(isa, &words[..instruction.words()]).unwrap();
-            assert_eq!(
-                (again.to_string(), again.is_executable()),
-                (instruction.to_string(), instruction.is_executable())
-            );
-            decoded += 1;
-        }
-        assert!((3000..24_000).contains(&decoded), "{isa:?}: {decoded} decoded");
-    }
-}
-
-#[test]
-fn random_instructions_run_or_fault_cleanly() {
-    Isa::ALL.into_iter().for_each(|(isa, _)| run_random(isa));
-}
-
-fn run_random(isa: Isa) {
-    let end: u32 = if isa.is_cdna() { 0xbf81_0000 } else { 0xbfb0_0000 };
-    let mut rng = SmallRng::seed_from_u64(7);
-    let mut runner = Runner::default();
-    let host =
-        Guarded { words: Arc::new((0..5 * WORDS).map(|_| AtomicU64::new(CANARY)).collect()), looks: AtomicU32::new(0) };
-    let mut ended = 0;
-    let mut faulted = 0;
-    let mut opcodes = std::collections::HashSet::new();
-    for _ in 0..4000 {
-        let mut words = Vec::new();
-        while words.len() < 4 {
-            let candidate = instruction(&mut rng, isa);
-            let Ok(decoded) = decode(isa, &candidate) else { continue };
-            assert!(decode(isa, &candidate[..decoded.words() - 1]).is_err());
-            opcodes.insert(decoded.to_string().split(' ').next().unwrap().to_owned());
-            words.extend(&candidate[..decoded.words()]);
-        }
-        let bytes: Vec<u8> = words.into_iter().chain([end]).flat_map(u32::to_le_bytes).collect();
-
-        // Any floating-point mode and either wave size, with a pointer in s[0:1] and s[2:3].
-        let mut descriptor = [0u8; 64];
-        descriptor[48..52].copy_from_slice(&rng.random::<u32>().to_le_bytes());
-        descriptor[56..58].copy_from_slice(&(0b1010 | rng.random_range(0..2u16) << 10).to_le_bytes());
-        let near_the_end = host.start() + 8 * WORDS as u64 - rng.random_range(0..100);
-        let dispatch = Dispatch {
-            code: &Code::new(isa, 0x1000, &bytes),
-            kernel: KernelDescriptor::new(0x1000, &descriptor),
-            grid: [40, 1, 1],
-            workgroup: [40, 1, 1],
-            shared_bytes: 100,
-            scratch_bytes: 20,
-            arguments: near_the_end,
-            packet: host.start(),
-            queue: 0,
-            id: 0,
-            check: rng.random(),
-        };
-        host.looks.store(0, Relaxed);
-        *if runner.run(&dispatch, &host, 0..1).is_ok() { &mut ended } else { &mut faulted } += 1;
-    }
-    assert!(host.words.chunks(WORDS).step_by(2).flatten().all(|word| word.load(Relaxed) == CANARY));
-    assert!(
-        ended > 500 && faulted > 500 && opcodes.len() > 500,
-        "{isa:?}: {ended} ended, {faulted} faulted, {} opcodes",
-        opcodes.len()
-    );
 }

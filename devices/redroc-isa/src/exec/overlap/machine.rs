@@ -1,11 +1,14 @@
-//! One wave with its memory, full of seeded values, on which a single instruction runs.
+//! One wave with its memory, full of seeded values, on which the [overlap tests](super) run single instructions.
+//!
+//! [`Machine::prepare`] makes a start state in which an instruction's addresses are valid. The test may then copy registers
+//! in it. [`Machine::run_both`] runs two instructions, each from that state, and returns the two [`State`]s to compare.
 
 use std::sync::Arc;
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 
 use super::{is_memory, shifted};
-use crate::decode::{Decoded, EXEC, Format, Instruction, M0, Operand, Role, Size};
+use crate::decode::{Decoded, EXEC, Format, Instruction, M0, Operand, Role};
 use crate::exec::{Context, Lowering, Stop};
 use crate::memory::{LocalBuffers, LocalSizes};
 use crate::wave::{DataType, FIRST_TEMPORARY, Mode, SAVED_EXEC, Wave};
@@ -41,6 +44,11 @@ impl State {
         self.global.clone_from(&other.global);
     }
 
+    /// One half's vector registers, without the interpreter's temporaries.
+    fn architectural_vectors(&self, half: usize) -> &[u32] {
+        self.wave.vectors[half][..FIRST_TEMPORARY.into()].as_flattened()
+    }
+
     /// Sets one register from its value in each lane, of which a scalar register takes the first.
     fn set(&mut self, register: Operand, value: impl Fn(usize) -> u32) {
         self.wave.set_scalar(register, DataType::B32, value(0).into());
@@ -67,11 +75,7 @@ impl State {
 /// The interpreter's temporary registers do not count.
 impl PartialEq for State {
     fn eq(&self, other: &Self) -> bool {
-        let same_half = |half: usize| {
-            let [ours, theirs] =
-                [self, other].map(|state| state.wave.vectors[half][..FIRST_TEMPORARY.into()].as_flattened());
-            ours == theirs
-        };
+        let same_half = |half: usize| self.architectural_vectors(half) == other.architectural_vectors(half);
         self.wave.halves().all(same_half)
             && self.wave.scalars[..SAVED_EXEC.into()] == other.wave.scalars[..SAVED_EXEC.into()]
             && self.wave.scc == other.wave.scc
@@ -83,11 +87,11 @@ impl PartialEq for State {
     }
 }
 
-/// The memory at whose address both runs find their global memory.
-struct GlobalMemory(Region);
+/// A host whose one region is the machine's global memory.
+struct SingleRegionHost(Region);
 
 // SAFETY: the machine owns the region's bytes, and does not touch them during a run.
-unsafe impl Host for GlobalMemory {
+unsafe impl Host for SingleRegionHost {
     fn region(&self, address: u64) -> Option<Region> {
         self.0.range.contains(&address).then(|| self.0.clone())
     }
@@ -111,10 +115,13 @@ unsafe impl Host for GlobalMemory {
 
 pub(super) struct Machine {
     rng: SmallRng,
+    /// The vector registers and the memory that every start state begins as.
     seeded: State,
     /// What the next two runs start from.
     pub start: State,
+    /// What the latest two runs left.
     ends: [State; 2],
+    /// Global memory during a run. Each state's contents are copied here, so that both runs see the same addresses.
     global: Vec<u64>,
 }
 
@@ -125,10 +132,10 @@ fn random_word(rng: &mut SmallRng) -> u32 {
 }
 
 impl Machine {
-    pub fn new(wide: bool) -> Self {
+    pub fn new(is_wave64: bool) -> Self {
         let mut rng = SmallRng::seed_from_u64(1);
         let mut seeded = State::empty();
-        seeded.wave.is_wave64 = wide;
+        seeded.wave.is_wave64 = is_wave64;
         seeded.wave.mode = MODE;
         seeded.wave.vectors.as_flattened_mut().as_flattened_mut().fill_with(|| random_word(&mut rng));
         let mut random_memory = |bytes: usize| -> Vec<u64> { (0..bytes / 8).map(|_| rng.random()).collect() };
@@ -145,54 +152,64 @@ impl Machine {
         let wave = &mut self.start.wave;
         self.rng.fill(&mut wave.scalars);
         wave.scc = self.rng.random();
-        // A whole wave writes its results by a shorter way.
+        // With all lanes active, results are written by a shorter way.
         if self.rng.random() {
             wave.set_lane_mask(Operand::Scalar(EXEC), u64::MAX);
         }
-        // Relative register numbers then are the plain ones.
+        // With no index, relative register numbers are the plain ones.
         wave.scalars[usize::from(M0)] = 0;
         if is_memory(instruction) && !instruction.opcode.name.contains("permute") {
             self.set_address(instruction);
         }
     }
 
+    /// Sets a memory instruction's address operands, so that every lane's access is valid.
     fn set_address(&mut self, instruction: &Instruction) {
-        let base = self.global.as_mut_ptr().expose_provenance() as u64;
+        const STRIDE: u32 = 16;
+        /// In a descriptor's last word, the bounds check that passes if the buffer is not empty.
+        const CHECK_NOT_EMPTY: u32 = 2 << 28;
+
         let format = instruction.opcode.format;
-        let [a, b, c] = [Role::A, Role::B, Role::C].map(|role| instruction.operand(role));
-        // Out of order, and aligned for any access.
-        let offset = |lane: usize| (lane * 37 % if format == Format::Scratch { 4 } else { 64 } * 16) as u32;
-        let mut set_words = |first: Operand, words: &[u32], per_lane: &dyn Fn(usize) -> u32| {
+        let base = self.global.as_mut_ptr().expose_provenance() as u64;
+        let pointer = [base as u32, (base >> 32) as u32];
+        let bounds_check = if instruction.isa.features().descriptor_selects_bounds_check { CHECK_NOT_EMPTY } else { 0 };
+        let descriptor = [pointer[0], pointer[1] | STRIDE << 16, GLOBAL_BYTES as u32, bounds_check];
+
+        // The lanes' offsets are out of order, and aligned for any access.
+        let records = if format == Format::Scratch { 4 } else { 64 };
+        let record = |lane: usize| (lane * 37 % records) as u32;
+        let offset = |lane: usize| record(lane) * STRIDE;
+        let uniform = |_lane: usize| 0;
+
+        // Sets an operand's registers to `words`, and adds each lane's own amount to the first.
+        let mut set = |role: Role, words: &[u32], lane_amount: &dyn Fn(usize) -> u32| {
             for (word, &value) in (0..).zip(words) {
-                self.start.set(shifted(first, word), |lane| value + if word == 0 { per_lane(lane) } else { 0 });
+                let register = shifted(instruction.operand(role), word);
+                self.start.set(register, |lane| if word == 0 { value + lane_amount(lane) } else { value });
             }
         };
-        let pointer = [base as u32, (base >> 32) as u32];
-        let unchecked_bounds = if instruction.isa.features().descriptor_selects_bounds_check { 2 << 28 } else { 0 };
-        // Its stride is 16 bytes.
-        let descriptor = [pointer[0], pointer[1] | 16 << 16, GLOBAL_BYTES as u32, unchecked_bounds];
-        let address_words = if let Size::Words(count) = instruction.sizes[Role::A as usize] { count } else { 1 };
+        let address_words = instruction.size(Role::A).registers();
         match (format, address_words) {
             (Format::Smem, _) => {
-                set_words(a, if address_words == 4 { &descriptor } else { &pointer }, &|_| 0);
-                set_words(b, &[32], &|_| 0);
+                set(Role::A, if address_words == 4 { &descriptor } else { &pointer }, &uniform);
+                set(Role::B, &[32], &uniform);
             }
             (Format::Buffer, _) => {
-                let index_or_offset = |lane: usize| offset(lane) / if instruction.flags.has_index { 16 } else { 1 };
-                set_words(a, &[0, 16][..address_words.into()], &index_or_offset);
-                set_words(c, &descriptor, &|_| 0);
-                set_words(b, &[32], &|_| 0);
+                let address = &[0, 16][..address_words.into()];
+                set(Role::A, address, if instruction.flags.has_index { &record } else { &offset });
+                set(Role::C, &descriptor, &uniform);
+                set(Role::B, &[32], &uniform);
             }
-            (Format::Flat | Format::Global, 2) => set_words(a, &pointer, &offset),
+            (Format::Flat | Format::Global, 2) => set(Role::A, &pointer, &offset),
             (Format::Global, _) => {
-                set_words(a, &[0], &offset);
-                set_words(c, &pointer, &|_| 0);
+                set(Role::A, &[0], &offset);
+                set(Role::C, &pointer, &uniform);
             }
             (Format::Scratch, _) => {
-                set_words(a, &[0], &offset);
-                set_words(c, &[16], &|_| 0);
+                set(Role::A, &[0], &offset);
+                set(Role::C, &[16], &uniform);
             }
-            _ => set_words(a, &[0], &offset),
+            _ => set(Role::A, &[0], &offset),
         }
     }
 
@@ -209,17 +226,19 @@ impl Machine {
     }
 }
 
+/// Runs one instruction on a state, with `global` as its global memory.
 fn run(decoded: &Decoded, state: &mut State, global: &mut [u64]) {
     let start = global.as_mut_ptr().expose_provenance() as u64;
-    let host = GlobalMemory(Region { range: start..start + GLOBAL_BYTES as u64, shadow: None, owner: Arc::new(()) });
+    let host =
+        SingleRegionHost(Region { range: start..start + GLOBAL_BYTES as u64, shadow: None, owner: Arc::new(()) });
     let sizes = LocalSizes { shared_bytes: SHARED_BYTES, scratch_bytes: SCRATCH_BYTES, threads: 64 };
     let mut context = Context::new(&host, sizes, false, &mut state.buffers);
     let mut ops = Vec::new();
     Lowering::new(&mut ops).add(decoded, 0).unwrap();
     for op in &ops {
-        let step = (op.handler)(&mut state.wave, op, &mut context);
+        let result = (op.handler)(&mut state.wave, op, &mut context);
         // Two faults would agree, and show nothing.
-        if matches!(step, Err(Stop::Fault)) && is_memory(&decoded.first) {
+        if matches!(result, Err(Stop::Fault)) && is_memory(&decoded.first) {
             panic!("{decoded}: {:?}", context.take_fault());
         }
     }

@@ -1,8 +1,9 @@
 //! Tests that an instruction reads each source before it writes any register that holds one.
 //!
-//! Each opcode is taken in each of its forms from [`samples`], and run twice from the same state. In one
-//! run a source lies in the destination's registers, wholly or in part. In the other it lies in its
-//! *home*: registers of its own that hold the same values. Registers and memory must end up the same.
+//! Each opcode is taken in each of its forms from [`samples`], and run twice from the same state on a [`Machine`]. In one
+//! run a source lies in the destination's registers, wholly or in part. In the other it lies in *separate* registers,
+//! which no other operand uses and which hold the same values. Registers and memory must end up the same.
+//!
 //! Nothing asks whether LLVM would choose such registers, so these overlaps include all that it allows.
 
 mod machine;
@@ -10,14 +11,13 @@ mod samples;
 
 use std::collections::BTreeSet;
 
-use crate::decode::{ACCUMULATORS, Decoded, EXEC, Format, Instruction, Operand, Role, Size, VCC};
+use crate::decode::{ACCUMULATORS, Decoded, EXEC, Instruction, Operand, Role, Size, VCC};
 use crate::isa::Isa;
 use machine::Machine;
 
-const SOURCES: [Role; 3] = [Role::A, Role::B, Role::C];
 const DESTINATIONS: [Role; 2] = [Role::Dst, Role::Carry];
 
-/// The operand's registers are `count` further on.
+/// The operand that starts `count` registers further on. A constant stays as it is.
 fn shifted(operand: Operand, count: i16) -> Operand {
     match operand {
         Operand::Scalar(first) => Operand::Scalar(first.strict_add_signed(count as i8)),
@@ -26,11 +26,15 @@ fn shifted(operand: Operand, count: i16) -> Operand {
     }
 }
 
-/// A role's own registers, in the same register file as `like`. No operand can reach another's home.
-fn home(role: Role, like: Operand) -> Operand {
+/// A role's own registers, in the same register file as `like`. No operand is long enough to reach another role's.
+fn separate_registers(role: Role, like: Operand) -> Operand {
+    // Indexed by role. A carry is never in vector registers.
+    const FIRST_SCALAR: [u8; 5] = [4, 12, 20, 48, 84];
+    const FIRST_VECTOR: [u16; 5] = [0, 16, 32, 128, 0];
     match like {
-        Operand::Scalar(_) => Operand::Scalar([4, 12, 20, 48, 84][role as usize]),
-        Operand::Vector(n) => Operand::Vector(n / ACCUMULATORS * ACCUMULATORS + [0, 16, 32, 128, 0][role as usize]),
+        Operand::Scalar(_) => Operand::Scalar(FIRST_SCALAR[role as usize]),
+        Operand::Vector(ACCUMULATORS..) => Operand::Vector(ACCUMULATORS + FIRST_VECTOR[role as usize]),
+        Operand::Vector(_) => Operand::Vector(FIRST_VECTOR[role as usize]),
         constant => constant,
     }
 }
@@ -44,8 +48,7 @@ fn is_vector_alu(instruction: &Instruction) -> bool {
 }
 
 fn is_memory(instruction: &Instruction) -> bool {
-    use Format::*;
-    matches!(instruction.opcode.format, Smem | Ds | Flat | Scratch | Global | Buffer)
+    instruction.opcode.format.is_memory()
 }
 
 /// Whether an operand has a bit for each lane. RDNA's tables give some of these the size that they have at 32 lanes.
@@ -54,14 +57,14 @@ fn is_mask(instruction: &Instruction, role: Role) -> bool {
     match role {
         Role::C if name.contains("cndmask") || name.contains("_co_") => true,
         Role::Dst if name.starts_with("v_cmp") => true,
-        _ => role == Role::Carry || instruction.sizes[role as usize] == Size::Mask,
+        _ => role == Role::Carry || instruction.size(role) == Size::Mask,
     }
 }
 
 /// How many registers an operand takes.
-fn words(instruction: &Instruction, role: Role, wide: bool) -> i16 {
-    match instruction.sizes[role as usize] {
-        _ if is_mask(instruction, role) => 1 + i16::from(wide),
+fn register_count(instruction: &Instruction, role: Role, is_wave64: bool) -> i16 {
+    match instruction.size(role) {
+        _ if is_mask(instruction, role) => 1 + i16::from(is_wave64),
         Size::Words(count) => count.into(),
         Size::Half | Size::Mask => 1,
     }
@@ -72,17 +75,17 @@ fn with_operand(mut instruction: Instruction, role: Role, operand: Operand) -> I
     instruction
 }
 
-fn with_operands_at_home(mut instruction: Instruction) -> Instruction {
-    for role in SOURCES.into_iter().chain(DESTINATIONS) {
-        instruction.operands[role as usize] = home(role, instruction.operand(role));
+fn with_separate_operands(mut instruction: Instruction) -> Instruction {
+    for role in Role::SOURCES.into_iter().chain(DESTINATIONS) {
+        instruction.operands[role as usize] = separate_registers(role, instruction.operand(role));
     }
     instruction
 }
 
 /// Whether a source could lie in the register file of `target`. Arithmetic takes its sources from either file.
 fn can_share_file(instruction: &Instruction, source: Role, target: Operand) -> bool {
-    let size = instruction.sizes[source as usize];
-    let exists = instruction.opcode.slots.iter().any(|slot| slot.0 == source);
+    let size = instruction.size(source);
+    let exists = instruction.opcode.roles().any(|role| role == source);
     let from_other_lanes = source == Role::A && instruction.modifiers.dpp.is_some();
     match (instruction.operand(source), target) {
         (Operand::Vector(_), Operand::Vector(_)) | (Operand::Scalar(_), Operand::Scalar(_)) => true,
@@ -93,18 +96,19 @@ fn can_share_file(instruction: &Instruction, source: Role, target: Operand) -> b
     }
 }
 
-/// The differences found so far, and what has been tried.
-struct Trial {
+/// Tries overlaps on one machine, and keeps the outcomes.
+struct OverlapTester {
     machine: Machine,
-    wide: bool,
+    is_wave64: bool,
+    /// The text of each instruction whose overlap changed its result.
     failures: BTreeSet<String>,
     /// The opcodes that have run with an overlap.
     covered: BTreeSet<&'static str>,
 }
 
-impl Trial {
-    fn new(wide: bool) -> Self {
-        Self { machine: Machine::new(wide), wide, failures: BTreeSet::new(), covered: BTreeSet::new() }
+impl OverlapTester {
+    fn new(is_wave64: bool) -> Self {
+        Self { machine: Machine::new(is_wave64), is_wave64, failures: BTreeSet::new(), covered: BTreeSet::new() }
     }
 
     fn record(&mut self, overlapping: &Decoded, same: bool) {
@@ -114,67 +118,69 @@ impl Trial {
         }
     }
 
-    /// Runs with one source at `place`, and with that source at home.
-    fn move_source(&mut self, sample: &Decoded, instruction: Instruction, source: Role, place: Operand) {
-        let own_place = home(source, place);
+    /// Runs with one source at `place`, and with that source in its separate registers.
+    fn try_source_at(&mut self, sample: &Decoded, instruction: Instruction, source: Role, place: Operand) {
+        let separate = separate_registers(source, place);
         let mut overlapping = *sample;
         overlapping.first = with_operand(instruction, source, place);
         let mut apart = *sample;
-        apart.first = with_operand(instruction, source, own_place);
+        apart.first = with_operand(instruction, source, separate);
 
-        let count = words(&instruction, source, self.wide);
+        let count = register_count(&instruction, source, self.is_wave64);
         self.machine.prepare(&overlapping.first);
-        self.machine.start.copy(place, own_place, count);
+        self.machine.start.copy(place, separate, count);
         let (found, expected) = self.machine.run_both(&overlapping, &apart);
         // A swap writes its source too.
         if instruction.opcode.name.starts_with("v_swap") {
-            found.copy_from(expected, own_place, own_place, count);
+            found.copy_from(expected, separate, separate, count);
         }
         let same = found == expected;
         self.record(&overlapping, same);
     }
 
-    /// Slides each source across each destination: end to end, and within two registers of its start.
+    /// Slides each source across each destination. It tries the two offsets at which they share one register, and those
+    /// within two registers of the same start.
     fn try_sources_in_destinations(&mut self, sample: &Decoded) {
         let instruction = sample.first;
         for destination in DESTINATIONS {
             let target = instruction.operand(destination);
-            for source in SOURCES.into_iter().filter(|&source| can_share_file(&instruction, source, target)) {
-                let lowest = 1 - words(&instruction, source, self.wide);
-                let highest = words(&instruction, destination, self.wide) - 1;
-                let is_telling = |offset: &i16| offset.abs() <= 2 || [lowest, highest].contains(offset);
-                for offset in (lowest..=highest).filter(is_telling) {
-                    self.move_source(sample, instruction, source, shifted(target, offset));
+            for source in Role::SOURCES.into_iter().filter(|&source| can_share_file(&instruction, source, target)) {
+                let lowest = 1 - register_count(&instruction, source, self.is_wave64);
+                let highest = register_count(&instruction, destination, self.is_wave64) - 1;
+                let is_worth_trying = |offset: &i16| offset.abs() <= 2 || [lowest, highest].contains(offset);
+                for offset in (lowest..=highest).filter(is_worth_trying) {
+                    self.try_source_at(sample, instruction, source, shifted(target, offset));
                 }
             }
         }
     }
 
-    /// `exec` is written without being named: by `v_cmpx`, `s_*_saveexec` and lane patterns.
+    /// Puts each source in `exec`, which `v_cmpx`, `s_*_saveexec` and DPP write without naming it.
     fn try_sources_in_exec(&mut self, sample: &Decoded) {
         let instruction = sample.first;
         if is_memory(&instruction) || instruction.opcode.name.contains("mfma") {
             return;
         }
         let exec = Operand::Scalar(EXEC);
-        for source in SOURCES.into_iter().filter(|&source| can_share_file(&instruction, source, exec)) {
-            self.move_source(sample, instruction, source, exec);
-            if self.wide && words(&instruction, source, self.wide) == 1 {
-                self.move_source(sample, instruction, source, shifted(exec, 1));
+        for source in Role::SOURCES.into_iter().filter(|&source| can_share_file(&instruction, source, exec)) {
+            self.try_source_at(sample, instruction, source, exec);
+            if self.is_wave64 && register_count(&instruction, source, self.is_wave64) == 1 {
+                self.try_source_at(sample, instruction, source, shifted(exec, 1));
             }
         }
     }
 
-    /// `exec` and `vcc` are read without being named, and the first half of a wave must not change them for the second.
+    /// Puts each scalar destination in `exec` and in `vcc`. Those are read without being named, and the first half of a
+    /// wave must not change them for the second.
     fn try_destinations_in_masks(&mut self, sample: &Decoded) {
         let instruction = sample.first;
         if !is_vector_alu(&instruction) {
             return;
         }
         for destination in DESTINATIONS {
-            let own_place @ Operand::Scalar(_) = instruction.operand(destination) else { continue };
-            let count = words(&instruction, destination, self.wide);
-            // With byte selectors, no encoding has a carry other than `vcc`.
+            let separate @ Operand::Scalar(_) = instruction.operand(destination) else { continue };
+            let count = register_count(&instruction, destination, self.is_wave64);
+            // With SDWA, no encoding has a carry other than `vcc`.
             let only_vcc = destination == Role::Carry && instruction.modifiers.sdwa.is_some();
             let places: &[u8] = if only_vcc { &[VCC] } else { &[VCC, EXEC] };
             for place in places.iter().copied().map(Operand::Scalar) {
@@ -182,79 +188,99 @@ impl Trial {
                 overlapping.first = with_operand(instruction, destination, place);
                 self.machine.prepare(&instruction);
                 let (found, expected) = self.machine.run_both(&overlapping, sample);
-                expected.copy(own_place, place, count);
-                found.copy_from(expected, own_place, own_place, count);
+                expected.copy(separate, place, count);
+                found.copy_from(expected, separate, separate, count);
                 let same = found == expected;
                 self.record(&overlapping, same);
             }
         }
     }
 
-    /// Each half of a dual-issue pair reads its own destination, the other's, or neither, in every combination.
+    /// Each instruction of a dual-issue pair reads its own destination, the other's, or neither, in every combination.
     fn try_pair(&mut self, sample: &Decoded, second: Instruction) {
-        const DESTINATIONS: [Operand; 2] = [Operand::Vector(128), Operand::Vector(129)];
-        /// They get the destinations' values.
-        const HOMES: [Operand; 2] = [Operand::Vector(140), Operand::Vector(141)];
-        let halves = [(sample.first, DESTINATIONS[0]), (with_operands_at_home(second), DESTINATIONS[1])];
-        let [firsts, seconds] = halves.map(|(half, destination)| {
-            let half = with_operand(half, Role::Dst, destination);
-            let mut choices = vec![(half, half)];
-            for source in SOURCES.into_iter().filter(|&source| can_share_file(&half, source, destination)) {
-                let reading = |place: Operand| with_operand(half, source, place);
-                choices.extend(DESTINATIONS.map(reading).into_iter().zip(HOMES.map(reading)));
+        let second_variants = pair_variants(with_separate_operands(second), PAIR_DESTINATIONS[1]);
+        for first in pair_variants(sample.first, PAIR_DESTINATIONS[0]) {
+            for second in &second_variants {
+                let mut overlapping = *sample;
+                overlapping.first = first.overlapping;
+                overlapping.second = Some(second.overlapping);
+                let mut apart = *sample;
+                apart.first = first.apart;
+                apart.second = Some(second.apart);
+
+                self.machine.prepare(&overlapping.first);
+                self.machine.start.copy(PAIR_DESTINATIONS[0], PAIR_COPIES[0], 2);
+                let (found, expected) = self.machine.run_both(&overlapping, &apart);
+                let same = found == expected;
+                self.record(&overlapping, same);
             }
-            choices
-        });
-        for (first, second) in firsts.iter().flat_map(|first| seconds.iter().map(move |second| (first, second))) {
-            let mut overlapping = *sample;
-            overlapping.first = first.0;
-            overlapping.second = Some(second.0);
-            let mut apart = *sample;
-            apart.first = first.1;
-            apart.second = Some(second.1);
-            self.machine.prepare(&overlapping.first);
-            self.machine.start.copy(DESTINATIONS[0], HOMES[0], 2);
-            let (found, expected) = self.machine.run_both(&overlapping, &apart);
-            let same = found == expected;
-            self.record(&overlapping, same);
         }
     }
+}
+
+/// Where the two instructions of a dual-issue pair write.
+const PAIR_DESTINATIONS: [Operand; 2] = [Operand::Vector(128), Operand::Vector(129)];
+/// The separate registers that start with the same values as [`PAIR_DESTINATIONS`].
+const PAIR_COPIES: [Operand; 2] = [Operand::Vector(140), Operand::Vector(141)];
+
+/// One instruction of a pair, once reading one of the pair's destinations, and once reading its copy.
+struct PairVariant {
+    overlapping: Instruction,
+    apart: Instruction,
+}
+
+/// The instruction with no overlap, and with each source in each of the pair's destinations.
+fn pair_variants(instruction: Instruction, destination: Operand) -> Vec<PairVariant> {
+    let instruction = with_operand(instruction, Role::Dst, destination);
+    let mut variants = vec![PairVariant { overlapping: instruction, apart: instruction }];
+    for source in Role::SOURCES.into_iter().filter(|&source| can_share_file(&instruction, source, destination)) {
+        for (written, copy) in PAIR_DESTINATIONS.into_iter().zip(PAIR_COPIES) {
+            variants.push(PairVariant {
+                overlapping: with_operand(instruction, source, written),
+                apart: with_operand(instruction, source, copy),
+            });
+        }
+    }
+    variants
 }
 
 /// Whether some form of an opcode has a source that could lie in a register that it writes.
 fn can_overlap(sample: &Decoded) -> bool {
     let instruction = &sample.first;
     let targets = DESTINATIONS.map(|destination| instruction.operand(destination));
-    let shares = |target: Operand| SOURCES.into_iter().any(|source| can_share_file(instruction, source, target));
+    let shares = |target: Operand| Role::SOURCES.into_iter().any(|source| can_share_file(instruction, source, target));
     targets.into_iter().filter(|&target| is_register(target)).any(shares)
 }
 
-fn assert_overlaps_change_nothing(isa: Isa, wide: bool, expected_opcodes: usize) {
+/// `expected_opcodes` is how many opcodes must have run with an overlap. It grows with each new opcode that can have one.
+fn assert_overlaps_change_nothing(isa: Isa, is_wave64: bool, expected_opcodes: usize) {
     let samples = samples::of_every_form(isa);
-    let mut trial = Trial::new(wide);
+    let mut tester = OverlapTester::new(is_wave64);
     for mut sample in samples.iter().copied() {
-        sample.first = with_operands_at_home(sample.first);
+        sample.first = with_separate_operands(sample.first);
         match sample.second {
             // Only 32-lane waves issue pairs.
-            Some(_) if wide => {}
-            Some(second) => trial.try_pair(&sample, second),
+            Some(_) if is_wave64 => {}
+            Some(second) => tester.try_pair(&sample, second),
             None => {
-                trial.try_sources_in_destinations(&sample);
-                trial.try_sources_in_exec(&sample);
-                trial.try_destinations_in_masks(&sample);
+                tester.try_sources_in_destinations(&sample);
+                tester.try_sources_in_exec(&sample);
+                tester.try_destinations_in_masks(&sample);
             }
         }
     }
-    let shown: Vec<&String> = trial.failures.iter().step_by(trial.failures.len() / 40 + 1).collect();
-    assert!(shown.is_empty(), "{} overlaps change the result, such as {shown:#?}", trial.failures.len());
+
+    // About 40 failures are shown, spread over all of them.
+    let shown: Vec<&String> = tester.failures.iter().step_by(tester.failures.len() / 40 + 1).collect();
+    assert!(shown.is_empty(), "{} overlaps change the result, such as {shown:#?}", tester.failures.len());
 
     let singles = samples.iter().filter(|sample| sample.second.is_none() && can_overlap(sample));
-    let missed: Vec<&str> = singles.flat_map(Decoded::names).filter(|name| !trial.covered.contains(name)).collect();
+    let missed: Vec<&str> = singles.flat_map(Decoded::names).filter(|name| !tester.covered.contains(name)).collect();
     assert_eq!(missed, [""; 0]);
-    assert_eq!(trial.covered.len(), expected_opcodes, "of {} that are implemented", isa.implemented().len());
+    assert_eq!(tester.covered.len(), expected_opcodes, "of {} that are implemented", isa.implemented().len());
 }
 
-// The other opcodes are stores, branches, waits and the like, which write no register or read none of the same file.
+// The opcodes that these counts leave out are stores, branches, waits and the like, which write no register or read none of the same file.
 
 #[test]
 fn rdna_3_with_32_lanes() {

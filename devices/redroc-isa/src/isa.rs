@@ -8,7 +8,7 @@
 //!
 //! 1. Add a variant to [`Isa`] and to [`Isa::ALL`], and fill in its [`Features`].
 //! 2. Generate its opcode table with `cargo xtask isa-tables`, and name the table in `decode/opcode.rs`.
-//! 3. Give it a reader in `decode/mod.rs`. If its encodings keep their fields in new places, write one like `decode/rdna.rs`.
+//! 3. Give it a reader in `decode/mod.rs`. If its fields lie in new places, write one like `decode/rdna.rs`.
 //! 4. Map its spellings of known operations in `exec/names.rs`, and write handlers for its new operations.
 
 /// An instruction set.

@@ -3,8 +3,8 @@
 //! The kernel's descriptor says which values it wants, and they are packed in a fixed order:
 //!
 //! ```text
-//! s0                                      user_register_count
-//! | user registers | preloaded arguments  | system registers |
+//! s0                                     user_register_count
+//! | user registers | preloaded arguments | system registers |
 //! ```
 //!
 //! User registers are the same for the whole launch, and system registers depend on the wave. `v0` holds each

@@ -7,8 +7,8 @@
 //! Each half has these vector registers:
 //!
 //! ```text
-//! 0         256            512           518    520        528
-//! | v0-v255 | CDNA's a0-a255 | TEMPORARIES | room | staging |
+//! 0         256              512           518      520       528
+//! | v0-v255 | CDNA's a0-a255 | TEMPORARIES | unused | staging |
 //! ```
 //!
 //! An index into the halves is written `half & 1`, which spares a bounds check.
@@ -269,7 +269,8 @@ impl Wave {
         per_lane(|lane| u64::from(low[lane]) | u64::from(high[lane]) << 32)
     }
 
-    /// Writes one word of a vector operand, in the lanes of one half that `mask` has. Does nothing for any other operand.
+    /// Writes one word of a vector operand, in the lanes of one half that `mask` has. Does nothing for any other
+    /// operand.
     #[inline(always)]
     pub fn set_word(&mut self, operand: Operand, word: usize, half: usize, mask: u32, values: &Lanes) {
         if let Operand::Vector(first) = operand {

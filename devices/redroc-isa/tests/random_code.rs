@@ -164,7 +164,8 @@ fn any_fields() -> impl Strategy<Value = [u32; 3]> + use<> {
     })
 }
 
-// A `GuardedHost`'s memory has five equal parts: a guard, the kernel's region, a guard, the region's shadow, and a guard.
+// A `GuardedHost`'s memory has five equal parts: a guard, the kernel's region, a guard, the region's shadow, and a
+// guard.
 const PARTS: usize = 5;
 const REGION: usize = 1;
 const SHADOW: usize = 3;

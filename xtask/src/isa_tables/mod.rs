@@ -1,8 +1,8 @@
 //! `cargo xtask isa-tables`: writes `redroc-isa`'s opcode tables, by asking LLVM's disassembler what each opcode is.
 //!
 //! Every opcode of every format is encoded with a different register number in each field. Such an encoding is a
-//! *probe*, and `probes` makes them. The numbers that come back in LLVM's text tell which fields the opcode uses, in what
-//! order and how wide, and `slots` reads that from the text:
+//! *probe*, and `probes` makes them. The numbers that come back in LLVM's text tell which fields the opcode uses, in
+//! what order and how wide, and `slots` reads that from the text:
 //!
 //! ```text
 //! probe   SOP2, opcode 0, with 16 as the destination and 32 and 48 as the sources

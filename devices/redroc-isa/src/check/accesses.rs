@@ -7,7 +7,7 @@
 //! | | The wave | Its twin |
 //! | --- | --- | --- |
 //! | Load | Gets the value. | Gets the value with its uninitialised bits inverted. |
-//! | Store | Writes the value, and marks it initialised. | Marks as uninitialised the bits in which its value differs. |
+//! | Store | Writes the value, and marks it initialised. | Marks the bits in which it differs as uninitialised. |
 //! | Atomic | Updates the value. | Does as for a load of the old value and a store of the new one. |
 //!
 //! A lane's value, and a mask of its bits, are held in a `u128`.
@@ -201,7 +201,8 @@ impl Checker {
         Ok(old)
     }
 
-    /// The twin's atomic. The shadow is read only in this pass, lane by lane, since several lanes may change one address.
+    /// The twin's atomic. The shadow is read only in this pass, lane by lane, since several lanes may change one
+    /// address.
     fn replay_update<const BYTES: usize>(
         &mut self,
         memory: &mut Memory,

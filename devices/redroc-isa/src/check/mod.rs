@@ -100,7 +100,8 @@ impl Checker {
         })
     }
 
-    /// Starts a wave's pass over an op. `origin` is that wave's latest load of uninitialised data, if its twin is alive.
+    /// Starts a wave's pass over an op. `origin` is that wave's latest load of uninitialised data, if its twin is
+    /// alive.
     #[inline]
     pub fn begin_op(&mut self, wave: usize, pc: u64, origin: Option<Origin>, is_compare_and_swap: bool) {
         self.wave = wave;

@@ -1,13 +1,16 @@
 //! A decoded instruction, in a form that does not depend on its encoding.
 //!
-//! An [`Instruction`] is a row of the opcode table, an [`Operand`] for each [`Role`], and the modifiers and flags of all
-//! encodings together. What an encoding lacks is null or zero. The readers fill it in, and `exec` and `print` read it.
+//! An [`Instruction`] is a row of the opcode table, an [`Operand`] for each [`Role`], and the modifiers and flags of
+//! all encodings together. What an encoding lacks is null or zero. The readers fill it in, and `exec` and `print` read
+//! it.
 
 use super::modifiers::{MemoryFlags, Modifiers};
 use super::opcode::{Opcode, Role, Size};
 use crate::isa::Isa;
 
-// The scalar registers with names of their own. These numbers hold for every instruction set, whatever its encodings use.
+// The scalar registers with names of their own. These numbers hold for every instruction set, whatever its encodings
+// use.
+
 /// The vector condition code: a pair with a bit per lane.
 pub(crate) const VCC: u8 = 106;
 /// The register that holds indices and offsets for several kinds of instruction.

@@ -5,7 +5,7 @@
 //! 1. The reader of the family (`rdna` or `cdna`) tells the encoding from the first word's top bits, and cuts the
 //!    words into fields. `reader` has the encodings that both families share.
 //! 2. The opcode field selects a row of the `generated` table, an [`Opcode`], which says which fields are operands.
-//! 3. `reader` turns those fields into [`Operand`]s, giving an [`Instruction`] whose form is the same for all encodings.
+//! 3. `reader` turns those fields into [`Operand`]s, giving an [`Instruction`] of one form for all encodings.
 //!
 //! `print` writes an instruction in the assembler's syntax.
 

@@ -99,7 +99,8 @@ fn read_dpp(reader: &mut Reader, fields: &mut Fields) -> Result<(), DecodeError>
     Ok(())
 }
 
-/// Reads VOPD, whose two instructions the manual calls X and Y. X's sources are in the first word, and Y's in the second.
+/// Reads VOPD, whose two instructions the manual calls X and Y. X's sources are in the first word, and Y's in the
+/// second.
 fn dual_issue(reader: &mut Reader) -> Result<[Instruction; 2], DecodeError> {
     let first = reader.first_word;
     let second = reader.next_word()?;

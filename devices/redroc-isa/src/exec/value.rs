@@ -1,11 +1,11 @@
 //! The Rust types that handlers compute in, and their bits in registers.
 //!
-//! A handler is written over ordinary types such as `u16` or `f32`. [`Value`] ties each type to the [`DataType`] by which
-//! its operands are read, and converts it to and from raw bits. [`Float`] adds what lets an operation be written once
-//! for `f16`, `f32` and `f64`.
+//! A handler is written over ordinary types such as `u16` or `f32`. [`Value`] ties each type to the [`DataType`] by
+//! which its operands are read, and converts it to and from raw bits. [`Float`] adds what lets an operation be written
+//! once for `f16`, `f32` and `f64`.
 //!
-//! The host's arithmetic always rounds to nearest. For the other rounding modes, values go through the software floats of
-//! `rustc_apfloat`, whose 128-bit `Quad` holds any of the three types exactly.
+//! The host's arithmetic always rounds to nearest. For the other rounding modes, values go through the software floats
+//! of `rustc_apfloat`, whose 128-bit `Quad` holds any of the three types exactly.
 
 use std::ops::{Add, Mul, Neg, Sub};
 

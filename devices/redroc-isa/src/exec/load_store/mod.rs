@@ -54,7 +54,7 @@ pub(super) fn handler(name: &str, format: Format) -> Option<(Handler, Transfer)>
         return Some((handler, Transfer::default()));
     }
 
-    // Make every operation a single part, and drop the parts that the encoding tells anyway.
+    // Make every operation a single part, and drop the parts that make no difference to the handler.
     let name = name.replace("pk_add", "pkadd");
     let parts: Vec<&str> = name.split('_').skip(1).filter(|part| !["atomic", "rtn"].contains(part)).collect();
     let has = |part: &str| parts.contains(&part);

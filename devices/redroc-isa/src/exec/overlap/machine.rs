@@ -1,7 +1,8 @@
 //! One wave with its memory, full of seeded values, on which the [overlap tests](super) run single instructions.
 //!
-//! [`Machine::prepare`] makes a start state in which an instruction's addresses are valid. The test may then copy registers
-//! in it. [`Machine::run_both`] runs two instructions, each from that state, and returns the two [`State`]s to compare.
+//! [`Machine::prepare`] makes a start state in which an instruction's addresses are valid. The test may then copy
+//! registers in it. [`Machine::run_both`] runs two instructions, each from that state, and returns the two [`State`]s
+//! to compare.
 
 use std::sync::Arc;
 

@@ -1,8 +1,8 @@
 //! Tests that an instruction reads each source before it writes any register that holds one.
 //!
-//! Each opcode is taken in each of its forms from [`samples`], and run twice from the same state on a [`Machine`]. In one
-//! run a source lies in the destination's registers, wholly or in part. In the other it lies in *separate* registers,
-//! which no other operand uses and which hold the same values. Registers and memory must end up the same.
+//! Each opcode is taken in each of its forms from [`samples`], and run twice from the same state on a [`Machine`]. In
+//! one run a source lies in the destination's registers, wholly or in part. In the other it lies in *separate*
+//! registers, which no other operand uses and which hold the same values. Registers and memory must end up the same.
 //!
 //! Nothing asks whether LLVM would choose such registers, so these overlaps include all that it allows.
 
@@ -252,7 +252,8 @@ fn can_overlap(sample: &Decoded) -> bool {
     targets.into_iter().filter(|&target| is_register(target)).any(shares)
 }
 
-/// `expected_opcodes` is how many opcodes must have run with an overlap. It grows with each new opcode that can have one.
+/// `expected_opcodes` is how many opcodes must have run with an overlap. It grows with each new opcode that can have
+/// one.
 fn assert_overlaps_change_nothing(isa: Isa, is_wave64: bool, expected_opcodes: usize) {
     let samples = samples::of_every_form(isa);
     let mut tester = OverlapTester::new(is_wave64);
@@ -280,7 +281,8 @@ fn assert_overlaps_change_nothing(isa: Isa, is_wave64: bool, expected_opcodes: u
     assert_eq!(tester.covered.len(), expected_opcodes, "of {} that are implemented", isa.implemented().len());
 }
 
-// The opcodes that these counts leave out are stores, branches, waits and the like, which write no register or read none of the same file.
+// The opcodes that these counts leave out are stores, branches, waits and the like, which write no register or read
+// none of the same file.
 
 #[test]
 fn rdna_3_with_32_lanes() {

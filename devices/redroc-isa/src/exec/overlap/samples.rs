@@ -1,7 +1,7 @@
 //! Finds an instruction of each form of each opcode, for the [overlap tests](super).
 //!
-//! The crate has no assembler, so the instructions come from decoding seeded random words, with only the bits that select
-//! an encoding fixed. The first instruction of each [`Form`] is kept, and every implemented opcode must turn up.
+//! The crate has no assembler, so the instructions come from decoding seeded random words, with only the bits that
+//! select an encoding fixed. The first instruction of each [`Form`] is kept, and every implemented opcode must turn up.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -1,8 +1,8 @@
 //! Scalar arithmetic, logic and comparisons. Names come without their `s_`.
 //!
-//! Most operations are one line, written with [`op!`]. Besides its result, an operation may set `scc`, the scalar
-//! condition code, which branches and selections then read. The operations that exist for both `b32` and `b64` are
-//! written once, in [`bitwise!`].
+//! Most operations are one line, written with the macro `op!` below. Besides its result, an operation may set `scc`,
+//! the scalar condition code, which branches and selections then read. The operations that exist for both `b32` and
+//! `b64` are written once, in `bitwise!`.
 
 use crate::decode::{EXEC, M0, Operand, Role, VCC};
 use crate::exec::bits::{
@@ -210,7 +210,7 @@ macro_rules! bitwise {
         fn $function(stem: &str) -> Option<Handler> {
             const BITS: u32 = <$t>::BITS;
 
-            /// For each `n` for which the `n`th group of four bits of `value` is not zero, sets `pattern << (step * n)`.
+            /// Sets `pattern << (step * n)` wherever the `n`th group of four bits of `value` is not zero.
             fn mark_quads(value: $t, pattern: $t, step: u32) -> $t {
                 (0..BITS / 4).filter(|quad| value >> (4 * quad) & 15 != 0).map(|quad| pattern << (step * quad)).sum()
             }

@@ -1,8 +1,8 @@
 //! Branches, calls, barriers, messages and hardware registers.
 //!
-//! The operations in [`flow_handler`] are the ones that end a block, and `lower` asks it to learn which those are. While
-//! a block runs, `wave.pc` already holds the address after it. So a branch that is not taken does nothing, and a call finds
-//! its return address there. The operations in [`state_handler`] can be anywhere in a block.
+//! The operations in [`flow_handler`] are the ones that end a block, and `lower` asks it to learn which those are.
+//! While a block runs, `wave.pc` already holds the address after it. So a branch that is not taken does nothing, and a
+//! call finds its return address there. The operations in [`state_handler`] can be anywhere in a block.
 
 use crate::decode::{M0, Operand, Role, VCC};
 use crate::exec::bits::low_mask;
@@ -96,8 +96,8 @@ pub(super) fn state_handler(name: &str) -> Option<Handler> {
     })
 }
 
-/// Sets either or both of the fields of `m0` that [indexing mode](crate::exec::vector::indexed) uses: the number that is
-/// added to vector registers, and a bit for each operand that it is added to.
+/// Sets either or both of the fields of `m0` that [indexing mode](crate::exec::vector::indexed) uses: the number that
+/// is added to vector registers, and a bit for each operand that it is added to.
 fn set_index(wave: &mut Wave, index: Option<Operand>, operand_bits: Option<i32>) -> OpResult {
     const INDEX_FIELD: u32 = 0xff;
     const OPERANDS_FIELD: u32 = 0xf000;

@@ -1,7 +1,7 @@
 //! Comparisons, which give a mask with a bit for each active lane.
 //!
-//! A name is `cmp_`, a relation and a type, as in `cmp_lt_f32`. `cmpx` also writes the mask to `exec`. `bind` and `lower`
-//! see to that, so the two share their handlers.
+//! A name is `cmp_`, a relation and a type, as in `cmp_lt_f32`. `cmpx` also writes the mask to `exec`. `bind` and
+//! `lower` see to that, so the two share their handlers.
 
 use half::f16;
 

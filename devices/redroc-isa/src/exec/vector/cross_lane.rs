@@ -1,8 +1,8 @@
 //! Moves between lanes, between vector and scalar registers, and between registers that are chosen at run time.
 //!
 //! These operations are not a function of one lane's sources, so their handlers read and write the registers
-//! themselves, and ignore the arithmetic modifiers. The *relative* moves (`movrel`, `swaprel`) add a number from `m0` to
-//! a register's number, which is how compilers index an array in registers.
+//! themselves, and ignore the arithmetic modifiers. The *relative* moves (`movrel`, `swaprel`) add a number from `m0`
+//! to a register's number, which is how compilers index an array in registers.
 
 use crate::decode::{M0, Operand, Role};
 use crate::exec::bits::split_m0;

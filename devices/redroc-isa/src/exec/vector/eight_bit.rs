@@ -5,8 +5,8 @@
 //! | `fp8` | 4 | 3 | 8 |
 //! | `bf8` | 5 | 2 | 16 |
 //!
-//! Neither has infinities or a negative zero, whose bit pattern is the only NaN. The functions here take the type as its
-//! number of fraction bits.
+//! Neither has infinities or a negative zero, whose bit pattern is the only NaN. The functions here take the type as
+//! its number of fraction bits.
 
 use super::float::power_of_two;
 use super::lanewise::{map, write_result};

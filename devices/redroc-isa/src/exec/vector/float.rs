@@ -134,7 +134,8 @@ fn unfused_mad<T: Float>(a: T, b: T, c: T) -> T {
     ((a.flushed() * b.flushed()).flushed() + c.flushed()).flushed()
 }
 
-/// Returns `a` if `prefers_a`, and otherwise `b`, but passes over a quiet NaN. In IEEE mode a signalling NaN is the result.
+/// Returns `a` if `prefers_a`, and otherwise `b`, but passes over a quiet NaN. In IEEE mode a signalling NaN is the
+/// result.
 ///
 /// `prefers_a` comes from a comparison, and so is false if either value is a NaN.
 #[inline(always)]
@@ -193,8 +194,8 @@ fn sine_of_turns(turns: f64) -> f64 {
     (TAU * folded).sin()
 }
 
-/// Splits a value into a magnitude from ½ up to 1, with the value's sign, and a power of two. Zeros, infinities and NaNs
-/// come back as they are, with the power 0.
+/// Splits a value into a magnitude from ½ up to 1, with the value's sign, and a power of two. Zeros, infinities and
+/// NaNs come back as they are, with the power 0.
 fn frexp(value: f64) -> (f64, i32) {
     const EXPONENT_FIELD: u64 = (f64::MAX_EXPONENT as u64) << f64::FRACTION_BITS;
     const EXPONENT_OF_HALF: i32 = f64::BIAS - 1;

@@ -213,7 +213,8 @@ fn bitwise_handler(name: &str) -> Option<Handler> {
     })
 }
 
-/// The sum, and its carry. This and [`sub_with_borrow`] use comparisons, which vectorise where the standard library's carries do not.
+/// The sum, and its carry. This and [`sub_with_borrow`] use comparisons, which vectorise where the standard library's
+/// carries do not.
 #[inline(always)]
 fn add_with_carry(a: u32, b: u32, carry: bool) -> (u32, bool) {
     let sum = a.wrapping_add(b).wrapping_add(carry.into());
@@ -272,7 +273,8 @@ fn sad_of_halves(a: u32, b: u32) -> u32 {
     (a & 0xffff).abs_diff(b & 0xffff) + (a >> 16).abs_diff(b >> 16)
 }
 
-/// The sum of the absolute differences of four bytes. If `masked`, a byte counts only where the reference's is not zero.
+/// The sum of the absolute differences of four bytes. If `masked`, a byte counts only where the reference's is not
+/// zero.
 fn sad_of_bytes(a: u32, reference: u32, masked: bool) -> u32 {
     let mut sum = 0;
     for (byte, reference_byte) in a.to_le_bytes().into_iter().zip(reference.to_le_bytes()) {

@@ -3,12 +3,12 @@
 //! A name such as `mfma_f32_16x16x4f32` gives the type of the sums, N, the length K of each dot product, and the type
 //! of the inputs. Everything else follows from the operands' sizes. All 64 lanes take part, whatever `exec` says.
 //!
-//! The lanes form `64 / N` *groups* of N lanes. Within a group, lane `i` has row `i` of A, and column `i` of B, C and D.
+//! The lanes form `64 / N` *groups* of N lanes. A group's lane `i` has row `i` of A, and column `i` of B, C and D.
 //!
 //! - **A and B.** A lane holds a *run* of consecutive values along K. The groups count through the blocks first, and
 //!   then through the runs that make up K.
-//! - **C and D.** The rows of all blocks are dealt out in *stripes* of four rows (one, in `f64`), which go in consecutive
-//!   registers. The stripes count through the groups first, and then through the registers.
+//! - **C and D.** The rows of all blocks are dealt out in *stripes* of four rows (one, in `f64`), which go in
+//!   consecutive registers. The stripes count through the groups first, and then through the registers.
 //!
 //! For one 32×32 block of `f32`, the rows of D lie like this:
 //!

@@ -1,7 +1,7 @@
 //! The handlers of vector operations, which each lane does on its own registers.
 //!
 //! Each family of operations has a module with a `handler` function, which matches on names without their `v_`.
-//! [`handler`] here asks each family in turn. Most operations are one line, written with [`op!`]:
+//! [`handler`] here asks each family in turn. Most operations are one line, written with `op!`:
 //!
 //! ```text
 //! "add_nc_u32" => op!(|a: u32, b: u32| a.wrapping_add(b)),

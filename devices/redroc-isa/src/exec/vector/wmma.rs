@@ -102,7 +102,8 @@ fn multiply_floats<In: Value + Into<f32>, Out: Value + Into<f32>>(
     Ok(())
 }
 
-/// Multiplies matrices of `BITS`-bit integers, whose rows take `WORDS` registers. A source's `neg` bit marks it as signed.
+/// Multiplies matrices of `BITS`-bit integers, whose rows take `WORDS` registers. A source's `neg` bit marks it as
+/// signed.
 fn multiply_integers<const BITS: u32, const WORDS: usize>(wave: &mut Wave, op: &Op) -> OpResult {
     let read_input =
         |role: Role| -> [Lanes; WORDS] { from_fn(|word| wave.word(op.operand(role), word, 0, DataType::B32)) };

@@ -1,5 +1,7 @@
 //! Link-time mode, for packagers: with `REDROC_LINK=1`, programs depend on the ROCm in `ROCM_PATH`
 //! and have its folder as their run path. Otherwise this does nothing.
+//!
+//! The functions are still looked up at run time. Discovery then finds HIP already loaded, and takes that install.
 
 #[path = "src/discover/mod.rs"]
 #[allow(dead_code)]
@@ -8,14 +10,14 @@ mod discover;
 use std::env;
 use std::error::Error;
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use discover::{Machine, Platform};
+use discover::{Install, Machine, Platform};
 
 /// The build machine, on which only `ROCM_PATH` counts.
-struct Builder;
+struct BuildMachine;
 
-impl Machine for Builder {
+impl Machine for BuildMachine {
     fn platform(&self) -> Platform {
         Platform::Linux
     }
@@ -38,31 +40,46 @@ fn main() -> Result<(), Box<dyn Error>> {
         _ => return Err("REDROC_LINK must be 0 or 1, and 1 works on Linux only".into()),
     }
     println!("cargo::rerun-if-env-changed=ROCM_PATH");
-    let root = discover::path_var(&Builder, "ROCM_PATH").filter(|root| root.is_absolute());
-    let install =
-        discover::install(&Builder).ok().filter(|install| root.is_some_and(|root| install.hip.starts_with(root)));
-    let install =
-        install.ok_or("REDROC_LINK=1 needs ROCM_PATH to be the absolute path of a ROCm that has libamdhip64")?;
+    let install = install_in_rocm_path()
+        .ok_or("REDROC_LINK=1 needs ROCM_PATH to be the absolute path of a ROCm that has libamdhip64")?;
 
-    let mut arguments = String::new();
+    let mut linker_arguments = String::new();
     let mut references = String::new();
-    for (path, symbol) in [(Some(install.hip.clone()), "hipInit"), (install.hiprtc(&Builder), "hiprtcVersion")] {
-        let Some((folder, file)) = path.as_ref().and_then(|path| path.parent().zip(path.file_name())) else { continue };
+    for (path, symbol) in [(Some(install.hip.clone()), "hipInit"), (install.hiprtc(&BuildMachine), "hiprtcVersion")] {
+        let Some(path) = path else { continue };
+        let (Some(folder), Some(file)) = (path.parent(), path.file_name()) else { continue };
         println!("cargo::rustc-link-search=native={}", folder.display());
         println!("cargo::rustc-link-lib=dylib:+verbatim={}", file.display());
-        let escaped: String = folder.to_string_lossy().chars().flat_map(|c| ['\\', c]).collect();
-        arguments += &format!(" -Xlinker -rpath -Xlinker {escaped}");
-        references += &format!(
-            "const _: () = {{ unsafe extern \"C\" {{ fn {symbol}(); }} #[used] static KEEP: unsafe extern \"C\" fn() = {symbol}; }};\n"
-        );
+        linker_arguments += &format!(" -Xlinker -rpath -Xlinker {}", escape_for_response_file(folder));
+        references += &reference_to(symbol);
     }
 
     // Cargo passes a library's search paths on to the programs that use it, but not its linker
-    // arguments. The compiler driver expands `@file` even after `-L`, and so takes both from it.
+    // arguments. The compiler driver expands `@file` even after `-L`, and so takes both from that file.
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    std::fs::write(out.join("run-path"), format!("/nonexistent{arguments}\n"))?;
+    std::fs::write(out.join("run-path"), format!("/nonexistent{linker_arguments}\n"))?;
     println!("cargo::rustc-link-search=native=@{}", out.join("run-path").display());
+
     std::fs::write(out.join("linked.rs"), references)?;
     println!("cargo::rustc-cfg=linked");
     Ok(())
+}
+
+/// The install inside `ROCM_PATH`, which must be absolute. An install that discovery finds elsewhere does not count.
+fn install_in_rocm_path() -> Option<Install> {
+    let root = discover::path_var(&BuildMachine, "ROCM_PATH").filter(|root| root.is_absolute())?;
+    discover::install(&BuildMachine).ok().filter(|install| install.hip.starts_with(root))
+}
+
+/// Puts a backslash before every character, so that the compiler driver reads the path as one word.
+fn escape_for_response_file(path: &Path) -> String {
+    path.to_string_lossy().chars().flat_map(|c| ['\\', c]).collect()
+}
+
+/// Rust code that refers to a C function, which keeps the linker from dropping its library as unused.
+fn reference_to(symbol: &str) -> String {
+    format!(
+        "const _: () = {{ unsafe extern \"C\" {{ fn {symbol}(); }} \
+         #[used] static KEEP: unsafe extern \"C\" fn() = {symbol}; }};\n"
+    )
 }

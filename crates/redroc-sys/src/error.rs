@@ -1,4 +1,6 @@
-//! Why a library or a function could not be had.
+//! The error of every binding: why its library, or its function, could not be loaded.
+//!
+//! The loader remembers each failure and returns it from every later call, so the error is cheap to clone.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -13,7 +15,7 @@ pub(crate) enum Cause {
     #[error(
         "the ROCm library {library} was not found. Install ROCm, set ROCM_PATH to where it is, or \
          run through `cargo redroc`. Looked in: {}",
-        list(searched)
+        comma_separated(searched)
     )]
     NotFound { library: &'static str, searched: Vec<PathBuf> },
     #[error("{} could not be loaded: {reason}", path.display())]
@@ -22,7 +24,7 @@ pub(crate) enum Cause {
     NoSymbol { path: PathBuf, name: String },
 }
 
-fn list(folders: &[PathBuf]) -> String {
+fn comma_separated(folders: &[PathBuf]) -> String {
     let names: Vec<_> = folders.iter().map(|folder| folder.to_string_lossy()).collect();
     names.join(", ")
 }

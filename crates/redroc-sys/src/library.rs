@@ -1,13 +1,15 @@
-//! Loads each library once, and each symbol once.
+//! Loads each library once, and looks each function up once.
+//!
+//! Every binding has a static [`Symbol`], and every module a static [`Library`]. A binding's first call asks its
+//! symbol for an address, which loads the library, which has [`discover`] choose the process's ROCm install. Each
+//! of the three steps keeps its outcome, failure included, so later calls only read the address.
 
 use std::path::{Path, PathBuf};
 use std::sync::{LazyLock, OnceLock};
 
-use crate::discover::{self, Install};
+use crate::discover::{self, HIP, Install};
 use crate::error::{Cause, LoadError};
 use crate::os::{self, ThisMachine};
-
-const HIP: &str = "amdhip64";
 
 /// The one ROCm install that this process uses.
 static INSTALL: LazyLock<Result<Install, LoadError>> = LazyLock::new(|| {
@@ -21,6 +23,7 @@ pub struct Library {
     /// Text that is in a program only if it uses this library, from which `cargo redroc` knows to fetch it.
     #[allow(dead_code)]
     mark: &'static str,
+    /// Finds the file of the library with this name in an install.
     locate: fn(&Install, &str) -> Option<PathBuf>,
     loaded: OnceLock<Result<Loaded, LoadError>>,
 }
@@ -42,10 +45,12 @@ impl Library {
         }
     }
 
+    /// The HIP runtime, whose file is the one by which the install was chosen.
     pub(crate) const fn hip() -> Self {
         Self { name: HIP, mark: "", locate: |install, _| Some(install.hip.clone()), loaded: OnceLock::new() }
     }
 
+    /// hipRTC, which has a file of its own, or in HIP 5 may be part of the HIP runtime's.
     pub(crate) const fn hiprtc() -> Self {
         fn locate(install: &Install, _: &str) -> Option<PathBuf> {
             let inside_hip = || crate::hip::LIBRARY.exports("hiprtcCreateProgram").then(|| install.hip.clone());

@@ -1,4 +1,8 @@
-//! The forms that the generated bindings are written in.
+//! The macros that the generated bindings are written in.
+//!
+//! `cargo xtask bindgen` writes each library's `generated/` folder as calls of `enums!`, `functions!` and `layouts!`,
+//! so that what a binding does is written once, here. A library's own `mod.rs` calls `generated!`, and defines the
+//! `LIBRARY` in which its functions are looked up.
 
 /// Declares C enums as integer newtypes that print by name, or by number if they have none.
 macro_rules! enums {

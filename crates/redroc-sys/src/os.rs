@@ -1,4 +1,7 @@
-//! What discovery and loading ask of the real operating system.
+//! The calls into the real operating system that discovery and loading need.
+//!
+//! Discovery sees the system only through the [`Machine`] trait, so that tests can make one up. [`ThisMachine`] is the
+//! real one. [`open`] then loads the file that discovery chose.
 
 use std::error::Error;
 use std::ffi::OsString;
@@ -23,14 +26,17 @@ impl Machine for ThisMachine {
     }
 }
 
+/// The paths of the shared libraries that this process has loaded.
 #[cfg(target_os = "linux")]
 fn loaded_libraries() -> Vec<PathBuf> {
     use std::ffi::{CStr, OsStr, c_int, c_void};
     use std::os::unix::ffi::OsStrExt;
 
-    unsafe extern "C" fn note(info: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
-        // SAFETY: the dynamic linker passes a valid record, and the vector given below.
-        let (name, paths) = unsafe { ((*info).dlpi_name, &mut *paths.cast::<Vec<PathBuf>>()) };
+    unsafe extern "C" fn push_path(info: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
+        // SAFETY: the dynamic linker passes a valid record.
+        let name = unsafe { (*info).dlpi_name };
+        // SAFETY: the dynamic linker passes on the vector given below.
+        let paths = unsafe { &mut *paths.cast::<Vec<PathBuf>>() };
         if !name.is_null() {
             // SAFETY: a record's name is a C string.
             paths.push(OsStr::from_bytes(unsafe { CStr::from_ptr(name) }.to_bytes()).into());
@@ -39,8 +45,8 @@ fn loaded_libraries() -> Vec<PathBuf> {
     }
 
     let mut paths: Vec<PathBuf> = Vec::new();
-    // SAFETY: `note` takes its last argument as this vector.
-    unsafe { libc::dl_iterate_phdr(Some(note), (&raw mut paths).cast()) };
+    // SAFETY: `push_path` takes its last argument as this vector.
+    unsafe { libc::dl_iterate_phdr(Some(push_path), (&raw mut paths).cast()) };
     paths
 }
 
@@ -66,5 +72,9 @@ pub(crate) fn open(path: &Path) -> Result<libloading::Library, String> {
     // SAFETY: as above.
     let opened = unsafe { Library::load_with_flags(path, LOAD_WITH_ALTERED_SEARCH_PATH) };
 
-    opened.map(Into::into).map_err(|error| error.source().map_or_else(|| error.to_string(), ToString::to_string))
+    match opened {
+        Ok(library) => Ok(library.into()),
+        // `libloading` keeps the system's own message as the error's source.
+        Err(error) => Err(error.source().unwrap_or(&error).to_string()),
+    }
 }

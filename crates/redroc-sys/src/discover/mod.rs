@@ -2,6 +2,10 @@
 //!
 //! The first of the [`places`] that holds HIP wins, and within a folder the highest version. Every
 //! other library then comes from that install, so releases are never mixed.
+//!
+//! The loader calls [`install`] once for the process, and the build script does so in link-time mode. [`places`]
+//! lists the folders to try, [`names`] reads versions from file names, and all that they know of the system comes
+//! through [`Machine`].
 
 mod names;
 mod places;
@@ -16,6 +20,9 @@ use places::Place;
 #[allow(unused_imports, reason = "the build script uses it")]
 pub(crate) use places::path_var;
 
+/// The name of the HIP runtime's library, without prefix, suffix or version.
+pub(crate) const HIP: &str = "amdhip64";
+
 /// Whose conventions for file names and folders apply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Platform {
@@ -26,18 +33,20 @@ pub(crate) enum Platform {
 /// Everything that discovery may know about a machine.
 pub(crate) trait Machine {
     fn platform(&self) -> Platform;
+
+    /// An environment variable.
     fn var(&self, name: &str) -> Option<OsString>;
+
     /// The shared libraries that the process has already loaded.
     fn loaded(&self) -> Vec<PathBuf>;
 
     /// The names in a folder; none if it cannot be read.
     fn list(&self, folder: &Path) -> Vec<String> {
-        let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
-        entries
-            // A link whose target was uninstalled is no file.
-            .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()) || entry.path().exists())
-            .filter_map(|entry| entry.file_name().into_string().ok())
-            .collect()
+        let Ok(entries) = std::fs::read_dir(folder) else { return Vec::new() };
+        // A link whose target was uninstalled is no file.
+        let exists =
+            |entry: &std::fs::DirEntry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()) || entry.path().exists();
+        entries.flatten().filter(exists).filter_map(|entry| entry.file_name().into_string().ok()).collect()
     }
 
     /// A text file's contents; empty if it cannot be read.
@@ -49,8 +58,11 @@ pub(crate) trait Machine {
 /// A HIP runtime, and the folders where the libraries that belong with it are.
 #[derive(Debug)]
 pub(crate) struct Install {
+    /// The HIP runtime's file.
     pub(crate) hip: PathBuf,
+    /// HIP's major version, if its file's name has one.
     major: Option<u32>,
+    /// Where the other libraries are looked for, in order. The first holds HIP.
     pub(crate) folders: Vec<PathBuf>,
 }
 
@@ -58,19 +70,19 @@ pub(crate) struct Install {
 pub(crate) fn install(machine: &dyn Machine) -> Result<Install, Vec<PathBuf>> {
     let places = places::places(machine);
 
-    // A second HIP in one process would have its own devices, streams and memory.
+    // A HIP that is already loaded wins, since a second one would have its own devices, streams and memory.
     for hip in machine.loaded() {
         let name = hip.file_name().unwrap_or_default().to_string_lossy();
-        if let Some(version) = names::version_of(machine.platform(), "amdhip64", &name) {
-            let home = hip.parent().unwrap_or(&hip);
-            let place = places.iter().find(|place| place.folders.iter().any(|folder| folder == home));
+        if let Some(version) = names::version_of(machine.platform(), HIP, &name) {
+            let hip_folder = hip.parent().unwrap_or(&hip);
+            let place = places.iter().find(|place| place.folders.iter().any(|folder| folder == hip_folder));
             return Ok(Install::around(machine, hip, &version, place));
         }
     }
 
     for place in &places {
         for folder in &place.folders {
-            if let Some((version, hip)) = newest(machine, folder, "amdhip64", |_| true) {
+            if let Some((version, hip)) = newest_file(machine, folder, HIP, |_| true) {
                 return Ok(Install::around(machine, hip, &version, Some(place)));
             }
         }
@@ -79,13 +91,16 @@ pub(crate) fn install(machine: &dyn Machine) -> Result<Install, Vec<PathBuf>> {
 }
 
 impl Install {
+    /// The install that a HIP file belongs to. `place` is where the file was found, if that is known.
     fn around(machine: &dyn Machine, hip: PathBuf, version: &Version, place: Option<&Place>) -> Self {
-        let home = hip.parent().unwrap_or(&hip).to_owned();
-        let mut folders = vec![home.clone()];
-        folders.extend(places::pip_siblings(machine, &home));
+        let hip_folder = hip.parent().unwrap_or(&hip).to_owned();
+        let mut folders = vec![hip_folder.clone()];
+        folders.extend(places::pip_siblings(machine, &hip_folder));
         // A folder with a HIP of its own belongs to another install.
-        let others = place.into_iter().flat_map(|place| &place.folders);
-        folders.extend(others.filter(|folder| newest(machine, folder, "amdhip64", |_| true).is_none()).cloned());
+        if let Some(place) = place {
+            let has_no_hip = |folder: &&PathBuf| newest_file(machine, folder, HIP, |_| true).is_none();
+            folders.extend(place.folders.iter().filter(has_no_hip).cloned());
+        }
         Self { hip, major: version.first().copied(), folders }
     }
 
@@ -99,19 +114,19 @@ impl Install {
         })
     }
 
-    /// The newest acceptable file of a library, in the first folder that has one.
+    /// The newest file of the library `stem` whose version is accepted, in the first folder that has one.
     pub(crate) fn library(
         &self,
         machine: &dyn Machine,
         stem: &str,
         accept: impl Fn(&Version) -> bool,
     ) -> Option<PathBuf> {
-        self.folders.iter().find_map(|folder| newest(machine, folder, stem, &accept)).map(|(_, path)| path)
+        self.folders.iter().find_map(|folder| newest_file(machine, folder, stem, &accept)).map(|(_, path)| path)
     }
 }
 
 /// The acceptable file of a library with the highest version in one folder.
-fn newest(
+fn newest_file(
     machine: &dyn Machine,
     folder: &Path,
     stem: &str,

@@ -1,4 +1,6 @@
-//! Reads versions out of file and folder names.
+//! Reads versions out of file and folder names, such as `libamdhip64.so.7.2`, `amdhip64_7.dll` and `rocm-6.4.3`.
+//!
+//! A library's soname cannot be derived from ROCm's version, so discovery lists a folder and recognises the names.
 
 use super::Platform;
 
@@ -6,7 +8,7 @@ use super::Platform;
 pub(crate) type Version = Vec<u32>;
 
 /// Parses `7.2.4`.
-pub(super) fn dotted(text: &str) -> Option<Version> {
+pub(super) fn parse_dotted(text: &str) -> Option<Version> {
     text.split('.').map(|part| part.parse().ok()).collect()
 }
 
@@ -16,13 +18,13 @@ pub(super) fn version_of(platform: Platform, stem: &str, file: &str) -> Option<V
         Platform::Linux => match file.strip_prefix("lib")?.strip_prefix(stem)?.strip_prefix(".so")? {
             "" => Some(Version::new()),
             // pip's files end in a build hash: `.so.7.1.25404-1a2b3c`.
-            rest => dotted(rest.strip_prefix('.')?.split('-').next()?),
+            rest => parse_dotted(rest.strip_prefix('.')?.split('-').next()?),
         },
         Platform::Windows => {
             let file = file.to_ascii_lowercase();
             let rest = file.strip_prefix(&stem.to_ascii_lowercase())?.strip_suffix(".dll")?;
             match rest.strip_prefix('_') {
-                Some(major) => dotted(major),
+                Some(major) => parse_dotted(major),
                 None if rest.is_empty() => Some(Version::new()),
                 // `hiprtc0701.dll` is 7.1.
                 None => rest.parse().ok().map(|both: u32| vec![both / 100, both % 100]),

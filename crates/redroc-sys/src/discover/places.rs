@@ -1,4 +1,7 @@
-//! Where ROCm may be, in order of preference.
+//! Lists where ROCm may be, in order of preference.
+//!
+//! A [`Place`] is a group of folders that could hold one install, such as the `lib` and `lib64` of one prefix.
+//! Most of the folders listed here do not exist: [`install`](super::install) takes the first that holds HIP.
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
@@ -7,13 +10,14 @@ use super::{Machine, Platform, names};
 
 /// Folders that may together make one install.
 pub(super) struct Place {
-    /// What to show a user who asks where we looked.
+    /// The paths that stand for this place in the error that lists where ROCm was looked for.
     pub(super) roots: Vec<PathBuf>,
+    /// The folders that may hold libraries, in order of preference.
     pub(super) folders: Vec<PathBuf>,
 }
 
 impl Place {
-    fn of(folders: Vec<PathBuf>) -> Self {
+    fn of_folders(folders: Vec<PathBuf>) -> Self {
         Self { roots: folders.clone(), folders }
     }
 }
@@ -24,56 +28,71 @@ pub(super) fn places(machine: &dyn Machine) -> Vec<Place> {
     for root in ["ROCM_PATH", "HIP_PATH", "CUBECL_ROCM_PATH"].iter().filter_map(|name| path_var(machine, name)) {
         places.extend(rocm_root(machine, &root));
     }
-    places.push(Place::of(search_path(machine)));
+    places.push(Place::of_folders(search_path(machine)));
     for root in ["VIRTUAL_ENV", "CONDA_PREFIX"].iter().filter_map(|name| path_var(machine, name)) {
-        places.extend(pip(machine, &root));
-        places.push(prefix(machine, &root));
+        places.extend(pip_wheels(machine, &root));
+        places.push(install_prefix(machine, &root));
     }
     match machine.platform() {
-        Platform::Linux => linux(machine, &mut places),
-        Platform::Windows => windows(machine, &mut places),
+        Platform::Linux => add_linux_places(machine, &mut places),
+        Platform::Windows => add_windows_places(machine, &mut places),
     }
     places
 }
 
-fn linux(machine: &dyn Machine, places: &mut Vec<Place>) {
+fn add_linux_places(machine: &dyn Machine, places: &mut Vec<Place>) {
     let home = path_var(machine, "HOME");
     places.extend(rocm_root(machine, Path::new("/opt/rocm")));
-    for root in versioned(machine, Path::new("/opt"), "rocm-") {
+    for root in versioned_folders(machine, Path::new("/opt"), "rocm-") {
         places.extend(rocm_root(machine, &root));
     }
+
     // Nix, then the distribution.
-    let profile = home.as_ref().map(|home| home.join(".nix-profile"));
-    let system = ["/run/current-system/sw", "/run/opengl-driver", "/usr/local", "/usr"].map(PathBuf::from);
-    places.extend(profile.iter().chain(&system).map(|root| prefix(machine, root)));
-    places.push(Place::of(linker_folders(machine)));
-    let user = home.map(|home| home.join(".local"));
-    for root in user.into_iter().chain(["/usr/local", "/usr"].map(PathBuf::from)) {
-        places.extend(pip(machine, &root));
+    if let Some(home) = &home {
+        places.push(install_prefix(machine, &home.join(".nix-profile")));
     }
-    places.push(Place::of(vec!["/usr/lib/wsl/lib".into()]));
+    for root in ["/run/current-system/sw", "/run/opengl-driver", "/usr/local", "/usr"] {
+        places.push(install_prefix(machine, Path::new(root)));
+    }
+    places.push(Place::of_folders(linker_folders(machine)));
+
+    // pip outside a virtual environment: the user's wheels, then the system's.
+    if let Some(home) = &home {
+        places.extend(pip_wheels(machine, &home.join(".local")));
+    }
+    for root in ["/usr/local", "/usr"] {
+        places.extend(pip_wheels(machine, Path::new(root)));
+    }
+
+    places.push(Place::of_folders(vec!["/usr/lib/wsl/lib".into()]));
 }
 
-fn windows(machine: &dyn Machine, places: &mut Vec<Place>) {
+fn add_windows_places(machine: &dyn Machine, places: &mut Vec<Place>) {
     let programs = path_var(machine, "ProgramFiles").unwrap_or_else(|| r"C:\Program Files".into());
-    let roots = versioned(machine, &programs.join("AMD").join("ROCm"), "");
-    places.extend(roots.iter().map(|root| prefix(machine, root)));
+    let roots = versioned_folders(machine, &programs.join("AMD").join("ROCm"), "");
+    places.extend(roots.iter().map(|root| install_prefix(machine, root)));
     // The display driver leaves a copy of HIP here, often older than the SDK's and without hipRTC.
     let system = path_var(machine, "SystemRoot").unwrap_or_else(|| r"C:\Windows".into());
-    places.push(Place::of(vec![system.join("System32")]));
+    places.push(Place::of_folders(vec![system.join("System32")]));
 }
 
 /// A variable that names one folder. Empty counts as unset.
 pub(crate) fn path_var(machine: &dyn Machine, name: &str) -> Option<PathBuf> {
-    clean(&machine.var(name)?)
+    tidy_path(&machine.var(name)?)
 }
 
 /// Drops what shells and dialogs leave around a path: blanks, quotes and a trailing separator.
-fn clean(path: &OsStr) -> Option<PathBuf> {
+fn tidy_path(path: &OsStr) -> Option<PathBuf> {
     let Some(text) = path.to_str() else { return Some(path.into()) };
     let text = text.trim().trim_matches('"');
-    let trimmed = text.trim_end_matches(['/', '\\']);
-    (!text.is_empty()).then(|| if trimmed.is_empty() { text } else { trimmed }.into())
+    if text.is_empty() {
+        return None;
+    }
+    match text.trim_end_matches(['/', '\\']) {
+        // The root folder is nothing but a separator.
+        "" => Some(text.into()),
+        trimmed => Some(trimmed.into()),
+    }
 }
 
 /// The folders on `LD_LIBRARY_PATH`, or on `PATH` apart from Windows' own.
@@ -84,7 +103,7 @@ fn search_path(machine: &dyn Machine) -> Vec<PathBuf> {
     };
     let value = machine.var(name).unwrap_or_default();
     let value = value.to_string_lossy();
-    let folders = value.split(separator).filter_map(|folder| clean(folder.as_ref()));
+    let folders = value.split(separator).filter_map(|folder| tidy_path(folder.as_ref()));
     folders.filter(|folder| !folder.to_string_lossy().to_ascii_lowercase().ends_with("system32")).collect()
 }
 
@@ -96,7 +115,7 @@ fn linker_folders(machine: &dyn Machine) -> Vec<PathBuf> {
     files.push("/etc/ld.so.conf".into());
     let texts: Vec<_> = files.iter().map(|file| machine.read(file)).collect();
     let lines = texts.iter().flat_map(|text| text.lines()).filter(|line| line.starts_with('/'));
-    lines.filter_map(|line| clean(line.split('#').next()?.as_ref())).collect()
+    lines.filter_map(|line| tidy_path(line.split('#').next()?.as_ref())).collect()
 }
 
 /// A ROCm root, and the `core` and `core-X.Y` installs inside it.
@@ -105,12 +124,12 @@ fn rocm_root(machine: &dyn Machine, root: &Path) -> Vec<Place> {
     if machine.list(root).iter().any(|name| name == "core") {
         roots.push(root.join("core"));
     }
-    roots.extend(versioned(machine, root, "core-"));
-    roots.iter().map(|root| prefix(machine, root)).collect()
+    roots.extend(versioned_folders(machine, root, "core-"));
+    roots.iter().map(|root| install_prefix(machine, root)).collect()
 }
 
 /// The library folders of an install prefix, which may itself be the library folder.
-fn prefix(machine: &dyn Machine, root: &Path) -> Place {
+fn install_prefix(machine: &dyn Machine, root: &Path) -> Place {
     let multiarch = format!("lib/{}-linux-gnu", std::env::consts::ARCH);
     let inside: &[&str] = match machine.platform() {
         Platform::Linux => &[&multiarch, "lib64", "lib", "hip/lib"],
@@ -121,31 +140,35 @@ fn prefix(machine: &dyn Machine, root: &Path) -> Place {
 }
 
 /// The entries of `parent` named `start` plus a version, newest first.
-fn versioned(machine: &dyn Machine, parent: &Path, start: &str) -> Vec<PathBuf> {
+fn versioned_folders(machine: &dyn Machine, parent: &Path, start: &str) -> Vec<PathBuf> {
     let entries = machine.list(parent).into_iter();
     let mut found: Vec<_> =
-        entries.filter_map(|name| Some((names::dotted(name.strip_prefix(start)?)?, name))).collect();
+        entries.filter_map(|name| Some((names::parse_dotted(name.strip_prefix(start)?)?, name))).collect();
     found.sort();
     found.iter().rev().map(|(_, name)| parent.join(name)).collect()
 }
 
 /// AMD's `rocm-sdk-core` wheel, in each Python under a prefix.
-fn pip(machine: &dyn Machine, root: &Path) -> Vec<Place> {
+fn pip_wheels(machine: &dyn Machine, root: &Path) -> Vec<Place> {
     let pythons = match machine.platform() {
-        Platform::Linux => versioned(machine, &root.join("lib"), "python"),
+        Platform::Linux => versioned_folders(machine, &root.join("lib"), "python"),
         Platform::Windows => vec![root.join("Lib")],
     };
     let sites = pythons.iter().flat_map(|python| ["site-packages", "dist-packages"].map(|site| python.join(site)));
     sites
         .filter(|site| machine.list(site).iter().any(|name| name == "_rocm_sdk_core"))
-        .map(|site| prefix(machine, &site.join("_rocm_sdk_core")))
+        .map(|site| install_prefix(machine, &site.join("_rocm_sdk_core")))
         .collect()
 }
 
-/// The maths libraries' wheels, if `home` is the library folder of the core wheel.
-pub(super) fn pip_siblings(machine: &dyn Machine, home: &Path) -> Vec<PathBuf> {
-    let wheel = home.parent().filter(|wheel| wheel.to_string_lossy().contains("_rocm_sdk_"));
-    let (Some(site), Some(leaf)) = (wheel.and_then(Path::parent), home.file_name()) else { return Vec::new() };
+/// The library folders of the maths libraries' wheels, if `hip_folder` is the library folder of the core wheel.
+///
+/// The wheels lie side by side: `site-packages/_rocm_sdk_core/lib` and `site-packages/_rocm_sdk_libraries*/lib`.
+pub(super) fn pip_siblings(machine: &dyn Machine, hip_folder: &Path) -> Vec<PathBuf> {
+    let core_wheel = hip_folder.parent().filter(|wheel| wheel.to_string_lossy().contains("_rocm_sdk_"));
+    let Some(site) = core_wheel.and_then(Path::parent) else { return Vec::new() };
+    let Some(leaf) = hip_folder.file_name() else { return Vec::new() };
+
     let mut wheels = machine.list(site);
     wheels.retain(|name| name.starts_with("_rocm_sdk_libraries"));
     wheels.sort();

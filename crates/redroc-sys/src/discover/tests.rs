@@ -1,9 +1,10 @@
-//! Set-ups that users report, as made-up machines.
+//! Runs discovery on made-up machines, with the set-ups that users report.
 
 use super::*;
 
-struct Fake {
+struct FakeMachine {
     platform: Platform,
+    /// Environment variables. An entry whose name is a path gives the text of that file.
     vars: Vec<(&'static str, &'static str)>,
     files: Vec<String>,
     loaded: Vec<PathBuf>,
@@ -13,16 +14,16 @@ fn slashes(path: &Path) -> String {
     path.to_string_lossy().replace('\\', "/")
 }
 
-fn linux(vars: &[(&'static str, &'static str)], files: &[&str]) -> Fake {
+fn linux(vars: &[(&'static str, &'static str)], files: &[&str]) -> FakeMachine {
     let files = files.iter().map(|file| file.to_string()).collect();
-    Fake { platform: Platform::Linux, vars: vars.to_vec(), files, loaded: Vec::new() }
+    FakeMachine { platform: Platform::Linux, vars: vars.to_vec(), files, loaded: Vec::new() }
 }
 
-fn windows(vars: &[(&'static str, &'static str)], files: &[&str]) -> Fake {
-    Fake { platform: Platform::Windows, ..linux(vars, files) }
+fn windows(vars: &[(&'static str, &'static str)], files: &[&str]) -> FakeMachine {
+    FakeMachine { platform: Platform::Windows, ..linux(vars, files) }
 }
 
-impl Machine for Fake {
+impl Machine for FakeMachine {
     fn platform(&self) -> Platform {
         self.platform
     }
@@ -46,7 +47,7 @@ impl Machine for Fake {
     }
 }
 
-impl Fake {
+impl FakeMachine {
     fn hip(&self) -> String {
         slashes(&install(self).unwrap().hip)
     }
@@ -123,7 +124,7 @@ fn hiprtc_matches_hip_when_releases_share_a_folder() {
 #[test]
 fn a_hip_that_the_process_has_loaded_wins() {
     let files = ["/a/libamdhip64.so.6", "/a/libhiprtc.so.6", "/b/lib/libamdhip64.so.7"];
-    let machine = Fake { loaded: vec![files[0].into()], ..linux(&[("ROCM_PATH", "/b")], &files) };
+    let machine = FakeMachine { loaded: vec![files[0].into()], ..linux(&[("ROCM_PATH", "/b")], &files) };
     assert_eq!((machine.hip(), machine.hiprtc()), (files[0].into(), Some(files[1].into())));
 }
 

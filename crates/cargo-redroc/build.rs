@@ -11,16 +11,18 @@ use std::{env, fs};
 
 use sha2::{Digest, Sha256};
 
+/// Each device library's package, after the prefix of the `*_DIGEST` variable that `carried.rs` reads.
 const DEVICES: [(&str, &str); 2] = [("EMULATOR", "redroc-emu"), ("NVIDIA", "redroc-nvidia")];
-/// What they need of this project.
-const THEIR_DEPENDENCIES: [&str; 2] = ["redroc-isa", "redroc-sys"];
+/// The other redroc crates that the device libraries depend on.
+const DEVICE_DEPENDENCIES: [&str; 2] = ["redroc-isa", "redroc-sys"];
 
+/// The settings of the `device` profile, in which the libraries are built.
 const PROFILE: [&str; 5] =
     ["inherits='release'", "debug=false", "incremental=false", "panic='abort'", "strip='debuginfo'"];
 
 /// The manifest of the workspace that this crate is part of.
-fn checkout(here: &Path) -> PathBuf {
-    let workspace = here.join("../..");
+fn checkout_manifest(crate_folder: &Path) -> PathBuf {
+    let workspace = crate_folder.join("../..");
     for source in ["devices", "crates/redroc-sys", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed={}", workspace.join(source).display());
     }
@@ -28,7 +30,7 @@ fn checkout(here: &Path) -> PathBuf {
 }
 
 /// Writes a project that depends on the device crates, at the versions in this package's lock file.
-fn project(here: &Path, folder: &Path) -> Result<PathBuf, Box<dyn Error>> {
+fn write_project(crate_folder: &Path, folder: &Path) -> Result<PathBuf, Box<dyn Error>> {
     let version = env::var("CARGO_PKG_VERSION")?;
     let devices = DEVICES.map(|(_, package)| package);
     let mut manifest =
@@ -37,8 +39,8 @@ fn project(here: &Path, folder: &Path) -> Result<PathBuf, Box<dyn Error>> {
     manifest.extend(devices.map(|package| format!("{package} = '={version}'\n")));
     // When cargo verifies a whole workspace's packages, no registry has them yet, but they lie side by side.
     manifest += "[patch.crates-io]\n";
-    for package in devices.iter().chain(&THEIR_DEPENDENCIES) {
-        let beside = here.with_file_name(format!("{package}-{version}"));
+    for package in devices.iter().chain(&DEVICE_DEPENDENCIES) {
+        let beside = crate_folder.with_file_name(format!("{package}-{version}"));
         if beside.join("Cargo.toml").is_file() {
             let path = beside.to_string_lossy().replace('\\', "\\\\").replace('"', "\\\"");
             manifest += &format!("{package}.path = \"{path}\"\n");
@@ -48,8 +50,8 @@ fn project(here: &Path, folder: &Path) -> Result<PathBuf, Box<dyn Error>> {
     fs::create_dir_all(folder)?;
     fs::write(folder.join("lib.rs"), "")?;
     fs::write(folder.join("Cargo.toml"), manifest)?;
-    // Distributions remove it.
-    if let Ok(lock) = fs::read(here.join("Cargo.lock")) {
+    // Distributions remove the lock file.
+    if let Ok(lock) = fs::read(crate_folder.join("Cargo.lock")) {
         fs::write(folder.join("Cargo.lock"), lock)?;
     }
     println!("cargo::rerun-if-changed=build.rs");
@@ -61,38 +63,48 @@ fn main() -> Result<(), Box<dyn Error>> {
     if !target.starts_with("x86_64-unknown-linux-gnu") {
         return Err("cargo-redroc runs on x86-64 Linux only; the redroc library does not need it".into());
     }
-    let here = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
+    let crate_folder = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
     let out = PathBuf::from(env::var("OUT_DIR")?);
     // Above the profile's folder, so that check, clippy, debug and release builds share the work.
     let build = out.ancestors().nth(4).unwrap_or(&out).join("devices");
-    let is_checkout = here.join("../../devices/redroc-emu/Cargo.toml").is_file();
-    let manifest = if is_checkout { checkout(&here) } else { project(&here, &out.join("project"))? };
+    let is_checkout = crate_folder.join("../../devices/redroc-emu/Cargo.toml").is_file();
+    let manifest = if is_checkout {
+        checkout_manifest(&crate_folder)
+    } else {
+        write_project(&crate_folder, &out.join("project"))?
+    };
 
-    let status = Command::new(env::var("CARGO")?)
-        .args(["build", "--profile", "device", "--target", &target])
-        .args(DEVICES.map(|(_, package)| format!("--package={package}")))
-        .args(PROFILE.map(|setting| format!("--config=profile.device.{setting}")))
-        .arg("--manifest-path")
-        .arg(manifest)
-        .arg("--target-dir")
-        .arg(&build)
-        // The interpreter leans on AVX2, FMA and F16C. `device.rs` checks for them before use.
-        .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-cpu=x86-64-v3")
-        .env("CARGO_BUILD_BUILD_DIR", &build)
-        .env_remove("RUSTC_WORKSPACE_WRAPPER")
-        .stdout(std::io::stderr())
-        .status()?;
-    if !status.success() {
-        return Err("cannot build the device libraries".into());
-    }
+    build_devices(&manifest, &target, &build)?;
 
     for (name, package) in DEVICES {
         let file = format!("lib{}.so", package.replace('-', "_"));
         let bytes = fs::read(build.join(&target).join("device").join(&file))?;
+        // The digest names the library's folder in the cache, so that different builds never share one.
         let digest: String = Sha256::digest(&bytes)[..8].iter().map(|byte| format!("{byte:02x}")).collect();
         fs::write(out.join(file), bytes)?;
         println!("cargo::rustc-env={name}_DIGEST={digest}");
     }
     println!("cargo::rustc-env=TARGET={target}");
     Ok(())
+}
+
+/// Runs the second cargo, with `build` as its target folder.
+fn build_devices(manifest: &Path, target: &str, build: &Path) -> Result<(), Box<dyn Error>> {
+    let status = Command::new(env::var("CARGO")?)
+        .args(["build", "--profile", "device", "--target", target])
+        .args(DEVICES.map(|(_, package)| format!("--package={package}")))
+        .args(PROFILE.map(|setting| format!("--config=profile.device.{setting}")))
+        .arg("--manifest-path")
+        .arg(manifest)
+        .arg("--target-dir")
+        .arg(build)
+        // The interpreter leans on AVX2, FMA and F16C. `device.rs` checks for them before use.
+        .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-cpu=x86-64-v3")
+        .env("CARGO_BUILD_BUILD_DIR", build)
+        // Under `cargo clippy`, this would have the second cargo run clippy too.
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        // A build script's stdout is for instructions to cargo.
+        .stdout(std::io::stderr())
+        .status()?;
+    if status.success() { Ok(()) } else { Err("cannot build the device libraries".into()) }
 }

@@ -1,13 +1,18 @@
-//! The device libraries inside this binary, and their unpacking into the cache.
+//! The device libraries that this binary carries, and their unpacking into the cache.
+//!
+//! `cargo install` installs only a binary, so `build.rs` builds the emulator and the NVIDIA layer, and they are
+//! embedded here. Each is written to a folder of its own under the names of the ROCm libraries that it stands in for.
+//! With that folder first on the library path, a program loads it in their place.
 
-use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use anyhow::{Context, Result};
 
 /// A shared library that stands in for some of ROCm's.
-pub struct Carried {
+pub struct CarriedLibrary {
     bytes: &'static [u8],
+    /// A hash of the bytes, which names the library's folder in the cache.
     digest: &'static str,
     /// The file's name, then the names of links to it.
     names: &'static [&'static str],
@@ -15,13 +20,13 @@ pub struct Carried {
 
 pub const HSA_RUNTIME: &str = "libhsa-runtime64.so.1";
 
-pub static EMULATOR: Carried = Carried {
+pub static EMULATOR: CarriedLibrary = CarriedLibrary {
     bytes: include_bytes!(concat!(env!("OUT_DIR"), "/libredroc_emu.so")),
     digest: env!("EMULATOR_DIGEST"),
     names: &[HSA_RUNTIME, "libhsa-runtime64.so"],
 };
 
-pub static NVIDIA: Carried = Carried {
+pub static NVIDIA: CarriedLibrary = CarriedLibrary {
     bytes: include_bytes!(concat!(env!("OUT_DIR"), "/libredroc_nvidia.so")),
     digest: env!("NVIDIA_DIGEST"),
     names: &[
@@ -34,28 +39,35 @@ pub static NVIDIA: Carried = Carried {
     ],
 };
 
-impl Carried {
+impl CarriedLibrary {
     /// Returns a folder that holds the library, writing it if it is missing or damaged.
     pub fn unpack(&self) -> Result<PathBuf> {
         let folder = redroc::cache_dir()?.join("devices").join(self.digest);
-        let write = || -> std::io::Result<()> {
-            let file = folder.join(self.names[0]);
-            if fs::read(&file).ok().as_deref() != Some(self.bytes) {
-                fs::create_dir_all(&folder)?;
-                let staging = tempfile::tempdir_in(&folder)?;
-                fs::write(staging.path().join("library"), self.bytes)?;
-                fs::rename(staging.path().join("library"), file)?;
-            }
-            for link in &self.names[1..] {
-                match std::os::unix::fs::symlink(self.names[0], folder.join(link)) {
-                    Err(error) if !folder.join(link).exists() => return Err(error),
-                    _ => {}
-                }
-            }
-            Ok(())
-        };
-        write()
-            .with_context(|| format!("cannot write to {}; REDROC_CACHE_DIR names another cache", folder.display()))?;
+        self.write_to(&folder).with_context(|| crate::cache_is_unwritable(&folder))?;
         Ok(folder)
+    }
+
+    /// Other processes may be doing the same, or have the file loaded, so it is replaced only by a rename.
+    fn write_to(&self, folder: &Path) -> io::Result<()> {
+        let file_name = self.names[0];
+        let file = folder.join(file_name);
+        let is_intact = fs::read(&file).is_ok_and(|bytes| bytes == self.bytes);
+        if !is_intact {
+            fs::create_dir_all(folder)?;
+            let staging = tempfile::tempdir_in(folder)?;
+            let staged_file = staging.path().join("library");
+            fs::write(&staged_file, self.bytes)?;
+            fs::rename(staged_file, file)?;
+        }
+
+        for link_name in &self.names[1..] {
+            let link = folder.join(link_name);
+            if let Err(error) = std::os::unix::fs::symlink(file_name, &link)
+                && !link.exists()
+            {
+                return Err(error);
+            }
+        }
+        Ok(())
     }
 }

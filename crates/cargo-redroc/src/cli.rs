@@ -1,4 +1,6 @@
-//! The command line.
+//! The command line, as `clap` parses it. The doc comments on fields and variants are the text of `--help`.
+//!
+//! [`Options`] come before the subcommand and choose the device and the ROCm. [`Action`] is the subcommand.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -39,10 +41,10 @@ pub struct Options {
     #[arg(long, value_name = "FILE")]
     pub stats_file: Option<PathBuf>,
     /// On the emulator, stop a kernel that runs longer than this; 0 is no limit [default: 600].
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_seconds)]
     pub time_limit: Option<f64>,
     /// Use this fetched ROCm release, such as 5.7, 6.4 or 7.2 [default: an installed ROCm, else 7.2].
-    #[arg(long, value_name = "X.Y", value_parser = release)]
+    #[arg(long, value_name = "X.Y", value_parser = parse_release)]
     pub rocm: Option<String>,
     /// Download nothing.
     #[arg(long)]
@@ -53,19 +55,19 @@ pub struct Options {
 }
 
 impl Options {
-    /// Whether they say which GPUs to emulate.
-    pub fn describe_emulator(&self) -> bool {
+    /// Whether the options say which GPUs to emulate.
+    pub fn describes_emulator(&self) -> bool {
         !self.arch.is_empty() || self.gpus.is_some()
     }
 
-    /// Whether they ask for what only the emulator can see.
-    pub fn watch_emulator(&self) -> bool {
+    /// Whether the options ask for what only the emulator can see.
+    pub fn observes_emulator(&self) -> bool {
         self.check || self.stats || self.stats_file.is_some() || self.time_limit.is_some()
     }
 
-    /// Whether they ask for any device or ROCm in particular.
-    pub fn choose_anything(&self) -> bool {
-        self.device != Device::Auto || self.rocm.is_some() || self.describe_emulator() || self.watch_emulator()
+    /// Whether the options ask for any device or ROCm in particular.
+    pub fn makes_a_choice(&self) -> bool {
+        self.device != Device::Auto || self.rocm.is_some() || self.describes_emulator() || self.observes_emulator()
     }
 }
 
@@ -84,11 +86,11 @@ pub enum Device {
 #[derive(Subcommand)]
 pub enum Action {
     /// `cargo run` on the chosen device.
-    Run(Cargo),
+    Run(CargoArguments),
     /// `cargo test` on the chosen device.
-    Test(Cargo),
+    Test(CargoArguments),
     /// `cargo bench` on the chosen device.
-    Bench(Cargo),
+    Bench(CargoArguments),
     /// Run any HIP program on the chosen device.
     Exec(Program),
     /// From inside a program that runs under `cargo redroc`, start another on the same device.
@@ -124,7 +126,7 @@ pub enum Action {
 
 #[derive(Args)]
 #[command(disable_help_flag = true)]
-pub struct Cargo {
+pub struct CargoArguments {
     /// Passed to cargo unchanged.
     #[arg(value_name = "CARGO_ARGS", trailing_var_arg = true, allow_hyphen_values = true)]
     pub arguments: Vec<OsString>,
@@ -138,6 +140,7 @@ pub struct Program {
 }
 
 impl Cli {
+    /// Parses this process's arguments, whether it was started as `cargo redroc` or as `cargo-redroc`.
     pub fn from_args() -> Self {
         let mut words: Vec<OsString> = std::env::args_os().collect();
         // Cargo repeats an installed subcommand's name.
@@ -155,14 +158,19 @@ impl Cli {
     }
 }
 
-fn release(text: &str) -> Result<String, String> {
-    match text.split_once('.').map(|(major, minor)| (major.parse::<u8>(), minor.parse::<u8>())) {
-        Some((Ok(major), Ok(minor))) => Ok(format!("{major}.{minor}")),
-        _ => Err("expected a major and a minor version, such as 7.2".into()),
+fn parse_release(text: &str) -> Result<String, String> {
+    if let Some((major, minor)) = text.split_once('.')
+        && let Ok(major) = major.parse::<u8>()
+        && let Ok(minor) = minor.parse::<u8>()
+    {
+        return Ok(format!("{major}.{minor}"));
     }
+    Err("expected a major and a minor version, such as 7.2".into())
 }
 
-fn seconds(text: &str) -> Result<f64, String> {
-    let is_duration = |&seconds: &f64| std::time::Duration::try_from_secs_f64(seconds).is_ok();
-    text.parse().ok().filter(is_duration).ok_or("expected a number of seconds, such as 30 or 0.5".into())
+fn parse_seconds(text: &str) -> Result<f64, String> {
+    match text.parse() {
+        Ok(seconds) if std::time::Duration::try_from_secs_f64(seconds).is_ok() => Ok(seconds),
+        _ => Err("expected a number of seconds, such as 30 or 0.5".into()),
+    }
 }

@@ -1,4 +1,12 @@
-//! Chooses the device and the ROCm, and says which.
+//! Chooses the device and the ROCm from the options, and tells the user which.
+//!
+//! [`prepare`] returns the choice as an [`Environment`], in which [`start`](crate::start) later runs programs.
+//!
+//! | Device | What a program loads |
+//! | --- | --- |
+//! | An AMD GPU | The installed ROCm, or else one fetched from Debian |
+//! | The emulator | The same, with the emulator in place of the HSA runtime |
+//! | An NVIDIA GPU | One library that stands in for HIP, hipRTC, rocBLAS and rocRAND |
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -10,8 +18,11 @@ use crate::fetch::Source;
 use crate::start::Environment;
 use crate::{carried, fetch};
 
-/// The architectures that the emulator has, the default first.
-const EMULATED: [&str; 5] = ["gfx1100", "gfx1101", "gfx1102", "gfx90a", "gfx942"];
+/// The device file through which ROCm reaches the amdgpu driver.
+pub const KERNEL_DRIVER: &str = "/dev/kfd";
+
+/// The architectures that the emulator has, the default first. They are those of `redroc-emu`'s `agent/model.rs`.
+const EMULATED_PROCESSORS: [&str; 5] = ["gfx1100", "gfx1101", "gfx1102", "gfx90a", "gfx942"];
 
 /// NVIDIA's compute capabilities, from the oldest that CUDA 12 serves.
 const NVIDIA_PROCESSORS: [u32; 21] =
@@ -21,76 +32,90 @@ const NVIDIA_PROCESSORS: [u32; 21] =
 pub fn prepare(options: &Options) -> Result<Environment> {
     let mut environment = Environment::new()?;
     let report = match options.device {
-        Device::Amd | Device::Nvidia if options.describe_emulator() => {
+        Device::Amd | Device::Nvidia if options.describes_emulator() => {
             bail!("--arch and --gpus describe emulated GPUs; to compile for another architecture, set HIP_ARCH")
         }
-        Device::Amd | Device::Nvidia if options.watch_emulator() => {
+        Device::Amd | Device::Nvidia if options.observes_emulator() => {
             bail!("--check, --stats, --stats-file and --time-limit work on the emulator only")
         }
-        Device::Nvidia => nvidia(options, &mut environment)?,
-        Device::Emulator => emulator(options, &mut environment)?,
-        Device::Auto if options.describe_emulator() || options.watch_emulator() => emulator(options, &mut environment)?,
+        Device::Nvidia => use_nvidia(options, &mut environment)?,
+        Device::Emulator => use_emulator(options, &mut environment)?,
+        Device::Auto if options.describes_emulator() || options.observes_emulator() => {
+            use_emulator(options, &mut environment)?
+        }
         Device::Amd | Device::Auto if has_amd_gpu(options) => {
-            format!("using the AMD GPU, with {}", rocm(options, &mut environment)?)
+            format!("using the AMD GPU, with {}", use_rocm(options, &mut environment)?)
         }
         Device::Amd => bail!("no usable AMD GPU was found; `cargo redroc doctor` says why"),
-        Device::Auto => format!("no AMD GPU found; {}", emulator(options, &mut environment)?),
+        Device::Auto => format!("no AMD GPU found; {}", use_emulator(options, &mut environment)?),
     };
     eprintln!("redroc: {report}");
     Ok(environment)
 }
 
 /// The installed HIP library, unless the options ask for a fetched one.
-pub fn installed(options: &Options) -> Option<PathBuf> {
-    let hip = redroc_sys::hip::LIBRARY.find().ok().filter(|_| options.rocm.is_none())?;
-    // Inside another `cargo redroc`, the environment leads to what that one chose.
-    (!redroc::cache_dir().is_ok_and(|cache| hip.starts_with(cache))).then_some(hip)
+pub fn installed_hip(options: &Options) -> Option<PathBuf> {
+    if options.rocm.is_some() {
+        return None;
+    }
+    let hip = redroc_sys::hip::LIBRARY.find().ok()?;
+    // Inside another `cargo redroc`, the environment leads to the HIP that the outer one put in the cache.
+    let is_in_cache = redroc::cache_dir().is_ok_and(|cache| hip.starts_with(cache));
+    if is_in_cache { None } else { Some(hip) }
 }
 
 fn has_amd_gpu(options: &Options) -> bool {
-    if installed(options).is_some() {
+    if installed_hip(options).is_some() {
         // WSL has no device node, so HIP has the last word.
         redroc::hip::is_available()
     } else {
-        File::options().read(true).write(true).open("/dev/kfd").is_ok()
+        File::options().read(true).write(true).open(KERNEL_DRIVER).is_ok()
     }
 }
 
 /// Adds an installed or a fetched ROCm to the environment, and describes it.
-fn rocm(options: &Options, environment: &mut Environment) -> Result<String> {
-    if let Some(hip) = installed(options) {
+fn use_rocm(options: &Options, environment: &mut Environment) -> Result<String> {
+    if let Some(hip) = installed_hip(options) {
         let folder = hip.parent().unwrap_or(Path::new("/"));
         environment.add_libraries(folder)?;
         return Ok(format!("the ROCm in {}", folder.display()));
     }
-    let source = Source::of(options)?;
+    let source = Source::from_options(options)?;
     fetch::fetch(&source, &[], &[])?;
     let description = format!("fetched ROCm {}", source.release);
     environment.use_fetched(source);
     Ok(description)
 }
 
-fn emulator(options: &Options, environment: &mut Environment) -> Result<String> {
+/// The processor of each GPU to emulate. A single architecture is repeated for all the GPUs that `--gpus` asks for.
+fn emulated_gpus(options: &Options) -> Result<Vec<&str>> {
     let mut gpus: Vec<&str> = options.arch.iter().map(|arch| arch.processor()).collect();
-    if let Some(unknown) = gpus.iter().find(|gpu| !EMULATED.contains(gpu)) {
-        bail!("the emulator has no {unknown}; it has {}", EMULATED.join(", "));
+    if let Some(unknown) = gpus.iter().find(|gpu| !EMULATED_PROCESSORS.contains(gpu)) {
+        bail!("the emulator has no {unknown}; it has {}", EMULATED_PROCESSORS.join(", "));
     }
     let count = options.gpus.map_or(gpus.len().max(1), usize::from);
     if gpus.len() <= 1 {
-        gpus = vec![gpus.first().unwrap_or(&EMULATED[0]); count];
+        gpus = vec![gpus.first().unwrap_or(&EMULATED_PROCESSORS[0]); count];
     }
     ensure!(gpus.len() == count, "--gpus asks for {count} GPUs, but --arch names {}", gpus.len());
+    Ok(gpus)
+}
 
+/// Adds the emulator and a ROCm to the environment, and describes them.
+fn use_emulator(options: &Options, environment: &mut Environment) -> Result<String> {
+    let gpus = emulated_gpus(options)?;
     environment.add_libraries(&unpack(&carried::EMULATOR)?)?;
     environment.preload(carried::HSA_RUNTIME);
     environment.set("REDROC_EMU_GPUS", gpus.join(","));
-    watch(options, environment)?;
-    let checked = if options.check { ", with the checker" } else { "" };
-    Ok(format!("emulating {} under {}{checked}", gpus.join(" and "), rocm(options, environment)?))
+    set_observation_variables(options, environment)?;
+
+    let rocm = use_rocm(options, environment)?;
+    let checker_note = if options.check { ", with the checker" } else { "" };
+    Ok(format!("emulating {} under {rocm}{checker_note}", gpus.join(" and ")))
 }
 
 /// Passes on the options that observe kernels. Paths are made absolute, since cargo moves to each package's folder.
-fn watch(options: &Options, environment: &mut Environment) -> Result<()> {
+fn set_observation_variables(options: &Options, environment: &mut Environment) -> Result<()> {
     if options.check {
         environment.set("REDROC_EMU_CHECK", "1");
         // A cached block would hide overruns, stale pointers and old contents.
@@ -117,7 +142,8 @@ fn watch(options: &Options, environment: &mut Environment) -> Result<()> {
     Ok(())
 }
 
-fn nvidia(options: &Options, environment: &mut Environment) -> Result<String> {
+/// Adds the library that runs HIP on NVIDIA's driver to the environment, and describes it.
+fn use_nvidia(options: &Options, environment: &mut Environment) -> Result<String> {
     ensure!(options.rocm.is_none(), "--rocm does not apply to an NVIDIA GPU");
     let folder = unpack(&carried::NVIDIA)?;
     environment.add_libraries(&folder)?;
@@ -126,7 +152,9 @@ fn nvidia(options: &Options, environment: &mut Environment) -> Result<String> {
     Ok("using the NVIDIA GPU, through HIP's interface".into())
 }
 
-/// rocBLAS has an index file for each GPU that it serves, and `redroc` looks for it. cuBLAS serves them all.
+/// Writes an empty rocBLAS index file for each NVIDIA processor.
+///
+/// `redroc` takes such a file to mean that rocBLAS has kernels for a GPU, and cuBLAS has them for every one.
 fn write_blas_indexes(libraries: &Path) -> Result<()> {
     let folder = libraries.join("rocblas/library");
     let indexes = NVIDIA_PROCESSORS.map(|number| folder.join(format!("TensileLibrary_lazy_sm_{number}.dat")));
@@ -138,7 +166,8 @@ fn write_blas_indexes(libraries: &Path) -> Result<()> {
     Ok(())
 }
 
-fn unpack(library: &carried::Carried) -> Result<PathBuf> {
+/// Unpacks a device library, if this processor has the instructions that the library was compiled with.
+fn unpack(library: &carried::CarriedLibrary) -> Result<PathBuf> {
     use std::arch::is_x86_feature_detected as has;
     ensure!(
         has!("avx2") && has!("fma") && has!("f16c") && has!("bmi2"),

@@ -6,6 +6,11 @@
 //!
 //! This is the only part of redroc that chooses a device. It prepares an environment in which
 //! ROCm's ordinary library names lead to that device, and then becomes the program.
+//!
+//! That takes two runs of this command. In the first, [`device`] chooses the device, has [`fetch`] download ROCm
+//! and [`carried`] unpack a device library as needed, and puts the choice in environment variables. Cargo then builds,
+//! and runs this command again for each program, as `cargo-redroc start PROGRAM`. There [`start`] reads the variables
+//! and executes the program. [`doctor`] and [`smi`] are subcommands of their own.
 
 mod carried;
 mod cli;
@@ -16,6 +21,7 @@ mod smi;
 mod start;
 
 use std::ffi::OsString;
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use anyhow::{Context, Result, ensure};
@@ -35,18 +41,19 @@ fn run(Cli { options, action }: Cli) -> Result<ExitCode> {
         Action::Test(cargo) => run_cargo(&options, "test", &cargo.arguments),
         Action::Bench(cargo) => run_cargo(&options, "bench", &cargo.arguments),
         Action::Exec(program) => {
-            let mut command = Command::new(std::env::current_exe()?);
-            command.args(["start", "--"]).args(program.command);
-            Err(start::become_(device::prepare(&options)?.apply(&mut command)))
+            let mut command = device::prepare(&options)?.start_command();
+            Err(start::exec(command.args(program.command)))
         }
-        Action::Start(program) => Err(start::become_(&mut start::command(&program.command)?)),
+        Action::Start(program) => Err(start::exec(&mut start::command(&program.command)?)),
         Action::Fetch { libraries, deb } => {
-            println!("{}", fetch::fetch(&fetch::Source::of(&options)?, &libraries, &deb)?.display());
+            let source = fetch::Source::from_options(&options)?;
+            let root = fetch::fetch(&source, &libraries, &deb)?;
+            println!("{}", root.display());
             Ok(ExitCode::SUCCESS)
         }
         Action::Doctor { json, examine } => {
             ensure!(
-                !options.choose_anything(),
+                !options.makes_a_choice(),
                 "doctor looks at this machine as it is, so it takes no options; \
                  for another device, run `cargo redroc OPTIONS exec -- cargo-redroc doctor`"
             );
@@ -58,12 +65,23 @@ fn run(Cli { options, action }: Cli) -> Result<ExitCode> {
 
 /// Becomes cargo, with this command as its target runner: only the built programs see the device.
 fn run_cargo(options: &Options, subcommand: &str, arguments: &[OsString]) -> Result<ExitCode> {
-    let this = std::env::current_exe()?;
-    let runner = serde_json::to_string(&[this.to_str().context("this program's path is not UTF-8")?, "start", "--"])?;
+    let this_program = std::env::current_exe()?;
+    let this_program = this_program.to_str().context("this program's path is not UTF-8")?;
+    // An array of strings in JSON is also one in TOML, which `--config` takes.
+    let runner = serde_json::to_string(&[this_program, "start", "--"])?;
+
     let mut command = Command::new(std::env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     command.arg(subcommand).arg("--config").arg(format!("target.{}.runner={runner}", env!("TARGET")));
     if options.offline && !arguments.iter().any(|argument| argument == "--offline") {
         command.arg("--offline");
     }
-    Err(start::become_(device::prepare(options)?.apply(command.args(arguments))))
+    command.args(arguments);
+
+    device::prepare(options)?.apply(&mut command);
+    Err(start::exec(&mut command))
+}
+
+/// The message for a folder in the cache that cannot be written.
+fn cache_is_unwritable(folder: &Path) -> String {
+    format!("cannot write to {}; REDROC_CACHE_DIR names another cache", folder.display())
 }

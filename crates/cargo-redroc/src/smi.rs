@@ -1,4 +1,7 @@
 //! `cargo redroc smi`: each AMD GPU's memory, load, temperature, power, clocks, fan and processes.
+//!
+//! It reads the sensors through `redroc::smi` into a [`Report`], which is printed as JSON or as tables. A reading
+//! that a card lacks is `None`. With no installed ROCm, it fetches the SMI library and starts itself again under it.
 
 use std::io::{ErrorKind, Write};
 use std::process::{Command, ExitCode};
@@ -14,11 +17,11 @@ use crate::{device, fetch};
 #[derive(Serialize)]
 struct Report {
     library: String,
-    gpus: Vec<Gpu>,
+    gpus: Vec<GpuReadings>,
 }
 
 #[derive(Serialize)]
-struct Gpu {
+struct GpuReadings {
     pci_address: &'static str,
     hip_ordinal: Option<usize>,
     name: Option<String>,
@@ -44,19 +47,20 @@ struct Process {
     memory: Option<u64>,
 }
 
+/// `here` is set in the second run, which must use the ROCm that it finds.
 pub fn run(options: &Options, json: bool, here: bool) -> Result<ExitCode> {
     ensure!(
-        matches!(options.device, Device::Auto | Device::Amd) && !options.describe_emulator(),
+        matches!(options.device, Device::Auto | Device::Amd) && !options.describes_emulator(),
         "smi reads the sensors of this machine's AMD GPUs, so it takes no other --device, nor --arch or --gpus"
     );
-    if !here && device::installed(options).is_none() {
-        return Err(start::become_(&mut under_fetched_rocm(options, json)?));
+    if !here && device::installed_hip(options).is_none() {
+        return Err(start::exec(&mut under_fetched_rocm(options, json)?));
     }
     let smi = Smi::new()?;
-    let mut report = Report { library: smi.backend().to_string(), gpus: smi.gpus().iter().map(read).collect() };
+    let mut report = Report { library: smi.backend().to_string(), gpus: smi.gpus().iter().map(read_sensors).collect() };
     // Last, since starting HIP wakes the GPUs and makes this one of their processes.
     for (row, gpu) in report.gpus.iter_mut().zip(smi.gpus()) {
-        row.hip_ordinal = known(gpu.hip_ordinal());
+        row.hip_ordinal = value_or_warn(gpu.hip_ordinal());
     }
     let text = if json { serde_json::to_string_pretty(&report)? + "\n" } else { tables(&report.gpus) };
     match std::io::stdout().write_all(text.as_bytes()) {
@@ -68,56 +72,59 @@ pub fn run(options: &Options, json: bool, here: bool) -> Result<ExitCode> {
 /// This subcommand again, started through the fetched dynamic linker.
 fn under_fetched_rocm(options: &Options, json: bool) -> Result<Command> {
     // `start` fetches nothing for this program, which names every library.
-    let source = fetch::Source::of(options)?;
+    let source = fetch::Source::from_options(options)?;
     fetch::fetch(&source, &["smi".into()], &[])?;
     eprintln!("redroc: using fetched ROCm {}", source.release);
     let mut environment = Environment::new()?;
     environment.use_fetched(source);
 
-    let this = std::env::current_exe()?;
-    let mut command = Command::new(&this);
-    command.args(["start", "--"]).arg(this).args(["smi", "--here"]).args(json.then_some("--json"));
-    environment.apply(&mut command);
+    let mut command = environment.start_command();
+    command.arg(std::env::current_exe()?).args(["smi", "--here"]);
+    if json {
+        command.arg("--json");
+    }
     Ok(command)
 }
 
-/// One broken sensor does not hide the others.
-fn known<T>(reading: redroc::Result<Option<T>>) -> Option<T> {
+/// Turns a failed reading into a warning, so that one broken sensor does not hide the others.
+fn value_or_warn<T>(reading: redroc::Result<Option<T>>) -> Option<T> {
     reading.inspect_err(|error| eprintln!("redroc: warning: {error}")).ok().flatten()
 }
 
-fn read(gpu: &'static smi::Gpu) -> Gpu {
-    let memory = known(gpu.memory());
+fn read_sensors(gpu: &'static smi::Gpu) -> GpuReadings {
+    let memory = value_or_warn(gpu.memory());
     let process = |process: smi::Process| Process { pid: process.pid, memory: process.memory };
-    Gpu {
+    GpuReadings {
         pci_address: gpu.pci_address(),
-        name: known(gpu.name()),
+        name: value_or_warn(gpu.name()),
         memory_used: memory.map(|memory| memory.used),
         memory_total: memory.map(|memory| memory.total),
-        load_percent: known(gpu.load_percent()),
-        memory_load_percent: known(gpu.memory_load_percent()),
-        edge_celsius: known(gpu.temperature_celsius(Sensor::Edge)),
-        junction_celsius: known(gpu.temperature_celsius(Sensor::Junction)),
-        memory_celsius: known(gpu.temperature_celsius(Sensor::Memory)),
-        power_watts: known(gpu.power_watts()),
-        power_limit_watts: known(gpu.power_limit_watts()),
-        graphics_mhz: known(gpu.clock_mhz(Clock::Graphics)),
-        memory_mhz: known(gpu.clock_mhz(Clock::Memory)),
-        fan_rpm: known(gpu.fan_rpm()),
-        fan_percent: known(gpu.fan_percent()),
-        processes: known(gpu.processes()).map(|processes| processes.into_iter().map(process).collect()),
+        load_percent: value_or_warn(gpu.load_percent()),
+        memory_load_percent: value_or_warn(gpu.memory_load_percent()),
+        edge_celsius: value_or_warn(gpu.temperature_celsius(Sensor::Edge)),
+        junction_celsius: value_or_warn(gpu.temperature_celsius(Sensor::Junction)),
+        memory_celsius: value_or_warn(gpu.temperature_celsius(Sensor::Memory)),
+        power_watts: value_or_warn(gpu.power_watts()),
+        power_limit_watts: value_or_warn(gpu.power_limit_watts()),
+        graphics_mhz: value_or_warn(gpu.clock_mhz(Clock::Graphics)),
+        memory_mhz: value_or_warn(gpu.clock_mhz(Clock::Memory)),
+        fan_rpm: value_or_warn(gpu.fan_rpm()),
+        fan_percent: value_or_warn(gpu.fan_percent()),
+        processes: value_or_warn(gpu.processes()).map(|processes| processes.into_iter().map(process).collect()),
         hip_ordinal: None,
     }
 }
 
-fn tables(gpus: &[Gpu]) -> String {
+/// The table of GPUs, and the table of their processes if there are any.
+fn tables(gpus: &[GpuReadings]) -> String {
     let cell = |value: Option<String>| value.unwrap_or_else(|| "-".into());
     let whole = |value: Option<u32>| cell(value.map(|value| value.to_string()));
     let rounded = |value: Option<f64>| cell(value.map(|value| format!("{value:.0}")));
     let mib = |bytes: Option<u64>| cell(bytes.map(|bytes| bytes.div_ceil(1 << 20).to_string()));
 
-    let heads = ["HIP", "Address", "Name", "Memory MiB", "Load %", "Edge/hot °C", "Power W", "GPU/mem MHz", "Fan rpm"];
-    let row = |gpu: &Gpu| {
+    let headings =
+        ["HIP", "Address", "Name", "Memory MiB", "Load %", "Edge/hot °C", "Power W", "GPU/mem MHz", "Fan rpm"];
+    let row = |gpu: &GpuReadings| {
         [
             cell(gpu.hip_ordinal.map(|ordinal| ordinal.to_string())),
             gpu.pci_address.into(),
@@ -130,20 +137,23 @@ fn tables(gpus: &[Gpu]) -> String {
             whole(gpu.fan_rpm),
         ]
     };
-    let mut text = table(heads, gpus.iter().map(row).collect());
+    let mut text = table(headings, gpus.iter().map(row).collect());
 
-    let processes = gpus.iter().flat_map(|gpu| gpu.processes.iter().flatten().map(move |process| (gpu, process)));
-    let rows: Vec<_> = processes
-        .map(|(gpu, process)| [gpu.pci_address.into(), process.pid.to_string(), mib(process.memory)])
-        .collect();
+    let mut rows = Vec::new();
+    for gpu in gpus {
+        for process in gpu.processes.iter().flatten() {
+            rows.push([gpu.pci_address.into(), process.pid.to_string(), mib(process.memory)]);
+        }
+    }
     if !rows.is_empty() {
         text = text + "\n" + &table(["Address", "Process", "Memory MiB"], rows);
     }
     text
 }
 
-fn table<const N: usize>(heads: [&str; N], mut rows: Vec<[String; N]>) -> String {
-    rows.insert(0, heads.map(String::from));
+/// Lines of cells, aligned to the left.
+fn table<const N: usize>(headings: [&str; N], mut rows: Vec<[String; N]>) -> String {
+    rows.insert(0, headings.map(String::from));
     let widths: [usize; N] =
         std::array::from_fn(|column| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0));
     let line = |row: &[String; N]| {

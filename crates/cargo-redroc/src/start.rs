@@ -1,5 +1,9 @@
 //! Starts a program so that ROCm's library names lead to the chosen device.
 //!
+//! This has two halves, which run in different processes. [`Environment::apply`] writes the chosen device into
+//! `REDROC_START_*` variables, which pass through cargo without affecting the build. [`command`], in
+//! `cargo redroc start`, reads them back, and turns them into the program's real environment.
+//!
 //! Fetched libraries may need a newer glibc than the host has, so programs start through the
 //! fetched dynamic linker. Its library path goes on its command line: in `LD_LIBRARY_PATH`, the
 //! newer glibc would break every child process that the host's linker starts.
@@ -24,14 +28,22 @@ const SOURCE: &str = "REDROC_START_FETCHED";
 const LIBRARIES: &str = "REDROC_START_LIBRARIES";
 const PRELOAD: &str = "REDROC_START_PRELOAD";
 /// Variables with this prefix reach the program without it, and so never affect a build.
-const FOR_PROGRAM: &str = "REDROC_START_SET_";
+const PROGRAM_VARIABLE_PREFIX: &str = "REDROC_START_SET_";
+
+/// How many scripts in a row may name another as their interpreter, as in Linux.
+const MAX_SCRIPT_DEPTH: u8 = 4;
+/// How much of a script's `#!` line Linux reads.
+const MAX_SHEBANG_BYTES: u64 = 256;
 
 /// What a program needs around it to run on one device.
 pub struct Environment {
-    this: PathBuf,
+    /// This command's own path.
+    runner: PathBuf,
     /// Where ROCm comes from, unless it is installed.
     fetched: Option<Source>,
+    /// Folders for the library path, with colons between them.
     libraries: OsString,
+    /// The name of a library to load first, or empty.
     preload: &'static str,
     variables: Vec<(&'static str, OsString)>,
 }
@@ -39,7 +51,7 @@ pub struct Environment {
 impl Environment {
     pub fn new() -> Result<Self> {
         Ok(Self {
-            this: env::current_exe()?,
+            runner: env::current_exe()?,
             fetched: None,
             libraries: OsString::new(),
             preload: "",
@@ -54,7 +66,7 @@ impl Environment {
             "{} cannot be on a library path, because of its `:` or `;`",
             folder.display()
         );
-        self.libraries = joined(&self.libraries, folder.as_os_str());
+        self.libraries = join_lists(&self.libraries, folder.as_os_str());
         Ok(())
     }
 
@@ -63,6 +75,7 @@ impl Environment {
         self.preload = name;
     }
 
+    /// Sets a variable for the program, and not for cargo or the compiler.
     pub fn set(&mut self, name: &'static str, value: impl Into<OsString>) {
         self.variables.push((name, value.into()));
     }
@@ -73,124 +86,183 @@ impl Environment {
     }
 
     /// Arranges for `cargo redroc start`, in `command` or any process below it, to use this environment.
-    pub fn apply(self, command: &mut Command) -> &mut Command {
-        for (name, _) in for_program() {
-            command.env_remove(format!("{FOR_PROGRAM}{name}"));
+    pub fn apply(self, command: &mut Command) {
+        // An outer `cargo redroc` may have chosen another device.
+        for (name, _) in program_variables() {
+            command.env_remove(format!("{PROGRAM_VARIABLE_PREFIX}{name}"));
+        }
+        for (name, value) in self.variables {
+            command.env(format!("{PROGRAM_VARIABLE_PREFIX}{name}"), value);
         }
         command
-            .envs(self.variables.into_iter().map(|(name, value)| (format!("{FOR_PROGRAM}{name}"), value)))
-            .env("REDROC_RUNNER", self.this)
+            .env("REDROC_RUNNER", self.runner)
             .env(SOURCE, serde_json::to_string(&self.fetched).unwrap_or_default())
             .env(LIBRARIES, self.libraries)
-            .env(PRELOAD, self.preload)
+            .env(PRELOAD, self.preload);
+    }
+
+    /// `cargo redroc start` in this environment. The caller adds the program and its arguments.
+    pub fn start_command(self) -> Command {
+        let mut command = Command::new(&self.runner);
+        command.args(["start", "--"]);
+        self.apply(&mut command);
+        command
     }
 }
 
-fn for_program() -> impl Iterator<Item = (String, OsString)> {
-    env::vars_os().filter_map(|(name, value)| Some((name.to_str()?.strip_prefix(FOR_PROGRAM)?.to_owned(), value)))
+/// The variables from [`Environment::set`] that this process has inherited, under their real names.
+fn program_variables() -> impl Iterator<Item = (String, OsString)> {
+    env::vars_os().filter_map(|(name, value)| {
+        let real_name = name.to_str()?.strip_prefix(PROGRAM_VARIABLE_PREFIX)?;
+        Some((real_name.to_owned(), value))
+    })
 }
 
-fn joined(first: &OsStr, second: &OsStr) -> OsString {
+fn var_or_empty(name: &str) -> OsString {
+    env::var_os(name).unwrap_or_default()
+}
+
+/// Joins two colon-separated lists, either of which may be empty.
+fn join_lists(first: &OsStr, second: &OsStr) -> OsString {
     let parts: Vec<_> = [first, second].into_iter().filter(|part| !part.is_empty()).collect();
     parts.join(OsStr::new(":"))
 }
 
 /// The command that runs `words` in the environment that was applied above this process.
 pub fn command(words: &[OsString]) -> Result<Command> {
-    let var = |name: &str| env::var_os(name).unwrap_or_default();
-    let mut libraries = var(LIBRARIES);
-    let preload = var(PRELOAD);
-    let fetched: Option<Source> = serde_json::from_slice(var(SOURCE).as_bytes()).unwrap_or_default();
+    let fetched: Option<Source> = serde_json::from_slice(var_or_empty(SOURCE).as_bytes()).unwrap_or_default();
 
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]);
-    let mut fetched_folder = None;
-    match (fetched, dynamic_program(words.to_vec(), 4)) {
-        (None, _) => {
-            command.env("LD_LIBRARY_PATH", joined(&libraries, &var("LD_LIBRARY_PATH")));
-            command.env("LD_PRELOAD", joined(&preload, &var("LD_PRELOAD")));
+    let mut fetched_root = None;
+    if let Some(source) = fetched {
+        // Any other program loads no libraries, or cannot run at all, and is left to the kernel.
+        if let Some(program) = DynamicProgram::resolve(words.to_vec(), MAX_SCRIPT_DEPTH) {
+            let needed = fetch::needed_by(&program.file);
+            let root = fetch_root(&source, &needed)?;
+            command = program.under_fetched_linker(&root);
+            configure_fetched_rocm(&mut command, &root, &source.release, !needed.is_empty());
+            fetched_root = Some(root);
         }
-        (Some(source), Some((program, words))) => {
-            // A name in a program is no proof that it will be loaded, so the program starts regardless,
-            // and reports for itself a library that it misses.
-            let needed = fetch::needed_by(&program);
-            let root = fetch::fetch(&source, &needed, &[]).or_else(|error| {
-                eprintln!("redroc: warning: {error:#}");
-                fetch::fetch(&source, &[], &[])
-            });
-            // Not through the link, which a later fetch moves while the program runs.
-            let root = root?.canonicalize()?.join("usr");
-            let folder = root.join("lib/x86_64-linux-gnu");
-            // Debian keeps the host's BLAS and LAPACK in folders of their own, and links them on installing.
-            for inside in ["", "blas", "lapack", "openblas-pthread", "blis-openmp"] {
-                libraries = joined(&libraries, folder.join(inside).as_os_str());
-            }
-            libraries = joined(&libraries, &var("LD_LIBRARY_PATH"));
-            command = Command::new(folder.join("ld-linux-x86-64.so.2"));
-            command.arg("--library-path").arg(libraries);
-            if !preload.is_empty() {
-                command.arg("--preload").arg(preload);
-            }
-            command.arg("--argv0").arg(&words[0]).arg(program).args(&words[1..]);
-            // rocFFT's helper process could not start under this linker.
-            command.env("ROCFFT_RTC_PROCESS", "0");
-            // Debian's MIOpen leaves out its assembly kernels. The last is a fused one that the others miss.
-            command.env("MIOPEN_DEBUG_CONV_WINOGRAD", "0");
-            command.env("MIOPEN_DEBUG_GCN_ASM_KERNELS", "0");
-            command.env("MIOPEN_DEBUG_AMD_WINOGRAD_RXS_F2X3_G1", "0");
-            if env::var_os("MIOPEN_CUSTOM_CACHE_DIR").is_none() {
-                command.env("MIOPEN_CUSTOM_CACHE_DIR", root.with_file_name("miopen-kernels"));
-            }
-            fetched_folder = root.parent().map(Path::to_owned);
-            // rocFFT keeps the kernels that it compiles only if it is told where.
-            if env::var_os("ROCFFT_RTC_CACHE_PATH").is_none() {
-                command.env("ROCFFT_RTC_CACHE_PATH", root.with_file_name("rocfft-kernels.db"));
-            }
-            // The compiler beside Debian's 6.4 confuses the libraries' compressed bundles in its cache.
-            if source.release == "6.4" && !needed.is_empty() {
-                command.env("AMD_COMGR_CACHE", "0");
-            }
-            command.env("ROCM_PATH", root);
-        }
-        (Some(_), None) => {}
+    } else {
+        command.env("LD_LIBRARY_PATH", join_lists(&var_or_empty(LIBRARIES), &var_or_empty("LD_LIBRARY_PATH")));
+        command.env("LD_PRELOAD", join_lists(&var_or_empty(PRELOAD), &var_or_empty("LD_PRELOAD")));
     }
+
     // MIOpen records which algorithms were fastest, and an emulated GPU must not speak for a real one.
-    if for_program().any(|(name, _)| name == "REDROC_EMU_GPUS") {
-        let folder = fetched_folder.map_or_else(redroc::cache_dir, Ok)?;
+    let is_emulated = program_variables().any(|(name, _)| name == "REDROC_EMU_GPUS");
+    if is_emulated {
+        let folder = fetched_root.map_or_else(redroc::cache_dir, Ok)?;
         command.env("MIOPEN_USER_DB_PATH", folder.join("miopen-emulated-timings"));
     }
-    command.envs(for_program());
+    command.envs(program_variables());
     Ok(command)
 }
 
-/// The dynamically linked file that running `words` comes down to, and its arguments. `None` leaves
-/// the matter to the kernel: a static program, or one that cannot run at all.
-fn dynamic_program(words: Vec<OsString>, scripts_left: u8) -> Option<(PathBuf, Vec<OsString>)> {
-    let path = executable(words.first()?)?;
-    let mut head = Vec::new();
-    File::open(&path).ok()?.take(256).read_to_end(&mut head).ok()?;
-    let Some(script) = head.strip_prefix(b"#!") else {
+/// Fetches HIP and the libraries that a program names, and returns the folder that holds their `usr`.
+fn fetch_root(source: &Source, libraries: &[String]) -> Result<PathBuf> {
+    // A name in a program is no proof that the library will be loaded, so the program starts regardless,
+    // and reports for itself a library that it misses.
+    let link = fetch::fetch(source, libraries, &[]).or_else(|error| {
+        eprintln!("redroc: warning: {error:#}");
+        fetch::fetch(source, &[], &[])
+    })?;
+    // The link is resolved, since a later fetch may move it while the program runs.
+    Ok(link.canonicalize()?)
+}
+
+/// Sets the variables that Debian's ROCm needs in order to work from the cache.
+fn configure_fetched_rocm(command: &mut Command, root: &Path, release: &str, names_libraries: bool) {
+    command.env("ROCM_PATH", root.join("usr"));
+
+    // rocFFT's helper process could not start under the fetched linker.
+    command.env("ROCFFT_RTC_PROCESS", "0");
+    // rocFFT keeps the kernels that it compiles only if it is told where.
+    if env::var_os("ROCFFT_RTC_CACHE_PATH").is_none() {
+        command.env("ROCFFT_RTC_CACHE_PATH", root.join("rocfft-kernels.db"));
+    }
+
+    // Debian's MIOpen leaves out its assembly kernels. The last variable is for a fused one that the others miss.
+    command.env("MIOPEN_DEBUG_CONV_WINOGRAD", "0");
+    command.env("MIOPEN_DEBUG_GCN_ASM_KERNELS", "0");
+    command.env("MIOPEN_DEBUG_AMD_WINOGRAD_RXS_F2X3_G1", "0");
+    if env::var_os("MIOPEN_CUSTOM_CACHE_DIR").is_none() {
+        command.env("MIOPEN_CUSTOM_CACHE_DIR", root.join("miopen-kernels"));
+    }
+
+    // The compiler beside Debian's 6.4 confuses the libraries' compressed bundles in its cache.
+    if release == "6.4" && names_libraries {
+        command.env("AMD_COMGR_CACHE", "0");
+    }
+}
+
+/// A dynamically linked executable, and the command line that it is to get.
+struct DynamicProgram {
+    file: PathBuf,
+    /// The program's own name, and then its arguments.
+    words: Vec<OsString>,
+}
+
+impl DynamicProgram {
+    /// The executable that running `words` comes down to, after following scripts to their interpreters.
+    /// Returns `None` for a static program, or one that cannot run at all.
+    fn resolve(words: Vec<OsString>, scripts_left: u8) -> Option<Self> {
+        let path = find_executable(words.first()?)?;
+        let mut head = Vec::new();
+        File::open(&path).ok()?.take(MAX_SHEBANG_BYTES).read_to_end(&mut head).ok()?;
+
+        if let Some(script) = head.strip_prefix(b"#!") {
+            let first_line = script.split(|&byte| byte == b'\n').next()?;
+            let mut interpreter_words = interpreter(std::str::from_utf8(first_line).ok()?.trim());
+            interpreter_words.push(path.into());
+            interpreter_words.extend(words.into_iter().skip(1));
+            return Self::resolve(interpreter_words, scripts_left.checked_sub(1)?);
+        }
+
         let file = object::ReadCache::new(File::open(&path).ok()?);
         let elf = ElfFile64::<object::Endianness, _>::parse(&file).ok()?;
-        let dynamic =
-            elf.elf_program_headers().iter().any(|header| header.p_type(elf.endian()) == object::elf::PT_INTERP);
-        // The linker takes `$ORIGIN` from the path that it is given, where the kernel resolves links.
-        return dynamic.then_some((path.canonicalize().ok()?, words));
-    };
+        let mut segment_types = elf.elf_program_headers().iter().map(|header| header.p_type(elf.endian()));
+        if !segment_types.any(|kind| kind == object::elf::PT_INTERP) {
+            return None;
+        }
+        // The linker takes `$ORIGIN` from the path that it is given, whereas the kernel resolves links first.
+        Some(Self { file: path.canonicalize().ok()?, words })
+    }
 
-    let line = std::str::from_utf8(script.split(|&byte| byte == b'\n').next()?).ok()?.trim();
-    let interpreter = match line.split_once([' ', '\t']).map(|(program, argument)| (program, argument.trim())) {
-        // `env` would start the real interpreter with the host's linker.
-        Some((env, name)) if env.ends_with("/env") && !name.contains([' ', '=']) => vec![name],
-        Some((program, argument)) => vec![program, argument],
-        None => vec![line],
-    };
-    let words = interpreter.into_iter().map(Into::into).chain([path.into()]).chain(words.into_iter().skip(1));
-    dynamic_program(words.collect(), scripts_left.checked_sub(1)?)
+    /// The command that has the dynamic linker in a fetched root load this program.
+    fn under_fetched_linker(&self, root: &Path) -> Command {
+        let folder = root.join(fetch::LIBRARY_FOLDER);
+        let mut library_path = var_or_empty(LIBRARIES);
+        // Debian keeps the host's BLAS and LAPACK in folders of their own, and links them on installing.
+        for subfolder in ["", "blas", "lapack", "openblas-pthread", "blis-openmp"] {
+            library_path = join_lists(&library_path, folder.join(subfolder).as_os_str());
+        }
+        library_path = join_lists(&library_path, &var_or_empty("LD_LIBRARY_PATH"));
+
+        let mut command = Command::new(folder.join("ld-linux-x86-64.so.2"));
+        command.arg("--library-path").arg(library_path);
+        let preload = var_or_empty(PRELOAD);
+        if !preload.is_empty() {
+            command.arg("--preload").arg(preload);
+        }
+        command.arg("--argv0").arg(&self.words[0]).arg(&self.file).args(&self.words[1..]);
+        command
+    }
+}
+
+/// The program that a script's `#!` line names, and its argument if it has one.
+fn interpreter(line: &str) -> Vec<OsString> {
+    let Some((program, argument)) = line.split_once([' ', '\t']) else { return vec![line.into()] };
+    let argument = argument.trim();
+    // A plain `env NAME` is skipped, since `env` would start the real interpreter with the host's linker.
+    if program.ends_with("/env") && !argument.contains([' ', '=']) {
+        return vec![argument.into()];
+    }
+    vec![program.into(), argument.into()]
 }
 
 /// Looks a program up as a shell does.
-fn executable(name: &OsStr) -> Option<PathBuf> {
+fn find_executable(name: &OsStr) -> Option<PathBuf> {
     let runs =
         |path: &PathBuf| path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0);
     if name.as_bytes().contains(&b'/') {
@@ -202,23 +274,28 @@ fn executable(name: &OsStr) -> Option<PathBuf> {
 
 /// A program could not be started.
 #[derive(Debug)]
-pub struct CannotStart(OsString, io::Error);
+pub struct CannotStart {
+    program: OsString,
+    error: io::Error,
+}
 
 impl CannotStart {
     /// The status that a shell would give.
     pub fn exit_code(&self) -> ExitCode {
-        ExitCode::from(if self.1.kind() == io::ErrorKind::NotFound { 127 } else { 126 })
+        const NOT_EXECUTABLE: u8 = 126;
+        const NOT_FOUND: u8 = 127;
+        ExitCode::from(if self.error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { NOT_EXECUTABLE })
     }
 }
 
 impl std::fmt::Display for CannotStart {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "cannot start {}: {}", self.0.display(), self.1)
+        write!(f, "cannot start {}: {}", self.program.display(), self.error)
     }
 }
 
-/// Replaces this process, so that signals and the exit status need no forwarding.
-pub fn become_(command: &mut Command) -> anyhow::Error {
+/// Replaces this process, so that signals and the exit status need no forwarding. It returns only if that fails.
+pub fn exec(command: &mut Command) -> anyhow::Error {
     let error = command.exec();
-    anyhow::Error::msg(CannotStart(command.get_program().to_owned(), error))
+    anyhow::Error::msg(CannotStart { program: command.get_program().to_owned(), error })
 }

@@ -1,4 +1,7 @@
 //! Drives `apt-get` with a state of its own, as if on an empty system.
+//!
+//! Since apt then believes that nothing is installed, it lists a package's every dependency, down to glibc. It only
+//! resolves, downloads and checks signatures. It installs nothing, so it needs no root.
 
 use std::fs;
 use std::os::unix::process::CommandExt;
@@ -37,32 +40,52 @@ pub struct Package {
     pub size: u64,
 }
 
+impl Package {
+    /// Parses a line of `--print-uris`: `'URL' NAME_VERSION_ARCH.deb SIZE HASH`.
+    fn parse(line: &str) -> Option<Self> {
+        let mut words = line.split_whitespace().skip(1);
+        let file = words.next()?;
+        let size = words.next()?.parse().ok()?;
+
+        let mut parts = file.split('_');
+        let name = parts.next()?.into();
+        // The file's name escapes the colon after a version's epoch.
+        let version = parts.next()?.replace("%3a", ":");
+        Some(Self { name, version, file: file.into(), size })
+    }
+}
+
+/// Where Debian's archive is.
 pub struct Mirror {
     pub url: String,
     /// The user's choice may be a snapshot, whose index is signed but past its date.
-    chosen: bool,
+    is_users_choice: bool,
 }
 
 /// Checks that this machine can fetch, and takes the chosen mirror or else the machine's own.
 pub fn mirror(chosen: Option<&str>) -> Result<Mirror> {
     let targets =
-        output(Command::new("apt-get").args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]))?;
+        run_tool(Command::new("apt-get").args(["indextargets", "--no-release-info", "--format", "$(REPO_URI)"]))?;
     ensure!(
         Path::new(KEYRING).exists(),
         "the package debian-archive-keyring, which checks downloads, is not installed"
     );
     if let Some(url) = chosen.filter(|url| !url.is_empty()) {
         ensure!(url.contains(':') && !url.contains(char::is_whitespace), "the mirror `{url}` is not a URL");
-        return Ok(Mirror { url: url.to_owned(), chosen: true });
+        return Ok(Mirror { url: url.to_owned(), is_users_choice: true });
     }
     let is_debian = |url: &&str| ["/debian", "/debian.list"].iter().any(|end| url.trim_end_matches('/').ends_with(end));
     // Other publishers call their folder `debian` too; the system's own has the most indexes.
     let url = targets.lines().filter(is_debian).max_by_key(|url| targets.lines().filter(|other| other == url).count());
-    Ok(Mirror { url: url.context("apt has no Debian mirror; name one with --mirror")?.to_owned(), chosen: false })
+    Ok(Mirror {
+        url: url.context("apt has no Debian mirror; name one with --mirror")?.to_owned(),
+        is_users_choice: false,
+    })
 }
 
 /// apt, looking at one suite.
 pub struct Apt {
+    /// Holds apt's settings, indexes and caches, in place of `/etc/apt` and `/var`.
     folder: PathBuf,
     pub suite: &'static str,
 }
@@ -72,7 +95,7 @@ impl Apt {
         for inside in ["lists/partial", "archives/partial", "none"] {
             fs::create_dir_all(folder.join(inside))?;
         }
-        let dates = if mirror.chosen { " check-valid-until=no" } else { "" };
+        let dates = if mirror.is_users_choice { " check-valid-until=no" } else { "" };
         let source = |suite: &str| format!("deb [signed-by={KEYRING}{dates}] {} {suite} main\n", mirror.url);
         // experimental is no whole distribution, only an overlay.
         let base = if suite == "experimental" { source("unstable") } else { String::new() };
@@ -101,38 +124,25 @@ impl Apt {
 
     /// Downloads the suite's index, and checks its signature.
     pub fn update(&self) -> Result<()> {
-        output(self.command().arg("update")).map(drop)
+        run_tool(self.command().arg("update")).map(drop)
     }
 
     /// The named packages and all that they depend on.
     pub fn resolve<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<Vec<Package>> {
-        let listing = output(self.command().args(["install", "-qq", "--print-uris", "-t", self.suite]).args(names))?;
-        // Each line is `'URL' NAME_VERSION_ARCH.deb SIZE HASH`.
-        let parse = |line: &str| {
-            let mut words = line.split_whitespace().skip(1);
-            let file = words.next()?;
-            let size = words.next()?.parse().ok()?;
-            let mut parts = file.split('_');
-            Some(Package {
-                name: parts.next()?.into(),
-                version: parts.next()?.replace("%3a", ":"),
-                file: file.into(),
-                size,
-            })
-        };
+        let listing = run_tool(self.command().args(["install", "-qq", "--print-uris", "-t", self.suite]).args(names))?;
         let lines = listing.lines().filter(|line| line.starts_with('\''));
-        lines.map(|line| parse(line).with_context(|| format!("cannot read apt's line `{line}`"))).collect()
+        lines.map(|line| Package::parse(line).with_context(|| format!("cannot read apt's line `{line}`"))).collect()
     }
 
     /// Downloads packages into a folder, and checks them against the index.
     pub fn download(&self, packages: &[&Package], folder: &Path) -> Result<()> {
         let names = packages.iter().map(|package| format!("{}={}", package.name, package.version));
-        output(self.command().arg("download").args(names).current_dir(folder)).map(drop)
+        run_tool(self.command().arg("download").args(names).current_dir(folder)).map(drop)
     }
 }
 
 /// Runs a tool, and returns what it printed, or its complaints as the error.
-pub fn output(command: &mut Command) -> Result<String> {
+pub fn run_tool(command: &mut Command) -> Result<String> {
     let name = command.get_program().display().to_string();
     let die_with_parent = || {
         // SAFETY: this call takes integers only.

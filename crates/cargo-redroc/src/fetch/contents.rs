@@ -1,6 +1,6 @@
 //! The list of a package's libraries, by which a deleted or truncated one is noticed.
 //!
-//! It has each file under [`LIBRARIES`], with its size. Comparing sizes costs one `lstat` a file, so it can be
+//! It has each file under [`LIBRARY_FOLDER`], with its size. Comparing sizes costs one `lstat` a file, so it can be
 //! done whenever a program starts. Reading gigabytes for their checksums could not.
 
 use std::fs::{self, File};
@@ -9,12 +9,12 @@ use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 /// Where the libraries are, with the kernels and the tables that they load.
-const LIBRARIES: &str = "usr/lib/x86_64-linux-gnu";
+pub const LIBRARY_FOLDER: &str = "usr/lib/x86_64-linux-gnu";
 /// Stands for the size of a symbolic link, whose text is not the same in a package and in a root.
 const LINK: &str = "link";
 const ELF_HEADER_BYTES: usize = 64;
 
-/// A line for each file: its size, a tab, and its path from [`LIBRARIES`].
+/// A line for each file: its size, a tab, and its path from [`LIBRARY_FOLDER`].
 #[derive(Default)]
 pub struct Contents(pub String);
 
@@ -22,8 +22,8 @@ impl Contents {
     /// Lists an unpacked package.
     pub fn of(package: &Path) -> io::Result<Self> {
         let mut contents = Self::default();
-        if package.join(LIBRARIES).is_dir() {
-            contents.add_folder(&package.join(LIBRARIES), "")?;
+        if package.join(LIBRARY_FOLDER).is_dir() {
+            contents.add_folder(&package.join(LIBRARY_FOLDER), "")?;
         }
         Ok(contents)
     }
@@ -55,7 +55,7 @@ impl Contents {
 
     /// The files that a package or a root lacks, or has with another size.
     pub fn changed_in(&self, tree: &Path) -> impl Iterator<Item = &str> {
-        let folder = tree.join(LIBRARIES);
+        let folder = tree.join(LIBRARY_FOLDER);
         let has_changed = move |name: &str, size: Option<u64>| match folder.join(name).symlink_metadata() {
             Ok(found) => size.is_some_and(|size| size != found.len()),
             Err(_) => true,
@@ -66,7 +66,7 @@ impl Contents {
     /// For a package that has no list from when it was unpacked: a file that shows damage by itself.
     pub fn evident_damage(&self, package: &Path) -> Option<&str> {
         let is_damaged = |name: &str, size: Option<u64>| {
-            let path = package.join(LIBRARIES).join(name);
+            let path = package.join(LIBRARY_FOLDER).join(name);
             size.map_or_else(|| is_soname_of_missing_library(&path), |size| is_truncated(&path, size))
         };
         self.files().find(|&(name, size)| is_damaged(name, size)).map(|(name, _)| name)

@@ -1,4 +1,9 @@
 //! Unpacks Debian's ROCm packages into the cache, without root and without touching the system.
+//!
+//! [`fetch`] runs before every program, so it first checks cheaply that the cache has what is wanted, undamaged.
+//! If not, it takes the cache's lock, has [`apt`] find the Debian *suite* (such as `unstable`) that has the release,
+//! and downloads the packages that are missing. The [`store`] merges the packages into one tree, the *root*, and
+//! [`contents`] lists each package's libraries so that damage is noticed. [`progress`] shows how far it has come.
 
 mod apt;
 mod contents;
@@ -16,8 +21,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::cli::Options;
 use apt::{Apt, Package};
+pub use contents::LIBRARY_FOLDER;
 use store::{Record, Store};
 
+const DEFAULT_RELEASE: &str = "7.2";
+/// The package that every fetch includes, and whose version is the release's.
 const HIP: &str = "libamdhip64-dev";
 
 /// Each library's name, and its `-dev` packages, whose names do not change between releases.
@@ -34,7 +42,7 @@ const LIBRARIES: [(&str, &[&str]); 9] = [
     ("smi", &["libamd-smi-dev", "librocm-smi-dev"]),
 ];
 
-/// Files that come with a library and are not named after it.
+/// Pairs of a library's name in [`LIBRARIES`], and the stem of a file that comes with it and is named otherwise.
 const OTHER_NAMES: [(&str, &str); 4] =
     [("rocrand", "hiprand"), ("miopen", "MIOpen"), ("smi", "amd_smi"), ("smi", "rocm_smi64")];
 
@@ -49,8 +57,8 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn of(options: &Options) -> Result<Self> {
-        let release = options.rocm.as_deref().unwrap_or("7.2").into();
+    pub fn from_options(options: &Options) -> Result<Self> {
+        let release = options.rocm.as_deref().unwrap_or(DEFAULT_RELEASE).into();
         Ok(Self { release, cache: redroc::cache_dir()?, offline: options.offline, mirror: options.mirror.clone() })
     }
 }
@@ -63,69 +71,83 @@ pub fn needed_by(program: &Path) -> Vec<String> {
     }
     let Ok(file) = File::open(program).map(object::ReadCache::new) else { return Vec::new() };
     let Ok(elf) = ElfFile64::<object::Endianness, _>::parse(&file) else { return Vec::new() };
-    let texts = [".dynstr", ".rodata"]
-        .map(|name| elf.section_by_name(name).and_then(|section| section.data().ok()).unwrap_or_default());
-    let is_named = |stem: &str| {
-        let mentions = [format!("redroc needs {stem}\0"), format!("lib{stem}.so")];
-        texts.iter().any(|text| mentions.iter().any(|mention| memchr::memmem::find(text, mention.as_bytes()).is_some()))
-    };
+    let section = |name: &str| elf.section_by_name(name).and_then(|section| section.data().ok()).unwrap_or_default();
+    let strings = [section(".dynstr"), section(".rodata")];
+
+    let contains = |text: String| strings.iter().any(|bytes| memchr::memmem::find(bytes, text.as_bytes()).is_some());
+    let is_named = |stem: &str| contains(format!("redroc needs {stem}\0")) || contains(format!("lib{stem}.so"));
     let has_other_name = |name: &str| OTHER_NAMES.iter().any(|&(library, stem)| library == name && is_named(stem));
     let needed = LIBRARIES.iter().filter(|(name, _)| is_named(name) || has_other_name(name));
     needed.map(|(name, _)| name.to_string()).collect()
 }
 
 /// Makes sure that the cache has HIP, these libraries and these packages, undamaged, and returns their root.
-pub fn fetch(options: &Source, libraries: &[String], packages: &[String]) -> Result<PathBuf> {
-    let release = &options.release;
+pub fn fetch(source: &Source, libraries: &[String], packages: &[String]) -> Result<PathBuf> {
+    let release = &source.release;
     let mut wanted = package_names(libraries, packages)?;
-    let store = Store::new(options.cache.join("rocm").join(release));
-    let missing = |record: &Record| wanted.difference(&record.requested).cloned().collect::<Vec<_>>().join(" ");
+    let store = Store::new(source.cache.join("rocm").join(release));
+
+    // The usual case needs no lock.
     let record = store.record();
-    let lacking = missing(&record);
-    if lacking.is_empty() && store.damage(&record).is_none() {
+    let missing = missing_packages(&wanted, &record);
+    if missing.is_empty() && store.damaged_file(&record).is_none() {
         return Ok(store.root());
     }
     ensure!(
-        lacking.is_empty() || !options.offline,
-        "ROCm {release} ({lacking}) is not in the cache, and --offline forbids fetching it"
+        missing.is_empty() || !source.offline,
+        "ROCm {release} ({missing}) is not in the cache, and --offline forbids fetching it"
     );
 
-    // Another process may do the work while this one waits.
+    // Another process may do the work while this one waits, so the record is read again.
     let store = store.lock()?;
-    let before = store.record();
-    if missing(&before).is_empty() {
-        let Some(file) = store.damage(&before) else { return Ok(store.root()) };
+    let record = store.record();
+    if missing_packages(&wanted, &record).is_empty() {
+        let Some(file) = store.damaged_file(&record) else { return Ok(store.root()) };
         let problem = format!("{file} is missing or damaged in the cache of ROCm {release}");
-        if before.packages.iter().all(|package| store.has(package)) {
+        if record.packages.iter().all(|package| store.has_intact(package)) {
             eprintln!("redroc: {problem}; restoring it from its unpacked package");
-            store.publish(&before)?;
+            store.publish(&record)?;
             return Ok(store.root());
         }
-        ensure!(!options.offline, "{problem}, and --offline forbids fetching it again");
+        ensure!(!source.offline, "{problem}, and --offline forbids fetching it again");
         eprintln!("redroc: {problem}; fetching it again");
     }
-    ensure!(!options.offline, "the cache of ROCm {release} is incomplete, and --offline forbids fetching it again");
-    wanted.extend(before.requested);
-    let mirror = apt::mirror(options.mirror.as_deref()).with_context(|| {
-        let names = if lacking.is_empty() { HIP } else { &lacking };
+    ensure!(!source.offline, "the cache of ROCm {release} is incomplete, and --offline forbids fetching it again");
+
+    let mirror = apt::mirror(source.mirror.as_deref()).with_context(|| {
+        let names = if missing.is_empty() { HIP } else { &missing };
         format!(
             "cannot fetch ROCm. Install HIP and hipRTC instead: `{names}` on Debian and Ubuntu, `rocm-hip-devel` on \
              Fedora, `hip-runtime-amd` on Arch or from AMD's repository"
         )
     })?;
+    // The new root keeps all that earlier fetches asked for.
+    wanted.extend(record.requested);
+    download_and_publish(&store, &mirror, release, wanted)?;
+    Ok(store.root())
+}
 
+/// The wanted packages that a root was not made with, with spaces between them.
+fn missing_packages(wanted: &BTreeSet<String>, record: &Record) -> String {
+    let missing: Vec<&str> = wanted.difference(&record.requested).map(String::as_str).collect();
+    missing.join(" ")
+}
+
+/// Makes a root of the wanted packages and their dependencies, downloading those that the store lacks.
+fn download_and_publish(store: &Store, mirror: &apt::Mirror, release: &str, wanted: BTreeSet<String>) -> Result<()> {
     eprintln!("redroc: looking for ROCm {release} in Debian's archive");
-    let (apt, packages) = find_suite(&store, &mirror, release, &wanted)?;
-    let new: Vec<&Package> = packages.iter().filter(|package| !store.has(package)).collect();
+    let (apt, packages) = find_suite(store, mirror, release, &wanted)?;
+
+    let new: Vec<&Package> = packages.iter().filter(|package| !store.has_intact(package)).collect();
     if !new.is_empty() {
         let downloads = store.scratch("downloads")?;
         progress::download(&new, &downloads, || apt.download(&new, &downloads))?;
         progress::unpack(&new, |package| store.unpack(package, &downloads.join(&package.file)))?;
     }
-    store.publish(&Record { suite: apt.suite.to_owned(), requested: wanted, packages })?;
-    Ok(store.root())
+    store.publish(&Record { suite: apt.suite.to_owned(), requested: wanted, packages })
 }
 
+/// The Debian packages for HIP and the named libraries, and the named packages. Fails on a name that is neither.
 fn package_names(libraries: &[String], packages: &[String]) -> Result<BTreeSet<String>> {
     let mut names = BTreeSet::from([HIP.to_owned()]);
     for library in libraries {
@@ -167,11 +189,10 @@ fn find_suite(
         let hip = apt.update().and_then(|()| apt.resolve([HIP]));
         match hip.map(|packages| packages.into_iter().find(|package| package.name == HIP)) {
             Ok(Some(hip)) if hip.version.starts_with(&format!("{release}.")) => {
-                let packages = apt.resolve(wanted.iter().map(String::as_str));
-                return Ok((
-                    apt,
-                    packages.with_context(|| format!("Debian's {suite} cannot supply this for ROCm {release}"))?,
-                ));
+                let packages = apt
+                    .resolve(wanted.iter().map(String::as_str))
+                    .with_context(|| format!("Debian's {suite} cannot supply this for ROCm {release}"))?;
+                return Ok((apt, packages));
             }
             Ok(hip) => seen.push(format!("{suite} has {}", hip.map_or("no HIP".into(), |hip| hip.version))),
             Err(error) => seen.push(format!("{suite}: {}", error.to_string().lines().next().unwrap_or_default())),

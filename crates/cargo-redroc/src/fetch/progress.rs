@@ -9,16 +9,18 @@ use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
 
 use super::apt::Package;
 
-struct Meter {
+/// The progress of one activity, in bytes of packages.
+struct Progress {
     bar: ProgressBar,
     total: u64,
+    /// Without a terminal, a line is printed for each quarter of the total.
     quarters_shown: u64,
 }
 
-impl Meter {
-    fn new(doing: &str, packages: &[&Package]) -> Result<Self> {
+impl Progress {
+    fn new(activity: &str, packages: &[&Package]) -> Result<Self> {
         let total = packages.iter().map(|package| package.size).sum();
-        eprintln!("redroc: {doing} {} packages, {}", packages.len(), DecimalBytes(total));
+        eprintln!("redroc: {activity} {} packages, {}", packages.len(), DecimalBytes(total));
         let style = ProgressStyle::with_template("  {wide_bar} {decimal_bytes} of {decimal_total_bytes}")?;
         Ok(Self { bar: ProgressBar::new(total).with_style(style), total, quarters_shown: 0 })
     }
@@ -35,15 +37,16 @@ impl Meter {
 
 /// Runs a download while watching the folder that it fills.
 pub fn download(packages: &[&Package], folder: &Path, work: impl FnOnce() -> Result<()>) -> Result<()> {
-    let mut meter = Meter::new("downloading", packages)?;
+    let mut progress = Progress::new("downloading", packages)?;
     let (running, ended) = mpsc::channel::<()>();
     std::thread::scope(|scope| {
         scope.spawn(move || {
             while ended.recv_timeout(Duration::from_millis(100)) == Err(RecvTimeoutError::Timeout) {
                 let files = packages.iter().filter_map(|package| folder.join(&package.file).metadata().ok());
-                meter.show(files.map(|file| file.len()).sum());
+                progress.show(files.map(|file| file.len()).sum());
             }
         });
+        // Dropping the sender, when the work returns or panics, ends the watching thread.
         let _running = running;
         work()
     })
@@ -51,12 +54,12 @@ pub fn download(packages: &[&Package], folder: &Path, work: impl FnOnce() -> Res
 
 /// Does the work for each package in turn.
 pub fn unpack(packages: &[&Package], work: impl Fn(&Package) -> Result<()>) -> Result<()> {
-    let mut meter = Meter::new("unpacking", packages)?;
+    let mut progress = Progress::new("unpacking", packages)?;
     let mut done = 0;
     for package in packages {
         work(package)?;
         done += package.size;
-        meter.show(done);
+        progress.show(done);
     }
     Ok(())
 }

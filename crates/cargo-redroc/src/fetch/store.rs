@@ -1,4 +1,8 @@
-//! One release's folder in the cache. Every change becomes visible by a single rename.
+//! One ROCm release's folder in the cache.
+//!
+//! Programs run from a *root*: a tree that looks like a Debian system with just those packages installed. Only the
+//! holder of the lock changes the folder, and each change becomes visible by a single rename. So readers need no
+//! lock, and an interrupted fetch leaves nothing half done.
 //!
 //! ```text
 //! packages/FILE.deb/   each package, unpacked once
@@ -24,18 +28,21 @@ use serde::{Deserialize, Serialize};
 use super::apt::{self, Package};
 use super::contents::Contents;
 
-const RECORD: &str = "fetched.json";
+const RECORD_FILE: &str = "fetched.json";
 
 /// What a root holds, and where it came from.
 #[derive(Default, Serialize, Deserialize, Hash)]
 pub struct Record {
     pub suite: String,
+    /// The names of the packages that were asked for.
     pub requested: BTreeSet<String>,
+    /// The requested packages and all that they depend on.
     pub packages: Vec<Package>,
 }
 
 pub struct Store {
     folder: PathBuf,
+    /// Set by [`Store::lock`], which must come before any change.
     lock: Option<File>,
 }
 
@@ -50,15 +57,14 @@ impl Store {
 
     /// The current root's record; empty if there is none, or it is damaged.
     pub fn record(&self) -> Record {
-        serde_json::from_slice(&fs::read(self.root().join(RECORD)).unwrap_or_default()).unwrap_or_default()
+        serde_json::from_slice(&fs::read(self.root().join(RECORD_FILE)).unwrap_or_default()).unwrap_or_default()
     }
 
     /// Waits until no other process is changing the store. The lock ends with this process.
     pub fn lock(mut self) -> Result<Self> {
-        let file =
-            fs::create_dir_all(&self.folder).and_then(|()| File::create(self.folder.join("lock"))).with_context(
-                || format!("cannot write to {}; REDROC_CACHE_DIR names another cache", self.folder.display()),
-            )?;
+        let file = fs::create_dir_all(&self.folder)
+            .and_then(|()| File::create(self.folder.join("lock")))
+            .with_context(|| crate::cache_is_unwritable(&self.folder))?;
         if file.try_lock().is_err() {
             eprintln!("redroc: waiting for another fetch to finish");
             file.lock()?;
@@ -70,7 +76,7 @@ impl Store {
     /// An empty folder for work in progress.
     pub fn scratch(&self, name: &str) -> Result<PathBuf> {
         let folder = self.folder.join("scratch").join(name);
-        remove(&folder)?;
+        remove_if_present(&folder)?;
         fs::create_dir_all(&folder)?;
         Ok(folder)
     }
@@ -83,7 +89,7 @@ impl Store {
         self.folder.join("contents").join(&package.file)
     }
 
-    /// Writes a package's list to a temporary file beside its place.
+    /// Writes a package's list of libraries to a temporary file, in the folder where it will be kept.
     fn stage_contents(&self, contents: &Contents) -> io::Result<tempfile::NamedTempFile> {
         let folder = self.folder.join("contents");
         fs::create_dir_all(&folder)?;
@@ -92,7 +98,7 @@ impl Store {
         Ok(file)
     }
 
-    /// A package's list, or else the name of a damaged file.
+    /// A package's list of libraries, or else the name of a damaged file.
     ///
     /// redroc 0.1.0 wrote no lists. A package without one is listed as it is, unless it is evidently damaged.
     fn contents(&self, package: &Package) -> Result<Contents, String> {
@@ -100,7 +106,7 @@ impl Store {
             return Ok(Contents(text));
         }
         let folder = self.unpacked(package);
-        // The root may have all its files without it.
+        // The root's hard links keep the files even if the unpacked package is gone, so that is no damage.
         if !folder.is_dir() {
             return Ok(Contents::default());
         }
@@ -114,7 +120,7 @@ impl Store {
     }
 
     /// The name of a library file that the current root has lost, wholly or in part.
-    pub fn damage(&self, record: &Record) -> Option<String> {
+    pub fn damaged_file(&self, record: &Record) -> Option<String> {
         let root = self.root();
         let mut earlier_packages: Vec<Contents> = Vec::new();
         for package in &record.packages {
@@ -133,7 +139,7 @@ impl Store {
     }
 
     /// Whether a package is unpacked, with its libraries whole.
-    pub fn has(&self, package: &Package) -> bool {
+    pub fn has_intact(&self, package: &Package) -> bool {
         let folder = self.unpacked(package);
         folder.is_dir() && self.contents(package).is_ok_and(|contents| contents.changed_in(&folder).next().is_none())
     }
@@ -141,7 +147,7 @@ impl Store {
     /// Unpacks a downloaded file, in place of any damaged copy of its package.
     pub fn unpack(&self, package: &Package, file: &Path) -> Result<()> {
         let staging = self.scratch("package")?;
-        apt::output(Command::new("dpkg-deb").arg("--extract").arg(file).arg(&staging))?;
+        apt::run_tool(Command::new("dpkg-deb").arg("--extract").arg(file).arg(&staging))?;
         self.stage_contents(&Contents::of(&staging)?)?.persist(self.contents_file(package))?;
         self.replace(&staging, &self.unpacked(package))?;
         Ok(fs::remove_file(file)?)
@@ -163,7 +169,7 @@ impl Store {
             link_tree(&self.unpacked(package), &staging, Path::new("."))
                 .with_context(|| format!("cannot place {}", package.name))?;
         }
-        fs::write(staging.join(RECORD), serde_json::to_vec_pretty(record)?)?;
+        fs::write(staging.join(RECORD_FILE), serde_json::to_vec_pretty(record)?)?;
 
         let name = format!("roots/{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(record));
         self.replace(&staging, &self.folder.join(&name))?;
@@ -177,14 +183,16 @@ impl Drop for Store {
     fn drop(&mut self) {
         if self.lock.is_some() {
             // What stays behind is removed by the next fetch.
-            let _ = remove(&self.folder.join("scratch"));
+            let _ = remove_if_present(&self.folder.join("scratch"));
         }
     }
 }
 
-fn remove(folder: &Path) -> io::Result<()> {
-    fs::remove_dir_all(folder)
-        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+fn remove_if_present(folder: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        outcome => outcome,
+    }
 }
 
 /// Adds one tree's files to another. `to_root` leads from `to` back to the top of its tree.
@@ -201,9 +209,12 @@ fn link_tree(from: &Path, to: &Path, to_root: &Path) -> io::Result<()> {
         } else if existing.is_some() {
             // Two packages may both hold a file; the first one stays.
         } else if kind.is_symlink() {
-            // An absolute link would lead into the host's files.
-            let text = fs::read_link(&source)?;
-            symlink(text.strip_prefix("/").map_or_else(|_| text.clone(), |inside| to_root.join(inside)), target)?;
+            // An absolute link would lead into the host's files, so it is made relative to the tree.
+            let destination = fs::read_link(&source)?;
+            match destination.strip_prefix("/") {
+                Ok(inside_tree) => symlink(to_root.join(inside_tree), target)?,
+                Err(_) => symlink(destination, target)?,
+            }
         } else if fs::hard_link(&source, &target).is_err() {
             fs::copy(&source, &target)?;
         }

@@ -17,17 +17,29 @@ fn compile() -> Result<(), Box<dyn Error>> {
     let file = words.next().ok_or("give a source file, and then any options and name expressions")?;
     let source = std::fs::read(&file).map_err(|error| format!("cannot read {file}: {error}"))?;
     let folder = std::path::absolute(Path::new(&file).with_file_name("."))?;
-    let compiler = Compiler::new().cache(false).name(file).option(format!("-I{}", folder.display()));
-    let compiler = words.fold(compiler, |compiler, word| match word.starts_with('-') {
-        true => compiler.option(word),
-        false => compiler.name_expression(word),
-    });
+
+    let mut compiler = Compiler::new().cache(false).name(file).option(format!("-I{}", folder.display()));
+    for word in words {
+        compiler = if word.starts_with('-') { compiler.option(word) } else { compiler.name_expression(word) };
+    }
     let code = compiler.compile(source)?;
-    code.log().lines().for_each(|line| eprintln!("{line}"));
-    code.kernel_names().for_each(|name| println!("{name}"));
+
+    for line in code.log().lines() {
+        eprintln!("{line}");
+    }
+    for name in code.kernel_names() {
+        println!("{name}");
+    }
     Ok(())
 }
 
 fn main() -> ExitCode {
-    compile().inspect_err(|error| eprintln!("error: {error}")).map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+    // Returning the error from `main` would print its `Debug` form, and not the compiler's log.
+    match compile() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
 }

@@ -1,4 +1,8 @@
-//! rocBLAS's handle and matrix products, over cuBLAS. A rocBLAS handle is a cuBLAS handle.
+//! rocBLAS's handle and matrix products (GEMM), over cuBLAS.
+//!
+//! A rocBLAS handle is a cuBLAS handle, and both libraries take column-major matrices with the same arguments. Only
+//! their enums and statuses are numbered differently. The bodies here fail with cuBLAS's statuses, which
+//! [`to_rocblas_status`] translates on the way out.
 
 use std::ffi::{c_int, c_void};
 
@@ -9,7 +13,7 @@ use redroc_sys::rocblas::{
 };
 
 use crate::device;
-use crate::driver::{Result, put};
+use crate::driver::{Result, write_result};
 
 // In `cublasStatus_t`.
 pub const NOT_INITIALIZED: u32 = 1;
@@ -25,7 +29,7 @@ const DISALLOW_REDUCED_PRECISION_REDUCTION: c_int = 16;
 /// In `cublasGemmAlgo_t`.
 const GEMM_DEFAULT: c_int = -1;
 
-fn status(outcome: Result) -> rocblas_status {
+fn to_rocblas_status(outcome: Result) -> rocblas_status {
     match outcome {
         Ok(()) => rocblas_status::rocblas_status_success,
         Err(ALLOC_FAILED) => rocblas_status::rocblas_status_memory_error,
@@ -37,7 +41,7 @@ fn status(outcome: Result) -> rocblas_status {
 }
 
 /// As a `cublasOperation_t`.
-fn operation(operation: rocblas_operation) -> Result<c_int> {
+fn cublas_operation(operation: rocblas_operation) -> Result<c_int> {
     match operation {
         rocblas_operation::rocblas_operation_none => Ok(0),
         rocblas_operation::rocblas_operation_transpose => Ok(1),
@@ -47,7 +51,7 @@ fn operation(operation: rocblas_operation) -> Result<c_int> {
 }
 
 /// As a `cudaDataType`.
-fn element(datatype: rocblas_datatype) -> Result<c_int> {
+fn cuda_data_type(datatype: rocblas_datatype) -> Result<c_int> {
     match datatype {
         rocblas_datatype::rocblas_datatype_f32_r => Ok(0),
         rocblas_datatype::rocblas_datatype_f64_r => Ok(1),
@@ -60,7 +64,7 @@ fn element(datatype: rocblas_datatype) -> Result<c_int> {
 }
 
 /// As a `cublasComputeType_t`.
-fn sums(datatype: rocblas_datatype) -> Result<c_int> {
+fn cublas_compute_type(datatype: rocblas_datatype) -> Result<c_int> {
     match datatype {
         rocblas_datatype::rocblas_datatype_f16_r => Ok(64),
         rocblas_datatype::rocblas_datatype_f32_r => Ok(68),
@@ -71,15 +75,19 @@ fn sums(datatype: rocblas_datatype) -> Result<c_int> {
 }
 
 export! {
-    rocblas, rocblas_status, status;
+    rocblas, rocblas_status, to_rocblas_status;
 
     fn rocblas_create_handle(result: *mut rocblas_handle) {
-        device::current().map_err(|_| NOT_INITIALIZED)?;
+        device::ensure_current().map_err(|_| NOT_INITIALIZED)?;
         let mut handle: rocblas_handle = std::ptr::null_mut();
         call!(CUBLAS.cublasCreate_v2(&raw mut handle))?;
-        call!(CUBLAS.cublasSetMathMode(handle, DISALLOW_REDUCED_PRECISION_REDUCTION))
-            .and_then(|()| put(result, handle).map_err(|_| INVALID_VALUE))
-            .inspect_err(|_| _ = call!(CUBLAS.cublasDestroy_v2(handle)))
+
+        let outcome = call!(CUBLAS.cublasSetMathMode(handle, DISALLOW_REDUCED_PRECISION_REDUCTION))
+            .and_then(|()| write_result(result, handle).map_err(|_| INVALID_VALUE));
+        if outcome.is_err() {
+            let _ = call!(CUBLAS.cublasDestroy_v2(handle));
+        }
+        outcome
     }
 
     fn rocblas_destroy_handle(handle: rocblas_handle) {
@@ -113,16 +121,16 @@ export! {
         d: *mut c_void, d_type: rocblas_datatype, ldd: c_int, stride_d: i64,
         batch: c_int, compute: rocblas_datatype, _algorithm: rocblas_gemm_algo, _solution: i32, _flags: u32,
     ) {
-        // cuBLAS works in place only.
+        // rocBLAS may write the result to a matrix D of its own, but cuBLAS always overwrites C.
         if (c, c_type, ldc, stride_c) != (d.cast_const(), d_type, ldd, stride_d) {
             return Err(NOT_SUPPORTED);
         }
-        let op_a = operation(op_a)?;
-        let op_b = operation(op_b)?;
-        let compute = sums(compute)?;
-        let a_type = element(a_type)?;
-        let b_type = element(b_type)?;
-        let d_type = element(d_type)?;
+        let op_a = cublas_operation(op_a)?;
+        let op_b = cublas_operation(op_b)?;
+        let compute = cublas_compute_type(compute)?;
+        let a_type = cuda_data_type(a_type)?;
+        let b_type = cuda_data_type(b_type)?;
+        let d_type = cuda_data_type(d_type)?;
         if batch == 1 {
             return call!(CUBLAS.cublasGemmEx(
                 handle, op_a, op_b, m, n, k, alpha, a, a_type, lda, b, b_type, ldb, beta, d, d_type, ldd, compute,
@@ -136,18 +144,19 @@ export! {
     }
 }
 
+/// Exports the plain and the strided-batched product for each element type, over the cuBLAS function after each arrow.
 macro_rules! gemms {
     ($($type:ty: $plain:ident => $plain_target:ident, $batched:ident => $batched_target:ident;)*) => {$(
         export! {
-            rocblas, rocblas_status, status;
+            rocblas, rocblas_status, to_rocblas_status;
 
             fn $plain(
                 handle: rocblas_handle, op_a: rocblas_operation, op_b: rocblas_operation, m: c_int, n: c_int, k: c_int,
                 alpha: *const $type, a: *const $type, lda: c_int, b: *const $type, ldb: c_int,
                 beta: *const $type, c: *mut $type, ldc: c_int,
             ) {
-                let op_a = operation(op_a)?;
-                let op_b = operation(op_b)?;
+                let op_a = cublas_operation(op_a)?;
+                let op_b = cublas_operation(op_b)?;
                 call!(CUBLAS.$plain_target(handle, op_a, op_b, m, n, k, alpha, a, lda, b, ldb, beta, c, ldc))
             }
 
@@ -157,8 +166,8 @@ macro_rules! gemms {
                 b: *const $type, ldb: c_int, stride_b: i64,
                 beta: *const $type, c: *mut $type, ldc: c_int, stride_c: i64, batch: c_int,
             ) {
-                let op_a = operation(op_a)?;
-                let op_b = operation(op_b)?;
+                let op_a = cublas_operation(op_a)?;
+                let op_b = cublas_operation(op_b)?;
                 call!(CUBLAS.$batched_target(
                     handle, op_a, op_b, m, n, k, alpha, a, lda, stride_a, b, ldb, stride_b, beta, c, ldc, stride_c, batch
                 ))

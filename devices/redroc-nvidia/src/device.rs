@@ -1,4 +1,8 @@
-//! Devices, each of which stands for its primary context.
+//! HIP's device functions.
+//!
+//! In HIP a thread has a current *device*, and in CUDA's driver a current *context*. Each device here stands for its
+//! primary context, which is retained on first use and never released. Every HIP function that needs a context
+//! calls [`ensure_current`] first.
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint};
@@ -6,16 +10,44 @@ use std::sync::{LazyLock, OnceLock};
 
 use redroc_sys::hip::{hipDeviceProp_tR0600, hipError_t, hipLimit_t};
 
-use crate::driver::{LAST_ERROR, Result, hip_status, put};
+use crate::driver::{LAST_ERROR, Result, hip_status, write_result};
 
 /// The HIP whose interface this follows: 7.2.0.
 const VERSION: c_int = 70_200_000;
+
+// `CUdevice_attribute`.
+const MAX_THREADS_PER_BLOCK: c_int = 1;
+const MAX_BLOCK_DIM_X: c_int = 2;
+const MAX_BLOCK_DIM_Y: c_int = 3;
+const MAX_BLOCK_DIM_Z: c_int = 4;
+const MAX_GRID_DIM_X: c_int = 5;
+const MAX_GRID_DIM_Y: c_int = 6;
+const MAX_GRID_DIM_Z: c_int = 7;
+const MAX_SHARED_MEMORY_PER_BLOCK: c_int = 8;
+const TOTAL_CONSTANT_MEMORY: c_int = 9;
+const WARP_SIZE: c_int = 10;
+const MAX_REGISTERS_PER_BLOCK: c_int = 12;
+const CLOCK_RATE: c_int = 13;
+const MULTIPROCESSOR_COUNT: c_int = 16;
+const INTEGRATED: c_int = 18;
+const PCI_BUS_ID: c_int = 33;
+const PCI_DEVICE_ID: c_int = 34;
+const MEMORY_CLOCK_RATE: c_int = 36;
+const GLOBAL_MEMORY_BUS_WIDTH: c_int = 37;
+const L2_CACHE_SIZE: c_int = 38;
+const MAX_THREADS_PER_MULTIPROCESSOR: c_int = 39;
+const PCI_DOMAIN_ID: c_int = 50;
+const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
+const COMPUTE_CAPABILITY_MINOR: c_int = 76;
 
 /// Each device's primary context, once it has been asked for.
 static CONTEXTS: LazyLock<Result<Vec<OnceLock<Result<usize>>>>> = LazyLock::new(|| {
     let mut count: c_int = 0;
     // SAFETY: these take flags, and a place for the count.
-    unsafe { call!(CUDA.cuInit(0u32)).and_then(|()| call!(CUDA.cuDeviceGetCount(&raw mut count))) }?;
+    unsafe {
+        call!(CUDA.cuInit(0u32))?;
+        call!(CUDA.cuDeviceGetCount(&raw mut count))?;
+    }
     Ok((0..count).map(|_| OnceLock::new()).collect())
 });
 
@@ -28,13 +60,15 @@ fn contexts() -> Result<&'static [OnceLock<Result<usize>>]> {
 }
 
 fn context(device: c_int) -> Result<usize> {
-    *contexts()?.get(device as usize).ok_or(hipError_t::hipErrorInvalidDevice.0)?.get_or_init(|| {
+    let slot = contexts()?.get(device as usize).ok_or(hipError_t::hipErrorInvalidDevice.0)?;
+    *slot.get_or_init(|| {
         let mut context = 0usize;
         // SAFETY: this takes a place for a handle, and a device.
         unsafe { call!(CUDA.cuDevicePrimaryCtxRetain(&raw mut context, device)) }.map(|()| context)
     })
 }
 
+/// Makes a device this thread's current one, and returns it.
 fn select(device: c_int) -> Result<c_int> {
     let context = context(device)?;
     // SAFETY: the context is retained for good.
@@ -43,13 +77,12 @@ fn select(device: c_int) -> Result<c_int> {
     Ok(device)
 }
 
-/// The thread's device: the first, until it chooses another.
+/// Returns the thread's device, after selecting the first if the thread has none yet.
 #[inline]
-pub fn current() -> Result<c_int> {
+pub fn ensure_current() -> Result<c_int> {
     CURRENT.get().map_or_else(|| select(0), Ok)
 }
 
-/// By its number in `CUdevice_attribute`.
 fn attribute(device: c_int, attribute: c_int) -> Result<c_int> {
     let mut value: c_int = 0;
     // SAFETY: this takes a place for an `int`, and two more.
@@ -58,32 +91,35 @@ fn attribute(device: c_int, attribute: c_int) -> Result<c_int> {
 
 /// A name such as `sm_90`.
 pub fn architecture(device: c_int) -> Result<String> {
-    Ok(format!("sm_{}{}", attribute(device, 75)?, attribute(device, 76)?))
+    let major = attribute(device, COMPUTE_CAPABILITY_MAJOR)?;
+    let minor = attribute(device, COMPUTE_CAPABILITY_MINOR)?;
+    Ok(format!("sm_{major}{minor}"))
 }
 
 fn properties(device: c_int) -> Result<hipDeviceProp_tR0600> {
+    // This initialises the driver.
     contexts()?;
     let get = |number: c_int| attribute(device, number);
     let mut properties = hipDeviceProp_tR0600 {
-        maxThreadsPerBlock: get(1)?,
-        maxThreadsDim: [get(2)?, get(3)?, get(4)?],
-        maxGridSize: [get(5)?, get(6)?, get(7)?],
-        sharedMemPerBlock: get(8)? as usize,
-        totalConstMem: get(9)? as usize,
-        warpSize: get(10)?,
-        regsPerBlock: get(12)?,
-        clockRate: get(13)?,
-        multiProcessorCount: get(16)?,
-        integrated: get(18)?,
-        pciBusID: get(33)?,
-        pciDeviceID: get(34)?,
-        memoryClockRate: get(36)?,
-        memoryBusWidth: get(37)?,
-        l2CacheSize: get(38)?,
-        maxThreadsPerMultiProcessor: get(39)?,
-        pciDomainID: get(50)?,
-        major: get(75)?,
-        minor: get(76)?,
+        maxThreadsPerBlock: get(MAX_THREADS_PER_BLOCK)?,
+        maxThreadsDim: [get(MAX_BLOCK_DIM_X)?, get(MAX_BLOCK_DIM_Y)?, get(MAX_BLOCK_DIM_Z)?],
+        maxGridSize: [get(MAX_GRID_DIM_X)?, get(MAX_GRID_DIM_Y)?, get(MAX_GRID_DIM_Z)?],
+        sharedMemPerBlock: get(MAX_SHARED_MEMORY_PER_BLOCK)? as usize,
+        totalConstMem: get(TOTAL_CONSTANT_MEMORY)? as usize,
+        warpSize: get(WARP_SIZE)?,
+        regsPerBlock: get(MAX_REGISTERS_PER_BLOCK)?,
+        clockRate: get(CLOCK_RATE)?,
+        multiProcessorCount: get(MULTIPROCESSOR_COUNT)?,
+        integrated: get(INTEGRATED)?,
+        pciBusID: get(PCI_BUS_ID)?,
+        pciDeviceID: get(PCI_DEVICE_ID)?,
+        memoryClockRate: get(MEMORY_CLOCK_RATE)?,
+        memoryBusWidth: get(GLOBAL_MEMORY_BUS_WIDTH)?,
+        l2CacheSize: get(L2_CACHE_SIZE)?,
+        maxThreadsPerMultiProcessor: get(MAX_THREADS_PER_MULTIPROCESSOR)?,
+        pciDomainID: get(PCI_DOMAIN_ID)?,
+        major: get(COMPUTE_CAPABILITY_MAJOR)?,
+        minor: get(COMPUTE_CAPABILITY_MINOR)?,
         ..Default::default()
     };
     for (place, byte) in properties.gcnArchName.iter_mut().zip(architecture(device)?.bytes()) {
@@ -94,8 +130,9 @@ fn properties(device: c_int) -> Result<hipDeviceProp_tR0600> {
     let memory = &raw mut properties.totalGlobalMem;
     // SAFETY: the name has that much room, and the memory's size is a `size_t`.
     unsafe {
-        call!(CUDA.cuDeviceGetName(name, room, device)).and_then(|()| call!(CUDA.cuDeviceTotalMem_v2(memory, device)))
-    }?;
+        call!(CUDA.cuDeviceGetName(name, room, device))?;
+        call!(CUDA.cuDeviceTotalMem_v2(memory, device))?;
+    }
     Ok(properties)
 }
 
@@ -107,15 +144,17 @@ export! {
     }
 
     fn hipRuntimeGetVersion(version: *mut c_int) {
-        put(version, VERSION)
+        write_result(version, VERSION)
     }
 
     fn hipGetDeviceCount(count: *mut c_int) {
-        put(count, contexts().map_or(0, <[_]>::len) as c_int).and(contexts().map(drop))
+        // The count is written even when the driver fails, as zero.
+        write_result(count, contexts().map_or(0, <[_]>::len) as c_int)?;
+        contexts().map(drop)
     }
 
     fn hipGetDevicePropertiesR0600(result: *mut hipDeviceProp_tR0600, device: c_int) {
-        put(result, properties(device)?)
+        write_result(result, properties(device)?)
     }
 
     fn hipSetDevice(device: c_int) {
@@ -123,7 +162,7 @@ export! {
     }
 
     fn hipGetDevice(device: *mut c_int) {
-        put(device, current()?)
+        write_result(device, ensure_current()?)
     }
 }
 

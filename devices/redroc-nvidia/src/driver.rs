@@ -2,6 +2,15 @@
 //!
 //! HIP's handles are the driver's own, and its status codes, flags and most enums have the driver's
 //! values, so most functions only pass their arguments on.
+//!
+//! Nothing of NVIDIA's is needed to build. Each library is a static here that loads on first use, and
+//! `call!(CUDA.cuInit(0u32))` looks a function up in one. The exporting macros build on each other:
+//!
+//! | Macro | Exports |
+//! | --- | --- |
+//! | `export!` | Functions of any AMD library, from bodies that give a [`Result`] |
+//! | `hip_functions!` | HIP functions that need the thread to have a current device |
+//! | `forward!` | Such HIP functions whose body is one driver call with the same arguments |
 
 use std::cell::Cell;
 use std::path::{Path, PathBuf};
@@ -15,10 +24,14 @@ pub type Result<T = ()> = std::result::Result<T, u32>;
 
 pub const INVALID_VALUE: u32 = hipError_t::hipErrorInvalidValue.0;
 
-pub struct Loaded {
+/// `CUDA_ERROR_HARDWARE_STACK_ERROR` to `CUDA_ERROR_INVALID_PC`: the kinds of kernel fault that HIP has no code for.
+const CUDA_ONLY_FAULTS: std::ops::RangeInclusive<u32> = 714..=718;
+
+pub struct NvidiaLibrary {
+    /// `None` if the library is not installed.
     pub library: Option<Library>,
-    /// The status of a call that cannot be made.
-    pub missing: u32,
+    /// The status of a call whose library or function is missing.
+    pub missing_status: u32,
 }
 
 /// Where a CUDA toolkit may be.
@@ -37,9 +50,16 @@ fn load(path: &Path) -> Option<Library> {
 
 /// The first of these libraries on the library path or in a toolkit, and its folder in the second case.
 fn find(names: &[&str]) -> Option<(Library, PathBuf)> {
-    let mut folders =
-        std::iter::once(PathBuf::new()).chain(toolkits().flat_map(|root| [root.join("lib64"), root.join("lib")]));
-    folders.find_map(|folder| Some((names.iter().find_map(|name| load(&folder.join(name)))?, folder)))
+    // A name with no folder has the dynamic linker search the library path.
+    let mut folders = vec![PathBuf::new()];
+    folders.extend(toolkits().flat_map(|root| [root.join("lib64"), root.join("lib")]));
+
+    for folder in folders {
+        if let Some(library) = names.iter().find_map(|name| load(&folder.join(name))) {
+            return Some((library, folder));
+        }
+    }
+    None
 }
 
 fn open(names: &[&str]) -> Option<Library> {
@@ -48,7 +68,7 @@ fn open(names: &[&str]) -> Option<Library> {
 
 fn open_nvrtc() -> Option<Library> {
     let (library, folder) = find(&["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"])?;
-    // NVRTC looks for its other half on the library path alone, unless that is loaded already.
+    // NVRTC looks for `libnvrtc-builtins` on the library path alone, so a toolkit's copy is loaded here for good.
     let files = folder.read_dir().into_iter().flatten().flatten();
     for file in files.filter(|file| file.file_name().to_string_lossy().starts_with("libnvrtc-builtins.so.")) {
         std::mem::forget(load(&file.path()));
@@ -56,28 +76,30 @@ fn open_nvrtc() -> Option<Library> {
     Some(library)
 }
 
-pub static CUDA: LazyLock<Loaded> =
-    LazyLock::new(|| Loaded { library: open(&["libcuda.so.1"]), missing: hipError_t::hipErrorNoDevice.0 });
+pub static CUDA: LazyLock<NvidiaLibrary> = LazyLock::new(|| NvidiaLibrary {
+    library: open(&["libcuda.so.1"]),
+    missing_status: hipError_t::hipErrorNoDevice.0,
+});
 
-pub static NVRTC: LazyLock<Loaded> = LazyLock::new(|| Loaded {
+pub static NVRTC: LazyLock<NvidiaLibrary> = LazyLock::new(|| NvidiaLibrary {
     library: open_nvrtc(),
-    missing: redroc_sys::hiprtc::hiprtcResult::HIPRTC_ERROR_INTERNAL_ERROR.0,
+    missing_status: redroc_sys::hiprtc::hiprtcResult::HIPRTC_ERROR_INTERNAL_ERROR.0,
 });
 
 /// A maths library has no status or log that could say that it is absent, so that is printed.
-fn maths_library(names: &[&str], missing: u32) -> Loaded {
+fn maths_library(names: &[&str], missing_status: u32) -> NvidiaLibrary {
     let library = open(names);
     if library.is_none() {
         eprintln!("redroc: {} was not found; install NVIDIA's CUDA toolkit, or set CUDA_PATH", names[0]);
     }
-    Loaded { library, missing }
+    NvidiaLibrary { library, missing_status }
 }
 
-pub static CUBLAS: LazyLock<Loaded> = LazyLock::new(|| {
+pub static CUBLAS: LazyLock<NvidiaLibrary> = LazyLock::new(|| {
     maths_library(&["libcublas.so.13", "libcublas.so.12", "libcublas.so"], crate::blas::NOT_INITIALIZED)
 });
 
-pub static CURAND: LazyLock<Loaded> =
+pub static CURAND: LazyLock<NvidiaLibrary> =
     LazyLock::new(|| maths_library(&["libcurand.so.10", "libcurand.so"], crate::rand::INITIALIZATION_FAILED));
 
 /// Calls a function of one of those libraries by name. Its signature is taken from the arguments' types,
@@ -98,21 +120,23 @@ macro_rules! call {
     }};
 }
 
-pub fn address(loaded: &Loaded, name: &str) -> Result<usize> {
+/// Looks a function up, for `call!`.
+pub fn address(nvidia: &NvidiaLibrary, name: &str) -> Result<usize> {
     // SAFETY: the symbol is only read as an address here.
-    let symbol = loaded.library.as_ref().and_then(|library| unsafe { library.get::<*const ()>(name) }.ok());
-    symbol.map(|symbol| *symbol as usize).ok_or(loaded.missing)
+    let symbol = nvidia.library.as_ref().and_then(|library| unsafe { library.get::<*const ()>(name) }.ok());
+    symbol.map(|symbol| *symbol as usize).ok_or(nvidia.missing_status)
 }
 
 thread_local! {
+    /// What `hipGetLastError` returns.
     pub static LAST_ERROR: Cell<u32> = const { Cell::new(0) };
 }
 
+/// Turns the driver's outcome into HIP's status, and records a failure as the thread's last error.
 pub fn hip_status(outcome: Result) -> hipError_t {
     let status = match outcome {
         Ok(()) => return hipError_t::hipSuccess,
-        // The kinds of kernel fault that HIP has no code for.
-        Err(714..=718) => hipError_t::hipErrorLaunchFailure,
+        Err(status) if CUDA_ONLY_FAULTS.contains(&status) => hipError_t::hipErrorLaunchFailure,
         Err(status) => hipError_t(status),
     };
     LAST_ERROR.set(status.0);
@@ -121,9 +145,13 @@ pub fn hip_status(outcome: Result) -> hipError_t {
 
 /// Exports functions with the signatures that `redroc-sys` has for them. Their bodies are unsafe
 /// blocks that give a [`Result`], and rely on the caller keeping HIP's contract.
+///
+/// The first line names the module of `redroc-sys`, its status type, and the function that turns a `Result` into one.
 macro_rules! export {
     ($module:ident, $status:ty, $finish:expr; $(fn $name:ident($($arg:ident: $type:ty),* $(,)?) $body:block)*) => {$(
-        const _: unsafe fn($($type),*) -> std::result::Result<$status, redroc_sys::LoadError> = redroc_sys::$module::$name;
+        // This compiles only if the signature is the binding's.
+        const _: unsafe fn($($type),*) -> std::result::Result<$status, redroc_sys::LoadError> =
+            redroc_sys::$module::$name;
 
         #[unsafe(no_mangle)]
         #[allow(unused_unsafe)]
@@ -140,7 +168,7 @@ macro_rules! hip_functions {
     ($(fn $name:ident($($arg:ident: $type:ty),* $(,)?) $body:block)*) => {
         export! {
             hip, redroc_sys::hip::hipError_t, $crate::driver::hip_status;
-            $(fn $name($($arg: $type),*) { $crate::device::current()?; $body })*
+            $(fn $name($($arg: $type),*) { $crate::device::ensure_current()?; $body })*
         }
     };
 }
@@ -152,12 +180,16 @@ macro_rules! forward {
     };
 }
 
-/// Writes a result through a pointer that is null or valid.
+/// Writes to an output parameter, or fails if it is null.
 ///
 /// # Safety
 ///
-/// As just said.
-pub unsafe fn put<T>(place: *mut T, value: T) -> Result {
-    // SAFETY: the caller's promise.
-    (!place.is_null()).then(|| unsafe { place.write(value) }).ok_or(INVALID_VALUE)
+/// `place` must be null, or valid for writing a `T`.
+pub unsafe fn write_result<T>(place: *mut T, value: T) -> Result {
+    if place.is_null() {
+        return Err(INVALID_VALUE);
+    }
+    // SAFETY: the pointer is not null, so the caller promises that it is valid.
+    unsafe { place.write(value) };
+    Ok(())
 }

@@ -10,6 +10,13 @@
 //! ```
 //!
 //! It depends on `redroc-sys` for HIP's types, against which each signature is checked.
+//!
+//! | Modules | Job |
+//! | --- | --- |
+//! | `device`, `memory`, `stream`, `module` | HIP's runtime functions |
+//! | `rtc`, `blas`, `rand` | The functions of hipRTC, rocBLAS and rocRAND |
+//! | `ptx`, `signature`, `container` | Describe kernels' parameters as AMD's compiler does, so that launches are checked |
+//! | `driver` | Loads NVIDIA's libraries, and has the macros that the others are written in |
 
 #![allow(non_snake_case)]
 

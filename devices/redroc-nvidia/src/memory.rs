@@ -1,4 +1,7 @@
-//! Allocation, copies and fills. With unified addresses, the driver works out each copy's direction.
+//! HIP's functions for allocation, copies and fills.
+//!
+//! Those in `forward!` pass their arguments to the driver function after the arrow. The copies drop HIP's
+//! `hipMemcpyKind`: host and device share one address space, so the driver works out the direction itself.
 
 use std::ffi::{c_int, c_uchar, c_uint, c_ushort, c_void};
 

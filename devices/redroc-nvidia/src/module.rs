@@ -1,4 +1,7 @@
-//! Modules and launches.
+//! HIP's functions that load modules and launch their kernels.
+//!
+//! HIP's module and function handles are the driver's own, so those in `forward!` pass their arguments to the driver
+//! function after the arrow. Loading first takes NVIDIA's machine code out of the [`container`] that compiling made.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
@@ -21,11 +24,15 @@ forward! {
 
 hip_functions! {
     fn hipModuleLoadData(module: *mut hipModule_t, image: *const c_void) {
-        let cubin = container::open(image).ok_or(hipError_t::hipErrorInvalidImage.0)?;
+        let cubin = container::unwrap_cubin(image).ok_or(hipError_t::hipErrorInvalidImage.0)?;
         call!(CUDA.cuModuleLoadData(module, cubin.as_ptr()))
     }
 
-    fn hipModuleOccupancyMaxPotentialBlockSize(grid: *mut c_int, block: *mut c_int, function: hipFunction_t, shared: usize, limit: c_int) {
-        call!(CUDA.cuOccupancyMaxPotentialBlockSize(grid, block, function, 0usize, shared, limit))
+    fn hipModuleOccupancyMaxPotentialBlockSize(
+        grid: *mut c_int, block: *mut c_int, function: hipFunction_t, shared: usize, limit: c_int,
+    ) {
+        // The driver can also take a function that gives the shared memory for each block size.
+        let no_callback = 0usize;
+        call!(CUDA.cuOccupancyMaxPotentialBlockSize(grid, block, function, no_callback, shared, limit))
     }
 }

@@ -1,4 +1,12 @@
-//! Reads kernels' parameters from PTX text.
+//! Reads kernels' parameters from PTX, NVIDIA's assembly language, so that launches can be checked against them.
+//!
+//! Only each kernel's heading is read:
+//!
+//! ```text
+//! .visible .entry scale(.param .u64 .ptr .align 1 scale_param_0, .param .f32 scale_param_1)
+//! ```
+//!
+//! Targets before `sm_100` leave out `.ptr`, so that a pointer looks like any 64-bit integer.
 
 /// A kernel's symbol, and its parameters.
 #[derive(Debug, PartialEq)]
@@ -15,16 +23,26 @@ pub struct Parameter {
 }
 
 /// The first target whose PTX marks pointer parameters.
-pub const MARKS_POINTERS: &str = "compute_100";
+pub const FIRST_TARGET_THAT_MARKS_POINTERS: &str = "compute_100";
 
-/// Whether the PTX for a name such as `sm_90a` marks them.
+/// Whether the PTX for a target such as `sm_90a` marks pointer parameters.
 pub fn marks_pointers(architecture: &str) -> bool {
     architecture.trim_matches(|c: char| !c.is_ascii_digit()).parse().is_ok_and(|number: u32| number >= 100)
 }
 
 impl Kernel {
+    /// Whether some parameter could be either a pointer or an integer.
+    pub fn has_unknown_parameter(&self) -> bool {
+        self.parameters.iter().any(|parameter| parameter.is_pointer.is_none())
+    }
+
+    pub fn has_name_and_sizes_of(&self, other: &Self) -> bool {
+        let size = |parameter: &Parameter| parameter.bytes;
+        self.name == other.name && self.parameters.iter().map(size).eq(other.parameters.iter().map(size))
+    }
+
     /// Records which parameters are pointers, if there is an answer for each.
-    pub fn mark(&mut self, pointers: &[bool]) {
+    pub fn set_pointers(&mut self, pointers: &[bool]) {
         if pointers.len() == self.parameters.len() {
             for (parameter, &is_pointer) in self.parameters.iter_mut().zip(pointers) {
                 parameter.is_pointer = Some(is_pointer);
@@ -33,34 +51,44 @@ impl Kernel {
     }
 }
 
-/// It reads the text once, and gives none if a kernel's heading is malformed.
+/// Lists the kernels, in one pass over the text. Returns `None` if a kernel's heading is malformed.
 pub fn kernels(ptx: &str, marks_pointers: bool) -> Option<Vec<Kernel>> {
     let mut kernels = Vec::new();
     let mut in_comment = false;
     let pieces = ptx.split(".entry ");
     for (before, after) in pieces.clone().zip(pieces.skip(1)) {
-        in_comment = before
-            .rsplit_once('\n')
-            .map_or_else(|| in_comment || before.contains("//"), |(_, line)| line.contains("//"));
+        // An `.entry` is in a comment if its line has `//` before it. One line may hold several.
+        in_comment = match before.rsplit_once('\n') {
+            Some((_, start_of_line)) => start_of_line.contains("//"),
+            None => in_comment || before.contains("//"),
+        };
         if in_comment {
             continue;
         }
         let (name, rest) = after.split_once('(')?;
-        let list = rest.split_once(')')?.0.split(',').filter(|text| !text.trim().is_empty());
-        let parameters = list.map(|text| parameter(text, marks_pointers)).collect::<Option<_>>()?;
+        let (list, _) = rest.split_once(')')?;
+        let list = list.split(',').filter(|text| !text.trim().is_empty());
+        let parameters = list.map(|text| parse_parameter(text, marks_pointers)).collect::<Option<_>>()?;
         kernels.push(Kernel { name: name.trim().into(), parameters });
     }
     Some(kernels)
 }
 
 /// Reads `.param .u64 .ptr .align 1 name` or `.param .align 8 .b8 name[16]`.
-fn parameter(text: &str, marks_pointers: bool) -> Option<Parameter> {
-    let bits: u64 = text
-        .split_whitespace()
-        .find_map(|word| word.strip_prefix('.')?.strip_prefix(['u', 's', 'f', 'b'])?.parse().ok())?;
-    let count: u64 = text.split(['[', ']']).nth(1).map_or(Some(1), |count| count.parse().ok())?;
-    let is_pointer = (marks_pointers || !text.contains(".u64")).then(|| text.contains(".ptr"));
-    Some(Parameter { bytes: (bits / 8).checked_mul(count)?, is_pointer })
+fn parse_parameter(text: &str, marks_pointers: bool) -> Option<Parameter> {
+    let bits = text.split_whitespace().find_map(type_bits)?;
+    let array_len: u64 = match text.split(['[', ']']).nth(1) {
+        Some(len) => len.parse().ok()?,
+        None => 1,
+    };
+    let is_ambiguous = !marks_pointers && text.contains(".u64");
+    let is_pointer = if is_ambiguous { None } else { Some(text.contains(".ptr")) };
+    Some(Parameter { bytes: (bits / 8).checked_mul(array_len)?, is_pointer })
+}
+
+/// The width of a type such as `.u64` or `.f32`, if the word is one.
+fn type_bits(word: &str) -> Option<u64> {
+    word.strip_prefix('.')?.strip_prefix(['u', 's', 'f', 'b'])?.parse().ok()
 }
 
 #[cfg(test)]

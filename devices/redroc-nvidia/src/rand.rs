@@ -1,4 +1,12 @@
 //! rocRAND's pseudo-random generators, over cuRAND. The values are cuRAND's, and not rocRAND's.
+//!
+//! rocRAND fills any range. cuRAND needs an aligned address, and makes normal values only in *groups* of two. So
+//! [`Generator::fill`] has cuRAND write the middle of a range directly, and makes the two ends in scratch memory,
+//! from which it copies them:
+//!
+//! ```text
+//! | head: up to the first aligned address | middle: whole groups | tail: part of a group |
+//! ```
 
 use std::ffi::{c_int, c_uint, c_ulonglong};
 
@@ -19,10 +27,10 @@ pub const INITIALIZATION_FAILED: u32 = 203;
 /// cuRAND stores several values at once, so it is only ever given addresses that are multiples of this.
 const ALIGNMENT: usize = 32;
 
-fn status(outcome: Result) -> rocrand_status {
+fn to_rocrand_status(outcome: Result) -> rocrand_status {
     match outcome {
         Ok(()) => rocrand_status::ROCRAND_STATUS_SUCCESS,
-        // These are numbered alike.
+        // These statuses have the same numbers in both libraries.
         Err(status @ 100..=106) => rocrand_status(status),
         Err(LAUNCH_FAILURE) => rocrand_status::ROCRAND_STATUS_LAUNCH_FAILURE,
         Err(_) => rocrand_status::ROCRAND_STATUS_INTERNAL_ERROR,
@@ -30,7 +38,7 @@ fn status(outcome: Result) -> rocrand_status {
 }
 
 /// As a `curandRngType_t`.
-fn algorithm(algorithm: rocrand_rng_type) -> Result<c_int> {
+fn curand_rng_type(algorithm: rocrand_rng_type) -> Result<c_int> {
     match algorithm {
         rocrand_rng_type::ROCRAND_RNG_PSEUDO_DEFAULT | rocrand_rng_type::ROCRAND_RNG_PSEUDO_XORWOW => Ok(101),
         rocrand_rng_type::ROCRAND_RNG_PSEUDO_MRG32K3A => Ok(121),
@@ -39,17 +47,29 @@ fn algorithm(algorithm: rocrand_rng_type) -> Result<c_int> {
     }
 }
 
-/// The lengths of a fill's start, middle and end. The middle is aligned, and a multiple of `group`.
-fn parts(address: usize, size: usize, len: usize, group: usize) -> [usize; 3] {
-    let start = (address.wrapping_neg() % ALIGNMENT / size).min(len);
-    let end = (len - start) % group;
-    [start, len - start - end, end]
+/// The numbers of elements in the three parts of a fill.
+#[derive(Debug, PartialEq)]
+struct FillParts {
+    head: usize,
+    middle: usize,
+    tail: usize,
 }
 
+/// Splits `len` elements at an address, so that the middle is aligned and a multiple of `group`.
+fn split_fill(address: usize, element_size: usize, len: usize, group: usize) -> FillParts {
+    let bytes_to_alignment = address.wrapping_neg() % ALIGNMENT;
+    let head = (bytes_to_alignment / element_size).min(len);
+    let tail = (len - head) % group;
+    FillParts { head, middle: len - head - tail, tail }
+}
+
+/// What a `rocrand_generator` points to.
 #[derive(Default)]
 struct Generator {
+    /// A `curandGenerator_t`.
     handle: usize,
     stream: usize,
+    /// The position in the sequence that the caller last set.
     offset: c_ulonglong,
     /// `ALIGNMENT` bytes of device memory, through which the ends of a fill are copied.
     scratch: usize,
@@ -59,7 +79,7 @@ impl Generator {
     /// # Safety
     ///
     /// The handle must be null, or from `rocrand_create_generator` and not in use.
-    unsafe fn of<'a>(handle: rocrand_generator) -> Result<&'a mut Self> {
+    unsafe fn from_handle<'a>(handle: rocrand_generator) -> Result<&'a mut Self> {
         // SAFETY: the caller's promise.
         unsafe { handle.cast::<Self>().as_mut() }.ok_or(NOT_INITIALIZED)
     }
@@ -91,32 +111,35 @@ impl Generator {
             unsafe { call!(CUDA.cuMemcpyAsync(out, self.scratch, len * size_of::<T>(), self.stream)) }
                 .map_err(|_| LAUNCH_FAILURE)
         };
-        let [start, middle, end] = parts(out.addr(), size_of::<T>(), len, group);
-        through_scratch(out, start)?;
+
+        let FillParts { head, middle, tail } = split_fill(out.addr(), size_of::<T>(), len, group);
+        through_scratch(out, head)?;
         if middle > 0 {
-            generate(out.wrapping_add(start), middle)?;
+            generate(out.wrapping_add(head), middle)?;
         }
-        through_scratch(out.wrapping_add(start + middle), end)
+        through_scratch(out.wrapping_add(head + middle), tail)
     }
 }
 
 impl Drop for Generator {
     fn drop(&mut self) {
         if self.handle != 0 {
-            // SAFETY: both are ours, and the driver takes a null address for nothing.
-            let _ =
-                unsafe { (call!(CURAND.curandDestroyGenerator(self.handle)), call!(CUDA.cuMemFree_v2(self.scratch))) };
+            // SAFETY: this value owns both, and the driver frees nothing for a null address.
+            unsafe {
+                let _ = call!(CURAND.curandDestroyGenerator(self.handle));
+                let _ = call!(CUDA.cuMemFree_v2(self.scratch));
+            }
         }
     }
 }
 
 export! {
-    rocrand, rocrand_status, status;
+    rocrand, rocrand_status, to_rocrand_status;
 
     fn rocrand_create_generator(result: *mut rocrand_generator, kind: rocrand_rng_type) {
-        let kind = algorithm(kind)?;
+        let kind = curand_rng_type(kind)?;
         let mut generator = Box::<Generator>::default();
-        device::current().map_err(|_| INITIALIZATION_FAILED)?;
+        device::ensure_current().map_err(|_| INITIALIZATION_FAILED)?;
         call!(CURAND.curandCreateGenerator(&raw mut generator.handle, kind))?;
         call!(CUDA.cuMemAlloc_v2(&raw mut generator.scratch, ALIGNMENT)).map_err(|_| ALLOCATION_FAILED)?;
         *result.as_mut().ok_or(OUT_OF_RANGE)? = Box::into_raw(generator).cast();
@@ -124,37 +147,40 @@ export! {
     }
 
     fn rocrand_destroy_generator(handle: rocrand_generator) {
-        Generator::of(handle).map(|generator| drop(Box::from_raw(generator)))
+        Generator::from_handle(handle).map(|generator| drop(Box::from_raw(generator)))
     }
 
     fn rocrand_set_stream(handle: rocrand_generator, stream: hipStream_t) {
-        let generator = Generator::of(handle)?;
+        let generator = Generator::from_handle(handle)?;
         call!(CURAND.curandSetStream(generator.handle, stream))?;
         generator.stream = stream.addr();
         Ok(())
     }
 
     fn rocrand_set_seed(handle: rocrand_generator, seed: c_ulonglong) {
-        let generator = Generator::of(handle)?;
+        let generator = Generator::from_handle(handle)?;
         call!(CURAND.curandSetPseudoRandomGeneratorSeed(generator.handle, seed))?;
         generator.restart()
     }
 
     fn rocrand_set_offset(handle: rocrand_generator, offset: c_ulonglong) {
-        let generator = Generator::of(handle)?;
+        let generator = Generator::from_handle(handle)?;
         generator.offset = offset;
         generator.restart()
     }
 }
 
+/// Exports each fill, given its element type, its distribution's parameters, and cuRAND's function and group size.
 macro_rules! fills {
     ($($name:ident($type:ty $(, $moment:ident)*) => $target:ident, in groups of $group:literal;)*) => {
         export! {
-            rocrand, rocrand_status, status;
+            rocrand, rocrand_status, to_rocrand_status;
 
             $(fn $name(handle: rocrand_generator, out: *mut $type, len: usize $(, $moment: $type)*) {
-                let generator = Generator::of(handle)?;
-                generator.fill(out, len, $group, |out, len| call!(CURAND.$target(generator.handle, out, len $(, $moment)*)))
+                let generator = Generator::from_handle(handle)?;
+                generator.fill(out, len, $group, |out, len| {
+                    call!(CURAND.$target(generator.handle, out, len $(, $moment)*))
+                })
             })*
         }
     };
@@ -178,12 +204,12 @@ mod tests {
     fn curand_gets_aligned_groups_and_the_ends_fit_the_scratch_memory() {
         for (size, group) in [(4, 1), (4, 2), (8, 1), (8, 2)] {
             for (address, len) in (256..320).step_by(size).flat_map(|address| (0..20).map(move |len| (address, len))) {
-                let [start, middle, end] = parts(address, size, len, group);
-                assert_eq!(start + middle + end, len);
-                assert!(middle % group == 0 && (middle == 0 || (address + start * size) % ALIGNMENT == 0));
-                assert!(start.max(end).next_multiple_of(group) * size <= ALIGNMENT);
+                let FillParts { head, middle, tail } = split_fill(address, size, len, group);
+                assert_eq!(head + middle + tail, len);
+                assert!(middle % group == 0 && (middle == 0 || (address + head * size) % ALIGNMENT == 0));
+                assert!(head.max(tail).next_multiple_of(group) * size <= ALIGNMENT);
             }
         }
-        assert_eq!(parts(256, 4, 1000, 2), [0, 1000, 0]);
+        assert_eq!(split_fill(256, 4, 1000, 2), FillParts { head: 0, middle: 1000, tail: 0 });
     }
 }

@@ -1,4 +1,7 @@
-//! Streams, events and graphs.
+//! HIP's functions for streams, events and graphs.
+//!
+//! Their handles and flags are the driver's own, so those in `forward!` pass their arguments to the driver function
+//! after the arrow.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 
@@ -32,7 +35,11 @@ forward! {
 }
 
 hip_functions! {
-    fn hipGraphInstantiate(result: *mut hipGraphExec_t, graph: hipGraph_t, _node: *mut hipGraphNode_t, _log: *mut c_char, _size: usize) {
-        call!(CUDA.cuGraphInstantiateWithFlags(result, graph, 0u64))
+    fn hipGraphInstantiate(
+        result: *mut hipGraphExec_t, graph: hipGraph_t,
+        _error_node: *mut hipGraphNode_t, _log: *mut c_char, _log_size: usize,
+    ) {
+        let flags = 0u64;
+        call!(CUDA.cuGraphInstantiateWithFlags(result, graph, flags))
     }
 }

@@ -1,5 +1,5 @@
 // The built-ins that HIP has and CUDA spells differently. HIP's cross-lane functions take no mask:
-// the lanes that are active take part.
+// the lanes that are active take part. `rtc` has NVRTC include this file before every source.
 #pragma once
 
 #define __HIPCC_RTC__ 1
@@ -22,7 +22,8 @@
 #define __builtin_offsetof(type, member) ((size_t)&((type*)0)->member)
 #define unsafeAtomicAdd atomicAdd
 
-// The symbol of `named<pointers<decltype(kernel)>::type>` tells which of its parameters are pointers.
+// The mangled symbol of `named<pointers<decltype(kernel)>::type>` spells out a `bool` for each of the kernel's
+// parameters, which is true for a pointer. `signature.rs` asks for that symbol and reads it.
 namespace hip_on_cuda {
 template <class T> constexpr bool is_pointer = false;
 template <class T> constexpr bool is_pointer<T*> = true;

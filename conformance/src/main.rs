@@ -1,13 +1,20 @@
 //! Judges the emulator by code that was not written for it. `cargo xtask` starts it under `cargo redroc`.
+//!
+//! It has three tasks. [`cases`] runs AMD's own tests, [`scan`] decodes the machine code in AMD's libraries, and
+//! [`coverage`] says how many opcodes a run of tests has executed. This file has what they share.
 
 mod cases;
 #[path = "../../crates/redroc/src/code_object/container.rs"]
 mod container;
 mod coverage;
+#[path = "../../devices/redroc-emu/src/agent/model.rs"]
+#[allow(dead_code, reason = "the emulator uses the rest")]
+mod model;
 mod scan;
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
@@ -34,7 +41,7 @@ fn main() -> Result<()> {
 }
 
 /// `cargo redroc`, with this subcommand.
-fn runner(subcommand: &str) -> Result<Command> {
+fn cargo_redroc(subcommand: &str) -> Result<Command> {
     let mut command = Command::new(std::env::var_os("REDROC_RUNNER").context("run this through `cargo xtask`")?);
     command.arg(subcommand);
     Ok(command)
@@ -42,27 +49,28 @@ fn runner(subcommand: &str) -> Result<Command> {
 
 /// Fetches libraries and packages of the default ROCm, and returns the `usr` folder that holds them.
 fn fetch(what: &str) -> Result<PathBuf> {
-    let output = runner("fetch")?.args(what.split(' ')).stderr(Stdio::inherit()).output()?;
+    let output = cargo_redroc("fetch")?.args(what.split(' ')).stderr(Stdio::inherit()).output()?;
     ensure!(output.status.success(), "cannot fetch {what}");
     Ok(PathBuf::from(String::from_utf8(output.stdout)?.trim_end()).join("usr"))
 }
 
-/// Maps over the items on all cores, keeping their order.
-fn on_all_cores<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
-    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+/// Maps over the items on all cores, keeping their order. Each thread takes the next item when it is free.
+fn parallel_map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> Result<R> + Sync) -> Result<Vec<R>> {
     let next = AtomicUsize::new(0);
     let worker = || {
         let indices = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&index| index < items.len());
         indices.map(|index| (index, work(&items[index]))).collect::<Vec<_>>()
     };
+
     let cores = std::thread::available_parallelism()?.get();
-    let mut results: Vec<_> = std::thread::scope(|scope| {
+    let mut results = Vec::new();
+    std::thread::scope(|scope| {
         let threads: Vec<_> = (0..cores).map(|_| scope.spawn(worker)).collect();
-        threads
-            .into_iter()
-            .flat_map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
+        for thread in threads {
+            results.extend(thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        }
     });
+
     results.sort_by_key(|(index, _)| *index);
     results.into_iter().map(|(_, result)| result).collect()
 }

@@ -1,4 +1,8 @@
-//! Decodes every instruction that the maths libraries ship for the emulated GPUs.
+//! Decodes every instruction that AMD's maths libraries ship for the emulated GPUs, to find any that the emulator lacks.
+//!
+//! The code is nested: a host library holds offload bundles, which may be compressed, and a bundle holds a code object
+//! for each GPU. A [`FileScan`] unpacks one file, and passes each code object to the [`IsaScan`] for its instruction set.
+//! An instruction is a problem if it does not decode, cannot be executed, or prints differently than in LLVM.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -10,28 +14,48 @@ use redroc_isa::Isa;
 use redroc_tests::Decoders;
 
 use crate::container::{self, Flaw};
+use crate::model::{self, Model};
 
 const LIBRARIES: [&str; 7] = ["rocblas", "hipblaslt", "rocfft", "rocrand", "rocsolver", "rocsparse", "MIOpen"];
-/// In the ELF flags, in the order of [`Isa::ALL`].
-const MACHINES: [u32; 3] = [0x41, 0x3f, 0x4c];
 /// So many instructions of each opcode in each file are also compared with LLVM's disassembler.
-const COMPARED: u32 = 8;
+const COMPARED_PER_OPCODE: u32 = 8;
 
 /// What has been seen for one instruction set.
 #[derive(Default)]
 struct Tally {
     objects: u64,
     instructions: u64,
+    /// Each mnemonic, and how many more forms of it have been checked after the first.
     opcodes: BTreeMap<&'static str, u32>,
-    /// An example of each kind.
+    /// An example of each kind of problem, by its mnemonic or the top half of its first word.
     problems: BTreeMap<String, String>,
 }
 
-struct Scanner {
-    decoders: [Decoders; 3],
-    tallies: [Tally; 3],
-    /// Instructions that are known to be executable, in each instruction set.
-    known: HashSet<(usize, u32, u32)>,
+impl Tally {
+    fn add_file(&mut self, path: &Path, tally: &Self) {
+        self.objects += tally.objects;
+        self.instructions += tally.instructions;
+        self.opcodes.extend(&tally.opcodes);
+
+        let file = path.file_name().unwrap_or_default().display();
+        for (kind, text) in &tally.problems {
+            self.problems.insert(kind.clone(), format!("{file}: {text}"));
+        }
+    }
+}
+
+/// The scan of one file, for each instruction set in the order of [`Isa::ALL`].
+struct FileScan {
+    isa_scans: Vec<IsaScan>,
+}
+
+/// The scan of one file's code for one instruction set.
+struct IsaScan {
+    model: &'static Model,
+    decoders: Decoders,
+    tally: Tally,
+    /// The [forms](instruction_form) that have been checked already.
+    checked_forms: HashSet<(u32, u32)>,
 }
 
 pub fn run() -> Result<()> {
@@ -41,28 +65,27 @@ pub fn run() -> Result<()> {
     for inside in ["rocblas", "hipblaslt"] {
         kernel_files(&folder.join(inside), &mut files)?;
     }
-    let scanned = crate::on_all_cores(&files, |path| scan_file(path).with_context(|| path.display().to_string()))?;
+    let scanned = crate::parallel_map(&files, |path| scan_file(path).with_context(|| path.display().to_string()))?;
 
     let mut problems = 0;
     for (index, (_, processor)) in Isa::ALL.into_iter().enumerate() {
         let mut total = Tally::default();
-        for (tally, path) in scanned.iter().map(|tallies| &tallies[index]).zip(&files) {
-            (total.objects, total.instructions) =
-                (total.objects + tally.objects, total.instructions + tally.instructions);
-            total.opcodes.extend(&tally.opcodes);
-            let file = path.file_name().unwrap_or_default().display();
-            total.problems.extend(tally.problems.iter().map(|(kind, text)| (kind.clone(), format!("{file}: {text}"))));
+        for (tallies, path) in scanned.iter().zip(&files) {
+            total.add_file(path, &tallies[index]);
         }
         let Tally { objects, instructions, opcodes, .. } = &total;
         println!("{processor}: {objects} code objects, {instructions} instructions, {} opcodes", opcodes.len());
         ensure!(*instructions > 0, "no code for {processor} was found");
-        total.problems.values().for_each(|problem| println!("  {problem}"));
+        for problem in total.problems.values() {
+            println!("  {problem}");
+        }
         problems += total.problems.len();
     }
     ensure!(problems == 0, "{problems} kinds of instruction cannot be executed, or decode differently in LLVM");
     Ok(())
 }
 
+/// Adds the files of kernels that a library keeps in a folder, for the scanned processors. `.dat` files are indexes.
 fn kernel_files(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
     for entry in std::fs::read_dir(folder)? {
         let path = entry?.path();
@@ -76,15 +99,20 @@ fn kernel_files(folder: &Path, files: &mut Vec<PathBuf>) -> Result<()> {
     Ok(())
 }
 
-fn scan_file(path: &Path) -> Result<[Tally; 3]> {
-    let decoders = Isa::ALL.map(|(isa, processor)| Decoders::new(processor, if isa.is_cdna() { 64 } else { 32 }));
-    let mut scanner = Scanner { decoders, tallies: Default::default(), known: HashSet::new() };
-    scanner.container(&std::fs::read(path)?)?;
-    Ok(scanner.tallies)
+/// Returns a tally for each instruction set, in the order of [`Isa::ALL`].
+fn scan_file(path: &Path) -> Result<Vec<Tally>> {
+    let mut scan = FileScan { isa_scans: Vec::new() };
+    for (_, processor) in Isa::ALL {
+        let model = Model::named(processor).with_context(|| format!("the emulator has no {processor}"))?;
+        let decoders = Decoders::new(processor, model.wave_size());
+        scan.isa_scans.push(IsaScan { model, decoders, tally: Tally::default(), checked_forms: HashSet::new() });
+    }
+    scan.container(&std::fs::read(path)?)?;
+    Ok(scan.isa_scans.into_iter().map(|isa_scan| isa_scan.tally).collect())
 }
 
-impl Scanner {
-    /// A code object, a host library, or bundles one after another.
+impl FileScan {
+    /// Scans a code object, a host library, or bundles that follow each other with zeros between them.
     fn container(&mut self, mut bytes: &[u8]) -> Result<()> {
         while let Some(start) = bytes.iter().position(|&byte| byte != 0) {
             bytes = &bytes[start..];
@@ -95,10 +123,9 @@ impl Scanner {
             if bytes.starts_with(container::COMPRESSED) {
                 self.container(&container::decompress(&mut bytes).map_err(unreadable)?)?;
             } else if bytes.starts_with(container::PLAIN) {
-                container::entries(&mut bytes)
-                    .map_err(unreadable)?
-                    .iter()
-                    .try_for_each(|(_, file)| self.container(file))?;
+                for (_, entry) in container::entries(&mut bytes).map_err(unreadable)?.iter() {
+                    self.container(entry)?;
+                }
             } else {
                 return self.elf(bytes);
             }
@@ -106,64 +133,81 @@ impl Scanner {
         Ok(())
     }
 
+    /// Scans a host library's bundles, or a code object's instructions. Code for other processors is skipped.
     fn elf(&mut self, bytes: &[u8]) -> Result<()> {
         let file = ElfFile64::<LittleEndian>::parse(bytes)?;
         if let Some(bundles) = file.section_by_name(".hip_fatbin") {
             return self.container(bundles.data()?);
         }
-        let machine = file.elf_header().e_flags.get(LittleEndian).0 & 0xff;
-        let (Some(index), Some(text)) =
-            (MACHINES.iter().position(|&known| known == machine), file.section_by_name(".text"))
-        else {
-            return Ok(());
-        };
-        // Assembly kernels keep their descriptors among the code.
-        let data = file.symbols().filter(|symbol| symbol.kind() == object::SymbolKind::Data);
-        let data: BTreeMap<u64, u64> = data.map(|symbol| (symbol.address(), symbol.size())).collect();
+        let machine = model::elf_machine(file.elf_header().e_flags.get(LittleEndian).0);
+        match self.isa_scans.iter_mut().find(|isa_scan| isa_scan.model.elf_machine == machine) {
+            Some(isa_scan) => isa_scan.code_object(&file),
+            None => Ok(()),
+        }
+    }
+}
+
+impl IsaScan {
+    fn code_object(&mut self, file: &ElfFile64<LittleEndian>) -> Result<()> {
+        let Some(text) = file.section_by_name(".text") else { return Ok(()) };
         let words: Vec<u32> = bytemuck::pod_collect_to_vec(text.data()?);
-        let mut at: usize = 0;
-        self.tallies[index].objects += 1;
-        while at < words.len() {
-            at += match data.get(&(text.address() + 4 * at as u64)) {
-                Some(&size @ 1..) => size.div_ceil(4) as usize,
+        self.tally.objects += 1;
+
+        // Assembly kernels keep their descriptors among the code.
+        let data_symbols = file.symbols().filter(|symbol| symbol.kind() == object::SymbolKind::Data);
+        let data_sizes: BTreeMap<u64, u64> = data_symbols.map(|symbol| (symbol.address(), symbol.size())).collect();
+
+        let mut index: usize = 0;
+        while index < words.len() {
+            let address = text.address() + 4 * index as u64;
+            index += match data_sizes.get(&address) {
+                Some(&size) if size > 0 => size.div_ceil(4) as usize,
                 // Padding.
-                _ if words[at] == 0 => 1,
-                _ => self.instruction(index, &words[at..]),
+                _ if words[index] == 0 => 1,
+                _ => self.instruction(&words[index..]),
             };
         }
         Ok(())
     }
 
-    /// Returns its length in words.
-    fn instruction(&mut self, index: usize, words: &[u32]) -> usize {
-        let tally = &mut self.tallies[index];
+    /// Counts and checks the instruction at the start of the words, and returns its length in words.
+    fn instruction(&mut self, words: &[u32]) -> usize {
+        let tally = &mut self.tally;
         tally.instructions += 1;
-        let decoded = match redroc_isa::decode(Isa::ALL[index].0, words) {
+        let decoded = match redroc_isa::decode(self.model.isa, words) {
             Ok(decoded) => decoded,
             Err(error) => {
-                let theirs = self.decoders[index].compare(words).and_then(Result::err);
-                tally.problems.insert(format!("{:x}", words[0] >> 16), theirs.unwrap_or(error.to_string()));
+                let llvm_difference = self.decoders.compare(words).and_then(Result::err);
+                tally.problems.insert(format!("{:x}", words[0] >> 16), llvm_difference.unwrap_or(error.to_string()));
                 return 1;
             }
         };
-        // Register numbers have no bearing on whether an instruction can be executed.
-        let long = decoded.words() > 1;
-        if self.known.insert((
-            index,
-            words[0] & if long { !0xff } else { !0x1ff },
-            if long { words[1] >> 27 } else { 0 },
-        )) {
-            let name = decoded.names().next().unwrap_or_default();
-            let seen = *tally.opcodes.entry(name).and_modify(|seen| *seen += 1).or_default();
-            decoded.names().for_each(|name| _ = tally.opcodes.entry(name).or_default());
-            if !decoded.is_executable() {
-                tally.problems.insert(name.into(), format!("not executable: {decoded}"));
-            } else if seen < COMPARED
-                && let Some(Err(texts)) = self.decoders[index].compare(words)
-            {
-                tally.problems.insert(name.into(), texts);
-            }
+        if !self.checked_forms.insert(instruction_form(&words[..decoded.words()])) {
+            return decoded.words();
+        }
+
+        let mnemonic = decoded.names().next().unwrap_or_default();
+        let earlier_forms = *tally.opcodes.entry(mnemonic).and_modify(|count| *count += 1).or_default();
+        // A dual-issue pair has a second mnemonic.
+        for name in decoded.names() {
+            tally.opcodes.entry(name).or_default();
+        }
+
+        if !decoded.is_executable() {
+            tally.problems.insert(mnemonic.into(), format!("not executable: {decoded}"));
+        } else if earlier_forms < COMPARED_PER_OPCODE
+            && let Some(Err(difference)) = self.decoders.compare(words)
+        {
+            tally.problems.insert(mnemonic.into(), difference);
         }
         decoded.words()
+    }
+}
+
+/// An instruction's bits without most register numbers, which have no bearing on whether it can be executed.
+fn instruction_form(words: &[u32]) -> (u32, u32) {
+    match words {
+        [only] => (only & !0x1ff, 0),
+        _ => (words[0] & !0xff, words[1] >> 27),
     }
 }

@@ -1,20 +1,29 @@
 //! Drives a GoogleTest program, and goes on after a case that crashes or hangs it.
+//!
+//! [`Program::run`] starts one process for all its cases, and follows GoogleTest's `[ RUN ]`, `[ OK ]` and `[ FAILED ]`
+//! lines to give each an [`Outcome`]. If that process ends early, it starts another for the cases that are left.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader};
 use std::path::PathBuf;
-use std::process::Command;
+use std::process::{Child, Command};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
 /// How many lines of a failed case's output are kept.
-const KEPT: usize = 24;
+const MAX_OUTPUT_LINES: usize = 24;
 /// The kernels that HIP itself uses for copies and fills.
-const COPIES: &str = "__amd_rocclr_";
+const HIP_KERNEL_PREFIX: &str = "__amd_rocclr_";
 
+/// How much of each line is kept.
+const MAX_LINE_CHARS: usize = 2000;
+/// How long a program may take when it is not in a case, as at its start.
+const START_UP_LIMIT: Duration = Duration::from_secs(300);
+
+/// A test program, and how to start it.
 pub struct Program {
     pub path: PathBuf,
     pub arguments: Vec<OsString>,
@@ -35,7 +44,7 @@ pub struct Outcome {
 
 impl Program {
     fn command(&self) -> Result<Command> {
-        let mut command = crate::runner("start")?;
+        let mut command = crate::cargo_redroc("start")?;
         command.arg(&self.path).args(&self.arguments).arg("--gtest_color=no");
         command.envs([("GTEST_LISTENER", "PASS_LINE_IN_LOG"), ("ROCBLAS_TEST_NO_SIGACTION", "1")]);
         command.envs([("OMP_NUM_THREADS", "1"), ("OPENBLAS_NUM_THREADS", "1")]);
@@ -47,91 +56,106 @@ impl Program {
         let output = self.command()?.arg("--gtest_list_tests").output()?;
         ensure!(output.status.success(), "{}: {}", self.path.display(), String::from_utf8_lossy(&output.stderr));
         let text = String::from_utf8_lossy(&output.stdout);
+
+        // A line such as `Suite.` is followed by an indented line for each case: `  name  # parameters`.
         let mut suite = "";
         let mut cases = Vec::new();
         for line in text.lines() {
             let (name, parameters) = line.split_once("  # ").unwrap_or((line, ""));
-            match name.strip_prefix("  ") {
-                Some(name) if suite.ends_with('.') && !name.contains("DISABLED_") && !suite.contains("DISABLED_") => {
-                    cases.push(Case { name: format!("{suite}{name}"), parameters: parameters.into() })
-                }
-                Some(_) => {}
-                None => suite = name,
+            let Some(case_name) = name.strip_prefix("  ") else {
+                suite = name;
+                continue;
+            };
+            let name = format!("{suite}{case_name}");
+            if suite.ends_with('.') && !name.contains("DISABLED_") {
+                cases.push(Case { name, parameters: parameters.into() });
             }
         }
         Ok(cases)
     }
 
     /// Runs cases, with or without the library's kernels. One that takes longer than `limit` has failed.
-    pub fn run(&self, names: &[&str], kernels: bool, limit: Duration) -> Result<HashMap<String, Outcome>> {
+    pub fn run(&self, names: &[&str], with_kernels: bool, limit: Duration) -> Result<HashMap<String, Outcome>> {
         let mut outcomes = HashMap::new();
         while outcomes.len() < names.len() {
             let left: Vec<&str> = names.iter().copied().filter(|&name| !outcomes.contains_key(name)).collect();
             let before = outcomes.len();
             let mut command = self.command()?;
             command.arg(format!("--gtest_filter={}", left.join(":")));
-            if !kernels {
-                command.env("REDROC_EMU_ONLY_KERNELS", COPIES);
+            if !with_kernels {
+                command.env("REDROC_EMU_ONLY_KERNELS", HIP_KERNEL_PREFIX);
             }
-            let last_words = watch(command, limit, &mut outcomes)?;
-            ensure!(outcomes.len() > before, "{} did not run {}:\n{last_words}", self.path.display(), left[0]);
+            let last_output = run_one_process(command, limit, &mut outcomes)?;
+            ensure!(outcomes.len() > before, "{} did not run {}:\n{last_output}", self.path.display(), left[0]);
         }
         Ok(outcomes)
     }
 }
 
-/// Follows one process. After a fault HIP fails every call, so it is ended then.
-fn watch(mut command: Command, limit: Duration, outcomes: &mut HashMap<String, Outcome>) -> Result<String> {
-    const START_UP: Duration = Duration::from_secs(300);
+/// Starts a command, and passes on the lines of its stdout and stderr from another thread, so that waits can time out.
+fn spawn_with_lines(mut command: Command) -> Result<(Child, mpsc::Receiver<String>)> {
     let (reader, writer) = std::io::pipe()?;
-    let (sender, lines) = mpsc::channel();
-    let mut child =
-        command.stdout(writer.try_clone()?).stderr(writer).spawn().context("cannot start a test program")?;
+    let child = command.stdout(writer.try_clone()?).stderr(writer).spawn().context("cannot start a test program")?;
+    // The command holds the pipe's writing end, which would keep the reader from ever seeing the end.
     drop(command);
-    std::thread::spawn(move || {
-        let mut texts = BufReader::new(reader).split(b'\n').map_while(Result::ok);
-        texts.try_for_each(|line| sender.send(String::from_utf8_lossy(&line).into_owned()))
-    });
 
-    let mut running = None::<String>;
-    let mut since = Instant::now();
-    let mut said = Vec::new();
+    let (sender, lines) = mpsc::channel();
+    std::thread::spawn(move || {
+        let mut raw_lines = BufReader::new(reader).split(b'\n').map_while(Result::ok);
+        raw_lines.try_for_each(|line| sender.send(String::from_utf8_lossy(&line).into_owned()))
+    });
+    Ok((child, lines))
+}
+
+/// Records the outcomes of one process's cases, until it ends, hangs or faults. Returns its last case's output.
+fn run_one_process(command: Command, limit: Duration, outcomes: &mut HashMap<String, Outcome>) -> Result<String> {
+    let (mut child, lines) = spawn_with_lines(command)?;
+    let mut current_case: Option<String> = None;
+    let mut case_start = Instant::now();
+    let mut output: Vec<String> = Vec::new();
+
     loop {
-        let patience = if running.is_some() { limit } else { START_UP }.saturating_sub(since.elapsed());
-        let line = lines.recv_timeout(patience);
-        let passed = match &line {
+        let time_allowed = if current_case.is_some() { limit } else { START_UP_LIMIT };
+        let line = lines.recv_timeout(time_allowed.saturating_sub(case_start.elapsed()));
+        let has_passed = match &line {
             Ok(line) if line.contains("[ RUN      ] ") => {
-                (running, since, said) = (line.rsplit(' ').next().map(String::from), Instant::now(), Vec::new());
+                current_case = line.rsplit(' ').next().map(String::from);
+                case_start = Instant::now();
+                output.clear();
                 continue;
             }
             // The checker's findings fail a case too.
             Ok(line) if line.contains("[       OK ] ") || line.contains("[  SKIPPED ] ") => {
-                !said.iter().any(|line: &String| line.starts_with("redroc emulator: ["))
+                !output.iter().any(|line| line.starts_with("redroc emulator: ["))
             }
             Ok(line) if line.contains("[  FAILED  ] ") => false,
             Ok(line) => {
-                said.extend(
-                    (said.len() < KEPT || line.starts_with("redroc emulator"))
-                        .then(|| line.chars().take(2000).collect()),
-                );
+                if output.len() < MAX_OUTPUT_LINES || line.starts_with("redroc emulator") {
+                    output.push(line.chars().take(MAX_LINE_CHARS).collect());
+                }
                 continue;
             }
             Err(mpsc::RecvTimeoutError::Timeout) => {
-                said.push(format!("it took longer than {limit:?}"));
+                output.push(format!("it took longer than {limit:?}"));
                 false
             }
             Err(mpsc::RecvTimeoutError::Disconnected) => {
-                said.push(format!("the program ended: {}", child.wait()?));
+                output.push(format!("the program ended: {}", child.wait()?));
                 false
             }
         };
-        let ended = running.take().map(|name| {
-            outcomes.insert(name, Outcome { failure: (!passed).then(|| said.join("\n")), time: since.elapsed() })
-        });
-        if line.is_err() || ended.is_some() && said.iter().any(|line| line.starts_with("redroc emulator: kernel")) {
+
+        let mut has_faulted = false;
+        if let Some(name) = current_case.take() {
+            let failure = if has_passed { None } else { Some(output.join("\n")) };
+            outcomes.insert(name, Outcome { failure, time: case_start.elapsed() });
+            has_faulted = output.iter().any(|line| line.starts_with("redroc emulator: kernel"));
+        }
+        // After a fault HIP fails every call, so the other cases need a new process.
+        if line.is_err() || has_faulted {
             child.kill()?;
             child.wait()?;
-            return Ok(said.join("\n"));
+            return Ok(output.join("\n"));
         }
     }
 }

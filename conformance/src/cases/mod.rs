@@ -1,6 +1,10 @@
 //! Runs a seeded sample of AMD's own test cases, spread over all routines and types.
 //!
-//! Each case is run a second time with the library's kernels switched off. It counts only if it then fails.
+//! [`suites`] sorts each library's small cases into *strata*, one for each routine and type, and the sample takes
+//! from the strata in turn. [`gtest`] runs the cases.
+//!
+//! Each case is run a second time with the library's kernels switched off. It counts only if it then fails, since
+//! otherwise it says nothing about the emulator.
 
 mod gtest;
 #[path = "../../../devices/redroc-emu/src/settings/pattern.rs"]
@@ -14,12 +18,14 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use rand::{SeedableRng, rngs::SmallRng, seq::SliceRandom};
 
-use gtest::{Case, Program};
+use gtest::{Case, Outcome, Program};
 use suites::{SUITES, Suite};
 
 const EXCLUSIONS: &str = include_str!("../../exclusions.txt");
 /// How many cases one process is given.
-const BATCH: usize = 250;
+const MAX_BATCH: usize = 250;
+/// The time limit of a case without its kernels, where a host loop may wait for ever for a result.
+const LIMIT_WITHOUT_KERNELS: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -44,12 +50,20 @@ pub struct Options {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Verdict {
+    /// It passes, and fails without its kernels.
     Counted,
     /// It passes, but also without its kernels.
     Vacuous,
     /// It fails, for a listed cause.
     Excluded,
     Failed,
+}
+
+/// A case in the sample.
+struct DrawnCase {
+    /// The index of its program, among its suite's.
+    program: usize,
+    case: Case,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -64,32 +78,42 @@ pub fn run(options: &Options) -> Result<()> {
     }
     println!("{gpus}: {}", summary(&verdicts));
     ensure!(!verdicts.contains(&Verdict::Failed), "some of AMD's cases fail");
-    let counted = verdicts.iter().filter(|&&verdict| verdict == Verdict::Counted).count();
+    let counted = count(&verdicts, Verdict::Counted);
     ensure!(counted >= options.require, "only {counted} cases count, and {} must", options.require);
     Ok(())
 }
 
+fn count(verdicts: &[Verdict], kind: Verdict) -> usize {
+    verdicts.iter().filter(|&&verdict| verdict == kind).count()
+}
+
 fn summary(verdicts: &[Verdict]) -> String {
-    let [counted, vacuous, excluded, failed] = [Verdict::Counted, Verdict::Vacuous, Verdict::Excluded, Verdict::Failed]
-        .map(|kind| verdicts.iter().filter(|&&verdict| verdict == kind).count());
+    let counted = count(verdicts, Verdict::Counted);
+    let vacuous = count(verdicts, Verdict::Vacuous);
+    let excluded = count(verdicts, Verdict::Excluded);
+    let failed = count(verdicts, Verdict::Failed);
     format!(
         "{counted} pass and count, {vacuous} pass without their kernels too, {excluded} are excluded, {failed} fail"
     )
 }
 
-/// Takes one small case from each stratum in turn, until there are enough. Each comes with its program's index.
-fn draw(suite: &Suite, programs: &[Program], count: usize, rng: &mut SmallRng) -> Result<Vec<(usize, Case)>> {
+/// Takes one small case from each stratum in turn, until there are enough.
+fn draw(suite: &Suite, programs: &[Program], count: usize, rng: &mut SmallRng) -> Result<Vec<DrawnCase>> {
     let mut strata = BTreeMap::<_, Vec<_>>::new();
-    for (index, cases) in crate::on_all_cores(programs, Program::list)?.into_iter().enumerate() {
+    for (program, cases) in crate::parallel_map(programs, Program::list)?.into_iter().enumerate() {
         for case in cases {
             if let Some(stratum) = (suite.stratum)(&case) {
-                strata.entry((index, stratum)).or_default().push((index, case));
+                strata.entry((program, stratum)).or_default().push(DrawnCase { program, case });
             }
         }
     }
+
     let mut strata: Vec<_> = strata.into_values().collect();
     strata.shuffle(rng);
-    strata.iter_mut().for_each(|cases| cases.shuffle(rng));
+    for cases in &mut strata {
+        cases.shuffle(rng);
+    }
+
     let mut drawn = Vec::new();
     while drawn.len() < count && strata.iter().any(|cases| !cases.is_empty()) {
         let wanted = count - drawn.len();
@@ -98,6 +122,7 @@ fn draw(suite: &Suite, programs: &[Program], count: usize, rng: &mut SmallRng) -
     Ok(drawn)
 }
 
+/// Whether a pattern in `exclusions.txt` occurs in a failed case's description and output.
 fn is_excluded(description: &str) -> bool {
     let mut patterns =
         EXCLUSIONS.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(" # "));
@@ -109,37 +134,43 @@ fn run_suite(suite: &Suite, usr: &Path, gpus: &str, options: &Options) -> Result
     let mut rng = SmallRng::seed_from_u64(options.seed);
     let programs = (suite.programs)(usr, scratch.path(), &mut rng)?;
     let describe = |case: &Case| format!("{gpus} {} {} {}", suite.name, case.name, case.parameters);
-    let drawn = draw(suite, &programs, (options.sample * suite.share).div_ceil(100), &mut rng)?;
-    let mut cases: Vec<_> = drawn.into_iter().filter(|(_, case)| describe(case).contains(&options.only)).collect();
+    let mut cases = draw(suite, &programs, (options.sample * suite.share).div_ceil(100), &mut rng)?;
+    cases.retain(|drawn| describe(&drawn.case).contains(&options.only));
 
-    // Cases of one routine share their kernels, which each process must load.
-    cases.sort_by(|a, b| (a.0, &a.1.name).cmp(&(b.0, &b.1.name)));
-    let size = BATCH.min(cases.len().div_ceil(2)).max(1);
-    let batches: Vec<_> = cases.chunk_by(|a, b| a.0 == b.0).flat_map(|same| same.chunks(size)).collect();
-    let judged = crate::on_all_cores(&batches, |batch| {
-        let program = &programs[batch[0].0];
-        let limit = Duration::from_secs(options.limit);
-        let names: Vec<&str> = batch.iter().map(|(_, case)| case.name.as_str()).collect();
-        // Without kernels, a host loop may wait for ever for a result.
-        let with = program.run(&names, true, limit)?;
-        let without = program.run(&names, false, Duration::from_secs(20))?;
-        let judge = |(_, case): &(usize, Case)| {
-            let with = &with[&case.name];
-            let without = &without[&case.name];
-            let verdict = match (&with.failure, &without.failure) {
-                (Some(output), _) if is_excluded(&format!("{} {output}", describe(case))) => Verdict::Excluded,
-                (Some(_), _) => Verdict::Failed,
-                (None, Some(_)) => Verdict::Counted,
-                (None, None) => Verdict::Vacuous,
-            };
-            if let Some(output) = with.failure.as_ref().filter(|_| verdict == Verdict::Failed) {
+    // Cases of one routine share their kernels, which each process must load, so they go in one batch.
+    cases.sort_by(|a, b| (a.program, &a.case.name).cmp(&(b.program, &b.case.name)));
+    let batch_size = cases.len().div_ceil(2).clamp(1, MAX_BATCH);
+    let by_program = cases.chunk_by(|a, b| a.program == b.program);
+    let batches: Vec<_> = by_program.flat_map(|cases| cases.chunks(batch_size)).collect();
+
+    let verdicts = crate::parallel_map(&batches, |batch| {
+        let program = &programs[batch[0].program];
+        let names: Vec<&str> = batch.iter().map(|drawn| drawn.case.name.as_str()).collect();
+        let with_kernels = program.run(&names, true, Duration::from_secs(options.limit))?;
+        let without_kernels = program.run(&names, false, LIMIT_WITHOUT_KERNELS)?;
+
+        let mut verdicts = Vec::new();
+        for DrawnCase { case, .. } in *batch {
+            let with = &with_kernels[&case.name];
+            let without = &without_kernels[&case.name];
+            let verdict = judge(&describe(case), with, without);
+            if let (Verdict::Failed, Some(output)) = (verdict, &with.failure) {
                 println!("FAILED {}\n  {}", describe(case), output.replace('\n', "\n  "));
             } else if options.verbose {
                 println!("{verdict:?} {:.2} {:.2} {}", with.time.as_secs_f32(), without.time.as_secs_f32(), case.name);
             }
-            verdict
-        };
-        Ok(batch.iter().map(judge).collect::<Vec<_>>())
+            verdicts.push(verdict);
+        }
+        Ok(verdicts)
     })?;
-    Ok(judged.concat())
+    Ok(verdicts.concat())
+}
+
+fn judge(description: &str, with_kernels: &Outcome, without_kernels: &Outcome) -> Verdict {
+    match (&with_kernels.failure, &without_kernels.failure) {
+        (Some(output), _) if is_excluded(&format!("{description} {output}")) => Verdict::Excluded,
+        (Some(_), _) => Verdict::Failed,
+        (None, Some(_)) => Verdict::Counted,
+        (None, None) => Verdict::Vacuous,
+    }
 }

@@ -1,8 +1,12 @@
-//! AMD's test programs, and the rules that say which of their cases are small.
+//! AMD's test programs, and the rules that say which of their cases are small enough to emulate.
+//!
+//! Each library has a [`Suite`] with two functions. One finds its programs in Debian's package of tests. The other
+//! names a small case's *stratum*: the group of like cases, such as one routine in one type, that it is sampled from.
 
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{BufReader, Read};
+use std::ops::Range;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
@@ -15,7 +19,7 @@ pub struct Suite {
     pub package: &'static str,
     /// Its part of the sample, in hundredths.
     pub share: usize,
-    /// From ROCm's `usr` folder and a scratch folder.
+    /// Finds the test programs, given ROCm's `usr` folder and a scratch folder.
     pub programs: fn(&Path, &Path, &mut SmallRng) -> Result<Vec<Program>>,
     /// The routine and type of a case, if it is small.
     pub stratum: fn(&Case) -> Option<String>,
@@ -43,24 +47,60 @@ fn lazy_loading() -> redroc_tests::Built {
 struct Record([u8; 576]);
 
 impl Record {
+    // The byte offsets of the fields that are read.
+    const FUNCTION: Range<usize> = 0..64;
+    const CATEGORY: usize = 128;
+    const M: usize = 344;
+    const N: usize = 352;
+    const K: usize = 360;
+    const LDA: usize = 384;
+    const BATCH_COUNT: usize = 432;
+    const A_TYPE: Range<usize> = 480..484;
+
     /// The routine's name, and the type of its first operand.
     fn kind(&self) -> Vec<u8> {
-        [&self.0[..64], &self.0[480..484]].concat()
+        [&self.0[Self::FUNCTION], &self.0[Self::A_TYPE]].concat()
+    }
+
+    fn i64_at(&self, offset: usize) -> i64 {
+        bytemuck::pod_read_unaligned(&self.0[offset..offset + 8])
     }
 
     /// Quick and pre-check-in cases with sizes from 1 to 256, or to 4,096 for vectors alone, in batches of 1 to 8.
     fn is_small(&self) -> bool {
-        let number = |at: usize| bytemuck::pod_read_unaligned::<i64>(&self.0[at..at + 8]);
-        let [m, n, k, lda, batch] = [344, 352, 360, 384, 432].map(number);
-        let limits = [(m, 256), (n, if lda == 0 { 4096 } else { 256 }), (k, 256), (batch, 8)];
-        [&b"quick\0"[..], b"pre_checkin\0"].iter().any(|category| self.0[128..].starts_with(category))
-            && limits.iter().all(|(size, most)| (1..=*most).contains(size))
+        let category = &self.0[Self::CATEGORY..];
+        let is_quick = category.starts_with(b"quick\0") || category.starts_with(b"pre_checkin\0");
+
+        let has_matrix = self.i64_at(Self::LDA) != 0;
+        let max_n = if has_matrix { 256 } else { 4096 };
+        let limits = [(Self::M, 256), (Self::N, max_n), (Self::K, 256), (Self::BATCH_COUNT, 8)];
+        is_quick && limits.iter().all(|&(field, max)| (1..=max).contains(&self.i64_at(field)))
+    }
+}
+
+/// A uniform random sample of the records that it has been offered, by reservoir sampling.
+#[derive(Default)]
+struct Reservoir {
+    offered: usize,
+    kept: Vec<Record>,
+}
+
+impl Reservoir {
+    const CAPACITY: usize = 6;
+
+    fn offer(&mut self, record: &Record, rng: &mut SmallRng) {
+        self.offered += 1;
+        let place = rng.random_range(0..self.offered);
+        if self.kept.len() < Self::CAPACITY {
+            self.kept.push(record.clone());
+        } else if place < Self::CAPACITY {
+            self.kept[place] = record.clone();
+        }
     }
 }
 
 /// rocBLAS takes minutes to read its 1.5 million cases, so it gets a file with a random few small ones of each kind.
 fn blas_programs(usr: &Path, scratch: &Path, rng: &mut SmallRng) -> Result<Vec<Program>> {
-    const PER_KIND: usize = 6;
     const END_OF_HEADER: &[u8] = b"ROCblas\0";
     let file = File::open(usr.join("share/librocblas5-tests/data/rocblas_gtest.data"))?;
     let mut reader = BufReader::with_capacity(1 << 20, file);
@@ -70,19 +110,16 @@ fn blas_programs(usr: &Path, scratch: &Path, rng: &mut SmallRng) -> Result<Vec<P
     reader.read_exact(&mut data)?;
     ensure!(data.ends_with(END_OF_HEADER), "rocBLAS's records have another size than is known here");
 
-    let mut kinds = BTreeMap::<Vec<u8>, (usize, Vec<Record>)>::new();
+    let mut by_kind = BTreeMap::<Vec<u8>, Reservoir>::new();
     while reader.read_exact(&mut record.0).is_ok() {
         if record.is_small() {
-            let (seen, kept) = kinds.entry(record.kind()).or_default();
-            *seen += 1;
-            match rng.random_range(0..*seen) {
-                _ if kept.len() < PER_KIND => kept.push(record.clone()),
-                place @ ..PER_KIND => kept[place] = record.clone(),
-                _ => {}
-            }
+            by_kind.entry(record.kind()).or_default().offer(&record, rng);
         }
     }
-    data.extend(kinds.into_values().flat_map(|(_, kept)| kept).flat_map(|record| record.0));
+    for record in by_kind.into_values().flat_map(|reservoir| reservoir.kept) {
+        data.extend(record.0);
+    }
+
     let path = scratch.join("rocblas.data");
     std::fs::write(&path, data)?;
     let program = usr.join("libexec/rocm/librocblas5-tests/rocblas-test");
@@ -91,7 +128,9 @@ fn blas_programs(usr: &Path, scratch: &Path, rng: &mut SmallRng) -> Result<Vec<P
 
 /// All that the program lists, but for its tests of argument checks.
 fn blas_stratum(case: &Case) -> Option<String> {
-    let routine = case.parameters.split_once("function: ")?.1.split(',').next()?;
+    let (_, from_routine) = case.parameters.split_once("function: ")?;
+    let routine = from_routine.split(',').next()?;
+    // The type that comes first in the case's name.
     let scalar = ["bf16_r", "f16_r", "f32_r", "f64_r", "f32_c", "f64_c", "i8_r"]
         .into_iter()
         .min_by_key(|name| case.name.find(name).unwrap_or(usize::MAX))?;
@@ -108,24 +147,36 @@ fn solver_programs(usr: &Path, _: &Path, _: &mut SmallRng) -> Result<Vec<Program
 
 /// Check-in cases whose first size is positive, and none of whose numbers is above 64, or the −1 of an argument check.
 fn solver_stratum(case: &Case) -> Option<String> {
-    // A character is printed with its code, as in `'T' (84, 0x54)`.
-    let without_codes: String = case
-        .parameters
-        .split("' (")
-        .enumerate()
-        .map(|(index, part)| if index == 0 { part } else { part.split_once(')').map_or("", |(_, rest)| rest) })
-        .collect();
-    let numbers: Vec<f64> =
-        without_codes.split([' ', ',', '(', ')', '{', '}']).filter_map(|word| word.parse().ok()).collect();
-    let small = *numbers.first()? > 0.0 && numbers.iter().all(|&number| number <= 64.0 && number != -1.0);
-    case.name.rsplit_once('/').filter(|_| small && case.name.starts_with("checkin")).map(|(stratum, _)| stratum.into())
+    let parameters = without_character_codes(&case.parameters);
+    let words = parameters.split([' ', ',', '(', ')', '{', '}']);
+    let numbers: Vec<f64> = words.filter_map(|word| word.parse().ok()).collect();
+    let is_small = *numbers.first()? > 0.0 && numbers.iter().all(|&number| number <= 64.0 && number != -1.0);
+
+    // A case's name is its routine and type, a slash, and its number.
+    let (stratum, _) = case.name.rsplit_once('/')?;
+    (is_small && case.name.starts_with("checkin")).then(|| stratum.into())
+}
+
+/// GoogleTest prints a character with its code, as in `'T' (84, 0x54)`, which would be taken for a size.
+fn without_character_codes(parameters: &str) -> String {
+    let mut parts = parameters.split("' (");
+    let mut text = parts.next().unwrap_or_default().to_owned();
+    for part in parts {
+        if let Some((_code, rest)) = part.split_once(')') {
+            text += rest;
+        }
+    }
+    text
 }
 
 /// rocRAND's sizes are not in its cases' names. The programs that test its generators from device code have small ones.
 fn rand_programs(usr: &Path, _: &Path, _: &mut SmallRng) -> Result<Vec<Program>> {
     let mut paths = Vec::new();
     for entry in std::fs::read_dir(usr.join("libexec/rocm/librocrand1-tests"))? {
-        paths.extend(Some(entry?.path()).filter(|path| path.to_string_lossy().contains("test_rocrand_kernel_")));
+        let path = entry?.path();
+        if path.to_string_lossy().contains("test_rocrand_kernel_") {
+            paths.push(path);
+        }
     }
     paths.sort();
     Ok(paths.into_iter().map(|path| Program { path, arguments: Vec::new(), preload: Some(lazy_loading()) }).collect())

@@ -1,8 +1,8 @@
-//! Decodes every instruction that AMD's maths libraries ship for the emulated GPUs, to find any that the emulator lacks.
+//! Decodes every instruction that AMD's maths libraries ship for the emulated GPUs, to find any that are lacking.
 //!
 //! The code is nested: a host library holds offload bundles, which may be compressed, and a bundle holds a code object
-//! for each GPU. A [`FileScan`] unpacks one file, and passes each code object to the [`IsaScan`] for its instruction set.
-//! An instruction is a problem if it does not decode, cannot be executed, or prints differently than in LLVM.
+//! for each GPU. A [`FileScan`] unpacks one file, and passes each code object to the [`IsaScan`] for its instruction
+//! set. An instruction is a problem if it does not decode, cannot be executed, or prints differently than in LLVM.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};

@@ -37,7 +37,10 @@ pub const SUITES: [Suite; 3] = [
     Suite { name: "rocrand", package: "librocrand1-tests", share: 2, programs: rand_programs, stratum: rand_stratum },
 ];
 
-/// The programs ask rocBLAS to load all its kernels at once, which takes gigabytes. Without that, each comes when needed.
+/// A library to preload, which makes `rocblas_initialize` do nothing.
+///
+/// The programs call that to load all rocBLAS's kernels at once, which takes gigabytes. Without it, each kernel is
+/// loaded when it is needed.
 fn lazy_loading() -> redroc_tests::Built {
     redroc_tests::build("cc", "void rocblas_initialize(void) {}", "-shared -fPIC", "lazy.so")
 }

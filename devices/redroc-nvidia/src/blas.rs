@@ -169,7 +169,8 @@ macro_rules! gemms {
                 let op_a = cublas_operation(op_a)?;
                 let op_b = cublas_operation(op_b)?;
                 call!(CUBLAS.$batched_target(
-                    handle, op_a, op_b, m, n, k, alpha, a, lda, stride_a, b, ldb, stride_b, beta, c, ldc, stride_c, batch
+                    handle, op_a, op_b, m, n, k, alpha, a, lda, stride_a, b, ldb, stride_b, beta, c, ldc, stride_c,
+                    batch
                 ))
             }
         }

@@ -15,7 +15,7 @@
 //! | --- | --- |
 //! | `device`, `memory`, `stream`, `module` | HIP's runtime functions |
 //! | `rtc`, `blas`, `rand` | The functions of hipRTC, rocBLAS and rocRAND |
-//! | `ptx`, `signature`, `container` | Describe kernels' parameters as AMD's compiler does, so that launches are checked |
+//! | `ptx`, `signature`, `container` | Describe kernels' parameters as AMD's compiler does, for checked launches |
 //! | `driver` | Loads NVIDIA's libraries, and has the macros that the others are written in |
 
 #![allow(non_snake_case)]

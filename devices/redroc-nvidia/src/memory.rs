@@ -31,7 +31,8 @@ forward! {
     hipMemPoolTrimTo(pool: hipMemPool_t, bytes: usize) => cuMemPoolTrimTo;
     hipMemPoolSetAttribute(pool: hipMemPool_t, attribute: hipMemPoolAttr, value: Pointer) => cuMemPoolSetAttribute;
     hipMemPoolGetAttribute(pool: hipMemPool_t, attribute: hipMemPoolAttr, value: Pointer) => cuMemPoolGetAttribute;
-    hipMallocFromPoolAsync(pointer: *mut Pointer, bytes: usize, pool: hipMemPool_t, stream: hipStream_t) => cuMemAllocFromPoolAsync;
+    hipMallocFromPoolAsync(pointer: *mut Pointer, bytes: usize, pool: hipMemPool_t, stream: hipStream_t)
+        => cuMemAllocFromPoolAsync;
     hipFreeAsync(pointer: Pointer, stream: hipStream_t) => cuMemFreeAsync;
 }
 

@@ -12,12 +12,16 @@ use crate::container;
 forward! {
     hipModuleUnload(module: hipModule_t) => cuModuleUnload;
     hipModuleGetFunction(function: *mut hipFunction_t, module: hipModule_t, name: *const c_char) => cuModuleGetFunction;
-    hipModuleGetGlobal(pointer: *mut *mut c_void, bytes: *mut usize, module: hipModule_t, name: *const c_char) => cuModuleGetGlobal_v2;
-    hipFuncGetAttribute(value: *mut c_int, attribute: hipFunction_attribute, function: hipFunction_t) => cuFuncGetAttribute;
-    hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(blocks: *mut c_int, function: hipFunction_t, threads: c_int, shared: usize)
-        => cuOccupancyMaxActiveBlocksPerMultiprocessor;
+    hipModuleGetGlobal(pointer: *mut *mut c_void, bytes: *mut usize, module: hipModule_t, name: *const c_char)
+        => cuModuleGetGlobal_v2;
+    hipFuncGetAttribute(value: *mut c_int, attribute: hipFunction_attribute, function: hipFunction_t)
+        => cuFuncGetAttribute;
+    hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(
+        blocks: *mut c_int, function: hipFunction_t, threads: c_int, shared: usize,
+    ) => cuOccupancyMaxActiveBlocksPerMultiprocessor;
     hipModuleLaunchKernel(
-        function: hipFunction_t, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint, block_x: c_uint, block_y: c_uint, block_z: c_uint,
+        function: hipFunction_t, grid_x: c_uint, grid_y: c_uint, grid_z: c_uint,
+        block_x: c_uint, block_y: c_uint, block_z: c_uint,
         shared: c_uint, stream: hipStream_t, arguments: *mut *mut c_void, extra: *mut *mut c_void,
     ) => cuLaunchKernel;
 }

@@ -17,7 +17,8 @@ forward! {
     hipStreamQuery(stream: hipStream_t) => cuStreamQuery;
     hipStreamSynchronize(stream: hipStream_t) => cuStreamSynchronize;
     hipStreamWaitEvent(stream: hipStream_t, event: hipEvent_t, flags: c_uint) => cuStreamWaitEvent;
-    hipStreamAddCallback(stream: hipStream_t, callback: hipStreamCallback_t, data: *mut c_void, flags: c_uint) => cuStreamAddCallback;
+    hipStreamAddCallback(stream: hipStream_t, callback: hipStreamCallback_t, data: *mut c_void, flags: c_uint)
+        => cuStreamAddCallback;
 
     hipEventCreateWithFlags(event: *mut hipEvent_t, flags: c_uint) => cuEventCreate;
     hipEventDestroy(event: hipEvent_t) => cuEventDestroy_v2;

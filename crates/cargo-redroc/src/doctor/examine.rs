@@ -44,7 +44,8 @@ fn check_runtime(device_count: &redroc::Result<usize>) -> Finding {
             Status::Missing,
             None,
             "HIP sees no GPU",
-            "check the driver, and HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES; or emulate one with `cargo redroc run`",
+            "check the driver, and HIP_VISIBLE_DEVICES and ROCR_VISIBLE_DEVICES; \
+             or emulate one with `cargo redroc run`",
         ),
         Ok(count) => Finding::ok(None, format!("HIP sees {count} GPU(s)")),
         Err(_) if hip::LIBRARY.load().is_err() => {

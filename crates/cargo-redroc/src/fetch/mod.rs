@@ -199,7 +199,8 @@ fn find_suite(
         }
     }
     bail!(
-        "no suite of {} has ROCm {release}:\n  {}\nChoose another release with --rocm, or a snapshot archive with --mirror",
+        "no suite of {} has ROCm {release}:\n  {}\n\
+         Choose another release with --rocm, or a snapshot archive with --mirror",
         mirror.url,
         seen.join("\n  ")
     )

@@ -32,7 +32,8 @@ const HEADERS: [(&CStr, &str); 5] = [
     (c"hip/hip_fp16.h", "#include <cuda_fp16.h>\n"),
     (
         c"hip/hip_bf16.h",
-        "#pragma once\n#include <cuda_bf16.h>\nusing __hip_bfloat16 = __nv_bfloat16;\nusing __hip_bfloat162 = __nv_bfloat162;\n",
+        "#pragma once\n#include <cuda_bf16.h>\n\
+         using __hip_bfloat16 = __nv_bfloat16;\nusing __hip_bfloat162 = __nv_bfloat162;\n",
     ),
 ];
 

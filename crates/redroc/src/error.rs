@@ -140,9 +140,9 @@ impl Error {
         error
     }
 
-    /// Puts what was being done in front of the message, as in "`doing`: message".
+    /// Puts what was being done, or to what, in front of the message, as in "`doing`: message".
     #[cold]
-    pub(crate) fn while_(mut self, doing: impl fmt::Display) -> Self {
+    pub(crate) fn prefixed(mut self, doing: impl fmt::Display) -> Self {
         self.details_mut().message = format!("{doing}: {}", self.details().message);
         self
     }

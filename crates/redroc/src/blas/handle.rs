@@ -12,7 +12,7 @@ use super::{check, kernels};
 use crate::hip::call::Status;
 use crate::hip::handle::Handle;
 use crate::hip::library::own_kernels::OwnKernels;
-use crate::hip::library::{Bound, Span, create};
+use crate::hip::library::{Span, StreamBound, create};
 use crate::hip::{DevicePtr, DevicePtrMut, HipSlice, HipStream, Pod};
 use crate::{Error, ErrorKind, Result};
 
@@ -23,7 +23,7 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Clone, Debug)]
 pub struct RocBlas {
     /// In host pointer mode whenever the stream is not locked.
-    handle: Bound<Handle<_rocblas_handle, rocblas_status>>,
+    handle: StreamBound<Handle<_rocblas_handle, rocblas_status>>,
     /// The kernels of `reduction.hip` that have been compiled so far.
     pub(super) own_kernels: Arc<OwnKernels>,
 }
@@ -41,7 +41,7 @@ impl RocBlas {
     /// - [`OutOfMemory`](crate::ErrorKind::OutOfMemory) if rocBLAS cannot allocate the handle's workspace.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
         kernels::check(stream.context())?;
-        let handle = Bound::create(&rocblas::LIBRARY, stream, |stream| {
+        let handle = StreamBound::create(&rocblas::LIBRARY, stream, |stream| {
             // SAFETY: the call writes a new handle, which nothing else owns.
             let handle = unsafe { create!(rocblas::rocblas_create_handle(), rocblas_destroy_handle unless_faulted) }?;
             // SAFETY: the handle and the stream are live, and every use of the handle goes through this stream.

@@ -45,8 +45,9 @@ impl PooledHandle {
         crate::hip::loading::load(&hipblaslt::LIBRARY)?;
         let ordinal = stream.context().ordinal();
         let take_or_create = || take_idle(ordinal).map_or_else(create, Ok);
-        // `exclusively` refuses a stream that is capturing. `with_retry` frees cached memory if there is too little.
-        let address = stream.context().with_retry(|| stream.exclusively(&[], take_or_create))?;
+        // `submit_without_owner` refuses a stream that is capturing. `with_retry` frees cached memory if there is too
+        // little.
+        let address = stream.context().with_retry(|| stream.submit_without_owner(&[], take_or_create))?;
         Ok(Self { ordinal, address })
     }
 

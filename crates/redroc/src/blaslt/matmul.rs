@@ -65,7 +65,7 @@ impl HipBlasLt {
     ///
     /// As for [`new`](Self::new).
     pub fn with_pref(pref: MatmulPref, stream: Arc<HipStream>) -> Result<Self> {
-        let handle = PooledHandle::new(&stream).map_err(|error| error.while_("creating a hipBLASLt handle"))?;
+        let handle = PooledHandle::new(&stream).map_err(|error| error.prefixed("creating a hipBLASLt handle"))?;
         Ok(Self {
             stream,
             handle: Arc::new(handle),
@@ -168,7 +168,7 @@ impl HipBlasLt {
         {
             // The bias pass does not touch `a` or `b`. If the GPU cannot reach them, this empty call fails before `d`
             // changes.
-            self.stream.exclusively(&[a.view.span(), b.view.span()], || Ok(()))?;
+            self.stream.submit_without_owner(&[a.view.span(), b.view.span()], || Ok(()))?;
             self.store_bias(bias, d.reborrow(), options)?;
             options = options.accumulate(1.0);
         }

@@ -14,7 +14,7 @@ use super::check::named;
 use super::handle::{Descriptor, ONE, ZERO};
 use super::{Activation, Convolution, Element, Layout, Miopen, Shape, Tensor};
 use crate::hip::handle::Handle;
-use crate::hip::library::{Bound, create};
+use crate::hip::library::{StreamBound, create};
 use crate::hip::{DevicePtr, DevicePtrMut};
 use crate::{Error, ErrorKind, Result};
 
@@ -28,7 +28,7 @@ use crate::{Error, ErrorKind, Result};
 #[derive(Debug)]
 pub struct FusedConvolution<T> {
     /// The plan, with the MIOpen handle that compiled it and must outlive it.
-    plan: Bound<(FusionPlan, Arc<Descriptor<miopenHandle>>)>,
+    plan: StreamBound<(FusionPlan, Arc<Descriptor<miopenHandle>>)>,
     shapes: Shapes,
     activation: ActivationPlan,
     dnn: Miopen,
@@ -161,7 +161,7 @@ impl<T: Element> FusedConvolution<T> {
         // SAFETY: the plan is live.
         dnn.submit(&[], |handle| unsafe { call!(miopen::miopenCompileFusionPlan(handle, plan.descriptor.raw())) })?;
 
-        Ok(Self { plan: dnn.handle.with(plan), shapes, activation, dnn: dnn.clone(), element: PhantomData })
+        Ok(Self { plan: dnn.handle.bind_dependant(plan), shapes, activation, dnn: dnn.clone(), element: PhantomData })
     }
 
     /// The shape of `y`.

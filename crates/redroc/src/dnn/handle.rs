@@ -13,7 +13,7 @@ use crate::hip::HipStream;
 use crate::hip::call::Status;
 use crate::hip::handle::Handle;
 use crate::hip::library::own_kernels::OwnKernels;
-use crate::hip::library::{Bound, Span, create};
+use crate::hip::library::{Span, StreamBound, create};
 use crate::{Error, ErrorKind, Result};
 
 /// An owned MIOpen object, such as a tensor descriptor, which is destroyed on drop.
@@ -35,7 +35,7 @@ pub(super) const ZERO: *mut c_void = scaling_factor(&0.0);
 /// handle, and it may be dropped while its work runs. Calls are refused while the stream is capturing.
 #[derive(Clone, Debug)]
 pub struct Miopen {
-    pub(super) handle: Bound<Descriptor<miopenHandle>>,
+    pub(super) handle: StreamBound<Descriptor<miopenHandle>>,
     /// The algorithm that MIOpen chose for each convolution so far.
     pub(super) algorithms: Arc<AlgorithmCache>,
     /// The kernels of redroc's own that have been loaded so far.
@@ -54,7 +54,7 @@ impl Miopen {
         crate::blas::kernels::check(stream.context())?;
 
         // SAFETY: the call writes a new handle, whose every use goes through this stream.
-        let handle = Bound::create(&miopen::LIBRARY, stream, |stream| unsafe {
+        let handle = StreamBound::create(&miopen::LIBRARY, stream, |stream| unsafe {
             create!(miopen::miopenCreateWithStream(stream), miopenDestroy unless_faulted)
         })?;
         Ok(Self { handle, algorithms: Arc::default(), kernels: Arc::default() })

@@ -20,7 +20,7 @@ use super::side::{PerSide, Side};
 use super::transform::{Description, Kind};
 use super::{Field, Transform};
 use crate::hip::library::check::named;
-use crate::hip::library::{across_gpus, create};
+use crate::hip::library::{create, with_whole_gpu_waits};
 use crate::hip::{DevicePtrMut, HipStream};
 use crate::{Error, ErrorKind, Result};
 
@@ -92,7 +92,7 @@ impl<I: Pod, O: Pod> DistributedPlan<I, O> {
     /// - [`Fault`](crate::ErrorKind::Fault) if the buffers' earlier work failed, and [`Other`](crate::ErrorKind::Other)
     ///   if rocFFT fails.
     pub fn execute(&self, input: &mut [impl DevicePtrMut<I>], output: &mut [impl DevicePtrMut<O>]) -> Result<()> {
-        named("execute", || across_gpus(|| self.run(input, output)))
+        named("execute", || with_whole_gpu_waits(|| self.run(input, output)))
     }
 
     fn run(&self, input: &mut [impl DevicePtrMut<I>], output: &mut [impl DevicePtrMut<O>]) -> Result<()> {
@@ -101,7 +101,7 @@ impl<I: Pod, O: Pod> DistributedPlan<I, O> {
         let Some(plan) = &self.plan else { return Ok(()) };
 
         // The plan has scratch buffers of its own, which this stream's lock guards until the GPUs are idle.
-        self.fields.input.bricks[0].stream.exclusively(&[], || {
+        self.fields.input.bricks[0].stream.submit_without_owner(&[], || {
             // SAFETY: each brick has a buffer of its size, which is idle and stays borrowed until the wait
             // below. Without execution info, rocFFT makes streams and work buffers on each GPU.
             let outcome = unsafe {
@@ -254,8 +254,8 @@ impl CheckedField {
             layout.check_buffer(format_args!("{side}[{index}]"), view.len())?;
 
             // This empty call checks that the GPU reaches the buffer, and orders the stream after the buffer's work.
-            let claimed = stream.exclusively(&[view.span()], || Ok(()));
-            claimed.map_err(|error| error.while_(format_args!("`{side}[{index}]`")))?;
+            let claimed = stream.submit_without_owner(&[view.span()], || Ok(()));
+            claimed.map_err(|error| error.prefixed(format_args!("`{side}[{index}]`")))?;
             stream.synchronize()?;
             addresses.push(view.raw());
         }

@@ -95,7 +95,7 @@ impl DataLayout {
                 let layout = Self::new(follower, &shape, Some(&strides));
                 if description.kind.is_real() {
                     return layout
-                        .map_err(|error| error.while_("counted in complex elements, which must fit in place"));
+                        .map_err(|error| error.prefixed("counted in complex elements, which must fit in place"));
                 }
                 layout
             }

@@ -19,7 +19,7 @@ use super::side::PerSide;
 use super::transform::Description;
 use crate::Result;
 use crate::hip::library::check::named;
-use crate::hip::library::{Bound, Span, create};
+use crate::hip::library::{Span, StreamBound, create};
 use crate::hip::{DevicePtr, DevicePtrMut, HipStream};
 
 /// A transform from one buffer to another, bound to a stream. [`Transform::plan`] makes it.
@@ -157,10 +157,10 @@ struct UntypedPlan {
     layouts: PerSide<DataLayout>,
     workspace_bytes: usize,
     /// `None` for an empty transform, which does nothing.
-    handles: Option<Bound<Handles>>,
+    handles: Option<StreamBound<Handles>>,
 }
 
-/// rocFFT's objects. [`Bound`] keeps them alive until the work that uses them is done.
+/// rocFFT's objects. [`StreamBound`] keeps them alive until the work that uses them is done.
 #[derive(Debug)]
 struct Handles {
     plan: FftHandle<rocfft::rocfft_plan_t>,
@@ -181,7 +181,7 @@ impl UntypedPlan {
 
         // Planning allocates, which would spoil a capture, so this empty call refuses a stream that is capturing. The
         // planning itself is too slow to do under the stream's lock.
-        stream.exclusively(&[], || Ok(()))?;
+        stream.submit_without_owner(&[], || Ok(()))?;
         let builder = PlanBuilder::new(stream.context(), description)?;
         builder.set_layouts(&layouts)?;
         let plan = builder.finish(placement)?;
@@ -192,7 +192,7 @@ impl UntypedPlan {
         let info = unsafe { create!(rocfft::rocfft_execution_info_create(), rocfft_execution_info_destroy) }?;
         // SAFETY: `info` is live, and the stream is kept for as long as the plan can be executed.
         unsafe { call!(rocfft::rocfft_execution_info_set_stream(info.raw(), stream.as_raw().cast())) }?;
-        let handles = Some(Bound::new(Handles { plan, info }, stream.clone()));
+        let handles = Some(StreamBound::new(Handles { plan, info }, stream.clone()));
         Ok(Self { stream: stream.clone(), layouts, workspace_bytes, handles })
     }
 

@@ -277,7 +277,7 @@ impl HipContext {
         self.bind_to_thread()?;
         // SAFETY: this call takes integers only.
         unsafe { call!(hip::hipDeviceSetLimit(hipLimit_t::hipLimitStackSize, bytes)) }
-            .map_err(|error| error.while_(format_args!("cannot give each thread a stack of {bytes} bytes")))
+            .map_err(|error| error.prefixed(format_args!("cannot give each thread a stack of {bytes} bytes")))
     }
 
     /// Whether this GPU's kernels can be given access to the other's memory.

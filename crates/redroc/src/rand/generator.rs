@@ -13,7 +13,7 @@ use super::kind::{Kind, Pseudo, Quasi};
 use crate::hip::call::forget_last_error;
 use crate::hip::handle::Handle;
 use crate::hip::library::own_kernels::OwnKernels;
-use crate::hip::library::{Bound, create};
+use crate::hip::library::{StreamBound, create};
 use crate::hip::{HipStream, HipView, LaunchConfig, Pod};
 use crate::{Error, ErrorKind, Result};
 
@@ -30,7 +30,7 @@ const QUASI_POINTS: u64 = 1 << 32;
 ///
 /// Threads may share it, and it may be dropped while its work runs.
 pub struct RocRand {
-    handle: Bound<Handle<rocrand_generator_base_type, rocrand_status>>,
+    handle: StreamBound<Handle<rocrand_generator_base_type, rocrand_status>>,
     pub(super) kind: Kind,
     dimensions: usize,
     /// Where the sequence starts again after a change of seed or of dimensions.
@@ -92,7 +92,7 @@ impl RocRand {
     }
 
     fn create(kind: Kind, stream: Arc<HipStream>) -> Result<Self> {
-        let handle = Bound::create(&rocrand::LIBRARY, stream, |stream| {
+        let handle = StreamBound::create(&rocrand::LIBRARY, stream, |stream| {
             // SAFETY: the call writes a new handle, which nothing else owns.
             let handle = unsafe {
                 create!(rocrand::rocrand_create_generator(kind.raw()), rocrand_destroy_generator unless_faulted)

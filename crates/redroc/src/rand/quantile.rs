@@ -53,7 +53,7 @@ impl RocRand {
         // No graph capture may begin between the steps, since it would record the kernel without running it.
         stream.outside_capture("calling a maths library", || {
             // This empty call refuses a buffer on another GPU before the sequence moves on.
-            stream.exclusively(&[out.span()], || Ok(()))?;
+            stream.submit_without_owner(&[out.span()], || Ok(()))?;
 
             // Words of the same size as the elements are generated in place.
             let scratch: HipSlice<Word>;

@@ -52,7 +52,7 @@ pub(super) fn run(job: &Job, options: &[CString]) -> Result<Output> {
     let log = program.log()?;
     if let Err(error) = compiled {
         let name = job.name.to_string_lossy();
-        return Err(error.while_(format_args!("cannot compile {name} for {}", job.arch)).with_log(log));
+        return Err(error.prefixed(format_args!("cannot compile {name} for {}", job.arch)).with_log(log));
     }
 
     let wants_bitcode = options.last_chunk().is_some_and(|last: &[CString; 4]| *last == WANT_BITCODE);
@@ -222,7 +222,7 @@ impl<'a> Program<'a> {
     fn symbol(&self, expression: &CStr) -> Result<String> {
         // SAFETY: the program is live, and the expression is a C string.
         let symbol = unsafe { get!(|symbol| hiprtc::hiprtcGetLoweredName(self.raw, expression.as_ptr(), symbol)) };
-        let symbol = symbol.map_err(|error| error.while_(format_args!("the name expression {expression:?}")))?;
+        let symbol = symbol.map_err(|error| error.prefixed(format_args!("the name expression {expression:?}")))?;
         // SAFETY: on success it is a C string that the program holds.
         Ok(unsafe { CStr::from_ptr(symbol) }.to_string_lossy().into_owned())
     }

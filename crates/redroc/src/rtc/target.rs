@@ -50,13 +50,13 @@ fn listed_in_environment() -> Result<Vec<Arch>> {
     let variable = std::env::var_os("HIP_ARCH").unwrap_or_default();
     let text = variable.to_string_lossy();
     let names = text.split([',', ';', ' ']).filter(|name| !name.trim().is_empty());
-    names.map(str::parse).collect::<Result<_>>().map_err(|error| error.while_("HIP_ARCH"))
+    names.map(str::parse).collect::<Result<_>>().map_err(|error| error.prefixed("HIP_ARCH"))
 }
 
 /// Adds the way to compile without a GPU, if HIP is there and only the GPU is missing.
 fn explain_missing_gpu(error: Error) -> Error {
     if error.kind() == ErrorKind::Unavailable && redroc_sys::hip::LIBRARY.load().is_ok() {
-        return error.while_("there is no GPU to compile for; set HIP_ARCH, or call `Compiler::arch`");
+        return error.prefixed("there is no GPU to compile for; set HIP_ARCH, or call `Compiler::arch`");
     }
     error
 }

@@ -245,7 +245,8 @@ impl Gpu {
     /// Runs `read` under the libraries' lock. An error says which `metric` of which GPU was being read.
     fn read<T>(&self, metric: &str, read: impl FnOnce(&dyn MetricSource) -> Result<T>) -> Result<T> {
         let _libraries = source::lock_libraries();
-        read(&*self.source).map_err(|error| error.while_(format_args!("reading the {metric} of {}", self.pci_address)))
+        read(&*self.source)
+            .map_err(|error| error.prefixed(format_args!("reading the {metric} of {}", self.pci_address)))
     }
 }
 

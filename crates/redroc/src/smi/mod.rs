@@ -110,7 +110,7 @@ impl Smi {
         }
 
         check_driver(backend)?;
-        let found = start_library(backend).map_err(|error| error.while_(backend))?;
+        let found = start_library(backend).map_err(|error| error.prefixed(backend))?;
         Ok(Self { backend, gpus: known_gpus.get_or_init(|| Gpu::sorted_by_address(found)) })
     }
 

@@ -99,7 +99,7 @@ pub(super) fn checked_dense_shape<T: Scalar>(name: &str, a: Matrix<T>) -> Result
     let (run_len, run_count) = layout.runs();
     let extent = run_count.saturating_sub(1).saturating_mul(ld).saturating_add(run_len);
     check::at_most("elements", extent.max(run_count), MAX_DENSE_EXTENT)
-        .map_err(|error| error.while_(format_args!("`{name}`")))?;
+        .map_err(|error| error.prefixed(format_args!("`{name}`")))?;
     Ok((rows, cols))
 }
 

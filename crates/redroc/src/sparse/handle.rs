@@ -12,7 +12,7 @@ use redroc_sys::rocsparse::{self, _rocsparse_handle, rocsparse_handle, rocsparse
 
 use crate::hip::call::Status;
 use crate::hip::handle::Handle;
-use crate::hip::library::{Bound, Span, create};
+use crate::hip::library::{Span, StreamBound, create};
 use crate::hip::{DevicePtr, HipSlice, HipStream};
 use crate::{Error, ErrorKind, Result};
 
@@ -44,7 +44,7 @@ impl Version {
 #[derive(Clone, Debug)]
 pub struct RocSparse {
     /// Always in host pointer mode, so factors such as `alpha` are read from host memory during the call.
-    handle: Bound<Owned<_rocsparse_handle>>,
+    handle: StreamBound<Owned<_rocsparse_handle>>,
     pub(super) version: Version,
 }
 
@@ -57,7 +57,7 @@ impl RocSparse {
     /// capturing a graph, and rocSPARSE's own error if it cannot make a handle.
     pub fn new(stream: Arc<HipStream>) -> Result<Self> {
         let mut version = 0;
-        let handle = Bound::create(&rocsparse::LIBRARY, stream, |stream| {
+        let handle = StreamBound::create(&rocsparse::LIBRARY, stream, |stream| {
             // SAFETY: the call writes a new handle, which nothing else owns or destroys.
             let handle =
                 unsafe { create!(rocsparse::rocsparse_create_handle(), rocsparse_destroy_handle unless_faulted) }?;
@@ -104,7 +104,7 @@ impl RocSparse {
 
     /// Ties descriptors that are about to be analysed to this handle.
     pub(super) fn bind_analysis<D: Send + Sync>(&self, descriptors: D) -> Analysis<D> {
-        Analysis { bound: self.handle.with(descriptors) }
+        Analysis { bound: self.handle.bind_dependant(descriptors) }
     }
 }
 
@@ -130,7 +130,7 @@ impl Workspace {
 ///
 /// The results are in device memory, so the descriptors are destroyed only after the work that uses them is done.
 pub(super) struct Analysis<D: Send + Sync + 'static> {
-    bound: Bound<(D, Arc<Owned<_rocsparse_handle>>)>,
+    bound: StreamBound<(D, Arc<Owned<_rocsparse_handle>>)>,
 }
 
 impl<D: Send + Sync> Analysis<D> {

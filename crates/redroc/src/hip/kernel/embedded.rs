@@ -71,7 +71,7 @@ impl Code {
             let names: Vec<&str> = self.objects.iter().map(|(name, _)| *name).collect();
             let names = names.join(", ");
             let processor = gpu.processor();
-            error.while_(format_args!(
+            error.prefixed(format_args!(
                 "it was built for [{names}] and this GPU is {gpu}; rebuild with HIP_ARCH={processor}, \
                  since ROCm cannot compile it now"
             ))
@@ -153,7 +153,7 @@ impl Kernel {
     /// Starts the error's message with the kernel's name.
     #[cold]
     fn name_in_error(&self, error: Error) -> Error {
-        error.while_(format_args!("kernel `{}`", self.signature.name))
+        error.prefixed(format_args!("kernel `{}`", self.signature.name))
     }
 
     #[inline]

@@ -178,7 +178,7 @@ impl HipFunction {
     /// Starts the error's message with the kernel's name.
     #[cold]
     pub(super) fn name_in_error(&self, error: Error) -> Error {
-        error.while_(format_args!("kernel `{}`", self.name()))
+        error.prefixed(format_args!("kernel `{}`", self.name()))
     }
 }
 

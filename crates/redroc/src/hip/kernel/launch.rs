@@ -47,7 +47,7 @@ impl<'a> LaunchArgs<'a> {
     pub fn arg(&mut self, value: impl KernelArg<'a>) -> &mut Self {
         let argument = value.argument();
         if let Err(error) = self.check_next_argument(&argument) {
-            self.error.get_or_insert(error.while_(format_args!("argument {}", self.values.len() + 1)));
+            self.error.get_or_insert(error.prefixed(format_args!("argument {}", self.values.len() + 1)));
         }
         self.values.push(argument.bytes.as_ptr().cast_mut().cast());
         if let Some(block) = argument.block {

@@ -135,7 +135,7 @@ impl HipContext {
             Ok(bytes) => unsafe { self.load_module_from_bytes(&bytes) },
             Err(error) => Err(Error::new(ErrorKind::Io, error.to_string())),
         };
-        loaded.map_err(|error| error.while_(path.display()))
+        loaded.map_err(|error| error.prefixed(path.display()))
     }
 
     /// # Safety
@@ -230,7 +230,7 @@ impl HipModule {
 
         // SAFETY: the variable has this many bytes for as long as its module lives.
         let untyped = unsafe { HipSlice::<u8>::from_raw(&self.context.default_stream(), start, bytes, borrow) };
-        untyped.into_reinterpreted().map_err(|error| error.while_(format_args!("the variable `{name}`")))
+        untyped.into_reinterpreted().map_err(|error| error.prefixed(format_args!("the variable `{name}`")))
     }
 
     /// Asks HIP where a variable is. `name` is what the user called it.
@@ -256,7 +256,7 @@ impl HipModule {
             unsafe { get!(|pointer| hip::hipModuleGetGlobal(pointer, &mut bytes, self.as_raw(), symbol.as_ptr())) };
         let pointer = pointer
             .inspect_err(|_| forget_last_error())
-            .map_err(|error| error.while_(format_args!("cannot find the variable `{name}`")))?;
+            .map_err(|error| error.prefixed(format_args!("cannot find the variable `{name}`")))?;
         let start = pointer.expose_provenance();
         Ok(start..start + bytes)
     }

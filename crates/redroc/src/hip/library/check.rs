@@ -10,7 +10,7 @@ use crate::{Error, Result};
 /// Starts each error of `body` with the name of the public function.
 #[inline]
 pub(crate) fn named<R>(name: &str, body: impl FnOnce() -> Result<R>) -> Result<R> {
-    body().map_err(|error| error.while_(name))
+    body().map_err(|error| error.prefixed(name))
 }
 
 /// Checks that a vector has the length that the other arguments imply.

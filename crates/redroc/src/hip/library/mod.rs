@@ -1,22 +1,22 @@
 //! What the wrappers of the maths libraries, such as `blas` and `fft`, need of a stream and its buffers.
 //!
-//! A wrapper owns its library's handle through a [`Bound`], which ties the handle to one stream. A public method runs
-//! as a [`routine`](HipStream::routine), checks its arguments with [`check`], and makes each library call inside
+//! A wrapper owns its library's handle through a [`StreamBound`], which ties the handle to one stream. A public method
+//! runs as a [`routine`](HipStream::routine), checks its arguments with [`check`], and makes each library call inside
 //! [`submit`](HipStream::submit), which orders the buffers and locks the stream.
 
-mod bound;
 pub(crate) mod check;
 #[cfg(feature = "rtc")]
 pub(crate) mod own_kernels;
 #[cfg(any(feature = "blas", feature = "sparse"))]
 pub(crate) mod scaling;
+mod stream_bound;
 
 use std::any::Any;
 use std::sync::{Arc, LazyLock};
 
-pub(crate) use bound::Bound;
 use redroc_sys::LoadError;
 use smallvec::SmallVec;
+pub(crate) use stream_bound::StreamBound;
 
 use super::call::{check_may_use_gpu, forget_last_error};
 pub(crate) use super::memory::{Span, prepare_library_retry};
@@ -68,7 +68,7 @@ pub(crate) fn unless_faulted<S: Default>(destroy: impl FnOnce() -> Result<S, Loa
 }
 
 /// Runs steps that wait for whole GPUs, which HIP refuses to do while any stream captures.
-pub(crate) fn across_gpus(steps: impl FnOnce() -> Result<()>) -> Result<()> {
+pub(crate) fn with_whole_gpu_waits(steps: impl FnOnce() -> Result<()>) -> Result<()> {
     outside_all_captures("waiting for whole GPUs", steps)
 }
 
@@ -108,7 +108,11 @@ impl HipStream {
     }
 
     /// Like [`submit`](Self::submit), for a call whose enqueued work needs no handle to be kept alive.
-    pub(crate) fn exclusively<R>(self: &Arc<Self>, buffers: &[Span], call: impl FnOnce() -> Result<R>) -> Result<R> {
+    pub(crate) fn submit_without_owner<R>(
+        self: &Arc<Self>,
+        buffers: &[Span],
+        call: impl FnOnce() -> Result<R>,
+    ) -> Result<R> {
         static NOTHING: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
         self.submit(&NOTHING, buffers, call)
     }

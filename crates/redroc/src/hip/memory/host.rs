@@ -75,7 +75,7 @@ impl HipStream {
         let address = self
             .context()
             .with_retry(allocate)
-            .map_err(|error| error.while_(format_args!("cannot allocate {bytes} managed bytes")))?;
+            .map_err(|error| error.prefixed(format_args!("cannot allocate {bytes} managed bytes")))?;
         HipHostSlice::new(Block::new(address, None, Origin::Managed, self.clone()), len).zeroed()
     }
 

@@ -75,7 +75,7 @@ impl HipMemPool {
 
         let address = self
             .allocate(stream, bytes)
-            .map_err(|error| error.while_(format_args!("cannot allocate {bytes} bytes from the pool")))?;
+            .map_err(|error| error.prefixed(format_args!("cannot allocate {bytes} bytes from the pool")))?;
         let block = Block::new(address, Some(self.context.ordinal()), Origin::Pool(self.clone()), stream.clone());
         stream.zeroed(HipSlice::new(block, len))
     }

@@ -76,7 +76,7 @@ impl Copy2d {
         let side = |name: &str, pitch: usize, len: usize| {
             Rows { width: self.width, height: self.height, pitch }
                 .in_bytes::<T>(name, len)
-                .map_err(|error| error.while_(call))
+                .map_err(|error| error.prefixed(call))
         };
         let src = side("`src`", self.src_pitch, src_len)?;
         let dst = side("`dst`", self.dst_pitch, dst_len)?;

@@ -136,7 +136,7 @@ impl HipStream {
         }
         match self.take_from_hip(heap, requested) {
             Ok(placement) => Ok(new_block(placement, self.clone())),
-            Err(error) => Err(error.while_(context.describe_failed_request(heap, bytes))),
+            Err(error) => Err(error.prefixed(context.describe_failed_request(heap, bytes))),
         }
     }
 

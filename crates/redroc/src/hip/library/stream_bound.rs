@@ -1,7 +1,8 @@
 //! Ties a maths library's handle to one stream.
 //!
-//! The libraries' handles are not safe to use from two threads at once, and their enqueued work needs them. A [`Bound`]
-//! handle is used only under its stream's lock, and the stream holds a share of it until that work is done.
+//! The libraries' handles are not safe to use from two threads at once, and their enqueued work needs them. A
+//! [`StreamBound`] handle is used only under its stream's lock, and the stream holds a share of it until that work is
+//! done.
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -17,13 +18,13 @@ use crate::hip::HipStream;
 ///
 /// Clones share the state. It is destroyed after the last clone and after its work, and never during a capture.
 #[derive(Debug)]
-pub(crate) struct Bound<S: Send + Sync + 'static> {
+pub(crate) struct StreamBound<S: Send + Sync + 'static> {
     /// `Drop` moves this out, to hand it to the stream.
     state: ManuallyDrop<Arc<S>>,
     stream: Arc<HipStream>,
 }
 
-impl<S: Send + Sync> Bound<S> {
+impl<S: Send + Sync> StreamBound<S> {
     pub fn new(state: S, stream: Arc<HipStream>) -> Self {
         Self { state: ManuallyDrop::new(Arc::new(state)), stream }
     }
@@ -35,14 +36,14 @@ impl<S: Send + Sync> Bound<S> {
         make: impl FnOnce(hipStream_t) -> Result<S>,
     ) -> Result<Self> {
         crate::hip::loading::load(library)?;
-        let state = stream.exclusively(&[], || make(stream.as_raw()))?;
+        let state = stream.submit_without_owner(&[], || make(stream.as_raw()))?;
         Ok(Self::new(state, stream))
     }
 
     /// Ties something that depends on this handle, such as a plan, to the same stream. The result holds a share of the
     /// handle, and destroys `dependant` first.
-    pub fn with<D: Send + Sync>(&self, dependant: D) -> Bound<(D, Arc<S>)> {
-        Bound::new((dependant, Arc::clone(&self.state)), self.stream.clone())
+    pub fn bind_dependant<D: Send + Sync>(&self, dependant: D) -> StreamBound<(D, Arc<S>)> {
+        StreamBound::new((dependant, Arc::clone(&self.state)), self.stream.clone())
     }
 
     #[inline]
@@ -62,13 +63,13 @@ impl<S: Send + Sync> Bound<S> {
     }
 }
 
-impl<S: Send + Sync> Clone for Bound<S> {
+impl<S: Send + Sync> Clone for StreamBound<S> {
     fn clone(&self) -> Self {
         Self { state: self.state.clone(), stream: self.stream.clone() }
     }
 }
 
-impl<S: Send + Sync> Drop for Bound<S> {
+impl<S: Send + Sync> Drop for StreamBound<S> {
     fn drop(&mut self) {
         // SAFETY: the field is not used again.
         self.stream.retire(unsafe { ManuallyDrop::take(&mut self.state) });

@@ -1,4 +1,4 @@
-//! Convolutions, their gradients, and fusion.
+//! Convolutions, their gradients, and fusion, against a direct sum of products on the host.
 
 use redroc::ErrorKind;
 use redroc::dnn::{Activation, Convolution, Float, FusedConvolution, Layout};
@@ -12,63 +12,80 @@ for_types! {
     a_fusion_matches_or_is_reported_as_unsupported: f32, f16, bf16;
 }
 
+/// The settings of a convolution with `D` spatial axes.
 #[derive(Clone, Copy, Debug)]
 pub struct Case<const D: usize> {
     pub padding: [usize; D],
     pub stride: [usize; D],
     pub dilation: [usize; D],
     pub groups: usize,
+    /// The output padding, if the convolution is transposed.
     pub transposed: Option<[usize; D]>,
 }
 
+/// Keeps an image's size under a 3×3 filter.
 pub const PADDED: Case<2> = Case { padding: [1, 1], stride: [1, 1], dilation: [1, 1], groups: 1, transposed: None };
+/// Has groups, and differs between its two axes in every setting, so that a swap of the axes shows.
 pub const UNEVEN: Case<2> = Case { padding: [2, 0], stride: [1, 2], dilation: [2, 1], groups: 2, transposed: None };
 
 impl<const D: usize> Case<D> {
+    /// The same settings, as the API takes them.
     pub fn convolution(&self) -> Convolution<D> {
         let plain = Convolution::new().padding(self.padding).stride(self.stride);
         let plain = plain.dilation(self.dilation).groups(self.groups);
         self.transposed.map_or(plain, |extra| plain.transposed(extra))
     }
 
-    /// Visits each product: a place on the side that the stride shrinks, and a tap of the filter.
+    /// The forward pass, as a sum over every product.
+    ///
+    /// A convolution joins an *image* to a *feature map*, which is the side that the stride shrinks. The image is `x`,
+    /// unless the convolution is transposed. Each pair of a place in the map and a tap of the filter gives one place in
+    /// the image, and so one product.
     pub fn on_host(&self, x: &Host, w: &Host, y_dims: &[usize]) -> Host {
         let mut y = Host::from_fn(y_dims, |_| 0.0);
-        let (large, small) = if self.transposed.is_some() { (y_dims, &x.dims[..]) } else { (&x.dims[..], y_dims) };
+        let is_transposed = self.transposed.is_some();
+        let (image_dims, map_dims) = if is_transposed { (y_dims, &x.dims[..]) } else { (&x.dims[..], y_dims) };
         let taps: Vec<_> = indices(&w.dims[1..]).collect();
-        for near in indices(small) {
-            let mut far = near.clone();
-            for (number, tap) in taps.iter().enumerate() {
-                far[1] = near[1] / (small[1] / self.groups) * w.dims[1] + tap[0];
+
+        for in_map in indices(map_dims) {
+            let filter = in_map[1];
+            let group = filter / (map_dims[1] / self.groups);
+            let mut in_image = in_map.clone();
+            for (tap_number, tap) in taps.iter().enumerate() {
+                in_image[1] = group * w.dims[1] + tap[0];
                 for axis in 0..D {
-                    let padded = near[axis + 2] * self.stride[axis] + tap[axis + 1] * self.dilation[axis];
-                    far[axis + 2] = padded.wrapping_sub(self.padding[axis]);
+                    let padded = in_map[axis + 2] * self.stride[axis] + tap[axis + 1] * self.dilation[axis];
+                    // A place in the leading padding wraps round, and so fails the test of bounds below.
+                    in_image[axis + 2] = padded.wrapping_sub(self.padding[axis]);
                 }
-                if far.iter().zip(large).all(|(at, size)| at < size) {
-                    let (from, to) = if self.transposed.is_some() { (&near, &far) } else { (&far, &near) };
+                if in_image.iter().zip(image_dims).all(|(at, size)| at < size) {
+                    let (from, to) = if is_transposed { (&in_map, &in_image) } else { (&in_image, &in_map) };
                     let to = y.offset(to);
-                    y.values[to] += x.at(from) * w.values[near[1] * taps.len() + number];
+                    y.values[to] += x.at(from) * w.values[filter * taps.len() + tap_number];
                 }
             }
         }
         y
     }
 
+    /// Checks the forward pass and both backward passes on random tensors with the sizes `x`, `w` and `y`.
     pub fn check<T: Number>(&self, rig: &mut Rig, x: &[usize], w: &[usize], y: &[usize]) {
         let x = rig.random(x);
         let w = rig.random(w);
         let dy = rig.random(y);
         let convolution = self.convolution();
-        let gx = rig.upload::<T>(&x);
-        let gw = rig.upload(&w);
-        let gdy = rig.upload(&dy);
-        let mut gy = rig.output(y);
+        let device_x = rig.upload::<T>(&x);
+        let device_w = rig.upload(&w);
+        let device_dy = rig.upload(&dy);
+        let mut device_y = rig.output(y);
         let mut dx = rig.output(&x.dims);
         let mut dw = rig.output(&w.dims);
-        rig.dnn.convolution(convolution, &gx, &gw, &mut gy).unwrap();
-        rig.dnn.convolution_backward_data(convolution, &gw, &gdy, &mut dx).unwrap();
-        rig.dnn.convolution_backward_weights(convolution, &gx, &gdy, &mut dw).unwrap();
-        rig.check(("y", self), &gy, &self.on_host(&x, &w, y));
+
+        rig.dnn.convolution(convolution, &device_x, &device_w, &mut device_y).unwrap();
+        rig.dnn.convolution_backward_data(convolution, &device_w, &device_dy, &mut dx).unwrap();
+        rig.dnn.convolution_backward_weights(convolution, &device_x, &device_dy, &mut dw).unwrap();
+
+        rig.check(("y", self), &device_y, &self.on_host(&x, &w, y));
         rig.check(("dx", self), &dx, &x.gradient(|x| self.on_host(x, &w, y).dot(&dy)));
         rig.check(("dw", self), &dw, &w.gradient(|w| self.on_host(&x, w, y).dot(&dy)));
     }
@@ -105,6 +122,7 @@ fn each_problem_is_searched_once() {
     let rig = &mut Rig::new();
     for _ in 0..2 {
         PADDED.check::<f32>(rig, &[1, 2, 4, 4], &[2, 2, 3, 3], &[1, 2, 4, 4]);
+        // One search for each of the three passes, and none in the second round, which uses a clone.
         assert_eq!(rig.dnn.searches(), 3);
         rig.dnn = rig.dnn.clone();
     }
@@ -128,20 +146,18 @@ fn the_bias_gradient_sums_each_channel<T: Number + Float>(rig: &mut Rig) {
 #[test]
 fn the_gemm_algorithms_match_and_a_lack_of_any_is_reported() {
     let database = tempfile::tempdir().unwrap();
-    let off = ["MIOPEN_DEBUG_CONV_DIRECT", "MIOPEN_DEBUG_CONV_IMPLICIT_GEMM", "MIOPEN_DEBUG_CONV_WINOGRAD"];
+    let other_algorithms =
+        ["MIOPEN_DEBUG_CONV_DIRECT", "MIOPEN_DEBUG_CONV_IMPLICIT_GEMM", "MIOPEN_DEBUG_CONV_WINOGRAD"];
     let mut variables =
         vec![("MIOPEN_USER_DB_PATH", database.path().to_str().unwrap()), ("REDROC_ALLOCATOR", "direct")];
-    variables.extend(off.map(|name| (name, "0")));
+    variables.extend(other_algorithms.map(|name| (name, "0")));
     isolated(&variables, || {
         let rig = &mut Rig::new();
         UNEVEN.check::<f32>(rig, &[2, 4, 3, 5], &[6, 2, 3, 2], &[2, 6, 3, 2]);
-        Case { padding: [0, 0], stride: [2, 2], ..PADDED }.check::<f32>(
-            rig,
-            &[2, 3, 4, 4],
-            &[2, 3, 1, 1],
-            &[2, 2, 2, 2],
-        );
-        // They have no NHWC form.
+        let strided = Case { padding: [0, 0], stride: [2, 2], ..PADDED };
+        strided.check::<f32>(rig, &[2, 3, 4, 4], &[2, 3, 1, 1], &[2, 2, 2, 2]);
+
+        // The GEMM algorithms have no NHWC form.
         rig.layout = Layout::Nhwc;
         let x = rig.output::<f32>(&[1, 2, 4, 4]);
         let w = rig.output(&[2, 2, 3, 3]);
@@ -166,11 +182,14 @@ fn a_fusion_matches_or_is_reported_as_unsupported<T: Number>(rig: &mut Rig) {
         match FusedConvolution::<T>::new(&rig.dnn, padded, shape(&x.dims), shape(&w.dims), activation) {
             Ok(fused) => {
                 let mut y = rig.output(fused.output_shape().dims());
-                let gx = rig.upload(&x);
-                let gw = rig.upload(&w);
-                let gbias = rig.upload(&bias);
-                assert_refused(fused.run(&gx, &gx, &gbias, &mut y), &["FusedConvolution::run: `w` is 1×2×4×4"]);
-                fused.run(&gx, &gw, &gbias, &mut y).unwrap();
+                let device_x = rig.upload(&x);
+                let device_w = rig.upload(&w);
+                let device_bias = rig.upload(&bias);
+                assert_refused(
+                    fused.run(&device_x, &device_x, &device_bias, &mut y),
+                    &["FusedConvolution::run: `w` is 1×2×4×4"],
+                );
+                fused.run(&device_x, &device_w, &device_bias, &mut y).unwrap();
                 drop(fused);
                 let sum = Host::from_fn(&x.dims, |index| plain.at(index) + bias.at(index));
                 rig.check(activation, &y, &sum.map(|value| value.max(slope * value)));

@@ -1,4 +1,7 @@
 //! The CTC loss, against a sum over every path.
+//!
+//! A *path* chooses one class at each time step. It *spells* the labels that are left once repeats are merged and
+//! blanks dropped. The loss is −ln of the total probability of the paths that spell the target.
 
 use redroc::dnn::{CtcTarget, Shape, Tensor};
 use redroc_tests::assert_refused;
@@ -6,16 +9,22 @@ use redroc_tests::assert_refused;
 use crate::elementwise::log_softmax;
 use crate::host::{Host, Rig, indices};
 
+/// Whether `path` gives `labels`, once its repeats are merged and its blanks dropped.
+pub fn spells(path: &[usize], labels: &[usize], blank: usize) -> bool {
+    let merged = path.chunk_by(|a, b| a == b).map(|run| &run[0]);
+    merged.filter(|&&class| class != blank).eq(labels)
+}
+
+/// The loss of each sequence. The scores `x` are steps × sequences × classes.
 fn on_host(x: &Host, targets: &[CtcTarget], blank: usize) -> Vec<f64> {
     let logs = log_softmax(x, 2);
     let loss = |(sequence, target): (usize, &CtcTarget)| {
-        let spells = |path: &Vec<usize>| {
-            path.chunk_by(|a, b| a == b).map(|run| &run[0]).filter(|&&class| class != blank).eq(target.labels)
-        };
         let likelihood = |path: Vec<usize>| {
             path.iter().enumerate().map(|(step, &class)| logs.at(&[step, sequence, class])).sum::<f64>().exp()
         };
-        -indices(&vec![x.dims[2]; target.steps]).filter(spells).map(likelihood).sum::<f64>().ln()
+        let classes_at_each_step = vec![x.dims[2]; target.steps];
+        let paths = indices(&classes_at_each_step).filter(|path| spells(path, target.labels, blank));
+        -paths.map(likelihood).sum::<f64>().ln()
     };
     targets.iter().enumerate().map(loss).collect()
 }

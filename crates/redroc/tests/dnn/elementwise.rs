@@ -1,4 +1,4 @@
-//! Activation, softmax and dropout.
+//! Activation, softmax and dropout, against their formulas on the host. Dropout's mask is read from its own output.
 
 use redroc::dnn::{Activation, Float, Layout, Softmax};
 
@@ -12,6 +12,7 @@ for_types! {
 
 const DIMS: &[usize] = &[2, 4, 3, 5];
 
+/// An activation's formula, for finite `x`.
 fn activate(function: Activation, x: f64) -> f64 {
     match function {
         Activation::Identity => x,
@@ -32,20 +33,21 @@ fn activations_match<T: Number + Float>(rig: &mut Rig) {
     rig.layout = Layout::Nhwc;
     let x = rig.random(DIMS);
     let dy = rig.random(DIMS);
-    let gx = rig.upload::<T>(&x);
-    let gdy = rig.upload(&dy);
+    let device_x = rig.upload::<T>(&x);
+    let device_dy = rig.upload(&dy);
     let with_settings = [ClippedRelu { ceiling: 1.5 }, LeakyRelu { slope: 0.25 }, Elu { alpha: 0.5 }];
     for function in [Identity, Sigmoid, Tanh, Relu, Softplus, Abs].into_iter().chain(with_settings) {
         let mut y = rig.output(DIMS);
         let mut dx = rig.output(DIMS);
         let on_host = |x: &Host| x.map(|x| activate(function, x));
-        rig.dnn.activation(function, &gx, &mut y).unwrap();
-        rig.dnn.activation_backward(function, &gx, &y, &gdy, &mut dx).unwrap();
+        rig.dnn.activation(function, &device_x, &mut y).unwrap();
+        rig.dnn.activation_backward(function, &device_x, &y, &device_dy, &mut dx).unwrap();
         rig.check(("y", function), &y, &on_host(&x));
         rig.check(("dx", function), &dx, &x.gradient(|x| on_host(x).dot(&dy)));
     }
 }
 
+/// `x − ln Σ exp x` along an axis, for values that are small enough for a plain `exp`.
 pub fn log_softmax(x: &Host, axis: usize) -> Host {
     let mut dims = x.dims.clone();
     dims[axis] = 1;
@@ -53,6 +55,7 @@ pub fn log_softmax(x: &Host, axis: usize) -> Host {
     Host::from_fn(&x.dims, |index| x.at(index) - sums.at(index).ln())
 }
 
+/// Checks a softmax along `axis`, or its logarithm, and the gradient.
 pub fn check_softmax<T: Number + Float>(rig: &mut Rig, axis: usize, logarithm: bool, dims: &[usize]) {
     let x = rig.random(dims);
     let dy = rig.random(dims);
@@ -60,7 +63,8 @@ pub fn check_softmax<T: Number + Float>(rig: &mut Rig, axis: usize, logarithm: b
     let on_host = |x: &Host| log_softmax(x, axis).map(|value| if logarithm { value } else { value.exp() });
     let mut y = rig.output::<T>(dims);
     let mut dx = rig.output(dims);
-    // Exact in each type, and too large for a plain `exp`.
+
+    // A shift does not change a softmax. The shifted values are exact in each type, and too large for a plain `exp`.
     rig.dnn.softmax(softmax, &rig.upload(&x.map(|value| value + 100.0)), &mut y).unwrap();
     rig.dnn.softmax_backward(softmax, &y, &rig.upload(&dy), &mut dx).unwrap();
     rig.check(("y", softmax, dims), &y, &on_host(&x));
@@ -90,6 +94,8 @@ fn dropout_keeps_its_mask_for_the_gradient<T: Number + Float>(rig: &mut Rig) {
         rig.check("dx", &dx, &x.gradient(|x| on_host(x).dot(&dy)));
         masks.push(kept);
     }
+
+    // Of 120 elements, a probability of ¼ keeps 90 on average. The range is three standard deviations each way.
     let counts: Vec<_> = masks.iter().map(|kept| kept.iter().filter(|&&kept| kept).count()).collect();
     assert!(matches!(counts[..], [75..=105, 75..=105, _, 120, 0]), "{counts:?}");
     assert!(masks[0] != masks[1] && masks[0] == masks[2]);
@@ -114,5 +120,6 @@ fn dropout_covers_more_elements_than_it_has_generators() {
     rig.dnn.dropout(0.5, 3, &rig.upload(&x), &mut y).unwrap();
     let y = rig.stream.clone_dtoh(&y.as_view()).unwrap();
     assert!(y.iter().all(|&y| y == 0.0 || y == 2.0));
+    // The mean of each third is 1, within five standard errors.
     assert!(y.chunks(6667).all(|part| (part.iter().sum::<f32>() / 6667.0 - 1.0).abs() < 0.06));
 }

@@ -1,4 +1,5 @@
-//! Streams, threads, GPUs and the order of drops.
+//! A MIOpen handle among streams, threads, GPUs and graph captures, and the order of drops. The results are simple
+//! enough to state in each test.
 
 use redroc::dnn::{Activation, Miopen, RunningStatistics, Tensor};
 use redroc::hip::HipContext;
@@ -30,13 +31,14 @@ fn a_state_can_move_to_another_stream() {
     let rig = &mut Rig::new();
     let other = Rig::new();
     let x = rig.random(DIMS);
-    let gx = rig.upload::<f32>(&x);
+    let device_x = rig.upload::<f32>(&x);
     let mut y = rig.output(DIMS);
     let mut dx = rig.output(DIMS);
-    let mask = other.dnn.dropout(0.5, 7, &gx, &mut y).unwrap();
+    let mask = other.dnn.dropout(0.5, 7, &device_x, &mut y).unwrap();
     drop(other);
-    rig.dnn.dropout_backward(&mask, &gx, &mut dx).unwrap();
+    rig.dnn.dropout_backward(&mask, &device_x, &mut dx).unwrap();
     drop(mask);
+    // With `x` as `dy`, the backward pass repeats the forward one.
     assert_eq!(rig.stream.clone_dtoh(&dx.as_view()).unwrap(), rig.stream.clone_dtoh(&y.as_view()).unwrap());
 }
 
@@ -46,10 +48,10 @@ fn each_gpu_works_on_its_own_tensors() {
     let x = rig.random(DIMS);
     let stream = HipContext::new(1).unwrap().default_stream();
     let second = Rig { dnn: Miopen::new(stream.clone()).unwrap(), stream, ..Rig::new() };
-    let gx = second.upload::<f32>(&x);
+    let device_x = second.upload::<f32>(&x);
     let mut y = second.output(DIMS);
-    assert_refused(rig.dnn.activation(Activation::Relu, &gx, &mut y), &["activation: ", "GPU 1"]);
-    second.dnn.activation(Activation::Relu, &gx, &mut y).unwrap();
+    assert_refused(rig.dnn.activation(Activation::Relu, &device_x, &mut y), &["activation: ", "GPU 1"]);
+    second.dnn.activation(Activation::Relu, &device_x, &mut y).unwrap();
     second.check("y", &y, &x.map(|x| x.max(0.0)));
 }
 
@@ -73,6 +75,7 @@ fn a_clone_keeps_the_raw_handle_and_its_stream() {
 #[test]
 fn statistics_that_are_made_in_a_capture_never_show_old_memory() {
     let stream = crate::common::handles::stream();
+    // This leaves two blocks with old values in the allocator's cache.
     drop([(); 2].map(|()| stream.clone_htod(&[99.0f32; 4]).unwrap()));
     let mut running = None;
     let graph = stream.capture(|| RunningStatistics::new(&stream, 4).map(|new| running = Some(new))).unwrap();

@@ -1,7 +1,10 @@
 //! MIOpen's safe API, through the real library.
 //!
-//! Forward passes are compared with host loops in `f64`, and backward passes with finite differences
-//! of those loops. Each new size or setting may cost a compilation, so tests share them where they can.
+//! Forward passes are compared with host loops in `f64`. A backward pass is given a random `dy`, and must give the
+//! gradient of the scalar `forward(x) · dy`, which the host finds by finite differences of those loops. [`host`] has
+//! the tensors, the tolerances and the rig that every test uses, and [`sweep`] repeats each routine on awkward data.
+//!
+//! Each new size or setting may cost a compilation, so tests share them where they can.
 
 /// Makes a test of a generic function for each of the listed types.
 macro_rules! for_types {

@@ -1,4 +1,4 @@
-//! Batch normalisation and local response normalisation.
+//! Batch normalisation and local response normalisation (LRN), against their formulas on the host.
 
 use redroc::dnn::{BatchNorm, BatchNormMode, Float, Layout, Lrn, LrnRegion, RunningStatistics};
 
@@ -11,53 +11,59 @@ for_types! {
 }
 
 const DIMS: &[usize] = &[2, 4, 3, 5];
+/// What batch normalisation adds to each variance. It is large enough that leaving it out would show.
 const EPSILON: f64 = 0.125;
 
 fn mean(values: &[f64]) -> f64 {
     values.iter().sum::<f64>() / values.len() as f64
 }
 
+/// The biased variance, which divides by the number of values.
 fn variance(values: &[f64]) -> f64 {
     mean(&values.iter().map(|value| value * value).collect::<Vec<_>>()) - mean(values).powi(2)
 }
 
+/// Batch normalisation's formula, with the parameters and statistics broadcast over `x`.
 fn normalise(x: &Host, [scale, bias, mean, variance]: [&Host; 4]) -> Host {
     Host::from_fn(&x.dims, |at| {
         scale.at(at) * (x.at(at) - mean.at(at)) / (variance.at(at) + EPSILON).sqrt() + bias.at(at)
     })
 }
 
-pub fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, dims: &[usize], small: &[usize]) {
+/// Checks one training pass, its three gradients, and then inference with the running statistics that it left.
+pub fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, dims: &[usize], parameter_dims: &[usize]) {
     let x = rig.random(dims);
     let dy = rig.random(dims);
-    let scale = rig.random(small);
-    let bias = rig.random(small);
+    let scale = rig.random(parameter_dims);
+    let bias = rig.random(parameter_dims);
     let train = |x: &Host, scale: &Host, bias: &Host| {
-        normalise(x, [scale, bias, &x.reduce(small, mean), &x.reduce(small, variance)])
+        normalise(x, [scale, bias, &x.reduce(parameter_dims, mean), &x.reduce(parameter_dims, variance)])
     };
     let norm = BatchNorm::new(mode).epsilon(EPSILON).momentum(0.25);
-    let gx = rig.upload::<T>(&x);
-    let gscale = rig.buffer(&scale);
-    let gbias = rig.buffer(&bias);
+    let device_x = rig.upload::<T>(&x);
+    let device_scale = rig.buffer(&scale);
+    let device_bias = rig.buffer(&bias);
     let mut running = RunningStatistics::new(&rig.stream, scale.values.len()).unwrap();
     let mut y = rig.output(dims);
     let mut dx = rig.output(dims);
-    let mut dscale = rig.output(small);
-    let mut dbias = rig.output(small);
+    let mut dscale = rig.output(parameter_dims);
+    let mut dbias = rig.output(parameter_dims);
 
-    let state = rig.dnn.batch_norm_training(norm, &gx, (&gscale, &gbias), &mut running, &mut y).unwrap();
+    let state =
+        rig.dnn.batch_norm_training(norm, &device_x, (&device_scale, &device_bias), &mut running, &mut y).unwrap();
     rig.check(("y", mode, dims), &y, &train(&x, &scale, &bias));
     let gradients = (&mut dscale.as_view_mut(), &mut dbias.as_view_mut());
-    rig.dnn.batch_norm_backward(&state, &gx, &gscale, &rig.upload(&dy), &mut dx, gradients).unwrap();
+    rig.dnn.batch_norm_backward(&state, &device_x, &device_scale, &rig.upload(&dy), &mut dx, gradients).unwrap();
     rig.check(("dx", mode, dims), &dx, &x.gradient(|x| train(x, &scale, &bias).dot(&dy)));
     rig.check(("dscale", mode, dims), &dscale, &scale.gradient(|scale| train(&x, scale, &bias).dot(&dy)));
     rig.check(("dbias", mode, dims), &dbias, &bias.gradient(|bias| train(&x, &scale, bias).dot(&dy)));
 
+    // The running statistics start at 0 and 1, and move a quarter of the way to the mean and the unbiased variance.
     let count = (x.values.len() / scale.values.len()) as f64;
-    let means = x.reduce(small, |values| 0.25 * mean(values));
-    let variances = x.reduce(small, |values| 0.75 + 0.25 * variance(values) * count / (count - 1.0));
+    let means = x.reduce(parameter_dims, |values| 0.25 * mean(values));
+    let variances = x.reduce(parameter_dims, |values| 0.75 + 0.25 * variance(values) * count / (count - 1.0));
     let mut y = rig.output(dims);
-    rig.dnn.batch_norm(norm, &gx, (&gscale, &gbias), &running, &mut y).unwrap();
+    rig.dnn.batch_norm(norm, &device_x, (&device_scale, &device_bias), &running, &mut y).unwrap();
     rig.check(("inference", mode, dims), &y, &normalise(&x, [&scale, &bias, &means, &variances]));
 }
 
@@ -82,6 +88,7 @@ fn batch_norm_takes_other_ranks() {
     check_batch_norm::<f32>(rig, BatchNormMode::Spatial, &[2, 4, 3, 1, 5], &[1, 4, 1, 1, 1]);
 }
 
+/// Checks inference, the training pass and the gradient of an LRN with α = 0.5, β = 0.75 and k = 2.
 pub fn check_lrn<T: Number + Float>(rig: &mut Rig, region: LrnRegion, size: usize, dims: &[usize]) {
     let x = rig.random(dims);
     let dy = rig.random(dims);
@@ -94,16 +101,18 @@ pub fn check_lrn<T: Number + Float>(rig: &mut Rig, region: LrnRegion, size: usiz
                 let from = [0, 1, 2, 3].map(|axis| (at[axis] + tap[axis]).wrapping_sub(window[axis] / 2));
                 if from.iter().zip(dims).all(|(at, size)| at < size) { x.at(&from).powi(2) } else { 0.0 }
             };
-            x.at(at) / (2.0 + 0.5 * taps.iter().map(square).sum::<f64>() / taps.len() as f64).powf(0.75)
+            let sum_of_squares: f64 = taps.iter().map(square).sum();
+            x.at(at) / (2.0 + 0.5 * sum_of_squares / taps.len() as f64).powf(0.75)
         })
     };
-    let gx = rig.upload::<T>(&x);
+    let device_x = rig.upload::<T>(&x);
     let mut y = rig.output(dims);
     let mut trained = rig.output(dims);
     let mut dx = rig.output(dims);
-    rig.dnn.lrn(lrn, &gx, &mut y).unwrap();
-    let state = rig.dnn.lrn_training(lrn, &gx, &mut trained).unwrap();
-    rig.dnn.lrn_backward(&state, &gx, &trained, &rig.upload(&dy), &mut dx).unwrap();
+    rig.dnn.lrn(lrn, &device_x, &mut y).unwrap();
+    let state = rig.dnn.lrn_training(lrn, &device_x, &mut trained).unwrap();
+    rig.dnn.lrn_backward(&state, &device_x, &trained, &rig.upload(&dy), &mut dx).unwrap();
+
     rig.check(("y", lrn, dims), &y, &on_host(&x));
     rig.check(("y in training", lrn, dims), &trained, &on_host(&x));
     rig.check(("dx", lrn, dims), &dx, &x.gradient(|x| on_host(x).dot(&dy)));

@@ -1,4 +1,4 @@
-//! Pooling and its gradient.
+//! Pooling and its gradient, against a loop over each window on the host.
 
 use rand::seq::SliceRandom;
 use redroc::dnn::{Float, Layout, Pooling, PoolingMode};
@@ -12,6 +12,7 @@ for_types! {
 pub const MODES: [PoolingMode; 3] =
     [PoolingMode::Max, PoolingMode::AverageWithoutPadding, PoolingMode::AverageWithPadding];
 
+/// Checks inference, the training pass and the gradient of one pooling with `D` spatial axes.
 pub fn check<T: Number + Float, const D: usize>(
     rig: &mut Rig,
     mode: PoolingMode,
@@ -21,12 +22,16 @@ pub fn check<T: Number + Float, const D: usize>(
 ) {
     let on_host = |x: &Host| {
         Host::from_fn(y_dims, |at| {
-            let inside = |tap: Vec<usize>| {
+            // `None` for a tap in the padding. A place before the image wraps round, and so is out of bounds too.
+            let value_under = |tap: Vec<usize>| {
                 let mut from = at.to_vec();
-                (0..D).for_each(|a| from[a + 2] = (at[a + 2] * stride[a] + tap[a]).wrapping_sub(padding[a]));
-                from.iter().zip(x_dims).all(|(at, size)| at < size).then(|| x.at(&from))
+                for axis in 0..D {
+                    from[axis + 2] = (at[axis + 2] * stride[axis] + tap[axis]).wrapping_sub(padding[axis]);
+                }
+                let is_inside = from.iter().zip(x_dims).all(|(at, size)| at < size);
+                is_inside.then(|| x.at(&from))
             };
-            let values: Vec<_> = indices(&window).filter_map(inside).collect();
+            let values: Vec<_> = indices(&window).filter_map(value_under).collect();
             match mode {
                 PoolingMode::Max => values.into_iter().fold(f64::MIN, f64::max),
                 PoolingMode::AverageWithoutPadding => values.iter().sum::<f64>() / values.len() as f64,
@@ -34,20 +39,22 @@ pub fn check<T: Number + Float, const D: usize>(
             }
         })
     };
-    // No two are equal, so each window has one maximum.
+
     let mut x = rig.random(x_dims);
     let dy = rig.random(y_dims);
+    // No two values are equal, so each window has one maximum.
     x.values = (0..x.values.len()).map(|index| index as f64 / 16.0 - 5.0).collect();
     x.values.shuffle(&mut rig.rng);
 
     let pooling = Pooling::new(mode, window).stride(stride).padding(padding);
-    let gx = rig.upload::<T>(&x);
+    let device_x = rig.upload::<T>(&x);
     let mut y = rig.output(y_dims);
     let mut trained = rig.output(y_dims);
     let mut dx = rig.output(x_dims);
-    rig.dnn.pooling(pooling, &gx, &mut y).unwrap();
-    let state = rig.dnn.pooling_training(pooling, &gx, &mut trained).unwrap();
+    rig.dnn.pooling(pooling, &device_x, &mut y).unwrap();
+    let state = rig.dnn.pooling_training(pooling, &device_x, &mut trained).unwrap();
     rig.dnn.pooling_backward(&state, &rig.upload(&dy), &mut dx).unwrap();
+
     rig.check(("y", pooling), &y, &on_host(&x));
     rig.check(("y in training", pooling), &trained, &on_host(&x));
     rig.check(("dx", pooling), &dx, &x.gradient(|x| on_host(x).dot(&dy)));
@@ -71,23 +78,31 @@ fn a_volume_can_be_pooled() {
 /// The backward pass follows each window's index, which such a window never gets from a comparison.
 #[test]
 fn windows_without_a_maximum_leave_no_stray_index() {
-    fn gradient<const D: usize>(rig: &Rig, pooling: Pooling<D>, dims: &[usize], value: f64) {
+    /// Pools a tensor that is all `value`. With `dy` all ones, each window may add at most 1 to the sum of `dx`.
+    fn check_gradient<const D: usize>(rig: &Rig, pooling: Pooling<D>, dims: &[usize], value: f64) {
         let x = rig.upload::<f32>(&Host::from_fn(dims, |_| value));
-        let small = pooling.output_shape(x.shape()).unwrap();
-        let dy = rig.upload(&Host::from_fn(small.dims(), |_| 1.0));
-        let mut y = rig.output(small.dims());
+        let y_shape = pooling.output_shape(x.shape()).unwrap();
+        let dy = rig.upload(&Host::from_fn(y_shape.dims(), |_| 1.0));
+        let mut y = rig.output(y_shape.dims());
         let state = rig.dnn.pooling_training(pooling, &x, &mut y).unwrap();
         let mut dx = rig.output(dims);
         rig.dnn.pooling_backward(&state, &dy, &mut dx).unwrap();
         let total: f32 = rig.stream.clone_dtoh(&dx.as_view()).unwrap().iter().sum();
-        assert!((0.0..=small.len() as f32).contains(&total), "{total}");
+        assert!((0.0..=y_shape.len() as f32).contains(&total), "{total}");
     }
+
+    // The direct allocator's buffers are exact, so a store through a stray index faults.
     redroc_tests::isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let rig = &Rig::new();
         for value in [f64::NAN, f64::NEG_INFINITY] {
-            gradient(rig, Pooling::new(PoolingMode::Max, [3, 2]).stride([1, 2]).padding([1, 0]), &[2, 4, 3, 5], value);
+            check_gradient(
+                rig,
+                Pooling::new(PoolingMode::Max, [3, 2]).stride([1, 2]).padding([1, 0]),
+                &[2, 4, 3, 5],
+                value,
+            );
             let volume = Pooling::new(PoolingMode::Max, [2, 2, 2]).stride([2, 1, 1]).padding([1, 0, 0]);
-            gradient(rig, volume, &[1, 2, 3, 3, 3], value);
+            check_gradient(rig, volume, &[1, 2, 3, 3, 3], value);
         }
     });
 }

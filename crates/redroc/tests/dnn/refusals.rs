@@ -1,10 +1,11 @@
-//! What is refused, and how the errors read.
+//! Wrong shapes and settings must be refused, with a message that names the call, the argument and the value.
 
 use redroc::dnn::*;
 use redroc_tests::assert_refused;
 
 use crate::host::{Rig, shape};
 
+/// A channels-first tensor of zeros.
 fn zeros(rig: &Rig, dims: &[usize]) -> Tensor<f32> {
     Tensor::zeros(&rig.stream, shape(dims)).unwrap()
 }
@@ -18,8 +19,8 @@ fn shapes_and_tensors_are_checked_when_they_are_made() {
     assert_refused(Shape::new(&[1 << 16, 1 << 15]), &["too large"]);
     assert_refused(Shape::new(&[usize::MAX, usize::MAX]), &["too large"]);
     assert_refused(Tensor::from_host(&rig.stream, shape(&[2, 3]), &[0.0f32; 5]), &["holds 5", "2×3 tensor has 6"]);
-    let last = shape(&[2, 3, 4, 5]).with_layout(Layout::Nhwc);
-    assert_eq!([0, 1, 2, 3, 4].map(|axis| last.stride(axis)), [Some(60), Some(1), Some(15), Some(3), None]);
+    let channels_last = shape(&[2, 3, 4, 5]).with_layout(Layout::Nhwc);
+    assert_eq!([0, 1, 2, 3, 4].map(|axis| channels_last.stride(axis)), [Some(60), Some(1), Some(15), Some(3), None]);
 }
 
 #[test]
@@ -57,6 +58,7 @@ fn errors_name_the_call_and_the_argument() {
     let w = &zeros(rig, &[4, 4, 1, 1]);
     let other = &mut zeros(rig, &[2, 4, 3, 4]);
     let plain = Convolution::<2>::new();
+
     assert_refused(dnn.convolution(plain, x, w, other), &["convolution: `y` is 2×4×3×4", "call for 2×4×3×5"]);
     assert_refused(dnn.convolution_backward_data(plain, w, other, y), &["convolution_backward_data: `dy`"]);
     assert_refused(dnn.bias_backward(x, other), &["bias_backward: `db`", "1×4×1×1"]);
@@ -64,8 +66,8 @@ fn errors_name_the_call_and_the_argument() {
     assert_refused(dnn.softmax(Softmax::Along(4), x, y), &["softmax: ", "no axis 4"]);
     assert_refused(dnn.dropout(f32::NAN, 0, x, y), &["dropout: `probability` is NaN"]);
     assert_refused(dnn.add(1.0, other, y), &["add: axis 3 of `x` is 4", "5 or 1"]);
-    let last = Tensor::new(x.as_view(), x.shape().with_layout(Layout::Nhwc)).unwrap();
-    assert_refused(dnn.add(1.0, &last, y), &["add: `x`", "layout"]);
+    let channels_last = Tensor::new(x.as_view(), x.shape().with_layout(Layout::Nhwc)).unwrap();
+    assert_refused(dnn.add(1.0, &channels_last, y), &["add: `x`", "layout"]);
     assert_refused(dnn.transform(x, other), &["transform: `y`"]);
     assert_refused(dnn.reduce(Reduction::Sum, x, other), &["reduce: axis 3 of `y`"]);
     let indices = &mut rig.stream.alloc_zeros(3).unwrap();
@@ -117,7 +119,8 @@ fn ctc_targets_are_refused_with_their_position() {
 #[test]
 fn recurrent_networks_check_their_sizes() {
     let rig = &Rig::new();
-    let (config, new) = (RnnConfig::new(Cell::Lstm, 3, 2), |config| Rnn::<f32>::new(&rig.dnn, config));
+    let config = RnnConfig::new(Cell::Lstm, 3, 2);
+    let new = |config| Rnn::<f32>::new(&rig.dnn, config);
     assert_refused(new(config.layers(0)), &["Rnn::new: `layers` is 0"]);
     assert_refused(new(RnnConfig::new(Cell::Gru, 3, 1 << 16)), &["too large"]);
     assert_refused(new(config.without_bias()).unwrap().bias(0, 0), &["no biases"]);

@@ -1,4 +1,7 @@
-//! Recurrent networks.
+//! Recurrent networks, against each cell's formulas on the host, run one sequence and one step at a time.
+//!
+//! Sequences are *packed*: `batches[t]` is how many are still running at step `t`, and the rows of `x` and `y` are
+//! those of step 0, then those of step 1, and so on.
 
 use std::ops::Range;
 
@@ -12,24 +15,28 @@ for_types! {
     a_gru_matches: f32, f16;
 }
 
+/// The features in a row of `x`.
 pub const INPUTS: usize = 3;
+/// The units of each layer and direction.
 pub const HIDDEN: usize = 2;
-/// One sequence of three steps, and one of two.
+/// The `batches` of one sequence of three steps, and one of two.
 pub const UNEVEN: &[usize] = &[2, 2, 1];
 
 /// Where a matrix lies among the weights, and its bias if it has one.
 type Place = (Range<usize>, Option<Range<usize>>);
 
+/// The host's model of an [`Rnn`] and of the lengths of its sequences.
 pub struct Network {
     cell: Cell,
     layers: usize,
     directions: usize,
     batches: &'static [usize],
-    /// Those of each layer and direction.
+    /// For each layer and direction: each gate's matrix for the input, then each gate's matrix for the hidden state.
     places: Vec<Vec<Place>>,
 }
 
 impl Network {
+    /// Asks `rnn` where its weights lie, which is all that the model takes from it.
     pub fn new<T: Float>(
         rnn: &Rnn<T>,
         cell: Cell,
@@ -37,11 +44,12 @@ impl Network {
         batches: &'static [usize],
     ) -> Self {
         let place = |layer, index| (rnn.matrix(layer, index).unwrap(), rnn.bias(layer, index).ok());
-        let places =
-            (0..layers * directions).map(|layer| (0..2 * cell.gates()).map(|index| place(layer, index)).collect());
-        Self { cell, layers, directions, batches, places: places.collect() }
+        let places_of = |layer| (0..2 * cell.gates()).map(|index| place(layer, index)).collect();
+        let places = (0..layers * directions).map(places_of).collect();
+        Self { cell, layers, directions, batches, places }
     }
 
+    /// Advances one sequence's hidden state `h` and cell state `c` by one row `x`.
     fn step(&self, weights: &[f64], layer: usize, x: &[f64], h: &mut [f64], c: &mut [f64]) {
         let before = h.to_vec();
         let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
@@ -49,28 +57,38 @@ impl Network {
             let affine = |index: usize, input: &[f64]| {
                 let (matrix, bias) = self.places[layer][index].clone();
                 let row = weights[matrix].chunks(input.len()).nth(unit).unwrap();
-                row.iter().zip(input).map(|(w, x)| w * x).sum::<f64>() + bias.map_or(0.0, |bias| weights[bias][unit])
+                let product: f64 = row.iter().zip(input).map(|(w, x)| w * x).sum();
+                product + bias.map_or(0.0, |bias| weights[bias][unit])
             };
-            let a = |gate| affine(gate, x);
-            let r = |gate| affine(self.cell.gates() + gate, &before);
-            let both = |gate| a(gate) + r(gate);
+            let from_input = |gate| affine(gate, x);
+            let from_state = |gate| affine(self.cell.gates() + gate, &before);
+            let both = |gate| from_input(gate) + from_state(gate);
+
             h[unit] = match self.cell {
+                // Unlike `max`, `clamp` keeps a NaN.
                 Cell::Relu => both(0).clamp(0.0, f64::INFINITY),
                 Cell::Tanh => both(0).tanh(),
                 Cell::Lstm => {
-                    c[unit] = sigmoid(both(1)) * c[unit] + sigmoid(both(0)) * both(3).tanh();
-                    sigmoid(both(2)) * c[unit].tanh()
+                    let input = sigmoid(both(0));
+                    let forget = sigmoid(both(1));
+                    let output = sigmoid(both(2));
+                    c[unit] = forget * c[unit] + input * both(3).tanh();
+                    output * c[unit].tanh()
                 }
+                // A GRU.
                 _ => {
                     let update = sigmoid(both(0));
-                    update * before[unit] + (1.0 - update) * (a(2) + sigmoid(both(1)) * r(2)).tanh()
+                    let reset = sigmoid(both(1));
+                    let candidate = (from_input(2) + reset * from_state(2)).tanh();
+                    update * before[unit] + (1.0 - update) * candidate
                 }
             };
         }
     }
 
-    /// From the weights, `x`, `h` and `c` to `y`, `h` and `c`.
+    /// The forward pass. Takes the weights, `x` and the initial `h` and `c`, and gives `y` and the last `h` and `c`.
     pub fn on_host(&self, [weights, x, h, c]: &[Host; 4]) -> [Host; 3] {
+        // The input of the current level, which is the output of the one below.
         let mut below = x.clone();
         let mut h = h.clone();
         let mut c = c.clone();
@@ -79,6 +97,7 @@ impl Network {
         for level in 0..layers {
             let mut y = Host::from_fn(&[x.dims[0], self.directions * hidden], |_| 0.0);
             for (direction, sequence) in (0..self.directions).flat_map(|d| (0..batches[0]).map(move |s| (d, s))) {
+                // The packed rows of this sequence, in the order in which this direction visits them.
                 let steps = (0..batches.len()).filter(|&step| sequence < batches[step]);
                 let mut rows: Vec<_> = steps.map(|step| batches[..step].iter().sum::<usize>() + sequence).collect();
                 if direction == 1 {
@@ -89,7 +108,8 @@ impl Network {
                 let h = &mut h.values[at..][..hidden];
                 let c = &mut c.values[at..][..hidden];
                 for row in rows {
-                    self.step(&weights.values, layer, below.values.chunks(below.dims[1]).nth(row).unwrap(), h, c);
+                    let input = below.values.chunks(below.dims[1]).nth(row).unwrap();
+                    self.step(&weights.values, layer, input, h, c);
                     y.values[(row * self.directions + direction) * hidden..][..hidden].copy_from_slice(h);
                 }
             }
@@ -99,7 +119,10 @@ impl Network {
     }
 }
 
-/// Without biases, it also leaves the initial state and the last one's gradient to their defaults.
+/// Checks inference, the training pass and every gradient of one network on random inputs.
+///
+/// Unless `biased`, the network has no biases, and the initial state and the last state's gradient are left to their
+/// defaults, which are zeros.
 fn check<T: Number + Float>(
     rig: &mut Rig,
     cell: Cell,
@@ -136,6 +159,7 @@ fn check<T: Number + Float>(
     }
 
     let gradients = trace.backward(&rig.upload(&dy), dlast.as_ref()).unwrap();
+    // The gradient for `inputs[which]`. The loss weights each of the three outputs by its own gradient.
     let expected = |which: usize| {
         inputs[which].gradient(|moved| {
             let mut inputs = inputs.clone();
@@ -167,7 +191,9 @@ fn a_gru_matches<T: Number + Float>(rig: &mut Rig) {
 #[test]
 fn one_step_of_one_sequence_is_enough() {
     let rig = &mut Rig::new();
-    [Cell::Tanh, Cell::Lstm, Cell::Gru].into_iter().for_each(|cell| check::<f32>(rig, cell, [1, 1], &[1], false));
+    for cell in [Cell::Tanh, Cell::Lstm, Cell::Gru] {
+        check::<f32>(rig, cell, [1, 1], &[1], false);
+    }
 }
 
 /// From 32 steps, MIOpen's default algorithm would spread the layers over streams that race.

@@ -1,4 +1,5 @@
-//! Seeded arbitrary shapes. Allocations are exact here, so a stray access is a fault.
+//! Seeded arbitrary shapes. Right ones must match the host references of the other modules, and wrong ones must be
+//! refused. Allocations are exact here, so a stray access is a fault.
 
 use rand::Rng;
 use rand::seq::IndexedRandom;
@@ -13,6 +14,7 @@ use crate::host::{Host, LAYOUTS, Rig, shape};
 use crate::normalisation::{check_batch_norm, check_lrn};
 use crate::pooling;
 
+/// The variables of a child process whose buffers are neither cached nor rounded up.
 const EXACT: &[(&str, &str)] = &[("REDROC_ALLOCATOR", "direct")];
 const DIMS: &[usize] = &[2, 4, 3, 5];
 
@@ -21,32 +23,66 @@ fn rounds(usual: usize) -> usize {
     std::env::var("REDROC_TEST_ROUNDS").map_or(usual, |rounds| rounds.parse().unwrap())
 }
 
-/// Makes arguments that are right, but for at most one size, layout or buffer length.
+/// Routines that are called together, forward and backward.
+#[derive(Clone, Copy, Debug)]
+enum Family {
+    Activation,
+    Softmax,
+    Dropout,
+    Pooling,
+    Lrn,
+    TensorOperations,
+    BatchNorm,
+    Convolution,
+    Ctc,
+    Rnn(Cell),
+}
+
+const FAMILIES: [Family; 12] = [
+    Family::Activation,
+    Family::Softmax,
+    Family::Dropout,
+    Family::Pooling,
+    Family::Lrn,
+    Family::TensorOperations,
+    Family::BatchNorm,
+    Family::Convolution,
+    Family::Ctc,
+    Family::Rnn(Cell::Relu),
+    Family::Rnn(Cell::Lstm),
+    Family::Rnn(Cell::Gru),
+];
+
+/// Makes arguments that are right, but for at most one size, rank or buffer length.
 struct Spoiler<'a> {
     rig: &'a mut Rig,
     /// How many choices are left before the wrong one.
     countdown: usize,
+    /// Whether the wrong choice has been made.
     spoiled: bool,
 }
 
 impl Spoiler<'_> {
+    /// Counts one choice, and says whether it is the one to get wrong.
     fn is_due(&mut self) -> bool {
         self.countdown = self.countdown.wrapping_sub(1);
         self.spoiled |= self.countdown == 0;
         self.countdown == 0
     }
 
-    /// Never wrong by being 1, which some calls take for any size.
+    /// The right size, or a wrong one if that is due. It is never wrong by being 1, which some calls broadcast.
     fn size(&mut self, right: usize) -> usize {
         let wrong = [0, right + 1, if right > 2 { right - 1 } else { 7 }, 1 << 31, usize::MAX];
         if self.is_due() { *wrong.choose(&mut self.rig.rng).unwrap() } else { right }
     }
 
+    /// A buffer of `len` zeros, or of one fewer if that is due.
     fn buffer(&mut self, len: usize) -> Result<HipSlice<f32>> {
         let short = self.is_due();
         self.rig.stream.alloc_zeros(len - usize::from(short))
     }
 
+    /// A tensor of zeros. Each size, the rank and the buffer's length count as one choice each.
     fn tensor(&mut self, dims: &[usize]) -> Result<Tensor<f32>> {
         let mut dims: Vec<_> = dims.iter().map(|&size| self.size(size)).collect();
         if self.is_due() {
@@ -57,37 +93,40 @@ impl Spoiler<'_> {
     }
 
     /// Runs one family, forward and backward. Each size is tied to another, so any wrong one is an error.
-    fn run(&mut self, family: usize) -> Result<()> {
+    fn run(&mut self, family: Family) -> Result<()> {
         let dnn = self.rig.dnn.clone();
         let x = self.tensor(DIMS)?;
         let mut y = self.tensor(DIMS)?;
         dnn.activation(Activation::Relu, &x, &mut y)?;
         let mut tensor = |dims: &[usize]| self.tensor(dims);
         match family {
-            0 => dnn.activation_backward(Activation::Relu, &x, &tensor(DIMS)?, &tensor(DIMS)?, &mut tensor(DIMS)?),
-            1 => {
+            Family::Activation => {
+                dnn.activation_backward(Activation::Relu, &x, &tensor(DIMS)?, &tensor(DIMS)?, &mut tensor(DIMS)?)
+            }
+            Family::Softmax => {
                 dnn.softmax(Softmax::Along(1), &x, &mut tensor(DIMS)?)?;
                 dnn.softmax_backward(Softmax::Along(1), &y, &tensor(DIMS)?, &mut tensor(DIMS)?)
             }
-            2 => {
-                dnn.dropout_backward(&dnn.dropout(0.5, 1, &x, &mut tensor(DIMS)?)?, &tensor(DIMS)?, &mut tensor(DIMS)?)
+            Family::Dropout => {
+                let mask = dnn.dropout(0.5, 1, &x, &mut tensor(DIMS)?)?;
+                dnn.dropout_backward(&mask, &tensor(DIMS)?, &mut tensor(DIMS)?)
             }
-            3 => {
+            Family::Pooling => {
                 let pooling = Pooling::new(PoolingMode::Max, [3, 2]).stride([1, 2]).padding([1, 0]);
                 let state = dnn.pooling_training(pooling, &x, &mut tensor(&[2, 4, 3, 2])?)?;
                 dnn.pooling_backward(&state, &tensor(&[2, 4, 3, 2])?, &mut tensor(DIMS)?)
             }
-            4 => [LrnRegion::AcrossChannels, LrnRegion::WithinChannel].into_iter().try_for_each(|region| {
+            Family::Lrn => [LrnRegion::AcrossChannels, LrnRegion::WithinChannel].into_iter().try_for_each(|region| {
                 let lrn = Lrn::new(region, 3).alpha(0.5).beta(0.75).k(2.0);
                 let state = dnn.lrn_training(lrn, &x, &mut tensor(DIMS)?)?;
                 dnn.lrn_backward(&state, &tensor(DIMS)?, &tensor(DIMS)?, &tensor(DIMS)?, &mut tensor(DIMS)?)
             }),
-            5 => {
+            Family::TensorOperations => {
                 dnn.op_tensor(TensorOp::Add, (1.0, &tensor(DIMS)?), (1.0, &tensor(&[1, 4, 1, 1])?), (0.0, &mut y))?;
                 dnn.bias_backward(&x, &mut tensor(&[1, 4, 1, 1])?)?;
                 dnn.reduce(Reduction::Sum, &x, &mut tensor(&[1, 4, 1, 1])?)
             }
-            6 => {
+            Family::BatchNorm => {
                 let norm = BatchNorm::default();
                 let scale = self.buffer(4)?;
                 let mut running = RunningStatistics { mean: self.buffer(4)?, variance: self.buffer(4)? };
@@ -96,29 +135,29 @@ impl Spoiler<'_> {
                 let gradients = (&mut self.buffer(4)?, &mut self.buffer(4)?);
                 dnn.batch_norm_backward(&state, &x, &scale, &self.tensor(DIMS)?, &mut self.tensor(DIMS)?, gradients)
             }
-            7 => {
+            Family::Convolution => {
                 let convolution = Convolution::new().padding([2, 0]).stride([1, 2]).dilation([2, 1]).groups(2);
                 let w = Tensor::zeros(dnn.stream(), shape(&[6, 2, 3, 2]))?;
                 dnn.convolution(convolution, &x, &w, &mut tensor(&[2, 6, 3, 2])?)?;
                 dnn.convolution_backward_data(convolution, &w, &tensor(&[2, 6, 3, 2])?, &mut y)
             }
-            8 => {
+            Family::Ctc => {
                 let targets =
                     [(&[1, 2][..], 4), (&[2, 2], 3), (&[1], 1)].map(|(labels, steps)| CtcTarget { labels, steps });
                 let x = tensor(&[4, 3, 3])?;
                 let mut dx = tensor(&[4, 3, 3])?;
                 dnn.ctc_loss(&x, &targets, 0, &mut self.buffer(3)?, &mut dx)
             }
-            _ => {
-                let rnn =
-                    Rnn::new(&dnn, RnnConfig::new([Cell::Relu, Cell::Lstm, Cell::Gru][family - 9], 3, 2).layers(2))?;
-                let c = (family == 10).then(|| tensor(&[2, 2, 2])).transpose()?;
+            Family::Rnn(cell) => {
+                let rnn = Rnn::new(&dnn, RnnConfig::new(cell, 3, 2).layers(2))?;
+                let c = if cell == Cell::Lstm { Some(tensor(&[2, 2, 2])?) } else { None };
                 let state = Hidden { h: tensor(&[2, 2, 2])?, c };
                 let x = tensor(&[5, 3])?;
                 let dy = tensor(&[5, 2])?;
                 let weights = self.buffer(rnn.weights_len())?;
                 let batches = [2, 2, 1].map(|batch| self.size(batch));
-                rnn.forward_training(&weights, &batches, &x, Some(&state))?.backward(&dy, Some(&state)).map(drop)
+                let trace = rnn.forward_training(&weights, &batches, &x, Some(&state))?;
+                trace.backward(&dy, Some(&state)).map(drop)
             }
         }
     }
@@ -128,7 +167,7 @@ impl Spoiler<'_> {
 fn one_wrong_size_or_short_buffer_is_always_refused() {
     isolated(EXACT, || {
         let rig = &mut Rig::new();
-        for family in 0..12 {
+        for family in FAMILIES {
             // Each choice is spoiled in turn, until there is none left and the calls succeed.
             for countdown in 1.. {
                 let mut spoiler = Spoiler { rig, countdown, spoiled: false };
@@ -138,7 +177,7 @@ fn one_wrong_size_or_short_buffer_is_always_refused() {
                     break;
                 }
                 let kind = result.map_err(|error| error.kind());
-                assert_eq!(kind, Err(ErrorKind::InvalidArgument), "family {family}, choice {countdown}");
+                assert_eq!(kind, Err(ErrorKind::InvalidArgument), "family {family:?}, choice {countdown}");
             }
             rig.stream.synchronize().unwrap();
         }
@@ -148,6 +187,7 @@ fn one_wrong_size_or_short_buffer_is_always_refused() {
 #[test]
 fn any_settings_give_a_shape_or_an_error() {
     let rng = &mut Rig::new().rng;
+    // Mostly small, and now and then a size at which some arithmetic overflows.
     let mut size = || match rng.random_range(0..16) {
         0 => *[0, 1 << 15, 1 << 30, (1 << 31) - 1, 1 << 31, usize::MAX].choose(rng).unwrap(),
         _ => rng.random_range(1..4),
@@ -159,6 +199,8 @@ fn any_settings_give_a_shape_or_an_error() {
         let w = Shape::new(&[(); 4].map(|()| size()));
         let groups = size();
         let (Ok(x), Ok(w)) = (x, w) else { continue };
+
+        // The two calls whose results are ignored must only not panic.
         let _ = Pooling::new(PoolingMode::Max, dilation).stride(stride).padding(padding).output_shape(x);
         // A transposed convolution must lead to a shape from which the plain one leads back.
         let plain = Convolution::new().padding(padding).stride(stride).dilation(dilation).groups(groups);
@@ -177,8 +219,10 @@ fn arbitrary_convolutions_are_right_and_stay_in_bounds() {
         let rig = &mut Rig::new();
         let mut checked = 0;
         while checked < rounds(8) {
+            // Two numbers, each of which is `least` or one more.
             let mut pair = |least| [(); 2].map(|()| rig.rng.random_range(least..least + 2));
             let [padding, stride, dilation, extra] = [0, 1, 1, 0].map(&mut pair);
+            // `n` images of `h`×`w`. Each group has `c` channels and `k` filters of `r`×`s`.
             let [[groups, n], [c, k], [r, s], [h, w]] = [1, 1, 1, 2].map(&mut pair);
             let transposed = (checked % 4 == 3).then_some(extra);
             let case = Case { padding, stride, dilation, groups, transposed };
@@ -193,13 +237,14 @@ fn arbitrary_convolutions_are_right_and_stay_in_bounds() {
     });
 }
 
-/// Checks a few arbitrary N×C×H×W shapes, which reach past the tiles of MIOpen's kernels.
+/// Calls `check` with the number of each round and an arbitrary N×C×H×W shape. The sizes reach past the tiles of
+/// MIOpen's kernels.
 fn for_arbitrary_shapes(check: impl Fn(&mut Rig, usize, [usize; 4])) {
     isolated(EXACT, || {
         let rig = &mut Rig::new();
         for round in 0..rounds(3) {
-            let dims = [&[2, 3][..], &[1, 3, 4], &[1, 2, 5, 9, 18], &[1, 3, 8, 17, 35]];
-            let dims = dims.map(|sizes| *sizes.choose(&mut rig.rng).unwrap());
+            let sizes_of_each_axis = [&[2, 3][..], &[1, 3, 4], &[1, 2, 5, 9, 18], &[1, 3, 8, 17, 35]];
+            let dims = sizes_of_each_axis.map(|sizes| *sizes.choose(&mut rig.rng).unwrap());
             rig.layout = *LAYOUTS.choose(&mut rig.rng).unwrap();
             check(rig, round, dims);
         }
@@ -243,37 +288,37 @@ fn arbitrary_softmaxes_are_right_and_stay_in_bounds() {
 #[test]
 fn arbitrary_tensor_operations_are_right_and_stay_in_bounds() {
     for_arbitrary_shapes(|rig, _, dims| {
-        let small = dims.map(|size| if rig.rng.random() { size } else { 1 });
-        let x = rig.random(&small);
+        let broadcast_dims = dims.map(|size| if rig.rng.random() { size } else { 1 });
+        let x = rig.random(&broadcast_dims);
         let y = rig.random(&dims);
         let bias = [1, dims[1], 1, 1];
-        let mut gy = rig.upload::<f32>(&y);
+        let mut device_y = rig.upload::<f32>(&y);
         let mut db = rig.output(&bias);
-        rig.dnn.add(2.0, &rig.upload(&x), &mut gy).unwrap();
-        rig.dnn.scale(-0.5, &mut gy).unwrap();
-        rig.dnn.bias_backward(&gy, &mut db).unwrap();
+        rig.dnn.add(2.0, &rig.upload(&x), &mut device_y).unwrap();
+        rig.dnn.scale(-0.5, &mut device_y).unwrap();
+        rig.dnn.bias_backward(&device_y, &mut db).unwrap();
         let expected = Host::from_fn(&dims, |at| -0.5 * y.at(at) - x.at(at));
-        rig.check((dims, small), &gy, &expected);
+        rig.check((dims, broadcast_dims), &device_y, &expected);
         rig.check(("db", dims), &db, &expected.reduce(&bias, |values| values.iter().sum()));
     });
 }
 
-/// More channels than a kernel has groups, and more to reduce than one group takes.
+/// More channels than a kernel has workgroups, and more to reduce than one workgroup takes.
 #[test]
 fn long_axes_are_right_and_stay_in_bounds() {
     isolated(EXACT, || {
         let rig = &mut Rig::new();
         let x = rig.random(&[3, 300, 1, 11]);
         let bias = [1, 300, 1, 1];
-        let mut gx = rig.upload::<f32>(&x);
+        let mut device_x = rig.upload::<f32>(&x);
         let mut db = rig.output(&bias);
         let mut sum = rig.output(&[1; 4]);
-        rig.dnn.bias_backward(&gx, &mut db).unwrap();
-        rig.dnn.reduce(Reduction::Sum, &gx, &mut sum).unwrap();
-        rig.dnn.add(1.0, &sum, &mut gx).unwrap();
+        rig.dnn.bias_backward(&device_x, &mut db).unwrap();
+        rig.dnn.reduce(Reduction::Sum, &device_x, &mut sum).unwrap();
+        rig.dnn.add(1.0, &sum, &mut device_x).unwrap();
         let total: f64 = x.values.iter().sum();
         rig.check("db", &db, &x.reduce(&bias, |values| values.iter().sum()));
-        rig.check("x and its sum", &gx, &x.map(|x| x + total));
+        rig.check("x and its sum", &device_x, &x.map(|x| x + total));
     });
 }
 

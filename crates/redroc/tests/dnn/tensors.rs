@@ -1,4 +1,4 @@
-//! Tensor operations and reductions.
+//! Tensor arithmetic, changes of layout and reductions, against the same operations on each element on the host.
 
 use redroc::dnn::{Float, Layout, Reduction, Tensor, TensorOp};
 
@@ -18,14 +18,14 @@ fn each_operation_matches<T: Number + Float>(rig: &mut Rig) {
     let c = rig.random(DIMS);
     let functions: [fn(f64, f64) -> f64; 4] = [|a, b| a + b, |a, b| a * b, f64::min, f64::max];
     for (op, function) in [TensorOp::Add, TensorOp::Mul, TensorOp::Min, TensorOp::Max].into_iter().zip(functions) {
-        let mut gc = rig.upload::<T>(&c);
-        rig.dnn.op_tensor(op, (2.0, &rig.upload(&a)), (-1.0, &rig.upload(&b)), (0.5, &mut gc)).unwrap();
-        rig.check(op, &gc, &Host::from_fn(DIMS, |at| function(2.0 * a.at(at), -b.at(at)) + 0.5 * c.at(at)));
+        let mut device_c = rig.upload::<T>(&c);
+        rig.dnn.op_tensor(op, (2.0, &rig.upload(&a)), (-1.0, &rig.upload(&b)), (0.5, &mut device_c)).unwrap();
+        rig.check(op, &device_c, &Host::from_fn(DIMS, |at| function(2.0 * a.at(at), -b.at(at)) + 0.5 * c.at(at)));
     }
-    let mut gc = rig.upload::<T>(&c);
-    rig.dnn.add(-0.5, &rig.upload(&b), &mut gc).unwrap();
-    rig.dnn.scale(4.0, &mut gc).unwrap();
-    rig.check("add and scale", &gc, &Host::from_fn(DIMS, |at| 4.0 * (c.at(at) - 0.5 * b.at(at))));
+    let mut device_c = rig.upload::<T>(&c);
+    rig.dnn.add(-0.5, &rig.upload(&b), &mut device_c).unwrap();
+    rig.dnn.scale(4.0, &mut device_c).unwrap();
+    rig.check("add and scale", &device_c, &Host::from_fn(DIMS, |at| 4.0 * (c.at(at) - 0.5 * b.at(at))));
 }
 
 #[test]
@@ -33,13 +33,14 @@ fn any_set_of_axes_can_be_repeated() {
     let rig = &mut Rig::new();
     for (layout, dims) in [(Layout::Nchw, &[2, 3, 2, 3, 2][..]), (Layout::Nhwc, DIMS), (Layout::Nchw, &[1])] {
         rig.layout = layout;
+        // Each axis is either kept (1) or broadcast from size 1 (0).
         for kept in indices(&vec![2; dims.len()]) {
-            let small: Vec<_> = dims.iter().zip(kept).map(|(&size, kept)| size.pow(kept as u32)).collect();
+            let reduced_dims: Vec<_> = dims.iter().zip(kept).map(|(&size, kept)| size.pow(kept as u32)).collect();
             let a = rig.random(dims);
-            let b = rig.random(&small);
+            let b = rig.random(&reduced_dims);
             let mut c = rig.output::<f32>(dims);
             rig.dnn.op_tensor(TensorOp::Add, (1.0, &rig.upload(&a)), (1.0, &rig.upload(&b)), (0.0, &mut c)).unwrap();
-            rig.check(&small, &c, &Host::from_fn(dims, |at| a.at(at) + b.at(at)));
+            rig.check(&reduced_dims, &c, &Host::from_fn(dims, |at| a.at(at) + b.at(at)));
         }
     }
 }
@@ -69,8 +70,9 @@ fn tensors_can_share_a_buffer() {
     let (first, mut rest) = buffer.split_at_mut(120).unwrap();
     let mut y = Tensor::new(rest.slice_mut(1..).unwrap(), shape(DIMS)).unwrap();
     rig.dnn.add(1.0, &Tensor::new(first, shape(DIMS)).unwrap(), &mut y).unwrap();
-    let expected =
-        Host::from_fn(&[241], |at| values.at(at) + at[0].checked_sub(121).map_or(0.0, |at| values.at(&[at])));
+    // Elements 121 to 240 gain elements 0 to 119. Element 120 lies between the two tensors.
+    let added = |at: usize| at.checked_sub(121).map_or(0.0, |from| values.at(&[from]));
+    let expected = Host::from_fn(&[241], |at| values.at(at) + added(at[0]));
     rig.check_values("the whole buffer", &buffer, &expected.values, 0.0);
 }
 
@@ -98,25 +100,28 @@ fn each_reduction_matches() {
         (Reduction::Norm1, [1, 4, 3, 5]),
         (Reduction::Norm2, [2, 1, 1, 5]),
     ];
-    for ((reduction, small), layout) in cases.into_iter().zip(LAYOUTS.into_iter().cycle()) {
+    for ((reduction, reduced_dims), layout) in cases.into_iter().zip(LAYOUTS.into_iter().cycle()) {
         rig.layout = layout;
-        let mut y = rig.output::<f32>(&small);
+        let mut y = rig.output::<f32>(&reduced_dims);
         rig.dnn.reduce(reduction, &rig.upload(&x), &mut y).unwrap();
-        rig.check(reduction, &y, &x.reduce(&small, |values| on_host(reduction, values)));
+        rig.check(reduction, &y, &x.reduce(&reduced_dims, |values| on_host(reduction, values)));
     }
 }
 
 fn a_reduction_finds_its_indices<T: Number + Float>(rig: &mut Rig) {
     let x = rig.random(DIMS);
-    let small = [1, 4, 1, 1];
-    let mut y = rig.output::<T>(&small);
+    let reduced_dims = [1, 4, 1, 1];
+    let mut y = rig.output::<T>(&reduced_dims);
     let mut places = rig.stream.alloc_zeros(4).unwrap();
     rig.dnn.reduce_with_indices(Reduction::Max, &rig.upload(&x), &mut y, &mut places).unwrap();
-    let largest = x.reduce(&small, |values| values.iter().copied().fold(f64::MIN, f64::max));
+    let largest = x.reduce(&reduced_dims, |values| values.iter().copied().fold(f64::MIN, f64::max));
     rig.check("y", &y, &largest);
     rig.dnn.reduce(Reduction::Sum, &rig.upload(&x), &mut y).unwrap();
-    rig.check("without indices", &y, &x.reduce(&small, |values| values.iter().sum()));
+    rig.check("without indices", &y, &x.reduce(&reduced_dims, |values| values.iter().sum()));
+
+    // Each index counts within its own group, and must lead to the largest value.
     let places = rig.stream.clone_dtoh(&places).unwrap();
-    let found: Vec<_> = x.groups(&small).iter().zip(places).map(|(group, place)| group[place as usize]).collect();
+    let found: Vec<_> =
+        x.groups(&reduced_dims).iter().zip(places).map(|(group, place)| group[place as usize]).collect();
     assert_eq!(found, largest.values);
 }

@@ -1,4 +1,4 @@
-//! Activations, tensor arithmetic, dropout and changes of layout.
+//! Activations, tensor arithmetic, dropout and changes of layout on awkward data, against each element's formula.
 
 use half::f16;
 use redroc::dnn::{Activation, Float, Layout, TensorOp};
@@ -17,6 +17,7 @@ for_types! {
     transform_keeps_every_value: f32, f16, bf16;
 }
 
+/// Every activation, with settings that are exact in each type.
 pub const ACTIVATIONS: [Activation; 9] = [
     Activation::Identity,
     Activation::Sigmoid,
@@ -33,6 +34,7 @@ fn sigmoid(x: f64) -> f64 {
     1.0 / (1.0 + (-x).exp())
 }
 
+/// An activation's formula, which keeps a NaN.
 pub fn activate(function: Activation, x: f64) -> f64 {
     match function {
         Activation::Sigmoid => sigmoid(x),
@@ -41,12 +43,14 @@ pub fn activate(function: Activation, x: f64) -> f64 {
         Activation::ClippedRelu { ceiling } => x.clamp(0.0, ceiling.into()),
         Activation::LeakyRelu { slope } if x < 0.0 => f64::from(slope) * x,
         Activation::Elu { alpha } if x < 0.0 => f64::from(alpha) * x.exp_m1(),
+        // From 40 on, softplus is `x` to within `f64`'s precision, and `exp` would in the end overflow.
         Activation::Softplus if x < 40.0 => x.exp().ln_1p(),
         Activation::Abs => x.abs(),
         _ => x,
     }
 }
 
+/// An element of `dx`, from the input `x`, the device's own output `y`, and `dy`.
 fn gradient(function: Activation, x: f64, y: f64, dy: f64) -> f64 {
     match function {
         Activation::Sigmoid => dy * y * (1.0 - y),
@@ -82,6 +86,7 @@ fn activations<T: Number + Float>(rig: &mut Rig, length: usize) {
     }
 }
 
+/// A tensor operation's formula. Unlike Rust's, its minimum and maximum keep a NaN.
 fn combine(op: TensorOp, a: f64, b: f64) -> f64 {
     match op {
         _ if a.is_nan() || b.is_nan() => f64::NAN,
@@ -134,6 +139,7 @@ fn dropout_scales_what_it_keeps<T: Number + Float>(rig: &mut Rig) {
     let mut y = rig.output::<T>(dims);
     let mut dx = rig.output(dims);
     for probability in [0.25, 0.9] {
+        // A tensor of ones shows the mask, which the same seed then repeats.
         rig.dnn.dropout(probability, 1, &rig.upload(&Host::from_fn(dims, |_| 1.0)), &mut y).unwrap();
         let kept = rig.download(&y);
         assert!(kept.values.contains(&0.0) && kept.values.iter().any(|&value| value > 1.0));

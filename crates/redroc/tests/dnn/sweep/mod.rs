@@ -4,8 +4,9 @@
 //! bounded by a number of roundings of the terms that it is made from, so small results are checked as
 //! closely as large ones. A backward pass is checked on the device's own forward result.
 
-/// Makes tests of generic functions that take a length: in the quick tier for two lengths and the types before
-/// the bar, and in the full tier for every length and type.
+/// Makes tests of generic functions that take a length, from rows `function: quick types | slow types;`.
+///
+/// Each quick type gets a test of two lengths. The ignored `whole_sweep` runs every length in every type.
 macro_rules! sweeps {
     ($($test:ident: $($quick:ident)+ | $($slow:ident)*;)*) => {$(
         mod $test {
@@ -55,15 +56,17 @@ fn within(value: f64, roundings: f64, size: f64) -> Expected {
     Expected { value, error: roundings * (f64::from(f32::EPSILON) * size.abs() + UNDERFLOW) }
 }
 
+/// The nearest value that `T` holds.
 fn rounded<T: Number>(value: f64) -> f64 {
     T::narrow(value).widen()
 }
 
+/// The sum of the magnitudes, which bounds the error of a sum in any order.
 fn sum_of_sizes(values: &[f64]) -> f64 {
     values.iter().map(|value| value.abs()).sum()
 }
 
-/// Two inputs of one call.
+/// Two inputs of one call, and the name that labels a failure.
 struct Pair {
     name: String,
     first: Host,
@@ -76,9 +79,12 @@ impl Rig {
         Host::from_fn(dims, |_| rounded::<T>(self.rng.random_range(-2.0..2.0)))
     }
 
+    /// One named tensor for each kind of awkward data in [`samples`], rounded to `T`.
     fn awkward<T: Number>(&mut self, dims: &[usize]) -> Vec<(String, Host)> {
-        let all = samples(T::FORMAT, &self.ordinary::<T>(dims).values).into_iter();
-        all.map(|sample| (sample.name, Host { dims: dims.to_vec(), values: sample.values }.map(rounded::<T>))).collect()
+        let ordinary = self.ordinary::<T>(dims);
+        let tensor_of = |values| Host { dims: dims.to_vec(), values }.map(rounded::<T>);
+        let awkward = samples(T::FORMAT, &ordinary.values);
+        awkward.into_iter().map(|sample| (sample.name, tensor_of(sample.values))).collect()
     }
 
     /// Each awkward tensor beside an ordinary one, in both orders.
@@ -93,9 +99,11 @@ impl Rig {
         pairs
     }
 
+    /// Downloads a tensor of either layout into row-major order.
     fn download<T: Number>(&self, tensor: &Tensor<T>) -> Host {
         let stored = self.stream.clone_dtoh(&tensor.as_view()).unwrap();
         let mut host = Host { dims: tensor.shape().dims().to_vec(), values: vec![0.0; stored.len()] };
+        // Laying out the row-major offsets themselves tells where each stored element belongs.
         let places = Host { values: (0..stored.len()).map(|place| place as f64).collect(), ..host.clone() };
         let layout: Layout = tensor.shape().layout();
         for (place, value) in places.in_layout(layout).into_iter().zip(stored) {
@@ -124,10 +132,12 @@ impl Rig {
 }
 
 impl Host {
+    /// Combines corresponding elements. `other` is broadcast to this tensor's sizes.
     fn zip(&self, other: &Self, function: impl Fn(f64, f64) -> f64) -> Self {
         Self::from_fn(&self.dims, |at| function(self.at(at), other.at(at)))
     }
 
+    /// Sums over the axes where `dims` is 1.
     fn sums(&self, dims: &[usize]) -> Self {
         self.reduce(dims, |values| values.iter().sum())
     }

@@ -1,4 +1,4 @@
-//! Softmax, batch normalisation and local response normalisation.
+//! Softmax, batch normalisation and local response normalisation (LRN) on awkward data, against their formulas.
 
 use half::f16;
 use redroc::dnn::{BatchNorm, BatchNormMode, Float, Lrn, LrnRegion, RunningStatistics, Softmax, Tensor};
@@ -13,19 +13,21 @@ sweeps! {
     lrn: f32 f16 |;
 }
 
-/// A thread adds up to 64 terms in turn, each with a few roundings of its own. Their errors do not all have one sign.
-const SUM: f64 = 32.0;
+/// The roundings allowed for a sum. A thread adds up to 64 terms in turn, each with a few roundings of its own. Their
+/// errors do not all have one sign.
+const SUM_ROUNDINGS: f64 = 32.0;
 
+/// `x − ln Σ exp x` along an axis. The largest value is subtracted first, so that no `exp` overflows.
 pub fn log_softmax(x: &Host, axis: usize) -> Host {
-    let mut small = x.dims.clone();
-    small[axis] = 1;
-    let largest = x.reduce(&small, |values| values.iter().copied().fold(f64::NEG_INFINITY, f64::max));
+    let mut reduced_dims = x.dims.clone();
+    reduced_dims[axis] = 1;
+    let largest = x.reduce(&reduced_dims, |values| values.iter().copied().fold(f64::NEG_INFINITY, f64::max));
     let shifted = x.zip(&largest, |x, largest| x - largest);
-    shifted.zip(&shifted.map(f64::exp).sums(&small), |shifted, total| shifted - total.ln())
+    shifted.zip(&shifted.map(f64::exp).sums(&reduced_dims), |shifted, total| shifted - total.ln())
 }
 
 fn softmax<T: Number + Float>(rig: &mut Rig, length: usize) {
-    for (dims, axis, small) in [([2, 1, length], 2, [2, 1, 1]), ([2, length, 2], 1, [2, 1, 2])] {
+    for (dims, axis, reduced_dims) in [([2, 1, length], 2, [2, 1, 1]), ([2, length, 2], 1, [2, 1, 2])] {
         for Pair { name, first: x, second: dy } in rig.awkward_pairs::<T>(&dims, &dims) {
             let logs = log_softmax(&x, axis);
             let run = |softmax| {
@@ -38,21 +40,27 @@ fn softmax<T: Number + Float>(rig: &mut Rig, length: usize) {
 
             let (y, dx) = run(Softmax::Along(axis));
             // An exponential turns the absolute error of its argument into a relative one.
-            let y = rig.expect(("y", &name), &y, |at| within(logs.at(at).exp(), SUM - logs.at(at), logs.at(at).exp()));
+            let y = rig.expect(("y", &name), &y, |at| {
+                within(logs.at(at).exp(), SUM_ROUNDINGS - logs.at(at), logs.at(at).exp())
+            });
             let products = y.zip(&dy, |y, dy| y * dy);
-            let dots = products.sums(&small);
-            let sizes = products.reduce(&small, sum_of_sizes);
+            let dots = products.sums(&reduced_dims);
+            let sizes = products.reduce(&reduced_dims, sum_of_sizes);
             rig.expect(("dx", &name), &dx, |at| {
-                within(y.at(at) * (dy.at(at) - dots.at(at)), SUM, y.at(at) * (dy.at(at).abs() + sizes.at(at)))
+                within(y.at(at) * (dy.at(at) - dots.at(at)), SUM_ROUNDINGS, y.at(at) * (dy.at(at).abs() + sizes.at(at)))
             });
 
             let (y, dx) = run(Softmax::LogAlong(axis));
-            let y = rig.expect(("log y", &name), &y, |at| within(logs.at(at), 2.0, SUM - logs.at(at)));
-            let totals = dy.sums(&small);
-            let sizes = dy.reduce(&small, sum_of_sizes);
+            let y = rig.expect(("log y", &name), &y, |at| within(logs.at(at), 2.0, SUM_ROUNDINGS - logs.at(at)));
+            let totals = dy.sums(&reduced_dims);
+            let sizes = dy.reduce(&reduced_dims, sum_of_sizes);
             rig.expect(("log dx", &name), &dx, |at| {
                 let probability = y.at(at).exp();
-                within(dy.at(at) - probability * totals.at(at), SUM, dy.at(at).abs() + probability * sizes.at(at))
+                within(
+                    dy.at(at) - probability * totals.at(at),
+                    SUM_ROUNDINGS,
+                    dy.at(at).abs() + probability * sizes.at(at),
+                )
             });
         }
     }
@@ -74,24 +82,26 @@ fn mean(values: &[f64]) -> f64 {
 }
 
 /// Trains on `x` from means of 0 and variances of 0, takes the gradients, and then infers.
-fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, small: &[usize], pair: &Pair) {
+fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, reduced_dims: &[usize], pair: &Pair) {
     const EPSILON: f64 = 1e-5;
     let Pair { name, first: x, second: dy } = pair;
     let norm = BatchNorm::new(mode).epsilon(EPSILON).momentum(0.5);
-    let scale = rig.ordinary::<f32>(small);
+    let scale = rig.ordinary::<f32>(reduced_dims);
     // Without a bias, the results of tiny inputs show.
-    let bias = rig.ordinary::<f32>(small).map(|bias| bias.max(0.0));
+    let bias = rig.ordinary::<f32>(reduced_dims).map(|bias| bias.max(0.0));
     let parameters = (&rig.buffer(&scale), &rig.buffer(&bias));
     let count = (x.values.len() / scale.values.len()) as f64;
 
-    let means = x.reduce(small, mean);
+    let means = x.reduce(reduced_dims, mean);
     let deviations = x.zip(&means, |x, mean| x - mean);
-    let variances = deviations.map(|deviation| deviation * deviation).reduce(small, mean);
-    let inverses = variances.map(|variance| 1.0 / (variance + EPSILON).sqrt());
-    let normalised = deviations.zip(&inverses, |deviation, inverse| deviation * inverse);
+    let variances = deviations.map(|deviation| deviation * deviation).reduce(reduced_dims, mean);
+    let inverse_stds = variances.map(|variance| 1.0 / (variance + EPSILON).sqrt());
+    let normalised = deviations.zip(&inverse_stds, |deviation, inverse| deviation * inverse);
     // The error of a mean is in proportion to the spread of the values, however large the mean is.
-    let spreads = deviations.reduce(small, |values| values.iter().fold(0.0, |most, value| value.abs().max(most)));
-    let reach = spreads.zip(&inverses, |spread, inverse| spread * inverse);
+    let spreads =
+        deviations.reduce(reduced_dims, |values| values.iter().fold(0.0, |most, value| value.abs().max(most)));
+    // The largest magnitude of a normalised value in each group.
+    let reach = spreads.zip(&inverse_stds, |spread, inverse| spread * inverse);
 
     let device_x = rig.upload::<T>(x);
     let zeros = || rig.stream.alloc_zeros(scale.values.len()).unwrap();
@@ -99,31 +109,40 @@ fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, small: &[usiz
     let mut y = rig.output(&x.dims);
     let state = rig.dnn.batch_norm_training(norm, &device_x, parameters, &mut running, &mut y).unwrap();
     rig.expect(("y", mode, name), &y, |at| {
-        within(scale.at(at) * normalised.at(at) + bias.at(at), SUM, scale.at(at).abs() * reach.at(at) + bias.at(at))
+        within(
+            scale.at(at) * normalised.at(at) + bias.at(at),
+            SUM_ROUNDINGS,
+            scale.at(at).abs() * reach.at(at) + bias.at(at),
+        )
     });
 
     let mut dx = rig.output(&x.dims);
-    let mut dscale = rig.output::<f32>(small);
-    let mut dbias = rig.output::<f32>(small);
+    let mut dscale = rig.output::<f32>(reduced_dims);
+    let mut dbias = rig.output::<f32>(reduced_dims);
     let gradients = (&mut dscale.as_view_mut(), &mut dbias.as_view_mut());
     rig.dnn.batch_norm_backward(&state, &device_x, parameters.0, &rig.upload(dy), &mut dx, gradients).unwrap();
-    let totals = dy.sums(small);
-    let sizes = dy.reduce(small, sum_of_sizes);
-    let dots = dy.zip(&normalised, |dy, normalised| dy * normalised).sums(small);
-    rig.expect(("dbias", mode, name), &dbias, |at| within(totals.at(at), SUM, sizes.at(at)));
-    rig.expect(("dscale", mode, name), &dscale, |at| within(dots.at(at), SUM, sizes.at(at) * reach.at(at)));
+    let totals = dy.sums(reduced_dims);
+    let sizes = dy.reduce(reduced_dims, sum_of_sizes);
+    let dots = dy.zip(&normalised, |dy, normalised| dy * normalised).sums(reduced_dims);
+    rig.expect(("dbias", mode, name), &dbias, |at| within(totals.at(at), SUM_ROUNDINGS, sizes.at(at)));
+    rig.expect(("dscale", mode, name), &dscale, |at| within(dots.at(at), SUM_ROUNDINGS, sizes.at(at) * reach.at(at)));
     rig.expect(("dx", mode, name), &dx, |at| {
-        let factor = scale.at(at) * inverses.at(at);
+        let factor = scale.at(at) * inverse_stds.at(at);
         let centred = dy.at(at) - (totals.at(at) + normalised.at(at) * dots.at(at)) / count;
-        within(factor * centred, SUM, factor * (dy.at(at).abs() + sizes.at(at) * (1.0 + reach.at(at).powi(2)) / count))
+        within(
+            factor * centred,
+            SUM_ROUNDINGS,
+            factor * (dy.at(at).abs() + sizes.at(at) * (1.0 + reach.at(at).powi(2)) / count),
+        )
     });
 
+    // Wraps a running statistic as a tensor, which is what `expect` takes.
     let copy = |buffer| Tensor::from_host(&rig.stream, dbias.shape(), &rig.stream.clone_dtoh(buffer).unwrap()).unwrap();
     let running_means = rig.expect(("running mean", mode, name), &copy(&running.mean), |at| {
-        within(0.5 * means.at(at), 1.0, means.at(at).abs() + SUM * spreads.at(at))
+        within(0.5 * means.at(at), 1.0, means.at(at).abs() + SUM_ROUNDINGS * spreads.at(at))
     });
     let running_variances = rig.expect(("running variance", mode, name), &copy(&running.variance), |at| {
-        within(0.5 * variances.at(at) * count / (count - 1.0), SUM, spreads.at(at).powi(2))
+        within(0.5 * variances.at(at) * count / (count - 1.0), SUM_ROUNDINGS, spreads.at(at).powi(2))
     });
     rig.dnn.batch_norm(norm, &device_x, parameters, &running, &mut y).unwrap();
     rig.expect(("inference", mode, name), &y, |at| {
@@ -135,9 +154,9 @@ fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, small: &[usiz
 fn batch_norm<T: Number>(rig: &mut Rig, length: usize) {
     let spatial = (BatchNormMode::Spatial, [2, 2, 1, length], [1, 2, 1, 1]);
     let per_activation = (BatchNormMode::PerActivation, [length, 2, 1, 2], [1, 2, 1, 2]);
-    for (mode, dims, small) in [spatial, per_activation] {
+    for (mode, dims, reduced_dims) in [spatial, per_activation] {
         for pair in rig.awkward_pairs::<T>(&dims, &dims) {
-            check_batch_norm::<T>(rig, mode, &small, &pair);
+            check_batch_norm::<T>(rig, mode, &reduced_dims, &pair);
         }
     }
 }
@@ -183,9 +202,10 @@ fn lrn<T: Number + Float>(rig: &mut Rig, length: usize) {
         let lrn = Lrn::new(region, 3).alpha(ALPHA as f32).beta(BETA as f32).k(2.0);
         let weight = ALPHA / window.iter().product::<usize>() as f64;
         for Pair { name, first: x, second: dy } in rig.awkward_pairs::<T>(&dims, &dims) {
+            // The numbers that are raised to the power −β.
             let bases = window_sums(&x.map(|x| x * x), window).map(|squares| 2.0 + weight * squares);
             // A power has the absolute error of its logarithm as a relative one.
-            let roundings = |at: &[usize]| SUM + bases.at(at).log2();
+            let roundings = |at: &[usize]| SUM_ROUNDINGS + bases.at(at).log2();
             let expected = |at: &[usize]| {
                 let value = x.at(at) * bases.at(at).powf(-BETA);
                 within(value, roundings(at), value)

@@ -1,4 +1,4 @@
-//! Reductions, and the gradient of a bias.
+//! Reductions and the gradient of a bias on awkward data, against the same reduction of each group in `f64`.
 
 use redroc::dnn::{Float, Reduction};
 use redroc_tests::samples::Expected;
@@ -14,7 +14,9 @@ for_types! {
     bias_gradients: f32, f16;
 }
 
+/// The reductions that add up their values.
 const SUMS: [Reduction; 4] = [Reduction::Sum, Reduction::Mean, Reduction::Norm1, Reduction::Norm2];
+/// The reductions that choose one element, and so can report its index.
 const CHOICES: [Reduction; 3] = [Reduction::Min, Reduction::Max, Reduction::AbsMax];
 
 /// The place of the first NaN, or else of the first extreme.
@@ -28,6 +30,7 @@ fn chosen(reduction: Reduction, values: &[f64]) -> usize {
     values.iter().position(|value| value.is_nan()).unwrap_or(extreme)
 }
 
+/// The expected result for one group of values.
 fn reduced(reduction: Reduction, values: &[f64]) -> Expected {
     let count = values.len() as f64;
     // No thread adds more than 64 terms in `f32`, each with half a rounding.
@@ -44,17 +47,18 @@ fn reduced(reduction: Reduction, values: &[f64]) -> Expected {
     }
 }
 
-fn check<T: Number + Float>(rig: &Rig, reductions: &[Reduction], name: &str, x: &Host, small: &[usize]) {
-    let groups = x.groups(small);
-    let result = Host::from_fn(small, |_| 0.0);
+/// Checks each of `reductions` from `x` to `reduced_dims`, and the indices of those that choose an element.
+fn check<T: Number + Float>(rig: &Rig, reductions: &[Reduction], name: &str, x: &Host, reduced_dims: &[usize]) {
+    let groups = x.groups(reduced_dims);
+    let result = Host::from_fn(reduced_dims, |_| 0.0);
     let device_x = rig.upload::<T>(x);
     for &reduction in reductions {
         let expected = |at: &[usize]| reduced(reduction, &groups[result.offset(at)]);
-        let mut y = rig.output(small);
+        let mut y = rig.output(reduced_dims);
         rig.dnn.reduce(reduction, &device_x, &mut y).unwrap();
         rig.expect((reduction, name), &y, expected);
         if CHOICES.contains(&reduction) {
-            let mut y = rig.output(small);
+            let mut y = rig.output(reduced_dims);
             let mut places = rig.stream.alloc_zeros(groups.len()).unwrap();
             rig.dnn.reduce_with_indices(reduction, &device_x, &mut y, &mut places).unwrap();
             rig.expect((reduction, "with indices", name), &y, expected);
@@ -65,9 +69,9 @@ fn check<T: Number + Float>(rig: &Rig, reductions: &[Reduction], name: &str, x: 
 }
 
 fn reductions<T: Number + Float>(rig: &mut Rig, length: usize) {
-    for (dims, small) in [([3, length], [3, 1]), ([length, 3], [1, 3])] {
+    for (dims, reduced_dims) in [([3, length], [3, 1]), ([length, 3], [1, 3])] {
         for (name, x) in rig.awkward::<T>(&dims) {
-            check::<T>(rig, &[&SUMS[..], &CHOICES, &[Reduction::Product]].concat(), &name, &x, &small);
+            check::<T>(rig, &[&SUMS[..], &CHOICES, &[Reduction::Product]].concat(), &name, &x, &reduced_dims);
         }
     }
 }
@@ -75,19 +79,19 @@ fn reductions<T: Number + Float>(rig: &mut Rig, length: usize) {
 #[test]
 fn groups_that_several_blocks_share_are_reduced() {
     let rig = &mut Rig::new();
-    for (dims, small) in [([2, 17_000], [2, 1]), ([1100, 17], [1, 17])] {
+    for (dims, reduced_dims) in [([2, 17_000], [2, 1]), ([1100, 17], [1, 17])] {
         let mut x = rig.ordinary::<f32>(&dims).map(|value| value * 2f64.powi(100));
         *x.values.last_mut().unwrap() = f64::NAN;
-        check::<f32>(rig, &[&SUMS[..], &CHOICES].concat(), "large values and a NaN", &x, &small);
+        check::<f32>(rig, &[&SUMS[..], &CHOICES].concat(), "large values and a NaN", &x, &reduced_dims);
     }
 }
 
 fn bias_gradients<T: Number + Float>(rig: &mut Rig) {
-    let small = &[1, 4, 1, 1];
+    let reduced_dims = &[1, 4, 1, 1];
     for (name, dy) in rig.awkward::<T>(&[2, 4, 3, 5]) {
-        let mut db = rig.output::<T>(small);
+        let mut db = rig.output::<T>(reduced_dims);
         rig.dnn.bias_backward(&rig.upload(&dy), &mut db).unwrap();
-        let channels = dy.groups(small);
+        let channels = dy.groups(reduced_dims);
         rig.expect(name, &db, |at| reduced(Reduction::Sum, &channels[at[1]]));
     }
 }

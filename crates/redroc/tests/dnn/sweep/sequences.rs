@@ -1,4 +1,5 @@
-//! The CTC loss and recurrent networks.
+//! The CTC loss and recurrent networks on awkward data. [`crate::ctc`] defines the paths that the loss is summed over,
+//! and [`crate::rnn`] has the host's model of a network and explains the packed rows.
 
 use redroc::dnn::{Cell, CtcTarget, Float, Rnn, RnnConfig};
 use redroc_tests::awkward::ORDERS;
@@ -6,9 +7,11 @@ use redroc_tests::samples::Expected;
 
 use super::normalisation::log_softmax;
 use super::within;
+use crate::ctc::spells;
 use crate::host::{Host, Number, Rig, indices};
 use crate::rnn::{HIDDEN, INPUTS, Network, UNEVEN};
 
+/// The class that stands for no label.
 const BLANK: usize = 0;
 
 /// `ln Σ exp`, which is −∞ for no terms.
@@ -23,12 +26,11 @@ fn ctc_losses_and_gradients() {
     let rig = &mut Rig::new();
     let dims = &[4, 3, 3];
     let targets = [(&[1, 2][..], 4), (&[2, 2], 3), (&[1], 1)].map(|(labels, steps)| CtcTarget { labels, steps });
+    // For each sequence, the paths through three classes that spell its target.
     let paths = targets.map(|target| {
-        let spells = |path: &Vec<usize>| {
-            path.chunk_by(|a, b| a == b).map(|run| &run[0]).filter(|&&class| class != BLANK).eq(target.labels)
-        };
-        Vec::from_iter(indices(&vec![3; target.steps]).filter(spells))
+        Vec::from_iter(indices(&vec![3; target.steps]).filter(|path| spells(path, target.labels, BLANK)))
     });
+
     let mut inputs = rig.awkward::<f32>(dims);
     let ordinary = rig.ordinary::<f32>(dims);
     let masked = Host::from_fn(dims, |at| if at[2] == 2 { f64::NEG_INFINITY } else { ordinary.at(at) });
@@ -36,12 +38,13 @@ fn ctc_losses_and_gradients() {
 
     for (name, x) in inputs {
         let logs = log_softmax(&x, 2);
-        // Of the paths of a sequence that `wanted` accepts.
+        // The logarithm of the total probability of those paths of a sequence that `wanted` accepts.
         let log_likelihood = |sequence: usize, wanted: &dyn Fn(&[usize]) -> bool| {
             let log_of = |path: &Vec<usize>| (0..path.len()).map(|step| logs.at(&[step, sequence, path[step]])).sum();
             log_sum(&Vec::from_iter(paths[sequence].iter().filter(|path| wanted(path)).map(log_of)))
         };
         let loss = |sequence| -log_likelihood(sequence, &|_| true);
+
         let mut losses = rig.output::<f32>(&[3]);
         let mut dx = rig.output(dims);
         rig.dnn.ctc_loss(&rig.upload(&x), &targets, BLANK, &mut losses.as_view_mut(), &mut dx).unwrap();
@@ -52,9 +55,10 @@ fn ctc_losses_and_gradients() {
             if step >= targets[sequence].steps {
                 return Expected::exactly(0.0);
             }
+            // The share of the likelihood that comes from paths with this class at this step.
             let share = (log_likelihood(sequence, &|path| path[step] == class) + loss(sequence)).exp();
             let gradient = within(logs.at(at).exp() - share, 16.0, 1.0 + loss(sequence));
-            // It is the difference of two probabilities.
+            // The gradient is the difference of two probabilities, so its allowed error is capped at 1.
             Expected { error: gradient.error.min(1.0), ..gradient }
         });
     }
@@ -67,6 +71,7 @@ fn ctc_losses_of_long_targets() {
     for length in ORDERS {
         let labels: Vec<usize> = (0..length).map(|place| 1 + place % 2).collect();
         let steps = length + 5;
+        // That binomial coefficient equals C(2 × length + 5, 5).
         let log_paths: f64 = (1..=5).map(|k| ((2 * length + k) as f64 / k as f64).ln()).sum();
         let x = rig.upload(&Host::from_fn(&[steps, 1, 3], |_| 1000.1));
         let mut losses = rig.output::<f32>(&[1]);
@@ -85,7 +90,7 @@ fn ctc_losses_of_long_targets() {
     }
 }
 
-/// One sequence has awkward inputs, and the other's results must not change.
+/// Runs a two-layer network on two sequences. One has awkward inputs, and the other's results must not change.
 fn networks<T: Number + Float>(rig: &mut Rig, cell: Cell) {
     const LAYERS: usize = 2;
     /// The rows of the second sequence.
@@ -131,6 +136,8 @@ fn networks<T: Number + Float>(rig: &mut Rig, cell: Cell) {
         for at in indices(&dx.dims).filter(|at| !AWKWARD_ROWS.contains(&at[0])) {
             assert!((dx.at(&at) - other_dx.at(&at)).abs() <= T::TOLERANCE, "dx at {at:?} of {cell:?} with {name}");
         }
+
+        // The weights' gradient sums over both sequences, so it is checked only for NaN.
         let dw: Vec<f64> = rig.stream.clone_dtoh(&gradients.weights).unwrap().into_iter().map(T::widen).collect();
         assert!(!has_nan || dw.iter().any(|dw| dw.is_nan()), "{cell:?} with {name}: {dw:?}");
         assert!(!is_finite || dw.iter().all(|dw| !dw.is_nan()), "{cell:?} with {name}: {dw:?}");
@@ -183,6 +190,7 @@ fn wide_network(rig: &mut Rig, cell: Cell, width: usize) {
     let dx = rig.download(&gradients.x);
     let dw = rig.stream.clone_dtoh(&gradients.weights).unwrap().into_iter().map(f64::from).collect();
     let dw = Host { dims: weights.dims.clone(), values: dw };
+    // Compares the slope that `gradient` gives along a random direction with a central difference of `loss`.
     let mut check_slope = |name: &str, at: &Host, gradient: &Host, loss: &dyn Fn(&Host) -> f64| {
         let direction = rig.random(&at.dims);
         let moved = |step: f64| {

@@ -1,4 +1,7 @@
-//! Pooling and convolution. MIOpen compiles these for each shape, so they use those of the other tests.
+//! Pooling and convolution on awkward data. The host lists the terms of each element of a result, and their sum and
+//! magnitudes give the expected value and its error.
+//!
+//! MIOpen compiles these routines for each shape, so the tests use the shapes of the other modules where they can.
 
 use redroc::ErrorKind;
 use redroc::dnn::{Float, FusedConvolution, Layout, Pooling, PoolingMode};
@@ -18,6 +21,7 @@ for_types! {
     average_pooling: f32, f16;
 }
 
+/// Checks inference, the training pass and the gradient of one pooling, with awkward data in `x` and then in `dy`.
 fn check_pooling<T: Number + Float, const D: usize>(
     rig: &mut Rig,
     mode: PoolingMode,
@@ -28,11 +32,15 @@ fn check_pooling<T: Number + Float, const D: usize>(
     let y_shape = pooling.output_shape(shape(x_dims)).unwrap();
     let y_dims = y_shape.dims();
     let blank = Host::from_fn(x_dims, |_| 0.0);
+    // The offset in `x` under one tap of the window at `at`, or `None` in the padding.
     let place_under = |at: &[usize], tap: &[usize]| {
         let mut from = at.to_vec();
-        (0..D).for_each(|axis| from[axis + 2] = (at[axis + 2] * stride[axis] + tap[axis]).wrapping_sub(padding[axis]));
+        for axis in 0..D {
+            from[axis + 2] = (at[axis + 2] * stride[axis] + tap[axis]).wrapping_sub(padding[axis]);
+        }
         from.iter().zip(x_dims).all(|(at, size)| at < size).then(|| blank.offset(&from))
     };
+    // For each element of `y`, the offsets in `x` that its window covers.
     let windows: Vec<Vec<usize>> =
         indices(y_dims).map(|at| indices(&window).filter_map(|tap| place_under(&at, &tap)).collect()).collect();
     let taps = window.iter().product::<usize>() as f64;
@@ -69,7 +77,9 @@ fn check_pooling<T: Number + Float, const D: usize>(
     }
 }
 
+/// The window, stride and padding for two spatial axes.
 const IMAGE: [[usize; 2]; 3] = [[3, 2], [1, 2], [1, 0]];
+/// The window, stride and padding for three spatial axes.
 const VOLUME: [[usize; 3]; 3] = [[2, 2, 2], [2, 1, 1], [1, 0, 0]];
 
 fn max_pooling<T: Number + Float>(rig: &mut Rig, length: usize) {
@@ -119,7 +129,12 @@ fn the_maximum_of_a_window_with_a_nan_is_nan() {
     rig.expect("y", &y, |_| Expected::exactly(f64::NAN));
 }
 
-/// The places in `x`, `w` and `y` of each product of a convolution that is not transposed.
+// The position of each tensor in the triples below.
+const X: usize = 0;
+const W: usize = 1;
+const Y: usize = 2;
+
+/// The offsets in `x`, `w` and `y` of each product of a convolution that is not transposed.
 fn products(case: Case<2>, [x, w, y]: [&[usize]; 3]) -> Vec<[usize; 3]> {
     let image = Host::from_fn(x, |_| 0.0);
     let taps: Vec<_> = indices(&w[1..]).collect();
@@ -148,11 +163,13 @@ fn convolutions<T: Number>(rig: &mut Rig) {
     let products = products(UNEVEN, dims);
     let plain = UNEVEN.convolution();
     let transposed = plain.transposed([0, 1]);
-    let passes = [[0, 1, 2], [2, 1, 0], [0, 2, 1]].into_iter().flat_map(|pass| [(pass, false), (pass, true)]);
+    // Each pass names its awkward input, its ordinary input and its result.
+    let passes = [[X, W, Y], [Y, W, X], [X, Y, W]].into_iter().flat_map(|pass| [(pass, false), (pass, true)]);
     for ([awkward, ordinary, result], is_transposed) in passes {
         // On gfx90a, MIOpen's backward passes may multiply `f16` as `bf16`, since its matrix units flush subnormals.
         let on_gfx90a = rig.stream.context().properties().arch.processor() == "gfx90a";
-        let epsilon = if on_gfx90a && size_of::<T>() == 2 && result != 2 { Format::BF16 } else { T::FORMAT }.epsilon;
+        let may_use_bf16 = on_gfx90a && size_of::<T>() == 2 && result != Y;
+        let epsilon = if may_use_bf16 { Format::BF16.epsilon } else { T::FORMAT.epsilon };
         let other = rig.ordinary::<T>(dims[ordinary]);
         let blank = Host::from_fn(dims[result], |_| 0.0);
         for (name, input) in rig.awkward::<T>(dims[awkward]) {
@@ -160,14 +177,15 @@ fn convolutions<T: Number>(rig: &mut Rig) {
             let first = &rig.upload::<T>(&input);
             let second = &rig.upload::<T>(&other);
             match (result, is_transposed) {
-                (2, false) => rig.dnn.convolution(plain, first, second, &mut out),
-                (0, false) => rig.dnn.convolution_backward_data(plain, second, first, &mut out),
+                (Y, false) => rig.dnn.convolution(plain, first, second, &mut out),
+                (X, false) => rig.dnn.convolution_backward_data(plain, second, first, &mut out),
                 (_, false) => rig.dnn.convolution_backward_weights(plain, first, second, &mut out),
-                (2, true) => rig.dnn.convolution_backward_data(transposed, second, first, &mut out),
-                (0, true) => rig.dnn.convolution(transposed, first, second, &mut out),
+                (Y, true) => rig.dnn.convolution_backward_data(transposed, second, first, &mut out),
+                (X, true) => rig.dnn.convolution(transposed, first, second, &mut out),
                 (_, true) => rig.dnn.convolution_backward_weights(transposed, second, first, &mut out),
             }
             .unwrap();
+
             let mut terms: Vec<Vec<f64>> = vec![Vec::new(); blank.values.len()];
             for places in &products {
                 terms[places[result]].push(input.values[places[awkward]] * other.values[places[ordinary]]);
@@ -208,9 +226,10 @@ fn whole_sweep_of_convolutions() {
 /// Runs a test in a process where a search can choose only the GEMM algorithms.
 fn with_gemm_alone(test: impl FnOnce(&mut Rig)) {
     let database = tempfile::tempdir().unwrap();
-    let off = ["MIOPEN_DEBUG_CONV_DIRECT", "MIOPEN_DEBUG_CONV_IMPLICIT_GEMM", "MIOPEN_DEBUG_CONV_WINOGRAD"];
+    let other_algorithms =
+        ["MIOPEN_DEBUG_CONV_DIRECT", "MIOPEN_DEBUG_CONV_IMPLICIT_GEMM", "MIOPEN_DEBUG_CONV_WINOGRAD"];
     let mut variables = vec![("MIOPEN_USER_DB_PATH", database.path().to_str().unwrap())];
-    variables.extend(off.map(|name| (name, "0")));
+    variables.extend(other_algorithms.map(|name| (name, "0")));
     redroc_tests::isolated(&variables, || test(&mut Rig::new()));
 }
 
@@ -244,16 +263,17 @@ fn fused_convolutions_activate_as_plain_ones_do() {
     let w = rig.ordinary::<f32>(&[2, 2, 3, 3]);
     let bias = Host { dims: vec![1, 2, 1, 1], values: vec![0.0, 0.5] };
     for function in ACTIVATIONS {
-        let fused =
-            match FusedConvolution::<f32>::new(&rig.dnn, PADDED.convolution(), shape(dims), shape(&w.dims), function) {
-                Ok(fused) => fused,
-                Err(error) => {
-                    // Debian's MIOpen fuses only on older GPUs.
-                    assert_ne!(rig.stream.context().properties().arch.processor(), "gfx90a", "{error}");
-                    assert_eq!(error.kind(), ErrorKind::Unsupported);
-                    continue;
-                }
-            };
+        let fusion =
+            FusedConvolution::<f32>::new(&rig.dnn, PADDED.convolution(), shape(dims), shape(&w.dims), function);
+        let fused = match fusion {
+            Ok(fused) => fused,
+            Err(error) => {
+                // Debian's MIOpen fuses only on older GPUs.
+                assert_ne!(rig.stream.context().properties().arch.processor(), "gfx90a", "{error}");
+                assert_eq!(error.kind(), ErrorKind::Unsupported);
+                continue;
+            }
+        };
         for (name, x) in rig.awkward::<f32>(dims) {
             let sums = PADDED.on_host(&x, &w, dims).zip(&bias, |sum, bias| sum + bias);
             let sizes = PADDED.on_host(&x.map(f64::abs), &w.map(f64::abs), dims).zip(&bias, |size, bias| size + bias);

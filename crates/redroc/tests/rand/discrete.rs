@@ -1,4 +1,4 @@
-//! Distributions given by weights.
+//! Distributions given by weights, against a linear search on the host over Philox's words, and against exact shares.
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -11,12 +11,15 @@ use crate::{drawn, philox, stream};
 
 /// The index that a word falls on, when the weights are laid end to end.
 fn pick(weights: &[f64], word: u32) -> u32 {
-    let mut rest = (f64::from(word) + 0.5) / 2f64.powi(32) * weights.iter().sum::<f64>();
-    let index = weights.iter().position(|weight| {
+    let fraction = (f64::from(word) + 0.5) / 2f64.powi(32);
+    let mut rest = fraction * weights.iter().sum::<f64>();
+    for (index, weight) in (0..).zip(weights) {
         rest -= weight;
-        rest < 0.0
-    });
-    index.unwrap() as u32
+        if rest < 0.0 {
+            return index;
+        }
+    }
+    panic!("{word} falls beyond the last weight");
 }
 
 #[test]
@@ -27,8 +30,10 @@ fn arbitrary_weights_and_views_match_a_search_on_the_host() {
         let mut random = SmallRng::seed_from_u64(1);
         let stream = generator.stream();
         for count in [1, 2, 3, 7, 64, 257, 1000] {
+            // About a quarter of the weights are zero, but never all.
             let mut weights: Vec<f64> = (0..count).map(|_| random.random_range(-1.0..3.0f64).max(0.0)).collect();
             weights[random.random_range(0..count)] = 1.0;
+            // The last value is the largest that fits.
             let first = u32::MAX - (count as u32 - 1);
             let distribution = Discrete::new(stream, &weights, first).unwrap();
             for len in [0, random.random_range(1..600)] {
@@ -49,6 +54,7 @@ fn a_buffer_longer_than_the_grid_is_filled() {
     let distribution = Discrete::new(generator.stream(), &weights, 0).unwrap();
     let values = drawn(&generator, len, |out| generator.fill_with_discrete(out, &distribution));
     assert!(values.iter().all(|&value| value < 2));
+    // The mean, variance and kurtosis of a coin that gives 1 two times in three.
     crate::assert_moments("discrete", values.into_iter().map(f64::from), 2.0 / 3.0, 2.0 / 9.0, 1.5);
 }
 
@@ -59,6 +65,7 @@ fn a_quasi_random_sequence_gives_exact_shares_of_any_scale() {
         let weights = [0.0, 1.0, 0.0, 4.0, 3.0, 0.0].map(|weight| weight * scale);
         let distribution = Discrete::new(generator.stream(), &weights, 10).unwrap();
         let values = drawn(&generator, 64, |out| generator.fill_with_discrete(out, &distribution));
+        // Each aligned run of 64 Sobol points has one point in every 64th of the interval.
         let counts = [10, 11, 12, 13, 14, 15].map(|value| values.iter().filter(|&&seen| seen == value).count());
         assert_eq!(counts, [0, 8, 0, 32, 24, 0]);
     }

@@ -13,15 +13,18 @@ use crate::sweep::normal_quantile;
 use crate::{assert_moments, assert_poisson, stream};
 
 const SEED: u64 = 0x0123_4567_89ab_cdef;
+/// The coordinates in each point of a quasi-random sequence.
 const DIMENSIONS: usize = 3;
 /// Odd, and a whole number of points.
 const LEN: usize = 667 * DIMENSIONS;
+/// With [`STD`], the parameters of the normal and log-normal distributions. Both are exact in `f16`.
 const MEAN: f64 = 0.5;
 const STD: f64 = 0.25;
 
 /// A generator and its reference, which are given the same calls.
 struct Pair {
     device: RocRand,
+    /// `None` on ROCm 5.7, where only the moments are checked.
     host: Option<Host>,
     /// How far each buffer starts after an aligned address.
     skip: usize,
@@ -39,6 +42,7 @@ impl Pair {
         let inside = self.skip..self.skip + LEN;
         let mut buffer = stream.alloc_zeros::<T>(LEN + 32).unwrap();
         on_device(&self.device, &mut buffer.slice_mut(inside.clone()).unwrap()).unwrap();
+
         let mut around = stream.clone_dtoh(&buffer).unwrap();
         let values = around.drain(inside).collect();
         assert!(bytemuck::cast_slice::<T, u8>(&around).iter().all(|&byte| byte == 0));
@@ -46,7 +50,8 @@ impl Pair {
     }
 }
 
-/// The GPU's logarithms and sines are not the host's, so some values may differ by `tolerance`.
+/// Asserts that the device's values are within `tolerance` of the host's, and gives them. They need not be equal, since
+/// the GPU's logarithms and sines are not the host's.
 #[track_caller]
 fn agreed<T: Into<f64> + Copy>(what: &str, (device, host): (Vec<T>, Option<Vec<T>>), tolerance: f64) -> Vec<f64> {
     let device: Vec<f64> = device.into_iter().map(Into::into).collect();
@@ -56,21 +61,26 @@ fn agreed<T: Into<f64> + Copy>(what: &str, (device, host): (Vec<T>, Option<Vec<T
     device
 }
 
+/// Asserts that values are uniform from 0 to 1, which has the mean ½, the variance 1/12 and the kurtosis 1.8.
 #[track_caller]
 fn assert_unit(what: &str, values: impl IntoIterator<Item = f64>) {
     let values = values.into_iter().inspect(|x| assert!((0.0..=1.0).contains(x), "{what}: {x}"));
     assert_moments(what, values, 0.5, 1.0 / 12.0, 1.8);
 }
 
+/// The same number, as the raw bindings take it.
 fn c_half(value: f16) -> __half {
     __half { __x: value.to_bits() }
 }
 
-fn check_integers(pair: &mut Pair, wide: bool) {
+/// Checks each width of integer, which must equal the host's. Only a generator of 64-bit words is checked for `u64`.
+fn check_integers(pair: &mut Pair, has_wide_words: bool) {
     macro_rules! check {
         ($type:ty, $function:ident) => {
-            let (device, host) =
-                pair.draw::<$type>(|g, out| g.fill_with_uniform(out), |g, out| unsafe { raw::$function(g, out, LEN) });
+            let (device, host) = pair.draw::<$type>(
+                |generator, out| generator.fill_with_uniform(out),
+                |generator, out| unsafe { raw::$function(generator, out, LEN) },
+            );
             assert!(host.is_none_or(|host| host == device), stringify!($function));
             assert_unit(stringify!($type), device.iter().map(|&x| x as f64 / <$type>::MAX as f64));
         };
@@ -78,15 +88,24 @@ fn check_integers(pair: &mut Pair, wide: bool) {
     check!(u8, rocrand_generate_char);
     check!(u16, rocrand_generate_short);
     check!(u32, rocrand_generate);
-    if wide {
+    if has_wide_words {
         check!(u64, rocrand_generate_long_long);
     }
 }
 
 /// Sets `out` to `function` of the normal quantiles of a host generator's next words.
-unsafe fn quantiles<T>(generator: rocrand_generator, wide: bool, out: *mut T, function: impl Fn(f64) -> T) -> Outcome {
+///
+/// # Safety
+///
+/// `generator` must be a live host generator, and `out` must have room for [`LEN`] elements.
+unsafe fn quantiles<T>(
+    generator: rocrand_generator,
+    has_wide_words: bool,
+    out: *mut T,
+    function: impl Fn(f64) -> T,
+) -> Outcome {
     let mut words = vec![0u64; LEN];
-    let outcome = if wide {
+    let outcome = if has_wide_words {
         unsafe { raw::rocrand_generate_long_long(generator, words.as_mut_ptr(), LEN) }
     } else {
         let mut narrow = vec![0u32; LEN];
@@ -95,44 +114,47 @@ unsafe fn quantiles<T>(generator: rocrand_generator, wide: bool, out: *mut T, fu
         outcome
     };
     for (index, word) in words.into_iter().enumerate() {
-        let value = MEAN + STD * normal_quantile(word, if wide { 64 } else { 32 });
+        let value = MEAN + STD * normal_quantile(word, if has_wide_words { 64 } else { 32 });
         unsafe { out.add(index).write(function(value)) };
     }
     outcome
 }
 
-fn check_floats(pair: &mut Pair, wide: bool) {
-    // The host's quasi-random normal values have only about three digits.
+/// Checks the uniform, normal and log-normal distributions in each floating-point type.
+fn check_floats(pair: &mut Pair, has_wide_words: bool) {
+    // The host's quasi-random normal values have only about three digits, so exact quantiles take their place.
     let quasi = pair.device.dimensions() > 1;
+    // Takes a type, its conversions from `f64` and to C, the tolerance of a normal value, and three raw functions.
     macro_rules! check {
         ($type:ty, $from:expr, $to_c:expr, $tolerance:expr, $uniform:ident, $normal:ident, $log_normal:ident) => {
             let mean: $type = $from(MEAN);
             let std: $type = $from(STD);
             let tolerance = $tolerance;
             let both = pair.draw::<$type>(
-                |g, out| g.fill_with_uniform(out),
-                |g, out| unsafe { raw::$uniform(g, out.cast(), LEN) },
+                |generator, out| generator.fill_with_uniform(out),
+                |generator, out| unsafe { raw::$uniform(generator, out.cast(), LEN) },
             );
             let values = agreed(stringify!($uniform), both, <$type>::EPSILON.into());
             assert!(!values.contains(&0.0));
             assert_unit(stringify!($uniform), values);
 
             let both = pair.draw(
-                |g, out| g.fill_with_normal(out, mean, std),
-                |g, out| match quasi {
-                    true => unsafe { quantiles::<$type>(g, wide, out, $from) },
-                    false => unsafe { raw::$normal(g, out.cast(), LEN, $to_c(mean), $to_c(std)) },
+                |generator, out| generator.fill_with_normal(out, mean, std),
+                |generator, out| match quasi {
+                    true => unsafe { quantiles::<$type>(generator, has_wide_words, out, $from) },
+                    false => unsafe { raw::$normal(generator, out.cast(), LEN, $to_c(mean), $to_c(std)) },
                 },
             );
             assert_moments(stringify!($normal), agreed(stringify!($normal), both, tolerance), MEAN, STD * STD, 3.0);
 
             let both = pair.draw(
-                |g, out| g.fill_with_log_normal(out, mean, std),
-                |g, out| match quasi {
-                    true => unsafe { quantiles::<$type>(g, wide, out, |value| $from(value.exp())) },
-                    false => unsafe { raw::$log_normal(g, out.cast(), LEN, $to_c(mean), $to_c(std)) },
+                |generator, out| generator.fill_with_log_normal(out, mean, std),
+                |generator, out| match quasi {
+                    true => unsafe { quantiles::<$type>(generator, has_wide_words, out, |value| $from(value.exp())) },
+                    false => unsafe { raw::$log_normal(generator, out.cast(), LEN, $to_c(mean), $to_c(std)) },
                 },
             );
+            // The exponential magnifies the error of a normal value.
             let logarithms = agreed(stringify!($log_normal), both, 4.0 * tolerance).into_iter().map(f64::ln);
             assert_moments(stringify!($log_normal), logarithms, MEAN, STD * STD, 3.0);
         };
@@ -166,36 +188,40 @@ fn check_floats(pair: &mut Pair, wide: bool) {
     );
 }
 
+/// Checks Poisson counts, which must equal the host's wherever rocRAND makes them.
 fn check_poisson(pair: &mut Pair) {
     // One mean that rocRAND has a table for, and one that it approximates.
     for lambda in [6.5, 1e5] {
         let (device, host) = pair.draw(
-            |g, out| g.fill_with_poisson(out, lambda),
-            |g, out| unsafe { raw::rocrand_generate_poisson(g, out, LEN, lambda) },
+            |generator, out| generator.fill_with_poisson(out, lambda),
+            |generator, out| unsafe { raw::rocrand_generate_poisson(generator, out, LEN, lambda) },
         );
         assert_poisson(&device, lambda);
-        // The host only approximates these counts. The sweep compares them with the exact quantiles.
-        let is_own = pair.device.dimensions() > 1 && lambda > 4000.0;
-        assert!(is_own || host.is_none_or(|host| host == device), "Poisson {lambda}");
+        // Above a mean of 4000, redroc makes quasi-random counts from a table of its own, and the host only
+        // approximates them. The sweep compares them with the exact quantiles.
+        let uses_own_table = pair.device.dimensions() > 1 && lambda > 4000.0;
+        assert!(uses_own_table || host.is_none_or(|host| host == device), "Poisson {lambda}");
     }
 }
 
-fn check_all(device: RocRand, host: Option<Host>, wide: bool) {
+/// Runs every check on a generator and its reference, which must be at the same place in the same sequence.
+fn check_all(device: RocRand, host: Option<Host>, has_wide_words: bool) {
     let mut pair = Pair { device, host, skip: 0 };
-    check_integers(&mut pair, wide);
-    check_floats(&mut pair, wide);
+    check_integers(&mut pair, has_wide_words);
+    check_floats(&mut pair, has_wide_words);
     check_poisson(&mut pair);
 }
 
+/// Checks a pseudo-random generator, from an offset if it can skip ahead. `kind` is rocRAND's name for it.
 fn check_pseudo(algorithm: Pseudo, kind: Type) {
     let mut device = RocRand::pseudo(algorithm, SEED, stream()).unwrap();
     let host = Host::new(kind).inspect(|host| succeeds(unsafe { raw::rocrand_set_seed(host.0, SEED) }));
-    let skips = match algorithm {
+    let can_skip = match algorithm {
         Pseudo::Mtgp32 => false,
         Pseudo::Lfsr113 => redroc::hip::version().unwrap().major >= 6,
         _ => true,
     };
-    if skips {
+    if can_skip {
         device.set_offset(12_345).unwrap();
         host.iter().for_each(|host| succeeds(unsafe { raw::rocrand_set_offset(host.0, 12_345) }));
     } else {
@@ -208,6 +234,7 @@ fn check_pseudo(algorithm: Pseudo, kind: Type) {
     check_all(device, host, matches!(algorithm, Pseudo::Threefry2x64 | Pseudo::Threefry4x64));
 }
 
+/// Checks a quasi-random generator, from an offset. `kind` is rocRAND's name for it.
 fn check_quasi(sequence: Quasi, kind: Type) {
     let mut device = RocRand::quasi(sequence, DIMENSIONS, stream()).unwrap();
     device.set_offset(77).unwrap();
@@ -218,6 +245,7 @@ fn check_quasi(sequence: Quasi, kind: Type) {
     check_all(device, host, matches!(sequence, Quasi::Sobol64 | Quasi::ScrambledSobol64));
 }
 
+/// Makes a test of each row `name: check(algorithm, rocRAND's name for it);`.
 macro_rules! tests {
     ($($name:ident: $check:ident($algorithm:expr, $kind:ident);)*) => {$(
         #[test]

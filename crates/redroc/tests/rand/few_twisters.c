@@ -1,5 +1,5 @@
-// Preloaded, it has rocRAND compute only the first few of MT19937's starting states.
-// Each takes one workgroup, and no other launch of that generator has as many.
+// A library that twister.rs preloads, so that rocRAND computes only the first two of MT19937's 8192 starting states.
+// It shrinks the grid of that launch. Each state takes one workgroup, and no other launch of the generator has as many.
 #include <dlfcn.h>
 #include <stddef.h>
 

@@ -1,4 +1,4 @@
-//! The raw hipRAND bindings.
+//! The raw hipRAND bindings, against Philox's definition and the normal distribution's moments.
 
 use redroc::hip::DevicePtr;
 use redroc::sys::LoadError;
@@ -7,6 +7,7 @@ use redroc::sys::hiprand::*;
 use crate::published::philox_words;
 use crate::{assert_moments, stream};
 
+/// Asserts that a raw call was found and succeeded.
 #[track_caller]
 fn succeeds(outcome: Result<hiprandStatus, LoadError>) {
     assert_eq!(outcome.unwrap(), hiprandStatus::HIPRAND_STATUS_SUCCESS);

@@ -1,16 +1,20 @@
-//! rocRAND's generator for the CPU, as a reference.
+//! rocRAND's generator for the CPU, as a reference. It is driven through the raw bindings, with no part of the safe
+//! API.
 
 use bytemuck::Pod;
 use redroc::sys::LoadError;
 use redroc::sys::rocrand::*;
 
+/// What a raw rocRAND call returns.
 pub type Outcome = Result<rocrand_status, LoadError>;
 
+/// Asserts that a raw call was found and succeeded.
 #[track_caller]
 pub fn succeeds(outcome: Outcome) {
     assert_eq!(outcome.unwrap(), rocrand_status::ROCRAND_STATUS_SUCCESS);
 }
 
+/// Owns a generator that runs on the CPU.
 pub struct Host(pub rocrand_generator);
 
 impl Host {
@@ -34,10 +38,10 @@ impl Host {
         fill: impl FnOnce(rocrand_generator, *mut T) -> Outcome,
     ) -> Vec<T> {
         const ALIGNMENT: usize = 256;
-        let mut room = vec![T::zeroed(); ALIGNMENT + skip + len];
-        let start = room.as_ptr().align_offset(ALIGNMENT) + skip;
-        succeeds(fill(self.0, room[start..].as_mut_ptr()));
-        room[start..][..len].to_vec()
+        let mut storage = vec![T::zeroed(); ALIGNMENT + skip + len];
+        let start = storage.as_ptr().align_offset(ALIGNMENT) + skip;
+        succeeds(fill(self.0, storage[start..].as_mut_ptr()));
+        storage[start..][..len].to_vec()
     }
 }
 

@@ -1,4 +1,5 @@
-//! Arguments at and beyond what is allowed.
+//! Arguments at and beyond what is allowed. Those beyond must be refused by name, and those at the limit must give
+//! known values or the right moments, with no access outside the buffer.
 
 use half::f16;
 use rand::rngs::SmallRng;
@@ -10,6 +11,7 @@ use redroc_tests::{assert_refused, isolated};
 
 use crate::{assert_poisson, drawn, philox, stream, uniform};
 
+/// The variables of a child process whose buffers are neither cached nor rounded up, so that a stray access faults.
 const DIRECT: &[(&str, &str)] = &[("REDROC_ALLOCATOR", "direct")];
 
 #[test]
@@ -68,6 +70,7 @@ fn extreme_poisson_means_stay_inside_their_tables() {
         let generator = philox(9);
         assert_eq!(drawn(&generator, 99, |out| generator.fill_with_poisson(out, 1e-300)), [0; 99]);
         let mut out = generator.stream().alloc_zeros(20_001).unwrap();
+        // The way that counts are made changes at means of 3990 and 4000.
         for lambda in [0.01, 3989.9, 3999.75, 4000.0, 4000.5, 2e9] {
             generator.fill_with_poisson(&mut out, lambda).unwrap();
             assert_poisson(&generator.stream().clone_dtoh(&out).unwrap(), lambda);
@@ -75,7 +78,9 @@ fn extreme_poisson_means_stay_inside_their_tables() {
     });
 }
 
-/// Fills a view that ends where its allocation does, so that an overrun faults.
+/// Fills a view that ends where its allocation does, so that an overrun faults. What precedes it must stay zero.
+///
+/// A length that is no whole number of points must be refused, with nothing written.
 fn fill_arbitrary_view<T: Pod>(
     generator: &RocRand,
     random: &mut SmallRng,
@@ -98,6 +103,7 @@ fn fill_arbitrary_view<T: Pod>(
     assert!(bytemuck::cast_slice::<T, u8>(&values[..untouched]).iter().all(|&byte| byte == 0));
 }
 
+/// Fills one arbitrary view, with a random distribution and element type.
 fn fill_arbitrarily(generator: &RocRand, random: &mut SmallRng) {
     match random.random_range(0..8) {
         0 => fill_arbitrary_view::<u8>(generator, random, |out| generator.fill_with_uniform(out)),
@@ -115,9 +121,9 @@ fn fill_arbitrarily(generator: &RocRand, random: &mut SmallRng) {
 fn arbitrary_views_are_filled_within_bounds_or_refused() {
     isolated(DIRECT, || {
         let mut random = SmallRng::seed_from_u64(4);
-        for (algorithm, rounds) in
-            [(Pseudo::Philox4x32, 30), (Pseudo::Threefry2x64, 15), (Pseudo::Mrg32k3a, 60), (Pseudo::Mtgp32, 30)]
-        {
+        let rounds_of_each =
+            [(Pseudo::Philox4x32, 30), (Pseudo::Threefry2x64, 15), (Pseudo::Mrg32k3a, 60), (Pseudo::Mtgp32, 30)];
+        for (algorithm, rounds) in rounds_of_each {
             let generator = RocRand::pseudo(algorithm, random.random(), stream()).unwrap();
             (0..rounds).for_each(|_| fill_arbitrarily(&generator, &mut random));
         }

@@ -6,18 +6,26 @@ use crate::{philox, stream, uniform};
 
 /// Philox4x32-10, as Salmon, Moraes, Dror and Shaw define it.
 pub fn philox_words(seed: u64) -> impl Iterator<Item = u32> {
-    let halves = |x: u64| [x as u32, (x >> 32) as u32];
-    (0..).flat_map(move |counter| {
-        let [low, high] = halves(counter);
-        let mut key = halves(seed);
-        (0..10).fold([low, high, 0, 0], |x, _| {
-            let a = halves(u64::from(x[0]) * 0xd251_1f53);
-            let b = halves(u64::from(x[2]) * 0xcd9e_8d57);
-            let mixed = [b[1] ^ x[1] ^ key[0], b[0], a[1] ^ x[3] ^ key[1], a[0]];
-            key = [key[0].wrapping_add(0x9e37_79b9), key[1].wrapping_add(0xbb67_ae85)];
-            mixed
-        })
-    })
+    (0..).flat_map(move |counter| philox_block(seed, counter))
+}
+
+/// The four words for one value of the counter. The constants are those of the definition.
+fn philox_block(seed: u64, counter: u64) -> [u32; 4] {
+    const ROUNDS: usize = 10;
+    const MULTIPLIERS: [u64; 2] = [0xd251_1f53, 0xcd9e_8d57];
+    const KEY_STEPS: [u32; 2] = [0x9e37_79b9, 0xbb67_ae85];
+
+    let low_and_high = |x: u64| [x as u32, (x >> 32) as u32];
+    let [low, high] = low_and_high(counter);
+    let mut key = low_and_high(seed);
+    let mut x = [low, high, 0, 0];
+    for _ in 0..ROUNDS {
+        let a = low_and_high(u64::from(x[0]) * MULTIPLIERS[0]);
+        let b = low_and_high(u64::from(x[2]) * MULTIPLIERS[1]);
+        x = [b[1] ^ x[1] ^ key[0], b[0], a[1] ^ x[3] ^ key[1], a[0]];
+        key = [key[0].wrapping_add(KEY_STEPS[0]), key[1].wrapping_add(KEY_STEPS[1])];
+    }
+    x
 }
 
 /// Random123's known answers for a key and counter of zero.
@@ -50,9 +58,13 @@ fn a_generator_of_32_bit_words_makes_a_u64_from_two() {
 #[test]
 fn sobol_follows_its_definition() {
     let coordinate = |dimension, index: u64| {
-        let directions = std::iter::successors(Some(1u64 << 63), |v| Some(v >> 1 ^ (v * dimension)));
-        (0..32).zip(directions).filter(|(bit, _)| (index ^ index >> 1) >> bit & 1 == 1).fold(0, |x, (_, v)| x ^ v)
+        // A coordinate is the XOR of the direction numbers that the bits of the Gray code select.
+        let gray_code = index ^ (index >> 1);
+        let directions = std::iter::successors(Some(1u64 << 63), |v| Some((v >> 1) ^ (v * dimension)));
+        let selected = (0..32).zip(directions).filter(|(bit, _)| (gray_code >> bit) & 1 == 1);
+        selected.fold(0, |sum, (_, direction)| sum ^ direction)
     };
+    // A fill has every point's first coordinate, and then every point's second.
     let expected: Vec<u64> = (0..2).flat_map(|dimension| (0..301).map(move |i| coordinate(dimension, i))).collect();
     assert_eq!(uniform::<u64>(&RocRand::quasi(Quasi::Sobol64, 2, stream()).unwrap(), 602), expected);
     let expected: Vec<u32> = expected.iter().map(|x| (x >> 32) as u32).collect();

@@ -1,4 +1,5 @@
-//! Seeds, offsets and dimensions, and what one fill leaves for the next.
+//! Seeds, offsets and dimensions, and what one fill leaves for the next. The expected values are the known first values
+//! of Philox and Sobol, or what the same generator gave before.
 
 use redroc::rand::{Pseudo, Quasi, RocRand};
 use redroc_tests::isolated;
@@ -23,6 +24,7 @@ fn a_seed_starts_its_sequence_again() {
 fn new_dimensions_start_again_at_the_offset() {
     let mut generator = RocRand::quasi(Quasi::Sobol32, 1, stream()).unwrap();
     generator.set_offset(2).unwrap();
+    // Points 2 and 3 are (¾, ¼) and (¼, ¾), here in 256ths.
     assert_eq!(uniform::<u8>(&generator, 2), [192, 64]);
     generator.set_dimensions(2).unwrap();
     assert_eq!(generator.dimensions(), 2);
@@ -36,6 +38,7 @@ fn an_empty_fill_does_not_move_the_sequence() {
     drawn(&generator, 0, |out| generator.fill_with_normal(out, 0.0f32, 1.0));
     drawn(&generator, 0, |out| generator.fill_with_log_normal(out, 0.0f64, 1.0));
     drawn(&generator, 0, |out| generator.fill_with_poisson(out, 1.0));
+    // Philox's first word for a seed of zero.
     assert_eq!(uniform::<u32>(&generator, 1), [0x6627_e8d5]);
 }
 
@@ -52,6 +55,7 @@ fn poisson_means_may_alternate_on_a_busy_stream() {
         let stream = generator.stream();
         let mut fills = [2.0, 300.0, 2.0].map(|lambda| (lambda, stream.alloc_zeros(1001).unwrap()));
         drawn(&generator, 1, |out| generator.fill_with_poisson(out, 2.0));
+        // Each fill is still waiting behind a callback when the next one asks for another mean.
         for (lambda, out) in &mut fills {
             stream.add_callback(|| std::thread::sleep(std::time::Duration::from_millis(100))).unwrap();
             generator.fill_with_poisson(out, *lambda).unwrap();

@@ -1,4 +1,5 @@
-//! A generator among threads, streams and GPUs.
+//! A generator among threads, streams, GPUs and graph captures. Its values are compared with Philox's definition, or
+//! with those of a second generator that is used alone.
 
 use redroc::ErrorKind;
 use redroc::hip::HipContext;

@@ -1,4 +1,7 @@
 //! The distributions with extreme and non-finite parameters, and at the ends of a quasi-random sequence.
+//!
+//! Normal values are compared with the same generator's standard values, shifted and scaled on the host. Quasi-random
+//! values are compared with the exact quantiles of the generator's raw words, which the host computes with `libm`.
 
 use half::f16;
 use redroc::rand::{Discrete, NormalElement, Quasi, RocRand};
@@ -8,11 +11,18 @@ use redroc_tests::samples::Expected;
 
 use crate::{assert_poisson, drawn, philox, stream, uniform};
 
+/// The point of a Sobol sequence that comes just before the one with the highest word in the first dimension.
+const BEFORE_HIGHEST_WORD: u64 = 0xaaaa_aaa9;
+
+/// A floating-point element type.
 pub trait Number: NormalElement + Into<f64> {
+    /// The type's range and precision.
     const FORMAT: Format;
+    /// Rounds to this type.
     fn narrow(value: f64) -> Self;
 }
 
+/// Implements [`Number`] for each row `type: format, narrow;`.
 macro_rules! number {
     ($($type:ty: $format:ident, $narrow:expr;)*) => {$(
         impl Number for $type {
@@ -30,6 +40,7 @@ number! {
     f64: F64, |value| value;
 }
 
+/// The nearest value that `T` holds.
 fn rounded<T: Number>(value: f64) -> f64 {
     T::narrow(value).into()
 }
@@ -60,7 +71,8 @@ fn check_parameters<T: Number>(new_generator: impl Fn() -> RocRand, len: usize) 
             assert!(expected.admits(actual, rounded::<T>), "{mean:e} + {std:e} × {z} is {actual:e}, not {expected:?}");
         }
     }
-    // Up to where the exponential overflows, and down to where it underflows.
+
+    // The log-normal means go up to where the exponential overflows, and down to where it underflows.
     let edge = largest.ln().round();
     for (mean, std) in [(0.0, tiny), (2.0, 0.0), (edge, 1.0), (-edge, 1.0), (huge, 1.0), (-huge, 1.0)] {
         for (&z, actual) in standard.iter().zip(draw(mean, std, true)) {
@@ -125,8 +137,9 @@ fn counts_follow_their_parameters_at_any_scale() {
         let table = Discrete::new(generator.stream(), &[scale, 0.0, 3.0 * scale], 0).unwrap();
         drawn(&generator, 130, |out| generator.fill_with_discrete(out, &table))
     };
-    let expected =
-        Vec::from_iter(uniform::<u32>(&philox(5), 130).into_iter().map(|word| if word < 1 << 30 { 0 } else { 2 }));
+    // With weights of 1, 0 and 3, the lowest quarter of the words choose 0 and the rest choose 2.
+    let words = uniform::<u32>(&philox(5), 130);
+    let expected = Vec::from_iter(words.into_iter().map(|word| if word < 1 << 30 { 0 } else { 2 }));
     for scale in Format::F64.scales() {
         assert_eq!(weighted(scale), expected, "{scale:e}");
     }
@@ -140,6 +153,7 @@ fn counts_follow_their_parameters_at_any_scale() {
 
 /// The standard normal value of the middle of a word's share of the unit interval, by bisection.
 pub fn normal_quantile(word: u64, bits: i32) -> f64 {
+    // The distribution is symmetric, so the search is in the nearer tail, where probabilities keep their precision.
     let complement = !word & (u64::MAX >> (64 - bits));
     let tail = (word.min(complement) as f64 + 0.5) * 2f64.powi(-bits);
     let mut range = 0.0..10.0;
@@ -151,7 +165,7 @@ pub fn normal_quantile(word: u64, bits: i32) -> f64 {
     if word < complement { -range.start } else { range.start }
 }
 
-/// The first point has the lowest word, and the highest follows point 0xaaaa_aaa9.
+/// The first point has the lowest word, so the two offsets reach both ends of the unit interval.
 #[test]
 fn quasi_random_normal_values_are_the_quantiles_of_their_words() {
     fn check<T: Number>(sequence: Quasi, offset: u64) {
@@ -176,7 +190,7 @@ fn quasi_random_normal_values_are_the_quantiles_of_their_words() {
         }
     }
     for sequence in [Quasi::Sobol32, Quasi::Sobol64] {
-        for offset in [0, 0xaaaa_aaa9] {
+        for offset in [0, BEFORE_HIGHEST_WORD] {
             check::<f16>(sequence, offset);
             check::<f32>(sequence, offset);
             check::<f64>(sequence, offset);
@@ -184,8 +198,11 @@ fn quasi_random_normal_values_are_the_quantiles_of_their_words() {
     }
 }
 
-/// Each count's share of the unit interval must meet that of its word. The offsets are those of the test above.
+/// Checks quasi-random Poisson counts against the cumulative distribution, at both ends of the unit interval.
+///
+/// Each count's share of the interval must meet that of the word that it was made from.
 fn check_poisson_quantiles(sequence: Quasi, lambda: f64) {
+    // Counts more than nine standard deviations from the mean are too rare for any word to reach.
     let reach = 9.0 * lambda.sqrt() + 9.0;
     let first = (lambda - reach).max(0.0) as u32;
     let probabilities = (first..(lambda + reach) as u32)
@@ -193,10 +210,14 @@ fn check_poisson_quantiles(sequence: Quasi, lambda: f64) {
         .map(|count| (count * lambda.ln() - lambda - libm::lgamma(count + 1.0)).exp());
     // The probability of a count below `first + index`.
     let mut below: Vec<f64> = vec![0.0];
-    probabilities.for_each(|probability| below.push(below[below.len() - 1] + probability));
+    for probability in probabilities {
+        below.push(below[below.len() - 1] + probability);
+    }
     let total = below[below.len() - 1];
+
+    // The share of one 32-bit word.
     let step = 2f64.powi(-32);
-    for offset in [0, 0xaaaa_aaa9] {
+    for offset in [0, BEFORE_HIGHEST_WORD] {
         let generator = || {
             let mut generator = RocRand::quasi(sequence, 2, stream()).unwrap();
             generator.set_offset(offset).unwrap();
@@ -204,9 +225,8 @@ fn check_poisson_quantiles(sequence: Quasi, lambda: f64) {
         };
         let words = uniform::<u32>(&generator(), 130);
         let generator = generator();
-        for (word, count) in
-            words.into_iter().zip(drawn(&generator, 130, |out| generator.fill_with_poisson(out, lambda)))
-        {
+        let counts = drawn(&generator, 130, |out| generator.fill_with_poisson(out, lambda));
+        for (word, count) in words.into_iter().zip(counts) {
             let middle = (f64::from(word) + 0.5) * step;
             // The terms of each exponent above are as large as λ ln λ, and cancel.
             let slack = step + f64::EPSILON * lambda * lambda.ln() * middle.min(1.0 - middle);

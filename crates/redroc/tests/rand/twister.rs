@@ -10,11 +10,14 @@ use redroc_tests::{assert_refused, build, isolated};
 
 use crate::{stream, uniform};
 
+/// The words in one twister's state, which is also how many it gives in a round.
 const WORDS: usize = 624;
+/// How many twisters rocRAND interleaves.
 const TWISTERS: usize = 8192;
 
-/// The first round of outputs, as Matsumoto and Nishimura define them.
+/// The first round of outputs, as Matsumoto and Nishimura define them. The constants are those of the definition.
 fn first_round(seed: u32) -> Vec<u32> {
+    // The seed is spread over the state, the state is twisted once, and each new word is tempered.
     let mut x = vec![seed];
     for i in 1..WORDS {
         x.push((x[i - 1] ^ x[i - 1] >> 30).wrapping_mul(1_812_433_253).wrapping_add(i as u32));
@@ -42,6 +45,7 @@ fn the_first_twister_follows_its_definition() {
     let preload = format!("{} {}", std::env::var("LD_PRELOAD").unwrap_or_default(), shim.path.display());
     // The shim leaves the other twisters uninitialised, which the checker would rightly find in the download.
     isolated(&[("LD_PRELOAD", preload.trim()), ("REDROC_EMU_CHECK", "0")], || {
+        // The definition's default seed, and its well-known first outputs, which check the reference itself.
         let expected = first_round(5489);
         assert_eq!(expected[..3], [3_499_211_612, 581_869_302, 3_890_346_734]);
 

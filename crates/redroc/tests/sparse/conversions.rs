@@ -1,19 +1,19 @@
-//! Conversions and transposes, against arrays that the host lays out.
+//! Conversions and transposes, against the arrays that the host lays out for each format. They must be equal exactly.
 
 use num_complex::{Complex32, Complex64};
 use redroc::matrix::Order;
 use redroc::sparse::format::Format;
 use redroc::sparse::{Blocks, SparseMatrix};
 
-use crate::host::{Host, Number, ORDERS, Whole};
+use crate::host::{Host, IndexType, Number, ORDERS};
 use crate::rig::{Rig, since_rocm_6};
 
 for_each_type!(indexed: formats_convert_and_transpose, dense_converts_to_sparse_and_back);
 
 impl Rig {
-    /// Converts `a` to each format.
+    /// Converts `a`, which is the same matrix as `host`, to each format. BSR gets blocks of this size and order.
     #[track_caller]
-    fn check_conversions<F: Format, T: Number, I: Whole>(
+    fn check_conversions<F: Format, T: Number, I: IndexType>(
         &self,
         a: &SparseMatrix<F, T, I>,
         host: &Host,
@@ -37,8 +37,9 @@ impl Rig {
         }
     }
 
+    /// Checks that transposing on the GPU gives the same arrays as uploading the host's transpose.
     #[track_caller]
-    fn check_transpose<F: Format, T: Number, I: Whole>(
+    fn check_transpose<F: Format, T: Number, I: IndexType>(
         &self,
         upload: impl Fn(&Host) -> SparseMatrix<F, T, I>,
         host: &Host,
@@ -49,7 +50,8 @@ impl Rig {
         }
     }
 
-    pub fn check_formats<T: Number, I: Whole>(&self, host: &Host, block @ (size, order): (usize, Order)) {
+    /// Checks every conversion and the transpose, starting from each of the four formats.
+    pub fn check_formats<T: Number, I: IndexType>(&self, host: &Host, block @ (size, order): (usize, Order)) {
         self.check_conversions(&self.csr::<T, I>(host), host, block);
         self.check_conversions(&self.csc::<T, I>(host), host, block);
         self.check_conversions(&self.coo::<T, I>(host), host, block);
@@ -60,7 +62,8 @@ impl Rig {
         self.check_transpose(|host| self.bsr::<T, I>(host, size, order), host);
     }
 
-    pub fn check_dense<T: Number, I: Whole>(&self, host: &Host, order: Order) {
+    /// Checks the conversion from a dense matrix to CSR, and from CSR, CSC and COO to a dense one that was all NaN.
+    pub fn check_dense<T: Number, I: IndexType>(&self, host: &Host, order: Order) {
         let a = self.sparse.dense_to_csr::<T, I>(self.dense(host, order).matrix()).unwrap();
         assert_eq!(self.arrays(&a), host.csr());
 
@@ -73,13 +76,13 @@ impl Rig {
     }
 }
 
-fn formats_convert_and_transpose<T: Number, I: Whole>(rig: &mut Rig) {
+fn formats_convert_and_transpose<T: Number, I: IndexType>(rig: &mut Rig) {
     // A stored zero must stay.
     let host = rig.random::<T>(6, 10, 0.2).map(|i, j, z| if (i, j) == (5, 0) { Some(0.0.into()) } else { z });
     rig.check_formats::<T, I>(&host, (2, Order::ColMajor));
 }
 
-fn dense_converts_to_sparse_and_back<T: Number, I: Whole>(rig: &mut Rig) {
+fn dense_converts_to_sparse_and_back<T: Number, I: IndexType>(rig: &mut Rig) {
     let host = rig.random::<T>(6, 70, 0.2);
     for order in ORDERS {
         rig.check_dense::<T, I>(&host, order);
@@ -95,6 +98,7 @@ fn block_sizes_with_kernels_of_their_own_convert() {
     let mut rig = Rig::new();
     for (size, order) in [1, 3, 7, 9, 17, 33, 65].into_iter().zip(ORDERS.into_iter().cycle()) {
         let host = rig.random::<f32>(2 * size, 2 * size, 0.9 / size as f64);
+        // The lower left block is left out.
         let host = host.map(|i, j, z| z.filter(|_| i < size || j >= size));
         if let Some(bsr) = since_rocm_6(rig.sparse.to_bsr(&rig.csr::<f32, i32>(&host), size, order)) {
             assert_eq!(rig.arrays(&bsr), host.bsr(size, order), "{size}");
@@ -107,6 +111,7 @@ fn block_sizes_with_kernels_of_their_own_convert() {
 #[test]
 fn only_zeros_are_left_out_of_a_dense_matrix() {
     let rig = Rig::new();
+    // Real and imaginary parts. 1e-44 is subnormal in `f32`.
     let parts = [(-0.0, -0.0), (0.0, 1.0), (f64::NAN, 0.0), (0.0, 0.0), (1e-44, 0.0), (0.0, f64::NAN)];
     let dense = Host::new(1, 6, |_, j| Some(Complex64::new(parts[j].0, parts[j].1)));
     let real = rig.sparse.dense_to_csr::<f32, i32>(rig.dense(&dense, Order::RowMajor).matrix()).unwrap();

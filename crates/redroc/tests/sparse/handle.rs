@@ -1,4 +1,6 @@
-//! Threads, streams, captures and lifetimes.
+//! A rocSPARSE handle, its matrices and its solvers among threads, streams and graph captures, and the order of drops.
+//!
+//! Most tests use the one small matrix of [`lower`], whose results are exact.
 
 use redroc::matrix::{Layout, Matrix};
 use redroc::sparse::{Csr, Diagonal, Fill, RocSparse};
@@ -7,6 +9,7 @@ use redroc_tests::{assert_refused, isolated};
 use crate::common::handles::leave_an_error;
 use crate::rig::Rig;
 
+/// The matrix `[[2, 0], [1, 4]]`, which takes `[1, 2]` to `[2, 9]`.
 fn lower(rig: &Rig) -> Csr<f32> {
     Csr::from_host(&rig.stream, (2, 2), &[0, 1, 3], &[0, 0, 1], &[2.0, 1.0, 4.0]).unwrap()
 }
@@ -18,6 +21,7 @@ fn threads_share_a_matrix_and_a_solver_across_streams() {
     rig.sparse.analyse(&mut a).unwrap();
     let solver = rig.sparse.triangular(lower(&rig), Fill::Lower, Diagonal::NonUnit).unwrap();
     let other = RocSparse::new(rig.stream.context().new_stream().unwrap()).unwrap();
+    // Each round adds A·x to `y`, so solving for `y` gives the next multiple of `x`.
     let work = |sparse: &RocSparse| {
         let stream = sparse.stream();
         let x = stream.clone_htod(&[1.0, 2.0]).unwrap();
@@ -56,12 +60,13 @@ fn a_matrix_is_independent_of_the_buffers_that_it_came_from() {
     let mut indices = stream.clone_htod(&[0, 1]).unwrap();
     let values = stream.clone_htod(&[3.0f32]).unwrap();
     let a = Csr::<f32>::from_device(stream, (1, 1), &indices, &indices.slice(..1).unwrap(), &values).unwrap();
+    // If the matrix still used this buffer, its indices would be out of bounds.
     stream.fill(&mut indices, i32::MAX).unwrap();
-    let twin = a.with_values(stream.clone_htod(&[5.0f64]).unwrap()).unwrap();
+    let same_structure = a.with_values(stream.clone_htod(&[5.0f64]).unwrap()).unwrap();
     assert_eq!(rig.arrays(&a), (vec![0, 1], vec![0], vec![3.0]));
     drop(a);
     let mut y = stream.alloc_zeros(1).unwrap();
-    sparse.spmv(1.0, &twin, &twin.values(), 0.0, &mut y).unwrap();
+    sparse.spmv(1.0, &same_structure, &same_structure.values(), 0.0, &mut y).unwrap();
     assert_eq!(stream.clone_dtoh(&y).unwrap(), [25.0]);
 }
 

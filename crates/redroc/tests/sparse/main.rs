@@ -1,6 +1,8 @@
 //! rocSPARSE's safe API, through the real library. The same binary runs on every ROCm release.
 //!
-//! Inputs are small integers, so products are exact whatever the order of the sums.
+//! Results are compared with dense loops on the host, which [`host`] has. [`rig`] makes inputs and moves matrices
+//! between the two sides. Inputs are small integers, so products are exact whatever the order of the sums. Only solves,
+//! factorisations and the awkward data of [`sweep`] need tolerances.
 
 #[macro_use]
 #[path = "../common/mod.rs"]

@@ -1,32 +1,44 @@
-//! SpMV, SpMM, SpGEMM and SDDMM, against dense products.
+//! The four products, against dense products on the host, which they must equal exactly.
+//!
+//! SpMV multiplies a sparse matrix by a vector, SpMM by a dense matrix, and SpGEMM by another sparse one. SDDMM
+//! multiplies two dense matrices, but only at the entries of a sparse one. Each check that takes a β runs twice: with a
+//! random β, and with zero and an output full of NaN.
 
 use redroc::matrix::Order::{self, ColMajor, RowMajor};
 use redroc::sparse::format::{Format, Unblocked};
 use redroc::sparse::{Blocks, Bsr, Operand, SparseMatrix};
 
-use crate::host::{Host, Number, ORDERS, Whole};
+use crate::host::{Host, IndexType, Number, ORDERS};
 use crate::rig::{Rig, since_rocm_6};
 
 for_each_type!(indexed: spmv, analysed_spmv, spmm, spgemm, sddmm);
 
+/// Every choice of orders for the two dense matrices of a call.
 const ORDER_PAIRS: [[Order; 2]; 4] =
     [[RowMajor, RowMajor], [RowMajor, ColMajor], [ColMajor, RowMajor], [ColMajor, ColMajor]];
 
 impl Rig {
+    /// Checks `y = αAx + βy`. `host` is the same matrix as `a`.
     #[track_caller]
-    pub fn check_spmv<F: Format, T: Number, I: Whole>(&mut self, a: Operand<F, T, I>, host: &Host) {
+    pub fn check_spmv<F: Format, T: Number, I: IndexType>(&mut self, a: Operand<F, T, I>, host: &Host) {
         for beta in [self.number(), T::zeroed()] {
             let alpha = self.number::<T>();
             let x = self.random::<T>(host.cols, 1, 1.0);
             let old = self.output(host.rows, 1, beta);
-            let mut y = self.vector(&old);
-            self.sparse.spmv(alpha, a, &self.vector(&x), beta, &mut y).unwrap();
-            assert_eq!(self.column(&y), host.times(&x).onto(alpha, beta, &old), "{:?}", (host.rows, host.cols, beta));
+            let mut y = self.upload_vector(&old);
+            self.sparse.spmv(alpha, a, &self.upload_vector(&x), beta, &mut y).unwrap();
+            assert_eq!(
+                self.download_vector(&y),
+                host.times(&x).onto(alpha, beta, &old),
+                "{:?}",
+                (host.rows, host.cols, beta)
+            );
         }
     }
 
+    /// Checks `C = αAB + βC`, where B and C have `n` columns and these `orders`. `host` is the same matrix as `a`.
     #[track_caller]
-    pub fn check_spmm<F: Format, T: Number, I: Whole>(
+    pub fn check_spmm<F: Format, T: Number, I: IndexType>(
         &mut self,
         a: Operand<F, T, I>,
         host: &Host,
@@ -39,24 +51,27 @@ impl Rig {
             let old = self.output(host.rows, n, beta);
             let mut c = self.dense(&old, orders[1]);
             let outcome = self.sparse.spmm(alpha, a, self.dense(&b, orders[0]).matrix(), beta, c.matrix_mut());
-            let blocked = std::any::type_name::<F>().ends_with("Bsr");
-            let done = if blocked { since_rocm_6(outcome) } else { outcome.map(Some).unwrap() };
+            let is_blocked = std::any::type_name::<F>().ends_with("Bsr");
+            let done = if is_blocked { since_rocm_6(outcome) } else { outcome.map(Some).unwrap() };
             if done.is_some() {
                 self.assert_dense(&c, &host.times(&b).onto(alpha, beta, &old));
             }
         }
     }
 
+    /// Checks the structure and the values of `αAB`.
     #[track_caller]
-    pub fn check_spgemm<T: Number, I: Whole>(&mut self, a: &Host, b: &Host) {
+    pub fn check_spgemm<T: Number, I: IndexType>(&mut self, a: &Host, b: &Host) {
         let alpha = self.number::<T>();
         let c = self.sparse.spgemm(alpha, &self.csr::<T, I>(a), &self.csr(b)).unwrap();
         assert_eq!((c.rows(), c.cols()), (a.rows, b.cols));
         assert_eq!(self.arrays(&c), a.times(b).scaled(alpha).csr());
     }
 
+    /// Checks `C = αAB + βC` at the entries of C, which is `host` in the format of `upload`. A has `k` columns, and A
+    /// and B have these `orders`.
     #[track_caller]
-    pub fn check_sddmm<F: Unblocked, T: Number, I: Whole>(
+    pub fn check_sddmm<F: Unblocked, T: Number, I: IndexType>(
         &mut self,
         upload: fn(&Self, &Host) -> SparseMatrix<F, T, I>,
         host: &Host,
@@ -77,15 +92,15 @@ impl Rig {
     }
 }
 
-/// A matrix, its transpose and its conjugate transpose, each with its twin on the host.
-pub fn operands<'a, F: Unblocked, T: Number, I: Whole>(
+/// A matrix, its transpose and its conjugate transpose, each with the same matrix on the host.
+pub fn operands<'a, F: Unblocked, T: Number, I: IndexType>(
     a: &'a SparseMatrix<F, T, I>,
     host: &Host,
 ) -> [(Operand<'a, F, T, I>, Host); 3] {
     [(a.into(), host.clone()), (a.t(), host.t()), (a.h(), host.h())]
 }
 
-fn spmv<T: Number, I: Whole>(rig: &mut Rig) {
+fn spmv<T: Number, I: IndexType>(rig: &mut Rig) {
     let host = rig.random::<T>(12, 9, 0.3);
     operands(&rig.csr::<T, I>(&host), &host).into_iter().for_each(|(a, host)| rig.check_spmv(a, &host));
     operands(&rig.csc::<T, I>(&host), &host).into_iter().for_each(|(a, host)| rig.check_spmv(a, &host));
@@ -96,7 +111,7 @@ fn spmv<T: Number, I: Whole>(rig: &mut Rig) {
     }
 }
 
-fn analysed_spmv<T: Number, I: Whole>(rig: &mut Rig) {
+fn analysed_spmv<T: Number, I: IndexType>(rig: &mut Rig) {
     // Empty rows at both ends, and one long row.
     let full = rig.random::<T>(20, 70, 1.0);
     let thin = rig.random::<T>(20, 70, 0.05);
@@ -105,12 +120,13 @@ fn analysed_spmv<T: Number, I: Whole>(rig: &mut Rig) {
     rig.sparse.analyse(&mut a).unwrap();
     operands(&a, &host).into_iter().for_each(|(a, host)| rig.check_spmv(a, &host));
 
+    // The analysis must stay valid when only the values change.
     let host = host.scaled(rig.number::<T>());
     rig.stream.memcpy_htod(&host.csr::<T, I>().2, &mut a.values_mut()).unwrap();
     rig.check_spmv((&a).into(), &host);
 }
 
-fn spmm<T: Number, I: Whole>(rig: &mut Rig) {
+fn spmm<T: Number, I: IndexType>(rig: &mut Rig) {
     let host = rig.random::<T>(6, 9, 0.4);
     let csr = rig.csr::<T, I>(&host);
     let csc = rig.csc::<T, I>(&host);
@@ -124,13 +140,13 @@ fn spmm<T: Number, I: Whole>(rig: &mut Rig) {
     }
 }
 
-fn spgemm<T: Number, I: Whole>(rig: &mut Rig) {
+fn spgemm<T: Number, I: IndexType>(rig: &mut Rig) {
     let a = rig.random::<T>(7, 5, 0.3);
     let b = rig.random::<T>(5, 9, 0.3);
     rig.check_spgemm::<T, I>(&a, &b);
 }
 
-fn sddmm<T: Number, I: Whole>(rig: &mut Rig) {
+fn sddmm<T: Number, I: IndexType>(rig: &mut Rig) {
     let host = rig.random::<T>(5, 7, 0.4);
     for (orders, k) in ORDER_PAIRS.into_iter().zip([3, 9, 2, 5]) {
         rig.check_sddmm(Rig::csr::<T, I>, &host, k, orders);
@@ -143,6 +159,7 @@ fn sddmm<T: Number, I: Whole>(rig: &mut Rig) {
 fn block_sizes_with_kernels_of_their_own_multiply() {
     let mut rig = Rig::new();
     for (size, order) in [2, 4, 5, 8, 16, 17, 33].into_iter().zip(ORDERS.into_iter().cycle()) {
+        // The lower left block is left out.
         let host = rig.random::<f32>(2 * size, 3 * size, 0.5).map(|i, j, z| z.filter(|_| i < size || j >= size));
         let a = rig.bsr::<f32, i32>(&host, size, order);
         rig.check_spmv((&a).into(), &host);

@@ -1,4 +1,8 @@
-//! Seeded properties, with exact allocations so that a stray access faults.
+//! Seeded properties over arbitrary shapes and structures.
+//!
+//! A valid matrix's arrays are spoilt, which must be refused, or scrambled, which must sort back to the original. The
+//! other tests run the checks of the other modules on arbitrary shapes, with exact allocations so that a stray access
+//! faults.
 
 use rand::Rng;
 use rand::seq::SliceRandom;
@@ -12,6 +16,7 @@ use crate::host::{Arrays, Host, ORDERS};
 use crate::products::operands;
 use crate::rig::Rig;
 
+/// The variables of a child process whose buffers are neither cached nor rounded up.
 const EXACT: &[(&str, &str)] = &[("REDROC_ALLOCATOR", "direct")];
 
 /// A valid matrix's arrays, and what is needed to spoil them.
@@ -19,17 +24,26 @@ struct Case<F: Format> {
     shape: F::Shape,
     arrays: Arrays<f32, i64>,
     /// The first inner index that is out of range.
-    across: usize,
-    /// For COO, the first outer index that is.
+    inner_limit: usize,
+    /// For COO, the first outer index that is out of range. The other formats have offsets there.
     rows: Option<usize>,
 }
 
+/// One entry of a matrix, or one block of a BSR matrix.
+struct Entry {
+    /// Its row, or its column in CSC.
+    line: i64,
+    inner: i64,
+    values: Vec<f32>,
+}
+
 impl Rig {
+    /// One of the choices, at random.
     fn pick<C: Copy, const N: usize>(&mut self, choices: [C; N]) -> C {
         choices[self.rng.random_range(0..N)]
     }
 
-    /// Through the host or the device, as chance has it.
+    /// Makes a matrix from host or device arrays, at random. With `sort`, it uses a constructor for unsorted entries.
     fn build<F: Format>(
         &mut self,
         shape: F::Shape,
@@ -46,15 +60,19 @@ impl Rig {
         build(stream, shape, &stream.clone_htod(outer)?, &stream.clone_htod(inner)?, &stream.clone_htod(values)?)
     }
 
+    /// Puts one random fault into the arrays, and asserts that the error names it.
     fn spoil<F: Format>(&mut self, case: &Case<F>) {
         let mut arrays = case.arrays.clone();
         let (outer, inner, values) = &mut arrays;
         let i = self.rng.random_range(0..outer.len());
         let j = self.rng.random_range(0..inner.len());
+        // A value outside `0..end`. The fourth would look like zero in 32 bits.
         let mut beyond = |end: usize| self.pick([-1, i64::MIN, end as i64, 1 << 32, i64::MAX]);
-        let index = beyond(case.across);
+        let index = beyond(case.inner_limit);
         let row = beyond(case.rows.unwrap_or(0));
         let offset = beyond(inner.len() + 1);
+
+        // The faults: an inner index out of range, a wrong outer index or offset, and an array that is one short.
         let expected = match (self.rng.random_range(0..5), case.rows) {
             (0, _) => {
                 inner[j] = index;
@@ -83,31 +101,43 @@ impl Rig {
     }
 
     /// Splits some entries in two, and shuffles all as far as the format allows.
+    ///
+    /// Sorting must give the original arrays back. The strict constructor must name the first entry that is out of
+    /// place.
     fn scramble<F: Format>(&mut self, case: &Case<F>) {
         let (outer, inner, values) = &case.arrays;
-        let area = values.len() / inner.len();
-        let coo = case.rows.is_some();
-        let line = |p: usize| if coo { outer[p] } else { outer.partition_point(|&end| end <= p as i64) as i64 - 1 };
+        let block_area = values.len() / inner.len();
+        let is_coo = case.rows.is_some();
+        let line_of = |position: usize| {
+            if is_coo { outer[position] } else { outer.partition_point(|&end| end <= position as i64) as i64 - 1 }
+        };
+
         let mut entries = Vec::new();
-        for (position, block) in values.chunks(area).enumerate() {
+        for (position, block) in values.chunks(block_area).enumerate() {
+            // The shares add up to one, so summing the duplicates restores the entry.
             let shares: &[f32] = if self.rng.random_bool(0.2) { &[3.0, -2.0] } else { &[1.0] };
-            let part = |share: &f32| block.iter().map(|value| value * share).collect::<Vec<_>>();
-            entries.extend(shares.iter().map(|share| (line(position), inner[position], part(share))));
+            for share in shares {
+                let values = block.iter().map(|value| value * share).collect();
+                entries.push(Entry { line: line_of(position), inner: inner[position], values });
+            }
         }
         entries.shuffle(&mut self.rng);
-        let outer = if coo {
-            entries.iter().map(|entry| entry.0).collect()
+
+        let outer = if is_coo {
+            entries.iter().map(|entry| entry.line).collect()
         } else {
-            entries.sort_by_key(|entry| entry.0);
-            (0..outer.len() as i64).map(|line| entries.partition_point(|entry| entry.0 < line) as i64).collect()
+            // Offsets need each line's entries together. The sort is stable, so they stay shuffled within the line.
+            entries.sort_by_key(|entry| entry.line);
+            (0..outer.len() as i64).map(|line| entries.partition_point(|entry| entry.line < line) as i64).collect()
         };
-        let inner = entries.iter().map(|entry| entry.1).collect();
-        let arrays = (outer, inner, entries.iter().flat_map(|entry| entry.2.clone()).collect());
+        let inner = entries.iter().map(|entry| entry.inner).collect();
+        let values = entries.iter().flat_map(|entry| entry.values.clone()).collect();
+        let arrays = (outer, inner, values);
 
         let sorted = self.build::<F>(case.shape, &arrays, true).unwrap();
         assert_eq!(self.arrays(&sorted), case.arrays);
         let strict = self.build::<F>(case.shape, &arrays, false);
-        let place = |p: usize| (entries[p].0, entries[p].1);
+        let place = |p: usize| (entries[p].line, entries[p].inner);
         match (1..entries.len()).find(|&p| place(p - 1) >= place(p)) {
             None => assert_eq!(self.arrays(&strict.unwrap()), case.arrays),
             Some(p) => {
@@ -117,12 +147,13 @@ impl Rig {
         }
     }
 
-    fn abuse<F: Format>(&mut self, case: Case<F>) {
+    fn spoil_and_scramble<F: Format>(&mut self, case: Case<F>) {
         (0..4).for_each(|_| self.spoil(&case));
         self.scramble(&case);
     }
 
-    fn any_shape(&mut self, rows: usize, cols: usize) -> Host {
+    /// A random matrix that is anything from empty to full.
+    fn at_any_density(&mut self, rows: usize, cols: usize) -> Host {
         let density = self.pick([0.0, 0.1, 0.5, 1.0]);
         self.random::<f32>(rows, cols, density)
     }
@@ -135,15 +166,18 @@ fn spoilt_structures_are_refused_and_scrambled_ones_sort() {
         let size = rig.pick([1, 2, 3]);
         let order = rig.pick(ORDERS);
         let blocks = Blocks { block_rows: rig.pick([1, 2, 4]), block_cols: rig.pick([1, 3]), size, order };
-        let shape @ (m, n) = (blocks.block_rows * size, blocks.block_cols * size);
+        let m = blocks.block_rows * size;
+        let n = blocks.block_cols * size;
+        let shape = (m, n);
+        // One entry is always stored, so that there is something to spoil.
         let host = rig.random::<f32>(m, n, 0.3).map(|i, j, z| if (i, j) == (m / 2, 0) { Some(1.0.into()) } else { z });
-        rig.abuse(Case::<format::Csr> { shape, arrays: host.csr(), across: n, rows: None });
-        rig.abuse(Case::<format::Csc> { shape, arrays: host.t().csr(), across: m, rows: None });
-        rig.abuse(Case::<format::Coo> { shape, arrays: host.coo(), across: n, rows: Some(m) });
-        rig.abuse(Case::<format::Bsr> {
+        rig.spoil_and_scramble(Case::<format::Csr> { shape, arrays: host.csr(), inner_limit: n, rows: None });
+        rig.spoil_and_scramble(Case::<format::Csc> { shape, arrays: host.t().csr(), inner_limit: m, rows: None });
+        rig.spoil_and_scramble(Case::<format::Coo> { shape, arrays: host.coo(), inner_limit: n, rows: Some(m) });
+        rig.spoil_and_scramble(Case::<format::Bsr> {
             shape: blocks,
             arrays: host.bsr(size, order),
-            across: blocks.block_cols,
+            inner_limit: blocks.block_cols,
             rows: None,
         });
     }
@@ -157,14 +191,14 @@ fn products_of_any_shape_are_right_and_stay_in_their_buffers() {
             let size = rig.pick([1, 2, 3]);
             let orders = [rig.pick(ORDERS), rig.pick(ORDERS)];
             let [m, k, n] = [size, size, 1].map(|unit| unit * rig.pick([0, 1, 1, 2, 3, 5, 11]));
-            let host = rig.any_shape(m, k);
-            let other = rig.any_shape(k, n);
+            let host = rig.at_any_density(m, k);
+            let other = rig.at_any_density(k, n);
             macro_rules! multiply {
                 ($upload:expr) => {{
                     let matrix = $upload(&rig, &host);
-                    let (a, twin) = &operands(&matrix, &host)[round % 2];
-                    rig.check_spmv(*a, twin);
-                    rig.check_spmm(*a, twin, n, orders);
+                    let (a, on_host) = &operands(&matrix, &host)[round % 2];
+                    rig.check_spmv(*a, on_host);
+                    rig.check_spmm(*a, on_host, n, orders);
                     rig.check_sddmm($upload, &host, n, orders);
                 }};
             }
@@ -190,7 +224,7 @@ fn conversions_of_any_shape_are_right_and_stay_in_their_buffers() {
             let size: usize = rig.pick([1, 2, 3]);
             let order: Order = rig.pick(ORDERS);
             let [m, n] = [(); 2].map(|()| size * rig.pick([0, 1, 1, 2, 5, 11]));
-            let host = rig.any_shape(m, n);
+            let host = rig.at_any_density(m, n);
             rig.check_formats::<f32, i32>(&host, (size, order));
             rig.check_dense::<f32, i32>(&host, order);
         }
@@ -218,6 +252,7 @@ fn only_operands_of_the_right_size_are_accepted() {
         let mut rig = Rig::new();
         for _ in 0..60 {
             let [m, k, n] = [(); 3].map(|()| rig.pick([1, 2, 3]));
+            // The rows and columns of B, and then of C. Each is sometimes off by one.
             let right = [k, n, m, n];
             let sizes = right.map(|size| size + rig.pick([0, 1, 1, 1, 1, 1, 2]) - 1);
             let host = rig.random::<f32>(m, k, 0.7);
@@ -229,8 +264,8 @@ fn only_operands_of_the_right_size_are_accepted() {
             let x = rig.stream.alloc_zeros(sizes[0]).unwrap();
             let mut y = rig.stream.alloc_zeros(sizes[2]).unwrap();
 
-            let refused = |fits: bool| (!fits).then_some(ErrorKind::InvalidArgument);
-            let kind = |outcome: Result<()>| outcome.err().map(|e| e.kind());
+            let refused = |fits: bool| if fits { None } else { Some(ErrorKind::InvalidArgument) };
+            let kind = |outcome: Result<()>| outcome.err().map(|error| error.kind());
             let fits = sizes[0] == k && sizes[2] == m;
             assert_eq!(kind(rig.sparse.spmv(1.0, &a, &x, 1.0, &mut y)), refused(fits));
             let product = rig.sparse.spmm(1.0, &a, b.matrix(), 1.0, c.matrix_mut());

@@ -1,4 +1,4 @@
-//! Messages for structures and shapes that are wrong.
+//! Wrong structures and shapes must be refused, with a message that names the call, the argument and the position.
 
 use redroc::matrix::{Layout, Matrix, MatrixMut, Order};
 use redroc::sparse::{Blocks, Bsr, Coo, Csc, Csr, Diagonal, Fill};

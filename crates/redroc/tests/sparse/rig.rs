@@ -1,4 +1,6 @@
-//! A handle, seeded inputs, and the way between host and device.
+//! Makes seeded random matrices, uploads them in each sparse format or as padded dense ones, and downloads results.
+//!
+//! Other modules add their checks to [`Rig`] as further methods, so that the property tests can reuse them.
 
 use std::sync::Arc;
 
@@ -12,11 +14,12 @@ use redroc::sparse::{Blocks, Bsr, Coo, Csc, Csr, RocSparse, SparseMatrix};
 use redroc::{ErrorKind, Result};
 use redroc_tests::assert_refused;
 
-use crate::host::{Arrays, Host, Number, Whole};
+use crate::host::{Arrays, Host, IndexType, Number};
 
-/// What lies between a dense matrix's runs, and must stay there.
+/// Fills the gap after each row or column of a dense matrix. No routine may change it.
 const PADDING: f64 = 77.0;
 
+/// A rocSPARSE handle on a stream of its own, and a seeded source of inputs.
 pub struct Rig {
     pub sparse: RocSparse,
     pub stream: Arc<HipStream>,
@@ -33,6 +36,7 @@ pub fn since_rocm_6<R>(outcome: Result<R>) -> Option<R> {
     None
 }
 
+/// A dense matrix on the GPU. `matrix` and `matrix_mut` give the view that routines take.
 pub struct Dense<T> {
     pub buffer: HipSlice<T>,
     layout: Layout,
@@ -47,6 +51,7 @@ impl<T: Number> Dense<T> {
         MatrixMut::new(&mut self.buffer, self.layout).unwrap()
     }
 
+    /// Downloads the elements, without looking at the padding.
     pub fn download(&self) -> Host {
         let elements = self.buffer.stream().clone_dtoh(&self.buffer).unwrap();
         let Layout { rows, cols, ld, order, .. } = self.layout;
@@ -55,8 +60,10 @@ impl<T: Number> Dense<T> {
     }
 }
 
-/// The elements of a matrix whose leading dimension is one too long, and that ends with its last element.
+/// The buffer and layout of a matrix whose leading dimension is one more than it needs. The buffer ends with the last
+/// element.
 fn padded<T: Number>(host: &Host, order: Order) -> (Vec<T>, Layout) {
+    // A run is a row or a column, whichever is contiguous. Each row of `runs` is one.
     let runs = if order == Order::RowMajor { host.clone() } else { host.t() };
     let ld = runs.cols + 1;
     let element = |i: usize| T::narrow(if i % ld < runs.cols { runs.at(i / ld, i % ld) } else { PADDING.into() });
@@ -71,69 +78,80 @@ impl Rig {
         Self { sparse: RocSparse::new(stream.clone()).unwrap(), stream, rng: SmallRng::seed_from_u64(5) }
     }
 
-    /// A small whole number that is not zero.
+    /// A whole number from −3 to 3 in each part, and never zero.
     pub fn number<T: Number>(&mut self) -> T {
         let mut part = || [-3.0, -2.0, -1.0, 1.0, 2.0, 3.0][self.rng.random_range(0..6)];
         T::narrow(Complex64::new(part(), part()))
     }
 
+    /// A matrix in which each element is stored with the probability `density`.
     pub fn random<T: Number>(&mut self, rows: usize, cols: usize, density: f64) -> Host {
         Host::new(rows, cols, |_, _| self.rng.random_bool(density).then(|| self.number::<T>().wide()))
     }
 
-    /// What an output starts with: NaN if it must not be read.
+    /// What an output starts with: random numbers, or NaN if `beta` is zero and so it must not be read.
     pub fn output<T: Number>(&mut self, rows: usize, cols: usize, beta: T) -> Host {
         self.random::<T>(rows, cols, 1.0).scaled(if beta == T::zeroed() { f64::NAN } else { 1.0 })
     }
 
-    pub fn vector<T: Number>(&self, host: &Host) -> HipSlice<T> {
+    /// Uploads a matrix of one column.
+    pub fn upload_vector<T: Number>(&self, host: &Host) -> HipSlice<T> {
         self.stream.clone_htod(&host.row_major()).unwrap()
     }
 
-    pub fn column<T: Number>(&self, x: &HipSlice<T>) -> Host {
+    /// Downloads a vector, as a matrix of one column.
+    pub fn download_vector<T: Number>(&self, x: &HipSlice<T>) -> Host {
         Host::column(&self.stream.clone_dtoh(x).unwrap())
     }
 
+    /// Uploads a dense matrix, with padding.
     pub fn dense<T: Number>(&self, host: &Host, order: Order) -> Dense<T> {
         let (elements, layout) = padded(host, order);
         Dense { buffer: self.stream.clone_htod(&elements).unwrap(), layout }
     }
 
+    /// Asserts that the elements are exactly as expected, and that the padding has not changed.
     #[track_caller]
     pub fn assert_dense<T: Number>(&self, dense: &Dense<T>, expected: &Host) {
         let expected = padded::<T>(expected, dense.layout.order).0;
         assert_eq!(self.stream.clone_dtoh(&dense.buffer).unwrap(), expected, "{:?}", dense.layout);
     }
 
-    fn upload<F: Format, T: Number, I: Whole>(&self, shape: F::Shape, arrays: Arrays<T, I>) -> SparseMatrix<F, T, I> {
-        SparseMatrix::from_host(&self.stream, shape, &arrays.0, &arrays.1, &arrays.2).unwrap()
+    fn upload<F: Format, T: Number, I: IndexType>(
+        &self,
+        shape: F::Shape,
+        arrays: Arrays<T, I>,
+    ) -> SparseMatrix<F, T, I> {
+        let (outer, inner, values) = arrays;
+        SparseMatrix::from_host(&self.stream, shape, &outer, &inner, &values).unwrap()
     }
 
-    pub fn csr<T: Number, I: Whole>(&self, host: &Host) -> Csr<T, I> {
+    /// Uploads the stored elements as CSR. The next three do the same for the other formats.
+    pub fn csr<T: Number, I: IndexType>(&self, host: &Host) -> Csr<T, I> {
         self.upload((host.rows, host.cols), host.csr())
     }
 
-    pub fn csc<T: Number, I: Whole>(&self, host: &Host) -> Csc<T, I> {
+    pub fn csc<T: Number, I: IndexType>(&self, host: &Host) -> Csc<T, I> {
         self.upload((host.rows, host.cols), host.t().csr())
     }
 
-    pub fn coo<T: Number, I: Whole>(&self, host: &Host) -> Coo<T, I> {
+    pub fn coo<T: Number, I: IndexType>(&self, host: &Host) -> Coo<T, I> {
         self.upload((host.rows, host.cols), host.coo())
     }
 
-    pub fn bsr<T: Number, I: Whole>(&self, host: &Host, size: usize, order: Order) -> Bsr<T, I> {
-        self.upload(
-            Blocks { block_rows: host.rows / size, block_cols: host.cols / size, size, order },
-            host.bsr(size, order),
-        )
+    pub fn bsr<T: Number, I: IndexType>(&self, host: &Host, size: usize, order: Order) -> Bsr<T, I> {
+        let blocks = Blocks { block_rows: host.rows / size, block_cols: host.cols / size, size, order };
+        self.upload(blocks, host.bsr(size, order))
     }
 
-    pub fn arrays<F: Format, T: Number, I: Whole>(&self, a: &SparseMatrix<F, T, I>) -> Arrays<T, I> {
+    /// Downloads a sparse matrix's three arrays as they are.
+    pub fn arrays<F: Format, T: Number, I: IndexType>(&self, a: &SparseMatrix<F, T, I>) -> Arrays<T, I> {
         let outer = self.stream.clone_dtoh(&a.outer());
         let inner = self.stream.clone_dtoh(&a.inner());
         (outer.unwrap(), inner.unwrap(), self.stream.clone_dtoh(&a.values()).unwrap())
     }
 
+    /// Downloads a CSR matrix, with its structure.
     pub fn download<T: Number>(&self, a: &Csr<T>) -> Host {
         let (offsets, cols, values) = self.arrays(a);
         Host::new(a.rows(), a.cols(), |i, j| {

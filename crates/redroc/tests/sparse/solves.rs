@@ -1,16 +1,20 @@
-//! Triangular solves and incomplete factorisations, by their residuals.
+//! Triangular solves and incomplete factorisations, by their residuals on the host.
+//!
+//! A solution must satisfy its system. The factors of ILU(0) and IC(0) keep the matrix's structure, so their product
+//! must match the matrix only where that has entries.
 
 use redroc::hip::HipSlice;
 use redroc::sparse::{Csr, Diagonal, Fill};
 use redroc::{ErrorKind, Result};
 use redroc_tests::assert_refused;
 
-use crate::host::{Host, Number, Whole};
+use crate::host::{Host, IndexType, Number};
 use crate::rig::Rig;
 
 for_each_type!(indexed: triangles_solve);
 for_each_type!(ilu0_matches_where_entries_are_stored, ic0_matches_where_entries_are_stored, bad_pivots_name_their_row);
 
+/// The part of `a` that a triangular solver reads, with ones on the diagonal if that is implied.
 fn triangle(a: &Host, fill: Fill, diagonal: Diagonal) -> Host {
     a.map(|i, j, z| match diagonal {
         Diagonal::Unit if i == j => Some(1.0.into()),
@@ -25,6 +29,7 @@ impl Rig {
         a.map(|i, j, z| if i == j { Some(self.number::<T>().wide() + 8.0) } else { z })
     }
 
+    /// A dominant Hermitian matrix with a positive diagonal, which is therefore positive definite.
     fn hermitian<T: Number>(&mut self, n: usize, density: f64) -> Host {
         let a = self.dominant::<T>(n, density);
         let mirror = a.h();
@@ -48,12 +53,13 @@ impl Rig {
         solve: impl FnOnce(&HipSlice<T>, &mut HipSlice<T>) -> Result<()>,
     ) {
         let b = self.random::<T>(a.rows, 1, 1.0);
-        let mut x = self.vector(&b.scaled(f64::NAN));
-        solve(&self.vector(&b), &mut x).unwrap();
-        a.times(&self.column(&x)).assert_near::<T>(&b.scaled(alpha));
+        let mut x = self.upload_vector(&b.scaled(f64::NAN));
+        solve(&self.upload_vector(&b), &mut x).unwrap();
+        a.times(&self.download_vector(&x)).assert_near::<T>(&b.scaled(alpha));
     }
 
-    pub fn check_triangle<T: Number, I: Whole>(&mut self, host: &Host, fill: Fill, diagonal: Diagonal) {
+    /// Checks the plain and transposed solves with one triangle of `host`, before and after its values change.
+    pub fn check_triangle<T: Number, I: IndexType>(&mut self, host: &Host, fill: Fill, diagonal: Diagonal) {
         let mut solver = self.sparse.triangular(self.csr::<T, I>(host), fill, diagonal).unwrap();
         let alpha = self.number::<T>();
         let a = triangle(host, fill, diagonal);
@@ -68,25 +74,27 @@ impl Rig {
         assert_eq!(self.arrays(&solver.into_matrix()), host.csr());
     }
 
+    /// Checks the factors and a solve, for `host` and again after refactoring with twice its values.
     pub fn check_ilu0<T: Number>(&mut self, host: &Host) {
         let mut ilu0 = self.sparse.ilu0(&self.csr::<T, i32>(host)).unwrap();
-        for (host, again) in [(host.clone(), false), (host.scaled(2.0), true)] {
-            if again {
+        for (host, is_refactored) in [(host.clone(), false), (host.scaled(2.0), true)] {
+            if is_refactored {
                 ilu0.refactor(&self.csr::<T, i32>(&host).values()).unwrap();
             }
-            let both = self.download(ilu0.factors());
-            let product =
-                triangle(&both, Fill::Lower, Diagonal::Unit).times(&triangle(&both, Fill::Upper, Diagonal::NonUnit));
+            let factors = self.download(ilu0.factors());
+            let lower = triangle(&factors, Fill::Lower, Diagonal::Unit);
+            let upper = triangle(&factors, Fill::Upper, Diagonal::NonUnit);
+            let product = lower.times(&upper);
             product.onto(1.0, 0.0, &host).assert_near::<T>(&host);
             self.check_solve(&product, T::real(1.0), |b, x| ilu0.solve(b, x));
         }
     }
 
-    /// Reads only the lower triangle of `host`, whose diagonal must be real.
+    /// Like [`Self::check_ilu0`]. Reads only the lower triangle of `host`, whose diagonal must be real.
     pub fn check_ic0<T: Number>(&mut self, host: &Host) {
         let mut ic0 = self.sparse.ic0(&self.csr::<T, i32>(host)).unwrap();
-        for (host, again) in [(host.clone(), false), (host.scaled(2.0), true)] {
-            if again {
+        for (host, is_refactored) in [(host.clone(), false), (host.scaled(2.0), true)] {
+            if is_refactored {
                 ic0.refactor(&self.csr::<T, i32>(&host).values()).unwrap();
             }
             let factor = self.download(ic0.factor());
@@ -99,10 +107,12 @@ impl Rig {
     }
 }
 
-fn triangles_solve<T: Number, I: Whole>(rig: &mut Rig) {
+fn triangles_solve<T: Number, I: IndexType>(rig: &mut Rig) {
     let host = rig.dominant::<T>(9, 0.4);
     rig.check_triangle::<T, I>(&host, Fill::Lower, Diagonal::NonUnit);
-    rig.check_triangle::<T, I>(&host.map(|i, j, z| z.filter(|_| i != j || i % 2 == 0)), Fill::Upper, Diagonal::Unit);
+    // A unit diagonal must work whether or not its entries are stored.
+    let half_the_diagonal = host.map(|i, j, z| z.filter(|_| i != j || i % 2 == 0));
+    rig.check_triangle::<T, I>(&half_the_diagonal, Fill::Upper, Diagonal::Unit);
 }
 
 fn ilu0_matches_where_entries_are_stored<T: Number>(rig: &mut Rig) {
@@ -115,12 +125,16 @@ fn ic0_matches_where_entries_are_stored<T: Number>(rig: &mut Rig) {
     rig.check_ic0::<T>(&host);
 }
 
-/// A diagonal, a chain below it, and a last row of `longest` entries that lacks its first column.
+/// A diagonal, one entry below its first element, and a last row of `longest` entries that lacks its first column.
 fn arrow(longest: usize) -> Host {
-    Host::new(longest + 1, longest + 1, |i, j| match () {
-        () if i == j => Some(4.0.into()),
-        () if (i == longest && j > 0) || (i, j) == (1, 0) => Some(0.0625.into()),
-        () => None,
+    Host::new(longest + 1, longest + 1, |i, j| {
+        if i == j {
+            Some(4.0.into())
+        } else if (i == longest && j > 0) || (i, j) == (1, 0) {
+            Some(0.0625.into())
+        } else {
+            None
+        }
     })
 }
 
@@ -138,13 +152,14 @@ fn a_row_of_more_than_512_entries_factorises() {
     let rig = Rig::new();
     let ic0 = rig.sparse.ic0(&rig.csr::<f32, i32>(&arrow(513))).unwrap();
     let factor = rig.download(ic0.factor());
-    let last = Host::new(1, 514, |_, j| factor.get(513, j)).times(&factor.t());
-    last.map(|_, j, z| z.filter(|_| j > 0)).assert_near::<f32>(&Host::new(1, 514, {
-        let a = arrow(513);
-        move |_, j| a.get(513, j)
-    }));
+
+    // Only the long row of L·Lᵀ is computed, and it is compared only where the matrix has entries.
+    let last_row = |matrix: &Host| Host::new(1, 514, |_, j| matrix.get(513, j));
+    let product = last_row(&factor).times(&factor.t());
+    product.map(|_, j, z| z.filter(|_| j > 0)).assert_near::<f32>(&last_row(&arrow(513)));
 }
 
+/// Asserts that a call failed on the pivot of `row`, with `fault` in its message.
 #[track_caller]
 fn assert_pivot<R>(outcome: Result<R>, kind: ErrorKind, row: usize, fault: &str) {
     let error = assert_refused(outcome, &[&format!("row {row}"), fault]);
@@ -167,6 +182,7 @@ fn bad_pivots_name_their_row<T: Number>(rig: &mut Rig) {
     assert_pivot(sparse.ilu0(&matrix(Some(4.0))), ErrorKind::Singular, 2, "zero");
     assert_pivot(sparse.ic0(&matrix(Some(3.0))), ErrorKind::NotPositiveDefinite, 2, "not positive");
 
+    // A failed update must keep the old values. `last` reads the last of them.
     let good = matrix(Some(5.0));
     let better = matrix(Some(8.0));
     let mut solver = lower(Some(5.0)).unwrap();

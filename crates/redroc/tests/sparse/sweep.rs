@@ -1,6 +1,8 @@
-//! Every routine on every kind of awkward [`Data`].
+//! Every routine on every kind of awkward [`Data`], against [`Exact`] arithmetic on the host, which bounds each error.
 //!
 //! A NaN or an infinity in an operand must reach the results that depend on it through stored entries, and no others.
+//!
+//! Each [`Routine`] takes its operands from a [`Case`], and gives its sparse ones the structure of [`is_stored`].
 
 use num_complex::{Complex32, Complex64 as Z};
 use rand::Rng;
@@ -22,12 +24,15 @@ use crate::rig::{Dense, Rig, since_rocm_6};
 /// The columns of a dense operand.
 const COLUMNS: usize = 5;
 
+/// One run of a routine: the kind of data, and the size of the matrices.
 struct Case<'a> {
     rig: &'a mut Rig,
     operands: Operands,
+    /// The order of the square sparse matrices.
     n: usize,
 }
 
+/// A name for failures, and the function that runs and checks one case.
 type Routine = (&'static str, fn(&mut Case));
 
 /// Whether a matrix of order `n` stores an entry. The pattern is symmetric, with a diagonal and a full first row.
@@ -39,22 +44,27 @@ fn is_stored(n: usize, i: usize, j: usize) -> bool {
     i == j || i == 0 || j == 0 || (joins_halves && (i.abs_diff(j) == 1 || (i + j).is_multiple_of(3)))
 }
 
+/// Zeroes the elements outside the pattern of [`is_stored`].
 fn sparsified(matrix: &Exact) -> Exact {
     matrix.map(|i, j, value| if is_stored(matrix.rows, i, j) { value } else { Z::ZERO })
 }
 
+/// The matrix with only the pattern of [`is_stored`] stored.
 fn sparse_host(matrix: &Exact) -> Host {
     Host::new(matrix.rows, matrix.cols, |i, j| is_stored(matrix.rows, i, j).then(|| matrix.at(i, j)))
 }
 
+/// The matrix with every element stored.
 fn dense_host(matrix: &Exact) -> Host {
     Host::new(matrix.rows, matrix.cols, |i, j| Some(matrix.at(i, j)))
 }
 
+/// A downloaded matrix, as an input to further arithmetic.
 fn exact(host: &Host) -> Exact {
     Exact::new(host.rows, host.cols, |i, j| host.at(i, j))
 }
 
+/// Every row and column, in row-major order.
 fn cells(rows: usize, cols: usize) -> impl Iterator<Item = (usize, usize)> {
     (0..rows * cols).map(move |at| (at / cols, at % cols))
 }
@@ -67,20 +77,24 @@ fn check<T: Number>(got: &Host, expected: &Exact) {
 }
 
 impl Case<'_> {
+    /// Row-major or column-major, at random.
     fn order(&mut self) -> Order {
         if self.rig.rng.random() { Order::RowMajor } else { Order::ColMajor }
     }
 
+    /// Uploads a dense matrix in a random order.
     fn dense<T: Number>(&mut self, matrix: &Exact) -> Dense<T> {
         let order = self.order();
         self.rig.dense(&dense_host(matrix), order)
     }
 
+    /// Uploads a matrix of one column.
     fn vector<T: Number>(&self, column: &Exact) -> HipSlice<T> {
-        self.rig.vector(&dense_host(column))
+        self.rig.upload_vector(&dense_host(column))
     }
 
-    /// `spmv` and `spmm` with a matrix whose elements are those of `a`.
+    /// Checks `spmv` and `spmm` with a `matrix` whose elements are those of `a`. ROCm 5 has no `spmm` for a blocked
+    /// one.
     fn products<F: Format, T: Number>(&mut self, matrix: Operand<F, T, i32>, a: &Exact, is_blocked: bool) {
         let alpha: T = self.operands.alpha();
         let beta: T = self.operands.beta();
@@ -88,7 +102,7 @@ impl Case<'_> {
         let y = self.operands.output::<T>(a.rows, 1);
         let mut device_y = self.vector::<T>(&y);
         self.rig.sparse.spmv(alpha, matrix, &self.vector::<T>(&x), beta, &mut device_y).unwrap();
-        check::<T>(&self.rig.column(&device_y), &a.product(&x).times(alpha).plus(&y.times(beta)));
+        check::<T>(&self.rig.download_vector(&device_y), &a.product(&x).times(alpha).plus(&y.times(beta)));
 
         let b = self.operands.second::<T>(a.cols, COLUMNS);
         let c = self.operands.output::<T>(a.rows, COLUMNS);
@@ -103,7 +117,7 @@ impl Case<'_> {
         check::<T>(&device_c.download(), &a.product(&b).times(alpha).plus(&c.times(beta)));
     }
 
-    /// Checks a solver, which is given b and x.
+    /// Checks a solver. `solve` is given b and an x full of NaN, and `expected` computes x from b on the host.
     #[track_caller]
     fn solves<T: Number>(
         &mut self,
@@ -113,10 +127,11 @@ impl Case<'_> {
         let b = self.operands.output::<T>(self.n, 1);
         let mut x = self.vector::<T>(&b.map(|_, _, _| f64::NAN.into()));
         solve(&self.vector(&b), &mut x).unwrap();
-        check::<T>(&self.rig.column(&x), &expected(&b));
+        check::<T>(&self.rig.download_vector(&x), &expected(&b));
     }
 }
 
+/// Checks products in the format of `upload`, and then with the transpose or the conjugate transpose.
 fn unblocked_products<F: Unblocked, T: Number>(case: &mut Case, upload: fn(&Rig, &Host) -> SparseMatrix<F, T, i32>) {
     let a = sparsified(&case.operands.first::<T>(case.n, case.n));
     let matrix = upload(case.rig, &sparse_host(&a));
@@ -128,6 +143,7 @@ fn unblocked_products<F: Unblocked, T: Number>(case: &mut Case, upload: fn(&Rig,
     }
 }
 
+/// Checks the products of a CSR matrix after `analyse`.
 fn analysed_products<T: Number>(case: &mut Case) {
     let a = sparsified(&case.operands.first::<T>(case.n, case.n));
     let mut matrix = case.rig.csr::<T, i32>(&sparse_host(&a));
@@ -135,6 +151,7 @@ fn analysed_products<T: Number>(case: &mut Case) {
     case.products((&matrix).into(), &a, false);
 }
 
+/// Checks BSR products with a random size of block. The blocks follow the pattern of [`is_stored`].
 fn blocked_products<T: Number>(case: &mut Case) {
     let size = [1, 2, 3, 4, 5, 8, 9, 17][case.rig.rng.random_range(0..8)];
     let n = case.n.next_multiple_of(size);
@@ -145,6 +162,7 @@ fn blocked_products<T: Number>(case: &mut Case) {
     case.products((&matrix).into(), &a, true);
 }
 
+/// Checks a product of two sparse matrices, at every element, so that a missing entry shows.
 fn spgemm<T: Number>(case: &mut Case) {
     let alpha: T = case.operands.alpha();
     let a = sparsified(&case.operands.first::<T>(case.n, case.n));
@@ -154,6 +172,7 @@ fn spgemm<T: Number>(case: &mut Case) {
     check::<T>(&dense_host(&exact(&product)), &a.product(&b).times(alpha));
 }
 
+/// Checks a dense product that is sampled at the entries of a sparse matrix in the format of `upload`.
 fn sddmm<F: Unblocked, T: Number>(case: &mut Case, upload: fn(&Rig, &Host) -> SparseMatrix<F, T, i32>) {
     let alpha: T = case.operands.alpha();
     let beta: T = case.operands.beta();
@@ -179,9 +198,11 @@ fn conversions<T: Number>(case: &mut Case) {
     let csr: Csr<T> = sparse.dense_to_csr(source.matrix()).unwrap();
     assert_eq!(csr.nnz(), cells(a.rows, a.cols).filter(|&(i, j)| a.at(i, j) != Z::ZERO).count());
     let round_trip = || {
-        let transposed = sparse.transpose(&sparse.to_coo(&sparse.to_csc(&csr)?)?)?;
-        let size = (1..5).rfind(|size| a.rows.is_multiple_of(*size)).unwrap();
-        sparse.transpose(&sparse.to_csr(&sparse.to_bsr(&transposed, size, Order::RowMajor)?)?)
+        let coo = sparse.to_coo(&sparse.to_csc(&csr)?)?;
+        let transposed = sparse.transpose(&coo)?;
+        let block_size = (1..5).rfind(|size| a.rows.is_multiple_of(*size)).unwrap();
+        let bsr = sparse.to_bsr(&transposed, block_size, Order::RowMajor)?;
+        sparse.transpose(&sparse.to_csr(&bsr)?)
     };
     let converted = since_rocm_6(round_trip());
     sparse.to_dense(converted.as_ref().unwrap_or(&csr), target.matrix_mut()).unwrap();
@@ -192,7 +213,7 @@ fn conversions<T: Number>(case: &mut Case) {
     }
 }
 
-/// The result, or `None` after the error that is due for a matrix of zeros, or of NaNs.
+/// The result, or `None` after the error that is due for a matrix of zeros, or of NaNs as in [`Data::ZeroAlpha`].
 #[track_caller]
 fn unless_refused<R>(result: Result<R>, data: Data, for_zeros: ErrorKind) -> Option<R> {
     let kind = match data {
@@ -205,6 +226,7 @@ fn unless_refused<R>(result: Result<R>, data: Data, for_zeros: ErrorKind) -> Opt
     None
 }
 
+/// Checks the three solves with a random triangle, whose diagonal is sometimes implied.
 fn triangular<T: Number>(case: &mut Case) {
     let alpha: T = case.operands.alpha();
     let whole = sparsified(&case.operands.first::<T>(case.n, case.n)).dominant();
@@ -212,10 +234,11 @@ fn triangular<T: Number>(case: &mut Case) {
     let is_unit = matches!(case.operands.data, Data::Scaled(2) | Data::NotFinite(..)) && case.rig.rng.random();
     let triangle = if fill == Fill::Lower { whole.band(case.n, 0) } else { whole.band(0, case.n) };
     let a = triangle.map(|i, j, value| if is_unit && i == j { Z::ONE } else { value });
+
     // What must not be read is NaN.
     let is_read = |i: usize, j: usize| if i == j { !is_unit } else { (i > j) == (fill == Fill::Lower) };
-    let stored =
-        case.rig.csr::<T, i32>(&sparse_host(&a.map(|i, j, value| if is_read(i, j) { value } else { f64::NAN.into() })));
+    let poisoned = a.map(|i, j, value| if is_read(i, j) { value } else { f64::NAN.into() });
+    let stored = case.rig.csr::<T, i32>(&sparse_host(&poisoned));
     let outcome = case.rig.sparse.triangular(stored, fill, if is_unit { Diagonal::Unit } else { Diagonal::NonUnit });
     let Some(solver) = unless_refused(outcome, case.operands.data, ErrorKind::Singular) else { return };
     case.solves(|b| a.solve(b).times(alpha), |b, x| solver.solve(alpha, b, x));
@@ -235,49 +258,55 @@ fn check_factors<T: Number>(
     case.solves(|b| upper.solve(&lower.solve(b)), solve);
 }
 
-/// A value that is not finite in the matrix reaches a pivot, which is refused.
-fn is_spoilt<R>(result: &Result<R>, data: Data) -> bool {
-    let is_spoilt = matches!(data, Data::NotFinite(Role::First, _));
-    if is_spoilt {
+/// Whether the matrix has a value that is not finite. If so, asserts that the pivot it reaches was refused.
+fn was_refused_as_not_finite<R>(result: &Result<R>, data: Data) -> bool {
+    let has_non_finite = matches!(data, Data::NotFinite(Role::First, _));
+    if has_non_finite {
         assert_refused(result.as_ref(), &["the pivot of row"]);
     }
-    is_spoilt
+    has_non_finite
 }
 
+/// Checks an incomplete LU factorisation, or the error that the data calls for.
 fn ilu0<T: Number>(case: &mut Case) {
     let a = sparsified(&case.operands.first::<T>(case.n, case.n)).dominant();
     let outcome = case.rig.sparse.ilu0(&case.rig.csr::<T, i32>(&sparse_host(&a)));
-    if is_spoilt(&outcome, case.operands.data) {
+    if was_refused_as_not_finite(&outcome, case.operands.data) {
         return;
     }
     let Some(ilu0) = unless_refused(outcome, case.operands.data, ErrorKind::Singular) else { return };
     check_ilu0(case, &a, &ilu0);
 }
 
+/// Splits the factors, which share one matrix with L's diagonal of ones implied, and checks them against `a`.
 fn check_ilu0<T: Number>(case: &mut Case, a: &Exact, ilu0: &Ilu0<T>) {
     let both = exact(&case.rig.download(ilu0.factors()));
     let lower = both.band(case.n, 0).map(|i, j, value| if i == j { Z::ONE } else { value });
     check_factors(case, a, [lower, both.band(0, case.n)], |b, x| ilu0.solve(b, x));
 }
 
+/// Checks an incomplete Cholesky factorisation, or the error that the data calls for.
 fn ic0<T: Number>(case: &mut Case) {
     // Mirroring the lower triangle of a graded matrix keeps it dominant.
     let hermitian = sparsified(&case.operands.first::<T>(case.n, case.n)).dominant().hermitian();
     let a = hermitian.map(|i, j, value| if i == j { value.re.abs().into() } else { value });
+    // The upper triangle must not be read.
     let stored = a.map(|i, j, value| if i < j { f64::NAN.into() } else { value });
     let outcome = case.rig.sparse.ic0(&case.rig.csr::<T, i32>(&sparse_host(&stored)));
-    if is_spoilt(&outcome, case.operands.data) || case.operands.data == Data::ZeroAlpha {
+    if was_refused_as_not_finite(&outcome, case.operands.data) || case.operands.data == Data::ZeroAlpha {
         return assert_eq!(outcome.unwrap_err().kind(), ErrorKind::NotPositiveDefinite);
     }
     let Some(ic0) = unless_refused(outcome, case.operands.data, ErrorKind::NotPositiveDefinite) else { return };
     check_ic0(case, &a, &ic0);
 }
 
+/// Checks the factor and its conjugate transpose against `a`.
 fn check_ic0<T: Number>(case: &mut Case, a: &Exact, ic0: &Ic0<T>) {
     let lower = exact(&case.rig.download(ic0.factor()));
     check_factors(case, a, [lower.clone(), lower.h()], |b, x| ic0.solve(b, x));
 }
 
+/// The routines that do not solve.
 fn products<T: Number>() -> [Routine; 10] {
     [
         ("CSR products", |case| unblocked_products::<_, T>(case, Rig::csr)),
@@ -293,11 +322,12 @@ fn products<T: Number>() -> [Routine; 10] {
     ]
 }
 
+/// The routines that solve.
 fn solvers<T: Number>() -> [Routine; 3] {
     [("triangular", triangular::<T>), ("ilu0", ilu0::<T>), ("ic0", ic0::<T>)]
 }
 
-/// Runs each routine on each kind of data, with orders in rotation.
+/// Runs each routine on each kind of data. The cases take their matrices' sizes from `orders` in rotation.
 fn sweep<T: Number>(routines: &[Routine], kinds: &[Data], orders: &[usize]) {
     let mut rig = Rig::new();
     let mut findings = Findings::default();
@@ -310,6 +340,7 @@ fn sweep<T: Number>(routines: &[Routine], kinds: &[Data], orders: &[usize]) {
     }
 }
 
+/// Runs the products at these sizes, and the solvers, which are slow on the emulator, at one small size.
 fn sweep_every_kind<T: Number>(product_orders: &[usize]) {
     // Unlike BLAS, rocSPARSE multiplies by a zero α.
     let kinds = Vec::from_iter(Data::all().into_iter().filter(|data| *data != Data::ZeroAlpha));
@@ -329,8 +360,9 @@ fn complex_solvers_follow_their_values_across_the_range() {
     let mut triangular = case.rig.sparse.triangular(upload(case, &moderate), Fill::Lower, Diagonal::NonUnit).unwrap();
     let mut ilu0 = case.rig.sparse.ilu0(&upload(case, &moderate)).unwrap();
     let mut ic0 = case.rig.sparse.ic0(&upload(case, &moderate)).unwrap();
-    let too_wide =
-        upload(case, &moderate.map(|i, j, value| if i == j { value * format.scales()[4 * (i % 2)] } else { Z::ZERO }));
+    // A diagonal that alternates between the smallest scale and the largest.
+    let both_extremes = moderate.map(|i, j, value| if i == j { value * format.scales()[4 * (i % 2)] } else { Z::ZERO });
+    let too_wide = upload(case, &both_extremes);
 
     for scale in [format.scales()[4], 2f64.powi(-125), 1.0] {
         let a = moderate.map(|_, _, value| Complex32::narrow(value * scale).wide());

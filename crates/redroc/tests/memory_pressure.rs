@@ -1,5 +1,8 @@
 //! Memory that only the allocator's cache holds never makes HIP or a maths library fail.
 //!
+//! [`crowd`] fills the cache and takes the rest of the GPU's memory. A call that then needs memory succeeds only if
+//! redroc gives the cache back to HIP. The calls are small, and their results are stated in each test.
+//!
 //! Each test fills the GPU, so it runs in a process of its own and needs the emulator.
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "the allocations are never read")]
@@ -20,20 +23,24 @@ use redroc_tests::Child;
 
 const MIB: usize = 1 << 20;
 
+/// A process with the caching allocator, and without the emulator's memory checker.
 fn child() -> Child {
     Child::new("only").env("REDROC_ALLOCATOR", "caching").env("REDROC_EMU_CHECK", "0")
 }
 
+/// The first GPU's default stream.
 fn stream() -> Arc<HipStream> {
     HipContext::new(0).unwrap().default_stream()
 }
 
-/// Memory that other code has taken, behind the allocator's back.
+/// Allocations made straight from HIP, as other code would, which redroc's allocator knows nothing of. Freed on drop.
 struct Taken(Vec<*mut std::ffi::c_void>);
 
 impl Drop for Taken {
     fn drop(&mut self) {
-        self.0.iter().for_each(|&memory| assert_eq!(unsafe { redroc::sys::hip::hipFree(memory) }.unwrap().0, 0));
+        for &memory in &self.0 {
+            assert_eq!(unsafe { redroc::sys::hip::hipFree(memory) }.unwrap().0, 0);
+        }
     }
 }
 
@@ -41,6 +48,8 @@ impl Drop for Taken {
 fn crowd(free: usize) -> Taken {
     let stream = stream();
     drop(unsafe { stream.alloc::<u8>(2048 * MIB) }.unwrap());
+
+    // Takes each power of two from 8 GiB down to 4 KiB that still leaves `free` bytes.
     let mut taken = Taken(Vec::new());
     for bytes in (12..34).rev().map(|power| 1usize << power) {
         if stream.context().memory_info().unwrap().free >= free + bytes {
@@ -55,6 +64,7 @@ fn crowd(free: usize) -> Taken {
     taken
 }
 
+/// Makes a call, which must succeed, while HIP has no memory left and the cache has plenty.
 fn on_a_full_gpu<R>(call: impl FnOnce() -> redroc::Result<R>) -> R {
     let _taken = crowd(0);
     call().unwrap()
@@ -65,7 +75,8 @@ fn the_cache_leaves_room_as_the_gpu_fills() {
     child().run(|| {
         let stream = stream();
         let context = stream.context();
-        // The bound alone would let the cache fill the GPU, since the peak is three quarters of it.
+        // The allocator's bound of 1.5 times the peak would let the cache fill the GPU, since the peak is three
+        // quarters of it. It must leave its headroom of 256 MiB free all the same.
         let mut layers: Vec<_> = (0..12).map(|_| unsafe { stream.alloc::<u8>(1) }.unwrap()).collect();
         for megabytes in (100..1000).step_by(50) {
             for layer in &mut layers {

@@ -1,3 +1,11 @@
+//! The caching and direct allocators, memory limits and pools.
+//!
+//! The allocator's statistics are compared with what each test knows that it holds. *The bound* is the promise that
+//! buffers and cache together never take more than 1.5 times the peak of the live bytes, plus 64 MiB.
+//!
+//! Each test has a process of its own, since statistics cover the whole process. An empty `REDROC_ALLOCATOR` selects
+//! the default, which is the caching allocator.
+
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use redroc::ErrorKind;
 use redroc::hip::{AllocatorStats, DevicePtr, HipSlice};
@@ -72,17 +80,19 @@ fn buffers_dropped_while_another_stream_uses_them_are_not_reused_early() {
 
 const MIB: usize = 1 << 20;
 
-fn untouched(stream: &Arc<HipStream>, bytes: usize) -> HipSlice<u8> {
+/// A buffer that is never initialised, so that a large one costs nothing to fill.
+fn uninitialised(stream: &Arc<HipStream>, bytes: usize) -> HipSlice<u8> {
     unsafe { stream.alloc(bytes) }.unwrap()
 }
 
 /// Follows the peak of the live bytes, and checks the allocator's bound against it.
 #[derive(Default)]
-struct Bound {
+struct BoundChecker {
     peak: usize,
 }
 
-impl Bound {
+impl BoundChecker {
+    /// `live` is how many bytes the test has asked for and still holds.
     #[track_caller]
     fn check(&mut self, live: usize, stats: AllocatorStats) {
         self.peak = self.peak.max(live);
@@ -96,12 +106,13 @@ fn buffers_that_grow_stay_within_the_bound() {
         redroc_tests::Child::new(&steps.to_string()).env("REDROC_ALLOCATOR", "").run(|| {
             let stream = stream();
             let free_at_first = context().memory_info().unwrap().free;
-            let mut bound = Bound::default();
-            let mut layers: Vec<_> = (0..64).map(|_| untouched(&stream, 1)).collect();
+            let mut bound = BoundChecker::default();
+            let mut layers: Vec<_> = (0..64).map(|_| uninitialised(&stream, 1)).collect();
             for step in 1..=steps {
                 for layer in &mut layers {
-                    *layer = untouched(&stream, step * 4096);
+                    *layer = uninitialised(&stream, step * 4096);
                 }
+                // While a layer is replaced, its old and its new buffer are both live.
                 bound.check(65 * step * 4096, context().allocator_stats());
             }
             let stats = context().allocator_stats();
@@ -120,10 +131,13 @@ fn random_sizes_stay_within_the_bound() {
         redroc_tests::Child::new(&steps.to_string()).env("REDROC_ALLOCATOR", "").run(|| {
             let streams = [stream(), stream()];
             let mut rng = SmallRng::seed_from_u64(7);
-            let mut bound = Bound::default();
-            let mut slots: Vec<_> = (0..40).map(|_| untouched(&streams[0], 0)).collect();
+            let mut bound = BoundChecker::default();
+            let mut slots: Vec<_> = (0..40).map(|_| uninitialised(&streams[0], 0)).collect();
             for _ in 0..steps {
-                let new = untouched(&streams[rng.random_range(0..2)], rng.random_range(10.0..27.0f64).exp2() as usize);
+                let stream = &streams[rng.random_range(0..2)];
+                // From 1 KiB to 128 MiB, spread evenly over the powers of two.
+                let bytes = rng.random_range(10.0..27.0f64).exp2() as usize;
+                let new = uninitialised(stream, bytes);
                 bound.check(new.len() + slots.iter().map(HipSlice::len).sum::<usize>(), context().allocator_stats());
                 slots[rng.random_range(0..40)] = new;
             }
@@ -139,14 +153,14 @@ fn threads_that_miss_at_once_stay_within_the_bound() {
         let start = std::sync::Barrier::new(8);
         let allocate = || {
             start.wait();
-            untouched(&stream, 512 * MIB)
+            uninitialised(&stream, 512 * MIB)
         };
         for _ in 0..20 {
             context().trim().unwrap();
-            // It is too large to be split.
-            drop(untouched(&stream, 4096 * MIB));
+            // This leaves a block in the cache that is too large to be split, so every thread misses.
+            drop(uninitialised(&stream, 4096 * MIB));
             let _live = std::thread::scope(|scope| [(); 8].map(|()| scope.spawn(allocate)).map(|t| t.join().unwrap()));
-            Bound::default().check(4096 * MIB, context().allocator_stats());
+            BoundChecker::default().check(4096 * MIB, context().allocator_stats());
         }
     });
 }
@@ -155,7 +169,7 @@ fn threads_that_miss_at_once_stay_within_the_bound() {
 fn pinned_memory_has_the_same_bound() {
     isolated(&[("REDROC_ALLOCATOR", "")], || {
         let stream = stream();
-        let mut bound = Bound::default();
+        let mut bound = BoundChecker::default();
         for step in 1..=40 {
             let buffer = stream.alloc_pinned::<u8>(step * MIB).unwrap();
             bound.check(buffer.len(), context().pinned_allocator_stats());
@@ -168,16 +182,17 @@ fn pinned_memory_has_the_same_bound() {
 fn parts_of_one_allocation_keep_their_own_contents_across_streams() {
     isolated(&[("REDROC_ALLOCATOR", "")], || {
         let streams = [stream(), stream(), stream()];
-        drop(untouched(&streams[0], 16 * MIB));
+        // This leaves one cached block, which the buffers below are split from.
+        drop(uninitialised(&streams[0], 16 * MIB));
         let mut rng = SmallRng::seed_from_u64(3);
         let mut slots: Vec<Option<(u8, HipSlice<u8>)>> = (0..5).map(|_| None).collect();
         for value in 0..60 {
             let stream = &streams[rng.random_range(0..3)];
-            let mut buffer = untouched(stream, rng.random_range(MIB..2 * MIB));
+            let mut buffer = uninitialised(stream, rng.random_range(MIB..2 * MIB));
             stream.fill(&mut buffer, value).unwrap();
             if let Some((expected, mut old)) = slots[rng.random_range(0..5)].replace((value, buffer)) {
                 assert!(stream.clone_dtoh(&old).unwrap() == vec![expected; old.len()]);
-                // It is dropped with this still to come, which must not reach its next owner.
+                // The old buffer is dropped with this fill still to come, which must not reach the block's next owner.
                 stream.add_callback(|| std::thread::sleep(std::time::Duration::from_millis(3))).unwrap();
                 stream.fill(&mut old, 255).unwrap();
             }
@@ -189,17 +204,18 @@ fn parts_of_one_allocation_keep_their_own_contents_across_streams() {
 #[test]
 fn the_cache_keeps_few_streams_alive_and_none_after_a_trim() {
     isolated(&[("REDROC_ALLOCATOR", "")], || {
-        drop(untouched(&stream(), 32 * MIB));
-        let _part = untouched(&context().default_stream(), 2 * MIB);
+        drop(uninitialised(&stream(), 32 * MIB));
+        let _part = uninitialised(&context().default_stream(), 2 * MIB);
         let used_once = |index: usize| {
             let stream = stream();
-            drop(untouched(&stream, MIB + index * 512));
+            drop(uninitialised(&stream, MIB + index * 512));
             Arc::downgrade(&stream)
         };
         let streams: Vec<_> = (0..100).map(used_once).collect();
         let alive = || streams.iter().filter(|stream| stream.strong_count() > 0).count();
         assert!(alive() <= 20, "{}", alive());
         context().trim().unwrap();
+        // A trim cannot free the rest of the first block, since `_part` still uses 2 MiB of it.
         assert_eq!((alive(), context().allocator_stats().cached), (0, 30 * MIB));
     });
 }
@@ -213,7 +229,7 @@ fn a_limit_bounds_buffers_and_cache_together() {
             let held = || context().allocator_stats().in_use + context().allocator_stats().cached;
             let kept = stream.clone_htod(&[7u8; 512]).unwrap();
             for megabytes in [60, 70, 99, 30] {
-                drop(untouched(&stream, megabytes * MIB));
+                drop(uninitialised(&stream, megabytes * MIB));
                 assert!(held() <= 100 * MIB);
             }
             let error = assert_refused(unsafe { stream.alloc::<u8>(100 * MIB) }, &["limit is 104857600"]);
@@ -222,8 +238,8 @@ fn a_limit_bounds_buffers_and_cache_together() {
 
             context().set_memory_limit(None).unwrap();
             context().set_pinned_memory_limit(Some(MIB)).unwrap();
-            drop((untouched(&stream, 200 * MIB), stream.alloc_pinned::<u8>(MIB).unwrap()));
-            let over_the_limit = untouched(&stream, 300 * MIB);
+            drop((uninitialised(&stream, 200 * MIB), stream.alloc_pinned::<u8>(MIB).unwrap()));
+            let over_the_limit = uninitialised(&stream, 300 * MIB);
             context().set_memory_limit(Some(0)).unwrap();
             drop(over_the_limit);
             assert_eq!(held(), 512);

@@ -1,4 +1,7 @@
 //! What depends on AMD's architectures, file formats, compiler or runtime.
+//!
+//! This file tests the choice of a target and the loading of code. Its independent inputs are two offload bundles that
+//! clang built from `fixtures/answer.hip`, whose kernel writes 42.
 
 mod runtime;
 mod variables;
@@ -8,9 +11,12 @@ use redroc_tests::{Child, assert_refused};
 
 use crate::*;
 
+/// A bundle with the kernel `answer` for several GPUs.
 const PLAIN: &[u8] = include_bytes!("fixtures/plain.hipfb");
+/// The same bundle, compressed.
 const COMPRESSED: &[u8] = include_bytes!("fixtures/compressed.hipfb");
 
+/// The architecture that a compiler's code turns out to be for.
 fn compiled_for(compiler: Compiler) -> String {
     compiler.compile(AFFINE).unwrap().arch().unwrap().to_string()
 }
@@ -63,12 +69,17 @@ fn a_bundle_gives_the_code_for_this_gpu() {
         let mut x = stream.alloc_zeros::<u32>(1).unwrap();
         unsafe { stream.launch_builder(&answer).arg(&mut x).launch(ONE_THREAD) }.unwrap();
         assert_eq!(stream.clone_dtoh(&x).unwrap(), [42]);
+        // Cuts at many places after the bundle's magic string.
         for len in (24..bundle.len() - 8).step_by(97) {
             assert_refused(unsafe { context().load_module_from_bytes(&bundle[..len]) }, &["truncated or damaged"]);
         }
     }
+
+    // Renames each target in the bundle's header, such as gfx1100 to gfx7100, so that none suits this GPU.
     let mut renamed = PLAIN.to_vec();
-    (0..1000).filter(|&at| PLAIN[at..].starts_with(b"gfx")).for_each(|at| renamed[at + 3] = b'7');
+    for at in (0..1000).filter(|&at| PLAIN[at..].starts_with(b"gfx")) {
+        renamed[at + 3] = b'7';
+    }
     assert_refused(unsafe { context().load_module_from_bytes(&renamed) }, &["gfx7100", "--offload-arch="]);
 }
 

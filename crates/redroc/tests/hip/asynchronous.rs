@@ -1,3 +1,7 @@
+//! Futures for streams, events and copies: their results, when they wake, and what they keep alive.
+//!
+//! The streams are delayed or held up, so a future that is ready too early gives other values than those stated.
+
 use std::pin::pin;
 use std::task::{Context, Wake, Waker};
 
@@ -8,6 +12,7 @@ use crate::*;
 
 #[test]
 fn streams_events_and_copies_can_be_awaited() {
+    // Compiles only if the future is `Send`.
     fn sendable<F: Future + Send>(future: F) -> F {
         future
     }
@@ -31,10 +36,14 @@ fn streams_events_and_copies_can_be_awaited() {
 
 #[test]
 fn a_future_does_not_block_and_wakes_its_latest_waker() {
-    struct Signal(mpsc::Sender<&'static str>, &'static str);
+    /// A waker that sends its name when it is woken.
+    struct Signal {
+        sender: mpsc::Sender<&'static str>,
+        name: &'static str,
+    }
     impl Wake for Signal {
         fn wake(self: Arc<Self>) {
-            self.0.send(self.1).unwrap();
+            self.sender.send(self.name).unwrap();
         }
     }
     isolated(&[], || {
@@ -46,7 +55,7 @@ fn a_future_does_not_block_and_wakes_its_latest_waker() {
         let held = hold_up(&stream);
         let mut download = pin!(stream.clone_dtoh_async(&x).unwrap());
         for name in ["first", "second"] {
-            let waker = Waker::from(Arc::new(Signal(sender.clone(), name)));
+            let waker = Waker::from(Arc::new(Signal { sender: sender.clone(), name }));
             assert!(download.as_mut().poll(&mut Context::from_waker(&waker)).is_pending());
         }
         drop(held);
@@ -59,17 +68,20 @@ fn a_future_does_not_block_and_wakes_its_latest_waker() {
 fn a_copy_keeps_its_host_memory_whatever_is_dropped_or_forgotten() {
     for allocator in ["direct", "caching"] {
         redroc_tests::Child::new(allocator).env("REDROC_ALLOCATOR", allocator).run(|| {
-            let (stream, other) = (stream(), stream());
+            let stream = stream();
+            let other = crate::stream();
             let mut host = stream.alloc_pinned::<u32>(1 << 16).unwrap();
             let mut x = stream.alloc_zeros(1 << 16).unwrap();
             host.write().unwrap().fill(3);
             delay(&stream);
             std::mem::forget(stream.memcpy_async(&host, &mut x).unwrap());
             drop(host);
+            // If the dropped buffer's memory were reused at once, the pending copy would read these fours.
             other.alloc_pinned::<u32>(1 << 16).unwrap().write().unwrap().fill(4);
 
             delay(&stream);
             drop(stream.clone_dtoh_async(&x).unwrap());
+            // Likewise, the pending download must not write into this new buffer.
             let reused = stream.alloc_pinned::<u32>(1 << 16).unwrap();
             assert!(stream.clone_dtoh(&x).unwrap() == [3; 1 << 16] && *reused.read().unwrap() == [0; 1 << 16]);
         });

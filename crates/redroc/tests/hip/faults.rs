@@ -1,4 +1,6 @@
-//! Kernels that fail. These need the emulator, whose bounds are exact.
+//! Kernels that fail. The emulator's report must name what the kernel did, and every later call must give the fault.
+//!
+//! These tests need the emulator, whose bounds are exact.
 
 use std::os::unix::process::ExitStatusExt;
 
@@ -9,19 +11,22 @@ use crate::*;
 
 const SIGABRT: i32 = 6;
 
-/// Runs a kernel of `(unsigned* x)` with 257 elements. HIP 7 must then fail every call; earlier
-/// releases abort the process.
+/// In a child called `part`, runs a kernel of `(unsigned* x)` with 257 elements, whose statements are `body`. HIP 7
+/// must then fail every call; earlier releases abort the process.
 fn fault(part: &str, body: &str) -> Option<Ended> {
     let ended = Child::new(part).env("REDROC_ALLOCATOR", "direct").try_run(|| {
         let source = format!(
             "extern \"C\" __global__ void bad(unsigned* x) {{ unsigned i = blockIdx.x * 256 + threadIdx.x; {body} }}"
         );
-        let (stream, other, bad) = (stream(), stream(), kernel(&source, "bad"));
+        let stream = stream();
+        let other = crate::stream();
+        let bad = kernel(&source, "bad");
         let mut x = stream.alloc_zeros::<u32>(257).unwrap();
         let pinned = stream.alloc_pinned::<u32>(1).unwrap();
         let graph = stream.capture(|| stream.memset_zeros(&mut x)).unwrap();
         stream.clone_dtoh_async(&x).unwrap().wait().unwrap();
 
+        // The download and the callback are queued behind the kernel before it can run.
         let held = hold_up(&stream);
         unsafe { stream.launch_builder(&bad).arg(&mut x).launch(LaunchConfig::for_num_elems(257)) }.unwrap();
         let download = stream.clone_dtoh_async(&x).unwrap();
@@ -51,6 +56,7 @@ fn fault(part: &str, body: &str) -> Option<Ended> {
     Some(ended)
 }
 
+/// In the parent, asserts that the child printed each of `parts`, to either output.
 #[track_caller]
 fn assert_reported(ended: Option<Ended>, parts: &[&str]) {
     let Some(Ended { stdout, stderr, .. }) = ended else { return };

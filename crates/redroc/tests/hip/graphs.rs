@@ -1,3 +1,8 @@
+//! Capturing a stream's work as a graph, and replaying it: what a graph orders, owns and refuses.
+//!
+//! The expected numbers are stated in each test. An `affine` with a scale of 10 appends a digit, so they spell which
+//! steps ran, and in what order.
+
 use redroc_tests::{assert_refused, isolated};
 
 use crate::*;
@@ -42,6 +47,7 @@ fn a_graph_owns_its_buffers_and_modules() {
         delay(&stream);
         (0..4).for_each(|_| graph.launch(&stream).unwrap());
         drop(graph);
+        // Four replays each multiply by 3. Only `out` is still in use.
         assert_eq!(stream.clone_dtoh(&out).unwrap(), [81]);
         assert_eq!(context().allocator_stats().in_use, 4);
     });
@@ -49,7 +55,8 @@ fn a_graph_owns_its_buffers_and_modules() {
 
 #[test]
 fn what_a_graph_cannot_hold_is_refused_without_spoiling_the_capture() {
-    let (stream, other) = (stream(), stream());
+    let stream = stream();
+    let other = crate::stream();
     let mut x = stream.clone_htod(&[1u32]).unwrap();
     let mut elsewhere = other.clone_htod(&[1u32]).unwrap();
     let earlier = stream.record_event().unwrap();
@@ -107,6 +114,7 @@ fn a_graph_cannot_write_what_the_host_is_reading() {
 fn a_buffer_made_during_a_capture_is_zero_until_the_first_replay() {
     let stream = stream();
     let source = stream.clone_htod(&[5u8; 3000]).unwrap();
+    // This leaves two blocks with old values in the allocator's cache.
     drop([(); 2].map(|()| stream.clone_htod(&[9u8; 3000]).unwrap()));
     let mut made = Vec::new();
     let graph = stream.capture(|| {
@@ -137,6 +145,7 @@ fn a_long_graph_needs_no_large_stack() {
         assert_eq!(stream.clone_dtoh(&x).unwrap(), [NODES]);
     };
     isolated(&[], || {
-        std::thread::Builder::new().stack_size(256 << 10).spawn(record_and_replay).unwrap().join().unwrap()
+        let small_stack = std::thread::Builder::new().stack_size(256 << 10);
+        small_stack.spawn(record_and_replay).unwrap().join().unwrap();
     });
 }

@@ -1,4 +1,7 @@
-//! The standard and HIP headers that ordinary kernels include.
+//! The standard and HIP headers that ordinary kernels include, which must work without a C++ library on the host.
+//!
+//! Each test evaluates C++ expressions in a kernel. Limits and constants are compared with Rust's own, and the type
+//! traits also with the host's C++ library.
 
 use redroc_tests::assert_refused;
 
@@ -9,8 +12,11 @@ use crate::*;
 #[track_caller]
 fn assert_true_without_host_headers(head: &str, expressions: &[impl AsRef<str>]) {
     let compiler = if is_amd() { Compiler::new().option("-nostdinc") } else { Compiler::new() };
-    let checks = expressions.iter().zip(1..).map(|(text, place)| format!("!({}) ? {place} :\n", text.as_ref()));
-    let code = compiler.compile(format!("{head}\n{}", returning(&(checks.collect::<String>() + "0")))).unwrap();
+
+    // The kernel returns the number of the first false expression, counted from 1, or else 0.
+    let checks = expressions.iter().zip(1..).map(|(text, number)| format!("!({}) ? {number} :\n", text.as_ref()));
+    let chain = checks.collect::<String>() + "0";
+    let code = compiler.compile(format!("{head}\n{}", returning(&chain))).unwrap();
     assert_eq!(code.log(), "");
     let first_false = result_of(&code, "k") as usize;
     assert!(first_false == 0, "false: {}", expressions[first_false - 1].as_ref());
@@ -27,6 +33,7 @@ fn the_commonest_names_need_no_include() {
 #[test]
 fn limits_are_those_of_rusts_types() {
     let mut expressions = Vec::new();
+    // Each row has a Rust type, its C++ name, and the prefixes of its C macros, such as `INT8` for `INT8_MAX`.
     macro_rules! integers {
         ($($type:ty, $cpp:literal, $($prefix:literal)*;)*) => {$(
             let limits = format!("std::numeric_limits<{}>", $cpp);
@@ -51,17 +58,30 @@ fn limits_are_those_of_rusts_types() {
         i64, "std::int64_t", "INT64" "LLONG" "LONG" "PTRDIFF" "INTPTR";
         u64, "std::uint64_t", "UINT64" "ULLONG" "ULONG" "SIZE" "UINTPTR";
     }
+
+    // Each row has a Rust type, its C++ name, the prefix of its C macros, and the suffix of its literals.
     macro_rules! floats {
         ($($type:ty, $cpp:literal, $prefix:literal, $suffix:literal;)*) => {$(
             let limits = format!("std::numeric_limits<{}>", $cpp);
             let values = [<$type>::MAX, <$type>::MIN_POSITIVE, <$type>::EPSILON, <$type>::from_bits(1)];
             let names = [("MAX", "max"), ("MIN", "min"), ("EPSILON", "epsilon"), ("TRUE_MIN", "denorm_min")];
             for (value, (name, function)) in values.into_iter().zip(names) {
-                expressions.push(format!("{0}_{name} == {value:e}{1} && {limits}::{function}() == {0}_{name}", $prefix, $suffix));
+                let c_macro = format!("{}_{name}", $prefix);
+                expressions.push(format!("{c_macro} == {value:e}{} && {limits}::{function}() == {c_macro}", $suffix));
             }
-            expressions.push(format!("{limits}::digits == {} && {limits}::digits10 == {}", <$type>::MANTISSA_DIGITS, <$type>::DIGITS));
-            expressions.push(format!("{limits}::min_exponent == {} && {limits}::max_exponent == {}", <$type>::MIN_EXP, <$type>::MAX_EXP));
-            expressions.push(format!("isinf({limits}::infinity()) && isnan({limits}::quiet_NaN()) && {limits}::lowest() < 0"));
+            expressions.push(format!(
+                "{limits}::digits == {} && {limits}::digits10 == {}",
+                <$type>::MANTISSA_DIGITS,
+                <$type>::DIGITS
+            ));
+            expressions.push(format!(
+                "{limits}::min_exponent == {} && {limits}::max_exponent == {}",
+                <$type>::MIN_EXP,
+                <$type>::MAX_EXP
+            ));
+            expressions.push(format!(
+                "isinf({limits}::infinity()) && isnan({limits}::quiet_NaN()) && {limits}::lowest() < 0"
+            ));
         )*};
     }
     floats! {
@@ -95,6 +115,7 @@ fn maths_and_the_c_library_are_there() {
     assert_true_without_host_headers(&head, &expressions);
 }
 
+/// Expressions over `<type_traits>` that must all be true.
 const TRAITS: [&str; 14] = [
     "std::is_same<int, int>::value && !std::is_same_v<int, const int>",
     "std::is_integral_v<const long> && !std::is_integral_v<float> && std::is_floating_point<double>::value",
@@ -111,6 +132,8 @@ const TRAITS: [&str; 14] = [
     "std::is_convertible_v<B*, A*> && !std::is_convertible_v<A*, B*> && std::integral_constant<int, 3>{} == 3",
     "std::is_base_of_v<std::true_type, std::is_pointer<int*>> && std::is_base_of_v<std::false_type, std::is_same<A, B>>",
 ];
+
+/// The include and the types that [`TRAITS`] needs.
 const TRAITS_HEAD: &str = "#include <type_traits>\nenum E : short {}; struct A {}; struct B : A {};";
 
 #[test]
@@ -128,9 +151,12 @@ fn source_may_define_the_supplied_names_itself() {
     ] {
         // Before HIP 7, hipRTC declares the 64-bit integers itself.
         if hip_major() >= 7 || !head.contains("unsigned long uint") {
-            assert_eq!(result_of(&redroc::rtc::compile(format!("{head}\n{}", returning(expression))).unwrap(), "k"), 8);
+            let code = redroc::rtc::compile(format!("{head}\n{}", returning(expression))).unwrap();
+            assert_eq!(result_of(&code, "k"), 8);
         }
     }
+
+    // A source with an error of its own must not be blamed for the redefinition as well.
     let error = assert_refused(redroc::rtc::compile(format!("typedef char int8_t;\n{}", returning("typo"))), &["typo"]);
     assert!(!error.to_string().contains("int8_t"), "{error}");
 }

@@ -1,3 +1,8 @@
+//! Kernel launches: the checks of arguments and shapes, how each kind of argument is passed, shared memory and
+//! `printf`.
+//!
+//! Each kernel is written beside its test, and its result is worked out on the host.
+
 use redroc::ErrorKind;
 use redroc::hip::{DeviceAddress, DevicePtr};
 use redroc_tests::{assert_refused, isolated};
@@ -52,6 +57,7 @@ fn impossible_shapes_are_refused() {
     let launch =
         |function: &HipFunction, config: LaunchConfig| unsafe { stream.launch_builder(function).launch(config) };
     let block = |block_dim: (u32, u32, u32)| LaunchConfig { block_dim, ..ONE_THREAD };
+
     assert_refused(launch(&any, block((1025, 1, 1))), &["`any`", "1025 threads", "1024"]);
     assert_refused(launch(&any, block((32, 32, 2))), &["2048 threads"]);
     assert_refused(launch(&any, block((1 << 16, 1 << 16, 1))), &["4294967296 threads"]);
@@ -104,8 +110,11 @@ fn a_launch_may_have_many_arguments() {
     let inputs: Vec<_> = (0..40).map(|n| crate::stream().clone_htod(&[n]).unwrap()).collect();
     let mut out = stream.alloc_zeros::<i32>(1).unwrap();
     let mut launch = stream.launch_builder(&sum);
-    unsafe { inputs.iter().fold(&mut launch, |launch, input| launch.arg(input)).arg(&mut out).launch(ONE_THREAD) }
-        .unwrap();
+    for input in &inputs {
+        launch.arg(input);
+    }
+    unsafe { launch.arg(&mut out).launch(ONE_THREAD) }.unwrap();
+    // The sum of 0 to 39.
     assert_eq!(stream.clone_dtoh(&out).unwrap(), [780]);
 }
 
@@ -122,14 +131,8 @@ fn dynamic_shared_memory_works_and_lowers_occupancy() {
     let stream = stream();
     let reverse = kernel(source, "reverse");
     let mut x = stream.clone_htod(&(0..700).collect::<Vec<i32>>()).unwrap();
-    unsafe {
-        stream.launch_builder(&reverse).arg(&mut x).launch(LaunchConfig {
-            block_dim: (700, 1, 1),
-            shared_mem_bytes: 2800,
-            ..ONE_THREAD
-        })
-    }
-    .unwrap();
+    let config = LaunchConfig { block_dim: (700, 1, 1), shared_mem_bytes: 2800, ..ONE_THREAD };
+    unsafe { stream.launch_builder(&reverse).arg(&mut x).launch(config) }.unwrap();
     assert!(stream.clone_dtoh(&x).unwrap().into_iter().eq((1..=700).rev()));
 
     assert_eq!((reverse.static_shared_bytes(), reverse.scratch_bytes().unwrap()), (400, 0));
@@ -146,10 +149,8 @@ fn device_printf_reaches_stdout() {
         let source = r#"extern "C" __global__ void greet(float x) { printf("%s %d has %.2f\n", "thread", int(threadIdx.x), x); }"#;
         let stream = stream();
         let greet = kernel(source, "greet");
-        unsafe {
-            stream.launch_builder(&greet).arg(&1.5f32).launch(LaunchConfig { block_dim: (40, 1, 1), ..ONE_THREAD })
-        }
-        .unwrap();
+        let config = LaunchConfig { block_dim: (40, 1, 1), ..ONE_THREAD };
+        unsafe { stream.launch_builder(&greet).arg(&1.5f32).launch(config) }.unwrap();
         stream.synchronize().unwrap();
     });
     assert!((0..40).all(|thread| ended.stdout.contains(&format!("thread {thread} has 1.50\n"))), "{ended:?}");

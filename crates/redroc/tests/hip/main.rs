@@ -1,7 +1,11 @@
 //! The safe API, through the real HIP. The same binary runs on every ROCm release.
 //!
-//! Run it with `cargo redroc --gpus 2 test`. The modules `amd`, `faults`, `several_gpus` and
-//! `stress` need AMD's HIP or two GPUs; the others also run on NVIDIA.
+//! Results are small enough to work out on the host. Tests of ordering use [`affine`] with a scale of 10, which appends
+//! a decimal digit, so that a result such as 123 spells the order in which the steps ran. [`delay`] and [`hold_up`]
+//! make a stream late, so that a missing wait changes that result.
+//!
+//! Run it with `cargo redroc --gpus 2 test`. The modules `amd`, `faults`, `several_gpus` and `stress` need AMD's HIP or
+//! two GPUs; the others also run on NVIDIA.
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each launch is of a kernel written beside it")]
 
@@ -22,11 +26,13 @@ mod several_gpus;
 mod streams;
 mod stress;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, mpsc};
 
 use redroc::hip::{DevicePtrMut, HipContext, HipFunction, HipStream, LaunchConfig};
 use redroc::rtc::Compiler;
 
+/// The source of the kernel that [`affine`] launches.
 const AFFINE: &str = r#"
 extern "C" __global__ void affine(unsigned* x, unsigned scale, unsigned offset, unsigned n) {
     unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -35,52 +41,51 @@ extern "C" __global__ void affine(unsigned* x, unsigned scale, unsigned offset, 
 
 const ONE_THREAD: LaunchConfig = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (1, 1, 1), shared_mem_bytes: 0 };
 
+/// The first GPU.
 fn context() -> Arc<HipContext> {
     HipContext::new(0).unwrap()
 }
 
+/// A new stream on the first GPU.
 fn stream() -> Arc<HipStream> {
     context().new_stream().unwrap()
 }
 
+/// The major version of the HIP that is loaded.
 fn hip_major() -> u32 {
     redroc::hip::version().unwrap().major
 }
 
+/// Whether the first GPU is AMD's, real or emulated, and not NVIDIA's.
 fn is_amd() -> bool {
     context().properties().arch.processor().starts_with("gfx")
 }
 
+/// Compiles `source` for a GPU, and loads the kernel `name` there.
 fn kernel_on(context: &Arc<HipContext>, source: &str, name: &str) -> HipFunction {
-    context.load_module(&Compiler::new().device(context).compile(source).unwrap()).unwrap().load_function(name).unwrap()
+    let code = Compiler::new().device(context).compile(source).unwrap();
+    context.load_module(&code).unwrap().load_function(name).unwrap()
 }
 
+/// Like [`kernel_on`], for the first GPU.
 fn kernel(source: &str, name: &str) -> HipFunction {
     kernel_on(&context(), source, name)
 }
 
+/// The [`AFFINE`] kernel on a GPU. Each GPU loads it once, and keeps it for the life of the process.
+fn affine_kernel(context: &Arc<HipContext>) -> HipFunction {
+    static BY_ORDINAL: Mutex<BTreeMap<usize, HipFunction>> = Mutex::new(BTreeMap::new());
+    let mut loaded = BY_ORDINAL.lock().unwrap();
+    loaded.entry(context.ordinal()).or_insert_with(|| kernel_on(context, AFFINE, "affine")).clone()
+}
+
 /// Enqueues `x = x * scale + offset`.
 fn affine(stream: &Arc<HipStream>, x: &mut impl DevicePtrMut<u32>, scale: u32, offset: u32) -> redroc::Result<()> {
-    static LOADED: Mutex<Vec<(usize, HipFunction)>> = Mutex::new(Vec::new());
-    let function = {
-        let mut loaded = LOADED.lock().unwrap();
-        let gpu = stream.context().ordinal();
-        if loaded.iter().all(|(known, _)| *known != gpu) {
-            loaded.push((gpu, kernel_on(stream.context(), AFFINE, "affine")));
-        }
-        loaded.iter().find(|(known, _)| *known == gpu).unwrap().1.clone()
-    };
+    let function = affine_kernel(stream.context());
     let mut x = x.as_view_mut();
     let n = x.len() as u32;
-    unsafe {
-        stream
-            .launch_builder(&function)
-            .arg(&mut x)
-            .arg(&scale)
-            .arg(&offset)
-            .arg(&n)
-            .launch(LaunchConfig::for_num_elems(n))
-    }
+    let config = LaunchConfig::for_num_elems(n);
+    unsafe { stream.launch_builder(&function).arg(&mut x).arg(&scale).arg(&offset).arg(&n).launch(config) }
 }
 
 /// Holds up a stream until the result is dropped. HIP runs all callbacks on one thread, and streams

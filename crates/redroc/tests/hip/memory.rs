@@ -1,3 +1,6 @@
+//! Buffers, views, copies and fills, against the same operations on slices on the host. Bad ranges, casts and sizes
+//! must be refused and change nothing.
+
 use bytemuck::Pod;
 use half::{bf16, f16};
 use num_complex::{Complex32, Complex64};
@@ -86,29 +89,30 @@ fn too_large_an_allocation_is_an_error_that_leaves_the_gpu_usable() {
     assert_eq!(stream.clone_dtoh(&stream.alloc_zeros::<u8>(2).unwrap()).unwrap(), [0, 0]);
 }
 
-fn fills<T: Pod + PartialEq + std::fmt::Debug>(value: T) {
+/// Fills one range and one rectangle of a buffer with `value`, and asserts that exactly those elements changed.
+fn check_fills<T: Pod + PartialEq + std::fmt::Debug>(value: T) {
     let stream = stream();
     let mut buffer = stream.alloc_zeros::<T>(1003).unwrap();
     stream.fill(&mut buffer.slice_mut(1..700).unwrap(), value).unwrap();
     stream.fill_2d(&mut buffer.slice_mut(801..).unwrap(), Rows { width: 2, height: 11, pitch: 20 }, value).unwrap();
-    let set = |index: usize| (1..700).contains(&index) || (index >= 801 && (index - 801) % 20 < 2);
-    let expected: Vec<T> = (0..1003).map(|index| if set(index) { value } else { T::zeroed() }).collect();
+    let is_filled = |index: usize| (1..700).contains(&index) || (index >= 801 && (index - 801) % 20 < 2);
+    let expected: Vec<T> = (0..1003).map(|index| if is_filled(index) { value } else { T::zeroed() }).collect();
     assert!(stream.clone_dtoh(&buffer).unwrap() == expected, "filling with {value:?}");
 }
 
 #[test]
 fn fills_work_for_every_element_type() {
-    fills(7u8);
-    fills(f16::from_f32(1.5));
-    fills(bf16::from_f32(-3.25));
-    fills(1.1f32);
-    fills(-1i64);
-    fills(std::f64::consts::PI);
-    fills(Complex32::new(1.0, -2.0));
-    fills(Complex64::new(0.1, 0.2));
-    fills([1u8, 2, 3]);
-    fills([1u16, 2, 3]);
-    fills(());
+    check_fills(7u8);
+    check_fills(f16::from_f32(1.5));
+    check_fills(bf16::from_f32(-3.25));
+    check_fills(1.1f32);
+    check_fills(-1i64);
+    check_fills(std::f64::consts::PI);
+    check_fills(Complex32::new(1.0, -2.0));
+    check_fills(Complex64::new(0.1, 0.2));
+    check_fills([1u8, 2, 3]);
+    check_fills([1u16, 2, 3]);
+    check_fills(());
 }
 
 #[test]
@@ -141,8 +145,10 @@ fn any_rectangle_is_copied_exactly_or_refused() {
     let mut rng = SmallRng::seed_from_u64(2);
     let mut copied = 0;
     for _ in 0..200 {
+        // Now and then a size is so large that arithmetic on it overflows.
         let mut size = |most: usize| if rng.random_ratio(1, 30) { usize::MAX / 2 } else { rng.random_range(0..most) };
         let shape = Copy2d { width: size(9), height: size(7), src_pitch: size(20), dst_pitch: size(20) };
+        // How many elements a buffer with this pitch needs. No length will do if the rows overlap.
         let needed = |pitch: usize| match shape {
             Copy2d { width, .. } if pitch < width => usize::MAX,
             Copy2d { width: 0, .. } | Copy2d { height: 0, .. } => 0,
@@ -178,6 +184,7 @@ fn any_rectangle_is_copied_exactly_or_refused() {
             assert_eq!(actual, expected, "{shape:?}");
         }
     }
+    // Enough rows were copied for the test to mean something.
     assert!(copied > 100);
 }
 

@@ -1,14 +1,17 @@
-//! Source that LLVM miscompiles without the defences of `rtc`.
+//! Source that LLVM miscompiles without the defences of `rtc`, against what the source means. The manual's page
+//! `compiler-faults.md` describes each fault.
 //!
-//! A disabled pass stays disabled for the whole process, so the tests of `slsr` compile in processes of their own.
+//! A disabled pass stays disabled for the whole process, so the tests of the `slsr` pass (straight-line strength
+//! reduction) compile in processes of their own.
 
 use redroc_tests::Child;
 
 use crate::*;
 
+/// A kernel that reads `x[n - c]` and `x[n - !c]`. The faulty `slsr` derives one address wrongly from the other.
 const NEGATED_INDEX: &str = include_str!("fixtures/negated_index.hip");
 
-/// What the kernel reads from `0..16`.
+/// The two elements that [`NEGATED_INDEX`] reads from `0..16`, which must be 5 and 6.
 fn picked(compiler: Compiler) -> Vec<u32> {
     let stream = stream();
     let code = compiler.cache(false).compile(NEGATED_INDEX).unwrap();
@@ -32,6 +35,8 @@ fn a_user_may_repeat_the_defence_on_any_compiler() {
     });
 }
 
+/// In `shared_arm`, the faulty structurizer gives some lanes another arm's value. In `or_with_ones`, the faulty
+/// compiler folds an `or` with a word of ones to its other operand, if the mask has a second use.
 const KERNELS: &str = r#"
 extern "C" __global__ void shared_arm(unsigned* x, const unsigned char* bytes, unsigned* y) {
     unsigned i = threadIdx.x, value = x[i];

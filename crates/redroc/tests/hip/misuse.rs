@@ -1,4 +1,5 @@
-//! Safe programs that try to misbehave.
+//! Safe programs that push at the API's soundness: over-aligned types, types of no size, and handles that outlive HIP's
+//! own thread-local state. Each must give the plain result, or an error.
 
 use std::cell::RefCell;
 
@@ -15,6 +16,7 @@ fn a_cast_cannot_smuggle_an_over_aligned_type_to_the_host() {
 
     let stream = stream();
     let bytes = stream.alloc_zeros::<u8>(2 * size_of::<Aligned>()).unwrap();
+    // The offset of the first aligned address in the buffer.
     let start = bytes.slice(..).unwrap().address().0.wrapping_neg() % align_of::<Aligned>();
     let one = bytes.slice(start..start + size_of::<Aligned>()).unwrap().reinterpret::<Aligned>().unwrap();
     assert_refused(stream.clone_dtoh_async(&one), &["Aligned", "alignment"]);
@@ -34,12 +36,17 @@ fn elements_of_no_size_may_be_any_number() {
 
 #[test]
 fn a_thread_may_end_with_work_and_handles_in_its_locals() {
-    struct Late(Arc<HipStream>, redroc::hip::HipSlice<u32>, mpsc::Sender<Vec<u32>>);
+    /// Uses the GPU from its destructor, and sends the result.
+    struct Late {
+        stream: Arc<HipStream>,
+        x: redroc::hip::HipSlice<u32>,
+        sender: mpsc::Sender<Vec<u32>>,
+    }
     impl Drop for Late {
         fn drop(&mut self) {
-            let graph = self.0.capture(|| affine(&self.0, &mut self.1, 10, 3)).unwrap();
-            graph.launch(&self.0).unwrap();
-            self.2.send(stream().clone_dtoh(&self.1).unwrap()).unwrap();
+            let graph = self.stream.capture(|| affine(&self.stream, &mut self.x, 10, 3)).unwrap();
+            graph.launch(&self.stream).unwrap();
+            self.sender.send(stream().clone_dtoh(&self.x).unwrap()).unwrap();
         }
     }
     thread_local!(static LATE: RefCell<Option<Late>> = const { RefCell::new(None) });
@@ -50,7 +57,7 @@ fn a_thread_may_end_with_work_and_handles_in_its_locals() {
         let stream = stream();
         let mut x = stream.clone_htod(&[1]).unwrap();
         affine(&stream, &mut x, 10, 2).unwrap();
-        *late = Some(Late(stream, x, sender));
+        *late = Some(Late { stream, x, sender });
     };
     std::thread::spawn(|| LATE.with_borrow_mut(work)).join().unwrap();
     assert_eq!(result.recv().unwrap(), [123]);

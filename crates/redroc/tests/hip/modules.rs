@@ -1,3 +1,7 @@
+//! Loading code objects, and the kernels and global variables in them: their lifetimes, and what is refused.
+//!
+//! A loaded kernel must give the result that its source states, and damaged code must never reach HIP.
+
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use redroc::ErrorKind;
 use redroc_tests::assert_refused;
@@ -87,12 +91,12 @@ fn truncated_or_foreign_bytes_are_refused_before_hip_sees_them() {
     let code = redroc::rtc::compile(AFFINE).unwrap();
     let mut rng = SmallRng::seed_from_u64(3);
     let bytes = code.as_bytes();
+    // Cuts after the ELF magic number, around the end of the 64-byte header, before the last byte, and at random.
     let cuts = [4, 63, 64, bytes.len() - 1].into_iter().chain((0..100).map(|_| rng.random_range(4..bytes.len())));
     let host_program = std::fs::read("/bin/sh").unwrap();
     let truncated = cuts.map(|len| (&bytes[..len], "truncated or damaged"));
-    for (bytes, cause) in
-        truncated.chain([&b""[..], AFFINE.as_bytes(), &host_program].map(|bytes| (bytes, "neither a GPU code object")))
-    {
+    let foreign = [&b""[..], AFFINE.as_bytes(), &host_program].map(|bytes| (bytes, "neither a GPU code object"));
+    for (bytes, cause) in truncated.chain(foreign) {
         let error = assert_refused(unsafe { context().load_module_from_bytes(bytes) }, &[cause]);
         assert_eq!((error.kind(), error.status()), (ErrorKind::InvalidCode, None));
     }

@@ -1,4 +1,6 @@
 //! What happens to the process around the GPU's work: it exits, forks, or has no temporary folder.
+//!
+//! Each test runs in a child process, and is judged by that child's exit status and output.
 
 use std::process::Command;
 use std::time::Duration;
@@ -13,7 +15,9 @@ fn child(part: &str) -> Child {
     Child::new(part).env("REDROC_EMU_CHECK", "0")
 }
 
-/// Runs `body` in a child whose `main` then returns.
+/// Runs `body` in a child whose `main` then returns. In the parent, gives how the child ended.
+///
+/// A body that is passed to `try_run` is followed by `exit`, so here the child runs its body without that call.
 fn return_from_main(body: impl FnOnce()) -> Option<Ended> {
     if Child::is_this_process() {
         body();
@@ -30,7 +34,9 @@ fn start_busy_threads() {
         || affine(&stream(), &mut context().default_stream().alloc_zeros(9).unwrap(), 1, 0).unwrap(),
         || drop(Compiler::new().cache(false).compile(AFFINE).unwrap()),
     ];
-    jobs.iter().for_each(|job| job());
+    for job in jobs {
+        job();
+    }
     for job in jobs {
         std::thread::spawn(move || {
             loop {
@@ -41,11 +47,13 @@ fn start_busy_threads() {
     std::thread::sleep(Duration::from_millis(50));
 }
 
+/// Uploads a buffer, and awaits its download.
 fn round_trip(stream: &Arc<HipStream>) {
     let buffer = stream.clone_htod(&[1u32; 999]).unwrap();
     pollster::block_on(stream.clone_dtoh_async(&buffer).unwrap()).unwrap();
 }
 
+/// In the parent, asserts that the child succeeded and that none of its threads panicked.
 #[track_caller]
 fn assert_clean(ended: Option<Ended>) {
     assert!(ended.as_ref().is_none_or(|ended| ended.status.success() && !ended.stderr.contains("panic")), "{ended:?}");
@@ -53,7 +61,9 @@ fn assert_clean(ended: Option<Ended>) {
 
 #[test]
 fn main_may_return_while_other_threads_use_the_gpu() {
-    for _ in 0..if Child::is_this_process() { 1 } else { 3 } {
+    // The parent starts three children, since a race may not show each time. A child runs its body once.
+    let rounds = if Child::is_this_process() { 1 } else { 3 };
+    for _ in 0..rounds {
         assert_clean(return_from_main(start_busy_threads));
     }
 }
@@ -67,11 +77,15 @@ fn any_thread_may_exit_while_others_use_the_gpu() {
 
 #[test]
 fn a_forked_child_gets_errors_and_leaves_its_parent_working() {
+    /// An exit status that nothing else would give.
+    const ALL_REFUSED: i32 = 7;
+
     child("only").run(|| {
         let stream = stream();
         let [kept, dropped] = [1u32, 2].map(|value| stream.clone_htod(&[value]).unwrap());
         let forked = unsafe { libc::fork() };
         if forked == 0 {
+            // A call that hangs must not hang the test.
             unsafe { libc::alarm(60) };
             let outcomes = [
                 stream.clone_dtoh(&kept).map(drop),
@@ -85,11 +99,11 @@ fn a_forked_child_gets_errors_and_leaves_its_parent_working() {
                 outcome
                     .is_err_and(|error| error.kind() == ErrorKind::Unavailable && error.to_string().contains("`fork`"))
             };
-            std::process::exit(if outcomes.into_iter().all(is_refused) { 7 } else { 1 });
+            std::process::exit(if outcomes.into_iter().all(is_refused) { ALL_REFUSED } else { 1 });
         }
         let mut status = 0;
         unsafe { libc::waitpid(forked, &mut status, 0) };
-        assert!(libc::WIFEXITED(status) && libc::WEXITSTATUS(status) == 7, "{status:#x}");
+        assert!(libc::WIFEXITED(status) && libc::WEXITSTATUS(status) == ALL_REFUSED, "{status:#x}");
         assert_eq!(stream.clone_dtoh(&dropped).unwrap(), [2]);
     });
 }
@@ -110,6 +124,7 @@ mod amd {
         assert_clean(ended);
     }
 
+    /// Asserts that opening a GPU and compiling both fail with an error that names the temporary folder.
     fn assert_folder_is_named(folder: &str) {
         let compiler = Compiler::new().arch("gfx1100".parse().unwrap()).cache(false);
         for outcome in [HipContext::new(0).map(drop), compiler.compile(AFFINE).map(drop)] {
@@ -126,6 +141,7 @@ mod amd {
     fn a_read_only_or_full_temporary_folder_is_named() {
         let folder = (!Child::is_this_process()).then(|| tempfile::tempdir().unwrap());
         let path = folder.as_ref().map_or_else(std::env::temp_dir, |folder| folder.path().to_owned());
+        // Each child gets a mount namespace of its own, with a read-only or tiny file system on the folder.
         for options in ["ro", "size=64k"] {
             let mut launcher = Command::new("unshare");
             let script = format!(r#"mount -t tmpfs -o {options} none "$TMPDIR" && exec "$@""#);

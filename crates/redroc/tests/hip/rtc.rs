@@ -1,3 +1,8 @@
+//! Compiling at run time: errors and warnings, options and headers, the encodings of source, and the cache on disk.
+//!
+//! Most tests compile a kernel that writes the value of one expression, run it, and compare with the value that the
+//! expression must have. So a stale or damaged cache entry shows as a wrong number.
+
 use std::fs;
 use std::path::PathBuf;
 
@@ -15,6 +20,7 @@ pub fn result_of(code: &CodeObject, name: &str) -> i64 {
     stream.clone_dtoh(&out).unwrap()[0]
 }
 
+/// The source of a kernel `k` that writes `expression`, which is on its second line.
 pub fn returning(expression: &str) -> String {
     format!("extern \"C\" __global__ void k(long long* out) {{\n    *out = {expression};\n}}\n")
 }
@@ -74,6 +80,7 @@ fn usual_includes_and_integer_types_are_there() {
 #[test]
 fn source_saved_in_other_ways_means_the_same() {
     let clean = format!("// caf\u{e9}\n#define SIX \\\n 6\n{}", returning("SIX"));
+    // The same text in other encodings, with other line ends, with no last newline, and with a trailing NUL.
     let latin1: Vec<u8> = clean.chars().map(|c| c as u8).collect();
     let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let texts =
@@ -92,18 +99,21 @@ fn bad_settings_are_refused() {
     assert_refused(Compiler::new().option("--no-such-option").compile(returning("1")), &["no-such-option"]);
 }
 
+/// Runs `body` in a child whose cache folder starts empty.
 fn with_own_cache(body: impl FnOnce()) {
     let folder = tempfile::tempdir().unwrap();
     isolated(&[("REDROC_CACHE_DIR", folder.path().to_str().unwrap())], body);
 }
 
-fn entries() -> Vec<PathBuf> {
+/// The files in the compiler's cache.
+fn cache_entries() -> Vec<PathBuf> {
     fs::read_dir(redroc::cache_dir().unwrap().join("rtc")).unwrap().map(|entry| entry.unwrap().path()).collect()
 }
 
 #[test]
 fn the_cache_tells_jobs_apart() {
     with_own_cache(|| {
+        // Gives the kernel's result, and whether the code came from the cache.
         let compile = |a: i32, b: &str, cache: bool| {
             let code = Compiler::new()
                 .define("A", a)
@@ -135,6 +145,7 @@ fn a_changed_file_on_disk_is_never_served_stale() {
             assert_eq!([by_option, by_path].map(|code| result_of(&code.unwrap(), "k")), [value; 2]);
             // Only AMD's compiler ends a line at a carriage return.
             let after_return = is_amd().then_some("// tuning\r#include");
+            // Other ways to spell an include: after a comment, and as a digraph that is split across lines.
             for start in ["/* tuning */ #include", "%:inc\\\nlude"].into_iter().chain(after_return) {
                 let source = format!("{start} \"{}/value.h\"\n{}", folder.display(), returning("VALUE"));
                 assert_eq!(result_of(&redroc::rtc::compile(source).unwrap(), "k"), value, "{start}");
@@ -163,15 +174,17 @@ fn threads_that_need_the_same_new_kernel_share_one_compilation() {
 fn damaged_cache_entries_are_rebuilt() {
     with_own_cache(|| {
         redroc::rtc::compile(returning("4")).unwrap();
-        let other = fs::read(&entries()[0]).unwrap();
+        let other_jobs_entry = fs::read(&cache_entries()[0]).unwrap();
+        fs::remove_file(&cache_entries()[0]).unwrap();
+
         let source = returning("5");
-        fs::remove_file(&entries()[0]).unwrap();
         redroc::rtc::compile(&source).unwrap();
-        let entry = entries().remove(0);
-        let whole = fs::read(&entries()[0]).unwrap();
+        let entry = cache_entries().remove(0);
+        let whole = fs::read(&cache_entries()[0]).unwrap();
         let mut flipped = whole.clone();
         flipped[whole.len() / 2] ^= 1;
-        for damaged in [&[][..], &whole[..whole.len() - 1], &flipped, &other] {
+
+        for damaged in [&[][..], &whole[..whole.len() - 1], &flipped, &other_jobs_entry] {
             fs::write(&entry, damaged).unwrap();
             let code = redroc::rtc::compile(&source).unwrap();
             assert_eq!((result_of(&code, "k"), code.was_cached()), (5, false));
@@ -183,17 +196,20 @@ fn damaged_cache_entries_are_rebuilt() {
 #[test]
 fn processes_and_threads_may_write_one_entry_at_once() {
     let folder = tempfile::tempdir().unwrap();
+    // One child process, in which three threads each compile the same three kernels.
     let writer = || {
         isolated(&[("REDROC_CACHE_DIR", folder.path().to_str().unwrap())], || {
             let compile = || {
-                (0..3).for_each(|value| {
-                    assert_eq!(result_of(&redroc::rtc::compile(returning(&value.to_string())).unwrap(), "k"), value)
-                })
+                for value in 0..3 {
+                    let code = redroc::rtc::compile(returning(&value.to_string())).unwrap();
+                    assert_eq!(result_of(&code, "k"), value);
+                }
             };
             std::thread::scope(|scope| drop([(); 3].map(|()| scope.spawn(compile))));
         })
     };
-    // A child is known by its thread's name.
+
+    // The parent starts three children at once. A child finds its test by the name of the thread that starts it.
     let named = || std::thread::Builder::new().name(std::thread::current().name().unwrap().into());
     std::thread::scope(|scope| {
         if std::env::var_os("REDROC_TEST_CHILD").is_none() {

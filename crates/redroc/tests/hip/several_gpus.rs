@@ -1,14 +1,20 @@
+//! Work on two GPUs: copies between them, peer access, and what must stay on its own GPU.
+//!
+//! The expected numbers are stated in each test. An `affine` with a scale of 10 appends a digit, so 123 shows that the
+//! steps ran in order across the GPUs.
+
 use redroc_tests::{assert_refused, isolated};
 
 use crate::*;
 
-fn second() -> Arc<HipContext> {
+/// The second GPU.
+fn second_gpu() -> Arc<HipContext> {
     HipContext::new(1).expect("two GPUs: use `cargo redroc --gpus 2`")
 }
 
 #[test]
 fn code_is_compiled_and_cached_for_each_gpu() {
-    for context in [context(), second(), context(), second()] {
+    for context in [context(), second_gpu(), context(), second_gpu()] {
         assert_eq!(Compiler::new().device(&context).compile(AFFINE).unwrap().arch(), Some(&context.properties().arch));
     }
 }
@@ -16,7 +22,7 @@ fn code_is_compiled_and_cached_for_each_gpu() {
 #[test]
 fn copies_between_gpus_are_ordered() {
     let here = stream();
-    let there = second().new_stream().unwrap();
+    let there = second_gpu().new_stream().unwrap();
     let mut x = here.clone_htod(&[1u32; 5000]).unwrap();
     delay(&here);
     affine(&here, &mut x, 10, 2).unwrap();
@@ -31,12 +37,15 @@ fn copies_between_gpus_are_ordered() {
 fn a_kernel_uses_another_gpus_memory_only_with_peer_access() {
     isolated(&[], || {
         let here = stream();
-        let there = second().new_stream().unwrap();
+        let there = second_gpu().new_stream().unwrap();
         let mut x = here.clone_htod(&[1u32]).unwrap();
         assert_refused(affine(&there, &mut x, 2, 0), &["on GPU 0", "enable_peer_access"]);
         assert_refused(there.fill(&mut x, 0), &["enable_peer_access"]);
-        assert!(second().can_access_peer(&context()).unwrap());
-        (0..2).for_each(|_| second().enable_peer_access(&context()).unwrap());
+        assert!(second_gpu().can_access_peer(&context()).unwrap());
+        // Enabling it a second time is no error.
+        for _ in 0..2 {
+            second_gpu().enable_peer_access(&context()).unwrap();
+        }
         affine(&there, &mut x, 2, 0).unwrap();
         assert_eq!(here.clone_dtoh(&x).unwrap(), [2]);
     });
@@ -45,7 +54,7 @@ fn a_kernel_uses_another_gpus_memory_only_with_peer_access() {
 #[test]
 fn functions_and_graphs_stay_on_their_gpu() {
     let here = stream();
-    let there = second().new_stream().unwrap();
+    let there = second_gpu().new_stream().unwrap();
     let function = kernel(r#"extern "C" __global__ void k() {}"#, "k");
     assert_refused(unsafe { there.launch_builder(&function).launch(ONE_THREAD) }, &["belongs to GPU 0", "GPU 1"]);
     let graph = here.capture(|| unsafe { here.launch_builder(&function).launch(ONE_THREAD) }).unwrap();
@@ -66,8 +75,8 @@ fn a_launch_survives_other_code_changing_the_device() {
 fn peer_access_does_not_reach_into_a_pool() {
     isolated(&[], || {
         let here = stream();
-        let there = second().new_stream().unwrap();
-        second().enable_peer_access(&context()).unwrap();
+        let there = second_gpu().new_stream().unwrap();
+        second_gpu().enable_peer_access(&context()).unwrap();
         let mut x = unsafe { context().new_pool(0) }.unwrap().alloc_zeros::<u32>(&here, 1).unwrap();
         assert_refused(affine(&there, &mut x, 2, 0), &["pool of GPU 0"]);
     });

@@ -1,3 +1,8 @@
+//! Streams, events, callbacks and raw handles, and the order that a buffer imposes on the streams that use it.
+//!
+//! The expected numbers are stated in each test. An `affine` with a scale of 10 appends a digit, so they spell the
+//! order in which the steps ran.
+
 use std::time::Duration;
 
 use redroc::hip::{DeviceAddress, DevicePtr, HipEvent, HipSlice, Priority};
@@ -67,6 +72,8 @@ fn callbacks_run_in_order_and_cannot_deadlock_or_unwind() {
         let sender = sender.clone();
         stream.add_callback(move || sender.send(number.to_string()).unwrap()).unwrap();
     }
+
+    // This callback drops GPU resources, which must not deadlock, and then waits for its own stream, which is refused.
     let own = stream.clone();
     let owned = (stream.alloc_managed::<u8>(9).unwrap(), crate::stream(), kernel(AFFINE, "affine"));
     let refused = move || {
@@ -83,13 +90,17 @@ fn callbacks_run_in_order_and_cannot_deadlock_or_unwind() {
 
 #[test]
 fn raw_handles_go_both_ways() {
-    struct Freed(DeviceAddress, mpsc::Sender<hipError_t>);
-    impl Drop for Freed {
+    /// Owns raw memory. On drop, frees it and sends HIP's status.
+    struct RawOwner {
+        address: DeviceAddress,
+        sender: mpsc::Sender<hipError_t>,
+    }
+    impl Drop for RawOwner {
         fn drop(&mut self) {
-            self.1.send(unsafe { hipFree(self.0.as_ptr()) }.unwrap()).unwrap();
+            self.sender.send(unsafe { hipFree(self.address.as_ptr()) }.unwrap()).unwrap();
         }
     }
-    let ok = |status: Result<hipError_t, _>| {
+    let succeeds = |status: Result<hipError_t, _>| {
         assert_eq!(status.map_err(|error: redroc::sys::LoadError| error.to_string()), Ok(hipError_t::hipSuccess))
     };
     let context = context();
@@ -97,16 +108,16 @@ fn raw_handles_go_both_ways() {
     let mut raw_stream = std::ptr::null_mut();
     let mut pointer = std::ptr::null_mut();
     context.bind_to_thread().unwrap();
-    ok(unsafe { hipStreamCreateWithFlags(&mut raw_stream, hipStreamNonBlocking) });
-    ok(unsafe { hipMalloc(&mut pointer, 12) });
-    ok(unsafe { hipMemsetD32Async(pointer, 5, 3, raw_stream) });
+    succeeds(unsafe { hipStreamCreateWithFlags(&mut raw_stream, hipStreamNonBlocking) });
+    succeeds(unsafe { hipMalloc(&mut pointer, 12) });
+    succeeds(unsafe { hipMemsetD32Async(pointer, 5, 3, raw_stream) });
 
     let theirs = unsafe { HipStream::from_raw(&context, raw_stream) }.unwrap();
     let ours = stream();
     let address = DeviceAddress(pointer as usize);
-    let mut x = unsafe { HipSlice::<u32>::from_raw(&theirs, address, 3, Freed(address, sender)) };
+    let mut x = unsafe { HipSlice::<u32>::from_raw(&theirs, address, 3, RawOwner { address, sender }) };
     affine(&ours, &mut x, 2, 0).unwrap();
-    ok(unsafe {
+    succeeds(unsafe {
         hipMemsetD32Async(x.slice(2..).unwrap().device_ptr(&theirs).unwrap().as_ptr(), 7, 1, theirs.as_raw())
     });
     let event = theirs.record_event().unwrap();
@@ -116,7 +127,7 @@ fn raw_handles_go_both_ways() {
     assert!(freed.try_recv().is_err());
     drop((x, event, theirs));
     assert_eq!(freed.try_recv(), Ok(hipError_t::hipSuccess));
-    ok(unsafe { hipStreamDestroy(raw_stream) });
+    succeeds(unsafe { hipStreamDestroy(raw_stream) });
 }
 
 #[test]

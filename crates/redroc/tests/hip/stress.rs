@@ -1,4 +1,8 @@
 //! Eight threads, four streams and two GPUs, against a model on the host.
+//!
+//! The threads share twelve slots. Each step takes a random slot and stream, and does the same to the slot's buffer and
+//! to its model, with no waiting between streams beyond what redroc adds. At the end every buffer must equal its model,
+//! and each GPU's memory must be back where it began.
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use redroc::hip::HipSlice;
@@ -6,59 +10,75 @@ use redroc_tests::Child;
 
 use crate::*;
 
-const LEN: [usize; 3] = [1, 300, 5000];
+/// The lengths that a new buffer may have.
+const LENGTHS: [usize; 3] = [1, 300, 5000];
 
 /// A buffer, and what it must hold.
 struct Modelled {
+    /// The ordinal of the GPU that holds the buffer.
     gpu: usize,
     buffer: HipSlice<u32>,
     model: Vec<u32>,
 }
 
-fn work(seed: u64, streams: &[Arc<HipStream>], shared: &[Mutex<Option<Modelled>>], constant: &HipSlice<u32>) {
+/// One thread's random steps. Each element of `constant` is its own index.
+fn take_random_steps(
+    seed: u64,
+    streams: &[Arc<HipStream>],
+    shared: &[Mutex<Option<Modelled>>],
+    constant: &HipSlice<u32>,
+) {
     let mut rng = SmallRng::seed_from_u64(seed);
     for _ in 0..250 {
         let stream = &streams[rng.random_range(0..streams.len())];
         let value = rng.random::<u32>();
         let gpu = stream.context().ordinal();
         let mut slot = shared[rng.random_range(0..shared.len())].lock().unwrap();
-        let Some(it) = slot.as_mut() else {
-            let len = LEN[rng.random_range(0..LEN.len())];
+        let Some(entry) = slot.as_mut() else {
+            let len = LENGTHS[rng.random_range(0..LENGTHS.len())];
             *slot = Some(Modelled { gpu, buffer: stream.alloc_zeros(len).unwrap(), model: vec![0; len] });
             continue;
         };
         match rng.random_range(0..12) {
-            0..6 if it.gpu == gpu => {
-                affine(stream, &mut it.buffer, 3, value).unwrap();
-                it.model.iter_mut().for_each(|x| *x = x.wrapping_mul(3).wrapping_add(value));
+            // A kernel needs the buffer on its stream's GPU. Otherwise the next arm copies the buffer there.
+            0..6 if entry.gpu == gpu => {
+                affine(stream, &mut entry.buffer, 3, value).unwrap();
+                entry.model.iter_mut().for_each(|x| *x = x.wrapping_mul(3).wrapping_add(value));
             }
             // The old buffer is dropped with the copy in flight.
-            0..7 => (it.buffer, it.gpu) = (stream.clone_dtod(&it.buffer).unwrap(), gpu),
-            // All threads read this one at once, with no lock of the test's around it.
+            0..7 => {
+                entry.buffer = stream.clone_dtod(&entry.buffer).unwrap();
+                entry.gpu = gpu;
+            }
+            // All threads read `constant` at once, with no lock of the test's around it.
             7 | 8 => {
                 let from = rng.random_range(0..constant.len());
-                let to = rng.random_range(0..it.model.len());
+                let to = rng.random_range(0..entry.model.len());
                 stream
-                    .memcpy_dtod(&constant.slice(from..=from).unwrap(), &mut it.buffer.slice_mut(to..=to).unwrap())
+                    .memcpy_dtod(&constant.slice(from..=from).unwrap(), &mut entry.buffer.slice_mut(to..=to).unwrap())
                     .unwrap();
-                it.model[to] = from as u32;
+                entry.model[to] = from as u32;
             }
             9 => {
-                it.model[0] = value;
-                stream.memcpy_htod(&[value], &mut it.buffer.slice_mut(..1).unwrap()).unwrap();
+                entry.model[0] = value;
+                stream.memcpy_htod(&[value], &mut entry.buffer.slice_mut(..1).unwrap()).unwrap();
             }
             choice => {
-                assert!(stream.clone_dtoh(&it.buffer).unwrap() == it.model, "a buffer differs from its model");
-                slot.take_if(|_| choice == 10);
+                assert!(stream.clone_dtoh(&entry.buffer).unwrap() == entry.model, "a buffer differs from its model");
+                if choice == 10 {
+                    *slot = None;
+                }
             }
         }
     }
 }
 
+/// Runs the threads, and then checks the buffers and the memory.
 fn stress() {
     let contexts = [context(), HipContext::new(1).expect("two GPUs: use `cargo redroc --gpus 2`")];
     let streams: Vec<_> = (0..4).map(|index| contexts[index % 2].new_stream().unwrap()).collect();
     let constant = streams[0].clone_htod(&(0..1000).collect::<Vec<u32>>()).unwrap();
+    // For each GPU once it is idle and trimmed: the bytes in use, cached, and free.
     let levels = || {
         // HIP 5 keeps the buffers of each stream's latest command, so let that be a marker.
         streams.iter().for_each(|stream| stream.record_event().unwrap().synchronize().unwrap());
@@ -79,15 +99,19 @@ fn stress() {
             let streams = &streams;
             let shared = &shared;
             let constant = &constant;
-            scope.spawn(move || work(seed, streams, shared, constant));
+            scope.spawn(move || take_random_steps(seed, streams, shared, constant));
         }
     });
-    for it in shared.into_iter().filter_map(|slot| slot.into_inner().unwrap()) {
-        assert!(streams[0].clone_dtoh(&it.buffer).unwrap() == it.model, "a buffer differs from its model");
+    for entry in shared.into_iter().filter_map(|slot| slot.into_inner().unwrap()) {
+        assert!(streams[0].clone_dtoh(&entry.buffer).unwrap() == entry.model, "a buffer differs from its model");
     }
     // HIP 6 lets go of a finished command's buffers on a thread of its own, a moment after the wait for it returns.
-    let pause = || std::thread::sleep(std::time::Duration::from_millis(20));
-    (0..500).take_while(|_| levels() != before).for_each(|_| pause());
+    for _ in 0..500 {
+        if levels() == before {
+            break;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
     assert_eq!(levels(), before);
 }
 

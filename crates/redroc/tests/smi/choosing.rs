@@ -1,3 +1,8 @@
+//! Which library `Smi::new` chooses, and how it reports that none is usable.
+//!
+//! Most tests make a ROCm folder of their own, in which small C stubs stand for releases that are too new, too old or
+//! broken. The readings that follow are compared with what the made-up card or the stub holds.
+
 use std::os::unix::fs::symlink;
 
 use redroc::ErrorKind;
@@ -8,9 +13,10 @@ use redroc_tests::assert_refused;
 use crate::metrics::Metrics;
 use crate::*;
 
+/// The source of a stub that crashes as soon as it is loaded, which shows whether it ever is.
 const ENDS_ITS_PROCESS: &str = "__attribute__((constructor)) void crash(void) { __builtin_trap(); }";
 
-/// A library that is built from C.
+/// A stand-in for a library, which is built from C.
 struct Stub {
     file: &'static str,
     soname: &'static str,
@@ -33,17 +39,19 @@ fn with_install(real: &[&Library], stubs: &[Stub], body: impl FnOnce()) {
         }
         child.env("ROCM_PATH", folder)
     };
-    on_with(build, body);
+    in_tree_with_variables(build, body);
 }
 
-fn falls_back() {
+/// Asserts that ROCm SMI is chosen, and that it reads the card.
+fn assert_falls_back() {
     let smi = Smi::new().unwrap();
     assert_eq!((smi.backend(), Metrics::of(&smi.gpus()[0])), (Backend::RocmSmi, Metrics::every()));
 }
 
-fn is_not_even_loaded(file: &'static str, soname: &'static str) {
+/// Asserts that an AMD SMI with this file name and soname is refused without being loaded.
+fn assert_never_loaded(file: &'static str, soname: &'static str) {
     with_install(&[&rocm_smi::LIBRARY], &[Stub { file, soname, source: ENDS_ITS_PROCESS }], || {
-        falls_back();
+        assert_falls_back();
         let error = assert_refused(Smi::with_backend(Backend::AmdSmi), &[file, soname, "layouts"]);
         assert_eq!(error.kind(), ErrorKind::Unsupported);
     });
@@ -51,11 +59,11 @@ fn is_not_even_loaded(file: &'static str, soname: &'static str) {
 
 #[test]
 fn amd_smi_is_chosen_where_its_layouts_are_known() {
-    on(one_card, || {
+    in_tree(one_card, || {
         if has_known_amd_smi() {
             assert_eq!(Smi::new().unwrap().backend(), Backend::AmdSmi);
         } else {
-            falls_back();
+            assert_falls_back();
             assert_refused(Smi::with_backend(Backend::AmdSmi), &["layouts of libamd_smi.so.27"]);
         }
     });
@@ -63,24 +71,24 @@ fn amd_smi_is_chosen_where_its_layouts_are_known() {
 
 #[test]
 fn an_unknown_amd_smi_gives_way_to_rocm_smi() {
-    is_not_even_loaded("libamd_smi.so.28", "libamd_smi.so.28");
+    assert_never_loaded("libamd_smi.so.28", "libamd_smi.so.28");
 }
 
 #[test]
 fn the_soname_decides_and_not_the_name_of_the_file() {
-    is_not_even_loaded("libamd_smi.so.27", "libamd_smi.so.26");
+    assert_never_loaded("libamd_smi.so.27", "libamd_smi.so.26");
 }
 
 #[test]
 fn a_missing_amd_smi_gives_way() {
-    with_install(&[&rocm_smi::LIBRARY], &[], falls_back);
+    with_install(&[&rocm_smi::LIBRARY], &[], assert_falls_back);
 }
 
 #[test]
 fn an_amd_smi_that_does_not_start_gives_way() {
     let source = "int amdsmi_init(long flags) { return 999; }";
     with_install(&[&rocm_smi::LIBRARY], &[Stub { file: "libamd_smi.so", soname: "libamd_smi.so.27", source }], || {
-        falls_back();
+        assert_falls_back();
         assert_refused(Smi::with_backend(Backend::AmdSmi), &["amdsmi_init", "status 999"]);
     });
 }
@@ -102,7 +110,8 @@ fn a_rocm_smi_from_before_5_7_is_not_started() {
     });
 }
 
-/// The fetched releases have no ROCm SMI from before ROCm 6, and a made-up tree has no partitions.
+/// ROCm 5's SMI with two partitions of one GPU. The fetched releases have no ROCm SMI from before ROCm 6, and a made-up
+/// tree has no partitions.
 const ROCM_5_WITH_TWO_PARTITIONS: Stub = Stub {
     file: "librocm_smi64.so.5",
     soname: "librocm_smi64.so.5",

@@ -1,3 +1,5 @@
+//! Each metric, against the value that the test wrote to the driver's file. One that a card lacks must be `None`.
+
 use redroc::smi::{Clock, Gpu, Sensor};
 use redroc_tests::assert_refused;
 
@@ -7,17 +9,22 @@ use crate::*;
 #[derive(Debug, Default, PartialEq)]
 pub struct Metrics {
     name: Option<String>,
+    /// Used and total bytes.
     memory: Option<(u64, u64)>,
+    /// The GPU's load, then the memory's.
     loads: [Option<u32>; 2],
+    /// Edge, junction and memory.
     temperatures: [Option<f64>; 3],
     power: Option<f64>,
     power_limit: Option<f64>,
+    /// Graphics, then memory.
     clocks: [Option<u32>; 2],
     fan_rpm: Option<u32>,
     fan_percent: Option<u32>,
 }
 
 impl Metrics {
+    /// Reads every metric, none of which may fail.
     pub fn of(gpu: &Gpu) -> Self {
         Self {
             name: gpu.name().unwrap(),
@@ -55,8 +62,8 @@ fn each_metric_is_the_drivers_and_one_that_a_card_lacks_is_none() {
         tree.driver().card(SECOND).with_every_metric();
         tree.card(FIRST);
     };
-    on(build, || {
-        with_each(|smi| {
+    in_tree(build, || {
+        with_each_library(|smi| {
             assert_eq!(smi.gpus().iter().map(Metrics::of).collect::<Vec<_>>(), [Metrics::default(), Metrics::every()]);
         });
     });
@@ -75,8 +82,8 @@ fn a_card_with_some_sensors_has_those_and_no_others() {
         card.set("gpu_busy_percent", "65535").set("mem_busy_percent", "65535").firmware_table(u16::MAX, u16::MAX);
         card.sensor("fan1_input", "0").sensor("pwm1", "0").sensor("pwm1_max", "0");
     };
-    on(build, || {
-        with_each(|smi| {
+    in_tree(build, || {
+        with_each_library(|smi| {
             let expected = [
                 Metrics { temperatures: [None, Some(70.0), None], power: Some(550.0), ..Metrics::default() },
                 Metrics { temperatures: [Some(-5.0), None, None], fan_rpm: Some(0), ..Metrics::default() },
@@ -88,15 +95,16 @@ fn a_card_with_some_sensors_has_those_and_no_others() {
 
 #[test]
 fn a_metric_is_read_anew_each_time() {
-    on(one_card, || {
-        with_each(|smi| {
+    in_tree(one_card, || {
+        with_each_library(|smi| {
             let gpu = &smi.gpus()[0];
             for value in [100, 0, 64] {
-                change("gpu_busy_percent", &format!("{value}\n"));
-                change("mem_info_vram_used", &format!("{value}\n"));
-                change("hwmon/hwmon0/temp1_input", &format!("{}\n", value * 1000 + 500));
+                change_card_file("gpu_busy_percent", &format!("{value}\n"));
+                change_card_file("mem_info_vram_used", &format!("{value}\n"));
+                change_card_file("hwmon/hwmon0/temp1_input", &format!("{}\n", value * 1000 + 500));
                 assert_eq!(gpu.load_percent().unwrap(), Some(value));
                 assert_eq!(gpu.memory().unwrap().unwrap().used, u64::from(value));
+                // The file holds thousandths of a degree. AMD SMI reports whole degrees.
                 let fraction = if smi.backend() == Backend::AmdSmi { 0.0 } else { 0.5 };
                 assert_eq!(gpu.temperature_celsius(Sensor::Edge).unwrap(), Some(f64::from(value) + fraction));
             }
@@ -106,15 +114,16 @@ fn a_metric_is_read_anew_each_time() {
 
 #[test]
 fn a_sleeping_clock_has_its_own_level_and_one_that_is_off_has_none() {
-    on(one_card, || {
-        with_each(|smi| {
+    in_tree(one_card, || {
+        with_each_library(|smi| {
+            // The driver marks the current level with a star, and calls the sleeping one `S`.
             for (levels, expected) in [
                 ("S: 19Mhz *\n0: 500Mhz \n1: 2400Mhz \n", Some(19)),
                 ("S: 19Mhz \n0: 500Mhz \n1: 2400Mhz *\n", Some(2400)),
                 ("0: 500Mhz \n1: 2400Mhz \n", None),
                 ("", None),
             ] {
-                change("pp_dpm_sclk", levels);
+                change_card_file("pp_dpm_sclk", levels);
                 assert_eq!(smi.gpus()[0].clock_mhz(Clock::Graphics).unwrap(), expected, "{levels}");
             }
         });
@@ -123,9 +132,9 @@ fn a_sleeping_clock_has_its_own_level_and_one_that_is_off_has_none() {
 
 #[test]
 fn a_failed_reading_is_an_error_for_that_metric_alone() {
-    on(one_card, || {
-        change("hwmon/hwmon0/fan1_input", "broken\n");
-        with_each(|smi| {
+    in_tree(one_card, || {
+        change_card_file("hwmon/hwmon0/fan1_input", "broken\n");
+        with_each_library(|smi| {
             let gpu = &smi.gpus()[0];
             assert!(assert_refused(gpu.fan_rpm(), &["reading the fan of", FIRST, "fan_rpms"]).status().is_some());
             assert_eq!(gpu.load_percent().unwrap(), Some(37));

@@ -1,3 +1,6 @@
+//! Matching the driver's cards to HIP's ordinals by PCI address, against the addresses that the emulator gives its
+//! GPUs.
+//!
 //! These tests need the two emulated GPUs, which are at `FIRST` and `SECOND`.
 
 use redroc::ErrorKind;
@@ -6,8 +9,10 @@ use redroc_tests::assert_refused;
 
 use crate::*;
 
+/// The addresses of cards that HIP does not see. One sorts before the emulated GPUs, and one after.
 const UNSEEN: [&str; 2] = ["0000:00:1f.3", "001a:c1:00.0"];
 
+/// The two cards that HIP sees and the two that it does not, listed out of order.
 fn four_cards(tree: &Sysfs) {
     tree.driver();
     for address in [UNSEEN[1], SECOND, UNSEEN[0], FIRST] {
@@ -15,14 +20,15 @@ fn four_cards(tree: &Sysfs) {
     }
 }
 
+/// Each GPU's address, and its ordinal in HIP if it has one.
 fn matched(smi: Smi) -> Vec<(&'static str, Option<usize>)> {
     smi.gpus().iter().map(|gpu| (gpu.pci_address(), gpu.hip_ordinal().unwrap())).collect()
 }
 
 #[test]
 fn gpus_are_matched_to_hip_by_address() {
-    on(four_cards, || {
-        with_each(|smi| {
+    in_tree(four_cards, || {
+        with_each_library(|smi| {
             assert_eq!(matched(smi), [(UNSEEN[0], None), (FIRST, Some(0)), (SECOND, Some(1)), (UNSEEN[1], None)]);
             let context = HipContext::new(1).unwrap();
             assert_eq!(smi.gpu_of_ordinal(1).unwrap().pci_address(), context.properties().pci_address);
@@ -37,8 +43,8 @@ fn the_match_follows_the_gpus_that_hip_is_allowed_to_see() {
         four_cards(tree);
         child.env("HIP_VISIBLE_DEVICES", "1")
     };
-    on_with(build, || {
-        with_each(|smi| {
+    in_tree_with_variables(build, || {
+        with_each_library(|smi| {
             assert_eq!(matched(smi)[1..3], [(FIRST, None), (SECOND, Some(0))]);
             assert_eq!(smi.gpu_of_ordinal(0).unwrap().pci_address(), SECOND);
         });
@@ -47,8 +53,8 @@ fn the_match_follows_the_gpus_that_hip_is_allowed_to_see() {
 
 #[test]
 fn a_hip_gpu_that_the_driver_does_not_list_is_named() {
-    on(one_card, || {
-        with_each(|smi| {
+    in_tree(one_card, || {
+        with_each_library(|smi| {
             let error = assert_refused(smi.gpu_of_ordinal(1), &["GPU 1", SECOND, "sees none"]);
             assert_eq!(error.kind(), ErrorKind::Unavailable);
         });

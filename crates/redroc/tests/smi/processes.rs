@@ -1,9 +1,13 @@
+//! The processes that use each GPU, against those that the test wrote into the compute driver's part of the tree.
+
 use redroc::smi::Gpu;
 
 use crate::*;
 
+/// The first of the made-up processes' ids.
 const PID: u32 = Sysfs::FIRST_PID;
 
+/// Each process on a GPU, as its id less [`PID`] and its bytes there.
 fn listed(gpu: &Gpu) -> Vec<(u32, u64)> {
     gpu.processes().unwrap().unwrap().iter().map(|process| (process.pid - PID, process.memory.unwrap())).collect()
 }
@@ -11,14 +15,15 @@ fn listed(gpu: &Gpu) -> Vec<(u32, u64)> {
 #[test]
 fn each_gpu_lists_its_own_processes_with_their_memory_there() {
     let build = |tree: &Sysfs| {
+        // The last argument says whether the process has a queue there. With neither that nor memory, it is not listed.
         let first = tree.driver().card(FIRST);
         let second = tree.card(SECOND);
         first.process(PID + 3, 6 << 30, true).process(PID + 1, 4096, false).process(PID + 2, 0, false);
         second.process(PID + 3, 8192, true).process(PID + 1, 0, false).process(PID + 2, 0, true);
         tree.card("0000:03:00.0");
     };
-    on(build, || {
-        with_each(|smi| {
+    in_tree(build, || {
+        with_each_library(|smi| {
             let expected = [vec![(1, 4096), (3, 6 << 30)], vec![(2, 0), (3, 8192)], vec![]];
             // In quick turns, since AMD SMI's cache confuses the GPUs of one process.
             for index in [0, 1].repeat(20).into_iter().chain([2]) {
@@ -37,7 +42,7 @@ fn a_long_list_is_whole() {
             card.process(PID + index, bytes, true);
         }
     };
-    on(build, || with_each(|smi| assert_eq!(listed(&smi.gpus()[0]), expected().collect::<Vec<_>>())));
+    in_tree(build, || with_each_library(|smi| assert_eq!(listed(&smi.gpus()[0]), expected().collect::<Vec<_>>())));
 }
 
 #[test]
@@ -47,7 +52,7 @@ fn memory_is_known_where_the_driver_has_no_other_counter() {
         std::fs::remove_dir_all(tree.path(&format!("class/kfd/kfd/proc/{PID}/stats_1001"))).unwrap();
         std::fs::remove_file(tree.path(&format!("class/kfd/kfd/proc/{PID}/sdma_1001"))).unwrap();
     };
-    on(build, || with_each(|smi| assert_eq!(listed(&smi.gpus()[0]), [(0, 4096)])));
+    in_tree(build, || with_each_library(|smi| assert_eq!(listed(&smi.gpus()[0]), [(0, 4096)])));
 }
 
 #[test]
@@ -56,5 +61,5 @@ fn a_process_that_is_exiting_does_not_hide_the_others() {
         tree.driver().card(FIRST).process(PID, 4096, true);
         tree.write(&format!("class/kfd/kfd/proc/{}/pasid", PID + 1), "0");
     };
-    on(build, || with_each(|smi| assert_eq!(listed(&smi.gpus()[0]), [(0, 4096)])));
+    in_tree(build, || with_each_library(|smi| assert_eq!(listed(&smi.gpus()[0]), [(0, 4096)])));
 }

@@ -1,3 +1,6 @@
+//! Starting the libraries: on a machine with no GPU, after a failure, from many threads, and beside other code that
+//! starts them too. A start that succeeds must then read the made-up card's values.
+
 use std::sync::Barrier;
 
 use redroc::ErrorKind;
@@ -7,8 +10,9 @@ use redroc_tests::assert_refused;
 use crate::metrics::Metrics;
 use crate::*;
 
-fn is_refused_quietly(build: impl FnOnce(&Sysfs)) {
-    let ended = on(build, || {
+/// Asserts that no library starts on the tree that `build` makes, and that none prints anything to stderr.
+fn assert_refused_quietly(build: impl FnOnce(&Sysfs)) {
+    let ended = in_tree(build, || {
         for started in [Smi::new(), Smi::with_backend(Backend::AmdSmi), Smi::with_backend(Backend::RocmSmi)] {
             assert_eq!(assert_refused(started, &["no AMD GPU", "amdgpu driver"]).kind(), ErrorKind::Unavailable);
         }
@@ -18,22 +22,22 @@ fn is_refused_quietly(build: impl FnOnce(&Sysfs)) {
 
 #[test]
 fn a_machine_without_the_driver_is_refused() {
-    is_refused_quietly(|_| {});
+    assert_refused_quietly(|_| {});
 }
 
 #[test]
 fn a_driver_without_a_gpu_is_refused() {
-    is_refused_quietly(|tree| _ = tree.driver());
+    assert_refused_quietly(|tree| _ = tree.driver());
 }
 
 #[test]
 fn a_card_of_another_maker_is_no_gpu() {
-    is_refused_quietly(|tree| _ = tree.driver().card(FIRST).set("vendor", "0x8086"));
+    assert_refused_quietly(|tree| _ = tree.driver().card(FIRST).set("vendor", "0x8086"));
 }
 
 #[test]
 fn a_start_that_failed_is_tried_again() {
-    on(one_card, || {
+    in_tree(one_card, || {
         // First the compute driver is missing, and then only its record of the card.
         for part in ["/sys/class/kfd", "/sys/class/kfd/kfd/topology/nodes/1"] {
             std::fs::rename(part, "/sys/away").unwrap();
@@ -41,14 +45,14 @@ fn a_start_that_failed_is_tried_again() {
             assert_eq!(error.kind(), ErrorKind::Unavailable);
             std::fs::rename("/sys/away", part).unwrap();
         }
-        with_each(|smi| assert_eq!(smi.gpus().iter().map(Metrics::of).collect::<Vec<_>>(), [Metrics::every()]));
+        with_each_library(|smi| assert_eq!(smi.gpus().iter().map(Metrics::of).collect::<Vec<_>>(), [Metrics::every()]));
     });
 }
 
 #[test]
 fn many_threads_start_and_read_both_libraries_at_once() {
     let build = |tree: &Sysfs| _ = tree.driver().card(FIRST).with_every_metric().process(Sysfs::FIRST_PID, 1, true);
-    on(build, || {
+    in_tree(build, || {
         let together = Barrier::new(8);
         let read = || {
             together.wait();
@@ -57,14 +61,18 @@ fn many_threads_start_and_read_both_libraries_at_once() {
                 assert_eq!(smi.gpus()[0].processes().unwrap().unwrap().len(), 1);
             }
         };
-        std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(read))));
+        std::thread::scope(|scope| {
+            for _ in 0..8 {
+                scope.spawn(read);
+            }
+        });
     });
 }
 
 #[test]
 fn other_code_may_start_and_stop_the_libraries() {
-    on(one_card, || {
-        with_each(|smi| {
+    in_tree(one_card, || {
+        with_each_library(|smi| {
             // SAFETY: the arguments are flags, and each stop undoes the start before it.
             let statuses = unsafe {
                 match smi.backend() {

@@ -1,4 +1,6 @@
 //! Captures and copies that AMD's runtime treats specially.
+//!
+//! Each `affine` with a scale of 10 appends a digit, so the expected numbers spell which steps ran, and in what order.
 
 use redroc::hip::Copy2d;
 use redroc_tests::{assert_refused, isolated};
@@ -8,13 +10,15 @@ use crate::*;
 #[test]
 fn a_capture_that_other_code_spoils_leaves_the_stream_usable() {
     isolated(&[], || {
-        let (stream, other) = (stream(), stream());
+        let stream = stream();
+        let other = crate::stream();
         let mut x = stream.clone_htod(&[1u32]).unwrap();
         let y = other.alloc_zeros::<u32>(1).unwrap();
         let spoilt = stream.capture(|| {
             unsafe { redroc::sys::hip::hipMemset(y.slice(..)?.address().as_ptr(), 0, 4) }?;
             affine(&stream, &mut x, 10, 2)
         });
+        // From HIP 6 on, the blocking call spoils the capture. Either way the graph is never launched.
         match hip_major() {
             6.. => drop(assert_refused(spoilt, &["blocking HIP call"])),
             _ => drop(spoilt.unwrap()),
@@ -28,7 +32,8 @@ fn a_capture_that_other_code_spoils_leaves_the_stream_usable() {
 #[test]
 fn no_call_beside_a_capture_spoils_it() {
     isolated(&[], || {
-        let (stream, other) = (stream(), stream());
+        let stream = stream();
+        let other = crate::stream();
         let mut x = stream.clone_htod(&[1u32]).unwrap();
         drop(stream.alloc_zeros::<u8>(5000).unwrap());
         let graph = stream.capture(|| {
@@ -56,6 +61,7 @@ fn a_graph_copies_between_all_kinds_of_memory_in_order() {
     let [mut c, mut d] = [(); 2].map(|()| stream.alloc_managed::<u32>(4).unwrap());
     let mut e = stream.alloc_zeros::<u32>(4).unwrap();
     let mut f = stream.alloc_pinned::<u32>(4).unwrap();
+    // Copies elements 0 and 2.
     let column = Copy2d { width: 1, height: 2, src_pitch: 2, dst_pitch: 2 };
     let graph = stream.capture(|| {
         affine(&stream, &mut a, 10, 1)?;

@@ -1,4 +1,5 @@
-//! Device variables that HIP would mistake, or abort on.
+//! Device variables that HIP would mistake, or abort on. Each must be refused with an error, and a sound one must have
+//! the size that its source gave it.
 
 use redroc::ErrorKind;
 use redroc_tests::assert_refused;

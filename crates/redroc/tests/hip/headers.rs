@@ -125,12 +125,14 @@ const TRAITS: [&str; 14] = [
     "std::is_lvalue_reference_v<int&> && std::is_rvalue_reference_v<int&&> && !std::is_reference_v<int>",
     "std::is_same_v<std::conditional_t<false, int, char>, char> && sizeof(std::enable_if_t<true, short>) == 2",
     "std::is_same_v<std::decay_t<const int (&)[2]>, const int*> && std::is_same_v<std::decay_t<const int&>, int>",
-    "std::is_same_v<std::remove_pointer_t<const int* const>, const int> && std::is_same_v<std::decay_t<int()>, int (*)()>",
+    "std::is_same_v<std::remove_pointer_t<const int* const>, const int> && \
+     std::is_same_v<std::decay_t<int()>, int (*)()>",
     "std::is_same_v<std::make_unsigned_t<const long>, const unsigned long> && std::make_signed_t<uint8_t>(255) == -1",
     "std::is_same_v<std::common_type_t<char, int, float>, float> && std::is_same_v<std::underlying_type_t<E>, short>",
     "std::is_enum_v<E> && std::is_class_v<B> && std::is_base_of_v<A, B> && std::is_trivially_copyable_v<B>",
     "std::is_convertible_v<B*, A*> && !std::is_convertible_v<A*, B*> && std::integral_constant<int, 3>{} == 3",
-    "std::is_base_of_v<std::true_type, std::is_pointer<int*>> && std::is_base_of_v<std::false_type, std::is_same<A, B>>",
+    "std::is_base_of_v<std::true_type, std::is_pointer<int*>> && \
+     std::is_base_of_v<std::false_type, std::is_same<A, B>>",
 ];
 
 /// The include and the types that [`TRAITS`] needs.

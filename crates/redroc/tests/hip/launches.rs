@@ -146,7 +146,10 @@ fn dynamic_shared_memory_works_and_lowers_occupancy() {
 #[test]
 fn device_printf_reaches_stdout() {
     let ended = isolated(&[], || {
-        let source = r#"extern "C" __global__ void greet(float x) { printf("%s %d has %.2f\n", "thread", int(threadIdx.x), x); }"#;
+        let source = r#"
+            extern "C" __global__ void greet(float x) {
+                printf("%s %d has %.2f\n", "thread", int(threadIdx.x), x);
+            }"#;
         let stream = stream();
         let greet = kernel(source, "greet");
         let config = LaunchConfig { block_dim: (40, 1, 1), ..ONE_THREAD };

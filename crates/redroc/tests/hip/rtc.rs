@@ -44,7 +44,8 @@ fn warnings_come_with_the_code() {
 
 #[test]
 fn options_headers_and_name_expressions_take_effect() {
-    let source = "#include \"lib/base.h\"\nnamespace n { template <class T, int N> __global__ void k(T* out) { *out = BASE + EXTRA * N; } }";
+    let source = "#include \"lib/base.h\"\n\
+        namespace n { template <class T, int N> __global__ void k(T* out) { *out = BASE + EXTRA * N; } }";
     let compiler = Compiler::new()
         .header("lib/base.h", "#error replaced")
         .header("lib/base.h", "#define BASE 100")

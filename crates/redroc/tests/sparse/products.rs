@@ -27,12 +27,8 @@ impl Rig {
             let old = self.output(host.rows, 1, beta);
             let mut y = self.upload_vector(&old);
             self.sparse.spmv(alpha, a, &self.upload_vector(&x), beta, &mut y).unwrap();
-            assert_eq!(
-                self.download_vector(&y),
-                host.times(&x).onto(alpha, beta, &old),
-                "{:?}",
-                (host.rows, host.cols, beta)
-            );
+            let expected = host.times(&x).onto(alpha, beta, &old);
+            assert_eq!(self.download_vector(&y), expected, "{:?}", (host.rows, host.cols, beta));
         }
     }
 

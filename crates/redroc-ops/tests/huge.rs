@@ -1,8 +1,10 @@
-//! Tensors of more than 2³² elements.
+//! Tensors whose offsets or number of elements pass 2³². The host cannot afford a reference of that size, so the inputs
+//! follow a formula from which the checked results can be worked out.
 
 use redroc::hip::HipContext;
 use redroc_ops::*;
 
+// Each is just over 2¹⁶, so the matrix has just over 2³² elements.
 const ROWS: usize = 65_552;
 const COLUMNS: usize = 65_568;
 
@@ -10,7 +12,7 @@ fn dense(shape: &[usize]) -> Layout {
     Layout::contiguous(shape).unwrap()
 }
 
-/// No row or column is like one that is 2³² elements away.
+/// The matrix's elements. No row or column is like one that is 2³² elements away, so an offset that wraps shows.
 fn element(row: usize, column: usize) -> u8 {
     (row % 101 + column % 127) as u8
 }
@@ -23,16 +25,19 @@ fn offsets_beyond_32_bits_reach_their_elements() {
     // SAFETY: only the elements that are written first are read.
     let mut buffer = unsafe { stream.alloc::<u8>(far + 32) }.unwrap();
     let ends = Layout::new(&[2, 32], &[far as isize, 1], 0).unwrap();
+    // A copy writes both rows.
     let values = Vec::from_iter(0..64u8);
     let near = stream.clone_htod(&values).unwrap();
     let mut out = TensorMut::new(&mut buffer, ends.clone()).unwrap();
     copy(&stream, &Tensor::new(&near, dense(&[2, 32])).unwrap(), &mut out).unwrap();
     assert_eq!(stream.clone_dtoh(&buffer.slice(far..).unwrap()).unwrap(), values[32..]);
 
+    // A sum reads both rows, and `index_select` picks the far one.
     let x = Tensor::new(&buffer, ends).unwrap();
     let mut result = stream.alloc_zeros::<u8>(32).unwrap();
     reduce(&stream, Reduction::Sum, &x, &[0], &mut TensorMut::new(&mut result, dense(&[32])).unwrap()).unwrap();
     assert_eq!(stream.clone_dtoh(&result).unwrap(), Vec::from_iter((0..32).map(|i| 2 * i + 32)));
+
     let second = Tensor::new(&near, Layout::new(&[1], &[1], 1).unwrap()).unwrap();
     index_select(&stream, &x, Indices::new(&second, 0), &mut TensorMut::new(&mut result, dense(&[1, 32])).unwrap())
         .unwrap();
@@ -45,23 +50,26 @@ fn more_than_four_billion_elements_are_all_visited() -> redroc::Result<()> {
     let stream = HipContext::new(0)?.default_stream();
     let rows = stream.clone_htod(&Vec::from_iter((0..ROWS).map(|row| element(row, 0))))?;
     let columns = stream.clone_htod(&Vec::from_iter((0..COLUMNS).map(|column| element(0, column))))?;
+
     let rows = Tensor::new(&rows, dense(&[ROWS, 1]))?;
     let columns = Tensor::new(&columns, dense(&[COLUMNS]))?;
     let matrix = dense(&[ROWS, COLUMNS]);
     let count = ROWS * COLUMNS;
     let mut x = stream.alloc_zeros::<u8>(count)?;
     let mut y = stream.alloc_zeros::<u8>(count)?;
+    // Broadcasting a column and a row builds the matrix. Then one element near the end becomes the only maximum.
     map(&stream, &(Expr::input(0) + Expr::input(1)), &[&rows, &columns], &mut TensorMut::new(&mut x, matrix.clone())?)?;
     stream.memcpy_htod(&[250], &mut x.slice_mut(count - 3..count - 2)?)?;
-    let x = Tensor::new(&x, matrix.clone()).map(|tensor| (tensor, &x))?;
+    let tensor = Tensor::new(&x, matrix.clone())?;
     let expected = |row, column| if (row, column) == (ROWS - 1, COLUMNS - 3) { 250 } else { element(row, column) };
     let last_row = Vec::from_iter((0..COLUMNS).map(|column| expected(ROWS - 1, column)));
 
     let reduced = |reduction, axes: &[usize], shape: &[usize]| {
         let mut out = stream.alloc_zeros::<i64>(shape.iter().product())?;
-        reduce(&stream, reduction, &x.0, axes, &mut TensorMut::new(&mut out, dense(shape))?)?;
+        reduce(&stream, reduction, &tensor, axes, &mut TensorMut::new(&mut out, dense(shape))?)?;
         stream.clone_dtoh(&out)
     };
+
     let sum = |values: &mut dyn Iterator<Item = u8>| values.map(i64::from).sum::<i64>();
     let down = sum(&mut (0..ROWS).map(|row| element(row, 0)));
     let across = sum(&mut (0..COLUMNS).map(|c| element(0, c)));
@@ -71,13 +79,15 @@ fn more_than_four_billion_elements_are_all_visited() -> redroc::Result<()> {
     assert_eq!(reduced(Reduction::ArgMax, &[0, 1], &[])?, [count as i64 - 3]);
     assert_eq!(reduced(Reduction::ArgMax, &[0], &[COLUMNS])?[COLUMNS - 4..COLUMNS - 2], [100, ROWS as i64 - 1]);
 
-    copy(&stream, &Tensor::new(x.1, matrix.permute(&[1, 0])?)?, &mut TensorMut::new(&mut y, dense(&[COLUMNS, ROWS]))?)?;
-    let turned = stream.clone_dtoh(&y.slice(count - 3 * ROWS..)?)?;
-    assert!(turned.iter().enumerate().all(|(i, &value)| value == expected(i % ROWS, COLUMNS - 3 + i / ROWS)));
+    // A transpose, of which the last three rows are checked.
+    copy(&stream, &Tensor::new(&x, matrix.permute(&[1, 0])?)?, &mut TensorMut::new(&mut y, dense(&[COLUMNS, ROWS]))?)?;
+    let transposed = stream.clone_dtoh(&y.slice(count - 3 * ROWS..)?)?;
+    assert!(transposed.iter().enumerate().all(|(i, &value)| value == expected(i % ROWS, COLUMNS - 3 + i / ROWS)));
 
+    // The rows in reverse order.
     let order = stream.clone_htod(&Vec::from_iter((0..ROWS as u32).rev()))?;
     let order = Tensor::new(&order, dense(&[ROWS]))?;
-    index_select(&stream, &x.0, Indices::new(&order, 0), &mut TensorMut::new(&mut y, matrix.clone())?)?;
+    index_select(&stream, &tensor, Indices::new(&order, 0), &mut TensorMut::new(&mut y, matrix.clone())?)?;
     assert_eq!(stream.clone_dtoh(&y.slice(..COLUMNS)?)?, last_row);
     assert_eq!(
         stream.clone_dtoh(&y.slice(count - 9..)?)?,

@@ -1,4 +1,7 @@
 //! Looks at what AMD's GPUs would run for the benchmark's cases, and at the bytes that they would move.
+//!
+//! These stand in for timings where there is no AMD GPU. The emulator's count of bytes is compared with the least that
+//! each case needs, and LLVM's disassembler shows whether each kernel has 16-byte loads and stores.
 
 #[path = "../benches/tensors/cases.rs"]
 mod cases;
@@ -10,7 +13,7 @@ use redroc::hip::HipContext;
 use redroc_tests::{Child, Disassembler};
 
 /// Runs the cases whose name `wanted` accepts, and gives the bytes that the last one needs.
-fn run(wanted: impl Fn(&str) -> bool) -> usize {
+fn run_cases(wanted: impl Fn(&str) -> bool) -> usize {
     let stream = HipContext::new(0).unwrap().default_stream();
     // The benchmark's rows, and enough of them that each case is planned as it is there.
     let shape = [64 * stream.context().properties().multiprocessors as usize, 4096];
@@ -31,48 +34,56 @@ fn no_case_moves_more_than_a_tenth_over_the_bytes_that_it_needs() {
     for name in DTYPES.iter().flat_map(|dtype| MATRIX_CASES.map(|case| format!("{case} of {dtype}"))) {
         let file = tempfile::NamedTempFile::new().unwrap();
         let child = Child::new(&name).env("REDROC_EMU_STATS_FILE", file.path()).env("REDROC_EMU_CHECK", "0");
-        let Some(ended) = child.run(|| println!("needs {}", run(|case| case == name))) else { continue };
-        let needed: usize = ended.stdout.split_once("needs ").unwrap().1.lines().next().unwrap().parse().unwrap();
+        // The case runs in a child process, for which the emulator writes a table of figures for each kernel.
+        let Some(ended) = child.run(|| println!("needs {}", run_cases(|case| case == name))) else { continue };
+        let (_, after_label) = ended.stdout.split_once("needs ").unwrap();
+        let needed: usize = after_label.lines().next().unwrap().parse().unwrap();
 
+        // The third and fourth columns are the bytes read and written. HIP's own copy and fill kernels do not count.
         let table = std::fs::read_to_string(&file).unwrap();
-        let ours = table.lines().skip(1).filter(|line| !line.contains("__amd_rocclr"));
-        let moved: usize =
-            ours.flat_map(|line| line.split('\t').skip(2).take(2)).map(|n| n.parse::<usize>().unwrap()).sum();
+        let our_rows = table.lines().skip(1).filter(|line| !line.contains("__amd_rocclr"));
+        let byte_counts = our_rows.flat_map(|line| line.split('\t').skip(2).take(2));
+        let moved: usize = byte_counts.map(|count| count.parse::<usize>().unwrap()).sum();
         println!("{name}: {:.3}", moved as f64 / needed as f64);
         assert!((needed..=needed + needed / 10).contains(&moved), "{name} needs {needed} bytes:\n{table}");
     }
 }
 
 /// A kernel's bytes of scratch memory, and the names of its instructions.
-fn read(code: &CodeObject, llvm: &Disassembler) -> (u32, Vec<String>) {
+fn scratch_and_instructions(code: &CodeObject, llvm: &Disassembler) -> (u32, Vec<String>) {
     let elf = object::read::elf::ElfFile64::<object::LittleEndian>::parse(code.as_bytes()).unwrap();
-    let bytes_of = |name: &str| {
+    let words_of = |name: &str| {
         let symbol = elf.symbol_by_name(name).unwrap();
         let section = elf.section_by_index(symbol.section_index().unwrap()).unwrap();
         bytemuck::pod_collect_to_vec::<u8, u32>(section.data_range(symbol.address(), symbol.size()).unwrap().unwrap())
     };
+
     let name = code.kernel_names().next().unwrap();
-    let words = bytes_of(name);
-    let mut at = 0;
-    let texts = std::iter::from_fn(|| {
-        let (length, text) = (at < words.len()).then(|| llvm.disassemble(&words[at..]).unwrap())?;
-        at += length;
-        text.split(' ').next().map(str::to_owned)
-    });
+    let words = words_of(name);
+    let mut instructions = Vec::new();
+    let mut next_word = 0;
+    while next_word < words.len() {
+        let (length, text) = llvm.disassemble(&words[next_word..]).unwrap();
+        next_word += length;
+        instructions.extend(text.split(' ').next().map(str::to_owned));
+    }
+
     // The second word of a kernel's descriptor is its scratch size.
-    (bytes_of(&format!("{name}.kd"))[1], texts.collect())
+    (words_of(&format!("{name}.kd"))[1], instructions)
 }
 
-fn check(processors: &[&str]) {
-    run(|_| true);
+/// Loads every case's kernels, compiles them again for each processor, and inspects the code.
+fn check_machine_code(processors: &[&str]) {
+    run_cases(|_| true);
     for processor in processors {
         let llvm = Disassembler::new(processor, if processor.starts_with("gfx9") { 64 } else { 32 });
         let kernels = redroc_ops::__compile_loaded(&processor.parse().unwrap()).unwrap();
         assert!(kernels.len() >= 2 * (MATRIX_CASES.len() - 1));
         for (name, code) in kernels {
-            let (scratch, instructions) = read(&code, &llvm);
+            let (scratch, instructions) = scratch_and_instructions(&code, &llvm);
             let has = |names: [&str; 2]| instructions.iter().any(|instruction| names.contains(&instruction.as_str()));
             assert_eq!(scratch, 0, "{name} uses scratch memory on {processor}");
+
             // A reduction writes little, and its second pass reads little.
             let loads = has(["global_load_b128", "global_load_dwordx4"]) || name.starts_with("reduce_partials");
             let stores = has(["global_store_b128", "global_store_dwordx4"]) || name.starts_with("reduce_");
@@ -83,11 +94,11 @@ fn check(processors: &[&str]) {
 
 #[test]
 fn kernels_have_wide_accesses_and_no_scratch() {
-    check(&["gfx1100", "gfx90a"]);
+    check_machine_code(&["gfx1100", "gfx90a"]);
 }
 
 #[test]
 #[ignore = "slow; the full tier runs it"]
 fn kernels_have_wide_accesses_and_no_scratch_on_other_gpus() {
-    check(&["gfx1010", "gfx1030", "gfx1102", "gfx1201", "gfx942"]);
+    check_machine_code(&["gfx1010", "gfx1030", "gfx1102", "gfx1201", "gfx942"]);
 }

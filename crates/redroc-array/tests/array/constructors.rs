@@ -1,4 +1,5 @@
-//! New arrays, and copies to and from the host.
+//! New arrays, and copies to and from the host, against `ndarray`'s constructors. Random arrays are compared with the
+//! moments of their distributions.
 
 use half::bf16;
 use ndarray::{Array1, Array2};
@@ -6,15 +7,15 @@ use redroc::rand::RocRand;
 
 use crate::*;
 
-fn constant_arrays_hold_their_value<T: Host + Element>() {
+fn constant_arrays_hold_their_value<T: HostElement + Element>() {
     let mut rig = Rig::new(1);
     for _ in 0..5 {
         let shape = rig.any_shape(0);
         let n = rig.rng.random_range(0..9);
-        let all = |x| ArrayD::from_elem(&*shape, T::from_i64(x));
-        assert_same(&Array::zeros(&rig.stream, &shape).unwrap(), &all(0));
-        assert_same(&Array::ones(&rig.stream, &shape).unwrap(), &all(1));
-        assert_same(&Array::full(&rig.stream, &shape, T::from_i64(-7)).unwrap(), &all(-7));
+        let filled = |x| ArrayD::from_elem(&*shape, T::from_i64(x));
+        assert_same(&Array::zeros(&rig.stream, &shape).unwrap(), &filled(0));
+        assert_same(&Array::ones(&rig.stream, &shape).unwrap(), &filled(1));
+        assert_same(&Array::full(&rig.stream, &shape, T::from_i64(-7)).unwrap(), &filled(-7));
         assert_same(&Array::eye(&rig.stream, n).unwrap(), &Array2::eye(n).mapv(T::from_i64));
     }
 }
@@ -27,12 +28,14 @@ fn ranges_stop_before_their_end() -> Result<()> {
         let wanted = Array1::range(start as f64, end as f64, step as f64).mapv(|x| x as i64);
         assert_same(&Array::<i64>::arange(stream, start, end, step)?, &wanted);
     }
+
     assert_eq!(Array::arange(stream, i64::MIN, i64::MAX, i64::MAX)?.to_vec()?, [i64::MIN, -1, i64::MAX - 1]);
     assert_eq!(Array::arange(stream, 250u8, 255, 2)?.to_vec()?, [250, 252, 254]);
     for (start, end, step) in [(0.0f32, 0.3, 0.1), (1.0, -1.0, -0.25)] {
         assert_near(&Array::arange(stream, start, end, step)?, &Array1::range(start, end, step), 1e-7);
     }
     assert!(Array::arange(stream, 0, 9, -1)?.is_empty() && Array::arange(stream, 2.0, 1.0, 0.5)?.is_empty());
+
     for n in [0, 1, 2, 50] {
         assert_near(&Array::linspace(stream, 0.1, 0.7, n)?, &Array1::linspace(0.1, 0.7, n), 1e-15);
     }
@@ -68,6 +71,7 @@ fn arrays_are_joined() -> Result<()> {
         let (b, y) = rig.pair(&shape);
         shape[axis] = rig.rng.random_range(0..3);
         let (c, z) = rig.pair(&shape);
+
         let wanted = ndarray::concatenate(Axis(axis), &[a.view(), c.view(), b.view()]).unwrap();
         assert_same(&Array::concatenate(axis, &[x.view(), z.view(), y.view()])?, &wanted);
         assert_same(
@@ -75,6 +79,7 @@ fn arrays_are_joined() -> Result<()> {
             &ndarray::stack(Axis(axis + 1), &[a.view(), b.view()]).unwrap(),
         );
     }
+
     let x = Array::<f32>::zeros(&rig.stream, [2, 3])?;
     assert_refused(Array::concatenate(0, &[x.view(), x.t()]), &["[2, 3]", "[3, 2]"]);
     assert_refused(Array::concatenate(2, &[x.view()]), &["no axis 2"]);
@@ -88,11 +93,12 @@ fn values_come_back_as_they_went() -> Result<()> {
     let other = Rig::new(0).stream;
     for _ in 0..10 {
         let shape = rig.any_shape(0);
-        let values = rig.tame::<i32>(&shape);
+        let values = rig.ordinary::<i32>(&shape);
         let mut x = rig.array(&values);
         assert_eq!(x.to_ndarray()?, values);
         assert_same(&Array::from_ndarray(&rig.stream, &values.t())?, &values.t());
 
+        // Copies that are still in flight must not see the later write, or the drop.
         let moved = x.to_stream(&other)?;
         let flat = x.to_vec_async()?;
         let shaped = x.to_ndarray_async()?;
@@ -125,17 +131,21 @@ fn buffers_are_shared_with_other_code() -> Result<()> {
     Ok(())
 }
 
-fn random_arrays_have_their_moments<T: Host + Float>() {
+fn random_arrays_have_their_moments<T: HostElement + Float>() {
     let stream = Rig::new(0).stream;
-    let n = T::from_i64;
+    let number = T::from_i64;
     let generator = RocRand::new(7, stream).unwrap();
-    let host = |x: Result<Array<T>>| x.unwrap().to_ndarray().unwrap().mapv(T::f64);
-    let uniform = host(Array::random_uniform(&generator, [101, 99], n(-2), n(4)));
-    let normal = host(Array::random_normal(&generator, [101, 99], n(1), n(2)));
+    let download = |x: Result<Array<T>>| x.unwrap().to_ndarray().unwrap().mapv(T::f64);
+    let uniform = download(Array::random_uniform(&generator, [101, 99], number(-2), number(4)));
+    let normal = download(Array::random_normal(&generator, [101, 99], number(1), number(2)));
+
     assert!(uniform.iter().all(|x| (-2.0..=4.0).contains(x)));
-    for (samples, std, near) in [(uniform, 3f64.sqrt(), 0.577), (normal, 2.0, 0.683)] {
+    // Both have a mean of 1. The share within one standard deviation of it is 1/√3 for a uniform distribution, and
+    // 0.683 for a normal one. With 9,999 samples, each bound is about four standard errors.
+    for (samples, std, share_within_std) in [(uniform, 3f64.sqrt(), 0.577), (normal, 2.0, 0.683)] {
         assert!((samples.mean().unwrap() - 1.0).abs() < 0.08 && (samples.std(0.0) - std).abs() < 0.06);
-        assert!((samples.mapv(|x| f64::from((x - 1.0).abs() < std)).mean().unwrap() - near).abs() < 0.02);
+        let share = samples.mapv(|x| f64::from((x - 1.0).abs() < std)).mean().unwrap();
+        assert!((share - share_within_std).abs() < 0.02);
     }
 }
 for_types!(random_arrays_have_their_moments: bf16 f32 f64);
@@ -150,6 +160,7 @@ fn a_seed_gives_the_same_values_in_any_layout() -> Result<()> {
     let (_, mut again) = rig.pair(&shape);
     again.fill_normal(&seeded(1)?, 0.0, 1.0)?;
     assert_eq!(first.to_vec()?, again.to_vec()?);
+
     let generator = seeded(2)?;
     again.fill_normal(&generator, 0.0, 1.0)?;
     assert_ne!(first.to_vec()?, again.to_vec()?);

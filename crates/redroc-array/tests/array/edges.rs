@@ -1,4 +1,5 @@
-//! Repeated and empty arrays, graphs, and several streams.
+//! Edge cases: broadcast and empty arrays, graphs, and several streams. Results are compared with `ndarray`'s, or with
+//! values worked out in the test.
 
 use crate::*;
 
@@ -6,7 +7,7 @@ use crate::*;
 fn repeated_elements_are_reduced_scanned_sorted_and_picked() -> Result<()> {
     let mut rig = Rig::new(1);
     for small in [[1, 5], [37, 1], [1, 1]] {
-        let a = rig.tame::<f64>(&small);
+        let a = rig.ordinary::<f64>(&small);
         let x = rig.array(&a);
         let a = a.broadcast(vec![37, 5]).unwrap();
         let x = x.broadcast([37, 5])?;
@@ -19,6 +20,7 @@ fn repeated_elements_are_reduced_scanned_sorted_and_picked() -> Result<()> {
             let mut sums = a.to_owned();
             sums.accumulate_axis_inplace(Axis(axis), |&before, x| *x += before);
             assert_near(&x.cumsum(axis)?, &sums, 1e-13);
+
             let mut sorted = a.to_owned();
             for mut line in sorted.lanes_mut(Axis(axis)) {
                 let mut values = line.to_vec();
@@ -37,8 +39,9 @@ fn an_empty_array_with_a_huge_axis_costs_nothing() -> Result<()> {
     let stream = &Rig::new(0).stream;
     let mut x = Array::<f64>::zeros(stream, [HUGE, 0])?;
     let list = Array::<i64>::zeros(stream, [1])?;
-    let same = [x.to_owned()?, (&x + 1.0)?, x.cumsum(0)?, x.softmax(1)?, x.sorted(0, SortOrder::Ascending)?];
-    assert!(same.iter().all(|result| result.shape() == [HUGE, 0]));
+
+    let same_shaped = [x.to_owned()?, (&x + 1.0)?, x.cumsum(0)?, x.softmax(1)?, x.sorted(0, SortOrder::Ascending)?];
+    assert!(same_shaped.iter().all(|result| result.shape() == [HUGE, 0]));
     assert_eq!((x.sum()?, x.to_string(), x.to_ndarray()?.len()), (0.0, "[[]]".into(), 0));
     assert_eq!(x.slice(s![-1..;-7, ..])?.t().shape(), [0, 1]);
     assert_eq!(x.argmax_axis(0)?.shape(), [0]);
@@ -46,6 +49,7 @@ fn an_empty_array_with_a_huge_axis_costs_nothing() -> Result<()> {
     assert_eq!(x.index_select(0, &list)?.shape(), [1, 0]);
     assert_eq!(x.t().matmul(&x)?.shape(), [0, 0]);
     x.index_add(0, &list, 1.0)?;
+
     assert_refused(x.matmul(&x.t()), &["too many"]);
     assert_refused(Array::concatenate(0, &[x.view(), x.view(), x.view()]), &["too many"]);
     assert!(x.sum_axis(1).is_err() && list.broadcast([HUGE])?.to_vec().is_err());
@@ -55,6 +59,7 @@ fn an_empty_array_with_a_huge_axis_costs_nothing() -> Result<()> {
 #[test]
 fn a_wrong_axis_is_named_before_any_memory_is_taken() -> Result<()> {
     let one = Array::<f64>::ones(&Rig::new(0).stream, [])?;
+    // No memory could hold a result of this size.
     let x = one.broadcast([1 << 50])?;
     for result in [x.sum_axis(1), x.cumsum(1), x.softmax(1), x.log_softmax(1), x.sorted(1, SortOrder::Ascending)] {
         assert_refused(result, &["no axis 1"]);
@@ -68,10 +73,15 @@ fn a_graph_replays_operations_that_need_working_memory() -> Result<()> {
     let stream = &Rig::new(0).stream;
     let mut x = Array::<f64>::zeros(stream, [2100])?;
     let mut result = None;
-    let graph = stream.capture(|| x.sorted(0, SortOrder::Descending)?.cumsum(0).map(|sums| result = Some(sums)))?;
+    let graph = stream.capture(|| {
+        let sorted = x.sorted(0, SortOrder::Descending)?;
+        sorted.cumsum(0).map(|sums| result = Some(sums))
+    })?;
+
     for step in [1.0, 2.0] {
         x.assign(Array::from_ndarray(stream, &ndarray::Array1::range(0.0, 2100.0 * step, step))?)?;
         graph.launch(stream)?;
+        // The sum of the three largest elements.
         assert_eq!(result.as_ref().unwrap().get([2])?, (2099.0 + 2098.0 + 2097.0) * step);
     }
     Ok(())
@@ -83,6 +93,7 @@ fn every_way_to_the_host_reports_an_index_out_of_range() -> Result<()> {
     let other = &Rig::new(0).stream;
     let x = Array::<i32>::ones(stream, [3])?;
     let indices = Array::from_slice(stream, [2], &[0i64, 3])?;
+
     let ways: [&dyn Fn(Array<i32>) -> Result<()>; 7] = [
         &|y| y.get([0]).map(drop),
         &|y| y.sum().map(drop),

@@ -1,4 +1,6 @@
-//! Operators, functions and fused expressions. `redroc-ops` tests every type; these test what is built on it.
+//! Operators, functions and fused expressions, against `ndarray`'s operators and Rust's float functions.
+//!
+//! `redroc-ops` tests the kernels for every type. These tests cover what `Array` builds on them.
 
 use half::bf16;
 use ndarray::arr1;
@@ -14,9 +16,9 @@ fn shapes(rig: &mut Rig) -> [Vec<usize>; 2] {
     })
 }
 
-/// One dense row, so that each function costs one kernel.
+/// One contiguous row on the host and on the GPU, so that each function costs one kernel.
 fn row(rig: &mut Rig) -> (ArrayD<f32>, Array<f32>) {
-    let values = rig.wild(&[99], 8);
+    let values = rig.with_extremes(&[99], 8);
     let array = Array::from_ndarray(&rig.stream, &values).unwrap();
     (values, array)
 }
@@ -41,6 +43,7 @@ fn each_operator_takes_arrays_and_scalars_and_works_in_place() -> Result<()> {
     let mut rig = Rig::new(2);
     let (a, x) = row(&mut rig);
     let (b, y) = row(&mut rig);
+    // The tolerance is two units in the last place of an `f32`.
     macro_rules! check {
         ($($operator:tt $in_place:ident),*) => {$(
             let mut z = x.to_owned()?;
@@ -54,13 +57,15 @@ fn each_operator_takes_arrays_and_scalars_and_works_in_place() -> Result<()> {
     assert_same(&(1.5 - &x)?, &(1.5 - &a));
     assert_same(&(-&x)?, &-&a);
 
-    let place = |x: &Array<f32>| x.as_buffer().unwrap().address();
-    let before = place(&x);
+    // An operator that is given an array by value reuses its buffer.
+    let address = |x: &Array<f32>| x.as_buffer().unwrap().address();
+    let before = address(&x);
     let reused = ((x - 1.5)? + &y)?;
     assert_same(&reused, &(a - 1.5 + b));
-    assert_eq!(place(&reused), before);
+    assert_eq!(address(&reused), before);
 
     let bytes = Array::from_slice(&rig.stream, [3], &[0u8, 3, 200])?;
+    // A division by zero gives 0, and 200 × 2 wraps to 144.
     assert_eq!((100 / (&bytes * 2)?)?.to_vec()?, [0, 16, 0]);
     Ok(())
 }
@@ -68,12 +73,14 @@ fn each_operator_takes_arrays_and_scalars_and_works_in_place() -> Result<()> {
 #[test]
 fn each_method_computes_its_function() -> Result<()> {
     type Case = (fn(&Array<f32>) -> Result<Array<f32>>, fn(f32) -> f32);
+    /// The error function, as an integral by the midpoint rule.
     fn erf(x: f32) -> f32 {
         let x = f64::from(x.clamp(-6.0, 6.0));
         let steps = 2000.0;
         let area: f64 = (0..2000).map(|step| (-(x * (f64::from(step) + 0.5) / steps).powi(2)).exp() * x / steps).sum();
         (area * std::f64::consts::FRAC_2_SQRT_PI) as f32
     }
+
     let cases: [Case; 21] = [
         (Array::abs, f32::abs),
         (Array::sign, |x| if x == 0.0 { x } else { x.signum() }),
@@ -92,11 +99,13 @@ fn each_method_computes_its_function() -> Result<()> {
         (Array::round, f32::round),
         (Array::sigmoid, |x| 1.0 / (1.0 + (-x).exp())),
         (Array::silu, |x| x / (1.0 + (-x).exp())),
+        // 0.7978846 is √(2/π).
         (Array::gelu, |x| 0.5 * x * (1.0 + (0.797_884_6 * (x + 0.044715 * x.powi(3))).tanh())),
         (Array::gelu_erf, |x| 0.5 * x * (1.0 + erf(x / 2f32.sqrt()))),
         (|x| x.powf(3.0), |x| x.powi(3)),
         (|x| x.clamp(-1.0, 2.0), |x| x.clamp(-1.0, 2.0)),
     ];
+
     let (a, x) = row(&mut Rig::new(3));
     for (method, function) in cases {
         assert_near(&method(&x)?, &a.mapv(function), 1e-5);

@@ -1,4 +1,4 @@
-//! Reading and writing by arrays of indices.
+//! Reading and writing by arrays of indices, against `ndarray`'s `select` and loops on the host.
 
 use crate::*;
 
@@ -10,29 +10,34 @@ fn indices_read_and_write_their_elements() -> Result<()> {
         let axis = rig.rng.random_range(0..shape.len());
         let count = rig.rng.random_range(0..7);
         shape[axis] = 5;
-        let mut a = rig.tame::<i32>(&shape);
+        let mut a = rig.ordinary::<i32>(&shape);
         let mut x = rig.array(&a);
         shape[axis] = count;
-        let b = rig.tame::<i32>(&shape);
-        let [list, picks] = [&[count][..], &shape].map(|shape| rig.tame::<i64>(shape).mapv(|x| x.rem_euclid(5)));
+        let b = rig.ordinary::<i32>(&shape);
+        // `list` picks whole slices along the axis, and `picks` has an index for each element of `b`.
+        let [list, picks] = [&[count][..], &shape].map(|shape| rig.ordinary::<i64>(shape).mapv(|x| x.rem_euclid(5)));
         let y = rig.array(&b);
         let gpu_list = rig.array(&list);
         let gpu_picks = rig.array(&picks);
-        let place = |mut at: ndarray::IxDyn| {
+
+        // The index in `a` that `picks` gives to the element of `b` at `at`.
+        let picked = |mut at: ndarray::IxDyn| {
             at[axis] = picks[&at] as usize;
             at
         };
 
         let list = Vec::from_iter(list.iter().map(|&index| index as usize));
         assert_same(&x.index_select(axis, &gpu_list)?, &a.select(Axis(axis), &list));
-        assert_same(&x.gather(axis, &gpu_picks)?, &ArrayD::from_shape_fn(&*shape, |at| a[place(at)]));
+        assert_same(&x.gather(axis, &gpu_picks)?, &ArrayD::from_shape_fn(&*shape, |at| a[picked(at)]));
 
         x.scatter(axis, &gpu_picks, &y)?;
-        b.indexed_iter().for_each(|(at, &value)| a[place(at)] = value);
+        b.indexed_iter().for_each(|(at, &value)| a[picked(at)] = value);
         assert_same(&x, &a);
+
         x.scatter_add(axis, &gpu_picks, 3)?;
-        b.indexed_iter().for_each(|(at, _)| a[place(at)] += 3);
+        b.indexed_iter().for_each(|(at, _)| a[picked(at)] += 3);
         assert_same(&x, &a);
+
         x.view_mut().index_add(axis, &gpu_list.view(), y.view())?;
         for (&index, slice) in list.iter().zip(b.axis_iter(Axis(axis))) {
             a.index_axis_mut(Axis(axis), index).scaled_add(1, &slice);

@@ -1,4 +1,9 @@
-//! Compares arrays with `ndarray`'s.
+//! Compares GPU arrays with `ndarray`'s arrays on the host, by doing the same to both.
+//!
+//! Values come from the [`rig`] of `redroc-ops`, which this file extends to make arrays in random layouts. By
+//! convention `a`, `b` and `c` are on the host, and `x`, `y` and `z` are their copies on the GPU. Tolerances near 1e-14
+//! for `f64` or 1e-5 for `f32` allow for tens or hundreds of roundings, since the two sides sum in different orders
+//! and have different maths libraries.
 
 #[path = "../../../redroc-ops/tests/rig/mod.rs"]
 mod rig;
@@ -19,14 +24,16 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use redroc::Result;
 use redroc_array::*;
 use redroc_tests::assert_refused;
-use rig::{Host, Rig};
+use rig::{GAP, HostElement, Rig};
 
 impl Rig {
-    fn any_shape(&mut self, fewest: usize) -> Vec<usize> {
-        let ndim = self.rng.random_range(fewest..=4);
+    /// A shape with from `min_axes` to 4 axes, and at most 600 elements.
+    fn any_shape(&mut self, min_axes: usize) -> Vec<usize> {
+        let ndim = self.rng.random_range(min_axes..=4);
         self.shape(ndim, 600)
     }
 
+    /// A random permutation of the axes.
     fn axis_order(&mut self, ndim: usize) -> Vec<usize> {
         let mut order = Vec::from_iter(0..ndim);
         order.shuffle(&mut self.rng);
@@ -34,29 +41,38 @@ impl Rig {
     }
 
     /// Uploads values as a part of a larger array, which may be stepped, reversed, offset and permuted.
-    fn array<T: Host + Element>(&mut self, values: &ArrayD<T>) -> Array<T> {
+    fn array<T: HostElement + Element>(&mut self, values: &ArrayD<T>) -> Array<T> {
         if self.rng.random_ratio(1, 3) {
             return Array::from_ndarray(&self.stream, values).unwrap();
         }
+
         let order = self.axis_order(values.ndim());
         let stored = values.view().permuted_axes(&*order);
-        let (lengths, picks): (Vec<usize>, Vec<SliceInfoElem>) = (stored.shape().iter())
-            .map(|&len| {
-                let start: isize = self.rng.random::<bool>().into();
-                let step: isize = *[1, 1, 1, 1, 2, -1].choose(&mut self.rng).unwrap();
-                (start as usize + len * step.unsigned_abs(), SliceInfoElem::Slice { start, end: None, step })
-            })
-            .unzip();
-        let mut whole = ArrayD::from_elem(lengths, T::from_i64(99));
-        whole.slice_mut(&*picks).assign(&stored);
-        let back: Vec<usize> =
+        let mut lengths = Vec::new();
+        let mut slices = Vec::new();
+        for &len in stored.shape() {
+            let start: isize = self.rng.random::<bool>().into();
+            let step: isize = *[1, 1, 1, 1, 2, -1].choose(&mut self.rng).unwrap();
+            lengths.push(start as usize + len * step.unsigned_abs());
+            slices.push(SliceInfoElem::Slice { start, end: None, step });
+        }
+
+        let mut whole = ArrayD::from_elem(lengths, T::from_i64(GAP));
+        whole.slice_mut(&*slices).assign(&stored);
+        // On the GPU, the same slices and the inverse permutation lead back to `values`.
+        let inverse_order: Vec<usize> =
             (0..order.len()).map(|axis| order.iter().position(|&own| own == axis).unwrap()).collect();
-        Array::from_ndarray(&self.stream, &whole).unwrap().into_slice(picks).unwrap().into_permuted(back).unwrap()
+        Array::from_ndarray(&self.stream, &whole)
+            .unwrap()
+            .into_slice(slices)
+            .unwrap()
+            .into_permuted(inverse_order)
+            .unwrap()
     }
 
-    /// Values with a few extremes, on the host and on the GPU.
-    fn pair<T: Host + Element>(&mut self, shape: &[usize]) -> (ArrayD<T>, Array<T>) {
-        let values = self.wild(shape, 100);
+    /// Random values, of which one in 100 is special (such as NaN), on the host and in a random layout on the GPU.
+    fn pair<T: HostElement + Element>(&mut self, shape: &[usize]) -> (ArrayD<T>, Array<T>) {
+        let values = self.with_extremes(shape, 100);
         let array = self.array(&values);
         (values, array)
     }
@@ -64,7 +80,7 @@ impl Rig {
 
 /// Asserts that each element is within `tolerance·(1 + |wanted|)`. With 0 they must be equal. NaN matches NaN.
 #[track_caller]
-fn assert_near<T: Host + Element>(
+fn assert_near<T: HostElement + Element>(
     got: &ArrayBase<T, impl Storage<T>>,
     wanted: &ArrayRef<T, impl Dimension>,
     tolerance: f64,
@@ -76,7 +92,8 @@ fn assert_near<T: Host + Element>(
     }
 }
 
+/// Asserts that the shapes and elements are equal. NaN matches NaN.
 #[track_caller]
-fn assert_same<T: Host + Element>(got: &ArrayBase<T, impl Storage<T>>, wanted: &ArrayRef<T, impl Dimension>) {
+fn assert_same<T: HostElement + Element>(got: &ArrayBase<T, impl Storage<T>>, wanted: &ArrayRef<T, impl Dimension>) {
     assert_near(got, wanted, 0.0);
 }

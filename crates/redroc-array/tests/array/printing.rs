@@ -1,10 +1,11 @@
-//! `Display` and `Debug`.
+//! `Display` against the text that `ndarray` prints for the same values, and `Debug`.
 
 use crate::*;
 
 #[test]
 fn arrays_print_as_ndarrays_do() {
     let mut rig = Rig::new(1);
+    // Shapes on both sides of the sizes at which `ndarray` starts to leave elements out.
     let shapes: [&[usize]; 11] = [
         &[],
         &[0],
@@ -33,6 +34,7 @@ fn only_what_is_shown_is_fetched() -> Result<()> {
     // No memory holds either of these.
     assert_eq!(x.broadcast([1 << 50, 2])?.to_string(), host.broadcast([1 << 50, 2]).unwrap().to_string());
     let text = x.broadcast([2; 60])?.to_string();
+    // No axis is long enough to be shortened, so the outer axes are cut to bound the number of elements shown.
     assert_eq!((text.matches("[1, 2]").count(), text.matches("...").count()), (1 << 12, 60 - 13));
     assert_eq!(text.matches('[').count(), text.matches(']').count());
     assert_eq!(format!("{:?}", x.broadcast([3, 2])?), "Array<i32>(shape [3, 2], strides [0, 1])");

@@ -1,4 +1,4 @@
-//! Matrix products.
+//! `matmul`, against `ndarray`'s products of each pair of matrices.
 
 use ndarray::Ix2;
 
@@ -18,8 +18,9 @@ fn expected(a: &ArrayD<f64>, b: &ArrayD<f64>, batch: &[usize], [m, k, n]: [usize
     ArrayD::from_shape_vec([batch, &[m, n]].concat(), values).unwrap()
 }
 
-fn batches_of_any_layout_are_multiplied<T: Host + Float>() {
+fn batches_of_any_layout_are_multiplied<T: HostElement + Float>() {
     let mut rig = Rig::new(T::DTYPE as u64);
+    // The batch axes of the left operand, of the right one, and of the result.
     let batches: [[&[usize]; 3]; 7] = [
         [&[], &[], &[]],
         [&[3], &[3], &[3]],
@@ -31,11 +32,12 @@ fn batches_of_any_layout_are_multiplied<T: Host + Float>() {
     ];
     for [left, right, batch] in batches.repeat(if size_of::<T>() == 4 { 4 } else { 1 }) {
         let [m, k, n] = [(); 3].map(|()| *[1, 2, 5, 8, 17].choose(&mut rig.rng).unwrap());
-        let a = rig.tame::<T>(&[left, &[m, k]].concat());
-        let b = rig.tame::<T>(&[right, &[k, n]].concat());
+        let a = rig.ordinary::<T>(&[left, &[m, k]].concat());
+        let b = rig.ordinary::<T>(&[right, &[k, n]].concat());
         let wanted = expected(&a.mapv(T::f64), &b.mapv(T::f64), batch, [m, k, n]).mapv(T::from_f64);
-        let sums = if size_of::<T>() == 8 { 1e-13 } else { 2e-5 };
-        assert_near(&rig.array(&a).matmul(&rig.array(&b)).unwrap(), &wanted, 2.0 * T::EPSILON + sums);
+        // An allowance for the sums, which are in `f64` for `f64` and otherwise in `f32`.
+        let sum_error = if size_of::<T>() == 8 { 1e-13 } else { 2e-5 };
+        assert_near(&rig.array(&a).matmul(&rig.array(&b)).unwrap(), &wanted, 2.0 * T::EPSILON + sum_error);
     }
 }
 for_types!(batches_of_any_layout_are_multiplied: f16 bf16 f32 f64);
@@ -49,6 +51,7 @@ fn vectors_repeats_and_empty_sums_are_multiplied() -> Result<()> {
     let x = Array::from_ndarray(stream, &a)?;
     let left = Array::from_ndarray(stream, &u)?;
     let right = Array::from_ndarray(stream, &v)?;
+
     assert_same(&x.matmul(&right)?, &a.dot(&v));
     assert_same(&left.matmul(&x)?, &u.dot(&a));
     assert_same(&right.matmul(&right)?, &ndarray::arr0(v.dot(&v)));
@@ -63,11 +66,12 @@ fn transposed_and_padded_views_are_not_copied() {
     // A copy would compile a kernel, or take one from the disk.
     redroc_tests::isolated(&[], || {
         let mut rig = Rig::new(1);
-        let a = rig.tame::<f32>(&[2, 5, 4]);
+        let a = rig.ordinary::<f32>(&[2, 5, 4]);
         let x = Array::from_ndarray(&rig.stream, &a).unwrap();
         let part = x.slice(s![.., 1.., ..3]).unwrap();
         let product = part.permute([0, 2, 1]).unwrap().matmul(&part).unwrap();
         assert_eq!(redroc_ops::kernel_stats(), redroc_ops::KernelStats::default());
+
         let part = a.slice(s![.., 1.., ..3]).mapv(f64::from).into_dyn();
         let wanted = expected(&part.clone().permuted_axes(vec![0, 2, 1]), &part, &[2], [3, 4, 3]);
         assert_near(&product, &wanted.mapv(|x| x as f32), 1e-5);

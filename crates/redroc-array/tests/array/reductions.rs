@@ -1,4 +1,4 @@
-//! Reductions, cumulative forms, softmax and sorting.
+//! Reductions, cumulative forms, softmax and sorting, against `ndarray`'s folds and the standard library's sort.
 
 use crate::*;
 
@@ -10,7 +10,9 @@ fn sums_cover_any_axes() -> Result<()> {
         let (a, x) = rig.pair::<i32>(&shape);
         let mut axes = rig.axis_order(shape.len());
         axes.truncate(rig.rng.random_range(0..=shape.len()));
+
         let sum = |a: ArrayD<i32>, axis| a.fold_axis(Axis(axis), 0i32, |sum, x| sum.wrapping_add(*x));
+        // From the last axis down, so that removing one does not renumber the others.
         let wanted = (0..shape.len()).rev().filter(|axis| axes.contains(axis)).fold(a.clone(), sum);
         assert_same(&x.sum_axes(&axes)?, &wanted);
         assert_eq!(x.sum()?, a.fold(0i32, |sum, x| sum.wrapping_add(*x)));
@@ -21,19 +23,21 @@ fn sums_cover_any_axes() -> Result<()> {
 #[test]
 fn each_reduction_computes_its_function() -> Result<()> {
     let mut rig = Rig::new(2);
-    let a = rig.tame::<f64>(&[3, 5, 6]);
+    let a = rig.ordinary::<f64>(&[3, 5, 6]);
     let x = Array::from_ndarray(&rig.stream, &a)?;
-    let first = |values: &mut dyn Iterator<Item = f64>| values.enumerate().min_by(|a, b| a.1.total_cmp(&b.1)).unwrap();
-    let lowest = first(&mut a.iter().copied());
-    let highest = first(&mut a.iter().map(|x| -x));
+    // The index and value of the first minimum. A maximum is the minimum of the negated values.
+    let first_minimum =
+        |values: &mut dyn Iterator<Item = f64>| values.enumerate().min_by(|a, b| a.1.total_cmp(&b.1)).unwrap();
+    let lowest = first_minimum(&mut a.iter().copied());
+    let highest = first_minimum(&mut a.iter().map(|x| -x));
     assert_eq!(((x.argmin()?, x.min()?), (x.argmax()?, -x.max()?)), (lowest, highest));
     assert!((x.mean()? - a.mean().unwrap()).abs() < 1e-14 && (x.product()? / a.product() - 1.0).abs() < 1e-13);
 
-    let lines = |sign: f64| a.map_axis(Axis(2), |line| first(&mut line.iter().map(|x| sign * x)));
-    assert_same(&x.min_axis(2)?, &lines(1.0).mapv(|line| line.1));
-    assert_same(&x.max_axis(2)?, &lines(-1.0).mapv(|line| -line.1));
-    assert_same(&x.argmin_axis(2)?, &lines(1.0).mapv(|line| line.0 as i64));
-    assert_same(&x.argmax_axis(2)?, &lines(-1.0).mapv(|line| line.0 as i64));
+    let minima = |sign: f64| a.map_axis(Axis(2), |line| first_minimum(&mut line.iter().map(|x| sign * x)));
+    assert_same(&x.min_axis(2)?, &minima(1.0).mapv(|line| line.1));
+    assert_same(&x.max_axis(2)?, &minima(-1.0).mapv(|line| -line.1));
+    assert_same(&x.argmin_axis(2)?, &minima(1.0).mapv(|line| line.0 as i64));
+    assert_same(&x.argmax_axis(2)?, &minima(-1.0).mapv(|line| line.0 as i64));
     assert_near(&x.mean_axis(2)?, &a.mean_axis(Axis(2)).unwrap(), 1e-14);
     assert_near(&x.product_axis(2)?, &a.product_axis(Axis(2)), 1e-14);
     Ok(())
@@ -46,8 +50,9 @@ fn lines_accumulate_normalise_and_sort() -> Result<()> {
         let ndim = rig.rng.random_range(1..4);
         let shape = rig.shape(ndim, 100);
         let axis = rig.rng.random_range(0..ndim);
-        let a = rig.tame::<f64>(&shape);
+        let a = rig.ordinary::<f64>(&shape);
         let x = rig.array(&a);
+
         let results = [x.cumsum(axis)?, x.cumprod(axis)?, x.cummin(axis)?, x.cummax(axis)?];
         for (got, merge) in results.iter().zip([|a, b| a + b, |a, b| a * b, f64::min, f64::max]) {
             let mut wanted = a.clone();
@@ -68,6 +73,7 @@ fn lines_accumulate_normalise_and_sort() -> Result<()> {
         assert_same(&x.sorted(axis, SortOrder::Ascending)?, &wanted);
         wanted.invert_axis(Axis(axis));
         assert_same(&x.gather(axis, &x.argsort(axis, SortOrder::Descending)?)?, &wanted);
+
         let k = rig.rng.random_range(0..=shape[axis]);
         let (best, places) = x.top_k(axis, k, SortOrder::Descending)?;
         assert_same(&best, &wanted.slice_axis(Axis(axis), (..k).into()));

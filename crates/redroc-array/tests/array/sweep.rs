@@ -1,4 +1,7 @@
 //! Arrays of awkward data: extreme scales, a large mean, constants, NaN and infinities.
+//!
+//! Each element of a result, at index `at`, is compared with a formula in `f64`, within a bound from
+//! [`crate::rig::sweep`].
 
 use redroc_tests::samples::Expected;
 
@@ -7,33 +10,40 @@ use crate::*;
 
 sweep!(methods: f32 f64);
 
-fn methods<T: Host + Float>(rig: &mut Rig, length: usize) {
+/// Checks a few methods of each family on two rows of `length` elements.
+fn methods<T: HostElement + Float>(rig: &mut Rig, length: usize) {
     let download = |array: Result<Array<T>>| array.unwrap().to_ndarray().unwrap();
-    let other = rig.tame::<T>(&[length, 2]);
+    let other = rig.ordinary::<T>(&[length, 2]);
     let columns = rows_of(&other.t().to_owned());
     let other = Array::from_ndarray(&rig.stream, &other).unwrap();
+
     for (name, values) in rig.awkward::<T>(&[2, length]) {
         let x = Array::from_ndarray(&rig.stream, &values).unwrap();
         let rows = rows_of(&values);
         let all = rows.concat();
 
-        expect(("sum", &name), &download(x.sum_axis(1)), |at| sum_of::<T>(&rows[at[0]]));
+        assert_each(("sum", &name), &download(x.sum_axis(1)), |at| sum_of::<T>(&rows[at[0]]));
         let shares = Vec::from_iter(all.iter().map(|x| x / all.len() as f64));
-        expect(("mean", &name), &download(x.mean_axes([0, 1])), |_| sum_of::<T>(&shares));
-        expect(("max", &name), &download(x.max_axes([0, 1])), |_| Expected::exactly(all[first_extreme(&all, 1.0)]));
+        assert_each(("mean", &name), &download(x.mean_axes([0, 1])), |_| sum_of::<T>(&shares));
+        assert_each(("max", &name), &download(x.max_axes([0, 1])), |_| {
+            Expected::exactly(all[first_extreme(&all, 1.0)])
+        });
         assert_eq!(x.argmin().unwrap(), first_extreme(&all, -1.0), "{name}");
-        expect(("cumsum", &name), &download(x.cumsum(1)), |at| sum_of::<T>(&rows[at[0]][..=at[1]]));
-        expect(("maximum", &name), &download(x.maximum(T::from_f64(0.0))), |at| {
+
+        assert_each(("cumsum", &name), &download(x.cumsum(1)), |at| sum_of::<T>(&rows[at[0]][..=at[1]]));
+        assert_each(("maximum", &name), &download(x.maximum(T::from_f64(0.0))), |at| {
             Expected::exactly(values[at].f64().clamp(0.0, f64::INFINITY))
         });
 
         let logs = Vec::from_iter(rows.iter().map(|row| log_softmax_of(row)));
-        expect(("softmax", &name), &download(x.softmax(1)), |at| probability::<T>(logs[at[0]][at[1]]));
-        let orders = Vec::from_iter(rows.iter().map(|row| sorted_places(row)));
-        expect(("sorted", &name), &download(x.sorted(1, SortOrder::Ascending)), |at| {
+        assert_each(("softmax", &name), &download(x.softmax(1)), |at| probability::<T>(logs[at[0]][at[1]]));
+
+        let orders = Vec::from_iter(rows.iter().map(|row| argsort_of(row)));
+        assert_each(("sorted", &name), &download(x.sorted(1, SortOrder::Ascending)), |at| {
             Expected::exactly(rows[at[0]][orders[at[0]][at[1]]])
         });
-        expect(("matmul", &name), &download(x.matmul(&other)), |at| {
+
+        assert_each(("matmul", &name), &download(x.matmul(&other)), |at| {
             sum_of::<T>(&Vec::from_iter(rows[at[0]].iter().zip(&columns[at[1]]).map(|(x, w)| x * w)))
         });
     }

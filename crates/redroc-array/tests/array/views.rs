@@ -1,12 +1,13 @@
-//! Slices, and other views.
+//! Slices and other views, which must read and write the elements that the same views of `ndarray` do.
 
 use crate::*;
 
-fn random_picks(rig: &mut Rig, shape: &[usize]) -> Vec<SliceInfoElem> {
+/// A random index or range for each axis of `shape`, and sometimes a new axis. Bounds and steps may be negative.
+fn random_slices(rig: &mut Rig, shape: &[usize]) -> Vec<SliceInfoElem> {
     let rng = &mut rig.rng;
-    let mut picks = Vec::new();
+    let mut slices = Vec::new();
     for len in shape.iter().map(|&len| len as isize) {
-        picks.push(match rng.random_range(0..4) {
+        slices.push(match rng.random_range(0..4) {
             0 if len > 0 => SliceInfoElem::Index(rng.random_range(-len as i64..len as i64) as isize),
             kind => {
                 let [start, end] = [len / 2, len].map(|most| rng.random_range(-len as i64..=most as i64) as isize);
@@ -19,9 +20,9 @@ fn random_picks(rig: &mut Rig, shape: &[usize]) -> Vec<SliceInfoElem> {
         });
     }
     if rng.random() {
-        picks.insert(rng.random_range(0..=picks.len()), SliceInfoElem::NewAxis);
+        slices.insert(rng.random_range(0..=slices.len()), SliceInfoElem::NewAxis);
     }
-    picks
+    slices
 }
 
 #[test]
@@ -30,11 +31,12 @@ fn slices_read_and_write_what_ndarrays_do() -> Result<()> {
     for _ in 0..100 {
         let shape = rig.any_shape(0);
         let (mut a, mut x) = rig.pair::<i32>(&shape);
-        let picks = random_picks(&mut rig, &shape);
-        assert_same(&x.slice(&picks)?, &a.slice(&*picks));
-        let (b, y) = rig.pair(a.slice(&*picks).shape());
-        a.slice_mut(&*picks).assign(&b);
-        x.slice_mut(&picks)?.assign(&y)?;
+        let slices = random_slices(&mut rig, &shape);
+        assert_same(&x.slice(&slices)?, &a.slice(&*slices));
+
+        let (b, y) = rig.pair(a.slice(&*slices).shape());
+        a.slice_mut(&*slices).assign(&b);
+        x.slice_mut(&slices)?.assign(&y)?;
         assert_same(&x, &a);
     }
     Ok(())
@@ -49,6 +51,7 @@ fn axes_are_moved_added_dropped_and_repeated() -> Result<()> {
         let order = rig.axis_order(shape.len());
         assert_same(&x.t(), &a.t());
         assert_same(&x.permute(&order)?, &a.view().permuted_axes(&*order));
+
         let axis = order[0];
         let mut larger = shape.clone();
         larger.insert(axis, 3);
@@ -62,6 +65,7 @@ fn axes_are_moved_added_dropped_and_repeated() -> Result<()> {
             Ok(flat) => assert_same(&flat, &a.flatten()),
             refusal => drop(assert_refused(refusal, &["to_owned"])),
         }
+
         if !a.is_empty() {
             let index: Vec<usize> = shape.iter().map(|&len| rig.rng.random_range(0..len)).collect();
             assert_eq!(x.get(&index)?, a[&*index]);
@@ -81,10 +85,12 @@ fn views_that_do_not_fit_are_refused() -> Result<()> {
     assert_refused(x.slice(s![.., 3]), &["3 is not within axis 1", "[2, 3]"]);
     assert_refused(x.slice(s![-3.., NewAxis, ..]), &["-3.. is not within axis 0"]);
     assert_refused(x.slice(s![.., ..4]), &["..4 is not within axis 1"]);
+
     let stepped = |start, step| [SliceInfoElem::Index(0), SliceInfoElem::Slice { start, end: None, step }];
     assert_refused(x.slice(stepped(0, 0)), &["step"]);
     assert_refused(x.slice(stepped(isize::MIN, 1)), &["not within"]);
     assert_eq!(x.slice(stepped(0, isize::MIN))?.shape(), [1]);
+
     assert_refused(x.reshape([4, 2]), &["[2, 3]", "[4, 2]"]);
     assert_refused(x.t().reshape([6]), &["[3, 2]", "[6]", "to_owned"]);
     assert_refused(x.permute([0, 0]), &["[0, 0]", "[2, 3]"]);

@@ -1,4 +1,6 @@
-//! Compares the operations of neural networks with plain loops on the host.
+//! Compares the operations of neural networks with plain loops on the host, in `f64`.
+//!
+//! [`rig`] draws the inputs and uploads them in random layouts.
 
 #[path = "../rig/mod.rs"]
 mod rig;
@@ -11,18 +13,20 @@ use ndarray::{ArrayD, Dimension, IxDyn};
 use rand::Rng;
 use redroc_ops::*;
 use redroc_tests::assert_refused;
-use rig::{Host, Rig};
+use rig::{HostElement, Rig, UNWRITTEN};
 
 /// Random lengths, each from 1 to its limit.
 fn lengths<const N: usize>(rig: &mut Rig, limits: [usize; N]) -> [usize; N] {
     limits.map(|limit| rig.rng.random_range(1..=limit))
 }
 
+/// An `ndarray` index as an array, so that a pattern can name its coordinates.
 fn coordinates<const N: usize>(index: &IxDyn) -> [usize; N] {
     index.slice().try_into().unwrap()
 }
 
-/// For a sum of this many terms within ±16, which is made in at least `f32` and rounded once.
-fn tolerance<T: Host>(terms: usize) -> f64 {
-    2.0 * T::EPSILON + 16.0 * terms as f64 * T::EPSILON.min(<f32 as Host>::EPSILON)
+/// The tolerance for a sum of `terms` terms, which is made in at least `f32` and rounded to `T` once. A term is at most
+/// the product of two ordinary values, so it is within ±16.
+fn tolerance<T: HostElement>(terms: usize) -> f64 {
+    2.0 * T::EPSILON + 16.0 * terms as f64 * T::EPSILON.min(<f32 as HostElement>::EPSILON)
 }

@@ -1,17 +1,20 @@
-//! Resizing images.
+//! `resize`, against the definitions of nearest and bilinear resampling, written out for each output element.
 
 use crate::*;
 
-fn nearest_repeats_and_drops_elements<T: Host>() {
+fn nearest_repeats_and_drops_elements<T: HostElement>() {
     let mut rig = Rig::new(5);
     for _ in 0..30 {
         let old = lengths(&mut rig, [2, 3, 9, 12]);
         let [height, width] = lengths(&mut rig, [14, 20]);
-        let values = rig.wild::<T>(&old, 20);
-        let source = |place: usize, old: usize, new: usize| (place as f64 * (old as f64 / new as f64)) as usize;
+        let values = rig.with_extremes::<T>(&old, 20);
+        let source_position =
+            |position: usize, old: usize, new: usize| (position as f64 * (old as f64 / new as f64)) as usize;
+
         let expected = ArrayD::from_shape_fn(&[old[0], old[1], height, width][..], |at| {
-            values[[at[0], at[1], source(at[2], old[2], height), source(at[3], old[3], width)]]
+            values[[at[0], at[1], source_position(at[2], old[2], height), source_position(at[3], old[3], width)]]
         });
+
         let x = rig.input(&values);
         let mut out = rig.output::<T>(expected.shape());
         resize(&rig.stream, &x.tensor(), Resampling::Nearest, &mut out.tensor_mut()).unwrap();
@@ -20,7 +23,7 @@ fn nearest_repeats_and_drops_elements<T: Host>() {
 }
 for_types!(nearest_repeats_and_drops_elements: u8 f32);
 
-fn bilinear_weighs_elements_by_their_distance<T: Host>() {
+fn bilinear_weighs_elements_by_their_distance<T: HostElement>() {
     let mut rig = Rig::new(6);
     for round in 0..30 {
         let old = lengths(&mut rig, [2, 3, 6, 8]);
@@ -28,25 +31,31 @@ fn bilinear_weighs_elements_by_their_distance<T: Host>() {
         let scales = [0, 1].map(|_| rig.rng.random_bool(0.5).then(|| rig.rng.random_range(0.3..3.0)));
         let resampling =
             if round % 3 == 0 { Resampling::BilinearAlignCorners } else { Resampling::Bilinear { scales } };
-        let share = |k: usize, to: usize, from: usize| {
+
+        // The weight of old position `from` in new position `to` along an axis (0 is down, 1 is across). It falls
+        // from 1 to 0 over one element's distance from where the new position lies in the old image.
+        let weight = |axis: usize, to: usize, from: usize| {
             let to = to as f64;
-            let old = old[2 + k] as f64;
-            let new = new[k] as f64;
-            let place = match resampling {
+            let old = old[2 + axis] as f64;
+            let new = new[axis] as f64;
+            let position = match resampling {
                 Resampling::BilinearAlignCorners if new == 1.0 => 0.0,
                 Resampling::BilinearAlignCorners => to * (old - 1.0) / (new - 1.0),
-                _ => (to + 0.5) / scales[k].unwrap_or(new / old) - 0.5,
+                _ => (to + 0.5) / scales[axis].unwrap_or(new / old) - 0.5,
             };
-            (1.0 - (place.clamp(0.0, old - 1.0) - from as f64).abs()).max(0.0)
+            (1.0 - (position.clamp(0.0, old - 1.0) - from as f64).abs()).max(0.0)
         };
-        let values = rig.tame::<T>(&old);
+
+        let values = rig.ordinary::<T>(&old);
         let expected = ArrayD::from_shape_fn(&[old[0], old[1], new[0], new[1]][..], |at| {
-            let term = |(y, x)| values[[at[0], at[1], y, x]].f64() * share(0, at[2], y) * share(1, at[3], x);
+            let term = |(y, x)| values[[at[0], at[1], y, x]].f64() * weight(0, at[2], y) * weight(1, at[3], x);
             T::from_f64(ndarray::indices([old[2], old[3]]).into_iter().map(term).sum())
         });
+
         let x = rig.input(&values);
         let mut out = rig.output::<T>(expected.shape());
         resize(&rig.stream, &x.tensor(), resampling, &mut out.tensor_mut()).unwrap();
+        // Four elements are mixed, each with a weight that has its own rounding.
         out.assert_near(&expected, tolerance::<T>(8), (resampling, &x.layout));
     }
 }

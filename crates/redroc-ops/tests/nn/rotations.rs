@@ -1,40 +1,46 @@
-//! Rotary position embeddings.
+//! Rotary position embeddings (`rope`), against a rotation of each pair of elements on the host.
 
 use crate::*;
 
-fn pairs_are_turned<T: Host>() {
+fn pairs_are_turned<T: HostElement>() {
     let mut rig = Rig::new(8);
     for round in 0..48 {
         let pairing = [Pairing::Halves, Pairing::Neighbours][round % 2];
-        let plain = round % 3 == 0;
+        let contiguous = round % 3 == 0;
         let ndim = rig.rng.random_range(0..4);
         let pairs = [1, 3, 8, 32][rig.rng.random_range(0..4)];
         let rows = rig.shape(ndim, 60);
         let shape = [&rows[..], &[2 * pairs]].concat();
-        let halved = [&rows[..], &[pairs]].concat();
-        let values = rig.tame::<T>(&shape);
+        let pairs_shape = [&rows[..], &[pairs]].concat();
+        let values = rig.ordinary::<T>(&shape);
+        // The tables of cosines and sines. Each broadcasts: it may lack leading axes, and have length 1 in others.
         let tables = [0, 1].map(|_| {
             let shared = Vec::from_iter(rows.iter().map(|&len| if rig.rng.random() { len } else { 1 }).chain([pairs]));
             let first = rig.rng.random_range(0..=ndim);
-            rig.tame::<T>(&shared[first..])
+            rig.ordinary::<T>(&shared[first..])
         });
-        let [cos, sin] = tables.each_ref().map(|table| table.broadcast(&halved[..]).unwrap());
+        let [cos, sin] = tables.each_ref().map(|table| table.broadcast(&pairs_shape[..]).unwrap());
 
         let mut expected = values.clone();
-        for (index, c) in cos.indexed_iter() {
-            let s = sin[&index].f64();
+        for (index, cosine) in cos.indexed_iter() {
+            let cosine = cosine.f64();
+            let sine = sin[&index].f64();
+
+            let pair = index[ndim];
             let mut first = index.clone();
             let mut second = index.clone();
-            let i = index[ndim];
-            (first[ndim], second[ndim]) = if pairing == Pairing::Halves { (i, i + pairs) } else { (2 * i, 2 * i + 1) };
+            (first[ndim], second[ndim]) =
+                if pairing == Pairing::Halves { (pair, pair + pairs) } else { (2 * pair, 2 * pair + 1) };
+
             let a = values[&first].f64();
             let b = values[&second].f64();
-            (expected[first], expected[second]) = (T::from_f64(a * c.f64() - b * s), T::from_f64(a * s + b * c.f64()));
+            expected[first] = T::from_f64(a * cosine - b * sine);
+            expected[second] = T::from_f64(a * sine + b * cosine);
         }
 
-        let blank = ArrayD::from_elem(&shape[..], T::from_i64(77));
+        let blank = ArrayD::from_elem(&shape[..], T::from_i64(UNWRITTEN));
         let [x, cos, sin, mut out] = [&values, &tables[0], &tables[1], &blank]
-            .map(|values| if plain { rig.dense(values) } else { rig.input(values) });
+            .map(|values| if contiguous { rig.dense(values) } else { rig.input(values) });
         rope(&rig.stream, &x.tensor(), [&cos.tensor(), &sin.tensor()], pairing, &mut out.tensor_mut()).unwrap();
         out.assert_near(&expected, tolerance::<T>(2), (pairing, &x.layout, &cos.layout, &sin.layout));
     }
@@ -50,9 +56,10 @@ fn unsuitable_rows_and_tables_are_refused() {
     let table = &table.tensor();
     let integers = &integers.tensor();
     let out = &mut out.tensor_mut();
-    let mut turn = |x, tables| rope(&rig.stream, x, tables, Pairing::Halves, out);
-    assert_refused(turn(integers, [table, table]), &["floats", "i32"]);
-    assert_refused(turn(table, [table, table]), &["pairs", "[2, 3]"]);
-    assert_refused(turn(x, [table, integers]), &["`sin`", "i32"]);
-    assert_refused(turn(x, [x, table]), &["[2, 6]", "broadcast"]);
+
+    let mut rotate = |x, tables| rope(&rig.stream, x, tables, Pairing::Halves, out);
+    assert_refused(rotate(integers, [table, table]), &["floats", "i32"]);
+    assert_refused(rotate(table, [table, table]), &["pairs", "[2, 3]"]);
+    assert_refused(rotate(x, [table, integers]), &["`sin`", "i32"]);
+    assert_refused(rotate(x, [x, table]), &["[2, 6]", "broadcast"]);
 }

@@ -1,20 +1,26 @@
-//! Operations with a sliding window.
+//! Operations with a sliding window: `unfold`, `fold`, `conv_transpose` and pooling.
+//!
+//! The host references all rest on [`Case::covered`], which says which element of the image lies under each tap (one
+//! element of the window) at each position of the window.
 
 use crate::*;
 
-/// A window on images, with every number in the open.
+/// A window and the images that it slides over. Each pair is `[down, across]`.
 #[derive(Debug)]
 struct Case {
+    /// `[batch, channels, height, width]`.
     image: [usize; 4],
     size: [usize; 2],
     stride: [usize; 2],
     padding: [usize; 2],
     dilation: [usize; 2],
+    /// How many positions the window takes along each axis.
     positions: [usize; 2],
 }
 
 impl Case {
-    /// A quarter are on sequences, and a few have no channels.
+    /// Draws cases until the window fits the image. A quarter are sequences (images of height 1), and one in 20 has no
+    /// channels.
     fn new(rig: &mut Rig) -> Self {
         loop {
             let mut image = lengths(rig, [2, 4, 9, 14]);
@@ -23,12 +29,16 @@ impl Case {
             let dilation = lengths(rig, [2, 3]);
             let mut padding = lengths(rig, [3, 3]).map(|n| n - 1);
             if rig.rng.random_ratio(1, 4) {
-                (image[2], size[0], padding[0]) = (1, 1, 0);
+                image[2] = 1;
+                size[0] = 1;
+                padding[0] = 0;
             }
             image[1] *= usize::from(rig.rng.random_ratio(19, 20));
-            let positions = [0, 1].map(|k| {
-                let fits = |start: &usize| start + (size[k] - 1) * dilation[k] < image[2 + k] + 2 * padding[k];
-                (0..).step_by(stride[k]).take_while(fits).count()
+
+            let positions = [0, 1].map(|axis| {
+                let last_tap = (size[axis] - 1) * dilation[axis];
+                let padded_length = image[2 + axis] + 2 * padding[axis];
+                (0..).step_by(stride[axis]).take_while(|start| start + last_tap < padded_length).count()
             });
             if !positions.contains(&0) {
                 return Self { image, size, stride, padding, dilation, positions };
@@ -40,41 +50,45 @@ impl Case {
         Window::new(self.size).stride(self.stride).padding(self.padding).dilation(self.dilation)
     }
 
+    /// The shape of the unfolded images: `[batch, positions down, positions across, channels, taps down, taps across]`.
     fn patches(&self) -> [usize; 6] {
         [self.image[0], self.positions[0], self.positions[1], self.image[1], self.size[0], self.size[1]]
     }
 
-    /// The element of the images that one of the patches stands for, unless it is padding.
+    /// The index in the images of an element of the patches, or `None` if the element is padding.
     fn covered(&self, [batch, down, across, channel, i, j]: [usize; 6]) -> Option<[usize; 4]> {
-        let place = |k: usize, position: usize, tap: usize| {
-            let padded = position * self.stride[k] + tap * self.dilation[k];
-            padded.checked_sub(self.padding[k]).filter(|&place| place < self.image[2 + k])
+        let coordinate = |axis: usize, position: usize, tap: usize| {
+            let padded = position * self.stride[axis] + tap * self.dilation[axis];
+            padded.checked_sub(self.padding[axis]).filter(|&coordinate| coordinate < self.image[2 + axis])
         };
-        Some([batch, channel, place(0, down, i)?, place(1, across, j)?])
+        Some([batch, channel, coordinate(0, down, i)?, coordinate(1, across, j)?])
     }
 
-    /// Grows the images a little, and adds to them a term for each element of the patches.
-    fn spread<T: Host>(&mut self, rig: &mut Rig, term: impl Fn([usize; 6]) -> f64) -> ArrayD<T> {
+    /// The reference for operations that sum patches back into images. Grows the images by up to two rows and columns,
+    /// and adds `term` of each element of the patches to the pixel that it covers.
+    fn spread<T: HostElement>(&mut self, rig: &mut Rig, term: impl Fn([usize; 6]) -> f64) -> ArrayD<T> {
         self.image[2] += rig.rng.random_range(0..3);
         self.image[3] += rig.rng.random_range(0..3);
+
         let mut sums = ArrayD::<f64>::zeros(&self.image[..]);
         for index in ndarray::indices(&self.patches()[..]).into_iter().map(|index| coordinates(&index)) {
-            if let Some(place) = self.covered(index) {
-                sums[&place[..]] += term(index);
+            if let Some(pixel) = self.covered(index) {
+                sums[&pixel[..]] += term(index);
             }
         }
         sums.mapv(|sum| if T::DTYPE.is_float() { T::from_f64(sum) } else { T::from_i64(sum as i64) })
     }
 }
 
-fn unfolding_copies_each_patch<T: Host>() {
+fn unfolding_copies_each_patch<T: HostElement>() {
     let mut rig = Rig::new(1);
     for _ in 0..30 {
         let case = Case::new(&mut rig);
-        let values = rig.wild::<T>(&case.image, 20);
+        let values = rig.with_extremes::<T>(&case.image, 20);
         let expected = ArrayD::from_shape_fn(&case.patches()[..], |index| {
-            case.covered(coordinates(&index)).map_or(T::from_i64(0), |place| values[&place[..]])
+            case.covered(coordinates(&index)).map_or(T::from_i64(0), |pixel| values[&pixel[..]])
         });
+
         let x = rig.input(&values);
         let mut out = rig.output::<T>(expected.shape());
         unfold(&rig.stream, &x.tensor(), case.window(), &mut out.tensor_mut()).unwrap();
@@ -83,35 +97,40 @@ fn unfolding_copies_each_patch<T: Host>() {
 }
 for_types!(unfolding_copies_each_patch: u8 bf16 f32 f64);
 
-fn folding_sums_the_patches<T: Host>() {
+fn folding_sums_the_patches<T: HostElement>() {
     let mut rig = Rig::new(2);
     for _ in 0..30 {
         let mut case = Case::new(&mut rig);
-        let values = rig.tame::<T>(&case.patches());
+        let values = rig.ordinary::<T>(&case.patches());
         let expected = case.spread::<T>(&mut rig, |index| values[&index[..]].f64());
+
         let patches = rig.input(&values);
         let mut out = rig.output::<T>(expected.shape());
         fold(&rig.stream, &patches.tensor(), case.window(), &mut out.tensor_mut()).unwrap();
+        // A window has at most 3 × 4 taps, so at most 12 terms reach a pixel.
         out.assert_near(&expected, tolerance::<T>(12), (&case, &patches.layout));
     }
 }
 for_types!(folding_sums_the_patches: u32 f16 f32);
 
-fn a_transposed_convolution_spreads_each_element<T: Host>() {
+fn a_transposed_convolution_spreads_each_element<T: HostElement>() {
     let mut rig = Rig::new(3);
     for _ in 0..30 {
         let mut case = Case::new(&mut rig);
-        let summed = rig.rng.random_range(0..7);
-        let values = rig.tame::<T>(&[case.image[0], summed, case.positions[0], case.positions[1]]);
-        let filters = rig.tame::<T>(&[summed, case.image[1], case.size[0], case.size[1]]);
+        let input_channels = rig.rng.random_range(0..7);
+        let values = rig.ordinary::<T>(&[case.image[0], input_channels, case.positions[0], case.positions[1]]);
+        let filters = rig.ordinary::<T>(&[input_channels, case.image[1], case.size[0], case.size[1]]);
         let expected = case.spread::<T>(&mut rig, |[batch, down, across, channel, i, j]| {
-            (0..summed).map(|c| values[[batch, c, down, across]].f64() * filters[[c, channel, i, j]].f64()).sum()
+            (0..input_channels)
+                .map(|c| values[[batch, c, down, across]].f64() * filters[[c, channel, i, j]].f64())
+                .sum()
         });
+
         let x = rig.input(&values);
         let weight = rig.input(&filters);
         let mut out = rig.output::<T>(expected.shape());
         conv_transpose(&rig.stream, &x.tensor(), &weight.tensor(), case.window(), &mut out.tensor_mut()).unwrap();
-        out.assert_near(&expected, tolerance::<T>(12 * summed), (&case, &x.layout, &weight.layout));
+        out.assert_near(&expected, tolerance::<T>(12 * input_channels), (&case, &x.layout, &weight.layout));
     }
 }
 for_types!(a_transposed_convolution_spreads_each_element: u8 bf16 f32 f64);
@@ -119,7 +138,7 @@ for_types!(a_transposed_convolution_spreads_each_element: u8 bf16 f32 f64);
 #[test]
 fn a_huge_window_takes_no_time_over_its_padding() {
     let mut rig = Rig::new(4);
-    let values = rig.wild::<f32>(&[1; 4], 40);
+    let values = rig.with_extremes::<f32>(&[1; 4], 40);
     let x = rig.input(&values);
     let mut out = rig.output::<f32>(&[1; 4]);
     let window = Window::new([(1 << 31) - 1; 2]).padding([(1 << 30) - 1; 2]);
@@ -127,18 +146,21 @@ fn a_huge_window_takes_no_time_over_its_padding() {
     out.assert_near(&values, 0.0, window);
 }
 
-fn pooling_finds_the_highest_and_the_mean<T: Host>() {
+fn pooling_finds_the_highest_and_the_mean<T: HostElement>() {
     let mut rig = Rig::new(4);
     for _ in 0..30 {
         let case = Case::new(&mut rig);
-        let values = rig.wild::<T>(&case.image, 40);
+        let values = rig.with_extremes::<T>(&case.image, 40);
         let shape = [case.image[0], case.image[1], case.positions[0], case.positions[1]];
+
+        // For each output, the values under the window, without the padding.
         let covered = ArrayD::from_shape_fn(&shape[..], |index| {
             let [batch, channel, down, across] = coordinates(&index);
             let taps = ndarray::indices(case.size);
-            let places = taps.into_iter().filter_map(|(i, j)| case.covered([batch, down, across, channel, i, j]));
-            Vec::from_iter(places.map(|place| values[&place[..]].f64()))
+            let pixels = taps.into_iter().filter_map(|(i, j)| case.covered([batch, down, across, channel, i, j]));
+            Vec::from_iter(pixels.map(|pixel| values[&pixel[..]].f64()))
         });
+
         let x = rig.input(&values);
         let mut out = rig.output::<T>(&shape);
 
@@ -147,6 +169,7 @@ fn pooling_finds_the_highest_and_the_mean<T: Host>() {
         max_pool(&rig.stream, &x.tensor(), case.window(), &mut out.tensor_mut()).unwrap();
         out.assert_near(&highest, 0.0, (&case, &x.layout));
 
+        // Padding counts as zeros, so the divisor is always the window's size.
         let means = covered.map(|all| T::from_f64(all.iter().sum::<f64>() / (case.size[0] * case.size[1]) as f64));
         avg_pool(&rig.stream, &x.tensor(), case.window(), &mut out.tensor_mut()).unwrap();
         out.assert_near(&means, tolerance::<T>(1), (&case, &x.layout));
@@ -160,6 +183,7 @@ fn coordinates_may_need_more_than_32_bits() {
     let far = (1 << 31) - 1;
     let x = rig.dense(&ArrayD::from_elem(&[1; 4][..], 5f32));
     let mut out = rig.output::<f32>(&[1, 1, 1, 3]);
+    // The three positions are the padding before the image, its one pixel, and the padding after it.
     let window = Window::new([1, 1]).stride([1, far]).padding([0, far]);
     avg_pool(&rig.stream, &x.tensor(), window, &mut out.tensor_mut()).unwrap();
     assert_eq!(Vec::from_iter(out.read()), [0.0, 5.0, 0.0]);
@@ -176,6 +200,7 @@ fn unsuitable_windows_and_shapes_are_refused() {
     let out = &mut out.tensor_mut();
     let stream = &rig.stream;
     let window = Window::new([3, 3]);
+
     assert_refused(max_pool(stream, flat, window, out), &["4 axes", "[4]"]);
     assert_refused(max_pool(stream, x, window, out), &["[2, 2, 4, 4]", "[2, 2, 1, 1]"]);
     assert_refused(avg_pool(stream, x, window.stride([1, 0]), out), &["cannot be 0"]);

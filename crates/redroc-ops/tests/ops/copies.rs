@@ -1,18 +1,19 @@
-//! Copies, casts and fills.
+//! Copies, casts and fills. A copy must give back the host's values exactly, and a cast what Rust's `as` gives.
 
 use half::{bf16, f16};
 
 use crate::*;
 
-fn copy_moves_every_element_between_any_layouts<T: Host>() {
+fn copy_moves_every_element_between_any_layouts<T: HostElement>() {
     let mut rig = Rig::new(1);
     for _ in 0..60 {
         let shape = any_shape(&mut rig, 0);
-        let values = rig.wild::<T>(&shape, 20);
+        let values = rig.with_extremes::<T>(&shape, 20);
         let x = rig.input(&values);
         let mut out = rig.output::<T>(&shape);
         copy(&rig.stream, &x.tensor(), &mut out.tensor_mut()).unwrap();
         out.assert_near(&values, 0.0, &x.layout);
+
         let value = T::from_i64(rig.rng.random_range(-9..9));
         fill(&rig.stream, value, &mut out.tensor_mut()).unwrap();
         out.assert_near(&ArrayD::from_elem(shape, value), 0.0, "fill");
@@ -20,10 +21,10 @@ fn copy_moves_every_element_between_any_layouts<T: Host>() {
 }
 for_types!(copy_moves_every_element_between_any_layouts: u8 u32 i32 i64 f16 bf16 f32 f64);
 
-fn transposes_cover_whole_and_partial_tiles<T: Host>() {
+fn transposes_cover_whole_and_partial_tiles<T: HostElement>() {
     let mut rig = Rig::new(2);
     for (shape, offset) in [([1, 136, 144], 0), ([3, 16, 24], 16), ([2, 67, 131], 0), ([1, 64, 64], 1)] {
-        let values = rig.tame::<T>(&shape);
+        let values = rig.ordinary::<T>(&shape);
         let strides = [shape[1] * shape[2], 1, shape[1]].map(|stride| stride as isize);
         let x = rig.place(&values, Layout::new(&shape, &strides, offset).unwrap());
         let mut out = rig.dense(&values.mapv(|_| T::from_i64(0)));
@@ -36,33 +37,38 @@ for_types!(transposes_cover_whole_and_partial_tiles: u8 bf16 f32 f64);
 #[test]
 fn copy_handles_more_axes_than_one_launch() {
     let mut rig = Rig::new(3);
-    let values = rig.tame::<f32>(&[2; 9]);
+    let values = rig.ordinary::<f32>(&[2; 9]);
     let x = rig.place(&values, many_axes());
     let mut out = rig.output::<f32>(&[2; 9]);
     copy(&rig.stream, &x.tensor(), &mut out.tensor_mut()).unwrap();
     out.assert_near(&values, 0.0, "nine axes");
 }
 
-fn cast<From: Host, To: Host>(rig: &mut Rig) {
+/// Checks a cast from one type to another against the host's.
+fn check_cast<From: HostElement, To: HostElement>(rig: &mut Rig) {
+    // A high odd power spreads floats over a wide range, so that casts overflow, saturate and underflow.
     let spread = |x: From| if From::DTYPE.is_float() { From::from_f64(x.f64().powi(17)) } else { x };
-    let values = rig.wild::<From>(&[301], 10).mapv(spread);
+    let values = rig.with_extremes::<From>(&[301], 10).mapv(spread);
     let convert = |x: From| if From::DTYPE.is_float() { To::from_f64(x.f64()) } else { To::from_i64(x.i64()) };
+
     let mut out = rig.dense(&values.mapv(|_| To::from_i64(0)));
     copy(&rig.stream, &rig.dense(&values).tensor(), &mut out.tensor_mut()).unwrap();
     out.assert_near(&values.mapv(convert), 0.0, From::DTYPE);
 }
 
-fn casts_are_those_of_rust<T: Host>() {
-    let casts = [cast::<T, u8>, cast::<T, u32>, cast::<T, i32>, cast::<T, i64>];
-    let more = [cast::<T, f16>, cast::<T, bf16>, cast::<T, f32>, cast::<T, f64>];
-    casts.iter().chain(&more).for_each(|cast| cast(&mut Rig::new(4)));
+fn casts_are_those_of_rust<T: HostElement>() {
+    let to_integers = [check_cast::<T, u8>, check_cast::<T, u32>, check_cast::<T, i32>, check_cast::<T, i64>];
+    let to_floats = [check_cast::<T, f16>, check_cast::<T, bf16>, check_cast::<T, f32>, check_cast::<T, f64>];
+    for check in to_integers.iter().chain(&to_floats) {
+        check(&mut Rig::new(4));
+    }
 }
 for_types!(casts_are_those_of_rust: u8 u32 i32 i64 f16 bf16 f32 f64);
 
 #[test]
 fn misaligned_views_are_cast() {
     let mut rig = Rig::new(4);
-    let values = rig.wild::<f32>(&[301], 10);
+    let values = rig.with_extremes::<f32>(&[301], 10);
     let shifted = |offset| Layout::new(&[301], &[1], offset).unwrap();
     for [from, to] in [[1, 0], [0, 1]] {
         let x = rig.place(&values, shifted(from));
@@ -75,12 +81,15 @@ fn misaligned_views_are_cast() {
 #[test]
 fn eight_bit_floats_convert_exactly_and_round_to_even() {
     let rig = Rig::new(0);
+    // E4M3 has a sign, 4 bits of exponent with a bias of 7, and 3 bits of fraction. It has no infinity: the
+    // magnitude 126 is the largest finite one, and 127 is NaN.
     let value = |code: u8| {
         let exponent = i32::from(code >> 3 & 15);
         let fraction = f32::from(code & 7);
-        let size = if exponent == 0 { fraction / 512.0 } else { (8.0 + fraction) * 2f32.powi(exponent - 10) };
-        (if code & 127 == 127 { f32::NAN } else { size }).copysign(if code < 128 { 1.0 } else { -1.0 })
+        let magnitude = if exponent == 0 { fraction / 512.0 } else { (8.0 + fraction) * 2f32.powi(exponent - 10) };
+        (if code & 127 == 127 { f32::NAN } else { magnitude }).copysign(if code < 128 { 1.0 } else { -1.0 })
     };
+
     let codes = ndarray::Array::from_iter(0..=255u8).into_dyn();
     let mut narrow = rig.dense(&codes);
     let mut wide = rig.dense(&codes.mapv(f32::from));
@@ -88,6 +97,7 @@ fn eight_bit_floats_convert_exactly_and_round_to_even() {
     copy(&rig.stream, &x, &mut wide.tensor_mut()).unwrap();
     wide.assert_near(&codes.mapv(value), 0.0, "widening");
 
+    // A tie between two codes rounds to the even one, and a value beyond the largest saturates.
     let halfway = |code: u8| if code & 127 < 126 { (value(code) + value(code + 1)) / 2.0 } else { value(code) * 9.0 };
     let even = |code: u8| if code & 127 < 126 { code + code % 2 } else { code };
     for (from, expected) in [(codes.mapv(value), codes.clone()), (codes.mapv(halfway), codes.mapv(even))] {

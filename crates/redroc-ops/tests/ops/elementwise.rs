@@ -1,17 +1,22 @@
-//! Expressions.
+//! Elementwise expressions (`map` and `update`), against the same functions in `f64` or wrapping `i64` on the host.
+//!
+//! Every distinct expression compiles a kernel. To keep that cost down, [`any_of`] joins many functions into one
+//! expression, and a third input picks the function for each element.
 
 use libm::erf;
 
-use crate::rig::sweep::{expect, within};
+use crate::rig::sweep::{assert_each, within_roundings};
 use crate::*;
 
 /// An expression of two inputs, and what it gives for two host numbers.
 type Case<N> = (fn(Expr, Expr) -> Expr, fn(N, N) -> N);
 
+/// A comparison's result as a kernel gives it: 1 or 0.
 fn truth(holds: bool) -> f64 {
     f64::from(u8::from(holds))
 }
 
+/// The operations on floats. `max` and `min` propagate NaN, unlike Rust's.
 const FLOATS: &[Case<f64>] = &[
     (|x, y| x + y, |x, y| x + y),
     (|x, y| x - y, |x, y| x - y),
@@ -54,6 +59,7 @@ const FLOATS: &[Case<f64>] = &[
     (|x, _| 1.5 * x - 2, |x, _| 1.5 * x - 2.0),
 ];
 
+/// The operations on integers. They wrap, and a division by zero gives 0.
 const INTEGERS: &[Case<i64>] = &[
     (|x, y| x + y, i64::wrapping_add),
     (|x, y| x - y, i64::wrapping_sub),
@@ -79,36 +85,40 @@ const INTEGERS: &[Case<i64>] = &[
 /// How many operations share a kernel, so that few are compiled.
 const CASES_PER_KERNEL: usize = 19;
 
-/// One expression for all the cases, among which a third input picks.
+/// One expression for all the cases. Input 2 is the index of the case to apply to inputs 0 and 1.
 fn any_of<N>(cases: &[Case<N>]) -> Expr {
     let [x, y, which] = [0, 1, 2].map(Expr::input);
-    let pick = |rest: Expr, (place, case): (usize, &Case<N>)| {
-        Expr::select(which.clone() - place as i32, rest, case.0(x.clone(), y.clone()))
-    };
-    cases.iter().enumerate().skip(1).fold(cases[0].0(x.clone(), y.clone()), pick)
+    let mut expr = cases[0].0(x.clone(), y.clone());
+    for (index, (on_device, _)) in cases.iter().enumerate().skip(1) {
+        // `select` takes its last operand where the condition is zero, which is where `which == index`.
+        expr = Expr::select(which.clone() - index as i32, expr, on_device(x.clone(), y.clone()));
+    }
+    expr
 }
 
 /// Every function, with each awkward first input beside each awkward second one.
-fn awkward_operands<T: Host>(rig: &mut Rig) {
+fn awkward_operands<T: HostElement>(rig: &mut Rig) {
     let mut awkward = || -> Vec<T> { rig.awkward::<T>(&[3]).into_iter().flat_map(|(_, values)| values).collect() };
     let firsts = awkward();
     let seconds = awkward();
+
     for cases in FLOATS.chunks(CASES_PER_KERNEL) {
         let shape = &[firsts.len(), seconds.len()][..];
         let x = rig.dense(&ArrayD::from_shape_fn(shape, |at| firsts[at[0]]));
         let y = rig.dense(&ArrayD::from_shape_fn(shape, |at| seconds[at[1]]));
-        for (place, (on_device, on_host)) in cases.iter().enumerate() {
-            let picks = rig.dense(&ArrayD::from_elem(shape, place as u8));
-            let mut out = rig.dense(&ArrayD::from_elem(shape, T::from_i64(77)));
+        for (index, (on_device, on_host)) in cases.iter().enumerate() {
+            let picks = rig.dense(&ArrayD::from_elem(shape, index as u8));
+            let mut out = rig.dense(&ArrayD::from_elem(shape, T::from_i64(UNWRITTEN)));
             map(&rig.stream, &any_of(cases), &[&x.tensor(), &y.tensor(), &picks.tensor()], &mut out.tensor_mut())
                 .unwrap();
+
             let name = format!("{:?}", on_device(Expr::input(0), Expr::input(1)));
-            // These are differences of terms as large as their input.
+            // These are differences of terms as large as their input, so their error scales with the input.
             let cancels = name.contains("Gelu") || name.contains("Sub");
-            expect(&name, &out.read(), |at| {
+            assert_each(&name, &out.read(), |at| {
                 let first = firsts[at[0]].f64();
                 let value = on_host(first, seconds[at[1]].f64());
-                within::<T>(value, 16.0, value.abs() + if cancels { first.abs() } else { 0.0 })
+                within_roundings::<T>(value, 16.0, value.abs() + if cancels { first.abs() } else { 0.0 })
             });
         }
     }
@@ -123,45 +133,57 @@ fn whole_sweep_of_functions() {
     awkward_operands::<f64>(rig);
 }
 
-fn check<T: Host, N: Copy>(cases: &[Case<N>], up: fn(T) -> N, down: fn(N) -> T) {
+/// Runs a random case on each element of random tensors. The host computes in `N`, to which `widen` converts.
+fn check_cases<T: HostElement, N: Copy>(cases: &[Case<N>], widen: fn(T) -> N, narrow: fn(N) -> T) {
     let mut rig = Rig::new(5);
     for cases in cases.chunks(CASES_PER_KERNEL) {
         let expr = any_of(cases);
         for _ in 0..25 {
             let shape = any_shape(&mut rig, 0);
-            let a = rig.wild::<T>(&shape, 5);
-            let b = rig.wild::<T>(&shape, 5);
+            let a = rig.with_extremes::<T>(&shape, 5);
+            let b = rig.with_extremes::<T>(&shape, 5);
             let picks = a.mapv(|_| rig.rng.random_range(0..cases.len() as u8));
-            let expected =
-                Zip::from(&a).and(&b).and(&picks).map_collect(|&a, &b, &k| down(cases[k as usize].1(up(a), up(b))));
+            let expected = Zip::from(&a)
+                .and(&b)
+                .and(&picks)
+                .map_collect(|&a, &b, &pick| narrow(cases[pick as usize].1(widen(a), widen(b))));
+
             let a = rig.input(&a);
             let b = rig.input(&b);
             let picks = rig.input(&picks);
+
             let mut out = rig.output::<T>(&shape);
             map(&rig.stream, &expr, &[&a.tensor(), &b.tensor(), &picks.tensor()], &mut out.tensor_mut()).unwrap();
+            // A 16-bit result is computed in `f32`, so little but its own rounding shows.
             let roundings = if size_of::<T>() == 2 { 2.0 } else { 16.0 };
             out.assert_near(&expected, roundings * T::EPSILON, (&a.layout, &b.layout));
         }
     }
 }
 
-fn every_operation_agrees_with_the_host<T: Host>() {
-    if T::DTYPE.is_float() { check(FLOATS, T::f64, T::from_f64) } else { check(INTEGERS, T::i64, T::from_i64) }
+fn every_operation_agrees_with_the_host<T: HostElement>() {
+    if T::DTYPE.is_float() {
+        check_cases(FLOATS, T::f64, T::from_f64)
+    } else {
+        check_cases(INTEGERS, T::i64, T::from_i64)
+    }
 }
 for_types!(every_operation_agrees_with_the_host: u8 i16 u32 i32 i64 f16 bf16 f32 f64);
 
-fn inputs_broadcast_and_the_target_updates_in_place<T: Host>() {
+fn inputs_broadcast_and_the_target_updates_in_place<T: HostElement>() {
     let mut rig = Rig::new(6);
     for _ in 0..60 {
         let shape = any_shape(&mut rig, 0);
+        // A shape that broadcasts to `shape`: it lacks some leading axes, and has length 1 in others.
         let skipped = rig.rng.random_range(0..=shape.len()) / 2;
         let small: Vec<usize> = shape[skipped..].iter().map(|&len| if rig.rng.random() { len } else { 1 }).collect();
-        let a = rig.tame::<T>(&shape);
-        let b = rig.tame::<T>(&small);
+        let a = rig.ordinary::<T>(&shape);
+        let b = rig.ordinary::<T>(&small);
         let expected = Zip::from(&a).and_broadcast(&b).map_collect(|a, b| match T::DTYPE.is_float() {
             true => T::from_f64(a.f64() - b.f64()),
             false => T::from_i64(a.i64() - b.i64()),
         });
+
         let mut target = rig.input(&a);
         let b = rig.input(&b);
         update(&rig.stream, &(Expr::input(0) - Expr::input(1)), &[&b.tensor()], &mut target.tensor_mut()).unwrap();
@@ -176,6 +198,7 @@ fn unsuitable_expressions_are_refused() {
     let x = rig.output::<u8>(&[2, 3]);
     let mut out = rig.output::<u8>(&[2, 3]);
     let x = x.tensor();
+
     let first = || Expr::input(0);
     let mut run = |expr: Expr, inputs: &[&Tensor]| map(&rig.stream, &expr, inputs, &mut out.tensor_mut());
     assert_refused(run(Expr::input(1), &[&x]), &["input 1", "1 inputs"]);

@@ -1,29 +1,35 @@
-//! Reading by index.
+//! Reading by index: `index_select` against `ndarray`'s `select`, and `gather` against a look-up of each element.
 
 use redroc::ErrorKind;
 
 use crate::*;
 
-fn random_indices<I: Host>(rig: &mut Rig, shape: &[usize], length: usize) -> ArrayD<I> {
+/// Indices into an axis of `length`. They are below 255, so that every index type holds them.
+fn random_indices<I: HostElement>(rig: &mut Rig, shape: &[usize], length: usize) -> ArrayD<I> {
     ArrayD::from_shape_simple_fn(shape, || I::from_i64(rig.rng.random_range(0..length.min(255) as i64)))
 }
 
-fn check<T: Host, I: Host>() {
+/// Checks both operations on random tensors, with elements of type `T` and indices of type `I`.
+fn check_select_and_gather<T: HostElement, I: HostElement>() {
     let mut rig = Rig::new(7);
     for _ in 0..60 {
         let shape = any_shape(&mut rig, 1);
         let axis = rig.rng.random_range(0..shape.len());
-        let values = rig.wild::<T>(&shape, 20);
+        let values = rig.with_extremes::<T>(&shape, 20);
         let x = rig.input(&values);
         let count = if shape[axis] == 0 { 0 } else { rig.rng.random_range(0..6) };
 
+        // `index_select` takes a list of whole slices.
         let list = random_indices::<I>(&mut rig, &[count], shape[axis]);
-        let expected = values.select(Axis(axis), &Vec::from_iter(list.iter().map(|index| index.i64() as usize)));
+        let picked = Vec::from_iter(list.iter().map(|index| index.i64() as usize));
+        let expected = values.select(Axis(axis), &picked);
         let list = rig.input(&list);
         let mut out = rig.output::<T>(expected.shape());
         index_select(&rig.stream, &x.tensor(), Indices::new(&list.tensor(), axis), &mut out.tensor_mut()).unwrap();
         out.assert_near(&expected, 0.0, (&x.layout, axis));
 
+        // `gather` takes an index for each element. Its other axes may be shorter than those of `x`: here one in four
+        // is.
         let mut smaller: Vec<usize> =
             shape.iter().map(|len| len.saturating_sub(rig.rng.random_range(0..4) / 3)).collect();
         smaller[axis] = count;
@@ -39,19 +45,20 @@ fn check<T: Host, I: Host>() {
     }
 }
 
-fn elements_of_every_type_are_picked<T: Host>() {
-    check::<T, u32>();
+fn elements_of_every_type_are_picked<T: HostElement>() {
+    check_select_and_gather::<T, u32>();
 }
 for_types!(elements_of_every_type_are_picked: u8 u32 i32 i64 f16 bf16 f32 f64);
 
-fn indices_of_every_type_pick<I: Host>() {
-    check::<i64, I>();
+fn indices_of_every_type_pick<I: HostElement>() {
+    check_select_and_gather::<i64, I>();
 }
 for_types!(indices_of_every_type_pick: u8 i32 i64);
 
 #[test]
 fn an_index_out_of_range_is_an_error_and_the_stream_goes_on() {
     let rig = Rig::new(0);
+    // Selects one element. With `padded`, the index type's maximum means "no element" and gives 0.
     let select = |x: &[i64], index: i64, padded: bool| {
         let x = rig.dense(&ndarray::arr1(x).into_dyn());
         let list = rig.dense(&ndarray::arr1(&[index]).into_dyn());
@@ -61,6 +68,7 @@ fn an_index_out_of_range_is_an_error_and_the_stream_goes_on() {
         index_select(&rig.stream, &x.tensor(), indices, &mut out.tensor_mut()).unwrap();
         rig.stream.clone_dtoh(&out.buffer)
     };
+
     for index in [3, -1, 1 << 32, i64::MIN, i64::MAX] {
         assert_eq!(assert_refused(select(&[1, 2, 3], index, false), &["out of range"]).kind(), ErrorKind::Fault);
         assert_eq!(select(&[1, 2, 3], 2, false).unwrap(), [3]);
@@ -80,6 +88,7 @@ fn unsuitable_indices_are_refused() {
     let list = &list.tensor();
     let out = &mut out.tensor_mut();
     let stream = &rig.stream;
+
     assert_refused(gather(stream, x, Indices::new(x, 0), out), &["integers", "f32"]);
     assert_refused(gather(stream, x, Indices::new(list, 2), out), &["no axis 2"]);
     assert_refused(gather(stream, x, Indices::new(list, 1), out), &["[3, 3]", "[2, 3]"]);

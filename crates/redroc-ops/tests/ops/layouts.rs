@@ -1,14 +1,14 @@
-//! Layouts, and their checks against buffers.
+//! Views of a `Layout` against the same views in `ndarray`, and the checks of a layout against its buffer.
 
 use ndarray::Slice;
 use rand::seq::SliceRandom;
 
-use crate::rig::places;
+use crate::rig::buffer_offsets;
 use crate::*;
 
-/// Each element's place, as an array to do the same to.
-fn array_of(layout: &Layout) -> ArrayD<usize> {
-    ArrayD::from_shape_vec(layout.shape(), places(layout).collect()).unwrap()
+/// Each element's offset in the buffer. A view of this array must hold the offsets of the same view of the layout.
+fn offsets_of(layout: &Layout) -> ArrayD<usize> {
+    ArrayD::from_shape_vec(layout.shape(), buffer_offsets(layout).collect()).unwrap()
 }
 
 #[test]
@@ -19,35 +19,41 @@ fn views_pick_the_elements_that_those_of_ndarray_do() {
         let shape = any_shape(&mut rig, 1);
         let layout = rig.layout(&shape);
         let rng = &mut rig.rng;
-        let array = array_of(&layout);
+        let array = offsets_of(&layout);
         let axis = rng.random_range(0..shape.len());
         assert_eq!(layout.buffer_len(), array.iter().max().map_or(0, |last| last + 1));
-        assert_eq!(layout.is_contiguous(), array.iter().enumerate().all(|(i, &place)| place == layout.offset() + i));
+        assert_eq!(layout.is_contiguous(), array.iter().enumerate().all(|(i, &offset)| offset == layout.offset() + i));
 
         let end = rng.random_range(0..=shape[axis]);
         let step = [1, 2, -1, -3, isize::MAX][rng.random_range(0..5)];
         let start = rng.random_range(0..=end);
+        // Any step beyond the longest axis picks one element, so `ndarray` gets a moderate one.
         let expected = array.slice_axis(Axis(axis), Slice::from(start..end).step_by(step.min(9999)));
-        assert_eq!(array_of(&layout.slice(axis, start..end, step).unwrap()), expected);
+        assert_eq!(offsets_of(&layout.slice(axis, start..end, step).unwrap()), expected);
         if start < end {
-            assert_eq!(array_of(&layout.index_axis(axis, start).unwrap()), array.index_axis(Axis(axis), start));
+            assert_eq!(offsets_of(&layout.index_axis(axis, start).unwrap()), array.index_axis(Axis(axis), start));
         }
+
         let mut order: Vec<usize> = (0..shape.len()).collect();
         order.shuffle(rng);
-        assert_eq!(array_of(&layout.permute(&order).unwrap()), array.view().permuted_axes(&order[..]));
+        assert_eq!(offsets_of(&layout.permute(&order).unwrap()), array.view().permuted_axes(&order[..]));
+
         let wider = [&[2], &shape[..axis], &[3], &shape[axis..]].concat();
         let stretched = layout.insert_axis(axis).unwrap().broadcast(&wider).unwrap();
-        assert_eq!(array_of(&stretched), array.view().insert_axis(Axis(axis)).broadcast(wider).unwrap());
+        assert_eq!(offsets_of(&stretched), array.view().insert_axis(Axis(axis)).broadcast(wider).unwrap());
 
+        // A reshape may need a copy, but never from a contiguous layout or to the same shape.
         let other: Vec<usize> = order.iter().map(|&axis| shape[axis]).collect();
         match layout.reshape(&other).unwrap() {
             Some(view) => {
-                assert!(view.shape() == other && array_of(&view).iter().eq(&array));
+                assert!(view.shape() == other && offsets_of(&view).iter().eq(&array));
                 reshaped += usize::from(other != shape);
             }
             None => assert!(!layout.is_contiguous() && other != shape),
         }
     }
+
+    // Enough reshapes gave a view for the comparison to mean something.
     assert!(reshaped > 30);
 }
 

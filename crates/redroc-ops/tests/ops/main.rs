@@ -1,4 +1,7 @@
-//! Compares the general operations with `ndarray`.
+//! Compares the general operations with `ndarray`, or with formulas in `f64` on the host.
+//!
+//! [`rig`] draws the inputs and uploads them in random layouts. [`sweep`] and [`sweep_layers`] use numerically hard
+//! inputs instead, in contiguous tensors.
 
 #[path = "../rig/mod.rs"]
 mod rig;
@@ -16,10 +19,10 @@ use ndarray::{ArrayD, Axis, Dimension, Zip};
 use rand::Rng;
 use redroc_ops::*;
 use redroc_tests::assert_refused;
-use rig::{Host, Rig, many_axes};
+use rig::{HostElement, Rig, UNWRITTEN, many_axes};
 
-/// A shape with from `fewest` to 4 axes.
-fn any_shape(rig: &mut Rig, fewest: usize) -> Vec<usize> {
-    let ndim = rig.rng.random_range(fewest..=4);
+/// A shape with from `min_axes` to 4 axes, and at most 3,000 elements.
+fn any_shape(rig: &mut Rig, min_axes: usize) -> Vec<usize> {
+    let ndim = rig.rng.random_range(min_axes..=4);
     rig.shape(ndim, 3000)
 }

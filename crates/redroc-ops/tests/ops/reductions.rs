@@ -1,11 +1,11 @@
-//! Reductions.
+//! `reduce` along any set of axes, against a fold of each output's elements on the host.
 
 use Reduction::*;
 
 use crate::*;
 
-/// Each output's elements, as a last axis.
-fn rows<T: Host>(values: &ArrayD<T>, axes: &[usize]) -> ArrayD<T> {
+/// Moves the reduced `axes` last and flattens them, so that each row holds the elements of one output.
+fn rows<T: HostElement>(values: &ArrayD<T>, axes: &[usize]) -> ArrayD<T> {
     let kept = (0..values.ndim()).filter(|axis| !axes.contains(axis));
     let mut shape: Vec<usize> = kept.clone().map(|axis| values.shape()[axis]).collect();
     shape.push(axes.iter().map(|&axis| values.shape()[axis]).product());
@@ -13,14 +13,17 @@ fn rows<T: Host>(values: &ArrayD<T>, axes: &[usize]) -> ArrayD<T> {
     ArrayD::from_shape_vec(shape, values.view().permuted_axes(order).iter().copied().collect()).unwrap()
 }
 
-fn first_extreme<T: Host>(row: &[T], highest: bool) -> usize {
-    let best = |best: usize, i: usize| {
-        if (highest && row[i] > row[best]) || (!highest && row[i] < row[best]) { i } else { best }
-    };
-    row.iter().position(|x| x.f64().is_nan()).unwrap_or_else(|| (0..row.len()).fold(0, best))
+/// The index of the first NaN, or else of the first highest or lowest element.
+fn first_extreme<T: HostElement>(row: &[T], highest: bool) -> usize {
+    if let Some(nan) = row.iter().position(|x| x.f64().is_nan()) {
+        return nan;
+    }
+    let beats = |a: T, b: T| if highest { a > b } else { a < b };
+    (0..row.len()).fold(0, |best, index| if beats(row[index], row[best]) { index } else { best })
 }
 
-fn expected<T: Host>(reduction: Reduction, row: &[T]) -> T {
+/// The host's result for a reduction that gives a value. Floats are reduced in `f64`, and integers wrap.
+fn expected<T: HostElement>(reduction: Reduction, row: &[T]) -> T {
     let floats = row.iter().map(|x| x.f64());
     let integers = row.iter().map(|x| x.i64());
     match (reduction, T::DTYPE.is_float()) {
@@ -33,9 +36,11 @@ fn expected<T: Host>(reduction: Reduction, row: &[T]) -> T {
     }
 }
 
-fn check<T: Host>(rig: &mut Rig, reduction: Reduction, layout: Layout, axes: &[usize]) {
+/// Reduces random values in `layout` along `axes`, and compares with the host.
+fn check_reduction<T: HostElement>(rig: &mut Rig, reduction: Reduction, layout: Layout, axes: &[usize]) {
     let length: usize = axes.iter().map(|&axis| layout.shape()[axis]).product();
-    let mut values = rig.wild::<T>(layout.shape(), 2 * length as u32 + 1);
+    // Most rows have no special value.
+    let mut values = rig.with_extremes::<T>(layout.shape(), 2 * length as u32 + 1);
     if reduction == Product {
         // Near 1, or odd, so that a long product stays informative.
         values.mapv_inplace(|x| {
@@ -43,13 +48,16 @@ fn check<T: Host>(rig: &mut Rig, reduction: Reduction, layout: Layout, axes: &[u
         });
     }
     let x = rig.place(&values, layout);
+
     let rows = rows(&values, axes);
     let last = Axis(rows.ndim() - 1);
     let case = (reduction, &x.layout, axes);
     let mut shape = rows.shape()[..last.0].to_vec();
+    // The result may keep the reduced axes, with length 1.
     if rig.rng.random() {
         axes.iter().for_each(|&axis| shape.insert(axis, 1));
     }
+
     if length == 0 && !matches!(reduction, Sum | Product | Mean) {
         let mut out = rig.output::<u32>(&shape);
         assert_refused(reduce(&rig.stream, reduction, &x.tensor(), axes, &mut out.tensor_mut()), &["is empty"]);
@@ -69,8 +77,8 @@ fn check<T: Host>(rig: &mut Rig, reduction: Reduction, layout: Layout, axes: &[u
     }
 }
 
-/// Every reduction runs on f32 and i32, and each other type has a sum, an extreme and an index.
-fn reductions<T: Host>() -> &'static [Reduction] {
+/// The reductions that the quick tier runs on `T`: all for f32 and i32, and otherwise a sum, an extreme and an index.
+fn reductions<T: HostElement>() -> &'static [Reduction] {
     match T::DTYPE {
         DType::F32 => &[Sum, Product, Mean, Min, Max, ArgMin, ArgMax],
         DType::I32 => &[Sum, Product, Min, Max, ArgMin, ArgMax],
@@ -79,34 +87,40 @@ fn reductions<T: Host>() -> &'static [Reduction] {
     }
 }
 
-fn check_random<T: Host>(reductions: impl IntoIterator<Item = Reduction>) {
+/// Checks each reduction on 50 random shapes, layouts and sets of axes.
+fn check_random<T: HostElement>(reductions: impl IntoIterator<Item = Reduction>) {
     let mut rig = Rig::new(8);
     for reduction in reductions {
         for _ in 0..50 {
             let shape = any_shape(&mut rig, 0);
             let axes: Vec<usize> = (0..shape.len()).filter(|_| rig.rng.random()).collect();
             let layout = rig.layout(&shape);
-            check::<T>(&mut rig, reduction, layout, &axes);
+            check_reduction::<T>(&mut rig, reduction, layout, &axes);
         }
     }
 }
 
-fn any_axes_of_any_layout_reduce<T: Host>() {
+fn any_axes_of_any_layout_reduce<T: HostElement>() {
     check_random::<T>(reductions::<T>().iter().copied());
 }
 for_types!(any_axes_of_any_layout_reduce: u8 u32 i32 i64 f16 bf16 f32 f64);
 
-fn the_remaining_types_reduce<T: Host>() {
+fn the_remaining_types_reduce<T: HostElement>() {
     let all = if T::DTYPE.is_float() { reductions::<f32>() } else { reductions::<i32>() };
     check_random::<T>(all.iter().copied().filter(|reduction| !reductions::<T>().contains(reduction)));
 }
 for_types!(slow the_remaining_types_reduce: u8 u32 i64 f16 bf16 f64);
 
-fn long_reductions_split_among_blocks<T: Host>() {
+fn long_reductions_split_among_blocks<T: HostElement>() {
     let mut rig = Rig::new(9);
     for reduction in [Sum, ArgMax] {
         for (shape, axis, offset) in [([2, 140_003], 1, 1), ([1100, 256], 0, 0), ([9001, 3], 0, 0)] {
-            check::<T>(&mut rig, reduction, Layout::new(&shape, &[shape[1] as isize, 1], offset).unwrap(), &[axis]);
+            check_reduction::<T>(
+                &mut rig,
+                reduction,
+                Layout::new(&shape, &[shape[1] as isize, 1], offset).unwrap(),
+                &[axis],
+            );
         }
     }
 }
@@ -115,8 +129,8 @@ for_types!(long_reductions_split_among_blocks: u8 bf16 f32);
 #[test]
 fn more_axes_than_one_launch_walks_reduce() {
     for reduction in [Sum, ArgMax] {
-        check::<f32>(&mut Rig::new(10), reduction, many_axes(), &[3]);
-        check::<f32>(&mut Rig::new(10), reduction, many_axes(), &[0, 1, 2, 3, 5, 6, 7, 8]);
+        check_reduction::<f32>(&mut Rig::new(10), reduction, many_axes(), &[3]);
+        check_reduction::<f32>(&mut Rig::new(10), reduction, many_axes(), &[0, 1, 2, 3, 5, 6, 7, 8]);
     }
 }
 

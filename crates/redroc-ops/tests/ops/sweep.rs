@@ -1,5 +1,9 @@
 //! Reductions, scans, sorts, norms, pooling and functions on awkward data: extreme scales, a large mean,
 //! constants, NaN and infinities.
+//!
+//! Each result is compared with a formula in `f64`, within a bound from [`crate::rig::sweep`]. `sweep!` makes tests of
+//! a function that takes the length of a row. In the closures that give a bound, `at` is the index of the result's
+//! element.
 
 use redroc_tests::samples::Expected;
 
@@ -14,82 +18,91 @@ sweep!(poolings: f32 f16 bf16 f64);
 sweep!(functions: f32 bf16);
 
 /// Runs an operation on a dense copy of `x`, and downloads its result.
-pub fn run<T: Host, Out: Host>(
+pub fn run<T: HostElement, Out: HostElement>(
     rig: &Rig,
     x: &ArrayD<T>,
     shape: &[usize],
     operation: impl FnOnce(&Tensor, &mut TensorMut) -> redroc::Result<()>,
 ) -> ArrayD<Out> {
-    let mut out = rig.dense(&ArrayD::from_elem(shape, Out::from_i64(77)));
+    let mut out = rig.dense(&ArrayD::from_elem(shape, Out::from_i64(UNWRITTEN)));
     operation(&rig.dense(x).tensor(), &mut out.tensor_mut()).unwrap();
     out.read()
 }
 
-fn reductions<T: Host>(rig: &mut Rig, length: usize) {
+fn reductions<T: HostElement>(rig: &mut Rig, length: usize) {
     for (name, x) in rig.awkward::<T>(&[3, length]) {
         let rows = rows_of(&x);
         let reduced =
             |reduction| -> ArrayD<T> { run(rig, &x, &[3], |x, out| reduce(&rig.stream, reduction, x, &[1], out)) };
-        expect(("sum", &name), &reduced(Reduction::Sum), |at| sum_of::<T>(&rows[at[0]]));
-        expect(("mean", &name), &reduced(Reduction::Mean), |at| {
+        assert_each(("sum", &name), &reduced(Reduction::Sum), |at| sum_of::<T>(&rows[at[0]]));
+        assert_each(("mean", &name), &reduced(Reduction::Mean), |at| {
             let sum = sum_of::<T>(&rows[at[0]]);
             Expected { value: sum.value / length as f64, error: sum.error / length as f64 }
         });
-        expect(("product", &name), &reduced(Reduction::Product), |at| {
+
+        assert_each(("product", &name), &reduced(Reduction::Product), |at| {
             let product = rows[at[0]].iter().product();
-            within::<T>(product, length as f64, product)
+            within_roundings::<T>(product, length as f64, product)
         });
-        for (reduction, search, sign) in
+
+        for (reduction, index_reduction, sign) in
             [(Reduction::Max, Reduction::ArgMax, 1.0), (Reduction::Min, Reduction::ArgMin, -1.0)]
         {
-            let place = |at: &[usize]| first_extreme(&rows[at[0]], sign);
-            expect((reduction, &name), &reduced(reduction), |at| Expected::exactly(rows[at[0]][place(at)]));
-            let places: ArrayD<u32> = run(rig, &x, &[3], |x, out| reduce(&rig.stream, search, x, &[1], out));
-            expect((search, &name), &places, |at| Expected::exactly(place(at) as f64));
+            let extreme_index = |at: &[usize]| first_extreme(&rows[at[0]], sign);
+            assert_each((reduction, &name), &reduced(reduction), |at| {
+                Expected::exactly(rows[at[0]][extreme_index(at)])
+            });
+            let indices: ArrayD<u32> = run(rig, &x, &[3], |x, out| reduce(&rig.stream, index_reduction, x, &[1], out));
+            assert_each((index_reduction, &name), &indices, |at| Expected::exactly(extreme_index(at) as f64));
         }
+
         let columns = rows_of(&x.t().to_owned());
         let sums: ArrayD<T> = run(rig, &x, &[length], |x, out| reduce(&rig.stream, Reduction::Sum, x, &[0], out));
-        expect(("sums of columns", &name), &sums, |at| sum_of::<T>(&columns[at[0]]));
+        assert_each(("sums of columns", &name), &sums, |at| sum_of::<T>(&columns[at[0]]));
     }
 }
 
-fn scans_and_sorts<T: Host>(rig: &mut Rig, length: usize) {
+fn scans_and_sorts<T: HostElement>(rig: &mut Rig, length: usize) {
     let shape = &[2, length];
     for (name, x) in rig.awkward::<T>(shape) {
         let rows = rows_of(&x);
         let prefix = |at: &[usize]| &rows[at[0]][..=at[1]];
         let scanned = |kind| -> ArrayD<T> { run(rig, &x, shape, |x, out| scan(&rig.stream, kind, x, 1, out)) };
-        expect(("sums", &name), &scanned(Scan::Sum), |at| sum_of::<T>(prefix(at)));
-        expect(("products", &name), &scanned(Scan::Product), |at| {
+        assert_each(("sums", &name), &scanned(Scan::Sum), |at| sum_of::<T>(prefix(at)));
+        assert_each(("products", &name), &scanned(Scan::Product), |at| {
             let product = prefix(at).iter().product();
-            within::<T>(product, length as f64, product)
+            within_roundings::<T>(product, length as f64, product)
         });
         for (kind, sign) in [(Scan::Max, 1.0), (Scan::Min, -1.0)] {
-            expect((kind, &name), &scanned(kind), |at| Expected::exactly(rows[at[0]][first_extreme(prefix(at), sign)]));
+            assert_each((kind, &name), &scanned(kind), |at| {
+                Expected::exactly(rows[at[0]][first_extreme(prefix(at), sign)])
+            });
         }
 
-        let orders = Vec::from_iter(rows.iter().map(|row| sorted_places(row)));
+        let orders = Vec::from_iter(rows.iter().map(|row| argsort_of(row)));
         let sorted: ArrayD<T> = run(rig, &x, shape, |x, out| sort(&rig.stream, x, 1, SortOrder::Ascending, out));
-        expect(("sort", &name), &sorted, |at| Expected::exactly(rows[at[0]][orders[at[0]][at[1]]]));
-        let places: ArrayD<u32> = run(rig, &x, shape, |x, out| argsort(&rig.stream, x, 1, SortOrder::Ascending, out));
-        expect(("argsort", &name), &places, |at| Expected::exactly(orders[at[0]][at[1]] as f64));
+        assert_each(("sort", &name), &sorted, |at| Expected::exactly(rows[at[0]][orders[at[0]][at[1]]]));
+        let indices: ArrayD<u32> = run(rig, &x, shape, |x, out| argsort(&rig.stream, x, 1, SortOrder::Ascending, out));
+        assert_each(("argsort", &name), &indices, |at| Expected::exactly(orders[at[0]][at[1]] as f64));
+
         let best: ArrayD<T> = run(rig, &x, &[2, 3], |x, out| {
-            let mut places = rig.dense(&ArrayD::<u32>::zeros(&[2, 3][..]));
-            top_k(&rig.stream, x, 1, SortOrder::Descending, out, &mut places.tensor_mut())
+            let mut indices = rig.dense(&ArrayD::<u32>::zeros(&[2, 3][..]));
+            top_k(&rig.stream, x, 1, SortOrder::Descending, out, &mut indices.tensor_mut())
         });
-        expect(("top_k", &name), &best, |at| Expected::exactly(rows[at[0]][orders[at[0]][length - 1 - at[1]]]));
+        assert_each(("top_k", &name), &best, |at| Expected::exactly(rows[at[0]][orders[at[0]][length - 1 - at[1]]]));
     }
 }
 
-fn softmaxes<T: Host>(rig: &mut Rig, length: usize) {
+fn softmaxes<T: HostElement>(rig: &mut Rig, length: usize) {
     let shape = &[2, length];
     for (name, x) in rig.awkward::<T>(shape) {
         let logs = Vec::from_iter(rows_of(&x).iter().map(|row| log_softmax_of(row)));
         let log = |at: &[usize]| logs[at[0]][at[1]];
         let y: ArrayD<T> = run(rig, &x, shape, |x, out| softmax(&rig.stream, x, 1, out));
-        expect(("softmax", &name), &y, |at| probability::<T>(log(at)));
+        assert_each(("softmax", &name), &y, |at| probability::<T>(log(at)));
+
         let y: ArrayD<T> = run(rig, &x, shape, |x, out| log_softmax(&rig.stream, x, 1, out));
-        expect(("log_softmax", &name), &y, |at| within::<T>(log(at), 2.0, 16.0 - log(at)));
+        assert_each(("log_softmax", &name), &y, |at| within_roundings::<T>(log(at), 2.0, 16.0 - log(at)));
     }
 }
 
@@ -102,7 +115,7 @@ fn pairwise_sum(terms: impl Iterator<Item = f64>) -> f64 {
     terms[0]
 }
 
-/// `row / √(mean(row²) + epsilon)`, with no square that could leave the range of `f64`.
+/// Returns `row / √(mean(row²) + epsilon)` and the divisor, with no square that could leave the range of `f64`.
 fn divided_by_rms(row: &[f64], epsilon: f64) -> (Vec<f64>, f64) {
     let unit = row.iter().filter(|x| x.is_finite()).fold(f64::MIN_POSITIVE, |most, x| x.abs().max(most));
     let rms = unit * (pairwise_sum(row.iter().map(|x| (x / unit).powi(2))) / row.len() as f64).sqrt();
@@ -110,31 +123,37 @@ fn divided_by_rms(row: &[f64], epsilon: f64) -> (Vec<f64>, f64) {
     (row.iter().map(|x| x / divisor).collect(), divisor)
 }
 
-fn check_norms<T: Host>(rig: &Rig, name: &str, x: &ArrayD<T>, epsilon: f64) {
+/// Checks the RMS norm and the layer norm of each row of `x`, with no weight or bias.
+fn check_norms<T: HostElement>(rig: &Rig, name: &str, x: &ArrayD<T>, epsilon: f64) {
     /// A thread adds up to 32 terms, and then come the merges and an inverse square root.
     const ROUNDINGS: f64 = 32.0;
     let rows = rows_of(x);
     let scaled = Vec::from_iter(rows.iter().map(|row| divided_by_rms(row, epsilon).0));
     let y: ArrayD<T> = run(rig, x, x.shape(), |x, out| rms_norm(&rig.stream, x, None, epsilon, out));
-    expect(("rms_norm", name, epsilon), &y, |at| within::<T>(scaled[at[0]][at[1]], ROUNDINGS, scaled[at[0]][at[1]]));
+    assert_each(("rms_norm", name, epsilon), &y, |at| {
+        within_roundings::<T>(scaled[at[0]][at[1]], ROUNDINGS, scaled[at[0]][at[1]])
+    });
 
     let standardise = |row: &Vec<f64>| -> Vec<Expected> {
+        // The mean is taken relative to the first element, so that a large mean costs the host no precision.
         let shift = pairwise_sum(row.iter().map(|x| (x - row[0]) / row.len() as f64));
         let deviations = Vec::from_iter(row.iter().map(|x| x - row[0] - shift));
         let (values, divisor) = divided_by_rms(&deviations, epsilon);
-        let reach = values.iter().fold(0.0, |most, value| value.abs().max(most));
+        let largest = values.iter().fold(0.0, |most, value| value.abs().max(most));
         // The mean is rounded once, as PyTorch's is. That of a constant row is exact.
-        let mean = if reach == 0.0 { 0.0 } else { (row[0] + shift).abs() / divisor };
-        values.into_iter().map(|value| within::<T>(value, 1.0, ROUNDINGS * reach + mean)).collect()
+        let mean_rounding = if largest == 0.0 { 0.0 } else { (row[0] + shift).abs() / divisor };
+        values.into_iter().map(|value| within_roundings::<T>(value, 1.0, ROUNDINGS * largest + mean_rounding)).collect()
     };
     let standard = Vec::from_iter(rows.iter().map(standardise));
     let y: ArrayD<T> = run(rig, x, x.shape(), |x, out| layer_norm(&rig.stream, x, None, None, epsilon, out));
-    expect(("layer_norm", name, epsilon), &y, |at| standard[at[0]][at[1]]);
+    assert_each(("layer_norm", name, epsilon), &y, |at| standard[at[0]][at[1]]);
 }
 
-fn norms<T: Host>(rig: &mut Rig, length: usize) {
+fn norms<T: HostElement>(rig: &mut Rig, length: usize) {
     for (name, x) in rig.awkward::<T>(&[2, length]) {
-        [1e-5, 0.0].into_iter().for_each(|epsilon| check_norms(rig, &name, &x, epsilon));
+        for epsilon in [1e-5, 0.0] {
+            check_norms(rig, &name, &x, epsilon);
+        }
     }
 }
 
@@ -144,11 +163,12 @@ fn a_constant_row_has_a_layer_norm_of_zero() {
     for constant in [1000.1, 1.1e6, 3.3e37] {
         let x = ArrayD::<f32>::from_elem(&[1, 33][..], constant);
         let y: ArrayD<f32> = run(rig, &x, x.shape(), |x, out| layer_norm(&rig.stream, x, None, None, 1e-5, out));
-        expect(constant, &y, |_| Expected::exactly(0.0));
+        assert_each(constant, &y, |_| Expected::exactly(0.0));
     }
 }
 
-/// Two rows share a block, then each has its own, and then each is cut into chunks.
+/// At the first length two rows share a workgroup, at the second each has its own, and at the third each row is cut
+/// into chunks.
 #[test]
 fn long_rows_are_normalised_at_any_scale() {
     let rig = &mut Rig::new(43);
@@ -156,7 +176,7 @@ fn long_rows_are_normalised_at_any_scale() {
         norms::<f32>(rig, length);
     }
     // No chunk's sum of squares overflows, but the row's does.
-    let x = rig.tame::<f32>(&[1, 16_384]).mapv(|x| x.signum() * 2f32.powf(57.5));
+    let x = rig.ordinary::<f32>(&[1, 16_384]).mapv(|x| x.signum() * 2f32.powf(57.5));
     check_norms(rig, "a sum that overflows last", &x, 1e-5);
 }
 
@@ -171,7 +191,8 @@ fn whole_sweep_of_long_rows() {
     }
 }
 
-fn poolings<T: Host>(rig: &mut Rig, length: usize) {
+/// Pools two rows with a window of 2 × 3, padded so that there is one output for each column.
+fn poolings<T: HostElement>(rig: &mut Rig, length: usize) {
     let window = Window::new([2, 3]).padding([0, 1]);
     let shape = &[1, 1, 1, length];
     for (name, x) in rig.awkward::<T>(&[1, 1, 2, length]) {
@@ -180,13 +201,15 @@ fn poolings<T: Host>(rig: &mut Rig, length: usize) {
             Vec::from_iter(x.slice(ndarray::s![0, 0, .., columns]).iter().map(|x| x.f64()))
         };
         let y: ArrayD<T> = run(rig, &x, shape, |x, out| max_pool(&rig.stream, x, window, out));
-        expect(("max_pool", &name), &y, |at| Expected::exactly(covered(at)[first_extreme(&covered(at), 1.0)]));
+        assert_each(("max_pool", &name), &y, |at| Expected::exactly(covered(at)[first_extreme(&covered(at), 1.0)]));
+
         let y: ArrayD<T> = run(rig, &x, shape, |x, out| avg_pool(&rig.stream, x, window, out));
-        expect(("avg_pool", &name), &y, |at| sum_of::<T>(&Vec::from_iter(covered(at).iter().map(|x| x / 6.0))));
+        assert_each(("avg_pool", &name), &y, |at| sum_of::<T>(&Vec::from_iter(covered(at).iter().map(|x| x / 6.0))));
     }
 }
 
-fn functions<T: Host>(rig: &mut Rig, length: usize) {
+/// The activation functions. GELU's reference is its `tanh` form rewritten as a sigmoid, which does not cancel.
+fn functions<T: HostElement>(rig: &mut Rig, length: usize) {
     type Function = fn(f64) -> f64;
     fn sigmoid(x: f64) -> f64 {
         1.0 / (1.0 + (-x).exp())
@@ -199,12 +222,13 @@ fn functions<T: Host>(rig: &mut Rig, length: usize) {
         (input().silu(), |x| x * sigmoid(x)),
         (input().gelu(), |x| x * sigmoid((8.0 / std::f64::consts::PI).sqrt() * (x + 0.044715 * x.powi(3)))),
     ];
+
     for (name, x) in rig.awkward::<T>(&[length]) {
         for (expression, function) in &cases {
             let y: ArrayD<T> = run(rig, &x, &[length], |x, out| map(&rig.stream, expression, &[x], out));
-            expect((expression, &name), &y, |at| {
+            assert_each((expression, &name), &y, |at| {
                 let value = function(x[at].f64());
-                within::<T>(value, 16.0, value)
+                within_roundings::<T>(value, 16.0, value)
             });
         }
     }

@@ -1,4 +1,7 @@
 //! Rotations, resizing, windows and scatters on the awkward data of the [sweep](crate::sweep).
+//!
+//! For each element of a result, at index `at`, the host lists the terms that it is the sum of. The bound on the error
+//! follows from their number and magnitudes.
 
 use redroc_tests::samples::Expected;
 
@@ -10,7 +13,7 @@ sweep!(resizes: f32 f16 f64);
 sweep!(rotations: f32 f16 bf16 f64);
 sweep!(windows: f32 f16 bf16 f64);
 
-fn resizes<T: Host>(rig: &mut Rig, length: usize) {
+fn resizes<T: HostElement>(rig: &mut Rig, length: usize) {
     let centred = Resampling::Bilinear { scales: [None; 2] };
     // Each ratio of lengths is a power of two, so a weight that should be zero is exactly that.
     let cases = [
@@ -19,21 +22,23 @@ fn resizes<T: Host>(rig: &mut Rig, length: usize) {
         (centred, [1, length]),
         (Resampling::BilinearAlignCorners, [3, 2 * length - 1]),
     ];
+
     for (name, x) in rig.awkward::<T>(&[1, 1, 2, length]) {
         for (resampling, new) in cases {
-            // The old places that a new one is mixed from, with their weights.
+            // The old positions along an axis that the new position `to` is mixed from, with their weights.
             let neighbours = |axis: usize, to: usize| -> Vec<(usize, f64)> {
                 let old = x.shape()[2 + axis] as f64;
-                let place = match resampling {
+                let position = match resampling {
                     Resampling::BilinearAlignCorners => to as f64 * (old - 1.0) / (new[axis] - 1) as f64,
                     _ => ((to as f64 + 0.5) * old / new[axis] as f64 - 0.5).clamp(0.0, old - 1.0),
                 };
                 let weighted =
-                    [place as usize, place as usize + 1].map(|from| (from, 1.0 - (place - from as f64).abs()));
+                    [position as usize, position as usize + 1].map(|from| (from, 1.0 - (position - from as f64).abs()));
                 weighted.into_iter().filter(|&(_, weight)| weight > 0.0).collect()
             };
+
             let y: ArrayD<T> = run(rig, &x, &[1, 1, new[0], new[1]], |x, out| resize(&rig.stream, x, resampling, out));
-            expect((resampling, &name), &y, |at| {
+            assert_each((resampling, &name), &y, |at| {
                 let mut terms: Vec<f64> = Vec::new();
                 for (row, row_weight) in neighbours(0, at[2]) {
                     for (column, weight) in neighbours(1, at[3]) {
@@ -43,24 +48,26 @@ fn resizes<T: Host>(rig: &mut Rig, length: usize) {
                 sum_of::<T>(&terms)
             });
         }
+
         let y: ArrayD<T> =
             run(rig, &x, &[1, 1, 1, 2 * length], |x, out| resize(&rig.stream, x, Resampling::Nearest, out));
-        expect(("nearest", &name), &y, |at| Expected::exactly(x[[0, 0, 0, at[3] / 2]].f64()));
+        assert_each(("nearest", &name), &y, |at| Expected::exactly(x[[0, 0, 0, at[3] / 2]].f64()));
     }
 }
 
 /// The first row has the angle 0, whose sine makes NaN of an infinity, as it does in the formula.
-fn rotations<T: Host>(rig: &mut Rig, pairs: usize) {
+fn rotations<T: HostElement>(rig: &mut Rig, pairs: usize) {
     let angles = ArrayD::from_shape_fn(&[2, pairs][..], |at| (at[0] * (1 + at[1])) as f64);
     let cos = angles.mapv(|angle| T::from_f64(angle.cos()));
     let sin = angles.mapv(|angle| T::from_f64(angle.sin()));
     let tables = [rig.dense(&cos), rig.dense(&sin)];
+
     for (name, x) in rig.awkward::<T>(&[2, 2 * pairs]) {
         for pairing in [Pairing::Halves, Pairing::Neighbours] {
             let y: ArrayD<T> = run(rig, &x, x.shape(), |x, out| {
                 rope(&rig.stream, x, [&tables[0].tensor(), &tables[1].tensor()], pairing, out)
             });
-            expect((pairing, &name), &y, |at| {
+            assert_each((pairing, &name), &y, |at| {
                 let [row, column] = at.try_into().unwrap();
                 let (pair, partner) = match pairing {
                     Pairing::Halves => (column % pairs, (column + pairs) % (2 * pairs)),
@@ -75,7 +82,7 @@ fn rotations<T: Host>(rig: &mut Rig, pairs: usize) {
 }
 
 /// Windows of three taps that overlap by one, along a padded sequence.
-fn windows<T: Host>(rig: &mut Rig, positions: usize) {
+fn windows<T: HostElement>(rig: &mut Rig, positions: usize) {
     const CHANNELS: usize = 5;
     let window = Window::new([1, 3]).stride([1, 2]).padding([0, 1]);
     let width = 2 * positions;
@@ -89,21 +96,22 @@ fn windows<T: Host>(rig: &mut Rig, positions: usize) {
 
     for (name, x) in rig.awkward::<T>(image) {
         let y: ArrayD<T> = run(rig, &x, patches, |x, out| unfold(&rig.stream, x, window, out));
-        expect(("unfold", &name), &y, |at| {
+        assert_each(("unfold", &name), &y, |at| {
             Expected::exactly((2 * at[2] + at[5]).checked_sub(1).map_or(0.0, |column| x[[0, 0, 0, column]].f64()))
         });
     }
+
     for (name, x) in rig.awkward::<T>(patches) {
         let y: ArrayD<T> = run(rig, &x, image, |x, out| fold(&rig.stream, x, window, out));
-        expect(("fold", &name), &y, |at| {
+        assert_each(("fold", &name), &y, |at| {
             sum_of::<T>(&Vec::from_iter(covering(at[3]).map(|(position, tap)| x[[0, 0, position, 0, 0, tap]].f64())))
         });
     }
 
-    let check = |rig: &Rig, what: (&str, &str), x: &ArrayD<T>, weight: &ArrayD<T>| {
+    let check_conv_transpose = |rig: &Rig, what: (&str, &str), x: &ArrayD<T>, weight: &ArrayD<T>| {
         let y: ArrayD<T> =
             run(rig, x, image, |x, out| conv_transpose(&rig.stream, x, &rig.dense(weight).tensor(), window, out));
-        expect(what, &y, |at| {
+        assert_each(what, &y, |at| {
             let products = covering(at[3]).flat_map(|(position, tap)| {
                 (0..CHANNELS)
                     .map(move |channel| x[[0, channel, 0, position]].f64() * weight[[channel, 0, 0, tap]].f64())
@@ -111,24 +119,26 @@ fn windows<T: Host>(rig: &mut Rig, positions: usize) {
             sum_of::<T>(&Vec::from_iter(products))
         });
     };
-    let ordinary_x = rig.tame::<T>(&[1, CHANNELS, 1, positions]);
-    let ordinary_weight = rig.tame::<T>(&[CHANNELS, 1, 1, 3]);
+
+    let ordinary_x = rig.ordinary::<T>(&[1, CHANNELS, 1, positions]);
+    let ordinary_weight = rig.ordinary::<T>(&[CHANNELS, 1, 1, 3]);
     for (name, x) in rig.awkward::<T>(ordinary_x.shape()) {
-        check(rig, ("conv_transpose's x", &name), &x, &ordinary_weight);
+        check_conv_transpose(rig, ("conv_transpose's x", &name), &x, &ordinary_weight);
     }
     for (name, weight) in rig.awkward::<T>(ordinary_weight.shape()) {
-        check(rig, ("conv_transpose's weight", &name), &ordinary_x, &weight);
+        check_conv_transpose(rig, ("conv_transpose's weight", &name), &ordinary_x, &weight);
     }
 }
 
 /// Most indices name element 1, whose run is long enough to be summed in chunks. None names element 3.
-fn scatters<T: Host>(rig: &mut Rig, length: usize) {
+fn scatters<T: HostElement>(rig: &mut Rig, length: usize) {
     type Write = fn(&std::sync::Arc<redroc::hip::HipStream>, &Tensor, Indices, &mut TensorMut) -> redroc::Result<()>;
     let writes: [(&str, Write); 3] = [("scatter", scatter), ("scatter_add", scatter_add), ("index_add", index_add)];
     let picks = ArrayD::from_shape_fn(&[length][..], |at| if at[0] % 8 == 0 { at[0] as u32 / 8 % 3 } else { 1 });
     let device_picks = rig.dense(&picks);
-    let ordinary = rig.tame::<T>(&[4]);
+    let ordinary = rig.ordinary::<T>(&[4]);
     let targets = rig.awkward::<T>(&[4]);
+
     for ((name, source), (_, awkward)) in rig.awkward::<T>(&[length]).into_iter().zip(targets) {
         let device_source = rig.dense(&source);
         for old in [&ordinary, &awkward] {
@@ -136,10 +146,11 @@ fn scatters<T: Host>(rig: &mut Rig, length: usize) {
                 let mut target = rig.dense(old);
                 let list = device_picks.tensor();
                 write(&rig.stream, &device_source.tensor(), Indices::new(&list, 0), &mut target.tensor_mut()).unwrap();
-                expect((operation, &name), &target.read(), |at| {
-                    let named = (0..length).filter(|&place| picks[place] as usize == at[0]);
+                assert_each((operation, &name), &target.read(), |at| {
+                    let named = (0..length).filter(|&index| picks[index] as usize == at[0]);
                     let mut terms = vec![old[at].f64()];
-                    terms.extend(named.map(|place| source[place].f64()));
+                    terms.extend(named.map(|index| source[index].f64()));
+                    // Of several writes to one element, `scatter` keeps the last.
                     if operation == "scatter" { Expected::exactly(terms[terms.len() - 1]) } else { sum_of::<T>(&terms) }
                 });
             }

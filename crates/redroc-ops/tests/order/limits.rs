@@ -1,4 +1,5 @@
-//! Very large tensors, and the kernels' use of registers.
+//! Very large tensors, whose results follow from a formula, and the kernels' use of scratch memory, which their
+//! descriptors state.
 
 use object::{Object, ObjectSection, ObjectSymbol};
 use redroc::Result;
@@ -33,14 +34,15 @@ fn every_operation_reaches_the_end(rows: usize) -> Result<()> {
     index_add(stream, &counts, Indices::new(&columns, 1), &mut TensorMut::new(&mut y, matrix)?)?;
     assert_eq!(stream.clone_dtoh(&y.slice(last_row)?)?, [255; COLUMNS]);
 
+    // Every element is 255 but these, so they are the smallest.
     stream.memcpy_htod(&[9, 255, 4], &mut y.slice_mut(count - 3..)?)?;
     let mut values = stream.alloc_zeros::<u8>(3)?;
-    let mut places = stream.alloc_zeros::<i64>(3)?;
+    let mut indices = stream.alloc_zeros::<i64>(3)?;
     let to_values = &mut TensorMut::new(&mut values, dense(&[3]))?;
-    let to_places = &mut TensorMut::new(&mut places, dense(&[3]))?;
-    top_k(stream, &Tensor::new(&y, flat)?, 0, SortOrder::Ascending, to_values, to_places)?;
+    let to_indices = &mut TensorMut::new(&mut indices, dense(&[3]))?;
+    top_k(stream, &Tensor::new(&y, flat)?, 0, SortOrder::Ascending, to_values, to_indices)?;
     assert_eq!(stream.clone_dtoh(&values)?, [4, 9, 255]);
-    assert_eq!(stream.clone_dtoh(&places)?, [count as i64 - 1, count as i64 - 3, 0]);
+    assert_eq!(stream.clone_dtoh(&indices)?, [count as i64 - 1, count as i64 - 3, 0]);
     Ok(())
 }
 

@@ -1,4 +1,7 @@
 //! Compares sorts, scans and scatters with results from the host.
+//!
+//! [`rig`] draws the inputs and uploads them in random layouts. A *line* is the elements along the axis that an
+//! operation works on, at one index of the other axes.
 
 #[path = "../rig/mod.rs"]
 mod rig;
@@ -13,15 +16,15 @@ use ndarray::{ArrayD, Axis, Dimension, Zip};
 use rand::Rng;
 use redroc_ops::*;
 use redroc_tests::assert_refused;
-use rig::{Host, Rig, many_axes};
+use rig::{HostElement, Rig, many_axes};
 
-/// A shape with up to 4 axes, and one of them.
+/// A random shape with up to 4 axes, and one of its axes.
 fn shape_and_axis(rig: &mut Rig) -> (Vec<usize>, usize) {
     let ndim = rig.rng.random_range(1..=4);
     (rig.shape(ndim, 2000), rig.rng.random_range(0..ndim))
 }
 
-/// A buffer so large that its first and last elements need 64-bit offsets, and two lines that lie there.
+/// Uploads two lines 2³¹ bytes apart, so that kernels need 64-bit offsets to reach the second.
 fn far_apart(rig: &Rig, values: &ArrayD<u8>) -> (redroc::hip::HipSlice<u8>, Layout) {
     let length = values.shape()[1];
     let far = 1 << 31;

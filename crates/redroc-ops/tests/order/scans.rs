@@ -1,17 +1,19 @@
-//! Cumulative reductions.
+//! Cumulative sums, products, minima and maxima, against a sequential scan on the host. The inputs are chosen so that
+//! the results must match exactly.
 
 use half::bf16;
 
 use crate::*;
 
-/// In `f64` for floats, and in wrapping `i64` for integers.
-fn expected<T: Host, Out: Host>(kind: Scan, values: &ArrayD<T>, axis: usize) -> ArrayD<Out> {
+/// The host's scan, in `f64` for floats and in wrapping `i64` for integers. The tables are in the order of `Scan`.
+fn expected<T: HostElement, Out: HostElement>(kind: Scan, values: &ArrayD<T>, axis: usize) -> ArrayD<Out> {
     if !Out::DTYPE.is_float() {
         let merge = [i64::wrapping_add, i64::wrapping_mul, i64::min, i64::max][kind as usize];
         let mut all = values.mapv(T::i64);
         all.accumulate_axis_inplace(Axis(axis), |&before, x| *x = merge(before, *x));
         return all.mapv(Out::from_i64);
     }
+
     let merge = [|a, b| a + b, |a, b| a * b, f64::min, f64::max][kind as usize];
     let mut all = values.mapv(T::f64);
     all.accumulate_axis_inplace(Axis(axis), |&a, x| {
@@ -20,9 +22,10 @@ fn expected<T: Host, Out: Host>(kind: Scan, values: &ArrayD<T>, axis: usize) -> 
     all.mapv(Out::from_f64)
 }
 
-/// Floats are quarters, or ±1 in a product, so that no order of work rounds before the result does.
-fn exact_values<T: Host>(rig: &mut Rig, kind: Scan, shape: &[usize], rarity: u32) -> ArrayD<T> {
-    rig.wild::<T>(shape, rarity).mapv(|x| match (T::DTYPE.is_float(), kind) {
+/// Values for which no order of work rounds before the result does: floats are quarters, or ±1 in a product. A
+/// product's integers are odd, so that it never wraps to 0. One value in `rarity` is special.
+fn exact_values<T: HostElement>(rig: &mut Rig, kind: Scan, shape: &[usize], rarity: u32) -> ArrayD<T> {
+    rig.with_extremes::<T>(shape, rarity).mapv(|x| match (T::DTYPE.is_float(), kind) {
         (false, Scan::Product) => T::from_i64(x.i64() | 1),
         (false, _) => x,
         (true, Scan::Product) if x.f64().is_normal() => T::from_f64(x.f64().signum()),
@@ -30,33 +33,41 @@ fn exact_values<T: Host>(rig: &mut Rig, kind: Scan, shape: &[usize], rarity: u32
     })
 }
 
-fn check<T: Host, Out: Host>(rig: &mut Rig, kind: Scan, x: &Tensor, values: &ArrayD<T>, axis: usize) {
+/// Scans `x`, which holds `values`, into a random layout, and compares with the host.
+fn check_scan<T: HostElement, Out: HostElement>(
+    rig: &mut Rig,
+    kind: Scan,
+    x: &Tensor,
+    values: &ArrayD<T>,
+    axis: usize,
+) {
     let mut out = rig.output::<Out>(values.shape());
     scan(&rig.stream, kind, x, axis, &mut out.tensor_mut()).unwrap();
     out.assert_near(&expected(kind, values, axis), 0.0, (kind, x.layout(), axis));
 }
 
-fn check_random<T: Host, Out: Host>(kind: Scan) {
+/// Checks a scan on 20 random shapes, layouts and axes.
+fn check_random<T: HostElement, Out: HostElement>(kind: Scan) {
     let mut rig = Rig::new(T::DTYPE as u64 + 16 * kind as u64);
     for _ in 0..20 {
         let (shape, axis) = shape_and_axis(&mut rig);
         let values = exact_values::<T>(&mut rig, kind, &shape, 200);
         let x = rig.input(&values);
-        check::<T, Out>(&mut rig, kind, &x.tensor(), &values, axis);
+        check_scan::<T, Out>(&mut rig, kind, &x.tensor(), &values, axis);
     }
 }
 
-fn every_type_is_summed<T: Host>() {
+fn every_type_is_summed<T: HostElement>() {
     check_random::<T, T>(Scan::Sum);
 }
 for_types!(every_type_is_summed: u8 i16 u32 i32 i64 f16 bf16 f32 f64);
 
-fn products_and_extremes_accumulate<T: Host>() {
+fn products_and_extremes_accumulate<T: HostElement>() {
     [Scan::Product, Scan::Min, Scan::Max].into_iter().for_each(check_random::<T, T>);
 }
 for_types!(products_and_extremes_accumulate: i32 f32);
 
-fn the_remaining_types_accumulate<T: Host>() {
+fn the_remaining_types_accumulate<T: HostElement>() {
     products_and_extremes_accumulate::<T>();
 }
 for_types!(slow the_remaining_types_accumulate: u8 u32 i64 f16 bf16 f64);
@@ -72,23 +83,24 @@ fn long_lines_are_split_among_blocks() {
     for (shape, axis) in [(&[70_001][..], 0), (&[2, 20_000], 1), (&[1500, 33], 0), (&[9000, 3], 0)] {
         let values = exact_values::<bf16>(&mut rig, Scan::Sum, shape, u32::MAX);
         let x = rig.dense(&values);
-        check::<bf16, bf16>(&mut rig, Scan::Sum, &x.tensor(), &values, axis);
+        check_scan::<bf16, bf16>(&mut rig, Scan::Sum, &x.tensor(), &values, axis);
+
         let values = exact_values::<f32>(&mut rig, Scan::Max, shape, 10_000);
         let x = rig.input(&values);
-        check::<f32, f32>(&mut rig, Scan::Max, &x.tensor(), &values, axis);
+        check_scan::<f32, f32>(&mut rig, Scan::Max, &x.tensor(), &values, axis);
     }
 }
 
 #[test]
 fn many_axes_and_far_lines_are_scanned() {
     let mut rig = Rig::new(2);
-    let values = rig.tame::<u8>(&[2; 9]);
+    let values = rig.ordinary::<u8>(&[2; 9]);
     let x = rig.place(&values, many_axes());
-    check::<u8, u8>(&mut rig, Scan::Sum, &x.tensor(), &values, 4);
+    check_scan::<u8, u8>(&mut rig, Scan::Sum, &x.tensor(), &values, 4);
 
-    let values = rig.tame::<u8>(&[2, 17_000]);
+    let values = rig.ordinary::<u8>(&[2, 17_000]);
     let (buffer, layout) = far_apart(&rig, &values);
-    check::<u8, u8>(&mut rig, Scan::Sum, &Tensor::new(&buffer, layout).unwrap(), &values, 1);
+    check_scan::<u8, u8>(&mut rig, Scan::Sum, &Tensor::new(&buffer, layout).unwrap(), &values, 1);
 }
 
 #[test]

@@ -1,4 +1,5 @@
-//! Writing by index.
+//! Writing by index (`scatter`, `scatter_add` and `index_add`), against a sequential loop on the host. The inputs are
+//! whole numbers, so the results must match exactly.
 
 use half::bf16;
 use ndarray::arr1;
@@ -6,43 +7,54 @@ use redroc::ErrorKind;
 
 use crate::*;
 
-/// One element after another. Floats are summed in `f64`, and integers wrap.
-fn expected<T: Host>(
+/// Writes or adds `source` to `target` one element after another, so the last write wins. `index` gives an element's
+/// position along `axis` in the target. Floats are summed in `f64`, and integers wrap.
+fn expected<T: HostElement>(
     add: bool,
     target: &ArrayD<T>,
     axis: usize,
     index: impl Fn(&[usize]) -> usize,
     source: &ArrayD<T>,
 ) -> ArrayD<T> {
+    // Each element is kept both as a float and as an integer, and the type picks one at the end.
     let mut sums = target.mapv(|x| (x.f64(), x.i64()));
     for (mut at, &x) in source.indexed_iter() {
         at[axis] = index(at.slice());
-        let old = if add { sums[&at] } else { (0.0, 0) };
-        sums[&at] = (old.0 + x.f64(), old.1.wrapping_add(x.i64()));
+        let (float, integer) = if add { sums[&at] } else { (0.0, 0) };
+        sums[&at] = (float + x.f64(), integer.wrapping_add(x.i64()));
     }
     sums.mapv(|(float, integer)| if T::DTYPE.is_float() { T::from_f64(float) } else { T::from_i64(integer) })
 }
 
-/// Floats are whole, so that no order of adding them rounds.
-fn whole<T: Host>(rig: &mut Rig, shape: &[usize], rarity: u32) -> ArrayD<T> {
-    rig.wild::<T>(shape, rarity).mapv(|x| T::from_f64(x.f64().round()))
+/// Random values whose floats are whole, so that no order of adding them rounds. One in `rarity` is special.
+fn whole_numbers<T: HostElement>(rig: &mut Rig, shape: &[usize], rarity: u32) -> ArrayD<T> {
+    rig.with_extremes::<T>(shape, rarity).mapv(|x| T::from_f64(x.f64().round()))
 }
 
-/// Low indices are the most common by far.
-fn skewed<I: Host>(rig: &mut Rig, shape: &[usize], length: usize) -> ArrayD<I> {
+/// Indices below `length` and 255. Low ones are the most common by far, so that many elements share an index.
+fn skewed_indices<I: HostElement>(rig: &mut Rig, shape: &[usize], length: usize) -> ArrayD<I> {
     ArrayD::from_shape_simple_fn(shape, || I::from_f64(rig.rng.random::<f64>().powi(3) * length.min(255) as f64))
 }
 
-/// Scatters, and then adds, a source of this shape into a target whose axis has this length.
-fn check_scatters<T: Host, I: Host>(rig: &mut Rig, shape: &[usize], axis: usize, length: usize, kinds: &[bool]) {
+/// Scatters a source of `shape` into a target whose `axis` has `length`, once for each of `adds`: `scatter_add` for
+/// true, and `scatter` for false.
+fn check_scatters<T: HostElement, I: HostElement>(
+    rig: &mut Rig,
+    shape: &[usize],
+    axis: usize,
+    length: usize,
+    adds: &[bool],
+) {
+    // The target may be longer than the source along the other axes.
     let mut larger: Vec<usize> = shape.iter().map(|len| len + rig.rng.random_range(0..4) / 3).collect();
     larger[axis] = length;
-    let old = whole::<T>(rig, &larger, 50);
-    let values = whole::<T>(rig, shape, 5000);
-    let picks = skewed::<I>(rig, shape, length);
+    let old = whole_numbers::<T>(rig, &larger, 50);
+    let values = whole_numbers::<T>(rig, shape, 5000);
+    let picks = skewed_indices::<I>(rig, shape, length);
     let source = rig.input(&values);
     let indices = rig.input(&picks);
-    for &add in kinds {
+
+    for &add in adds {
         let mut target = rig.input(&old);
         let write = if add { scatter_add } else { scatter };
         write(&rig.stream, &source.tensor(), Indices::new(&indices.tensor(), axis), &mut target.tensor_mut()).unwrap();
@@ -51,7 +63,7 @@ fn check_scatters<T: Host, I: Host>(rig: &mut Rig, shape: &[usize], axis: usize,
     }
 }
 
-fn every_type_is_scattered<T: Host>() {
+fn every_type_is_scattered<T: HostElement>() {
     let mut rig = Rig::new(T::DTYPE as u64);
     for _ in 0..12 {
         let (mut shape, axis) = shape_and_axis(&mut rig);
@@ -63,12 +75,12 @@ fn every_type_is_scattered<T: Host>() {
 }
 for_types!(every_type_is_scattered: u8 i16 u32 i32 i64 f16 bf16 f32 f64);
 
-fn indices_of_every_type_scatter<I: Host>() {
+fn indices_of_every_type_scatter<I: HostElement>() {
     check_scatters::<f32, I>(&mut Rig::new(1), &[3, 40, 5], 1, 300, &[false]);
 }
 for_types!(indices_of_every_type_scatter: u8 i16 i32 i64);
 
-fn long_runs_of_one_index_are_summed<T: Host>() {
+fn long_runs_of_one_index_are_summed<T: HostElement>() {
     let mut rig = Rig::new(2);
     for (shape, axis, length) in [(&[9000][..], 0, 4), (&[2048], 0, 1), (&[3, 700], 1, 3), (&[130, 2, 5], 0, 2)] {
         check_scatters::<T, u32>(&mut rig, shape, axis, length, &[false, true]);
@@ -76,16 +88,19 @@ fn long_runs_of_one_index_are_summed<T: Host>() {
 }
 for_types!(long_runs_of_one_index_are_summed: u8 f32);
 
-fn slices_are_added<T: Host>() {
+fn slices_are_added<T: HostElement>() {
     let mut rig = Rig::new(3);
     for case in 0..24 {
-        // The first are an embedding's gradient.
-        let (mut shape, axis) = if case < 2 { (vec![[300, 1][case], 32], 0) } else { shape_and_axis(&mut rig) };
-        let values = whole::<T>(&mut rig, &shape, 5000);
-        let picks = skewed::<u32>(&mut rig, &[shape[axis]], 7);
+        // The first two cases are an embedding's gradient: contiguous rows, added along axis 0.
+        let is_gradient = case < 2;
+        let (mut shape, axis) = if is_gradient { (vec![[300, 1][case], 32], 0) } else { shape_and_axis(&mut rig) };
+        let values = whole_numbers::<T>(&mut rig, &shape, 5000);
+        let picks = skewed_indices::<u32>(&mut rig, &[shape[axis]], 7);
         shape[axis] = 7;
-        let old = whole::<T>(&mut rig, &shape, 50);
-        let [source, mut target] = [&values, &old].map(|one| if case < 2 { rig.dense(one) } else { rig.input(one) });
+        let old = whole_numbers::<T>(&mut rig, &shape, 50);
+
+        let [source, mut target] =
+            [&values, &old].map(|host| if is_gradient { rig.dense(host) } else { rig.input(host) });
         let list = rig.input(&picks);
         index_add(&rig.stream, &source.tensor(), Indices::new(&list.tensor(), axis), &mut target.tensor_mut()).unwrap();
         let wanted = expected(true, &old, axis, |at| picks[at[axis]] as usize, &values);
@@ -94,7 +109,7 @@ fn slices_are_added<T: Host>() {
 }
 for_types!(slices_are_added: bf16 f32);
 
-fn the_remaining_types_add_slices<T: Host>() {
+fn the_remaining_types_add_slices<T: HostElement>() {
     slices_are_added::<T>();
 }
 for_types!(slow the_remaining_types_add_slices: u8 u32 i32 i64 f16 f64);
@@ -102,6 +117,7 @@ for_types!(slow the_remaining_types_add_slices: u8 u32 i32 i64 f16 f64);
 #[test]
 fn a_histogram_of_half_floats_counts_past_their_precision() {
     let rig = Rig::new(0);
+    // One index in three is 0, and the rest are 1. A count kept in bf16 would stop at 256.
     let picks = rig.dense(&ArrayD::from_shape_fn(vec![3072], |at| (at[0] % 3).min(1) as u32));
     let one = rig.dense(&ndarray::arr0(bf16::ONE).into_dyn());
     let mut counts = rig.dense(&ArrayD::<bf16>::default(vec![3]));
@@ -112,12 +128,14 @@ fn a_histogram_of_half_floats_counts_past_their_precision() {
 #[test]
 fn rows_that_share_an_index_are_written_whole() {
     let mut rig = Rig::new(4);
-    let values = rig.tame::<f32>(&[5, 8]);
+    let values = rig.ordinary::<f32>(&[5, 8]);
     let picks = [2u32, 0, 2, 3, 0];
-    let old = rig.tame::<f32>(&[4, 8]);
+    let old = rig.ordinary::<f32>(&[4, 8]);
     let source = rig.dense(&values);
     let list = rig.dense(&arr1(&picks).into_dyn());
     let mut target = rig.dense(&old);
+
+    // A stride of 0 repeats each row's index along the row.
     let spread = Tensor::new(&list.buffer, Layout::new(&[5, 8], &[1, 0], 0).unwrap()).unwrap();
     scatter(&rig.stream, &source.tensor(), Indices::new(&spread, 0), &mut target.tensor_mut()).unwrap();
     target.assert_near(&expected(false, &old, 0, |at| picks[at[0]] as usize, &values), 0.0, ());
@@ -127,17 +145,19 @@ fn rows_that_share_an_index_are_written_whole() {
 fn many_axes_and_far_lines_are_scattered() {
     let mut rig = Rig::new(5);
     let mut check = |source: &Tensor, values: &ArrayD<u8>| {
-        let picks = skewed::<u32>(&mut rig, values.shape(), 2);
-        let old = rig.tame::<u8>(values.shape());
+        let picks = skewed_indices::<u32>(&mut rig, values.shape(), 2);
+        let old = rig.ordinary::<u8>(values.shape());
         let indices = rig.input(&picks);
         let mut target = rig.input(&old);
         scatter_add(&rig.stream, source, Indices::new(&indices.tensor(), 1), &mut target.tensor_mut()).unwrap();
         target.assert_near(&expected(true, &old, 1, |at| picks[at] as usize, values), 0.0, source.layout());
     };
+
     let mut rig = Rig::new(6);
-    let values = rig.tame::<u8>(&[2; 9]);
+    let values = rig.ordinary::<u8>(&[2; 9]);
     check(&rig.place(&values, many_axes()).tensor(), &values);
-    let values = rig.tame::<u8>(&[2, 200]);
+
+    let values = rig.ordinary::<u8>(&[2, 200]);
     let (buffer, layout) = far_apart(&rig, &values);
     check(&Tensor::new(&buffer, layout).unwrap(), &values);
 }
@@ -147,6 +167,8 @@ fn an_index_out_of_range_is_an_error_and_the_rest_is_written() {
     let rig = Rig::new(0);
     let source = rig.dense(&arr1(&[1.0f32, 2.0]).into_dyn());
     for write in [scatter, scatter_add, index_add] {
+        // Writes 1.0 at `index`, which must be skipped, and 2.0 at index 1. With `padded`, the index type's maximum
+        // means "no element".
         let run = |length: usize, index: i64, padded: bool| {
             let list = rig.dense(&arr1(&[index, 1]).into_dyn());
             let mut target = rig.dense(&ArrayD::<f32>::zeros(vec![length]));
@@ -157,6 +179,7 @@ fn an_index_out_of_range_is_an_error_and_the_rest_is_written() {
             assert_eq!(target.read().as_slice().unwrap(), &[0.0, 2.0, 0.0][..length]);
             outcome
         };
+
         for index in [3, -1, 1 << 32, i64::MIN, i64::MAX] {
             assert_eq!(assert_refused(run(3, index, false), &["out of range"]).kind(), ErrorKind::Fault);
         }
@@ -176,6 +199,7 @@ fn unsuitable_operands_are_refused() {
     let list = &list.tensor();
     let target = &mut target.tensor_mut();
     let stream = &rig.stream;
+
     assert_refused(scatter(stream, x, Indices::new(x, 0), target), &["integers", "f32"]);
     assert_refused(scatter(stream, x, Indices::new(list, 2), target), &["no axis 2"]);
     assert_refused(scatter(stream, x, Indices::new(list, 1), target), &["[3, 3]", "[2, 3]"]);

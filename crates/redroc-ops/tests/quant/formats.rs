@@ -1,11 +1,16 @@
-//! GGUF's block formats, one weight at a time.
+//! The host's decoder of GGUF's block formats, which finds one weight at a time and shares no code with the kernels.
+//!
+//! A block holds a small integer code for each of 32 or 256 weights, and one or two float scales. A weight is its code
+//! times a scale, and in some formats plus or minus a minimum. The K formats up to Q6K also have an integer scale for
+//! each sub-block of 16 or 32 weights. A code's bits may be split between two *planes*: arrays of bit fields of one
+//! width.
 
 use half::f16;
 use rand::Rng;
 use redroc_ops::BlockFormat::{self, *};
 
-/// Where a block has its `f16` scales.
-fn halves(format: BlockFormat) -> &'static [usize] {
+/// The byte offsets of a block's `f16` scales.
+fn scale_offsets(format: BlockFormat) -> &'static [usize] {
     match format {
         Q4_0 | Q5_0 | Q8_0 | Q8_1 => &[0],
         Q4_1 | Q5_1 | Q4K | Q5K => &[0, 2],
@@ -19,54 +24,67 @@ fn halves(format: BlockFormat) -> &'static [usize] {
 /// Random bytes, but for scales that keep the weights within about ±2.
 pub fn random_block(format: BlockFormat, rng: &mut impl Rng) -> Vec<u8> {
     let mut block: Vec<u8> = (0..format.bytes()).map(|_| rng.random()).collect();
-    let most: f32 = match format {
+    let max_scale: f32 = match format {
         Q4_0 | Q4_1 | Q5_0 | Q5_1 => 1.0 / 16.0,
         Q8_0 | Q8_1 | Q8K | Q2K | Q3K => 1.0 / 64.0,
         _ => 1.0 / 2048.0,
     };
-    for &at in halves(format) {
-        block[at..at + 2].copy_from_slice(&f16::from_f32(rng.random_range(-most..most)).to_le_bytes());
+    for &at in scale_offsets(format) {
+        block[at..at + 2].copy_from_slice(&f16::from_f32(rng.random_range(-max_scale..max_scale)).to_le_bytes());
     }
     if format == Q8K {
-        block[..4].copy_from_slice(&rng.random_range(-most..most).to_le_bytes());
+        block[..4].copy_from_slice(&rng.random_range(-max_scale..max_scale).to_le_bytes());
     }
     block
 }
 
-/// Weight `i` of a block.
+/// Decodes weight `i` of a block.
 pub fn weight(format: BlockFormat, block: &[u8], i: usize) -> f32 {
-    let half = |which: usize| f16::from_le_bytes(*block[halves(format)[which]..].first_chunk().unwrap()).to_f32();
+    let block_scale =
+        |which: usize| f16::from_le_bytes(*block[scale_offsets(format)[which]..].first_chunk().unwrap()).to_f32();
+    // `count` bits of a byte, from bit `first` up.
     let bits = |byte: usize, first: usize, count: usize| f32::from(block[byte] >> first & ((1 << count) - 1));
     let signed = |byte: usize| f32::from(block[byte] as i8);
-    // Weight `i` of a plane whose every `span` bytes hold their lowest fields' weights first.
+
+    // Weight `i`'s field in the plane at byte `start`, whose fields have `count` bits. In every `span` bytes, the
+    // lowest fields hold the first `span` weights, the next fields the next `span`, and so on.
     let plane = |start: usize, span: usize, count: usize| {
-        let held = span * 8 / count;
-        bits(start + i / held * span + i % span, i % held / span * count, count)
+        let weights_per_span = span * 8 / count;
+        bits(start + i / weights_per_span * span + i % span, i % weights_per_span / span * count, count)
     };
-    let run = i / 16;
-    let pair = i / 32;
+
+    let sub_block_of_16 = i / 16;
+    let sub_block_of_32 = i / 32;
     match format {
-        Q4_0 => half(0) * (plane(2, 16, 4) - 8.0),
-        Q4_1 => half(0) * plane(4, 16, 4) + half(1),
-        Q5_0 => half(0) * (plane(6, 16, 4) + 16.0 * plane(2, 1, 1) - 16.0),
-        Q5_1 => half(0) * (plane(8, 16, 4) + 16.0 * plane(4, 1, 1)) + half(1),
-        Q8_0 => half(0) * signed(2 + i),
-        Q8_1 => half(0) * signed(4 + i),
+        Q4_0 => block_scale(0) * (plane(2, 16, 4) - 8.0),
+        Q4_1 => block_scale(0) * plane(4, 16, 4) + block_scale(1),
+        Q5_0 => block_scale(0) * (plane(6, 16, 4) + 16.0 * plane(2, 1, 1) - 16.0),
+        Q5_1 => block_scale(0) * (plane(8, 16, 4) + 16.0 * plane(4, 1, 1)) + block_scale(1),
+        Q8_0 => block_scale(0) * signed(2 + i),
+        Q8_1 => block_scale(0) * signed(4 + i),
         Q8K => f32::from_le_bytes(*block.first_chunk().unwrap()) * signed(4 + i),
-        Q2K => half(0) * bits(run, 0, 4) * plane(16, 32, 2) - half(1) * bits(run, 4, 4),
+        Q2K => {
+            block_scale(0) * bits(sub_block_of_16, 0, 4) * plane(16, 32, 2)
+                - block_scale(1) * bits(sub_block_of_16, 4, 4)
+        }
         Q3K => {
-            let scale = bits(96 + run % 8, run / 8 * 4, 4) + 16.0 * bits(104 + run % 4, run / 4 * 2, 2) - 32.0;
-            half(0) * scale * (plane(32, 32, 2) + 4.0 * plane(0, 32, 1) - 4.0)
+            // A scale has 6 bits: the low four from byte 96 on, and the high two from byte 104 on.
+            let scale = bits(96 + sub_block_of_16 % 8, sub_block_of_16 / 8 * 4, 4)
+                + 16.0 * bits(104 + sub_block_of_16 % 4, sub_block_of_16 / 4 * 2, 2)
+                - 32.0;
+            block_scale(0) * scale * (plane(32, 32, 2) + 4.0 * plane(0, 32, 1) - 4.0)
         }
         Q4K | Q5K => {
-            let [scale, minimum] = [0, 4].map(|kind| match pair {
-                ..4 => bits(4 + kind + pair, 0, 6),
-                _ => bits(8 + pair, kind, 4) + 16.0 * bits(kind + pair, 6, 2),
+            // Scales and minima have 6 bits. Those of sub-blocks 0 to 3 are the low bits of bytes 4 to 11. The others
+            // take four bits from bytes 12 to 15, and their high two from the top of bytes 4 to 11.
+            let [scale, minimum] = [0, 4].map(|kind| match sub_block_of_32 {
+                ..4 => bits(4 + kind + sub_block_of_32, 0, 6),
+                _ => bits(8 + sub_block_of_32, kind, 4) + 16.0 * bits(kind + sub_block_of_32, 6, 2),
             });
             let code = if format == Q4K { plane(16, 32, 4) } else { plane(48, 32, 4) + 16.0 * plane(16, 32, 1) };
-            half(0) * scale * code - half(1) * minimum
+            block_scale(0) * scale * code - block_scale(1) * minimum
         }
-        Q6K => half(0) * signed(192 + run) * (plane(0, 64, 4) + 16.0 * plane(128, 32, 2) - 32.0),
+        Q6K => block_scale(0) * signed(192 + sub_block_of_16) * (plane(0, 64, 4) + 16.0 * plane(128, 32, 2) - 32.0),
         _ => panic!("{format} has no decoding on the host"),
     }
 }

@@ -1,4 +1,7 @@
-//! Compares products with dense and quantized matrices with sums made on the host.
+//! Compares products with dense and quantized matrices with `ndarray`'s products in `f64`.
+//!
+//! A product multiplies `x`, of m × k, by weights of k × n. [`formats`] decodes quantized weights on the host. In a
+//! *routed* product, each row of the result (a *slot*) names the matrix (an *expert*) that it is multiplied by.
 
 #[path = "../rig/mod.rs"]
 mod rig;
@@ -13,17 +16,21 @@ use rand::Rng;
 use rand::seq::{IndexedRandom, SliceRandom};
 use redroc_ops::*;
 use redroc_tests::assert_refused;
-use rig::{Host, Placed, Rig};
+use rig::{HostElement, Rig, UNWRITTEN, Uploaded};
 
-fn wide<T: Host>(values: ndarray::ArrayViewD<T>) -> Array2<f64> {
+/// A matrix in `f64`, for the host's reference.
+fn f64_matrix<T: HostElement>(values: ndarray::ArrayViewD<T>) -> Array2<f64> {
     values.mapv(T::f64).into_dimensionality::<Ix2>().unwrap()
 }
 
 /// Random choices of a mixture of experts.
 struct Mixture {
-    experts: Placed<u32>,
-    order: Placed<u32>,
-    scales: Placed<f32>,
+    /// The expert of each slot.
+    experts: Uploaded<u32>,
+    /// A permutation: the row of the result that each slot writes.
+    order: Uploaded<u32>,
+    /// A factor for each row of the result.
+    scales: Uploaded<f32>,
 }
 
 impl Mixture {
@@ -31,30 +38,39 @@ impl Mixture {
         let chosen: Vec<u32> = (0..slots).map(|_| rig.rng.random_range(0..experts)).collect();
         let mut order: Vec<u32> = (0..slots).collect();
         order.shuffle(&mut rig.rng);
-        let scales = rig.tame::<f32>(&[slots as usize]) / 4.0;
+        let scales = rig.ordinary::<f32>(&[slots as usize]) / 4.0;
         let [experts, order] = [chosen, order].map(|list| rig.dense(&arr1(&list).into_dyn()));
         Self { experts, order, scales: rig.dense(&scales) }
     }
 
-    /// Gives a product its routes: the experts alone, or with the order and the scales.
-    fn route<R>(&self, full: bool, product: impl FnOnce(Routes) -> R) -> R {
+    /// Calls `product` with the routes: the experts alone, or with the order and the scales too.
+    fn route<R>(&self, ordered_and_scaled: bool, product: impl FnOnce(Routes) -> R) -> R {
         let experts = self.experts.tensor();
         let order = self.order.tensor();
         let scales = self.scales.tensor();
-        product(if full { Routes::new(&experts).ordered(&order).scaled(&scales) } else { Routes::new(&experts) })
+        product(if ordered_and_scaled {
+            Routes::new(&experts).ordered(&order).scaled(&scales)
+        } else {
+            Routes::new(&experts)
+        })
     }
 
-    /// The result, for experts that are k×n.
-    fn expected<T: Host>(&self, full: bool, x: ArrayView2<f64>, experts: &[Array2<f64>]) -> ArrayD<T> {
+    /// The host's result, for experts that are k × n. Consecutive rows of the result share a row of `x`.
+    fn expected<T: HostElement>(
+        &self,
+        ordered_and_scaled: bool,
+        x: ArrayView2<f64>,
+        experts: &[Array2<f64>],
+    ) -> ArrayD<T> {
         let chosen = self.experts.read();
         let order = self.order.read();
         let scales = self.scales.read();
         let mut out = Array2::zeros([chosen.len(), experts[0].ncols()]);
+        let slots_per_row = chosen.len() / x.nrows();
         for (slot, &expert) in chosen.iter().enumerate() {
-            let row = if full { order[slot] as usize } else { slot };
-            let share = chosen.len() / x.nrows();
-            let scale = if full { scales[row].into() } else { 1.0 };
-            out.row_mut(row).assign(&(x.row(row / share).dot(&experts[expert as usize]) * scale));
+            let row = if ordered_and_scaled { order[slot] as usize } else { slot };
+            let scale = if ordered_and_scaled { scales[row].into() } else { 1.0 };
+            out.row_mut(row).assign(&(x.row(row / slots_per_row).dot(&experts[expert as usize]) * scale));
         }
         out.mapv(T::from_f64).into_dyn()
     }

@@ -1,13 +1,20 @@
+//! Dequantization and products with quantized weights, against the weights that [`formats`] decodes on the host.
+//!
+//! The product first rounds `x` to bytes, in blocks of 32. Most tests use [`exact_rows`], which that leaves unchanged,
+//! so that their tolerance can be tight.
+
 use half::{bf16, f16};
 use redroc::hip::HipSlice;
+
 use redroc_ops::BlockFormat::*;
 
 use super::*;
 
-/// Random blocks that end their buffer, and start as far from aligned as they may.
+/// Random blocks on the GPU. They end their buffer, and have the least alignment that their format allows.
 pub struct Weights {
     buffer: HipSlice<u8>,
     format: BlockFormat,
+    /// The weights as the host decodes them. A matrix is n × k.
     pub values: ArrayD<f32>,
 }
 
@@ -27,12 +34,14 @@ impl Weights {
         }
     }
 
+    /// Calls `operation` with the blocks as a quantized tensor.
     pub fn with(&self, operation: impl FnOnce(&Quantized) -> redroc::Result<()>) -> redroc::Result<()> {
         let blocks = self.buffer.slice(self.format.alignment()..)?;
         operation(&Quantized::new(&blocks, self.format, self.values.shape())?)
     }
 
-    pub fn times<X: Host, Out: Host>(&self, rig: &mut Rig, x: &Placed<X>) -> Placed<Out> {
+    /// Multiplies the rows of `x` by the transpose of these weights, into a random layout.
+    pub fn times<X: HostElement, Out: HostElement>(&self, rig: &mut Rig, x: &Uploaded<X>) -> Uploaded<Out> {
         let mut out = rig.output(&[x.layout.shape()[0], self.values.shape()[0]]);
         self.with(|w| matvec_quantized(&rig.stream, &x.tensor(), w, &mut out.tensor_mut())).unwrap();
         out
@@ -40,8 +49,8 @@ impl Weights {
 }
 
 /// Rows that rounding to bytes leaves as they are: every 32 are whole multiples of their own power of
-/// two, of which the largest is 127, and their sum has at most 11 bits.
-fn exact_rows<T: Host>(rig: &mut Rig, m: usize, k: usize) -> ArrayD<T> {
+/// two, of which the largest is 127, and their sum has at most 11 bits, which is what an `f16` holds exactly.
+fn exact_rows<T: HostElement>(rig: &mut Rig, m: usize, k: usize) -> ArrayD<T> {
     let mut values = Vec::new();
     while values.len() < m * k {
         let mut codes: [i32; 32] = std::array::from_fn(|_| rig.rng.random_range(-127..=127));
@@ -54,11 +63,12 @@ fn exact_rows<T: Host>(rig: &mut Rig, m: usize, k: usize) -> ArrayD<T> {
     ArrayD::from_shape_vec(&[m, k][..], values).unwrap()
 }
 
-fn check_dequantize<T: Host>(rig: &mut Rig, format: BlockFormat) {
+/// Checks that whole matrices dequantize to exactly the host's weights: a large one, a misaligned one and an empty one.
+fn check_dequantize<T: HostElement>(rig: &mut Rig, format: BlockFormat) {
     for (shape, offset) in [([11, 768], 0), ([3, format.weights()], 1), ([0, 256], 0)] {
         let weights = Weights::new(rig, format, &shape);
         let layout = Layout::new(&shape, &[shape[1] as isize, 1], offset).unwrap();
-        let mut out = rig.place(&ArrayD::from_elem(&shape[..], T::from_i64(77)), layout);
+        let mut out = rig.place(&ArrayD::from_elem(&shape[..], T::from_i64(UNWRITTEN)), layout);
         weights.with(|w| dequantize(&rig.stream, w, &mut out.tensor_mut())).unwrap();
         out.assert_near(&weights.values.mapv(|x| T::from_f64(x.into())), 0.0, format);
     }
@@ -89,11 +99,13 @@ fn rows_are_picked_and_one_out_of_range_is_reported() {
     }
 }
 
-fn check_product<X: Host, Out: Host>(rig: &mut Rig, format: BlockFormat, [m, k, n]: [usize; 3]) {
+/// Checks a product of m × k by k × n, with `x` contiguous and in a random layout.
+fn check_product<X: HostElement, Out: HostElement>(rig: &mut Rig, format: BlockFormat, [m, k, n]: [usize; 3]) {
     let weights = Weights::new(rig, format, &[n, k]);
     let x = exact_rows::<X>(rig, m, k);
-    let expected = wide(x.view()).dot(&wide(weights.values.view()).t()).mapv(Out::from_f64).into_dyn();
+    let expected = f64_matrix(x.view()).dot(&f64_matrix(weights.values.view()).t()).mapv(Out::from_f64).into_dyn();
     for x in [rig.dense(&x), rig.input(&x)] {
+        // The result's own rounding, and an allowance for the sums in `f32`.
         weights.times::<X, Out>(rig, &x).assert_near(&expected, 2.0 * Out::EPSILON + 1e-4, (format, &x.layout));
     }
 }
@@ -125,10 +137,10 @@ fn rounding_the_input_costs_under_a_hundredth_at_any_size() {
     let mut rig = Rig::new(14);
     for (format, size) in [(Q4K, 1.0), (Q6K, 1e-20), (Q4_0, 1e20), (Q8_0, 1e-20)] {
         let weights = Weights::new(&mut rig, format, &[64, 1024]);
-        let x = rig.tame::<f32>(&[1, 1024]) * size;
-        let expected = wide(x.view()).dot(&wide(weights.values.view()).t());
+        let x = rig.ordinary::<f32>(&[1, 1024]) * size;
+        let expected = f64_matrix(x.view()).dot(&f64_matrix(weights.values.view()).t());
         let x = rig.dense(&x);
-        let error = wide(weights.times::<f32, f32>(&mut rig, &x).read().view()) - &expected;
+        let error = f64_matrix(weights.times::<f32, f32>(&mut rig, &x).read().view()) - &expected;
         let relative = (error.pow2().sum() / expected.pow2().sum()).sqrt();
         assert!(relative < 0.01, "{format}: {relative}");
     }
@@ -138,9 +150,11 @@ fn rounding_the_input_costs_under_a_hundredth_at_any_size() {
 fn a_row_is_not_affected_by_the_others() {
     let mut rig = Rig::new(15);
     let weights = Weights::new(&mut rig, Q4K, &[20, 1280]);
-    let mut x = rig.tame::<f32>(&[5, 1280]);
-    (x[[0, 77]], x[[3, 1000]]) = (f32::NAN, f32::INFINITY);
+    let mut x = rig.ordinary::<f32>(&[5, 1280]);
+    x[[0, 77]] = f32::NAN;
+    x[[3, 1000]] = f32::INFINITY;
     x.index_axis_mut(Axis(0), 1).fill(0.0);
+
     let all = rig.dense(&x);
     let one = rig.dense(&x.select(Axis(0), &[2]));
     let all = weights.times::<f32, f32>(&mut rig, &all).read();
@@ -152,18 +166,24 @@ fn a_row_is_not_affected_by_the_others() {
 #[test]
 fn each_row_takes_its_quantized_expert() {
     let mut rig = Rig::new(16);
-    for (format, full, share) in [(Q4K, false, 2), (Q4K, true, 1), (Q8_0, true, 3)] {
+    for (format, ordered_and_scaled, slots_per_row) in [(Q4K, false, 2), (Q4K, true, 1), (Q8_0, true, 3)] {
         let weights = Weights::new(&mut rig, format, &[4, 19, 512]);
         let x = exact_rows::<f32>(&mut rig, 3, 512);
-        let mixture = Mixture::new(&mut rig, 4, 3 * share);
+        let mixture = Mixture::new(&mut rig, 4, 3 * slots_per_row);
         let rows = rig.input(&x);
-        let mut out = rig.output::<f32>(&[3 * share as usize, 19]);
+        let mut out = rig.output::<f32>(&[3 * slots_per_row as usize, 19]);
+
         let product = |routes: Routes| {
             weights.with(|w| matvec_quantized_routed(&rig.stream, &rows.tensor(), w, routes, &mut out.tensor_mut()))
         };
-        mixture.route(full, product).unwrap();
-        let experts: Vec<_> = weights.values.outer_iter().map(|expert| wide(expert).reversed_axes()).collect();
-        out.assert_near(&mixture.expected(full, wide(x.view()).view(), &experts), 1e-4, (format, full, share));
+        mixture.route(ordered_and_scaled, product).unwrap();
+
+        let experts: Vec<_> = weights.values.outer_iter().map(|expert| f64_matrix(expert).reversed_axes()).collect();
+        out.assert_near(
+            &mixture.expected(ordered_and_scaled, f64_matrix(x.view()).view(), &experts),
+            1e-4,
+            (format, ordered_and_scaled, slots_per_row),
+        );
     }
 }
 

@@ -1,23 +1,27 @@
 //! Products on awkward data: extreme scales, a large mean, constants, NaN and infinities.
+//!
+//! Each element is compared with a dot product in `f64`, within a bound that follows from the magnitudes of its terms.
 
 use redroc_tests::samples::Expected;
 
 use crate::dense::transposed;
 use crate::quantized::Weights;
-use crate::rig::sweep::{expect, rows_of, sum_of};
+use crate::rig::sweep::{assert_each, rows_of, sum_of};
 use crate::*;
 
 sweep!(dense_products: bf16 f16 f32);
 
+/// The terms of a dot product.
 fn products(row: &[f64], column: &[f64]) -> Vec<f64> {
     row.iter().zip(column).map(|(x, w)| x * w).collect()
 }
 
-fn dense_products<T: Host>(rig: &mut Rig, length: usize) {
+/// Makes each operand awkward in turn, with row-major and column-major weights.
+fn dense_products<T: HostElement>(rig: &mut Rig, length: usize) {
     let x_shape = &[2, length];
     let w_shape = &[length, 8];
-    let ordinary_x = rig.tame::<T>(x_shape);
-    let ordinary_w = rig.tame::<T>(w_shape);
+    let ordinary_x = rig.ordinary::<T>(x_shape);
+    let ordinary_w = rig.ordinary::<T>(w_shape);
     let awkward_x = rig.awkward::<T>(x_shape).into_iter().map(|(name, x)| (name + " in x", x, ordinary_w.clone()));
     let awkward_w = rig.awkward::<T>(w_shape).into_iter().map(|(name, w)| (name + " in w", ordinary_x.clone(), w));
     for (name, x, w) in awkward_x.chain(awkward_w) {
@@ -27,12 +31,13 @@ fn dense_products<T: Host>(rig: &mut Rig, length: usize) {
             let mut out = rig.output::<T>(&[2, 8]);
             matvec(&rig.stream, &rig.dense(&x).tensor(), &rig.place(&w, layout).tensor(), &mut out.tensor_mut())
                 .unwrap();
-            expect(&name, &out.read(), |at| sum_of::<T>(&products(&rows[at[0]], &columns[at[1]])));
+            assert_each(&name, &out.read(), |at| sum_of::<T>(&products(&rows[at[0]], &columns[at[1]])));
         }
     }
 }
 
-/// The input is rounded to bytes, which hold no infinity. So a row with one gives NaN, as in ggml.
+/// Expects a dot product with quantized weights. The input is rounded to bytes, which hold no infinity, so a row with
+/// an infinity gives NaN, as in ggml.
 fn quantized_product(row: &[f64], column: &[f64]) -> Expected {
     if !row.iter().all(|x| x.is_finite()) {
         return Expected::exactly(f64::NAN);
@@ -45,13 +50,14 @@ fn quantized_product(row: &[f64], column: &[f64]) -> Expected {
     Expected { value: products(row, column).iter().sum(), error: size * (1.0 / 254.0 + 1.0 / 2048.0) }
 }
 
+/// Multiplies each awkward row by five random columns of weights in `format`.
 fn quantized_products(rig: &mut Rig, format: BlockFormat, length: usize) {
     let weights = Weights::new(rig, format, &[5, length]);
     let columns = rows_of(&weights.values);
     for (name, x) in rig.awkward::<f32>(&[1, length]) {
         let row = &rows_of(&x)[0];
         let out = weights.times::<f32, f32>(rig, &rig.dense(&x));
-        expect((format, name), &out.read(), |at| quantized_product(row, &columns[at[1]]));
+        assert_each((format, name), &out.read(), |at| quantized_product(row, &columns[at[1]]));
     }
 }
 
@@ -68,7 +74,9 @@ fn quantized_products_with_and_without_offsets() {
 fn whole_sweep_of_quantized_products() {
     let rig = &mut Rig::new(46);
     for &format in BlockFormat::ALL {
-        [1, 2, 5].into_iter().for_each(|blocks| quantized_products(rig, format, blocks * format.weights()));
+        for blocks in [1, 2, 5] {
+            quantized_products(rig, format, blocks * format.weights());
+        }
     }
 }
 
@@ -81,19 +89,21 @@ fn whole_sweep_of_routed_products() {
     let chosen: [u32; 4] = [1, 0, 0, 1];
     let experts = rig.dense(&arr1(&chosen).into_dyn());
     let experts = experts.tensor();
+    // The column, counted through all experts, that the result's element `at` is a product with.
     let column_of = |at: &[usize]| chosen[at[0]] as usize * OUTPUTS + at[1];
-    let blank = ArrayD::<f32>::from_elem(&[4, OUTPUTS][..], 77.0);
+    let blank = ArrayD::<f32>::from_elem(&[4, OUTPUTS][..], UNWRITTEN as f32);
 
     for length in redroc_tests::awkward::ORDERS {
-        let w = rig.tame::<f32>(&[2, length, OUTPUTS]);
+        let w = rig.ordinary::<f32>(&[2, length, OUTPUTS]);
         let columns = Vec::from_iter(w.lanes(Axis(1)).into_iter().map(|column| column.mapv(f64::from).to_vec()));
         for (name, x) in rig.awkward::<f32>(&[2, length]) {
             let rows = rows_of(&x);
             let [x, w, mut out] = [&x, &w, &blank].map(|values| rig.dense(values));
             matvec_routed(&rig.stream, &x.tensor(), &w.tensor(), Routes::new(&experts), &mut out.tensor_mut()).unwrap();
-            expect(name, &out.read(), |at| sum_of::<f32>(&products(&rows[at[0] / 2], &columns[column_of(at)])));
+            assert_each(name, &out.read(), |at| sum_of::<f32>(&products(&rows[at[0] / 2], &columns[column_of(at)])));
         }
     }
+
     for format in [BlockFormat::Q4K, BlockFormat::Q8_0] {
         let weights = Weights::new(rig, format, &[2, OUTPUTS, 256]);
         let columns = Vec::from_iter(weights.values.rows().into_iter().map(|column| column.mapv(f64::from).to_vec()));
@@ -104,7 +114,7 @@ fn whole_sweep_of_routed_products() {
             weights
                 .with(|w| matvec_quantized_routed(&rig.stream, &x.tensor(), w, routes, &mut out.tensor_mut()))
                 .unwrap();
-            expect((format, name), &out.read(), |at| quantized_product(&rows[at[0] / 2], &columns[column_of(at)]));
+            assert_each((format, name), &out.read(), |at| quantized_product(&rows[at[0] / 2], &columns[column_of(at)]));
         }
     }
 }

@@ -1,5 +1,8 @@
 //! What the sweeps share: awkward tensors, and bounds on their results.
 //!
+//! A sweep runs an operation on each of the awkward samples of `redroc_tests::samples`: extreme scales, a large mean,
+//! constants, NaN and infinities.
+//!
 //! Each element is compared with a formula in `f64`, whose NaNs and infinities are NumPy's and PyTorch's. Its
 //! error is bounded by a number of roundings of the terms that it is made from.
 
@@ -8,9 +11,10 @@ use redroc_ops::DType;
 use redroc_tests::awkward::Format;
 use redroc_tests::samples::{Expected, samples};
 
-use super::{Host, Rig};
+use super::{HostElement, Rig};
 
-fn format<T: Host>() -> Format {
+/// The range and precision of the float type `T`.
+fn float_format<T: HostElement>() -> Format {
     match T::DTYPE {
         DType::F16 => Format::F16,
         DType::BF16 => Format::BF16,
@@ -21,60 +25,69 @@ fn format<T: Host>() -> Format {
 
 impl Rig {
     /// Awkward tensors of one shape, each with its name.
-    pub fn awkward<T: Host>(&mut self, shape: &[usize]) -> Vec<(String, ArrayD<T>)> {
-        let ordinary = Vec::from_iter(self.tame::<f64>(shape) / 2.0);
+    pub fn awkward<T: HostElement>(&mut self, shape: &[usize]) -> Vec<(String, ArrayD<T>)> {
+        let ordinary = Vec::from_iter(self.ordinary::<f64>(shape) / 2.0);
         let tensor = |values| ArrayD::from_shape_vec(shape, values).unwrap().mapv(T::from_f64);
-        samples(format::<T>(), &ordinary).into_iter().map(|sample| (sample.name, tensor(sample.values))).collect()
+        samples(float_format::<T>(), &ordinary).into_iter().map(|sample| (sample.name, tensor(sample.values))).collect()
     }
 }
 
-/// A result for `T` that is computed in `f32` or `f64`, with this many roundings of terms whose sizes add up to `size`.
-pub fn within<T: Host>(value: f64, roundings: f64, size: f64) -> Expected {
+/// Expects `value` of a result of type `T`, to within `roundings` roundings of terms whose magnitudes add up to `size`.
+/// Kernels compute `f64` results in `f64`, and all others in `f32`.
+pub fn within_roundings<T: HostElement>(value: f64, roundings: f64, size: f64) -> Expected {
     let computed = if T::DTYPE == DType::F64 { Format::F64 } else { Format::F32 };
     // A subnormal intermediate has an absolute error.
     let smallest = 2f64.powi(computed.min_exponent);
     Expected { value, error: roundings * computed.epsilon * (size.abs() + smallest) }
 }
 
-/// A sum in any order. Each term brings half a rounding, and the host's own sum may bring as much.
-pub fn sum_of<T: Host>(terms: &[f64]) -> Expected {
-    within::<T>(terms.iter().sum(), terms.len() as f64, terms.iter().map(|term| term.abs()).sum())
+/// Expects the sum of `terms`, in any order. Each term brings half a rounding, and the host's own sum may bring as
+/// much.
+pub fn sum_of<T: HostElement>(terms: &[f64]) -> Expected {
+    within_roundings::<T>(terms.iter().sum(), terms.len() as f64, terms.iter().map(|term| term.abs()).sum())
 }
 
-/// The place of the first NaN, or else of the first highest value times `sign`.
+/// The index of the first NaN, or else of the first maximum (`sign` is 1) or minimum (`sign` is −1).
 pub fn first_extreme(values: &[f64], sign: f64) -> usize {
-    let better = |best: usize, place: usize| if sign * values[place] > sign * values[best] { place } else { best };
+    let better = |best: usize, index: usize| if sign * values[index] > sign * values[best] { index } else { best };
     values.iter().position(|value| value.is_nan()).unwrap_or((0..values.len()).fold(0, better))
 }
 
+/// The logarithm of the softmax of a row, shifted by the row's maximum so that no exponential overflows.
 pub fn log_softmax_of(row: &[f64]) -> Vec<f64> {
     let largest = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);
     let log_total = row.iter().map(|x| (x - largest).exp()).sum::<f64>().ln();
     row.iter().map(|x| x - largest - log_total).collect()
 }
 
-/// The probability with this logarithm. An exponential turns its argument's absolute error into a relative one.
-pub fn probability<T: Host>(log: f64) -> Expected {
-    let expected = within::<T>(log.exp(), 32.0 - 2.0 * log, log.exp());
+/// Expects the probability whose logarithm is `log`. An exponential turns its argument's absolute error into a relative
+/// one, so the bound grows with `-log`.
+pub fn probability<T: HostElement>(log: f64) -> Expected {
+    let expected = within_roundings::<T>(log.exp(), 32.0 - 2.0 * log, log.exp());
     // The rough exponential of the 16-bit types may flush a subnormal result.
     let flushed = if size_of::<T>() == 2 { f32::MIN_POSITIVE.into() } else { 0.0 };
     Expected { error: expected.error.max(flushed), ..expected }
 }
 
-/// The places of a row in a stable ascending order, with NaN as the highest.
-pub fn sorted_places(row: &[f64]) -> Vec<usize> {
-    let mut places = Vec::from_iter(0..row.len());
-    places.sort_by(|&a, &b| row[a].partial_cmp(&row[b]).unwrap_or(row[a].is_nan().cmp(&row[b].is_nan())));
-    places
+/// The indices of a row in a stable ascending order, with NaN as the highest.
+pub fn argsort_of(row: &[f64]) -> Vec<usize> {
+    let mut indices = Vec::from_iter(0..row.len());
+    indices.sort_by(|&a, &b| row[a].partial_cmp(&row[b]).unwrap_or(row[a].is_nan().cmp(&row[b].is_nan())));
+    indices
 }
 
 /// The rows of a matrix.
-pub fn rows_of<T: Host>(matrix: &ArrayD<T>) -> Vec<Vec<f64>> {
+pub fn rows_of<T: HostElement>(matrix: &ArrayD<T>) -> Vec<Vec<f64>> {
     matrix.outer_iter().map(|row| row.iter().map(|x| x.f64()).collect()).collect()
 }
 
+/// Asserts that every element of `actual` is within the bound that `expected` gives for its index.
 #[track_caller]
-pub fn expect<T: Host>(what: impl std::fmt::Debug, actual: &ArrayD<T>, expected: impl Fn(&[usize]) -> Expected) {
+pub fn assert_each<T: HostElement>(
+    what: impl std::fmt::Debug,
+    actual: &ArrayD<T>,
+    expected: impl Fn(&[usize]) -> Expected,
+) {
     for (index, value) in actual.indexed_iter() {
         let expected = expected(index.slice());
         assert!(
@@ -102,7 +115,9 @@ macro_rules! sweep {
             #[test]
             fn $quick() {
                 let rig = &mut $crate::rig::Rig::new(40);
-                [33, 64].into_iter().for_each(|length| super::$function::<$quick>(rig, length));
+                for length in [33, 64] {
+                    super::$function::<$quick>(rig, length);
+                }
             }
 
             #[test]

@@ -12,6 +12,7 @@ typedef unsigned int u32;
 typedef unsigned long long u64;
 typedef _Float16 f16;
 
+// One thread's seeded inputs: four integers, and four floats of each width.
 struct Inputs {
     u64 n[4];
     double d[4];
@@ -25,6 +26,7 @@ struct Record {
     u64 check;
 };
 
+// The room for each thread's records. Nothing checks it, so a case must record no more.
 constexpr int RECORDS = 512;
 
 template <class To, class From>
@@ -32,6 +34,7 @@ __device__ To bits_as(From value) {
     return __builtin_bit_cast(To, value);
 }
 
+// Appends to one thread's records. A case calls it through SAME and NEAR.
 struct Recorder {
     Record* next;
 
@@ -43,12 +46,15 @@ struct Recorder {
     __device__ void operator()(double value, int line, int ulps) { add(bits_as<u64>(value), 64, line, ulps); }
 };
 
+// Record a value that must be the same on both sides, or within `ulps` units in the last place.
 #define SAME(...) out((__VA_ARGS__), __LINE__, 0)
 #define NEAR(ulps, ...) out((__VA_ARGS__), __LINE__, ulps)
 
+// The thread's index in its block, and the number of threads in a block.
 #define THREAD (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z))
 #define THREADS (blockDim.x * blockDim.y * blockDim.z)
 
+// Defines the kernel `name`, whose body follows the macro and reads the inputs at `index`.
 // `memory` is zeroed, shared by the whole grid, and compared afterwards.
 #define CASE_OF(name, index)                                                                      \
     __device__ static void name##_body(const Inputs& in, Recorder& out, u64* memory);             \
@@ -58,6 +64,7 @@ struct Recorder {
     }                                                                                             \
     __device__ static void name##_body(const Inputs& in, Recorder& out, u64* memory)
 
+// Each thread gets inputs of its own.
 #define CASE(name) CASE_OF(name, blockIdx.x * THREADS + THREAD)
 // All threads of a block get the same inputs, so the compiler uses the scalar unit.
 #define UNIFORM_CASE(name) CASE_OF(name, blockIdx.x)

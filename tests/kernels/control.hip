@@ -1,5 +1,6 @@
-// Divergent control flow, calls, and private memory.
+// Divergent control flow, calls, and private memory. `case.h` defines CASE and SAME.
 
+// A Collatz walk, which each lane leaves at its own time, and a switch that falls through.
 CASE(branches) {
     u64 value = in.n[0] % 1000 + 1;
     int steps = 0;
@@ -53,6 +54,7 @@ struct Triangle : Shape {
 };
 __device__ __noinline__ u32 area_of(const Shape& shape, u32 side) { return shape.area(side); }
 
+// Recursion, a large struct passed by value, function pointers and virtual calls.
 CASE(calls) {
     SAME(fibonacci(in.n[0] % 8));
     Large large = {{}, u8(in.n[1])};
@@ -66,6 +68,7 @@ CASE(calls) {
     SAME(area_of(in.n[2] & 1 ? square : static_cast<const Shape&>(triangle), in.n[3]));
 }
 
+// A private array with indices known only at run time. The sizes range from a few registers to scratch memory.
 template <class T, int COUNT>
 __device__ void indexed(const Inputs& in, Recorder& out) {
     T array[COUNT];

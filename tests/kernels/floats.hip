@@ -1,4 +1,5 @@
 // The operations that IEEE 754 defines exactly, on inputs that include denormals, infinities and NaN.
+// `case.h` defines CASE and SAME.
 
 // Each step rounds to T, where the host would keep an f16 in more bits.
 template <class T>
@@ -11,6 +12,7 @@ __device__ void exact(T a, T b, T c, Recorder& out) {
     SAME(T(a < b ? -c : c));
 }
 
+// A conversion to an integer is undefined out of range, so each has a guard.
 template <class T>
 __device__ void conversions(T a, const Inputs& in, Recorder& out) {
     SAME(f16(a)), SAME(float(a)), SAME(double(a));
@@ -27,6 +29,7 @@ __device__ void conversions(T a, const Inputs& in, Recorder& out) {
     SAME(T(i32(n))), SAME(T(u32(n))), SAME(T(i64(n))), SAME(T(n));
 }
 
+// The functions of the maths library whose results are exact.
 template <class T>
 __device__ void functions(T a, T b, T c, int by, Recorder& out) {
     SAME(fma(a, b, c)), SAME(fma(-a, fabs(b), -c)), SAME(fma(a, T(3.7), c)), SAME(fma(a, b, T(1e-3))), SAME(sqrt(a)), SAME(fabs(a));
@@ -72,6 +75,7 @@ CASE(doubles) {
 // Quotients at the edges of the range, where division's helpers must scale.
 CASE(division) {
     for (int step = 0; step < 100; step++) {
+        // Multiplying by large odd constants scatters the bits, and the shifts below then make tiny operands.
         const u64 a = (in.n[0] + step) * 0x9e3779b97f4a7c15, b = (in.n[1] ^ a >> 29) * 0xbf58476d1ce4e5b9;
         SAME(bits_as<double>(a) / bits_as<double>(b)), SAME(bits_as<float>(u32(a >> 32)) / bits_as<float>(u32(b >> 32)));
         SAME(bits_as<double>(a >> step % 20) / bits_as<double>(b | 0x7fcull << 52 * (step & 1)));

@@ -1,5 +1,8 @@
 // HIP's execution model on the host. A block's threads are coroutines, which run in turn until each
 // meets a barrier or a cross-lane call.
+//
+// The differential test puts this before a file of cases, defines LANES and FLUSH_DENORMALS, and calls `run_on_host`.
+// Blocks run one after another, so shared memory is a static and an atomic is a plain update.
 
 #include <math.h>
 #include <string.h>
@@ -28,6 +31,7 @@ namespace host {
 using u64 = unsigned long long;
 enum { READY = 0, BARRIER = 1 << 30, ENDED };
 
+// A GPU thread. `offered` is the value that it brings to the cross-lane call at which it waits.
 struct Thread {
     ucontext_t context;
     std::vector<char> stack;
@@ -38,22 +42,25 @@ struct Thread {
 static std::vector<Thread> threads;
 static ucontext_t scheduler;
 static unsigned current;
-// What the lanes that met at the latest cross-lane call offered.
+// What the lanes that met at the latest cross-lane call offered, and a mask of those lanes.
 static u64 offers[64], met;
 static void (*kernel)(void*, void*, void*);
 static void** arguments;
 
+// Suspends the current thread, and returns to the scheduler.
 static void wait_at(int place) {
     threads[current].waits_at = place;
     swapcontext(&threads[current].context, &scheduler);
 }
 
+// Runs a thread until it next waits.
 static void resume(unsigned index) {
     current = index;
     threadIdx = {index % blockDim.x, index / blockDim.x % blockDim.y, index / blockDim.x / blockDim.y};
     swapcontext(&scheduler, &threads[index].context);
 }
 
+// Runs the threads from `first` to `end` until each is at a barrier or has ended.
 // Lanes that have diverged join up again in source order, as structured code does on a GPU.
 static void run_wave(unsigned first, unsigned end) {
     for (int place = READY; place < BARRIER;) {
@@ -69,6 +76,7 @@ static void run_wave(unsigned first, unsigned end) {
     }
 }
 
+// Runs every wave up to a barrier, releases them all, and repeats until every thread has ended.
 static void run_block() {
     for (Thread& thread : threads) {
         thread.stack.resize(1 << 17);
@@ -87,12 +95,14 @@ static void run_block() {
 
 static int lane() { return current % LANES; }
 
+// Offers `value`, and waits for the wave's other lanes that reach the call at `line`.
 template <class T>
 void meet(int line, T value) {
     memcpy(&threads[current].offered, &value, sizeof value);
     wait_at(line);
 }
 
+// What `lane` offered at the latest cross-lane call.
 template <class T>
 T offer(int lane) {
     T value;
@@ -123,6 +133,7 @@ T fold(int line, T value, int count, T result, F combine) {
     return result;
 }
 
+// An atomic operation: applies `change`, and returns the old value.
 template <class T, class F>
 T update(T* place, F change) {
     T old = *place;
@@ -136,6 +147,7 @@ extern "C" void run_on_host(void (*kernel)(void*, void*, void*), void** argument
     blockDim = *block, gridDim = {blocks, 1, 1};
     host::threads.resize(block->x * block->y * block->z);
     unsigned mode = _mm_getcsr();
+    // These bits of MXCSR are flush-to-zero and denormals-are-zero.
     if (FLUSH_DENORMALS) _mm_setcsr(mode | 0x8040);
     for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) host::run_block();
     _mm_setcsr(mode);

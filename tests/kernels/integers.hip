@@ -1,5 +1,8 @@
-// Integer arithmetic at every width, per lane and per wave.
+// Integer arithmetic at every width, per lane and per wave. `case.h` defines CASE, UNIFORM_CASE and SAME.
+//
+// Many expressions are patterns for which the GPU has a single instruction, such as a shift with an add.
 
+// Clamps to the range of T.
 template <class T>
 __device__ T saturate(__int128 exact) {
     constexpr bool is_signed = T(-1) < 0;
@@ -7,6 +10,7 @@ __device__ T saturate(__int128 exact) {
     return T(exact > most ? most : exact < least ? least : exact);
 }
 
+// U is the unsigned form of T. Whatever could overflow is computed on the unsigned x, y and z, where it wraps.
 template <class T, class U>
 __device__ void arithmetic(const Inputs& in, Recorder& out) {
     constexpr int BITS = 8 * sizeof(T);
@@ -60,6 +64,7 @@ CASE(wide) { wide_widths(in, out); }
 UNIFORM_CASE(narrow_uniform) { narrow_widths(in, out); }
 UNIFORM_CASE(wide_uniform) { wide_widths(in, out); }
 
+// Packed arithmetic on two 16-bit integers.
 template <class Pair>
 __device__ void pairs_of(const Inputs& in, Recorder& out) {
     typedef u16 Bits __attribute__((vector_size(4)));

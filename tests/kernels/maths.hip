@@ -1,5 +1,7 @@
 // The device maths library against the host's, within the ulps that the two together may be off.
+// `case.h` defines CASE, SAME and NEAR.
 
+// `a` and `b` are any floats, and `unit` is from -1 to 1.
 template <class T>
 __device__ void library(T a, T b, T unit, Recorder& out) {
     NEAR(2, sin(a)), NEAR(2, cos(a)), NEAR(3, tan(a)), NEAR(3, atan(a)), NEAR(3, atan2(a, b));
@@ -21,6 +23,7 @@ CASE(double_maths) { library<double>(in.d[0], in.d[1], i64(in.n[0] * 0x9e3779b97
 #define HALF(name, value) f16(name(double(value)))
 #define TO_HALF(mode, value) to_half_##mode(value)
 
+// The host's conversions to f16, rounding towards positive infinity (rtp), negative infinity (rtn) or zero (rtz).
 static f16 to_half_rtp(float value) {
     const f16 nearest = value;
     const u16 bits = bits_as<u16>(nearest);

@@ -1,5 +1,6 @@
-// Shared memory, barriers, atomics, shuffles and ballots.
+// Shared memory, barriers, atomics, shuffles and ballots. `case.h` defines CASE and SAME.
 
+// Each thread writes to shared memory, and reads what others wrote.
 template <class T>
 __device__ void exchange(T value, const Inputs& in, Recorder& out) {
     __shared__ T values[2 * 256];
@@ -15,6 +16,7 @@ struct alignas(WORDS == 3 ? 16 : 4 * WORDS) Words {
     u32 word[WORDS];
 };
 
+// The same with accesses of two to four words. The results go to global memory.
 template <int WORDS>
 __device__ void exchange_words(const Inputs& in, Recorder& out, u64* memory) {
     __shared__ Words<WORDS> values[256];

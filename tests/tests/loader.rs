@@ -1,4 +1,7 @@
 //! Loading on real files: stub libraries that misbehave, and wrappers around the real HIP.
+//!
+//! Each test compiles a small C library under the name of one of ROCm's. A process loads HIP once, so the test then
+//! goes on in a child process that finds that library first, and checks what the safe API makes of it.
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each launch is of a kernel written beside it")]
 
@@ -15,18 +18,20 @@ use redroc_tests::{Built, Child, assert_refused, build};
 const ADD: &str = r#"extern "C" __global__ void add(const int* a, const int* b, int* sum) { *sum = *a + *b; }"#;
 const ONE_THREAD: LaunchConfig = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (1, 1, 1), shared_mem_bytes: 0 };
 
+/// Compiles C source into a shared library with this file name, in a temporary folder.
 fn stub(source: &str, name: &str) -> Built {
     build("cc", source, "-shared -fPIC", name)
 }
 
-/// A HIP that counts calls and passes them to the real one, apart from the functions that `own`
-/// defines and the one that it lacks.
-fn wrapper(own: &str, lacks: &str) -> Built {
+/// A HIP that counts calls and passes them to the real one. The C source `overrides` defines functions of its own, and
+/// the function `missing` is left out.
+fn wrapper(overrides: &str, missing: &str) -> Built {
     let names: Vec<_> =
-        hip::__FUNCTIONS.iter().filter(|name| **name != lacks && !own.contains(&format!(" {name}("))).collect();
+        hip::__FUNCTIONS.iter().filter(|name| **name != missing && !overrides.contains(&format!(" {name}("))).collect();
     let mut source = format!(
-        "#include <dlfcn.h>\n#include <stdlib.h>\n{own}\nstatic long calls;\nlong count_calls(void) {{ return calls; }}\n"
+        "#include <dlfcn.h>\n#include <stdlib.h>\n{overrides}\nstatic long calls;\nlong count_calls(void) {{ return calls; }}\n"
     );
+    // Each function is a jump in assembly, which passes on any arguments with no need for its signature.
     for name in &names {
         source += &format!(
             "static void* real_{name};\nasm(\".text; .globl {name}; {name}: lock incq calls(%rip); jmp *real_{name}(%rip)\");\n"
@@ -39,24 +44,27 @@ fn wrapper(own: &str, lacks: &str) -> Built {
 }
 
 /// Runs `body` over a wrapper, in an install that has no hipRTC. It is given `ADD`, compiled.
-fn over(own: &str, lacks: &str, body: impl FnOnce(&[u8])) {
+fn over_wrapper(overrides: &str, missing: &str, body: impl FnOnce(&[u8])) {
+    // In the child, `run` calls `body` and ends the process, so the wrapper is built only in the parent.
     if let Ok(code) = std::env::var("ADD_CODE") {
         Child::new("wrapped").run(|| body(&fs::read(code).unwrap()));
     }
-    let wrapper = wrapper(own, lacks);
+
+    let wrapper = wrapper(overrides, missing);
     let code = wrapper.folder().join("add.hsaco");
     fs::write(&code, redroc::rtc::compile(ADD).unwrap().as_bytes()).unwrap();
     let child = Child::new("wrapped").env("ROCM_PATH", wrapper.folder()).env("REAL_HIP", hip::LIBRARY.load().unwrap());
     child.env("ADD_CODE", code).env("REDROC_ALLOCATOR", "").run(|| {});
 }
 
-struct Counting;
+/// The system's allocator, with a count of each thread's allocations.
+struct CountingAllocator;
 
 thread_local! {
     static ALLOCATIONS: Cell<usize> = const { Cell::new(0) };
 }
 
-unsafe impl GlobalAlloc for Counting {
+unsafe impl GlobalAlloc for CountingAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
         unsafe { System.alloc(layout) }
@@ -68,46 +76,56 @@ unsafe impl GlobalAlloc for Counting {
 }
 
 #[global_allocator]
-static HEAP: Counting = Counting;
+static HEAP: CountingAllocator = CountingAllocator;
 
-/// The calls into HIP and the heap allocations that `work` makes.
-fn cost(work: impl FnOnce()) -> (i64, usize) {
+/// What some work cost.
+#[derive(Debug, PartialEq)]
+struct Cost {
+    hip_calls: i64,
+    heap_allocations: usize,
+}
+
+/// Counts the calls into HIP and the heap allocations that `work` makes. HIP must be a [`wrapper`].
+fn cost(work: impl FnOnce()) -> Cost {
     let wrapper = unsafe { libloading::Library::new(hip::LIBRARY.load().unwrap()) }.unwrap();
     let calls = *unsafe { wrapper.get::<extern "C" fn() -> i64>("count_calls") }.unwrap();
-    let before = (calls(), ALLOCATIONS.get());
+    let calls_before = calls();
+    let allocations_before = ALLOCATIONS.get();
     work();
-    (calls() - before.0, ALLOCATIONS.get() - before.1)
+    Cost { hip_calls: calls() - calls_before, heap_allocations: ALLOCATIONS.get() - allocations_before }
 }
 
 #[test]
 fn a_launch_is_one_call_and_a_cached_allocation_is_none() {
-    over("", "", |code| {
+    over_wrapper("", "", |code| {
         let context = HipContext::new(0).unwrap();
         let stream = context.default_stream();
         let add = unsafe { context.load_module_from_bytes(code) }.unwrap().load_function("add").unwrap();
         let [a, b, mut sum] = [2, 3, 0].map(|value| stream.clone_htod(&[value]).unwrap());
+
         let mut launch =
             || unsafe { stream.launch_builder(&add).arg(&a).arg(&b).arg(&mut sum).launch(ONE_THREAD) }.unwrap();
         launch();
         stream.synchronize().unwrap();
-        assert_eq!(cost(|| (0..100).for_each(|_| launch())), (100, 0));
+        assert_eq!(cost(|| (0..100).for_each(|_| launch())), Cost { hip_calls: 100, heap_allocations: 0 });
         assert_eq!(stream.clone_dtoh(&sum).unwrap(), [5]);
 
         let allocate = || drop(unsafe { stream.alloc::<f32>(5000) }.unwrap());
-        assert!(cost(allocate).0 > 0);
-        assert_eq!(cost(|| (0..100).for_each(|_| allocate())).0, 0);
+        assert!(cost(allocate).hip_calls > 0);
+        assert_eq!(cost(|| (0..100).for_each(|_| allocate())).hip_calls, 0);
     });
 }
 
 #[test]
 fn without_hiprtc_or_one_function_the_rest_still_works() {
-    over("", "hipMemGetInfo", |code| {
+    over_wrapper("", "hipMemGetInfo", |code| {
         let context = HipContext::new(0).unwrap();
         assert_eq!(assert_refused(redroc::rtc::compile(ADD), &["hiprtc was not found"]).kind(), ErrorKind::Unavailable);
         assert_eq!(
             assert_refused(context.memory_info(), &["no function hipMemGetInfo"]).kind(),
             ErrorKind::Unsupported
         );
+
         let stream = context.default_stream();
         let add = unsafe { context.load_module_from_bytes(code) }.unwrap().load_function("add").unwrap();
         let [a, mut sum] = [4, 0].map(|value| stream.clone_htod(&[value]).unwrap());
@@ -118,9 +136,9 @@ fn without_hiprtc_or_one_function_the_rest_still_works() {
 
 #[test]
 fn a_successful_allocation_of_null_is_out_of_memory() {
-    let own = ["hipMalloc", "hipHostMalloc", "hipMallocManaged", "hipMallocFromPoolAsync"]
+    let overrides = ["hipMalloc", "hipHostMalloc", "hipMallocManaged", "hipMallocFromPoolAsync"]
         .map(|name| format!("int {name}(void** p) {{ return *p = 0, 0; }}\n"));
-    over(&own.concat(), "", |_| {
+    over_wrapper(&overrides.concat(), "", |_| {
         let stream = HipContext::new(0).unwrap().default_stream();
         let pool = unsafe { stream.context().new_pool(0) }.unwrap();
         for outcome in [
@@ -136,14 +154,15 @@ fn a_successful_allocation_of_null_is_out_of_memory() {
 
 #[test]
 fn a_module_that_finds_no_memory_is_loaded_again_once_the_cache_is_freed() {
-    let own = r#"
+    // Loading fails with 2, which is hipErrorOutOfMemory, until something has been freed.
+    let overrides = r#"
         static int has_freed;
         static void* real(const char* name) { return dlsym(dlopen(getenv("REAL_HIP"), RTLD_NOW), name); }
         int hipFree(void* p) { return has_freed = 1, ((int (*)(void*))real("hipFree"))(p); }
         int hipModuleLoadData(void** module, const void* code) {
             return has_freed ? ((int (*)(void**, const void*))real("hipModuleLoadData"))(module, code) : 2;
         }"#;
-    over(own, "", |code| {
+    over_wrapper(overrides, "", |code| {
         let context = HipContext::new(0).unwrap();
         let load = || unsafe { context.load_module_from_bytes(code) };
         assert_eq!(assert_refused(load(), &["hipModuleLoadData"]).kind(), ErrorKind::OutOfMemory);
@@ -200,6 +219,7 @@ fn a_rocm_without_its_compiler_library_is_an_error_that_names_it() {
             assert_eq!(error.kind(), ErrorKind::Unavailable);
         });
     }
+
     let without_comgr = tempfile::tempdir().unwrap();
     let libraries = fs::read_dir(hip::LIBRARY.load().unwrap().parent().unwrap()).unwrap().map(Result::unwrap);
     for library in libraries.filter(|library| !library.file_name().to_string_lossy().contains("comgr")) {
@@ -237,6 +257,7 @@ fn link_time_mode_gives_a_program_its_dependencies_and_run_path() {
     let project = rocm.folder();
     let lib = rocm.folder().join("my rocm/lib");
     fs::create_dir_all(&lib).and_then(|()| fs::rename(&rocm.path, lib.join("libamdhip64.so.7"))).unwrap();
+
     let sys = concat!(env!("CARGO_MANIFEST_DIR"), "/../crates/redroc-sys");
     let manifest = format!(
         "[package]\nname = 'p'\nedition = '2024'\n[[bin]]\nname = 'p'\npath = 'p.rs'\n[dependencies]\nredroc-sys.path = {sys:?}\n[workspace]"
@@ -256,7 +277,7 @@ fn link_time_mode_gives_a_program_its_dependencies_and_run_path() {
             .env("REDROC_LINK", "1")
             .env("ROCM_PATH", root);
         let output = cargo.output().unwrap();
-        output.status.success().then_some(()).ok_or_else(|| String::from_utf8_lossy(&output.stderr).into_owned())
+        if output.status.success() { Ok(()) } else { Err(String::from_utf8_lossy(&output.stderr).into_owned()) }
     };
     assert_refused(build_with(project), &["needs ROCM_PATH"]);
     build_with(&project.join("my rocm")).unwrap();

@@ -1,19 +1,23 @@
-//! Bugs in the host's handling of device memory.
+//! Bugs in the host's handling of device memory: use after free, leaks, and downloads of uninitialised bytes. The
+//! checker must report each, and nothing for the corrected program.
 
 use redroc_sys::hip::{hipError_t, hipFree, hipMalloc};
 
 use crate::*;
 
+/// Has a kernel write 12 bytes into a raw allocation, which is freed beforehand if `freed`.
 fn use_a_pointer(freed: bool) -> redroc::Result<()> {
     let context = HipContext::new(0)?;
     let mut pointer = std::ptr::null_mut();
     let code = redroc::rtc::compile(r#"extern "C" __global__ void touch(size_t x) { ((int*)x)[3] = 1; }"#)?;
     let touch = context.load_module(&code)?.load_function("touch")?;
     let stream = context.default_stream();
+
     assert_eq!(unsafe { hipMalloc(&mut pointer, 4000) }?, hipError_t::hipSuccess);
     if freed {
         unsafe { hipFree(pointer) }?;
     }
+
     // One of these would take the freed addresses, if they could be taken.
     let _others: Vec<_> = (0..8).map(|_| stream.alloc_zeros::<u8>(4000)).collect();
     unsafe { stream.launch_builder(&touch).arg(&pointer.addr()).launch(LaunchConfig::for_num_elems(1)) }?;
@@ -30,6 +34,7 @@ fn use_after_free_is_caught_even_without_the_checker() {
     assert_clean(checked("live", "gfx1100").try_run(|| use_a_pointer(false).unwrap()));
 }
 
+/// Allocates 777 bytes, and hands the buffer to `end`. A leak's report must name this function.
 fn allocate_and(end: fn(redroc::hip::HipSlice<u8>)) {
     end(HipContext::new(0).unwrap().new_stream().unwrap().alloc_zeros(777).unwrap());
 }
@@ -54,15 +59,15 @@ fn a_program_that_fails_keeps_its_own_status() {
 /// HIP copies small buffers with a kernel, and large ones with a copy engine.
 #[test]
 fn a_download_of_bytes_that_nothing_wrote_is_caught_after_any_copies() {
-    for (len, whole) in [(100, false), (100, true), (8 << 20, false), (8 << 20, true)] {
-        let ended = checked(&format!("{len} {whole}"), "gfx1100").try_run(|| {
+    for (len, is_all_written) in [(100, false), (100, true), (8 << 20, false), (8 << 20, true)] {
+        let ended = checked(&format!("{len} {is_all_written}"), "gfx1100").try_run(|| {
             let stream = HipContext::new(0).unwrap().default_stream();
             let mut buffer = unsafe { stream.alloc::<u8>(len) }.unwrap();
-            let written = len - usize::from(!whole);
+            let written = len - usize::from(!is_all_written);
             stream.memcpy_htod(&vec![7; written], &mut buffer.slice_mut(..written).unwrap()).unwrap();
             stream.clone_dtoh(&stream.clone_dtod(&buffer).unwrap()).unwrap();
         });
-        match whole {
+        match is_all_written {
             true => assert_clean(ended),
             false => assert_found(ended, &["reaches the host", &format!("{len}-byte allocation")]),
         }

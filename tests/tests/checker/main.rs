@@ -1,4 +1,8 @@
 //! The emulator's checker catches each kind of planted bug, and passes its corrected twin.
+//!
+//! The kernels are in `bugs.hip`. The checker reports on standard error and through the exit status, so each run is a
+//! child process: `Child::run` and `try_run` start this test again, and run the closure there. In a child, the calls
+//! that stand for other children give `None`, which the assertions here accept.
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "these are wrong on purpose, and the emulator contains them")]
 
@@ -11,13 +15,16 @@ use redroc::rtc::Compiler;
 use redroc_tests::{Child, Ended};
 
 const BUGS: &str = include_str!("bugs.hip");
+/// The exit status of a program in which the checker found something.
 const FINDINGS: i32 = 66;
 
+/// A child process with one emulated GPU of `processor`, the checker on, and no suppressions. The direct allocator
+/// gives each buffer an allocation of its own, so that its bounds are exact. `part` tells a test's children apart.
 fn checked(part: &str, processor: &str) -> Child {
-    let settings = [("REDROC_EMU_CHECK", "1"), ("REDROC_ALLOCATOR", "direct"), ("REDROC_EMU_SUPPRESSIONS", "")];
-    settings
-        .into_iter()
-        .fold(Child::new(part), |child, (name, value)| child.env(name, value))
+    Child::new(part)
+        .env("REDROC_EMU_CHECK", "1")
+        .env("REDROC_ALLOCATOR", "direct")
+        .env("REDROC_EMU_SUPPRESSIONS", "")
         .env("REDROC_EMU_GPUS", processor)
 }
 
@@ -28,6 +35,7 @@ fn launch(kernel: &str, bug: bool) -> redroc::Result<()> {
     let compiler = Compiler::new().name("bugs.hip").option("-gline-tables-only").define("BUG", u8::from(bug));
     let code = compiler.name_expression(&name).compile(BUGS)?;
     let function = context.load_module(&code)?.load_function(code.lowered_name(&name).unwrap())?;
+
     let stream = context.default_stream();
     let mut fresh = unsafe { stream.alloc::<f32>(1001) }?;
     let mut out = stream.alloc_zeros::<f32>(1001)?;
@@ -36,11 +44,13 @@ fn launch(kernel: &str, bug: bool) -> redroc::Result<()> {
     stream.clone_dtoh(&out).map(drop)
 }
 
+/// Asserts that the child's standard error has each of `parts`.
 #[track_caller]
 fn assert_says(ended: &Ended, parts: &[&str]) {
     assert!(parts.iter().all(|part| ended.stderr.contains(part)), "expected {parts:?} in:\n{}", ended.stderr);
 }
 
+/// Asserts that the checker failed the child, with a report that has each of `parts`.
 #[track_caller]
 fn assert_found(ended: Option<Ended>, parts: &[&str]) {
     let Some(ended) = ended else { return };
@@ -48,6 +58,7 @@ fn assert_found(ended: Option<Ended>, parts: &[&str]) {
     assert_eq!(ended.status.code(), Some(FINDINGS), "{}", ended.stderr);
 }
 
+/// Asserts that the child succeeded, and that the emulator reported nothing.
 #[track_caller]
 fn assert_clean(ended: Option<Ended>) {
     assert!(
@@ -56,27 +67,29 @@ fn assert_clean(ended: Option<Ended>) {
     );
 }
 
-/// The kernel's name and its marked line, as a report gives them.
-fn place(kernel: &str) -> Vec<String> {
-    let line = BUGS.lines().position(|line| line.ends_with(&format!("// {kernel}")));
-    line.into_iter()
-        .flat_map(|line| [format!("`void {kernel}<float>(float*, float*)`"), format!("bugs.hip:{}\n", line + 1)])
-        .collect()
+/// The kernel's name and its marked line, as a report gives them. Empty for a kernel with no marked line.
+fn location(kernel: &str) -> Vec<String> {
+    let Some(line) = BUGS.lines().position(|line| line.ends_with(&format!("// {kernel}"))) else {
+        return Vec::new();
+    };
+    vec![format!("`void {kernel}<float>(float*, float*)`"), format!("bugs.hip:{}\n", line + 1)]
 }
 
-fn is_caught(kernel: &str, processor: &str, parts: &[&str]) {
+/// Asserts that the kernel's bug is reported, at its marked line and with `parts`, and that its twin passes.
+fn assert_caught(kernel: &str, processor: &str, parts: &[&str]) {
     let run = |bug: bool| checked(&format!("{processor} {bug}"), processor).try_run(|| launch(kernel, bug).unwrap());
-    let place = place(kernel);
-    assert_found(run(true), &place.iter().map(String::as_str).chain(parts.iter().copied()).collect::<Vec<_>>());
+    let location = location(kernel);
+    assert_found(run(true), &location.iter().map(String::as_str).chain(parts.iter().copied()).collect::<Vec<_>>());
     assert_clean(run(false));
 }
 
+/// Makes a test for each kernel, with what its report must say. It runs on waves of 32 lanes and of 64.
 macro_rules! bugs {
     ($($kernel:ident: $($part:literal),*;)*) => {$(
         #[test]
         fn $kernel() {
             for processor in ["gfx1100", "gfx90a"] {
-                is_caught(stringify!($kernel), processor, &[$($part),*]);
+                assert_caught(stringify!($kernel), processor, &[$($part),*]);
             }
         }
     )*};
@@ -100,7 +113,7 @@ bugs! {
 #[test]
 fn code_that_assumes_32_lanes_is_caught_where_waves_have_64() {
     assert_clean(checked("narrow", "gfx1100").try_run(|| launch("assumes_32_lanes", true).unwrap()));
-    is_caught("assumes_32_lanes", "gfx90a", &["[uninitialised]", "reaches the host"]);
+    assert_caught("assumes_32_lanes", "gfx90a", &["[uninitialised]", "reaches the host"]);
 }
 
 #[test]

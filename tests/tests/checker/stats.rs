@@ -1,4 +1,4 @@
-//! The figures for each kernel.
+//! The emulator's figures for each kernel, against counts worked out from a small kernel's source and disassembly.
 
 use crate::*;
 
@@ -24,6 +24,7 @@ fn launches_instructions_bytes_and_sizes_are_counted() {
         let stream = context.default_stream();
         let x = stream.alloc_zeros::<f64>(640).unwrap();
         let mut y = stream.alloc_zeros::<f32>(640).unwrap();
+
         let config = LaunchConfig { grid_dim: (10, 1, 1), block_dim: (64, 1, 1), shared_mem_bytes: 0 };
         (0..3).for_each(|_| unsafe { stream.launch_builder(&twice).arg(&x).arg(&mut y).launch(config) }.unwrap());
         stream.synchronize().unwrap();
@@ -38,7 +39,8 @@ fn launches_instructions_bytes_and_sizes_are_counted() {
         println!("length {}", 1 + texts.take_while(|(_, text)| text != "s_endpgm").count());
     });
     let ended = ended.unwrap();
-    let length: u64 = ended.stdout.split_once("length ").unwrap().1.lines().next().unwrap().parse().unwrap();
+    let (_, after_label) = ended.stdout.split_once("length ").unwrap();
+    let length: u64 = after_label.lines().next().unwrap().parse().unwrap();
 
     let table = std::fs::read_to_string(&file).unwrap();
     assert!(
@@ -46,8 +48,11 @@ fn launches_instructions_bytes_and_sizes_are_counted() {
     );
     let row = table.lines().find_map(|line| line.strip_suffix("\ttwice")).unwrap();
     let numbers: Vec<u64> = row.split('\t').map(|number| number.parse().unwrap()).collect();
+    // Three launches of ten waves. Each of 640 threads reads a `double` and writes a `float`.
     assert_eq!(numbers[..4], [3, 30 * length, 3 * 640 * 8, 3 * 640 * 4]);
+    // Each wave reads two pointers with scalar loads. Registers are allocated in eights, so v40 needs 48.
     assert!(numbers[4] >= 30 * 16 && numbers[5] == 48 && (40..=64).contains(&numbers[6]) && numbers[7] == 400, "{row}");
+    // Standard error has the same row.
     let printed = ended.stderr.lines().find(|line| line.ends_with("  twice")).unwrap();
     assert_eq!(printed.split_whitespace().collect::<Vec<_>>().join("\t"), format!("{row}\ttwice"));
 }

@@ -1,4 +1,7 @@
 //! gfx942's conversions of 8-bit floats, against a search through all 256 values.
+//!
+//! `fp8` has 3 bits of fraction and a bias of 8, and `bf8` has 2 and 16. Neither has an infinity or −0: the code 0x80
+//! is NaN, which is also what a value that is too large becomes.
 
 use redroc::hip::{HipContext, LaunchConfig};
 
@@ -29,7 +32,7 @@ fn conversions_round_to_the_nearest_even_code() {
         let code = redroc::rtc::compile(SOURCE).unwrap();
         let convert = context.load_module(&code).unwrap().load_function("convert").unwrap();
         let stream = context.default_stream();
-        // From 2⁻²⁰ to 2¹⁷, in steps that meet every tie.
+        // From 2⁻²⁰ to 2¹⁷, in 32 steps for each of the 37 exponents, which meet every tie.
         let x: Vec<f32> = (0..1184).map(|step| f32::from_bits((107 << 23) + (step << 18))).collect();
         let mut bytes = stream.alloc_zeros::<u32>(x.len()).unwrap();
         let mut back = stream.alloc_zeros::<f32>(4 * x.len()).unwrap();
@@ -40,14 +43,16 @@ fn conversions_round_to_the_nearest_even_code() {
 
         let back = stream.clone_dtoh(&back).unwrap();
         for ((&x, word), back) in x.iter().zip(stream.clone_dtoh(&bytes).unwrap()).zip(back.chunks(4)) {
-            for (at, fraction_bits, bias) in [(0, 3, 8), (2, 2, 16)] {
+            for (byte, fraction_bits, bias) in [(0, 3, 8), (2, 2, 16)] {
                 let distance = |code: u32| (f64::from(value(code, fraction_bits, bias)) - f64::from(x)).abs();
+                // The nearest code, and of two the even one. The bits of positive floats sort as their values do.
                 let code = (0..=128).min_by_key(|&code| (distance(code).to_bits(), code % 2)).unwrap();
                 let negated = if code == 0 { 0 } else { code | 0x80 };
-                assert_eq!(word >> (8 * at) & 0xffff, code | negated << 8, "{x}");
+                assert_eq!(word >> (8 * byte) & 0xffff, code | negated << 8, "{x}");
+
                 let expected = value(code, fraction_bits, bias);
                 assert!(
-                    if code == 128 { back[at].is_nan() } else { back[at..at + 2] == [expected, -expected] },
+                    if code == 128 { back[byte].is_nan() } else { back[byte..byte + 2] == [expected, -expected] },
                     "{x}: {back:?}"
                 );
             }

@@ -1,4 +1,8 @@
 //! Every opcode that the emulator implements decodes as LLVM says, with operands and modifiers drawn at random.
+//!
+//! The test walks every opcode number of every instruction format, fills the other bits at random, and compares the
+//! text of our decoder with that of LLVM's disassembler. It fails on any difference, and on any implemented opcode that
+//! was never compared.
 
 use std::collections::BTreeMap;
 
@@ -6,9 +10,11 @@ use rand::{Rng, SeedableRng, rngs::SmallRng};
 use redroc_isa::Isa;
 use redroc_tests::Decoders;
 
-/// A format's fixed bits and how many lead the word, and its opcode's lowest bit and width.
+/// An instruction format: the fixed bits of its first word, how many of them lead the word, and its opcode's lowest bit
+/// and width.
 type Format = (u32, u32, u32, u32);
 
+/// SOP2, SOPK, SOP1, SOPC and SOPP, which RDNA 3 and CDNA share.
 const SCALAR: [Format; 5] = [
     (0x8000_0000, 2, 23, 7),
     (0xb000_0000, 4, 23, 5),
@@ -16,7 +22,9 @@ const SCALAR: [Format; 5] = [
     (0xbf00_0000, 9, 16, 7),
     (0xbf80_0000, 9, 16, 7),
 ];
+/// VOP2, VOP1 and VOPC, the vector formats of one word.
 const SHORT_VECTOR: [Format; 3] = [(0, 1, 25, 6), (0x7e00_0000, 7, 9, 8), (0x7c00_0000, 7, 17, 8)];
+/// RDNA 3's VOPD, VOP3P, VOP3, DS, flat, buffer and scalar memory formats.
 const RDNA: [Format; 7] = [
     (0xc800_0000, 6, 17, 9),
     (0xcc00_0000, 9, 16, 7),
@@ -26,6 +34,7 @@ const RDNA: [Format; 7] = [
     (0xe000_0000, 6, 18, 8),
     (0xf400_0000, 6, 18, 8),
 ];
+/// CDNA's scalar memory, VOP3, DS, flat, scratch, global and buffer formats.
 const CDNA: [Format; 7] = [
     (0xc000_0000, 6, 18, 8),
     (0xd000_0000, 6, 16, 10),
@@ -41,16 +50,17 @@ fn opcodes(&(start, leading, low, width): &Format) -> impl Iterator<Item = (u32,
     (0..1 << width).map(move |code| (start | code << low, u32::MAX >> leading & !(((1 << width) - 1) << low)))
 }
 
+/// The fixed and free bits of the first word, for every opcode of every format of `isa`.
 fn templates(isa: Isa) -> Vec<(u32, u32)> {
     let (own, escapes): (_, &[u32]) = if isa.is_cdna() { (CDNA, &[249, 250]) } else { (RDNA, &[233, 250]) };
     let short = || SHORT_VECTOR.iter().flat_map(opcodes);
-    // These first sources announce a word of byte selectors or of a lane pattern.
+    // These codes for the first source (the low 9 bits) announce a further word: byte selectors or a lane pattern.
     let extended = escapes.iter().flat_map(|escape| short().map(move |(fixed, free)| (fixed | escape, free & !0x1ff)));
     SCALAR.iter().chain(&own).flat_map(opcodes).chain(short()).chain(extended).collect()
 }
 
 /// Bits that are each set with a chance of one in 2, 4, 8 or 16: most opcodes want some fields to be zero.
-fn sparse(rng: &mut SmallRng) -> u32 {
+fn sparse_bits(rng: &mut SmallRng) -> u32 {
     (0..rng.random_range(1..=4)).fold(u32::MAX, |bits, _| bits & rng.random::<u32>())
 }
 
@@ -61,51 +71,59 @@ fn every_implemented_opcode_decodes_as_llvm_says() {
         let decoders = Decoders::new(processor, if isa.is_cdna() { 64 } else { 32 });
         let mut rng = SmallRng::seed_from_u64(1);
         let mut differences = BTreeMap::new();
+        // How many times each opcode has decoded as LLVM says.
         let mut agreed: BTreeMap<_, _> = isa.implemented().into_iter().map(|name| (name, 0)).collect();
         for (fixed, free) in templates(isa) {
-            // More tries for an opcode that is there, until one is valid.
+            // 40 tries, and up to 1,000 while an implemented opcode that has turned up (`pending`) has no match.
             let mut pending = None;
             for attempt in 0..1000 {
                 if attempt >= 40 && pending.is_none_or(|name| agreed[name] != 0) {
                     break;
                 }
+
                 // Now and then whole fields that are zero, or that stand for a vector register or for none.
                 let bytes = u32::from_le_bytes([(); 4].map(|()| if rng.random() { 0xff } else { 0 }));
                 let codes = [0, 0, 0, 0x0402_0100, 0x0002_0100, 0x100, 0x007c_0000, 0x007f_0000];
-                let second = sparse(&mut rng) & bytes | codes[rng.random_range(0..codes.len())];
-                let words = [fixed | free & sparse(&mut rng), second, 0x1234_5678];
+                let second = sparse_bits(&mut rng) & bytes | codes[rng.random_range(0..codes.len())];
+                let words = [fixed | free & sparse_bits(&mut rng), second, 0x1234_5678];
                 let Some(ours) = redroc_isa::decode(isa, &words).ok().filter(|ours| ours.is_executable()) else {
                     continue;
                 };
                 pending = pending.into_iter().chain(ours.names()).find(|name| agreed[name] == 0);
+
                 // LLVM prints the half-precision bits of a float constant that a 16-bit integer operation is given.
                 let short_integers =
                     ours.names().any(|name| ["_i16", "_u16", "_b16"].iter().any(|end| name.contains(end)));
                 if short_integers && [".0", ".1", ".5"].iter().any(|fraction| ours.to_string().contains(fraction)) {
                     continue;
                 }
+
                 // LLVM misreads a literal, or a pattern of eight lanes, whose value is an inline constant's code.
                 if [second, second >> 8].iter().any(|value| (128..256).contains(value)) {
                     continue;
                 }
+
                 // Only the low half of a 16-bit literal counts.
                 let is_short =
                     words[0] >> 31 == 0 && words[0] & 0x1ff == 0xff && ours.names().any(|name| name.ends_with("16"));
                 let words = if is_short { [words[0], second & 0xff00 | 1, 0] } else { words };
+
                 // No assembler sets a bit that means nothing to the opcode, and we print what it would mean to others.
+                // So a difference counts only if it stays with those bits cleared.
                 let compared = decoders.compare(&words);
-                let again = |texts| {
+                let compare_without_idle_bits = |texts| {
                     decoders
                         .compare(&decoders.without_idle_bits(decoders.without_idle_bits(words)))
                         .unwrap_or(Err(texts))
                 };
-                match compared.map(|compared| compared.or_else(again)) {
+                match compared.map(|compared| compared.or_else(compare_without_idle_bits)) {
                     Some(Ok(_)) => ours.names().for_each(|name| *agreed.get_mut(name).unwrap() += 1),
                     Some(Err(texts)) => _ = differences.insert(ours.names().next(), format!("{words:08x?}\n{texts}")),
                     None => {}
                 }
             }
         }
+
         let unseen: Vec<_> = agreed.iter().filter(|(_, count)| **count == 0).map(|(name, _)| name).collect();
         let differences: Vec<_> = differences.into_values().collect();
         if !differences.is_empty() || !unseen.is_empty() {

@@ -5,7 +5,7 @@ use half::f16;
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-/// As in `case.h`.
+/// One thread's inputs, as in `case.h`: four integers, and four floats of each width.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Inputs {
@@ -15,6 +15,7 @@ pub struct Inputs {
     h: [f16; 4],
 }
 
+/// A small integer, one next to a power of two at which some type ends, or random bits. A quarter are negated.
 fn integer(rng: &mut SmallRng) -> u64 {
     let value = match rng.random_range(0..5) {
         0 => rng.random_range(0..20),
@@ -27,13 +28,14 @@ fn integer(rng: &mut SmallRng) -> u64 {
 
 /// The bits of a float with fields of these widths. Its NaNs are quiet.
 fn float(rng: &mut SmallRng, exponent_bits: u32, fraction_bits: u32) -> u64 {
-    let top = (1u64 << exponent_bits) - 1;
+    let max_exponent = (1u64 << exponent_bits) - 1;
+    // Subnormals, infinities and NaNs, the ends of the normal range, any exponent, or (half the time) one near 2⁰.
     let exponent = match rng.random_range(0..12) {
         0 => 0,
-        1 => top,
-        2 => [1, 2, top - 2, top - 1][rng.random_range(0..4)],
-        3..6 => rng.random_range(1..top),
-        _ => top / 2 - 6 + rng.random_range(0..15),
+        1 => max_exponent,
+        2 => [1, 2, max_exponent - 2, max_exponent - 1][rng.random_range(0..4)],
+        3..6 => rng.random_range(1..max_exponent),
+        _ => max_exponent / 2 - 6 + rng.random_range(0..15),
     };
     let fraction = match rng.random_range(0..6) {
         0 => 0,
@@ -41,7 +43,7 @@ fn float(rng: &mut SmallRng, exponent_bits: u32, fraction_bits: u32) -> u64 {
         2 => u64::MAX >> rng.random_range(0..64),
         _ => rng.random(),
     } >> (64 - fraction_bits);
-    let quiet = u64::from(exponent == top && fraction != 0) << (fraction_bits - 1);
+    let quiet = u64::from(exponent == max_exponent && fraction != 0) << (fraction_bits - 1);
     (rng.random_range(0..2) << exponent_bits | exponent) << fraction_bits | fraction | quiet
 }
 
@@ -52,13 +54,14 @@ fn four<T: Copy>(rng: &mut SmallRng, value: impl Fn(&mut SmallRng) -> T) -> [T; 
     values
 }
 
+/// The inputs of `count` threads.
 pub fn generate(seed: u64, count: usize) -> Vec<Inputs> {
     let rng = &mut SmallRng::seed_from_u64(seed);
-    let one = |_| Inputs {
+    let for_thread = |_| Inputs {
         n: four(rng, integer),
         d: four(rng, |rng| f64::from_bits(float(rng, 11, 52))),
         f: four(rng, |rng| f32::from_bits(float(rng, 8, 23) as u32)),
         h: four(rng, |rng| f16::from_bits(float(rng, 5, 10) as u16)),
     };
-    (0..count).map(one).collect()
+    (0..count).map(for_thread).collect()
 }

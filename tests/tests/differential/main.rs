@@ -2,6 +2,9 @@
 //!
 //! Each file in `kernels/` is built in several ways, since each brings out other instructions.
 //! Every instruction of every build must also decode as LLVM's disassembler says.
+//!
+//! A kernel there is a *case* (see `case.h`): each thread takes seeded [`inputs`] and writes a list of records, one for
+//! each value that it computes. On the host, `host.h` imitates HIP's threads. The two lists are then compared.
 
 mod eight_bit;
 mod encodings;
@@ -18,58 +21,96 @@ use redroc_tests::Decoders;
 
 const CASE: &str = include_str!("../../kernels/case.h");
 const HOST: &str = include_str!("../../kernels/host.h");
-/// As in `case.h`.
+/// The room for each thread's records, as in `case.h`.
 const RECORDS: usize = 512;
-/// Three-dimensional, and whole waves at both sizes.
+/// A workgroup's dimensions. It is three-dimensional, and has whole waves at both sizes.
 const BLOCK: [u32; 3] = [8, 4, 4];
+/// The threads of one workgroup.
 const THREADS: usize = 128;
 
-type Record = [u64; 2];
+/// A value that a thread computed, as in `case.h`.
+#[repr(C)]
+#[derive(Clone, Copy, Default, bytemuck::Pod, bytemuck::Zeroable)]
+struct Record {
+    bits: u64,
+    /// The source line, the float's width and the allowed ulps. It is 0 in a record that was never written.
+    check: u64,
+}
+
+impl Record {
+    /// The line of the case that made the record.
+    fn line(self) -> u64 {
+        self.check >> 32
+    }
+
+    /// The value's width in bits if it is a float, or else 0.
+    fn float_width(self) -> u64 {
+        self.check >> 16 & 0xff
+    }
+
+    /// How many units in the last place the two sides may differ by.
+    fn ulps(self) -> u64 {
+        self.check & 0xffff
+    }
+}
+/// `run_on_host` of `host.h`, which takes a kernel, its arguments, the number of workgroups and their dimensions.
 type RunOnHost = unsafe extern "C" fn(*const c_void, *const *const c_void, u32, *const [u32; 3]);
 
 /// Whether two records agree: floats within their ulps, any NaN with any other, and the rest exactly.
-fn agree([host, check]: Record, [gpu, gpu_check]: Record) -> bool {
-    let width = check >> 16 & 0xff;
-    let ulps = check & 0xffff;
+fn agree(host: Record, gpu: Record) -> bool {
+    if host.check != gpu.check {
+        return false;
+    }
+    let width = host.float_width();
     let infinity = match width {
-        _ if check != gpu_check => return false,
         16 => 0x7c00,
         32 => 0x7f80_0000,
         64 => f64::INFINITY.to_bits(),
-        _ => return host == gpu,
+        _ => return host.bits == gpu.bits,
     };
-    let [host_nan, gpu_nan] = [host, gpu].map(|bits| bits & !(1 << (width - 1)) > infinity);
-    // Both zeros are the same distance from any number; AMD's `expm1` and `log1p` drop a zero's sign.
-    let [host_place, gpu_place] =
-        [host, gpu].map(|bits| i128::from(bits & !(1 << (width - 1))) * (1 - 2 * i128::from(bits >> (width - 1))));
-    match () {
-        _ if host_nan || gpu_nan => host_nan == gpu_nan,
-        _ if ulps == 0 => host == gpu,
-        _ => host_place.abs_diff(gpu_place) <= ulps.into(),
+    let sign_bit = 1 << (width - 1);
+
+    let is_nan = |bits: u64| bits & !sign_bit > infinity;
+    if is_nan(host.bits) || is_nan(gpu.bits) {
+        return is_nan(host.bits) == is_nan(gpu.bits);
     }
+    if host.ulps() == 0 {
+        return host.bits == gpu.bits;
+    }
+
+    // Numbers the floats in order, with both zeros as 0: AMD's `expm1` and `log1p` drop a zero's sign.
+    let ordinal = |bits: u64| {
+        let magnitude = i128::from(bits & !sign_bit);
+        if bits & sign_bit == 0 { magnitude } else { -magnitude }
+    };
+    ordinal(host.bits).abs_diff(ordinal(gpu.bits)) <= host.ulps().into()
 }
 
+/// Builds `source` for the host, and with `options` for the GPU. Runs each of its cases on `blocks` workgroups on both,
+/// and fails with the first difference at each line.
 fn compare(file: &str, source: &str, options: &str, blocks: u32) {
     let context = HipContext::new(0).unwrap();
     let processor = context.properties().arch.processor();
     let native = context.properties().warp_size;
     let lanes = if options.contains("wavefrontsize64") { 64 } else { native };
     let optimised = !options.contains("-O0");
-    let whole = format!(
+    let full_source = format!(
         "#define LANES {lanes}\n#define NATIVE_LANES {native}\n#define OPTIMISED {optimised}\n{CASE}\n#line 1 \"{file}\"\n{source}"
     );
+    // Neither side may fuse a product with a sum, since that rounds differently.
     let host_options =
         format!("-shared -fPIC -O1 -w -std=c++17 -ffp-contract=off -fno-strict-aliasing -DLANES={lanes}");
-    let host_source = format!("#define FLUSH_DENORMALS {}\n{HOST}\n{whole}", options.contains("flush-denormals"));
+    let host_source = format!("#define FLUSH_DENORMALS {}\n{HOST}\n{full_source}", options.contains("flush-denormals"));
     let built = redroc_tests::build("c++", &host_source, &host_options, "host.so");
     // SAFETY: the library was just built from our own source.
     let host = unsafe { libloading::Library::new(&built.path) }.unwrap();
 
     let all_options = ["-ffp-contract=off", "-fno-strict-aliasing", "-w"].into_iter().chain(options.split(' '));
-    let code = all_options.fold(Compiler::new(), Compiler::option).compile(&whole).unwrap();
+    let code = all_options.fold(Compiler::new(), Compiler::option).compile(&full_source).unwrap();
     let elf = object::read::elf::ElfFile64::<object::LittleEndian>::parse(code.as_bytes()).unwrap();
     let words: Vec<u32> = bytemuck::pod_collect_to_vec(elf.section_by_name(".text").unwrap().data().unwrap());
     assert!(Decoders::new(processor, lanes).check_all(&words) > 0);
+    // The cases have recursion and large private arrays.
     context.set_stack_size(8192).unwrap();
     let stream = context.default_stream();
     let module = context.load_module(&code).unwrap();
@@ -80,6 +121,7 @@ fn compare(file: &str, source: &str, options: &str, blocks: u32) {
         let threads = THREADS * blocks as usize;
         let inputs = inputs::generate(seed as u64 + u64::from(lanes), threads);
         let mut records = vec![Record::default(); threads * RECORDS];
+        // Sixteen words that all threads share, and two for each thread.
         let mut memory = vec![0u64; 16 + 2 * threads];
         let inputs_gpu = stream.clone_htod(&inputs).unwrap();
         let function = module.load_function(name).unwrap();
@@ -101,15 +143,15 @@ fn compare(file: &str, source: &str, options: &str, blocks: u32) {
             host.get::<RunOnHost>("run_on_host").unwrap()(*host.get(name).unwrap(), arguments.as_ptr(), blocks, &BLOCK);
         }
 
-        assert!(records.chunks(RECORDS).all(|own| own[0][1] != 0), "{name} has a thread that recorded nothing");
+        assert!(records.chunks(RECORDS).all(|own| own[0].check != 0), "{name} has a thread that recorded nothing");
+        // A line records several values, so a difference is known by its line and its number within the line.
         let mut first_by_line = BTreeMap::new();
         for (index, (&host, gpu)) in records.iter().zip(stream.clone_dtoh(&records_gpu).unwrap()).enumerate() {
             if !agree(host, gpu) {
-                let earlier = records[index - index % RECORDS..index]
-                    .iter()
-                    .rev()
-                    .take_while(|record| record[1] >> 32 == host[1] >> 32);
-                first_by_line.entry((host[1] >> 32, earlier.count() + 1)).or_insert((host[0], gpu[0], index / RECORDS));
+                let thread = index / RECORDS;
+                let earlier = &records[thread * RECORDS..index];
+                let nth = 1 + earlier.iter().rev().take_while(|record| record.line() == host.line()).count();
+                first_by_line.entry((host.line(), nth)).or_insert((host.bits, gpu.bits, thread));
             }
         }
         for ((line, nth), (host, gpu, thread)) in first_by_line.into_iter().take(8) {
@@ -127,6 +169,7 @@ fn compare(file: &str, source: &str, options: &str, blocks: u32) {
     assert!(report.is_empty(), "with {options}:\n{report}");
 }
 
+/// Makes a module for each file, with a test for each build: its name, compiler options and number of workgroups.
 macro_rules! files {
     ($($file:ident: $($build:ident $options:literal $blocks:literal),*;)*) => {$(
         mod $file {$(

@@ -11,6 +11,7 @@
 
 static void *hip, *module, *memory;
 
+/* Calls a HIP function by name, so that no header is needed. */
 #define HIP(name, ...) ((int (*)())dlsym(hip, #name))(__VA_ARGS__)
 
 static void launch(const char *name, void *stream) {
@@ -33,6 +34,8 @@ static void *keep_launching(void *unused) {
     for (;;) launch("harmless", stream), usleep(100);
 }
 
+/* Takes one step. Any other word is the name of a kernel to launch. Of HIP's numbers, 2 is hipMemcpyDeviceToHost and
+ * 600 is hipErrorNotReady. */
 static void take(const char *step) {
     int value;
     pthread_t thread;

@@ -1,4 +1,7 @@
 //! What becomes of the GPU's work, and of its faults, when a program ends.
+//!
+//! A fault of which the program never got an error must fail it at exit. A program that did get the error keeps its own
+//! status. The tests look at the status and output of `exit.c`, which takes a list of steps, and of Rust children.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
@@ -14,9 +17,11 @@ extern "C" __global__ void harmless(int* x) { x[0] = 1; }
 extern "C" __global__ void stray(int* x) { x[100000] = 1; }
 extern "C" __global__ void endless(volatile int* x) { while (!x[1]) __builtin_amdgcn_s_sleep(1); }
 "#;
+/// The exit status that the emulator gives a program with a fault that it never checked for.
 const FAILURE: i32 = 66;
 
-/// Runs `exit.c` with these steps. A program that hangs is killed, and so fails its test.
+/// Runs `exit.c` with these steps: each is a kernel's name or a word that its `take` knows. A program that hangs is
+/// killed, and so fails its test.
 fn run_c(steps: &str) -> Ended {
     static CODE: LazyLock<redroc::CodeObject> = LazyLock::new(|| redroc::rtc::compile(KERNELS).unwrap());
     let program: Built = redroc_tests::build("cc", include_str!("exit.c"), "-std=gnu17 -ldl -pthread", "program");
@@ -31,6 +36,7 @@ fn run_c(steps: &str) -> Ended {
     Ended { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
 }
 
+/// Asserts that the emulator failed the program at exit, for the fault of `stray`.
 #[track_caller]
 fn assert_failed_for_the_fault(ended: &Ended) {
     let says_why =
@@ -38,6 +44,7 @@ fn assert_failed_for_the_fault(ended: &Ended) {
     assert!(says_why && ended.status.code() == Some(FAILURE), "{ended:#?}");
 }
 
+/// Asserts that the program succeeded, with no complaint of an unchecked fault.
 #[track_caller]
 fn assert_kept_its_status(ended: &Ended) {
     assert!(ended.status.success() && !ended.stderr.contains("never checked"), "{ended:#?}");
@@ -99,12 +106,13 @@ fn launch_stray() -> std::sync::Arc<redroc::hip::HipStream> {
     let stream = HipContext::new(0).unwrap().new_stream().unwrap();
     let stray = kernel(KERNELS, "stray");
     let mut memory = stream.alloc_zeros::<i32>(16).unwrap();
-    unsafe { stream.launch_builder(&stray).arg(&mut memory).launch(threads(1)) }.unwrap();
+    unsafe { stream.launch_builder(&stray).arg(&mut memory).launch(one_workgroup(1)) }.unwrap();
     stream
 }
 
+/// A child process with the direct allocator, with which dropping a buffer frees it and so waits for the GPU.
 fn rust_child(part: &str) -> Child {
-    on("gfx1100", part).env("REDROC_ALLOCATOR", "direct")
+    emulated("gfx1100", part).env("REDROC_ALLOCATOR", "direct")
 }
 
 #[test]

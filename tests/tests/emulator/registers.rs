@@ -2,7 +2,8 @@
 
 use crate::*;
 
-/// A is zero, so the result is the accumulator, which starts two registers below the destination.
+/// The matrix product is D = A × B + C. A is zero, so the result is the accumulator C, which starts two registers below
+/// the destination D. Writing part of D before all of C is read would change it.
 const SOURCE: &str = r#"
 extern "C" __global__ void accumulate(int* out) {
     asm volatile("v_mov_b32 v14, 1\n v_mov_b32 v15, 2\n v_mov_b32 v16, 3\n v_mov_b32 v17, 4\n v_mov_b32 v20, 0\n"
@@ -15,11 +16,11 @@ extern "C" __global__ void accumulate(int* out) {
 
 #[test]
 fn a_matrix_product_may_overlap_its_accumulator_in_part() {
-    on("gfx90a", "only").run(|| {
+    emulated("gfx90a", "only").run(|| {
         let stream = HipContext::new(0).unwrap().default_stream();
         let accumulate = kernel(SOURCE, "accumulate");
         let mut out = stream.alloc_zeros::<i32>(4).unwrap();
-        unsafe { stream.launch_builder(&accumulate).arg(&mut out).launch(threads(64)) }.unwrap();
+        unsafe { stream.launch_builder(&accumulate).arg(&mut out).launch(one_workgroup(64)) }.unwrap();
         assert_eq!(stream.clone_dtoh(&out).unwrap(), [1, 2, 3, 4]);
     });
 }

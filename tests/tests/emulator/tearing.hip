@@ -3,6 +3,8 @@
 
 template <int N> using Words = unsigned __attribute__((ext_vector_type(N)));
 
+// What the reader reports: how many pairs of words were torn, how often the count changed, and that the writer may
+// stop.
 struct Tally {
     unsigned torn, changes, done;
 };
@@ -19,6 +21,7 @@ __device__ Words<4> descriptor(char* base, unsigned bytes) {
 
 #define WAIT "\n s_waitcnt vmcnt(0) lgkmcnt(0)"
 
+// An access of N words through a pointer, as one instruction that the compiler cannot split.
 #define POINTER_ACCESS(Name, N, space, suffix, base)                                                                  \
     struct Name {                                                                                                     \
         static constexpr int words = N;                                                                               \
@@ -50,6 +53,7 @@ template <int N> struct Buffer {
     }
 };
 
+// Vector stores, read by a scalar load.
 struct Scalar4 : Global4 {
     __device__ static Words<4> load(char* at) {
         Words<4> found;

@@ -1,4 +1,7 @@
 //! No kernel sees part of an aligned 8-byte piece of another kernel's access.
+//!
+//! Two kernels of `tearing.hip` run at once. The writer stores the same count in every word of an access, so two words
+//! of one piece that differ when the reader loads them are a *tear*.
 
 use redroc::hip::DevicePtr;
 use redroc::rtc::Compiler;
@@ -26,12 +29,14 @@ fn torn_accesses() -> redroc::Result<Vec<String>> {
         let memory_address = memory.device_ptr(&streams[0])?;
         let tally_address = tally.device_ptr(&streams[0])?;
         streams[0].synchronize()?;
+
         for (stream, name) in streams.iter().zip(names(access)) {
             let function = module.load_function(code.lowered_name(&name).unwrap())?;
             let mut launch = stream.launch_builder(&function);
-            unsafe { launch.arg(&memory_address).arg(&offset).arg(&tally_address).launch(threads(1)) }?;
+            unsafe { launch.arg(&memory_address).arg(&offset).arg(&tally_address).launch(one_workgroup(1)) }?;
         }
         context.synchronize()?;
+
         let [tears, changes, _] = streams[0].clone_dtoh(&tally)?[..] else { unreachable!() };
         assert!(changes >= 3);
         if tears != 0 {
@@ -44,7 +49,7 @@ fn torn_accesses() -> redroc::Result<Vec<String>> {
 #[test]
 fn aligned_halves_of_wide_accesses_are_whole() {
     for check in ["0", "1"] {
-        let child = on("gfx1100", check).env("REDROC_EMU_CHECK", check).env("REDROC_ALLOCATOR", "direct");
+        let child = emulated("gfx1100", check).env("REDROC_EMU_CHECK", check).env("REDROC_ALLOCATOR", "direct");
         child.run(|| assert_eq!(torn_accesses().unwrap(), [""; 0]));
     }
 }

@@ -1,5 +1,9 @@
+//! Kernels whose threads work together: shuffles, votes, reductions, shared memory and atomics.
+
 use redroc_device::prelude::*;
 
+/// Each thread records the result of every kind of shuffle and vote. Its value has its index in both 32-bit halves, so
+/// a shuffle that moves only one half shows.
 #[kernel]
 pub fn shuffles(mut out: Output<[u64; 8]>) {
     let lane = wave::lane();
@@ -17,7 +21,7 @@ pub fn shuffles(mut out: Output<[u64; 8]>) {
     *out.first_mut().unwrap() = values;
 }
 
-/// Only the threads with odd values take part.
+/// Writes the least odd value of each wave. Only the threads with odd values take part.
 #[kernel]
 pub fn least_odd(x: &[u32], mut out: Output<u32>) {
     for (i, out) in out.iter_mut().filter(|&(i, _)| x[i] % 2 == 1) {
@@ -25,6 +29,7 @@ pub fn least_odd(x: &[u32], mut out: Output<u32>) {
     }
 }
 
+/// Each thread stores the sum and the minimum of its whole block's values.
 #[kernel]
 pub fn of_block(x: &[f64], out: &[Atomic<f64>]) {
     let i = thread::rank();
@@ -33,7 +38,8 @@ pub fn of_block(x: &[f64], out: &[Atomic<f64>]) {
     out[2 * i + 1].store(block::reduce(own, f64::min));
 }
 
-/// Reverses through one static array, another, and the dynamic one.
+/// Reverses through one static array, another, and the dynamic one, adding 1, 2 and 3 on the way. The result also has
+/// what the first array still holds, in thousands, and the dynamic array's length, in millions.
 #[kernel]
 pub fn reverse_thrice(mut out: Output<u64>) {
     let i = thread::rank();
@@ -48,6 +54,8 @@ pub fn reverse_thrice(mut out: Output<u64>) {
     *own += arrays[0][i].load() * 1000 + arrays[2].len() as u64 * 1_000_000;
 }
 
+/// Leaves the sum, the minimum, the maximum and the count of `x` in `out[0..4]`. Each value is also swapped through
+/// `out[4]` into the sum in `out[5]`, so those two add up to the sum.
 #[kernel(instances(<u32>, <i32>, <u64>, <i64>, <f32>, <f64>))]
 pub fn tally<T: Number>(x: &[T], out: &[Atomic<T>]) {
     for value in grid::stride(x.len()).map(|i| x[i]) {
@@ -63,6 +71,7 @@ pub fn tally<T: Number>(x: &[T], out: &[Atomic<T>]) {
     }
 }
 
+/// Folds `x` into `out[0..3]` with atomic and, or and xor.
 #[kernel(instances(<u32>, <i64>))]
 pub fn tally_bits<T: Integer>(x: &[T], out: &[Atomic<T>]) {
     for value in grid::stride(x.len()).map(|i| x[i]) {

@@ -1,17 +1,22 @@
+//! Kernels that exercise what `#[kernel]` accepts: outputs, indices, generics, user types and other crates.
+
 use num_complex::Complex;
 use redroc_device::prelude::*;
 
+/// Counts the visits to each element, and records its index.
 #[kernel]
 pub fn visit(mut out: Output<[u32; 2]>) {
     out.iter_mut().for_each(|(i, out)| *out = [out[0] + 1, i as u32]);
 }
 
+/// Like [`visit`], in two dimensions.
 #[kernel]
 pub fn visit_rows(mut out: Output2d<[u32; 2]>) {
     let width = out.width();
     out.iter_mut().for_each(|((x, y), out)| *out = [out[0] + 1, (y * width + x) as u32]);
 }
 
+/// Each thread adds 1 to the first of its own elements, if it has any.
 #[kernel]
 pub fn mark_first(mut out: Output<u8>) {
     if let Some(out) = out.first_mut() {
@@ -19,11 +24,14 @@ pub fn mark_first(mut out: Output<u8>) {
     }
 }
 
+/// Copies as many bytes as the shorter buffer has.
 #[kernel]
 pub fn copy(x: &[u8], mut out: Output<u8>) {
     out.zip_mut(x).for_each(|(out, &x)| *out = x);
 }
 
+/// Each thread stores 13 numbers: its index, its block's index, the block's size and the grid's size along x, y and z,
+/// and then its rank in the block.
 #[kernel]
 pub fn indices(out: &[Atomic<u32>]) {
     let own = thread::global_index();
@@ -35,6 +43,7 @@ pub fn indices(out: &[Atomic<u32>]) {
     row[12].store(thread::rank() as u32);
 }
 
+/// Sums the `N` elements from each index on. It is generic over a type and a constant, and limits its block's size.
 #[kernel(instances(<f32, 2>, <i64, 3>), max_threads = 64)]
 pub fn window_sums<T, const N: usize>(x: &[T], mut out: Output<T>)
 where
@@ -45,6 +54,7 @@ where
     }
 }
 
+/// A quarter turn. It tests an enum as a parameter.
 #[derive(Clone, Copy, Value)]
 #[repr(u8)]
 pub enum Turn {
@@ -52,6 +62,7 @@ pub enum Turn {
     Right = 5,
 }
 
+/// It tests a struct, with another crate's type in it, as a buffer's element.
 #[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Body {
@@ -59,7 +70,8 @@ pub struct Body {
     pub name: [u8; 4],
 }
 
-/// Its parameters have the names of the launcher's own.
+/// Turns the bodies whose name starts with the bytes of `stream`. The parameters have the names of the generated
+/// launcher's own, with which they must not clash.
 #[kernel]
 pub fn turn_named(config: Turn, stream: &[u8], mut launch: Output<Body>) {
     let factor = Complex::new(0.0, if matches!(config, Turn::Left) { 1.0 } else { -1.0 });
@@ -70,6 +82,7 @@ fn fibonacci(n: u32) -> u32 {
     if n < 2 { n } else { fibonacci(n - 1) + fibonacci(n - 2) }
 }
 
+/// Recursion leaves the stack with no bound, so a launch must be refused.
 #[kernel]
 pub fn recurse(mut out: Output<u32>) {
     out.iter_mut().for_each(|(_, out)| *out = fibonacci(*out));
@@ -80,6 +93,7 @@ type Differs = u64;
 #[cfg(not(target_arch = "amdgpu"))]
 type Differs = u8;
 
+/// Its output has one type on the host and another on the GPU, so a launch must be refused.
 #[kernel]
 pub fn disagree(mut out: Output<Differs>) {
     out.iter_mut().for_each(|(_, out)| *out = 1);

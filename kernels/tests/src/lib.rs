@@ -5,7 +5,9 @@
 #![allow(missing_docs)]
 
 /// rustc ignores `#[inline(never)]` on these GPUs. A function stays out of line if it is cold, is
-/// called twice, and has this much code that never runs.
+/// called twice, and has this much code that never runs: 81 fences and 40 barriers.
+///
+/// `$never` must be false at run time, in a way that the compiler cannot see.
 macro_rules! bulk {
     ($never:expr) => {
         if $never {

@@ -1,7 +1,11 @@
+//! Kernels that apply the maths functions of `redroc-device`, and its conversions of 16-bit floats.
+
 use core::ops::Rem;
 
 use redroc_device::prelude::*;
 
+/// Defines `Function`, with a variant for each method listed, and the kernel `apply`. The names in a method's
+/// parentheses only count its further arguments, each of which is given `y`.
 macro_rules! functions {
     ($($name:ident($($more:ident),*)),*) => {
         /// Each is named as its method.
@@ -12,6 +16,11 @@ macro_rules! functions {
             $($name,)*
         }
 
+        /// Each thread applies `function` to one pair `[x, y]`.
+        ///
+        /// # Errors
+        ///
+        /// The launcher fails if the launch is refused, as it is for a block of over 256 threads.
         #[kernel(instances(<f32>, <f64>), max_threads = 256)]
         pub fn apply<T: Float + Rem<Output = T>>(function: Function, x: &[[T; 2]], mut out: Output<T>) {
             let Some(out) = out.first_mut() else { return };
@@ -29,6 +38,7 @@ functions! {
     atan(), atan2(a), sinh(), cosh(), tanh(), erf()
 }
 
+/// Multiplies in `f32`, and rounds back to 16 bits.
 #[kernel(instances(<f16>, <bf16>))]
 pub fn scale<T: Half>(factor: T, x: &[T], mut out: Output<T>) {
     out.iter_mut().for_each(|(i, out)| *out = T::narrow(x[i].widen() * factor.widen()));

@@ -1,3 +1,8 @@
+//! Kernels that rustc and LLVM would compile wrongly without the defences of `redroc-build`.
+//!
+//! Each has just the shape that brings out its fault, so tidying its code may leave a test that checks nothing.
+//! `docs/compiler-faults.md` describes the defences.
+
 use redroc_device::prelude::*;
 
 /// Neighbours swap values, with the barrier between two branches on one condition. rustc would copy it.
@@ -25,6 +30,7 @@ pub fn swap_across_barrier(x: &[u32], y: &[Atomic<u32>]) {
     }
 }
 
+/// A barrier behind a real call. No launch has a block at z = 9.
 #[cold]
 fn barrier_out_of_line() {
     bulk!(block::index().z == 9);
@@ -58,6 +64,7 @@ pub fn swap_across_call(x: &[u32], y: &[Atomic<u32>]) {
     out.store(other.load());
 }
 
+/// A parameter with padding between its fields and after them.
 #[derive(Clone, Copy, Value)]
 #[repr(C)]
 pub struct Padded {
@@ -66,10 +73,12 @@ pub struct Padded {
     pub last: u16,
 }
 
+/// A parameter of two scalars, with padding between them.
 #[derive(Clone, Copy, Value)]
 #[repr(C)]
 pub struct Pair(pub u8, pub u32);
 
+/// Writes every field of its parameters to `out` in order, to show that each arrived.
 #[kernel]
 pub fn spill(first: u8, padded: Padded, array: [u16; 5], pair: Pair, flag: bool, mut out: Output<f64>) {
     for (i, out) in out.iter_mut() {
@@ -86,6 +95,7 @@ pub fn spill(first: u8, padded: Padded, array: [u16; 5], pair: Pair, flag: bool,
     }
 }
 
+/// These calls must reach the maths library, and not LLVM's intrinsics of the same names.
 #[kernel]
 pub fn exp_ln_sin(x: &[f64], mut out: Output<[f64; 3]>) {
     for (i, out) in out.iter_mut() {

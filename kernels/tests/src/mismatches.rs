@@ -27,10 +27,12 @@ pub struct Aligned(pub u8);
 #[kernel]
 pub fn shifted(_first: u64, _wide: Wide, _slice: &[u8], _last: Aligned) {}
 
+/// One byte, like [`Switch`], but a struct.
 #[derive(Clone, Copy, Value)]
 #[repr(C)]
 pub struct Flag(pub bool);
 
+/// One byte, like [`Flag`], but an enum.
 #[derive(Clone, Copy, Value)]
 #[repr(u8)]
 pub enum Switch {
@@ -38,6 +40,7 @@ pub enum Switch {
     Off = 0,
 }
 
+// Each pair has the same size and alignment, so only the type tells the two sides apart.
 sides! { host: type Byte = u8; gpu: type Byte = [bool; 1]; }
 sides! { host: type Word = u32; gpu: type Word = f32; }
 sides! { host: type Derived = Flag; gpu: type Derived = Switch; }
@@ -81,5 +84,6 @@ pub unsafe fn namesake() {}
 #[kernel]
 pub fn oversized(_table: [u64; 511]) {}
 
+/// With the header, its argument block is just within the limit of 4,096 bytes.
 #[kernel]
 pub fn largest(_table: [u64; 510]) {}

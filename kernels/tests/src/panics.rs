@@ -1,10 +1,14 @@
+//! Kernels that panic on some inputs.
+
 use redroc_device::prelude::*;
 
+/// Picks `x[at[i]]`, and so panics at an index out of bounds.
 #[kernel]
 pub fn gather(x: &[u32], at: &[u32], mut out: Output<u32>) {
     out.iter_mut().for_each(|(i, out)| *out = x[at[i] as usize]);
 }
 
+/// A division behind a real call, which panics if `b` is 0. No launch has a block at z = 9.
 #[cold]
 fn divide(a: u32, b: u32) -> u32 {
     bulk!(block::index().z == 9);

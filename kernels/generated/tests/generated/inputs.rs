@@ -10,10 +10,15 @@ use redroc_generated_tests::{Buffers, Bytes, Input, Out, Words};
 /// At both wave sizes, some whole waves and a part of one.
 const THREADS: usize = 80;
 
+/// The arguments of a generated program, for all of its threads.
 pub struct Inputs {
+    /// A table of 32-bit words that all threads read.
     pub words: Words,
+    /// A table of bytes that all threads read.
     pub bytes: Bytes,
+    /// The input that is the same for all threads.
     pub common: Input,
+    /// An input for each thread.
     pub own: Vec<Input>,
     /// What `out` holds at first.
     pub out: Vec<Out>,
@@ -36,6 +41,7 @@ fn value(rng: &mut SmallRng) -> u64 {
 }
 
 impl Inputs {
+    /// Draws the inputs of the program with this seed.
     pub fn new(seed: u64) -> Self {
         let rng = &mut SmallRng::seed_from_u64(seed);
         Self {

@@ -13,6 +13,7 @@ use redroc_program_generator::{HIP_SUPPORT, Language, program};
 use inputs::Inputs;
 
 const ENTRY: &str = include_str!("entry.h");
+/// No optimisation, no fused multiply-adds, and a trap at any undefined behaviour.
 const HOST_OPTIONS: &str = "-shared -fPIC -O0 -w -std=c++17 -ffp-contract=off \
                             -fsanitize=undefined,float-cast-overflow -fsanitize-undefined-trap-on-error";
 /// Each compilation of C++ has this many programs, since HIP's headers take longer than several programs do.
@@ -36,6 +37,7 @@ fn agrees(
         |problem: String| format!("{language:?} program of seed {seed}: {problem}\n{}", program(language, seed));
     // A fault ends this process's use of the GPU, so later programs could only fail too.
     let actual = inputs.run_on_gpu(on_gpu).unwrap_or_else(|error| panic!("{}", describe(error.to_string())));
+
     let Some(thread) = (0..expected.len()).find(|&thread| actual[thread] != expected[thread]) else { return true };
     let difference = format!(
         "thread {thread} has\n  common {:x?}\n  own    {:x?}\nand leaves\n  host   {:x?}\n  GPU    {:x?}",
@@ -56,13 +58,14 @@ fn assert_none_differ(find_differing: impl FnOnce() -> Vec<u64>) {
 
 #[test]
 fn rust_programs_give_the_same_on_the_gpu_as_on_the_host() {
-    let differing = PROGRAMS.iter().filter(|one| !agrees(Language::Rust, one.seed, one.on_host, one.on_gpu));
-    assert_none_differ(|| differing.map(|one| one.seed).collect());
+    let differing =
+        PROGRAMS.iter().filter(|program| !agrees(Language::Rust, program.seed, program.on_host, program.on_gpu));
+    assert_none_differ(|| differing.map(|program| program.seed).collect());
 }
 
 #[test]
 fn hip_programs_give_the_same_on_the_gpu_as_on_the_host() {
-    let seeds: Vec<u64> = PROGRAMS.iter().map(|one| one.seed).collect();
+    let seeds: Vec<u64> = PROGRAMS.iter().map(|program| program.seed).collect();
     assert_none_differ(|| seeds.chunks(BATCH).flat_map(differing_hip_programs).collect());
 }
 
@@ -76,6 +79,7 @@ fn differing_hip_programs(seeds: &[u64]) -> Vec<u64> {
     let built = redroc_tests::build("c++", &source, HOST_OPTIONS, "host.so");
     // SAFETY: the library was just built from our own source.
     let library = unsafe { libloading::Library::new(&built.path) }.unwrap();
+
     let code = Compiler::new().option("-ffp-contract=off").option("-w").compile(&source);
     let code = code.unwrap_or_else(|error| panic!("seeds {seeds:?}: {error}"));
     let module = HipContext::new(0).unwrap().load_module(&code).unwrap();

@@ -1,13 +1,16 @@
-//! Shuffles, reductions, shared memory and atomics, at the GPU's wave size.
+//! Shuffles, reductions, shared memory and atomics, at the GPU's wave size, against the same sums and permutations
+//! worked out on the host.
 
 use redroc_kernel_tests::cooperation::*;
 
 use crate::*;
 
+/// The number of lanes in a wave.
 fn lanes() -> usize {
     HipContext::new(0).unwrap().properties().warp_size as usize
 }
 
+/// Numbers from 1 to 1,009 in no order.
 fn scattered(len: u32) -> impl Iterator<Item = u32> {
     (0..len).map(|i| (i * i * 79 + 31 * i + 500) % 1009 + 1)
 }
@@ -15,14 +18,18 @@ fn scattered(len: u32) -> impl Iterator<Item = u32> {
 #[test]
 fn shuffles_and_votes_span_the_wave() {
     let size = lanes();
-    for (i, found) in after(&[[0; 8]; 128], |s, out| shuffles(s, row(1, 128), out)).into_iter().enumerate() {
+    for (i, found) in
+        buffer_after(&[[0; 8]; 128], |stream, out| shuffles(stream, config_1d(1, 128), out)).into_iter().enumerate()
+    {
         let lane = i % size;
-        let of = |from: usize| (i - lane + from) as u64 * 0x1_0000_0001;
+        let value_of = |from: usize| (i - lane + from) as u64 * 0x1_0000_0001;
         let up = if lane >= 3 { lane - 3 } else { lane };
         let down = if lane + 17 < size { lane + 17 } else { lane };
+        // The ballot of every third lane. Only a wave of 64 has a lane 40, and only one of 32 has all lanes below 40.
         let thirds = (0..size).step_by(3).map(|bit| 1 << bit).sum();
         let votes = if size == 64 { 1 } else { 2 };
-        let moved = [of((3 * lane + 100) % size), of(up), of(down), of(lane ^ 21), of(5) & 0xff];
+        let moved =
+            [value_of((3 * lane + 100) % size), value_of(up), value_of(down), value_of(lane ^ 21), value_of(5) & 0xff];
         assert_eq!((&found[..5], &found[5..]), (&moved[..], &[thirds, votes, size as u64][..]));
     }
 }
@@ -30,7 +37,7 @@ fn shuffles_and_votes_span_the_wave() {
 #[test]
 fn a_wave_reduces_over_its_active_lanes_only() {
     let x: Vec<u32> = scattered(150).enumerate().map(|(i, x)| if i < 64 { x | 1 } else { x }).collect();
-    let out = after(&[0; 150], |s, out| least_odd(s, row(1, 150), &s.clone_htod(&x)?, out));
+    let out = buffer_after(&[0; 150], |stream, out| least_odd(stream, config_1d(1, 150), &stream.clone_htod(&x)?, out));
     for (x, out) in x.chunks(lanes()).zip(out.chunks(lanes())) {
         let least = *x.iter().filter(|&x| x % 2 == 1).min().unwrap();
         assert_eq!(out, Vec::from_iter(x.iter().map(|x| x % 2 * least)));
@@ -41,26 +48,29 @@ fn a_wave_reduces_over_its_active_lanes_only() {
 fn a_block_of_any_shape_reduces() {
     for block in [(1, 1, 1), (33, 1, 1), (7, 5, 3), (256, 1, 1), (32, 32, 1)] {
         let x: Vec<f64> = scattered(block.0 * block.1 * block.2).map(f64::from).collect();
-        let out =
-            after(&vec![0.0; 2 * x.len()], |s, out| of_block(s, shape((1, 1, 1), block), &s.clone_htod(&x)?, out));
+        let out = buffer_after(&vec![0.0; 2 * x.len()], |stream, out| {
+            of_block(stream, config_3d((1, 1, 1), block), &stream.clone_htod(&x)?, out)
+        });
         assert_eq!(out, [x.iter().sum(), x.iter().copied().fold(f64::MAX, f64::min)].repeat(x.len()));
     }
 }
 
 #[test]
 fn static_and_dynamic_shared_arrays_are_apart() {
-    let config = LaunchConfig { shared_mem_bytes: 8 * 120 + 3, ..row(1, 100) };
-    let out = after(&Vec::from_iter(0..100), |s, out| reverse_thrice(s, config, out));
+    let config = LaunchConfig { shared_mem_bytes: 8 * 120 + 3, ..config_1d(1, 100) };
+    let out = buffer_after(&Vec::from_iter(0..100), |stream, out| reverse_thrice(stream, config, out));
+    // Three reversals that add 1 + 2 + 3, the first array's contents, and a dynamic array of 120 elements.
     assert_eq!(out, Vec::from_iter((0..100).map(|i| (99 - i + 6) + (99 - i + 1) * 1000 + 120_000_000)));
 }
 
 #[test]
 fn atomics_lose_no_update() {
+    /// Checks `tally` on each type. The offset gives the signed types negative values.
     macro_rules! check {
         ($($ty:ty: $offset:literal),*) => {$({
             let x: Vec<$ty> = scattered(150).map(|x| x as $ty - $offset).collect();
             let start = [0, 500, 0, 0, 0, 0].map(|x| x as $ty);
-            let out = after(&start, |s, out| tally(s, row(3, 40), &s.clone_htod(&x)?, out));
+            let out = buffer_after(&start, |stream, out| tally(stream, config_1d(3, 40), &stream.clone_htod(&x)?, out));
             let pick = |better: fn($ty, $ty) -> $ty| x.iter().copied().reduce(better).unwrap();
             assert_eq!(out[..4], [x.iter().sum(), pick(<$ty>::min), pick(<$ty>::max), 150 as $ty]);
             assert_eq!(out[4] + out[5], out[0]);
@@ -68,8 +78,12 @@ fn atomics_lose_no_update() {
     }
     check!(u32: 1, i32: 400, u64: 1, i64: 400, f32: 400.0, f64: 400.0);
 
-    let bits = after(&[!0, 0, 0], |s, out| tally_bits(s, row(1, 3), &s.clone_htod(&[3u32, 6, 10])?, out));
+    let bits = buffer_after(&[!0, 0, 0], |stream, out| {
+        tally_bits(stream, config_1d(1, 3), &stream.clone_htod(&[3u32, 6, 10])?, out)
+    });
     assert_eq!(bits, [2, 15, 15]);
-    let bits = after(&[!0, 0, 0], |s, out| tally_bits(s, row(1, 2), &s.clone_htod(&[-1i64, 1 << 40])?, out));
+    let bits = buffer_after(&[!0, 0, 0], |stream, out| {
+        tally_bits(stream, config_1d(1, 2), &stream.clone_htod(&[-1i64, 1 << 40])?, out)
+    });
     assert_eq!(bits, [1 << 40, -1, !(1 << 40)]);
 }

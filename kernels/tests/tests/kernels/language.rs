@@ -1,10 +1,12 @@
-//! Parameters, outputs, indices, and Rust's features.
+//! Parameters, outputs, indices, and Rust's features. The expected values are worked out in each test, and a launch
+//! that would be unsound must be refused.
 
 use num_complex::Complex;
 use redroc_kernel_tests::language::*;
 
 use crate::*;
 
+/// What `visit` leaves if exactly one thread had each element.
 fn visited_once(len: u32) -> Vec<[u32; 2]> {
     (0..len).map(|i| [1, i]).collect()
 }
@@ -12,43 +14,59 @@ fn visited_once(len: u32) -> Vec<[u32; 2]> {
 #[test]
 fn each_element_has_one_thread_in_any_shape() {
     for len in [0, 1, 257] {
-        for config in [row(1, 1), row(2, 256), row(3, 7), row(1, 1024)] {
-            assert_eq!(after(&vec![[0; 2]; len as usize], |s, out| visit(s, config, out)), visited_once(len));
+        for config in [config_1d(1, 1), config_1d(2, 256), config_1d(3, 7), config_1d(1, 1024)] {
+            assert_eq!(
+                buffer_after(&vec![[0; 2]; len as usize], |stream, out| visit(stream, config, out)),
+                visited_once(len)
+            );
         }
     }
     for (width, height) in [(0, 0), (5, 0), (1, 9), (19, 11)] {
-        for config in [row(1, 1), row(2, 64), shape((2, 3, 1), (3, 2, 1)), shape((1, 1, 1), (32, 32, 1))] {
-            let out = after(&vec![[0; 2]; width * height], |s, out| visit_rows(s, config, (out, width)));
+        for config in
+            [config_1d(1, 1), config_1d(2, 64), config_3d((2, 3, 1), (3, 2, 1)), config_3d((1, 1, 1), (32, 32, 1))]
+        {
+            let out =
+                buffer_after(&vec![[0; 2]; width * height], |stream, out| visit_rows(stream, config, (out, width)));
             assert_eq!(out, visited_once((width * height) as u32));
         }
     }
-    assert_eq!(after(&[0; 3], |s, out| mark_first(s, row(1, 2), out)), [1, 1, 0]);
-    assert_eq!(after(&[0; 3], |s, out| mark_first(s, row(0, 2), out)), [0, 0, 0]);
-    assert_eq!(after(&[0; 4], |s, out| mark_first(s, row(1, 64), &mut out.slice_mut(1..3)?)), [0, 1, 1, 0]);
+    assert_eq!(buffer_after(&[0; 3], |stream, out| mark_first(stream, config_1d(1, 2), out)), [1, 1, 0]);
+    assert_eq!(buffer_after(&[0; 3], |stream, out| mark_first(stream, config_1d(0, 2), out)), [0, 0, 0]);
+    assert_eq!(
+        buffer_after(&[0; 4], |stream, out| mark_first(stream, config_1d(1, 64), &mut out.slice_mut(1..3)?)),
+        [0, 1, 1, 0]
+    );
 }
 
 #[test]
 fn zipping_stops_at_the_shorter_buffer() {
-    assert_eq!(after(&[0; 3], |s, out| copy(s, row(1, 64), &s.clone_htod(&[1, 2])?, out)), [1, 2, 0]);
-    assert_eq!(after(&[0; 1], |s, out| copy(s, row(1, 64), &s.clone_htod(&[1, 2])?, out)), [1]);
+    assert_eq!(
+        buffer_after(&[0; 3], |stream, out| copy(stream, config_1d(1, 64), &stream.clone_htod(&[1, 2])?, out)),
+        [1, 2, 0]
+    );
+    assert_eq!(
+        buffer_after(&[0; 1], |stream, out| copy(stream, config_1d(1, 64), &stream.clone_htod(&[1, 2])?, out)),
+        [1]
+    );
 }
 
 #[test]
 fn a_shape_in_which_threads_would_share_elements_is_refused() {
     let stream = stream();
     let mut out = stream.alloc_zeros(6).unwrap();
-    assert_refused(visit(&stream, shape((1, 2, 1), (8, 1, 1)), &mut out), &["`visit`", "1 along y"]);
-    assert_refused(visit(&stream, shape((1, 1, 1), (8, 1, 2)), &mut out), &["1 along z"]);
-    assert_refused(visit_rows(&stream, shape((1, 1, 2), (2, 2, 1)), (&mut out, 3)), &["1 along z"]);
-    assert_refused(visit(&stream, row(1 << 24, 256), &mut out), &["a grid of these blocks"]);
+    assert_refused(visit(&stream, config_3d((1, 2, 1), (8, 1, 1)), &mut out), &["`visit`", "1 along y"]);
+    assert_refused(visit(&stream, config_3d((1, 1, 1), (8, 1, 2)), &mut out), &["1 along z"]);
+    assert_refused(visit_rows(&stream, config_3d((1, 1, 2), (2, 2, 1)), (&mut out, 3)), &["1 along z"]);
+    assert_refused(visit(&stream, config_1d(1 << 24, 256), &mut out), &["a grid of these blocks"]);
     for width in [0, 4, usize::MAX] {
-        assert_refused(visit_rows(&stream, row(1, 1), (&mut out, width)), &["`visit_rows`", "no whole rows"]);
+        assert_refused(visit_rows(&stream, config_1d(1, 1), (&mut out, width)), &["`visit_rows`", "no whole rows"]);
     }
 }
 
 #[test]
 fn indices_and_sizes_have_three_dimensions() {
-    let out = after(&[0; 13 * 720], |s, out| indices(s, shape((2, 3, 4), (5, 2, 3)), out));
+    // The grid has 10 × 6 × 12 threads, and each stores 13 numbers.
+    let out = buffer_after(&[0; 13 * 720], |stream, out| indices(stream, config_3d((2, 3, 4), (5, 2, 3)), out));
     for (i, found) in (0..).zip(out.chunks(13)) {
         let x = i % 10;
         let y = i / 10 % 6;
@@ -60,11 +78,17 @@ fn indices_and_sizes_have_three_dimensions() {
 
 #[test]
 fn each_listed_instance_runs_within_its_block_limit() {
-    let pairs = after(&[0.0f32; 3], |s, out| window_sums::<_, 2>(s, row(1, 64), &s.clone_htod(&[1.0, 2.0, 4.0])?, out));
+    let pairs = buffer_after(&[0.0f32; 3], |stream, out| {
+        window_sums::<_, 2>(stream, config_1d(1, 64), &stream.clone_htod(&[1.0, 2.0, 4.0])?, out)
+    });
     assert_eq!(pairs, [3.0, 6.0, 4.0]);
-    let (stream, x) = (stream(), stream().clone_htod(&[1i64, 2, -4]).unwrap());
-    assert_eq!(after(&[0; 3], |s, out| window_sums::<_, 3>(s, row(1, 64), &x, out)), [-1, -2, -4]);
-    let too_large = window_sums::<_, 3>(&stream, row(1, 65), &x, &mut stream.alloc_zeros(3).unwrap());
+    let other_stream = stream();
+    let x = stream().clone_htod(&[1i64, 2, -4]).unwrap();
+    assert_eq!(
+        buffer_after(&[0; 3], |stream, out| window_sums::<_, 3>(stream, config_1d(1, 64), &x, out)),
+        [-1, -2, -4]
+    );
+    let too_large = window_sums::<_, 3>(&other_stream, config_1d(1, 65), &x, &mut other_stream.alloc_zeros(3).unwrap());
     assert_refused(too_large, &["`window_sums<i64, 3>`", "from 1 to 64"]);
 }
 
@@ -72,20 +96,25 @@ fn each_listed_instance_runs_within_its_block_limit() {
 fn enums_structs_slice_comparison_and_other_crates_work() {
     let body = |name: &[u8; 4], re, im| Body { place: Complex::new(re, im), name: *name };
     let bodies = [body(b"Mars", 1.0, 2.0), body(b"Moon", 1.0, 2.0)];
-    let turned = after(&bodies, |s, out| turn_named(s, row(1, 2), Turn::Right, &s.clone_htod(b"Moo")?, out));
+    let turned = buffer_after(&bodies, |stream, out| {
+        turn_named(stream, config_1d(1, 2), Turn::Right, &stream.clone_htod(b"Moo")?, out)
+    });
     assert_eq!(turned, [bodies[0], body(b"Moon", 2.0, -1.0)]);
 }
 
 #[test]
 fn a_safe_kernel_whose_stack_has_no_bound_is_refused() {
     let stream = stream();
-    assert_refused(recurse(&stream, row(1, 1), &mut stream.alloc_zeros(1).unwrap()), &["`recurse`", "`unsafe fn`"]);
+    assert_refused(
+        recurse(&stream, config_1d(1, 1), &mut stream.alloc_zeros(1).unwrap()),
+        &["`recurse`", "`unsafe fn`"],
+    );
 }
 
 #[test]
 fn parameters_that_differ_between_host_and_gpu_are_refused() {
     let stream = stream();
-    assert_refused(disagree(&stream, row(1, 1), &mut stream.alloc_zeros(1).unwrap()), &["`disagree`", "`cfg`"]);
+    assert_refused(disagree(&stream, config_1d(1, 1), &mut stream.alloc_zeros(1).unwrap()), &["`disagree`", "`cfg`"]);
 }
 
 #[test]
@@ -94,7 +123,7 @@ fn an_unlisted_gpu_gets_bitcode_or_a_clear_error() {
         let stream = stream();
         assert_eq!(stream.context().properties().arch.processor(), "gfx1102");
         let mut out = stream.alloc_zeros(300).unwrap();
-        let launched = visit(&stream, row(1, 64), &mut out);
+        let launched = visit(&stream, config_1d(1, 64), &mut out);
         if redroc::hip::version().unwrap().major >= 7 {
             launched.unwrap();
             assert_eq!(stream.clone_dtoh(&out).unwrap(), visited_once(300));

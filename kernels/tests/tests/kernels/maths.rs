@@ -8,7 +8,7 @@ use redroc_kernel_tests::maths::{Function, apply, scale};
 
 use crate::*;
 
-/// Of each of the four kinds of input.
+/// How many inputs there are of each of the four random kinds: any bits, and three ranges round zero.
 const SAMPLES: usize = 1024;
 
 unsafe extern "C" {
@@ -16,9 +16,11 @@ unsafe extern "C" {
     safe fn host_erf(x: f64) -> f64;
 }
 
+/// The host's version of a function. One with a single argument ignores the second.
 type Reference = fn(f64, f64) -> f64;
 
-/// Each function, its documented bound in ulp, where its results vary most, and the host's version.
+/// Each function, its documented bound in ulp (units in the last place), the range round zero in which its results vary
+/// most, and the host's version.
 const FUNCTIONS: [(Function, u64, f64, Reference); 31] = [
     (abs, 0, 1.0, |x, _| x.abs()),
     (floor, 0, 9.0, |x, _| x.floor()),
@@ -53,22 +55,27 @@ const FUNCTIONS: [(Function, u64, f64, Reference); 31] = [
     (erf, 1, 6.0, |x, _| host_erf(x)),
 ];
 
+/// Makes a test that every function keeps its bound for the float type `$ty`.
 macro_rules! compare {
     ($name:ident, $ty:ident) => {
         #[test]
         fn $name() {
             let special = [0.0, 0.5, 1.0, 2.5, $ty::from_bits(1), $ty::MIN_POSITIVE, $ty::MAX, $ty::INFINITY, $ty::NAN];
             let special = [special, special.map(|x| -x)].concat();
-            let mut random = SmallRng::seed_from_u64(7);
-            let mut beyond = Vec::new();
+            let mut rng = SmallRng::seed_from_u64(7);
+            let mut failures = Vec::new();
+
             for (function, bound, reach, reference) in FUNCTIONS {
                 let mut x: Vec<[$ty; 2]> = special.iter().flat_map(|&x| special.iter().map(move |&y| [x, y])).collect();
-                x.extend((0..SAMPLES).map(|_| [(); 2].map(|()| $ty::from_bits(random.random()))));
+                x.extend((0..SAMPLES).map(|_| [(); 2].map(|()| $ty::from_bits(rng.random()))));
                 for reach in [reach as $ty, reach as $ty / 7.0, 2.0] {
-                    x.extend((0..SAMPLES).map(|_| [(); 2].map(|()| random.random_range(-reach..reach))));
+                    x.extend((0..SAMPLES).map(|_| [(); 2].map(|()| rng.random_range(-reach..reach))));
                 }
+
                 let config = LaunchConfig::for_num_elems(x.len() as u32);
-                let out = after(&vec![0.0; x.len()], |s, out| apply(s, config, function, &s.clone_htod(&x)?, out));
+                let out = buffer_after(&vec![0.0; x.len()], |stream, out| {
+                    apply(stream, config, function, &stream.clone_htod(&x)?, out)
+                });
 
                 let errors = x.iter().zip(out).map(|(&[x, y], found)| {
                     let wanted = match function {
@@ -77,16 +84,16 @@ macro_rules! compare {
                         _ => reference(x.into(), y.into()) as $ty,
                     };
                     let both_nan = found.is_nan() && wanted.is_nan();
-                    (
-                        if both_nan { 0 } else { u64::from(found.to_bits().abs_diff(wanted.to_bits())) },
-                        [x, y, found, wanted],
-                    )
+                    let ulps = if both_nan { 0 } else { u64::from(found.to_bits().abs_diff(wanted.to_bits())) };
+                    (ulps, [x, y, found, wanted])
                 });
                 let (worst, case) = errors.max_by_key(|&(error, _)| error).unwrap();
                 println!("{} {function:?}: {worst} ulp", stringify!($ty));
-                beyond.extend((worst > bound).then(|| format!("{function:?}: {worst} ulp in {case:?}")));
+                if worst > bound {
+                    failures.push(format!("{function:?}: {worst} ulp in {case:?}"));
+                }
             }
-            assert!(beyond.is_empty(), "{beyond:#?}");
+            assert!(failures.is_empty(), "{failures:#?}");
         }
     };
 }
@@ -100,7 +107,8 @@ fn every_f16_and_bf16_converts_as_on_the_host() {
         ($($ty:ident),*) => {$({
             let x = Vec::from_iter((0..=u16::MAX).map($ty::from_bits));
             let factor = $ty::from_f32(0.3);
-            let out = after(&x, |s, out| scale(s, row(4, 256), factor, &s.clone_htod(&x)?, out));
+            let config = config_1d(4, 256);
+            let out = buffer_after(&x, |stream, out| scale(stream, config, factor, &stream.clone_htod(&x)?, out));
             for (x, found) in x.into_iter().zip(out) {
                 assert!(found.to_bits() == (x * factor).to_bits() || x.is_nan() && found.is_nan(), "{x}: {found}");
             }

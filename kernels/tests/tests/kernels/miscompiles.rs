@@ -1,4 +1,5 @@
-//! What rustc and LLVM alone get wrong on these GPUs, without a word.
+//! What rustc and LLVM alone get wrong on these GPUs, with no warning. Each kernel's result is compared with the same
+//! computation on the host; the kernel's docs name the fault.
 
 use std::fs::File;
 use std::io::Read;
@@ -10,26 +11,36 @@ use crate::*;
 #[test]
 fn a_barrier_between_two_branches_on_one_condition_stays_one_barrier() {
     let (x, swapped): (Vec<u32>, Vec<u32>) = (0..64).map(|i| (100 + i, 100 + (i ^ 1))).unzip();
-    assert_eq!(after(&[0; 64], |s, y| swap_across_barrier(s, row(1, 64), &s.clone_htod(&x)?, y)), swapped);
+    assert_eq!(
+        buffer_after(&[0; 64], |stream, y| swap_across_barrier(stream, config_1d(1, 64), &stream.clone_htod(&x)?, y)),
+        swapped
+    );
 
     // Only the first half has both odd and even values.
     let value = |i: u32| if i < 64 { 100 + i } else { 2 * i };
     let (x, swapped): (Vec<u32>, Vec<u32>) = (0..128).map(|i| (value(i), value(i ^ 64))).unzip();
-    assert_eq!(after(&[0; 128], |s, y| swap_across_call(s, row(1, 128), &s.clone_htod(&x)?, y)), swapped);
+    assert_eq!(
+        buffer_after(&[0; 128], |stream, y| swap_across_call(stream, config_1d(1, 128), &stream.clone_htod(&x)?, y)),
+        swapped
+    );
 }
 
 #[test]
 fn structs_and_arrays_arrive_whole() {
     let padded = Padded { small: 2, large: 3.5, last: 4 };
-    let out = after(&[0.0; 12], |s, out| spill(s, row(1, 12), 1, padded, [7, 8, 9, 10, 11], Pair(5, 6), true, out));
+    let out = buffer_after(&[0.0; 12], |stream, out| {
+        spill(stream, config_1d(1, 12), 1, padded, [7, 8, 9, 10, 11], Pair(5, 6), true, out)
+    });
     assert_eq!(out, [1.0, 2.0, 3.5, 4.0, 5.0, 6.0, 1.0, 7.0, 8.0, 9.0, 10.0, 11.0]);
 }
 
 #[test]
 fn f64_exp_and_ln_and_f32_sin_are_not_llvms_intrinsics() {
     let x = [1e-3, 0.7, 3.125, 22.0, 355.0, 700.0];
-    let out = after(&[[0.0; 3]; 6], |s, out| exp_ln_sin(s, row(1, 6), &s.clone_htod(&x)?, out));
+    let out =
+        buffer_after(&[[0.0; 3]; 6], |stream, out| exp_ln_sin(stream, config_1d(1, 6), &stream.clone_htod(&x)?, out));
     for (x, [exp, ln, sin]) in x.into_iter().zip(out) {
+        // Each bound is between one and a few units in the last place: of `f64` here, and of `f32` below.
         assert!((exp / x.exp() - 1.0).abs() < 3e-16 && (ln / x.ln() - 1.0).abs() < 3e-16, "{x}: {exp}, {ln}");
         assert!((sin / f64::from(x as f32).sin() - 1.0).abs() < 2e-7, "{x}: {sin}");
     }
@@ -38,17 +49,25 @@ fn f64_exp_and_ln_and_f32_sin_are_not_llvms_intrinsics() {
 #[test]
 fn functions_of_core_are_compiled_for_the_gpu_that_runs_them() {
     let mut texts = [*b"twenty-four plain bytes."; 25];
+    // Text `i` is valid up to byte `i`, and the last is valid throughout.
     (0..24).for_each(|i| texts[i][i] = 0xff);
-    let out = after(&[0; 25], |s, out| valid_bytes(s, row(1, 25), &s.clone_htod(&texts)?, out));
+    let out =
+        buffer_after(&[0; 25], |stream, out| valid_bytes(stream, config_1d(1, 25), &stream.clone_htod(&texts)?, out));
     assert_eq!(out, Vec::from_iter(0..25));
 }
 
 /// Which value of the `bool` goes wrong depends on which of the two loads LLVM puts first.
 fn check_negated_index() {
     let mut x = Vec::from_iter(0..16);
-    assert_eq!(after(&[0; 2], |s, y| negated_index(s, row(1, 1), &s.clone_htod(&x)?, y)), [5, 6]);
+    assert_eq!(
+        buffer_after(&[0; 2], |stream, y| negated_index(stream, config_1d(1, 1), &stream.clone_htod(&x)?, y)),
+        [5, 6]
+    );
     x.swap(0, 1);
-    assert_eq!(after(&[0; 2], |s, y| negated_index(s, row(1, 1), &s.clone_htod(&x)?, y)), [6, 5]);
+    assert_eq!(
+        buffer_after(&[0; 2], |stream, y| negated_index(stream, config_1d(1, 1), &stream.clone_htod(&x)?, y)),
+        [6, 5]
+    );
 }
 
 #[test]
@@ -67,7 +86,7 @@ fn an_unlisted_gpu_gets_bitcode_with_the_same_defences() {
         let stream = stream();
         let x = stream.alloc_zeros(16).unwrap();
         let mut y = stream.alloc_zeros(2).unwrap();
-        assert_refused(negated_index(&stream, row(1, 1), &x, &mut y), &["its LLVM is version"]);
+        assert_refused(negated_index(&stream, config_1d(1, 1), &x, &mut y), &["its LLVM is version"]);
     });
 }
 
@@ -77,7 +96,9 @@ fn floats_saturate_on_becoming_128_bit_integers() {
     let around = powers.flat_map(|power| [power.next_down(), power, power * 1.7]);
     let positive = around.chain([0.0, f64::MAX, f64::INFINITY, f64::NAN]);
     let x: Vec<f64> = positive.flat_map(|value| [value, -value]).collect();
-    let out = after(&vec![[[0; 16]; 4]; x.len()], |s, out| wide_casts(s, row(1, 64), &s.clone_htod(&x)?, out));
+    let out = buffer_after(&vec![[[0; 16]; 4]; x.len()], |stream, out| {
+        wide_casts(stream, config_1d(1, 64), &stream.clone_htod(&x)?, out)
+    });
     for (x, out) in x.into_iter().zip(out) {
         let expected = [x as i128 as u128, x as u128, x as f32 as i128 as u128, x as f32 as u128];
         assert_eq!(out.map(u128::from_le_bytes), expected, "{x}");
@@ -87,7 +108,8 @@ fn floats_saturate_on_becoming_128_bit_integers() {
 #[test]
 fn an_or_keeps_a_word_that_is_all_ones() {
     let x = Vec::from_iter((1..=64u64).map(|i| [i * 0x0101_0101_0101, i * 0x0003_0000_0007]));
-    let out = after(&[[0; 4]; 64], |s, out| or_with_ones(s, row(1, 64), &s.clone_htod(&x)?, out));
+    let out =
+        buffer_after(&[[0; 4]; 64], |stream, out| or_with_ones(stream, config_1d(1, 64), &stream.clone_htod(&x)?, out));
     for ([x, y], out) in x.into_iter().zip(out) {
         let high_ones = !(y & 0xffff_ffff);
         let low_ones = !(y << 32);
@@ -98,8 +120,9 @@ fn an_or_keeps_a_word_that_is_all_ones() {
 #[test]
 fn every_case_that_shares_an_arm_gets_its_value() {
     let x = Vec::from_iter(1000..1064);
-    let out =
-        after(&[[0; 2]; 64], |s, out| shared_arm(s, row(1, 64), &s.clone_htod(&x)?, &s.clone_htod(&[3; 64])?, out));
+    let out = buffer_after(&[[0; 2]; 64], |stream, out| {
+        shared_arm(stream, config_1d(1, 64), &stream.clone_htod(&x)?, &stream.clone_htod(&[3; 64])?, out)
+    });
     for (x, [value, _]) in x.into_iter().zip(out) {
         assert_eq!(value, if [0, 5].contains(&(x % 8)) { 3 } else { x }, "{x}");
     }
@@ -108,6 +131,7 @@ fn every_case_that_shares_an_arm_gets_its_value() {
 /// So a newer `redroc-build` links every kernel afresh, and code from before a defence is never served.
 #[test]
 fn the_builds_cache_holds_no_machine_code_for_a_gpu() {
+    /// `EM_AMDGPU`, which bytes 18 and 19 of an ELF header hold.
     const AMDGPU_MACHINE: [u8; 2] = 224u16.to_le_bytes();
     let mut folders = vec![redroc::cache_dir().unwrap().join("kernels")];
     let mut bitcode_files = 0;

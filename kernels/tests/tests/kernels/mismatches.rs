@@ -4,7 +4,7 @@ use redroc_kernel_tests::mismatches::*;
 
 use crate::*;
 
-/// A failure shows every launch that was let through.
+/// Asserts that every launch was refused as invalid code. A failure shows every launch that was let through.
 #[track_caller]
 fn assert_all_refused<const N: usize>(launches: [redroc::Result<()>; N]) {
     let kinds = launches.map(|launch| launch.map_err(|error| error.kind()));
@@ -15,17 +15,17 @@ fn assert_all_refused<const N: usize>(launches: [redroc::Result<()>; N]) {
 fn a_parameter_that_is_aligned_otherwise_is_refused() {
     let stream = stream();
     let slice = stream.alloc_zeros(1).unwrap();
-    assert_refused(shifted(&stream, row(1, 1), 0, Wide::Only, &slice, Aligned(0)), &["`shifted`", "parameters"]);
+    assert_refused(shifted(&stream, config_1d(1, 1), 0, Wide::Only, &slice, Aligned(0)), &["`shifted`", "parameters"]);
 }
 
 #[test]
 fn another_type_of_the_same_size_is_refused() {
     let stream = stream();
-    let one = row(1, 1);
+    let one_thread = config_1d(1, 1);
     assert_all_refused([
-        number_or_array(&stream, one, 2),
-        integer_or_float(&stream, one, 2),
-        struct_or_enum(&stream, one, Flag(true)),
+        number_or_array(&stream, one_thread, 2),
+        integer_or_float(&stream, one_thread, 2),
+        struct_or_enum(&stream, one_thread, Flag(true)),
     ]);
 }
 
@@ -35,18 +35,18 @@ fn another_kernel_of_the_same_name_is_refused() {
     fn namesake() {}
 
     let stream = stream();
-    let one = row(1, 1);
+    let one_thread = config_1d(1, 1);
     assert_all_refused([
-        namesake(&stream, one),
-        other_safety(&stream, one),
-        here::other_module(&stream, one),
-        other_line(&stream, one),
+        namesake(&stream, one_thread),
+        other_safety(&stream, one_thread),
+        here::other_module(&stream, one_thread),
+        other_line(&stream, one_thread),
     ]);
 }
 
 #[test]
 fn arguments_that_a_launch_has_no_room_for_are_refused() {
     let stream = stream();
-    assert_refused(oversized(&stream, row(1, 1), [0; _]), &["`oversized`", "4104 bytes", "4096"]);
-    largest(&stream, row(1, 1), [0; _]).and_then(|()| stream.synchronize()).unwrap();
+    assert_refused(oversized(&stream, config_1d(1, 1), [0; _]), &["`oversized`", "4104 bytes", "4096"]);
+    largest(&stream, config_1d(1, 1), [0; _]).and_then(|()| stream.synchronize()).unwrap();
 }

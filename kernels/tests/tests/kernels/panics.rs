@@ -1,22 +1,25 @@
 //! A kernel's panic is an error at the next synchronisation.
+//!
+//! The tests make `gather` panic with an index out of bounds, and check which waits report that, and how often.
 
 use redroc_kernel_tests::panics::*;
 
 use crate::*;
 
-/// Enqueues a gather in which one thread of many uses this index.
+/// Enqueues a gather from two elements, in which one thread of many uses `index`. It panics if `index` is over 1.
 fn gather_at(stream: &Arc<HipStream>, index: u32) -> HipSlice<u32> {
     let at = Vec::from_iter((0..200).map(|i| if i == 77 { index } else { 0 }));
     let x = stream.clone_htod(&[5, 6]).unwrap();
     let at = stream.clone_htod(&at).unwrap();
     let mut out = stream.alloc_zeros(200).unwrap();
-    gather(stream, row(2, 128), &x, &at, &mut out).unwrap();
+    gather(stream, config_1d(2, 128), &x, &at, &mut out).unwrap();
     out
 }
 
-/// In processes of its own, since a wait for the whole GPU would take another test's panic. Freeing
-/// a buffer waits with one allocator and not with the other.
-fn alone(body: impl Fn()) {
+/// Runs `body` with each allocator, in processes of their own, since a wait for the whole GPU would take another test's
+/// panic.
+/// Freeing a buffer waits with one allocator and not with the other.
+fn with_each_allocator(body: impl Fn()) {
     for allocator in ["caching", "direct"] {
         // The checker would count cached blocks as leaks, and a wave that has panicked as missing a barrier.
         redroc_tests::Child::new(allocator).env("REDROC_ALLOCATOR", allocator).env("REDROC_EMU_CHECK", "0").run(&body);
@@ -25,28 +28,29 @@ fn alone(body: impl Fn()) {
 
 #[test]
 fn every_kind_of_wait_reports_it_once_and_the_gpu_stays_usable() {
-    alone(|| {
-        let (stream, other) = (stream(), stream());
+    with_each_allocator(|| {
+        let first = stream();
+        let other = stream();
         let waits: [&dyn Fn(HipSlice<u32>) -> redroc::Result<()>; 6] = [
-            &|_| stream.synchronize(),
-            &|_| stream.context().synchronize(),
-            &|_| stream.record_event()?.synchronize(),
-            &|_| stream.completion()?.wait(),
-            &|out| stream.clone_dtoh(&out).map(drop),
-            &|out| stream.clone_dtoh_async(&out)?.wait().map(drop),
+            &|_| first.synchronize(),
+            &|_| first.context().synchronize(),
+            &|_| first.record_event()?.synchronize(),
+            &|_| first.completion()?.wait(),
+            &|out| first.clone_dtoh(&out).map(drop),
+            &|out| first.clone_dtoh_async(&out)?.wait().map(drop),
         ];
         for wait in waits {
-            let error = assert_refused(wait(gather_at(&stream, 2)), &["kernel `gather` panicked"]);
+            let error = assert_refused(wait(gather_at(&first, 2)), &["kernel `gather` panicked"]);
             assert_eq!(error.kind(), ErrorKind::Fault);
             other.synchronize().unwrap();
-            assert_eq!(stream.clone_dtoh(&gather_at(&stream, 1)).unwrap()[76..79], [5, 6, 5]);
+            assert_eq!(first.clone_dtoh(&gather_at(&first, 1)).unwrap()[76..79], [5, 6, 5]);
         }
     });
 }
 
 #[test]
 fn it_follows_a_buffer_an_event_and_a_graph_to_other_streams() {
-    alone(|| {
+    with_each_allocator(|| {
         assert_refused(stream().clone_dtoh(&gather_at(&stream(), u32::MAX)), &["`gather`"]);
 
         let first = stream();
@@ -58,7 +62,7 @@ fn it_follows_a_buffer_an_event_and_a_graph_to_other_streams() {
 
         let x = first.clone_htod(&[5]).unwrap();
         let mut at = first.alloc_zeros(200).unwrap();
-        let graph = first.capture(|| gather(&first, row(1, 64), &x, &at, &mut out)).unwrap();
+        let graph = first.capture(|| gather(&first, config_1d(1, 64), &x, &at, &mut out)).unwrap();
         for index in [0, 1, 0, 1] {
             second.fill(&mut at, index).unwrap();
             graph.launch(&second).unwrap();
@@ -69,12 +73,12 @@ fn it_follows_a_buffer_an_event_and_a_graph_to_other_streams() {
 
 #[test]
 fn a_kernels_first_launch_may_be_captured() {
-    alone(|| {
+    with_each_allocator(|| {
         let first = stream();
         let second = stream();
         let x = first.clone_htod(&[5]).unwrap();
         let mut out = first.alloc_zeros(1).unwrap();
-        let graph = first.capture(|| gather(&first, row(1, 1), &x, &x, &mut out)).unwrap();
+        let graph = first.capture(|| gather(&first, config_1d(1, 1), &x, &x, &mut out)).unwrap();
         first.synchronize().unwrap();
         graph.launch(&second).unwrap();
         assert_refused(second.context().synchronize(), &["`gather`"]);
@@ -83,21 +87,23 @@ fn a_kernels_first_launch_may_be_captured() {
 
 #[test]
 fn a_panic_before_a_barrier_does_not_hang_and_the_first_is_named() {
-    alone(|| {
+    with_each_allocator(|| {
         let stream = stream();
+        // Only thread 130 divides by zero, so a block of 128 succeeds.
         let x = stream.clone_htod(&Vec::from_iter((0..256).map(|i| u32::from(i != 130)))).unwrap();
         let mut out = stream.alloc_zeros(1).unwrap();
-        divide_and_sum::<7>(&stream, row(1, 128), &x, &mut out).unwrap();
+        divide_and_sum::<7>(&stream, config_1d(1, 128), &x, &mut out).unwrap();
         assert_eq!(stream.clone_dtoh(&out).unwrap(), [7 * 128]);
-        divide_and_sum::<7>(&stream, row(1, 256), &x, &mut out).unwrap();
-        gather(&stream, row(1, 1), &x.slice(..0).unwrap(), &x, &mut out).unwrap();
+
+        divide_and_sum::<7>(&stream, config_1d(1, 256), &x, &mut out).unwrap();
+        gather(&stream, config_1d(1, 1), &x.slice(..0).unwrap(), &x, &mut out).unwrap();
         assert_refused(stream.synchronize(), &["`divide_and_sum<7>`"]);
     });
 }
 
 #[test]
 fn a_copy_stream_reports_each_panic_of_a_compute_stream_once() {
-    alone(|| {
+    with_each_allocator(|| {
         // Polling an event has the compute stream find the panic, and not report it.
         for polled in [false, true] {
             let compute = stream();
@@ -107,7 +113,7 @@ fn a_copy_stream_reports_each_panic_of_a_compute_stream_once() {
             let mut out = compute.alloc_zeros(1).unwrap();
             for index in [1, 0, 0, 1, 0] {
                 compute.fill(&mut at, index).unwrap();
-                gather(&compute, row(1, 1), &x, &at, &mut out).unwrap();
+                gather(&compute, config_1d(1, 1), &x, &at, &mut out).unwrap();
                 if polled {
                     let event = compute.record_event().unwrap();
                     while !event.is_complete().unwrap() {
@@ -122,7 +128,7 @@ fn a_copy_stream_reports_each_panic_of_a_compute_stream_once() {
 
 #[test]
 fn graphs_that_one_stream_captured_do_not_share_their_panics() {
-    alone(|| {
+    with_each_allocator(|| {
         let origin = stream();
         let a = stream();
         let b = stream();
@@ -130,8 +136,9 @@ fn graphs_that_one_stream_captured_do_not_share_their_panics() {
             let x = origin.clone_htod(&[5]).unwrap();
             let at = origin.clone_htod(&[index]).unwrap();
             let mut out = origin.alloc_zeros(1).unwrap();
-            origin.capture(|| gather(&origin, row(1, 1), &x, &at, &mut out)).unwrap()
+            origin.capture(|| gather(&origin, config_1d(1, 1), &x, &at, &mut out)).unwrap()
         });
+
         good.launch(&a).unwrap();
         bad.launch(&b).unwrap();
         assert_refused(b.synchronize(), &["`gather`"]);
@@ -142,7 +149,7 @@ fn graphs_that_one_stream_captured_do_not_share_their_panics() {
 
 #[test]
 fn a_dropped_stream_leaves_its_unreported_panic_to_the_context() {
-    alone(|| {
+    with_each_allocator(|| {
         let context = HipContext::new(0).unwrap();
         let abandon = |use_output: &dyn Fn(HipSlice<u32>)| {
             let stream = stream();

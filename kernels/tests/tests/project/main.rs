@@ -8,25 +8,32 @@ use std::{env, fs};
 
 const MANUAL: &str = include_str!("../../../../docs/rust-kernels.md");
 const MISUSE: &str = include_str!("misuse.rs.in");
+/// What the manual says that its program prints.
 const PRINTED: &str = "[1.5, 4.5, 9.5]";
 
-struct Project(PathBuf);
+/// A user's project. Its methods below `edit` are the steps of the test, in order.
+struct Project {
+    folder: PathBuf,
+}
 
+/// The project's target folder, which lasts from run to run so that dependencies are built once.
 fn target() -> PathBuf {
     Path::new(env!("CARGO_TARGET_TMPDIR")).join("kernel-project")
 }
 
 impl Project {
+    /// Runs a script in the project's folder, with `cargo-redroc` on the path and `$REDROC` as this checkout.
     fn shell(&self, script: &str) -> Output {
         let runner = PathBuf::from(env::var_os("REDROC_RUNNER").expect("run this with `cargo redroc`"));
         let path = format!("{}:{}", runner.parent().unwrap().display(), env::var("PATH").unwrap());
         let mut command = Command::new("sh");
-        command.args(["-ec", script]).current_dir(&self.0).env("PATH", path).env("CARGO_TARGET_DIR", target());
+        command.args(["-ec", script]).current_dir(&self.folder).env("PATH", path).env("CARGO_TARGET_DIR", target());
         command.env("REDROC", Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap());
         command.env("CARGO_TERM_COLOR", "never").env_remove("HIP_ARCH").output().unwrap()
     }
 
-    /// Checks a script's success and all that it prints, and gives that.
+    /// Asserts that a script succeeds or fails as `success` says, and prints each of `parts`. Returns all that it
+    /// printed.
     #[track_caller]
     fn expect(&self, script: &str, success: bool, parts: &[&str]) -> String {
         let output = self.shell(script);
@@ -38,22 +45,25 @@ impl Project {
 
     /// Runs the manual's commands and writes its files.
     fn follow_the_manual(parent: &Path) -> Self {
-        let mut project = Self(parent.into());
+        let mut project = Self { folder: parent.into() };
         let mut printed = String::new();
+        // Each fenced block is a script, or a Rust file whose first line is a comment with its path.
         for (language, code) in MANUAL.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n')) {
             match language {
                 "sh" => printed = project.expect(code, true, &[]),
-                "rust" => fs::write(project.0.join(&code.lines().next().unwrap()["// ".len()..]), code).unwrap(),
+                "rust" => fs::write(project.folder.join(&code.lines().next().unwrap()["// ".len()..]), code).unwrap(),
                 _ => {}
             }
-            project.0 = parent.join("squares");
+            // The first block makes the project, and the rest run inside it.
+            project.folder = parent.join("squares");
         }
         assert!(MANUAL.contains(PRINTED) && printed.contains(PRINTED) && !printed.contains("warning"), "{printed}");
         project
     }
 
+    /// Replaces text in the project's kernel source.
     fn edit(&self, from: &str, to: &str) {
-        let file = self.0.join("src/lib.rs");
+        let file = self.folder.join("src/lib.rs");
         fs::write(&file, fs::read_to_string(&file).unwrap().replace(from, to)).unwrap();
     }
 
@@ -74,9 +84,10 @@ impl Project {
     }
 
     fn misuse_does_not_compile(&self) {
-        fs::create_dir(self.0.join("examples")).unwrap();
-        fs::write(self.0.join("examples/misuse.rs"), MISUSE).unwrap();
+        fs::create_dir(self.folder.join("examples")).unwrap();
+        fs::write(self.folder.join("examples/misuse.rs"), MISUSE).unwrap();
         let errors = self.expect("cargo build --example misuse --message-format short", false, &[]);
+
         for (number, line) in (1..).zip(MISUSE.lines()).skip(1) {
             let Some((_, wanted)) = line.split_once(" // ") else { continue };
             let place = format!("examples/misuse.rs:{number}:");

@@ -1,40 +1,46 @@
 //! Copies that share a launch behave as if each ran at once.
 //!
+//! Small copies are held back until the stream's next other work. The test runs seeded random sequences of copies on
+//! the GPU and on candle's CPU backend, and compares the tensors that result.
+//!
 //! It is a program of its own, since a test that takes the HIP stream stops the sharing.
 
 use candle_rocm::{DType, Device, Result, Tensor};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-/// Joins, overwrites, replaces and drops tensors, mostly with no other work between.
+/// Joins, overwrites, replaces and drops four tensors of 3 × 32, mostly with no other work between. Returns their final
+/// contents.
 fn shuffle(device: &Device, seed: u64) -> Result<Vec<Vec<Vec<u32>>>> {
     let mut rng = SmallRng::seed_from_u64(seed);
     let fresh = |first: u32| Tensor::from_iter(first..first + 96, device)?.reshape((3, 32));
-    let mut wholes = (0..4).map(|index| fresh(100 * index)).collect::<Result<Vec<_>>>()?;
+    let mut tensors = (0..4).map(|index| fresh(100 * index)).collect::<Result<Vec<_>>>()?;
+
     for _ in 0..40 {
         let a = rng.random_range(0..4);
         let b = rng.random_range(0..4);
         // Some widths are no whole number of 16-byte units.
         let width = [4, 8, 16, 3][rng.random_range(0..4)];
         let start = 4 * rng.random_range(0..4);
-        let part = |index: usize, width: usize| wholes[index].narrow(1, 0, width)?.contiguous();
+        let part = |index: usize, width: usize| tensors[index].narrow(1, 0, width)?.contiguous();
+
         match rng.random_range(0..5) {
-            0 => wholes[a] = Tensor::cat(&[part(a, width)?, part(b, 32 - width)?], 1)?,
+            0 => tensors[a] = Tensor::cat(&[part(a, width)?, part(b, 32 - width)?], 1)?,
             1 => {
                 let first = part(a, width)?;
                 let second = part(b, 8)?;
-                wholes[b].slice_set(&first, 1, start)?;
-                wholes[b].slice_set(&second, 1, 8)?;
+                tensors[b].slice_set(&first, 1, start)?;
+                tensors[b].slice_set(&second, 1, 8)?;
             }
             2 => {
-                let many = Tensor::cat(&vec![wholes[b].clone(); 11], 1)?;
-                wholes[a] = Tensor::cat(&[&many, &many], 1)?.narrow(1, 32 * start + 4, 32)?.contiguous()?;
+                let many = Tensor::cat(&vec![tensors[b].clone(); 11], 1)?;
+                tensors[a] = Tensor::cat(&[&many, &many], 1)?.narrow(1, 32 * start + 4, 32)?.contiguous()?;
             }
-            _ if a != b => wholes[a].slice_set(&wholes[b], 1, 0)?,
-            _ => wholes[a] = wholes[a].add(&Tensor::ones((3, 32), DType::U32, device)?)?,
+            _ if a != b => tensors[a].slice_set(&tensors[b], 1, 0)?,
+            _ => tensors[a] = tensors[a].add(&Tensor::ones((3, 32), DType::U32, device)?)?,
         }
     }
-    wholes.iter().map(Tensor::to_vec2).collect()
+    tensors.iter().map(Tensor::to_vec2).collect()
 }
 
 #[test]
@@ -43,6 +49,7 @@ fn copies_keep_their_order_and_taking_the_stream_enqueues_them() -> Result<()> {
     for seed in 0..20 {
         assert_eq!(shuffle(&device, seed)?, shuffle(&Device::Cpu, seed)?, "seed {seed}");
     }
+
     let arch = redroc::hip::HipContext::new(0).unwrap().properties().arch.clone();
     let used = redroc_ops::__compile_loaded(&arch).unwrap();
     assert!(used.iter().any(|(name, _)| name.starts_with("copy_rows")), "no copy was held back");
@@ -62,6 +69,7 @@ fn copies_keep_their_order_and_taking_the_stream_enqueues_them() -> Result<()> {
             unsafe { redroc::hip::HipSlice::<u32>::borrow_raw(hip, redroc::hip::DeviceAddress(address as usize), 16) };
         assert_eq!(hip.clone_dtoh(&raw).unwrap(), [0, 1, 2, 3, 0, 1, 2, 3, 4, 5, 6, 7, 4, 5, 6, 7]);
     }
+
     let stream = stream.unwrap();
     assert!(stream.capture(|| Ok(())).is_err_and(|error| error.to_string().contains("candle's")));
     stream.context().default_stream().capture(|| Ok(())).unwrap();

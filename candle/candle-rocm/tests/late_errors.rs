@@ -8,14 +8,17 @@ use candle_rocm::{DType, Module, Result, Tensor};
 #[test]
 fn each_is_reported_once_by_the_next_wait() -> Result<()> {
     let device = candle_rocm::device(0)?;
+    // Asserts that the next wait fails with `part` in its message, and gives the result of the wait after that.
     let reports = |part: &str| {
         let error = device.synchronize().expect_err(part).to_string();
         assert!(error.contains(part), "{error:?} does not have {part:?}");
         device.synchronize()
     };
+
     let experts = Tensor::ones((5, 1, 256), DType::F32, &device)?;
     let x = Tensor::ones((1, 256), DType::F32, &device)?;
     let first = Tensor::new(&[0u32], &device)?;
+    // An index one past the last of the five experts.
     let past = Tensor::new(&[5u32], &device)?;
 
     for format in [GgmlDType::F16, GgmlDType::Q4K] {
@@ -30,6 +33,7 @@ fn each_is_reported_once_by_the_next_wait() -> Result<()> {
     std::thread::scope(|scope| scope.spawn(|| x.sum_all()?.to_scalar::<f32>()).join().unwrap())?;
     device.synchronize()?;
 
+    // An expert or a slot out of range, in each kind of mixture.
     let blocks = QTensor::quantize(&experts, GgmlDType::Q4K)?;
     blocks.indexed_moe_forward(&x.unsqueeze(0)?, &past.unsqueeze(0)?)?;
     reports("out of range")?;
@@ -40,6 +44,7 @@ fn each_is_reported_once_by_the_next_wait() -> Result<()> {
         reports("out of range")?;
     }
 
+    // A launcher that candle gives no way to fail.
     let stream = device.as_cuda_device()?.cuda_stream().cu_stream().cast();
     let null = std::ptr::null_mut();
     // SAFETY: no pointer is used, since there are no activations.
@@ -48,6 +53,7 @@ fn each_is_reported_once_by_the_next_wait() -> Result<()> {
     std::thread::scope(|scope| scope.spawn(|| reports("on another thread")).join().unwrap())?;
     reports("`launch_mmvq_gguf_q4_k_f32_plain`: this thread has not just quantized")?;
 
+    // Operands on two GPUs.
     let weights = QMatMul::from_qtensor(QTensor::quantize(&experts.squeeze(1)?, GgmlDType::Q4K)?)?;
     let product = weights.forward(&x.to_device(&candle_rocm::device(1)?)?).and_then(|y| y.to_vec2::<f32>());
     assert!(product.is_err_and(|error| error.to_string().contains("is on GPU 1")));

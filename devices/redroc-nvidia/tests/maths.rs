@@ -16,12 +16,15 @@ fn stream() -> Arc<HipStream> {
     HipContext::new(0).unwrap().new_stream().unwrap()
 }
 
-fn place(layout: Layout, matrix: usize, row: usize, col: usize) -> usize {
+/// An element's index in its buffer. A layout with one matrix serves every `matrix` of a batch.
+fn element_index(layout: Layout, matrix: usize, row: usize, col: usize) -> usize {
     let (line, within) = if layout.order == Order::RowMajor { (row, col) } else { (col, row) };
     matrix % layout.batch * layout.stride + line * layout.ld + within
 }
 
 /// Checks C ← 2AB − C on small integers, which every type holds exactly, with padding that must stay.
+///
+/// `input` and `output` convert to the operands' types, and `product` makes the call.
 fn check_products<I: Pod, O: Pod + Debug + PartialEq>(
     input: fn(f32) -> I,
     output: fn(f32) -> O,
@@ -34,16 +37,19 @@ fn check_products<I: Pod, O: Pod + Debug + PartialEq>(
     let k = 9;
     let rows = Layout::row_major;
     let cols = Layout::col_major;
+    // Packed; with padded leading dimensions; batched with gaps; and with one B for a whole batch.
     for [a, b, c] in [
         [rows(m, k), rows(k, n), rows(m, n)],
         [rows(m, k).with_ld(11), cols(k, n).with_ld(10), cols(m, n).with_ld(6)],
         [cols(m, k).batched(3, 50), rows(k, n).batched(3, 70), cols(m, n).batched(3, 40)],
         [rows(m, k).batched(2, 45), cols(k, n), rows(m, n).batched(2, 35)],
     ] {
+        // 210 elements are enough for the largest layout.
         let values = |seed: usize| (0..210).map(|i| ((i * i + i / 7 * seed) % 7) as f32 - 3.0).collect::<Vec<_>>();
         let host_a = values(1);
         let host_b = values(2);
         let mut host_c = values(3);
+
         let upload = |values: &[f32]| stream.clone_htod(&values.iter().map(|&x| input(x)).collect::<Vec<_>>()).unwrap();
         let outputs = |values: &[f32]| values.iter().map(|&x| output(x)).collect::<Vec<_>>();
         let gpu_a = upload(&host_a);
@@ -53,10 +59,16 @@ fn check_products<I: Pod, O: Pod + Debug + PartialEq>(
         let left = Matrix::new(&gpu_a, a).unwrap();
         let right = Matrix::new(&gpu_b, b).unwrap();
         product(&blas, left, right, MatrixMut::new(&mut gpu_c, c).unwrap()).unwrap();
-        for (matrix, row, col) in (0..c.batch * m * n).map(|i| (i / (m * n), i / n % m, i % n)) {
-            let sum: f32 = (0..k).map(|i| host_a[place(a, matrix, row, i)] * host_b[place(b, matrix, i, col)]).sum();
-            let element = &mut host_c[place(c, matrix, row, col)];
-            *element = 2.0 * sum - *element;
+
+        for matrix in 0..c.batch {
+            for row in 0..m {
+                for col in 0..n {
+                    let term = |i| host_a[element_index(a, matrix, row, i)] * host_b[element_index(b, matrix, i, col)];
+                    let sum: f32 = (0..k).map(term).sum();
+                    let element = &mut host_c[element_index(c, matrix, row, col)];
+                    *element = 2.0 * sum - *element;
+                }
+            }
         }
         assert_eq!(stream.clone_dtoh(&gpu_c).unwrap(), outputs(&host_c), "{a:?} {b:?} {c:?}");
     }
@@ -76,6 +88,7 @@ fn mixed_products_match_the_host() {
     check_products(bf16::from_f32, f32::from, |blas, a, b, c| blas.gemm_ex(2.0, a, b, -1.0, c));
 }
 
+/// TF32 would keep only 10 bits of each input's fraction.
 #[test]
 fn single_precision_keeps_every_bit_of_its_inputs() {
     const N: usize = 128;
@@ -101,8 +114,10 @@ fn a_seed_and_an_offset_fix_the_sequence() {
         generator.fill_with_uniform(&mut words).unwrap();
         stream.clone_dtoh(&words).unwrap()
     };
+
     let first = draw(&generator, 1001);
     let ones: u32 = first.iter().map(|word| word.count_ones()).sum();
+    // Half of the bits are set, to within five standard deviations.
     assert!(ones.abs_diff(16 * 1001) < 450, "{ones}");
     assert_ne!(draw(&generator, 1001), first);
     generator.set_seed(8).unwrap();
@@ -130,6 +145,7 @@ fn check_fills<T: NormalElement + From<f32> + Into<f64>>(
         }
         samples.extend(&values[start..start + len]);
     }
+    // With 20,014 samples, each bound is over five standard errors.
     let moment = |power| samples.iter().map(|x| (x - mean).powi(power)).sum::<f64>() / samples.len() as f64;
     assert!(moment(1).abs() < 0.04 * variance.sqrt(), "the mean is off by {}", moment(1));
     assert!((moment(2) / variance - 1.0).abs() < 0.06, "the variance is {}", moment(2));

@@ -1,10 +1,13 @@
-//! Kernels in HIP C++, launched as candle's custom operations launch them.
+//! Kernels in HIP C++, launched as candle's custom operations launch them. The expected values are worked out in the
+//! tests.
 
 use candle_rocm::CudaDevice;
 use candle_rocm::cuda::cudarc::driver::{DevicePtr, LaunchConfig, PushKernelArg};
 
 use crate::{fails_with, gpu};
 
+/// Its parameters are one of each kind that candle passes: a buffer of sizes, a bare address, null, a flag and a
+/// buffer.
 const SOURCE: &str = r#"
 extern "C" __global__ void pick(const size_t* places, const float* x, const float* optional, bool negate, float* out) {
     const float value = x[places[threadIdx.x]] + (optional ? *optional : 0);
@@ -12,6 +15,7 @@ extern "C" __global__ void pick(const size_t* places, const float* x, const floa
 }"#;
 const TWO_THREADS: LaunchConfig = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (2, 1, 1), shared_mem_bytes: 0 };
 
+/// candle's own handle to the first GPU.
 fn device() -> CudaDevice {
     gpu().as_cuda_device().unwrap().clone()
 }
@@ -24,6 +28,7 @@ fn a_kernel_takes_sizes_addresses_null_and_flags() {
     let x = device.clone_htod(&[1f32, 2.0, 3.0, 4.0]).unwrap();
     let address = x.slice(1..).device_ptr(x.stream()).0;
     let mut out = device.alloc_zeros::<f32>(2).unwrap();
+
     // SAFETY: two threads read within `places` and `x`, and write `out`.
     unsafe { kernel.builder().arg(&places).arg(&address).arg(&0usize).arg(&true).arg(&mut out).launch(TWO_THREADS) }
         .unwrap();

@@ -1,4 +1,5 @@
-//! Convolution, pooling and upsampling where the height and the width differ, and rotary embeddings.
+//! Convolution, pooling and upsampling where the height and the width differ, and rotary embeddings, against candle's
+//! CPU backend.
 
 use candle_nn::rotary_emb::{rope, rope_i, rope_thd};
 
@@ -25,6 +26,8 @@ fn pooling_and_upsampling_tell_height_from_width() {
 fn convolutions_take_padding_stride_and_dilation() {
     let buffer = &sample(&[2, 12, 7, 3]);
     let filters = &sample(&[3, 3, 2, 4]);
+    // candle takes padding, stride, dilation and groups; or, when transposed, padding, output padding, stride and
+    // dilation.
     agrees([buffer, filters], 1e-5, |[x, w]| images(x)?.conv2d(&w, 2, 3, 2, 1));
     agrees([buffer, filters], 1e-5, |[x, w]| images(x)?.conv_transpose2d(&w, 2, 1, 3, 2));
 

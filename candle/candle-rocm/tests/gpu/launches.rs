@@ -1,4 +1,4 @@
-//! candle's own kernels, called wrongly.
+//! candle's own kernels, called wrongly. Each launch must be refused with its reason, and write nothing.
 
 use candle_rocm::cuda::cudarc::driver::{CudaSlice, LaunchArgs, LaunchConfig, PushKernelArg};
 use candle_rocm::cuda::kernels;
@@ -18,6 +18,7 @@ fn arguments_that_do_not_suit_are_refused() {
     let negate = device.get_or_load_func("uneg_f32", &kernels::UNARY).unwrap();
     let [x, out]: [CudaSlice<f32>; 2] = [1.0, 0.0].map(|value| device.clone_htod(&[value; 4]).unwrap());
     let bytes = device.alloc_zeros::<u8>(16).unwrap();
+    // A length of 4 with a stride of 2, which reaches past the end of `x`.
     let reaching = device.clone_htod(&[4usize, 2]).unwrap();
     // SAFETY: no bare address is passed, and buffers are checked.
     let launch = |args: &mut LaunchArgs| unsafe { args.launch(LaunchConfig::for_num_elems(4)) };
@@ -25,6 +26,8 @@ fn arguments_that_do_not_suit_are_refused() {
     let rank = &1usize;
     let null = &0usize;
 
+    // The kernel takes the number of elements, the rank, the dimensions and strides (null if contiguous), the input
+    // and the output.
     fails_with(launch(negate.builder().arg(four)), "kernel `uneg_f32`: it takes 5 arguments, but 1 were given");
     fails_with(launch((0..40).fold(&mut negate.builder(), |args, _| args.arg(four))), "argument 17");
     fails_with(launch(negate.builder().arg(&-4i32).arg(rank).arg(null).arg(&x).arg(&out)), "1 must be a size");

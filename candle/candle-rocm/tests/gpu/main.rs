@@ -1,4 +1,7 @@
 //! What candle's own tests leave out. The reference is candle's CPU backend.
+//!
+//! Most tests give [`agrees`] a closure, which it runs on both devices. The values of [`sample`] are multiples of 1/8,
+//! so their sums and products are exact and many tests need no tolerance.
 
 mod custom;
 mod images;
@@ -20,6 +23,7 @@ fn sample(shape: &[usize]) -> Tensor {
     Tensor::from_vec(values.collect(), shape, &Device::Cpu).unwrap()
 }
 
+/// A tensor's elements as `f64` on the host, in row-major order.
 fn values(tensor: &Tensor) -> Vec<f64> {
     // candle's CPU cast from this type straight to `f64` recurses without end.
     let step = if tensor.dtype() == DType::F8E4M3 { DType::F32 } else { DType::F64 };
@@ -29,12 +33,13 @@ fn values(tensor: &Tensor) -> Vec<f64> {
         .unwrap()
 }
 
-/// Runs an operation on both devices. The results may differ by `tolerance`, relative to 1 or more.
+/// Runs an operation on both devices, and asserts that each element is within `tolerance·max(1, |expected|)`.
 #[track_caller]
 fn agrees<const N: usize>(inputs: [&Tensor; N], tolerance: f64, operation: impl Fn([Tensor; N]) -> Result<Tensor>) {
     let device = gpu();
     let expected = operation(inputs.map(Tensor::clone)).unwrap();
     let found = operation(inputs.map(|input| input.to_device(&device).unwrap())).unwrap();
+
     assert!(found.device().is_cuda());
     assert_eq!((found.dims(), found.dtype()), (expected.dims(), expected.dtype()));
     for (place, (found, expected)) in values(&found).into_iter().zip(values(&expected)).enumerate() {
@@ -45,6 +50,7 @@ fn agrees<const N: usize>(inputs: [&Tensor; N], tolerance: f64, operation: impl 
     }
 }
 
+/// Asserts that `result` is an error whose message has `part`.
 #[track_caller]
 fn fails_with<T>(result: std::result::Result<T, impl ToString>, part: &str) {
     let error = result.err().expect("it must fail").to_string();

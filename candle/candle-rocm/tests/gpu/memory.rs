@@ -1,4 +1,4 @@
-//! Uploads, threads and a second GPU.
+//! Uploads, threads and a second GPU. Values must come back as the host had them.
 
 use candle_rocm::cuda::cudarc::driver::{LaunchConfig, PushKernelArg};
 use candle_rocm::cuda::kernels;

@@ -1,4 +1,4 @@
-//! Layouts and types that candle's own tests do not reach.
+//! Layouts and types that candle's own tests do not reach, against candle's CPU backend.
 
 use candle_rocm::{DType, Device, Tensor};
 
@@ -65,7 +65,8 @@ fn products_of_every_shape_and_type_agree() {
             let expected = a.matmul(&b.t().unwrap()).and_then(|product| product.to_dtype(dtype)).unwrap();
             let [a, b] = [a, b].map(|x| x.to_dtype(dtype).and_then(|x| x.to_device(&gpu())).unwrap());
             let b = b.t().unwrap();
-            // The sums are exact in `f32`, so only their last rounding is left.
+            // The sums are exact in `f32`, so only their last rounding is left. Each operand is tried in both row-major
+            // and column-major order.
             for (a, b) in
                 [(&a, &b), (&a, &b.contiguous().unwrap()), (&a.t().unwrap().contiguous().unwrap().t().unwrap(), &b)]
             {
@@ -92,6 +93,7 @@ fn a_seed_repeats_its_numbers() {
     assert!(numbers == draw(5) && numbers != draw(6));
     let mean = numbers.iter().sum::<f64>() / 2001.0;
     let deviation = (numbers.iter().map(|x| (x - mean).powi(2)).sum::<f64>() / 2001.0).sqrt();
+    // For 2,001 samples, 0.2 is over four standard errors.
     assert!((mean - 3.0).abs() < 0.2 && (deviation - 2.0).abs() < 0.2, "{mean} ± {deviation}");
 }
 

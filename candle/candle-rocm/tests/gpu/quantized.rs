@@ -1,4 +1,7 @@
-//! Quantized tensors and mixtures of experts.
+//! Quantized tensors and mixtures of experts, against the CPU's products with the same weights dequantized.
+//!
+//! The GPU rounds activations to bytes or to a 16-bit float, for which the tolerance of 0.01 allows. The last tests
+//! launch candle's kernels by name, and compare with the values that candle's own tests expect of CUDA.
 
 use candle_nn::moe::{moe_gemm, moe_gemm_gguf};
 use candle_rocm::cuda::cudarc::driver::{LaunchConfig, PushKernelArg};
@@ -21,7 +24,7 @@ fn weights(device: &Device, format: GgmlDType, shape: &[usize]) -> (QTensor, Ten
     (on(device), on(&Device::Cpu).dequantize(&Device::Cpu).unwrap())
 }
 
-/// The error's length may be `tolerance` times the expected tensor's.
+/// Asserts that the error's Euclidean norm is at most `tolerance` times the expected tensor's.
 #[track_caller]
 fn assert_close(found: &Tensor, expected: &Tensor, tolerance: f64, case: impl std::fmt::Debug) {
     assert!(found.device().is_cuda());
@@ -101,10 +104,10 @@ fn a_few_dense_rows_agree_with_the_cpu() {
 /// Three tokens with two of four experts each.
 const CHOSEN: [u32; 6] = [3, 0, 1, 3, 0, 1];
 
-/// For each of `CHOSEN`, its row of `x` times its expert.
+/// The reference for a mixture: for each of `CHOSEN`, its row of `x` times its expert.
 fn mixed(x: &Tensor, experts: &Tensor) -> Result<Tensor> {
-    let share = CHOSEN.len() / x.dim(0)?;
-    let product = |(slot, expert)| x.narrow(0, slot / share, 1)?.matmul(&experts.get(expert as usize)?.t()?);
+    let slots_per_row = CHOSEN.len() / x.dim(0)?;
+    let product = |(slot, expert)| x.narrow(0, slot / slots_per_row, 1)?.matmul(&experts.get(expert as usize)?.t()?);
     Tensor::cat(&CHOSEN.into_iter().enumerate().map(product).collect::<Result<Vec<_>>>()?, 0)
 }
 
@@ -114,11 +117,14 @@ fn check_mixture(
     experts: &Tensor,
     mixture: impl Fn(&Tensor, &Option<Tensor>, &Tensor, &Tensor) -> Result<Tensor>,
 ) -> Result<()> {
+    // The slots of `CHOSEN` in the order of their experts, and those experts.
     let order = Tensor::new(&[1u32, 4, 2, 5, 0, 3], device)?;
     let sorted = Tensor::new(&[0u32, 0, 1, 1, 3, 3], device)?;
+    // The first step has a row for each token.
     let x = noise(&[3, 256]);
     let scales = noise(&[6, 1]);
     assert_close(&mixture(&x.to_device(device)?, &None, &order, &sorted)?, &mixed(&x, experts)?, 0.01, "up");
+    // The second has a row for each slot, and scales its result.
     let x = noise(&[6, 256]);
     let (x, expected) = (x.to_device(device)?, mixed(&x, experts)?.broadcast_mul(&scales)?);
     let scales = Some(scales.to_device(device)?);
@@ -171,7 +177,8 @@ fn an_indexed_mixture_takes_more_rows_than_candle_quantizes_at_once() -> Result<
     Ok(())
 }
 
-/// Multiplies `m` rows of a ramp with their Q4_0 form, by a kernel that takes these sizes.
+/// Multiplies `m` rows of a ramp with their Q4_0 form, by the kernel `name`, which takes these `sizes` after its
+/// buffers. With `quantizes`, the activations are rounded to Q8_1 first, as candle does.
 fn ramp_product(name: &str, m: usize, sizes: &[i32], quantizes: bool) -> anyhow::Result<Vec<f32>> {
     let device = gpu();
     let ramp = (Tensor::arange(0f32, 256.0 * m as f32, &Device::Cpu)? / m as f64)?;
@@ -179,13 +186,16 @@ fn ramp_product(name: &str, m: usize, sizes: &[i32], quantizes: bool) -> anyhow:
     let blocks = QTensor::quantize(&ramp, Q4_0)?;
     let w = device.clone_htod(&*blocks.data()?)?;
     let x = device.clone_htod(&ramp.to_vec1::<f32>()?)?;
+    // candle pads a row to 512 values, which is 16 blocks of Q8_1 at 36 bytes each.
     let rounded = device.alloc_zeros::<u8>(576 * m)?;
     let out = device.alloc_zeros::<f32>(m * m)?;
+
     let config = LaunchConfig { grid_dim: (2, m as u32, 1), block_dim: (256, 1, 1), shared_mem_bytes: 0 };
     let [quantize, product] =
         ["quantize_q8_1", name].map(|name| device.get_or_load_func(name, &cuda::kernels::QUANTIZED));
     let quantize = quantize?;
     let product = product?;
+
     let mut launch = product.builder();
     launch.arg(&w);
     if name.starts_with("dequantize") { launch.arg(&x) } else { launch.arg(&rounded) }.arg(&out);
@@ -200,7 +210,7 @@ fn ramp_product(name: &str, m: usize, sizes: &[i32], quantizes: bool) -> anyhow:
     Ok(device.clone_dtoh(&out)?)
 }
 
-/// The last bit depends on the order of the sum.
+/// Asserts that two floats are equal or neighbours. The last bit depends on the order of the sum.
 #[track_caller]
 fn assert_within_a_bit(found: f32, on_cuda: f32) {
     assert!(found.to_bits().abs_diff(on_cuda.to_bits()) <= 1, "{found} is not next to {on_cuda}");

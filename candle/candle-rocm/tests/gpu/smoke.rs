@@ -1,4 +1,4 @@
-//! A little of everything, for each ROCm release.
+//! A little of everything, for each ROCm release, against candle's CPU backend.
 
 use candle_rocm::{D, DType, Device, RocmDevice, Tensor};
 

@@ -1,4 +1,7 @@
 //! What can be noticed and mended with no network, in a small cache that is laid out as redroc 0.1.0 left it.
+//!
+//! The cache has unpacked *packages*, and a *root* that programs run from, whose files are hard links into them. Each
+//! test damages a cache, and runs `--offline fetch`.
 
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
@@ -10,6 +13,7 @@ use crate::*;
 const LIBRARY: &str = "libsome.so.1.0";
 const TABLE: &str = "table.dat";
 
+/// A cache with one package, which has a library, a symbolic link to it, and a data file.
 struct Cache {
     folder: tempfile::TempDir,
     /// The folder of libraries in the unpacked package, and in the root.
@@ -23,6 +27,7 @@ impl Cache {
         let store = folder.path().join("rocm/7.2");
         let package = store.join("packages/some.deb/usr/lib/x86_64-linux-gnu");
         let root = store.join("roots/0/usr/lib/x86_64-linux-gnu");
+
         for libraries in [&package, &root] {
             fs::create_dir_all(libraries).unwrap();
             symlink(LIBRARY, libraries.join("libsome.so.1")).unwrap();
@@ -32,6 +37,7 @@ impl Cache {
         for name in [LIBRARY, TABLE] {
             fs::hard_link(package.join(name), root.join(name)).unwrap();
         }
+
         let record = serde_json::json!({
             "suite": "experimental",
             "requested": ["libamdhip64-dev"],
@@ -46,10 +52,12 @@ impl Cache {
         with_cache(self.folder.path(), "--offline fetch")
     }
 
+    /// Cuts a file short. The package's copy is the same file, so that is damaged too.
     fn truncate(&self, name: &str, len: u64) {
         File::options().write(true).open(self.root.join(name)).unwrap().set_len(len).unwrap();
     }
 
+    /// Asserts that an offline fetch fails, and names this file as damaged.
     #[track_caller]
     fn assert_needs_the_network_for(&self, name: &str) {
         fails(&mut self.fetch_offline(), &[name, "is missing or damaged", "--offline forbids"]);

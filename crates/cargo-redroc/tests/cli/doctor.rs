@@ -1,12 +1,18 @@
+//! `cargo redroc doctor`, on the emulator and on stub installs of ROCm, each with one known thing wrong.
+//!
+//! A stub whose `hipGetDeviceCount` returns 100 (`hipErrorNoDevice`) is a ROCm with no GPU.
+
 use serde_json::Value;
 
 use crate::*;
 
+/// Runs a `doctor --json` command, and returns its report and whether it found the machine healthy.
 fn examine(command: &mut Command) -> (Value, bool) {
     let output = command.output().unwrap();
     (serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{output:?}")), output.status.success())
 }
 
+/// The report on a faulty ROCm in `folder`. Asserts that the doctor fails, and that it fetches nothing.
 fn with_rocm_in(folder: &std::path::Path) -> Value {
     let cache = folder.join("cache");
     let (report, healthy) = examine(redroc("doctor --json").env("ROCM_PATH", folder).env("REDROC_CACHE_DIR", &cache));

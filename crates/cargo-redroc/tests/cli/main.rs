@@ -1,4 +1,6 @@
-//! The command, as users run it.
+//! The command, as users run it. Each test starts the built program, and checks its exit status and output.
+//!
+//! Where a test needs an installed ROCm, it compiles a stub library and points `ROCM_PATH` at it.
 
 mod damaged_cache;
 mod doctor;
@@ -24,6 +26,7 @@ fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
 
+/// Asserts that the command succeeds, and returns its standard output.
 #[track_caller]
 fn succeeds(command: &mut Command) -> String {
     let Output { status, stdout, stderr } = command.output().unwrap();
@@ -31,6 +34,7 @@ fn succeeds(command: &mut Command) -> String {
     text(&stdout)
 }
 
+/// Asserts that the command fails, with each of `parts` in its standard error.
 #[track_caller]
 fn fails(command: &mut Command, parts: &[&str]) -> Output {
     let output = command.output().unwrap();
@@ -42,6 +46,7 @@ fn fails(command: &mut Command, parts: &[&str]) -> Output {
     output
 }
 
+/// Builds `plain_hip.c`, a HIP program that checks its own results.
 fn plain_hip() -> redroc_tests::Built {
     redroc_tests::build("cc", include_str!("plain_hip.c"), "-ldl", "plain_hip")
 }

@@ -6,11 +6,13 @@
 
 #define N 1000
 
+/* Ends the program if a library or a symbol was not found. */
 static void *need(void *found) {
     if (!found) fprintf(stderr, "%s\n", dlerror()), exit(2);
     return found;
 }
 
+/* Calls a function by name, so that no header is needed, and ends the program if it fails. */
 #define CALL(library, name, parameters, ...)                                 \
     do {                                                                     \
         int status = ((int(*) parameters)need(dlsym(library, #name)))(__VA_ARGS__); \
@@ -34,6 +36,7 @@ int main(void) {
     for (int i = 0; i < N; i++) values[i] = i;
     void *arguments[] = {&device};
     CALL(hip, hipMalloc, (void **, size_t), &device, sizeof values);
+    /* hipMemcpy's last argument is the direction: 1 to the device, and 2 to the host. */
     CALL(hip, hipMemcpy, (void *, void *, size_t, int), device, values, sizeof values, 1);
     CALL(hip, hipModuleLaunchKernel, (void *, int, int, int, int, int, int, int, void *, void **, void **), function, N / 100, 1, 1, 100, 1, 1, 0, 0, arguments, 0);
     CALL(hip, hipMemcpy, (void *, void *, size_t, int), values, device, sizeof values, 2);

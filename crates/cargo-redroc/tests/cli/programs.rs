@@ -1,3 +1,6 @@
+//! Running programs with `exec` and `run`: they get the device that was asked for, and their arguments, signals and
+//! exit status pass through unchanged.
+
 use std::fs;
 use std::io::{BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
@@ -8,6 +11,7 @@ use crate::*;
 
 const EMULATED: &str = "--device emulator --rocm 7.2";
 
+/// `cargo redroc exec --` on the emulator, to which a test adds the program.
 fn exec() -> Command {
     redroc(&format!("{EMULATED} exec --"))
 }
@@ -29,7 +33,7 @@ fn a_c_program_can_be_checked_and_counted() {
         command.arg(&program.path).current_dir(&folder);
         command
     };
-    // It never frees its buffer.
+    // The program never frees its buffer, and 66 is the status of one in which the checker found something.
     let parts = ["with the checker", "8000-byte allocation", "plain_hip", "launches", "cube"];
     let output = fails(&mut run("--check --stats"), &parts);
     assert_eq!((text(&output.stdout).as_str(), output.status.code()), ("the cubes are right\n", Some(66)));
@@ -73,6 +77,7 @@ fn arguments_and_the_exit_status_pass_through() {
 #[test]
 fn signals_pass_through_both_ways() {
     assert_eq!(exec().args(["sh", "-c", "kill -KILL $$"]).output().unwrap().status.signal(), Some(libc::SIGKILL));
+
     let script = "trap 'exit 7' TERM; echo ready; for i in $(seq 600); do sleep 0.1; done";
     let mut child = exec().args(["sh", "-c", script]).stdout(Stdio::piped()).spawn().unwrap();
     BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
@@ -99,6 +104,7 @@ fn cargo_and_the_program_each_get_their_arguments() {
     fs::write(project.path().join("Cargo.toml"), "[package]\nname = 'echo'\nedition = '2024'\n[workspace]").unwrap();
     let main = r#"fn main() { print!("{:?} {}", std::env::args().skip(1).collect::<Vec<_>>(), std::env::var("REDROC_EMU_GPUS").unwrap()) }"#;
     fs::write(project.path().join("src/main.rs"), main).unwrap();
+
     for (arguments, printed) in
         [("run -- --quiet x", r#"["--quiet", "x"]"#), ("--offline run --quiet --offline -- -- y", r#"["--", "y"]"#)]
     {

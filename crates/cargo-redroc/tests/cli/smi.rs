@@ -1,8 +1,12 @@
+//! `cargo redroc smi`, on a made-up `/sys`. AMD's library reads the metrics from there, and the command must print the
+//! values that the test put in.
+
 use redroc_tests::Sysfs;
 use serde_json::{Value, json};
 
 use crate::*;
 
+/// What the command prints for [`two_cards`].
 const TABLE: &str = "\
 HIP  Address       Name            Memory MiB  Load %  Edge/hot °C  Power W  GPU/mem MHz  Fan rpm
 -    0000:02:00.0  Made-up Radeon  5120/16384  37      45/61        123/300  1850/1249    1400
@@ -12,6 +16,7 @@ Address       Process  Memory MiB
 0000:02:00.0  5000000  2048
 ";
 
+/// One card with every metric and a process, and one with neither.
 fn two_cards() -> Sysfs {
     let tree = Sysfs::default();
     tree.driver().card("0000:02:00.0").with_every_metric().process(Sysfs::FIRST_PID, 2 << 30, true);
@@ -30,6 +35,7 @@ fn on(tree: &Sysfs, arguments: &str) -> Command {
     launcher
 }
 
+/// Runs a command that must succeed, and parses its output as JSON.
 fn report(command: &mut Command) -> Value {
     serde_json::from_str(&succeeds(command)).unwrap()
 }

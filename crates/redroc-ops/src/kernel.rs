@@ -5,7 +5,7 @@
 //! [`grid`] and a list of [`Argument`]s.
 //!
 //! There are two levels of cache. A `Source` maps each name to a loaded kernel, and a hit there allocates
-//! nothing. On a miss, `redroc`'s compiler looks in its disk cache before it runs hipRTC.
+//! nothing. On a miss, [`compile`](crate::compile) asks `redroc`'s compiler, which looks in its disk cache first.
 
 use std::cell::RefCell;
 use std::fmt::{self, Write};
@@ -19,6 +19,8 @@ use redroc::hip::{HipContext, HipFunction, HipStream, LaunchArgs, LaunchConfig};
 use redroc::rtc::Compiler;
 use redroc::{Arch, CodeObject, Result};
 use rustc_hash::{FxBuildHasher, FxHashMap};
+
+use crate::compile::Instantiation;
 
 /// Threads per workgroup, unless a kernel says otherwise. `BLOCK` in `common.h` is the same.
 pub(crate) const BLOCK: usize = 256;
@@ -44,15 +46,6 @@ macro_rules! source_file {
     };
 }
 pub(crate) use source_file;
-
-/// The headers that every source may include.
-const SHARED_HEADERS: &[SourceFile] = &[
-    source_file!("common.h" in "include"),
-    source_file!("group.h" in "include"),
-    source_file!("indices.h" in "include"),
-    source_file!("pack.h" in "include"),
-    source_file!("walk.h" in "include"),
-];
 
 /// A kernel's argument: a plain value, or a [`Pointer`](crate::tensor::Pointer).
 pub(crate) trait Argument {
@@ -110,7 +103,7 @@ pub fn compile_loaded(arch: &Arch) -> Result<Vec<(String, CodeObject)>> {
     let compiler = Compiler::new().arch(arch.clone());
     let mut compiled = Vec::new();
     for (source, name) in loaded {
-        let code = source.compile(compiler.clone(), &name)?;
+        let code = source.instantiation(&name).compile(compiler.clone(), arch)?;
         compiled.push((name, code));
     }
     Ok(compiled)
@@ -152,24 +145,15 @@ impl Source {
         }))
     }
 
-    /// Compiles one instantiation, with a compiler whose target is already chosen.
-    fn compile(&self, mut compiler: Compiler, name: &str) -> Result<CodeObject> {
-        for header in SHARED_HEADERS.iter().chain(self.headers) {
-            compiler = compiler.header(header.name, header.text);
-        }
-        // `common.h` supports `f16` only on request, because NVIDIA's header for it is slow to compile.
-        let uses_f16 = name.split(|c: char| !c.is_ascii_alphanumeric()).any(|word| word == "f16");
-        if uses_f16 {
-            compiler = compiler.define("WITH_F16", 1);
-        }
-        compiler.name(self.file.name).name_expression(name).compile(self.file.text)
+    fn instantiation<'a>(&'a self, name: &'a str) -> Instantiation<'a> {
+        Instantiation { file: &self.file, headers: self.headers, name }
     }
 
     /// Compiles one instantiation for a GPU, counts it in the statistics, and loads it there.
     #[cold]
     fn load(&self, context: &Arc<HipContext>, name: &str) -> Result<HipFunction> {
         let start = Instant::now();
-        let code = self.compile(Compiler::new().device(context), name)?;
+        let code = self.instantiation(name).compile(Compiler::new().device(context), &context.properties().arch)?;
 
         let mut stats = STATS.lock();
         if code.was_cached() {

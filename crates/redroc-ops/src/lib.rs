@@ -62,6 +62,7 @@
 // - The *index type* is the type of a kernel's offsets: `i32` where they all fit, which is faster, or `i64`.
 // - The *compute type* is the type that arithmetic is done in. It is `f32` for the narrower floats.
 
+mod compile;
 mod copy;
 mod dtype;
 mod gather;

@@ -12,7 +12,12 @@
 // A workgroup is what HIP calls a block. A tile is the work that it does in one pass of its outer loop.
 #pragma once
 
-// kernel.rs defines WITH_F16 only for an instantiation that names f16, since NVIDIA's header is slow to compile.
+// compile.rs defines this where it has switched off hipRTC's own header.
+#ifdef OWN_INTRINSICS
+#include "intrinsics.h"
+#endif
+
+// compile.rs defines WITH_F16 only for an instantiation that names f16, since NVIDIA's header is slow to compile.
 #if defined(WITH_F16) && defined(__HIP_PLATFORM_NVIDIA__)
 #include <hip/hip_fp16.h>
 #endif

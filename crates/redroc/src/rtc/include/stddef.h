@@ -1,4 +1,4 @@
-// <stddef.h> and <cstddef>. The compiler declares `size_t` itself.
+// <stddef.h> and <cstddef>.
 //
 // There is no `#pragma once`, since the host's C library undefines `NULL` and includes this again.
 
@@ -13,6 +13,8 @@
 #define offsetof(type, member) __builtin_offsetof(type, member)
 #endif
 
+// hipRTC's own header has the same `size_t`, but an option can switch that header off.
+typedef decltype(sizeof 0) size_t;
 typedef decltype((char*)0 - (char*)0) ptrdiff_t;
 
 namespace std {

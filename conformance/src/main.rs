@@ -1,12 +1,11 @@
 //! Judges the emulator by code that was not written for it. `cargo xtask` starts it under `cargo redroc`.
 //!
-//! It has three tasks. [`cases`] runs AMD's own tests, [`scan`] decodes the machine code in AMD's libraries, and
-//! [`coverage`] says how many opcodes a run of tests has executed. This file has what they share.
+//! It has two tasks. [`cases`] runs AMD's own tests, and [`scan`] decodes the machine code in AMD's libraries.
+//! This file has what they share.
 
 mod cases;
 #[path = "../../crates/redroc/src/code_object/container.rs"]
 mod container;
-mod coverage;
 #[path = "../../devices/redroc-emu/src/agent/model.rs"]
 #[allow(dead_code, reason = "the emulator uses the rest")]
 mod model;
@@ -25,18 +24,12 @@ enum Task {
     Cases(cases::Options),
     /// Look through the maths libraries' machine code for opcodes that the emulator lacks.
     Scan,
-    /// Print the share of implemented opcodes that a coverage file lists.
-    Coverage {
-        /// What `REDROC_EMU_COVERAGE_FILE` named while tests ran.
-        file: PathBuf,
-    },
 }
 
 fn main() -> Result<()> {
     match Task::parse() {
         Task::Cases(options) => cases::run(&options),
         Task::Scan => scan::run(),
-        Task::Coverage { file } => coverage::print(&file),
     }
 }
 

@@ -22,7 +22,7 @@ use gtest::{Case, Outcome, Program};
 use suites::{SUITES, Suite};
 
 const EXCLUSIONS: &str = include_str!("../../exclusions.txt");
-/// How many cases one process is given.
+/// How many cases one process is given. Loading a library's kernels takes as long as running dozens of small cases.
 const MAX_BATCH: usize = 250;
 /// The time limit of a case without its kernels, where a host loop may wait for ever for a result.
 const LIMIT_WITHOUT_KERNELS: Duration = Duration::from_secs(20);
@@ -139,9 +139,8 @@ fn run_suite(suite: &Suite, usr: &Path, gpus: &str, options: &Options) -> Result
 
     // Cases of one routine share their kernels, which each process must load, so they go in one batch.
     cases.sort_by(|a, b| (a.program, &a.case.name).cmp(&(b.program, &b.case.name)));
-    let batch_size = cases.len().div_ceil(2).clamp(1, MAX_BATCH);
     let by_program = cases.chunk_by(|a, b| a.program == b.program);
-    let batches: Vec<_> = by_program.flat_map(|cases| cases.chunks(batch_size)).collect();
+    let batches: Vec<_> = by_program.flat_map(|cases| cases.chunks(MAX_BATCH)).collect();
 
     let verdicts = crate::parallel_map(&batches, |batch| {
         let program = &programs[batch[0].program];

@@ -46,6 +46,11 @@ impl Instantiation<'_> {
         self.run(compiler)
     }
 
+    /// Like [`compile`](Self::compile), but what `intrinsics.h` lacks is an error, so that tests notice it.
+    pub fn compile_without_fallback(&self, compiler: Compiler, arch: &Arch) -> Result<CodeObject> {
+        if can_use_own_intrinsics(arch) { self.with_own_intrinsics(compiler) } else { self.run(compiler) }
+    }
+
     fn with_own_intrinsics(&self, mut compiler: Compiler) -> Result<CodeObject> {
         for option in WITHOUT_HIPS_HEADER {
             compiler = compiler.option(option);

@@ -1,17 +1,14 @@
 //! GPU architecture names, such as `gfx1100` or `gfx90a:sramecc+:xnack-`.
 //!
-//! A name is a processor, followed by feature settings that each end in `+` (on) or `-` (off). The same syntax
-//! describes a GPU and the target that code was compiled for, and [`Arch::runs_on`] matches the two. `redroc-build`
-//! parses `HIP_ARCH` with this type too.
+//! `redroc-common` has their syntax. The same name describes a GPU and the target that code was compiled for, and
+//! [`Arch::runs_on`] matches the two.
 
-use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
-use crate::Error;
+use redroc_common::ArchName;
 
-/// The longest name that parses.
-const MAX_BYTES: usize = 256;
+use crate::Error;
 
 /// A GPU architecture: a processor, and the settings of any features that matter to its code.
 ///
@@ -25,15 +22,13 @@ const MAX_BYTES: usize = 256;
 /// ```
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Arch {
-    processor: String,
-    /// Settings such as `xnack-`. They are sorted, as compilers expect them.
-    features: Vec<String>,
+    name: ArchName,
 }
 
 impl Arch {
     /// The name without features, such as `gfx1100`.
     pub fn processor(&self) -> &str {
-        &self.processor
+        self.name.processor()
     }
 
     /// Whether code built for this architecture runs on `gpu`.
@@ -41,8 +36,8 @@ impl Arch {
     /// The processor must be the GPU's, or the generic target of its family, such as `gfx11-generic`. The GPU must also
     /// have each feature setting that the code names; code that leaves a feature out runs with either setting.
     pub fn runs_on(&self, gpu: &Self) -> bool {
-        let processor_matches = self.processor == gpu.processor || self.is_generic_target_of(&gpu.processor);
-        processor_matches && self.features.iter().all(|feature| gpu.features.contains(feature))
+        let processor_matches = self.processor() == gpu.processor() || self.is_generic_target_of(gpu.processor());
+        processor_matches && self.name.features().iter().all(|feature| gpu.name.features().contains(feature))
     }
 
     /// Whether this is the generic target of the family that `processor` belongs to.
@@ -50,7 +45,7 @@ impl Arch {
     /// A generic target is named `gfxMAJOR-generic` or `gfxMAJOR-MINOR-generic`, and usually covers every processor
     /// with those version numbers. The families 9, 9-4 and 12 cover only some of them.
     fn is_generic_target_of(&self, processor: &str) -> bool {
-        let family = self.processor.strip_suffix("-generic").and_then(|family| family.strip_prefix("gfx"));
+        let family = self.processor().strip_suffix("-generic").and_then(|family| family.strip_prefix("gfx"));
         let Some(family) = family else { return false };
         let Some(version) = processor.strip_prefix("gfx") else { return false };
 
@@ -73,45 +68,14 @@ impl FromStr for Arch {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        if text.len() > MAX_BYTES {
-            return Err(Error::invalid(format!("{} bytes are too many for a GPU architecture's name", text.len())));
-        }
-
-        let lower = text.trim().to_ascii_lowercase();
-        // A whole target name has the triple in front, as in `amdgcn-amd-amdhsa--gfx90a`.
-        let without_triple = lower.rsplit("--").next().unwrap_or_default();
-        let mut parts = without_triple.split(':');
-        let processor = parts.next().unwrap_or_default().to_owned();
-        let mut features: Vec<String> = parts.map(String::from).collect();
-        features.sort();
-
-        if is_identifier(&processor) && are_distinct_settings(&features) {
-            Ok(Self { processor, features })
-        } else {
-            Err(Error::invalid(format!("`{text}` is not a GPU architecture such as gfx1100 or gfx90a:xnack-")))
-        }
+        let name = text.parse::<ArchName>().map_err(Error::invalid)?;
+        Ok(Self { name })
     }
-}
-
-/// Whether `name` is well formed as the name of a processor or of a feature.
-fn is_identifier(name: &str) -> bool {
-    let starts_with_letter = name.starts_with(|c: char| c.is_ascii_lowercase());
-    starts_with_letter && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')
-}
-
-/// Whether each setting is a feature's name followed by `+` or `-`, and no feature is set twice.
-fn are_distinct_settings(settings: &[String]) -> bool {
-    let mut seen = BTreeSet::new();
-    settings.iter().all(|setting| {
-        let Some(feature) = setting.strip_suffix(['+', '-']) else { return false };
-        is_identifier(feature) && seen.insert(feature)
-    })
 }
 
 impl fmt::Display for Arch {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.processor)?;
-        self.features.iter().try_for_each(|feature| write!(f, ":{feature}"))
+        self.name.fmt(f)
     }
 }
 

@@ -78,13 +78,6 @@ pub use redroc_sys as sys;
 ///
 /// [`ErrorKind::Io`] if the variable is unset or empty, and the system names no cache folder for this user.
 pub fn cache_dir() -> Result<PathBuf> {
-    if let Some(chosen) = std::env::var_os("REDROC_CACHE_DIR")
-        && let Ok(folder) = std::path::absolute(chosen)
-    {
-        return Ok(folder);
-    }
-    match dirs::cache_dir() {
-        Some(users_cache) => Ok(users_cache.join("redroc")),
-        None => Err(Error::new(ErrorKind::Io, "this user has no cache folder; set REDROC_CACHE_DIR")),
-    }
+    redroc_common::cache_dir()
+        .ok_or_else(|| Error::new(ErrorKind::Io, "this user has no cache folder; set REDROC_CACHE_DIR"))
 }

@@ -1,4 +1,4 @@
-//! Adds up what each kernel has cost, for `--stats`, and writes the list of opcodes that have run.
+//! Adds up what each kernel has cost, for `--stats`.
 //!
 //! Queues call [`record_launch`] after each kernel, and the exit calls [`write_reports`]. `docs/emulator.md`
 //! describes the columns.
@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use redroc_isa::{Counts, Dispatch};
 
 use crate::ffi::report;
-use crate::loader::{self, Image};
+use crate::loader::Image;
 use crate::settings::SETTINGS;
 
 const COLUMNS: [&str; 8] =
@@ -82,7 +82,7 @@ pub fn record_launch(image: &Image, descriptor: u64, dispatch: &Dispatch, counts
     cost.max_shared_bytes = cost.max_shared_bytes.max(dispatch.shared_bytes);
 }
 
-/// Prints the table, and appends to the statistics and coverage files, as far as the settings ask.
+/// Prints the table, and appends to the statistics file, as far as the settings ask.
 pub fn write_reports() {
     let mut costs: Vec<(String, KernelCost)> = std::mem::take(&mut *COSTS.lock()).into_iter().collect();
     costs.sort_by_key(|(_, cost)| Reverse(cost.totals.instructions));
@@ -94,11 +94,6 @@ pub fn write_reports() {
     if let Some(path) = &SETTINGS.stats_file {
         let lines: String = rows.iter().map(Row::with_tabs).collect();
         append(path, &Row::heading().with_tabs(), &lines);
-    }
-    if let Some(path) = &SETTINGS.coverage_file {
-        let opcodes = loader::executed_opcodes();
-        let lines: String = opcodes.iter().map(|(isa, mnemonic)| format!("{isa:?} {mnemonic}\n")).collect();
-        append(path, "", &lines);
     }
 }
 

@@ -1,4 +1,4 @@
-//! The folders that builds share, under [`redroc::cache_dir`]:
+//! The folders that builds share, under [`redroc_common::cache_dir`]:
 //!
 //! ```text
 //! kernels/RELEASE-DIGEST/    for one toolchain and one set of compiler flags
@@ -22,8 +22,8 @@ const LOCK_FILE: &str = "lock";
 
 /// This toolchain's folder in the cache. If the user has no cache that can be written, the folder is under `out`.
 pub fn toolchain_folder(toolchain: &Toolchain, out: &Path) -> Result<PathBuf> {
-    watch_variable("REDROC_CACHE_DIR");
-    let roots = [redroc::cache_dir().ok(), Some(out.to_owned())];
+    watch_variable(redroc_common::CACHE_DIR_VARIABLE);
+    let roots = [redroc_common::cache_dir(), Some(out.to_owned())];
     let name = format!("{}-{}", toolchain.release, digest((&toolchain.identity, compile::FLAGS)));
 
     for root in roots.into_iter().flatten() {

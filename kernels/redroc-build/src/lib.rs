@@ -15,7 +15,7 @@
 //! ```
 //!
 //! It needs the toolchain's `rust-src` component, and no ROCm. It writes only to `OUT_DIR` and to
-//! redroc's cache. From `redroc` it takes only the cache's location and the parser of architecture names.
+//! redroc's cache.
 //!
 //! | Variable | Meaning |
 //! | --- | --- |

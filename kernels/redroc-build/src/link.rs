@@ -9,13 +9,13 @@ use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::{env, fs, thread};
 
-use redroc::Arch;
+use redroc_common::ArchName;
 
 use crate::compile::TRIPLE;
 use crate::llvm::Llvm;
 use crate::rewrite::structurizer;
 use crate::toolchain::{Toolchain, rustc};
-use crate::{Result, run, target};
+use crate::{Result, run};
 
 /// Turns off LLVM 22's straight-line strength reduction. Given `p[sext(a)]` and `p[sext(b)]`, that pass computes the
 /// second address from the first by adding `sext(b - a)`, which is wrong whenever `b - a` wraps. It runs after the
@@ -25,12 +25,12 @@ const SKIP_SLSR: &str = "-plugin-opt=-opt-disable=slsr";
 /// The file of machine code for one target.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub struct CodeObjectFile {
-    pub target: Arch,
+    pub target: ArchName,
     pub path: PathBuf,
 }
 
 /// Links `bitcode` for every target, on as many threads as cargo allows. The result is sorted by target.
-pub fn all(toolchain: &Toolchain, llvm: &Llvm, bitcode: &Path, targets: &[Arch]) -> Result<Vec<CodeObjectFile>> {
+pub fn all(toolchain: &Toolchain, llvm: &Llvm, bitcode: &Path, targets: &[ArchName]) -> Result<Vec<CodeObjectFile>> {
     check_processors(toolchain, targets)?;
 
     let next_target = AtomicUsize::new(0);
@@ -58,7 +58,7 @@ pub fn all(toolchain: &Toolchain, llvm: &Llvm, bitcode: &Path, targets: &[Arch])
 }
 
 /// Refuses a processor that rustc's LLVM does not know. LLVM would only warn, and make code for no GPU at all.
-fn check_processors(toolchain: &Toolchain, targets: &[Arch]) -> Result<()> {
+fn check_processors(toolchain: &Toolchain, targets: &[ArchName]) -> Result<()> {
     let known = run("list rustc's GPUs", rustc().args(["--print=target-cpus", "--target", TRIPLE]))?;
     for target in targets {
         if !known.split_whitespace().any(|name| name == target.processor()) {
@@ -73,7 +73,7 @@ struct Job<'a> {
     toolchain: &'a Toolchain,
     llvm: &'a Llvm,
     bitcode: &'a Path,
-    target: &'a Arch,
+    target: &'a ArchName,
 }
 
 impl Job<'_> {
@@ -135,7 +135,7 @@ impl Job<'_> {
         command.arg(format!("-plugin-opt=-amdhsa-code-object-version={code_object_version}"));
 
         // A target's name has `xnack-`, where LLVM's option has `-xnack`.
-        for feature in target::features(self.target) {
+        for feature in self.target.features() {
             let (name, sign) = feature.split_at(feature.len() - 1);
             command.arg(format!("-plugin-opt=-mattr={sign}{name}"));
         }

@@ -1,9 +1,9 @@
 //! Chooses the GPU architectures to build for.
 //!
-//! [`redroc::Arch`] parses the names. It accepts any well-formed one, so this module adds the checks that the linker
+//! [`ArchName`] parses the names. It accepts any well-formed one, so this module adds the checks that the linker
 //! needs: the processor must be AMD's, and each feature one that LLVM has.
 
-use redroc::Arch;
+use redroc_common::ArchName;
 
 use crate::Result;
 
@@ -11,8 +11,8 @@ use crate::Result;
 const FEATURES: [&str; 4] = ["xnack+", "xnack-", "sramecc+", "sramecc-"];
 
 /// The targets that `hip_arch` lists, or `defaults` if it lists none. The result is sorted, and has no repeats.
-pub fn list(hip_arch: &str, defaults: &[&str]) -> Result<Vec<Arch>> {
-    let chosen: Vec<&str> = hip_arch.split([',', ';', ' ']).filter(|name| !name.trim().is_empty()).collect();
+pub fn list(hip_arch: &str, defaults: &[&str]) -> Result<Vec<ArchName>> {
+    let chosen: Vec<&str> = redroc_common::split_arch_list(hip_arch).collect();
     let names = if chosen.is_empty() { defaults } else { &chosen };
 
     let mut targets = names.iter().map(|name| parse(name)).collect::<Result<Vec<_>>>()?;
@@ -21,21 +21,16 @@ pub fn list(hip_arch: &str, defaults: &[&str]) -> Result<Vec<Arch>> {
     Ok(targets)
 }
 
-/// A target's feature settings, such as `xnack-`.
-pub fn features(target: &Arch) -> Vec<String> {
-    target.to_string().split(':').skip(1).map(String::from).collect()
-}
-
-fn parse(name: &str) -> Result<Arch> {
+fn parse(name: &str) -> Result<ArchName> {
     match name.parse() {
         Ok(target) if can_link(&target) => Ok(target),
         _ => Err(format!("`{name}` is not a GPU architecture such as gfx1100 or gfx90a:xnack-").into()),
     }
 }
 
-fn can_link(target: &Arch) -> bool {
+fn can_link(target: &ArchName) -> bool {
     let is_amd = target.processor().starts_with("gfx");
-    is_amd && features(target).iter().all(|feature| FEATURES.contains(&feature.as_str()))
+    is_amd && target.features().iter().all(|feature| FEATURES.contains(&feature.as_str()))
 }
 
 #[cfg(test)]

@@ -1,9 +1,12 @@
+//! `cargo redroc fetch`, against Debian's real archive. Each test starts with an empty cache of its own.
+
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Stdio;
 
 use crate::*;
 
+/// The command with these arguments, and with `cache` as its cache folder.
 pub fn with_cache(cache: &Path, arguments: &str) -> Command {
     let mut command = redroc(arguments);
     command.env("REDROC_CACHE_DIR", cache);
@@ -42,6 +45,15 @@ fn interrupted_and_concurrent_fetches_leave_a_whole_rocm() {
 
     // Here, so that ROCm is downloaded only once.
     damaged_libraries_are_fetched_again(cache, Path::new(root.trim()));
+    a_program_gets_the_libraries_that_it_names(cache);
+}
+
+/// The cache has HIP but no rocFFT, until a program that opens rocFFT is started.
+fn a_program_gets_the_libraries_that_it_names(cache: &Path) {
+    fails(&mut with_cache(cache, "--offline fetch rocfft"), &["not in the cache"]);
+    let source = "#include <dlfcn.h>\nint main() { return !dlopen(\"librocfft.so\", RTLD_NOW); }";
+    let program = redroc_tests::build("cc", source, "-ldl", "program");
+    succeeds(with_cache(cache, "--device emulator --rocm 7.2 exec --").arg(&program.path));
 }
 
 /// Two programs start at once on a cache that has one library cut short, and another gone with its package.
@@ -84,11 +96,4 @@ fn a_release_that_no_suite_has_is_not_replaced_by_another() {
     let cache = tempfile::tempdir().unwrap();
     let output = fails(&mut with_cache(cache.path(), "--rocm 4.1 fetch"), &["has ROCm 4.1", "unstable has "]);
     assert!(output.stdout.is_empty() && !cache.path().join("rocm/4.1/root").exists());
-}
-
-#[test]
-fn a_program_gets_the_libraries_that_it_names() {
-    let source = "#include <dlfcn.h>\nint main() { return !dlopen(\"librocfft.so\", RTLD_NOW); }";
-    let program = redroc_tests::build("cc", source, "-ldl", "program");
-    succeeds(redroc("--device emulator --rocm 7.2 exec --").arg(&program.path));
 }

@@ -49,7 +49,7 @@ impl Compiler {
 fn listed_in_environment() -> Result<Vec<Arch>> {
     let variable = std::env::var_os("HIP_ARCH").unwrap_or_default();
     let text = variable.to_string_lossy();
-    let names = text.split([',', ';', ' ']).filter(|name| !name.trim().is_empty());
+    let names = redroc_common::split_arch_list(&text);
     names.map(str::parse).collect::<Result<_>>().map_err(|error| error.prefixed("HIP_ARCH"))
 }
 

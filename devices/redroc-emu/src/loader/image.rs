@@ -4,11 +4,11 @@
 //! kernels. All loaded images are in one table, in which [`image_at`] finds the image that a launch's address is in.
 //! A queue holds the image's `Arc` while a kernel runs, so unloading never takes code away from a running kernel.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use redroc_isa::{Code, Isa};
 
 use super::elf::{CodeObject, KERNEL_SUFFIX, Symbol};
@@ -17,12 +17,9 @@ use crate::agent::{Agent, GPU_MEMORY_BYTES};
 use crate::demangle::demangle;
 use crate::ffi::{Result, Status};
 use crate::memory::{self, Allocation, Origin};
-use crate::settings::SETTINGS;
 
 /// The loaded images, by their first address.
 static IMAGES: RwLock<BTreeMap<u64, Arc<Image>>> = RwLock::new(BTreeMap::new());
-/// The opcodes that ran in images that have been unloaded. They are kept only if a coverage file is asked for.
-static UNLOADED_OPCODES: Mutex<BTreeSet<(Isa, &str)>> = Mutex::new(BTreeSet::new());
 
 /// A loaded code object.
 pub struct Image {
@@ -79,9 +76,6 @@ impl Image {
 
     /// Takes the image and its memory out of the reach of later launches.
     pub(super) fn unload(&self) -> Result {
-        if SETTINGS.coverage_file.is_some() {
-            UNLOADED_OPCODES.lock().extend(self.executed_opcodes());
-        }
         IMAGES.write().remove(&self.base());
         memory::free(self.base()).map(drop)
     }
@@ -111,10 +105,6 @@ impl Image {
     pub fn source_lines(&self, offset: u64) -> Vec<String> {
         source::lines(&self.debug_file, offset).unwrap_or_default()
     }
-
-    fn executed_opcodes(&self) -> impl Iterator<Item = (Isa, &'static str)> {
-        self.code.executed().map(|mnemonic| (self.isa, mnemonic))
-    }
 }
 
 /// The loaded image that holds an address.
@@ -122,15 +112,6 @@ pub fn image_at(address: u64) -> Option<Arc<Image>> {
     let images = IMAGES.read();
     let (_, image) = images.range(..=address).next_back()?;
     image.memory.range.contains(&address).then(|| image.clone())
-}
-
-/// The mnemonics of all opcodes that have run, with their instruction sets, for the coverage file.
-pub fn executed_opcodes() -> BTreeSet<(Isa, &'static str)> {
-    let mut opcodes = UNLOADED_OPCODES.lock().clone();
-    for image in IMAGES.read().values() {
-        opcodes.extend(image.executed_opcodes());
-    }
-    opcodes
 }
 
 #[cfg(test)]

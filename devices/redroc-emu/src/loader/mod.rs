@@ -21,7 +21,7 @@ use crate::agent::Agent;
 use crate::ffi::{AttributeOut, CArray, CText, Out, Result, Status, UserData, iterate};
 use crate::{memory, signal};
 use elf::Symbol;
-pub use image::{Image, executed_opcodes, image_at};
+pub use image::{Image, image_at};
 
 /// `hsa_code_object_reader_t`. It borrows the bytes, which HSA obliges the caller to keep while the reader lives.
 struct Reader {

@@ -26,8 +26,6 @@ pub struct Settings {
     pub print_stats: bool,
     /// A file to which each kernel's cost is appended at exit.
     pub stats_file: Option<PathBuf>,
-    /// A file to which the opcodes that have run are appended at exit.
-    pub coverage_file: Option<PathBuf>,
     /// How long a kernel may run before it is stopped.
     pub time_limit: Option<Duration>,
     /// The longest random wait before a kernel or a copy, in microseconds.
@@ -54,7 +52,6 @@ impl Settings {
             suppressions,
             print_stats: flag_var("REDROC_EMU_STATS")?,
             stats_file: path_var("REDROC_EMU_STATS_FILE"),
-            coverage_file: path_var("REDROC_EMU_COVERAGE_FILE"),
             time_limit,
             max_delay_us: parsed_var("REDROC_EMU_DELAY_US")?.unwrap_or(0),
             only_kernels: parsed_var("REDROC_EMU_ONLY_KERNELS")?,

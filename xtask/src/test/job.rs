@@ -19,6 +19,8 @@ pub fn for_steps(steps: &[Step]) -> Result<Vec<Job>> {
         (rust_src::VARIABLE, rust_src::ensure()?.into()),
         // Stable rustdoc ignores the error code of a `compile_fail` test, which could then fail for any reason.
         ("RUSTDOC", root().join("xtask/unstable-rustdoc").into()),
+        // ROCm unpacks gigabytes of kernels into `malloc`'s memory. Huge pages halve the system time that this takes.
+        ("GLIBC_TUNABLES", "glibc.malloc.hugetlb=1".into()),
     ];
     let job = |name: &str, command_line: String| Job {
         name: name.into(),

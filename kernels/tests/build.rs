@@ -1,4 +1,4 @@
-//! Builds for one GPU of each wave size. The others get the bitcode, so that is tested too.
+//! Builds for one GPU of each wave size. Any other GPU compiles the embedded bitcode at run time, which is tested too.
 
 fn main() {
     redroc_build::kernels_for(&["gfx1100", "gfx90a"]);

@@ -4,12 +4,14 @@ extern "C" __global__ void hip_axpy(float a, const float* __restrict__ x, float*
     for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) y[i] += a * x[i];
 }
 
+// Adds up the values of a full wave. Only the first lane gets the whole sum.
 __device__ float wave_sum(float value) {
     for (int distance = warpSize / 2; distance > 0; distance /= 2) value += __shfl_down(value, distance);
     return value;
 }
 
 extern "C" __global__ void hip_sum(const float* __restrict__ x, size_t n, float* total) {
+    // One for each wave. A block has 1,024 threads at most, which is 32 waves of 32.
     __shared__ float wave_sums[32];
     float sum = 0;
     for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) sum += x[i];

@@ -36,6 +36,7 @@ fn launch_all(per_thread: u32) -> redroc::Result<()> {
     let hip_sum = module.load_function("hip_sum")?;
     let hip_matmul = module.load_function("hip_matmul")?;
 
+    // Small whole numbers (7 is arbitrary), so that every sum is exact and the two languages can be compared with `==`.
     let x = stream.clone_htod(&Vec::from_iter((0..SIDE * SIDE).map(|i| (i % 7) as f32)))?;
     let len = x.len();
     let mut rust_out = stream.clone_dtod(&x)?;
@@ -96,6 +97,8 @@ impl Stats {
 
 /// Runs [`launch_all`] in a child process, and returns the emulator's table of statistics.
 fn measure(per_thread: u32) -> Result<String, Box<dyn Error>> {
+    // `cargo redroc` leaves its own path in this variable. Its `start` runs a program on the chosen device, and gives
+    // it each variable `REDROC_START_SET_NAME` as `NAME`.
     let runner = env::var_os("REDROC_RUNNER").ok_or("run this with `cargo redroc`")?;
     let file = tempfile::NamedTempFile::new()?;
     let mut child = Command::new(runner);

@@ -22,7 +22,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     assert!((0..steps.len()).all(|i| steps[i] == view.steps(i % WIDTH, i / WIDTH)), "the GPU's pixels differ");
 
     let path = std::env::args_os().nth(1).map_or_else(|| std::env::temp_dir().join("mandelbrot.png"), PathBuf::from);
-    // A point that never escapes has `limit` steps, and is black.
+    // A point that never escapes has `limit` steps, and is black. Times 4, the other counts span a byte's greys.
     let shades: Vec<u8> = steps.iter().map(|&steps| steps % view.limit * 4).collect();
     let mut png = png::Encoder::new(File::create(&path)?, WIDTH as u32, HEIGHT as u32).write_header()?;
     png.write_image_data(&shades)?;

@@ -10,6 +10,7 @@ fn main() -> redroc::Result<()> {
     // Small whole numbers, so that the sum is exact in any order.
     let x: Vec<f32> = (0..100_003).map(|i| (i % 17) as f32).collect();
     let mut total = stream.alloc_zeros(1)?;
+    // Far fewer threads than elements: each first adds up its own share.
     sum(&stream, LaunchConfig::for_num_elems(16 * 256), &stream.clone_htod(&x)?, &mut total)?;
 
     let total = stream.clone_dtoh(&total)?[0];

@@ -29,8 +29,9 @@ fn wave_sum(mut value: f32) -> f32 {
 /// `block::sum` does the same for any block; this spells the steps out.
 #[kernel]
 pub fn sum(x: &[f32], total: &[Atomic<f32>]) {
-    // Each thread adds up its share of `x`, and each wave the sums of its threads.
+    // `shared!` declares an array in the block's shared memory. A block has at most 32 waves.
     let wave_sums = shared!([f32; 32]);
+    // Each thread adds up its share of `x`, and each wave the sums of its threads.
     let thread_sum = grid::stride(x.len()).fold(0.0, |sum, i| sum + x[i]);
     let own_wave_sum = wave_sum(thread_sum);
 
@@ -106,6 +107,7 @@ pub unsafe fn matmul(n: u32, a: *const f32, b: *const f32, c: *mut f32) {
     while start < n {
         // SAFETY: the caller's promise keeps each index in bounds, and each thread writes its own element of each tile.
         unsafe {
+            // A tile's pointer steps by rows, so `tile.add(y).cast::<f32>().add(x)` is the address of `tile[y][x]`.
             *tile_a.add(y).cast::<f32>().add(x) = *a.add((row * n + start + x as u32) as usize);
             *tile_b.add(y).cast::<f32>().add(x) = *b.add(((start + y as u32) * n + column) as usize);
         }

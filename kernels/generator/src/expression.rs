@@ -78,9 +78,11 @@ impl Generator {
 
     /// One of the program's inputs.
     pub fn input(&mut self, ty: Type) -> Expression {
+        // `own` differs between threads, and is drawn twice as often as `common`, which they all share.
         let array = self.choose(&["own", "own", "common"]);
         let text = format!("{array}[{}]", self.rng.random_range(..INPUT_LEN));
         match ty {
+            // True for between a quarter and three quarters of the values of the input's low byte.
             Type::Bool => Expression::leaf(ty, format!("({text} % 256 < {})", self.rng.random_range(64..192))),
             // A narrow value from memory, since the optimiser would keep a truncated one in its wide form.
             _ if ty.bits() == 8 => {
@@ -185,6 +187,7 @@ impl Generator {
         if self.rng.random_bool(0.2) {
             return self.variable(ty);
         }
+        // `fill` draws a first operand, for which `value` is then substituted.
         let mut changed = match ty {
             Type::Bool => self.fill("(!@b)", ty, 0),
             Type::Float(_) => self.fill("(-@t)", ty, 0),

@@ -39,6 +39,7 @@ static TERMS: [Term; 9] = [
 impl Generator {
     /// An element of the array, to read or to assign.
     pub fn element(&mut self, array: &Array, depth: u32) -> Expression {
+        // Listing a choice several times, here and for `scale`, makes it that much likelier.
         let index_type = self.choose(&[Type::Signed(32), Type::U32, Type::Signed(64), Type::Signed(64), Type::U64]);
         let is_signed = matches!(index_type, Type::Signed(_));
         // How much wider the range of the terms' sum may still grow, and the least value of that sum.
@@ -50,6 +51,7 @@ impl Generator {
         for _ in 0..self.rng.random_range(1..=3) {
             let term = TERMS.choose_weighted(&mut self.rng, |term| term.weight).expect("the weights are positive");
             let scale: i64 = self.choose(&[1, 1, 1, 1, 1, 1, 2, 3]);
+            // The distance from the scaled term's least value to its greatest.
             let span = scale * (term.values.end() - term.values.start());
             let may_be_negative = *term.values.start() < 0;
             if span > spare_elements || (may_be_negative && !is_signed) {

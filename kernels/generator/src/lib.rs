@@ -123,6 +123,7 @@ impl Generator {
         let mut rng = SmallRng::seed_from_u64(seed << 1 | language as u64);
 
         let mut palette = vec![Type::Bool, Type::Signed(8), Type::U32];
+        // Two more integer types, and for some programs a float or a 128-bit integer too.
         palette.extend(Type::OTHER_INTEGERS.choose_multiple(&mut rng, 2));
         for (types, chance) in [(Type::FLOATS, 0.3), (Type::WIDE_INTEGERS, 0.15)] {
             if rng.random_bool(chance) {

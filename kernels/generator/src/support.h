@@ -17,9 +17,11 @@ typedef double f64;
 
 // The limits of the integer types, including those of 128 bits.
 template <class T> constexpr bool IS_SIGNED = T(-1) < T(0);
+// All ones, shifted down until only T's value bits remain: its width, less one bit if it has a sign.
 template <class T> constexpr T MAX = T(~u128(0) >> (128 - 8 * sizeof(T) + IS_SIGNED<T>));
 template <class T> constexpr T MIN = T(~MAX<T>);
 
+// Rotates left. Both shifts are taken modulo 64, since a shift by 64 is undefined.
 FUNCTION u64 rotate(u64 value, u32 bits) { return value << (bits & 63) | value >> (-bits & 63); }
 
 // Adds a value to a program's checksum.

@@ -77,7 +77,8 @@ pub fn this_crate(sysroot: &Path, cache: &Path, out: &Path) -> Result<Vec<u8>> {
     watch_file(&manifest);
     watch_file(&root_manifest);
 
-    // The workspace's other kernel crates share this folder, and their sources are not to be watched.
+    // The workspace's other kernel crates share this folder. Their `.d` files are removed, or the loop below would have
+    // cargo run this script again whenever one of their sources changed.
     let artifacts = target_folder.join(TRIPLE).join("release");
     dep_info_files(&artifacts).try_for_each(fs::remove_file)?;
 
@@ -88,6 +89,7 @@ pub fn this_crate(sysroot: &Path, cache: &Path, out: &Path) -> Result<Vec<u8>> {
     command.args(["--no-default-features", "--features", &features]);
     // Only the bitcode is wanted, so the program `true` stands in for the linker.
     command.args(["--", "-Clinker=true", "--cap-lints=allow"]).arg(format!("--emit=llvm-bc={}", bitcode.display()));
+    // cargo splits this variable at each 0x1f byte. `RUSTC_BOOTSTRAP` lets a stable toolchain take `-Z` options.
     command.env("CARGO_ENCODED_RUSTFLAGS", format!("{}\x1f--sysroot={}", FLAGS.join("\x1f"), sysroot.display()));
     command.env("CARGO_RESOLVER_LOCKFILE_PATH", lock_file).env("RUSTC_BOOTSTRAP", "1").env("CARGO_INCREMENTAL", "0");
     command.env("CARGO_TARGET_DIR", &target_folder).env("CARGO_BUILD_BUILD_DIR", &target_folder).env(INNER_BUILD, "1");

@@ -3,6 +3,8 @@
 //! rust-lld does the work. Its link-time optimisation runs LLVM's optimiser and code generator for one processor, and
 //! writes an `.hsaco` file beside the bitcode. With the LLVM release whose structurizer miscompiles, each target takes
 //! two runs of the linker, and [`structurizer`] edits the module between them.
+//!
+//! The structurizer is LLVM's pass that reshapes control flow for a wave, whose lanes may take different branches.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

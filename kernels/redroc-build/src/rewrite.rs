@@ -33,8 +33,9 @@ const WIDEST_SHARED_ACCESS: u64 = 16;
 
 /// LLVM's intrinsics that do not work on these GPUs, each with the function in `ir/` that takes its place.
 const REPLACEMENTS: [(&CStr, &CStr); 5] = [
-    // A trap would abort the process before HIP 7, and end its use of the GPU since.
+    // A trap would abort the process before HIP 7, and from HIP 7 on would end the process's use of the GPU.
     (c"llvm.trap", c"redroc_panic"),
+    // LLVM aborts when it compiles a cast from a float to a 128-bit integer.
     (c"llvm.fptosi.sat.i128.f32", c"redroc_f32_as_i128"),
     (c"llvm.fptosi.sat.i128.f64", c"redroc_f64_as_i128"),
     (c"llvm.fptoui.sat.i128.f32", c"redroc_f32_as_u128"),
@@ -110,6 +111,7 @@ pub fn run(llvm: &Llvm, bitcode: &[u8], package: &str, output: &Path) -> Result<
     module.internalize_all_but(&kernels);
 
     // The linker would otherwise repeat this part of the optimisation for each GPU.
+    // It removes unused definitions, runs the `-O3` passes that precede linking, and infers attributes.
     module.run_passes(c"globaldce,lto-pre-link<O3>,rpo-function-attrs")?;
     module.defend_wide_ors()?;
     module.write(output)?;

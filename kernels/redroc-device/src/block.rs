@@ -45,8 +45,8 @@ pub fn barrier() {
 /// associative and commutative.
 #[inline]
 pub fn reduce<T: Number>(value: T, operation: impl Fn(T, T) -> T) -> T {
-    // Each wave reduces its own values, and leaves the result in shared memory. The `% MAX_WAVES`
-    // changes no index, and shows the compiler that the index is in bounds.
+    // Each wave reduces its own values, and leaves the result in an array that `shared!` declares in the block's shared
+    // memory. The `% MAX_WAVES` changes no index, and shows the compiler that the index is in bounds.
     let wave_results = shared!([T; MAX_WAVES]);
     let own_wave_result = wave::reduce(value, &operation);
     if wave::lane() == 0 {
@@ -59,7 +59,7 @@ pub fn reduce<T: Number>(value: T, operation: impl Fn(T, T) -> T) -> T {
     let add_wave = |total, wave: usize| operation(total, wave_results[wave % MAX_WAVES].load());
     let total = (1..waves).fold(wave_results[0].load(), add_wave);
 
-    // The next reduction uses the same memory.
+    // The next reduction writes the same array, so no wave may start it while another is still reading.
     barrier();
     total
 }

@@ -135,7 +135,8 @@ macro_rules! __code {
         &CODE
     }};
     (fail $message:literal) => {{
-        // A generic constant is evaluated only when machine code is made.
+        // The assertion always fails, since `T` is `()`. But a constant that depends on a generic parameter is
+        // evaluated only when machine code is made, which `cargo check` does not do.
         fn kernels_were_not_built<T>() -> &'static $crate::__private::Code {
             const { assert!(size_of::<T>() > 0, "{}", $message) };
             unreachable!()

@@ -90,6 +90,7 @@ pub fn shuffle_xor<T: Pod>(value: T, mask: usize) -> T {
 #[inline]
 pub fn reduce<T: Pod>(value: T, operation: impl Fn(T, T) -> T) -> T {
     let mut active = ballot(true);
+    // One set bit for each lane of the wave.
     let all_lanes = u64::MAX >> (64 - size());
     if active == all_lanes {
         // A butterfly: at each step, every lane combines its value with that of the lane whose number differs in one bit.

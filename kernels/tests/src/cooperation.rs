@@ -8,6 +8,8 @@ use redroc_device::prelude::*;
 pub fn shuffles(mut out: Output<[u64; 8]>) {
     let lane = wave::lane();
     let own = thread::global_index().x as u64 * 0x1_0000_0001;
+    // The lanes and distances are arbitrary, but `3 * lane + 100` is past the wave's end, so it has to wrap. Only a
+    // wave of 64 has a lane 40, so the two votes depend on the wave's size.
     let values = [
         wave::shuffle(own, 3 * lane + 100),
         wave::shuffle_up(own, 3),
@@ -62,6 +64,7 @@ pub fn tally<T: Number>(x: &[T], out: &[Atomic<T>]) {
         out[0].fetch_add(value);
         out[1].fetch_min(value);
         out[2].fetch_max(value);
+        // Adds 1 to the count. A failed exchange gives the current value, with which to try again.
         let mut seen = T::ZERO;
         while let Err(now) = out[3].compare_exchange(seen, seen + T::ONE) {
             seen = now;

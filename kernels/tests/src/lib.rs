@@ -4,8 +4,10 @@
 #![deny(unsafe_code)]
 #![allow(missing_docs)]
 
-/// rustc ignores `#[inline(never)]` on these GPUs. A function stays out of line if it is cold, is
-/// called twice, and has this much code that never runs: 81 fences and 40 barriers.
+/// Pads a function with code that never runs, 81 fences and 40 barriers, so that it stays out of line.
+///
+/// rustc ignores `#[inline(never)]` on these GPUs. A function is not inlined if it is cold, is called twice, and has
+/// this much code.
 ///
 /// `$never` must be false at run time, in a way that the compiler cannot see.
 macro_rules! bulk {

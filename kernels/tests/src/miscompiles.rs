@@ -5,7 +5,8 @@
 
 use redroc_device::prelude::*;
 
-/// Neighbours swap values, with the barrier between two branches on one condition. rustc would copy it.
+/// Neighbours swap values, with the barrier between two branches on one condition. rustc would merge the branches and
+/// copy the barrier into each side, so that odd and even lanes would reach it at different times.
 #[kernel]
 pub fn swap_across_barrier(x: &[u32], y: &[Atomic<u32>]) {
     let slots = shared!([u32; 64]);
@@ -30,7 +31,7 @@ pub fn swap_across_barrier(x: &[u32], y: &[Atomic<u32>]) {
     }
 }
 
-/// A barrier behind a real call. No launch has a block at z = 9.
+/// A barrier behind a real call. `bulk!` adds enough dead code to prevent inlining; no launch has a block at z = 9.
 #[cold]
 fn barrier_out_of_line() {
     bulk!(block::index().z == 9);
@@ -111,7 +112,8 @@ pub fn valid_bytes(texts: &[[u8; 24]], mut out: Output<u32>) {
     }
 }
 
-/// LLVM's `slsr` pass would compute the second address from the first, and step the wrong way.
+/// Picks `x[n - 1]` and `x[n]`, in an order that depends on `c`. LLVM's straight-line strength reduction (`slsr`) would
+/// compute the second address from the first, and step the wrong way.
 #[kernel]
 pub fn negated_index(x: &[u32], y: &[Atomic<u32>]) {
     let x = &x[..16];
@@ -122,7 +124,7 @@ pub fn negated_index(x: &[u32], y: &[Atomic<u32>]) {
     y[1].store(picked[1]);
 }
 
-/// LLVM would abort on these casts.
+/// Casts `f64` and `f32` to `i128` and `u128`. LLVM would abort while compiling these.
 #[kernel]
 pub fn wide_casts(x: &[f64], mut out: Output<[[u8; 16]; 4]>) {
     for (out, &x) in out.zip_mut(x) {

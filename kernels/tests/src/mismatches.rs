@@ -23,7 +23,8 @@ pub enum Wide {
 #[repr(C, align(16))]
 pub struct Aligned(pub u8);
 
-/// The last parameter gives the block the same size on both sides.
+/// `Wide`'s alignment puts it and the slice at other offsets on the GPU than on the host. The last parameter gives the
+/// struct of all the arguments the same size on both sides, so only the offsets differ.
 #[kernel]
 pub fn shifted(_first: u64, _wide: Wide, _slice: &[u8], _last: Aligned) {}
 
@@ -80,7 +81,7 @@ pub fn other_line() {}
 #[kernel]
 pub unsafe fn namesake() {}
 
-/// With the header, its argument block is over the limit.
+/// With redroc's header of 16 bytes, its arguments take 4,104 bytes, which is over the limit of 4,096.
 #[kernel]
 pub fn oversized(_table: [u64; 511]) {}
 

@@ -1,5 +1,6 @@
 // `ENTRY(7)` defines `entry_7`: on the GPU a kernel that runs `program_7`, and on the host one thread of it.
 
+// A block has at most 128 threads. Each has 8 elements of `out` and 4 of `own`, and adds its checksum to its `out[0]`.
 #define PARAMETERS const u32 *words, const i8 *bytes, const u64 *common, const u64 *own, u64 *out
 
 #ifdef __HIP__

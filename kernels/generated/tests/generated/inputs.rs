@@ -24,14 +24,19 @@ pub struct Inputs {
     pub out: Vec<Out>,
 }
 
-/// Any bits, or bits at which something changes for a type: its limits, and its special floats.
+/// Random bits, often those of an edge case: an integer near a type's limit, or an infinite float.
 fn value(rng: &mut SmallRng) -> u64 {
+    // 8, 16, 32 or 64 bits.
     let width: u32 = 8 << rng.random_range(0..4);
     let near_zero = rng.random_range(-2i64..=2) as u64;
     match rng.random_range(0..10) {
+        // From -2 to 2. The negative ones are also the largest values of the unsigned types.
         0 => near_zero,
+        // Near the point where a signed integer of `width` bits wraps.
         1 => (1u64 << (width - 1)).wrapping_add(near_zero),
+        // A number with a random count of leading zeros.
         2 => rng.random::<u64>() >> rng.random_range(0..64),
+        // Floats of moderate size, which random bits seldom are. The bound is arbitrary.
         3 => rng.random_range(-300.0f64..300.0).to_bits(),
         4 => rng.random_range(-300.0f32..300.0).to_bits().into(),
         5 if rng.random_bool(0.2) => f64::INFINITY.to_bits(),

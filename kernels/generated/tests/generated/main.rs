@@ -16,7 +16,7 @@ const ENTRY: &str = include_str!("entry.h");
 /// No optimisation, no fused multiply-adds, and a trap at any undefined behaviour.
 const HOST_OPTIONS: &str = "-shared -fPIC -O0 -w -std=c++17 -ffp-contract=off \
                             -fsanitize=undefined,float-cast-overflow -fsanitize-undefined-trap-on-error";
-/// Each compilation of C++ has this many programs, since HIP's headers take longer than several programs do.
+/// Each compilation of C++ has this many programs, since parsing HIP's headers takes longer than compiling several.
 const BATCH: usize = 100;
 
 /// Runs one program in both places. If they disagree, prints how, with the program.

@@ -26,6 +26,7 @@ pub const LAST_PASS: &str = "amdgpu-unify-divergent-exit-nodes";
 /// That output is YAML, and its first document is the module as an indented block of text.
 pub fn defend(llvm: &Llvm, stopped: &str, output: &Path) -> Result<()> {
     let document = stopped.strip_prefix("--- |").ok_or("the linker did not write the module where it stopped")?;
+    // A line of three dots ends a YAML document.
     let assembly = document.split("\n...\n").next().unwrap_or(document);
     // SAFETY: this call has no arguments.
     let context = unsafe { (llvm.ContextCreate)() };

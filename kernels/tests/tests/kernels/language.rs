@@ -1,5 +1,9 @@
 //! Parameters, outputs, indices, and Rust's features. The expected values are worked out in each test, and a launch
 //! that would be unsound must be refused.
+//!
+//! `buffer_after(values, launch)` uploads `values`, launches on that buffer, and returns what it then holds.
+//! `config_1d` and `config_3d` take the grid's size in blocks, and then a block's size in threads. `assert_refused`
+//! checks for an error whose message has all the given texts.
 
 use num_complex::Complex;
 use redroc_kernel_tests::language::*;
@@ -13,6 +17,8 @@ fn visited_once(len: u32) -> Vec<[u32; 2]> {
 
 #[test]
 fn each_element_has_one_thread_in_any_shape() {
+    // With 257 elements, the launches have one thread for all, more threads than elements, an uneven share for each
+    // thread, and the largest block.
     for len in [0, 1, 257] {
         for config in [config_1d(1, 1), config_1d(2, 256), config_1d(3, 7), config_1d(1, 1024)] {
             assert_eq!(
@@ -21,6 +27,7 @@ fn each_element_has_one_thread_in_any_shape() {
             );
         }
     }
+    // Two empty outputs, one column, and sides that no launch's number of threads divides, except 1.
     for (width, height) in [(0, 0), (5, 0), (1, 9), (19, 11)] {
         for config in
             [config_1d(1, 1), config_1d(2, 64), config_3d((2, 3, 1), (3, 2, 1)), config_3d((1, 1, 1), (32, 32, 1))]
@@ -57,7 +64,9 @@ fn a_shape_in_which_threads_would_share_elements_is_refused() {
     assert_refused(visit(&stream, config_3d((1, 2, 1), (8, 1, 1)), &mut out), &["`visit`", "1 along y"]);
     assert_refused(visit(&stream, config_3d((1, 1, 1), (8, 1, 2)), &mut out), &["1 along z"]);
     assert_refused(visit_rows(&stream, config_3d((1, 1, 2), (2, 2, 1)), (&mut out, 3)), &["1 along z"]);
+    // 2³² threads along x, whose indices would wrap.
     assert_refused(visit(&stream, config_1d(1 << 24, 256), &mut out), &["a grid of these blocks"]);
+    // None of these divides the 6 elements.
     for width in [0, 4, usize::MAX] {
         assert_refused(visit_rows(&stream, config_1d(1, 1), (&mut out, width)), &["`visit_rows`", "no whole rows"]);
     }
@@ -72,6 +81,7 @@ fn indices_and_sizes_have_three_dimensions() {
         let y = i / 10 % 6;
         let z = i / 60;
         let rank = x % 5 + y % 2 * 5 + z % 3 * 10;
+        // The index in the block, the block's index, the block's size, the grid's size, and the rank.
         assert_eq!(found, [x % 5, y % 2, z % 3, x / 5, y / 2, z / 3, 5, 2, 3, 2, 3, 4, rank]);
     }
 }
@@ -88,6 +98,7 @@ fn each_listed_instance_runs_within_its_block_limit() {
         buffer_after(&[0; 3], |stream, out| window_sums::<_, 3>(stream, config_1d(1, 64), &x, out)),
         [-1, -2, -4]
     );
+    // The kernel has `max_threads = 64`.
     let too_large = window_sums::<_, 3>(&other_stream, config_1d(1, 65), &x, &mut other_stream.alloc_zeros(3).unwrap());
     assert_refused(too_large, &["`window_sums<i64, 3>`", "from 1 to 64"]);
 }
@@ -119,6 +130,8 @@ fn parameters_that_differ_between_host_and_gpu_are_refused() {
 
 #[test]
 fn an_unlisted_gpu_gets_bitcode_or_a_clear_error() {
+    // In a process of its own, on a GPU that `build.rs` does not list. The embedded bitcode must then be compiled at
+    // run time, and before HIP 7 ROCm's LLVM is too old to read it.
     redroc_tests::isolated(&[("REDROC_EMU_GPUS", "gfx1102")], || {
         let stream = stream();
         assert_eq!(stream.context().properties().arch.processor(), "gfx1102");

@@ -1,4 +1,6 @@
 //! Each function against the host's C library, over its whole range.
+//!
+//! `buffer_after(values, launch)` uploads `values`, launches on that buffer, and returns what it then holds.
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -60,6 +62,8 @@ macro_rules! compare {
     ($name:ident, $ty:ident) => {
         #[test]
         fn $name() {
+            // The edge cases, which are tried in every pair and with both signs. 0.5 and 2.5 are ties for rounding, and
+            // `from_bits(1)` is the least subnormal.
             let special = [0.0, 0.5, 1.0, 2.5, $ty::from_bits(1), $ty::MIN_POSITIVE, $ty::MAX, $ty::INFINITY, $ty::NAN];
             let special = [special, special.map(|x| -x)].concat();
             let mut rng = SmallRng::seed_from_u64(7);
@@ -68,6 +72,7 @@ macro_rules! compare {
             for (function, bound, reach, reference) in FUNCTIONS {
                 let mut x: Vec<[$ty; 2]> = special.iter().flat_map(|&x| special.iter().map(move |&y| [x, y])).collect();
                 x.extend((0..SAMPLES).map(|_| [(); 2].map(|()| $ty::from_bits(rng.random()))));
+                // The table's range, a seventh of it (an arbitrary fraction), and ±2.
                 for reach in [reach as $ty, reach as $ty / 7.0, 2.0] {
                     x.extend((0..SAMPLES).map(|_| [(); 2].map(|()| rng.random_range(-reach..reach))));
                 }
@@ -84,6 +89,7 @@ macro_rules! compare {
                         _ => reference(x.into(), y.into()) as $ty,
                     };
                     let both_nan = found.is_nan() && wanted.is_nan();
+                    // Neighbouring floats of one sign have neighbouring bit patterns.
                     let ulps = if both_nan { 0 } else { u64::from(found.to_bits().abs_diff(wanted.to_bits())) };
                     (ulps, [x, y, found, wanted])
                 });
@@ -106,6 +112,7 @@ fn every_f16_and_bf16_converts_as_on_the_host() {
     macro_rules! check {
         ($($ty:ident),*) => {$({
             let x = Vec::from_iter((0..=u16::MAX).map($ty::from_bits));
+            // Not a power of two, so that most products have to be rounded.
             let factor = $ty::from_f32(0.3);
             let config = config_1d(4, 256);
             let out = buffer_after(&x, |stream, out| scale(stream, config, factor, &stream.clone_htod(&x)?, out));

@@ -1,5 +1,9 @@
 //! What rustc and LLVM alone get wrong on these GPUs, with no warning. Each kernel's result is compared with the same
 //! computation on the host; the kernel's docs name the fault.
+//!
+//! `buffer_after(values, launch)` uploads `values`, launches on that buffer, and returns what it then holds.
+//! `config_1d` takes the number of blocks, and then of threads in each. Inputs are arbitrary unless a comment says
+//! more.
 
 use std::fs::File;
 use std::io::Read;
@@ -16,7 +20,8 @@ fn a_barrier_between_two_branches_on_one_condition_stays_one_barrier() {
         swapped
     );
 
-    // Only the first half has both odd and even values.
+    // Only the first half has both odd and even values. So its waves take both sides of each branch, and would pass a
+    // copied barrier more often than the second half's.
     let value = |i: u32| if i < 64 { 100 + i } else { 2 * i };
     let (x, swapped): (Vec<u32>, Vec<u32>) = (0..128).map(|i| (value(i), value(i ^ 64))).unzip();
     assert_eq!(
@@ -58,6 +63,7 @@ fn functions_of_core_are_compiled_for_the_gpu_that_runs_them() {
 
 /// Which value of the `bool` goes wrong depends on which of the two loads LLVM puts first.
 fn check_negated_index() {
+    // The kernel gives `[x[n - c], x[n - !c]]`, where `n` is 4 + `x[2]` = 6, and `c` is `x[0] < x[1]`.
     let mut x = Vec::from_iter(0..16);
     assert_eq!(
         buffer_after(&[0; 2], |stream, y| negated_index(stream, config_1d(1, 1), &stream.clone_htod(&x)?, y)),
@@ -77,6 +83,8 @@ fn an_index_less_a_bool_differs_from_that_less_its_negation() {
 
 #[test]
 fn an_unlisted_gpu_gets_bitcode_with_the_same_defences() {
+    // In a process of its own, on a GPU that `build.rs` does not list. The embedded bitcode must then be compiled at
+    // run time, and before HIP 7 ROCm's LLVM is too old to read it.
     redroc_tests::isolated(&[("REDROC_EMU_GPUS", "gfx1102")], || {
         if redroc::hip::version().unwrap().major >= 7 {
             check_negated_index();
@@ -92,6 +100,8 @@ fn an_unlisted_gpu_gets_bitcode_with_the_same_defences() {
 
 #[test]
 fn floats_saturate_on_becoming_128_bit_integers() {
+    // From fractions that truncate to 0, to past the limits of 2¹²⁷ and 2¹²⁸. Each power comes with the float just
+    // below it, and with one whose significand is full of bits.
     let powers = (-2..=130).map(|exponent| 2f64.powi(exponent));
     let around = powers.flat_map(|power| [power.next_down(), power, power * 1.7]);
     let positive = around.chain([0.0, f64::MAX, f64::INFINITY, f64::NAN]);
@@ -124,6 +134,7 @@ fn every_case_that_shares_an_arm_gets_its_value() {
         shared_arm(stream, config_1d(1, 64), &stream.clone_htod(&x)?, &stream.clone_htod(&[3; 64])?, out)
     });
     for (x, [value, _]) in x.into_iter().zip(out) {
+        // Cases 0 and 5 share the arm that takes the byte, which is 3. The other arms keep the value.
         assert_eq!(value, if [0, 5].contains(&(x % 8)) { 3 } else { x }, "{x}");
     }
 }
@@ -143,6 +154,7 @@ fn the_builds_cache_holds_no_machine_code_for_a_gpu() {
                 folders.push(entry.path());
             } else if File::open(entry.path()).and_then(|mut file| file.read_exact(&mut header)).is_ok() {
                 assert!(!(header.starts_with(b"\x7fELF") && header.ends_with(&AMDGPU_MACHINE)), "{entry:?}");
+                // LLVM bitcode's magic number. Finding some shows that this is the folder that the build uses.
                 bitcode_files += usize::from(header.starts_with(b"BC\xc0\xde"));
             }
         }

@@ -1,4 +1,7 @@
 //! A launcher starts only the kernel that it was generated from, with the parameters that it knows.
+//!
+//! Each kernel here but the two large ones differs between the host's build and the GPU's. `assert_refused` checks for
+//! an error whose message has all the given texts, and `config_1d(1, 1)` is one block of one thread.
 
 use redroc_kernel_tests::mismatches::*;
 
@@ -31,6 +34,7 @@ fn another_type_of_the_same_size_is_refused() {
 
 #[test]
 fn another_kernel_of_the_same_name_is_refused() {
+    // This launcher finds, by name, the code of the library's own `namesake`, which is another kernel.
     #[redroc_device::kernel]
     fn namesake() {}
 

@@ -1,6 +1,9 @@
 //! A kernel's panic is an error at the next synchronisation.
 //!
 //! The tests make `gather` panic with an index out of bounds, and check which waits report that, and how often.
+//!
+//! `gather(x, at, out)` sets `out[i]` to `x[at[i]]`. `stream()` makes a new stream, `config_1d` takes the number of
+//! blocks and then of threads in each, and `assert_refused` checks for an error whose message has the given texts.
 
 use redroc_kernel_tests::panics::*;
 
@@ -8,6 +11,7 @@ use crate::*;
 
 /// Enqueues a gather from two elements, in which one thread of many uses `index`. It panics if `index` is over 1.
 fn gather_at(stream: &Arc<HipStream>, index: u32) -> HipSlice<u32> {
+    // Thread 77, an arbitrary one, gets the index.
     let at = Vec::from_iter((0..200).map(|i| if i == 77 { index } else { 0 }));
     let x = stream.clone_htod(&[5, 6]).unwrap();
     let at = stream.clone_htod(&at).unwrap();
@@ -21,7 +25,8 @@ fn gather_at(stream: &Arc<HipStream>, index: u32) -> HipSlice<u32> {
 /// Freeing a buffer waits with one allocator and not with the other.
 fn with_each_allocator(body: impl Fn()) {
     for allocator in ["caching", "direct"] {
-        // The checker would count cached blocks as leaks, and a wave that has panicked as missing a barrier.
+        // The emulator's checker, which looks for bugs in kernels, is turned off. It would count cached blocks as
+        // leaks, and a wave that has panicked as missing a barrier.
         redroc_tests::Child::new(allocator).env("REDROC_ALLOCATOR", allocator).env("REDROC_EMU_CHECK", "0").run(&body);
     }
 }
@@ -43,6 +48,7 @@ fn every_kind_of_wait_reports_it_once_and_the_gpu_stays_usable() {
             let error = assert_refused(wait(gather_at(&first, 2)), &["kernel `gather` panicked"]);
             assert_eq!(error.kind(), ErrorKind::Fault);
             other.synchronize().unwrap();
+            // The stream works again: thread 77 reads `x[1]`, and its neighbours `x[0]`.
             assert_eq!(first.clone_dtoh(&gather_at(&first, 1)).unwrap()[76..79], [5, 6, 5]);
         }
     });
@@ -63,6 +69,7 @@ fn it_follows_a_buffer_an_event_and_a_graph_to_other_streams() {
         let x = first.clone_htod(&[5]).unwrap();
         let mut at = first.alloc_zeros(200).unwrap();
         let graph = first.capture(|| gather(&first, config_1d(1, 64), &x, &at, &mut out)).unwrap();
+        // `x` has one element, so index 1 panics. A good replay after a bad one must report nothing.
         for index in [0, 1, 0, 1] {
             second.fill(&mut at, index).unwrap();
             graph.launch(&second).unwrap();
@@ -78,6 +85,7 @@ fn a_kernels_first_launch_may_be_captured() {
         let second = stream();
         let x = first.clone_htod(&[5]).unwrap();
         let mut out = first.alloc_zeros(1).unwrap();
+        // `x` serves as the indices too, and 5 is out of its bounds. Capturing runs nothing, so only the replay panics.
         let graph = first.capture(|| gather(&first, config_1d(1, 1), &x, &x, &mut out)).unwrap();
         first.synchronize().unwrap();
         graph.launch(&second).unwrap();
@@ -96,6 +104,7 @@ fn a_panic_before_a_barrier_does_not_hang_and_the_first_is_named() {
         assert_eq!(stream.clone_dtoh(&out).unwrap(), [7 * 128]);
 
         divide_and_sum::<7>(&stream, config_1d(1, 256), &x, &mut out).unwrap();
+        // A second panic, on an empty input, which must not replace the first in the report.
         gather(&stream, config_1d(1, 1), &x.slice(..0).unwrap(), &x, &mut out).unwrap();
         assert_refused(stream.synchronize(), &["`divide_and_sum<7>`"]);
     });
@@ -111,6 +120,7 @@ fn a_copy_stream_reports_each_panic_of_a_compute_stream_once() {
             let x = compute.clone_htod(&[5]).unwrap();
             let mut at = compute.alloc_zeros(1).unwrap();
             let mut out = compute.alloc_zeros(1).unwrap();
+            // `x` has one element, so index 1 panics.
             for index in [1, 0, 0, 1, 0] {
                 compute.fill(&mut at, index).unwrap();
                 gather(&compute, config_1d(1, 1), &x, &at, &mut out).unwrap();
@@ -151,12 +161,13 @@ fn graphs_that_one_stream_captured_do_not_share_their_panics() {
 fn a_dropped_stream_leaves_its_unreported_panic_to_the_context() {
     with_each_allocator(|| {
         let context = HipContext::new(0).unwrap();
+        // Makes a kernel panic on a new stream, gives its output to `use_output`, and destroys the stream.
         let abandon = |use_output: &dyn Fn(HipSlice<u32>)| {
             let stream = stream();
             let weak = Arc::downgrade(&stream);
             use_output(gather_at(&stream, 2));
             drop(stream);
-            // The allocator's cache remembers the stream.
+            // A freed buffer in the allocator's cache keeps its last stream alive, until the cache is trimmed.
             context.trim().unwrap();
             assert_eq!(weak.strong_count(), 0);
         };
@@ -164,6 +175,7 @@ fn a_dropped_stream_leaves_its_unreported_panic_to_the_context() {
         assert_refused(context.synchronize(), &["`gather`"]);
         context.synchronize().unwrap();
 
+        // Here a download has reported the panic already, so the context has nothing left to report.
         abandon(&|out| drop(assert_refused(stream().clone_dtoh(&out), &["`gather`"])));
         context.synchronize().unwrap();
     });

@@ -3,6 +3,8 @@
 //! `run` asks [`Code`] for the [`Block`] at a wave's program counter. The first request decodes the instructions from
 //! there on and lowers them to ops, and all later requests, from any thread, get the same block. A jump into the
 //! middle of a block starts another block, which overlaps the first.
+//!
+//! An *op* is an instruction, or one step of it, bound to the *handler* function that runs it for a whole wave.
 
 use std::sync::OnceLock;
 

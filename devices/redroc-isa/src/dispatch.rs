@@ -80,6 +80,7 @@ impl KernelDescriptor {
     pub fn vector_registers(&self, isa: Isa) -> usize {
         const WAVE32_GRANULE: usize = 8;
         let granule = if self.has(Property::Wave32) { WAVE32_GRANULE } else { isa.features().wave64_register_granule };
+        // The low six bits count the registers in granules, less one.
         let granules = (self.resources_1 & 63) as usize + 1;
         granules * granule
     }

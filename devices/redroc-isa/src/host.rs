@@ -5,6 +5,8 @@
 //!
 //! Flat addresses below the two *apertures* are host addresses. Each aperture is a range of 4 GiB, in which the low
 //! 32 bits of an address are an offset into shared or scratch memory.
+//!
+//! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data.
 
 use std::any::Any;
 use std::ops::Range;
@@ -37,7 +39,7 @@ pub struct Region {
 pub unsafe trait Host: Sync {
     /// The region that holds `address`, or `None` if kernels may not use that address.
     fn region(&self, address: u64) -> Option<Region>;
-    /// A kernel changed a signal, and asks the host to look.
+    /// A kernel changed an HSA signal, a value in memory that host threads wait on, and asks the host to wake them.
     fn interrupt(&self);
     /// A steady clock that ticks at 100 MHz.
     fn clock(&self) -> u64;

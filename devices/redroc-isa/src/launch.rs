@@ -15,7 +15,8 @@ use crate::dispatch::{Dispatch, Property, SystemRegister, Workgroup};
 use crate::exec::{Context, OpResult, SCRATCH_DESCRIPTOR};
 use crate::wave::{DataType, LANES, Wave};
 
-/// A kernel whose first arguments arrive in registers starts this many bytes after its entry.
+/// A kernel whose first arguments arrive in registers starts this many bytes after its entry. The code that is skipped
+/// is there for firmware that cannot preload.
 const PRELOAD_SKIP: u64 = 256;
 
 /// The bits that each of a thread's coordinates has in `v0`.
@@ -64,6 +65,7 @@ fn set_user_registers(wave: &mut Wave, dispatch: &Dispatch) -> usize {
             next += words;
         }
     };
+    // The number is how many registers the value takes.
     push_if(Property::PacketAddress, 2, dispatch.packet);
     push_if(Property::QueueAddress, 2, dispatch.queue);
     push_if(Property::ArgumentsAddress, 2, dispatch.arguments);

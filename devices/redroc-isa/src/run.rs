@@ -6,6 +6,9 @@
 //!
 //! A wave also gives way before and after each run of stores. Hardware keeps a workgroup's waves nearly in step, so
 //! a missing barrier seldom shows there, and AMD's own libraries miss some. The checker finds them either way.
+//!
+//! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data. A *finding* is one
+//! such report, or a fault, before the thread's coordinates are added.
 
 use crate::check::Finding;
 use crate::counts::Counts;

@@ -7,6 +7,9 @@
 //!
 //! Comparisons, minima and maxima could hide a difference: the wave and its twin may well agree on `x > 7` while
 //! other values of `x` would not. So their results are made to differ whenever their sources do.
+//!
+//! An *op* is an instruction, or one step of it, bound to the *handler* function that runs it for a whole wave. A
+//! *half* is 32 lanes of a wave, which has one or two.
 
 use crate::decode::{ACCUMULATORS, Operand, Role, Size};
 use crate::exec::{Context, Op, OpClass, OpResult, Stop};

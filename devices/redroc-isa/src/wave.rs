@@ -306,6 +306,7 @@ impl Wave {
 #[inline]
 fn blend(register: &mut Lanes, mask: u32, values: &Lanes) {
     for lane in 0..LANES {
+        // Zero where the mask has the lane, and all ones where it does not.
         let keep = (mask >> lane & 1).wrapping_sub(1);
         register[lane] = register[lane] & keep | values[lane] & !keep;
     }
@@ -336,6 +337,7 @@ pub(crate) fn lanes_where(test: impl Fn(usize) -> bool) -> u32 {
 pub(crate) fn set_bits(mut mask: u64) -> impl Iterator<Item = usize> {
     std::iter::from_fn(move || {
         let lane = (mask != 0).then(|| mask.trailing_zeros() as usize);
+        // Clears the lowest set bit.
         mask &= mask.wrapping_sub(1);
         lane
     })

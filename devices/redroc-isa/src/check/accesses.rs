@@ -11,6 +11,9 @@
 //! | Atomic | Updates the value. | Does as for a load of the old value and a store of the new one. |
 //!
 //! A lane's value, and a mask of its bits, are held in a `u128`.
+//!
+//! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data. A wave's *twin* is a
+//! copy that sees every uninitialised bit inverted, so the two differ where such bits matter.
 
 use super::Checker;
 use super::races::AccessKind;
@@ -143,6 +146,7 @@ impl Checker {
         )?;
 
         // A lane whose value is not in shared memory has lost to another lane of this very instruction.
+        // Clearing an address's offset bits leaves the start of its aperture, the range of one kind of memory.
         let is_shared = |lane: usize| lanes.addresses[lane] & !APERTURE_OFFSET == SHARED_APERTURE;
         let shared_lanes = LaneAddresses { mask: lanes.mask & lanes_where(is_shared), ..*lanes };
         memory.for_each_lane(&shared_lanes, BYTES, true, |lane, location| {
@@ -235,6 +239,7 @@ impl Checker {
     pub fn load_scalar(&mut self, memory: &mut Memory, address: u64, words: &mut [u32]) -> AccessResult {
         let addresses = [address; LANES];
         if self.is_replaying() {
+            // A scalar load is logged as an access by lane 0 alone: the mask is 1, and the first lane is 0.
             let logged = self.replay_access(&addresses, 1, 0);
             words.copy_from_slice(&logged.data[0][..words.len()]);
             return Ok(());
@@ -274,6 +279,7 @@ impl Checker {
     ) {
         let access = || lanes.access(lane, BYTES, kind != AccessKind::Read);
         let address = lanes.addresses[lane];
+        // For an address in shared memory, the XOR clears the high bit that marks it so. Any other keeps a high bit.
         let shared_offset = address ^ SHARED_APERTURE;
         if shared_offset <= APERTURE_OFFSET {
             self.check_shared_access::<BYTES>(shared_offset as usize, kind, access);

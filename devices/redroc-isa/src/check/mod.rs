@@ -13,6 +13,9 @@
 //! begin_replay   the twin runs the op: each access is answered from the log, and compared with it
 //! end_replay
 //! ```
+//!
+//! An *op* is an instruction, or one step of it, bound to the *handler* function that runs it for a whole wave. A
+//! *half* is 32 lanes of a wave, which has one or two.
 
 mod accesses;
 mod races;
@@ -162,6 +165,7 @@ impl Checker {
     /// Reports that uninitialised data has reached `sink`, in this lane of the running wave.
     #[cold]
     pub fn report_uninitialised(&mut self, sink: Sink, lane: usize) {
+        // After another branch or address the twin no longer follows its wave. After a store to the host it still does.
         self.twin_diverged |= sink != Sink::Host;
         if let Some(origin) = self.origin {
             self.report(Cause::Uninitialised { sink, origin, lane });

@@ -121,6 +121,7 @@ fn find_rival<const BYTES: usize>(
         let reads_agreed_value = (kind == AccessKind::Read) & (mark == AGREED);
         is_foreign(mark, own_mark) & !both_atomic & !reads_agreed_value
     };
+    // A compare-and-swap is exempt: other waves' loops begin with a plain read of the value, and retry if it changes.
     let disturbs_readers = !matches!(kind, AccessKind::Read | AccessKind::CompareAndSwap);
     let reader_races = |mark: u8| is_foreign(mark, own_mark) & disturbs_readers;
 

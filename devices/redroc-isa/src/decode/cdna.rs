@@ -20,6 +20,7 @@ const NO_SCALAR_BASE: u32 = 0x7f;
 
 pub(super) fn read(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let word = reader.first_word;
+    // The top six bits select the encoding.
     match word >> 26 {
         0x00..=0x1f => short_vector(reader),
         0x20..=0x2f => reader.scalar_alu(),
@@ -57,6 +58,7 @@ fn scalar_memory(reader: &mut Reader) -> Result<Instruction, DecodeError> {
         (false, true) => NO_OPERAND,
     };
 
+    // The base is an aligned pair of registers, so the field leaves out the lowest bit of its number.
     let base = bits(first, 0, 6) * 2;
     let fields = Fields {
         dst: bits(first, 6, 7),
@@ -77,6 +79,7 @@ fn short_vector(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     }
     if fields.src[0] == DPP16 {
         let word = reader.next_word()?;
+        // CDNA cannot fetch from inactive lanes (the `false`), and has no XOR pattern.
         let dpp = reader.dpp16(word, false, |pattern| !matches!(pattern, RowPattern::XorMask(_)))?;
         fields.src[0] = VECTOR + bits(word, 0, 8);
         fields.modifiers.dpp = Some(dpp);

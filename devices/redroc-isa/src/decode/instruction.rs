@@ -43,7 +43,8 @@ pub(crate) enum Operand {
 pub(crate) const INLINE_FLOATS: [f64; 9] =
     [0.5, -0.5, 1.0, -1.0, 2.0, -2.0, 4.0, -4.0, f64::from_bits(0x3fc4_5f30_6dc9_c882)];
 
-/// A read-only value of the hardware's: the first or last address of an aperture, or a condition as 0 or 1.
+/// A read-only value of the hardware's: a condition as 0 or 1, or the first or last address of an aperture, which is
+/// the range of flat addresses that stands for shared or for private memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Special {
     SharedBase,

@@ -57,6 +57,7 @@ impl Instruction {
         let is_cdna = self.isa.is_cdna();
         let count = match size {
             Size::Words(count) => u16::from(count),
+            // A mask takes two registers on CDNA, whose waves have 64 lanes. CDNA's tables have no `Half`.
             Size::Half | Size::Mask => 1 + u16::from(is_cdna),
         };
         let has_short_literal = size == Size::Half || is_cdna && self.has_16_bit_sources();
@@ -104,6 +105,8 @@ impl Instruction {
         }
         if role.is_set_in(self.modifiers.neg) {
             // A minus sign before a number would read as part of the number.
+            // The letters start the names of registers: `v0`, `s0`, `exec`, `m0`, `null`, `ttmp0`, `flat_scratch` and
+            // `xnack_mask`.
             let is_register_or_abs = text.starts_with(['v', 's', '|', 'e', 'm', 'n', 't', 'f', 'x']);
             text = if is_register_or_abs { format!("-{text}") } else { format!("neg({text})") };
         }

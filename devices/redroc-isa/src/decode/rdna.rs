@@ -17,6 +17,7 @@ const DPP8_FETCH_INACTIVE: u32 = 234;
 /// Reads one instruction, or both of a dual-issue pair.
 pub(super) fn read(reader: &mut Reader) -> Result<(Instruction, Option<Instruction>), DecodeError> {
     let word = reader.first_word;
+    // The top six bits select the encoding.
     let instruction = match word >> 26 {
         0x00..=0x1f => short_vector(reader)?,
         0x20..=0x2f => reader.scalar_alu()?,
@@ -39,6 +40,7 @@ pub(super) fn read(reader: &mut Reader) -> Result<(Instruction, Option<Instructi
 fn scalar_memory(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let first = reader.first_word;
     let second = reader.next_word()?;
+    // The base is an aligned pair of registers, so the field leaves out the lowest bit of its number.
     let base = bits(first, 0, 6) * 2;
     let offset_register = bits(second, 25, 7);
     let fields = Fields {

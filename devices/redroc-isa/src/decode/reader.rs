@@ -213,6 +213,7 @@ impl<'a> Reader<'a> {
         let address_words = u8::from(flags.has_offset) + u8::from(flags.has_index);
         let address = if address_words == 0 { NO_OPERAND } else { VECTOR + bits(second, 0, 8) };
         let scalar_offset = bits(second, 24, 8);
+        // A descriptor is four aligned registers, so the field leaves out the lowest two bits of its number.
         let descriptor = bits(second, 16, 5) * 4;
         let fields = Fields {
             dst: if flags.to_shared { NO_OPERAND } else { data_file + bits(second, 8, 8) },
@@ -268,6 +269,7 @@ impl<'a> Reader<'a> {
             124 if last_code == code => Operand::Scalar(M0),
             124 | 125 if is_cdna => return Err(self.invalid_operand()),
             0..SCALAR_REGISTERS if last_code < SCALAR_REGISTERS => Operand::Scalar(code as u8),
+            // The inline integers 0 to 64, and then -1 to -16.
             128..=192 => Operand::Integer((code - 128) as i8),
             193..=208 => Operand::Integer(-((code - 192) as i8)),
             235 => Operand::Special(Special::SharedBase),

@@ -3,6 +3,8 @@
 //! `lower` calls [`bind`] once for each instruction. It first removes the differences between encodings and
 //! generations, in the name and in the operands, so that a handler sees one form. It then asks `scalar`, `vector` or
 //! `load_store` for the handler of that name.
+//!
+//! An *op* is an instruction, or one step of it, bound to the *handler* function that runs it for a whole wave.
 
 use super::load_store::{self, Transfer};
 use super::op::NOT_PLAIN;
@@ -124,7 +126,7 @@ fn clears_other_half(name: &str, instruction: &Instruction) -> bool {
 }
 
 fn classify(name: &str, format: Format) -> OpClass {
-    // Names end in their type, such as `f16`.
+    // Names end in their type, such as `f16`, so the last two characters are its bits. Any other name counts as 32.
     let bits = name[name.len() - 2..].parse().unwrap_or(32);
     if name.contains("cmpswap") || name.contains("cmpstore") {
         OpClass::CompareAndSwap

@@ -10,6 +10,7 @@ pub(super) fn count_or_all_ones(count: u32, width: u32) -> u32 {
 /// How many leading bits of a sign-extended `width`-bit value equal its sign bit, or all ones if all do.
 #[inline(always)]
 pub(super) fn leading_sign_bits(value: i64, width: u32) -> u32 {
+    // Inverts a negative value, so that the copies of the sign become leading zeros.
     let with_sign_cleared = value ^ (value >> 63);
     count_or_all_ones(with_sign_cleared.leading_zeros() - (64 - width), width)
 }

@@ -2,6 +2,9 @@
 //!
 //! This is the one place where memory and the checker meet. Handlers make their accesses through a [`Context`], which
 //! passes each to the [`Checker`] if there is one, and straight to [`Memory`] if not.
+//!
+//! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data. A wave's *twin* is a
+//! copy that sees every uninitialised bit inverted, so the two differ where such bits matter.
 
 use super::op::{OpResult, Stop};
 use crate::check::Checker;

@@ -10,6 +10,9 @@
 //! | SDWA part selectors | Extract the sources' parts | Insert the result |
 //! | A `v_cmpx` with its own destination | | Copy the result to `exec` |
 //! | A load into shared memory | | Store the loaded word there |
+//!
+//! An *op* is an instruction, or one step of it, bound to the *handler* function that runs it for a whole wave. A
+//! *half* is 32 lanes of a wave, which has one or two.
 
 use super::bind::{bind, has_no_effect};
 use super::vector::{dpp, indexed, sdwa};

@@ -7,6 +7,8 @@
 //! word 0:  a0 b0 c0 d0 …               lane a:  a0 a1 a2 a3
 //! word 1:  a1 b1 c1 d1 …               lane b:  b0 b1 b2 b3
 //! ```
+//!
+//! A *half* is 32 lanes of a wave, which has one or two.
 
 use crate::fault::Access;
 use crate::host::SHARED_APERTURE;

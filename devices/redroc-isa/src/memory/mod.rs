@@ -11,6 +11,8 @@
 //!
 //! [`Memory::for_each_lane`] goes from left to right. The plain loads, stores and atomics here are built on it, and so
 //! are the checker's. This module provides the checker's *shadow* bytes, but gives them no meaning.
+//!
+//! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data.
 
 mod lanes;
 mod untorn;
@@ -134,7 +136,7 @@ impl<'a> Memory<'a> {
     /// Checks one access by the workgroup's `thread`th thread. The location is valid until the next access.
     ///
     /// Two kinds of access may run past an end without a fault, and then get only the bytes that exist: any access to
-    /// shared memory, and a load that a compiler may have widened.
+    /// shared memory, and a load that a compiler may have widened to more bytes than the source asked for.
     #[inline]
     pub fn locate(&mut self, access: Access, thread: usize) -> AccessResult<Location> {
         let window = self.window(access.address);
@@ -204,6 +206,7 @@ impl<'a> Memory<'a> {
     }
 
     /// Loads `BYTES` bytes per lane. Lanes that access nothing keep their data.
+    /// Wide loads by all lanes are gathered lane by lane and then transposed, which moves four words at a time.
     #[inline(always)]
     pub fn load<const BYTES: usize>(&mut self, lanes: &LaneAddresses, data: &mut LaneData) -> AccessResult {
         self.counts.bytes_read += lanes.global_bytes(BYTES);

@@ -5,6 +5,8 @@
 //!
 //! With the checker on, memory has a *shadow*: as many bytes again, at a fixed distance, in which a bit is set if the
 //! same bit of the memory is initialised.
+//!
+//! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data.
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 

@@ -7,6 +7,9 @@
 //! | Flat, or global with no scalar base | A 64-bit pointer from vector registers |
 //! | Global | A 64-bit scalar base, and a 32-bit offset from a vector register |
 //! | Buffer | From a descriptor; see [`buffer`] |
+//!
+//! A *half* is 32 lanes of a wave, which has one or two. An *aperture* is the range of flat addresses that stands for
+//! shared memory, or for private (scratch) memory. A, B and C are an instruction's first, second and third source.
 
 use super::buffer;
 use crate::decode::{Format, M0, Operand, Role};

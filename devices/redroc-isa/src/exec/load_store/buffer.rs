@@ -7,6 +7,9 @@
 //! ```
 //!
 //! The descriptor also gives bounds. An access outside them is no fault: a load gets zeros, and a store is dropped.
+//!
+//! A *half* is 32 lanes of a wave, which has one or two. A, B and C are an instruction's first, second and third
+//! source.
 
 use crate::decode::{Operand, Role};
 use crate::exec::{Context, Op, Stop};
@@ -70,6 +73,7 @@ impl BufferDescriptor {
                 2 => BoundsCheck::NotEmpty,
                 _ => BoundsCheck::Offset,
             },
+            // Either of the top two bits: RDNA's field has both, and CDNA's the upper one.
             is_swizzled: word(1) >> 30 != 0,
             adds_lane: word(3) & ADD_LANE_ENABLE != 0,
         }
@@ -138,6 +142,7 @@ pub(super) fn lane_addresses(
     lanes.mask &= lanes_where(|lane| bytes_in_bounds[lane] >= least_bytes);
     lanes.clipped = lanes.mask & lanes_where(|lane| bytes_in_bounds[lane] < bytes as u32);
     if lanes.clipped != 0 {
+        // Rounded down to whole words.
         lanes.clipped_bytes = bytes_in_bounds.map(|bytes| bytes as u8 & !3);
     }
     Ok(lanes)

@@ -30,6 +30,7 @@ fn addressed_lane(wave: &Wave, op: &Op) -> impl Fn(usize) -> usize + use<> {
     let group_mask = op.isa.features().permute_lanes - 1;
     move |lane| {
         let named = addresses[lane].wrapping_add_signed(offset) as usize / 4;
+        // The group comes from the lane's own number, and the place within it from the address.
         lane & !group_mask | named & group_mask
     }
 }
@@ -64,6 +65,7 @@ fn swizzle(pattern: usize, lane: usize) -> usize {
     match pattern {
         // The butterfly order of an FFT: the lane's bits outside the mask are reversed.
         0xe000.. => {
+            // Reversing a byte leaves the lane's five bits at its top.
             let reversed = usize::from((lane as u8).reverse_bits() >> 3);
             reversed >> mask.count_ones() | lane & mask
         }

@@ -3,6 +3,9 @@
 //! Only one host thread runs a workgroup, so its shared memory can be used as a plain slice. One comparison, of the
 //! wave's highest address, checks all lanes. If that fails, the general handler in [`vector`] takes over. With the
 //! checker on it always fails, because the slice is then empty.
+//!
+//! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data. A *half* is 32 lanes
+//! of a wave, which has one or two.
 
 use super::vector;
 use crate::decode::{Operand, Role};
@@ -33,6 +36,7 @@ fn addresses_in_bounds(wave: &Wave, op: &Op, bytes: usize, shared_len: usize) ->
     for half in wave.halves() {
         let words = &wave.vectors[half & 1][usize::from(register)];
         let active = wave.active_lanes(half);
+        // Negating the lane's bit gives all ones for an active lane, and zero for an inactive one.
         addresses[half & 1] = per_lane(|lane| words[lane] & (active >> lane & 1).wrapping_neg());
         for address in addresses[half & 1] {
             highest = highest.max(address);
@@ -50,6 +54,7 @@ pub(super) fn load<const BYTES: usize>(wave: &mut Wave, op: &Op, context: &mut C
     };
 
     let words = BYTES / 4;
+    // No instruction with two addresses moves over 8 bytes at each. Saying so lets the compiler drop that case.
     let address_count = if BYTES <= 8 && op.transfer.pair_unit.is_some() { 2 } else { 1 };
     for half in wave.halves() {
         for (index, offset) in offsets[..address_count].iter().enumerate() {

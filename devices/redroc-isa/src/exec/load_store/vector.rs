@@ -3,6 +3,9 @@
 //! Each handler is compiled for a constant number of `BYTES` per lane. For each half of the wave it has
 //! [`address`](super::address) form the lanes' addresses, and the [`Context`] make the access. Some shared memory
 //! instructions have two addresses, which differ only in their offsets; each then moves at most two words.
+//!
+//! A *half* is 32 lanes of a wave, which has one or two. A, B and C are an instruction's first, second and third
+//! source.
 
 use super::address::lane_addresses;
 use crate::decode::{Format, Operand, Role};

@@ -129,6 +129,7 @@ pub(super) struct Machine {
 /// Any bits, or a float of moderate size at every width, so that results are not all NaNs and infinities.
 fn random_word(rng: &mut SmallRng) -> u32 {
     let bits: u32 = rng.random();
+    // The masks keep the sign and the fraction of each 16-bit half, and give it the exponent of an `f16` from 1 to 2.
     if rng.random_ratio(1, 64) { bits } else { bits & 0x83ff_83ff | 0x3c00_3c00 }
 }
 
@@ -153,7 +154,7 @@ impl Machine {
         let wave = &mut self.start.wave;
         self.rng.fill(&mut wave.scalars);
         wave.scc = self.rng.random();
-        // With all lanes active, results are written by a shorter way.
+        // With all lanes active, handlers write results straight to the destination. Half of the runs test that path.
         if self.rng.random() {
             wave.set_lane_mask(Operand::Scalar(EXEC), u64::MAX);
         }
@@ -177,6 +178,7 @@ impl Machine {
         let descriptor = [pointer[0], pointer[1] | STRIDE << 16, GLOBAL_BYTES as u32, bounds_check];
 
         // The lanes' offsets are out of order, and aligned for any access.
+        // Scratch memory has room for few records. 37 is odd, so multiplying by it permutes the record numbers.
         let records = if format == Format::Scratch { 4 } else { 64 };
         let record = |lane: usize| (lane * 37 % records) as u32;
         let offset = |lane: usize| record(lane) * STRIDE;
@@ -189,6 +191,7 @@ impl Machine {
                 self.start.set(register, |lane| if word == 0 { value + lane_amount(lane) } else { value });
             }
         };
+        // The 16s and 32s below are arbitrary small offsets, which keep every access aligned and in bounds.
         let address_words = instruction.size(Role::A).registers();
         match (format, address_words) {
             (Format::Smem, _) => {
@@ -233,6 +236,7 @@ fn run(decoded: &Decoded, state: &mut State, global: &mut [u64]) {
     let host =
         SingleRegionHost(Region { range: start..start + GLOBAL_BYTES as u64, shadow: None, owner: Arc::new(()) });
     let sizes = LocalSizes { shared_bytes: SHARED_BYTES, scratch_bytes: SCRATCH_BYTES, threads: 64 };
+    // `false`: without the checker, which looks for races and uninitialised data.
     let mut context = Context::new(&host, sizes, false, &mut state.buffers);
     let mut ops = Vec::new();
     Lowering::new(&mut ops).add(decoded, 0).unwrap();

@@ -188,6 +188,8 @@ impl OverlapTester {
                 overlapping.first = with_operand(instruction, destination, place);
                 self.machine.prepare(&instruction);
                 let (found, expected) = self.machine.run_both(&overlapping, sample);
+                // The runs wrote their result to different registers, so each state is given the other's copy before
+                // they are compared.
                 expected.copy(separate, place, count);
                 found.copy_from(expected, separate, separate, count);
                 let same = found == expected;
@@ -252,8 +254,8 @@ fn can_overlap(sample: &Decoded) -> bool {
     targets.into_iter().filter(|&target| is_register(target)).any(shares)
 }
 
-/// `expected_opcodes` is how many opcodes must have run with an overlap. It grows with each new opcode that can have
-/// one.
+/// Tries every overlap on one instruction set, with 64-lane waves if `is_wave64`. `expected_opcodes` is how many
+/// opcodes must have run with an overlap. It grows with each new opcode that can have one.
 fn assert_overlaps_change_nothing(isa: Isa, is_wave64: bool, expected_opcodes: usize) {
     let samples = samples::of_every_form(isa);
     let mut tester = OverlapTester::new(is_wave64);

@@ -53,9 +53,12 @@ fn random_words(rng: &mut SmallRng, isa: Isa, encoding: Encoding) -> [u32; 4] {
     // vector encodings, whose top bit is clear, and otherwise in the second.
     if let Some(code) = EXTRA_WORD.get(rng.random_range(0..2 * EXTRA_WORD.len())) {
         let word = &mut words[usize::from(words[0] >> 31 == 1)];
+        // The first source's field is the low nine bits.
         *word = *word & !0x1ff | code;
     }
     if encoding.prefix == FLAT && rng.random() {
+        // Bits 16 to 22 of the second word name the scalar base. One value says that there is none, which random bits
+        // seldom give.
         let no_scalar_base = if isa.is_cdna() { 0x7f } else { 0x7c };
         words[1] = words[1] & !(0x7f << 16) | no_scalar_base << 16;
     }
@@ -104,7 +107,8 @@ fn is_meaningless(instruction: &Instruction) -> bool {
 fn made_runnable(mut decoded: Decoded) -> Decoded {
     let instruction = &mut decoded.first;
     if is_memory(instruction) {
-        // Offsets become small and aligned.
+        // Offsets become small and aligned: 0, 8, 16 or 24. A shared memory instruction's immediate may be two offsets
+        // of a byte each, so it keeps one bit of each byte.
         instruction.immediate &= if instruction.opcode.format == Format::Ds { 0x0108 } else { 0x18 };
         for constant in instruction.operands.iter_mut().filter(|operand| !is_register(**operand)) {
             *constant = Operand::Null;

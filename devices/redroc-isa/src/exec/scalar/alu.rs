@@ -255,6 +255,8 @@ macro_rules! bitwise {
                 "bitset1" => op!(value |a: u32, d: $t| d | 1 << (a % BITS)),
                 "bitcmp0" => op!(test |a: $t, b: u32| a.wrapping_shr(b) & 1 == 0),
                 "bitcmp1" => op!(test |a: $t, b: u32| a.wrapping_shr(b) & 1 == 1),
+                // `quadmask` gives one bit for each group of four that is not zero. `wqm` (whole quad mode) fills the
+                // group.
                 "quadmask" => op!(nonzero |a: $t| mark_quads(a, 1, 1)),
                 "wqm" => op!(nonzero |a: $t| mark_quads(a, 0b1111, 4)),
                 "movrels" => |wave, op, _| move_relative::<$t>(wave, op, [m0(wave), 0]),

@@ -67,9 +67,10 @@ pub(in crate::exec) fn flow_handler(name: &str) -> Option<Handler> {
     })
 }
 
-/// The handler of an operation on a wave's special state.
+/// The handler of an operation on a wave's program counter, mode, indexing or hardware registers, or of a message.
 pub(super) fn state_handler(name: &str) -> Option<Handler> {
     Some(match name {
+        // It gives the address of the next instruction, and is itself 4 bytes long.
         "s_getpc_b64" => |wave, op, _| {
             wave.set_scalar(op.operand(Role::Dst), DataType::U64, op.pc + 4);
             Ok(())

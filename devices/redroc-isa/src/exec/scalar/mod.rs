@@ -1,6 +1,6 @@
 //! The handlers of scalar operations, which a wave does once for all its lanes.
 //!
-//! `alu` has arithmetic, logic and comparisons. `control` has branches, and the operations on a wave's special state.
+//! `alu` has arithmetic, logic and comparisons. `control` has branches, barriers, messages and hardware registers.
 
 mod alu;
 pub(super) mod control;

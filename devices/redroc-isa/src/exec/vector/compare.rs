@@ -2,6 +2,9 @@
 //!
 //! A name is `cmp_`, a relation and a type, as in `cmp_lt_f32`. `cmpx` also writes the mask to `exec`. `bind` and
 //! `lower` see to that, so the two share their handlers.
+//!
+//! `op!` makes a handler from a function of one lane's sources. The parameters' types say how to read the sources, and
+//! the result's type what to write.
 
 use half::f16;
 

@@ -3,6 +3,9 @@
 //! A name gives the result's type first: `cvt_f32_i32` makes a float from an integer. `pk` packs the conversions of A
 //! and B into one word. Unless the name says otherwise, a conversion to a float obeys the wave's rounding mode, and
 //! one from a float to an integer truncates, saturates and takes NaN to zero, as Rust's `as` does.
+//!
+//! `op!` makes a handler from a function of one lane's sources. The parameters' types say how to read the sources, and
+//! the result's type what to write.
 
 use half::f16;
 use rustc_apfloat::Round;

@@ -3,6 +3,9 @@
 //! These operations are not a function of one lane's sources, so their handlers read and write the registers
 //! themselves, and ignore the arithmetic modifiers. The *relative* moves (`movrel`, `swaprel`) add a number from `m0`
 //! to a register's number, which is how compilers index an array in registers.
+//!
+//! A *half* is 32 lanes of a wave, which has one or two. A, B and C are an instruction's first, second and third
+//! source.
 
 use crate::decode::{M0, Operand, Role};
 use crate::exec::bits::split_m0;

@@ -35,6 +35,7 @@ pub(super) fn scale<T: Float>(value: T, denominator: T, numerator: T) -> (T, boo
 
     let is_f32 = T::TYPE == DataType::F32;
     let least_normal = power_of_two(1 - T::BIAS);
+    // The thresholds on exponents, here and for a tiny numerator, are those of `v_div_scale` in AMD's manuals.
     let nearly_overflows = numerator.biased_exponent() - denominator.biased_exponent() >= if is_f32 { 96 } else { 768 };
     let denominator_is_denormal = denominator.biased_exponent() == 0;
     let reciprocal_is_denormal = 1.0 / abs_denominator < least_normal;

@@ -3,6 +3,8 @@
 //! A name gives the number of products, the type of the sum and the type of the values: `dot4_i32_i8`. The `acc` forms
 //! add to their destination, which `bind` has made their source C. Floating-point sums are made in `f64`, and then
 //! rounded to the result's type.
+//!
+//! A *half* is 32 lanes of a wave, which has one or two.
 
 use half::{bf16, f16};
 

@@ -3,6 +3,8 @@
 //! `lower` puts two ops around the operation. [`gather`] moves the first source between lanes, into a temporary that
 //! the operation reads in its place, and narrows `exec` to the lanes that take part. [`restore_exec`] undoes that
 //! narrowing. [`Dpp`] describes the patterns, and defines rows and banks.
+//!
+//! A *row* is 16 lanes, and a *bank* is a group of 4 in a row. `exec` is the mask of active lanes.
 
 use crate::decode::{Dpp, EXEC, Operand, Role, RowPattern, Size};
 use crate::exec::{Context, Op, OpResult};
@@ -12,6 +14,7 @@ use crate::wave::{DataType, SAVED_EXEC, TEMPORARIES, Wave};
 #[inline(always)]
 fn source_lane(dpp: Dpp, lane: usize) -> Option<usize> {
     let pattern = match dpp {
+        // `lane & !7` is the first lane of the group of 8, and the lane's three bits of `selectors` pick within it.
         Dpp::Eight { selectors, .. } => return Some(lane & !7 | (selectors >> (3 * (lane & 7))) as usize & 7),
         Dpp::Row { pattern, .. } => pattern,
     };
@@ -41,6 +44,7 @@ pub(in crate::exec) fn gather(wave: &mut Wave, op: &Op, _: &mut Context) -> OpRe
     let (Dpp::Eight { fetch_inactive, .. } | Dpp::Row { fetch_inactive, .. }) = dpp;
     let (row_mask, bank_mask, zero_if_invalid) = match dpp {
         Dpp::Row { row_mask, bank_mask, zero_if_invalid, .. } => (row_mask, bank_mask, zero_if_invalid),
+        // DPP8 has no masks, so all rows and banks take part, and an inactive source reads as zero.
         Dpp::Eight { .. } => (0b1111, 0b1111, true),
     };
 

@@ -7,6 +7,9 @@
 //!
 //! Neither has infinities or a negative zero, whose bit pattern is the only NaN. The functions here take the type as
 //! its number of fraction bits.
+//!
+//! `op!` makes a handler from a function of one lane's sources. The parameters' types say how to read the sources, and
+//! the result's type what to write.
 
 use super::float::power_of_two;
 use super::lanewise::{map, write_result};
@@ -37,6 +40,7 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
     })
 }
 
+/// Half the range of the exponent field, which has `7 - fraction_bits` bits.
 const fn bias(fraction_bits: u32) -> i32 {
     1 << (6 - fraction_bits)
 }

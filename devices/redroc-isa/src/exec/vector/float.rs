@@ -6,6 +6,9 @@
 //!
 //! The hardware's approximate functions (`rcp`, `exp`, `sin` and the like) are computed in `f64` and rounded, so their
 //! last bit may differ from a real GPU's.
+//!
+//! `op!` makes a handler from a function of one lane's sources. The parameters' types say how to read the sources, and
+//! the result's type what to write. With `mode =>`, the function also sees the wave's floating-point mode.
 
 use std::f64::consts::TAU;
 

@@ -11,6 +11,9 @@
 //! | `i24`, `u24` | Only a source's low 24 bits count |
 //! | `sad` | The sum of absolute differences |
 //! | `bfe`, `bfi`, `bfm` | Bit field extract, insert, and mask |
+//!
+//! `op!` makes a handler from a function of one lane's sources. The parameters' types say how to read the sources, and
+//! the result's type what to write.
 
 use super::lanewise::map_indexed;
 use crate::exec::bits::{count_or_all_ones, leading_sign_bits, low_mask, mul_high_signed, mul_high_unsigned};
@@ -114,6 +117,7 @@ fn arithmetic_handler(name: &str) -> Option<Handler> {
             (sum, (sum < 0) != overflow)
         }),
 
+        // The `bool` of the `sad` helpers is `masked`, which the `m` forms set: they skip the bytes that are zero in B.
         "sad_u8" => op!(|a: u32, b: u32, c: u32| sad_of_bytes(a, b, false).wrapping_add(c)),
         "sad_hi_u8" => op!(|a: u32, b: u32, c: u32| (sad_of_bytes(a, b, false) << 16).wrapping_add(c)),
         "msad_u8" => op!(|a: u32, b: u32, c: u32| sad_of_bytes(a, b, true).wrapping_add(c)),
@@ -144,6 +148,7 @@ pub(super) fn saturating_handler(name: &str) -> Option<Handler> {
         "sub_nc_i16" => op!(|a: i16, b: i16| a.saturating_sub(b)),
         "subrev_nc_u32" => op!(|a: u32, b: u32| b.saturating_sub(a)),
         "subrev_nc_u16" => op!(|a: u16, b: u16| b.saturating_sub(a)),
+        // `!b` is `u32::MAX - b`, so `a > !b` is the carry.
         "add_co_u32" => op!(|a: u32, b: u32| (a.saturating_add(b), a > !b)),
         "sub_co_u32" => op!(|a: u32, b: u32| (a.saturating_sub(b), a < b)),
         "subrev_co_u32" => op!(|a: u32, b: u32| (b.saturating_sub(a), b < a)),
@@ -229,6 +234,7 @@ fn sub_with_borrow(a: u32, b: u32, borrow: bool) -> (u32, bool) {
 /// The `width` bits from bit `low` up, sign-extended. Only five bits of `low` and of `width` count.
 #[inline(always)]
 fn signed_field(value: i32, low: u32, width: u32) -> i32 {
+    // This is `32 - width`, or 0 for an empty field.
     let unused_bits = width.wrapping_neg() & 31;
     if unused_bits == 0 { 0 } else { value.wrapping_shr(low) << unused_bits >> unused_bits }
 }

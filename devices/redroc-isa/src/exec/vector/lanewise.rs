@@ -11,6 +11,9 @@
 //!
 //! [`stage`] broadcasts constants and scalar registers, picks halves, applies `abs` and `neg`, and flushes denormals.
 //! [`commit`] scales, clamps and flushes the result, and writes only the active lanes.
+//!
+//! A *half* is 32 lanes of a wave, which has one or two. A, B and C are an instruction's first, second and third
+//! source.
 
 use half::f16;
 
@@ -156,6 +159,7 @@ fn stage(wave: &mut Wave, op: &Op, role: Role, half: usize, data_type: DataType)
     let shift = if is_16_bit && role.is_set_in(op.modifiers.op_sel) { 16 } else { 0 };
 
     // The modifiers change only the word that has the sign.
+    // That is word 1 of a 64-bit value, whose word 0 is copied as it is, and word 0 of any other.
     let sign_word = usize::from(data_type.is_64_bit());
     if sign_word == 1 {
         wave.vectors[half & 1][staging] = wave.word(operand, 0, half, data_type);

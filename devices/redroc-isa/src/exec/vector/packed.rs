@@ -7,6 +7,9 @@
 //! | --- | --- | --- |
 //! | Low result | `op_sel` | `neg` |
 //! | High result | `op_sel_hi` | `abs` |
+//!
+//! A *half* is 32 lanes of a wave, which has one or two. A, B and C are an instruction's first, second and third
+//! source. In a function given to a `map` helper, the parameters are those sources.
 
 use half::f16;
 use rustc_apfloat::Round;

@@ -3,6 +3,9 @@
 //! `lower` puts two ops around the operation. [`extract`] widens the sources' parts into temporaries, which the
 //! operation reads in their place. The operation writes a whole word to [`RESULT`], and [`insert`] moves that word's
 //! low bits to their part of the destination.
+//!
+//! An *op* is one step of an instruction, and a *temporary* is a register that only the interpreter has. The `half` of
+//! a loop is 32 lanes of the wave.
 
 use crate::decode::{Operand, Role, SdwaPart, SdwaUnused};
 use crate::exec::{Context, Op, OpResult};

@@ -7,6 +7,8 @@
 //! - **C and D.** Each element has a word. Element (row, column) is number `16 * row + column`, counting through the
 //!   lanes of the first register and on through the next. A 32-lane wave thus has two rows to a register, and a 64-lane
 //!   wave has four.
+//!
+//! A *half* is 32 lanes of a wave, which has one or two.
 
 use std::array::from_fn;
 
@@ -31,6 +33,7 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
         "wmma_f32_16x16x16_bf16" => |wave, op, _| multiply_floats::<bf16, f32>(wave, op, |sum| sum),
         "wmma_f16_16x16x16_f16" => |wave, op, _| multiply_floats::<f16, f16>(wave, op, f16::from_f32),
         "wmma_bf16_16x16x16_bf16" => |wave, op, _| multiply_floats::<bf16, bf16>(wave, op, bf16::from_f32),
+        // A row of 16 elements takes 4 registers at 8 bits each, and 2 at 4 bits.
         "wmma_i32_16x16x16_iu8" => |wave, op, _| multiply_integers::<8, 4>(wave, op),
         "wmma_i32_16x16x16_iu4" => |wave, op, _| multiply_integers::<4, 2>(wave, op),
         _ => return None,

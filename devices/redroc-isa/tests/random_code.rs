@@ -44,6 +44,7 @@ fn any_words_decode_from_their_own_length_or_are_an_error() {
             decoded_cases.update(|count| count + 1);
             Ok(())
         });
+        // Loose bounds: from a tenth to four fifths of the cases decode, so both outcomes are well covered.
         assert!((3000..24_000).contains(&decoded_cases.get()), "{isa:?}: {} decoded", decoded_cases.get());
     }
 }
@@ -72,6 +73,7 @@ fn random_instructions_run_or_fault_cleanly() {
         });
 
         let opcodes = opcodes.borrow().len();
+        // Loose lower bounds, which only show that both outcomes and many opcodes were reached.
         assert!(ended.get() > 500, "{isa:?}: {} ended", ended.get());
         assert!(faulted.get() > 500, "{isa:?}: {} faulted", faulted.get());
         assert!(opcodes > 500, "{isa:?}: {opcodes} opcodes");
@@ -88,6 +90,7 @@ struct Launch {
     is_wave32: bool,
     /// How far the arguments' address is from the end of the kernel's region.
     argument_bytes: u64,
+    /// Whether the interpreter also looks for races and uninitialised data, which takes other paths through it.
     check: bool,
 }
 
@@ -109,10 +112,12 @@ impl Launch {
         const CODE_ADDRESS: u64 = 0x1000;
         const WANTS_PACKET_AND_ARGUMENTS: u16 = 0b1010;
 
+        // `s_endpgm`.
         let end_program: u32 = if isa.is_cdna() { 0xbf81_0000 } else { 0xbfb0_0000 };
         let words = self.instructions.iter().flatten().chain([&end_program]);
         let code: Vec<u8> = words.flat_map(|word| word.to_le_bytes()).collect();
 
+        // Bit 10 asks for 32-lane waves. 40 threads then leave a partial wave at either size.
         let properties = WANTS_PACKET_AND_ARGUMENTS | u16::from(self.is_wave32) << 10;
         let mut descriptor = [0u8; 64];
         descriptor[48..52].copy_from_slice(&self.resources.to_le_bytes());
@@ -123,6 +128,7 @@ impl Launch {
             kernel: KernelDescriptor::new(CODE_ADDRESS, &descriptor),
             grid: [40, 1, 1],
             workgroup: [40, 1, 1],
+            // Arbitrary small sizes, which random addresses often overrun.
             shared_bytes: 100,
             scratch_bytes: 20,
             arguments: host.address_of(REGION) + PART_BYTES - self.argument_bytes,
@@ -149,6 +155,7 @@ fn any_instruction(isa: Isa) -> impl Strategy<Value = Vec<u32>> {
         .prop_map(|([first, second, third], top, shift)| [top << 26 | first >> shift & 0x03ff_ffff, second, third]);
     // A one-word vector instruction whose first source announces a word of SDWA (249) or of DPP (250).
     let with_extra_word = (any_fields(), 249..=250u32)
+        // The mask clears the top bit, which makes it such an instruction, and the first source's nine bits.
         .prop_map(|([first, second, third], source)| [first & 0x7fff_fe00 | source, second, third]);
 
     prop_oneof![9 => of_any_encoding, 1 => with_extra_word].prop_filter_map("no instruction", move |words| {
@@ -160,6 +167,7 @@ fn any_instruction(isa: Isa) -> impl Strategy<Value = Vec<u32>> {
 /// Three words, more often than not with low register numbers, since the low registers hold the pointers.
 fn any_fields() -> impl Strategy<Value = [u32; 3]> + use<> {
     (any::<[u32; 3]>(), proptest::bool::weighted(0.6)).prop_map(|([first, second, third], has_low_registers)| {
+        // The masks clear the high bits of the fields that name registers in most encodings.
         if has_low_registers { [first & 0xffff_001f, second & 0x0303_0303, third] } else { [first, second, third] }
     })
 }
@@ -195,6 +203,7 @@ impl GuardedHost {
     /// Returns whether any guard had been overwritten. They are refilled, so that shrinking starts from whole guards.
     fn repair_guards(&self) -> bool {
         let mut was_damaged = false;
+        // The guards are parts 0, 2 and 4.
         for word in self.memory.chunks(PART_WORDS).step_by(2).flatten() {
             was_damaged |= word.swap(CANARY, Relaxed) != CANARY;
         }

@@ -2,6 +2,9 @@
 //!
 //! The count comes from the families' lists of cases, so it needs nothing from the tests that run them, which may be
 //! other processes. The harness fails a case that does not execute its opcode and compare the outcome.
+//!
+//! A *case* tests one opcode on one target, which is an instruction set at one wave size. A *family* lists related
+//! cases.
 
 use std::collections::BTreeSet;
 

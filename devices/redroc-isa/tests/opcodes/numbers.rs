@@ -128,6 +128,7 @@ impl Format {
 
         match self.is_ieee {
             true => sign | bits.min(self.infinity()),
+            // Without infinity, overflow gives NaN, whose bits are those of negative zero. So a zero has no sign.
             false if bits >= self.sign_bit() => self.sign_bit(),
             false if bits == 0 => 0,
             false => sign | bits,
@@ -252,6 +253,7 @@ fn formats_agree_with_rusts_own_and_with_their_published_limits() {
         assert!(HALF.accepts(half::f16::from_f32(single).to_bits().into(), HALF.encode(single.into()), 0));
         assert!(single.is_nan() || SINGLE.decode(single.to_bits().into()) == f64::from(single));
     }
+    // The greatest and the least positive value of each 8-bit format.
     assert_eq!([FP8.decode(0x7f), FP8.decode(1)], [240.0, power_of_two(-10)]);
     assert_eq!([BF8.decode(0x7f), BF8.decode(1)], [57344.0, power_of_two(-17)]);
 }

@@ -1,6 +1,6 @@
 //! A launcher starts only the kernel that it was generated from, with the parameters that it knows.
 //!
-//! Each kernel here but the two large ones differs between the host's build and the GPU's. `assert_refused` checks for
+//! Most of the kernels launched here differ between the host's build and the GPU's. `assert_refused` checks for
 //! an error whose message has all the given texts, and `config_1d(1, 1)` is one block of one thread.
 
 use redroc_kernel_tests::mismatches::*;

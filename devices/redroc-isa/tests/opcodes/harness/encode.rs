@@ -208,6 +208,7 @@ impl Target {
     pub fn long(self, opcode: &str, fields: LongFields) -> Vec<u32> {
         let encoding = if self.shortest_encoding(opcode) == Encoding::Vop3p { Encoding::Vop3p } else { Encoding::Vop3 };
         let [a, b, c] = fields.sources;
+        // `op_sel_hi` is split: the third source's bit is in the first word, and the other two are in the second.
         let selectors = (fields.abs | fields.carry) << 8 | fields.op_sel << 11 | (fields.op_sel_hi >> 2) << 14;
         vec![
             self.start(opcode, encoding) | fields.destination as u32 | selectors | u32::from(fields.clamp) << 15,
@@ -254,6 +255,7 @@ impl Target {
                 if self.isa == Isa::Gfx942 {
                     first |= scratch_has_vector << 13;
                 }
+                // 0x7f says that there is no scalar base. A flat instruction never has one, and leaves the field zero.
                 let no_register = if encoding == Encoding::Flat { 0 } else { 0x7f };
                 second |= fields.scalar_address.unwrap_or(no_register) << 16 | u32::from(fields.accumulators) << 23;
             }

@@ -8,6 +8,7 @@ use redroc_isa::{Fault, Host, Region};
 /// What the host's clock always reads.
 pub const CLOCK: u64 = 0x0123_4567_89ab_cdef;
 
+/// 64 KiB, which is room to spare for a test's registers and memory.
 const ALLOCATION_WORDS: usize = 16 * 1024;
 /// The allocation's usable part starts at a multiple of this many bytes, as `hipMalloc`'s do.
 const ALIGNMENT: usize = 256;

@@ -1,4 +1,8 @@
 //! Runs recorded trials on the interpreter, and says which cases fail.
+//!
+//! A *case* tests one opcode, in one or more *trials*. A trial is some instructions (its *body*), a wave's state before
+//! them, and the state that they must leave. The `Rig` has recorded these. A state's *shape* is how many registers and
+//! how much memory it has.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -134,6 +138,7 @@ fn a_case_fails_on_a_wrong_result_a_stray_write_or_without_its_opcode() {
     use super::encode::{inline_integer, vgpr};
 
     for target in Target::all() {
+        // The failures of a case for `opcode` that runs `body`, and expects only `s0` to change, to this value.
         let report = |opcode: &'static str, body: &[u32], s0: u32| {
             let mut rig = Rig::new(target);
             let case = rig.record(opcode, &|rig| {

@@ -6,8 +6,8 @@
 //! | global memory | header | vector registers | accumulation registers | LDS | scratch memory |
 //! ```
 //!
-//! The header holds the scalar and special registers, and the body's address. The four sections after it move in *rows*
-//! of 16 bytes a lane. The kernel keeps its own values in registers above those of any case.
+//! The header holds the scalar registers, EXEC, VCC, M0, SCC and the body's address. The four sections after it move in
+//! *rows* of 16 bytes a lane. The kernel keeps its own values in registers above those of any case.
 
 use super::encode::{EXEC, FlatFields, LITERAL, ScalarMemoryFields, VCC, inline_integer, vgpr};
 use super::state::SCALARS;
@@ -118,6 +118,7 @@ fn prologue(target: Target, shape: Shape) -> Vec<u32> {
     code.extend(target.short("v_mov_b32", LANE_NUMBER, vgpr(0), 0));
     code.extend(move_rows(target, shape, Direction::Load));
 
+    // The widest scalar load has 16 words, so the header takes two.
     for first in [0, 16] {
         let offset = 4 * (HEADER_START as u32 + first) as i32;
         let fields = ScalarMemoryFields { data: first, base: IMAGE_POINTER, offset, ..Default::default() };
@@ -126,6 +127,7 @@ fn prologue(target: Target, shape: Shape) -> Vec<u32> {
     code.extend(target.scalar(mask_move(target), EXEC, [HEADER_EXEC, 0]));
     code.extend(target.scalar("s_mov_b64", VCC, [HEADER_VCC, 0]));
     code.extend(target.scalar_move(target.m0(), HEADER_M0));
+    // SCC cannot be moved to, so a comparison with zero sets it.
     code.extend(target.scalar("s_cmp_lg_u32", 0, [HEADER_SCC, inline_integer(0)]));
     code
 }
@@ -245,6 +247,7 @@ pub fn descriptor(target: Target, mode: u32) -> [u8; 64] {
     let properties = WANTS_ARGUMENT_POINTER | if target.lanes == 32 { WAVE_OF_32 } else { 0 };
 
     let mut bytes = [0; 64];
+    // The descriptor's `COMPUTE_PGM_RSRC1`, and its code properties.
     bytes[48..52].copy_from_slice(&resources.to_le_bytes());
     bytes[56..58].copy_from_slice(&properties.to_le_bytes());
     bytes

@@ -52,15 +52,18 @@ pub fn edges(ty: Type, index: usize) -> u64 {
     let one = (format.bias() as u64) << format.fraction_bits;
     sign | match index / 2 {
         0 => 0,
+        // Infinity, a quiet NaN, and a signalling NaN.
         1 => format.infinity(),
         2 if sign == 0 => format.infinity() | format.quiet_bit(),
         2 => format.infinity() | 1,
         3 => one,
+        // The least and the greatest subnormal, the least normal, the greatest finite value, and the last below 1.
         4 => 1,
         5 => ones(format.fraction_bits),
         6 => 1 << format.fraction_bits,
         7 => format.infinity() - 1,
         8 => one - 1,
+        // Ties for rounding to an integer, and where `i16`, `f16`, `i32` and `u32` overflow.
         other => format.encode([0.5, 1.5, 2.5, 32768.0, 65520.0, 2147483648.0, 4294967296.0][other - 9]),
     }
 }
@@ -120,6 +123,7 @@ impl Random {
             (0, _) => edges(ty, self.below(EDGES)),
             (1, _) => self.bits(),
             (_, Type::Float(format)) => self.ordinary(format),
+            // An integer of either sign, with a random number of significant bits.
             (2, _) => (self.bits() as i64 >> (63 - self.below(ty.bits() as usize))) as u64,
             _ => self.bits(),
         };

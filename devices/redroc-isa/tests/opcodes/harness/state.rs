@@ -52,6 +52,7 @@ impl Registers {
         self.words.len() / self.lanes
     }
 
+    /// Where a lane's register is in `words`: its group of four registers, then the lane, then its place in the group.
     fn index(&self, register: usize, lane: usize) -> usize {
         (register / 4 * self.lanes + lane) * 4 + register % 4
     }

@@ -1,6 +1,11 @@
 //! CDNA's matrix fused multiply-add. One instruction computes one or more independent products, called *blocks*.
 //!
 //! In each block C and D are `size` × `size`, A is `size` × `depth`, and B is `depth` × `size`.
+//!
+//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
+//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
+//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
+//! other.
 
 use redroc_isa::Isa;
 
@@ -108,6 +113,7 @@ fn choose_modifiers(rig: &mut Rig, shape: Shape) -> Modifiers {
     let in_accumulators = [random.flag(), random.flag(), true];
     let mut modifiers = Modifiers { in_accumulators, no_addend: random.one_in(4), ..Modifiers::default() };
     if shape.result == F64 && rig.target.isa == Isa::Gfx942 {
+        // Any of the seven non-empty sets of A, B and C.
         modifiers.negations = 1 + random.below(7) as u64;
     } else if shape.result != F64 && shape.blocks > 1 {
         modifiers.group_bits = random.below(shape.blocks.ilog2() as usize + 1);
@@ -150,8 +156,11 @@ impl Shape {
 fn rearranged(lane: usize, pattern: usize) -> usize {
     match pattern {
         0 => lane,
+        // The low half of the wave twice, or the high half twice.
         1 | 2 => lane % 32 + 32 * (pattern - 1),
+        // A rotation by 16 lanes.
         3 => (lane + 16) % LANES,
+        // One quarter of the wave, four times.
         _ => lane % 16 + 16 * (pattern - 4),
     }
 }
@@ -198,6 +207,7 @@ fn check(rig: &mut Rig, shape: Shape, modifiers: Modifiers) {
 
     let mut expected = before.clone();
     for (block, c) in c_blocks.iter().enumerate() {
+        // The two shifts round down to the first block of this block's group.
         let a = &a_blocks[block >> modifiers.group_bits << modifiers.group_bits | modifiers.group_source];
         let b = &read_b(file(&mut before, b_in_accumulators), shape, block, modifiers.lane_pattern);
         let signed =

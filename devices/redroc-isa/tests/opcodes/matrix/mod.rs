@@ -3,6 +3,8 @@
 //! A case makes the matrices as plain arrays, multiplies them here, and places the elements in registers by the layout
 //! that AMD's matrix instruction calculator gives. The manuals do not fix the order of a sum, so float elements are
 //! whole numbers that are small enough for every partial sum to be exact.
+//!
+//! An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
 
 pub mod mfma;
 pub mod wmma;
@@ -21,6 +23,7 @@ impl Matrix {
     /// Any integers of an integer type, or whole numbers up to `limit` that a float type holds.
     fn random(random: &mut Random, [rows, columns]: [usize; 2], ty: Type, limit: usize) -> Self {
         let mut element = || match ty {
+            // A format holds every whole number up to `2 << fraction_bits`.
             Type::Float(format) => format.decode(random.whole(format, limit.min(2 << format.fraction_bits))),
             _ => ty.float(random.awkward(ty)),
         };

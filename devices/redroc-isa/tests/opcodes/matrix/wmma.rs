@@ -3,6 +3,11 @@
 //! Lane `i` holds row `i` of A and column `i` of B, packed, and every further group of 16 lanes holds a copy. C and D
 //! lie row after row across the lanes, and then on through the registers. A 16-bit element of theirs has a register to
 //! itself, in the half that `op_sel` chooses.
+//!
+//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
+//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
+//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
+//! other.
 
 use super::{Matrix, element_bits, exact_limit, multiply_add};
 use crate::harness::encode::{LongFields, vgpr};
@@ -56,6 +61,7 @@ pub fn cases(cases: &mut Cases) {
     for (mnemonic, bits) in INTEGER_SHAPES {
         cases.add(mnemonic, move |rig| {
             let types = [Type::Unsigned(bits), Type::Signed(bits)];
+            // Every combination of three bits: A is signed, B is signed, and the result saturates.
             for variant in 0..8 {
                 let a = types[variant % 2];
                 let b = types[variant / 2 % 2];
@@ -125,6 +131,7 @@ fn encode(rig: &Rig, product: Product) -> Vec<u32> {
         sources: [A, B, C].map(vgpr),
         // For integers, `neg` says which of A and B are signed.
         neg: is_signed(product.a) | is_signed(product.b) << 1,
+        // Bit 2 is that of the third source, C.
         op_sel: u32::from(product.high_half) << 2,
         op_sel_hi: 0b111,
         clamp: product.clamp,

@@ -1,4 +1,7 @@
 //! What a lane does at its address: which bytes move between memory and which bits of its registers.
+//!
+//! A `State` is one wave's registers and memory. The `Rig` makes random states, and its `check(code, before, expected)`
+//! requires the code to turn one state into the other.
 
 use super::atomic::Atomic;
 use crate::harness::{MEMORY_BYTES, Memory, Place, Random, Rig, SCRATCH_BYTES, State, Target};

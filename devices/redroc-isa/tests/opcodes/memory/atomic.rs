@@ -1,4 +1,7 @@
 //! What each atomic operation makes of the value in memory.
+//!
+//! An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits. An *ordinary* float has a
+//! magnitude from 1/16 to 256.
 
 use crate::harness::Random;
 use crate::numbers::{BFLOAT, DOUBLE, Format, HALF, I32, I64, SINGLE, Type, U32, U64};

@@ -2,6 +2,12 @@
 //!
 //! A raw buffer is addressed by a byte offset, and its range counts bytes. A structured one is addressed by an index
 //! and an offset within that record, and its range counts records.
+//!
+//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
+//! opcode and assembles code (`rig.target`). It sets up addresses in a wave of random registers and memory.
+//! `Execution::check` then works out what each lane must load or store there, and compares. `access.scattered(rig,
+//! lowest, returns)` gives the lanes shuffled addresses in 16-byte *slots* from `lowest` up; `returns` says that an
+//! atomic returns the old value.
 
 use super::access::{self, ADDRESS, Access, DATA, Execution, SLOT_BYTES, Space};
 use crate::harness::encode::{BufferFields, inline_integer};
@@ -29,6 +35,7 @@ pub fn set_descriptor(rig: &Rig, state: &mut State, stride: usize, range: usize)
     // The last word gives a format of 32-bit elements, and on RDNA chooses the range check.
     let last_word = match (rig.target.is_cdna(), stride) {
         (true, _) => 0x0002_0000,
+        // Bits 28 and 29 are 3 to check the byte offset, and 1 to check the index.
         (false, 0) => 0x3001_4000,
         (false, _) => 0x1001_4000,
     };
@@ -38,8 +45,10 @@ pub fn set_descriptor(rig: &Rig, state: &mut State, stride: usize, range: usize)
 
 /// The lane's, the scalar and the instruction's offsets add up. An atomic returns nothing here, if it has that choice.
 fn check_offsets(rig: &mut Rig, access: &Access) {
+    // Arbitrary multiples of a slot's size, which keep each access aligned.
     const SCALAR_PART: usize = 48;
     const IMMEDIATE_PART: usize = 272;
+    // The clamped subtraction exists only in the form that returns the old value.
     let returns = rig.opcode.contains("csub");
     let offsets = access.scattered(rig, SCALAR_PART + IMMEDIATE_PART, returns);
 

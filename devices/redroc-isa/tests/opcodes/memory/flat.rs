@@ -3,6 +3,12 @@
 //! A global address is a pointer in vector registers, or one in scalar registers plus an offset for each lane. A
 //! scratch address counts from the start of the lane's own memory. A flat address reaches global memory, or LDS or
 //! scratch memory through a window of addresses called an *aperture*.
+//!
+//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
+//! opcode and assembles code (`rig.target`). It sets up addresses in a wave of random registers and memory.
+//! `Execution::check` then works out what each lane must load or store there, and compares. `access.scattered(rig,
+//! lowest, returns)` gives the lanes shuffled addresses in 16-byte *slots* from `lowest` up; `returns` says that an
+//! atomic returns the old value.
 
 use redroc_isa::{Isa, PRIVATE_APERTURE, SHARED_APERTURE};
 
@@ -23,7 +29,8 @@ enum Registers {
 }
 
 pub fn cases(cases: &mut Cases) {
-    // Where an access runs twice, an atomic returns the old value only once.
+    // The last argument of `check` says whether an atomic returns the old value. Each atomic is tried both ways, except
+    // `csub`, which always returns it.
     for (mnemonics, access) in access::all("flat") {
         cases.add(&mnemonics, move |rig| {
             check(rig, &access, Space::Global, Registers::Vector, false);
@@ -46,6 +53,7 @@ pub fn cases(cases: &mut Cases) {
         cases.add(&mnemonics, move |rig| {
             check(rig, &access, Space::Scratch, Registers::Vector, true);
             check(rig, &access, Space::Scratch, Registers::Scalar, true);
+            // On gfx90a a scratch address comes from one kind of register or the other, never from both.
             if rig.target.isa != Isa::Gfx90a {
                 check(rig, &access, Space::Scratch, Registers::Both, true);
             }
@@ -83,6 +91,8 @@ fn set_addresses(
     atomic_returns: bool,
 ) -> (Vec<usize>, FlatFields) {
     let is_flat = rig.opcode.starts_with("flat");
+    // Addresses start above zero, to leave room for the offset that is subtracted below. Each lane has two slots of
+    // scratch memory and uses the second. A scalar register gives all lanes one address.
     let addresses = match (space, registers) {
         (Space::Scratch, Registers::Scalar) => vec![SLOT_BYTES + access.offset_in_slot(&mut rig.random); state.lanes],
         (Space::Scratch, _) => (0..state.lanes).map(|_| SLOT_BYTES + access.offset_in_slot(&mut rig.random)).collect(),
@@ -92,6 +102,7 @@ fn set_addresses(
     let offset: i32 = match space {
         Space::Scratch => rig.random.pick(&[0, 4, 8]),
         _ if is_flat => rig.random.pick(&[0, 4, 500]),
+        // -4096 is the least that the 13-bit field holds. The other offsets are arbitrary.
         _ => rig.random.pick(&[0, 500, -4, -4096]),
     };
     let space_start = match space {
@@ -104,6 +115,7 @@ fn set_addresses(
     let scalar_part = match registers {
         Registers::Vector => 0,
         Registers::Scalar => addresses[0] as u64 - offset as u64,
+        // An arbitrary 4 bytes of the address go in the scalar register, so that leaving it out would show.
         Registers::Both => space_start + 4,
     };
     state.set_scalar(BASE, if space == Space::Scratch { 32 } else { 64 }, scalar_part);
@@ -144,6 +156,7 @@ fn check_load_to_lds(rig: &mut Rig, access: &Access, space: Space) {
         let mut before = space.state(rig);
         before.lds = Memory::random(&mut rig.random, MEMORY_BYTES);
         let (addresses, fields) = set_addresses(rig, &mut before, access, space, Registers::Vector, false);
+        // An arbitrary place, with room after it for a word from each lane.
         let lds_start = 800;
         before.m0 = (lds_start as i32 - fields.offset) as u32;
 

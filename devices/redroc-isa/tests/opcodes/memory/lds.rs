@@ -1,4 +1,10 @@
 //! Accesses to the LDS (local data share), a workgroup's shared memory. An address is a register plus an offset.
+//!
+//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
+//! opcode and assembles code (`rig.target`). It sets up addresses in a wave of random registers and memory.
+//! `Execution::check` then works out what each lane must load or store there, and compares. `access.scattered(rig,
+//! lowest, returns)` gives the lanes shuffled addresses in 16-byte *slots* from `lowest` up; `returns` says that an
+//! atomic returns the old value.
 
 use super::access::{ADDRESS, Access, DATA, DESTINATION, Execution, SLOT_BYTES, Space, TRANSFERS};
 use super::atomic::Atomic;
@@ -57,6 +63,7 @@ fn check(rig: &mut Rig, access: &Access, has_result: bool) {
     // CDNA's compare-and-store takes the value to compare with first.
     let data = if rig.opcode.starts_with("ds_cmpst_") { [second_data, DATA] } else { [DATA, second_data] };
 
+    // No offset, and one that needs both bytes of the field.
     for offset in [0, 33 * SLOT_BYTES] {
         let addresses = access.scattered(rig, offset, has_result);
         let mut before = Space::Lds.state(rig);
@@ -75,6 +82,7 @@ fn check_by_lane(rig: &mut Rig, access: &Access) {
     const START: usize = 400;
     const OFFSET: usize = 300;
     let mut before = Space::Lds.state(rig);
+    // The high half keeps random bits, which must be ignored. `START` and `OFFSET` are arbitrary.
     before.m0 = before.m0 << 16 | START as u32;
     let addresses = (0..before.lanes).map(|lane| Some(START + OFFSET + 4 * lane)).collect();
     let execution = Execution { access, space: Space::Lds, addresses, destination: Some(DESTINATION) };

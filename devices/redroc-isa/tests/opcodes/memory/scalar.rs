@@ -1,4 +1,9 @@
 //! Scalar loads, and CDNA's scalar stores and atomics. Each comes with a pointer (`s_`) or a descriptor (`s_buffer_`).
+//!
+//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
+//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
+//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
+//! other.
 
 use super::atomic::Atomic;
 use super::buffer::{BUFFER_START, DESCRIPTOR, set_descriptor};
@@ -44,6 +49,7 @@ fn set_up(rig: &mut Rig, has_offset_register: bool) -> Setup {
         state.set_scalar(DESCRIPTOR, 64, rig.global_address() + BUFFER_START as u64);
     }
 
+    // A multiple of 8, to align a 64-bit atomic, and at least 64, to make up for the lowest offset below.
     let register_part = if has_offset_register { 8 * (8 + rig.random.below(64)) } else { 0 };
     if has_offset_register {
         state.set_scalar(OFFSET, 32, register_part as u64);
@@ -59,6 +65,7 @@ fn set_up(rig: &mut Rig, has_offset_register: bool) -> Setup {
 
 fn check_load(rig: &mut Rig, words: usize) {
     for trial in 0..4 {
+        // Every second trial has an offset register.
         let Setup { state: mut before, fields, address } = set_up(rig, trial % 2 == 1);
         // Once, a buffer ends half-way through the load. The words beyond it read as zero.
         let words_in_range = if trial == 0 && uses_descriptor(rig) { words / 2 } else { words };

@@ -1,4 +1,9 @@
 //! Scalar arithmetic, logic and comparisons, and the instructions that combine a value with EXEC or index by M0.
+//!
+//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
+//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
+//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
+//! other. An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
 
 use crate::harness::encode::{LITERAL, inline_integer};
 use crate::harness::{Cases, Encoding, Rig, State, edges};
@@ -194,9 +199,12 @@ pub fn cases(cases: &mut Cases) {
                 cases.add(&pattern.replace('*', suffix), move |rig| check_exec_update(rig, ty, update));
             }
         }
+        // The arguments are M0, and what it adds to the source's and to the destination's number. 6 is an arbitrary
+        // even number, which keeps a pair of registers aligned.
         cases.add(&format!("s_movrels_{suffix}"), move |rig| check_relative_move(rig, ty, 6, [6, 0]));
         cases.add(&format!("s_movreld_{suffix}"), move |rig| check_relative_move(rig, ty, 6, [0, 6]));
     }
+    // Here M0 has the source's index in its low half, and the destination's in its high half.
     cases.add("s_movrelsd_2_b32", |rig| check_relative_move(rig, U32, 3 | 9 << 16, [3, 9]));
 }
 
@@ -250,9 +258,11 @@ impl Operation {
 
     fn check_with_immediates(self, rig: &mut Rig) {
         let [_, register_type, immediate_type] = self.types;
+        // The greatest immediate without the sign bit, the least with it, and any.
         for immediate in [0x7fff, 0x8000, rig.random.word() as u16] {
             let body = rig.target.sopk(rig.opcode, DESTINATION, immediate);
             let same_value = register_type.wrap(immediate_type.integer(immediate.into()));
+            // The immediate as the opcode extends it, the immediate zero-extended, zero, the limits of `i32`, and any.
             for a in [same_value, immediate.into(), 0, 0x7fff_ffff, 0x8000_0000, rig.random.word().into()] {
                 let mut before = rig.state(0);
                 before.set_scalar(DESTINATION, 32, a);

@@ -1,4 +1,9 @@
 //! Branches, calls, the end of a wave, messages, and the instructions that must change nothing that a program sees.
+//!
+//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
+//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
+//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
+//! other.
 
 use crate::harness::encode::{ScalarMemoryFields, inline_integer};
 use crate::harness::{CLOCK, Cases, Rig, State};
@@ -10,6 +15,7 @@ const MARKED: u32 = 0;
 const JUMP_TARGET: u32 = 2;
 const RESULT: u32 = 4;
 
+/// An arbitrary value that fits an inline constant.
 const MARK: u32 = 42;
 
 /// Waits, hints, and cache and trace controls. The emulator has no caches, and finishes each instruction at once.
@@ -49,6 +55,7 @@ pub fn cases(cases: &mut Cases) {
         let body = rig.target.scalar(rig.opcode, RESULT, [0, 0]);
         rig.check(&body, &before, with_result(&before, 64, rig.next_body_address() + 4));
     });
+    // The last argument says whether the jump saves a return address. `s_call_b64` jumps over one word.
     cases.add("s_setpc_b64", |rig| check_jump(rig, rig.target.scalar(rig.opcode, 0, [JUMP_TARGET, 0]), false));
     cases.add("s_swappc_b64", |rig| check_jump(rig, rig.target.scalar(rig.opcode, RESULT, [JUMP_TARGET, 0]), true));
     cases.add("s_call_b64", |rig| check_jump(rig, rig.target.sopk(rig.opcode, RESULT, 1), true));
@@ -112,6 +119,8 @@ fn with_result(before: &State, bits: u32, value: u64) -> State {
 fn check_branch(rig: &mut Rig, is_taken: fn(&State) -> bool) {
     let target = rig.target;
     let forwards = [target.sopp(rig.opcode, 1), mark(rig)].concat();
+    // The backward test jumps over `to_the_end` to the tested branch. If taken, that goes back to `to_the_end`, which
+    // jumps past the mark.
     let to_the_branch = target.sopp("s_branch", 1);
     let to_the_end = target.sopp("s_branch", 2);
     let backwards = [to_the_branch, to_the_end, target.sopp(rig.opcode, -2i16 as u16), mark(rig)].concat();
@@ -119,6 +128,7 @@ fn check_branch(rig: &mut Rig, is_taken: fn(&State) -> bool) {
     // A mask with only its upper half set is empty in a wave of 32 lanes.
     let masks = [0, 1, 1 << 63];
     for body in [forwards, backwards] {
+        // Every pair of masks for VCC and EXEC, with SCC alternating.
         for trial in 0..masks.len() * masks.len() {
             let mut before = rig.state(0);
             before.vcc = masks[trial % masks.len()];

@@ -2,6 +2,12 @@
 //!
 //! Its lowest two bits choose how `f32` results are rounded. Bits 4 and 5 say whether subnormal `f32` sources and
 //! results are kept. The two bits above each of those fields do the same for `f16` and `f64`.
+//!
+//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
+//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
+//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
+//! other. An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits. An *ordinary*
+//! float has a magnitude from 1/16 to 256.
 
 use crate::harness::encode::{LongFields, vgpr};
 use crate::harness::{Cases, DEFAULT_MODE, FloatResult, Place, Rig, State};
@@ -19,6 +25,7 @@ fn mode_field(low: u32, count: u32) -> u16 {
 
 pub fn cases(cases: &mut Cases) {
     cases.add("s_getreg_b32", |rig| {
+        // All ten bits that a kernel starts with, rounding, subnormals, a field across those two, and the IEEE bit.
         for (low, count) in [(0, 10), (0, 4), (4, 4), (3, 2), (9, 1)] {
             let mut before = rig.state(0);
             before.mode = rig.random.word() & 0x3ff;
@@ -50,6 +57,7 @@ pub fn cases(cases: &mut Cases) {
 
 /// Sets the four bits of MODE from bit `low` to each value, reads MODE back, and multiplies in the new mode.
 fn check_setting(rig: &mut Rig, low: u32, encode: impl Fn(&Rig, u32) -> Vec<u32>) {
+    // The low two bits, which govern `f32`, take each value, and the high two always differ from them.
     for setting in [0b1100, 0b0001, 0b0110, 0b1011] {
         let operand = rig.random.word() << 4 | setting;
         let mode = DEFAULT_MODE & !(15 << low) | setting << low;
@@ -86,7 +94,9 @@ fn state_with_factors(rig: &mut Rig) -> State {
     let mut state = rig.state(4);
     for lane in 0..state.lanes {
         let [a, b] = match lane % 8 {
+            // A subnormal (the mask clears the exponent), with a factor that makes the product normal.
             0 => [rig.random.bits() & 0x807f_ffff, SINGLE.encode(1e9)],
+            // Just above the least normal `f32`, so a small factor makes the product subnormal.
             1 => [rig.random.ordinary(SINGLE), SINGLE.encode(2e-38)],
             _ => [rig.random.awkward(F32), rig.random.awkward(F32)],
         };
@@ -117,6 +127,7 @@ fn multiply(a: f64, b: f64, mode: u32) -> u64 {
         (0, _) => SINGLE.encode(exact),
         // Towards positive infinity, and towards negative infinity, where that is away from zero.
         (1, true) | (2, false) => SINGLE.encode_rounding(exact, f64::ceil),
+        // Every other case rounds towards zero, and so never overflows to infinity.
         _ => SINGLE.encode_rounding(exact.clamp(-largest, largest), f64::floor),
     };
     if keeps_subnormal_results { bits } else { SINGLE.encode(SINGLE.flush(SINGLE.decode(bits))) }

@@ -1,4 +1,8 @@
 //! Comparisons, which write a lane mask. Each `v_cmp` opcode has a `v_cmpx` twin that writes EXEC.
+//!
+//! A row is `integer` or `float` of the mnemonics, the result's type, the sources' types, and the exact result for one
+//! lane. The mnemonics are alternative spellings, in which `*` is the first source's type. `lanewise::add` tests each
+//! row in every encoding that its opcode has.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
@@ -80,5 +84,6 @@ fn class(format: Format, bits: u64) -> u32 {
         _ if magnitude < power_of_two(1 - format.bias()) => 1,
         _ => 2,
     };
+    // Class 6 is +0 and class 5 is -0. From there the steps are subnormal, normal and infinite.
     if bits & format.sign_bit() == 0 { 6 + steps_from_zero } else { 5 - steps_from_zero }
 }

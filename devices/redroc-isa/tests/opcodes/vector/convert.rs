@@ -1,4 +1,8 @@
 //! Lane-wise conversions between number formats.
+//!
+//! A row is `integer` or `float` of the mnemonics, the result's type, the sources' types, and the exact result for one
+//! lane. The mnemonics are alternative spellings, in which `*` is the first source's type. `lanewise::add` tests each
+//! row in every encoding that its opcode has.
 
 use super::lanewise;
 use super::operation::{Operation, float, integer};

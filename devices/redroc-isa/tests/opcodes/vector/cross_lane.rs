@@ -1,4 +1,9 @@
 //! Instructions that move values between lanes, or depend on the lane's number.
+//!
+//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
+//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
+//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
+//! other.
 
 use super::dpp::Dpp;
 use super::instance::{Extension, Instance, VECTOR_REGISTERS};
@@ -75,6 +80,7 @@ fn add_single_lane_moves(cases: &mut Cases) {
     });
     cases.add("v_readfirstlane_b32", |rig| {
         let body = rig.target.short(rig.opcode, SCALAR_VALUE as usize, vgpr(VALUE), 0);
+        // No lane, which reads lane 0; the first lane; the lower of two; and the last lane.
         for exec in [0, 1, 0b1_0100, 1 << (rig.target.lanes - 1)] {
             let before = State { exec, ..rig.state(4) };
             let lane = before.active_lanes().next().unwrap_or(0);
@@ -124,6 +130,7 @@ fn check_swizzle(rig: &mut Rig) {
         let before = rig.state(4);
         let expected = written(&before, |lane| {
             let from = match pattern & WITHIN_FOUR_LANES {
+                // Bits 0 to 4 are the AND mask, 5 to 9 the OR mask and 10 to 14 the XOR mask, within each 32 lanes.
                 0 => lane & 32 | ((lane & pattern | pattern >> 5) ^ pattern >> 10) & 31,
                 _ => lane & !3 | pattern >> (lane % 4 * 2) & 3,
             };
@@ -140,6 +147,7 @@ fn addressed_lane(rig: &Rig, state: &State, lane: usize, offset: u16) -> usize {
     lane / group * group + address / 4 % group
 }
 
+/// Each lane reads the lane that its address names. The offsets move that by 0, 1 and an arbitrary 50 lanes.
 fn check_gather(rig: &mut Rig) {
     for offset in [0, 4, 200] {
         let before = rig.state(4);
@@ -166,6 +174,7 @@ fn check_scatter(rig: &mut Rig) {
 fn check_dpp_patterns(rig: &mut Rig) {
     let operation = integer(rig.opcode, U32, &[U32], |a, _, _| a);
     for _ in 0..100 {
+        // The first `false` asks for the one-word encoding, and the second allows patterns that switch lanes off.
         let mut instance = Instance::new(rig.target, rig.opcode, &operation, false, &mut rig.random);
         instance.extension = Extension::Dpp(Dpp::random(rig.target, &mut rig.random, false));
         let before = rig.state(VECTOR_REGISTERS);

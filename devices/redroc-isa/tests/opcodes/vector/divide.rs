@@ -3,6 +3,11 @@
 //! `v_div_scale` scales an operand out of the range where the steps would lose bits, `v_div_fmas` undoes that in the
 //! last multiply-add, and `v_div_fixup` handles zeros, infinities and NaN. The first two have meaning only together,
 //! so they are tested by what they exist for: the whole sequence must give Rust's quotient.
+//!
+//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
+//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
+//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
+//! other. An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
 
 use super::lanewise;
 use super::operation::{FloatFn, float};
@@ -57,6 +62,8 @@ fn check_underflow_threshold(rig: &mut Rig, format: Format) {
     let place = |register| Place::new(register, format.bits());
     let mut before = rig.state(8);
     before.exec = rig.target.all_lanes();
+    // The numerator is the least normal value. Underflow starts at a denominator of 2 to the power `fraction_bits + 2`,
+    // and the lanes try eight powers round that.
     let numerator = power_of_two(1 - format.bias());
     let denominator = |lane: usize| power_of_two(format.fraction_bits as i32 - 3 + lane as i32 % 8);
     for lane in 0..before.lanes {
@@ -105,6 +112,7 @@ fn division(target: Target, ty: Type) -> Vec<u32> {
     };
     // How far the estimate, times the denominator, falls short of the goal.
     let measure = |estimate, goal| {
+        // `neg: 1` negates the first source, giving `goal - denominator × estimate`.
         let sources = [vgpr(SCALED_DENOMINATOR), vgpr(estimate), goal];
         target.long(&ty.name("v_fma_*"), LongFields { destination: ERROR, sources, neg: 1, ..Default::default() })
     };

@@ -1,6 +1,10 @@
 //! Dot products of the values packed in two registers, plus an addend.
 //!
 //! The manuals do not say where the float ones round, so their sources are small whole numbers, whose sums are exact.
+//!
+//! A row is `integer` or `float` of the mnemonics, the result's type, the sources' types, and the exact result for one
+//! lane. The mnemonics are alternative spellings, in which `*` is the first source's type. `lanewise::add` tests each
+//! row in every encoding that its opcode has.
 
 use super::lanewise;
 use super::operation::{Form, IntegerFn, Operation, float, integer};
@@ -17,6 +21,8 @@ pub fn float_operations() -> Vec<Operation> {
     let halves = |mnemonics, result| float(mnemonics, result, &[U32, U32, result], |a, b, c| float_dot(HALF, a, b) + c);
     let bfloats =
         |mnemonics, result| float(mnemonics, result, &[U32, U32, result], |a, b, c| float_dot(BFLOAT, a, b) + c);
+    // The last argument of `draw` is the greatest factor. Each is small enough that the factors, and the sum of two
+    // products and an addend, are exact in their formats.
     let halves_to_single = |mnemonics| halves(mnemonics, F32).drawn_by(|random| draw(random, HALF, SINGLE, 1000));
     let bfloats_to_single = |mnemonics| bfloats(mnemonics, F32).drawn_by(|random| draw(random, BFLOAT, SINGLE, 250));
     vec![
@@ -60,6 +66,7 @@ fn integer_operations() -> Vec<Operation> {
         operations.push(operation(accumulating, I32, definition).in_form(Form::Accumulating));
     }
 
+    // The number is the `neg` modifier, in which bit 0 makes the first source signed, and bit 1 the second.
     let either_sign: [(_, _, IntegerFn); 8] = [
         ("v_dot4_i32_iu8", 0b00, |a, b, c| dot(a, Unsigned(8), b, Unsigned(8)) + c),
         ("v_dot4_i32_iu8", 0b01, |a, b, c| dot(a, Signed(8), b, Unsigned(8)) + c),

@@ -72,6 +72,7 @@ impl Dpp {
     pub fn random(target: Target, random: &mut Random, keeps_lanes_on: bool) -> Self {
         let fetches_inactive = !target.is_cdna() && random.flag();
         if !target.is_cdna() && random.one_in(6) {
+            // 24 bits: three for each of the eight lanes.
             return Self::Eight { selectors: random.word() >> 8, fetches_inactive };
         }
 
@@ -82,6 +83,7 @@ impl Dpp {
         };
         let (first, count, source_lane) = random.pick(&[COMMON_PATTERNS, own_patterns].concat());
         let control = first + random.below(count) as u32;
+        // All four rows or banks, or a random set. That always has the second, so that some lanes are written.
         let mut mask = || if keeps_lanes_on || random.flag() { 15 } else { random.word() & 15 | 2 };
         let bank_mask = mask();
         // The manual does not say what a broadcast leaves in the rows that come before its source.

@@ -2,6 +2,11 @@
 //!
 //! `v_dual_add_f32` means what `v_add_f32` does, so the definitions come from the other tables. Both operations read
 //! their sources before either writes.
+//!
+//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
+//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
+//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
+//! other.
 
 use super::instance::{Instance, Location, VECTOR_REGISTERS};
 use super::lanewise::draw_sources;
@@ -38,6 +43,7 @@ pub fn cases(cases: &mut Cases) {
 
 /// Checks the pair of X and Y, each given by its opcode and its definition.
 fn check_pair(rig: &mut Rig, pair: [(&'static str, &Operation); 2]) {
+    // `false`: not in the long encoding, since dual issue has no modifiers.
     let [x, mut y] =
         pair.map(|(opcode, operation)| Instance::new(rig.target, opcode, operation, false, &mut rig.random));
 

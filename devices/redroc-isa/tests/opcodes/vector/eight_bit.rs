@@ -1,4 +1,10 @@
 //! CDNA 3's conversions to and from its two 8-bit float formats.
+//!
+//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
+//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
+//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
+//! other. An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits. An *ordinary*
+//! float has a magnitude from 1/16 to 256.
 
 use crate::harness::encode::{LongFields, vgpr};
 use crate::harness::{Cases, FloatResult, Place, Random, Rig};
@@ -18,6 +24,7 @@ pub fn cases(cases: &mut Cases) {
 
 /// Widens `count` bytes at a time, from each position in a register. Between them the lanes hold every 8-bit value.
 fn check_widening(rig: &mut Rig, format: Format, count: usize) {
+    // The operand code that announces a word of byte selectors (SDWA), and that word's choice of the whole result.
     const SDWA: u32 = 249;
     const WHOLE_DESTINATION: u32 = 6 << 8;
 
@@ -25,6 +32,7 @@ fn check_widening(rig: &mut Rig, format: Format, count: usize) {
         let body = match first_byte {
             0 => rig.target.short(rig.opcode, DESTINATION, vgpr(0), 0),
             _ => {
+                // Selectors 0 to 3 are the bytes, and 4 and 5 the halves.
                 let selector = if count == 1 { first_byte } else { 4 + first_byte / 2 } as u32;
                 [rig.target.short(rig.opcode, DESTINATION, SDWA, 0), vec![selector << 16 | WHOLE_DESTINATION]].concat()
             }
@@ -58,6 +66,7 @@ fn near_a_tie(random: &mut Random, format: Format) -> u64 {
     }
     let lower = random.below(0x7f) as u64;
     let midpoint = (format.decode(lower) + format.decode(lower + 1)) / 2.0;
+    // The midpoint, or the `f32` just below or above it, with either sign.
     (SINGLE.encode(midpoint) + random.below(3) as u64 - 1) | random.bits() & SINGLE.sign_bit()
 }
 
@@ -77,6 +86,7 @@ fn check_narrowing(rig: &mut Rig, format: Format) {
                 expected.vectors.set(Place::element(DESTINATION, 8, 2 * half + register), lane, narrowed);
             }
         }
+        // Bit 3 of `op_sel` is the destination's.
         rig.check(&two_sources(rig, (half as u32) << 3), &before, expected);
     }
 }
@@ -88,6 +98,7 @@ fn check_stochastic_rounding(rig: &mut Rig, format: Format) {
     for byte in 0..4 {
         let mut before = rig.state(4);
         for lane in 0..before.lanes {
+            // From 1/64 to 64, which is within the normal range of both formats.
             let value = SINGLE.decode(rig.random.ordinary(SINGLE)) * power_of_two(-2);
             before.vectors.set_word(0, lane, SINGLE.encode(value) as u32);
         }
@@ -97,6 +108,7 @@ fn check_stochastic_rounding(rig: &mut Rig, format: Format) {
             let cut = u64::from(before.vectors.word(0, lane) + noise) & !ones(dropped_bits);
             expected.vectors.set(Place::element(DESTINATION, 8, byte), lane, format.encode(SINGLE.decode(cut)));
         }
+        // Bits 2 and 3 of `op_sel` name the byte.
         rig.check(&two_sources(rig, (byte as u32) << 2), &before, expected);
     }
 }

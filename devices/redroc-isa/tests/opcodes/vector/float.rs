@@ -2,6 +2,10 @@
 //!
 //! Definitions compute in `f64`. For a sum, product, quotient or square root of narrower floats, rounding that result
 //! again gives what rounding once would. The same holds for a fused multiply-add of `f16`, but not of `f32`.
+//!
+//! A row is `integer` or `float` of the mnemonics, the result's type, the sources' types, and the exact result for one
+//! lane. The mnemonics are alternative spellings, in which `*` is the first source's type. `lanewise::add` tests each
+//! row in every encoding that its opcode has.
 
 use std::f64::consts::TAU;
 
@@ -195,6 +199,7 @@ fn split(value: f64) -> (f64, i32) {
 /// C's `ldexp`. The scaling takes two steps, of which only the second can round.
 fn scale(value: f64, by: i32) -> f64 {
     let (significand, exponent) = split(value);
+    // Beyond ±1100 every result is infinite or zero, and half of that is within the range of `power_of_two`.
     let total = exponent.saturating_add(by).clamp(-1100, 1100);
     significand * power_of_two(total / 2) * power_of_two(total - total / 2)
 }
@@ -226,6 +231,7 @@ const TWO_OVER_PI: [u64; 19] = [
 /// turns, and a huge one scales the result up so that it does not underflow.
 fn two_over_pi_segment(angle: f64, segment: i32) -> f64 {
     let exponent = DOUBLE.biased_exponent(angle);
+    // The exponent fields 1077 (large) and 1968 (huge) are the thresholds of `v_trig_preop_f64` in AMD's manuals.
     let skipped = 53 * segment + (exponent - 1077).max(0);
     let mut digits = 0;
     for position in skipped as usize..skipped as usize + 53 {

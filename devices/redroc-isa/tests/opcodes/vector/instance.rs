@@ -5,6 +5,8 @@
 //! ```text
 //! register or constant -> another lane's value (DPP) -> a byte or half (op_sel, SDWA) -> abs, neg -> the operation
 //! ```
+//!
+//! An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
 
 use super::dpp::{Dpp, Fetch};
 use super::operation::{Form, Operation};
@@ -60,6 +62,7 @@ pub struct Part {
 impl Part {
     pub const HIGH_HALF: Self = Self { shift: 16, bits: 16 };
 
+    /// SDWA's code for the part: 0 to 3 for the bytes, 4 and 5 for the halves, and 6 for the whole register.
     fn sdwa_selector(self) -> u32 {
         match self.bits {
             8 => self.shift / 8,
@@ -282,6 +285,7 @@ impl<'a> Instance<'a> {
             fields.op_sel |= u32::from(source.part == Part::HIGH_HALF) << index;
         }
         fields.sources[0] = first_field;
+        // Bit 3 of `op_sel` is the destination's.
         fields.op_sel |= u32::from(self.result_part == Part::HIGH_HALF) << 3;
 
         if self.operation.carries {

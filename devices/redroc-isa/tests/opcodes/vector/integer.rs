@@ -1,4 +1,8 @@
 //! Lane-wise integer and bit operations.
+//!
+//! A row is `integer` or `float` of the mnemonics, the result's type, the sources' types, and the exact result for one
+//! lane. The mnemonics are alternative spellings, in which `*` is the first source's type. `lanewise::add` tests each
+//! row in every encoding that its opcode has.
 
 use super::lanewise;
 use super::operation::{Operation, integer};
@@ -138,6 +142,7 @@ fn byte_operations() -> Vec<Operation> {
         integer("v_perm_b32", U32, &[U32; 3], |high, low, selectors| {
             from_bytes(|index| permuted_byte(high << 32 | low, byte(selectors, index)))
         })
+        // A selector above 12 always gives 0xff, so the masks keep most selectors below 16.
         .drawn_by(|random| [random.bits(), random.bits(), random.bits() & random.pick(&[0x0f0f_0f0f, 0x0f1f_8f0f])]),
         integer("v_lerp_u8", U32, &[U32; 3], |a, b, round_up| {
             from_bytes(|index| (byte(a, index) + byte(b, index) + byte(round_up, index) % 2) / 2)

@@ -3,6 +3,11 @@
 //! The shortest encoding runs on every pair of the main edge values, with all lanes on. Each other variant runs once,
 //! on awkward values and with some lanes off. It picks its modifiers at random, so that the many opcodes that share a
 //! modifier test its settings between them.
+//!
+//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
+//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
+//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
+//! other. An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
 
 use super::dpp::Dpp;
 use super::instance::{Extension, Instance, Location, Part, Rest, VECTOR_REGISTERS, has_half_selectors};
@@ -28,6 +33,7 @@ fn check_variants(rig: &mut Rig, operation: &Operation) {
     let shortest = target.shortest_encoding(rig.opcode);
     let has_short = matches!(shortest, Encoding::Vop1 | Encoding::Vop2 | Encoding::Vopc);
     let has_long = !has_short || target.number(rig.opcode, Encoding::Vop3).is_some();
+    // An instruction for the operation, in the two-word encoding if `is_long`, and otherwise in the one-word one.
     let instance = |rig: &mut Rig, is_long| Instance::new(target, rig.opcode, operation, is_long, &mut rig.random);
 
     let plain = instance(rig, !has_short);
@@ -43,7 +49,9 @@ fn check_variants(rig: &mut Rig, operation: &Operation) {
         check_awkward(rig, operation, &modified);
     }
 
-    // An instruction has only so many paths for scalar values, and a lane mask or a literal takes one.
+    // The next variant uses high halves in the one-word encoding, or a first source that is the same in all lanes. An
+    // instruction may read only a limited number of scalar values, so the latter is left out where a lane mask or a
+    // literal is one already.
     let has_literal = matches!(operation.form, Form::Literal(_));
     let mut other_sources = instance(rig, !has_short);
     if has_short && !target.is_cdna() && rig.random.flag() {
@@ -134,6 +142,7 @@ fn uniform_source(ty: Type, allows_literal: bool, random: &mut Random) -> Locati
             Location::Constant { code, word: 0, bits: format.encode(value) }
         }
         (0, _) => {
+            // The inline integers are the 81 from -16 to 64.
             let value = random.below(81) as i32 - 16;
             Location::Constant { code: inline_integer(value), word: 0, bits: i64::from(value) as u64 }
         }

@@ -1,4 +1,9 @@
 //! Moves within a lane that are no plain `v_mov`: swaps, moves indexed by M0, and those of accumulation registers.
+//!
+//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
+//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
+//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
+//! other.
 
 use crate::harness::encode::{LongFields, vgpr};
 use crate::harness::{Cases, Place, Registers, Rig, State};
@@ -60,6 +65,7 @@ fn add_swaps(cases: &mut Cases) {
         check_swap(rig, &named_move(rig, rig.opcode), 0, [Place::new(SOURCE, 32), Place::new(DESTINATION, 32)]);
     });
     cases.add("v_swaprel_b32", |rig| {
+        // M0 has the source's index in its low half, and the destination's in its high half. Both are arbitrary.
         let places = [Place::new(SOURCE + 3, 32), Place::new(DESTINATION + 7, 32)];
         check_swap(rig, &named_move(rig, rig.opcode), 3 | 7 << 16, places);
     });
@@ -83,6 +89,7 @@ fn add_indexing_mode(cases: &mut Cases) {
     let add = |cases: &mut Cases, mnemonics, change: fn(&Rig) -> Vec<u32>, index: u32, operands: u32| {
         cases.add(mnemonics, move |rig| {
             let mut before = rig.state(REGISTERS);
+            // Only the low byte is the index, so bit 8 must be ignored.
             before.scalars[0] = 0x100 | 5;
             before.scalars[1] = 0x100 | 3;
             let offset = |operand| if operands & operand == 0 { 0 } else { index as usize };
@@ -104,6 +111,8 @@ fn add_indexing_mode(cases: &mut Cases) {
             rig.check(&body.concat(), &before, expected);
         });
     };
+    // After the change come the index and the operands that the move must then use. The second case takes its index, 3,
+    // from `s1`.
     add(cases, "s_set_gpr_idx_on s_set_gpr_idx_off", |_| Vec::new(), 5, INDEX_SOURCE);
     add(cases, "s_set_gpr_idx_idx", |rig| rig.target.scalar(rig.opcode, 0, [1, 0]), 3, INDEX_SOURCE);
     add(cases, "s_set_gpr_idx_mode", |rig| rig.target.sopp(rig.opcode, INDEX_DESTINATION as u16), 5, INDEX_DESTINATION);

@@ -1,4 +1,6 @@
 //! The definition of an instruction that computes each lane's result from that lane's sources, whatever its encoding.
+//!
+//! An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
 
 use crate::harness::Random;
 use crate::numbers::{Type, field};

@@ -2,6 +2,11 @@
 //!
 //! A packed operand holds a low and a high element. For each source, a bit of `op_sel` chooses the element that goes
 //! into the low result and a bit of `op_sel_hi` the one for the high result. Each result has its own negation bits.
+//!
+//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
+//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
+//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
+//! other. An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
 
 use super::float::{fused_single, maximum, minimum};
 use super::lanewise::draw_sources;
@@ -55,6 +60,7 @@ pub fn cases(cases: &mut Cases) {
     });
     cases.add("v_pk_mov_b32", check_packed_move);
 
+    // The last argument is the element of the destination that is written: 0 for the low one, and 1 for the high.
     cases.add("v_fma_mix_f32", |rig| check_mixed(rig, SINGLE, 0));
     cases.add("v_fma_mixlo_f16", |rig| check_mixed(rig, HALF, 0));
     cases.add("v_fma_mixhi_f16", |rig| check_mixed(rig, HALF, 1));
@@ -69,6 +75,7 @@ fn unmodified(count: usize) -> LongFields {
 
 fn check_packed(rig: &mut Rig, operation: &Operation) {
     let count = operation.sources.len();
+    // Trial 0 has no modifiers, and trial 1 selects elements at random. The others also saturate or negate.
     for trial in 0..4 {
         let mut fields = unmodified(count);
         if trial > 0 {
@@ -130,6 +137,7 @@ fn check_packed_move(rig: &mut Rig) {
 /// A mixed multiply-add computes in `f32`, and writes the given element of its destination in the given format.
 fn check_mixed(rig: &mut Rig, format: Format, element: usize) {
     let place = Place::element(DESTINATION, format.bits(), element);
+    // Every choice of which of the three sources are `f16`. Only those may take a high half.
     for op_sel_hi in 0..8 {
         let op_sel = rig.random.word() & op_sel_hi;
         let neg = rig.random.word() & 7;

@@ -1,4 +1,6 @@
 //! Kernel names, whole and damaged. No GPU is needed.
+//!
+//! candle asks a module for a kernel by name, and this crate parses the name to find the operation and its types.
 
 use std::cell::Cell;
 
@@ -38,6 +40,7 @@ fn a_name_belongs_to_one_module_and_is_parsed_once() {
     for (own, name) in names() {
         let knowing: Vec<_> = MODULES.iter().filter(|module| module.kernel(name).is_ok()).map(Module::index).collect();
         assert_eq!(knowing, [own.index()], "{name}");
+        // A module's "PTX" is only a tag, by which `tagged` finds it again. Both ways must give the same cached kernel.
         assert!(std::ptr::eq(own.kernel(name).unwrap(), Module::tagged(own.ptx()).unwrap().kernel(name).unwrap()));
     }
 }
@@ -115,5 +118,6 @@ fn a_damaged_name_is_an_error_that_quotes_it() {
         Ok(())
     });
     outcome.unwrap();
+    // Most edits must really break the name, or the test would check few errors.
     assert!(refused.get() > cases * 9 / 10, "only {} were refused", refused.get());
 }

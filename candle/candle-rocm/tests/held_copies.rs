@@ -3,7 +3,8 @@
 //! Small copies are held back until the stream's next other work. The test runs seeded random sequences of copies on
 //! the GPU and on candle's CPU backend, and compares the tensors that result.
 //!
-//! It is a program of its own, since a test that takes the HIP stream stops the sharing.
+//! It is a program of its own, since all tests of a process share one stream. Once any code asks for the underlying HIP
+//! stream, it could enqueue work unseen, so no copy is held back from then on.
 
 use candle_rocm::{DType, Device, Result, Tensor};
 use rand::rngs::SmallRng;
@@ -19,24 +20,29 @@ fn shuffle(device: &Device, seed: u64) -> Result<Vec<Vec<Vec<u32>>>> {
     for _ in 0..40 {
         let a = rng.random_range(0..4);
         let b = rng.random_range(0..4);
-        // Some widths are no whole number of 16-byte units.
+        // Only copies in whole, aligned units of 16 bytes (four elements) are held back. The width 3 is not one.
         let width = [4, 8, 16, 3][rng.random_range(0..4)];
         let start = 4 * rng.random_range(0..4);
         let part = |index: usize, width: usize| tensors[index].narrow(1, 0, width)?.contiguous();
 
         match rng.random_range(0..5) {
+            // Two independent copies into a new tensor, which replaces a source.
             0 => tensors[a] = Tensor::cat(&[part(a, width)?, part(b, 32 - width)?], 1)?,
+            // Two writes that may overlap, so that their order matters.
             1 => {
                 let first = part(a, width)?;
                 let second = part(b, 8)?;
                 tensors[b].slice_set(&first, 1, start)?;
                 tensors[b].slice_set(&second, 1, 8)?;
             }
+            // More copies than the eight that share a launch, and then copies that read their results.
             2 => {
                 let many = Tensor::cat(&vec![tensors[b].clone(); 11], 1)?;
                 tensors[a] = Tensor::cat(&[&many, &many], 1)?.narrow(1, 32 * start + 4, 32)?.contiguous()?;
             }
+            // One tensor overwrites another.
             _ if a != b => tensors[a].slice_set(&tensors[b], 1, 0)?,
+            // A kernel, which must see every copy before it.
             _ => tensors[a] = tensors[a].add(&Tensor::ones((3, 32), DType::U32, device)?)?,
         }
     }
@@ -50,11 +56,13 @@ fn copies_keep_their_order_and_taking_the_stream_enqueues_them() -> Result<()> {
         assert_eq!(shuffle(&device, seed)?, shuffle(&Device::Cpu, seed)?, "seed {seed}");
     }
 
+    // `__compile_loaded` lists the kernels that the process has used. `copy_rows` is the one for held copies.
     let arch = redroc::hip::HipContext::new(0).unwrap().properties().arch.clone();
     let used = redroc_ops::__compile_loaded(&arch).unwrap();
     assert!(used.iter().any(|(name, _)| name.starts_with("copy_rows")), "no copy was held back");
 
-    // Work that is enqueued on the HIP stream itself sees a copy from before it was taken, and from after.
+    // A download on the HIP stream itself must see `cat`'s copies. In the first round they are held back until `hip()`
+    // hands out the stream. In the second the stream is already out, so they must not be held at all.
     let x = Tensor::arange(0u32, 8, &device)?.reshape((2, 4))?;
     let mut stream = None;
     for _ in 0..2 {
@@ -70,6 +78,7 @@ fn copies_keep_their_order_and_taking_the_stream_enqueues_them() -> Result<()> {
         assert_eq!(hip.clone_dtoh(&raw).unwrap(), [0, 1, 2, 3, 0, 1, 2, 3, 4, 5, 6, 7, 4, 5, 6, 7]);
     }
 
+    // candle's stream refuses a capture, since a graph could not own its buffers. Another stream allows one.
     let stream = stream.unwrap();
     assert!(stream.capture(|| Ok(())).is_err_and(|error| error.to_string().contains("candle's")));
     stream.context().default_stream().capture(|| Ok(())).unwrap();

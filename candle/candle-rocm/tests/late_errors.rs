@@ -1,4 +1,7 @@
-//! Errors that a later call reports. All of a process's work shares a stream, so they are one test in their own program.
+//! Errors that a later call reports. A process has one stream for each GPU, so they are one test in its own program.
+//!
+//! A *wait* is a synchronisation or a download. In a *mixture*, each row of a result (a *slot*) names the matrix (an
+//! *expert*) that it is multiplied by.
 
 use candle_nn::moe::{moe_gemm, moe_gemm_gguf};
 use candle_rocm::cuda::kernels::ffi;
@@ -26,7 +29,8 @@ fn each_is_reported_once_by_the_next_wait() -> Result<()> {
         reports("out of range")?;
     }
 
-    // Another thread's wait comes first, and does not hide it from the thread whose work it was.
+    // A second thread waits first and gets the error. This thread, which enqueued the bad index, must still get it from
+    // its own download. After that, no thread gets it again.
     let picked = x.index_select(&past, 0)?;
     std::thread::scope(|scope| scope.spawn(|| reports("out of range")).join().unwrap())?;
     assert!(picked.to_vec2::<f32>().is_err_and(|error| error.to_string().contains("out of range")));
@@ -38,13 +42,15 @@ fn each_is_reported_once_by_the_next_wait() -> Result<()> {
     blocks.indexed_moe_forward(&x.unsqueeze(0)?, &past.unsqueeze(0)?)?;
     reports("out of range")?;
     for (order, chosen) in [(&first, &past), (&past, &first)] {
+        // No scales, one expert for each token, and not candle's path for a whole prompt.
         moe_gemm_gguf(&x, &blocks, &None, order, chosen, 1, false, DType::F32)?;
         reports("out of range")?;
         moe_gemm(&x.to_dtype(DType::BF16)?, &experts.to_dtype(DType::BF16)?, &None, order, chosen, 1, false)?;
         reports("out of range")?;
     }
 
-    // A launcher that candle gives no way to fail.
+    // This launcher returns nothing, so its error must come from a later wait. It fails because no activations were
+    // quantized for it. Its numbers are k, n, two strides and m.
     let stream = device.as_cuda_device()?.cuda_stream().cu_stream().cast();
     let null = std::ptr::null_mut();
     // SAFETY: no pointer is used, since there are no activations.

@@ -1,5 +1,6 @@
-//! A small quantized Llama with seeded weights. candle keeps its workspaces in statics, so this is a program of its
-//! own, which the suite also runs under `cargo redroc --check`.
+//! A small quantized Llama with seeded weights, against candle's CPU backend. candle keeps its temporary buffers in
+//! statics, which all tests of a process would share, so this is a program of its own. The suite also runs it under
+//! `cargo redroc --check`, which looks for memory errors and leaks on the emulator.
 
 use std::io::Cursor;
 
@@ -9,11 +10,13 @@ use candle_rocm::{Device, Result, Tensor};
 use candle_transformers::models::quantized_llama::ModelWeights;
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
+// The sizes are small and arbitrary, but each row of a matrix is a whole number of Q8_0's blocks of 32.
 const VOCABULARY: usize = 48;
 const WIDTH: usize = 64;
 const HIDDEN: usize = 96;
 const HEADS: usize = 2;
-/// Above eight tokens, candle takes its other quantized product, which has workspaces of its own.
+/// Ten arbitrary tokens. candle has one quantized product for up to eight rows and another for more, each with its own
+/// temporary buffers. The prompt takes the second, and the single token after it the first.
 const PROMPT: [u32; 10] = [3, 1, 4, 1, 5, 9, 26, 5, 35, 8];
 
 /// A GGUF file of one layer, with its matrices in Q8_0.

@@ -12,7 +12,8 @@ fn dense(shape: &[usize]) -> Layout {
     Layout::contiguous(shape).unwrap()
 }
 
-/// The matrix's elements. No row or column is like one that is 2³² elements away, so an offset that wraps shows.
+/// The matrix's elements, which are at most 226. The periods are odd primes, so that an offset that wraps at 2³² lands
+/// on other values.
 fn element(row: usize, column: usize) -> u8 {
     (row % 101 + column % 127) as u8
 }
@@ -21,6 +22,7 @@ fn element(row: usize, column: usize) -> u8 {
 #[test]
 fn offsets_beyond_32_bits_reach_their_elements() {
     let stream = HipContext::new(0).unwrap().default_stream();
+    // The offset of the second of two rows of 32 bytes. Cut to 32 bits, it would point just after the first.
     let far = (1 << 32) + 32;
     // SAFETY: only the elements that are written first are read.
     let mut buffer = unsafe { stream.alloc::<u8>(far + 32) }.unwrap();
@@ -38,6 +40,7 @@ fn offsets_beyond_32_bits_reach_their_elements() {
     reduce(&stream, Reduction::Sum, &x, &[0], &mut TensorMut::new(&mut result, dense(&[32])).unwrap()).unwrap();
     assert_eq!(stream.clone_dtoh(&result).unwrap(), Vec::from_iter((0..32).map(|i| 2 * i + 32)));
 
+    // A list of the one index 1, borrowed from `near[1]`.
     let second = Tensor::new(&near, Layout::new(&[1], &[1], 1).unwrap()).unwrap();
     index_select(&stream, &x, Indices::new(&second, 0), &mut TensorMut::new(&mut result, dense(&[1, 32])).unwrap())
         .unwrap();
@@ -71,12 +74,14 @@ fn more_than_four_billion_elements_are_all_visited() -> redroc::Result<()> {
     };
 
     let sum = |values: &mut dyn Iterator<Item = u8>| values.map(i64::from).sum::<i64>();
+    // Each element is a term for its row plus a term for its column, so the total follows from the sums of those terms.
     let down = sum(&mut (0..ROWS).map(|row| element(row, 0)));
     let across = sum(&mut (0..COLUMNS).map(|c| element(0, c)));
     let raised = 250 - i64::from(element(ROWS - 1, COLUMNS - 3));
     assert_eq!(reduced(Reduction::Sum, &[0, 1], &[])?, [down * COLUMNS as i64 + across * ROWS as i64 + raised]);
     assert_eq!(reduced(Reduction::Sum, &[1], &[ROWS])?[ROWS - 1], sum(&mut last_row.iter().copied()));
     assert_eq!(reduced(Reduction::ArgMax, &[0, 1], &[])?, [count as i64 - 3]);
+    // A column first peaks in row 100, unless it holds the 250.
     assert_eq!(reduced(Reduction::ArgMax, &[0], &[COLUMNS])?[COLUMNS - 4..COLUMNS - 2], [100, ROWS as i64 - 1]);
 
     // A transpose, of which the last three rows are checked.

@@ -15,7 +15,8 @@ use redroc_tests::{Child, Disassembler};
 /// Runs the cases whose name `wanted` accepts, and gives the bytes that the last one needs.
 fn run_cases(wanted: impl Fn(&str) -> bool) -> usize {
     let stream = HipContext::new(0).unwrap().default_stream();
-    // The benchmark's rows, and enough of them that each case is planned as it is there.
+    // Rows of 4,096, as in the benchmark's first shape. The launch plans change when there are too few rows to fill the
+    // GPU, and 64 for each multiprocessor are enough to avoid that.
     let shape = [64 * stream.context().properties().multiprocessors as usize, 4096];
     let mut needed = 0;
     for dtype in DTYPES {
@@ -34,7 +35,8 @@ fn no_case_moves_more_than_a_tenth_over_the_bytes_that_it_needs() {
     for name in DTYPES.iter().flat_map(|dtype| MATRIX_CASES.map(|case| format!("{case} of {dtype}"))) {
         let file = tempfile::NamedTempFile::new().unwrap();
         let child = Child::new(&name).env("REDROC_EMU_STATS_FILE", file.path()).env("REDROC_EMU_CHECK", "0");
-        // The case runs in a child process, for which the emulator writes a table of figures for each kernel.
+        // The case runs in a child process, for which the emulator writes a table of figures for each kernel. The test
+        // binary runs itself again for that, and `run` gives `None` inside a child.
         let Some(ended) = child.run(|| println!("needs {}", run_cases(|case| case == name))) else { continue };
         let (_, after_label) = ended.stdout.split_once("needs ").unwrap();
         let needed: usize = after_label.lines().next().unwrap().parse().unwrap();
@@ -50,6 +52,7 @@ fn no_case_moves_more_than_a_tenth_over_the_bytes_that_it_needs() {
 }
 
 /// A kernel's bytes of scratch memory, and the names of its instructions.
+/// Scratch memory holds what spills from registers.
 fn scratch_and_instructions(code: &CodeObject, llvm: &Disassembler) -> (u32, Vec<String>) {
     let elf = object::read::elf::ElfFile64::<object::LittleEndian>::parse(code.as_bytes()).unwrap();
     let words_of = |name: &str| {
@@ -76,11 +79,14 @@ fn scratch_and_instructions(code: &CodeObject, llvm: &Disassembler) -> (u32, Vec
 fn check_machine_code(processors: &[&str]) {
     run_cases(|_| true);
     for processor in processors {
+        // The second argument is the number of lanes in a wave.
         let llvm = Disassembler::new(processor, if processor.starts_with("gfx9") { 64 } else { 32 });
         let kernels = redroc_ops::__compile_loaded(&processor.parse().unwrap()).unwrap();
+        // About one kernel for each case in each of the two types, since cases may share one.
         assert!(kernels.len() >= 2 * (MATRIX_CASES.len() - 1));
         for (name, code) in kernels {
             let (scratch, instructions) = scratch_and_instructions(&code, &llvm);
+            // Each instruction has two spellings: that of RDNA 3 and later, and the older one.
             let has = |names: [&str; 2]| instructions.iter().any(|instruction| names.contains(&instruction.as_str()));
             assert_eq!(scratch, 0, "{name} uses scratch memory on {processor}");
 

@@ -1,5 +1,8 @@
 //! Kernels in HIP C++, launched as candle's custom operations launch them. The expected values are worked out in the
 //! tests.
+//!
+//! `gpu` is the first GPU's device. `fails_with` expects an error with the given text. The API has CUDA's names,
+//! because candle's CUDA backend runs over a stand-in for `cudarc`.
 
 use candle_rocm::CudaDevice;
 use candle_rocm::cuda::cudarc::driver::{DevicePtr, LaunchConfig, PushKernelArg};
@@ -26,6 +29,7 @@ fn a_kernel_takes_sizes_addresses_null_and_flags() {
     let kernel = device.get_or_load_custom_func("pick", "test", SOURCE).unwrap();
     let places = device.clone_htod(&[2usize, 0]).unwrap();
     let x = device.clone_htod(&[1f32, 2.0, 3.0, 4.0]).unwrap();
+    // The kernel sees `x` from its second element, so places 2 and 0 hold 4 and 2.
     let address = x.slice(1..).device_ptr(x.stream()).0;
     let mut out = device.alloc_zeros::<f32>(2).unwrap();
 
@@ -44,6 +48,7 @@ fn arguments_are_checked_against_the_compiled_kernel() {
     // SAFETY: both launches are refused.
     unsafe {
         fails_with(kernel.builder().arg(&x).launch(TWO_THREADS), "it takes 5 arguments, but 1 were given");
+        // The second argument is a float where the kernel takes a pointer.
         fails_with(kernel.builder().arg(&x).arg(&1f64).arg(&x).arg(&true).arg(&x).launch(TWO_THREADS), "argument 2");
     }
 }

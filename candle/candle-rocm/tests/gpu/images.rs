@@ -1,5 +1,9 @@
 //! Convolution, pooling and upsampling where the height and the width differ, and rotary embeddings, against candle's
 //! CPU backend.
+//!
+//! `sample` makes a CPU tensor of multiples of 1/8 within ±2, whose sums and products are exact. `agrees(inputs,
+//! tolerance, operation)` runs the operation on the CPU and on the GPU, and compares the results. Sizes and numbers of
+//! rounds are arbitrary unless a comment explains them.
 
 use candle_nn::rotary_emb::{rope, rope_i, rope_thd};
 
@@ -45,6 +49,8 @@ fn convolutions_take_padding_stride_and_dilation() {
 
 #[test]
 fn a_batch_may_share_its_rotations_or_not() {
+    // `x` is [batch, heads, positions, 16], and a table is [positions, 8 pairs], with or without a batch axis. The
+    // second table is not a true sine, so that the products stay exact. `rope_thd` takes positions before heads.
     for table in [&[5, 8][..], &[2, 5, 8]] {
         let cos = sample(table);
         let inputs = [&sample(&[2, 3, 5, 16]), &cos, &(1.0 - &cos).unwrap()];

@@ -1,4 +1,7 @@
 //! candle's own kernels, called wrongly. Each launch must be refused with its reason, and write nothing.
+//!
+//! `gpu` is the first GPU's device. `fails_with` expects an error with the given text. `uneg_f32` is candle's kernel
+//! that negates. Errors count arguments from 1.
 
 use candle_rocm::cuda::cudarc::driver::{CudaSlice, LaunchArgs, LaunchConfig, PushKernelArg};
 use candle_rocm::cuda::kernels;
@@ -29,7 +32,10 @@ fn arguments_that_do_not_suit_are_refused() {
     // The kernel takes the number of elements, the rank, the dimensions and strides (null if contiguous), the input
     // and the output.
     fails_with(launch(negate.builder().arg(four)), "kernel `uneg_f32`: it takes 5 arguments, but 1 were given");
+    // A launch has room for 16 arguments, so the 17th is the first too many.
     fails_with(launch((0..40).fold(&mut negate.builder(), |args, _| args.arg(four))), "argument 17");
+    // In order: a negative count, a count past the end, strides past the end, a rank of 4 with one dimension given,
+    // bytes in place of floats, and no input.
     fails_with(launch(negate.builder().arg(&-4i32).arg(rank).arg(null).arg(&x).arg(&out)), "1 must be a size");
     fails_with(launch(negate.builder().arg(&5usize).arg(rank).arg(null).arg(&x).arg(&out)), "at least 5 elements");
     fails_with(launch(negate.builder().arg(four).arg(rank).arg(&reaching).arg(&x).arg(&out)), "at least 7 elements");

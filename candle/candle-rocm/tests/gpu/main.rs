@@ -19,6 +19,7 @@ fn gpu() -> Device {
 
 /// Values from -2 to 2 in no order, on the CPU. Every float type holds them exactly.
 fn sample(shape: &[usize]) -> Tensor {
+    // Stepping by 37 modulo 33 visits each of the 33 eighths from −2 to 2.
     let values = (0..shape.iter().product::<usize>()).map(|i| (i * 37 % 33) as f32 / 8.0 - 2.0);
     Tensor::from_vec(values.collect(), shape, &Device::Cpu).unwrap()
 }

@@ -1,4 +1,8 @@
 //! Uploads, threads and a second GPU. Values must come back as the host had them.
+//!
+//! `gpu` is the first GPU's device. `sample` makes a CPU tensor of small exact values, and `values` downloads a tensor
+//! as `f64`s. `fails_with` expects an error with the given text. Sizes and numbers of rounds are arbitrary unless a
+//! comment explains them.
 
 use candle_rocm::cuda::cudarc::driver::{LaunchConfig, PushKernelArg};
 use candle_rocm::cuda::kernels;
@@ -9,7 +13,8 @@ use crate::{fails_with, gpu, sample, values};
 #[test]
 fn many_uploads_without_a_wait_all_arrive() {
     let device = gpu();
-    // Together they go round the staging memory several times.
+    // Uploads of up to 256 KiB pass through a 1 MiB ring of pinned memory. These grow by about 4 KB each, so together
+    // they go round the ring several times, and the last few are too large for it.
     let contents = |index: u32| (index..index + 1 + index * 997).collect::<Vec<u32>>();
     let tensors: Vec<_> = (0..70).map(|index| Tensor::new(contents(index), &device).unwrap()).collect();
     for (tensor, index) in tensors.iter().zip(0..) {
@@ -36,6 +41,7 @@ fn a_tensor_moves_between_two_gpus() {
     let first = sample(&[300, 7]).to_device(&gpu()).unwrap();
     let second = candle_rocm::device(1).unwrap();
     let moved = first.to_device(&second).unwrap();
+    // The copy to the second GPU may still be pending, and must not see these zeros.
     first.zero_set().unwrap();
     assert_eq!(values(&(&moved + &moved).unwrap()), values(&(sample(&[300, 7]) * 2.0).unwrap()));
 }

@@ -1,4 +1,9 @@
 //! Layouts and types that candle's own tests do not reach, against candle's CPU backend.
+//!
+//! `gpu` is the first GPU's device. `sample` makes a CPU tensor of multiples of 1/8 within ±2, whose sums and products
+//! are exact. `agrees(inputs, tolerance, operation)` runs the operation on the CPU and on the GPU, and compares the
+//! results. `values` downloads a tensor as `f64`s. `fails_with` expects an error with the given text. Sizes and numbers
+//! of rounds are arbitrary unless a comment explains them.
 
 use candle_rocm::{DType, Device, Tensor};
 
@@ -7,6 +12,7 @@ use crate::{agrees, fails_with, gpu, sample, values};
 #[test]
 fn reductions_follow_any_layout() {
     let x = sample(&[3, 1, 40, 24]);
+    // In order: every axis, two axes apart, a strided view, an axis of length 1, an empty axis, and an index.
     agrees([&x], 0.0, |[x]| x.sum_all());
     agrees([&x], 0.0, |[x]| x.sum((0, 2)));
     agrees([&x], 0.0, |[x]| x.narrow(3, 1, 21)?.transpose(0, 3)?.sum(2));
@@ -15,6 +21,7 @@ fn reductions_follow_any_layout() {
     agrees([&x], 0.0, |[x]| x.argmax(2));
 }
 
+/// The narrowed views have few elements, but those lie far into the buffer.
 #[test]
 fn strided_copies_may_reach_past_their_own_length() {
     let x = sample(&[48, 64]);
@@ -46,11 +53,13 @@ fn large_integers_stay_exact() {
 fn setting_a_broadcast_view_writes_its_source() {
     let x = sample(&[2, 3]).to_device(&gpu()).unwrap();
     x.narrow(1, 1, 1).unwrap().broadcast_as((2, 4)).unwrap().const_set(7f32.into()).unwrap();
+    // Only the middle column has changed.
     assert_eq!(values(&x), [-2.0, 7.0, -1.0, -0.5, 7.0, 0.5]);
 }
 
 #[test]
 fn index_select_follows_the_strides_of_its_indices() {
+    // The first column is the list, so its stride is 2. To candle, `u32::MAX` is padding, which selects zeros.
     let indices = Tensor::new(&[[4u32, 0], [u32::MAX, 0], [2, 0]], &Device::Cpu).unwrap();
     agrees([&sample(&[2, 5, 8]), &indices], 0.0, |[x, indices]| {
         x.index_select(&indices.narrow(1, 0, 1)?.squeeze(1)?, 1)
@@ -60,6 +69,8 @@ fn index_select_follows_the_strides_of_its_indices() {
 #[test]
 fn products_of_every_shape_and_type_agree() {
     for dtype in [DType::F16, DType::BF16, DType::F32, DType::F64] {
+        // Up to four rows or columns take the matrix-vector kernel, which has no `f64`; the rest go to rocBLAS. So
+        // these are one row with aligned and with odd lengths, a few rows, one column, and a product that is not thin.
         for (rows, inner, columns) in [(1, 64, 24), (1, 7, 5), (3, 16, 9), (17, 8, 1), (20, 12, 18)] {
             let [a, b] = [[2, rows, inner], [2, columns, inner]].map(|shape| sample(&shape));
             let expected = a.matmul(&b.t().unwrap()).and_then(|product| product.to_dtype(dtype)).unwrap();
@@ -87,6 +98,7 @@ fn a_seed_repeats_its_numbers() {
     let device = gpu();
     let draw = |seed| {
         device.set_seed(seed).unwrap();
+        // A mean of 3 and a standard deviation of 2.
         values(&Tensor::randn(3f32, 2.0, 2001, &device).unwrap())
     };
     let numbers = draw(5);

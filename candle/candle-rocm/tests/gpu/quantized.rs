@@ -2,6 +2,12 @@
 //!
 //! The GPU rounds activations to bytes or to a 16-bit float, for which the tolerance of 0.01 allows. The last tests
 //! launch candle's kernels by name, and compare with the values that candle's own tests expect of CUDA.
+//!
+//! In a *mixture*, each token is multiplied by a few of several matrices (*experts*), and each such product is a
+//! *slot*. *Prefill* is candle's path for a whole prompt. `gpu` is the first GPU's device. `sample` makes a CPU tensor
+//! of multiples of 1/8 within ±2, whose sums and products are exact. `agrees(inputs, tolerance, operation)` runs the
+//! operation on the CPU and on the GPU, and compares the results. `values` downloads a tensor as `f64`s. `fails_with`
+//! expects an error with the given text. Sizes and numbers of rounds are arbitrary unless a comment explains them.
 
 use candle_nn::moe::{moe_gemm, moe_gemm_gguf};
 use candle_rocm::cuda::cudarc::driver::{LaunchConfig, PushKernelArg};
@@ -42,7 +48,9 @@ fn products_of_few_and_many_rows_agree_with_the_cpu() -> Result<()> {
     for (format, dtype) in [(Q4K, DType::F32), (Q6K, DType::BF16), (Q8_0, DType::F16)] {
         let (w, floats) = weights(&device, format, &[37, 768]);
         let w = QMatMul::from_qtensor(w)?;
+        // Up to 8 rows use the quantized matrix-vector kernel. With more, the weights are dequantized for rocBLAS.
         for rows in [1, 8, 9, 40] {
+            // The extra row is cut off again, so that the view starts within its buffer.
             let x = noise(&[1, rows + 1, 768]).to_dtype(dtype)?;
             let found = w.forward(&x.to_device(&device)?.narrow(1, 1, rows)?)?;
             let expected = x.narrow(1, 1, rows)?.to_dtype(DType::F32)?.broadcast_matmul(&floats.t()?)?;
@@ -57,6 +65,7 @@ fn products_of_few_and_many_rows_agree_with_the_cpu() -> Result<()> {
 #[ignore = "slow; the full tier runs it"]
 fn a_large_matrix_is_dequantized_in_strips() -> Result<()> {
     let device = gpu();
+    // With over 8 rows the weights are dequantized, about 32 MiB at a time. These need more than one such strip.
     let x = noise(&[9, 2048]);
     let (w, floats) = weights(&device, Q8_0, &[8300, 2048]);
     assert_close(&QMatMul::from_qtensor(w)?.forward(&x.to_device(&device)?)?, &x.matmul(&floats.t()?)?, 0.01, "strips");
@@ -92,6 +101,7 @@ fn embeddings_are_exact() -> Result<()> {
 
 #[test]
 fn a_few_dense_rows_agree_with_the_cpu() {
+    // Up to four rows take the matrix-vector kernel. The weights are row-major, column-major, and shared by the batch.
     for rows in [1, 3] {
         let x = sample(&[2, rows, 72]);
         let w = sample(&[2, 72, 72]);
@@ -139,6 +149,7 @@ fn dense_mixtures_agree_with_the_cpu() -> Result<()> {
     for (dtype, is_prefill) in [(DType::F16, false), (DType::BF16, true)] {
         let w = floats.to_dtype(dtype)?.to_device(&device)?;
         check_mixture(&device, &floats, |x, scales, order, sorted| {
+            // The 2 is the number of experts for each token.
             moe_gemm(&x.to_dtype(dtype)?, &w, scales, order, sorted, 2, is_prefill)
         })?;
     }
@@ -150,6 +161,7 @@ fn quantized_mixtures_agree_with_the_cpu() -> Result<()> {
     let device = gpu();
     for format in [Q8_0, Q2K, Q3K, Q4K, Q5K, Q6K] {
         let (w, floats) = weights(&device, format, &[4, 24, 256]);
+        // Every format runs in `f32` without prefill. Q4K also runs as a prefill, in each 16-bit type.
         let prefills = if format == Q4K { &[DType::F16, DType::BF16][..] } else { &[] };
         for &dtype in [DType::F32].iter().chain(prefills) {
             check_mixture(&device, &floats, |x, scales, order, sorted| {
@@ -158,6 +170,7 @@ fn quantized_mixtures_agree_with_the_cpu() -> Result<()> {
         }
 
         let chosen = Tensor::new(&CHOSEN, &device)?.reshape((3, 2))?;
+        // A row for each token, and then a row for each slot.
         for x in [noise(&[3, 1, 256]), noise(&[3, 2, 256])] {
             let (x, expected) = (x.to_device(&device)?, mixed(&x.flatten_to(1)?, &floats)?.reshape((3, 2, 24))?);
             assert_close(&w.indexed_moe_forward(&x, &chosen)?, &expected, 0.01, format);
@@ -170,6 +183,7 @@ fn quantized_mixtures_agree_with_the_cpu() -> Result<()> {
 #[ignore = "slow; the full tier runs it"]
 fn an_indexed_mixture_takes_more_rows_than_candle_quantizes_at_once() -> Result<()> {
     let device = gpu();
+    // candle quantizes 65,535 rows at a time. The last 40, which are compared, lie on both sides of that limit.
     let x = noise(&[65540, 1, 32]);
     let (w, floats) = weights(&device, Q8_0, &[1, 2, 32]);
     let found = w.indexed_moe_forward(&x.to_device(&device)?, &Tensor::zeros((65540, 1), DType::U32, &device)?)?;
@@ -177,8 +191,11 @@ fn an_indexed_mixture_takes_more_rows_than_candle_quantizes_at_once() -> Result<
     Ok(())
 }
 
-/// Multiplies `m` rows of a ramp with their Q4_0 form, by the kernel `name`, which takes these `sizes` after its
-/// buffers. With `quantizes`, the activations are rounded to Q8_1 first, as candle does.
+/// Multiplies `m` rows of 256 evenly rising values with their own Q4_0 form, by the kernel `name`. With `quantizes`,
+/// the activations are rounded to Q8_1 first, as candle does.
+///
+/// The kernel takes `sizes` after its buffers: the length of a row and the number of rows of weights; for
+/// `mul_mat_q4_0` alone, `m`; and for rounded activations, a row's padded length and the output's stride.
 fn ramp_product(name: &str, m: usize, sizes: &[i32], quantizes: bool) -> anyhow::Result<Vec<f32>> {
     let device = gpu();
     let ramp = (Tensor::arange(0f32, 256.0 * m as f32, &Device::Cpu)? / m as f64)?;
@@ -198,6 +215,7 @@ fn ramp_product(name: &str, m: usize, sizes: &[i32], quantizes: bool) -> anyhow:
 
     let mut launch = product.builder();
     launch.arg(&w);
+    // The `dequantize` kernel reads the floats, and the others read the rounded activations.
     if name.starts_with("dequantize") { launch.arg(&x) } else { launch.arg(&rounded) }.arg(&out);
     sizes.iter().for_each(|size| _ = launch.arg(size));
     // SAFETY: these are the kernels' arguments, and the buffers outlive the work.
@@ -228,6 +246,7 @@ fn one_row_is_within_a_bit_of_cuda() -> anyhow::Result<()> {
 #[test]
 fn four_rows_are_within_a_bit_of_cuda() -> anyhow::Result<()> {
     let found = ramp_product("mul_mat_q4_0", 4, &[256, 4, 4, 512, 4], true)?;
+    // candle's test checks only these seven of the 16 results.
     let on_cuda = [347604.0, 888153.06, 869780.7, 2483145.0, 9407368.0, 9470856.0, 13138824.0];
     [0, 1, 4, 5, 11, 14, 15].into_iter().zip(on_cuda).for_each(|(place, x)| assert_within_a_bit(found[place], x));
     Ok(())
@@ -235,6 +254,8 @@ fn four_rows_are_within_a_bit_of_cuda() -> anyhow::Result<()> {
 
 #[test]
 fn a_product_without_its_activations_is_an_error() {
+    // The activations were never rounded.
     fails_with(ramp_product("mul_mat_vec_q4_0_q8_1_cuda1", 1, &[256, 1, 512, 1], false), "has not just quantized");
+    // Two rows of weights would be 16 blocks of 18 bytes, but there is only one row.
     fails_with(ramp_product("mul_mat_vec_q4_0_q8_1_cuda1", 1, &[256, 2, 512, 2], true), "at least 288");
 }

@@ -1,4 +1,8 @@
 //! A little of everything, for each ROCm release, against candle's CPU backend.
+//!
+//! `sample` makes a CPU tensor of multiples of 1/8 within ±2, whose sums and products are exact. `agrees(inputs,
+//! tolerance, operation)` runs the operation on the CPU and on the GPU, and compares the results. `fails_with` expects
+//! an error with the given text. Sizes and numbers of rounds are arbitrary unless a comment explains them.
 
 use candle_rocm::{D, DType, Device, RocmDevice, Tensor};
 
@@ -22,6 +26,7 @@ fn an_attention_block_agrees_with_the_cpu() {
             [&[10, 32][..], &[32, 32], &[32]].map(|shape| sample(shape).to_dtype(dtype).unwrap());
         agrees([&tokens, &table, &weights, &scale], tolerance, |[tokens, table, weights, scale]| {
             let x = candle_nn::ops::rms_norm(&table.embedding(&tokens)?, &scale, 1e-5)?;
+            // 12 tokens in 4 heads of 8. The divisions keep the values small.
             let heads = (x.matmul(&weights.t()?)? / 32.0)?.reshape((12, 4, 8))?.transpose(0, 1)?.contiguous()?;
             let mixed = candle_nn::ops::softmax_last_dim(&(heads.matmul(&heads.t()?)? / 8.0)?)?.matmul(&heads)?;
             Tensor::cat(&[mixed.silu()?, mixed.mean_keepdim(D::Minus1)?], D::Minus1)

@@ -1,5 +1,12 @@
 //! New arrays, and copies to and from the host, against `ndarray`'s constructors. Random arrays are compared with the
 //! moments of their distributions.
+//!
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `any_shape(n)` draws a shape of n to four
+//! axes. `ordinary` draws small finite values on the host, and `array` uploads values with random strides. `pair` gives
+//! the same random values on the host and, with random strides, on the GPU; a few are edge cases such as NaN.
+//! `assert_same` and `assert_near` compare a GPU array with a host one, exactly or within a tolerance. `for_types!`
+//! makes a test of a generic function for each listed type. `assert_refused` expects an error whose text has the given
+//! parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
 
 use half::bf16;
 use ndarray::{Array1, Array2};
@@ -24,11 +31,13 @@ for_types!(constant_arrays_hold_their_value: u8 i16 u32 i32 i64 f16 bf16 f32 f64
 #[test]
 fn ranges_stop_before_their_end() -> Result<()> {
     let stream = &Rig::new(0).stream;
+    // A long range, an end exactly on a step and just past one, a descending range, and an empty one.
     for (start, end, step) in [(0, 5000, 1), (3, 10, 7), (3, 11, 7), (5, -6, -2), (4, 4, 1)] {
         let wanted = Array1::range(start as f64, end as f64, step as f64).mapv(|x| x as i64);
         assert_same(&Array::<i64>::arange(stream, start, end, step)?, &wanted);
     }
 
+    // The distance, or the step after the last element, overflows the type.
     assert_eq!(Array::arange(stream, i64::MIN, i64::MAX, i64::MAX)?.to_vec()?, [i64::MIN, -1, i64::MAX - 1]);
     assert_eq!(Array::arange(stream, 250u8, 255, 2)?.to_vec()?, [250, 252, 254]);
     for (start, end, step) in [(0.0f32, 0.3, 0.1), (1.0, -1.0, -0.25)] {
@@ -39,6 +48,7 @@ fn ranges_stop_before_their_end() -> Result<()> {
     for n in [0, 1, 2, 50] {
         assert_near(&Array::linspace(stream, 0.1, 0.7, n)?, &Array1::linspace(0.1, 0.7, n), 1e-15);
     }
+    // The last element is exactly the end, although the start is so large that a sum would lose it.
     assert_eq!(Array::linspace(stream, -1e17, 0.3, 50)?.get([49])?, 0.3);
     Ok(())
 }
@@ -51,6 +61,7 @@ fn impossible_arrays_are_refused() {
     assert_eq!(Array::<f32>::ones(stream, [1 << 50]).unwrap_err().kind(), redroc::ErrorKind::OutOfMemory);
     assert_refused(Array::from_slice(stream, [2, 3], &[1, 2]), &["[2, 3]", "6", "2"]);
     assert_refused(Array::arange(stream, 0, 5, 0), &["steps of 0"]);
+    // A step of 0 in each direction, a NaN, too many elements, and an infinite step.
     for [start, end, step] in
         [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [f64::NAN, 1.0, 1.0], [0.0, 1e300, 1.0], [0.0, 1.0, f64::INFINITY]]
     {
@@ -98,7 +109,7 @@ fn values_come_back_as_they_went() -> Result<()> {
         assert_eq!(x.to_ndarray()?, values);
         assert_same(&Array::from_ndarray(&rig.stream, &values.t())?, &values.t());
 
-        // Copies that are still in flight must not see the later write, or the drop.
+        // These three copies are only enqueued. They must still give the old values after `x` is zeroed and dropped.
         let moved = x.to_stream(&other)?;
         let flat = x.to_vec_async()?;
         let shaped = x.to_ndarray_async()?;
@@ -112,6 +123,7 @@ fn values_come_back_as_they_went() -> Result<()> {
         let mut pinned = rig.stream.alloc_pinned(values.len())?;
         pinned.write()?.copy_from_slice(values.as_slice().unwrap());
         let uploaded = Array::from_pinned(&rig.stream, &shape, &pinned)?;
+        // `write` waits for the upload, so the zeros must not reach the array.
         pinned.write()?.fill(0);
         assert_same(&uploaded, &values);
     }
@@ -136,6 +148,7 @@ fn random_arrays_have_their_moments<T: HostElement + Float>() {
     let number = T::from_i64;
     let generator = RocRand::new(7, stream).unwrap();
     let download = |x: Result<Array<T>>| x.unwrap().to_ndarray().unwrap().mapv(T::f64);
+    // Uniform from −2 to 4, and normal with a mean of 1 and a standard deviation of 2.
     let uniform = download(Array::random_uniform(&generator, [101, 99], number(-2), number(4)));
     let normal = download(Array::random_normal(&generator, [101, 99], number(1), number(2)));
 
@@ -165,6 +178,7 @@ fn a_seed_gives_the_same_values_in_any_layout() -> Result<()> {
     again.fill_normal(&generator, 0.0, 1.0)?;
     assert_ne!(first.to_vec()?, again.to_vec()?);
 
+    // The width of this range overflows an `f32`, but the values must not.
     again.fill_uniform(&generator, f32::MIN, f32::MAX)?;
     assert!(again.to_vec()?.iter().all(|x| x.abs() < f32::MAX));
     assert!(Array::random_uniform(&generator, [0, 2], bf16::ZERO, bf16::ONE)?.is_empty());

@@ -1,11 +1,17 @@
 //! Edge cases: broadcast and empty arrays, graphs, and several streams. Results are compared with `ndarray`'s, or with
 //! values worked out in the test.
+//!
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values on the
+//! host, and `array` uploads values with random strides. `assert_same` and `assert_near` compare a GPU array with a
+//! host one, exactly or within a tolerance. `assert_refused` expects an error whose text has the given parts. Sizes and
+//! numbers of rounds are arbitrary unless a comment explains them.
 
 use crate::*;
 
 #[test]
 fn repeated_elements_are_reduced_scanned_sorted_and_picked() -> Result<()> {
     let mut rig = Rig::new(1);
+    // A row, a column and a single element, each broadcast to 37 × 5.
     for small in [[1, 5], [37, 1], [1, 1]] {
         let a = rig.ordinary::<f64>(&small);
         let x = rig.array(&a);
@@ -71,6 +77,7 @@ fn a_wrong_axis_is_named_before_any_memory_is_taken() -> Result<()> {
 #[test]
 fn a_graph_replays_operations_that_need_working_memory() -> Result<()> {
     let stream = &Rig::new(0).stream;
+    // One workgroup sorts 2,048 `f64`s. A longer sort needs a temporary buffer, which the graph must keep alive.
     let mut x = Array::<f64>::zeros(stream, [2100])?;
     let mut result = None;
     let graph = stream.capture(|| {
@@ -92,6 +99,7 @@ fn every_way_to_the_host_reports_an_index_out_of_range() -> Result<()> {
     let stream = &Rig::new(0).stream;
     let other = &Rig::new(0).stream;
     let x = Array::<i32>::ones(stream, [3])?;
+    // Index 3 is one past the end. Only the kernel finds that, so the error must come with the next download.
     let indices = Array::from_slice(stream, [2], &[0i64, 3])?;
 
     let ways: [&dyn Fn(Array<i32>) -> Result<()>; 7] = [

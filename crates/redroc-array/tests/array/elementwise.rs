@@ -1,13 +1,22 @@
 //! Operators, functions and fused expressions, against `ndarray`'s operators and Rust's float functions.
 //!
 //! `redroc-ops` tests the kernels for every type. These tests cover what `Array` builds on them.
+//!
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `any_shape(n)` draws a shape of n to four
+//! axes. `with_extremes(shape, n)` draws small values, of which one in n is NaN, an infinity, an integer's limit or the
+//! like. `array` uploads values with random strides. `pair` gives the same random values on the host and, with random
+//! strides, on the GPU; a few are edge cases such as NaN. `assert_same` and `assert_near` compare a GPU array with a
+//! host one, exactly or within a tolerance. `assert_refused` expects an error whose text has the given parts. `a` and
+//! `b` are on the host, and `x` and `y` are their copies on the GPU. Sizes and numbers of rounds are arbitrary unless a
+//! comment explains them.
 
 use half::bf16;
 use ndarray::arr1;
 
 use crate::*;
 
-/// Two shapes that broadcast together.
+/// Two shapes that broadcast together. Each is one common shape without up to half of its axes at the front, and with a
+/// quarter of the other lengths set to 1.
 fn shapes(rig: &mut Rig) -> [Vec<usize>; 2] {
     let shape = rig.any_shape(0);
     [(); 2].map(|()| {
@@ -16,7 +25,7 @@ fn shapes(rig: &mut Rig) -> [Vec<usize>; 2] {
     })
 }
 
-/// One contiguous row on the host and on the GPU, so that each function costs one kernel.
+/// One contiguous row on the host and on the GPU. Other layouts would compile more kernels for each function.
 fn row(rig: &mut Rig) -> (ArrayD<f32>, Array<f32>) {
     let values = rig.with_extremes(&[99], 8);
     let array = Array::from_ndarray(&rig.stream, &values).unwrap();
@@ -33,6 +42,7 @@ fn operators_broadcast_both_sides() -> Result<()> {
         assert_same(&(x.view() - y.view())?, &wanted);
         let owned = (x - y)?;
         assert_same(&owned, &wanted);
+        // The result is contiguous, whatever the layout of the operands that it consumed.
         assert!(owned.as_buffer().is_some());
     }
     Ok(())
@@ -119,6 +129,7 @@ fn each_method_computes_its_function() -> Result<()> {
 fn comparisons_give_masks_that_select() -> Result<()> {
     let mut rig = Rig::new(4);
     let (a, x) = row(&mut rig);
+    // `with_extremes` draws exactly 2.5 at times, so equality is tried too.
     let masks = [x.eq(2.5)?, x.ne(2.5)?, x.lt(2.5)?, x.le(2.5)?, x.gt(2.5)?, x.ge(2.5)?];
     for (mask, holds) in masks.iter().zip([f32::eq, f32::ne, f32::lt, f32::le, f32::gt, f32::ge]) {
         assert_same(mask, &a.map(|x| holds(x, &2.5).into()));

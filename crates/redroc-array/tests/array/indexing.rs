@@ -1,4 +1,9 @@
 //! Reading and writing by arrays of indices, against `ndarray`'s `select` and loops on the host.
+//!
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `any_shape(n)` draws a shape of n to four
+//! axes. `ordinary` draws small finite values on the host, and `array` uploads values with random strides.
+//! `assert_same` compares a GPU array with a host one. `assert_refused` expects an error whose text has the given
+//! parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
 
 use crate::*;
 
@@ -9,6 +14,8 @@ fn indices_read_and_write_their_elements() -> Result<()> {
         let mut shape = rig.any_shape(1);
         let axis = rig.rng.random_range(0..shape.len());
         let count = rig.rng.random_range(0..7);
+        // `a` (`x` on the GPU) is the indexed array, with 5 along the axis. `b` (`y`) is written to it, and has
+        // `count`.
         shape[axis] = 5;
         let mut a = rig.ordinary::<i32>(&shape);
         let mut x = rig.array(&a);
@@ -51,9 +58,11 @@ fn indices_read_and_write_their_elements() -> Result<()> {
 fn an_index_out_of_range_is_an_error_from_the_next_wait() -> Result<()> {
     let stream = &Rig::new(0).stream;
     let mut x = Array::<i32>::ones(stream, [3])?;
+    // Index 3 is one past the end.
     let indices = Array::from_slice(stream, [2], &[0i64, 3])?;
     assert_refused(x.index_select(0, &indices)?.to_vec(), &["out of range"]);
     x.scatter(0, &indices, 7)?;
+    // Printing waits for the GPU, so it shows the error, once. The valid index was still written.
     assert!(x.to_string().contains("out of range"));
     assert_eq!(x.to_string(), "[7, 1, 1]");
     assert_refused(x.gather(0, &indices.insert_axis(0)?), &["[1, 2]", "[3]"]);

@@ -51,12 +51,14 @@ impl Rig {
         let mut lengths = Vec::new();
         let mut slices = Vec::new();
         for &len in stored.shape() {
+            // Each axis starts at 0 or 1. One in six takes every other element, and one in six is reversed.
             let start: isize = self.rng.random::<bool>().into();
             let step: isize = *[1, 1, 1, 1, 2, -1].choose(&mut self.rng).unwrap();
             lengths.push(start as usize + len * step.unsigned_abs());
             slices.push(SliceInfoElem::Slice { start, end: None, step });
         }
 
+        // `GAP` is a marker for the elements outside the view, so that a stray read shows.
         let mut whole = ArrayD::from_elem(lengths, T::from_i64(GAP));
         whole.slice_mut(&*slices).assign(&stored);
         // On the GPU, the same slices and the inverse permutation lead back to `values`.
@@ -70,7 +72,7 @@ impl Rig {
             .unwrap()
     }
 
-    /// Random values, of which one in 100 is special (such as NaN), on the host and in a random layout on the GPU.
+    /// Random values, of which one in 100 is an edge case such as NaN, on the host and in a random layout on the GPU.
     fn pair<T: HostElement + Element>(&mut self, shape: &[usize]) -> (ArrayD<T>, Array<T>) {
         let values = self.with_extremes(shape, 100);
         let array = self.array(&values);

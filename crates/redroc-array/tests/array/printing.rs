@@ -1,11 +1,15 @@
 //! `Display` against the text that `ndarray` prints for the same values, and `Debug`.
+//!
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `pair` gives the same random values on the
+//! host and, with random strides, on the GPU; a few are edge cases such as NaN.
 
 use crate::*;
 
 #[test]
 fn arrays_print_as_ndarrays_do() {
     let mut rig = Rig::new(1);
-    // Shapes on both sides of the sizes at which `ndarray` starts to leave elements out.
+    // `ndarray` shortens arrays of 500 elements or more: the last two axes if they are over 11 long, and the others if
+    // over 6. These shapes lie on both sides of each limit, after a scalar and two empty arrays.
     let shapes: [&[usize]; 11] = [
         &[],
         &[0],
@@ -31,10 +35,11 @@ fn arrays_print_as_ndarrays_do() {
 fn only_what_is_shown_is_fetched() -> Result<()> {
     let x = Array::from_slice(&Rig::new(0).stream, [2], &[1, 2])?;
     let host = ndarray::arr1(&[1, 2]);
-    // No memory holds either of these.
+    // No memory could hold either of the next two broadcasts, so printing must not download them whole.
     assert_eq!(x.broadcast([1 << 50, 2])?.to_string(), host.broadcast([1 << 50, 2]).unwrap().to_string());
     let text = x.broadcast([2; 60])?.to_string();
-    // No axis is long enough to be shortened, so the outer axes are cut to bound the number of elements shown.
+    // No axis is long enough to be shortened, but at most 10,000 elements are shown. So only the last 13 axes are
+    // whole, which makes 2¹² rows of two. Each of the other axes shows its first index and one "...".
     assert_eq!((text.matches("[1, 2]").count(), text.matches("...").count()), (1 << 12, 60 - 13));
     assert_eq!(text.matches('[').count(), text.matches(']').count());
     assert_eq!(format!("{:?}", x.broadcast([3, 2])?), "Array<i32>(shape [3, 2], strides [0, 1])");

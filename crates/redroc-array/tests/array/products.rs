@@ -1,4 +1,10 @@
 //! `matmul`, against `ndarray`'s products of each pair of matrices.
+//!
+//! The left matrices are m × k, and the right ones k × n. `Rig` holds a stream and a random generator, whose seed is
+//! arbitrary. `ordinary` draws small finite values on the host, and `array` uploads values with random strides.
+//! `assert_same` and `assert_near` compare a GPU array with a host one, exactly or within a tolerance. `for_types!`
+//! makes a test of a generic function for each listed type. `assert_refused` expects an error whose text has the given
+//! parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
 
 use ndarray::Ix2;
 
@@ -30,6 +36,7 @@ fn batches_of_any_layout_are_multiplied<T: HostElement + Float>() {
         [&[2, 2], &[2, 2], &[2, 2]],
         [&[0], &[], &[0]],
     ];
+    // `f32` goes through the table four times, with new sizes and layouts, and the other types once.
     for [left, right, batch] in batches.repeat(if size_of::<T>() == 4 { 4 } else { 1 }) {
         let [m, k, n] = [(); 3].map(|()| *[1, 2, 5, 8, 17].choose(&mut rig.rng).unwrap());
         let a = rig.ordinary::<T>(&[left, &[m, k]].concat());
@@ -63,7 +70,8 @@ fn vectors_repeats_and_empty_sums_are_multiplied() -> Result<()> {
 
 #[test]
 fn transposed_and_padded_views_are_not_copied() {
-    // A copy would compile a kernel, or take one from the disk.
+    // A copy would load one of `redroc-ops`'s kernels, which `kernel_stats` counts for the whole process. `isolated`
+    // runs this in a child process, where no other test adds to the count.
     redroc_tests::isolated(&[], || {
         let mut rig = Rig::new(1);
         let a = rig.ordinary::<f32>(&[2, 5, 4]);

@@ -1,4 +1,13 @@
 //! Reductions, cumulative forms, softmax and sorting, against `ndarray`'s folds and the standard library's sort.
+//!
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `any_shape(n)` draws a shape of n to four
+//! axes. `axis_order` draws a permutation. `ordinary` draws small finite values on the host, and `array` uploads values
+//! with random strides. `pair` gives the same random values on the host and, with random strides, on the GPU; a few are
+//! edge cases such as NaN. `assert_same` and `assert_near` compare a GPU array with a host one, exactly or within a
+//! tolerance. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds are
+//! arbitrary unless a comment explains them.
+//!
+//! A *line* is the elements whose indices differ only along the operation's axis, such as a row of a matrix.
 
 use crate::*;
 
@@ -33,6 +42,7 @@ fn each_reduction_computes_its_function() -> Result<()> {
     assert_eq!(((x.argmin()?, x.min()?), (x.argmax()?, -x.max()?)), (lowest, highest));
     assert!((x.mean()? - a.mean().unwrap()).abs() < 1e-14 && (x.product()? / a.product() - 1.0).abs() < 1e-13);
 
+    // For each line along the last axis, the index and value of the minimum of `sign` times its elements.
     let minima = |sign: f64| a.map_axis(Axis(2), |line| first_minimum(&mut line.iter().map(|x| sign * x)));
     assert_same(&x.min_axis(2)?, &minima(1.0).mapv(|line| line.1));
     assert_same(&x.max_axis(2)?, &minima(-1.0).mapv(|line| -line.1));

@@ -2,6 +2,13 @@
 //!
 //! Each element of a result, at index `at`, is compared with a formula in `f64`, within a bound from
 //! [`crate::rig::sweep`].
+//!
+//! `Rig` holds a stream and a seeded generator. Its `awkward` gives one named tensor for each kind of hard data, and
+//! `ordinary` one of small finite values. `assert_each` checks each element against the value and error bound that a
+//! closure gives for its index. `sum_of` bounds a sum of terms in any order, and `probability` a softmax's result,
+//! given its logarithm. `first_extreme` finds the first NaN, or else the first maximum (sign 1) or minimum (sign −1).
+//! `sweep!` makes tests of a function that takes a length: a quick one for the first type at 33 and 64, and an ignored
+//! one for every type at lengths around 32, 64 and 128.
 
 use redroc_tests::samples::Expected;
 

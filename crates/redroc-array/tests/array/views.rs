@@ -1,4 +1,10 @@
 //! Slices and other views, which must read and write the elements that the same views of `ndarray` do.
+//!
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `any_shape(n)` draws a shape of n to four
+//! axes. `axis_order` draws a permutation. `pair` gives the same random values on the host and, with random strides, on
+//! the GPU; a few are edge cases such as NaN. `assert_same` compares a GPU array with a host one. `assert_refused`
+//! expects an error whose text has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains
+//! them.
 
 use crate::*;
 
@@ -7,9 +13,11 @@ fn random_slices(rig: &mut Rig, shape: &[usize]) -> Vec<SliceInfoElem> {
     let rng = &mut rig.rng;
     let mut slices = Vec::new();
     for len in shape.iter().map(|&len| len as isize) {
+        // Draw 0 gives a single index, draw 1 a range with an end, and the others a range that is open at its end.
         slices.push(match rng.random_range(0..4) {
             0 if len > 0 => SliceInfoElem::Index(rng.random_range(-len as i64..len as i64) as isize),
             kind => {
+                // Both are at least `-len`. `start` is at most `len / 2`, and `end` at most `len`.
                 let [start, end] = [len / 2, len].map(|most| rng.random_range(-len as i64..=most as i64) as isize);
                 SliceInfoElem::Slice {
                     start,
@@ -55,12 +63,13 @@ fn axes_are_moved_added_dropped_and_repeated() -> Result<()> {
         let axis = order[0];
         let mut larger = shape.clone();
         larger.insert(axis, 3);
-        // Views of a view outlive it.
+        // `repeated` borrows from `x`, so it outlives the temporary views that it is made through.
         let repeated = x.view().insert_axis(axis)?.broadcast(&larger)?;
         assert_same(&repeated, &a.view().insert_axis(Axis(axis)).broadcast(larger).unwrap());
 
         let reversed = Vec::from_iter(shape.iter().rev().copied());
         assert_same(&x.to_owned()?.into_shape(&reversed)?, &a.to_shape(&*reversed).unwrap());
+        // Some strides allow no flat view. The error must then suggest a copy.
         match x.reshape([a.len()]) {
             Ok(flat) => assert_same(&flat, &a.flatten()),
             refusal => drop(assert_refused(refusal, &["to_owned"])),

@@ -28,7 +28,7 @@ pub const MATRIX_CASES: [&str; 11] = [
     "select rows by index",
 ];
 
-/// The inputs repeat after this many elements. It is a prime, so that the rows of a matrix differ.
+/// The inputs repeat after this many elements. It is a prime, so that rows whose length is a power of two differ.
 const NOISE_PERIOD: usize = 65_521;
 
 /// Inputs of one type and shape, and room for any result.

@@ -11,10 +11,10 @@ use redroc::Result;
 use redroc::hip::{HipContext, HipStream};
 use redroc_timing::Rounds;
 
-/// The `u32` elements of the plain copy.
+/// The `u32` elements of the plain copy: 256 MiB.
 const COPY_ELEMENTS: usize = 1 << 26;
-/// Each shape, with the cases that run on it. All have about as many elements as the copy: a round matrix, one whose
-/// rows are not aligned, one with short rows, one with long rows, and a tensor of four axes.
+/// Each shape, with the cases that run on it. All have about as many elements as the copy: a matrix whose sides are
+/// powers of two, one whose rows are not aligned, one with short rows, one with long rows, and a tensor of four axes.
 const SHAPES: [(&[usize], &[&str]); 5] = [
     (&[16384, 4096], &MATRIX_CASES),
     (&[16381, 4093], &MATRIX_CASES),

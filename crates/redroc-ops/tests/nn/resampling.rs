@@ -1,4 +1,14 @@
 //! `resize`, against the definitions of nearest and bilinear resampling, written out for each output element.
+//!
+//! Images are `[batch, channels, height, width]`, and `lengths` draws each length from 1 to its limit. `Rig` holds a
+//! stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values, and
+//! `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like. `input` uploads
+//! values with random strides, and `dense` contiguously. `output` makes a tensor with random strides, filled with a
+//! marker value. `assert_near` downloads a tensor and compares it, given a tolerance and a label for failures.
+//! `tolerance(n)` allows for a sum of n terms.
+//!
+//! `for_types!` makes a test of a generic function for each listed type. `assert_refused` expects an error whose text
+//! has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
 
 use crate::*;
 
@@ -28,6 +38,7 @@ fn bilinear_weighs_elements_by_their_distance<T: HostElement>() {
     for round in 0..30 {
         let old = lengths(&mut rig, [2, 3, 6, 8]);
         let new = lengths(&mut rig, [10, 14]);
+        // Each axis has an explicit scale half the time. Otherwise its scale is the ratio of the lengths.
         let scales = [0, 1].map(|_| rig.rng.random_bool(0.5).then(|| rig.rng.random_range(0.3..3.0)));
         let resampling =
             if round % 3 == 0 { Resampling::BilinearAlignCorners } else { Resampling::Bilinear { scales } };
@@ -67,6 +78,7 @@ fn a_mix_of_integers_is_truncated_and_keeps_flat_areas() {
     let x = rig.dense(&ndarray::array![[[[0u8, 255, 255]]]].into_dyn());
     let mut out = rig.output::<u8>(&[1, 1, 1, 15]);
     resize(&rig.stream, &x.tensor(), Resampling::BilinearAlignCorners, &mut out.tensor_mut()).unwrap();
+    // The old pixels land on positions 0, 7 and 14, so the result climbs to 255 in seven steps and stays there.
     assert_eq!(Vec::from_iter(out.read()), Vec::from_iter((0..15).map(|place| (255 * place / 7).min(255) as u8)));
 }
 

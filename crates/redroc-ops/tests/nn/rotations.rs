@@ -1,4 +1,13 @@
 //! Rotary position embeddings (`rope`), against a rotation of each pair of elements on the host.
+//!
+//! The last axis holds the pairs. `Rig` holds a stream and a random generator, whose seed is arbitrary. `shape(ndim,
+//! n)` draws a shape of at most n elements, and `ordinary` draws small finite values. `input` uploads values with
+//! random strides, and `dense` contiguously. `output` makes a tensor with random strides, filled with a marker value.
+//! `assert_near` downloads a tensor and compares it, given a tolerance and a label for failures. `tolerance(n)` allows
+//! for a sum of n products.
+//!
+//! `for_types!` makes a test of a generic function for each listed type. `assert_refused` expects an error whose text
+//! has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
 
 use crate::*;
 
@@ -8,6 +17,7 @@ fn pairs_are_turned<T: HostElement>() {
         let pairing = [Pairing::Halves, Pairing::Neighbours][round % 2];
         let contiguous = round % 3 == 0;
         let ndim = rig.rng.random_range(0..4);
+        // 8 and 32 pairs allow 16-byte accesses in every type. 1 and 3 never do.
         let pairs = [1, 3, 8, 32][rig.rng.random_range(0..4)];
         let rows = rig.shape(ndim, 60);
         let shape = [&rows[..], &[2 * pairs]].concat();
@@ -38,6 +48,7 @@ fn pairs_are_turned<T: HostElement>() {
             expected[second] = T::from_f64(a * sine + b * cosine);
         }
 
+        // `UNWRITTEN` is a marker value, which shows an element that the kernel misses.
         let blank = ArrayD::from_elem(&shape[..], T::from_i64(UNWRITTEN));
         let [x, cos, sin, mut out] = [&values, &tables[0], &tables[1], &blank]
             .map(|values| if contiguous { rig.dense(values) } else { rig.input(values) });

@@ -2,6 +2,15 @@
 //!
 //! The host references all rest on [`Case::covered`], which says which element of the image lies under each tap (one
 //! element of the window) at each position of the window.
+//!
+//! `lengths` draws each length from 1 to its limit. `Rig` holds a stream and a random generator, whose seed is
+//! arbitrary. `ordinary` draws small finite values, and `with_extremes(shape, n)` makes one in n of them NaN, an
+//! infinity, an integer's limit or the like. `input` uploads values with random strides, and `dense` contiguously.
+//! `output` makes a tensor with random strides, filled with a marker value. `assert_near` downloads a tensor and
+//! compares it, given a tolerance and a label for failures. `tolerance(n)` allows for a sum of n products.
+//!
+//! `for_types!` makes a test of a generic function for each listed type. `assert_refused` expects an error whose text
+//! has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
 
 use crate::*;
 
@@ -33,6 +42,7 @@ impl Case {
                 size[0] = 1;
                 padding[0] = 0;
             }
+            // One time in 20 this multiplies the channels by 0.
             image[1] *= usize::from(rig.rng.random_ratio(19, 20));
 
             let positions = [0, 1].map(|axis| {
@@ -130,6 +140,7 @@ fn a_transposed_convolution_spreads_each_element<T: HostElement>() {
         let weight = rig.input(&filters);
         let mut out = rig.output::<T>(expected.shape());
         conv_transpose(&rig.stream, &x.tensor(), &weight.tensor(), case.window(), &mut out.tensor_mut()).unwrap();
+        // Up to 3 × 4 taps reach a pixel from each input channel.
         out.assert_near(&expected, tolerance::<T>(12 * input_channels), (&case, &x.layout, &weight.layout));
     }
 }
@@ -141,6 +152,7 @@ fn a_huge_window_takes_no_time_over_its_padding() {
     let values = rig.with_extremes::<f32>(&[1; 4], 40);
     let x = rig.input(&values);
     let mut out = rig.output::<f32>(&[1; 4]);
+    // The largest window allowed, centred on the one pixel. A kernel that visited every tap would never finish.
     let window = Window::new([(1 << 31) - 1; 2]).padding([(1 << 30) - 1; 2]);
     max_pool(&rig.stream, &x.tensor(), window, &mut out.tensor_mut()).unwrap();
     out.assert_near(&values, 0.0, window);
@@ -180,6 +192,7 @@ for_types!(pooling_finds_the_highest_and_the_mean: u8 i32 bf16 f32);
 #[test]
 fn coordinates_may_need_more_than_32_bits() {
     let mut rig = Rig::new(0);
+    // The largest stride and padding allowed.
     let far = (1 << 31) - 1;
     let x = rig.dense(&ArrayD::from_elem(&[1; 4][..], 5f32));
     let mut out = rig.output::<f32>(&[1, 1, 1, 3]);

@@ -1,4 +1,13 @@
 //! Copies, casts and fills. A copy must give back the host's values exactly, and a cast what Rust's `as` gives.
+//!
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values, and
+//! `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like. `input` uploads
+//! values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a tensor with random
+//! strides, filled with a marker value. `assert_near` downloads a tensor and compares it, given a tolerance and a label
+//! for failures.
+//!
+//! `any_shape(rig, n)` draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed
+//! type. Sizes and numbers of rounds are arbitrary unless a comment explains them.
 
 use half::{bf16, f16};
 
@@ -23,8 +32,15 @@ for_types!(copy_moves_every_element_between_any_layouts: u8 u32 i32 i64 f16 bf16
 
 fn transposes_cover_whole_and_partial_tiles<T: HostElement>() {
     let mut rig = Rig::new(2);
+    // A transpose moves square tiles. If the lengths and the offset are aligned, it uses vector accesses and tiles of
+    // 32 to 128 elements a side, by type. Otherwise it moves single elements, in tiles of 64. In order, the cases are:
+    // - aligned, with whole and partial tiles;
+    // - aligned, a batch, and with the shortest side that is tiled at all;
+    // - odd lengths, with whole and partial tiles;
+    // - one whole tile, misaligned by its offset.
     for (shape, offset) in [([1, 136, 144], 0), ([3, 16, 24], 16), ([2, 67, 131], 0), ([1, 64, 64], 1)] {
         let values = rig.ordinary::<T>(&shape);
+        // Each matrix of the input is column-major.
         let strides = [shape[1] * shape[2], 1, shape[1]].map(|stride| stride as isize);
         let x = rig.place(&values, Layout::new(&shape, &strides, offset).unwrap());
         let mut out = rig.dense(&values.mapv(|_| T::from_i64(0)));
@@ -37,6 +53,8 @@ for_types!(transposes_cover_whole_and_partial_tiles: u8 bf16 f32 f64);
 #[test]
 fn copy_handles_more_axes_than_one_launch() {
     let mut rig = Rig::new(3);
+    // `many_axes` is a layout of nine axes of length 2 that cannot be merged. A kernel walks at most six, so the host
+    // must loop over the rest.
     let values = rig.ordinary::<f32>(&[2; 9]);
     let x = rig.place(&values, many_axes());
     let mut out = rig.output::<f32>(&[2; 9]);
@@ -48,6 +66,7 @@ fn copy_handles_more_axes_than_one_launch() {
 fn check_cast<From: HostElement, To: HostElement>(rig: &mut Rig) {
     // A high odd power spreads floats over a wide range, so that casts overflow, saturate and underflow.
     let spread = |x: From| if From::DTYPE.is_float() { From::from_f64(x.f64().powi(17)) } else { x };
+    // An odd length leaves a tail after the last vector access.
     let values = rig.with_extremes::<From>(&[301], 10).mapv(spread);
     let convert = |x: From| if From::DTYPE.is_float() { To::from_f64(x.f64()) } else { To::from_i64(x.i64()) };
 
@@ -70,6 +89,7 @@ fn misaligned_views_are_cast() {
     let mut rig = Rig::new(4);
     let values = rig.with_extremes::<f32>(&[301], 10);
     let shifted = |offset| Layout::new(&[301], &[1], offset).unwrap();
+    // The offsets of the input and the output: each is misaligned in turn.
     for [from, to] in [[1, 0], [0, 1]] {
         let x = rig.place(&values, shifted(from));
         let mut out = rig.place(&values.mapv(|_| bf16::ONE), shifted(to));
@@ -86,6 +106,7 @@ fn eight_bit_floats_convert_exactly_and_round_to_even() {
     let value = |code: u8| {
         let exponent = i32::from(code >> 3 & 15);
         let fraction = f32::from(code & 7);
+        // A subnormal counts steps of 2⁻⁹. Otherwise this is (1 + fraction / 8) · 2^(exponent − 7).
         let magnitude = if exponent == 0 { fraction / 512.0 } else { (8.0 + fraction) * 2f32.powi(exponent - 10) };
         (if code & 127 == 127 { f32::NAN } else { magnitude }).copysign(if code < 128 { 1.0 } else { -1.0 })
     };
@@ -103,6 +124,7 @@ fn eight_bit_floats_convert_exactly_and_round_to_even() {
     for (from, expected) in [(codes.mapv(value), codes.clone()), (codes.mapv(halfway), codes.mapv(even))] {
         let mut out = TensorMut::from_bytes(&mut narrow.buffer, DType::F8E4M3, narrow.layout.clone()).unwrap();
         copy(&rig.stream, &rig.dense(&from).tensor(), &mut out).unwrap();
+        // A NaN's sign does not matter.
         let unsigned_nan = |code: u8| if code == 255 { 127 } else { code };
         assert_eq!(narrow.read().mapv(unsigned_nan), expected.mapv(unsigned_nan));
     }

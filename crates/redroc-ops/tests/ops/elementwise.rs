@@ -2,6 +2,18 @@
 //!
 //! Every distinct expression compiles a kernel. To keep that cost down, [`any_of`] joins many functions into one
 //! expression, and a third input picks the function for each element.
+//!
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values, and
+//! `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like. `awkward` gives
+//! tensors of hard data: extreme scales, a large mean, constants, NaN and infinities. `input` uploads values with
+//! random strides, and `dense` contiguously. `output` makes a tensor with random strides, filled with a marker value.
+//! `assert_near` downloads a tensor and compares it, given a tolerance and a label for failures.
+//!
+//! `assert_each` checks each element against the value and error bound that a closure gives for its index.
+//! `within_roundings(value, n, size)` allows n rounding errors of a number as large as `size`. `any_shape(rig, n)`
+//! draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed type.
+//! `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds are arbitrary unless a
+//! comment explains them.
 
 use libm::erf;
 
@@ -82,7 +94,7 @@ const INTEGERS: &[Case<i64>] = &[
     (|x, _| 3 * x + 7, |x, _| x.wrapping_mul(3).wrapping_add(7)),
 ];
 
-/// How many operations share a kernel, so that few are compiled.
+/// How many operations share a kernel, so that few are compiled: the integer cases take one, and the float cases two.
 const CASES_PER_KERNEL: usize = 19;
 
 /// One expression for all the cases. Input 2 is the index of the case to apply to inputs 0 and 1.
@@ -174,7 +186,7 @@ fn inputs_broadcast_and_the_target_updates_in_place<T: HostElement>() {
     let mut rig = Rig::new(6);
     for _ in 0..60 {
         let shape = any_shape(&mut rig, 0);
-        // A shape that broadcasts to `shape`: it lacks some leading axes, and has length 1 in others.
+        // A shape that broadcasts to `shape`: it lacks up to half of the axes, at the front, and others may be 1.
         let skipped = rig.rng.random_range(0..=shape.len()) / 2;
         let small: Vec<usize> = shape[skipped..].iter().map(|&len| if rig.rng.random() { len } else { 1 }).collect();
         let a = rig.ordinary::<T>(&shape);
@@ -206,7 +218,9 @@ fn unsuitable_expressions_are_refused() {
     assert_refused(run(first().sqrt(), &[&x]), &["Sqrt", "u8"]);
     assert_refused(run(first() + 0.5, &[&x]), &["0.5", "no integer"]);
     assert_refused(run(first() + 256, &[&x]), &["256", "u8"]);
+    // One constant more than an expression may have.
     assert_refused(run((0..33).fold(first(), |sum, _| sum + 1), &[&x]), &["32 constants"]);
+    // Each step doubles the expression, so it must be refused without visiting all its parts.
     assert_refused(run((0..99).fold(first(), |sum, _| sum.clone() + sum), &[&x]), &["128 parts"]);
     let mut other = rig.output::<u8>(&[3, 2]);
     assert_refused(map(&rig.stream, &first(), &[&x], &mut other.tensor_mut()), &["[2, 3]", "[3, 2]"]);

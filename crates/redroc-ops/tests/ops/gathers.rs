@@ -1,4 +1,13 @@
 //! Reading by index: `index_select` against `ndarray`'s `select`, and `gather` against a look-up of each element.
+//!
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `with_extremes(shape, n)` draws small values,
+//! of which one in n is NaN, an infinity, an integer's limit or the like. `input` uploads values with random strides,
+//! and `dense` contiguously. `output` makes a tensor with random strides, filled with a marker value. `assert_near`
+//! downloads a tensor and compares it, given a tolerance and a label for failures.
+//!
+//! `any_shape(rig, n)` draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed
+//! type. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds are arbitrary
+//! unless a comment explains them.
 
 use redroc::ErrorKind;
 
@@ -28,8 +37,8 @@ fn check_select_and_gather<T: HostElement, I: HostElement>() {
         index_select(&rig.stream, &x.tensor(), Indices::new(&list.tensor(), axis), &mut out.tensor_mut()).unwrap();
         out.assert_near(&expected, 0.0, (&x.layout, axis));
 
-        // `gather` takes an index for each element. Its other axes may be shorter than those of `x`: here one in four
-        // is.
+        // `gather` takes an index for each element. Its other axes may be shorter than those of `x`. Here the division
+        // gives 1 for one draw in four, and 0 otherwise.
         let mut smaller: Vec<usize> =
             shape.iter().map(|len| len.saturating_sub(rig.rng.random_range(0..4) / 3)).collect();
         smaller[axis] = count;
@@ -58,7 +67,8 @@ for_types!(indices_of_every_type_pick: u8 i32 i64);
 #[test]
 fn an_index_out_of_range_is_an_error_and_the_stream_goes_on() {
     let rig = Rig::new(0);
-    // Selects one element. With `padded`, the index type's maximum means "no element" and gives 0.
+    // Selects one element and downloads it, which is when a bad index is reported. With `padded`, the last argument,
+    // the index type's maximum means "no element" and gives 0.
     let select = |x: &[i64], index: i64, padded: bool| {
         let x = rig.dense(&ndarray::arr1(x).into_dyn());
         let list = rig.dense(&ndarray::arr1(&[index]).into_dyn());
@@ -69,11 +79,13 @@ fn an_index_out_of_range_is_an_error_and_the_stream_goes_on() {
         rig.stream.clone_dtoh(&out.buffer)
     };
 
+    // Just past the end, negative, 0 if cut to 32 bits, and the type's limits. A valid index must work after each.
     for index in [3, -1, 1 << 32, i64::MIN, i64::MAX] {
         assert_eq!(assert_refused(select(&[1, 2, 3], index, false), &["out of range"]).kind(), ErrorKind::Fault);
         assert_eq!(select(&[1, 2, 3], 2, false).unwrap(), [3]);
     }
     assert_refused(select(&[], 0, false), &["out of range"]);
+    // Padding excuses only the maximum.
     assert_refused(select(&[1, 2, 3], 3, true), &["out of range"]);
     assert_eq!(select(&[1, 2, 3], i64::MAX, true).unwrap(), [0]);
 }

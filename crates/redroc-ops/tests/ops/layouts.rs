@@ -1,4 +1,9 @@
 //! Views of a `Layout` against the same views in `ndarray`, and the checks of a layout against its buffer.
+//!
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. Its `layout` draws strides and an offset for a
+//! shape. `any_shape(rig, n)` draws a shape of n to four axes. `buffer_offsets` lists where a layout's elements lie, in
+//! row-major order. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds are
+//! arbitrary unless a comment explains them.
 
 use ndarray::Slice;
 use rand::seq::SliceRandom;
@@ -38,6 +43,7 @@ fn views_pick_the_elements_that_those_of_ndarray_do() {
         order.shuffle(rng);
         assert_eq!(offsets_of(&layout.permute(&order).unwrap()), array.view().permuted_axes(&order[..]));
 
+        // Broadcasting adds a leading axis of 2, and stretches an inserted axis to 3.
         let wider = [&[2], &shape[..axis], &[3], &shape[axis..]].concat();
         let stretched = layout.insert_axis(axis).unwrap().broadcast(&wider).unwrap();
         assert_eq!(offsets_of(&stretched), array.view().insert_axis(Axis(axis)).broadcast(wider).unwrap());
@@ -59,6 +65,7 @@ fn views_pick_the_elements_that_those_of_ndarray_do() {
 
 #[test]
 fn layouts_that_leave_their_buffer_or_overlap_are_refused() {
+    // The shape is empty, but the product of its other lengths overflows.
     assert_refused(Layout::contiguous(&[1 << 32, 0, 1 << 32]), &["too many"]);
     assert_refused(Layout::new(&[2], &[-1], 0), &["from -1"]);
     assert_refused(Layout::new(&[3], &[isize::MAX], 0), &["no buffer"]);
@@ -71,6 +78,7 @@ fn layouts_that_leave_their_buffer_or_overlap_are_refused() {
 
     let mut buffer = Rig::new(0).stream.alloc_zeros::<f32>(5).unwrap();
     assert_refused(Tensor::new(&buffer, matrix), &["holds 5", "needs 6"]);
+    // Rows of 3 that start 2 apart share an element.
     assert_refused(TensorMut::new(&mut buffer, Layout::new(&[2, 3], &[2, 1], 0).unwrap()), &["overlap"]);
     let bytes = buffer.reinterpret::<u8>().unwrap().slice(1..).unwrap();
     assert_refused(Tensor::from_bytes(&bytes, DType::F32, Layout::contiguous(&[1]).unwrap()), &["aligned"]);

@@ -1,4 +1,16 @@
 //! Softmax, log-softmax, the RMS norm and the layer norm, against their formulas in `f64`.
+//!
+//! A workgroup holds a row of `f32` in registers if it has up to 8,192 elements for a norm, or 16,384 for a softmax. A
+//! longer row is cut into *chunks* of 4,096, whose statistics another kernel merges.
+//!
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values, and
+//! `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like. `input` uploads
+//! values with random strides, and `dense` contiguously. `output` makes a tensor with random strides, filled with a
+//! marker value. `assert_near` downloads a tensor and compares it, given a tolerance and a label for failures.
+//!
+//! `any_shape(rig, n)` draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed
+//! type. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds are arbitrary
+//! unless a comment explains them.
 
 use ndarray::Array1;
 
@@ -79,6 +91,7 @@ fn rows_of_any_layout_are_normalised<T: HostElement>() {
     for round in 0..40 {
         let shape = any_shape(&mut rig, 1);
         let values = rig.with_extremes::<T>(&shape, 300);
+        // Every third round is contiguous.
         check_normalisations(&mut rig, &values, round % 3 == 0);
     }
 }
@@ -87,8 +100,12 @@ for_types!(rows_of_any_layout_are_normalised: f16 bf16 f32 f64);
 #[test]
 fn rows_whose_squares_overflow_are_normalised_in_any_layout() {
     let mut rig = Rig::new(13);
+    // Short and long rows, each with a length that allows 16-byte accesses (64, 8,196) and one that does not. The last
+    // is also cut into chunks for a norm.
     for shape in [[5, 3, 17], [3, 2, 64], [1, 3, 1031], [1, 2, 8196]] {
+        // The squares are near 2²⁰⁰, and `f32` ends at 2¹²⁸.
         let values = rig.ordinary::<f32>(&shape) * 2f32.powi(100);
+        // Once contiguous, and twice in random layouts.
         for dense in [true, false, false] {
             check_normalisations(&mut rig, &values, dense);
         }
@@ -98,11 +115,12 @@ fn rows_whose_squares_overflow_are_normalised_in_any_layout() {
 #[test]
 fn rows_too_long_for_registers_are_normalised() {
     let mut rig = Rig::new(12);
+    // The longest row that a softmax holds whole, one 16-byte access more, and an odd length that is read singly.
     for width in [16_384, 16_388, 20_001] {
         // A slope, so that the chunks differ.
         let mut values = rig.ordinary::<f32>(&[2, width]) + Array1::linspace(-3.0, 5.0, width);
         check_normalisations(&mut rig, &values, true);
-        // Whole chunks are masked out, as in attention.
+        // The second row's first two chunks and part of its third are masked out, as in attention.
         values.slice_mut(ndarray::s![1, ..9000]).fill(f32::NEG_INFINITY);
         check_normalisations(&mut rig, &values, true);
     }

@@ -1,4 +1,13 @@
 //! `reduce` along any set of axes, against a fold of each output's elements on the host.
+//!
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `with_extremes(shape, n)` draws small values,
+//! of which one in n is NaN, an infinity, an integer's limit or the like. `layout` draws strides for a shape. `place`
+//! uploads values in a given layout, and `dense` contiguously. `output` makes a tensor with random strides, filled with
+//! a marker value. `assert_near` downloads a tensor and compares it, given a tolerance and a label for failures.
+//!
+//! `any_shape(rig, n)` draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed
+//! type; with `slow`, they are ignored by default. `assert_refused` expects an error whose text has the given parts.
+//! Sizes and numbers of rounds are arbitrary unless a comment explains them.
 
 use Reduction::*;
 
@@ -32,6 +41,7 @@ fn expected<T: HostElement>(reduction: Reduction, row: &[T]) -> T {
         (Product, true) => T::from_f64(floats.product()),
         (Product, false) => T::from_i64(integers.fold(1, i64::wrapping_mul)),
         (Mean, _) => T::from_f64(floats.sum::<f64>() / row.len() as f64),
+        // `Min` and `Max`.
         _ => row[first_extreme(row, reduction == Max)],
     }
 }
@@ -39,10 +49,10 @@ fn expected<T: HostElement>(reduction: Reduction, row: &[T]) -> T {
 /// Reduces random values in `layout` along `axes`, and compares with the host.
 fn check_reduction<T: HostElement>(rig: &mut Rig, reduction: Reduction, layout: Layout, axes: &[usize]) {
     let length: usize = axes.iter().map(|&axis| layout.shape()[axis]).product();
-    // Most rows have no special value.
+    // An extreme such as NaN decides a row's result alone, so there is only about one in every two rows.
     let mut values = rig.with_extremes::<T>(layout.shape(), 2 * length as u32 + 1);
     if reduction == Product {
-        // Near 1, or odd, so that a long product stays informative.
+        // Floats near 1 keep a long product from overflowing or vanishing. Odd integers keep it from wrapping to 0.
         values.mapv_inplace(|x| {
             if T::DTYPE.is_float() { T::from_f64(1.0 + x.f64() / 256.0) } else { T::from_i64(x.i64() | 1) }
         });
@@ -77,7 +87,8 @@ fn check_reduction<T: HostElement>(rig: &mut Rig, reduction: Reduction, layout: 
     }
 }
 
-/// The reductions that the quick tier runs on `T`: all for f32 and i32, and otherwise a sum, an extreme and an index.
+/// The reductions that run on `T` by default: all for f32 and i32, and otherwise a sum, a minimum or maximum, and an
+/// index. Each costs a compilation, so the rest are in ignored tests.
 fn reductions<T: HostElement>() -> &'static [Reduction] {
     match T::DTYPE {
         DType::F32 => &[Sum, Product, Mean, Min, Max, ArgMin, ArgMax],
@@ -114,6 +125,10 @@ for_types!(slow the_remaining_types_reduce: u8 u32 i64 f16 bf16 f64);
 fn long_reductions_split_among_blocks<T: HostElement>() {
     let mut rig = Rig::new(9);
     for reduction in [Sum, ArgMax] {
+        // With few outputs, workgroups share each one, as long as every thread still makes 16 loads. The cases are:
+        // - misaligned rows, long enough for two workgroups of 256 threads even at 16 `u8`s a load;
+        // - columns that are read several at a time;
+        // - three columns, which are read singly.
         for (shape, axis, offset) in [([2, 140_003], 1, 1), ([1100, 256], 0, 0), ([9001, 3], 0, 0)] {
             check_reduction::<T>(
                 &mut rig,
@@ -129,6 +144,8 @@ for_types!(long_reductions_split_among_blocks: u8 bf16 f32);
 #[test]
 fn more_axes_than_one_launch_walks_reduce() {
     for reduction in [Sum, ArgMax] {
+        // `many_axes` is a layout of nine axes of length 2 that cannot be merged. A kernel walks at most six, so the
+        // host must loop over the rest. First eight axes are kept, and then eight are reduced.
         check_reduction::<f32>(&mut Rig::new(10), reduction, many_axes(), &[3]);
         check_reduction::<f32>(&mut Rig::new(10), reduction, many_axes(), &[0, 1, 2, 3, 5, 6, 7, 8]);
     }

@@ -1,9 +1,16 @@
 //! Reductions, scans, sorts, norms, pooling and functions on awkward data: extreme scales, a large mean,
 //! constants, NaN and infinities.
 //!
-//! Each result is compared with a formula in `f64`, within a bound from [`crate::rig::sweep`]. `sweep!` makes tests of
-//! a function that takes the length of a row. In the closures that give a bound, `at` is the index of the result's
-//! element.
+//! Each result is compared with a formula in `f64`. `assert_each` checks each element against the value and error bound
+//! that a closure gives for its index. That index is called `at`. `sum_of` bounds a sum of terms in any order, and
+//! `within_roundings(value, n, size)` allows n rounding errors of a number as large as `size`. `probability` bounds a
+//! softmax's result, given its logarithm. `first_extreme` finds the first NaN, or else the first maximum (sign 1) or
+//! minimum (sign −1).
+//!
+//! `Rig` holds a stream and a seeded generator. Its `awkward` gives one named tensor for each kind of hard data, and
+//! `ordinary` one of small finite values. `dense` uploads values contiguously. `sweep!` makes tests of a function that
+//! takes a length: a quick one for the first type at 33 and 64, and an ignored one for every type at lengths around 32,
+//! 64 and 128.
 
 use redroc_tests::samples::Expected;
 
@@ -17,7 +24,8 @@ sweep!(norms: f32 f16 bf16 f64);
 sweep!(poolings: f32 f16 bf16 f64);
 sweep!(functions: f32 bf16);
 
-/// Runs an operation on a dense copy of `x`, and downloads its result.
+/// Runs an operation on a contiguous copy of `x`, and downloads its result, which has `shape`. The result starts as the
+/// marker `UNWRITTEN`, so that a missed element shows.
 pub fn run<T: HostElement, Out: HostElement>(
     rig: &Rig,
     x: &ArrayD<T>,
@@ -29,6 +37,7 @@ pub fn run<T: HostElement, Out: HostElement>(
     out.read()
 }
 
+/// Reduces three rows along axis 1, and then sums their columns along axis 0.
 fn reductions<T: HostElement>(rig: &mut Rig, length: usize) {
     for (name, x) in rig.awkward::<T>(&[3, length]) {
         let rows = rows_of(&x);
@@ -62,6 +71,7 @@ fn reductions<T: HostElement>(rig: &mut Rig, length: usize) {
     }
 }
 
+/// Scans and sorts two rows along axis 1.
 fn scans_and_sorts<T: HostElement>(rig: &mut Rig, length: usize) {
     let shape = &[2, length];
     for (name, x) in rig.awkward::<T>(shape) {
@@ -85,6 +95,7 @@ fn scans_and_sorts<T: HostElement>(rig: &mut Rig, length: usize) {
         let indices: ArrayD<u32> = run(rig, &x, shape, |x, out| argsort(&rig.stream, x, 1, SortOrder::Ascending, out));
         assert_each(("argsort", &name), &indices, |at| Expected::exactly(orders[at[0]][at[1]] as f64));
 
+        // The three highest of each row, which are the last three in ascending order.
         let best: ArrayD<T> = run(rig, &x, &[2, 3], |x, out| {
             let mut indices = rig.dense(&ArrayD::<u32>::zeros(&[2, 3][..]));
             top_k(&rig.stream, x, 1, SortOrder::Descending, out, &mut indices.tensor_mut())
@@ -102,6 +113,7 @@ fn softmaxes<T: HostElement>(rig: &mut Rig, length: usize) {
         assert_each(("softmax", &name), &y, |at| probability::<T>(log(at)));
 
         let y: ArrayD<T> = run(rig, &x, shape, |x, out| log_softmax(&rig.stream, x, 1, out));
+        // `log` is never positive, so this allows 32 roundings of 1 and two of the result.
         assert_each(("log_softmax", &name), &y, |at| within_roundings::<T>(log(at), 2.0, 16.0 - log(at)));
     }
 }
@@ -151,6 +163,7 @@ fn check_norms<T: HostElement>(rig: &Rig, name: &str, x: &ArrayD<T>, epsilon: f6
 
 fn norms<T: HostElement>(rig: &mut Rig, length: usize) {
     for (name, x) in rig.awkward::<T>(&[2, length]) {
+        // The usual epsilon, and none, which leaves nothing to hide squares that underflow.
         for epsilon in [1e-5, 0.0] {
             check_norms(rig, &name, &x, epsilon);
         }
@@ -160,6 +173,7 @@ fn norms<T: HostElement>(rig: &mut Rig, length: usize) {
 #[test]
 fn a_constant_row_has_a_layer_norm_of_zero() {
     let rig = &Rig::new(42);
+    // Constants so large that an error of one rounding in the mean would show in the result.
     for constant in [1000.1, 1.1e6, 3.3e37] {
         let x = ArrayD::<f32>::from_elem(&[1, 33][..], constant);
         let y: ArrayD<f32> = run(rig, &x, x.shape(), |x, out| layer_norm(&rig.stream, x, None, None, 1e-5, out));
@@ -167,8 +181,8 @@ fn a_constant_row_has_a_layer_norm_of_zero() {
     }
 }
 
-/// At the first length two rows share a workgroup, at the second each has its own, and at the third each row is cut
-/// into chunks.
+/// A thread holds 16 `f32`s, and a workgroup has 128 to 512 threads. So two rows of 1,000 share a workgroup, a row of
+/// 2,048 has its own, and one of over 8,192 is cut into chunks of 4,096.
 #[test]
 fn long_rows_are_normalised_at_any_scale() {
     let rig = &mut Rig::new(43);
@@ -176,6 +190,7 @@ fn long_rows_are_normalised_at_any_scale() {
         norms::<f32>(rig, length);
     }
     // No chunk's sum of squares overflows, but the row's does.
+    // Each square is 2¹¹⁵. A chunk of 4,096 sums to 2¹²⁷ and the row to 2¹²⁹, while `f32` ends at 2¹²⁸.
     let x = rig.ordinary::<f32>(&[1, 16_384]).mapv(|x| x.signum() * 2f32.powf(57.5));
     check_norms(rig, "a sum that overflows last", &x, 1e-5);
 }
@@ -184,6 +199,7 @@ fn long_rows_are_normalised_at_any_scale() {
 #[ignore = "slow: every type"]
 fn whole_sweep_of_long_rows() {
     let rig = &mut Rig::new(44);
+    // The second length is just over 16,384, the longest row that any of these three holds in one workgroup.
     for length in [1000, 16_392] {
         norms::<half::bf16>(rig, length);
         norms::<f64>(rig, length);
@@ -204,6 +220,7 @@ fn poolings<T: HostElement>(rig: &mut Rig, length: usize) {
         assert_each(("max_pool", &name), &y, |at| Expected::exactly(covered(at)[first_extreme(&covered(at), 1.0)]));
 
         let y: ArrayD<T> = run(rig, &x, shape, |x, out| avg_pool(&rig.stream, x, window, out));
+        // Padding counts as zeros, so the divisor is always the window's 6 elements.
         assert_each(("avg_pool", &name), &y, |at| sum_of::<T>(&Vec::from_iter(covered(at).iter().map(|x| x / 6.0))));
     }
 }

@@ -2,6 +2,13 @@
 //!
 //! For each element of a result, at index `at`, the host lists the terms that it is the sum of. The bound on the error
 //! follows from their number and magnitudes.
+//!
+//! The data has extreme scales, a large mean, constants, NaN or infinities. `Rig` holds a stream and a seeded
+//! generator. Its `awkward` gives one named tensor for each kind of hard data, and `ordinary` one of small finite
+//! values. `dense` uploads values contiguously. `run` applies an operation to an uploaded tensor, and downloads a
+//! result of the given shape. `assert_each` checks each element against the value and error bound that a closure gives
+//! for its index. `sum_of` bounds a sum of terms in any order. `sweep!` makes tests of a function that takes a length:
+//! a quick one for the first type at 33 and 64, and an ignored one for every type at lengths around 32, 64 and 128.
 
 use redroc_tests::samples::Expected;
 
@@ -15,7 +22,8 @@ sweep!(windows: f32 f16 bf16 f64);
 
 fn resizes<T: HostElement>(rig: &mut Rig, length: usize) {
     let centred = Resampling::Bilinear { scales: [None; 2] };
-    // Each ratio of lengths is a power of two, so a weight that should be zero is exactly that.
+    // Each case has the new height and width of a 2 × `length` image: the same size, doubled, half as high, and with a
+    // pixel between each two. Each ratio is a power of two, so a weight that should be zero is exactly that.
     let cases = [
         (centred, [2, length]),
         (centred, [4, 2 * length]),
@@ -69,8 +77,10 @@ fn rotations<T: HostElement>(rig: &mut Rig, pairs: usize) {
             });
             assert_each((pairing, &name), &y, |at| {
                 let [row, column] = at.try_into().unwrap();
+                // The number of this column's pair, and the pair's other column.
                 let (pair, partner) = match pairing {
                     Pairing::Halves => (column % pairs, (column + pairs) % (2 * pairs)),
+                    // `Neighbours`.
                     _ => (column / 2, column ^ 1),
                 };
                 let sign = if column < partner { -1.0 } else { 1.0 };
@@ -81,12 +91,14 @@ fn rotations<T: HostElement>(rig: &mut Rig, pairs: usize) {
     }
 }
 
-/// Windows of three taps that overlap by one, along a padded sequence.
+/// Windows of three taps (elements) that overlap by one, along a sequence with one element of padding at each end. So
+/// tap t at position p covers column 2p + t − 1.
 fn windows<T: HostElement>(rig: &mut Rig, positions: usize) {
     const CHANNELS: usize = 5;
     let window = Window::new([1, 3]).stride([1, 2]).padding([0, 1]);
     let width = 2 * positions;
     let image = &[1, 1, 1, width];
+    // The axes are batch, positions down and across, channels, and taps down and across.
     let patches = &[1, 1, positions, 1, 1, 3];
     // The positions and taps that cover a column.
     let covering = |column: usize| {
@@ -130,7 +142,8 @@ fn windows<T: HostElement>(rig: &mut Rig, positions: usize) {
     }
 }
 
-/// Most indices name element 1, whose run is long enough to be summed in chunks. None names element 3.
+/// Scatters into four elements. Every eighth index cycles through 0, 1 and 2, and the rest are 1. So at the greater
+/// lengths element 1 has enough terms for the kernel that first sums chunks of 32. No index names element 3.
 fn scatters<T: HostElement>(rig: &mut Rig, length: usize) {
     type Write = fn(&std::sync::Arc<redroc::hip::HipStream>, &Tensor, Indices, &mut TensorMut) -> redroc::Result<()>;
     let writes: [(&str, Write); 3] = [("scatter", scatter), ("scatter_add", scatter_add), ("index_add", index_add)];

@@ -3,6 +3,10 @@
 //! If the capture ends partway, an operation's first kernels go into the graph and its later ones run for real, on a
 //! workspace that nothing has prepared. The results may be anything, but no access may leave its buffer: the emulator
 //! would report a fault.
+//!
+//! A *workspace* is the temporary buffer through which an operation's kernels pass results. `Rig` holds a stream and a
+//! seeded generator: `ordinary` draws small finite values, and `dense` uploads them contiguously. `isolated` runs a
+//! closure in a child process with the given environment.
 
 use redroc::Result;
 
@@ -14,6 +18,7 @@ fn cut_short(rig: &Rig, nth: usize, leftovers: &[&[u32]], operation: impl FnOnce
     // Freed buffers go to the allocator's cache, from which the operation takes its workspace.
     drop(Vec::from_iter(leftovers.iter().map(|words| rig.stream.clone_htod(words).unwrap())));
 
+    // Loading a kernel is slow, which leaves this thread time to end the capture before that kernel is launched.
     let loaded = || kernel_stats().compiled + kernel_stats().cached;
     let last = loaded() + nth;
     std::thread::scope(|scope| {
@@ -27,7 +32,7 @@ fn cut_short(rig: &Rig, nth: usize, leftovers: &[&[u32]], operation: impl FnOnce
         rig.stream.capture(record).unwrap();
     });
 
-    // Leftover indices may be refused, as any others may.
+    // A kernel may take leftovers for indices, and report them as out of range. No other error is allowed.
     if let Err(error) = rig.stream.synchronize() {
         assert!(error.to_string().contains("index was out of range"), "{error}");
     }
@@ -35,11 +40,13 @@ fn cut_short(rig: &Rig, nth: usize, leftovers: &[&[u32]], operation: impl FnOnce
 
 #[test]
 fn a_capture_that_takes_part_of_an_operation_causes_no_stray_access() {
-    // The cache of blocks keeps the leftovers, and the checker would object to their being read.
+    // The caching allocator hands out freed memory with its contents intact. The emulator's optional checks are off,
+    // since they would report the reads of a workspace that no kernel has written.
     redroc_tests::isolated(&[("REDROC_ALLOCATOR", "caching"), ("REDROC_EMU_CHECK", "0")], || {
         /// An index far outside any buffer here.
         const FAR: u32 = 0x1234_5678;
         let mut rig = Rig::new(0);
+        // One workgroup sorts 4,096 elements, so this takes one kernel to sort three runs, and two more to merge them.
         let values = rig.ordinary::<f32>(&[9000]);
         let picks = ArrayD::<u32>::zeros(vec![40]);
         let x = rig.dense(&values);
@@ -47,12 +54,16 @@ fn a_capture_that_takes_part_of_an_operation_causes_no_stray_access() {
         let mut out = rig.dense(&values);
         let stream = &rig.stream;
 
-        // Sorted runs that are in fact out of order, with zeros whose indices are far outside their line.
+        // The capture takes the first kernel, so the merge reads these items in place of sorted runs. Each is a
+        // position far past the end of `x`, and one of three keys in random order. The key 2 << 30 stands for the float
+        // 0.
         let items = Vec::from_iter((0..9000).flat_map(|_| [FAR, rig.rng.random_range(0..3) << 30]));
         cut_short(&rig, 2, &[&items], || sort(stream, &x.tensor(), 0, SortOrder::Ascending, &mut out.tensor_mut()));
 
-        // Whichever of these buffers holds the sorted indices, each index is padding or in range, and an index that is
-        // in range has the source position −1.
+        // The scatter sorts its 40 indices with a kernel that is already loaded, so the capture takes that sort. Its
+        // two workspaces, for indices and for their positions in the source, get the two leftover buffers in either
+        // order. Both ways, each index is `u32::MAX` (padding, which is skipped) or a valid 0 whose position is
+        // `u32::MAX`.
         let source = Tensor::new(&x.buffer, Layout::contiguous(&[40]).unwrap()).unwrap();
         let list = list.tensor();
         cut_short(&rig, 1, &[&[0, u32::MAX].repeat(20), &[u32::MAX, 0].repeat(20)], || {

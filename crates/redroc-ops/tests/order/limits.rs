@@ -1,11 +1,16 @@
 //! Very large tensors, whose results follow from a formula, and the kernels' use of scratch memory, which their
 //! descriptors state.
+//!
+//! Scratch memory is where a kernel spills what does not fit in its registers, which is slow. `Rig` supplies a stream,
+//! and its `dense` uploads values contiguously. `__compile_loaded` compiles every kernel that the process has loaded
+//! again, for a given GPU.
 
 use object::{Object, ObjectSection, ObjectSymbol};
 use redroc::Result;
 
 use crate::*;
 
+/// One column for each value of a byte.
 const COLUMNS: usize = 256;
 
 /// Runs each operation on a matrix of bytes, and looks at its last row.
@@ -29,7 +34,7 @@ fn every_operation_reaches_the_end(rows: usize) -> Result<()> {
     sort(stream, &counts, 1, SortOrder::Descending, &mut TensorMut::new(&mut y, matrix.clone())?)?;
     assert_eq!(stream.clone_dtoh(&y.slice(last_row.clone())?)?, Vec::from_iter((0..=255).rev()));
 
-    // Column c held 255 − c, and gains c.
+    // The first row of `x` serves as the indices, so each value c is added to column c, which held 255 − c.
     let columns = Tensor::new(&x, dense(&[COLUMNS]))?;
     index_add(stream, &counts, Indices::new(&columns, 1), &mut TensorMut::new(&mut y, matrix)?)?;
     assert_eq!(stream.clone_dtoh(&y.slice(last_row)?)?, [255; COLUMNS]);
@@ -49,20 +54,24 @@ fn every_operation_reaches_the_end(rows: usize) -> Result<()> {
 #[test]
 #[ignore = "needs a real GPU with 12 GiB"]
 fn more_than_four_billion_elements_are_all_visited() -> Result<()> {
+    // 2²⁴ rows make 2³² elements, and a few more go beyond.
     every_operation_reaches_the_end((1 << 24) + 5)
 }
 
 #[test]
 fn no_kernel_uses_scratch_memory() {
-    // By itself, so that only these kernels are loaded.
+    // In a child process, so that other tests' kernels are not among those loaded.
     redroc_tests::isolated(&[], || {
+        // 70 rows are over 16,384 elements, from which a scan is split among workgroups.
         every_operation_reaches_the_end(70).unwrap();
         let rig = Rig::new(0);
+        // One workgroup sorts 2,048 `f64`s, so this loads the kernels that merge.
         let [x, mut out] = [(); 2].map(|()| rig.dense(&ArrayD::<f64>::zeros(vec![5000])));
         sort(&rig.stream, &x.tensor(), 0, SortOrder::Ascending, &mut out.tensor_mut()).unwrap();
 
         for processor in ["gfx1100", "gfx90a"] {
             let kernels = __compile_loaded(&processor.parse().unwrap()).unwrap();
+            // The loop below must not pass for lack of kernels.
             assert!(kernels.len() >= 7);
             for (name, code) in kernels {
                 let elf = object::read::elf::ElfFile64::<object::LittleEndian>::parse(code.as_bytes()).unwrap();

@@ -1,11 +1,21 @@
 //! Cumulative sums, products, minima and maxima, against a sequential scan on the host. The inputs are chosen so that
 //! the results must match exactly.
+//!
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values, and
+//! `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like. `input` uploads
+//! values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a tensor with random
+//! strides, filled with a marker value. `assert_near` downloads a tensor and compares it, given a tolerance and a label
+//! for failures.
+//!
+//! `shape_and_axis` draws a shape of up to four axes, and one of them. `for_types!` makes a test of a generic function
+//! for each listed type; with `slow`, they are ignored by default. `assert_refused` expects an error whose text has the
+//! given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
 
 use half::bf16;
 
 use crate::*;
 
-/// The host's scan, in `f64` for floats and in wrapping `i64` for integers. The tables are in the order of `Scan`.
+/// The host's scan, in `f64` for floats and in wrapping `i64` for integers. `kind` indexes a table of functions.
 fn expected<T: HostElement, Out: HostElement>(kind: Scan, values: &ArrayD<T>, axis: usize) -> ArrayD<Out> {
     if !Out::DTYPE.is_float() {
         let merge = [i64::wrapping_add, i64::wrapping_mul, i64::min, i64::max][kind as usize];
@@ -23,7 +33,7 @@ fn expected<T: HostElement, Out: HostElement>(kind: Scan, values: &ArrayD<T>, ax
 }
 
 /// Values for which no order of work rounds before the result does: floats are quarters, or ±1 in a product. A
-/// product's integers are odd, so that it never wraps to 0. One value in `rarity` is special.
+/// product's integers are odd, so that it never wraps to 0. One value in `rarity` is an extreme, such as NaN.
 fn exact_values<T: HostElement>(rig: &mut Rig, kind: Scan, shape: &[usize], rarity: u32) -> ArrayD<T> {
     rig.with_extremes::<T>(shape, rarity).mapv(|x| match (T::DTYPE.is_float(), kind) {
         (false, Scan::Product) => T::from_i64(x.i64() | 1),
@@ -48,6 +58,7 @@ fn check_scan<T: HostElement, Out: HostElement>(
 
 /// Checks a scan on 20 random shapes, layouts and axes.
 fn check_random<T: HostElement, Out: HostElement>(kind: Scan) {
+    // Each type and kind of scan gets a seed of its own.
     let mut rig = Rig::new(T::DTYPE as u64 + 16 * kind as u64);
     for _ in 0..20 {
         let (shape, axis) = shape_and_axis(&mut rig);
@@ -80,7 +91,11 @@ fn a_wider_result_does_not_wrap() {
 #[test]
 fn long_lines_are_split_among_blocks() {
     let mut rig = Rig::new(1);
+    // A line (the elements along the axis) is split among workgroups once it is eight times as long as what its threads
+    // take in one step. That step is 2,048 elements for a contiguous line, as in the first two cases. It is less where
+    // adjacent columns share a workgroup: 64 in the third, and 512 in the fourth. No length is a whole number of steps.
     for (shape, axis) in [(&[70_001][..], 0), (&[2, 20_000], 1), (&[1500, 33], 0), (&[9000, 3], 0)] {
+        // In effect no extremes, since every sum after a NaN would be NaN.
         let values = exact_values::<bf16>(&mut rig, Scan::Sum, shape, u32::MAX);
         let x = rig.dense(&values);
         check_scan::<bf16, bf16>(&mut rig, Scan::Sum, &x.tensor(), &values, axis);
@@ -94,10 +109,14 @@ fn long_lines_are_split_among_blocks() {
 #[test]
 fn many_axes_and_far_lines_are_scanned() {
     let mut rig = Rig::new(2);
+    // `many_axes` is a layout of nine axes of length 2 that cannot be merged. A kernel walks at most six, so the host
+    // must loop over the rest. The scan is along the middle one.
     let values = rig.ordinary::<u8>(&[2; 9]);
     let x = rig.place(&values, many_axes());
     check_scan::<u8, u8>(&mut rig, Scan::Sum, &x.tensor(), &values, 4);
 
+    // `far_apart` uploads the two rows 2³¹ bytes apart, so the kernels need 64-bit offsets. A row of 16,384 or more is
+    // also split among workgroups.
     let values = rig.ordinary::<u8>(&[2, 17_000]);
     let (buffer, layout) = far_apart(&rig, &values);
     check_scan::<u8, u8>(&mut rig, Scan::Sum, &Tensor::new(&buffer, layout).unwrap(), &values, 1);

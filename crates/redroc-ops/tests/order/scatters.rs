@@ -1,5 +1,20 @@
 //! Writing by index (`scatter`, `scatter_add` and `index_add`), against a sequential loop on the host. The inputs are
 //! whole numbers, so the results must match exactly.
+//!
+//! A *line* is the elements whose indices differ only along the operation's axis, such as a row of a matrix. The
+//! kernels sort each line of indices, so that equal ones form a *run*, and one thread writes each run's result. To add
+//! up a line of 64 or more, an extra kernel first sums chunks of 32 elements. From 2,048 on, a second *level* sums
+//! chunks of those sums.
+//!
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values, and
+//! `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like. `input` uploads
+//! values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a tensor with random
+//! strides, filled with a marker value. `assert_near` downloads a tensor and compares it, given a tolerance and a label
+//! for failures.
+//!
+//! `shape_and_axis` draws a shape of up to four axes, and one of them. `for_types!` makes a test of a generic function
+//! for each listed type; with `slow`, they are ignored by default. `assert_refused` expects an error whose text has the
+//! given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
 
 use half::bf16;
 use ndarray::arr1;
@@ -26,12 +41,14 @@ fn expected<T: HostElement>(
     sums.mapv(|(float, integer)| if T::DTYPE.is_float() { T::from_f64(float) } else { T::from_i64(integer) })
 }
 
-/// Random values whose floats are whole, so that no order of adding them rounds. One in `rarity` is special.
+/// Random values whose floats are whole, so that no order of adding them rounds. One in `rarity` is drawn from the
+/// extremes, such as NaN. Callers keep those rare in a source, since one NaN hides every other term of its sum.
 fn whole_numbers<T: HostElement>(rig: &mut Rig, shape: &[usize], rarity: u32) -> ArrayD<T> {
     rig.with_extremes::<T>(shape, rarity).mapv(|x| T::from_f64(x.f64().round()))
 }
 
-/// Indices below `length` and 255. Low ones are the most common by far, so that many elements share an index.
+/// Indices below `length`, and below 255 so that `u8`, the narrowest index type, holds them. Cubing a uniform number
+/// makes low ones the most common by far, so that many elements share an index.
 fn skewed_indices<I: HostElement>(rig: &mut Rig, shape: &[usize], length: usize) -> ArrayD<I> {
     ArrayD::from_shape_simple_fn(shape, || I::from_f64(rig.rng.random::<f64>().powi(3) * length.min(255) as f64))
 }
@@ -45,8 +62,9 @@ fn check_scatters<T: HostElement, I: HostElement>(
     length: usize,
     adds: &[bool],
 ) {
-    // The target may be longer than the source along the other axes.
-    let mut larger: Vec<usize> = shape.iter().map(|len| len + rig.rng.random_range(0..4) / 3).collect();
+    // The target may be longer than the source along the other axes. Each is longer by 1 with a chance of one in four.
+    let mut larger: Vec<usize> =
+        shape.iter().map(|len| len + usize::from(rig.rng.random_range(0..4usize) == 3)).collect();
     larger[axis] = length;
     let old = whole_numbers::<T>(rig, &larger, 50);
     let values = whole_numbers::<T>(rig, shape, 5000);
@@ -68,7 +86,8 @@ fn every_type_is_scattered<T: HostElement>() {
     for _ in 0..12 {
         let (mut shape, axis) = shape_and_axis(&mut rig);
         let length = rig.rng.random_range(1..12);
-        // Longer lines need one more kernel for each type.
+        // From 64 on, `scatter_add` would compile the kernel that sums chunks, once for each of these nine types.
+        // `long_runs_of_one_index_are_summed` covers that kernel with two.
         shape[axis] = shape[axis].min(63);
         check_scatters::<T, u32>(&mut rig, &shape, axis, length, &[false, true]);
     }
@@ -76,12 +95,21 @@ fn every_type_is_scattered<T: HostElement>() {
 for_types!(every_type_is_scattered: u8 i16 u32 i32 i64 f16 bf16 f32 f64);
 
 fn indices_of_every_type_scatter<I: HostElement>() {
-    check_scatters::<f32, I>(&mut Rig::new(1), &[3, 40, 5], 1, 300, &[false]);
+    let axis = 1;
+    // More than a `u8` holds, so the check of an index's range must not be made in the index's own type.
+    let target_length = 300;
+    let scatter_only = &[false];
+    check_scatters::<f32, I>(&mut Rig::new(1), &[3, 40, 5], axis, target_length, scatter_only);
 }
 for_types!(indices_of_every_type_scatter: u8 i16 i32 i64);
 
 fn long_runs_of_one_index_are_summed<T: HostElement>() {
     let mut rig = Rig::new(2);
+    // The target's `length` is tiny, so the runs are long. In order, the cases have:
+    // - two levels of sums, and more indices than the 4,096 that one workgroup sorts;
+    // - the shortest line with two levels, all of it one run;
+    // - one level, in three lines along the last axis;
+    // - one level, in ten lines along the first axis.
     for (shape, axis, length) in [(&[9000][..], 0, 4), (&[2048], 0, 1), (&[3, 700], 1, 3), (&[130, 2, 5], 0, 2)] {
         check_scatters::<T, u32>(&mut rig, shape, axis, length, &[false, true]);
     }
@@ -90,13 +118,18 @@ for_types!(long_runs_of_one_index_are_summed: u8 f32);
 
 fn slices_are_added<T: HostElement>() {
     let mut rig = Rig::new(3);
+    // The target's length along the indexed axis.
+    let length = 7;
     for case in 0..24 {
-        // The first two cases are an embedding's gradient: contiguous rows, added along axis 0.
+        // The first two cases are an embedding's gradient: contiguous rows of 32, which are moved 16 bytes at a time
+        // and added along axis 0. Case 0 has 300 rows, enough for a level of sums. Case 1 has one, so nothing is
+        // sorted.
         let is_gradient = case < 2;
-        let (mut shape, axis) = if is_gradient { (vec![[300, 1][case], 32], 0) } else { shape_and_axis(&mut rig) };
+        let rows = if case == 0 { 300 } else { 1 };
+        let (mut shape, axis) = if is_gradient { (vec![rows, 32], 0) } else { shape_and_axis(&mut rig) };
         let values = whole_numbers::<T>(&mut rig, &shape, 5000);
-        let picks = skewed_indices::<u32>(&mut rig, &[shape[axis]], 7);
-        shape[axis] = 7;
+        let picks = skewed_indices::<u32>(&mut rig, &[shape[axis]], length);
+        shape[axis] = length;
         let old = whole_numbers::<T>(&mut rig, &shape, 50);
 
         let [source, mut target] =
@@ -117,6 +150,7 @@ for_types!(slow the_remaining_types_add_slices: u8 u32 i32 i64 f16 f64);
 #[test]
 fn a_histogram_of_half_floats_counts_past_their_precision() {
     let rig = Rig::new(0);
+    // The source is a single 1, broadcast to every index.
     // One index in three is 0, and the rest are 1. A count kept in bf16 would stop at 256.
     let picks = rig.dense(&ArrayD::from_shape_fn(vec![3072], |at| (at[0] % 3).min(1) as u32));
     let one = rig.dense(&ndarray::arr0(bf16::ONE).into_dyn());
@@ -129,6 +163,7 @@ fn a_histogram_of_half_floats_counts_past_their_precision() {
 fn rows_that_share_an_index_are_written_whole() {
     let mut rig = Rig::new(4);
     let values = rig.ordinary::<f32>(&[5, 8]);
+    // Rows 0 and 2 of the target are written twice, and row 1 is never written.
     let picks = [2u32, 0, 2, 3, 0];
     let old = rig.ordinary::<f32>(&[4, 8]);
     let source = rig.dense(&values);
@@ -144,6 +179,7 @@ fn rows_that_share_an_index_are_written_whole() {
 #[test]
 fn many_axes_and_far_lines_are_scattered() {
     let mut rig = Rig::new(5);
+    // Adds `source`, which holds `values`, along axis 1 to a target of the same shape. Every index is 0 or 1.
     let mut check = |source: &Tensor, values: &ArrayD<u8>| {
         let picks = skewed_indices::<u32>(&mut rig, values.shape(), 2);
         let old = rig.ordinary::<u8>(values.shape());
@@ -154,9 +190,13 @@ fn many_axes_and_far_lines_are_scattered() {
     };
 
     let mut rig = Rig::new(6);
+    // `many_axes` is a layout of nine axes of length 2 that cannot be merged. A kernel walks at most six, so the host
+    // must loop over the rest.
     let values = rig.ordinary::<u8>(&[2; 9]);
     check(&rig.place(&values, many_axes()).tensor(), &values);
 
+    // `far_apart` uploads the two rows 2³¹ bytes apart, so the kernels need 64-bit offsets. Rows of 200 are long enough
+    // for the kernel that sums chunks to run too.
     let values = rig.ordinary::<u8>(&[2, 200]);
     let (buffer, layout) = far_apart(&rig, &values);
     check(&Tensor::new(&buffer, layout).unwrap(), &values);
@@ -167,8 +207,9 @@ fn an_index_out_of_range_is_an_error_and_the_rest_is_written() {
     let rig = Rig::new(0);
     let source = rig.dense(&arr1(&[1.0f32, 2.0]).into_dyn());
     for write in [scatter, scatter_add, index_add] {
-        // Writes 1.0 at `index`, which must be skipped, and 2.0 at index 1. With `padded`, the index type's maximum
-        // means "no element".
+        // Into a target of `length` zeros, writes 1.0 at `index`, which must be skipped, and 2.0 at index 1. Gives the
+        // result of the next wait, which is where a bad index is reported. With `padded`, the index type's maximum
+        // means "no element", and is no error.
         let run = |length: usize, index: i64, padded: bool| {
             let list = rig.dense(&arr1(&[index, 1]).into_dyn());
             let mut target = rig.dense(&ArrayD::<f32>::zeros(vec![length]));
@@ -180,12 +221,17 @@ fn an_index_out_of_range_is_an_error_and_the_rest_is_written() {
             outcome
         };
 
+        let plain = false;
+        let padded = true;
+        // Just past the end, negative, 0 if cut to 32 bits, and the type's limits.
         for index in [3, -1, 1 << 32, i64::MIN, i64::MAX] {
-            assert_eq!(assert_refused(run(3, index, false), &["out of range"]).kind(), ErrorKind::Fault);
+            assert_eq!(assert_refused(run(3, index, plain), &["out of range"]).kind(), ErrorKind::Fault);
         }
-        assert_refused(run(0, 0, false), &["out of range"]);
-        assert_refused(run(3, 3, true), &["out of range"]);
-        run(3, i64::MAX, true).unwrap();
+        // An empty target has no valid index.
+        assert_refused(run(0, 0, plain), &["out of range"]);
+        // Padding excuses only the maximum.
+        assert_refused(run(3, 3, padded), &["out of range"]);
+        run(3, i64::MAX, padded).unwrap();
     }
 }
 
@@ -200,6 +246,8 @@ fn unsuitable_operands_are_refused() {
     let target = &mut target.tensor_mut();
     let stream = &rig.stream;
 
+    // In order: float indices, a missing axis, more rows of indices than of the target, a source that does not match
+    // the indices, a source of another type, and a matrix where `index_add` needs a list.
     assert_refused(scatter(stream, x, Indices::new(x, 0), target), &["integers", "f32"]);
     assert_refused(scatter(stream, x, Indices::new(list, 2), target), &["no axis 2"]);
     assert_refused(scatter(stream, x, Indices::new(list, 1), target), &["[3, 3]", "[2, 3]"]);

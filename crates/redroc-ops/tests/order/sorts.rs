@@ -1,4 +1,18 @@
 //! `sort`, `argsort` and `top_k`, against the standard library's stable sort. NaN sorts as the highest value.
+//!
+//! A *line* is the elements whose indices differ only along the operation's axis, such as a row of a matrix. One
+//! workgroup sorts a *tile*: 4,096 elements of up to four bytes, or 2,048 of eight. A longer line takes more passes,
+//! which merge the sorted tiles.
+//!
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values, and
+//! `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like. `input` uploads
+//! values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a tensor with random
+//! strides, filled with a marker value. `assert_near` downloads a tensor and compares it, given a tolerance and a label
+//! for failures.
+//!
+//! `shape_and_axis` draws a shape of up to four axes, and one of them. `for_types!` makes a test of a generic function
+//! for each listed type. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds
+//! are arbitrary unless a comment explains them.
 
 use crate::*;
 
@@ -22,7 +36,8 @@ fn expected<T: HostElement>(values: &ArrayD<T>, axis: usize, order: SortOrder, k
     (sorted, indices)
 }
 
-/// Equal values may differ in their bits, which shows whether they kept their order.
+/// Compares values, and then bits. Values that sort as equal (0 and −0, or two NaNs) may differ in their bits, which
+/// shows whether they kept their order.
 #[track_caller]
 fn assert_same_bits<T: HostElement>(got: &rig::Uploaded<T>, wanted: &ArrayD<T>, case: impl std::fmt::Debug) {
     got.assert_near(wanted, 0.0, &case);
@@ -41,7 +56,7 @@ fn check_top_k<T: HostElement>(rig: &mut Rig, x: &Tensor, values: &ArrayD<T>, ax
     assert_same_bits(&out, &sorted, (x.layout(), axis, order, k));
 }
 
-/// Values of which half are any bits at all. The rest are small whole numbers or special, so there are many ties.
+/// Values of which half are any bits at all. The rest are small whole numbers or extremes, so there are many ties.
 fn any_values<T: HostElement>(rig: &mut Rig, shape: &[usize]) -> ArrayD<T> {
     let from_bits = |bits: u64| bytemuck::pod_read_unaligned(&bits.to_le_bytes()[..size_of::<T>()]);
     let common = rig.with_extremes::<T>(shape, 4).mapv(|x| T::from_f64(x.f64().round()));
@@ -72,10 +87,16 @@ for_types!(every_type_is_sorted_stably: u8 i16 u32 i32 i64 f16 bf16 f32 f64);
 
 fn lines_of_many_tiles_are_merged<T: HostElement>() {
     let mut rig = Rig::new(1);
+    // Each case has a shape, an axis, and the values of k to try.
     for (shape, axis, ks) in [
+        // Whole tiles: one of `f32`, or two of `i64`.
         (&[4096][..], 0, &[4096][..]),
+        // One element more, which is alone in its tile.
         (&[2, 4097], 1, &[4097, 4096, 1]),
+        // Lines along the first axis, with an odd number of tiles, so one has no partner in a merge.
         (&[9001, 2], 0, &[9001, 1500]),
+        // Several passes. If k is at most a quarter of a tile (1,024 for `f32`, 512 for `i64`), the best k of each tile
+        // are sorted again instead of merged.
         (&[21_000], 0, &[21_000, 9000, 1024, 512, 50]),
     ] {
         let values = any_values::<T>(&mut rig, shape);
@@ -90,6 +111,7 @@ for_types!(lines_of_many_tiles_are_merged: f32 i64);
 #[test]
 fn ordered_reversed_and_constant_lines_are_sorted() {
     let mut rig = Rig::new(2);
+    // Row 0 ascends, row 1 descends and row 2 is constant. Each is a little over two tiles long.
     let values = ArrayD::from_shape_fn(&[3, 8200][..], |at| [at[1] as u32, !(at[1] as u32), u32::MAX][at[0]]);
     let x = rig.dense(&values);
     check_top_k(&mut rig, &x.tensor(), &values, 1, 8200);
@@ -109,10 +131,14 @@ fn eight_bit_floats_are_sorted() {
 #[test]
 fn many_axes_and_far_lines_are_sorted() {
     let mut rig = Rig::new(3);
+    // `many_axes` is a layout of nine axes of length 2 that cannot be merged. A kernel walks at most six, so the host
+    // must loop over the rest. The middle axis is sorted whole.
     let values = rig.ordinary::<u8>(&[2; 9]);
     let x = rig.place(&values, many_axes());
     check_top_k(&mut rig, &x.tensor(), &values, 4, 2);
 
+    // `far_apart` uploads the two rows 2³¹ bytes apart, so the kernels need 64-bit offsets. Each row is longer than a
+    // tile, and is sorted whole.
     let values = rig.ordinary::<u8>(&[2, 5000]);
     let (buffer, layout) = far_apart(&rig, &values);
     check_top_k(&mut rig, &Tensor::new(&buffer, layout).unwrap(), &values, 1, 5000);
@@ -135,6 +161,7 @@ fn unsuitable_results_are_refused() {
     assert_refused(argsort(stream, &x.tensor(), 1, ascending, out), &["f32", "u32, i32 or i64"]);
     assert_refused(top_k(stream, &x.tensor(), 1, ascending, out, out_indices), &["[2, 3]", "fewer than 4"]);
     assert_refused(top_k(stream, &x.tensor(), 0, ascending, out, out_indices), &["[2, 3]", "[2, 4]"]);
+    // Rows whose indices do not fit the `u32` result. Strides of 0 make them cost no memory.
     let long = Tensor::new(&x.buffer, Layout::new(&[2, 1 << 33], &[0, 0], 0).unwrap()).unwrap();
     assert_refused(top_k(stream, &long, 1, ascending, out, out_indices), &["u32", "8589934592 indices"]);
 }

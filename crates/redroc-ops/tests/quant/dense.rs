@@ -1,4 +1,14 @@
 //! `matvec` and `matvec_routed` on unquantized weights, against `ndarray`'s products in `f64`.
+//!
+//! `x` is m × k, and the weights are k × n. In a *routed* product, each row of the result (a *slot*) names the matrix
+//! (an *expert*) that it is multiplied by. `Mixture::new(rig, experts, slots)` draws those choices, with a permutation
+//! of the slots and a scale for each, and computes the host's result.
+//!
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values. `input`
+//! uploads values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a tensor
+//! with random strides, filled with a marker value. `assert_near` downloads a tensor and compares it, given a tolerance
+//! and a label for failures. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of
+//! rounds are arbitrary unless a comment explains them.
 
 use half::{bf16, f16};
 
@@ -33,8 +43,11 @@ fn check_product<T: HostElement>(rig: &Rig, x: Uploaded<T>, w: Uploaded<T>, mut 
 /// column-major weights.
 fn check_aligned<T: HostElement>(rows: &[usize]) {
     let mut rig = Rig::new(1);
+    // The layout of threads follows from k and n. The cases are long columns, a small batch, k of a single 16-byte load
+    // of 16-bit floats, n of a single load with very long columns, and lengths one load past a power of two.
     for (batch, k, n) in [(1, 2048, 24), (3, 64, 40), (2, 8, 520), (1, 9000, 8), (2, 136, 264)] {
         for (&m, is_column_major) in rows.iter().flat_map(|m| [(m, true), (m, false)]) {
+            // With several rows, the whole batch shares one matrix.
             let shape = [if m == 1 { batch } else { 1 }, k, n];
             let layout = if is_column_major { transposed(&shape) } else { Layout::contiguous(&shape).unwrap() };
             let x = rig.ordinary::<T>(&[batch, m, k]);
@@ -47,6 +60,7 @@ fn check_aligned<T: HostElement>(rows: &[usize]) {
 
 #[test]
 fn aligned_matrices_multiply_in_both_orientations() {
+    // One row has a kernel of its own. More go four at a time, so 2 is a partial pass, and 7 a whole and a partial one.
     check_aligned::<bf16>(&[1, 2, 7]);
     check_aligned::<f16>(&[1]);
     check_aligned::<f32>(&[1]);
@@ -56,6 +70,7 @@ fn aligned_matrices_multiply_in_both_orientations() {
 fn any_strides_and_lengths_will_do() {
     let mut rig = Rig::new(2);
     for _ in 0..60 {
+        // `batch` is drawn from the first list, and `m` from the second.
         let [batch, m] = [[1, 2, 3, 3], [0, 1, 3, 5]].map(|lengths| *lengths.choose(&mut rig.rng).unwrap());
         let [k, n] = rig.shape(2, 3000)[..] else { unreachable!() };
         let matrices = if rig.rng.random() { batch } else { 1 };
@@ -72,6 +87,7 @@ fn any_strides_and_lengths_will_do() {
 fn each_row_takes_its_expert() {
     let mut rig = Rig::new(3);
     for (ordered_and_scaled, slots_per_row) in [(false, 2), (true, 1), (true, 3)] {
+        // Five rows, and four experts of 72 × 37.
         let x = rig.ordinary::<bf16>(&[5, 72]);
         let w = rig.ordinary::<bf16>(&[4, 72, 37]);
         let mixture = Mixture::new(&mut rig, 4, 5 * slots_per_row);
@@ -103,6 +119,7 @@ fn an_expert_out_of_range_is_reported() {
     let x = rig.dense(&x);
     let w = rig.place(&w, transposed(w.shape()));
     let mut out = rig.output::<bf16>(&[1, 3]);
+    // One past the last of the two experts. The result must keep its marker, `UNWRITTEN`.
     let experts = rig.dense(&arr1(&[2u32]).into_dyn());
     matvec_routed(&rig.stream, &x.tensor(), &w.tensor(), Routes::new(&experts.tensor()), &mut out.tensor_mut())
         .unwrap();

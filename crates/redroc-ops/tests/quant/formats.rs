@@ -24,6 +24,7 @@ fn scale_offsets(format: BlockFormat) -> &'static [usize] {
 /// Random bytes, but for scales that keep the weights within about ±2.
 pub fn random_block(format: BlockFormat, rng: &mut impl Rng) -> Vec<u8> {
     let mut block: Vec<u8> = (0..format.bytes()).map(|_| rng.random()).collect();
+    // The larger a format's codes and sub-block scales can be, the smaller its block's scale.
     let max_scale: f32 = match format {
         Q4_0 | Q4_1 | Q5_0 | Q5_1 => 1.0 / 16.0,
         Q8_0 | Q8_1 | Q8K | Q2K | Q3K => 1.0 / 64.0,
@@ -32,6 +33,7 @@ pub fn random_block(format: BlockFormat, rng: &mut impl Rng) -> Vec<u8> {
     for &at in scale_offsets(format) {
         block[at..at + 2].copy_from_slice(&f16::from_f32(rng.random_range(-max_scale..max_scale)).to_le_bytes());
     }
+    // This format alone has an `f32` scale.
     if format == Q8K {
         block[..4].copy_from_slice(&rng.random_range(-max_scale..max_scale).to_le_bytes());
     }
@@ -53,6 +55,8 @@ pub fn weight(format: BlockFormat, block: &[u8], i: usize) -> f32 {
         bits(start + i / weights_per_span * span + i % span, i % weights_per_span / span * count, count)
     };
 
+    // The offsets below are those of ggml's block structs. A second plane holds a code's high bits, so it is multiplied
+    // by 4 or 16. A constant that is subtracted centres an unsigned code or scale on 0.
     let sub_block_of_16 = i / 16;
     let sub_block_of_32 = i / 32;
     match format {
@@ -77,6 +81,7 @@ pub fn weight(format: BlockFormat, block: &[u8], i: usize) -> f32 {
         Q4K | Q5K => {
             // Scales and minima have 6 bits. Those of sub-blocks 0 to 3 are the low bits of bytes 4 to 11. The others
             // take four bits from bytes 12 to 15, and their high two from the top of bytes 4 to 11.
+            // `kind` is 0 for the scale and 4 for the minimum: an offset in bytes 4 to 11, and in the bits of the rest.
             let [scale, minimum] = [0, 4].map(|kind| match sub_block_of_32 {
                 ..4 => bits(4 + kind + sub_block_of_32, 0, 6),
                 _ => bits(8 + sub_block_of_32, kind, 4) + 16.0 * bits(kind + sub_block_of_32, 6, 2),

@@ -2,6 +2,17 @@
 //!
 //! The product first rounds `x` to bytes, in blocks of 32. Most tests use [`exact_rows`], which that leaves unchanged,
 //! so that their tolerance can be tight.
+//!
+//! `x` is m × k, and the weights are n × k. A workgroup takes a *tile* of 16 rows of weights. A group of 32, 64 or 128
+//! threads shares a row, and each thread takes 32 weights in a *round*. In a *routed* product, each row of the result
+//! (a *slot*) names the matrix (an *expert*) that it is multiplied by. `Mixture::new(rig, experts, slots)` draws those
+//! choices, with a permutation of the slots and a scale for each, and computes the host's result.
+//!
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values. `input`
+//! uploads values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a tensor
+//! with random strides, filled with a marker value. `assert_near` downloads a tensor and compares it, given a tolerance
+//! and a label for failures. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of
+//! rounds are arbitrary unless a comment explains them.
 
 use half::{bf16, f16};
 use redroc::hip::HipSlice;
@@ -20,6 +31,7 @@ pub struct Weights {
 
 impl Weights {
     pub fn new(rig: &mut Rig, format: BlockFormat, shape: &[usize]) -> Self {
+        // Padding, which `with` skips, so that the blocks start at no better an alignment than they need.
         let mut bytes = vec![0; format.alignment()];
         let mut values = Vec::new();
         while values.len() < shape.iter().product() {
@@ -93,6 +105,7 @@ fn rows_are_picked_and_one_out_of_range_is_reported() {
             weights.with(|w| dequantize_rows(&rig.stream, w, &rows.tensor(), &mut out.tensor_mut())).unwrap();
             rig.stream.synchronize()
         };
+        // Row 9 is one past the last.
         assert_refused(pick([0, 9, 1, u32::MAX]), &["out of range"]);
         pick([8, 0, 3, 3]).unwrap();
         out.assert_near(&weights.values.select(Axis(0), &[8, 0, 3, 3]), 0.0, format);
@@ -114,6 +127,8 @@ fn check_product<X: HostElement, Out: HostElement>(rig: &mut Rig, format: BlockF
 fn every_format_multiplies() {
     let mut rig = Rig::new(12);
     for &format in BlockFormat::ALL {
+        // A single block; one whole round of 64 threads, and a row past a tile; and 32 threads whose last round is
+        // partial.
         for (k, n) in [(format.weights(), 3), (2048, 17), (2304, 5)] {
             check_product::<f32, f32>(&mut rig, format, [1, k, n]);
         }
@@ -123,18 +138,24 @@ fn every_format_multiplies() {
 #[test]
 fn several_rows_narrow_types_and_odd_sizes_multiply() {
     let mut rig = Rig::new(13);
+    // Each is [m, k, n]. Several rows of `x` go four at a time, so 2, 7 and 8 make a partial pass, a whole and a
+    // partial one, and two whole ones. k = 7,424 takes 128 threads and a partial round. Then each length is 0 in turn.
     for sizes in [[2, 256, 40], [7, 7424, 18], [8, 512, 1], [3, 0, 2], [0, 256, 2], [2, 256, 0]] {
         check_product::<f32, f32>(&mut rig, Q4K, sizes);
         check_product::<bf16, bf16>(&mut rig, Q8_0, sizes);
     }
+    // From 4,096 tiles on, a workgroup takes more than one.
     check_product::<f32, f32>(&mut rig, Q4_0, [1, 32, 65600]);
+    // Two whole rounds of 128 threads.
     check_product::<f16, f16>(&mut rig, Q6K, [1, 8192, 20]);
+    // Only three threads of a group have work, and the result's type differs from the input's.
     check_product::<bf16, f32>(&mut rig, Q5_1, [5, 96, 20]);
 }
 
 #[test]
 fn rounding_the_input_costs_under_a_hundredth_at_any_size() {
     let mut rig = Rig::new(14);
+    // `size` multiplies the input. The extreme ones are far outside the range of an `f16`.
     for (format, size) in [(Q4K, 1.0), (Q6K, 1e-20), (Q4_0, 1e20), (Q8_0, 1e-20)] {
         let weights = Weights::new(&mut rig, format, &[64, 1024]);
         let x = rig.ordinary::<f32>(&[1, 1024]) * size;
@@ -151,6 +172,7 @@ fn a_row_is_not_affected_by_the_others() {
     let mut rig = Rig::new(15);
     let weights = Weights::new(&mut rig, Q4K, &[20, 1280]);
     let mut x = rig.ordinary::<f32>(&[5, 1280]);
+    // Rows 0 and 3 are not finite and row 1 is zero. Row 2 must give the same result among them as alone.
     x[[0, 77]] = f32::NAN;
     x[[3, 1000]] = f32::INFINITY;
     x.index_axis_mut(Axis(0), 1).fill(0.0);
@@ -167,6 +189,7 @@ fn a_row_is_not_affected_by_the_others() {
 fn each_row_takes_its_quantized_expert() {
     let mut rig = Rig::new(16);
     for (format, ordered_and_scaled, slots_per_row) in [(Q4K, false, 2), (Q4K, true, 1), (Q8_0, true, 3)] {
+        // Four experts of 19 × 512, and three rows of `x`.
         let weights = Weights::new(&mut rig, format, &[4, 19, 512]);
         let x = exact_rows::<f32>(&mut rig, 3, 512);
         let mixture = Mixture::new(&mut rig, 4, 3 * slots_per_row);
@@ -191,6 +214,7 @@ fn each_row_takes_its_quantized_expert() {
 fn blocks_that_do_not_fit_are_refused() {
     let mut rig = Rig::new(17);
     let stream = rig.stream.clone();
+    // Room for two Q4K blocks, each of 256 weights in 144 bytes, but not for three.
     let bytes = rig.stream.alloc_zeros::<u8>(300).unwrap();
     assert_refused(Quantized::new(&bytes, Q4K, &[2, 128]), &["whole Q4K blocks"]);
     assert_refused(Quantized::new(&bytes, Q4K, &[3, 256]), &["holds 300", "needs 432"]);
@@ -220,6 +244,7 @@ fn blocks_that_do_not_fit_are_refused() {
 #[ignore = "slow; the full tier runs it"]
 fn the_product_compiles_for_gpus_with_other_dot_instructions_or_none() {
     check_product::<f32, f32>(&mut Rig::new(18), Q6K, [1, 256, 2]);
+    // `__compile_loaded` compiles every kernel that the process has loaded again, for another GPU.
     for processor in ["gfx1010", "gfx1030", "gfx1201", "gfx942"] {
         let kernels = __compile_loaded(&processor.parse().unwrap()).unwrap();
         assert!(kernels.iter().any(|(name, _)| name.starts_with("product<Q6K")), "{processor}");

@@ -1,6 +1,14 @@
 //! Products on awkward data: extreme scales, a large mean, constants, NaN and infinities.
 //!
 //! Each element is compared with a dot product in `f64`, within a bound that follows from the magnitudes of its terms.
+//!
+//! `Rig` holds a stream and a seeded generator. Its `awkward` gives one named tensor for each kind of hard data, and
+//! `ordinary` one of small finite values. `dense` uploads values contiguously, and `place` in a given layout. `output`
+//! makes a tensor with random strides, filled with a marker value. `Weights` holds random quantized blocks on the GPU,
+//! and their decoded `values` on the host. `assert_each` checks each element against the value and error bound that a
+//! closure gives for its index. `sum_of` bounds a sum of terms in any order. `sweep!` makes tests of a function that
+//! takes a length: a quick one for the first type at 33 and 64, and an ignored one for every type at lengths around 32,
+//! 64 and 128.
 
 use redroc_tests::samples::Expected;
 
@@ -42,8 +50,9 @@ fn quantized_product(row: &[f64], column: &[f64]) -> Expected {
     if !row.iter().all(|x| x.is_finite()) {
         return Expected::exactly(f64::NAN);
     }
-    // An input is off by half a step, which is 1/254 of the largest of its 32, and its scale by 2⁻¹¹. A
-    // weight is a product less an offset, and each of those may be as large as the largest of its 32.
+    // Each 32 inputs are rounded to whole steps of 1/127 of their largest, so an input is off by up to 1/254 of that.
+    // Their scale is an `f16`, and is off by up to 2⁻¹¹. A weight is a scaled code less an offset, and each of those
+    // two may be as large as the largest of its 32 weights.
     let largest = |values: &[f64]| values.iter().fold(0.0, |most, value| value.abs().max(most));
     let blocks = row.chunks(32).zip(column.chunks(32));
     let size: f64 = blocks.map(|(inputs, weights)| 32.0 * largest(inputs) * largest(weights)).sum();
@@ -64,6 +73,7 @@ fn quantized_products(rig: &mut Rig, format: BlockFormat, length: usize) {
 #[test]
 fn quantized_products_with_and_without_offsets() {
     let rig = &mut Rig::new(45);
+    // Q4K subtracts an offset from each weight, and Q8_0 does not. 256 weights are one block of Q4K.
     for format in [BlockFormat::Q4K, BlockFormat::Q8_0] {
         quantized_products(rig, format, 256);
     }
@@ -80,7 +90,8 @@ fn whole_sweep_of_quantized_products() {
     }
 }
 
-/// Each of two rows goes to both of two experts, and a NaN in one row must not reach the other.
+/// Each of two rows is multiplied by both of two matrices (experts), and a NaN in one row must not reach the other. Row
+/// r of the result is row r / 2 of `x` times expert `chosen[r]`.
 #[test]
 #[ignore = "slow: every length"]
 fn whole_sweep_of_routed_products() {

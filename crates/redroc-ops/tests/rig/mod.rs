@@ -116,6 +116,7 @@ impl Rig {
         let mut strides = vec![0; shape.len()];
         // How many elements of the buffer the axes laid out so far cover.
         let mut span = 1;
+        // An offset or padding of 16 elements keeps 16-byte accesses aligned for every type, and 1 or 3 does not.
         let mut offset = *[0, 0, 16, 1, 3].choose(rng).unwrap();
 
         for axis in order {
@@ -124,6 +125,7 @@ impl Rig {
             strides[axis] = if reversed { -(stride as isize) } else { stride as isize };
 
             // No step is taken along an axis of length 1, so any stride is valid there. Try the extremes.
+            // The two tests of parity only vary the cases, without a random draw.
             if shape[axis] == 1 && (axis + shape.len()).is_multiple_of(2) {
                 strides[axis] = if span % 2 == 0 { isize::MIN } else { isize::MAX };
             }
@@ -145,8 +147,8 @@ impl Rig {
         })
     }
 
-    /// Like [`Self::ordinary`], but one value in `rarity` is special: NaN, an infinity, −0, −1 or 2.5. For an integer
-    /// type these convert as by `as`, which gives 0 and the type's limits among others.
+    /// Like [`Self::ordinary`], but one value in `rarity` is an edge case: NaN, an infinity, −0, −1 or 2.5. For an
+    /// integer type these convert as by `as`, which gives 0 and the type's limits among others.
     pub fn with_extremes<T: HostElement>(&mut self, shape: &[usize], rarity: u32) -> ArrayD<T> {
         let extremes = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY, -0.0, -1.0, 2.5].map(T::from_f64);
         self.ordinary(shape)
@@ -169,8 +171,8 @@ impl Rig {
         self.place(values, Layout::contiguous(values.shape()).unwrap())
     }
 
-    /// Uploads values in the given layout. The buffer ends with the last element, so that the emulator's checker sees
-    /// any access past it.
+    /// Uploads values in the given layout. The buffer ends with the last element, so that the emulator, which checks
+    /// each access against the allocations, reports any access past it.
     pub fn place<T: HostElement>(&self, values: &ArrayD<T>, layout: Layout) -> Uploaded<T> {
         let mut before = vec![T::from_i64(GAP); layout.buffer_len()];
         for (offset, &value) in buffer_offsets(&layout).zip(values) {
@@ -183,6 +185,7 @@ impl Rig {
 /// A layout of nine axes, of which no two can be merged in any order. A kernel walks at most six axes, so the host must
 /// loop over the others.
 pub fn many_axes() -> Layout {
+    // The strides are 1, 3, 7, 15 and so on. Two axes of length 2 merge only if one stride is twice the other.
     Layout::new(&[2; 9], &Vec::from_iter((0..9).map(|axis| (2 << axis) - 1)), 0).unwrap()
 }
 

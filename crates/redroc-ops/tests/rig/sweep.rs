@@ -26,6 +26,7 @@ fn float_format<T: HostElement>() -> Format {
 impl Rig {
     /// Awkward tensors of one shape, each with its name.
     pub fn awkward<T: HostElement>(&mut self, shape: &[usize]) -> Vec<(String, ArrayD<T>)> {
+        // `samples` derives its tensors from values of about 1, and `ordinary` draws them within ±4.
         let ordinary = Vec::from_iter(self.ordinary::<f64>(shape) / 2.0);
         let tensor = |values| ArrayD::from_shape_vec(shape, values).unwrap().mapv(T::from_f64);
         samples(float_format::<T>(), &ordinary).into_iter().map(|sample| (sample.name, tensor(sample.values))).collect()
@@ -64,7 +65,7 @@ pub fn log_softmax_of(row: &[f64]) -> Vec<f64> {
 /// one, so the bound grows with `-log`.
 pub fn probability<T: HostElement>(log: f64) -> Expected {
     let expected = within_roundings::<T>(log.exp(), 32.0 - 2.0 * log, log.exp());
-    // The rough exponential of the 16-bit types may flush a subnormal result.
+    // For 16-bit types the kernel uses a faster, less exact exponential, which may flush a subnormal result to 0.
     let flushed = if size_of::<T>() == 2 { f32::MIN_POSITIVE.into() } else { 0.0 };
     Expected { error: expected.error.max(flushed), ..expected }
 }
@@ -115,6 +116,7 @@ macro_rules! sweep {
             #[test]
             fn $quick() {
                 let rig = &mut $crate::rig::Rig::new(40);
+                // One length that leaves a remainder after 16-byte accesses and 32-lane groups, and one that does not.
                 for length in [33, 64] {
                     super::$function::<$quick>(rig, length);
                 }

@@ -1,4 +1,12 @@
 //! General matrix products, plain, batched and in mixed precision, against the products of [`Host`] matrices.
+//!
+//! A `Rig` holds a rocBLAS handle and a seeded generator. Its `random` makes a `Host` matrix of small integers, and
+//! `vector`, `matrix` and the like upload one with gaps between its elements. `assert_holds` compares an upload with a
+//! host matrix, and checks that the gaps are unchanged.
+//!
+//! `scalars` gives a fixed α and β, and `pairs` every pair from two lists. `ran(result, refused)` asserts that the call
+//! was refused exactly if `refused`, and returns whether it ran. `Op::N`, `T` and `H` are no operation, the transpose
+//! and the conjugate transpose. Sizes other than 0 and 1 are arbitrary.
 
 use half::{bf16, f16};
 use num_complex::Complex64 as Z;
@@ -10,14 +18,22 @@ use crate::rig::Rig;
 
 /// Each row has m, n and k, and then the number of matrices in `a`, `b` and `c`.
 const BATCHES: [[usize; 6]; 6] = [
+    // No batch.
     [5, 3, 7, 1, 1, 1],
+    // Every operand is a batch.
     [5, 7, 3, 3, 3, 3],
+    // One `a` serves the whole batch.
     [3, 5, 9, 1, 2, 2],
+    // One `b` serves the whole batch.
     [17, 8, 16, 2, 1, 2],
+    // The sums have no terms, so `c` is only scaled.
     [3, 2, 0, 2, 2, 2],
+    // The result is empty.
     [0, 2, 3, 1, 1, 1],
 ];
 
+// `for_each_type!` makes a test of each listed function for `f32`, `f64` and their complex forms, and gives it a new
+// `Rig`.
 for_each_type!(products_match_the_host, batches_match_the_host);
 
 pub fn products_match_the_host<T: Tested>(rig: &mut Rig) {
@@ -30,6 +46,8 @@ pub fn products_match_the_host<T: Tested>(rig: &mut Rig) {
         let a = rig.matrix::<T>(&host_a.op(op_a), order_a);
         let b = rig.matrix(&host_b.op(op_b), order_b);
         let mut c = rig.matrix(&host_c, order_c);
+        // An operand in another order than `c` is passed transposed. For `Op::H` that would leave a conjugate without a
+        // transpose, which rocBLAS lacks.
         let conjugates_across_orders = |op, order| op == Op::H && order != order_c;
         let refused =
             T::IS_COMPLEX && (conjugates_across_orders(op_a, order_a) || conjugates_across_orders(op_b, order_b));
@@ -45,6 +63,7 @@ pub fn products_match_the_host<T: Tested>(rig: &mut Rig) {
     for (ops, orders) in pairs([(Op::N, Op::T), (Op::N, Op::H)], mixed_orders) {
         check(rig, (3, 4, 5), ops, orders);
     }
+    // m, n and k: a larger product, a single element, and then each dimension empty in turn.
     for size in [(33, 18, 21), (1, 1, 1), (0, 2, 3), (2, 0, 3), (2, 3, 0)] {
         check(rig, size, (Op::N, Op::N), [ColMajor; 3]);
     }
@@ -58,7 +77,8 @@ pub fn products_match_the_host<T: Tested>(rig: &mut Rig) {
     c.assert_holds(&(&host_a * &host_a).times(alpha));
 }
 
-/// The products of stacked matrices, stacked. An input of one matrix serves for all.
+/// The product of each pair of matrices in two batches, whose matrices lie one below the other in `a`, `b` and the
+/// result. An input of one matrix serves for the whole batch.
 fn stacked_product(a: &Host, b: &Host, [m, n, k, count_a, count_b, count]: [usize; 6]) -> Host {
     Host::new(m * count, n, |i, j| {
         let member = i / m;

@@ -1,6 +1,13 @@
 //! The rocBLAS handle: threads, lifetimes, captures, faults, and a rocBLAS that lacks kernels.
 //!
 //! The computations here are small enough for their results to be written out.
+//!
+//! A `Rig` supplies a handle on a stream of its own. `Child` runs a closure in a child process. `fault` makes a kernel
+//! fault, and `drop_in_a_capture` drops a handle while its stream records a graph, which must still replay.
+//! `leave_an_error` makes an unrelated HIP call fail, so that HIP's last error for this thread is set when the library
+//! runs.
+//!
+//! The lengths of vectors and the numbers of repeats are arbitrary.
 
 use redroc::ErrorKind;
 use redroc::blas::{Axpy, Dot, Gemm, RocBlas};
@@ -14,6 +21,7 @@ use crate::rig::Rig;
 #[test]
 fn missing_kernels_are_an_error_that_names_the_gpu() {
     let folder = tempfile::tempdir().unwrap();
+    // Empty stand-ins for rocBLAS's kernel files. Two name made-up GPUs, and one names none.
     for name in ["TensileLibrary_lazy_gfx1.dat", "TensileLibrary.dat", "TensileLibrary_gfx2-xnack-.co"] {
         std::fs::write(folder.path().join(name), "").unwrap();
     }
@@ -29,7 +37,8 @@ fn missing_kernels_are_an_error_that_names_the_gpu() {
     }
 }
 
-/// `dot` and `axpy` need different pointer modes, and the mode is a setting of the shared handle.
+/// The pointer mode tells rocBLAS whether scalars are on the host or the GPU. `dot` and `axpy` need different modes,
+/// and the mode is a setting of the shared handle.
 #[test]
 fn threads_do_not_change_each_others_pointer_mode() {
     let Rig { blas, stream, .. } = &Rig::new();
@@ -52,6 +61,7 @@ fn work_outlasts_its_handle_and_is_seen_from_another_stream() {
     stream.add_callback(|| std::thread::sleep(std::time::Duration::from_millis(30))).unwrap();
     blas.dot_into(&x, &x, &mut result).unwrap();
     drop((blas, x));
+    // 999 · 3².
     assert_eq!(other.clone_dtoh(&result).unwrap(), [8991.0]);
 }
 

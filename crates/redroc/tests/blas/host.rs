@@ -64,6 +64,7 @@ impl Host {
         self.values[i * self.cols + j]
     }
 
+    /// A matrix of the same size, whose elements `value` makes from each row, column and old element.
     pub fn map(&self, value: impl Fn(usize, usize, Z) -> Z) -> Self {
         Self::new(self.rows, self.cols, |i, j| value(i, j, self.at(i, j)))
     }

@@ -2,6 +2,10 @@
 //!
 //! The `direct` allocator gives each buffer an allocation of exactly its size, so the emulator sees any access past its
 //! end.
+//!
+//! A `Rig` holds a rocBLAS handle and a seeded generator. Its `random` makes a `Host` matrix of small integers, and
+//! `vector`, `matrix` and the like upload one with gaps between its elements. `assert_holds` compares an upload with a
+//! host matrix, and checks that the gaps are unchanged. `scalars` gives a fixed α and β.
 
 use redroc::blas::{Amax, Diagonal, Dot, Fill, Gemm, Gemv, Hemv, Herk, Side, Trmm, Trmv, Trsm, Trsv};
 use redroc::matrix::Order::ColMajor;
@@ -13,10 +17,12 @@ use crate::rig::{Rig, Storage};
 fn check_blocked_routines<T: Tested>(rig: &mut Rig) {
     let (alpha, beta) = scalars::<T>();
     let real = scalars::<T::Real>().0;
+    // rocBLAS's blocks have sides of 32, 64 or 128. These are just past 128 and 32, so the last block is partial.
     let n = 133;
     let k = 35;
 
-    // Reductions over many workgroups. The largest element is near one end.
+    // Reductions over several workgroups: redroc's `amax` gives each 2048 elements, so 9001 take five. Random parts are
+    // at most 3, so the 9 at an arbitrary index is the largest. An increment of −2 stores the vector backwards.
     let long = rig.random::<T>(9001, 1).map(|i, _, value| if i == 8765 { 9.0.into() } else { value });
     let x = rig.strided::<T>(&long, -2);
     assert_eq!(rig.blas.dotc(x.get(), x.get()).unwrap().wide(), (&long.h() * &long).at(0, 0));
@@ -43,6 +49,7 @@ fn check_blocked_routines<T: Tested>(rig: &mut Rig) {
     rig.blas.herk(real, b.get(), real, a.get_mut()).unwrap();
     a.assert_holds(&(&host_b * &host_b.h() + hermitian).times(real));
 
+    // Each solve must undo the product before it.
     let lower = rig.triangular::<T>(n, Fill::Lower, n);
     let a = rig.triangle::<T>(&lower, Storage::Full, Fill::Lower, ColMajor);
     let mut x = rig.vector(&host_x);

@@ -1,6 +1,11 @@
 //! BLAS level 1, the routines on vectors, against plain loops on the host.
 //!
 //! A rotation that rocBLAS constructs is checked against the equations that define it.
+//!
+//! A `Rig` holds a rocBLAS handle and a seeded generator. Its `random` makes a `Host` matrix of small integers, and
+//! `vector`, `matrix` and the like upload one with gaps between its elements. `assert_holds` compares an upload with a
+//! host matrix, and checks that the gaps are unchanged. `scalars` gives a fixed α and β. `ran(result, refused)` asserts
+//! that the call was refused exactly if `refused`, and returns whether it ran.
 
 use num_complex::Complex64 as Z;
 use redroc::blas::{
@@ -11,9 +16,12 @@ use redroc_tests::assert_refused;
 use crate::host::{Tested, Wide, assert_close, ran, scalars};
 use crate::rig::Rig;
 
-/// Lengths, and the increments of `x` and `y`.
+/// Lengths, and the increments of `x` and `y`. A negative increment stores a vector backwards. The cases are: empty,
+/// one element, contiguous, `x` backwards, and `y` backwards with more elements than a workgroup's 256 threads.
 const CASES: [(usize, isize, isize); 5] = [(0, 1, -2), (1, -5, 1), (37, 1, 1), (19, -2, 3), (261, 2, -1)];
 
+// `for_each_type!` makes a test of each listed function for `f32`, `f64` and their complex forms, and gives it a new
+// `Rig`.
 for_each_type!(updates_match_the_host, reductions_match_the_host, rotations_match_the_host);
 
 pub fn updates_match_the_host<T: Tested>(rig: &mut Rig) {
@@ -40,6 +48,7 @@ pub fn updates_match_the_host<T: Tested>(rig: &mut Rig) {
 }
 
 pub fn reductions_match_the_host<T: Tested>(rig: &mut Rig) {
+    // BLAS measures an element by |re| + |im|. Here that is a whole number, so it can be a sort key.
     let magnitude = |z: &Z| z.re.abs() + z.im.abs();
     for (n, incx, incy) in CASES {
         let host_x = rig.random::<T>(n, 1);
@@ -83,6 +92,7 @@ pub fn reductions_match_the_host<T: Tested>(rig: &mut Rig) {
         let backwards = incx < 0 && n > 1;
         ran(blas.amax_one_based_into(x.get(), &mut positions.slice_mut(..1).unwrap()), backwards);
         if ran(blas.amin_one_based_into(x.get(), &mut positions.slice_mut(1..).unwrap()), backwards) {
+            // These positions count from 1, and are 0 for an empty vector.
             let expected = [largest, smallest].map(|index| index.map_or(0, |index| index as i32 + 1));
             assert_eq!(stream.clone_dtoh(&positions).unwrap(), expected);
         }
@@ -91,6 +101,7 @@ pub fn reductions_match_the_host<T: Tested>(rig: &mut Rig) {
 
 pub fn rotations_match_the_host<T: Tested>(rig: &mut Rig) {
     let (a, b) = scalars::<T>();
+    // Either input is the larger, and either is zero. The rotation must be unitary, and take (a, b) to (r, 0).
     for (a, b) in [(a, b), (b, a), (a, T::zeroed()), (T::zeroed(), b)] {
         let (Rotation { c, s }, r) = rig.blas.rotg(a, b).unwrap();
         let c = c.wide();
@@ -116,7 +127,8 @@ pub fn rotations_match_the_host<T: Tested>(rig: &mut Rig) {
 /// `rotmg` must give a matrix H that takes (x1, y1) to (x1', 0) and keeps the weighted length d1·x1² + d2·y1². `rotm`
 /// must apply such a matrix.
 pub fn modified_rotations<T: Real + Wide>(rig: &mut Rig) {
-    // Each row is d1, d2, x1 and y1. The weights of the last two rows are small or large enough to be rescaled.
+    // Each row is d1, d2, x1 and y1. In the first three, x1 has the larger weighted square, then y1 has, and then y1 is
+    // already zero. The last two have weights beyond 2^±22, which redroc rescales.
     for inputs in [
         [2.0, 1.0, 3.0, 1.0],
         [1.0, 2.0, 1.0, 3.0],

@@ -2,6 +2,14 @@
 //!
 //! Each runs in every storage, order and operation. A combination that rocBLAS cannot express must be refused: see
 //! [`ran`].
+//!
+//! A `Rig` holds a rocBLAS handle and a seeded generator. Its `random` makes a `Host` matrix of small integers, and
+//! `vector`, `matrix` and the like upload one with gaps between its elements. `assert_holds` compares an upload with a
+//! host matrix, and checks that the gaps are unchanged.
+//!
+//! `scalars` gives a fixed α and β, and `pairs` every pair from two lists. `ran(result, refused)` asserts that the call
+//! was refused exactly if `refused`, and returns whether it ran. `Op::N`, `T` and `H` are no operation, the transpose
+//! and the conjugate transpose. Sizes other than 0 and 1 are arbitrary.
 
 use redroc::blas::{Banded, Diagonal, Gbmv, Gemv, Ger, Hemv, Her, Her2, Symv, Syr, Syr2, Trmv, Trsv};
 use redroc::matrix::Order::RowMajor;
@@ -9,13 +17,16 @@ use redroc::matrix::Order::RowMajor;
 use crate::host::{FILLS, Op, STORAGE_ORDERS, Tested, pairs, ran, scalars};
 use crate::rig::{Rig, Storage};
 
-/// The rows and columns of general matrices.
+/// The rows and columns of general matrices: wide, a single column, and empty in each direction.
 const SHAPES: [(usize, usize); 4] = [(7, 13), (11, 1), (0, 3), (3, 0)];
 /// The orders of symmetric and Hermitian matrices.
 const SIZES: [usize; 2] = [0, 11];
-/// The second band is wider than the matrices.
+/// Ways to store a triangle. A band has this many diagonals beside the main one, so the second is wider than the
+/// matrices.
 const STORAGES: [Storage; 4] = [Storage::Full, Storage::Banded(2), Storage::Banded(12), Storage::Packed];
 
+// `for_each_type!` makes a test of each listed function for `f32`, `f64` and their complex forms, and gives it a new
+// `Rig`.
 for_each_type!(
     general_products_match_the_host,
     general_updates_match_the_host,
@@ -29,6 +40,7 @@ pub fn general_products_match_the_host<T: Tested>(rig: &mut Rig) {
     for ((rows, cols), (order, op)) in pairs(SHAPES, pairs(STORAGE_ORDERS, Op::ALL)) {
         let refused = T::IS_COMPLEX && order == RowMajor && op == Op::H;
         let host_a = rig.random::<T>(rows, cols);
+        // The size after the operation: `pick` takes a value for each of `N`, `T` and `H`.
         let (m, n) = op.pick((rows, cols), (cols, rows), (cols, rows));
         let host_x = rig.random::<T>(n, 1);
         let host_y = rig.random::<T>(m, 1);
@@ -39,6 +51,7 @@ pub fn general_products_match_the_host<T: Tested>(rig: &mut Rig) {
             y.assert_holds(&((&host_a.op(op) * &host_x).times(alpha) + host_y.times(beta)));
         }
 
+        // One diagonal below the main one, and three above it.
         let a = rig.banded::<T>(&host_a, (1, 3), order);
         let mut y = rig.vector(&host_y);
         let a = Banded::new(&a.buffer, a.shape).unwrap();
@@ -76,6 +89,7 @@ pub fn symmetric_products_match_the_host<T: Tested>(rig: &mut Rig) {
         let a = rig.triangle::<T>(&host_a, storage, fill, order);
         let x = rig.vector(&host_x);
         let mut y = rig.vector(&host_y);
+        // rocBLAS has no banded or packed form of a complex `symv`.
         if ran(rig.blas.symv(alpha, a.get(), x.get(), beta, y.get_mut()), T::IS_COMPLEX && storage != Storage::Full) {
             y.assert_holds(&((&host_a * &host_x).times(alpha) + host_y.times(beta)));
         }
@@ -105,6 +119,7 @@ pub fn symmetric_updates_match_the_host<T: Tested>(rig: &mut Rig) {
         rig.blas.syr(alpha, x.get(), a.get_mut()).unwrap();
         let host_a = (&host_x * &host_x.t()).times(alpha) + host_a;
         a.assert_holds(&host_a);
+        // rocBLAS has no packed form of a complex `syr2`.
         if ran(rig.blas.syr2(alpha, x.get(), y.get(), a.get_mut()), T::IS_COMPLEX && storage == Storage::Packed) {
             a.assert_holds(&((&host_x * &host_y.t() + &host_y * &host_x.t()).times(alpha) + host_a));
         }
@@ -126,6 +141,8 @@ pub fn symmetric_updates_match_the_host<T: Tested>(rig: &mut Rig) {
 pub fn triangular_products_and_solves_match_the_host<T: Tested>(rig: &mut Rig) {
     let cases = pairs(pairs(STORAGES, Op::ALL), pairs(FILLS, STORAGE_ORDERS));
     for (case, ((storage, op), (fill, order))) in cases.into_iter().enumerate() {
+        // Every eleventh case is empty. That period shares no factor with the lists' lengths, so it meets varied
+        // options.
         let n = if case % 11 == 0 { 0 } else { 11 };
         let diagonal = rig.pick(&[Diagonal::NonUnit, Diagonal::Unit]);
         let host_a = rig.triangular::<T>(n, fill, storage.width(n));

@@ -2,6 +2,17 @@
 //! matrix.
 //!
 //! A combination of orders and operations that rocBLAS cannot express must be refused: see [`ran`].
+//!
+//! A `Rig` holds a rocBLAS handle and a seeded generator. Its `random` makes a `Host` matrix of small integers, and
+//! `vector`, `matrix` and the like upload one with gaps between its elements. `assert_holds` compares an upload with a
+//! host matrix, and checks that the gaps are unchanged.
+//!
+//! `scalars` gives a fixed α and β, and `pairs` every pair from two lists. `ran(result, refused)` asserts that the call
+//! was refused exactly if `refused`, and returns whether it ran. `Op::N`, `T` and `H` are no operation, the transpose
+//! and the conjugate transpose.
+//!
+//! An operand in another storage order than the output is passed transposed. So the refused cases are the complex ones
+//! that would then need a conjugate without a transpose.
 
 use redroc::blas::{Diagonal, Geam, Hemm, Her2k, Herk, Side, Symm, Syr2k, Syrk, Trmm, Trsm};
 
@@ -11,6 +22,8 @@ use crate::rig::Storage::Full;
 
 const SIDES: [Side; 2] = [Side::Left, Side::Right];
 
+// `for_each_type!` makes a test of each listed function for `f32`, `f64` and their complex forms, and gives it a new
+// `Rig`.
 for_each_type!(
     sums_match_the_host,
     symmetric_products_match_the_host,
@@ -18,7 +31,8 @@ for_each_type!(
     triangular_products_and_solves_match_the_host,
 );
 
-/// The rows and columns for the case with this number: mostly odd, and now and then empty.
+/// The rows and columns for the case with this number. The cases cycle through seven arbitrary shapes, of which two are
+/// empty and one is a single column.
 fn shape(case: usize) -> (usize, usize) {
     [(7, 5), (3, 9), (0, 2), (5, 7), (9, 1), (7, 3), (3, 0)][case % 7]
 }

@@ -3,6 +3,9 @@
 //! Results are compared with plain loops on the host, in [`host`]. [`rig`] makes the inputs and uploads them in each
 //! kind of storage. Outside [`sweep`] and [`range`], inputs are small integers, so most results are exact whatever the
 //! order of the sums.
+//!
+//! `sweep` runs every routine on awkward data, such as extreme scales and NaNs. `range` does so for norms, rotations
+//! and divisions.
 
 #[macro_use]
 #[path = "../common/mod.rs"]

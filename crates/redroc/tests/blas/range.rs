@@ -3,6 +3,14 @@
 //! A norm is compared with one that the host accumulates with `hypot`, and a rotation with the equations that define
 //! it. The inputs of the other tests are built so that the answer is known. Tolerances are small multiples of the
 //! type's ε, plus the spacing of subnormal numbers where a result can be one.
+//!
+//! A `Rig` holds a rocBLAS handle and a seeded generator. It makes `Host` matrices of small integers, and uploads them.
+//! `pairs` gives every pair from two lists. `T::narrow` rounds a `Z` (a complex `f64`) to `T`, and `wide` converts
+//! back.
+//!
+//! `Format::scales` gives five powers of two: 0 and 4 are near the ends of the type's range, 1 and 3 have squares that
+//! underflow and overflow, and 2 is one. `ORDERS` is 31, 32, 33, 63, 64, 66, 127, 128 and 130: sizes around those of
+//! rocBLAS's blocks.
 
 use num_complex::{Complex32, Complex64 as Z};
 use redroc::blas::{Amax, Amin, Diagonal, Fill, Nrm2, Real, Rotation, Rotg, Rotmg, Side, Trsm, Trsv};
@@ -15,6 +23,8 @@ use crate::common::handles::without_hiprtc;
 use crate::host::{Host, Tested, Wide, pairs};
 use crate::rig::{Rig, Storage};
 
+// `for_each_type!` makes a test of each listed function for `f32`, `f64` and their complex forms, and gives it a new
+// `Rig`.
 for_each_type!(
     norms_are_right_at_every_scale,
     extremes_are_found_or_else_a_nan,
@@ -22,10 +32,11 @@ for_each_type!(
     solves_divide_by_any_normal_number
 );
 
-/// A length that takes several workgroups.
+/// A length that takes three workgroups, since redroc's reductions give each 2048 elements.
 const LONG: usize = 5000;
 
-/// The format's scales, and the two ends of its range: a subnormal number, and a quarter of the largest power of two.
+/// The format's five scales, and then the two ends of its range: a subnormal number at index 5, and a quarter of the
+/// largest power of two at index 6.
 fn scales<T: Wide>() -> Vec<f64> {
     let format = format_of::<T>();
     let ends = [f64::from(format.min_exponent).exp2() / 1024.0, f64::from(format.max_exponent - 2).exp2()];
@@ -70,7 +81,8 @@ fn norms_are_right_at_every_scale<T: Tested>(rig: &mut Rig) {
         check(rig, x.times(scale));
     }
 
-    // Elements on both sides of each power of two at which a method could change its scale.
+    // `nrm2` sums small, medium and large elements apart. To cross those limits wherever they are, runs of eight
+    // consecutive powers of two start among the subnormal numbers and move up the range in about 80 steps.
     for exponent in (format.min_exponent - 20..format.max_exponent - 8).step_by(format.max_exponent as usize / 40) {
         check(rig, Host::new(8, 1, |i, _| Z::new(1.3, -0.7) * f64::from(exponent + i as i32).exp2()));
     }
@@ -107,6 +119,7 @@ fn assert_extremes<T: Tested>(rig: &mut Rig, x: &Host, [largest, least]: [usize;
 fn extremes_are_found_or_else_a_nan<T: Tested>(rig: &mut Rig) {
     for (scale, n) in scales::<T>().into_iter().zip(ORDERS).chain([(1.0, LONG)]) {
         // At the last scale, the parts of a complex element have a sum that overflows.
+        // The last two elements tie as the largest, and the first of them must win. The least is at an arbitrary 7.
         let mut x = Host::new(n, 1, |_, _| Z::new(-5.0, 5.0) * scale);
         x.values[n - 2] = Z::new(6.0, -5.0) * scale;
         x.values[n - 1] = x.values[n - 2];
@@ -114,16 +127,20 @@ fn extremes_are_found_or_else_a_nan<T: Tested>(rig: &mut Rig) {
         assert_extremes::<T>(rig, &x, [n - 2, 7]);
         x.values[n - 3] = f64::NEG_INFINITY.into();
         assert_extremes::<T>(rig, &x, [n - 3, 7]);
+        // Each NaN comes before the earlier ones, and both routines must find the first.
         for first_nan in [n - 1, n / 2, 0] {
             x.values[first_nan] = if T::IS_COMPLEX { Z::new(0.0, f64::NAN) } else { f64::NAN.into() };
             assert_extremes::<T>(rig, &x, [first_nan; 2]);
         }
     }
+    // If all elements are equal, the first is both extremes.
     for value in [0.0, f64::INFINITY] {
         assert_extremes::<T>(rig, &Host::new(LONG, 1, |_, _| value.into()), [0, 0]);
     }
 }
 
+/// redroc compiles its own kernels for these routines. `without_hiprtc` runs them in a child process that has no
+/// compiler, where redroc must do without those kernels.
 #[test]
 fn norms_and_extremes_are_right_without_hiprtc() {
     without_hiprtc(&[&redroc::sys::rocblas::LIBRARY], || {
@@ -137,6 +154,7 @@ fn norms_and_extremes_are_right_without_hiprtc() {
 #[test]
 fn results_that_stay_on_the_device_are_not_waited_for() {
     let Rig { blas, stream, .. } = &Rig::new();
+    // The norm is 5·2⁸⁰, though the squares overflow `f32`.
     let x = stream.clone_htod(&[3.0 * 2f32.powi(80), 4.0 * 2f32.powi(80)]).unwrap();
     let mut norm = stream.alloc_zeros::<f32>(1).unwrap();
     let mut position = stream.alloc_zeros::<i32>(1).unwrap();
@@ -148,7 +166,8 @@ fn results_that_stay_on_the_device_are_not_waited_for() {
 
     let (release, released) = std::sync::mpsc::channel::<()>();
     let (report, reported) = std::sync::mpsc::channel();
-    // A call that waited would return only once the callback had given up.
+    // The callback blocks the stream until `release`, and reports whether that came within a minute. A call that waited
+    // for the stream would keep `release` from being sent until the callback had timed out.
     let hold = move || report.send(released.recv_timeout(std::time::Duration::from_secs(60)).is_ok()).unwrap();
     stream.add_callback(hold).unwrap();
     enqueue();
@@ -176,7 +195,7 @@ fn rotations_are_right_at_every_scale<T: Tested>(rig: &mut Rig) {
         assert!((c * a + s * b - r).norm() <= error && (c * b - s.conj() * a).norm() <= error, "{a:e}, {b:e}");
     }
 
-    // The length r overflows, but the angle is still 45°.
+    // 7/4 of the largest power of two is finite, but √2 times that is not. So r overflows, and the angle is still 45°.
     let huge = T::narrow((7.0 * scales::<T>()[6]).into());
     let (Rotation { c, s }, r) = rig.blas.rotg(huge, huge).unwrap();
     assert!([c.wide(), s.wide()].iter().all(|part| (part - 0.5f64.sqrt()).norm() <= tolerance));
@@ -196,6 +215,7 @@ fn solves_divide_by_any_normal_number<T: Tested>(rig: &mut Rig) {
     let least_normal = f64::from(format.min_exponent).exp2();
     let top = f64::from(format.max_exponent).exp2();
     for (scale, n) in pairs([least_normal / 1024.0, least_normal, top], [3, ORDERS[5]]) {
+        // The right-hand sides equal the diagonal, so every element of a solution is 1.
         let pivot = T::narrow(Z::new(1.25, -0.5) * scale).wide();
         let diagonal = Host::new(n, n, |i, j| if i == j { pivot } else { Z::ZERO });
         let a = rig.triangle::<T>(&diagonal, Storage::Full, Fill::Lower, ColMajor);
@@ -217,6 +237,7 @@ fn modified_rotations<T: Real + Wide>(rig: &mut Rig) {
     let scales = format.scales();
     let inner = [scales[1], 1.0, scales[3]];
     for ((scale_d1, scale_d2), (scale_x, scale_y)) in pairs(pairs(inner, inner), pairs(scales, scales)) {
+        // d1, d2, x1 and y1: two weights, and the pair to rotate. The factors are arbitrary.
         let inputs = [1.5 * scale_d1, 1.25 * scale_d2, 3.0 * scale_x, -2.0 * scale_y];
         // The weighted pair, which the matrix rotates in effect.
         let weighted = [inputs[0].sqrt() * inputs[2], inputs[1].sqrt() * inputs[3]];

@@ -14,7 +14,8 @@ use redroc::matrix::{Layout, Matrix, MatrixMut, Order};
 
 use crate::host::{DOUBLE_TOLERANCE, Host, Op, SINGLE_TOLERANCE, Wide};
 
-/// Fills every place that a routine must neither use nor change.
+/// Fills every place that a routine must neither use nor change. It is far above the random elements, so that a stray
+/// read shows, and it fits every tested type, even `i8`.
 const PADDING: Z = Z::new(112.0, 0.0);
 
 /// How one triangle of a matrix is stored.
@@ -24,7 +25,7 @@ pub enum Storage {
     Full,
     /// As a band, with this many diagonals beside the main one.
     Banded(usize),
-    /// Line after line, with no gaps.
+    /// Column after column (or row after row) of the triangle, with no gaps.
     Packed,
 }
 
@@ -192,6 +193,7 @@ impl Rig {
 
     /// A well-conditioned triangular matrix with `k` diagonals beside the main one.
     pub fn triangular<T: Wide>(&mut self, n: usize, fill: Fill, k: usize) -> Host {
+        // The diagonal's real parts are within ¾ of 2, and the other parts are below 0.1. Powers of two divide exactly.
         let full = self.random::<T>(n, n).map(|i, j, value| if i == j { value / 4.0 + 2.0 } else { value / 32.0 });
         if fill == Fill::Upper { full.band(0, k) } else { full.band(k, 0) }
     }
@@ -215,6 +217,7 @@ impl Rig {
 
     /// Uploads a column as a vector with a random increment.
     pub fn vector<T: Wide>(&mut self, host: &Host) -> Device<T, VectorShape> {
+        // Contiguous or with gaps, and forwards or backwards.
         let inc = self.pick(&[1, 2, -1, -3]);
         self.strided(host, inc)
     }
@@ -236,6 +239,7 @@ impl Rig {
         let rows = host.rows / count;
         let cols = host.cols;
         let layout = self.layout(rows, cols, order);
+        // Past the end of one matrix, so that there is a gap before the next.
         let stride = offset(layout, rows, cols) + 1;
         let places = cells(host.rows, cols, order).map(|(row, col)| {
             let member = row / rows;
@@ -262,8 +266,8 @@ impl Rig {
             let offset = if by_columns { j * ld + above + i - j } else { i * ld + below + j - i };
             Place { row: i, col: j, offset }
         });
-        let lines = if by_columns { cols } else { rows };
-        let len = if rows * cols == 0 { 0 } else { (lines - 1) * ld + width };
+        let stored_runs = if by_columns { cols } else { rows };
+        let len = if rows * cols == 0 { 0 } else { (stored_runs - 1) * ld + width };
         self.upload(host, places.collect(), len, shape(Band { rows, cols, below, above, order, ld }))
     }
 

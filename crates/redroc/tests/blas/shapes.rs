@@ -2,6 +2,10 @@
 //!
 //! The first test checks the texts of refusals. The others call each routine with random sizes, some of them wrong. No
 //! values are compared: the judge is the emulator, which faults at any access outside an allocation.
+//!
+//! A `Rig` holds a rocBLAS handle and a seeded generator, from which `pick` makes a random choice. `isolated` runs its
+//! closure in a child process with the given environment variables. The right sizes are 0, 1 or arbitrary small
+//! numbers, and the scalars are arbitrary.
 
 use rand::Rng;
 use redroc::blas::*;
@@ -57,6 +61,7 @@ impl Arbitrary<'_> {
         match self.rig.rng.random_range(0..48) {
             0 => right.wrapping_sub(1),
             1 => right.wrapping_add(1),
+            // `1 << 32 | right` would look right if it were cut to 32 bits.
             2 => self.rig.pick(&[0, i32::MAX as usize, 1 << 31, 1 << 32 | right, 1 << 63, usize::MAX]),
             _ => right,
         }
@@ -72,12 +77,14 @@ impl Arbitrary<'_> {
     fn vector(&mut self, n: usize) -> (HipSlice<f32>, usize, isize) {
         let step = self.rig.pick(&[1, 3]);
         let sign = self.rig.pick(&[1, -1]);
+        // The buffer ends at the last element: (n − 1)·step + 1 elements, or none.
         let buffer = self.buffer((n * step).saturating_sub(step - 1));
         let len = self.near(n);
         let inc = (self.near(step) as isize).wrapping_mul(sign);
         (buffer, len, inc)
     }
 
+    /// A buffer and a layout for `batch` matrices of about this size.
     fn matrix(&mut self, rows: usize, cols: usize, order: Order, batch: usize) -> (HipSlice<f32>, Layout) {
         // A run is a column or a row, whichever is contiguous.
         let (run, runs) = if order == Order::ColMajor { (rows, cols) } else { (cols, rows) };
@@ -108,6 +115,7 @@ impl Arbitrary<'_> {
         let (mut x, x_len, incx) = self.vector(n);
         let (mut y, y_len, incy) = self.vector(m);
         let (mut full, layout) = self.matrix(m, n, order, 1);
+        // Routine 10, `gbmv`, gets a diagonal above the main one. The others need a triangle, so they get none.
         let (banded, band) = self.band(m, n, k, usize::from(routine == 10));
         let mut packed = self.buffer(n * (n + 1) / 2);
         let size = self.near(n);
@@ -161,12 +169,18 @@ impl Arbitrary<'_> {
         let order = self.rig.pick(&STORAGE_ORDERS);
         let other = self.rig.pick(&STORAGE_ORDERS);
         let size = if side == Side::Left { m } else { n };
+        // Only `gemm` takes batches.
         let batch = if routine == 0 { self.rig.pick(&[0, 1, 3]) } else { 1 };
 
+        // The rows, columns and storage order of `a`, `b` and `c`.
         let shapes = match routine {
+            // `gemm`.
             0 => [(m, k, other), (k, n, order), (m, n, order)],
+            // `geam`.
             1 => [(m, n, other), (m, n, order), (m, n, order)],
+            // `symm`, `trmm` and `trsm`, whose `a` is square.
             2..=4 => [(size, size, other), (m, n, order), (m, n, order)],
+            // The rank-k updates, whose `c` is square.
             _ => [(n, k, other), (n, k, other), (n, n, order)],
         };
         let [(a, layout_a), (b, layout_b), (mut c, layout_c)] =
@@ -234,17 +248,23 @@ fn refused_or_in_bounds(routines: usize, rounds: usize, call: fn(&mut Arbitrary,
 
 #[test]
 fn arbitrary_vector_shapes_are_refused_or_stay_in_bounds() {
-    refused_or_in_bounds(20, 30, |arbitrary, routine| arbitrary.level2(routine));
+    let routines = 20;
+    let rounds = 30;
+    refused_or_in_bounds(routines, rounds, |arbitrary, routine| arbitrary.level2(routine));
 }
 
 #[test]
 fn arbitrary_matrix_shapes_are_refused_or_stay_in_bounds() {
-    refused_or_in_bounds(9, 50, |arbitrary, routine| arbitrary.level3(routine));
+    let routines = 9;
+    let rounds = 50;
+    refused_or_in_bounds(routines, rounds, |arbitrary, routine| arbitrary.level3(routine));
 }
 
 #[test]
 fn arbitrary_mixed_precision_shapes_are_refused_or_stay_in_bounds() {
-    refused_or_in_bounds(3, 50, |arbitrary, routine| match routine {
+    let type_pairs = 3;
+    let rounds = 50;
+    refused_or_in_bounds(type_pairs, rounds, |arbitrary, routine| match routine {
         0 => arbitrary.mixed::<half::f16, half::f16>(2.0),
         1 => arbitrary.mixed::<half::bf16, f32>(2.0),
         _ => arbitrary.mixed::<i8, i32>(2),

@@ -84,7 +84,8 @@ struct Inputs<T, D> {
     bias: Vec<D>,
 }
 
-/// An m, n and k near these for which there are kernels. The kernels that widen to `f32` may need 8 rows and columns.
+/// An m, n and k near these for which hipBLASLt has kernels. Those from a 16-bit `T` to an `f32` result may need at
+/// least 8 rows and columns, so a side that is not empty grows by 8 for them.
 pub fn supported_size<T, D>([m, n, k]: [usize; 3]) -> [usize; 3] {
     let side = |len| if len > 0 && size_of::<D>() > size_of::<T>() { len + 8 } else { len };
     [side(m), side(n), k]
@@ -95,14 +96,16 @@ pub fn dense(order: Order, rows: usize, cols: usize) -> Layout {
     if order == Order::ColMajor { Layout::col_major(rows, cols) } else { Layout::row_major(rows, cols) }
 }
 
-/// Where an element is in its buffer. A batch of one serves for every `matrix`. Absurd layouts saturate.
+/// Where an element is in its buffer. A batch of one serves for every `matrix`. The arithmetic saturates, since a
+/// layout that is wrong on purpose may have sizes up to `usize::MAX`.
 fn index(layout: Layout, matrix: usize, row: usize, col: usize) -> usize {
     let (along, across) = if layout.order == Order::ColMajor { (row, col) } else { (col, row) };
     let matrix = if layout.batch == 1 { 0 } else { matrix };
     matrix.saturating_mul(layout.stride).saturating_add(across.saturating_mul(layout.ld)).saturating_add(along)
 }
 
-/// The elements that a layout needs, or a few if that is absurdly many.
+/// The elements that a layout needs. Past 2²⁴, which only a wrong layout reaches, it gives an arbitrary 9, so that the
+/// product is refused for its short buffer and nothing huge is allocated.
 pub fn buffer_len(layout: Layout) -> usize {
     if layout.batch == 0 || layout.rows == 0 || layout.cols == 0 {
         return 0;
@@ -141,7 +144,8 @@ impl Case {
         }
     }
 
-    /// For gfx90a, the kernels from `bf16` to `f32` have neither a bias nor an activation.
+    /// Whether the GPU has no kernel for this case. For gfx90a, the kernels from `bf16` to `f32` have neither a bias
+    /// nor an activation. The types are told apart by their ε.
     pub fn lacks_kernel<T: Number, D: Number>(&self, lt: &HipBlasLt) -> bool {
         lt.stream().context().properties().arch.processor() == "gfx90a"
             && (T::EPSILON, D::EPSILON) == (<bf16 as Number>::EPSILON, <f32 as Number>::EPSILON)
@@ -208,7 +212,7 @@ impl Case {
             b: random(rng, len(buffer_len(self.b), self.excess.b)),
             c: random(rng, len(self.c.map_or(0, buffer_len), self.excess.c)),
             d: random(rng, len(buffer_len(self.d), self.excess.d)),
-            // An absurd `d` must not lead to an absurd allocation.
+            // A wrong `d` may claim up to `usize::MAX` rows, so the bias is cut off at an arbitrary 2¹⁶.
             bias: random(rng, len(bias_len.min(1 << 16), self.excess.bias)),
         };
         if self.beta == 0.0 {

@@ -2,6 +2,10 @@
 //!
 //! Each test sets up one cause, such as missing kernels, a capture, a full GPU or a fault, and checks the error's kind
 //! and text. Most run in a child process, because the cause lasts or is set by a variable.
+//!
+//! `Case::new([m, n, k], orders)` describes a product, whose sizes here are arbitrary. Its `run::<Input, Output>`
+//! compares it with the host's or returns the refusal, and `check` also unwraps. `handle` and `stream` make new ones.
+//! `isolated` and `Child` run a closure in a child process.
 
 use half::{bf16, f16};
 use redroc::ErrorKind;
@@ -20,6 +24,7 @@ fn finding_no_algorithm_is_an_error_that_says_so() {
     let case =
         Case { bias: Bias::PerColumn, activation: Activation::Relu, ..Case::new([2, 3, 4], [Order::RowMajor; 3]) };
     let parts = ["hipBLASLt finds no algorithm", gpu, "2×4 times 4×3 from f16 to bf16, with a bias, with Relu"];
+    // No kernel goes from `f16` to `bf16`. `None` only multiplies, and `Some(3)` first asks for three algorithms.
     for most in [None, Some(3)] {
         assert_eq!(assert_refused(case.run::<f16, bf16>(&lt, most), &parts).kind(), ErrorKind::Unsupported);
     }
@@ -35,6 +40,7 @@ fn a_gpu_without_kernels_is_an_error_that_names_it() {
     Child::new("only").env("HIPBLASLT_TENSILE_LIBPATH", empty.path()).run(|| {
         let lt = handle();
         let gpu = lt.stream().context().properties().arch.processor();
+        // The second call must fail as the first did.
         for _ in 0..2 {
             let result = Case::new([2, 3, 4], [Order::ColMajor; 3]).run::<f16, f16>(&lt, None);
             assert_eq!(assert_refused(result, &["has no kernels for", gpu]).kind(), ErrorKind::Unsupported);
@@ -64,6 +70,7 @@ fn a_capture_refuses_new_handles_and_survives_a_drop() {
     isolated(&[], || {
         let captured = stream();
         let other = stream();
+        // This handle is dropped during the capture, which must still give a graph.
         let lt = HipBlasLt::new(other.clone()).unwrap();
         let graph = captured.capture(|| {
             assert_refused(HipBlasLt::new(captured.clone()), &["creating a hipBLASLt handle", "capturing"]);
@@ -91,7 +98,8 @@ fn a_full_gpu_is_an_error() {
     isolated(&[], || {
         let stream = stream();
         let mut taken = Vec::new();
-        // Takes all memory, in blocks from 32 GiB down to 4 MiB.
+        // Takes all memory, in blocks from 32 GiB down to 4 MiB. What is left is less than the 25 MiB that a handle
+        // needs.
         for bytes in (22..36).rev().map(|bits| 1 << bits) {
             let mut memory = std::ptr::null_mut();
             // SAFETY: the call writes only its result.

@@ -1,6 +1,11 @@
 //! hipBLASLt handles, their caches of algorithms and their workspaces, and the owned descriptors.
 //!
 //! Products are compared with the host's by [`Case`], or are small enough for their results to be written out.
+//!
+//! `Case::new([m, n, k], orders)` describes a product. Its `check::<Input, Output>` runs it, and `run` with
+//! `Some(most)` also tries and returns up to that many of hipBLASLt's algorithms. `handle` and `stream` make new ones.
+//! `isolated` runs its closure in a child process with the given environment variables. Sizes and counts with no
+//! comment are arbitrary.
 
 use std::ptr::null_mut;
 
@@ -35,6 +40,7 @@ fn the_choice_of_kernel_is_remembered_for_each_product() {
 fn the_cache_is_bounded() {
     let lt = handle();
     let case = Case::new([2, 1, 1], [Order::RowMajor; 3]);
+    // Each leading dimension is a new key, and there are a few more than the cache's limit of 1024 (`MAX_CACHED`).
     for ld in 1..=1030 {
         Case { a: case.a.with_ld(ld), ..case }.check::<f32, f32>(&lt);
     }
@@ -44,6 +50,7 @@ fn the_cache_is_bounded() {
 #[test]
 fn workspace_is_provided_within_the_preference() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
+        // Some algorithms for this small result with long sums need workspace. 256 is the most that a search returns.
         let case = Case { beta: 1.0, bias: Bias::PerColumn, ..Case::new([9, 7, 1024], [Order::RowMajor; 3]) };
         let by_default = case.run::<f16, f16>(&handle(), Some(256)).unwrap();
         assert!(by_default.iter().any(|algorithm| algorithm.workspace_bytes() > 0), "{by_default:?}");
@@ -105,6 +112,7 @@ fn work_outlasts_its_handle_and_inputs_and_then_the_handle_is_reused() {
         let options = MatmulOptions::new().bias_per_column(&x);
         lt.matmul(a, a, MatrixMut::new(&mut d, one).unwrap(), options).unwrap();
         drop((lt, x));
+        // 3·3, plus a bias of 3.
         assert_eq!(stream.clone_dtoh(&d).unwrap(), [12.0]);
         stream.synchronize().unwrap();
         assert_eq!(HipBlasLt::new(stream.clone()).unwrap().as_raw(), raw);
@@ -163,6 +171,7 @@ fn the_owned_descriptors_serve_raw_calls() -> Result<()> {
             raw_stream,
         )
     }?;
+    // The product is [321, −654], and ReLU zeroes the second.
     assert_eq!(stream.clone_dtoh(&d)?, [321.0, 0.0]);
     Ok(())
 }
@@ -171,7 +180,7 @@ fn the_owned_descriptors_serve_raw_calls() -> Result<()> {
 fn each_gpu_runs_its_own_kernels_on_its_own_buffers() {
     isolated(&[("REDROC_EMU_GPUS", "gfx1102,gfx1102")], || {
         let handle_on = |ordinal| HipBlasLt::new(HipContext::new(ordinal).unwrap().default_stream()).unwrap();
-        // A dropped handle must not go to the other GPU.
+        // redroc keeps a dropped handle for reuse. The next one, which is for the other GPU, must not get it.
         drop(handle_on(0));
         let second = handle_on(1);
         let first = handle_on(0);
@@ -200,6 +209,8 @@ fn a_clone_shares_the_handle_and_its_choices() {
     assert_eq!((lt.__cached_algorithms(), lt.as_raw()), (1, lt.clone().as_raw()));
 }
 
+/// The library's constructors take the compiler's lock under the dynamic linker's, and a compilation does the opposite,
+/// so the two could deadlock.
 #[test]
 fn the_library_is_not_loaded_during_a_compilation() {
     assert_loads_between_compilations("libhipblaslt", |stream| drop(HipBlasLt::new(stream).unwrap()));

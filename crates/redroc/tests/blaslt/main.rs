@@ -1,6 +1,7 @@
 //! hipBLASLt's safe API, through the real library, against plain loops on the host.
 //!
-//! Most tests describe a product as a [`case::Case`], which runs it on both sides. [`sweep`] tries awkward data.
+//! Most tests describe a product as a [`case::Case`], which runs it on the GPU and on the host. [`sweep`] tries awkward
+//! data, such as extreme scales and NaNs.
 
 mod case;
 #[path = "../common/mod.rs"]

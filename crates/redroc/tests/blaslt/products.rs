@@ -1,4 +1,8 @@
 //! Every form of the product, in every pair of types. [`Case::check`] compares each with plain loops on the host.
+//!
+//! `Case::new([m, n, k], orders)` is a plain product, and its other fields add options. The *epilogue* is the bias and
+//! the activation. `supported_size` adds 8 to m and n for the types whose kernels need that many. Sizes, paddings and
+//! scalars with no comment are arbitrary.
 
 use half::{bf16, f16};
 use redroc::blaslt::Activation;
@@ -9,6 +13,7 @@ use crate::handle;
 
 /// The eight combinations of storage orders for `a`, `b` and `d`.
 fn all_orders() -> impl Iterator<Item = [Order; 3]> {
+    // Each of the three bits of a number chooses one operand's order.
     (0..8).map(|bits| [0, 1, 2].map(|bit| STORAGE_ORDERS[bits >> bit & 1]))
 }
 
@@ -30,10 +35,12 @@ fn every_order_and_epilogue_matches_the_host<T: Number, D: Number>() {
 fn padded_matrices_of_several_tiles_are_scaled_and_added<T: Number, D: Number>() {
     let lt = handle();
     for (index, orders) in all_orders().enumerate() {
+        // A tile is the part of `d` that one workgroup computes. Odd sizes just past 128 and 32 leave partial ones.
         let case = Case::new([131, 35, 37], orders);
         let a = padded(case.a, 3);
         let b = padded(case.b, 1);
         let d = padded(case.d, 2);
+        // Every other case adds a separate `c`, and the rest add the old `d`.
         let c = (index % 2 == 0).then(|| padded(case.d, 5));
         Case { a, b, c, d, alpha: -0.5, beta: 2.0, bias: BIASES[index % 3], offset: 1, ..case }.check::<T, D>(&lt);
     }
@@ -41,6 +48,7 @@ fn padded_matrices_of_several_tiles_are_scaled_and_added<T: Number, D: Number>()
 
 fn batches_may_be_spaced_repeated_or_side_by_side<T: Number, D: Number>() {
     let lt = handle();
+    // Batches of three: with a gap after each matrix, or interleaved so that one column (or row) of each comes in turn.
     let spaced = |layout: Layout| layout.batched(3, buffer_len(layout) + 5);
     let side_by_side = |layout: Layout| layout.with_ld(3 * layout.ld).batched(3, layout.ld);
     for (orders, bias) in all_orders().zip(BIASES.into_iter().cycle()) {
@@ -52,6 +60,7 @@ fn batches_may_be_spaced_repeated_or_side_by_side<T: Number, D: Number>() {
         };
         let Case { a, b, d, .. } = case;
         Case { a: spaced(a), b: spaced(b), d: spaced(d), ..case }.check::<T, D>(&lt);
+        // A stride of zero repeats `a`, and a single `c` serves the whole batch.
         Case { a: a.batched(3, 0), b: spaced(b), c: Some(d), d: spaced(d), ..case }.check::<T, D>(&lt);
         Case { a: side_by_side(a), d: side_by_side(d), ..case }.check::<T, D>(&lt);
     }
@@ -60,6 +69,7 @@ fn batches_may_be_spaced_repeated_or_side_by_side<T: Number, D: Number>() {
 fn empty_products_and_vectors_work<T: Number, D: Number>() {
     let lt = handle();
     for (orders, bias) in all_orders().zip(BIASES.into_iter().cycle()) {
+        // m, n and k: each empty in turn, all empty, a single element, a single row and a single column.
         for size in [[0, 3, 2], [3, 0, 2], [3, 2, 0], [0, 0, 0], [1, 1, 1], [1, 5, 3], [5, 1, 3]] {
             let case = Case {
                 beta: -1.0,
@@ -70,7 +80,7 @@ fn empty_products_and_vectors_work<T: Number, D: Number>() {
             case.check::<T, D>(&lt);
             Case { beta: 0.0, ..case }.check::<T, D>(&lt);
             Case { alpha: 0.0, ..case }.check::<T, D>(&lt);
-            // An empty batch must write nothing.
+            // An empty batch must write nothing. `d` gets four spare elements, in which a write would show.
             Case { d: case.d.batched(0, 0), excess: Excess { d: 4, ..Excess::NONE }, ..case }.check::<T, D>(&lt);
         }
     }
@@ -80,6 +90,7 @@ fn each_offered_algorithm_matches_the_host<T: Number, D: Number>() {
     let case = Case { beta: 1.0, bias: Bias::PerColumn, ..Case::new([19, 21, 33], [Order::RowMajor; 3]) };
     let lt = handle();
     let case = if case.lacks_kernel::<T, D>(&lt) { Case { bias: Bias::None, ..case } } else { case };
+    // Checks up to four algorithms.
     let algorithms = case.run::<T, D>(&lt, Some(4)).unwrap();
     assert!((1..=4).contains(&algorithms.len()), "{algorithms:?}");
 }

@@ -2,6 +2,10 @@
 //!
 //! [`Case`] compares each product that runs with the host's. With the `direct` allocator a buffer has no slack, so the
 //! emulator faults at any access outside it.
+//!
+//! `Case::new([m, n, k], orders)` is a plain product. Its `run::<Input, Output>` returns redroc's refusal, and with
+//! `Some(most)` also tries that many algorithms. `Excess` makes its buffers too long or too short. `isolated` runs its
+//! closure in a child process with the given environment variables.
 
 use half::{bf16, f16};
 use rand::rngs::SmallRng;
@@ -48,8 +52,11 @@ fn a_matrix_beyond_32_bit_offsets_is_refused() {
     let one = Layout::col_major(1, 1);
     let wide = |cols, ld| Layout::col_major(1, cols).with_ld(ld);
     for (a, d_layout, text) in [
+        // One past the limit of 4 MiB, which is 2²⁰ elements of `f32`.
         (wide(2, (1 << 20) + 1), one, "`a` has a leading dimension of 1048577, but the most is 1048576"),
+        // That leading dimension is allowed, but 512 steps of it reach 2³¹ bytes.
         (wide(513, 1 << 20), one, "`a` has a span in bytes of 2147483652"),
+        // Strides and dimensions must fit `i32`.
         (one.batched(2, 1 << 31), one.batched(2, 1), "`a` has a stride of 2147483648"),
         (wide(1 << 31, 1), one, "`a` has a dimension of 2147483648"),
     ] {
@@ -70,7 +77,7 @@ fn a_layout_that_the_library_would_truncate_is_refused() {
     assert_refused(MatrixLayout::new::<f32>(good.batched(2, 1 << 32)), &["`stride` is"]);
 }
 
-/// Usually the right value, and otherwise a near or a wild one.
+/// The right value, or once in 25 calls one that may be wrong: 0, 1, off by one, or past a 32-bit or 64-bit limit.
 fn or_wrong(rng: &mut SmallRng, right: usize) -> usize {
     let wrong = [0, 1, right.saturating_sub(1), right.saturating_add(1), 1 << 31, (1 << 32) + 1, usize::MAX];
     if rng.random_ratio(1, 25) { *wrong.choose(rng).unwrap() } else { right }
@@ -93,6 +100,7 @@ fn arbitrary_excess(rng: &mut SmallRng) -> Excess {
 
 /// A small product with random options, whose layouts and buffers may be wrong.
 fn arbitrary_case(rng: &mut SmallRng) -> Case {
+    // Half of the sizes are below 5, so that empty matrices and vectors are common.
     let [m, n, k] = [(); 3].map(|()| if rng.random() { rng.random_range(0..5) } else { rng.random_range(0..40) });
     let [a, b, d] = [(); 3].map(|()| *STORAGE_ORDERS.choose(rng).unwrap());
     let batch = rng.random_range(1..4);
@@ -125,7 +133,7 @@ fn arbitrary_shapes_are_refused_or_right() {
         ];
         for (which, run) in types.iter().enumerate().cycle().take(2000) {
             let case = arbitrary_case(rng);
-            // The kernels that widen to `f32` do not all take small results.
+            // The last two of `types` widen to `f32`, and their kernels may need at least 8 rows and columns.
             let widens = which >= 3;
             let is_bf16_to_f32 = which == 4;
             let is_small = case.d.rows.min(case.d.cols) < 8;
@@ -153,6 +161,7 @@ fn every_algorithm_stays_within_ragged_matrices() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let lt = HipBlasLt::with_pref(MatmulPref::new(usize::MAX).unwrap(), stream()).unwrap();
         for (a, b) in STORAGE_ORDERS.into_iter().flat_map(|a| STORAGE_ORDERS.map(|b| (a, b))) {
+            // Prime sizes, so that no kernel's tiles divide them.
             let case = Case::new([13, 11, 67], [a, b, Order::ColMajor]);
             let a = case.a.batched(2, buffer_len(case.a));
             let d = case.d.batched(2, buffer_len(case.d));
@@ -164,6 +173,7 @@ fn every_algorithm_stays_within_ragged_matrices() {
     });
 }
 
+/// The batch is one axis of the kernels' grid, which is limited to 65,535 workgroups.
 #[test]
 fn the_largest_batch_is_computed_to_its_end() {
     let case = Case::new([1, 1, 1], [Order::ColMajor; 3]);

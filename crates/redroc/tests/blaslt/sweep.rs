@@ -2,6 +2,12 @@
 //!
 //! The reference is the same expression in [`Exact`] arithmetic, which also bounds the error. Padding is NaN. A NaN or
 //! an infinity in an operand must reach the results that depend on it, and no others.
+//!
+//! `Operands` makes the α, β and matrices of α·first·second + β·output for one kind of `Data`, such as an extreme scale
+//! or a NaN in one operand. They are `Exact` matrices: `f64` values on the host that carry a bound on rounding error
+//! through each operation. `Findings` records each case that panics, and fails the test when it is dropped. `ORDERS`
+//! has sizes on both sides of 32, 64 and 128, where kernels change their blocks. The quick tests use 9 and 33, which
+//! are below and just above the first.
 
 use half::{bf16, f16};
 use num_complex::Complex64 as Z;
@@ -58,7 +64,7 @@ fn check_product<T: Element + Wide, D: Element + Wide>(
     bias: Bias,
     activation: Activation,
 ) {
-    // There are kernels for every order from eight rows and columns.
+    // From 8 rows and columns, there are kernels for every storage order and pair of types, so the other side is 9.
     let [rows, cols] = if operands.rng.random() { [n, 9] } else { [9, n] };
     let [order_a, order_b, order_d] = [(); 3].map(|()| STORAGE_ORDERS[operands.rng.random_range(0..2)]);
     let alpha: f32 = operands.alpha();
@@ -91,6 +97,7 @@ fn check_product<T: Element + Wide, D: Element + Wide>(
     let sum = a.product(&b).times(alpha).plus(&c.times(beta)).plus(&added);
     let expected = sum.apply(|x| activate(activation, x.re).into());
     let got = lt.stream().clone_dtoh(&device_d).unwrap();
+    // The result is rounded to `D`, which is `f32` or the inputs' own type.
     let format = if size_of::<D>() == 4 { Format::F32 } else { operands.format };
     expected.assert_admits(cells(layout_d).map(|(i, j)| (i, j, got[place(layout_d, i, j)])), format);
 }
@@ -104,11 +111,12 @@ fn sweep<T: Element + Wide, D: Element + Wide>(format: Format, orders: &[usize])
     let is_plain = lt.stream().context().properties().arch.processor() == "gfx90a"
         && format == Format::BF16
         && size_of::<D>() == 4;
-    // ReLU is a separate pass, so it works there too.
+    // redroc applies ReLU with a kernel of its own, so only GELU, the last activation, is left out there.
     let activations = if is_plain { &ACTIVATIONS[..2] } else { &ACTIVATIONS };
 
     for (data_index, data) in Data::all().into_iter().enumerate() {
         for (index, &activation) in activations.iter().enumerate() {
+            // The step of 4 spreads one kind of data's three activations over the nine `ORDERS`.
             let n = orders[(data_index + 4 * index) % orders.len()];
             let bias = if is_plain { Bias::None } else { BIASES[operands.rng.random_range(0..3)] };
             operands.data = data;
@@ -126,6 +134,8 @@ fn awkward_data() {
     sweep::<bf16, bf16>(Format::BF16, &[9, 33]);
 }
 
+/// redroc compiles its own ReLU kernel. `without_hiprtc` runs this in a child process that has no compiler, where ReLU
+/// must still pass on a NaN.
 #[test]
 fn relu_is_right_without_hiprtc() {
     without_hiprtc(&[&redroc::sys::hipblaslt::LIBRARY], || {

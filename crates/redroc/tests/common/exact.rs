@@ -48,7 +48,7 @@ impl Exact {
         Self::new(self.rows, self.cols, |i, j| value(i, j, self.at(i, j)))
     }
 
-    /// Applies a function that magnifies no error by more than a little.
+    /// Applies a function to each value, and keeps the error bound. So the function's slope must not be much above 1.
     pub fn apply(mut self, function: impl Fn(Z) -> Z) -> Self {
         self.values.iter_mut().for_each(|value| *value = function(*value));
         self
@@ -56,6 +56,7 @@ impl Exact {
 
     /// The transpose.
     pub fn t(&self) -> Self {
+        // Element `at` of the transpose is in its row `at / self.rows` and column `at % self.rows`.
         let source = |at: usize| at % self.rows * self.cols + at / self.rows;
         let values = (0..self.values.len()).map(|at| self.values[source(at)]).collect();
         let magnitudes = (0..self.magnitudes.len()).map(|at| self.magnitudes[source(at)]).collect();
@@ -88,6 +89,7 @@ impl Exact {
 
     /// Makes the diagonal dominate, by dividing the other elements by a power of two, which is exact.
     pub fn dominant(&self) -> Self {
+        // If all elements are of about one size, the rest of a row then adds up to about a quarter of its diagonal.
         let divisor = (4 * self.rows).next_power_of_two() as f64;
         self.map(|i, j, value| if i == j { value } else { value / divisor })
     }
@@ -133,6 +135,7 @@ impl Exact {
     pub fn solve(&self, b: &Self) -> Self {
         let n = self.rows;
         let is_lower = (0..n).all(|i| (i + 1..n).all(|j| self.at(i, j) == Z::ZERO));
+        // Each of the n steps adds two roundings to the bound.
         let mut x = Self { roundings: b.roundings + 2 * n, ..b.clone() };
 
         for i in (0..n).map(|step| if is_lower { step } else { n - 1 - step }) {

@@ -1,4 +1,4 @@
-//! Lets a sweep go on after a case fails, so that one run shows the whole pattern of a fault.
+//! Lets a sweep (a test that runs many cases in a loop) go on after a case fails, so that one run lists every failure.
 
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -9,6 +9,7 @@ use super::number::Wide;
 
 /// The range and precision of `f32`, `f64`, or the parts of a complex number.
 pub fn format_of<T: Wide>() -> Format {
+    // A complex number has the alignment of one part, so this tells the precision of either kind.
     if align_of::<T>() == 4 { Format::F32 } else { Format::F64 }
 }
 

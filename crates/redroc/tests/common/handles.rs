@@ -1,6 +1,9 @@
 //! Checks that every maths library's handle must pass: clones, graph captures, faults, and loading beside the compiler.
 //!
 //! Each library's tests call these with closures that make and use their own kind of handle.
+//!
+//! `isolated` runs its closure in a child process with the given environment variables. A *capture* records a stream's
+//! work into a graph, and does not run it.
 
 use std::fmt::Debug;
 use std::io::Write;
@@ -50,7 +53,8 @@ pub fn assert_a_clone_keeps_it<H: Clone, Raw: Copy + PartialEq + Debug, Status>(
     assert_eq!(bound, stream.as_raw());
 }
 
-/// Drops a handle whose work is done during a capture, which must still give a graph that replays.
+/// Drops an idle handle while `stream` captures. The drop must not break the capture, so an arbitrary fill that is
+/// recorded after it must still give a graph that can be launched twice.
 pub fn drop_in_a_capture<H>(stream: &Arc<HipStream>, handle: H) {
     let mut x = stream.alloc_zeros::<u32>(2).unwrap();
     stream.synchronize().unwrap();
@@ -80,9 +84,12 @@ pub fn assert_outlives_another_capture(whole_life: fn(&Arc<HipStream>) -> redroc
     });
 }
 
-/// Asserts that `first_use` does not load its library while another thread compiles, which can deadlock.
+/// Asserts that `first_use` does not load its library while another thread compiles. A library's constructors take the
+/// compiler's lock under the dynamic linker's, and a compilation takes them the other way round, so the two could
+/// deadlock.
 pub fn assert_loads_between_compilations(library: &str, first_use: fn(Arc<HipStream>)) {
-    // The compiler's own cache is off, as redroc's is below.
+    // Turns off the cache of AMD's compiler, as `cache(false)` does redroc's below, so that the source is really
+    // compiled.
     isolated(&[("AMD_COMGR_CACHE", "0")], || {
         let is_loaded = || std::fs::read_to_string("/proc/self/maps").unwrap().contains(library);
         let stream = stream();
@@ -97,6 +104,7 @@ pub fn assert_loads_between_compilations(library: &str, first_use: fn(Arc<HipStr
         let mut header = std::fs::File::create(&pipe).unwrap();
 
         let loading = std::thread::spawn(move || first_use(stream));
+        // An arbitrary time, in which a thread that did not wait for the compiler would load the library.
         std::thread::sleep(Duration::from_millis(500));
         if is_loaded() {
             eprintln!("{library} was loaded during a compilation");

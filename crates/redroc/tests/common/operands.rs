@@ -1,7 +1,10 @@
 //! The operands of a sweep, for routines of the form α·first·second + β·output.
 //!
-//! A sweep runs a routine once for each kind of [`Data`]. [`Operands`] makes the scalars and matrices of that kind, as
-//! [`Exact`] values that the test both uploads and computes its expected result from.
+//! A *sweep* is a test that runs a routine once for each kind of [`Data`]. [`Operands`] makes the scalars and matrices
+//! of that kind, as [`Exact`] values that the test both uploads and computes its expected result from.
+//!
+//! `Format::scales` gives five powers of two: 0 and 4 are near the ends of the type's range, 1 and 3 have squares that
+//! underflow and overflow, and 2 is one. The fixed numbers here (the seed, α, β and the constant 0.3) are arbitrary.
 
 use num_complex::Complex64 as Z;
 use rand::rngs::SmallRng;
@@ -36,7 +39,7 @@ pub enum Data {
     Identity,
     /// The first factor's elements are all the same, so it has rank one.
     Constant,
-    /// The first factor's rows shrink across half of the range.
+    /// The first factor's rows shrink from about 1 towards the square root of the smallest normal number.
     Graded,
     /// One operand has this value in the middle, on both sides of its diagonal.
     NotFinite(Role, f64),
@@ -85,7 +88,8 @@ impl Operands {
         self.operand::<T>(Role::First, rows, cols, 1.0)
     }
 
-    /// A first factor that is multiplied by itself, and so has the root of the scale.
+    /// A first factor for a routine that multiplies it by itself. It gets the square root of the data's scale, so that
+    /// the product has the whole scale.
     pub fn root<T: Wide>(&mut self, rows: usize, cols: usize) -> Exact {
         self.operand::<T>(Role::First, rows, cols, 0.5)
     }

@@ -15,7 +15,7 @@ use rustfft::{FftDirection, FftPlanner};
 pub type C32 = Complex<f32>;
 pub type C64 = Complex<f64>;
 
-/// What fills a buffer around its elements.
+/// What fills a buffer around its elements. It is arbitrary, but far above the signals, so that a stray read shows.
 const GAP: C64 = C64::new(77.0, 77.0);
 
 /// A real or complex element type, with conversions to and from the reference's `C64`.
@@ -29,6 +29,7 @@ pub trait Element: Pod + Debug + PartialEq {
     fn widen(self) -> C64;
 }
 
+// Implements `Element` for a real type, given its tolerance and its conversion from `f64`.
 macro_rules! element {
     ($type:ty, $tolerance:expr, $narrow:expr) => {
         impl Element for $type {
@@ -106,10 +107,11 @@ fn signal_and_spectrum(shape: &[usize], is_real: bool) -> (Vec<C64>, Vec<C64>) {
     let strides = packed_strides(shape);
     for (&length, &stride) in shape.iter().zip(&strides).skip(1) {
         let fft = FftPlanner::new().plan_fft(length, FftDirection::Forward);
+        // Each element whose index along this axis is zero starts one 1-D transform.
         for start in (0..signal.len()).filter(|index| index / stride % length == 0) {
-            let mut line: Vec<_> = (0..length).map(|index| spectrum[start + index * stride]).collect();
-            fft.process(&mut line);
-            for (index, value) in line.into_iter().enumerate() {
+            let mut along_axis: Vec<_> = (0..length).map(|index| spectrum[start + index * stride]).collect();
+            fft.process(&mut along_axis);
+            for (index, value) in along_axis.into_iter().enumerate() {
                 spectrum[start + index * stride] = value;
             }
         }

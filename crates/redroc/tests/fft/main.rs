@@ -3,6 +3,8 @@
 //!
 //! [`host`] has the reference, and runs a transform against it. Each new length, precision or kind compiles kernels, so
 //! the tests share a few small ones.
+//!
+//! `sweep` tries awkward data, such as extreme scales and NaNs.
 
 #[path = "../common/mod.rs"]
 mod common;

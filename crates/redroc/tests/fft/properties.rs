@@ -1,6 +1,11 @@
 //! Arbitrary arguments are refused by name, or give right values with no stray access.
 //!
 //! Values are compared with rustfft's. The tests also count the calls that ran, so that both outcomes are covered.
+//!
+//! `forward` and `inverse` make a `Case`: a transform with a random input and rustfft's output. Its `check_` methods
+//! run it with the given strides, and return the plan's refusal. Axis 0 of a shape is the batch. `isolated` runs its
+//! closure in a child process with the given environment variables. Seeds, probabilities and numbers of rounds are
+//! arbitrary.
 
 use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, SliceRandom};
@@ -23,6 +28,7 @@ fn random_strides(rng: &mut SmallRng, shape: &[usize]) -> Vec<usize> {
     }
 
     let mut strides = vec![0; shape.len()];
+    // The innermost stride is 2 a quarter of the time. Each further one spans the axis before, plus up to 2 of padding.
     let mut next = *[1, 1, 1, 2].choose(rng).unwrap();
     for axis in axes {
         strides[axis] = next;
@@ -41,6 +47,7 @@ fn attempt<I: Element, O: Element>(rng: &mut SmallRng, case: &Case<I, O>) -> boo
     let transform = case.transform.clone();
     let input = random_strides(rng, &transform.input_shape());
     let output = random_strides(rng, &transform.output_shape());
+    // A third of the attempts are in place. Those set only the complex side's strides, from which the other's follow.
     let outcome = match rng.random_range(0..3) {
         0 if I::IS_REAL => case.check_in_place_strided(&transform.output_strides(&output), &output),
         0 => case.check_in_place_strided(&transform.input_strides(&input), &input),
@@ -72,6 +79,7 @@ fn arbitrary_strides(choices: &[&[usize]], rounds: usize) {
 
 #[test]
 fn arbitrary_strides_are_refused_or_right() {
+    // Even and odd lengths in one to three dimensions. Each new length compiles kernels, so there are few.
     isolated(NO_SLACK, || arbitrary_strides(&[&[8], &[5], &[1, 8], &[5, 8], &[5, 5], &[4, 5, 8]], 300));
 }
 
@@ -82,8 +90,10 @@ fn arbitrary_sizes_and_buffers_are_refused_or_stay_in_bounds() {
         let mut rng = SmallRng::seed_from_u64(2);
         let mut ran = 0;
         for _ in 0..300 {
+            // A repeated choice is likelier. 2³¹ is one past the most elements that a side may span.
             let sizes = [0, 1, 8, 8, 8, 1 << 31, usize::MAX];
             let mut lengths = vec![*sizes.choose(&mut rng).unwrap()];
+            // Up to three more lengths, which is one too many for rocFFT's three dimensions.
             lengths.extend((0..rng.random_range(0..4)).map(|_| *[0, 1, 1, 1, usize::MAX].choose(&mut rng).unwrap()));
             let transform = Transform::<C32, C32>::forward(&lengths).batch(*sizes.choose(&mut rng).unwrap());
 
@@ -107,6 +117,7 @@ fn arbitrary_sizes_and_buffers_are_refused_or_stay_in_bounds() {
             }
             stream.synchronize().unwrap();
         }
+        // Of 600 calls, many must run and many be refused.
         assert!((100..500).contains(&ran), "{ran} ran");
     });
 }

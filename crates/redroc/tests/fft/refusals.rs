@@ -1,5 +1,8 @@
 //! A transform that cannot be planned or executed is refused. Each test checks that the error names the argument at
 //! fault.
+//!
+//! Strides have one entry for the batch, and then one for each length. A real signal of length 8 has a spectrum of 5
+//! complex values, so in place its row takes 10 real elements.
 
 use redroc::ErrorKind;
 use redroc::fft::Transform;
@@ -18,6 +21,7 @@ fn a_bad_description_is_refused() {
     let stream = stream();
     for (transform, part) in [
         (complex(&[]), "`lengths` has 0 entries"),
+        // rocFFT transforms up to three dimensions.
         (complex(&[2; 4]), "`lengths` has 4 entries"),
         (complex(&[8]).scale(f64::NAN), "`scale` is NaN"),
         (complex(&[8]).scale(f64::INFINITY), "`scale` is inf"),
@@ -26,6 +30,7 @@ fn a_bad_description_is_refused() {
         (complex(&[8]).input_strides(&[8, 0]), "`input_strides` [8, 0] overlap"),
         (complex(&[8]).batch(2).output_strides(&[7, 1]), "axis 0 needs a stride of at least 8"),
         (complex(&[usize::MAX; 3]), "span more than"),
+        // 2³¹ elements, which is one more than a side may span.
         (complex(&[8]).batch(1 << 28), "span more than"),
         (complex(&[8]).output_strides(&[1, usize::MAX]), "span more than"),
     ] {
@@ -52,6 +57,7 @@ fn a_short_buffer_is_refused() {
     let transform = Transform::<f32, _>::real_forward(&[8]).batch(3);
     let plan = transform.plan(&stream).unwrap();
     let in_place = transform.plan_in_place(&stream).unwrap();
+    // A batch of three needs 3·8 real inputs and 3·5 complex outputs, or 3·10 real elements in place.
     let real = |len| stream.alloc_zeros(len).unwrap();
     let complex = |len| stream.alloc_zeros(len).unwrap();
     assert_refused(
@@ -64,6 +70,7 @@ fn a_short_buffer_is_refused() {
 
 #[test]
 fn real_rows_of_even_length_at_odd_offsets_are_refused() {
+    // A stride of 9 starts every other row at an odd offset.
     let forward = Transform::<f32, _>::real_forward(&[5, 8]).input_strides(&[45, 9, 1]).plan(&stream());
     assert_eq!(assert_refused(forward, &["`input_strides`", "odd offsets"]).kind(), ErrorKind::Unsupported);
     let inverse = Transform::<_, f32>::real_inverse(&[8]).batch(2).output_strides(&[9, 1]).plan(&stream());

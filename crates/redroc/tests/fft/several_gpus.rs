@@ -2,6 +2,10 @@
 //!
 //! A *brick* is a box of the array's indices, which one GPU holds. A *field* is a list of bricks that tile the array.
 //! *Slabs* are the bricks that come from cutting along one axis.
+//!
+//! Axis 0 of a shape is the batch, and *packed* means row-major with no gaps. `forward` and `inverse` make a `Case`: a
+//! transform with a random input and rustfft's output, which `assert_output` compares. `isolated` runs its closure in a
+//! child process with the given environment variables. Lengths, seeds and probabilities are arbitrary.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -75,7 +79,7 @@ pub fn execute<I: Element, O: Element>(
     whole
 }
 
-/// Checks a case whose input and output are each cut in two along an axis.
+/// Checks a case whose input is cut in two along `input_axis`, and whose output along `output_axis`.
 #[track_caller]
 fn check_slabs<I: Element, O: Element>(case: &Case<I, O>, input_axis: usize, output_axis: usize) {
     let from = Field::split(&case.transform.input_shape(), input_axis, &gpus()).unwrap();
@@ -86,6 +90,7 @@ fn check_slabs<I: Element, O: Element>(case: &Case<I, O>, input_axis: usize, out
 #[test]
 fn slabs_of_complex_data_are_transformed() {
     let case = forward(Transform::<C32, C32>::forward(&[5, 8]).batch(2));
+    // The input is cut between rows and the output between columns. Then both are cut between the batch's signals.
     check_slabs(&case, 1, 2);
     check_slabs(&case, 0, 0);
     check_slabs(&inverse(Transform::<C32, C32>::inverse(&[4, 5, 8])), 1, 1);
@@ -93,6 +98,7 @@ fn slabs_of_complex_data_are_transformed() {
 
 #[test]
 fn slabs_of_real_data_are_transformed_in_each_precision() {
+    // The last two arguments are the axes along which the input and the output are cut.
     check_slabs(&forward(Transform::<f32, _>::real_forward(&[5, 8])), 1, 1);
     check_slabs(&inverse(Transform::<_, f32>::real_inverse(&[5, 8])), 2, 1);
     check_slabs(&inverse(Transform::<_, f64>::real_inverse(&[8]).batch(3)), 0, 0);
@@ -102,6 +108,7 @@ fn slabs_of_real_data_are_transformed_in_each_precision() {
 #[test]
 fn bricks_may_be_empty_or_out_of_order() {
     let case = forward(Transform::<C32, C32>::forward(&[1, 8]));
+    // The end of the row, its start, and a brick with no elements.
     let bricks = field(&[&[0..1, 0..1, 3..8], &[0..1, 0..1, 0..3], &[0..0, 0..1, 0..8]]);
     check(&case, &bricks, &bricks).unwrap();
     check_slabs(&forward(Transform::<C32, C32>::forward(&[8]).batch(0)), 0, 1);
@@ -147,6 +154,8 @@ fn arbitrary_fields_are_refused_or_right() {
         false
     }
 
+    // The `direct` allocator gives each buffer an allocation of exactly its size, so the emulated GPU faults at any
+    // access past its end.
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let mut rng = SmallRng::seed_from_u64(3);
         let mut ran = 0;
@@ -158,6 +167,7 @@ fn arbitrary_fields_are_refused_or_right() {
                 _ => attempt(&mut rng, &inverse(Transform::<_, f32>::real_inverse(&[5, 8]).batch(batch))),
             });
         }
+        // Both outcomes must occur: some of the 90 ran, and at least one was refused.
         assert!((20..90).contains(&ran), "{ran} ran");
     });
 }

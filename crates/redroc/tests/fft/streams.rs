@@ -2,6 +2,11 @@
 //! rustfft's.
 //!
 //! Most tests use three real signals of length 5, which have 15 inputs and 9 outputs, and need a work buffer.
+//!
+//! `forward` makes a case: a transform with a random input and rustfft's output, which `assert_output` compares.
+//! `isolated` and `Child` run a closure in a child process. `fault` makes a kernel fault, and `drop_in_a_capture` drops
+//! a plan while its stream records a graph, which must still replay. `leave_an_error` makes an unrelated HIP call fail,
+//! so that HIP's last error for this thread is set when the library runs.
 
 use std::time::Duration;
 

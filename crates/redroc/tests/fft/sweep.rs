@@ -1,7 +1,11 @@
 //! Each kind of transform on awkward data: extreme scales, a large mean, constants, NaN and infinities.
 //!
 //! The reference is the DFT's defining sum, in `f64`, and [`check_signal`] derives the error bound. A batch has the
-//! awkward signal between two ordinary ones, which it must leave alone.
+//! awkward signal between two *ordinary* ones, random from −1 to 1, whose results it must not disturb. `samples` makes
+//! the awkward signals from an ordinary one.
+//!
+//! rocFFT uses Bluestein's algorithm, a convolution by three longer transforms, for lengths with a large prime factor,
+//! such as 19, 31 and 127. `ORDERS` and the other long lengths lie on both sides of 32, 64 and 128.
 
 use std::f64::consts::TAU;
 
@@ -26,6 +30,7 @@ fn direct_dft(signal: &[C64], lengths: &[usize], direction: f64) -> Vec<C64> {
     let turns = |mut from: usize, mut to: usize| {
         let mut turns = 0.0;
         for &length in lengths.iter().rev() {
+            // The product of the two indices along this axis, modulo its length, as a fraction of a turn.
             turns += (from % length * (to % length) % length) as f64 / length as f64;
             from /= length;
             to /= length;
@@ -167,6 +172,7 @@ fn whole_sweep_of_transforms() {
 #[ignore = "slow: each shape and cut compiles kernels"]
 fn whole_sweep_of_distributed_transforms() {
     for length in [31, 33, 63, 66, 127, 130] {
+        // The last argument has the axes along which the input and the output are cut.
         check_distributed(Transform::<Complex<f32>, _>::forward(&[length]), FORWARD, Format::F32, [1, 0]);
     }
     for axes in [[0, 0], [1, 2], [2, 1]] {
@@ -195,6 +201,7 @@ fn a_scale_is_applied_in_full_or_refused() {
     // The scale of a normalised 224×224 inverse is subnormal too, and is rounded by a little over epsilon.
     let normalised = first_output::<f16>(4096.0, 1.0 / 50_176.0).unwrap();
     assert!((normalised * 50_176.0 / 32_768.0 - 1.0).abs() < 2e-3, "{normalised}");
+    // In `f16` these scales round to zero, round by more than the 4 ε that a plan allows, and overflow.
     for (value, scale) in [(4096.0, 1e-8), (4096.0, 1.0 / 307_200.0), (2f64.powi(-10), 1e6)] {
         assert_refused(first_output::<f16>(value, scale), &["`scale`", "f16"]);
     }

@@ -1,4 +1,8 @@
 //! Each kind of transform, in each precision, placement and layout, gives the values that rustfft does.
+//!
+//! `forward` and `inverse` make a case: a transform with a random input and rustfft's output. Its `check` runs it out
+//! of place, `check_in_place` in one buffer, and `check_strided` with the given input and output strides, of which the
+//! first is the batch's. Each new length compiles kernels, so the tests share a few arbitrary small ones.
 
 use redroc::fft::{Complex, Real, Transform, f16};
 
@@ -43,6 +47,7 @@ fn every_kind_works_in_three_dimensions() {
     every_kind::<f32>(&[4, 5, 8]);
 }
 
+/// `every_kind` runs the real forward transform only in place, and the inverse only out of place.
 #[test]
 fn real_transforms_work_in_the_other_placement() {
     for lengths in [&[8][..], &[5]] {
@@ -51,6 +56,7 @@ fn real_transforms_work_in_the_other_placement() {
     }
 }
 
+/// rocFFT transforms a length of 19 by Bluestein's algorithm, a longer convolution that needs a work buffer.
 #[test]
 fn a_large_prime_length_gets_its_work_buffer() {
     let case = forward(Transform::<C64, C64>::forward(&[19]));
@@ -78,8 +84,11 @@ fn the_output_is_scaled() {
 #[test]
 fn strides_can_pad_interleave_and_transpose() {
     let case = forward(Transform::<C32, C32>::forward(&[5, 8]).batch(2));
+    // Rows and signals are padded, by other amounts on each side.
     case.check_strided(&[61, 11, 1], &[50, 9, 1]).unwrap();
+    // The input's two signals are interleaved, and the output is column-major.
     case.check_strided(&[1, 16, 2], &[40, 1, 5]).unwrap();
+    // Three dimensions, with padded output. A batch of one never uses its stride.
     forward(Transform::<C32, C32>::forward(&[4, 5, 8])).check_strided(&[0, 40, 8, 1], &[0, 61, 11, 1]).unwrap();
 }
 

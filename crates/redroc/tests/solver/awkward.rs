@@ -2,6 +2,10 @@
 //!
 //! Each [`Kind`] turns a random matrix into an awkward one. Its methods start from a random matrix with the structure
 //! that a family of routines needs: general, Hermitian, positive definite or diagonally dominant.
+//!
+//! The *sweep* is the test that runs every routine on each kind. The `Rig` supplies seeded random `Host` matrices, with
+//! parts between −1 and 1. `Format::scales` gives five powers of two: 0 and 4 are near the ends of the type's range, 1
+//! and 3 have squares that underflow and overflow, and 2 is one.
 
 use num_complex::Complex64 as Z;
 
@@ -14,15 +18,17 @@ use crate::rig::Rig;
 pub enum Kind {
     /// Random, times the scale with this index in `Format::scales`.
     Scaled(usize),
-    /// Random and small, but just too large for the solver to scale it up against the underflow of its squares.
+    /// Random, times 2⁻¹⁴. The solver scales a matrix up against underflow only if its mean magnitude is below 2⁻¹⁶, so
+    /// this one just stays as it is.
     Small,
-    /// Random, plus a constant that leaves it a third of its bits.
+    /// Random, plus a constant so large that the random part keeps only a third of the type's bits.
     LargeMean,
     /// diag(1, 2, …).
     Diagonal,
     Identity,
     Zero,
-    /// Of rank one. Its rounding errors are too, so what is left after each step falls until it underflows.
+    /// All elements equal, so of rank one. Its rounding errors have rank one too, so the part that is still to be
+    /// reduced shrinks at each step until it underflows.
     Constant,
     /// Of rank three at most, since its rows and its columns repeat.
     Periodic,
@@ -117,6 +123,7 @@ impl Kind {
             Self::Blocks => only_if((i < middle) == (j < middle), value),
             Self::RealValued => Z::from(value.re),
             Self::Repeated => random.at(i, 0) * random.at(0, j) / 4.0 + only_if(i == j, Z::from(2.0)),
+            // The distance from the middle row. Adding 3 outweighs the two ones beside it, so the matrix is definite.
             Self::Clustered if i == j => Z::from(3.0 + (i as f64 - (longest - 1) as f64 / 2.0).abs()),
             Self::Clustered => only_if(i.abs_diff(j) == 1, Z::ONE),
             Self::Graded => value * grade(i) * grade(j),

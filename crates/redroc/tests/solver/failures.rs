@@ -2,6 +2,11 @@
 //!
 //! Each test spoils known members of a batch at known places. The error must name exactly those. Where the call solves
 //! in place, the other members must be solved, and the spoilt ones must keep their right-hand sides.
+//!
+//! A `Rig` holds a solver and a seeded generator. Its `random(rows, cols, batch)` makes a batch of `Host` matrices,
+//! each called a *member*, and `store` uploads a batch in a random layout. `dominant` enlarges a diagonal until the
+//! matrix needs no pivoting, and `well_conditioned` also shuffles the rows so that it does. `get` and `get_mut` give an
+//! upload's views, and `members` downloads it. Small sizes are arbitrary.
 
 use num_complex::Complex64 as Z;
 use redroc::blas::Fill;
@@ -12,6 +17,8 @@ use redroc_tests::{assert_refused, build, isolated};
 use crate::host::{Host, Number};
 use crate::rig::{Batch, Rig};
 
+// `for_each_type!` makes a test of each listed function for `f32`, `f64` and their complex forms, and gives it a new
+// `Rig`.
 for_each_type!(singular_members_are_named, indefinite_members_are_named, elements_that_are_not_finite_are_named);
 
 /// Asserts an error's kind and text, and its `failures`: each failed member, with the row and column at fault.
@@ -28,6 +35,7 @@ fn assert_fails<R>(result: Result<R>, kind: ErrorKind, text: &str, failures: &[(
 fn singular_members_are_named<T: Number>(rig: &mut Rig) {
     let mut a = rig.random::<T>(3, 3, 4).map(Host::dominant);
     let b = rig.random::<T>(3, 2, 4);
+    // A column of zeros gives a zero pivot in that column: the last in member 1, and the first in member 3.
     for row in 0..3 {
         a.members[1].set(row, 2, 0.0);
         a.members[3].set(row, 0, 0.0);
@@ -102,6 +110,7 @@ fn elements_that_are_not_finite_are_named<T: Number>(rig: &mut Rig) {
 #[test]
 fn members_that_fail_late_in_a_larger_matrix_are_named() {
     let rig = &mut Rig::new();
+    // redroc's Cholesky works in blocks of 32, so pivot 40 is in the second block and pivot 65 in the third.
     let mut a = rig.random::<f32>(67, 67, 4).map(|a| a.hermitian().dominant());
     let b = rig.random::<f32>(67, 1, 4);
     for (member, pivot) in [(0, 65), (2, 40)] {
@@ -134,6 +143,7 @@ fn a_matrix_that_needs_pivoting_fails_only_without_it() {
     let a = rig.store::<f32>(&a);
     let text = "lu_unpivoted: `a` is singular or needs pivoting: pivot 0 is zero";
     assert_fails(rig.solver.lu_unpivoted(a.get()), ErrorKind::Singular, text, &[(0, Some((0, 0)))]);
+    // Row 0 is swapped with row 1, and row 1 stays.
     assert_eq!(rig.solver.lu(a.get()).unwrap().pivots().unwrap(), [1, 1]);
 }
 
@@ -151,14 +161,17 @@ fn a_nan_in_a_right_hand_side_stays_in_its_column() {
     assert!(x.at(0, 1).is_nan());
 }
 
-/// Kernels use pivots as addresses, and search for them among the NaNs that an overflow leaves.
+/// An overflow leaves NaNs in the column in which rocSOLVER looks for a pivot. Its kernels use the row that they find
+/// as an address, so a failed search could leave the buffer. The `direct` allocator gives each buffer an allocation of
+/// exactly its size, so the emulated GPU faults at any access past its end.
 #[test]
 fn overflow_during_elimination_is_an_error_and_stays_in_bounds() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let rig = &mut Rig::new();
         // Shapes for each of rocSOLVER's three searches for a pivot, and for its blocks.
         for (m, n) in [(5, 5), (40, 5), (1030, 5), (70, 70)] {
-            // Each step doubles the last three columns.
+            // Ones on the diagonal and −1 below it make each step double the last three columns, which start near
+            // `f32::MAX`.
             let element = |row, col| match row {
                 _ if col >= n - 3 => 3e38,
                 _ if row == col => 1.0,
@@ -173,7 +186,8 @@ fn overflow_during_elimination_is_an_error_and_stays_in_bounds() {
     });
 }
 
-/// No finite matrix is known to fail so, and `unconverged.c` therefore alters rocSOLVER's reports.
+/// No finite matrix is known on which the iterations fail. So a child process preloads `unconverged.c`, which makes
+/// rocSOLVER report a failure for member 1, and again when redroc retries that member.
 #[test]
 fn unconverged_members_are_named() {
     let shim = build("cc", include_str!("unconverged.c"), "-shared -fPIC -O2", "unconverged.so");

@@ -1,6 +1,11 @@
 //! The solver and its factorisations with threads, other streams, early drops and captures.
 //!
 //! The matrices are small enough for most results to be written out.
+//!
+//! A `Rig` holds a solver and a seeded generator. Its `random(rows, cols, batch)` makes a batch of `Host` matrices,
+//! each called a *member*, and `store` uploads a batch in a random layout. `members` downloads a batch.
+//! `leave_an_error` makes an unrelated HIP call fail, so that HIP's last error for this thread is set when the library
+//! runs. The numbers of threads and repeats are arbitrary.
 
 use redroc::blas::{Axpy, Side};
 use redroc::matrix::{Layout, Matrix, MatrixMut};
@@ -14,6 +19,7 @@ use crate::rig::{Rig, members};
 fn a_factorisation_outlives_its_solver_and_its_input() {
     let Rig { solver, stream, .. } = Rig::new();
     let other = stream.context().new_stream().unwrap();
+    // The rows are [0, 4] and [2, 0], so the solve needs the pivots as well as the factors.
     let a = other.clone_htod(&[0.0f32, 2.0, 4.0, 0.0]).unwrap();
     let mut b = other.clone_htod(&[8.0; 2]).unwrap();
     let lu = solver.lu(Matrix::new(&a, Layout::col_major(2, 2)).unwrap()).unwrap();
@@ -72,6 +78,7 @@ fn another_failed_call_is_not_blamed_on_a_routine() {
     let a = stream.clone_htod(&[2.0f32, 1.0, 1.0, 2.0]).unwrap();
     let a = Matrix::new(&a, Layout::col_major(2, 2)).unwrap();
     leave_an_error();
+    // The eigenvalues of this matrix are 2 ± 1.
     let values = stream.clone_dtoh(&solver.eigen(a, Fill::Lower, EigenMethod::default()).unwrap().values).unwrap();
     assert!((values[0] - 1.0).abs() < 1e-5 && (values[1] - 3.0).abs() < 1e-5, "{values:?}");
 }

@@ -1,5 +1,11 @@
 //! Sizes at which a matrix spans several waves, where some of rocSOLVER's kernels have races, or at which rocSOLVER
 //! turns to blocked algorithms. [`residuals`] checks each result against its definition.
+//!
+//! A *wave* is 32 or 64 threads in lockstep, and those kernels give each row a thread. A `Rig` holds a solver and a
+//! seeded generator. Its `random(rows, cols, batch)` makes a batch of `Host` matrices, each called a *member*, and
+//! `store` uploads a batch in a random layout. `dominant` enlarges a diagonal until the matrix needs no pivoting, and
+//! `well_conditioned` also shuffles the rows so that it does. The 2 in the calls of `residuals` is the number of
+//! right-hand sides.
 
 use redroc::blas::Fill;
 use redroc::solver::{Basis, EigenMethod};
@@ -9,10 +15,13 @@ use crate::host::{Host, Number};
 use crate::residuals;
 use crate::rig::Rig;
 
+// `for_each_type!` makes a test of each listed function for `f32`, `f64` and their complex forms, and gives it a new
+// `Rig`.
 for_each_type!(lu_is_right_across_waves, cholesky_is_right_across_waves);
 
 fn lu_is_right_across_waves<T: Number>(rig: &mut Rig) {
-    // In the first batch, members share a workgroup. The second is above the order up to which `getri` inverts.
+    // In the first batch, members share a workgroup. The second is above order 32, up to which `getri` inverts. The
+    // third is wide with more than 32 rows, which redroc pads on older releases. The last has more than 64 rows.
     for (m, n, batch) in [(5, 5, 9), (40, 40, 2), (36, 50, 1), (70, 5, 2)] {
         let a = rig.well_conditioned::<T>(m, n, batch);
         residuals::lu::<T>(rig, &a, 2);
@@ -20,6 +29,7 @@ fn lu_is_right_across_waves<T: Number>(rig: &mut Rig) {
 }
 
 fn cholesky_is_right_across_waves<T: Number>(rig: &mut Rig) {
+    // redroc gives `potrf` blocks of 32, so these take three blocks and two.
     for (n, batch, fill) in [(70, 1, Fill::Lower), (35, 2, Fill::Upper)] {
         let a = rig.random::<T>(n, n, batch).map(|a| a.hermitian().dominant());
         residuals::cholesky::<T>(rig, &a, fill, 2);
@@ -31,6 +41,7 @@ fn cholesky_is_right_across_waves<T: Number>(rig: &mut Rig) {
 fn blocked_routines_stay_within_their_buffers() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let rig = &mut Rig::new();
+        // Just past 64, where rocSOLVER turns to blocks, or for `wide` just past a wave of 32.
         let square = rig.well_conditioned::<f32>(67, 67, 1);
         let tall = rig.well_conditioned::<f32>(70, 66, 1);
         let wide = rig.random::<f32>(34, 37, 1);
@@ -38,7 +49,8 @@ fn blocked_routines_stay_within_their_buffers() {
         residuals::lu::<f32>(rig, &square, 2);
         residuals::lu_unpivoted::<f32>(rig, &symmetric.map(Host::dominant), 2);
         residuals::cholesky::<f32>(rig, &symmetric.map(Host::dominant), Fill::Lower, 2);
-        residuals::least_squares::<f32>(rig, &tall, 2, 1.0);
+        let scale = 1.0;
+        residuals::least_squares::<f32>(rig, &tall, 2, scale);
         residuals::qr::<f32>(rig, &wide, 2);
         residuals::bidiagonal::<f32>(rig, &wide);
         residuals::svd::<f32>(rig, &wide, Basis::Thin);

@@ -4,6 +4,9 @@
 //! to the matrix, and a solution must satisfy its system. [`host`] has that arithmetic and its tolerances, [`rig`]
 //! makes and uploads inputs, and [`residuals`] has the check for each family of routines. A *member* is one matrix of a
 //! batch.
+//!
+//! `sweep` runs every routine on the awkward matrices that `awkward` makes, and `range` at the ends of each type's
+//! range.
 
 #[macro_use]
 #[path = "../common/mod.rs"]

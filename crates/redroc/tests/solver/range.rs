@@ -3,6 +3,13 @@
 //! The solver searches `a` for values that are not finite and refuses it. It does not search a right-hand side, whose
 //! other columns must then be unharmed. The inputs are built from powers of two or from a chosen solution, so that the
 //! answers are known.
+//!
+//! A `Rig` holds a solver and a seeded generator. Its `random(rows, cols, batch)` makes a batch of `Host` matrices,
+//! each called a *member*, and `store` uploads a batch in a random layout. `dominant` enlarges a diagonal until the
+//! matrix needs no pivoting, and `well_conditioned` also shuffles the rows so that it does. `members` downloads a
+//! batch, and `download_reals(buffer, len, batch)` a list of values for each member. `NOT_FINITE` is NaN and the two
+//! infinities. Orders such as 33, 35, 66 and 130 are just past the block sizes 32, 64 and 128, and smaller ones are
+//! arbitrary.
 
 use num_complex::Complex64 as Z;
 use redroc::ErrorKind;
@@ -16,6 +23,8 @@ use crate::common::findings::format_of;
 use crate::host::{Host, Number};
 use crate::rig::{Batch, Rig, Stored, download_reals, members};
 
+// `for_each_type!` makes a test of each listed function for `f32`, `f64` and their complex forms, and gives it a new
+// `Rig`.
 for_each_type!(
     what_is_not_finite_in_a_right_hand_side_stays_in_its_column,
     each_value_that_is_not_finite_is_refused,
@@ -101,7 +110,8 @@ fn each_value_that_is_not_finite_is_refused<T: Number>(rig: &mut Rig) {
 }
 
 fn a_member_that_overflows_keeps_its_right_hand_side<T: Number>(rig: &mut Rig) {
-    // Elimination doubles its last element. Member 1 therefore overflows, and member 2 is singular.
+    // Elimination doubles the last element of `growing`. So member 0 is solved, member 1 overflows, and member 2, which
+    // is all ones, is singular.
     let growing = Host::new(2, 2, |i, j| if (i, j) == (1, 0) { -1.5 } else { 1.5 });
     let mut members = vec![growing.clone(), growing.times(largest_power::<T>()), Host::new(2, 2, |_, _| 1.0)];
     if T::IS_COMPLEX {
@@ -143,6 +153,7 @@ fn values_beyond_the_range_are_infinite<T: Number>(rig: &mut Rig) {
     let svd = solver.svd(a.get(), Basis::Thin).unwrap();
     let qr = solver.qr(a.get()).unwrap();
     let bidiagonal = solver.bidiagonal(a.get()).unwrap();
+    // Eigenvalues rise and singular values fall, so the largest is the last of the one and the first of the other.
     assert_eq!(download_reals(&eigen.values, 4, 1)[0][3], f64::INFINITY);
     assert_eq!(download_reals(&svd.values, 4, 1)[0][0], f64::INFINITY);
     assert_eq!(download_reals(&solver.eigenvalues(a.get(), Fill::Lower).unwrap(), 4, 1)[0][3], f64::INFINITY);
@@ -155,6 +166,7 @@ fn values_beyond_the_range_are_infinite<T: Number>(rig: &mut Rig) {
 }
 
 fn solutions_beyond_the_range_are_not_finite<T: Number>(rig: &mut Rig) {
+    // The second element of the solution is 8 times the largest power of two.
     let a = store_one::<T>(rig, Host::diagonal(2, 2, |i| [1.0, 0.125 / largest_power::<T>()][i]));
     let [mut by_lu, mut by_solve, mut by_cholesky, mut by_definite_solve] =
         [(); 4].map(|()| store_one::<T>(rig, Host::new(2, 1, |_, _| 1.0)));
@@ -180,6 +192,7 @@ fn solutions_beyond_the_range_are_not_finite<T: Number>(rig: &mut Rig) {
 }
 
 fn columns_may_span_the_whole_range<T: Number>(rig: &mut Rig) {
+    // Five powers of two from one end of the range to the other. Scaling a column divides its unknown by as much.
     let scales = format_of::<T>().scales();
     let moderate = rig.well_conditioned::<T>(7, 5, 1).members.swap_remove(0);
     let x = rig.random::<T>(5, 1, 1).members.swap_remove(0);
@@ -192,6 +205,7 @@ fn columns_may_span_the_whole_range<T: Number>(rig: &mut Rig) {
 }
 
 fn a_right_hand_side_may_be_far_from_its_matrix_in_size<T: Number>(rig: &mut Rig) {
+    // `large` is well past 2¹⁶, above which the solver scales a matrix. The other two are near the ends of the range.
     let large = 40f64.exp2();
     let tiny = 1024.0 / largest_power::<T>();
     let huge = largest_power::<T>() / 1024.0;
@@ -215,7 +229,8 @@ fn a_right_hand_side_may_be_far_from_its_matrix_in_size<T: Number>(rig: &mut Rig
         }
     };
 
-    // Powers of two on a diagonal give exact solutions. The last column must neither be refused nor spoil the others.
+    // Powers of two on a diagonal give exact solutions. These are the five columns of B, for a square, a tall and a
+    // wide A. The last column must neither be refused nor spoil the others.
     let columns = [[0.0, tiny], [large, tiny], [0.0, huge], [huge, 1.0], [tiny, f64::INFINITY]];
     let diagonal = [large, 1.0];
     for [m, n] in [[2, 2], [3, 2], [2, 3]] {
@@ -224,12 +239,14 @@ fn a_right_hand_side_may_be_far_from_its_matrix_in_size<T: Number>(rig: &mut Rig
         check(rig, Host::diagonal(m, n, |i| diagonal[i]), b, &x);
     }
 
-    // The residual would overflow if it grew as the small matrix does.
+    // The solver scales this small matrix up. Scaling B by as much would overflow its second element, which is all
+    // residual.
     let a = Host::diagonal(2, 1, |_| 1.0 / large);
     check(rig, a, Host::new(2, 1, |i, _| [1.0, huge][i]), &Host::new(1, 1, |_, _| large));
 }
 
-/// With this many members to scale, the solver scales them all in one call.
+/// Up to 8 members (`MAX_SEPARATE_CALLS`) are scaled one by one, and more in one batched call. Here three of every five
+/// are beyond 2^±16 and need scaling, which makes 12.
 fn each_member_of_a_long_batch_has_its_own_scale<T: Number>(rig: &mut Rig) {
     let scales = [1.0, largest_power::<T>() / 64.0, 1024.0 / largest_power::<T>(), 1.0 / 128.0, 30f64.exp2()].repeat(4);
     let moderate = rig.random::<T>(3, 3, scales.len()).map(|a| a.hermitian().dominant());

@@ -2,6 +2,11 @@
 //!
 //! The other modules choose the matrices and call these checks. `nrhs` is the number of right-hand sides, and Aᴴ is the
 //! conjugate transpose of A.
+//!
+//! A `Batch` holds `Host` matrices, each called a *member*. The `Rig` holds the solver, and its `store` uploads a batch
+//! in a random layout. `members` downloads matrices, and `download_reals` a list of values for each member.
+//! `assert_near` allows the rounding errors of `T`. `corner` is a top left block, and `triangle(fill, other)` replaces
+//! the opposite triangle with `other`.
 
 use redroc::Result;
 use redroc::blas::{Fill, Side};
@@ -77,6 +82,7 @@ pub fn lu<T: Number>(rig: &mut Rig, a: &Batch, nrhs: usize) {
 pub fn lu_unpivoted<T: Number>(rig: &mut Rig, a: &Batch, nrhs: usize) {
     let stored = rig.store::<T>(a);
     let lu = rig.solver.lu_unpivoted(stored.get()).unwrap();
+    // The members' pivots follow each other, min(rows, cols) for each, and every one must name its own row.
     assert!(lu.pivots().unwrap().into_iter().enumerate().all(|(i, pivot)| pivot == i % a.rows.min(a.cols)));
     lu_rebuilds_and_solves(rig, a, &lu, nrhs);
 }

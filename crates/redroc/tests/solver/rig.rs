@@ -120,6 +120,7 @@ impl Rig {
     pub fn well_conditioned<T: Number>(&mut self, rows: usize, cols: usize, batch: usize) -> Batch {
         let mut batch = self.random::<T>(rows, cols, batch).map(Host::dominant);
         for member in &mut batch.members {
+            // A Fisher–Yates shuffle.
             for row in 1..rows {
                 member.swap_rows(row, self.rng.random_range(0..=row));
             }
@@ -139,6 +140,7 @@ impl Rig {
         // Each of these is a leading dimension and a stride between members.
         let packed = (run, run * runs);
         let padded = (run + 2, (run + 2) * runs + 1);
+        // The members interleave: the first run of each, then a gap, then the second run of each, and so on.
         let side_by_side = ((run + 1) * count.max(1), run);
         let (ld, stride) = self.pick(&[packed, padded, side_by_side]);
         let layout = plain.with_ld(ld).batched(count, stride);

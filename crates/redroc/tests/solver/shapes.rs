@@ -1,6 +1,10 @@
 //! Empty, odd, mismatched and enormous shapes.
 //!
 //! A shape that cannot work must be refused with the argument's name. Any other must pass the checks of [`residuals`].
+//!
+//! A `Rig` holds a solver and a seeded generator. Its `random(rows, cols, batch)` makes a batch of `Host` matrices,
+//! each called a *member*, and `store` uploads a batch in a random layout. `dominant` enlarges a diagonal until the
+//! matrix needs no pivoting, and `well_conditioned` also shuffles the rows so that it does.
 
 use redroc::blas::{Fill, Side};
 use redroc::matrix::{Layout, Matrix, MatrixMut};
@@ -62,11 +66,13 @@ fn sizes_beyond_32_bits_are_refused() {
     for batch in [1 << 31, usize::MAX] {
         assert_invalid(solver.lu(matrix(Layout::col_major(1, 1).batched(batch, 0))), "too large");
     }
+    // These are empty, but a result of 2¹⁶ × 2¹⁶ would pass the limit of 2³¹ − 1 elements.
     let tall = matrix(Layout::col_major(1 << 16, 0));
     let wide = matrix(Layout::col_major(0, 1 << 16));
     assert_invalid(solver.svd(tall, Basis::Full), "65536×65536 matrices is too large");
     assert_invalid(solver.qr(tall).unwrap().q(Basis::Full), "too large");
     assert_invalid(solver.least_squares(wide, wide), "too large");
+    // The longest batch that is allowed. Its members are empty, so it needs no memory.
     solver.svd(matrix(Layout::col_major(0, 9).batched(i32::MAX as usize, 0)), Basis::Thin).unwrap();
 }
 
@@ -109,7 +115,8 @@ fn all_routines<T: Number>(rig: &mut Rig, [m, n, nrhs, batch]: [usize; 4]) {
     residuals::lu_unpivoted::<T>(rig, &hermitian, nrhs);
     residuals::cholesky::<T>(rig, &hermitian, fill, nrhs);
     residuals::qr::<T>(rig, &a, nrhs);
-    residuals::least_squares::<T>(rig, &a, nrhs, 1.0);
+    let scale = 1.0;
+    residuals::least_squares::<T>(rig, &a, nrhs, scale);
     residuals::bidiagonal::<T>(rig, &a);
     residuals::eigen::<T>(rig, &hermitian, fill, method);
     residuals::svd::<T>(rig, &a, basis);
@@ -118,15 +125,20 @@ fn all_routines<T: Number>(rig: &mut Rig, [m, n, nrhs, batch]: [usize; 4]) {
     }
 }
 
+/// Runs in a child process. The `direct` allocator gives each buffer an allocation of exactly its size, so the emulated
+/// GPU faults at any access past its end.
 #[test]
 fn any_shape_gives_right_values_within_its_buffers() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let rig = &mut Rig::new();
+        // Each is m, n, right-hand sides and members. In turn: no rows or columns, no rows, no columns, no right-hand
+        // sides, no members, a single element, and a single row.
         let empty_or_tiny =
             [[0, 0, 1, 1], [0, 2, 1, 2], [3, 0, 2, 2], [2, 2, 0, 1], [2, 3, 1, 0], [1, 1, 1, 2], [1, 3, 2, 1]];
         for shape in empty_or_tiny {
             all_routines::<f32>(rig, shape);
         }
+        // Arbitrary small shapes, with every third in a complex type.
         for round in 0..12 {
             let m = rig.pick(&[1, 2, 3, 4, 5, 7]);
             let n = rig.pick(&[1, 2, 3, 4, 5]);

@@ -2,6 +2,12 @@
 //!
 //! Each result must be backward stable: exact for a matrix within a small multiple of n·ε of the given
 //! one. That bound does not depend on the matrix's condition, so one check serves for every kind.
+//!
+//! A `Kind` makes a matrix that is awkward in one way, such as its scale or its rank. A `Rig` holds a solver and a
+//! seeded generator. Its `random(rows, cols, batch)` makes a batch of `Host` matrices, each called a *member*, and
+//! `store` uploads a batch in a random layout. `residuals` has checks that factors multiply back to their matrix.
+//! `Findings` records each case that panics, and fails the test when it is dropped. `ORDERS` has sizes on both sides of
+//! 32, 64 and 128, where rocSOLVER changes its blocks.
 
 use num_complex::{Complex32, Complex64};
 use redroc::blas::Fill;
@@ -60,6 +66,7 @@ fn sweep<T: Number>(rig: &mut Rig, findings: &mut Findings, family: Family, kind
     findings.case(name, || match family {
         Family::Lu => lu::<T>(rig, &a, kinds),
         Family::Cholesky => cholesky::<T>(rig, &a, kinds, fill),
+        // Q is also applied to matrices of two rows or columns.
         Family::Qr => residuals::qr::<T>(rig, &a, 2),
         Family::LeastSquares => least_squares::<T>(rig, &a, kinds),
         Family::Bidiagonal => residuals::bidiagonal::<T>(rig, &a),
@@ -171,8 +178,8 @@ fn cholesky<T: Number>(rig: &mut Rig, a: &Batch, kinds: &[Kind], fill: Fill) {
 /// Checks `least_squares`, and the solve from QR factors unless A is wide. The systems are consistent, so the least
 /// residual is zero.
 fn least_squares<T: Number>(rig: &mut Rig, a: &Batch, kinds: &[Kind]) {
-    // Reflections add a large row to the small ones above it, so those vanish, as they do in LAPACK. `GradedUp` may
-    // therefore be refused, like a kind that lacks full rank.
+    // Reflections add a large row to the small ones above it, so those vanish, as they do in LAPACK. `GradedUp`, whose
+    // rows grow, may therefore be refused. Relabelling it `Periodic`, which lacks full rank, allows that.
     let kinds = &Vec::from_iter(kinds.iter().map(|&kind| if kind == Kind::GradedUp { Kind::Periodic } else { kind }));
     let b = right_hand_sides::<T>(rig, &a.members);
     let stored_a = rig.store::<T>(a);
@@ -186,21 +193,26 @@ fn least_squares<T: Number>(rig: &mut Rig, a: &Batch, kinds: &[Kind]) {
     }
 }
 
-/// Rows and columns near `order`. As `variant` rises they are square, tall and wide, on both sides of the ratio at
-/// which the SVD starts with QR.
+/// Rows and columns near `order`. As `variant` rises they are square, one off square, or two to one, which is past the
+/// ratio of 1.6 at which the SVD starts with QR. Odd variants swap the sides.
 fn shape(order: usize, variant: usize) -> [usize; 2] {
     let other = [order, order + 1, order - 1, order / 2, order][variant % 5];
     if variant.is_multiple_of(2) { [order, other] } else { [other, order] }
 }
 
+// `for_each_type!` makes a test of each listed function for `f32`, `f64` and their complex forms, and gives it a new
+// `Rig`.
 for_each_type!(small_batches_of_every_kind);
 
-/// Members that need the solver's slower fallback lie between members that do not.
+/// redroc reduces a member again, by a slower method, if rocSOLVER's result for it is unreliable. Here such members lie
+/// between others in one batch. The sizes are arbitrary.
 fn small_batches_of_every_kind<T: Number>(rig: &mut Rig) {
     let findings = &mut Findings::default();
     let full_rank = Vec::from_iter(Kind::ALL.into_iter().filter(|kind| !kind.lacks_full_rank()));
     for family in FAMILIES {
         sweep::<T>(rig, findings, family, &Kind::ALL, [9, 8]);
+        // The solves are skipped if a member lacks full rank, so they get a batch without those. The families that
+        // treat wide matrices differently get a wide batch.
         match family {
             Family::Lu | Family::Cholesky => sweep::<T>(rig, findings, family, &full_rank, [9, 9]),
             Family::LeastSquares => {
@@ -215,7 +227,8 @@ fn small_batches_of_every_kind<T: Number>(rig: &mut Rig) {
     }
 }
 
-/// Past order 64, and past 128 in `geqrf`, rocSOLVER applies reflectors in blocks and divides by τ.
+/// Past order 64, and past 128 in `geqrf`, rocSOLVER applies reflectors I − τvvᴴ in blocks and divides by τ. That is
+/// zero where a column has nothing to eliminate, which gives NaN in complex types unless redroc steps in.
 #[test]
 fn complex_matrices_with_nothing_to_eliminate() {
     let rig = &mut Rig::new();
@@ -239,6 +252,7 @@ fn matrices_of_low_rank_whose_remainders_underflow() {
     }
 }
 
+/// Up to order 15, rocSOLVER runs QR iteration instead, so the order is above that.
 #[test]
 fn divide_and_conquer_on_every_kind() {
     let rig = &mut Rig::new();
@@ -253,7 +267,7 @@ fn whole_sweep_in<T: Number>(offset: usize) {
     let findings = &mut Findings::default();
     for (family_index, family) in FAMILIES.into_iter().enumerate() {
         for (index, order) in ORDERS.into_iter().enumerate() {
-            // Seven has no factor in common with the number of kinds.
+            // Seven has no factor in common with the 20 kinds, so steps of seven reach them all.
             let turn = offset * ORDERS.len() + index + family_index;
             sweep::<T>(rig, findings, family, &[Kind::ALL[turn * 7 % Kind::ALL.len()]], shape(order, turn));
         }

@@ -13,6 +13,7 @@ typedef int GetStream(void* handle, void** stream);
 typedef int MemsetD32Async(void* address, int value, size_t count, void* stream);
 
 // On x86-64, each integer or pointer argument takes one word, so the wrappers can pass them on without their types.
+// `NINE_WORDS(a)` declares the parameters a1 to a9, and `PASS_NINE(a)` lists them. Only the position of `info` matters.
 typedef long Word;
 #define NINE_WORDS(x) Word x##1, Word x##2, Word x##3, Word x##4, Word x##5, Word x##6, Word x##7, Word x##8, Word x##9
 #define PASS_NINE(x) x##1, x##2, x##3, x##4, x##5, x##6, x##7, x##8, x##9
@@ -23,6 +24,8 @@ enum { NOT_CONVERGED = 2 };
 // The loaded rocSOLVER, through which the functions of rocBLAS and HIP are found too.
 static void* rocsolver;
 
+// The batched drivers for eigenvalues (`syev`) and singular values (`gesvd`), and the iterations with which redroc
+// retries one member of each (`sterf` and `bdsqr`).
 typedef int Syev(void* handle, NINE_WORDS(a), Word b, int* info, Word batch);
 typedef int Gesvd(void* handle, NINE_WORDS(a), NINE_WORDS(b), int* info, Word batch);
 typedef int Sterf(void* handle, Word n, Word d, Word e, int* info);

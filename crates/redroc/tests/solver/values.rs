@@ -1,5 +1,12 @@
 //! Every routine in every type, on one small matrix and on a batch. [`residuals`] checks each result against its
 //! definition.
+//!
+//! A `Rig` holds a solver and a seeded generator. Its `random(rows, cols, batch)` makes a batch of `Host` matrices,
+//! each called a *member*, and `store` uploads a batch in a random layout. `dominant` enlarges a diagonal until the
+//! matrix needs no pivoting, and `well_conditioned` also shuffles the rows so that it does.
+//!
+//! The sizes are arbitrary, but cover square, tall and wide. The whole number that follows a matrix in a call of
+//! `residuals` is the number of right-hand sides, and the last argument of `least_squares` scales the matrix.
 
 use redroc::blas::Fill;
 use redroc::solver::{Basis, EigenMethod};
@@ -8,6 +15,8 @@ use crate::host::{Host, Number};
 use crate::residuals;
 use crate::rig::Rig;
 
+// `for_each_type!` makes a test of each listed function for `f32`, `f64` and their complex forms, and gives it a new
+// `Rig`.
 for_each_type!(
     lu_rebuilds_solves_and_inverts,
     cholesky_rebuilds_and_solves,
@@ -79,7 +88,7 @@ fn the_svd_rebuilds<T: Number>(rig: &mut Rig) {
 }
 
 fn very_small_and_large_members_are_as_accurate<T: Number>(rig: &mut Rig) {
-    // Its square overflows, in single and in double precision.
+    // A number whose square overflows `T`: 2⁹⁰ in single precision, whose ε is about 1e-7, and 2⁷⁰⁰ in double.
     let huge = 2f64.powi(if T::EPSILON > 1e-10 { 90 } else { 700 });
     let mut a = rig.random::<T>(3, 3, 3).map(Host::hermitian);
     a.members[0] = a.members[0].times(1.0 / huge);
@@ -98,6 +107,8 @@ fn very_small_and_large_members_are_as_accurate<T: Number>(rig: &mut Rig) {
 fn finite_elements_whose_sum_overflows_are_accepted() {
     let rig = &mut Rig::new();
     let mut a = rig.random::<f32>(2, 2, 1);
+    // The solver finds NaNs and infinities through the sum of the magnitudes. Here that is 5·2¹²⁶, which overflows
+    // `f32`.
     a.members[0] = Host::new(2, 2, |i, j| 2f64.powi(126) * [[1.5, 1.0], [1.0, -1.5]][i][j]);
     residuals::svd::<f32>(rig, &a, Basis::Thin);
 }

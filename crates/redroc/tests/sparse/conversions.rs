@@ -1,4 +1,10 @@
 //! Conversions and transposes, against the arrays that the host lays out for each format. They must be equal exactly.
+//!
+//! A `Rig` holds a rocSPARSE handle and a seeded generator. Its `random(rows, cols, density)` makes a `Host` matrix,
+//! which stores each element with that probability. `csr`, `csc`, `coo`, `bsr` and `dense` upload one, and `arrays`
+//! downloads a sparse matrix's outer indices, inner indices and values. A `Host`'s own `csr`, `coo` and `bsr` give the
+//! expected arrays. `since_rocm_6` unwraps a result, or on ROCm 5 asserts that the call was refused and gives `None`.
+//! Sizes and densities with no comment are arbitrary.
 
 use num_complex::{Complex32, Complex64};
 use redroc::matrix::Order;
@@ -8,6 +14,8 @@ use redroc::sparse::{Blocks, SparseMatrix};
 use crate::host::{Host, IndexType, Number, ORDERS};
 use crate::rig::{Rig, since_rocm_6};
 
+// `for_each_type!(indexed: ..)` makes a test of each listed function for every element type and both index types, and
+// gives it a new `Rig`.
 for_each_type!(indexed: formats_convert_and_transpose, dense_converts_to_sparse_and_back);
 
 impl Rig {
@@ -96,6 +104,8 @@ fn dense_converts_to_sparse_and_back<T: Number, I: IndexType>(rig: &mut Rig) {
 #[test]
 fn block_sizes_with_kernels_of_their_own_convert() {
     let mut rig = Rig::new();
+    // rocSPARSE picks its kernel by the size of block. These sizes fall between successive powers of two, up to one
+    // past 64.
     for (size, order) in [1, 3, 7, 9, 17, 33, 65].into_iter().zip(ORDERS.into_iter().cycle()) {
         let host = rig.random::<f32>(2 * size, 2 * size, 0.9 / size as f64);
         // The lower left block is left out.
@@ -116,6 +126,7 @@ fn only_zeros_are_left_out_of_a_dense_matrix() {
     let dense = Host::new(1, 6, |_, j| Some(Complex64::new(parts[j].0, parts[j].1)));
     let real = rig.sparse.dense_to_csr::<f32, i32>(rig.dense(&dense, Order::RowMajor).matrix()).unwrap();
     let complex = rig.sparse.dense_to_csr::<Complex32, i32>(rig.dense(&dense, Order::ColMajor).matrix()).unwrap();
+    // The columns that are kept. A real matrix has no imaginary parts, so its columns 1 and 5 are zero too.
     assert_eq!((rig.arrays(&real).1, rig.arrays(&complex).1), (vec![2, 4], vec![1, 2, 4, 5]));
 }
 

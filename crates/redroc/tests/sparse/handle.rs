@@ -1,6 +1,10 @@
 //! A rocSPARSE handle, its matrices and its solvers among threads, streams and graph captures, and the order of drops.
 //!
 //! Most tests use the one small matrix of [`lower`], whose results are exact.
+//!
+//! A `Rig` holds a rocSPARSE handle on a stream of its own, and its `arrays` downloads a matrix's offsets, columns and
+//! values. `isolated` runs its closure in a child process with the given environment variables. `leave_an_error` makes
+//! an unrelated HIP call fail, so that HIP's last error for this thread is set when the library runs.
 
 use redroc::matrix::{Layout, Matrix};
 use redroc::sparse::{Csr, Diagonal, Fill, RocSparse};
@@ -39,6 +43,7 @@ fn threads_share_a_matrix_and_a_solver_across_streams() {
     });
 }
 
+/// The `direct` allocator caches no memory, so a buffer that was freed before the solve ran would fault.
 #[test]
 fn work_outlasts_its_handle_its_matrix_and_its_analysis() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
@@ -57,6 +62,7 @@ fn work_outlasts_its_handle_its_matrix_and_its_analysis() {
 fn a_matrix_is_independent_of_the_buffers_that_it_came_from() {
     let rig = Rig::new();
     let Rig { sparse, stream, .. } = &rig;
+    // One buffer gives a 1×1 matrix both its row offsets, [0, 1], and its column, [0].
     let mut indices = stream.clone_htod(&[0, 1]).unwrap();
     let values = stream.clone_htod(&[3.0f32]).unwrap();
     let a = Csr::<f32>::from_device(stream, (1, 1), &indices, &indices.slice(..1).unwrap(), &values).unwrap();
@@ -85,6 +91,7 @@ fn a_capture_refuses_calls_and_survives_drops() {
         let graph = stream.capture(|| {
             assert_refused(rig.sparse.spmv(1.0, &a, &x, 0.0, &mut y), &["spmv", "captur"]);
             assert_refused(rig.sparse.spmv(1.0, &unused, &x, 0.0, &mut y), &["spmv", "captur"]);
+            // A single column, whose product with its transpose has the size of `a`.
             let one = Matrix::new(&x, Layout::col_major(2, 1))?;
             assert_refused(rig.sparse.sddmm(1.0, one, one.t(), 0.0, &mut a), &["sddmm", "captur"]);
             assert_refused(rig.sparse.to_csr(&a), &["to_csr", "captur"]);
@@ -111,6 +118,7 @@ fn another_failed_call_is_not_blamed_on_a_routine() {
     let rig = Rig::new();
     let a = lower(&rig);
     leave_an_error();
+    // The stored values of the matrix's square.
     assert_eq!(rig.arrays(&rig.sparse.spgemm(1.0, &a, &a).unwrap()).2, [4.0, 6.0, 16.0]);
 }
 

@@ -2,6 +2,9 @@
 //!
 //! A [`Host`] marks each element as stored or not, so it predicts a result's structure as well as its values, and can
 //! lay out the arrays of every sparse format.
+//!
+//! CSR and CSC list the entries by row or by column, with an offset at which each starts. COO gives each entry its row
+//! and column. BSR is CSR whose entries are square blocks.
 
 use num_complex::Complex64;
 use redroc::matrix::Order;

@@ -3,6 +3,12 @@
 //! SpMV multiplies a sparse matrix by a vector, SpMM by a dense matrix, and SpGEMM by another sparse one. SDDMM
 //! multiplies two dense matrices, but only at the entries of a sparse one. Each check that takes a β runs twice: with a
 //! random β, and with zero and an output full of NaN.
+//!
+//! A `Rig` holds a rocSPARSE handle and a seeded generator. Its `random(rows, cols, density)` makes a `Host` matrix,
+//! which stores each element with that probability. `csr`, `csc`, `coo`, `bsr` and `dense` upload one, and `arrays`
+//! downloads a sparse matrix's outer indices, inner indices and values. On the host, `times` multiplies, and `onto(α,
+//! β, old)` gives α·self + β·old. `since_rocm_6` unwraps a result, or on ROCm 5 asserts that the call was refused and
+//! gives `None`. Sizes and densities with no comment are arbitrary.
 
 use redroc::matrix::Order::{self, ColMajor, RowMajor};
 use redroc::sparse::format::{Format, Unblocked};
@@ -11,6 +17,8 @@ use redroc::sparse::{Blocks, Bsr, Operand, SparseMatrix};
 use crate::host::{Host, IndexType, Number, ORDERS};
 use crate::rig::{Rig, since_rocm_6};
 
+// `for_each_type!(indexed: ..)` makes a test of each listed function for every element type and both index types, and
+// gives it a new `Rig`.
 for_each_type!(indexed: spmv, analysed_spmv, spmm, spgemm, sddmm);
 
 /// Every choice of orders for the two dense matrices of a call.
@@ -101,6 +109,7 @@ fn spmv<T: Number, I: IndexType>(rig: &mut Rig) {
     operands(&rig.csr::<T, I>(&host), &host).into_iter().for_each(|(a, host)| rig.check_spmv(a, &host));
     operands(&rig.csc::<T, I>(&host), &host).into_iter().for_each(|(a, host)| rig.check_spmv(a, &host));
     operands(&rig.coo::<T, I>(&host), &host).into_iter().for_each(|(a, host)| rig.check_spmv(a, &host));
+    // The side of a block, and the order of its elements.
     for (size, order) in [(3, RowMajor), (3, ColMajor), (1, RowMajor)] {
         let a = rig.bsr::<T, I>(&host, size, order);
         rig.check_spmv((&a).into(), &host);
@@ -108,7 +117,8 @@ fn spmv<T: Number, I: IndexType>(rig: &mut Rig) {
 }
 
 fn analysed_spmv<T: Number, I: IndexType>(rig: &mut Rig) {
-    // Empty rows at both ends, and one long row.
+    // `analyse` groups rows by their lengths. Row 7 is full, the rest of rows 2 to 16 are thin, and those at both ends
+    // are empty.
     let full = rig.random::<T>(20, 70, 1.0);
     let thin = rig.random::<T>(20, 70, 0.05);
     let host = thin.map(|i, j, z| if i == 7 { full.get(i, j) } else { z.filter(|_| (2..17).contains(&i)) });
@@ -127,12 +137,14 @@ fn spmm<T: Number, I: IndexType>(rig: &mut Rig) {
     let csr = rig.csr::<T, I>(&host);
     let csc = rig.csc::<T, I>(&host);
     let coo = rig.coo::<T, I>(&host);
+    let dense_columns = 3;
+    let block_size = 3;
     for orders in ORDER_PAIRS {
-        operands(&csr, &host).into_iter().for_each(|(a, host)| rig.check_spmm(a, &host, 3, orders));
-        operands(&csc, &host).into_iter().for_each(|(a, host)| rig.check_spmm(a, &host, 3, orders));
-        operands(&coo, &host).into_iter().for_each(|(a, host)| rig.check_spmm(a, &host, 3, orders));
-        let bsr = rig.bsr::<T, I>(&host, 3, orders[0]);
-        rig.check_spmm((&bsr).into(), &host, 3, orders);
+        operands(&csr, &host).into_iter().for_each(|(a, host)| rig.check_spmm(a, &host, dense_columns, orders));
+        operands(&csc, &host).into_iter().for_each(|(a, host)| rig.check_spmm(a, &host, dense_columns, orders));
+        operands(&coo, &host).into_iter().for_each(|(a, host)| rig.check_spmm(a, &host, dense_columns, orders));
+        let bsr = rig.bsr::<T, I>(&host, block_size, orders[0]);
+        rig.check_spmm((&bsr).into(), &host, dense_columns, orders);
     }
 }
 
@@ -154,6 +166,7 @@ fn sddmm<T: Number, I: IndexType>(rig: &mut Rig) {
 #[test]
 fn block_sizes_with_kernels_of_their_own_multiply() {
     let mut rig = Rig::new();
+    // rocSPARSE picks its kernel by the size of block. These are small sizes, and ones at or just past 8, 16 and 32.
     for (size, order) in [2, 4, 5, 8, 16, 17, 33].into_iter().zip(ORDERS.into_iter().cycle()) {
         // The lower left block is left out.
         let host = rig.random::<f32>(2 * size, 3 * size, 0.5).map(|i, j, z| z.filter(|_| i < size || j >= size));
@@ -171,23 +184,28 @@ fn long_rows_and_wide_operands_multiply() {
     rig.check_spgemm::<f32, i32>(&a, &b);
     let csr = rig.csr::<f32, i32>(&b);
     let coo = rig.coo::<f32, i32>(&b);
+    // The 35 dense columns here, and the 70 terms of each sum below, are just more than a wave of 32 or 64 threads.
     for orders in [[RowMajor; 2], [ColMajor; 2]] {
         rig.check_spmm((&csr).into(), &b, 35, orders);
         rig.check_spmm((&coo).into(), &b, 35, orders);
     }
     rig.check_sddmm(Rig::csr::<f32, i32>, &a, 70, [RowMajor, ColMajor]);
 
-    // A row this long is shared between workgroups.
+    // Row 1 has about 3300 entries, so many that rocSPARSE's adaptive algorithm shares it between workgroups. The other
+    // rows have at most 4.
     let host = rig.random::<f32>(3, 3500, 0.95).map(|i, j, z| z.filter(|_| i == 1 || j < 4));
     let mut a = rig.csr::<f32, i32>(&host);
     rig.sparse.analyse(&mut a).unwrap();
     rig.check_spmv((&a).into(), &host);
 }
 
-/// The length of a result's row picks the kernel, and with it the use of shared memory.
+/// rocSPARSE sorts the rows of a result into classes by length, and each class has its own kernel and use of shared
+/// memory.
 #[test]
 fn sparse_products_with_rows_of_every_length_class_are_right() {
     let mut rig = Rig::new();
+    // The one row of the result has about 0.9·n entries. From 200 on, each n is about twice the last, to reach the next
+    // class.
     for n in [20, 200, 400, 900, 1500, 3000, 5000, 9000] {
         let a = rig.random::<f32>(1, 2, 1.0);
         let b = rig.random::<f32>(2, n, 0.7);
@@ -204,9 +222,11 @@ fn a_sparse_product_keeps_its_structure_when_alpha_is_zero() {
     assert_eq!(rig.arrays(&rig.sparse.spgemm(0.0, &a, &a).unwrap()), host.times(&host).scaled(0.0).csr());
 }
 
-/// Given blocks of one element, rocSPARSE would choose a kernel that computes with the old `y`.
+/// With a β of zero, `y` must not be read. Given BSR blocks of one element and a long row, rocSPARSE would choose a
+/// kernel that computes with the old `y`, and the NaN would stay. redroc passes such a matrix as CSR.
 #[test]
 fn a_long_row_of_single_blocks_overwrites_a_nan() {
+    /// Enough entries for rocSPARSE to share the row between workgroups.
     const LONG: usize = 5000;
     let Rig { sparse, stream, .. } = &Rig::new();
     let blocks = Blocks { block_rows: 1, block_cols: LONG, size: 1, order: Order::RowMajor };

@@ -3,6 +3,15 @@
 //! A valid matrix's arrays are spoilt, which must be refused, or scrambled, which must sort back to the original. The
 //! other tests run the checks of the other modules on arbitrary shapes, with exact allocations so that a stray access
 //! faults.
+//!
+//! A `Rig` holds a rocSPARSE handle and a seeded generator. Its `random(rows, cols, density)` makes a `Host` matrix,
+//! which stores each element with that probability. `csr`, `csc`, `coo`, `bsr` and `dense` upload one, and `arrays`
+//! downloads a sparse matrix's outer indices, inner indices and values. The *outer* array has the offset at which each
+//! row starts (each column, in CSC), or in COO each entry's row. The *inner* array has each entry's other index. The
+//! `check_` methods compare a routine with dense loops on the host. `isolated` runs its closure in a child process with
+//! the given environment variables.
+//!
+//! Sizes and numbers of rounds are arbitrary. A choice that is repeated in a list is likelier.
 
 use rand::Rng;
 use rand::seq::SliceRandom;
@@ -31,7 +40,7 @@ struct Case<F: Format> {
 
 /// One entry of a matrix, or one block of a BSR matrix.
 struct Entry {
-    /// Its row, or its column in CSC.
+    /// Its *line*: its row, or its column in CSC.
     line: i64,
     inner: i64,
     values: Vec<f32>,
@@ -72,24 +81,29 @@ impl Rig {
         let row = beyond(case.rows.unwrap_or(0));
         let offset = beyond(inner.len() + 1);
 
-        // The faults: an inner index out of range, a wrong outer index or offset, and an array that is one short.
+        // `case.rows` is `Some` only for COO.
         let expected = match (self.rng.random_range(0..5), case.rows) {
+            // An inner index out of range.
             (0, _) => {
                 inner[j] = index;
                 format!("index at position {j} is {index},")
             }
+            // In COO, a row out of range.
             (1 | 2, Some(_)) => {
                 outer[i] = row;
                 format!("row index at position {i} is {row},")
             }
+            // In the other formats, an offset out of range (1), or below the one before it (2).
             (kind @ (1 | 2), None) => {
                 outer[i] = if kind == 1 || i == 0 { offset } else { outer[i - 1] - 1 };
                 format!("offset at position {i} is {},", outer[i])
             }
+            // The outer array is one short.
             (3, _) => {
                 outer.pop();
                 "`outer` has".into()
             }
+            // The values are one short.
             _ => {
                 values.pop();
                 "`values` has".into()
@@ -108,6 +122,7 @@ impl Rig {
         let (outer, inner, values) = &case.arrays;
         let block_area = values.len() / inner.len();
         let is_coo = case.rows.is_some();
+        // The row (or column) of the entry at `position`: with offsets, the last one that starts at or before it.
         let line_of = |position: usize| {
             if is_coo { outer[position] } else { outer.partition_point(|&end| end <= position as i64) as i64 - 1 }
         };
@@ -134,6 +149,7 @@ impl Rig {
         let values = entries.iter().flat_map(|entry| entry.values.clone()).collect();
         let arrays = (outer, inner, values);
 
+        // `true` selects the constructor that sorts, and `false` the strict one.
         let sorted = self.build::<F>(case.shape, &arrays, true).unwrap();
         assert_eq!(self.arrays(&sorted), case.arrays);
         let strict = self.build::<F>(case.shape, &arrays, false);
@@ -190,9 +206,11 @@ fn products_of_any_shape_are_right_and_stay_in_their_buffers() {
         for round in 0..30 {
             let size = rig.pick([1, 2, 3]);
             let orders = [rig.pick(ORDERS), rig.pick(ORDERS)];
+            // The sparse matrix is m×k, in whole blocks. The other factor has n columns.
             let [m, k, n] = [size, size, 1].map(|unit| unit * rig.pick([0, 1, 1, 2, 3, 5, 11]));
             let host = rig.at_any_density(m, k);
             let other = rig.at_any_density(k, n);
+            // Checks three products in one format. Odd rounds multiply by the transpose.
             macro_rules! multiply {
                 ($upload:expr) => {{
                     let matrix = $upload(&rig, &host);
@@ -235,6 +253,7 @@ fn conversions_of_any_shape_are_right_and_stay_in_their_buffers() {
 fn solves_of_any_size_are_right_and_stay_in_their_buffers() {
     isolated(EXACT, || {
         let mut rig = Rig::new();
+        // Empty, one element, full, only a diagonal, and two larger ones, the last with more rows than a wave of 64.
         for (n, density) in [(0, 0.0), (1, 0.0), (2, 1.0), (5, 0.0), (17, 0.3), (70, 0.02)] {
             let host = rig.dominant::<f64>(n, density);
             let fill = rig.pick([Fill::Lower, Fill::Upper]);
@@ -252,7 +271,8 @@ fn only_operands_of_the_right_size_are_accepted() {
         let mut rig = Rig::new();
         for _ in 0..60 {
             let [m, k, n] = [(); 3].map(|()| rig.pick([1, 2, 3]));
-            // The rows and columns of B, and then of C. Each is sometimes off by one.
+            // The rows and columns of B, and then of C. Each is one too small once in seven times, and as often one too
+            // large.
             let right = [k, n, m, n];
             let sizes = right.map(|size| size + rig.pick([0, 1, 1, 1, 1, 1, 2]) - 1);
             let host = rig.random::<f32>(m, k, 0.7);

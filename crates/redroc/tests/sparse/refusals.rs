@@ -1,4 +1,8 @@
 //! Wrong structures and shapes must be refused, with a message that names the call, the argument and the position.
+//!
+//! A `Rig` holds a rocSPARSE handle and its stream. Its `random(rows, cols, 1.0)` makes a full matrix on the host,
+//! `dominant` a square one that can be factored, and `csr` uploads one. `assert_refused` checks that an error's text
+//! has each of the given parts.
 
 use redroc::matrix::{Layout, Matrix, MatrixMut, Order};
 use redroc::sparse::{Blocks, Bsr, Coo, Csc, Csr, Diagonal, Fill};
@@ -9,6 +13,7 @@ use crate::rig::Rig;
 #[test]
 fn bad_structures_are_refused_with_the_position() {
     let stream = &Rig::new().stream;
+    // A 3×4 matrix with three values. Each call gives its row offsets and its columns.
     let csr = |offsets: &[i32], cols: &[i32]| Csr::from_host(stream, (3, 4), offsets, cols, &[1.0f32; 3]);
     assert_refused(csr(&[0, 1, 3], &[0, 1, 2]), &["`outer` has 3", "call for 4"]);
     assert_refused(csr(&[0, 1, 2, 2], &[0, 1]), &["`values` has 3", "call for 2"]);
@@ -26,6 +31,7 @@ fn bad_structures_are_refused_with_the_position() {
     assert_refused(Coo::<_, i64>::from_host(stream, (3, 1), &[1 << 32], &[0], one), &["row index", "4294967296"]);
     assert_refused(Coo::<_>::from_host(stream, (usize::MAX, 1), &[0], &[0], one), &["rows are too many"]);
     let blocks = Blocks { block_rows: 1, block_cols: 2, size: 2, order: Order::RowMajor };
+    // One stored block, in the block column `col`.
     let bsr = |blocks, col, values: &[f32]| Bsr::<_>::from_host(stream, blocks, &[0, 1], &[col], values);
     assert_refused(bsr(blocks, 2, &[0.0; 4]), &["block column index at position 0 is 2"]);
     assert_refused(bsr(blocks, 1, &[0.0; 3]), &["`values` has 3", "call for 4"]);
@@ -80,6 +86,7 @@ fn bad_shapes_are_refused_with_the_call_and_the_argument() {
 #[test]
 fn a_product_whose_entries_overflow_its_index_type_is_refused() {
     let Rig { sparse, stream, .. } = &Rig::new();
+    // A full column times a full row has n² entries, which is more than `i32::MAX`.
     let n = 50_000;
     let ones = vec![1.0f32; 50_000];
     let counting: Vec<i32> = (0..=n as i32).collect();

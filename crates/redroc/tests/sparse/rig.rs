@@ -16,7 +16,7 @@ use redroc_tests::assert_refused;
 
 use crate::host::{Arrays, Host, IndexType, Number};
 
-/// Fills the gap after each row or column of a dense matrix. No routine may change it.
+/// Fills the gap after each row or column of a dense matrix. No routine may change it. The value is arbitrary.
 const PADDING: f64 = 77.0;
 
 /// A rocSPARSE handle on a stream of its own, and a seeded source of inputs.

@@ -2,6 +2,12 @@
 //!
 //! A solution must satisfy its system. The factors of ILU(0) and IC(0) keep the matrix's structure, so their product
 //! must match the matrix only where that has entries.
+//!
+//! ILU(0) and IC(0) are LU and Cholesky factorisations that drop every element outside that structure. A `Rig` holds a
+//! rocSPARSE handle and a seeded generator. Its `random(rows, cols, density)` makes a `Host` matrix, which stores each
+//! element with that probability. `csr`, `csc`, `coo`, `bsr` and `dense` upload one, and `arrays` downloads a sparse
+//! matrix's outer indices, inner indices and values. On the host, `times` multiplies, and `onto(1.0, 0.0, other)` keeps
+//! only the elements that `other` stores. Sizes and densities with no comment are arbitrary.
 
 use redroc::hip::HipSlice;
 use redroc::sparse::{Csr, Diagonal, Fill};
@@ -11,6 +17,8 @@ use redroc_tests::assert_refused;
 use crate::host::{Host, IndexType, Number};
 use crate::rig::Rig;
 
+// `for_each_type!` makes a test of each listed function for `f32`, `f64` and their complex forms, and gives it a new
+// `Rig`. With `indexed:`, it does so for both index types.
 for_each_type!(indexed: triangles_solve);
 for_each_type!(ilu0_matches_where_entries_are_stored, ic0_matches_where_entries_are_stored, bad_pivots_name_their_row);
 
@@ -25,6 +33,7 @@ fn triangle(a: &Host, fill: Fill, diagonal: Diagonal) -> Host {
 impl Rig {
     /// A square matrix whose diagonal outweighs the rest.
     pub fn dominant<T: Number>(&mut self, n: usize, density: f64) -> Host {
+        // Random parts are at most 3. So the diagonal's real parts are at least 5, and the other elements' at most 3/8.
         let a = self.random::<T>(n, n, density).scaled(0.125);
         a.map(|i, j, z| if i == j { Some(self.number::<T>().wide() + 8.0) } else { z })
     }
@@ -138,6 +147,8 @@ fn arrow(longest: usize) -> Host {
     })
 }
 
+/// rocSPARSE's IC(0) sizes a hash table by the longest row. A row of exactly 32, 64, 128 or 256 entries fills it, and a
+/// search may then never end, so redroc appends a longer row.
 #[test]
 fn rows_that_fill_a_hash_table_factorise() {
     let mut rig = Rig::new();
@@ -147,6 +158,7 @@ fn rows_that_fill_a_hash_table_factorise() {
     }
 }
 
+/// Some releases of rocSPARSE refuse a longest row of 513 to 1024 entries, so redroc appends a longer row.
 #[test]
 fn a_row_of_more_than_512_entries_factorises() {
     let rig = Rig::new();
@@ -168,7 +180,8 @@ fn assert_pivot<R>(outcome: Result<R>, kind: ErrorKind, row: usize, fault: &str)
 
 fn bad_pivots_name_their_row<T: Number>(rig: &mut Rig) {
     let Rig { sparse, stream, .. } = &*rig;
-    // The last pivot is `corner` less four.
+    // `corner` is the last diagonal element, if it is stored. A triangular solver's last pivot is `corner` itself.
+    // Elimination subtracts 2·2/1, so ILU(0)'s is `corner` − 4, and IC(0) stores the square root of that.
     let host = |corner: Option<f64>| {
         let rows = [[Some(4.0), None, None], [None, Some(1.0), Some(2.0)], [None, Some(2.0), corner]];
         Host::new(3, 3, |i, j| rows[i][j].map(Into::into))

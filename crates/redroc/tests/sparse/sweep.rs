@@ -3,6 +3,17 @@
 //! A NaN or an infinity in an operand must reach the results that depend on it through stored entries, and no others.
 //!
 //! Each [`Routine`] takes its operands from a [`Case`], and gives its sparse ones the structure of [`is_stored`].
+//!
+//! `Operands` makes the α, β and matrices of α·first·second + β·output for one kind of `Data`, such as an extreme scale
+//! or a NaN in one operand. They are `Exact` matrices: `f64` values on the host that carry a bound on rounding error
+//! through each operation. `Format::scales` gives five powers of two: 0 and 4 are near the ends of the type's range, 1
+//! and 3 have squares that underflow and overflow, and 2 is one. The `Rig` holds the rocSPARSE handle, and uploads
+//! `Host` matrices, which know which elements they store. `since_rocm_6` unwraps a result, or on ROCm 5 asserts that
+//! the call was refused and gives `None`. `Findings` records each case that panics, and fails the test when it is
+//! dropped.
+//!
+//! `ORDERS` has sizes on both sides of 32, 64 and 128. The quick tests use 9 and 33, which are below and just above a
+//! wave of 32 threads.
 
 use num_complex::{Complex32, Complex64 as Z};
 use rand::Rng;
@@ -21,7 +32,7 @@ use crate::common::operands::{Data, Operands, Role};
 use crate::host::{Host, Number};
 use crate::rig::{Dense, Rig, since_rocm_6};
 
-/// The columns of a dense operand.
+/// The columns of a dense operand. The number is arbitrary.
 const COLUMNS: usize = 5;
 
 /// One run of a routine: the kind of data, and the size of the matrices.
@@ -37,8 +48,9 @@ type Routine = (&'static str, fn(&mut Case));
 
 /// Whether a matrix of order `n` stores an entry. The pattern is symmetric, with a diagonal and a full first row.
 ///
-/// The rows within each half do not depend on each other. So a solve has three levels, which keeps its waves from
-/// spinning for long on an emulated GPU.
+/// The other entries are an arbitrary pattern that joins the first half of the rows to the second. So a solve has only
+/// three levels of rows that depend on each other: row 0, the rest of its half, and the other half. rocSPARSE's waves
+/// spin while they wait for an earlier level, which is slow on an emulated GPU.
 fn is_stored(n: usize, i: usize, j: usize) -> bool {
     let joins_halves = (i < n / 2) != (j < n / 2);
     i == j || i == 0 || j == 0 || (joins_halves && (i.abs_diff(j) == 1 || (i + j).is_multiple_of(3)))
@@ -135,11 +147,12 @@ impl Case<'_> {
 fn unblocked_products<F: Unblocked, T: Number>(case: &mut Case, upload: fn(&Rig, &Host) -> SparseMatrix<F, T, i32>) {
     let a = sparsified(&case.operands.first::<T>(case.n, case.n));
     let matrix = upload(case.rig, &sparse_host(&a));
-    case.products((&matrix).into(), &a, false);
+    let is_blocked = false;
+    case.products((&matrix).into(), &a, is_blocked);
     if case.rig.rng.random() {
-        case.products(matrix.t(), &a.t(), false);
+        case.products(matrix.t(), &a.t(), is_blocked);
     } else {
-        case.products(matrix.h(), &a.h(), false);
+        case.products(matrix.h(), &a.h(), is_blocked);
     }
 }
 
@@ -148,18 +161,21 @@ fn analysed_products<T: Number>(case: &mut Case) {
     let a = sparsified(&case.operands.first::<T>(case.n, case.n));
     let mut matrix = case.rig.csr::<T, i32>(&sparse_host(&a));
     case.rig.sparse.analyse(&mut matrix).unwrap();
-    case.products((&matrix).into(), &a, false);
+    let is_blocked = false;
+    case.products((&matrix).into(), &a, is_blocked);
 }
 
 /// Checks BSR products with a random size of block. The blocks follow the pattern of [`is_stored`].
 fn blocked_products<T: Number>(case: &mut Case) {
+    // rocSPARSE picks its kernel by the size of block: these are the small sizes, and ones just past 8 and 16.
     let size = [1, 2, 3, 4, 5, 8, 9, 17][case.rig.rng.random_range(0..8)];
     let n = case.n.next_multiple_of(size);
     let is_kept = |i: usize, j: usize| is_stored(n / size, i / size, j / size);
     let a = case.operands.first::<T>(n, n).map(|i, j, value| if is_kept(i, j) { value } else { Z::ZERO });
     let order = case.order();
     let matrix = case.rig.bsr::<T, i32>(&Host::new(n, n, |i, j| is_kept(i, j).then(|| a.at(i, j))), size, order);
-    case.products((&matrix).into(), &a, true);
+    let is_blocked = true;
+    case.products((&matrix).into(), &a, is_blocked);
 }
 
 /// Checks a product of two sparse matrices, at every element, so that a missing entry shows.
@@ -176,6 +192,7 @@ fn spgemm<T: Number>(case: &mut Case) {
 fn sddmm<F: Unblocked, T: Number>(case: &mut Case, upload: fn(&Rig, &Host) -> SparseMatrix<F, T, i32>) {
     let alpha: T = case.operands.alpha();
     let beta: T = case.operands.beta();
+    // The terms in each sum: a few, or more than a wave of 32 threads.
     let inner = [3, 9, 40][case.rig.rng.random_range(0..3)];
     let a = case.operands.first::<T>(case.n, inner);
     let b = case.operands.second::<T>(inner, case.n);
@@ -200,6 +217,7 @@ fn conversions<T: Number>(case: &mut Case) {
     let round_trip = || {
         let coo = sparse.to_coo(&sparse.to_csc(&csr)?)?;
         let transposed = sparse.transpose(&coo)?;
+        // The largest size up to 4 that divides the matrix.
         let block_size = (1..5).rfind(|size| a.rows.is_multiple_of(*size)).unwrap();
         let bsr = sparse.to_bsr(&transposed, block_size, Order::RowMajor)?;
         sparse.transpose(&sparse.to_csr(&bsr)?)
@@ -231,6 +249,7 @@ fn triangular<T: Number>(case: &mut Case) {
     let alpha: T = case.operands.alpha();
     let whole = sparsified(&case.operands.first::<T>(case.n, case.n)).dominant();
     let fill = if case.rig.rng.random() { Fill::Lower } else { Fill::Upper };
+    // Implied ones suit only a matrix whose other elements are of about 1.
     let is_unit = matches!(case.operands.data, Data::Scaled(2) | Data::NotFinite(..)) && case.rig.rng.random();
     let triangle = if fill == Fill::Lower { whole.band(case.n, 0) } else { whole.band(0, case.n) };
     let a = triangle.map(|i, j, value| if is_unit && i == j { Z::ONE } else { value });
@@ -348,7 +367,8 @@ fn sweep_every_kind<T: Number>(product_orders: &[usize]) {
     sweep::<T>(&solvers::<T>(), &Data::all(), &[5]);
 }
 
-/// New values may be at any scale, whatever that of the old ones. A failure keeps the old ones.
+/// redroc divides a complex matrix by a power of two to keep its pivots in the range that rocSPARSE can divide by. New
+/// values may be at any scale, whatever that of the old ones. A failure keeps the old ones.
 #[test]
 fn complex_solvers_follow_their_values_across_the_range() {
     let rig = &mut Rig::new();
@@ -360,10 +380,11 @@ fn complex_solvers_follow_their_values_across_the_range() {
     let mut triangular = case.rig.sparse.triangular(upload(case, &moderate), Fill::Lower, Diagonal::NonUnit).unwrap();
     let mut ilu0 = case.rig.sparse.ilu0(&upload(case, &moderate)).unwrap();
     let mut ic0 = case.rig.sparse.ic0(&upload(case, &moderate)).unwrap();
-    // A diagonal that alternates between the smallest scale and the largest.
+    // A diagonal that alternates between the smallest scale (0) and the largest (4), which no one power of two can fit.
     let both_extremes = moderate.map(|i, j, value| if i == j { value * format.scales()[4 * (i % 2)] } else { Z::ZERO });
     let too_wide = upload(case, &both_extremes);
 
+    // Near the top of the range, just above the smallest normal number, and back to 1.
     for scale in [format.scales()[4], 2f64.powi(-125), 1.0] {
         let a = moderate.map(|_, _, value| Complex32::narrow(value * scale).wide());
         let device_a = upload(case, &a);
@@ -382,6 +403,7 @@ fn complex_solvers_follow_their_values_across_the_range() {
         check_ic0(case, &a, &ic0);
     }
 
+    // α is divided by the matrix's scale too, and 1e-20 then underflows.
     triangular.set_values(&upload(case, &moderate.times(format.scales()[4])).values()).unwrap();
     let b = case.vector::<Complex32>(&Exact::new(4, 1, |_, _| Z::ONE));
     let mut x = case.rig.stream.clone_dtod(&b).unwrap();
@@ -397,6 +419,7 @@ fn pivots_that_are_infinite_or_overflow_are_refused() {
         rig.sparse.triangular(upload(infinite), Fill::Upper, Diagonal::NonUnit).map(drop),
         rig.sparse.ic0(&upload(infinite)).map(drop),
         rig.sparse.ilu0(&upload(infinite)).map(drop),
+        // Every element is finite, but elimination makes the second pivot 6e38.
         rig.sparse.ilu0(&upload([[3e38, 3e38], [-3e38, 3e38]])).map(drop),
     ] {
         assert_eq!(assert_refused(result, &["the pivot of row 1 is not finite"]).kind(), ErrorKind::InvalidArgument);

@@ -1,4 +1,9 @@
 //! One call of the sweep: its data, its random options, and the steps that several routines' checks share.
+//!
+//! The sweep runs every routine on awkward data. `Operands` makes the α, β and matrices of α·first·second + β·output
+//! for one kind of `Data`, such as an extreme scale or a NaN in one operand. They are `Exact` matrices: `f64` values on
+//! the host that carry a bound on rounding error through each operation. The `Rig` holds the rocBLAS handle, and
+//! uploads a `Host` matrix as a `Device`.
 
 use num_complex::Complex64 as Z;
 use redroc::blas::{Diagonal, Fill, Side};
@@ -10,9 +15,9 @@ use crate::common::operands::Operands;
 use crate::host::{Host, Op, Wide};
 use crate::rig::{Device, Rig, Storage, TriangleShape};
 
-/// The diagonals beside the main one in a banded matrix.
+/// The diagonals beside the main one in a banded matrix. It is arbitrary, but below every order of the sweep.
 pub const BAND_WIDTH: usize = 5;
-/// The other dimension of a matrix that is not square.
+/// The other dimension of a matrix that is not square. It is arbitrary.
 pub const SHORT_SIDE: usize = 7;
 
 /// One call's data, and the choices that are made for it at random.
@@ -44,8 +49,9 @@ impl Case<'_> {
         expected.assert_admits([(0, 0, value)], self.operands.format);
     }
 
-    /// Blocked triangular routines multiply by the zeros of the other triangle. So a column of the result, or
-    /// from the right a row, may be NaN throughout if any of it is not finite.
+    /// Like `check`, but excuses some NaNs. Blocked triangular routines multiply by the zeros of the other triangle. So
+    /// a *line* of the result (a column, or a row if the triangle is on the right) may be NaN throughout if any of it
+    /// is not finite.
     #[track_caller]
     pub fn check_by_lines<T: Wide>(&self, result: &Device<T, Layout>, expected: &Exact) {
         let line = |i: usize, j: usize| if self.side == Side::Left { j } else { i };
@@ -92,6 +98,7 @@ impl Case<'_> {
         let triangle = if self.fill == Fill::Lower { full.band(width, 0) } else { full.band(0, width) };
         let is_unit = self.diagonal == Diagonal::Unit;
         let with_diagonal = |unit: f64| triangle.map(|i, j, value| if is_unit && i == j { unit.into() } else { value });
+        // A unit diagonal must not be read, so it is NaN on the device and 1 on the host.
         let device = self.rig.triangle(&to_host(&with_diagonal(f64::NAN)), storage, self.fill, ColMajor);
         (self.op(&with_diagonal(1.0)), device)
     }

@@ -2,6 +2,11 @@
 //!
 //! Each takes its operands from the [`Case`], uploads them, calls the routine, and compares the result with the
 //! routine's definition, written as an [`Exact`] expression.
+//!
+//! `case.operands` makes the α, β and matrices of α·first·second + β·output, for one kind of awkward data such as an
+//! extreme scale or a NaN. Its `root` is a first factor with the square root of the scale, for routines that square it.
+//! `case.rig` holds the rocBLAS handle and uploads. `case.check` asserts that a result is within the error bound that
+//! the `Exact` expression carries. `case.op`, `side`, `fill` and `diagonal` are chosen at random.
 
 use num_complex::Complex64 as Z;
 use redroc::blas::{
@@ -27,7 +32,7 @@ pub fn axpy_and_scal<T: Tested>(case: &mut Case) {
     case.rig.blas.axpy(alpha, device_x.get(), device_y.get_mut()).unwrap();
     case.check(&device_y, &x.times(alpha).plus(&y));
 
-    // Unlike the others, `scal` does multiply by a zero α.
+    // Unlike the others, `scal` does multiply by a zero α. `x` is all NaN then, and so stays as it is.
     let scaled = |factor: Z| if factor == Z::ZERO { x.clone() } else { x.times(factor) };
     let real: T::Real = case.operands.alpha();
     case.rig.blas.copy(device_x.get(), device_y.get_mut()).unwrap();
@@ -53,6 +58,7 @@ pub fn dot_and_asum<T: Tested>(case: &mut Case) {
 }
 
 pub fn rot<T: Tested>(case: &mut Case) {
+    // 0.6² + 0.64² + 0.48² = 1, so for complex types this is a true rotation.
     let c = T::Real::narrow(0.6.into());
     let s = T::narrow(Z::new(0.64, 0.48));
     let x = case.operands.first::<T>(case.n, 1);
@@ -84,6 +90,7 @@ pub fn gemv<T: Tested>(case: &mut Case, banded: bool) {
     let y = case.operands.output::<T>(case.n, 1);
     let device_x = case.rig.vector::<T>(&to_host(&x));
     let mut device_y = case.rig.vector::<T>(&to_host(&y));
+    // A band has an arbitrary two diagonals below the main one, and another number above it.
     let a = if banded { a.band(2, BAND_WIDTH) } else { a };
     if banded {
         let device_a = case.rig.banded::<T>(&to_host(&a), (2, BAND_WIDTH), ColMajor);
@@ -137,7 +144,8 @@ fn rank_two(alpha: impl Wide, a: &Exact, b: &Exact, hermitian: bool) -> Exact {
     term.plus(&if hermitian { term.h() } else { term.t() })
 }
 
-/// The output of an update, which a zero α leaves exactly as it was.
+/// The matrix that a rank-one or rank-two update adds to, on the host and on the device. `mirrored` gives a Hermitian
+/// diagonal imaginary parts, which an update clears. With a zero α it does nothing, so they are left out.
 fn output_to_update<T: Tested>(
     case: &mut Case,
     storage: Storage,
@@ -237,6 +245,7 @@ pub fn gemm_ex<I: MixedInput<O, Compute = f32> + Wide, O: Wide>(case: &mut Case)
     let device_b = case.rig.matrix::<I>(&to_host(&b), order_b);
     let mut device_c = case.rig.matrix::<O>(&to_host(&c), ColMajor);
     case.rig.blas.gemm_ex(alpha, device_a.get(), device_b.get(), beta, device_c.get_mut()).unwrap();
+    // The result is rounded to `O`, which is `f32` or the inputs' own type.
     let format = if size_of::<O>() == 4 { Format::F32 } else { case.operands.format };
     a.product(&b).times(alpha).plus(&c.times(beta)).assert_admits(device_c.elements(), format);
 }
@@ -263,6 +272,7 @@ pub fn syrk<T: Tested>(case: &mut Case, hermitian: bool) {
     let a = case.operands.root::<T>(case.n, SHORT_SIDE);
     let c = case.operands.output::<T>(case.n, case.n);
     let (c, mut device_c) = case.mirrored::<T>(&c, Storage::Full, hermitian);
+    // `a` is passed as it is or transposed: by `Op::H` for `herk`, and by its storage order for `syrk`.
     let is_plain = case.op == Op::N;
     if hermitian {
         let alpha: T::Real = case.operands.alpha();
@@ -308,6 +318,7 @@ pub fn trmm<T: Tested>(case: &mut Case) {
     let mut device_c = case.rig.matrix::<T>(&to_host(&b.map(|_, _, _| f64::NAN.into())), ColMajor);
     let triangle = device_a.op(case.op);
     case.rig.blas.trmm(case.side, alpha, triangle, case.diagonal, device_b.get(), device_c.get_mut()).unwrap();
+    // This check lets a NaN spread along a column or row of the result in which some value is rightly not finite.
     case.check_by_lines(&device_c, &case.product(&a, &b).times(alpha));
 }
 
@@ -318,6 +329,7 @@ pub fn trsm<T: Tested>(case: &mut Case) {
     let b = case.operands.output::<T>(rows, cols);
     let mut device_x = case.rig.matrix::<T>(&to_host(&b), ColMajor);
     case.rig.blas.trsm(case.side, alpha, device_a.op(case.op), case.diagonal, device_x.get_mut()).unwrap();
+    // XA = B is AᵀXᵀ = Bᵀ.
     let x = if case.side == Side::Left { a.solve(&b) } else { a.t().solve(&b.t()).t() };
     case.check_by_lines(&device_x, &x.times(alpha));
 }

@@ -6,6 +6,11 @@
 //!
 //! This file lists the routines and pairs them with the data. Each pair makes a [`Case`], for which a function of
 //! [`checks`] calls the routine and compares it with the host's result, within the error bound of `common::exact`.
+//!
+//! `Data` names what is awkward, such as an extreme scale or a NaN in one operand. The `Rig` holds the rocBLAS handle,
+//! uploads operands, and makes seeded choices with `pick`. `Findings` records each case that panics, and fails the test
+//! when it is dropped. An *order* here is the side of a square matrix, and `ORDERS` has some on both sides of 32, 64
+//! and 128.
 
 mod case;
 mod checks;
@@ -28,6 +33,8 @@ type Routine = (&'static str, fn(&mut Case));
 /// Every routine that exists for `T`. For real types, the Hermitian routines are the symmetric ones.
 fn routines<T: Tested>() -> Vec<Routine> {
     const BANDED: Storage = Storage::Banded(BAND_WIDTH);
+    // A last argument of `true` selects the banded form of `gemv`, and the conjugating (Hermitian) form of the others.
+    // The number for `gemm` is the size of its batch.
     let mut routines: Vec<Routine> = vec![
         ("axpy, copy, scal, swap", axpy_and_scal::<T>),
         ("dot, asum", dot_and_asum::<T>),
@@ -85,7 +92,8 @@ fn sweep(type_name: &str, format: Format, routines: &[Routine], orders: &[usize]
             let fill = rig.pick(&FILLS);
             let op = rig.pick(&Op::ALL);
             let side = rig.pick(&[Side::Left, Side::Right]);
-            // Ones on the diagonal would leave a matrix of another scale singular to working precision.
+            // Ones on the diagonal would leave a matrix of another scale singular to working precision. So only data of
+            // about 1 or less gets a unit diagonal. `Scaled(2)` is the scale 1.
             let is_moderate = matches!(data, Data::Scaled(2) | Data::NotFinite(..) | Data::Zero | Data::Constant);
             let diagonals: &[_] = if is_moderate { &[Diagonal::NonUnit, Diagonal::Unit] } else { &[Diagonal::NonUnit] };
             let diagonal = rig.pick(diagonals);
@@ -110,7 +118,7 @@ fn sweep_mixed(orders: &[usize]) {
     sweep("bf16", Format::BF16, &from_bf16, orders);
 }
 
-/// One order below the first block size, and one above each of the first two.
+/// One order below rocBLAS's block sizes, and one just above each of 32 and 64.
 const SOME_ORDERS: [usize; 3] = [9, 33, 66];
 
 #[test]

@@ -20,7 +20,8 @@ struct Inputs {
     f16 h[4];
 };
 
-// `check` holds the source line, the float's width if it is one, and the ulps that it may be off.
+// One recorded value. `check` holds the source line from bit 32, the width from bit 16 if the value is a float, and in
+// the low 16 bits the ulps that it may be off.
 struct Record {
     u64 bits;
     u64 check;

@@ -1,4 +1,8 @@
 // Divergent control flow, calls, and private memory. `case.h` defines CASE and SAME.
+//
+// CASE defines a kernel that runs on both the host and the GPU, with seeded inputs `in` (integers `n`, and floats `d`,
+// `f` and `h` of 64, 32 and 16 bits). SAME records a value that must be equal on both sides. In a UNIFORM_CASE, a
+// block's threads share their inputs. Moduli and other constants are arbitrary.
 
 // A Collatz walk, which each lane leaves at its own time, and a switch that falls through.
 CASE(branches) {
@@ -10,6 +14,7 @@ CASE(branches) {
         if (value % 5 == 0) continue;
         for (u32 inner = 0; inner < in.n[2] % 4; inner++) {
             if ((value + inner) % 61 == 0) goto done;
+            // After 20 steps, each record overwrites the last, so that a long walk fits the thread's room for them.
             SAME(inner), out.next -= steps > 20;
         }
     }

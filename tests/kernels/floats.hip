@@ -1,5 +1,8 @@
 // The operations that IEEE 754 defines exactly, on inputs that include denormals, infinities and NaN.
 // `case.h` defines CASE and SAME.
+//
+// CASE defines a kernel that runs on both the host and the GPU, with seeded inputs `in` (integers `n`, and floats `d`,
+// `f` and `h` of 64, 32 and 16 bits). SAME records a value that must be equal on both sides.
 
 // Each step rounds to T, where the host would keep an f16 in more bits.
 template <class T>
@@ -58,6 +61,7 @@ CASE(halves) {
     const Pair fused = __builtin_elementwise_fma(a, b, -a);
     const f16 single = __builtin_fmaf16(a[0], b[1], b[0]);
 #else
+    // The host has no fused f16 operation, so it computes in double, where the product is exact.
     const Pair fused = {f16(double(a[0]) * double(b[0]) - double(a[0])), f16(double(a[1]) * double(b[1]) - double(a[1]))};
     const f16 single = f16(double(a[0]) * double(b[1]) + double(b[0]));
 #endif
@@ -78,6 +82,7 @@ CASE(division) {
         // Multiplying by large odd constants scatters the bits, and the shifts below then make tiny operands.
         const u64 a = (in.n[0] + step) * 0x9e3779b97f4a7c15, b = (in.n[1] ^ a >> 29) * 0xbf58476d1ce4e5b9;
         SAME(bits_as<double>(a) / bits_as<double>(b)), SAME(bits_as<float>(u32(a >> 32)) / bits_as<float>(u32(b >> 32)));
+        // On odd steps, the mask sets the divisor's high exponent bits, which makes it huge or not finite.
         SAME(bits_as<double>(a >> step % 20) / bits_as<double>(b | 0x7fcull << 52 * (step & 1)));
         SAME(bits_as<float>(u32(a >> 32) >> step % 16) / bits_as<float>(u32(b >> 32) >> step % 13));
         SAME(bits_as<f16>(u16(a >> 48)) / bits_as<f16>(u16(b >> 48)));

@@ -29,6 +29,7 @@ static const int warpSize = LANES;
 
 namespace host {
 using u64 = unsigned long long;
+// What a thread waits at. Source lines lie between READY and BARRIER, so the least value is the earliest call.
 enum { READY = 0, BARRIER = 1 << 30, ENDED };
 
 // A GPU thread. `offered` is the value that it brings to the cross-lane call at which it waits.
@@ -79,6 +80,7 @@ static void run_wave(unsigned first, unsigned end) {
 // Runs every wave up to a barrier, releases them all, and repeats until every thread has ended.
 static void run_block() {
     for (Thread& thread : threads) {
+        // 128 KiB, since the cases recurse and have large arrays.
         thread.stack.resize(1 << 17);
         thread.waits_at = READY;
         getcontext(&thread.context);

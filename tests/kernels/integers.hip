@@ -1,6 +1,10 @@
 // Integer arithmetic at every width, per lane and per wave. `case.h` defines CASE, UNIFORM_CASE and SAME.
 //
 // Many expressions are patterns for which the GPU has a single instruction, such as a shift with an add.
+//
+// CASE defines a kernel that runs on both the host and the GPU, with seeded inputs `in` (integers `n`, and floats `d`,
+// `f` and `h` of 64, 32 and 16 bits). SAME records a value that must be equal on both sides. In a UNIFORM_CASE, a
+// block's threads share their inputs, so the compiler uses scalar instructions.
 
 // Clamps to the range of T.
 template <class T>
@@ -29,6 +33,7 @@ __device__ void arithmetic(const Inputs& in, Recorder& out) {
     SAME(a < T(5) ? T(5) : a > T(99) ? T(99) : a), SAME(T(a < 0 ? 0 - x : x)), SAME(T(U(high) - U(low)));
     SAME(saturate<T>(__int128(a) + b)), SAME(saturate<T>(__int128(a) - b));
     SAME(T((unsigned __int128)(__int128)a * (unsigned __int128)(__int128)b >> BITS));
+    // Division by -1 overflows for the least signed value.
     if (b != 0 && b != T(-1)) SAME(T(a / b)), SAME(T(a % b));
     SAME(T(a / 7)), SAME(T(a % 10)), SAME(T(a / 16));
     T result;
@@ -44,6 +49,7 @@ __device__ void narrow_widths(const Inputs& in, Recorder& out) {
 __device__ void wide_widths(const Inputs& in, Recorder& out) {
     arithmetic<i32, u32>(in, out), arithmetic<u32, u32>(in, out), arithmetic<i64, u64>(in, out), arithmetic<u64, u64>(in, out);
     const u32 a = in.n[0], b = in.n[1], c = in.n[2];
+    // Products of 24-bit values, unsigned and signed, and of 32-bit ones with a 64-bit sum.
     SAME((a & 0xffffff) * (b & 0xffffff) + c), SAME(u64(a & 0xffffff) * (b & 0xffffff));
     SAME(i64(i32(a << 8) >> 8) * (i32(b << 8) >> 8)), SAME(u64(a) * b + in.n[3]), SAME(u64(i64(i32(a)) * i32(b)) + in.n[3]);
     SAME(__builtin_bswap32(a)), SAME(__builtin_bswap16(a));

@@ -1,5 +1,9 @@
 // The device maths library against the host's, within the ulps that the two together may be off.
 // `case.h` defines CASE, SAME and NEAR.
+//
+// CASE defines a kernel that runs on both the host and the GPU, with seeded inputs `in` (integers `n`, and floats `d`,
+// `f` and `h` of 64, 32 and 16 bits). SAME records a value that must be equal on both sides. NEAR allows the number of
+// units in the last place (ulps) that it is given first.
 
 // `a` and `b` are any floats, and `unit` is from -1 to 1.
 template <class T>
@@ -13,6 +17,7 @@ __device__ void library(T a, T b, T unit, Recorder& out) {
     NEAR(3, erf(a)), NEAR(6, erfc(a)), NEAR(10, tgamma(fabs(unit) * 20)), NEAR(6, lgamma(fabs(a) + 3));
 }
 
+// Multiplying by a large odd constant scatters an integer's bits, and the scale then brings it between -1 and 1.
 CASE(single_maths) { library<float>(in.f[0], in.f[1], i32(in.n[0] * 0x9e3779b1) * 0x1p-31f, out); }
 CASE(double_maths) { library<double>(in.d[0], in.d[1], i64(in.n[0] * 0x9e3779b97f4a7c15) * 0x1p-63, out); }
 
@@ -27,6 +32,7 @@ CASE(double_maths) { library<double>(in.d[0], in.d[1], i64(in.n[0] * 0x9e3779b97
 static f16 to_half_rtp(float value) {
     const f16 nearest = value;
     const u16 bits = bits_as<u16>(nearest);
+    // If the nearest is too low, the next one up has bits that are one more, or one less when it is negative.
     return float(nearest) < value ? bits_as<f16>(u16(bits >> 15 ? bits - 1 : bits + 1)) : nearest;
 }
 static f16 to_half_rtn(float value) { return -to_half_rtp(-value); }

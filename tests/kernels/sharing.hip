@@ -1,4 +1,8 @@
 // Shared memory, barriers, atomics, shuffles and ballots. `case.h` defines CASE and SAME.
+//
+// CASE defines a kernel that runs on both the host and the GPU, with seeded inputs `in` (integers `n`, and floats `d`,
+// `f` and `h` of 64, 32 and 16 bits). SAME records a value that must be equal on both sides. THREAD is the index in a
+// block of THREADS, which is at most 256. `memory` is zeroed global memory that is compared afterwards.
 
 // Each thread writes to shared memory, and reads what others wrote.
 template <class T>
@@ -40,6 +44,7 @@ CASE(shared) {
     exchange<u32>(in.n[0] >> 33, in, out), exchange<u64>(in.n[0], in, out), exchange<f16>(in.h[0], in, out);
     exchange_words<2>(in, out, memory), exchange_words<3>(in, out, memory), exchange_words<4>(in, out, memory);
 
+    // A prefix sum over the block, with barriers in a loop.
     __shared__ u64 sums[256];
     sums[THREAD] = in.n[2];
     for (u32 step = 1; step < THREADS; step *= 2) {
@@ -48,6 +53,7 @@ CASE(shared) {
         __syncthreads();
         sums[THREAD] += earlier;
     }
+    // Private, shared and global memory.
     u64 own = in.n[3], *places[] = {&own, &sums[THREAD], &memory[2 * (blockIdx.x * THREADS + THREAD)]};
     u64* place = places[in.n[0] % 3];
     SAME(bump(place)), SAME(bump((i8*)place + 1)), SAME(bump((i16*)place + 1)), SAME(bump((u32*)place + 1));
@@ -74,6 +80,7 @@ __device__ void together(u64* places, const Inputs& in) {
 }
 
 CASE(atomics) {
+    // Here and in `memory`, all threads share the first 16 words, and each then has one of its own.
     __shared__ u64 shared[16 + 256];
     shared[16 + THREAD] = shared[THREAD % 16] = 0;
     __syncthreads();

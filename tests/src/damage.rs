@@ -87,6 +87,7 @@ fn edge_integer() -> impl Strategy<Value = Change> {
 
 /// Any edit of an input of `input_len` bytes.
 fn any_edit(input_len: usize) -> impl Strategy<Value = Edit> {
+    // The number before each `=>` is that change's relative weight.
     let change = prop_oneof![
         1 => Just(Change::Truncate),
         1 => Just(Change::Delete),
@@ -141,6 +142,7 @@ mod tests {
     fn a_parser_that_trusts_a_count_is_caught() {
         survives_damage(&[0; 4], 1000, |bytes| {
             let Some(count) = bytes.first_chunk() else { return false };
+            // The cap of 64 MiB is above the budget of 8 MiB, and small enough to allocate.
             let count = u32::from_le_bytes(*count).min(1 << 26) as usize;
             std::hint::black_box(Vec::<u8>::with_capacity(count)).is_empty()
         });

@@ -27,6 +27,7 @@ const ENCODING_SUFFIXES: [&str; 4] = ["_dpp", "_sdwa", "_e32", "_e64"];
 /// The mnemonic and operands of an instruction's text, in a form that is the same for both decoders.
 fn tokens(text: &str) -> Vec<String> {
     let has_symbolic_immediates = SYMBOLIC.iter().any(|prefix| text.starts_with(prefix));
+    // A zero offset, the `.l` of a register's low half and the `lit(…)` around a literal are only spelling.
     let text = text.replace("offset:0x0", "").replace(".l", "");
     let mut pieces = text.split(|c: char| " ,:[]()".contains(c)).filter(|piece| !["", "lit"].contains(piece));
 
@@ -81,6 +82,7 @@ impl Decoders {
     /// Decoders for any processor that the emulator has, such as `gfx1100`, with waves of `lanes` lanes.
     pub fn new(processor: &str, lanes: u32) -> Self {
         let listed = Isa::ALL.into_iter().find(|&(_, name)| name == processor);
+        // `Isa::ALL` names one processor for each instruction set. The emulator's others are all RDNA 3.
         let isa = listed.map_or(Isa::Gfx11, |(isa, _)| isa);
         let for_text = Disassembler::new(processor, if isa.is_cdna() { 64 } else { 32 });
         Self { isa, for_text, for_length: Disassembler::new(processor, lanes) }
@@ -113,7 +115,8 @@ impl Decoders {
             for bit in 0..u32::BITS {
                 let mut cleared = words;
                 cleared[index] &= !(1 << bit);
-                // LLVM is not asked about other opcodes, since some that take no part in computing crash it.
+                // Clearing a bit may turn the words into another opcode, and some that the emulator has no use for
+                // crash LLVM. So LLVM is asked only if our decoder still finds the same one.
                 let keeps_opcode = cleared != words && opcode_names(&cleared) == opcode_names(&words);
                 if keeps_opcode && meaning(&cleared) == wanted {
                     words = cleared;

@@ -28,16 +28,18 @@ pub fn samples(format: Format, ordinary: &[f64]) -> Vec<Sample> {
         add(format!("scale {scale:e}"), &|_, value| value * scale);
     }
     add("a large mean".into(), &|_, value| value + format.large_mean());
+    // The second largest scale is finite, but its square is not.
     let square_overflows = scales[3];
     add("an outlier".into(), &|index, value| if index == 0 { square_overflows } else { value });
-    // Sums of the last two constants are inexact.
+    // The last two constants are arbitrary but use every bit, so their sums round and a mean may miss them.
     for constant in [0.0, 1000.1, -1.1 * square_overflows] {
         add(format!("all {constant:e}"), &|_, _| constant);
     }
 
-    for special in NOT_FINITE {
+    // One NaN or infinity, as the first element or well inside.
+    for not_finite in NOT_FINITE {
         for place in [0, ordinary.len() * 2 / 3] {
-            add(format!("{special} at {place}"), &|index, value| if index == place { special } else { value });
+            add(format!("{not_finite} at {place}"), &|index, value| if index == place { not_finite } else { value });
         }
     }
     add("all -inf".into(), &|_, _| f64::NEG_INFINITY);

@@ -53,6 +53,7 @@ impl Sysfs {
             fs::create_dir_all(self.path(folder)).unwrap();
         }
         self.link("class/kfd/kfd", &format!("../../{KFD}"));
+        // The CPU, whose node number and id are both 0.
         self.add_node(
             0,
             0,
@@ -65,7 +66,9 @@ impl Sysfs {
     pub fn card(&self, address: &str) -> Card<'_> {
         let parts: Vec<u32> = address.split([':', '.']).map(|part| u32::from_str_radix(part, 16).unwrap()).collect();
         let [domain, bus, device, function] = parts[..] else { panic!("`{address}` is no PCI address") };
+        // The compute driver packs an address as PCI does: 8 bits of bus, 5 of device and 3 of function.
         let location = (bus << 8) | (device << 3) | function;
+        // The next free node. The card's id is arbitrary, but for 0, which means a CPU.
         let node = fs::read_dir(self.path(&format!("{KFD}/topology/nodes"))).unwrap().count() as u32;
         let card = Card { tree: self, folder: format!("devices/pci{domain:04x}:00/{address}"), id: 1000 + node };
 
@@ -107,6 +110,7 @@ impl Sysfs {
     pub fn launcher(&self) -> Command {
         let launcher = || {
             let mut command = Command::new("unshare");
+            // A new user namespace in which we are root, and a new mount namespace.
             command.args(["-Urm", "sh", "-c", MOUNT]).arg(self.root.path());
             command
         };
@@ -171,6 +175,7 @@ impl Card<'_> {
     /// Gives the card every metric, each with a value of its own.
     pub fn with_every_metric(&self) -> &Self {
         self.set("product_name", "Made-up Radeon");
+        // 16 GiB and 5 GiB.
         self.set("mem_info_vram_total", "17179869184").set("mem_info_vram_used", "5368709120");
         self.set("gpu_busy_percent", "37").set("mem_busy_percent", "11").firmware_table(11, 123);
         // The levels of the shader and memory clocks. A star marks the current one.
@@ -184,6 +189,7 @@ impl Card<'_> {
         self.sensor("power1_label", "PPT").sensor("power1_average", "123000000");
         self.sensor("power1_cap", "300000000").sensor("power1_cap_default", "290000000");
         self.sensor("power1_cap_min", "0").sensor("power1_cap_max", "350000000");
+        // The fan's speed in rpm, and its duty cycle, which is 40%.
         self.sensor("fan1_input", "1400").sensor("pwm1", "102").sensor("pwm1_max", "255")
     }
 

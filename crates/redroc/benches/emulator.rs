@@ -18,6 +18,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 const PRODUCTS: Rounds = Rounds { warm_up: 0, measured: 3 };
 /// The child processes for each setup. On a shared machine, times differ more between processes than within one.
 const PROCESSES: Rounds = Rounds { warm_up: 0, measured: 6 };
+/// The rows and columns of each matrix.
 const SIZE: usize = 512;
 
 /// In the child: prints the seconds that the fastest of several products took.
@@ -45,7 +46,7 @@ struct Setup {
     batch: usize,
     /// The cores that the child may use, as `taskset` lists them.
     cores: &'static str,
-    /// Whether the emulator's checker is on.
+    /// Whether the emulator's checker, which looks for bad accesses, uninitialised data and races, is on.
     check: bool,
     /// The wave instructions of one product, known once the setup has been measured.
     instructions: f64,
@@ -54,6 +55,7 @@ struct Setup {
 impl Setup {
     /// Starts a child, and returns the seconds of its fastest product.
     fn measure(&mut self) -> Result<f64> {
+        // `cargo redroc` leaves its own path here. Its `start` command runs a program on the same kind of device.
         let runner = std::env::var("REDROC_RUNNER").map_err(|_| "run this with `cargo redroc`")?;
         let this_program = std::env::args().next().ok_or("this program has no name")?;
         let stats = tempfile::NamedTempFile::new()?;
@@ -111,6 +113,7 @@ fn main() -> Result<()> {
     );
 
     let before = resident_kib()?;
+    // An emulated allocation should take host memory only once it is written.
     // SAFETY: nothing reads it.
     let _untouched = unsafe { stream.alloc::<u8>(8 << 30) }?;
     println!("8 GiB of untouched device memory: {} KiB of host memory", resident_kib()? - before);

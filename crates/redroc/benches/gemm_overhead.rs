@@ -13,6 +13,7 @@ use redroc::matrix::{Layout, Matrix, MatrixMut};
 use redroc::sys::rocblas::{self, rocblas_operation, rocblas_status};
 use redroc_timing::{Rounds, seconds_per_call};
 
+/// The rows and columns of each matrix.
 const N: i32 = 8;
 /// The calls in one timed batch.
 const CALLS: u32 = 16;

@@ -76,6 +76,7 @@ fn conjugate_gradient(
         blas.axpy(1.0, &preconditioned, &mut direction)?;
 
         // Move to the minimum along that direction, and update the residual to match.
+        // a_times_direction = 1 × a × direction + 0 × its old value
         sparse.spmv(1.0, a, &direction, 0.0, &mut a_times_direction)?;
         let step_length = rho / blas.dot(&direction, &a_times_direction)?;
         blas.axpy(step_length, &direction, &mut x)?;
@@ -88,7 +89,7 @@ fn conjugate_gradient(
 }
 
 fn main() -> Result<()> {
-    // The right-hand side is made from a known solution, to check the results against.
+    // The right-hand side is made from a known but arbitrary solution, to check the results against.
     let expected: Vec<f64> = (0..N).map(|i| (i % 7) as f64 - 3.0).collect();
     let row_times_expected = |row| laplacian_row(row).map(|(col, value)| value * expected[col]).sum();
     let b: Vec<f64> = (0..N).map(row_times_expected).collect();

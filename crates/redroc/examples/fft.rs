@@ -32,6 +32,7 @@ fn main() -> redroc::Result<()> {
     forward.execute(&mut signal, &mut spectrum)?;
 
     let bins = stream.clone_dtoh(&spectrum)?;
+    // A tone of amplitude A gives its bin a magnitude of A × N / 2. The other bins hold only rounding errors.
     let peaks: Vec<usize> = (0..bins.len()).filter(|&bin| bins[bin].norm() > 1.0).collect();
     println!("the signal has tones of {peaks:?} cycles");
     assert_eq!(peaks, [LOW_TONE, HIGH_TONE]);

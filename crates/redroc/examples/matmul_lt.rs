@@ -23,7 +23,7 @@ fn output_on_host(sample: &[f16], weights: &[f16], bias: f16) -> f32 {
 }
 
 fn main() -> redroc::Result<()> {
-    // `x` has a row for each sample, and `w` has a row for each output.
+    // `x` has a row for each sample, and `w` has a row for each output. The periods are arbitrary.
     let x = small_integers(SAMPLES * INPUTS, 7);
     let w = small_integers(OUTPUTS * INPUTS, 5);
     let bias = small_integers(OUTPUTS, 6);

@@ -16,6 +16,7 @@ fn main() -> redroc::Result<()> {
     let w = Tensor::from_host(&stream, Shape::new(&[1, 1, 3, 3])?, sobel.as_flattened())?;
 
     // The Sobel filter gives the horizontal slope, and the ReLU keeps it only where the image gets brighter.
+    // It has two spatial axes and no padding, so the 4×6 image gives 2×4 slopes.
     let convolution = Convolution::<2>::new();
     let shape = convolution.output_shape(x.shape(), w.shape())?;
     let mut slopes = Tensor::zeros(&stream, shape)?;

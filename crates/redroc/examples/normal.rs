@@ -13,7 +13,8 @@ const EXPECTED_WITHIN_ONE_STD: f32 = 0.6827;
 
 fn main() -> redroc::Result<()> {
     let stream = HipContext::new(0)?.default_stream();
-    let generator = RocRand::new(42, stream.clone())?;
+    let seed = 42;
+    let generator = RocRand::new(seed, stream.clone())?;
 
     let mut samples = stream.alloc_zeros::<f32>(COUNT)?;
     generator.fill_with_normal(&mut samples, MEAN, STD)?;
@@ -27,6 +28,7 @@ fn main() -> redroc::Result<()> {
         share_within_one_std * 100.0
     );
 
+    // With this many samples, each limit is more than four standard errors.
     assert!((mean - MEAN).abs() < 0.03);
     assert!((std - STD).abs() < 0.03);
     assert!((share_within_one_std - EXPECTED_WITHIN_ONE_STD).abs() < 0.01);

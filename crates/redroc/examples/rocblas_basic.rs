@@ -13,9 +13,11 @@ fn main() -> redroc::Result<()> {
     // A whole buffer is a vector. `Vector::new` takes a length and an increment: here all three elements, backwards.
     let x = stream.clone_htod(&[1.0f64, 2.0, 3.0])?;
     let mut y = stream.clone_htod(&[10.0, 20.0, 30.0])?;
+    // So this is y ← 2·(3, 2, 1) + y.
     blas.axpy(2.0, Vector::new(&x, 3, -1)?, &mut y)?;
     assert_eq!(stream.clone_dtoh(&y)?, [16.0, 24.0, 32.0]);
     assert_eq!(blas.dot(&x, &y)?, 160.0);
+    // The index of the largest magnitude, counted from 0.
     assert_eq!(blas.amax(&y)?, Some(2));
 
     // Multiply by a lower triangular matrix (y ← Ax), then solve in place (y ← A⁻¹y) to get `x` back.

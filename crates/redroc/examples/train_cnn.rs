@@ -84,12 +84,12 @@ fn main() -> Result<()> {
     let images = tensor_from_fn(&stream, [IMAGES, 1, SIDE, SIDE], pixel)?;
     let log_probs_gradient = tensor_from_fn(&stream, [IMAGES, CLASSES, 1, 1], loss_gradient)?;
 
-    // The weights.
+    // The weights. A convolution's are outputs × inputs × height × width.
     let mut filters = Variable::from_fn(&stream, [FEATURES, 1, 3, 3], initial_weight)?;
     let mut bias = Variable::zeros(&stream, [1, FEATURES, 1, 1])?;
     let mut dense = Variable::from_fn(&stream, [CLASSES, FEATURES, 1, 1], initial_weight)?;
 
-    // The output of each layer.
+    // The output of each layer, as images × channels × height × width.
     let mut maps = Variable::zeros(&stream, [IMAGES, FEATURES, SIDE, SIDE])?;
     let mut relu = Variable::zeros(&stream, [IMAGES, FEATURES, SIDE, SIDE])?;
     let mut peaks = Variable::zeros(&stream, [IMAGES, FEATURES, 1, 1])?;
@@ -99,7 +99,8 @@ fn main() -> Result<()> {
     let padded = Convolution::new().padding([1, 1]);
     let pointwise = Convolution::<2>::new();
     let pooling = Pooling::new(PoolingMode::Max, [SIDE, SIDE]);
-    let log_softmax = Softmax::LogAlong(1);
+    let class_axis = 1;
+    let log_softmax = Softmax::LogAlong(class_axis);
 
     let mut losses = Vec::new();
     for step in 0..STEPS {

@@ -18,6 +18,7 @@ fn main() -> redroc::Result<()> {
     let code = redroc::rtc::compile(SOURCE)?;
     let vec_add = context.load_module(&code)?.load_function("vec_add")?;
 
+    // Any length will do. This one leaves the last block with spare threads, which the kernel's `if` turns away.
     let n = 100_003u32;
     let a: Vec<f32> = (0..n).map(|i| i as f32).collect();
     let b: Vec<f32> = (0..n).map(|i| (i as f32).sqrt()).collect();

@@ -4,6 +4,8 @@
 //! redroc gives the cache back to HIP. The calls are small, and their results are stated in each test.
 //!
 //! Each test fills the GPU, so it runs in a process of its own and needs the emulator.
+//!
+//! A `Child` is this test started again in another process, to run one closure.
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "the allocations are never read")]
 
@@ -59,7 +61,8 @@ fn crowd(free: usize) -> Taken {
         }
     }
     assert!(stream.context().allocator_stats().cached >= 2048 * MIB);
-    // Library calls look at the free memory at least this often.
+    // redroc asks HIP for the free memory before a library call, but not within 10 ms at most of the last time. After
+    // this sleep, the next call asks.
     std::thread::sleep(std::time::Duration::from_millis(10));
     taken
 }
@@ -77,6 +80,7 @@ fn the_cache_leaves_room_as_the_gpu_fills() {
         let context = stream.context();
         // The allocator's bound of 1.5 times the peak would let the cache fill the GPU, since the peak is three
         // quarters of it. It must leave its headroom of 256 MiB free all the same.
+        // That peak is twelve buffers, which grow to 950 MiB each.
         let mut layers: Vec<_> = (0..12).map(|_| unsafe { stream.alloc::<u8>(1) }.unwrap()).collect();
         for megabytes in (100..1000).step_by(50) {
             for layer in &mut layers {
@@ -109,6 +113,7 @@ fn each_library_starts_and_runs_its_first_kernels_on_a_full_gpu() {
         assert_eq!(stream.clone_dtoh(&result).unwrap(), [4.0, 0.0, 0.0, 16.0]);
 
         let sparse = on_a_full_gpu(|| RocSparse::new(stream.clone()));
+        // Row offsets, columns and values of the 4×4 matrix that reverses a vector.
         let reversal = Csr::<f32>::from_host(&stream, (4, 4), &[0, 1, 2, 3, 4], &[3, 2, 1, 0], &[1.0; 4]).unwrap();
         on_a_full_gpu(|| sparse.spmv(1.0, &reversal, &values, 0.0, &mut result));
         assert_eq!(stream.clone_dtoh(&result).unwrap(), [4.0, 0.0, 0.0, 2.0]);
@@ -118,6 +123,7 @@ fn each_library_starts_and_runs_its_first_kernels_on_a_full_gpu() {
         assert!(stream.clone_dtoh(&result).unwrap().iter().all(|value| (value - 100.0).abs() < 8.0));
 
         let mut signal = stream.clone_htod(&[1.0f32; 64]).unwrap();
+        // 64 real samples have 64 / 2 + 1 bins, and the first is their sum.
         let mut spectrum = stream.alloc_zeros::<Complex32>(33).unwrap();
         let plan = on_a_full_gpu(|| Transform::real_forward(&[64]).plan(&stream));
         on_a_full_gpu(|| plan.execute(&mut signal, &mut spectrum));
@@ -136,6 +142,8 @@ fn each_library_starts_and_runs_its_first_kernels_on_a_full_gpu() {
 fn a_workspace_that_is_larger_than_the_room_left_is_asked_for_again() {
     child().env("ROCBLAS_DEVICE_MEMORY_SIZE", (1024 * MIB).to_string()).run(|| {
         let stream = stream();
+        // 400 MiB is above the 256 MiB at which redroc empties its cache unasked. So rocBLAS first fails to get its 1
+        // GiB, and redroc must release the cache and try again.
         let _taken = crowd(400 * MIB);
         let _blas = RocBlas::new(stream.clone()).unwrap();
         assert_eq!(stream.context().allocator_stats().cached, 0);
@@ -150,6 +158,7 @@ fn streams_graphs_and_pools_get_their_memory_on_a_full_gpu() {
         let pool = unsafe { context.new_pool(0) }.unwrap();
         let mut buffer = {
             let _taken = crowd(400 * MIB);
+            // 500 MiB fits once the 2 GiB cache is released, and 4 GiB does not fit even then.
             drop(pool.alloc_zeros::<u8>(&stream, 500 * MIB).unwrap());
             redroc_tests::assert_refused(pool.alloc_zeros::<u8>(&stream, 4096 * MIB), &["from the pool", "are free"]);
             stream.synchronize().unwrap();

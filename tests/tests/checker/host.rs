@@ -1,11 +1,15 @@
 //! Bugs in the host's handling of device memory: use after free, leaks, and downloads of uninitialised bytes. The
 //! checker must report each, and nothing for the corrected program.
+//!
+//! The *checker* is the emulator's detector of bad accesses, uninitialised data, races and leaks. From `main.rs`,
+//! `checked` makes a child process that has it on, and `assert_found` and `assert_clean` judge that child's report. The
+//! sizes are arbitrary, and serve to recognise an allocation in a report.
 
 use redroc_sys::hip::{hipError_t, hipFree, hipMalloc};
 
 use crate::*;
 
-/// Has a kernel write 12 bytes into a raw allocation, which is freed beforehand if `freed`.
+/// Has a kernel write an `int` at byte 12 of a raw allocation, which is freed beforehand if `freed`.
 fn use_a_pointer(freed: bool) -> redroc::Result<()> {
     let context = HipContext::new(0)?;
     let mut pointer = std::ptr::null_mut();
@@ -18,7 +22,7 @@ fn use_a_pointer(freed: bool) -> redroc::Result<()> {
         unsafe { hipFree(pointer) }?;
     }
 
-    // One of these would take the freed addresses, if they could be taken.
+    // If the emulator reused freed addresses, one of these would get them, and the stale write would look valid.
     let _others: Vec<_> = (0..8).map(|_| stream.alloc_zeros::<u8>(4000)).collect();
     unsafe { stream.launch_builder(&touch).arg(&pointer.addr()).launch(LaunchConfig::for_num_elems(1)) }?;
     stream.synchronize()?;
@@ -39,7 +43,8 @@ fn allocate_and(end: fn(redroc::hip::HipSlice<u8>)) {
     end(HipContext::new(0).unwrap().new_stream().unwrap().alloc_zeros(777).unwrap());
 }
 
-/// It fails too if redroc keeps the plain addresses of live buffers where a static leads to them.
+/// A leak is an allocation whose address cannot be reached from any static at exit. So this also fails if redroc's own
+/// statics hold the undisguised addresses of live buffers, which would hide every leak.
 #[test]
 fn a_leak_is_reported_with_the_function_that_allocated() {
     let parts = ["[leak]", "777-byte allocation", "came from hipMalloc", "allocate_and", "host.rs:", "has 1 finding\n"];
@@ -59,6 +64,7 @@ fn a_program_that_fails_keeps_its_own_status() {
 /// HIP copies small buffers with a kernel, and large ones with a copy engine.
 #[test]
 fn a_download_of_bytes_that_nothing_wrote_is_caught_after_any_copies() {
+    // Each size runs with all of its bytes written, and with all but the last.
     for (len, is_all_written) in [(100, false), (100, true), (8 << 20, false), (8 << 20, true)] {
         let ended = checked(&format!("{len} {is_all_written}"), "gfx1100").try_run(|| {
             let stream = HipContext::new(0).unwrap().default_stream();

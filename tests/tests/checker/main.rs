@@ -1,4 +1,5 @@
-//! The emulator's checker catches each kind of planted bug, and passes its corrected twin.
+//! The emulator's *checker*, its detector of bad accesses, uninitialised data, races and leaks, catches each kind of
+//! planted bug. It passes each kernel's *twin*, which is the same source with `BUG` defined as 0.
 //!
 //! The kernels are in `bugs.hip`. The checker reports on standard error and through the exit status, so each run is a
 //! child process: `Child::run` and `try_run` start this test again, and run the closure there. In a child, the calls
@@ -37,6 +38,7 @@ fn launch(kernel: &str, bug: bool) -> redroc::Result<()> {
     let function = context.load_module(&code)?.load_function(code.lowered_name(&name).unwrap())?;
 
     let stream = context.default_stream();
+    // `fresh` is never initialised. 1001 floats are 4004 bytes, so the 251st `float4` starts inside and ends outside.
     let mut fresh = unsafe { stream.alloc::<f32>(1001) }?;
     let mut out = stream.alloc_zeros::<f32>(1001)?;
     let config = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (256, 1, 1), shared_mem_bytes: 0 };
@@ -67,7 +69,8 @@ fn assert_clean(ended: Option<Ended>) {
     );
 }
 
-/// The kernel's name and its marked line, as a report gives them. Empty for a kernel with no marked line.
+/// The kernel's name and its marked line, as a report gives them. A line is marked by a last comment that is the
+/// kernel's name. Empty for a kernel with no such line.
 fn location(kernel: &str) -> Vec<String> {
     let Some(line) = BUGS.lines().position(|line| line.ends_with(&format!("// {kernel}"))) else {
         return Vec::new();
@@ -140,6 +143,7 @@ fn a_kernel_that_never_ends_is_stopped() {
     assert_clean(limited("ending").try_run(|| launch("endless", false).unwrap()));
 }
 
+/// A suppression is a line of a file, with a kind of finding and a pattern of kernel names, that silences a report.
 #[test]
 fn a_suppression_covers_its_own_kind_and_kernel_only() {
     let run = |part: &str, rules: &str| {
@@ -152,6 +156,7 @@ fn a_suppression_covers_its_own_kind_and_kernel_only() {
         "covered",
         "\u{feff}# As an editor on Windows saves it.\r\n\r\n barrier\tafter*<float>  # known\r\n",
     ));
+    // The right kernel with another kind, and the right kind with another kernel.
     assert_found(run("others", "race barrier_after_return\nbarrier barrier_before\n"), &["[barrier]"]);
     run("wrong", "\nbarier x\n").inspect(|ended| assert_says(ended, &["line 2: expected one of bounds, "]));
 }

@@ -1,4 +1,9 @@
 //! Memory that a static or a thread-local still leads to at exit is no leak. Memory beside it that is lost still is.
+//!
+//! The *checker* is the emulator's detector of bad accesses, uninitialised data, races and leaks. At exit it follows
+//! pointers from statics and thread-locals, and reports the device memory that it does not reach. From `main.rs`,
+//! `checked` makes a child process that has it on, and `assert_found` and `assert_clean` judge that child's report. The
+//! buffers' sizes are arbitrary, and tell them apart in a report.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -16,12 +21,12 @@ fn used_buffer(len: usize) -> HipSlice<u8> {
     buffer
 }
 
-/// Keeps buffers in each kind of place that the search has a way of its own into.
+/// Keeps buffers in each kind of place that the search for leaks must reach by different means.
 fn keep_buffers() {
     static DIRECT: OnceLock<HipSlice<u8>> = OnceLock::new();
     // A hash table points into the middle of its block.
     static TABLE: LazyLock<Mutex<HashMap<usize, Arc<HipSlice<u8>>>>> = LazyLock::new(Mutex::default);
-    // So large that it has pages of its own.
+    // At 40 MiB, `malloc` maps this vector separately from its heap.
     static LARGE: Mutex<Vec<Option<HipSlice<u8>>>> = Mutex::new(Vec::new());
     thread_local!(static LOCAL: RefCell<Vec<HipSlice<u8>>> = const { RefCell::new(Vec::new()) });
 
@@ -48,7 +53,8 @@ fn buffers_that_statics_and_thread_locals_keep_are_no_leaks() {
     assert_clean(checked("only", "gfx1100").try_run(keep_buffers));
 }
 
-/// It fails too if redroc itself keeps the addresses of live buffers where a static leads to them.
+/// This also fails if redroc's own statics hold the undisguised addresses of live buffers, since every buffer would
+/// then be reachable.
 #[test]
 fn lost_buffers_are_found_among_kept_ones() {
     struct Cycle(#[expect(dead_code, reason = "it is there to be lost")] HipSlice<u8>, OnceLock<Arc<Cycle>>);
@@ -57,6 +63,7 @@ fn lost_buffers_are_found_among_kept_ones() {
         keep_buffers();
         std::mem::forget(used_buffer(777));
         let cycle = Arc::new(Cycle(used_buffer(888), OnceLock::new()));
+        // The `Arc` now holds itself, so it is never freed, and nothing else leads to it.
         cycle.1.get_or_init(|| cycle.clone());
     });
     assert_found(ended, &["777-byte allocation", "888-byte allocation", "has 2 findings\n"]);

@@ -1,8 +1,11 @@
 //! The emulator's figures for each kernel, against counts worked out from a small kernel's source and disassembly.
+//!
+//! `checked`, from `main.rs`, makes a child process with one emulated GPU. The child runs the kernel and prints its
+//! length in instructions. The parent compares that with the table that the emulator writes.
 
 use crate::*;
 
-/// With registers up to v40, and 40 bytes of scratch memory.
+/// Uses vector registers up to v40, 40 bytes of scratch memory for `own`, and 400 bytes of shared memory.
 const SOURCE: &str = r#"
 extern "C" __global__ void twice(const double* x, float* y) {
     __shared__ volatile int shared[100];
@@ -51,6 +54,7 @@ fn launches_instructions_bytes_and_sizes_are_counted() {
     // Three launches of ten waves. Each of 640 threads reads a `double` and writes a `float`.
     assert_eq!(numbers[..4], [3, 30 * length, 3 * 640 * 8, 3 * 640 * 4]);
     // Each wave reads two pointers with scalar loads. Registers are allocated in eights, so v40 needs 48.
+    // The columns from 4 on are the scalar bytes read, the registers, and the bytes of scratch and of shared memory.
     assert!(numbers[4] >= 30 * 16 && numbers[5] == 48 && (40..=64).contains(&numbers[6]) && numbers[7] == 400, "{row}");
     // Standard error has the same row.
     let printed = ended.stderr.lines().find(|line| line.ends_with("  twice")).unwrap();

@@ -26,13 +26,15 @@ fn value(code: u32, fraction_bits: u32, bias: i32) -> f32 {
 
 #[test]
 fn conversions_round_to_the_nearest_even_code() {
+    // The largest `fp8` and `bf8`, which check the reference itself.
     assert_eq!((value(127, 3, 8), value(127, 2, 16)), (240.0, 57344.0));
     redroc_tests::isolated(&[("REDROC_EMU_GPUS", "gfx942")], || {
         let context = HipContext::new(0).unwrap();
         let code = redroc::rtc::compile(SOURCE).unwrap();
         let convert = context.load_module(&code).unwrap().load_function("convert").unwrap();
         let stream = context.default_stream();
-        // From 2⁻²⁰ to 2¹⁷, in 32 steps for each of the 37 exponents, which meet every tie.
+        // From 2⁻²⁰, whose biased exponent is 107, to 2¹⁷. Bit 18 is 1/32 of the fraction, so each of the 37 exponents
+        // gets 32 steps, which meet every tie.
         let x: Vec<f32> = (0..1184).map(|step| f32::from_bits((107 << 23) + (step << 18))).collect();
         let mut bytes = stream.alloc_zeros::<u32>(x.len()).unwrap();
         let mut back = stream.alloc_zeros::<f32>(4 * x.len()).unwrap();
@@ -43,6 +45,7 @@ fn conversions_round_to_the_nearest_even_code() {
 
         let back = stream.clone_dtoh(&back).unwrap();
         for ((&x, word), back) in x.iter().zip(stream.clone_dtoh(&bytes).unwrap()).zip(back.chunks(4)) {
+            // `fp8` is in bytes 0 and 1 of the word, and `bf8` in bytes 2 and 3. The second of each pair is for −x.
             for (byte, fraction_bits, bias) in [(0, 3, 8), (2, 2, 16)] {
                 let distance = |code: u32| (f64::from(value(code, fraction_bits, bias)) - f64::from(x)).abs();
                 // The nearest code, and of two the even one. The bits of positive floats sort as their values do.

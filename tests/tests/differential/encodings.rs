@@ -52,6 +52,7 @@ fn opcodes(&(start, leading, low, width): &Format) -> impl Iterator<Item = (u32,
 
 /// The fixed and free bits of the first word, for every opcode of every format of `isa`.
 fn templates(isa: Isa) -> Vec<(u32, u32)> {
+    // The escapes are 249 for SDWA, 250 for DPP over 16 lanes, and 233 for DPP over 8.
     let (own, escapes): (_, &[u32]) = if isa.is_cdna() { (CDNA, &[249, 250]) } else { (RDNA, &[233, 250]) };
     let short = || SHORT_VECTOR.iter().flat_map(opcodes);
     // These codes for the first source (the low 9 bits) announce a further word: byte selectors or a lane pattern.
@@ -61,6 +62,7 @@ fn templates(isa: Isa) -> Vec<(u32, u32)> {
 
 /// Bits that are each set with a chance of one in 2, 4, 8 or 16: most opcodes want some fields to be zero.
 fn sparse_bits(rng: &mut SmallRng) -> u32 {
+    // The AND of one to four random words.
     (0..rng.random_range(1..=4)).fold(u32::MAX, |bits, _| bits & rng.random::<u32>())
 }
 
@@ -83,8 +85,11 @@ fn every_implemented_opcode_decodes_as_llvm_says() {
 
                 // Now and then whole fields that are zero, or that stand for a vector register or for none.
                 let bytes = u32::from_le_bytes([(); 4].map(|()| if rng.random() { 0xff } else { 0 }));
+                // VOP3's three 9-bit sources are vector registers from 0x100 on: all three, two or one. In the memory
+                // formats, 0x7c (RDNA) or 0x7f (CDNA) at bit 16 means no scalar address.
                 let codes = [0, 0, 0, 0x0402_0100, 0x0002_0100, 0x100, 0x007c_0000, 0x007f_0000];
                 let second = sparse_bits(&mut rng) & bytes | codes[rng.random_range(0..codes.len())];
+                // The third word is an arbitrary literal, for the instructions that take one.
                 let words = [fixed | free & sparse_bits(&mut rng), second, 0x1234_5678];
                 let Some(ours) = redroc_isa::decode(isa, &words).ok().filter(|ours| ours.is_executable()) else {
                     continue;
@@ -103,7 +108,8 @@ fn every_implemented_opcode_decodes_as_llvm_says() {
                     continue;
                 }
 
-                // Only the low half of a 16-bit literal counts.
+                // Only the low half of a 16-bit literal counts. A one-word vector format has bit 31 clear, and the
+                // source 0xff announces a literal, which is then cut to 16 bits.
                 let is_short =
                     words[0] >> 31 == 0 && words[0] & 0x1ff == 0xff && ours.names().any(|name| name.ends_with("16"));
                 let words = if is_short { [words[0], second & 0xff00 | 1, 0] } else { words };

@@ -19,7 +19,9 @@ pub struct Inputs {
 fn integer(rng: &mut SmallRng) -> u64 {
     let value = match rng.random_range(0..5) {
         0 => rng.random_range(0..20),
+        // From 2 below to 1 above the end of a signed or unsigned type of 8, 16, 24, 32 or 64 bits.
         1 => (1u64 << [7, 8, 15, 16, 23, 24, 31, 32, 63][rng.random_range(0..9)]) - 2 + rng.random_range(0..4),
+        // Random bits of a random length.
         2 => rng.random::<u64>() >> rng.random_range(0..64),
         _ => rng.random(),
     };
@@ -37,12 +39,14 @@ fn float(rng: &mut SmallRng, exponent_bits: u32, fraction_bits: u32) -> u64 {
         3..6 => rng.random_range(1..max_exponent),
         _ => max_exponent / 2 - 6 + rng.random_range(0..15),
     };
+    // Zero, a few leading bits, a run of trailing ones, or (half the time) any. Each is cut from the top of 64 bits.
     let fraction = match rng.random_range(0..6) {
         0 => 0,
         1 => rng.random::<u64>() << rng.random_range(56..64),
         2 => u64::MAX >> rng.random_range(0..64),
         _ => rng.random(),
     } >> (64 - fraction_bits);
+    // A NaN is quiet if its highest fraction bit is set. The result is a random sign, the exponent and the fraction.
     let quiet = u64::from(exponent == max_exponent && fraction != 0) << (fraction_bits - 1);
     (rng.random_range(0..2) << exponent_bits | exponent) << fraction_bits | fraction | quiet
 }
@@ -50,6 +54,7 @@ fn float(rng: &mut SmallRng, exponent_bits: u32, fraction_bits: u32) -> u64 {
 /// Four values, of which the second is sometimes the first.
 fn four<T: Copy>(rng: &mut SmallRng, value: impl Fn(&mut SmallRng) -> T) -> [T; 4] {
     let mut values = [(); 4].map(|()| value(rng));
+    // One time in ten the index is 0, so that comparisons meet equal operands.
     values[1] = values[usize::from(rng.random_bool(0.9))];
     values
 }

@@ -62,6 +62,7 @@ fn agree(host: Record, gpu: Record) -> bool {
         return false;
     }
     let width = host.float_width();
+    // The bits of +∞ at each width. Any larger magnitude is a NaN.
     let infinity = match width {
         16 => 0x7c00,
         32 => 0x7f80_0000,
@@ -154,6 +155,7 @@ fn compare(file: &str, source: &str, options: &str, blocks: u32) {
                 first_by_line.entry((host.line(), nth)).or_insert((host.bits, gpu.bits, thread));
             }
         }
+        // A few differences are enough to read.
         for ((line, nth), (host, gpu, thread)) in first_by_line.into_iter().take(8) {
             writeln!(
                 report,

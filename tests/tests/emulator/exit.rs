@@ -2,6 +2,9 @@
 //!
 //! A fault of which the program never got an error must fail it at exit. A program that did get the error keeps its own
 //! status. The tests look at the status and output of `exit.c`, which takes a list of steps, and of Rust children.
+//!
+//! From `main.rs`, `emulated` makes such a child: this test started again on one emulated GPU, to run one closure. The
+//! kernel `stray` faults, by storing far beyond its 64-byte buffer.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
@@ -31,6 +34,7 @@ fn run_c(steps: &str) -> Ended {
     let mut command = Command::new("timeout");
     command.arg("120").arg(std::env::var_os("REDROC_RUNNER").unwrap()).arg("start");
     command.arg(&program.path).arg(code).args(steps.split(' '));
+    // `cargo redroc start` sets the variable that follows this prefix, which turns the emulator's memory checker off.
     let output = command.env("REDROC_START_SET_REDROC_EMU_CHECK", "0").output().unwrap();
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     Ended { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
@@ -59,6 +63,7 @@ fn a_fault_that_a_c_program_never_checks_for_fails_it() {
         "pause_stream stray",
         // It has long since faulted.
         "stray sleep",
+        // HIP meets the fault in a call whose result the program ignores: before exit, or in an exit handler.
         "stray free",
         "stray wait_at_exit",
     ] {

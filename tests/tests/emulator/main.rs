@@ -22,7 +22,8 @@ fn kernel(source: &str, name: &str) -> HipFunction {
     context.load_module(&redroc::rtc::compile(source).unwrap()).unwrap().load_function(name).unwrap()
 }
 
-/// A child process with one emulated GPU of `processor`, and the checker off. `part` tells a test's children apart.
+/// A child process with one emulated GPU of `processor`, and the emulator's memory checker off. `part` tells a test's
+/// children apart.
 fn emulated(processor: &str, part: &str) -> Child {
     Child::new(part).env("REDROC_EMU_GPUS", processor).env("REDROC_EMU_CHECK", "0")
 }

@@ -1,5 +1,7 @@
 // A writer stores one count in every word of a wide access, again and again, while a reader loads it.
 // The mnemonics are CDNA's, which the assembler takes for RDNA 3 too.
+//
+// A *word* has 4 bytes. An aligned pair of words is *torn* if the reader finds two different counts in it.
 
 template <int N> using Words = unsigned __attribute__((ext_vector_type(N)));
 
@@ -11,6 +13,7 @@ struct Tally {
 
 // A raw buffer that ends `bytes` after `base`.
 __device__ Words<4> descriptor(char* base, unsigned bytes) {
+// The descriptor's last word holds its format and bounds-checking flags, which RDNA 3 and CDNA lay out differently.
 #ifdef __GFX11__
     unsigned format = 0x31004000;
 #else
@@ -66,7 +69,8 @@ template <class Access> __global__ void writer(char* memory, unsigned offset, vo
     for (unsigned count = 1; !tally->done; count++) Access::store(memory + offset, count);
 }
 
-// It goes on until the writer has been at work for some of the time.
+// Makes an arbitrary 30,000 loads, and more until it has seen the count change three times, which shows that the writer
+// was running too.
 template <class Access> __global__ void reader(char* memory, unsigned offset, volatile Tally* tally) {
     unsigned torn = 0, changes = 0, last = 0;
     for (unsigned loads = 0; loads < 30000 || changes < 3; loads++) {

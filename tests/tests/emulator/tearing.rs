@@ -22,8 +22,10 @@ fn torn_accesses() -> redroc::Result<Vec<String>> {
     let streams = [context.new_stream()?, context.new_stream()?];
 
     let mut torn = Vec::new();
+    // The offsets in bytes put the access on an 8-byte boundary, and halfway between two.
     for (access, offset) in ACCESSES.into_iter().flat_map(|access| [(access, 0u32), (access, 4)]) {
         let memory = streams[0].alloc_zeros::<u32>(8)?;
+        // The reader's counts of tears and of changes, and its flag that stops the writer.
         let tally = streams[0].alloc_zeros::<u32>(3)?;
         // As bare addresses, so that neither stream waits for the other.
         let memory_address = memory.device_ptr(&streams[0])?;
@@ -38,6 +40,7 @@ fn torn_accesses() -> redroc::Result<Vec<String>> {
         context.synchronize()?;
 
         let [tears, changes, _] = streams[0].clone_dtoh(&tally)?[..] else { unreachable!() };
+        // The reader saw the count change, so the two kernels did run at once.
         assert!(changes >= 3);
         if tears != 0 {
             torn.push(format!("{access} at offset {offset}: {tears} tears in {changes} changes"));
@@ -48,6 +51,7 @@ fn torn_accesses() -> redroc::Result<Vec<String>> {
 
 #[test]
 fn aligned_halves_of_wide_accesses_are_whole() {
+    // In a child process, with the emulator's memory checker off and then on.
     for check in ["0", "1"] {
         let child = emulated("gfx1100", check).env("REDROC_EMU_CHECK", check).env("REDROC_ALLOCATOR", "direct");
         child.run(|| assert_eq!(torn_accesses().unwrap(), [""; 0]));

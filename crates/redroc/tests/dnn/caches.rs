@@ -1,5 +1,11 @@
-//! MIOpen keys a handle's kernels by their sizes, with nothing between the digits. Sizes that spell one key must not
-//! share a kernel. The second of two such calls is compared with `tanh` on the host.
+//! MIOpen caches a handle's kernels under a key that joins their launch sizes with nothing between the digits. Two
+//! calls whose sizes differ but give the same key must not share a kernel. The second is compared with `tanh` on the
+//! host.
+//!
+//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
+//! tensor. `random` makes one, `upload` copies it to the GPU, `output` makes a tensor of NaN for a result, and `check`
+//! compares a result within its type's tolerance. `isolated` runs a closure in a child process with the given
+//! variables. The `direct` allocator neither caches buffers nor rounds their sizes up.
 
 use redroc::dnn::{Cell, Rnn, RnnConfig, Tensor};
 use redroc_tests::isolated;
@@ -10,15 +16,18 @@ use crate::host::{Host, Rig, shape};
 fn a_network_does_not_take_an_activation_kernel_of_another_size() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let mut rig = Rig::new();
+        // 4 inputs and 4 units, run for one step on a batch of 11.
         let rnn = Rnn::<f32>::new(&rig.dnn, RnnConfig::new(Cell::Tanh, 4, 4)).unwrap();
         let weights = rig.dnn.stream().alloc_zeros(rnn.weights_len()).unwrap();
         rnn.forward(&weights, &[11], &Tensor::zeros(rig.dnn.stream(), shape(&[11, 4])).unwrap(), None).unwrap();
 
-        // The activation above has 11 threads by 11 rows, and this one 111 threads by 1 row. Both spell "1111".
+        // A thread of MIOpen's activation takes four elements. So the one above has 11 threads by 11 rows, and this
+        // one, of 444 units and a batch of 1, has 111 threads by 1 row. Both give the key "1111".
         let wide = Rnn::<f32>::new(&rig.dnn, RnnConfig::new(Cell::Tanh, 1, 444)).unwrap();
         // With every other weight zero, the output is the `tanh` of the biases.
         let mut weights = Host::from_fn(&[wide.weights_len()], |_| 0.0);
         let biases = rig.random(&[444]);
+        // `bias(0, 0)` is where the first layer's first bias lies among the weights.
         weights.values[wide.bias(0, 0).unwrap()].copy_from_slice(&biases.values);
         let x = Tensor::zeros(rig.dnn.stream(), shape(&[1, 1])).unwrap();
         let output = wide.forward(&rig.buffer(&weights), &[1], &x, None).unwrap();

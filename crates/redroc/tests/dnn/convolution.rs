@@ -1,4 +1,12 @@
 //! Convolutions, their gradients, and fusion, against a direct sum of products on the host.
+//!
+//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
+//! tensor. `random` makes one, `upload` copies it to the GPU, `output` makes a tensor of NaN for a result, and `check`
+//! compares a result within its type's tolerance.
+//!
+//! The sizes are small and arbitrary, as images × channels × spatial axes for `x` and `y`, and filters × channels per
+//! group × spatial axes for `w`. A *tap* is one weight of a filter. A backward pass must give the gradient of `y · dy`,
+//! which `Host::gradient` finds by finite differences.
 
 use redroc::ErrorKind;
 use redroc::dnn::{Activation, Convolution, Float, FusedConvolution, Layout};
@@ -6,6 +14,7 @@ use redroc_tests::{assert_refused, isolated};
 
 use crate::host::{Host, LAYOUTS, Number, Rig, indices, shape};
 
+// Makes a test of each generic function for each of the types listed, and gives it a new rig.
 for_types! {
     all_passes_match_in_both_layouts: f32, f16, bf16;
     the_bias_gradient_sums_each_channel: f32, f16;
@@ -48,6 +57,7 @@ impl<const D: usize> Case<D> {
         let taps: Vec<_> = indices(&w.dims[1..]).collect();
 
         for in_map in indices(map_dims) {
+            // An index is [image, channel, spatial axes…], and a tap is [channel within the group, spatial axes…].
             let filter = in_map[1];
             let group = filter / (map_dims[1] / self.groups);
             let mut in_image = in_map.clone();
@@ -103,6 +113,7 @@ fn a_transposed_convolution_is_the_adjoint() {
     let rig = &mut Rig::new();
     for layout in LAYOUTS {
         rig.layout = layout;
+        // `x` and `y` swap sizes. The stride of 2 maps widths of both 4 and 5 to 2, and the output padding picks 5.
         Case { transposed: Some([0, 1]), ..UNEVEN }.check::<f32>(rig, &[2, 6, 3, 2], &[6, 2, 3, 2], &[2, 4, 3, 5]);
     }
 }
@@ -142,7 +153,8 @@ fn the_bias_gradient_sums_each_channel<T: Number + Float>(rig: &mut Rig) {
     }
 }
 
-/// A search may choose the direct kernels every time, and so leave the others unchecked.
+/// MIOpen's search times its algorithms and keeps the fastest. The direct kernels may win every time and leave the GEMM
+/// ones unchecked, so a child process turns all others off, and has an empty database of earlier searches.
 #[test]
 fn the_gemm_algorithms_match_and_a_lack_of_any_is_reported() {
     let database = tempfile::tempdir().unwrap();
@@ -196,6 +208,7 @@ fn a_fusion_matches_or_is_reported_as_unsupported<T: Number>(rig: &mut Rig) {
             }
             refused => {
                 let on_gfx90a = rig.dnn.stream().context().properties().arch.processor() == "gfx90a";
+                // gfx90a is one of those older GPUs, so there `f32` must not be refused.
                 assert!(!(on_gfx90a && size_of::<T>() == 4), "{refused:?}");
                 let error = assert_refused(refused, &["FusedConvolution::new: miopenCompileFusionPlan", "no kernel"]);
                 assert_eq!(error.kind(), ErrorKind::Unsupported);

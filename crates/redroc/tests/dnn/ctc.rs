@@ -2,6 +2,10 @@
 //!
 //! A *path* chooses one class at each time step. It *spells* the labels that are left once repeats are merged and
 //! blanks dropped. The loss is −ln of the total probability of the paths that spell the target.
+//!
+//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
+//! tensor. `random` makes one, `upload` copies it to the GPU, `output` makes a tensor of NaN for a result, and `check`
+//! compares a result within its type's tolerance.
 
 use redroc::dnn::{CtcTarget, Shape, Tensor};
 use redroc_tests::assert_refused;
@@ -17,7 +21,8 @@ pub fn spells(path: &[usize], labels: &[usize], blank: usize) -> bool {
 
 /// The loss of each sequence. The scores `x` are steps × sequences × classes.
 fn on_host(x: &Host, targets: &[CtcTarget], blank: usize) -> Vec<f64> {
-    let logs = log_softmax(x, 2);
+    let class_axis = 2;
+    let logs = log_softmax(x, class_axis);
     let loss = |(sequence, target): (usize, &CtcTarget)| {
         let likelihood = |path: Vec<usize>| {
             path.iter().enumerate().map(|(step, &class)| logs.at(&[step, sequence, class])).sum::<f64>().exp()
@@ -33,9 +38,11 @@ fn on_host(x: &Host, targets: &[CtcTarget], blank: usize) -> Vec<f64> {
 fn the_loss_and_its_gradient_match() {
     let rig = &mut Rig::new();
     let x = rig.random(&[4, 3, 3]);
+    // Of the three classes, the blank is first the lowest and then the highest. `a` and `b` are the other two.
     for (blank, a, b) in [(0, 1, 2), (2, 1, 0)] {
         let targets = [
             CtcTarget { labels: &[a, b], steps: 4 },
+            // A repeated label needs a blank between, so three steps are the fewest.
             CtcTarget { labels: &[b, b], steps: 3 },
             CtcTarget { labels: &[a], steps: 1 },
         ];
@@ -47,7 +54,8 @@ fn the_loss_and_its_gradient_match() {
     }
 }
 
-/// The table of paths has 2³² + 2¹⁶ elements, a count that 32 bits would take for a small one.
+/// The kernel's table has an element for each step and each place in the labels with blanks around them. 2¹⁶ steps and
+/// 2¹⁵ labels make 2¹⁶ × (2 × 2¹⁵ + 1) = 2³² + 2¹⁶ elements, a count that would wrap round to a small one in 32 bits.
 #[test]
 fn a_table_of_paths_beyond_32_bits_is_refused() {
     let Rig { dnn, stream, .. } = &Rig::new();

@@ -1,15 +1,22 @@
 //! Activation, softmax and dropout, against their formulas on the host. Dropout's mask is read from its own output.
+//!
+//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
+//! tensor. `random` makes one, `upload` copies it to the GPU, `output` makes a tensor of NaN for a result, and `check`
+//! compares a result within its type's tolerance. A backward pass must give the gradient of `y · dy`, which
+//! `Host::gradient` finds by finite differences.
 
 use redroc::dnn::{Activation, Float, Layout, Softmax};
 
 use crate::host::{Host, Number, Rig};
 
+// Makes a test of each generic function for each of the types listed, and gives it a new rig.
 for_types! {
     activations_match: f32, f16;
     softmax_matches: f32, f16;
     dropout_keeps_its_mask_for_the_gradient: f32, f16;
 }
 
+/// N×C×H×W, with 120 elements. The sizes are arbitrary, but differ so that a swap of axes shows.
 const DIMS: &[usize] = &[2, 4, 3, 5];
 
 /// An activation's formula, for finite `x`.
@@ -82,6 +89,7 @@ fn dropout_keeps_its_mask_for_the_gradient<T: Number + Float>(rig: &mut Rig) {
     let x = rig.random(DIMS);
     let dy = rig.random(DIMS);
     let mut masks = Vec::new();
+    // The first three show that the seed decides the mask. The last two keep everything and nothing.
     for (probability, seed) in [(0.25, 1), (0.25, 2), (0.25, 1), (0.0, 1), (1.0, 1)] {
         let mut y = rig.output::<T>(DIMS);
         let mut dx = rig.output(DIMS);
@@ -104,6 +112,7 @@ fn dropout_keeps_its_mask_for_the_gradient<T: Number + Float>(rig: &mut Rig) {
 #[test]
 fn odd_lengths_are_activated_to_the_end() {
     let rig = &mut Rig::new();
+    // The kernel takes four elements at once where it can, and these lengths leave one over.
     for len in [1, 257] {
         let x = rig.random(&[len]);
         let mut y = rig.output::<f32>(&[len]);
@@ -115,9 +124,11 @@ fn odd_lengths_are_activated_to_the_end() {
 #[test]
 fn dropout_covers_more_elements_than_it_has_generators() {
     let rig = &mut Rig::new();
+    // MIOpen has at most 16,384 random generators, one for each thread, so some threads take two elements.
     let x = Host { dims: vec![20_001], values: vec![1.0; 20_001] };
     let mut y = rig.output::<f32>(&[20_001]);
-    rig.dnn.dropout(0.5, 3, &rig.upload(&x), &mut y).unwrap();
+    let seed = 3;
+    rig.dnn.dropout(0.5, seed, &rig.upload(&x), &mut y).unwrap();
     let y = rig.stream.clone_dtoh(&y.as_view()).unwrap();
     assert!(y.iter().all(|&y| y == 0.0 || y == 2.0));
     // The mean of each third is 1, within five standard errors.

@@ -1,5 +1,9 @@
 //! A MIOpen handle among streams, threads, GPUs and graph captures, and the order of drops. The results are simple
 //! enough to state in each test.
+//!
+//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
+//! tensor. `random` makes one, `upload` copies it to the GPU, `output` makes a tensor of NaN for a result, and `check`
+//! compares a result within its type's tolerance.
 
 use redroc::dnn::{Activation, Miopen, RunningStatistics, Tensor};
 use redroc::hip::HipContext;
@@ -7,6 +11,7 @@ use redroc_tests::assert_refused;
 
 use crate::host::{Rig, shape};
 
+/// An arbitrary N×C×H×W shape, with 120 elements.
 const DIMS: &[usize] = &[2, 4, 3, 5];
 
 #[test]
@@ -34,7 +39,8 @@ fn a_state_can_move_to_another_stream() {
     let device_x = rig.upload::<f32>(&x);
     let mut y = rig.output(DIMS);
     let mut dx = rig.output(DIMS);
-    let mask = other.dnn.dropout(0.5, 7, &device_x, &mut y).unwrap();
+    let seed = 7;
+    let mask = other.dnn.dropout(0.5, seed, &device_x, &mut y).unwrap();
     drop(other);
     rig.dnn.dropout_backward(&mask, &device_x, &mut dx).unwrap();
     drop(mask);
@@ -80,11 +86,13 @@ fn statistics_that_are_made_in_a_capture_never_show_old_memory() {
     let mut running = None;
     let graph = stream.capture(|| RunningStatistics::new(&stream, 4).map(|new| running = Some(new))).unwrap();
     let variance = &running.unwrap().variance;
+    // The fill that sets the variances to 1 was only recorded. Until it is replayed, they must be 0 and not 99.
     assert_eq!(stream.clone_dtoh(variance).unwrap(), [0.0; 4]);
     graph.launch(&stream).unwrap();
     assert_eq!(stream.clone_dtoh(variance).unwrap(), [1.0; 4]);
 }
 
+/// The helper runs the closure while another stream captures, when it may fail. MIOpen must work afterwards.
 #[test]
 fn a_capture_on_another_stream_does_no_lasting_harm() {
     crate::common::handles::assert_outlives_another_capture(|stream| {

@@ -1,4 +1,5 @@
-//! Tensors on the host, which hold the expected results, and the [`Rig`] that uploads inputs and compares outputs.
+//! Tensors on the host, which hold the expected results, and the [`Rig`]: the fixture of every test, which makes
+//! inputs, uploads them and compares outputs.
 //!
 //! A [`Host`] is always row-major and in `f64`. The rig converts it to the element type and layout under test.
 
@@ -116,6 +117,7 @@ impl Host {
     /// Each element costs two evaluations of `loss`. So of a large tensor only a few evenly spaced elements are
     /// computed, among them the last, and the rest are [`ANY_NUMBER`].
     pub fn gradient(&self, loss: impl Fn(&Self) -> f64) -> Self {
+        // A tensor of up to `MOST_COMPUTED_WHOLE` elements gets every derivative, and a larger one about `SAMPLES`.
         const STEP: f64 = 1e-5;
         const MOST_COMPUTED_WHOLE: usize = 256;
         const SAMPLES: usize = 8;

@@ -1,15 +1,22 @@
 //! Batch normalisation and local response normalisation (LRN), against their formulas on the host.
+//!
+//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
+//! tensor. `random` makes one, `upload` copies it to the GPU, `output` makes a tensor of NaN for a result, and `check`
+//! compares a result within its type's tolerance. A backward pass must give the gradient of `y · dy`, which
+//! `Host::gradient` finds by finite differences.
 
 use redroc::dnn::{BatchNorm, BatchNormMode, Float, Layout, Lrn, LrnRegion, RunningStatistics};
 
 use crate::host::{Host, LAYOUTS, Number, Rig, indices};
 
+// Makes a test of each generic function for each of the types listed, and gives it a new rig.
 for_types! {
     spatial_batch_norm_matches: f32, f16, bf16;
     per_activation_batch_norm_matches: f32, f16, bf16;
     lrn_matches: f32, f16;
 }
 
+/// N×C×H×W. The sizes are arbitrary, but differ so that a swap of axes shows.
 const DIMS: &[usize] = &[2, 4, 3, 5];
 /// What batch normalisation adds to each variance. It is large enough that leaving it out would show.
 const EPSILON: f64 = 0.125;
@@ -31,6 +38,7 @@ fn normalise(x: &Host, [scale, bias, mean, variance]: [&Host; 4]) -> Host {
 }
 
 /// Checks one training pass, its three gradients, and then inference with the running statistics that it left.
+/// `parameter_dims` is `dims` with a 1 on each axis that the statistics are taken over.
 pub fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, dims: &[usize], parameter_dims: &[usize]) {
     let x = rig.random(dims);
     let dy = rig.random(dims);
@@ -98,6 +106,7 @@ pub fn check_lrn<T: Number + Float>(rig: &mut Rig, region: LrnRegion, size: usiz
     let on_host = |x: &Host| {
         Host::from_fn(dims, |at| {
             let square = |tap: &Vec<usize>| {
+                // The window is centred on `at`. A place before the start wraps round, and so is out of bounds too.
                 let from = [0, 1, 2, 3].map(|axis| (at[axis] + tap[axis]).wrapping_sub(window[axis] / 2));
                 if from.iter().zip(dims).all(|(at, size)| at < size) { x.at(&from).powi(2) } else { 0.0 }
             };
@@ -122,7 +131,7 @@ fn lrn_matches<T: Number + Float>(rig: &mut Rig) {
     check_lrn::<T>(rig, LrnRegion::WithinChannel, 3, DIMS);
     rig.layout = Layout::Nhwc;
     check_lrn::<T>(rig, LrnRegion::AcrossChannels, 3, DIMS);
-    // Wider than the tensor.
+    // These windows are larger than the tensor's 4 channels, and than its 3 rows.
     check_lrn::<T>(rig, LrnRegion::AcrossChannels, 11, DIMS);
     check_lrn::<T>(rig, LrnRegion::WithinChannel, 5, DIMS);
 }

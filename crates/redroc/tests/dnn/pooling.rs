@@ -1,10 +1,16 @@
 //! Pooling and its gradient, against a loop over each window on the host.
+//!
+//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
+//! tensor. `random` makes one, `upload` copies it to the GPU, `output` makes a tensor of NaN for a result, and `check`
+//! compares a result within its type's tolerance. A backward pass must give the gradient of `y · dy`, which
+//! `Host::gradient` finds by finite differences. A *tap* is one place in a window.
 
 use rand::seq::SliceRandom;
 use redroc::dnn::{Float, Layout, Pooling, PoolingMode};
 
 use crate::host::{Host, Number, Rig, indices};
 
+// Makes a test of each generic function for each of the types listed, and gives it a new rig.
 for_types! {
     each_mode_matches: f32, f16;
 }
@@ -63,6 +69,8 @@ pub fn check<T: Number + Float, const D: usize>(
 fn each_mode_matches<T: Number + Float>(rig: &mut Rig) {
     for (mode, layout) in MODES.into_iter().zip([Layout::Nhwc, Layout::Nchw, Layout::Nchw]) {
         rig.layout = layout;
+        // The window, stride and padding, then the sizes of `x` and `y`. Windows overlap and are padded in height, and
+        // miss the last column.
         check::<T, 2>(rig, mode, [[3, 2], [1, 2], [1, 0]], &[2, 4, 3, 5], &[2, 4, 3, 2]);
     }
 }
@@ -75,7 +83,8 @@ fn a_volume_can_be_pooled() {
     }
 }
 
-/// The backward pass follows each window's index, which such a window never gets from a comparison.
+/// Training records the index of each window's maximum, and the backward pass stores through it. In a window that is
+/// all NaN or all −∞ no value compares greater, and the index must be in bounds all the same.
 #[test]
 fn windows_without_a_maximum_leave_no_stray_index() {
     /// Pools a tensor that is all `value`. With `dy` all ones, each window may add at most 1 to the sum of `dx`.

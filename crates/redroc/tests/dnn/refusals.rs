@@ -1,4 +1,7 @@
 //! Wrong shapes and settings must be refused, with a message that names the call, the argument and the value.
+//!
+//! `assert_refused` wants an error whose text has each of the given parts. `Rig` supplies a MIOpen handle and its
+//! stream. Each call has one wrong argument, and the right ones are arbitrary.
 
 use redroc::dnn::*;
 use redroc_tests::assert_refused;
@@ -16,6 +19,7 @@ fn shapes_and_tensors_are_checked_when_they_are_made() {
     assert_refused(Shape::new(&[]), &["1 to 5 axes, not 0"]);
     assert_refused(Shape::new(&[1; 6]), &["not 6"]);
     assert_refused(Shape::new(&[2, 0, 3]), &["axis 1", "empty"]);
+    // MIOpen's kernels index with signed 32-bit integers, so 2³¹ elements are one too many.
     assert_refused(Shape::new(&[1 << 16, 1 << 15]), &["too large"]);
     assert_refused(Shape::new(&[usize::MAX, usize::MAX]), &["too large"]);
     assert_refused(Tensor::from_host(&rig.stream, shape(&[2, 3]), &[0.0f32; 5]), &["holds 5", "2×3 tensor has 6"]);
@@ -32,6 +36,7 @@ fn settings_are_checked_against_shapes() {
     refused(plain.stride([1, 0]), x, &["`stride[1]` is 0"]);
     refused(plain.dilation([0, 1]), x, &["`dilation[0]` is 0"]);
     refused(plain.padding([usize::MAX, 0]), x, &["`padding[0]`"]);
+    // With the padding on both sides, the axis is longer than `i32::MAX`.
     refused(plain.padding([0, 1 << 30]), x, &["axis 1 is too large"]);
     refused(plain.stride([3000, 3000]), x, &["stride", "too large"]);
     refused(plain.groups(0), x, &["`groups` is 0"]);
@@ -40,6 +45,7 @@ fn settings_are_checked_against_shapes() {
     refused(plain.dilation([1, 3]), x, &["spans 7 on spatial axis 1", "has 5"]);
     refused(plain, shape(&[4, 5, 5]), &["`x` is 4×5×5", "4 axes"]);
     refused(plain, x.with_layout(Layout::Nhwc), &["`w`", "layout of `x`", "NHWC"]);
+    // The argument of `transposed` is the output padding.
     refused(plain.transposed([1, 0]), shape(&[1, 6, 2, 2]), &["`output_padding[0]` is 1"]);
     refused(plain.transposed([0, 0]).padding([0, 2]), shape(&[1, 6, 2, 2]), &["`padding[1]`", "no output"]);
 
@@ -100,6 +106,7 @@ fn errors_name_the_call_and_the_argument() {
 #[test]
 fn ctc_targets_are_refused_with_their_position() {
     let rig = &Rig::new();
+    // Steps × sequences × classes.
     let x = zeros(rig, &[4, 2, 3]);
     let mut dx = zeros(rig, &[4, 2, 3]);
     let mut losses = rig.stream.alloc_zeros(2).unwrap();
@@ -111,6 +118,7 @@ fn ctc_targets_are_refused_with_their_position() {
     refused(&[0], 4, 0, &["`targets[1].labels[0]` is the blank"]);
     refused(&[], 4, 0, &["`targets[1]` has no labels"]);
     refused(&[1], 5, 0, &["`targets[1].steps` is 5", "4 time steps"]);
+    // A repeated label needs a step for a blank between.
     refused(&[2, 2], 2, 0, &["`targets[1].steps` is 2", "need 3"]);
     refused(&[1], 4, 3, &["`blank` is 3", "0 to 2"]);
     assert_refused(rig.dnn.ctc_loss(&x, &[], 0, &mut losses, &mut dx), &["`targets` has 0"]);
@@ -119,6 +127,7 @@ fn ctc_targets_are_refused_with_their_position() {
 #[test]
 fn recurrent_networks_check_their_sizes() {
     let rig = &Rig::new();
+    // 3 inputs and 2 units.
     let config = RnnConfig::new(Cell::Lstm, 3, 2);
     let new = |config| Rnn::<f32>::new(&rig.dnn, config);
     assert_refused(new(config.layers(0)), &["Rnn::new: `layers` is 0"]);
@@ -126,15 +135,18 @@ fn recurrent_networks_check_their_sizes() {
     assert_refused(new(config.without_bias()).unwrap().bias(0, 0), &["no biases"]);
     let rnn = new(config.layers(2)).unwrap();
     assert_refused(rnn.matrix(2, 0), &["Rnn::matrix: `layer` is 2"]);
+    // An LSTM's layer has eight biases: two for each of its four gates.
     assert_refused(rnn.bias(0, 8), &["Rnn::bias: `index` is 8"]);
 
     let w = &rig.stream.alloc_zeros(rnn.weights_len()).unwrap();
+    // The right `batches` is [2, 2, 1], the sequences still running at each step. `x` has a row for each of the five.
     let x = &zeros(rig, &[5, 3]);
     assert_refused(rnn.forward(&w.slice(1..).unwrap(), &[2, 2, 1], x, None), &["Rnn::forward: `weights`"]);
     assert_refused(rnn.forward(w, &[], x, None), &["`batches` is empty"]);
     assert_refused(rnn.forward(w, &[2, 3], x, None), &["`batches[1]` is 3", "1 to 2"]);
     assert_refused(rnn.forward(w, &[5, 0], x, None), &["`batches[1]` is 0"]);
     assert_refused(rnn.forward(w, &[2, 2], x, None), &["`x` is 5×3", "4×3"]);
+    // A state is layers × sequences × units.
     let mut state = Hidden { h: zeros(rig, &[2, 2, 2]), c: None };
     assert_refused(rnn.forward(w, &[2, 2, 1], x, Some(&state)), &["`initial.c` must be given"]);
     state.c = Some(zeros(rig, &[2, 1, 2]));

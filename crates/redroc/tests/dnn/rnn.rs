@@ -2,6 +2,10 @@
 //!
 //! Sequences are *packed*: `batches[t]` is how many are still running at step `t`, and the rows of `x` and `y` are
 //! those of step 0, then those of step 1, and so on.
+//!
+//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
+//! tensor. `random` makes one, `upload` copies it to the GPU, `output` makes a tensor of NaN for a result, and `check`
+//! compares a result within its type's tolerance. `Host::gradient` takes finite differences.
 
 use std::ops::Range;
 
@@ -9,6 +13,7 @@ use redroc::dnn::{Cell, Float, Hidden, Rnn, RnnConfig};
 
 use crate::host::{Host, Number, Rig};
 
+// Makes a test of each generic function for each of the types listed, and gives it a new rig.
 for_types! {
     a_plain_network_matches: f32, f16;
     an_lstm_matches: f32, f16;
@@ -88,7 +93,7 @@ impl Network {
 
     /// The forward pass. Takes the weights, `x` and the initial `h` and `c`, and gives `y` and the last `h` and `c`.
     pub fn on_host(&self, [weights, x, h, c]: &[Host; 4]) -> [Host; 3] {
-        // The input of the current level, which is the output of the one below.
+        // A level is one layer of the stack, with all its directions. Its input is the output of the level below.
         let mut below = x.clone();
         let mut h = h.clone();
         let mut c = c.clone();
@@ -100,6 +105,7 @@ impl Network {
                 // The packed rows of this sequence, in the order in which this direction visits them.
                 let steps = (0..batches.len()).filter(|&step| sequence < batches[step]);
                 let mut rows: Vec<_> = steps.map(|step| batches[..step].iter().sum::<usize>() + sequence).collect();
+                // The second direction runs backwards in time.
                 if direction == 1 {
                     rows.reverse();
                 }
@@ -159,7 +165,8 @@ fn check<T: Number + Float>(
     }
 
     let gradients = trace.backward(&rig.upload(&dy), dlast.as_ref()).unwrap();
-    // The gradient for `inputs[which]`. The loss weights each of the three outputs by its own gradient.
+    // The gradient for `inputs[which]`: 0 is the weights, 1 is `x`, 2 is `h` and 3 is `c`. The loss weights each of
+    // the three outputs by its own gradient.
     let expected = |which: usize| {
         inputs[which].gradient(|moved| {
             let mut inputs = inputs.clone();
@@ -173,31 +180,35 @@ fn check<T: Number + Float>(
     rig.check_values(("dw", case), &gradients.weights, &expected(0).values, T::TOLERANCE);
 }
 
+// The values of `check`'s `biased`. The pair of numbers in each call below is [layers, directions].
+const BIASED: bool = true;
+const UNBIASED: bool = false;
+
 fn a_plain_network_matches<T: Number + Float>(rig: &mut Rig) {
-    check::<T>(rig, Cell::Relu, [2, 1], UNEVEN, true);
-    check::<T>(rig, Cell::Tanh, [2, 2], UNEVEN, false);
+    check::<T>(rig, Cell::Relu, [2, 1], UNEVEN, BIASED);
+    check::<T>(rig, Cell::Tanh, [2, 2], UNEVEN, UNBIASED);
 }
 
 fn an_lstm_matches<T: Number + Float>(rig: &mut Rig) {
-    check::<T>(rig, Cell::Lstm, [2, 1], UNEVEN, true);
-    check::<T>(rig, Cell::Lstm, [2, 2], UNEVEN, true);
+    check::<T>(rig, Cell::Lstm, [2, 1], UNEVEN, BIASED);
+    check::<T>(rig, Cell::Lstm, [2, 2], UNEVEN, BIASED);
 }
 
 fn a_gru_matches<T: Number + Float>(rig: &mut Rig) {
-    check::<T>(rig, Cell::Gru, [2, 1], UNEVEN, true);
-    check::<T>(rig, Cell::Gru, [2, 2], UNEVEN, true);
+    check::<T>(rig, Cell::Gru, [2, 1], UNEVEN, BIASED);
+    check::<T>(rig, Cell::Gru, [2, 2], UNEVEN, BIASED);
 }
 
 #[test]
 fn one_step_of_one_sequence_is_enough() {
     let rig = &mut Rig::new();
     for cell in [Cell::Tanh, Cell::Lstm, Cell::Gru] {
-        check::<f32>(rig, cell, [1, 1], &[1], false);
+        check::<f32>(rig, cell, [1, 1], &[1], UNBIASED);
     }
 }
 
 /// From 32 steps, MIOpen's default algorithm would spread the layers over streams that race.
 #[test]
 fn a_long_lstm_matches() {
-    check::<f32>(&mut Rig::new(), Cell::Lstm, [2, 1], &[1; 32], true);
+    check::<f32>(&mut Rig::new(), Cell::Lstm, [2, 1], &[1; 32], BIASED);
 }

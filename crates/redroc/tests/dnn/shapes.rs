@@ -1,5 +1,10 @@
 //! Seeded arbitrary shapes. Right ones must match the host references of the other modules, and wrong ones must be
 //! refused. Allocations are exact here, so a stray access is a fault.
+//!
+//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
+//! tensor. `random` makes one, `upload` copies it to the GPU, `output` makes a tensor of NaN for a result, and `check`
+//! compares a result within its type's tolerance. `isolated` runs a closure in a child process with the given
+//! variables. To *spoil* a call is to make exactly one of its arguments wrong.
 
 use rand::Rng;
 use rand::seq::IndexedRandom;
@@ -16,6 +21,7 @@ use crate::pooling;
 
 /// The variables of a child process whose buffers are neither cached nor rounded up.
 const EXACT: &[(&str, &str)] = &[("REDROC_ALLOCATOR", "direct")];
+/// The arbitrary N×C×H×W shape that the other modules use too, so that its kernels are compiled once.
 const DIMS: &[usize] = &[2, 4, 3, 5];
 
 /// Each round compiles kernels, so there are few. `REDROC_TEST_ROUNDS` asks for more.
@@ -72,6 +78,8 @@ impl Spoiler<'_> {
 
     /// The right size, or a wrong one if that is due. It is never wrong by being 1, which some calls broadcast.
     fn size(&mut self, right: usize) -> usize {
+        // Empty, one too large, one too small (or an arbitrary 7 where that would be 1 or 0), and two beyond
+        // `i32::MAX`.
         let wrong = [0, right + 1, if right > 2 { right - 1 } else { 7 }, 1 << 31, usize::MAX];
         if self.is_due() { *wrong.choose(&mut self.rig.rng).unwrap() } else { right }
     }
@@ -86,6 +94,7 @@ impl Spoiler<'_> {
     fn tensor(&mut self, dims: &[usize]) -> Result<Tensor<f32>> {
         let mut dims: Vec<_> = dims.iter().map(|&size| self.size(size)).collect();
         if self.is_due() {
+            // One axis too many.
             dims.push(2);
         }
         let shape = Shape::new(&dims)?;
@@ -128,6 +137,7 @@ impl Spoiler<'_> {
             }
             Family::BatchNorm => {
                 let norm = BatchNorm::default();
+                // Each buffer has an element for each of the four channels of `DIMS`.
                 let scale = self.buffer(4)?;
                 let mut running = RunningStatistics { mean: self.buffer(4)?, variance: self.buffer(4)? };
                 let state = dnn.batch_norm_training(norm, &x, (&scale, &self.buffer(4)?), &mut running, &mut y)?;
@@ -144,11 +154,14 @@ impl Spoiler<'_> {
             Family::Ctc => {
                 let targets =
                     [(&[1, 2][..], 4), (&[2, 2], 3), (&[1], 1)].map(|(labels, steps)| CtcTarget { labels, steps });
+                // Steps × sequences × classes. Class 0 is the blank, and each sequence has one loss.
                 let x = tensor(&[4, 3, 3])?;
                 let mut dx = tensor(&[4, 3, 3])?;
                 dnn.ctc_loss(&x, &targets, 0, &mut self.buffer(3)?, &mut dx)
             }
             Family::Rnn(cell) => {
+                // 3 inputs and 2 units. A state is layers × sequences × units, and `x` and `dy` have a row for each of
+                // the 2 + 2 + 1 sequence steps in `batches`.
                 let rnn = Rnn::new(&dnn, RnnConfig::new(cell, 3, 2).layers(2))?;
                 let c = if cell == Cell::Lstm { Some(tensor(&[2, 2, 2])?) } else { None };
                 let state = Hidden { h: tensor(&[2, 2, 2])?, c };
@@ -210,6 +223,7 @@ fn any_settings_give_a_shape_or_an_error() {
             accepted += 1;
         }
     }
+    // Enough settings were valid for the round trip to mean something.
     assert!(accepted > 100, "{accepted}");
 }
 
@@ -224,11 +238,13 @@ fn arbitrary_convolutions_are_right_and_stay_in_bounds() {
             let [padding, stride, dilation, extra] = [0, 1, 1, 0].map(&mut pair);
             // `n` images of `h`×`w`. Each group has `c` channels and `k` filters of `r`×`s`.
             let [[groups, n], [c, k], [r, s], [h, w]] = [1, 1, 1, 2].map(&mut pair);
+            // Every fourth convolution is transposed, with `extra` as its output padding.
             let transposed = (checked % 4 == 3).then_some(extra);
             let case = Case { padding, stride, dilation, groups, transposed };
             let x = [n, groups * if transposed.is_some() { k } else { c }, h, w];
             let w = [k * groups, c, r, s];
             if let Ok(y) = case.convolution().output_shape(shape(&x), shape(&w)) {
+                // Channels come last in the second of every three, and first otherwise.
                 rig.layout = LAYOUTS[checked % 3 % 2];
                 case.check::<f32>(rig, &x, &w, y.dims());
                 checked += 1;
@@ -254,6 +270,7 @@ fn for_arbitrary_shapes(check: impl Fn(&mut Rig, usize, [usize; 4])) {
 #[test]
 fn arbitrary_poolings_are_right_and_stay_in_bounds() {
     for_arbitrary_shapes(|rig, round, dims| {
+        // Axes 2 and 3 are the height and width. A window fits its image, and the padding is at most half a window.
         let window = [2, 3].map(|axis| rig.rng.random_range(1..=dims[axis].min(4)));
         let stride = [(); 2].map(|()| rig.rng.random_range(1..=3));
         let padding = window.map(|size| rig.rng.random_range(0..=size / 2));
@@ -266,6 +283,7 @@ fn arbitrary_poolings_are_right_and_stay_in_bounds() {
 #[test]
 fn arbitrary_lrns_are_right_and_stay_in_bounds() {
     for_arbitrary_shapes(|rig, round, dims @ [_, c, h, w]| {
+        // The two regions take turns, each with the largest window to try. The size is an odd number up to that.
         let (region, most) = [(LrnRegion::AcrossChannels, c), (LrnRegion::WithinChannel, h.min(w).min(5))][round % 2];
         let size = 2 * rig.rng.random_range(0..most.div_ceil(2)) + 1;
         check_lrn::<f32>(rig, region, size, &dims);
@@ -282,6 +300,7 @@ fn arbitrary_batch_norms_are_right_and_stay_in_bounds() {
 
 #[test]
 fn arbitrary_softmaxes_are_right_and_stay_in_bounds() {
+    // The axis counts down from the last, and every third round takes the logarithm.
     for_arbitrary_shapes(|rig, round, dims| check_softmax::<f32>(rig, 3 - round % 4, round % 3 == 0, &dims));
 }
 
@@ -303,7 +322,7 @@ fn arbitrary_tensor_operations_are_right_and_stay_in_bounds() {
     });
 }
 
-/// More channels than a kernel has workgroups, and more to reduce than one workgroup takes.
+/// The 300 channels, and the 9,900 elements of the whole sum, each outnumber a workgroup's 256 threads.
 #[test]
 fn long_axes_are_right_and_stay_in_bounds() {
     isolated(EXACT, || {
@@ -328,8 +347,9 @@ fn settings_far_larger_than_the_image_are_right_and_stay_in_bounds() {
         let rig = &mut Rig::new();
         let case = Case { padding: [40, 1], stride: [40, 40], dilation: [40, 1], groups: 1, transposed: None };
         case.check::<f32>(rig, &[1, 2, 3, 3], &[2, 2, 2, 2], &[1, 2, 2, 1]);
-        for (mode, far) in [(PoolingMode::Max, 1 << 20), (PoolingMode::AverageWithoutPadding, 1 << 30)] {
-            pooling::check::<f32, 2>(rig, mode, [[2, 2], [far, far], [0, 0]], &[1, 2, 3, 3], &[1, 2, 1, 1]);
+        // A stride so large that only the first window fits. The three pairs are the window, stride and padding.
+        for (mode, stride) in [(PoolingMode::Max, 1 << 20), (PoolingMode::AverageWithoutPadding, 1 << 30)] {
+            pooling::check::<f32, 2>(rig, mode, [[2, 2], [stride; 2], [0, 0]], &[1, 2, 3, 3], &[1, 2, 1, 1]);
         }
     });
 }

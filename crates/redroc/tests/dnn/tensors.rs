@@ -1,15 +1,21 @@
 //! Tensor arithmetic, changes of layout and reductions, against the same operations on each element on the host.
+//!
+//! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
+//! tensor. `random` makes one, `upload` copies it to the GPU, `output` makes a tensor of NaN for a result, and `check`
+//! compares a result within its type's tolerance. `Host::at` broadcasts axes of size 1.
 
 use redroc::dnn::{Float, Layout, Reduction, Tensor, TensorOp};
 
 use crate::host::{Host, LAYOUTS, Number, Rig, indices, shape};
 
+// Makes a test of each generic function for each of the types listed, and gives it a new rig.
 for_types! {
     each_operation_matches: f32, f16;
     transform_changes_the_layout: f32, f16, bf16;
     a_reduction_finds_its_indices: f32, f16;
 }
 
+/// N×C×H×W, with 120 elements. The sizes are arbitrary, but differ so that a swap of axes shows.
 const DIMS: &[usize] = &[2, 4, 3, 5];
 
 fn each_operation_matches<T: Number + Float>(rig: &mut Rig) {
@@ -31,9 +37,11 @@ fn each_operation_matches<T: Number + Float>(rig: &mut Rig) {
 #[test]
 fn any_set_of_axes_can_be_repeated() {
     let rig = &mut Rig::new();
+    // The highest rank, channels last, and a single element.
     for (layout, dims) in [(Layout::Nchw, &[2, 3, 2, 3, 2][..]), (Layout::Nhwc, DIMS), (Layout::Nchw, &[1])] {
         rig.layout = layout;
-        // Each axis is either kept (1) or broadcast from size 1 (0).
+        // `kept` takes every combination of 0 and 1 for the axes. `size.pow(kept)` is then the whole size for a 1, and
+        // for a 0 the size 1, which is broadcast.
         for kept in indices(&vec![2; dims.len()]) {
             let reduced_dims: Vec<_> = dims.iter().zip(kept).map(|(&size, kept)| size.pow(kept as u32)).collect();
             let a = rig.random(dims);
@@ -53,7 +61,8 @@ fn transform_changes_the_layout<T: Number>(rig: &mut Rig) {
     rig.dnn.transform(&rig.upload(&x), &mut y).unwrap();
     rig.check("y", &y, &x);
 
-    // Bytes of 0x7c make signalling NaNs in `f16`, and bytes of 0 make subnormals.
+    // A change of layout must keep every bit, there and back. In `f16`, a high byte of 0x7c makes a signalling NaN,
+    // which arithmetic would make quiet, and one of 0 makes a subnormal, which it might flush.
     let bytes: Vec<u8> = (0..120 * size_of::<T>()).map(|at| [at as u8, 0x7c, at as u8, 0][at % 4]).collect();
     let mut x = Tensor::from_host(&rig.stream, shape(DIMS), &bytemuck::pod_collect_to_vec(&bytes)).unwrap();
     rig.dnn.transform(&x, &mut y).unwrap();
@@ -65,6 +74,7 @@ fn transform_changes_the_layout<T: Number>(rig: &mut Rig) {
 #[test]
 fn tensors_can_share_a_buffer() {
     let rig = &mut Rig::new();
+    // Two tensors of 120 elements, and one element between them.
     let values = rig.random(&[241]);
     let mut buffer = rig.buffer::<f32>(&values);
     let (first, mut rest) = buffer.split_at_mut(120).unwrap();
@@ -90,6 +100,7 @@ fn each_reduction_matches() {
         Reduction::Norm1 => values.iter().map(|value| value.abs()).sum(),
         _ => values.iter().map(|value| value * value).sum::<f64>().sqrt(),
     };
+    // Each reduction with its result's sizes. It runs over the axes that are 1 there, which for `AbsMax` are none.
     let cases = [
         (Reduction::Sum, [1, 4, 1, 1]),
         (Reduction::Product, [2, 1, 3, 5]),

@@ -5,6 +5,11 @@
 //!
 //! Each test has a process of its own, since statistics cover the whole process. An empty `REDROC_ALLOCATOR` selects
 //! the default, which is the caching allocator.
+//!
+//! A *hit* is a request that the cache serves, and a *miss* one that goes to HIP. `isolated` runs a closure in a child
+//! process with the given variables. So does a `Child`. From `main.rs`, `stream()` makes a new stream, and
+//! `affine(stream, x, scale, offset)` enqueues `x = x * scale + offset`. `delay` makes a stream's later work start 30
+//! ms late. Counts of steps, buffers and threads are arbitrary unless a comment says otherwise.
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use redroc::ErrorKind;
@@ -23,6 +28,7 @@ fn a_dropped_block_is_reused_until_trimmed() {
         assert_eq!((context.allocator_stats().in_use, context.allocator_stats().cached), (1 << 20, 0));
         drop(first);
         assert_eq!((context.allocator_stats().in_use, context.allocator_stats().cached), (0, 1 << 20));
+        // A request may take a whole cached block of which it needs at least 8/9.
         assert_eq!(stream.alloc_zeros::<u8>(1_000_000).unwrap().device_ptr(&stream).unwrap(), address);
         context.trim().unwrap();
         let stats = context.allocator_stats();
@@ -54,7 +60,8 @@ fn the_cache_is_emptied_before_memory_runs_out() {
         let free = context().memory_info().unwrap().free;
         drop(unsafe { stream.alloc::<u8>(free / 2) }.unwrap());
         assert!(context().allocator_stats().cached >= free / 2);
-        // Rounded up to its size class, this would not fit either.
+        // 97% of the free memory fits only once the cached half has gone back to HIP, and only if it is not rounded up
+        // much.
         let _most = unsafe { stream.alloc::<u8>(free / 100 * 97) }.unwrap();
         assert_eq!(context().allocator_stats().cached, 0);
     });
@@ -73,7 +80,8 @@ fn buffers_dropped_while_another_stream_uses_them_are_not_reused_early() {
             consumer.memcpy_dtod(&buffer, &mut results.slice_mut(64 * index..64 * (index + 1)).unwrap()).unwrap();
         }
         assert!(consumer.clone_dtoh(&results).unwrap().into_iter().eq((0..200 * 64).map(|index| index / 64)));
-        // The blocks all end up on the consumer's stream, and must not pile up there.
+        // The blocks all end up on the consumer's stream, and must not pile up there. The producer takes them back once
+        // 8 are unused, so far fewer than 200 requests miss.
         assert!(context().allocator_stats().misses < 20, "{:?}", context().allocator_stats());
     });
 }
@@ -117,6 +125,7 @@ fn buffers_that_grow_stay_within_the_bound() {
             }
             let stats = context().allocator_stats();
             println!("{stats:?}");
+            // Each of the 64 layers misses fewer than 70 times, however many steps there are.
             assert!(stats.misses < 64 * 70, "{stats:?}");
             // The driver agrees, but for its rounding of each allocation.
             let taken = free_at_first - context().memory_info().unwrap().free;
@@ -157,7 +166,8 @@ fn threads_that_miss_at_once_stay_within_the_bound() {
         };
         for _ in 0..20 {
             context().trim().unwrap();
-            // This leaves a block in the cache that is too large to be split, so every thread misses.
+            // Split blocks may total only about 3/8 of the peak, so this cached block cannot be split and every thread
+            // misses. The eight buffers together are as large again, so the bound holds only if it is released.
             drop(uninitialised(&stream, 4096 * MIB));
             let _live = std::thread::scope(|scope| [(); 8].map(|()| scope.spawn(allocate)).map(|t| t.join().unwrap()));
             BoundChecker::default().check(4096 * MIB, context().allocator_stats());
@@ -188,6 +198,7 @@ fn parts_of_one_allocation_keep_their_own_contents_across_streams() {
         let mut slots: Vec<Option<(u8, HipSlice<u8>)>> = (0..5).map(|_| None).collect();
         for value in 0..60 {
             let stream = &streams[rng.random_range(0..3)];
+            // 1 MiB is the smallest request that splits a block, and a block may be up to 16 times the request.
             let mut buffer = uninitialised(stream, rng.random_range(MIB..2 * MIB));
             stream.fill(&mut buffer, value).unwrap();
             if let Some((expected, mut old)) = slots[rng.random_range(0..5)].replace((value, buffer)) {
@@ -208,11 +219,13 @@ fn the_cache_keeps_few_streams_alive_and_none_after_a_trim() {
         let _part = uninitialised(&context().default_stream(), 2 * MIB);
         let used_once = |index: usize| {
             let stream = stream();
+            // Requests are rounded up to 512 bytes, so each stream asks for another size.
             drop(uninitialised(&stream, MIB + index * 512));
             Arc::downgrade(&stream)
         };
         let streams: Vec<_> = (0..100).map(used_once).collect();
         let alive = || streams.iter().filter(|stream| stream.strong_count() > 0).count();
+        // Cached memory keeps its last stream alive. Beyond 16 streams, the cache lets go of those that were dropped.
         assert!(alive() <= 20, "{}", alive());
         context().trim().unwrap();
         // A trim cannot free the rest of the first block, since `_part` still uses 2 MiB of it.
@@ -228,6 +241,7 @@ fn a_limit_bounds_buffers_and_cache_together() {
             let stream = stream();
             let held = || context().allocator_stats().in_use + context().allocator_stats().cached;
             let kept = stream.clone_htod(&[7u8; 512]).unwrap();
+            // The second and third each fit the limit only if the cache gives up the one before.
             for megabytes in [60, 70, 99, 30] {
                 drop(uninitialised(&stream, megabytes * MIB));
                 assert!(held() <= 100 * MIB);
@@ -242,6 +256,7 @@ fn a_limit_bounds_buffers_and_cache_together() {
             let over_the_limit = uninitialised(&stream, 300 * MIB);
             context().set_memory_limit(Some(0)).unwrap();
             drop(over_the_limit);
+            // With a limit of zero nothing is cached, but `kept` is not taken away.
             assert_eq!(held(), 512);
             assert_eq!(stream.clone_dtoh(&kept).unwrap(), [7; 512]);
         });
@@ -260,6 +275,7 @@ fn a_pool_serves_buffers_in_stream_order() {
     isolated(&[], || {
         let first = stream();
         let second = stream();
+        // The argument is how many freed bytes the pool may keep.
         let pool = unsafe { context().new_pool(usize::MAX) }.unwrap();
         for round in 0..3 {
             let mut buffer = pool.alloc_zeros::<u32>(&first, 100_000).unwrap();

@@ -2,6 +2,9 @@
 //!
 //! This file tests the choice of a target and the loading of code. Its independent inputs are two offload bundles that
 //! clang built from `fixtures/answer.hip`, whose kernel writes 42.
+//!
+//! A `Child` is this test started again in another process, to run one closure. `AFFINE` is the source of a small
+//! kernel from `main.rs`. `assert_refused` wants an error whose text has each of the given parts.
 
 mod runtime;
 mod variables;
@@ -49,6 +52,7 @@ fn with_no_gpu_visible_compiling_needs_a_target() {
 
 #[test]
 fn an_architecture_that_the_compiler_lacks_is_named() {
+    // An unknown processor, and a known one with a feature that it does not have.
     for arch in ["gfx9999", "gfx1100:xnack+"] {
         assert_refused(Compiler::new().arch(arch.parse().unwrap()).compile(AFFINE), &[arch]);
     }
@@ -69,7 +73,7 @@ fn a_bundle_gives_the_code_for_this_gpu() {
         let mut x = stream.alloc_zeros::<u32>(1).unwrap();
         unsafe { stream.launch_builder(&answer).arg(&mut x).launch(ONE_THREAD) }.unwrap();
         assert_eq!(stream.clone_dtoh(&x).unwrap(), [42]);
-        // Cuts at many places after the bundle's magic string.
+        // Cuts at many places after the bundle's magic string, which has up to 24 bytes. The step is arbitrary.
         for len in (24..bundle.len() - 8).step_by(97) {
             assert_refused(unsafe { context().load_module_from_bytes(&bundle[..len]) }, &["truncated or damaged"]);
         }

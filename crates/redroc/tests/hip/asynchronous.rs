@@ -1,6 +1,11 @@
 //! Futures for streams, events and copies: their results, when they wake, and what they keep alive.
 //!
 //! The streams are delayed or held up, so a future that is ready too early gives other values than those stated.
+//!
+//! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
+//! offset`. `delay` makes a stream's later work start 30 ms late. `hold_up` blocks a stream until its result is
+//! dropped. `isolated` runs a closure in a child process with the given variables. So does a `Child`. The buffers'
+//! lengths are arbitrary.
 
 use std::pin::pin;
 use std::task::{Context, Wake, Waker};

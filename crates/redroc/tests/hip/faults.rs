@@ -1,6 +1,9 @@
 //! Kernels that fail. The emulator's report must name what the kernel did, and every later call must give the fault.
 //!
 //! These tests need the emulator, whose bounds are exact.
+//!
+//! A `Child` is this test started again in another process, to run one closure. `hold_up` blocks a stream until its
+//! result is dropped. `kernel(source, name)` compiles and loads a kernel.
 
 use std::os::unix::process::ExitStatusExt;
 
@@ -13,6 +16,7 @@ const SIGABRT: i32 = 6;
 
 /// In a child called `part`, runs a kernel of `(unsigned* x)` with 257 elements, whose statements are `body`. HIP 7
 /// must then fail every call; earlier releases abort the process.
+/// The launch has blocks of 256, so 257 elements get 512 threads, and thread 1 of block 1 is the first beyond `x`.
 fn fault(part: &str, body: &str) -> Option<Ended> {
     let ended = Child::new(part).env("REDROC_ALLOCATOR", "direct").try_run(|| {
         let source = format!(
@@ -83,6 +87,7 @@ fn a_store_just_out_of_bounds_names_the_kernel_the_thread_and_the_buffer() {
 
 #[test]
 fn wild_accesses_do_not_reach_the_host() {
+    // A load before the buffer, a store to address 0 (which `x[0]` holds), and a jump into the buffer.
     assert_reported(fault("load", "if (i == 3) x[0] = x[-1];"), &["out-of-bounds load", "4 bytes before the start"]);
     assert_reported(fault("null", "*(volatile int*)(size_t)x[0] = 1;"), &["to 0x0", "no allocation is near"]);
     assert_reported(fault("jump", r#"asm volatile("s_setpc_b64 %0" : : "s"(x));"#), &["holds no code"]);

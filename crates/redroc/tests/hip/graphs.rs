@@ -2,6 +2,10 @@
 //!
 //! The expected numbers are stated in each test. An `affine` with a scale of 10 appends a digit, so they spell which
 //! steps ran, and in what order.
+//!
+//! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
+//! offset`. `delay` makes a stream's later work start 30 ms late. `isolated` runs a closure in a child process with the
+//! given variables. The `direct` allocator neither caches buffers nor rounds their sizes up.
 
 use redroc_tests::{assert_refused, isolated};
 
@@ -15,6 +19,7 @@ fn a_graph_runs_only_when_replayed_and_orders_its_buffers() {
     let mut y = capturing.alloc_zeros::<u32>(10).unwrap();
     let graph = capturing.capture(|| {
         affine(&capturing, &mut x, 10, 2)?;
+        // As `u32`, this fills `y` with 8 and 9 in turn. The copy then overwrites all but the last pair.
         capturing.fill(&mut y.reinterpret_mut::<u64>()?, 9 << 32 | 8)?;
         capturing.memcpy_dtod(&x.slice(..8)?, &mut y.slice_mut(..8)?)
     });
@@ -36,6 +41,7 @@ fn a_graph_owns_its_buffers_and_modules() {
         let function = kernel(AFFINE, "affine");
         let graph = stream.capture(|| {
             unsafe {
+                // The scale is 3, the offset 0 and the length 1.
                 stream.launch_builder(&function).arg(&mut x).arg(&3u32).arg(&0u32).arg(&1u32).launch(ONE_THREAD)
             }?;
             // An allocation and a free that are no part of the graph.
@@ -91,6 +97,7 @@ fn what_a_graph_cannot_hold_is_refused_without_spoiling_the_capture() {
 fn a_failed_or_empty_capture_leaves_the_stream_usable() {
     let stream = stream();
     let mut x = stream.clone_htod(&[1u32]).unwrap();
+    // This capture records a kernel that would zero `x`, and then fails on a range that is out of bounds.
     assert_refused(stream.capture(|| affine(&stream, &mut x, 0, 0).and_then(|()| x.slice(9..).map(drop))), &["9..1"]);
     let panicked = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| stream.capture(|| panic!("on purpose"))));
     assert!(panicked.is_err());
@@ -134,6 +141,8 @@ fn a_recording_may_fail_with_its_own_error() {
     stream.synchronize().unwrap();
 }
 
+/// HIP orders a graph by recursion, with a frame of a few hundred bytes for each node of a chain. 10,000 of those would
+/// overflow the 256 KiB stack of the thread here.
 #[test]
 fn a_long_graph_needs_no_large_stack() {
     const NODES: u32 = 10_000;

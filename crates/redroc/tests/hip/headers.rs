@@ -2,6 +2,9 @@
 //!
 //! Each test evaluates C++ expressions in a kernel. Limits and constants are compared with Rust's own, and the type
 //! traits also with the host's C++ library.
+//!
+//! `returning(expression)` is the source of a kernel `k` that writes the expression to `*out`, and `result_of` runs it.
+//! `head` is the source that goes before that kernel.
 
 use redroc_tests::assert_refused;
 
@@ -145,6 +148,7 @@ fn type_traits_answer_as_the_hosts_do() {
 
 #[test]
 fn source_may_define_the_supplied_names_itself() {
+    // Each head defines a name that redroc supplies too. Each expression is 8 if the other names still work.
     for (head, expression) in [
         ("typedef unsigned long uint64_t;", "sizeof(uint64_t)"),
         ("typedef unsigned long long uint64_t; typedef char int8_t;", "sizeof(uint64_t) * sizeof(int8_t)"),
@@ -197,7 +201,7 @@ mod amd {
         if hip_major() < 6 {
             return drop(assert_refused(redroc::rtc::compile(head), &["hip/hip_bf16.h needs HIP 6"]));
         }
-        // Each rounds to the nearest number with as many bits as it has.
+        // `bf16` has 8 significant bits, so near 1001 it steps by 4. E4M3 has 4, so near 19.5 it steps by 2.
         let expressions =
             ["__bfloat162float(__float2bfloat16(*out + 1001.0f)) == 1000", "float(__hip_fp8_e4m3(*out + 19.5f)) == 20"];
         assert_true_without_host_headers(head, &expressions);

@@ -2,6 +2,10 @@
 //! `printf`.
 //!
 //! Each kernel is written beside its test, and its result is worked out on the host.
+//!
+//! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
+//! offset`. `kernel(source, name)` compiles and loads a kernel. `isolated` runs a closure in a child process with the
+//! given variables. `assert_refused` wants an error whose text has each of the given parts.
 
 use redroc::ErrorKind;
 use redroc::hip::{DeviceAddress, DevicePtr};
@@ -13,6 +17,7 @@ use crate::*;
 fn lengths_around_a_block_are_right_and_stay_in_bounds() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let stream = stream();
+        // `affine` launches blocks of 256. The direct allocator's buffers are exact, so a stray access faults.
         for len in [0, 1, 255, 256, 257, 1000] {
             let mut buffer = stream.clone_htod(&(0..len).collect::<Vec<u32>>()).unwrap();
             affine(&stream, &mut buffer, 3, 1).unwrap();
@@ -58,12 +63,14 @@ fn impossible_shapes_are_refused() {
         |function: &HipFunction, config: LaunchConfig| unsafe { stream.launch_builder(function).launch(config) };
     let block = |block_dim: (u32, u32, u32)| LaunchConfig { block_dim, ..ONE_THREAD };
 
+    // A block has at most 1024 threads, counted over all three axes with no overflow.
     assert_refused(launch(&any, block((1025, 1, 1))), &["`any`", "1025 threads", "1024"]);
     assert_refused(launch(&any, block((32, 32, 2))), &["2048 threads"]);
     assert_refused(launch(&any, block((1 << 16, 1 << 16, 1))), &["4294967296 threads"]);
     assert_refused(launch(&any, block((8, 0, 1))), &["0 threads"]);
     assert_refused(launch(&small, block((65, 1, 1))), &["65 threads", "to 64"]);
     assert_refused(
+        // 2²⁴ blocks of 256 are 2³² threads, one more than an axis can count.
         launch(&any, LaunchConfig { grid_dim: (1 << 24, 1, 1), ..block((256, 1, 1)) }),
         &["16777215 along x"],
     );
@@ -99,6 +106,7 @@ fn structs_small_values_and_raw_addresses_are_passed() {
 
 #[test]
 fn a_launch_may_have_many_arguments() {
+    // Forty inputs are an arbitrary many. Each is uploaded on a stream of its own, which the launch must wait for.
     let list = |part: fn(u32) -> String| (0..40).map(part).collect::<String>();
     let source = format!(
         r#"extern "C" __global__ void sum({} int* out) {{ *out = {} 0; }}"#,
@@ -131,12 +139,14 @@ fn dynamic_shared_memory_works_and_lowers_occupancy() {
     let stream = stream();
     let reverse = kernel(source, "reverse");
     let mut x = stream.clone_htod(&(0..700).collect::<Vec<i32>>()).unwrap();
+    // Each of the 700 threads has 4 bytes of `dynamic`. The kernel reverses `x` and adds `fixed[1]`, which is 1.
     let config = LaunchConfig { block_dim: (700, 1, 1), shared_mem_bytes: 2800, ..ONE_THREAD };
     unsafe { stream.launch_builder(&reverse).arg(&mut x).launch(config) }.unwrap();
     assert!(stream.clone_dtoh(&x).unwrap().into_iter().eq((1..=700).rev()));
 
     assert_eq!((reverse.static_shared_bytes(), reverse.scratch_bytes().unwrap()), (400, 0));
     assert!(reverse.registers().unwrap() > 0);
+    // The arguments are a block's threads and its bytes of dynamic shared memory.
     assert!(reverse.max_active_blocks(64, 0).unwrap() > reverse.max_active_blocks(64, 40_000).unwrap());
     assert_refused(reverse.max_active_blocks(0, 0), &["0 threads"]);
     let best = reverse.best_occupancy(0).unwrap();
@@ -152,6 +162,7 @@ fn device_printf_reaches_stdout() {
             }"#;
         let stream = stream();
         let greet = kernel(source, "greet");
+        // More threads than a 32-lane wave has.
         let config = LaunchConfig { block_dim: (40, 1, 1), ..ONE_THREAD };
         unsafe { stream.launch_builder(&greet).arg(&1.5f32).launch(config) }.unwrap();
         stream.synchronize().unwrap();

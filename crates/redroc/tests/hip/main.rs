@@ -92,6 +92,7 @@ fn affine(stream: &Arc<HipStream>, x: &mut impl DevicePtrMut<u32>, scale: u32, o
 /// share its queues, so a test that uses this runs in a process of its own.
 fn hold_up(stream: &HipStream) -> mpsc::Sender<()> {
     let (release, released) = mpsc::channel();
+    // Nothing is ever sent, so `recv` blocks until the sender is dropped.
     stream.add_callback(move || while released.recv().is_ok() {}).unwrap();
     release
 }

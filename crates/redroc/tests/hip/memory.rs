@@ -1,5 +1,10 @@
 //! Buffers, views, copies and fills, against the same operations on slices on the host. Bad ranges, casts and sizes
 //! must be refused and change nothing.
+//!
+//! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
+//! offset`. `delay` makes a stream's later work start 30 ms late. `kernel(source, name)` compiles and loads a kernel.
+//! `assert_refused` wants an error whose text has each of the given parts. Lengths and values are arbitrary unless a
+//! comment says otherwise.
 
 use bytemuck::Pod;
 use half::{bf16, f16};
@@ -18,6 +23,7 @@ fn the_device_describes_itself() {
     let context = context();
     let gpu = context.properties();
     assert!(!gpu.name.is_empty() && gpu.multiprocessors > 0 && [32, 64].contains(&gpu.warp_size), "{gpu:?}");
+    // An address such as `0000:01:00.0` has 12 characters.
     assert_eq!((gpu.max_threads_per_block, gpu.pci_address.len()), (1024, 12));
     let memory = context.memory_info().unwrap();
     assert!(memory.free <= memory.total && memory.total == gpu.total_memory);
@@ -81,6 +87,7 @@ fn too_large_an_allocation_is_an_error_that_leaves_the_gpu_usable() {
     for error in [
         assert_refused(stream.alloc_zeros::<u8>(too_much), &[&format!("cannot allocate {too_much} bytes"), "free"]),
         assert_refused(stream.alloc_zeros::<u8>(isize::MAX as usize), &["cannot allocate"]),
+        // The size in bytes would wrap round to 8.
         assert_refused(stream.alloc_zeros::<u64>(usize::MAX / 8 + 2), &["overflows"]),
         assert_refused(stream.alloc_pinned::<u64>(usize::MAX / 4), &["overflows"]),
     ] {
@@ -110,6 +117,7 @@ fn fills_work_for_every_element_type() {
     check_fills(std::f64::consts::PI);
     check_fills(Complex32::new(1.0, -2.0));
     check_fills(Complex64::new(0.1, 0.2));
+    // Elements whose size is no power of two, and one of no size.
     check_fills([1u8, 2, 3]);
     check_fills([1u16, 2, 3]);
     check_fills(());
@@ -121,6 +129,7 @@ fn half_and_complex_elements_reach_kernels() {
         #include <hip/hip_fp16.h>
         extern "C" __global__ void scale(__half* h, unsigned short* b, float2* c, __half by, float2 turn) {
             *h = __float2half(__half2float(*h) * __half2float(by));
+            // A bf16 is the high half of a float.
             *b = __float_as_uint(__uint_as_float(unsigned(*b) << 16) * __half2float(by)) >> 16;
             *c = make_float2(c->x * turn.x - c->y * turn.y, c->x * turn.y + c->y * turn.x);
         }"#;
@@ -154,7 +163,8 @@ fn any_rectangle_is_copied_exactly_or_refused() {
             Copy2d { width: 0, .. } | Copy2d { height: 0, .. } => 0,
             Copy2d { width, height, .. } => (height - 1).saturating_mul(pitch).saturating_add(width),
         };
-        // Mostly the least that will do, and sometimes one short.
+        // The least length that will do, or one time in eight one less. The cap of 200 is above what any sound shape
+        // here needs, and keeps the impossible ones from being allocated.
         let [src_len, dst_len] = [shape.src_pitch, shape.dst_pitch]
             .map(|pitch| needed(pitch).min(200).saturating_sub(rng.random_ratio(1, 8).into()));
         let src: Vec<u16> = (1..=src_len as u16).collect();

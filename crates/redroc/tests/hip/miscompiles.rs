@@ -3,6 +3,10 @@
 //!
 //! A disabled pass stays disabled for the whole process, so the tests of the `slsr` pass (straight-line strength
 //! reduction) compile in processes of their own.
+//!
+//! A *defence* is what `rtc` adds to a compilation to avoid a fault, such as an option that disables a pass. A `Child`
+//! is this test started again in another process, to run one closure. `AMD_COMGR_CACHE=0` turns off the compiler's own
+//! cache there.
 
 use redroc_tests::Child;
 
@@ -68,6 +72,7 @@ fn every_case_that_shares_an_arm_gets_its_value() {
         let bytes = stream.clone_htod(&[3u8; 64]).unwrap();
         let mut y = stream.alloc_zeros::<u32>(64).unwrap();
         unsafe { stream.launch_builder(&function).arg(&mut x).arg(&bytes).arg(&mut y).launch(BLOCK_OF_64) }.unwrap();
+        // The cases 0 and 5 of the switch take the byte, which is 3. The rest keep their value.
         let expected = (1000..1064).map(|x| if [0, 5].contains(&(x % 8)) { 3 } else { x });
         assert_eq!(stream.clone_dtoh(&x).unwrap(), Vec::from_iter(expected), "with {options:?}");
     }

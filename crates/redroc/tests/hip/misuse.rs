@@ -1,5 +1,8 @@
 //! Safe programs that push at the API's soundness: over-aligned types, types of no size, and handles that outlive HIP's
 //! own thread-local state. Each must give the plain result, or an error.
+//!
+//! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
+//! offset`. With a scale of 10 it appends a digit, so 123 shows three steps in order.
 
 use std::cell::RefCell;
 
@@ -8,6 +11,7 @@ use redroc_tests::assert_refused;
 
 use crate::*;
 
+/// An asynchronous download lands in pinned memory from redroc's allocator, which promises an alignment of only 256.
 #[test]
 fn a_cast_cannot_smuggle_an_over_aligned_type_to_the_host() {
     #[derive(Clone, Copy, Pod, Zeroable)]
@@ -52,7 +56,8 @@ fn a_thread_may_end_with_work_and_handles_in_its_locals() {
     thread_local!(static LATE: RefCell<Option<Late>> = const { RefCell::new(None) });
 
     let (sender, result) = mpsc::channel();
-    // The local is made before HIP's own, so it ends after them.
+    // `LATE` is first used before this thread's first HIP call. Thread-locals are destroyed in reverse order, so
+    // `Late::drop` calls HIP after HIP's own are gone.
     let work = move |late: &mut Option<Late>| {
         let stream = stream();
         let mut x = stream.clone_htod(&[1]).unwrap();

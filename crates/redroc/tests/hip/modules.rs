@@ -1,6 +1,10 @@
 //! Loading code objects, and the kernels and global variables in them: their lifetimes, and what is refused.
 //!
 //! A loaded kernel must give the result that its source states, and damaged code must never reach HIP.
+//!
+//! `AFFINE` is the source of `affine(x, scale, offset, n)`, which sets `n` elements to `x * scale + offset`.
+//! `kernel(source, name)` compiles and loads a kernel. `delay` makes a stream's later work start 30 ms late.
+//! `assert_refused` wants an error whose text has each of the given parts.
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use redroc::ErrorKind;
@@ -37,6 +41,7 @@ fn a_module_is_let_go_once_its_launches_are_done() {
     let stream = stream();
     let module = context().load_module(&redroc::rtc::compile(r#"extern "C" __global__ void k() {}"#).unwrap()).unwrap();
     unsafe { stream.launch_builder(&module.load_function("k").unwrap()).launch(ONE_THREAD) }.unwrap();
+    // The stream holds the module until a wait shows that the launch is done.
     assert_eq!(Arc::strong_count(&module), 2);
     stream.synchronize().unwrap();
     assert_eq!(Arc::strong_count(&module), 1);

@@ -1,6 +1,10 @@
 //! What happens to the process around the GPU's work: it exits, forks, or has no temporary folder.
 //!
 //! Each test runs in a child process, and is judged by that child's exit status and output.
+//!
+//! A `Child` is this test started again in another process, to run one closure. Its name, such as `"only"`, tells a
+//! test's children apart. `AFFINE` and `affine` are a small kernel's source and its launch. `delay` makes a stream's
+//! later work start 30 ms late.
 
 use std::process::Command;
 use std::time::Duration;
@@ -10,7 +14,8 @@ use redroc_tests::{Child, Ended, assert_refused, isolated};
 
 use crate::*;
 
-/// A child that ends with buffers in use, which are no leaks for the checker to report.
+/// A child with the emulator's memory checker off. These children end with buffers in use, which it would report as
+/// leaks.
 fn child(part: &str) -> Child {
     Child::new(part).env("REDROC_EMU_CHECK", "0")
 }
@@ -70,6 +75,7 @@ fn main_may_return_while_other_threads_use_the_gpu() {
 
 #[test]
 fn any_thread_may_exit_while_others_use_the_gpu() {
+    // Three children, since a race may not show each time. Each calls `exit` from the test's thread, not from `main`.
     for _ in 0..3 {
         assert_clean(child("only").try_run(start_busy_threads));
     }

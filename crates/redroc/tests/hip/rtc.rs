@@ -2,6 +2,10 @@
 //!
 //! Most tests compile a kernel that writes the value of one expression, run it, and compare with the value that the
 //! expression must have. So a stale or damaged cache entry shows as a wrong number.
+//!
+//! `isolated` runs a closure in a child process with the given variables. `assert_refused` wants an error whose text
+//! has each of the given parts. A *job* is one compilation's source, headers and options, and an *entry* is its file in
+//! the cache.
 
 use std::fs;
 use std::path::PathBuf;
@@ -73,6 +77,7 @@ fn usual_includes_and_integer_types_are_there() {
         let code = redroc::rtc::compile(
             includes.to_owned() + &returning("(int64_t(1) << 40) + uint8_t(257) + sizeof(uint32_t) + size_t(0)"),
         );
+        // `uint8_t(257)` is 1, and the `sizeof` is 4.
         assert_eq!(result_of(&code.unwrap(), "k"), (1 << 40) + 5);
     }
     assert_refused(redroc::rtc::compile("#include <not_there.h>"), &["not_there.h"]);
@@ -124,6 +129,7 @@ fn the_cache_tells_jobs_apart() {
                 .unwrap();
             (result_of(&code, "k"), code.was_cached())
         };
+        // A new job, the same again, the same with the cache off, then another macro and another header.
         assert_eq!(compile(1, "#define B 10", true), (11, false));
         assert_eq!(compile(1, "#define B 10", true), (11, true));
         assert_eq!(compile(1, "#define B 10", false), (11, false));
@@ -185,6 +191,7 @@ fn damaged_cache_entries_are_rebuilt() {
         let mut flipped = whole.clone();
         flipped[whole.len() / 2] ^= 1;
 
+        // Empty, one byte short, with one bit flipped, and whole but for another source.
         for damaged in [&[][..], &whole[..whole.len() - 1], &flipped, &other_jobs_entry] {
             fs::write(&entry, damaged).unwrap();
             let code = redroc::rtc::compile(&source).unwrap();

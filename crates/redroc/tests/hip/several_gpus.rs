@@ -2,6 +2,10 @@
 //!
 //! The expected numbers are stated in each test. An `affine` with a scale of 10 appends a digit, so 123 shows that the
 //! steps ran in order across the GPUs.
+//!
+//! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
+//! offset`. That stream is on the first GPU. `delay` makes a stream's later work start 30 ms late. `isolated` runs a
+//! closure in a child process with the given variables. Peer access lasts as long as a process, so its tests use one.
 
 use redroc_tests::{assert_refused, isolated};
 
@@ -77,6 +81,7 @@ fn peer_access_does_not_reach_into_a_pool() {
         let here = stream();
         let there = second_gpu().new_stream().unwrap();
         second_gpu().enable_peer_access(&context()).unwrap();
+        // The argument is how many freed bytes the pool may keep.
         let mut x = unsafe { context().new_pool(0) }.unwrap().alloc_zeros::<u32>(&here, 1).unwrap();
         assert_refused(affine(&there, &mut x, 2, 0), &["pool of GPU 0"]);
     });

@@ -2,6 +2,10 @@
 //!
 //! The expected numbers are stated in each test. An `affine` with a scale of 10 appends a digit, so they spell the
 //! order in which the steps ran.
+//!
+//! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
+//! offset`. `delay` makes a stream's later work start 30 ms late. `hold_up` blocks a stream until its result is
+//! dropped. `isolated` runs a closure in a child process with the given variables.
 
 use std::time::Duration;
 
@@ -109,6 +113,7 @@ fn raw_handles_go_both_ways() {
     let mut pointer = std::ptr::null_mut();
     context.bind_to_thread().unwrap();
     succeeds(unsafe { hipStreamCreateWithFlags(&mut raw_stream, hipStreamNonBlocking) });
+    // Three `u32`, each set to 5. They are doubled on our stream, and the last is then set to 7 on the raw one.
     succeeds(unsafe { hipMalloc(&mut pointer, 12) });
     succeeds(unsafe { hipMemsetD32Async(pointer, 5, 3, raw_stream) });
 
@@ -139,6 +144,8 @@ fn taking_a_buffer_from_a_dropped_stream_does_not_wait_for_it() {
         affine(&second, &mut x, 2, 0).and_then(|()| affine(&first, &mut x, 3, 0)).unwrap();
         let held = hold_up(&first);
         drop(first);
+        // `x` now holds the last reference to the blocked stream. If moving it to `second` waited for that stream on
+        // the host, this call would never return.
         affine(&second, &mut x, 5, 0).unwrap();
         drop(held);
         assert_eq!(second.clone_dtoh(&x).unwrap(), [30]);

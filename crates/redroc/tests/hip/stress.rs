@@ -3,6 +3,10 @@
 //! The threads share twelve slots. Each step takes a random slot and stream, and does the same to the slot's buffer and
 //! to its model, with no waiting between streams beyond what redroc adds. At the end every buffer must equal its model,
 //! and each GPU's memory must be back where it began.
+//!
+//! A buffer's *model* is a `Vec` of what it must hold. `affine(stream, x, scale, offset)` enqueues `x = x * scale +
+//! offset`. A `Child` is this test started again in another process, to run one closure. The counts of threads, slots
+//! and steps are arbitrary.
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use redroc::hip::HipSlice;
@@ -10,7 +14,7 @@ use redroc_tests::Child;
 
 use crate::*;
 
-/// The lengths that a new buffer may have.
+/// The lengths that a new buffer may have: one element, and two and twenty of `affine`'s blocks of 256.
 const LENGTHS: [usize; 3] = [1, 300, 5000];
 
 /// A buffer, and what it must hold.
@@ -59,10 +63,12 @@ fn take_random_steps(
                     .unwrap();
                 entry.model[to] = from as u32;
             }
+            // An upload of one element.
             9 => {
                 entry.model[0] = value;
                 stream.memcpy_htod(&[value], &mut entry.buffer.slice_mut(..1).unwrap()).unwrap();
             }
+            // 10 and 11 check the buffer, and 10 then drops it.
             choice => {
                 assert!(stream.clone_dtoh(&entry.buffer).unwrap() == entry.model, "a buffer differs from its model");
                 if choice == 10 {
@@ -80,15 +86,15 @@ fn stress() {
     let constant = streams[0].clone_htod(&(0..1000).collect::<Vec<u32>>()).unwrap();
     // For each GPU once it is idle and trimmed: the bytes in use, cached, and free.
     let levels = || {
-        // HIP 5 keeps the buffers of each stream's latest command, so let that be a marker.
+        // HIP 5 does not free the buffers of a stream's latest command. An event, which has none, takes that place.
         streams.iter().for_each(|stream| stream.record_event().unwrap().synchronize().unwrap());
         contexts.each_ref().map(|context| {
             context.synchronize().and_then(|()| context.trim()).unwrap();
             (context.allocator_stats().in_use, context.allocator_stats().cached, context.memory_info().unwrap().free)
         })
     };
-    // HIP keeps what its first launch and copy on each stream allocate. These buffers stay to the end,
-    // since HIP may free one only after the first levels were read.
+    // HIP keeps what its first launch and copy on each stream allocate, so those come before the first levels are read.
+    // Their buffers stay to the end: HIP frees a dropped one late, which would change the levels afterwards.
     let mut first: Vec<_> = streams.iter().map(|stream| stream.clone_dtod(&constant).unwrap()).collect();
     streams.iter().zip(&mut first).for_each(|(stream, buffer)| affine(stream, buffer, 1, 0).unwrap());
     let before = levels();
@@ -118,6 +124,7 @@ fn stress() {
 #[test]
 fn random_work_matches_the_model_and_frees_all_its_memory() {
     for allocator in ["caching", "direct"] {
+        // The emulator adds random delays, so that the streams overtake each other.
         Child::new(allocator).env("REDROC_ALLOCATOR", allocator).env("REDROC_EMU_DELAY_US", "300").run(stress);
     }
 }

@@ -1,4 +1,8 @@
 //! Distributions given by weights, against a linear search on the host over Philox's words, and against exact shares.
+//!
+//! A *word* is a generator's raw output of 32 or 64 bits. `philox_words` computes Philox's on the host. From `main.rs`,
+//! `philox(seed)` is that generator on the GPU, and `drawn` gives what a fill writes to a new buffer. `isolated` runs a
+//! closure in a child process with the given variables.
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
@@ -29,6 +33,8 @@ fn arbitrary_weights_and_views_match_a_search_on_the_host() {
         let mut words = philox_words(8);
         let mut random = SmallRng::seed_from_u64(1);
         let stream = generator.stream();
+        // The counts of weights are arbitrary. The direct allocator's buffers are exact, so a search that strays
+        // faults.
         for count in [1, 2, 3, 7, 64, 257, 1000] {
             // About a quarter of the weights are zero, but never all.
             let mut weights: Vec<f64> = (0..count).map(|_| random.random_range(-1.0..3.0f64).max(0.0)).collect();
@@ -37,6 +43,7 @@ fn arbitrary_weights_and_views_match_a_search_on_the_host() {
             let first = u32::MAX - (count as u32 - 1);
             let distribution = Discrete::new(stream, &weights, first).unwrap();
             for len in [0, random.random_range(1..600)] {
+                // The view starts after four elements, which must stay zero.
                 let mut buffer = stream.alloc_zeros(4 + len).unwrap();
                 generator.fill_with_discrete(&mut buffer.slice_mut(4..).unwrap(), &distribution).unwrap();
                 let values = words.by_ref().take(len).map(|word| first + pick(&weights, word));
@@ -49,6 +56,7 @@ fn arbitrary_weights_and_views_match_a_search_on_the_host() {
 #[test]
 fn a_buffer_longer_than_the_grid_is_filled() {
     let generator = philox(2);
+    // A launch has at most 2²⁰ threads, so three of them take a second element.
     let len = (1 << 20) + 3;
     let weights = [1.0, 2.0];
     let distribution = Discrete::new(generator.stream(), &weights, 0).unwrap();
@@ -61,8 +69,10 @@ fn a_buffer_longer_than_the_grid_is_filled() {
 #[test]
 fn a_quasi_random_sequence_gives_exact_shares_of_any_scale() {
     let generator = RocRand::quasi(Quasi::Sobol32, 1, stream()).unwrap();
+    // With the second scale the weights' sum overflows, and the third is the smallest subnormal number.
     for scale in [1.0, f64::MAX / 4.0, 5e-324] {
         let weights = [0.0, 1.0, 0.0, 4.0, 3.0, 0.0].map(|weight| weight * scale);
+        // The six weights are those of the values 10 to 15.
         let distribution = Discrete::new(generator.stream(), &weights, 10).unwrap();
         let values = drawn(&generator, 64, |out| generator.fill_with_discrete(out, &distribution));
         // Each aligned run of 64 Sobol points has one point in every 64th of the interval.
@@ -84,8 +94,8 @@ fn bad_weights_are_refused() {
 
 #[test]
 fn a_distribution_on_another_gpu_is_refused() {
-    let far = Discrete::new(&HipContext::new(1).unwrap().default_stream(), &[1.0], 0).unwrap();
+    let on_second_gpu = Discrete::new(&HipContext::new(1).unwrap().default_stream(), &[1.0], 0).unwrap();
     let generator = philox(0);
     let mut out = generator.stream().alloc_zeros(1).unwrap();
-    assert_refused(generator.fill_with_discrete(&mut out, &far), &["`distribution` is on GPU 1"]);
+    assert_refused(generator.fill_with_discrete(&mut out, &on_second_gpu), &["`distribution` is on GPU 1"]);
 }

@@ -1,6 +1,10 @@
 //! Every distribution in every type from each generator, against the host generator and its moments.
 //!
 //! `Mt19937` takes too long to start on the emulator, and has a module of its own.
+//!
+//! `Host` is rocRAND's own generator for the CPU. `assert_moments(what, values, mean, variance, kurtosis)` allows five
+//! standard errors, and a normal distribution's kurtosis is 3. A *word* is a generator's raw output of 32 or 64 bits.
+//! *Wide* words have 64. The seed and the offsets are arbitrary.
 
 use bytemuck::Pod;
 use half::f16;
@@ -37,6 +41,7 @@ impl Pair {
         on_device: impl FnOnce(&RocRand, &mut HipViewMut<T>) -> redroc::Result<()>,
         on_host: impl FnOnce(rocrand_generator, *mut T) -> Outcome,
     ) -> (Vec<T>, Option<Vec<T>>) {
+        // Successive draws start 1, 2, 3 and 0 elements into a larger buffer, so that they differ in alignment.
         self.skip = (self.skip + 1) % 4;
         let stream = self.device.stream();
         let inside = self.skip..self.skip + LEN;
@@ -190,7 +195,7 @@ fn check_floats(pair: &mut Pair, has_wide_words: bool) {
 
 /// Checks Poisson counts, which must equal the host's wherever rocRAND makes them.
 fn check_poisson(pair: &mut Pair) {
-    // One mean that rocRAND has a table for, and one that it approximates.
+    // rocRAND samples a table for a mean of up to 4000, and rounds a normal value above that. This has one of each.
     for lambda in [6.5, 1e5] {
         let (device, host) = pair.draw(
             |generator, out| generator.fill_with_poisson(out, lambda),
@@ -198,7 +203,7 @@ fn check_poisson(pair: &mut Pair) {
         );
         assert_poisson(&device, lambda);
         // Above a mean of 4000, redroc makes quasi-random counts from a table of its own, and the host only
-        // approximates them. The sweep compares them with the exact quantiles.
+        // approximates them. `sweep.rs` compares them with the exact quantiles.
         let uses_own_table = pair.device.dimensions() > 1 && lambda > 4000.0;
         assert!(uses_own_table || host.is_none_or(|host| host == device), "Poisson {lambda}");
     }

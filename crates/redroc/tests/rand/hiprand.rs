@@ -1,4 +1,7 @@
 //! The raw hipRAND bindings, against Philox's definition and the normal distribution's moments.
+//!
+//! `philox_words(seed)` computes that generator's raw 32-bit outputs on the host. The seed, offset and lengths are
+//! arbitrary.
 
 use redroc::hip::DevicePtr;
 use redroc::sys::LoadError;
@@ -28,6 +31,7 @@ fn hiprand_gives_philox_words_and_normal_values() {
         succeeds(hiprandGenerateNormalDouble(generator, normal.device_ptr(&stream).unwrap().as_ptr(), 2000, -3.0, 2.0));
     }
     assert_eq!(stream.clone_dtoh(&words).unwrap(), philox_words(99).skip(6).take(101).collect::<Vec<_>>());
+    // The mean, the variance (the deviation of 2, squared), and any normal distribution's kurtosis.
     assert_moments("hiprandGenerateNormalDouble", stream.clone_dtoh(&normal).unwrap(), -3.0, 4.0, 3.0);
     succeeds(unsafe { hiprandDestroyGenerator(generator) });
 }

@@ -1,5 +1,10 @@
 //! Arguments at and beyond what is allowed. Those beyond must be refused by name, and those at the limit must give
 //! known values or the right moments, with no access outside the buffer.
+//!
+//! From `main.rs`, `philox(seed)` is the default generator, `drawn` gives what a fill writes to a new buffer, and
+//! `uniform` gives the next uniform values. A *word* is a generator's raw output of 32 or 64 bits. `assert_refused`
+//! wants an error whose text has each of the given parts. `isolated` runs a closure in a child process with the given
+//! variables.
 
 use half::f16;
 use rand::rngs::SmallRng;
@@ -23,6 +28,7 @@ fn bad_parameters_are_refused_by_name() {
         assert_refused(generator.fill_with_log_normal(&mut floats, 0.0, bad), &["fill_with_log_normal", "`std`"]);
     }
     assert_refused(generator.fill_with_normal(&mut floats, 0.0, -1.0), &["`std` is -1"]);
+    // The largest mean is 2e9, which keeps every likely count within a C `int`.
     for bad in [f64::NAN, f64::INFINITY, 0.0, -1.0, 2.1e9] {
         let refused = generator.fill_with_poisson(&mut floats.reinterpret_mut().unwrap(), bad);
         assert_refused(refused, &["fill_with_poisson", "`lambda`"]);
@@ -39,6 +45,7 @@ fn settings_that_a_generator_lacks_are_refused() {
     assert_refused(sobol.set_seed(1), &["set_seed", "`seed`"]);
     let mut wide = sobol.stream().alloc_zeros::<u64>(2).unwrap();
     assert_refused(sobol.fill_with_uniform(&mut wide), &["`out`", "Sobol32", "64-bit"]);
+    // rocRAND has tables for 20,000 dimensions. The last would pass for 1 if it were cut to 32 bits.
     for bad in [0, 20_001, (1 << 32) + 1] {
         assert_refused(sobol.set_dimensions(bad), &["set_dimensions", "`dimensions`"]);
         assert_refused(RocRand::quasi(Quasi::Sobol64, bad, stream()), &["RocRand::quasi", "`dimensions`"]);
@@ -48,6 +55,7 @@ fn settings_that_a_generator_lacks_are_refused() {
 #[test]
 fn a_quasi_random_sequence_ends_rather_than_repeats() {
     let mut sobol = RocRand::quasi(Quasi::Sobol64, 1, stream()).unwrap();
+    // rocRAND counts points in 32 bits, so a sequence has 2³² of them. This starts three before the end.
     assert_refused(sobol.set_offset(1 << 32), &["set_offset", "`offset`"]);
     sobol.set_offset((1 << 32) - 3).unwrap();
     uniform::<u64>(&sobol, 2);
@@ -61,6 +69,7 @@ fn a_quasi_random_sequence_ends_rather_than_repeats() {
 #[test]
 fn the_last_dimension_has_tables() {
     let sobol = RocRand::quasi(Quasi::Sobol32, 20_000, stream()).unwrap();
+    // In each of the most dimensions that there can be, the first two points are 0 and ½.
     assert_eq!(uniform::<u32>(&sobol, 40_000), [0, 1 << 31].repeat(20_000));
 }
 
@@ -70,7 +79,8 @@ fn extreme_poisson_means_stay_inside_their_tables() {
         let generator = philox(9);
         assert_eq!(drawn(&generator, 99, |out| generator.fill_with_poisson(out, 1e-300)), [0; 99]);
         let mut out = generator.stream().alloc_zeros(20_001).unwrap();
-        // The way that counts are made changes at means of 3990 and 4000.
+        // rocRAND samples a table for a mean of up to 4000, and rounds a normal value above that. From 3990 to just
+        // under 4000 it could overrun that table, so redroc uses its own. 2e9 is the largest mean allowed.
         for lambda in [0.01, 3989.9, 3999.75, 4000.0, 4000.5, 2e9] {
             generator.fill_with_poisson(&mut out, lambda).unwrap();
             assert_poisson(&generator.stream().clone_dtoh(&out).unwrap(), lambda);
@@ -87,6 +97,7 @@ fn fill_arbitrary_view<T: Pod>(
     fill: impl FnOnce(&mut HipViewMut<T>) -> redroc::Result<()>,
 ) {
     let dimensions = generator.dimensions();
+    // Half of the views are tiny. Four in five are sure to hold whole points, and each starts up to 16 elements in.
     let most = if random.random() { 4 } else { 70 };
     let len = random.random_range(0..most) * if random.random_bool(0.8) { dimensions } else { 1 };
     let skip = random.random_range(0..17);
@@ -131,6 +142,7 @@ fn arbitrary_views_are_filled_within_bounds_or_refused() {
             let mut generator = RocRand::quasi(sequence, 1, stream()).unwrap();
             for _ in 0..100 {
                 generator.set_dimensions(random.random_range(1..8)).unwrap();
+                // Anywhere that leaves room for the fill before the sequence ends, at 2³² points.
                 generator.set_offset(random.random_range(0..(1 << 32) - 100)).unwrap();
                 fill_arbitrarily(&generator, &mut random);
             }

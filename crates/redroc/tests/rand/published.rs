@@ -1,4 +1,7 @@
 //! Sequences against their definitions, with no part of rocRAND as the reference.
+//!
+//! A *word* is a generator's raw output of 32 or 64 bits. From `main.rs`, `philox(seed)` is the default generator, and
+//! `uniform` downloads a generator's next words. Seeds other than 0, lengths and offsets are arbitrary.
 
 use redroc::rand::{Pseudo, Quasi, RocRand};
 
@@ -60,6 +63,7 @@ fn sobol_follows_its_definition() {
     let coordinate = |dimension, index: u64| {
         // A coordinate is the XOR of the direction numbers that the bits of the Gray code select.
         let gray_code = index ^ (index >> 1);
+        // Each direction number is the last one halved. In dimension 1, it is also XORed with the last one.
         let directions = std::iter::successors(Some(1u64 << 63), |v| Some((v >> 1) ^ (v * dimension)));
         let selected = (0..32).zip(directions).filter(|(bit, _)| (gray_code >> bit) & 1 == 1);
         selected.fold(0, |sum, (_, direction)| sum ^ direction)

@@ -1,5 +1,8 @@
 //! Seeds, offsets and dimensions, and what one fill leaves for the next. The expected values are the known first values
 //! of Philox and Sobol, or what the same generator gave before.
+//!
+//! From `main.rs`, `philox(seed)` is the default generator, `drawn` gives what a fill writes to a new buffer, and
+//! `uniform` gives the next uniform values. The `1` in `RocRand::quasi` is the number of dimensions.
 
 use redroc::rand::{Pseudo, Quasi, RocRand};
 use redroc_tests::isolated;
@@ -55,7 +58,8 @@ fn poisson_means_may_alternate_on_a_busy_stream() {
         let stream = generator.stream();
         let mut fills = [2.0, 300.0, 2.0].map(|lambda| (lambda, stream.alloc_zeros(1001).unwrap()));
         drawn(&generator, 1, |out| generator.fill_with_poisson(out, 2.0));
-        // Each fill is still waiting behind a callback when the next one asks for another mean.
+        // rocRAND keeps one table of probabilities, for the latest mean. Each fill is still queued behind a sleeping
+        // callback when the next asks for another mean, and must not end up sampling that one's table.
         for (lambda, out) in &mut fills {
             stream.add_callback(|| std::thread::sleep(std::time::Duration::from_millis(100))).unwrap();
             generator.fill_with_poisson(out, *lambda).unwrap();
@@ -68,7 +72,8 @@ fn poisson_means_may_alternate_on_a_busy_stream() {
 fn the_ends_of_a_quasi_random_sequence_give_finite_normal_values() {
     for sequence in [Quasi::Sobol32, Quasi::Sobol64] {
         let mut generator = RocRand::quasi(sequence, 1, stream()).unwrap();
-        // The points nearest to 0 and to 1.
+        // The points nearest to 0 and to 1, where the normal quantile tends to infinity. The Gray code of 0xaaaa_aaaa,
+        // which selects that point's bits, is all ones.
         for offset in [0, 0xaaaa_aaaa] {
             generator.set_offset(offset).unwrap();
             let single = drawn(&generator, 1, |out| generator.fill_with_normal(out, 0.0f32, 1.0))[0];

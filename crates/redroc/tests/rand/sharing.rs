@@ -1,5 +1,8 @@
 //! A generator among threads, streams, GPUs and graph captures. Its values are compared with Philox's definition, or
 //! with those of a second generator that is used alone.
+//!
+//! From `main.rs`, `philox(seed)` is the default generator, and `uniform` downloads its next raw outputs, which
+//! `philox_words` computes on the host. Seeds and lengths are arbitrary.
 
 use redroc::ErrorKind;
 use redroc::hip::HipContext;
@@ -53,6 +56,7 @@ fn a_generator_works_on_its_own_gpu_only() {
 fn another_failed_call_is_not_blamed_on_a_fill() {
     let generator = philox(0);
     let mut out = generator.stream().alloc_zeros::<u32>(1).unwrap();
+    // An unrelated HIP call fails, and leaves its error for this thread's next `hipGetLastError`.
     leave_an_error();
     generator.fill_with_uniform(&mut out).unwrap();
 }
@@ -63,6 +67,7 @@ fn a_generator_may_be_dropped_after_a_fault() {
         let generator = philox(0);
         uniform::<u32>(&generator, 1);
         let stream = generator.stream().clone();
+        // Runs a kernel that faults, after which HIP fails every call.
         fault(&stream);
         drop((generator, stream));
     });
@@ -79,15 +84,19 @@ fn a_capture_refuses_fills_and_survives_a_drop() {
         let mut out = generator.stream().alloc_zeros(3).unwrap();
         generator.fill_with_poisson(&mut out, 4.0).unwrap();
         assert_refused(stream.capture(|| generator.fill_with_uniform(&mut out)), &["fill_with_uniform: ", "captur"]);
+        // Drops the generator during a capture, which must still give a graph that replays.
         drop_in_a_capture(&stream, generator);
     });
 }
 
+/// Making an `Mt19937` first asks for rocRAND's release. Loading the library while another thread compiles can
+/// deadlock, so the helper asserts that this call does not.
 #[test]
 fn asking_for_the_release_does_not_load_the_library_during_a_compilation() {
     assert_loads_between_compilations("librocrand", |stream| drop(RocRand::pseudo(Pseudo::Mt19937, 1, stream)));
 }
 
+/// The helper runs the closure while another stream captures, when it may fail. rocRAND must work afterwards.
 #[test]
 fn a_capture_on_another_stream_does_no_lasting_harm() {
     crate::common::handles::assert_outlives_another_capture(|stream| {

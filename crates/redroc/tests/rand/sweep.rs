@@ -2,6 +2,11 @@
 //!
 //! Normal values are compared with the same generator's standard values, shifted and scaled on the host. Quasi-random
 //! values are compared with the exact quantiles of the generator's raw words, which the host computes with `libm`.
+//!
+//! A *word* is a generator's raw output of 32 or 64 bits. From `main.rs`, `philox(seed)` is the default generator,
+//! `drawn` gives what a fill writes to a new buffer, and `uniform` gives the next uniform values. `Format::scales`
+//! gives five powers of two across a type's range, and `ORDERS` lengths around 32, 64 and 128. Seeds and other lengths
+//! are arbitrary.
 
 use half::f16;
 use redroc::rand::{Discrete, NormalElement, Quasi, RocRand};
@@ -55,7 +60,9 @@ fn check_parameters<T: Number>(new_generator: impl Fn() -> RocRand, len: usize) 
         });
         values.into_iter().map(Into::into).collect()
     };
-    let standard = draw(0.0, 1.0, false);
+    let normal = |mean: f64, std: f64| draw(mean, std, false);
+    let log_normal = |mean: f64, std: f64| draw(mean, std, true);
+    let standard = normal(0.0, 1.0);
     let Format { epsilon, min_exponent, max_exponent } = T::FORMAT;
     let smallest = 2f64.powi(min_exponent);
     let largest = 2f64.powi(max_exponent);
@@ -64,7 +71,7 @@ fn check_parameters<T: Number>(new_generator: impl Fn() -> RocRand, len: usize) 
     let pairs =
         [(0.0, tiny), (0.0, huge), (T::FORMAT.large_mean(), 1.0), (-huge, 0.0), (-1.5 * largest, 1.5 * largest)];
     for (mean, std) in pairs {
-        for (&z, actual) in standard.iter().zip(draw(mean, std, false)) {
+        for (&z, actual) in standard.iter().zip(normal(mean, std)) {
             // The standard value was rounded too.
             let error = epsilon * std * (z.abs() + smallest) + epsilon * smallest;
             let expected = Expected { value: std.mul_add(z, mean), error };
@@ -75,7 +82,7 @@ fn check_parameters<T: Number>(new_generator: impl Fn() -> RocRand, len: usize) 
     // The log-normal means go up to where the exponential overflows, and down to where it underflows.
     let edge = largest.ln().round();
     for (mean, std) in [(0.0, tiny), (2.0, 0.0), (edge, 1.0), (-edge, 1.0), (huge, 1.0), (-huge, 1.0)] {
-        for (&z, actual) in standard.iter().zip(draw(mean, std, true)) {
+        for (&z, actual) in standard.iter().zip(log_normal(mean, std)) {
             // The exponent's absolute error becomes a relative one.
             let slack = 2.0 * epsilon * (2.0 + mean.abs() + std * z.abs());
             let [low, high] = [-slack, slack].map(|slack| rounded::<T>((mean + std * z + slack).exp()));
@@ -143,6 +150,7 @@ fn counts_follow_their_parameters_at_any_scale() {
     for scale in Format::F64.scales() {
         assert_eq!(weighted(scale), expected, "{scale:e}");
     }
+    // Means of about 2⁻⁸⁹⁵ and 2⁻⁸⁴, at which every count is zero.
     for lambda in [Format::F64.scales()[0], Format::F32.scales()[1]] {
         assert_eq!(drawn(generator, 130, |out| generator.fill_with_poisson(out, lambda)), [0; 130]);
     }
@@ -156,6 +164,7 @@ pub fn normal_quantile(word: u64, bits: i32) -> f64 {
     // The distribution is symmetric, so the search is in the nearer tail, where probabilities keep their precision.
     let complement = !word & (u64::MAX >> (64 - bits));
     let tail = (word.min(complement) as f64 + 0.5) * 2f64.powi(-bits);
+    // Even a 64-bit word's quantile is below 10, and 64 halvings exhaust the precision of `f64`.
     let mut range = 0.0..10.0;
     for _ in 0..64 {
         let middle: f64 = (range.start + range.end) / 2.0;
@@ -240,6 +249,7 @@ fn check_poisson_quantiles(sequence: Quasi, lambda: f64) {
 #[test]
 fn quasi_random_counts_are_the_quantiles_of_their_words() {
     for sequence in [Quasi::Sobol32, Quasi::Sobol64] {
+        // rocRAND's table serves means up to 4000. redroc uses its own from 3990 to just under 4000, and above 4000.
         [130.0, 3995.0, 4000.0, 4000.5, 1e5].into_iter().for_each(|lambda| check_poisson_quantiles(sequence, lambda));
     }
 }

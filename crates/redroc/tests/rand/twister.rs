@@ -2,6 +2,9 @@
 //!
 //! rocRAND interleaves 8192 twisters, and jumping to all their starting states takes the emulator
 //! many minutes. So only the first two are started here, and only the first one's values are read.
+//!
+//! `few_twisters.c` does that: it is built as a library and preloaded into a child process, where it shrinks the launch
+//! that computes the states. `uniform` downloads a generator's next values.
 
 use std::collections::HashSet;
 
@@ -43,7 +46,8 @@ fn the_first_twister_follows_its_definition() {
     }
     let shim = build("cc", include_str!("few_twisters.c"), "-shared -fPIC", "few_twisters.so");
     let preload = format!("{} {}", std::env::var("LD_PRELOAD").unwrap_or_default(), shim.path.display());
-    // The shim leaves the other twisters uninitialised, which the checker would rightly find in the download.
+    // The shim leaves the other twisters uninitialised. The emulator's memory checker would rightly report their values
+    // in the download, so it is off.
     isolated(&[("LD_PRELOAD", preload.trim()), ("REDROC_EMU_CHECK", "0")], || {
         // The definition's default seed, and its well-known first outputs, which check the reference itself.
         let expected = first_round(5489);
@@ -52,7 +56,8 @@ fn the_first_twister_follows_its_definition() {
         let mut generator = RocRand::pseudo(Pseudo::Mt19937, 5489, stream()).unwrap();
         let words = uniform::<u32>(&generator, WORDS * TWISTERS);
         let mut missing: HashSet<u32> = expected.into_iter().collect();
-        // rocRAND gives eight threads to each twister, and has an order of its own within a round.
+        // rocRAND gives eight threads to each twister, and has an order of its own within a round. So the first
+        // twister's words are looked for, in any order, among the first eight of every 2048.
         for word in words.chunks(8).step_by(256).flatten() {
             missing.remove(word);
         }

@@ -2,6 +2,10 @@
 //!
 //! Most tests make a ROCm folder of their own, in which small C stubs stand for releases that are too new, too old or
 //! broken. The readings that follow are compared with what the made-up card or the stub holds.
+//!
+//! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up *tree* of files that `build`
+//! writes. `one_card` builds a tree whose only card is at the PCI address `FIRST` and has every metric. redroc knows
+//! the struct layouts of one AMD SMI only, whose soname is `libamd_smi.so.27`.
 
 use std::os::unix::fs::symlink;
 
@@ -86,6 +90,7 @@ fn a_missing_amd_smi_gives_way() {
 
 #[test]
 fn an_amd_smi_that_does_not_start_gives_way() {
+    // Any status but 0 is a failure.
     let source = "int amdsmi_init(long flags) { return 999; }";
     with_install(&[&rocm_smi::LIBRARY], &[Stub { file: "libamd_smi.so", soname: "libamd_smi.so.27", source }], || {
         assert_falls_back();
@@ -112,6 +117,8 @@ fn a_rocm_smi_from_before_5_7_is_not_started() {
 
 /// ROCm 5's SMI with two partitions of one GPU. The fetched releases have no ROCm SMI from before ROCm 6, and a made-up
 /// tree has no partitions.
+/// Both are on PCI bus 1, with the partition's number from bit 28. Each draws 7,500,000 µW, and runs at the second of
+/// three clock levels.
 const ROCM_5_WITH_TWO_PARTITIONS: Stub = Stub {
     file: "librocm_smi64.so.5",
     soname: "librocm_smi64.so.5",

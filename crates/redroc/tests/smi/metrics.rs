@@ -1,4 +1,9 @@
 //! Each metric, against the value that the test wrote to the driver's file. One that a card lacks must be `None`.
+//!
+//! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up *tree* of files that `build`
+//! writes. `one_card` builds a tree whose only card is at the PCI address `FIRST` and has every metric.
+//! `with_each_library` repeats a check with AMD SMI, where it is usable, and with ROCm SMI. The files have temperatures
+//! in thousandths of a degree, and powers in microwatts.
 
 use redroc::smi::{Clock, Gpu, Sensor};
 use redroc_tests::assert_refused;
@@ -73,6 +78,7 @@ fn each_metric_is_the_drivers_and_one_that_a_card_lacks_is_none() {
 fn a_card_with_some_sensors_has_those_and_no_others() {
     let build = |tree: &Sysfs| {
         // An accelerator: no edge sensor, no fan, and power at this moment in place of an average.
+        // `firmware_table` takes the memory's load and the watts. There and in the files, 65535 means "not measured".
         let card = tree.driver().card(FIRST);
         card.sensor("temp2_label", "junction").sensor("temp2_input", "70000");
         card.sensor("power1_label", "PPT").sensor("power1_input", "550000000").firmware_table(u16::MAX, 550);

@@ -1,4 +1,7 @@
 //! The processes that use each GPU, against those that the test wrote into the compute driver's part of the tree.
+//!
+//! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up *tree* of files that `build`
+//! writes. `with_each_library` repeats a check with AMD SMI, where it is usable, and with ROCm SMI.
 
 use redroc::smi::Gpu;
 
@@ -25,7 +28,8 @@ fn each_gpu_lists_its_own_processes_with_their_memory_there() {
     in_tree(build, || {
         with_each_library(|smi| {
             let expected = [vec![(1, 4096), (3, 6 << 30)], vec![(2, 0), (3, 8192)], vec![]];
-            // In quick turns, since AMD SMI's cache confuses the GPUs of one process.
+            // AMD SMI caches a process's memory for a moment, by its id alone. Asking the GPUs in quick turns would
+            // give one the other's figure, unless redroc waits for that cache to expire.
             for index in [0, 1].repeat(20).into_iter().chain([2]) {
                 assert_eq!(listed(&smi.gpus()[index]), expected[index], "GPU {index}");
             }
@@ -35,6 +39,7 @@ fn each_gpu_lists_its_own_processes_with_their_memory_there() {
 
 #[test]
 fn a_long_list_is_whole() {
+    // More than the 64 processes that redroc's first buffer has room for.
     let expected = || (0..70).map(|index| (index, u64::from(index) + 1));
     let build = |tree: &Sysfs| {
         let card = tree.driver().card(FIRST);
@@ -49,6 +54,7 @@ fn a_long_list_is_whole() {
 fn memory_is_known_where_the_driver_has_no_other_counter() {
     let build = |tree: &Sysfs| {
         tree.driver().card(FIRST).process(PID, 4096, true);
+        // The compute driver knows the first card as 1001.
         std::fs::remove_dir_all(tree.path(&format!("class/kfd/kfd/proc/{PID}/stats_1001"))).unwrap();
         std::fs::remove_file(tree.path(&format!("class/kfd/kfd/proc/{PID}/sdma_1001"))).unwrap();
     };
@@ -59,6 +65,7 @@ fn memory_is_known_where_the_driver_has_no_other_counter() {
 fn a_process_that_is_exiting_does_not_hide_the_others() {
     let build = |tree: &Sysfs| {
         tree.driver().card(FIRST).process(PID, 4096, true);
+        // A second process whose folder has already lost its other files.
         tree.write(&format!("class/kfd/kfd/proc/{}/pasid", PID + 1), "0");
     };
     in_tree(build, || with_each_library(|smi| assert_eq!(listed(&smi.gpus()[0]), [(0, 4096)])));

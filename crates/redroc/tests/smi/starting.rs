@@ -1,5 +1,10 @@
 //! Starting the libraries: on a machine with no GPU, after a failure, from many threads, and beside other code that
 //! starts them too. A start that succeeds must then read the made-up card's values.
+//!
+//! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up *tree* of files that `build`
+//! writes. `one_card` builds a tree whose only card is at the PCI address `FIRST` and has every metric.
+//! `with_each_library` repeats a check with AMD SMI, where it is usable, and with ROCm SMI. `libraries` starts the same
+//! ones.
 
 use std::sync::Barrier;
 
@@ -51,6 +56,7 @@ fn a_start_that_failed_is_tried_again() {
 
 #[test]
 fn many_threads_start_and_read_both_libraries_at_once() {
+    // One process, which has one byte and a queue on the card.
     let build = |tree: &Sysfs| _ = tree.driver().card(FIRST).with_every_metric().process(Sysfs::FIRST_PID, 1, true);
     in_tree(build, || {
         let together = Barrier::new(8);
@@ -76,6 +82,7 @@ fn other_code_may_start_and_stop_the_libraries() {
             // SAFETY: the arguments are flags, and each stop undoes the start before it.
             let statuses = unsafe {
                 match smi.backend() {
+                    // The flag 2 is `AMDSMI_INIT_AMD_GPUS`.
                     Backend::AmdSmi => [amd_smi::amdsmi_init(2).unwrap().0, amd_smi::amdsmi_shut_down().unwrap().0],
                     _ => [rocm_smi::rsmi_init(0).unwrap().0, rocm_smi::rsmi_shut_down().unwrap().0],
                 }

@@ -1,4 +1,9 @@
 //! Activations, tensor arithmetic, dropout and changes of layout on awkward data, against each element's formula.
+//!
+//! The *rig* (`Rig`) is a MIOpen handle with seeded inputs, which are `Host` tensors in `f64`. Its `ordinary` tensors
+//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities.
+//! `output` is a tensor of NaN for a result, and `expect` checks each element. `within(value, roundings, size)` allows
+//! an error of `roundings` × `f32::EPSILON` × `size`.
 
 use half::f16;
 use redroc::dnn::{Activation, Float, Layout, TensorOp};
@@ -7,11 +12,13 @@ use redroc_tests::samples::Expected;
 use super::{Pair, within};
 use crate::host::{Host, Number, Rig};
 
+// Makes tests that call each function with several lengths. Types after the `|` run only in an ignored, slow test.
 sweeps! {
     activations: f32 f16 |;
     arithmetic: f32 f16 |;
 }
 
+// Makes a test of each generic function for each of the types listed, and gives it a new rig.
 for_types! {
     dropout_scales_what_it_keeps: f32, f16;
     transform_keeps_every_value: f32, f16, bf16;
@@ -68,7 +75,7 @@ fn gradient(function: Activation, x: f64, y: f64, dy: f64) -> f64 {
 fn activations<T: Number + Float>(rig: &mut Rig, length: usize) {
     let dims = &[length];
     let mut pairs = rig.awkward_pairs::<T>(dims, dims);
-    // From where `exp` underflows to where it overflows.
+    // From −96 to 96 in steps of 6, which passes ±88, about where `exp` leaves the normal range of `f32`.
     let ramp = Host::from_fn(dims, |at| 6.0 * (at[0] % 33) as f64 - 96.0);
     pairs.push(Pair { name: "a ramp".into(), first: ramp, second: rig.ordinary::<T>(dims) });
     for Pair { name, first: x, second: dy } in pairs {
@@ -126,6 +133,7 @@ fn arithmetic<T: Number + Float>(rig: &mut Rig, length: usize) {
 #[test]
 fn factors_need_not_fit_the_element_type() {
     let rig = &Rig::new();
+    // 1e-8 is zero in `f16` and 1e6 is infinite, but `f16` holds both products.
     for (value, factor) in [(32768.0, 1e-8f32), (1.0 / 1024.0, 1e6)] {
         let mut x = rig.upload::<f16>(&Host::from_fn(&[3], |_| value));
         rig.dnn.scale(factor, &mut x).unwrap();
@@ -138,13 +146,14 @@ fn dropout_scales_what_it_keeps<T: Number + Float>(rig: &mut Rig) {
     let dims = &[2, 4, 3, 5];
     let mut y = rig.output::<T>(dims);
     let mut dx = rig.output(dims);
+    let seed = 1;
     for probability in [0.25, 0.9] {
         // A tensor of ones shows the mask, which the same seed then repeats.
-        rig.dnn.dropout(probability, 1, &rig.upload(&Host::from_fn(dims, |_| 1.0)), &mut y).unwrap();
+        rig.dnn.dropout(probability, seed, &rig.upload(&Host::from_fn(dims, |_| 1.0)), &mut y).unwrap();
         let kept = rig.download(&y);
         assert!(kept.values.contains(&0.0) && kept.values.iter().any(|&value| value > 1.0));
         for (name, x) in rig.awkward::<T>(dims) {
-            let mask = rig.dnn.dropout(probability, 1, &rig.upload(&x), &mut y).unwrap();
+            let mask = rig.dnn.dropout(probability, seed, &rig.upload(&x), &mut y).unwrap();
             rig.dnn.dropout_backward(&mask, &rig.upload(&x), &mut dx).unwrap();
             for result in [&y, &dx] {
                 rig.expect((probability, &name), result, |at| {

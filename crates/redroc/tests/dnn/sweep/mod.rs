@@ -3,10 +3,14 @@
 //! Each element is compared with a formula in `f64`, whose NaNs and infinities are PyTorch's. Its error is
 //! bounded by a number of roundings of the terms that it is made from, so small results are checked as
 //! closely as large ones. A backward pass is checked on the device's own forward result.
+//!
+//! This module adds the means to `Rig`, the fixture of `host.rs` that holds a MIOpen handle and a seeded generator, and
+//! to `Host`, its row-major `f64` tensor. An `Expected` is a value with the absolute error that it allows.
 
 /// Makes tests of generic functions that take a length, from rows `function: quick types | slow types;`.
 ///
-/// Each quick type gets a test of two lengths. The ignored `whole_sweep` runs every length in every type.
+/// Each quick type gets a test of two lengths: 33, which is one past a 32-lane wave and odd, and 64, which is whole
+/// waves. The ignored `whole_sweep` runs every type at each of `ORDERS`, the lengths around 32, 64 and 128.
 macro_rules! sweeps {
     ($($test:ident: $($quick:ident)+ | $($slow:ident)*;)*) => {$(
         mod $test {

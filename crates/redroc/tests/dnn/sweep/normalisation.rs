@@ -1,4 +1,10 @@
 //! Softmax, batch normalisation and local response normalisation (LRN) on awkward data, against their formulas.
+//!
+//! The *rig* (`Rig`) is a MIOpen handle with seeded inputs, which are `Host` tensors in `f64`. Its `ordinary` tensors
+//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities.
+//! `output` is a tensor of NaN for a result, and `expect` checks each element. `within(value, roundings, size)` allows
+//! an error of `roundings` × `f32::EPSILON` × `size`. `reduced_dims` are the input's sizes, with a 1 on each axis that
+//! is summed over.
 
 use half::f16;
 use redroc::dnn::{BatchNorm, BatchNormMode, Float, Lrn, LrnRegion, RunningStatistics, Softmax, Tensor};
@@ -7,6 +13,7 @@ use redroc_tests::samples::Expected;
 use super::{Pair, sum_of_sizes, within};
 use crate::host::{Host, Number, Rig, indices};
 
+// Makes tests that call each function with several lengths. Types after the `|` run only in an ignored, slow test.
 sweeps! {
     softmax: f32 f16 |;
     batch_norm: f32 | f16 bf16;
@@ -27,6 +34,7 @@ pub fn log_softmax(x: &Host, axis: usize) -> Host {
 }
 
 fn softmax<T: Number + Float>(rig: &mut Rig, length: usize) {
+    // The kernel arranges its threads in one way for the contiguous axis, and in another for a strided one.
     for (dims, axis, reduced_dims) in [([2, 1, length], 2, [2, 1, 1]), ([2, length, 2], 1, [2, 1, 2])] {
         for Pair { name, first: x, second: dy } in rig.awkward_pairs::<T>(&dims, &dims) {
             let logs = log_softmax(&x, axis);
@@ -69,6 +77,7 @@ fn softmax<T: Number + Float>(rig: &mut Rig, length: usize) {
 #[test]
 fn a_softmax_may_sum_past_the_largest_f16() {
     let rig = &Rig::new();
+    // Equal values each add exp(0) = 1 to the sum, which reaches 2¹⁷. The largest `f16` is 65,504.
     let x = rig.upload::<f16>(&Host { dims: vec![1 << 17], values: vec![3.0; 1 << 17] });
     let mut y = Tensor::zeros(&rig.stream, x.shape()).unwrap();
     rig.dnn.softmax(Softmax::Along(0), &x, &mut y).unwrap();
@@ -87,7 +96,7 @@ fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, reduced_dims:
     let Pair { name, first: x, second: dy } = pair;
     let norm = BatchNorm::new(mode).epsilon(EPSILON).momentum(0.5);
     let scale = rig.ordinary::<f32>(reduced_dims);
-    // Without a bias, the results of tiny inputs show.
+    // About half of the biases are zero, since any other would swamp the result of a tiny input.
     let bias = rig.ordinary::<f32>(reduced_dims).map(|bias| bias.max(0.0));
     let parameters = (&rig.buffer(&scale), &rig.buffer(&bias));
     let count = (x.values.len() / scale.values.len()) as f64;
@@ -164,7 +173,8 @@ fn batch_norm<T: Number>(rig: &mut Rig, length: usize) {
 #[test]
 fn a_small_spread_about_a_large_mean_is_normalised() {
     let rig = &mut Rig::new();
-    // The second batch is too long for one block.
+    // With 9 channels, 16 threads share each one and take up to 64 values each. So a batch of 1100 is more than the
+    // 1024 that one workgroup reduces, and needs a second launch to merge the parts.
     for dims in [[64, 1, 1, 1], [1100, 9, 1, 1]] {
         let first = Host::from_fn(&dims, |at| [1000.1f32, 999.9][at[0] % 2].into());
         let pair = Pair { name: "1000 ± 0.1".into(), first, second: rig.ordinary::<f32>(&dims) };
@@ -196,6 +206,7 @@ fn window_sums(x: &Host, window: [usize; 4]) -> Host {
 fn lrn<T: Number + Float>(rig: &mut Rig, length: usize) {
     const ALPHA: f64 = 0.5;
     const BETA: f64 = 0.75;
+    // Each has the region, the tensor's sizes, and the window's.
     let across = (LrnRegion::AcrossChannels, [1, length, 1, 4], [1, 3, 1, 1]);
     let within_channel = (LrnRegion::WithinChannel, [1, 1, 3, length], [1, 1, 3, 3]);
     for (region, dims, window) in [across, within_channel] {

@@ -1,4 +1,10 @@
 //! Reductions and the gradient of a bias on awkward data, against the same reduction of each group in `f64`.
+//!
+//! The *rig* (`Rig`) is a MIOpen handle with seeded inputs, which are `Host` tensors in `f64`. Its `ordinary` tensors
+//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities.
+//! `output` is a tensor of NaN for a result, and `expect` checks each element. `within(value, roundings, size)` allows
+//! an error of `roundings` × `f32::EPSILON` × `size`. A *group* is the elements that reduce to one result.
+//! `reduced_dims` has a 1 on each axis that is reduced.
 
 use redroc::dnn::{Float, Reduction};
 use redroc_tests::samples::Expected;
@@ -6,10 +12,12 @@ use redroc_tests::samples::Expected;
 use super::{sum_of_sizes, within};
 use crate::host::{Host, Number, Rig};
 
+// Makes tests that call each function with several lengths. Types after the `|` run only in an ignored, slow test.
 sweeps! {
     reductions: f32 | f16;
 }
 
+// Makes a test of each generic function for each of the types listed, and gives it a new rig.
 for_types! {
     bias_gradients: f32, f16;
 }
@@ -69,6 +77,7 @@ fn check<T: Number + Float>(rig: &Rig, reductions: &[Reduction], name: &str, x: 
 }
 
 fn reductions<T: Number + Float>(rig: &mut Rig, length: usize) {
+    // The kernel arranges its threads in one way for the contiguous axis, and in another for a strided one.
     for (dims, reduced_dims) in [([3, length], [3, 1]), ([length, 3], [1, 3])] {
         for (name, x) in rig.awkward::<T>(&dims) {
             check::<T>(rig, &[&SUMS[..], &CHOICES, &[Reduction::Product]].concat(), &name, &x, &reduced_dims);
@@ -79,7 +88,10 @@ fn reductions<T: Number + Float>(rig: &mut Rig, length: usize) {
 #[test]
 fn groups_that_several_blocks_share_are_reduced() {
     let rig = &mut Rig::new();
+    // A thread takes up to 64 values. A contiguous group has 256 threads and a strided one here 16, so a group of more
+    // than 16,384 or 1024 values is split among workgroups.
     for (dims, reduced_dims) in [([2, 17_000], [2, 1]), ([1100, 17], [1, 17])] {
+        // The squares of these overflow `f32`.
         let mut x = rig.ordinary::<f32>(&dims).map(|value| value * 2f64.powi(100));
         *x.values.last_mut().unwrap() = f64::NAN;
         check::<f32>(rig, &[&SUMS[..], &CHOICES].concat(), "large values and a NaN", &x, &reduced_dims);

@@ -1,5 +1,10 @@
 //! The CTC loss and recurrent networks on awkward data. [`crate::ctc`] defines the paths that the loss is summed over,
 //! and [`crate::rnn`] has the host's model of a network and explains the packed rows.
+//!
+//! The *rig* (`Rig`) is a MIOpen handle with seeded inputs, which are `Host` tensors in `f64`. Its `ordinary` tensors
+//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities.
+//! `output` is a tensor of NaN for a result, and `expect` checks each element. `within(value, roundings, size)` allows
+//! an error of `roundings` × `f32::EPSILON` × `size`.
 
 use redroc::dnn::{Cell, CtcTarget, Float, Rnn, RnnConfig};
 use redroc_tests::awkward::ORDERS;
@@ -24,6 +29,7 @@ fn log_sum(terms: &[f64]) -> f64 {
 #[test]
 fn ctc_losses_and_gradients() {
     let rig = &mut Rig::new();
+    // Steps × sequences × classes.
     let dims = &[4, 3, 3];
     let targets = [(&[1, 2][..], 4), (&[2, 2], 3), (&[1], 1)].map(|(labels, steps)| CtcTarget { labels, steps });
     // For each sequence, the paths through three classes that spell its target.
@@ -37,7 +43,8 @@ fn ctc_losses_and_gradients() {
     inputs.push(("a class that never occurs".into(), masked));
 
     for (name, x) in inputs {
-        let logs = log_softmax(&x, 2);
+        let class_axis = 2;
+        let logs = log_softmax(&x, class_axis);
         // The logarithm of the total probability of those paths of a sequence that `wanted` accepts.
         let log_likelihood = |sequence: usize, wanted: &dyn Fn(&[usize]) -> bool| {
             let log_of = |path: &Vec<usize>| (0..path.len()).map(|step| logs.at(&[step, sequence, path[step]])).sum();
@@ -68,6 +75,7 @@ fn ctc_losses_and_gradients() {
 #[test]
 fn ctc_losses_of_long_targets() {
     let rig = &Rig::new();
+    // Lengths around 32, 64 and 128. The labels are 1 and 2 in turn, and the five spare steps are an arbitrary few.
     for length in ORDERS {
         let labels: Vec<usize> = (0..length).map(|place| 1 + place % 2).collect();
         let steps = length + 5;
@@ -83,6 +91,7 @@ fn ctc_losses_of_long_targets() {
 
         // The paths that start with the blank are those of a sequence with one step less.
         let blank_share = 5.0 / (2 * length + 5) as f64;
+        // The gradient of each class is its probability, ⅓, less the share of the paths that start with it.
         let first_step = [blank_share, 1.0 - blank_share, 0.0].map(|share| 1.0 / 3.0 - share);
         for (actual, expected) in rig.download(&dx).values.into_iter().zip(first_step) {
             assert!(within(expected, 16.0, loss).admits(actual, |value| value), "{length}: {actual}, not {expected}");
@@ -93,7 +102,7 @@ fn ctc_losses_of_long_targets() {
 /// Runs a two-layer network on two sequences. One has awkward inputs, and the other's results must not change.
 fn networks<T: Number + Float>(rig: &mut Rig, cell: Cell) {
     const LAYERS: usize = 2;
-    /// The rows of the second sequence.
+    /// The rows of the second sequence. `UNEVEN` packs two sequences into five rows, and the first has 0, 2 and 4.
     const AWKWARD_ROWS: [usize; 2] = [1, 3];
     let rnn = Rnn::<T>::new(&rig.dnn, RnnConfig::new(cell, INPUTS, HIDDEN).layers(LAYERS)).unwrap();
     let network = Network::new(&rnn, cell, [LAYERS, 1], UNEVEN);
@@ -219,6 +228,7 @@ fn wide_network(rig: &mut Rig, cell: Cell, width: usize) {
 #[ignore = "slow: each width compiles kernels"]
 fn whole_sweep_of_wide_networks() {
     let rig = &mut Rig::new();
+    // On both sides of 32, 64 and 128.
     for width in [31, 33, 63, 66, 127, 130] {
         for cell in [Cell::Lstm, Cell::Gru, Cell::Tanh, Cell::Relu] {
             wide_network(rig, cell, width);

@@ -2,6 +2,12 @@
 //! magnitudes give the expected value and its error.
 //!
 //! MIOpen compiles these routines for each shape, so the tests use the shapes of the other modules where they can.
+//!
+//! The *rig* (`Rig`) is a MIOpen handle with seeded inputs, which are `Host` tensors in `f64`. Its `ordinary` tensors
+//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities.
+//! `output` is a tensor of NaN for a result, and `expect` checks each element. `within(value, roundings, size)` allows
+//! an error of `roundings` × `f32::EPSILON` × `size`. A *tap* is one place in a window or filter, and `ORDERS` lists
+//! lengths around 32, 64 and 128.
 
 use redroc::ErrorKind;
 use redroc::dnn::{Float, FusedConvolution, Layout, Pooling, PoolingMode};
@@ -13,10 +19,12 @@ use super::{Pair, rounded, sum_of_sizes, within};
 use crate::convolution::{Case, PADDED, UNEVEN};
 use crate::host::{Host, Number, Rig, indices, shape};
 
+// Makes tests that call each function with several lengths. Types after the `|` run only in an ignored, slow test.
 sweeps! {
     max_pooling: f32 | f16;
 }
 
+// Makes a test of each generic function for each of the types listed, and gives it a new rig.
 for_types! {
     average_pooling: f32, f16;
 }
@@ -109,7 +117,7 @@ fn whole_sweep_of_average_pooling() {
     }
 }
 
-/// In `f16`, the sum of such a window overflows or stops growing, though its mean is an ordinary number.
+/// One window covers the whole image. In `f16`, its sum overflows or stops growing, though `f16` holds its mean.
 #[test]
 #[ignore = "slow: each window compiles kernels"]
 fn whole_sweep_of_wide_windows() {
@@ -145,6 +153,7 @@ fn products(case: Case<2>, [x, w, y]: [&[usize]; 3]) -> Vec<[usize; 3]> {
                 (at[axis + 2] * case.stride[axis] + tap[axis + 1] * case.dilation[axis])
                     .wrapping_sub(case.padding[axis])
             });
+            // `at[1]` is the filter. It belongs to a group, whose `w[1]` input channels the tap counts within.
             let channel = at[1] / (y[1] / case.groups) * w[1] + tap[0];
             if row < x[2] && column < x[3] {
                 products.push([image.offset(&[at[0], channel, row, column]), at[1] * taps.len() + number, output]);
@@ -162,6 +171,7 @@ fn convolutions<T: Number>(rig: &mut Rig) {
     let dims: [&[usize]; 3] = [&[2, 4, 3, 5], &[6, 2, 3, 2], &[2, 6, 3, 2]];
     let products = products(UNEVEN, dims);
     let plain = UNEVEN.convolution();
+    // The stride of 2 maps widths of both 4 and 5 to 2, and this output padding leads back to 5.
     let transposed = plain.transposed([0, 1]);
     // Each pass names its awkward input, its ordinary input and its result.
     let passes = [[X, W, Y], [Y, W, X], [X, Y, W]].into_iter().flat_map(|pass| [(pass, false), (pass, true)]);
@@ -223,7 +233,8 @@ fn whole_sweep_of_convolutions() {
     }
 }
 
-/// Runs a test in a process where a search can choose only the GEMM algorithms.
+/// Runs a test in a process where MIOpen's search for the fastest algorithm can choose only the GEMM ones, and has no
+/// earlier results to reuse.
 fn with_gemm_alone(test: impl FnOnce(&mut Rig)) {
     let database = tempfile::tempdir().unwrap();
     let other_algorithms =
@@ -238,7 +249,7 @@ fn a_gradient_that_overflows_f16_is_infinite() {
     with_gemm_alone(|rig| {
         let w = rig.upload::<half::f16>(&Host::from_fn(&[2, 2, 3, 3], |_| 1.0));
         let mut dx = rig.output(&[1, 2, 4, 4]);
-        // Each element has at least eight terms.
+        // Each element has at least eight terms, and 80,000 is beyond the largest `f16`, 65,504.
         for value in [10_000.0, -10_000.0, f64::INFINITY] {
             let dy = rig.upload(&Host::from_fn(&[1, 2, 4, 4], |_| value));
             rig.dnn.convolution_backward_data(PADDED.convolution(), &w, &dy, &mut dx).unwrap();

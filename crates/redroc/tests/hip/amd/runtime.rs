@@ -1,6 +1,11 @@
-//! Captures and copies that AMD's runtime treats specially.
+//! Graph captures that other HIP calls could *spoil*, which is to make them end in an error, and the order of copies
+//! between host buffers, on AMD's runtime.
 //!
 //! Each `affine` with a scale of 10 appends a digit, so the expected numbers spell which steps ran, and in what order.
+//!
+//! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
+//! offset`. `delay` makes a stream's later work start 30 ms late. `isolated` runs a closure in a child process with the
+//! given variables.
 
 use redroc::hip::Copy2d;
 use redroc_tests::{assert_refused, isolated};
@@ -35,6 +40,7 @@ fn no_call_beside_a_capture_spoils_it() {
         let stream = stream();
         let other = crate::stream();
         let mut x = stream.clone_htod(&[1u32]).unwrap();
+        // This leaves a block in the cache, for the `trim` below to free during the capture.
         drop(stream.alloc_zeros::<u8>(5000).unwrap());
         let graph = stream.capture(|| {
             affine(&stream, &mut x, 10, 2)?;
@@ -70,6 +76,7 @@ fn a_graph_copies_between_all_kinds_of_memory_in_order() {
         stream.memcpy_2d_dtod(&d, &mut e, column).and_then(|()| stream.memcpy_2d_dtod(&b, &mut f, column))
     });
     let graph = graph.unwrap();
+    // Each replay appends a 1 to `a`, copies it to `b`, and appends a 2 there. `a` keeps its digits between replays.
     for wanted in [12, 112] {
         delay(&stream);
         graph.launch(&stream).unwrap();

@@ -1,12 +1,15 @@
 //! Device variables that HIP would mistake, or abort on. Each must be refused with an error, and a sound one must have
 //! the size that its source gave it.
+//!
+//! A variable *has a buffer* while the result of `global` for it is alive. Two at once would alias.
+//! `assert_refused` wants an error whose text has each of the given parts.
 
 use redroc::ErrorKind;
 use redroc_tests::assert_refused;
 
 use crate::*;
 
-/// Compiles a variable `v` of 64 bytes that assembly places, beside an ordinary one.
+/// Compiles a variable `v` of 64 bytes, whose address the assembly in `placement` sets, beside the C++ array `whole`.
 fn with_variable(placement: &str) -> redroc::Result<redroc::CodeObject> {
     let assembly =
         format!(".pushsection .data\n.protected v\n.globl v\n.type v,@object\n{placement}\n.size v,64\n.popsection");
@@ -17,6 +20,7 @@ fn with_variable(placement: &str) -> redroc::Result<redroc::CodeObject> {
 
 #[test]
 fn a_variable_outside_the_loaded_image_is_refused() {
+    // An absolute address far beyond the code, and a place in a section that is not loaded.
     for placement in [".set v,0x7000000", ".section .unloaded,\"\"\n.zero 65536\nv: .zero 64"] {
         assert_eq!(assert_refused(with_variable(placement), &["variable lies outside"]).kind(), ErrorKind::InvalidCode);
     }
@@ -39,6 +43,7 @@ fn a_kernel_or_its_descriptor_is_no_variable() {
     }
 }
 
+/// Cut to 32 bits, this variable's size would be 8.
 #[test]
 fn a_variable_whose_size_hip_would_cut_short_is_refused() {
     let module = context().load_module(&redroc::rtc::compile("__device__ char v[(1ull << 32) + 8];").unwrap()).unwrap();

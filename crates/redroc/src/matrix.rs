@@ -97,7 +97,7 @@ impl Layout {
 
     /// The length of one run, and the number of runs in one matrix.
     ///
-    /// A *run* is a line of contiguous elements: a column of a column-major matrix, or a row of a row-major matrix.
+    /// A *run* is a stretch of contiguous elements: a column of a column-major matrix, or a row of a row-major matrix.
     pub(crate) fn runs(self) -> (usize, usize) {
         match self.order {
             Order::ColMajor => (self.rows, self.cols),
@@ -123,7 +123,8 @@ impl Layout {
         last_matrix_start.saturating_add(extent)
     }
 
-    /// Checks that the runs of a matrix do not overlap, and that the batch lies within `buffer_len` elements.
+    /// Checks that the runs (contiguous columns or rows) of a matrix do not overlap, and that the batch lies within
+    /// `buffer_len` elements.
     fn check_fits(self, buffer_len: usize) -> Result<()> {
         let Self { rows, cols, ld, batch, stride, .. } = self;
         let (run_len, _) = self.runs();

@@ -2,7 +2,11 @@
 //!
 //! Both take single matrices or strided batches, and both start with [`Product::new`], which checks the shapes. BLAS
 //! can only write a column-major C. A row-major C has the memory of a column-major Cᵀ, so for it the product is
-//! computed as Cᵀ = BᵀAᵀ, and no data is moved.
+//! computed as Cᵀ = BᵀAᵀ, and no data is moved. An operand's `form` says whether it is transposed or conjugated,
+//! relative to the column-major matrix that BLAS sees in its memory.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `self.run` makes a rocBLAS call with the stream
+//! locked, after the earlier work on the buffers whose `span`s it is given.
 
 use half::{bf16, f16};
 use redroc_sys::rocblas::{rocblas_datatype, rocblas_gemm_algo, rocblas_operation};
@@ -64,6 +68,8 @@ impl<'a, I: Pod, O: Pod> Product<'a, I, O> {
     }
 }
 
+// Each `routine!` declares a public trait with these methods, implements it for `RocBlas`, and starts the message of
+// each error with the method's name.
 routine!(
     /// The product of two matrices, or of two batches.
     impl<T: Scalar> Gemm<T> for RocBlas {

@@ -1,8 +1,11 @@
 //! [`RocBlas`], which owns a rocBLAS handle, and the methods through which every routine calls the library.
 //!
 //! A handle has a *pointer mode*, which says whether scalars such as α, and the results of reductions, are in host or
-//! device memory. The handle rests in host mode. [`RocBlas::run_reduction`] switches to device mode for one call, and
-//! switches back before the stream is unlocked.
+//! device memory. Between calls the handle is in host mode. [`RocBlas::run_reduction`] switches to device mode for one
+//! call, and switches back before the stream is unlocked.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `create!` calls a C constructor, and pairs the new
+//! object with the destructor that runs on drop (`unless_faulted` skips that after a GPU fault).
 
 use std::sync::Arc;
 

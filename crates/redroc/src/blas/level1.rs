@@ -5,6 +5,9 @@
 //!
 //! rocBLAS's routines of a single vector do nothing if its increment is negative. The order of the elements does not
 //! matter to them, so they are given the increment's absolute value.
+//!
+//! `self.run` makes a rocBLAS call with the stream locked, after the earlier work on the buffers whose `span`s it is
+//! given.
 
 use redroc_sys::rocblas::rocblas_handle;
 
@@ -28,6 +31,7 @@ impl RocBlas {
         x: &RawVector<T>,
         result: &mut impl DevicePtrMut<R>,
     ) -> Result<()> {
+        // `run_reduction` takes the buffers of two vectors, so the only one is listed twice.
         // SAFETY: `x` lies within its buffer, and `run_reduction` gives room for one result.
         self.run_reduction([x.span; 2], result, |handle, result| unsafe {
             routine(handle, x.len, x.data, x.inc.abs(), result)
@@ -77,6 +81,8 @@ impl RocBlas {
     }
 }
 
+// Each `routine!` declares a public trait with these methods, implements it for `RocBlas`, and starts the message of
+// each error with the method's name.
 routine!(
     /// The position of the largest element, by |re| + |im|, or of the first NaN if there is one.
     impl<T: Scalar> Amax<T> for RocBlas {

@@ -2,7 +2,10 @@
 //!
 //! BLAS has a routine for each way of storing a triangle, such as `trmv`, `tbmv` and `tpmv` for full, banded and packed
 //! storage. Here one method serves for all three, and the [`Triangle`]'s [`Storage`] picks the routine. A row-major
-//! matrix is passed as its column-major transpose, as `operand` explains.
+//! matrix is passed as its column-major transpose, and its `form` records that, to give the routine's `trans` argument.
+//!
+//! `self.run` makes a rocBLAS call with the stream locked, after the earlier work on the buffers whose `span`s it is
+//! given.
 
 use redroc_sys::rocblas::rocblas_operation;
 
@@ -27,10 +30,12 @@ impl RocBlas {
     /// It runs `gemv` with one column and α = 0.
     fn empty_product<T: Scalar>(&self, beta: T, y: RawVector<T>) -> Result<()> {
         let op = rocblas_operation::rocblas_operation_none;
+        let cols = 1;
+        let incx = 1;
         let zero = T::zeroed();
         // SAFETY: `y`'s buffer is long enough to stand in for one column and for `x`, which a zero α leaves unread.
         self.run(&[y.span], |handle| unsafe {
-            raw::gemv(handle, op, y.len, 1, &zero, y.data, y.len.max(1), y.data, 1, &beta, y.data, y.inc)
+            raw::gemv(handle, op, y.len, cols, &zero, y.data, y.len.max(1), y.data, incx, &beta, y.data, y.inc)
         })
     }
 
@@ -102,6 +107,8 @@ impl RocBlas {
     }
 }
 
+// Each `routine!` declares a public trait with these methods, implements it for `RocBlas`, and starts the message of
+// each error with the method's name.
 routine!(
     /// The product of a matrix and a vector.
     impl<T: Scalar> Gemv<T> for RocBlas {

@@ -5,6 +5,12 @@
 //! it the whole equation is transposed: C = AB becomes Cᵀ = BᵀAᵀ, and a factor on the left moves to the right. Unlike
 //! `gemm`, most of these routines lack a `trans` argument for some operand. That operand must then be stored in a
 //! particular order, which the helpers at the top of this file check.
+//!
+//! *Order* means storage order: row-major or column-major. An operand's `form` says how it relates to the column-major
+//! matrix that BLAS sees in its memory: it is that matrix (N), its transpose (T), or its conjugate transpose (C).
+//!
+//! `self.run` makes a rocBLAS call with the stream locked, after the earlier work on the buffers whose `span`s it is
+//! given.
 
 use redroc_sys::rocblas::{self, rocblas_operation, rocblas_side};
 
@@ -36,7 +42,8 @@ struct SquareFactor<'a, T> {
 }
 
 impl<'a, T: Scalar> SquareFactor<'a, T> {
-    /// Checks that `a` is in full storage, and has the order that multiplies `output` from `side`.
+    /// Checks that `a` is in full storage, and has as many rows as `output` has rows (from the left) or columns (from
+    /// the right).
     fn new(side: Side, a: Triangle<'a, T>, output: &RawMatrix<T>) -> Result<Self> {
         let order = if side == Side::Left { output.rows } else { output.cols };
         shape("a", (a.n, a.n), (order, order))?;
@@ -121,6 +128,8 @@ impl RocBlas {
     }
 }
 
+// Each `routine!` declares a public trait with these methods, implements it for `RocBlas`, and starts the message of
+// each error with the method's name.
 routine!(
     /// The sum of two matrices. It also transposes, and converts between orders.
     impl<T: Scalar> Geam<T> for RocBlas {

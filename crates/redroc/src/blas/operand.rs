@@ -112,7 +112,7 @@ impl<'a, T: Scalar> Matrix<'a, T> {
 
 /// A general matrix, or a batch, as rocBLAS takes it. Each matrix spans at most `i32::MAX` elements.
 pub(crate) struct RawMatrix<'a, T> {
-    /// The buffer's memory, which a call must claim for its stream.
+    /// The buffer's memory, which a call lists so that it runs after other streams' work on that memory.
     pub span: Span<'a>,
     /// The first element of the first matrix.
     pub data: *mut T,

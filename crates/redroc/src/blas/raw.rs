@@ -4,6 +4,8 @@
 //! this file lists each routine's parameters, in C's order and without the handle, and its C functions. For real types,
 //! a Hermitian routine maps to the symmetric routine.
 //!
+//! `call!` calls a C function and turns its status into a `Result`.
+//!
 //! # Safety
 //!
 //! Each function has the contract of the C functions that it stands for. Nothing is checked here.

@@ -8,6 +8,8 @@
 //! The kernel in `reduction.hip` computes each of the three in one pass over the vector, without waiting. It needs
 //! hipRTC. Where that is not installed, [`RocBlas::norm`] and [`RocBlas::extreme_on_host`] give the same results, but
 //! wait for the stream.
+//!
+//! `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back.
 
 use std::cmp::Ordering;
 
@@ -29,7 +31,8 @@ const ELEMENTS_PER_WORKGROUP: u32 = 8 * THREADS;
 /// Beyond this many workgroups, each takes more elements.
 const MAX_WORKGROUPS: u32 = 1024;
 
-/// Room for one workgroup's partial result, in any of the reductions. The kernel asserts this size.
+/// Room for one workgroup's partial result, of which the largest is the norm's three `f64` sums. The kernel asserts
+/// this size.
 type PartialResult = [u64; 3];
 
 /// Which element to find, by |re| + |im|: `amax` finds the largest, and `amin` the least.
@@ -147,8 +150,10 @@ impl RocBlas {
             // SAFETY: `x` lies within its buffer, each workgroup has a partial result, and `result` has an element.
             unsafe { launch.launch(config) }
         };
+        // The first launch reads all the elements, and no partial results.
         launch(workgroups, raw.len, 0)?;
         if workgroups > 1 {
+            // The second has one workgroup, which reads no elements and merges the first launch's partial results.
             launch(1, 0, workgroups as i32)?;
         }
         Ok(())

@@ -6,6 +6,9 @@
 //! The rotations are applied by rocBLAS, and found on the host. rocBLAS's own `rotg` and `rotmg` fail on very large or
 //! small numbers. So [`givens`] replaces the first, and the arguments of the second are scaled by powers of two, which
 //! is exact.
+//!
+//! `self.run` makes a rocBLAS call with the stream locked, after the earlier work on the buffers whose `span`s it is
+//! given. `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back.
 
 use num_complex::Complex64;
 
@@ -38,6 +41,8 @@ pub struct Rotation<T: Scalar> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ModifiedRotation<T>(pub [[T; 2]; 2]);
 
+// Each `routine!` declares a public trait with these methods, implements it for `RocBlas`, and starts the message of
+// each error with the method's name.
 routine!(
     /// Applies a plane rotation.
     impl<T: Scalar> Rot<T> for RocBlas {
@@ -131,6 +136,7 @@ routine!(
 
             let mut weight1 = first.weight;
             let mut weight2 = second.weight;
+            // Room for `[flag, h11, h21, h12, h22]`.
             let mut parameters = [T::zeroed(); 5];
             // SAFETY: in host pointer mode the values, and five parameters, are written before the call returns.
             self.run(&[], |handle| unsafe {
@@ -160,8 +166,9 @@ struct WeightedComponent<T> {
 }
 
 impl<T: Real> WeightedComponent<T> {
+    /// A little inside the 2^24 at which rocBLAS would start to rescale.
     const MAX_WEIGHT: f64 = (1 << 22) as f64;
-    /// The factor by which the scale changes at each step. The weight changes by its square.
+    /// The factor by which the scale changes at each step. The weight changes by its square, 2^24.
     const SCALE_STEP: f32 = 4096.0;
 
     /// Fails if `weight`, which is the argument `name`, is negative or not finite.

@@ -77,6 +77,7 @@ macro_rules! scalar {
     };
 }
 
+// The columns: type, real type, letter, conjugate, conversion to `Complex64`, and conversion back.
 scalar!(f32, f32, S, f32::clone, |x| Complex64::from(f64::from(x)), |z: Complex64| z.re as f32);
 scalar!(f64, f64, D, f64::clone, Complex64::from, |z: Complex64| z.re);
 scalar!(Complex32, f32, C, Complex32::conj, widen_complex, narrow_complex);

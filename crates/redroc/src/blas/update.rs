@@ -5,6 +5,12 @@
 //!
 //! BLAS sees a row-major matrix as its transpose. A symmetric update is the same either way, and `ger` exchanges its
 //! vectors. A complex Hermitian update would need conjugated vectors, which BLAS cannot express, so it is refused.
+//!
+//! An operand's `form` says whether it is transposed or conjugated, relative to the column-major matrix that BLAS sees
+//! in its memory.
+//!
+//! `self.run` makes a rocBLAS call with the stream locked, after the earlier work on the buffers whose `span`s it is
+//! given.
 
 use super::operand::{RawMatrix, Symmetry};
 use super::structured::Storage;
@@ -63,6 +69,8 @@ impl RocBlas {
     }
 }
 
+// Each `routine!` declares a public trait with these methods, implements it for `RocBlas`, and starts the message of
+// each error with the method's name.
 routine!(
     /// Rank-one updates of a general matrix.
     impl<T: Scalar> Ger<T> for RocBlas {

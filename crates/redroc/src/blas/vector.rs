@@ -4,7 +4,7 @@
 //! [`RawVector`], which checks that the offsets fit rocBLAS's 32-bit integers.
 //!
 //! As in BLAS, a vector with a negative increment still starts at the buffer's lowest address, and is walked from its
-//! far end.
+//! highest element down.
 
 use super::check::{buffer_holds, length, to_i32};
 use crate::hip::library::Span;
@@ -26,7 +26,7 @@ pub struct VectorMut<'a, T>(Vector<'a, T>);
 
 /// A vector as rocBLAS takes it.
 pub(super) struct RawVector<'a, T> {
-    /// The buffer's memory, which a call must claim for its stream.
+    /// The buffer's memory, which a call lists so that it runs after other streams' work on that memory.
     pub span: Span<'a>,
     /// The element with the lowest address, whatever the sign of `inc`.
     pub data: *mut T,

@@ -3,6 +3,9 @@
 //! hipBLASLt calls a kernel with its launch settings an *algorithm*. [`HipBlasLt::search`] builds the descriptors of a
 //! [`Problem`], and gets a ranked list of algorithms from the library's heuristic. Each [`Algorithm`] keeps those
 //! descriptors, so [`HipBlasLt::run`] only has to supply buffers, scalars and workspace. `matmul` calls both.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
+//! through the argument between the bars.
 
 use std::ffi::c_void;
 use std::fmt;
@@ -24,7 +27,7 @@ const MAX_ALGORITHMS: usize = 256;
 
 /// A kernel that hipBLASLt offers for one product, from [`HipBlasLt::algorithms`].
 ///
-/// It serves only the handle that found it, and only those types, layouts and epilogue.
+/// It serves only the handle that found it, and only those types, layouts and epilogue (the bias and the activation).
 #[derive(Clone)]
 pub struct Algorithm {
     /// Shared by all the algorithms of one search.
@@ -37,7 +40,8 @@ pub struct Algorithm {
 struct Descriptors {
     problem: Problem,
     /// The handle that searched. Only it may run the algorithms, because each run sets the bias pointer in `desc`, and
-    /// the lock of that handle's stream is what guards it. The weak reference keeps the address from being reused.
+    /// the lock of that handle's stream is what guards it. `check` compares handles by address, and the weak reference
+    /// keeps a later handle from getting this one's.
     handle: Weak<PooledHandle>,
     desc: MatmulDesc,
     /// The layouts of a, b, c and d.
@@ -181,6 +185,7 @@ impl HipBlasLt {
             if workspace_bytes > 0 { Some(self.stream.uninitialised::<u8>(workspace_bytes)?) } else { None };
         let workspace = workspace.as_ref().map(DevicePtr::as_view);
 
+        // Up to six buffers: four matrices, the bias and the workspace.
         let mut buffers = SmallVec::<[_; 6]>::from_iter([a.span(), b.span(), c.span(), d.span()]);
         buffers.extend(bias.map(|view| view.span()));
         buffers.extend(workspace.map(|view| view.span()));
@@ -194,8 +199,8 @@ impl HipBlasLt {
                 // SAFETY: only this handle uses the descriptor, and its stream is locked.
                 unsafe { desc.set_bias(bias.raw()) }?;
             }
-            // SAFETY: the layouts and the bias were checked against these buffers, which are claimed.
-            // The algorithm was found for them, and the workspace has the size that it asked for.
+            // SAFETY: the layouts and the bias were checked against these buffers, which `submit` has ordered on this
+            // stream. The algorithm was found for them, and the workspace has the size that it asked for.
             unsafe {
                 call!(hipblaslt::hipblasLtMatmul(
                     self.handle.raw(),

@@ -3,6 +3,9 @@
 //! A product needs a [`MatrixLayout`] for each of its four matrices and one [`MatmulDesc`]. The search for a kernel
 //! also takes a [`MatmulPref`]. `algorithm` builds them for `matmul`, and they are public for users of the raw
 //! functions. Each is created, given its attributes one by one, and destroyed when it is dropped.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `create!` calls a C constructor, and pairs the new
+//! object with the destructor that runs on drop.
 
 use std::ffi::c_void;
 

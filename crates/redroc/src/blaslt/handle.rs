@@ -4,6 +4,9 @@
 //! after a kernel fault, or during a capture. A drop cannot rule those cases out, so a [`PooledHandle`] goes back to
 //! the pool when it is dropped. Before a new handle is created, [`try_allocation`] makes the same HIP calls, so that a
 //! failure becomes an error.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
+//! through the argument between the bars.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -45,8 +48,8 @@ impl PooledHandle {
         crate::hip::loading::load(&hipblaslt::LIBRARY)?;
         let ordinal = stream.context().ordinal();
         let take_or_create = || take_idle(ordinal).map_or_else(create, Ok);
-        // `submit_without_owner` refuses a stream that is capturing. `with_retry` frees cached memory if there is too
-        // little.
+        // `submit_without_owner` refuses a stream that is capturing. If the GPU has too little memory, `with_retry`
+        // frees the allocator's cache and tries again.
         let address = stream.context().with_retry(|| stream.submit_without_owner(&[], take_or_create))?;
         Ok(Self { ordinal, address })
     }
@@ -89,6 +92,7 @@ fn create() -> Result<usize> {
 fn try_allocation() -> Result<()> {
     // SAFETY: the call writes only its result.
     let memory: *mut c_void = unsafe { get!(|memory| hip::hipMalloc(memory, HANDLE_MEMORY_BYTES)) }?;
+    // One word is enough to learn whether HIP accepts the call.
     // SAFETY: these bytes were just allocated.
     let cleared = unsafe { call!(hip::hipMemset(memory, 0, size_of::<u32>())) };
     // SAFETY: nothing else knows the address, and the call waits for the clearing.

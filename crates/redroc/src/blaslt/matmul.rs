@@ -8,6 +8,9 @@
 //! 3. ReLU is applied by a kernel of this crate, which keeps NaNs.
 //!
 //! Checks, the search and compilation all come before the first pass, so that a refused call leaves `d` unchanged.
+//!
+//! The kernels can add only a bias that runs along the contiguous direction of `d`: one value for each row of a
+//! column-major `d`, or for each column of a row-major one. Such a bias is *fused*.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -170,6 +173,7 @@ impl HipBlasLt {
             // changes.
             self.stream.submit_without_owner(&[a.view.span(), b.view.span()], || Ok(()))?;
             self.store_bias(bias, d.reborrow(), options)?;
+            // `d` now holds `beta·c + bias`, so the product is added to it with a `beta` of 1.
             options = options.accumulate(1.0);
         }
 
@@ -212,6 +216,7 @@ impl HipBlasLt {
         if let Some(algorithm) = self.cache.lock().get(problem) {
             return Ok(algorithm.clone());
         }
+        // Ask for only the best. `search` fails rather than return an empty list.
         let algorithm = self.search(problem, 1)?.swap_remove(0);
         let mut cache = self.cache.lock();
         if cache.len() >= MAX_CACHED {

@@ -1,8 +1,8 @@
 //! Checks the operands of a product, and restates it as the [`Problem`] that hipBLASLt is given.
 //!
 //! hipBLASLt writes only column-major results. A row-major `d` has the memory of a column-major `dᵀ`, so for it the
-//! problem is `dᵀ = bᵀ·aᵀ`. Strides that lead to no element are reset, so that equal products give equal problems: a
-//! `Problem` is also the key of the cache of kernels.
+//! problem is `dᵀ = bᵀ·aᵀ`. Strides that lead to no element, such as the batch stride of a single matrix, are reset, so
+//! that equal products give equal problems: a `Problem` is also the key of the cache of kernels.
 
 use std::fmt;
 
@@ -16,8 +16,9 @@ use crate::{Error, Result};
 const MAX_SIZE: usize = i32::MAX as usize;
 /// The most columns (rows, if row-major) in the tile of a matrix that one workgroup loads.
 const MAX_TILE_SIDE: usize = 512;
-/// The kernels form offsets for a whole tile, even past a matrix's edge, and rely on those loads being clipped. An
-/// offset that wrapped around would escape the clipping, and read before the matrix's start.
+/// The kernels form offsets for a whole tile, even past a matrix's edge, and rely on the GPU's range check to drop the
+/// loads beyond the matrix's end. A 32-bit offset that wrapped around would pass that check, and read before the
+/// matrix's start. So a tile's `MAX_TILE_SIDE` leading dimensions must fit in 2³¹ bytes.
 const MAX_LD_BYTES: usize = (1 << 31) / MAX_TILE_SIDE;
 /// The batch is one axis of the kernels' grid, which is limited to this many workgroups.
 const MAX_BATCH: usize = 65_535;

@@ -13,7 +13,8 @@ use crate::matrix::Layout;
 const FILE: KernelFile = KernelFile { name: "relu.hip", text: include_str!("relu.hip") };
 /// The size of the kernel's workgroups.
 const THREADS: u32 = 256;
-/// The most workgroups for one matrix. In a larger matrix, each thread takes several elements.
+/// The most workgroups for one matrix. In a larger matrix, each thread takes several elements, so any limit would be
+/// correct.
 const MAX_WORKGROUPS: u32 = 4096;
 
 impl HipBlasLt {

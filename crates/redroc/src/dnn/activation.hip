@@ -2,6 +2,9 @@
 //
 // These replace MIOpen's kernels, which mishandle NaNs and infinities. The function is an argument, so one kernel
 // serves all nine. The switch is outside the loop over a thread's elements, and every thread takes the same case.
+//
+// `with_own_range` gives each thread a range of `range.LEN` consecutive elements, to load and store as one vector.
+// `INLINE` marks a device function.
 
 // `Activation::kernel_arguments` has the same numbers.
 enum Function : u32 { IDENTITY, SIGMOID, TANH, RELU, CLIPPED_RELU, LEAKY_RELU, ELU, SOFTPLUS, ABS };
@@ -58,6 +61,7 @@ __global__ void __launch_bounds__(WORKGROUP_SIZE)
             case LEAKY_RELU: return apply([&](f32 x, f32 dy) { return x > 0 ? dy : parameter * dy; });
             case ELU: return apply([&](f32 x, f32 dy) { return x > 0 ? dy : dy * (parameter * expf(x)); });
             case SOFTPLUS: return apply([](f32 x, f32 dy) { return dy * sigmoid(x); });
+            // The difference of the two comparisons is the sign of x: 1, 0 or -1.
             case ABS: return apply([](f32 x, f32 dy) { return dy * f32((x > 0) - (x < 0)); });
             default: return apply([](f32, f32 dy) { return dy; });
         }

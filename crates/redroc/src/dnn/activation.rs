@@ -2,6 +2,9 @@
 //!
 //! MIOpen's kernels turn ReLU(−∞) into NaN, clip a NaN to 0, and overflow in the `f16` gradient of softplus. So both
 //! passes run the elementwise kernels of `activation.hip`, which compute in `f32` and take the function as a number.
+//!
+//! `require!` returns an `InvalidArgument` error unless its condition holds. `launch!` compiles a kernel on first use,
+//! and launches it with a number of workgroups and a list of arguments.
 
 use super::check::require;
 use super::kernels::{elementwise_workgroups, kernel_file, launch};
@@ -11,6 +14,7 @@ use crate::Result;
 use crate::hip::library::own_kernels::KernelFile;
 use crate::hip::{DevicePtr, DevicePtrMut};
 
+/// The kernels' source. `kernel_file!` embeds the file, after the headers that all of `dnn`'s kernels share.
 const KERNELS: KernelFile = kernel_file!("activation.hip");
 
 /// A function that is applied to each element.

@@ -1,8 +1,9 @@
 // Batch normalisation and its gradient, for `batch_norm.rs`.
 //
 // The elements that share a mean are a segment (see `kernels/segments.h`): a channel, or one position in every sample.
-// Training runs the reduction `measure` and then the elementwise `normalise`, and inference only `normalise`. The
-// backward pass runs `measure_gradients` and then `normalise_backward`.
+// Its elements are its members, and the threads of a reduction share them out. Training runs the reduction `measure`
+// and then the elementwise `normalise`, and inference only `normalise`. The backward pass runs `measure_gradients` and
+// then `normalise_backward`.
 //
 // MIOpen takes the variance as E[x²] − E[x]², which cancels when the mean is large. `measure` uses shifted data: it
 // sums the deviations from an origin that is one of the elements, and so lies close to the mean.
@@ -12,6 +13,9 @@
 // 2. In f64, it moves its sums to the segment's first element as the origin. For n elements and a shift of s,
 //    Σ (d + s) = Σ d + n s, and Σ (d + s)² = Σ d² + s (2 Σ d + n s).
 // 3. With one origin, the sums of all threads simply add up.
+//
+// `with_own_range` gives each thread a range of `range.LEN` consecutive elements, to load and store as one vector.
+// `INLINE` marks a device function.
 
 // A segment's statistics in one batch. It has the size of `Statistics` in `batch_norm.rs`.
 struct Statistics {

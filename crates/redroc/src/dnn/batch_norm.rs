@@ -5,6 +5,9 @@
 //!
 //! The elements that share a mean are one of the [`Segments`] of a reduction. Training and the backward pass each
 //! launch a reduction over the segments, and then an elementwise kernel. Inference needs only the elementwise kernel.
+//!
+//! `require!` returns an `InvalidArgument` error unless its condition holds. `launch!` compiles a kernel on first use,
+//! and launches it with a number of workgroups and a list of arguments.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -16,6 +19,7 @@ use crate::Result;
 use crate::hip::library::own_kernels::KernelFile;
 use crate::hip::{DeviceAddress, DevicePtr, DevicePtrMut, HipSlice, HipStream, HipView};
 
+/// The kernels' source. `kernel_file!` embeds the file, after the headers that all of `dnn`'s kernels share.
 const KERNELS: KernelFile = kernel_file!("batch_norm.hip");
 
 /// Room for the `Statistics` of `batch_norm.hip`: a mean in two parts, and an inverse standard deviation.
@@ -126,6 +130,7 @@ impl Problem {
 
         // In every mode and layout, the tensor is a row-major `outer` × `segment_count` × `inner`.
         let (segment_count, inner) = match mode {
+            // Axis 1 has the channels, and axis 0 the samples.
             BatchNormMode::Spatial => (shape.dims()[1], shape.stride(1).unwrap_or(1)),
             BatchNormMode::PerActivation => (shape.len() / shape.dims()[0], 1),
         };

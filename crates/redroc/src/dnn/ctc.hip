@@ -16,6 +16,8 @@
 //    class's score is the class's probability, less the posteriors of the states that have that class.
 //
 // One workgroup takes each sequence. In both passes its threads share the states, with a barrier after each step.
+//
+// `INLINE` marks a device function.
 
 // It has the layout of `KernelTarget` in `ctc.rs`.
 struct Target {
@@ -64,6 +66,7 @@ __global__ void __launch_bounds__(WORKGROUP_SIZE)
             __syncthreads();
         }
 
+        // The last two states at the last step, in one of which every path ends.
         const f32* final_states = table + (target.steps - 1) * max_states + states - 2;
         const f32 loss = -log_sum_exp(final_states[0], final_states[1], -INF);
         if (threadIdx.x == 0) losses[sequence] = loss;

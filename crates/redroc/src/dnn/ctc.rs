@@ -5,6 +5,9 @@
 //! allocates the kernel's workspaces, and takes the log-softmax of the scores.
 //!
 //! A target of `n` labels has `2n + 1` *states*: its labels, with a blank before, between and after them.
+//!
+//! `require!` returns an `InvalidArgument` error unless its condition holds. `launch!` compiles a kernel on first use,
+//! and launches it with a number of workgroups and a list of arguments.
 
 use super::check::{MAX_COUNT, int_in_range, length, require};
 use super::kernels::{kernel_file, launch};
@@ -13,6 +16,7 @@ use crate::Result;
 use crate::hip::library::own_kernels::KernelFile;
 use crate::hip::{DevicePtr, DevicePtrMut};
 
+/// The kernels' source. `kernel_file!` embeds the file, after the headers that all of `dnn`'s kernels share.
 const KERNELS: KernelFile = kernel_file!("ctc.hip");
 /// Enough to occupy any GPU. With a larger batch, each workgroup takes several sequences in turn.
 const MAX_WORKGROUPS: usize = 1 << 16;
@@ -117,11 +121,14 @@ impl Miopen {
             let (kernel_targets, all_labels) = pack_targets(targets);
             let all_labels = self.stream().clone_htod(&all_labels)?;
             let kernel_targets = self.stream().clone_htod(&kernel_targets)?;
+            // The kernel keeps a table of steps × states for each sequence, and two rows of states for its backward
+            // pass.
             let tables = self.stream().uninitialised::<f32>(batch * time * max_states)?;
             let beta_rows = self.stream().uninitialised::<f32>(batch * 2 * max_states)?;
 
             let mut log_probs = Tensor::uninitialised(self.stream(), shape)?;
-            self.launch_softmax(Softmax::LogAlong(2), x, &mut log_probs)?;
+            let class_axis = 2;
+            self.launch_softmax(Softmax::LogAlong(class_axis), x, &mut log_probs)?;
 
             // SAFETY: `check_targets` checked every index, the workspaces have room for the longest target, and
             // `losses` and `dx` are borrowed mutably.

@@ -3,6 +3,10 @@
 //! MIOpen draws its random numbers from XORWOW generators in a buffer of ours, one for each thread. It never advances
 //! them, so a second call would drop the same elements. Each forward pass therefore seeds new generators, and returns
 //! them in a [`DropoutMask`] with MIOpen's record of the elements that it kept.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
+//! through the argument between the bars. `descriptor!` creates an empty MIOpen descriptor that is destroyed on drop.
+//! `require!` returns an `InvalidArgument` error unless its condition holds.
 
 use std::marker::PhantomData;
 
@@ -88,10 +92,12 @@ impl Miopen {
                         ))
                     };
                 }
-                // "Set" seeds the generators. MIOpen would also keep a kernel for each seed that it finds in the
-                // descriptor, so "restore", which leaves the generators alone, then replaces the seed with a fixed one.
+                // "Set" seeds the generators. The forward call would cache one more kernel for each seed that it finds
+                // in the descriptor, without limit. So "restore", which leaves the generators alone, then replaces the
+                // seed with a fixed one, whose value is arbitrary.
                 configure!(miopenSetDropoutDescriptor, seed)?;
-                configure!(miopenRestoreDropoutDescriptor, 0)?;
+                let fixed_seed = 0;
+                configure!(miopenRestoreDropoutDescriptor, fixed_seed)?;
                 call!(miopen::miopenDropoutForward(
                     handle,
                     dropout,

@@ -3,6 +3,11 @@
 //! [`FusedConvolution::new`] builds a fusion plan of three operators and has MIOpen compile it. Each run binds the
 //! tensors to those operators and executes the plan. Some of MIOpen's fused activations mishandle NaNs, infinities or
 //! small values, so [`ActivationPlan`] decides what MIOpen is asked for, and what redroc's own kernel does afterwards.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
+//! through the argument between the bars. `create!` calls a C constructor, and pairs the new object with the destructor
+//! that runs on drop. `descriptor!` creates an empty MIOpen descriptor that is destroyed on drop. `ONE` and `ZERO` are
+//! the factors in MIOpen's `output = alpha × result + beta × output`.
 
 use std::marker::PhantomData;
 use std::sync::Arc;
@@ -60,14 +65,16 @@ impl ActivationPlan {
     }
 
     fn preferred_for(activation: Activation) -> Self {
+        // The number is MIOpen's `alpha`. Its tanh is `beta × tanh(alpha × x)`, so 1 gives the plain function. The
+        // other modes that get a 1 ignore it.
         match activation {
             Activation::Identity => Self::fused(ActivationMode::miopenActivationPASTHRU, 1.0),
             Activation::Sigmoid => Self::fused(ActivationMode::miopenActivationLOGISTIC, 1.0),
             Activation::Tanh => Self::fused(ActivationMode::miopenActivationTANH, 1.0),
             Activation::LeakyRelu { slope } => Self::fused(ActivationMode::miopenActivationLEAKYRELU, slope),
             Activation::Abs => Self::fused(ActivationMode::miopenActivationABS, 1.0),
-            // MIOpen's portable kernel computes ReLU as `x × (x > 0)`, which is NaN for −∞.
-            // An ELU with an alpha of 0 is the same function, and is exact.
+            // MIOpen's portable kernel (the one that is not written in assembly for certain GPUs) computes ReLU as
+            // `x × (x > 0)`, which is NaN for −∞. An ELU with an alpha of 0 is the same function, and is exact.
             Activation::Relu => Self::fused(ActivationMode::miopenActivationELU, 0.0),
             Activation::ClippedRelu { .. } | Activation::Elu { .. } | Activation::Softplus => {
                 Self { afterwards: Some(activation), ..Self::preferred_for(Activation::Identity) }
@@ -155,6 +162,7 @@ impl<T: Element> FusedConvolution<T> {
             return Err(Error::new(ErrorKind::Unsupported, text));
         }
 
+        // One value for each output channel, which is axis 1 of `y`.
         let bias = Shape::new(&[1, y.dims()[1], 1, 1])?;
         let shapes = Shapes { x, w, bias, y };
         let plan = FusionPlan::new::<T>(convolution, &shapes, activation.fused_mode)?;
@@ -189,12 +197,17 @@ impl<T: Element> FusedConvolution<T> {
 
             let arguments = descriptor!(miopenCreateOperatorArgs, miopenDestroyOperatorArgs)?;
             let args = arguments.raw();
+            // The activation's three parameters. A `beta` and a `gamma` of 1 leave every mode that is used here
+            // unchanged.
             let alpha = f64::from(self.activation.fused_alpha);
+            let beta = 1.0;
+            let gamma = 1.0;
             // SAFETY: the tensors have the plan's shapes, and the stream's lock guards the plan and the handle.
             self.plan.submit(&[x.span(), w.span(), bias.span(), y.span()], |(plan, handle)| unsafe {
                 call!(miopen::miopenSetOpArgsConvForward(args, plan.convolution_op.raw(), ONE, ZERO, w.raw()))?;
                 call!(miopen::miopenSetOpArgsBiasForward(args, plan.bias_op.raw(), ONE, ZERO, bias.raw()))?;
-                call!(miopen::miopenSetOpArgsActivForward(args, plan.activation_op.raw(), ONE, ZERO, alpha, 1.0, 1.0))?;
+                let activation_op = plan.activation_op.raw();
+                call!(miopen::miopenSetOpArgsActivForward(args, activation_op, ONE, ZERO, alpha, beta, gamma))?;
                 call!(miopen::miopenExecuteFusionPlan(
                     handle.raw(),
                     plan.descriptor.raw(),

@@ -2,6 +2,9 @@
 //!
 //! Each operation's module adds its methods to [`Miopen`]. A method either calls MIOpen through [`Miopen::submit`],
 //! or launches one of redroc's own kernels, which the handle caches (see [`kernels`](super::kernels)).
+//!
+//! `create!` calls a C constructor, and pairs the new object with the destructor that runs on drop (`unless_faulted`
+//! skips that after a GPU fault).
 
 use std::ffi::c_void;
 use std::sync::Arc;

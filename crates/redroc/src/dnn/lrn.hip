@@ -7,6 +7,9 @@
 //
 // The backward pass needs each base. It is saved as its inverse square root, which fits in f32 even where the base
 // does not.
+//
+// A `Divisor` divides quickly by its `value`; `take_coordinate` returns an index's remainder, and leaves the quotient
+// in the index. `INLINE` marks a device function. `UNROLL` and `NO_UNROLL` are loop pragmas.
 
 // An axis of the tensor, along which the window extends `radius` elements each way.
 struct WindowAxis {

@@ -3,6 +3,9 @@
 //! MIOpen's kernels slide one running sum along the channels, which carries a NaN, or a large value's rounding error,
 //! to all the channels that follow. They also square `f16` in `f16`. So both passes run the kernels of `lrn.hip`,
 //! which sum each element's window afresh. This module checks the settings, and turns them into that file's `Window`.
+//!
+//! `require!` returns an `InvalidArgument` error unless its condition holds. `launch!` compiles a kernel on first use,
+//! and launches it with a number of workgroups and a list of arguments.
 
 use std::marker::PhantomData;
 
@@ -16,6 +19,7 @@ use crate::Result;
 use crate::hip::library::own_kernels::KernelFile;
 use crate::hip::{DevicePtr, DevicePtrMut, HipSlice};
 
+/// The kernels' source. `kernel_file!` embeds the file, after the headers that all of `dnn`'s kernels share.
 const KERNELS: KernelFile = kernel_file!("lrn.hip");
 
 /// The neighbours that an [`Lrn`] takes in.
@@ -79,6 +83,7 @@ impl Lrn {
             radius: radius as u32,
         };
         let radius = size / 2;
+        // A window has two axes. Across channels it needs only one, so N stands in as the other, with a radius of 0.
         let (inner, outer) = match region {
             LrnRegion::AcrossChannels => (along(C, radius), along(N, 0)),
             LrnRegion::WithinChannel => (along(W, radius), along(H, radius)),
@@ -113,7 +118,8 @@ struct Window {
     weight: f32,
     beta: f32,
     k: f32,
-    /// 1 if the elements of each aligned vector have equal coordinates on both axes, so that one thread takes them all.
+    /// 1 if the elements of each aligned vector (`VECTOR_WIDTH` consecutive elements) have equal coordinates on both
+    /// axes, so that one thread takes them all.
     is_vectorised: u32,
 }
 
@@ -152,7 +158,8 @@ impl Miopen {
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
-        self.stream().routine("lrn", || self.lrn_forward(lrn, x.operand(), y, false).map(drop))
+        let training = false;
+        self.stream().routine("lrn", || self.lrn_forward(lrn, x.operand(), y, training).map(drop))
     }
 
     /// Like [`lrn`](Self::lrn), and keeps what the backward pass needs.
@@ -166,7 +173,8 @@ impl Miopen {
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<LrnState<T>> {
-        self.stream().routine("lrn_training", || self.lrn_forward(lrn, x.operand(), y, true))
+        let training = true;
+        self.stream().routine("lrn_training", || self.lrn_forward(lrn, x.operand(), y, training))
     }
 
     /// Sets `dx` to the gradient of `x`, given the forward pass's `x` and `y`, and the gradient of `y`.

@@ -1,8 +1,11 @@
 // Reductions over any axes, for `reduction.rs`. They replace MIOpen's kernels, whose norms overflow and underflow, and
 // whose maximum starts from the lowest finite number.
 //
-// The elements of `x` that make one element of `y` are a segment. `reduce_segments` of `kernels/segments.h` drives both
-// kernels, which only say how to fold a thread's members, combine two states, and finish a segment.
+// The elements of `x` that make one element of `y` are a segment, and each of them is a member of it. `reduce_segments`
+// of `kernels/segments.h` drives both kernels, which only say how to fold a thread's members, combine two states, and
+// finish a segment.
+//
+// `INLINE` marks a device function.
 
 // In the order of `Reduction` in `reduction.rs`.
 enum Reduction : u32 { SUM, PRODUCT, MEAN, MIN, MAX, ABS_MAX, NORM1, NORM2 };
@@ -59,6 +62,7 @@ __global__ void __launch_bounds__(WORKGROUP_SIZE)
 INLINE u32 sort_key(f32 x) {
     constexpr u32 SIGN_BIT = 0x80000000;
     const u32 bits = __float_as_uint(x);
+    // A negative float's bits grow as it falls, so they are inverted. The others get the top bit, to sort above them.
     return x != x ? ~0u : x < 0 ? ~bits : bits | SIGN_BIT;
 }
 

@@ -3,6 +3,9 @@
 //! MIOpen's kernels start a maximum from the lowest finite number in place of −∞, and let a norm's squares overflow
 //! and underflow. So reductions run the two kernels of `reduction.hip`: `accumulate` for sums, norms and products,
 //! and `choose` for minima and maxima. The elements of `x` that make one element of `y` are one of the [`Segments`].
+//!
+//! `require!` returns an `InvalidArgument` error unless its condition holds. `launch!` compiles a kernel on first use,
+//! and launches it with a number of workgroups and a list of arguments.
 
 use super::check::{length, require};
 use super::kernels::{Segments, kernel_file, launch};
@@ -12,6 +15,7 @@ use crate::Result;
 use crate::hip::library::own_kernels::KernelFile;
 use crate::hip::{DevicePtr, DevicePtrMut, HipView};
 
+/// The kernels' source. `kernel_file!` embeds the file, after the headers that all of `dnn`'s kernels share.
 const KERNELS: KernelFile = kernel_file!("reduction.hip");
 
 /// What [`Miopen::reduce`] makes of a set of elements. It is computed in at least `f32`, and NaN propagates.

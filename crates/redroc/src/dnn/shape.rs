@@ -3,6 +3,9 @@
 //! A [`Shape`] is validated when it is made, so every size, stride and offset fits the 32-bit integers that kernels
 //! index with. It reaches MIOpen as a tensor descriptor ([`Shape::describe`]). The elementwise and reduction kernels
 //! of redroc's own get it as a shorter list of row-major axes ([`Shape::merge_axes`]).
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `descriptor!` creates an empty MIOpen descriptor
+//! that is destroyed on drop. `require!` returns an `InvalidArgument` error unless its condition holds.
 
 use std::fmt;
 
@@ -99,6 +102,7 @@ impl Shape {
     pub(super) fn memory_order(&self) -> impl DoubleEndedIterator<Item = usize> + use<> {
         let mut axes: [usize; MAX_RANK] = std::array::from_fn(|axis| axis);
         if self.layout == Layout::Nhwc {
+            // The channels move from axis 1 to the end: N, C, H, W becomes N, H, W, C.
             axes[1..self.rank].rotate_left(1);
         }
         axes.into_iter().take(self.rank)
@@ -149,6 +153,7 @@ impl Shape {
             }
 
             match (merged.full.last_mut(), merged.collapsed.last_mut()) {
+                // This axis and the one before it are both collapsed or both kept, so they merge.
                 (Some(previous), Some(previous_collapsed)) if (*previous_collapsed == 1) == is_collapsed => {
                     *previous *= size;
                     *previous_collapsed *= collapsed_size;

@@ -1,7 +1,11 @@
 // Softmax, log-softmax and their gradients, for `softmax.rs`. These replace MIOpen's kernels, which sum f16 in f16.
 //
-// Each line of the tensor along the softmax's axis is a segment (see `kernels/segments.h`). A line is never cut into
-// chunks, so one team of threads sees all of it. The team keeps no elements, and reads the line again for each step.
+// A line is the set of elements that differ only in their index along the softmax's axis, such as one row of a matrix.
+// Each is a segment of `kernels/segments.h`: its elements are the members that a team of threads, within one workgroup,
+// reduces. A line is never shared between workgroups, so one team sees all of it. The team keeps no elements, and reads
+// the line again for each step.
+//
+// `INLINE` marks a device function.
 
 // The sum of `term(offset)` over a line, returned to each thread of the team.
 // A thread adds up short batches of terms and then the batches' sums, so that a long line loses few digits.

@@ -1,8 +1,10 @@
 //! Softmax and log-softmax along one axis, and their gradients.
 //!
 //! MIOpen's kernels sum `f16` in `f16`, and leave a NaN out of a log-softmax's sum. So both passes run the kernels of
-//! `softmax.hip`, which compute in `f32`. Each line of the tensor along the chosen axis is one of the [`Segments`]
-//! that a kernel reduces over.
+//! `softmax.hip`, which compute in `f32`. A *line* is the set of elements that differ only in their index along the
+//! chosen axis, such as one row of a matrix. Each line is one of the [`Segments`] that a kernel reduces over.
+//!
+//! `launch!` compiles a kernel on first use, and launches it with a number of workgroups and a list of arguments.
 
 use super::kernels::{Segments, kernel_file, launch};
 use super::{Float, Miopen, Shape, Tensor};
@@ -10,6 +12,7 @@ use crate::hip::library::own_kernels::KernelFile;
 use crate::hip::{DevicePtr, DevicePtrMut};
 use crate::{Error, Result};
 
+/// The kernels' source. `kernel_file!` embeds the file, after the headers that all of `dnn`'s kernels share.
 const KERNELS: KernelFile = kernel_file!("softmax.hip");
 
 /// A softmax, and the axis along which its probabilities sum to one. Large inputs do not overflow.
@@ -43,7 +46,8 @@ impl Softmax {
 
 /// # Softmax
 impl Miopen {
-    /// Sets `y` to the softmax of `x`. A line with a NaN, a +∞ or only −∞ becomes all NaN.
+    /// Sets `y` to the softmax of `x`. Elements that are normalised together all become NaN if they include a NaN or a
+    /// +∞, or are all −∞.
     ///
     /// # Errors
     ///

@@ -3,6 +3,8 @@
 //! [`Tensor`] checks once that its buffer has as many elements as its shape. An operation therefore only has to
 //! compare shapes to know that its kernel stays in bounds. Operations pass tensors on as [`Operand`]s, which drop
 //! the buffer's type.
+//!
+//! `require!` returns an `InvalidArgument` error unless its condition holds.
 
 use std::ffi::c_void;
 use std::fmt;

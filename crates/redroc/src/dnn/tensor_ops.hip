@@ -2,6 +2,8 @@
 //
 // This replaces MIOpen's kernel, which rounds factors and products to the element type, and whose minimum and maximum
 // drop a NaN. Here everything is in f32 until the store, and a NaN in either operand gives NaN.
+//
+// `with_own_range` gives each thread a range of `range.LEN` consecutive elements, to load and store as one vector.
 
 // In the order of `TensorOp`.
 enum Operation : u32 { ADD, MUL, MIN, MAX };

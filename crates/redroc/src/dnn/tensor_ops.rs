@@ -3,6 +3,8 @@
 //! MIOpen's `miopenOpTensor` rounds factors and products to the element type, and its minimum and maximum drop a NaN.
 //! So all three methods here run the one kernel of `tensor_ops.hip`, which computes
 //! `c = op(alpha × a, beta × b) + gamma × c` in `f32`, and broadcasts `b`.
+//!
+//! `launch!` compiles a kernel on first use, and launches it with a number of workgroups and a list of arguments.
 
 use super::kernels::{Axes, elementwise_workgroups, kernel_file, launch};
 use super::tensor::Operand;
@@ -11,6 +13,7 @@ use crate::Result;
 use crate::hip::library::own_kernels::KernelFile;
 use crate::hip::{DevicePtr, DevicePtrMut};
 
+/// The kernels' source. `kernel_file!` embeds the file, after the headers that all of `dnn`'s kernels share.
 const KERNELS: KernelFile = kernel_file!("tensor_ops.hip");
 
 /// How [`Miopen::op_tensor`] combines two elements.

@@ -2,6 +2,9 @@
 //!
 //! [`Miopen::transform`] offers the copy to users. Pooling and the gradient of a bias have only row-major kernels,
 //! and use [`Miopen::in_row_major`] to run them on tensors of either layout.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `ONE` and `ZERO` are the factors in MIOpen's
+//! `output = alpha × result + beta × output`.
 
 use super::check::named;
 use super::handle::{ONE, ZERO};
@@ -74,8 +77,8 @@ impl Miopen {
     ///
     /// `x` and `y` must have the same sizes.
     unsafe fn copy_reordered<T: Element>(&self, x: Operand<T>, y: Operand<T>) -> Result<()> {
-        // MIOpen's kernel does not compile for `bf16`. With the factors 1 and 0 it only moves bits, so the kernel for
-        // `f16` serves both 16-bit types.
+        // MIOpen's kernel does not compile for `bf16`. With an `alpha` of 1 and a `beta` of 0 it only moves bits, so
+        // the kernel for `f16` serves both 16-bit types.
         let describe = if size_of::<T>() == 2 { Shape::describe::<half::f16> } else { Shape::describe::<T> };
         let x_desc = describe(&x.shape())?;
         let y_desc = describe(&y.shape())?;

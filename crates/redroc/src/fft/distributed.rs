@@ -5,6 +5,12 @@
 //!
 //! rocFFT runs such a plan on streams of its own, which this crate cannot order with other work. So an execution is
 //! synchronous: it waits for each buffer's earlier work, calls rocFFT, and then waits for every GPU that has a brick.
+//!
+//! A *field* is a transform's whole input or output, each of which is one *side*. It is cut into *bricks*: boxes of the
+//! data, each in a buffer on one GPU. A *slab* is a brick that is cut along one axis only.
+//!
+//! `call!` calls a C function and turns its status into a `Result`; with `once`, it does not retry when memory is
+//! short. `create!` calls a C constructor, and pairs the new object with the destructor that runs on drop.
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
@@ -120,7 +126,7 @@ impl<I: Pod, O: Pod> DistributedPlan<I, O> {
 fn check_supported(description: &Description, fields: &PerSide<CheckedField>) -> Result<()> {
     let refuse = |message: &str| Err(Error::new(ErrorKind::Unsupported, message));
 
-    // rocFFT hands the factor to the pass over each axis.
+    // rocFFT may make a separate pass over each axis, and hands the factor to every pass.
     if description.scale != 1.0 {
         return refuse("`scale` cannot be set, since rocFFT may apply it more than once");
     }
@@ -209,7 +215,8 @@ impl CheckedField {
             });
         }
 
-        // rocFFT joins contiguous bricks in the order given, wherever they belong.
+        // When rocFFT gathers contiguous bricks, it puts them one after another in the order given, and ignores their
+        // coordinates. So they must be given in the order of the data.
         bricks.sort_by(|a, b| a.corner.cmp(&b.corner));
         Ok(Self { side, brick_count: field.bricks().len(), bricks })
     }

@@ -61,7 +61,8 @@ impl Field {
         Self { bricks: bricks.into_iter().collect() }
     }
 
-    /// Cuts a shape along one axis into a slab for each GPU, as evenly as it can. Axis 0 is the batch.
+    /// Cuts a shape along one axis into a slab (a brick that is whole along every other axis) for each GPU, as evenly
+    /// as it can. Axis 0 is the batch.
     ///
     /// # Errors
     ///

@@ -2,7 +2,7 @@
 //! be.
 //!
 //! rocFFT takes bare pointers, so these checks are what keeps a transform within its buffers. A plan keeps the
-//! [`DataLayout`] of each side, and compares the buffers with them on each execution.
+//! [`DataLayout`] of each *side* (the input and the output), and compares the buffers with them on each execution.
 //!
 //! In place, both sides share one buffer. For a real transform each row of n reals must then start where its n / 2 + 1
 //! complex values do, so it is padded. With n = 4:
@@ -40,7 +40,8 @@ impl DataLayout {
         }
         let len = checked_extent(side, shape, &strides)?;
 
-        // The stride of an axis of length 1 leads to no element and may be anything, but rocFFT would plan by it.
+        // The stride of an axis of length 1 leads to no element and may be anything, but rocFFT would still choose its
+        // kernels by it. So it is reset: to 1 on the last axis, and on any other to a step over all the data.
         let last_axis = shape.len() - 1;
         for axis in (0..shape.len()).filter(|&axis| shape[axis] == 1) {
             strides[axis] = if axis == last_axis { 1 } else { len };

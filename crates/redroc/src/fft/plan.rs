@@ -3,6 +3,10 @@
 //! [`Plan`] and [`InPlacePlan`] carry the element types, and check each buffer's length. Both wrap an [`UntypedPlan`],
 //! which owns rocFFT's plan, and for each execution takes workspace from the stream's allocator and enqueues the
 //! transform.
+//!
+//! `call!` calls a C function and turns its status into a `Result`; with `once`, it does not retry when memory is
+//! short. `get!` also returns what the function writes through the argument between the bars. `create!` calls a C
+//! constructor, and pairs the new object with the destructor that runs on drop.
 
 use std::ffi::c_void;
 use std::marker::PhantomData;
@@ -212,6 +216,7 @@ impl UntypedPlan {
         let workspace = workspace.as_ref().map(DevicePtr::as_view);
 
         let workspace_span = workspace.map(|view| view.span());
+        // Up to three buffers: the input, the output and the workspace.
         let buffers: SmallVec<[_; 3]> = buffers.iter().copied().chain(workspace_span).collect();
         handles.submit(&buffers, |_| {
             if let Some(workspace) = workspace {

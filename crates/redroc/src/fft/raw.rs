@@ -2,6 +2,9 @@
 //!
 //! rocFFT makes a plan in two steps: options are set on a *plan description*, and `rocfft_plan_create` then compiles
 //! the kernels. [`PlanBuilder`] holds the description between the two.
+//!
+//! `call!` calls a C function and turns its status into a `Result`; with `once`, it does not retry when memory is
+//! short. `create!` calls a C constructor, and pairs the new object with the destructor that runs on drop.
 
 use std::ffi::CStr;
 use std::ptr::{null, null_mut};
@@ -52,6 +55,7 @@ fn set_up() -> Result<()> {
 
 /// The library's major, minor and patch version.
 fn library_version() -> Result<Vec<u32>> {
+    // The length is arbitrary, and far more than a version such as `1.0.32` needs.
     let mut text = [0u8; 128];
     // SAFETY: the buffer has that many bytes.
     unsafe { call!(rocfft::rocfft_get_version_string(text.as_mut_ptr().cast(), text.len())) }?;
@@ -179,11 +183,16 @@ mod tests {
 
     #[test]
     fn only_old_releases_refuse_a_strided_volume() {
+        // A batch of 4×5×8 volumes, with arbitrary padding: rows are 11 apart, planes 61, and volumes 4 × 61.
         let padded = |shape: [usize; 4]| DataLayout { shape: shape.into(), strides: vec![244, 61, 11, 1], len: 244 };
+        // The last release before the fix refuses a padded 3-D output.
         let refusal = check_output_strides(&[1, 0, 31], &padded([1, 4, 5, 8])).unwrap_err();
         assert_eq!(refusal.kind(), ErrorKind::Unsupported);
+        // The first release with the fix accepts it.
         check_output_strides(&[1, 0, 32], &padded([1, 4, 5, 8])).unwrap();
+        // With a length of 1 the transform is 2-D, which the old release gets right.
         check_output_strides(&[1, 0, 31], &padded([1, 1, 5, 8])).unwrap();
+        // So it does a 3-D output with no padding.
         check_output_strides(&[1, 0, 31], &DataLayout::packed(&[2, 4, 5, 8])).unwrap();
     }
 }

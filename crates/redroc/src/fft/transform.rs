@@ -55,7 +55,7 @@ impl Kind {
         self.real_side().is_some()
     }
 
-    /// The side that holds real numbers, if either does.
+    /// The side (input or output) that holds real numbers, if either does.
     pub fn real_side(self) -> Option<Side> {
         match self {
             Self::RealForward => Some(Side::Input),
@@ -149,9 +149,9 @@ impl Description {
 
     /// Whether rocFFT is told of an axis.
     ///
-    /// An axis of length 1 changes nothing, and rocFFT would drop it from a plan but not from the plan's bricks. So it
-    /// is dropped here from both, unless rocFFT needs it: as the batch, as the axis that a real transform halves, or as
-    /// the only length left.
+    /// An axis of length 1 changes nothing, and rocFFT would drop it from a plan but not from the plan's bricks (the
+    /// boxes of the data that each GPU holds), so the two would disagree. So it is dropped here from both, unless
+    /// rocFFT needs it: as the batch, as the axis that a real transform halves, or as the only length left.
     fn passes_axis(&self, axis: usize) -> bool {
         if axis == 0 || self.shape[axis] != 1 {
             return true;
@@ -206,6 +206,7 @@ impl<T: Real> Transform<Complex<T>, T> {
 
 impl<I, O> Transform<I, O> {
     fn new<T: Real>(kind: Kind, lengths: &[usize]) -> Self {
+        // The batch starts as 1.
         let shape = [&[1], lengths].concat();
         let description = Description { kind, precision: T::PRECISION, shape, scale: 1.0, strides: PerSide::default() };
         Self { description, elements: PhantomData }

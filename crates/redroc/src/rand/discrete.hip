@@ -1,8 +1,8 @@
 // Samples a discrete distribution for `discrete.rs`, since rocRAND's host interface cannot.
 //
-// `bounds[i]` is the number of 32-bit words that give the value `first_value + i` or a smaller one. The bounds never
-// decrease, and `bounds[last_index]` is 2^32, so every word has a bound above it. A binary search finds the first such
-// bound, and the word is replaced in place by that bound's value.
+// `bounds[i]` is the number of 32-bit words (a generator's uniform integers) that give the value `first_value + i` or a
+// smaller one. The bounds never decrease, and `bounds[last_index]` is 2^32, so every word has a bound above it. A
+// binary search finds the first such bound, and the word is replaced in place by that bound's value.
 __global__ void look_up(uint32_t* words, uint64_t len, const uint64_t* bounds, uint32_t last_index,
                         uint32_t first_value) {
     const uint64_t stride = uint64_t(gridDim.x) * blockDim.x;

@@ -2,6 +2,8 @@
 //!
 //! rocRAND has one function for each distribution and element type. The public traits say which types exist, and their
 //! sealed supertraits forward to those functions, so that each fill is written once.
+//!
+//! `call!` calls a C function and turns its status into a `Result`.
 
 use half::f16;
 use redroc_sys::rocrand::{__half, rocrand_generator};
@@ -26,7 +28,7 @@ mod sealed {
     use super::{Result, rocrand_generator};
 
     pub trait Uniform: Sized {
-        /// Whether only a generator of 64-bit words can produce the type.
+        /// Whether only a generator of 64-bit words (its raw uniform integers) can produce the type.
         const WIDE: bool = false;
 
         unsafe fn uniform(generator: rocrand_generator, out: *mut Self, n: usize) -> Result<()>;

@@ -2,6 +2,8 @@
 //!
 //! Each fill is one call to rocRAND's function for the [element type](super::element). The exceptions are normal and
 //! log-normal fills from a quasi-random sequence, which go through [`quantile`](super::quantile) for accuracy.
+//!
+//! A *word* is one of the generator's uniform integers, of 32 or 64 bits.
 
 use super::kind::Kind;
 use super::quantile::Distribution;
@@ -37,7 +39,8 @@ impl RocRand {
 
     /// Fills `out`, which must come from a mutable borrow, with rocRAND's uniform values.
     pub(super) fn generate_uniform<T: UniformElement>(&self, out: HipView<'_, T>) -> Result<()> {
-        // SAFETY: `generate` lends the generator and claims `out`, whose own length is passed.
+        // SAFETY: `generate` gives sole use of the generator and orders `out` on its stream. The length is that of
+        // `out`.
         self.generate(out, |generator, _| unsafe { T::uniform(generator, out.raw(), out.len()) })
     }
 
@@ -55,7 +58,8 @@ impl RocRand {
             }
 
             let out = out.as_view();
-            // SAFETY: `generate` lends the generator and claims `out`, whose own length is passed.
+            // SAFETY: `generate` gives sole use of the generator and orders `out` on its stream. The length is that of
+            // `out`.
             self.generate(out, |generator, _| unsafe { T::normal(generator, out.raw(), out.len(), mean, std) })
         })
     }
@@ -79,7 +83,8 @@ impl RocRand {
             }
 
             let out = out.as_view();
-            // SAFETY: `generate` lends the generator and claims `out`, whose own length is passed.
+            // SAFETY: `generate` gives sole use of the generator and orders `out` on its stream. The length is that of
+            // `out`.
             self.generate(out, |generator, _| unsafe { T::log_normal(generator, out.raw(), out.len(), mean, std) })
         })
     }

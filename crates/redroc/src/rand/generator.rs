@@ -2,6 +2,12 @@
 //!
 //! The fills themselves are in the sibling modules, one for each family of distributions. All reach rocRAND through
 //! [`RocRand::generate`], which checks the buffer's length and keeps count of a quasi-random sequence's points.
+//!
+//! A *word* is one of the generator's uniform integers, of 32 or 64 bits.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
+//! through the argument between the bars. `create!` calls a C constructor, and pairs the new object with the destructor
+//! that runs on drop (`unless_faulted` skips that after a GPU fault).
 
 use std::fmt;
 use std::sync::{Arc, OnceLock};

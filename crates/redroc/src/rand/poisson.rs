@@ -3,6 +3,10 @@
 //! rocRAND samples a table for a mean of up to 4000, and rounds a normal value above that. Two cases go wrong there:
 //! means just under 4000 overrun its table, and the rounded normal value is inaccurate for a quasi-random sequence.
 //! For those, this module builds a table of the Poisson probabilities, and samples it as a [`Discrete`].
+//!
+//! A *word* is one of the generator's uniform integers, of 32 or 64 bits.
+//!
+//! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ops::Range;
 
@@ -17,7 +21,7 @@ const MAX_LAMBDA: f64 = 2e9;
 /// the lowest and highest words both give the mean.
 const LARGEST_WITH_TABLE: f64 = 4000.0;
 /// rocRAND allocates its table for the largest mean that uses one, which takes 849 entries. But some means from 3994.4
-/// up take 850 entries, and would overrun the table.
+/// up take 850 entries, and would overrun the table. The range starts a little lower, as a margin.
 const OVERRUNS_TABLE: Range<f64> = 3990.0..LARGEST_WITH_TABLE;
 /// Our own table covers this many standard deviations on each side of the mean. Counts beyond are rarer than 2⁻³².
 const TABLE_RADIUS_IN_STDS: f64 = 8.0;
@@ -55,7 +59,8 @@ impl RocRand {
                 self.wait_while_locked()?;
             }
             progress.last_lambda = Some(lambda);
-            // SAFETY: `generate` lends the generator and claims `out`, and rocRAND's table for `lambda` fits.
+            // SAFETY: `generate` gives sole use of the generator and orders `out` on its stream, and rocRAND's table
+            // for `lambda` fits.
             unsafe { call!(rocrand::rocrand_generate_poisson(generator, out.raw(), out.len(), lambda)) }
         })
     }

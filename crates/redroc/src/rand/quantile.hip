@@ -1,5 +1,6 @@
-// Turns uniform words into normal or log-normal values, by the inverse of the cumulative distribution. `quantile.rs`
-// runs it for quasi-random sequences, because rocRAND's own inverse has only about three digits.
+// Turns words (a generator's uniform integers, of 32 or 64 bits) into normal or log-normal values, by the inverse of
+// the cumulative distribution. `quantile.rs` runs it for quasi-random sequences, because rocRAND's own inverse has only
+// about three digits.
 
 using f16 = _Float16;
 using f32 = float;

@@ -3,6 +3,8 @@
 //! Each word of the sequence must become its own quantile of the distribution, so that the points stay evenly spread.
 //! rocRAND inverts the error function to only about three digits in every type, and gives the mean for the lowest and
 //! the highest word. So rocRAND is asked for uniform words, and the kernel of `quantile.hip` maps those.
+//!
+//! A *word* is one of the generator's uniform integers, of 32 or 64 bits.
 
 use super::generator::grid_stride_launch;
 use super::{NormalElement, RocRand, UniformElement};

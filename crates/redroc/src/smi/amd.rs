@@ -3,6 +3,9 @@
 //! The library's structs change between releases, so [`start`] reads the soname from the file, and loads only the
 //! release that the bindings were made from. It then lists the GPUs, each as a [`Processor`] that implements
 //! [`MetricSource`] with one call for each metric.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
+//! through the argument between the bars.
 
 use std::ffi::c_void;
 use std::fs::File;
@@ -180,6 +183,7 @@ impl MetricSource for Processor {
     fn power_limit_microwatts(&self) -> Reading<u64> {
         // SAFETY: the handle is valid, and the result has the layout of this soname.
         let limits = unsafe { get!(|limits| amd_smi::amdsmi_get_power_cap_info(self.handle, FIRST_SENSOR, limits)) };
+        // A limit with all bits set stands for no value.
         Ok(optional(limits)?.map(|limits| limits.power_cap).filter(|&limit| limit != u64::MAX))
     }
 

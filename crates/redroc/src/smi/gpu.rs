@@ -70,6 +70,7 @@ const PARTITION_BITS: u64 = 0xffff_0000;
 
 /// Spells a PCI address, as the libraries pack it, in the usual form `domain:bus:device.function`.
 fn format_pci_address(pci_id: u64) -> String {
+    // Bits 32 to 63 are the domain, 8 to 15 the bus, 3 to 7 the device, and 0 to 2 the function.
     let domain = pci_id >> 32;
     let bus = (pci_id >> 8) & 0xff;
     let device = (pci_id >> 3) & 0x1f;

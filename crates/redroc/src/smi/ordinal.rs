@@ -2,6 +2,8 @@
 //!
 //! HIP and the monitoring libraries number GPUs differently, and HIP may see only some of them. The PCI address is what
 //! both know, so [`Smi::gpu_of_ordinal`](super::Smi::gpu_of_ordinal) and its inverse match GPUs by it.
+//!
+//! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ffi::{c_char, c_int};
 
@@ -15,6 +17,7 @@ pub(super) fn hip_pci_addresses() -> Result<Vec<String>> {
 
 /// The address of one GPU, in lower case, such as `0000:0a:00.0`.
 fn pci_address(ordinal: c_int) -> Result<String> {
+    /// Ample for the 12 characters of an address and their terminating zero.
     const BUFFER_LEN: c_int = 32;
     let mut text = [0 as c_char; BUFFER_LEN as usize];
     // SAFETY: the buffer has the length given.

@@ -3,6 +3,9 @@
 //! [`start`] lists the GPUs, each as a [`Device`] that implements [`MetricSource`]. Releases from ROCm 5.7 on are
 //! supported. ROCm 6 changed the struct for clocks and the function for power, so those two metrics have a form for
 //! each.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
+//! through the argument between the bars.
 
 use std::ffi::c_char;
 
@@ -52,8 +55,9 @@ pub(super) fn start() -> Result<Vec<FoundGpu>> {
         return Err(Error::new(ErrorKind::Unsupported, format!("{path} is too old; ROCm 5.7 or later is needed")));
     }
 
+    let no_flags = 0;
     // SAFETY: the only argument is a set of flags.
-    unsafe { call!(rocm_smi::rsmi_init(0)) }?;
+    unsafe { call!(rocm_smi::rsmi_init(no_flags)) }?;
     // SAFETY: this undoes the start above, and no index from it is kept.
     source::gpus_or_shut_down(find_gpus(), || unsafe { call!(rocm_smi::rsmi_shut_down()) })
 }
@@ -95,7 +99,8 @@ struct Device {
 }
 
 impl Device {
-    /// A clock's present frequency in hertz, or `None` if the clock is off.
+    /// A clock's present frequency in hertz, or `None` if its current level is beyond its list of levels (the
+    /// frequencies at which it can run).
     fn read_frequency(&self, clock: rsmi_clk_type_t) -> Result<Option<u64>> {
         if is_rocm_5() {
             let mut levels = Rocm5Levels { count: 0, current: 0, hertz: [0; ROCM_5_LEVEL_SLOTS] };
@@ -139,6 +144,7 @@ impl Device {
 
 impl MetricSource for Device {
     fn name(&self) -> Reading<String> {
+        // The length is arbitrary, and far more than a product name needs.
         let mut name = [0 as c_char; 1024];
         // SAFETY: the index is valid, and the buffer has the length given.
         let read = unsafe { call!(rocm_smi::rsmi_dev_name_get(self.index, name.as_mut_ptr(), name.len())) };
@@ -202,7 +208,7 @@ impl MetricSource for Device {
             Clock::Graphics => rsmi_clk_type_t::RSMI_CLK_TYPE_SYS,
             Clock::Memory => rsmi_clk_type_t::RSMI_CLK_TYPE_MEM,
         };
-        // The outer `None` is a card without this clock, and the inner one is a clock that is off.
+        // The outer `None` is a status that means no value, and the inner one is a current level beyond the list.
         Ok(optional_or_status(self.read_frequency(clock), NO_VALUE.0)?.flatten())
     }
 

@@ -69,8 +69,8 @@ fn failed_with<T>(result: &Result<T>, status: impl TryInto<i32>) -> bool {
     error.status() == Some(status)
 }
 
-/// The present frequency of a clock that has `level_count` levels, and is at the level `current`.
-/// A clock that is off reports a `current` beyond its levels, and has no frequency.
+/// The present frequency of a clock that has `level_count` levels (frequencies at which it can run), and is at the
+/// level `current`. A clock that is off reports a `current` beyond its levels, and has no frequency.
 pub(super) fn current_frequency(frequencies: &[u64], level_count: u32, current: u32) -> Option<u64> {
     if current < level_count { frequencies.get(current as usize).copied() } else { None }
 }
@@ -83,6 +83,7 @@ pub(super) fn read_list<T: Clone + Default>(
     too_short: impl TryInto<i32> + Copy,
     mut fill: impl FnMut(*mut T, *mut u32) -> Result<()>,
 ) -> Result<Vec<T>> {
+    /// An arbitrary first guess. Each retry has four times the room.
     const FIRST_CAPACITY: u32 = 64;
     /// Linux has no more process ids than this.
     const MAX_CAPACITY: u32 = 1 << 22;

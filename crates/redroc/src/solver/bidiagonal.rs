@@ -2,8 +2,10 @@
 //!
 //! The input is copied, [scaled](super::scaling), and reduced by rocSOLVER's `gebrd`. That stores B on two diagonals,
 //! the Householder reflectors of Q below them, and those of P above. The members (the matrices of the batch) in which
-//! squares may have underflowed are reduced again, by the slower fallback in [`reflectors`](super::reflectors). B is
-//! then scaled back.
+//! squares may have underflowed are called *unreliable*, and are reduced again, by the slower fallback in
+//! [`reflectors`](super::reflectors). B is then scaled back.
+//!
+//! `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back.
 
 use std::collections::BTreeSet;
 
@@ -55,8 +57,8 @@ impl RocSolver {
             let k = m.min(n);
 
             let mut diagonal = OwnedMatrix::zeros(self.stream(), (k, 1), reduced.batch())?;
-            // B's second diagonal has k − 1 elements. It gets one to spare, since old releases refuse a null pointer
-            // when k is 1.
+            // B's second diagonal has k − 1 elements. It gets one to spare: when k is 1, an empty buffer's address
+            // would be null, which old releases of rocSOLVER refuse.
             let off_diagonal = OwnedMatrix::zeros(self.stream(), (k, 1), reduced.batch())?;
             let mut tau_q = OwnedMatrix::zeros(self.stream(), (k, 1), reduced.batch())?;
             let mut tau_p = OwnedMatrix::zeros(self.stream(), (k, 1), reduced.batch())?;
@@ -65,6 +67,7 @@ impl RocSolver {
                 raw::gebrd(self, m, n, &reduced.raw(), &diagonal.raw(), &off_diagonal.raw(), &tau_q.raw(), &tau_p.raw())
             }?;
             let mut off_diagonal = self.first_rows(off_diagonal, (k - 1).max(0))?;
+            // rocSOLVER divides by τ, a reflector's scalar, when it forms Q and P. So each zero becomes a tiny number.
             self.avoid_zero_tau(&mut tau_q)?;
             self.avoid_zero_tau(&mut tau_p)?;
 

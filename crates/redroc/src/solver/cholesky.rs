@@ -14,6 +14,8 @@
 //!
 //! An upper triangle takes the conjugate transpose of each step. Every step runs on all members (the matrices of the
 //! batch) at once, and the pivots are checked at the end.
+//!
+//! `__widen` converts any element type to `Complex64`, for arithmetic on the host.
 
 use std::ops::Range;
 
@@ -26,7 +28,8 @@ use crate::blas::operand::RawMatrix;
 use crate::blas::{Diagonal, Fill, Scalar};
 use crate::matrix::{Matrix, MatrixMut};
 
-/// The largest order that `potrf` is given. Up to this order, only one wave uses the pivot that it read.
+/// The most rows that `potrf` is given: the lanes of the smaller wave size. Up to this size, only one wave uses the
+/// pivot that it read.
 const BLOCK: i32 = 32;
 
 /// A = LLᴴ or A = UᴴU, for one matrix or each of a batch. It comes from [`RocSolver::cholesky`].
@@ -166,7 +169,8 @@ fn first_bad_pivot<T: Scalar>(block_codes: impl Iterator<Item = i32>, diagonal: 
     let failed_block = block_codes.enumerate().find(|&(_, code)| code != 0);
     let reported = failed_block.map(|(block, code)| block * BLOCK as usize + code.unsigned_abs() as usize - 1);
 
-    // Only an indefinite matrix overflows. That leads to a pivot that is NaN, which old releases accept.
+    // Only an indefinite matrix overflows. That leads to a pivot that is NaN, for which `potrf` in old releases of
+    // rocSOLVER gives no code.
     let not_finite = diagonal.iter().position(|pivot| !pivot.__widen().is_finite());
     reported.into_iter().chain(not_finite).min()
 }

@@ -1,9 +1,12 @@
 //! A real tridiagonal or bidiagonal matrix (a *condensed form*, in LAPACK's words), prepared for rocSOLVER's
-//! iterations. The fallbacks of `eigen` and `svd` use it between their reduction and their iteration.
+//! iterations. `eigen` and `svd` use it when they compute again, step by step, a matrix that rocSOLVER's driver got
+//! wrong.
 //!
 //! The iterations split such a matrix into independent blocks, and rescale each block that is very small, but wrongly:
 //! by the reciprocal of the right factor. To avoid such blocks, the whole matrix is brought to a known size, and each
 //! element that is too small to matter is set to zero, which splits the matrix there.
+//!
+//! `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back.
 
 use super::{OwnedMatrix, RocSolver};
 use crate::Result;
@@ -17,7 +20,8 @@ use crate::hip::library::scaling::{exponent_of, times_power_of_two};
 pub(super) struct CondensedForm<T: Scalar> {
     /// LAPACK's `d`.
     pub diagonal: OwnedMatrix<T::Real>,
-    /// LAPACK's `e`. It is padded to the length of `diagonal`, since a call with an empty operand would be skipped.
+    /// LAPACK's `e`. It is padded to the length of `diagonal`, since for a 1×1 matrix it would be empty, and `raw`
+    /// skips a call that has an empty operand.
     pub off_diagonal: OwnedMatrix<T::Real>,
     /// Both diagonals have been multiplied by two to this power.
     scale_exponent: i32,
@@ -35,6 +39,7 @@ impl<T: Scalar> CondensedForm<T> {
         off_diagonal.resize(diagonal.len(), 0.0);
 
         let largest = diagonal.iter().chain(&off_diagonal).fold(0.0, |largest, element| element.abs().max(largest));
+        // ε² times the largest element is far below that element's own rounding error.
         let negligible = largest * Limits::of::<T>().epsilon.powi(2);
         let scale_exponent = target_exponent - exponent_of(largest);
 

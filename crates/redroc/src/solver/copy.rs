@@ -6,6 +6,8 @@
 //!
 //! No kernel of this crate is needed. A copy is `hipMemcpyAsync` where the layouts match, and otherwise rocBLAS's
 //! `geam` as C ← 1·op(A) + 0·op(A).
+//!
+//! `call!` calls a C function and turns its status into a `Result`.
 
 use redroc_sys::hip::hipMemcpyKind;
 
@@ -109,10 +111,11 @@ impl RocSolver {
             Fill::Upper => (Fill::Lower, a.block(1..k, 0..k - 1)),
             Fill::Lower => (Fill::Upper, a.block(0..k - 1, 1..k)),
         };
+        let rank = 0;
         let zero = 0.0.into();
         // SAFETY: `shifted` is a square within `a`. An update of rank 0 only scales its triangle.
         unsafe {
-            raw::herk(self, raw::fill(other), raw::NO_TRANSPOSE, shifted.rows, 0, &zero, &shifted, &zero, &shifted)
+            raw::herk(self, raw::fill(other), raw::NO_TRANSPOSE, shifted.rows, rank, &zero, &shifted, &zero, &shifted)
         }
     }
 
@@ -171,6 +174,7 @@ impl RocSolver {
     pub(super) fn identity<T: Scalar>(&self, size: (i32, i32), batch: usize) -> Result<OwnedMatrix<T>> {
         let (rows, cols) = size;
         let mut first = OwnedMatrix::zeros(self.stream(), size, 1)?;
+        // In memory the diagonal is `cols` single elements, each `rows + 1` after the one before.
         let diagonal = Rows { width: 1, height: cols as usize, pitch: rows as usize + 1 };
         self.stream().fill_2d(first.buffer_mut(), diagonal, raw::one())?;
 

@@ -1,8 +1,9 @@
 //! Eigenvalues and eigenvectors of symmetric and Hermitian matrices.
 //!
 //! The input is copied and [scaled](super::scaling), and rocSOLVER's driver (`heevd` or `heev`) does the whole batch.
-//! The driver can report success for a wrong result. So eigenvectors are checked with a [`Probe`], and where there are
-//! none, the tridiagonal form is checked for norms that underflowed.
+//! The driver can report success for a wrong result. So eigenvectors are checked with a [`Probe`], which multiplies the
+//! factors by a few test vectors. Where only values are wanted, the tridiagonal form is checked for norms that
+//! underflowed.
 //!
 //! A member (one matrix of the batch) that fails its check is done again by a *fallback*, in the driver's three steps:
 //!
@@ -27,11 +28,11 @@ use crate::blas::{Fill, Scalar};
 use crate::hip::HipSlice;
 use crate::matrix::Matrix;
 
-/// Up to this order, rocSOLVER runs QR iteration in place of divide and conquer.
+/// Up to this many rows, rocSOLVER runs QR iteration in place of divide and conquer.
 const MAX_UNDIVIDED_ORDER: i32 = 15;
 
-/// With its largest element at two to this power, no block of a [`CondensedForm`] matrix is small enough to be
-/// rescaled by QR iteration, even in `f32`.
+/// With its largest element at two to this power, no block of a [`CondensedForm`] matrix is small enough to be rescaled
+/// by QR iteration, even in `f32`. rocSOLVER would rescale such a block by the wrong factor.
 const QR_ITERATION_EXPONENT: i32 = 30;
 
 /// How eigenvectors are found.
@@ -229,6 +230,7 @@ impl RocSolver {
     ) -> Result<Option<Eigenpairs<T>>> {
         let n = reduced.order()?;
         let divides = method == EigenMethod::DivideAndConquer;
+        // Divide and conquer takes the norm to be 1 or more, so its matrix is scaled to about 2⁰.
         let target_exponent = if divides { 0 } else { QR_ITERATION_EXPONENT };
         let form = CondensedForm::new(self, &reduced.raw(), Fill::Lower, target_exponent)?;
 

@@ -6,6 +6,8 @@
 //! The usual case costs one `asum` on the device: if the sum of the magnitudes is finite, so is every element.
 //! Otherwise the batch is downloaded and searched, both to name the element and because finite elements can have a sum
 //! that overflows.
+//!
+//! `__widen` converts any element type to `Complex64`, for arithmetic on the host.
 
 use num_complex::Complex64;
 
@@ -64,6 +66,7 @@ impl RocSolver {
         if a.is_empty() {
             return Ok(Vec::new());
         }
+        // One 1×1 matrix for each member.
         let sums = OwnedMatrix::<T::Real>::uninitialised(self.stream(), (1, 1), a.batch)?;
         // SAFETY: `a` has no padding, and `sums` has an element for each member.
         unsafe { raw::asum(self, a, &sums.raw()) }?;

@@ -4,6 +4,8 @@
 //! that handle, and splits a batch that is too long for one call. The methods on [`RawMatrix`] here select members (the
 //! matrices of a batch) and blocks by pointer arithmetic. They check nothing: each `unsafe` call that uses the result
 //! says why it is in bounds.
+//!
+//! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -114,6 +116,7 @@ impl RocSolver {
     ) -> Result<()> {
         let members = operands.iter().map(|operand| operand.members).min().unwrap_or(0);
         // Some kernels compute a member's offset in 32 bits, so a chunk must not span more than that.
+        // The fold starts from 1, so that the division below is never by zero.
         let largest_stride = operands.iter().map(|operand| operand.stride).fold(1, usize::max);
         let chunk_len = (i32::MAX as usize / largest_stride).clamp(1, MAX_MEMBERS_PER_CALL);
 
@@ -136,6 +139,7 @@ impl RocSolver {
 
 /// rocSOLVER's major and minor version. A number that cannot be read is zero.
 fn library_version() -> Result<[u32; 2]> {
+    // The length is arbitrary, and far more than a version such as `3.32.0` needs.
     let mut text = [0u8; 128];
     // SAFETY: the buffer has the length that is given.
     unsafe { call!(rocsolver::rocsolver_get_version_string(text.as_mut_ptr().cast(), text.len())) }?;

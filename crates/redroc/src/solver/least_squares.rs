@@ -2,8 +2,8 @@
 //!
 //! A and B are copied and scaled (see `scaling` and `right_hand_sides`), and rocSOLVER's `gels` solves the whole batch.
 //! Its answer cannot be trusted for a member (one matrix of the batch) in which squares underflowed, a pivot is zero,
-//! or the solution is not finite. Each such member is solved again with the fallback QR of `qr`, and only that second
-//! result can make it an error.
+//! or the solution is not finite. Each such member is solved again with the *fallback* QR of `qr`, which is slower but
+//! scales each column before it squares it, and only that second result can make it an error.
 
 use super::failure::Cause;
 use super::scaling::{SAFE_MEAN_MAGNITUDES, Scaling};
@@ -42,7 +42,8 @@ impl RocSolver {
                 return Ok(x);
             }
 
-            // Underflow can make a pivot zero, and a τ of zero can put NaNs in X.
+            // Underflow can make a pivot zero, and a Householder reflector whose scalar τ is zero can put NaNs in X,
+            // since rocSOLVER divides by τ.
             let mut unreliable = self.unreliable_members(&factors.raw())?;
             unreliable.extend(self.bad_pivots(&info)?.iter().map(|failure| failure.member));
             unreliable.extend(self.non_finite_members(&x)?.iter().map(|failure| failure.member));
@@ -50,6 +51,7 @@ impl RocSolver {
             let source = RawMatrix::batch("a", a)?;
             let mut failures = Vec::new();
             for member in unreliable {
+                // The fallback needs less scaling down than rocSOLVER, which lets more small elements survive.
                 scaling.limit_shrinking::<T>(member, factors.member_len());
                 let original = self.copy_member(&source, member)?;
                 let (solution, rank_failures) =

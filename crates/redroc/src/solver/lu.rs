@@ -2,7 +2,7 @@
 //!
 //! Each routine copies its input, refuses NaNs and infinities, and factors the copy with `getrf`, through the
 //! work-round in `pivoting`. rocSOLVER reports a zero pivot but not an overflow, so the factors are then checked for
-//! both. The solves are `getrs`. A *member* is one matrix of a batch.
+//! both. The solves are `getrs`. A *member* is one matrix of a batch, and `info` holds LAPACK's status code for each.
 
 use redroc_sys::rocblas::rocblas_operation;
 
@@ -12,8 +12,8 @@ use crate::Result;
 use crate::blas::Scalar;
 use crate::matrix::{Matrix, MatrixMut};
 
-/// The largest order that `getri` is used for. Its kernels give each row a thread and lack a barrier, so they are only
-/// right while all rows are in one wave. A larger matrix is inverted by solving AX = I.
+/// The most rows that `getri` is used for. Its kernels give each row a thread and lack a barrier, so they are only
+/// right while all rows are in one wave, which has at least 32 lanes. A larger matrix is inverted by solving AX = I.
 const MAX_GETRI_ORDER: i32 = 32;
 
 /// A = PLU, for one m×n matrix or each of a batch. No pivot is zero, and the factors are finite.

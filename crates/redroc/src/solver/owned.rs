@@ -1,8 +1,8 @@
 //! [`OwnedMatrix`], a batch of column-major matrices that owns its buffer.
 //!
 //! It is the type of the solver's results, and also of everything that rocSOLVER works on: copies of the input, and
-//! vectors such as pivots, τ and `info`, which are batches of one-column matrices. A *member* is one matrix of the
-//! batch.
+//! vectors such as pivots, τ (the scalars of Householder reflectors) and `info` (LAPACK's status codes), which are
+//! batches of one-column matrices. A *member* is one matrix of the batch.
 
 use std::sync::Arc;
 

@@ -28,8 +28,9 @@ enum Route {
     /// Pads the rows to a power of two, so that a whole number of members fits in a wave. A row of zeros is never
     /// chosen as a pivot.
     PadRows,
-    /// One call for each member. A lone matrix with many rows reaches the kernel only if it is wider than tall and has
-    /// at most [`KERNEL_MAX_COLS`] columns, so such a matrix is padded with more columns.
+    /// One call for each member. A matrix that is factored on its own, and has more than 32 rows, reaches the kernel
+    /// only if it is wider than tall and has at most [`KERNEL_MAX_COLS`] columns, so such a matrix is padded with more
+    /// columns.
     OneByOne,
 }
 
@@ -52,7 +53,8 @@ impl RocSolver {
         let (m, n) = a.size();
         let has_wave64 = self.stream().context().properties().warp_size == WAVE64 as u32;
         let workgroup_is_one_wave = has_wave64 && m <= WAVE64;
-        // A lone matrix either fits in one wave, or is not wide and so does not reach the kernel.
+        // In a batch of one, the matrix is safe if its rows fit in one wave, or if it is not wider than tall, since
+        // rocSOLVER then uses another kernel.
         let is_safe_alone = m <= WAVE32 || m >= n;
 
         if workgroup_is_one_wave || (a.batch() == 1 && is_safe_alone) {

@@ -14,6 +14,8 @@
 //!
 //! rocBLAS does the products. Blocks of vectors are kept on the host as flat lists: [`COLUMNS`] columns for the first
 //! member (the first matrix of the batch), then as many for the next, and so on.
+//!
+//! `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back.
 
 use std::collections::BTreeSet;
 
@@ -31,7 +33,8 @@ const EPSILONS_PER_STEP: f64 = 16.0;
 /// Steps that are allowed for at any size, on top of those that grow with the matrix.
 const BASE_STEPS: f64 = 4.0;
 
-/// The columns of X. A single column misses an error of rank one that is k times the tolerance about once in k times.
+/// The columns of X. A single column misses an error of rank one that is k times the tolerance about once in k times,
+/// and four columns all miss it about once in k⁴ times.
 const COLUMNS: i32 = 4;
 
 /// The fractional part of the golden ratio, in 64-bit fixed point.

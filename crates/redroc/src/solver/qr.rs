@@ -2,11 +2,13 @@
 //!
 //! The input is copied, [scaled](super::scaling), and factored by rocSOLVER's `geqrf`. That stores R on and above the
 //! diagonal, and Q as Householder reflectors: their vectors below the diagonal, and their scalars in τ. The diagonal of
-//! R then shows the members (the matrices of the batch) in which squares may have underflowed. Each of those is
-//! factored again, by the slower fallback in [`reflectors`](super::reflectors).
+//! R then shows the members (the matrices of the batch) in which squares may have underflowed. Each of those
+//! *unreliable* members is factored again, by the slower fallback in [`reflectors`](super::reflectors).
 //!
 //! [`Qr`] keeps the factors of the scaled matrix. Q does not depend on the scale, and R and the solutions are scaled
 //! back when they are asked for.
+//!
+//! `__widen` converts any element type to `Complex64`, for arithmetic on the host.
 
 use std::collections::BTreeSet;
 
@@ -55,12 +57,14 @@ impl RocSolver {
             let mut factors = self.working_copy(a)?;
             let mut scaling = self.scale_into_range(&mut factors, SAFE_MEAN_MAGNITUDES)?;
             let mut tau = self.run_geqrf(&mut factors)?;
+            // rocSOLVER divides by τ when it applies the reflectors, so each zero becomes a tiny number.
             self.avoid_zero_tau(&mut tau)?;
 
             let mut unreliable = self.unreliable_members(&factors.raw())?;
             unreliable.extend(self.members_with_underflowed_pivot(&factors, &scaling)?);
             let source = RawMatrix::batch("a", a)?;
             for member in unreliable {
+                // The fallback needs less scaling down than rocSOLVER, which lets more small elements survive.
                 scaling.limit_shrinking::<T>(member, factors.member_len());
                 let original = self.copy_member(&source, member)?;
                 let qr = self.fallback_qr(original, scaling.of_member(member))?;

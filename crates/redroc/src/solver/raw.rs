@@ -5,6 +5,9 @@
 //! separately. The functions have the names of the complex routines, so for real types `heev` calls `syev` and `ungqr`
 //! calls `orgqr`.
 //!
+//! `call!` calls a C function and turns its status into a `Result`. `__narrow` rounds a `Complex64` to any element
+//! type.
+//!
 //! # Safety
 //!
 //! Each function has the contract of the C functions that it stands for. Its operands must all have the same number of
@@ -256,6 +259,7 @@ pub(super) unsafe fn asum<T: Scalar>(solver: &RocSolver, x: &RawMatrix<T>, sums:
         unsafe { call!(rocblas::rocblas_set_pointer_mode(handle, Mode::rocblas_pointer_mode_device)) }?;
         // SAFETY: the caller keeps the contract, and both operands have these members.
         unsafe {
+            // The arguments are: handle, length, x, an increment of 1, stride, batch size, and results.
             dispatch!(@call rocblas [
                 rocblas_sasum_strided_batched, rocblas_dasum_strided_batched,
                 rocblas_scasum_strided_batched, rocblas_dzasum_strided_batched

@@ -9,13 +9,15 @@
 //! - In ROCm 7.2, applying a block of reflectors divides by τ. That is zero where there is nothing to eliminate, as in
 //!   a diagonal matrix, and for complex types the result is NaN.
 //!
-//! So each routine runs rocSOLVER first, finds the members that are [unreliable](RocSolver::unreliable_members) or fail
-//! a [probe](super::probe), and reduces those members again here. The host makes each reflector, with scaling, and
-//! rocBLAS applies it with level 2 routines.
+//! So each routine runs rocSOLVER first, finds the members that are [unreliable](RocSolver::unreliable_members) (a β is
+//! out of the safe range) or fail a [probe](super::probe) (a check of the factors on a few vectors), and reduces those
+//! members again here. The host makes each reflector, with scaling, and rocBLAS applies it with level 2 routines.
 //!
 //! The results are stored as LAPACK stores them, so that rocSOLVER can form and apply Q. β replaces the vector's first
 //! element, and the rest of v replaces the elements that were eliminated. The first element of v is always 1, and is
 //! not stored.
+//!
+//! `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back.
 
 use std::collections::BTreeSet;
 
@@ -217,9 +219,9 @@ impl RocSolver {
         let oriented = |element: T| if along_row { element.__conjugate() } else { element };
 
         // A row is strided, so the elements travel through a contiguous buffer on the device.
-        let mut line = a.buffer_mut().slice_mut(row + col * rows..)?;
+        let mut from_start = a.buffer_mut().slice_mut(row + col * rows..)?;
         let mut staging = self.stream().uninitialised::<T>(len)?;
-        self.blas().copy(Vector::new(&line, len, inc)?, &mut staging)?;
+        self.blas().copy(Vector::new(&from_start, len, inc)?, &mut staging)?;
         let elements = self.stream().clone_dtoh(&staging)?;
 
         let mut x: Vec<Complex64> = elements.into_iter().map(|element| oriented(element).__widen()).collect();
@@ -229,7 +231,7 @@ impl RocSolver {
         let mut stored: Vec<T> = v.iter().copied().map(oriented).collect();
         stored[0] = T::__narrow(beta.into());
         self.stream().memcpy_htod(&stored, &mut staging)?;
-        self.blas().copy(&staging, VectorMut::new(&mut line, len, inc)?)?;
+        self.blas().copy(&staging, VectorMut::new(&mut from_start, len, inc)?)?;
         Ok(Reflector { tau, v: self.stream().clone_htod(&v)? })
     }
 

@@ -6,6 +6,8 @@
 //!
 //! So each column gets the b between 0 and a that is nearest to a, and at which its own elements stay in range. Neither
 //! the factor of B nor that of X is then further from 1 than the factor of A.
+//!
+//! `__widen` converts any element type to `Complex64`, for arithmetic on the host.
 
 use super::scaling::{Scaling, SegmentFactor};
 use super::{OwnedMatrix, RocSolver};
@@ -14,7 +16,8 @@ use crate::blas::Scalar;
 use crate::blas::range::Limits;
 use crate::hip::library::scaling::{exponent_of, largest_part};
 
-/// The powers of two that are left above a column's largest element, for its sums and its solution to grow into.
+/// A scaled column's largest element stays this many powers of two below overflow, so that its sums and its solution
+/// have room to grow.
 const HEADROOM_BITS: i32 = 32;
 
 /// The factors 2ᵇ⁻ᵃ for the columns of X that need one.
@@ -31,7 +34,8 @@ impl SolutionScaling {
 }
 
 impl RocSolver {
-    /// Scales `b` for a matrix that has this `scaling`. If any member was scaled, it reads `b` on the host.
+    /// Scales `b` for a matrix that has this `scaling`. If any member (matrix of the batch) was scaled, it reads `b` on
+    /// the host.
     pub(super) fn scale_right_hand_sides<T: Scalar>(
         &self,
         b: &mut OwnedMatrix<T>,

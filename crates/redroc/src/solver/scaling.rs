@@ -7,6 +7,8 @@
 //! brings its mean magnitude to about 1. That changes only exponents, so it is exact unless an element underflows. The
 //! orthogonal factors do not depend on the scale. The other results, such as R or the singular values, are multiplied
 //! back with the [`Scaling`] that was returned.
+//!
+//! `__narrow` rounds a `Complex64` to any element type.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -22,15 +24,16 @@ use crate::blas::scalar::Element;
 use crate::blas::{Scal, Scalar};
 use crate::hip::library::scaling::{exponent_of, times_power_of_two};
 
-/// The mean magnitudes that need no scaling. Squares stay in range even in `f32`, and even if a single one of 2³¹
-/// elements makes up the whole sum.
+/// The mean magnitudes that need no scaling: 2⁻¹⁶ to 2¹⁶. Squares stay in range even in `f32`, and even if a single one
+/// of 2³¹ elements makes up the whole sum.
 pub(super) const SAFE_MEAN_MAGNITUDES: RangeInclusive<f64> = 1.0 / 65_536.0..=65_536.0;
 
 /// Applying a Householder reflector produces no number that is this many powers of two above the sum of the matrix's
 /// magnitudes.
 const REFLECTOR_GROWTH_BITS: i32 = 4;
 
-/// Up to this many segments are scaled by one `scal` each, which needs no upload. More share one batched `dgmm`.
+/// Up to this many segments are scaled by one `scal` each, which needs no upload. More share one batched `dgmm`. Both
+/// give the same result, so the limit affects only speed.
 const MAX_SEPARATE_CALLS: usize = 8;
 
 /// A request to multiply one segment of a buffer by 2^`exponent`. The segments are its members, or its columns.
@@ -57,6 +60,7 @@ pub(super) struct Scaling {
 impl Scaling {
     /// Divides each member of `matrix` by its power of two, as the input was divided.
     pub fn apply<T: Scalar>(&self, solver: &RocSolver, matrix: &mut OwnedMatrix<T>) -> Result<()> {
+        // A sign of −1 negates each exponent, and so divides.
         self.multiply(solver, matrix, -1)
     }
 
@@ -86,7 +90,8 @@ impl Scaling {
     /// Changes the scaling of a member of `len` elements, so that it is shrunk only as far as keeps its sums from
     /// overflowing.
     ///
-    /// The fallback QR squares nothing without scaling, so it needs no more than that, and small elements then survive.
+    /// The fallback QR (the slower one in `reflectors`, for members that rocSOLVER gets wrong) squares nothing without
+    /// scaling, so it needs no more than that, and small elements then survive.
     pub fn limit_shrinking<T: Scalar>(&mut self, member: usize, len: usize) {
         let largest_safe_exponent = exponent_of(Limits::of::<T>().largest / len as f64) - REFLECTOR_GROWTH_BITS;
         if let Some(exponent) = self.exponents.get_mut(&member)

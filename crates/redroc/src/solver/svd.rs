@@ -1,8 +1,9 @@
 //! Singular value decomposition.
 //!
 //! The input is copied and [scaled](super::scaling), and rocSOLVER's driver `gesvd` does the whole batch. The driver
-//! can report success for a wrong result. So singular vectors are checked with a [`Probe`], and where there are none,
-//! the bidiagonal form is checked for norms that underflowed.
+//! can report success for a wrong result. So singular vectors are checked with a [`Probe`], which multiplies the
+//! factors by a few test vectors. Where only values are wanted, the bidiagonal form is checked for norms that
+//! underflowed.
 //!
 //! A member (one matrix of the batch) that fails its check is done again by a *fallback*, in the driver's three steps:
 //!
@@ -66,7 +67,8 @@ impl FactorSizes {
             Some(Basis::Thin) => Self { u: (m, k), vh: (k, n) },
             Some(Basis::Full) => Self { u: (m, m), vh: (n, n) },
             None => {
-                // The factors are unused, but a call with an empty operand would be skipped.
+                // The factors are unused, but `raw` skips a call that has an empty operand. So each gets one element,
+                // unless A itself is empty.
                 let placeholder = (k.min(1), 1);
                 Self { u: placeholder, vh: placeholder }
             }
@@ -92,8 +94,9 @@ impl RocSolver {
             let probe = if copy.buffer().is_empty() { None } else { Some(Probe::general(self, &copy)?) };
             let (parts, mut unreliable) = self.run_gesvd(&mut copy, Some(basis))?;
             if let Some(probe) = probe {
-                // The errors of long sums usually grow as the root of their length. The fallback is allowed the
-                // whole length.
+                // The probe allows `steps` rounding errors: one for each reflector, and the square root of the longer
+                // side for the sums along it, whose errors mostly cancel. A member that exceeds this is only done
+                // again, and `fallback_svd` then allows the longer side in full.
                 let (m, n) = copy.size();
                 let steps = f64::from(m.min(n)) + f64::from(m.max(n)).sqrt();
                 let values = self.download_reals(&parts.values)?;
@@ -234,7 +237,9 @@ impl RocSolver {
         }
 
         let fill = bidiagonal_fill((m, n));
-        let form = CondensedForm::new(self, &a.raw(), fill, 0)?;
+        // B is scaled so that its largest element is about 2⁰.
+        let target_exponent = 0;
+        let form = CondensedForm::new(self, &a.raw(), fill, target_exponent)?;
         let info = self.new_info(&a)?;
         // `bdsqr` leaves out a matrix that has no rows or columns. It can update a third matrix C, which is not needed.
         let u_rows = if wants_vectors { m } else { 0 };

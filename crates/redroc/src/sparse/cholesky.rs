@@ -1,4 +1,5 @@
-//! The preconditioner IC0: an incomplete Cholesky factorisation with no fill-in.
+//! The preconditioner IC0: an incomplete Cholesky factorisation with no fill-in, which means that the factor has
+//! entries only where the matrix has.
 //!
 //! The lower triangle is gathered into the scratch matrix of a [`Factoriser`] and factorised there. The pivots are then
 //! checked on the host, and only a good factor replaces the one that the solves use.
@@ -149,7 +150,9 @@ fn upload_with_zeros<T: Scalar>(stream: &Arc<HipStream>, pattern: &Pattern<i32>)
 fn pad_longest_row(lower: &Pattern<i32>, mut coordinates: Vec<Coordinates>) -> Pattern<'static, i32> {
     let longest = lower.outer.windows(2).map(|ends| (ends[1] - ends[0]).cast_to_usize()).max().unwrap_or(0);
     let padding_len = match longest {
+        // The sizes of hash table that a row can fill exactly.
         32 | 64 | 128 | 256 => longest + 1,
+        // 512 fills a table too, and the lengths above it are those that some releases refuse.
         512..=1024 => 1025,
         _ => return Pattern::from_coordinates(lower.geometry, &coordinates),
     };
@@ -299,7 +302,8 @@ fn factorise_by_ilu0<T: Scalar>(
         } else if col == row {
             let pivot = times_power_of_two(value.widen().re, scale_exponent);
             check_positive(row, pivot)?;
-            // The factorisation has divided by the scaled pivot, so its result is good only if that is in range.
+            // The factorisation has divided by the scaled pivot, so its result is good only if that is in range with no
+            // further scaling: a scale exponent of 0.
             check_pivot(row, value, 0)?;
             roots.push(pivot.sqrt());
             factor.push(T::from_wide(roots[row].into()));

@@ -2,6 +2,9 @@
 //!
 //! All use `rocsparse_sparse_to_sparse`, with CSR on one side; a conversion between two other formats takes two steps.
 //! A transpose is a conversion to CSC, since a matrix in CSC has the same arrays as its transpose in CSR.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `create!` calls a C constructor, and pairs the new
+//! object with the destructor that runs on drop.
 
 use redroc_sys::rocsparse::{
     self, _rocsparse_sparse_to_sparse_descr, rocsparse_sparse_to_sparse_alg as Algorithm,
@@ -112,6 +115,7 @@ impl RocSparse {
 
     /// Converts from CSR to BSR, where the number of blocks is known only after the analysis.
     fn convert_to_blocks<T: Scalar, I: Index>(&self, a: &Storage<T, I>, geometry: Geometry) -> Result<Storage<T, I>> {
+        // The result before its blocks have been counted: only its offsets are allocated.
         let pending = UnsizedResult::<T, I>::new(self.stream(), geometry)?;
         let conversion = Conversion::new(a, pending.descriptor.raw())?;
         // SAFETY: this stage writes only the offsets, which have the length that the geometry calls for.

@@ -2,6 +2,8 @@
 //!
 //! rocSPARSE's two functions for these have no stage argument. They tell the stage from which of their last two
 //! arguments, the workspace's size and its address, are null.
+//!
+//! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ptr::null_mut;
 
@@ -40,6 +42,7 @@ impl RocSparse {
     /// Converts a dense matrix that is not empty. `geometry` must be that of `a` in CSR.
     fn compress<T: Scalar, I: Index>(&self, a: Matrix<T>, geometry: Geometry) -> Result<Storage<T, I>> {
         let a_descriptor = describe_dense(a)?;
+        // The result before its entries have been counted: only its row offsets are allocated.
         let pending = UnsizedResult::<T, I>::new(self.stream(), geometry)?;
         let dense_to_sparse = |handle, bytes: *mut usize, workspace| {
             let source = a_descriptor.raw();

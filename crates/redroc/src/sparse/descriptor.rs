@@ -2,6 +2,9 @@
 //!
 //! A descriptor holds sizes, types and device addresses. It keeps no buffer alive, so whoever makes one must keep the
 //! buffers borrowed for as long as the descriptor is used.
+//!
+//! `get!` calls a C function, checks its status, and returns what it writes through the argument between the bars.
+//! `create!` calls a C constructor, and pairs the new object with the destructor that runs on drop.
 
 use std::ffi::c_void;
 

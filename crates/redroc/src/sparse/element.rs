@@ -88,6 +88,7 @@ pub trait Integer {
 /// The type of a matrix's indices and offsets: `i32` or `i64`. Both count from 0.
 pub trait Index: Integer + Pod + Debug + Display + Ord + Into<i64> + Send + Sync {}
 
+/// Implements the traits for an index type, given rocSPARSE's code for it and its `MAX_STORED_VALUES`.
 macro_rules! index {
     ($type:ty, $index:ident, $max_values:expr) => {
         impl Integer for $type {
@@ -109,5 +110,6 @@ macro_rules! index {
     };
 }
 
+// The limits are round numbers: below 2³⁰, so that the sum of two positions fits an `i32`, and below 2³² threads.
 index!(i32, rocsparse_indextype_i32, 1_000_000_000);
 index!(i64, rocsparse_indextype_i64, 4_000_000_000);

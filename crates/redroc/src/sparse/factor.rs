@@ -1,8 +1,12 @@
 //! What the two preconditioners, [ILU0](super::lu) and [IC0](super::cholesky), share.
 //!
 //! A [`Factoriser`] runs rocSPARSE's incomplete factorisations, which overwrite a matrix's values with its factors.
-//! Unlike the generic routines, they have one function for each value type, and take only 32-bit indices.
-//! [`FactorSolver`] then applies the preconditioner, with one triangular solve for each factor.
+//! They have *no fill-in*: the factors get no entries beyond the matrix's own. Unlike the generic routines, they have
+//! one function for each value type, and take only 32-bit indices. [`FactorSolver`] then applies the preconditioner,
+//! with one triangular solve for each factor.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `create!` calls a C constructor, and pairs the new
+//! object with the destructor that runs on drop (`unless_faulted` skips that after a GPU fault).
 
 use redroc_sys::rocsparse::{
     _rocsparse_mat_descr, _rocsparse_mat_info, rocsparse_analysis_policy, rocsparse_datatype, rocsparse_operation,

@@ -11,11 +11,13 @@ use super::{Index, check};
 use crate::matrix::Order;
 use crate::{Error, Result};
 
-/// The most rows or columns. rocSPARSE gives a row up to 64 threads, and a launch has fewer than 2³² threads.
+/// The most rows or columns. rocSPARSE gives a row up to 64 threads, and a launch has fewer than 2³² threads. So this
+/// is 2³² / 64, rounded down.
 const MAX_DIMENSION: usize = 67_000_000;
-/// The most rows or columns of blocks. rocSPARSE gives a row of blocks up to 1024 threads.
+/// The most rows or columns of blocks. rocSPARSE gives a row of blocks up to 1024 threads, so this is 2³² / 1024,
+/// rounded down.
 const MAX_BLOCK_DIMENSION: usize = 4_000_000;
-/// Keeps one block within the limit on stored values.
+/// A block of this size has 9·10⁸ values, which is within the limit of 10⁹ stored values.
 const MAX_BLOCK_SIZE: usize = 30_000;
 
 /// A storage format. For BSR it includes the size of the blocks, and the order of the values within each.
@@ -75,8 +77,8 @@ impl Geometry {
 
     /// The geometry that rocSPARSE is told of, in which BSR with 1×1 blocks is CSR. The arrays are the same.
     ///
-    /// rocSPARSE would analyse such a BSR matrix unasked, and keep one GPU's memory in a descriptor that any GPU may
-    /// use.
+    /// Given such a BSR matrix, rocSPARSE would analyse it unasked, and leave the result in its descriptor as memory of
+    /// the current GPU. Handles on other GPUs share that descriptor, and would then read that memory.
     pub(super) fn for_rocsparse(self) -> Self {
         match self.kind {
             FormatKind::Bsr { size: 1, .. } => Self { kind: FormatKind::Csr, ..self },

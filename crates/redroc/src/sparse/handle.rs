@@ -4,6 +4,9 @@
 //! the last computes. Each routine's module adds its methods to [`RocSparse`], and makes those calls through
 //! [`RocSparse::allocate_workspace`] and [`RocSparse::submit`]. Descriptors that keep the results of an analysis for
 //! later calls are held in an [`Analysis`].
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `create!` calls a C constructor, and pairs the new
+//! object with the destructor that runs on drop (`unless_faulted` skips that after a GPU fault).
 
 use std::ffi::c_void;
 use std::sync::Arc;

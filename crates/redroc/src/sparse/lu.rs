@@ -1,4 +1,5 @@
-//! The preconditioner ILU0: an incomplete LU factorisation with no fill-in.
+//! The preconditioner ILU0: an incomplete LU factorisation with no fill-in, which means that the factors have entries
+//! only where the matrix has.
 //!
 //! rocSPARSE factorises a scratch copy of the values (see [`Factoriser`]). The pivots are then checked on the host, and
 //! only good factors replace the ones that the solves use.
@@ -123,7 +124,7 @@ impl<T: Scalar> Ilu0<T> {
         let mut pivots = sparse.download_pivots(factors.as_view(), pivot_positions)?;
         if T::COMPLEX {
             // The factorisation has divided by these pivots as they are, so its result is good only if they are in
-            // range.
+            // range with no further scaling: a scale exponent of 0.
             check_pivots(&pivots, 0)?;
         }
 

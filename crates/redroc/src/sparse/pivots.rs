@@ -7,6 +7,9 @@
 //! So a matrix whose pivots are out of range is divided by a power of two, which loses no bits. The *scale exponent*
 //! `e` is that power, and is 0 for nearly every matrix. A solve of `a x = alpha b` then becomes
 //! `(a / 2^e) x = (alpha / 2^e) b`, which has the same solution.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `create!` calls a C constructor, and pairs the new
+//! object with the destructor that runs on drop.
 
 use super::descriptor::{ZERO_BASED, describe_vector};
 use super::{Index, RocSparse, Scalar, check};
@@ -20,6 +23,8 @@ const ALPHA_HEADROOM_BITS: i32 = 16;
 
 /// rocSPARSE divides correctly by a number whose binary exponent is within this distance of zero.
 fn max_divisor_exponent<T: Scalar>() -> i32 {
+    // Squaring doubles the exponent, which halves the range. The 2 is a margin, since a magnitude's exponent is only
+    // estimated, from the larger part.
     if T::COMPLEX { T::__EXPONENT_RANGE / 2 - 2 } else { T::__EXPONENT_RANGE }
 }
 

@@ -1,7 +1,9 @@
 //! SDDMM, the sampled dense-dense matrix product: `a * b`, computed only where a sparse matrix `c` has entries.
 //!
-//! This wraps rocSPARSE's three stages. It handles an inner dimension of zero itself, and zeroes `c` when `beta` is
-//! zero, because rocSPARSE's kernels would keep a NaN there.
+//! This wraps rocSPARSE's three stages: sizing the workspace, preprocessing, and computing. It handles an inner
+//! dimension of zero itself, and zeroes `c` when `beta` is zero, because rocSPARSE's kernels would keep a NaN there.
+//!
+//! `call!` calls a C function and turns its status into a `Result`.
 
 use redroc_sys::rocsparse::rocsparse_sddmm_alg;
 
@@ -13,7 +15,8 @@ use super::{Index, RocSparse, Scalar, SparseMatrix, check};
 use crate::Result;
 use crate::matrix::{Layout, Matrix};
 
-/// rocSPARSE's SDDMM gives a COO entry up to 32 threads, and a launch has fewer than 2³² threads.
+/// rocSPARSE's SDDMM gives a COO entry up to 32 threads, and a launch has fewer than 2³² threads. So this is 2³² / 32,
+/// rounded down.
 const MAX_COO_ENTRIES: usize = 134_000_000;
 
 impl RocSparse {
@@ -58,7 +61,8 @@ impl RocSparse {
             if beta == T::zeroed() {
                 self.stream().memset_zeros(&mut c.values_mut())?;
             }
-            // SAFETY: the shapes were checked above, and `c` is borrowed mutably.
+            // SAFETY: `a` and `b` passed `checked_dense_shape`, are not empty, and fit `c`. `c` is borrowed mutably,
+            // and in COO has at most `MAX_COO_ENTRIES` entries.
             unsafe { self.run_sddmm(alpha, a, b, beta, &c.storage) }
         })
     }
@@ -67,7 +71,8 @@ impl RocSparse {
     ///
     /// # Safety
     ///
-    /// `a` and `b` must not be empty, and their product must have the shape of `c`, which must be writable.
+    /// `a` and `b` must have passed `checked_dense_shape`, and must not be empty. Their product must have the shape of
+    /// `c`, which must be writable. A COO `c` must have at most `MAX_COO_ENTRIES` entries.
     unsafe fn run_sddmm<T: Scalar, I: Index>(
         &self,
         alpha: T,

@@ -2,6 +2,8 @@
 //!
 //! rocSPARSE first counts the entries of the result, which is then allocated, and computed by a second stage. The count
 //! can overflow `i32` indices unnoticed, so [`RocSparse::check_entries_fit_index`] bounds it beforehand.
+//!
+//! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ptr::{null, null_mut};
 
@@ -40,7 +42,8 @@ impl RocSparse {
         self.check_entries_fit_index(a, b)?;
 
         // rocSPARSE computes `alpha * a * b + beta * addend`. It leaves out the second term when `beta` is null, but
-        // still takes a descriptor for it.
+        // still takes a descriptor for it, so `addend` has 0 entries. `pending` is the result before its entries have
+        // been counted.
         let pending = UnsizedResult::<T, I>::new(self.stream(), geometry)?;
         let addend = Storage::<T, I>::zeroed(self.stream(), geometry, 0)?;
         let no_beta = null();

@@ -1,7 +1,10 @@
 //! SpMM: the product of a sparse matrix and a dense one.
 //!
-//! This wraps the three stages of `rocsparse_spmm`. It makes every supported release give the same result for a matrix
-//! with no entries, for a `beta` of zero, and for dense matrices in different orders.
+//! This wraps the three stages of `rocsparse_spmm`: sizing the workspace, preprocessing, and computing. It makes every
+//! supported release give the same result for a matrix with no entries, for a `beta` of zero, and for dense matrices in
+//! different orders.
+//!
+//! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ptr::null_mut;
 
@@ -16,7 +19,8 @@ use crate::hip::HipSlice;
 use crate::matrix::{Layout, Matrix, MatrixMut};
 use crate::{Error, ErrorKind, Result};
 
-/// Some SpMM kernels take the second dimension of their grid from the number of dense columns.
+/// Some SpMM kernels take the second dimension of their grid from the number of dense columns, and some GPUs limit that
+/// dimension to this.
 const MAX_DENSE_COLUMNS: usize = 65_535;
 
 impl RocSparse {
@@ -64,6 +68,7 @@ impl RocSparse {
             return Ok(());
         }
         if storage.entry_count() == 0 {
+            // Some releases would return without scaling `c` by `beta`, so factors that store a zero stand in.
             let (zero_a, zero_row) = self.zero_factors(m, n)?;
             let zero_b = Matrix::new(&zero_row, Layout::row_major(1, n))?;
             return self.multiply_dense(T::zeroed(), (&zero_a).into(), zero_b, beta, c);
@@ -116,6 +121,7 @@ impl RocSparse {
     /// For a sparse matrix with no entries, some releases return without scaling the output by `beta`. SpMM and SpMV
     /// multiply these factors instead.
     pub(super) fn zero_factors<T: Scalar>(&self, m: usize, n: usize) -> Result<(Coo<T>, HipSlice<T>)> {
+        // The one entry is at row 0, column 0.
         let column = Coo::from_host(self.stream(), (m, 1), &[0], &[0], &[T::zeroed()])?;
         let row = self.stream().alloc_zeros(n)?;
         Ok((column, row))

@@ -3,6 +3,8 @@
 //! rocSPARSE runs a product in three stages: the size of the workspace, preprocessing, and the computation. Normally
 //! [`RocSparse::spmv`] runs all three, with an algorithm that needs no analysis. [`RocSparse::analyse`] preprocesses a
 //! CSR matrix once for the *adaptive* algorithm, which balances uneven rows, and later products then skip that stage.
+//!
+//! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -25,7 +27,8 @@ const PREPROCESS: Stage = Stage::rocsparse_spmv_stage_preprocess;
 const COMPUTE: Stage = Stage::rocsparse_spmv_stage_compute;
 const ADAPTIVE: Algorithm = Algorithm::rocsparse_spmv_alg_csr_adaptive;
 
-/// Well below the number of entries at which the adaptive algorithm shares a row between workgroups.
+/// Well below the number of entries at which the adaptive algorithm shares a row between workgroups. On such a row its
+/// kernel reads the old `y` even when `beta` is zero.
 const LONG_ROW: usize = 256;
 
 /// A matrix's descriptor after [`RocSparse::analyse`] has preprocessed it for the adaptive algorithm.
@@ -129,6 +132,7 @@ impl RocSparse {
             return Ok(());
         }
         if storage.entry_count() == 0 {
+            // Some releases would return without scaling `y` by `beta`, so an m×1 zero matrix and one zero stand in.
             let (zero_a, zero_x) = self.zero_factors(m, 1)?;
             return self.multiply_vector(T::zeroed(), (&zero_a).into(), zero_x.as_view(), beta, y);
         }

@@ -3,6 +3,9 @@
 //! [`Storage`] is what every routine works on, below the public [`SparseMatrix`](super::SparseMatrix), whose docs say
 //! what `outer`, `inner` and `values` hold. A `Storage` is either uploaded from a validated [`Pattern`], or filled by
 //! rocSPARSE. Where rocSPARSE must first count a result's entries, an [`UnsizedResult`] leads to its `Storage`.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
+//! through the argument between the bars.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -103,8 +106,8 @@ impl<T: Scalar, I: Index> Storage<T, I> {
         describe_sparse::<T, I>(self.geometry.for_rocsparse(), self.entry_count(), self.addresses())
     }
 
-    /// The descriptor for calls that keep no analysis. Such calls never overlap, since each lists the matrix's
-    /// [`spans`](Self::spans).
+    /// The descriptor for calls that keep no analysis. Such calls never overlap: each lists the matrix's
+    /// [`spans`](Self::spans), and so holds the lock of the stream that those buffers are on.
     pub fn shared_descriptor(&self) -> Result<rocsparse_spmat_descr> {
         if let Some(descriptor) = self.shared_descriptor.get() {
             return Ok(descriptor.raw());
@@ -113,7 +116,8 @@ impl<T: Scalar, I: Index> Storage<T, I> {
         Ok(self.shared_descriptor.get_or_init(|| descriptor.into()).raw())
     }
 
-    /// Hands the shared descriptor to the stream, which destroys it at a time when the stream is not capturing.
+    /// Hands the shared descriptor to the stream, which destroys it at a time when the stream is not capturing. From
+    /// ROCm 7, destroying one waits for the whole GPU, which HIP refuses during a capture.
     fn release_descriptor(&mut self) {
         if let Some(descriptor) = self.shared_descriptor.take() {
             self.values.stream().retire(descriptor);
@@ -140,9 +144,10 @@ pub(super) struct UnsizedResult<T: Scalar, I: Index> {
 impl<T: Scalar, I: Index> UnsizedResult<T, I> {
     /// The format must be CSR or BSR.
     pub fn new(stream: &Arc<HipStream>, geometry: Geometry) -> Result<Self> {
-        let offsets_only = Storage::zeroed(stream, geometry, 0)?;
+        let entries = 0;
+        let offsets_only = Storage::zeroed(stream, geometry, entries)?;
         let [offsets, ..] = offsets_only.addresses();
-        let descriptor = describe_sparse::<T, I>(geometry, 0, [offsets, null_mut(), null_mut()])?;
+        let descriptor = describe_sparse::<T, I>(geometry, entries, [offsets, null_mut(), null_mut()])?;
         Ok(Self { offsets_only, descriptor })
     }
 

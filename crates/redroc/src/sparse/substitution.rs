@@ -7,6 +7,8 @@
 //! The exception is a matrix whose [pivots](super::pivots) are out of the range that rocSPARSE can divide by. The
 //! substitution then analyses and solves a copy that is divided by a power of two, and must be replaced when the values
 //! change.
+//!
+//! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
@@ -62,7 +64,8 @@ impl<T: Scalar, I: Index> Substitution<T, I> {
         triangle: Triangle,
         operation: rocsparse_operation,
     ) -> Result<Self> {
-        Self::with_scale(sparse, a, triangle, operation, a.values.as_view(), 0)
+        let scale_exponent = 0;
+        Self::with_scale(sparse, a, triangle, operation, a.values.as_view(), scale_exponent)
     }
 
     /// Like [`new`](Self::new), for when `a` has or will get these `values`, which need dividing by 2^`scale_exponent`.
@@ -172,7 +175,7 @@ fn analyse<T: Scalar, I: Index>(
 }
 
 /// A transposed solve keeps a flag for each row and a copy of the values in its workspace, but the size that rocSPARSE
-/// reports leaves the flags out. This is the room for them.
+/// reports leaves the flags out. This is the room for them: an `i32` for each row, and a margin.
 fn uncounted_workspace_bytes(rows: usize) -> usize {
     const SPARE_BYTES: usize = 512;
     rows * size_of::<i32>() + SPARE_BYTES

@@ -1,8 +1,8 @@
 //! Solves with one triangle of a sparse matrix.
 //!
 //! A [`Triangular`] owns its matrix, so that the values change only through [`Triangular::set_values`]. The
-//! [pivots](super::pivots) are checked on the host whenever values are set, and so a solve never waits to check them.
-//! Each solve is a [`Substitution`]: one for the triangle, and one for its transposes.
+//! [pivots](super::pivots) (the diagonal's values) are checked on the host whenever values are set, and so a solve
+//! never waits to check them. Each solve is a [`Substitution`]: one for the triangle, and one for its transposes.
 
 use std::fmt;
 use std::sync::OnceLock;

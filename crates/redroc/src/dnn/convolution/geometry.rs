@@ -2,6 +2,9 @@
 //!
 //! [`Convolution::output_shape`] is the one check that settings and shapes suit each other. Every pass and the fused
 //! convolution call it before [`Convolution::describe`] hands the settings to MIOpen.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `descriptor!` creates an empty MIOpen descriptor
+//! that is destroyed on drop. `require!` returns an `InvalidArgument` error unless its condition holds.
 
 use redroc_sys::miopen::{miopenConvolutionDescriptor, miopenConvolutionMode_t};
 
@@ -61,7 +64,7 @@ impl<const D: usize> Convolution<D> {
         Self { stride, ..self }
     }
 
-    /// Sets the filter's taps this far apart.
+    /// Sets the filter's taps (its elements along a spatial axis) this far apart.
     pub const fn dilation(self, dilation: [usize; D]) -> Self {
         Self { dilation, ..self }
     }
@@ -93,6 +96,7 @@ impl<const D: usize> Convolution<D> {
         require!(w.layout() == x.layout(), "`w` is {w}, but must have the layout of `x`, which is {x}");
 
         let batch = x.dims()[0];
+        // N and K, then room for up to three spatial axes. Spatial axis `axis` is axis `axis + 2` of a tensor.
         let mut dims = [batch, self.output_channels(x, w)?, 1, 1, 1];
         let mut pixels_per_tile = 1u64;
         for axis in 0..D {
@@ -153,6 +157,7 @@ impl<const D: usize> Convolution<D> {
 
     fn checked_settings(&self) -> Result<CheckedSettings<D>> {
         Ok(CheckedSettings {
+            // The last argument is the least value allowed.
             padding: ints_per_axis("padding", self.padding, 0)?,
             stride: ints_per_axis("stride", self.stride, 1)?,
             dilation: ints_per_axis("dilation", self.dilation, 1)?,
@@ -166,6 +171,7 @@ impl<const D: usize> Convolution<D> {
 
     /// The settings that the choice of an algorithm depends on, beyond the tensors' shapes.
     pub(super) fn settings_key(&self) -> SettingsKey {
+        // `[a, b]` becomes `[a, b, a]`, and three values stay as they are.
         let to_three_axes = |values: [usize; D]| std::array::from_fn(|axis| values[axis % D]);
         SettingsKey {
             padding: to_three_axes(self.padding),

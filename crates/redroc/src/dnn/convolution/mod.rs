@@ -6,6 +6,9 @@
 //! 2. turns a pass of a transposed convolution into the matching pass of a plain one,
 //! 3. takes the algorithm from the handle's [`AlgorithmCache`], or has MIOpen search for one, and
 //! 4. runs that algorithm ([`passes`]).
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `require!` returns an `InvalidArgument` error
+//! unless its condition holds. `ONE` and `ZERO` are the factors in MIOpen's `output = alpha × result + beta × output`.
 
 mod geometry;
 mod passes;
@@ -50,7 +53,8 @@ pub(super) struct AlgorithmCache {
 impl AlgorithmCache {
     /// The algorithm for `key`, from `search` if this is the first time that it is asked for.
     fn get_or_search(&self, key: ProblemKey, search: impl FnOnce() -> Result<Algorithm>) -> Result<Algorithm> {
-        // The lock is held during the search, since a second search could replace the first one's kernel in the handle.
+        // The lock is held during the search, so that two threads cannot search for one problem. MIOpen keeps the
+        // chosen kernel in the handle, where a second search could replace the one that the cached algorithm runs.
         match self.chosen.lock().entry(key) {
             Entry::Occupied(entry) => Ok(*entry.get()),
             Entry::Vacant(entry) => {
@@ -139,6 +143,7 @@ impl Miopen {
             require!(rank >= 2, "`dy` is {shape}, and so has no channels");
             let batch = shape.dims()[0];
             let channels = shape.dims()[1];
+            // 1×C×1×…, with as many axes as `dy`.
             let bias_shape = Shape::new(&[1, channels, 1, 1, 1][..rank])?;
             let db = db.expect_shape("db", bias_shape.with_layout(db.shape().layout()))?;
 

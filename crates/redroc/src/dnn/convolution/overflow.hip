@@ -3,6 +3,9 @@
 // MIOpen's GEMM algorithm for a convolution's backward-data pass clamps an overflow to the largest finite number, which
 // hides the overflow. This kernel turns each such number into +∞, in place. It cannot tell a clamped value from a
 // result that really is that number.
+//
+// `with_own_range` gives each thread a range of `range.LEN` consecutive elements, to load and store as one vector.
+// `UNROLL` is a loop pragma.
 
 // T is f16 or bf16.
 template <class T> __global__ void __launch_bounds__(WORKGROUP_SIZE) restore_overflow(u32 len, T* values) {

@@ -11,6 +11,11 @@
 //! | `BackwardWeights` | `dy` | `x` | `dw` |
 //!
 //! The parent module calls [`Problem::search`] once for each distinct problem, and [`Problem::run`] every time.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
+//! through the argument between the bars. `launch!` compiles a kernel on first use, and launches it with a number of
+//! workgroups and a list of arguments. `ONE` and `ZERO` are the factors in MIOpen's
+//! `output = alpha × result + beta × output`.
 
 use std::ffi::c_void;
 
@@ -26,6 +31,7 @@ use crate::hip::library::own_kernels::KernelFile;
 use crate::hip::{DevicePtr, HipSlice};
 use crate::{Error, ErrorKind, Result};
 
+/// The kernels' source. `kernel_file!` embeds the file, after the headers that all of `dnn`'s kernels share.
 const KERNELS: KernelFile = kernel_file!("overflow.hip");
 
 /// Which of a convolution's three tensors is computed from the other two.
@@ -239,8 +245,8 @@ impl<'a, T: Element> Problem<'a, T> {
         Ok(())
     }
 
-    /// The GEMM algorithm clamps a 16-bit `dx` at the largest finite number, which would hide an overflow.
-    /// This turns every such number into +∞, with one more kernel.
+    /// The GEMM algorithm clamps a 16-bit `dx` at the largest finite number, which would hide an overflow. This
+    /// launches the kernel of `overflow.hip`, which turns every such number into +∞.
     fn restore_overflow(&self, dnn: &Miopen) -> Result<()> {
         let dx = self.result.tensor;
         let len = dx.shape().len();
@@ -263,6 +269,7 @@ impl<'a, T: Element> Problem<'a, T> {
 
 /// The number of elements in the im2col matrix of one sample: input channels × filter taps × output pixels.
 fn im2col_len(x: Shape, w: Shape, y: Shape) -> usize {
+    // Axis 1 has the channels, and the spatial axes start at 2. A tap is one position of the filter.
     let channels = x.dims()[1];
     let taps: usize = w.dims()[2..].iter().product();
     let output_pixels: usize = y.dims()[2..].iter().product();

@@ -80,6 +80,7 @@ impl Divisor {
     pub fn new(value: usize) -> Self {
         let value = value as u64;
         let shift = value.next_power_of_two().ilog2();
+        // This is `m` − 2³², in a form that stays within 64 bits.
         let magic = (((1 << shift) - value) << 32) / value + 1;
         Self { value: value as u32, magic: magic as u32, shift }
     }

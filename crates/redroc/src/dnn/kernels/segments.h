@@ -4,6 +4,9 @@
 // segment is cut into chunks. A team of threads within one workgroup reduces a chunk: each thread folds its own
 // members, and the team then merges the threads' results through LDS. If there are several chunks, each team writes a
 // partial result, and a second launch of the same kernel merges those.
+//
+// A `Divisor` divides quickly by its `value`; `take_coordinate` returns an index's remainder, and leaves the quotient
+// in the index. `INLINE` marks a device function. `UNROLL` and `NO_UNROLL` are loop pragmas.
 
 // The plan of one launch. It has the layout of `Segments` in `segments.rs`.
 struct Segments {
@@ -139,5 +142,6 @@ INLINE void reduce_segments(const SegmentThread& thread, State* partials, State 
     }
 }
 
-// Whether a sum of squares in f32 has neither overflowed nor lost digits to underflow. If not, it is redone in f64.
+// Whether a sum of squares in f32 has neither overflowed nor lost digits to underflow. If not, it is redone in f64. The
+// lower limit is 2^26 above the smallest normal f32, so a square that underflowed is below the sum's last digit.
 INLINE bool squares_fit_f32(f32 sum_of_squares) { return sum_of_squares > 0x1p-100f && sum_of_squares < INF; }

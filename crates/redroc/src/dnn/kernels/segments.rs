@@ -27,7 +27,7 @@ use crate::hip::HipSlice;
 const MAX_MEMBERS_PER_THREAD: usize = 64;
 /// A thread takes about this many members of a short segment, since merging results costs more than reading members.
 const MIN_MEMBERS_PER_THREAD: usize = 8;
-/// So many interleaved teams together read a whole cache line.
+/// Each interleaved team reads one element, so this many read 64 consecutive bytes of `f32`: a whole cache line.
 const TEAMS_PER_CACHE_LINE: usize = 16;
 
 /// Room for the partial result of any of the kernels. The largest is a pair of `f64`.

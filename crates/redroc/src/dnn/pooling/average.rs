@@ -2,6 +2,9 @@
 //!
 //! MIOpen can transpose an NHWC tensor for itself, but asks for too small a workspace to do so. The parent module
 //! therefore passes row-major copies, and every tensor is described to MIOpen as NCHW.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `descriptor!` creates an empty MIOpen descriptor
+//! that is destroyed on drop. `ONE` and `ZERO` are the factors in MIOpen's `output = alpha × result + beta × output`.
 
 use std::ptr::null_mut;
 
@@ -46,6 +49,7 @@ impl AveragePooling {
     pub unsafe fn forward<T: Float>(&self, dnn: &Miopen, x: Operand<T>, y: Operand<T>) -> Result<()> {
         let x_desc = describe_as_nchw(x)?;
         let y_desc = describe_as_nchw(y)?;
+        let workspace_bytes = 0;
         let saves_indices = false;
 
         // SAFETY: the caller promises sizes that agree, and an average needs no workspace.
@@ -61,7 +65,7 @@ impl AveragePooling {
                 y.raw(),
                 saves_indices,
                 null_mut(),
-                0
+                workspace_bytes
             ))
         })
     }

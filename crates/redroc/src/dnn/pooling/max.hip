@@ -5,6 +5,9 @@
 // A tensor is a sequence of volumes, one for each sample and channel; an image is a volume of depth 1. The forward pass
 // saves the offset of each maximum. The backward pass gathers: a thread owns some elements of `dx`, and looks at every
 // window over them, so overlapping windows need no atomics.
+//
+// A `Divisor` divides quickly by its `value`; `take_coordinate` returns an index's remainder, and leaves the quotient
+// in the index. `INLINE` marks a device function. `UNROLL` and `NO_UNROLL` are loop pragmas.
 
 // The coordinates from `begin` up to, but not including, `end`.
 struct Interval {

@@ -2,6 +2,10 @@
 //!
 //! MIOpen's maximum drops a NaN, and starts from the lowest finite number in place of −∞, so it is not used. In
 //! training, the forward kernel saves the offset of each maximum, and the backward kernel sends the gradient there.
+//!
+//! A `Divisor` is a number together with the constants by which a kernel divides by it quickly.
+//!
+//! `launch!` compiles a kernel on first use, and launches it with a number of workgroups and a list of arguments.
 
 use bytemuck::NoUninit;
 
@@ -13,6 +17,7 @@ use crate::dnn::{Float, Miopen, Shape};
 use crate::hip::HipSlice;
 use crate::hip::library::own_kernels::KernelFile;
 
+/// The kernels' source. `kernel_file!` embeds the file, after the headers that all of `dnn`'s kernels share.
 const KERNELS: KernelFile = kernel_file!("max.hip");
 
 /// The `PoolingAxis` of `max.hip`: the pooling along one spatial axis.
@@ -43,6 +48,7 @@ impl Geometry {
     fn new<const D: usize>(pooling: Pooling<D>, x: Shape, y: Shape) -> Self {
         let one = Divisor::new(1);
         let mut axes = [PoolingAxis { input_size: one, output_size: one, stride: one, window: 1, padding: 0 }; 3];
+        // The `D` spatial axes fill the end of `axes`. In a tensor they start at axis 2, after N and C.
         for (index, axis) in axes[3 - D..].iter_mut().enumerate() {
             *axis = PoolingAxis {
                 input_size: Divisor::new(x.dims()[index + 2]),

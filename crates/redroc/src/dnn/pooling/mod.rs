@@ -2,6 +2,8 @@
 //!
 //! This module has the settings and the public methods, which check the shapes and put the tensors in row-major
 //! order. The work is done by [`max`], with kernels of redroc's own, or by [`average`], with MIOpen's.
+//!
+//! `require!` returns an `InvalidArgument` error unless its condition holds.
 
 mod average;
 mod max;
@@ -67,6 +69,7 @@ impl<const D: usize> Pooling<D> {
         self.checked_settings()?;
         x.expect_rank("x", D + 2)?;
 
+        // N and C, then room for up to three spatial axes. Spatial axis `axis` is axis `axis + 2` of a tensor.
         let mut dims = [x.dims()[0], x.dims()[1], 1, 1, 1];
         for axis in 0..D {
             let window = self.window[axis];
@@ -82,6 +85,7 @@ impl<const D: usize> Pooling<D> {
 
     fn checked_settings(&self) -> Result<CheckedSettings<D>> {
         Ok(CheckedSettings {
+            // The last argument is the least value allowed.
             window: ints_per_axis("window", self.window, 1)?,
             padding: ints_per_axis("padding", self.padding, 0)?,
             stride: ints_per_axis("stride", self.stride, 1)?,
@@ -128,7 +132,8 @@ impl Miopen {
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
-        self.stream().routine("pooling", || self.pooling_forward(pooling, x.operand(), y, false).map(drop))
+        let training = false;
+        self.stream().routine("pooling", || self.pooling_forward(pooling, x.operand(), y, training).map(drop))
     }
 
     /// Like [`pooling`](Self::pooling), and keeps what the backward pass needs.
@@ -142,7 +147,8 @@ impl Miopen {
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<PoolingState<T>> {
-        self.stream().routine("pooling_training", || self.pooling_forward(pooling, x.operand(), y, true))
+        let training = true;
+        self.stream().routine("pooling_training", || self.pooling_forward(pooling, x.operand(), y, training))
     }
 
     /// Sets `dx` to the gradient of `x`, given the gradient of `y`.

@@ -6,6 +6,8 @@
 //!
 //! The names are MIOpen's: `hx` and `cx` are the initial hidden and cell states, `hy` and `cy` are the last ones, and a
 //! leading `d` marks a gradient.
+//!
+//! `call!` calls a C function and turns its status into a `Result`.
 
 use super::{Hidden, RnnTrace};
 use crate::Result;

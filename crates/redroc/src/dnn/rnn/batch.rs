@@ -1,7 +1,11 @@
-//! A batch of packed sequences, as MIOpen's recurrent passes take it.
+//! A batch of packed sequences, as MIOpen's recurrent passes take it: the rows of all sequences at step 0, then of
+//! those that reach step 1, and so on, with no padding.
 //!
 //! MIOpen wants `x` and `y` described by an array with one descriptor for each time step, whose rows are the sequences
 //! that reach that step. The forward pass builds a [`PackedBatch`] of these, and the backward pass uses it again.
+//!
+//! `get!` calls a C function, checks its status, and returns what it writes through the argument between the bars.
+//! `require!` returns an `InvalidArgument` error unless its condition holds.
 
 use redroc_sys::miopen::{miopenTensorDescriptor, miopenTensorDescriptor_t};
 
@@ -12,7 +16,8 @@ use crate::dnn::handle::Descriptor;
 use crate::dnn::{Float, Shape, Tensor};
 use crate::hip::{DevicePtr, HipSlice};
 
-/// MIOpen's reserve space has fewer than this many values for each output of each layer.
+/// MIOpen's reserve space, in which training saves intermediate values, has fewer than this many values for each output
+/// of each layer.
 const MAX_RESERVE_PER_OUTPUT: u128 = 13;
 
 /// The shapes of a batch of sequences in one network, and their descriptors.

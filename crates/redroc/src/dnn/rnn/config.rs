@@ -2,6 +2,9 @@
 //!
 //! An [`RnnConfig`] is unchecked until [`Rnn::new`](super::Rnn::new) counts its weights, and then has it described
 //! to MIOpen.
+//!
+//! `call!` calls a C function and turns its status into a `Result`. `descriptor!` creates an empty MIOpen descriptor
+//! that is destroyed on drop. `require!` returns an `InvalidArgument` error unless its condition holds.
 
 use redroc_sys::miopen::{miopenRNNAlgo_t, miopenRNNBiasMode_t, miopenRNNDescriptor, miopenRNNDirectionMode_t};
 use redroc_sys::miopen::{miopenRNNInputMode_t, miopenRNNMode_t};
@@ -87,6 +90,7 @@ impl RnnConfig {
         // The first layer's `W` takes `x`, and each later one takes both directions of the layer below.
         let w_columns = inputs + (layers - 1) * directions * hidden;
         let r_columns = layers * hidden;
+        // Each gate of each layer has two biases, `b` and `d`.
         let bias_columns = if self.biased { 2 * layers } else { 0 };
 
         let count = (w_columns + r_columns + bias_columns) * hidden * directions * self.cell.gates() as u128;

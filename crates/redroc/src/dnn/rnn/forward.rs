@@ -4,6 +4,8 @@
 //! *reserve space* with intermediate values, which the [`RnnTrace`] keeps for the [backward pass](super::backward).
 //!
 //! The names are MIOpen's: `hx` and `cx` are the initial hidden and cell states, and `hy` and `cy` are the last ones.
+//!
+//! `call!` calls a C function and turns its status into a `Result`.
 
 use super::batch::PackedBatch;
 use super::state::CheckedHidden;
@@ -71,7 +73,8 @@ impl<T: Float> Rnn<T> {
         initial: Option<&Hidden<T>>,
     ) -> Result<RnnOutput<T>> {
         self.dnn.stream().routine("Rnn::forward", || {
-            let trace = self.run_forward(weights.as_view(), batches, x, initial, false)?;
+            let training = false;
+            let trace = self.run_forward(weights.as_view(), batches, x, initial, training)?;
             Ok(trace.output)
         })
     }
@@ -89,7 +92,8 @@ impl<T: Float> Rnn<T> {
         initial: Option<&'a Hidden<T>>,
     ) -> Result<RnnTrace<'a, T>> {
         let stream = self.dnn.stream();
-        stream.routine("Rnn::forward_training", || self.run_forward(weights.as_view(), batches, x, initial, true))
+        let training = true;
+        stream.routine("Rnn::forward_training", || self.run_forward(weights.as_view(), batches, x, initial, training))
     }
 
     /// The forward pass. Unless it is for `training`, the trace has no reserve space, and only its output may be used.

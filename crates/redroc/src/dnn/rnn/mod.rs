@@ -3,6 +3,9 @@
 //! An [`Rnn`] is MIOpen's descriptor of the network that a [`config`] gives. This file also says where each matrix and
 //! bias lies in the one buffer of weights. The passes are in [`forward`] and [`backward`]. Both describe their batch
 //! of sequences with [`batch`], and take the layers' hidden state through [`state`].
+//!
+//! `get!` calls a C function, checks its status, and returns what it writes through the argument between the bars.
+//! `require!` returns an `InvalidArgument` error unless its condition holds.
 
 mod backward;
 mod batch;
@@ -61,8 +64,9 @@ impl<T: Float> Rnn<T> {
             })?;
             length("MIOpen's weights", weights_bytes / size_of::<T>(), weights_len)?;
 
-            // A handle caches its activation kernels under their width and height, with nothing between the digits.
-            // Networks of different widths could get each other's kernels, so each network has a handle of its own.
+            // A handle caches its activation kernels under their width and height, with nothing between the digits, so
+            // that 1 by 23 and 12 by 3 have one key. Networks of different widths could get each other's kernels, so
+            // each network has a handle of its own.
             let own_handle = Miopen::new(dnn.stream().clone())?;
             Ok(Self { dnn: own_handle, config, descriptor, weights_len, element: PhantomData })
         })

@@ -2,6 +2,8 @@
 //!
 //! The forward pass takes an initial state, and the backward pass takes the gradient of the last state. Both are
 //! optional, and both become a [`CheckedHidden`].
+//!
+//! `require!` returns an `InvalidArgument` error unless its condition holds.
 
 use std::ffi::c_void;
 use std::ptr::null_mut;

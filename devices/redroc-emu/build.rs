@@ -1,7 +1,8 @@
 //! Gives the library the soname and the symbol version that HIP was linked against.
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    // The version need only exist: the dynamic linker lets unversioned symbols stand for it.
+    // HIP imports HSA's functions at the version `ROCR_1`. The library need only declare that version, with no symbols
+    // in it, since the dynamic linker then accepts its unversioned symbols.
     let script = std::path::Path::new(&std::env::var("OUT_DIR")?).join("versions");
     std::fs::write(&script, "ROCR_1 {};\n")?;
     println!("cargo::rustc-cdylib-link-arg=-Wl,--version-script={}", script.display());

@@ -1,8 +1,9 @@
 //! The copy engine, which moves memory without a kernel.
 //!
-//! HIP uses it for larger copies, and a kernel of its own for smaller ones. Each HSA call becomes a [`Transfer`],
-//! whose bounds are checked at once, so that a bad copy fails in the caller's thread. An asynchronous transfer then
-//! waits on the engine's thread until the signals that it depends on reach zero, runs, and completes its own signal.
+//! HIP uses it for larger copies, and a kernel of its own for smaller ones. Each HSA call becomes a [`Transfer`], whose
+//! bounds are checked at once, so that a bad copy fails in the caller's thread. An asynchronous transfer then waits on
+//! the engine's thread until its dependencies reach zero. Those are HSA *signals*: counters that earlier work
+//! decrements when it ends. It then runs, and decrements its own completion signal.
 
 use std::sync::Arc;
 
@@ -62,6 +63,7 @@ impl Endpoint {
     /// Fails if the box starts at null or in freed memory, or runs past the end of its allocation.
     fn checked(array: PitchedPointer, extent: Extent) -> Result<Self> {
         let start = array.base;
+        // The address just past the last row of the last slice.
         let end = array.address(extent.row_bytes, extent.rows.saturating_sub(1), extent.slices.saturating_sub(1));
 
         // The bounds of the program's own memory are unknown here, even if part of it is pinned or mapped.
@@ -98,7 +100,10 @@ impl Transfer {
         Self::new(PitchedPointer::single_row(to), PitchedPointer::single_row(from), extent)
     }
 
-    /// Copies the bytes and their shadows, on this thread.
+    /// Copies the bytes, on this thread.
+    ///
+    /// Under `cargo redroc --check`, GPU memory has a *shadow* that records which bits are initialised, and that is
+    /// copied too. Host memory has none, so uninitialised data that reaches it is reported at once.
     fn run(&self) {
         let destination = self.destination.allocation.as_deref();
         let source = self.source.allocation.as_deref();
@@ -135,6 +140,7 @@ impl Transfer {
     }
 }
 
+// This macro exports each function to C, and turns the `Result` of its body into the HSA status that it returns.
 status_functions! {
     fn hsa_memory_copy(to: u64, from: u64, len: u64) {
         Transfer::linear(to, from, len)?.run();

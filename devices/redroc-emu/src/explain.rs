@@ -1,4 +1,4 @@
-//! Puts what a kernel did wrong into words, both for faults that stop it and for the checker's findings.
+//! Puts what a kernel did wrong into words, both for faults that stop it and for what `--check` finds.
 //!
 //! The interpreter knows only addresses. This adds what they mean: which allocation a data address is in or near,
 //! and which source line an instruction came from.
@@ -8,7 +8,8 @@ use redroc_isa::{Cause, Fault, PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::loader::Image;
 use crate::memory;
 
-/// The bits of a flat address that are an offset, if the rest name the window of shared or of scratch memory.
+/// Shared and scratch memory each have a 4 GiB window (*aperture*) in a kernel's one flat address space. These bits of
+/// an address are the offset within such a window.
 const APERTURE_OFFSET_MASK: u64 = 0xffff_ffff;
 
 /// The cause of a fault and then, on lines of their own, the data and the instruction that were involved.

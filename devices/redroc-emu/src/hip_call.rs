@@ -1,15 +1,16 @@
 //! Finds out, from a call stack, which HIP function the program is in and who called it.
 //!
-//! HSA's calls do not say on whose behalf HIP makes them. The search for leaks needs to know whether an allocation
-//! came from `hipMalloc`, and the exit needs to know which function returned a fault's error. A stack looks like this:
+//! HSA's calls do not say on whose behalf HIP makes them. The search for leaks needs to know whether an allocation came
+//! from `hipMalloc`, and the exit handler needs to know which function returned a fault's error. A stack looks like
+//! this:
 //!
 //! ```text
 //! the emulator <- HIP's internals <- hipMalloc <- the program's function <- … <- main
 //!                                    function     callers
 //! ```
 //!
-//! HIP could tell a profiler about each call instead, but with one listening it reads streams that have been
-//! destroyed.
+//! HIP's profiler callbacks would also name each call, but are not used: while one is registered, HIP reads streams
+//! that have been destroyed.
 
 use std::ffi::{CStr, c_void};
 use std::sync::LazyLock;
@@ -50,12 +51,14 @@ impl<'a> HipCall<'a> {
     pub fn find(stack: &'a Backtrace) -> Option<Self> {
         let is_hip_frame = |frame: &BacktraceFrame| is_in_hip(frame.ip().addr());
 
-        // HIP's start-up runs under the C library's `pthread_once`, which ends the first run of HIP's frames.
+        // Take the innermost unbroken run of HIP's frames. HIP's start-up runs under the C library's `pthread_once`,
+        // whose frame ends that run before the public function, so no name is found for it.
         let first_hip_frame = stack.frames().iter().position(is_hip_frame)?;
         let frames = &stack.frames()[first_hip_frame..];
         let hip_frame_count = frames.iter().position(|frame| !is_hip_frame(frame))?;
         let (hip_frames, callers) = frames.split_at(hip_frame_count);
 
+        // The public function is where the program entered HIP, so only the two outermost of these frames are tried.
         let function = hip_frames.iter().rev().take(2).find_map(api_function_name)?;
         Some(Self { function, callers })
     }

@@ -27,9 +27,9 @@
 //! | `agent`, `hip_call` | The emulated devices, and the HIP function that a call stack is in. |
 //! | `ffi`, `clock`, `settings`, `modules`, `demangle`, `unsupported` | The C interface, and small utilities. |
 //!
-//! The exception is `exit`, which `queue` and `signal` call back. Only they know when HIP has registered
-//! the exit handlers that the emulator's must precede, and a queue that faults has `exit` watch whether
-//! the program gets the error.
+//! The exception is `exit`, which `queue` and `signal` call back for two reasons. The emulator's exit handler must run
+//! before HIP's, so it must be registered after them, and HIP's first queue or signal callback is the cue for that. And
+//! a queue whose kernel faults has `exit` watch whether HIP ever returns that error to the program.
 
 #[macro_use]
 mod ffi;
@@ -53,10 +53,12 @@ mod stats;
 mod system;
 mod unsupported;
 
+// Marks the emulator's own heap blocks, so that the search for leaks can skip them.
 #[cfg(not(test))]
 #[global_allocator]
 static ALLOCATOR: check::marking::MarkingAllocator = check::marking::MarkingAllocator;
 
+// Counts allocated bytes, so that tests can limit what a parser allocates for a damaged input.
 #[cfg(test)]
 #[global_allocator]
 static ALLOCATOR: redroc_tests::Metered = redroc_tests::Metered;

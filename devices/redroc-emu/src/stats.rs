@@ -1,7 +1,7 @@
 //! Adds up what each kernel has cost, for `--stats`.
 //!
-//! Queues call [`record_launch`] after each kernel, and the exit calls [`write_reports`]. `docs/emulator.md`
-//! describes the columns.
+//! Queues call [`record_launch`] after each kernel, and the emulator's exit handler calls [`write_reports`].
+//! `docs/emulator.md` describes the columns.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -1,4 +1,4 @@
-//! Start-up, and the HSA calls that concern the system as a whole and no one agent.
+//! Start-up, and the HSA calls that concern the system as a whole and no one agent (HSA's word for a device).
 //!
 //! HIP calls `hsa_init` first, which is where wrong settings are reported.
 
@@ -30,12 +30,14 @@ const XNACK_ENABLED: u32 = 0x206;
 const AMD_EXT_VERSION_MAJOR: u32 = 0x207;
 const AMD_EXT_VERSION_MINOR: u32 = 0x208;
 
+// This macro exports each function to C, and turns the `Result` of its body into the HSA status that it returns.
 status_functions! {
     fn hsa_init() {
         if let Some(error) = &SETTINGS.error {
             report(format_args!("{error}"));
             return Err(Status::INVALID_ARGUMENT);
         }
+        // Records this process's ID, so that a forked child does not run the emulator's steps at exit.
         exit::set_gpu_process();
         agent::check_configuration()
     }
@@ -50,6 +52,7 @@ status_functions! {
 
     fn hsa_system_get_info(attribute: u32, value: AttributeOut) {
         match attribute {
+            // The emulator claims HSA 1.1, with version 1.14 of AMD's extensions.
             VERSION_MAJOR | VERSION_MINOR | AMD_EXT_VERSION_MAJOR => value.set(1u16),
             AMD_EXT_VERSION_MINOR => value.set(14u16),
             TIMESTAMP => value.set(clock::now()),
@@ -58,6 +61,7 @@ status_functions! {
             ENDIANNESS => value.set(0u32),       // little-endian
             MACHINE_MODEL => value.set(1u32),    // 64-bit addresses
             EXTENSIONS => value.set([0u8; 128]), // none of the standard ones
+            // There is no shared virtual memory, whose pages would move to a GPU when it faults on them.
             SVM_SUPPORTED | SVM_ACCESSIBLE_BY_DEFAULT | XNACK_ENABLED => value.set(false),
             MWAITX_ENABLED | DMABUF_SUPPORTED => value.set(false),
             VIRTUAL_MEM_API_SUPPORTED => value.set(true),
@@ -77,6 +81,7 @@ status_functions! {
         if extension != LOADER_EXTENSION {
             return Err(Status::NOT_SUPPORTED);
         }
+        // The table is an array of function pointers. The caller's may be shorter, so only `size` bytes are written.
         let bytes: Vec<u8> = loader::extension_table().into_iter().flat_map(usize::to_ne_bytes).take(size).collect();
         table.set_bytes(&bytes)
     }

@@ -3,6 +3,7 @@
 //!
 //! HIP would not load without their symbols, so each exists and returns "not supported".
 
+/// Exports a C function of each name, through `status_functions!`, which turns its `Err` into an HSA status.
 macro_rules! unsupported {
     ($($name:ident)*) => {
         // The C calling convention lets a function ignore its arguments.

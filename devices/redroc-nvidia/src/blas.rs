@@ -3,6 +3,9 @@
 //! A rocBLAS handle is a cuBLAS handle, and both libraries take column-major matrices with the same arguments. Only
 //! their enums and statuses are numbered differently. The bodies here fail with cuBLAS's statuses, which
 //! [`to_rocblas_status`] translates on the way out.
+//!
+//! `call!(CUBLAS.name(…))` calls that function of NVIDIA's library, which loads on first use, and gives a `Result`.
+//! `export!` exports each function to C, and `to_rocblas_status` turns the `Result` of its body into its status.
 
 use std::ffi::{c_int, c_void};
 
@@ -104,6 +107,7 @@ export! {
 
     fn rocblas_set_math_mode(handle: rocblas_handle, mode: rocblas_math_mode) {
         let mode = match mode {
+            // 0 is `CUBLAS_DEFAULT_MATH`.
             rocblas_math_mode::rocblas_default_math => 0,
             rocblas_math_mode::rocblas_xf32_xdl_math_op => TF32_TENSOR_OP_MATH,
             _ => return Err(INVALID_VALUE),

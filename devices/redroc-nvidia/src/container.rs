@@ -59,6 +59,7 @@ fn metadata_note(architecture: &str, kernels: &[Kernel]) -> Option<Vec<u8>> {
 pub fn wrap(cubin: &[u8], architecture: &str, kernels: &[Kernel]) -> Option<Vec<u8>> {
     let mut file =
         object::write::Object::new(object::BinaryFormat::Elf, object::Architecture::X86_64, object::Endianness::Little);
+    // Each section's name, kind, contents, and alignment in bytes.
     for (name, kind, data, alignment) in [
         (".note", SectionKind::Note, &metadata_note(architecture, kernels)?[..], NOTE_ALIGNMENT as u64),
         (CUBIN_SECTION, SectionKind::ReadOnlyData, cubin, 64),

@@ -3,6 +3,9 @@
 //! In HIP a thread has a current *device*, and in CUDA's driver a current *context*. Each device here stands for its
 //! primary context, which is retained on first use and never released. Every HIP function that needs a context
 //! calls [`ensure_current`] first.
+//!
+//! `call!(CUDA.name(…))` calls that function of NVIDIA's library, which loads on first use, and gives a `Result`.
+//! `export!` exports each function to C, and `hip_status` turns the `Result` of its body into its status.
 
 use std::cell::Cell;
 use std::ffi::{c_char, c_int, c_uint};
@@ -12,7 +15,7 @@ use redroc_sys::hip::{hipDeviceProp_tR0600, hipError_t, hipLimit_t};
 
 use crate::driver::{LAST_ERROR, Result, hip_status, write_result};
 
-/// The HIP whose interface this follows: 7.2.0.
+/// The HIP whose interface this follows, 7.2.0, as major × 10,000,000 + minor × 100,000 + patch.
 const VERSION: c_int = 70_200_000;
 
 // `CUdevice_attribute`.
@@ -40,7 +43,8 @@ const PCI_DOMAIN_ID: c_int = 50;
 const COMPUTE_CAPABILITY_MAJOR: c_int = 75;
 const COMPUTE_CAPABILITY_MINOR: c_int = 76;
 
-/// Each device's primary context, once it has been asked for.
+/// Each device's primary context, once it has been asked for. The outer `Result` is that of starting the driver, and
+/// the inner one that of retaining the context, whose handle is the `usize`.
 static CONTEXTS: LazyLock<Result<Vec<OnceLock<Result<usize>>>>> = LazyLock::new(|| {
     let mut count: c_int = 0;
     // SAFETY: these take flags, and a place for the count.
@@ -171,6 +175,7 @@ extern "C" fn hipGetLastError() -> hipError_t {
     hipError_t(LAST_ERROR.take())
 }
 
+// Like `export!`, but each function calls `ensure_current` first.
 hip_functions! {
     fn hipDeviceEnablePeerAccess(peer: c_int, flags: c_uint) {
         let peer = context(peer)?;
@@ -178,6 +183,7 @@ hip_functions! {
     }
 }
 
+// Each of these calls `ensure_current`, and passes its arguments to the driver function after the arrow.
 forward! {
     hipDeviceSynchronize() => cuCtxSynchronize;
     hipDeviceSetLimit(limit: hipLimit_t, value: usize) => cuCtxSetLimit;

@@ -19,7 +19,8 @@ use std::sync::LazyLock;
 use libloading::Library;
 use redroc_sys::hip::hipError_t;
 
-/// A failure is a status code: that of the NVIDIA library in use, or of its counterpart if they agree.
+/// A failure is a status code of the NVIDIA library in use. Where AMD's library has the same numbers, as HIP and hipRTC
+/// do, AMD's names for them are used.
 pub type Result<T = ()> = std::result::Result<T, u32>;
 
 pub const INVALID_VALUE: u32 = hipError_t::hipErrorInvalidValue.0;
@@ -68,7 +69,8 @@ fn open(names: &[&str]) -> Option<Library> {
 
 fn open_nvrtc() -> Option<Library> {
     let (library, folder) = find(&["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"])?;
-    // NVRTC looks for `libnvrtc-builtins` on the library path alone, so a toolkit's copy is loaded here for good.
+    // NVRTC looks for `libnvrtc-builtins` on the library path alone, and would miss a toolkit's copy. So that copy is
+    // loaded here and never unloaded, and NVRTC then finds it already in the process.
     let files = folder.read_dir().into_iter().flatten().flatten();
     for file in files.filter(|file| file.file_name().to_string_lossy().starts_with("libnvrtc-builtins.so.")) {
         std::mem::forget(load(&file.path()));
@@ -105,6 +107,7 @@ pub static CURAND: LazyLock<NvidiaLibrary> =
 /// Calls a function of one of those libraries by name. Its signature is taken from the arguments' types,
 /// so it needs an `unsafe` block, and arguments of exactly the header's widths.
 macro_rules! call {
+    // Gives one `_` for each argument, so that the compiler infers the function pointer's parameter types.
     (@type $argument:expr) => { _ };
     ($library:ident.$name:ident($($argument:expr),*)) => {{
         static ADDRESS: std::sync::LazyLock<$crate::driver::Result<usize>> =

@@ -36,6 +36,9 @@ forward! {
     hipFreeAsync(pointer: Pointer, stream: hipStream_t) => cuMemFreeAsync;
 }
 
+// `hip_functions!` exports each function to C. It gives the thread a current device first, and turns the `Result` of
+// the body into HIP's status. `call!(CUDA.name(…))` calls that function of NVIDIA's library, which loads on first use,
+// and gives a `Result`.
 hip_functions! {
     fn hipMemset(dst: Pointer, value: c_int, bytes: usize) {
         call!(CUDA.cuMemsetD8_v2(dst, value as c_uchar, bytes))
@@ -53,7 +56,8 @@ hip_functions! {
         dst: Pointer, dst_pitch: usize, src: *const c_void, src_pitch: usize, width: usize, height: usize,
         _kind: hipMemcpyKind, stream: hipStream_t,
     ) {
-        // The struct has the driver's layout, but HIP numbers the memory types differently.
+        // The struct has the driver's layout, but HIP numbers the memory types differently. 4 is the driver's
+        // `CU_MEMORYTYPE_UNIFIED`, with which it tells host from device memory by the address.
         const UNIFIED: hipMemoryType = hipMemoryType(4);
         let copy = hip_Memcpy2D {
             srcMemoryType: UNIFIED, srcDevice: src.cast_mut(), srcPitch: src_pitch,

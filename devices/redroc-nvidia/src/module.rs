@@ -26,6 +26,9 @@ forward! {
     ) => cuLaunchKernel;
 }
 
+// `hip_functions!` exports each function to C. It gives the thread a current device first, and turns the `Result` of
+// the body into HIP's status. `call!(CUDA.name(…))` calls that function of NVIDIA's library, which loads on first use,
+// and gives a `Result`.
 hip_functions! {
     fn hipModuleLoadData(module: *mut hipModule_t, image: *const c_void) {
         let cubin = container::unwrap_cubin(image).ok_or(hipError_t::hipErrorInvalidImage.0)?;

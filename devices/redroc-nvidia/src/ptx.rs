@@ -55,6 +55,7 @@ impl Kernel {
 pub fn kernels(ptx: &str, marks_pointers: bool) -> Option<Vec<Kernel>> {
     let mut kernels = Vec::new();
     let mut in_comment = false;
+    // Each `.entry` is visited with the text before it and the text after it, up to the neighbouring `.entry`.
     let pieces = ptx.split(".entry ");
     for (before, after) in pieces.clone().zip(pieces.skip(1)) {
         // An `.entry` is in a comment if its line has `//` before it. One line may hold several.
@@ -98,16 +99,23 @@ mod tests {
     #[global_allocator]
     static ALLOCATOR: redroc_tests::Metered = redroc_tests::Metered;
 
+    /// Two `.entry`s in a comment; a kernel that takes a pointer, a 64-bit integer, a 16-byte struct and a byte; and a
+    /// kernel with no parameters.
     const PTX: &str = "// an .entry in a comment, and an .entry more\n.visible .entry k(\n\
         .param .u64 .ptr .align 1 k_param_0,\n.param .u64 k_param_1,\n\
         .param .align 8 .b8 k_param_2[16],\n.param .u8 k_param_3\n)\n.maxntid 128\n{}\n.entry none()\n{}";
 
     #[test]
     fn damaged_text_is_refused_or_read() {
+        // The whole text must be read. Of 5000 randomly damaged copies (an arbitrary number), some must be refused, and
+        // none may cause a panic.
         redroc_tests::survives_damage(PTX.as_bytes(), 5000, |bytes| {
             kernels(&String::from_utf8_lossy(bytes), true).is_some()
         });
+        // This array's length fits in a `u64`, but its size in bytes does not.
         assert_eq!(kernels(".entry k(.param .b64 k_param_0[9999999999999999999])", true), None);
+        // Many headings before one `(` must not each copy the rest of the text as their name. `within_budget` fails if
+        // more than a few megabytes are allocated.
         assert_eq!(redroc_tests::within_budget(|| kernels(&(".entry k".repeat(10_000) + "()"), true)), None);
     }
 
@@ -118,6 +126,8 @@ mod tests {
             assert_eq!(kernels[1], Kernel { name: "none".into(), parameters: Vec::new() });
             kernels[0].parameters.iter().map(|parameter| (parameter.bytes, parameter.is_pointer)).collect::<Vec<_>>()
         };
+        // Each parameter's bytes, and whether it is a pointer: for a target that marks pointers, and for one that does
+        // not.
         assert_eq!(read(true), [(8, Some(true)), (8, Some(false)), (16, Some(false)), (1, Some(false))]);
         assert_eq!(read(false), [(8, None), (8, None), (16, Some(false)), (1, Some(false))]);
     }

@@ -7,6 +7,9 @@
 //! ```text
 //! | head: up to the first aligned address | middle: whole groups | tail: part of a group |
 //! ```
+//!
+//! `call!(CURAND.name(…))` calls that function of NVIDIA's library, which loads on first use, and gives a `Result`.
+//! `export!` exports each function to C, and `to_rocrand_status` turns the `Result` of its body into its status.
 
 use std::ffi::{c_int, c_uint, c_ulonglong};
 
@@ -84,7 +87,8 @@ impl Generator {
         unsafe { handle.cast::<Self>().as_mut() }.ok_or(NOT_INITIALIZED)
     }
 
-    /// Goes back to the offset. A new seed does that in rocRAND, but not in cuRAND.
+    /// Moves the sequence back to the offset that the caller last set. In rocRAND a new seed does that too, but in
+    /// cuRAND it does not, so setting a seed also calls this.
     fn restart(&self) -> Result {
         // SAFETY: the generator is live.
         unsafe { call!(CURAND.curandSetGeneratorOffset(self.handle, self.offset)) }
@@ -202,7 +206,10 @@ mod tests {
 
     #[test]
     fn curand_gets_aligned_groups_and_the_ends_fit_the_scratch_memory() {
+        // Elements of 4 and 8 bytes, made singly (uniform values) and in pairs (normal ones).
         for (size, group) in [(4, 1), (4, 2), (8, 1), (8, 2)] {
+            // Every start within two 32-byte spans from an aligned address. The lengths go past the longest head (7
+            // elements), so that all three parts occur.
             for (address, len) in (256..320).step_by(size).flat_map(|address| (0..20).map(move |len| (address, len))) {
                 let FillParts { head, middle, tail } = split_fill(address, size, len, group);
                 assert_eq!(head + middle + tail, len);
@@ -210,6 +217,7 @@ mod tests {
                 assert!(head.max(tail).next_multiple_of(group) * size <= ALIGNMENT);
             }
         }
+        // An aligned range of whole groups needs no scratch memory.
         assert_eq!(split_fill(256, 4, 1000, 2), FillParts { head: 0, middle: 1000, tail: 0 });
     }
 }

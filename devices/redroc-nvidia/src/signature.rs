@@ -1,7 +1,8 @@
-//! Asks the compiler which of a kernel's parameters are pointers, which PTX mostly does not say.
+//! Asks the compiler which of a kernel's parameters are pointers, which its assembly (PTX) mostly does not say.
 //!
-//! NVRTC returns the mangled symbol of any *name expression* that it is given. So for a kernel's expression, a second
-//! one names a variable whose type holds the answer as `bool` template arguments (see `include/hip_on_cuda.h`):
+//! NVRTC returns the mangled symbol of any *name expression* that it is given, such as `sum<float>`. So for a kernel's
+//! expression, a second one names a variable whose type holds the answer as `bool` template arguments (see
+//! `include/hip_on_cuda.h`):
 //!
 //! ```text
 //! void kernel(float*, int, char*)  ->  named<answers<true, false, true>>  ->  …Lb1ELb0ELb1E…

@@ -35,6 +35,9 @@ forward! {
     hipGraphExecDestroy(graph: hipGraphExec_t) => cuGraphExecDestroy;
 }
 
+// `hip_functions!` exports each function to C. It gives the thread a current device first, and turns the `Result` of
+// the body into HIP's status. `call!(CUDA.name(…))` calls that function of NVIDIA's library, which loads on first use,
+// and gives a `Result`.
 hip_functions! {
     fn hipGraphInstantiate(
         result: *mut hipGraphExec_t, graph: hipGraph_t,

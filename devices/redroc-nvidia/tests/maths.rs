@@ -18,6 +18,7 @@ fn stream() -> Arc<HipStream> {
 
 /// An element's index in its buffer. A layout with one matrix serves every `matrix` of a batch.
 fn element_index(layout: Layout, matrix: usize, row: usize, col: usize) -> usize {
+    // A line is a row in row-major order, and a column otherwise. Lines are `ld` elements apart.
     let (line, within) = if layout.order == Order::RowMajor { (row, col) } else { (col, row) };
     matrix % layout.batch * layout.stride + line * layout.ld + within
 }
@@ -32,19 +33,21 @@ fn check_products<I: Pod, O: Pod + Debug + PartialEq>(
 ) {
     let stream = stream();
     let blas = RocBlas::new(stream.clone()).unwrap();
+    // The sizes are arbitrary, but all differ, so that a swapped dimension shows.
     let m = 5;
     let n = 7;
     let k = 9;
     let rows = Layout::row_major;
     let cols = Layout::col_major;
-    // Packed; with padded leading dimensions; batched with gaps; and with one B for a whole batch.
+    // The rows are: packed; with padded leading dimensions; batched with gaps; and with one B for a whole batch.
+    // `batched` takes a count and a stride, and packed A, B and C have 45, 63 and 35 elements.
     for [a, b, c] in [
         [rows(m, k), rows(k, n), rows(m, n)],
         [rows(m, k).with_ld(11), cols(k, n).with_ld(10), cols(m, n).with_ld(6)],
         [cols(m, k).batched(3, 50), rows(k, n).batched(3, 70), cols(m, n).batched(3, 40)],
         [rows(m, k).batched(2, 45), cols(k, n), rows(m, n).batched(2, 35)],
     ] {
-        // 210 elements are enough for the largest layout.
+        // Arbitrary integers from −3 to 3. 210 elements are enough for the largest layout: three Bs, 70 apart.
         let values = |seed: usize| (0..210).map(|i| ((i * i + i / 7 * seed) % 7) as f32 - 3.0).collect::<Vec<_>>();
         let host_a = values(1);
         let host_b = values(2);
@@ -88,7 +91,8 @@ fn mixed_products_match_the_host() {
     check_products(bf16::from_f32, f32::from, |blas, a, b, c| blas.gemm_ex(2.0, a, b, -1.0, c));
 }
 
-/// TF32 would keep only 10 bits of each input's fraction.
+/// Multiplies by the identity values that differ only in their last bits. TF32, the format of NVIDIA's tensor cores,
+/// would keep only 10 bits of each input's fraction, and lose those.
 #[test]
 fn single_precision_keeps_every_bit_of_its_inputs() {
     const N: usize = 128;
@@ -115,15 +119,17 @@ fn a_seed_and_an_offset_fix_the_sequence() {
         stream.clone_dtoh(&words).unwrap()
     };
 
+    // The seeds, the length and the offset are arbitrary.
     let first = draw(&generator, 1001);
     let ones: u32 = first.iter().map(|word| word.count_ones()).sum();
-    // Half of the bits are set, to within five standard deviations.
+    // Half of each word's 32 bits are set, to within five standard deviations of about 90 bits.
     assert!(ones.abs_diff(16 * 1001) < 450, "{ones}");
     assert_ne!(draw(&generator, 1001), first);
     generator.set_seed(8).unwrap();
     assert_ne!(draw(&generator, 1001), first);
     generator.set_seed(7).unwrap();
     assert_eq!(draw(&generator, 1001), first);
+    // An offset of 10 skips the first 10 of the 1001 words.
     generator.set_offset(10).unwrap();
     assert_eq!(draw(&generator, 991), first[10..]);
 }
@@ -136,6 +142,9 @@ fn check_fills<T: NormalElement + From<f32> + Into<f64>>(
     let stream = stream();
     let generator = RocRand::new(42, stream.clone()).unwrap();
     let mut samples: Vec<f64> = Vec::new();
+    // cuRAND needs a 32-byte aligned address, and makes normal values in pairs, so the library fills a range's ends
+    // apart. The cases have aligned starts (0) and others, odd and even lengths, and ranges that end before the first
+    // aligned address. The long ones supply the samples. The NaNs around a range must stay.
     for (start, len) in [(0, 1), (0, 4000), (0, 4001), (1, 1), (1, 2), (1, 4000), (2, 4001), (3, 6), (7, 4002)] {
         let mut buffer = stream.clone_htod(&vec![T::from(f32::NAN); start + len + 8]).unwrap();
         fill(&generator, &mut buffer.slice_mut(start..start + len).unwrap()).unwrap();
@@ -153,12 +162,14 @@ fn check_fills<T: NormalElement + From<f32> + Into<f64>>(
 
 #[test]
 fn uniform_fills_take_any_range() {
+    // The uniform distribution from 0 to 1 has a mean of 1/2 and a variance of 1/12.
     check_fills::<f32>((0.5, 1.0 / 12.0), |generator, out| generator.fill_with_uniform(out));
     check_fills::<f64>((0.5, 1.0 / 12.0), |generator, out| generator.fill_with_uniform(out));
 }
 
 #[test]
 fn normal_fills_take_any_range() {
+    // The pair is the expected mean and variance. The fill takes the mean and the standard deviation.
     check_fills::<f32>((10.0, 4.0), |generator, out| generator.fill_with_normal(out, 10.0, 2.0));
     check_fills::<f64>((-1.0, 9.0), |generator, out| generator.fill_with_normal(out, -1.0, 3.0));
 }

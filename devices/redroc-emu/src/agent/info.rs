@@ -105,6 +105,7 @@ fn gpu_info(agent: Agent, attribute: u32, value: AttributeOut) -> Result {
         CHIP_ID => value.set(model.pci_device),
         BDFID => value.set(agent.node() << 8), // each GPU is device 0 of a PCI bus of its own
         DOMAIN | ASIC_REVISION | ASIC_FAMILY_ID | UCODE_VERSION | SDMA_UCODE_VERSION => value.set(0u32),
+        // A GPU's handle doubles as the handle of its instruction set.
         ISA => value.set(agent),
         NEAREST_CPU => value.set(Agent::CPU),
 
@@ -158,6 +159,7 @@ fn gpu_info(agent: Agent, attribute: u32, value: AttributeOut) -> Result {
     }
 }
 
+// This macro exports each function to C, and turns the `Result` of its body into the HSA status that it returns.
 status_functions! {
     fn hsa_agent_get_info(agent: Agent, attribute: u32, value: AttributeOut) {
         if agent == Agent::CPU { cpu_info(attribute, value) } else { gpu_info(agent, attribute, value) }
@@ -165,6 +167,7 @@ status_functions! {
 
     fn hsa_isa_get_info_alt(isa: Agent, attribute: u32, value: AttributeOut) {
         let model = isa.gpu()?.model;
+        // CDNA's names also list two features: error-correcting SRAM is on, and retrying after a page fault is off.
         let features = if model.isa.is_cdna() { ":sramecc+:xnack-" } else { "" };
         let name = format!("amdgcn-amd-amdhsa--{}{features}\0", model.processor);
         match attribute {

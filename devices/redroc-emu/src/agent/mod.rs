@@ -76,6 +76,7 @@ impl Agent {
     }
 }
 
+// This macro exports each function to C, and turns the `Result` of its body into the HSA status that it returns.
 status_functions! {
     fn hsa_iterate_agents(callback: extern "C" fn(Agent, UserData) -> Status, data: UserData) {
         iterate(Agent::all(), |agent| callback(agent, data))

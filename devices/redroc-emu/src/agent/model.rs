@@ -14,10 +14,12 @@ pub struct Model {
     pub elf_machine: u32,
     /// The [`elf_machine`] of the generic target, such as `gfx11-generic`, whose code this processor also runs.
     pub generic_elf_machine: Option<u32>,
+    /// The PCI device ID of a real card with this processor.
     pub pci_device: u32,
     pub compute_units: u32,
 }
 
+// The `EF_AMDGPU_MACH` numbers of `gfx11-generic` and `gfx9-4-generic`.
 const GFX11_GENERIC: u32 = 0x54;
 const GFX9_4_GENERIC: u32 = 0x5f;
 

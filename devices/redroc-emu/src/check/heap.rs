@@ -1,4 +1,5 @@
-//! Finds the block of glibc's `malloc` that an address points into, so that the search for leaks can follow it.
+//! Finds the block of glibc's `malloc` that an address points into, so that the search for leaked GPU memory can look
+//! for further pointers in that block.
 //!
 //! A *block* is what `malloc` gives the program. It lies in a *chunk*, which starts with two words, of which the
 //! second holds the chunk's size and three flags. Chunks lie end to end in a heap, so a walk from the first finds
@@ -30,7 +31,7 @@ const FLAGS_MASK: usize = 7;
 const PREVIOUS_IS_IN_USE: usize = 1;
 const IS_MAPPED: usize = 2;
 
-/// Also the largest size of a thread's heap.
+/// A thread's heap starts at a multiple of this, and is no larger than this.
 const THREAD_HEAP_ALIGNMENT: usize = 64 << 20;
 /// How many pages before an address the start of a block with its own mapping is looked for.
 const MAX_PAGES_BACK: usize = 256;
@@ -52,7 +53,8 @@ impl ProcessMemory {
 
     /// Visits the aligned words of a range, as far as they can be read.
     pub fn for_each_word(&self, range: Range<usize>, mut visit: impl FnMut(usize)) {
-        // The buffer is on the stack, since the search could find a copy in the heap and follow its pointers.
+        // The buffer is on the stack. In the heap, the search could later come upon it, and take the copied words for
+        // pointers that the program holds.
         let mut buffer = [0; PAGE];
         for start in (range.start.next_multiple_of(WORD)..range.end).step_by(PAGE) {
             let bytes = &mut buffer[..PAGE.min(range.end - start)];
@@ -98,6 +100,7 @@ impl<'a> Heaps<'a> {
         for line in String::from_utf8_lossy(&fs::read("/proc/self/maps")?).lines() {
             // Each line is `START-END PERMISSIONS OFFSET DEVICE INODE NAME`.
             let fields: Vec<&str> = line.split_whitespace().collect();
+            // Keep the private, writable mappings whose inode is 0, which means that no file is behind them.
             let [addresses, "rw-p", _, _, "0", ref name @ ..] = fields[..] else { continue };
             let Some(range) = parse_range(addresses) else { continue };
             match name {
@@ -126,6 +129,7 @@ impl<'a> Heaps<'a> {
         }
         let mapping = range_containing(&self.anonymous_mappings, address)?;
 
+        // Outside the main heap, the address may be in a thread's heap.
         let heap_start = address / THREAD_HEAP_ALIGNMENT * THREAD_HEAP_ALIGNMENT;
         let walk_thread_heap = || thread_heap_blocks(memory, heap_start).unwrap_or_default();
         let blocks = self.blocks_by_heap.entry(heap_start).or_insert_with(walk_thread_heap);
@@ -133,6 +137,7 @@ impl<'a> Heaps<'a> {
             return range_containing(blocks, address);
         }
 
+        // Or else it may be in a large block that has a mapping of its own.
         let page = address / PAGE * PAGE;
         let block = self.large_block_by_page.entry(page).or_insert_with(|| large_block_before(memory, &mapping, page));
         block.clone().filter(|block| block.contains(&address))
@@ -184,6 +189,7 @@ fn walk_chunks(memory: &ProcessMemory, heap: &Range<usize>) -> Walk {
         if size < CHUNK_HEADER || !size.is_multiple_of(CHUNK_HEADER) || size > heap.end - chunk {
             break;
         }
+        // Only the next chunk says whether a chunk is in use, so each block is added one step late.
         if size_and_flags & PREVIOUS_IS_IN_USE != 0 {
             blocks.extend(previous_block);
         }
@@ -234,6 +240,7 @@ fn large_block_in(memory: &ProcessMemory, chunk: usize, mapping_end: usize) -> O
     // Newer releases of glibc leave the last two words out of the size.
     let fills_pages = size.is_multiple_of(PAGE) || size % PAGE == PAGE - CHUNK_HEADER;
     let fits_mapping = (1..=mapping_end - chunk).contains(&size);
+    // The first word of a chunk with its own mapping is zero, as no chunk comes before it.
     let is_chunk = fills_pages && fits_mapping && memory.word(chunk)? == 0;
     is_chunk.then(|| chunk + CHUNK_HEADER..chunk + size)
 }

@@ -1,11 +1,11 @@
 //! Reports leaks at exit: memory that the program asked HIP for, never gave back, and can no longer reach.
 //!
-//! Under the checker, each allocation from a pool remembers the call stack that made it. At exit, those that are
-//! left pass through three filters:
+//! Under the checker (`cargo redroc --check`), each allocation from one of HSA's memory pools remembers the call stack
+//! that made it. At exit, those that are left pass through three filters:
 //!
 //! 1. HIP's own memory comes from the same pools. Only allocations made inside `hipMalloc` and its kin are kept.
 //! 2. [`reachable`] drops the allocations that a static or a thread-local still leads to.
-//! 3. Suppressions are matched against the functions on the stack.
+//! 3. Suppressions, the rules that silence known findings, drop those with a matching function on their stack.
 
 use std::borrow::Cow;
 use std::ffi::CStr;

@@ -1,13 +1,14 @@
-//! Stands in front of the C library's `malloc`, to clear each new block while the checker is on.
+//! Wraps the C library's `malloc`, to zero each new block while the checker (`cargo redroc --check`) is on.
 //!
-//! A new block is full of the pointers of its earlier owners, through which the search for leaks would reach nearly
-//! everything. This library is preloaded, so the whole process calls the functions here. Each passes the call on to
-//! the C library, and then zeroes the bytes that are new.
+//! At exit, the checker follows pointers through the heap, and reports as leaked the GPU memory that none leads to. A
+//! recycled block still holds the pointers of its earlier owners, which would make nearly everything seem reachable.
+//! This library is preloaded, so the whole process calls the functions here. Each passes the call on to the C library,
+//! and then zeroes the bytes that are new.
 
 use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 
-/// A larger block is not cleared, since it mostly has new pages, which clearing would make take up memory.
+/// A larger block is not cleared. It mostly has fresh pages, which are zero already and take no memory until written.
 const MAX_CLEARED_BYTES: usize = 1 << 20;
 
 static CLEARS_BLOCKS: AtomicBool = AtomicBool::new(false);

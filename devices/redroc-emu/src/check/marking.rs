@@ -1,7 +1,8 @@
 //! The emulator's global allocator, which marks each of the emulator's own blocks of `malloc`.
 //!
-//! The emulator's tables hold the address of every GPU allocation. If the search for leaks followed a pointer into
-//! them, nothing would ever count as leaked. So it passes over each block that starts with the mark:
+//! At exit, the search for leaks follows pointers through the heap, and reports the GPU memory that none leads to. The
+//! emulator's tables hold the address of every GPU allocation. If the search followed a pointer into them, nothing
+//! would ever count as leaked. So it passes over each block that starts with the mark:
 //!
 //! ```text
 //! | EMULATOR_MARK | padding | the caller's bytes … |

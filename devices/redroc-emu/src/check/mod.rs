@@ -1,8 +1,9 @@
 //! The checker (`cargo redroc --check`), which reports mistakes that a real GPU lets pass.
 //!
-//! Findings come from three places: the interpreter ([`report_kernel_finding`]), the copy engine
-//! ([`report_uninitialised_download`]), and the search for [`leaks`] at exit. This file drops those that are
-//! suppressed, counts the rest, and prints them. `docs/checker.md` describes the checker for users.
+//! Each mistake is a *finding*. Findings come from three places: the interpreter ([`report_kernel_finding`]), the copy
+//! engine ([`report_uninitialised_download`]), and the search for [`leaks`] at exit. This file drops those that a
+//! suppression (a rule, built in or the user's) silences, counts the rest, and prints them. `docs/checker.md` describes
+//! the checker for users.
 //!
 //! The other modules all serve the search for leaks. [`reachable`] follows pointers from the program's statics,
 //! through the blocks of `malloc` that [`heap`] finds. [`malloc`] and [`marking`] keep stale pointers, and the

@@ -18,7 +18,8 @@ use crate::hip_call::{HIP_LIBRARY, HIP_SEGMENTS};
 use crate::memory::Allocation;
 use crate::modules;
 
-/// The libraries whose statics are not the program's: the GPU's runtime and compiler, and those that hold free lists.
+/// The libraries whose statics are not the program's: the GPU's runtime and compiler, and the C and C++ runtimes, whose
+/// lists of freed blocks would lead to stale pointers.
 const RUNTIME_LIBRARIES: [&str; 9] = [
     HIP_LIBRARY,
     "libhsa-runtime64",
@@ -30,7 +31,8 @@ const RUNTIME_LIBRARIES: [&str; 9] = [
     "libstdc++",
     "ld-linux",
 ];
-/// A larger block is not taken for one of HIP's objects. If it starts like one, that word is left over in padding.
+/// A larger block is searched even if it starts with a pointer to one of HIP's virtual tables. That word is then taken
+/// to be left over from an earlier owner of the memory.
 const MAX_HIP_OBJECT_BYTES: usize = 16 << 10;
 /// Thread-locals that lie within this distance below the thread pointer are at the same offset in every thread.
 const STATIC_TLS_BYTES: usize = 1 << 20;
@@ -47,6 +49,8 @@ pub fn unreachable_among(mut allocations: Vec<Arc<Allocation>>) -> io::Result<Ve
         && let Some(range) = unsearched.pop()
     {
         memory.for_each_word(range, |word| {
+            // A word that is an allocation's first address shows it to be reachable. A word that points into a new
+            // block of the program's adds that block to the search.
             if let Ok(index) = allocations.binary_search_by_key(&word, |allocation| allocation.range.start as usize) {
                 allocations.remove(index);
             } else if let Some(block) = heaps.block_at(word)
@@ -89,6 +93,8 @@ fn roots() -> Vec<Range<usize>> {
         let statics = module.segments.into_iter().filter(|segment| segment.is_writable);
         roots.extend(statics.map(|segment| segment.range));
 
+        // The dynamic linker gives only this thread's copy of the thread-locals. Each other thread's copy lies at the
+        // same distance below that thread's own pointer.
         let Some(own_locals) = module.thread_locals else { continue };
         let distance = own_thread.wrapping_sub(own_locals.start);
         if distance <= STATIC_TLS_BYTES {

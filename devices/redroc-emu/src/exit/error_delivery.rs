@@ -1,4 +1,6 @@
-//! Finds out whether the program gets a kernel's fault as an error from HIP. If it never does, the exit fails it.
+//! Finds out whether the program gets a kernel's fault as an error from HIP.
+//!
+//! If it never does, the emulator's exit handler turns the program's successful exit status into a failure.
 //!
 //! Once HIP 7 knows of a fault, each of its functions returns the error at once, with no call into HSA. It does
 //! record the error in a thread-local, though, through `__tls_get_addr`. So after a fault, and only then, HIP's
@@ -33,10 +35,11 @@ pub fn program_got_error() -> bool {
     PROGRAM_GOT_ERROR.load(SeqCst)
 }
 
-/// Starts to watch HIP's calls. This must come before HIP is told of the fault.
+/// Starts to watch HIP's calls. This must come before HIP is told of the fault, or the first error could pass unseen.
 pub fn watch_hip_calls() {
     static INSTALL: Once = Once::new();
     INSTALL.call_once(|| {
+        // Once the program is exiting no error counts, so there is nothing to watch.
         if super::has_begun() {
             return;
         }

@@ -19,7 +19,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use crate::ffi::report;
 use crate::{check, queue, signal, stats};
 
-/// The exit status of a program that would have succeeded, but for an unchecked fault or the checker's findings.
+/// The exit status of a program that would have succeeded, but for an unchecked fault or the findings of `--check`.
 const FAILURE_STATUS: c_int = 66;
 
 /// The ID of the process that called `hsa_init`, as opposed to a fork of it.
@@ -97,8 +97,8 @@ fn is_gpu_process() -> bool {
 
 /// Registers step 2, so that it runs before the clean-up that HIP has registered so far.
 ///
-/// This is called when HIP adds its first signal handler. Since that may happen only during the clean-up, it is
-/// also called when HIP creates its first queue.
+/// This is called when HIP adds its first callback on an HSA signal. In some programs that first happens during the
+/// clean-up itself, which is too late, so this is also called when HIP creates its first queue.
 pub fn run_before_hip_cleanup() {
     // SAFETY: the function stays loaded, since this library is never unloaded.
     unsafe { libc::atexit(before_hip_cleanup) };
@@ -120,6 +120,8 @@ extern "C" fn before_hip_cleanup() {
             HAS_UNCHECKED_FAULT.store(true, SeqCst);
         }
     });
+    // HIP's clean-up frees what its callbacks on HSA signals may still use. So this waits for the callbacks that are
+    // ready, and makes each later free wait for them too.
     signal::start_yielding_to_handlers();
 }
 

@@ -1,8 +1,8 @@
 //! Reads a code object, which is an ELF shared library of GPU code, and lays it out in memory.
 //!
 //! [`Image::load`](super::Image::load) allocates [`CodeObject::loaded_size`] bytes. [`CodeObject::place`] then copies
-//! the loadable segments there and applies the relocations, as a dynamic linker would. The file may be damaged, so
-//! every offset in it is checked.
+//! the loadable segments there and applies the relocations, as a dynamic linker would. The result is called the
+//! *image*. The file may be damaged, so every offset in it is checked.
 
 use std::collections::HashMap;
 

@@ -142,8 +142,11 @@ mod tests {
         let mut tails = (0..bundle.len()).map(|start| &bundle[start..]);
         let tail = tails.find(|tail| tail.starts_with(&object::elf::ELFMAG) && loads(tail));
         let tail = tail.expect("the bundle must have code for this GPU");
+        // The code object's length is that of the shortest prefix that parses.
         let len = (0..=tail.len()).find(|&len| ElfFile64::<LittleEndian>::parse(&tail[..len]).is_ok()).unwrap();
 
+        // The whole file must load. Of 5000 randomly damaged copies (an arbitrary number), some must be refused, and
+        // none may cause a panic or allocate more than a few megabytes.
         redroc_tests::survives_damage(&tail[..len], 5000, loads);
     }
 }

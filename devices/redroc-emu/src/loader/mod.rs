@@ -37,7 +37,8 @@ struct Executable {
     external_variables: Mutex<HashMap<String, u64>>,
 }
 
-/// Reads the descriptor that a kernel's symbol names. Fails for a variable.
+/// Reads the descriptor that a kernel's symbol names: the 64 bytes that say how to start the kernel. Fails for a
+/// variable.
 fn kernel_descriptor(symbol: &Symbol) -> Result<KernelDescriptor> {
     if !symbol.is_kernel() {
         return Err(Status::INVALID_ARGUMENT);
@@ -66,6 +67,8 @@ fn symbol_info(symbol: &Symbol, attribute: u32, value: AttributeOut) -> Result {
     const VARIABLE_TYPE: u32 = 0;
     const KERNEL_TYPE: u32 = 1;
 
+    // In HSA's words, the kernarg segment is a kernel's arguments, the group segment its shared memory, and the private
+    // segment each thread's scratch memory.
     match attribute {
         TYPE => value.set(if symbol.is_kernel() { KERNEL_TYPE } else { VARIABLE_TYPE }),
         NAME_LENGTH => value.set(symbol.name.len() as u32),
@@ -102,6 +105,7 @@ pub fn extension_table() -> [usize; 7] {
     table
 }
 
+// This macro exports each function to C, and turns the `Result` of its body into the HSA status that it returns.
 status_functions! {
     fn hsa_code_object_reader_create_from_memory(bytes: CArray<u8>, len: usize, reader: Out<Box<Reader>>) {
         reader.set(Box::new(Reader { bytes, len }))
@@ -116,6 +120,8 @@ status_functions! {
     }
 
     fn hsa_executable_destroy(executable: Option<Box<Executable>>) {
+        // At exit HIP unloads code without waiting for its own callbacks on finished work, which run on another thread
+        // and may still use what is being freed. During the exit only, this waits for those that are ready.
         signal::yield_to_handlers_at_exit();
         let executable = executable.ok_or(Status::INVALID_ARGUMENT)?;
         executable.images.into_inner().iter().try_for_each(|image| image.unload())

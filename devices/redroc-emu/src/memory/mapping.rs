@@ -1,4 +1,4 @@
-//! A range of address space from `mmap`, on which allocations, reservations and shadows are built.
+//! A range of address space from `mmap`, on which all of the emulator's GPU memory is built.
 
 use std::os::fd::{AsRawFd, BorrowedFd};
 
@@ -19,7 +19,7 @@ pub enum Backing<'a> {
     File { file: BorrowedFd<'a>, offset: usize },
 }
 
-/// Maps pages at `fixed_address`, or else where the kernel likes, and returns their address.
+/// Maps pages at `fixed_address`, or else where Linux likes, and returns their address.
 ///
 /// # Safety
 ///

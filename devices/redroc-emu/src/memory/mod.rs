@@ -49,8 +49,9 @@ pub enum Origin {
     /// HIP took it from a pool, for itself or for the program.
     Pool {
         pool: Pool,
-        /// The call stack that asked for it, if the allocation is [tracked](Pool::allocate).
+        /// The call stack that asked for it, if `--check` has the allocation [tracked](Pool::allocate) for leaks.
         stack: Option<Backtrace>,
+        /// Counts the bytes against the GPU's memory limit, until the allocation is dropped.
         _charge: Charge,
     },
     /// It is the program's own memory, which HIP has pinned.
@@ -64,6 +65,7 @@ pub struct Allocation {
     pub range: Range<u64>,
     pub agent: Agent,
     pub origin: Origin,
+    /// Records which bits have been written, so that `--check` can report uses of uninitialised memory.
     pub shadow: Option<Shadow>,
     /// Keeps the pages mapped. Locked memory has none, since its pages are the program's.
     mapping: Option<Arc<Mapping>>,
@@ -92,6 +94,7 @@ struct Quarantine {
 }
 
 impl Quarantine {
+    // Past either limit, the oldest addresses are released. The bytes are of address space, and not of memory.
     const MAX_ENTRIES: usize = 8192;
     const MAX_BYTES: u64 = 1 << 40;
 
@@ -200,6 +203,7 @@ pub fn describe(address: u64) -> String {
     let distance = |range: &Range<u64>| range.start.saturating_sub(address).max(address.saturating_sub(range.end));
     let ranges = table.owned.values().chain(&table.locked).map(|allocation| &allocation.range);
     let nearest = ranges.min_by_key(|range| distance(range));
+    // An address counts as near an allocation up to halfway across the gap that separates two of them.
     let Some(range) = nearest.filter(|range| distance(range) <= GAP as u64 / 2) else {
         return "no allocation is near that address: it is null, wild, long freed, or ordinary host memory".into();
     };
@@ -214,6 +218,7 @@ pub fn describe(address: u64) -> String {
     format!("that is {position} of the {}-byte allocation at {:#x}", size(range), range.start)
 }
 
+// This macro exports each function to C, and turns the `Result` of its body into the HSA status that it returns.
 status_functions! {
     fn hsa_amd_memory_lock_to_pool(
         address: u64, len: usize, _agents: usize, _agent_count: i32, _pool: Pool, _flags: u32, device_address: Out<u64>,

@@ -27,6 +27,8 @@ struct PointerInfo {
 impl PointerInfo {
     fn of(address: u64) -> Self {
         let Some(allocation) = super::find(address) else { return Self::default() };
+        // `Locked` is the program's own memory, pinned; `Mapped` is from HSA's virtual memory calls; and `Runtime` and
+        // `Code` are the emulator's own. Memory that is from no pool is reported as coarse-grained.
         let (pointer_type, pool_flags) = match &allocation.origin {
             Origin::Locked => (TYPE_LOCKED, pool::COARSE_GRAINED),
             Origin::Mapped(_) => (TYPE_VIRTUAL_MEMORY, pool::COARSE_GRAINED),
@@ -46,6 +48,7 @@ impl PointerInfo {
     }
 }
 
+// This macro exports each function to C, and turns the `Result` of its body into the HSA status that it returns.
 status_functions! {
     fn hsa_amd_pointer_info(
         address: u64, info: *mut PointerInfo,

@@ -68,8 +68,9 @@ impl Pool {
 
     /// Allocates zeroed, page-aligned memory.
     ///
-    /// A *tracked* allocation remembers the call stack that made it. It also has a [`Shadow`], if it is of the
-    /// kind that the host never writes directly.
+    /// Allocations are *tracked* under `cargo redroc --check`. Such a one remembers the call stack that made it, for
+    /// reports of leaks. It also has a [`Shadow`], which records the bits that have been written, unless the host can
+    /// write it directly: those writes would go unrecorded.
     pub fn allocate(self, len: usize, is_tracked: bool) -> Result<Arc<Allocation>> {
         let charge = self.charge(len)?;
         let stack = is_tracked.then(Backtrace::new_unresolved);
@@ -151,6 +152,7 @@ fn access_info(agent: Agent, pool: Pool, attribute: u32, value: AttributeOut) ->
     const ALLOWED_ON_REQUEST: u32 = 2;
 
     // The fields of `hsa_amd_memory_pool_link_info_t` that follow two latencies and two bandwidths.
+    // The first is three `bool`s and padding: 32-bit atomics, 64-bit atomics and coherence.
     const HAS_ATOMICS_AND_COHERENCE: u32 = u32::from_le_bytes([1, 1, 1, 0]);
     const PCI_EXPRESS: u32 = 2;
     const NUMA_DISTANCE: u32 = 20;
@@ -158,8 +160,8 @@ fn access_info(agent: Agent, pool: Pool, attribute: u32, value: AttributeOut) ->
     let is_own_pool = agent == pool.agent();
     match attribute {
         ACCESS if is_own_pool => value.set(ALLOWED_BY_DEFAULT),
-        // As with a small PCI window, the host cannot reach a GPU's memory, so HIP takes the paths that work on
-        // every card.
+        // The host is told that it cannot reach a GPU's memory, as on a card without a large PCI BAR. HIP then copies
+        // to and from that memory, which works on every card, and does not use it directly.
         ACCESS if agent == Agent::CPU || pool.is_shared_memory() => value.set(NEVER_ALLOWED),
         ACCESS => value.set(ALLOWED_ON_REQUEST),
         NUM_LINK_HOPS => value.set(u32::from(!is_own_pool)),
@@ -168,6 +170,7 @@ fn access_info(agent: Agent, pool: Pool, attribute: u32, value: AttributeOut) ->
     }
 }
 
+// This macro exports each function to C, and turns the `Result` of its body into the HSA status that it returns.
 status_functions! {
     fn hsa_amd_agent_iterate_memory_pools(
         agent: Agent, callback: extern "C" fn(Pool, UserData) -> Status, data: UserData,

@@ -49,6 +49,7 @@ static HANDLES: Mutex<Vec<Arc<PhysicalMemory>>> = Mutex::new(Vec::new());
 /// Reserves `len` addresses, and returns the first.
 fn reserve(len: usize, alignment: usize) -> Result<u64> {
     let alignment = alignment.max(PAGE);
+    // The mapping has room to align the start, and a gap of unused addresses after the end in which overruns fault.
     let mapping = Mapping::new(len.saturating_add(alignment).saturating_add(GAP))?;
     let start = mapping.start.next_multiple_of(alignment as u64);
     RESERVATIONS.lock().insert(start, Arc::new(mapping));
@@ -91,6 +92,7 @@ fn unmap_one(start: u64) -> Result<u64> {
     Ok(allocation.range.end)
 }
 
+// This macro exports each function to C, and turns the `Result` of its body into the HSA status that it returns.
 status_functions! {
     fn hsa_amd_vmem_address_reserve(address: Out<u64>, len: usize, _hint: u64, _flags: u64) {
         address.set(reserve(len, PAGE)?)

@@ -1,7 +1,7 @@
 //! Lets the work that is queued when the program exits run to its end, so that its faults are seen.
 //!
-//! The wait has no fixed limit, since a long kernel is not wrong. It ends when all queues have reached the packets
-//! that they held at exit, or when none of them has made progress for [`STALL_LIMIT`].
+//! The wait has no fixed limit, since a long kernel is not wrong. It ends when all queues have finished the *packets*
+//! (launches and barriers) that they held at exit, or when none of them has made progress for [`STALL_LIMIT`].
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -18,7 +18,7 @@ const POLL_INTERVAL: Duration = Duration::from_micros(200);
 /// The packets that a queue had been given at exit. What other threads add later is not waited for.
 struct Backlog {
     queue: Arc<Queue>,
-    /// The queue's write index at exit.
+    /// The queue's write index at exit: the number of packets that it had been given in all.
     end: u64,
 }
 
@@ -44,7 +44,8 @@ impl Backlog {
     }
 }
 
-/// Waits for the packets that the queues hold. If they stall, stops all work, since HIP would wait for it too.
+/// Waits for the packets that the queues hold. If they stall, stops all work, or HIP's own clean-up would wait for it
+/// for ever.
 pub fn drain() {
     let backlogs: Vec<Backlog> = QUEUES.lock().iter().map(|live| Backlog::of(&live.queue)).collect();
 
@@ -64,5 +65,6 @@ pub fn drain() {
 
     report(format_args!("the program has ended, and its GPU work is abandoned after {STALL_LIMIT:?} without progress"));
     ABANDONED.store(true, SeqCst);
+    // Wakes the queues that are blocked at a barrier, so that they see the flag.
     signal::wake_all();
 }

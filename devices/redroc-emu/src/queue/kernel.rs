@@ -26,7 +26,7 @@ static CORES: LazyLock<u64> = LazyLock::new(|| thread::available_parallelism().m
 struct KernelHost<'a> {
     queue: &'a Queue,
     image: &'a Image,
-    /// The address of the kernel's descriptor.
+    /// The address of the kernel's descriptor: the 64 bytes that say how to start it, by which launches name it.
     descriptor: u64,
     deadline: Option<Instant>,
     /// The first fault on any core, which makes the other cores stop too.
@@ -44,6 +44,7 @@ unsafe impl Host for KernelHost<'_> {
         })
     }
 
+    // The kernel has changed an HSA signal, a counter that host threads wait on. It does not say which.
     fn interrupt(&self) {
         signal::wake_all();
     }
@@ -60,6 +61,7 @@ unsafe impl Host for KernelHost<'_> {
         self.deadline.is_some_and(|deadline| Instant::now() > deadline)
     }
 
+    // A mistake that `--check` has found, and that does not stop the kernel.
     fn finding(&self, finding: Fault) {
         check::report_kernel_finding(&finding, self.image, self.descriptor);
     }
@@ -75,6 +77,7 @@ pub fn run(queue: &Queue, launch: &Launch, slot: &Slot, runners: &mut Vec<Runner
         report(format_args!("no kernel is loaded at {descriptor:#x}; its module may have been unloaded"));
         return Err(Status::INVALID_CODE_OBJECT);
     };
+    // `REDROC_EMU_ONLY_KERNELS` skips all other kernels, to show whether a test's result depends on them.
     if let Some(prefix) = &SETTINGS.only_kernels
         && !image.kernel_symbol(descriptor).starts_with(prefix)
     {

@@ -1,9 +1,9 @@
 //! Queues: rings of 64-byte packets, through which HIP submits kernels and barriers.
 //!
-//! HIP writes to a queue's memory directly. It claims a slot by advancing the write index, fills in the packet,
-//! stores the packet's header last, and then stores to the *doorbell* signal. Each queue has a thread that takes the
-//! packets in order: it waits for a slot's header, runs the packet, empties the slot, advances the read index, and
-//! completes the packet's signal.
+//! HIP writes to a queue's memory directly. It claims a slot by advancing the write index, fills in the packet, stores
+//! the packet's header last, and then stores to the *doorbell* signal. Each queue has a thread that takes the packets
+//! in order: it waits for a slot's header, runs the packet, empties the slot, advances the read index, and decrements
+//! the packet's completion signal. (A *signal* is HSA's 64-bit value that threads can wait on.)
 //!
 //! ```text
 //! | QueueHeader … | packet 0 | packet 1 | … | packet size - 1 |
@@ -221,8 +221,10 @@ impl Queue {
             thread::sleep(Duration::from_millis(1));
         }
 
+        // From here on, note whether HIP returns the error to the program. If it never does, the exit status fails.
         exit::error_delivery::watch_hip_calls();
-        // HIP must be told before the flag is set, since that lets every waiter go on.
+        // HIP must be told before `FAULTED` is set. The flag makes all queues complete their packets unrun, and a
+        // thread that was waiting for one would otherwise see success.
         match self.on_error {
             Some((callback, data)) => callback(status, self.handle(), data),
             None => std::process::abort(),
@@ -232,11 +234,14 @@ impl Queue {
     }
 }
 
+// This macro exports each function to C, and turns the `Result` of its body into the HSA status that it returns.
 status_functions! {
     fn hsa_queue_create(
         agent: Agent, size: u32, queue_type: u32, on_error: Option<ErrorCallback>, data: UserData,
         _scratch_bytes: u32, _shared_bytes: u32, handle: Out<u64>,
     ) {
+        // Exit handlers run in reverse order. One that is registered now, after HIP's, can finish the queued work
+        // before HIP cleans up.
         static FIRST_QUEUE: Once = Once::new();
         FIRST_QUEUE.call_once(exit::run_before_hip_cleanup);
 
@@ -256,6 +261,8 @@ status_functions! {
     }
 
     fn hsa_queue_destroy(handle: u64) {
+        // At exit HIP destroys queues without waiting for its own callbacks on finished work, which run on another
+        // thread and may still use what is being freed. During the exit only, this waits for those that are ready.
         signal::yield_to_handlers_at_exit();
         let removed = QUEUES.lock().extract_if(.., |live| live.queue.handle() == handle).next();
         let LiveQueue { queue, worker } = removed.ok_or(Status::INVALID_ARGUMENT)?;
@@ -271,7 +278,8 @@ status_functions! {
         memory::free(handle).map(drop)
     }
 
-    // The host schedules the queues' threads, and timestamps are always recorded.
+    // These settings have no effect: Linux schedules the queues' threads, timestamps are always recorded, and the
+    // emulator has no pool of scratch memory to limit.
     fn hsa_amd_queue_set_priority(_queue: &QueueHeader, _priority: u32) {
         Ok(())
     }

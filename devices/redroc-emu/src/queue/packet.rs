@@ -1,7 +1,8 @@
 //! Decodes and validates the 64-byte packets that queues hold, in HSA's Architected Queuing Language (AQL).
 //!
-//! Every packet starts with a 16-bit header, whose low byte is its type, and ends with its completion signal.
-//! The bytes between depend on the type, and are named by the offsets below.
+//! Every packet starts with a 16-bit header, whose low byte is its type, and ends with its completion *signal*: a
+//! counter that the host can wait on, which is decremented when the packet is done. The bytes between depend on the
+//! type, and are named by the offsets below.
 
 use crate::agent::{MAX_SHARED_BYTES, MAX_WORKGROUP_THREADS};
 use crate::ffi::{Result, Status, report};
@@ -107,7 +108,8 @@ impl Packet {
             arguments: self.u64_at(KERNARG_ADDRESS),
         };
 
-        // In a dimension that the launch does not use, a size of zero counts as one.
+        // The low two bits of the setup field are the number of dimensions. In one that the launch does not use, a size
+        // of zero counts as one.
         let dimensions = usize::from(self.u16_at(SETUP) & 0b11);
         for axis in dimensions..3 {
             launch.workgroup[axis] = launch.workgroup[axis].max(1);

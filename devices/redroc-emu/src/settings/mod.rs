@@ -18,7 +18,7 @@ const DEFAULT_TIME_LIMIT_SECONDS: f64 = 600.0;
 
 #[derive(Default)]
 pub struct Settings {
-    /// Whether the checker is on.
+    /// Whether the checker is on (`--check`), which reports overruns, races, uninitialised memory and leaks.
     pub check: bool,
     /// The checker's findings that are not to be reported.
     pub suppressions: Suppressions,
@@ -62,7 +62,8 @@ impl Settings {
 
 /// Whether the checker is asked for, without reading [`SETTINGS`].
 ///
-/// This is for code that runs before `main`, when the program could still change the other variables.
+/// This is for code that runs before `main`. Reading `SETTINGS` there would fix every setting before the program has
+/// had a chance to set the variables itself.
 pub fn wants_checker() -> bool {
     flag_var(CHECK_VARIABLE) == Ok(true)
 }

@@ -1,4 +1,5 @@
-//! Matches the patterns of the checker's suppressions. `conformance` includes this file to match its exclusions.
+//! Matches the patterns of suppressions, the rules that silence findings of `cargo redroc --check`. `conformance`
+//! includes this file to match its exclusions.
 
 /// Whether a pattern, in which `*` stands for any text, occurs anywhere in the text.
 pub fn occurs(pattern: &str, text: &str) -> bool {

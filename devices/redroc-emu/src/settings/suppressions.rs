@@ -1,4 +1,5 @@
-//! Rules that keep the checker from reporting a finding: built-in ones for AMD's own code, and the user's.
+//! Rules that keep the checker (`cargo redroc --check`) from reporting a mistake that it finds. There are built-in
+//! rules for AMD's own code, and the user's.
 //!
 //! A file has one rule on each line: the kind of finding, and a pattern in which `*` stands for any text.
 //!
@@ -131,6 +132,8 @@ mod tests {
     #[test]
     fn a_damaged_file_is_an_error_that_names_the_line() {
         let whole = "# Comment\r\nrace histogram<*>\t# estimates\n\nLEAK my_crate::*table\n";
+        // The closure gets the whole text, and then 3000 randomly damaged copies (an arbitrary number). It must accept
+        // the first and refuse some of the others, with no panic.
         survives_damage(whole.as_bytes(), 3000, |bytes| {
             let mut suppressions = Suppressions::default();
             let added = suppressions.add(&String::from_utf8_lossy(bytes), "mine");
@@ -145,6 +148,7 @@ mod tests {
     #[test]
     fn a_huge_file_is_refused_unread() {
         let file = tempfile::NamedTempFile::new().unwrap();
+        // 1 GiB, far over `MAX_FILE_BYTES`. `within_budget` fails the test if more than a few megabytes are allocated.
         file.as_file().set_len(1 << 30).unwrap();
         assert_refused(within_budget(|| Suppressions::new(Some(file.path().into()))), &["over the 1 MiB"]);
     }

@@ -1,9 +1,10 @@
-//! Signal handlers: functions of HIP's that the emulator calls, on one thread, when a signal meets a condition.
+//! Signal handlers: functions of HIP's that the emulator calls, on one thread, when a signal meets a condition. A
+//! *signal* here is HSA's counter that announces finished GPU work, and has nothing to do with POSIX signals.
 //!
 //! They need care when the process exits. HIP then frees its devices as soon as it sees their work done, without
-//! waiting for its own handlers of the same signals. The handlers lose that race far more often on a few busy cores
-//! than on hardware. So during the exit, each HSA call that reads a signal or frees something first calls
-//! [`yield_to_handlers_at_exit`].
+//! waiting for its own handlers of the same signals. A handler that runs late then uses freed objects and can crash the
+//! program, which happens far more often on a few busy cores than on hardware. So during the exit, each HSA call that
+//! reads a signal or frees something first calls [`yield_to_handlers_at_exit`].
 
 use std::sync::{Once, OnceLock};
 use std::time::{Duration, Instant};
@@ -37,6 +38,8 @@ pub fn yield_to_handlers_at_exit() {
 
 /// Calls a handler when the condition holds, and again for as long as it returns true.
 fn add_handler(condition: Condition, handler: Handler, data: UserData) -> Result {
+    // Registers the exit handler that calls `start_yielding_to_handlers`. It will run before HIP's clean-up, since exit
+    // handlers run in reverse order.
     static FIRST_HANDLER: Once = Once::new();
     FIRST_HANDLER.call_once(exit::run_before_hip_cleanup);
 
@@ -48,6 +51,7 @@ fn add_handler(condition: Condition, handler: Handler, data: UserData) -> Result
     })
 }
 
+// This macro exports each function to C, and turns the `Result` of its body into the HSA status that it returns.
 status_functions! {
     fn hsa_amd_signal_async_handler(signal: Signal, relation: u32, operand: i64, handler: Handler, data: UserData) {
         add_handler(Condition::new(signal, relation, operand), handler, data)

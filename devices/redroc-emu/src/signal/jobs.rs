@@ -1,7 +1,9 @@
-//! A thread that runs jobs as their conditions on signals come to hold.
+//! A thread that runs jobs as their conditions come to hold. A condition tests the value of an HSA *signal*, a counter
+//! that is decremented when GPU work ends.
 //!
-//! There are two such threads: the copy engine's, and the one that calls HIP's signal handlers. Jobs run one at a
-//! time. Of those that are ready the oldest goes first, and a job that must wait does not hold up later ones.
+//! There are two such threads: the copy engine's, and the one that runs the callbacks that HIP has registered on
+//! signals. Jobs run one at a time. Of those that are ready the oldest goes first, and a job that must wait does not
+//! hold up later ones.
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, Thread};

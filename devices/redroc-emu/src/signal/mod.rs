@@ -1,4 +1,4 @@
-//! Signals: 64-bit values that host threads, queues and kernels change, and wait on.
+//! HSA's signals (no kin of POSIX's): 64-bit values that host threads, queues and kernels change, and wait on.
 //!
 //! Signals order all work. HIP gives each kernel or copy a *completion signal*, which is decremented when the work
 //! ends, and stores to a queue's *doorbell* signal when it has added packets.
@@ -116,6 +116,7 @@ impl Signal {
     /// Records that work which began at `start_time` has ended, and decrements the value.
     pub fn complete(self, start_time: u64) {
         self.data.start_time.store(start_time, Relaxed);
+        // The end is at least a tick after the start, so that no work seems to take no time.
         self.data.end_time.store(clock::now().max(start_time + 1), Relaxed);
         self.add(-1);
     }
@@ -125,7 +126,8 @@ impl Signal {
     }
 }
 
-/// Returns a signal's value to HIP. During the exit, HIP's handlers of that value get to run first.
+/// Returns a signal's value to HIP. During the exit, it first waits for HIP's callbacks that are ready to run: once HIP
+/// sees its work done, it frees objects that those callbacks still use.
 fn return_to_hip(value: i64) -> i64 {
     yield_to_handlers_at_exit();
     value
@@ -188,6 +190,7 @@ extern "C" fn hsa_signal_subtract_relaxed(signal: Signal, value: i64) {
     signal.add(value.wrapping_neg());
 }
 
+// This macro exports each function to C, and turns the `Result` of its body into the HSA status that it returns.
 status_functions! {
     fn hsa_signal_create(value: i64, _consumer_count: u32, _consumers: usize, signal: Out<Signal>) {
         signal.set(Signal::new(value)?)

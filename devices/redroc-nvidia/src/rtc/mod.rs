@@ -3,9 +3,12 @@
 //! A `hiprtcProgram` is a [`Program`] here, which only collects its inputs until it is compiled. Compiling translates
 //! the [`options`], runs [`nvrtc`], and wraps the machine code in a [`container`] that lists each kernel's parameters.
 //!
-//! That list must say which parameters are pointers, and PTX for most targets does not. For a kernel that a *name
-//! expression* (such as `sum<float>`) names, a [`signature`] query in the same run finds out. If other kernels have
-//! 64-bit parameters, the source is compiled again for a target whose PTX does say.
+//! That list must say which parameters are pointers, and PTX (NVIDIA's assembly language) for most targets does not.
+//! For a kernel that a *name expression* (such as `sum<float>`) names, a [`signature`] query in the same run finds out.
+//! If other kernels have 64-bit parameters, the source is compiled again for a target whose PTX does say.
+//!
+//! `call!(NVRTC.name(…))` calls that function of NVIDIA's library, which loads on first use, and gives a `Result`.
+//! `export!` exports each function to C, and `to_hiprtc_result` turns the `Result` of its body into its status.
 
 mod nvrtc;
 mod options;
@@ -59,6 +62,7 @@ struct Program {
 
 impl Program {
     fn compile(&mut self, clang_options: &[String]) -> Result {
+        // Without NVRTC, the compilation below fails. This leaves a log that says why.
         if NVRTC.library.is_none() {
             self.log = b"libnvrtc was not found; install NVIDIA's CUDA toolkit, or set CUDA_PATH\0".into();
         }
@@ -68,6 +72,8 @@ impl Program {
             None => device::ensure_current().and_then(device::architecture).map_err(|_| INVALID_INPUT)?,
         };
 
+        // A query is one more name expression, whose mangled symbol spells out which of a kernel's parameters are
+        // pointers.
         let mut queries = Vec::new();
         for kernel in &self.expressions {
             queries.push(signature::query_expression(kernel).ok_or(INTERNAL)?);
@@ -100,6 +106,7 @@ impl Program {
 
     /// Finds the pointers of kernels that no expression names, by compiling again for a target whose PTX marks them.
     fn find_pointers_in_newer_ptx(&self, kernels: &mut [ptx::Kernel], options: &[String]) -> Result {
+        // Only the kernels' headings are read from this run, so it optimises as little as it can.
         let quick_options = [options, &["--Ofast-compile=max".into()]].concat();
         let target = ptx::FIRST_TARGET_THAT_MARKS_POINTERS;
         let compilation = match Compilation::run(self, &self.expressions, target, &quick_options) {
@@ -108,7 +115,8 @@ impl Program {
             _ => return Ok(()),
         };
 
-        for marked in compilation.kernels(true)? {
+        let marks_pointers = true;
+        for marked in compilation.kernels(marks_pointers)? {
             if let Some(kernel) = kernels.iter_mut().find(|kernel| kernel.has_name_and_sizes_of(&marked)) {
                 *kernel = marked;
             }

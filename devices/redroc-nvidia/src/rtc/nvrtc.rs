@@ -1,6 +1,10 @@
 //! One run of NVIDIA's run-time compiler, NVRTC, and its outputs.
 //!
-//! A hipRTC [`Program`] may take several runs, so each run creates an NVRTC program of its own from the same source.
+//! A hipRTC [`Program`] may take several runs: a failed one is repeated without the name expressions that this library
+//! added, so that the log is about the caller's code alone, and one for a newer target may be needed for assembly (PTX)
+//! that shows which parameters are pointers. So each run creates an NVRTC program of its own from the same source.
+//!
+//! `call!(NVRTC.name(…))` calls that function of NVIDIA's library, which loads on first use, and gives a `Result`.
 
 use std::ffi::{CStr, CString, c_char, c_int};
 
@@ -82,7 +86,7 @@ impl Compilation {
         ptx::kernels(&String::from_utf8_lossy(&text), marks_pointers).ok_or(INTERNAL)
     }
 
-    /// The mangled symbol of one of the name expressions.
+    /// The mangled symbol of one of the name expressions: the C++ names, such as `sum<float>`, that `run` was given.
     pub fn symbol(&self, expression: &CStr) -> Result<CString> {
         let mut symbol: *const c_char = std::ptr::null();
         // SAFETY: the program is live, and on success holds the C string that `symbol` points to.

@@ -6,7 +6,9 @@ use super::BUILT_INS_HEADER;
 use crate::driver::toolkits;
 
 pub struct NvrtcOptions {
-    /// The target that the caller named, such as `sm_90`. It is kept apart, since a second run may use another.
+    /// The target that the caller named, such as `sm_90`. It is not among the `options`, since the source may be
+    /// compiled again with the same options for a newer target, whose output shows which of a kernel's parameters are
+    /// pointers.
     pub architecture: Option<String>,
     pub options: Vec<String>,
 }
@@ -14,6 +16,7 @@ pub struct NvrtcOptions {
 /// Turns clang's options into NVRTC's, and picks out the architecture.
 pub fn translate(options: &[String]) -> NvrtcOptions {
     let mut architecture = None;
+    // Every source starts with the header that defines HIP's built-in functions in CUDA's terms.
     let mut translated = vec![format!("--pre-include={}", BUILT_INS_HEADER.to_string_lossy())];
     let mut options = options.iter();
     while let Some(option) = options.next() {
@@ -58,6 +61,7 @@ mod tests {
         ];
         let translated = super::translate(&options.map(String::from));
         assert_eq!(translated.architecture.unwrap(), "sm_90");
+        // Option 0 includes the built-in header, and any after these name this machine's CUDA headers.
         assert_eq!(translated.options[1..5], ["--pre-include=a.h", "-DX=1", "--fmad=false", "-std=c++20"]);
     }
 }

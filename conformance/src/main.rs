@@ -33,7 +33,7 @@ fn main() -> Result<()> {
     }
 }
 
-/// `cargo redroc`, with this subcommand.
+/// `cargo redroc`, with this subcommand. The one that started this program left its path in `REDROC_RUNNER`.
 fn cargo_redroc(subcommand: &str) -> Result<Command> {
     let mut command = Command::new(std::env::var_os("REDROC_RUNNER").context("run this through `cargo xtask`")?);
     command.arg(subcommand);

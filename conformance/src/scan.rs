@@ -52,6 +52,7 @@ struct FileScan {
 /// The scan of one file's code for one instruction set.
 struct IsaScan {
     model: &'static Model,
+    /// The emulator's decoder and LLVM's, whose `compare` gives an error if they disagree about an instruction.
     decoders: Decoders,
     tally: Tally,
     /// The [forms](instruction_form) that have been checked already.
@@ -153,7 +154,7 @@ impl IsaScan {
         let words: Vec<u32> = bytemuck::pod_collect_to_vec(text.data()?);
         self.tally.objects += 1;
 
-        // Assembly kernels keep their descriptors among the code.
+        // Kernels written in assembly keep their descriptors, which are data, among the code. Those are skipped.
         let data_symbols = file.symbols().filter(|symbol| symbol.kind() == object::SymbolKind::Data);
         let data_sizes: BTreeMap<u64, u64> = data_symbols.map(|symbol| (symbol.address(), symbol.size())).collect();
 
@@ -207,7 +208,10 @@ impl IsaScan {
 /// An instruction's bits without most register numbers, which have no bearing on whether it can be executed.
 fn instruction_form(words: &[u32]) -> (u32, u32) {
     match words {
+        // The low 9 bits of a one-word vector instruction are its first source.
         [only] => (only & !0x1ff, 0),
+        // In the two-word vector encoding (VOP3), the first word's low byte is the destination, and the second word has
+        // three 9-bit sources below its 5 bits of modifiers. Other encodings are cut in the same places.
         _ => (words[0] & !0xff, words[1] >> 27),
     }
 }

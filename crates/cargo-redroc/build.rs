@@ -50,7 +50,7 @@ fn write_project(crate_folder: &Path, folder: &Path) -> Result<PathBuf, Box<dyn 
     fs::create_dir_all(folder)?;
     fs::write(folder.join("lib.rs"), "")?;
     fs::write(folder.join("Cargo.toml"), manifest)?;
-    // Distributions remove the lock file.
+    // Linux distributions remove the lock file from a package, so it may be missing.
     if let Ok(lock) = fs::read(crate_folder.join("Cargo.lock")) {
         fs::write(folder.join("Cargo.lock"), lock)?;
     }
@@ -65,7 +65,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     let crate_folder = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?);
     let out = PathBuf::from(env::var("OUT_DIR")?);
-    // Above the profile's folder, so that check, clippy, debug and release builds share the work.
+    // `OUT_DIR` is `target/PROFILE/build/PACKAGE/out`, so four levels up is the target folder. Building there lets
+    // check, clippy, debug and release builds share the work.
     let build = out.ancestors().nth(4).unwrap_or(&out).join("devices");
     let is_checkout = crate_folder.join("../../devices/redroc-emu/Cargo.toml").is_file();
     let manifest = if is_checkout {

@@ -57,6 +57,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     // Cargo passes a library's search paths on to the programs that use it, but not its linker
     // arguments. The compiler driver expands `@file` even after `-L`, and so takes both from that file.
     let out = PathBuf::from(env::var("OUT_DIR")?);
+    // The file's first word becomes the folder of that `-L`, and so is a dummy. The other words are the arguments.
     std::fs::write(out.join("run-path"), format!("/nonexistent{linker_arguments}\n"))?;
     println!("cargo::rustc-link-search=native=@{}", out.join("run-path").display());
 

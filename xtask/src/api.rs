@@ -14,7 +14,8 @@ use crate::shell::{cargo, root, run};
 const LIBRARIES: [(&str, &str); 2] =
     [(".", "redroc redroc-array redroc-build redroc-device redroc-ops redroc-sys"), ("candle", "candle-rocm")];
 
-/// Traits that the compiler implements by itself, and that are no part of the promise. `Send` and `Sync` are.
+/// Traits that the compiler implements by itself, and that are no part of the promise. `Send` and `Sync` are part of
+/// it, and so are not listed here.
 const INCIDENTAL_IMPLS: [&str; 4] = ["Freeze for", "Unpin for", "UnwindSafe for", "StructuralPartialEq for"];
 
 #[derive(clap::Args)]

@@ -1,7 +1,7 @@
 //! `cargo xtask conformance`: the emulator, judged by AMD's own tests and libraries.
 //!
-//! The work is done by the `redroc-conformance` program, which this task starts on each emulated processor.
-//! `cargo xtask test` makes steps of the same samples.
+//! The work is done by the `redroc-conformance` program, which this task starts on each emulated processor. `cargo
+//! xtask test` runs the same samples as part of the test suite.
 
 use anyhow::Result;
 
@@ -18,6 +18,7 @@ pub struct Sample {
     required: u32,
 }
 
+/// The full run.
 pub const WHOLE: [Sample; 3] = [
     Sample { processor: "gfx1100", drawn: 5200, required: 3000 },
     Sample { processor: "gfx90a", drawn: 5200, required: 3000 },
@@ -57,6 +58,7 @@ pub fn run(options: &Options) -> Result<()> {
     let redroc = format!("redroc --rocm {}", RELEASES[0]);
     let runner = "run --quiet --package redroc-conformance";
 
+    // `--only` runs just a part of the sample, which could not reach the required count.
     let is_narrowed = options.rest.iter().any(|word| word.starts_with("--only"));
     for mut sample in if options.slice { SLICE } else { WHOLE } {
         if options.scan || options.arch.as_ref().is_some_and(|arch| arch != sample.processor) {

@@ -28,6 +28,7 @@ pub fn ensure() -> Result<PathBuf> {
         return Ok(chosen.into());
     }
 
+    // The output is `rustc VERSION (COMMIT DATE)`.
     let version = rustc(&["--version"])?.split(' ').nth(1).context("rustc gives no version")?.to_owned();
     let prefix = root().canonicalize()?.join(format!("target/rust-src-{version}"));
     let sysroot = PathBuf::from(rustc(&["--print", "sysroot"])?);

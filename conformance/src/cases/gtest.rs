@@ -15,7 +15,8 @@ use anyhow::{Context, Result, ensure};
 
 /// How many lines of a failed case's output are kept.
 const MAX_OUTPUT_LINES: usize = 24;
-/// The kernels that HIP itself uses for copies and fills.
+/// Starts the names of the kernels that HIP itself uses for copies and fills. They run even when the library's kernels
+/// are switched off.
 const HIP_KERNEL_PREFIX: &str = "__amd_rocclr_";
 
 /// How much of each line is kept.
@@ -27,6 +28,7 @@ const START_UP_LIMIT: Duration = Duration::from_secs(300);
 pub struct Program {
     pub path: PathBuf,
     pub arguments: Vec<OsString>,
+    /// A shared library, compiled for this run, to load before the program's own.
     pub preload: Option<redroc_tests::Built>,
 }
 
@@ -46,6 +48,8 @@ impl Program {
     fn command(&self) -> Result<Command> {
         let mut command = crate::cargo_redroc("start")?;
         command.arg(&self.path).args(&self.arguments).arg("--gtest_color=no");
+        // rocBLAS's tests are to print a line for each case that passes, and not to catch crashes themselves. Their
+        // reference results on the host get one thread, since several programs run at once.
         command.envs([("GTEST_LISTENER", "PASS_LINE_IN_LOG"), ("ROCBLAS_TEST_NO_SIGACTION", "1")]);
         command.envs([("OMP_NUM_THREADS", "1"), ("OPENBLAS_NUM_THREADS", "1")]);
         command.envs(self.preload.iter().map(|library| ("LD_PRELOAD", &library.path)));
@@ -124,7 +128,8 @@ fn run_one_process(command: Command, limit: Duration, outcomes: &mut HashMap<Str
                 output.clear();
                 continue;
             }
-            // The checker's findings fail a case too.
+            // A case that GoogleTest passes still fails if the emulator's `--check` reported a mistake in it. Such a
+            // report starts with its kind in brackets.
             Ok(line) if line.contains("[       OK ] ") || line.contains("[  SKIPPED ] ") => {
                 !output.iter().any(|line| line.starts_with("redroc emulator: ["))
             }
@@ -149,6 +154,7 @@ fn run_one_process(command: Command, limit: Duration, outcomes: &mut HashMap<Str
         if let Some(name) = current_case.take() {
             let failure = if has_passed { None } else { Some(output.join("\n")) };
             outcomes.insert(name, Outcome { failure, time: case_start.elapsed() });
+            // The emulator's report of a kernel's fault starts like this.
             has_faulted = output.iter().any(|line| line.starts_with("redroc emulator: kernel"));
         }
         // After a fault HIP fails every call, so the other cases need a new process.

@@ -124,16 +124,19 @@ fn draw(suite: &Suite, programs: &[Program], count: usize, rng: &mut SmallRng) -
 
 /// Whether a pattern in `exclusions.txt` occurs in a failed case's description and output.
 fn is_excluded(description: &str) -> bool {
+    // A line is `PATTERN # cause`, and `*` in a pattern stands for any text.
     let mut patterns =
         EXCLUSIONS.lines().filter(|line| !line.starts_with('#')).filter_map(|line| line.split_once(" # "));
     patterns.any(|(pattern, _)| pattern::occurs(pattern.trim(), description))
 }
 
+/// Draws one library's cases, runs them with and without kernels, and judges each. `usr` is the fetched ROCm's folder.
 fn run_suite(suite: &Suite, usr: &Path, gpus: &str, options: &Options) -> Result<Vec<Verdict>> {
     let scratch = tempfile::tempdir()?;
     let mut rng = SmallRng::seed_from_u64(options.seed);
     let programs = (suite.programs)(usr, scratch.path(), &mut rng)?;
     let describe = |case: &Case| format!("{gpus} {} {} {}", suite.name, case.name, case.parameters);
+    // A suite's share is a percentage of the whole sample.
     let mut cases = draw(suite, &programs, (options.sample * suite.share).div_ceil(100), &mut rng)?;
     cases.retain(|drawn| describe(&drawn.case).contains(&options.only));
 
@@ -145,6 +148,7 @@ fn run_suite(suite: &Suite, usr: &Path, gpus: &str, options: &Options) -> Result
     let verdicts = crate::parallel_map(&batches, |batch| {
         let program = &programs[batch[0].program];
         let names: Vec<&str> = batch.iter().map(|drawn| drawn.case.name.as_str()).collect();
+        // The flag says whether the library's kernels run, or are skipped by the emulator.
         let with_kernels = program.run(&names, true, Duration::from_secs(options.limit))?;
         let without_kernels = program.run(&names, false, LIMIT_WITHOUT_KERNELS)?;
 

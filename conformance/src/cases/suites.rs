@@ -45,7 +45,7 @@ fn lazy_loading() -> redroc_tests::Built {
     redroc_tests::build("cc", "void rocblas_initialize(void) {}", "-shared -fPIC", "lazy.so")
 }
 
-/// One case in rocBLAS's data file: its `Arguments` struct.
+/// One case in rocBLAS's data file: the 576 bytes of its `Arguments` struct.
 #[derive(Clone)]
 struct Record([u8; 576]);
 
@@ -69,7 +69,8 @@ impl Record {
         bytemuck::pod_read_unaligned(&self.0[offset..offset + 8])
     }
 
-    /// Quick and pre-check-in cases with sizes from 1 to 256, or to 4,096 for vectors alone, in batches of 1 to 8.
+    /// Whether the case is in one of rocBLAS's two fast categories, `quick` and `pre_checkin`, with sizes from 1 to
+    /// 256, or to 4,096 for vectors alone, in batches of 1 to 8.
     fn is_small(&self) -> bool {
         let category = &self.0[Self::CATEGORY..];
         let is_quick = category.starts_with(b"quick\0") || category.starts_with(b"pre_checkin\0");
@@ -89,6 +90,7 @@ struct Reservoir {
 }
 
 impl Reservoir {
+    /// How many records are kept of each routine and type.
     const CAPACITY: usize = 6;
 
     fn offer(&mut self, record: &Record, rng: &mut SmallRng) {
@@ -148,7 +150,8 @@ fn solver_programs(usr: &Path, _: &Path, _: &mut SmallRng) -> Result<Vec<Program
     }])
 }
 
-/// Check-in cases whose first size is positive, and none of whose numbers is above 64, or the −1 of an argument check.
+/// Takes the cases of rocSOLVER's fast `checkin` set whose first size is positive, and whose numbers are at most 64. A
+/// −1 marks a test of the argument checks, which is left out.
 fn solver_stratum(case: &Case) -> Option<String> {
     let parameters = without_character_codes(&case.parameters);
     let words = parameters.split([' ', ',', '(', ')', '{', '}']);
@@ -185,6 +188,7 @@ fn rand_programs(usr: &Path, _: &Path, _: &mut SmallRng) -> Result<Vec<Program>>
     Ok(paths.into_iter().map(|path| Program { path, arguments: Vec::new(), preload: Some(lazy_loading()) }).collect())
 }
 
+/// Every case counts as small. Its stratum is its name up to the first slash.
 fn rand_stratum(case: &Case) -> Option<String> {
     case.name.split('/').next().map(String::from)
 }

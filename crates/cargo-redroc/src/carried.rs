@@ -62,6 +62,7 @@ impl CarriedLibrary {
 
         for link_name in &self.names[1..] {
             let link = folder.join(link_name);
+            // A link that an earlier run or another process has made will do.
             if let Err(error) = std::os::unix::fs::symlink(file_name, &link)
                 && !link.exists()
             {

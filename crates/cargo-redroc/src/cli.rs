@@ -148,7 +148,8 @@ impl Cli {
             words.remove(1);
         }
         let mut cli = Self::parse_from(&words);
-        // clap swallows a `--` that comes first, but to cargo it marks the program's arguments.
+        // clap swallows a `--` that comes first, but to cargo it marks the program's arguments. So it is put back if it
+        // is the word just before the arguments that clap kept.
         if let Action::Run(cargo) | Action::Test(cargo) | Action::Bench(cargo) = &mut cli.action
             && words[words.len() - cargo.arguments.len() - 1] == "--"
         {

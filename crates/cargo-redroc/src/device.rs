@@ -66,7 +66,7 @@ pub fn installed_hip(options: &Options) -> Option<PathBuf> {
 
 fn has_amd_gpu(options: &Options) -> bool {
     if installed_hip(options).is_some() {
-        // WSL has no device node, so HIP has the last word.
+        // WSL reaches a GPU without `/dev/kfd`, so an installed HIP is asked instead.
         redroc::hip::is_available()
     } else {
         File::options().read(true).write(true).open(KERNEL_DRIVER).is_ok()
@@ -105,6 +105,7 @@ fn emulated_gpus(options: &Options) -> Result<Vec<&str>> {
 fn use_emulator(options: &Options, environment: &mut Environment) -> Result<String> {
     let gpus = emulated_gpus(options)?;
     environment.add_libraries(&unpack(&carried::EMULATOR)?)?;
+    // Preloading makes the emulator win even over an HSA runtime that HIP's own run path leads to.
     environment.preload(carried::HSA_RUNTIME);
     environment.set("REDROC_EMU_GPUS", gpus.join(","));
     set_observation_variables(options, environment)?;
@@ -118,7 +119,8 @@ fn use_emulator(options: &Options, environment: &mut Environment) -> Result<Stri
 fn set_observation_variables(options: &Options, environment: &mut Environment) -> Result<()> {
     if options.check {
         environment.set("REDROC_EMU_CHECK", "1");
-        // A cached block would hide overruns, stale pointers and old contents.
+        // `redroc` normally reuses freed GPU memory without telling HIP. The emulator would then miss overruns, uses
+        // after free and uninitialised reads, so each buffer is made an allocation of its own.
         environment.set("REDROC_ALLOCATOR", "direct");
     }
     if let Some(file) = &options.suppressions {

@@ -47,7 +47,8 @@ struct Process {
     memory: Option<u64>,
 }
 
-/// `here` is set in the second run, which must use the ROCm that it finds.
+/// Prints the readings. `here` is set when this command has started itself again under a fetched ROCm, and keeps it
+/// from doing so once more.
 pub fn run(options: &Options, json: bool, here: bool) -> Result<ExitCode> {
     ensure!(
         matches!(options.device, Device::Auto | Device::Amd) && !options.describes_emulator(),
@@ -71,7 +72,8 @@ pub fn run(options: &Options, json: bool, here: bool) -> Result<ExitCode> {
 
 /// This subcommand again, started through the fetched dynamic linker.
 fn under_fetched_rocm(options: &Options, json: bool) -> Result<Command> {
-    // `start` fetches nothing for this program, which names every library.
+    // `cargo redroc start` fetches the libraries that a program names, but makes an exception of this program, which
+    // names them all. So SMI is fetched here.
     let source = fetch::Source::from_options(options)?;
     fetch::fetch(&source, &["smi".into()], &[])?;
     eprintln!("redroc: using fetched ROCm {}", source.release);

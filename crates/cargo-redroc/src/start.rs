@@ -149,7 +149,8 @@ pub fn command(words: &[OsString]) -> Result<Command> {
         command.env("LD_PRELOAD", join_lists(&var_or_empty(PRELOAD), &var_or_empty("LD_PRELOAD")));
     }
 
-    // MIOpen records which algorithms were fastest, and an emulated GPU must not speak for a real one.
+    // MIOpen records which algorithms were fastest, and a real GPU of the same architecture would reuse the emulator's
+    // timings. So those go to a folder of their own.
     let is_emulated = program_variables().any(|(name, _)| name == "REDROC_EMU_GPUS");
     if is_emulated {
         let folder = fetched_root.map_or_else(redroc::cache_dir, Ok)?;
@@ -175,14 +176,16 @@ fn fetch_root(source: &Source, libraries: &[String]) -> Result<PathBuf> {
 fn configure_fetched_rocm(command: &mut Command, root: &Path, release: &str, names_libraries: bool) {
     command.env("ROCM_PATH", root.join("usr"));
 
-    // rocFFT's helper process could not start under the fetched linker.
+    // rocFFT is to compile kernels in this process. Its helper program would start with the host's dynamic linker,
+    // which cannot load the fetched libraries.
     command.env("ROCFFT_RTC_PROCESS", "0");
     // rocFFT keeps the kernels that it compiles only if it is told where.
     if env::var_os("ROCFFT_RTC_CACHE_PATH").is_none() {
         command.env("ROCFFT_RTC_CACHE_PATH", root.join("rocfft-kernels.db"));
     }
 
-    // Debian's MIOpen leaves out its assembly kernels. The last variable is for a fused one that the others miss.
+    // Debian's MIOpen leaves out its assembly kernels, so these variables keep it from choosing them. The last is for a
+    // fused kernel that the first two do not cover.
     command.env("MIOPEN_DEBUG_CONV_WINOGRAD", "0");
     command.env("MIOPEN_DEBUG_GCN_ASM_KERNELS", "0");
     command.env("MIOPEN_DEBUG_AMD_WINOGRAD_RXS_F2X3_G1", "0");
@@ -190,7 +193,8 @@ fn configure_fetched_rocm(command: &mut Command, root: &Path, release: &str, nam
         command.env("MIOPEN_CUSTOM_CACHE_DIR", root.join("miopen-kernels"));
     }
 
-    // The compiler beside Debian's 6.4 confuses the libraries' compressed bundles in its cache.
+    // In Debian's 6.4, the cache of the compiler library (comgr) mixes up the compressed bundles of kernels that maths
+    // libraries hold. So it is turned off for a program that names such a library.
     if release == "6.4" && names_libraries {
         command.env("AMD_COMGR_CACHE", "0");
     }
@@ -221,6 +225,7 @@ impl DynamicProgram {
 
         let file = object::ReadCache::new(File::open(&path).ok()?);
         let elf = ElfFile64::<object::Endianness, _>::parse(&file).ok()?;
+        // Only a dynamically linked program has a `PT_INTERP` segment, which names its dynamic linker.
         let mut segment_types = elf.elf_program_headers().iter().map(|header| header.p_type(elf.endian()));
         if !segment_types.any(|kind| kind == object::elf::PT_INTERP) {
             return None;

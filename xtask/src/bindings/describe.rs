@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use quote::ToTokens;
 use syn::{Attribute, Expr, Field, Ident, ImplItem, ImplItemFn, Item, Stmt, Visibility, parse_quote};
 
-/// How bindgen's name starts for a type that has no name in C.
+/// The start of the name that bindgen makes up for a type that has none in C.
 pub const ANONYMOUS: &str = "_bindgen_ty_";
 
 /// The numbers of bytes that bindgen's layout checks assert, by label: `Size of T`, `Alignment of T` and `Offset of

@@ -44,7 +44,7 @@ fn enums(items: &Items) -> String {
             .collect();
         variants.sort_by_key(|(_, item)| item.position);
 
-        // A C `long` is shorter on Windows.
+        // A C `long` has only 32 bits on Windows, so an enum that needs 64 is given a type of fixed width.
         text += &format!("    {name}: {} {{\n", repr.code.replace("c_ulong", "u64"));
         for (variant, item) in variants {
             text += &format!("        {variant} = {},\n", item.code);

@@ -191,5 +191,6 @@ fn text(tokens: &impl ToTokens) -> String {
 
 /// A type's text, without the distinctions that make no difference to a binary.
 fn type_abi(ty: &syn::Type) -> String {
+    // `const` and the suffix of an array's length are dropped, and `hipDeviceptr_t` is only an alias of `void*`.
     text(ty).replace("*mut ", "*").replace("*const ", "*").replace("usize]", "]").replace("hipDeviceptr_t", "*c_void")
 }

@@ -2,6 +2,9 @@
 //!
 //! The set has every item that any release declares, in the form of the newest release that has it. The report becomes
 //! the library's section of `DIFFERENCES.md`.
+//!
+//! An item is one declaration. Its *ABI* is the list of its parts that matter to a binary, such as its arguments'
+//! types.
 
 use std::collections::BTreeMap;
 
@@ -53,7 +56,8 @@ pub fn merge(releases: Vec<(&str, Items)>) -> Merged {
 
 /// Whether an item of `release` must be left out, because a newer release declares its name in another way.
 ///
-/// A layout describes its own release's fields, and a name is either an enum or a type. A variant needs its enum.
+/// An old layout (size and alignment) would be checked against the newer struct's fields. One name cannot be both an
+/// enum and a struct or alias. And a variant is dropped if its enum was.
 fn is_superseded(kind: Kind, name: &str, release: &str, origins: &Origins) -> bool {
     let newer_release_has = |kind: Kind| origins.get(&(kind, name.to_owned())).is_some_and(|&origin| origin != release);
     match kind {
@@ -107,6 +111,8 @@ mod tests {
     fn the_newest_form_is_kept_and_each_difference_is_reported() {
         let new =
             parse("pub const N: u32 = 2; pub struct S { pub a: u64 } extern { fn f(x: u64); fn same(p: *const u8); }");
+        // Against the new release, `N`, `S` and `f` differ. `same` differs only in an argument's name and a `const`,
+        // which do not count. Only the old release has `gone`.
         let old = parse(
             "pub const N: u32 = 1; pub struct S { pub a: u32 } extern { fn f(x: u32); fn same(q: *mut u8); fn gone(); }",
         );

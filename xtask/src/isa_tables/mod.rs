@@ -10,7 +10,8 @@
 //! slots   Slot(Dst, F::Dst, Words(1)), Slot(A, F::Src0, Words(1)), Slot(B, F::Src1, Words(1))
 //! ```
 //!
-//! Opcodes with the same slots share one constant in the table. The types are in `redroc-isa`'s `decode/opcode.rs`.
+//! A slot is one operand: its role, the field that encodes it, and its size. Opcodes with the same slots share one
+//! constant in the table. The types are in `redroc-isa`'s `decode/opcode.rs`.
 
 mod probes;
 mod slots;
@@ -106,5 +107,6 @@ fn table_source(target: &Target) -> Result<String> {
 /// LLVM's text for a probe. Of a dual-issue pair it gives the second instruction, which is the one that is probed.
 fn text_of(llvm: &Disassembler, [first, second]: Probe) -> Option<String> {
     let (_, text) = llvm.disassemble(&[first, second, LITERAL])?;
+    // LLVM prints a pair as `first :: second`.
     Some(text.rsplit(":: ").next()?.to_owned())
 }

@@ -1,19 +1,24 @@
 //! Encodes each opcode with telltale register numbers, for LLVM to disassemble.
 //!
 //! LLVM rejects an instruction whose unused fields are not zero, or whose operands are of the wrong kind, and which
-//! fields an opcode uses is the very thing to be found. So a [`Format`] gives several probes for an opcode, with the
-//! most operands first, and the first that LLVM accepts counts.
+//! fields an opcode uses is the very thing to be found. So a [`Format`] gives several *probes* (trial encodings) for an
+//! opcode, with the most operands first, and the first that LLVM accepts counts.
 //!
 //! In each probe, the hexadecimal constant holds the bits that select the encoding, and any flags that must be set. The
 //! shifts put the fields where the chapter on microcode formats in AMD's manual has them.
+//!
+//! The number after a format's name is how many opcodes are tried. A field that holds an aligned register's number
+//! without its low bits gets that number divided by 2 or 4.
 
-// The register number that goes in each field. They are aligned for the widest operands.
+// The register number that goes in each field. Each differs, so that LLVM's text shows which field an operand is from.
+// They are aligned for the widest operands.
 pub(super) const DST: u32 = 16;
 pub(super) const SRC: [u32; 3] = [32, 48, 64];
 pub(super) const CARRY: u32 = 8;
 
 /// The word that follows each probe, in case the opcode takes a literal.
 pub(super) const LITERAL: u32 = 0x7654;
+/// An arbitrary value for the fields that hold a constant.
 const IMMEDIATE: u32 = 3;
 /// Added to a number in a 9-bit source field, it names a vector register.
 const VGPR: u32 = 256;
@@ -123,6 +128,7 @@ fn source_words() -> Vec<u32> {
     for sources in (0..=3).rev() {
         for vector_sources in (0..=3).rev() {
             let field = |index: usize| if index < vector_sources { VGPR | SRC[index] } else { SRC[index] };
+            // Each source has a 9-bit field.
             words.push((0..sources).map(|index| field(index) << (9 * index)).sum());
         }
     }
@@ -150,6 +156,7 @@ fn buffer(start: u32, offen: Probe) -> Vec<Probe> {
 
 /// The fields with every choice of them zeroed, those with the fewest zeros first.
 fn subsets<const N: usize>(fields: [u32; N]) -> impl Iterator<Item = [u32; N]> {
+    // A mask has a bit for each field, which is set if the field keeps its value.
     let mut masks: Vec<u32> = (0..1 << N).collect();
     masks.sort_by_key(|mask| mask.count_zeros());
     masks.into_iter().map(move |mask| std::array::from_fn(|index| fields[index] * (mask >> index & 1)))

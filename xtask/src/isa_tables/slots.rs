@@ -1,7 +1,8 @@
 //! Reads an opcode's operands from LLVM's text for a [probe](super::probes), and writes them as Rust source.
 //!
-//! Each operand becomes a `Slot(role, field, size)` of `redroc-isa`. The register's number tells the field, since the
-//! probe has another number in each. The range of registers tells the size, and the field and the order tell the role.
+//! Each operand becomes a `Slot(role, field, size)` of `redroc-isa`. A probe is a trial encoding with a different
+//! register number in each field, so the number in the text tells the field. The range of registers tells the size, and
+//! the field and the order tell the role.
 
 use anyhow::{Result, bail};
 
@@ -42,6 +43,8 @@ pub(super) fn describe(format: &str, disassembly: &Disassembly) -> Result<String
             None => continue,
         };
 
+        // The narrow text is for the smallest wave, and the wide one for 64 lanes. A scalar operand that differs
+        // between them is a mask with a bit for each lane. A suffix such as `.l` names half of a register.
         let grows_with_wave = is_scalar && operand != wide_operand;
         let size = if operand.contains('.') {
             "Half".to_owned()
@@ -52,6 +55,7 @@ pub(super) fn describe(format: &str, disassembly: &Disassembly) -> Result<String
         };
 
         let role = match (field, position) {
+            // `vcc` is the result if it is written first, the carry out if second, and otherwise a source.
             ("Dst" | "ScalarDst", _) | ("Vcc", 0) => "Dst",
             ("Carry", _) | ("Vcc", 1) => "Carry",
             // Vector arithmetic takes its sources in the order written. Other formats take each from its own field.

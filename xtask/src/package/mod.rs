@@ -37,6 +37,7 @@ pub fn check() -> Result<()> {
     let url = format!("file://{}", repository.display());
     install_and_test(&user, &["--git", &url], &format!("{{ git = {url:?} }}"))?;
 
+    // Now the packages join the registry, and a second user installs from there.
     for package in &packages {
         package.add_to(&registry)?;
     }

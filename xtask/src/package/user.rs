@@ -60,7 +60,8 @@ impl<'a> Machine<'a> {
         fs::create_dir_all(user.home.join(".cargo"))?;
         fs::write(user.home.join(".cargo/config.toml"), settings)?;
 
-        // An earlier user's device libraries must not pass for this one's.
+        // The build script of `cargo-redroc` builds the emulator and the NVIDIA layer into this folder. An earlier
+        // user's copies are removed, so that they cannot hide a failure to build them from this user's source.
         let devices = self.target().join("devices");
         if devices.exists() {
             fs::remove_dir_all(devices)?;

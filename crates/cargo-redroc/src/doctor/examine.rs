@@ -2,6 +2,9 @@
 //!
 //! It loads each library, asks HIP for its GPUs, and launches a kernel on each. Every outcome is printed at once, as
 //! a [`Step`] in one line of JSON, so that the parent knows how far it came.
+//!
+//! `Finding::ok` takes the path of the file concerned, if any, and a description. `Finding::problem` takes a status
+//! before those, and a remedy after them.
 
 use std::sync::Arc;
 
@@ -102,6 +105,7 @@ fn test_launch(context: &Arc<HipContext>) -> Result<()> {
     let code = redroc::rtc::Compiler::new().device(context).cache(false).compile(SOURCE)?;
     let stream = context.default_stream();
     let count = context.load_module(&code)?.load_function("count")?;
+    // The 256 threads and the factor 3 are arbitrary: they only give values that a buffer of zeros lacks.
     let mut values = stream.alloc_zeros::<u32>(256)?;
     // SAFETY: there is one element for each thread of the one block.
     unsafe { stream.launch_builder(&count).arg(&mut values).launch(LaunchConfig::for_num_elems(256)) }?;

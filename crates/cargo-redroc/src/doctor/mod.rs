@@ -119,7 +119,8 @@ impl Report {
         unreported.retain(|library| !self.libraries.contains_key(library.name()));
         let Some((culprit, untried)) = unreported.split_first() else { return };
 
-        // Finding hipRTC may load HIP, but only once the child has done so unharmed.
+        // `find` could load HIP into this process, when it looks for hipRTC. That is safe: HIP comes first in the list,
+        // so if hipRTC is the culprit, the child has already loaded HIP without harm.
         self.libraries.insert(culprit.name().into(), Finding::crashed(culprit.find().ok()));
         let remedy = format!("mend {} first", culprit.name());
         for library in untried {
@@ -163,7 +164,8 @@ fn check_driver(node: &Path) -> Finding {
     }
 }
 
-/// HIP 7 takes a core limit above zero as a wish for a core dump. That is a choice, and so no problem.
+/// Says what a kernel's fault does. With `ulimit -c` above zero, HIP 7 aborts the process to leave a core dump, and
+/// does not return an error. The user may want that, so the status is `Ok` either way.
 fn check_core_dumps() -> Finding {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: the pointer is to a struct of the right type.
@@ -180,7 +182,8 @@ fn check_core_dumps() -> Finding {
 /// Runs the child process, and makes the report from what it says.
 fn gather() -> Result<Report> {
     let mut command = match std::env::var_os("REDROC_RUNNER") {
-        // Inside `cargo redroc exec`, the child is to see what this process does.
+        // Inside `cargo redroc exec`, this variable holds the command's path. Going through its `start` gives the child
+        // the same device and ROCm as this process.
         Some(runner) => {
             let mut command = Command::new(&runner);
             command.arg("start").arg(runner);
@@ -210,6 +213,7 @@ fn gather() -> Result<Report> {
             }
             Ok(Step::Gpu(gpu)) => report.gpus.push(gpu),
             Ok(Step::Done) => break,
+            // The child has died, or has been silent for too long.
             Err(_) => {
                 report.runtime = Finding::crashed(None);
                 break;
@@ -249,6 +253,7 @@ fn print(report: &Report) {
         let path = finding.path.as_ref().map(|path| format!("{}: ", path.display())).unwrap_or_default();
         println!("{status:8}{subject:12}{path}{}", finding.detail);
         if let Some(remedy) = &finding.remedy {
+            // The indent of 20 is the width of the two columns above.
             println!("{:20}to mend: {remedy}", "");
         }
     };

@@ -13,7 +13,8 @@ use serde::{Deserialize, Serialize};
 
 const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
-/// Laid over the system's settings, which stay in force for proxies and credentials.
+/// Laid over the system's settings, which stay in force for proxies and credentials. `#clear` is no comment: it drops
+/// the system's value, such as its hooks. The rest keeps apt to required packages and the indexes for them.
 const SETTINGS: &str = r#"
 #clear APT::Update;
 #clear APT::Architectures;
@@ -83,7 +84,7 @@ pub fn mirror(chosen: Option<&str>) -> Result<Mirror> {
     })
 }
 
-/// apt, looking at one suite.
+/// apt, looking at one *suite*: a branch of Debian, such as `unstable`.
 pub struct Apt {
     /// Holds apt's settings, indexes and caches, in place of `/etc/apt` and `/var`.
     folder: PathBuf,
@@ -92,6 +93,8 @@ pub struct Apt {
 
 impl Apt {
     pub fn new(folder: PathBuf, mirror: &Mirror, suite: &'static str) -> Result<Self> {
+        // apt needs the first two to exist. `none` stays empty, and replaces the system's extra sources and
+        // preferences.
         for inside in ["lists/partial", "archives/partial", "none"] {
             fs::create_dir_all(folder.join(inside))?;
         }
@@ -155,6 +158,7 @@ pub fn run_tool(command: &mut Command) -> Result<String> {
     let output = command.env("LC_ALL", "C").output().with_context(|| format!("cannot run Debian's {name}"))?;
     if !output.status.success() {
         let complaints = String::from_utf8_lossy(&output.stderr);
+        // apt's warnings start with `W: `.
         let errors: Vec<_> = complaints.lines().filter(|line| !line.starts_with("W: ")).collect();
         bail!("{name} failed: {}", errors.join("\n"));
     }

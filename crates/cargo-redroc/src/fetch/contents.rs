@@ -2,6 +2,9 @@
 //!
 //! It has each file under [`LIBRARY_FOLDER`], with its size. Comparing sizes costs one `lstat` a file, so it can be
 //! done whenever a program starts. Reading gigabytes for their checksums could not.
+//!
+//! The list is compared with two trees: the unpacked package itself, and the *root*, into which all fetched packages
+//! are merged and from which programs run.
 
 use std::fs::{self, File};
 use std::io;
@@ -10,7 +13,8 @@ use std::path::Path;
 
 /// Where the libraries are, with the kernels and the tables that they load.
 pub const LIBRARY_FOLDER: &str = "usr/lib/x86_64-linux-gnu";
-/// Stands for the size of a symbolic link, whose text is not the same in a package and in a root.
+/// Stands for the size of a symbolic link, which is not compared: a root has relative links in place of a package's
+/// absolute ones.
 const LINK: &str = "link";
 const ELF_HEADER_BYTES: usize = 64;
 
@@ -63,7 +67,8 @@ impl Contents {
         self.files().filter(move |&(name, size)| has_changed(name, size)).map(|(name, _)| name)
     }
 
-    /// For a package that has no list from when it was unpacked: a file that shows damage by itself.
+    /// Finds a file whose damage shows without a recorded size: a truncated ELF file, or a link to a lost library. This
+    /// serves packages that were unpacked before the cache kept lists.
     pub fn evident_damage(&self, package: &Path) -> Option<&str> {
         let is_damaged = |name: &str, size: Option<u64>| {
             let path = package.join(LIBRARY_FOLDER).join(name);
@@ -73,16 +78,18 @@ impl Contents {
     }
 }
 
-/// A link such as `libz.so.1` comes in one package with its `libz.so.1.3`. Other links may lead to other packages.
+/// Whether a link such as `libz.so.1` has lost its `libz.so.1.3`, which always comes in the same package. Other
+/// dangling links are no damage, since they may lead to other packages.
 fn is_soname_of_missing_library(link: &Path) -> bool {
     let name = link.file_name().unwrap_or_default().to_string_lossy();
     let leads_to_longer_name = fs::read_link(link).is_ok_and(|target| target.to_string_lossy().starts_with(&*name));
     name.contains(".so.") && leads_to_longer_name && !link.exists()
 }
 
-/// An ELF file ends with its table of sections, whose place its header gives.
+/// Whether a 64-bit ELF file ends before the table of sections that its header places last.
 fn is_truncated(path: &Path, size: u64) -> bool {
     let mut header = [0; ELF_HEADER_BYTES];
+    // A file too short for a header is damaged if its name is that of a library or of GPU code.
     if File::open(path).and_then(|file| file.read_exact_at(&mut header, 0)).is_err() {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         return name.contains(".so.") || name.ends_with(".hsaco") || name.ends_with(".co");

@@ -50,7 +50,8 @@ const OTHER_NAMES: [(&str, &str); 4] =
 #[derive(Serialize, Deserialize)]
 pub struct Source {
     pub release: String,
-    /// Fixed here, since a program may give its children another cache for their kernels.
+    /// The cache that holds ROCm. It is recorded and not looked up again, since a program may set `REDROC_CACHE_DIR`
+    /// for its children's kernels, and they would then fetch ROCm anew.
     cache: PathBuf,
     offline: bool,
     mirror: Option<String>,
@@ -63,9 +64,10 @@ impl Source {
     }
 }
 
-/// The libraries that a program names: as a dependency, in a `dlopen`, or by `redroc-sys`'s mark.
+/// The libraries that a program names: as a dependency, in a `dlopen`, or by the text `redroc needs NAME`, which
+/// `redroc-sys` leaves only in programs that use that library.
 pub fn needed_by(program: &Path) -> Vec<String> {
-    // The doctor names them all, to report which are there.
+    // This command itself names every library, so that `doctor` can report which are there. It needs none fetched.
     if std::env::current_exe().is_ok_and(|this| this == program) {
         return Vec::new();
     }
@@ -181,6 +183,7 @@ fn find_suite(
         "5.7" => "trixie",
         _ => "experimental",
     };
+    // `false` sorts first, and the others keep their order.
     suites.sort_by_key(|&suite| suite != likeliest);
 
     let mut seen = Vec::new();

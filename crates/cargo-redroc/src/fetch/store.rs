@@ -114,7 +114,8 @@ impl Store {
         if let Some(name) = contents.evident_damage(&folder) {
             return Err(name.to_owned());
         }
-        // A cache that cannot be written is listed again at each start. A list from unpacking is not replaced.
+        // Saving the list may fail: a read-only cache is then listed again at each start. If another process has
+        // unpacked the package meanwhile, its list is kept.
         let _ = self.stage_contents(&contents).map(|file| file.persist_noclobber(self.contents_file(package)));
         Ok(contents)
     }

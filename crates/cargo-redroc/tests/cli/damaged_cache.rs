@@ -2,6 +2,12 @@
 //!
 //! The cache has unpacked *packages*, and a *root* that programs run from, whose files are hard links into them. Each
 //! test damages a cache, and runs `--offline fetch`.
+//!
+//! That version kept no lists of each package's files and sizes. The first fetch writes them, if it sees no damage.
+//!
+//! `with_cache` builds the command with a given cache folder. `succeeds` runs it and returns its stdout, and `fails`
+//! requires a failure with each given text in its stderr. `redroc_tests::build` compiles C source, with the given
+//! options, to a file of the given name in a temporary folder.
 
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
@@ -33,6 +39,7 @@ impl Cache {
             symlink(LIBRARY, libraries.join("libsome.so.1")).unwrap();
         }
         fs::copy(&redroc_tests::build("cc", "", "-shared", LIBRARY).path, package.join(LIBRARY)).unwrap();
+        // Any bytes will do: only the size is ever compared.
         fs::write(package.join(TABLE), [7; 5000]).unwrap();
         for name in [LIBRARY, TABLE] {
             fs::hard_link(package.join(name), root.join(name)).unwrap();
@@ -67,6 +74,7 @@ impl Cache {
 #[test]
 fn a_whole_cache_is_used_as_it_is() {
     let cache = Cache::new();
+    // The first run writes the lists, and the second checks against them.
     for _ in 0..2 {
         let output = cache.fetch_offline().output().unwrap();
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
@@ -79,6 +87,7 @@ fn a_whole_cache_is_used_as_it_is() {
 
 #[test]
 fn damage_from_before_the_cache_had_lists_is_noticed() {
+    // Empty; cut within the 64-byte ELF header; and with its header, but cut before the section table at its end.
     for len in [0, 30, 4096] {
         let cache = Cache::new();
         cache.truncate(LIBRARY, len);
@@ -95,6 +104,7 @@ fn damage_from_before_the_cache_had_lists_is_noticed() {
 fn later_damage_to_any_file_beside_the_libraries_is_noticed() {
     let cache = Cache::new();
     succeeds(&mut cache.fetch_offline());
+    // One byte short. The file is no ELF file, so only the list that the fetch above wrote can show that.
     cache.truncate(TABLE, 4999);
     cache.assert_needs_the_network_for(TABLE);
 }
@@ -104,7 +114,8 @@ fn a_file_that_only_the_root_has_lost_is_restored_without_the_network() {
     for name in [LIBRARY, "libsome.so.1"] {
         let cache = Cache::new();
         fs::remove_file(cache.root.join(name)).unwrap();
-        // The second time, the root that is replaced has the new one's name.
+        // A restored root is named by a hash of its packages. So the first round replaces `roots/0` by a new folder,
+        // and the second must replace a folder of the same name.
         for _ in 0..2 {
             let root = PathBuf::from(succeeds(&mut cache.fetch_offline()).trim());
             let libraries = root.join("usr/lib/x86_64-linux-gnu");

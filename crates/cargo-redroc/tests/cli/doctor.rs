@@ -1,6 +1,10 @@
 //! `cargo redroc doctor`, on the emulator and on stub installs of ROCm, each with one known thing wrong.
 //!
 //! A stub whose `hipGetDeviceCount` returns 100 (`hipErrorNoDevice`) is a ROCm with no GPU.
+//!
+//! From `main.rs`, `redroc` builds the command from blank-separated arguments. `succeeds` runs it and returns its
+//! stdout, and `fails` requires a failure with each given text in its stderr. `redroc_tests::build` compiles C source,
+//! with the given options, to a file of the given name in a temporary folder. `PROGRAM` is the command's path.
 
 use serde_json::Value;
 
@@ -69,6 +73,7 @@ fn a_missing_compiler_library_is_named_as_the_reason_for_no_gpu() {
     let report = with_rocm_in(hip.folder());
     assert!(report["libraries"]["amd_comgr"]["status"] == "missing" && blames_comgr(&report), "{report:#}");
 
+    // The doctor only loads this library, so a copy of the stub will do.
     std::fs::copy(&hip.path, hip.folder().join("libamd_comgr.so.3")).unwrap();
     let report = with_rocm_in(hip.folder());
     assert!(report["libraries"]["amd_comgr"]["status"] == "ok" && !blames_comgr(&report), "{report:#}");
@@ -76,6 +81,8 @@ fn a_missing_compiler_library_is_named_as_the_reason_for_no_gpu() {
 
 #[test]
 fn it_says_whether_core_dumps_make_hip_abort_at_a_fault() {
+    // Core dumps off, and then as large as the hard limit allows. That may be 0 too, so the script prints the limit
+    // that it got.
     for wanted_limit in ["0", "hard"] {
         let script = format!(r#"ulimit -S -c {wanted_limit}; ulimit -S -c >&2; exec "$0" doctor --json"#);
         let output = Command::new("bash").args(["-c", &script, PROGRAM]).env_remove("REDROC_RUNNER").output().unwrap();

@@ -1,4 +1,9 @@
 //! `cargo redroc fetch`, against Debian's real archive. Each test starts with an empty cache of its own.
+//!
+//! From `main.rs`, `redroc` builds the command from blank-separated arguments. `succeeds` runs it and returns its
+//! stdout, and `fails` requires a failure with each given text in its stderr. `plain_hip` builds a C program that runs
+//! a kernel named `cube` on 1000 `long`s, and prints `the cubes are right`. `redroc_tests::build` compiles C source,
+//! with the given options, to a file of the given name in a temporary folder.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -31,6 +36,7 @@ fn interrupted_and_concurrent_fetches_leave_a_whole_rocm() {
         fails(&mut with_cache(cache, "--offline fetch"), &["not in the cache", "--offline"]);
     }
 
+    // Two fetches at once. `hello` is a small Debian package that has nothing to do with ROCm.
     let fetches = ["fetch hip", "fetch --deb hello"]
         .map(|arguments| with_cache(cache, arguments).stdout(Stdio::piped()).spawn().unwrap());
     for fetch in fetches {
@@ -60,6 +66,7 @@ fn a_program_gets_the_libraries_that_it_names(cache: &Path) {
 fn damaged_libraries_are_fetched_again(cache: &Path, root: &Path) {
     let libraries = root.join("usr/lib/x86_64-linux-gnu");
     let hip = std::fs::File::options().write(true).open(libraries.join("libamdhip64.so.7")).unwrap();
+    // Any length short of the whole library will do.
     hip.set_len(100_000).unwrap();
     std::fs::remove_file(libraries.join("libhiprtc.so.7").canonicalize().unwrap()).unwrap();
     let packages = std::fs::read_dir(cache.join("rocm/7.2/packages")).unwrap().map(|entry| entry.unwrap().path());
@@ -74,6 +81,7 @@ fn damaged_libraries_are_fetched_again(cache: &Path, root: &Path) {
     };
     let outputs = [0, 1].map(start).map(|child| child.wait_with_output().unwrap());
     assert!(outputs.iter().all(|output| text(&output.stdout) == "the cubes are right\n"), "{outputs:?}");
+    // One of the two fetches both damaged packages again, while the other waits for the cache's lock.
     let downloads = outputs.iter().filter(|output| text(&output.stderr).contains("downloading 2 packages"));
     assert_eq!(downloads.count(), 1, "{outputs:?}");
 }
@@ -83,7 +91,9 @@ fn what_cannot_be_fetched_is_explained() {
     let cache = tempfile::tempdir().unwrap();
     let fetch = |arguments: &str| with_cache(cache.path(), arguments);
     fails(&mut fetch("fetch rocblast"), &["no library `rocblast`", "rocblas,"]);
+    // A name that apt would take for an option.
     fails(&mut fetch("fetch --deb=-oDebug=1"), &["not a Debian package name"]);
+    // A machine without apt, and then a mirror that is an empty folder.
     fails(fetch("fetch").env("PATH", ""), &["apt-get", "Install HIP", "libamdhip64-dev"]);
     fails(
         fetch("--mirror").arg(format!("file:{}", cache.path().display())).arg("fetch"),

@@ -38,6 +38,8 @@ int main(void) {
     CALL(hip, hipMalloc, (void **, size_t), &device, sizeof values);
     /* hipMemcpy's last argument is the direction: 1 to the device, and 2 to the host. */
     CALL(hip, hipMemcpy, (void *, void *, size_t, int), device, values, sizeof values, 1);
+    /* After the function come the grid (N / 100 blocks), the block (100 threads, as the kernel assumes), the bytes
+     * of shared memory, and the stream. */
     CALL(hip, hipModuleLaunchKernel, (void *, int, int, int, int, int, int, int, void *, void **, void **), function, N / 100, 1, 1, 100, 1, 1, 0, 0, arguments, 0);
     CALL(hip, hipMemcpy, (void *, void *, size_t, int), values, device, sizeof values, 2);
     for (long i = 0; i < N; i++)

@@ -1,5 +1,10 @@
-//! Running programs with `exec` and `run`: they get the device that was asked for, and their arguments, signals and
-//! exit status pass through unchanged.
+//! Running programs with `exec` and `run`: they get the device that was asked for, and their arguments, POSIX signals
+//! and exit status pass through unchanged.
+//!
+//! From `main.rs`, `redroc` builds the command from blank-separated arguments. `succeeds` runs it and returns its
+//! stdout, and `fails` requires a failure with each given text in its stderr. `plain_hip` builds a C program that runs
+//! a kernel named `cube` on 1000 `long`s, and prints `the cubes are right`. `redroc_tests::build` compiles C source,
+//! with the given options, to a file of the given name in a temporary folder.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -41,11 +46,15 @@ fn a_c_program_can_be_checked_and_counted() {
     fs::write(folder.path().join("known"), "leak plain_hip\n").unwrap();
     succeeds(&mut run("--check --suppressions known --stats-file table"));
     let table = fs::read_to_string(folder.path().join("table")).unwrap();
+    // The kernel reads 8000 bytes, and writes as many.
     assert!(table.lines().any(|row| row.contains("\t8000\t8000\t") && row.ends_with("\tcube")), "{table}");
     fails(&mut run("--time-limit 0.000000001"), &["time limit"]);
 }
 
-/// HIP's last handler may be the one that ends a stream, while the main thread goes on to end the device.
+/// HIP's handlers are its callbacks on finished GPU work, which the emulator runs on another thread. The last one may
+/// destroy a stream while the exiting main thread destroys the device, so the emulator must make the exit wait.
+///
+/// The preloaded library widens that race: it delays by 0.1 s the first `hsa_signal_destroy` off the main thread.
 #[test]
 fn a_program_exits_cleanly_when_hips_handlers_are_slow() {
     let source = r#"
@@ -59,6 +68,7 @@ fn a_program_exits_cleanly_when_hips_handlers_are_slow() {
         }"#;
     let program = plain_hip();
     let slow = redroc_tests::build("cc", source, "-shared -fPIC", "slow.so");
+    // The race depends on timing, so it gets several tries.
     for _ in 0..8 {
         succeeds(exec().arg(&program.path).env("LD_PRELOAD", &slow.path));
     }
@@ -71,6 +81,7 @@ fn arguments_and_the_exit_status_pass_through() {
         .output()
         .unwrap();
     assert_eq!((text(&output.stdout).as_str(), output.status.code()), ("[--help][--][two words][]", Some(42)));
+    // 127 is a shell's status for a program that is not found.
     assert_eq!(fails(exec().arg("no-such-program"), &["cannot start no-such-program"]).status.code(), Some(127));
 }
 
@@ -78,6 +89,7 @@ fn arguments_and_the_exit_status_pass_through() {
 fn signals_pass_through_both_ways() {
     assert_eq!(exec().args(["sh", "-c", "kill -KILL $$"]).output().unwrap().status.signal(), Some(libc::SIGKILL));
 
+    // The script waits up to a minute for SIGTERM, and then exits with an arbitrary status of its own.
     let script = "trap 'exit 7' TERM; echo ready; for i in $(seq 600); do sleep 0.1; done";
     let mut child = exec().args(["sh", "-c", script]).stdout(Stdio::piped()).spawn().unwrap();
     BufReader::new(child.stdout.take().unwrap()).read_line(&mut String::new()).unwrap();
@@ -90,7 +102,8 @@ fn signals_pass_through_both_ways() {
 fn a_script_runs_and_can_start_hip_programs() {
     let program = plain_hip();
     let script = program.folder().join("a script");
-    // Through a child, since a file that this process has open for writing cannot be run.
+    // A child shell writes the script. If this process did, another test's fork could inherit the open file, and Linux
+    // refuses to run a file that is open for writing.
     let body = "#!/usr/bin/env sh\nls \"$1\" >/dev/null && \"$REDROC_RUNNER\" start \"$1\"\n";
     succeeds(Command::new("sh").args(["-c", r#"printf %s "$1" >"$2""#, "sh", body]).arg(&script));
     fs::set_permissions(&script, fs::Permissions::from_mode(0o755)).unwrap();
@@ -105,6 +118,7 @@ fn cargo_and_the_program_each_get_their_arguments() {
     let main = r#"fn main() { print!("{:?} {}", std::env::args().skip(1).collect::<Vec<_>>(), std::env::var("REDROC_EMU_GPUS").unwrap()) }"#;
     fs::write(project.path().join("src/main.rs"), main).unwrap();
 
+    // The command's arguments, and those that must reach the program: all after the first `--`.
     for (arguments, printed) in
         [("run -- --quiet x", r#"["--quiet", "x"]"#), ("--offline run --quiet --offline -- -- y", r#"["--", "y"]"#)]
     {
@@ -119,7 +133,8 @@ fn cargo_and_the_program_each_get_their_arguments() {
 
 #[test]
 fn an_installed_rocm_is_emulated_over_even_against_its_run_path() {
-    // A HIP whose run path leads to an HSA runtime that must not be used.
+    // A HIP whose run path leads to an HSA runtime that must not be used. The program exits with the result of
+    // `hsa_init`: 99 from this decoy, and 0 from the emulator.
     let decoy = redroc_tests::build(
         "cc",
         "int hsa_init(void) { return 99; }",

@@ -1,5 +1,12 @@
 //! `cargo redroc smi`, on a made-up `/sys`. AMD's library reads the metrics from there, and the command must print the
 //! values that the test put in.
+//!
+//! From `main.rs`, `redroc` builds the command from blank-separated arguments. `succeeds` runs it and returns its
+//! stdout, and `fails` requires a failure with each given text in its stderr. `redroc_tests::build` compiles C source,
+//! with the given options, to a file of the given name in a temporary folder.
+//!
+//! `Sysfs` builds the tree in a temporary folder, and its `launcher` runs a program with that tree mounted on `/sys`.
+//! The readings that the tests expect are the arbitrary ones that `with_every_metric` writes.
 
 use redroc_tests::Sysfs;
 use serde_json::{Value, json};
@@ -19,7 +26,8 @@ Address       Process  Memory MiB
 /// One card with every metric and a process, and one with neither.
 fn two_cards() -> Sysfs {
     let tree = Sysfs::default();
-    tree.driver().card("0000:02:00.0").with_every_metric().process(Sysfs::FIRST_PID, 2 << 30, true);
+    let has_queue = true;
+    tree.driver().card("0000:02:00.0").with_every_metric().process(Sysfs::FIRST_PID, 2 << 30, has_queue);
     tree.card("0000:07:00.0");
     tree
 }
@@ -55,6 +63,7 @@ fn json_has_every_metric_and_null_for_one_that_a_card_lacks() {
         "power_watts": 123.0, "power_limit_watts": 300.0, "graphics_mhz": 1850, "memory_mhz": 1249,
         "fan_rpm": 1400, "fan_percent": 40, "processes": [{ "pid": Sysfs::FIRST_PID, "memory": 2u64 << 30 }],
     });
+    // The second card has the same keys, all null but for its address and its empty list of processes.
     let mut bare: Value = full.as_object().unwrap().keys().map(|key| (key.clone(), Value::Null)).collect();
     (bare["pci_address"], bare["processes"]) = (json!("0000:07:00.0"), json!([]));
     assert_eq!(report, json!({ "library": "AMD SMI", "gpus": [full, bare] }));
@@ -62,6 +71,8 @@ fn json_has_every_metric_and_null_for_one_that_a_card_lacks() {
 
 #[test]
 fn an_installed_rocm_is_used_and_a_broken_sensor_is_only_a_warning() {
+    // One stub serves as both HIP and ROCm SMI. SMI's only card is on PCI bus 0x0a (ID 0xa00), which HIP lists second,
+    // as ordinal 1. Status 2 is "not supported", and the fan's 3 is a file error.
     let source = r#"
         #include <stdint.h>
         #include <string.h>

@@ -15,7 +15,9 @@
 //!
 //! Each function has the contract that AMD's documentation gives its C namesake.
 
+// Includes and re-exports the bindings that `cargo xtask bindgen` wrote to the `generated` folder.
 generated!();
 
+// The second string would tell `cargo redroc` to fetch the library. It is empty, since comgr always comes with HIP.
 /// The library that this module's functions come from.
 pub static LIBRARY: crate::Library = crate::Library::new("amd_comgr", "");

@@ -108,8 +108,10 @@ impl Install {
     pub(crate) fn hiprtc(&self, machine: &dyn Machine) -> Option<PathBuf> {
         self.library(machine, "hiprtc", |version| match (version.first(), self.major) {
             (Some(&major), Some(wanted)) => major == wanted,
-            // An unversioned file is a link, which may lead to another release in the same folder.
+            // An unversioned file is a link, which may lead to another release in the same folder. HIP 5 has hipRTC
+            // built in, so it need not take that risk. Later releases have nothing else to fall back on.
             (None, Some(_)) => self.major >= Some(6),
+            // HIP's own file has no version to match.
             _ => true,
         })
     }
@@ -136,8 +138,9 @@ fn newest_file(
     files
         .filter_map(|name| Some((names::version_of(machine.platform(), stem, &name)?, name)))
         .filter(|(version, _)| accept(version))
-        // Of one major version, the shortest name is the soname: the link that the system keeps
-        // pointing at the current file, even when a patch number has gone down.
+        // Of one major version, the shortest name is the soname: the link that the system keeps pointing at the current
+        // file, even when a patch number has gone down. So files rank by major version, then by having only that
+        // number, and then by their whole version.
         .max_by_key(|(version, _)| (version.first().copied(), version.len() == 1, version.clone()))
         .map(|(version, name)| (version, folder.join(name)))
 }

@@ -1,4 +1,7 @@
 //! Runs discovery on made-up machines, with the set-ups that users report.
+//!
+//! `linux` and `windows` make a machine from its environment variables and the paths of its files. Its `hip`, `hiprtc`
+//! and `rocblas` methods run discovery, and give the path that it chose for that library.
 
 use super::*;
 
@@ -107,6 +110,7 @@ fn two_installs_are_never_mixed() {
         "/opt/rocm-6.4.3/lib/librocblas.so.4",
         "/opt/rocm-10.0/lib/libamdhip64.so.7",
     ];
+    // 10.0 wins, as the newest or as the first on the path. It has only HIP, and must not borrow from 6.4.3.
     let path = ("LD_LIBRARY_PATH", "/opt/rocm-10.0/lib:/opt/rocm-6.4.3/lib");
     for machine in [linux(&[], &files), linux(&[path], &files)] {
         assert_eq!((machine.hip(), machine.hiprtc(), machine.rocblas()), (files[3].into(), None, None));
@@ -155,6 +159,7 @@ fn untidy_variables_mean_what_the_clean_form_does() {
 
 #[test]
 fn future_versions_work_and_the_soname_beats_patch_numbers() {
+    // `so.12` must win: over no version, over 9 (which sorts later as text), over full versions, and over a backup.
     let files = ["so", "so.9", "so.12", "so.12.1.99999", "so.12.1.100", "so.12.bak"]
         .map(|end| format!("/usr/lib/libamdhip64.{end}"));
     assert_eq!(linux(&[], &files.each_ref().map(String::as_str)).hip(), files[2]);
@@ -182,5 +187,6 @@ fn windows_takes_the_sdks_own_files() {
         let machine = windows(vars, &files);
         assert_eq!((machine.hip(), machine.hiprtc()), (files[0].into(), Some(files[1].into())));
     }
+    // With no SDK, the display driver's copy in System32 is used.
     assert_eq!(windows(&[path], &files[4..]).hip(), files[4]);
 }

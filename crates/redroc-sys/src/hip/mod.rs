@@ -18,6 +18,7 @@
 //!
 //! Each function has the contract that AMD's documentation gives its C namesake.
 
+// Includes and re-exports the bindings that `cargo xtask bindgen` wrote to the `generated` folder.
 generated!();
 
 /// The library that this module's functions come from.

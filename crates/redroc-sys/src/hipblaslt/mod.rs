@@ -16,7 +16,9 @@
 //!
 //! Each function has the contract that AMD's documentation gives its C namesake.
 
+// Includes and re-exports the bindings that `cargo xtask bindgen` wrote to the `generated` folder.
 generated!();
 
+// The second string stays only in programs that use this library. `cargo redroc` looks for it to know what to fetch.
 /// The library that this module's functions come from.
 pub static LIBRARY: crate::Library = crate::Library::new("hipblaslt", "redroc needs hipblaslt\0");

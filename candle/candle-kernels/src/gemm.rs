@@ -33,6 +33,7 @@ impl Operand {
     /// The same layout as that of a tensor with the shape `[batch, rows, cols]`.
     fn tensor_layout(&self) -> Result<redroc_ops::Layout> {
         let Layout { rows, cols, order, ld, batch, stride, .. } = self.layout;
+        // `ld` is the leading dimension, and `stride` goes from one matrix of the batch to the next.
         let strides = if order == Order::ColMajor { [stride, 1, ld] } else { [stride, ld, 1] };
         strided_layout(&[batch, rows, cols], &strides)
     }
@@ -66,8 +67,11 @@ impl Product {
     ///
     /// # Errors
     ///
-    /// If `dtype` is not `f16`, `bf16`, `f32` or `f64`, if a layout is invalid, or if the shapes do
+    /// If `dtype` is not `f16`, `bf16`, `f32` or `f64`, if the elements of `c` overlap each other, or if the shapes do
     /// not agree. Also if rocBLAS is needed and cannot be loaded, or the launch fails.
+    ///
+    /// Too small a leading dimension of `a` or `b` is refused only if the product goes to rocBLAS. A thin one (up to 4
+    /// rows or columns, α = 1, β = 0, and not `f64`) goes to the matrix-vector kernel, which takes any strides.
     ///
     /// # Safety
     ///

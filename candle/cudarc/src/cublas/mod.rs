@@ -141,8 +141,11 @@ pub trait Gemm<T> {
     ///
     /// # Errors
     ///
-    /// If a size is negative, a leading dimension is too small, or a buffer is on another GPU. Also if
-    /// rocBLAS is needed and cannot be loaded, and [as for any work on a stream](crate::driver#errors).
+    /// If a size is negative, `ldc` makes C's columns overlap, or a buffer is on another GPU. Also if rocBLAS is needed
+    /// and cannot be loaded, and [as for any work on a stream](crate::driver#errors).
+    ///
+    /// Too small an `lda` or `ldb` is refused only if the product goes to rocBLAS. A thin one (`m` or `n` up to 4,
+    /// α = 1, β = 0, and not `f64`) goes to the matrix-vector kernel, which reads A and B with the strides as given.
     ///
     /// # Safety
     ///

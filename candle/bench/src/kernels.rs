@@ -44,11 +44,13 @@ const CASES: [Case; 11] = [
 
 impl Inputs {
     fn new(bench: &Bench, dtype: DType) -> Result<Self> {
+        // The sizes and the seed are arbitrary. In full, a matrix of `f32` has 256 MiB.
         let rows = if bench.tiny { 128 } else { 16384 };
         let columns = if bench.tiny { 64 } else { 4096 };
         let mut rng = SmallRng::seed_from_u64(1);
         let row_indices = Tensor::from_iter((0..rows).map(|_| rng.random_range(0..rows as u32)), &bench.device)?;
         let mut random = |shape: &[usize]| {
+            // Evenly spread from −2 to 2.
             let values = (0..shape.iter().product()).map(|_: usize| rng.random::<f32>() * 4.0 - 2.0).collect();
             Tensor::from_vec(values, shape, &bench.device)?.to_dtype(dtype)
         };
@@ -82,6 +84,7 @@ pub fn run(bench: &Bench) -> Result<usize> {
 /// The time of one call, from runs of as many calls as fill [`RUN_SECONDS`].
 fn seconds_per_call(bench: &Bench, operation: impl Fn() -> Result<Tensor>) -> Result<f64> {
     let time = |calls: usize| -> Result<f64> {
+        // The median of three runs.
         let seconds = bench.median_seconds(3, || (0..calls).try_for_each(|_| operation().map(drop)))?;
         Ok(seconds / calls as f64)
     };

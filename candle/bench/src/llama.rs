@@ -39,6 +39,7 @@ pub fn run(bench: &Bench, weights: Weights, meter: Option<&MemoryMeter>) -> Resu
     }
 
     let config = model::config(bench.tiny);
+    // The seed is arbitrary.
     let mut rng = SmallRng::seed_from_u64(3);
     let [_, longest_prompt] = prompt_lens;
     let text: Vec<u32> = (0..longest_prompt).map(|_| rng.random_range(0..config.vocab_size as u32)).collect();
@@ -46,6 +47,7 @@ pub fn run(bench: &Bench, weights: Weights, meter: Option<&MemoryMeter>) -> Resu
 
     if let Some(meter) = meter {
         for (name, len) in memory_cases {
+            // Position 0 starts a new text, here and below.
             let (bytes, prediction) = meter.peak_during(|| predict(bench, model, &text[..len], 0))?;
             record::print(&name, bytes as f64 / MIB, "MiB", &prediction.logits)?;
         }
@@ -66,6 +68,7 @@ fn measure_prefill(bench: &Bench, model: &mut Model, name: &str, prompt: &[u32])
 }
 
 fn measure_decoding(bench: &Bench, model: &mut Model, name: &str, text: &[u32]) -> Result<()> {
+    // The tokens that each timed run decodes. The warm-up has a prompt of that length, and then decodes as many.
     let run_len = if bench.tiny { 2 } else { 64 };
 
     // The warm-up's logits are compared between builds. So it follows the given text, and not the model's own

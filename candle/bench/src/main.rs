@@ -74,6 +74,7 @@ fn main() -> ExitCode {
     let (flags, words): (Vec<&str>, Vec<&str>) =
         arguments.iter().map(String::as_str).partition(|word| word.starts_with('-'));
     let outcome = match (&flags[..], &words[..]) {
+        // Each pattern is the flags, and then the other words.
         (["--join"], [ours, theirs]) => record::join(ours, theirs),
         ([] | ["--tiny"], filters) => measure(!flags.is_empty(), filters),
         _ => Err(candle_core::Error::msg(USAGE)),

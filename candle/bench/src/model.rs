@@ -39,6 +39,7 @@ pub fn config(tiny: bool) -> Config {
         max_position_embeddings: size(4096, 64),
         rope_theta: 500_000.0,
         tie_word_embeddings: true,
+        // `false`: no flash attention.
         ..Config::config_7b_v2(false)
     }
 }
@@ -85,6 +86,7 @@ fn tensors(config: &Config) -> Vec<TensorSpec> {
 
 /// Builds a model on the device. Its weights have a standard deviation of about 0.02.
 pub fn load(weights: Weights, config: &Config, device: &Device) -> Result<Model> {
+    // The seed is arbitrary.
     let rng = SmallRng::seed_from_u64(2);
     let pool_len = config.vocab_size * config.hidden_size;
     match weights {
@@ -105,7 +107,8 @@ fn plain(mut rng: SmallRng, pool_len: usize, config: &Config, device: &Device) -
     }
 
     let llama = Llama::load(VarBuilder::from_tensors(named, DType::BF16, device), config)?;
-    let empty_cache = Cache::new(true, DType::BF16, config, device)?;
+    let use_kv_cache = true;
+    let empty_cache = Cache::new(use_kv_cache, DType::BF16, config, device)?;
     let mut cache = empty_cache.clone();
     Ok(Box::new(move |tokens, position| {
         if position == 0 {
@@ -122,7 +125,9 @@ fn quantized(mut rng: SmallRng, pool_len: usize, config: &Config, device: &Devic
     let block_bytes = GgmlDType::Q4K.type_size();
     let mut file = vec![0; pool_len / block_len * block_bytes];
     rng.fill(&mut file[..]);
-    // A block starts with two `f16`s, the units of its scales and of its offsets. In this ratio, the mean weight is 0.
+    // A block starts with two `f16`s, the units of its scales and of its offsets. A weight is scale · code − offset.
+    // Random scales and offsets have the same mean, and a 4-bit code's mean is 7.5, so units in the ratio 1 : 7.5 make
+    // the mean weight 0.
     let units = [5.0, 37.5].map(|unit| f16::from_f32(unit / 65536.0).to_le_bytes());
     for block in file.chunks_mut(block_bytes) {
         block[..size_of_val(&units)].copy_from_slice(units.as_flattened());

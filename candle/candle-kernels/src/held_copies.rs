@@ -18,7 +18,8 @@ use redroc::Result;
 use redroc::hip::{DevicePtr, HipSlice, HipStream};
 use redroc_ops::__batch::{CopyBatch, RowCopy};
 
-/// The largest dropped buffer that is kept from the allocator to save a launch. A larger one flushes the batch.
+/// The largest dropped buffer that is kept from the allocator until the held copies that use it are enqueued. A larger
+/// one flushes the batch, and is released at once.
 const MAX_RETAINED_BYTES: usize = 8 << 20;
 
 /// The copies that one stream has accepted and not yet enqueued.

@@ -3,6 +3,8 @@
 //! The `cudarc` stand-in records each argument that candle pushes as a [`Value`]. An adapter gets them
 //! all in a [`Launch`], and takes each as an [`Arg`], whose methods convert it to a size, a layout or a
 //! tensor. A conversion checks the argument's kind, and that a buffer is large enough for its tensor.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use std::fmt;
 use std::sync::Arc;
@@ -144,6 +146,7 @@ impl<'a> Arg<'a> {
     /// The layouts of `N` tensors of one shape, which are passed as the shape and then each one's strides.
     pub fn layouts<const N: usize>(self, rank: usize) -> Result<[Layout; N]> {
         let sizes = match *self.value {
+            // One shape and `N` sets of strides, of `rank` numbers each.
             Value::Sizes(sizes) if rank.checked_mul(N + 1) == Some(sizes.len()) => sizes,
             _ => return Err(self.must_be(format_args!("{rank} dimensions and {N} sets of strides"))),
         };

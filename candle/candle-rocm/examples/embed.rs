@@ -17,11 +17,13 @@ const SENTENCES: [&str; 3] = ["A cat sleeps.", "The kitten is napping.", "Prices
 /// A unit vector for each sentence, as the rows of a CPU tensor: the direction of the mean of its tokens' states.
 fn embed(files: &Files<Config>, sentences: &[String], device: &Device) -> Result<Tensor> {
     let model = BertModel::load(files.weights(device)?, &files.config)?;
-    let encoded = files.tokenizer.encode_batch(sentences.to_vec(), true).map_err(Error::from_boxed)?;
+    let add_special_tokens = true;
+    let encoded = files.tokenizer.encode_batch(sentences.to_vec(), add_special_tokens).map_err(Error::from_boxed)?;
     // Shorter sentences are padded, and the mask is 0 for the padding.
     let tokens = Tensor::new(Vec::from_iter(encoded.iter().map(|text| text.get_ids().to_vec())), device)?;
     let mask = Tensor::new(Vec::from_iter(encoded.iter().map(|text| text.get_attention_mask().to_vec())), device)?;
 
+    // The states are `[sentence, token, feature]`. The zeros are the tokens' types: each text is a single segment.
     let states = model.forward(&tokens, &tokens.zeros_like()?, Some(&mask))?;
     let token_weights = mask.to_dtype(states.dtype())?.unsqueeze(2)?;
     let sums = states.broadcast_mul(&token_weights)?.sum(1)?;

@@ -6,6 +6,7 @@ use candle_rocm::{D, DType, Device, Result, Tensor};
 /// Random points, and their labels: 1 inside the circle, and 0 outside. The circle covers half of the square.
 fn samples(count: usize, device: &Device) -> Result<(Tensor, Tensor)> {
     let points = Tensor::rand(-1f32, 1.0, (count, 2), device)?;
+    // The square's area is 4, so a circle of half that area has r² = 2/π.
     let inside = points.sqr()?.sum(1)?.lt(std::f64::consts::FRAC_2_PI)?.to_dtype(DType::U32)?;
     Ok((points, inside))
 }
@@ -16,6 +17,7 @@ fn main() -> anyhow::Result<()> {
 
     let variables = VarMap::new();
     let builder = VarBuilder::from_varmap(&variables, DType::F32, &device);
+    // Two coordinates go in, and a score for each of the two labels comes out. The other numbers here are arbitrary.
     let hidden = linear(2, 32, builder.pp("hidden"))?;
     let output = linear(32, 2, builder.pp("output"))?;
     let network = seq().add(hidden).add_fn(Tensor::relu).add(output);

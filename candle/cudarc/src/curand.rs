@@ -19,6 +19,7 @@ use crate::driver::{CudaStream, DevicePtrMut};
 
 /// The error type, under its path in cudarc.
 pub mod result {
+    // Defines a public error type that wraps any boxed error.
     error_type! {
         /// A failure of rocRAND, or a call that was refused.
         CurandError

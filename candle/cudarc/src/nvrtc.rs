@@ -10,6 +10,7 @@ use redroc::CodeObject;
 use redroc::hip::HipContext;
 use redroc::rtc::Compiler;
 
+// Defines a public error type that wraps any boxed error.
 error_type! {
     /// Source code did not compile. The text has the compiler's log.
     CompileError

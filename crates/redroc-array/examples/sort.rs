@@ -17,6 +17,7 @@ fn main() -> redroc::Result<()> {
     let mut host = scores.to_vec()?;
 
     // Many short rows, of which only the best few are wanted.
+    // Axis 1 runs along each row.
     let (best, columns) = scores.top_k(1, BEST, SortOrder::Descending)?;
     println!("the best of each row:\n{best:.2}\nand their columns:\n{columns:3}");
     for (row, found) in host.chunks(COLUMNS).zip(columns.to_vec()?.chunks(BEST)) {

@@ -6,6 +6,8 @@
 //! The other modules reach `redroc-ops` through three helpers here. [`Array::from_operation`] allocates a result and
 //! lets an operation write it, [`ArrayBase::apply`] does so for an operation that reads an array, and
 //! [`ArrayBase::write`] lets an operation write in place.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use std::fmt;
 use std::marker::PhantomData;

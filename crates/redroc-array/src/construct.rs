@@ -2,6 +2,8 @@
 //!
 //! The elements are all made on the GPU. A range needs each element's index, which no expression can read, so it
 //! starts from a cumulative sum of ones. Uploads are in `transfer`, and random arrays in `random`.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use std::sync::Arc;
 
@@ -59,6 +61,7 @@ impl<T: Element> Array<T> {
     /// Fails only as [any operation](crate#errors) can.
     pub fn eye(stream: &Arc<HipStream>, n: usize) -> Result<Self> {
         let mut matrix = Self::zeros(stream, [n, n])?;
+        // From offset 0, each element of the diagonal is a row and one element after the last.
         let diagonal = Layout::new(&[n], &[n as isize + 1], 0)?;
         matrix.view_mut_with(diagonal).fill(T::__ONE)?;
         Ok(matrix)
@@ -90,6 +93,7 @@ impl<T: Element> Array<T> {
         len: usize,
         element: impl FnOnce(Expr) -> Expr,
     ) -> Result<Self> {
+        // A single 1, repeated `len` times and summed along its one axis, gives 1, 2, … `len`.
         let counts = Array::<C>::ones(stream, [])?.broadcast([len])?.scan(Scan::Sum, 0)?;
         Self::fuse([&counts], |[count]| element(count - 1))
     }
@@ -119,6 +123,7 @@ impl<T: Element> Array<T> {
         let mut start = 0;
         for array in arrays {
             let end = start + array.shape()[axis];
+            // The 1 is the step.
             let part = joined.layout.slice(axis, start..end, 1)?;
             joined.view_mut_with(part).assign(array)?;
             start = end;
@@ -145,6 +150,7 @@ impl<T: Float> Array<T> {
     ///
     /// Fails if `end − start` is not finite as an `f64`, or as [any operation](crate#errors) can.
     pub fn linspace(stream: &Arc<HipStream>, start: T, end: T, n: usize) -> Result<Self> {
+        // At least 1, so that an `n` of 0 or 1 does not divide by zero.
         let last_index = n.max(2) as f64 - 1.0;
         let step = (end.__as_f64() - start.__as_f64()) / last_index;
         ensure!(step.is_finite(), "linspace: the distance from {start} to {end} is not finite");

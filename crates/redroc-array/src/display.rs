@@ -36,6 +36,7 @@ impl ShownAxis {
     fn abridged(len: usize, depth: usize) -> Self {
         let is_inner = depth < 2;
         let edge = if is_inner { INNER_EDGE } else { OUTER_EDGE };
+        // These are the lengths up to which `ndarray` shows a whole axis.
         let longest_whole = if is_inner { 2 * edge + 1 } else { 2 * edge };
         if len <= longest_whole { Self::whole(len) } else { Self { len, edge, ends: 2 } }
     }
@@ -133,6 +134,7 @@ fn write_nested<T: Element>(f: &mut fmt::Formatter, shown: &[ShownAxis], values:
 /// Writes what goes between two indices of an axis: a line break for each axis within it, and an indent.
 fn write_separator(f: &mut fmt::Formatter, axis: usize, ndim: usize) -> fmt::Result {
     match ndim - 1 - axis {
+        // No axis is within this one, so these are neighbours in a row.
         0 => f.write_str(", "),
         inner_axes => write!(f, ",{}{}", "\n".repeat(inner_axes), " ".repeat(axis + 1)),
     }

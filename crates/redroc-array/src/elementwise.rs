@@ -278,6 +278,7 @@ impl<T: Element, S: StorageMut<T>> ArrayBase<T, S> {
         others: [&dyn AnyArray; N],
         expression: impl FnOnce(Expr, [Expr; N]) -> Expr,
     ) -> Result<()> {
+        // Input 0 is this array's own element.
         let mut inputs = Inputs::numbered_from(1);
         let expr = expression(Expr::input(0), inputs.add_arrays(others)?);
         self.write(|stream, target| redroc_ops::update(stream, &expr, &inputs.tensors(), target))

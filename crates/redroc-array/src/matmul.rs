@@ -7,6 +7,8 @@
 //! 2. An operand whose matrices rocBLAS cannot read is copied.
 //! 3. The batch axes are broadcast, and as many of the last ones as have one stride are merged. The host loops over
 //!    any others, with one call for each index.
+//!
+//! An axis is *dense* if its stride is 1.
 
 use half::{bf16, f16};
 use redroc::Result;
@@ -24,6 +26,7 @@ pub trait Multiply: Sized {
     fn multiply(blas: &RocBlas, a: Matrix<Self>, b: Matrix<Self>, c: MatrixMut<Self>) -> Result<()>;
 }
 
+/// Implements `Multiply` for each `type => rocBLAS routine`. α is 1 and β is 0, so the product overwrites `c`.
 macro_rules! multiply {
     ($($type:ty => $routine:ident),*) => {$(
         impl Multiply for $type {
@@ -62,6 +65,7 @@ impl<T: Float, S: Storage<T>> ArrayBase<T, S> {
     #[doc(alias = "dot")]
     pub fn matmul(&self, other: &ArrayBase<T, impl Storage<T>>) -> Result<Array<T>> {
         let refuse = |why| invalid(format_args!("matmul: the shapes {:?} and {:?} {why}", self.shape(), other.shape()));
+        // A vector on the left gets a new axis 0, and is one row. On the right it gets a new axis 1, and is one column.
         let a = self.as_matrices(0)?;
         let b = other.as_matrices(1)?;
         let (Some((a_batch, &[m, k])), Some((b_batch, &[inner, n]))) =

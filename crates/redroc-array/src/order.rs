@@ -1,4 +1,6 @@
 //! Sorting along an axis. Each method allocates its results, and calls the stable sort of `redroc-ops`.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use redroc::Result;
 
@@ -6,7 +8,8 @@ use crate::{Array, ArrayBase, Element, SortOrder, Storage, ensure};
 
 /// # Sorting
 ///
-/// Each line along an axis is sorted by itself. Equal elements keep their order, and NaN is the highest.
+/// Each line, the elements whose indices differ only along the axis, is sorted by itself. Equal elements keep their
+/// order, and NaN is the highest.
 ///
 /// ```
 /// # use redroc_array::{Array, SortOrder};

@@ -2,6 +2,8 @@
 //!
 //! rocRAND fills a temporary buffer with standard samples, in `f32` or `f64`. One elementwise kernel then scales
 //! them, converts them to the element type, and writes them in the array's layout.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use redroc::Result;
 use redroc::rand::{NormalElement, RocRand};

@@ -61,8 +61,8 @@ macro_rules! scans {
 
 /// # Reductions
 ///
-/// The plain forms wait for one value. The others leave their result on the GPU. A NaN makes a result
-/// NaN, and is the element that the arg forms find. Integers wrap, so [`cast`](Self::cast) narrow types first.
+/// The forms without an axis wait for one value. The others leave their result on the GPU. A NaN makes a result NaN,
+/// and is the element that `argmin` and `argmax` find. Integers wrap, so [`cast`](Self::cast) narrow types first.
 ///
 /// ```
 /// # use redroc_array::Array;

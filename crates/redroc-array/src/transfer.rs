@@ -2,6 +2,8 @@
 //!
 //! A transfer moves one contiguous range of memory. So an `ndarray` view with gaps is first gathered on the host, and
 //! an array with gaps is first copied to a row-major one on the GPU.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use std::sync::Arc;
 
@@ -148,6 +150,7 @@ impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
         let is_within = index.len() == shape.len() && index.iter().zip(shape).all(|(position, len)| position < len);
         ensure!(is_within, "the index {index:?} is not within the shape {shape:?}");
 
+        // Each step removes the first axis that is left, until the layout has one element.
         let mut element = self.layout.clone();
         for &position in index {
             element = element.index_axis(0, position)?;

@@ -2,6 +2,8 @@
 //!
 //! Each method derives a new [`Layout`], and pairs it with the same buffer. Nothing here touches the GPU. The `into_`
 //! forms replace the layout of the array itself, and so keep its kind of storage.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use ndarray::SliceInfoElem;
 use redroc::Result;

@@ -3,6 +3,10 @@
 //! The host checks the shape and type of the user's [`Indices`], and turns them into [`CheckedIndices`], which have
 //! one index for each element that is moved. The values are on the GPU, so the kernel checks each against an
 //! [`IndexedAxis`].
+//!
+//! *Padded* indices may hold their type's highest value, which stands for no element and is no error.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use bytemuck::NoUninit;
 use redroc::Result;

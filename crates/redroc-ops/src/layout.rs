@@ -4,6 +4,8 @@
 //! Every constructor checks that all positions lie in `0..isize::MAX`, so the rest of the crate can compute
 //! offsets without checking for overflow. A `Tensor` then compares [`Layout::buffer_len`] with its buffer.
 //! Slicing, permuting, broadcasting and reshaping only make a new layout, and move no data.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use std::ops::Range;
 
@@ -12,7 +14,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::{ensure, invalid};
 
-/// One value for each axis. Up to six need no allocation.
+/// One value for each axis. Up to six, which is as many axes as one launch walks, need no allocation.
 pub(crate) type PerAxis<T> = SmallVec<[T; 6]>;
 
 /// A shape, with a stride for each axis and the offset of the first element, counted in elements.
@@ -270,6 +272,7 @@ impl Layout {
             }
             strides[axis] = run_stride;
             run_len /= len;
+            // After a run's last axis this stride is never stepped along, so it may wrap.
             run_stride = run_stride.wrapping_mul(len as isize);
         }
         Self::new(shape, &strides, self.offset).map(Some)

@@ -17,6 +17,9 @@
 //! and [`unrolled`](Axes::unrolled) to give each thread several steps. [`Axes::walk`] turns the inner [`MAX_RANK`]
 //! axes into a [`Walk`], which is a kernel argument. If there are more axes, [`Axes::for_each_launch`] loops over
 //! the rest on the host. `include/walk.h` is the GPU's half of this file.
+//!
+//! The *operands* are the tensors. An axis is *dense* in one if its stride there is 1. A *pack* is up to 16 bytes of
+//! adjacent elements, which one vector access moves.
 
 use std::cmp::Reverse;
 
@@ -146,8 +149,8 @@ impl<const N: usize> Axes<N> {
     /// step                   0 0 0 0 1 1 1 1   0 0 …
     /// ```
     ///
-    /// The last operand must be spare. Its "offset" becomes the position on the unrolled axis, by which the kernel
-    /// tells the steps that are past the end.
+    /// The last operand must be spare, with no tensor behind it. Its "offset" becomes the position on the unrolled
+    /// axis, by which the kernel tells the steps that are past the end.
     pub fn unrolled(mut self, preferred: Option<usize>, unroll: usize) -> (Self, UnrolledAxis<N>) {
         let chosen = preferred.unwrap_or_else(|| self.axis_to_unroll(unroll));
         for (number, axis) in self.0.iter_mut().enumerate() {
@@ -156,6 +159,7 @@ impl<const N: usize> Axes<N> {
 
         let axis = self.0[chosen];
         let threads_per_position: usize = self.0[chosen + 1..].iter().map(|axis| axis.len).product();
+        // As many positions as one workgroup covers in a step, or fewer if the axis is too short for all the steps.
         let spacing = BLOCK.div_ceil(threads_per_position).min(axis.len.div_ceil(unroll)).max(1);
 
         // The axis becomes two: one over groups of `spacing · unroll` positions, and one over a group's first step.
@@ -239,6 +243,7 @@ impl Divisor {
         // A 31-bit index divided by 2³¹ gives 0, as it does divided by anything larger.
         let clamped = value.clamp(1, 1 << 31) as u64;
         let shift = clamped.next_power_of_two().ilog2();
+        // The multiplier less its top bit, 2³², is ⌊(2^shift − value) · 2³² / value⌋ + 1.
         let excess = (1 << shift) - clamped;
         let magic = (excess << 32) / clamped + 1;
         Self { value: value.max(1) as u64, magic: magic as u32, shift }

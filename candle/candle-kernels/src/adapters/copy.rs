@@ -1,4 +1,7 @@
 //! [Adapters](super) for casts, copies and fills.
+//!
+//! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
+//! and `launch.args()` gives it the arguments that candle passed, in order.
 
 use redroc_ops::__batch::RowCopy;
 use redroc_ops::{DType, Layout, copy, map};
@@ -69,7 +72,7 @@ fn copy2d(launch: &Launch, dtype: DType) -> Result<()> {
 
 /// The copy in a form that can be [held back](crate::held_copies), if it is small and aligned.
 ///
-/// A bad argument also gives `None`, and the ordinary copy then reports it.
+/// A bad argument also gives `None`, and the unbatched copy then reports it.
 fn batchable_copy(dtype: DType, x: Arg, x_layout: &Layout, out: Arg, out_layout: &Layout) -> Option<RowCopy> {
     let address_and_pitch = |buffer: Arg, layout: &Layout| {
         let pitch_bytes = usize::try_from(layout.strides()[0]).ok()?.checked_mul(dtype.size())?;

@@ -1,6 +1,9 @@
 //! [Adapters](super) for unary and binary operations, comparisons, `affine` and `where`.
 //!
 //! Each name becomes an [`Expr`] over the inputs, and `redroc_ops::map` evaluates it for every element.
+//!
+//! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
+//! and `launch.args()` gives it the arguments that candle passed, in order.
 
 use redroc_ops::{DType, Expr, map};
 

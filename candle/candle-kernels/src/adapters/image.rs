@@ -6,6 +6,9 @@
 //!
 //! candle convolves through `im2col` and a matrix product unless it is built with cuDNN, so its direct
 //! convolution kernels have no adapters.
+//!
+//! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
+//! and `launch.args()` gives it the arguments that candle passed, in order.
 
 use redroc_ops::{DType, Resampling, Tensor, Window};
 use smallvec::SmallVec;
@@ -49,6 +52,7 @@ impl Operands {
         for (buffer, sizes) in buffers.into_iter().zip(sizes_of_each) {
             let (shape, strides) = sizes.split_at(rank);
             let layout = strided_layout(shape, strides)?;
+            // A sequence gets a height of 1, as axis 2.
             let layout = if self == Self::Sequences { layout.insert_axis(2)? } else { layout };
             images.push(buffer.tensor(dtype, layout)?);
         }
@@ -108,6 +112,7 @@ fn col2im1d(launch: &Launch, dtype: DType) -> Result<()> {
     let window_length = window_length.size()?;
     let batch = count.size()?.checked_div(length.saturating_mul(channels)).unwrap_or(0);
 
+    // The batch, the positions down and across, the channels, and the window's height and width.
     let patches = patches.dense(dtype, &[batch, 1, positions.size()?, channels, 1, window_length])?;
     let mut out = out.dense_mut(dtype, &[batch, channels, 1, length])?;
     let window = Window::new([1, window_length]).stride([1, stride.size()?]);
@@ -115,11 +120,13 @@ fn col2im1d(launch: &Launch, dtype: DType) -> Result<()> {
 }
 
 fn conv_transpose1d(launch: &Launch, dtype: DType) -> Result<()> {
+    // Two arguments of its own, and the eight that `conv_transpose` takes.
     let [_count, out_length, rest @ ..] = launch.args::<10>()?;
     conv_transpose(launch, dtype, Operands::Sequences, [1, out_length.size()?], rest)
 }
 
 fn conv_transpose2d(launch: &Launch, dtype: DType) -> Result<()> {
+    // Three arguments of its own, and the same eight.
     let [_count, out_width, out_height, rest @ ..] = launch.args::<11>()?;
     conv_transpose(launch, dtype, Operands::Images, size_pair(out_height, out_width)?, rest)
 }
@@ -134,6 +141,7 @@ fn conv_transpose(
 ) -> Result<()> {
     let [stride, padding, _output_padding, dilation, sizes, x, weight, out] = rest;
     let [x, weight] = operands.images(dtype, sizes, [x, weight])?;
+    // The weight is `[input channels, output channels, window height, window width]`.
     let window = operands.window([weight.shape()[2], weight.shape()[3]], [stride, padding, dilation])?;
 
     let batch = x.shape()[0];

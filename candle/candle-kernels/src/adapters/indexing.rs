@@ -4,6 +4,11 @@
 //! axis; `left` is the product of the axes before it, and `right` of the axes after it.
 //!
 //! In candle, the highest value of the index type is padding, which stands for no element.
+//!
+//! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
+//! and `launch.args()` gives it the arguments that candle passed, in order.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use redroc_ops::{DType, Indices, Tensor};
 

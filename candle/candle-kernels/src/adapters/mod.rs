@@ -15,6 +15,8 @@
 //! | `rank` | The number of axes |
 //! | `sizes` | A list of dimensions followed by strides, which has stayed on the host |
 //! | `x`, `out` | The input's buffer and the output's. An output is contiguous unless its adapter says otherwise. |
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 pub(crate) mod copy;
 pub(crate) mod elementwise;

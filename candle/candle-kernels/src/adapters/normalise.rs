@@ -1,6 +1,9 @@
 //! [Adapters](super) for softmax, RMS norm and layer norm, which work along the rows of a contiguous matrix.
 //!
 //! candle passes only the number of columns. Its grid has one workgroup for each row.
+//!
+//! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
+//! and `launch.args()` gives it the arguments that candle passed, in order.
 
 use redroc_ops::{DType, Tensor, TensorMut, layer_norm, rms_norm, softmax};
 
@@ -20,7 +23,8 @@ pub(crate) fn find(name: &str) -> Option<Adapter> {
         ("softmax", dtype) => adapter(move |launch| {
             let [x, out, columns] = launch.args()?;
             let (x, mut out) = matrices(launch, dtype, [x, out, columns])?;
-            Ok(softmax(launch.hip(), &x, 1, &mut out)?)
+            let last_axis = 1;
+            Ok(softmax(launch.hip(), &x, last_axis, &mut out)?)
         }),
         ("rmsnorm", dtype) => adapter(move |launch| {
             let [x, out, weight, columns, _workgroup_size, epsilon] = launch.args()?;

@@ -7,6 +7,11 @@
 //!
 //! Most products take a `scratch` buffer in place of the activations. See [`deferred`] for how the
 //! activations are found from it.
+//!
+//! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
+//! and `launch.args()` gives it the arguments that candle passed, in order.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use redroc::hip::DeviceAddress;
 use redroc_ops::{BlockFormat, DType, Indices, Layout, Quantized, Routes, Tensor, TensorMut};
@@ -85,8 +90,10 @@ fn get_quantized_rows(launch: &Launch, format: BlockFormat) -> Result<()> {
 /// ggml counts the float types among its formats, so candle passes such a table as bytes too.
 fn get_float_rows(launch: &Launch, dtype: DType) -> Result<()> {
     let Lookup { table, indices, mut out, row_len } = Lookup::new(launch)?;
+    // A float type is a format with one weight to a block.
     let table_rows = first_axis_len(table, 1, dtype.size(), row_len)?;
     let table_layout = Layout::contiguous(&[table_rows, row_len])?;
+    // `address` takes a length and an element size, which is 1 for a buffer of bytes.
     let table_address = table.address(table_layout.len() * dtype.size(), 1)?;
     // SAFETY: `address` checked that a buffer holds the layout. The launch's caller promises the rest.
     let table = unsafe { Tensor::from_raw(table_address, dtype, table_layout) }?;
@@ -208,6 +215,7 @@ fn format_between(name: &str, prefix: &str, suffix: &str) -> Option<BlockFormat>
 /// The address of a buffer of bytes that is checked to hold weights of this shape.
 fn weights_address(weights: Arg, format: BlockFormat, shape: &[usize]) -> Result<DeviceAddress> {
     let blocks = Layout::contiguous(shape)?.len().div_ceil(format.weights());
+    // The buffer's elements have a size of 1.
     weights.address(blocks.saturating_mul(format.bytes()), 1)
 }
 
@@ -234,5 +242,6 @@ fn f32_matrix(buffer: Arg, shape: [usize; 2]) -> Result<RawMatrix> {
 
 /// The address of a scratch buffer. Nothing reads or writes it, so it may have any size.
 fn scratch_address(scratch: Arg) -> Result<DeviceAddress> {
+    // At least 0 elements, of 1 byte each.
     scratch.address(0, 1)
 }

@@ -2,6 +2,9 @@
 //!
 //! candle moves the reduced axes to the end of the input's layout, with their strides. It does not say
 //! how many axes those are, only how many elements go into each output, so the adapter works that out.
+//!
+//! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
+//! and `launch.args()` gives it the arguments that candle passed, in order.
 
 use redroc_ops::{DType, Reduction, reduce};
 

@@ -7,6 +7,11 @@
 //! Each kernel's first four arguments are the buffers `x`, `cos`, `sin` and `out`. Its last is
 //! `batch_stride`: the number of elements in one item of the batch if each item has its own tables,
 //! and otherwise 0.
+//!
+//! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
+//! and `launch.args()` gives it the arguments that candle passed, in order.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use redroc_ops::{DType, Pairing};
 
@@ -20,6 +25,7 @@ pub(crate) fn find(name: &str) -> Option<Adapter> {
         ("rope", dtype) => adapter(move |launch| {
             let [buffers @ .., total_heads, head_len, width, batch_stride] = launch.args::<8>()?;
             let shape = heads_first_shape(total_heads, head_len, width, batch_stride)?;
+            // The tables are broadcast along axis 1, the heads, here and in `rope_i`.
             rotate(launch, dtype, Pairing::Halves, shape, &[1], buffers)
         }),
         ("rope_i", dtype) => adapter(move |launch| {
@@ -32,6 +38,7 @@ pub(crate) fn find(name: &str) -> Option<Adapter> {
             let [buffers @ .., batch, tokens, heads, width, batch_stride] = launch.args::<9>()?;
             let shape = [batch.size()?, tokens.size()?, heads.size()?, width.size()?];
             let batch_shares_tables = batch_stride.size()? == 0;
+            // Axis 0 is the batch, and axis 2 the heads.
             let shared_axes: &[usize] = if batch_shares_tables { &[0, 2] } else { &[2] };
             rotate(launch, dtype, Pairing::Halves, shape, shared_axes, buffers)
         }),

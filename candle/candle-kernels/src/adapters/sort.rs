@@ -1,6 +1,9 @@
 //! The [adapter](super) for `argsort`, which gives the indices that would sort each row of a contiguous matrix.
 //!
 //! candle passes only the number of columns. Its grid has one workgroup for each row.
+//!
+//! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
+//! and `launch.args()` gives it the arguments that candle passed, in order.
 
 use redroc_ops::{DType, SortOrder, argsort};
 
@@ -18,6 +21,7 @@ pub(crate) fn find(name: &str) -> Option<Adapter> {
         let shape = [launch.grid_width(), columns.size()?];
         let x = x.dense(dtype, &shape)?;
         let mut out = out.dense_mut(DType::U32, &shape)?;
-        Ok(argsort(launch.hip(), &x, 1, order, &mut out)?)
+        let last_axis = 1;
+        Ok(argsort(launch.hip(), &x, last_axis, order, &mut out)?)
     })
 }

@@ -11,6 +11,8 @@
 //!
 //! With `scales`, `x` has a row for each product. With null, `x` has a row for each token, which is
 //! shared by that token's `top` consecutive products.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use redroc::hip::DeviceAddress;
 use redroc_ops::{BlockFormat, DType, Layout, Quantized, Routes, Tensor};

@@ -6,6 +6,8 @@
 //! sets go to [`Linear`], which chooses a method by itself.
 //!
 //! The macros below only spell out upstream's signatures, once for each format and element type.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use redroc_ops::{BlockFormat, DType};
 

@@ -13,6 +13,8 @@
 //! `stream` must come from [`Stream::as_raw`](crate::Stream::as_raw). Each pointer must be to memory on
 //! that stream's GPU that is as large as the sizes say, and all other work on that memory must be on that
 //! stream. Activations must not change between the call that quantizes them and the call of their product.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 #![allow(missing_docs, non_snake_case, clippy::missing_safety_doc, reason = "these are upstream's signatures")]
 

@@ -8,6 +8,8 @@
 //!
 //! The last two dequantize one *strip* of consecutive rows of the weights at a time, which bounds
 //! their workspace. Each strip yields a range of the output's columns.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use std::ops::Range;
 
@@ -94,6 +96,7 @@ impl Linear {
             let x_t = Matrix::new(&x_bf16, matrix::Layout::col_major(k, m))?;
             let mut from_first_column = out.slice_mut(columns.start..)?;
             let out_t = MatrixMut::new(&mut from_first_column, matrix::Layout::col_major(columns.len(), m).with_ld(n))?;
+            // α is 1 and β is 0, so the product overwrites the output.
             Ok(blas.gemm_ex(1.0, strip_t.t(), x_t, 0.0, out_t)?)
         };
         // SAFETY: the caller's promise.
@@ -109,6 +112,7 @@ impl Linear {
         let [_, k] = self.x.shape;
         let multiply = |strip: &HipSlice<f32>, columns: Range<usize>| {
             let strip_t = Tensor::new(strip, Layout::contiguous(&[columns.len(), k])?.permute(&[1, 0])?)?;
+            // The strip's range of axis 1, the columns, with a step of 1.
             let out_layout = Layout::contiguous(&self.out.shape)?.slice(1, columns, 1)?;
             // SAFETY: the caller's promise.
             let x = unsafe { self.x.tensor() }?;

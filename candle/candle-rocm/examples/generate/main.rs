@@ -36,12 +36,14 @@ impl Model {
             return Ok(Self::Quantized(ModelWeights::from_gguf(content, &mut file, device)?));
         }
         let model = Llama::load(files.weights(device)?, config)?;
-        let cache = Cache::new(true, DType::F32, config, device)?;
+        let use_kv_cache = true;
+        let cache = Cache::new(use_kv_cache, DType::F32, config, device)?;
         Ok(Self::Plain(model, cache))
     }
 
     /// Runs the model on the part of the text that starts at `position`, and returns the likeliest next token.
     fn next_token(&mut self, tokens: &[u32], position: usize, device: &Device) -> Result<u32> {
+        // The model takes a batch of texts along axis 0, and here there is one.
         let tokens = Tensor::new(tokens, device)?.unsqueeze(0)?;
         let logits = match self {
             Self::Plain(model, cache) => model.forward(&tokens, position, cache),
@@ -106,15 +108,18 @@ fn main() -> Result<()> {
 
     let gpu = candle_rocm::device(0)?;
     let files = Files::<LlamaConfig>::find(model.as_deref().unwrap_or(MODEL))?;
-    let config = files.config.clone().into_config(false);
-    let prompt = files.tokenizer.encode(prompt, true).map_err(Error::from_boxed)?.get_ids().to_vec();
+    let use_flash_attention = false;
+    let config = files.config.clone().into_config(use_flash_attention);
+    let add_special_tokens = true;
+    let prompt = files.tokenizer.encode(prompt, add_special_tokens).map_err(Error::from_boxed)?.get_ids().to_vec();
     ensure!(!prompt.is_empty(), "the prompt has no tokens");
     let gguf = if quantized { Some(quantize::to_gguf(&files.weights(&Device::Cpu)?, &config)?) } else { None };
 
     let generate = |device: &Device| {
         let mut model = Model::load(&files, &config, gguf.as_deref(), device)?;
         let tokens = continue_text(&mut model, &config, &prompt, count, device)?;
-        files.tokenizer.decode(&tokens, false).map_err(Error::from_boxed)
+        let skip_special_tokens = false;
+        files.tokenizer.decode(&tokens, skip_special_tokens).map_err(Error::from_boxed)
     };
     let text = generate(&gpu)?;
     println!("{text}");

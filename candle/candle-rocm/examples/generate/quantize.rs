@@ -44,6 +44,8 @@ pub fn to_gguf(weights: &VarBuilder, config: &Config) -> Result<Vec<u8>> {
         let mut tensor = weights.get_unchecked(&format!("{from}.weight"))?;
         if to.ends_with("attn_q") || to.ends_with("attn_k") {
             // GGUF's rotary embeddings pair neighbours, where the original's pair a head's two halves.
+            // The axes are the head (`()` infers their number), the half, the row within it, and the column. Swapping
+            // the middle two interleaves the halves.
             let halves = tensor.reshape(((), 2, head_size / 2, config.hidden_size))?;
             tensor = halves.transpose(1, 2)?.reshape(tensor.shape())?;
         }

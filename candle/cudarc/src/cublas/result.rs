@@ -10,6 +10,7 @@ use super::sys::*;
 use super::{GemmConfig, StridedBatchedConfig};
 use crate::driver::CudaStream;
 
+// Defines a public error type that wraps any boxed error.
 error_type! {
     /// A failure of rocBLAS, or a call that was refused.
     CublasError

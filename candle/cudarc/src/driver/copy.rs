@@ -3,6 +3,9 @@
 //! Each function borrows a buffer's memory as bytes, and passes it to `redroc`. The work always goes to
 //! the stream of the GPU that holds the buffer, whichever stream the method was called on. Uploads go
 //! through [`staging`](super::staging), so that small ones do not wait.
+//!
+//! A *region* is the memory from a buffer's address to the end of its allocation. A *late error* is the failure of an
+//! earlier call that could not return one. Small device copies may be *held back*, to share one launch.
 
 use std::any::TypeId;
 use std::sync::Arc;
@@ -143,7 +146,8 @@ impl CudaStream {
         let hip = dst.stream().inner().hip();
         hip.memcpy_dtod(&src_bytes, &mut dst.stream().borrow_bytes(*dst.region(), bytes)?)?;
 
-        // Claims the source for its own stream again. If that is another GPU's, its later work then waits for the copy.
+        // `device_ptr` is called for its ordering. If the source is on another GPU, that GPU's stream now waits for the
+        // copy, so its later work cannot overwrite the source while the copy reads it.
         src_bytes.device_ptr(src.stream().inner().hip())?;
         Ok(())
     }

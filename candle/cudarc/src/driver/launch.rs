@@ -1,9 +1,9 @@
 //! Collects a launch's arguments, and launches the kernel.
 //!
-//! The two [kinds of kernel](super::module) take their arguments differently. A built-in kernel is an
-//! adapter on the host, and gets a list of [`Value`]s. A compiled HIP kernel gets `redroc`'s launch
-//! builder. So each `arg` method offers its argument in both forms, and [`LaunchArgs::push`] keeps the
-//! form that the kernel needs.
+//! The two [kinds of kernel](super::module) take their arguments differently. A built-in kernel is an adapter, a host
+//! function that calls `redroc-ops`, and gets a list of [`Value`]s. A compiled HIP kernel gets `redroc`'s launch
+//! builder. So each `arg` method offers its argument in both forms, and [`LaunchArgs::push`] keeps the form that the
+//! kernel needs.
 //!
 //! `arg` cannot fail, so the first bad argument is remembered, and [`LaunchArgs::launch`] reports it.
 

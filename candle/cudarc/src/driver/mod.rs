@@ -55,6 +55,7 @@ pub mod safe {
     pub use super::stream::{CudaContext, CudaStream};
 }
 
+// Defines a public error type that wraps any boxed error.
 error_type! {
     /// A failure of HIP, or a call that was refused.
     DriverError

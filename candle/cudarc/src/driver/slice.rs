@@ -9,6 +9,8 @@
 //!   a length and no memory. The stream reports a [late error](super#late-errors), and every use of the buffer fails.
 //!
 //! A view borrows a buffer, and holds only an address and a length.
+//!
+//! The *adapters* are the host functions that stand in for candle's kernels.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -67,6 +69,7 @@ pub struct CudaSlice<T> {
 impl<T> Drop for CudaSlice<T> {
     #[inline]
     fn drop(&mut self) {
+        // Only a buffer that has reached the GPU, and is not lost, has memory to free.
         if let Some(Some(allocation)) = self.allocation.take() {
             self.stream.inner().free(allocation.memory);
         }

@@ -3,6 +3,9 @@
 //! Opening a GPU twice gives the same [`CudaContext`], which owns the stream. A [`CudaStream`] is only a
 //! handle to that context, so every "new" stream is the same queue. The stream's methods for
 //! allocation, copies and launches are in `slice.rs`, `copy.rs` and `launch.rs`.
+//!
+//! A *late error* is the failure of a call that could not return one. The stream keeps it for its next launch, copy or
+//! wait.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -2,6 +2,8 @@
 //
 // Thread layout: blockIdx.y picks the copy. Along x, each thread moves one unit of 16 bytes, counted in row-major
 // order. The grid is as wide as the largest copy needs, so the threads past a smaller copy's end do nothing.
+//
+// From common.h: BLOCK is the usual size of a workgroup, 256; UNROLL unrolls a loop.
 #include "walk.h"
 
 // All sizes are in units of 16 bytes.

@@ -5,6 +5,8 @@
 //! `batch.hip`. The copies of a batch run in no particular order, so a batch refuses one that depends on another.
 //!
 //! Only that stand-in uses this module. It is outside the compatibility promise.
+//!
+//! `source_file!` embeds a kernel file's name and text, to be compiled on first use.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,6 +22,7 @@ static SOURCE: Source = Source::new(source_file!("batch.hip"), &[]);
 
 /// The bytes that one thread copies. Addresses, pitches and widths must be multiples of this.
 const UNIT: usize = 16;
+/// The most copies in one launch. Each takes a slot in the kernel's argument, whether it is used or not.
 const MAX_COPIES: usize = 8;
 /// A larger copy takes longer than its launch, and gains nothing from a batch.
 const MAX_BYTES: usize = 8 << 20;
@@ -38,6 +41,7 @@ struct Rows {
 impl Rows {
     /// `count` rows, of which there must be at least one. `None` if they are not aligned, or their end overflows.
     fn new(DeviceAddress(start): DeviceAddress, pitch: usize, count: usize, width: usize) -> Option<Self> {
+        // `UNIT` is a power of two, so the OR is a multiple of it only if all three are.
         if !(start | pitch | width).is_multiple_of(UNIT) {
             return None;
         }

@@ -3,6 +3,10 @@
 //! Most copies are the elementwise expression "input 0", and a fill is a constant expression, so both go to
 //! [`map()`]. A copy whose input and output are dense along different axes would then access one of them with a
 //! large stride, and goes to the tiled kernels of [`transpose`] instead. [`batch`] is separate: it serves candle.
+//!
+//! An axis is *dense* in a tensor if its stride there is 1.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 pub mod batch;
 mod transpose;

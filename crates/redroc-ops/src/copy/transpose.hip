@@ -1,8 +1,14 @@
 // Copies a batch of matrices from row-major to column-major. transpose.rs plans the launch.
 //
-// A workgroup copies one square tile at a time. It reads the tile along rows and writes it along columns, so both
-// sides access runs of adjacent bytes. `transpose_packs` turns the data in registers, and needs sizes and addresses
-// that allow vector accesses. `transpose` turns it in LDS (shared memory), and takes any.
+// A workgroup copies one square tile at a time. It reads the tile along rows and writes it along columns, so both sides
+// access runs of adjacent bytes. `transpose_packs` turns the data in registers, and needs sizes and addresses that
+// allow vector accesses. `transpose` turns it in LDS (shared memory), and takes any sizes and addresses. A side is
+// dense along the axis on which its stride is 1.
+//
+// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
+// 256; I is the index type, i32 or i64; UNROLL unrolls a loop; INLINE marks an inlined device function. A Pack is up to
+// 16 bytes of adjacent elements, which one instruction loads or stores. A Walk turns a flat index into an offset in
+// each tensor, or operand.
 #include "pack.h"
 #include "walk.h"
 

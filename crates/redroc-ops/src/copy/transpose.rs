@@ -3,6 +3,10 @@
 //! Those two axes form a matrix, named as in the input: the input is dense along its *rows*, from column to column,
 //! and the output is dense down its *columns*. Any other axes make a batch of such matrices. Each workgroup copies
 //! square tiles, so that its loads and its stores both cover runs of adjacent bytes.
+//!
+//! *Dense* means a stride of 1. A *pack* is up to 16 bytes of adjacent elements, which one vector load or store moves.
+//!
+//! `source_file!` embeds a kernel file's name and text, to be compiled on first use.
 
 use std::sync::Arc;
 

@@ -5,6 +5,11 @@
 // Thread layout: each thread has one flat index of the walk, and takes U steps along the unrolled axis (walk.h), with
 // one item at each. Neighbouring threads write neighbouring items. A thread loads all its indices, then all its items,
 // and then stores, so that the loads of each kind are in flight together.
+//
+// From common.h: FOR_EACH_INDEX loops over this thread's share of the indices; BLOCK is the usual size of a workgroup,
+// 256; I is the index type, i32 or i64; UNROLL unrolls a loop. A Pack is up to 16 bytes of adjacent elements, which one
+// instruction loads or stores. A Walk turns a flat index into an offset in each tensor, or operand. Raising a Report
+// makes the stream's next synchronisation fail.
 #include "indices.h"
 #include "pack.h"
 #include "walk.h"

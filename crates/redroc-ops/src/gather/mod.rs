@@ -3,6 +3,11 @@
 //! The kernel moves bytes, so it does not depend on the element type. The host treats the bytes of an element as
 //! one more axis. Where one index picks a whole dense row, that axis merges with the row's, and the kernel can move
 //! *items* of up to 16 bytes. Otherwise an item is one element.
+//!
+//! The *walk* turns a thread's index into an offset in each tensor. From there the thread takes `UNROLL` steps along
+//! one axis, the *unrolled* axis. `walk.rs` plans both.
+//!
+//! `source_file!` embeds a kernel file's name and text, to be compiled on first use.
 
 use std::sync::Arc;
 
@@ -30,8 +35,8 @@ const ADJACENT_BYTES: [isize; OPERANDS] = [1, 1, 0, 0];
 
 /// Items per thread.
 const UNROLL: usize = 4;
-/// An axis whose items share an index is unrolled only if it is this long. On a shorter one, neighbouring threads
-/// would be far apart.
+/// An axis whose items share an index is unrolled only if it is this long, which gives each of 32 neighbouring threads
+/// all its steps. On a shorter one, those threads would access addresses that are far apart.
 const MIN_SHARED_INDEX_LEN: usize = 32 * UNROLL;
 
 /// The kernel's first argument. `gather.hip` describes the fields.
@@ -77,6 +82,7 @@ fn run(operation: &str, stream: &Arc<HipStream>, x: &Tensor, indices: &CheckedIn
     }
 
     let element_size = x.dtype().size();
+    // Scaled by the element's size, the axis's stride is in bytes.
     let indexed_axis = indices.indexed_axis(x, element_size);
     let axes = byte_axes(x, indices, out);
     let item_size = item_size(&axes, &indexed_axis, x, out);

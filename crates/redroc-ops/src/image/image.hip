@@ -6,6 +6,10 @@
 //
 // A window has taps, which are `dilation` apart, and moves by `window_stride` from one position to the next. At the
 // position p, tap t covers the coordinate p · window_stride + t · dilation − padding.
+//
+// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
+// 256; I is the index type, i32 or i64; `widen` converts a narrow float to f32, and leaves other types as they are;
+// INLINE marks an inlined device function. A Walk turns a flat index into an offset in each tensor, or operand.
 #include "walk.h"
 
 // The height or the width.
@@ -168,7 +172,8 @@ struct Bilinear {
             // An element of no weight is left out, since 0 × ∞ is NaN.
             if (fraction == 0) return a;
             if (fraction == 1) return b;
-            // The second form is exact between equals, which matters to a result that is truncated.
+            // Integers use a + (b − a) · fraction, which is exactly `a` if a = b. The other form may round to just
+            // below that, and truncation would then lose 1.
             return is_float<T> ? a * (1 - fraction) + b * fraction : a + (b - a) * fraction;
         };
         const auto along_row = [&](I row) {

@@ -3,6 +3,12 @@
 //! Images have the shape `[batch, channels, height, width]`. Each function here checks its shapes, and describes
 //! itself as a [`Launch`] of the one kernel in `image.hip`, which computes each element of the output by itself.
 //! Its list of [`Step`]s has an entry for each axis of the output.
+//!
+//! `Step::along(x, 0)` steps through the batch of `x`, and `Step::along(x, 1)` through its channels.
+//! `ImageAxis::pair(x, 2)` describes its axes 2 and 3, the height and the width. A window's *taps* are the elements
+//! that it covers.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 mod plan;
 mod window;
@@ -107,6 +113,7 @@ pub fn fold(stream: &Arc<HipStream>, patches: &Tensor, window: Window, out: &mut
         operation: "Fold",
         x: patches,
         weight: None,
+        // The patches have the batch as axis 0, the positions as 1 and 2, the channels as 3, and the taps as 4 and 5.
         steps: &[Step::along(patches, 0), Step::along(patches, 3), Step::Down(1), Step::Across(1)],
         image_axes: transposed_axes(window, ImageAxis::pair(patches, 1), ImageAxis::pair(patches, 4)),
         max_coordinate: window.max_coordinate(out_size),
@@ -143,6 +150,7 @@ pub fn conv_transpose(
         operation: "ConvTranspose",
         x,
         weight: Some(weight),
+        // The output's channels are the weight's axis 1.
         steps: &[Step::along(x, 0), Step::Weight(weight.layout().strides()[1]), Step::Down(1), Step::Across(1)],
         image_axes: transposed_axes(window, ImageAxis::pair(x, 2), ImageAxis::pair(weight, 2)),
         max_coordinate: window.max_coordinate(out_size),
@@ -252,6 +260,7 @@ pub fn resize(stream: &Arc<HipStream>, x: &Tensor, resampling: Resampling, out: 
                 let is_valid = scales[axis].is_none_or(|scale| scale.is_normal() && scale > 0.0);
                 ensure!(is_valid, "resize: scales must be positive and finite, not {scales:?}");
                 image_axis.scale = scales[axis].map_or(old_len / new_len, f64::recip);
+                // Coordinates are scaled at the centres of elements, half an element past their corners.
                 image_axis.centre = 0.5;
             }
         }
@@ -259,6 +268,7 @@ pub fn resize(stream: &Arc<HipStream>, x: &Tensor, resampling: Resampling, out: 
 
     let steps = &[Step::along(x, 0), Step::along(x, 1), Step::Down(1), Step::Across(1)];
     let run = |operation: &'static str, x: &Tensor, out: &Tensor| {
+        // There is no window, and so no coordinate of one to bound.
         let launch = Launch { operation, x, weight: None, steps, image_axes, max_coordinate: 0 };
         // SAFETY: `out` has the batch and the channels of `x`, whose height and width each have an element to clamp to.
         unsafe { launch.run(stream, out) }

@@ -4,6 +4,8 @@
 //! input and the weight, which account for the batch and the channel, and two coordinates, y and x. An operation
 //! describes itself by a [`Launch`]: what a [`Step`] along each axis of the output does to those four numbers, and
 //! the height and the width of the input as [`ImageAxis`] values.
+//!
+//! `source_file!` embeds a kernel file's name and text, to be compiled on first use.
 
 use std::sync::Arc;
 

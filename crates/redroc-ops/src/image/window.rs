@@ -8,6 +8,8 @@
 //! position 0    x     x     x
 //! position 1             x     x     x
 //! ```
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use redroc::Result;
 
@@ -90,6 +92,7 @@ impl Window {
     }
 
     /// A bound on every number that the kernel derives from the window, on an image that it fits.
+    /// The caller chooses between 32-bit and 64-bit indices by it.
     pub(super) fn max_coordinate(&self, image: [usize; 2]) -> usize {
         let along = |axis: usize| (image[axis] + 2 * self.padding[axis]).max(self.stride[axis]);
         along(0).max(along(1))

@@ -73,6 +73,7 @@ template <class T> INLINE T div_ceil(T count, T size) { return (count + size - 1
 
 // The ends of a compute type's range: for floats, the infinities.
 template <class T> INLINE T highest() {
+    // The bits of +∞ in an f32.
     if constexpr (is_float<T>) return __uint_as_float(0x7f800000);
     // All ones, less the sign bit if T is signed.
     else return T(~0ull >> (64 - 8 * sizeof(T) + (T(-1) < T(1))));

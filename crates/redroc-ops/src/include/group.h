@@ -4,6 +4,9 @@
 // through LDS (shared memory). So values are combined in the same order, and round alike, at both wave sizes.
 //
 // Every thread of the workgroup must make the call, and workgroups must be one-dimensional.
+//
+// From common.h: Wrapping<T> is the type in which arithmetic on a T wraps; UNROLL unrolls a loop; INLINE marks an
+// inlined device function.
 #pragma once
 #include "common.h"
 
@@ -41,6 +44,7 @@ template <class T, class Merge> INLINE T group_reduce(T value, int size, Merge m
         const int warp = threadIdx.x / LANES;
         if (threadIdx.x % LANES == 0) warp_results[warp] = value;
         __syncthreads();
+        // `warp & -warps` is the group's first warp, and the low bits of the thread's number pick one of its warps.
         value = warp_results[(warp & -warps) | (threadIdx.x & (warps - 1))];
         __syncthreads();
         for (int mask = 1; mask < warps; mask *= 2) value = merge(value, exchange(value, mask));

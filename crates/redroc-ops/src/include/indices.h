@@ -1,4 +1,7 @@
 // The bounds check that every index from a tensor must pass before gather or scatter uses it.
+//
+// From common.h: INLINE marks an inlined device function. Raising a Report makes the stream's next synchronisation
+// fail.
 #pragma once
 #include "common.h"
 

@@ -2,6 +2,8 @@
 //
 // A pack is four untyped words, whatever it holds, with the elements in memory order. Narrow elements stay packed,
 // and so take few registers, until `get` extracts them.
+//
+// From common.h: UNROLL unrolls a loop; INLINE marks an inlined device function.
 #pragma once
 #include "common.h"
 
@@ -36,6 +38,7 @@ struct Pack {
     // Element i, of a pack that holds elements of T.
     template <class T> INLINE T get(int i) const {
         if constexpr (sizeof(T) == 8) return from_bits<T>(u64(words[2 * i + 1]) << 32 | words[2 * i]);
+        // The element starts at byte i · sizeof(T): over 4 that is its word, and the remainder its byte in the word.
         else return from_bits<T>(words[i * sizeof(T) / 4] >> (i * sizeof(T) % 4 * 8));
     }
 

@@ -1,5 +1,7 @@
 // Turns a thread's flat index into an offset in each of several tensors of one shape, called the operands.
 // walk.rs simplifies the axes and fills these structs in.
+//
+// From common.h: I is the index type, i32 or i64; UNROLL unrolls a loop; INLINE marks an inlined device function.
 #pragma once
 #include "common.h"
 

@@ -4,6 +4,8 @@
 // To add a function, define it here with UNARY or BINARY, and list it under the same name in expr.rs.
 //
 // No integer operation has undefined behaviour: arithmetic wraps, and division by zero gives 0.
+//
+// From common.h: Wrapping<T> is the type in which arithmetic on a T wraps; INLINE marks an inlined device function.
 #pragma once
 #include "common.h"
 
@@ -77,6 +79,7 @@ template <bool Approximate, class C> INLINE C gated(C x, C gate) {
 
 UNARY(Neg, negated(x))
 UNARY(Abs, magnitude(x))
+// Zero and NaN (`x != x`) are returned as they are.
 UNARY(Sign, x > 0 ? C(1) : x != x || x == 0 ? x : C(-1))
 UNARY(Square, Wrapping<C>(x) * Wrapping<C>(x))
 UNARY(Relu, x <= 0 ? C(0) : x)
@@ -95,6 +98,7 @@ UNARY(Sigmoid, gated<Approximate>(C(1), x))
 UNARY(Silu, gated<Approximate>(x, x))
 // The approximation is x·(1 + tanh u)/2, which equals x·sigmoid(2u). Here 2u is √(8/π)·(x + 0.044715x³).
 UNARY(Gelu, gated<Approximate>(x, x * (C(1.5957691216057308) + C(1.5957691216057308 * 0.044715) * x * x)))
+// The constant is 1/√2.
 UNARY(GeluErf, C(0.5) * x * (1 + erf(x * C(0.7071067811865476))))
 
 BINARY(Add, Wrapping<C>(x) + Wrapping<C>(y))

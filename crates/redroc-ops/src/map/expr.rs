@@ -10,6 +10,8 @@
 //! ```
 //!
 //! The type holds only each constant's number. The values go to the kernel as arguments.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use std::fmt;
 
@@ -21,6 +23,7 @@ use crate::{DType, Element, ensure};
 
 /// `MAX_CONSTANTS` in `expr.h` is the same.
 pub(super) const MAX_CONSTANTS: usize = 32;
+/// Bounds the C++ type that an expression becomes. Each input, constant and function is one node.
 const MAX_NODES: usize = 128;
 
 #[derive(Clone, Copy, Debug)]
@@ -84,6 +87,7 @@ impl Expr {
 
     /// `yes` where the condition is not zero, and `no` elsewhere.
     pub fn select(condition: Expr, yes: impl Into<Expr>, no: impl Into<Expr>) -> Self {
+        // `false` is `needs_float`, here and in the operators below: these work on integers too.
         Self::call("Select", false, [condition, yes.into(), no.into()])
     }
 
@@ -201,6 +205,7 @@ impl Expr {
 
     /// The expression's C++ type. The expression must have passed its check, since one that is too long is cut short.
     pub(super) fn type_name(&self) -> impl fmt::Display {
+        // Constants are numbered from 0.
         fmt::from_fn(|f| write_subtree(&mut self.0.iter(), &mut 0, f))
     }
 }

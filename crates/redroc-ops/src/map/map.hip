@@ -6,6 +6,10 @@
 //
 // If the tensors have a single axis whose length is no multiple of V, the first threads of workgroup 0 also do one
 // each of the elements after the last pack, the tail.
+//
+// From common.h: FOR_EACH_INDEX loops over this thread's share of the indices; BLOCK is the usual size of a workgroup,
+// 256; I is the index type, i32 or i64; UNROLL unrolls a loop. A Pack is up to 16 bytes of adjacent elements, which one
+// instruction loads or stores. A Walk turns a flat index into an offset in each tensor, or operand.
 #include "expr.h"
 #include "pack.h"
 #include "walk.h"

@@ -4,6 +4,12 @@
 //! access that all operands allow. It gives each thread several packs, along an axis on which an input is broadcast
 //! if there is one, so that the input is read once for all of them. Last, it names the instantiation, with the
 //! expression as a C++ type.
+//!
+//! A *pack* is up to 16 bytes of adjacent elements, which one vector access moves. The *tail* is the elements after the
+//! last whole pack. A *splat* is an input that is broadcast along the inner axis, so one element fills its pack.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds. `source_file!` embeds a
+//! kernel file's name and text, to be compiled on first use.
 
 mod expr;
 
@@ -25,6 +31,7 @@ use crate::{Tensor, TensorMut, ensure};
 
 static SOURCE: Source = Source::new(source_file!("map.hip"), &[source_file!("expr.h")]);
 
+/// With the output and the position on the unrolled axis, these make the 9 `OPERANDS` of `map.hip`.
 const MAX_INPUTS: usize = 7;
 /// The operands of a walk: the output, then the inputs, and last the position on the unrolled axis.
 const OPERANDS: usize = MAX_INPUTS + 2;
@@ -72,6 +79,7 @@ pub fn map(stream: &Arc<HipStream>, expr: &Expr, inputs: &[&Tensor], out: &mut T
 ///
 /// Fails as [`map`] does. The target counts as one of the inputs.
 pub fn update(stream: &Arc<HipStream>, expr: &Expr, others: &[&Tensor], target: &mut TensorMut) -> Result<()> {
+    // The target is both the output and input 0.
     let mut operands: PerOperand<&Tensor> = smallvec![target.inner(), target.inner()];
     operands.extend_from_slice(others);
     run(stream, expr, &operands)
@@ -94,6 +102,7 @@ fn run(stream: &Arc<HipStream>, expr: &Expr, operands: &[&Tensor]) -> Result<()>
     let inner = axes.inner();
     let tail_len = inner.len % vector_width;
     let tail_start = inner.len - tail_len;
+    // A mask with bit k set if input k, which is operand k + 1, is a splat.
     let splat_inputs = (0..inputs).filter(|input| inner.strides[input + 1] == 0).map(|input| 1 << input).sum();
 
     let axes = axes.packed(vector_width);

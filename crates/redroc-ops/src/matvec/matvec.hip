@@ -3,6 +3,14 @@
 // The time goes into reading w, so a pass multiplies up to M rows of x by one reading of it, in packs of V elements.
 // Sums are in f32. A method, `Dots` or `Columns`, makes one pass with the workgroups along the grid's x axis. The
 // kernels at the end of the file run it for each product along y.
+//
+// A matrix is densest along the axis on which its stride is smallest.
+//
+// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
+// 256; I is the index type, i32 or i64; `widen` converts a narrow float to f32, and leaves other types as they are;
+// UNROLL unrolls a loop; INLINE marks an inlined device function. A Pack is up to 16 bytes of adjacent elements, which
+// one instruction loads or stores. A Walk turns a flat index into an offset in each tensor, or operand. Raising a
+// Report makes the stream's next synchronisation fail.
 #include "group.h"
 #include "pack.h"
 #include "routes.h"
@@ -43,6 +51,7 @@ template <class I, int V, int M> struct Dots {
         const I x_pack_stride = V > 1 ? V : plan.x_stride_k;
         const I w_pack_stride = V > 1 ? V : plan.w_stride_k;
 
+        // The bound is n over the columns in a tile, rounded up, with a shift for the division.
         FOR_EACH_TILE(I, tile, (n + (BLOCK >> shift) - 1) >> (BLOCK_SHIFT - shift)) {
             // A group past the last column repeats that column, and stores nothing.
             const I column = tile * (BLOCK >> shift) + (threadIdx.x >> shift);

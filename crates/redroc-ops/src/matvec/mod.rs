@@ -3,6 +3,12 @@
 //! [`matvec`] multiplies batches of matrices, and [`matvec_routed`] picks a matrix for each row by [`Routes`]. Both
 //! let a [`Strategy`] check the operands and lay out the threads along the grid's x axis. The y axis goes over
 //! independent products. The kernels are in `matvec.hip`, and the quantized products share the helpers here.
+//!
+//! A *pass* multiplies up to four rows of `x` by one reading of the matrix. A *pack* is up to 16 bytes of adjacent
+//! elements, which one vector load moves.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds. `source_file!` embeds a
+//! kernel file's name and text, to be compiled on first use.
 
 pub(crate) mod routes;
 mod strategy;
@@ -126,6 +132,7 @@ pub fn matvec_routed(
     out: &mut TensorMut,
 ) -> Result<()> {
     let out = out.inner();
+    // The pattern `1..` demands that k, and the number of experts, are above 0.
     let (&[x_rows, (1..)], &[experts @ (1..), _, _], &[out_rows, _]) = (x.shape(), w.shape(), out.shape()) else {
         return Err(invalid(format_args!(
             "matvec_routed: the shapes must be [rows, k], [experts, k, n] and [rows·share, n] with k and experts \

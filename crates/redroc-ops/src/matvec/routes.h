@@ -1,6 +1,9 @@
 // The routing of a mixture of experts, for the dense and the quantized products. routes.rs fills `Routes` in.
 //
 // A launch has one slot for each row of the output. A slot says which expert's matrix to use, and which row to write.
+//
+// From common.h: INLINE marks an inlined device function. Raising a Report makes the stream's next synchronisation
+// fail.
 #pragma once
 #include "common.h"
 

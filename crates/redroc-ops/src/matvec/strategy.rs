@@ -3,6 +3,11 @@
 //! `x` is m×k, `w` is k×n and `out` is m×n. Neighbouring threads must read neighbouring elements of `w`, so there are
 //! two methods in `matvec.hip`. `Dots` is for a `w` that is densest along k, and `Columns` for one that is densest
 //! along n.
+//!
+//! `w` is *densest* along the axis with the smaller stride. A *pack* is up to 16 bytes of adjacent elements, which one
+//! vector load moves, and a *tile* is the columns that one workgroup computes at a time.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use bytemuck::NoUninit;
 use redroc::Result;
@@ -18,7 +23,7 @@ const ENOUGH_WORKGROUPS: usize = 256;
 const DOTS_UNROLL: usize = 4;
 /// A smaller group of `Dots` would split a cache line.
 const MIN_DOTS_GROUP: usize = 8;
-/// A workgroup of `Columns` is at most one warp wide.
+/// A workgroup of `Columns` is at most one warp wide, since its threads exchange sums by shuffles within 32 lanes.
 const MAX_COLUMNS_WIDTH: usize = 32;
 
 /// The kernels' first argument. `matvec.hip` describes the fields.
@@ -155,8 +160,8 @@ impl ThreadLayout {
         let packs = n / vector_width;
         let tiles = |width: usize| packs.div_ceil(width);
 
-        // Narrower workgroups are more numerous. But neighbours must read at least 32 bytes together, and every
-        // thread should have a row.
+        // Narrower workgroups are more numerous. But neighbours must read at least 32 bytes (two full packs) together,
+        // and every thread should have a row.
         let can_narrow = |width: usize| width * vector_width > 2 * max_width && BLOCK / width < k;
         let mut width = packs.clamp(1, MAX_COLUMNS_WIDTH).next_power_of_two();
         while can_narrow(width) && leaves_gpu_idle(tiles(width), products) {

@@ -2,6 +2,8 @@
 //!
 //! All four find two statistics for each row, and then rescale the row by them, so they share one kernel template,
 //! which `normalise.hip` explains. This file checks the operands, and [`plan`] divides the rows among threads.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 mod plan;
 

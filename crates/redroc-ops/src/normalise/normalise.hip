@@ -7,6 +7,11 @@
 // `merge_chunks` merges the measures of each row, and `normalise` reads each chunk again to write the output.
 //
 // A norm whose squares overflow or underflow is noticed here, and done again by rescale.h.
+//
+// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
+// 256; I is the index type, i32 or i64; `widen` converts a narrow float to f32, and leaves other types as they are;
+// UNROLL unrolls a loop; INLINE marks an inlined device function. A Pack is up to 16 bytes of adjacent elements, which
+// one instruction loads or stores.
 #include "group.h"
 #include "pack.h"
 #include "plan.h"
@@ -25,6 +30,7 @@ template <class C> INLINE C lowest_finite() {
 // has groups. Each thread holds P packs of V elements: lane l has the packs l, l + group_size, and so on.
 //
 // `weight` and `bias` may be null. `measures` is the workspace, which the stage WHOLE does not use.
+// The launch bounds are `MAX_SOFTMAX_GROUP` and `MAX_NORM_GROUP` of plan.rs.
 template <Kind K, class T, class I, int V, int P>
 __global__ void __launch_bounds__(is_softmax<K> ? 1024 : 512)
     normalise(const Plan plan, const T* in, T* out, const T* weight, const T* bias, Measures<Computed<T>>* measures) {
@@ -39,6 +45,7 @@ __global__ void __launch_bounds__(is_softmax<K> ? 1024 : 512)
     // The weights and biases are kept from tile to tile, for as long as the chunks start at the same column.
     Pack weights[P];
     Pack biases[P];
+    // The column, in packs, that they were loaded for. -1 means that none are loaded yet.
     I weights_begin = -1;
 
     // A norm must be done again if a total was too small, infinite or NaN. `max_excess` is the most by which the bits

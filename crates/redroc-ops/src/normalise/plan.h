@@ -1,4 +1,7 @@
 // What normalise.hip and rescale.h share: the plan that plan.rs fills in, and the layout of the workspace.
+//
+// From common.h: I is the index type, i32 or i64; INLINE marks an inlined device function. A Walk turns a flat index
+// into an offset in each tensor, or operand.
 #pragma once
 #include "walk.h"
 

@@ -3,6 +3,11 @@
 //! A group of threads holds a *chunk* of a row in registers. Where it can, the group is made large enough for the
 //! whole row, and one launch does everything. A longer row has several chunks, and takes three launches: one writes
 //! each chunk's statistics to a workspace, one merges them for each row, and one reads the row again to rescale it.
+//!
+//! A *pack* is up to 16 bytes of adjacent elements, which one vector access moves. A *tile* is one chunk for each group
+//! of a workgroup.
+//!
+//! `source_file!` embeds a kernel file's name and text, to be compiled on first use.
 
 use std::sync::Arc;
 
@@ -155,6 +160,7 @@ pub(super) fn run(stream: &Arc<HipStream>, call: &Normalisation, x: &Tensor, out
 /// The sum of squares below which a chunk may have lost digits to underflow, and must be done again at a larger
 /// scale. It is 0 if `epsilon` is large enough to hide such a loss.
 fn min_safe_total(dtype: DType, epsilon: f64, chunk_len: usize) -> f64 {
+    // Both are well above the smallest normal number of the compute type: 2⁻¹⁰²² for `f64`, and 2⁻¹²⁶ for `f32`.
     let min_safe_mean_square = 2f64.powi(if dtype == DType::F64 { -800 } else { -100 });
     if epsilon < min_safe_mean_square { min_safe_mean_square * chunk_len as f64 } else { 0.0 }
 }

@@ -3,6 +3,12 @@
 // A norm does not change when its row is multiplied by a number, and its epsilon by that number's square. So such a row
 // is done again, multiplied by a power of two that brings it within range. This second attempt reads from memory in
 // plain loops, so that it takes no registers from the first attempt in normalise.hip.
+//
+// A chunk is the stretch of a row that one group of threads holds. Its centre is its mean, or 0 for an RMS norm, and
+// its total is the sum of its squared distances from that centre (plan.h).
+//
+// From common.h: I is the index type, i32 or i64; `widen` converts a narrow float to f32, and leaves other types as
+// they are; INLINE marks an inlined device function.
 #pragma once
 #include "group.h"
 #include "plan.h"
@@ -62,6 +68,7 @@ INLINE void normalise_rescaled(const Plan& plan, I tile, const T* in, T* out, co
     if (plan.stage != APPLY) {
         // Pass 0 measures the chunk as it is. Pass 1 chooses the factor from that, and measures the scaled chunk.
         _Pragma("nounroll") for (int pass = 0; pass < 2; pass++) {
+            // The factors of 2 are the margin. The negation makes a NaN count as too large.
             const bool too_large = !(2 * total < highest<C>());
             const bool too_small = total < 2 * C(plan.min_safe_total) && fabs(centre) < Rescaling<C>::SMALL_MEAN;
             if (pass == 1) factor = too_large ? Rescaling<C>::DOWN : too_small ? Rescaling<C>::UP : 1;

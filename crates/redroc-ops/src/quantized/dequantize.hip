@@ -4,6 +4,10 @@
 // consecutive pieces of the output. A piece's two runs need not be adjacent, and a thread's 32 results are too many for
 // coalesced stores. So the tile is assembled in LDS (shared memory), and then copied out with neighbouring threads
 // writing neighbouring bytes.
+//
+// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
+// 256; UNROLL unrolls a loop. A Pack is up to 16 bytes of adjacent elements, which one instruction loads or stores.
+// Raising a Report makes the stream's next synchronisation fail.
 #include "formats.h"
 #include "walk.h"
 

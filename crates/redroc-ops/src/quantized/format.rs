@@ -2,6 +2,8 @@
 //!
 //! The host needs only each format's size and alignment, to check that a [`Quantized`] tensor lies within its
 //! buffer. What the bytes mean is in `formats.h`.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use std::fmt;
 

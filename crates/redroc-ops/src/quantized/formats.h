@@ -10,6 +10,10 @@
 //   HAS_OFFSETS             whether a run's offset can be other than 0
 //   run(block, p, r)        decodes run r of piece p
 //   run_index(p, r)         which of the block's runs that is, in the order of the weights
+//
+// From common.h: `widen` converts a narrow float to f32, and leaves other types as they are; UNROLL unrolls a loop;
+// INLINE marks an inlined device function. A Pack is up to 16 bytes of adjacent elements, which one instruction loads
+// or stores.
 #pragma once
 // Nearly every format has scales of f16, whatever the kernel's name says.
 #ifndef WITH_F16
@@ -51,6 +55,7 @@ template <int ALIGN> INLINE Pack load_16_bytes(const u8* from) {
         //   skew 2   | half | word | word | word | last |
         const u32 skew = u32(u64(from)) & 2;
         const u32* words = reinterpret_cast<const u32*>(from + skew);
+        // The half is at byte 12 for a skew of 0, and at byte 0 for a skew of 2.
         const u32 half = *reinterpret_cast<const u16*>(from + (12 - 6 * skew));
         const u32 last = *reinterpret_cast<const u16*>(from + 14);
         // The wanted bytes start at byte 4 − skew of these words, so each word of the result is a funnel shift.
@@ -97,6 +102,7 @@ template <int BITS, bool MINIMUM> struct Nibbles : Format<18 + 2 * MINIMUM + 4 *
     static INLINE Run run(const u8* block, int, int r) {
         Pack codes = bit_field<4>(load_16_bytes<Nibbles::ALIGN>(block + (Nibbles::BYTES - 16)), 4 * r);
         if constexpr (BITS == 5) {
+            // Counted in halfwords, the 16 bits of run r follow the scale and any minimum.
             const u32 fifth_bits = reinterpret_cast<const u16*>(block)[1 + MINIMUM + r];
             // This spreads four bits over four bytes. The product has a copy of the four at every seventh bit, so bit j
             // of copy j lands on bit 0 of byte j.
@@ -129,6 +135,7 @@ struct Q8K : SignedBytes<f32, 4, 292, 8> {};
 // The low two bits of a run's codes in Q2K and Q3K, from 64 bytes. Each half of those holds 128 weights: bits 0 and 1
 // of its 32 bytes have the first 32, bits 2 and 3 the next 32, and so on.
 template <int ALIGN> INLINE Pack low_two_bits(const u8* from, int p, int r) {
+    // Bit 2 of p picks the half, and bit 0 the 16 bytes within it. Bit 1 and r pick the pair of bits.
     return bit_field<2>(load_16_bytes<ALIGN>(from + 8 * (p & 4) + 16 * (p & 1)), 2 * (p & 2) + 2 * r);
 }
 
@@ -152,7 +159,9 @@ struct Q2K : Format<84, 8> {
 struct Q3K : Format<110, 8> {
     static INLINE Run run(const u8* block, int p, int r) {
         const int index = run_index(p, r);
+        // Runs 0 to 7 have the low nibbles, and runs 8 to 15 the high: `(index & 8) / 2` is a shift of 0 or 4.
         const int scale_low = block[96 + (index & 7)] >> (index & 8) / 2 & 15;
+        // Each four runs have the next pair of bits: `p & 6` is 2 · (index / 4).
         const int scale_high = block[104 + (index & 3)] >> (p & 6) & 3;
         const f32 scale = load_f16(block + 108) * ((scale_low | scale_high << 4) - 32);
         return {low_two_bits<ALIGN>(block + 32, p, r) |

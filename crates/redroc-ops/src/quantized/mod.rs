@@ -4,6 +4,9 @@
 //! [`format`](mod@format) describes tensors of blocks. [`dequantize`] expands them to floats, and [`product`]
 //! multiplies by them directly. The kernels of both decode blocks through `formats.h`, the only file that knows
 //! each format's bytes.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds. `source_file!` embeds a
+//! kernel file's name and text, to be compiled on first use.
 
 pub(crate) mod dequantize;
 pub(crate) mod format;

@@ -16,6 +16,11 @@
 // In each round, all threads first round those columns of x into LDS (shared memory), eight each, while the weights are
 // being loaded. Each thread then multiplies one piece of x by that piece of its rows. After the last round, each group
 // adds up its lanes' sums.
+//
+// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; `widen` converts a narrow float to f32,
+// and leaves other types as they are; UNROLL unrolls a loop; INLINE marks an inlined device function. A Pack is up to
+// 16 bytes of adjacent elements, which one instruction loads or stores. Raising a Report makes the stream's next
+// synchronisation fail.
 #include "formats.h"
 #include "group.h"
 #include "routes.h"
@@ -65,6 +70,7 @@ INLINE i32 dot(const Pack& a, const Pack& b, i32 sum) {
 // Rounds to the 11 significant bits of an f16, with a tie to even, but keeps the range of an f32.
 INLINE f32 round_to_f16_precision(f32 x) {
     const u32 bits = to_bits(x);
+    // The low 13 bits are dropped, after adding just under half of the last kept place, and one more if it is odd.
     return x != x ? x : from_bits<f32>((bits + 0xfff + (bits >> 13 & 1)) & ~0x1fffu);
 }
 
@@ -88,7 +94,8 @@ template <class F> struct alignas(16) RoundedInput {
 
     // Every thread of the workgroup must call this. Two neighbouring threads make a run, and four share a scale.
     template <class X> INLINE void fill(const EightInputs<X>& x) {
-        // Magnitudes are compared as integers, among which NaN is the highest. The floor keeps the quotient finite.
+        // Magnitudes are compared as integers, among which NaN is the highest. Starting from 2^-118 keeps 127 /
+        // max_magnitude finite.
         u32 max_bits = to_bits(0x1p-118f);
         UNROLL for (int i = 0; i < 8; i++) max_bits = larger(max_bits, to_bits(x[i]) & 0x7fffffff);
         const f32 max_magnitude = from_bits<f32>(group_reduce(max_bits, 4, [](u32 a, u32 b) { return larger(a, b); }));
@@ -102,8 +109,8 @@ template <class F> struct alignas(16) RoundedInput {
         f32 scale = max_magnitude * (1.0f / 127);
         f32 sum = 0;
         if constexpr (F::PIECES == 1) {
-            // The formats of 32 weights are multiplied with Q8_1. That has the scale, and the sum of all 32 elements
-            // before rounding, as f16.
+            // ggml multiplies the formats of 32 weights with an input in its format Q8_1. That has the scale, and the
+            // sum of all 32 elements before rounding, as f16.
             UNROLL for (int i = 0; i < 8; i++) sum += x[i];
             scale = round_to_f16_precision(scale);
             sum = F::HAS_OFFSETS ? round_to_f16_precision(group_reduce(sum, 4, Plus())) : 0;
@@ -156,6 +163,7 @@ INLINE void multiply(const Plan& plan, const X* x, const u8* w, Out* out, int ro
             const int rows_to_round = M > 1 || tile == blockIdx.x || group_size < pieces ? rows : 0;
             EightInputs<X> inputs[M] = {};
             UNROLL for (int m = 0; m < M; m++) {
+                // Four threads, of eight elements each, load one piece.
                 if (first_piece + threadIdx.x / 4 < pieces && m < rows_to_round) {
                     inputs[m].load(x + m * plan.x_stride_m + (first_piece * PIECE_LEN + threadIdx.x * 8));
                 }

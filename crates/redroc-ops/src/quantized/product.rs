@@ -3,6 +3,12 @@
 //! The weights are never expanded to floats in memory: the kernel rounds `x` to bytes, and multiplies integers.
 //! Along the grid's x axis, each workgroup takes tiles of [`TILE_ROWS`] rows of the matrix. The y axis goes over
 //! independent products: groups of rows of `x`, or the routes of a mixture of experts.
+//!
+//! A *piece* is the `PIECE_LEN` weights that one thread decodes at once. In each *round*, every thread of a group takes
+//! one piece of the group's rows. A *pack* is 16 bytes of adjacent elements, which one vector load moves.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds. `source_file!` embeds a
+//! kernel file's name and text, to be compiled on first use.
 
 use std::sync::Arc;
 
@@ -92,12 +98,14 @@ impl Plan {
 fn group_size(pieces: usize) -> usize {
     const SMALLEST: usize = 32;
     let wastes_little = |&size: &usize| pieces.next_multiple_of(size) * 7 <= pieces.next_multiple_of(SMALLEST) * 8;
+    // `GROUPS` groups of 128 are the kernel's `MAX_THREADS`.
     [128, 64].into_iter().find(wastes_little).unwrap_or(SMALLEST)
 }
 
 /// Whether the kernels can read `x` as it is. They load only whole packs, so any other `x` is copied first.
 fn is_readable(x: &Tensor) -> bool {
-    is_packable_along(x, 1, x.dtype().max_vector_width())
+    let k_axis = 1;
+    is_packable_along(x, k_axis, x.dtype().max_vector_width())
 }
 
 /// The product `out = x·wᵀ`, for an `x` of one or a few rows. With many, [`dequantize`](crate::dequantize)
@@ -127,7 +135,8 @@ fn is_readable(x: &Tensor) -> bool {
 /// Fails unless the operands have those types and shapes, with every length below 2³¹, or as [any
 /// operation](crate#errors) can.
 pub fn matvec_quantized(stream: &Arc<HipStream>, x: &Tensor, w: &Quantized, out: &mut TensorMut) -> Result<()> {
-    let plan = Plan::new("matvec_quantized", x, w, 2, out.inner())?;
+    let w_rank = 2;
+    let plan = Plan::new("matvec_quantized", x, w, w_rank, out.inner())?;
     let m = out.shape()[0];
     ensure!(plan.m as usize == m, "matvec_quantized: `x` has {} rows, but `out` has {m}", plan.m);
     if out.layout().is_empty() || plan.k == 0 {
@@ -163,7 +172,8 @@ pub fn matvec_quantized_routed(
     out: &mut TensorMut,
 ) -> Result<()> {
     let operation = "matvec_quantized_routed";
-    let plan = Plan::new(operation, x, w, 3, out.inner())?;
+    let w_rank = 3;
+    let plan = Plan::new(operation, x, w, w_rank, out.inner())?;
     let experts = w.shape()[0];
     let out_rows = out.shape()[0];
     let CheckedRoutes { counts, chosen, order, scales } =

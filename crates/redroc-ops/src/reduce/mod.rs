@@ -3,6 +3,10 @@
 //! This file checks the operands, and splits the input's axes in two: the *kept* axes, which the output has too,
 //! and the *reduced* axes. Each set is simplified by itself. [`plan`] then divides the work among threads, and
 //! launches the kernels of `reduce.hip` with a reducer from `reducers.h`.
+//!
+//! The *arg forms* are `ArgMin` and `ArgMax`, which give an index in place of an element.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 mod plan;
 
@@ -66,6 +70,7 @@ pub fn reduce(
     out: &mut TensorMut,
 ) -> Result<()> {
     let is_reduced = x.layout().axis_mask(axes)?;
+    // `axes_where` gives the kept axes for `false`, and the reduced ones for `true`.
     let kept_shape: PerAxis<usize> = axes_where(x, &is_reduced, false).map(|(len, _)| len).collect();
     let shape_with_ones = x.shape().iter().zip(&is_reduced).map(|(&len, &reduced)| if reduced { 1 } else { len });
     ensure!(
@@ -101,7 +106,8 @@ pub fn reduce(
     reduce(stream, reduction, &rows, &[out.shape().len()], out)
 }
 
-/// The length and stride of each axis of `x` whose entry in `mask` equals `wanted`.
+/// The length and stride of each axis of `x` whose entry in `mask` equals `wanted`. The mask marks the reduced axes, so
+/// `true` gives those, and `false` the kept axes.
 fn axes_where(x: &Tensor, mask: &[bool], wanted: bool) -> impl Iterator<Item = (usize, isize)> {
     x.layout().axes().zip(mask).filter(move |(_, entry)| **entry == wanted).map(|(axis, _)| axis)
 }

@@ -6,6 +6,12 @@
 //!
 //! If there are too few outputs to fill the GPU, each output's elements are also cut into *splits* for different
 //! workgroups. Those write partial states to a workspace, and a second kernel merges them.
+//!
+//! The input is *densest* along the axis with the smallest stride. The *kept* axes are those that the output has too. A
+//! *pack* is up to 16 bytes of adjacent elements, which one vector load moves. A *state* is a reducer's running result,
+//! such as a sum, or a maximum with its index.
+//!
+//! `source_file!` embeds a kernel file's name and text, to be compiled on first use.
 
 use std::sync::Arc;
 
@@ -36,7 +42,7 @@ const UNROLL: usize = 4;
 const MAX_COLUMNS_PER_THREAD: usize = 8;
 /// The most outputs that one workgroup of the second kernel finishes.
 const MAX_OUTPUTS_PER_FINISH: usize = 16;
-/// The size of the largest state of any reducer.
+/// The size of the largest state of any reducer: a 64-bit element with a 64-bit index.
 const MAX_STATE_BYTES: usize = 16;
 
 /// The kernels' first argument. `reduce.hip` describes the fields.
@@ -89,7 +95,8 @@ impl Strategy {
         let vector_width = if dense_rows || (rows_are_aligned && rows_are_whole_packs) { max_width } else { 1 };
         let reduced = reduced.packed(vector_width);
 
-        // With rows to spare, half as many threads share each, since merging their states takes time too.
+        // With rows to spare (eight for each workgroup that the GPU needs), half as many threads share each, since
+        // merging their states takes time too.
         let loads = reduced.count();
         let has_spare_rows = kept.count() >= 8 * wanted_workgroups && loads >= BLOCK;
         let threads = threads_for(if has_spare_rows { loads / 2 } else { loads }, BLOCK);
@@ -115,6 +122,7 @@ impl Strategy {
 
         // A workgroup is a rectangle of threads. It is as wide as it can be, unless the GPU needs several threads
         // down each column to be full, or there are too few columns.
+        // Filling the GPU may make it up to 8 threads high with packs, and up to 2 without.
         let height_to_fill_gpu = (wanted_workgroups * BLOCK / kept.count()).clamp(1, if can_pack { 8 } else { 2 });
         let min_height = threads_for(reduced.count(), 1 << height_to_fill_gpu.ilog2());
         let neighbours = (BLOCK / min_height).min(kept.count().min(BLOCK).next_power_of_two());

@@ -6,6 +6,13 @@
 //
 // A long reduction is cut into splits, one for each blockIdx.y. Each split leaves a partial state for each output, and
 // `reduce_partials` merges those. There are no atomics and no step depends on timing, so results repeat exactly.
+//
+// The kept axes are those that the output has too. The input is densest along the axis with the smallest stride.
+//
+// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
+// 256; I is the index type, i32 or i64; UNROLL unrolls a loop; INLINE marks an inlined device function. A Pack is up to
+// 16 bytes of adjacent elements, which one instruction loads or stores. A Walk turns a flat index into an offset in
+// each tensor, or operand.
 #include "pack.h"
 #include "reducers.h"
 #include "walk.h"
@@ -63,6 +70,7 @@ __global__ void __launch_bounds__(BLOCK) reduce_rows(const Plan plan, const In* 
         if (row < rows) {
             plan.kept.locate(row, offsets);
             const In* x = in + offsets[IN];
+            // `-u64(x) % 16` is the number of bytes from x to the next multiple of 16.
             const I head = plan.dense_rows ? smaller<I>(length, -u64(x) % 16 / sizeof(In)) : 0;
             const I packs = (length - head) / V;
 

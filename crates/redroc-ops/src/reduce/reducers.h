@@ -7,6 +7,8 @@
 //   add(state, x, index)   takes in one element; a thread adds its elements in the order of their indices
 //   merge(a, b)            the state for the elements of both
 //   finish(state, count)   the result, for a state that covers `count` elements
+//
+// From common.h: Wrapping<T> is the type in which arithmetic on a T wraps; INLINE marks an inlined device function.
 #pragma once
 #include "group.h"
 
@@ -34,6 +36,7 @@ template <class C, class I> struct Product : Folding<C, Product<C, I>> {
 
 // Whether x is strictly higher, or lower, than the best so far. NaN beats every number, and nothing beats NaN.
 template <bool Highest, class C> INLINE bool beats(C x, C best) {
+    // A comparison with NaN is false, so the negation holds for a NaN x, and `best == best` fails for a NaN best.
     return !(Highest ? x <= best : x >= best) && best == best;
 }
 
@@ -42,7 +45,7 @@ template <bool Highest, class C> struct Extreme : Folding<C, Extreme<Highest, C>
     static INLINE C merge(C a, C b) { return beats<Highest>(b, a) ? b : a; }
 };
 
-// An element and its index: the state of the arg forms.
+// An element and its index: the state of ArgMax and ArgMin.
 template <class C, class I> struct Candidate {
     C value;
     I index;

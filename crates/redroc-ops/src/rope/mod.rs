@@ -7,6 +7,11 @@
 //! Halves       | thread 0 | thread 1 | … | thread 0 | thread 1 | …      a pair has one element in each pack
 //! Neighbours   | thread 0 | thread 0 | thread 1 | thread 1 | …          a pair is two adjacent elements
 //! ```
+//!
+//! A *pack* is up to 16 bytes of adjacent elements, which one vector load or store moves.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds. `source_file!` embeds a
+//! kernel file's name and text, to be compiled on first use.
 
 use std::sync::Arc;
 
@@ -66,6 +71,7 @@ pub fn rope(
     ensure!(dtype.is_float(), "rope needs floats, but `x` holds {dtype}");
     ensure!(row_len.is_multiple_of(2), "rope needs rows of pairs, but `x` has the shape {:?}", x.shape());
     out.expect("rope", "out", dtype, x.shape())?;
+    // These two check only the type. Broadcasting checks the shapes below.
     cos.expect("rope", "cos", dtype, cos.shape())?;
     sin.expect("rope", "sin", dtype, sin.shape())?;
 
@@ -95,6 +101,7 @@ pub fn rope(
         Pairing::Halves => (width, pairs),
         Pairing::Neighbours => (2 * width, width),
     };
+    // For the output, the input, the cosines and the sines. The last two have one element for each pair.
     let elements_per_step = [to_next_thread, to_next_thread, width, width];
     // With one thread to a row, the step to the next thread is never taken, and its stride may overflow.
     let thread_strides = std::array::from_fn(|k| element_strides[k].wrapping_mul(elements_per_step[k] as isize));

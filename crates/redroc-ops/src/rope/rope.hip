@@ -3,6 +3,11 @@
 //
 // Thread layout: each thread has one flat index of the walk. It loads two packs of V elements, which hold V pairs, and
 // one pack each of cosines and sines. Neighbouring threads take neighbouring pairs of a row.
+//
+// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
+// 256; I is the index type, i32 or i64; `widen` converts a narrow float to f32, and leaves other types as they are;
+// UNROLL unrolls a loop. A Pack is up to 16 bytes of adjacent elements, which one instruction loads or stores. A Walk
+// turns a flat index into an offset in each tensor, or operand.
 #include "pack.h"
 #include "walk.h"
 

@@ -7,6 +7,11 @@
 //! 1. The kernel writes the total of each split to a workspace.
 //! 2. [`scan`] calls itself on those totals.
 //! 3. The kernel runs again, starting each split from the scanned total of the splits before it.
+//!
+//! A *line* is the elements whose indices differ only along the scanned axis. A *tile* is the lines that one workgroup
+//! takes at a time. The input is *densest* along the axis with the smallest stride.
+//!
+//! `source_file!` embeds a kernel file's name and text, to be compiled on first use.
 
 use std::sync::Arc;
 
@@ -68,6 +73,7 @@ impl Plan {
         let length = lines.along.len;
 
         // Neighbouring threads go the way in which the input is densest: along a line, or across the lines.
+        // Operand 0 is the input.
         let across = lines.across.inner();
         let by_columns = across.len > 1 && across.strides[0].unsigned_abs() < lines.along.strides[0].unsigned_abs();
         let min_lines_per_tile = if by_columns { across.len.min(MAX_ADJACENT_LINES).next_power_of_two() } else { 1 };
@@ -146,9 +152,11 @@ pub fn scan(stream: &Arc<HipStream>, kind: Scan, x: &Tensor, axis: usize, out: &
         let layout = Layout::contiguous(&[plan.lines.count(), splits])?;
         let totals = Workspace::new(stream, layout.len(), compute_type.size())?;
         let mut scanned = Workspace::new(stream, layout.len(), compute_type.size())?;
+        // With no output, the kernel writes each split's total.
         launch(Pointer::NULL, totals.pointer())?;
         let unscanned = totals.tensor(compute_type, layout.clone())?;
-        scan(stream, kind, &unscanned, 1, &mut scanned.tensor_mut(compute_type, layout)?)?;
+        let split_axis = 1;
+        scan(stream, kind, &unscanned, split_axis, &mut scanned.tensor_mut(compute_type, layout)?)?;
         launch(out, scanned.pointer())
     })
 }

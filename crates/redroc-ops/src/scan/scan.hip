@@ -1,4 +1,5 @@
-// Inclusive scans along the lines of a tensor, with a reducer R from reducers.h. mod.rs plans the launch.
+// Inclusive scans along the lines of a tensor, with a reducer R from reducers.h. A line is the elements whose indices
+// differ only along the scanned axis. mod.rs plans the launch.
 //
 // A group of threads works through a line in rounds. In each round:
 //
@@ -12,6 +13,11 @@
 //
 // A long line is cut into splits, one for each blockIdx.y, and takes two launches: one for the total of each split,
 // and once those are scanned, one for the results. No workgroup waits for another.
+//
+// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
+// 256; I is the index type, i32 or i64; UNROLL unrolls a loop; INLINE marks an inlined device function. A Pack is up to
+// 16 bytes of adjacent elements, which one instruction loads or stores. A Walk turns a flat index into an offset in
+// each tensor, or operand.
 #include "pack.h"
 #include "reducers.h"
 #include "walk.h"
@@ -98,6 +104,7 @@ template <class R, class C> INLINE C scan_group(C& value, u32 lane_mask) {
         UNROLL for (int warp = 0; warp < BLOCK / LANES; warp++) {
             const u32 other = warp * LANES + threadIdx.x % LANES;
             if (other == threadIdx.x) prefix = R::merge(value, prefix);
+            // Whether `other` is in this thread's group.
             if (((other ^ threadIdx.x) & ~lane_mask) == 0) value = R::merge(value, warp_totals[other]);
         }
         __syncthreads();

@@ -1,11 +1,14 @@
 //! Sorts a scatter's indices, and launches the kernels of `scatter.hip`.
 //!
-//! The source and the indices are seen as [lines](crate::lines) along the indexed axis. Each line of indices is
-//! sorted, with the position that each index had, so that equal indices form a *run*. An index's *rank* is its place
-//! in that order. The kernels have one thread for each rank of each line, and only one thread of a run writes.
+//! The source and the indices are seen as [lines](crate::lines) along the indexed axis: the elements whose coordinates
+//! differ only along that axis. Each line of indices is sorted, with the position that each index had, so that equal
+//! indices form a *run*. An index's *rank* is its place in that order. The kernels have one thread for each rank of
+//! each line, and only one thread of a run writes.
 //!
 //! So that no thread has to add up a long run alone, a sum first builds *levels* of partial sums. Level 0 is the
 //! source. Each level above has the sums of aligned *chunks* of 32 entries of the level below.
+//!
+//! `source_file!` embeds a kernel file's name and text, to be compiled on first use.
 
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -127,6 +130,7 @@ struct Geometry<'a> {
 impl<'a> Geometry<'a> {
     fn new(source: &'a Tensor, indices: &CheckedIndices, sorted: &Layout, target: &'a Tensor) -> Result<Self> {
         // Neighbouring threads take neighbours in the source, or in the target where the source is broadcast.
+        // A stride of 0 is a broadcast. The largest stride comes first, as the outermost axis.
         let mut order: PerAxis<usize> = (0..source.shape().len()).collect();
         order.sort_by_key(|&axis| match source.layout().strides()[axis] {
             0 => Reverse(target.layout().strides()[axis].unsigned_abs()),
@@ -137,6 +141,7 @@ impl<'a> Geometry<'a> {
             target,
             sorted_strides: sorted.broadcast_strides(source.shape())?,
             axis: indices.axis,
+            // A scale of 1 leaves the stride in elements.
             indexed_axis: indices.indexed_axis(target, 1),
             order,
         })
@@ -239,6 +244,7 @@ pub(super) fn run(
 
     if combine == Combine::Last {
         let kernel = load("scatter")?;
+        // Level 0 visits every rank, and there are 0 levels of sums.
         return geometry.for_each_plan(axes_of_level(0), 0, |config, plan| {
             // SAFETY: the plan has the tensors' own strides, packs are whole and aligned, and the kernel clamps
             // each position and checks each index.
@@ -250,6 +256,7 @@ pub(super) fn run(
 
     // A level is made only if a line has at least two of its chunks.
     let length = geometry.length();
+    // This is the highest level for which 2 · 32^level ≤ length.
     let levels = (length / 2).max(1).ilog2() as usize / CHUNK_SHIFT;
     let chunks_per_line: usize = (1..=levels).map(|level| length >> (level * CHUNK_SHIFT)).sum();
     let sums = match levels {

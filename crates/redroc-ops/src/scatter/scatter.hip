@@ -10,6 +10,12 @@
 //
 // Thread layout: one thread for each rank of each line, or of V adjacent lines that share their indices. Only one
 // thread of each run writes, so nothing depends on timing. `Index` is the element type of the indices.
+//
+// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
+// 256; I is the index type, i32 or i64; `widen` converts a narrow float to f32, and leaves other types as they are;
+// UNROLL unrolls a loop; INLINE marks an inlined device function. A Pack is up to 16 bytes of adjacent elements, which
+// one instruction loads or stores. A Walk turns a flat index into an offset in each tensor, or operand. Raising a
+// Report makes the stream's next synchronisation fail.
 #include "group.h"
 #include "indices.h"
 #include "pack.h"
@@ -62,7 +68,8 @@ template <class T, class Index, class I, int V> struct Line {
     INLINE Index index_at(I rank) const { return indices[offsets[SORTED] + rank * I(plan.sorted_stride)]; }
     INLINE I target_offset(Index index) const { return offsets[TARGET] + I(index) * I(plan.indexed_axis.stride); }
 
-    // The source's elements for a rank. The position is clamped because it comes from a workspace (see workspace.rs).
+    // The source's elements for a rank. The position is clamped because it comes from a workspace, which holds garbage
+    // if the sort that fills it went into a graph capture and has not run (workspace.rs).
     INLINE Pack load_source(I rank) const {
         const I listed = positions ? positions[offsets[SORTED] + rank * I(plan.sorted_stride)] : rank;
         const I position = smaller<Bits<I>>(listed, plan.length - 1);

@@ -2,6 +2,11 @@
 // the input's line. Positions break ties, so no two items of a line are equal, and any way of sorting them is stable.
 //
 // The two item types have the same members. `select` is `first ? a : b`, done on the integers inside.
+//
+// A line is the elements along the sorted axis. `PER_THREAD` is how many items a thread holds: 128 bytes of either
+// type.
+//
+// From common.h: INLINE marks an inlined device function.
 #pragma once
 #include "common.h"
 
@@ -30,7 +35,7 @@ struct alignas(16) Wide {
     INLINE bool operator<(Wide other) const { return (high < other.high) | ((high == other.high) & (low < other.low)); }
 };
 
-// An item that comes after every real one. It pads short runs.
+// An item that comes after every real one. It pads a sorted stretch of items that is too short.
 template <class Item> INLINE Item sentinel() { return Item::make(~0ull, ~0ull); }
 
 // Turns an element's bits into a key, and back. It is an argument and not a type, so that all element types of one size

@@ -3,6 +3,10 @@
 //! All three are one stable merge sort, which keeps some number of each [line](crate::lines)'s first elements and
 //! writes their values, their indices or both. This file checks the operands. [`plan`] divides the sort into passes,
 //! and `sort.hip` has the kernels.
+//!
+//! A *line* is the elements whose indices differ only along the sorted axis.
+//!
+//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 mod plan;
 

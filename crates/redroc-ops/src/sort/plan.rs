@@ -14,6 +14,10 @@
 //!
 //! If only the first `keep` items are wanted, every pass cuts its runs to that length, so the line shrinks. Between
 //! passes, the items are in a workspace.
+//!
+//! A *line* is the elements whose indices differ only along the sorted axis.
+//!
+//! `source_file!` embeds a kernel file's name and text, to be compiled on first use.
 
 use std::sync::Arc;
 
@@ -46,6 +50,7 @@ struct KeyCoding {
 impl KeyCoding {
     fn new(dtype: DType, order: SortOrder) -> Self {
         let max_magnitude = match dtype {
+            // 0 tells the kernel that the type is an integer.
             DType::U8 | DType::I16 | DType::U32 | DType::I32 | DType::I64 => 0,
             // This type has no infinity, and its only NaN is 0x7f.
             DType::F8E4M3 => 0x7e,
@@ -74,6 +79,7 @@ impl ItemType {
     const WIDE: Self = Self { name: "Wide", bytes: 16, per_thread: 8 };
 
     fn for_lines(dtype: DType, length: usize) -> Self {
+        // Every position must fit in 32 bits, and be below that of the padding item, whose bits are all ones.
         if dtype.size() <= 4 && length < u32::MAX as usize { Self::NARROW } else { Self::WIDE }
     }
 
@@ -186,7 +192,7 @@ pub(super) fn run(stream: &Arc<HipStream>, x: &Tensor, axis: usize, order: SortO
         return Ok(());
     }
 
-    // An absent output borrows the input's layout, which keeps no axes from merging.
+    // An absent output borrows the input's layout: axes that can merge in the input can then merge in it too.
     let lines = Lines::new(axis, [x, values.unwrap_or(x), indices.unwrap_or(x)].map(Tensor::layout));
     let walk = lines.across.walk();
     let length = lines.along.len;

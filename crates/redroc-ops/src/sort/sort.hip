@@ -1,4 +1,5 @@
-// A stable merge sort of each line of a tensor. plan.rs divides it into passes, and has a drawing of them.
+// A stable merge sort of each line of a tensor: the elements whose indices differ only along the sorted axis. plan.rs
+// divides it into passes, and has a drawing of them.
 //
 // The kernels sort items (items.h), which are keys with their positions. A run is a sorted stretch of items, and a tile
 // is as many as a workgroup holds in LDS (tile.h). `sort_parts` makes runs of up to a tile. `find_splits` and
@@ -7,6 +8,10 @@
 //
 // A pass's work is counted in parts: a part is up to a tile of one of the runs that the pass makes. An item's rank is
 // its index in the line that the pass writes. T is an integer type of the elements' size.
+//
+// From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
+// 256; I is the index type, i32 or i64; UNROLL unrolls a loop; INLINE marks an inlined device function. A Walk turns a
+// flat index into an offset in each tensor, or operand.
 #include "tile.h"
 #include "walk.h"
 
@@ -61,7 +66,8 @@ template <class T, class Item, class I> struct Destination {
             const Bits<T> key = item.key();
             T value = from_bits<T>(plan.coding.decode(key));
             // A zero or a NaN is read from the input again, to keep its exact bits. The position is clamped because it
-            // may come from a workspace (see workspace.rs).
+            // may come from a workspace, which holds garbage if the pass before went into a graph capture and has not
+            // run (workspace.rs).
             if (plan.coding.is_ambiguous(key)) {
                 value = in[offsets[IN] + clamped<I>(item.position(), 0, plan.last_position) * I(plan.strides[IN])];
             }
@@ -82,6 +88,7 @@ template <class T, class Item, class I>
 __global__ void __launch_bounds__(BLOCK)
     sort_parts(const Plan plan, const T* in, const Item* in_items, Item* out_items, T* values, void* indices) {
     constexpr int N = Item::PER_THREAD;
+    // log2 of N, which is 16 or 8.
     constexpr int N_SHIFT = N == 16 ? 4 : 3;
     __shared__ Tile<Item> shared;
     const Destination<T, Item, I> destination{in, out_items, values, indices};

@@ -3,6 +3,11 @@
 //
 // Merges use the "merge path" method. A thread that is to make the items from rank r on finds, by a binary search, how
 // many of the first r come from each run. From there it merges its few items serially, independently of other threads.
+//
+// An item is a key with its position, and the sentinel is an item that sorts after all others (items.h).
+//
+// From common.h: BLOCK is the usual size of a workgroup, 256; I is the index type, i32 or i64; UNROLL unrolls a loop;
+// INLINE marks an inlined device function.
 #pragma once
 #include "items.h"
 

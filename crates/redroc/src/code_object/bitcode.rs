@@ -44,7 +44,7 @@ pub(crate) fn llvm_version(gpu: &Arch) -> Result<u32> {
 
 /// Optimises, compiles and links bitcode that LLVM of the major version `bitcode_llvm` wrote.
 ///
-/// The errors say "its" of ROCm, since the caller names that first.
+/// In the errors, "its" means ROCm's: the caller puts them after a sentence that names ROCm.
 pub(crate) fn to_code_object(bitcode: &[u8], bitcode_llvm: u32, gpu: &Arch) -> Result<CodeObject> {
     // An older LLVM may abort on newer bitcode. Older releases also number their actions otherwise.
     let comgr_llvm = llvm_version(gpu)?;
@@ -63,7 +63,8 @@ pub(crate) fn to_code_object(bitcode: &[u8], bitcode_llvm: u32, gpu: &Arch) -> R
     CodeObject::parse(&linked.bytes)
 }
 
-/// Compiles and links bitcode. `comgr_llvm` is comgr's [`llvm_version`], which must be 21 or newer.
+/// Compiles and links bitcode. `comgr_llvm` is comgr's [`llvm_version`], which must be 21 or newer: older releases of
+/// comgr give their actions other numbers, and would do the wrong one.
 pub(crate) fn compile(bitcode: &[u8], comgr_llvm: u32, gpu: &Arch, options: &[&CStr]) -> Result<ActionOutput> {
     let options = [&[c"-nogpulib"], options].concat();
     let input = InputFile { kind: FileKind::AMD_COMGR_DATA_KIND_BC, name: c"kernels.bc", bytes: bitcode };

@@ -3,6 +3,9 @@
 //! comgr works on sets of in-memory files. An *action*, such as generating code or linking, reads one set and fills
 //! another, to which it adds its log. [`run_action`] does that for one input file and one output file, and
 //! [`bitcode`](super::bitcode) chains the actions.
+//!
+//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
+//! function writes through the pointer that is named between the bars.
 
 use std::ffi::{CStr, CString};
 
@@ -80,7 +83,7 @@ impl FileSet {
         }
     }
 
-    /// The contents of the set's first file of one kind.
+    /// The contents of the set's first file (index 0) of one kind.
     fn first_file(&self, kind: FileKind) -> Result<Vec<u8>> {
         // SAFETY: the set is live, the file's handle lives to the end of the block, and the buffer has the file's size.
         unsafe {
@@ -127,6 +130,7 @@ pub(super) fn run_action(
 
     // SAFETY: the three handles are live.
     let run = || unsafe { call!(comgr::amd_comgr_do_action(action, info.raw, inputs.raw(), outputs.raw())) };
+    // `compiling` keeps other threads from loading a maths library meanwhile, which could deadlock with the compiler.
     let outcome = compiling(run);
 
     let log = outputs.first_file(FileKind::AMD_COMGR_DATA_KIND_LOG).unwrap_or_default();

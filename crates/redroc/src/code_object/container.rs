@@ -81,6 +81,7 @@ fn take_compressed_header(bytes: &mut &[u8]) -> Result<u64, Flaw> {
     let _magic = take(COMPRESSED.len())?;
     let version = take(size_of::<u16>())?;
     let method = take(size_of::<u16>())?;
+    // The widths are in bytes. Version 1 has no total size.
     let (total_size_width, plain_size_width) = match (version, method) {
         (1, ZSTD) => (0, 4),
         (2, ZSTD) => (4, 4),
@@ -104,6 +105,7 @@ pub fn decompress(bytes: &mut &[u8]) -> Result<Vec<u8>, Flaw> {
     // window, which can be any size.
     let mut decoder = FrameDecoder::new();
     decoder.init(&mut *bytes).map_err(damaged)?;
+    // One byte more than the header gives is enough to tell that the output is too long.
     let stop = BlockDecodingStrategy::UptoBytes(plain_size as usize + 1);
     let frame_ended = decoder.decode_blocks(bytes, stop).map_err(damaged)?;
     match decoder.collect() {

@@ -1,4 +1,9 @@
 //! Damaged code objects and bundles. No GPU is needed.
+//!
+//! `survives_damage(whole, copies, accepts)` gives a parser the whole input, which it must accept, and then that many
+//! randomly damaged copies, on which it must not panic. The numbers of copies are arbitrary. `within_budget` fails if
+//! its closure allocates more than a few megabytes, as counted by the allocator `Metered`. `assert_refused` expects an
+//! error whose message has the given words.
 
 use redroc_tests::{Metered, assert_refused, survives_damage, within_budget};
 
@@ -48,7 +53,8 @@ fn damaged_objects_and_bundles_are_errors() {
 #[test]
 fn damaged_metadata_is_an_error() {
     let whole = select(PLAIN).unwrap().as_bytes().to_vec();
-    // A note has two lengths and a type before its name.
+    // Before its name, a note has three fields of 4 bytes: the name's length, the contents' length and a type. So the
+    // contents' length is 8 bytes before the name, and the contents follow the name, which is padded to 8 bytes.
     let name = find(&whole, b"AMDGPU\0");
     let note = name + 8..name + 8 + (word(&whole, name - 8) as u32) as usize;
     survives_damage(&whole[note.clone()], 3000, |damaged| {
@@ -69,6 +75,7 @@ fn one_note_is_not_read_for_each_of_many_sections() {
 
     let mut headers = bytes[table..].chunks(SECTION_HEADER_BYTES);
     let note_header = headers.find(|header| header[SECTION_TYPE_FIELD] == SECTION_TYPE_NOTE).unwrap();
+    // The parser refuses notes that add up to more bytes than the file has. 5000 is an arbitrary number that is enough.
     let copies = note_header.repeat(5000);
     bytes.extend(copies);
     bytes[SECTION_COUNT_FIELD..][..2].copy_from_slice(&(count + 5000).to_le_bytes());
@@ -79,10 +86,13 @@ fn one_note_is_not_read_for_each_of_many_sections() {
 fn a_bundle_expands_no_further_than_it_says_or_than_the_limit() {
     // A zstd frame with a window of 2 TiB, and a gigabyte in blocks of one repeated byte.
     let frame_header: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd, 0, 0xf8];
+    // Each block's three bytes of header say "repeat the next byte 128 KiB times", and that byte is an arbitrary 7.
     let blocks = [2, 0, 0x10, 7].repeat(8192);
+    // An empty block that is marked as the last.
     let last_block = [1, 0, 0];
     let frame = [frame_header, &blocks, &last_block].concat();
 
+    // The size that the header claims: far less than the frame holds, and one more than `container::MAX_BYTES`.
     for (size, cause) in [(100u64, "not the size"), ((1 << 30) + 1, "over 1 GiB")] {
         // Version 3 and zstd, the total size, the plain size, and the hash.
         let bytes = [container::COMPRESSED, &[3, 0, 1, 0], &[0; 8], &size.to_le_bytes(), &[0; 8], &frame].concat();

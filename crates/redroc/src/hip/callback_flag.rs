@@ -1,8 +1,8 @@
 //! Whether this thread is running a stream callback.
 //!
 //! A callback holds up its stream and one of HIP's own threads, so a call into HIP from inside it could deadlock.
-//! `stream::callback` sets the flag. `call` reads it to refuse calls, and `release` to put destructors off. This
-//! module uses nothing else of `hip`, so that every layer can ask.
+//! `stream::callback` sets the flag. `call` reads it to refuse calls, and `release` to move destructors to another
+//! thread. This module uses nothing else of `hip`, so that every layer can ask.
 
 use std::cell::Cell;
 

@@ -1,10 +1,14 @@
 //! Finds and opens GPUs.
 //!
 //! A [`HipContext`] holds what all work on one GPU shares: its properties, its allocator, its default stream and the
-//! status words through which kernels report faults. `stream`, `memory` and `kernel` add further methods to it.
+//! status words: words of host memory that a kernel writes to report a panic or a failed check. `stream`, `memory` and
+//! `kernel` add further methods to it.
 //!
 //! HIP directs most calls to the calling thread's *current device*, so this crate makes the right GPU current before
 //! such a call, with [`HipContext::bind_to_thread`].
+//!
+//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
+//! function writes through the pointer that is named between the bars.
 
 use std::cell::Cell;
 use std::fmt;
@@ -42,6 +46,7 @@ pub(super) fn start_hip() -> Result<i32> {
     // SAFETY: the only argument is the result's place.
     let count = unsafe { get!(|count| hip::hipGetDeviceCount(count)) }?;
     if count > 0 {
+        // HIP does not work in a child that is forked from here on, so calls must fail there.
         process::handle_fork();
     }
     Ok(count)
@@ -157,6 +162,8 @@ impl HipContext {
         context.default_stream.get_or_init(|| stream);
 
         CONTEXTS.lock().push(context.clone());
+        // Exit handlers run newest first. HIP has just registered its own, and ours must wait for the GPU before those
+        // destroy HIP's state.
         process::handle_exit_first();
         Ok(context)
     }
@@ -196,7 +203,7 @@ impl HipContext {
         &self.properties
     }
 
-    /// A stream that all users of this GPU share. It is an ordinary stream, not HIP's null stream.
+    /// A stream that all users of this GPU share. It is a stream like those of `new_stream`, not HIP's null stream.
     pub fn default_stream(&self) -> Arc<HipStream> {
         self.default_stream.wait().clone()
     }
@@ -221,7 +228,8 @@ impl HipContext {
     pub(super) fn while_current(&self, call: impl Fn() -> Result<()>) -> Result<()> {
         if CURRENT_DEVICE.get() == self.device {
             match call() {
-                // Other code may have made another device current.
+                // Other code may have made another device current, which `CURRENT_DEVICE` does not see. The call is
+                // then made again below.
                 Err(error) if error.is(hipError_t::hipErrorInvalidHandle) => forget_last_error(),
                 outcome => return outcome,
             }

@@ -52,6 +52,8 @@ impl<T, S> Drop for Handle<T, S> {
         // A raw pointer is not `Send`, so the closure carries the address.
         let address = self.raw.expose_provenance();
         // A failure means that the GPU has faulted, which every other call reports too.
+        // `now_or_later` moves the call to another thread if this one is in a callback. `begin` fails once the process
+        // is exiting, and the handle is then leaked.
         release::now_or_later(move || {
             if let Ok(_in_progress) = CallInProgress::begin() {
                 // SAFETY: `owned` was promised this handle, and its owner is gone.

@@ -45,7 +45,7 @@
 //! # }
 //! ```
 //!
-//! An asynchronous copy cannot borrow ordinary host memory, which might not outlive it.
+//! An asynchronous copy cannot borrow host memory that Rust allocated, which might not outlive it.
 //!
 //! ```compile_fail,E0277
 //! # fn f(stream: &std::sync::Arc<redroc::hip::HipStream>, buffer: &redroc::hip::HipSlice<u8>) {

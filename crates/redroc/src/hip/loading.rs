@@ -22,7 +22,8 @@ pub(crate) fn load(library: &'static redroc_sys::Library) -> crate::Result<&'sta
         let _exclusive = COMPILER_OR_LOADER.write();
         let _in_progress = process::CallInProgress::begin()?;
         library.load()?;
-        // The library has registered exit handlers, and ours must run before those.
+        // The library has registered exit handlers, which destroy its state. Ours waits for the calls and the GPU work
+        // that still use that state, so it must run before those.
         process::handle_exit_first();
         LOADED.lock().push(library.name());
     }

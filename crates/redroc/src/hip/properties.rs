@@ -1,4 +1,7 @@
 //! A GPU's name, architecture and limits. A context reads them from HIP once, and launches are checked against them.
+//!
+//! `get!` calls a C function of ROCm, checks its status, and returns what the function writes through the pointer that
+//! is named between the bars.
 
 use super::call::c_text;
 use crate::{Arch, Result};

@@ -31,7 +31,7 @@ fn write_trial_file(folder: &Path) -> io::Result<()> {
 
 /// Fails unless the compiler for this architecture can write its files.
 pub(crate) fn check(arch: &Arch) -> Result<()> {
-    // Only AMD's compiler works through files.
+    // Only AMD's compiler, whose architectures are named `gfx…`, works through files.
     if !arch.processor().starts_with("gfx") {
         return Ok(());
     }

@@ -9,6 +9,8 @@
 //! Each part after the checksum starts with its length. A file appears by one rename, so writers need no lock. A file
 //! that fails its checksum is simply compiled and written again. A cache that cannot be used only costs time, so
 //! nothing here returns an error.
+//!
+//! A *job* is all the input of one compilation. A *name expression* is a kernel's name in C++, such as `sum<float>`.
 
 use std::fs;
 use std::io::{self, Write};
@@ -19,7 +21,7 @@ use sha2::{Digest, Sha256};
 
 use super::job::{Job, OPTION_VARIABLES, Output};
 
-/// Part of every key, so that another layout's entries are never found.
+/// Part of every key, so that another layout's entries are never found. The number is the layout's version.
 const FORMAT: &[u8] = b"redroc rtc 5";
 /// The cache's size. Beyond it, the entries that were written longest ago are removed. A larger file is never read.
 const MAX_BYTES: u64 = 1 << 30;
@@ -185,10 +187,13 @@ mod tests {
             may_be_cached: true,
         });
         let whole = fs::read(&entry.path).unwrap();
+        // `survives_damage` passes the whole file, which must be accepted, and then 1000 randomly damaged copies. That
+        // number and the entry's contents are arbitrary.
         survives_damage(&whole, 1000, |bytes| entry.decode(bytes).inspect(|_| assert_eq!(bytes, whole)).is_some());
-        // The parts are checked even where the checksum is right.
+        // The parts, which follow the 32 bytes of the checksum, are checked even where the checksum is right.
         survives_damage(&whole[32..], 1000, |body| entry.decode(&[&entry.checksum(body), body].concat()).is_some());
 
+        // A file over the limit is not even read: `within_budget` fails if more than a few megabytes are allocated.
         fs::File::options().write(true).open(&entry.path).unwrap().set_len(MAX_BYTES + 1).unwrap();
         assert!(within_budget(|| entry.read()).is_none());
     }
@@ -201,6 +206,7 @@ mod tests {
             file.write_all(&[0; 100]).unwrap();
             file.set_modified(SystemTime::now() - std::time::Duration::from_secs(age)).unwrap();
         }
+        // There is room for two of the three files.
         remove_oldest_files(folder.path(), 250).unwrap();
         assert_eq!(["old", "middle", "new"].map(|name| folder.path().join(name).exists()), [false, true, true]);
     }

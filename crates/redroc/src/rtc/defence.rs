@@ -6,6 +6,9 @@
 //!   key. An older LLVM has no such fault, and ends the process on seeing them, so for it they are taken out again.
 //! - The other [`defences`] edit the module during code generation, which hipRTC cannot interrupt. So it is asked only
 //!   for optimised bitcode, and comgr makes the machine code from that.
+//!
+//! A *job* is all the input of one compilation. comgr is ROCm's compiler library, and `slsr` is LLVM's straight-line
+//! strength reduction.
 
 use std::ffi::{CStr, CString};
 use std::sync::OnceLock;
@@ -45,6 +48,7 @@ pub(super) fn compile(job: &Job) -> Result<Output> {
 /// and a machine may have several copies of comgr.
 fn llvm_version(job: &Job) -> Result<Option<u32>> {
     static VERSION: OnceLock<Option<u32>> = OnceLock::new();
+    // AMD's architectures are named `gfx…`.
     if !job.arch.processor().starts_with("gfx") {
         return Ok(None);
     }
@@ -172,12 +176,15 @@ mod tests {
     #[test]
     fn neither_our_cache_nor_the_compilers_serves_code_from_without_the_defence() {
         let folder = tempfile::tempdir().unwrap();
+        // A `Child` runs its closure in a new process. LLVM remembers a disabled pass until its process ends, so each
+        // part needs its own. The two share our cache and comgr's.
         let child = |part: &str| {
             let child = Child::new(part).env("REDROC_CACHE_DIR", folder.path());
             child.env("AMD_COMGR_CACHE", "1").env("AMD_COMGR_CACHE_DIR", folder.path().join("comgr"))
         };
         let compiler = Compiler::new();
 
+        // Fills both caches with miscompiled code, which picks 4 in place of 6.
         child("undefended").run(|| {
             let mut job = Job::new(&compiler, &compiler.target().unwrap(), NEGATED_INDEX.as_bytes()).unwrap();
             job.options = without_skip_slsr(&job.options);
@@ -188,6 +195,7 @@ mod tests {
         child("defended").run(|| {
             let compilers_cache = std::fs::read_dir(crate::cache_dir().unwrap().join("comgr"));
             assert!(compilers_cache.unwrap().count() > 0);
+            // The first compilation must miss the cache, and the second must find the first's result.
             for was_cached in [false, true] {
                 let code = compiler.compile(NEGATED_INDEX).unwrap();
                 assert_eq!(code.was_cached(), was_cached);

@@ -83,6 +83,7 @@ impl Job {
         }
 
         let options = self.options.iter().map(|option| option.to_string_lossy());
+        // This crate's own options end with `PRELUDE`.
         let mut users_options = options.skip_while(|option| option != PRELUDE).skip(1);
         if users_options.any(|option| outside_files::in_option(&option)) {
             return true;

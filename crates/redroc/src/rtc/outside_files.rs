@@ -2,6 +2,8 @@
 //!
 //! A wrong "no" serves stale code, while a wrong "yes" only costs time. So this does not parse C++. It looks at
 //! everything that could be a directive, even inside a string or a block comment.
+//!
+//! A *job* is the source, the headers and the options that are handed to the compiler in memory.
 
 use std::path::Path;
 
@@ -103,13 +105,13 @@ mod tests {
     fn every_spelling_of_an_include_is_seen() {
         for source in [
             "#include \"FILE\"",
-            "/* tuning */ #include <FILE>",
-            "// tuning\r#include \"FILE\"\r",
+            "/* tuning */ #include <FILE>",   // After a comment.
+            "// tuning\r#include \"FILE\"\r", // A lone carriage return ends a line.
             "# /* a\n b */ include /**/ \"FILE\"",
             "#inc\\\nlude \"FILE\"",
             "#inc\\ \r\nlude \"FILE\"",
-            "%:include \"FILE\"",
-            "\u{c}#\u{b}import \"FILE\"",
+            "%:include \"FILE\"",         // The digraph for `#`.
+            "\u{c}#\u{b}import \"FILE\"", // A form feed and a vertical tab are blanks.
             "/*\n// */ #include \"FILE\"",
             "int bytes[] = {\n#embed \"FILE\"\n};",
             "#if __has_include(<FILE>)\n#endif",
@@ -117,6 +119,8 @@ mod tests {
             assert!(in_source(&source.replace("FILE", "other.h"), |name| name == "own.h"), "{source}");
             assert!(!in_source(&source.replace("FILE", "own.h"), |name| name == "own.h"), "{source}");
         }
+        // These always count: a macro's name, the next header of a name, a path out of `hip/`, and the assembler's
+        // include.
         for source in ["#include NAME", "#include_next <own.h>", "#include <hip/../x.h>", "asm(\".incbin \\\"x\\\"\");"]
         {
             assert!(in_source(source, |name| name == "own.h"), "{source}");
@@ -131,6 +135,7 @@ mod tests {
 
     #[test]
     fn options_that_name_a_file_or_a_folder_are_seen() {
+        // `Cargo.toml` is a file in the folder that tests run in.
         for option in ["-I.", "-include", "-Wp,-I.", "--sysroot=/x", "--config=Cargo.toml", "-DX=__has_include(<x>)"] {
             assert!(in_option(option), "{option}");
         }

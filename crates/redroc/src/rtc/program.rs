@@ -2,6 +2,9 @@
 //!
 //! [`run`] creates a hipRTC *program* from a job's source and headers, compiles it, and collects the code, the log and
 //! the symbols of the name expressions. It also works round two faults of older releases.
+//!
+//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
+//! function writes through the pointer that is named between the bars.
 
 use std::ffi::{CStr, CString, c_char};
 use std::marker::PhantomData;
@@ -114,8 +117,9 @@ fn only_instance(code: &[u8], expression: &CStr) -> Option<String> {
     }
 }
 
-/// The compiler registers exit handlers as it first reaches each of its parts, and ours must run before those. So ours
-/// is registered again after each of the process's first compilations.
+/// The compiler registers exit handlers as it first reaches each of its parts, and they destroy its state. Ours waits
+/// for other threads' calls, so it must run before those. Handlers run newest first, so ours is registered again after
+/// each of the process's first compilations. No handler can be removed, so their number is limited.
 fn keep_our_exit_handler_first() {
     const EARLY_COMPILATIONS: usize = 16;
     static COMPILATIONS: AtomicUsize = AtomicUsize::new(0);

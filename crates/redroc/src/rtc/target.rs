@@ -26,6 +26,7 @@ impl Compiler {
             return name.parse();
         }
 
+        // With none listed, the GPU decides. With several, the GPU chooses among them, if there is a GPU.
         let listed = listed_in_environment()?;
         match &listed[..] {
             [] => self.gpu_arch().map_err(explain_missing_gpu),

@@ -33,6 +33,7 @@ pub(super) fn apply(stopped: &str) -> Option<String> {
 
     // Values and blocks are numbered afresh in each function, so each is edited by itself.
     let mut module = String::new();
+    // A line with only a closing brace ends a function.
     for function in lines.split_inclusive(|&line| line == "}") {
         let with_arms_split = structurizer::split_arms(function);
         module += &wide_or::hide_ones(&with_arms_split);

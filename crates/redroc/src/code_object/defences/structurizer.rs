@@ -2,9 +2,10 @@
 //!
 //! The structurizer is the pass that turns branches into the nested form that a wave can run under a mask of lanes.
 //!
-//! Where an arm gives a phi the result of a free instruction, a widening say, the structurizer hoists the instruction
-//! and rewrites the phi as if the arm were the `else` of a plain `if`. In any other shape, some lanes then get another
-//! arm's value. No option turns this off, and no GPU code can be made without the pass.
+//! Where an arm gives a phi the result of an instruction that LLVM counts as costing nothing, a widening say, the
+//! structurizer hoists the instruction and rewrites the phi as if the arm were the `else` of a plain `if`. In any other
+//! shape, some lanes then get another arm's value. No option turns this off, and no GPU code can be made without the
+//! pass.
 //!
 //! The pass looks only at the phi's direct predecessors. So an empty block is put between each such arm and its phi:
 //!
@@ -102,6 +103,8 @@ pub(super) fn split_arms(function: &[&str]) -> String {
 mod tests {
     #[test]
     fn only_a_block_that_computes_its_phis_value_and_jumps_is_split() {
+        // In `f`, block 3 is an arm, and block 5 is not, since its branch is conditional. `g` has a block 3 too, which
+        // feeds no phi and must stay as it is.
         let stopped = "--- |
   define i32 @f(i8 %0, i1 %1) {
     br i1 %1, label %3, label %5
@@ -131,6 +134,7 @@ name: f";
         assert!(defended.contains("[ %4, %end.3 ], [ %6, %5 ], !dbg !1\n"), "{defended}");
         assert!(defended.contains("[ [i8 1, i8 2], %end.3 ], [ poison, %5 ]\n"), "{defended}");
         assert!(defended.ends_with("@g() {\n3:\n  br label %3\n}\n"), "{defended}");
+        // The new branch, the new label, and one input of each of the two phis.
         assert_eq!(defended.matches("end.").count(), 4);
     }
 }

@@ -3,8 +3,9 @@
 //! LLVM splits such an `or` into 32-bit words only after it has selected instructions. If a word of an operand then
 //! turns out to be all ones, the pass `si-fold-operands` folds `x | -1` to `x`. No kernel is fast without that pass.
 //!
-//! Such a word starts as a literal, and is passed on by bitwise instructions. So the values that may have one are
-//! followed through the function, and before one reaches a wide `or` it is xored with a zero that LLVM cannot see.
+//! Such a word starts as a literal, and is passed on by bitwise instructions. So the values that may have one, the
+//! *suspects*, are followed through the function, and before one reaches a wide `or` it is xored with a zero that LLVM
+//! cannot see.
 
 use std::collections::HashSet;
 
@@ -118,6 +119,8 @@ pub(super) fn hide_ones(function: &str) -> String {
 mod tests {
     #[test]
     fn only_an_operand_that_may_have_a_word_of_ones_is_hidden() {
+        // The literal of %2 has a high word of ones, so %2, %4 and %7 are suspects. The literal of %5 has no such word.
+        // Only %9, which comes before its operand's definition, must change: %6 has no suspect, and %8 is not wide.
         let function = "  %9 = or disjoint i64 %1, %4, !dbg !7
   %2 = xor i64 %0, -4294967296
   %4 = lshr i64 %2, 32
@@ -127,6 +130,7 @@ mod tests {
   %8 = or i32 %7, %7
 ";
         let hidden = super::hide_ones(function);
+        // The copy is named after the `or`, 9, and the operand's place among the instruction's words, 4.
         assert!(hidden.contains("%hidden.9.4 = xor i64 %4, %hidden.9.4.zero\n"), "{hidden}");
         assert!(hidden.contains("%9 = or disjoint i64 %1, %hidden.9.4, !dbg !7\n"), "{hidden}");
         assert!(hidden.ends_with(function.split_once('\n').unwrap().1), "{hidden}");

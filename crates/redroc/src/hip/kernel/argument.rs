@@ -3,6 +3,8 @@
 //! HIP takes each argument as a pointer to its bytes, and copies them during the launch call. So an argument is always
 //! a reference: to a plain value, or to the address inside a buffer or view. [`KernelArg`] is the public name of those
 //! references, and [`Sealed`] turns each into an [`Argument`] for `launch` to check.
+//!
+//! A `Block` is the allocation behind a buffer, and a view's `span` is its range of bytes within one.
 
 use std::sync::Arc;
 

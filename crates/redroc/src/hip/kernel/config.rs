@@ -6,6 +6,7 @@ use super::HipFunction;
 use crate::hip::DeviceProperties;
 use crate::{Error, Result};
 
+/// The axes of a grid or a block, for error messages.
 pub(super) const AXIS_NAMES: [char; 3] = ['x', 'y', 'z'];
 
 /// How many threads a kernel runs, and how they are grouped.

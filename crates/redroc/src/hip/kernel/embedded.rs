@@ -7,6 +7,9 @@
 //! `#[kernel]` generates the code that fills the block, so the compiler has checked the arguments' types.
 //!
 //! Only `redroc-device` uses this, at exactly this version. It is outside the compatibility promise.
+//!
+//! A kernel that panics writes its *fault number*, which picks the error's message, to the stream's *status word* in
+//! host memory. To *claim* buffers is to lock the stream, and order it after other streams' work on them.
 
 use std::ffi::c_void;
 use std::sync::{Arc, OnceLock};
@@ -24,7 +27,7 @@ use crate::hip::stream::register_fault_message;
 use crate::hip::{DeviceAddress, HipContext, HipStream, HipView};
 use crate::{Arch, CodeObject, Error, ErrorKind, Result};
 
-/// HIP copies an argument block into a pool of its own, without checking that it fits.
+/// HIP copies an argument block into a pool of its own, without checking that it fits. So a larger block is refused.
 const MAX_BLOCK_BYTES: usize = 4096;
 
 /// All the kernels of one crate.

@@ -2,6 +2,9 @@
 //!
 //! [`HipModule::load_function`] makes a [`HipFunction`]. It stores what every launch is checked against, so that the
 //! checks need no call into HIP: the kernel's parameters, its largest block, and its static shared memory.
+//!
+//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
+//! function writes through the pointer that is named between the bars.
 
 use std::fmt;
 use std::sync::Arc;

@@ -3,6 +3,12 @@
 //! [`LaunchArgs::arg`] compares each argument with the parameter that the code object's metadata lists, and keeps the
 //! first mismatch for [`LaunchArgs::launch`] to return, so that calls can be chained. `launch` checks the rest, claims
 //! the buffers for the stream, has the stream hold the module, and makes the one call into HIP.
+//!
+//! A *block* is the allocation behind a buffer. To *claim* blocks is to lock the stream, and order it after other
+//! streams' work on them. To *hold* the module is to keep it loaded until the launch has run. A kernel reports a fault
+//! by writing a number to the stream's *status word*, in host memory.
+//!
+//! `call!` calls a C function of ROCm, and turns its status into a `Result`.
 
 use std::ffi::c_void;
 use std::fmt;
@@ -181,7 +187,7 @@ impl Fault {
 }
 
 impl HipFunction {
-    /// Makes the launch call, with no checks.
+    /// Makes the launch call, with no checks. HIP's `extra`, its other way to take a kernel's arguments, is null.
     ///
     /// # Safety
     ///

@@ -3,6 +3,9 @@
 //! HIP takes a code object without its length and trusts its tables, so only a checked [`CodeObject`] reaches it.
 //! Everything that needs a module holds an `Arc` of it: its functions, the buffers over its variables, and the streams
 //! and graphs that have its launches. So running code is never unloaded.
+//!
+//! `get!` calls a C function of ROCm, checks its status, and returns what the function writes through the pointer that
+//! is named between the bars.
 
 use std::ffi::{CStr, CString};
 use std::fmt;
@@ -36,7 +39,8 @@ pub struct HipModule {
 
 /// Keeps a code object's bytes until its module is unloaded, since HIP may read them until then.
 ///
-/// Inside a stream callback the unloading is put off. This puts the bytes' release off too, in the same queue.
+/// HIP cannot be called inside a stream callback, so a module that is dropped there is unloaded later, by another
+/// thread. This gives the bytes to the same thread, which drops them after that unloading.
 struct RetainedImage(Arc<[u8]>);
 
 impl Drop for RetainedImage {
@@ -201,6 +205,7 @@ impl HipModule {
             listed.push("…");
         }
 
+        // Every mangled C++ name starts with `_Z`.
         let is_mangled = self.code.kernel_names().any(|known| known.starts_with("_Z") && known.contains(name));
         let advice =
             if is_mangled { ". Declare it `extern \"C\"`, or give the compiler a name expression for it" } else { "" };

@@ -3,6 +3,12 @@
 //! A wrapper owns its library's handle through a [`StreamBound`], which ties the handle to one stream. A public method
 //! runs as a [`routine`](HipStream::routine), checks its arguments with [`check`], and makes each library call inside
 //! [`submit`](HipStream::submit), which orders the buffers and locks the stream.
+//!
+//! A *capture* records a stream's work into a graph in place of running it. To *claim* buffers is to lock the stream,
+//! and order it after other streams' work on them.
+//!
+//! `get!` calls a C function of ROCm, checks its status, and returns what the function writes through the pointer that
+//! is named between the bars.
 
 pub(crate) mod check;
 #[cfg(feature = "rtc")]
@@ -144,6 +150,7 @@ impl HipStream {
         // The library allocates for itself, so the allocator's cache must leave it room.
         // A call without buffers makes a handle or a plan. Those are rare, and are the likeliest to allocate.
         if buffers.is_empty() {
+            // 0 is the size of our own next allocation: there is none.
             self.context().leave_room_for(0);
         } else {
             self.context().leave_room_periodically();

@@ -1,7 +1,7 @@
 //! Ties a maths library's handle to one stream.
 //!
 //! The libraries' handles are not safe to use from two threads at once, and their enqueued work needs them. A
-//! [`StreamBound`] handle is used only under its stream's lock, and the stream holds a share of it until that work is
+//! [`StreamBound`] handle is used only under its stream's lock, and the stream holds an `Arc` of it until that work is
 //! done.
 
 use std::mem::ManuallyDrop;

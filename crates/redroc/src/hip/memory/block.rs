@@ -1,8 +1,9 @@
 //! The memory behind one buffer, and its release once the GPU has finished with it.
 //!
-//! A [`Block`] is the unit of ordering: it remembers the stream that last had work on any part of it, and a stream
-//! *claims* the block before it enqueues more. When the last owner drops the block, its [`Origin`] says where the
-//! memory goes. That last stream's work may still be running, so each way either waits for it or passes it on.
+//! A [`Block`] is the unit of ordering: it remembers the stream that last had work on any part of it, and before a
+//! stream enqueues more, it *claims* the block: it orders itself after that last stream. When the last owner drops the
+//! block, its [`Origin`] says where the memory goes. That last stream's work may still be running, so the release
+//! either waits for it, or leaves the memory's next user to be ordered after it.
 
 use std::any::Any;
 use std::ffi::c_void;
@@ -108,7 +109,8 @@ impl Drop for Block {
         let stream = self.last_stream.get();
         match std::mem::replace(&mut self.origin, Origin::Unowned) {
             Origin::Unowned => {}
-            // Another thread may have held the cache's lock at the fork.
+            // Another thread may have held the cache's lock at the fork, and would never release it here. The block is
+            // leaked.
             Origin::Allocator(_) if is_forked_child() => {}
             Origin::Allocator(allocation) => allocation.give_back(stream),
             Origin::Managed => release::now_or_later(move || Heap::Device.free(address, [&*stream])),

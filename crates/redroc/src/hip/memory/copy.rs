@@ -2,6 +2,11 @@
 //!
 //! A copy between two buffers is only enqueued, since both keep their memory until it is done. A copy to or from a
 //! Rust slice waits before it returns, since nothing keeps the slice borrowed afterwards.
+//!
+//! A *block* is the allocation behind a buffer. To *claim* blocks is to lock the stream, and order it after other
+//! streams' work on them. *Ordinary* host memory is a Rust slice, as opposed to a pinned or managed buffer.
+//!
+//! `call!` calls a C function of ROCm, and turns its status into a `Result`.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -136,8 +141,8 @@ impl HipStream {
         let enqueued = copy();
         drop(queue);
 
-        // The wait follows a failure too, in case part of the copy is under way. If a capture has begun since, that
-        // has done the waiting.
+        // The wait follows a failure too, in case part of the copy is under way. If another thread has begun a graph
+        // capture since, this does not wait, and need not: a capture waits for the stream before it begins.
         self.wait_until_idle()?;
         enqueued?;
         self.take_failure()

@@ -8,6 +8,10 @@
 //! ```
 //!
 //! A rectangle's first row is doubled into its other rows in the same way.
+//!
+//! To *claim* a buffer's *block*, its allocation, is to lock the stream and order it after other streams' work on it.
+//!
+//! `call!` calls a C function of ROCm, and turns its status into a `Result`.
 
 use std::ffi::c_void;
 use std::sync::Arc;
@@ -75,6 +79,7 @@ impl HipStream {
         let start = dst.span.pointer();
         // SAFETY: the rectangle was checked against the block, which is claimed.
         unsafe { self.fill_row(start, width, bytemuck::bytes_of(&value)) }?;
+        // One row is filled so far.
         for Doubling { offset: first_row, len: row_count } in doublings(1, height) {
             let shape = Copy2d { width, height: row_count, src_pitch: pitch, dst_pitch: pitch };
             // SAFETY: both sets of rows are inside the rectangle.

@@ -2,7 +2,11 @@
 //!
 //! The host may touch a [`HipHostSlice`] only through a guard, [`HostRead`] or [`HostWrite`]. Getting a guard waits for
 //! the buffer's earlier work, and the guard's borrow then keeps conflicting work from being enqueued. A graph's replay
-//! borrows nothing, so the block also counts its guards, and a replay is refused while there are any.
+//! borrows nothing, so the buffer's allocation, its `Block`, also counts its guards, and a replay is refused while
+//! there are any.
+//!
+//! `get!` calls a C function of ROCm, checks its status, and returns what the function writes through the pointer that
+//! is named between the bars.
 
 use std::fmt;
 use std::marker::PhantomData;
@@ -76,6 +80,7 @@ impl HipStream {
             .context()
             .with_retry(allocate)
             .map_err(|error| error.prefixed(format_args!("cannot allocate {bytes} managed bytes")))?;
+        // `None`: the memory belongs to no one GPU.
         HipHostSlice::new(Block::new(address, None, Origin::Managed, self.clone()), len).zeroed()
     }
 
@@ -156,6 +161,7 @@ impl<T: Pod> HipHostSlice<T> {
         self.read().map(HostWrite)
     }
 
+    // Defines `len`, `slice`, `reinterpret` and the other methods that all writable buffers have.
     mutable_buffer_methods!();
 }
 

@@ -1,7 +1,10 @@
 //! HIP's own stream-ordered memory pools, which a program may choose in place of this crate's allocator.
 //!
-//! A pool's allocations and frees are enqueued on a stream like other work. Its buffers are ordinary [`HipSlice`]s
-//! that keep the pool alive, and their memory goes back through [`HipMemPool::free`].
+//! A pool's allocations and frees are enqueued on a stream like other work. Its buffers are [`HipSlice`]s like any
+//! other. They keep the pool alive, and their memory goes back through [`HipMemPool::free`].
+//!
+//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
+//! function writes through the pointer that is named between the bars.
 
 use std::sync::Arc;
 

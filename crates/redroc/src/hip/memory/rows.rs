@@ -11,6 +11,10 @@
 //! ```
 //!
 //! The public types count elements. `in_bytes` checks one against its buffer and converts it to bytes for HIP.
+//!
+//! To *claim* a buffer's *block*, its allocation, is to lock the stream and order it after other streams' work on it.
+//!
+//! `call!` calls a C function of ROCm, and turns its status into a `Result`.
 
 use std::ffi::c_void;
 use std::sync::Arc;

@@ -1,7 +1,10 @@
 //! Owned buffers in device memory.
 //!
-//! A [`HipSlice`] is a [`Block`] with an element type and a length. Streams allocate them from the caching allocator,
-//! or they wrap other code's memory. A safe way to get one always writes its elements first.
+//! A [`HipSlice`] is a [`Block`], which is an allocation that remembers its last stream, with an element type and a
+//! length. Streams allocate them from the caching allocator, or they wrap other code's memory. A safe way to get one
+//! always writes its elements first.
+//!
+//! `call!` calls a C function of ROCm, and turns its status into a `Result`.
 
 use std::any::Any;
 use std::fmt;
@@ -129,6 +132,7 @@ impl<T: Pod> HipSlice<T> {
         self.block.last_stream.get()
     }
 
+    // Defines `len`, `slice`, `reinterpret` and the other methods that all writable buffers have.
     mutable_buffer_methods!();
 }
 

@@ -3,6 +3,8 @@
 //! A [`HipView`] is a [`Span`] of bytes with an element type. Every way to make one checks its bounds, so unsafe code
 //! may trust a view's length. [`HipViewMut`] wraps a view that came from a mutable borrow. Calls take
 //! [`DevicePtr`] or [`DevicePtrMut`], and start by turning the buffer into a view.
+//!
+//! A *block* is the allocation behind a buffer. To *claim* it is to order a stream after other streams' work on it.
 
 use std::ffi::c_void;
 use std::fmt;

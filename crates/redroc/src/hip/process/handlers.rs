@@ -1,10 +1,10 @@
-//! The handlers that glibc runs on `exit` and `fork`. They set the flags of the [parent module](super), which
-//! describes the gate that calls pass.
+//! The handlers that glibc runs on `exit` and `fork`. They set the flags of the [parent module](super), which describes
+//! the *gate*: a check in every call into ROCm, which counts the call, and refuses it once the exit has begun.
 //!
-//! Exit handlers run newest first, and ours must run before those of ROCm. Each library registers some as it
-//! loads, so ours is registered again after each load. A library may register more at any later call, though.
-//! So when the main thread exits, ours is registered once more by a thread-local's destructor, since those
-//! run before all exit handlers.
+//! Exit handlers run newest first, and ours must run before those of ROCm, which destroy what other threads' calls are
+//! using. Each library registers some as it loads, so ours is registered again after each load. A library may register
+//! more at any later call, though. So when the main thread exits, ours is registered once more by a thread-local's
+//! destructor, since those run before all exit handlers.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
@@ -145,7 +145,8 @@ fn wait_for_gpus(deadline: Instant) {
         // Dropping a stream would wait for it without a limit.
         std::mem::forget(streams);
         drop(finish);
-        // HIP's thread-locals here must not be destroyed while its handlers run.
+        // If this thread ended, the destructors of HIP's thread-locals would run here while the exiting thread runs
+        // HIP's exit handlers. So it never ends.
         loop {
             std::thread::park();
         }

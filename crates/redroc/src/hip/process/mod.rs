@@ -41,7 +41,8 @@ const WAIT_AT_GATE: Duration = Duration::from_secs(3);
 thread_local! {
     /// Set on the threads that carry out the exit, which the gate lets through.
     static PASSES_CLOSED_GATE: Cell<bool> = const { Cell::new(false) };
-    /// Whether this thread has been refused before. Only its first refusal waits for [`WAIT_AT_GATE`] in any case.
+    /// Whether this thread has been refused before. Its first refusal always sleeps for [`WAIT_AT_GATE`]. Later ones
+    /// sleep only while the exit handler is still waiting.
     static HAS_WAITED_AT_GATE: Cell<bool> = const { Cell::new(false) };
     /// This thread's share of [`CALLS_INSIDE`].
     static OWN_CALLS_INSIDE: Cell<usize> = const { Cell::new(0) };
@@ -101,6 +102,7 @@ impl Drop for CallInProgress {
 fn wait_at_closed_gate() -> Error {
     // The refused call may be a wait for work that still uses the caller's memory. So the thread must not go on, and
     // free that memory, before the exit handler has waited for the GPUs.
+    // `replace` gives `false` only the first time, so a thread's first refusal sleeps at least once.
     while !HAS_WAITED_AT_GATE.replace(true) || !HAS_WAITED_FOR_GPUS.load(SeqCst) {
         std::thread::sleep(WAIT_AT_GATE);
     }

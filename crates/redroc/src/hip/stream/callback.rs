@@ -1,8 +1,10 @@
 //! Host code that runs in a stream's order.
 //!
-//! HIP calls [`run_callback`] with the user's closure. While that runs, the thread's
-//! [callback flag](crate::hip::callback_flag) is set, so that GPU calls are refused and destructors are put off. A
-//! panic must not unwind into HIP, so it is caught and kept for the stream's next synchronisation.
+//! HIP calls [`run_callback`] with the user's closure. While that runs, the thread's [callback
+//! flag](crate::hip::callback_flag) is set, so that GPU calls are refused and destructors that need HIP run later, on
+//! another thread. A panic must not unwind into HIP, so it is caught and kept for the stream's next synchronisation.
+//!
+//! `call!` calls a C function of ROCm, and turns its status into a `Result`.
 
 use std::any::Any;
 use std::ffi::c_void;
@@ -20,6 +22,7 @@ type Callback = Box<dyn FnOnce() + Send>;
 unsafe extern "C" fn run_callback(_: hipStream_t, _: hipError_t, callback: *mut c_void) {
     // SAFETY: `add_callback` gave HIP this box, and HIP calls back once.
     let callback = unsafe { Box::from_raw(callback.cast::<Callback>()) };
+    // The debug check of the order of locks must not count what this thread holds against the user's code.
     lock::with_empty_record(|| callback_flag::set_during(callback));
 }
 

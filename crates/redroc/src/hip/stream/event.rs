@@ -1,10 +1,13 @@
 //! Events: points in a stream's work, which the host and other streams can wait for.
 //!
-//! An event is recorded once, when it is made. Recording ends one of the stream's [epochs](super::queue), so finding an
-//! event complete also lets the stream drop what the work before the event needed.
+//! An event is recorded once, when it is made. Recording ends one of the stream's [epochs](super::queue), the numbered
+//! stretches of its work, so finding an event complete also lets the stream drop what the work before the event needed.
 //!
 //! A capture waits for its stream before it begins. So while an event's stream is capturing, the event counts as
 //! complete, and HIP is not asked.
+//!
+//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
+//! function writes through the pointer that is named between the bars.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -46,6 +49,7 @@ impl HipStream {
     /// [`InvalidArgument`](crate::ErrorKind::InvalidArgument) while the stream is capturing, and the
     /// [common errors](crate::hip#common-errors).
     pub fn record_event(self: &Arc<Self>) -> Result<HipEvent> {
+        // Without timing.
         self.record(false)
     }
 

@@ -1,12 +1,14 @@
 //! Keeps the failures that HIP knows nothing of until the next synchronisation reports them.
 //!
-//! There are two kinds: a stream callback's panic, and a kernel fault, which arrives in a
-//! [status word](super::status). Each stream has a [`StreamFailures`] for them.
+//! There are two kinds: a stream callback's panic, and a kernel fault, which arrives in a [status word](super::status):
+//! a word of host memory that a kernel writes when it panics or fails a check. Each stream has a [`StreamFailures`] for
+//! them.
 //!
 //! A wait must report a fault in any work that it depends on. So a stream *watches* its own status word, and also the
 //! words of the graphs that it replays and of the streams that it waits for. It stops watching a word once the
-//! [epoch](super::queue) of that work is done. A fault that some wait has reported is not passed on to further
-//! streams. The unreported faults of a dropped stream go to its context, for [`HipContext::synchronize`].
+//! [epoch](super::queue) of that work is done: the stretch of the stream's work up to its next event or wait. A fault
+//! that some wait has reported is not passed on to further streams. The unreported faults of a dropped stream go to its
+//! context, for [`HipContext::synchronize`].
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
@@ -90,8 +92,11 @@ impl KernelFaults {
     fn add(&mut self, new: KernelFault) {
         let of_same_word = self.0.iter_mut().find(|known| Arc::ptr_eq(&known.reported_count, &new.reported_count));
         match of_same_word {
+            // The word has no entry yet.
             None => self.0.push(new),
+            // The entry covers the new fault already.
             Some(known) if known.count >= new.count => {}
+            // Everything in the entry has been reported, so the new fault replaces it.
             Some(known) if known.is_reported() => *known = new,
             // The earlier fault is still unreported, so its number stays.
             Some(known) => known.count = new.count,

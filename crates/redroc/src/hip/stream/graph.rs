@@ -7,6 +7,13 @@
 //! HIP invalidates a capture when something waits for the stream or for a whole GPU. This crate's own waits are
 //! therefore refused meanwhile: those for one stream by its `is_capturing` flag, and those for a GPU by
 //! [`CAPTURE_COUNT`].
+//!
+//! A *block* is the allocation behind a buffer, and a *share* of something is an `Arc` of it. To *claim* blocks is to
+//! lock the stream, and order it after other streams' work on them. A *status word* is host memory that a kernel writes
+//! to report a panic or a failed check.
+//!
+//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
+//! function writes through the pointer that is named between the bars.
 
 use std::fmt;
 use std::ptr::null_mut;
@@ -65,7 +72,8 @@ pub struct HipGraph {
     context: Arc<HipContext>,
 }
 
-/// The part of a graph that a stream holds until a replay is done. The fields must drop in this order.
+/// The part of a graph that a stream holds until a replay is done. The fields must drop in this order, so that the
+/// graph is destroyed before the modules and the status word that its kernels use.
 struct Executable {
     handle: Handle<hipGraphExec>,
     _graph: Handle<ihipGraph>,
@@ -110,7 +118,8 @@ impl Drop for OpenCapture<'_> {
     }
 }
 
-/// HIP orders a graph by recursion, with a stack frame of a few hundred bytes for each node of a chain.
+/// HIP orders a graph by recursion, with a stack frame of a few hundred bytes for each node of a chain. This leaves a
+/// margin.
 const STACK_BYTES_PER_NODE: usize = 2048;
 /// A graph of up to this many nodes is instantiated on the caller's stack.
 const FEW_NODES: usize = 128;

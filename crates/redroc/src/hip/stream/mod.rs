@@ -12,6 +12,9 @@
 //!
 //! A stream has two locks, since waiting must not hold up the threads that enqueue. Enqueuing holds `queue`. Waiting
 //! holds only a read of `is_capturing`, because a wait would invalidate a capture that began during it.
+//!
+//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
+//! function writes through the pointer that is named between the bars.
 
 mod callback;
 mod event;
@@ -239,8 +242,8 @@ impl HipStream {
         if *is_capturing { Ok(None) } else { call().map(Some) }
     }
 
-    /// Runs steps that must all take effect at once, so no capture may begin between them. If the stream is capturing,
-    /// this fails with an error that names the operation as `what`.
+    /// Runs steps that must all really run, so no capture may begin between them and record the rest into a graph. If
+    /// the stream is capturing, this fails with an error that names the operation as `what`.
     pub(crate) fn outside_capture<R>(&self, what: &str, steps: impl FnOnce() -> Result<R>) -> Result<R> {
         self.unless_capturing(steps)?.ok_or_else(|| refused_in_capture(what))
     }
@@ -345,6 +348,7 @@ mod tests {
     impl Drop for SlowHandle {
         fn drop(&mut self) {
             self.ask_for_capture.send(()).unwrap();
+            // A correct stream holds the capture back, so this times out. The length of the wait is arbitrary.
             let began = self.capture_began.get_mut().unwrap().recv_timeout(Duration::from_millis(200));
             self.report_overlap.send(began.is_ok()).unwrap();
         }
@@ -352,6 +356,7 @@ mod tests {
 
     #[test]
     fn no_capture_begins_while_a_finished_handle_ends() {
+        // Waiting for the stream, and waiting for an event, each drop what the finished work held.
         for by_event in [false, true] {
             let stream = HipContext::new(0).unwrap().new_stream().unwrap();
             let (ask_for_capture, asked) = channel();

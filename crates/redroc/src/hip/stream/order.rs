@@ -1,12 +1,14 @@
 //! Keeps the work on each buffer in order, across streams and threads.
 //!
-//! Each buffer's [`Block`] remembers the stream that last had work on it. Before a stream enqueues work, it
-//! [claims](HipStream::claim) the blocks of that work. A block that was last used elsewhere is handed over: an event is
-//! recorded on its old stream, and the new stream waits for that event.
+//! Each buffer's allocation, its [`Block`], remembers the stream that last had work on it. Before a stream enqueues
+//! work, it [claims](HipStream::claim) the blocks of that work. A block that was last used elsewhere is handed over: an
+//! event is recorded on its old stream, and the new stream waits for that event.
 //!
 //! A block's last stream changes only while both the old and the new stream are locked. A thread that holds its own
 //! stream's lock and finds all its blocks already there can therefore enqueue at once: the usual case takes one lock,
 //! however many buffers there are.
+//!
+//! `call!` calls a C function of ROCm, and turns its status into a `Result`.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicPtr, Ordering::SeqCst};
@@ -49,7 +51,7 @@ impl LastStream {
 
 impl HipStream {
     /// Orders this stream after all earlier work on the blocks, and locks it. Work that is enqueued under the lock
-    /// counts as the blocks' latest. During a capture, the graph also takes a share of each block.
+    /// counts as the blocks' latest. During a capture, the graph also keeps each block alive.
     #[inline]
     pub(in crate::hip) fn claim<'s>(self: &'s Arc<Self>, blocks: &[&Arc<Block>]) -> Result<MutexGuard<'s, Queue>> {
         check_may_use_gpu()?;

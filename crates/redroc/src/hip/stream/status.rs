@@ -5,6 +5,9 @@
 //! memory that the GPU can reach, so neither the launch nor the later check calls HIP.
 //!
 //! This module owns the words and the messages. [`failures`](super::failures) decides which wait reports a fault.
+//!
+//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
+//! function writes through the pointer that is named between the bars.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
@@ -38,6 +41,7 @@ struct MappedWord {
     device: DeviceAddress,
 }
 
+/// Words of 4 bytes in a page of 4096.
 const WORDS_PER_PAGE: usize = 1024;
 
 #[repr(align(4096))]

@@ -30,10 +30,11 @@ use super::free_list::{FreeList, FreeRange, RangeKind};
 
 /// A cached request is rounded up to a multiple of this, which keeps the blocks of a split segment aligned.
 pub(super) const GRANULE: usize = 512;
-/// What may be cached however little is in use. The documented 64 MiB leaves the rest for rounding.
+/// What may be cached however little is in use. `allocator_stats` promises 64 MiB, and the other 16 MiB are a margin
+/// for rounding.
 pub(super) const SLACK: usize = 48 << 20;
-/// A smaller request always gets a segment to itself. HIP packs small allocations already, and an overrun
-/// then still leaves its allocation, where the emulator sees it.
+/// A smaller request always gets a segment to itself. HIP packs small allocations already, and a kernel that overruns
+/// such a buffer then runs out of its allocation, which the emulator detects, and not into a neighbouring block.
 const SMALLEST_SPLIT: usize = 1 << 20;
 /// A request does not split a segment that is more than this many times its size.
 const LARGEST_SPLIT_RATIO: usize = 16;
@@ -176,6 +177,7 @@ impl<S> Cache<S> {
 
     /// Whether a request may take a part of an unused segment.
     fn may_split(&self, segment_bytes: usize, requested: usize) -> bool {
+        // The module's bound on split segments: 3/8 · peak + SLACK.
         let limit_by_peak = self.peak_with(requested) / 8 * 3 + SLACK;
         let limit_by_capacity = self.capacity() / SPLIT_FRACTION_OF_CAPACITY;
         let is_large_enough = requested >= segment_bytes / LARGEST_SPLIT_RATIO;
@@ -267,6 +269,7 @@ impl<S> Cache<S> {
     /// A cached segment that is only just too small suggests a buffer that grows, as a key-value cache does,
     /// so the new one gets room to grow. Any other request, such as a model's weights, wastes nothing.
     pub fn segment_size_for(&self, stream: &Arc<S>, requested: usize) -> usize {
+        // At most an eighth and one granule smaller than the request.
         let just_too_small = (requested - requested / 8).saturating_sub(GRANULE);
         let nearest = self.free.at_least(stream, RangeKind::Segment, just_too_small).next();
         let is_growing = nearest.is_some_and(|range| range.bytes < requested);
@@ -276,6 +279,7 @@ impl<S> Cache<S> {
     /// By how many bytes a new segment for a request would take the cache over its bound.
     pub fn excess_with(&self, segment_bytes: usize, requested: usize) -> usize {
         let peak = self.peak_with(requested);
+        // The module's bound on all segments: 3/2 · peak + SLACK.
         let bound = peak.saturating_add(peak / 2).saturating_add(SLACK).min(self.capacity());
         self.held_bytes.saturating_add(segment_bytes).saturating_sub(bound)
     }

@@ -1,4 +1,8 @@
 //! Tests the cache with made-up addresses and streams. That needs no GPU, and so affords far more steps.
+//!
+//! A *segment* is one allocation from HIP, and a *block* is the part of it that one buffer has. A *miss* is a request
+//! that needs a new segment. *The bound* is the cache's promise to hold at most 3/2 of the peak of the live bytes, plus
+//! `SLACK`. The first argument of `allocate` and `free` is the stream's number. Counts of steps are arbitrary.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -29,6 +33,7 @@ struct Model {
 impl Model {
     fn new() -> Self {
         Self {
+            // Neither the memory's size nor the user's limit applies.
             cache: Cache::new(usize::MAX, usize::MAX),
             streams: [0, 1, 2].map(Arc::new),
             next_address: GRANULE,
@@ -95,6 +100,8 @@ impl Model {
 
 #[test]
 fn growing_buffers_stay_within_the_bound_and_rarely_miss() {
+    // Like a key-value cache, each of 16 buffers is replaced at every step by one that is 16 KiB longer. A new segment
+    // gets an eighth of room to grow, so misses get rarer as the buffers grow. `most_misses` is a fraction of requests.
     for (steps, most_misses) in [(400, 0.15), (4000, 0.025)] {
         let mut model = Model::new();
         let mut layers: Vec<_> = (0..16).map(|_| model.allocate(0, 1)).collect();
@@ -113,8 +120,11 @@ fn random_sizes_on_random_streams_stay_within_the_bound_and_all_comes_back() {
     for seed in 0..24 {
         let mut rng = SmallRng::seed_from_u64(seed);
         let mut model = Model::new();
+        // One to three streams, and from 2 to 128 buffers at a time.
         let streams = 1 + seed as usize % 3;
         let mut slots = vec![None; 1 << rng.random_range(1..8)];
+        // Sizes are spread evenly in their logarithm, from a floor of up to 64 MiB to 512 MiB. So they fall on both
+        // sides of `SMALLEST_SPLIT`, which is 1 MiB.
         let log2_smallest: f64 = rng.random_range(0.0..26.0);
         for _ in 0..3000 {
             let slot = rng.random_range(0..slots.len());
@@ -139,6 +149,9 @@ fn random_sizes_on_random_streams_stay_within_the_bound_and_all_comes_back() {
 #[test]
 fn small_survivors_cannot_strand_large_segments() {
     let mut model = Model::new();
+    // Each round frees a segment that is larger than any before, and then leaves one piece of 40 MiB alive. A piece is
+    // over 1/16 of that segment (`LARGEST_SPLIT_RATIO`), so only the limit on split bytes keeps a survivor out of every
+    // such segment. `allocate` checks the bound.
     for round in 0..100 {
         let large = model.allocate(0, 512 * MIB + round * MIB);
         model.free(0, large);
@@ -151,10 +164,12 @@ fn small_survivors_cannot_strand_large_segments() {
 #[test]
 fn a_segment_is_split_and_joined_again() {
     let mut model = Model::new();
+    // 30 MiB is within `SLACK`, so the segment may be split, and each third is above `SMALLEST_SPLIT`.
     let whole = model.allocate(0, 30 * MIB);
     model.free(0, whole);
     let thirds = [(); 3].map(|()| model.allocate(0, 10 * MIB));
     assert_eq!(thirds.map(|third| third.address - whole.address), [0, 10 * MIB, 20 * MIB]);
+    // The middle third is freed last, and must join both its neighbours.
     [0, 2, 1].into_iter().for_each(|index| model.free(0, thirds[index]));
     assert_eq!(model.allocate(0, 30 * MIB).address, whole.address);
     assert_eq!(model.cache.stats().misses, 1);
@@ -171,6 +186,7 @@ fn gaps_of_two_streams_join_only_when_handed_over() {
     model.free(1, halves[1]);
 
     let [first, second, _] = &model.streams;
+    // The second half was freed after this time, so it stays with its stream.
     model.cache.hand_over(second, first, before_second);
     assert!(model.cache.best_fit(first, 20 * MIB).is_none());
     model.cache.hand_over(second, first, model.cache.clock());
@@ -180,8 +196,10 @@ fn gaps_of_two_streams_join_only_when_handed_over() {
 #[test]
 fn a_repeated_step_stops_missing() {
     let mut model = Model::new();
+    // Like a model's weights, this stays live. It raises the peak, and with it what the cache may hold.
     let _weights = model.allocate(0, 2000 * MIB);
     let mut misses = Vec::new();
+    // Each step makes the same 300 requests, of 256 bytes to 64 MiB, and keeps the latest six alive.
     for _ in 0..6 {
         let mut rng = SmallRng::seed_from_u64(1);
         let mut live = std::collections::VecDeque::new();
@@ -194,5 +212,6 @@ fn a_repeated_step_stops_missing() {
         live.into_iter().for_each(|placement| model.free(0, placement));
         misses.push(model.cache.stats().misses);
     }
+    // The counts are running totals, so the last two steps had no miss.
     assert_eq!(misses[3], misses[5], "{misses:?}");
 }

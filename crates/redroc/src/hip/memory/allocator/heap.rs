@@ -1,4 +1,7 @@
 //! The kinds of memory that the allocator caches, and HIP's calls for each.
+//!
+//! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
+//! function writes through the pointer that is named between the bars.
 
 use std::ffi::c_void;
 
@@ -36,7 +39,7 @@ impl Heap {
     ///
     /// It can fail only once the GPU has faulted, which every other call reports too.
     pub fn free<'a>(self, address: usize, streams: impl IntoIterator<Item = &'a HipStream>) {
-        // HIP waits too, but only for the GPU that holds the memory.
+        // HIP's free waits too, but only for the GPU that holds the memory, and these streams may be another GPU's.
         for stream in streams {
             let _ = stream.wait_until_idle();
         }

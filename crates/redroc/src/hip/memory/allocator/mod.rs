@@ -67,6 +67,7 @@ impl Allocators {
     pub fn from_environment(device_bytes: usize) -> Result<Self> {
         let settings = Settings::from_environment()?;
         let device = Cache::new(device_bytes, settings.device_limit);
+        // The size of the host's memory is not known here, so only the user's limit applies.
         let pinned = Cache::new(usize::MAX, settings.pinned_limit);
         Ok(Self {
             caching: settings.caching,
@@ -240,6 +241,7 @@ impl HipContext {
         check_may_use_gpu()?;
         let mut cache = self.allocators.cache(heap);
         cache.limit = bytes.unwrap_or(usize::MAX);
+        // With no new segment and no request, this is by how much the cache is over its bound now.
         let excess = cache.excess_with(0, 0);
         let evicted = cache.evict(excess);
         drop(cache);

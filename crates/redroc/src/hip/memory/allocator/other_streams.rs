@@ -3,6 +3,9 @@
 //! This is the allocator's second choice, after the stream's own cached memory and before a new allocation. Each other
 //! stream makes an [`Offer`] of its best fit. The smallest offer of an idle stream is taken, or that of a busy stream
 //! if it is worth the wait.
+//!
+//! The *taker* is the stream that makes the request. A *segment* is one allocation from HIP, and a stream's *best fit*
+//! is the free range of its own that would serve the request.
 
 use std::sync::Arc;
 

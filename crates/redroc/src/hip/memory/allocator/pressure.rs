@@ -4,6 +4,8 @@
 //! memory is free. It matters most, since a library that cannot load its kernels may abort, or never try
 //! to load them again. The second is for a call that runs out all the same: the cache is emptied, and
 //! the call is made once more.
+//!
+//! `call!` calls a C function of ROCm, and turns its status into a `Result`.
 
 use std::time::{Duration, Instant};
 
@@ -24,6 +26,7 @@ const SCARCE: usize = 64 << 20;
 /// Asking for the free memory takes microseconds with one driver, and far longer with another. Library calls
 /// ask again only after this many times as long as the last answer took, so it costs them 1% at most.
 const PAUSE_FACTOR: u32 = 100;
+/// However slow an answer was, library calls ask again after this long.
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
 
 impl HipContext {
@@ -52,6 +55,7 @@ impl HipContext {
         let Some(mut next_check) = self.allocators.next_pressure_check.try_lock() else { return };
         let start = Instant::now();
         if start >= *next_check {
+            // With 0 bytes to allocate, this only restores the headroom.
             self.leave_room_for(0);
             let pause = (start.elapsed() * PAUSE_FACTOR).min(LONGEST_PAUSE);
             *next_check = Instant::now() + pause;
@@ -82,6 +86,7 @@ impl HipContext {
         let is_own = |stream: &HipStream| stream.context().ordinal() == self.ordinal();
         let evicted = self.allocators.cache(Heap::Device).evict_where(is_own);
         for segment in &evicted {
+            // The empty list is the streams to wait for, which would take their locks.
             Heap::Device.free(segment.address, []);
         }
         let freed_any = !evicted.is_empty();

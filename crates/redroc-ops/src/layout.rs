@@ -146,6 +146,7 @@ impl Layout {
         }
         let mut expected_stride = 1;
         for (len, stride) in self.axes().rev() {
+            // An axis of length 1 takes no step, so its stride may be anything.
             if len != 1 && stride != expected_stride {
                 return false;
             }

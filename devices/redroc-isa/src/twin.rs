@@ -1,5 +1,7 @@
 //! Follows uninitialised data through a wave's registers, for the [checker](crate::check).
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! When a wave first loads uninitialised data, it is copied. From then on the copy, its *twin*, runs each op after
 //! the wave does, but loads every uninitialised bit inverted. Wherever the two differ, a value depends on
 //! uninitialised data, so no operation needs a rule of its own. A difference is reported once it reaches a branch,
@@ -10,6 +12,10 @@
 //!
 //! An *op* is an instruction, or one step of it, bound to the *handler* function that runs it for a whole wave. A
 //! *half* is 32 lanes of a wave, which has one or two.
+//!
+//! A `Role` says which operand is meant: one of the three sources, or the destination `Dst`.
+//! `word(operand, n, half, …)` reads the raw bits of an operand's register `n`, counting from 0, in each lane of a
+//! half.
 
 use crate::decode::{ACCUMULATORS, Operand, Role, Size};
 use crate::exec::{Context, Op, OpClass, OpResult, Stop};

@@ -1,5 +1,7 @@
 //! One wave's registers, and the reads and writes of operands that every handler is built from.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! As on the hardware, a 64-lane wave is two *halves* of 32 lanes that take each vector instruction in turn. Vector
 //! operations are therefore written, and compiled, for one width only: a handler loops over [`Wave::halves`], and
 //! works on arrays of [`Lanes`] in loops that the compiler vectorises.

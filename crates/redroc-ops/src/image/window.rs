@@ -74,6 +74,7 @@ impl Window {
         let along = |axis: usize| -> Result<usize> {
             let padded = image[axis].saturating_add(2 * self.padding[axis]);
             let span = (self.size[axis] - 1) * self.dilation[axis] + 1;
+            // The upper limit also refuses a sum that saturated above.
             ensure!(span <= padded && padded < 1 << 62, "{self:?} does not fit an image of {height}×{width}");
             Ok((padded - span) / self.stride[axis] + 1)
         };

@@ -36,6 +36,7 @@ pub(crate) fn rows_per_pass(m: usize) -> usize {
 pub(crate) fn is_packable_along(tensor: &Tensor, axis: usize, width: usize) -> bool {
     let is_multiple = |number: usize| number & (width - 1) == 0;
     let allows_packs = |(number, (len, stride)): (usize, (usize, isize))| {
+        // A step along any other axis must keep packs aligned. An axis of length 1 takes no step.
         if number == axis { stride == 1 && is_multiple(len) } else { len == 1 || is_multiple(stride.unsigned_abs()) }
     };
     tensor.is_aligned(width) && tensor.layout().axes().enumerate().all(allows_packs)

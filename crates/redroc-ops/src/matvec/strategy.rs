@@ -98,6 +98,8 @@ impl Strategy {
         );
 
         let densest_along_k = w_axes.row_stride.unsigned_abs() <= w_axes.column_stride.unsigned_abs();
+        // An axis of length 1 has no neighbouring elements, so its stride says nothing, and the threads lie along the
+        // other axis: along k (`Dots`) if n is 1, and otherwise along n (`Columns`) if k is 1.
         let threads = if n == 1 || (k > 1 && densest_along_k) {
             ThreadLayout::for_dots(x, w, k, n, products)
         } else {

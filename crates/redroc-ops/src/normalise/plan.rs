@@ -111,6 +111,8 @@ pub(super) fn run(stream: &Arc<HipStream>, call: &Normalisation, x: &Tensor, out
     let chunks_per_row = length.div_ceil(chunk_len);
     let chunks = walk.count() * chunks_per_row;
     let tiles = chunks.div_ceil(workgroup_size / group_size);
+    // Taking several tiles saves reading the weight again. That works only if each row is one chunk, so that every tile
+    // needs the same columns of the weight.
     let tiles_per_workgroup = if chunks_per_row == 1 && weight.is_some() {
         let wanted_workgroups = multiprocessors(stream) * WORKGROUPS_PER_MULTIPROCESSOR;
         (tiles / wanted_workgroups).clamp(1, MAX_TILES_PER_WORKGROUP)

@@ -128,6 +128,7 @@ fn kept_axes(x: &Tensor, is_reduced: &[bool], out: &Tensor) -> Axes<2> {
 /// Checks that the reduction is defined for these types, and for `length` elements per result.
 fn check_reduction(reduction: Reduction, x: &Tensor, out: DType, length: usize) -> Result<()> {
     ensure!(
+        // Of no elements, the sum is 0, the product 1 and the mean 0 / 0. The others have no such value.
         length > 0 || matches!(reduction, Reduction::Sum | Reduction::Product | Reduction::Mean),
         "{reduction:?} needs an element, but a reduced axis of the shape {:?} is empty",
         x.shape()

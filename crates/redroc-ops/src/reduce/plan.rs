@@ -78,6 +78,7 @@ impl Strategy {
     fn choose(x: &Tensor, wanted_workgroups: usize, kept: Axes<2>, reduced: Axes<1>) -> Self {
         let kept_stride = kept.inner().strides[IN].unsigned_abs();
         let reduced_stride = reduced.inner().strides[IN].unsigned_abs();
+        // A kept axis of length 1 has no neighbouring outputs to spread threads over, whatever its stride.
         if kept.inner().len > 1 && kept_stride < reduced_stride {
             Self::by_columns(x, wanted_workgroups, kept, reduced)
         } else {

@@ -75,6 +75,7 @@ impl Plan {
         // Neighbouring threads go the way in which the input is densest: along a line, or across the lines.
         // Operand 0 is the input.
         let across = lines.across.inner();
+        // An axis of length 1 has no neighbouring lines, so its stride does not count.
         let by_columns = across.len > 1 && across.strides[0].unsigned_abs() < lines.along.strides[0].unsigned_abs();
         let min_lines_per_tile = if by_columns { across.len.min(MAX_ADJACENT_LINES).next_power_of_two() } else { 1 };
         let threads_per_line = length.div_ceil(PER_THREAD).min(BLOCK / min_lines_per_tile).next_power_of_two();

@@ -182,6 +182,7 @@ impl<'a> Geometry<'a> {
         let max_width = self.target.dtype().max_vector_width();
         let axes = self.axes(0);
         let inner = axes.inner();
+        // A step along the innermost axis must go to the next line, at the same rank of the same sorted indices.
         let lines_share_indices = inner.strides[SORTED] == 0 && inner.strides[LINE] == 1 && inner.strides[RANK] == 0;
         let allows_packs = |operand: usize, tensor: &Tensor| {
             axes.is_packable(operand, max_width)

@@ -5,6 +5,9 @@
 //! computed as Cᵀ = BᵀAᵀ, and no data is moved. An operand's `form` says whether it is transposed or conjugated,
 //! relative to the column-major matrix that BLAS sees in its memory.
 //!
+//! `routine!` turns each `impl` inside it into a public trait and its implementation for `RocBlas`, and starts each
+//! method's errors with the method's name.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `self.run` makes a rocBLAS call with the stream
 //! locked, after the earlier work on the buffers whose `span`s it is given.
 

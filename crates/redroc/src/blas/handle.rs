@@ -4,6 +4,10 @@
 //! device memory. Between calls the handle is in host mode. [`RocBlas::run_reduction`] switches to device mode for one
 //! call, and switches back before the stream is unlocked.
 //!
+//! Calls on the handle end in the stream's `submit`. That checks that the GPU can reach the listed buffers, orders the
+//! stream after their earlier work, and makes the call with the stream locked. It keeps the handle alive until the GPU
+//! is done, and fails during a graph capture.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `create!` calls a C constructor, and pairs the new
 //! object with the destructor that runs on drop (`unless_faulted` skips that after a GPU fault).
 

@@ -11,6 +11,9 @@
 //!
 //! `self.run` makes a rocBLAS call with the stream locked, after the earlier work on the buffers whose `span`s it is
 //! given.
+//!
+//! `routine!` turns each `impl` inside it into a public trait and its implementation for `RocBlas`, and starts each
+//! method's errors with the method's name.
 
 use redroc_sys::rocblas::{self, rocblas_operation, rocblas_side};
 

@@ -9,6 +9,9 @@
 //!
 //! `self.run` makes a rocBLAS call with the stream locked, after the earlier work on the buffers whose `span`s it is
 //! given. `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back.
+//!
+//! `routine!` turns each `impl` inside it into a public trait and its implementation for `RocBlas`, and starts each
+//! method's errors with the method's name.
 
 use num_complex::Complex64;
 

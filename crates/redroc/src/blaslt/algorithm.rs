@@ -4,6 +4,9 @@
 //! [`Problem`], and gets a ranked list of algorithms from the library's heuristic. Each [`Algorithm`] keeps those
 //! descriptors, so [`HipBlasLt::run`] only has to supply buffers, scalars and workspace. `matmul` calls both.
 //!
+//! `submit` makes a hipBLASLt call with the stream locked, so that no other thread uses the handle, and orders it after
+//! the earlier work on the buffers whose `span`s it is given. It fails during a graph capture.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
 //! through the argument between the bars.
 

@@ -5,6 +5,8 @@
 //! the pool when it is dropped. Before a new handle is created, [`try_allocation`] makes the same HIP calls, so that a
 //! failure becomes an error.
 //!
+//! `submit_without_owner` runs a closure with the stream locked and its GPU current, and fails during a graph capture.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
 //! through the argument between the bars.
 

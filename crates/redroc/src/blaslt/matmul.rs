@@ -11,6 +11,9 @@
 //!
 //! The kernels can add only a bias that runs along the contiguous direction of `d`: one value for each row of a
 //! column-major `d`, or for each column of a row-major one. Such a bias is *fused*.
+//!
+//! `matmul` and `algorithms` run inside `routine`, which fails during a graph capture, keeps one from beginning between
+//! the steps, and starts each error with the method's name.
 
 use std::collections::HashMap;
 use std::fmt;

@@ -103,6 +103,7 @@ fn check_shapes(a: Layout, b: Layout, c: Layout, d: Layout) -> Result<()> {
         return refuse(format!("`c` is {:?} and `d` is {:?}, but hipBLASLt needs them in one order", c.order, d.order));
     }
     for (name, input) in [("a", a), ("b", b), ("c", c)] {
+        // A single matrix gets a stride of zero, so it serves for the whole batch.
         if input.batch != 1 && input.batch != d.batch {
             return refuse(format!(
                 "`{name}` is a batch of {}, but must be one matrix or, like `d`, a batch of {}",

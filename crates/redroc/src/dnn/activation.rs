@@ -3,6 +3,9 @@
 //! MIOpen's kernels turn ReLU(−∞) into NaN, clip a NaN to 0, and overflow in the `f16` gradient of softplus. So both
 //! passes run the elementwise kernels of `activation.hip`, which compute in `f32` and take the function as a number.
 //!
+//! Both passes run inside `routine`, which fails during a graph capture, keeps one from beginning between the steps,
+//! and starts each error with the method's name.
+//!
 //! `require!` returns an `InvalidArgument` error unless its condition holds. `launch!` compiles a kernel on first use,
 //! and launches it with a number of workgroups and a list of arguments.
 

@@ -6,6 +6,9 @@
 //! The elements that share a mean are one of the [`Segments`] of a reduction. Training and the backward pass each
 //! launch a reduction over the segments, and then an elementwise kernel. Inference needs only the elementwise kernel.
 //!
+//! `routine` runs the steps of each pass with no graph capture under way: it fails during one, and lets none begin. It
+//! also starts each error with the method's name.
+//!
 //! `require!` returns an `InvalidArgument` error unless its condition holds. `launch!` compiles a kernel on first use,
 //! and launches it with a number of workgroups and a list of arguments.
 

@@ -6,6 +6,9 @@
 //!
 //! A target of `n` labels has `2n + 1` *states*: its labels, with a blank before, between and after them.
 //!
+//! `routine` runs the steps of the loss with no graph capture under way: it fails during one, and lets none begin. It
+//! also starts each error with the method's name.
+//!
 //! `require!` returns an `InvalidArgument` error unless its condition holds. `launch!` compiles a kernel on first use,
 //! and launches it with a number of workgroups and a list of arguments.
 

@@ -4,6 +4,9 @@
 //! them, so a second call would drop the same elements. Each forward pass therefore seeds new generators, and returns
 //! them in a [`DropoutMask`] with MIOpen's record of the elements that it kept.
 //!
+//! `submit` makes an MIOpen call with the stream locked, so that no other thread uses the handle, and orders it after
+//! the earlier work on the buffers whose `span`s it is given. It fails during a graph capture.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
 //! through the argument between the bars. `descriptor!` creates an empty MIOpen descriptor that is destroyed on drop.
 //! `require!` returns an `InvalidArgument` error unless its condition holds.

@@ -4,6 +4,10 @@
 //! tensors to those operators and executes the plan. Some of MIOpen's fused activations mishandle NaNs, infinities or
 //! small values, so [`ActivationPlan`] decides what MIOpen is asked for, and what redroc's own kernel does afterwards.
 //!
+//! `submit` makes an MIOpen call with the stream locked, so that no other thread uses the handle, and orders it after
+//! the earlier work on the buffers whose `span`s it is given. `routine` keeps a whole method out of any graph capture
+//! (it fails during one), and starts each error with the method's name.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
 //! through the argument between the bars. `create!` calls a C constructor, and pairs the new object with the destructor
 //! that runs on drop. `descriptor!` creates an empty MIOpen descriptor that is destroyed on drop. `ONE` and `ZERO` are

@@ -3,6 +3,10 @@
 //! Each operation's module adds its methods to [`Miopen`]. A method either calls MIOpen through [`Miopen::submit`],
 //! or launches one of redroc's own kernels, which the handle caches (see [`kernels`](super::kernels)).
 //!
+//! Calls on the handle end in the stream's `submit`. That checks that the GPU can reach the listed buffers, orders the
+//! stream after their earlier work, and makes the call with the stream locked. It keeps the handle alive until the GPU
+//! is done, and fails during a graph capture.
+//!
 //! `create!` calls a C constructor, and pairs the new object with the destructor that runs on drop (`unless_faulted`
 //! skips that after a GPU fault).
 

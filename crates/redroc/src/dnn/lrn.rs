@@ -4,6 +4,9 @@
 //! to all the channels that follow. They also square `f16` in `f16`. So both passes run the kernels of `lrn.hip`,
 //! which sum each element's window afresh. This module checks the settings, and turns them into that file's `Window`.
 //!
+//! `routine` runs the steps of each pass with no graph capture under way: it fails during one, and lets none begin. It
+//! also starts each error with the method's name.
+//!
 //! `require!` returns an `InvalidArgument` error unless its condition holds. `launch!` compiles a kernel on first use,
 //! and launches it with a number of workgroups and a list of arguments.
 

@@ -4,6 +4,9 @@
 //! and underflow. So reductions run the two kernels of `reduction.hip`: `accumulate` for sums, norms and products,
 //! and `choose` for minima and maxima. The elements of `x` that make one element of `y` are one of the [`Segments`].
 //!
+//! A reduction runs inside `routine`, which fails during a graph capture, keeps one from beginning between the steps,
+//! and starts each error with the method's name.
+//!
 //! `require!` returns an `InvalidArgument` error unless its condition holds. `launch!` compiles a kernel on first use,
 //! and launches it with a number of workgroups and a list of arguments.
 

@@ -4,6 +4,9 @@
 //! `softmax.hip`, which compute in `f32`. A *line* is the set of elements that differ only in their index along the
 //! chosen axis, such as one row of a matrix. Each line is one of the [`Segments`] that a kernel reduces over.
 //!
+//! Both passes run inside `routine`, which fails during a graph capture, keeps one from beginning between the steps,
+//! and starts each error with the method's name.
+//!
 //! `launch!` compiles a kernel on first use, and launches it with a number of workgroups and a list of arguments.
 
 use super::kernels::{Segments, kernel_file, launch};

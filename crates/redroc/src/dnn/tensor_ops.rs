@@ -4,6 +4,9 @@
 //! So all three methods here run the one kernel of `tensor_ops.hip`, which computes
 //! `c = op(alpha × a, beta × b) + gamma × c` in `f32`, and broadcasts `b`.
 //!
+//! Each method runs inside `routine`, which fails during a graph capture, keeps one from beginning between the steps,
+//! and starts each error with the method's name.
+//!
 //! `launch!` compiles a kernel on first use, and launches it with a number of workgroups and a list of arguments.
 
 use super::kernels::{Axes, elementwise_workgroups, kernel_file, launch};

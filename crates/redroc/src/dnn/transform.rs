@@ -3,6 +3,9 @@
 //! [`Miopen::transform`] offers the copy to users. Pooling and the gradient of a bias have only row-major kernels,
 //! and use [`Miopen::in_row_major`] to run them on tensors of either layout.
 //!
+//! `submit` makes the copy's MIOpen call with the stream locked, so that no other thread uses the handle, and orders it
+//! after the earlier work on the buffers whose `span`s it is given. It fails during a graph capture.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `ONE` and `ZERO` are the factors in MIOpen's
 //! `output = alpha × result + beta × output`.
 

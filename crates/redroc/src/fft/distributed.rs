@@ -9,6 +9,9 @@
 //! A *field* is a transform's whole input or output, each of which is one *side*. It is cut into *bricks*: boxes of the
 //! data, each in a buffer on one GPU. A *slab* is a brick that is cut along one axis only.
 //!
+//! `submit_without_owner` runs a closure with a stream locked and its GPU current, after ordering that stream behind
+//! the earlier work on the buffers whose `span`s it is given. It fails during a graph capture.
+//!
 //! `call!` calls a C function and turns its status into a `Result`; with `once`, it does not retry when memory is
 //! short. `create!` calls a C constructor, and pairs the new object with the destructor that runs on drop.
 

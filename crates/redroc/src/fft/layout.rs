@@ -111,10 +111,12 @@ impl DataLayout {
         let strides: Vec<usize> = leading.strides.iter().enumerate().map(convert).collect();
 
         let is_real = description.kind.is_real();
+        // An axis of length 1 takes no step, so its strides need not agree.
         let contradicts_caller = description.strides[follower]
             .as_ref()
             .is_some_and(|given| (0..shape.len()).any(|axis| shape[axis] > 1 && given[axis] != strides[axis]));
         let real_rows_have_gaps = is_real && strides[description.last_axis()] != 1;
+        // With no elements, nothing is accessed, so any strides will do.
         if leading.len > 0 && (contradicts_caller || real_rows_have_gaps) {
             return Err(Error::invalid(if is_real {
                 "in place, `input_strides` and `output_strides` must end in 1, \

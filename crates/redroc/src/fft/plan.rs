@@ -4,6 +4,10 @@
 //! which owns rocFFT's plan, and for each execution takes workspace from the stream's allocator and enqueues the
 //! transform.
 //!
+//! `submit` calls rocFFT with the stream locked, after the earlier work on the buffers whose `span`s it is given, and
+//! keeps the plan alive until the GPU is done. It fails during a graph capture. `submit_without_owner` is the same, but
+//! keeps nothing alive.
+//!
 //! `call!` calls a C function and turns its status into a `Result`; with `once`, it does not retry when memory is
 //! short. `get!` also returns what the function writes through the argument between the bars. `create!` calls a C
 //! constructor, and pairs the new object with the destructor that runs on drop.

@@ -5,6 +5,9 @@
 //!
 //! A *word* is one of the generator's uniform integers, of 32 or 64 bits.
 //!
+//! `submit` makes a rocRAND call with the stream locked, so that no other thread uses the handle, and orders it after
+//! the earlier work on the buffers whose `span`s it is given. It fails during a graph capture.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
 //! through the argument between the bars. `create!` calls a C constructor, and pairs the new object with the destructor
 //! that runs on drop (`unless_faulted` skips that after a GPU fault).

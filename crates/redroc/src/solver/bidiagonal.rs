@@ -5,6 +5,9 @@
 //! squares may have underflowed are called *unreliable*, and are reduced again, by the slower fallback in
 //! [`reflectors`](super::reflectors). B is then scaled back.
 //!
+//! `routine` runs the steps of the reduction, or of forming Q or Pᴴ, with no graph capture under way: it fails during
+//! one, and lets none begin. It also starts each error with the method's name.
+//!
 //! `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back.
 
 use std::collections::BTreeSet;

@@ -15,6 +15,9 @@
 //! An upper triangle takes the conjugate transpose of each step. Every step runs on all members (the matrices of the
 //! batch) at once, and the pivots are checked at the end.
 //!
+//! `routine` runs the steps of a factorisation or solve with no graph capture under way: it fails during one, and lets
+//! none begin. It also starts each error with the method's name.
+//!
 //! `__widen` converts any element type to `Complex64`, for arithmetic on the host.
 
 use std::ops::Range;

@@ -10,6 +10,9 @@
 //! 1. Reduce A to a real tridiagonal T = QᴴAQ, with [reflectors made on the host](super::reflectors).
 //! 2. Diagonalise T with one of rocSOLVER's iterations, after preparing it as a [`CondensedForm`].
 //! 3. Multiply the eigenvectors of T by Q.
+//!
+//! `eigen` and `eigenvalues` run inside `routine`, which fails during a graph capture, keeps one from beginning between
+//! the steps, and starts each error with the method's name.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;

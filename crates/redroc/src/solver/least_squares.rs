@@ -4,6 +4,9 @@
 //! Its answer cannot be trusted for a member (one matrix of the batch) in which squares underflowed, a pivot is zero,
 //! or the solution is not finite. Each such member is solved again with the *fallback* QR of `qr`, which is slower but
 //! scales each column before it squares it, and only that second result can make it an error.
+//!
+//! `routine` runs the steps of the solve with no graph capture under way: it fails during one, and lets none begin. It
+//! also starts each error with the method's name.
 
 use super::failure::Cause;
 use super::scaling::{SAFE_MEAN_MAGNITUDES, Scaling};

@@ -3,6 +3,9 @@
 //! Each routine copies its input, refuses NaNs and infinities, and factors the copy with `getrf`, through the
 //! work-round in `pivoting`. rocSOLVER reports a zero pivot but not an overflow, so the factors are then checked for
 //! both. The solves are `getrs`. A *member* is one matrix of a batch, and `info` holds LAPACK's status code for each.
+//!
+//! `routine` runs the steps of a factorisation, solve or inversion with no graph capture under way: it fails during
+//! one, and lets none begin. It also starts each error with the method's name.
 
 use redroc_sys::rocblas::rocblas_operation;
 

@@ -8,6 +8,9 @@
 //! [`Qr`] keeps the factors of the scaled matrix. Q does not depend on the scale, and R and the solutions are scaled
 //! back when they are asked for.
 //!
+//! The factorisation, and the work with its factors, run inside `routine`, which fails during a graph capture, keeps
+//! one from beginning between the steps, and starts each error with the method's name.
+//!
 //! `__widen` converts any element type to `Complex64`, for arithmetic on the host.
 
 use std::collections::BTreeSet;

@@ -125,6 +125,7 @@ impl RocSolver {
 
         let mut scaling = Scaling::default();
         for (member, sum) in sums.into_iter().enumerate() {
+            // A member of all zeros has no logarithm to scale by, and needs no scaling.
             if sum != 0.0 && !safe_means.contains(&(sum / len)) {
                 let mean_exponent = sum.log2() - len.log2();
                 scaling.exponents.insert(member, mean_exponent.clamp(-max_exponent, max_exponent) as i32);

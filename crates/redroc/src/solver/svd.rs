@@ -12,6 +12,9 @@
 //! 3. Diagonalise B, prepared as a [`CondensedForm`], with rocSOLVER's `bdsqr`, which turns Q into U and Pᴴ into Vᴴ.
 //!
 //! Throughout, a `basis` of `None` means that only the singular values are wanted.
+//!
+//! `svd` and `singular_values` run inside `routine`, which fails during a graph capture, keeps one from beginning
+//! between the steps, and starts each error with the method's name.
 
 use std::collections::BTreeSet;
 use std::ptr::null_mut;

@@ -12,6 +12,9 @@
 //!   ([`pad_longest_row`]).
 //! - It takes the square root of a pivot's magnitude, which hides a negative pivot. The pivots are therefore computed
 //!   again on the host ([`check_pivots_are_positive`]).
+//!
+//! `routine` runs the steps of a factorisation with no graph capture under way: it fails during one, and lets none
+//! begin. It also starts each error with the method's name.
 
 use std::fmt;
 use std::sync::Arc;

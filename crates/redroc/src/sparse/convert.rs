@@ -3,6 +3,12 @@
 //! All use `rocsparse_sparse_to_sparse`, with CSR on one side; a conversion between two other formats takes two steps.
 //! A transpose is a conversion to CSC, since a matrix in CSC has the same arrays as its transpose in CSR.
 //!
+//! `submit` makes a rocSPARSE call with the stream locked, so that no other thread uses the handle, and orders it after
+//! the earlier work on the buffers that it is given. A `span` names one buffer for that list, and `spans` names a
+//! matrix's three arrays. `allocate_workspace` submits a query of the size, and allocates the scratch memory that
+//! rocSPARSE asks for, uninitialised and never empty. `routine` keeps a whole method out of any graph capture (it fails
+//! during one), and starts each error with the method's name.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `create!` calls a C constructor, and pairs the new
 //! object with the destructor that runs on drop.
 

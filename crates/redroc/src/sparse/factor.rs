@@ -5,6 +5,12 @@
 //! one function for each value type, and take only 32-bit indices. [`FactorSolver`] then applies the preconditioner,
 //! with one triangular solve for each factor.
 //!
+//! `submit` makes a rocSPARSE call with the stream locked, so that no other thread uses the handle, and orders it after
+//! the earlier work on the buffers that it is given. A `span` names one buffer for that list, and `spans` names the
+//! matrix's three arrays. `allocate_workspace` submits a query of the size, and allocates the scratch memory that
+//! rocSPARSE asks for, uninitialised and never empty. `routine` keeps a whole method out of any graph capture (it fails
+//! during one), and starts each error with the method's name.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `create!` calls a C constructor, and pairs the new
 //! object with the destructor that runs on drop (`unless_faulted` skips that after a GPU fault).
 

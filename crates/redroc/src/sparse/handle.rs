@@ -5,6 +5,10 @@
 //! [`RocSparse::allocate_workspace`] and [`RocSparse::submit`]. Descriptors that keep the results of an analysis for
 //! later calls are held in an [`Analysis`].
 //!
+//! Calls on the handle end in the stream's `submit`. That checks that the GPU can reach the listed buffers, orders the
+//! stream after their earlier work, and makes the call with the stream locked. It keeps the handle alive until the GPU
+//! is done, and fails during a graph capture.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `create!` calls a C constructor, and pairs the new
 //! object with the destructor that runs on drop (`unless_faulted` skips that after a GPU fault).
 

@@ -7,6 +7,9 @@
 //! rocSPARSE cannot divide by very large or very small complex [pivots](super::pivots). A complex matrix with such a
 //! diagonal is divided by a power of two before it is factorised, and `U` is multiplied back afterwards. `L` is the
 //! same for every multiple of a matrix.
+//!
+//! `routine` runs the steps of a factorisation with no graph capture under way: it fails during one, and lets none
+//! begin. It also starts each error with the method's name.
 
 use std::fmt;
 use std::sync::Arc;

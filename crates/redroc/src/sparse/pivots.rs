@@ -8,6 +8,10 @@
 //! `e` is that power, and is 0 for nearly every matrix. A solve of `a x = alpha b` then becomes
 //! `(a / 2^e) x = (alpha / 2^e) b`, which has the same solution.
 //!
+//! `submit` makes the rocSPARSE call that gathers the pivots with the stream locked, so that no other thread uses the
+//! handle, and orders it after the earlier work on the buffers whose `span`s it is given. It fails during a graph
+//! capture.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `create!` calls a C constructor, and pairs the new
 //! object with the destructor that runs on drop.
 

@@ -3,6 +3,12 @@
 //! This wraps rocSPARSE's three stages: sizing the workspace, preprocessing, and computing. It handles an inner
 //! dimension of zero itself, and zeroes `c` when `beta` is zero, because rocSPARSE's kernels would keep a NaN there.
 //!
+//! `submit` makes a rocSPARSE call with the stream locked, so that no other thread uses the handle, and orders it after
+//! the earlier work on the buffers that it is given. A `span` names one buffer for that list, and `spans` names `c`'s
+//! three arrays. `allocate_workspace` submits the first stage, and allocates the scratch memory that rocSPARSE asks
+//! for, uninitialised and never empty. `routine` keeps a whole method out of any graph capture (it fails during one),
+//! and starts each error with the method's name.
+//!
 //! `call!` calls a C function and turns its status into a `Result`.
 
 use redroc_sys::rocsparse::rocsparse_sddmm_alg;

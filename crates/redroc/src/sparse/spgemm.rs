@@ -3,6 +3,12 @@
 //! rocSPARSE first counts the entries of the result, which is then allocated, and computed by a second stage. The count
 //! can overflow `i32` indices unnoticed, so [`RocSparse::check_entries_fit_index`] bounds it beforehand.
 //!
+//! `submit` makes a rocSPARSE call with the stream locked, so that no other thread uses the handle, and orders it after
+//! the earlier work on the buffers that it is given. A `span` names one buffer for that list, and `spans` names a
+//! matrix's three arrays. `allocate_workspace` submits a query of the size, and allocates the scratch memory that
+//! rocSPARSE asks for, uninitialised and never empty. `routine` keeps a whole method out of any graph capture (it fails
+//! during one), and starts each error with the method's name.
+//!
 //! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ptr::{null, null_mut};

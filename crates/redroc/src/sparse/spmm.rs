@@ -4,6 +4,12 @@
 //! supported release give the same result for a matrix with no entries, for a `beta` of zero, and for dense matrices in
 //! different orders.
 //!
+//! `submit` makes a rocSPARSE call with the stream locked, so that no other thread uses the handle, and orders it after
+//! the earlier work on the buffers that it is given. A `span` names one buffer for that list, and `spans` names the
+//! sparse matrix's three arrays. `allocate_workspace` submits the first stage, and allocates the scratch memory that
+//! rocSPARSE asks for, uninitialised and never empty. `routine` keeps a whole method out of any graph capture (it fails
+//! during one), and starts each error with the method's name.
+//!
 //! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ptr::null_mut;

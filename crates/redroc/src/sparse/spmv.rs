@@ -4,6 +4,12 @@
 //! [`RocSparse::spmv`] runs all three, with an algorithm that needs no analysis. [`RocSparse::analyse`] preprocesses a
 //! CSR matrix once for the *adaptive* algorithm, which balances uneven rows, and later products then skip that stage.
 //!
+//! `submit` makes a rocSPARSE call with the stream locked, so that no other thread uses the handle, and orders it after
+//! the earlier work on the buffers that it is given. A `span` names one buffer for that list, and `spans` names the
+//! matrix's three arrays. `allocate_workspace` submits the first stage, and allocates the scratch memory that rocSPARSE
+//! asks for, uninitialised and never empty. `routine` keeps a whole method out of any graph capture (it fails during
+//! one), and starts each error with the method's name.
+//!
 //! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ffi::c_void;

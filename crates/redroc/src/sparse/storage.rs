@@ -4,6 +4,9 @@
 //! what `outer`, `inner` and `values` hold. A `Storage` is either uploaded from a validated [`Pattern`], or filled by
 //! rocSPARSE. Where rocSPARSE must first count a result's entries, an [`UnsizedResult`] leads to its `Storage`.
 //!
+//! A `Span` names a buffer that a library call touches, so that the call can be ordered after the buffer's earlier
+//! work.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
 //! through the argument between the bars.
 

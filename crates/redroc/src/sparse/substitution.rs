@@ -8,6 +8,11 @@
 //! substitution then analyses and solves a copy that is divided by a power of two, and must be replaced when the values
 //! change.
 //!
+//! `submit` makes a rocSPARSE call with the stream locked, so that no other thread uses the handle, and orders it after
+//! the earlier work on the buffers that it is given. A `span` names one buffer for that list, and `spans` names the
+//! matrix's three arrays. `allocate_workspace` submits a query of the size, and allocates the scratch memory that
+//! rocSPARSE asks for, uninitialised and never empty.
+//!
 //! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ffi::c_void;

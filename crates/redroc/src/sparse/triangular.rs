@@ -3,6 +3,9 @@
 //! A [`Triangular`] owns its matrix, so that the values change only through [`Triangular::set_values`]. The
 //! [pivots](super::pivots) (the diagonal's values) are checked on the host whenever values are set, and so a solve
 //! never waits to check them. Each solve is a [`Substitution`]: one for the triangle, and one for its transposes.
+//!
+//! The set-up, the solves and `set_values` run inside `routine`, which fails during a graph capture, keeps one from
+//! beginning between the steps, and starts each error with the method's name.
 
 use std::fmt;
 use std::sync::OnceLock;

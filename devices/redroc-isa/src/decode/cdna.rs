@@ -6,6 +6,9 @@
 //!
 //! CDNA has a second file of vector registers, the accumulation registers. No register field can name them. Instead
 //! the opcode, or a separate `acc` bit, says which file a register number refers to.
+//!
+//! A `Role` says what an operand is to the operation, whichever field carries it: a source (`A`, `B`, `C`), the
+//! destination (`Dst`), or `Carry`, a second destination that takes a flag from each lane.
 
 use super::DecodeError;
 use super::instruction::{Instruction, Operand};

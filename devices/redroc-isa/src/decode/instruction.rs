@@ -3,6 +3,9 @@
 //! An [`Instruction`] is a row of the opcode table, an [`Operand`] for each [`Role`], and the modifiers and flags of
 //! all encodings together. What an encoding lacks is null or zero. The readers fill it in, and `exec` and `print` read
 //! it.
+//!
+//! A `Role` says what an operand is to the operation, whichever field carries it: a source (`A`, `B`, `C`), the
+//! destination (`Dst`), or `Carry`, a second destination that takes a flag from each lane.
 
 use super::modifiers::{MemoryFlags, Modifiers};
 use super::opcode::{Opcode, Role, Size};

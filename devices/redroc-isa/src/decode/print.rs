@@ -3,6 +3,9 @@
 //! The text is the mnemonic, the operands, and then the modifiers that differ from their defaults. The special cases
 //! here all follow what LLVM's disassembler prints, with three exceptions: RDNA's lane masks print as in 32-lane code,
 //! immediates print as numbers, and mnemonics have no encoding suffix.
+//!
+//! A `Role` says what an operand is to the operation, whichever field carries it: a source (`A`, `B`, `C`), the
+//! destination (`Dst`), or `Carry`, a second destination that takes a flag from each lane.
 
 use std::fmt::{Display, Formatter, Result};
 

@@ -13,6 +13,9 @@
 //! | 255 | A literal, in the word after the instruction |
 //! | 256 to 511 | Vector registers |
 //! | 512 to 767 | Accumulation registers. This range is ours, and no field holds it. |
+//!
+//! A `Role` says what an operand is to the operation, whichever field carries it: a source (`A`, `B`, `C`), the
+//! destination (`Dst`), or `Carry`, a second destination that takes a flag from each lane.
 
 use super::DecodeError;
 use super::instruction::{Instruction, M0, Operand, Special, VCC};

@@ -1,10 +1,15 @@
 //! Binds one instruction to the handler of its operation, making an [`Op`].
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! `lower` calls [`bind`] once for each instruction. It first removes the differences between encodings and
 //! generations, in the name and in the operands, so that a handler sees one form. It then asks `scalar`, `vector` or
 //! `load_store` for the handler of that name.
 //!
 //! An *op* is an instruction, or one step of it, bound to the *handler* function that runs it for a whole wave.
+//!
+//! A `Role` says which operand is meant: a source (`A`, `B`, `C`) or the destination (`Dst`). Its number is both the
+//! operand's index and its bit in a modifier such as `op_sel`.
 
 use super::load_store::{self, Transfer};
 use super::op::NOT_PLAIN;

@@ -1,5 +1,7 @@
 //! All that a handler can reach outside its wave: memory, the host, and a place to leave a fault.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! This is the one place where memory and the checker meet. Handlers make their accesses through a [`Context`], which
 //! passes each to the [`Checker`] if there is one, and straight to [`Memory`] if not.
 //!

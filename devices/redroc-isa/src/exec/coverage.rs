@@ -1,5 +1,7 @@
 //! Answers which instructions the interpreter implements, by trying to lower them.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! These methods are on the decoder's types, but live here so that `decode` needs to know nothing of `exec`.
 
 use std::collections::BTreeSet;

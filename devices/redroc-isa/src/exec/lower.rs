@@ -1,5 +1,7 @@
 //! Turns the instructions of a block into ops.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! Most instructions become the one op that [`bind`] makes. What only some instructions have becomes ops of its own
 //! around that one, so that the handlers of the operations need not look for it. Values pass between the ops in
 //! [`TEMPORARIES`], registers that the architecture lacks.
@@ -13,6 +15,10 @@
 //!
 //! An *op* is an instruction, or one step of it, bound to the *handler* function that runs it for a whole wave. A
 //! *half* is 32 lanes of a wave, which has one or two.
+//!
+//! `bind` fills in the operands that an opcode implies and finds its handler, or fails if there is none. A `Role` says
+//! which operand is meant: a source (`A`, `B`, `C`) or the destination (`Dst`). `wave.word(operand, 0, half, …)` reads
+//! an operand's first register (word 0) in each lane of a half.
 
 use super::bind::{bind, has_no_effect};
 use super::vector::{dpp, indexed, sdwa};

@@ -1,7 +1,10 @@
 //! Puts CDNA's names for operations in RDNA 3's words.
 //!
-//! Handlers are found by name, and are written under RDNA 3's names, which are called *canonical* here. `bind` asks
-//! for an instruction's canonical name before it looks for a handler. Fault reports keep the original.
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
+//! Handlers are found by name, and are written under RDNA 3's names, which are called *canonical* here. `bind`, which
+//! pairs each instruction with the function that runs it (its *handler*), first asks for the canonical name. Fault
+//! reports keep the original.
 
 use std::borrow::Cow;
 

@@ -1,7 +1,12 @@
 //! An [`Op`]: an instruction, or one step of it, bound to the function that carries it out.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! `bind` makes ops, and works out there all that need not be worked out each time an op runs. `run` then calls
 //! `(op.handler)(wave, op, context)`. An op dereferences to its [`Instruction`], for the operands and modifiers.
+//!
+//! A `Role` says which operand is meant: a source (`A`, `B`, `C`) or the destination (`Dst`). Its number is both the
+//! operand's index and its bit in a modifier.
 
 use super::context::Context;
 use super::load_store::Transfer;

@@ -1,5 +1,7 @@
 //! The Rust types that handlers compute in, and their bits in registers.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! A handler is written over ordinary types such as `u16` or `f32`. [`Value`] ties each type to the [`DataType`] by
 //! which its operands are read, and converts it to and from raw bits. [`Float`] adds what lets an operation be written
 //! once for `f16`, `f32` and `f64`.

@@ -112,6 +112,7 @@ impl<const D: usize> Convolution<D> {
             pixels_per_tile = pixels_per_tile.saturating_mul(IM2COL_TILE_SIDE * stride as u64 + span);
         }
         require!(
+            // The limit comes from the tiles in which MIOpen unfolds a 2-D image, so 3-D is exempt.
             D == 3 || pixels_per_tile <= MAX_COUNT as u64,
             "the stride and the filter's span are too large for MIOpen's tiles"
         );

@@ -7,6 +7,10 @@
 //! 3. takes the algorithm from the handle's [`AlgorithmCache`], or has MIOpen search for one, and
 //! 4. runs that algorithm ([`passes`]).
 //!
+//! `submit` makes the MIOpen call for a bias's gradient with the stream locked, so that no other thread uses the
+//! handle, and orders it after the earlier work on the buffers whose `span`s it is given. It fails during a graph
+//! capture.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `require!` returns an `InvalidArgument` error
 //! unless its condition holds. `ONE` and `ZERO` are the factors in MIOpen's `output = alpha × result + beta × output`.
 

@@ -12,6 +12,10 @@
 //!
 //! The parent module calls [`Problem::search`] once for each distinct problem, and [`Problem::run`] every time.
 //!
+//! `submit` makes an MIOpen call with the stream locked, so that no other thread uses the handle, and orders it after
+//! the earlier work on the buffers whose `span`s it is given. `Problem::submit` lists the three tensors and the
+//! workspace for it.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
 //! through the argument between the bars. `launch!` compiles a kernel on first use, and launches it with a number of
 //! workgroups and a list of arguments. `ONE` and `ZERO` are the factors in MIOpen's

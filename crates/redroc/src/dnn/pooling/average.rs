@@ -3,6 +3,9 @@
 //! MIOpen can transpose an NHWC tensor for itself, but asks for too small a workspace to do so. The parent module
 //! therefore passes row-major copies, and every tensor is described to MIOpen as NCHW.
 //!
+//! `submit` makes each pass's MIOpen call with the stream locked, so that no other thread uses the handle, and orders
+//! it after the earlier work on the buffers whose `span`s it is given. It fails during a graph capture.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `descriptor!` creates an empty MIOpen descriptor
 //! that is destroyed on drop. `ONE` and `ZERO` are the factors in MIOpen's `output = alpha × result + beta × output`.
 

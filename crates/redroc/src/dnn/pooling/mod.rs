@@ -3,6 +3,9 @@
 //! This module has the settings and the public methods, which check the shapes and put the tensors in row-major
 //! order. The work is done by [`max`], with kernels of redroc's own, or by [`average`], with MIOpen's.
 //!
+//! `routine` runs the steps of each pass with no graph capture under way: it fails during one, and lets none begin. It
+//! also starts each error with the method's name.
+//!
 //! `require!` returns an `InvalidArgument` error unless its condition holds.
 
 mod average;

@@ -7,6 +7,11 @@
 //! The names are MIOpen's: `hx` and `cx` are the initial hidden and cell states, `hy` and `cy` are the last ones, and a
 //! leading `d` marks a gradient.
 //!
+//! `submit` makes an MIOpen call with the stream locked, so that no other thread uses the handle, and orders it after
+//! the earlier work on the buffers whose `span`s it is given. `allocate_workspace` asks MIOpen how much scratch memory
+//! the pass needs, and returns that much, zeroed. `routine` keeps a whole method out of any graph capture (it fails
+//! during one), and starts each error with the method's name.
+//!
 //! `call!` calls a C function and turns its status into a `Result`.
 
 use super::{Hidden, RnnTrace};

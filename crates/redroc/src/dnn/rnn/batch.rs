@@ -4,6 +4,9 @@
 //! MIOpen wants `x` and `y` described by an array with one descriptor for each time step, whose rows are the sequences
 //! that reach that step. The forward pass builds a [`PackedBatch`] of these, and the backward pass uses it again.
 //!
+//! `submit` lends out MIOpen's handle with the stream locked, so that no other thread uses it. Its list of buffers to
+//! order the call after is empty here, since a query of a size touches none.
+//!
 //! `get!` calls a C function, checks its status, and returns what it writes through the argument between the bars.
 //! `require!` returns an `InvalidArgument` error unless its condition holds.
 

@@ -4,6 +4,9 @@
 //! bias lies in the one buffer of weights. The passes are in [`forward`] and [`backward`]. Both describe their batch
 //! of sequences with [`batch`], and take the layers' hidden state through [`state`].
 //!
+//! `submit` lends out MIOpen's handle with the stream locked, so that no other thread uses it. Its list of buffers to
+//! order the call after is empty here, since a query of the size of the weights touches none.
+//!
 //! `get!` calls a C function, checks its status, and returns what it writes through the argument between the bars.
 //! `require!` returns an `InvalidArgument` error unless its condition holds.
 

@@ -1,5 +1,7 @@
 //! How each kind of vector memory instruction forms its lanes' flat addresses, for the handlers in `vector`.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! | Instruction | Address, before the instruction's own offset is added |
 //! | --- | --- |
 //! | Shared memory | The shared aperture, and a 32-bit offset from a vector register |
@@ -9,7 +11,10 @@
 //! | Buffer | From a descriptor; see [`buffer`] |
 //!
 //! A *half* is 32 lanes of a wave, which has one or two. An *aperture* is the range of flat addresses that stands for
-//! shared memory, or for private (scratch) memory. A, B and C are an instruction's first, second and third source.
+//! shared memory, or for private (scratch) memory. `Role::A`, `B` and `C` name an instruction's first, second and third
+//! source.
+//!
+//! `wave.word(operand, 0, half, …)` reads an operand's first register (word 0) in each lane of a half.
 
 use super::buffer;
 use crate::decode::{Format, M0, Operand, Role};

@@ -1,5 +1,7 @@
 //! What each atomic makes of the value in memory.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! An atomic's meaning is a plain function, the same for shared, global and scalar atomics. [`function`] finds it while
 //! an instruction is lowered, and `memory` applies it in a compare-and-swap loop.
 

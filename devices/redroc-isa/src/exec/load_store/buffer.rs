@@ -1,5 +1,7 @@
 //! Buffer descriptors, and the addresses of the vector instructions that use them.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! A descriptor is four scalar registers that describe an array of records. A lane's address is
 //!
 //! ```text
@@ -8,8 +10,10 @@
 //!
 //! The descriptor also gives bounds. An access outside them is no fault: a load gets zeros, and a store is dropped.
 //!
-//! A *half* is 32 lanes of a wave, which has one or two. A, B and C are an instruction's first, second and third
-//! source.
+//! A *half* is 32 lanes of a wave, which has one or two. `Role::A`, `B` and `C` name an instruction's first, second and
+//! third source.
+//!
+//! `wave.word(operand, n, half, …)` reads register `n` of an operand, counting from 0, in each lane of a half.
 
 use crate::decode::{Operand, Role};
 use crate::exec::{Context, Op, Stop};

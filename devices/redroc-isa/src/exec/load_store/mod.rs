@@ -1,5 +1,7 @@
 //! The handlers of loads, stores and atomics.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! The names of memory instructions are regular, so there is no list of them. [`handler`] takes a name apart:
 //!
 //! ```text
@@ -101,6 +103,7 @@ fn sized_handler(format: Format, operation: &str, bytes: i32, transfer: &Transfe
     }
 
     let is_scalar = format == Format::Smem;
+    // The fast path in `shared` moves only whole words of shared memory, and takes its addresses from a register.
     let has_fast_path = format == Format::Ds && bytes >= 4 && !transfer.offset_from_lane;
     match operation {
         "load" if is_scalar => Some(scalar::load),

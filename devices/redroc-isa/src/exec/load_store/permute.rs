@@ -1,10 +1,15 @@
 //! The shared memory instructions that only route data between lanes, and touch no memory.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! | Instruction | Each active lane |
 //! | --- | --- |
 //! | `ds_bpermute_b32` | Reads from the lane that its address names |
 //! | `ds_permute_b32` | Sends to the lane that its address names |
 //! | `ds_swizzle_b32` | Reads from the lane that a pattern in the immediate gives it |
+//!
+//! A `Role` says which operand is meant. `A` is the address and `B` the data, but the swizzle has no address, and its
+//! data is `A`. The 0 given to `all_lanes` and `set_lanes` selects the operand's first register.
 
 use crate::decode::Role;
 use crate::exec::{Handler, Op, OpResult};

@@ -1,11 +1,17 @@
 //! A fast path for the commonest accesses of all: whole words of shared memory, in bounds, with no checker.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! Only one host thread runs a workgroup, so its shared memory can be used as a plain slice. One comparison, of the
 //! wave's highest address, checks all lanes. If that fails, the general handler in [`vector`] takes over. With the
 //! checker on it always fails, because the slice is then empty.
 //!
 //! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data. A *half* is 32 lanes
 //! of a wave, which has one or two.
+//!
+//! A `Role` says which operand is meant: `A` is the address, `B` and `C` the data for the first and second offset, and
+//! `Dst` the destination. `wave.word(operand, n, half, …)` reads register `n` of an operand, counting from 0, in each
+//! lane of a half.
 
 use super::vector;
 use crate::decode::{Operand, Role};

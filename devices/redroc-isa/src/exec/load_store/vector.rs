@@ -1,11 +1,16 @@
 //! The handlers that move data between vector registers and memory, for every kind of address.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! Each handler is compiled for a constant number of `BYTES` per lane. For each half of the wave it has
 //! [`address`](super::address) form the lanes' addresses, and the [`Context`] make the access. Some shared memory
 //! instructions have two addresses, which differ only in their offsets; each then moves at most two words.
 //!
-//! A *half* is 32 lanes of a wave, which has one or two. A, B and C are an instruction's first, second and third
-//! source.
+//! A *half* is 32 lanes of a wave, which has one or two.
+//!
+//! A `Role` says which operand is meant: `A` is the address, `B` the data, `C` the second data in shared memory, and
+//! `Dst` the destination. `wave.word(operand, n, half, …)` reads register `n` of an operand, counting from 0, in each
+//! lane of a half, and `set_word` writes it in the lanes of a mask.
 
 use super::address::lane_addresses;
 use crate::decode::{Format, Operand, Role};
@@ -16,6 +21,7 @@ use crate::wave::{DataType, LANES, Lanes, Wave, per_lane};
 /// For each of an instruction's one or two addresses, its offset and the operand with the data to store there.
 #[inline(always)]
 fn offsets_and_data(op: &Op) -> impl Iterator<Item = (i32, Operand)> {
+    // A buffer instruction has one field for its data, loaded or stored, which is decoded as the destination.
     let data = op.operand(if op.opcode.format == Format::Buffer { Role::Dst } else { Role::B });
     let (first, second) = match op.transfer.pair_unit {
         None => ((op.immediate, data), None),
@@ -55,6 +61,8 @@ pub(super) fn load<const BYTES: usize>(wave: &mut Wave, op: &Op, context: &mut C
 
         for word in 0..words {
             wave.set_word(dst, (loads - 1) * words + word, half, active, &data[word]);
+            // The first of two loads goes to the lower registers. Two loads never have over 8 bytes each, and saying so
+            // lets the compiler drop this branch for the larger sizes.
             if BYTES <= 8 && loads == 2 {
                 wave.set_word(dst, word, half, active, &data[2 + word]);
             }

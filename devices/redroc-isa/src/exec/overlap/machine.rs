@@ -1,8 +1,13 @@
 //! One wave with its memory, full of seeded values, on which the [overlap tests](super) run single instructions.
 //!
+//! The code under test is the emulator's interpreter, which runs GPU machine code on the host.
+//!
 //! [`Machine::prepare`] makes a start state in which an instruction's addresses are valid. The test may then copy
 //! registers in it. [`Machine::run_both`] runs two instructions, each from that state, and returns the two [`State`]s
 //! to compare.
+//!
+//! A `Role` says which operand is meant. In a memory instruction, `A` is the address, `B` the data or scalar offset,
+//! and `C` the second data, scalar base or descriptor.
 
 use std::sync::Arc;
 

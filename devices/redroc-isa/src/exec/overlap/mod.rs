@@ -1,10 +1,15 @@
 //! Tests that an instruction reads each source before it writes any register that holds one.
 //!
+//! The code under test is the emulator's interpreter, which runs GPU machine code on the host.
+//!
 //! Each opcode is taken in each of its forms from [`samples`], and run twice from the same state on a [`Machine`]. In
 //! one run a source lies in the destination's registers, wholly or in part. In the other it lies in *separate*
 //! registers, which no other operand uses and which hold the same values. Registers and memory must end up the same.
 //!
 //! Nothing asks whether LLVM would choose such registers, so these overlaps include all that it allows.
+//!
+//! A `Role` says which operand is meant: a source (`A`, `B`, `C`), the destination (`Dst`), or `Carry`, a second
+//! destination that takes a flag from each lane.
 
 mod machine;
 mod samples;
@@ -147,6 +152,8 @@ impl OverlapTester {
             for source in Role::SOURCES.into_iter().filter(|&source| can_share_file(&instruction, source, target)) {
                 let lowest = 1 - register_count(&instruction, source, self.is_wave64);
                 let highest = register_count(&instruction, destination, self.is_wave64) - 1;
+                // Large operands overlap in many ways. Try only the shifts near 0, and the two that share a single
+                // register.
                 let is_worth_trying = |offset: &i16| offset.abs() <= 2 || [lowest, highest].contains(offset);
                 for offset in (lowest..=highest).filter(is_worth_trying) {
                     self.try_source_at(sample, instruction, source, shifted(target, offset));
@@ -164,6 +171,7 @@ impl OverlapTester {
         let exec = Operand::Scalar(EXEC);
         for source in Role::SOURCES.into_iter().filter(|&source| can_share_file(&instruction, source, exec)) {
             self.try_source_at(sample, instruction, source, exec);
+            // A 64-lane `exec` is two registers, so a source of one register can also lie in the upper one.
             if self.is_wave64 && register_count(&instruction, source, self.is_wave64) == 1 {
                 self.try_source_at(sample, instruction, source, shifted(exec, 1));
             }

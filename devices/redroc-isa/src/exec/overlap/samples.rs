@@ -1,7 +1,12 @@
 //! Finds an instruction of each form of each opcode, for the [overlap tests](super).
 //!
+//! The code under test is the emulator's interpreter, which runs GPU machine code on the host.
+//!
 //! The crate has no assembler, so the instructions come from decoding seeded random words, with only the bits that
 //! select an encoding fixed. The first instruction of each [`Form`] is kept, and every implemented opcode must turn up.
+//!
+//! A `Role` says which operand is meant: a source (`A`, `B`, `C`) or a destination. In a memory instruction, `A` is the
+//! address.
 
 use std::collections::{BTreeMap, BTreeSet};
 

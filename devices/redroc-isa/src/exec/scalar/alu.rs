@@ -1,8 +1,12 @@
 //! Scalar arithmetic, logic and comparisons. Names come without their `s_`.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! Most operations are one line, written with the macro `op!` below. Besides its result, an operation may set `scc`,
 //! the scalar condition code, which branches and selections then read. The operations that exist for both `b32` and
 //! `b64` are written once, in `bitwise!`.
+//!
+//! A `Role` says which operand is meant, in any encoding: `A` and `B` are the sources, and `Dst` the destination.
 
 use crate::decode::{EXEC, M0, Operand, Role, VCC};
 use crate::exec::bits::{

@@ -1,8 +1,12 @@
 //! Branches, calls, barriers, messages and hardware registers.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! The operations in [`flow_handler`] are the ones that end a block, and `lower` asks it to learn which those are.
 //! While a block runs, `wave.pc` already holds the address after it. So a branch that is not taken does nothing, and a
 //! call finds its return address there. The operations in [`state_handler`] can be anywhere in a block.
+//!
+//! A `Role` says which operand is meant, in any encoding: `A` is the first source, and `Dst` the destination.
 
 use crate::decode::{M0, Operand, Role, VCC};
 use crate::exec::bits::low_mask;

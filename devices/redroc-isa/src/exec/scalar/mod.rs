@@ -1,5 +1,7 @@
 //! The handlers of scalar operations, which a wave does once for all its lanes.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! `alu` has arithmetic, logic and comparisons. `control` has branches, barriers, messages and hardware registers.
 
 mod alu;

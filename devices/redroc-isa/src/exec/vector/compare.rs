@@ -1,7 +1,9 @@
 //! Comparisons, which give a mask with a bit for each active lane.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! A name is `cmp_`, a relation and a type, as in `cmp_lt_f32`. `cmpx` also writes the mask to `exec`. `bind` and
-//! `lower` see to that, so the two share their handlers.
+//! `lower`, which prepare each instruction once before it runs, see to that, so the two share their handlers.
 //!
 //! `op!` makes a handler from a function of one lane's sources. The parameters' types say how to read the sources, and
 //! the result's type what to write.

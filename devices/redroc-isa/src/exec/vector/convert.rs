@@ -1,5 +1,7 @@
 //! Conversions between the types of 16 bits and more. Those of 8-bit floats are in `eight_bit`.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! A name gives the result's type first: `cvt_f32_i32` makes a float from an integer. `pk` packs the conversions of A
 //! and B into one word. Unless the name says otherwise, a conversion to a float obeys the wave's rounding mode, and
 //! one from a float to an integer truncates, saturates and takes NaN to zero, as Rust's `as` does.

@@ -1,11 +1,15 @@
 //! Moves between lanes, between vector and scalar registers, and between registers that are chosen at run time.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! These operations are not a function of one lane's sources, so their handlers read and write the registers
 //! themselves, and ignore the arithmetic modifiers. The *relative* moves (`movrel`, `swaprel`) add a number from `m0`
 //! to a register's number, which is how compilers index an array in registers.
 //!
-//! A *half* is 32 lanes of a wave, which has one or two. A, B and C are an instruction's first, second and third
-//! source.
+//! A *half* is 32 lanes of a wave, which has one or two. `Role::A`, `B` and `C` name an instruction's first, second and
+//! third source, and `Role::Dst` its destination.
+//!
+//! `wave.word(operand, 0, half, …)` reads an operand's first register (word 0) in all lanes of a half, active or not.
 
 use crate::decode::{M0, Operand, Role};
 use crate::exec::bits::split_m0;

@@ -1,5 +1,7 @@
 //! The three operations from which compilers build an IEEE division. `float` makes their handlers from these.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! 1. `v_div_scale` ([`scale`]) runs once for the numerator and once for the denominator. It moves them into a range
 //!    where Newton's iteration, which the compiler writes out, meets no denormal.
 //! 2. `v_div_fmas` ([`fma_and_unscale`]) is the iteration's last step. If the scaling changed the quotient, it undoes
@@ -29,6 +31,7 @@ pub(super) fn scale<T: Float>(value: T, denominator: T, numerator: T) -> (T, boo
 
     let abs_denominator = denominator.widen().abs();
     let abs_numerator = numerator.widen().abs();
+    // A zero needs no iteration: `fix_up` works out such a quotient from the original operands, and ignores this NaN.
     if abs_denominator == 0.0 || abs_numerator == 0.0 {
         return (T::narrow(f64::NAN), false);
     }

@@ -1,10 +1,18 @@
 //! Dot products within a lane: the short values in a word of A times those in a word of B, plus C.
 //!
-//! A name gives the number of products, the type of the sum and the type of the values: `dot4_i32_i8`. The `acc` forms
-//! add to their destination, which `bind` has made their source C. Floating-point sums are made in `f64`, and then
-//! rounded to the result's type.
+//! This is part of the emulator, which interprets GPU machine code on the host.
 //!
-//! A *half* is 32 lanes of a wave, which has one or two.
+//! A name gives the number of products, the type of the sum and the type of the values: `dot4_i32_i8`. The `acc` forms
+//! add to their destination. They need no handlers of their own, because `bind`, which prepares each instruction once
+//! before it runs, also lists that register as source C. Floating-point sums are made in `f64`, and then rounded to the
+//! result's type.
+//!
+//! A *half* is 32 lanes of a wave, which has one or two. `Role::A`, `B` and `C` name an instruction's three sources,
+//! and each has a bit in a modifier such as `neg`.
+//!
+//! `read_pair` reads a source's two 16-bit values in each lane, after the modifiers have selected and negated them and
+//! the wave's mode has flushed denormals. `wave.word(operand, 0, half, …)` reads an operand's first register (word 0)
+//! in each lane of a half, with no modifiers.
 
 use half::{bf16, f16};
 
@@ -54,6 +62,8 @@ fn dot_of_floats<T: Value + Into<f64>>(a: u32, b: u32) -> f64 {
 
 /// Carries out a dot product of 16-bit floats whose sum is an `f32`.
 fn float_dot<T: Value + Into<f64>>(wave: &mut Wave, op: &Op) -> OpResult {
+    // Only the VOP3P encoding names a source C, with a `neg` bit of its own. The `acc` forms have other encodings, and
+    // their C is the destination, which is never negated. `read_pair` negates A and B.
     let negates_addend = op.opcode.format == Format::Vop3p && Role::C.is_set_in(op.modifiers.neg);
     let addend_sign = u32::from(negates_addend) << 31;
     for half in wave.halves() {

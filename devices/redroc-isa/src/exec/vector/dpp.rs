@@ -1,10 +1,14 @@
 //! DPP (data-parallel primitives): an instruction's first source comes from other lanes, and some lanes sit it out.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! `lower` puts two ops around the operation. [`gather`] moves the first source between lanes, into a temporary that
 //! the operation reads in its place, and narrows `exec` to the lanes that take part. [`restore_exec`] undoes that
 //! narrowing. [`Dpp`] describes the patterns, and defines rows and banks.
 //!
 //! A *row* is 16 lanes, and a *bank* is a group of 4 in a row. `exec` is the mask of active lanes.
+//!
+//! `Role::A` names the first source, in whichever field the encoding has it.
 
 use crate::decode::{Dpp, EXEC, Operand, Role, RowPattern, Size};
 use crate::exec::{Context, Op, OpResult};

@@ -1,5 +1,7 @@
 //! Conversions to and from CDNA 3's 8-bit floats.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! | Type | Exponent bits | Fraction bits | Bias |
 //! | --- | --- | --- | --- |
 //! | `fp8` | 4 | 3 | 8 |
@@ -10,6 +12,10 @@
 //!
 //! `op!` makes a handler from a function of one lane's sources. The parameters' types say how to read the sources, and
 //! the result's type what to write.
+//!
+//! A `Role` says which operand is meant: a source (`A`, `B`, `C`) or the destination (`Dst`).
+//! `wave.word(operand, 0, half, …)` reads an operand's first register (word 0) in one *half*, 32 lanes of the wave,
+//! with no modifiers.
 
 use super::float::power_of_two;
 use super::lanewise::{map, write_result};

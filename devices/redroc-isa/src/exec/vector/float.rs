@@ -1,5 +1,7 @@
 //! Floating-point arithmetic, written once for `f16`, `f32` and `f64`.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! Sums, products and scalings obey the wave's rounding mode: each is written twice, with the host's arithmetic for
 //! rounding to nearest, and in software for the other modes. Flushing denormals, clamping and the source modifiers are
 //! done around these functions, by `lanewise`.

@@ -1,8 +1,12 @@
 //! CDNA's indexing mode, in which a number from `m0` is added to vector register numbers.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! Compilers use it for arrays in registers. For each vector instruction between `s_set_gpr_idx_on` and
 //! `s_set_gpr_idx_off`, `lower` makes [`run`] the handler. That moves the operands, and then calls the operation's own
 //! handler. Bits 0 to 7 of `m0` are the index, and bits 12 to 15 say which operands it applies to.
+//!
+//! A `Role` says which operand is meant, in any encoding: one of the three sources, or the destination `Dst`.
 
 use crate::decode::{ACCUMULATORS, M0, Operand, Role, Size};
 use crate::exec::{Context, Op, OpResult};

@@ -1,5 +1,7 @@
 //! Integer arithmetic and bit operations.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! Arithmetic wraps, unless the `clamp` modifier selects a form from [`saturating_handler`]. An operation that gives a
 //! pair writes its `bool` to the carry's mask. Some parts of the names mean:
 //!

@@ -1,5 +1,7 @@
 //! Reads a vector instruction's sources, applies a function to each lane, and writes the result.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! [`map`] is inlined into hundreds of handlers, so its loop knows only the common case: whole vector registers with no
 //! modifiers. Every other case goes through a pair of *staging* registers, by code that all handlers share:
 //!
@@ -12,8 +14,11 @@
 //! [`stage`] broadcasts constants and scalar registers, picks halves, applies `abs` and `neg`, and flushes denormals.
 //! [`commit`] scales, clamps and flushes the result, and writes only the active lanes.
 //!
-//! A *half* is 32 lanes of a wave, which has one or two. A, B and C are an instruction's first, second and third
-//! source.
+//! A *half* is 32 lanes of a wave, which has one or two. `Role::A`, `B` and `C` name an instruction's first, second and
+//! third source, and `Role::Dst` its destination.
+//!
+//! `wave.word(operand, n, half, …)` gives the raw bits of an operand's register `n` in each lane: 0 is the first, and 1
+//! is the high word of a 64-bit value.
 
 use half::f16;
 
@@ -206,6 +211,8 @@ pub(super) fn write_result<T: Value>(wave: &mut Wave, op: &Op, half: usize, acti
         return;
     }
     let register = usize::from(op.plain_registers[Role::Dst as usize]);
+    // A direct write replaces the whole register in every lane. So a result of less than a word, or an inactive lane,
+    // needs `commit`, as does a destination that is not plain, whose number is above all real ones.
     let fills_plain_register = size_of::<T>() >= 4 && register < FIRST_STAGING && active == u32::MAX;
     let is_direct = fills_plain_register && !wave.mode.flushes_outputs(T::TYPE);
 

@@ -1,5 +1,7 @@
 //! MFMA, CDNA's matrix multiply-accumulate: a whole wave computes D = A × B + C, for one or more N×N *blocks* of D.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! A name such as `mfma_f32_16x16x4f32` gives the type of the sums, N, the length K of each dot product, and the type
 //! of the inputs. Everything else follows from the operands' sizes. All 64 lanes take part, whatever `exec` says.
 //!
@@ -17,6 +19,10 @@
 //! lanes 0-31   rows 0-3        rows 8-11
 //! lanes 32-63  rows 4-7        rows 12-15
 //! ```
+//!
+//! `Role::A`, `B` and `C` name the operands that hold those matrices, and `Role::Dst` holds D.
+//! `wave.word(operand, n, half, …)` reads register `n` of an operand, counting from 0, in the lower (`half` 0) or upper
+//! 32 lanes, with no modifiers.
 
 use std::array::from_fn;
 

@@ -1,5 +1,7 @@
 //! The handlers of vector operations, which each lane does on its own registers.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! Each family of operations has a module with a `handler` function, which matches on names without their `v_`.
 //! [`handler`] here asks each family in turn. Most operations are one line, written with `op!`:
 //!

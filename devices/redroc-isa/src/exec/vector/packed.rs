@@ -1,5 +1,7 @@
 //! Packed operations, which do one thing to two pairs of values at once, and multiply-adds of mixed precision.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! A packed operand is two 16-bit values in a register, or two `f32` in a pair of registers. The operation gives a low
 //! and a high result, and for each the modifiers say which value of each source to take, and whether to negate it:
 //!
@@ -8,8 +10,12 @@
 //! | Low result | `op_sel` | `neg` |
 //! | High result | `op_sel_hi` | `abs` |
 //!
-//! A *half* is 32 lanes of a wave, which has one or two. A, B and C are an instruction's first, second and third
-//! source. In a function given to a `map` helper, the parameters are those sources.
+//! A *half* is 32 lanes of a wave, which has one or two. `Role::A`, `B` and `C` name an instruction's first, second and
+//! third source, and `Role::Dst` its destination. In a function given to a `map` helper, the parameters are the
+//! sources.
+//!
+//! `wave.word(operand, n, half, …)` reads register `n` of an operand, counting from 0, in each lane of a half. It
+//! applies no modifiers, so `read_pair` and the other readers here do that.
 
 use half::f16;
 use rustc_apfloat::Round;

@@ -1,11 +1,16 @@
 //! SDWA (sub-dword addressing): a source or the destination is only a byte or a half of its register.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! `lower` puts two ops around the operation. [`extract`] widens the sources' parts into temporaries, which the
 //! operation reads in their place. The operation writes a whole word to [`RESULT`], and [`insert`] moves that word's
 //! low bits to their part of the destination.
 //!
 //! An *op* is one step of an instruction, and a *temporary* is a register that only the interpreter has. The `half` of
 //! a loop is 32 lanes of the wave.
+//!
+//! A `Role` says which operand is meant: source `A` or `B`, or the destination `Dst`. `wave.word(operand, 0, half, …)`
+//! reads the whole of an operand's first register (word 0) in each lane, with no modifiers.
 
 use crate::decode::{Operand, Role, SdwaPart, SdwaUnused};
 use crate::exec::{Context, Op, OpResult};

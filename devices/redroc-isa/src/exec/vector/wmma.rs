@@ -1,5 +1,7 @@
 //! WMMA, RDNA's matrix multiply-accumulate: a whole wave computes D = A × B + C, for matrices of 16×16.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! A name gives the type of C and D, and then that of A and B. All lanes take part, whatever `exec` says.
 //!
 //! - **A and B.** Lane `i` holds row `i` of A and column `i` of B, packed into consecutive registers. The lanes from
@@ -9,6 +11,10 @@
 //!   wave has four.
 //!
 //! A *half* is 32 lanes of a wave, which has one or two.
+//!
+//! `Role::A`, `B` and `C` name the operands that hold those matrices, and `Role::Dst` holds D.
+//! `wave.word(operand, n, half, …)` reads register `n` of an operand, counting from 0, in each lane of a half, with no
+//! modifiers.
 
 use std::array::from_fn;
 
@@ -45,6 +51,7 @@ fn read_accumulator(wave: &Wave, operand: Operand, data_type: DataType) -> Accum
     let mut elements = [0; SIZE * SIZE];
     let halves = wave.halves().len();
     for (index, chunk) in elements.as_chunks_mut().0.iter_mut().enumerate() {
+        // Any operand but a vector register is one value, which stands for every element.
         let word = if let Operand::Vector(_) = operand { index / halves } else { 0 };
         *chunk = wave.word(operand, word, index % halves, data_type);
     }

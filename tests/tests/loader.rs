@@ -2,6 +2,8 @@
 //!
 //! Each test compiles a small C library under the name of one of ROCm's. A process loads HIP once, so the test then
 //! goes on in a child process that finds that library first, and checks what the safe API makes of it.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text.
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each launch is of a kernel written beside it")]
 

@@ -4,6 +4,10 @@
 //! The *checker* is the emulator's detector of bad accesses, uninitialised data, races and leaks. From `main.rs`,
 //! `checked` makes a child process that has it on, and `assert_found` and `assert_clean` judge that child's report. The
 //! sizes are arbitrary, and serve to recognise an allocation in a report.
+//!
+//! `assert_found` wants each given text in the child's standard error, and the checker's exit status of 66.
+//! `assert_clean` wants success and no report. Both accept `None`, which `try_run` gives inside a child that was
+//! started for another part. `checked` also selects the direct allocator, so each buffer is an allocation of its own.
 
 use redroc_sys::hip::{hipError_t, hipFree, hipMalloc};
 

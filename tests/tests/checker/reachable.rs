@@ -4,6 +4,10 @@
 //! pointers from statics and thread-locals, and reports the device memory that it does not reach. From `main.rs`,
 //! `checked` makes a child process that has it on, and `assert_found` and `assert_clean` judge that child's report. The
 //! buffers' sizes are arbitrary, and tell them apart in a report.
+//!
+//! `assert_found` wants each given text in the child's standard error, and the checker's exit status of 66.
+//! `assert_clean` wants success and no report. Both accept `None`, which `try_run` gives inside a child that was
+//! started for another part. `checked` also selects the direct allocator, so each buffer is an allocation of its own.
 
 use std::cell::RefCell;
 use std::collections::HashMap;

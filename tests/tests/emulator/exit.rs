@@ -5,6 +5,9 @@
 //!
 //! From `main.rs`, `emulated` makes such a child: this test started again on one emulated GPU, to run one closure. The
 //! kernel `stray` faults, by storing far beyond its 64-byte buffer.
+//!
+//! A child's `try_run` returns how it ended and asserts nothing, so a panic there fails the test only through the
+//! parent's own checks.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;

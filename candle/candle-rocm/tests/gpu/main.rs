@@ -41,9 +41,11 @@ fn agrees<const N: usize>(inputs: [&Tensor; N], tolerance: f64, operation: impl 
     let expected = operation(inputs.map(Tensor::clone)).unwrap();
     let found = operation(inputs.map(|input| input.to_device(&device).unwrap())).unwrap();
 
+    // The result must have stayed on the GPU, which candle knows as a CUDA device.
     assert!(found.device().is_cuda());
     assert_eq!((found.dims(), found.dtype()), (expected.dims(), expected.dtype()));
     for (place, (found, expected)) in values(&found).into_iter().zip(values(&expected)).enumerate() {
+        // The difference of two equal infinities or two NaNs is NaN, so those are matched first.
         let close = found == expected
             || (found.is_nan() && expected.is_nan())
             || (found - expected).abs() <= tolerance * expected.abs().max(1.0);

@@ -1,9 +1,10 @@
 //! Layouts and types that candle's own tests do not reach, against candle's CPU backend.
 //!
 //! `gpu` is the first GPU's device. `sample` makes a CPU tensor of multiples of 1/8 within ±2, whose sums and products
-//! are exact. `agrees(inputs, tolerance, operation)` runs the operation on the CPU and on the GPU, and compares the
-//! results. `values` downloads a tensor as `f64`s. `fails_with` expects an error with the given text. Sizes and numbers
-//! of rounds are arbitrary unless a comment explains them.
+//! are exact. `agrees(inputs, tolerance, operation)` runs the operation on the CPU and on the GPU, and wants a result
+//! on the GPU with the CPU's shape and type. Each element must be equal or within `tolerance·max(1, |expected|)`, and
+//! NaN matches NaN. `values` downloads a tensor as `f64`s. `fails_with` expects an error with the given text. Sizes and
+//! numbers of rounds are arbitrary unless a comment explains them.
 
 use candle_rocm::{DType, Device, Tensor};
 

@@ -6,8 +6,10 @@
 //! In a *mixture*, each token is multiplied by a few of several matrices (*experts*), and each such product is a
 //! *slot*. *Prefill* is candle's path for a whole prompt. `gpu` is the first GPU's device. `sample` makes a CPU tensor
 //! of multiples of 1/8 within ±2, whose sums and products are exact. `agrees(inputs, tolerance, operation)` runs the
-//! operation on the CPU and on the GPU, and compares the results. `values` downloads a tensor as `f64`s. `fails_with`
-//! expects an error with the given text. Sizes and numbers of rounds are arbitrary unless a comment explains them.
+//! operation on the CPU and on the GPU, and wants a result on the GPU with the CPU's shape and type. Each element must
+//! be equal or within `tolerance·max(1, |expected|)`, and NaN matches NaN. `values` downloads a tensor as `f64`s.
+//! `fails_with` expects an error with the given text. Sizes and numbers of rounds are arbitrary unless a comment
+//! explains them.
 
 use candle_nn::moe::{moe_gemm, moe_gemm_gguf};
 use candle_rocm::cuda::cudarc::driver::{LaunchConfig, PushKernelArg};

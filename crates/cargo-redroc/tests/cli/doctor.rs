@@ -2,9 +2,10 @@
 //!
 //! A stub whose `hipGetDeviceCount` returns 100 (`hipErrorNoDevice`) is a ROCm with no GPU.
 //!
-//! From `main.rs`, `redroc` builds the command from blank-separated arguments. `succeeds` runs it and returns its
-//! stdout, and `fails` requires a failure with each given text in its stderr. `redroc_tests::build` compiles C source,
-//! with the given options, to a file of the given name in a temporary folder. `PROGRAM` is the command's path.
+//! From `main.rs`, `redroc` builds the command from blank-separated arguments, with `ROCM_PATH` and the emulator's
+//! variables cleared. `succeeds` runs it and returns its stdout, and `fails` requires a failure with each given text in
+//! its stderr. `redroc_tests::build` compiles C source, with the given options, to a file of the given name in a
+//! temporary folder. `PROGRAM` is the command's path.
 
 use serde_json::Value;
 

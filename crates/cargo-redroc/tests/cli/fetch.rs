@@ -1,9 +1,10 @@
 //! `cargo redroc fetch`, against Debian's real archive. Each test starts with an empty cache of its own.
 //!
 //! From `main.rs`, `redroc` builds the command from blank-separated arguments. `succeeds` runs it and returns its
-//! stdout, and `fails` requires a failure with each given text in its stderr. `plain_hip` builds a C program that runs
-//! a kernel named `cube` on 1000 `long`s, and prints `the cubes are right`. `redroc_tests::build` compiles C source,
-//! with the given options, to a file of the given name in a temporary folder.
+//! stdout, and `fails` requires a failure with each given text in its stderr, and returns the whole output. `redroc`
+//! clears `ROCM_PATH` and the emulator's variables. `plain_hip` builds a C program that runs a kernel named `cube` on
+//! 1000 `long`s, and prints `the cubes are right`. `redroc_tests::build` compiles C source, with the given options, to
+//! a file of the given name in a temporary folder.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;

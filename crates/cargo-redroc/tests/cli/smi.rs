@@ -2,8 +2,9 @@
 //! values that the test put in.
 //!
 //! From `main.rs`, `redroc` builds the command from blank-separated arguments. `succeeds` runs it and returns its
-//! stdout, and `fails` requires a failure with each given text in its stderr. `redroc_tests::build` compiles C source,
-//! with the given options, to a file of the given name in a temporary folder.
+//! stdout, and `fails` requires a failure with each given text in its stderr, and returns the whole output. `redroc`
+//! clears `ROCM_PATH` and the emulator's variables. `redroc_tests::build` compiles C source, with the given options, to
+//! a file of the given name in a temporary folder.
 //!
 //! `Sysfs` builds the tree in a temporary folder, and its `launcher` runs a program with that tree mounted on `/sys`.
 //! The readings that the tests expect are the arbitrary ones that `with_every_metric` writes.

@@ -2,9 +2,11 @@
 //! values worked out in the test.
 //!
 //! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values on the
-//! host, and `array` uploads values with random strides. `assert_same` and `assert_near` compare a GPU array with a
-//! host one, exactly or within a tolerance. `assert_refused` expects an error whose text has the given parts. Sizes and
-//! numbers of rounds are arbitrary unless a comment explains them.
+//! host, and `array` uploads values with random strides. `assert_refused` expects an error whose text has the given
+//! parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
+//!
+//! `assert_same` downloads a GPU array, and wants the shape and the elements of a host one. NaN matches NaN, and −0
+//! matches 0. `assert_near` also allows each element an error below `tolerance·(1 + |wanted|)`.
 
 use crate::*;
 

@@ -5,10 +5,12 @@
 //! `Rig` holds a stream and a random generator, whose seed is arbitrary. `any_shape(n)` draws a shape of n to four
 //! axes. `with_extremes(shape, n)` draws small values, of which one in n is NaN, an infinity, an integer's limit or the
 //! like. `array` uploads values with random strides. `pair` gives the same random values on the host and, with random
-//! strides, on the GPU; a few are edge cases such as NaN. `assert_same` and `assert_near` compare a GPU array with a
-//! host one, exactly or within a tolerance. `assert_refused` expects an error whose text has the given parts. `a` and
-//! `b` are on the host, and `x` and `y` are their copies on the GPU. Sizes and numbers of rounds are arbitrary unless a
-//! comment explains them.
+//! strides, on the GPU; a few are edge cases such as NaN. `assert_refused` expects an error whose text has the given
+//! parts. `a` and `b` are on the host, and `x` and `y` are their copies on the GPU. Sizes and numbers of rounds are
+//! arbitrary unless a comment explains them.
+//!
+//! `assert_same` downloads a GPU array, and wants the shape and the elements of a host one. NaN matches NaN, and −0
+//! matches 0. `assert_near` also allows each element an error below `tolerance·(1 + |wanted|)`.
 
 use half::bf16;
 use ndarray::arr1;

@@ -2,9 +2,11 @@
 //!
 //! The left matrices are m × k, and the right ones k × n. `Rig` holds a stream and a random generator, whose seed is
 //! arbitrary. `ordinary` draws small finite values on the host, and `array` uploads values with random strides.
-//! `assert_same` and `assert_near` compare a GPU array with a host one, exactly or within a tolerance. `for_types!`
-//! makes a test of a generic function for each listed type. `assert_refused` expects an error whose text has the given
-//! parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
+//! `for_types!` makes a test of a generic function for each listed type. `assert_refused` expects an error whose text
+//! has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
+//!
+//! `assert_same` downloads a GPU array, and wants the shape and the elements of a host one. NaN matches NaN, and −0
+//! matches 0. `assert_near` also allows each element an error below `tolerance·(1 + |wanted|)`.
 
 use ndarray::Ix2;
 

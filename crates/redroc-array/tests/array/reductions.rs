@@ -3,11 +3,13 @@
 //! `Rig` holds a stream and a random generator, whose seed is arbitrary. `any_shape(n)` draws a shape of n to four
 //! axes. `axis_order` draws a permutation. `ordinary` draws small finite values on the host, and `array` uploads values
 //! with random strides. `pair` gives the same random values on the host and, with random strides, on the GPU; a few are
-//! edge cases such as NaN. `assert_same` and `assert_near` compare a GPU array with a host one, exactly or within a
-//! tolerance. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds are
-//! arbitrary unless a comment explains them.
+//! edge cases such as NaN. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of
+//! rounds are arbitrary unless a comment explains them.
 //!
 //! A *line* is the elements whose indices differ only along the operation's axis, such as a row of a matrix.
+//!
+//! `assert_same` downloads a GPU array, and wants the shape and the elements of a host one. NaN matches NaN, and −0
+//! matches 0. `assert_near` also allows each element an error below `tolerance·(1 + |wanted|)`.
 
 use crate::*;
 
@@ -101,6 +103,7 @@ fn missing_axes_and_elements_are_refused() -> Result<()> {
     assert_refused(x.max_axes([0, 0]), &["twice"]);
     assert_refused(x.argmax(), &["[2, 0]", "empty"]);
     assert_refused(x.top_k(0, usize::MAX, SortOrder::Descending), &["[2, 0]", "fewer than"]);
+    // The mean of no elements is 0 / 0, and is not refused.
     assert!(x.mean()?.is_nan());
     Ok(())
 }

@@ -4,11 +4,17 @@
 //! [`crate::rig::sweep`].
 //!
 //! `Rig` holds a stream and a seeded generator. Its `awkward` gives one named tensor for each kind of hard data, and
-//! `ordinary` one of small finite values. `assert_each` checks each element against the value and error bound that a
-//! closure gives for its index. `sum_of` bounds a sum of terms in any order, and `probability` a softmax's result,
-//! given its logarithm. `first_extreme` finds the first NaN, or else the first maximum (sign 1) or minimum (sign −1).
-//! `sweep!` makes tests of a function that takes a length: a quick one for the first type at 33 and 64, and an ignored
-//! one for every type at lengths around 32, 64 and 128.
+//! `ordinary` one of small finite values. `sum_of` bounds a sum of terms in any order, and `probability` a softmax's
+//! result, given its logarithm. `first_extreme` finds the first NaN, or else the first maximum (sign 1) or minimum
+//! (sign −1). `sweep!` makes tests of a function that takes a length: a quick one for the first type at 33 and 64, and
+//! an ignored one for every type at lengths around 32, 64 and 128.
+//!
+//! `assert_each` checks each element against the `Expected` (a value and an error) that a closure gives for its index.
+//! An element passes if it lies between `value − error` and `value + error`, each rounded to the element type. So even
+//! `Expected::exactly` allows that one rounding, and a value beyond the type's range must overflow. An expected NaN
+//! needs a NaN, and an infinity the same infinity. The roundings that an error counts are those of `f32`, or of `f64`
+//! for an `f64` result. `sum_of` allows one for each term, of the sum of the terms' magnitudes. `probability(log)`
+//! expects `exp(log)` within 32 − 2·log roundings, and lets a 16-bit type flush a subnormal `f32` to 0.
 
 use redroc_tests::samples::Expected;
 

@@ -2,9 +2,11 @@
 //!
 //! `Rig` holds a stream and a random generator, whose seed is arbitrary. `any_shape(n)` draws a shape of n to four
 //! axes. `axis_order` draws a permutation. `pair` gives the same random values on the host and, with random strides, on
-//! the GPU; a few are edge cases such as NaN. `assert_same` compares a GPU array with a host one. `assert_refused`
-//! expects an error whose text has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains
-//! them.
+//! the GPU; a few are edge cases such as NaN. `assert_refused` expects an error whose text has the given parts. Sizes
+//! and numbers of rounds are arbitrary unless a comment explains them.
+//!
+//! `assert_same` downloads a GPU array, and wants the shape and the elements of a host one. NaN matches NaN, and −0
+//! matches 0.
 
 use crate::*;
 

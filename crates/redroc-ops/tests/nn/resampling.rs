@@ -1,14 +1,19 @@
 //! `resize`, against the definitions of nearest and bilinear resampling, written out for each output element.
 //!
 //! Images are `[batch, channels, height, width]`, and `lengths` draws each length from 1 to its limit. `Rig` holds a
-//! stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values, and
-//! `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like. `input` uploads
-//! values with random strides, and `dense` contiguously. `output` makes a tensor with random strides, filled with a
-//! marker value. `assert_near` downloads a tensor and compares it, given a tolerance and a label for failures.
-//! `tolerance(n)` allows for a sum of n terms.
+//! stream and a random generator, whose seed is arbitrary. `ordinary` draws floats within ±4 or integers within ±100,
+//! and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like. `input`
+//! uploads values with random strides, and `dense` contiguously. `output` makes a tensor with random strides, filled
+//! with a marker value. `tolerance(n)` allows for a sum of n terms.
 //!
 //! `for_types!` makes a test of a generic function for each listed type. `assert_refused` expects an error whose text
 //! has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
+//!
+//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
+//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
+//! only itself. Like `read`, the plain download, it also asserts that the gaps between the tensor's elements in its
+//! buffer are unchanged. `tolerance(n)` is two roundings to the element type, plus 16·n roundings of the sum's type,
+//! which is at least `f32`.
 
 use crate::*;
 

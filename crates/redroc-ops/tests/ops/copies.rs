@@ -1,13 +1,17 @@
 //! Copies, casts and fills. A copy must give back the host's values exactly, and a cast what Rust's `as` gives.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values, and
-//! `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like. `input` uploads
-//! values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a tensor with random
-//! strides, filled with a marker value. `assert_near` downloads a tensor and compares it, given a tolerance and a label
-//! for failures.
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws floats within ±4 or integers
+//! within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like.
+//! `input` uploads values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a
+//! tensor with random strides, filled with a marker value.
 //!
 //! `any_shape(rig, n)` draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed
 //! type. Sizes and numbers of rounds are arbitrary unless a comment explains them.
+//!
+//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
+//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
+//! only itself. Like `read`, the plain download, it also asserts that the gaps between the tensor's elements in its
+//! buffer are unchanged.
 
 use half::{bf16, f16};
 

@@ -3,17 +3,27 @@
 //! Every distinct expression compiles a kernel. To keep that cost down, [`any_of`] joins many functions into one
 //! expression, and a third input picks the function for each element.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values, and
-//! `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like. `awkward` gives
-//! tensors of hard data: extreme scales, a large mean, constants, NaN and infinities. `input` uploads values with
-//! random strides, and `dense` contiguously. `output` makes a tensor with random strides, filled with a marker value.
-//! `assert_near` downloads a tensor and compares it, given a tolerance and a label for failures.
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws floats within ±4 or integers
+//! within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like.
+//! `awkward` gives tensors of hard data: extreme scales, a large mean, constants, NaN and infinities. `input` uploads
+//! values with random strides, and `dense` contiguously. `output` makes a tensor with random strides, filled with a
+//! marker value.
 //!
-//! `assert_each` checks each element against the value and error bound that a closure gives for its index.
 //! `within_roundings(value, n, size)` allows n rounding errors of a number as large as `size`. `any_shape(rig, n)`
 //! draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed type.
 //! `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds are arbitrary unless a
 //! comment explains them.
+//!
+//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
+//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
+//! only itself. Like `read`, the plain download, it also asserts that the gaps between the tensor's elements in its
+//! buffer are unchanged.
+//!
+//! `assert_each` checks each element against the `Expected` (a value and an error) that a closure gives for its index.
+//! An element passes if it lies between `value − error` and `value + error`, each rounded to the element type. So even
+//! `Expected::exactly` allows that one rounding, and a value beyond the type's range must overflow. An expected NaN
+//! needs a NaN, and an infinity the same infinity. The roundings that an error counts are those of `f32`, or of `f64`
+//! for an `f64` result.
 
 use libm::erf;
 

@@ -2,12 +2,15 @@
 //!
 //! `Rig` holds a stream and a random generator, whose seed is arbitrary. `with_extremes(shape, n)` draws small values,
 //! of which one in n is NaN, an infinity, an integer's limit or the like. `input` uploads values with random strides,
-//! and `dense` contiguously. `output` makes a tensor with random strides, filled with a marker value. `assert_near`
-//! downloads a tensor and compares it, given a tolerance and a label for failures.
+//! and `dense` contiguously. `output` makes a tensor with random strides, filled with a marker value.
 //!
 //! `any_shape(rig, n)` draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed
 //! type. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds are arbitrary
 //! unless a comment explains them.
+//!
+//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
+//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
+//! only itself. It also asserts that the gaps between the tensor's elements in its buffer are unchanged.
 
 use redroc::ErrorKind;
 

@@ -3,14 +3,18 @@
 //! A workgroup holds a row of `f32` in registers if it has up to 8,192 elements for a norm, or 16,384 for a softmax. A
 //! longer row is cut into *chunks* of 4,096, whose statistics another kernel merges.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values, and
-//! `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like. `input` uploads
-//! values with random strides, and `dense` contiguously. `output` makes a tensor with random strides, filled with a
-//! marker value. `assert_near` downloads a tensor and compares it, given a tolerance and a label for failures.
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws floats within ±4 or integers
+//! within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like.
+//! `input` uploads values with random strides, and `dense` contiguously. `output` makes a tensor with random strides,
+//! filled with a marker value.
 //!
 //! `any_shape(rig, n)` draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed
 //! type. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds are arbitrary
 //! unless a comment explains them.
+//!
+//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
+//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
+//! only itself. It also asserts that the gaps between the tensor's elements in its buffer are unchanged.
 
 use ndarray::Array1;
 

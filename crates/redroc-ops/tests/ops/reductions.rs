@@ -3,11 +3,16 @@
 //! `Rig` holds a stream and a random generator, whose seed is arbitrary. `with_extremes(shape, n)` draws small values,
 //! of which one in n is NaN, an infinity, an integer's limit or the like. `layout` draws strides for a shape. `place`
 //! uploads values in a given layout, and `dense` contiguously. `output` makes a tensor with random strides, filled with
-//! a marker value. `assert_near` downloads a tensor and compares it, given a tolerance and a label for failures.
+//! a marker value.
 //!
 //! `any_shape(rig, n)` draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed
 //! type; with `slow`, they are ignored by default. `assert_refused` expects an error whose text has the given parts.
 //! Sizes and numbers of rounds are arbitrary unless a comment explains them.
+//!
+//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
+//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
+//! only itself. Like `read`, the plain download, it also asserts that the gaps between the tensor's elements in its
+//! buffer are unchanged.
 
 use Reduction::*;
 

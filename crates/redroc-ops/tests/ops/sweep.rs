@@ -1,16 +1,24 @@
 //! Reductions, scans, sorts, norms, pooling and functions on awkward data: extreme scales, a large mean,
 //! constants, NaN and infinities.
 //!
-//! Each result is compared with a formula in `f64`. `assert_each` checks each element against the value and error bound
-//! that a closure gives for its index. That index is called `at`. `sum_of` bounds a sum of terms in any order, and
-//! `within_roundings(value, n, size)` allows n rounding errors of a number as large as `size`. `probability` bounds a
-//! softmax's result, given its logarithm. `first_extreme` finds the first NaN, or else the first maximum (sign 1) or
-//! minimum (sign −1).
+//! Each result is compared with a formula in `f64`. An element's index is called `at`. `sum_of` bounds a sum of terms
+//! in any order, and `within_roundings(value, n, size)` allows n rounding errors of a number as large as `size`.
+//! `probability` bounds a softmax's result, given its logarithm. `first_extreme` finds the first NaN, or else the first
+//! maximum (sign 1) or minimum (sign −1).
 //!
 //! `Rig` holds a stream and a seeded generator. Its `awkward` gives one named tensor for each kind of hard data, and
 //! `ordinary` one of small finite values. `dense` uploads values contiguously. `sweep!` makes tests of a function that
 //! takes a length: a quick one for the first type at 33 and 64, and an ignored one for every type at lengths around 32,
 //! 64 and 128.
+//!
+//! `read` downloads a tensor, and also asserts that the gaps between the tensor's elements in its buffer are unchanged.
+//!
+//! `assert_each` checks each element against the `Expected` (a value and an error) that a closure gives for its index.
+//! An element passes if it lies between `value − error` and `value + error`, each rounded to the element type. So even
+//! `Expected::exactly` allows that one rounding, and a value beyond the type's range must overflow. An expected NaN
+//! needs a NaN, and an infinity the same infinity. The roundings that an error counts are those of `f32`, or of `f64`
+//! for an `f64` result. `sum_of` allows one for each term, of the sum of the terms' magnitudes. `probability(log)`
+//! expects `exp(log)` within 32 − 2·log roundings, and lets a 16-bit type flush a subnormal `f32` to 0.
 
 use redroc_tests::samples::Expected;
 
@@ -129,6 +137,7 @@ fn pairwise_sum(terms: impl Iterator<Item = f64>) -> f64 {
 
 /// Returns `row / √(mean(row²) + epsilon)` and the divisor, with no square that could leave the range of `f64`.
 fn divided_by_rms(row: &[f64], epsilon: f64) -> (Vec<f64>, f64) {
+    // The largest finite magnitude scales the row. It is never zero or infinite, so dividing by it makes no new NaN.
     let unit = row.iter().filter(|x| x.is_finite()).fold(f64::MIN_POSITIVE, |most, x| x.abs().max(most));
     let rms = unit * (pairwise_sum(row.iter().map(|x| (x / unit).powi(2))) / row.len() as f64).sqrt();
     let divisor = rms.hypot(epsilon.sqrt());

@@ -5,8 +5,10 @@
 //! would report a fault.
 //!
 //! A *workspace* is the temporary buffer through which an operation's kernels pass results. `Rig` holds a stream and a
-//! seeded generator: `ordinary` draws small finite values, and `dense` uploads them contiguously. `isolated` runs a
-//! closure in a child process with the given environment.
+//! seeded generator: `ordinary` draws floats within ±4 or integers within ±100, and `dense` uploads them contiguously.
+//! `isolated` runs a closure in a child process with the given environment.
+//!
+//! `read` downloads a tensor, and also asserts that the gaps between the tensor's elements in its buffer are unchanged.
 
 use redroc::Result;
 

@@ -1,15 +1,18 @@
 //! Cumulative sums, products, minima and maxima, against a sequential scan on the host. The inputs are chosen so that
 //! the results must match exactly.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values, and
-//! `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like. `input` uploads
-//! values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a tensor with random
-//! strides, filled with a marker value. `assert_near` downloads a tensor and compares it, given a tolerance and a label
-//! for failures.
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws floats within ±4 or integers
+//! within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like.
+//! `input` uploads values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a
+//! tensor with random strides, filled with a marker value.
 //!
 //! `shape_and_axis` draws a shape of up to four axes, and one of them. `for_types!` makes a test of a generic function
 //! for each listed type; with `slow`, they are ignored by default. `assert_refused` expects an error whose text has the
 //! given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
+//!
+//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
+//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
+//! only itself. It also asserts that the gaps between the tensor's elements in its buffer are unchanged.
 
 use half::bf16;
 
@@ -27,6 +30,7 @@ fn expected<T: HostElement, Out: HostElement>(kind: Scan, values: &ArrayD<T>, ax
     let merge = [|a, b| a + b, |a, b| a * b, f64::min, f64::max][kind as usize];
     let mut all = values.mapv(T::f64);
     all.accumulate_axis_inplace(Axis(axis), |&a, x| {
+        // A NaN spreads to every later result. Rust's `min` and `max` alone would drop it.
         *x = if a.is_nan() || x.is_nan() { f64::NAN } else { merge(a, *x) }
     });
     all.mapv(Out::from_f64)

@@ -6,15 +6,19 @@
 //! up a line of 64 or more, an extra kernel first sums chunks of 32 elements. From 2,048 on, a second *level* sums
 //! chunks of those sums.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values, and
-//! `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like. `input` uploads
-//! values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a tensor with random
-//! strides, filled with a marker value. `assert_near` downloads a tensor and compares it, given a tolerance and a label
-//! for failures.
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws floats within ±4 or integers
+//! within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like.
+//! `input` uploads values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a
+//! tensor with random strides, filled with a marker value.
 //!
 //! `shape_and_axis` draws a shape of up to four axes, and one of them. `for_types!` makes a test of a generic function
 //! for each listed type; with `slow`, they are ignored by default. `assert_refused` expects an error whose text has the
 //! given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
+//!
+//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
+//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
+//! only itself. Like `read`, the plain download, it also asserts that the gaps between the tensor's elements in its
+//! buffer are unchanged.
 
 use half::bf16;
 use ndarray::arr1;

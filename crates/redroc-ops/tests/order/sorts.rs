@@ -4,15 +4,19 @@
 //! workgroup sorts a *tile*: 4,096 elements of up to four bytes, or 2,048 of eight. A longer line takes more passes,
 //! which merge the sorted tiles.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values, and
-//! `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like. `input` uploads
-//! values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a tensor with random
-//! strides, filled with a marker value. `assert_near` downloads a tensor and compares it, given a tolerance and a label
-//! for failures.
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws floats within ±4 or integers
+//! within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like.
+//! `input` uploads values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a
+//! tensor with random strides, filled with a marker value.
 //!
 //! `shape_and_axis` draws a shape of up to four axes, and one of them. `for_types!` makes a test of a generic function
 //! for each listed type. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds
 //! are arbitrary unless a comment explains them.
+//!
+//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
+//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
+//! only itself. Like `read`, the plain download, it also asserts that the gaps between the tensor's elements in its
+//! buffer are unchanged.
 
 use crate::*;
 
@@ -23,6 +27,7 @@ fn expected<T: HostElement>(values: &ArrayD<T>, axis: usize, order: SortOrder, k
     let mut sorted = ArrayD::from_elem(&*shape, T::from_i64(0));
     let mut indices = ArrayD::zeros(shape);
 
+    // `partial_cmp` fails only with a NaN, which then ranks above every number and equal to another NaN.
     let ascending = |a: T, b: T| a.partial_cmp(&b).unwrap_or(a.f64().is_nan().cmp(&b.f64().is_nan()));
     let lines =
         Zip::from(values.lanes(Axis(axis))).and(sorted.lanes_mut(Axis(axis))).and(indices.lanes_mut(Axis(axis)));

@@ -8,11 +8,15 @@
 //! (a *slot*) names the matrix (an *expert*) that it is multiplied by. `Mixture::new(rig, experts, slots)` draws those
 //! choices, with a permutation of the slots and a scale for each, and computes the host's result.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values. `input`
-//! uploads values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a tensor
-//! with random strides, filled with a marker value. `assert_near` downloads a tensor and compares it, given a tolerance
-//! and a label for failures. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of
-//! rounds are arbitrary unless a comment explains them.
+//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws floats within ±4 or integers
+//! within ±100. `input` uploads values with random strides, `dense` contiguously, and `place` in a given layout.
+//! `output` makes a tensor with random strides, filled with a marker value. `assert_refused` expects an error whose
+//! text has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
+//!
+//! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
+//! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
+//! only itself. Like `read`, the plain download, it also asserts that the gaps between the tensor's elements in its
+//! buffer are unchanged.
 
 use half::{bf16, f16};
 use redroc::hip::HipSlice;

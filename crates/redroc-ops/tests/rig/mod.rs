@@ -230,6 +230,7 @@ impl<T: HostElement> Uploaded<T> {
         for ((index, &got), &wanted) in self.read().indexed_iter().zip(expected) {
             let x = got.f64();
             let y = wanted.f64();
+            // An expected infinity would make the bound infinite, so it can match only by equality.
             let near = y.is_finite() && (x - y).abs() < tolerance * (1.0 + y.abs());
             assert!(
                 got == wanted || near || x.is_nan() && y.is_nan(),

@@ -82,7 +82,10 @@ pub fn rows_of<T: HostElement>(matrix: &ArrayD<T>) -> Vec<Vec<f64>> {
     matrix.outer_iter().map(|row| row.iter().map(|x| x.f64()).collect()).collect()
 }
 
-/// Asserts that every element of `actual` is within the bound that `expected` gives for its index.
+/// Checks every element of `actual` against what `expected` gives for its index. An element passes if it lies between
+/// `value − error` and `value + error`, each rounded to the element type. So even `Expected::exactly` allows that one
+/// rounding, and a value beyond the type's range must overflow. An expected NaN needs a NaN, and an infinity the same
+/// infinity.
 #[track_caller]
 pub fn assert_each<T: HostElement>(
     what: impl std::fmt::Debug,

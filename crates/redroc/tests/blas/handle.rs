@@ -8,6 +8,14 @@
 //! runs.
 //!
 //! The lengths of vectors and the numbers of repeats are arbitrary.
+//!
+//! `assert_a_clone_keeps_it` clones a handle and drops the original. The clone must have the same raw handle, and the
+//! library must still report its stream. `assert_outlives_another_capture` runs its closure in a child process while
+//! another stream captures, where it may fail, and then outside the capture, where it must succeed. `fault` also waits
+//! for its faulting kernel, and asserts that the wait gives `ErrorKind::Fault`.
+//!
+//! A child's `try_run` returns how it ended and asserts nothing, so a panic there fails the test only through the
+//! parent's own checks.
 
 use redroc::ErrorKind;
 use redroc::blas::{Axpy, Dot, Gemm, RocBlas};

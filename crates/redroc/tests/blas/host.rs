@@ -35,6 +35,7 @@ pub const DOUBLE_TOLERANCE: f64 = 1e-12;
 pub fn ran(result: redroc::Result<()>, refused: bool) -> bool {
     match result {
         Ok(()) => assert!(!refused, "the call should have been refused"),
+        // An error with no status did not come from rocBLAS.
         Err(error) => assert!(refused && error.kind() == ErrorKind::Unsupported && error.status().is_none(), "{error}"),
     }
     !refused

@@ -4,8 +4,14 @@
 //! end.
 //!
 //! A `Rig` holds a rocBLAS handle and a seeded generator. Its `random` makes a `Host` matrix of small integers, and
-//! `vector`, `matrix` and the like upload one with gaps between its elements. `assert_holds` compares an upload with a
-//! host matrix, and checks that the gaps are unchanged. `scalars` gives a fixed α and β.
+//! `vector`, `matrix` and the like upload one with gaps between its elements. The increment or leading dimension is
+//! random, and an increment may be negative. `scalars` gives a fixed α and β.
+//!
+//! `assert_holds` downloads an operand, and compares it with a host matrix that it first rounds to the element type.
+//! Each element must be within `tolerance·(1 + |expected|)`, with 1e-12 in double precision and 2e-5 otherwise, so a
+//! NaN fails. Only stored elements are compared: the gaps, and all outside a stored triangle or band, must still hold
+//! their padding. `rig.triangular(n, fill, k)` is a well-conditioned host matrix with `k` diagonals beside the main
+//! one.
 
 use redroc::blas::{Amax, Diagonal, Dot, Fill, Gemm, Gemv, Hemv, Herk, Side, Trmm, Trmv, Trsm, Trsv};
 use redroc::matrix::Order::ColMajor;

@@ -4,12 +4,19 @@
 //! [`ran`].
 //!
 //! A `Rig` holds a rocBLAS handle and a seeded generator. Its `random` makes a `Host` matrix of small integers, and
-//! `vector`, `matrix` and the like upload one with gaps between its elements. `assert_holds` compares an upload with a
-//! host matrix, and checks that the gaps are unchanged.
+//! `vector`, `matrix` and the like upload one with gaps between its elements. The increment or leading dimension is
+//! random, and an increment may be negative.
 //!
-//! `scalars` gives a fixed α and β, and `pairs` every pair from two lists. `ran(result, refused)` asserts that the call
-//! was refused exactly if `refused`, and returns whether it ran. `Op::N`, `T` and `H` are no operation, the transpose
-//! and the conjugate transpose. Sizes other than 0 and 1 are arbitrary.
+//! `scalars` gives a fixed α and β, and `pairs` every pair from two lists. `ran(result, refused)` asserts that redroc
+//! itself refused the call as `Unsupported` if `refused`, and that it succeeded otherwise. It returns whether the call
+//! ran. `Op::N`, `T` and `H` are no operation, the transpose and the conjugate transpose. Sizes other than 0 and 1 are
+//! arbitrary.
+//!
+//! `assert_holds` downloads an operand, and compares it with a host matrix that it first rounds to the element type.
+//! Each element must be within `tolerance·(1 + |expected|)`, with 1e-12 in double precision and 2e-5 otherwise, so a
+//! NaN fails. Only stored elements are compared: the gaps, and all outside a stored triangle or band, must still hold
+//! their padding. `rig.triangular(n, fill, k)` is a well-conditioned host matrix with `k` diagonals beside the main
+//! one.
 
 use redroc::blas::{Banded, Diagonal, Gbmv, Gemv, Ger, Hemv, Her, Her2, Symv, Syr, Syr2, Trmv, Trsv};
 use redroc::matrix::Order::RowMajor;

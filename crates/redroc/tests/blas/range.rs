@@ -11,6 +11,9 @@
 //! `Format::scales` gives five powers of two: 0 and 4 are near the ends of the type's range, 1 and 3 have squares that
 //! underflow and overflow, and 2 is one. `ORDERS` is 31, 32, 33, 63, 64, 66, 127, 128 and 130: sizes around those of
 //! rocBLAS's blocks.
+//!
+//! An upload gets a random increment or leading dimension. Its `elements` downloads each stored element, with its row
+//! and column.
 
 use num_complex::{Complex32, Complex64 as Z};
 use redroc::blas::{Amax, Amin, Diagonal, Fill, Nrm2, Real, Rotation, Rotg, Rotmg, Side, Trsm, Trsv};
@@ -97,8 +100,10 @@ fn norms_are_right_at_every_scale<T: Tested>(rig: &mut Rig) {
     for (value, n) in pairs(NOT_FINITE, [3, LONG]) {
         let mut x = rig.random::<T>(n, 1);
         x.values[1] = value.into();
+        // A NaN must give a norm of NaN, and an infinity of either sign +∞.
         let is_right = |norm: &f64| if value.is_nan() { norm.is_nan() } else { *norm == f64::INFINITY };
         assert!(norms::<T>(rig, &x).iter().all(is_right));
+        // A NaN must win over an infinity, even one in the other part of the same element.
         x.values[n - 1] = if T::IS_COMPLEX { Z::new(f64::INFINITY, f64::NAN) } else { f64::NAN.into() };
         assert!(norms::<T>(rig, &x).iter().all(|norm| norm.is_nan()));
     }
@@ -201,6 +206,7 @@ fn rotations_are_right_at_every_scale<T: Tested>(rig: &mut Rig) {
     assert!([c.wide(), s.wide()].iter().all(|part| (part - 0.5f64.sqrt()).norm() <= tolerance));
     assert_eq!(r.wide().re, f64::INFINITY);
 
+    // An input that is not finite must show in r, and not turn into a plausible number.
     for (value, other) in pairs(NOT_FINITE, [0.0, 1.0]) {
         let [value, other] = [value, other].map(|value| T::narrow(value.into()));
         for (a, b) in [(value, other), (other, value)] {
@@ -268,6 +274,7 @@ fn modified_rotations<T: Real + Wide>(rig: &mut Rig) {
         for [x, y] in [[value, 1.0], [1.0, value]] {
             let [mut d1, mut d2, mut x1, y1] = [1.0, 1.0, x, y].map(|value| T::narrow(value.into()));
             rig.blas.rotmg(&mut d1, &mut d2, &mut x1, y1).unwrap();
+            // A coordinate that is not finite is accepted, and must show in the result.
             assert!(!x1.wide().is_finite());
         }
         let [mut d1, mut d2, mut x1, y1] = [value, 1.0, 1.0, 1.0].map(|value| T::narrow(value.into()));

@@ -227,6 +227,7 @@ impl Case {
         for (at, (&got, &expected)) in got.iter().zip(expected).enumerate() {
             let got: f64 = got.into();
             let close = (got - expected).abs() <= expected.abs() * D::EPSILON + slack;
+            // With a β of zero the buffer starts as NaN, which its gaps must still hold.
             assert!(close || got.is_nan() && expected.is_nan(), "{got} at {at}, not {expected}\n{self:?}");
         }
     }

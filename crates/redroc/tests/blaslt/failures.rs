@@ -6,6 +6,14 @@
 //! `Case::new([m, n, k], orders)` describes a product, whose sizes here are arbitrary. Its `run::<Input, Output>`
 //! compares it with the host's or returns the refusal, and `check` also unwraps. `handle` and `stream` make new ones.
 //! `isolated` and `Child` run a closure in a child process.
+//!
+//! A case makes its own inputs, whose sums are exact. Its `run` panics unless each result is the host's to within one
+//! rounding to the output type (plus 1e-5 with GELU), and the rest of the output's buffer keeps its values. With a β of
+//! zero that buffer starts as NaN. If `matmul` refuses, it must be unchanged. `check` also panics at a refusal, except
+//! where `lacks_kernel` holds: on gfx90a, from `bf16` to `f32` with a bias or an activation.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text. A child's `try_run` returns how
+//! it ended and asserts nothing, so a panic there fails the test only through the parent's own checks.
 
 use half::{bf16, f16};
 use redroc::ErrorKind;

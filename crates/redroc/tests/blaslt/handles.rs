@@ -6,6 +6,14 @@
 //! `Some(most)` also tries and returns up to that many of hipBLASLt's algorithms. `handle` and `stream` make new ones.
 //! `isolated` runs its closure in a child process with the given environment variables. Sizes and counts with no
 //! comment are arbitrary.
+//!
+//! A case makes its own inputs, whose sums are exact. Its `run` panics unless each result is the host's to within one
+//! rounding to the output type (plus 1e-5 with GELU), and the rest of the output's buffer keeps its values. With a β of
+//! zero that buffer starts as NaN. If `matmul` refuses, it must be unchanged. `check` also panics at a refusal, except
+//! where `lacks_kernel` holds: on gfx90a, from `bf16` to `f32` with a bias or an activation.
+//!
+//! `assert_loads_between_compilations` stalls a compilation in a child process, and runs its closure on another thread.
+//! The named library must be loaded only after the compilation goes on.
 
 use std::ptr::null_mut;
 

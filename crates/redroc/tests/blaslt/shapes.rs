@@ -6,6 +6,13 @@
 //! `Case::new([m, n, k], orders)` is a plain product. Its `run::<Input, Output>` returns redroc's refusal, and with
 //! `Some(most)` also tries that many algorithms. `Excess` makes its buffers too long or too short. `isolated` runs its
 //! closure in a child process with the given environment variables.
+//!
+//! A case makes its own inputs, whose sums are exact. Its `run` panics unless each result is the host's to within one
+//! rounding to the output type (plus 1e-5 with GELU), and the rest of the output's buffer keeps its values. With a β of
+//! zero that buffer starts as NaN. If `matmul` refuses, it must be unchanged. `check` also panics at a refusal, except
+//! where `lacks_kernel` holds: on gfx90a, from `bf16` to `f32` with a bias or an activation.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use half::{bf16, f16};
 use rand::rngs::SmallRng;

@@ -8,6 +8,11 @@
 //! through each operation. `Findings` records each case that panics, and fails the test when it is dropped. `ORDERS`
 //! has sizes on both sides of 32, 64 and 128, where kernels change their blocks. The quick tests use 9 and 33, which
 //! are below and just above the first.
+//!
+//! `assert_admits` accepts an element within about twice the roundings that the `Exact` expression counted, each of the
+//! sum of its terms' magnitudes, plus one rounding to the element type. Where the expected value is not finite, the
+//! result must not be either, and a real infinity must keep its sign. A value too large for the type may overflow. In
+//! the expression, a zero factor cancels even a NaN, which stands for an element that is not read.
 
 use half::{bf16, f16};
 use num_complex::Complex64 as Z;

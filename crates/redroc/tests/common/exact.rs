@@ -175,6 +175,7 @@ impl Exact {
             return (got - expected).norm() <= tolerance;
         }
 
+        // A result that is not finite passes only if a value within the tolerance would overflow `T`.
         let overflows = !T::narrow((expected.l1_norm() + tolerance).into()).wide().is_finite();
         overflows && (T::IS_COMPLEX || got.re == f64::INFINITY.copysign(expected.re))
     }

@@ -3,9 +3,12 @@
 //! host.
 //!
 //! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
-//! tensor. `random` makes one, `upload` copies it to the GPU, `output` makes a tensor of NaN for a result, and `check`
-//! compares a result within its type's tolerance. `isolated` runs a closure in a child process with the given
+//! tensor. `random` makes one of odd sixteenths within ±2, `upload` rounds it to the element type and copies it to the
+//! GPU, and `output` makes a tensor of NaN for a result. `isolated` runs a closure in a child process with the given
 //! variables. The `direct` allocator neither caches buffers nor rounds their sizes up.
+//!
+//! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
+//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16`. A NaN never passes.
 
 use redroc::dnn::{Cell, Rnn, RnnConfig, Tensor};
 use redroc_tests::isolated;

@@ -1,9 +1,16 @@
 //! Activation, softmax and dropout, against their formulas on the host. Dropout's mask is read from its own output.
 //!
 //! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
-//! tensor. `random` makes one, `upload` copies it to the GPU, `output` makes a tensor of NaN for a result, and `check`
-//! compares a result within its type's tolerance. A backward pass must give the gradient of `y · dy`, which
+//! tensor. `random` makes one of odd sixteenths within ±2, `upload` rounds it to the element type and copies it to the
+//! GPU, and `output` makes a tensor of NaN for a result. A backward pass must give the gradient of `y · dy`, which
 //! `Host::gradient` finds by finite differences.
+//!
+//! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
+//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16`. A NaN never passes. Of a tensor with
+//! over 256 elements, `Host::gradient` computes only about 8, and `check` accepts any finite value for the rest.
+//! `Host::at` broadcasts: on an axis of size 1, any index reads element 0. `Host::reduce(dims, f)` applies `f` across
+//! the axes where `dims` is 1, and keeps them with size 1. `rig.layout` is state: it starts as NCHW, and each later
+//! `upload` or `output` is stored in it. A `Host` stays row-major, and comparisons follow the tensor's own layout.
 
 use redroc::dnn::{Activation, Float, Layout, Softmax};
 

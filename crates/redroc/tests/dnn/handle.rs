@@ -2,8 +2,14 @@
 //! enough to state in each test.
 //!
 //! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
-//! tensor. `random` makes one, `upload` copies it to the GPU, `output` makes a tensor of NaN for a result, and `check`
-//! compares a result within its type's tolerance.
+//! tensor. `random` makes one of odd sixteenths within ±2, `upload` rounds it to the element type and copies it to the
+//! GPU, and `output` makes a tensor of NaN for a result.
+//!
+//! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
+//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16`. A NaN never passes.
+//!
+//! `assert_a_clone_keeps_it` clones a handle and drops the original. The clone must have the same raw handle, and the
+//! library must still report its stream.
 
 use redroc::dnn::{Activation, Miopen, RunningStatistics, Tensor};
 use redroc::hip::HipContext;

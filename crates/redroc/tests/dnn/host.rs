@@ -225,6 +225,7 @@ impl Rig {
 
         assert_eq!(actual.len(), expected.len(), "{what:?}");
         for (index, (actual, expected)) in actual.iter().zip(expected).enumerate() {
+            // A NaN fails both tests, so an element of an `output` that was never written cannot pass.
             let close = (actual - expected).abs() <= allowed || (*expected == ANY_NUMBER && actual.is_finite());
             assert!(close, "{what:?} in {:?}: element {index} is {actual}, not {expected}", self.layout);
         }

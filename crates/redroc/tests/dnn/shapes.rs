@@ -2,9 +2,15 @@
 //! refused. Allocations are exact here, so a stray access is a fault.
 //!
 //! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
-//! tensor. `random` makes one, `upload` copies it to the GPU, `output` makes a tensor of NaN for a result, and `check`
-//! compares a result within its type's tolerance. `isolated` runs a closure in a child process with the given
+//! tensor. `random` makes one of odd sixteenths within ±2, `upload` rounds it to the element type and copies it to the
+//! GPU, and `output` makes a tensor of NaN for a result. `isolated` runs a closure in a child process with the given
 //! variables. To *spoil* a call is to make exactly one of its arguments wrong.
+//!
+//! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
+//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16`. A NaN never passes. `Host::at`
+//! broadcasts: on an axis of size 1, any index reads element 0. `Host::reduce(dims, f)` applies `f` across the axes
+//! where `dims` is 1, and keeps them with size 1. `rig.layout` is state: it starts as NCHW, and each later `upload` or
+//! `output` is stored in it. A `Host` stays row-major, and comparisons follow the tensor's own layout.
 
 use rand::Rng;
 use rand::seq::IndexedRandom;

@@ -6,6 +6,12 @@
 //! run it with the given strides, and return the plan's refusal. Axis 0 of a shape is the batch. `isolated` runs its
 //! closure in a child process with the given environment variables. Seeds, probabilities and numbers of rounds are
 //! arbitrary.
+//!
+//! An output passes if each element is within a tolerance times the largest expected magnitude (at least 1): 1e-2 in
+//! `f16`, 1e-5 in `f32` and 1e-13 in `f64`. `inverse` expects the signal times its length, since rocFFT does not
+//! normalise. Out of place, a check also asserts that the plan's buffer lengths are just what the strides reach.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use rand::rngs::SmallRng;
 use rand::seq::{IndexedRandom, SliceRandom};

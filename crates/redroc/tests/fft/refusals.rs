@@ -3,6 +3,8 @@
 //!
 //! Strides have one entry for the batch, and then one for each length. A real signal of length 8 has a spectrum of 5
 //! complex values, so in place its row takes 10 real elements.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use redroc::ErrorKind;
 use redroc::fft::Transform;

@@ -6,6 +6,14 @@
 //! Axis 0 of a shape is the batch, and *packed* means row-major with no gaps. `forward` and `inverse` make a `Case`: a
 //! transform with a random input and rustfft's output, which `assert_output` compares. `isolated` runs its closure in a
 //! child process with the given environment variables. Lengths, seeds and probabilities are arbitrary.
+//!
+//! `drop_in_a_capture` drops its argument while the stream records a graph, and asserts that the graph still replays.
+//!
+//! An output passes if each element is within a tolerance times the largest expected magnitude (at least 1): 1e-2 in
+//! `f16`, 1e-5 in `f32` and 1e-13 in `f64`. `inverse` expects the signal times its length, since rocFFT does not
+//! normalise.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use std::ops::Range;
 use std::sync::Arc;

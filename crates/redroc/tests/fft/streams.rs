@@ -7,6 +7,16 @@
 //! `isolated` and `Child` run a closure in a child process. `fault` makes a kernel fault, and `drop_in_a_capture` drops
 //! a plan while its stream records a graph, which must still replay. `leave_an_error` makes an unrelated HIP call fail,
 //! so that HIP's last error for this thread is set when the library runs.
+//!
+//! `assert_outlives_another_capture` runs its closure in a child process while another stream captures, where it may
+//! fail, and then outside the capture, where it must succeed. `fault` also waits for its faulting kernel, and asserts
+//! that the wait gives `ErrorKind::Fault`.
+//!
+//! An output passes if each element is within a tolerance times the largest expected magnitude (at least 1): 1e-2 in
+//! `f16`, 1e-5 in `f32` and 1e-13 in `f64`.
+//!
+//! A child's `try_run` returns how it ended and asserts nothing, so a panic there fails the test only through the
+//! parent's own checks.
 
 use std::time::Duration;
 

@@ -129,6 +129,7 @@ fn check_signal(what: &str, signal: &[C64], output: &[C64], expected: &[C64], fo
 
     for (index, (actual, expected)) in output.iter().zip(expected).enumerate() {
         for (actual, value) in [(actual.re, expected.re), (actual.im, expected.im)] {
+            // No rounding is allowed on top of `error`, so `admits` gets the identity as its rounding function.
             let is_right = Expected { value, error }.admits(actual, |value| value);
             assert!(
                 is_right || (may_overflow && !actual.is_finite()),

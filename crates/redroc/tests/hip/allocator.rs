@@ -10,6 +10,8 @@
 //! process with the given variables. So does a `Child`. From `main.rs`, `stream()` makes a new stream, and
 //! `affine(stream, x, scale, offset)` enqueues `x = x * scale + offset`. `delay` makes a stream's later work start 30
 //! ms late. Counts of steps, buffers and threads are arbitrary unless a comment says otherwise.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use redroc::ErrorKind;

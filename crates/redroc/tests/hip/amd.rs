@@ -4,7 +4,7 @@
 //! clang built from `fixtures/answer.hip`, whose kernel writes 42.
 //!
 //! A `Child` is this test started again in another process, to run one closure. `AFFINE` is the source of a small
-//! kernel from `main.rs`. `assert_refused` wants an error whose text has each of the given parts.
+//! kernel from `main.rs`. `assert_refused` wants an error whose text has each of the given parts, and returns it.
 
 mod runtime;
 mod variables;
@@ -62,6 +62,7 @@ fn an_architecture_that_the_compiler_lacks_is_named() {
 fn code_for_another_gpu_is_refused_before_hip_sees_it() {
     let code = Compiler::new().arch("gfx803".parse().unwrap()).compile(AFFINE).unwrap();
     let error = assert_refused(context().load_module(&code), &["for gfx803", context().properties().arch.processor()]);
+    // An error from HIP carries its status code. `None` shows that redroc refused the code, and HIP never saw it.
     assert_eq!((error.kind(), error.status()), (ErrorKind::InvalidCode, None));
 }
 

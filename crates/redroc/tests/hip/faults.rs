@@ -4,6 +4,9 @@
 //!
 //! A `Child` is this test started again in another process, to run one closure. `hold_up` blocks a stream until its
 //! result is dropped. `kernel(source, name)` compiles and loads a kernel.
+//!
+//! A child's `try_run` returns how it ended and asserts nothing, so a panic there fails the test only through the
+//! parent's own checks.
 
 use std::os::unix::process::ExitStatusExt;
 
@@ -53,6 +56,8 @@ fn fault(part: &str, body: &str) -> Option<Ended> {
             println!("{error}");
         }
     })?;
+    // From HIP 7 on the child survives the fault, so its success shows that every call above gave it. Earlier releases
+    // abort.
     match hip_major() {
         7.. => assert!(ended.status.success(), "{ended:?}"),
         _ => assert_eq!(ended.status.signal(), Some(SIGABRT), "{ended:?}"),
@@ -73,6 +78,8 @@ fn assert_reported(ended: Option<Ended>, parts: &[&str]) {
 #[test]
 fn a_store_just_out_of_bounds_names_the_kernel_the_thread_and_the_buffer() {
     let ended = fault("store", "x[i] = i;");
+    // Standard output has the errors that the child printed, so the error itself names the cause. Before HIP 7 the
+    // child aborts without printing any.
     assert!(hip_major() < 7 || ended.as_ref().unwrap().stdout.contains("out of bounds"), "{ended:?}");
     assert_reported(
         ended,

@@ -5,6 +5,8 @@
 //!
 //! `returning(expression)` is the source of a kernel `k` that writes the expression to `*out`, and `result_of` runs it.
 //! `head` is the source that goes before that kernel.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use redroc_tests::assert_refused;
 

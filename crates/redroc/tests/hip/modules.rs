@@ -4,7 +4,7 @@
 //!
 //! `AFFINE` is the source of `affine(x, scale, offset, n)`, which sets `n` elements to `x * scale + offset`.
 //! `kernel(source, name)` compiles and loads a kernel. `delay` makes a stream's later work start 30 ms late.
-//! `assert_refused` wants an error whose text has each of the given parts.
+//! `assert_refused` wants an error whose text has each of the given parts, and returns it.
 
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use redroc::ErrorKind;
@@ -33,6 +33,7 @@ fn a_launch_outlives_its_function_and_its_module() {
     unsafe { stream.launch_builder(&function).arg(&mut x).arg(&2u32).arg(&1u32).arg(&1u32).launch(ONE_THREAD) }
         .unwrap();
     drop(function);
+    // 5 · 2 + 1 shows that the delayed kernel ran, although its function and module were dropped first.
     assert_eq!(stream.clone_dtoh(&x).unwrap(), [11]);
 }
 
@@ -71,6 +72,7 @@ fn globals_can_be_read_and_written() {
     unsafe { stream.launch_builder(&module.load_function("weigh").unwrap()).launch(ONE_THREAD) }.unwrap();
     stream.synchronize().unwrap();
     drop((module, weights));
+    // 0.5 + 4 + 10 · 6 shows that the kernel read the new weights, and that `total` keeps the module loaded.
     assert_eq!(stream.clone_dtoh(&total).unwrap(), [64.5]);
 }
 
@@ -103,6 +105,7 @@ fn truncated_or_foreign_bytes_are_refused_before_hip_sees_them() {
     let foreign = [&b""[..], AFFINE.as_bytes(), &host_program].map(|bytes| (bytes, "neither a GPU code object"));
     for (bytes, cause) in truncated.chain(foreign) {
         let error = assert_refused(unsafe { context().load_module_from_bytes(bytes) }, &[cause]);
+        // An error from HIP carries its status code. `None` shows that redroc refused the code, and HIP never saw it.
         assert_eq!((error.kind(), error.status()), (ErrorKind::InvalidCode, None));
     }
 }

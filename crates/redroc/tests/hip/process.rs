@@ -5,6 +5,9 @@
 //! A `Child` is this test started again in another process, to run one closure. Its name, such as `"only"`, tells a
 //! test's children apart. `AFFINE` and `affine` are a small kernel's source and its launch. `delay` makes a stream's
 //! later work start 30 ms late.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text. A child's `try_run` returns how
+//! it ended and asserts nothing, so a panic there fails the test only through the parent's own checks.
 
 use std::process::Command;
 use std::time::Duration;

@@ -3,6 +3,9 @@
 //! A *word* is a generator's raw output of 32 or 64 bits. `philox_words` computes Philox's on the host. From `main.rs`,
 //! `philox(seed)` is that generator on the GPU, and `drawn` gives what a fill writes to a new buffer. `isolated` runs a
 //! closure in a child process with the given variables.
+//!
+//! `assert_moments(what, values, mean, variance, kurtosis)` wants the values' mean and variance within five standard
+//! errors. The kurtosis only sets the variance's standard error.
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};

@@ -5,6 +5,9 @@
 //! `Host` is rocRAND's own generator for the CPU. `assert_moments(what, values, mean, variance, kurtosis)` allows five
 //! standard errors, and a normal distribution's kurtosis is 3. A *word* is a generator's raw output of 32 or 64 bits.
 //! *Wide* words have 64. The seed and the offsets are arbitrary.
+//!
+//! `assert_poisson` wants the counts' mean and variance each within five standard errors of λ. Before ROCm 6 there is
+//! no generator for the CPU, so `Host::new` gives `None` and comparisons with it are skipped.
 
 use bytemuck::Pod;
 use half::f16;
@@ -221,6 +224,7 @@ fn check_all(device: RocRand, host: Option<Host>, has_wide_words: bool) {
 fn check_pseudo(algorithm: Pseudo, kind: Type) {
     let mut device = RocRand::pseudo(algorithm, SEED, stream()).unwrap();
     let host = Host::new(kind).inspect(|host| succeeds(unsafe { raw::rocrand_set_seed(host.0, SEED) }));
+    // MTGP32 takes no offset, and LFSR113 takes one only from ROCm 6 on.
     let can_skip = match algorithm {
         Pseudo::Mtgp32 => false,
         Pseudo::Lfsr113 => redroc::hip::version().unwrap().major >= 6,

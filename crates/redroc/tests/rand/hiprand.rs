@@ -2,6 +2,9 @@
 //!
 //! `philox_words(seed)` computes that generator's raw 32-bit outputs on the host. The seed, offset and lengths are
 //! arbitrary.
+//!
+//! `assert_moments(what, values, mean, variance, kurtosis)` wants the values' mean and variance within five standard
+//! errors. The kurtosis only sets the variance's standard error.
 
 use redroc::hip::DevicePtr;
 use redroc::sys::LoadError;

@@ -3,8 +3,10 @@
 //!
 //! From `main.rs`, `philox(seed)` is the default generator, `drawn` gives what a fill writes to a new buffer, and
 //! `uniform` gives the next uniform values. A *word* is a generator's raw output of 32 or 64 bits. `assert_refused`
-//! wants an error whose text has each of the given parts. `isolated` runs a closure in a child process with the given
-//! variables.
+//! wants an error whose text has each of the given parts, and returns it. `isolated` runs a closure in a child process
+//! with the given variables.
+//!
+//! `assert_poisson` wants the counts' mean and variance each within five standard errors of λ.
 
 use half::f16;
 use rand::rngs::SmallRng;

@@ -3,6 +3,8 @@
 //!
 //! From `main.rs`, `philox(seed)` is the default generator, `drawn` gives what a fill writes to a new buffer, and
 //! `uniform` gives the next uniform values. The `1` in `RocRand::quasi` is the number of dimensions.
+//!
+//! `assert_poisson` wants the counts' mean and variance each within five standard errors of λ.
 
 use redroc::rand::{Pseudo, Quasi, RocRand};
 use redroc_tests::isolated;

@@ -3,6 +3,15 @@
 //!
 //! From `main.rs`, `philox(seed)` is the default generator, and `uniform` downloads its next raw outputs, which
 //! `philox_words` computes on the host. Seeds and lengths are arbitrary.
+//!
+//! `assert_loads_between_compilations` stalls a compilation in a child process, and runs its closure on another thread.
+//! The named library must be loaded only after the compilation goes on. `fault` also waits for its faulting kernel, and
+//! asserts that the wait gives `ErrorKind::Fault`.
+//!
+//! `assert_poisson` wants the counts' mean and variance each within five standard errors of λ.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text. A child's `try_run` returns how
+//! it ended and asserts nothing, so a panic there fails the test only through the parent's own checks.
 
 use redroc::ErrorKind;
 use redroc::hip::HipContext;

@@ -7,6 +7,10 @@
 //! `drawn` gives what a fill writes to a new buffer, and `uniform` gives the next uniform values. `Format::scales`
 //! gives five powers of two across a type's range, and `ORDERS` lengths around 32, 64 and 128. Seeds and other lengths
 //! are arbitrary.
+//!
+//! `assert_poisson` wants the counts' mean and variance each within five standard errors of λ.
+//! `Expected::admits(actual, round)` passes a result between `value − error` and `value + error`, each put through
+//! `round`. An expected NaN needs a NaN, and an infinity the same infinity.
 
 use half::f16;
 use redroc::rand::{Discrete, NormalElement, Quasi, RocRand};

@@ -4,8 +4,11 @@
 //! broken. The readings that follow are compared with what the made-up card or the stub holds.
 //!
 //! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up *tree* of files that `build`
-//! writes. `one_card` builds a tree whose only card is at the PCI address `FIRST` and has every metric. redroc knows
-//! the struct layouts of one AMD SMI only, whose soname is `libamd_smi.so.27`.
+//! writes, and fails unless `body` runs to its end. `one_card` builds a tree whose only card is at the PCI address
+//! `FIRST` and has every metric. redroc knows the struct layouts of one AMD SMI only, whose soname is
+//! `libamd_smi.so.27`.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use std::os::unix::fs::symlink;
 

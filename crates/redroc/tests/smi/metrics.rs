@@ -1,9 +1,11 @@
 //! Each metric, against the value that the test wrote to the driver's file. One that a card lacks must be `None`.
 //!
 //! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up *tree* of files that `build`
-//! writes. `one_card` builds a tree whose only card is at the PCI address `FIRST` and has every metric.
-//! `with_each_library` repeats a check with AMD SMI, where it is usable, and with ROCm SMI. The files have temperatures
-//! in thousandths of a degree, and powers in microwatts.
+//! writes, and fails unless `body` runs to its end. `one_card` builds a tree whose only card is at the PCI address
+//! `FIRST` and has every metric. `with_each_library` repeats a check with AMD SMI, where it is usable, and with ROCm
+//! SMI. The files have temperatures in thousandths of a degree, and powers in microwatts.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use redroc::smi::{Clock, Gpu, Sensor};
 use redroc_tests::assert_refused;
@@ -142,6 +144,7 @@ fn a_failed_reading_is_an_error_for_that_metric_alone() {
         change_card_file("hwmon/hwmon0/fan1_input", "broken\n");
         with_each_library(|smi| {
             let gpu = &smi.gpus()[0];
+            // A status code shows that the failure is the library's own, passed on.
             assert!(assert_refused(gpu.fan_rpm(), &["reading the fan of", FIRST, "fan_rpms"]).status().is_some());
             assert_eq!(gpu.load_percent().unwrap(), Some(37));
         });

@@ -4,8 +4,11 @@
 //! These tests need the two emulated GPUs, which are at `FIRST` and `SECOND`.
 //!
 //! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up *tree* of files that `build`
-//! writes. `one_card` builds a tree whose only card is at the PCI address `FIRST` and has every metric.
-//! `with_each_library` repeats a check with AMD SMI, where it is usable, and with ROCm SMI.
+//! writes, and fails unless `body` runs to its end. `one_card` builds a tree whose only card is at the PCI address
+//! `FIRST` and has every metric. `with_each_library` repeats a check with AMD SMI, where it is usable, and with ROCm
+//! SMI.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use redroc::ErrorKind;
 use redroc::hip::HipContext;

@@ -1,7 +1,8 @@
 //! The processes that use each GPU, against those that the test wrote into the compute driver's part of the tree.
 //!
 //! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up *tree* of files that `build`
-//! writes. `with_each_library` repeats a check with AMD SMI, where it is usable, and with ROCm SMI.
+//! writes, and fails unless `body` runs to its end. `with_each_library` repeats a check with AMD SMI, where it is
+//! usable, and with ROCm SMI.
 
 use redroc::smi::Gpu;
 

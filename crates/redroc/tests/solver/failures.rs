@@ -7,6 +7,12 @@
 //! each called a *member*, and `store` uploads a batch in a random layout. `dominant` enlarges a diagonal until the
 //! matrix needs no pivoting, and `well_conditioned` also shuffles the rows so that it does. `get` and `get_mut` give an
 //! upload's views, and `members` downloads it. Small sizes are arbitrary.
+//!
+//! `assert_near::<T>` allows each element an error of 16·(4 + rows + cols)·ε times the largest expected magnitude,
+//! where ε is `T`'s. A NaN or an infinity fails. The gaps of an upload hold infinities, and `members` also asserts that
+//! they are unchanged.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use num_complex::Complex64 as Z;
 use redroc::blas::Fill;
@@ -158,6 +164,7 @@ fn a_nan_in_a_right_hand_side_stays_in_its_column() {
     rig.solver.solve(stored.get(), x.get_mut()).unwrap();
     let x = &x.members()[0];
     (&a.members[0] * &x.corner(3, 1)).assert_near::<f32>(&b.members[0].corner(3, 1));
+    // The first column is solved, and the NaN shows in the second.
     assert!(x.at(0, 1).is_nan());
 }
 

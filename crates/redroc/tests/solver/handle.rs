@@ -6,6 +6,13 @@
 //! each called a *member*, and `store` uploads a batch in a random layout. `members` downloads a batch.
 //! `leave_an_error` makes an unrelated HIP call fail, so that HIP's last error for this thread is set when the library
 //! runs. The numbers of threads and repeats are arbitrary.
+//!
+//! `assert_loads_between_compilations` stalls a compilation in a child process, and runs its closure on another thread.
+//! The named library must be loaded only after the compilation goes on.
+//!
+//! `assert_near::<T>` allows each element an error of 16·(4 + rows + cols)·ε times the largest expected magnitude,
+//! where ε is `T`'s. A NaN or an infinity fails. The gaps of an upload hold infinities, and `members` also asserts that
+//! they are unchanged.
 
 use redroc::blas::{Axpy, Side};
 use redroc::matrix::{Layout, Matrix, MatrixMut};

@@ -117,6 +117,7 @@ impl Host {
         (0..self.rows).all(|i| {
             let largest = (0..self.cols).fold(0.0, |largest, j| terms.at(i, j).re.max(largest));
             let tolerance = 4.0 * (4 + left.cols) as f64 * T::EPSILON * largest;
+            // An infinite tolerance would let any row pass.
             tolerance.is_finite() && (0..self.cols).all(|j| (product.at(i, j) - self.at(i, j)).norm() <= tolerance)
         })
     }
@@ -137,6 +138,7 @@ impl Host {
     #[track_caller]
     pub fn assert_within<T: Number>(&self, expected: &Self, largest: f64) {
         assert_eq!((self.rows, self.cols), (expected.rows, expected.cols));
+        // An infinite tolerance would let any element pass.
         assert!(largest.is_finite());
         let tolerance = 16.0 * (4 + self.rows + self.cols) as f64 * T::EPSILON * largest;
         for (at, (got, expected)) in self.values.iter().zip(&expected.values).enumerate() {

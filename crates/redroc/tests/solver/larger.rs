@@ -6,6 +6,10 @@
 //! `store` uploads a batch in a random layout. `dominant` enlarges a diagonal until the matrix needs no pivoting, and
 //! `well_conditioned` also shuffles the rows so that it does. The 2 in the calls of `residuals` is the number of
 //! right-hand sides.
+//!
+//! A check of `residuals` panics unless the factors multiply back to the matrix, and any solutions satisfy their
+//! systems, to within 16·(4 + rows + cols)·ε times the largest expected element. Those that take the rig upload the
+//! batch and call the routines themselves.
 
 use redroc::blas::Fill;
 use redroc::solver::{Basis, EigenMethod};

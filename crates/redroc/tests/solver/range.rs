@@ -10,6 +10,12 @@
 //! batch, and `download_reals(buffer, len, batch)` a list of values for each member. `NOT_FINITE` is NaN and the two
 //! infinities. Orders such as 33, 35, 66 and 130 are just past the block sizes 32, 64 and 128, and smaller ones are
 //! arbitrary.
+//!
+//! `assert_near::<T>` allows each element an error of 16·(4 + rows + cols)·ε times the largest expected magnitude,
+//! where ε is `T`'s. A NaN or an infinity fails. `assert_orthonormal_columns` compares QᴴQ with the identity in that
+//! way. The gaps of an upload hold infinities, and `members` also asserts that they are unchanged.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use num_complex::Complex64 as Z;
 use redroc::ErrorKind;
@@ -86,6 +92,7 @@ fn what_is_not_finite_in_a_right_hand_side_stays_in_its_column<T: Number>(rig: &
         });
         for (routine, (clean, spoilt)) in from_clean.iter().zip(from_spoilt).enumerate() {
             spoilt.column(0).assert_near::<T>(&clean.column(0));
+            // The spoilt column must not come back with a plausible number in any row.
             assert!((0..n).all(|i| !spoilt.at(i, 1).is_finite()), "routine {routine} lost {value} at order {n}");
         }
     }

@@ -7,6 +7,10 @@
 //! in a random layout. `members` downloads matrices, and `download_reals` a list of values for each member.
 //! `assert_near` allows the rounding errors of `T`. `corner` is a top left block, and `triangle(fill, other)` replaces
 //! the opposite triangle with `other`.
+//!
+//! `assert_near::<T>` allows each element an error of 16·(4 + rows + cols)·ε times the largest expected magnitude,
+//! where ε is `T`'s. A NaN or an infinity fails. `assert_orthonormal_columns` compares QᴴQ with the identity in that
+//! way. The gaps of an upload hold infinities, and `members` also asserts that they are unchanged.
 
 use redroc::Result;
 use redroc::blas::{Fill, Side};

@@ -5,6 +5,12 @@
 //! A `Rig` holds a solver and a seeded generator. Its `random(rows, cols, batch)` makes a batch of `Host` matrices,
 //! each called a *member*, and `store` uploads a batch in a random layout. `dominant` enlarges a diagonal until the
 //! matrix needs no pivoting, and `well_conditioned` also shuffles the rows so that it does.
+//!
+//! A check of `residuals` panics unless the factors multiply back to the matrix, and any solutions satisfy their
+//! systems, to within 16·(4 + rows + cols)·ε times the largest expected element. Those that take the rig upload the
+//! batch and call the routines themselves.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use redroc::blas::{Fill, Side};
 use redroc::matrix::{Layout, Matrix, MatrixMut};

@@ -8,6 +8,13 @@
 //! `store` uploads a batch in a random layout. `residuals` has checks that factors multiply back to their matrix.
 //! `Findings` records each case that panics, and fails the test when it is dropped. `ORDERS` has sizes on both sides of
 //! 32, 64 and 128, where rocSOLVER changes its blocks.
+//!
+//! `assert_near::<T>` allows each element an error of 16·(4 + rows + cols)·ε times the largest expected magnitude,
+//! where ε is `T`'s. A NaN or an infinity fails. `assert_within` takes that magnitude as an argument. `is_product` and
+//! `assert_product` allow each row 4·(4 + k)·ε times its largest sum of the k terms' magnitudes. A check of `residuals`
+//! panics unless the factors multiply back to the matrix, and any solutions satisfy their systems, to within 16·(4 +
+//! rows + cols)·ε times the largest expected element. Those that take the rig upload the batch and call the routines
+//! themselves. The gaps of an upload hold infinities, and `members` also asserts that they are unchanged.
 
 use num_complex::{Complex32, Complex64};
 use redroc::blas::Fill;

@@ -7,6 +7,10 @@
 //!
 //! The sizes are arbitrary, but cover square, tall and wide. The whole number that follows a matrix in a call of
 //! `residuals` is the number of right-hand sides, and the last argument of `least_squares` scales the matrix.
+//!
+//! A check of `residuals` panics unless the factors multiply back to the matrix, and any solutions satisfy their
+//! systems, to within 16·(4 + rows + cols)·ε times the largest expected element. Those that take the rig upload the
+//! batch and call the routines themselves.
 
 use redroc::blas::Fill;
 use redroc::solver::{Basis, EigenMethod};

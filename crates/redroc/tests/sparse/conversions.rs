@@ -5,6 +5,9 @@
 //! downloads a sparse matrix's outer indices, inner indices and values. A `Host`'s own `csr`, `coo` and `bsr` give the
 //! expected arrays. `since_rocm_6` unwraps a result, or on ROCm 5 asserts that the call was refused and gives `None`.
 //! Sizes and densities with no comment are arbitrary.
+//!
+//! `dense` pads each row or column, and `assert_dense` wants exactly the expected elements and unchanged padding.
+//! `blocked` adds stored zeros to fill each block that has an entry, as BSR does.
 
 use num_complex::{Complex32, Complex64};
 use redroc::matrix::Order;

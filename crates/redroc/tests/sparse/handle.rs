@@ -5,6 +5,10 @@
 //! A `Rig` holds a rocSPARSE handle on a stream of its own, and its `arrays` downloads a matrix's offsets, columns and
 //! values. `isolated` runs its closure in a child process with the given environment variables. `leave_an_error` makes
 //! an unrelated HIP call fail, so that HIP's last error for this thread is set when the library runs.
+//!
+//! `assert_a_clone_keeps_it` clones a handle and drops the original. The clone must have the same raw handle, and the
+//! library must still report its stream. `assert_outlives_another_capture` runs its closure in a child process while
+//! another stream captures, where it may fail, and then outside the capture, where it must succeed.
 
 use redroc::matrix::{Layout, Matrix};
 use redroc::sparse::{Csr, Diagonal, Fill, RocSparse};

@@ -9,6 +9,10 @@
 //! downloads a sparse matrix's outer indices, inner indices and values. On the host, `times` multiplies, and `onto(α,
 //! β, old)` gives α·self + β·old. `since_rocm_6` unwraps a result, or on ROCm 5 asserts that the call was refused and
 //! gives `None`. Sizes and densities with no comment are arbitrary.
+//!
+//! Random parts are whole numbers from −3 to 3, so sums are exact. `rig.output` is random, or all NaN if β is zero.
+//! `onto` keeps only the elements that `old` stores, and with a β of zero ignores their values. `dense` pads each row
+//! or column, and `assert_dense` wants exactly the expected elements and unchanged padding.
 
 use redroc::matrix::Order::{self, ColMajor, RowMajor};
 use redroc::sparse::format::{Format, Unblocked};

@@ -12,6 +12,12 @@
 //! the given environment variables.
 //!
 //! Sizes and numbers of rounds are arbitrary. A choice that is repeated in a list is likelier.
+//!
+//! The `check_` methods draw their other operands, call the routine and panic at a wrong result. Products and
+//! conversions must be exact. Solves and factorisations may leave a residual of 1e-4·(1 + |expected|) in single
+//! precision, or 1e-12 times the same in double. On ROCm 5, a call that needs ROCm 6 passes by being refused.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use rand::Rng;
 use rand::seq::SliceRandom;

@@ -1,6 +1,8 @@
 //! Makes seeded random matrices, uploads them in each sparse format or as padded dense ones, and downloads results.
 //!
 //! Other modules add their checks to [`Rig`] as further methods, so that the property tests can reuse them.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use std::sync::Arc;
 

@@ -8,6 +8,11 @@
 //! element with that probability. `csr`, `csc`, `coo`, `bsr` and `dense` upload one, and `arrays` downloads a sparse
 //! matrix's outer indices, inner indices and values. On the host, `times` multiplies, and `onto(1.0, 0.0, other)` keeps
 //! only the elements that `other` stores. Sizes and densities with no comment are arbitrary.
+//!
+//! `assert_near::<T>` wants each element within `tolerance·(1 + |expected|)`, with 1e-4 in single precision and 1e-12
+//! in double. An element that is not stored counts as zero, and a NaN fails.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use redroc::hip::HipSlice;
 use redroc::sparse::{Csr, Diagonal, Fill};

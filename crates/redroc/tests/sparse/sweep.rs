@@ -14,6 +14,13 @@
 //!
 //! `ORDERS` has sizes on both sides of 32, 64 and 128. The quick tests use 9 and 33, which are below and just above a
 //! wave of 32 threads.
+//!
+//! `assert_admits` accepts an element within about twice the roundings that the `Exact` expression counted, each of the
+//! sum of its terms' magnitudes, plus one rounding to the element type. Where the expected value is not finite, the
+//! result must not be either, and a real infinity must keep its sign. A value too large for the type may overflow. In
+//! the expression, a zero factor cancels even a NaN, which stands for an element that is not read.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use num_complex::{Complex32, Complex64 as Z};
 use rand::Rng;
@@ -226,6 +233,7 @@ fn conversions<T: Number>(case: &mut Case) {
     sparse.to_dense(converted.as_ref().unwrap_or(&csr), target.matrix_mut()).unwrap();
     let got = target.download();
     for (i, j) in cells(a.rows, a.cols) {
+        // A conversion only moves values, so each must come back exactly, and a NaN as a NaN.
         let same = got.at(i, j) == a.at(i, j) || (got.at(i, j).is_nan() && a.at(i, j).is_nan());
         assert!(same, "({i}, {j}) is {:e}, not {:e}", got.at(i, j), a.at(i, j));
     }

@@ -88,6 +88,7 @@ macro_rules! compare {
                         mul_add => x.mul_add(y, y),
                         _ => reference(x.into(), y.into()) as $ty,
                     };
+                    // NaNs may differ in sign and payload, so any two count as equal.
                     let both_nan = found.is_nan() && wanted.is_nan();
                     // Neighbouring floats of one sign have neighbouring bit patterns.
                     let ulps = if both_nan { 0 } else { u64::from(found.to_bits().abs_diff(wanted.to_bits())) };
@@ -117,6 +118,7 @@ fn every_f16_and_bf16_converts_as_on_the_host() {
             let config = config_1d(4, 256);
             let out = buffer_after(&x, |stream, out| scale(stream, config, factor, &stream.clone_htod(&x)?, out));
             for (x, found) in x.into_iter().zip(out) {
+                // A NaN must stay one, but its sign and payload may differ from the host's.
                 assert!(found.to_bits() == (x * factor).to_bits() || x.is_nan() && found.is_nan(), "{x}: {found}");
             }
         })*};

@@ -4,6 +4,8 @@
 //!
 //! `gather(x, at, out)` sets `out[i]` to `x[at[i]]`. `stream()` makes a new stream, `config_1d` takes the number of
 //! blocks and then of threads in each, and `assert_refused` checks for an error whose message has the given texts.
+//!
+//! `assert_refused` returns the error, once it has found each given part in its text.
 
 use redroc_kernel_tests::panics::*;
 

@@ -4,6 +4,11 @@
 //! for one kind of `Data`, such as an extreme scale or a NaN in one operand. They are `Exact` matrices: `f64` values on
 //! the host that carry a bound on rounding error through each operation. The `Rig` holds the rocBLAS handle, and
 //! uploads a `Host` matrix as a `Device`.
+//!
+//! `assert_admits` accepts an element within about twice the roundings that the `Exact` expression counted, each of the
+//! sum of its terms' magnitudes, plus one rounding to the element type. Where the expected value is not finite, the
+//! result must not be either, and a real infinity must keep its sign. A value too large for the type may overflow. In
+//! the expression, a zero factor cancels even a NaN, which stands for an element that is not read.
 
 use num_complex::Complex64 as Z;
 use redroc::blas::{Diagonal, Fill, Side};

@@ -5,8 +5,18 @@
 //!
 //! `case.operands` makes the α, β and matrices of α·first·second + β·output, for one kind of awkward data such as an
 //! extreme scale or a NaN. Its `root` is a first factor with the square root of the scale, for routines that square it.
-//! `case.rig` holds the rocBLAS handle and uploads. `case.check` asserts that a result is within the error bound that
-//! the `Exact` expression carries. `case.op`, `side`, `fill` and `diagonal` are chosen at random.
+//! `case.rig` holds the rocBLAS handle and uploads. `case.op`, `side`, `fill` and `diagonal` are chosen at random.
+//!
+//! `case.check`, like `check_value` and `assert_admits`, accepts an element within about twice the roundings that the
+//! `Exact` expression counted, each of the sum of its terms' magnitudes, plus one rounding to the element type. Where
+//! the expected value is not finite, the result must not be either, and a real infinity must keep its sign. A value too
+//! large for the type may overflow. In the expression, a zero factor cancels even a NaN, which stands for an element
+//! that is not read. `check_by_lines` also excuses a NaN in any column (or row, for the right side) whose expected
+//! values are not all finite.
+//!
+//! Padding is NaN, so reading it spoils a result. `case.mirrored` returns a whole symmetric or Hermitian matrix and
+//! uploads one triangle, with imaginary parts to ignore on a Hermitian diagonal. `case.triangular` returns a diagonally
+//! dominant triangle with `case.op` already applied, and uploads it without, with NaN for a unit diagonal.
 
 use num_complex::Complex64 as Z;
 use redroc::blas::{

@@ -1,9 +1,20 @@
 //! Activations, tensor arithmetic, dropout and changes of layout on awkward data, against each element's formula.
 //!
 //! The *rig* (`Rig`) is a MIOpen handle with seeded inputs, which are `Host` tensors in `f64`. Its `ordinary` tensors
-//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities.
-//! `output` is a tensor of NaN for a result, and `expect` checks each element. `within(value, roundings, size)` allows
-//! an error of `roundings` × `f32::EPSILON` × `size`.
+//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities. Both
+//! are already rounded to the element type. `output` is a tensor of NaN for a result.
+//!
+//! `rig.expect(label, tensor, closure)` downloads the tensor, checks each element against the `Expected` (a value and
+//! an error) that the closure gives for its index, and returns the download as a `Host`. An element passes if it lies
+//! between `value − error` and `value + error`, each rounded to the element type. So even `Expected::exactly` allows
+//! that one rounding, and a value beyond the type's range must overflow. An expected NaN needs a NaN, and an infinity
+//! the same infinity. `within(value, roundings, size)` has an error of `roundings` × `f32::EPSILON` × `size`, plus the
+//! least subnormal `f32` for each rounding.
+//!
+//! `awkward_pairs` puts each awkward tensor beside an ordinary one, first as `first` and then as `second`. `Host::at`
+//! broadcasts: on an axis of size 1, any index reads element 0. `rig.layout` is state: it starts as NCHW, and each
+//! later `upload` or `output` is stored in it. A `Host` stays row-major, and comparisons follow the tensor's own
+//! layout. The slow test of `sweeps!` switches the rig's layout between NCHW and NHWC from one length to the next.
 
 use half::f16;
 use redroc::dnn::{Activation, Float, Layout, TensorOp};
@@ -64,6 +75,8 @@ fn gradient(function: Activation, x: f64, y: f64, dy: f64) -> f64 {
         Activation::Tanh => dy * (1.0 - y * y),
         Activation::Relu if x <= 0.0 => 0.0,
         Activation::ClippedRelu { ceiling } if x <= 0.0 || x >= ceiling.into() => 0.0,
+        // The kernel passes `dy` on unchanged only where `x > 0`. That is false for a NaN, so it takes the negative
+        // side's formula. A leaky ReLU then gives a finite gradient, and an ELU gives NaN.
         Activation::LeakyRelu { slope } if x <= 0.0 || x.is_nan() => dy * f64::from(slope),
         Activation::Elu { alpha } if x <= 0.0 || x.is_nan() => dy * f64::from(alpha) * x.exp(),
         Activation::Softplus => dy * sigmoid(x),
@@ -87,6 +100,7 @@ fn activations<T: Number + Float>(rig: &mut Rig, length: usize) {
             rig.dnn.activation(function, &device_x, &mut y).unwrap();
             rig.dnn.activation_backward(function, &device_x, &y, &device_dy, &mut dx).unwrap();
             let relative = |value| within(value, 8.0, value);
+            // From here `y` is the downloaded result, so the gradient is judged on the `y` that the GPU was given.
             let y = rig.expect(("y", function, &name), &y, |at| relative(activate(function, x.at(at))));
             rig.expect(("dx", function, &name), &dx, |at| relative(gradient(function, x.at(at), y.at(at), dy.at(at))));
         }
@@ -106,6 +120,7 @@ fn combine(op: TensorOp, a: f64, b: f64) -> f64 {
 
 fn arithmetic<T: Number + Float>(rig: &mut Rig, length: usize) {
     let dims = &[2, 3, length];
+    // `b` has one value for each index of axis 1. The GPU broadcasts it over the other axes, as `b.at` does here.
     for Pair { name, first: a, second: b } in rig.awkward_pairs::<T>(dims, &[1, 3, 1]) {
         let device_a = rig.upload::<T>(&a);
         let device_b = rig.upload(&b);
@@ -125,6 +140,7 @@ fn arithmetic<T: Number + Float>(rig: &mut Rig, length: usize) {
             let sum = a.at(at) - 0.25 * b.at(at);
             within(sum, 1.0, sum)
         });
+        // `sum` is what the GPU left in `result`, so the error of `add` does not count against `scale`.
         rig.dnn.scale(0.5, &mut result).unwrap();
         rig.expect(("scale", &name), &result, |at| Expected::exactly(0.5 * sum.at(at)));
     }
@@ -168,6 +184,7 @@ fn dropout_scales_what_it_keeps<T: Number + Float>(rig: &mut Rig) {
 
 fn transform_keeps_every_value<T: Number>(rig: &mut Rig) {
     let dims = &[2, 4, 3, 5];
+    // `y` is made channels last, and each `x` below channels first, so `transform` has to move the elements.
     rig.layout = Layout::Nhwc;
     let mut y = rig.output::<T>(dims);
     rig.layout = Layout::Nchw;

@@ -116,7 +116,10 @@ impl Rig {
         host
     }
 
-    /// Asserts that each element is as expected, and gives the elements.
+    /// Downloads a tensor, asserts that each element is as `expected` says for its index, and returns the download. An
+    /// element passes if it lies between `value − error` and `value + error`, each rounded to the element type. So even
+    /// `Expected::exactly` allows that one rounding, and a value beyond the type's range must overflow. An expected NaN
+    /// needs a NaN, and an infinity the same infinity.
     #[track_caller]
     fn expect<T: Number>(&self, what: impl Debug, tensor: &Tensor<T>, expected: impl Fn(&[usize]) -> Expected) -> Host {
         let host = self.download(tensor);

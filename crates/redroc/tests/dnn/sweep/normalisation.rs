@@ -1,10 +1,21 @@
 //! Softmax, batch normalisation and local response normalisation (LRN) on awkward data, against their formulas.
 //!
 //! The *rig* (`Rig`) is a MIOpen handle with seeded inputs, which are `Host` tensors in `f64`. Its `ordinary` tensors
-//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities.
-//! `output` is a tensor of NaN for a result, and `expect` checks each element. `within(value, roundings, size)` allows
-//! an error of `roundings` × `f32::EPSILON` × `size`. `reduced_dims` are the input's sizes, with a 1 on each axis that
-//! is summed over.
+//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities. Both
+//! are already rounded to the element type. `output` is a tensor of NaN for a result. `reduced_dims` are the input's
+//! sizes, with a 1 on each axis that is summed over.
+//!
+//! `rig.expect(label, tensor, closure)` downloads the tensor, checks each element against the `Expected` (a value and
+//! an error) that the closure gives for its index, and returns the download as a `Host`. An element passes if it lies
+//! between `value − error` and `value + error`, each rounded to the element type. So even `Expected::exactly` allows
+//! that one rounding, and a value beyond the type's range must overflow. An expected NaN needs a NaN, and an infinity
+//! the same infinity. `within(value, roundings, size)` has an error of `roundings` × `f32::EPSILON` × `size`, plus the
+//! least subnormal `f32` for each rounding.
+//!
+//! `awkward_pairs` puts each awkward tensor beside an ordinary one, first as `first` and then as `second`. `Host::at`
+//! broadcasts: on an axis of size 1, any index reads element 0. So does `Host::zip`, for its argument.
+//! `Host::reduce(dims, f)` applies `f` across the axes where `dims` is 1, and keeps them with size 1. `sums` is that
+//! with a sum. The slow test of `sweeps!` switches the rig's layout between NCHW and NHWC from one length to the next.
 
 use half::f16;
 use redroc::dnn::{BatchNorm, BatchNormMode, Float, Lrn, LrnRegion, RunningStatistics, Softmax, Tensor};
@@ -86,6 +97,7 @@ fn a_softmax_may_sum_past_the_largest_f16() {
 
 /// The mean, taken about the first value so that it is exact for constants.
 fn mean(values: &[f64]) -> f64 {
+    // Subtracting an infinite first value from itself would turn an infinite mean into NaN.
     let first = if values[0].is_finite() { values[0] } else { 0.0 };
     first + values.iter().map(|value| value - first).sum::<f64>() / values.len() as f64
 }

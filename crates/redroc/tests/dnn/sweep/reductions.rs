@@ -1,10 +1,20 @@
 //! Reductions and the gradient of a bias on awkward data, against the same reduction of each group in `f64`.
 //!
 //! The *rig* (`Rig`) is a MIOpen handle with seeded inputs, which are `Host` tensors in `f64`. Its `ordinary` tensors
-//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities.
-//! `output` is a tensor of NaN for a result, and `expect` checks each element. `within(value, roundings, size)` allows
-//! an error of `roundings` × `f32::EPSILON` × `size`. A *group* is the elements that reduce to one result.
-//! `reduced_dims` has a 1 on each axis that is reduced.
+//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities. Both
+//! are already rounded to the element type. `output` is a tensor of NaN for a result. A *group* is the elements that
+//! reduce to one result. `reduced_dims` has a 1 on each axis that is reduced.
+//!
+//! `rig.expect(label, tensor, closure)` downloads the tensor, checks each element against the `Expected` (a value and
+//! an error) that the closure gives for its index, and returns the download as a `Host`. An element passes if it lies
+//! between `value − error` and `value + error`, each rounded to the element type. So even `Expected::exactly` allows
+//! that one rounding, and a value beyond the type's range must overflow. An expected NaN needs a NaN, and an infinity
+//! the same infinity. `within(value, roundings, size)` has an error of `roundings` × `f32::EPSILON` × `size`, plus the
+//! least subnormal `f32` for each rounding.
+//!
+//! `Host::groups(dims)` lists the group of each result, in row-major order. `Host::offset` gives an index's place in
+//! `values`, and broadcasts: on an axis of size 1, any index counts as 0. The slow test of `sweeps!` switches the rig's
+//! layout between NCHW and NHWC from one length to the next.
 
 use redroc::dnn::{Float, Reduction};
 use redroc_tests::samples::Expected;

@@ -2,9 +2,18 @@
 //! and [`crate::rnn`] has the host's model of a network and explains the packed rows.
 //!
 //! The *rig* (`Rig`) is a MIOpen handle with seeded inputs, which are `Host` tensors in `f64`. Its `ordinary` tensors
-//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities.
-//! `output` is a tensor of NaN for a result, and `expect` checks each element. `within(value, roundings, size)` allows
-//! an error of `roundings` × `f32::EPSILON` × `size`.
+//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities. Both
+//! are already rounded to the element type. `output` is a tensor of NaN for a result.
+//!
+//! `rig.expect(label, tensor, closure)` downloads the tensor, checks each element against the `Expected` (a value and
+//! an error) that the closure gives for its index, and returns the download as a `Host`. An element passes if it lies
+//! between `value − error` and `value + error`, each rounded to the element type. So even `Expected::exactly` allows
+//! that one rounding, and a value beyond the type's range must overflow. An expected NaN needs a NaN, and an infinity
+//! the same infinity. `within(value, roundings, size)` has an error of `roundings` × `f32::EPSILON` × `size`, plus the
+//! least subnormal `f32` for each rounding. `TOLERANCE` is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16`. `rig.check`
+//! allows it times the largest expected magnitude, and no NaN.
+//!
+//! `Host::at` broadcasts: on an axis of size 1, any index reads element 0.
 
 use redroc::dnn::{Cell, CtcTarget, Float, Rnn, RnnConfig};
 use redroc_tests::awkward::ORDERS;
@@ -125,6 +134,7 @@ fn networks<T: Number + Float>(rig: &mut Rig, cell: Cell) {
         let device_x = rig.upload::<T>(&x);
         let trace = rnn.forward_training(&device_weights, UNEVEN, &device_x, None).unwrap();
         // Only a ReLU passes the size of its input on. The other cells saturate.
+        // An infinite result is left out of the scale, since it must match exactly and would leave the rest no bound.
         let largest = y.values.iter().filter(|y| y.is_finite()).fold(1.0, |most, y| y.abs().max(most));
         for output in [trace.output(), &rnn.forward(&device_weights, UNEVEN, &device_x, None).unwrap()] {
             let actual = rig.download(&output.y);
@@ -148,6 +158,7 @@ fn networks<T: Number + Float>(rig: &mut Rig, cell: Cell) {
 
         // The weights' gradient sums over both sequences, so it is checked only for NaN.
         let dw: Vec<f64> = rig.stream.clone_dtoh(&gradients.weights).unwrap().into_iter().map(T::widen).collect();
+        // A NaN in the input must reach it, and finite input must make none. An infinity may do either.
         assert!(!has_nan || dw.iter().any(|dw| dw.is_nan()), "{cell:?} with {name}: {dw:?}");
         assert!(!is_finite || dw.iter().all(|dw| !dw.is_nan()), "{cell:?} with {name}: {dw:?}");
     }

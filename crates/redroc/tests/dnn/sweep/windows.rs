@@ -4,10 +4,22 @@
 //! MIOpen compiles these routines for each shape, so the tests use the shapes of the other modules where they can.
 //!
 //! The *rig* (`Rig`) is a MIOpen handle with seeded inputs, which are `Host` tensors in `f64`. Its `ordinary` tensors
-//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities.
-//! `output` is a tensor of NaN for a result, and `expect` checks each element. `within(value, roundings, size)` allows
-//! an error of `roundings` × `f32::EPSILON` × `size`. A *tap* is one place in a window or filter, and `ORDERS` lists
-//! lengths around 32, 64 and 128.
+//! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities. Both
+//! are already rounded to the element type. `output` is a tensor of NaN for a result. A *tap* is one place in a window
+//! or filter, and `ORDERS` lists lengths around 32, 64 and 128.
+//!
+//! `rig.expect(label, tensor, closure)` downloads the tensor, checks each element against the `Expected` (a value and
+//! an error) that the closure gives for its index, and returns the download as a `Host`. An element passes if it lies
+//! between `value − error` and `value + error`, each rounded to the element type. So even `Expected::exactly` allows
+//! that one rounding, and a value beyond the type's range must overflow. An expected NaN needs a NaN, and an infinity
+//! the same infinity. `within(value, roundings, size)` has an error of `roundings` × `f32::EPSILON` × `size`, plus the
+//! least subnormal `f32` for each rounding.
+//!
+//! `awkward_pairs` puts each awkward tensor beside an ordinary one, first as `first` and then as `second`. `Host::at`
+//! broadcasts: on an axis of size 1, any index reads element 0. So does `Host::zip`, for its argument. `rig.layout` is
+//! state: it starts as NCHW, and each later `upload` or `output` is stored in it. A `Host` stays row-major, and
+//! comparisons follow the tensor's own layout. The slow test of `sweeps!` switches the rig's layout between NCHW and
+//! NHWC from one length to the next.
 
 use redroc::ErrorKind;
 use redroc::dnn::{Float, FusedConvolution, Layout, Pooling, PoolingMode};
@@ -207,6 +219,7 @@ fn convolutions<T: Number>(rig: &mut Rig) {
                 // Some algorithms store partial sums in the element type, where they may overflow.
                 let may_overflow = sum.value.is_finite() && rounded::<T>(sum_of_sizes(terms)).is_infinite();
                 if may_overflow && !actual.at(at).is_finite() {
+                    // Expecting the result itself excuses this element.
                     return Expected::exactly(actual.at(at));
                 }
                 let smallest = 2f64.powi(T::FORMAT.min_exponent);
@@ -293,6 +306,7 @@ fn fused_convolutions_activate_as_plain_ones_do() {
             rig.expect((function, name), &y, |at| {
                 // No activation has a slope above 1, so none magnifies the error of its 18 terms.
                 let value = activate(function, sums.at(at));
+                // An infinite sum may have a finite activation, such as ReLU(−∞) = 0, and then its terms add no error.
                 within(value, 18.0, value.abs() + if sums.at(at).is_finite() { sizes.at(at) } else { 0.0 })
             });
         }

@@ -1,8 +1,8 @@
 //! Device variables that HIP would mistake, or abort on. Each must be refused with an error, and a sound one must have
 //! the size that its source gave it.
 //!
-//! A variable *has a buffer* while the result of `global` for it is alive. Two at once would alias.
-//! `assert_refused` wants an error whose text has each of the given parts.
+//! A variable *has a buffer* while the result of `global` for it is alive. Two at once would alias. `assert_refused`
+//! wants an error whose text has each of the given parts, and returns it.
 
 use redroc::ErrorKind;
 use redroc_tests::assert_refused;

@@ -270,6 +270,9 @@ fn link_time_mode_gives_a_program_its_dependencies_and_run_path() {
     fs::write(project.join("p.rs"), main).unwrap();
 
     let target = std::path::Path::new(env!("CARGO_TARGET_TMPDIR")).join("linked");
+    // Runs of this test on other devices share the build folder, so they take turns.
+    let turn = fs::File::create(target.with_extension("lock")).unwrap();
+    turn.lock().unwrap();
     let build_with = |root: &std::path::Path| {
         let mut cargo = Command::new(env!("CARGO"));
         cargo

@@ -1,20 +1,24 @@
 //! Compiles one instantiation of a kernel template, for [`kernel`](crate::kernel) to load.
 //!
 //! hipRTC reads all of HIP's device API before any source, which takes longer than compiling a typical kernel. These
-//! kernels use little of that API, and `include/intrinsics.h` has that part. So where hipRTC is known to allow it,
-//! its own header is switched off, and ours takes its place.
+//! kernels use little of that API, and `include/intrinsics.h` has that part. So where hipRTC allows it, its own
+//! header is switched off, and ours takes its place. One small probe decides that for the whole process.
+
+use std::sync::OnceLock;
 
 use redroc::rtc::Compiler;
 use redroc::{Arch, CodeObject, ErrorKind, Result};
 
 use crate::kernel::{SourceFile, source_file};
 
+const INTRINSICS: SourceFile = source_file!("intrinsics.h" in "include");
+
 /// The headers that every source may include.
 const SHARED_HEADERS: &[SourceFile] = &[
     source_file!("common.h" in "include"),
     source_file!("group.h" in "include"),
     source_file!("indices.h" in "include"),
-    source_file!("intrinsics.h" in "include"),
+    INTRINSICS,
     source_file!("pack.h" in "include"),
     source_file!("walk.h" in "include"),
 ];
@@ -24,6 +28,11 @@ const WITHOUT_HIPS_HEADER: [&str; 2] = ["--hiprtc-no-builtin-header", "-nogpuinc
 
 /// The HIP release that `intrinsics.h` is tested with.
 const HIP_MAJOR_FOR_OWN_INTRINSICS: u32 = 7;
+
+/// A kernel that needs each thing that `intrinsics.h` rests on: clang's built-ins, and both parts of the device library.
+const PROBE: &str = r#"
+#include "intrinsics.h"
+extern "C" __global__ void probe(float* x) { x[threadIdx.x] = __syncthreads_or(sin(*x) > 0); __syncthreads(); }"#;
 
 /// A template's source, and the C++ name of the instantiation that is wanted.
 pub(crate) struct Instantiation<'a> {
@@ -35,30 +44,10 @@ pub(crate) struct Instantiation<'a> {
 
 impl Instantiation<'_> {
     /// Compiles with a compiler whose target is already chosen. `arch` is that GPU's architecture.
-    pub fn compile(&self, compiler: Compiler, arch: &Arch) -> Result<CodeObject> {
-        if can_use_own_intrinsics(arch) {
-            match self.with_own_intrinsics(compiler.clone()) {
-                // Another build of hipRTC may differ from the tested one. Its own header always suits it.
-                Err(error) if error.kind() == ErrorKind::Compile => {}
-                outcome => return outcome,
-            }
+    pub fn compile(&self, mut compiler: Compiler, arch: &Arch) -> Result<CodeObject> {
+        if can_use_own_intrinsics(&compiler, arch)? {
+            compiler = without_hips_header(compiler).define("OWN_INTRINSICS", 1);
         }
-        self.run(compiler)
-    }
-
-    /// Like [`compile`](Self::compile), but what `intrinsics.h` lacks is an error, so that tests notice it.
-    pub fn compile_without_fallback(&self, compiler: Compiler, arch: &Arch) -> Result<CodeObject> {
-        if can_use_own_intrinsics(arch) { self.with_own_intrinsics(compiler) } else { self.run(compiler) }
-    }
-
-    fn with_own_intrinsics(&self, mut compiler: Compiler) -> Result<CodeObject> {
-        for option in WITHOUT_HIPS_HEADER {
-            compiler = compiler.option(option);
-        }
-        self.run(compiler.define("OWN_INTRINSICS", 1))
-    }
-
-    fn run(&self, mut compiler: Compiler) -> Result<CodeObject> {
         for header in SHARED_HEADERS.iter().chain(self.headers) {
             compiler = compiler.header(header.name, header.text);
         }
@@ -71,7 +60,36 @@ impl Instantiation<'_> {
     }
 }
 
-fn can_use_own_intrinsics(arch: &Arch) -> bool {
+fn without_hips_header(compiler: Compiler) -> Compiler {
+    WITHOUT_HIPS_HEADER.into_iter().fold(compiler, Compiler::option)
+}
+
+/// Whether `intrinsics.h` works with this process's hipRTC, which may be another build than the tested one.
+fn can_use_own_intrinsics(compiler: &Compiler, arch: &Arch) -> Result<bool> {
+    static PROBE_COMPILES: OnceLock<bool> = OnceLock::new();
+
     let is_amd = arch.processor().starts_with("gfx");
-    is_amd && redroc::hip::version().is_ok_and(|version| version.major == HIP_MAJOR_FOR_OWN_INTRINSICS)
+    if !is_amd || redroc::hip::version()?.major != HIP_MAJOR_FOR_OWN_INTRINSICS {
+        return Ok(false);
+    }
+    if let Some(&compiles) = PROBE_COMPILES.get() {
+        return Ok(compiles);
+    }
+    let compiles = match without_hips_header(compiler.clone()).header(INTRINSICS.name, INTRINSICS.text).compile(PROBE) {
+        Ok(_) => true,
+        Err(error) if error.kind() == ErrorKind::Compile => false,
+        Err(error) => return Err(error),
+    };
+    Ok(*PROBE_COMPILES.get_or_init(|| compiles))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_newest_rocm_takes_our_intrinsics() {
+        let arch: Arch = "gfx1100".parse().unwrap();
+        assert!(can_use_own_intrinsics(&Compiler::new().arch(arch.clone()), &arch).unwrap());
+    }
 }

@@ -103,7 +103,7 @@ pub fn compile_loaded(arch: &Arch) -> Result<Vec<(String, CodeObject)>> {
     let compiler = Compiler::new().arch(arch.clone());
     let mut compiled = Vec::new();
     for (source, name) in loaded {
-        let code = source.instantiation(&name).compile_without_fallback(compiler.clone(), arch)?;
+        let code = source.instantiation(&name).compile(compiler.clone(), arch)?;
         compiled.push((name, code));
     }
     Ok(compiled)

@@ -10,8 +10,10 @@ pub enum Area {
     Unit,
     /// Examples in doc comments and in the manual.
     Docs,
-    /// `cargo redroc`: fetching, starting programs, `doctor`; and the published packages.
+    /// `cargo redroc`: fetching, starting programs, `doctor`.
     Command,
+    /// The published packages, as a user installs them.
+    Package,
     /// Finding and loading ROCm, `redroc::hip` and `redroc::rtc`.
     Runtime,
     /// rocBLAS and hipBLASLt.

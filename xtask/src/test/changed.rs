@@ -15,21 +15,23 @@ use crate::shell::{output, root};
 /// The start of a path, and the areas that the files under it can affect. The longest match counts.
 const REACH: &[(&str, &[Area])] = &[
     // A library's module affects its own tests, and those of whatever calls it.
-    ("crates/redroc/src/blas/", &[Unit, Docs, Blas, Solver, Sparse, Dnn, Pressure, Tensors, Candle, Nvidia]),
-    ("crates/redroc/src/blaslt/", &[Unit, Docs, Blas, Pressure]),
-    ("crates/redroc/src/dnn/", &[Unit, Docs, Dnn, Pressure]),
-    ("crates/redroc/src/fft/", &[Unit, Docs, Fft, Pressure]),
-    ("crates/redroc/src/rand/", &[Unit, Docs, Rand, Pressure, Tensors, Candle, Nvidia]),
-    ("crates/redroc/src/smi/", &[Unit, Docs, Smi, Command]),
-    ("crates/redroc/src/solver/", &[Unit, Docs, Solver, Pressure]),
-    ("crates/redroc/src/sparse/", &[Unit, Docs, Sparse, Pressure]),
-    ("crates/redroc-ops/", &[Unit, Docs, Tensors, Candle]),
-    ("crates/redroc-array/", &[Unit, Docs, Tensors]),
-    ("kernels/", &[Unit, Docs, Kernels]),
+    ("crates/redroc/src/blas/", &[Unit, Docs, Package, Blas, Solver, Sparse, Dnn, Pressure, Tensors, Candle, Nvidia]),
+    ("crates/redroc/src/blaslt/", &[Unit, Docs, Package, Blas, Pressure]),
+    ("crates/redroc/src/dnn/", &[Unit, Docs, Package, Dnn, Pressure]),
+    ("crates/redroc/src/fft/", &[Unit, Docs, Package, Fft, Pressure]),
+    ("crates/redroc/src/rand/", &[Unit, Docs, Package, Rand, Pressure, Tensors, Candle, Nvidia]),
+    ("crates/redroc/src/smi/", &[Unit, Docs, Package, Smi, Command]),
+    ("crates/redroc/src/solver/", &[Unit, Docs, Package, Solver, Pressure]),
+    ("crates/redroc/src/sparse/", &[Unit, Docs, Package, Sparse, Pressure]),
+    ("crates/redroc-ops/", &[Unit, Docs, Package, Tensors, Candle]),
+    ("crates/redroc-array/", &[Unit, Docs, Package, Tensors]),
+    ("kernels/", &[Unit, Docs, Package, Kernels]),
     ("candle/", &[Candle]),
     ("conformance/", &[Unit, Conformance]),
-    ("devices/redroc-nvidia/", &[Unit, Command, Nvidia]),
+    ("devices/redroc-nvidia/", &[Unit, Package, Command, Nvidia]),
     ("benchmarks/", &[Unit]),
+    ("benchmarks/timing/", &[Unit, Docs, Candle]),
+    ("LICENSE-", &[Package]),
     // A test affects only itself.
     ("crates/cargo-redroc/tests/", &[Command]),
     ("crates/redroc/tests/blas/", &[Blas]),
@@ -52,7 +54,6 @@ const REACH: &[(&str, &[Area])] = &[
     ("docs/rust-kernels.md", &[Kernels]),
     // No test reads these.
     ("CONTRIBUTING.md", &[]),
-    ("LICENSE-", &[]),
     ("api/", &[]),
     (".ci/", &[]),
 ];
@@ -84,7 +85,7 @@ mod tests {
 
     #[test]
     fn a_change_reaches_its_users_and_no_further() {
-        assert_eq!(affected_by("crates/redroc-ops/src/gather/gather.hip"), [Unit, Docs, Tensors, Candle]);
+        assert_eq!(affected_by("crates/redroc-ops/src/gather/gather.hip"), [Unit, Docs, Package, Tensors, Candle]);
         assert_eq!(affected_by("crates/redroc-ops/tests/ops/gathers.rs"), [Tensors]);
         assert_eq!(affected_by("CONTRIBUTING.md"), []);
     }

@@ -4,14 +4,11 @@ use std::ffi::OsString;
 
 use anyhow::Result;
 
+use super::device::Device;
 use super::runner::Job;
-use super::step::{Step, Work, Workspace};
+use super::step::{CARGO_REDROC, Step, Work, Workspace};
 use crate::shell::root;
 use crate::{hub, rust_src};
-
-/// The indices of the two builds among the jobs.
-const MAIN_BUILD: usize = 0;
-const CANDLE_BUILD: usize = 1;
 
 /// Also installs the tools that the steps need and this machine lacks.
 pub fn for_steps(steps: &[Step]) -> Result<Vec<Job>> {
@@ -35,16 +32,24 @@ pub fn for_steps(steps: &[Step]) -> Result<Vec<Job>> {
 
     // Every step needs the main build, which makes `cargo-redroc`.
     let mut jobs = vec![job("build", build(Workspace::Main))];
+    if steps.iter().any(|step| step.device == Device::Amd) {
+        // Without a usable GPU, one message says so, and every step is skipped.
+        let find_gpu = job("find-gpu", format!("{CARGO_REDROC} --device amd exec -- true"));
+        jobs.push(Job { prerequisites: vec![0], ..find_gpu });
+    }
+    let needed_by_all = Vec::from_iter(0..jobs.len());
+
+    let candle_build = jobs.len();
     if steps.iter().any(|step| step.workspace() == Workspace::Candle) {
         jobs.push(job("build-candle", build(Workspace::Candle)));
     }
 
     for step in steps {
         let mut own = job(&step.name, step.command_line());
-        own.prerequisites = match step.workspace() {
-            Workspace::Main => vec![MAIN_BUILD],
-            Workspace::Candle => vec![MAIN_BUILD, CANDLE_BUILD],
-        };
+        own.prerequisites = needed_by_all.clone();
+        if step.workspace() == Workspace::Candle {
+            own.prerequisites.push(candle_build);
+        }
         own.runs_alone = step.runs_alone;
         own.must_run_tests = matches!(&step.work, Work::Tests { targets, .. } if !targets.starts_with("--bench"));
         if let Some((name, value)) = step.device.variable() {

@@ -32,7 +32,8 @@ const THOROUGH: [Device; 4] = [RDNA, CDNA, RDNA_SUPPRESSED, CDNA_SUPPRESSED];
 const UNLIKE_PAIRS: [&str; RELEASES.len()] = ["gfx1100,gfx1102", "gfx1101,gfx90a", "gfx1102,gfx1100"];
 
 /// The unit tests that load ROCm, by parts of their names. All the others run on the host.
-const UNIT_TESTS_WITH_ROCM: [&str; 4] = ["rtc::defence::", "hip::stream::", "fft::raw::", "loader::image::"];
+const UNIT_TESTS_WITH_ROCM: [&str; 5] =
+    ["the_newest_rocm_takes", "rtc::defence::", "hip::stream::", "fft::raw::", "loader::image::"];
 
 pub fn steps() -> Vec<Step> {
     let groups =
@@ -188,7 +189,7 @@ fn tools() -> Vec<Suite> {
         Suite::test(Nvidia, "maths").ci([RDNA]).full(THOROUGH),
         Suite::tests(Unit, "unit", "--lib --bins", &without_rocm).quick(),
         Suite::tests(Unit, "unit", "--lib", &UNIT_TESTS_WITH_ROCM.join(" ")).ci([RDNA]).full(THOROUGH),
-        Suite::program(Command, "package", "xtask package").full([Host]).alone(),
+        Suite::program(Package, "package", "xtask package").full([Host]).alone(),
     ]
 }
 

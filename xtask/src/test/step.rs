@@ -4,7 +4,7 @@ use super::area::Area;
 use super::device::Device;
 
 /// The command as the main workspace's build leaves it. `cargo redroc` would build it again, with fewer features.
-const CARGO_REDROC: &str = "target/debug/cargo-redroc";
+pub const CARGO_REDROC: &str = "target/debug/cargo-redroc";
 
 #[derive(Clone, Debug)]
 pub struct Step {

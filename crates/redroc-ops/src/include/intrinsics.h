@@ -9,7 +9,9 @@
 #define __global__ __attribute__((global))
 #define __shared__ __attribute__((shared))
 #define __forceinline__ inline __attribute__((always_inline))
-#define __launch_bounds__(threads) __attribute__((amdgpu_flat_work_group_size(1, threads)))
+// The most threads in a workgroup and, if given, the fewest waves that must fit on a SIMD at once.
+#define __launch_bounds__(threads, ...) \
+    __attribute__((amdgpu_flat_work_group_size(1, threads) __VA_OPT__(, amdgpu_waves_per_eu(__VA_ARGS__))))
 
 #define INTRINSIC static __device__ __forceinline__
 
@@ -58,6 +60,7 @@ INTRINSIC unsigned __shfl_xor(unsigned value, int mask, int /* width */) {
 using uint2 = unsigned __attribute__((ext_vector_type(2)));
 using uint4 = unsigned __attribute__((ext_vector_type(4)));
 using float2 = float __attribute__((ext_vector_type(2)));
+using float4 = float __attribute__((ext_vector_type(4)));
 INTRINSIC uint2 make_uint2(unsigned x, unsigned y) { return {x, y}; }
 INTRINSIC uint4 make_uint4(unsigned x, unsigned y, unsigned z, unsigned w) { return {x, y, z, w}; }
 INTRINSIC float2 make_float2(float x, float y) { return {x, y}; }
@@ -83,11 +86,12 @@ INTRINSIC unsigned __umulhi(unsigned a, unsigned b) { return (unsigned long long
 INTRINSIC float __expf(float x) { return __builtin_amdgcn_exp2f(x * 1.44269504f /* log2(e) */); }
 INTRINSIC float __fdividef(float a, float b) { return a / b; }
 
-// Each function has three spellings, as in C++: `expf(float)`, `exp(float)` and `exp(double)`.
-#define MATHS(name, for_float, for_double)                                                      \
-    template <class... Rest> INTRINSIC float name##f(float x, Rest... rest) { return for_float(x, rest...); } \
-    template <class... Rest> INTRINSIC float name(float x, Rest... rest) { return for_float(x, rest...); }    \
-    template <class... Rest> INTRINSIC double name(double x, Rest... rest) { return for_double(x, rest...); }
+// Each function has three spellings, as in C++: `expf(float)`, `exp(float)` and `exp(double)`. The first argument's
+// type chooses between the last two.
+#define OVERLOAD(name, T, target) \
+    template <class... Rest> INTRINSIC T name(T first, Rest... rest) { return target(first, rest...); }
+#define MATHS(name, for_float, for_double) \
+    OVERLOAD(name##f, float, for_float) OVERLOAD(name, float, for_float) OVERLOAD(name, double, for_double)
 
 // LLVM expands these itself.
 #define FROM_LLVM(name) MATHS(name, __builtin_##name##f, __builtin_##name)

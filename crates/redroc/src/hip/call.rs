@@ -8,9 +8,9 @@
 use redroc_sys::LoadError;
 use redroc_sys::hip::hipError_t;
 
-use super::callback_flag;
 use super::memory::prepare_library_retry;
 use super::process::{CallInProgress, refuse_after_fork};
+use super::{callback_flag, lock};
 use crate::{Error, ErrorKind, Result};
 
 /// Calls a function of `redroc-sys` and checks its status. It needs an `unsafe` block around it.
@@ -74,7 +74,8 @@ pub(crate) fn check<S: Status>(name: &str, mut call: impl FnMut() -> Result<S, L
 pub(crate) fn check_once<S: Status>(name: &str, call: impl FnOnce() -> Result<S, LoadError>) -> Result<()> {
     check_may_use_gpu()?;
     let _in_progress = CallInProgress::begin()?;
-    let status = call()?;
+    // ROCm may run a user's code inside the call, which may take any lock; see `lock::rank`.
+    let status = lock::with_empty_record(call)?;
     if status.is_success() { Ok(()) } else { Err(status.error(name)) }
 }
 

@@ -111,6 +111,10 @@ impl Project {
 
 #[test]
 fn a_project_that_follows_the_manual_works() {
+    // Runs of this test on other devices share the build folder, so they take turns.
+    let turn = fs::File::create(target().with_extension("lock")).unwrap();
+    turn.lock().unwrap();
+
     let parent = tempfile::Builder::new().prefix("a project ").tempdir().unwrap();
     let project = Project::follow_the_manual(parent.path());
     project.the_binary_runs_after_being_moved();

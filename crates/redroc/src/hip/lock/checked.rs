@@ -87,9 +87,17 @@ impl Drop for Hold {
     }
 }
 
-/// Runs `body` as if this thread held no lock. `body` must not unwind.
-pub(in crate::hip) fn with_empty_record(body: impl FnOnce()) {
-    let outer = HELD.replace(EMPTY);
-    body();
-    HELD.set(outer);
+/// Runs `body` as if this thread held no lock.
+pub(in crate::hip) fn with_empty_record<R>(body: impl FnOnce() -> R) -> R {
+    /// Puts the thread's record back, also if `body` unwinds.
+    struct Restore(Record);
+
+    impl Drop for Restore {
+        fn drop(&mut self) {
+            HELD.set(self.0);
+        }
+    }
+
+    let _restore = Restore(HELD.replace(EMPTY));
+    body()
 }

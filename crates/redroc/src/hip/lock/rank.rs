@@ -10,8 +10,8 @@
 //! - No guard is handed to a user. The guards of host buffers are counters, and hold no lock.
 //! - The closure of a capture runs with no lock held, and wakers are cloned, woken and dropped outside all locks.
 //! - A stream holds only modules, graphs and libraries' handles for its work, so dropping those runs no user's code.
-//! - HIP may run a stream callback inside a call that was made under a lock, so a callback starts with an
-//!   [empty record](super::with_empty_record).
+//! - HIP may run a stream callback inside a call that was made under a lock. ROCm may also `exit` there, which runs
+//!   the thread's destructors. So callbacks and calls into ROCm start with an [empty record](super::with_empty_record).
 //! - Conversions and destructors may run while a maths routine reads [`Rank::StreamCapture`], so those reads are
 //!   [not recorded](super::RwLock::read_unrecorded).
 

@@ -115,3 +115,14 @@ fn an_empty_record_lasts_only_for_its_body() {
     with_empty_record(|| drop(Mutex::new(Rank::OpenContext, ()).lock()));
     drop(queue().lock());
 }
+
+#[test]
+fn code_that_runs_inside_a_call_into_rocm_may_take_any_lock() {
+    let cache = cache();
+    let _held = cache.lock();
+    let call = || {
+        drop(queue().lock());
+        Ok(redroc_sys::hip::hipError_t::hipSuccess)
+    };
+    crate::hip::call::check_once("a call that exits", call).unwrap();
+}

@@ -26,8 +26,8 @@ impl Checker {
 }
 
 #[inline]
-pub(in crate::hip) fn with_empty_record(body: impl FnOnce()) {
-    body();
+pub(in crate::hip) fn with_empty_record<R>(body: impl FnOnce() -> R) -> R {
+    body()
 }
 
 const _: () = {

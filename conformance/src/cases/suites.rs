@@ -146,7 +146,7 @@ fn solver_programs(usr: &Path, _: &Path, _: &mut SmallRng) -> Result<Vec<Program
     Ok(vec![Program {
         path: usr.join("libexec/rocm/librocsolver0-tests/rocsolver-test"),
         arguments: Vec::new(),
-        preload: None,
+        preload: Some(lazy_loading()),
     }])
 }
 

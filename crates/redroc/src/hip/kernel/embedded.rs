@@ -254,7 +254,7 @@ impl Kernel {
         &self,
         stream: &Arc<HipStream>,
         config: LaunchConfig,
-        mut argument_block: *mut c_void,
+        argument_block: *mut c_void,
         buffers: &[&Arc<Block>],
     ) -> Result<()> {
         let context = stream.context();
@@ -275,11 +275,12 @@ impl Kernel {
             fault_number: self.fault_number(),
             shared_bytes: config.shared_mem_bytes,
         };
+        let mut values = [argument_block, super::launch::spare_argument(&config)];
         // SAFETY: the block has room for the header, and is the kernel's one argument. The shape
         // is checked and the buffers are claimed.
         unsafe {
             argument_block.cast::<Header>().write(header);
-            function.enqueue(stream, config, &mut argument_block)
+            function.enqueue(stream, config, values.as_mut_ptr())
         }
     }
 }

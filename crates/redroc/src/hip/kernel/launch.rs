@@ -158,10 +158,12 @@ impl<'a> LaunchArgs<'a> {
             self.values.push(fault_argument.as_mut_ptr().cast());
         }
 
+        self.values.push(spare_argument(&config));
+
         // SAFETY: the values and the shape were checked above. The module is held and the buffers are
         // claimed, and the caller answers for what the kernel does.
         let result = unsafe { function.enqueue(stream, config, self.values.as_mut_ptr()) };
-        // The builder may launch again, and `fault_argument` will be gone by then.
+        // The builder may launch again, and the last values will be gone by then.
         self.values.truncate(added_count);
         result
     }
@@ -186,13 +188,23 @@ impl Fault {
     }
 }
 
+/// The pointer that must follow a kernel's own arguments.
+///
+/// Newer compilers give a kernel that uses dynamic shared memory a hidden parameter, for that memory's size. HIP 5.7 does
+/// not know the parameter, takes it for one of the kernel's own, and so reads one more pointer than the kernel has
+/// arguments. Later releases never read this pointer.
+#[inline]
+pub(super) fn spare_argument(config: &LaunchConfig) -> *mut c_void {
+    (&raw const config.shared_mem_bytes).cast_mut().cast()
+}
+
 impl HipFunction {
     /// Makes the launch call, with no checks. HIP's `extra`, its other way to take a kernel's arguments, is null.
     ///
     /// # Safety
     ///
-    /// `values` must point to each argument's bytes, which HIP reads before it returns. The launch
-    /// must be sound, and the stream's lock must be held.
+    /// `values` must point to each argument's bytes, which HIP reads before it returns, and end with a
+    /// [`spare_argument`]. The launch must be sound, and the stream's lock must be held.
     #[inline]
     pub(super) unsafe fn enqueue(
         &self,

@@ -85,6 +85,11 @@ pub fn has_begun() -> bool {
     HAS_BEGUN.load(SeqCst)
 }
 
+/// Whether the exit has begun, and a kernel has faulted.
+pub fn has_begun_after_fault() -> bool {
+    has_begun() && queue::has_faulted()
+}
+
 /// Makes this process the one whose exit runs the steps.
 pub fn set_gpu_process() {
     GPU_PROCESS.store(std::process::id(), SeqCst);

@@ -44,6 +44,11 @@ fn add_handler(condition: Condition, handler: Handler, data: UserData) -> Result
     FIRST_HANDLER.call_once(exit::run_before_hip_cleanup);
 
     HANDLERS.add(vec![condition], move || {
+        // After a fault, HIP's clean-up destroys its devices without waiting for their work. On hardware that work never
+        // ends, so its handlers never run. Here it does end, and a handler would use a device that is gone.
+        if exit::has_begun_after_fault() {
+            return;
+        }
         if handler(condition.signal.load(), data) {
             // This cannot fail, since the handlers' thread is the one that is running.
             let _ = add_handler(condition, handler, data);

@@ -181,7 +181,12 @@ fn tools() -> Vec<Suite> {
     vec![
         Suite::test(Command, "cli").ci([RDNA]).full(THOROUGH),
         Suite::tests(Docs, "doctests", "--doc", "").ci([RDNA]).full(THOROUGH).hardware(),
-        Suite::test(Emulator, "differential").ci([RDNA, CDNA, CDNA_3]).full(THOROUGH).hardware(),
+        Suite::tests(Emulator, "differential", "--test differential", "--skip encodings::")
+            .ci([RDNA, CDNA, CDNA_3])
+            .full(THOROUGH)
+            .hardware(),
+        // This compares the decoders of all instruction sets with LLVM's, whatever the device.
+        Suite::tests(Emulator, "encodings", "--test differential", "encodings::").ci([RDNA]),
         Suite::test(Emulator, "checker").ci([RDNA]).full(THOROUGH),
         Suite::test(Emulator, "emulator").ci([RDNA]).full(THOROUGH),
         Suite::test(Emulator, "opcodes").quick(),

@@ -43,7 +43,11 @@ pub fn steps() -> Vec<Step> {
 
 /// A program would fetch its own libraries. Fetching them all at once reads Debian's index once, and not for each.
 fn fetching() -> Vec<Suite> {
-    vec![Suite::program(Command, "fetch", &format!("cargo-redroc --rocm {NEWEST_ROCM} fetch all")).ci([Host])]
+    let amds_tests = "--deb librocblas5-tests --deb librocsolver0-tests --deb librocrand1-tests";
+    vec![
+        Suite::program(Command, "fetch", &format!("cargo-redroc --rocm {NEWEST_ROCM} fetch all {amds_tests}"))
+            .ci([Host]),
+    ]
 }
 
 fn tensors() -> Vec<Suite> {

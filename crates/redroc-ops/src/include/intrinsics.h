@@ -57,10 +57,13 @@ INTRINSIC unsigned __shfl_xor(unsigned value, int mask, int /* width */) {
 
 // ---- Short vectors, and the bits of numbers
 
-using uint2 = unsigned __attribute__((ext_vector_type(2)));
-using uint4 = unsigned __attribute__((ext_vector_type(4)));
-using float2 = float __attribute__((ext_vector_type(2)));
-using float4 = float __attribute__((ext_vector_type(4)));
+// They are structs, as in HIP: with clang's vector types, elementwise kernels take up to a fifth more instructions on CDNA.
+// The kernels read and write memory of any type through them.
+#define VECTOR(bytes) struct __attribute__((aligned(bytes), may_alias))
+VECTOR(8) uint2 { unsigned x, y; };
+VECTOR(16) uint4 { unsigned x, y, z, w; };
+VECTOR(8) float2 { float x, y; };
+VECTOR(16) float4 { float x, y, z, w; };
 INTRINSIC uint2 make_uint2(unsigned x, unsigned y) { return {x, y}; }
 INTRINSIC uint4 make_uint4(unsigned x, unsigned y, unsigned z, unsigned w) { return {x, y, z, w}; }
 INTRINSIC float2 make_float2(float x, float y) { return {x, y}; }

@@ -49,6 +49,7 @@ impl Drop for Taken {
 /// Leaves 2 GiB in the cache, and less than 4 KiB more than `free` to HIP.
 fn crowd(free: usize) -> Taken {
     let stream = stream();
+    // The caching allocator keeps a dropped buffer's memory, and does not give it back to HIP.
     drop(unsafe { stream.alloc::<u8>(2048 * MIB) }.unwrap());
 
     // Takes each power of two from 8 GiB down to 4 KiB that still leaves `free` bytes.
@@ -105,6 +106,7 @@ fn each_library_starts_and_runs_its_first_kernels_on_a_full_gpu() {
         assert_eq!(stream.clone_dtoh(&result).unwrap(), [4.0, 0.0, 0.0, 16.0]);
 
         let solver = on_a_full_gpu(|| RocSolver::new(stream.clone()));
+        // `a` is diag(2, 4), and `result` holds a². So solving a·X = result in place gives `a` again.
         on_a_full_gpu(|| solver.lu(a)?.solve(MatrixMut::new(&mut result, square)?));
         assert_eq!(stream.clone_dtoh(&result).unwrap(), [2.0, 0.0, 0.0, 4.0]);
 
@@ -140,6 +142,7 @@ fn each_library_starts_and_runs_its_first_kernels_on_a_full_gpu() {
 
 #[test]
 fn a_workspace_that_is_larger_than_the_room_left_is_asked_for_again() {
+    // The variable sets the size of the workspace that rocBLAS allocates for a new handle.
     child().env("ROCBLAS_DEVICE_MEMORY_SIZE", (1024 * MIB).to_string()).run(|| {
         let stream = stream();
         // 400 MiB is above the 256 MiB at which redroc empties its cache unasked. So rocBLAS first fails to get its 1
@@ -155,6 +158,7 @@ fn streams_graphs_and_pools_get_their_memory_on_a_full_gpu() {
     child().run(|| {
         let context = stream().context().clone();
         let stream = on_a_full_gpu(|| context.new_stream());
+        // A pool takes its memory from HIP, apart from redroc's cache. The 0 is how many freed bytes it may keep.
         let pool = unsafe { context.new_pool(0) }.unwrap();
         let mut buffer = {
             let _taken = crowd(400 * MIB);

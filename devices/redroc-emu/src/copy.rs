@@ -114,6 +114,8 @@ impl Transfer {
             for row in 0..self.extent.rows {
                 let to = self.destination.array.address(0, row, slice);
                 let from = self.source.array.address(0, row, slice);
+                // This gives the source address of the first uninitialised byte, but only if the destination has no
+                // shadow.
                 let uninitialised = memory::copy_shadow(destination, to, source, from, len);
                 first_uninitialised = first_uninitialised.or(uninitialised);
                 // SAFETY: the emulator's allocations were checked and are held. HIP answers for any other memory.

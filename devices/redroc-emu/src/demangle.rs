@@ -14,5 +14,6 @@ fn try_demangle(symbol: &str) -> Option<String> {
 
 /// Respells `_Float16` and `__bf16`, whose codes the demangler lacks, as vendor extension types, which it knows.
 fn with_vendor_types(symbol: &str) -> String {
+    // A vendor type is mangled as `u`, the length of its name, and the name.
     symbol.replace("DF16_", "u8_Float16").replace("DF16b", "u6__bf16")
 }

@@ -81,6 +81,7 @@ fn is_in_hip(address: usize) -> bool {
 /// them to load that string's address. So this searches the function's code for a `lea` of such a string.
 fn api_function_name(frame: &BacktraceFrame) -> Option<String> {
     let function = frame.symbol_address().cast::<u8>();
+    // No symbol gives the function's length, so the unwinder is asked whether each address still belongs to it.
     let is_in_function = |address: *mut u8| {
         // SAFETY: this call only compares the address with the unwinding tables.
         let enclosing = unsafe { _Unwind_FindEnclosingFunction(address.cast()) };

@@ -63,6 +63,7 @@ status_functions! {
             EXTENSIONS => value.set([0u8; 128]), // none of the standard ones
             // There is no shared virtual memory, whose pages would move to a GPU when it faults on them.
             SVM_SUPPORTED | SVM_ACCESSIBLE_BY_DEFAULT | XNACK_ENABLED => value.set(false),
+            // Nor does the emulator wait with the CPU's `mwaitx` instruction, or export memory as Linux DMA buffers.
             MWAITX_ENABLED | DMABUF_SUPPORTED => value.set(false),
             VIRTUAL_MEM_API_SUPPORTED => value.set(true),
             _ => Err(Status::INVALID_ARGUMENT),

@@ -107,6 +107,8 @@ impl Code {
         let mut lowering = Lowering::new(&mut block.ops);
         while !lowering.ends_block() {
             let decoded = self.instruction(block.end)?;
+            // Keeps the rule of `starts_with_store`: end the block before a store unless it began with one, and before
+            // a load if it did. The instruction that is left out starts the next block.
             match visible_access(decoded.first.opcode) {
                 Some(Direction::Store) if block.instructions == 0 => block.starts_with_store = true,
                 Some(Direction::Store) if !block.starts_with_store => break,
@@ -130,6 +132,7 @@ enum Direction {
 /// Which way an opcode moves data, if it is a vector access to memory that other waves may share.
 fn visible_access(opcode: &Opcode) -> Option<Direction> {
     let may_be_shared = matches!(opcode.format, Format::Ds | Format::Flat | Format::Global | Format::Buffer);
+    // These formats' only opcodes without operands are those that flush or invalidate a cache.
     let is_cache_control = opcode.slots.is_empty();
     let only_routes_lanes = opcode.name_contains_any(&["permute", "swizzle"]);
     if !may_be_shared || is_cache_control || only_routes_lanes {

@@ -16,6 +16,7 @@ use crate::*;
 /// Evaluates each expression on the GPU after `head`, as on a machine that has no C++ compiler.
 #[track_caller]
 fn assert_true_without_host_headers(head: &str, expressions: &[impl AsRef<str>]) {
+    // `-nostdinc` hides the host's include folders, so each header must come from redroc or from ROCm.
     let compiler = if is_amd() { Compiler::new().option("-nostdinc") } else { Compiler::new() };
 
     // The kernel returns the number of the first false expression, counted from 1, or else 0.
@@ -43,6 +44,7 @@ fn limits_are_those_of_rusts_types() {
         ($($type:ty, $cpp:literal, $($prefix:literal)*;)*) => {$(
             let limits = format!("std::numeric_limits<{}>", $cpp);
             expressions.push(format!("{limits}::max() == {}ULL", <$type>::MAX));
+            // Both sides add 1, since C++ has no literal for the smallest 64-bit integer.
             expressions.push(format!("(long long){limits}::min() + 1 == {}LL", <$type>::MIN + 1));
             expressions.push(format!("{limits}::digits10 == {}", <$type>::MAX.ilog10()));
             $(
@@ -183,7 +185,7 @@ mod amd {
             // Earlier releases declare a part of `std` themselves, which no real library agrees with.
             _ => drop(assert_refused(code, &["error"])),
         }
-        // The expectations of the test above are also those of the host's library, which <array> needs.
+        // `<array>` brings in the host's C++ library, so this checks `TRAITS` against the real `<type_traits>`.
         if hip_major() >= 7 {
             let checks: String = TRAITS.map(|expression| format!("static_assert({expression});\n")).concat();
             redroc::rtc::compile(format!("#include <array>\n{TRAITS_HEAD}\n{checks}")).unwrap();

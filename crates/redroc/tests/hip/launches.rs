@@ -68,6 +68,7 @@ fn impossible_shapes_are_refused() {
     assert_refused(launch(&any, block((32, 32, 2))), &["2048 threads"]);
     assert_refused(launch(&any, block((1 << 16, 1 << 16, 1))), &["4294967296 threads"]);
     assert_refused(launch(&any, block((8, 0, 1))), &["0 threads"]);
+    // `__launch_bounds__(64)` lowers that limit for `small`.
     assert_refused(launch(&small, block((65, 1, 1))), &["65 threads", "to 64"]);
     assert_refused(
         // 2²⁴ blocks of 256 are 2³² threads, one more than an axis can count.
@@ -144,6 +145,7 @@ fn dynamic_shared_memory_works_and_lowers_occupancy() {
     unsafe { stream.launch_builder(&reverse).arg(&mut x).launch(config) }.unwrap();
     assert!(stream.clone_dtoh(&x).unwrap().into_iter().eq((1..=700).rev()));
 
+    // The static bytes are the 100 `int`s of `fixed`. Scratch is each thread's private memory outside registers.
     assert_eq!((reverse.static_shared_bytes(), reverse.scratch_bytes().unwrap()), (400, 0));
     assert!(reverse.registers().unwrap() > 0);
     // The arguments are a block's threads and its bytes of dynamic shared memory.

@@ -48,6 +48,7 @@ fn copies_of_every_size_arrive_whole() {
 fn views_reach_only_their_own_elements() {
     let stream = stream();
     let mut buffer = stream.clone_htod(&[0u32, 1, 2, 3, 4, 5, 6, 7]).unwrap();
+    // A view of a view selects elements 1 and 2. They are multiplied by 10, and then copied to elements 6 and 7.
     affine(&stream, &mut buffer.slice_mut(1..7).unwrap().slice_mut(..=1).unwrap(), 10, 0).unwrap();
     let (front, mut back) = buffer.split_at_mut(5).unwrap();
     stream.memcpy_dtod(&front.slice(1..3).unwrap(), &mut back.slice_mut(1..).unwrap()).unwrap();
@@ -101,6 +102,7 @@ fn check_fills<T: Pod + PartialEq + std::fmt::Debug>(value: T) {
     let stream = stream();
     let mut buffer = stream.alloc_zeros::<T>(1003).unwrap();
     stream.fill(&mut buffer.slice_mut(1..700).unwrap(), value).unwrap();
+    // 11 rows of 2 elements, each starting 20 after the last. The final row ends exactly where the buffer does.
     stream.fill_2d(&mut buffer.slice_mut(801..).unwrap(), Rows { width: 2, height: 11, pitch: 20 }, value).unwrap();
     let is_filled = |index: usize| (1..700).contains(&index) || (index >= 801 && (index - 801) % 20 < 2);
     let expected: Vec<T> = (0..1003).map(|index| if is_filled(index) { value } else { T::zeroed() }).collect();
@@ -156,6 +158,7 @@ fn any_rectangle_is_copied_exactly_or_refused() {
     for _ in 0..200 {
         // Now and then a size is so large that arithmetic on it overflows.
         let mut size = |most: usize| if rng.random_ratio(1, 30) { usize::MAX / 2 } else { rng.random_range(0..most) };
+        // A pitch is the number of elements from the start of one row to the start of the next.
         let shape = Copy2d { width: size(9), height: size(7), src_pitch: size(20), dst_pitch: size(20) };
         // How many elements a buffer with this pitch needs. No length will do if the rows overlap.
         let needed = |pitch: usize| match shape {
@@ -201,7 +204,8 @@ fn any_rectangle_is_copied_exactly_or_refused() {
 #[test]
 fn host_buffers_start_as_zeros_and_reading_waits_for_the_gpu() {
     let stream = stream();
-    // So that a cached block with old values is there to be reused.
+    // This buffer is filled and dropped at once. It leaves a block of nines in the cache, for the next allocation to
+    // reuse.
     stream.alloc_pinned::<u32>(300).unwrap().write().unwrap().fill(9);
     for mut host in [stream.alloc_pinned::<u32>(300).unwrap(), stream.alloc_managed(300).unwrap()] {
         assert_eq!(*host.read().unwrap(), [0; 300]);

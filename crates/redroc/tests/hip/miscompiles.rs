@@ -18,6 +18,7 @@ const NEGATED_INDEX: &str = include_str!("fixtures/negated_index.hip");
 /// The two elements that [`NEGATED_INDEX`] reads from `0..16`, which must be 5 and 6.
 fn picked(compiler: Compiler) -> Vec<u32> {
     let stream = stream();
+    // With redroc's cache off too, the compiler really runs.
     let code = compiler.cache(false).compile(NEGATED_INDEX).unwrap();
     let pick = context().load_module(&code).unwrap().load_function("pick").unwrap();
     let x = stream.clone_htod(&Vec::from_iter(0..16u32)).unwrap();
@@ -39,6 +40,8 @@ fn a_user_may_repeat_the_defence_on_any_compiler() {
     });
 }
 
+/// LLVM's structurizer rewrites branches into the nested form that lanes in lockstep need.
+///
 /// In `shared_arm`, the faulty structurizer gives some lanes another arm's value. In `or_with_ones`, the faulty
 /// compiler folds an `or` with a word of ones to its other operand, if the mask has a second use.
 const KERNELS: &str = r#"
@@ -85,6 +88,8 @@ fn an_or_keeps_a_word_that_is_all_ones_from_hip_6_on() {
     let y = stream.clone_htod(&[3u32; 64]).unwrap();
     let function = kernel(KERNELS, "or_with_ones");
     unsafe { stream.launch_builder(&function).arg(&mut x).arg(&y).launch(BLOCK_OF_64) }.unwrap();
+    // `high_ones` is the 64-bit `!3`, whose high word is all ones. The kernel's sum only gives it a second use, so the
+    // last 64 elements are not checked.
     let is_right = stream.clone_dtoh(&x).unwrap()[..64] == [0x1_0000_0001 | !3; 64];
     // The manual says that ROCm 5.7's compiler has this fault, and no defence.
     assert_eq!(is_right, hip_major() > 5);

@@ -3,6 +3,8 @@
 //!
 //! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
 //! offset`. With a scale of 10 it appends a digit, so 123 shows three steps in order.
+//!
+//! `assert_refused` wants an error whose text has each of the given parts.
 
 use std::cell::RefCell;
 
@@ -48,6 +50,7 @@ fn a_thread_may_end_with_work_and_handles_in_its_locals() {
     }
     impl Drop for Late {
         fn drop(&mut self) {
+            // The capture only records the third step as a graph. Launching the graph runs it.
             let graph = self.stream.capture(|| affine(&self.stream, &mut self.x, 10, 3)).unwrap();
             graph.launch(&self.stream).unwrap();
             self.sender.send(stream().clone_dtoh(&self.x).unwrap()).unwrap();

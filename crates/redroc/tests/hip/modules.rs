@@ -69,6 +69,7 @@ fn globals_can_be_read_and_written() {
 
     assert_eq!(stream.clone_dtoh(&weights).unwrap(), [1.0, 2.0, 3.0]);
     stream.memcpy_htod(&[4.0, 5.0, 6.0], &mut weights).unwrap();
+    // `weights` and `total` are the memory of the module's own variables, so the kernel needs no arguments.
     unsafe { stream.launch_builder(&module.load_function("weigh").unwrap()).launch(ONE_THREAD) }.unwrap();
     stream.synchronize().unwrap();
     drop((module, weights));

@@ -25,7 +25,8 @@ fn child(part: &str) -> Child {
 
 /// Runs `body` in a child whose `main` then returns. In the parent, gives how the child ended.
 ///
-/// A body that is passed to `try_run` is followed by `exit`, so here the child runs its body without that call.
+/// `try_run` calls `exit` after its closure. To avoid that, the child runs `body` directly, gets `None`, and lets its
+/// test and then `main` return. The parent's empty closure never runs.
 fn return_from_main(body: impl FnOnce()) -> Option<Ended> {
     if Child::is_this_process() {
         body();
@@ -148,6 +149,8 @@ mod amd {
 
     #[test]
     fn a_read_only_or_full_temporary_folder_is_named() {
+        // Each child runs this test from its start. Only the parent makes the folder, and a child finds it in `TMPDIR`.
+        // A child skips the round of the loop that has another name, and exits after its own.
         let folder = (!Child::is_this_process()).then(|| tempfile::tempdir().unwrap());
         let path = folder.as_ref().map_or_else(std::env::temp_dir, |folder| folder.path().to_owned());
         // Each child gets a mount namespace of its own, with a read-only or tiny file system on the folder.

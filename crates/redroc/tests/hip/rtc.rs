@@ -50,10 +50,13 @@ fn warnings_come_with_the_code() {
 fn options_headers_and_name_expressions_take_effect() {
     let source = "#include \"lib/base.h\"\n\
         namespace n { template <class T, int N> __global__ void k(T* out) { *out = BASE + EXTRA * N; } }";
+    // The second header of this name must replace the first.
     let compiler = Compiler::new()
         .header("lib/base.h", "#error replaced")
         .header("lib/base.h", "#define BASE 100")
         .define("EXTRA", 7);
+    // A name expression instantiates a template, and lets the kernel be loaded by that C++ name. Its lowered name is
+    // the mangled symbol. The results are 100 + 7·2 and 100 + 7·3.
     let code =
         compiler.name_expression("n::k<long long, 2>").name_expression("n::k<long long, 3>").compile(source).unwrap();
     assert_eq!([result_of(&code, "n::k<long long, 2>"), result_of(&code, "n::k<long long, 3>")], [114, 121]);
@@ -86,9 +89,10 @@ fn usual_includes_and_integer_types_are_there() {
 #[test]
 fn source_saved_in_other_ways_means_the_same() {
     let clean = format!("// caf\u{e9}\n#define SIX \\\n 6\n{}", returning("SIX"));
-    // The same text in other encodings, with other line ends, with no last newline, and with a trailing NUL.
+    // Each byte is one character in Latin-1. U+FEFF is the byte order mark.
     let latin1: Vec<u8> = clean.chars().map(|c| c as u8).collect();
     let utf16: Vec<u8> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    // UTF-8 with a byte order mark, with CRLF line ends, with no last newline, and with a trailing NUL.
     let texts =
         [format!("\u{feff}{clean}"), clean.replace('\n', "\r\n"), clean.trim_end().into(), format!("{clean}\0")];
     for source in texts.map(String::into_bytes).into_iter().chain([latin1, utf16]) {
@@ -129,11 +133,15 @@ fn the_cache_tells_jobs_apart() {
                 .unwrap();
             (result_of(&code, "k"), code.was_cached())
         };
-        // A new job, the same again, the same with the cache off, then another macro and another header.
+        // A new job.
         assert_eq!(compile(1, "#define B 10", true), (11, false));
+        // The same job again.
         assert_eq!(compile(1, "#define B 10", true), (11, true));
+        // The same job, with the cache off.
         assert_eq!(compile(1, "#define B 10", false), (11, false));
+        // Another value of the macro.
         assert_eq!(compile(2, "#define B 10", true), (12, false));
+        // Another header.
         assert_eq!(compile(1, "#define B 20", true), (21, false));
     });
 }
@@ -172,6 +180,7 @@ fn threads_that_need_the_same_new_kernel_share_one_compilation() {
             compiler.compile(returning("6")).unwrap()
         };
         let codes = std::thread::scope(|scope| [(); 8].map(|()| scope.spawn(compile)).map(|t| t.join().unwrap()));
+        // A thread that was given another thread's result also reports `was_cached`.
         assert_eq!(codes.iter().filter(|code| !code.was_cached()).count(), 1);
         assert!(codes.iter().all(|code| result_of(code, "k") == 6));
     });
@@ -220,11 +229,13 @@ fn processes_and_threads_may_write_one_entry_at_once() {
     // The parent starts three children at once. A child finds its test by the name of the thread that starts it.
     let named = || std::thread::Builder::new().name(std::thread::current().name().unwrap().into());
     std::thread::scope(|scope| {
+        // This variable is set only in a child, which runs the test from its start and must call `writer` just once.
         if std::env::var_os("REDROC_TEST_CHILD").is_none() {
             (0..2).for_each(|_| drop(named().spawn_scoped(scope, writer).unwrap()));
         }
         writer();
     });
+    // One entry for each kernel, and no other file left behind.
     assert_eq!(fs::read_dir(folder.path().join("rtc")).unwrap().count(), 3);
 }
 

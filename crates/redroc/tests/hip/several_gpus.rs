@@ -6,6 +6,9 @@
 //! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
 //! offset`. That stream is on the first GPU. `delay` makes a stream's later work start 30 ms late. `isolated` runs a
 //! closure in a child process with the given variables. Peer access lasts as long as a process, so its tests use one.
+//!
+//! *Peer access* lets one GPU's kernels use another's memory. `assert_refused` wants an error whose text has each of
+//! the given parts.
 
 use redroc_tests::{assert_refused, isolated};
 
@@ -70,6 +73,7 @@ fn a_launch_survives_other_code_changing_the_device() {
     let stream = stream();
     let mut x = stream.clone_htod(&[1u32]).unwrap();
     affine(&stream, &mut x, 2, 0).unwrap();
+    // Makes GPU 1 this thread's current device without redroc's knowledge. The status 0 is success.
     assert_eq!(unsafe { redroc::sys::hip::hipSetDevice(1) }.unwrap().0, 0);
     affine(&stream, &mut x, 3, 0).unwrap();
     assert_eq!(stream.clone_dtoh(&x).unwrap(), [6]);

@@ -6,6 +6,8 @@
 //! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
 //! offset`. `delay` makes a stream's later work start 30 ms late. `hold_up` blocks a stream until its result is
 //! dropped. `isolated` runs a closure in a child process with the given variables.
+//!
+//! HIP runs all callbacks on one thread, which `hold_up` blocks. So the tests that use it run in a child process.
 
 use std::time::Duration;
 
@@ -86,6 +88,7 @@ fn callbacks_run_in_order_and_cannot_deadlock_or_unwind() {
     };
     stream.add_callback(refused).unwrap();
     stream.add_callback(|| panic!("on purpose")).unwrap();
+    // The next wait reports the panic, and only once.
     assert_refused(stream.synchronize(), &["callback panicked: on purpose"]);
     stream.synchronize().unwrap();
     let messages: Vec<String> = received.iter().collect();
@@ -129,6 +132,7 @@ fn raw_handles_go_both_ways() {
     unsafe { HipEvent::from_raw(&theirs, event.as_raw()) }.synchronize().unwrap();
     assert_eq!(ours.clone_dtoh(&x).unwrap(), [10, 10, 7]);
 
+    // The buffer keeps its `RawOwner` until it is dropped. The raw stream is only borrowed, so the test destroys it.
     assert!(freed.try_recv().is_err());
     drop((x, event, theirs));
     assert_eq!(freed.try_recv(), Ok(hipError_t::hipSuccess));

@@ -125,6 +125,8 @@ fn stress() {
 fn random_work_matches_the_model_and_frees_all_its_memory() {
     for allocator in ["caching", "direct"] {
         // The emulator adds random delays, so that the streams overtake each other.
+        // `caching` reuses freed blocks, and `direct` gives each back to HIP. Each child runs `stress` for the
+        // allocator that it is named after, and skips the other round.
         Child::new(allocator).env("REDROC_ALLOCATOR", allocator).env("REDROC_EMU_DELAY_US", "300").run(stress);
     }
 }

@@ -6,6 +6,9 @@
 //!
 //! `assert_moments(what, values, mean, variance, kurtosis)` wants the values' mean and variance within five standard
 //! errors. The kurtosis only sets the variance's standard error.
+//!
+//! `Discrete::new(stream, weights, first)` gives the value `first + i` with a probability in proportion to
+//! `weights[i]`. Each value takes one word.
 
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};

@@ -8,6 +8,8 @@
 //!
 //! `assert_poisson` wants the counts' mean and variance each within five standard errors of λ. Before ROCm 6 there is
 //! no generator for the CPU, so `Host::new` gives `None` and comparisons with it are skipped.
+//!
+//! `normal_quantile(word, bits)` is the exact standard normal value that a word of that width stands for.
 
 use bytemuck::Pod;
 use half::f16;
@@ -22,7 +24,7 @@ use crate::{assert_moments, assert_poisson, stream};
 const SEED: u64 = 0x0123_4567_89ab_cdef;
 /// The coordinates in each point of a quasi-random sequence.
 const DIMENSIONS: usize = 3;
-/// Odd, and a whole number of points.
+/// The number of elements in each draw. It is odd, and a whole number of points.
 const LEN: usize = 667 * DIMENSIONS;
 /// With [`STD`], the parameters of the normal and log-normal distributions. Both are exact in `f16`.
 const MEAN: f64 = 0.5;
@@ -143,6 +145,7 @@ fn check_floats(pair: &mut Pair, has_wide_words: bool) {
                 |generator, out| unsafe { raw::$uniform(generator, out.cast(), LEN) },
             );
             let values = agreed(stringify!($uniform), both, <$type>::EPSILON.into());
+            // Uniform floats are above 0, and may be 1.
             assert!(!values.contains(&0.0));
             assert_unit(stringify!($uniform), values);
 

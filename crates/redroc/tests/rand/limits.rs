@@ -60,9 +60,11 @@ fn a_quasi_random_sequence_ends_rather_than_repeats() {
     // rocRAND counts points in 32 bits, so a sequence has 2³² of them. This starts three before the end.
     assert_refused(sobol.set_offset(1 << 32), &["set_offset", "`offset`"]);
     sobol.set_offset((1 << 32) - 3).unwrap();
+    // Uses up two of the three points. Their values do not matter.
     uniform::<u64>(&sobol, 2);
     let mut two = sobol.stream().alloc_zeros::<u64>(2).unwrap();
     assert_refused(sobol.fill_with_uniform(&mut two), &["`out` holds 2 points", "only 1 more"]);
+    // The refused fill took nothing, so the last point is still there. It is 2⁻³², as a fraction of 2⁶⁴.
     assert_eq!(uniform::<u64>(&sobol, 1), [1 << 32]);
     sobol.set_offset(0).unwrap();
     assert_eq!(uniform::<u64>(&sobol, 2), [0, 1 << 63]);
@@ -71,7 +73,8 @@ fn a_quasi_random_sequence_ends_rather_than_repeats() {
 #[test]
 fn the_last_dimension_has_tables() {
     let sobol = RocRand::quasi(Quasi::Sobol32, 20_000, stream()).unwrap();
-    // In each of the most dimensions that there can be, the first two points are 0 and ½.
+    // 20,000 is the most dimensions allowed. A fill has both points' coordinates for one dimension after another, and
+    // in every dimension they are 0 and ½.
     assert_eq!(uniform::<u32>(&sobol, 40_000), [0, 1 << 31].repeat(20_000));
 }
 

@@ -70,7 +70,9 @@ fn sobol_follows_its_definition() {
     };
     // A fill has every point's first coordinate, and then every point's second.
     let expected: Vec<u64> = (0..2).flat_map(|dimension| (0..301).map(move |i| coordinate(dimension, i))).collect();
+    // 602 values are 301 points of 2 dimensions.
     assert_eq!(uniform::<u64>(&RocRand::quasi(Quasi::Sobol64, 2, stream()).unwrap(), 602), expected);
+    // The 32-bit sequence is the high half of the 64-bit one.
     let expected: Vec<u32> = expected.iter().map(|x| (x >> 32) as u32).collect();
     assert_eq!(uniform::<u32>(&RocRand::quasi(Quasi::Sobol32, 2, stream()).unwrap(), 602), expected);
 }

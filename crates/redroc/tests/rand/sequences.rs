@@ -33,6 +33,7 @@ fn new_dimensions_start_again_at_the_offset() {
     assert_eq!(uniform::<u8>(&generator, 2), [192, 64]);
     generator.set_dimensions(2).unwrap();
     assert_eq!(generator.dimensions(), 2);
+    // A fill has every point's first coordinate, and then every point's second.
     assert_eq!(uniform::<u8>(&generator, 4), [192, 64, 64, 192]);
 }
 

@@ -56,6 +56,8 @@ fn a_generator_works_on_its_own_gpu_only() {
     assert_eq!(uniform::<u32>(&generator, 5), philox_words(4).take(5).collect::<Vec<_>>());
     assert_refused(generator.fill_with_uniform(&mut on_first), &["GPU 0", "GPU 1"]);
 
+    // rocRAND uploads a sequence's tables once in a process, to the first GPU that asks. This generator is made only to
+    // claim them for GPU 0, so that one on GPU 1 is refused.
     RocRand::quasi(Quasi::Sobol32, 1, stream()).unwrap();
     let refused = assert_refused(RocRand::quasi(Quasi::Sobol32, 1, second), &["`stream` is on GPU 1", "Sobol32"]);
     assert_eq!(refused.kind(), ErrorKind::Unsupported);
@@ -80,6 +82,7 @@ fn a_generator_may_be_dropped_after_a_fault() {
         fault(&stream);
         drop((generator, stream));
     });
+    // The child never gets here. The parent gets `Some`, with the child's exit status and output.
     let ended = ended.unwrap();
     // Before HIP 7, the fault itself ends the process.
     assert_eq!(ended.status.success(), redroc::hip::version().unwrap().major >= 7, "{}", ended.stderr);

@@ -70,6 +70,8 @@ fn check_parameters<T: Number>(new_generator: impl Fn() -> RocRand, len: usize) 
     let Format { epsilon, min_exponent, max_exponent } = T::FORMAT;
     let smallest = 2f64.powi(min_exponent);
     let largest = 2f64.powi(max_exponent);
+    // Powers of two near the two ends of the type's range. `large_mean` below is so large that values which differ by
+    // about 1 keep only a third of their bits beside it.
     let [tiny, .., huge] = T::FORMAT.scales();
     // With the last, `std × z` overflows for some values that the mean brings back within range.
     let pairs =
@@ -90,6 +92,7 @@ fn check_parameters<T: Number>(new_generator: impl Fn() -> RocRand, len: usize) 
             // The exponent's absolute error becomes a relative one.
             let slack = 2.0 * epsilon * (2.0 + mean.abs() + std * z.abs());
             let [low, high] = [-slack, slack].map(|slack| rounded::<T>((mean + std * z + slack).exp()));
+            // A result that may be subnormal is also allowed to be zero.
             let is_flushed = actual == 0.0 && low < smallest;
             assert!((low..=high).contains(&actual) || is_flushed, "exp({mean:e} + {std:e} × {z}) is {actual:e}");
         }
@@ -187,6 +190,8 @@ fn quasi_random_normal_values_are_the_quantiles_of_their_words() {
             generator.set_offset(offset).unwrap();
             generator
         };
+        // Two generators start at the same point: one gives the raw words, and the other the normal values. 66 values
+        // are 33 points of 2 dimensions.
         let (words, bits) = match sequence {
             Quasi::Sobol32 => (uniform::<u32>(&generator(), 66).into_iter().map(u64::from).collect(), 32),
             _ => (uniform::<u64>(&generator(), 66), 64),
@@ -220,6 +225,7 @@ fn check_poisson_quantiles(sequence: Quasi, lambda: f64) {
     let first = (lambda - reach).max(0.0) as u32;
     let probabilities = (first..(lambda + reach) as u32)
         .map(f64::from)
+        // The Poisson probability λᵏ·exp(−λ)/k! of the count k, through its logarithm.
         .map(|count| (count * lambda.ln() - lambda - libm::lgamma(count + 1.0)).exp());
     // The probability of a count below `first + index`.
     let mut below: Vec<f64> = vec![0.0];

@@ -63,6 +63,7 @@ fn the_first_twister_follows_its_definition() {
         }
         assert_eq!(missing, HashSet::new());
 
+        // MT19937 cannot skip ahead. Seeding it again restarts it, and each float is then its word over 2³².
         assert!(generator.set_offset(1).is_err());
         generator.set_seed(5489).unwrap();
         for (unit, word) in uniform::<f32>(&generator, 7).into_iter().zip(words) {

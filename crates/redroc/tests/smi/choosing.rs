@@ -9,6 +9,9 @@
 //! `libamd_smi.so.27`.
 //!
 //! `assert_refused` returns the error, once it has found each given part in its text.
+//!
+//! AMD SMI and the older ROCm SMI are AMD's two system management libraries, which read a GPU's sensors. `Smi::new`
+//! prefers the first. `Metrics::of` reads every metric, and `Metrics::every` is what `one_card` wrote.
 
 use std::os::unix::fs::symlink;
 

@@ -6,6 +6,9 @@
 //! SMI. The files have temperatures in thousandths of a degree, and powers in microwatts.
 //!
 //! `assert_refused` returns the error, once it has found each given part in its text.
+//!
+//! `tree.driver()` adds the driver, and `card` adds a card with no metrics. `set` writes one of a card's files, and
+//! `sensor` one of its sensors' files. `change_card_file` rewrites a file of the first card from within the child.
 
 use redroc::smi::{Clock, Gpu, Sensor};
 use redroc_tests::assert_refused;
@@ -83,11 +86,14 @@ fn a_card_with_some_sensors_has_those_and_no_others() {
         // `firmware_table` takes the memory's load and the watts. There and in the files, 65535 means "not measured".
         let card = tree.driver().card(FIRST);
         card.sensor("temp2_label", "junction").sensor("temp2_input", "70000");
+        // PPT (package power tracking) is the driver's label for the power of the whole package.
         card.sensor("power1_label", "PPT").sensor("power1_input", "550000000").firmware_table(u16::MAX, 550);
         // An integrated GPU: one sensor, and firmware that measures nothing.
         let card = tree.card(SECOND);
         card.sensor("temp1_label", "edge").sensor("temp1_input", "-5000").sensor("power1_cap", "0");
         card.set("gpu_busy_percent", "65535").set("mem_busy_percent", "65535").firmware_table(u16::MAX, u16::MAX);
+        // `pwm1` is the fan's duty cycle, out of `pwm1_max`. A maximum of 0 gives no percentage, and the power cap of 0
+        // above gives no limit.
         card.sensor("fan1_input", "0").sensor("pwm1", "0").sensor("pwm1_max", "0");
     };
     in_tree(build, || {
@@ -131,6 +137,7 @@ fn a_sleeping_clock_has_its_own_level_and_one_that_is_off_has_none() {
                 ("0: 500Mhz \n1: 2400Mhz \n", None),
                 ("", None),
             ] {
+                // This file lists the levels of the graphics clock.
                 change_card_file("pp_dpm_sclk", levels);
                 assert_eq!(smi.gpus()[0].clock_mhz(Clock::Graphics).unwrap(), expected, "{levels}");
             }

@@ -48,6 +48,7 @@ fn gpus_are_matched_to_hip_by_address() {
 fn the_match_follows_the_gpus_that_hip_is_allowed_to_see() {
     let build = |tree: &Sysfs, child: Child| {
         four_cards(tree);
+        // HIP then sees only the second GPU, as its ordinal 0. The SMI libraries still list all four cards.
         child.env("HIP_VISIBLE_DEVICES", "1")
     };
     in_tree_with_variables(build, || {

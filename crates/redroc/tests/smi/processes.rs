@@ -3,6 +3,9 @@
 //! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up *tree* of files that `build`
 //! writes, and fails unless `body` runs to its end. `with_each_library` repeats a check with AMD SMI, where it is
 //! usable, and with ROCm SMI.
+//!
+//! The *compute driver* is KFD, which keeps a folder for each process under `class/kfd/kfd/proc`. `card.process(pid,
+//! bytes, has_queue)` writes one.
 
 use redroc::smi::Gpu;
 
@@ -55,7 +58,8 @@ fn a_long_list_is_whole() {
 fn memory_is_known_where_the_driver_has_no_other_counter() {
     let build = |tree: &Sysfs| {
         tree.driver().card(FIRST).process(PID, 4096, true);
-        // The compute driver knows the first card as 1001.
+        // The compute driver knows the first card as 1001. This removes the process's other counters there, among them
+        // that of the copy engines (SDMA), without which ROCm SMI 6.1 fails after it has read the memory.
         std::fs::remove_dir_all(tree.path(&format!("class/kfd/kfd/proc/{PID}/stats_1001"))).unwrap();
         std::fs::remove_file(tree.path(&format!("class/kfd/kfd/proc/{PID}/sdma_1001"))).unwrap();
     };

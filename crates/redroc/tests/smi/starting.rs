@@ -7,6 +7,9 @@
 //! SMI. `libraries` starts the same ones.
 //!
 //! `assert_refused` returns the error, once it has found each given part in its text.
+//!
+//! `tree.driver()` adds the driver with no card. `Metrics::of` reads every metric of a GPU, and `Metrics::every` is
+//! what `with_every_metric` wrote.
 
 use std::sync::Barrier;
 
@@ -39,6 +42,7 @@ fn a_driver_without_a_gpu_is_refused() {
 
 #[test]
 fn a_card_of_another_maker_is_no_gpu() {
+    // 0x8086 is Intel's PCI vendor ID.
     assert_refused_quietly(|tree| _ = tree.driver().card(FIRST).set("vendor", "0x8086"));
 }
 
@@ -89,6 +93,7 @@ fn other_code_may_start_and_stop_the_libraries() {
                     _ => [rocm_smi::rsmi_init(0).unwrap().0, rocm_smi::rsmi_shut_down().unwrap().0],
                 }
             };
+            // Both calls succeed, and the other code's stop must leave redroc's own start in force.
             assert_eq!(statuses, [0, 0]);
             assert_eq!(Metrics::of(&smi.gpus()[0]), Metrics::every());
         });

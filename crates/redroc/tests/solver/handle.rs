@@ -51,6 +51,8 @@ fn threads_share_a_factorisation_and_its_blas_handle() {
     let mut y = stream.alloc_zeros::<f32>(1).unwrap();
     std::thread::scope(|scope| {
         for c in &mut copies {
+            // Each thread overwrites its own copy of `c` with Q·c. Meanwhile this thread adds `x` to `y` 50 times,
+            // through the same rocBLAS handle.
             scope.spawn(|| qr.apply_q(Side::Left, c.get_mut()).unwrap());
         }
         (0..50).for_each(|_| solver.blas().axpy(1.0, &x, &mut y).unwrap());

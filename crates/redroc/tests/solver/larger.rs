@@ -24,8 +24,11 @@ use crate::rig::Rig;
 for_each_type!(lu_is_right_across_waves, cholesky_is_right_across_waves);
 
 fn lu_is_right_across_waves<T: Number>(rig: &mut Rig) {
-    // In the first batch, members share a workgroup. The second is above order 32, up to which `getri` inverts. The
-    // third is wide with more than 32 rows, which redroc pads on older releases. The last has more than 64 rows.
+    // Each case is rows, columns and members.
+    // - 5×5: several members share a workgroup.
+    // - 40×40: above order 32, up to which rocSOLVER's `getri` computes the inverse.
+    // - 36×50: wide with more than 32 rows, which redroc pads on older releases.
+    // - 70×5: more than 64 rows.
     for (m, n, batch) in [(5, 5, 9), (40, 40, 2), (36, 50, 1), (70, 5, 2)] {
         let a = rig.well_conditioned::<T>(m, n, batch);
         residuals::lu::<T>(rig, &a, 2);
@@ -33,7 +36,7 @@ fn lu_is_right_across_waves<T: Number>(rig: &mut Rig) {
 }
 
 fn cholesky_is_right_across_waves<T: Number>(rig: &mut Rig) {
-    // redroc gives `potrf` blocks of 32, so these take three blocks and two.
+    // redroc gives `potrf`, rocSOLVER's Cholesky, blocks of 32. So order 70 takes three blocks, and 35 takes two.
     for (n, batch, fill) in [(70, 1, Fill::Lower), (35, 2, Fill::Upper)] {
         let a = rig.random::<T>(n, n, batch).map(|a| a.hermitian().dominant());
         residuals::cholesky::<T>(rig, &a, fill, 2);

@@ -130,6 +130,7 @@ fn a_member_that_overflows_keeps_its_right_hand_side<T: Number>(rig: &mut Rig) {
     let mut x = rig.store::<T>(&b);
     let text = "solve: member 1 of `a` overflows during elimination, at (1, 1)";
     let error = assert_refused(rig.solver.solve(a.get(), x.get_mut()), &[text]);
+    // Every member but the first fails. `b.len()` is the number of members.
     assert!(error.failures().iter().map(|failure| failure.member).eq(1..b.len()));
     let x = x.members();
     (&growing * &x[0]).assert_near::<T>(&b.members[0]);
@@ -276,6 +277,7 @@ fn each_member_of_a_long_batch_has_its_own_scale<T: Number>(rig: &mut Rig) {
 fn an_imaginary_diagonal_is_ignored<T: Number>(rig: &mut Rig) {
     for n in [1, 5, 35] {
         let a = rig.random::<T>(n, n, 1).members[0].hermitian().dominant();
+        // A Hermitian matrix has a real diagonal, so the added `i` must not be read. A real `T` drops it in the upload.
         let stored = store_one::<T>(rig, a.map(|i, j, element| if i == j { element + Z::I } else { element }));
         let l = &members(rig.solver.cholesky(stored.get(), Fill::Lower).unwrap().factor())[0];
         (l * &l.h()).assert_near::<T>(&a);

@@ -85,6 +85,8 @@ fn sizes_beyond_32_bits_are_refused() {
 #[test]
 fn a_stride_of_zero_repeats_the_input() {
     let Rig { solver, stream, .. } = &Rig::new();
+    // `batched(count, stride)` puts the members `stride` elements apart. Both members of `a` are therefore the one
+    // matrix with the rows [0, 4] and [2, 0], and each has the right-hand side [8, 8].
     let a = stream.clone_htod(&[0.0f32, 2.0, 4.0, 0.0]).unwrap();
     let mut b = stream.clone_htod(&[8.0; 4]).unwrap();
     let a = Matrix::new(&a, Layout::col_major(2, 2).batched(2, 0)).unwrap();
@@ -127,6 +129,7 @@ fn all_routines<T: Number>(rig: &mut Rig, [m, n, nrhs, batch]: [usize; 4]) {
     residuals::eigen::<T>(rig, &hermitian, fill, method);
     residuals::svd::<T>(rig, &a, basis);
     if m * n == 0 {
+        // An empty matrix's full basis need not be empty, so it is checked whichever basis was picked.
         residuals::svd::<T>(rig, &a, Basis::Full);
     }
 }
@@ -137,8 +140,9 @@ fn all_routines<T: Number>(rig: &mut Rig, [m, n, nrhs, batch]: [usize; 4]) {
 fn any_shape_gives_right_values_within_its_buffers() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let rig = &mut Rig::new();
-        // Each is m, n, right-hand sides and members. In turn: no rows or columns, no rows, no columns, no right-hand
-        // sides, no members, a single element, and a single row.
+        // Each is `[rows, columns, right-hand sides, members]`. The first five have a zero in one or two of those
+        // places.
+        // The last two are a single element and a single row.
         let empty_or_tiny =
             [[0, 0, 1, 1], [0, 2, 1, 2], [3, 0, 2, 2], [2, 2, 0, 1], [2, 3, 1, 0], [1, 1, 1, 2], [1, 3, 2, 1]];
         for shape in empty_or_tiny {

@@ -15,6 +15,10 @@
 //! panics unless the factors multiply back to the matrix, and any solutions satisfy their systems, to within 16·(4 +
 //! rows + cols)·ε times the largest expected element. Those that take the rig upload the batch and call the routines
 //! themselves. The gaps of an upload hold infinities, and `members` also asserts that they are unchanged.
+//!
+//! The *order* of a square matrix is its number of rows. A kind's `general`, `hermitian`, `definite` and `dominant`
+//! make a matrix with that structure, where a dominant diagonal needs no pivoting. `t` is the transpose, and `h` the
+//! conjugate transpose.
 
 use num_complex::{Complex32, Complex64};
 use redroc::blas::Fill;
@@ -279,6 +283,7 @@ fn whole_sweep_in<T: Number>(offset: usize) {
             sweep::<T>(rig, findings, family, &[Kind::ALL[turn * 7 % Kind::ALL.len()]], shape(order, turn));
         }
         for (index, kind) in Kind::ALL.into_iter().enumerate() {
+            // The first three of `ORDERS` are 31, 32 and 33.
             sweep::<T>(rig, findings, family, &[kind], shape(ORDERS[(offset + index) % 3], offset + index));
         }
     }

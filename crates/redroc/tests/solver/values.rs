@@ -95,6 +95,7 @@ fn very_small_and_large_members_are_as_accurate<T: Number>(rig: &mut Rig) {
     // A number whose square overflows `T`: 2⁹⁰ in single precision, whose ε is about 1e-7, and 2⁷⁰⁰ in double.
     let huge = 2f64.powi(if T::EPSILON > 1e-10 { 90 } else { 700 });
     let mut a = rig.random::<T>(3, 3, 3).map(Host::hermitian);
+    // One batch mixes a tiny member, an ordinary one and a huge one.
     a.members[0] = a.members[0].times(1.0 / huge);
     a.members[2] = a.members[2].times(huge);
     residuals::qr::<T>(rig, &a, 0);

@@ -8,6 +8,10 @@
 //!
 //! `dense` pads each row or column, and `assert_dense` wants exactly the expected elements and unchanged padding.
 //! `blocked` adds stored zeros to fill each block that has an entry, as BSR does.
+//!
+//! CSR and CSC list the entries by row or by column, so a matrix's CSC arrays are the CSR arrays of its transpose,
+//! `t()`. COO gives each entry its row and column. BSR is CSR whose entries are square blocks. In `map`, `None` is an
+//! element that is not stored.
 
 use num_complex::{Complex32, Complex64};
 use redroc::matrix::Order;

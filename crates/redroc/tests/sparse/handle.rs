@@ -9,6 +9,9 @@
 //! `assert_a_clone_keeps_it` clones a handle and drops the original. The clone must have the same raw handle, and the
 //! library must still report its stream. `assert_outlives_another_capture` runs its closure in a child process while
 //! another stream captures, where it may fail, and then outside the capture, where it must succeed.
+//!
+//! `spmv(α, A, x, β, y)` sets y = αAx + βy, and `spgemm` multiplies two sparse matrices. `ilu0` and `ic0` are
+//! incomplete LU and Cholesky factorisations. For the matrix of `lower`, the incomplete LU is exact.
 
 use redroc::matrix::{Layout, Matrix};
 use redroc::sparse::{Csr, Diagonal, Fill, RocSparse};
@@ -76,6 +79,7 @@ fn a_matrix_is_independent_of_the_buffers_that_it_came_from() {
     assert_eq!(rig.arrays(&a), (vec![0, 1], vec![0], vec![3.0]));
     drop(a);
     let mut y = stream.alloc_zeros(1).unwrap();
+    // The matrix [5] times its own array of values, [5]. The structure that it shares must outlive `a`.
     sparse.spmv(1.0, &same_structure, &same_structure.values(), 0.0, &mut y).unwrap();
     assert_eq!(stream.clone_dtoh(&y).unwrap(), [25.0]);
 }

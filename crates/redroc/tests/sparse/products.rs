@@ -59,6 +59,8 @@ impl Rig {
             let old = self.output(host.rows, n, beta);
             let mut c = self.dense(&old, orders[1]);
             let outcome = self.sparse.spmm(alpha, a, self.dense(&b, orders[0]).matrix(), beta, c.matrix_mut());
+            // SpMM with a BSR matrix (CSR whose entries are square blocks) needs ROCm 6. The other formats work
+            // everywhere.
             let is_blocked = std::any::type_name::<F>().ends_with("Bsr");
             let done = if is_blocked { since_rocm_6(outcome) } else { outcome.map(Some).unwrap() };
             if done.is_some() {
@@ -132,6 +134,7 @@ fn analysed_spmv<T: Number, I: IndexType>(rig: &mut Rig) {
 
     // The analysis must stay valid when only the values change.
     let host = host.scaled(rig.number::<T>());
+    // `.2` is the array of values.
     rig.stream.memcpy_htod(&host.csr::<T, I>().2, &mut a.values_mut()).unwrap();
     rig.check_spmv((&a).into(), &host);
 }

@@ -85,6 +85,7 @@ impl Rig {
         let mut beyond = |end: usize| self.pick([-1, i64::MIN, end as i64, 1 << 32, i64::MAX]);
         let index = beyond(case.inner_limit);
         let row = beyond(case.rows.unwrap_or(0));
+        // An index must be below its limit, but an offset may equal the number of entries.
         let offset = beyond(inner.len() + 1);
 
         // `case.rows` is `Some` only for COO.
@@ -126,6 +127,7 @@ impl Rig {
     /// place.
     fn scramble<F: Format>(&mut self, case: &Case<F>) {
         let (outer, inner, values) = &case.arrays;
+        // The number of values in each entry: a block's elements in BSR, and otherwise 1.
         let block_area = values.len() / inner.len();
         let is_coo = case.rows.is_some();
         // The row (or column) of the entry at `position`: with offsets, the last one that starts at or before it.

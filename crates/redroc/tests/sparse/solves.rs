@@ -113,6 +113,7 @@ impl Rig {
             }
             let factor = self.download(ic0.factor());
             let lower = triangle(&host, Fill::Lower, Diagonal::NonUnit);
+            // `.1` is the column indices: the factor must have the structure of the lower triangle.
             assert_eq!(self.arrays(ic0.factor()).1, lower.csr::<T, i32>().1);
             let product = factor.times(&factor.h());
             product.onto(1.0, 0.0, &lower).assert_near::<T>(&lower);
@@ -206,6 +207,8 @@ fn bad_pivots_name_their_row<T: Number>(rig: &mut Rig) {
     let mut solver = lower(Some(5.0)).unwrap();
     let mut ilu0 = sparse.ilu0(&good).unwrap();
     let mut ic0 = sparse.ic0(&good).unwrap();
+    // `.2` is the array of values. Its last is `corner` in the solver, `corner` − 4 in ILU(0), and the square root of
+    // that in IC(0).
     let last = |a: &Csr<T>| *rig.arrays(a).2.last().unwrap();
     let zeros = stream.alloc_zeros::<T>(5).unwrap();
     assert_pivot(solver.set_values(&zeros), ErrorKind::Singular, 0, "zero");

@@ -21,6 +21,10 @@
 //! the expression, a zero factor cancels even a NaN, which stands for an element that is not read.
 //!
 //! `assert_refused` returns the error, once it has found each given part in its text.
+//!
+//! `spmv`, `spmm` and `spgemm` multiply a sparse matrix by a vector, a dense matrix and a sparse one. On an `Exact`
+//! matrix, `band(below, above)` keeps that many diagonals on each side, so `band(n, 0)` is the lower triangle.
+//! `dominant` shrinks the elements off the diagonal, and `solve` substitutes with a triangular matrix.
 
 use num_complex::{Complex32, Complex64 as Z};
 use rand::Rng;
@@ -316,6 +320,7 @@ fn check_ilu0<T: Number>(case: &mut Case, a: &Exact, ilu0: &Ilu0<T>) {
 fn ic0<T: Number>(case: &mut Case) {
     // Mirroring the lower triangle of a graded matrix keeps it dominant.
     let hermitian = sparsified(&case.operands.first::<T>(case.n, case.n)).dominant().hermitian();
+    // A dominant Hermitian matrix with a positive diagonal is positive definite.
     let a = hermitian.map(|i, j, value| if i == j { value.re.abs().into() } else { value });
     // The upper triangle must not be read.
     let stored = a.map(|i, j, value| if i < j { f64::NAN.into() } else { value });

@@ -2,6 +2,10 @@
 //!
 //! HIP builds its device properties from these attributes. Each value has the type that HSA's headers give the
 //! attribute. Clock rates, cache sizes and the like are only plausible: nothing in the emulator depends on them.
+//!
+//! The constants have the names of HSA's headers. In them, CU is a compute unit, SE a shader engine, SDMA a copy
+//! engine, UCODE firmware, BDFID the PCI bus, device and function, HDP the host data path, SVM shared virtual memory,
+//! and AQL the format of a queue's packets. `value.set` writes the answer through the caller's pointer.
 
 use std::sync::atomic::Ordering::Relaxed;
 

@@ -116,6 +116,7 @@ impl<'a> Heaps<'a> {
     /// The block in use that holds an address.
     pub fn block_at(&mut self, address: usize) -> Option<Range<usize>> {
         let block = self.used_or_cached_block_at(address)?;
+        // A freed block in a thread's cache still looks used, and is told apart by the key in its second word.
         let is_in_thread_cache = self.memory.word(block.start + WORD) == self.thread_cache_key;
         if is_in_thread_cache { None } else { Some(block) }
     }

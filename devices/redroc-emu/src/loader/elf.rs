@@ -151,6 +151,7 @@ impl<'a> CodeObject<'a> {
             })
         };
         let entries = self.file.dynamic_symbols().chain(self.file.symbols());
+        // A kernel is known by its descriptor, which is data. So this keeps kernels and variables, and drops code.
         let defined_data = entries.filter(|entry| entry.kind() == SymbolKind::Data && !entry.is_undefined());
         let mut symbols: Vec<Symbol> = defined_data.filter_map(to_symbol).collect();
 

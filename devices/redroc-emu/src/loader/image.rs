@@ -126,6 +126,7 @@ mod tests {
         let Ok(image) = Image::load(bytes, Agent::FIRST_GPU, &HashMap::new()) else { return false };
         assert!(image.memory.size() <= GPU_MEMORY_BYTES);
         for symbol in &image.symbols {
+            // The name is discarded: demangling a damaged symbol must only not panic.
             image.kernel_name(symbol.address);
         }
 

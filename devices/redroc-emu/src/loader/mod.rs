@@ -6,6 +6,9 @@
 //!
 //! This file has the HSA calls. [`image`] keeps the loaded images, [`elf`] reads a code object's file, and [`source`]
 //! finds source lines for reports.
+//!
+//! HSA's handles are pointers here. `Out::set` gives a `Box` to the C caller, and a `destroy` call takes it back as a
+//! `Box`, which frees it.
 
 mod elf;
 mod image;
@@ -89,6 +92,7 @@ fn symbol_info(symbol: &Symbol, attribute: u32, value: AttributeOut) -> Result {
 
 /// `hsa_ven_amd_loader_1_03_pfn_t`: the functions of AMD's loader extension. All but the first serve debuggers only.
 pub fn extension_table() -> [usize; 7] {
+    // Device memory is host memory at the same addresses, so a known address is its own answer.
     extern "C" fn query_host_address(device_address: u64, host_address: Out<u64>) -> Status {
         match memory::find(device_address) {
             Some(_) => host_address.set(device_address).into(),

@@ -151,6 +151,7 @@ fn register(allocation: Allocation) -> Arc<Allocation> {
 pub fn free(start: u64) -> Result<Arc<Allocation>> {
     let mut table = TABLE.write();
     let allocation = table.owned.remove(&start).ok_or(Status::INVALID_ALLOCATION)?;
+    // Only a pool's memory is quarantined. Its pages go back to the host now, and its addresses stay reserved.
     if let (Origin::Pool { .. }, Some(mapping)) = (&allocation.origin, &allocation.mapping) {
         mapping.discard_pages();
         table.freed.add(allocation.range.clone(), mapping.clone());

@@ -84,9 +84,11 @@ fn mapped_at(address: u64) -> Result<Arc<PhysicalMemory>> {
 
 /// Unmaps the memory whose mapping starts at `start`, and returns the address after it.
 fn unmap_one(start: u64) -> Result<u64> {
+    // Fails unless this is mapped memory, so that no other kind of allocation is freed here.
     mapped_at(start)?;
     let allocation = super::free(start)?;
     if let Some(reservation) = &allocation.mapping {
+        // Fresh pages take the place of the file's, so that the addresses stay reserved.
         reservation.replace(start, allocation.size() as usize, Backing::Anonymous)?;
     }
     Ok(allocation.range.end)

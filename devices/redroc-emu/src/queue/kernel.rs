@@ -126,6 +126,7 @@ fn run_on_all_cores(dispatch: &Dispatch, host: &KernelHost, runners: &mut Vec<Ru
 
     let total_counts = Mutex::new(Counts::default());
     let run_workgroups = |runner: &mut Runner| {
+        // The iterator is lazy, so a runner claims its next workgroup only when it is ready to start it.
         let claimed = std::iter::repeat_with(|| next_workgroup.fetch_add(1, Relaxed));
         match runner.run(dispatch, host, claimed.take_while(|&index| index < workgroup_count)) {
             Ok(counts) => *total_counts.lock() += counts,

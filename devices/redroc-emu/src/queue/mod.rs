@@ -207,6 +207,7 @@ impl Queue {
     /// Blocks until each of the conditions has held, or without `needs_all` until any has.
     fn wait_at_barrier(&self, mut unmet: Vec<Condition>, needs_all: bool) {
         let signals: Vec<Signal> = unmet.iter().map(|condition| condition.signal).collect();
+        // Without `needs_all`, the wait ends as soon as one condition has been struck off, so all the others may stay.
         let may_stay_unmet = if needs_all { 0 } else { unmet.len().saturating_sub(1) };
         while unmet.len() > may_stay_unmet && !self.is_stopped() {
             signal::wait_until(&signals, || self.is_stopped() || unmet.iter().any(Condition::holds));
@@ -268,6 +269,7 @@ status_functions! {
         let LiveQueue { queue, worker } = removed.ok_or(Status::INVALID_ARGUMENT)?;
 
         queue.is_destroyed.store(true, SeqCst);
+        // Wakes the queue's thread from any wait on a signal, so that it sees the flag.
         worker.thread().unpark();
         // The error callback runs on the queue's own thread, which cannot wait for itself. The doorbell is
         // recycled only once that thread has ended.

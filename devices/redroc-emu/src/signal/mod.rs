@@ -5,6 +5,9 @@
 //!
 //! This file has the signal itself. [`wait`] puts a thread to sleep until a [`Condition`] holds, [`jobs`] runs work
 //! on a thread of its own once conditions hold, and [`handlers`] uses that to call HIP back.
+//!
+//! The suffixes `relaxed`, `scacquire` and `screlease` name HSA's memory orders. Every access to a value is
+//! sequentially consistent here, which satisfies them all.
 
 mod handlers;
 mod jobs;

@@ -14,6 +14,11 @@
 //!
 //! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data. A wave's *twin* is a
 //! copy that sees every uninitialised bit inverted, so the two differ where such bits matter.
+//!
+//! `LaneAddresses` has the addresses and the mask of active lanes for 32 lanes of a wave. `LaneData` has up to four
+//! words for each lane, indexed by word and then by lane. `for_each_lane(lanes, bytes, is_write, visit)` gives `visit`
+//! each active lane's `Location`, or fails with a fault. A location's `existing_bytes` may be fewer than were asked
+//! for; the rest read as zero and ignore writes. Addresses below `SHARED_APERTURE` are in global memory.
 
 use super::Checker;
 use super::races::AccessKind;
@@ -67,6 +72,7 @@ impl Checker {
         }
 
         memory.counts.bytes_read += lanes.global_bytes(BYTES);
+        // Each lane's bytes. `transpose` later rearranges them by word, into `data`.
         let mut rows = [[0; 16]; LANES];
         let mut uninitialised_lanes = 0u32;
         // Each lane's uninitialised bits. It is filled with zeros only once some lane has any.
@@ -133,6 +139,8 @@ impl Checker {
             |lane, location| {
                 // Races are not looked for in global memory, so its old value need not be read.
                 let is_global = lanes.addresses[lane] < SHARED_APERTURE;
+                // Storing the value that is there already cannot race, as no order of the accesses could change the
+                // result.
                 let is_rewrite = !is_global
                     && value_at::<BYTES>(location) == value(lane)
                     && uninitialised_bits::<BYTES>(location) == 0;
@@ -217,6 +225,7 @@ impl Checker {
         let lanes = LaneAddresses { addresses: logged.addresses, mask: logged.mask, ..*lanes };
         let mut twin_old = [0; LANES];
         memory.for_each_lane(&lanes, BYTES, true, |lane, location| {
+            // `update` logged the wave's old value in the low 64 bits, and its new value in the high 64.
             let old_and_new = lane_value(&logged.data, lane);
             let wave_old = old_and_new as u64;
             let wave_new = (old_and_new >> 64) as u64;
@@ -262,6 +271,7 @@ impl Checker {
 
         let twin_words = &mut self.log_access(&addresses, 1)[0];
         for (index, word) in words.iter().enumerate() {
+            // The twin gets the word with its uninitialised bits inverted.
             twin_words[index] = word ^ !initialised[index];
         }
         Ok(())
@@ -284,6 +294,7 @@ impl Checker {
         if shared_offset <= APERTURE_OFFSET {
             self.check_shared_access::<BYTES>(shared_offset as usize, kind, access);
         } else if location.existing_bytes() < BYTES && !lanes.is_clipped(lane) && address < SHARED_APERTURE {
+            // A clipped lane was cut short on purpose, by the bounds in a buffer descriptor, and is no finding.
             self.report(Cause::Straddle(access()));
         }
     }

@@ -226,6 +226,8 @@ impl Checker {
         if let Some(rival) = self.races.record::<BYTES>(self.wave, offset, kind) {
             let cause = Cause::Race(as_shared_offset(access()), rival);
             let finding = Finding { wave: self.wave, pc: self.pc, cause };
+            // A plain read that races with an atomic is held back, since it may be the start of a compare-and-swap
+            // loop.
             if let Some(finding) = self.races.defer_if_excusable(offset, finding) {
                 self.add(finding);
             }

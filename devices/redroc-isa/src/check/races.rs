@@ -47,11 +47,13 @@ impl RaceDetector {
     /// Marks an access of `BYTES` bytes, and returns an earlier access that it races with.
     #[inline(always)]
     pub fn record<const BYTES: usize>(&mut self, wave: usize, offset: usize, kind: AccessKind) -> Option<Rival> {
+        // An access that does not fit in shared memory is not marked, and has no rival.
         let writers: &mut [u8; BYTES] = self.writers.get_mut(offset..)?.first_chunk_mut()?;
         let readers: &mut [u8; BYTES] = self.readers.get_mut(offset..)?.first_chunk_mut()?;
         let earlier_writers = *writers;
         let earlier_readers = *readers;
         let own_mark = wave as u8 + 1;
+        // A byte's writer after this wave's atomic: this wave alone, or `SEVERAL` if another has written it too.
         let after_atomic = |mark: u8| ATOMIC | if is_foreign(mark, own_mark) { SEVERAL } else { own_mark };
 
         match kind {
@@ -71,6 +73,8 @@ impl RaceDetector {
             AccessKind::Atomic => *writers = earlier_writers.map(after_atomic),
             AccessKind::CompareAndSwap => {
                 *writers = earlier_writers.map(after_atomic);
+                // The plain reads that began compare-and-swap loops are excused: their marks are cleared, and this
+                // wave's deferred finding is dropped.
                 *readers = [NOBODY; BYTES];
                 if !self.deferred.is_empty() {
                     self.deferred.remove(&(wave, offset));

@@ -9,6 +9,15 @@
 //!
 //! A `Role` says what an operand is to the operation, whichever field carries it: a source (`A`, `B`, `C`), the
 //! destination (`Dst`), or `Carry`, a second destination that takes a flag from each lane.
+//!
+//! A *source code* numbers every operand: scalar registers from 0, constants from 128, vector registers from `VECTOR`,
+//! and accumulation registers from `ACCUMULATOR`. `bits(word, low, count)` is `count` bits from bit `low` up.
+//! `source_bits(word, a, b)` makes a modifier from bit `a` for the first source and bit `b` for the second.
+//!
+//! VOP1, VOP2 and VOPC are one-word vector operations with one source, two sources, or a comparison. VOP3 is their
+//! two-word form, and VOP3P works on packed values. An extra DPP (data-parallel primitives) word takes a source from
+//! another lane, and an SDWA (sub-dword addressing) word selects bytes or halves of registers. `glc`, `slc` and `dlc`
+//! set the cache policy.
 
 use super::DecodeError;
 use super::instruction::{Instruction, Operand};
@@ -48,7 +57,7 @@ fn to_accumulator(code: u32) -> u32 {
     if code >= VECTOR { code - VECTOR + ACCUMULATOR } else { code }
 }
 
-/// Reads SMEM.
+/// Reads SMEM, a scalar memory access.
 fn scalar_memory(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let first = reader.first_word;
     let second = reader.next_word()?;
@@ -181,6 +190,8 @@ fn reinterpret_as_matrix(reader: &Reader, opcode: &Opcode, fields: &mut Fields) 
         fields.dst = to_accumulator(fields.dst);
     }
 
+    // The `neg` bits normally rearrange B's lanes. Only in some GPUs' `f64` instructions do they still negate. The
+    // `abs` bits say how many blocks share one A, and bits 11 to 14 which block supplies it.
     let negates = reader.isa.features().f64_mfma_negates && opcode.name.ends_with("f64");
     let matrix = MatrixControl {
         broadcast_bits: abs,
@@ -190,7 +201,7 @@ fn reinterpret_as_matrix(reader: &Reader, opcode: &Opcode, fields: &mut Fields) 
     fields.modifiers = Modifiers { matrix, neg: if negates { neg } else { 0 }, ..Modifiers::default() };
 }
 
-/// Reads DS.
+/// Reads DS (data share), an access to shared memory.
 fn shared_memory(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let first = reader.first_word;
     let second = reader.next_word()?;
@@ -242,6 +253,7 @@ fn flat(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     };
     let address = if has_address { VECTOR + bits(second, 0, 8) } else { NO_OPERAND };
     let data_file = register_file(bit(second, 23));
+    // On an atomic, `glc` asks for the old value. Without it there is no destination.
     let drops_result = opcode.name.contains("_atomic_") && !flags.glc;
 
     let fields = Fields {
@@ -254,7 +266,7 @@ fn flat(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     reader.assemble(opcode, fields)
 }
 
-/// Reads MUBUF.
+/// Reads MUBUF, an access through a buffer descriptor.
 fn buffer(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let first = reader.first_word;
     let second = reader.next_word()?;

@@ -56,6 +56,7 @@ pub(crate) enum Special {
     PrivateLimit,
     VccIsZero,
     ExecIsZero,
+    /// The scalar condition code, which scalar comparisons and arithmetic set.
     Scc,
 }
 

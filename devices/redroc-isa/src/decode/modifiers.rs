@@ -23,6 +23,7 @@ pub(crate) struct Modifiers {
     pub omod: u8,
     pub dpp: Option<Dpp>,
     pub sdwa: Option<Sdwa>,
+    /// How a matrix instruction shares out its inputs. It is all zeros in any other instruction.
     pub matrix: MatrixControl,
 }
 

@@ -178,6 +178,7 @@ impl Opcode {
     /// Whether an SDWA word may select a part of the destination. A comparison writes a mask, and a conversion from
     /// 8-bit floats always writes whole registers.
     pub(super) fn sdwa_selects_result(&self) -> bool {
+        // SDWA is sub-dword addressing. The conversions are told by their names, which end in `fp8` or `bf8`.
         self.format != Format::Vopc && !self.name.ends_with('8')
     }
 

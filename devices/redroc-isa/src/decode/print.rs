@@ -6,6 +6,9 @@
 //!
 //! A `Role` says what an operand is to the operation, whichever field carries it: a source (`A`, `B`, `C`), the
 //! destination (`Dst`), or `Carry`, a second destination that takes a flag from each lane.
+//!
+//! `op_sel` has a bit for each role, which picks the high half of its register. DPP (data-parallel primitives) takes a
+//! source from another lane, and SDWA (sub-dword addressing) selects bytes or halves of registers.
 
 use std::fmt::{Display, Formatter, Result};
 
@@ -217,10 +220,12 @@ impl Instruction {
         let sources = self.source_roles();
         write_role_bits(f, "op_sel", &sources, modifiers.op_sel, false)?;
         if !self.opcode.name_contains_any(&["_dot4", "_dot8", "_wmma_f32", "_wmma_i32"]) {
+            // The last argument is the default: all ones in packed instructions, and all zeros in `v_fma_mix`.
             write_role_bits(f, "op_sel_hi", &sources, modifiers.op_sel_hi, !self.is_mixed_precision())?;
         }
         if !self.is_mixed_precision() {
             write_role_bits(f, "neg_lo", &sources, modifiers.neg, false)?;
+            // In a packed instruction, the `abs` bits negate a source for the high result.
             write_role_bits(f, "neg_hi", &sources, modifiers.abs, false)?;
         }
         Ok(())
@@ -295,6 +300,7 @@ impl Instruction {
         write_flag(f, "offen", self.flags.has_offset)?;
 
         match format {
+            // These names mark the shared memory accesses with two addresses, which have an offset for each.
             Format::Ds if self.opcode.name_contains_any(&["2addr", "2_", "2st64"]) => {
                 let [first, second] = self.offset_pair();
                 write_nonzero(f, "offset0", first)?;
@@ -305,6 +311,7 @@ impl Instruction {
             _ => write_nonzero(f, "offset", self.immediate)?,
         }
 
+        // The same three bits of cache policy have different names in each instruction set.
         let [glc, slc, dlc] = if self.isa.features().has_cache_scopes && format != Format::Smem {
             ["sc0", "nt", "sc1"]
         } else if self.isa.is_cdna() {

@@ -8,6 +8,7 @@ use redroc_ops::*;
 const ROWS: usize = 65_552;
 const COLUMNS: usize = 65_568;
 
+/// A row-major layout with no gaps.
 fn dense(shape: &[usize]) -> Layout {
     Layout::contiguous(shape).unwrap()
 }
@@ -38,6 +39,7 @@ fn offsets_beyond_32_bits_reach_their_elements() {
     let x = Tensor::new(&buffer, ends).unwrap();
     let mut result = stream.alloc_zeros::<u8>(32).unwrap();
     reduce(&stream, Reduction::Sum, &x, &[0], &mut TensorMut::new(&mut result, dense(&[32])).unwrap()).unwrap();
+    // Column i holds i and i + 32.
     assert_eq!(stream.clone_dtoh(&result).unwrap(), Vec::from_iter((0..32).map(|i| 2 * i + 32)));
 
     // A list of the one index 1, borrowed from `near[1]`.
@@ -77,6 +79,7 @@ fn more_than_four_billion_elements_are_all_visited() -> redroc::Result<()> {
     // Each element is a term for its row plus a term for its column, so the total follows from the sums of those terms.
     let down = sum(&mut (0..ROWS).map(|row| element(row, 0)));
     let across = sum(&mut (0..COLUMNS).map(|c| element(0, c)));
+    // How much writing the 250 added to the total.
     let raised = 250 - i64::from(element(ROWS - 1, COLUMNS - 3));
     assert_eq!(reduced(Reduction::Sum, &[0, 1], &[])?, [down * COLUMNS as i64 + across * ROWS as i64 + raised]);
     assert_eq!(reduced(Reduction::Sum, &[1], &[ROWS])?[ROWS - 1], sum(&mut last_row.iter().copied()));

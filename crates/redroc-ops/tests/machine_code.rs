@@ -2,6 +2,10 @@
 //!
 //! These stand in for timings where there is no AMD GPU. The emulator's count of bytes is compared with the least that
 //! each case needs, and LLVM's disassembler shows whether each kernel has 16-byte loads and stores.
+//!
+//! A case is one operation, such as `softmax`, named in `MATRIX_CASES`. `Operands::run` enqueues a case, and returns
+//! the bytes that it must read and write. `__compile_loaded` compiles every kernel that this process has loaded again,
+//! for another GPU.
 
 #[path = "../benches/tensors/cases.rs"]
 mod cases;
@@ -34,9 +38,11 @@ fn run_cases(wanted: impl Fn(&str) -> bool) -> usize {
 fn no_case_moves_more_than_a_tenth_over_the_bytes_that_it_needs() {
     for name in DTYPES.iter().flat_map(|dtype| MATRIX_CASES.map(|case| format!("{case} of {dtype}"))) {
         let file = tempfile::NamedTempFile::new().unwrap();
+        // The first variable names the file for the emulator's table. The second switches its optional checks off.
         let child = Child::new(&name).env("REDROC_EMU_STATS_FILE", file.path()).env("REDROC_EMU_CHECK", "0");
         // The case runs in a child process, for which the emulator writes a table of figures for each kernel. The test
-        // binary runs itself again for that, and `run` gives `None` inside a child.
+        // binary runs itself again for that. The child skips the other cases, for which `run` gives `None`, and exits
+        // after its own closure. In the parent, `run` gives the child's output.
         let Some(ended) = child.run(|| println!("needs {}", run_cases(|case| case == name))) else { continue };
         let (_, after_label) = ended.stdout.split_once("needs ").unwrap();
         let needed: usize = after_label.lines().next().unwrap().parse().unwrap();

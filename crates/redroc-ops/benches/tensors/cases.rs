@@ -100,9 +100,11 @@ impl Operands {
                 let rows = Tensor::new(rows, Layout::contiguous(&shape[..1])?)?;
                 redroc_ops::index_select(stream, &x, Indices::new(&rows, 0), out)
             }
+            // The transpose and the `permute` cases: a contiguous copy of the permuted view.
             _ => redroc_ops::copy(stream, &permuted, out),
         }?;
 
+        // A broadcast row, a weight or a list of indices is too small to count.
         let full_inputs = if case == "add" { 2 } else { 1 };
         let bytes_read = full_inputs * layout.len() * dtype.size();
         let bytes_written = out.layout().len() * out_type.size();

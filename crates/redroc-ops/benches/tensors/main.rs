@@ -13,16 +13,21 @@ use redroc_timing::Rounds;
 
 /// The `u32` elements of the plain copy: 256 MiB.
 const COPY_ELEMENTS: usize = 1 << 26;
-/// Each shape, with the cases that run on it. All have about as many elements as the copy: a matrix whose sides are
-/// powers of two, one whose rows are not aligned, one with short rows, one with long rows, and a tensor of four axes.
+/// Each shape, with the cases that run on it. All have about as many elements as the copy. A case is the name of an
+/// operation in `cases.rs`, and a `permute` is a copy with its axes in the order of the digits.
 const SHAPES: [(&[usize], &[&str]); 5] = [
+    // Sides that are powers of two.
     (&[16384, 4096], &MATRIX_CASES),
+    // Rows that are not aligned.
     (&[16381, 4093], &MATRIX_CASES),
+    // Short rows.
     (&[1 << 20, 64], &MATRIX_CASES),
+    // Long rows.
     (&[512, 1 << 17], &MATRIX_CASES),
     (&[64, 64, 128, 128], &["permute 0231", "permute 0213"]),
 ];
 const CALLS_PER_BATCH: usize = 20;
+/// How many batches `repeat` runs. Each batch makes its own untimed first call.
 const BATCHES: Rounds = Rounds { warm_up: 0, measured: 7 };
 
 /// Times batches of calls by the GPU's clock, and gives the median rate in GB/s. `call` enqueues the work, and gives

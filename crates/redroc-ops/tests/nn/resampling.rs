@@ -95,6 +95,7 @@ fn unsuitable_images_and_scales_are_refused() {
     let out = &mut out.tensor_mut();
     let stream = &rig.stream;
     assert_refused(resize(stream, &empty.tensor(), Resampling::Nearest, out), &["no element"]);
+    // `other` has three channels, so the error names the three-channel shape that `out` would need.
     assert_refused(resize(stream, &other.tensor(), Resampling::Nearest, out), &["[1, 3, 4, 4]"]);
     for scale in [0.0, -1.0, f64::NAN, f64::INFINITY] {
         assert_refused(

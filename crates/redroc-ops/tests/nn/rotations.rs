@@ -40,6 +40,7 @@ fn pairs_are_turned<T: HostElement>() {
             let cosine = cosine.f64();
             let sine = sin[&index].f64();
 
+            // `ndim` counts only the leading axes, so axis `ndim` is the last one, which holds the pairs.
             let pair = index[ndim];
             let mut first = index.clone();
             let mut second = index.clone();

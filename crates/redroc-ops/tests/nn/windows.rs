@@ -42,6 +42,7 @@ impl Case {
             let mut size = lengths(rig, [3, 4]);
             let stride = lengths(rig, [3, 3]);
             let dilation = lengths(rig, [2, 3]);
+            // From 0 to 2.
             let mut padding = lengths(rig, [3, 3]).map(|n| n - 1);
             if rig.rng.random_ratio(1, 4) {
                 image[2] = 1;
@@ -80,8 +81,9 @@ impl Case {
         Some([batch, channel, coordinate(0, down, i)?, coordinate(1, across, j)?])
     }
 
-    /// The reference for operations that sum patches back into images. Grows the images by up to two rows and columns,
-    /// and adds `term` of each element of the patches to the pixel that it covers.
+    /// The reference for operations that sum patches back into images. It adds `term` of each element of the patches
+    /// to the pixel that the element covers. First it grows the images by up to two rows and columns, because those
+    /// operations allow an output that is larger than the positions need.
     fn spread<T: HostElement>(&mut self, rig: &mut Rig, term: impl Fn([usize; 6]) -> f64) -> ArrayD<T> {
         self.image[2] += rig.rng.random_range(0..3);
         self.image[3] += rig.rng.random_range(0..3);
@@ -228,7 +230,9 @@ fn unsuitable_windows_and_shapes_are_refused() {
     assert_refused(unfold(stream, x, window.padding([usize::MAX, 0]), out), &["below 2³¹"]);
     assert_refused(unfold(stream, x, window, out), &["[2, 1, 1, 2, 3, 3]"]);
     assert_refused(fold(stream, x, window, out), &["6 axes"]);
+    // `x` serves as the weight too. Its filters are 3 × 3, which is not this window's size.
     assert_refused(conv_transpose(stream, x, x, Window::new([2, 2]), out), &["`weight`", "[2, 2, 2, 2]"]);
+    // A 3 × 3 window has 2 × 2 positions on the 4 × 4 output, too few for the 3 × 3 elements of `x`.
     assert_refused(conv_transpose(stream, x, x, window, out), &["[2, 2] positions", "[3, 3]"]);
     assert_refused(window.padding([1, 1]).positions([usize::MAX, 3]), &["does not fit"]);
 }

@@ -37,11 +37,11 @@ for_types!(copy_moves_every_element_between_any_layouts: u8 u32 i32 i64 f16 bf16
 fn transposes_cover_whole_and_partial_tiles<T: HostElement>() {
     let mut rig = Rig::new(2);
     // A transpose moves square tiles. If the lengths and the offset are aligned, it uses vector accesses and tiles of
-    // 32 to 128 elements a side, by type. Otherwise it moves single elements, in tiles of 64. In order, the cases are:
-    // - aligned, with whole and partial tiles;
-    // - aligned, a batch, and with the shortest side that is tiled at all;
-    // - odd lengths, with whole and partial tiles;
-    // - one whole tile, misaligned by its offset.
+    // 32 to 128 elements a side, by type. Otherwise it moves single elements, in tiles of 64. The cases are:
+    // - 136 × 144: aligned, with whole and partial tiles;
+    // - 16 × 24: aligned, a batch, and with the shortest side that is tiled at all;
+    // - 67 × 131: odd lengths, with whole and partial tiles;
+    // - 64 × 64: one whole tile, misaligned by its offset.
     for (shape, offset) in [([1, 136, 144], 0), ([3, 16, 24], 16), ([2, 67, 131], 0), ([1, 64, 64], 1)] {
         let values = rig.ordinary::<T>(&shape);
         // Each matrix of the input is column-major.
@@ -123,6 +123,8 @@ fn eight_bit_floats_convert_exactly_and_round_to_even() {
     wide.assert_near(&codes.mapv(value), 0.0, "widening");
 
     // A tie between two codes rounds to the even one, and a value beyond the largest saturates.
+    // `halfway` is the midpoint from a code to the next. The largest finite code has no next, so its value is taken
+    // nine times instead, which is far out of range. NaN stays NaN. `even` is the code that each must round to.
     let halfway = |code: u8| if code & 127 < 126 { (value(code) + value(code + 1)) / 2.0 } else { value(code) * 9.0 };
     let even = |code: u8| if code & 127 < 126 { code + code % 2 } else { code };
     for (from, expected) in [(codes.mapv(value), codes.clone()), (codes.mapv(halfway), codes.mapv(even))] {

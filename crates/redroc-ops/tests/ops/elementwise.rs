@@ -110,6 +110,7 @@ const CASES_PER_KERNEL: usize = 19;
 /// One expression for all the cases. Input 2 is the index of the case to apply to inputs 0 and 1.
 fn any_of<N>(cases: &[Case<N>]) -> Expr {
     let [x, y, which] = [0, 1, 2].map(Expr::input);
+    // A case's `.0` builds its expression, and its `.1` is the host's function.
     let mut expr = cases[0].0(x.clone(), y.clone());
     for (index, (on_device, _)) in cases.iter().enumerate().skip(1) {
         // `select` takes its last operand where the condition is zero, which is where `which == index`.
@@ -135,7 +136,8 @@ fn awkward_operands<T: HostElement>(rig: &mut Rig) {
                 .unwrap();
 
             let name = format!("{:?}", on_device(Expr::input(0), Expr::input(1)));
-            // These are differences of terms as large as their input, so their error scales with the input.
+            // GELU and subtraction take differences of terms as large as their input, so their error scales with the
+            // input. An expression's debug text names its operations, which tells those cases apart.
             let cancels = name.contains("Gelu") || name.contains("Sub");
             assert_each(&name, &out.read(), |at| {
                 let first = firsts[at[0]].f64();

@@ -67,6 +67,7 @@ fn views_pick_the_elements_that_those_of_ndarray_do() {
 fn layouts_that_leave_their_buffer_or_overlap_are_refused() {
     // The shape is empty, but the product of its other lengths overflows.
     assert_refused(Layout::contiguous(&[1 << 32, 0, 1 << 32]), &["too many"]);
+    // The arguments are the shape, the strides and the offset. Here the second element lies before the buffer.
     assert_refused(Layout::new(&[2], &[-1], 0), &["from -1"]);
     assert_refused(Layout::new(&[3], &[isize::MAX], 0), &["no buffer"]);
     assert_refused(Layout::new(&[3], &[1, 1], 0), &["differ"]);
@@ -80,6 +81,7 @@ fn layouts_that_leave_their_buffer_or_overlap_are_refused() {
     assert_refused(Tensor::new(&buffer, matrix), &["holds 5", "needs 6"]);
     // Rows of 3 that start 2 apart share an element.
     assert_refused(TensorMut::new(&mut buffer, Layout::new(&[2, 3], &[2, 1], 0).unwrap()), &["overlap"]);
+    // A view that starts one byte into the buffer cannot hold an aligned `f32`.
     let bytes = buffer.reinterpret::<u8>().unwrap().slice(1..).unwrap();
     assert_refused(Tensor::from_bytes(&bytes, DType::F32, Layout::contiguous(&[1]).unwrap()), &["aligned"]);
 }

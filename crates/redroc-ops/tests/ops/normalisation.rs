@@ -50,6 +50,7 @@ fn check_normalisations<T: HostElement>(rig: &mut Rig, values: &ArrayD<T>, dense
 
     let mut upload = |values: &ArrayD<T>| if dense { rig.dense(values) } else { rig.input(values) };
     let x = upload(values);
+    // The values only give `out` its shape and type. Each operation overwrites them.
     let mut out = upload(values);
     let weights = upload(&weight);
     let biases = upload(&bias);
@@ -59,6 +60,7 @@ fn check_normalisations<T: HostElement>(rig: &mut Rig, values: &ArrayD<T>, dense
     let biases = biases.tensor();
 
     let [weight, bias] = [weight, bias].map(|factor| Array1::from_iter(factor.mapv(T::f64)));
+    // `T::EPSILON` is the relative error of one rounding to `T`.
     // A 16-bit result is computed in `f32`, so only its own rounding shows. Wider ones show the row's sums too.
     let tolerance = T::EPSILON * if size_of::<T>() == 2 { 2.0 } else { 200.0 };
     // 0.01 is the epsilon that both norms are given below.
@@ -69,10 +71,12 @@ fn check_normalisations<T: HostElement>(rig: &mut Rig, values: &ArrayD<T>, dense
 
     softmax(&rig.stream, x, axis, &mut out.tensor_mut()).unwrap();
     let expected = by_rows(values, axis, |row| log_softmax_of(row).exp());
-    // The probabilities of a long row are small, and the tolerance has an absolute part.
+    // The tolerance has an absolute part, which would hide errors in the small probabilities of a long row. So it is
+    // scaled down once the largest probability is below 1/50.
     let largest = expected.fold(0.0, |most, x| x.f64().max(most));
     out.assert_near(&expected, tolerance * (50.0 * largest).min(1.0), case);
 
+    // Half the time the norms get the weight and the bias, and otherwise neither.
     let has_factors = rig.rng.random::<bool>();
     let weights = has_factors.then_some(&weights);
     let biases = has_factors.then_some(&biases);

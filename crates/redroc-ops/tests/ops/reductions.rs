@@ -73,6 +73,7 @@ fn check_reduction<T: HostElement>(rig: &mut Rig, reduction: Reduction, layout: 
         axes.iter().for_each(|&axis| shape.insert(axis, 1));
     }
 
+    // No elements have a sum, a product and a mean (NaN), but no minimum or maximum.
     if length == 0 && !matches!(reduction, Sum | Product | Mean) {
         let mut out = rig.output::<u32>(&shape);
         assert_refused(reduce(&rig.stream, reduction, &x.tensor(), axes, &mut out.tensor_mut()), &["is empty"]);
@@ -85,7 +86,8 @@ fn check_reduction<T: HostElement>(rig: &mut Rig, reduction: Reduction, layout: 
         let mut out = rig.output::<T>(&shape);
         reduce(&rig.stream, reduction, &x.tensor(), axes, &mut out.tensor_mut()).unwrap();
         let wanted = rows.map_axis(last, |row| expected(reduction, &row.to_vec()));
-        // One rounding of the result, and those of f32 or f64 sums on the way.
+        // `T::EPSILON` is the relative error of one rounding, or 0 for an integer. The first term is for rounding the
+        // result. The second is for the sums in f32 or f64 on the way, whose random errors grow as √length.
         let tolerance = 2.0 * T::EPSILON + 32.0 * T::EPSILON.min(f32::EPSILON.into()) * (length as f64).sqrt();
         let tolerance = if matches!(reduction, Min | Max) { 0.0 } else { tolerance };
         out.assert_near(&wanted.into_shape_with_order(shape).unwrap(), tolerance, case);
@@ -131,9 +133,9 @@ fn long_reductions_split_among_blocks<T: HostElement>() {
     let mut rig = Rig::new(9);
     for reduction in [Sum, ArgMax] {
         // With few outputs, workgroups share each one, as long as every thread still makes 16 loads. The cases are:
-        // - misaligned rows, long enough for two workgroups of 256 threads even at 16 `u8`s a load;
-        // - columns that are read several at a time;
-        // - three columns, which are read singly.
+        // - 2 × 140,003: misaligned rows, long enough for two workgroups of 256 threads even at 16 `u8`s a load;
+        // - 1,100 × 256: columns that are read several at a time;
+        // - 9,001 × 3: three columns, which are read singly.
         for (shape, axis, offset) in [([2, 140_003], 1, 1), ([1100, 256], 0, 0), ([9001, 3], 0, 0)] {
             check_reduction::<T>(
                 &mut rig,

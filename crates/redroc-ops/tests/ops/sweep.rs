@@ -5,6 +5,7 @@
 //! in any order, and `within_roundings(value, n, size)` allows n rounding errors of a number as large as `size`.
 //! `probability` bounds a softmax's result, given its logarithm. `first_extreme` finds the first NaN, or else the first
 //! maximum (sign 1) or minimum (sign −1).
+//! `rows_of` lists a matrix's rows in `f64`, and `argsort_of` gives a row's stable ascending order, with NaN last.
 //!
 //! `Rig` holds a stream and a seeded generator. Its `awkward` gives one named tensor for each kind of hard data, and
 //! `ordinary` one of small finite values. `dense` uploads values contiguously. `sweep!` makes tests of a function that
@@ -139,6 +140,7 @@ fn pairwise_sum(terms: impl Iterator<Item = f64>) -> f64 {
 fn divided_by_rms(row: &[f64], epsilon: f64) -> (Vec<f64>, f64) {
     // The largest finite magnitude scales the row. It is never zero or infinite, so dividing by it makes no new NaN.
     let unit = row.iter().filter(|x| x.is_finite()).fold(f64::MIN_POSITIVE, |most, x| x.abs().max(most));
+    // `hypot` below is √(rms² + epsilon), computed without forming the square.
     let rms = unit * (pairwise_sum(row.iter().map(|x| (x / unit).powi(2))) / row.len() as f64).sqrt();
     let divisor = rms.hypot(epsilon.sqrt());
     (row.iter().map(|x| x / divisor).collect(), divisor)
@@ -163,6 +165,7 @@ fn check_norms<T: HostElement>(rig: &Rig, name: &str, x: &ArrayD<T>, epsilon: f6
         let largest = values.iter().fold(0.0, |most, value| value.abs().max(most));
         // The mean is rounded once, as PyTorch's is. That of a constant row is exact.
         let mean_rounding = if largest == 0.0 { 0.0 } else { (row[0] + shift).abs() / divisor };
+        // Subtracting the mean cancels, so each error scales with the row's largest result and not with its own.
         values.into_iter().map(|value| within_roundings::<T>(value, 1.0, ROUNDINGS * largest + mean_rounding)).collect()
     };
     let standard = Vec::from_iter(rows.iter().map(standardise));
@@ -222,6 +225,7 @@ fn poolings<T: HostElement>(rig: &mut Rig, length: usize) {
     let shape = &[1, 1, 1, length];
     for (name, x) in rig.awkward::<T>(&[1, 1, 2, length]) {
         let covered = |at: &[usize]| {
+            // The window covers the output's own column and one on each side, where those exist.
             let columns = at[3].saturating_sub(1)..length.min(at[3] + 2);
             Vec::from_iter(x.slice(ndarray::s![0, 0, .., columns]).iter().map(|x| x.f64()))
         };

@@ -30,12 +30,16 @@ sweep!(windows: f32 f16 bf16 f64);
 
 fn resizes<T: HostElement>(rig: &mut Rig, length: usize) {
     let centred = Resampling::Bilinear { scales: [None; 2] };
-    // Each case has the new height and width of a 2 × `length` image: the same size, doubled, half as high, and with a
-    // pixel between each two. Each ratio is a power of two, so a weight that should be zero is exactly that.
+    // Each case has the new height and width of a 2 × `length` image. Each ratio is a power of two, so a weight that
+    // should be zero is exactly that.
     let cases = [
+        // The same size.
         (centred, [2, length]),
+        // Doubled.
         (centred, [4, 2 * length]),
+        // Half as high.
         (centred, [1, length]),
+        // A new pixel between each two old ones.
         (Resampling::BilinearAlignCorners, [3, 2 * length - 1]),
     ];
 
@@ -91,6 +95,7 @@ fn rotations<T: HostElement>(rig: &mut Rig, pairs: usize) {
                     // `Neighbours`.
                     _ => (column / 2, column ^ 1),
                 };
+                // A pair (a, b) becomes (a·cos − b·sin, b·cos + a·sin), so the first element subtracts its partner.
                 let sign = if column < partner { -1.0 } else { 1.0 };
                 let own = x[at].f64() * cos[[row, pair]].f64();
                 sum_of::<T>(&[own, sign * x[[row, partner]].f64() * sin[[row, pair]].f64()])
@@ -110,6 +115,7 @@ fn windows<T: HostElement>(rig: &mut Rig, positions: usize) {
     let patches = &[1, 1, positions, 1, 1, 3];
     // The positions and taps that cover a column.
     let covering = |column: usize| {
+        // Only the positions column / 2 and column / 2 + 1 can reach the column.
         let near = (column / 2..positions).take(2).flat_map(|position| (0..3).map(move |tap| (position, tap)));
         near.filter(move |(position, tap)| 2 * position + tap == column + 1)
     };
@@ -117,6 +123,7 @@ fn windows<T: HostElement>(rig: &mut Rig, positions: usize) {
     for (name, x) in rig.awkward::<T>(image) {
         let y: ArrayD<T> = run(rig, &x, patches, |x, out| unfold(&rig.stream, x, window, out));
         assert_each(("unfold", &name), &y, |at| {
+            // `at[2]` is the position and `at[5]` the tap. Column −1 is padding, which gives 0.
             Expected::exactly((2 * at[2] + at[5]).checked_sub(1).map_or(0.0, |column| x[[0, 0, 0, column]].f64()))
         });
     }
@@ -160,6 +167,7 @@ fn scatters<T: HostElement>(rig: &mut Rig, length: usize) {
     let ordinary = rig.ordinary::<T>(&[4]);
     let targets = rig.awkward::<T>(&[4]);
 
+    // Each awkward source is written to an ordinary target, and to a target with the same kind of awkward data.
     for ((name, source), (_, awkward)) in rig.awkward::<T>(&[length]).into_iter().zip(targets) {
         let device_source = rig.dense(&source);
         for old in [&ordinary, &awkward] {
@@ -183,6 +191,7 @@ fn scatters<T: HostElement>(rig: &mut Rig, length: usize) {
 #[ignore = "slow: each type compiles several kernels"]
 fn whole_sweep_of_scatters() {
     let rig = &mut Rig::new(45);
+    // Lengths around 32, 64 and 128.
     for length in redroc_tests::awkward::ORDERS {
         scatters::<f32>(rig, length);
         scatters::<half::f16>(rig, length);

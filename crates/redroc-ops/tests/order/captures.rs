@@ -8,7 +8,8 @@
 //! seeded generator: `ordinary` draws floats within ±4 or integers within ±100, and `dense` uploads them contiguously.
 //! `isolated` runs a closure in a child process with the given environment.
 //!
-//! `read` downloads a tensor, and also asserts that the gaps between the tensor's elements in its buffer are unchanged.
+//! `read` downloads a tensor. `kernel_stats` counts the kernels that this process has compiled or found in the disk
+//! cache. An operation loads each kernel just before its first launch, so that count shows how far it has got.
 
 use redroc::Result;
 
@@ -24,6 +25,7 @@ fn cut_short(rig: &Rig, nth: usize, leftovers: &[&[u32]], operation: impl FnOnce
     let loaded = || kernel_stats().compiled + kernel_stats().cached;
     let last = loaded() + nth;
     std::thread::scope(|scope| {
+        // The capture lasts until this closure returns. The operation's thread goes on until the scope ends.
         let record = || -> Result<()> {
             let thread = scope.spawn(|| operation().unwrap());
             while loaded() < last && !thread.is_finished() {
@@ -56,9 +58,10 @@ fn a_capture_that_takes_part_of_an_operation_causes_no_stray_access() {
         let mut out = rig.dense(&values);
         let stream = &rig.stream;
 
-        // The capture takes the first kernel, so the merge reads these items in place of sorted runs. Each is a
-        // position far past the end of `x`, and one of three keys in random order. The key 2 << 30 stands for the float
-        // 0.
+        // The capture ends while the second kernel loads, and so takes only the first. The merge then reads these
+        // items in place of sorted runs. A sort item is two words: an element's position, and its key. Here each has a
+        // position far past the end of `x`, and one of three keys in random order. The key 2 << 30 stands for the
+        // float 0. To keep a zero's sign, the kernel reads it again from `x` at the item's position, which it must clamp.
         let items = Vec::from_iter((0..9000).flat_map(|_| [FAR, rig.rng.random_range(0..3) << 30]));
         cut_short(&rig, 2, &[&items], || sort(stream, &x.tensor(), 0, SortOrder::Ascending, &mut out.tensor_mut()));
 

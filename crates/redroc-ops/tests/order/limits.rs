@@ -30,6 +30,7 @@ fn every_operation_reaches_the_end(rows: usize) -> Result<()> {
     scan(stream, Scan::Sum, &ones, 0, &mut TensorMut::new(&mut x, flat.clone())?)?;
     assert_eq!(stream.clone_dtoh(&x.slice(last_row.clone())?)?, Vec::from_iter((1..=255).chain([0])));
 
+    // Sorting each row in descending order leaves 255 − c in column c of `y`.
     let counts = Tensor::new(&x, matrix.clone())?;
     sort(stream, &counts, 1, SortOrder::Descending, &mut TensorMut::new(&mut y, matrix.clone())?)?;
     assert_eq!(stream.clone_dtoh(&y.slice(last_row.clone())?)?, Vec::from_iter((0..=255).rev()));
@@ -47,6 +48,7 @@ fn every_operation_reaches_the_end(rows: usize) -> Result<()> {
     let to_indices = &mut TensorMut::new(&mut indices, dense(&[3]))?;
     top_k(stream, &Tensor::new(&y, flat)?, 0, SortOrder::Ascending, to_values, to_indices)?;
     assert_eq!(stream.clone_dtoh(&values)?, [4, 9, 255]);
+    // The third smallest is a 255, and of equal elements the first wins.
     assert_eq!(stream.clone_dtoh(&indices)?, [count as i64 - 1, count as i64 - 3, 0]);
     Ok(())
 }
@@ -75,6 +77,7 @@ fn no_kernel_uses_scratch_memory() {
             assert!(kernels.len() >= 7);
             for (name, code) in kernels {
                 let elf = object::read::elf::ElfFile64::<object::LittleEndian>::parse(code.as_bytes()).unwrap();
+                // A kernel's descriptor is the symbol named after it with `.kd` appended.
                 let descriptor = elf.symbols().find(|symbol| symbol.name().unwrap().ends_with(".kd")).unwrap();
                 let section = elf.section_by_index(descriptor.section_index().unwrap()).unwrap();
                 // The second word of a kernel's descriptor is its scratch size.

@@ -18,7 +18,8 @@ use half::bf16;
 
 use crate::*;
 
-/// The host's scan, in `f64` for floats and in wrapping `i64` for integers. `kind` indexes a table of functions.
+/// The host's scan, in `f64` for floats and in wrapping `i64` for integers. `kind` indexes a table of functions, which
+/// is in the order of `Scan`'s variants: `Sum`, `Product`, `Min`, `Max`.
 fn expected<T: HostElement, Out: HostElement>(kind: Scan, values: &ArrayD<T>, axis: usize) -> ArrayD<Out> {
     if !Out::DTYPE.is_float() {
         let merge = [i64::wrapping_add, i64::wrapping_mul, i64::min, i64::max][kind as usize];
@@ -96,8 +97,10 @@ fn a_wider_result_does_not_wrap() {
 fn long_lines_are_split_among_blocks() {
     let mut rig = Rig::new(1);
     // A line (the elements along the axis) is split among workgroups once it is eight times as long as what its threads
-    // take in one step. That step is 2,048 elements for a contiguous line, as in the first two cases. It is less where
-    // adjacent columns share a workgroup: 64 in the third, and 512 in the fourth. No length is a whole number of steps.
+    // take in one step. That step is less where adjacent columns share a workgroup. No length is a multiple of it:
+    // - lines of 70,001 and 20,000 are contiguous, and have steps of 2,048;
+    // - lines of 1,500 are 33 adjacent columns, and have steps of 64;
+    // - lines of 9,000 are 3 adjacent columns, and have steps of 512.
     for (shape, axis) in [(&[70_001][..], 0), (&[2, 20_000], 1), (&[1500, 33], 0), (&[9000, 3], 0)] {
         // In effect no extremes, since every sum after a NaN would be NaN.
         let values = exact_values::<bf16>(&mut rig, Scan::Sum, shape, u32::MAX);

@@ -109,11 +109,11 @@ for_types!(indices_of_every_type_scatter: u8 i16 i32 i64);
 
 fn long_runs_of_one_index_are_summed<T: HostElement>() {
     let mut rig = Rig::new(2);
-    // The target's `length` is tiny, so the runs are long. In order, the cases have:
-    // - two levels of sums, and more indices than the 4,096 that one workgroup sorts;
-    // - the shortest line with two levels, all of it one run;
-    // - one level, in three lines along the last axis;
-    // - one level, in ten lines along the first axis.
+    // The target's `length` is tiny, so the runs are long. By the length of their lines, the cases have:
+    // - 9000: two levels of sums, and more indices than the 4,096 that one workgroup sorts;
+    // - 2048: the shortest line with two levels, all of it one run;
+    // - 700: one level, in three lines along the last axis;
+    // - 130: one level, in ten lines along the first axis.
     for (shape, axis, length) in [(&[9000][..], 0, 4), (&[2048], 0, 1), (&[3, 700], 1, 3), (&[130, 2, 5], 0, 2)] {
         check_scatters::<T, u32>(&mut rig, shape, axis, length, &[false, true]);
     }
@@ -250,12 +250,16 @@ fn unsuitable_operands_are_refused() {
     let target = &mut target.tensor_mut();
     let stream = &rig.stream;
 
-    // In order: float indices, a missing axis, more rows of indices than of the target, a source that does not match
-    // the indices, a source of another type, and a matrix where `index_add` needs a list.
+    // The indices are floats.
     assert_refused(scatter(stream, x, Indices::new(x, 0), target), &["integers", "f32"]);
+    // The target has no such axis.
     assert_refused(scatter(stream, x, Indices::new(list, 2), target), &["no axis 2"]);
+    // The indices have more rows than the target.
     assert_refused(scatter(stream, x, Indices::new(list, 1), target), &["[3, 3]", "[2, 3]"]);
+    // The source does not have the shape of the indices.
     assert_refused(scatter_add(stream, x, Indices::new(list, 0), target), &["[3, 2]", "[3, 3]"]);
+    // The source has another type than the target.
     assert_refused(scatter_add(stream, list, Indices::new(list, 0), target), &["`source`", "u32", "f32"]);
+    // The indices are a matrix, and `index_add` needs a list.
     assert_refused(index_add(stream, x, Indices::new(list, 0), target), &["one axis"]);
 }

@@ -130,6 +130,7 @@ fn eight_bit_floats_are_sorted() {
     let mut out = rig.dense(&ArrayD::<i32>::zeros(vec![7]));
     let floats = Tensor::from_bytes(&x.buffer, DType::F8E4M3, x.layout.clone()).unwrap();
     argsort(&rig.stream, &floats, 0, SortOrder::Ascending, &mut out.tensor_mut()).unwrap();
+    // -448, then the two zeros in their given order, 1, 448, and the two NaNs in their given order.
     assert_eq!(out.read().as_slice().unwrap(), [2, 3, 5, 6, 1, 0, 4]);
 }
 
@@ -164,7 +165,9 @@ fn unsuitable_results_are_refused() {
     assert_refused(sort(stream, &x.tensor(), 1, ascending, out), &["[2, 3]", "[2, 4]"]);
     assert_refused(sort(stream, &x.tensor(), 1, ascending, out_indices), &["u32", "f32"]);
     assert_refused(argsort(stream, &x.tensor(), 1, ascending, out), &["f32", "u32, i32 or i64"]);
+    // `top_k` takes k from the result's length along the axis. Here that is 4, and the axis has 3 elements.
     assert_refused(top_k(stream, &x.tensor(), 1, ascending, out, out_indices), &["[2, 3]", "fewer than 4"]);
+    // Along axis 0, k = 2 fits, but the other axis differs.
     assert_refused(top_k(stream, &x.tensor(), 0, ascending, out, out_indices), &["[2, 3]", "[2, 4]"]);
     // Rows whose indices do not fit the `u32` result. Strides of 0 make them cost no memory.
     let long = Tensor::new(&x.buffer, Layout::new(&[2, 1 << 33], &[0, 0], 0).unwrap()).unwrap();

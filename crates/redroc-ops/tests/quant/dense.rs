@@ -1,8 +1,18 @@
 //! `matvec` and `matvec_routed` on unquantized weights, against `ndarray`'s products in `f64`.
 //!
-//! `x` is m × k, and the weights are k × n. In a *routed* product, each row of the result (a *slot*) names the matrix
-//! (an *expert*) that it is multiplied by. `Mixture::new(rig, experts, slots)` draws those choices, with a permutation
-//! of the slots and a scale for each, and computes the host's result.
+//! `x` is m × k, and the weights are k × n. `f64_matrix` converts a matrix to `f64` for the host's product, and
+//! `T::EPSILON` is the relative error of one rounding to `T`.
+//!
+//! A *routed* product has several matrices of weights, the *experts*, and one *slot* of work for each row of the
+//! result. Result row r is made from row r / `slots_per_row` of `x`. `Mixture::new(rig, experts, slots)` draws an
+//! expert for each slot, a permutation `order`, and a scale for each result row. Slot s then computes
+//!
+//! ```text
+//! out[r] = scale · x[r / slots_per_row] · w[expert of slot s]
+//! ```
+//!
+//! With `ordered_and_scaled`, r is `order[s]` and the scale is that of row r. Without it, r is s and the scale is 1.
+//! `Mixture::route` passes those choices to a closure as `Routes`, and `Mixture::expected` is the formula on the host.
 //!
 //! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws floats within ±4 or integers
 //! within ±100. `input` uploads values with random strides, `dense` contiguously, and `place` in a given layout.
@@ -23,6 +33,7 @@ pub fn transposed(shape: &[usize]) -> Layout {
     let mut order: Vec<usize> = (0..shape.len()).collect();
     let last = shape.len() - 1;
     order.swap(last - 1, last);
+    // Lay out the shape with its last two axes swapped, and then swap them back, which keeps their strides.
     let swapped: Vec<usize> = order.iter().map(|&axis| shape[axis]).collect();
     Layout::contiguous(&swapped).unwrap().permute(&order).unwrap()
 }
@@ -33,8 +44,10 @@ fn check_product<T: HostElement>(rig: &Rig, x: Uploaded<T>, w: Uploaded<T>, mut 
 
     let rows = x.read();
     let matrices = w.read();
+    // This download only supplies an array of the right shape. The loop overwrites every element.
     let mut expected = out.read();
     for (i, mut product) in expected.outer_iter_mut().enumerate() {
+        // The remainder is 0 if the batch shares one matrix, and otherwise `i`.
         let matrix = matrices.index_axis(Axis(0), i % matrices.shape()[0]);
         product.assign(&f64_matrix(rows.index_axis(Axis(0), i)).dot(&f64_matrix(matrix)).mapv(T::from_f64));
     }
@@ -47,8 +60,12 @@ fn check_product<T: HostElement>(rig: &Rig, x: Uploaded<T>, w: Uploaded<T>, mut 
 /// column-major weights.
 fn check_aligned<T: HostElement>(rows: &[usize]) {
     let mut rig = Rig::new(1);
-    // The layout of threads follows from k and n. The cases are long columns, a small batch, k of a single 16-byte load
-    // of 16-bit floats, n of a single load with very long columns, and lengths one load past a power of two.
+    // The layout of threads follows from k and n. The comments count elements as 16-bit floats, 8 to a load.
+    // - k = 2048: long columns of weights.
+    // - k = 64: a batch of three small matrices.
+    // - k = 8: each column is a single load.
+    // - k = 9000: very long columns, and each row of weights is a single load.
+    // - k = 136: both k and n are one load past a power of two.
     for (batch, k, n) in [(1, 2048, 24), (3, 64, 40), (2, 8, 520), (1, 9000, 8), (2, 136, 264)] {
         for (&m, is_column_major) in rows.iter().flat_map(|m| [(m, true), (m, false)]) {
             // With several rows, the whole batch shares one matrix.
@@ -64,7 +81,8 @@ fn check_aligned<T: HostElement>(rows: &[usize]) {
 
 #[test]
 fn aligned_matrices_multiply_in_both_orientations() {
-    // One row has a kernel of its own. More go four at a time, so 2 is a partial pass, and 7 a whole and a partial one.
+    // The arguments are values of m. An `x` of one row has a kernel of its own. Otherwise the kernel multiplies four
+    // rows in each pass over the weights, so 2 rows are a partial pass, and 7 are a whole and a partial one.
     check_aligned::<bf16>(&[1, 2, 7]);
     check_aligned::<f16>(&[1]);
     check_aligned::<f32>(&[1]);
@@ -76,7 +94,9 @@ fn any_strides_and_lengths_will_do() {
     for _ in 0..60 {
         // `batch` is drawn from the first list, and `m` from the second.
         let [batch, m] = [[1, 2, 3, 3], [0, 1, 3, 5]].map(|lengths| *lengths.choose(&mut rig.rng).unwrap());
+        // Two random lengths whose product is at most 3,000. Either may be 0.
         let [k, n] = rig.shape(2, 3000)[..] else { unreachable!() };
+        // Half the time each product of the batch has its own matrix. Otherwise one matrix is broadcast to all.
         let matrices = if rig.rng.random() { batch } else { 1 };
         let x = rig.ordinary::<bf16>(&[batch, m, k]);
         let w = rig.ordinary(&[matrices, k, n]);
@@ -123,7 +143,8 @@ fn an_expert_out_of_range_is_reported() {
     let x = rig.dense(&x);
     let w = rig.place(&w, transposed(w.shape()));
     let mut out = rig.output::<bf16>(&[1, 3]);
-    // One past the last of the two experts. The result must keep its marker, `UNWRITTEN`.
+    // Expert 2 is one past the last. The launch succeeds, and the kernel reports the bad index at the next
+    // synchronisation. The result must still hold the marker that `output` filled it with, `UNWRITTEN`.
     let experts = rig.dense(&arr1(&[2u32]).into_dyn());
     matvec_routed(&rig.stream, &x.tensor(), &w.tensor(), Routes::new(&experts.tensor()), &mut out.tensor_mut())
         .unwrap();
@@ -134,16 +155,22 @@ fn an_expert_out_of_range_is_reported() {
 #[test]
 fn operands_that_do_not_fit_are_refused() {
     let mut rig = Rig::new(5);
+    // Multiplies tensors of the given shapes. Their values do not matter, so `output` makes the inputs too.
     let mut product = |x: &[usize], w: &[usize], out: &[usize]| {
         let x = rig.output::<f32>(x);
         let w = rig.output::<f32>(w);
         let mut out = rig.output::<f32>(out);
         matvec(&rig.stream, &x.tensor(), &w.tensor(), &mut out.tensor_mut())
     };
+    // `x` has only one axis.
     assert_refused(product(&[4], &[4, 2], &[1, 2]), &["not a matrix's"]);
+    // k is 4 in `x`, but 3 in `w`.
     assert_refused(product(&[1, 4], &[3, 2], &[1, 2]), &["have no product"]);
+    // m is 1 in `x`, but 2 in `out`.
     assert_refused(product(&[1, 4], &[4, 2], &[2, 2]), &["`out` has 2"]);
+    // The batch is 3 in `x`, but 2 in `out`.
     assert_refused(product(&[3, 1, 4], &[4, 2], &[2, 1, 2]), &["cannot be broadcast"]);
+    // The kernels do not take `f64`.
     let x = rig.output::<f64>(&[1, 1]);
     let mut out = rig.output::<f64>(&[1, 1]);
     assert_refused(matvec(&rig.stream, &x.tensor(), &x.tensor(), &mut out.tensor_mut()), &["f16, bf16 or f32"]);

@@ -55,6 +55,7 @@ pub fn weight(format: BlockFormat, block: &[u8], i: usize) -> f32 {
         bits(start + i / weights_per_span * span + i % span, i % weights_per_span / span * count, count)
     };
 
+    // Each call reads `plane(start, span, count)`, and `block_scale(1)` is the block's second `f16`, for its minima.
     // The offsets below are those of ggml's block structs. A second plane holds a code's high bits, so it is multiplied
     // by 4 or 16. A constant that is subtracted centres an unsigned code or scale on 0.
     let sub_block_of_16 = i / 16;

@@ -1,7 +1,11 @@
-//! Compares products with dense and quantized matrices with `ndarray`'s products in `f64`.
+//! Checks products by unquantized (`dense`) and quantized matrices against `ndarray`'s products in `f64`.
 //!
 //! A product multiplies `x`, of m × k, by weights of k × n. [`formats`] decodes quantized weights on the host. In a
-//! *routed* product, each row of the result (a *slot*) names the matrix (an *expert*) that it is multiplied by.
+//! *routed* product there are several matrices, the *experts*. It has one *slot* of work for each row of the result,
+//! which names the expert to multiply by and the row to write.
+//!
+//! `Rig` holds a stream and a seeded generator. Its `ordinary` draws floats within ±4, and its `dense` uploads values
+//! contiguously, as an `Uploaded` tensor whose `read` downloads them again. The test modules share the imports below.
 
 #[path = "../rig/mod.rs"]
 mod rig;
@@ -38,6 +42,7 @@ impl Mixture {
         let chosen: Vec<u32> = (0..slots).map(|_| rig.rng.random_range(0..experts)).collect();
         let mut order: Vec<u32> = (0..slots).collect();
         order.shuffle(&mut rig.rng);
+        // The scales are within ±1.
         let scales = rig.ordinary::<f32>(&[slots as usize]) / 4.0;
         let [experts, order] = [chosen, order].map(|list| rig.dense(&arr1(&list).into_dyn()));
         Self { experts, order, scales: rig.dense(&scales) }

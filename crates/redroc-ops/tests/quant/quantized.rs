@@ -4,9 +4,15 @@
 //! so that their tolerance can be tight.
 //!
 //! `x` is m × k, and the weights are n × k. A workgroup takes a *tile* of 16 rows of weights. A group of 32, 64 or 128
-//! threads shares a row, and each thread takes 32 weights in a *round*. In a *routed* product, each row of the result
-//! (a *slot*) names the matrix (an *expert*) that it is multiplied by. `Mixture::new(rig, experts, slots)` draws those
-//! choices, with a permutation of the slots and a scale for each, and computes the host's result.
+//! threads shares a row, and each thread takes 32 weights in a *round*. The group is the largest that leaves few
+//! threads idle in the row's last round. `f64_matrix` converts a matrix to `f64` for the host's product, and
+//! `T::EPSILON` is the relative error of one rounding to `T`.
+//!
+//! A *routed* product has several matrices of weights, the *experts*, and one *slot* of work for each row of the
+//! result. `Mixture::new(rig, experts, slots)` draws an expert for each slot, a permutation `order`, and a scale for
+//! each result row. Slot s writes result row r, which is row r / `slots_per_row` of `x` times the slot's expert. With
+//! `ordered_and_scaled`, r is `order[s]`, and the row is multiplied by its scale. Without it, r is s. `Mixture::route`
+//! passes those choices to a closure as `Routes`, and `Mixture::expected` computes the same on the host.
 //!
 //! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws floats within ±4 or integers
 //! within ±100. `input` uploads values with random strides, `dense` contiguously, and `place` in a given layout.
@@ -64,8 +70,11 @@ impl Weights {
     }
 }
 
-/// Rows that rounding to bytes leaves as they are: every 32 are whole multiples of their own power of
-/// two, of which the largest is 127, and their sum has at most 11 bits, which is what an `f16` holds exactly.
+/// An m × k input that the kernel's rounding to bytes leaves unchanged.
+///
+/// The kernel divides each block of 32 inputs by a scale, which is their largest magnitude over 127. Here each block is
+/// whole numbers times a power of two, and one number is ±127, so the scale is exactly that power. Some formats also
+/// round the block's sum to the 11 bits of an `f16`, so a block whose numbers add up to more than 2,048 is drawn again.
 fn exact_rows<T: HostElement>(rig: &mut Rig, m: usize, k: usize) -> ArrayD<T> {
     let mut values = Vec::new();
     while values.len() < m * k {
@@ -131,8 +140,9 @@ fn check_product<X: HostElement, Out: HostElement>(rig: &mut Rig, format: BlockF
 fn every_format_multiplies() {
     let mut rig = Rig::new(12);
     for &format in BlockFormat::ALL {
-        // A single block; one whole round of 64 threads, and a row past a tile; and 32 threads whose last round is
-        // partial.
+        // - n = 3: each row is a single block.
+        // - n = 17: one row more than a tile, and each row is one whole round of 64 threads.
+        // - n = 5: each row takes 32 threads, whose third round is partial.
         for (k, n) in [(format.weights(), 3), (2048, 17), (2304, 5)] {
             check_product::<f32, f32>(&mut rig, format, [1, k, n]);
         }
@@ -222,6 +232,7 @@ fn blocks_that_do_not_fit_are_refused() {
     let bytes = rig.stream.alloc_zeros::<u8>(300).unwrap();
     assert_refused(Quantized::new(&bytes, Q4K, &[2, 128]), &["whole Q4K blocks"]);
     assert_refused(Quantized::new(&bytes, Q4K, &[3, 256]), &["holds 300", "needs 432"]);
+    // The number of weights fits in `isize`, but at 292 bytes for each 256 of them the number of bytes does not.
     assert_refused(Quantized::new(&bytes, Q8K, &[usize::MAX / 512, 256]), &["too many"]);
     assert_refused(Quantized::new(&bytes.slice(4..).unwrap(), Q4K, &[256]), &["multiple of 16"]);
 
@@ -240,13 +251,16 @@ fn blocks_that_do_not_fit_are_refused() {
         let mut out = rig.output::<f32>(&[slots, 1]);
         matvec_quantized_routed(&stream, &x.tensor(), &w, Routes::new(&experts.tensor()), &mut out.tensor_mut())
     };
+    // Three result rows cannot be shared evenly among the two rows of `x`.
     assert_refused(routed(3), &["not a multiple"]);
+    // Four result rows need four chosen experts, but the list has three.
     assert_refused(routed(4), &["`experts`", "[4]"]);
 }
 
 #[test]
 #[ignore = "slow; the full tier runs it"]
 fn the_product_compiles_for_gpus_with_other_dot_instructions_or_none() {
+    // This loads the product's kernel, so that it is among those compiled below.
     check_product::<f32, f32>(&mut Rig::new(18), Q6K, [1, 256, 2]);
     // `__compile_loaded` compiles every kernel that the process has loaded again, for another GPU.
     for processor in ["gfx1010", "gfx1030", "gfx1201", "gfx942"] {

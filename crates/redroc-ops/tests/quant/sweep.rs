@@ -16,6 +16,9 @@
 //! `Expected::exactly` allows that one rounding, and a value beyond the type's range must overflow. An expected NaN
 //! needs a NaN, and an infinity the same infinity. The roundings that an error counts are those of `f32`, or of `f64`
 //! for an `f64` result. `sum_of` allows one for each term, of the sum of the terms' magnitudes.
+//!
+//! `rows_of` lists a matrix's rows in `f64`, and `transposed` is a column-major layout. `Weights::times` multiplies an
+//! uploaded `x` by the transposed weights on the GPU, so each stored row of weights is a column of the product.
 
 use redroc_tests::samples::Expected;
 
@@ -111,6 +114,7 @@ fn whole_sweep_of_routed_products() {
     let column_of = |at: &[usize]| chosen[at[0]] as usize * OUTPUTS + at[1];
     let blank = ArrayD::<f32>::from_elem(&[4, OUTPUTS][..], UNWRITTEN as f32);
 
+    // Unquantized experts, at lengths around 32, 64 and 128.
     for length in redroc_tests::awkward::ORDERS {
         let w = rig.ordinary::<f32>(&[2, length, OUTPUTS]);
         let columns = Vec::from_iter(w.lanes(Axis(1)).into_iter().map(|column| column.mapv(f64::from).to_vec()));
@@ -123,6 +127,7 @@ fn whole_sweep_of_routed_products() {
     }
 
     for format in [BlockFormat::Q4K, BlockFormat::Q8_0] {
+        // Two quantized experts, each stored with one row of 256 weights for each output.
         let weights = Weights::new(rig, format, &[2, OUTPUTS, 256]);
         let columns = Vec::from_iter(weights.values.rows().into_iter().map(|column| column.mapv(f64::from).to_vec()));
         for (name, x) in rig.awkward::<f32>(&[2, 256]) {

@@ -45,6 +45,7 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut linker_arguments = String::new();
     let mut references = String::new();
+    // Each library comes with one of its functions. `lib.rs` includes `linked.rs`, which refers to those functions.
     for (path, symbol) in [(Some(install.hip.clone()), "hipInit"), (install.hiprtc(&BuildMachine), "hiprtcVersion")] {
         let Some(path) = path else { continue };
         let (Some(folder), Some(file)) = (path.parent(), path.file_name()) else { continue };

@@ -16,6 +16,7 @@ pub const CACHE_DIR_VARIABLE: &str = "REDROC_CACHE_DIR";
 ///
 /// It is `None` if the variable is unset or empty, and the system names no cache folder for this user.
 pub fn cache_dir() -> Option<PathBuf> {
+    // `absolute` refuses an empty path, so an empty variable counts as unset.
     if let Some(chosen) = std::env::var_os(CACHE_DIR_VARIABLE)
         && let Ok(folder) = std::path::absolute(chosen)
     {

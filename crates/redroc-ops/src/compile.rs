@@ -29,7 +29,8 @@ const WITHOUT_HIPS_HEADER: [&str; 2] = ["--hiprtc-no-builtin-header", "-nogpuinc
 /// The HIP release that `intrinsics.h` is tested with.
 const HIP_MAJOR_FOR_OWN_INTRINSICS: u32 = 7;
 
-/// A kernel that needs each thing that `intrinsics.h` rests on: clang's built-ins, and both parts of the device library.
+/// A kernel that needs each thing that `intrinsics.h` rests on: clang's built-ins (`__syncthreads`), and both parts of
+/// ROCm's device library, which are its maths (`sin`) and its workgroup functions (`threadIdx`, `__syncthreads_or`).
 const PROBE: &str = r#"
 #include "intrinsics.h"
 extern "C" __global__ void probe(float* x) { x[threadIdx.x] = __syncthreads_or(sin(*x) > 0); __syncthreads(); }"#;
@@ -56,6 +57,7 @@ impl Instantiation<'_> {
         if uses_f16 {
             compiler = compiler.define("WITH_F16", 1);
         }
+        // Naming the instantiation makes hipRTC generate it from the template, and lets it be loaded by that name.
         compiler.name(self.file.name).name_expression(self.name).compile(self.file.text)
     }
 }

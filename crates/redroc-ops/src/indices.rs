@@ -105,6 +105,7 @@ impl<'a> Indices<'a> {
     fn check_type_and_axis(&self, operation: &str, indexed: &Tensor) -> Result<()> {
         let dtype = self.tensor.dtype();
         ensure!(!dtype.is_float(), "{operation}: indices must be integers, not {dtype}");
+        // Called only for its error, if the tensor has no such axis.
         indexed.layout().axis_len(self.axis)?;
         Ok(())
     }
@@ -116,6 +117,7 @@ impl CheckedIndices<'_> {
     /// The stride is multiplied by `stride_scale`: 1 to count in elements, or the element's size to count in bytes.
     pub fn indexed_axis(&self, indexed: &Tensor, stride_scale: usize) -> IndexedAxis {
         let layout = indexed.layout();
+        // `effective_stride` is 0 for an axis of length 1, whose stride may be any number and could overflow below.
         let stride = if layout.is_empty() { 0 } else { layout.effective_stride(self.axis) };
         IndexedAxis {
             length: layout.shape()[self.axis] as u64,

@@ -212,6 +212,7 @@ impl Kernel {
 
     /// Enqueues a kernel whose last parameter is a `Report` (see `common.h`), which `arguments` leaves out. If the
     /// kernel raises the report, the stream's next synchronisation fails with `fault`.
+    /// A `Fault` is a static error message.
     ///
     /// # Safety
     ///

@@ -271,6 +271,7 @@ impl Layout {
                 }
                 run_len *= old_len;
             }
+            // `run_len` elements of the run are left, `run_stride` apart. This axis takes a factor of `len` from them.
             strides[axis] = run_stride;
             run_len /= len;
             // After a run's last axis this stride is never stepped along, so it may wrap.

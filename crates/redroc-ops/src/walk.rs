@@ -77,6 +77,7 @@ impl<const N: usize> Axes<N> {
             }
         }
         if merged.is_empty() {
+            // A single element still needs one axis to walk.
             merged.push(Axis { len: 1, strides: [1; N] });
         }
         Self(merged)
@@ -154,6 +155,7 @@ impl<const N: usize> Axes<N> {
     pub fn unrolled(mut self, preferred: Option<usize>, unroll: usize) -> (Self, UnrolledAxis<N>) {
         let chosen = preferred.unwrap_or_else(|| self.axis_to_unroll(unroll));
         for (number, axis) in self.0.iter_mut().enumerate() {
+            // The spare operand has a stride of 1 along the chosen axis and 0 elsewhere, so its offset is the position.
             axis.strides[N - 1] = isize::from(number == chosen);
         }
 

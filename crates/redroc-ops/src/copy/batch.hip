@@ -11,6 +11,7 @@ struct RowCopy {
     const uint4* from;
     uint4* to;
     // The length of a row.
+    // A Divisor (walk.h) holds a number, `value`, and divides by it with a multiplication and a shift.
     Divisor width;
     // From the start of one row to the start of the next.
     i64 from_pitch;

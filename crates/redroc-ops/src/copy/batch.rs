@@ -65,6 +65,7 @@ impl Rows {
             return false;
         }
         let (first, second) = if self.start <= other.start { (self, other) } else { (other, self) };
+        // Counted from the start of a row of `first`, a row of `second` must lie between that row's end and the next.
         let second_column = (second.start - first.start) % first.pitch;
         second_column >= first.width && second_column + second.width <= first.pitch
     }
@@ -164,6 +165,7 @@ impl CopyBatch {
             most_units = most_units.max(plan.units as usize);
         }
 
+        // The grid has one row of workgroups for each copy, wide enough for one thread per unit of the largest copy.
         let kernel = SOURCE.kernel(stream, format_args!("copy_rows<{MAX_COPIES}>"))?;
         // SAFETY: the caller's promise, and every access is aligned.
         unsafe { kernel.launch(stream, grid(most_units.div_ceil(BLOCK), count, BLOCK), &[&plans]) }

@@ -46,10 +46,12 @@ pub fn copy(stream: &Arc<HipStream>, x: &Tensor, out: &mut TensorMut) -> Result<
         return map(stream, &Expr::input(0), &[x], out);
     }
 
+    // With no conversion only the bits move, so both tensors are seen as integers of the elements' size.
     let x = x.as_integers();
     let mut out = out.as_integers_mut();
     let x_strides = x.layout().broadcast_strides(out.shape())?;
     let paired = out.layout().axes().zip(x_strides);
+    // This orders the axes by the output's strides, largest first, and merges those that can be walked as one.
     let axes = Axes::sorted(paired.map(|((len, out_stride), x_stride)| Axis { len, strides: [out_stride, x_stride] }));
     match transpose::column_axis(&axes) {
         Some(column_axis) => transpose::run(stream, &axes, column_axis, &x, out.inner()),

@@ -60,6 +60,7 @@ pub(super) fn column_axis(axes: &Axes<2>) -> Option<usize> {
 /// Copies `x` to `out`, which has the same type. `column_axis` is what [`column_axis`] gave for these axes.
 pub(super) fn run(stream: &Arc<HipStream>, axes: &Axes<2>, column_axis: usize, x: &Tensor, out: &Tensor) -> Result<()> {
     let all = axes.all();
+    // Each axis is named after what it counts. The output is dense down a column, so its inner axis counts the rows.
     let rows = axes.inner();
     let columns = all[column_axis];
     let batch_axes = all[..column_axis].iter().chain(&all[column_axis + 1..all.len() - 1]);
@@ -99,6 +100,7 @@ pub(super) fn run(stream: &Arc<HipStream>, axes: &Axes<2>, column_axis: usize, x
         tiles: tiles as u64,
     };
     let config = grid(tiles, 1, BLOCK);
+    // One launch covers up to six batch axes. The host loops over any others, and gives each launch its offsets.
     batch.for_each_launch(|[out_offset, x_offset]| {
         // SAFETY: the plan has the tensors' own lengths and strides, and packs are whole and aligned.
         unsafe { kernel.launch(stream, config, &[&plan, &out.pointer_at(out_offset), &x.pointer_at(x_offset)]) }

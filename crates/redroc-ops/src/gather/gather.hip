@@ -42,6 +42,7 @@ __global__ void __launch_bounds__(BLOCK)
         Pack items[U] = {};
 
         UNROLL for (int u = 0; u < U; u++) {
+            // A step may lie past the axis's end. If all steps share one index, only step 0 needs to load it.
             if (unrolled.in_bounds(offsets, u) && unrolled.needs_load<I>(INDICES, u)) {
                 loaded_indices[u] = indices[unrolled.offset(offsets, INDICES, u)];
             }
@@ -49,6 +50,8 @@ __global__ void __launch_bounds__(BLOCK)
         UNROLL for (int u = 0; u < U; u++) {
             if (!unrolled.in_bounds(offsets, u)) break;
             if (unrolled.needs_load<I>(INDICES, u)) picked = loaded_indices[u];
+            // The check fails for padding (an index that stands for no element), and for an index out of range. Only
+            // the second raises the report.
             if (!plan.indexed_axis.check(picked, report)) continue;
             const I offset = unrolled.offset(offsets, IN, u) + I(picked) * I(plan.indexed_axis.stride);
             items[u] = Pack::load<BYTES>(in + offset);

@@ -84,6 +84,7 @@ fn run(operation: &str, stream: &Arc<HipStream>, x: &Tensor, indices: &CheckedIn
     let element_size = x.dtype().size();
     // Scaled by the element's size, the axis's stride is in bytes.
     let indexed_axis = indices.indexed_axis(x, element_size);
+    // The strides of `out` and `x` are in bytes from here on, so the bound for the index type is in bytes too.
     let axes = byte_axes(x, indices, out);
     let item_size = item_size(&axes, &indexed_axis, x, out);
     let index_type = index_type(axes.max_offset().max(x.layout().buffer_len() * element_size));
@@ -98,9 +99,12 @@ fn run(operation: &str, stream: &Arc<HipStream>, x: &Tensor, indices: &CheckedIn
     let indices_type = indices.tensor.dtype();
     let kernel = SOURCE.kernel(stream, format_args!("gather<{indices_type}, {index_type}, {item_size}, {UNROLL}>"))?;
     let config = linear_grid(walk.count());
+    // One launch walks up to six axes, and the host loops over any others. A launch that would start past the end of
+    // the unrolled axis is skipped.
     axes.for_each_launch(|offsets| {
         let Some(unrolled) = unrolled.for_launch_at(offsets) else { return Ok(()) };
         let plan = Plan { walk, unrolled, indexed_axis };
+        // These two offsets are in bytes, and `pointer_at` counts elements.
         let out = out.pointer_at(offsets[OUT] / element_size as isize);
         let x = x.pointer_at(offsets[IN] / element_size as isize);
         let indices = indices.tensor.pointer_at(offsets[INDICES]);

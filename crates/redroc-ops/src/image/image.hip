@@ -33,6 +33,7 @@ struct ImageAxis {
     // are skipped without a loop, since there may be 2^31 of them.
     template <class I, class Visit> INLINE void for_each_covered(I start, Visit visit) const {
         start -= I(padding);
+        // The first tap inside the image is ⌈−start / dilation⌉.
         for (I tap = start < 0 ? (-start - 1) / I(dilation) + 1 : 0; tap < I(taps); tap++) {
             const I coordinate = start + tap * I(dilation);
             if (coordinate >= I(length)) break;

@@ -3,6 +3,8 @@
 //! Images have the shape `[batch, channels, height, width]`. Each function here checks its shapes, and describes
 //! itself as a [`Launch`] of the one kernel in `image.hip`, which computes each element of the output by itself.
 //! Its list of [`Step`]s has an entry for each axis of the output.
+//! A step says what moving by one along that axis does to the place that is read: `Step::Down(n)` and
+//! `Step::Across(n)` add n to the image coordinates y and x, and the others move through the input or the weight.
 //!
 //! `Step::along(x, 0)` steps through the batch of `x`, and `Step::along(x, 1)` through its channels.
 //! `ImageAxis::pair(x, 2)` describes its axes 2 and 3, the height and the width. A window's *taps* are the elements
@@ -266,6 +268,7 @@ pub fn resize(stream: &Arc<HipStream>, x: &Tensor, resampling: Resampling, out: 
         }
     }
 
+    // The kernel reads the output's coordinate c from the input at (c + centre) · scale − centre, clamped to the image.
     let steps = &[Step::along(x, 0), Step::along(x, 1), Step::Down(1), Step::Across(1)];
     let run = |operation: &'static str, x: &Tensor, out: &Tensor| {
         // There is no window, and so no coordinate of one to bound.

@@ -127,6 +127,7 @@ template <> INLINE f8e4m3 narrow<f8e4m3>(f32 x) {
     // With no infinity to overflow to, the result saturates at the largest finite value.
     const f32 magnitude = fminf(fabsf(x), 448.0f);
     const u32 bits = __float_as_uint(magnitude);
+    // `normal` is the code of a normal result. Below the smallest normal, 2^-6, the code counts units of 2^-9.
     const u32 normal = (bits - F8_REBIAS + 0x7ffff + (bits >> 20 & 1)) >> 20;
     const u32 code = x != x ? 0x7f : magnitude < 0x1p-6f ? u32(rintf(magnitude * 0x1p9f)) : normal;
     return {u8(code | (__float_as_uint(x) >> 24 & 0x80))};

@@ -52,6 +52,7 @@ INTRINSIC unsigned __shfl_xor(unsigned value, int mask, int /* width */) {
     // Each instruction counts the lanes below this one, in one half of a 64-lane wave.
     unsigned lane = __builtin_amdgcn_mbcnt_lo(~0u, 0);
     if (__builtin_amdgcn_wavefrontsize() == 64) lane = __builtin_amdgcn_mbcnt_hi(~0u, lane);
+    // The instruction names the source lane by a byte address, four bytes to a lane.
     return __builtin_amdgcn_ds_bpermute((lane ^ mask) * sizeof value, value);
 }
 

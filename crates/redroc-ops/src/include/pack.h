@@ -4,6 +4,7 @@
 // and so take few registers, until `get` extracts them.
 //
 // From common.h: UNROLL unrolls a loop; INLINE marks an inlined device function.
+// `to_bits` and `from_bits` convert between an element and its raw bits. If<c, A, B> is the type A if c, or else B.
 #pragma once
 #include "common.h"
 

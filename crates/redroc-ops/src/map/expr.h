@@ -94,6 +94,7 @@ UNARY(Erf, erf(x))
 UNARY(Floor, floor(x))
 UNARY(Ceil, ceil(x))
 UNARY(Round, round(x))
+// `gated` is its first argument times the sigmoid of its second.
 UNARY(Sigmoid, gated<Approximate>(C(1), x))
 UNARY(Silu, gated<Approximate>(x, x))
 // The approximation is x·(1 + tanh u)/2, which equals x·sigmoid(2u). Here 2u is √(8/π)·(x + 0.044715x³).

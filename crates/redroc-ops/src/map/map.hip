@@ -34,6 +34,7 @@ struct Plan {
 template <class E, class C, class I, int V, int U, class Out, class... In>
 __global__ void __launch_bounds__(BLOCK) map(const Plan plan, Out* out, const In*... in) {
     constexpr int INPUTS = sizeof...(In);
+    // A result that is stored in 16 bits or fewer may use the fast, less exact exponential and division.
     constexpr bool APPROXIMATE = is_narrow_float<Out>;
     const UnrolledAxis<OPERANDS>& unrolled = plan.unrolled;
     Values<C, INPUTS> values{{}, plan.constants};
@@ -52,6 +53,7 @@ __global__ void __launch_bounds__(BLOCK) map(const Plan plan, Out* out, const In
             // The pointer is stepped, since an index would cost a product and a widening for each access.
             const auto load_steps = [&](auto read) {
                 UNROLL for (int u = 0; u < U; u++) {
+                    // An input that is broadcast along the unrolled axis is loaded only at step 0.
                     if (!unrolled.needs_load<I>(input + 1, u)) break;
                     if (unrolled.in_bounds(offsets, u)) {
                         from += u == 0 ? i64(offsets[input + 1]) : unrolled.strides[input + 1];
@@ -66,6 +68,7 @@ __global__ void __launch_bounds__(BLOCK) map(const Plan plan, Out* out, const In
             }
             input++;
         };
+        // A fold expression: it calls `load_input` on each input's pointer in turn.
         (load_input(in), ...);
 
         // Compute and store one pack for each step.
@@ -74,6 +77,7 @@ __global__ void __launch_bounds__(BLOCK) map(const Plan plan, Out* out, const In
             // The output steps its index: stores through a stepped pointer run slower on an H200.
             if (u > 0) offsets[0] += I(unrolled.strides[0]);
             UNROLL for (int k = 0; k < INPUTS; k++) {
+                // A broadcast input keeps its pack from step 0.
                 if (unrolled.needs_load<I>(k + 1, u)) current[k] = loaded[u][k];
             }
             Pack result{};

@@ -90,6 +90,7 @@ fn run(stream: &Arc<HipStream>, expr: &Expr, operands: &[&Tensor]) -> Result<()>
     let out = operands[0];
     let inputs = operands.len() - 1;
     ensure!(inputs <= MAX_INPUTS, "an expression may have {MAX_INPUTS} inputs, not {inputs}");
+    // Arithmetic is done in the widest float among the operands, at least `f32`, or in an integer that holds them all.
     let compute_type = operands.iter().fold(out.dtype(), |so_far, operand| so_far.promote(operand.dtype()));
     let constants = expr.check_and_encode_constants(inputs, compute_type)?;
     let axes = broadcast_axes(operands)?;
@@ -118,6 +119,8 @@ fn run(stream: &Arc<HipStream>, expr: &Expr, operands: &[&Tensor]) -> Result<()>
     // With no whole pack, the tail still needs a workgroup.
     let config = linear_grid(walk.count().max(1));
 
+    // One launch walks up to six axes, and the host loops over any others. A launch that would start past the end of
+    // the unrolled axis is skipped.
     axes.for_each_launch(|offsets| {
         let Some(unrolled) = unrolled.for_launch_at(offsets) else { return Ok(()) };
         let plan =

@@ -86,6 +86,7 @@ template <class I, int V, int M> struct Dots {
 
             UNROLL for (int m = 0; m < M; m++) {
                 if (m > 0 && m >= rows) break;
+                // `group_reduce` (group.h) gives every thread the sum over its group. All threads must call it.
                 const f32 sum = group_reduce(sums[m], group_size, Plus());
                 if (lane == 0 && column < n) {
                     out[m * I(plan.out_stride_m) + column * I(plan.out_stride_n)] = convert<T>(sum * scale);
@@ -128,6 +129,7 @@ template <class I, int V, int M> struct Columns {
                     if (row >= k) continue;
                     weights[u] = Pack::load<V>(w_columns + row * I(plan.w_stride_k));
                     UNROLL for (int m = 0; m < M; m++) {
+                        // A row of x past the last repeats the last, and its sums are not stored.
                         inputs[u][m] = x[smaller(m, rows - 1) * I(plan.x_stride_m) + row * I(plan.x_stride_k)];
                     }
                 }
@@ -140,6 +142,8 @@ template <class I, int V, int M> struct Columns {
 
             UNROLL for (int m = 0; m < M; m++) {
                 if (m > 0 && m >= rows) break;
+                // `exchange` (group.h) reads the lane whose number differs by XOR with `mask`. Masks from `width` up
+                // pair lanes that have the same columns, so each lane ends with its warp's sum for those columns.
                 for (int mask = width; mask < LANES; mask *= 2) {
                     UNROLL for (int v = 0; v < V; v++) sums[m][v] += exchange(sums[m][v], mask);
                 }
@@ -179,7 +183,9 @@ __global__ void __launch_bounds__(BLOCK, MIN_OCCUPANCY)
     }
 }
 
-// A mixture of experts, with one pass of a single row for each slot (routes.h).
+// A mixture of experts, with one pass of a single row for each slot. A slot computes one row of the output:
+// out[out_row] = scale · x[x_row] · w[expert]. `find` (routes.h) reads the slot's expert from `chosen`, its output row
+// from `order` and its factor from `scales`. If an index is out of range, `find` raises the report and returns false.
 template <template <class, int, int> class Method, class T, class I, int V>
 __global__ void __launch_bounds__(BLOCK, MIN_OCCUPANCY)
     matvec_routed(const Plan plan, const Routes routes, i64 expert_stride, const T* __restrict__ x,

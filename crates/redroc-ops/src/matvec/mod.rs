@@ -34,6 +34,7 @@ pub(crate) fn rows_per_pass(m: usize) -> usize {
 
 /// Whether a tensor can be read along an axis in whole, aligned packs of `width` elements, a power of two.
 pub(crate) fn is_packable_along(tensor: &Tensor, axis: usize, width: usize) -> bool {
+    // For a power of two, this mask tests for a multiple of `width`.
     let is_multiple = |number: usize| number & (width - 1) == 0;
     let allows_packs = |(number, (len, stride)): (usize, (usize, isize))| {
         // A step along any other axis must keep packs aligned. An axis of length 1 takes no step.
@@ -154,6 +155,7 @@ pub fn matvec_routed(
     let kernel =
         SOURCE.kernel(stream, format_args!("matvec_routed<{method}, {dtype}, {index_type}, {vector_width}>"))?;
     let config = grid(tiles, out_rows.min(MAX_GRID_Y), BLOCK);
+    // `chosen` points to each output row's expert, and `order` and `scales` to the optional lists of `Routes`, or null.
     let expert_stride = w.layout().strides()[0];
     // SAFETY: the plan has the tensors' own lengths and strides, packs are aligned, and the kernel checks each index.
     unsafe {

@@ -93,6 +93,7 @@ impl<'a> Routes<'a> {
             ensure!(list.layout().is_contiguous(), "{operation}: `{name}` must be contiguous");
             Ok(list.pointer())
         };
+        // An `x` with no rows passes the first check only if `out` has none either. `max` avoids dividing 0 by 0.
         let share = out_rows / x_rows.max(1);
         Ok(CheckedRoutes {
             counts: RouteCounts { out_rows: out_rows as u32, experts: experts as u32, share: share as u32 },

@@ -146,6 +146,8 @@ impl ThreadLayout {
         let tiles = |group: usize| n.div_ceil(BLOCK / group);
 
         // Each thread has its full number of loads in flight, unless that would leave too few workgroups.
+        // `group` is the number of threads that share a column. A larger group leaves fewer columns to each workgroup,
+        // and so makes more workgroups.
         let max_group = packs.clamp(1, BLOCK).next_power_of_two();
         let min_group = max_group.min(MIN_DOTS_GROUP);
         let mut group = (packs / DOTS_UNROLL).clamp(min_group, max_group).next_power_of_two();

@@ -84,6 +84,7 @@ pub fn rms_norm(
     out: &mut TensorMut,
 ) -> Result<()> {
     let axis = x.shape().len().saturating_sub(1);
+    // For an `x` with no axes, `axis` is 0, which `run` refuses.
     Normalisation { kind: Kind::RmsNorm, axis, weight, bias: None, epsilon }.run(stream, x, out.inner())
 }
 

@@ -3,10 +3,20 @@
 // Each operation measures two numbers for a row, a centre and a total (`Measures` in plan.h), and then shifts and
 // scales the row by them. A group of threads holds the row in registers meanwhile, so it is read from memory once.
 //
-// A row that is too long for that is cut into chunks, and takes three launches: `normalise` measures each chunk,
+//               centre        total
+//   softmax     the maximum   Σ exp(x − centre)
+//   RMS norm    0             Σ x²
+//   layer norm  the mean      Σ (x − centre)²
+//
+// A row too long for registers is cut into chunks, and takes three launches: `normalise` measures each chunk,
 // `merge_chunks` merges the measures of each row, and `normalise` reads each chunk again to write the output.
+// `plan.stage` is MEASURE for the first of those launches and APPLY for the last. It is WHOLE for a row of one chunk.
 //
 // A norm whose squares overflow or underflow is noticed here, and done again by rescale.h.
+// That second attempt first multiplies the row by a factor: the large power of two Rescaling::UP, or its inverse DOWN.
+// `scale_factors` is the array in the workspace that has each chunk's factor, which is 1 for the first attempt.
+//
+// `group_reduce` (group.h) merges a value over a group of threads, and gives each of them the result.
 //
 // From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
 // 256; I is the index type, i32 or i64; `widen` converts a narrow float to f32, and leaves other types as they are;
@@ -141,6 +151,7 @@ __global__ void __launch_bounds__(is_softmax<K> ? 1024 : 512)
     }
 
     if constexpr (may_rescale<K, T>) {
+        // `highest` is +∞. A finite total that is at least the smallest safe one has a smaller excess than +∞ has.
         const bool failed = max_excess >= to_bits(highest<C>()) - min_safe_bits;
         // Measuring needs every thread of the workgroup, so if any group failed, all of them try again.
         if (chunks_per_tile == 1 ? failed : __syncthreads_or(failed)) {
@@ -172,6 +183,8 @@ INLINE Measures<C> merge_row(const Plan& plan, const Measures<C>* measures, cons
 
     for (i64 i = threadIdx.x; i < chunks; i += BLOCK) {
         const C distance = centre_of(i) - centre;
+        // Softmax: Σ exp(x − centre) is the chunk's total times exp(distance). Norms: Σ (x − centre)² is the chunk's
+        // rescaled total plus distance² for each of its elements.
         total += is_softmax<K> ? measures[i].total * exponential<false>(distance)
                                : measures[i].total * ratio(i) * ratio(i) + distance * distance * length_of(i);
     }

@@ -80,6 +80,7 @@ pub(super) fn run(stream: &Arc<HipStream>, call: &Normalisation, x: &Tensor, out
     let Normalisation { kind, axis, weight, bias, epsilon } = *call;
     let dtype = x.dtype();
     let length = x.shape()[axis];
+    // The axes other than `axis`, merged where possible. Each of their indices is the start of one row.
     let rows = Lines::new(axis, [x.layout(), out.layout()]).across;
     let tensors = [Some(x), Some(out), weight, bias].into_iter().flatten();
 
@@ -103,6 +104,7 @@ pub(super) fn run(stream: &Arc<HipStream>, call: &Normalisation, x: &Tensor, out
     let per_thread = vector_width * packs_per_thread;
     let threads_for_row = length.div_ceil(per_thread);
     let max_group = if kind.is_norm() { MAX_NORM_GROUP } else { MAX_SOFTMAX_GROUP };
+    // A row that is too long for the largest group is cut into chunks, each held by `BLOCK` (256) threads.
     let group_size = if threads_for_row <= max_group { threads_for_row.next_power_of_two() } else { BLOCK };
     let workgroup_size = group_size.max(MIN_WORKGROUP_SIZE);
 

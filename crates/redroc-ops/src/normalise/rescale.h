@@ -53,6 +53,7 @@ INLINE void normalise_rescaled(const Plan& plan, I tile, const T* in, T* out, co
     C factor = 1;
     // Visits the columns of this thread's packs, one at a time.
     const auto for_each_column = [&](auto visit) {
+        // `i` counts this thread's elements, V to a pack. Its packs lie `group_size` packs apart, starting at `lane`.
         _Pragma("nounroll") for (int i = 0; (i / V * group_size + lane) * V < count; i++) {
             visit(begin + (i / V * group_size + lane) * V + i % V);
         }
@@ -65,6 +66,8 @@ INLINE void normalise_rescaled(const Plan& plan, I tile, const T* in, T* out, co
         return group_reduce(sum, group_size, Plus{});
     };
 
+    // A row of one chunk is measured and written in one launch. A longer row has two: the stage MEASURE stores each
+    // chunk's measures, and the stage APPLY finds those of the whole row in the place of its first chunk.
     if (plan.stage != APPLY) {
         // Pass 0 measures the chunk as it is. Pass 1 chooses the factor from that, and measures the scaled chunk.
         _Pragma("nounroll") for (int pass = 0; pass < 2; pass++) {

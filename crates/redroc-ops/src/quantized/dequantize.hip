@@ -5,6 +5,9 @@
 // coalesced stores. So the tile is assembled in LDS (shared memory), and then copied out with neighbouring threads
 // writing neighbouring bytes.
 //
+// A run is 16 adjacent weights, each of which is scale · code − offset for a signed byte `code`. A block has F::PIECES
+// pieces in F::BYTES bytes. `run_index_in_row` gives the place of a piece's run among the runs of its row.
+//
 // From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
 // 256; UNROLL unrolls a loop. A Pack is up to 16 bytes of adjacent elements, which one instruction loads or stores.
 // Raising a Report makes the stream's next synchronisation fail.
@@ -62,6 +65,7 @@ __global__ void __launch_bounds__(BLOCK)
         __syncthreads();
 
         T* const to = out + u64(tile) * (BLOCK * PIECE_LEN);
+        // Vector stores need an aligned output. Otherwise the tile is copied one element at a time.
         if (u64(to) % 16 == 0) {
             NO_UNROLL for (u32 i = threadIdx.x * V; i < tile_len; i += BLOCK * V) {
                 Pack::load<V>(staged + i).template store<V>(to + i);

@@ -61,6 +61,7 @@ struct RowSelection<'a> {
 /// Fails if `out` is not such a tensor, if it has 2³⁶ elements or more, or as [any operation](crate#errors) can.
 pub fn dequantize(stream: &Arc<HipStream>, w: &Quantized, out: &mut TensorMut) -> Result<()> {
     let out = out.inner();
+    // `expect` checks a type and a shape. Given `out`'s own type, it checks only the shape, and `run` checks the type.
     out.expect("dequantize", "out", out.dtype(), w.shape())?;
     let everything = RowSelection { rows: 1, row_len: out.layout().len(), picked: Pointer::NULL };
     run("dequantize", stream, w, everything, out)

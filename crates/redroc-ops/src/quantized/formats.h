@@ -111,6 +111,7 @@ template <int BITS, bool MINIMUM> struct Nibbles : Format<18 + 2 * MINIMUM + 4 *
             }
         }
         const f32 scale = load_f16(block);
+        // A run's offset is subtracted, so a minimum is negated. Centring subtracts half the range, times the scale.
         return {codes, scale, MINIMUM ? -load_f16(block + 2) : scale * (1 << (BITS - 1))};
     }
 };

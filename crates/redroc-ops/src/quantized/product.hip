@@ -6,6 +6,9 @@
 //
 //   w_scale · x_scale · Σ (code · x_code)  −  offset · Σ x
 //
+// A run is 16 adjacent weights, and a piece is the two runs that one thread decodes together. `group_reduce` (group.h)
+// merges a value over each aligned group of the given number of threads, and gives each of them the result.
+//
 // Thread layout: a workgroup is four groups of consecutive threads, and takes a tile of TILE_ROWS rows of w. Each group
 // has ROWS_PER_GROUP of those rows, and each lane one piece of 32 columns at a time:
 //
@@ -108,6 +111,7 @@ template <class F> struct alignas(16) RoundedInput {
 
         f32 scale = max_magnitude * (1.0f / 127);
         f32 sum = 0;
+        // F::PIECES counts the pieces in a block of the format: 1 for blocks of 32 weights, and 8 for blocks of 256.
         if constexpr (F::PIECES == 1) {
             // ggml multiplies the formats of 32 weights with an input in its format Q8_1. That has the scale, and the
             // sum of all 32 elements before rounding, as f16.
@@ -116,6 +120,7 @@ template <class F> struct alignas(16) RoundedInput {
             sum = F::HAS_OFFSETS ? round_to_f16_precision(group_reduce(sum, 4, Plus())) : 0;
         } else if constexpr (F::HAS_OFFSETS) {
             // The other formats take the sum of each run after rounding.
+            // EACH_BYTE has a 1 in each byte, so a dot product with it adds up the codes.
             sum = scale * group_reduce(dot(pack.words[0], EACH_BYTE, dot(pack.words[1], EACH_BYTE, 0)), 2, Plus());
         }
         if (threadIdx.x % 2 == 0) scale_and_sum[threadIdx.x / 2] = make_float2(scale, sum);
@@ -231,7 +236,9 @@ __global__ void __launch_bounds__(MAX_THREADS, (MIN_OCCUPANCY<F, M>))
     }
 }
 
-// A mixture of experts. The grid's y axis goes over the slots (routes.h), each of which is a single row.
+// A mixture of experts. The grid's y axis goes over the slots, each of which computes one row of the output:
+// out[out_row] = scale · x[x_row] · w[expert]ᵀ. `find` (routes.h) reads the slot's expert from `chosen`, its output row
+// from `order` and its factor from `scales`. If an index is out of range, `find` raises the report and returns false.
 template <class F, class X, class Out>
 __global__ void __launch_bounds__(MAX_THREADS, 1)
     product_routed(const Plan plan, const Routes routes, const X* __restrict__ x, const u8* __restrict__ w,

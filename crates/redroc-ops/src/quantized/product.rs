@@ -87,6 +87,7 @@ impl Plan {
         let tiles = self.tiles as usize;
         let all_tiles = tiles.saturating_mul(products);
         let tiles_per_workgroup = (all_tiles / PLENTY_OF_WORKGROUPS).clamp(1, MAX_TILES_PER_WORKGROUP);
+        // The arguments are the workgroups along x and y, and the threads in each. A group has `1 << group_shift`.
         grid(tiles.div_ceil(tiles_per_workgroup), products.min(MAX_GRID_Y), GROUPS << self.group_shift)
     }
 }

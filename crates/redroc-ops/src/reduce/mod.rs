@@ -87,6 +87,7 @@ pub fn reduce(
 
     let reduced = axes_where(x, &is_reduced, true).map(|(len, stride)| Axis { len, strides: [stride] });
     let reduced = if length == 0 {
+        // There is nothing to read, so each output gets the result for no elements.
         Axes::merged([Axis { len: 0, strides: [0] }])
     } else if reduction.finds_index() {
         // The index counts through the axes in their given order, so they must not be sorted.
@@ -100,6 +101,7 @@ pub fn reduce(
 
     // A kernel cannot walk so many reduced axes. In a row-major copy that has them last, they merge into one.
     let mut order: Vec<usize> = (0..is_reduced.len()).collect();
+    // The sort is stable and `false` comes first, so the kept axes lead and each set keeps its order.
     order.sort_by_key(|&axis| is_reduced[axis]);
     let (copy, _) = Workspace::copy_of(stream, &x.with_layout(x.layout().permute(&order)?))?;
     let rows = copy.tensor(x.dtype(), Layout::contiguous(&[out.shape(), &[length]].concat())?)?;

@@ -178,6 +178,7 @@ pub(super) fn run(
     let loads = reduced.count().max(1);
     let max_splits = loads / (threads_per_output * MIN_LOADS_PER_THREAD);
     let wanted_splits = (wanted_workgroups / tiles).min(max_splits).clamp(1, MAX_GRID_Y);
+    // A split is a whole number of passes, in each of which an output's threads make `UNROLL` loads each.
     let split_len = loads.div_ceil(wanted_splits).next_multiple_of(threads_per_output * UNROLL);
     let splits = loads.div_ceil(split_len);
 
@@ -204,6 +205,7 @@ pub(super) fn run(
         let finish = SOURCE.kernel(stream, format_args!("reduce_partials<{reducer}, {index_type}, {out_type}>"))?;
         let outputs_per_workgroup = outputs.count().min(MAX_OUTPUTS_PER_FINISH).next_power_of_two();
         let finish_config = grid(outputs.count().div_ceil(outputs_per_workgroup), 1, BLOCK);
+        // The second kernel reuses two fields: `split_len` is the number of splits, and its neighbours are outputs.
         let finish_plan =
             Plan { kept: outputs, split_len: splits as u64, neighbours_shift: outputs_per_workgroup.ilog2(), ..plan };
         // SAFETY: as above. The first kernel writes a state for each output and split, and the second reads those.

@@ -9,6 +9,9 @@
 //
 // The kept axes are those that the output has too. The input is densest along the axis with the smallest stride.
 //
+// A state is a running result, such as a sum, or a maximum with its index. `R::identity` is the state of no elements,
+// `R::add` takes in an element and its index, `R::merge` joins two states, and `R::finish` turns one into the result.
+//
 // From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
 // 256; I is the index type, i32 or i64; UNROLL unrolls a loop; INLINE marks an inlined device function. A Pack is up to
 // 16 bytes of adjacent elements, which one instruction loads or stores. A Walk turns a flat index into an offset in

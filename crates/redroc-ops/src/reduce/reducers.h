@@ -66,6 +66,7 @@ template <bool Highest, class C, class I> struct ArgExtreme {
         const bool better = beats<Highest>(x, state.value);
         state = {better ? x : state.value, better ? index : state.index};
     }
+    // `b` wins if it beats `a`, or if neither beats the other and `b` has the lower index.
     static INLINE State merge(State a, State b) {
         const bool better =
             beats<Highest>(b.value, a.value) || (!beats<Highest>(a.value, b.value) && b.index < a.index);

@@ -119,6 +119,7 @@ pub fn rope(
         in_second_pack: x_stride as i64 * to_second_pack as i64,
     };
     let config = linear_grid(plan.walk.count());
+    // One launch walks up to six axes. The host loops over any others, and gives each launch its offsets.
     axes.for_each_launch(|[out_offset, x_offset, cos_offset, sin_offset]| {
         let out = out.pointer_at(out_offset);
         let x = x.pointer_at(x_offset);

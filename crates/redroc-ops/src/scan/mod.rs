@@ -94,6 +94,8 @@ impl Plan {
             out_stride,
             length: length as u64,
             split_len: length.div_ceil(splits).next_multiple_of(round_len) as u64,
+            // A thread's place within its line's group is `lane_bits` bits of its number, from bit `lane_shift` up.
+            // They are the high bits if neighbouring threads take neighbouring lines.
             lane_shift: if by_columns { lines_per_tile.ilog2() } else { 0 },
             lane_bits: threads_per_line.ilog2(),
         }
@@ -120,6 +122,7 @@ impl Plan {
 /// Fails if `x` lacks the axis, if `out` has another shape, or as [any operation](crate#errors) can.
 pub fn scan(stream: &Arc<HipStream>, kind: Scan, x: &Tensor, axis: usize, out: &mut TensorMut) -> Result<()> {
     let out = out.inner();
+    // These two calls only check: that the axis exists, and that `out` has the shape of `x`. Its type may differ.
     x.layout().axis_len(axis)?;
     out.expect("scan", "out", out.dtype(), x.shape())?;
     if x.layout().is_empty() {

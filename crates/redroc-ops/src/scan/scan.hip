@@ -90,6 +90,7 @@ template <class R, class C> INLINE C scan_group(C& value, u32 lane_mask) {
     // A butterfly within each warp of 32 lanes. At each level, the upper half adds the lower half's total.
     UNROLL for (int mask = 1; mask < LANES; mask *= 2) {
         if (lane_mask & mask) {
+            // `exchange` (group.h) gives the value of the lane whose number differs by XOR with `mask`.
             const C other = exchange(value, mask);
             if (threadIdx.x & mask) prefix = R::merge(other, prefix);
             value = R::merge(value, other);
@@ -103,6 +104,7 @@ template <class R, class C> INLINE C scan_group(C& value, u32 lane_mask) {
         value = R::identity();
         UNROLL for (int warp = 0; warp < BLOCK / LANES; warp++) {
             const u32 other = warp * LANES + threadIdx.x % LANES;
+            // On reaching this thread's own warp, `value` holds the total of the group's earlier warps.
             if (other == threadIdx.x) prefix = R::merge(value, prefix);
             // Whether `other` is in this thread's group.
             if (((other ^ threadIdx.x) & ~lane_mask) == 0) value = R::merge(value, warp_totals[other]);

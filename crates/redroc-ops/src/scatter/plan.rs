@@ -95,6 +95,7 @@ impl<'a> SortedIndices<'a> {
         let layout = Layout::contiguous(&shape)?;
         let mut values = Workspace::new(stream, layout.len(), original.dtype().size())?;
         let mut positions = Workspace::new(stream, layout.len(), position_type.size())?;
+        // With outputs as long as the input, `top_k` is a whole stable sort that gives both values and positions.
         top_k(
             stream,
             &original,
@@ -237,6 +238,7 @@ pub(super) fn run(
     let width = geometry.vector_width();
     let axes_of_level = |level: usize| geometry.axes(level).packed(width);
 
+    // A plain scatter only moves bits, so all types of one size share the kernel of an integer type.
     let dtype = if combine == Combine::Last { target.dtype().same_size_integer() } else { target.dtype() };
     let indices_type = indices.tensor.dtype();
     let load = |name| KERNELS.kernel(stream, format_args!("{name}<{dtype}, {indices_type}, {index_type}, {width}>"));
@@ -268,6 +270,7 @@ pub(super) fn run(
 
     for level in 1..=levels {
         let kernel = load("sum_chunks")?;
+        // Each launch builds one level from the level below, so `level - 1` levels are ready.
         geometry.for_each_plan(axes_of_level(level), level - 1, |config, plan| {
             // SAFETY: as above. There is room for each chunk's sum, which is read only under the condition that
             // wrote it.

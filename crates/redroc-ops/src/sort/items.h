@@ -73,6 +73,8 @@ struct KeyCoding {
     template <class B> INLINE B decode(B key) const {
         const B sign = sign_bit;
         key ^= B(flip);
+        // A float's key below `sign` is a negative number, whose magnitude is the distance. Otherwise, as for an
+        // integer, flipping the sign bit gives the element back.
         return max_magnitude && key < sign ? (sign - key) | sign : key ^ sign;
     }
 };

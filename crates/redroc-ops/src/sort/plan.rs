@@ -215,6 +215,7 @@ pub(super) fn run(stream: &Arc<HipStream>, x: &Tensor, axis: usize, order: SortO
             parts_per_pair: Divisor::new(pass.parts_per_group(&item)),
             parts: (walk.count() * parts_per_line) as u64,
             run_shift: pass.run_len.ilog2(),
+            // log₂ of the length to which the sorting kernel cuts its runs, which is at least one thread's items.
             kept_shift: pass.out_run_len.max(item.per_thread).next_power_of_two().ilog2(),
             index_bytes: indices.map_or(0, |indices| indices.dtype().size() as u64),
             last_position: length as u64 - 1,
@@ -244,6 +245,7 @@ pub(super) fn run(stream: &Arc<HipStream>, x: &Tensor, axis: usize, order: SortO
                 PassKind::Sort => {
                     let sort =
                         SOURCE.kernel(stream, format_args!("sort_parts<{bits_type}, {item_name}, {index_type}>"))?;
+                    // In a sorting pass each group is one part, and short parts share a workgroup.
                     let parts_per_tile = item.tile_len() / pass.run_len;
                     let config = grid(parts.div_ceil(parts_per_tile), 1, BLOCK);
                     // SAFETY: the plan has the tensors' own strides, the workspaces have room for the items, and a
@@ -251,6 +253,8 @@ pub(super) fn run(stream: &Arc<HipStream>, x: &Tensor, axis: usize, order: SortO
                     unsafe { sort.launch(stream, config, &[&plan, &x, &from, &to, &values, &indices]) }?;
                 }
                 PassKind::Merge => {
+                    // A split says how many items the merge has taken from its first run by the end of a part. With
+                    // the splits known, each workgroup can merge its part independently.
                     let splits = Workspace::new(stream, parts, index_type.size())?;
                     let find = SOURCE.kernel(stream, format_args!("find_splits<{item_name}, {index_type}>"))?;
                     let merge =

@@ -9,6 +9,10 @@
 // A pass's work is counted in parts: a part is up to a tile of one of the runs that the pass makes. An item's rank is
 // its index in the line that the pass writes. T is an integer type of the elements' size.
 //
+// From tile.h: `store_own` writes each active thread's N items to its slots of the tile, between two barriers.
+// `merge(begin, middle, end, rank, items)` gives N items, from `rank` on, of the merge of two adjacent runs in the
+// tile. The sentinel is an item that sorts after all others.
+//
 // From common.h: FOR_EACH_TILE loops over this workgroup's share of the tiles; BLOCK is the usual size of a workgroup,
 // 256; I is the index type, i32 or i64; UNROLL unrolls a loop; INLINE marks an inlined device function. A Walk turns a
 // flat index into an offset in each tensor, or operand.
@@ -101,6 +105,7 @@ __global__ void __launch_bounds__(BLOCK)
 
         // Load N items, and sort them.
         Item items[N];
+        // A slot is a place in the LDS tile. A thread is active if its slots lie within the parts that exist.
         bool active = own_slot < parts_here << plan.run_shift;
         if (active) {
             const I part = tile * parts_per_tile + (own_slot >> plan.run_shift);

@@ -18,6 +18,8 @@ template <class I, class A, class B> INLINE I merge_path(A a, I a_length, B b, I
     I high = smaller(count, a_length);
     while (low < high) {
         const I middle = low + ((high - low) >> 1);
+        // If a(middle) were among the first `count`, then b(count − 1 − middle) could not be. When that item of b is
+        // the smaller of the two, a(middle) is therefore not among them, and at most `middle` come from a.
         if (b(count - 1 - middle) < a(middle)) high = middle;
         else low = middle + 1;
     }

@@ -87,6 +87,7 @@ fn an_index_out_of_range_is_an_error_and_the_stream_goes_on() {
         assert_eq!(assert_refused(select(&[1, 2, 3], index, false), &["out of range"]).kind(), ErrorKind::Fault);
         assert_eq!(select(&[1, 2, 3], 2, false).unwrap(), [3]);
     }
+    // An empty input has no valid index.
     assert_refused(select(&[], 0, false), &["out of range"]);
     // Padding excuses only the maximum.
     assert_refused(select(&[1, 2, 3], 3, true), &["out of range"]);
@@ -106,6 +107,7 @@ fn unsuitable_indices_are_refused() {
 
     assert_refused(gather(stream, x, Indices::new(x, 0), out), &["integers", "f32"]);
     assert_refused(gather(stream, x, Indices::new(list, 2), out), &["no axis 2"]);
+    // Along the axis that is not indexed, the indices have 3 rows and `x` only 2.
     assert_refused(gather(stream, x, Indices::new(list, 1), out), &["[3, 3]", "[2, 3]"]);
     assert_refused(index_select(stream, x, Indices::new(list, 0), out), &["one axis"]);
 }

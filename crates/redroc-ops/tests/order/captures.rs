@@ -9,7 +9,7 @@
 //! `isolated` runs a closure in a child process with the given environment.
 //!
 //! `read` downloads a tensor. `kernel_stats` counts the kernels that this process has compiled or found in the disk
-//! cache. An operation loads each kernel just before its first launch, so that count shows how far it has got.
+//! cache. An operation loads each kernel before its first launch, so that count shows how far the operation has got.
 
 use redroc::Result;
 
@@ -61,7 +61,7 @@ fn a_capture_that_takes_part_of_an_operation_causes_no_stray_access() {
         // The capture ends while the second kernel loads, and so takes only the first. The merge then reads these
         // items in place of sorted runs. A sort item is two words: an element's position, and its key. Here each has a
         // position far past the end of `x`, and one of three keys in random order. The key 2 << 30 stands for the
-        // float 0. To keep a zero's sign, the kernel reads it again from `x` at the item's position, which it must clamp.
+        // float 0. To keep a zero's sign, the kernel reads it again from `x`, and so must clamp the item's position.
         let items = Vec::from_iter((0..9000).flat_map(|_| [FAR, rig.rng.random_range(0..3) << 30]));
         cut_short(&rig, 2, &[&items], || sort(stream, &x.tensor(), 0, SortOrder::Ascending, &mut out.tensor_mut()));
 

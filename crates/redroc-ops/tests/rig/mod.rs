@@ -131,6 +131,7 @@ impl Rig {
             }
 
             if reversed {
+                // A reversed axis starts at its far end, so that no position is negative.
                 offset += stride * shape[axis].saturating_sub(1);
             }
             let padding = if shape.len() > 4 { 0 } else { *[0, 0, 0, 16, 1].choose(rng).unwrap() };

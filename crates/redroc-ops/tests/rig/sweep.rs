@@ -129,6 +129,7 @@ macro_rules! sweep {
             #[ignore = "slow: every length and type"]
             fn whole_sweep() {
                 let rig = &mut $crate::rig::Rig::new(41);
+                // Lengths around 32, 64 and 128.
                 for length in redroc_tests::awkward::ORDERS {
                     super::$function::<$quick>(rig, length);
                     $(super::$function::<$slow>(rig, length);)*

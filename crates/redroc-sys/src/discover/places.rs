@@ -64,6 +64,7 @@ fn add_linux_places(machine: &dyn Machine, places: &mut Vec<Place>) {
         places.extend(pip_wheels(machine, Path::new(root)));
     }
 
+    // Last, the folder in which Windows Subsystem for Linux provides the host's GPU libraries.
     places.push(Place::of_folders(vec!["/usr/lib/wsl/lib".into()]));
 }
 
@@ -104,6 +105,7 @@ fn search_path(machine: &dyn Machine) -> Vec<PathBuf> {
     let value = machine.var(name).unwrap_or_default();
     let value = value.to_string_lossy();
     let folders = value.split(separator).filter_map(|folder| tidy_path(folder.as_ref()));
+    // System32 holds the display driver's copy of HIP. `add_windows_places` lists it last, so that an SDK wins.
     folders.filter(|folder| !folder.to_string_lossy().to_ascii_lowercase().ends_with("system32")).collect()
 }
 
@@ -114,6 +116,7 @@ fn linker_folders(machine: &dyn Machine) -> Vec<PathBuf> {
     files.sort();
     files.push("/etc/ld.so.conf".into());
     let texts: Vec<_> = files.iter().map(|file| machine.read(file)).collect();
+    // Only absolute paths are folders. That skips comments and `include` lines, and a trailing comment is cut off.
     let lines = texts.iter().flat_map(|text| text.lines()).filter(|line| line.starts_with('/'));
     lines.filter_map(|line| tidy_path(line.split('#').next()?.as_ref())).collect()
 }

@@ -115,6 +115,7 @@ fn two_installs_are_never_mixed() {
     for machine in [linux(&[], &files), linux(&[path], &files)] {
         assert_eq!((machine.hip(), machine.hiprtc(), machine.rocblas()), (files[3].into(), None, None));
     }
+    // `ROCM_PATH` outranks both the library path and the newer version, so now everything comes from 6.4.3.
     let named = linux(&[path, ("ROCM_PATH", "/opt/rocm-6.4.3")], &files);
     assert_eq!((named.hip(), named.hiprtc()), (files[0].into(), Some(files[1].into())));
 }
@@ -153,6 +154,7 @@ fn untidy_variables_mean_what_the_clean_form_does() {
         for value in ["/my rocm", "/my rocm/", " /my rocm ", "\"/my rocm\"", "/my rocm/lib", "/my rocm/lib/"] {
             assert_eq!(linux(&[(name, value)], &files).hip(), files[0], "{name}={value}");
         }
+        // An empty variable counts as unset, so the default `/opt/rocm` is used.
         assert_eq!(linux(&[(name, "")], &files).hip(), files[1]);
     }
 }
@@ -182,6 +184,7 @@ fn windows_takes_the_sdks_own_files() {
         "C:/Program Files/AMD/ROCm/6.4/bin/amdhip64_6.dll",
         "C:/Windows/System32/amdhip64_6.dll",
     ];
+    // The newest SDK must win, with or without `HIP_PATH`, even though System32 is on `PATH` and has a HIP.
     let path = ("PATH", r"C:\Windows\System32;C:\Tools");
     for vars in [&[path][..], &[path, ("HIP_PATH", r"C:\Program Files\AMD\ROCm\7.1\")]] {
         let machine = windows(vars, &files);

@@ -1,7 +1,8 @@
 //! The HIP runtime, `libamdhip64`.
 //!
 //! `hipGetDeviceProperties` and `hipDeviceProp_t` have the ROCm 5 layout on every release. From
-//! ROCm 6 on, C programs reach the `R0600` forms through a macro.
+//! ROCm 6 on, a macro in the C header redirects those names to versions with a newer layout, whose
+//! names end in `R0600`.
 //!
 //! ```standalone_crate
 //! use redroc_sys::hip::{hipError_t, hipRuntimeGetVersion};

@@ -4,6 +4,10 @@
 //! cargo redroc --device nvidia run --release -p redroc-benchmarks -- cudarc
 //! cargo redroc --device emulator run --release -p redroc-benchmarks -- rocmrc
 //! ```
+//!
+//! Each crate enters two *races*, one of launches and one of allocations. A race times its contenders in turn, and
+//! prints each one's median time for a call. One measurement is `BATCH` calls in a row: few enough that no queue fills,
+//! so the host never waits for the GPU while it is timed. The download or wait after each batch empties the queue.
 
 mod race;
 
@@ -23,9 +27,10 @@ extern "C" __global__ void add(const float* a, const float* b, float* sum, unsig
     unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < n) sum[i] = a[i] + b[i];
 }"#;
-/// One wave's worth, so that the GPU keeps up with the host.
+/// The number of elements and of threads. It is only one wave's worth, so that the GPU keeps up with the host.
 const N: u32 = 32;
 const ONES: [f32; N as usize] = [1.0; N as usize];
+/// The bytes in each timed allocation.
 const ALLOCATION: usize = 1 << 20;
 
 #[derive(Default)]
@@ -88,6 +93,7 @@ fn enter_raw_hip(races: &mut Races, context: &Arc<HipContext>, function: HipFunc
 
         let seconds = seconds_per_call(BATCH, || {
             let arguments = arguments.as_mut_ptr();
+            // After the kernel come the grid's size, the block's size, and the bytes of dynamic shared memory.
             // SAFETY: these are the kernel's four arguments, and it stays within them.
             let status =
                 unsafe { hipModuleLaunchKernel(kernel, 1, 1, 1, N, 1, 1, 0, raw_stream, arguments, null_mut()) }?;
@@ -102,6 +108,7 @@ fn enter_raw_hip(races: &mut Races, context: &Arc<HipContext>, function: HipFunc
 
 fn enter_cudarc(races: &mut Races) -> Result<()> {
     use cudarc::driver::{CudaContext, LaunchConfig, PushKernelArg};
+    // By default cudarc records events on each buffer that a launch uses, to order work between streams.
     for (name, tracking) in [("cudarc", true), ("cudarc, tracking off", false)] {
         let context = CudaContext::new(0)?;
         if !tracking {

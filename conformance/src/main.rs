@@ -4,6 +4,7 @@
 //! This file has what they share.
 
 mod cases;
+// These two files belong to other crates. `container` unpacks bundles of GPU code, and `model` lists the emulated GPUs.
 #[path = "../../crates/redroc/src/code_object/container.rs"]
 mod container;
 #[path = "../../devices/redroc-emu/src/agent/model.rs"]

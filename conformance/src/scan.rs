@@ -3,6 +3,8 @@
 //! The code is nested: a host library holds offload bundles, which may be compressed, and a bundle holds a code object
 //! for each GPU. A [`FileScan`] unpacks one file, and passes each code object to the [`IsaScan`] for its instruction
 //! set. An instruction is a problem if it does not decode, cannot be executed, or prints differently than in LLVM.
+//!
+//! A *form* is an instruction's bits without most of its register numbers. Each form is checked only once in a file.
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
@@ -17,7 +19,7 @@ use crate::container::{self, Flaw};
 use crate::model::{self, Model};
 
 const LIBRARIES: [&str; 7] = ["rocblas", "hipblaslt", "rocfft", "rocrand", "rocsolver", "rocsparse", "MIOpen"];
-/// So many instructions of each opcode in each file are also compared with LLVM's disassembler.
+/// This many forms of each opcode in each file are also compared with LLVM's disassembler.
 const COMPARED_PER_OPCODE: u32 = 8;
 
 /// What has been seen for one instruction set.
@@ -124,6 +126,7 @@ impl FileScan {
             if bytes.starts_with(container::COMPRESSED) {
                 self.container(&container::decompress(&mut bytes).map_err(unreadable)?)?;
             } else if bytes.starts_with(container::PLAIN) {
+                // `entries`, like `decompress`, advances `bytes` past the bundle that it reads.
                 for (_, entry) in container::entries(&mut bytes).map_err(unreadable)?.iter() {
                     self.container(entry)?;
                 }
@@ -178,6 +181,8 @@ impl IsaScan {
         let decoded = match redroc_isa::decode(self.model.isa, words) {
             Ok(decoded) => decoded,
             Err(error) => {
+                // `compare` gives `None` if LLVM rejects the words too, and otherwise an error with both decoders'
+                // texts.
                 let llvm_difference = self.decoders.compare(words).and_then(Result::err);
                 tally.problems.insert(format!("{:x}", words[0] >> 16), llvm_difference.unwrap_or(error.to_string()));
                 return 1;
@@ -188,6 +193,7 @@ impl IsaScan {
         }
 
         let mnemonic = decoded.names().next().unwrap_or_default();
+        // 0 for the first form of this mnemonic, and one more for each later form.
         let earlier_forms = *tally.opcodes.entry(mnemonic).and_modify(|count| *count += 1).or_default();
         // A dual-issue pair has a second mnemonic.
         for name in decoded.names() {

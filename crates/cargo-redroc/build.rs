@@ -1,4 +1,5 @@
-//! Builds the two device libraries, optimised whatever the profile, for the command to carry.
+//! Builds the two device libraries, the emulator and the layer that runs HIP on NVIDIA GPUs. They are optimised
+//! whatever the profile, and left in `OUT_DIR` for `carried.rs` to embed in the command.
 //!
 //! `cargo install` installs binaries only, and stable cargo cannot hand one package another's
 //! shared library, so this runs a second cargo with a target folder of its own. It builds the
@@ -20,7 +21,7 @@ const DEVICE_DEPENDENCIES: [&str; 2] = ["redroc-isa", "redroc-sys"];
 const PROFILE: [&str; 5] =
     ["inherits='release'", "debug=false", "incremental=false", "panic='abort'", "strip='debuginfo'"];
 
-/// The manifest of the workspace that this crate is part of.
+/// The manifest of the workspace that this crate is part of. It also tells cargo which sources to watch.
 fn checkout_manifest(crate_folder: &Path) -> PathBuf {
     let workspace = crate_folder.join("../..");
     for source in ["devices", "crates/redroc-sys", "Cargo.toml", "Cargo.lock"] {
@@ -85,6 +86,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         fs::write(out.join(file), bytes)?;
         println!("cargo::rustc-env={name}_DIGEST={digest}");
     }
+    // `main.rs` needs the target's name to set cargo's runner for it.
     println!("cargo::rustc-env=TARGET={target}");
     Ok(())
 }
@@ -99,7 +101,7 @@ fn build_devices(manifest: &Path, target: &str, build: &Path) -> Result<(), Box<
         .arg(manifest)
         .arg("--target-dir")
         .arg(build)
-        // The interpreter leans on AVX2, FMA and F16C. `device.rs` checks for them before use.
+        // The emulator's interpreter leans on AVX2, FMA and F16C. `device.rs` checks for them before use.
         .env("CARGO_ENCODED_RUSTFLAGS", "-Ctarget-cpu=x86-64-v3")
         .env("CARGO_BUILD_BUILD_DIR", build)
         // Under `cargo clippy`, this would have the second cargo run clippy too.

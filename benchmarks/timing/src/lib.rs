@@ -103,6 +103,7 @@ mod tests {
         let call_number = || Ok::<_, ()>(calls.replace(calls.get() + 1.0));
         let samples = Rounds { warm_up: 1, measured: 3 }.in_turn(&mut [call_number, call_number]).unwrap();
 
+        // Each measurement returns its call's number. The warm-up takes calls 0 and 1, and then rival 1 goes first.
         assert_eq!(samples[0].0, [3.0, 4.0, 7.0]);
         assert_eq!(samples[1].0, [2.0, 5.0, 6.0]);
         assert_eq!(samples[0].median(), 4.0);

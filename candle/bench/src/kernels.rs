@@ -1,6 +1,9 @@
 //! Measures single operations on a large matrix.
 //!
 //! Each figure is a bandwidth: the bytes that the operation must read and write, over the time that it takes.
+//!
+//! `record::print` prints a figure with samples of the computed tensor, so that two builds' results can be compared.
+//! `bench.tiny` shrinks the sizes for an emulated GPU.
 
 use candle_core::{DType, Result, Tensor};
 use candle_nn::ops::{rms_norm, softmax_last_dim};

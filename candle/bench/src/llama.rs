@@ -1,6 +1,10 @@
 //! Measures a language model: its peak memory, and its rates of prefill and of decoding.
 //!
 //! *Prefill* runs the model on a whole prompt at once. *Decoding* then runs it on one token at a time.
+//!
+//! A `Model` is a closure that takes tokens and the position of the first, and returns the logits of the next token. It
+//! caches the earlier tokens' keys and values. `record::print` prints a figure with samples of the logits, so that two
+//! builds' results can be compared. `bench.tiny` shrinks the sizes for an emulated GPU.
 
 use candle_core::{D, Result, Tensor};
 use rand::rngs::SmallRng;
@@ -24,7 +28,7 @@ pub fn run(bench: &Bench, weights: Weights, meter: Option<&MemoryMeter>) -> Resu
         Weights::Q4K => "q4k",
     };
 
-    // The name and the prompt's length of each measurement in one part.
+    // The name and the prompt's length of each wanted measurement of one kind: `part` is "memory" or "prefill".
     let wanted = |part: &str| -> Vec<(String, usize)> {
         let named = prompt_lens.into_iter().map(|len| (format!("{part}/{kind}/{len}"), len));
         named.filter(|(name, _)| bench.wants(name)).collect()

@@ -1,7 +1,8 @@
 //! Times candle's GPU path: tensor kernels, and a Llama with random weights.
 //!
-//! It uses only what both redroc's stand-ins and the real `cudarc` have, so that one source can be built
-//! on either. Every input is seeded, so that the two builds' results can be compared.
+//! It uses only what both redroc's stand-ins and the real `cudarc` have, so that one source can be built on either.
+//! Every input is seeded, so that the two builds' results can be compared. A *stand-in* is a crate of this repository
+//! that is patched in for `cudarc` or `candle-kernels`, and runs on HIP.
 //!
 //! `kernels` and `llama` take the measurements. `record` prints a line for each, and compares two runs.
 
@@ -59,7 +60,7 @@ fn measure(tiny: bool, filters: &[&str]) -> Result<()> {
     let bench =
         Bench { device: Device::new_cuda(0)?, tiny, filters: filters.iter().map(|&text| text.into()).collect() };
 
-    // Memory is measured first, before any other part has filled an allocator's cache.
+    // Memory is measured first, before any other measurement has filled an allocator's cache.
     let mut count = llama::run(&bench, Weights::Bf16, Some(&meter))?;
     count += kernels::run(&bench)?;
     count += llama::run(&bench, Weights::Q4K, None)?;

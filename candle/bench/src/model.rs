@@ -55,6 +55,7 @@ struct TensorSpec {
 fn tensors(config: &Config) -> Vec<TensorSpec> {
     let hidden = config.hidden_size;
     let intermediate = config.intermediate_size;
+    // The width of the keys, and of the values: the size of a head times the number of key-value heads.
     let key_value = hidden / config.num_attention_heads * config.num_key_value_heads;
 
     let mut all = Vec::new();
@@ -142,6 +143,7 @@ fn quantized(mut rng: SmallRng, pool_len: usize, config: &Config, device: &Devic
                 let first_block = rng.random_range(0..=(pool_len - rows * columns) / block_len);
                 (GgmlDType::Q4K, first_block * block_bytes)
             }
+            // A tensor with one axis is a norm's weights. All of those share the row of ones.
             _ => (GgmlDType::F32, ones_offset),
         };
         tensor_infos.insert(gguf_name, TensorInfo { ggml_dtype, shape: shape.into(), offset: offset as u64 });

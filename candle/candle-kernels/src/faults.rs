@@ -67,6 +67,8 @@ impl Faults {
         let mut latest = self.latest.lock();
         if let Err(error) = call() {
             if error.kind() == ErrorKind::Fault {
+                // This thread gets the fault now, so its entry is dropped. Otherwise its next wait would repeat the
+                // fault.
                 self.take_pending_work();
                 *latest = Some(Fault { sequence: NEXT_SEQUENCE.fetch_add(1, SeqCst), error: error.clone() });
             }

@@ -30,10 +30,11 @@ impl Operand {
         Self { layout: self.layout.t(), ..self }
     }
 
-    /// The same layout as that of a tensor with the shape `[batch, rows, cols]`.
+    /// The operand's layout as `redroc-ops` takes it: a tensor with the shape `[batch, rows, cols]`.
     fn tensor_layout(&self) -> Result<redroc_ops::Layout> {
         let Layout { rows, cols, order, ld, batch, stride, .. } = self.layout;
-        // `ld` is the leading dimension, and `stride` goes from one matrix of the batch to the next.
+        // `ld`, the leading dimension, goes from one column to the next in column-major order, and otherwise from one
+        // row to the next. `stride` goes from one matrix of the batch to the next.
         let strides = if order == Order::ColMajor { [stride, 1, ld] } else { [stride, ld, 1] };
         strided_layout(&[batch, rows, cols], &strides)
     }

@@ -26,8 +26,8 @@ const MAX_RETAINED_BYTES: usize = 8 << 20;
 #[derive(Debug, Default)]
 pub(crate) struct HeldCopies {
     state: Mutex<State>,
-    /// Whether the batch has any copies. Every launch asks, and this saves it the lock. The flag is
-    /// cleared only after the copies are enqueued, so a thread that reads `false` enqueues behind them.
+    /// Whether the batch has any copies. Every launch checks this, and the flag saves it from taking the lock. The flag
+    /// is cleared only after the copies are enqueued, so a thread that reads `false` enqueues behind them.
     has_copies: AtomicBool,
 }
 
@@ -70,6 +70,7 @@ impl HeldCopies {
         // SAFETY: `try_hold`'s caller releases the copies' buffers through `free`, which has kept them.
         let result = if self.has_copies.load(Acquire) { unsafe { state.batch.launch(stream) } } else { Ok(()) };
         self.has_copies.store(false, Release);
+        // The copies are now ahead of any later work on the stream, so their buffers may be reused.
         state.retained.clear();
         result
     }
@@ -81,6 +82,8 @@ impl HeldCopies {
             return Ok(());
         }
 
+        // On every path but the last, `memory` is dropped by returning. `meets` says whether a held copy may read or
+        // write in a range of addresses.
         let start = memory.as_view().address().0;
         let bytes = memory.len();
         let mut state = self.state.lock();

@@ -24,6 +24,7 @@ impl ThreadToken {
         thread_local! {
             static ALIVE: Arc<()> = Arc::new(());
         }
+        // `ALIVE` is dropped when its thread ends. A thread that is already ending gets a token that counts as ended.
         Self(ALIVE.try_with(Arc::downgrade).unwrap_or_default())
     }
 
@@ -49,7 +50,7 @@ struct LateError {
 pub(crate) struct LateErrors {
     /// At most one for each thread.
     errors: Mutex<Vec<LateError>>,
-    /// Whether `errors` has any. Every launch asks, and this saves it the lock.
+    /// Whether `errors` has any. Every launch checks this, and the flag saves it from taking the lock.
     has_any: AtomicBool,
 }
 

@@ -1,8 +1,12 @@
 //! A launch's arguments, and the checked ways in which [adapters](crate::adapters) read them.
 //!
-//! The `cudarc` stand-in records each argument that candle pushes as a [`Value`]. An adapter gets them
-//! all in a [`Launch`], and takes each as an [`Arg`], whose methods convert it to a size, a layout or a
-//! tensor. A conversion checks the argument's kind, and that a buffer is large enough for its tensor.
+//! The `cudarc` stand-in records each argument that candle pushes as a [`Value`]. An adapter gets them all in a
+//! [`Launch`], and takes each as an [`Arg`], whose methods convert it to a size, a layout or a tensor. A conversion
+//! checks the argument's kind, and that a buffer is large enough for its tensor.
+//!
+//! An *adapter* is a host function that does the work of one of candle's kernels by calling `redroc-ops`. *Upstream* is
+//! the published candle-kernels crate. Whoever creates a `Launch` promises that each buffer and bare address is live
+//! memory on the stream's GPU, and that all other work on that memory is on this stream.
 //!
 //! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 

@@ -4,6 +4,10 @@
 //! stand-in finds the module again with [`Module::tagged`], and asks it for the [`Kernel`]. The first
 //! time, the module offers the name to each of its [families of adapters](crate::adapters). The result
 //! is cached for the rest of the process.
+//!
+//! *Upstream* is the published candle-kernels crate, whose modules are PTX. Here a module's "PTX" is only a tag, and a
+//! kernel is an *adapter*: a host closure that calls `redroc-ops`. A *family* is a function that parses a name, and
+//! returns its adapter or `None`.
 
 use std::fmt;
 

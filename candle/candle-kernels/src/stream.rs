@@ -43,6 +43,7 @@ impl Stream {
     /// If HIP cannot create a stream on this GPU.
     pub fn new(context: &Arc<HipContext>) -> redroc::Result<Self> {
         let hip = context.new_stream()?;
+        // Any later attempt to capture this stream into a graph fails, with this text as the reason.
         hip.__forbid_capture("it is candle's, and a graph could not keep candle's tensors alive");
         Ok(Self {
             hip,
@@ -125,6 +126,7 @@ impl Stream {
 
     /// The rocBLAS handle of this stream. The first call loads the library.
     pub(crate) fn blas(&self) -> Result<&RocBlas> {
+        // This comes first even if the handle exists: it enqueues the held copies ahead of the caller's product.
         let hip = self.hip();
         if let Some(blas) = self.blas.get() {
             return Ok(blas);

@@ -32,8 +32,10 @@ impl CustomOp1 for Softplus {
         let count = u32::try_from(x.len()).map_err(Error::wrap)?;
         let mut out = device.alloc_zeros::<f32>(x.len())?;
 
+        // The arguments are the kernel's name, a name under which candle caches the module, and the module's source.
         let kernel = device.get_or_load_custom_func("softplus", "my_kernels", SOURCE)?;
         let config = LaunchConfig::for_num_elems(count);
+        // `w` wraps the driver's error in candle's.
         // SAFETY: the arguments have the kernel's types, and it stays within `count` elements.
         unsafe { kernel.builder().arg(&x).arg(&mut out).arg(&count).launch(config) }.w()?;
         Ok((CudaStorage::wrap_cuda_slice(out, device.clone()), layout.shape().clone()))

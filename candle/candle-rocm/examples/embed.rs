@@ -1,6 +1,9 @@
 //! Embeds sentences with a BERT model on the GPU, and prints each one's cosine similarity to the first.
 //!
 //! With `--check`, it also embeds them on the CPU, and fails unless the two agree.
+//!
+//! `hub::Files::find` reads a model's configuration, tokenizer and weights from a folder, or downloads them from
+//! Hugging Face.
 
 mod hub;
 
@@ -45,6 +48,7 @@ fn main() -> Result<()> {
     files.tokenizer.with_padding(Some(PaddingParams::default()));
 
     let embeddings = embed(&files, &sentences, &device)?;
+    // The rows are unit vectors, so each one's dot product with row 0 is their cosine.
     let similarities = embeddings.broadcast_mul(&embeddings.get(0)?)?.sum(1)?.to_vec1::<f32>()?;
     for (sentence, cosine) in sentences.iter().zip(similarities) {
         println!("{cosine:6.3}  {sentence}");

@@ -18,6 +18,7 @@ fn main() -> anyhow::Result<()> {
     let variables = VarMap::new();
     let builder = VarBuilder::from_varmap(&variables, DType::F32, &device);
     // Two coordinates go in, and a score for each of the two labels comes out. The other numbers here are arbitrary.
+    // `pp` gives a layer's variables a prefix for their names.
     let hidden = linear(2, 32, builder.pp("hidden"))?;
     let output = linear(32, 2, builder.pp("output"))?;
     let network = seq().add(hidden).add_fn(Tensor::relu).add(output);

@@ -3,8 +3,10 @@
 //! Small copies are held back until the stream's next other work. The test runs seeded random sequences of copies on
 //! the GPU and on candle's CPU backend, and compares the tensors that result.
 //!
-//! It is a program of its own, since all tests of a process share one stream. Once any code asks for the underlying HIP
-//! stream, it could enqueue work unseen, so no copy is held back from then on.
+//! `Tensor::cat` and `slice_set` make such copies. `a.slice_set(&b, 1, start)` writes `b` into `a` from column `start`.
+//!
+//! The test is a program of its own, since all tests of a process share one stream. Once any code asks for the
+//! underlying HIP stream, it could enqueue work unseen, so no copy is held back from then on.
 
 use candle_rocm::{DType, Device, Result, Tensor};
 use rand::rngs::SmallRng;
@@ -23,6 +25,7 @@ fn shuffle(device: &Device, seed: u64) -> Result<Vec<Vec<Vec<u32>>>> {
         // Only copies in whole, aligned units of 16 bytes (four elements) are held back. The width 3 is not one.
         let width = [4, 8, 16, 3][rng.random_range(0..4)];
         let start = 4 * rng.random_range(0..4);
+        // A contiguous tensor of the first `width` columns of one of the four.
         let part = |index: usize, width: usize| tensors[index].narrow(1, 0, width)?.contiguous();
 
         match rng.random_range(0..5) {
@@ -67,6 +70,8 @@ fn copies_keep_their_order_and_taking_the_stream_enqueues_them() -> Result<()> {
     let mut stream = None;
     for _ in 0..2 {
         let joined = Tensor::cat(&[&x, &x], 1)?;
+        // The rest reads `joined` through `redroc` alone, since a download through candle would enqueue the held
+        // copies.
         let (storage, _) = joined.storage_and_layout();
         let candle_rocm::Storage::Cuda(storage) = &*storage else { panic!("it is on the GPU") };
         let slice = storage.as_cuda_slice::<u32>()?;

@@ -2,6 +2,9 @@
 //!
 //! A *wait* is a synchronisation or a download. In a *mixture*, each row of a result (a *slot*) names the matrix (an
 //! *expert*) that it is multiplied by.
+//!
+//! Only a kernel can find an index out of range, so the call that enqueues it succeeds, and the next wait fails. The
+//! test needs two GPUs.
 
 use candle_nn::moe::{moe_gemm, moe_gemm_gguf};
 use candle_rocm::cuda::kernels::ffi;
@@ -24,6 +27,7 @@ fn each_is_reported_once_by_the_next_wait() -> Result<()> {
     // An index one past the last of the five experts.
     let past = Tensor::new(&[5u32], &device)?;
 
+    // A lookup in an embedding table of five rows, of floats and of quantized blocks.
     for format in [GgmlDType::F16, GgmlDType::Q4K] {
         QTensor::quantize(&experts.squeeze(1)?, format)?.embedding(&past)?;
         reports("out of range")?;
@@ -41,6 +45,7 @@ fn each_is_reported_once_by_the_next_wait() -> Result<()> {
     let blocks = QTensor::quantize(&experts, GgmlDType::Q4K)?;
     blocks.indexed_moe_forward(&x.unsqueeze(0)?, &past.unsqueeze(0)?)?;
     reports("out of range")?;
+    // `order` lists the slots, and `chosen` the expert for each. There is only one slot, so 5 is past those too.
     for (order, chosen) in [(&first, &past), (&past, &first)] {
         // No scales, one expert for each token, and not candle's path for a whole prompt.
         moe_gemm_gguf(&x, &blocks, &None, order, chosen, 1, false, DType::F32)?;
@@ -55,7 +60,7 @@ fn each_is_reported_once_by_the_next_wait() -> Result<()> {
     let null = std::ptr::null_mut();
     // SAFETY: no pointer is used, since there are no activations.
     unsafe { ffi::launch_mmvq_gguf_q4_k_f32_plain(null, null, null, 256, 1, 16, 1, 1, stream) };
-    // Another thread's wait does not hide it from this one.
+    // Another thread that waits first is told too, and this thread must still get the error afterwards.
     std::thread::scope(|scope| scope.spawn(|| reports("on another thread")).join().unwrap())?;
     reports("`launch_mmvq_gguf_q4_k_f32_plain`: this thread has not just quantized")?;
 

@@ -64,6 +64,7 @@ fn logits(file: &[u8], device: &Device) -> Result<Vec<f32>> {
     let mut file = Cursor::new(file);
     let mut model = ModelWeights::from_gguf(Content::read(&mut file)?, &mut file, device)?;
     let prefilled = model.forward(&Tensor::new(&[PROMPT], device)?, 0)?;
+    // One more arbitrary token. The second argument is its position in the text.
     let decoded = model.forward(&Tensor::new(&[[7u32]], device)?, PROMPT.len())?;
     Tensor::cat(&[prefilled, decoded], 0)?.flatten_all()?.to_vec1()
 }

@@ -74,6 +74,7 @@ impl CudaRng {
         out: &mut impl DevicePtrMut<T>,
         draw: impl FnOnce(&RocRand, &mut HipSlice<T>) -> redroc::Result<()>,
     ) -> Result<(), CurandError> {
+        // A buffer may keep a copy of its elements on the host. This discards that copy, which is about to be stale.
         out.will_write();
         let address = self.stream.address_of(out).map_err(CurandError::new)?;
 
@@ -83,6 +84,7 @@ impl CudaRng {
             none => none.insert(RocRand::new(self.seed, self.stream.inner().hip().clone())?),
         };
 
+        // `hip` also enqueues any small copies that the stream has held back, so they run before the fill.
         // SAFETY: `out` has these elements and stays borrowed, and all work on it is on this stream.
         let mut buffer = unsafe { HipSlice::borrow_raw(self.stream.inner().hip(), address, out.len()) };
         Ok(draw(generator, &mut buffer)?)

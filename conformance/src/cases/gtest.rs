@@ -2,6 +2,9 @@
 //!
 //! [`Program::run`] starts one process for all its cases, and follows GoogleTest's `[ RUN ]`, `[ OK ]` and `[ FAILED ]`
 //! lines to give each an [`Outcome`]. If that process ends early, it starts another for the cases that are left.
+//!
+//! The programs are AMD's tests of a maths library, and run on the emulated GPU through `cargo redroc start`. A case
+//! can also run with the library's kernels switched off, to show that its result depends on them.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -87,6 +90,7 @@ impl Program {
             let mut command = self.command()?;
             command.arg(format!("--gtest_filter={}", left.join(":")));
             if !with_kernels {
+                // The emulator then runs only HIP's own kernels, and skips all others.
                 command.env("REDROC_EMU_ONLY_KERNELS", HIP_KERNEL_PREFIX);
             }
             let last_output = run_one_process(command, limit, &mut outcomes)?;
@@ -121,6 +125,7 @@ fn run_one_process(command: Command, limit: Duration, outcomes: &mut HashMap<Str
     loop {
         let time_allowed = if current_case.is_some() { limit } else { START_UP_LIMIT };
         let line = lines.recv_timeout(time_allowed.saturating_sub(case_start.elapsed()));
+        // A line within a case continues the loop. Every other arm ends the case, and says whether it passed.
         let has_passed = match &line {
             Ok(line) if line.contains("[ RUN      ] ") => {
                 current_case = line.rsplit(' ').next().map(String::from);

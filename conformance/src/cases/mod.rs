@@ -67,7 +67,9 @@ struct DrawnCase {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    // The names of the emulated GPUs, such as `gfx1100`, which `cargo redroc` sets.
     let gpus = std::env::var("REDROC_EMU_GPUS").context("this needs the emulator")?;
+    // Downloads Debian's packages of the tests, and gives the `usr` folder that they are unpacked in.
     let usr = crate::fetch(&SUITES.map(|suite| format!("--deb {}", suite.package)).join(" "))?;
     let mut verdicts = Vec::new();
     for suite in &SUITES {

@@ -17,7 +17,7 @@ use super::gtest::{Case, Program};
 pub struct Suite {
     pub name: &'static str,
     pub package: &'static str,
-    /// Its part of the sample, in hundredths.
+    /// The percentage of the whole sample that is drawn from this suite.
     pub share: usize,
     /// Finds the test programs, given ROCm's `usr` folder and a scratch folder.
     pub programs: fn(&Path, &Path, &mut SmallRng) -> Result<Vec<Program>>,
@@ -75,6 +75,7 @@ impl Record {
         let category = &self.0[Self::CATEGORY..];
         let is_quick = category.starts_with(b"quick\0") || category.starts_with(b"pre_checkin\0");
 
+        // A routine on vectors alone leaves the leading dimension of A at 0.
         let has_matrix = self.i64_at(Self::LDA) != 0;
         let max_n = if has_matrix { 256 } else { 4096 };
         let limits = [(Self::M, 256), (Self::N, max_n), (Self::K, 256), (Self::BATCH_COUNT, 8)];
@@ -131,11 +132,12 @@ fn blas_programs(usr: &Path, scratch: &Path, rng: &mut SmallRng) -> Result<Vec<P
     Ok(vec![Program { path: program, arguments: vec!["--data".into(), path.into()], preload: Some(lazy_loading()) }])
 }
 
-/// All that the program lists, but for its tests of argument checks.
+/// The routine and type of a rocBLAS case. The data file has only small cases, so only tests of argument checks
+/// (`bad_arg`) are left out.
 fn blas_stratum(case: &Case) -> Option<String> {
     let (_, from_routine) = case.parameters.split_once("function: ")?;
     let routine = from_routine.split(',').next()?;
-    // The type that comes first in the case's name.
+    // The type that comes first in the case's name. `_r` is real, and `_c` complex.
     let scalar = ["bf16_r", "f16_r", "f32_r", "f64_r", "f32_c", "f64_c", "i8_r"]
         .into_iter()
         .min_by_key(|name| case.name.find(name).unwrap_or(usize::MAX))?;

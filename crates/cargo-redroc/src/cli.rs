@@ -60,7 +60,7 @@ impl Options {
         !self.arch.is_empty() || self.gpus.is_some()
     }
 
-    /// Whether the options ask for what only the emulator can see.
+    /// Whether the options ask for checks, statistics or a time limit, which only the emulator offers.
     pub fn observes_emulator(&self) -> bool {
         self.check || self.stats || self.stats_file.is_some() || self.time_limit.is_some()
     }

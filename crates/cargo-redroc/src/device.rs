@@ -7,6 +7,9 @@
 //! | An AMD GPU | The installed ROCm, or else one fetched from Debian |
 //! | The emulator | The same, with the emulator in place of the HSA runtime |
 //! | An NVIDIA GPU | One library that stands in for HIP, hipRTC, rocBLAS and rocRAND |
+//!
+//! The *HSA runtime* is the library below HIP that talks to the GPU's driver. The emulator and the NVIDIA library are
+//! embedded in this binary, and `carried` unpacks them into the cache.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -81,6 +84,7 @@ fn use_rocm(options: &Options, environment: &mut Environment) -> Result<String> 
         return Ok(format!("the ROCm in {}", folder.display()));
     }
     let source = Source::from_options(options)?;
+    // With no libraries and no packages named, this fetches HIP alone. The rest is fetched when a program starts.
     fetch::fetch(&source, &[], &[])?;
     let description = format!("fetched ROCm {}", source.release);
     environment.use_fetched(source);
@@ -130,6 +134,7 @@ fn set_observation_variables(options: &Options, environment: &mut Environment) -
     if options.stats {
         environment.set("REDROC_EMU_STATS", "1");
     }
+    // The file is opened here only so that a bad path is reported before any program runs.
     if let Some(file) = &options.stats_file {
         File::options()
             .create(true)

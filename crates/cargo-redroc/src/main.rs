@@ -31,11 +31,13 @@ use cli::{Action, Cli, Options};
 fn main() -> ExitCode {
     run(Cli::from_args()).unwrap_or_else(|error| {
         eprintln!("error: {error:#}");
+        // A program that could not be started gets a shell's status, 126 or 127.
         error.downcast_ref().map_or(ExitCode::FAILURE, start::CannotStart::exit_code)
     })
 }
 
 fn run(Cli { options, action }: Cli) -> Result<ExitCode> {
+    // `start::exec` replaces this process. It returns only if that fails, and so its result is always an error.
     match action {
         Action::Run(cargo) => run_cargo(&options, "run", &cargo.arguments),
         Action::Test(cargo) => run_cargo(&options, "test", &cargo.arguments),

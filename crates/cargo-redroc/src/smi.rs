@@ -1,7 +1,8 @@
 //! `cargo redroc smi`: each AMD GPU's memory, load, temperature, power, clocks, fan and processes.
 //!
-//! It reads the sensors through `redroc::smi` into a [`Report`], which is printed as JSON or as tables. A reading
-//! that a card lacks is `None`. With no installed ROCm, it fetches the SMI library and starts itself again under it.
+//! It reads the sensors through `redroc::smi` into a [`Report`], which is printed as JSON or as tables. A reading that
+//! a card lacks is `None`. With no installed ROCm, it fetches the SMI library and starts itself again under it. SMI is
+//! AMD's System Management Interface.
 
 use std::io::{ErrorKind, Write};
 use std::process::{Command, ExitCode};
@@ -55,6 +56,7 @@ pub fn run(options: &Options, json: bool, here: bool) -> Result<ExitCode> {
         "smi reads the sensors of this machine's AMD GPUs, so it takes no other --device, nor --arch or --gpus"
     );
     if !here && device::installed_hip(options).is_none() {
+        // `exec` replaces this process, and returns only if that fails.
         return Err(start::exec(&mut under_fetched_rocm(options, json)?));
     }
     let smi = Smi::new()?;
@@ -64,6 +66,7 @@ pub fn run(options: &Options, json: bool, here: bool) -> Result<ExitCode> {
         row.hip_ordinal = value_or_warn(gpu.hip_ordinal());
     }
     let text = if json { serde_json::to_string_pretty(&report)? + "\n" } else { tables(&report.gpus) };
+    // A reader that has stopped early, such as `head`, is no error.
     match std::io::stdout().write_all(text.as_bytes()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(ExitCode::SUCCESS),

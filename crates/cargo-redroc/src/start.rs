@@ -4,9 +4,12 @@
 //! `REDROC_START_*` variables, which pass through cargo without affecting the build. [`command`], in
 //! `cargo redroc start`, reads them back, and turns them into the program's real environment.
 //!
-//! Fetched libraries may need a newer glibc than the host has, so programs start through the
-//! fetched dynamic linker. Its library path goes on its command line: in `LD_LIBRARY_PATH`, the
-//! newer glibc would break every child process that the host's linker starts.
+//! Fetched libraries may need a newer glibc than the host has, so programs start through the fetched dynamic linker.
+//! Its library path goes on its command line: in `LD_LIBRARY_PATH`, the newer glibc would break every child process
+//! that the host's linker starts.
+//!
+//! *Fetched* ROCm is Debian's packages, unpacked in the cache into one tree, the *root*. It is used where no ROCm is
+//! installed, or when `--rocm` asks for it.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -27,7 +30,7 @@ use crate::fetch::{self, Source};
 const SOURCE: &str = "REDROC_START_FETCHED";
 const LIBRARIES: &str = "REDROC_START_LIBRARIES";
 const PRELOAD: &str = "REDROC_START_PRELOAD";
-/// Variables with this prefix reach the program without it, and so never affect a build.
+/// A variable travels under this prefix, which `start` removes. So only the program sees it, and never the build.
 const PROGRAM_VARIABLE_PREFIX: &str = "REDROC_START_SET_";
 
 /// How many scripts in a row may name another as their interpreter, as in Linux.
@@ -136,7 +139,7 @@ pub fn command(words: &[OsString]) -> Result<Command> {
     command.args(&words[1..]);
     let mut fetched_root = None;
     if let Some(source) = fetched {
-        // Any other program loads no libraries, or cannot run at all, and is left to the kernel.
+        // A program that does not resolve is static or cannot run at all, and is left for Linux to start or refuse.
         if let Some(program) = DynamicProgram::resolve(words.to_vec(), MAX_SCRIPT_DEPTH) {
             let needed = fetch::needed_by(&program.file);
             let root = fetch_root(&source, &needed)?;

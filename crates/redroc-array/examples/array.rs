@@ -29,6 +29,7 @@ fn main() -> redroc::Result<()> {
         let products = points.matmul(&centres.t())?;
         // Axis 1 is the coordinates of `centres`, and the centres of `distances`.
         let norms = centres.square()?.sum_axis(1)?;
+        // `fuse` broadcasts the two arrays together, and computes the expression for each element in one kernel.
         let distances = Array::<f32>::fuse([&products, &norms], |[product, norm]| norm - product * 2.0)?;
         let nearest = distances.argmin_axis(1)?;
 

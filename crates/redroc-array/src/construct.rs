@@ -1,7 +1,11 @@
 //! Constructors: filled arrays, ranges, and arrays joined from others.
 //!
-//! The elements are all made on the GPU. A range needs each element's index, which no expression can read, so it
-//! starts from a cumulative sum of ones. Uploads are in `transfer`, and random arrays in `random`.
+//! The elements are all made on the GPU. A range needs each element's index, which no expression can read, so it starts
+//! from a cumulative sum of ones. Uploads are in `transfer`, and random arrays in `random`.
+//!
+//! An `Expr` is an elementwise formula, which `fuse` evaluates in one kernel. `from_operation` allocates an array and
+//! lets a function of `redroc-ops` write it. `view_mut_with` sees an array's buffer under another layout. Members such
+//! as `__ZERO` and `__as_f64` come from the sealed supertrait of `Element`.
 //!
 //! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
@@ -164,6 +168,7 @@ impl<T: Float> Array<T> {
 fn integer_range_len<T: Element>(start: T, end: T, step: T) -> Option<usize> {
     let distance = i128::from(end.__as_i64()) - i128::from(start.__as_i64());
     let step = i128::from(step.__as_i64());
+    // Division truncates towards zero. Adding one less than a whole step, in the step's direction, makes it round up.
     let steps_rounded_up = (distance + step - step.signum()).checked_div(step)?;
     steps_rounded_up.max(0).try_into().ok()
 }

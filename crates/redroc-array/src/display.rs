@@ -19,7 +19,8 @@ const INNER_EDGE: usize = 5;
 /// The same for the other axes.
 const OUTER_EDGE: usize = 3;
 
-/// What is shown of an axis: `edge` indices at its start, and as many at its end if `ends` is 2.
+/// What is shown of an axis of `len` indices. `edge` indices are shown at its start. `ends` is 2 if as many are shown
+/// at its end too, and otherwise 1.
 #[derive(Clone, Copy)]
 struct ShownAxis {
     len: usize,
@@ -115,6 +116,7 @@ fn write_nested<T: Element>(f: &mut fmt::Formatter, shown: &[ShownAxis], values:
         brackets_to_open = 0;
         for (axis, shown) in shown.iter().enumerate().rev() {
             index[axis] += 1;
+            // The indices at the axis's start are done. An ellipsis stands for those that are left out.
             if index[axis] == shown.edge && shown.edge < shown.len {
                 write_separator(f, axis, ndim)?;
                 f.write_str("...")?;

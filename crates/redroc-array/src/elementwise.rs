@@ -3,6 +3,9 @@
 //! A method collects its arrays in [`Inputs`], which gives an `Expr` for each, and builds its expression from those.
 //! `redroc_ops::map` then writes a new array, or `redroc_ops::update` overwrites one in place. The macros here only
 //! list the functions of `Expr` as methods of arrays.
+//!
+//! An `Expr` is a formula that is built on the host, and compiled into a kernel. Its leaves are constants and numbered
+//! inputs: `Expr::input(n)` is the current element of array `n`.
 
 use redroc::Result;
 
@@ -114,8 +117,9 @@ impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
     /// Fails if the three shapes cannot be broadcast together, or as [any operation](crate#errors) can.
     #[doc(alias = "where")]
     pub fn select<U: Element>(&self, yes: impl Operand<U>, no: impl Operand<U>) -> Result<Array<U>> {
-        // An expression is computed in one type, which the condition's type has a say in. Unless that is `U` or
-        // `u8`, the values might pass through a type that cannot hold them, so the condition becomes `u8` first.
+        // An expression is computed in one type, which is chosen from all its inputs, the condition included. Unless
+        // the condition is `U` or `u8` (the only type of one byte), the values might pass through a type that cannot
+        // hold them. So the condition is first turned into a `u8` mask, by comparing it with zero.
         if T::DTYPE != U::DTYPE && size_of::<T>() > 1 {
             return self.ne(T::__ZERO)?.select(yes, no);
         }

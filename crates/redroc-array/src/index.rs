@@ -2,6 +2,9 @@
 //!
 //! Each method calls the function of `redroc-ops` that has its name. Those take only tensors, so a scalar source is
 //! first made into an array with no axes, which broadcasts to any shape.
+//!
+//! `apply` allocates a result of the given shape, and passes the closure the stream, this array and the result. `write`
+//! passes the stream and this array, to be changed in place. A `Term` is an operand as either a scalar or an array.
 
 use std::sync::Arc;
 

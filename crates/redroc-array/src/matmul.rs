@@ -8,7 +8,7 @@
 //! 3. The batch axes are broadcast, and as many of the last ones as have one stride are merged. The host loops over
 //!    any others, with one call for each index.
 //!
-//! An axis is *dense* if its stride is 1.
+//! An axis is *dense* if its stride is 1. The *leading dimension* is the stride of a matrix's other axis.
 
 use half::{bf16, f16};
 use redroc::Result;
@@ -97,6 +97,7 @@ impl<T: Float, S: Storage<T>> ArrayBase<T, S> {
         // SAFETY: the calls below write every matrix, or else the array is dropped.
         let mut product = unsafe { Array::uninit(&self.state, &shape) }?;
 
+        // The product is row-major, so each call writes the next `matrices_per_call` matrices of its buffer.
         let Calls { looped_axes, a: a_calls, b: b_calls } = Calls::fewest(&a.layout, &b.layout);
         let matrices_per_call = a_calls.shape()[looped_axes];
         let c_layout = matrix::Layout::row_major(m, n).batched(matrices_per_call, m * n);
@@ -129,7 +130,7 @@ impl<T: Float, S: Storage<T>> ArrayBase<T, S> {
 struct Calls {
     /// How many leading batch axes the host loops over.
     looped_axes: usize,
-    // Each operand's layout, with those axes, then one axis for the matrices of a call, and then the matrix.
+    // Each operand's layout. Its axes are the looped ones, then one for the matrices of a call, then the matrix's two.
     a: Layout,
     b: Layout,
 }
@@ -155,6 +156,7 @@ fn merge_batch_axes(layout: &Layout, first: usize) -> Option<Layout> {
     let (batch, matrix) = layout.shape().split_at(layout.ndim() - 2);
     let merged_len = batch[first..].iter().product();
     let shape = [&batch[..first], &[merged_len], matrix].concat();
+    // `reshape` gives `None` if no strides can express the new shape.
     layout.reshape(&shape).ok().flatten()
 }
 

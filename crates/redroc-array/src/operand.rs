@@ -19,7 +19,7 @@ pub struct Input<'a> {
     pub(crate) state: &'a Arc<StreamState>,
 }
 
-/// An [`Operand`], told apart.
+/// An [`Operand`], as either a scalar or an array.
 pub enum Term<'a, T> {
     Scalar(T),
     Array(&'a dyn AnyArray),
@@ -101,6 +101,7 @@ impl<'a> Inputs<'a> {
     pub fn add_arrays<const N: usize>(&mut self, arrays: [&'a dyn AnyArray; N]) -> Result<[Expr; N]> {
         let first = self.next_number();
         for array in arrays {
+            // The expression is dropped, since all of them are made below from the inputs' numbers.
             let _ = self.add_array(array)?;
         }
         Ok(std::array::from_fn(|i| Expr::input(first + i)))

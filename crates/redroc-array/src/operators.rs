@@ -16,6 +16,7 @@ use crate::{Array, ArrayBase, Element, Expr, Operand, Storage};
 impl<T: Element> Array<T> {
     /// Like [`binary`], but reuses this array's memory if that is laid out as the new result would be.
     fn binary_reusing(mut self, other: impl Operand<T>, expression: fn(Expr, Expr) -> Expr) -> Result<Self> {
+        // The result has this array's shape if the other operand can be broadcast to that shape.
         let has_result_shape = match other.term() {
             Term::Scalar(_) => true,
             Term::Array(array) => array.input().tensor?.layout().broadcast(self.shape()).is_ok(),
@@ -29,7 +30,8 @@ impl<T: Element> Array<T> {
     }
 }
 
-/// Implements one operator for one pair of types, by a function with the signature of [`binary`].
+/// Implements one operator for one pair of types, by a function with the signature of [`binary`]. The arguments are
+/// `Trait::method, [generics] Left, Right => Element, function`.
 macro_rules! operator {
     ($trait:ident::$method:ident, [$($generics:tt)*] $left:ty, $right:ty => $element:ty, $function:path) => {
         impl<$($generics)*> $trait<$right> for $left {
@@ -52,7 +54,8 @@ macro_rules! scalar_operator {
 
 /// Implements operators for an owned array, a view, a reference to any array, or a scalar on the left.
 ///
-/// `Array` and `ArrayView` are spelt out, since the list in `api/` misses what is implemented on an alias.
+/// `Array` and `ArrayView` are spelt out as `ArrayBase`, since the listing of the public API in `api/` misses what is
+/// implemented on an alias.
 macro_rules! operators {
     ($($trait:ident::$method:ident),*) => {$(
         operator!(

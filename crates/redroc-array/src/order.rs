@@ -1,5 +1,9 @@
 //! Sorting along an axis. Each method allocates its results, and calls the stable sort of `redroc-ops`.
 //!
+//! `apply` allocates a result of the given shape, and passes the closure the stream, this array and the result.
+//! `shape_having_axis` is this array's shape, and `shape_with` is that shape with another length along the axis. Both
+//! fail if there is no such axis.
+//!
 //! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use redroc::Result;

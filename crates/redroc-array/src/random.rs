@@ -1,7 +1,8 @@
 //! Random elements, from rocRAND.
 //!
-//! rocRAND fills a temporary buffer with standard samples, in `f32` or `f64`. One elementwise kernel then scales
-//! them, converts them to the element type, and writes them in the array's layout.
+//! rocRAND fills a temporary buffer with standard samples, in `f32` or `f64`. One elementwise kernel then scales them,
+//! converts them to the element type, and writes them in the array's layout. That kernel's formula is an `Expr`, in
+//! which `Expr::input(0)` is the sample.
 //!
 //! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 

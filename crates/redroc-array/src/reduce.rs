@@ -2,6 +2,9 @@
 //!
 //! Each method allocates its result, and calls the function of `redroc-ops` that does the work. A reduction comes in
 //! three forms: over some axes, over one axis, and over everything. The last two are written in terms of the first.
+//!
+//! `apply` allocates a result of the given shape, and passes the closure the stream, this array and the result.
+//! `shape_having_axis` is this array's shape, or an error if there is no such axis.
 
 use redroc::Result;
 use redroc_ops::{Reduction, Scan};
@@ -19,6 +22,7 @@ macro_rules! reductions {
         /// Fails if the reduction needs an element and the array is empty, or as [any operation](crate#errors) can.
         pub fn $all(&self) -> Result<$value> {
             let every_axis = Vec::from_iter(0..self.ndim());
+            // The result has no axes, so `get` downloads its one element by an empty index.
             let value = self.$axes(every_axis)?.get([])?;
             Ok(value as $value)
         }

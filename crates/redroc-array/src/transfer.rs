@@ -33,6 +33,7 @@ impl<T: Element> Array<T> {
     /// Fails unless the shape has exactly as many elements as `values`, or if the allocation or the copy fails.
     #[doc(alias = "from_vec", alias = "from_shape_vec")]
     pub fn from_slice(stream: &Arc<HipStream>, shape: impl AsRef<[usize]>, values: &[T]) -> Result<Self> {
+        // This only checks the number of elements, before anything is uploaded.
         row_major_layout(shape.as_ref(), values.len())?;
         Self::from_buffer(stream, shape, stream.clone_htod(values)?)
     }
@@ -65,6 +66,7 @@ impl<T: Element> Array<T> {
     #[doc(alias = "from_slice_async")]
     pub fn from_pinned(stream: &Arc<HipStream>, shape: impl AsRef<[usize]>, values: &HipHostSlice<T>) -> Result<Self> {
         row_major_layout(shape.as_ref(), values.len())?;
+        // The GPU can read pinned memory, so this counts as a device copy, which is only enqueued.
         Self::from_buffer(stream, shape, stream.clone_dtod(values)?)
     }
 }

@@ -1,7 +1,10 @@
 //! [Adapters](super) for casts, copies and fills.
 //!
 //! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
-//! and `launch.args()` gives it the arguments that candle passed, in order.
+//! whose end `split_dtype` parses as an element type. `None` means that the name is another function's. `launch.args()`
+//! gives the arguments that candle passed, in order. Of those, `count` is the number of elements, `rank` the number of
+//! axes, and `sizes` the shape and then the strides, or null if the tensor is contiguous. `tensor` sees a buffer
+//! argument under a layout and `dense_mut` as a contiguous output; both check the buffer's size.
 
 use redroc_ops::__batch::RowCopy;
 use redroc_ops::{DType, Layout, copy, map};
@@ -50,6 +53,7 @@ fn const_set(launch: &Launch, dtype: DType) -> Result<()> {
     let axes = layout.shape().iter().zip(layout.strides());
     let shape: PerAxis = axes.map(|(&len, &stride)| if stride == 0 { len.min(1) } else { len }).collect();
     let mut out = out.tensor_mut(dtype, Layout::new(&shape, layout.strides(), 0)?)?;
+    // The elementwise expression is only a constant, so it has no input tensors.
     Ok(map(launch.hip(), &value.constant()?, &[], &mut out)?)
 }
 
@@ -60,6 +64,8 @@ fn copy2d(launch: &Launch, dtype: DType) -> Result<()> {
     let x_layout = strided_layout(&shape, &[x_pitch.size()?, 1])?;
     let out_layout = strided_layout(&shape, &[out_pitch.size()?, 1])?;
 
+    // A small copy is *held back*: the stream collects it, and launches it with others before its next other work. If
+    // the stream declines to hold the copy, it runs at once below.
     if let Some(row_copy) = batchable_copy(dtype, x, &x_layout, out, &out_layout) {
         // SAFETY: the launch's caller promises that each side lies within one of the stream's buffers.
         let is_held = unsafe { launch.stream.try_hold(row_copy) }?;

@@ -3,7 +3,10 @@
 //! Each name becomes an [`Expr`] over the inputs, and `redroc_ops::map` evaluates it for every element.
 //!
 //! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
-//! and `launch.args()` gives it the arguments that candle passed, in order.
+//! whose end `split_dtype` parses as an element type. `None` means that the name is another function's. `launch.args()`
+//! gives the arguments that candle passed, in order. Of those, `count` is the number of elements, `rank` the number of
+//! axes, and `sizes` the shape and then each input's strides, or null if all are contiguous. `tensor` sees a buffer
+//! argument under a layout and `dense_mut` as a contiguous output; both check the buffer's size.
 
 use redroc_ops::{DType, Expr, map};
 
@@ -38,7 +41,7 @@ pub(crate) fn unary(name: &str) -> Option<Adapter> {
         "recip" => x.recip(),
         "round" => x.round(),
         "sigmoid" => x.sigmoid(),
-        // In candle, both `relu` and `sign` of a NaN are 0.
+        // A comparison gives 1 or 0, and 0 for a NaN. So `relu` and `sign` of a NaN are 0, as they are in candle.
         "relu" => Expr::select(x.clone().gt(0), x, 0),
         "sign" => x.clone().gt(0) - x.lt(0),
         "silu" => x.silu(),
@@ -104,7 +107,7 @@ pub(crate) fn binary(name: &str) -> Option<Adapter> {
     })
 }
 
-/// `where_CONDITIONTYPE_TYPE`.
+/// `where_CONDITIONTYPE_TYPE`, which takes `if_true` where the condition is not zero, and `if_false` elsewhere.
 pub(crate) fn ternary(name: &str) -> Option<Adapter> {
     let (stem, dtype) = split_dtype(name)?;
     let ("where", condition_type) = split_dtype(stem)? else { return None };

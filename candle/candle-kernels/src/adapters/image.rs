@@ -8,7 +8,9 @@
 //! convolution kernels have no adapters.
 //!
 //! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
-//! and `launch.args()` gives it the arguments that candle passed, in order.
+//! and `launch.args()` gives it the arguments that candle passed, in order. An argument's `size` reads it as an
+//! integer. Its `tensor` sees a buffer under a layout, and `dense` and `dense_mut` see it as contiguous; all three
+//! check the buffer's size. *Upstream* is the published candle-kernels crate, whose kernels these replace.
 
 use redroc_ops::{DType, Resampling, Tensor, Window};
 use smallvec::SmallVec;
@@ -127,6 +129,7 @@ fn conv_transpose1d(launch: &Launch, dtype: DType) -> Result<()> {
 
 fn conv_transpose2d(launch: &Launch, dtype: DType) -> Result<()> {
     // Three arguments of its own, and the same eight.
+    // Unlike `im2col`, this kernel takes the width before the height.
     let [_count, out_width, out_height, rest @ ..] = launch.args::<11>()?;
     conv_transpose(launch, dtype, Operands::Images, size_pair(out_height, out_width)?, rest)
 }
@@ -170,7 +173,7 @@ fn pool2d(launch: &Launch, dtype: DType, pooling: Pooling) -> Result<()> {
     Ok(pool(launch.hip(), &x, window, &mut out)?)
 }
 
-/// The two scales are not read, since candle always passes the ratios of the lengths.
+/// The two scales are not read, since candle always passes the ratios of the input's and the output's lengths.
 fn upsample_nearest2d(launch: &Launch, dtype: DType) -> Result<()> {
     let [out_height, out_width, _height_scale, _width_scale, sizes, x, out] = launch.args()?;
     resize(launch, dtype, Resampling::Nearest, [out_height, out_width, sizes, x, out])

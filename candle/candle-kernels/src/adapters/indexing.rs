@@ -3,10 +3,12 @@
 //! candle folds each tensor into three axes, `[left, length, right]`. The middle one is the indexed
 //! axis; `left` is the product of the axes before it, and `right` of the axes after it.
 //!
-//! In candle, the highest value of the index type is padding, which stands for no element.
+//! In candle, the highest value of the index type is *padding*, which stands for no element: reading there gives zero,
+//! and writing does nothing.
 //!
 //! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
-//! and `launch.args()` gives it the arguments that candle passed, in order.
+//! and `launch.args()` gives it the arguments that candle passed, in order. An argument's `size` reads it as an
+//! integer. Its `dense` and `dense_mut` see a buffer as a contiguous tensor, and check that the buffer is large enough.
 //!
 //! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
@@ -35,7 +37,8 @@ fn along_middle_axis<'a>(indices: &'a Tensor<'a>) -> Indices<'a> {
     Indices::new(indices, 1).padded()
 }
 
-/// Picks whole slices by a list of indices. `rank` and `sizes` describe that list.
+/// Picks whole slices by a list of indices: `out[l][i][r] = x[l][indices[i]][r]`. `rank` is the list's number of axes,
+/// and `sizes` holds its shape and strides.
 fn index_select(launch: &Launch, index_type: DType, dtype: DType) -> Result<()> {
     let [_count, rank, sizes, indices, x, out, left, x_length, out_length, right] = launch.args()?;
     let [indices_layout] = sizes.layouts(rank.size()?)?;
@@ -48,7 +51,8 @@ fn index_select(launch: &Launch, index_type: DType, dtype: DType) -> Result<()> 
     Ok(redroc_ops::index_select(launch.hip(), &x, along_middle_axis(&indices), &mut out)?)
 }
 
-/// Picks single elements. The output has the shape of the indices, and `count` elements.
+/// Picks single elements: `out[l][i][r] = x[l][indices[l][i][r]][r]`. The output has the shape of the indices, and
+/// `count` elements.
 fn gather(launch: &Launch, index_type: DType, dtype: DType) -> Result<()> {
     let [count, indices, x, out, x_left, x_length, out_length, right] = launch.args()?;
     let count = count.size()?;
@@ -60,6 +64,7 @@ fn gather(launch: &Launch, index_type: DType, dtype: DType) -> Result<()> {
 
     let indices = indices.dense(index_type, &out_shape)?;
     let x = x.dense(dtype, &[x_left.size()?, x_length.size()?, right])?;
+    // `right` is that of `x`. If it does not divide `count`, the indices must have another length along a later axis.
     ensure!(indices.layout().len() == count, "the indices must be as long as `x` along the later axes");
     let mut out = out.dense_mut(dtype, &out_shape)?;
     Ok(redroc_ops::gather(launch.hip(), &x, along_middle_axis(&indices), &mut out)?)
@@ -71,7 +76,7 @@ enum Update {
     Add,
 }
 
-/// Writes single elements. The indices have the shape of the source.
+/// Writes single elements: `source[l][i][r]` goes to `target[l][indices[l][i][r]][r]`.
 fn scatter(launch: &Launch, index_type: DType, dtype: DType, update: Update) -> Result<()> {
     let [indices, source, target, left, source_length, target_length, right] = launch.args()?;
     let source_shape = folded_shape(left, source_length, right)?;
@@ -87,7 +92,7 @@ fn scatter(launch: &Launch, index_type: DType, dtype: DType, update: Update) -> 
     Ok(write(launch.hip(), &source, along_middle_axis(&indices), &mut target)?)
 }
 
-/// Adds whole slices to the target, by a list of indices.
+/// Adds whole slices by a list of indices: `target[l][indices[i]][r] += source[l][i][r]`.
 fn index_add(launch: &Launch, index_type: DType, dtype: DType) -> Result<()> {
     let [indices, index_count, source, target, left, source_length, target_length, right] = launch.args()?;
     let source_shape = folded_shape(left, source_length, right)?;

@@ -1,4 +1,5 @@
-//! Adapters from candle's kernel names and calling conventions to `redroc-ops`.
+//! Adapters from candle's kernel names and calling conventions to `redroc-ops`. *Upstream* is the published
+//! candle-kernels crate, whose CUDA kernels these adapters replace.
 //!
 //! Each file here has one or more [`Family`] functions, and `module.rs` lists the families of each of
 //! candle's modules. A family parses a name such as `badd_f32`, once, and returns an [`Adapter`]: a
@@ -61,8 +62,9 @@ fn split_dtype(name: &str) -> Option<(&str, DType)> {
     Some((stem, dtype))
 }
 
-/// The layouts of `N` tensors of one shape, from the three arguments with which most kernels begin.
-/// candle passes null for `sizes` if all the tensors are contiguous.
+/// The layouts of `N` tensors of one shape, from the three arguments with which most kernels begin. `sizes` holds the
+/// shape and then each tensor's strides. candle passes null for it if all the tensors are contiguous, and each layout
+/// is then one axis of `count` elements.
 fn layouts<const N: usize>([count, rank, sizes]: [Arg; 3]) -> Result<[Layout; N]> {
     let count = count.size()?;
     let rank = rank.size()?;

@@ -1,9 +1,11 @@
 //! [Adapters](super) for softmax, RMS norm and layer norm, which work along the rows of a contiguous matrix.
 //!
-//! candle passes only the number of columns. Its grid has one workgroup for each row.
+//! candle passes only the number of columns. The grid that it asks for has one workgroup for each row, so the grid's
+//! width gives the number of rows. That grid is never launched: `redroc-ops` plans its own.
 //!
 //! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
-//! and `launch.args()` gives it the arguments that candle passed, in order.
+//! and `launch.args()` gives it the arguments that candle passed, in order. `dense` and `dense_mut` see a buffer
+//! argument as a contiguous tensor, and check that the buffer is large enough.
 
 use redroc_ops::{DType, Tensor, TensorMut, layer_norm, rms_norm, softmax};
 
@@ -29,6 +31,7 @@ pub(crate) fn find(name: &str) -> Option<Adapter> {
         ("rmsnorm", dtype) => adapter(move |launch| {
             let [x, out, weight, columns, _workgroup_size, epsilon] = launch.args()?;
             let (x, mut out) = matrices(launch, dtype, [x, out, columns])?;
+            // The weight has one element for each column.
             let weight = weight.dense(dtype, &x.shape()[1..])?;
             Ok(rms_norm(launch.hip(), &x, Some(&weight), epsilon.float()?, &mut out)?)
         }),

@@ -5,11 +5,14 @@
 //! formats. candle passes them as a buffer of bytes. In a product, the activations are `m`×`k`, the
 //! weights `n`×`k`, and the output `m`×`n`.
 //!
-//! Most products take a `scratch` buffer in place of the activations. See [`deferred`] for how the
-//! activations are found from it.
+//! Most products take a `scratch` buffer in place of the activations. candle first launches `quantize_q8_1` to round
+//! the activations into that buffer. Here that launch only records where the float activations are, under the scratch
+//! buffer's address, and the product takes the record from [`deferred`] and reads the floats.
 //!
 //! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
-//! and `launch.args()` gives it the arguments that candle passed, in order.
+//! and `launch.args()` gives it the arguments that candle passed, in order. `dense` and `dense_mut` see a buffer
+//! argument as a contiguous tensor, and check its size. candle's grid is never launched, and is read only for sizes
+//! that are in no argument. *Upstream* is the published candle-kernels crate.
 //!
 //! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
@@ -72,6 +75,7 @@ struct Lookup<'a> {
 impl<'a> Lookup<'a> {
     fn new(launch: &Launch<'a>) -> Result<Self> {
         let [table, indices, out, row_len, _row_bytes] = launch.args()?;
+        // The grid is one workgroup wide for each index.
         let index_count = launch.grid_width();
         let row_len = row_len.size()?;
         let indices = indices.dense(DType::U32, &[index_count])?;
@@ -149,6 +153,8 @@ pub(crate) fn product(name: &str) -> Option<Adapter> {
 /// Records the activations of `quantize_q8_1`, and launches nothing. The grid's height is their number of rows.
 fn defer_quantization(launch: &Launch) -> Result<()> {
     let [x, scratch, k, padded_k] = launch.args()?;
+    // candle quantizes very tall activations in several launches. The bytes that a rounded row would take tell
+    // `record_chunk` whether this launch continues the one before.
     let scratch_row_blocks = padded_k.size()? / BlockFormat::Q8_1.weights();
     let scratch_row_bytes = scratch_row_blocks.saturating_mul(BlockFormat::Q8_1.bytes());
     let activations = f32_matrix(x, [launch.grid_height(), k.size()?])?;
@@ -192,6 +198,8 @@ pub(crate) fn mixture(name: &str) -> Option<Adapter> {
         let experts = first_axis_len(weights, format.weights(), format.bytes(), n.saturating_mul(k))?;
         let weights = quantized_tensor(weights, format, &[experts, n, k])?;
 
+        // `Routes` gives output row `i` the expert `expert_ids[i]`. Consecutive output rows share a row of `x` if `x`
+        // has fewer rows than the output.
         let products = tokens.saturating_mul(top_k);
         let expert_ids = expert_ids.dense(DType::U32, &[products])?;
         // SAFETY: the activations' buffer was checked when they were recorded, and the launch's caller keeps it alive.

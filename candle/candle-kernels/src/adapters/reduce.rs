@@ -4,7 +4,8 @@
 //! how many axes those are, only how many elements go into each output, so the adapter works that out.
 //!
 //! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
-//! and `launch.args()` gives it the arguments that candle passed, in order.
+//! and `launch.args()` gives it the arguments that candle passed, in order. Of those, `group_len` is the number of
+//! elements that go into each output, and `sizes` holds the input's shape and strides along its `rank` axes.
 
 use redroc_ops::{DType, Reduction, reduce};
 
@@ -22,7 +23,7 @@ pub(crate) fn find(name: &str) -> Option<Adapter> {
         "fast_argmax" => (Reduction::ArgMax, DType::U32),
         _ => return None,
     };
-    // For every other kernel, `count` is the number of input elements.
+    // For `fast_sum_small`, the argument `count` is the number of outputs. For the others it is the number of inputs.
     let count_is_of_outputs = stem == "fast_sum_small";
 
     adapter(move |launch| {

@@ -1,15 +1,17 @@
 //! [Adapters](super) for rotary position embeddings (RoPE) of contiguous tensors.
 //!
-//! RoPE pairs up the elements of each head, and rotates each pair by an angle that depends on the
-//! token. Two *tables* hold the angles' cosines and sines. All heads share the tables, and the items of
-//! a batch may share them too.
+//! RoPE pairs up the elements of each head, and rotates each pair by an angle that depends on the token. Two *tables*
+//! hold the angles' cosines and sines. All heads share the tables, and the items of a batch may share them too. A head
+//! has `width` elements for each token. `Pairing::Halves` pairs element `i` with `i + width/2`, and
+//! `Pairing::Neighbours` pairs `2i` with `2i + 1`.
 //!
 //! Each kernel's first four arguments are the buffers `x`, `cos`, `sin` and `out`. Its last is
 //! `batch_stride`: the number of elements in one item of the batch if each item has its own tables,
 //! and otherwise 0.
 //!
 //! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
-//! and `launch.args()` gives it the arguments that candle passed, in order.
+//! and `launch.args()` gives it the arguments that candle passed, in order. `dense` and `dense_mut` see a buffer
+//! argument as a contiguous tensor, and check that the buffer is large enough.
 //!
 //! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
@@ -54,6 +56,7 @@ fn heads_first_shape(total_heads: Arg, head_len: Arg, width: Arg, batch_stride: 
     let head_len = head_len.size()?;
     let width = width.size()?;
 
+    // A `batch_stride` of 0 gives 0 here. All the batch's heads then share one pair of tables.
     let heads_per_item = batch_stride.size()?.checked_div(head_len).unwrap_or(0);
     let heads = if heads_per_item == 0 { total_heads } else { heads_per_item };
     let tables = total_heads.checked_div(heads).unwrap_or(0);

@@ -9,8 +9,16 @@
 //! | `chosen` | The expert for each entry of `order` |
 //! | `scales` | A factor for each product, or null |
 //!
-//! With `scales`, `x` has a row for each product. With null, `x` has a row for each token, which is
-//! shared by that token's `top` consecutive products.
+//! With `scales`, `x` has a row for each product. With null, `x` has a row for each token, which is shared by that
+//! token's `top` consecutive products.
+//!
+//! So for each `i`, with `p = order[i]`, row `p` of `out` is product `p`'s row of `x` times the transpose of expert
+//! `chosen[i]`, and times `scales[p]` if there are scales. The order changes only the speed: sorting by expert makes
+//! better use of the cache.
+//!
+//! `In` and `Out` are untyped pointers. The functions return nothing, so `Stream::run_ffi` keeps an error for the
+//! stream's next launch, copy or wait. Their callers promise that `stream` is a live `Stream`'s handle, and that each
+//! pointer is to memory on its GPU that is as large as the sizes say.
 //!
 //! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 

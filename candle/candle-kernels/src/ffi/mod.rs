@@ -1,6 +1,6 @@
-//! The quantized and mixture-of-experts products that upstream links as C functions.
+//! The quantized and mixture-of-experts products that *upstream*, the published candle-kernels, links as C functions.
 //!
-//! They return nothing, so an error stays with the stream, whose next launch, copy or wait reports it.
+//! The functions return nothing, so an error stays with the stream, whose next launch, copy or wait reports it.
 //!
 //! In all of them, `x` is the activations, of `m` rows and `k` columns, and `w` is the weights, of `n`
 //! rows and `k` columns. `out` receives `x·wᵀ`.

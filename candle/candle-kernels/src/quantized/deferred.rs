@@ -36,6 +36,7 @@ impl Deferred {
     fn is_continued_by(&self, chunk: &Self, scratch_row_bytes: usize) -> bool {
         let [rows, columns] = self.activations.shape;
         let [_, chunk_columns] = chunk.activations.shape;
+        // Only a whole number of full chunks can be continued, since a shorter chunk is candle's last.
         if !rows.is_multiple_of(CHUNK_ROWS) || columns != chunk_columns {
             return false;
         }

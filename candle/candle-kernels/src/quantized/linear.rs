@@ -66,8 +66,8 @@ impl Linear {
         }
     }
 
-    /// Rounds both operands to `bf16`, which has the range of `f32`, and is finer than the bytes that
-    /// ggml rounds activations to.
+    /// Rounds both operands to `bf16`, and has rocBLAS multiply them. `bf16` has the range of `f32`, and is finer than
+    /// the bytes that ggml rounds activations to.
     ///
     /// # Safety
     ///
@@ -94,6 +94,8 @@ impl Linear {
         let multiply = |strip: &HipSlice<bf16>, columns: Range<usize>| {
             let strip_t = Matrix::new(strip, matrix::Layout::col_major(k, columns.len()))?;
             let x_t = Matrix::new(&x_bf16, matrix::Layout::col_major(k, m))?;
+            // The strip's results are a band of the output's columns. The leading dimension `n` steps over the rest of
+            // each output row.
             let mut from_first_column = out.slice_mut(columns.start..)?;
             let out_t = MatrixMut::new(&mut from_first_column, matrix::Layout::col_major(columns.len(), m).with_ld(n))?;
             // α is 1 and β is 0, so the product overwrites the output.
@@ -139,6 +141,7 @@ impl Linear {
         let [_, n] = self.out.shape;
         let format = self.format;
 
+        // Take the fewest strips of `STRIP_BYTES` that hold the weights, and share the rows evenly among them.
         let strip_count = Layout::contiguous(&[n, k])?.len().div_ceil(STRIP_BYTES / size_of::<T>());
         let strip_rows = n.div_ceil(strip_count.max(1)).max(1).next_multiple_of(STRIP_ROW_MULTIPLE);
         // SAFETY: `visit` reads only the rows that were just dequantized.

@@ -2,6 +2,10 @@
 //!
 //! `--quantized` turns the weights into Q8_0 first. With `--check`, it also generates on the CPU,
 //! and fails unless the two texts are the same.
+//!
+//! Q8_0 is ggml's format of 8-bit weights, and GGUF is its file format, which candle's quantized Llama loads.
+//! `hub::Files::find` reads a model's configuration, tokenizer and weights from a folder, or downloads them from
+//! Hugging Face.
 
 #[path = "../hub/mod.rs"]
 mod hub;

@@ -9,8 +9,8 @@ use candle_rocm::cuda::cudarc::driver::{DevicePtr, LaunchConfig, PushKernelArg};
 
 use crate::{fails_with, gpu};
 
-/// Its parameters are one of each kind that candle passes: a buffer of sizes, a bare address, null, a flag and a
-/// buffer.
+/// Each thread picks one element of `x`. The parameters are one of each kind that candle passes: `places` is a buffer
+/// of `usize`s, `x` a bare address, `optional` null, `negate` a flag, and `out` an ordinary buffer.
 const SOURCE: &str = r#"
 extern "C" __global__ void pick(const size_t* places, const float* x, const float* optional, bool negate, float* out) {
     const float value = x[places[threadIdx.x]] + (optional ? *optional : 0);
@@ -27,9 +27,11 @@ fn device() -> CudaDevice {
 fn a_kernel_takes_sizes_addresses_null_and_flags() {
     let device = device();
     let kernel = device.get_or_load_custom_func("pick", "test", SOURCE).unwrap();
+    // The stand-in keeps `usize`s on the host until their address is needed, so this launch must upload them.
     let places = device.clone_htod(&[2usize, 0]).unwrap();
     let x = device.clone_htod(&[1f32, 2.0, 3.0, 4.0]).unwrap();
-    // The kernel sees `x` from its second element, so places 2 and 0 hold 4 and 2.
+    // The kernel sees `x` from its second element, so places 2 and 0 hold 4 and 2. `device_ptr` returns the address and
+    // a guard.
     let address = x.slice(1..).device_ptr(x.stream()).0;
     let mut out = device.alloc_zeros::<f32>(2).unwrap();
 

@@ -10,7 +10,8 @@ use candle_nn::rotary_emb::{rope, rope_i, rope_thd};
 
 use crate::*;
 
-/// Two images of three channels, 7 high and 10 wide, from a buffer that is neither dense nor in order.
+/// Two images of three channels, 7 high and 10 wide, as a view of a `[2, 12, 7, 3]` tensor. The view skips two of the
+/// 12 columns and reorders the axes, so it is not contiguous.
 fn images(buffer: Tensor) -> Result<Tensor> {
     buffer.narrow(1, 1, 10)?.permute((0, 3, 2, 1))
 }
@@ -18,6 +19,7 @@ fn images(buffer: Tensor) -> Result<Tensor> {
 #[test]
 fn pooling_and_upsampling_tell_height_from_width() {
     let buffer = &sample(&[2, 12, 7, 3]);
+    // The pairs are the window's size and its stride, each as (height, width).
     agrees([buffer], 0.0, |[x]| images(x)?.max_pool2d_with_stride((2, 3), (1, 2)));
     agrees([buffer], 1e-6, |[x]| images(x)?.avg_pool2d_with_stride((3, 2), (2, 1)));
     agrees([buffer], 0.0, |[x]| images(x)?.upsample_nearest2d(16, 9));
@@ -31,17 +33,18 @@ fn pooling_and_upsampling_tell_height_from_width() {
 fn convolutions_take_padding_stride_and_dilation() {
     let buffer = &sample(&[2, 12, 7, 3]);
     let filters = &sample(&[3, 3, 2, 4]);
-    // candle takes padding, stride, dilation and groups; or, when transposed, padding, output padding, stride and
-    // dilation.
+    // Padding 2, stride 3, dilation 2 and one group.
     agrees([buffer, filters], 1e-5, |[x, w]| images(x)?.conv2d(&w, 2, 3, 2, 1));
+    // Padding 2, output padding 1, stride 3 and dilation 2. The one-dimensional calls below take the same numbers.
     agrees([buffer, filters], 1e-5, |[x, w]| images(x)?.conv_transpose2d(&w, 2, 1, 3, 2));
 
     let sequences = &sample(&[2, 3, 11]);
     let filters = &sample(&[3, 3, 4]);
     agrees([sequences, filters], 1e-5, |[x, w]| x.conv1d(&w, 2, 3, 2, 1));
     agrees([sequences, filters], 1e-5, |[x, w]| x.conv_transpose1d(&w, 2, 1, 3, 2, 1));
-    // With dense filters and no padding or dilation, candle folds a matrix product. On the CPU that
-    // product is wrong past a batch's first item, so there the filters are made strided.
+    // With contiguous filters and no padding or dilation, candle computes a matrix product and adds up its patches
+    // (`col2im`). On the CPU that product is wrong past a batch's first item, so there the filters are made strided,
+    // which sends candle down its direct path.
     agrees([sequences, filters], 1e-5, |[x, w]| {
         let w = if w.device().is_cpu() { w.t()?.contiguous()?.t()? } else { w };
         x.conv_transpose1d(&w, 0, 0, 3, 1, 1)

@@ -2,6 +2,9 @@
 //!
 //! `gpu` is the first GPU's device. `fails_with` expects an error with the given text. `uneg_f32` is candle's kernel
 //! that negates. Errors count arguments from 1.
+//!
+//! Here candle's kernels are host functions that check their arguments and then call `redroc-ops`, which is why a wrong
+//! launch is an error and not a fault on the GPU.
 
 use candle_rocm::cuda::cudarc::driver::{CudaSlice, LaunchArgs, LaunchConfig, PushKernelArg};
 use candle_rocm::cuda::kernels;
@@ -34,13 +37,17 @@ fn arguments_that_do_not_suit_are_refused() {
     fails_with(launch(negate.builder().arg(four)), "kernel `uneg_f32`: it takes 5 arguments, but 1 were given");
     // A launch has room for 16 arguments, so the 17th is the first too many.
     fails_with(launch((0..40).fold(&mut negate.builder(), |args, _| args.arg(four))), "argument 17");
-    // In order: a negative count, a count past the end, strides past the end, a rank of 4 with one dimension given,
-    // bytes in place of floats, and no input.
+    // A negative count.
     fails_with(launch(negate.builder().arg(&-4i32).arg(rank).arg(null).arg(&x).arg(&out)), "1 must be a size");
+    // A count past the end of the buffers.
     fails_with(launch(negate.builder().arg(&5usize).arg(rank).arg(null).arg(&x).arg(&out)), "at least 5 elements");
+    // Strides that reach past the end.
     fails_with(launch(negate.builder().arg(four).arg(rank).arg(&reaching).arg(&x).arg(&out)), "at least 7 elements");
+    // A rank of 4, with only one dimension given.
     fails_with(launch(negate.builder().arg(four).arg(four).arg(&reaching).arg(&x).arg(&out)), "4 dimensions");
+    // Bytes in place of floats.
     fails_with(launch(negate.builder().arg(four).arg(rank).arg(null).arg(&bytes).arg(&out)), "of 4 bytes");
+    // Null in place of the input.
     fails_with(launch(negate.builder().arg(four).arg(rank).arg(null).arg(null).arg(&out)), "4 must be a buffer");
     assert_eq!(device.clone_dtoh(&out).unwrap(), [0.0; 4]);
 

@@ -49,6 +49,7 @@ fn a_tensor_moves_between_two_gpus() {
 #[test]
 fn a_kernel_cannot_span_two_gpus() {
     let [first, second] = [0, 1].map(|ordinal| candle_rocm::device(ordinal).unwrap().as_cuda_device().unwrap().clone());
+    // `uneg_f32` is candle's kernel that negates. The buffer's GPU is checked before the number of arguments.
     let negate = first.get_or_load_func("uneg_f32", &kernels::UNARY).unwrap();
     let x = second.alloc_zeros::<f32>(4).unwrap();
     // SAFETY: the launch is refused.

@@ -13,12 +13,17 @@ use crate::{agrees, fails_with, gpu, sample, values};
 #[test]
 fn reductions_follow_any_layout() {
     let x = sample(&[3, 1, 40, 24]);
-    // In order: every axis, two axes apart, a strided view, an axis of length 1, an empty axis, and an index.
+    // Every axis.
     agrees([&x], 0.0, |[x]| x.sum_all());
+    // Two axes that are not neighbours.
     agrees([&x], 0.0, |[x]| x.sum((0, 2)));
+    // A strided view. `narrow` takes an axis, a start and a length.
     agrees([&x], 0.0, |[x]| x.narrow(3, 1, 21)?.transpose(0, 3)?.sum(2));
+    // An axis of length 1.
     agrees([&x], 0.0, |[x]| x.sum(1));
+    // An empty axis.
     agrees([&x], 0.0, |[x]| x.narrow(2, 0, 0)?.sum(2));
+    // A reduction that gives an index.
     agrees([&x], 0.0, |[x]| x.argmax(2));
 }
 
@@ -45,6 +50,7 @@ fn casts_reach_every_type_that_candle_allows() {
 #[test]
 fn large_integers_stay_exact() {
     let x = Tensor::full(i64::MAX - 1, 3, &gpu()).unwrap().contiguous().unwrap();
+    // `affine` computes x·1 + 1. No `f64` holds these values, so a detour through floats would show.
     assert_eq!(x.affine(1.0, 1.0).unwrap().to_vec1::<i64>().unwrap(), [i64::MAX; 3]);
     x.const_set((i64::MIN + 1).into()).unwrap();
     assert_eq!(x.to_vec1::<i64>().unwrap(), [i64::MIN + 1; 3]);
@@ -70,8 +76,9 @@ fn index_select_follows_the_strides_of_its_indices() {
 #[test]
 fn products_of_every_shape_and_type_agree() {
     for dtype in [DType::F16, DType::BF16, DType::F32, DType::F64] {
-        // Up to four rows or columns take the matrix-vector kernel, which has no `f64`; the rest go to rocBLAS. So
-        // these are one row with aligned and with odd lengths, a few rows, one column, and a product that is not thin.
+        // A result of up to four rows or columns takes the matrix-vector kernel, which has no `f64`; the rest go to
+        // rocBLAS. So (1, 64, 24) is one row with aligned lengths, (1, 7, 5) one with odd lengths, (3, 16, 9) a few
+        // rows, (17, 8, 1) one column, and (20, 12, 18) a product for rocBLAS.
         for (rows, inner, columns) in [(1, 64, 24), (1, 7, 5), (3, 16, 9), (17, 8, 1), (20, 12, 18)] {
             let [a, b] = [[2, rows, inner], [2, columns, inner]].map(|shape| sample(&shape));
             let expected = a.matmul(&b.t().unwrap()).and_then(|product| product.to_dtype(dtype)).unwrap();

@@ -3,13 +3,14 @@
 //! The GPU rounds activations to bytes or to a 16-bit float, for which the tolerance of 0.01 allows. The last tests
 //! launch candle's kernels by name, and compare with the values that candle's own tests expect of CUDA.
 //!
-//! In a *mixture*, each token is multiplied by a few of several matrices (*experts*), and each such product is a
-//! *slot*. *Prefill* is candle's path for a whole prompt. `gpu` is the first GPU's device. `sample` makes a CPU tensor
-//! of multiples of 1/8 within ±2, whose sums and products are exact. `agrees(inputs, tolerance, operation)` runs the
-//! operation on the CPU and on the GPU, and wants a result on the GPU with the CPU's shape and type. Each element must
-//! be equal or within `tolerance·max(1, |expected|)`, and NaN matches NaN. `values` downloads a tensor as `f64`s.
-//! `fails_with` expects an error with the given text. Sizes and numbers of rounds are arbitrary unless a comment
-//! explains them.
+//! Weights have the shape `[outputs, inputs]`, so a product is `x·wᵀ`. In a *mixture*, each token is multiplied by a
+//! few of several matrices (*experts*). Each such product is a *slot*, and makes one row of the result. *Prefill* is
+//! candle's path for a whole prompt. *Dense* means not quantized.
+//!
+//! `gpu` is the first GPU's device. `sample` makes a CPU tensor of multiples of 1/8 within ±2, whose sums and products
+//! are exact. `agrees(inputs, tolerance, operation)` runs the operation on the CPU and on the GPU, and compares each
+//! element. `values` downloads a tensor as `f64`s. `fails_with` expects an error with the given text. Sizes and numbers
+//! of rounds are arbitrary unless a comment explains them.
 
 use candle_nn::moe::{moe_gemm, moe_gemm_gguf};
 use candle_rocm::cuda::cudarc::driver::{LaunchConfig, PushKernelArg};
@@ -26,7 +27,7 @@ fn noise(shape: &[usize]) -> Tensor {
     Tensor::from_vec(values.collect(), shape, &Device::Cpu).unwrap()
 }
 
-/// Weights on the GPU, and what the CPU makes of the same blocks.
+/// Quantized weights on the GPU, and the same weights quantized and dequantized again on the CPU.
 fn weights(device: &Device, format: GgmlDType, shape: &[usize]) -> (QTensor, Tensor) {
     let on = |device| QTensor::quantize_onto(&noise(shape), format, device).unwrap();
     (on(device), on(&Device::Cpu).dequantize(&Device::Cpu).unwrap())
@@ -74,6 +75,8 @@ fn a_large_matrix_is_dequantized_in_strips() -> Result<()> {
     Ok(())
 }
 
+/// candle quantizes the activations in one call and multiplies in the next. Here the first call only records where the
+/// activations are, so each thread must have a record of its own.
 #[test]
 fn threads_keep_their_own_activations() {
     let device = gpu();
@@ -103,17 +106,20 @@ fn embeddings_are_exact() -> Result<()> {
 
 #[test]
 fn a_few_dense_rows_agree_with_the_cpu() {
-    // Up to four rows take the matrix-vector kernel. The weights are row-major, column-major, and shared by the batch.
+    // Up to four rows take the matrix-vector kernel.
     for rows in [1, 3] {
         let x = sample(&[2, rows, 72]);
         let w = sample(&[2, 72, 72]);
+        // Row-major weights.
         agrees([&x, &w], 0.0, |[x, w]| x.matmul(&w.narrow(2, 8, 40)?.contiguous()?));
+        // Column-major weights.
         agrees([&x, &w], 0.0, |[x, w]| x.matmul(&w.t()?));
+        // One matrix of weights, which the batch shares.
         agrees([&x, &w], 0.0, |[x, w]| x.broadcast_matmul(&w.get(1)?.t()?));
     }
 }
 
-/// Three tokens with two of four experts each.
+/// The expert of each slot. There are three tokens, each with two consecutive slots, and four experts.
 const CHOSEN: [u32; 6] = [3, 0, 1, 3, 0, 1];
 
 /// The reference for a mixture: for each of `CHOSEN`, its row of `x` times its expert.
@@ -123,7 +129,10 @@ fn mixed(x: &Tensor, experts: &Tensor) -> Result<Tensor> {
     Tensor::cat(&CHOSEN.into_iter().enumerate().map(product).collect::<Result<Vec<_>>>()?, 0)
 }
 
-/// Runs a mixture, which is given the input, the scales, the order and the experts, as both of a layer's steps.
+/// Checks a mixture as both steps of a model's layer: the projection up, and the projection down.
+///
+/// `mixture` is given the input, a scale for each slot or `None`, the slots' numbers sorted by expert, and the expert
+/// of each of those. The sorting does not move the results: row `i` of the output is always slot `i`.
 fn check_mixture(
     device: &Device,
     experts: &Tensor,
@@ -167,6 +176,7 @@ fn quantized_mixtures_agree_with_the_cpu() -> Result<()> {
         let prefills = if format == Q4K { &[DType::F16, DType::BF16][..] } else { &[] };
         for &dtype in [DType::F32].iter().chain(prefills) {
             check_mixture(&device, &floats, |x, scales, order, sorted| {
+                // The last three are the number of experts for each token, whether this is a prefill, and the type.
                 moe_gemm_gguf(x, &w, scales, order, sorted, 2, dtype != DType::F32, dtype)
             })?;
         }
@@ -209,6 +219,7 @@ fn ramp_product(name: &str, m: usize, sizes: &[i32], quantizes: bool) -> anyhow:
     let rounded = device.alloc_zeros::<u8>(576 * m)?;
     let out = device.alloc_zeros::<f32>(m * m)?;
 
+    // The grid is never launched. Only its height is read, by `quantize_q8_1`, as the number of rows.
     let config = LaunchConfig { grid_dim: (2, m as u32, 1), block_dim: (256, 1, 1), shared_mem_bytes: 0 };
     let [quantize, product] =
         ["quantize_q8_1", name].map(|name| device.get_or_load_func(name, &cuda::kernels::QUANTIZED));
@@ -223,6 +234,7 @@ fn ramp_product(name: &str, m: usize, sizes: &[i32], quantizes: bool) -> anyhow:
     // SAFETY: these are the kernels' arguments, and the buffers outlive the work.
     unsafe {
         if quantizes {
+            // The numbers are a row's length and its padded length.
             quantize.builder().arg(&x).arg(&rounded).arg(&256i32).arg(&512i32).launch(config)?;
         }
         launch.launch(config)?;
@@ -236,7 +248,7 @@ fn assert_within_a_bit(found: f32, on_cuda: f32) {
     assert!(found.to_bits().abs_diff(on_cuda.to_bits()) <= 1, "{found} is not next to {on_cuda}");
 }
 
-/// In place of candle's `cuda_mmv_q8_1`, with its inputs.
+/// Replaces candle's test `cuda_mmv_q8_1`, with the same inputs and expected values, but lets the last bit differ.
 #[test]
 fn one_row_is_within_a_bit_of_cuda() -> anyhow::Result<()> {
     assert_within_a_bit(ramp_product("mul_mat_vec_q4_0_q8_1_cuda1", 1, &[256, 1, 512, 1], true)?[0], 5561664.5);
@@ -244,7 +256,7 @@ fn one_row_is_within_a_bit_of_cuda() -> anyhow::Result<()> {
     Ok(())
 }
 
-/// In place of candle's `cuda_mm_q8_1`, with its inputs.
+/// Replaces candle's test `cuda_mm_q8_1` in the same way.
 #[test]
 fn four_rows_are_within_a_bit_of_cuda() -> anyhow::Result<()> {
     let found = ramp_product("mul_mat_q4_0", 4, &[256, 4, 4, 512, 4], true)?;
@@ -256,7 +268,7 @@ fn four_rows_are_within_a_bit_of_cuda() -> anyhow::Result<()> {
 
 #[test]
 fn a_product_without_its_activations_is_an_error() {
-    // The activations were never rounded.
+    // `quantize_q8_1` was never launched, so the product has no record of where its activations are.
     fails_with(ramp_product("mul_mat_vec_q4_0_q8_1_cuda1", 1, &[256, 1, 512, 1], false), "has not just quantized");
     // Two rows of weights would be 16 blocks of 18 bytes, but there is only one row.
     fails_with(ramp_product("mul_mat_vec_q4_0_q8_1_cuda1", 1, &[256, 2, 512, 2], true), "at least 288");

@@ -15,6 +15,7 @@ fn the_gpus_are_described() {
     let count = candle_rocm::device_count().unwrap();
     assert!(candle_rocm::is_available() && count > 0);
     assert!(!candle_rocm::device_name(0).unwrap().is_empty());
+    // Any GPU has at least 256 MiB.
     assert!(candle_rocm::total_vram(0).unwrap() >= 1 << 28);
     fails_with(Device::new_rocm(count), &format!("there is no GPU {count}"));
     fails_with(candle_rocm::total_vram(usize::MAX), "there is no GPU");
@@ -24,12 +25,14 @@ fn the_gpus_are_described() {
 fn an_attention_block_agrees_with_the_cpu() {
     let tokens = Tensor::new(&[3u32, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8], &Device::Cpu).unwrap();
     for (dtype, tolerance) in [(DType::F32, 1e-4), (DType::F16, 3e-2)] {
+        // An embedding table of 10 tokens by 32 features, a projection, and the norm's weights.
         let [table, weights, scale] =
             [&[10, 32][..], &[32, 32], &[32]].map(|shape| sample(shape).to_dtype(dtype).unwrap());
         agrees([&tokens, &table, &weights, &scale], tolerance, |[tokens, table, weights, scale]| {
             let x = candle_nn::ops::rms_norm(&table.embedding(&tokens)?, &scale, 1e-5)?;
             // 12 tokens in 4 heads of 8. The divisions keep the values small.
             let heads = (x.matmul(&weights.t()?)? / 32.0)?.reshape((12, 4, 8))?.transpose(0, 1)?.contiguous()?;
+            // Attention in which `heads` serves as the queries, the keys and the values.
             let mixed = candle_nn::ops::softmax_last_dim(&(heads.matmul(&heads.t()?)? / 8.0)?)?.matmul(&heads)?;
             Tensor::cat(&[mixed.silu()?, mixed.mean_keepdim(D::Minus1)?], D::Minus1)
         });

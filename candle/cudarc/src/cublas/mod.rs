@@ -1,7 +1,10 @@
 //! Matrix products, in BLAS's column-major terms.
 //!
-//! The typed calls of [`Gemm`] and the raw one in [`result`] both become a [`Product`] of the
-//! `candle-kernels` stand-in, which chooses between rocBLAS and a matrix-vector kernel.
+//! The typed calls of [`Gemm`] and the raw one in [`result`] both become a [`Product`] of the `candle-kernels`
+//! stand-in, which chooses between rocBLAS and a matrix-vector kernel.
+//!
+//! This is the part of cudarc's cuBLAS interface that candle uses. op(X) is X for `CUBLAS_OP_N`, and its transpose for
+//! `CUBLAS_OP_T`. A *leading dimension*, such as `lda`, is the number of elements from one stored column to the next.
 //!
 //! ```
 //! use cudarc::cublas::{CudaBlas, Gemm, GemmConfig, sys::cublasOperation_t::CUBLAS_OP_N};
@@ -71,6 +74,7 @@ impl<T: Into<f64>> StridedBatchedConfig<T> {
         dtype: DType,
         [a, b, c]: [DeviceAddress; 3],
     ) -> candle_kernels::Result<()> {
+        // First report the failure of any earlier call that could not return one, such as a `clone` or a `device_ptr`.
         stream.inner().take_failure()?;
 
         let GemmConfig { transa, transb, m, n, k, alpha, lda, ldb, beta, ldc } = self.gemm;
@@ -126,6 +130,7 @@ impl CudaBlas {
     ///
     /// Never; it returns a `Result` in cudarc.
     pub fn new(stream: Arc<CudaStream>) -> Result<Self, CublasError> {
+        // The raw handle is the stream's address, from which `result`'s call gets the stream back.
         Ok(Self { handle: sys::cublasHandle_t(Arc::as_ptr(&stream).expose_provenance()), stream })
     }
 

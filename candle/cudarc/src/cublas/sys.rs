@@ -7,6 +7,7 @@
 #[derive(Clone, Copy, Debug)]
 pub struct cublasHandle_t(pub(super) usize);
 
+/// Whether a matrix is used as it is (`N`), or transposed (`T`).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum cublasOperation_t {
@@ -14,6 +15,7 @@ pub enum cublasOperation_t {
     CUBLAS_OP_T,
 }
 
+/// An element type: `f16` (`16F`), `bf16` (`16BF`) or `f32` (`32F`). The `R` stands for real.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum cudaDataType_t {
@@ -22,7 +24,7 @@ pub enum cudaDataType_t {
     CUDA_R_32F,
 }
 
-/// Here it gives only the type of α and β. Sums are kept in `f32` in every case.
+/// In cuBLAS, the precision of a product. Here it gives only the type of α and β: sums are always kept in `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum cublasComputeType_t {
@@ -32,6 +34,7 @@ pub enum cublasComputeType_t {
     CUBLAS_COMPUTE_32F_FAST_TF32,
 }
 
+/// cuBLAS's choice of algorithm, which is ignored here.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum cublasGemmAlgo_t {

@@ -5,7 +5,8 @@
 //! through [`staging`](super::staging), so that small ones do not wait.
 //!
 //! A *region* is the memory from a buffer's address to the end of its allocation. A *late error* is the failure of an
-//! earlier call that could not return one. Small device copies may be *held back*, to share one launch.
+//! earlier call that could not return one. Small device copies may be *held back*, to share one launch. A buffer of
+//! `usize`s may keep its elements on the host, and `will_write` uploads them and discards the host's copy.
 
 use std::any::TypeId;
 use std::sync::Arc;
@@ -33,7 +34,8 @@ impl CudaStream {
     ///
     /// Every copy comes through here, so this is also where copies report a late error.
     fn borrow_bytes(&self, region: Region, bytes: usize) -> Result<HipSlice<u8>> {
-        // This enqueues any copies that were held back. Their failure is a late error, so it comes first.
+        // `hip` enqueues any copies that were held back. Their failure is a late error, so it must be called before
+        // `take_failure`.
         let hip = self.inner().hip();
         self.take_failure()?;
         region.check_holds::<u8>(bytes).map_err(DriverError::new)?;

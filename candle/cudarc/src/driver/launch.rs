@@ -96,6 +96,7 @@ impl<'a> LaunchArgs<'a> {
 
     #[inline]
     fn push_buffer<T>(&mut self, buffer: &'a impl DeviceSlice<T>) -> &mut Self {
+        // `address_of` is called only for its checks: that the buffer is on this stream's GPU, and has memory.
         let region = buffer.region();
         if let Err(error) = self.stream.address_of(buffer) {
             self.refuse(error);
@@ -117,6 +118,7 @@ impl<'a> LaunchArgs<'a> {
     /// buffers. An address that is passed as an integer must lie in a live [`CudaSlice`] of this GPU.
     #[inline]
     pub unsafe fn launch(&mut self, config: LaunchConfig) -> Result<()> {
+        // First report the failure of any earlier call that could not return one, such as a `clone` or a `device_ptr`.
         self.stream.take_failure()?;
         if let Some(error) = &self.error {
             let name = match &self.target {
@@ -152,7 +154,8 @@ pub trait PushKernelArg<T> {
 impl<'a, 'b: 'a, T: DeviceRepr> PushKernelArg<&'b T> for LaunchArgs<'a> {
     #[inline]
     fn arg(&mut self, value: &'b T) -> &mut Self {
-        // As with CUDA, a 64-bit unsigned integer serves for a pointer.
+        // As with CUDA, a 64-bit unsigned integer serves for a pointer. `redroc` checks each argument's kind, so the
+        // integer is passed on as an address if the compiled kernel's parameter at this position is a pointer.
         if let Target::Hip { function, .. } = &self.target
             && matches!(value.value(), Value::Unsigned(_))
             && function.__takes_pointer(self.count)
@@ -175,7 +178,8 @@ impl<'a, 'b: 'a> PushKernelArg<&'b bool> for LaunchArgs<'a> {
 impl<'a, 'b: 'a, T> PushKernelArg<&'b CudaSlice<T>> for LaunchArgs<'a> {
     #[inline]
     fn arg(&mut self, slice: &'b CudaSlice<T>) -> &mut Self {
-        // An adapter reads dimensions and strides on the host, so they need no upload.
+        // A buffer of `usize`s, which are dimensions and strides, keeps them on the host in `host_sizes`. An adapter
+        // reads them there, so they need no upload. The null address is the unused form for a HIP kernel.
         match (&self.target, &slice.host_sizes) {
             (Target::Builtin { .. }, Some(sizes)) => self.push(Value::Sizes(sizes), &DeviceAddress::NULL),
             _ => self.push_buffer(slice),
@@ -186,6 +190,7 @@ impl<'a, 'b: 'a, T> PushKernelArg<&'b CudaSlice<T>> for LaunchArgs<'a> {
 impl<'a, 'b: 'a, T> PushKernelArg<&'b mut CudaSlice<T>> for LaunchArgs<'a> {
     #[inline]
     fn arg(&mut self, slice: &'b mut CudaSlice<T>) -> &mut Self {
+        // The kernel may change the elements, so any copy of them on the host is uploaded and then discarded.
         slice.will_write();
         self.push_buffer(slice)
     }

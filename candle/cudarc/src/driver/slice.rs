@@ -261,7 +261,8 @@ impl<T> Located<T> for CudaViewMut<'_, T> {
 impl<T> Writable for CudaSlice<T> {
     #[inline]
     fn will_write(&mut self) {
-        // A write may cover only some elements, so all must reach the GPU before the host's copy goes.
+        // A write may cover only some elements, so all must reach the GPU before the host's copy goes. `region` is
+        // called for that upload.
         self.region();
         self.host_sizes = None;
     }
@@ -273,7 +274,7 @@ impl<T> Writable for CudaViewMut<'_, T> {}
 impl<T> DevicePtrMut<T> for CudaSlice<T> {}
 impl<T> DevicePtrMut<T> for CudaViewMut<'_, T> {}
 
-/// Gives a type what all three have in common. As in cudarc, the methods of [`DeviceSlice`] are also
+/// Implements what the buffer and both views have in common. As in cudarc, the methods of [`DeviceSlice`] are also
 /// inherent. After `through` comes the field that has `len` and `stream`, if the type itself has not.
 macro_rules! device_slice {
     ($name:ident<$($lifetime:lifetime,)? T> $(through $field:ident)?) => {

@@ -55,6 +55,7 @@ impl Staging {
         let slot_start = slot.device_ptr(hip)?.as_ptr::<u8>();
         // SAFETY: the host reaches pinned memory at the same address as the GPU, and no copy in flight reads this slot.
         unsafe { slot_start.copy_from_nonoverlapping(src.as_ptr(), src.len()) };
+        // The GPU can read pinned memory, so this counts as a device copy, which is only enqueued.
         Ok(hip.memcpy_dtod(&slot, dst)?)
     }
 }

@@ -126,8 +126,8 @@ impl CudaStream {
 
     /// The same stream, for `redroc`. It refuses to be captured.
     ///
-    /// Until the first call, candle's small copies are held back so that several share a launch. After
-    /// it, each takes a launch of its own.
+    /// Until this method is first called, candle's small copies are held back so that several share a launch. After
+    /// that each copy takes a launch of its own, since the caller could enqueue work that would overtake a held copy.
     pub fn hip(&self) -> &Arc<HipStream> {
         self.inner().share()
     }

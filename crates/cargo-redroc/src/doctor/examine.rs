@@ -102,6 +102,7 @@ fn check_library(library: &Library) -> Finding {
 /// Compiles and runs a small kernel, and checks its results.
 fn test_launch(context: &Arc<HipContext>) -> Result<()> {
     const SOURCE: &str = r#"extern "C" __global__ void count(unsigned* x) { x[threadIdx.x] = 3 * threadIdx.x; }"#;
+    // The disk cache is off, so that the compiler really runs.
     let code = redroc::rtc::Compiler::new().device(context).cache(false).compile(SOURCE)?;
     let stream = context.default_stream();
     let count = context.load_module(&code)?.load_function("count")?;

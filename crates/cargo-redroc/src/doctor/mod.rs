@@ -22,8 +22,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::device::KERNEL_DRIVER;
 
-/// Every program needs the first two. HIP needs the third, but may find it where redroc does not look. The others
-/// may be missing from a healthy machine.
+/// Every program needs HIP and hipRTC, which are the first `ESSENTIAL_LIBRARY_COUNT`. HIP needs comgr, the compiler
+/// library, but may find it where redroc does not look. The others may be missing from a healthy machine.
 static LIBRARIES: [&Library; 12] = [
     &hip::LIBRARY,
     &hiprtc::LIBRARY,
@@ -198,6 +198,7 @@ fn gather() -> Result<Report> {
         libraries: BTreeMap::new(),
         hip_version: None,
         driver: check_driver(Path::new(KERNEL_DRIVER)),
+        // This stands until the child reports on the runtime.
         runtime: Finding::crashed(None),
         faults: check_core_dumps(),
         gpus: Vec::new(),

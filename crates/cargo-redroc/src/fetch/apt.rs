@@ -132,6 +132,7 @@ impl Apt {
 
     /// The named packages and all that they depend on.
     pub fn resolve<'a>(&self, names: impl IntoIterator<Item = &'a str>) -> Result<Vec<Package>> {
+        // `--print-uris` only lists what would be downloaded, and `-t` prefers this suite's versions.
         let listing = run_tool(self.command().args(["install", "-qq", "--print-uris", "-t", self.suite]).args(names))?;
         let lines = listing.lines().filter(|line| line.starts_with('\''));
         lines.map(|line| Package::parse(line).with_context(|| format!("cannot read apt's line `{line}`"))).collect()

@@ -99,5 +99,6 @@ fn is_truncated(path: &Path, size: u64) -> bool {
     };
     let sections = u64::from(elf.e_shnum.get(object::LittleEndian));
     let table_bytes = sections * u64::from(elf.e_shentsize.get(object::LittleEndian));
+    // The magic number and the class byte 2 mark a 64-bit ELF file. Other files cannot be judged.
     header.starts_with(b"\x7fELF\x02") && elf.e_shoff.get(object::LittleEndian).saturating_add(table_bytes) > size
 }

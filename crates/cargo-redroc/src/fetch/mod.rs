@@ -4,6 +4,9 @@
 //! If not, it takes the cache's lock, has [`apt`] find the Debian *suite* (such as `unstable`) that has the release,
 //! and downloads the packages that are missing. The [`store`] merges the packages into one tree, the *root*, and
 //! [`contents`] lists each package's libraries so that damage is noticed. [`progress`] shows how far it has come.
+//!
+//! A root's `Record` lists the packages that were requested, and all that they brought with them. To *publish* a record
+//! is to build its root from the unpacked packages, and make that root the current one.
 
 mod apt;
 mod contents;
@@ -74,6 +77,7 @@ pub fn needed_by(program: &Path) -> Vec<String> {
     let Ok(file) = File::open(program).map(object::ReadCache::new) else { return Vec::new() };
     let Ok(elf) = ElfFile64::<object::Endianness, _>::parse(&file) else { return Vec::new() };
     let section = |name: &str| elf.section_by_name(name).and_then(|section| section.data().ok()).unwrap_or_default();
+    // `.dynstr` has the names of the program's dependencies, and `.rodata` its string constants.
     let strings = [section(".dynstr"), section(".rodata")];
 
     let contains = |text: String| strings.iter().any(|bytes| memchr::memmem::find(bytes, text.as_bytes()).is_some());

@@ -174,6 +174,7 @@ impl Store {
 
         let name = format!("roots/{:016x}", BuildHasherDefault::<DefaultHasher>::new().hash_one(record));
         self.replace(&staging, &self.folder.join(&name))?;
+        // Renaming a new link over the old one switches the root in one step.
         let link = self.scratch("link")?.join("root");
         symlink(name, &link)?;
         Ok(fs::rename(link, self.root())?)
@@ -204,6 +205,7 @@ fn link_tree(from: &Path, to: &Path, to_root: &Path) -> io::Result<()> {
         let target = to.join(entry.file_name());
         let kind = entry.file_type()?;
         let existing = target.symlink_metadata().ok();
+        // A folder is merged into the target if that is missing, is a folder, or is a link to one.
         if kind.is_dir() && existing.as_ref().is_none_or(|existing| existing.is_dir() || target.is_dir()) {
             fs::create_dir_all(&target)?;
             link_tree(&source, &target, &to_root.join(".."))?;

@@ -3,7 +3,7 @@
 //! The cache has unpacked *packages*, and a *root* that programs run from, whose files are hard links into them. Each
 //! test damages a cache, and runs `--offline fetch`.
 //!
-//! That version kept no lists of each package's files and sizes. The first fetch writes them, if it sees no damage.
+//! redroc 0.1.0 kept no lists of each package's files and sizes. The first fetch writes them, if it sees no damage.
 //!
 //! `with_cache` builds the command with a given cache folder. `succeeds` runs it and returns its stdout, and `fails`
 //! requires a failure with each given text in its stderr. `redroc_tests::build` compiles C source, with the given
@@ -45,6 +45,7 @@ impl Cache {
             fs::hard_link(package.join(name), root.join(name)).unwrap();
         }
 
+        // The root's record. HIP's package counts as requested already, so a plain `fetch` finds nothing missing.
         let record = serde_json::json!({
             "suite": "experimental",
             "requested": ["libamdhip64-dev"],
@@ -79,7 +80,7 @@ fn a_whole_cache_is_used_as_it_is() {
         let output = cache.fetch_offline().output().unwrap();
         assert!(output.status.success() && output.stderr.is_empty(), "{output:?}");
     }
-    // A root has its own links to the files.
+    // The root's hard links keep the files alive, so losing the unpacked packages is no damage.
     let without_packages = Cache::new();
     fs::remove_dir_all(without_packages.folder.path().join("rocm/7.2/packages")).unwrap();
     succeeds(&mut without_packages.fetch_offline());
@@ -87,13 +88,15 @@ fn a_whole_cache_is_used_as_it_is() {
 
 #[test]
 fn damage_from_before_the_cache_had_lists_is_noticed() {
-    // Empty; cut within the 64-byte ELF header; and with its header, but cut before the section table at its end.
+    // 0 bytes is an empty file, and 30 ends within the 64-byte ELF header. 4096 keeps the header, but loses the table
+    // of sections at the file's end.
     for len in [0, 30, 4096] {
         let cache = Cache::new();
         cache.truncate(LIBRARY, len);
         cache.assert_needs_the_network_for(LIBRARY);
     }
     let cache = Cache::new();
+    // With the library gone from both trees, only the dangling link to it shows the damage.
     for libraries in [&cache.package, &cache.root] {
         fs::remove_file(libraries.join(LIBRARY)).unwrap();
     }

@@ -28,6 +28,7 @@ fn with_rocm_in(folder: &std::path::Path) -> Value {
 #[test]
 fn a_working_machine_is_reported_with_its_gpus() {
     let on_emulator = || {
+        // The doctor takes no options that choose a device, so it runs as a program under `exec`.
         let mut command = redroc("--rocm 7.2 --arch gfx1102,gfx1100 exec --");
         command.args([PROGRAM, "doctor"]);
         command
@@ -61,6 +62,7 @@ fn a_missing_hiprtc_and_a_missing_gpu_are_told_apart() {
         "libamdhip64.so.7",
     );
     let report = with_rocm_in(hip.folder());
+    // The stub HIP loads, the folder has no hipRTC, and `runtime` is "missing" because HIP sees no GPU.
     let statuses = [&report["libraries"]["amdhip64"], &report["libraries"]["hiprtc"], &report["runtime"]]
         .map(|finding| &finding["status"]);
     assert_eq!(statuses, ["ok", "missing", "missing"]);

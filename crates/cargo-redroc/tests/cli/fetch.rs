@@ -50,7 +50,7 @@ fn interrupted_and_concurrent_fetches_leave_a_whole_rocm() {
     assert_eq!(succeeds(run().arg(Path::new(root.trim()).join("usr/bin/hello"))), "Hello, world!\n");
     assert_eq!(succeeds(run().arg(&plain_hip().path)), "the cubes are right\n");
 
-    // Here, so that ROCm is downloaded only once.
+    // These two checks share this test's cache, so that ROCm is downloaded only once.
     damaged_libraries_are_fetched_again(cache, Path::new(root.trim()));
     a_program_gets_the_libraries_that_it_names(cache);
 }

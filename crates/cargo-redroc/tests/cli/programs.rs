@@ -24,6 +24,7 @@ fn exec() -> Command {
 
 #[test]
 fn a_c_program_gets_right_results_and_one_line_says_how() {
+    // ROCm is fetched first, so that no progress report joins the one line on stderr.
     succeeds(&mut redroc("fetch"));
     let output = exec().arg(&plain_hip().path).output().unwrap();
     assert_eq!(text(&output.stderr), "redroc: emulating gfx1100 under fetched ROCm 7.2\n");
@@ -39,11 +40,13 @@ fn a_c_program_can_be_checked_and_counted() {
         command.arg(&program.path).current_dir(&folder);
         command
     };
-    // The program never frees its buffer, and 66 is the status of one in which the checker found something.
+    // The program never frees its buffer, which `--check` reports as a leak. It then exits with 66, the checker's
+    // status for a finding. `--stats` adds a table with the kernel's name and its launches.
     let parts = ["with the checker", "8000-byte allocation", "plain_hip", "launches", "cube"];
     let output = fails(&mut run("--check --stats"), &parts);
     assert_eq!((text(&output.stdout).as_str(), output.status.code()), ("the cubes are right\n", Some(66)));
 
+    // This line suppresses the leaks that `plain_hip` makes.
     fs::write(folder.path().join("known"), "leak plain_hip\n").unwrap();
     succeeds(&mut run("--check --suppressions known --stats-file table"));
     let table = fs::read_to_string(folder.path().join("table")).unwrap();
@@ -142,6 +145,7 @@ fn an_installed_rocm_is_emulated_over_even_against_its_run_path() {
         "-shared -fPIC -Wl,-soname,libhsa-runtime64.so.1",
         "libhsa-runtime64.so.1",
     );
+    // `--disable-new-dtags` makes the run path a `DT_RPATH`, which the linker searches before `LD_LIBRARY_PATH`.
     let link =
         format!("-shared -fPIC {} -Wl,--disable-new-dtags,-rpath,{}", decoy.path.display(), decoy.folder().display());
     let hip = redroc_tests::build(
@@ -168,6 +172,7 @@ fn auto_takes_the_gpu_that_an_installed_hip_reports() {
         "-shared -fPIC",
         "libamdhip64.so.7",
     );
+    // The stub reports one GPU. `REDROC_EMU_GPUS` is set only on the emulator, so nothing must be printed.
     let output = redroc("--offline exec -- printenv REDROC_EMU_GPUS").env("ROCM_PATH", hip.folder()).output().unwrap();
     assert!(text(&output.stderr).starts_with("redroc: using the AMD GPU") && output.stdout.is_empty(), "{output:?}");
 }

@@ -28,6 +28,7 @@ Address       Process  Memory MiB
 fn two_cards() -> Sysfs {
     let tree = Sysfs::default();
     let has_queue = true;
+    // The process holds 2 GiB of the card's memory. `FIRST_PID` is 5,000,000, which is above every real process id.
     tree.driver().card("0000:02:00.0").with_every_metric().process(Sysfs::FIRST_PID, 2 << 30, has_queue);
     tree.card("0000:07:00.0");
     tree
@@ -38,6 +39,7 @@ fn on(tree: &Sysfs, arguments: &str) -> Command {
     let mut launcher = tree.launcher();
     let command = redroc(arguments);
     launcher.arg(PROGRAM).args(command.get_args());
+    // `redroc` only removes variables, so the launcher removes the same ones.
     for (name, _) in command.get_envs() {
         launcher.env_remove(name);
     }
@@ -102,6 +104,7 @@ fn an_installed_rocm_is_used_and_a_broken_sensor_is_only_a_warning() {
         json!(["ROCm SMI", 1, 99, null])
     );
     assert!(text(&command.output().unwrap().stderr).contains("warning: reading the fan of 0000:0a:00.0"));
+    // Nothing was fetched.
     assert!(!cache.exists());
 }
 

@@ -33,7 +33,8 @@ for_types!(constant_arrays_hold_their_value: u8 i16 u32 i32 i64 f16 bf16 f32 f64
 #[test]
 fn ranges_stop_before_their_end() -> Result<()> {
     let stream = &Rig::new(0).stream;
-    // A long range, an end exactly on a step and just past one, a descending range, and an empty one.
+    // (0, 5000, 1) is long. (3, 10, 7) ends exactly on a step, and (3, 11, 7) just past one. (5, −6, −2) descends, and
+    // (4, 4, 1) is empty.
     for (start, end, step) in [(0, 5000, 1), (3, 10, 7), (3, 11, 7), (5, -6, -2), (4, 4, 1)] {
         let wanted = Array1::range(start as f64, end as f64, step as f64).mapv(|x| x as i64);
         assert_same(&Array::<i64>::arange(stream, start, end, step)?, &wanted);
@@ -63,13 +64,14 @@ fn impossible_arrays_are_refused() {
     assert_eq!(Array::<f32>::ones(stream, [1 << 50]).unwrap_err().kind(), redroc::ErrorKind::OutOfMemory);
     assert_refused(Array::from_slice(stream, [2, 3], &[1, 2]), &["[2, 3]", "6", "2"]);
     assert_refused(Array::arange(stream, 0, 5, 0), &["steps of 0"]);
-    // A step of 0 in each direction, a NaN, too many elements, and an infinite step.
+    // Each of these has a step of 0, a NaN, too many elements (up to 1e300), or an infinite step.
     for [start, end, step] in
         [[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [f64::NAN, 1.0, 1.0], [0.0, 1e300, 1.0], [0.0, 1.0, f64::INFINITY]]
     {
         assert_refused(Array::arange(stream, start, end, step), &["arange"]);
     }
     assert_refused(Array::linspace(stream, 0.0, f32::INFINITY, 3), &["not finite"]);
+    // A broadcast view is gathered on the host before its upload, and the host has no room for this one.
     let one = ndarray::arr0(1.0f32);
     assert_refused(Array::from_ndarray(stream, &one.broadcast([1 << 60]).unwrap()), &["no room"]);
 }
@@ -136,6 +138,8 @@ fn values_come_back_as_they_went() -> Result<()> {
 fn buffers_are_shared_with_other_code() -> Result<()> {
     let stream = &Rig::new(0).stream;
     let mut buffer = stream.clone_htod(&[1, 2, 3, 4, 5, 6, 7])?;
+    // `x` is [[2, 3], [4, 5], [6, 7]], in the buffer's own memory. `as_buffer` gives an array's memory only if the
+    // array is contiguous and row-major, which a transpose is not.
     let mut x = ArrayViewMut::from_buffer(stream, [3, 2], buffer.slice_mut(1..)?)?;
     stream.memcpy_htod(&[-4, -5], &mut x.index_axis_mut(0, 1)?.as_buffer_mut().unwrap())?;
     assert!(x.t().as_buffer().is_none());

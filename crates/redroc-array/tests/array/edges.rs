@@ -53,6 +53,7 @@ fn an_empty_array_with_a_huge_axis_costs_nothing() -> Result<()> {
     assert_eq!((x.sum()?, x.to_string(), x.to_ndarray()?.len()), (0.0, "[[]]".into(), 0));
     assert_eq!(x.slice(s![-1..;-7, ..])?.t().shape(), [0, 1]);
     assert_eq!(x.argmax_axis(0)?.shape(), [0]);
+    // `top_k` returns the values and their indices.
     assert_eq!(x.top_k(0, 9, SortOrder::Descending)?.1.shape(), [9, 0]);
     assert_eq!(x.index_select(0, &list)?.shape(), [1, 0]);
     assert_eq!(x.t().matmul(&x)?.shape(), [0, 0]);
@@ -60,6 +61,7 @@ fn an_empty_array_with_a_huge_axis_costs_nothing() -> Result<()> {
 
     assert_refused(x.matmul(&x.t()), &["too many"]);
     assert_refused(Array::concatenate(0, &[x.view(), x.view(), x.view()]), &["too many"]);
+    // Each of these would need memory for `HUGE` elements.
     assert!(x.sum_axis(1).is_err() && list.broadcast([HUGE])?.to_vec().is_err());
     Ok(())
 }
@@ -107,10 +109,12 @@ fn every_way_to_the_host_reports_an_index_out_of_range() -> Result<()> {
     let ways: [&dyn Fn(Array<i32>) -> Result<()>; 7] = [
         &|y| y.get([0]).map(drop),
         &|y| y.sum().map(drop),
+        // Even a download of no elements.
         &|y| y.slice(s![..0])?.to_vec().map(drop),
         &|y| y.to_ndarray().map(drop),
         &|y| pollster::block_on(y.to_vec_async()?).map(drop),
         &|y| pollster::block_on(y.to_ndarray_async()?).map(drop),
+        // A download on another stream, of a copy that was made there.
         &|y| y.to_stream(other)?.to_vec().map(drop),
     ];
     for way in ways {

@@ -137,7 +137,7 @@ fn comparisons_give_masks_that_select() -> Result<()> {
         assert_same(mask, &a.map(|x| holds(x, &2.5).into()));
         assert_same(&mask.select(&x, 7.0)?, &a.mapv(|x| if holds(&x, &2.5) { x } else { 7.0 }));
     }
-    // No float holds this integer.
+    // The condition is an `f32` array. No float holds this integer, so it must not pass through the condition's type.
     assert_same(&x.select(i64::MAX - 1, 0)?, &a.mapv(|x| if x != 0.0 { i64::MAX - 1 } else { 0 }));
     Ok(())
 }
@@ -162,6 +162,7 @@ fn expressions_fuse_arrays_of_any_types() -> Result<()> {
         assert_near(&fused, &wanted, 1e-14);
 
         let mut target = rig.array(&wanted);
+        // `update` overwrites `target`. Its closure gets the target's own element, and then those of the listed arrays.
         target.update([&y, &x], |own, [y, x]| (own - y) / x)?;
         Zip::from(&mut wanted)
             .and_broadcast(&b)
@@ -185,6 +186,7 @@ fn a_shape_error_names_both_shapes() -> Result<()> {
     assert_refused(x.assign(&y), both);
     assert_refused(Array::<f32>::fuse([&x, &x.insert_axis(0)?, &y], |[x, ..]| x), both);
     assert_refused(Array::<f32>::fuse([], |[]| 1.into()), &["at least one"]);
+    // Eight arrays, where a fused expression takes at most seven.
     assert_refused(Array::<f32>::fuse([&x as _; 8], |[x, ..]| x), &["7 inputs"]);
     assert_refused(Array::from_ndarray(stream, &arr1(&[1, 2]))?.map(Expr::exp), &["floats", "i32"]);
     Ok(())

@@ -17,8 +17,8 @@ fn indices_read_and_write_their_elements() -> Result<()> {
         let mut shape = rig.any_shape(1);
         let axis = rig.rng.random_range(0..shape.len());
         let count = rig.rng.random_range(0..7);
-        // `a` (`x` on the GPU) is the indexed array, with 5 along the axis. `b` (`y`) is written to it, and has
-        // `count`.
+        // `a` is the indexed array, whose length along the axis is 5. `b` holds the values that are written to it, and
+        // its length there is `count`. `x` and `y` are their copies on the GPU.
         shape[axis] = 5;
         let mut a = rig.ordinary::<i32>(&shape);
         let mut x = rig.array(&a);
@@ -40,6 +40,7 @@ fn indices_read_and_write_their_elements() -> Result<()> {
         assert_same(&x.index_select(axis, &gpu_list)?, &a.select(Axis(axis), &list));
         assert_same(&x.gather(axis, &gpu_picks)?, &ArrayD::from_shape_fn(&*shape, |at| a[picked(at)]));
 
+        // If several indices name one element, the last wins, as it does in the loop on the host.
         x.scatter(axis, &gpu_picks, &y)?;
         b.indexed_iter().for_each(|(at, &value)| a[picked(at)] = value);
         assert_same(&x, &a);
@@ -68,6 +69,7 @@ fn an_index_out_of_range_is_an_error_from_the_next_wait() -> Result<()> {
     // Printing waits for the GPU, so it shows the error, once. The valid index was still written.
     assert!(x.to_string().contains("out of range"));
     assert_eq!(x.to_string(), "[7, 1, 1]");
+    // The indices have two axes, but the array has one.
     assert_refused(x.gather(0, &indices.insert_axis(0)?), &["[1, 2]", "[3]"]);
     Ok(())
 }

@@ -2,8 +2,9 @@
 //!
 //! Values come from the [`rig`] of `redroc-ops`, which this file extends to make arrays in random layouts. By
 //! convention `a`, `b` and `c` are on the host, and `x`, `y` and `z` are their copies on the GPU. Tolerances near 1e-14
-//! for `f64` or 1e-5 for `f32` allow for tens or hundreds of roundings, since the two sides sum in different orders
-//! and have different maths libraries.
+//! for `f64` or 1e-5 for `f32` allow for tens or hundreds of roundings, since the two sides sum in different orders and
+//! have different maths libraries. A `Rig` holds a stream and a seeded random generator, and a `HostElement` is an
+//! element type that converts to and from `f64` and `i64`.
 
 #[path = "../../../redroc-ops/tests/rig/mod.rs"]
 mod rig;
@@ -42,6 +43,7 @@ impl Rig {
 
     /// Uploads values as a part of a larger array, which may be stepped, reversed, offset and permuted.
     fn array<T: HostElement + Element>(&mut self, values: &ArrayD<T>) -> Array<T> {
+        // One array in three is plain row-major.
         if self.rng.random_ratio(1, 3) {
             return Array::from_ndarray(&self.stream, values).unwrap();
         }

@@ -9,17 +9,24 @@ use crate::*;
 fn arrays_print_as_ndarrays_do() {
     let mut rig = Rig::new(1);
     // `ndarray` shortens arrays of 500 elements or more: the last two axes if they are over 11 long, and the others if
-    // over 6. These shapes lie on both sides of each limit, after a scalar and two empty arrays.
+    // over 6.
     let shapes: [&[usize]; 11] = [
+        // A scalar.
         &[],
+        // Two empty arrays.
         &[0],
         &[2, 0, 3],
+        // Each side of the limit of 500 elements.
         &[499],
         &[500],
+        // A small matrix.
         &[3, 4],
+        // 11 rows are shown whole, and 12 columns are shortened.
         &[11, 50],
         &[50, 12],
+        // A small array with four axes.
         &[2, 3, 2, 2],
+        // An outer axis of 7 is shortened, and one of 6 is not.
         &[7, 12, 12],
         &[6, 8, 1, 13],
     ];

@@ -44,7 +44,8 @@ fn batches_of_any_layout_are_multiplied<T: HostElement + Float>() {
         let a = rig.ordinary::<T>(&[left, &[m, k]].concat());
         let b = rig.ordinary::<T>(&[right, &[k, n]].concat());
         let wanted = expected(&a.mapv(T::f64), &b.mapv(T::f64), batch, [m, k, n]).mapv(T::from_f64);
-        // An allowance for the sums, which are in `f64` for `f64` and otherwise in `f32`.
+        // An allowance for the sums, which are in `f64` for `f64` and otherwise in `f32`. `T::EPSILON` is the relative
+        // error of one rounding to `T`, which both results go through.
         let sum_error = if size_of::<T>() == 8 { 1e-13 } else { 2e-5 };
         assert_near(&rig.array(&a).matmul(&rig.array(&b)).unwrap(), &wanted, 2.0 * T::EPSILON + sum_error);
     }
@@ -65,6 +66,7 @@ fn vectors_repeats_and_empty_sums_are_multiplied() -> Result<()> {
     assert_same(&left.matmul(&x)?, &u.dot(&a));
     assert_same(&right.matmul(&right)?, &ndarray::arr0(v.dot(&v)));
     assert_same(&x.matmul(&right.broadcast([3, 3])?)?, &a.dot(&v.broadcast([3, 3]).unwrap()));
+    // With an inner length of 0, each result is a sum of no terms.
     let none = x.slice(s![.., ..0])?;
     assert_same(&none.matmul(&none.t())?, &ndarray::Array2::zeros([2, 2]));
     Ok(())
@@ -78,6 +80,7 @@ fn transposed_and_padded_views_are_not_copied() {
         let mut rig = Rig::new(1);
         let a = rig.ordinary::<f32>(&[2, 5, 4]);
         let x = Array::from_ndarray(&rig.stream, &a).unwrap();
+        // Three of every four columns, so there is a gap after each row. rocBLAS reads that by its leading dimension.
         let part = x.slice(s![.., 1.., ..3]).unwrap();
         let product = part.permute([0, 2, 1]).unwrap().matmul(&part).unwrap();
         assert_eq!(redroc_ops::kernel_stats(), redroc_ops::KernelStats::default());

@@ -60,6 +60,7 @@ fn lines_accumulate_normalise_and_sort() -> Result<()> {
     let mut rig = Rig::new(3);
     for _ in 0..8 {
         let ndim = rig.rng.random_range(1..4);
+        // A shape of at most 100 elements.
         let shape = rig.shape(ndim, 100);
         let axis = rig.rng.random_range(0..ndim);
         let a = rig.ordinary::<f64>(&shape);
@@ -83,6 +84,7 @@ fn lines_accumulate_normalise_and_sort() -> Result<()> {
             line.assign(&ndarray::arr1(&sorted));
         }
         assert_same(&x.sorted(axis, SortOrder::Ascending)?, &wanted);
+        // From here on `wanted` is in descending order. Gathering by the sort's indices must give the sorted values.
         wanted.invert_axis(Axis(axis));
         assert_same(&x.gather(axis, &x.argsort(axis, SortOrder::Descending)?)?, &wanted);
 

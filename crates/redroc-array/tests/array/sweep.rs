@@ -7,7 +7,8 @@
 //! `ordinary` one of small finite values. `sum_of` bounds a sum of terms in any order, and `probability` a softmax's
 //! result, given its logarithm. `first_extreme` finds the first NaN, or else the first maximum (sign 1) or minimum
 //! (sign −1). `sweep!` makes tests of a function that takes a length: a quick one for the first type at 33 and 64, and
-//! an ignored one for every type at lengths around 32, 64 and 128.
+//! an ignored one for every type at lengths around 32, 64 and 128. `rows_of` gives a matrix's rows as `f64`s.
+//! `log_softmax_of` and `argsort_of` (stable, with NaN highest) work on one such row.
 //!
 //! `assert_each` checks each element against the `Expected` (a value and an error) that a closure gives for its index.
 //! An element passes if it lies between `value − error` and `value + error`, each rounded to the element type. So even
@@ -26,6 +27,7 @@ sweep!(methods: f32 f64);
 /// Checks a few methods of each family on two rows of `length` elements.
 fn methods<T: HostElement + Float>(rig: &mut Rig, length: usize) {
     let download = |array: Result<Array<T>>| array.unwrap().to_ndarray().unwrap();
+    // The right operand of the matrix product at the end.
     let other = rig.ordinary::<T>(&[length, 2]);
     let columns = rows_of(&other.t().to_owned());
     let other = Array::from_ndarray(&rig.stream, &other).unwrap();
@@ -36,6 +38,7 @@ fn methods<T: HostElement + Float>(rig: &mut Rig, length: usize) {
         let all = rows.concat();
 
         assert_each(("sum", &name), &download(x.sum_axis(1)), |at| sum_of::<T>(&rows[at[0]]));
+        // A mean is checked as the sum of the elements, each divided by their number.
         let shares = Vec::from_iter(all.iter().map(|x| x / all.len() as f64));
         assert_each(("mean", &name), &download(x.mean_axes([0, 1])), |_| sum_of::<T>(&shares));
         assert_each(("max", &name), &download(x.max_axes([0, 1])), |_| {

@@ -97,9 +97,11 @@ fn views_that_do_not_fit_are_refused() -> Result<()> {
     assert_refused(x.slice(s![-3.., NewAxis, ..]), &["-3.. is not within axis 0"]);
     assert_refused(x.slice(s![.., ..4]), &["..4 is not within axis 1"]);
 
+    // Row 0, and its columns from `start` in steps of `step`.
     let stepped = |start, step| [SliceInfoElem::Index(0), SliceInfoElem::Slice { start, end: None, step }];
     assert_refused(x.slice(stepped(0, 0)), &["step"]);
     assert_refused(x.slice(stepped(isize::MIN, 1)), &["not within"]);
+    // The most negative step is valid although its negation overflows. It picks one element.
     assert_eq!(x.slice(stepped(0, isize::MIN))?.shape(), [1]);
 
     assert_refused(x.reshape([4, 2]), &["[2, 3]", "[4, 2]"]);

@@ -62,6 +62,8 @@ pub(super) fn check_may_use_gpu() -> Result<()> {
 #[inline]
 pub(crate) fn check<S: Status>(name: &str, mut call: impl FnMut() -> Result<S, LoadError>) -> Result<()> {
     match check_once(name, &mut call) {
+        // `status()` is `None` if the call was refused before it reached the library. `prepare_library_retry` frees the
+        // cache if memory was the cause, and tells whether a second try is safe.
         Err(error) if S::IS_REPEATABLE && error.status().is_some() && prepare_library_retry(&error) => {
             check_once(name, call)
         }
@@ -73,8 +75,10 @@ pub(crate) fn check<S: Status>(name: &str, mut call: impl FnMut() -> Result<S, L
 #[inline]
 pub(crate) fn check_once<S: Status>(name: &str, call: impl FnOnce() -> Result<S, LoadError>) -> Result<()> {
     check_may_use_gpu()?;
+    // This fails once the process is exiting. Until the guard is dropped, an exit waits for the call.
     let _in_progress = CallInProgress::begin()?;
-    // ROCm may run a user's code inside the call, which may take any lock; see `lock::rank`.
+    // Debug builds check the order of locks against a record of those that the thread holds. ROCm may run a user's code
+    // inside the call, which may take any lock, so the record is emptied for the call's length.
     let status = lock::with_empty_record(call)?;
     if status.is_success() { Ok(()) } else { Err(status.error(name)) }
 }
@@ -89,12 +93,14 @@ impl Status for hipError_t {
 
     #[cold]
     fn error(self, call: &str) -> Error {
+        // HIP also reports "no device" when comgr, ROCm's compiler library, is missing. That needs different advice.
         if self == Self::hipErrorNoDevice
             && let Err(missing) = redroc_sys::comgr::LIBRARY.load()
         {
             let advice = format!("no usable GPU was found. HIP sees none without its compiler library, and {missing}");
             return Error::from_status(ErrorKind::Unavailable, call, self.0 as i32, self.name(), &advice);
         }
+        // The advice is added to the error's message. An empty string adds none.
         let (kind, advice) = match self {
             Self::hipErrorNoDevice | Self::hipErrorNotInitialized | Self::hipErrorInsufficientDriver => (
                 ErrorKind::Unavailable,

@@ -7,6 +7,8 @@
 //! HIP directs most calls to the calling thread's *current device*, so this crate makes the right GPU current before
 //! such a call, with [`HipContext::bind_to_thread`].
 //!
+//! Each `Mutex` has a `Rank`, its place in the order in which locks must be taken. Debug builds check that order.
+//!
 //! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
 //! function writes through the pointer that is named between the bars.
 
@@ -157,7 +159,9 @@ impl HipContext {
         });
 
         // HIP compiles its kernels for copies and fills when a GPU's first stream is made.
+        // HIP 7 crashes if that compiler cannot write its files, so the folder is tried first.
         temporary_folder::check(&context.properties.arch)?;
+        // `compiling` keeps other threads from loading a maths library meanwhile, which could deadlock inside ROCm.
         let stream = loading::compiling(|| context.new_stream())?;
         context.default_stream.get_or_init(|| stream);
 
@@ -251,6 +255,7 @@ impl HipContext {
         // SAFETY: this call has no arguments.
         outside_all_captures("waiting for a whole GPU", || unsafe { call!(hip::hipDeviceSynchronize()) })?;
         self.check_for_fault()?;
+        // HIP knows nothing of a kernel's panic or failed check. This reads those from the streams' status words.
         self.take_kernel_fault()
     }
 
@@ -320,6 +325,7 @@ impl HipContext {
             ));
         }
         self.bind_to_thread()?;
+        // The 0 is the flags. Access that is enabled already counts as success, so HIP's last error is cleared.
         // SAFETY: this call takes integers only.
         match unsafe { call!(hip::hipDeviceEnablePeerAccess(peer.device, 0)) } {
             Err(error) if error.is(hipError_t::hipErrorPeerAccessAlreadyEnabled) => forget_last_error(),

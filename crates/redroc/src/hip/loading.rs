@@ -20,6 +20,7 @@ pub(crate) fn load(library: &'static redroc_sys::Library) -> crate::Result<&'sta
     let is_loaded = LOADED.lock().contains(&library.name());
     if !is_loaded {
         let _exclusive = COMPILER_OR_LOADER.write();
+        // An exit of the process waits for this guard, so it cannot destroy ROCm's state during the load.
         let _in_progress = process::CallInProgress::begin()?;
         library.load()?;
         // The library has registered exit handlers, which destroy its state. Ours waits for the calls and the GPU work
@@ -27,6 +28,7 @@ pub(crate) fn load(library: &'static redroc_sys::Library) -> crate::Result<&'sta
         process::handle_exit_first();
         LOADED.lock().push(library.name());
     }
+    // The library is loaded by now, so this only gives its path.
     Ok(library.load()?)
 }
 
@@ -36,6 +38,7 @@ pub(crate) fn compiling<R>(call: impl FnOnce() -> R) -> R {
     if process::is_forked_child() {
         return call();
     }
+    // A recursive read does not queue behind a waiting writer, so nested calls cannot deadlock.
     let _shared = COMPILER_OR_LOADER.read_recursive();
     call()
 }

@@ -117,6 +117,7 @@ impl RocRand {
         let kernel = self.kernels.get(stream.context(), KERNELS, "look_up")?;
         // No graph capture may begin between the two steps, since it would record the second without running it.
         stream.outside_capture("calling a maths library", || {
+            // rocRAND fills `out` with words, and the kernel then replaces each in place.
             self.generate_uniform(out.as_view())?;
 
             let mut words = out.as_view_mut();

@@ -4,6 +4,9 @@
 //! log-normal fills from a quasi-random sequence, which go through [`quantile`](super::quantile) for accuracy.
 //!
 //! A *word* is one of the generator's uniform integers, of 32 or 64 bits.
+//!
+//! The generator's `kind` is pseudo-random or quasi-random (a Sobol sequence). `generate` runs its closure with
+//! rocRAND's raw generator, under the stream's lock. `named` starts each error with the method's name.
 
 use super::kind::Kind;
 use super::quantile::Distribution;
@@ -24,12 +27,14 @@ impl RocRand {
     /// [common errors](crate::rand#errors).
     pub fn fill_with_uniform<T: UniformElement>(&self, out: &mut impl DevicePtrMut<T>) -> Result<()> {
         named("fill_with_uniform", || {
+            // `WIDE` is true only for `u64`, which rocRAND makes only from a generator of 64-bit words.
             let words_are_too_narrow = T::WIDE && !self.kind.has_64_bit_words();
             if !words_are_too_narrow {
                 return self.generate_uniform(out.as_view());
             }
             match self.kind {
                 Kind::Pseudo(_) => self.generate_uniform(out.as_view().reinterpret::<u32>()?),
+                // Two 32-bit words would be separate coordinates or points, and not the halves of one value.
                 Kind::Quasi(sequence) => Err(Error::invalid(format!(
                     "`out` holds `u64`, but {sequence:?} has only 32 bits; use a 64-bit sequence"
                 ))),

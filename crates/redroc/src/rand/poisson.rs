@@ -52,6 +52,8 @@ impl RocRand {
         }
 
         let out = out.as_view();
+        // `generate` runs the closure under the stream's lock. `progress` is what the generator remembers between
+        // fills.
         self.generate(out, |generator, progress| {
             // rocRAND records which mean its table is for only when the stream reaches the table's upload. With the
             // means A, B, A in quick succession, it would take the second A for no change, and use the table for B.

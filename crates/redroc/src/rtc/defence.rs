@@ -9,6 +9,8 @@
 //!
 //! A *job* is all the input of one compilation. comgr is ROCm's compiler library, and `slsr` is LLVM's straight-line
 //! strength reduction.
+//!
+//! `program::run` is one plain run of hipRTC, with the options given in place of the job's own.
 
 use std::ffi::{CStr, CString};
 use std::sync::OnceLock;
@@ -109,11 +111,13 @@ fn comgr_llvm_version(arch: &Arch) -> Result<u32> {
 fn code_generation_options(options: &[CString]) -> Vec<&CStr> {
     // hipRTC's default level comes first, so that the job's own outranks it.
     let mut passed_on: Vec<&CStr> = vec![c"-O3"];
+    // The bitcode is optimised already, so clang goes straight to code generation.
     passed_on.extend(NO_OPTIMISER);
 
     let mut previous: &[u8] = b"";
     for option in options {
         let text = option.as_bytes();
+        // `-mllvm` hands the next word to LLVM, so that word is kept whatever it is.
         let is_for_llvm = previous == b"-mllvm";
         // What follows `-Xclang` and its like is not an option of its own.
         let is_own_option = !previous.starts_with(b"-X");
@@ -133,6 +137,7 @@ fn without_skip_slsr(options: &[CString]) -> Vec<CString> {
     let mut kept: Vec<CString> = Vec::new();
     for option in options {
         kept.push(option.clone());
+        // The pair is `-mllvm -opt-disable=slsr`. It is removed as soon as its second word has been added.
         if kept.last_chunk().is_some_and(|pair: &[CString; 2]| *pair == SKIP_SLSR) {
             kept.truncate(kept.len() - SKIP_SLSR.len());
         }
@@ -149,6 +154,7 @@ mod tests {
     use crate::hip::{HipContext, LaunchConfig};
     use crate::rtc::cache::Entry;
 
+    /// A kernel that reads `x[6 - c]` and `x[6 - !c]` for a `c` that is true. `slsr` gets the second address wrong.
     const NEGATED_INDEX: &str = include_str!("../../tests/hip/fixtures/negated_index.hip");
 
     /// What the kernel of [`NEGATED_INDEX`] writes: `[5, 6]` if it was compiled correctly.
@@ -167,6 +173,7 @@ mod tests {
     #[test]
     fn nvidias_compiler_never_gets_the_options() {
         let settings = Compiler::new().option("-mllvm").option("-opt-disable=slsr").option("-O2");
+        // `sm_90` is an NVIDIA architecture. The job has the pair twice: from this crate, and from the user.
         let job = Job::new(&settings, &"sm_90".parse().unwrap(), b"").unwrap();
         assert_eq!(llvm_version(&job).unwrap(), None);
         let options = format!("{:?}", without_skip_slsr(&job.options));
@@ -176,8 +183,10 @@ mod tests {
     #[test]
     fn neither_our_cache_nor_the_compilers_serves_code_from_without_the_defence() {
         let folder = tempfile::tempdir().unwrap();
-        // A `Child` runs its closure in a new process. LLVM remembers a disabled pass until its process ends, so each
-        // part needs its own. The two share our cache and comgr's.
+        // `Child::run` starts this test again in a new process, which runs only the closure with that child's name and
+        // then exits. The parent waits for that process, and panics unless the closure ran to its end.
+        // LLVM remembers a disabled pass until its process ends, so each closure needs a process of its own. The two
+        // share our cache and comgr's.
         let child = |part: &str| {
             let child = Child::new(part).env("REDROC_CACHE_DIR", folder.path());
             child.env("AMD_COMGR_CACHE", "1").env("AMD_COMGR_CACHE_DIR", folder.path().join("comgr"))
@@ -193,6 +202,7 @@ mod tests {
             assert_eq!(picked(&job.code_object(entry.read().unwrap()).unwrap()), [5, 4], "this compiler has no fault");
         });
         child("defended").run(|| {
+            // comgr did cache the undefended compilation, so its cache is really being tested.
             let compilers_cache = std::fs::read_dir(crate::cache_dir().unwrap().join("comgr"));
             assert!(compilers_cache.unwrap().count() > 0);
             // The first compilation must miss the cache, and the second must find the first's result.

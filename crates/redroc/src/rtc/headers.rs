@@ -110,6 +110,7 @@ impl HeaderSet {
 
         headers.extend(ALSO_BUILT_IN.map(|name| (name, String::new())));
         let is_for_amd = arch.processor().starts_with("gfx");
+        // AMD's architectures are named `gfx…`. The installed headers are for those only.
         if is_for_amd {
             headers.extend(INSTALLED.map(|(name, file)| (name, from_install(name, file))));
         }

@@ -18,6 +18,7 @@ static IN_FLIGHT: Mutex<BTreeMap<String, SharedOutcome>> = Mutex::new(Rank::Runn
 /// marked as cached.
 pub(super) fn share(key: &str, obtain: impl FnOnce() -> Result<CodeObject>) -> Result<CodeObject> {
     let outcome: SharedOutcome = IN_FLIGHT.lock().entry(key.to_owned()).or_default().clone();
+    // Only the first thread runs the closure below, so the flag stays true on all the others.
     let mut has_waited = true;
     let code = outcome.get_or_init(|| {
         has_waited = false;

@@ -2,6 +2,8 @@
 //!
 //! A [`Job`] is made from a [`Compiler`]'s settings, a target and the source, and adds this crate's own headers and
 //! options. The cache computes its key from the job, and `program` hands the job to hipRTC to get an [`Output`].
+//!
+//! A *name expression* is a kernel's name in C++. The compiler instantiates it, and reports its mangled symbol.
 
 use std::ffi::{CStr, CString};
 
@@ -118,6 +120,7 @@ fn all_headers(settings: &Compiler, arch: &Arch, set: HeaderSet) -> Result<Vec<H
 
 /// This crate's options, and then the user's. `arch` takes the place of any architecture among the user's.
 fn all_options(settings: &Compiler, arch: &Arch) -> Result<Vec<CString>> {
+    // `SKIP_SLSR` turns off a pass that miscompiles in LLVM 22. `PRELUDE` names our header that precedes the source.
     let mut options = Vec::from(SKIP_SLSR.map(CStr::to_owned));
     for option in [&format!("--offload-arch={arch}"), "-std=c++17", "-include", PRELUDE] {
         options.push(non_empty_c_string(option)?);

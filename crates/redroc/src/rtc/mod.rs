@@ -155,6 +155,8 @@ impl Compiler {
     pub fn compile(&self, source: impl AsRef<[u8]>) -> Result<CodeObject> {
         crate::hip::process::refuse_after_fork()?;
         let source = source.as_ref();
+        // A job is all the input of one compilation. This one has the standard headers, and gives the cache's key even
+        // if another set of headers ends up being used.
         let job = Job::new(self, &self.target()?, source)?;
 
         let entry = if self.uncached { None } else { cache::Entry::for_job(&job) };
@@ -185,6 +187,7 @@ impl Compiler {
         for set in HeaderSet::ALL {
             match defence::compile(&Job::with_headers(self, arch, source, set)?) {
                 Err(error) if error.kind() == ErrorKind::Compile => errors.push(error),
+                // The environment's include path may have supplied a header, which the cache's key does not cover.
                 Ok(output) if set.may_read_users_headers() => return Ok(Output { may_be_cached: false, ..output }),
                 outcome => return outcome,
             }

@@ -20,6 +20,7 @@ const READING_OPTIONS: [&str; 7] = ["-I", "-i", "--include", "-Wp,", "-trigraphs
 /// Whether source may read a file, other than ROCm's own headers and those for which `is_supplied` holds.
 pub(super) fn in_source(source: &str, is_supplied: impl Fn(&str) -> bool) -> bool {
     let code = logical_lines(source);
+    // An operand is the text after a directive's name. Unless it plainly names a known header, it may name any file.
     let names_known_header = |operand: &str| match header_name(operand) {
         Some(name) => is_supplied(name) || is_rocm_header(operand, name),
         None => false,
@@ -40,6 +41,7 @@ pub(super) fn in_source(source: &str, is_supplied: impl Fn(&str) -> bool) -> boo
 
 /// Whether one of the compiler's options may make it read a file.
 pub(super) fn in_option(option: &str) -> bool {
+    // A macro cannot expand to a directive, so a definition counts only if it holds one of the other readers.
     if option.starts_with("-D") {
         return OTHER_READERS.iter().any(|word| option.contains(word));
     }
@@ -108,14 +110,17 @@ mod tests {
             "/* tuning */ #include <FILE>",   // After a comment.
             "// tuning\r#include \"FILE\"\r", // A lone carriage return ends a line.
             "# /* a\n b */ include /**/ \"FILE\"",
+            // A backslash continues a line, even within a word, and even with a space after it.
             "#inc\\\nlude \"FILE\"",
             "#inc\\ \r\nlude \"FILE\"",
             "%:include \"FILE\"",         // The digraph for `#`.
             "\u{c}#\u{b}import \"FILE\"", // A form feed and a vertical tab are blanks.
+            // The `//` is inside a block comment, so it hides nothing.
             "/*\n// */ #include \"FILE\"",
             "int bytes[] = {\n#embed \"FILE\"\n};",
             "#if __has_include(<FILE>)\n#endif",
         ] {
+            // Only `own.h` is supplied in memory, so each spelling reads a file only when it names `other.h`.
             assert!(in_source(&source.replace("FILE", "other.h"), |name| name == "own.h"), "{source}");
             assert!(!in_source(&source.replace("FILE", "own.h"), |name| name == "own.h"), "{source}");
         }

@@ -3,6 +3,9 @@
 //! [`run`] creates a hipRTC *program* from a job's source and headers, compiles it, and collects the code, the log and
 //! the symbols of the name expressions. It also works round two faults of older releases.
 //!
+//! A *job* is all the input of one compilation. A *name expression* is a kernel's name in C++, such as `sum<float>`.
+//! The two faults are handled by `check_target` and `only_instance`.
+//!
 //! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
 //! function writes through the pointer that is named between the bars.
 
@@ -48,6 +51,7 @@ pub(super) const WANT_BITCODE: [&CStr; 4] =
 /// Compiles with `options` in place of the job's own. If they end in [`WANT_BITCODE`], the output's code is bitcode.
 pub(super) fn run(job: &Job, options: &[CString]) -> Result<Output> {
     check_target(&job.arch)?;
+    // LLVM would end the process if it could not write its temporary files.
     temporary_folder::check(&job.arch)?;
 
     let program = Program::new(job)?;
@@ -184,6 +188,7 @@ impl<'a> Program<'a> {
     fn compile(&self, options: &CStringArray) -> Result<()> {
         // SAFETY: the program is live, and the array holds that many C strings.
         let compile = || unsafe { call!(hiprtc::hiprtcCompileProgram(self.raw, options.len, options.as_ptr())) };
+        // `compiling` keeps other threads from loading a maths library meanwhile, which could deadlock inside ROCm.
         let outcome = loading::compiling(compile);
         keep_our_exit_handler_first();
         outcome

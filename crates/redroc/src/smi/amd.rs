@@ -4,6 +4,9 @@
 //! release that the bindings were made from. It then lists the GPUs, each as a [`Processor`] that implements
 //! [`MetricSource`] with one call for each metric.
 //!
+//! A `Reading` is `Ok(None)` if the card lacks the metric. `optional` turns an `Unsupported` error into that, and
+//! `optional_or_status` does the same for one more status. SMI stands for System Management Interface.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
 //! through the argument between the bars.
 
@@ -98,6 +101,7 @@ fn find_gpus() -> Result<Vec<FoundGpu>> {
             let kind = unsafe { get!(|kind| amd_smi::amdsmi_get_processor_type(handle, kind)) }?;
             // Other code may have started the library for CPUs and network cards too.
             if kind == amdsmi_processor_type_t::AMDSMI_PROCESSOR_TYPE_AMD_GPU {
+                // BDF is bus, device and function: the PCI address, packed into one integer.
                 // SAFETY: as above.
                 let pci_id = unsafe { get!(|id| amd_smi::amdsmi_get_gpu_bdf_id(handle, id)) }?;
                 found.push(FoundGpu { pci_id, source: Box::new(Processor { handle }) });
@@ -157,6 +161,7 @@ impl MetricSource for Processor {
     fn memory_load_percent(&self) -> Reading<u32> {
         // SAFETY: the handle is valid, and the result has the layout of this soname.
         let activity = unsafe { get!(|activity| amd_smi::amdsmi_get_gpu_activity(self.handle, activity)) };
+        // The UMC is the unified memory controller.
         optional(activity.map(|activity| activity.umc_activity))
     }
 
@@ -194,6 +199,7 @@ impl MetricSource for Processor {
         };
         // SAFETY: the handle is valid, and the result has the layout of this soname.
         let levels = unsafe { get!(|levels| amd_smi::amdsmi_get_clk_freq(self.handle, clock, levels)) };
+        // A clock's levels are the frequencies at which it can run, and `current` is the index of the present one.
         let levels = optional_or_status(levels, NO_VALUE.0)?;
         Ok(levels.and_then(|levels| current_frequency(&levels.frequency, levels.num_supported, levels.current)))
     }
@@ -215,6 +221,7 @@ impl MetricSource for Processor {
 
     fn processes(&self) -> Reading<Vec<Process>> {
         let too_short = amdsmi_status_t::AMDSMI_STATUS_OUT_OF_RESOURCES;
+        // `read_list` calls the closure with ever larger buffers, for as long as it fails with `too_short`.
         let infos = source::read_list(too_short.0, |infos, length| {
             // SAFETY: the handle is valid, and `infos` has `length` items with the layout of this soname.
             after_process_cache_expires(|| unsafe {

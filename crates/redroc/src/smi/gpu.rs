@@ -1,4 +1,4 @@
-//! One GPU's metrics, in the same units from either library.
+//! One GPU's metrics, in the same units from either of AMD's monitoring libraries, AMD SMI and ROCm SMI.
 //!
 //! Each method of [`Gpu`] takes the libraries' lock and asks the GPU's [`MetricSource`]. It then converts the units,
 //! and turns the values that stand for "not measured" into `None`.
@@ -195,6 +195,7 @@ impl Gpu {
     /// If the library [fails to read](Self#errors) the limit.
     pub fn power_limit_watts(&self) -> Result<Option<f64>> {
         let microwatts = self.read("power limit", |source| source.power_limit_microwatts())?;
+        // A limit of zero stands for no value.
         Ok(microwatts.filter(|&limit| limit != 0).map(|limit| limit as f64 / 1e6))
     }
 

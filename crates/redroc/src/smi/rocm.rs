@@ -4,6 +4,10 @@
 //! supported. ROCm 6 changed the struct for clocks and the function for power, so those two metrics have a form for
 //! each.
 //!
+//! A `Reading` is `Ok(None)` if the card lacks the metric. `optional` turns an `Unsupported` error into that, and
+//! `optional_or_status` does the same for one more status. `read_list` calls its closure with ever larger buffers, for
+//! as long as that fails with `TOO_SHORT`. SMI stands for System Management Interface.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `get!` also returns what the function writes
 //! through the argument between the bars.
 
@@ -191,6 +195,7 @@ impl MetricSource for Device {
             // SAFETY: the index is valid.
             unsafe { get!(|power| rocm_smi::rsmi_dev_power_ave_get(self.index, FIRST_SENSOR, power)) }
         } else {
+            // This says whether the figure is an average or momentary. Either is accepted, so it is not read.
             let mut kind = RSMI_POWER_TYPE::default();
             // SAFETY: the index is valid, and `kind` is a place for the second result.
             unsafe { get!(|power| rocm_smi::rsmi_dev_power_get(self.index, power, &raw mut kind)) }

@@ -9,6 +9,9 @@
 //! one, and lets none begin. It also starts each error with the method's name.
 //!
 //! `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back.
+//!
+//! The `raw` functions call rocSOLVER on a whole batch, and `.raw()` gives a matrix as the pointer and strides that
+//! they take. They write their results through those pointers, so an output need not be declared `mut`.
 
 use std::collections::BTreeSet;
 
@@ -55,6 +58,8 @@ impl RocSolver {
     pub fn bidiagonal<T: Scalar>(&self, a: Matrix<T>) -> Result<Bidiagonal<T>> {
         self.stream().routine("bidiagonal", || {
             let mut reduced = self.working_copy(a)?;
+            // rocSOLVER squares elements without scaling them. So each very large or small member is divided by a power
+            // of two, which `scaling` remembers. This also refuses NaNs and infinities.
             let scaling = self.scale_into_range(&mut reduced, SAFE_MEAN_MAGNITUDES)?;
             let (m, n) = reduced.size();
             let k = m.min(n);
@@ -84,6 +89,7 @@ impl RocSolver {
                 self.set_member(&mut tau_q, member, &single_tau_q)?;
                 self.set_member(&mut tau_p, member, &single_tau_p)?;
 
+                // `beside` is the block whose main diagonal is B's second diagonal.
                 let beside = single.raw().beside_diagonal(bidiagonal_fill((m, n)));
                 self.set_member(&mut diagonal, member, &self.real_diagonal(&single.raw())?)?;
                 self.set_member(&mut off_diagonal, member, &self.real_diagonal(&beside)?)?;
@@ -104,6 +110,7 @@ impl RocSolver {
 
     /// The [unreliable](Self::unreliable_members) members of a batch that rocSOLVER has reduced to bidiagonal form.
     pub(super) fn unreliable_bidiagonals<T: Scalar>(&self, reduced: &OwnedMatrix<T>) -> Result<BTreeSet<usize>> {
+        // Each element of B is the norm that one reflector computed, so both diagonals are checked for the safe range.
         let mut unreliable = self.unreliable_members(&reduced.raw())?;
         unreliable.extend(self.unreliable_members(&reduced.raw().beside_diagonal(bidiagonal_fill(reduced.size())))?);
         Ok(unreliable)
@@ -141,6 +148,7 @@ impl<T: Scalar> Bidiagonal<T> {
     pub fn q(&self) -> Result<OwnedMatrix<T>> {
         let (m, n) = self.reflectors.size();
         self.solver.stream().routine("q", || {
+            // `ungbr` overwrites a copy of the reflectors with Q. Its last size is the other dimension of A.
             let q = self.solver.resized(&self.reflectors.raw(), (m, m.min(n)))?;
             let storage = rocblas_storev::rocblas_column_wise;
             // SAFETY: `q` is new, and holds the reflectors from the left of an m×n matrix.

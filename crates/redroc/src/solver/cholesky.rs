@@ -19,6 +19,9 @@
 //! none begin. It also starts each error with the method's name.
 //!
 //! `__widen` converts any element type to `Complex64`, for arithmetic on the host.
+//!
+//! The `raw` functions call rocSOLVER or rocBLAS on a whole batch, and write through the pointers that `.raw()` gives.
+//! `info` holds LAPACK's status codes, in which zero means success.
 
 use std::ops::Range;
 
@@ -77,6 +80,7 @@ impl RocSolver {
             let n = a.order()?;
             let batch = a.batch();
             let uplo = raw::fill(fill);
+            // `b` must have n rows and as many members as `a`. `None` allows any number of columns.
             let b = a.matching_operand("b", b.as_matrix(), Some(n), None)?;
             self.require_finite(&a)?;
             if b.is_empty() {
@@ -87,6 +91,7 @@ impl RocSolver {
             for members in successful_ranges(&failures, batch) {
                 let a = a.raw().members(members.clone());
                 let b = b.members(members);
+                // `potrs` solves with the factor, in place. `with_col_major` passes a row-major `b` through a copy.
                 // SAFETY: both have these members, and `b` is writable and was matched to the n×n factor.
                 unsafe { self.with_col_major(&b, |b| raw::potrs(self, uplo, n, b.cols, &a, b)) }?;
             }
@@ -113,6 +118,7 @@ impl RocSolver {
         let diagonals = self.diagonals(&a.raw())?;
         let mut failures = Vec::new();
         for (member, diagonal) in diagonals.chunks(n as usize).enumerate() {
+            // This member's code for each diagonal block.
             let block_codes = codes[member..].iter().copied().step_by(batch);
             if let Some(pivot) = first_bad_pivot(block_codes, diagonal) {
                 failures.push(Failure::at_pivot(member, pivot));
@@ -151,7 +157,8 @@ impl RocSolver {
         let a22 = a.block(middle..end, middle..end);
         let adjoint = raw::adjoint::<T>();
         let diagonal = Diagonal::NonUnit.raw();
-        // The panel is A₂₁, or A₁₂ in an upper triangle.
+        // The panel is A₂₁, or A₁₂ in an upper triangle. `side` is where `trsm` applies the inverse of the first
+        // factor, and `op` says whether `herk` subtracts panel·panelᴴ or panelᴴ·panel.
         let (side, op, panel) = match fill {
             Fill::Lower => (rocblas_side::rocblas_side_right, raw::NO_TRANSPOSE, a.block(middle..end, start..middle)),
             Fill::Upper => (rocblas_side::rocblas_side_left, adjoint, a.block(start..middle, middle..end)),

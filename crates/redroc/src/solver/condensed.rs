@@ -31,6 +31,7 @@ impl<T: Scalar> CondensedForm<T> {
     /// Takes the diagonal of a `reduced` matrix and the diagonal beside it on the side `fill`, and scales both so that
     /// the largest element is about 2^`target_exponent`.
     pub fn new(solver: &RocSolver, reduced: &RawMatrix<T>, fill: Fill, target_exponent: i32) -> Result<Self> {
+        // The reduction leaves both diagonals real, even in a complex matrix, so only the real parts are kept.
         let read_diagonal = |block: &RawMatrix<T>| -> Result<Vec<f64>> {
             Ok(solver.diagonals(block)?.into_iter().map(|element: T| element.__widen().re).collect())
         };

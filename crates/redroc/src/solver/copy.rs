@@ -7,6 +7,10 @@
 //! No kernel of this crate is needed. A copy is `hipMemcpyAsync` where the layouts match, and otherwise rocBLAS's
 //! `geam` as C ← 1·op(A) + 0·op(A).
 //!
+//! A `RawMatrix` is a batch as the C functions take it: a pointer, sizes, a leading dimension `ld` and a stride. Those
+//! functions read memory by columns, so a row-major matrix has `form.transposed` set, and its *stored* rows and columns
+//! are swapped. The `raw` functions call rocBLAS on a whole batch, and do nothing if an operand is empty.
+//!
 //! `call!` calls a C function and turns its status into a `Result`.
 
 use redroc_sys::hip::hipMemcpyKind;
@@ -43,6 +47,8 @@ impl RocSolver {
         if same_shape && is_packed(from) && is_packed(to) {
             let kind = hipMemcpyKind::hipMemcpyDefault;
             let stream = self.stream().as_raw();
+            // `run_in_chunks` locks the stream, and calls the closure for runs of `count` members that start at
+            // `first`.
             return self.run_in_chunks(&[from.batch_operand(), to.batch_operand()], |_, first, count| {
                 let bytes = rows as usize * cols as usize * count as usize * size_of::<T>();
                 // SAFETY: these members fill that many bytes on both sides.
@@ -50,6 +56,7 @@ impl RocSolver {
             });
         }
 
+        // `geam` takes the sizes of the stored `to`, and transposes `from` if the two are stored in different orders.
         let op = if from.form.transposed == to.form.transposed { raw::NO_TRANSPOSE } else { raw::TRANSPOSE };
         let (m, n) = to.form.swap_if_transposed(rows, cols);
         // SAFETY: the block lies within both matrices.

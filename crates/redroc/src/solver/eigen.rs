@@ -13,6 +13,9 @@
 //!
 //! `eigen` and `eigenvalues` run inside `routine`, which fails during a graph capture, keeps one from beginning between
 //! the steps, and starts each error with the method's name.
+//!
+//! The `raw` functions call rocSOLVER on a whole batch, and write through the pointers that `.raw()` gives. `info`
+//! holds LAPACK's status code for each member. `tau` holds the scalars of the Householder reflectors that make up Q.
 
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
@@ -89,11 +92,14 @@ impl RocSolver {
         self.stream().routine("eigen", || {
             let mut vectors = self.triangle_working_copy(a, fill)?;
             let n = vectors.order()?;
+            // rocSOLVER squares elements without scaling them. So each very large or small member is divided by a power
+            // of two, and `scaling.undo` multiplies its eigenvalues back. This also refuses NaNs and infinities.
             let scaling = self.scale_into_range(&mut vectors, safe_mean_magnitudes(method, n))?;
             if vectors.buffer().is_empty() {
                 return Ok(Eigen { values: self.stream().alloc_zeros(0)?, vectors });
             }
 
+            // `vectors` still holds A. The probe records A times its test vectors before the driver overwrites A.
             let probe = Probe::hermitian(self, &vectors, fill)?;
             let with_vectors = rocblas_evect::rocblas_evect_original;
             let (mut values, mut unreliable) = self.run_eigen_driver(&mut vectors, fill, method, with_vectors)?;
@@ -158,6 +164,7 @@ impl RocSolver {
     ) -> Result<(OwnedMatrix<T::Real>, BTreeSet<usize>)> {
         let n = a.order()?;
         let values = OwnedMatrix::zeros(self.stream(), (n, 1), a.batch())?;
+        // Workspace for the driver.
         let off_diagonal = OwnedMatrix::zeros(self.stream(), (n, 1), a.batch())?;
         let info = self.new_info(a)?;
         let driver = match method {
@@ -186,6 +193,8 @@ impl RocSolver {
 
     /// The eigenvalues of a single matrix that is given by its lower triangle, or `None` if the iteration fails.
     fn fallback_eigenvalues<T: Scalar>(&self, mut a: OwnedMatrix<T>) -> Result<Option<OwnedMatrix<T::Real>>> {
+        // The reflectors' scalars are discarded, since Q is needed only for eigenvectors. `sterf` then finds the
+        // values.
         self.reduce_to_tridiagonal(&mut a)?;
         let form = CondensedForm::new(self, &a.raw(), Fill::Lower, QR_ITERATION_EXPONENT)?;
         let info = self.new_info(&a)?;
@@ -239,6 +248,7 @@ impl RocSolver {
 
         let vectors = self.identity((n, n), 1)?;
         let info = self.new_info(reduced)?;
+        // `stedc` is divide and conquer, and `steqr` is QR iteration. Each writes the eigenvectors of T to `vectors`.
         let iterate = if divides { raw::stedc::<T> } else { raw::steqr::<T> };
         let job = rocblas_evect::rocblas_evect_tridiagonal;
         // SAFETY: the operands are all new, with the sizes that go with an n×n matrix.
@@ -248,6 +258,7 @@ impl RocSolver {
         let reflectors = reduced.raw().beside_diagonal(Fill::Lower);
         let lower_rows = vectors.raw().block(1..n, 0..n);
         let left = rocblas_side::rocblas_side_left;
+        // `unmqr` multiplies by Q, given as reflectors, without forming it.
         // SAFETY: the n − 1 reflectors and `lower_rows` both have n − 1 rows. `lower_rows` is new. rocSOLVER changes
         // the reflectors and restores them, under the stream's lock.
         unsafe { raw::unmqr(self, left, raw::NO_TRANSPOSE, n - 1, n, n - 1, &reflectors, &tau.raw(), &lower_rows) }?;

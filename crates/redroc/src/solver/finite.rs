@@ -54,6 +54,7 @@ impl RocSolver {
     /// Whether the magnitudes of all elements have a finite sum.
     fn has_finite_sum<T: Scalar>(&self, a: &OwnedMatrix<T>) -> Result<bool> {
         // One sum over the whole buffer is quicker than one for each member, if rocBLAS can count that far.
+        // `summed` views the whole buffer as one matrix of a single column.
         let summed = match i32::try_from(a.buffer().len()) {
             Ok(len) => RawMatrix { rows: len, cols: 1, ld: len, batch: 1, stride: 0, ..a.raw() },
             Err(_) => a.raw(),

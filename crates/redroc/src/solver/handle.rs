@@ -5,6 +5,9 @@
 //! matrices of a batch) and blocks by pointer arithmetic. They check nothing: each `unsafe` call that uses the result
 //! says why it is in bounds.
 //!
+//! A `RawMatrix` is a batch as the C functions take it: a pointer, sizes, a leading dimension `ld` and a stride between
+//! members. Its `span` is the buffer's memory, which a call lists so that it runs after other streams' work there.
+//!
 //! `call!` calls a C function and turns its status into a `Result`.
 
 use std::ops::Range;
@@ -114,6 +117,7 @@ impl RocSolver {
         operands: &[BatchOperand],
         mut call: impl FnMut(rocblas_handle, usize, i32) -> Result<()>,
     ) -> Result<()> {
+        // The operands all have the same number of members, except that an empty one has none, which skips the call.
         let members = operands.iter().map(|operand| operand.members).min().unwrap_or(0);
         // Some kernels compute a member's offset in 32 bits, so a chunk must not span more than that.
         // The fold starts from 1, so that the division below is never by zero.

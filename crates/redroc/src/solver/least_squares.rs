@@ -7,6 +7,9 @@
 //!
 //! `routine` runs the steps of the solve with no graph capture under way: it fails during one, and lets none begin. It
 //! also starts each error with the method's name.
+//!
+//! The `raw` functions call rocSOLVER on a whole batch, and write through the pointers that `.raw()` gives. `info`
+//! holds LAPACK's status code for each member.
 
 use super::failure::Cause;
 use super::scaling::{SAFE_MEAN_MAGNITUDES, Scaling};
@@ -31,11 +34,16 @@ impl RocSolver {
         self.stream().routine("least_squares", || {
             let mut factors = self.working_copy(a)?;
             let (m, n) = factors.size();
+            // `b` must have m rows and as many members as `a`. `None` allows any number of columns.
             let b = factors.matching_operand("b", b, Some(m), None)?;
+            // rocSOLVER squares elements without scaling them. So each very large or small member is divided by a power
+            // of two, which `scaling` remembers. This also refuses NaNs and infinities.
             let mut scaling = self.scale_into_range(&mut factors, SAFE_MEAN_MAGNITUDES)?;
 
             // `gels` overwrites B, which has m rows, with X, which has n.
             let mut b_then_x = self.resized(&b, (m.max(n), b.cols))?;
+            // For a scaled member, each column of B gets a power of two too. `restore` takes both factors out of X
+            // again.
             let solution_scaling = self.scale_right_hand_sides(&mut b_then_x, &scaling)?;
             let info = self.new_info(&factors)?;
             // SAFETY: the operands are all new, and `b_then_x` has room for B and for X.
@@ -81,6 +89,7 @@ impl RocSolver {
         let tall = if is_wide { self.adjoint(&a)? } else { a };
         let qr = self.fallback_qr(tall, scaling)?;
 
+        // For a wide A, the factors are those of Aᴴ = QR, and the X of least norm is QR⁻ᴴB. Otherwise X is R⁻¹QᴴB.
         let solution = if is_wide { qr.solve_underdetermined(b)? } else { qr.solve_overdetermined(b)? };
         let failures = qr.rank_failures(b, &solution)?;
         Ok((solution, failures))

@@ -6,6 +6,10 @@
 //!
 //! `routine` runs the steps of a factorisation, solve or inversion with no graph capture under way: it fails during
 //! one, and lets none begin. It also starts each error with the method's name.
+//!
+//! The `raw` functions call rocSOLVER on a whole batch, and write through the pointers that `.raw()` gives.
+//! `matching_operand("b", b, Some(n), None)` checks that `b` has n rows, any number of columns, and as many members as
+//! A. `with_col_major` runs its closure on `b` itself, or on a column-major copy that it then writes back.
 
 use redroc_sys::rocblas::rocblas_operation;
 
@@ -42,6 +46,7 @@ impl RocSolver {
     pub fn lu<T: Scalar>(&self, a: Matrix<T>) -> Result<Lu<T>> {
         self.stream().routine("lu", || {
             let (mut lu, mut info) = self.prepare_lu(self.working_copy(a)?)?;
+            // This is `getrf`, with padding or one member at a time where an older rocSOLVER's kernel has a race.
             // SAFETY: `prepare_lu` sized the pivots and `info` for these factors.
             unsafe { self.factor_with_pivots(&mut lu.factors, &mut lu.pivots, &mut info) }?;
             let (cause, failures) = self.lu_failures(&lu.factors, &info, Cause::Singular)?;

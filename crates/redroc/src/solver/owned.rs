@@ -107,6 +107,7 @@ impl<T: Pod> OwnedMatrix<T> {
         let view = self.buffer.as_view();
         let (rows, cols) = self.size();
         let form = Form::of(Order::ColMajor);
+        // rocBLAS needs a leading dimension of at least 1, even for a matrix without rows.
         let ld = rows.max(1);
         let stride = self.member_len() as i64;
         RawMatrix { span: view.span(), data: view.raw(), rows, cols, ld, form, batch: self.batch, stride }

@@ -52,6 +52,7 @@ impl RocSolver {
         }
         let (m, n) = a.size();
         let has_wave64 = self.stream().context().properties().warp_size == WAVE64 as u32;
+        // With 64 lanes to a wave and at most 64 rows, a workgroup has at most 64 threads, so no two waves can race.
         let workgroup_is_one_wave = has_wave64 && m <= WAVE64;
         // In a batch of one, the matrix is safe if its rows fit in one wave, or if it is not wider than tall, since
         // rocSOLVER then uses another kernel.
@@ -60,6 +61,7 @@ impl RocSolver {
         if workgroup_is_one_wave || (a.batch() == 1 && is_safe_alone) {
             Route::Direct
         } else if n <= m && m <= WAVE32 {
+            // Each member fits in one wave, but could straddle two when several share a workgroup.
             Route::PadRows
         } else {
             Route::OneByOne

@@ -16,6 +16,8 @@
 //! member (the first matrix of the batch), then as many for the next, and so on.
 //!
 //! `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back.
+//!
+//! A *full basis* means that U and V are square. ε is the machine epsilon of the element type.
 
 use std::collections::BTreeSet;
 
@@ -51,6 +53,7 @@ fn test_vectors<T: Scalar>(rows: i32, batch: usize) -> Vec<T> {
     let element = |index: u64| {
         // The fractional parts of the squares times an irrational number are spread evenly from 0 to 1.
         let fraction = index.wrapping_pow(2).wrapping_mul(GOLDEN_RATIO_FRACTION) as f64 / u64::MAX as f64;
+        // Moves the lower half of the range to between −1 and −½, so that no element is near zero.
         let value = if fraction < 0.5 { fraction - 1.0 } else { fraction };
         T::__narrow(value.into())
     };
@@ -158,6 +161,7 @@ impl<'a, T: Scalar> Probe<'a, T> {
 
     /// The members for which QᴴQX is not X, where the columns of Q are the `vectors` of `factor`.
     fn not_orthonormal(&self, factor: &OwnedMatrix<T>, vectors: Vectors, tolerance: f64) -> Result<BTreeSet<usize>> {
+        // The number of vectors, and the operations that turn `factor` into Q and into Qᴴ.
         let (count, to_q, to_qh) = match vectors {
             Vectors::Columns => (factor.cols(), raw::NO_TRANSPOSE, raw::adjoint::<T>()),
             Vectors::Rows => (factor.rows(), raw::adjoint::<T>(), raw::NO_TRANSPOSE),

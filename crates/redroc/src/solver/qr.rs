@@ -12,6 +12,10 @@
 //! one from beginning between the steps, and starts each error with the method's name.
 //!
 //! `__widen` converts any element type to `Complex64`, for arithmetic on the host.
+//!
+//! The `raw` functions call rocSOLVER or rocBLAS on a whole batch, and write through the pointers that `.raw()` gives.
+//! `matching_operand` checks that an argument has as many members as A, and the rows and columns that are given as
+//! `Some`. A *pivot* here is a diagonal element of R.
 
 use std::collections::BTreeSet;
 
@@ -58,6 +62,8 @@ impl RocSolver {
     pub fn qr<T: Scalar>(&self, a: Matrix<T>) -> Result<Qr<T>> {
         self.stream().routine("qr", || {
             let mut factors = self.working_copy(a)?;
+            // rocSOLVER squares elements without scaling them. So each very large or small member is divided by a power
+            // of two, which `scaling` remembers. This also refuses NaNs and infinities.
             let mut scaling = self.scale_into_range(&mut factors, SAFE_MEAN_MAGNITUDES)?;
             let mut tau = self.run_geqrf(&mut factors)?;
             // rocSOLVER divides by τ when it applies the reflectors, so each zero becomes a tiny number.
@@ -147,6 +153,7 @@ impl<T: Scalar> Qr<T> {
             let m = factors.rows();
             let k = tau.rows();
             let cols = if basis == Basis::Full { m } else { k };
+            // An empty A has no reflectors, and the product of none is the identity.
             if k == 0 {
                 return solver.identity((m, cols), factors.batch());
             }
@@ -252,6 +259,8 @@ impl<T: Scalar> Qr<T> {
     /// many members.
     pub(super) fn solve_overdetermined(&self, b: &RawMatrix<T>) -> Result<OwnedMatrix<T>> {
         let (m, n) = self.factors.size();
+        // `x` starts as a copy of B. Where A was scaled, its columns are scaled too, and `restore` undoes both at the
+        // end.
         let mut x = self.solver.resized(b, (m, b.cols))?;
         let solution_scaling = self.solver.scale_right_hand_sides(&mut x, &self.scaling)?;
         self.reflect(Side::Left, raw::adjoint::<T>(), x.as_matrix_mut())?;
@@ -262,6 +271,7 @@ impl<T: Scalar> Qr<T> {
     /// The X of least norm with AᴴX = B, which is QR⁻ᴴB. A must not be wider than tall, so Aᴴ is the wide matrix. `b`
     /// must have as many members.
     pub(super) fn solve_underdetermined(&self, b: &RawMatrix<T>) -> Result<OwnedMatrix<T>> {
+        // `x` starts as B, padded with zeros from n rows to m, which is the size that Q applies to.
         let mut x = self.solver.resized(b, (self.factors.rows(), b.cols))?;
         let solution_scaling = self.solver.scale_right_hand_sides(&mut x, &self.scaling)?;
         self.divide_by_r(raw::adjoint::<T>(), &mut x)?;
@@ -296,6 +306,7 @@ impl<T: Scalar> Qr<T> {
         let reflect = |c: &RawMatrix<T>| unsafe {
             raw::unmqr(solver, side, op, c.rows, c.cols, k, &factors.raw(), &tau.raw(), c)
         };
+        // `with_col_major` passes a row-major `c` through a column-major copy, and writes that back.
         // SAFETY: `c` is writable.
         unsafe { solver.with_col_major(&c, reflect) }
     }

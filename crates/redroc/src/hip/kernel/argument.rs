@@ -88,6 +88,8 @@ macro_rules! buffer_arguments {
 
 buffer_arguments! {
     &'a HipSlice<T>, &'a mut HipSlice<T>, &'a HipHostSlice<T>, &'a mut HipHostSlice<T> => |whole| {
+        // An owned buffer starts at its block's address. That field outlives the temporary view, so HIP can be given a
+        // pointer to it.
         let block = whole.as_view().span.block;
         pointer(&block.address, Some(block))
     };

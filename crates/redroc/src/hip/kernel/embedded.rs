@@ -138,6 +138,7 @@ impl<'a> Buffers<'a> {
     #[inline]
     pub fn add<T: Pod>(&mut self, view: HipView<'a, T>) -> *mut T {
         self.0.push(view.span.block);
+        // An empty buffer may have the address 0, which a Rust slice must not have.
         if view.span.bytes == 0 { std::ptr::dangling_mut() } else { DeviceAddress(view.span.address).as_ptr() }
     }
 }
@@ -183,6 +184,8 @@ impl Kernel {
     #[cold]
     fn load(&self, context: &Arc<HipContext>) -> Result<HipFunction> {
         let Signature { symbol, layout, is_safe, code, .. } = self.signature;
+        // The crate is compiled twice, for the host and for the GPU, and each build makes a digest of the signature. If
+        // the two differ, the kernel would misread its argument block.
         if !code().layouts.contains(&(symbol, layout)) {
             let message = "the GPU's build lacks it, or lays its parameters out otherwise. It must be in its \
                            crate's library, with no `cfg` on it or its parameters, and no `#[repr(u128)]` among them";
@@ -268,13 +271,16 @@ impl Kernel {
             return Ok(());
         }
 
-        // The module is never unloaded, so the stream need not hold it.
+        // `queue` is the stream's lock, which is kept until the launch is enqueued. Other launches also have the stream
+        // keep their module loaded, but this module is never unloaded.
         let mut queue = stream.claim(buffers)?;
         let header = Header {
             status_address: stream.status_address(&mut queue)?.0 as u64,
             fault_number: self.fault_number(),
             shared_bytes: config.shared_mem_bytes,
         };
+        // HIP takes an array of pointers to the arguments. HIP 5.7 may read one pointer more than the kernel has
+        // arguments, and `spare_argument` supplies that one.
         let mut values = [argument_block, super::launch::spare_argument(&config)];
         // SAFETY: the block has room for the header, and is the kernel's one argument. The shape
         // is checked and the buffers are claimed.

@@ -150,6 +150,7 @@ impl<'a> LaunchArgs<'a> {
         queue.hold(function.module());
 
         let added_count = self.values.len();
+        // Declared out here so that it lives until HIP has read it.
         let mut fault_argument: [u64; 2];
         if let Some(fault) = fault {
             let number = fault.number();

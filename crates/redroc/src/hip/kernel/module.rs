@@ -4,6 +4,9 @@
 //! Everything that needs a module holds an `Arc` of it: its functions, the buffers over its variables, and the streams
 //! and graphs that have its launches. So running code is never unloaded.
 //!
+//! A *name expression* is a kernel's or variable's name in C++, such as `sum<float>`, that was given to the compiler.
+//! The code object maps it to the mangled symbol, its *lowered name*.
+//!
 //! `get!` calls a C function of ROCm, checks its status, and returns what the function writes through the pointer that
 //! is named between the bars.
 
@@ -152,6 +155,7 @@ impl HipContext {
                 format!("the code is for {arch}, but GPU {} is {gpu}; compile it for this GPU", self.ordinal());
             return Err(Error::new(ErrorKind::InvalidCode, message));
         }
+        // `with_retry` makes this GPU current. If memory runs short, it empties the allocator's cache and loads again.
         // SAFETY: the file's tables were checked to lie within its bytes, which the module keeps.
         let raw = self.with_retry(|| unsafe { get!(|raw| hip::hipModuleLoadData(raw, code.bytes.as_ptr().cast())) })?;
         Ok(Arc::new(HipModule {
@@ -233,6 +237,7 @@ impl HipModule {
             return Err(Error::invalid(format!("the variable `{name}` already has a buffer; use or drop that one")));
         };
 
+        // The buffer owns `borrow`, and drops it when the buffer is gone and its work is done.
         // SAFETY: the variable has this many bytes for as long as its module lives.
         let untyped = unsafe { HipSlice::<u8>::from_raw(&self.context.default_stream(), start, bytes, borrow) };
         untyped.into_reinterpreted().map_err(|error| error.prefixed(format_args!("the variable `{name}`")))
@@ -259,6 +264,7 @@ impl HipModule {
         // SAFETY: the module is live, the name is a C string, and the rest are places for results.
         let pointer =
             unsafe { get!(|pointer| hip::hipModuleGetGlobal(pointer, &mut bytes, self.as_raw(), symbol.as_ptr())) };
+        // A missing variable is reported here, so it must not linger as HIP's last error for other code to find.
         let pointer = pointer
             .inspect_err(|_| forget_last_error())
             .map_err(|error| error.prefixed(format_args!("cannot find the variable `{name}`")))?;

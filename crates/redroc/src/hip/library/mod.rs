@@ -91,6 +91,7 @@ impl HipStream {
                 handle = None;
                 Ok(())
             });
+            // The handle is still here if the closure did not run, as during a capture.
             if let Some(handle) = handle
                 && let Ok(mut queue) = stream.lock()
             {
@@ -156,6 +157,7 @@ impl HipStream {
             self.context().leave_room_periodically();
         }
 
+        // `queue` is the stream's lock. It is kept until `call` has returned.
         let mut queue = self.claim(&blocks)?;
         queue.refuse_in_capture(LIBRARY_CALL)?;
         queue.hold(owner);

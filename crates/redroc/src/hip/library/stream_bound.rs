@@ -3,6 +3,9 @@
 //! The libraries' handles are not safe to use from two threads at once, and their enqueued work needs them. A
 //! [`StreamBound`] handle is used only under its stream's lock, and the stream holds an `Arc` of it until that work is
 //! done.
+//!
+//! `submit` runs a library call with the stream locked, after the earlier work on the buffers whose `Span`s (ranges of
+//! bytes) it is given. It fails during a *capture*, when the stream's work is being recorded into a graph.
 
 use std::mem::ManuallyDrop;
 use std::sync::Arc;
@@ -71,6 +74,8 @@ impl<S: Send + Sync> Clone for StreamBound<S> {
 
 impl<S: Send + Sync> Drop for StreamBound<S> {
     fn drop(&mut self) {
+        // The state's destructor may free memory on the stream, which a capture would record. `retire` drops this
+        // reference at once, or else has the stream keep it until after the capture.
         // SAFETY: the field is not used again.
         self.stream.retire(unsafe { ManuallyDrop::take(&mut self.state) });
     }

@@ -1,4 +1,9 @@
 //! The record of the ranks that a thread holds, as debug builds keep it. `unchecked` stands in for it in others.
+//!
+//! A lock's `Rank` is its place in the one order in which all locks are taken. A thread may wait for a lock only if its
+//! rank is above every rank that the thread holds. `SameRank` says how a lock is being taken, and so whether it may
+//! join others of the highest held rank: as a recursive read among recursive reads, or as `Below(its address)` after
+//! locks at lower addresses.
 
 use std::cell::RefCell;
 
@@ -37,6 +42,7 @@ impl Checker {
     #[track_caller]
     pub fn check(&self, same_rank: SameRank) {
         let rank = self.rank;
+        // The highest held rank that is not below this lock's. If there is none, the order is kept.
         let Some(held) = HELD.with_borrow(|record| record[rank as usize..].iter().rev().find_map(|held| *held)) else {
             return;
         };

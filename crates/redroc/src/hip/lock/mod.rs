@@ -92,6 +92,7 @@ impl<T> Mutex<T> {
     /// Takes the lock if it is free. That never waits, so it is allowed in any order.
     #[inline]
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
+        // The order is not checked, but the lock is recorded, since it restricts what the thread may wait for next.
         let inner = self.inner.try_lock()?;
         Some(Guard { inner, _hold: self.checker.record(SameRank::Forbidden) })
     }

@@ -1,4 +1,9 @@
 //! What the check of ranks allows and refuses. No GPU is needed.
+//!
+//! A thread may wait for a lock only if its rank is above all that the thread holds; otherwise a debug build panics.
+//! The ranks used here rise in this order: `OpenContext`, `CaptureCount`, `StreamCapture`, `StreamQueue`,
+//! `AllocatorCache`. The thread's *record* is its list of held ranks. `drop(x.lock())` takes a lock only to run the
+//! check.
 
 use super::{Mutex, Rank, RwLock, with_empty_record};
 
@@ -40,6 +45,7 @@ fn two_locks_of_one_rank_are_caught() {
 #[test]
 fn locks_of_one_rank_may_be_taken_at_rising_addresses() {
     let queues = [queue(), queue(), queue()];
+    // An array's elements have rising addresses. The second round shows that releasing them cleared the record.
     for _ in 0..2 {
         drop(queues.each_ref().map(Mutex::lock_in_address_order));
     }
@@ -58,6 +64,7 @@ fn falling_addresses_are_caught() {
 fn a_rank_is_held_until_its_last_lock_is_released() {
     let queues = [queue(), queue()];
     let [first, _second] = queues.each_ref().map(Mutex::lock_in_address_order);
+    // `_second` is still held, so the rank stays in the record, and a plain `lock` of that rank is refused.
     drop(first);
     drop(queues[0].lock());
 }
@@ -112,6 +119,7 @@ fn an_unrecorded_read_is_itself_checked() {
 fn an_empty_record_lasts_only_for_its_body() {
     let cache = cache();
     let _held = cache.lock();
+    // Inside the body the cache's lock is forgotten, so a low rank passes. Afterwards it counts again.
     with_empty_record(|| drop(Mutex::new(Rank::OpenContext, ()).lock()));
     drop(queue().lock());
 }
@@ -124,5 +132,7 @@ fn code_that_runs_inside_a_call_into_rocm_may_take_any_lock() {
         drop(queue().lock());
         Ok(redroc_sys::hip::hipError_t::hipSuccess)
     };
+    // Every call into ROCm goes through `check_once`, which empties the record. The closure stands for a call in which
+    // ROCm exits, and so runs the thread's destructors.
     crate::hip::call::check_once("a call that exits", call).unwrap();
 }

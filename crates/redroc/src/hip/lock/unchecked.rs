@@ -1,4 +1,7 @@
 //! Stands in for `checked` in release builds, with types that have no size and functions that do nothing.
+//!
+//! `checked` records which locks each thread holds, and panics if one is taken out of the order of `Rank`. There, a
+//! `Checker` is the part of a lock that knows its rank, and a `Hold` is a held lock's entry in the record.
 
 use super::{Rank, SameRank};
 
@@ -30,6 +33,7 @@ pub(in crate::hip) fn with_empty_record<R>(body: impl FnOnce() -> R) -> R {
     body()
 }
 
+// Fails to compile if the ranks make a lock or a guard any larger in a release build.
 const _: () = {
     assert!(size_of::<super::Mutex<u8>>() == size_of::<parking_lot::Mutex<u8>>());
     assert!(size_of::<super::MutexGuard<u8>>() == size_of::<parking_lot::MutexGuard<u8>>());

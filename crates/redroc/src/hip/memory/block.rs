@@ -107,12 +107,16 @@ impl Drop for Block {
     fn drop(&mut self) {
         let address = self.address;
         let stream = self.last_stream.get();
+        // `now_or_later` runs its closure at once, or on another thread if this one is inside a stream callback, where
+        // HIP cannot be called.
         match std::mem::replace(&mut self.origin, Origin::Unowned) {
             Origin::Unowned => {}
             // Another thread may have held the cache's lock at the fork, and would never release it here. The block is
             // leaked.
             Origin::Allocator(_) if is_forked_child() => {}
+            // This need not wait: the cache remembers the stream, and orders the memory's next user after it.
             Origin::Allocator(allocation) => allocation.give_back(stream),
+            // `free` waits for the listed stream, and then calls `hipFree`.
             Origin::Managed => release::now_or_later(move || Heap::Device.free(address, [&*stream])),
             Origin::Pool(pool) => release::now_or_later(move || pool.free(address, &stream)),
             Origin::Foreign(owner) => release::now_or_later(move || {

@@ -59,6 +59,7 @@ impl HipStream {
     /// As for [`alloc_zeros`](Self::alloc_zeros).
     pub fn clone_dtod<T: Pod>(self: &Arc<Self>, src: &impl DevicePtr<T>) -> Result<HipSlice<T>> {
         let dst = self.uninitialised(src.as_view().len())?;
+        // During a graph capture the copy is only recorded, so `initialise` then also zeroes the new buffer at once.
         self.initialise(dst, |dst| self.memcpy_dtod(src, dst))
     }
 
@@ -145,6 +146,7 @@ impl HipStream {
         // capture since, this does not wait, and need not: a capture waits for the stream before it begins.
         self.wait_until_idle()?;
         enqueued?;
+        // Reports an earlier kernel's or callback's panic, as `synchronize` would.
         self.take_failure()
     }
 

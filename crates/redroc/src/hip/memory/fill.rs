@@ -68,6 +68,8 @@ impl HipStream {
     /// than the width or the rectangle does not fit in the buffer.
     pub fn fill_2d<T: Pod>(self: &Arc<Self>, dst: &mut impl DevicePtrMut<T>, rows: Rows, value: T) -> Result<()> {
         let dst = dst.as_view();
+        // This checks the bounds. `width` and `pitch` are in bytes from here on, and an empty rectangle has a width of
+        // 0.
         let Rows { width, height, pitch } = rows.in_bytes::<T>("fill_2d: `dst`", dst.len())?;
         if width == 0 {
             return Ok(());
@@ -104,6 +106,7 @@ impl HipStream {
             return unsafe { self.memset(dst, &pattern[..width], bytes / width) };
         }
 
+        // Otherwise the first element is written one word at a time, and then doubled along the row.
         let width = usable_widths().next().unwrap_or(1);
         for (index, word) in pattern.chunks(width).enumerate() {
             // SAFETY: this is inside the first element.

@@ -99,6 +99,7 @@ impl HipStream {
             self.memcpy_dtod(src, &mut staging)?;
             self.record_event()
         })?;
+        // The closure runs only once the event `copied` has completed. It owns `staging` until then.
         Ok(Pending::new(copied, move || {
             let mut values = host_vec(staging.len)?;
             // SAFETY: the copy has filled the buffer, and nothing else has it.
@@ -147,6 +148,7 @@ impl<T: Pod> HipHostSlice<T> {
         // The count rises before the wait. A graph's replay reads the count under the stream's lock, which the wait
         // takes too. So either the replay sees this guard and is refused, or the wait covers the replay.
         self.block.host_guards.fetch_add(1, SeqCst);
+        // Made before the wait, so that its destructor lowers the count again if the wait fails.
         let guard = HostRead(self);
         self.block.last_stream.get().synchronize()?;
         Ok(guard)

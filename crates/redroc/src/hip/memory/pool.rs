@@ -42,6 +42,7 @@ impl HipContext {
     /// [common errors](crate::hip#common-errors).
     pub unsafe fn new_pool(self: &Arc<Self>, keep_bytes: usize) -> Result<Arc<HipMemPool>> {
         let properties = hipMemPoolProps {
+            // In a pool's description, "pinned" means memory that does not migrate. `location` puts it on the GPU.
             allocType: hipMemAllocationType::hipMemAllocationTypePinned,
             location: hipMemLocation { type_: hipMemLocationType::hipMemLocationTypeDevice, id: self.ordinal() as i32 },
             ..Default::default()

@@ -128,6 +128,8 @@ impl HipStream {
         let dst = dst.as_view();
         let shape = shape.in_bytes::<T>("memcpy_2d_htod", src.len(), dst.len())?;
         dst.span.block.check_reachable(self.context())?;
+        // `copy_with_host` claims the block, runs the closure, and waits for the stream. It fails during a graph
+        // capture.
         // SAFETY: the rectangle was checked against both sides, and the host's stays borrowed.
         self.copy_with_host(dst.span.block, || unsafe {
             self.copy_rows(dst.span.pointer(), src.as_ptr().cast(), shape)

@@ -4,6 +4,8 @@
 //! length. Streams allocate them from the caching allocator, or they wrap other code's memory. A safe way to get one
 //! always writes its elements first.
 //!
+//! A *capture* records a stream's work into a graph without running it. A *replay* runs that graph.
+//!
 //! `call!` calls a C function of ROCm, and turns its status into a `Result`.
 
 use std::any::Any;

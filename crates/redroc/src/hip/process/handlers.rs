@@ -5,6 +5,10 @@
 //! using. Each library registers some as it loads, so ours is registered again after each load. A library may register
 //! more at any later call, though. So when the main thread exits, ours is registered once more by a thread-local's
 //! destructor, since those run before all exit handlers.
+//!
+//! The flags are these. `IS_EXITING` closes the gate, and `PASSES_CLOSED_GATE` lets one thread through all the same.
+//! `CALLS_INSIDE` counts the calls in progress on all threads, and `OWN_CALLS_INSIDE` those on this thread. Threads
+//! that the gate has refused sleep until `HAS_WAITED_FOR_GPUS` is set. `IS_FORKED_CHILD` makes every call fail.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
@@ -111,6 +115,7 @@ extern "C" fn at_exit(status: c_int, _: *mut c_void) {
     if others_have_left() && own_calls == 0 {
         wait_for_gpus(deadline);
     }
+    // Asked again, since the thread that waits for the GPUs may now be stuck inside a call of its own.
     if !others_have_left() {
         // ROCm's handlers would destroy what another thread is still using.
         exit_without_handlers(status);

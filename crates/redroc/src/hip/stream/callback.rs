@@ -59,6 +59,7 @@ impl HipStream {
         queue.refuse_in_capture("adding a callback")?;
         // The second box gives a thin pointer. On failure it leaks, since HIP may have taken it all the same.
         let guarded = Box::into_raw(Box::new(guarded));
+        // The last argument is HIP's flags, which must be 0.
         // SAFETY: the stream is live, and `run_callback` takes this box.
         unsafe { call!(hip::hipStreamAddCallback(self.as_raw(), Some(run_callback), guarded.cast(), 0)) }
     }

@@ -81,6 +81,7 @@ impl HipStream {
     /// [common errors](crate::hip#common-errors).
     pub fn wait(&self, event: &HipEvent) -> Result<()> {
         self.order_after(event)?;
+        // A kernel's panic in the awaited work must also be reported by this stream's next synchronisation.
         self.inherit_faults(&event.stream, &self.queue.lock());
         Ok(())
     }
@@ -96,6 +97,7 @@ impl HipStream {
             // SAFETY: the event and the stream are live.
             unsafe { call!(hip::hipStreamWaitEvent(self.as_raw(), event.as_raw(), 0)) }
         };
+        // If the event's stream is capturing, the event is complete, and there is nothing to wait for.
         event.stream.unless_capturing(enqueue).map(drop)
     }
 }
@@ -124,7 +126,9 @@ impl HipEvent {
     pub fn is_complete(&self) -> Result<bool> {
         // SAFETY: the event is live.
         let query = || is_done(unsafe { call!(hip::hipEventQuery(self.as_raw())) });
+        // `unless_capturing` gives `None`, without running the query, while the stream is capturing.
         let is_complete = self.stream.unless_capturing(query)?.unwrap_or(true);
+        // HIP's query can succeed although a GPU fault cut the work short. Only a later call reports that fault.
         self.stream.context.check_for_fault()?;
         if is_complete {
             self.finish_epoch();
@@ -143,6 +147,7 @@ impl HipEvent {
         self.stream.unless_capturing(|| unsafe { call!(hip::hipEventSynchronize(self.as_raw())) })?;
         self.stream.context.check_for_fault()?;
         self.finish_epoch();
+        // Reports a kernel's or a callback's panic, of which HIP knows nothing.
         self.stream.take_failure()
     }
 

@@ -9,6 +9,10 @@
 //! [epoch](super::queue) of that work is done: the stretch of the stream's work up to its next event or wait. A fault
 //! that some wait has reported is not passed on to further streams. The unreported faults of a dropped stream go to its
 //! context, for [`HipContext::synchronize`].
+//!
+//! Several streams may watch one word, so its faults are counted. Reading a word clears it and adds to its `count`. The
+//! word's `reported_count` says how many of those faults some wait has returned as an error. A *fault number* is the
+//! value that the kernel wrote, and picks the error's message.
 
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
@@ -222,6 +226,8 @@ impl HipStream {
         let mut own = self.failures.lock();
         own.kernel_faults.add_unreported(&their_faults);
         for WatchedWord { word, seen_count, .. } in &their_watched {
+            // This stream passes over the faults that have been reported, and those that `other` has already noted,
+            // which were copied just above.
             own.watch(word, || word.reported_count.load(SeqCst).max(*seen_count), queue.epoch);
         }
     }

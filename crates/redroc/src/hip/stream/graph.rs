@@ -195,7 +195,9 @@ impl HipStream {
         record()?;
         let (graph, Capture { mut blocks, resources, status_word }) = open_capture.finish()?;
 
+        // HIP's graph only describes the work. Instantiating it gives the form that can be launched.
         let handle = instantiate(&self.context, &graph)?;
+        // The empty block orders the replays among themselves. Sorting then lets each block be listed only once.
         blocks.push(Block::empty(self));
         blocks.sort_by_key(Arc::as_ptr);
         blocks.dedup_by_key(|block| Arc::as_ptr(block));
@@ -284,6 +286,7 @@ impl HipGraph {
 
         queue.hold(&self.executable);
         if let Some(word) = &self.executable.status_word {
+            // Makes the stream's next synchronisation report a panic of the replayed kernels.
             stream.watch_status_word(word, &queue);
         }
         stream.context.bind_to_thread()?;

@@ -13,6 +13,9 @@
 //! A stream has two locks, since waiting must not hold up the threads that enqueue. Enqueuing holds `queue`. Waiting
 //! holds only a read of `is_capturing`, because a wait would invalidate a capture that began during it.
 //!
+//! A *capture* records a stream's work into a graph without running it. An *epoch* is a numbered stretch of a stream's
+//! work, which ends at an event or a wait. The queue keeps the modules and handles that each epoch's work needs.
+//!
 //! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
 //! function writes through the pointer that is named between the bars.
 
@@ -258,6 +261,7 @@ impl HipStream {
 
     /// Drops the resources that were last used in or before `epoch`, whose work must be done.
     fn finish_epoch(&self, epoch: u64, if_locked: IfLocked) {
+        // Notes the kernel faults in that work, for the next synchronisation to report.
         self.failures.lock().finish_epoch(epoch);
         // A library's handle may free memory on this stream as it is dropped, which a capture would record.
         let _ = self.unless_capturing(|| {
@@ -266,6 +270,7 @@ impl HipStream {
                 IfLocked::Skip => self.queue.try_lock(),
             };
             if let Some(mut queue) = queue {
+                // The resources' destructors may lock any stream, so they run after the queue is unlocked.
                 let finished = queue.take_finished(epoch);
                 drop(queue);
                 drop(finished);
@@ -278,6 +283,8 @@ impl HipStream {
     /// stream's failures unreported. It gives `None` if the stream is capturing, and so has no work in flight.
     pub(super) fn wait_until_idle(&self) -> Result<Option<()>> {
         let done_epoch = self.unless_capturing(|| {
+            // The epoch ends before the wait, so that work which other threads enqueue meanwhile does not count as
+            // done.
             let epoch = self.queue.lock().end_epoch();
             self.synchronize_in_hip()?;
             Ok(epoch)
@@ -316,6 +323,7 @@ impl Drop for HipStream {
                 // SAFETY: the stream is live.
                 let _ = unsafe { call!(hip::hipStreamSynchronize(handle.raw())) };
             }
+            // The stream's unreported kernel faults go to the context, for `HipContext::synchronize` to report.
             context.failures.adopt_faults(&mut failures.lock());
             drop(queue);
         });
@@ -363,6 +371,7 @@ mod tests {
             let (announce_capture, capture_began) = channel();
             let (report_overlap, overlapped) = channel();
             let handle = SlowHandle { ask_for_capture, capture_began: capture_began.into(), report_overlap };
+            // The stream now has the only reference, so the wait below runs the handle's destructor.
             stream.lock().unwrap().hold_on_stream(Arc::new(handle));
 
             let same_stream = stream.clone();

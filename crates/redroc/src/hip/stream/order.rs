@@ -8,6 +8,9 @@
 //! stream's lock and finds all its blocks already there can therefore enqueue at once: the usual case takes one lock,
 //! however many buffers there are.
 //!
+//! A stream's lock guards its `Queue`. To have the queue *hold* something is to keep it alive until the stream's work
+//! so far is done. A *capture* records a stream's work into a graph without running it.
+//!
 //! `call!` calls a C function of ROCm, and turns its status into a `Result`.
 
 use std::sync::Arc;
@@ -99,6 +102,8 @@ impl HipStream {
                 own_queue.refuse_in_capture("using a buffer that was last used on another stream")?;
                 other_queue.refuse_in_capture("using one of its buffers on another stream")?;
                 self.enqueue_handover_from(other)?;
+                // A kernel's panic in the other stream's work must also be reported by this stream's next
+                // synchronisation.
                 self.inherit_faults(other, &own_queue);
             }
             for block in blocks {

@@ -53,6 +53,7 @@ impl Waiter {
         // Cloning or dropping a waker runs the executor's code, so neither happens under a lock.
         let waker = waker.clone();
         let earlier = self.waker.lock().replace(waker);
+        // A waiter that had a waker is on the list already.
         if earlier.is_none() {
             WAITERS.lock().push(Arc::downgrade(self));
             polling_thread.unpark();
@@ -133,6 +134,7 @@ impl<T> Pending<T> {
 
     /// The event must have completed.
     fn take_result(&mut self) -> Result<T> {
+        // A kernel's or a callback's panic on the stream takes the place of the result.
         self.event.stream.take_failure()?;
         match self.make_result.take() {
             Some(make_result) => make_result(),
@@ -143,6 +145,7 @@ impl<T> Pending<T> {
 
 impl<T> Drop for Pending<T> {
     fn drop(&mut self) {
+        // Inside a stream callback, where HIP cannot be called, `now_or_later` runs the closure on another thread.
         let waiter = self.waiter.clone();
         release::now_or_later(move || {
             let event = waiter.event.lock().take();
@@ -227,6 +230,7 @@ mod tests {
         // With a waker already set, the polling thread is never told of this waiter.
         *waiter.waker.lock() = Some(Arc::new(Task { stream, drops: drops.clone() }).into());
 
+        // This drops the task. If that happened under the waker's lock, the check of the order of locks would panic.
         waiter.register(Waker::noop()).unwrap();
         assert_eq!(drops.load(SeqCst), 1);
     }

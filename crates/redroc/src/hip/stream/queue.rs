@@ -10,6 +10,9 @@
 //! ```
 //!
 //! Once the event is known to have completed, what was last used in epoch 0 is dropped: the module of B, but not of A.
+//!
+//! A *capture* records a stream's work into a graph without running it. A *status word* is host memory that a kernel
+//! writes to report a panic or a failed check.
 
 use std::any::Any;
 use std::sync::Arc;

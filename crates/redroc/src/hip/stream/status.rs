@@ -30,6 +30,7 @@ pub(in crate::hip) fn register_fault_message(message: String) -> u32 {
 
 /// The error for a fault number that was read from a status word.
 pub(super) fn fault_error(fault_number: u32) -> Error {
+    // Fault numbers start at 1.
     let message = MESSAGES.lock().get(fault_number as usize - 1).cloned();
     Error::new(ErrorKind::Fault, message.unwrap_or_else(|| "a kernel failed".into()))
 }

@@ -20,6 +20,7 @@ template <class T> struct Integer {
     // 301/1000 is just under log10(2).
     static constexpr int digits10 = digits * 301 / 1000;
 
+    // `digits` is the number of value bits, so the maximum is that many ones. A signed minimum is -1 - max.
     static constexpr T max() noexcept { return T(~0ULL >> (64 - digits)); }
     static constexpr T min() noexcept { return is_signed ? T(-1 - (long long)(~0ULL >> (64 - digits))) : T(0); }
     static constexpr T lowest() noexcept { return min(); }

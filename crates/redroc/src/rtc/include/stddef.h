@@ -6,6 +6,7 @@
 #define NULL __null
 #endif
 
+// Only `NULL` is defined again on each inclusion. The rest is guarded.
 #ifndef REDROC_STDDEF_H
 #define REDROC_STDDEF_H
 

@@ -116,6 +116,7 @@ template <class From, class To> constexpr bool is_convertible_v = is_convertible
 
 // Changing a type, with the help of the predicates above.
 
+// Arrays and functions become pointers. Any other type loses its reference and qualifiers.
 REDROC_TRANSFORM(decay, conditional_t<is_array_v<remove_reference_t<T>> || is_function_v<remove_reference_t<T>>,
                                       add_pointer_t<remove_extent_t<remove_reference_t<T>>>, remove_cvref_t<T>>)
 
@@ -133,6 +134,7 @@ REDROC_TRANSFORM(make_signed, typename same_width<T, signed char, short, int, lo
 REDROC_TRANSFORM(make_unsigned,
                  typename same_width<T, unsigned char, unsigned short, unsigned, unsigned long, unsigned long long>::type)
 
+// The common type of two types is that of a conditional expression with both. More types are folded from the left.
 template <class T, class... Rest> struct common_type { using type = decay_t<T>; };
 template <class T, class U, class... Rest>
 struct common_type<T, U, Rest...> : common_type<decltype(false ? declval<T>() : declval<U>()), Rest...> {};

@@ -202,6 +202,7 @@ impl<S> Cache<S> {
     pub fn take(&mut self, stream: &Arc<S>, requested: usize) -> Option<Placement> {
         let range = self.best_fit(stream, requested)?;
         let is_whole = range.kind == RangeKind::Segment && range.bytes <= largest_whole_fit(requested);
+        // A whole fit takes the segment's spare bytes too. Otherwise the rest of the range stays free, as a gap.
         let bytes = if is_whole { range.bytes } else { requested };
         self.free.take_front(range, bytes);
 

@@ -3,6 +3,10 @@
 //! A *segment* is one allocation from HIP, and a *block* is the part of it that one buffer has. A *miss* is a request
 //! that needs a new segment. *The bound* is the cache's promise to hold at most 3/2 of the peak of the live bytes, plus
 //! `SLACK`. The first argument of `allocate` and `free` is the stream's number. Counts of steps are arbitrary.
+//!
+//! The cache keeps freed memory for the stream that freed it. It gives a segment whole to a request of nearly its size,
+//! or *splits* it among smaller ones, whose freed *gaps* join up again. `hand_over(from, to, clock)` moves what one
+//! stream had freed by the time `clock` to another stream. `SLACK` is 48 MiB, and `GRANULE` is 512 bytes.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -142,6 +146,7 @@ fn random_sizes_on_random_streams_stay_within_the_bound_and_all_comes_back() {
         slots.into_iter().flatten().for_each(|placement| model.free(0, placement));
         model.evict(usize::MAX);
         assert_eq!((model.held, model.cache.held_bytes(), model.cache.unused_bytes()), (0, 0, 0));
+        // Each free range holds a reference to its stream, so none may be left.
         assert!(model.streams.iter().all(|stream| Arc::strong_count(stream) == 1));
     }
 }

@@ -97,6 +97,7 @@ impl<S> FreeList<S> {
         stream: Arc<S>,
         mut freed_at: u64,
     ) -> RangeKind {
+        // Only ranges inside the same segment are candidates, even if another segment happens to touch this one.
         if part != segment {
             let before = self.by_address.range(segment.start..part.start).next_back();
             let after = self.by_address.range(part.end..segment.end).next();

@@ -32,6 +32,7 @@ impl Heap {
             // SAFETY: as above.
             Self::Pinned => unsafe { get!(|pointer| hip::hipHostMalloc(pointer, bytes, hipHostMallocPortable)) },
         };
+        // The caller deals with a failure, so HIP's last error is cleared. A null pointer counts as out of memory.
         non_null_address(pointer.inspect_err(|_| forget_last_error())?)
     }
 

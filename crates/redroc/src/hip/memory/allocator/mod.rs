@@ -12,6 +12,10 @@
 //!
 //! Cached memory keeps its last stream. Its next owner inherits that, so reuse is ordered like any
 //! other use of a buffer, and needs no call into HIP while it stays on one stream.
+//!
+//! A *heap* is one of the two kinds of memory. A *block* is one buffer's memory: a whole segment or a piece of one, at
+//! the place that its `Placement` gives. To *evict* is to take segments without blocks out of the cache, for HIP to
+//! free.
 
 mod cache;
 #[cfg(test)]
@@ -105,6 +109,7 @@ impl Allocation {
         if bytes_to_evict > 0 {
             let evicted = cache.evict(bytes_to_evict);
             drop(cache);
+            // HIP cannot be called inside a stream callback, so there the freeing moves to another thread.
             release::now_or_later(move || heap.free_segments(evicted));
         }
     }
@@ -127,6 +132,7 @@ impl HipStream {
             Block::new(placement.address, gpu, Origin::Allocator(allocation), last_stream)
         };
 
+        // With `REDROC_ALLOCATOR=direct`, nothing is cached, and HIP is asked for the exact size.
         let requested = if context.allocators.caching { bytes.next_multiple_of(GRANULE) } else { bytes };
         let from_this_stream = context.allocators.cache(heap).take(self, requested);
         if let Some(placement) = from_this_stream {
@@ -145,6 +151,8 @@ impl HipStream {
     #[cold]
     fn take_from_hip(self: &Arc<Self>, heap: Heap, requested: usize) -> Result<Placement> {
         let context = self.context();
+        // This may be an eighth more than the request, for a buffer that seems to be growing. The second try below
+        // leaves that room out.
         let segment_bytes = context.allocators.cache(heap).segment_size_for(self, requested);
         match context.new_segment(heap, segment_bytes, requested) {
             Err(error) if error.kind() == ErrorKind::OutOfMemory && context.allocators.caching => {
@@ -175,6 +183,7 @@ impl HipContext {
         heap.free_segments(evicted);
         reserved?;
         if let Heap::Device = heap {
+            // Evicts more if the GPU is nearly full, since HIP and the maths libraries also allocate for themselves.
             self.leave_room_for(segment_bytes);
         }
 
@@ -263,6 +272,8 @@ impl HipContext {
             let mut cache = self.allocators.cache(heap);
             let evicted = cache.evict(usize::MAX);
             let gap_streams: Vec<Arc<HipStream>> = cache.streams();
+            // The cache's clock counts frees. Memory that is freed after this reading may have newer work than the
+            // waits below cover, so `hand_over` leaves it with its stream.
             let clock = cache.clock();
             drop(cache);
             heap.free_segments(evicted);

@@ -72,6 +72,7 @@ impl HipStream {
     /// What each of `streams` can offer for a request, the best fit first.
     fn offers(&self, heap: Heap, streams: &[Arc<Self>], requested: usize) -> Vec<Offer> {
         let cache = self.context().allocators.cache(heap);
+        // "Full" means that a new segment for this request would take the cache over its bound, and force an eviction.
         let cache_is_full = cache.excess_with(requested, requested) > 0;
 
         let mut offers = Vec::new();
@@ -90,6 +91,8 @@ impl HipStream {
         let cache = allocators.cache(heap);
         // Each free range holds one reference to its stream, and the caller holds one more.
         let is_abandoned = Arc::strong_count(other) == cache.range_count(other) + 1;
+        // The cache's clock counts frees. `hand_over` moves only what was freed before this reading, whose work is done
+        // if the stream is then found idle.
         let clock = cache.clock();
         drop(cache);
         if is_abandoned && matches!(other.is_idle(), Ok(true)) {

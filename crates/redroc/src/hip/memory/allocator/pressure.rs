@@ -116,5 +116,6 @@ pub(crate) fn prepare_library_retry(error: &Error) -> bool {
     forget_last_error();
 
     let lacked_workspace = context.memory_info().is_ok_and(|memory| memory.free >= SCARCE);
+    // The cache is emptied in either case. The call is repeated only if that freed something and memory was not scarce.
     context.evict_under_stream_lock() && lacked_workspace
 }

@@ -4,7 +4,8 @@
 //! so that what a binding does is written once, here. A library's own `mod.rs` calls `generated!`, and defines the
 //! `LIBRARY` in which its functions are looked up.
 
-/// Declares C enums as integer newtypes that print by name, or by number if they have none.
+/// Declares C enums as integer newtypes that print by name, or by number if they have none. A Rust `enum` would be
+/// undefined behaviour if a newer library returned a value that it lacks.
 macro_rules! enums {
     ($($name:ident: $repr:ty { $($variant:ident = $value:expr,)* })*) => {$(
         #[doc = concat!("The C enum `", stringify!($name), "`. It may hold values that have no name here.")]
@@ -43,6 +44,7 @@ macro_rules! functions {
             #[doc = concat!("Calls the C function `", stringify!($name), "`, or says why it cannot be loaded.")]
             #[inline]
             pub unsafe fn $name($($arg: $type),*) -> Result<$result, $crate::LoadError> {
+                // `SYMBOL.address()` loads the library and finds the function on first use, and then keeps the address.
                 static SYMBOL: $crate::library::Symbol =
                     $crate::library::Symbol::new(&super::LIBRARY, stringify!($name));
                 type Function = unsafe extern "C" fn($($type),*) -> $result;

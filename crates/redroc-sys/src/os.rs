@@ -32,6 +32,7 @@ fn loaded_libraries() -> Vec<PathBuf> {
     use std::ffi::{CStr, OsStr, c_int, c_void};
     use std::os::unix::ffi::OsStrExt;
 
+    // The dynamic linker calls this once for each loaded object. Returning 0 tells it to go on to the next.
     unsafe extern "C" fn push_path(info: *mut libc::dl_phdr_info, _: usize, paths: *mut c_void) -> c_int {
         // SAFETY: the dynamic linker passes a valid record.
         let name = unsafe { (*info).dlpi_name };

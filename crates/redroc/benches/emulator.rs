@@ -2,7 +2,11 @@
 //!
 //! `cargo redroc --device emulator bench -p redroc --features blas --bench emulator`
 //!
-//! Each figure comes from a child process, since the emulator reads its settings and its cores once.
+//! The emulator runs GPU code on the CPU. Its work is counted in *wave instructions*: one instruction, executed for all
+//! the lanes of one wavefront.
+//!
+//! Each time comes from a child process, since the emulator reads its settings and its number of cores only once. The
+//! child is this same program, started with `--multiply BATCH`. The parent keeps each setup's fastest time.
 
 use std::error::Error;
 use std::process::Command;
@@ -61,7 +65,10 @@ impl Setup {
         let stats = tempfile::NamedTempFile::new()?;
         let output = Command::new("taskset")
             .args(["--cpu-list", self.cores, &runner, "start", &this_program, "--multiply", &self.batch.to_string()])
+            // `cargo redroc --check` turns redroc's cache of freed memory off like this, so that the checker sees each
+            // buffer's bounds. Every setup here does the same, so the allocator does not affect the comparison.
             .env("REDROC_ALLOCATOR", "direct")
+            // The emulator writes a tab-separated table to this file, with a row for each kernel.
             .env("REDROC_EMU_STATS_FILE", stats.path())
             .env("REDROC_EMU_CHECK", u8::from(self.check).to_string())
             .output()?;
@@ -78,6 +85,7 @@ impl Setup {
     }
 }
 
+/// The physical memory that this process uses now (its resident set size), in KiB.
 fn resident_kib() -> Result<i64> {
     let status = std::fs::read_to_string("/proc/self/status")?;
     let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).ok_or("no VmRSS")?;
@@ -92,8 +100,10 @@ fn main() -> Result<()> {
     }
     let stream = HipContext::new(0)?.default_stream();
     let base = Setup { batch: 1, cores: "0", check: false, instructions: 0.0 };
+    // The baseline (one matrix, one core, no checker), and three setups that each change one of its settings.
     let mut setups =
         [Setup { ..base }, Setup { cores: "0,1", ..base }, Setup { check: true, ..base }, Setup { batch: 10, ..base }];
+    // `in_turn` runs every setup once in each round, and returns each setup's times, in the order of `setups`.
     let times = PROCESSES.in_turn(&mut setups.each_mut().map(|setup| || setup.measure()))?;
     let [one_core, two_cores, checked, batch_of_ten] = std::array::from_fn(|setup| times[setup].min());
     let instructions = setups[0].instructions;

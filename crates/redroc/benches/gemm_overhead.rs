@@ -41,18 +41,20 @@ fn main() -> Result {
     // SAFETY: the handle and the stream are live.
     check(unsafe { rocblas::rocblas_set_stream(handle, stream.as_raw()) }?)?;
 
+    // Both closures compute C ← 1·AA + 0·C. With A all ones, every element of C becomes N.
     let mut raw = || {
         let op = rocblas_operation::rocblas_operation_none;
         // SAFETY: both buffers hold N×N elements, and are used on this stream only.
         check(unsafe { rocblas::rocblas_sgemm(handle, op, op, N, N, N, &1.0, raw_a, N, raw_a, N, &0.0, raw_c, N) }?)
     };
-    // Making the views is part of the cost.
+    // Making and checking the `Matrix` views is part of the cost, so `black_box` keeps the compiler from doing it once.
     let mut safe = || {
         let left = Matrix::new(&a, black_box(layout))?;
         let right = Matrix::new(&a, black_box(layout))?;
         Ok(blas.gemm(1.0, left, right, 0.0, MatrixMut::new(&mut c, black_box(layout))?)?)
     };
     let time_batch = |call: &mut dyn FnMut() -> Result| -> Result<f64> {
+        // The mean time of one call. The wait that follows is not timed: it lets the next batch start on an idle GPU.
         let seconds = seconds_per_call(CALLS, call)?;
         stream.synchronize()?;
         Ok(seconds)
@@ -60,6 +62,7 @@ fn main() -> Result {
 
     let mut rivals: [&mut dyn FnMut() -> Result<f64>; 2] =
         [&mut || time_batch(&mut raw), &mut || time_batch(&mut safe)];
+    // `in_turn` runs both rivals once in each round, and returns the times of each, in the order of `rivals`.
     let samples = ROUNDS.in_turn(&mut rivals)?;
     assert_eq!(stream.clone_dtoh(&c)?, vec![N as f32; len]);
     // SAFETY: the handle's work is done, and it is not used again.
@@ -71,6 +74,7 @@ fn main() -> Result {
     println!("{N}×{N} sgemm on {gpu}, medians of {} batches of {CALLS}", ROUNDS.measured);
     println!("rocblas_sgemm  {:8.2} µs", raw_times.median() * 1e6);
     println!("RocBlas::gemm  {:8.2} µs", safe_times.median() * 1e6);
+    // `ratios_to` divides each round's safe time by the raw time of the same round.
     println!("ratio          {:8.3}", safe_times.ratios_to(raw_times).median());
     Ok(())
 }

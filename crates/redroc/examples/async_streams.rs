@@ -29,11 +29,13 @@ async fn squares() -> redroc::Result<Vec<u32>> {
         for (element, number) in input.write()?.iter_mut().zip(part * PART_LEN..) {
             *element = number;
         }
+        // A pinned buffer counts as device memory, so the upload is a device-to-device (`dtod`) copy.
         let mut numbers = stream.clone_dtod(&input)?;
 
         let config = LaunchConfig::for_num_elems(PART_LEN);
         // SAFETY: the kernel touches the first `PART_LEN` elements, which are all of them.
         unsafe { stream.launch_builder(&square).arg(&mut numbers).arg(&PART_LEN).launch(config) }?;
+        // This enqueues the device-to-host copy, and returns a future of the `Vec`.
         downloads.push(stream.clone_dtoh_async(&numbers)?);
     }
 

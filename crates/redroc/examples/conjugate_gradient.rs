@@ -30,6 +30,7 @@ fn laplacian_row(row: usize) -> impl Iterator<Item = (usize, f64)> {
 }
 
 fn upload_laplacian(stream: &Arc<HipStream>) -> Result<Csr<f64>> {
+    // In compressed sparse row (CSR) form, row `r` has the entries `offsets[r]..offsets[r + 1]` of `cols` and `values`.
     let mut offsets = vec![0];
     let mut cols = vec![];
     let mut values = vec![];
@@ -98,9 +99,12 @@ fn main() -> Result<()> {
     let sparse = RocSparse::new(stream.clone())?;
     let blas = RocBlas::new(stream.clone())?;
     let mut a = upload_laplacian(&stream)?;
+    // This studies the row lengths once, so that each later `spmv` (sparse matrix × vector) spreads its work evenly.
     sparse.analyse(&mut a)?;
+    // The factor L has non-zeros only where `a` does, and LLᵀ ≈ `a`. `ic0.solve(r, z)` solves LLᵀz = r.
     let ic0 = sparse.ic0(&a)?;
 
+    // With no preconditioner, `z` is a plain copy of `r`.
     let plain = conjugate_gradient(&sparse, &blas, &a, &b, |r, z| stream.memcpy_dtod(r, z))?;
     let preconditioned = conjugate_gradient(&sparse, &blas, &a, &b, |r, z| ic0.solve(r, z))?;
 

@@ -28,7 +28,9 @@ fn main() -> redroc::Result<()> {
 
     let samples: Vec<f32> = (0..N).map(|i| tone(LOW_TONE, i) + 0.5 * tone(HIGH_TONE, i)).collect();
     let mut signal = stream.clone_htod(&samples)?;
+    // The spectrum of a real signal is symmetric, so only its first N / 2 + 1 complex bins are stored.
     let mut spectrum = stream.alloc_zeros(forward.output_len())?;
+    // rocFFT may use the input as scratch space, which is why it is borrowed mutably.
     forward.execute(&mut signal, &mut spectrum)?;
 
     let bins = stream.clone_dtoh(&spectrum)?;

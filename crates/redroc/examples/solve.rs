@@ -21,7 +21,7 @@ fn main() -> redroc::Result<()> {
     let stream = HipContext::new(0)?.default_stream();
     let solver = RocSolver::new(stream.clone())?;
 
-    // Factor once, then solve as often as needed.
+    // Factor A into LU once, then solve Ax = b for as many right-hand sides as needed.
     let a = stream.clone_htod(&[2.0, -1.0, 0.0, -1.0, 2.0, -1.0, 0.0, -1.0, 2.0])?;
     let a = Matrix::new(&a, Layout::row_major(3, 3))?;
     let lu = solver.lu(a)?;
@@ -50,6 +50,7 @@ fn main() -> redroc::Result<()> {
     let error = solver.lu(batch).unwrap_err();
     println!("{error}");
     assert_eq!(error.kind(), ErrorKind::Singular);
+    // `failures` lists the matrices that failed, and `member` is the index in the batch, from 0.
     assert_eq!(error.failures()[0].member, 1);
     Ok(())
 }

@@ -16,6 +16,7 @@ const SIDE: usize = 4;
 /// One image with a bar in each row, and then one with a bar in each column.
 const IMAGES: usize = 2 * SIDE;
 const CLASSES: usize = 2;
+/// The class of the images with a horizontal bar. Class 1 has the vertical bars.
 const HORIZONTAL: usize = 0;
 /// The number of filters in the convolution.
 const FEATURES: usize = 4;
@@ -106,8 +107,10 @@ fn main() -> Result<()> {
     for step in 0..STEPS {
         // The forward pass.
         dnn.convolution(padded, &images, &filters.value, &mut maps.value)?;
+        // `add(alpha, x, y)` is y += alpha × x, and repeats `x` along its axes of size 1.
         dnn.add(1.0, &bias.value, &mut maps.value)?;
         dnn.activation(Activation::Relu, &maps.value, &mut relu.value)?;
+        // The state records where each maximum was, for the backward pass.
         let pooling_state = dnn.pooling_training(pooling, &relu.value, &mut peaks.value)?;
         dnn.convolution(pointwise, &peaks.value, &dense.value, &mut scores.value)?;
         dnn.softmax(log_softmax, &scores.value, &mut log_probs)?;
@@ -125,6 +128,7 @@ fn main() -> Result<()> {
         dnn.bias_backward(&maps.gradient, &mut bias.gradient)?;
         dnn.convolution_backward_weights(padded, &images, &maps.gradient, &mut filters.gradient)?;
 
+        // The step of gradient descent: value −= LEARNING_RATE × gradient.
         for weights in [&mut filters, &mut bias, &mut dense] {
             dnn.add(-LEARNING_RATE, &weights.gradient, &mut weights.value)?;
         }

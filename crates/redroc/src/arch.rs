@@ -1,6 +1,8 @@
 //! GPU architecture names, such as `gfx1100` or `gfx90a:sramecc+:xnack-`.
 //!
-//! `redroc-common` has their syntax. The same name describes a GPU and the target that code was compiled for, and
+//! A name is a processor, then any features, each turned on (`+`) or off (`-`): `sramecc` is error correction in
+//! on-chip memory, and `xnack` is the retry of an access after a page fault. `ArchName`, from `redroc-common`, parses
+//! and normalises a name. The same name describes a GPU and the target that code was compiled for, and
 //! [`Arch::runs_on`] matches the two.
 
 use std::fmt;
@@ -49,7 +51,7 @@ impl Arch {
         let Some(family) = family else { return false };
         let Some(version) = processor.strip_prefix("gfx") else { return false };
 
-        // The minor version and the stepping have one character each.
+        // The minor version and the stepping have one character each: `1103` is 11.0.3, and `90a` is 9.0.a.
         let (major, minor_and_stepping) = version.split_at(version.len().saturating_sub(2));
         let has_minor = |minor: &str| minor_and_stepping.starts_with(minor);
         match family {
@@ -95,6 +97,7 @@ mod tests {
 
     #[test]
     fn any_well_formed_name_parses() {
+        // Each text, and the normal form in which it prints.
         for (text, clean) in [
             ("gfx908:xnack-:sramecc+", "gfx908:sramecc+:xnack-"),
             ("gfx90a", "gfx90a"),
@@ -121,6 +124,8 @@ mod tests {
     fn a_damaged_name_is_an_error_or_prints_as_it_parses() {
         redroc_tests::assert_refused("g".repeat(257).parse::<Arch>(), &["257 bytes"]);
         for whole in ["amdgcn-amd-amdhsa--gfx90a:sramecc+:xnack-", "gfx10-3-generic"] {
+            // The closure gets the whole name and then 3000 (an arbitrary number) randomly damaged copies, and must not
+            // panic. It returns whether the name parsed, which the whole name must.
             redroc_tests::survives_damage(whole.as_bytes(), 3000, |bytes| {
                 let Ok(parsed) = String::from_utf8_lossy(bytes).parse::<Arch>() else { return false };
                 assert!(parsed == arch(&parsed.to_string()) && parsed.runs_on(&parsed));

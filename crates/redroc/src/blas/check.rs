@@ -2,6 +2,8 @@
 //!
 //! A `name` is the parameter's name in the public function, for the error message.
 
+// `length` and `shape` compare a vector's or a matrix's size with the size needed, `single` refuses a batch, and
+// `square` refuses a matrix that is not square. `named` starts each error of a closure with the routine's name.
 pub(super) use crate::hip::library::check::{length, named, shape, single, square};
 use crate::{Error, ErrorKind, Result};
 

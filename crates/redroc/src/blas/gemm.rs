@@ -36,6 +36,7 @@ struct Product<'a, I, O> {
 impl<'a, I: Pod, O: Pod> Product<'a, I, O> {
     #[inline]
     fn new(a: Operand<'a, I>, b: Operand<'a, I>, c: MatrixMut<'a, O>) -> Result<Self> {
+        // A `RawMatrix` is a checked operand in rocBLAS's terms: pointer, sizes, leading dimension and batch stride.
         let a = RawMatrix::batch("a", a)?;
         let c = RawMatrix::batch("c", c.into_matrix())?;
         let k = a.cols;
@@ -46,7 +47,7 @@ impl<'a, I: Pod, O: Pod> Product<'a, I, O> {
         let b = Self::input("b", b, &c)?;
         let batch = to_i32("c", c.batch)?;
 
-        // (AB)ᵀ = BᵀAᵀ.
+        // (AB)ᵀ = BᵀAᵀ. For a row-major `c`, `input` has transposed each factor, and here they change places.
         let output = c.form;
         let ((op_a, a), (op_b, b)) = output.swap_if_transposed(a, b);
         Ok(Self { a, b, c: c.transpose_if_row_major(output), op_a, op_b, batch })
@@ -71,8 +72,6 @@ impl<'a, I: Pod, O: Pod> Product<'a, I, O> {
     }
 }
 
-// Each `routine!` declares a public trait with these methods, implements it for `RocBlas`, and starts the message of
-// each error with the method's name.
 routine!(
     /// The product of two matrices, or of two batches.
     impl<T: Scalar> Gemm<T> for RocBlas {

@@ -9,6 +9,10 @@
 //! `self.run` makes a rocBLAS call with the stream locked, after the earlier work on the buffers whose `span`s it is
 //! given.
 //!
+//! `x.raw("x")` gives a vector's pointer, length and increment (the step between elements) as rocBLAS takes them, and
+//! fails if they need more than 32 bits. The string names the argument in errors. `raw_with_len` also checks the
+//! length. `reduce_to_host` lends a closure a device buffer of one element, then waits and returns that element.
+//!
 //! `routine!` turns each `impl` inside it into a public trait and its implementation for `RocBlas`, and starts each
 //! method's errors with the method's name.
 
@@ -49,6 +53,7 @@ impl RocBlas {
         if !(1..=x.len).contains(&position) {
             return Ok(None);
         }
+        // With a negative increment, the vector's element 0 is the last in memory.
         let index = if x.inc < 0 { x.len - position } else { position - 1 };
         Ok(Some(index as usize))
     }
@@ -84,8 +89,6 @@ impl RocBlas {
     }
 }
 
-// Each `routine!` declares a public trait with these methods, implements it for `RocBlas`, and starts the message of
-// each error with the method's name.
 routine!(
     /// The position of the largest element, by |re| + |im|, or of the first NaN if there is one.
     impl<T: Scalar> Amax<T> for RocBlas {

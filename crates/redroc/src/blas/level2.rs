@@ -7,6 +7,10 @@
 //! `self.run` makes a rocBLAS call with the stream locked, after the earlier work on the buffers whose `span`s it is
 //! given.
 //!
+//! `raw_with_len` checks a vector's length, and gives its pointer and increment. The strings passed to such checks
+//! name the argument in errors. A triangle's `fill` says whether it is the upper or the lower one, `ld` is its leading
+//! dimension, and `k` is its number of diagonals beside the main one.
+//!
 //! `routine!` turns each `impl` inside it into a public trait and its implementation for `RocBlas`, and starts each
 //! method's errors with the method's name.
 
@@ -53,6 +57,8 @@ impl RocBlas {
     ) -> Result<()> {
         let x = x.raw_with_len("x", a.n)?;
         let y = y.raw_with_len("y", a.n)?;
+        // These routines have no `trans` argument, so `a` must equal the matrix that BLAS sees in its memory. This
+        // refuses a complex `a` that is the conjugate of that matrix, such as a row-major Hermitian one.
         a.form.check_symmetry::<T>("a", symmetry)?;
 
         let Triangle { view, n, fill, .. } = a;
@@ -110,8 +116,6 @@ impl RocBlas {
     }
 }
 
-// Each `routine!` declares a public trait with these methods, implements it for `RocBlas`, and starts the message of
-// each error with the method's name.
 routine!(
     /// The product of a matrix and a vector.
     impl<T: Scalar> Gemv<T> for RocBlas {
@@ -136,6 +140,7 @@ routine!(
             let x = x.into().raw_with_len("x", a.cols)?;
             let y = y.into().raw_with_len("y", a.rows)?;
             let op = a.form.operation("a")?;
+            // BLAS takes the sizes of the column-major matrix in memory, before `op` transposes it.
             let (m, n) = a.form.swap_if_transposed(a.rows, a.cols);
             if x.len == 0 {
                 return self.empty_product(beta, y);
@@ -169,6 +174,7 @@ routine!(
         ) -> Result<()> {
             let op = a.form.operation("a")?;
             let Banded { stored_rows: m, stored_cols: n, below, above, .. } = a;
+            // `m` and `n` describe the column-major matrix in memory. The vectors must match the caller's matrix.
             let (rows, cols) = a.form.swap_if_transposed(m, n);
             let x = x.into().raw_with_len("x", cols)?;
             let y = y.into().raw_with_len("y", rows)?;

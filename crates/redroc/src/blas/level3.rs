@@ -12,6 +12,9 @@
 //! `self.run` makes a rocBLAS call with the stream locked, after the earlier work on the buffers whose `span`s it is
 //! given.
 //!
+//! `RawMatrix::single` and `RawMatrix::output` refuse a batch, and give a matrix's pointer, sizes and leading dimension
+//! (`ld`). A triangle's `full_ld` gives its leading dimension, and refuses banded or packed storage.
+//!
 //! `routine!` turns each `impl` inside it into a public trait and its implementation for `RocBlas`, and starts each
 //! method's errors with the method's name.
 
@@ -52,6 +55,7 @@ impl<'a, T: Scalar> SquareFactor<'a, T> {
         shape("a", (a.n, a.n), (order, order))?;
         let ld = a.full_ld("a")?;
 
+        // For a row-major output the equation is transposed, so `a` is transposed too and changes sides.
         let transposed = output.form.transposed;
         let side = match (side, transposed) {
             (Side::Left, false) | (Side::Right, true) => rocblas_side::rocblas_side_left,
@@ -88,6 +92,7 @@ fn rank_k_factor<'a, T: Scalar>(
     // A row-major Hermitian C is stored as Cᵀ, which is its conjugate, so the conjugate factors update it.
     let conjugate = symmetry == Symmetry::Hermitian && c.form.transposed;
     let form = if conjugate { factor.form.conj::<T>() } else { factor.form };
+    // This refuses the `trans` value that the routine lacks: C if it is symmetric, and T if it is complex Hermitian.
     form.check_symmetry::<T>(name, symmetry)?;
     Ok((factor, form.operation(name)?))
 }
@@ -122,6 +127,7 @@ impl RocBlas {
         let c = RawMatrix::output("c", &c)?;
         let SquareFactor { side, a, ld, m, n } = SquareFactor::new(side, a, &c)?;
         let b = general_factor(b, &c)?;
+        // There is no `trans` argument for `a`, so this refuses an `a` that is the conjugate of the matrix BLAS sees.
         a.form.check_symmetry::<T>("a", symmetry)?;
         let routine = if symmetry == Symmetry::Hermitian { raw::hemm::<T> } else { raw::symm::<T> };
         // SAFETY: each operand lies within its buffer, and `a` and `b` were matched to `c`.
@@ -131,8 +137,6 @@ impl RocBlas {
     }
 }
 
-// Each `routine!` declares a public trait with these methods, implements it for `RocBlas`, and starts the message of
-// each error with the method's name.
 routine!(
     /// The sum of two matrices. It also transposes, and converts between orders.
     impl<T: Scalar> Geam<T> for RocBlas {
@@ -156,6 +160,7 @@ routine!(
             let a = RawMatrix::single("a", a)?.require_shape("a", c.rows, c.cols)?;
             let b = RawMatrix::single("b", b)?.require_shape("b", c.rows, c.cols)?;
 
+            // For a row-major `c`, compute Cᵀ = αAᵀ + βBᵀ. Afterwards `a` has the sizes of the column-major output.
             let a = a.transpose_if_row_major(c.form);
             let b = b.transpose_if_row_major(c.form);
             let op_a = a.form.operation("a")?;

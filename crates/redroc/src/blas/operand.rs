@@ -68,6 +68,7 @@ impl Form {
     ///
     /// A symmetric matrix equals its transpose, and a Hermitian matrix equals its conjugate transpose.
     pub fn check_symmetry<T: Scalar>(self, name: &str, symmetry: Symmetry) -> Result<()> {
+        // Transposing a Hermitian matrix conjugates it, so the form must conjugate it back. Otherwise it must not.
         let transpose_conjugates = T::COMPLEX && symmetry == Symmetry::Hermitian && self.transposed;
         if self.conjugated == transpose_conjugates { Ok(()) } else { Err(Self::conjugate_only_error(name)) }
     }
@@ -135,6 +136,7 @@ impl<'a, T: Pod> RawMatrix<'a, T> {
     pub fn batch(name: &str, operand: impl Into<Operand<'a, T>>) -> Result<Self> {
         let Operand { matrix, conjugated } = operand.into();
         let layout = matrix.layout();
+        // `runs` gives the length of a contiguous row or column, and their number: the stored matrix's shape.
         let (stored_rows, stored_cols) = layout.runs();
         let is_empty = stored_rows == 0 || stored_cols == 0;
 
@@ -143,6 +145,7 @@ impl<'a, T: Pod> RawMatrix<'a, T> {
         let stride = if is_empty || layout.batch <= 1 { 0 } else { layout.stride };
 
         let extent = stored_cols.saturating_sub(1).saturating_mul(ld).saturating_add(stored_rows);
+        // Only a check: some of rocBLAS's kernels index a matrix with 32 bits.
         to_i32(name, extent)?;
         Ok(Self {
             span: matrix.view.span(),

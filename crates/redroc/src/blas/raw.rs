@@ -4,6 +4,9 @@
 //! this file lists each routine's parameters, in C's order and without the handle, and its C functions. For real types,
 //! a Hermitian routine maps to the symmetric routine.
 //!
+//! The parameters have BLAS's names: `incx` is the step between the elements of `x`, `lda` is the leading dimension of
+//! `a`, `Op` says whether a matrix is transposed or conjugated, and `Fill` which of its triangles is stored.
+//!
 //! `call!` calls a C function and turns its status into a `Result`.
 //!
 //! # Safety
@@ -21,7 +24,8 @@ use super::check::unsupported;
 use super::scalar::Letter;
 use crate::Result;
 
-/// Defines a generic function for each row `name(parameters) = [s, d, c, z];`.
+/// Defines a generic function for each row `name(parameters) = [s, d, c, z];`. The four are the C functions for `f32`,
+/// `f64`, `Complex32` and `Complex64`, among which `T::LETTER` chooses.
 ///
 /// A row with only `[s, d]` is for a routine that rocBLAS has only in real types. For a complex type, the function
 /// returns an error.

@@ -98,6 +98,7 @@ template <typename R, int P, bool LARGEST> struct Extreme {
     __device__ void take(const Real* element, int index) {
         Real re = fabs(element[0]);
         Real im = PARTS == 2 ? fabs(element[PARTS - 1]) : Real(0);
+        // Adding 1 keeps rank 0 for "no element". To find the least, the subtraction reverses the order.
         Rank ordered = 1 + (LARGEST ? magnitude(re, im) : INFINITE - magnitude(re, im));
         merge({isnan(re) || isnan(im) ? NOT_A_NUMBER : ordered, index + 1});
     }
@@ -129,7 +130,7 @@ __global__ __launch_bounds__(THREADS) void reduce(const typename Reduction::Real
     }
     for (int index = threadIdx.x; index < partial_count; index += THREADS) thread_result.merge(partials[index]);
 
-    // The workgroup merges its threads' results in LDS, halving their number at each step.
+    // The workgroup merges its threads' results in shared memory (LDS), halving their number at each step.
     __shared__ Reduction shared[THREADS];
     shared[threadIdx.x] = thread_result;
     for (unsigned half = THREADS / 2; half > 0; half /= 2) {

@@ -49,6 +49,7 @@ impl RocBlas {
     /// Otherwise the norm is taken of a copy that is scaled by a power of two, which is exact, and is scaled back.
     pub(super) fn norm<T: Scalar>(&self, x: Vector<T>) -> Result<T::Real> {
         let limits = Limits::of::<T>();
+        // Below this range, the squares have lost accuracy to underflow. An overflow gives ∞, which is above it.
         let trusted = limits.least_unscaled_norm()..=limits.largest;
         let unscaled = self.unscaled_norm(x)?;
         if trusted.contains(&unscaled.into()) {
@@ -119,6 +120,7 @@ impl RocBlas {
         let name = format!("reduce<{reduction}<{real}, {parts}>>");
 
         let stream = self.stream();
+        // This fails during a graph capture, and keeps one from beginning between the steps. The text is for its error.
         stream.outside_capture("calling a maths library", || {
             match self.own_kernels.get_if_compilable(stream.context(), FILE, &name)? {
                 Some(kernel) => self.launch_reduction(&kernel, x, result),
@@ -163,6 +165,7 @@ impl RocBlas {
     #[cold]
     fn extreme_on_host<T: Scalar>(&self, extreme: Extreme, x: Vector<T>) -> Result<i32> {
         let mut packed = self.stream().uninitialised::<T>(x.len())?;
+        // `forwards` drops the sign of the increment, so the copy is in the order of memory.
         self.copy(x.forwards(), &mut packed)?;
         let elements = self.stream().clone_dtoh(&packed)?;
 

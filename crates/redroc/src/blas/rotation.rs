@@ -44,8 +44,6 @@ pub struct Rotation<T: Scalar> {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ModifiedRotation<T>(pub [[T; 2]; 2]);
 
-// Each `routine!` declares a public trait with these methods, implements it for `RocBlas`, and starts the message of
-// each error with the method's name.
 routine!(
     /// Applies a plane rotation.
     impl<T: Scalar> Rot<T> for RocBlas {
@@ -234,6 +232,7 @@ fn givens(a: Complex64, b: Complex64, is_complex: bool) -> (Rotation<Complex64>,
         let nan = Complex64::new(f64::NAN, f64::NAN);
         return (Rotation { c: f64::NAN, s: nan }, nan);
     }
+    // A complex zero has no phase to give to r, so the rotation only exchanges the pair, and r is `b`.
     if a == Complex64::ZERO && is_complex {
         return (Rotation { c: 0.0, s: Complex64::ONE }, b);
     }
@@ -241,6 +240,7 @@ fn givens(a: Complex64, b: Complex64, is_complex: bool) -> (Rotation<Complex64>,
         return (Rotation { c: 1.0, s: Complex64::ZERO }, a);
     }
 
+    // `largest_part` is max(|re|, |im|), and `exponent_of` is ⌊log₂⌋ of a magnitude.
     let exponent = exponent_of(largest_part(a).max(largest_part(b)));
     let scaled_a = complex_times_power_of_two(a, -exponent);
     let scaled_b = complex_times_power_of_two(b, -exponent);

@@ -83,6 +83,7 @@ impl<'a, T: Scalar> Banded<'a, T> {
 
         // The kernels add a bandwidth, which is less than `ld`, to a row or column number.
         let largest_index = rows.max(cols).saturating_add(ld);
+        // `to_i32` fails above `i32::MAX`. Its result is not needed: the check makes the casts below lossless.
         to_i32("band", largest_index.max(needed as usize))?;
 
         let (below, above) = form.swap_if_transposed(below as i32, above as i32);

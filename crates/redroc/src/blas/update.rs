@@ -7,7 +7,8 @@
 //! vectors. A complex Hermitian update would need conjugated vectors, which BLAS cannot express, so it is refused.
 //!
 //! An operand's `form` says whether it is transposed or conjugated, relative to the column-major matrix that BLAS sees
-//! in its memory.
+//! in its memory. `form.check_symmetry` makes the refusal above: it fails for a complex Hermitian update of a row-major
+//! matrix. `raw_with_len` checks a vector's length, and gives its pointer and increment.
 //!
 //! `self.run` makes a rocBLAS call with the stream locked, after the earlier work on the buffers whose `span`s it is
 //! given.
@@ -72,8 +73,6 @@ impl RocBlas {
     }
 }
 
-// Each `routine!` declares a public trait with these methods, implements it for `RocBlas`, and starts the message of
-// each error with the method's name.
 routine!(
     /// Rank-one updates of a general matrix.
     impl<T: Scalar> Ger<T> for RocBlas {

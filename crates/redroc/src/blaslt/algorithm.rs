@@ -4,6 +4,9 @@
 //! [`Problem`], and gets a ranked list of algorithms from the library's heuristic. Each [`Algorithm`] keeps those
 //! descriptors, so [`HipBlasLt::run`] only has to supply buffers, scalars and workspace. `matmul` calls both.
 //!
+//! The product is `d = activation(alpha·a·b + beta·c + bias)`. A `Problem` holds its layouts, types and options,
+//! restated so that `d` is column-major. Its `fused_bias` says whether the kernel itself adds the bias.
+//!
 //! `submit` makes a hipBLASLt call with the stream locked, so that no other thread uses the handle, and orders it after
 //! the earlier work on the buffers whose `span`s it is given. It fails during a graph capture.
 //!
@@ -178,7 +181,9 @@ impl HipBlasLt {
         options: &MatmulOptions<D>,
     ) -> Result<()> {
         let Descriptors { problem, desc, layouts, .. } = &*algorithm.descriptors;
+        // For a row-major `d` the problem is `dᵀ = bᵀ·aᵀ`, so the factors change places.
         let [a, b] = if problem.transposed { [b, a] } else { [a, b] };
+        // Without a `c`, `beta` scales the old contents of `d`.
         let c = options.c.map_or(d, |c| c.view);
         let bias = options.bias.filter(|_| problem.fused_bias).map(|bias| bias.values);
 

@@ -64,6 +64,7 @@ impl MatrixLayout {
             i32::try_from(value)
                 .map_err(|_| Error::invalid(format!("MatrixLayout: {name} is {value}, but at most 2³¹ − 1 fits")))
         };
+        // The shape as a column-major matrix: `runs` gives the length of a contiguous row or column, and their number.
         let (rows, cols) = layout.runs();
         let rows = to_i32("a dimension", rows)?;
         let cols = to_i32("a dimension", cols)?;

@@ -19,6 +19,8 @@ pub struct DataType {
 /// The private part of [`Element`], which other crates can neither name nor implement.
 pub trait Sealed {
     const TYPE: DataType;
+    /// The number 1, for the pass that spreads a bias over the result. The `__` keeps this name and the next two clear
+    /// of the user's own, since a `T: Element` bound brings them into scope.
     const __ONE: Self;
     /// The C++ name of the type's kernel in `relu.hip`. Its template arguments are an unsigned integer of the same
     /// size, and the bits of the type's infinity.

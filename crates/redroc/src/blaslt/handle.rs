@@ -80,6 +80,7 @@ fn create() -> Result<usize> {
     static CREATING: Mutex<()> = Mutex::new(());
     let _guard = CREATING.lock();
 
+    // HIP remembers a failure. This one is returned, so it is cleared before other code's `hipGetLastError` sees it.
     try_allocation().inspect_err(|_| forget_last_error())?;
     // SAFETY: the only argument is the result's place.
     let raw: *mut c_void = unsafe { get!(|raw| hipblaslt::hipblasLtCreate(raw)) }?;

@@ -156,6 +156,7 @@ impl HipBlasLt {
         mut d: MatrixMut<D>,
         mut options: MatmulOptions<D>,
     ) -> Result<()> {
+        // `Problem::new` checks the shapes. It gives `None` if `d` is empty, and there is then nothing to do.
         let Some(problem) = Problem::new::<T, D>(a.layout(), b.layout(), d.layout(), &options)? else { return Ok(()) };
         let algorithm = match options.algorithm {
             Some(algorithm) => {
@@ -167,6 +168,7 @@ impl HipBlasLt {
 
         // A failure to compile must come before `d` changes.
         let has_relu = problem.activation == Activation::Relu;
+        // This is also `None` if hipRTC is not installed, and `relu` then does the pass on the host.
         let relu_kernel = if has_relu { self.relu_kernel::<D>()? } else { None };
 
         if let Some(bias) = options.bias
@@ -201,6 +203,7 @@ impl HipBlasLt {
         self.stream.fill(&mut ones, D::__ONE)?;
         let ones = ones.slice(..)?;
 
+        // `ColMajor` marks a bias with one value for each row of `d`, and `RowMajor` one with a value for each column.
         let (column, row) = match bias.order {
             Order::ColMajor => (bias.values, ones),
             Order::RowMajor => (ones, bias.values),

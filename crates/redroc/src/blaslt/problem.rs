@@ -53,6 +53,7 @@ impl Problem {
         d: Layout,
         options: &MatmulOptions<D>,
     ) -> Result<Option<Self>> {
+        // The product is `d = activation(alpha·a·b + beta·c + bias)`. Without a `c`, `d` itself takes that place.
         let c = options.c.map_or(d, |c| c.layout());
         check_shapes(a, b, c, d)?;
         if let Some(bias) = &options.bias {
@@ -71,6 +72,8 @@ impl Problem {
         let d = kernel_layout::<D>("d", d, batch)?;
         let c = kernel_layout::<D>("c", c, batch)?;
 
+        // The kernels add a bias only along the contiguous direction of `d`. `bias.order` is the order in which that
+        // works: column-major for one value per row, and row-major for one value per column.
         let fused_bias = options.bias.is_some_and(|bias| bias.order == d.order);
         // Any other bias is first added to `c` and stored in `d`, into which the product then accumulates.
         let has_bias_pass = options.bias.is_some() && !fused_bias;

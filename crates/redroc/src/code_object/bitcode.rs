@@ -3,6 +3,9 @@
 //! It has two callers. `rtc` passes hipRTC's optimised bitcode, so that the [`defences`] can edit it during code
 //! generation. Rust kernels pass their embedded bitcode when the GPU is not one that they were built for.
 //!
+//! The *defences* are edits to the module's text that avoid two miscompilations in some releases of LLVM. Each step
+//! below is one `run_action`: comgr reads one in-memory file, and returns the output of the given kind and its log.
+//!
 //! ```text
 //! bitcode ──────────────────────────────────────────► object file ──link──► code object
 //!    └─ with a faulty LLVM: stop ─► edit ─► resume ──┘
@@ -38,6 +41,7 @@ pub(crate) fn llvm_version(gpu: &Arch) -> Result<u32> {
     let output = run_action(gpu, preprocess, &[c"-nogpulib"], source, source.kind)?;
 
     let text = String::from_utf8_lossy(&output.bytes);
+    // The output may also have line markers. The expanded macro is the last line that is only a number.
     let version = text.lines().rev().find_map(|line| line.trim().parse().ok());
     version.ok_or_else(|| Error::new(ErrorKind::Compile, "its compiler does not tell its version"))
 }
@@ -46,7 +50,7 @@ pub(crate) fn llvm_version(gpu: &Arch) -> Result<u32> {
 ///
 /// In the errors, "its" means ROCm's: the caller puts them after a sentence that names ROCm.
 pub(crate) fn to_code_object(bitcode: &[u8], bitcode_llvm: u32, gpu: &Arch) -> Result<CodeObject> {
-    // An older LLVM may abort on newer bitcode. Older releases also number their actions otherwise.
+    // An older LLVM may abort on newer bitcode. Older releases of comgr also give their actions different numbers.
     let comgr_llvm = llvm_version(gpu)?;
     if comgr_llvm < bitcode_llvm {
         return Err(Error::new(
@@ -66,6 +70,7 @@ pub(crate) fn to_code_object(bitcode: &[u8], bitcode_llvm: u32, gpu: &Arch) -> R
 /// Compiles and links bitcode. `comgr_llvm` is comgr's [`llvm_version`], which must be 21 or newer: older releases of
 /// comgr give their actions other numbers, and would do the wrong one.
 pub(crate) fn compile(bitcode: &[u8], comgr_llvm: u32, gpu: &Arch, options: &[&CStr]) -> Result<ActionOutput> {
+    // `-nogpulib` keeps clang from looking for ROCm's device libraries.
     let options = [&[c"-nogpulib"], options].concat();
     let input = InputFile { kind: FileKind::AMD_COMGR_DATA_KIND_BC, name: c"kernels.bc", bytes: bitcode };
     let object = if defences::FAULTY_LLVMS.contains(&comgr_llvm) {

@@ -1,6 +1,7 @@
 //! Clang's offload bundles, which `hipcc --genco` writes: one code object per architecture.
 //!
-//! [`container`] reads a bundle's layout. This module chooses the entry that suits a GPU.
+//! A code object is an ELF file of GPU machine code. [`container`] reads a bundle's layout, and `PLAIN` and
+//! `COMPRESSED` are the magic bytes that start its two forms. This module chooses the entry that suits a GPU.
 
 use super::container::{self, COMPRESSED, Flaw, PLAIN};
 use super::{CodeObject, damaged};
@@ -24,6 +25,7 @@ pub(crate) fn select(mut bytes: &[u8], gpu: &Arch) -> Result<CodeObject> {
 
 fn select_uncompressed(mut bytes: &[u8], gpu: &Arch) -> Result<CodeObject> {
     if !bytes.starts_with(PLAIN) {
+        // Not a bundle, so it should be a single code object.
         return CodeObject::parse(bytes);
     }
 

@@ -7,6 +7,8 @@
 //!
 //! A file's offset counts from the magic. The widths of the two sizes depend on the version.
 //!
+//! A bundle holds one file of code for each target. The readers take `&mut &[u8]`, and advance it past what they read.
+//!
 //! The `conformance` crate includes this file too, so it uses nothing else of this crate.
 
 use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};

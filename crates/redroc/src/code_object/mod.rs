@@ -32,7 +32,7 @@ pub struct CodeObject {
     pub(crate) bytes: Arc<[u8]>,
     pub(crate) metadata: Arc<Metadata>,
     pub(crate) log: String,
-    /// Name expressions, and the symbols that they stand for.
+    /// Name expressions (C++ names such as `axpy<float>`), each with the mangled symbol that it stands for.
     pub(crate) names: Vec<(String, String)>,
     pub(crate) cached: bool,
 }

@@ -13,6 +13,8 @@ use crate::{Arch, ErrorKind, Result};
 #[global_allocator]
 static ALLOCATOR: Metered = Metered;
 
+// Two of clang's offload bundles, plain and compressed with zstd. A bundle holds a code object (an ELF file) for each
+// of several GPU architectures.
 const PLAIN: &[u8] = include_bytes!("../../tests/hip/fixtures/plain.hipfb");
 const COMPRESSED: &[u8] = include_bytes!("../../tests/hip/fixtures/compressed.hipfb");
 
@@ -23,6 +25,7 @@ const SECTION_HEADER_BYTES: usize = 64;
 const SECTION_TYPE_FIELD: usize = 4;
 const SECTION_TYPE_NOTE: u8 = 7;
 
+/// Parses a code object, or the entry of a bundle that suits gfx1100.
 fn select(bytes: &[u8]) -> Result<CodeObject> {
     bundle::select(bytes, &"gfx1100".parse::<Arch>()?)
 }
@@ -58,6 +61,7 @@ fn damaged_metadata_is_an_error() {
     let name = find(&whole, b"AMDGPU\0");
     let note = name + 8..name + 8 + (word(&whole, name - 8) as u32) as usize;
     survives_damage(&whole[note.clone()], 3000, |damaged| {
+        // Only the note's contents are damaged. They go back in at their old length, so the ELF tables stay valid.
         let mut bytes = whole.clone();
         let mut damaged = damaged.to_vec();
         damaged.resize(note.len(), 0);
@@ -70,7 +74,9 @@ fn damaged_metadata_is_an_error() {
 fn one_note_is_not_read_for_each_of_many_sections() {
     let mut bytes = select(PLAIN).unwrap().as_bytes().to_vec();
     let table = word(&bytes, SECTION_TABLE_OFFSET_FIELD);
+    // The field has two bytes, so the cast drops the other six.
     let count = word(&bytes, SECTION_COUNT_FIELD) as u16;
+    // End the file with the section table, so that more headers can be appended to the table.
     bytes.truncate(table + SECTION_HEADER_BYTES * usize::from(count));
 
     let mut headers = bytes[table..].chunks(SECTION_HEADER_BYTES);

@@ -20,6 +20,7 @@ INLINE f32 sigmoid(f32 x) {
 template <class T>
 __global__ void __launch_bounds__(WORKGROUP_SIZE) activate(u32 function, f32 parameter, u32 len, const T* x, T* y) {
     with_own_range(len, [&](auto range) {
+        // `store` calls its lambda for each index `i` in the range, and rounds the results to T.
         const auto xs = range.load(x);
         const auto apply = [&](auto formula) {
             range.store(y, [&](u32 i) -> f32 { return formula(f32(xs.elements[i])); });
@@ -32,6 +33,7 @@ __global__ void __launch_bounds__(WORKGROUP_SIZE) activate(u32 function, f32 par
             case CLIPPED_RELU: return apply([&](f32 x) { return x <= 0 ? 0 : x > parameter ? parameter : x; });
             case LEAKY_RELU: return apply([&](f32 x) { return x > 0 ? x : parameter * x; });
             case ELU: return apply([&](f32 x) { return x > 0 ? x : parameter * expm1f(x); });
+            // ln(1 + exp(x)), in a form whose exponential never overflows.
             case SOFTPLUS: return apply([](f32 x) { return fmaxf(x, 0) + log1pf(expf(-fabsf(x))); });
             case ABS: return apply([](f32 x) { return fabsf(x); });
             default: return apply([](f32 x) { return x; });

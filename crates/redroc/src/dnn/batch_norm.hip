@@ -14,6 +14,11 @@
 //    Σ (d + s) = Σ d + n s, and Σ (d + s)² = Σ d² + s (2 Σ d + n s).
 // 3. With one origin, the sums of all threads simply add up.
 //
+// `reduce_segments` drives a reduction: `fold` gives one thread's sums, `Plus` adds them up, and one thread calls
+// `finish` with a segment's totals. A long segment takes two launches: the first leaves sums in `partials`, and the
+// second adds those. `thread.first` is the number of the thread's first member, and `thread.offset` locates a member.
+//
+// `range.load_broadcast(axes, fetch)` calls `fetch` with the segment of each element, and returns the results.
 // `with_own_range` gives each thread a range of `range.LEN` consecutive elements, to load and store as one vector.
 // `INLINE` marks a device function.
 
@@ -140,6 +145,7 @@ __global__ void __launch_bounds__(WORKGROUP_SIZE)
     const auto fold = [&] {
         const Statistics own = statistics[thread.segment];
         const SumPair sums = gradient_sums<f32>(thread, own, x, dy);
+        // If either sum overflowed in f32, both are computed again in f64.
         return is_finite(sums.first + sums.second) ? sums : gradient_sums<f64>(thread, own, x, dy);
     };
 

@@ -144,6 +144,7 @@ impl Problem {
         Ok(Self {
             shape,
             segment_count,
+            // Both take the tensor's sizes, and the same sizes with a 1 on each axis that is averaged over.
             segments: Segments::new(&full, &collapsed),
             segment_axes: Axes::broadcast(&full, &collapsed),
         })
@@ -184,6 +185,7 @@ impl Miopen {
             let bias = problem.per_segment("bias", bias)?;
 
             let epsilon = (norm.epsilon as f32).max(MIN_F32_EPSILON);
+            // Given this null pointer, the kernel normalises with the running statistics.
             let no_batch_statistics = DeviceAddress::NULL;
             let len = x.shape().len();
             // SAFETY: both tensors have `len` elements, each vector has one for each segment, and only `y` is written.
@@ -236,6 +238,8 @@ impl Miopen {
             let scale = problem.per_segment("scale", scale)?;
             let bias = problem.per_segment("bias", bias)?;
 
+            // `reduce` calls its closure once, or twice for long segments: the second launch merges the `partials` that
+            // the first wrote. `plan` tells the kernel how that launch shares the work among its threads.
             let statistics = self.stream().uninitialised::<Statistics>(segment_count)?;
             // SAFETY: the segments cover `x` exactly, each vector has an element for each segment, and `running` is
             // borrowed mutably.

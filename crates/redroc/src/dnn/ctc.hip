@@ -1,5 +1,6 @@
-// The CTC loss and its gradient, for `ctc.rs`. It follows `kernels/common.h`. It replaces MIOpen's kernel, which clamps
-// logarithms at -10^20, and so gives a finite loss for a NaN or an impossible target.
+// The loss of connectionist temporal classification (CTC) and its gradient, for `ctc.rs`. `kernels/common.h` is put
+// before this file. It replaces MIOpen's kernel, which clamps logarithms at -10^20, and so gives a finite loss for a
+// NaN or an impossible target.
 //
 // The method is the forward-backward algorithm, on logarithms of probabilities. A target of n labels has 2n + 1 states:
 // its labels, with a blank before, between and after them.
@@ -50,11 +51,13 @@ __global__ void __launch_bounds__(WORKGROUP_SIZE)
         // Where this sequence's classes at a step start, in `log_probs` and in `dx`.
         const auto row_of = [&](u32 step) { return (step * batch + sequence) * classes; };
         // Whether a path may reach a state from two states before, by skipping a blank.
+        // A blank state never qualifies, since the state two before it is a blank too.
         const auto may_skip_to = [&](u32 state) { return state >= 2 && class_of(state) != class_of(state - 2); };
 
         // The forward pass. Alpha includes the probability of the state's class at its own step.
         for (u32 step = 0; step < target.steps; step++) {
             for (u32 state = threadIdx.x; state < states; state += WORKGROUP_SIZE) {
+                // At step 0: probability 1 (logarithm 0) for the two starting states, and 0 (-∞) for the others.
                 f32 reached = state < 2 ? 0 : -INF;
                 if (step > 0) {
                     const f32* before = table + (step - 1) * max_states + state;
@@ -78,6 +81,7 @@ __global__ void __launch_bounds__(WORKGROUP_SIZE)
         const auto beta_row = [&](u32 step) { return beta_rows + (2 * u64(sequence) + step % 2) * max_states; };
         for (u32 step = target.steps; step-- > 0;) {
             for (u32 state = threadIdx.x; state < states; state += WORKGROUP_SIZE) {
+                // At the last step: probability 1 for the two final states, and 0 for the others.
                 f32 beta = state + 2 >= states ? 0 : -INF;
                 if (step + 1 < target.steps) {
                     const f32* after = beta_row(step + 1) + state;

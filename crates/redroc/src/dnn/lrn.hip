@@ -8,6 +8,9 @@
 // The backward pass needs each base. It is saved as its inverse square root, which fits in f32 even where the base
 // does not.
 //
+// A `Range<N>` is the N consecutive elements from offset `start`. Its `load` returns them as a `Vector`, and its
+// `store` writes what a lambda gives for each index in the range.
+//
 // A `Divisor` divides quickly by its `value`; `take_coordinate` returns an index's remainder, and leaves the quotient
 // in the index. `INLINE` marks a device function. `UNROLL` and `NO_UNROLL` are loop pragmas.
 
@@ -39,6 +42,7 @@ struct Window {
             u32 count;
         };
         const auto extent_along = [&](const WindowAxis& axis) -> Extent {
+            // The coordinate is centre / stride % size.
             u32 outer_index = axis.stride.divide(centre);
             const u32 coordinate = axis.size.take_coordinate(outer_index);
             const u32 before = min(coordinate, axis.radius);

@@ -3,7 +3,8 @@
 //
 // The elements of `x` that make one element of `y` are a segment, and each of them is a member of it. `reduce_segments`
 // of `kernels/segments.h` drives both kernels, which only say how to fold a thread's members, combine two states, and
-// finish a segment.
+// finish a segment. A long segment takes two launches: the first leaves states in `partials`, and the second combines
+// those. `for_each_member` gives the offset in `x`, and the number within the segment, of each of a thread's members.
 //
 // `INLINE` marks a device function.
 
@@ -43,6 +44,7 @@ __global__ void __launch_bounds__(WORKGROUP_SIZE)
             return product;
         }
         const f32 sum = sum_of_terms<f32>(thread, reduction, x);
+        // Squares can also underflow, so `squares_fit_f32` refuses a tiny sum as well as an infinite one.
         const bool fits_f32 = reduction == NORM2 ? squares_fit_f32(sum) : is_finite(sum);
         return fits_f32 ? sum : sum_of_terms<f64>(thread, reduction, x);
     };

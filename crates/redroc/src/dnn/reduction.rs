@@ -97,8 +97,12 @@ impl Miopen {
         y: Operand<T>,
         indices: Option<HipView<u32>>,
     ) -> Result<()> {
+        // `full` is the sizes of `x` in memory order, with neighbouring axes merged where possible, and `collapsed` is
+        // the same with a 1 on each reduced axis. This fails if `y` does not suit `x`.
         let merged = x.shape().merge_axes("y", y.shape())?;
         let segments = Segments::new(&merged.full, &merged.collapsed);
+        // `segments.reduce` below calls its closure once, or twice for long segments: the second launch merges the
+        // `partials` that the first wrote. `plan` tells the kernel how that launch shares the work among its threads.
         let code = reduction as u32;
 
         if !reduction.chooses_an_element() {

@@ -133,6 +133,7 @@ impl Shape {
     /// For example, 2×3×4×5 and 1×3×1×1 become 2×3×20 and 1×3×1 in NCHW, and 40×3 and 1×3 in NHWC.
     pub(super) fn merge_axes(&self, name: &str, collapsed: Self) -> Result<MergedAxes> {
         collapsed.expect_rank(name, self.rank)?;
+        // With one channel or one pixel, NCHW and NHWC are the same order, so the layout of `collapsed` is irrelevant.
         let suits_both_layouts = collapsed.with_layout(Layout::Nhwc).is_row_major();
         require!(
             collapsed.layout == self.layout || suits_both_layouts,

@@ -5,7 +5,9 @@
 // reduces. A line is never shared between workgroups, so one team sees all of it. The team keeps no elements, and reads
 // the line again for each step.
 //
-// `INLINE` marks a device function.
+// `SegmentThread` is the calling thread's share of a line: the members `first`, `first + step` and so on, below `end`.
+// `for_each_member` gives a lambda the offset of each. `merge_team` combines a value from each thread of the team, and
+// returns the result to all of them. `INLINE` marks a device function.
 
 // The sum of `term(offset)` over a line, returned to each thread of the team.
 // A thread adds up short batches of terms and then the batches' sums, so that a long line loses few digits.

@@ -39,6 +39,7 @@ impl Softmax {
         // In either layout, the elements are those of a row-major `outer` × `size` × `inner` tensor.
         let size = shape.dims()[axis];
         let outer = shape.len() / size / inner;
+        // The second list has a 1 on the axis that is reduced.
         Ok(Segments::new(&[outer, size, inner], &[outer, 1, inner]))
     }
 

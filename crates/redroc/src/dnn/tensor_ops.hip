@@ -4,6 +4,8 @@
 // drop a NaN. Here everything is in f32 until the store, and a NaN in either operand gives NaN.
 //
 // `with_own_range` gives each thread a range of `range.LEN` consecutive elements, to load and store as one vector.
+// `store` writes what its lambda gives for each index in the range. `load_broadcast` calls its lambda with the offset
+// in `b` that matches each element, and returns the results.
 
 // In the order of `TensorOp`.
 enum Operation : u32 { ADD, MUL, MIN, MAX };

@@ -107,6 +107,8 @@ impl Miopen {
         (b_name, b): (&str, Operand<T>),
         c: Operand<T>,
     ) -> Result<()> {
+        // `merge_axes` checks that `b` can be broadcast to `c`, and reduces both shapes to as few axes as possible.
+        // With `b_axes`, the kernel turns an index in `c` into the offset of the matching element of `b`.
         let merged = c.shape().merge_axes(b_name, b.shape())?;
         let b_axes = Axes::broadcast(&merged.full, &merged.collapsed);
 

@@ -73,6 +73,7 @@ impl<I: Pod, O: Pod> DistributedPlan<I, O> {
             input: CheckedField::new(Side::Input, input, &whole.input)?,
             output: CheckedField::new(Side::Output, output, &whole.output)?,
         };
+        // Empty bricks have been left out, so a field with none belongs to an empty transform.
         let Some(first_brick) = fields.input.bricks.first() else {
             return Ok(Self { fields, plan: None, elements: PhantomData });
         };
@@ -101,6 +102,7 @@ impl<I: Pod, O: Pod> DistributedPlan<I, O> {
     /// - [`Fault`](crate::ErrorKind::Fault) if the buffers' earlier work failed, and [`Other`](crate::ErrorKind::Other)
     ///   if rocFFT fails.
     pub fn execute(&self, input: &mut [impl DevicePtrMut<I>], output: &mut [impl DevicePtrMut<O>]) -> Result<()> {
+        // `with_whole_gpu_waits` fails while any stream captures a graph, since HIP then refuses to wait for a GPU.
         named("execute", || with_whole_gpu_waits(|| self.run(input, output)))
     }
 
@@ -152,6 +154,7 @@ fn check_supported(description: &Description, fields: &PerSide<CheckedField>) ->
     // shape of the spectrum.
     if description.kind == Kind::RealInverse {
         let spectrum = description.shape_of(Side::Input);
+        // The spectrum is the input. Its slowest axis is the outermost with more than one element; 0 is the batch.
         let slowest = spectrum.iter().position(|&length| length > 1).unwrap_or_default();
         let is_slab =
             |brick: &CheckedBrick| brick.cut_axes == [slowest] && brick.layout.shape[slowest] < spectrum[slowest];
@@ -231,6 +234,7 @@ impl CheckedField {
         for brick in &self.bricks {
             let CheckedBrick { corner, layout, .. } = brick;
             let end: Vec<_> = corner.iter().zip(&layout.shape).map(|(start, length)| start + length).collect();
+            // `to_rocfft_axes` puts the fastest axis first and the batch last, and drops needless axes of length 1.
             let lower = description.to_rocfft_axes(corner);
             let upper = description.to_rocfft_axes(&end);
             let strides = description.to_rocfft_axes(&layout.strides);

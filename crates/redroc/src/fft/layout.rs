@@ -66,8 +66,8 @@ impl DataLayout {
 
     /// The layouts of an input and an output in one buffer. The strides of either side settle those of the other.
     ///
-    /// One side *leads*: a side that is complex, since it is then at least as large. Its layout is found first, and the
-    /// *follower's* is derived from it. Both have the `len` of the whole buffer, each in its own elements.
+    /// The *leader* is a complex side, which is never the smaller one. Its layout is found first, and the other side's,
+    /// the *follower's*, is derived from it. Both have the `len` of the whole buffer, each in its own elements.
     pub fn in_place(description: &Description) -> Result<PerSide<Self>> {
         for side in Side::BOTH {
             if let Some(strides) = &description.strides[side] {

@@ -179,6 +179,7 @@ struct Handles {
 impl UntypedPlan {
     fn new(stream: &Arc<HipStream>, description: &Description, placement: Placement) -> Result<Self> {
         description.check()?;
+        // Each side's (input's and output's) shape and strides, and the `len` in elements that its buffer needs.
         let layouts = match placement {
             Placement::rocfft_placement_inplace => DataLayout::in_place(description),
             _ => DataLayout::out_of_place(description),

@@ -33,6 +33,7 @@ impl Status for rocfft_status {
     fn error(self, call: &str) -> Error {
         let (kind, advice) = match self {
             Self::rocfft_status_failure => (ErrorKind::Other, "ROCFFT_LAYER=1 makes rocFFT print the cause"),
+            // rocFFT's other known statuses each report an invalid argument.
             _ if self.name().is_some() => (ErrorKind::InvalidArgument, ""),
             _ => (ErrorKind::Other, ""),
         };
@@ -158,6 +159,7 @@ impl<'a> PlanBuilder<'a> {
         let rank = shape.len() - 1;
 
         let mut plan = null_mut();
+        // `compiling` keeps other threads from loading a maths library meanwhile, which could deadlock with hipRTC.
         // SAFETY: the description is live, and `shape` has more than `rank` lengths.
         let outcome = crate::hip::loading::compiling(|| unsafe {
             call!(once rocfft::rocfft_plan_create(
@@ -171,6 +173,7 @@ impl<'a> PlanBuilder<'a> {
                 self.handle.raw(),
             ))
         });
+        // After a GPU fault the destructor could abort, so `unless_faulted` then leaks the plan.
         // SAFETY: rocFFT hands over a plan even when it fails to complete it, and destroying null does nothing.
         let plan = unsafe { FftHandle::owned(plan, |plan| unless_faulted(|| rocfft::rocfft_plan_destroy(plan))) };
         outcome.map(|()| plan)
@@ -192,7 +195,7 @@ mod tests {
         check_output_strides(&[1, 0, 32], &padded([1, 4, 5, 8])).unwrap();
         // With a length of 1 the transform is 2-D, which the old release gets right.
         check_output_strides(&[1, 0, 31], &padded([1, 1, 5, 8])).unwrap();
-        // So it does a 3-D output with no padding.
+        // The old release also gets a 3-D output with no padding right.
         check_output_strides(&[1, 0, 31], &DataLayout::packed(&[2, 4, 5, 8])).unwrap();
     }
 }

@@ -177,12 +177,12 @@ pub struct Transform<I, O> {
 }
 
 impl<T: Real> Transform<Complex<T>, Complex<T>> {
-    /// A complex transform with a negative exponent.
+    /// A forward complex transform: `X[k] = Σ x[j]·exp(−2πi·jk/n)` along each length `n`.
     pub fn forward(lengths: &[usize]) -> Self {
         Self::new::<T>(Kind::Forward, lengths)
     }
 
-    /// A complex transform with a positive exponent.
+    /// An inverse complex transform: like the forward one, with `+2πi` in the exponent. It does not divide by `n`.
     pub fn inverse(lengths: &[usize]) -> Self {
         Self::new::<T>(Kind::Inverse, lengths)
     }

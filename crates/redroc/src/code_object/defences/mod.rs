@@ -1,5 +1,8 @@
 //! Defences against two faults in LLVM's code generator that no option avoids.
 //!
+//! One fault is in the structurizer, the pass that nests branches so that a wave can run them under a mask: it can give
+//! some lanes another branch's value. The other folds a 32-bit word of a wider `x | -1` to `x`.
+//!
 //! Code generation is stopped after the last pass that could undo an edit. [`structurizer`] and [`wide_or`] then edit
 //! the module, and code generation goes on from there. comgr has no interface to LLVM's modules, so they edit text.
 //! `redroc-build` defends the code that it links against the same faults.

@@ -7,6 +7,9 @@
 //! shape, some lanes then get another arm's value. No option turns this off, and no GPU code can be made without the
 //! pass.
 //!
+//! This module edits the text of one function in LLVM IR. An *arm* is a block that computes a value for a phi and ends
+//! in an unconditional branch. `definition` splits a line `%name = instruction` into the name and the instruction.
+//!
 //! The pass looks only at the phi's direct predecessors. So an empty block is put between each such arm and its phi:
 //!
 //! ```text
@@ -56,6 +59,7 @@ fn phi_inputs<'a>(function: &[&'a str]) -> HashSet<(&'a str, &'a str)> {
 /// The names of the blocks that end in a jump, and that compute a value which a phi takes from them.
 fn arms<'a>(function: &[&'a str]) -> HashSet<&'a str> {
     let phi_inputs = phi_inputs(function);
+    // Each label starts a new block.
     let blocks = function.chunk_by(|_, next_line| label(next_line).is_none());
 
     let mut arms = HashSet::new();
@@ -129,6 +133,7 @@ mod tests {
   }
 ...
 name: f";
+        // `apply` strips the YAML around the module, with two spaces of indentation, and edits each function.
         let defended = super::super::apply(stopped).unwrap();
         assert!(defended.contains("to i32\n  br label %end.3\nend.3:\n  br label %7, !llvm.loop !0\n"), "{defended}");
         assert!(defended.contains("[ %4, %end.3 ], [ %6, %5 ], !dbg !1\n"), "{defended}");

@@ -6,6 +6,9 @@
 //! Such a word starts as a literal, and is passed on by bitwise instructions. So the values that may have one, the
 //! *suspects*, are followed through the function, and before one reaches a wide `or` it is xored with a zero that LLVM
 //! cannot see.
+//!
+//! This module edits the text of one function in LLVM IR. `definition` splits a line `%name = instruction` into the
+//! name and the instruction.
 
 use std::collections::HashSet;
 
@@ -79,6 +82,7 @@ fn is_wide_or(instruction: &str) -> bool {
 
 /// Instructions that define `hidden` as equal to `operand`. The zero comes from inline assembly, so LLVM cannot tell.
 fn opaque_copy(hidden: &str, operand: &str, bits: u32) -> String {
+    // The assembly moves 0 into a scalar register (`=s`). That word is widened, and xored with the operand.
     let mut text = format!("  {hidden}.word = call i32 asm \"s_mov_b32 $0, 0\", \"=s\"() nounwind memory(none)\n");
     text += &format!("  {hidden}.zero = sext i32 {hidden}.word to i{bits}\n");
     text += &format!("  {hidden} = xor i{bits} {operand}, {hidden}.zero\n");

@@ -106,9 +106,11 @@ impl<const D: usize> Convolution<D> {
             let span = (w.dims()[axis + 2] as u64 - 1) * self.dilation[axis] as u64 + 1;
 
             dims[axis + 2] = match self.transposed {
+                // (size + 2 × padding − span) / stride + 1, or an error if the filter does not fit.
                 None => window_positions(axis, size, self.padding[axis], span, stride)?,
                 Some(output_padding) => self.transposed_output_size(axis, size, span, output_padding[axis])?,
             };
+            // A bound on the input pixels under one tile of outputs, multiplied up over the axes.
             pixels_per_tile = pixels_per_tile.saturating_mul(IM2COL_TILE_SIDE * stride as u64 + span);
         }
         require!(
@@ -128,6 +130,7 @@ impl<const D: usize> Convolution<D> {
 
         // Axis 1 counts the channels of one group. The product is at most `w.len()`, since `groups` divides axis 0.
         let axis_1_in_all_groups = w.dims()[1] * groups;
+        // The numbers of input and of output channels. A transposed convolution exchanges the filter's first two axes.
         let (taken, made) = match self.transposed {
             None => (axis_1_in_all_groups, axis_0),
             Some(_) => (axis_0, axis_1_in_all_groups),

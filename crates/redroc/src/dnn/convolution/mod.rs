@@ -7,6 +7,9 @@
 //! 3. takes the algorithm from the handle's [`AlgorithmCache`], or has MIOpen search for one, and
 //! 4. runs that algorithm ([`passes`]).
 //!
+//! `x` is the input, `w` the filter and `y` the output, and a leading `d` marks the gradient of the loss with respect
+//! to that tensor. `named` starts each error of its closure with the method's name.
+//!
 //! `submit` makes the MIOpen call for a bias's gradient with the stream locked, so that no other thread uses the
 //! handle, and orders it after the earlier work on the buffers whose `span`s it is given. It fails during a graph
 //! capture.
@@ -157,6 +160,7 @@ impl Miopen {
             let db_descriptor = Shape::new(&[1, channels, 1, 1])?.describe::<T>()?;
             let dy_desc = dy_descriptor.raw();
             let db_desc = db_descriptor.raw();
+            // The kernel needs row-major data, so an NHWC tensor goes through a temporary copy in that order.
             self.in_row_major([dy.operand()], db, |[dy], db| {
                 // SAFETY: the descriptors have as many elements as the tensors.
                 self.submit(&[dy.span(), db.span()], |handle| unsafe {
@@ -179,7 +183,7 @@ impl Miopen {
         self.algorithms.searches.load(Ordering::Relaxed)
     }
 
-    /// Runs one pass. A gradient stands for its tensor, and errors call the last one `y_name`.
+    /// Runs one pass. In a backward pass, `x`, `w` or `y` may be that tensor's gradient. Errors call `y` `y_name`.
     /// The tensor that `pass` computes must come from a mutable borrow.
     fn convolve<T: Element, const D: usize>(
         &self,

@@ -243,6 +243,7 @@ impl<'a, T: Element> Problem<'a, T> {
         let gemm = miopenConvBwdDataAlgorithm_t::miopenConvolutionBwdDataAlgoGEMM;
         // SAFETY: the member is read only in the pass for which the search set it.
         let is_backward_data_gemm = self.pass == Pass::BackwardData && unsafe { id.bwd_data_algo } == gemm;
+        // The two-byte types are `f16` and `bf16`.
         if is_backward_data_gemm && size_of::<T>() == 2 {
             self.restore_overflow(dnn)?;
         }

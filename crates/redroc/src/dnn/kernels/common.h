@@ -41,7 +41,8 @@ template <class Real> INLINE bool is_finite(Real x) { return __builtin_isfinite(
 // This thread's number in the whole grid.
 INLINE u32 thread_index() { return blockIdx.x * WORKGROUP_SIZE + threadIdx.x; }
 
-// Divides an index below 2^31 by `value`, with a multiplication and a shift. `mod.rs` derives the constants.
+// Divides an index below 2^31 by `value`, as index × (2^32 + magic) >> (32 + shift). `__umulhi` gives the high 32 bits
+// of a product. `mod.rs` derives the constants.
 struct Divisor {
     u32 value;
     u32 magic;
@@ -114,6 +115,7 @@ template <u32 N> struct Range {
             // The range may cross the end of the innermost axis, so each element needs its own offset.
             UNROLL for (u32 i = 0; i < N; i++) vector.elements[i] = fetch(axes.offset(start + i));
         } else if (innermost_stride == 0) {
+            // The innermost axis is broadcast, so the whole range has one value.
             const auto repeated = fetch(first);
             UNROLL for (u32 i = 0; i < N; i++) vector.elements[i] = repeated;
         } else {

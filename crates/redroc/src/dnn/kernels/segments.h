@@ -2,7 +2,7 @@
 //
 // A segment is a set of a tensor's elements that reduce to one result, and those elements are its members. A long
 // segment is cut into chunks. A team of threads within one workgroup reduces a chunk: each thread folds its own
-// members, and the team then merges the threads' results through LDS. If there are several chunks, each team writes a
+// members, and the team merges the threads' results in shared memory (LDS). With several chunks, each team writes a
 // partial result, and a second launch of the same kernel merges those.
 //
 // A `Divisor` divides quickly by its `value`; `take_coordinate` returns an index's remainder, and leaves the quotient
@@ -48,6 +48,8 @@ struct SegmentThread {
     INLINE explicit SegmentThread(const Segments& plan) : plan(plan) {
         team_size = 1u << plan.log2_team_size;
         const u32 teams = WORKGROUP_SIZE >> plan.log2_team_size;
+        // Both counts are powers of two, so these split `threadIdx.x` into a quotient and a remainder. With two teams A
+        // and B of two threads, contiguous teams are A A B B, and the other arrangement is A B A B.
         const u32 team = plan.teams_are_contiguous ? threadIdx.x >> plan.log2_team_size : threadIdx.x & (teams - 1);
         const u32 index_in_team =
             plan.teams_are_contiguous ? threadIdx.x & (team_size - 1) : threadIdx.x >> __builtin_ctz(teams);
@@ -71,6 +73,7 @@ struct SegmentThread {
 
     // How many members this thread has. It must have at least one.
     INLINE u32 member_count() const {
+        // This is (end - first) / step, rounded up.
         const u32 vectors = ((end - first - 1) >> (plan.log2_team_size + plan.log2_vector_width)) + 1;
         return vectors << plan.log2_vector_width;
     }

@@ -78,6 +78,7 @@ impl Segments {
         let teams_are_contiguous = contiguous_reduced_axis.is_some();
         let is_vectorised = contiguous_reduced_axis.is_some_and(|axis| axis.size.is_multiple_of(VECTOR_WIDTH));
 
+        // Interleaved teams read a whole cache line only if the workgroup has enough of them, which limits their size.
         let min_teams = if teams_are_contiguous { 1 } else { count.next_power_of_two().min(TEAMS_PER_CACHE_LINE) };
         let useful_team_size = length.div_ceil(MIN_MEMBERS_PER_THREAD).next_power_of_two();
         let team_size = useful_team_size.min(WORKGROUP_SIZE / min_teams);

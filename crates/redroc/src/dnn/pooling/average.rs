@@ -40,6 +40,7 @@ impl AveragePooling {
         // SAFETY: the descriptor is live, and each array holds `D` values.
         unsafe {
             call!(miopen::miopenSetNdPoolingDescriptor(raw, mode, D as i32, window, padding, stride))?;
+            // These two settings describe the indices that a maximum pooling saves. An average saves none.
             call!(miopen::miopenSetPoolingIndexType(raw, miopenIndexType_t::miopenIndexUint32))?;
             call!(miopen::miopenSetPoolingWorkSpaceIndexMode(raw, index_in_image))?;
         }
@@ -77,6 +78,7 @@ impl AveragePooling {
     ///
     /// `dy` and `dx` must be row-major, with the sizes of a forward pass's `y` and `x`. `dx` must be writable.
     pub unsafe fn backward<T: Float>(&self, dnn: &Miopen, dy: Operand<T>, dx: Operand<T>) -> Result<()> {
+        // `dx` and `dy` are the gradients of the input `x` and the output `y`, and have their shapes.
         let x_desc = describe_as_nchw(dx)?;
         let y_desc = describe_as_nchw(dy)?;
         // MIOpen asks for the forward pass's `x` and `y` but reads neither, so their gradients stand in.

@@ -27,12 +27,14 @@ struct PoolingAxis {
     // half a window.
     INLINE Interval inputs_of(u32 output) const {
         const u32 padded_start = output * stride.value;
+        // The start is clamped before the subtraction, which is unsigned.
         return {max(padded_start, padding) - padding, min(padded_start + window - padding, input_size.value)};
     }
 
     // The output coordinates whose windows hold an input coordinate.
     INLINE Interval outputs_of(u32 input) const {
         const u32 padded = input + padding;
+        // In padded coordinates, output `o` covers from o × stride up to, but not including, o × stride + window.
         const u32 begin = padded < window ? 0 : stride.divide(padded - window) + 1;
         return {begin, min(stride.divide(padded) + 1, output_size.value)};
     }
@@ -81,6 +83,7 @@ __global__ void __launch_bounds__(WORKGROUP_SIZE)
     u32 best_offset = ((volume * depth + slices.begin) * height + rows.begin) * width + columns.begin;
     for_each_in_box(volume, depth, height, width, slices, rows, columns, [&](u32 offset) {
         const f32 value = x[offset];
+        // Only a NaN differs from itself. Once `best` is a NaN, no number is greater, so only a later NaN replaces it.
         if (value > best || value != value) {
             best = value;
             best_offset = offset;
@@ -122,6 +125,7 @@ __global__ void __launch_bounds__(WORKGROUP_SIZE)
         UNROLL for (u32 i = 0; i < VECTOR_WIDTH; i++) sums[i] += chosen == i ? gradient : 0;
     });
 
+    // A whole vector is written with one store, and the shorter end of a row element by element.
     if (count == VECTOR_WIDTH) return Range<VECTOR_WIDTH>{start}.store(dx, [&](u32 i) { return sums[i]; });
     UNROLL for (u32 i = 0; i < VECTOR_WIDTH; i++) {
         if (i < count) dx[start + i] = T(sums[i]);

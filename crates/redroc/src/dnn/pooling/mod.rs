@@ -6,7 +6,8 @@
 //! `routine` runs the steps of each pass with no graph capture under way: it fails during one, and lets none begin. It
 //! also starts each error with the method's name.
 //!
-//! `require!` returns an `InvalidArgument` error unless its condition holds.
+//! `in_row_major(inputs, output, closure)` gives its closure row-major temporary copies of any tensors in another
+//! order, and copies the output back. `require!` returns an `InvalidArgument` error unless its condition holds.
 
 mod average;
 mod max;

@@ -57,6 +57,7 @@ impl<T: Float> RnnTrace<'_, T> {
             let dx = gradients.x.operand();
             let dweights = gradients.weights.as_view();
             let workspace = workspace_buffer.as_view();
+            // The reserve space holds the intermediate values that the forward pass saved.
             let reserve = self.reserve.as_view();
             let mut buffers = vec![
                 x.span(),
@@ -68,10 +69,12 @@ impl<T: Float> RnnTrace<'_, T> {
                 dx.span(),
                 dweights.span(),
             ];
+            // `addresses` also adds the state's memory to `buffers`. The cell state is null unless this is an LSTM.
             let (hx, cx) = self.initial.get().addresses(&mut buffers);
             let (dhy, dcy) = dlast.get().addresses(&mut buffers);
             let (dhx, dcx) = gradients.initial.addresses(&mut buffers);
 
+            // Arrays with one tensor descriptor for each time step.
             let x_descs = batch.x_descs();
             let y_descs = batch.y_descs();
             let state_desc = batch.state_desc.raw();

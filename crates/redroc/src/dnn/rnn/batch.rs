@@ -44,6 +44,7 @@ impl PackedBatch {
 
         let rows = batches.iter().fold(0usize, |rows, &batch| rows.saturating_add(batch));
         let outputs = hidden * directions;
+        // `directions` is 1, or 2 if bidirectional. Each direction of each layer has a state of `hidden` features.
         let directed_layers = layers * directions;
         let state_shape = Shape::new(&[directed_layers, batches[0], hidden])?;
         let x_shape = Shape::new(&[rows, inputs])?;

@@ -64,6 +64,9 @@ impl<T: Float> RnnTrace<'_, T> {
 impl<T: Float> Rnn<T> {
     /// Runs the sequences in `x`, which is (the sum of `batches`) × inputs, from the state `initial` or from zeros.
     ///
+    /// `batches[t]` is the number of sequences that reach time step `t`. `x` has a row for each sequence at step 0,
+    /// then for each at step 1, and so on.
+    ///
     /// # Errors
     ///
     /// - If `weights` does not have [`weights_len`](Self::weights_len) elements.
@@ -124,9 +127,11 @@ impl<T: Float> Rnn<T> {
         let workspace = workspace_buffer.as_view();
         let reserve = reserve_buffer.as_view();
         let mut buffers = vec![x.span(), weights.span(), y.span(), workspace.span(), reserve.span()];
+        // `addresses` also adds the state's memory to `buffers`. The cell state is null unless this is an LSTM.
         let (hx, cx) = initial.get().addresses(&mut buffers);
         let (hy, cy) = output.last.addresses(&mut buffers);
 
+        // Arrays with one tensor descriptor for each time step.
         let x_descs = batch.x_descs();
         let y_descs = batch.y_descs();
         let state_desc = batch.state_desc.raw();

@@ -4,6 +4,9 @@
 //! bias lies in the one buffer of weights. The passes are in [`forward`] and [`backward`]. Both describe their batch
 //! of sequences with [`batch`], and take the layers' hidden state through [`state`].
 //!
+//! Each gate `g` of a layer has a matrix `W[g]` and a bias `b[g]` for the layer's input, and a matrix `R[g]` and a bias
+//! `d[g]` for the layer's own output at the step before, which has `hidden` features.
+//!
 //! `submit` lends out MIOpen's handle with the stream locked, so that no other thread uses it. Its list of buffers to
 //! order the call after is empty here, since a query of the size of the weights touches none.
 //!
@@ -67,7 +70,7 @@ impl<T: Float> Rnn<T> {
             })?;
             length("MIOpen's weights", weights_bytes / size_of::<T>(), weights_len)?;
 
-            // A handle caches its activation kernels under their width and height, with nothing between the digits, so
+            // MIOpen's handle caches activation kernels by their width and height, with nothing between the digits, so
             // that 1 by 23 and 12 by 3 have one key. Networks of different widths could get each other's kernels, so
             // each network has a handle of its own.
             let own_handle = Miopen::new(dnn.stream().clone())?;
@@ -91,6 +94,7 @@ impl<T: Float> Rnn<T> {
             let RnnConfig { cell, inputs, hidden, directions, .. } = self.config;
             let (layer_id, matrix_id) = self.check_parameter(layer, index)?;
 
+            // `layer` counts each direction separately. A later layer's input is every direction of the layer below.
             let is_first_layer = layer < directions;
             let layer_inputs = if is_first_layer { inputs } else { directions * hidden };
             let columns = if index < cell.gates() { layer_inputs } else { hidden };

@@ -5,6 +5,9 @@
 //! separately. The functions have the names of the complex routines, so for real types `heev` calls `syev` and `ungqr`
 //! calls `orgqr`.
 //!
+//! `run_in_chunks` cuts the batch into chunks that rocSOLVER can take. With the stream locked, it calls its closure
+//! with the rocBLAS handle, and with each chunk's first member and number of members.
+//!
 //! `call!` calls a C function and turns its status into a `Result`. `__narrow` rounds a `Complex64` to any element
 //! type.
 //!
@@ -64,6 +67,8 @@ pub(super) fn fill(fill: blas::Fill) -> Fill {
 ///
 /// A single member goes to the plain function, which is tuned for large matrices. If a row has no batched functions,
 /// the plain function is called once for each member.
+///
+/// The letters `s`, `d`, `c` and `z` stand for `f32`, `f64`, `Complex32` and `Complex64`. `T::LETTER` picks one.
 macro_rules! dispatch {
     ($($name:ident($($parameter:tt)*) = $library:ident $plain:tt $(or $batched:tt)?;)*) => {
         $(dispatch!(@next ($name $library $plain $($batched)?) member [] [] [] [] $($parameter)*,);)*
@@ -117,6 +122,7 @@ macro_rules! dispatch {
             })
         }
     };
+    // A batched function takes the number of members as its last argument.
     (@batched $library:ident $functions:tt $handle:ident [$($argument:tt)*] $count:ident) => {
         dispatch!(@call $library $functions ($handle, $($argument)* $count))
     };
@@ -205,6 +211,7 @@ dispatch! {
             rocsolver_sgesvd_strided_batched, rocsolver_dgesvd_strided_batched,
             rocsolver_cgesvd_strided_batched, rocsolver_zgesvd_strided_batched
         ];
+    // `sterf` works on real numbers alone, so each complex type uses the real function of its precision.
     sterf(n: i32, d: [T::Real], e: [T::Real], info: {i32})
         = rocsolver [rocsolver_ssterf, rocsolver_dsterf, rocsolver_ssterf, rocsolver_dsterf];
     steqr(vectors: EigenJob, n: i32, d: [T::Real], e: [T::Real], z: [[T]], info: {i32})

@@ -17,7 +17,9 @@
 //! element, and the rest of v replaces the elements that were eliminated. The first element of v is always 1, and is
 //! not stored.
 //!
-//! `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back.
+//! `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back. An
+//! `OwnedMatrix` is column-major with no padding, so element (row, col) is at `row + col * rows`. `largest_part` is the
+//! larger of |re| and |im|, and `exponent_of` is the exponent of a power of two near its argument.
 
 use std::collections::BTreeSet;
 
@@ -98,6 +100,8 @@ impl RocSolver {
     /// underflowed to give it is far below the rounding errors of a matrix that was [scaled](super::scaling).
     pub(super) fn unreliable_members<T: Scalar>(&self, betas: &RawMatrix<T>) -> Result<BTreeSet<usize>> {
         let limits = Limits::of::<T>();
+        // Below this range, underflow in the squares loses more accuracy than rounding does. A β that overflowed, or is
+        // NaN, is not in the range either.
         let trusted = limits.least_unscaled_norm()..=limits.largest;
         let betas_per_member = betas.rows.min(betas.cols) as usize;
 
@@ -157,6 +161,8 @@ impl RocSolver {
     pub(super) fn reduce_to_tridiagonal<T: Scalar>(&self, a: &mut OwnedMatrix<T>) -> Result<OwnedMatrix<T>> {
         let blas = self.blas();
         let mut taus = Vec::new();
+        // Each step clears column `next - 1` below its subdiagonal, and updates the block that starts at row and column
+        // `next`.
         for next in 1..a.layout().rows {
             let Reflector { tau, v } = self.store_reflector(a, next, next - 1, Direction::DownColumn)?;
             taus.push(tau);

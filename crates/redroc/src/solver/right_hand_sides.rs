@@ -7,7 +7,9 @@
 //! So each column gets the b between 0 and a that is nearest to a, and at which its own elements stay in range. Neither
 //! the factor of B nor that of X is then further from 1 than the factor of A.
 //!
-//! `__widen` converts any element type to `Complex64`, for arithmetic on the host.
+//! `scale_segments` multiplies chosen *segments* of a buffer, which here are its columns, by powers of two. `__widen`
+//! converts any element type to `Complex64`, for arithmetic on the host. `largest_part` is the larger of |re| and |im|,
+//! and `exponent_of` is the exponent of a power of two near its argument.
 
 use super::scaling::{Scaling, SegmentFactor};
 use super::{OwnedMatrix, RocSolver};
@@ -82,5 +84,6 @@ fn column_exponent<T: Scalar>(column: &[T], matrix_exponent: i32) -> i32 {
 
     // Where the two bounds conflict, avoiding overflow wins.
     let in_range = matrix_exponent.min(max_before_underflow).max(min_before_overflow);
+    // b must lie between 0 and a, and a may have either sign.
     in_range.clamp(matrix_exponent.min(0), matrix_exponent.max(0))
 }

@@ -93,10 +93,13 @@ impl Scaling {
     /// The fallback QR (the slower one in `reflectors`, for members that rocSOLVER gets wrong) squares nothing without
     /// scaling, so it needs no more than that, and small elements then survive.
     pub fn limit_shrinking<T: Scalar>(&mut self, member: usize, len: usize) {
+        // The exponent of the largest mean magnitude at which a sum of `len` elements still has room for a reflector's
+        // growth.
         let largest_safe_exponent = exponent_of(Limits::of::<T>().largest / len as f64) - REFLECTOR_GROWTH_BITS;
         if let Some(exponent) = self.exponents.get_mut(&member)
             && *exponent > 0
         {
+            // The old exponent was that of the member's mean. Only its excess over the safe one is now divided out.
             *exponent = (*exponent - largest_safe_exponent).max(0);
         }
     }
@@ -118,6 +121,7 @@ impl RocSolver {
         a: &mut OwnedMatrix<T>,
         safe_means: RangeInclusive<f64>,
     ) -> Result<Scaling> {
+        // The sum of |re| + |im| over each member. A sum that overflowed is infinite, and gets `max_exponent` below.
         let sums = self.require_finite_and_sum(a)?;
         let len = a.member_len() as f64;
         // Up to this exponent, both a power of two and its reciprocal are normal numbers.
@@ -169,6 +173,7 @@ impl RocSolver {
         for factor in factors {
             diagonals[factor.segment] = T::__narrow(factor.value());
         }
+        // A batch of `count` matrices, each 1×1. A segment with no factor is multiplied by 1.
         let diagonals = self.upload(&diagonals, (1, 1), count)?;
 
         let rows = len as i32;

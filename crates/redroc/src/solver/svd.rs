@@ -12,6 +12,7 @@
 //! 3. Diagonalise B, prepared as a [`CondensedForm`], with rocSOLVER's `bdsqr`, which turns Q into U and Pᴴ into Vᴴ.
 //!
 //! Throughout, a `basis` of `None` means that only the singular values are wanted.
+//! A `Probe` is made from A before the driver overwrites it, and its `inaccurate_svds` lists the members that fail.
 //!
 //! `svd` and `singular_values` run inside `routine`, which fails during a graph capture, keeps one from beginning
 //! between the steps, and starts each error with the method's name.
@@ -126,6 +127,7 @@ impl RocSolver {
                 // Replace A by the k×k R of its QR factorisation, which has the same singular values. The driver would
                 // take this step itself, but would overwrite the diagonal of R, which shows whether squares
                 // underflowed.
+                // A wide matrix is made tall first. Its conjugate transpose has the same singular values too.
                 if m < n {
                     reduced = self.adjoint(&reduced)?;
                 }
@@ -167,6 +169,7 @@ impl RocSolver {
         let vh = new_factor(sizes.vh)?;
         let values = OwnedMatrix::zeros(self.stream(), (k, 1), a.batch())?;
         let off_diagonal = OwnedMatrix::zeros(self.stream(), (k, 1), a.batch())?;
+        // rocSOLVER writes a status code for each member here, which says whether its iteration converged.
         let info = self.new_info(a)?;
 
         let mode = rocblas_workmode::rocblas_outofplace;
@@ -229,6 +232,7 @@ impl RocSolver {
         // `ungbr` turns a copy of the reflectors into Q, or into Pᴴ.
         let (m, n) = a.size();
         let sizes = FactorSizes::new(m, n, basis);
+        // `resized` makes a copy that is cut off, or padded with zeros, at the bottom and right.
         let u = self.resized(&a.raw(), sizes.u)?;
         let vh = self.resized(&a.raw(), sizes.vh)?;
         if wants_vectors {
@@ -239,6 +243,7 @@ impl RocSolver {
             }
         }
 
+        // B is lower bidiagonal if A is wide, and upper otherwise.
         let fill = bidiagonal_fill((m, n));
         // B is scaled so that its largest element is about 2⁰.
         let target_exponent = 0;
@@ -268,6 +273,7 @@ impl RocSolver {
             )
         }?;
 
+        // `bdsqr` left the singular values on the diagonal. This takes them, and undoes the scaling of B.
         let values = form.values(self)?;
         let mut failed = self.unconverged(&info, &values)?;
         if let Some(probe) = probe {

@@ -15,6 +15,10 @@
 //!
 //! `routine` runs the steps of a factorisation with no graph capture under way: it fails during one, and lets none
 //! begin. It also starts each error with the method's name.
+//!
+//! A `Pattern` is a matrix's structure on the host: `outer` has its row offsets, and `inner` its column indices. An
+//! entry's *position* is its index among the stored values. `widen` converts a value to `Complex64`, and `from_wide`
+//! rounds back.
 
 use std::fmt;
 use std::sync::Arc;
@@ -164,6 +168,7 @@ fn pad_longest_row(lower: &Pattern<i32>, mut coordinates: Vec<Coordinates>) -> P
     let rows = lower.geometry.rows;
     let last_row = rows.max(padding_len - 1);
     coordinates.extend((rows..last_row).map(|row| (row, row)));
+    // The long row comes last, and has `padding_len` consecutive entries that end on the diagonal.
     coordinates.extend((last_row + 1 - padding_len..=last_row).map(|col| (last_row, col)));
 
     let geometry = Geometry { rows: last_row + 1, cols: last_row + 1, ..lower.geometry };
@@ -198,6 +203,9 @@ impl<T: Scalar> Ic0<T> {
         let diagonal = self.factorise_in_scratch(values)?;
 
         let new_factor = self.factoriser.scratch.values.slice(..self.factor.nnz())?;
+        // If rocSPARSE cannot divide by this diagonal, the solves must use a copy of the factor that is divided by
+        // 2^`scale_exponent`. `replacement_for` analyses such a copy, and gives `None` if neither the old factor nor
+        // the new one needs scaling. All of this can fail, so it comes before the old factor is overwritten.
         let scale_exponent = checked_scale_exponent(&diagonal)?;
         let structure = &self.factor.storage;
         let forward = self.solver.forward.replacement_for(&self.sparse, structure, new_factor, scale_exponent)?;
@@ -218,6 +226,8 @@ impl<T: Scalar> Ic0<T> {
         let nnz = self.factor.nnz();
 
         let scratch = &mut self.factoriser.scratch.values;
+        // Picks the lower triangle out of the whole matrix's values. The scratch matrix may have more than `nnz`
+        // entries, because of padding or mirroring.
         self.sparse.gather(values, &self.lower_positions, scratch.slice_mut(..nnz)?)?;
         let lower = stream.clone_dtoh(&scratch.slice(..nnz)?)?;
 
@@ -299,6 +309,7 @@ fn factorise_by_ilu0<T: Scalar>(
     // Rows come in order, so the root of each earlier column's pivot is known by the time that it is needed.
     let mut roots: Vec<f64> = Vec::with_capacity(diagonal.len());
     let mut factor = Vec::with_capacity(lower.len());
+    // `lu` has `M` below the diagonal, and the scaled `D` on it. The entries above the diagonal are not needed.
     for ((row, col), value) in mirrored.pattern.coordinates().zip(lu) {
         if col < row {
             factor.push(T::from_wide(value.widen() * roots[col]));

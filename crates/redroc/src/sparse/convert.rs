@@ -101,10 +101,12 @@ impl RocSparse {
 
         // Equal formats have the same arrays, and so do CSR and BSR with 1×1 blocks.
         if a.geometry.for_rocsparse() == geometry.for_rocsparse() {
+            // The copy shares the index arrays, which never change, and has values of its own.
             let mut copy = a.with_values(stream.clone_dtod(&a.values)?);
             copy.geometry = geometry;
             return Ok(copy);
         }
+        // A matrix with no entries needs no call to rocSPARSE: offsets that are all zero describe it.
         if a.entry_count() == 0 {
             return Storage::zeroed(stream, geometry, 0);
         }

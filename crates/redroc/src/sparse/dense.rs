@@ -109,6 +109,7 @@ impl RocSparse {
 
     /// Zeroes a single matrix, but not the gaps that its leading dimension leaves. `b` must come from a mutable borrow.
     pub(super) fn zero_dense<T: Scalar>(&self, b: Matrix<T>) -> Result<()> {
+        // A run is a contiguous column (or row, if row-major). `width` is its length, and `height` the number of runs.
         let (width, height) = b.layout().runs();
         let pitch = b.layout().ld;
         self.stream().fill_2d(&mut HipViewMut(b.view), Rows { width, height, pitch }, T::zeroed())

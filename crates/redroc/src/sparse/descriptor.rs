@@ -5,6 +5,7 @@
 //!
 //! `get!` calls a C function, checks its status, and returns what it writes through the argument between the bars.
 //! `create!` calls a C constructor, and pairs the new object with the destructor that runs on drop.
+//! `Owned::owned` does that pairing by hand, and `unless_faulted` skips a destructor after a GPU fault.
 
 use std::ffi::c_void;
 
@@ -40,7 +41,8 @@ pub(super) type SparseDescriptor = Owned<_rocsparse_spmat_descr>;
 /// The descriptor of a dense vector.
 pub(super) type VectorDescriptor = Owned<_rocsparse_dnvec_descr>;
 
-/// Describes a sparse matrix whose three arrays are at these device addresses.
+/// Describes a sparse matrix whose three arrays are at these device addresses. `outer` has the offsets (in COO, the row
+/// indices), and `inner` the other index of each entry. For BSR, `geometry` and `entries` count blocks.
 pub(super) fn describe_sparse<T: Scalar, I: Index>(
     geometry: Geometry,
     entries: usize,

@@ -122,6 +122,7 @@ impl<T: Scalar> Factoriser<T> {
         };
         let info = descriptors.info.raw();
         let properties = descriptors.properties.raw();
+        // Ties the descriptors to this handle, so that they are destroyed only after the work that uses them is done.
         let analysis = sparse.bind_analysis(descriptors);
         let RawCsr { rows, nnz, offsets, cols, values } = RawCsr::of(a);
 
@@ -226,6 +227,7 @@ impl<T: Scalar> FactorSolver<T> {
             let mut upper_times_x = sparse.stream().uninitialised(factors.rows())?;
 
             let factors = &factors.storage;
+            // First `lower * upper_times_x = b`, then `upper * x = upper_times_x`. `T::UNITY` is an `alpha` of 1.
             self.forward.solve(factors, NO_TRANSPOSE, T::UNITY, b.as_view(), upper_times_x.as_view_mut())?;
             self.backward.solve(factors, self.backward_operation, T::UNITY, upper_times_x.as_view(), x.as_view_mut())
         })

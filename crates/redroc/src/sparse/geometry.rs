@@ -5,6 +5,9 @@
 //!
 //! Entries are ordered along a *major* axis, and then along a *minor* one. The major axis is that of the columns in
 //! CSC, and that of the rows in every other format.
+//!
+//! The formats are compressed sparse rows (CSR) or columns (CSC), coordinates (COO), and CSR of square blocks (BSR). An
+//! *entry* is one stored element, or one stored block in BSR.
 
 use super::element::Integer;
 use super::{Index, check};
@@ -110,7 +113,8 @@ impl Geometry {
         }
     }
 
-    /// The length of the `outer` array of a matrix with so many entries.
+    /// The length of the `outer` array of a matrix with so many entries. In COO that array has each entry's row. In the
+    /// other formats it has an offset for each major index, and then the end.
     pub(super) fn outer_len(self, entries: usize) -> usize {
         if self.kind == FormatKind::Coo { entries } else { self.major_len() + 1 }
     }

@@ -99,6 +99,8 @@ impl<T: Scalar> Ilu0<T> {
         // `L` has a unit diagonal, so only the solve with `U` may need scaling.
         let new_factors = self.factoriser.scratch.values.as_view();
         let scale_exponent = checked_scale_exponent(&pivots)?;
+        // This is `None` if neither the old `U` nor the new one needs scaling. Otherwise it is a solve that has been
+        // analysed on the new values. It can fail, so it comes before the old factors are overwritten.
         let replacement =
             self.solver.backward.replacement_for(&self.sparse, &self.factors.storage, new_factors, scale_exponent)?;
 
@@ -114,7 +116,8 @@ impl<T: Scalar> Ilu0<T> {
         let Self { sparse, factoriser, pivot_positions, .. } = self;
         let stream = sparse.stream();
 
-        // Unlike a solve, the factorisation divides by a real pivot directly, so no real matrix needs scaling.
+        // The matrix is divided by 2^`scale_exponent`, which is 0 if its diagonal is in range. Unlike a solve, the
+        // factorisation divides by a real pivot directly, so no real matrix needs scaling.
         let scale_exponent =
             if T::COMPLEX { choose_scale_exponent(&sparse.download_pivots(values, pivot_positions)?) } else { 0 };
         if scale_exponent == 0 {

@@ -194,6 +194,7 @@ impl<T: Scalar, I: Index> Bsr<T, I> {
     /// The matrix's shape in blocks.
     pub fn blocks(&self) -> Blocks {
         let geometry = self.storage.geometry;
+        // A `Bsr` matrix always has this kind, so the `else` is never taken.
         let order = if let FormatKind::Bsr { order, .. } = geometry.kind { order } else { Order::RowMajor };
         Blocks { block_rows: geometry.rows, block_cols: geometry.cols, size: geometry.block_size(), order }
     }

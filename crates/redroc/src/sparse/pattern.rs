@@ -60,6 +60,7 @@ impl<'a, I: Index> Pattern<'a, I> {
             if self.geometry.kind == FormatKind::Coo {
                 return (self.outer[position].cast_to_usize(), minor.cast_to_usize());
             }
+            // Moves on to the major index whose range of positions has this entry, past any that have no entries.
             while self.outer[major + 1].cast_to_usize() <= position {
                 major += 1;
             }
@@ -100,6 +101,7 @@ impl<'a, I: Index> Pattern<'a, I> {
 
     /// The pattern and the values of the same matrix, with its entries sorted and its duplicates summed.
     pub fn sort_and_sum<T: Scalar>(&self, values: &[T]) -> (Pattern<'static, I>, Vec<T>) {
+        // An entry is one value, except in BSR, where it is a whole block.
         let values_per_entry = self.geometry.values_per_entry();
         let mut entries: Vec<_> = self.coordinates().zip(values.chunks(values_per_entry)).collect();
         // The sort is stable, so duplicates are summed in the order in which they were given.

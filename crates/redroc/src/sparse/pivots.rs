@@ -8,6 +8,9 @@
 //! `e` is that power, and is 0 for nearly every matrix. A solve of `a x = alpha b` then becomes
 //! `(a / 2^e) x = (alpha / 2^e) b`, which has the same solution.
 //!
+//! `T::__EXPONENT_RANGE` is the negated exponent of the smallest normal number: 126 in single precision, and 1022 in
+//! double. `widen` converts a value to `Complex64`, and `largest_part` is the larger of |re| and |im|.
+//!
 //! `submit` makes the rocSPARSE call that gathers the pivots with the stream locked, so that no other thread uses the
 //! handle, and orders it after the earlier work on the buffers whose `span`s it is given. It fails during a graph
 //! capture.
@@ -50,6 +53,7 @@ pub(super) fn choose_scale_exponent<T: Scalar>(pivots: &[T]) -> i32 {
         }
     }
 
+    // If every pivot was ignored, these are the exponents of infinity and zero, which both count as 0.
     let lowest_exponent = exponent_of(smallest);
     let highest_exponent = exponent_of(largest);
     if lowest_exponent.abs().max(highest_exponent.abs()) <= max_divisor_exponent::<T>() {

@@ -87,6 +87,8 @@ impl RocSparse {
             self.submit(&buffers, |handle| spgemm(handle, stage, &mut workspace.len(), workspace.raw()))
         };
 
+        // This stage writes the result's row offsets, and records its number of non-zeros (nnz) in the descriptor.
+        // `allocate` then makes room for that many entries, and points the same descriptor at them.
         run_stage(Stage::rocsparse_spgemm_stage_nnz, &pending.offsets_only)?;
         let result = pending.allocate(self.stream())?;
         if result.entry_count() > 0 {

@@ -147,10 +147,12 @@ impl RocSparse {
         let is_transposed = a.operation != NO_TRANSPOSE;
         let analysis = a.matrix.analysis.as_ref().filter(|analysis| !is_transposed && analysis.belongs_to(self));
         let adaptive = analysis.map(|analysis| analysis.descriptors());
+        // Zeroing `y` first keeps an old NaN out of the result.
         if beta == T::zeroed() && self.spmv_always_reads_y(storage.geometry, adaptive) {
             self.stream().memset_zeros(&mut y)?;
         }
 
+        // rocSPARSE keeps an analysis inside a descriptor, so an analysed matrix has a second descriptor for it.
         let (descriptor, algorithm) = match adaptive {
             Some(adaptive) => (adaptive.descriptor.raw(), ADAPTIVE),
             None => (storage.shared_descriptor()?, algorithm_without_analysis(storage.geometry)),

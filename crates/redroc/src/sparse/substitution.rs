@@ -153,6 +153,8 @@ fn analyse<T: Scalar, I: Index>(
     triangle: Triangle,
     operation: rocsparse_operation,
 ) -> Result<AnalysedTriangle> {
+    // rocSPARSE keeps the analysis inside the descriptor, so this solve gets a descriptor of its own. Binding it to the
+    // handle means that it is destroyed only after the work that uses it is done.
     let analysis = sparse.bind_analysis(a.new_descriptor()?);
     let descriptor = analysis.descriptors().raw();
     set_triangle(descriptor, triangle)?;
@@ -197,6 +199,7 @@ fn set_triangle(a: rocsparse_spmat_descr, triangle: Triangle) -> Result<()> {
         Diagonal::Unit => rocsparse_diag_type::rocsparse_diag_type_unit,
     };
 
+    // Each `.0` is the integer inside one of rocSPARSE's enums.
     let attributes = [
         (rocsparse_spmat_attribute::rocsparse_spmat_fill_mode, fill.0),
         (rocsparse_spmat_attribute::rocsparse_spmat_diag_type, diagonal.0),

@@ -4,6 +4,9 @@
 //! [pivots](super::pivots) (the diagonal's values) are checked on the host whenever values are set, and so a solve
 //! never waits to check them. Each solve is a [`Substitution`]: one for the triangle, and one for its transposes.
 //!
+//! If the pivots are too large or too small for rocSPARSE to divide by, a `Substitution` solves with its own copy of
+//! the matrix, divided by 2^`scale_exponent`. That exponent is 0 for nearly every matrix, and then there is no copy.
+//!
 //! The set-up, the solves and `set_values` run inside `routine`, which fails during a graph capture, keeps one from
 //! beginning between the steps, and starts each error with the method's name.
 
@@ -147,6 +150,8 @@ impl<T: Scalar, I: Index> Triangular<T, I> {
                 self.untransposed.replacement_for(&self.sparse, &self.matrix.storage, values, scale_exponent)?;
 
             stream.memcpy_dtod(&values, &mut self.matrix.values_mut())?;
+            // There is a replacement only if the old values or the new ones need a scaled copy. The substitution for
+            // the transposes is then stale too, and is analysed again when it is next needed.
             if let Some(untransposed) = replacement {
                 self.untransposed = untransposed;
                 self.transposed = OnceLock::new();

@@ -69,7 +69,7 @@ pub fn products_match_the_host<T: Tested>(rig: &mut Rig) {
     for (ops, orders) in pairs([(Op::N, Op::T), (Op::N, Op::H)], mixed_orders) {
         check(rig, (3, 4, 5), ops, orders);
     }
-    // m, n and k: a larger product, a single element, and then each dimension empty in turn.
+    // Each size is (m, n, k): (33, 18, 21) is a larger product, (1, 1, 1) a single element, and the rest are empty.
     for size in [(33, 18, 21), (1, 1, 1), (0, 2, 3), (2, 0, 3), (2, 3, 0)] {
         check(rig, size, (Op::N, Op::N), [ColMajor; 3]);
     }
@@ -88,6 +88,7 @@ pub fn products_match_the_host<T: Tested>(rig: &mut Rig) {
 fn stacked_product(a: &Host, b: &Host, [m, n, k, count_a, count_b, count]: [usize; 6]) -> Host {
     Host::new(m * count, n, |i, j| {
         let member = i / m;
+        // An input's count is 1 or the whole batch's, so the remainder is 0 for a shared matrix and `member` otherwise.
         let row_of_a = member % count_a * m + i % m;
         let first_row_of_b = member % count_b * k;
         (0..k).map(|l| a.at(row_of_a, l) * b.at(first_row_of_b + l, j)).sum()
@@ -100,6 +101,7 @@ pub fn batches_match_the_host<T: Tested>(rig: &mut Rig) {
         let host_a = rig.random::<T>(m * count_a, k);
         let host_b = rig.random::<T>(k * count_b, n);
         let host_c = rig.random::<T>(m * count, n);
+        // `batch` cuts the stacked rows into this many matrices, and uploads them with a gap after each.
         let a = rig.batch::<T>(&host_a, count_a, ColMajor);
         let b = rig.batch(&host_b, count_b, order);
         let mut c = rig.batch(&host_c, count, order);

@@ -14,8 +14,9 @@
 //! another stream captures, where it may fail, and then outside the capture, where it must succeed. `fault` also waits
 //! for its faulting kernel, and asserts that the wait gives `ErrorKind::Fault`.
 //!
-//! A child's `try_run` returns how it ended and asserts nothing, so a panic there fails the test only through the
-//! parent's own checks.
+//! A `Child` starts this test again from its beginning, runs only the closure with the child's own name, and exits. Its
+//! `run` fails the test if the closure does. Its `try_run` returns how the child ended (`None` only inside a child with
+//! another name) and asserts nothing, so a panic there fails the test only through the parent's own checks.
 
 use redroc::ErrorKind;
 use redroc::blas::{Axpy, Dot, Gemm, RocBlas};
@@ -39,6 +40,7 @@ fn missing_kernels_are_an_error_that_names_the_gpu() {
     for (part, path, others) in cases {
         Child::new(part).env("ROCBLAS_TENSILE_LIBPATH", path).run(|| {
             let context = HipContext::new(0).unwrap();
+            // The error's text must contain each of these.
             let parts = ["no kernels", context.properties().arch.processor(), others, "ROCBLAS_TENSILE_LIBPATH"];
             assert_eq!(assert_refused(RocBlas::new(context.default_stream()), &parts).kind(), ErrorKind::Unsupported);
         });
@@ -114,6 +116,7 @@ fn another_failed_call_is_not_blamed_on_a_routine() {
     leave_an_error();
     blas.gemm(1.0, a, a, 0.0, MatrixMut::new(&mut y, one).unwrap()).unwrap();
     leave_an_error();
+    // `gemm` left 3·3 in `y`, and `x` is 3.
     assert_eq!(blas.dot(&x, &y).unwrap(), 27.0);
 }
 

@@ -1,7 +1,7 @@
 //! Sizes at which rocBLAS splits its work into blocks and takes workspace, against plain loops on the host.
 //!
 //! The `direct` allocator gives each buffer an allocation of exactly its size, so the emulator sees any access past its
-//! end.
+//! end. (The emulator is the software GPU that runs these tests.) `isolated` selects that allocator in a child process.
 //!
 //! A `Rig` holds a rocBLAS handle and a seeded generator. Its `random` makes a `Host` matrix of small integers, and
 //! `vector`, `matrix` and the like upload one with gaps between its elements. The increment or leading dimension is
@@ -22,6 +22,7 @@ use crate::rig::{Rig, Storage};
 
 fn check_blocked_routines<T: Tested>(rig: &mut Rig) {
     let (alpha, beta) = scalars::<T>();
+    // A real α, which `herk` needs. It serves as β there too.
     let real = scalars::<T::Real>().0;
     // rocBLAS's blocks have sides of 32, 64 or 128. These are just past 128 and 32, so the last block is partial.
     let n = 133;
@@ -47,6 +48,7 @@ fn check_blocked_routines<T: Tested>(rig: &mut Rig) {
     rig.blas.gemv(alpha, a.get().h(), x.get(), beta, y.get_mut()).unwrap();
     y.assert_holds(&((&general.h() * &host_x).times(alpha) + host_x.times(beta)));
 
+    // `h` is the conjugate transpose, and the sum of a matrix with that is Hermitian.
     let hermitian = general.h() + general;
     let mut a = rig.triangle::<T>(&hermitian, Storage::Full, Fill::Upper, ColMajor);
     let mut y = rig.vector(&host_x);

@@ -22,8 +22,8 @@ use redroc_tests::assert_refused;
 use crate::host::{Tested, Wide, assert_close, ran, scalars};
 use crate::rig::Rig;
 
-/// Lengths, and the increments of `x` and `y`. A negative increment stores a vector backwards. The cases are: empty,
-/// one element, contiguous, `x` backwards, and `y` backwards with more elements than a workgroup's 256 threads.
+/// Each is a length, and the increments of `x` and `y`. A negative increment stores a vector backwards. Length 37 is
+/// the contiguous case, and 261 is more elements than a workgroup's 256 threads.
 const CASES: [(usize, isize, isize); 5] = [(0, 1, -2), (1, -5, 1), (37, 1, 1), (19, -2, 3), (261, 2, -1)];
 
 // `for_each_type!` makes a test of each listed function for `f32`, `f64` and their complex forms, and gives it a new
@@ -31,6 +31,7 @@ const CASES: [(usize, isize, isize); 5] = [(0, 1, -2), (1, -5, 1), (37, 1, 1), (
 for_each_type!(updates_match_the_host, reductions_match_the_host, rotations_match_the_host);
 
 pub fn updates_match_the_host<T: Tested>(rig: &mut Rig) {
+    // Two arbitrary factors: α in the element type, and β in its real type.
     let alpha = scalars::<T>().0;
     let real = scalars::<T::Real>().1;
     for (n, incx, incy) in CASES {
@@ -69,6 +70,8 @@ pub fn reductions_match_the_host<T: Tested>(rig: &mut Rig) {
 
         // Of several equal extremes, the first in memory counts.
         let mut by_memory: Vec<usize> = if incx < 0 { (0..n).rev().collect() } else { (0..n).collect() };
+        // `min_by_key` keeps the first of equal keys, where `max_by_key` would keep the last. So the key is negated.
+        // The sort is stable, so it keeps the first of equal magnitudes in front too.
         let largest = by_memory.iter().copied().min_by_key(|&i| -magnitude(&host_x.values[i]) as i32);
         by_memory.sort_by_key(|&i| magnitude(&host_x.values[i]) as i32);
         let smallest = by_memory.first().copied();
@@ -117,6 +120,7 @@ pub fn rotations_match_the_host<T: Tested>(rig: &mut Rig) {
         assert_close(c * b.wide() - s.conj() * a.wide(), Z::ZERO);
     }
 
+    // `rot` applies whatever cosine and sine it is given, so these are small integers and not a true rotation.
     let c = scalars::<T::Real>().0;
     let s = b;
     for (n, incx, incy) in CASES {
@@ -133,19 +137,24 @@ pub fn rotations_match_the_host<T: Tested>(rig: &mut Rig) {
 /// `rotmg` must give a matrix H that takes (x1, y1) to (x1', 0) and keeps the weighted length d1·x1² + d2·y1². `rotm`
 /// must apply such a matrix.
 pub fn modified_rotations<T: Real + Wide>(rig: &mut Rig) {
-    // Each row is d1, d2, x1 and y1. In the first three, x1 has the larger weighted square, then y1 has, and then y1 is
-    // already zero. The last two have weights beyond 2^±22, which redroc rescales.
+    // Each row is d1, d2, x1 and y1. A coordinate's weighted square is d1·x1² or d2·y1².
     for inputs in [
+        // x1 has the larger weighted square.
         [2.0, 1.0, 3.0, 1.0],
+        // y1 has the larger weighted square.
         [1.0, 2.0, 1.0, 3.0],
+        // y1 is already zero.
         [2.0, 3.0, 1.0, 0.0],
+        // Weights below 2⁻²², which redroc rescales.
         [1e-9, 1e-9, 3.0, 2.0],
+        // Weights above 2²², which redroc rescales.
         [1e20, 1e18, 1.0, 30.0],
     ] {
         let [mut d1, mut d2, mut x1, y1] = inputs.map(T::from);
         let x = x1.wide();
         let y = y1.wide();
         let length = d1.wide() * x * x + d2.wide() * y * y;
+        // `rotmg` overwrites the weights and `x1` with their new values. `.0` is the 2×2 matrix H, row by row.
         let h = rig.blas.rotmg(&mut d1, &mut d2, &mut x1, y1).unwrap().0.map(|row| row.map(T::wide));
         assert_close((h[0][0] * x + h[0][1] * y) / x1.wide(), Z::ONE);
         assert_close((h[1][0] * x + h[1][1] * y) / x1.wide(), Z::ZERO);

@@ -3,6 +3,10 @@
 //! Each runs in every storage, order and operation. A combination that rocBLAS cannot express must be refused: see
 //! [`ran`].
 //!
+//! rocBLAS is column-major, so a row-major matrix is passed as its transpose. For complex types that can leave a
+//! conjugate without a transpose, which rocBLAS lacks. That is why the complex row-major cases that conjugate are
+//! refused.
+//!
 //! A `Rig` holds a rocBLAS handle and a seeded generator. Its `random` makes a `Host` matrix of small integers, and
 //! `vector`, `matrix` and the like upload one with gaps between its elements. The increment or leading dimension is
 //! random, and an increment may be negative.
@@ -26,7 +30,7 @@ use crate::rig::{Rig, Storage};
 
 /// The rows and columns of general matrices: wide, a single column, and empty in each direction.
 const SHAPES: [(usize, usize); 4] = [(7, 13), (11, 1), (0, 3), (3, 0)];
-/// The orders of symmetric and Hermitian matrices.
+/// The side lengths of symmetric and Hermitian matrices.
 const SIZES: [usize; 2] = [0, 11];
 /// Ways to store a triangle. A band has this many diagonals beside the main one, so the second is wider than the
 /// matrices.
@@ -89,6 +93,8 @@ pub fn general_updates_match_the_host<T: Tested>(rig: &mut Rig) {
 pub fn symmetric_products_match_the_host<T: Tested>(rig: &mut Rig) {
     let (alpha, beta) = scalars::<T>();
     for ((n, storage), (fill, order)) in pairs(pairs(SIZES, STORAGES), pairs(FILLS, STORAGE_ORDERS)) {
+        // Elements outside the storage's band are zeroed. Adding the transpose then makes the matrix symmetric, and
+        // adding the conjugate transpose makes it Hermitian.
         let general = rig.random::<T>(n, n).band(storage.width(n), storage.width(n));
         let host_x = rig.random::<T>(n, 1);
         let host_y = rig.random::<T>(n, 1);
@@ -112,6 +118,7 @@ pub fn symmetric_products_match_the_host<T: Tested>(rig: &mut Rig) {
 
 pub fn symmetric_updates_match_the_host<T: Tested>(rig: &mut Rig) {
     let alpha = scalars::<T>().0;
+    // An arbitrary real factor, since the α of `her` must be real.
     let real = scalars::<T::Real>().1;
     for ((n, storage), (fill, order)) in
         pairs(pairs(SIZES, [Storage::Full, Storage::Packed]), pairs(FILLS, STORAGE_ORDERS))

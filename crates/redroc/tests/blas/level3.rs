@@ -57,6 +57,7 @@ pub fn sums_match_the_host<T: Tested>(rig: &mut Rig) {
         let host_a = rig.random::<T>(m, n);
         let host_b = rig.random::<T>(m, n);
         let host_c = rig.random::<T>(m, n);
+        // `a` is stored with the operation applied. `geam` applies it again, which gives `host_a` back.
         let a = rig.matrix::<T>(&host_a.op(op), order_a);
         let b = rig.matrix(&host_b, order_b);
         let mut c = rig.matrix(&host_c, order_c);
@@ -113,6 +114,7 @@ pub fn symmetric_updates_match_the_host<T: Tested>(rig: &mut Rig) {
 
         let host_c = general.h() + general;
         let refused = T::IS_COMPLEX && order != order_c;
+        // `a` and `b` are stored with the operation applied. The routines apply it again, which undoes it.
         let a = rig.matrix::<T>(&host_a.op(op), order);
         let b = rig.matrix(&host_b.op(op), order);
         let mut c = rig.triangle(&host_c, Full, fill, order_c);
@@ -145,7 +147,7 @@ pub fn triangular_products_and_solves_match_the_host<T: Tested>(rig: &mut Rig) {
         if ran(rig.blas.trmm(side, alpha, a.op(op), diagonal, b.get(), c.get_mut()), refused) {
             c.assert_holds(&product(side, &host_a.with_diagonal(diagonal).op(op), &host_b).times(alpha));
         }
-        // The solve undoes the product.
+        // The solve undoes the product with `a`, and leaves both routines' factors: α from `trmm`, and β from `trsm`.
         if ran(rig.blas.trsm(side, beta, a.op(op), diagonal, c.get_mut()), refused) {
             c.assert_holds(&host_b.times(alpha).times(beta));
         }

@@ -8,9 +8,9 @@
 //! `pairs` gives every pair from two lists. `T::narrow` rounds a `Z` (a complex `f64`) to `T`, and `wide` converts
 //! back.
 //!
-//! `Format::scales` gives five powers of two: 0 and 4 are near the ends of the type's range, 1 and 3 have squares that
-//! underflow and overflow, and 2 is one. `ORDERS` is 31, 32, 33, 63, 64, 66, 127, 128 and 130: sizes around those of
-//! rocBLAS's blocks.
+//! `Format::scales` gives five powers of two. Those at indices 0 and 4 are near the ends of the type's range, those at
+//! 1 and 3 have squares that underflow and overflow, and the one at 2 is 1. `NOT_FINITE` is NaN, +∞ and −∞.
+//! `ORDERS` is 31, 32, 33, 63, 64, 66, 127, 128 and 130: sizes around those of rocBLAS's blocks.
 //!
 //! An upload gets a random increment or leading dimension. Its `elements` downloads each stored element, with its row
 //! and column.
@@ -71,6 +71,7 @@ fn norms_are_right_at_every_scale<T: Tested>(rig: &mut Rig) {
         let expected = x.values.iter().fold(0.0, |norm, value| value.norm().hypot(norm));
         let tolerance = (x.rows + 4) as f64 * format.epsilon * expected + subnormal_spacing::<T>();
         for norm in norms::<T>(rig, &x) {
+            // A norm that is too large for the type must come out as infinity.
             if T::Real::narrow(expected.into()).wide().is_finite() {
                 assert!((norm - expected).abs() <= tolerance, "{norm:e}, not {expected:e}, for {} elements", x.rows);
             } else {
@@ -79,6 +80,7 @@ fn norms_are_right_at_every_scale<T: Tested>(rig: &mut Rig) {
         }
     };
 
+    // The lengths are 1, 33, 130 and `LONG`.
     for (scale, n) in pairs(scales::<T>(), [1, ORDERS[2], ORDERS[8], LONG]) {
         let x = rig.random::<T>(n, 1);
         check(rig, x.times(scale));
@@ -90,10 +92,12 @@ fn norms_are_right_at_every_scale<T: Tested>(rig: &mut Rig) {
         check(rig, Host::new(8, 1, |i, _| Z::new(1.3, -0.7) * f64::from(exponent + i as i32).exp2()));
     }
 
-    // Every scale in one vector, then zeros, then a large mean.
+    // Every scale in one vector.
     check(rig, column(&scales::<T>().into_iter().map(Z::from).collect::<Vec<_>>()));
+    // All zeros.
     check(rig, Host::new(LONG, 1, |_, _| Z::ZERO));
     let x = rig.random::<T>(LONG, 1);
+    // Small differences about a large mean.
     check(rig, x.map(|_, _, value| value + format.large_mean()));
 
     // An infinity makes the norm infinite, unless there is a NaN too.
@@ -169,6 +173,7 @@ fn results_that_stay_on_the_device_are_not_waited_for() {
     };
     enqueue();
 
+    // The call above has compiled redroc's kernels. The same calls are now made on a stream that is blocked.
     let (release, released) = std::sync::mpsc::channel::<()>();
     let (report, reported) = std::sync::mpsc::channel();
     // The callback blocks the stream until `release`, and reports whether that came within a minute. A call that waited
@@ -179,6 +184,7 @@ fn results_that_stay_on_the_device_are_not_waited_for() {
     _ = release.send(());
     assert!(reported.recv().unwrap());
     assert!((stream.clone_dtoh(&norm).unwrap()[0] / 2f32.powi(80) - 5.0).abs() < 1e-5);
+    // The larger element is the second, and this position counts from 1.
     assert_eq!(stream.clone_dtoh(&position).unwrap(), [2]);
 }
 
@@ -210,6 +216,7 @@ fn rotations_are_right_at_every_scale<T: Tested>(rig: &mut Rig) {
     for (value, other) in pairs(NOT_FINITE, [0.0, 1.0]) {
         let [value, other] = [value, other].map(|value| T::narrow(value.into()));
         for (a, b) in [(value, other), (other, value)] {
+            // `rotg` returns the rotation, and then r.
             assert!(!rig.blas.rotg(a, b).unwrap().1.wide().is_finite(), "{a:?}, {b:?}");
         }
     }
@@ -241,6 +248,7 @@ fn modified_rotations<T: Real + Wide>(rig: &mut Rig) {
     let format = format_of::<T>();
     let tolerance = 16.0 * format.epsilon;
     let scales = format.scales();
+    // The weights get only the three middle scales.
     let inner = [scales[1], 1.0, scales[3]];
     for ((scale_d1, scale_d2), (scale_x, scale_y)) in pairs(pairs(inner, inner), pairs(scales, scales)) {
         // d1, d2, x1 and y1: two weights, and the pair to rotate. The factors are arbitrary.
@@ -248,6 +256,7 @@ fn modified_rotations<T: Real + Wide>(rig: &mut Rig) {
         // The weighted pair, which the matrix rotates in effect.
         let weighted = [inputs[0].sqrt() * inputs[2], inputs[1].sqrt() * inputs[3]];
         let length = weighted[0].hypot(weighted[1]);
+        // Cases whose weighted length is near or beyond the ends of the type's range are skipped.
         if !(scales[0]..scales[4]).contains(&length) {
             continue;
         }
@@ -255,6 +264,7 @@ fn modified_rotations<T: Real + Wide>(rig: &mut Rig) {
         let h = rig.blas.rotmg(&mut d1, &mut d2, &mut x1, y1).unwrap().0;
 
         let [d1, d2, x1]: [f64; 3] = [d1.into(), d2.into(), x1.into()];
+        // Element (i, j) of the true rotation is √(new weight i) · H(i, j) / √(old weight j).
         let with_weights =
             |row: [T; 2], weight: f64| [0, 1].map(|j| weight.sqrt() * Into::<f64>::into(row[j]) / inputs[j].sqrt());
         let rotation = [with_weights(h[0], d1), with_weights(h[1], d2)];

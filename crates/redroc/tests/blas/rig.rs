@@ -69,6 +69,7 @@ impl<T: Wide, Shape: std::fmt::Debug> Device<T, Shape> {
     pub fn assert_holds(&self, expected: &Host) {
         let got = self.buffer.stream().clone_dtoh(&self.buffer).unwrap();
         let expected = image::<T>(expected, &self.places, got.len(), self.padding);
+        // `Complex32` has 8 bytes as `f64` does, so the size alone does not tell the precision.
         let is_double = size_of::<T>() == if T::IS_COMPLEX { 16 } else { 8 };
         let tolerance = if is_double { DOUBLE_TOLERANCE } else { SINGLE_TOLERANCE };
 
@@ -263,10 +264,12 @@ impl Rig {
         let by_columns = order == Order::ColMajor;
 
         let places = cells(rows, cols, order).filter(|&(i, j)| i <= j + below && j <= i + above).map(|(i, j)| {
+            // In a stored column, the main diagonal comes after the `above` upper ones. In a row, after the `below`.
             let offset = if by_columns { j * ld + above + i - j } else { i * ld + below + j - i };
             Place { row: i, col: j, offset }
         });
         let stored_runs = if by_columns { cols } else { rows };
+        // The buffer must have the whole of the last column (or row) of the band, even where it is outside the matrix.
         let len = if rows * cols == 0 { 0 } else { (stored_runs - 1) * ld + width };
         self.upload(host, places.collect(), len, shape(Band { rows, cols, below, above, order, ld }))
     }

@@ -6,6 +6,9 @@
 //! A `Rig` holds a rocBLAS handle and a seeded generator, from which `pick` makes a random choice. `isolated` runs its
 //! closure in a child process with the given environment variables. The right sizes are 0, 1 or arbitrary small
 //! numbers, and the scalars are arbitrary.
+//!
+//! `assert_refused` wants an error whose text has each of the given strings. The emulator is the software GPU that runs
+//! these tests. `batched(count, stride)` makes a layout a batch, and `with_ld` sets its leading dimension.
 
 use rand::Rng;
 use redroc::blas::*;
@@ -90,6 +93,7 @@ impl Arbitrary<'_> {
         let (run, runs) = if order == Order::ColMajor { (rows, cols) } else { (cols, rows) };
         let ld = run + self.rig.pick(&[0, 2]);
         let extent = if run * runs == 0 { 0 } else { (runs - 1) * ld + run };
+        // A row-major layout is built as its column-major transpose, and is transposed back at the end.
         let layout = Layout::col_major(self.near(run), self.near(runs)).with_ld(self.near(ld));
         let layout = layout.batched(self.near(batch), self.near(extent));
         (self.buffer(extent * batch), if order == Order::ColMajor { layout } else { layout.t() })

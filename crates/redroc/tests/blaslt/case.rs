@@ -104,7 +104,7 @@ fn index(layout: Layout, matrix: usize, row: usize, col: usize) -> usize {
     matrix.saturating_mul(layout.stride).saturating_add(across.saturating_mul(layout.ld)).saturating_add(along)
 }
 
-/// The elements that a layout needs. Past 2²⁴, which only a wrong layout reaches, it gives an arbitrary 9, so that the
+/// The buffer length that a layout needs. Past 2²⁴, which only a wrong layout reaches, it is an arbitrary 9, so the
 /// product is refused for its short buffer and nothing huge is allocated.
 pub fn buffer_len(layout: Layout) -> usize {
     if layout.batch == 0 || layout.rows == 0 || layout.cols == 0 {
@@ -188,6 +188,7 @@ impl Case {
         // Each algorithm runs, and then the handle's own choice. The host computes only once the layouts have been
         // accepted.
         let mut expected = None;
+        // Every run starts from the same contents of `d`.
         for options in algorithms.iter().map(|algorithm| options.algorithm(algorithm)).chain([options]) {
             stream.memcpy_htod(&inputs.d, &mut d_gpu).unwrap();
             let done = lt.matmul(a_matrix, b_matrix, MatrixMut::new(&mut d_gpu.slice_mut(offset..)?, self.d)?, options);
@@ -239,6 +240,7 @@ impl Case {
             return result;
         }
 
+        // Without a separate `c`, `beta` multiplies the old contents of `d`.
         let (c, c_layout) = self.c.map_or((d, self.d), |layout| (c, layout));
         for matrix in 0..self.d.batch {
             let at = |layout, row, col| self.offset + index(layout, matrix, row, col);

@@ -12,8 +12,10 @@
 //! zero that buffer starts as NaN. If `matmul` refuses, it must be unchanged. `check` also panics at a refusal, except
 //! where `lacks_kernel` holds: on gfx90a, from `bf16` to `f32` with a bias or an activation.
 //!
-//! `assert_refused` returns the error, once it has found each given part in its text. A child's `try_run` returns how
-//! it ended and asserts nothing, so a panic there fails the test only through the parent's own checks.
+//! `assert_refused` returns the error, once it has found each given part in its text. A child starts this test again
+//! from its beginning, runs the closure and exits. Its name, "only" here, matters only to a test with several children.
+//! Its `try_run` returns how it ended and asserts nothing, so a panic there fails the test only through the parent's
+//! own checks.
 
 use half::{bf16, f16};
 use redroc::ErrorKind;
@@ -106,8 +108,8 @@ fn a_full_gpu_is_an_error() {
     isolated(&[], || {
         let stream = stream();
         let mut taken = Vec::new();
-        // Takes all memory, in blocks from 32 GiB down to 4 MiB. What is left is less than the 25 MiB that a handle
-        // needs.
+        // Takes all memory, in blocks from 32 GiB down to 4 MiB, each size until `hipMalloc` no longer returns 0 for
+        // success. What is left is less than the 25 MiB that a handle needs.
         for bytes in (22..36).rev().map(|bits| 1 << bits) {
             let mut memory = std::ptr::null_mut();
             // SAFETY: the call writes only its result.
@@ -129,6 +131,7 @@ fn a_full_gpu_is_an_error() {
 
 #[test]
 fn a_second_architecture_in_one_process_is_an_error_that_says_why() {
+    // The variable has the emulator, the software GPU that runs these tests, present two GPUs of these architectures.
     isolated(&[("REDROC_EMU_GPUS", "gfx1100,gfx1102")], || {
         let case = Case::new([5, 6, 7], [Order::RowMajor; 3]);
         case.check::<f16, f16>(&handle());
@@ -152,6 +155,7 @@ fn after_a_fault_every_call_is_an_error() {
         // SAFETY: reading it faults, which is the point, in a process of its own.
         let nowhere = unsafe { HipSlice::<f32>::from_raw(&stream, DeviceAddress(0x1000), 1, ()) };
         let mut multiply = |a| lt.matmul(a, x, MatrixMut::new(&mut d, one).unwrap(), MatmulOptions::new());
+        // This enqueues the kernel that faults. Its own result is ignored, since the fault shows only once it has run.
         let _ = multiply(Matrix::new(&nowhere, one).unwrap());
         assert_eq!(stream.synchronize().unwrap_err().kind(), ErrorKind::Fault);
         assert_eq!(multiply(x).unwrap_err().kind(), ErrorKind::Fault);
@@ -159,6 +163,7 @@ fn after_a_fault_every_call_is_an_error() {
     });
     // Before HIP 7, the runtime itself aborts at the fault.
     let ended = ended.unwrap();
+    // On every release the emulator reports the fault. The child exits with 0 only from HIP 7, and has no code before.
     assert!(ended.stderr.contains("redroc emulator"), "{ended:?}");
     assert_eq!(ended.status.code(), (redroc::hip::version().unwrap().major >= 7).then_some(0), "{ended:?}");
 }

@@ -57,11 +57,13 @@ fn the_cache_is_bounded() {
 
 #[test]
 fn workspace_is_provided_within_the_preference() {
+    // The `direct` allocator gives each buffer exactly its size, so a kernel that overruns its workspace faults.
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         // Some algorithms for this small result with long sums need workspace. 256 is the most that a search returns.
         let case = Case { beta: 1.0, bias: Bias::PerColumn, ..Case::new([9, 7, 1024], [Order::RowMajor; 3]) };
         let by_default = case.run::<f16, f16>(&handle(), Some(256)).unwrap();
         assert!(by_default.iter().any(|algorithm| algorithm.workspace_bytes() > 0), "{by_default:?}");
+        // The preference's argument is the most bytes of workspace that an algorithm may use.
         let no_workspace = HipBlasLt::with_pref(MatmulPref::new(0).unwrap(), stream()).unwrap();
         assert!(case.run::<f16, f16>(&no_workspace, Some(4)).unwrap().iter().all(|found| found.workspace_bytes() == 0));
     });
@@ -75,6 +77,7 @@ fn an_algorithm_serves_only_its_own_handle_and_product() -> Result<()> {
     let mut d = lt.stream().alloc_zeros::<f32>(4)?;
     let a = Matrix::new(&a, square)?;
     let mut d = MatrixMut::new(&mut d, square)?;
+    // The last argument is the most algorithms to return.
     assert!(lt.algorithms(a, a, &d, MatmulOptions::new(), 0)?.is_empty());
     let found = lt.algorithms(a, a, &d, MatmulOptions::new(), usize::MAX)?;
     let options = MatmulOptions::new().algorithm(&found[0]);
@@ -96,6 +99,7 @@ fn threads_share_a_handle_and_each_gets_its_own_bias() {
             let options = MatmulOptions::new().accumulate(1.0).bias_per_row(&x);
             lt.matmul(a, a, MatrixMut::new(&mut sum, one)?, options)?;
         }
+        // Each of the 20 calls adds the product, and this thread's own bias, to the sum.
         assert_eq!(own.clone_dtoh(&sum)?, [20.0 * (value * value + value)]);
         Ok(())
     };
@@ -109,6 +113,7 @@ fn threads_share_a_handle_and_each_gets_its_own_bias() {
 /// The emulator delays the work, so it is still pending when the handle and the input are dropped.
 #[test]
 fn work_outlasts_its_handle_and_inputs_and_then_the_handle_is_reused() {
+    // The `direct` allocator caches nothing, so an input that was released too early would really be freed.
     isolated(&[("REDROC_ALLOCATOR", "direct"), ("REDROC_EMU_DELAY_US", "20000")], || {
         let stream = stream();
         let one = Layout::col_major(1, 1);
@@ -123,6 +128,7 @@ fn work_outlasts_its_handle_and_inputs_and_then_the_handle_is_reused() {
         // 3·3, plus a bias of 3.
         assert_eq!(stream.clone_dtoh(&d).unwrap(), [12.0]);
         stream.synchronize().unwrap();
+        // redroc keeps a dropped handle for reuse, so the next one is the same raw handle.
         assert_eq!(HipBlasLt::new(stream.clone()).unwrap().as_raw(), raw);
     });
 }
@@ -186,6 +192,7 @@ fn the_owned_descriptors_serve_raw_calls() -> Result<()> {
 
 #[test]
 fn each_gpu_runs_its_own_kernels_on_its_own_buffers() {
+    // The variable has the emulator, the software GPU that runs these tests, present two GPUs of one architecture.
     isolated(&[("REDROC_EMU_GPUS", "gfx1102,gfx1102")], || {
         let handle_on = |ordinal| HipBlasLt::new(HipContext::new(ordinal).unwrap().default_stream()).unwrap();
         // redroc keeps a dropped handle for reuse. The next one, which is for the other GPU, must not get it.

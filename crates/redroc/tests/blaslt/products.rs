@@ -53,8 +53,9 @@ fn padded_matrices_of_several_tiles_are_scaled_and_added<T: Number, D: Number>()
 
 fn batches_may_be_spaced_repeated_or_side_by_side<T: Number, D: Number>() {
     let lt = handle();
-    // Batches of three: with a gap after each matrix, or interleaved so that one column (or row) of each comes in turn.
+    // `batched(count, stride)` makes batches of three. `spaced` leaves a gap of 5 elements after each matrix.
     let spaced = |layout: Layout| layout.batched(3, buffer_len(layout) + 5);
+    // `side_by_side` interleaves the matrices, so that one column (or row) of each comes in turn.
     let side_by_side = |layout: Layout| layout.with_ld(3 * layout.ld).batched(3, layout.ld);
     for (orders, bias) in all_orders().zip(BIASES.into_iter().cycle()) {
         let case = Case {
@@ -74,7 +75,7 @@ fn batches_may_be_spaced_repeated_or_side_by_side<T: Number, D: Number>() {
 fn empty_products_and_vectors_work<T: Number, D: Number>() {
     let lt = handle();
     for (orders, bias) in all_orders().zip(BIASES.into_iter().cycle()) {
-        // m, n and k: each empty in turn, all empty, a single element, a single row and a single column.
+        // Each size is [m, n, k]. A 0 makes that dimension empty, an m of 1 gives a single row, and an n of 1 a column.
         for size in [[0, 3, 2], [3, 0, 2], [3, 2, 0], [0, 0, 0], [1, 1, 1], [1, 5, 3], [5, 1, 3]] {
             let case = Case {
                 beta: -1.0,

@@ -6,6 +6,8 @@
 //! `Case::new([m, n, k], orders)` is a plain product. Its `run::<Input, Output>` returns redroc's refusal, and with
 //! `Some(most)` also tries that many algorithms. `Excess` makes its buffers too long or too short. `isolated` runs its
 //! closure in a child process with the given environment variables.
+//! `batched(count, stride)` makes a layout a batch, `with_ld` sets its leading dimension, and `dense` is a layout with
+//! no padding. A case's `offset` is how many elements into its allocation each operand begins.
 //!
 //! A case makes its own inputs, whose sums are exact. Its `run` panics unless each result is the host's to within one
 //! rounding to the output type (plus 1e-5 with GELU), and the rest of the output's buffer keeps its values. With a β of
@@ -166,6 +168,7 @@ fn arbitrary_shapes_are_refused_or_right() {
 #[test]
 fn every_algorithm_stays_within_ragged_matrices() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
+        // With no limit on the workspace, no algorithm is left out for needing too much.
         let lt = HipBlasLt::with_pref(MatmulPref::new(usize::MAX).unwrap(), stream()).unwrap();
         for (a, b) in STORAGE_ORDERS.into_iter().flat_map(|a| STORAGE_ORDERS.map(|b| (a, b))) {
             // Prime sizes, so that no kernel's tiles divide them.

@@ -86,10 +86,12 @@ fn check_product<T: Element + Wide, D: Element + Wide>(
     let (device_a, layout_a) = upload::<T>(lt, &a, order_a);
     let (device_b, layout_b) = upload::<T>(lt, &b, order_b);
     let (mut device_d, layout_d) = upload::<D>(lt, &c, order_d);
+    // Only the buffer is needed: a single column is contiguous. It has enough values for either kind of bias.
     let device_bias_values = upload::<D>(lt, &bias_values, Order::ColMajor).0;
     let device_bias = device_bias_values.slice(..if bias == Bias::PerRow { rows } else { cols }).unwrap();
 
     let options = MatmulOptions::new().alpha(alpha).accumulate(beta).activation(activation);
+    // `added` is the bias spread over a matrix of the result's size. `c.map` is used only for that size.
     let (options, added) = match bias {
         Bias::None => (options, c.map(|_, _, _| Z::ZERO)),
         Bias::PerRow => (options.bias_per_row(&device_bias), c.map(|i, _, _| bias_values.at(i, 0))),
@@ -100,6 +102,7 @@ fn check_product<T: Element + Wide, D: Element + Wide>(
     lt.matmul(matrix_a, matrix_b, MatrixMut::new(&mut device_d, layout_d).unwrap(), options).unwrap();
 
     let sum = a.product(&b).times(alpha).plus(&c.times(beta)).plus(&added);
+    // `apply` keeps the sum's error bound, which holds because no activation has a slope much above 1.
     let expected = sum.apply(|x| activate(activation, x.re).into());
     let got = lt.stream().clone_dtoh(&device_d).unwrap();
     // The result is rounded to `D`, which is `f32` or the inputs' own type.
@@ -111,6 +114,7 @@ fn check_product<T: Element + Wide, D: Element + Wide>(
 fn sweep<T: Element + Wide, D: Element + Wide>(format: Format, orders: &[usize]) {
     let lt = handle();
     let mut findings = Findings::default();
+    // The kind of data is replaced for each case below, so that one random generator runs through them all.
     let mut operands = Operands::new(Data::Zero, format);
     // For gfx90a, the kernels from `bf16` to `f32` have neither a bias nor an activation.
     let is_plain = lt.stream().context().properties().arch.processor() == "gfx90a"

@@ -118,6 +118,8 @@ impl Exact {
         let mut result = Self::new(self.rows, right.cols, |_, _| Z::ZERO);
         result.roundings = self.roundings + right.roundings + self.cols;
 
+        // Each left element (i, l) adds its multiple of row l of `right` to row i of the result. `right_row` and
+        // `result_row` are the offsets at which those rows start. A NaN's magnitude is not zero, so it is kept.
         for left_at in (0..self.values.len()).filter(|&at| self.magnitudes[at] != 0.0) {
             let right_row = left_at % self.cols * right.cols;
             let result_row = left_at / self.cols * right.cols;
@@ -141,6 +143,7 @@ impl Exact {
         for i in (0..n).map(|step| if is_lower { step } else { n - 1 - step }) {
             for j in 0..b.cols {
                 let at = i * b.cols + j;
+                // In a triangular matrix, the other non-zero elements of row `i` belong to rows that are solved.
                 for known in (0..n).filter(|&known| known != i && self.magnitudes[i * n + known] != 0.0) {
                     let term = multiply(self.at(i, known), x.at(known, j));
                     x.values[at] -= term;
@@ -170,6 +173,7 @@ impl Exact {
         let steps = 2.0 * (self.roundings + 2) as f64;
         let relative = steps * format.epsilon.min(Format::F32.epsilon) + format.epsilon;
         let least_subnormal = f64::from(format.min_exponent).exp2() * format.epsilon;
+        // A sum of magnitudes that overflowed `f64` is capped, so that the tolerance stays finite.
         let tolerance = relative * self.magnitudes[i * self.cols + j].min(f64::MAX) + steps * least_subnormal;
         if got.is_finite() {
             return (got - expected).norm() <= tolerance;

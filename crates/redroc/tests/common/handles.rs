@@ -78,6 +78,7 @@ pub fn assert_outlives_another_capture(whole_life: fn(&Arc<HipStream>) -> redroc
         let own = stream();
         let captured = stream();
         for _ in 0..2 {
+            // During the capture any result is allowed. The same work must then succeed outside it.
             let _ = captured.capture(|| whole_life(&own).and_then(|()| own.synchronize()));
             whole_life(&own).and_then(|()| own.synchronize()).unwrap();
         }
@@ -124,7 +125,8 @@ pub fn assert_loads_between_compilations(library: &str, first_use: fn(Arc<HipStr
 #[cfg(feature = "rtc")]
 pub fn without_hiprtc(libraries: &[&'static redroc::sys::Library], body: impl FnOnce()) {
     let mut child = redroc_tests::Child::new("without hipRTC");
-    // The parent makes a ROCm folder of links to the real files.
+    // The child starts this test again from its beginning, so it passes here too. Only the parent makes the ROCm folder
+    // of links to the real files, and the child finds it through `ROCM_PATH`.
     let install = (!redroc_tests::Child::is_this_process()).then(|| tempfile::tempdir().unwrap());
     if let Some(install) = &install {
         let folder = install.path().join("lib");

@@ -3,8 +3,9 @@
 //! A *sweep* is a test that runs a routine once for each kind of [`Data`]. [`Operands`] makes the scalars and matrices
 //! of that kind, as [`Exact`] values that the test both uploads and computes its expected result from.
 //!
-//! `Format::scales` gives five powers of two: 0 and 4 are near the ends of the type's range, 1 and 3 have squares that
-//! underflow and overflow, and 2 is one. The fixed numbers here (the seed, α, β and the constant 0.3) are arbitrary.
+//! `Format::scales` gives five powers of two. Those at indices 0 and 4 are near the ends of the type's range, those at
+//! 1 and 3 have squares that underflow and overflow, and the one at 2 is 1. `NOT_FINITE` is NaN, +∞ and −∞. The fixed
+//! numbers here (the seed, α, β and the constant 0.3) are arbitrary.
 
 use num_complex::Complex64 as Z;
 use rand::rngs::SmallRng;
@@ -132,6 +133,7 @@ impl Operands {
                 (Data::ZeroAlpha, Role::First | Role::Second) | (Data::ZeroBeta, Role::Output) => f64::NAN.into(),
                 _ => random,
             };
+            // Rounding to `T` and back makes the host's input the very value that the GPU gets.
             T::narrow(value).wide()
         })
     }

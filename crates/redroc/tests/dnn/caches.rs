@@ -17,11 +17,13 @@ use crate::host::{Host, Rig, shape};
 
 #[test]
 fn a_network_does_not_take_an_activation_kernel_of_another_size() {
+    // With exact buffers, a kernel of the wrong size that runs past the end of one faults.
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let mut rig = Rig::new();
         // 4 inputs and 4 units, run for one step on a batch of 11.
         let rnn = Rnn::<f32>::new(&rig.dnn, RnnConfig::new(Cell::Tanh, 4, 4)).unwrap();
         let weights = rig.dnn.stream().alloc_zeros(rnn.weights_len()).unwrap();
+        // The result is unused. This call only puts its activation kernel into the handle's cache.
         rnn.forward(&weights, &[11], &Tensor::zeros(rig.dnn.stream(), shape(&[11, 4])).unwrap(), None).unwrap();
 
         // A thread of MIOpen's activation takes four elements. So the one above has 11 threads by 11 rows, and this

@@ -155,9 +155,11 @@ fn the_bias_gradient_sums_each_channel<T: Number + Float>(rig: &mut Rig) {
     for (layout, dims) in [(Layout::Nchw, &[2, 4, 3, 5][..]), (Layout::Nhwc, &[2, 4, 3, 5]), (Layout::Nchw, &[3, 4])] {
         rig.layout = layout;
         let dy = rig.random(dims);
+        // The bias has one value for each of the four channels, and as many axes as `dy`.
         let bias = &[1, 4, 1, 1][..dims.len()];
         let mut db = rig.output::<T>(bias);
         rig.dnn.bias_backward(&rig.upload(&dy), &mut db).unwrap();
+        // `reduce` applies the sum across the axes on which `bias` has size 1.
         rig.check(dims, &db, &dy.reduce(bias, |values| values.iter().sum()));
     }
 }
@@ -175,6 +177,7 @@ fn the_gemm_algorithms_match_and_a_lack_of_any_is_reported() {
     isolated(&variables, || {
         let rig = &mut Rig::new();
         UNEVEN.check::<f32>(rig, &[2, 4, 3, 5], &[6, 2, 3, 2], &[2, 6, 3, 2]);
+        // A 1×1 filter with a stride of 2.
         let strided = Case { padding: [0, 0], stride: [2, 2], ..PADDED };
         strided.check::<f32>(rig, &[2, 3, 4, 4], &[2, 3, 1, 1], &[2, 2, 2, 2]);
 
@@ -199,6 +202,7 @@ fn a_fusion_matches_or_is_reported_as_unsupported<T: Number>(rig: &mut Rig) {
         FusedConvolution::<T>::new(&rig.dnn, padded.groups(2), shape(&x.dims), shape(&[2, 1, 3, 3]), Activation::Relu);
     assert_eq!(assert_refused(grouped, &["grouped"]).kind(), ErrorKind::Unsupported);
 
+    // A fusion runs the convolution, the bias and the activation together. `slope` is the activation's below zero.
     for (activation, slope) in [(Activation::Relu, 0.0), (Activation::LeakyRelu { slope: 0.25 }, 0.25)] {
         match FusedConvolution::<T>::new(&rig.dnn, padded, shape(&x.dims), shape(&w.dims), activation) {
             Ok(fused) => {
@@ -211,6 +215,7 @@ fn a_fusion_matches_or_is_reported_as_unsupported<T: Number>(rig: &mut Rig) {
                     &["FusedConvolution::run: `w` is 1×2×4×4"],
                 );
                 fused.run(&device_x, &device_w, &device_bias, &mut y).unwrap();
+                // The fusion is dropped before its result has been waited for.
                 drop(fused);
                 let sum = Host::from_fn(&x.dims, |index| plain.at(index) + bias.at(index));
                 rig.check(activation, &y, &sum.map(|value| value.max(slope * value)));

@@ -1,4 +1,4 @@
-//! The CTC loss, against a sum over every path.
+//! The connectionist temporal classification (CTC) loss, against a sum over every path.
 //!
 //! A *path* chooses one class at each time step. It *spells* the labels that are left once repeats are merged and
 //! blanks dropped. The loss is −ln of the total probability of the paths that spell the target.
@@ -33,6 +33,7 @@ fn on_host(x: &Host, targets: &[CtcTarget], blank: usize) -> Vec<f64> {
             path.iter().enumerate().map(|(step, &class)| logs.at(&[step, sequence, class])).sum::<f64>().exp()
         };
         let classes_at_each_step = vec![x.dims[2]; target.steps];
+        // `indices` lists every index of a tensor with these sizes, which here is every choice of a class at each step.
         let paths = indices(&classes_at_each_step).filter(|path| spells(path, target.labels, blank));
         -paths.map(likelihood).sum::<f64>().ln()
     };
@@ -42,6 +43,7 @@ fn on_host(x: &Host, targets: &[CtcTarget], blank: usize) -> Vec<f64> {
 #[test]
 fn the_loss_and_its_gradient_match() {
     let rig = &mut Rig::new();
+    // Four steps, three sequences and three classes.
     let x = rig.random(&[4, 3, 3]);
     // Of the three classes, the blank is first the lowest and then the highest. `a` and `b` are the other two.
     for (blank, a, b) in [(0, 1, 2), (2, 1, 0)] {

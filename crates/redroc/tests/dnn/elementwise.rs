@@ -96,12 +96,14 @@ fn dropout_keeps_its_mask_for_the_gradient<T: Number + Float>(rig: &mut Rig) {
     let x = rig.random(DIMS);
     let dy = rig.random(DIMS);
     let mut masks = Vec::new();
-    // The first three show that the seed decides the mask. The last two keep everything and nothing.
+    // `probability` is that of dropping an element, so 0 keeps everything and 1 nothing. At 0.25, seed 1 runs twice and
+    // seed 2 once, to show that the seed decides the mask.
     for (probability, seed) in [(0.25, 1), (0.25, 2), (0.25, 1), (0.0, 1), (1.0, 1)] {
         let mut y = rig.output::<T>(DIMS);
         let mut dx = rig.output(DIMS);
         let mask = rig.dnn.dropout(probability, seed, &rig.upload(&x), &mut y).unwrap();
         rig.dnn.dropout_backward(&mask, &rig.upload(&dy), &mut dx).unwrap();
+        // No element of `x` is zero, so a zero in `y` is one that was dropped. The others are scaled by 1 / (1 − p).
         let kept: Vec<_> = rig.stream.clone_dtoh(&y.as_view()).unwrap().iter().map(|y| y.widen() != 0.0).collect();
         let factor = |index: &[usize]| if kept[x.offset(index)] { 1.0 / f64::from(1.0 - probability) } else { 0.0 };
         let on_host = |x: &Host| Host::from_fn(DIMS, |index| x.at(index) * factor(index));

@@ -46,6 +46,7 @@ fn a_state_can_move_to_another_stream() {
     let mut y = rig.output(DIMS);
     let mut dx = rig.output(DIMS);
     let seed = 7;
+    // The state is dropout's mask. One handle and stream make it, and another use it after the first are dropped.
     let mask = other.dnn.dropout(0.5, seed, &device_x, &mut y).unwrap();
     drop(other);
     rig.dnn.dropout_backward(&mask, &device_x, &mut dx).unwrap();
@@ -58,6 +59,7 @@ fn a_state_can_move_to_another_stream() {
 fn each_gpu_works_on_its_own_tensors() {
     let rig = &mut Rig::new();
     let x = rig.random(DIMS);
+    // `rig` is on GPU 0, and `second` on GPU 1.
     let stream = HipContext::new(1).unwrap().default_stream();
     let second = Rig { dnn: Miopen::new(stream.clone()).unwrap(), stream, ..Rig::new() };
     let device_x = second.upload::<f32>(&x);
@@ -90,6 +92,7 @@ fn statistics_that_are_made_in_a_capture_never_show_old_memory() {
     // This leaves two blocks with old values in the allocator's cache.
     drop([(); 2].map(|()| stream.clone_htod(&[99.0f32; 4]).unwrap()));
     let mut running = None;
+    // These are batch normalisation's running means and variances, for four channels.
     let graph = stream.capture(|| RunningStatistics::new(&stream, 4).map(|new| running = Some(new))).unwrap();
     let variance = &running.unwrap().variance;
     // The fill that sets the variances to 1 was only recorded. Until it is replayed, they must be 0 and not 99.

@@ -74,6 +74,7 @@ pub fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, dims: &[u
     rig.check(("dbias", mode, dims), &dbias, &bias.gradient(|bias| train(&x, &scale, bias).dot(&dy)));
 
     // The running statistics start at 0 and 1, and move a quarter of the way to the mean and the unbiased variance.
+    // `count` is the number of values that share one mean and variance.
     let count = (x.values.len() / scale.values.len()) as f64;
     let means = x.reduce(parameter_dims, |values| 0.25 * mean(values));
     let variances = x.reduce(parameter_dims, |values| 0.75 + 0.25 * variance(values) * count / (count - 1.0));
@@ -85,6 +86,7 @@ pub fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, dims: &[u
 fn spatial_batch_norm_matches<T: Number>(rig: &mut Rig) {
     for layout in LAYOUTS {
         rig.layout = layout;
+        // The spatial mode has one set of parameters and statistics for each channel.
         check_batch_norm::<T>(rig, BatchNormMode::Spatial, DIMS, &[1, 4, 1, 1]);
     }
 }
@@ -92,6 +94,7 @@ fn spatial_batch_norm_matches<T: Number>(rig: &mut Rig) {
 fn per_activation_batch_norm_matches<T: Number>(rig: &mut Rig) {
     for layout in LAYOUTS {
         rig.layout = layout;
+        // This mode has one set for each element of an image, and so takes its statistics over the batch alone.
         check_batch_norm::<T>(rig, BatchNormMode::PerActivation, &[5, 2, 3, 2], &[1, 2, 3, 2]);
     }
 }
@@ -109,6 +112,8 @@ pub fn check_lrn<T: Number + Float>(rig: &mut Rig, region: LrnRegion, size: usiz
     let dy = rig.random(dims);
     let window = if region == LrnRegion::AcrossChannels { [1, size, 1, 1] } else { [1, 1, size, size] };
     let lrn = Lrn::new(region, size).alpha(0.5).beta(0.75).k(2.0);
+    // A tap is one place in the window. Each element is divided by (k + α · the window's mean square)^β, and places
+    // outside the tensor count as zeros.
     let taps = Vec::from_iter(indices(&window));
     let on_host = |x: &Host| {
         Host::from_fn(dims, |at| {

@@ -39,6 +39,7 @@ pub fn check<T: Number + Float, const D: usize>(
             let value_under = |tap: Vec<usize>| {
                 let mut from = at.to_vec();
                 for axis in 0..D {
+                    // Axes 0 and 1 are the image and the channel, so the spatial axes start at 2.
                     from[axis + 2] = (at[axis + 2] * stride[axis] + tap[axis]).wrapping_sub(padding[axis]);
                 }
                 let is_inside = from.iter().zip(x_dims).all(|(at, size)| at < size);
@@ -48,6 +49,7 @@ pub fn check<T: Number + Float, const D: usize>(
             match mode {
                 PoolingMode::Max => values.into_iter().fold(f64::MIN, f64::max),
                 PoolingMode::AverageWithoutPadding => values.iter().sum::<f64>() / values.len() as f64,
+                // `AverageWithPadding` counts the padding as zeros.
                 _ => values.iter().sum::<f64>() / window.iter().product::<usize>() as f64,
             }
         })
@@ -86,6 +88,7 @@ fn each_mode_matches<T: Number + Float>(rig: &mut Rig) {
 fn a_volume_can_be_pooled() {
     let rig = &mut Rig::new();
     for mode in MODES {
+        // The window, stride and padding, then the sizes of `x` and `y`.
         check::<f32, 3>(rig, mode, [[2, 2, 2], [2, 1, 1], [1, 0, 0]], &[1, 2, 3, 3, 3], &[1, 2, 2, 2, 2]);
     }
 }

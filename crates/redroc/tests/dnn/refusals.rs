@@ -24,11 +24,13 @@ fn shapes_and_tensors_are_checked_when_they_are_made() {
     assert_refused(Shape::new(&[usize::MAX, usize::MAX]), &["too large"]);
     assert_refused(Tensor::from_host(&rig.stream, shape(&[2, 3]), &[0.0f32; 5]), &["holds 5", "2×3 tensor has 6"]);
     let channels_last = shape(&[2, 3, 4, 5]).with_layout(Layout::Nhwc);
+    // The sizes stay in the order N, C, H, W, but the channels (axis 1) are contiguous. There is no axis 4.
     assert_eq!([0, 1, 2, 3, 4].map(|axis| channels_last.stride(axis)), [Some(60), Some(1), Some(15), Some(3), None]);
 }
 
 #[test]
 fn settings_are_checked_against_shapes() {
+    // One 5×5 image of 4 channels, and 6 filters of 3×3 that each take 4 channels.
     let x = shape(&[1, 4, 5, 5]);
     let w = shape(&[6, 4, 3, 3]);
     let plain = Convolution::<2>::new();
@@ -89,8 +91,10 @@ fn errors_name_the_call_and_the_argument() {
     let running = &mut RunningStatistics::new(&rig.stream, 4).unwrap();
     let four = &rig.stream.alloc_zeros(4).unwrap();
     let three = &rig.stream.alloc_zeros(3).unwrap();
+    // The pair is the scale and the bias. Each needs a value for each of the four channels of `x`.
     assert_refused(dnn.batch_norm(norm, x, (four, three), running, y), &["batch_norm: `bias` has 3", "4"]);
     assert_refused(dnn.batch_norm(norm.epsilon(0.0), x, (four, four), running, y), &["`epsilon`"]);
+    // A batch of one leaves each channel a single value to take statistics over.
     let one = &zeros(rig, &[1, 4]);
     let out = &mut zeros(rig, &[1, 4]);
     assert_refused(dnn.batch_norm_training(norm, one, (four, four), running, out), &["one value"]);
@@ -110,6 +114,8 @@ fn ctc_targets_are_refused_with_their_position() {
     let x = zeros(rig, &[4, 2, 3]);
     let mut dx = zeros(rig, &[4, 2, 3]);
     let mut losses = rig.stream.alloc_zeros(2).unwrap();
+    // The first target is valid. The second has these labels and this number of steps, and `blank` is the class that
+    // stands for no label.
     let mut refused = |labels, steps, blank, parts| {
         let targets = [CtcTarget { labels: &[1], steps: 4 }, CtcTarget { labels, steps }];
         assert_refused(rig.dnn.ctc_loss(&x, &targets, blank, &mut losses, &mut dx), parts);

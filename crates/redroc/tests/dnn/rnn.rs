@@ -65,6 +65,7 @@ impl Network {
         let before = h.to_vec();
         let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
         for unit in 0..h.len() {
+            // This unit's row of matrix `index`, times `input`, plus its bias. Matrices are numbered as in `places`.
             let affine = |index: usize, input: &[f64]| {
                 let (matrix, bias) = self.places[layer][index].clone();
                 let row = weights[matrix].chunks(input.len()).nth(unit).unwrap();
@@ -83,10 +84,11 @@ impl Network {
                     let input = sigmoid(both(0));
                     let forget = sigmoid(both(1));
                     let output = sigmoid(both(2));
+                    // Gate 3 gives the candidate for the cell state.
                     c[unit] = forget * c[unit] + input * both(3).tanh();
                     output * c[unit].tanh()
                 }
-                // A GRU.
+                // A gated recurrent unit (GRU).
                 _ => {
                     let update = sigmoid(both(0));
                     let reset = sigmoid(both(1));
@@ -116,12 +118,14 @@ impl Network {
                     rows.reverse();
                 }
                 let layer = level * self.directions + direction;
+                // A state is layers × sequences × units, where each direction counts as a layer.
                 let at = h.offset(&[layer, sequence, 0]);
                 let h = &mut h.values[at..][..hidden];
                 let c = &mut c.values[at..][..hidden];
                 for row in rows {
                     let input = below.values.chunks(below.dims[1]).nth(row).unwrap();
                     self.step(&weights.values, layer, input, h, c);
+                    // A row of `y` has the forward direction's units, and then the backward one's.
                     y.values[(row * self.directions + direction) * hidden..][..hidden].copy_from_slice(h);
                 }
             }
@@ -148,6 +152,7 @@ fn check<T: Number + Float>(
     let rnn = Rnn::<T>::new(&rig.dnn, if biased { config } else { config.without_bias() }).unwrap();
     let network = Network::new(&rnn, cell, [layers, directions], batches);
 
+    // The initial hidden and cell states, and the gradients of the loss with respect to the last ones.
     let [h, c, dh, dc] = [(); 4].map(|()| rig.random(&[layers * directions, batches[0], HIDDEN]));
     let [h, c, dh, dc] = [h, c, dh, dc].map(|state| state.map(|value| if biased { value / 2.0 } else { 0.0 }));
     let weights = rig.random(&[rnn.weights_len()]).map(|value| value / 2.0);
@@ -161,6 +166,7 @@ fn check<T: Number + Float>(
     let x = rig.upload(&inputs[1]);
     let case = (cell, layers, directions, batches);
 
+    // The trace has the training pass's output, and what the backward pass needs. Inference must give the same output.
     let trace = rnn.forward_training(&weights, batches, &x, initial.as_ref()).unwrap();
     let [y, h, c] = network.on_host(&inputs);
     for output in [trace.output(), &rnn.forward(&weights, batches, &x, initial.as_ref()).unwrap()] {

@@ -6,6 +6,9 @@
 //! GPU, and `output` makes a tensor of NaN for a result. `isolated` runs a closure in a child process with the given
 //! variables. To *spoil* a call is to make exactly one of its arguments wrong.
 //!
+//! The `check` functions of the other modules run one routine forward and backward on random tensors, and compare both
+//! with the host. LRN is local response normalisation, and CTC the connectionist temporal classification loss.
+//!
 //! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
 //! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16`. A NaN never passes. `Host::at`
 //! broadcasts: on an axis of size 1, any index reads element 0. `Host::reduce(dims, f)` applies `f` across the axes
@@ -77,6 +80,7 @@ struct Spoiler<'a> {
 impl Spoiler<'_> {
     /// Counts one choice, and says whether it is the one to get wrong.
     fn is_due(&mut self) -> bool {
+        // After the wrong choice the count wraps round, so no later choice is wrong.
         self.countdown = self.countdown.wrapping_sub(1);
         self.spoiled |= self.countdown == 0;
         self.countdown == 0
@@ -112,6 +116,7 @@ impl Spoiler<'_> {
         let dnn = self.rig.dnn.clone();
         let x = self.tensor(DIMS)?;
         let mut y = self.tensor(DIMS)?;
+        // Not every family uses both `x` and `y`. This call compares their shapes, so a wrong size in either is caught.
         dnn.activation(Activation::Relu, &x, &mut y)?;
         let mut tensor = |dims: &[usize]| self.tensor(dims);
         match family {
@@ -220,6 +225,7 @@ fn any_settings_give_a_shape_or_an_error() {
         let (Ok(x), Ok(w)) = (x, w) else { continue };
 
         // The two calls whose results are ignored must only not panic.
+        // `dilation` serves here as an arbitrary window.
         let _ = Pooling::new(PoolingMode::Max, dilation).stride(stride).padding(padding).output_shape(x);
         // A transposed convolution must lead to a shape from which the plain one leads back.
         let plain = Convolution::new().padding(padding).stride(stride).dilation(dilation).groups(groups);
@@ -241,6 +247,7 @@ fn arbitrary_convolutions_are_right_and_stay_in_bounds() {
         while checked < rounds(8) {
             // Two numbers, each of which is `least` or one more.
             let mut pair = |least| [(); 2].map(|()| rig.rng.random_range(least..least + 2));
+            // The array has the least value of each setting.
             let [padding, stride, dilation, extra] = [0, 1, 1, 0].map(&mut pair);
             // `n` images of `h`×`w`. Each group has `c` channels and `k` filters of `r`×`s`.
             let [[groups, n], [c, k], [r, s], [h, w]] = [1, 1, 1, 2].map(&mut pair);
@@ -322,6 +329,7 @@ fn arbitrary_tensor_operations_are_right_and_stay_in_bounds() {
         rig.dnn.add(2.0, &rig.upload(&x), &mut device_y).unwrap();
         rig.dnn.scale(-0.5, &mut device_y).unwrap();
         rig.dnn.bias_backward(&device_y, &mut db).unwrap();
+        // −0.5 · (y + 2x).
         let expected = Host::from_fn(&dims, |at| -0.5 * y.at(at) - x.at(at));
         rig.check((dims, broadcast_dims), &device_y, &expected);
         rig.check(("db", dims), &db, &expected.reduce(&bias, |values| values.iter().sum()));

@@ -32,6 +32,7 @@ fn each_operation_matches<T: Number + Float>(rig: &mut Rig) {
     let functions: [fn(f64, f64) -> f64; 4] = [|a, b| a + b, |a, b| a * b, f64::min, f64::max];
     for (op, function) in [TensorOp::Add, TensorOp::Mul, TensorOp::Min, TensorOp::Max].into_iter().zip(functions) {
         let mut device_c = rig.upload::<T>(&c);
+        // Each tensor comes with its factor: `c = op(2 × a, −1 × b) + 0.5 × c`. `b` is broadcast.
         rig.dnn.op_tensor(op, (2.0, &rig.upload(&a)), (-1.0, &rig.upload(&b)), (0.5, &mut device_c)).unwrap();
         rig.check(op, &device_c, &Host::from_fn(DIMS, |at| function(2.0 * a.at(at), -b.at(at)) + 0.5 * c.at(at)));
     }
@@ -44,7 +45,7 @@ fn each_operation_matches<T: Number + Float>(rig: &mut Rig) {
 #[test]
 fn any_set_of_axes_can_be_repeated() {
     let rig = &mut Rig::new();
-    // The highest rank, channels last, and a single element.
+    // Five axes are the most that a tensor may have, NHWC stores the channels last, and `[1]` is a single element.
     for (layout, dims) in [(Layout::Nchw, &[2, 3, 2, 3, 2][..]), (Layout::Nhwc, DIMS), (Layout::Nchw, &[1])] {
         rig.layout = layout;
         // `kept` takes every combination of 0 and 1 for the axes. `size.pow(kept)` is then the whole size for a 1, and
@@ -134,10 +135,12 @@ fn a_reduction_finds_its_indices<T: Number + Float>(rig: &mut Rig) {
     rig.dnn.reduce_with_indices(Reduction::Max, &rig.upload(&x), &mut y, &mut places).unwrap();
     let largest = x.reduce(&reduced_dims, |values| values.iter().copied().fold(f64::MIN, f64::max));
     rig.check("y", &y, &largest);
+    // A reduction of the same shapes, but with no indices, must work after one with them.
     rig.dnn.reduce(Reduction::Sum, &rig.upload(&x), &mut y).unwrap();
     rig.check("without indices", &y, &x.reduce(&reduced_dims, |values| values.iter().sum()));
 
-    // Each index counts within its own group, and must lead to the largest value.
+    // A group is the elements that reduce to one result: here, one channel. Each index counts within its own group, and
+    // must lead to the largest value.
     let places = rig.stream.clone_dtoh(&places).unwrap();
     let found: Vec<_> =
         x.groups(&reduced_dims).iter().zip(places).map(|(group, place)| group[place as usize]).collect();

@@ -118,6 +118,7 @@ fn signal_and_spectrum(shape: &[usize], is_real: bool) -> (Vec<C64>, Vec<C64>) {
     }
 
     // A real signal's spectrum is symmetric, so only the first half of each row is stored.
+    // `row` is the length of the last axis. The pattern leaves out a length of zero, at which `chunks` would panic.
     if let Some(&row @ 1..) = shape.last().filter(|_| is_real) {
         spectrum = spectrum.chunks(row).flat_map(|values| &values[..row / 2 + 1]).copied().collect();
     }
@@ -181,6 +182,7 @@ impl<I: Element, O: Element> Case<I, O> {
         assert_eq!((plan.input_len(), plan.output_len()), (extent(&from), extent(&to)));
 
         let mut input = stream.clone_htod(&scatter::<I>(&self.input, &from, plan.input_len())).unwrap();
+        // With no values to place, the output buffer starts as all `GAP`.
         let mut output = stream.clone_htod(&scatter::<O>(&[], &[], plan.output_len())).unwrap();
         plan.execute(&mut input, &mut output).unwrap();
         let output = stream.clone_dtoh(&output).unwrap();
@@ -210,6 +212,7 @@ impl<I: Element, O: Element> Case<I, O> {
 
         let mut data = stream.clone_htod(&scatter::<I>(&self.input, &from, plan.data_len())).unwrap();
         plan.execute(&mut data).unwrap();
+        // The same buffer now has the output, whose element type may differ from the input's.
         let output: Vec<O> = stream.clone_dtoh(&data.reinterpret().unwrap()).unwrap();
         self.assert_output(to.iter().map(|&offset| output[offset]));
         Ok(())

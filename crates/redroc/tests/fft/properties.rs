@@ -62,7 +62,7 @@ fn attempt<I: Element, O: Element>(rng: &mut SmallRng, case: &Case<I, O>) -> boo
     if outcome.is_ok() {
         return true;
     }
-    // The text matches both `input_strides` and `output_strides`.
+    // The text matches both `input_strides` and `output_strides`. The kind must be a specific one, and not `Other`.
     assert_ne!(assert_refused(outcome, &["put_strides`"]).kind(), ErrorKind::Other);
     false
 }
@@ -80,6 +80,7 @@ fn arbitrary_strides(choices: &[&[usize]], rounds: usize) {
             _ => attempt(&mut rng, &inverse(Transform::<_, f32>::real_inverse(lengths).batch(batch))),
         });
     }
+    // At least a third of the attempts must have run, and at least one must have been refused.
     assert!((rounds / 3..rounds).contains(&ran), "{ran} of {rounds} ran");
 }
 

@@ -48,8 +48,11 @@ fn strides_that_disagree_in_place_are_refused() {
     let real = || Transform::<f32, _>::real_forward(&[8]).batch(2);
     let unequal = complex(&[8]).input_strides(&[8, 1]).output_strides(&[16, 2]);
     assert_refused(unequal.plan_in_place(&stream), &["must be equal"]);
+    // Real rows that are 8 apart leave no room for the 5 complex elements that overwrite each.
     assert_refused(real().input_strides(&[8, 1]).plan_in_place(&stream), &["complex elements", "`input_strides`"]);
+    // An odd real stride is no whole number of complex elements.
     assert_refused(real().input_strides(&[11, 1]).plan_in_place(&stream), &["twice the complex one"]);
+    // In place, the elements of a row must be contiguous.
     assert_refused(real().output_strides(&[10, 2]).plan_in_place(&stream), &["must end in 1"]);
 }
 

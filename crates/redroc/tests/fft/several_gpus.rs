@@ -98,8 +98,9 @@ fn check_slabs<I: Element, O: Element>(case: &Case<I, O>, input_axis: usize, out
 #[test]
 fn slabs_of_complex_data_are_transformed() {
     let case = forward(Transform::<C32, C32>::forward(&[5, 8]).batch(2));
-    // The input is cut between rows and the output between columns. Then both are cut between the batch's signals.
+    // The input is cut between rows (axis 1), and the output between columns (axis 2).
     check_slabs(&case, 1, 2);
+    // Both are cut between the batch's signals.
     check_slabs(&case, 0, 0);
     check_slabs(&inverse(Transform::<C32, C32>::inverse(&[4, 5, 8])), 1, 1);
 }
@@ -208,6 +209,7 @@ fn buffers_that_do_not_suit_their_bricks_are_refused() {
     assert_refused(plan.execute(&mut input[..1], &mut output), &["`input` has 1 buffers", "2 bricks"]);
     output[1] = gpus()[1].default_stream().alloc_zeros(7).unwrap();
     assert_refused(plan.execute(&mut input, &mut output), &["`output[1]` holds 7 elements", "needs 8"]);
+    // Each input buffer is now on the other brick's GPU.
     input.reverse();
     assert_refused(plan.execute(&mut input, &mut output), &["`input[0]`", "on GPU 1"]);
 }
@@ -216,7 +218,9 @@ fn buffers_that_do_not_suit_their_bricks_are_refused() {
 fn fields_that_rocfft_mishandles_are_refused() {
     let transform = Transform::<C32, C32>::forward(&[8]).batch(2);
     let whole = field(&[&[0..2, 0..8]]);
+    // Two bricks, both on GPU 0.
     let one_gpu = Field::split(&[2, 8], 0, &[gpus()[0].clone(), gpus()[0].clone()]).unwrap();
+    // The first signal is whole, and the second is cut in two.
     let mixed = field(&[&[0..1, 0..8], &[1..2, 0..4], &[1..2, 4..8]]);
     for (outcome, part) in [
         (transform.clone().scale(0.5).plan_distributed(&whole, &whole), "`scale`"),
@@ -226,6 +230,7 @@ fn fields_that_rocfft_mishandles_are_refused() {
         assert_eq!(assert_refused(outcome, &[part]).kind(), ErrorKind::Unsupported);
     }
     let real = Transform::<_, f32>::real_inverse(&[8]).batch(2).plan_distributed(&field(&[&[0..2, 0..5]]), &whole);
+    // The output is one whole brick here, and so is not cut along the batch.
     assert_refused(real, &["real `output` must be cut along axis 0 alone"]);
 }
 

@@ -15,8 +15,9 @@
 //! An output passes if each element is within a tolerance times the largest expected magnitude (at least 1): 1e-2 in
 //! `f16`, 1e-5 in `f32` and 1e-13 in `f64`.
 //!
-//! A child's `try_run` returns how it ended and asserts nothing, so a panic there fails the test only through the
-//! parent's own checks.
+//! A `Child` starts this test again from its beginning, runs the closure and exits. Its name, "only" here, matters only
+//! to a test with several children. Its `try_run` returns how it ended and asserts nothing, so a panic there fails the
+//! test only through the parent's own checks.
 
 use std::time::Duration;
 

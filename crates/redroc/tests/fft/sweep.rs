@@ -100,6 +100,7 @@ fn check_batches<I: Element, O: Element>(
         for (signal, output) in signals.iter().zip(output.chunks(output_len)) {
             let what = format!("{} in {transform:?}", sample.name);
             let signal = Vec::from_iter(signal.iter().map(|x| x.widen()));
+            // A real inverse takes half a spectrum, and the defining sum needs the whole.
             let signal = if O::IS_REAL { mirrored(&signal, length) } else { signal };
             let output = Vec::from_iter(output.iter().map(|y| y.widen()));
             check_signal(&what, &signal, &output, &direct_dft(&signal, lengths, direction), format);
@@ -127,6 +128,7 @@ fn check_signal(what: &str, signal: &[C64], output: &[C64], expected: &[C64], fo
     // Intermediate sums have the element type. Those of Bluestein's algorithm grow by the length once more.
     let may_overflow = 4.0 * sum_of_magnitudes * length > 2f64.powi(format.max_exponent);
 
+    // A real forward transform stores only the first half of `expected`, and `zip` stops there.
     for (index, (actual, expected)) in output.iter().zip(expected).enumerate() {
         for (actual, value) in [(actual.re, expected.re), (actual.im, expected.im)] {
             // No rounding is allowed on top of `error`, so `admits` gets the identity as its rounding function.
@@ -196,13 +198,14 @@ fn a_scale_is_applied_in_full_or_refused() {
         Ok(stream.clone_dtoh(&output)?[0].widen().re)
     }
 
-    // Both are exact in `f16`, though the first is subnormal.
+    // The scales 2⁻²⁰ and 32,768 are both exact in `f16`, though 2⁻²⁰ is subnormal.
     assert_eq!(first_output::<f16>(4096.0, 2f64.powi(-20)).unwrap(), 2f64.powi(-5));
     assert_eq!(first_output::<f16>(2f64.powi(-10), 32768.0).unwrap(), 256.0);
     // The scale of a normalised 224×224 inverse is subnormal too, and is rounded by a little over epsilon.
     let normalised = first_output::<f16>(4096.0, 1.0 / 50_176.0).unwrap();
+    // 50,176 is 224², and 32,768 is the sum of the eight values.
     assert!((normalised * 50_176.0 / 32_768.0 - 1.0).abs() < 2e-3, "{normalised}");
-    // In `f16` these scales round to zero, round by more than the 4 ε that a plan allows, and overflow.
+    // In `f16`, 1e-8 rounds to zero, 1/307,200 rounds by more than the 4 ε that a plan allows, and 1e6 overflows.
     for (value, scale) in [(4096.0, 1e-8), (4096.0, 1.0 / 307_200.0), (2f64.powi(-10), 1e6)] {
         assert_refused(first_output::<f16>(value, scale), &["`scale`", "f16"]);
     }

@@ -117,6 +117,7 @@ fn views_are_transformed_and_their_neighbours_kept() {
     plan.execute(&mut input.slice_mut(1..).unwrap(), &mut rest.reinterpret_mut().unwrap()).unwrap();
 
     let all = stream.clone_dtoh(&all).unwrap();
+    // The 5 complex outputs are the 10 real elements after the inputs.
     case.assert_output(bytemuck::cast_slice(&all[9..19]).to_vec());
     assert_eq!([all[0], all[19], all[20]], [9.0; 3]);
 }

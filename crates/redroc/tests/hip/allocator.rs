@@ -7,7 +7,8 @@
 //! the default, which is the caching allocator.
 //!
 //! A *hit* is a request that the cache serves, and a *miss* one that goes to HIP. `isolated` runs a closure in a child
-//! process with the given variables. So does a `Child`. From `main.rs`, `stream()` makes a new stream, and
+//! process with the given variables. So does a `Child`, which starts the test again and runs only the closure with its
+//! own name. From `main.rs`, `context()` is the first GPU, `stream()` makes a new stream, and
 //! `affine(stream, x, scale, offset)` enqueues `x = x * scale + offset`. `delay` makes a stream's later work start 30
 //! ms late. Counts of steps, buffers and threads are arbitrary unless a comment says otherwise.
 //!
@@ -43,6 +44,7 @@ fn the_direct_allocator_caches_nothing() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         for _ in 0..2 {
             let _buffer = stream().alloc_zeros::<u8>(1001).unwrap();
+            // The size is not rounded up either.
             assert_eq!(context().allocator_stats().in_use, 1001);
         }
         let stats = context().allocator_stats();
@@ -117,6 +119,7 @@ fn buffers_that_grow_stay_within_the_bound() {
             let stream = stream();
             let free_at_first = context().memory_info().unwrap().free;
             let mut bound = BoundChecker::default();
+            // A layer is one of 64 buffers, each of which is replaced at every step by one that is 4 KiB larger.
             let mut layers: Vec<_> = (0..64).map(|_| uninitialised(&stream, 1)).collect();
             for step in 1..=steps {
                 for layer in &mut layers {
@@ -172,6 +175,7 @@ fn threads_that_miss_at_once_stay_within_the_bound() {
             // misses. The eight buffers together are as large again, so the bound holds only if it is released.
             drop(uninitialised(&stream, 4096 * MIB));
             let _live = std::thread::scope(|scope| [(); 8].map(|()| scope.spawn(allocate)).map(|t| t.join().unwrap()));
+            // The peak of the live bytes is 4096 MiB, both for the single block and for the eight buffers.
             BoundChecker::default().check(4096 * MIB, context().allocator_stats());
         }
     });
@@ -218,6 +222,7 @@ fn parts_of_one_allocation_keep_their_own_contents_across_streams() {
 fn the_cache_keeps_few_streams_alive_and_none_after_a_trim() {
     isolated(&[("REDROC_ALLOCATOR", "")], || {
         drop(uninitialised(&stream(), 32 * MIB));
+        // This buffer is split from the 32 MiB block that the line above left in the cache.
         let _part = uninitialised(&context().default_stream(), 2 * MIB);
         let used_once = |index: usize| {
             let stream = stream();
@@ -241,15 +246,18 @@ fn a_limit_bounds_buffers_and_cache_together() {
         let child = redroc_tests::Child::new(allocator).env("REDROC_ALLOCATOR", allocator);
         child.env("REDROC_MEMORY_LIMIT", " 100 MiB").env("REDROC_PINNED_MEMORY_LIMIT", "1MB").run(|| {
             let stream = stream();
+            // The bytes that the allocator has from HIP: live buffers and cache together.
             let held = || context().allocator_stats().in_use + context().allocator_stats().cached;
             let kept = stream.clone_htod(&[7u8; 512]).unwrap();
-            // The second and third each fit the limit only if the cache gives up the one before.
+            // The 70 MiB and the 99 MiB each fit the limit only if the cache gives up the block before.
             for megabytes in [60, 70, 99, 30] {
                 drop(uninitialised(&stream, megabytes * MIB));
                 assert!(held() <= 100 * MIB);
             }
+            // This is the whole limit, but `kept` already takes 512 bytes of it.
             let error = assert_refused(unsafe { stream.alloc::<u8>(100 * MIB) }, &["limit is 104857600"]);
             assert_eq!(error.kind(), ErrorKind::OutOfMemory);
+            // The pinned limit of "1MB" is 10⁶ bytes, which is less than 1 MiB.
             assert_refused(stream.alloc_pinned::<u8>(MIB), &["limit is 1000000"]);
 
             context().set_memory_limit(None).unwrap();

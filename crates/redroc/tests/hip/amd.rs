@@ -3,7 +3,8 @@
 //! This file tests the choice of a target and the loading of code. Its independent inputs are two offload bundles that
 //! clang built from `fixtures/answer.hip`, whose kernel writes 42.
 //!
-//! A `Child` is this test started again in another process, to run one closure. `AFFINE` is the source of a small
+//! A `Child` is this test started again in another process. It runs only the closure with its own name, and then exits.
+//! The parent's `run` fails if that closure does. `context()` is the first GPU. `AFFINE` is the source of a small
 //! kernel from `main.rs`. `assert_refused` wants an error whose text has each of the given parts, and returns it.
 
 mod runtime;
@@ -26,6 +27,7 @@ fn compiled_for(compiler: Compiler) -> String {
 
 #[test]
 fn hip_arch_overrides_the_gpu_but_not_an_explicit_target() {
+    // Case and surrounding spaces in the variable are ignored. `xnack-` is a target feature, turned off.
     Child::new("one").env("HIP_ARCH", " GFX90A:xnack- ").run(|| {
         assert_eq!(compiled_for(Compiler::new()), "gfx90a:xnack-");
         assert_eq!(compiled_for(Compiler::new().device(&context())), "gfx90a:xnack-");
@@ -33,8 +35,11 @@ fn hip_arch_overrides_the_gpu_but_not_an_explicit_target() {
         assert_eq!(compiled_for(Compiler::new().option("--offload-arch=gfx906")), "gfx906");
     });
     let own = context().properties().arch.to_string();
+    // From a list of architectures, the compiler takes the one that the GPU has.
     Child::new("list").env("HIP_ARCH", format!("gfx900;{own}")).run(|| assert_eq!(compiled_for(Compiler::new()), own));
+    // An empty variable counts as unset.
     Child::new("empty").env("HIP_ARCH", "").run(|| assert_eq!(compiled_for(Compiler::new()), own));
+    // A value that is no architecture is refused.
     Child::new("bad")
         .env("HIP_ARCH", "11.0")
         .run(|| drop(assert_refused(redroc::rtc::compile(AFFINE), &["HIP_ARCH", "11.0"])));
@@ -90,6 +95,7 @@ fn a_bundle_gives_the_code_for_this_gpu() {
 
 #[test]
 fn code_with_device_constructors_needs_the_unsafe_load() {
+    // The constructor of the global `prepare` runs on the GPU when the module loads, and changes `ready` from 1 to 5.
     let source =
         "__device__ int ready = 1; struct Prepare { __device__ Prepare() { ready = 5; } }; __device__ Prepare prepare;";
     let code = Compiler::new().option("-fgpu-allow-device-init").compile(source).unwrap();
@@ -101,5 +107,6 @@ fn code_with_device_constructors_needs_the_unsafe_load() {
 #[test]
 fn empty_source_makes_an_empty_module() {
     let module = context().load_module(&redroc::rtc::compile("").unwrap()).unwrap();
+    // The error lists the module's kernels, of which there are none.
     assert_refused(module.load_function("k"), &["it has []"]);
 }

@@ -2,10 +2,10 @@
 //!
 //! The streams are delayed or held up, so a future that is ready too early gives other values than those stated.
 //!
-//! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues `x = x * scale +
-//! offset`. `delay` makes a stream's later work start 30 ms late. `hold_up` blocks a stream until its result is
-//! dropped. `isolated` runs a closure in a child process with the given variables. So does a `Child`. The buffers'
-//! lengths are arbitrary.
+//! From `main.rs`, `stream()` makes a new stream, and `affine(stream, x, scale, offset)` enqueues
+//! `x = x * scale + offset`. `delay` makes a stream's later work start 30 ms late. `hold_up` blocks a stream until its
+//! result is dropped. `isolated` runs a closure in a child process with the given variables. So does a `Child`, which
+//! starts the test again and runs only the closure with its own name. The buffers' lengths are arbitrary.
 
 use std::pin::pin;
 use std::task::{Context, Wake, Waker};
@@ -33,9 +33,11 @@ fn streams_events_and_copies_can_be_awaited() {
         delay(&stream);
         affine(&stream, &mut x, 1, 1)?;
         stream.completion()?.await?;
+        // An empty download completes too. `wait` is the blocking form of `await`.
         assert_eq!(stream.clone_dtoh_async(&x.slice(..0)?)?.wait()?, []);
         stream.clone_dtoh_async(&x)?.await
     }));
+    // 3 × 2 + 1.
     assert_eq!(outcome.unwrap(), [7; 1000]);
 }
 
@@ -51,6 +53,7 @@ fn a_future_does_not_block_and_wakes_its_latest_waker() {
             self.sender.send(self.name).unwrap();
         }
     }
+    // HIP runs all callbacks on one thread, which `hold_up` blocks, so this test needs a process of its own.
     isolated(&[], || {
         let stream = stream();
         let (sender, woken) = mpsc::channel();
@@ -71,6 +74,7 @@ fn a_future_does_not_block_and_wakes_its_latest_waker() {
 
 #[test]
 fn a_copy_keeps_its_host_memory_whatever_is_dropped_or_forgotten() {
+    // A buffer that is released too early would be freed by the `direct` allocator, and reused by the `caching` one.
     for allocator in ["direct", "caching"] {
         redroc_tests::Child::new(allocator).env("REDROC_ALLOCATOR", allocator).run(|| {
             let stream = stream();

@@ -1,12 +1,22 @@
 //! Kernels that fail. The emulator's report must name what the kernel did, and every later call must give the fault.
 //!
-//! These tests need the emulator, whose bounds are exact.
+//! These tests need the emulator: redroc's software GPU, which checks each access against the exact bounds of an
+//! allocation, and reports what went wrong.
 //!
-//! A `Child` is this test started again in another process, to run one closure. `hold_up` blocks a stream until its
-//! result is dropped. `kernel(source, name)` compiles and loads a kernel.
+//! A fault ruins its process, so each one happens in a `Child`: this test, started again from its beginning in another
+//! process. A child has a name, which is called its *part*. `try_run` does one of three things:
 //!
-//! A child's `try_run` returns how it ended and asserts nothing, so a panic there fails the test only through the
-//! parent's own checks.
+//! - In the parent, it waits for the child and returns `Some`, with the child's exit status and output. It asserts
+//!   nothing, so a panic in the child fails the test only through the parent's own checks.
+//! - In the child with that name, it runs the closure and exits, so it never returns.
+//! - In a child with another name, it skips the closure and returns `None`. That happens only in a test with several
+//!   faults, where a child passes the earlier ones on the way to its own.
+//!
+//! From `main.rs`, `stream()` makes a new stream on the first GPU, which is `context()`. `hold_up` blocks a stream
+//! until its result is dropped. `kernel(source, name)` compiles and loads a kernel, and `hip_major()` is HIP's major
+//! version.
+//!
+//! Each test gives `fault` the body of a kernel, and gives `assert_reported` the texts that the report must contain.
 
 use std::os::unix::process::ExitStatusExt;
 
@@ -20,7 +30,11 @@ const SIGABRT: i32 = 6;
 /// In a child called `part`, runs a kernel of `(unsigned* x)` with 257 elements, whose statements are `body`. HIP 7
 /// must then fail every call; earlier releases abort the process.
 /// The launch has blocks of 256, so 257 elements get 512 threads, and thread 1 of block 1 is the first beyond `x`.
+///
+/// Returns how the child ended, or `None` if this process is the child for another part.
 fn fault(part: &str, body: &str) -> Option<Ended> {
+    // The default allocator rounds sizes up and splits larger blocks, which would hide a small overrun. The `direct`
+    // one gives `x` an allocation of exactly its 1028 bytes.
     let ended = Child::new(part).env("REDROC_ALLOCATOR", "direct").try_run(|| {
         let source = format!(
             "extern \"C\" __global__ void bad(unsigned* x) {{ unsigned i = blockIdx.x * 256 + threadIdx.x; {body} }}"
@@ -29,8 +43,11 @@ fn fault(part: &str, body: &str) -> Option<Ended> {
         let other = crate::stream();
         let bad = kernel(&source, "bad");
         let mut x = stream.alloc_zeros::<u32>(257).unwrap();
+        // This buffer and the graph are made while the GPU still works, so that they can be tried after the fault.
         let pinned = stream.alloc_pinned::<u32>(1).unwrap();
         let graph = stream.capture(|| stream.memset_zeros(&mut x)).unwrap();
+        // The result is unused. A first download compiles HIP's own kernels and allocates its staging memory, which is
+        // thus done before the stream is blocked.
         stream.clone_dtoh_async(&x).unwrap().wait().unwrap();
 
         // The download and the callback are queued behind the kernel before it can run.
@@ -42,13 +59,19 @@ fn fault(part: &str, body: &str) -> Option<Ended> {
         drop(held);
 
         for outcome in [
+            // Waiting for the stream that faulted.
             stream.synchronize(),
+            // A future that was already pending.
             awaiting.join().unwrap(),
+            // A new download, and the host's access to pinned memory.
             stream.clone_dtoh(&x).map(drop),
             pinned.read().map(drop),
+            // Work on a stream that ran no bad kernel.
             other.alloc_zeros::<u8>(1).map(drop),
             other.record_event().map(drop),
+            // A graph from before the fault.
             graph.launch(&stream),
+            // Waiting for the whole GPU.
             context().synchronize(),
         ] {
             let error = outcome.unwrap_err();
@@ -65,7 +88,8 @@ fn fault(part: &str, body: &str) -> Option<Ended> {
     Some(ended)
 }
 
-/// In the parent, asserts that the child printed each of `parts`, to either output.
+/// In the parent, asserts that the child printed each of the strings in `parts`, to either output. `None` means that
+/// this process is a child on the way to its own fault, and has nothing to check.
 #[track_caller]
 fn assert_reported(ended: Option<Ended>, parts: &[&str]) {
     let Some(Ended { stdout, stderr, .. }) = ended else { return };
@@ -77,6 +101,7 @@ fn assert_reported(ended: Option<Ended>, parts: &[&str]) {
 
 #[test]
 fn a_store_just_out_of_bounds_names_the_kernel_the_thread_and_the_buffer() {
+    // The report must name the first stray store: element 257, which starts just past the 257 × 4 = 1028 bytes of `x`.
     let ended = fault("store", "x[i] = i;");
     // Standard output has the errors that the child printed, so the error itself names the cause. Before HIP 7 the
     // child aborts without printing any.
@@ -94,18 +119,22 @@ fn a_store_just_out_of_bounds_names_the_kernel_the_thread_and_the_buffer() {
 
 #[test]
 fn wild_accesses_do_not_reach_the_host() {
-    // A load before the buffer, a store to address 0 (which `x[0]` holds), and a jump into the buffer.
+    // A load from just before the buffer.
     assert_reported(fault("load", "if (i == 3) x[0] = x[-1];"), &["out-of-bounds load", "4 bytes before the start"]);
+    // A store to address 0, since `x[0]` is zero.
     assert_reported(fault("null", "*(volatile int*)(size_t)x[0] = 1;"), &["to 0x0", "no allocation is near"]);
+    // A jump into the buffer: `s_setpc_b64` sets the program counter to the address of `x`.
     assert_reported(fault("jump", r#"asm volatile("s_setpc_b64 %0" : : "s"(x));"#), &["holds no code"]);
 }
 
 #[test]
 fn an_unknown_instruction_stops_the_kernel() {
+    // `.long` puts these 32 bits, which encode no instruction, among the kernel's instructions.
     assert_reported(fault("unknown", r#"asm volatile(".long 0xffffffff");"#), &["unknown instruction 0xffffffff"]);
 }
 
 #[test]
 fn a_failed_device_assert_prints_its_condition() {
+    // The condition is false in thread 7 alone, since `x` is not null.
     assert_reported(fault("assert", "assert(i != 7 && x);"), &["i != 7", "the kernel aborted"]);
 }

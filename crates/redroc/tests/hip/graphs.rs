@@ -29,11 +29,13 @@ fn a_graph_runs_only_when_replayed_and_orders_its_buffers() {
     delay(&other);
     affine(&other, &mut x, 10, 3).unwrap();
     graph.launch(&capturing).and_then(|()| graph.launch(&other)).unwrap();
+    // `x` starts as 1, gains a 3 from the delayed stream, and then a 2 from each of the two replays.
     assert_eq!(capturing.clone_dtoh(&y).unwrap()[6..], [1322, 1322, 8, 9]);
 }
 
 #[test]
 fn a_graph_owns_its_buffers_and_modules() {
+    // With no cache, a buffer that the graph failed to keep would really be freed, and `in_use` counts exact bytes.
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let stream = stream();
         let mut x = stream.clone_htod(&[1u32]).unwrap();
@@ -46,6 +48,7 @@ fn a_graph_owns_its_buffers_and_modules() {
             }?;
             // An allocation and a free that are no part of the graph.
             drop(unsafe { stream.alloc::<u8>(100) }?);
+            // The copy goes through a temporary buffer, which only the graph keeps alive.
             stream.memcpy_dtod(&stream.clone_dtod(&x)?, &mut out)
         });
         let graph = graph.unwrap();
@@ -70,16 +73,22 @@ fn what_a_graph_cannot_hold_is_refused_without_spoiling_the_capture() {
     let host = stream.alloc_pinned::<u8>(1).unwrap();
     let graph = stream.capture(|| {
         for outcome in [
+            // The capturing stream, on another stream's buffer.
             affine(&stream, &mut elsewhere, 0, 0),
+            // Another stream, on the capturing stream's buffer.
             affine(&other, &mut x, 0, 0),
+            // Copies from and to the host.
             stream.memcpy_htod(&[0], &mut x),
             stream.clone_dtoh(&x).map(drop),
             stream.clone_dtoh_async(&x).map(drop),
+            // Waits, events and callbacks.
             stream.synchronize(),
             stream.record_event().map(drop),
             stream.wait(&foreign),
             stream.add_callback(|| {}),
+            // A capture within the capture.
             stream.capture(|| Ok(())).map(drop),
+            // The host's access to a pinned buffer of the capturing stream.
             host.read().map(drop),
         ] {
             assert_refused(outcome, &["capturing"]);
@@ -110,6 +119,7 @@ fn a_graph_cannot_write_what_the_host_is_reading() {
     let stream = stream();
     let mut host = stream.alloc_pinned::<u32>(4).unwrap();
     let graph = stream.capture(|| affine(&stream, &mut host, 1, 1)).unwrap();
+    // While this guard lives, the host has the pinned buffer borrowed.
     let reading = host.read().unwrap();
     assert_refused(graph.launch(&stream), &["host buffer"]);
     drop(reading);

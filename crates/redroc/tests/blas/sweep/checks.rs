@@ -17,6 +17,8 @@
 //! Padding is NaN, so reading it spoils a result. `case.mirrored` returns a whole symmetric or Hermitian matrix and
 //! uploads one triangle, with imaginary parts to ignore on a Hermitian diagonal. `case.triangular` returns a diagonally
 //! dominant triangle with `case.op` already applied, and uploads it without, with NaN for a unit diagonal.
+//! An output that a routine must only write starts as NaN too. `case.other_shape()` is `n`×7 if `case.side` is the
+//! left, and 7×`n` otherwise. `case.product` multiplies by a square matrix on that side.
 
 use num_complex::Complex64 as Z;
 use redroc::blas::{
@@ -49,6 +51,7 @@ pub fn axpy_and_scal<T: Tested>(case: &mut Case) {
     case.rig.blas.scal(alpha, device_x.get_mut()).unwrap();
     case.rig.blas.scal_real(real, device_y.get_mut()).unwrap();
     case.rig.blas.swap(device_x.get_mut(), device_y.get_mut()).unwrap();
+    // Both vectors were copies of `x` before they were scaled. The swap has exchanged the two results.
     case.check(&device_y, &scaled(alpha.wide()));
     case.check(&device_x, &scaled(real.wide()));
 }
@@ -236,6 +239,7 @@ pub fn gemm<T: Tested>(case: &mut Case, batch: usize) {
     let c = case.operands.output::<T>(batch * rows, cols);
     let order = case.rig.pick(&STORAGE_ORDERS);
     let device_a = case.rig.batch::<T>(&to_host(&a), batch, order);
+    // `b` is stored with the operation applied. `gemm` applies it again, which undoes it.
     let device_b = case.rig.matrix::<T>(&to_host(&case.op(&b)), ColMajor);
     let mut device_c = case.rig.batch::<T>(&to_host(&c), batch, ColMajor);
     case.rig.blas.gemm(alpha, device_a.get(), device_b.op(case.op), beta, device_c.get_mut()).unwrap();

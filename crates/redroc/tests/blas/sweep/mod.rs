@@ -84,6 +84,7 @@ fn routines<T: Tested>() -> Vec<Routine> {
 
 /// Runs each routine on each kind of data, with orders that rotate through `orders`.
 fn sweep(type_name: &str, format: Format, routines: &[Routine], orders: &[usize]) {
+    // The gaps between uploaded elements are NaN, so a routine that reads one spoils its result.
     let mut rig = Rig { padding: f64::NAN.into(), ..Rig::new() };
     let mut findings = Findings::default();
     for (routine_index, (name, routine)) in routines.iter().enumerate() {

@@ -99,6 +99,7 @@ fn activations<T: Number + Float>(rig: &mut Rig, length: usize) {
             let mut dx = rig.output(dims);
             rig.dnn.activation(function, &device_x, &mut y).unwrap();
             rig.dnn.activation_backward(function, &device_x, &y, &device_dy, &mut dx).unwrap();
+            // Allows eight roundings of the value itself.
             let relative = |value| within(value, 8.0, value);
             // From here `y` is the downloaded result, so the gradient is judged on the `y` that the GPU was given.
             let y = rig.expect(("y", function, &name), &y, |at| relative(activate(function, x.at(at))));
@@ -128,6 +129,7 @@ fn arithmetic<T: Number + Float>(rig: &mut Rig, length: usize) {
         for op in [TensorOp::Add, TensorOp::Mul, TensorOp::Min, TensorOp::Max] {
             // In `f16`, the largest `a` overflows when it is scaled, and yet some results are finite.
             let mut result = rig.upload(&c);
+            // Each tensor comes with its factor: `result = op(8 × a, −0.125 × b) + 0.5 × result`.
             rig.dnn.op_tensor(op, (8.0, &device_a), (-0.125, &device_b), (0.5, &mut result)).unwrap();
             rig.expect((op, &name), &result, |at| {
                 let combined = combine(op, 8.0 * a.at(at), -0.125 * b.at(at));
@@ -135,6 +137,7 @@ fn arithmetic<T: Number + Float>(rig: &mut Rig, length: usize) {
             });
         }
         let mut result = rig.upload(&a);
+        // `result += −0.25 × b`.
         rig.dnn.add(-0.25, &device_b, &mut result).unwrap();
         let sum = rig.expect(("add", &name), &result, |at| {
             let sum = a.at(at) - 0.25 * b.at(at);
@@ -171,6 +174,7 @@ fn dropout_scales_what_it_keeps<T: Number + Float>(rig: &mut Rig) {
         for (name, x) in rig.awkward::<T>(dims) {
             let mask = rig.dnn.dropout(probability, seed, &rig.upload(&x), &mut y).unwrap();
             rig.dnn.dropout_backward(&mask, &rig.upload(&x), &mut dx).unwrap();
+            // With `x` as `dy`, the backward pass repeats the forward one.
             for result in [&y, &dx] {
                 rig.expect((probability, &name), result, |at| {
                     let value = if kept.at(at) == 0.0 { 0.0 } else { x.at(at) / (1.0 - f64::from(probability)) };

@@ -58,10 +58,12 @@ fn softmax<T: Number + Float>(rig: &mut Rig, length: usize) {
             };
 
             let (y, dx) = run(Softmax::Along(axis));
-            // An exponential turns the absolute error of its argument into a relative one.
+            // An exponential turns the absolute error of its argument into a relative one. The logarithms are never
+            // positive, so subtracting one adds its magnitude to the roundings.
             let y = rig.expect(("y", &name), &y, |at| {
                 within(logs.at(at).exp(), SUM_ROUNDINGS - logs.at(at), logs.at(at).exp())
             });
+            // The gradient of a softmax is y · (dy − Σ y·dy), with the sum along the axis.
             let products = y.zip(&dy, |y, dy| y * dy);
             let dots = products.sums(&reduced_dims);
             let sizes = products.reduce(&reduced_dims, sum_of_sizes);
@@ -71,6 +73,7 @@ fn softmax<T: Number + Float>(rig: &mut Rig, length: usize) {
 
             let (y, dx) = run(Softmax::LogAlong(axis));
             let y = rig.expect(("log y", &name), &y, |at| within(logs.at(at), 2.0, SUM_ROUNDINGS - logs.at(at)));
+            // The gradient of a log-softmax is dy − exp(y) · Σ dy.
             let totals = dy.sums(&reduced_dims);
             let sizes = dy.reduce(&reduced_dims, sum_of_sizes);
             rig.expect(("log dx", &name), &dx, |at| {
@@ -142,6 +145,8 @@ fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, reduced_dims:
     let mut dbias = rig.output::<f32>(reduced_dims);
     let gradients = (&mut dscale.as_view_mut(), &mut dbias.as_view_mut());
     rig.dnn.batch_norm_backward(&state, &device_x, parameters.0, &rig.upload(dy), &mut dx, gradients).unwrap();
+    // With x̂ for the normalised input: dbias = Σ dy, dscale = Σ dy·x̂, and
+    // dx = scale / √(variance + ε) · (dy − (dbias + x̂·dscale) / count).
     let totals = dy.sums(reduced_dims);
     let sizes = dy.reduce(reduced_dims, sum_of_sizes);
     let dots = dy.zip(&normalised, |dy, normalised| dy * normalised).sums(reduced_dims);
@@ -159,6 +164,7 @@ fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, reduced_dims:
 
     // Wraps a running statistic as a tensor, which is what `expect` takes.
     let copy = |buffer| Tensor::from_host(&rig.stream, dbias.shape(), &rig.stream.clone_dtoh(buffer).unwrap()).unwrap();
+    // With a momentum of 0.5, the statistics move from 0 half way to the mean and to the unbiased variance.
     let running_means = rig.expect(("running mean", mode, name), &copy(&running.mean), |at| {
         within(0.5 * means.at(at), 1.0, means.at(at).abs() + SUM_ROUNDINGS * spreads.at(at))
     });
@@ -209,6 +215,7 @@ fn a_negative_running_variance_gives_nan() {
 fn window_sums(x: &Host, window: [usize; 4]) -> Host {
     let taps: Vec<_> = indices(&window).collect();
     Host::from_fn(&x.dims, |at| {
+        // A place before the start wraps round, and so is dropped with those past the end.
         let places =
             taps.iter().map(|tap| [0, 1, 2, 3].map(|axis| (at[axis] + tap[axis]).wrapping_sub(window[axis] / 2)));
         places.filter(|place| place.iter().zip(&x.dims).all(|(at, size)| at < size)).map(|place| x.at(&place)).sum()
@@ -243,6 +250,8 @@ fn lrn<T: Number + Float>(rig: &mut Rig, length: usize) {
             let state = rig.dnn.lrn_training(lrn, &device_x, &mut y).unwrap();
             rig.dnn.lrn_backward(&state, &device_x, &y, &rig.upload(&dy), &mut dx).unwrap();
             let y = rig.expect(("y in training", region, &name), &y, expected);
+            // Each `x` is also in the base of every window that covers it. So
+            // dx = dy · base^−β − 2β · weight · x · Σ (dy · y / base), with the sum over the window.
             let terms = Host::from_fn(&dims, |at| dy.at(at) * y.at(at) / bases.at(at));
             let totals = window_sums(&terms, window);
             let sizes = window_sums(&terms.map(f64::abs), window);

@@ -68,6 +68,7 @@ fn reduced(reduction: Reduction, values: &[f64]) -> Expected {
 /// Checks each of `reductions` from `x` to `reduced_dims`, and the indices of those that choose an element.
 fn check<T: Number + Float>(rig: &Rig, reductions: &[Reduction], name: &str, x: &Host, reduced_dims: &[usize]) {
     let groups = x.groups(reduced_dims);
+    // Only its `offset` is used, which turns a result's index into the number of its group.
     let result = Host::from_fn(reduced_dims, |_| 0.0);
     let device_x = rig.upload::<T>(x);
     for &reduction in reductions {

@@ -1,6 +1,14 @@
 //! The CTC loss and recurrent networks on awkward data. [`crate::ctc`] defines the paths that the loss is summed over,
 //! and [`crate::rnn`] has the host's model of a network and explains the packed rows.
 //!
+//! CTC is connectionist temporal classification. A *path* chooses one class at each time step, and *spells* the labels
+//! that are left once repeats are merged and blanks dropped. The loss is −ln of the total probability of the paths that
+//! spell the target.
+//!
+//! `UNEVEN` is `[2, 2, 1]`: how many sequences are still running at each step. The five rows of `x` and `y` are those
+//! of step 0, then those of step 1, and so on. `Network::on_host` takes the weights, `x` and the initial hidden and
+//! cell states, and gives `y` and the last states. `Host::gradient` takes finite differences.
+//!
 //! The *rig* (`Rig`) is a MIOpen handle with seeded inputs, which are `Host` tensors in `f64`. Its `ordinary` tensors
 //! are random within ±2, and its `awkward` ones have extreme scales, a large mean, constants, NaN or infinities. Both
 //! are already rounded to the element type. `output` is a tensor of NaN for a result.
@@ -30,6 +38,7 @@ const BLANK: usize = 0;
 
 /// `ln Σ exp`, which is −∞ for no terms.
 fn log_sum(terms: &[f64]) -> f64 {
+    // Starting from a finite number avoids −∞ − (−∞), a NaN, when every term is −∞.
     let largest = terms.iter().copied().fold(f64::MIN, f64::max);
     largest + terms.iter().map(|term| (term - largest).exp()).sum::<f64>().ln()
 }
@@ -90,6 +99,7 @@ fn ctc_losses_of_long_targets() {
         let steps = length + 5;
         // That binomial coefficient equals C(2 × length + 5, 5).
         let log_paths: f64 = (1..=5).map(|k| ((2 * length + k) as f64 / k as f64).ln()).sum();
+        // The score is large and arbitrary. Equal scores give each of the three classes a probability of ⅓.
         let x = rig.upload(&Host::from_fn(&[steps, 1, 3], |_| 1000.1));
         let mut losses = rig.output::<f32>(&[1]);
         let mut dx = rig.output(&[steps, 1, 3]);
@@ -151,6 +161,7 @@ fn networks<T: Number + Float>(rig: &mut Rig, cell: Cell) {
 
         let gradients = trace.backward(&rig.upload(&dy), None).unwrap();
         let dx = rig.download(&gradients.x);
+        // The sequences are independent, so the first one's gradient must be what it is with no awkward rows at all.
         let other_dx = ordinary.gradient(|x| outputs(x).dot(&dy));
         for at in indices(&dx.dims).filter(|at| !AWKWARD_ROWS.contains(&at[0])) {
             assert!((dx.at(&at) - other_dx.at(&at)).abs() <= T::TOLERANCE, "dx at {at:?} of {cell:?} with {name}");
@@ -226,7 +237,7 @@ fn wide_network(rig: &mut Rig, cell: Cell, width: usize) {
     check_slope("dx", &x, &dx, &|x| on_host(&weights, x)[0].dot(&dy));
     check_slope("dw", &weights, &dw, &|weights| on_host(weights, &x)[0].dot(&dy));
 
-    // A NaN in the second sequence's last input reaches all of that step, and nothing else.
+    // Row 3 is the second sequence's last step. A NaN in its input reaches all of that row, and nothing else.
     let poisoned = Host::from_fn(&x.dims, |at| if at == [3, width - 1] { f64::NAN } else { x.at(at) });
     let output = rnn.forward(&device_weights, UNEVEN, &rig.upload(&poisoned), None).unwrap();
     rig.expect(("y beside a NaN", cell), &output.y, |at| Expected {

@@ -51,11 +51,13 @@ fn check_pooling<T: Number + Float, const D: usize>(
     let pooling = Pooling::new(mode, window).stride(stride).padding(padding);
     let y_shape = pooling.output_shape(shape(x_dims)).unwrap();
     let y_dims = y_shape.dims();
+    // Only its `offset` is used, which turns an index of `x` into a row-major position.
     let blank = Host::from_fn(x_dims, |_| 0.0);
     // The offset in `x` under one tap of the window at `at`, or `None` in the padding.
     let place_under = |at: &[usize], tap: &[usize]| {
         let mut from = at.to_vec();
         for axis in 0..D {
+            // The spatial axes start at 2. A place in the leading padding wraps round, and so is out of bounds.
             from[axis + 2] = (at[axis + 2] * stride[axis] + tap[axis]).wrapping_sub(padding[axis]);
         }
         from.iter().zip(x_dims).all(|(at, size)| at < size).then(|| blank.offset(&from))
@@ -91,6 +93,7 @@ fn check_pooling<T: Number + Float, const D: usize>(
         rig.dnn.pooling(pooling, &device_x, &mut y).unwrap();
         let state = rig.dnn.pooling_training(pooling, &device_x, &mut trained).unwrap();
         rig.dnn.pooling_backward(&state, &rig.upload(&dy), &mut dx).unwrap();
+        // `dy` has the sizes of `y`, so its `offset` serves for both.
         rig.expect(("y", mode, &name), &y, |at| total(&y_terms[dy.offset(at)]));
         rig.expect(("y in training", mode, &name), &trained, |at| total(&y_terms[dy.offset(at)]));
         rig.expect(("dx", mode, &name), &dx, |at| total(&dx_terms[x.offset(at)]));
@@ -181,6 +184,7 @@ fn products(case: Case<2>, [x, w, y]: [&[usize]; 3]) -> Vec<[usize; 3]> {
 /// The transposed convolution has the same products, with `x` and `y` in each other's places.
 fn convolutions<T: Number>(rig: &mut Rig) {
     let dims: [&[usize]; 3] = [&[2, 4, 3, 5], &[6, 2, 3, 2], &[2, 6, 3, 2]];
+    // `UNEVEN` has padding [2, 0], stride [1, 2], dilation [2, 1] and two groups.
     let products = products(UNEVEN, dims);
     let plain = UNEVEN.convolution();
     // The stride of 2 maps widths of both 4 and 5 to 2, and this output padding leads back to 5.
@@ -222,6 +226,8 @@ fn convolutions<T: Number>(rig: &mut Rig) {
                     // Expecting the result itself excuses this element.
                     return Expected::exactly(actual.at(at));
                 }
+                // Beyond the error of an `f32` sum, this allows two roundings of the terms to the element type. Adding
+                // the smallest normal number covers roundings among the subnormals, whose error is absolute.
                 let smallest = 2f64.powi(T::FORMAT.min_exponent);
                 Expected { error: sum.error + 2.0 * epsilon * (sum_of_sizes(terms) + smallest), ..sum }
             });
@@ -266,6 +272,7 @@ fn a_gradient_that_overflows_f16_is_infinite() {
         for value in [10_000.0, -10_000.0, f64::INFINITY] {
             let dy = rig.upload(&Host::from_fn(&[1, 2, 4, 4], |_| value));
             rig.dnn.convolution_backward_data(PADDED.convolution(), &w, &dy, &mut dx).unwrap();
+            // An infinity with the sign of `value`.
             rig.expect(value, &dx, |_| Expected::exactly(value * f64::INFINITY));
         }
     });
@@ -283,6 +290,7 @@ fn convolutions_by_gemm() {
 #[test]
 fn fused_convolutions_activate_as_plain_ones_do() {
     let rig = &mut Rig::new();
+    // `PADDED` keeps an image's size under a 3×3 filter, so these are the sizes of both `x` and `y`.
     let dims = &[1, 2, 4, 4];
     let w = rig.ordinary::<f32>(&[2, 2, 3, 3]);
     let bias = Host { dims: vec![1, 2, 1, 1], values: vec![0.0, 0.5] };

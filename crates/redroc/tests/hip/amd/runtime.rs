@@ -20,6 +20,7 @@ fn a_capture_that_other_code_spoils_leaves_the_stream_usable() {
         let mut x = stream.clone_htod(&[1u32]).unwrap();
         let y = other.alloc_zeros::<u32>(1).unwrap();
         let spoilt = stream.capture(|| {
+            // A raw, blocking HIP call on an unrelated buffer, as another library might make.
             unsafe { redroc::sys::hip::hipMemset(y.slice(..)?.address().as_ptr(), 0, 4) }?;
             affine(&stream, &mut x, 10, 2)
         });
@@ -30,6 +31,7 @@ fn a_capture_that_other_code_spoils_leaves_the_stream_usable() {
         }
         affine(&stream, &mut x, 10, 3).unwrap();
         stream.capture(|| affine(&stream, &mut x, 10, 4)).unwrap().launch(&stream).unwrap();
+        // There is no 2, since the first capture's step never ran.
         assert_eq!(stream.clone_dtoh(&x).unwrap(), [134]);
     });
 }
@@ -45,6 +47,8 @@ fn no_call_beside_a_capture_spoils_it() {
         let graph = stream.capture(|| {
             affine(&stream, &mut x, 10, 2)?;
             assert_refused(context().synchronize(), &["whole GPU", "capturing"]);
+            // Events, managed and pinned memory, modules, streams and a trim are all used beside the capture. Only
+            // their effect on the capture matters, so most results are dropped.
             let start = other.record_timed_event()?;
             let mut managed = other.alloc_managed::<u32>(1)?;
             affine(&other, &mut managed, 1, 1)?;

@@ -11,6 +11,7 @@ use crate::*;
 
 /// Compiles a variable `v` of 64 bytes, whose address the assembly in `placement` sets, beside the C++ array `whole`.
 fn with_variable(placement: &str) -> redroc::Result<redroc::CodeObject> {
+    // These directives declare `v` in the data section as an exported object. The kernel `k` only carries them.
     let assembly =
         format!(".pushsection .data\n.protected v\n.globl v\n.type v,@object\n{placement}\n.size v,64\n.popsection");
     redroc::rtc::compile(format!(
@@ -28,6 +29,7 @@ fn a_variable_outside_the_loaded_image_is_refused() {
 
 #[test]
 fn variables_that_overlap_have_one_buffer_at_a_time() {
+    // `v` is bytes 8 to 71 of `whole`.
     let module = context().load_module(&with_variable(".set v,whole+8").unwrap()).unwrap();
     let whole = module.global::<u8>("whole").unwrap();
     assert_refused(module.global::<u8>("v"), &["`v`", "already has a buffer"]);
@@ -38,6 +40,7 @@ fn variables_that_overlap_have_one_buffer_at_a_time() {
 #[test]
 fn a_kernel_or_its_descriptor_is_no_variable() {
     let module = context().load_module(&redroc::rtc::compile(AFFINE).unwrap()).unwrap();
+    // `AFFINE` is the source of the kernel `affine`. The compiler also emits its descriptor, as the symbol `affine.kd`.
     for name in ["affine", "affine.kd", ""] {
         assert_refused(module.global::<u8>(name), &["cannot find the variable"]);
     }

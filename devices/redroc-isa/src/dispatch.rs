@@ -59,6 +59,7 @@ impl KernelDescriptor {
     /// Reads the descriptor that lies at `address`.
     pub fn new(address: u64, bytes: &[u8; 64]) -> Self {
         let words: [u32; 16] = from_fn(|index| u32::from_le_bytes(bytes.as_chunks().0[index]));
+        // The code's distance from the descriptor. It may be negative, which the wrapping sum allows for.
         let entry_offset = u64::from(words[4]) | u64::from(words[5]) << 32;
         Self {
             entry: address.wrapping_add(entry_offset),
@@ -121,6 +122,7 @@ impl KernelDescriptor {
     /// The floating-point mode that waves start in.
     pub(crate) fn initial_mode(&self) -> Mode {
         let rounding_and_denormals = self.resources_1 >> 12 & 0xff;
+        // This bit makes the `clamp` modifier turn NaN into zero, and the next selects IEEE 754's signalling NaNs.
         let dx10_clamp = self.resources_1 >> 21 & 1;
         let ieee = self.resources_1 >> 23 & 1;
         Mode(rounding_and_denormals | dx10_clamp << Mode::DX10_CLAMP | ieee << Mode::IEEE)
@@ -149,7 +151,7 @@ pub struct Dispatch<'a> {
     pub queue: u64,
     /// The packet's position in the queue.
     pub id: u64,
-    /// Whether the checker watches the launch.
+    /// Whether the checker, which reports races, overruns and uses of uninitialised data, watches the launch.
     pub check: bool,
 }
 

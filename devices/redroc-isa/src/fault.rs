@@ -3,6 +3,8 @@
 //! A [`Fault`] is a [`Cause`] together with the thread and the instruction behind it. Some causes stop the kernel,
 //! and [`Runner::run`](crate::Runner::run) returns them. The others are the checker's *findings*, which go to
 //! [`Host::finding`](crate::Host::finding) while the kernel goes on.
+//!
+//! The *checker* is the emulator's optional mode that reports races, overruns and uses of uninitialised data.
 
 use crate::decode::DecodeError;
 

@@ -10,6 +10,9 @@
 //! 2. Generate its opcode table with `cargo xtask isa-tables`, and name the table in `decode/opcode.rs`.
 //! 3. Give it a reader in `decode/mod.rs`. If its fields lie in new places, write one like `decode/rdna.rs`.
 //! 4. Map its spellings of known operations in `exec/names.rs`, and write handlers for its new operations.
+//!
+//! RDNA is AMD's graphics architecture, and CDNA its data-centre one. `exec` is the mask of active lanes. MFMA is
+//! CDNA's matrix multiply-add, and `ds` and LDS both mean a workgroup's shared memory.
 
 /// An instruction set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -98,6 +101,7 @@ const GFX11: Features = Features {
     short_results_clear_register: false,
     cmpx_has_destination: false,
     f64_mfma_negates: false,
+    // `HW_ID1` and `HW_ID2`.
     location_registers: [23, 24],
     d16_loads_clear_register: false,
     ds_compare_value_comes_first: false,
@@ -117,6 +121,7 @@ const GFX90A: Features = Features {
     short_results_clear_register: true,
     cmpx_has_destination: true,
     f64_mfma_negates: false,
+    // `HW_ID` and `XCC_ID`.
     location_registers: [4, 20],
     d16_loads_clear_register: true,
     ds_compare_value_comes_first: true,

@@ -38,6 +38,7 @@ pub(crate) fn start_wave(
     wave.mode = kernel.initial_mode();
     wave.pc = kernel.entry;
 
+    // `EXEC` has a bit for each active lane. A workgroup's last wave may have fewer threads than lanes.
     let threads_in_wave = lanes.min(workgroup.thread_count() - index * lanes);
     wave.set_scalar(Operand::Scalar(EXEC), DataType::U64, u64::MAX >> (64 - threads_in_wave));
 
@@ -61,6 +62,7 @@ fn set_user_registers(wave: &mut Wave, dispatch: &Dispatch) -> usize {
 
     let mut push_if = |property: Property, words: u8, value: u64| {
         if kernel.has(property) {
+            // This writes a pair even for the one-register value, which comes last.
             wave.set_scalar(Operand::Scalar(next), DataType::U64, value);
             next += words;
         }
@@ -116,6 +118,7 @@ fn set_thread_coordinates(wave: &mut Wave, workgroup: Workgroup, dimensions: u32
     let [mut x, mut y, mut z] = workgroup.thread_at(wave.index * wave.lane_count());
     for lane in 0..wave.lane_count() {
         let packed = x | y << COORDINATE_BITS | z << (2 * COORDINATE_BITS);
+        // The indices are the half of the wave (32 lanes), the register, and the lane in that half.
         wave.vectors[lane / LANES][0][lane % LANES] = packed & wanted_bits;
 
         x += 1;

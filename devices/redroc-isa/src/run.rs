@@ -9,6 +9,10 @@
 //!
 //! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data. A *finding* is one
 //! such report, or a fault, before the thread's coordinates are added.
+//!
+//! A *block* is a run of instructions without a branch, already translated into *ops*, each of which has a handler
+//! function to call. A wave's *twin* is the checker's copy of it, which follows uninitialised data through the
+//! registers. `wave.exec()` is the mask of active lanes.
 
 use crate::check::Finding;
 use crate::counts::Counts;
@@ -88,6 +92,7 @@ impl Runner {
             let outcome = run_workgroup(slots, dispatch, workgroup, &mut context);
 
             if let Some(checker) = &mut context.checker {
+                // The workgroup's end, like a barrier, means that no later access can race with an earlier one.
                 checker.synchronise();
                 for finding in checker.take_findings() {
                     host.finding(locate(finding, dispatch, workgroup));
@@ -122,6 +127,7 @@ fn run_workgroup(
         }
         slot.state = WaveState::Ready;
         slot.thread_lanes = slot.wave.exec();
+        // The slot may still have the twin of an earlier workgroup's wave.
         slot.twin.stop();
     }
 
@@ -204,6 +210,7 @@ fn take_turn<const CHECK: bool>(
             break;
         }
 
+        // The program counter moves on first, so that only a taken branch has to change it.
         wave.pc = block.end;
         context.memory.counts.instructions += block.instructions;
         for op in &block.ops {
@@ -221,6 +228,7 @@ fn take_turn<const CHECK: bool>(
             }
         }
 
+        // The block stops short of an instruction that could not be translated, which faults only once it is reached.
         if let Some(cause) = &block.fault_at_end {
             return Err(Finding { wave: wave.index, pc: block.end, cause: cause.clone() });
         }

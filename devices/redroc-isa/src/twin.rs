@@ -40,6 +40,7 @@ impl Twin {
     /// Runs an op on `wave`, and on its twin if need be. `vector_registers` is how many the kernel uses.
     #[inline(always)]
     pub fn run_op(&mut self, wave: &mut Wave, op: &Op, context: &mut Context, vector_registers: usize) -> OpResult {
+        // Only a memory access can start the twin, so until then other ops bypass the checker.
         if self.origin.is_none() && !matches!(op.class, OpClass::Memory | OpClass::CompareAndSwap) {
             return (op.handler)(wave, op, context);
         }
@@ -58,7 +59,7 @@ impl Twin {
         };
         let pc_before = wave.pc;
 
-        // The wave's pass.
+        // The wave's pass. The handler borrows all of `context`, so the checker is looked up again after each pass.
         let result = (op.handler)(wave, op, context);
         let Some(checker) = &mut context.checker else { return result };
         if !checker.needs_twin() || matches!(result, Err(Stop::Fault)) {
@@ -71,6 +72,7 @@ impl Twin {
             copy_registers(wave, twin, vector_registers);
         }
         twin.pc = pc_before;
+        // The argument says that the twin was copied only now, after the wave ran this op.
         checker.begin_replay(!is_running);
         let _ = (op.handler)(twin, op, context);
         if tainted_lanes != 0 {
@@ -169,6 +171,7 @@ fn force_different_result(wave: &Wave, twin: &mut Wave, op: &Op, lanes: u64) {
             }
         }
         OpClass::Comparison { .. } => twin.set_lane_mask(dst, wave.lane_mask(dst) ^ lanes),
+        // A scalar comparison, whose result is the scalar condition code.
         _ => twin.scc = !wave.scc,
     }
 }

@@ -14,6 +14,10 @@
 //! ```
 //!
 //! An index into the halves is written `half & 1`, which spares a bounds check.
+//!
+//! `exec` is the mask of active lanes, and `vcc` the default mask for carries and comparisons. A *handler* is the
+//! function that executes an *op*, which is an instruction or one step of it. An *aperture* is the range of flat
+//! addresses that reaches shared or private (scratch) memory.
 
 use std::ops::Range;
 
@@ -211,6 +215,7 @@ impl Wave {
             Operand::Scalar(register) => self.scalars[usize::from(register)].into(),
             Operand::Integer(value) => value as u64,
             Operand::Literal(bits) => match data_type {
+                // A literal has only 32 bits, which are the high word of a double.
                 DataType::F64 => u64::from(bits) << 32,
                 DataType::I64 => bits as i32 as u64,
                 _ => bits.into(),
@@ -228,6 +233,7 @@ impl Wave {
                 match data_type {
                     _ if is_64_bit => value.to_bits(),
                     DataType::F16 => half::f16::from_f32(value as f32).to_bits().into(),
+                    // A `bf16` is the high half of an `f32`.
                     DataType::Bf16 => ((value as f32).to_bits() >> 16).into(),
                     _ => (value as f32).to_bits().into(),
                 }
@@ -259,6 +265,7 @@ impl Wave {
     pub fn word(&self, operand: Operand, word: usize, half: usize, data_type: DataType) -> Lanes {
         match operand {
             Operand::Vector(first) => self.vectors[half & 1][usize::from(first) + word],
+            // A scalar register or a constant gives every lane the low or the high word of its value.
             uniform => [(self.scalar(uniform, data_type) >> (32 * (word & 1))) as u32; LANES],
         }
     }

@@ -3,6 +3,14 @@
 //! [`read`] chooses the encoding, and there is a function for each. The function cuts the words into [`Fields`], whose
 //! operands are [source codes](super::reader), and has the [`Reader`] assemble them. The bit positions are those of the
 //! chapter on microcode formats in AMD's manual.
+//!
+//! Each function names the manual's encoding that it reads. SMEM is scalar memory, DS is shared memory (LDS), and MUBUF
+//! is memory behind a buffer descriptor. VOP1, VOP2 and VOPC are one-word vector operations, VOP3 and VOP3P (packed)
+//! are two-word ones, and VOPD is a pair that issues together. DPP (data-parallel primitives) adds a word that makes
+//! the first source come from another lane, within groups of 16 or 8.
+//!
+//! A source code numbers every kind of operand: scalar register `n` is `n`, and vector register `n` is `VECTOR + n`.
+//! `bits(word, low, count)` takes `count` bits from bit `low` up. `glc`, `slc` and `dlc` are cache-policy bits.
 
 use super::DecodeError;
 use super::instruction::Instruction;
@@ -61,6 +69,8 @@ fn short_vector(reader: &mut Reader) -> Result<Instruction, DecodeError> {
 
     let (opcode, mut fields) = reader.short_vector_fields()?;
     read_dpp(reader, &mut fields)?;
+    // A slot describes one operand: its role (which source, or the destination), its field and its size. A high half is
+    // recorded in the role's bit of `op_sel`, as the two-word encodings have it.
     for &Slot(role, field, size) in opcode.slots {
         let code = match field {
             Field::Dst => &mut fields.dst,
@@ -92,6 +102,7 @@ fn read_dpp(reader: &mut Reader, fields: &mut Fields) -> Result<(), DecodeError>
     let word = reader.next_word()?;
     let dpp = if announcement == DPP16 {
         let fetch_inactive = bit(word, 18);
+        // The closure says which patterns exist. RDNA lacks those that move data between rows of 16 lanes.
         reader.dpp16(word, fetch_inactive, |pattern| !pattern.crosses_rows())?
     } else {
         Dpp::Eight { selectors: word >> 8, fetch_inactive: announcement == DPP8_FETCH_INACTIVE }
@@ -144,15 +155,18 @@ fn flat(reader: &mut Reader) -> Result<Instruction, DecodeError> {
     let opcode = reader.flat_opcode(bits(first, 16, 2))?;
     let flags = MemoryFlags { dlc: bit(first, 13), glc: bit(first, 14), slc: bit(first, 15), ..MemoryFlags::default() };
 
+    // Only a scratch access can do without a vector address, and bit 23 says whether it has one.
     let has_address = opcode.format != Format::Scratch || bit(second, 23);
     let address = if has_address { VECTOR + bits(second, 0, 8) } else { NO_OPERAND };
     let data = VECTOR + bits(second, 8, 8);
     let scalar_base = bits(second, 16, 7);
+    // In an atomic, `glc` asks for the old value. Without it there is no destination.
     let drops_result = opcode.name.contains("_atomic_") && !flags.glc;
     let fields = Fields {
         dst: if drops_result { NO_OPERAND } else { VECTOR + bits(second, 24, 8) },
         src: [address, data, scalar_base],
         flags,
+        // The 13-bit offset is unsigned in a flat access, and signed in a global or scratch one.
         immediate: if opcode.format == Format::Flat { bits(first, 0, 13) as i32 } else { signed_bits(first, 13) },
         ..Fields::default()
     };

@@ -16,6 +16,11 @@
 //!
 //! A `Role` says what an operand is to the operation, whichever field carries it: a source (`A`, `B`, `C`), the
 //! destination (`Dst`), or `Carry`, a second destination that takes a flag from each lane.
+//!
+//! The encodings have the manuals' names: SOP for scalar operations and VOP for vector ones, with 1, 2 or 3 sources, C
+//! for a comparison, K for a 16-bit constant, and P for program control (SOPP) or packed values (VOP3P). The modifiers
+//! `neg`, `abs` and `op_sel` (use the high 16 bits) have a bit for each source, and `omod` scales the result. DPP and
+//! SDWA are extra words: DPP takes a source from another lane, and SDWA selects bytes or halves.
 
 use super::DecodeError;
 use super::instruction::{Instruction, M0, Operand, Special, VCC};
@@ -226,6 +231,7 @@ impl<'a> Reader<'a> {
             ..Fields::default()
         };
         let mut instruction = self.assemble(opcode, fields)?;
+        // The address takes a register each for the index and the offset, so the flags decide its size.
         instruction.sizes[Role::A as usize] = Size::Words(address_words.max(1));
         Ok(instruction)
     }
@@ -233,6 +239,7 @@ impl<'a> Reader<'a> {
     /// Makes an instruction, by taking from the fields the operands that the opcode has.
     pub fn assemble(&mut self, opcode: &'static Opcode, fields: Fields) -> Result<Instruction, DecodeError> {
         let Fields { dst, carry, src, modifiers, flags, immediate } = fields;
+        // `slots` lists the opcode's operands. An extra word has nothing to modify in an opcode without any.
         if opcode.slots.is_empty() && (modifiers.dpp.is_some() || modifiers.sdwa.is_some()) {
             return Err(self.invalid_operand());
         }
@@ -241,6 +248,7 @@ impl<'a> Reader<'a> {
         for &Slot(role, field, size) in opcode.slots {
             let code = match field {
                 Field::Dst => dst,
+                // A scalar result in a vector instruction's destination field, to which `VECTOR` has been added.
                 Field::ScalarDst if dst < VECTOR + SCALAR_REGISTERS => dst - VECTOR,
                 Field::ScalarDst => return Err(self.invalid_operand()),
                 Field::Carry => carry,
@@ -263,6 +271,7 @@ impl<'a> Reader<'a> {
     /// Turns a source code into an operand, all of whose registers must lie in one register file.
     fn operand(&mut self, code: u32, size: Size) -> Result<Operand, DecodeError> {
         let last_code = code + u32::from(size.registers()) - 1;
+        // Each file's codes start at a multiple of 256, so the quotient says which file a code is in.
         let stays_in_file = last_code / FILE_REGISTERS == code / FILE_REGISTERS;
         let is_cdna = self.isa.is_cdna();
         Ok(match code {
@@ -275,10 +284,12 @@ impl<'a> Reader<'a> {
             // The inline integers 0 to 64, and then -1 to -16.
             128..=192 => Operand::Integer((code - 128) as i8),
             193..=208 => Operand::Integer(-((code - 192) as i8)),
+            // The bounds of the flat address ranges that reach shared and scratch memory.
             235 => Operand::Special(Special::SharedBase),
             236 => Operand::Special(Special::SharedLimit),
             237 => Operand::Special(Special::PrivateBase),
             238 => Operand::Special(Special::PrivateLimit),
+            // The inline floats, by their index in a table.
             240..=248 => Operand::Float((code - 240) as u8),
             251 if is_cdna => Operand::Special(Special::VccIsZero),
             252 if is_cdna => Operand::Special(Special::ExecIsZero),
@@ -288,6 +299,7 @@ impl<'a> Reader<'a> {
                 self.has_literal = true;
                 Operand::Literal(self.peek_word()?)
             }
+            // A lane mask can be only in scalar registers.
             VECTOR.. if stays_in_file && size != Size::Mask => Operand::Vector((code - VECTOR) as u16),
             _ => return Err(self.invalid_operand()),
         })

@@ -10,6 +10,9 @@
 //!
 //! A `Role` says which operand is meant: a source (`A`, `B`, `C`) or the destination (`Dst`). Its number is both the
 //! operand's index and its bit in a modifier such as `op_sel`.
+//!
+//! `op_sel` makes a 16-bit operand use the high half of its register. `EXEC` is the mask of active lanes, and `VCC` is
+//! the lane mask that comparisons write and selections read by default.
 
 use super::load_store::{self, Transfer};
 use super::op::NOT_PLAIN;
@@ -30,18 +33,21 @@ pub(super) fn bind(mut instruction: Instruction, pc: u64) -> Result<Op, Cause> {
         pc,
         instruction,
         plain_registers: [NOT_PLAIN; 4],
+        // `omod`, the output modifier, scales a result.
         has_plain_result: !modifiers.clamp && modifiers.omod == 0,
         clears_other_half: clears_other_half(name, &instruction),
         class: classify(name, opcode.format),
         transfer,
     };
-    // This fills in `plain_registers`.
+    // Setting each operand to itself fills in `plain_registers`: the numbers of the operands that are vector registers
+    // with no modifier, which handlers can use in place.
     for role in Role::SOURCES_AND_DST {
         op.set_operand(role, instruction.operand(role));
     }
     Ok(op)
 }
 
+/// The operation's handler, and for a memory instruction the details of its access (a `Transfer`).
 fn find_handler(name: &str, instruction: &Instruction) -> Option<(Handler, Transfer)> {
     use Format::*;
     let handler: Handler = match instruction.opcode.format {
@@ -93,6 +99,7 @@ fn starts_with_any(name: &str, prefixes: &[&str]) -> bool {
 /// Fills in the operands that an opcode implies, and puts them in RDNA 3's order.
 fn normalise_operands(name: &str, instruction: &mut Instruction) {
     let features = instruction.isa.features();
+    // Such as `v_fmac_f32`. `smfmac` is a sparse matrix instruction, whose third source is no addend.
     let is_multiply_accumulate = name.contains("mac_") && !name.contains("smfmac");
     let is_dot_accumulate = name.contains("acc_");
 
@@ -104,10 +111,13 @@ fn normalise_operands(name: &str, instruction: &mut Instruction) {
         *op_sel &= !(1 << Role::C as u8);
         *op_sel |= u8::from(is_high_half) << Role::C as u8;
     } else if name.starts_with("v_cmpx_") && !features.cmpx_has_destination {
+        // RDNA's `v_cmpx` writes its comparison only to `exec`, and does not name it.
         instruction.set(Role::Dst, Operand::Scalar(EXEC), Size::Mask);
     } else if name == "v_dual_cndmask_b32" {
+        // A dual-issue selection always takes its condition from `vcc`.
         instruction.set(Role::C, Operand::Scalar(VCC), Size::Mask);
     } else if name.starts_with("ds_cmpstore") && features.ds_compare_value_comes_first {
+        // The handler expects the new value first, and the value to compare with second.
         instruction.operands.swap(Role::B as usize, Role::C as usize);
     }
 
@@ -130,6 +140,7 @@ fn clears_other_half(name: &str, instruction: &Instruction) -> bool {
     !keeps_other_half || opcode.name.contains("legacy")
 }
 
+/// What the optional checker must know of an operation, to follow uninitialised data through it.
 fn classify(name: &str, format: Format) -> OpClass {
     // Names end in their type, such as `f16`, so the last two characters are its bits. Any other name counts as 32.
     let bits = name[name.len() - 2..].parse().unwrap_or(32);

@@ -14,6 +14,7 @@ pub(super) fn count_or_all_ones(count: u32, width: u32) -> u32 {
 pub(super) fn leading_sign_bits(value: i64, width: u32) -> u32 {
     // Inverts a negative value, so that the copies of the sign become leading zeros.
     let with_sign_cleared = value ^ (value >> 63);
+    // The subtraction leaves out the zeros that lie above the value's own `width` bits.
     count_or_all_ones(with_sign_cleared.leading_zeros() - (64 - width), width)
 }
 

@@ -47,10 +47,12 @@ impl<'a> Context<'a> {
 
     /// The cause of the [`Stop::Fault`] that a handler has just returned.
     pub fn take_fault(&mut self) -> Cause {
+        // `fault` always records a cause first, so the fallback only avoids a panic.
         self.fault.take().unwrap_or(Cause::Trap)
     }
 
-    /// The host's clock. A wave's twin gets the time that the wave got, or the two would differ.
+    /// The host's clock. The checker *replays* each op on the wave's twin, which gets the time that the wave got, or
+    /// the two would differ.
     pub fn clock(&mut self) -> u64 {
         let is_twin = self.checker.as_ref().is_some_and(|checker| checker.is_replaying());
         if !is_twin {
@@ -103,6 +105,7 @@ impl<'a> Context<'a> {
     pub fn load_scalar(&mut self, address: u64, words: &mut [u32]) -> OpResult {
         let result = match &mut self.checker {
             Some(checker) => checker.load_scalar(&mut self.memory, address, words),
+            // The dropped result says where the words came from, which only the checker needs.
             None => self.memory.load_scalar(address, words).map(|_| ()),
         };
         self.stop_on_fault(result)

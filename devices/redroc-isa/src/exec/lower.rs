@@ -19,6 +19,10 @@
 //! `bind` fills in the operands that an opcode implies and finds its handler, or fails if there is none. A `Role` says
 //! which operand is meant: a source (`A`, `B`, `C`) or the destination (`Dst`). `wave.word(operand, 0, half, …)` reads
 //! an operand's first register (word 0) in each lane of a half.
+//!
+//! A *block* is a run of instructions that ends at a branch or where the wave may stop. `exec` is the mask of active
+//! lanes. DPP (data-parallel primitives) takes the first source from another lane, and SDWA (sub-dword addressing) uses
+//! only a byte or a half of an operand. `op.with_handler(f)` is a copy of `op` that runs `f` on the same operands.
 
 use super::bind::{bind, has_no_effect};
 use super::vector::{dpp, indexed, sdwa};
@@ -82,6 +86,7 @@ impl<'a> Lowering<'a> {
 
         // Indexing is known only within a block, and the extra ops of DPP and SDWA know only fixed registers.
         let breaks_indexing = self.is_indexing && (ends_block || has_dpp || has_sdwa);
+        // `v_movrel…` and `v_swaprel` add a number from `m0` to their register numbers.
         let is_relative_move_with_dpp = has_dpp && name.contains("rel");
         if breaks_indexing || is_relative_move_with_dpp {
             return Err(Cause::Unsupported("relative registers in this place"));
@@ -93,6 +98,7 @@ impl<'a> Lowering<'a> {
         match name {
             "s_set_gpr_idx_on" => self.is_indexing = true,
             "s_set_gpr_idx_off" => self.is_indexing = false,
+            // `indexed::run` adds the index to the register numbers, and then calls the operation's own handler.
             _ if self.is_indexing && name.starts_with("v_") => operation.handler = indexed::run,
             _ => {}
         }
@@ -117,6 +123,7 @@ impl<'a> Lowering<'a> {
         original.modifiers.dpp?;
         self.ops.push(original.with_handler(dpp::gather));
         operation.set_operand(Role::A, TEMPORARIES[0]);
+        // A source that names `exec` is redirected to the saved copy, since the gather narrows `exec` itself.
         for source in [Role::B, Role::C] {
             operation.set_operand(source, dpp::source_after_gather(operation.operand(source)));
         }

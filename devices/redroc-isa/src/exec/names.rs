@@ -90,6 +90,7 @@ fn rename_integer_atomic(name: &str) -> Option<String> {
         None => (operation, 32),
     };
     let (operation, signedness) = match operation {
+        // The leading `s` or `u` is the signedness, which moves into the type.
         "smin" | "smax" => (&operation[1..], 'i'),
         "umin" | "umax" => (&operation[1..], 'u'),
         _ => (operation, 'u'),
@@ -97,7 +98,8 @@ fn rename_integer_atomic(name: &str) -> Option<String> {
     Some(format!("{address_space}_atomic_{operation}_{signedness}{bits}"))
 }
 
-/// Renames a memory instruction part by part: `global_load_dwordx2` becomes `global_load_b64`.
+/// Renames each piece between the underscores of a memory instruction's name: `global_load_dwordx2` becomes
+/// `global_load_b64`.
 fn rename_memory_parts(name: &str) -> String {
     let parts = name.split('_').map(|part| match part {
         "read" => "load",

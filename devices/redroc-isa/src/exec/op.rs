@@ -51,11 +51,13 @@ pub(crate) struct Op {
     pub class: OpClass,
     /// For a memory instruction, the details that its name gives.
     pub(super) transfer: Transfer,
-    /// The handler of the operation itself. It differs from `handler` where that only prepares the operands.
+    /// The handler of the operation itself. In CDNA's register indexing mode, `handler` adds an index to the register
+    /// numbers and then calls this one. Otherwise an operation's op has the same function in both.
     pub(super) operation: Handler,
 }
 
-/// What the checker's [twin](crate::twin) must know of an operation.
+/// What the checker's [twin](crate::twin) must know of an operation. The optional checker finds uses of uninitialised
+/// data by repeating each op on the twin, a copy of the wave in which such data is inverted.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum OpClass {
     /// Any memory instruction but a compare-and-swap.
@@ -77,6 +79,7 @@ impl Op {
     /// Replaces a source or the destination, and keeps [`Self::plain_registers`] true.
     pub(super) fn set_operand(&mut self, role: Role, operand: Operand) {
         let Modifiers { neg, abs, op_sel, .. } = self.modifiers;
+        // Each modifier has a bit per source: negate it, take its magnitude, or take its high 16 bits (`op_sel`).
         let is_modified = if role == Role::Dst { !self.has_plain_result } else { role.is_set_in(neg | abs | op_sel) };
         self.instruction.operands[role as usize] = operand;
         self.plain_registers[role as usize] = match operand {

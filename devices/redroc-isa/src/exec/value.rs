@@ -109,6 +109,7 @@ pub(super) trait Float:
 
     #[inline(always)]
     fn is_nan(self) -> bool {
+        // The right side is infinity's bits, and only a NaN's magnitude is above them.
         self.raw() & !Self::SIGN > (Self::MAX_EXPONENT as u64) << Self::FRACTION_BITS
     }
 
@@ -144,6 +145,7 @@ pub(super) trait Float:
     }
 
     fn to_quad(self) -> ieee::Quad {
+        // The argument receives whether the conversion lost bits, which a widening never does.
         self.to_soft().convert(&mut false).value
     }
 

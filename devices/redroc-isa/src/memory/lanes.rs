@@ -59,6 +59,7 @@ impl LaneAddresses {
     /// The address of the lowest lane that accesses anything.
     #[inline(always)]
     pub fn first_address(&self) -> u64 {
+        // With an empty mask the count is 32, which the remainder turns into lane 0.
         self.addresses[self.mask.trailing_zeros() as usize % LANES]
     }
 
@@ -70,6 +71,7 @@ impl LaneAddresses {
     /// For the statistics, how many bytes the access moves outside shared and scratch memory, going by its first lane.
     #[inline(always)]
     pub fn global_bytes(&self, bytes_per_lane: usize) -> u64 {
+        // Shared and scratch memory have the addresses from `SHARED_APERTURE` up, above all of the host's.
         let is_global = self.first_address() < SHARED_APERTURE;
         u64::from(is_global) * u64::from(self.mask.count_ones()) * bytes_per_lane as u64
     }
@@ -116,6 +118,8 @@ fn columns(rows: &[LaneBytes; 4]) -> [[u32; 4]; 4] {
     // SAFETY: every x86-64 has these instructions, and all three types are 64 bytes of any bits.
     unsafe {
         let [a, b, c, d] = std::mem::transmute::<[[u8; 16]; 4], [__m128i; 4]>(*rows);
+        // `ab` is [a0 b0 a1 b1] and [a2 b2 a3 b3], and `cd` likewise. Joining their halves gives [a0 b0 c0 d0] and so
+        // on.
         let ab = [_mm_unpacklo_epi32(a, b), _mm_unpackhi_epi32(a, b)];
         let cd = [_mm_unpacklo_epi32(c, d), _mm_unpackhi_epi32(c, d)];
         std::mem::transmute::<[__m128i; 4], [[u32; 4]; 4]>([

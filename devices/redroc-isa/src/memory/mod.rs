@@ -13,6 +13,9 @@
 //! are the checker's. This module provides the checker's *shadow* bytes, but gives them no meaning.
 //!
 //! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data.
+//!
+//! An *aperture* is a range of 4 GiB of addresses, above all of the host's. A shadow has a bit for each bit of memory,
+//! which is set if that bit is initialised. A lane is *clipped* if a buffer's bounds cut its access short.
 
 mod lanes;
 mod untorn;
@@ -84,6 +87,7 @@ impl<'a> Memory<'a> {
         Self {
             host,
             counts: Counts::default(),
+            // Shared memory has one copy, and scratch memory has one for each thread.
             shared: Window::local(&mut buffers.shared, SHARED_APERTURE, sizes.allocated_shared_bytes(), 1, shadowed),
             scratch: Window::local(
                 &mut buffers.scratch,
@@ -163,10 +167,13 @@ impl<'a> Memory<'a> {
             return Ok(());
         }
         let window = self.window(lanes.first_address());
+        // The last offset at which a whole access fits. A window that is too small, or a clipped lane, takes the slow
+        // path.
         let Some(last_offset) = window.len.checked_sub(bytes as u64).filter(|_| lanes.clipped == 0) else {
             return self.for_each_lane_separately(lanes, bytes, write, &mut visit);
         };
 
+        // An address below the window wraps round to a huge offset, so one comparison tests both ends.
         let is_outside = |lane: usize| lanes.addresses[lane].wrapping_sub(window.start) > last_offset;
         let location = |lane: usize| window.location(lanes.addresses[lane], lanes.first_thread + lane, bytes);
         let mut any_outside = false;
@@ -180,6 +187,7 @@ impl<'a> Memory<'a> {
             }
         } else if lanes.mask & lanes_where(is_outside) == 0 {
             for lane in set_bits(lanes.mask.into()) {
+                // `% LANES` changes nothing, but spares the bounds checks.
                 visit(lane % LANES, location(lane % LANES));
             }
         } else {

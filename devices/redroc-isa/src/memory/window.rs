@@ -7,6 +7,9 @@
 //! same bit of the memory is initialised.
 //!
 //! The *checker* is the optional mode that reports races, overruns and uses of uninitialised data.
+//!
+//! An *aperture* is the range of a kernel's addresses that stands for shared memory, or for each thread's private
+//! (scratch) memory. To *tear* an access is to let another thread see only part of it.
 
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::SeqCst};
 
@@ -77,6 +80,7 @@ impl Window {
     /// How many bytes lie from `address` to the window's end. Zero if the address is outside the window.
     #[inline(always)]
     pub fn bytes_from(&self, address: u64) -> u64 {
+        // An address below `start` wraps round to a huge offset, and so also gives zero.
         self.len.saturating_sub(address.wrapping_sub(self.start))
     }
 

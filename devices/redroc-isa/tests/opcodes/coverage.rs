@@ -72,6 +72,7 @@ fn the_list_only_shrinks() {
 
 #[test]
 fn the_list_is_sorted_and_names_known_processors() {
+    // The strict comparison also rules out a repeated line.
     assert!(list().is_sorted_by(|earlier, later| earlier < later));
     for (processor, _) in list() {
         assert!(Isa::ALL.iter().any(|(_, known)| *known == processor), "unknown processor {processor}");

@@ -92,6 +92,7 @@ impl Format {
         let fraction = bits & ones(self.fraction_bits);
 
         let magnitude = if self.is_ieee && exponent == ones(self.exponent_bits) {
+            // Infinity or NaN. The fraction moves to the top of a double's, which keeps the quiet bit.
             f64::from_bits(DOUBLE.infinity() | fraction << (DOUBLE.fraction_bits - self.fraction_bits))
         } else if !self.is_ieee && negative && exponent == 0 && fraction == 0 {
             f64::NAN
@@ -119,8 +120,10 @@ impl Format {
             return if self.is_ieee { self.infinity() | self.quiet_bit() } else { self.sign_bit() };
         }
         let sign = if value.is_sign_negative() { self.sign_bit() } else { 0 };
+        // Infinity becomes the largest finite value, which then overflows below like any other that is too large.
         let magnitude = value.abs().min(f64::MAX);
 
+        // The value's power of two, but no lower than that of the least normal value, whose scale subnormals share.
         let exponent = ((magnitude.to_bits() >> 52) as i32 - DOUBLE.bias()).max(1 - self.bias());
         let units = round(magnitude * power_of_two(self.fraction_bits as i32 - exponent)) as u64;
         // The significand's leading one adds one to the exponent field, and so does a carry out of the rounding.
@@ -157,6 +160,8 @@ impl Format {
         if expected_value.is_nan() || actual_value.is_nan() {
             return expected_value.is_nan() && actual_value.is_nan();
         }
+        // An approximate zero may have either sign. Otherwise neighbouring floats have neighbouring bits, so the
+        // difference of the bits counts units in the last place.
         let approximate_zeros = ulps > 0 && expected_value == 0.0 && actual_value == 0.0;
         approximate_zeros || expected.abs_diff(actual) <= ulps
     }

@@ -43,6 +43,7 @@ pub(super) fn lane_addresses(
 fn without_descriptor(wave: &Wave, op: &Op, half: usize, offset: i32) -> LaneAddresses {
     let vector_address = op.operand(Role::A);
     let scalar_base = op.operand(Role::C);
+    // The `addtid` (add thread ID) instructions have no vector address. Each lane's offset is four times its number.
     let offset_from_lane = op.transfer.offset_from_lane;
     let lane_offsets = if offset_from_lane {
         per_lane(|lane| 4 * (LANES * half + lane) as u32)
@@ -55,9 +56,11 @@ fn without_descriptor(wave: &Wave, op: &Op, half: usize, offset: i32) -> LaneAdd
     };
 
     let addresses = match op.opcode.format {
+        // `Ds` is shared memory. Its `addtid` forms take their base from the low 16 bits of the register `m0`.
         Format::Ds if offset_from_lane => within(SHARED_APERTURE, wave.scalars[usize::from(M0)] & 0xffff),
         Format::Ds => within(SHARED_APERTURE, 0),
         Format::Scratch => within(PRIVATE_APERTURE, wave.scalar(scalar_base, DataType::B32) as u32),
+        // Flat, or global with no scalar base.
         _ if scalar_base == Operand::Null && !offset_from_lane => {
             let pointers = wave.double_word(vector_address, half, DataType::U64);
             per_lane(|lane| pointers[lane].wrapping_add_signed(offset.into()))

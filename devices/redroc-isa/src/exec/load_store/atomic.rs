@@ -4,6 +4,8 @@
 //!
 //! An atomic's meaning is a plain function, the same for shared, global and scalar atomics. [`function`] finds it while
 //! an instruction is lowered, and `memory` applies it in a compare-and-swap loop.
+//!
+//! `T::from_raw(bits)` takes the low bits of a `u64` as a `T`, and `raw()` gives a value's bits back, zero-extended.
 
 use std::cmp::Ordering;
 
@@ -42,14 +44,19 @@ fn unsigned(operation: &str) -> Option<AtomicFn> {
         "cmpswap" | "cmpstore" => |old, data, expected| if old == expected { data } else { old },
         "add" => |old, data, _| old.wrapping_add(data),
         "sub" => |old, data, _| old.wrapping_sub(data),
+        // Reversed subtraction.
         "rsub" => |old, data, _| data.wrapping_sub(old),
+        // Clamped subtraction, which stops at zero.
         "csub" => |old, data, _| old.saturating_sub(data),
+        // `inc` and `dec` count round the range from 0 to `limit`.
         "inc" => |old, limit, _| if old >= limit { 0 } else { old + 1 },
         "dec" => |old, limit, _| if old == 0 || old > limit { limit } else { old - 1 },
+        // Subtracts `data` if that leaves no less than zero, and otherwise adds the second data.
         "wrap" => |old, data, other| old.checked_sub(data).unwrap_or(old.wrapping_add(other)),
         "and" => |old, data, _| old & data,
         "or" => |old, data, _| old | data,
         "xor" => |old, data, _| old ^ data,
+        // Masked OR: clears the mask's bits, and then sets those of the second data.
         "mskor" => |old, mask, data| old & !mask | data,
         _ => return min_or_max::<u64>(operation),
     })
@@ -77,6 +84,7 @@ fn float<T: Float>(operation: &str) -> Option<AtomicFn> {
         "min" => |old, data, _| if replaces::<T>(old, data, Ordering::Less) { data } else { old },
         "max" => |old, data, _| if replaces::<T>(old, data, Ordering::Greater) { data } else { old },
         "cmpswap" | "cmpstore" => {
+            // The comparison is of floats, not of bits: −0 equals +0, and a NaN equals nothing.
             |old, data, expected| if T::from_raw(old) == T::from_raw(expected) { data } else { old }
         }
         _ => return None,

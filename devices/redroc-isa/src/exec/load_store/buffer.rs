@@ -14,6 +14,8 @@
 //! third source.
 //!
 //! `wave.word(operand, n, half, …)` reads register `n` of an operand, counting from 0, in each lane of a half.
+//!
+//! Here `A` holds the lane's index and offset, `B` is the scalar offset, and `C` is the descriptor.
 
 use crate::decode::{Operand, Role};
 use crate::exec::{Context, Op, Stop};
@@ -105,9 +107,12 @@ pub(super) fn lane_addresses(
     let offsets = address_word(op.flags.has_offset, op.flags.has_index.into());
     let offsets = per_lane(|lane| offsets[lane].wrapping_add_signed(op.immediate));
 
+    // gfx90a reaches each lane's private (scratch) memory through `SCRATCH_DESCRIPTOR`. The emulator does not
+    // interleave that memory. It turns the access into one at `PRIVATE_APERTURE`, the range of addresses at which each
+    // lane finds its own scratch memory.
     let is_scratch = buffer.is_swizzled && buffer.adds_lane && features.scratch_through_descriptor;
     if is_scratch && !op.flags.has_index {
-        // The scalar registers count the bytes of all 64 lanes together.
+        // The scalar registers count the bytes of all 64 lanes together, so this is one lane's stack frame offset.
         let frame = (start / 64) as u32;
         let addresses = per_lane(|lane| PRIVATE_APERTURE | u64::from(offsets[lane].wrapping_add(frame)));
         return Ok(LaneAddresses::new(wave, half, addresses));
@@ -123,11 +128,13 @@ pub(super) fn lane_addresses(
     } else {
         BoundsCheck::Offset
     };
+    // Where a lane's offset must end. The checks that ignore the offset do not use it.
     let offset_limit = match check {
         BoundsCheck::IndexAndOffset => buffer.stride as u32,
         BoundsCheck::Offset => buffer.records.saturating_sub(scalar_offset) as u32,
         BoundsCheck::Index | BoundsCheck::NotEmpty => 0,
     };
+    // How many bytes from each lane's address are in bounds, up to the most that an access could need.
     let bytes_in_bounds = per_lane(|lane| match check {
         BoundsCheck::IndexAndOffset | BoundsCheck::Index if u64::from(indices[lane]) >= buffer.records => 0,
         BoundsCheck::NotEmpty if buffer.records == 0 => 0,
@@ -143,6 +150,7 @@ pub(super) fn lane_addresses(
 
     // A load or store of several words is clipped word by word, but an atomic is made whole or not at all.
     let least_bytes = if op.transfer.atomic.is_some() { bytes } else { bytes.min(4) } as u32;
+    // `mask` has the lanes that access anything, and `clipped` those of them that access only their first words.
     lanes.mask &= lanes_where(|lane| bytes_in_bounds[lane] >= least_bytes);
     lanes.clipped = lanes.mask & lanes_where(|lane| bytes_in_bounds[lane] < bytes as u32);
     if lanes.clipped != 0 {

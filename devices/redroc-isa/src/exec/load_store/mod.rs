@@ -20,6 +20,10 @@
 //! | `address`, `buffer` | How vector instructions form their addresses |
 //! | `atomic` | What each atomic computes |
 //! | `permute` | The shared memory instructions that touch no memory |
+//!
+//! A *handler* is the function that executes an instruction for a whole wave, and a *part* of a name is what lies
+//! between two underscores. `None` means that the emulator does not implement the instruction. The format `Ds` is
+//! shared memory (LDS), and `Smem` is scalar memory.
 
 mod address;
 mod atomic;
@@ -58,6 +62,8 @@ pub(super) fn handler(name: &str, format: Format) -> Option<(Handler, Transfer)>
 
     // Make every operation a single part, and drop the parts that make no difference to the handler.
     let name = name.replace("pk_add", "pkadd");
+    // The first part is the address space, which `format` gives too. `rtn` (return the old value) shows in the
+    // operands.
     let parts: Vec<&str> = name.split('_').skip(1).filter(|part| !["atomic", "rtn"].contains(part)).collect();
     let has = |part: &str| parts.contains(&part);
     // Accesses that convert by a descriptor's data format are not implemented.
@@ -68,6 +74,7 @@ pub(super) fn handler(name: &str, format: Format) -> Option<(Handler, Transfer)>
     // `s_buffer_load_b32` has one more part before its operation.
     let operation = if parts[0] == "buffer" { parts[1] } else { parts[0] };
     let (type_letters, bits) = parts.iter().find_map(|part| parse_type(part))?;
+    // A packed add names the type of one of its two 16-bit values.
     let bytes = if operation == "pkadd" { 4 } else { bits / 8 };
     let transfer = Transfer {
         is_signed: type_letters == "i",
@@ -82,6 +89,7 @@ pub(super) fn handler(name: &str, format: Format) -> Option<(Handler, Transfer)>
 
 /// If a part of a name is a type, such as `u16` or `b128`, splits it into its letters and its number of bits.
 fn parse_type(part: &str) -> Option<(&str, i32)> {
+    // These two also end in digits, but are no types.
     if matches!(part, "d16" | "stride64") {
         return None;
     }

@@ -32,6 +32,7 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
 fn addressed_lane(wave: &Wave, op: &Op) -> impl Fn(usize) -> usize + use<> {
     let addresses = wave.all_lanes(op.operand(Role::A), 0);
     let offset = op.immediate;
+    // A group is 32 lanes on RDNA, and 64 on CDNA.
     let group_mask = op.isa.features().permute_lanes - 1;
     move |lane| {
         let named = addresses[lane].wrapping_add_signed(offset) as usize / 4;
@@ -66,6 +67,7 @@ fn scatter(wave: &mut Wave, op: &Op) -> OpResult {
 
 /// The lane, out of 32, that `lane` reads under a 16-bit pattern. The pattern's top bits choose among four modes.
 fn swizzle(pattern: usize, lane: usize) -> usize {
+    // The low five bits are a mask over the lane's number, in every mode but the one for groups of four.
     let mask = pattern & 31;
     match pattern {
         // The butterfly order of an FFT: the lane's bits outside the mask are reversed.

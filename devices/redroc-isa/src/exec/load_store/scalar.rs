@@ -23,6 +23,7 @@ fn address_and_bound(wave: &Wave, op: &Op) -> (u64, usize) {
     }
 
     let buffer = BufferDescriptor::read(wave, op.operand(Role::A));
+    // With a stride of zero, `records` counts bytes.
     let buffer_bytes = buffer.records * buffer.stride.max(1);
     let words_in_bounds = buffer_bytes.saturating_sub(offset) / 4;
     (buffer.base.wrapping_add(offset) & !3, words_in_bounds as usize)
@@ -30,6 +31,7 @@ fn address_and_bound(wave: &Wave, op: &Op) -> (u64, usize) {
 
 /// Loads up to 16 words. Words beyond a buffer's bounds read as zero.
 pub(super) fn load(wave: &mut Wave, op: &Op, context: &mut Context) -> OpResult {
+    // A load into the null register does nothing.
     let Operand::Scalar(first) = op.operand(Role::Dst) else { return Ok(()) };
     let Size::Words(count) = op.size(Role::Dst) else { return Ok(()) };
     let (address, words_in_bounds) = address_and_bound(wave, op);
@@ -54,11 +56,13 @@ fn data_words(wave: &Wave, op: &Op) -> [u32; 4] {
 }
 
 pub(super) fn store<const BYTES: usize>(wave: &mut Wave, op: &Op, context: &mut Context) -> OpResult {
+    // `store` takes each word for every lane, though only lane 0 is used.
     let data = data_words(wave, op).map(|word| [word; LANES]);
     context.store::<BYTES>(&as_one_lane(wave, op, BYTES), &data)
 }
 
 pub(super) fn atomic<const BYTES: usize>(wave: &mut Wave, op: &Op, context: &mut Context) -> OpResult {
+    // The function gives the new value from the old one and the data. Every atomic's op has one.
     let Some(function) = op.transfer.atomic else { return Ok(()) };
     // A second value, as in a compare-and-swap, follows the first in the registers.
     let words = data_words(wave, op).map(u64::from);
@@ -67,6 +71,7 @@ pub(super) fn atomic<const BYTES: usize>(wave: &mut Wave, op: &Op, context: &mut
 
     let lanes = as_one_lane(wave, op, BYTES);
     let old_values = context.update::<BYTES>(&lanes, &|_, old| function(old, data, second_data))?;
+    // In an atomic, the `glc` bit asks for the old value, which replaces the data.
     if op.flags.glc {
         let data_type = if BYTES == 4 { DataType::B32 } else { DataType::U64 };
         wave.set_scalar(op.operand(Role::Dst), data_type, old_values[0]);

@@ -30,6 +30,7 @@ struct SharedAddresses {
 /// The instruction's addresses, if all its accesses of `bytes` bytes lie within `shared_len` bytes.
 #[inline(always)]
 fn addresses_in_bounds(wave: &Wave, op: &Op, bytes: usize, shared_len: usize) -> Option<SharedAddresses> {
+    // A `2addr` instruction has two 8-bit offsets, which count in units of `pair_unit` bytes.
     let offsets = match op.transfer.pair_unit {
         None => [op.immediate; 2],
         Some(unit) => op.offset_pair().map(|offset| unit * offset),
@@ -40,6 +41,7 @@ fn addresses_in_bounds(wave: &Wave, op: &Op, bytes: usize, shared_len: usize) ->
     let mut addresses = [[0; LANES]; 2];
     let mut highest = 0;
     for half in wave.halves() {
+        // `half & 1` changes nothing, but spares a bounds check.
         let words = &wave.vectors[half & 1][usize::from(register)];
         let active = wave.active_lanes(half);
         // Negating the lane's bit gives all ones for an active lane, and zero for an inactive one.
@@ -72,6 +74,8 @@ pub(super) fn load<const BYTES: usize>(wave: &mut Wave, op: &Op, context: &mut C
                 bytes
             };
 
+            // Memory has each lane's words together, and registers have each word's lanes together (`LaneData`), so a
+            // load of several words is transposed.
             let mut data: LaneData = [[0; LANES]; 4];
             match BYTES {
                 4 => data[0] = per_lane(|lane| u128::from_le_bytes(read(lane)) as u32),

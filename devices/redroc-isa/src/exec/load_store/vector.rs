@@ -11,6 +11,10 @@
 //! A `Role` says which operand is meant: `A` is the address, `B` the data, `C` the second data in shared memory, and
 //! `Dst` the destination. `wave.word(operand, n, half, …)` reads register `n` of an operand, counting from 0, in each
 //! lane of a half, and `set_word` writes it in the lanes of a mask.
+//!
+//! In `op.transfer`, `pair_unit` marks an instruction with two addresses, and is the unit of its offsets in bytes.
+//! `half_shift` marks a `d16` access, which uses 16 bits of a register, and is their position: 0 or 16. `LaneData` is
+//! up to four words for each lane, indexed by word first.
 
 use super::address::lane_addresses;
 use crate::decode::{Format, Operand, Role};
@@ -75,6 +79,7 @@ pub(super) fn load<const BYTES: usize>(wave: &mut Wave, op: &Op, context: &mut C
 /// loaded value is extended to the whole register, or in a `d16` load to half of it.
 fn extend_to_register(wave: &Wave, op: &Op, half: usize, loaded: &Lanes, unused_bits: u32) -> Lanes {
     let sign_shift = if op.transfer.is_signed { unused_bits } else { 0 };
+    // Shifting up and then arithmetically down copies the sign into the unused bits.
     let extended = per_lane(|lane| ((loaded[lane] << sign_shift) as i32 >> sign_shift) as u32);
     let Some(shift) = op.transfer.half_shift else { return extended };
 
@@ -104,6 +109,7 @@ pub(super) fn store<const BYTES: usize>(wave: &mut Wave, op: &Op, context: &mut 
 }
 
 pub(super) fn atomic<const BYTES: usize>(wave: &mut Wave, op: &Op, context: &mut Context) -> OpResult {
+    // The function gives the new value from the old one and up to two data values. Every atomic's op has one.
     let Some(function) = op.transfer.atomic else { return Ok(()) };
     let format = op.opcode.format;
     let words = BYTES / 4;
@@ -129,7 +135,8 @@ pub(super) fn atomic<const BYTES: usize>(wave: &mut Wave, op: &Op, context: &mut
             *old_value = Some(context.update::<BYTES>(&addresses, &update)?);
         }
 
-        // A buffer atomic's destination holds its data, and is overwritten only on request.
+        // A buffer atomic's destination holds its data, and is overwritten only if the `glc` bit asks for the old
+        // value. A write to `Operand::Null` is dropped.
         let dst = if format == Format::Buffer && !op.flags.glc { Operand::Null } else { op.operand(Role::Dst) };
         for (index, old) in old_values.iter().flatten().enumerate() {
             for word in 0..words {

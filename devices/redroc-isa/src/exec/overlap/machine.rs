@@ -8,6 +8,9 @@
 //!
 //! A `Role` says which operand is meant. In a memory instruction, `A` is the address, `B` the data or scalar offset,
 //! and `C` the second data, scalar base or descriptor.
+//!
+//! The overlap tests check that a result is the same whether or not a source shares registers with the destination. A
+//! *half* is 32 lanes of a wave. `shifted(operand, n)` is the register `n` further on.
 
 use std::sync::Arc;
 
@@ -57,6 +60,7 @@ impl State {
 
     /// Sets one register from its value in each lane, of which a scalar register takes the first.
     fn set(&mut self, register: Operand, value: impl Fn(usize) -> u32) {
+        // Each call ignores the other kind of register, so at most one of the two writes.
         self.wave.set_scalar(register, DataType::B32, value(0).into());
         self.wave.set_lanes(register, 0, u64::MAX, value);
     }
@@ -78,7 +82,7 @@ impl State {
     }
 }
 
-/// The interpreter's temporary registers do not count.
+/// The interpreter's temporary registers do not count. The scalar ones start at `SAVED_EXEC`.
 impl PartialEq for State {
     fn eq(&self, other: &Self) -> bool {
         let same_half = |half: usize| self.architectural_vectors(half) == other.architectural_vectors(half);
@@ -165,6 +169,7 @@ impl Machine {
         }
         // With no index, relative register numbers are the plain ones.
         wave.scalars[usize::from(M0)] = 0;
+        // The permutes have a memory encoding, but only move data between lanes.
         if is_memory(instruction) && !instruction.opcode.name.contains("permute") {
             self.set_address(instruction);
         }
@@ -180,6 +185,7 @@ impl Machine {
         let base = self.global.as_mut_ptr().expose_provenance() as u64;
         let pointer = [base as u32, (base >> 32) as u32];
         let bounds_check = if instruction.isa.features().descriptor_selects_bounds_check { CHECK_NOT_EMPTY } else { 0 };
+        // A buffer descriptor: the base address, the stride in its upper 16 bits, the size, and flags.
         let descriptor = [pointer[0], pointer[1] | STRIDE << 16, GLOBAL_BYTES as u32, bounds_check];
 
         // The lanes' offsets are out of order, and aligned for any access.
@@ -199,11 +205,13 @@ impl Machine {
         // The 16s and 32s below are arbitrary small offsets, which keep every access aligned and in bounds.
         let address_words = instruction.size(Role::A).registers();
         match (format, address_words) {
+            // Scalar memory, whose base is a descriptor of four registers or a pointer of two.
             (Format::Smem, _) => {
                 set(Role::A, if address_words == 4 { &descriptor } else { &pointer }, &uniform);
                 set(Role::B, &[32], &uniform);
             }
             (Format::Buffer, _) => {
+                // One register for an index or an offset, or two for an index and then an offset.
                 let address = &[0, 16][..address_words.into()];
                 set(Role::A, address, if instruction.flags.has_index { &record } else { &offset });
                 set(Role::C, &descriptor, &uniform);
@@ -218,6 +226,7 @@ impl Machine {
                 set(Role::A, &[0], &offset);
                 set(Role::C, &[16], &uniform);
             }
+            // Shared memory.
             _ => set(Role::A, &[0], &offset),
         }
     }
@@ -244,6 +253,7 @@ fn run(decoded: &Decoded, state: &mut State, global: &mut [u64]) {
     // `false`: without the checker, which looks for races and uninitialised data.
     let mut context = Context::new(&host, sizes, false, &mut state.buffers);
     let mut ops = Vec::new();
+    // Turns the instruction, taken to be at address 0, into the interpreter's steps.
     Lowering::new(&mut ops).add(decoded, 0).unwrap();
     for op in &ops {
         let result = (op.handler)(&mut state.wave, op, &mut context);

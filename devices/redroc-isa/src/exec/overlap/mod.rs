@@ -10,6 +10,12 @@
 //!
 //! A `Role` says which operand is meant: a source (`A`, `B`, `C`), the destination (`Dst`), or `Carry`, a second
 //! destination that takes a flag from each lane.
+//!
+//! A *sample* is one decoded instruction (`first`), or a dual-issue pair (`first` and `second`). `machine.prepare`
+//! makes a random start state, `copy(from, to, count)` copies registers in a state, and `run_both` runs two
+//! instructions from that start and returns both end states. `exec` is the mask of active lanes, and `vcc` the default
+//! mask for carries and comparisons. DPP takes source A from another lane, and SDWA selects bytes or halves of
+//! operands.
 
 mod machine;
 mod samples;
@@ -38,6 +44,7 @@ fn separate_registers(role: Role, like: Operand) -> Operand {
     const FIRST_VECTOR: [u16; 5] = [0, 16, 32, 128, 0];
     match like {
         Operand::Scalar(_) => Operand::Scalar(FIRST_SCALAR[role as usize]),
+        // CDNA's accumulation registers are numbered after the vector registers.
         Operand::Vector(ACCUMULATORS..) => Operand::Vector(ACCUMULATORS + FIRST_VECTOR[role as usize]),
         Operand::Vector(_) => Operand::Vector(FIRST_VECTOR[role as usize]),
         constant => constant,
@@ -60,6 +67,7 @@ fn is_memory(instruction: &Instruction) -> bool {
 fn is_mask(instruction: &Instruction, role: Role) -> bool {
     let name = instruction.opcode.name;
     match role {
+        // The condition of a selection, or a carry in.
         Role::C if name.contains("cndmask") || name.contains("_co_") => true,
         Role::Dst if name.starts_with("v_cmp") => true,
         _ => role == Role::Carry || instruction.size(role) == Size::Mask,
@@ -94,8 +102,11 @@ fn can_share_file(instruction: &Instruction, source: Role, target: Operand) -> b
     let from_other_lanes = source == Role::A && instruction.modifiers.dpp.is_some();
     match (instruction.operand(source), target) {
         (Operand::Vector(_), Operand::Vector(_)) | (Operand::Scalar(_), Operand::Scalar(_)) => true,
+        // A missing source has no register, and a memory instruction's operands cannot change file.
         _ if !exists || is_memory(instruction) => false,
+        // A lane mask is always in scalar registers.
         (_, Operand::Vector(_)) => !is_mask(instruction, source),
+        // A DPP source, or one of three or more registers, is always in vector registers.
         (_, Operand::Scalar(_)) => !from_other_lanes && !matches!(size, Size::Words(3..)),
         _ => false,
     }
@@ -135,7 +146,8 @@ impl OverlapTester {
         self.machine.prepare(&overlapping.first);
         self.machine.start.copy(place, separate, count);
         let (found, expected) = self.machine.run_both(&overlapping, &apart);
-        // A swap writes its source too.
+        // A swap writes its source too, which changes the separate registers in only one run. So they are left out of
+        // the comparison, by making them equal.
         if instruction.opcode.name.starts_with("v_swap") {
             found.copy_from(expected, separate, separate, count);
         }
@@ -165,6 +177,7 @@ impl OverlapTester {
     /// Puts each source in `exec`, which `v_cmpx`, `s_*_saveexec` and DPP write without naming it.
     fn try_sources_in_exec(&mut self, sample: &Decoded) {
         let instruction = sample.first;
+        // Memory and matrix (`mfma`) instructions never write `exec` without naming it.
         if is_memory(&instruction) || instruction.opcode.name.contains("mfma") {
             return;
         }

@@ -7,6 +7,10 @@
 //!
 //! A `Role` says which operand is meant: a source (`A`, `B`, `C`) or a destination. In a memory instruction, `A` is the
 //! address.
+//!
+//! The overlap tests check that a result is the same whether or not a source shares registers with the destination.
+//! Three special values in the first source's field (*source codes*) announce an extra word: SDWA selects bytes or
+//! halves of operands, and DPP16 and DPP8 take the source from another lane. Encodings have the names in AMD's manuals.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -35,15 +39,16 @@ struct Encoding {
 
 fn encodings(isa: Isa) -> Vec<Encoding> {
     let new = |prefix, prefix_bits, opcode_bits| Encoding { prefix, prefix_bits, opcode_bits };
-    // SOP2, SOPK, SOP1, SOPC and SOPP.
+    // Scalar operations. SOP2 is 0b10, SOPK 0b1011, SOP1 0x17d, SOPC 0x17e, and SOPP 0x17f.
     let scalar = [new(0b10, 2, 7), new(0b1011, 4, 5), new(0x17d, 9, 8), new(0x17e, 9, 7), new(0x17f, 9, 7)];
-    // VOP2, VOP1 and VOPC.
+    // One-word vector operations. VOP2 is 0, VOP1 0x3f, and VOPC 0x3e.
     let short_vector = [new(0, 1, 6), new(0x3f, 7, 8), new(0x3e, 7, 8)];
-    // DS, FLAT and MUBUF.
+    // Shared memory (DS) is 0x36, and buffers (MUBUF) are 0x38.
     let memory = [new(0x36, 6, 8), new(FLAT, 6, 9), new(0x38, 6, 8)];
-    // SMEM, VOP3, VOP3P and, on RDNA, VOPD.
     let of_family: &[_] = match isa {
+        // Scalar memory is 0x3d, VOP3 0x35, VOP3P 0xcc, and dual issue (VOPD) 0x32.
         Isa::Gfx11 => &[new(0x3d, 6, 8), new(0x35, 6, 10), new(0xcc, 8, 7), new(0x32, 6, 7)],
+        // Scalar memory is 0x30, VOP3 0x34, and VOP3P 0x1a7.
         Isa::Gfx90a | Isa::Gfx942 => &[new(0x30, 6, 8), new(0x34, 6, 10), new(0x1a7, 9, 8)],
     };
     [&scalar[..], &short_vector, &memory, of_family].concat()
@@ -105,6 +110,7 @@ fn is_meaningless(instruction: &Instruction) -> bool {
     let has_base = opcode.format == Format::Smem && opcode.roles().any(|role| role == Role::A);
     let base_is_null = has_base && !is_register(instruction.operand(Role::A));
     let has_extra_word = modifiers.dpp.is_some() || modifiers.sdwa.is_some();
+    // A scalar memory access with no base register, or a read of one lane into a scalar register with DPP or SDWA.
     base_is_null || has_extra_word && opcode.name.starts_with("v_read")
 }
 

@@ -7,6 +7,11 @@
 //! `b64` are written once, in `bitwise!`.
 //!
 //! A `Role` says which operand is meant, in any encoding: `A` and `B` are the sources, and `Dst` the destination.
+//!
+//! In names, a trailing `k` means a 16-bit immediate, and a leading `c` (`cmov`, `cselect`) a choice by `scc`. `bfe`
+//! extracts a bit field, and `bfm` makes its mask. `clz`, `cls`, `ctz` and `cto` count leading zeros, leading sign
+//! bits, trailing zeros and trailing ones, and give all ones if no other bit ends the run. `not0` and `not1` invert the
+//! first or the second source. `exec` is the mask of active lanes.
 
 use crate::decode::{EXEC, M0, Operand, Role, VCC};
 use crate::exec::bits::{
@@ -144,10 +149,13 @@ fn arithmetic_handler(name: &str) -> Option<Handler> {
         "sext_i32_i8" => op!(value |a: i32| i32::from(a as i8)),
         "sext_i32_i16" => op!(value |a: i32| i32::from(a as i16)),
         "bitreplicate_b64_b32" => op!(value |a: u32| replicate_bits(a)),
+        // The two letters say which half, low or high, is taken of the first source and of the second.
         "pack_ll_b32_b16" => op!(value |a: u32, b: u32| a & 0xffff | b << 16),
         "pack_lh_b32_b16" => op!(value |a: u32, b: u32| a & 0xffff | b & !0xffff),
         "pack_hl_b32_b16" => op!(value |a: u32, b: u32| a >> 16 | b << 16),
         "pack_hh_b32_b16" => op!(value |a: u32, b: u32| a >> 16 | b & !0xffff),
+        // The `movrel` moves add the register `m0` to the number of the source (`s`) or the destination (`d`). Here
+        // `m0` holds a separate index for each.
         "movrelsd_2_b32" => |wave, op, _| move_relative::<u32>(wave, op, split_m0(m0(wave))),
         _ => return None,
     })

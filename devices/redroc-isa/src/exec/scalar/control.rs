@@ -7,6 +7,11 @@
 //! call finds its return address there. The operations in [`state_handler`] can be anywhere in a block.
 //!
 //! A `Role` says which operand is meant, in any encoding: `A` is the first source, and `Dst` the destination.
+//!
+//! A *block* is a run of instructions that executes without a branch, and `lower` is the module that builds blocks.
+//! `Err(Stop::…)` hands the wave back to the scheduler, and only `context.fault` makes that an error. `scc` is the
+//! scalar condition code, `vcc` a comparison's lane mask, and `exec` the mask of active lanes. An *aperture* is the
+//! range of flat addresses that reaches shared or private memory.
 
 use crate::decode::{M0, Operand, Role, VCC};
 use crate::exec::bits::low_mask;
@@ -47,6 +52,7 @@ pub(in crate::exec) fn flow_handler(name: &str) -> Option<Handler> {
             wave.set_scalar(op.operand(Role::Dst), DataType::U64, wave.pc);
             branch(wave, op, true)
         },
+        // `s_setpc_b64` has a null destination, so its return address is dropped.
         "s_setpc_b64" | "s_swappc_b64" => |wave, op, _| {
             let target = wave.scalar(op.operand(Role::A), DataType::U64);
             wave.set_scalar(op.operand(Role::Dst), DataType::U64, wave.pc);
@@ -61,11 +67,13 @@ pub(in crate::exec) fn flow_handler(name: &str) -> Option<Handler> {
         },
         "s_endpgm" => |_, _, _| Err(Stop::End),
         "s_trap" => |_, op, context| {
+            // A breakpoint does nothing without a debugger. Any other trap aborts the kernel.
             const DEBUG_TRAP: i32 = 3;
             if op.immediate & 0xff == DEBUG_TRAP { Ok(()) } else { Err(context.fault(Cause::Trap)) }
         },
         // Only a debugger could let a halted wave go on.
         "s_sethalt" => |_, op, context| if op.immediate & 1 == 0 { Ok(()) } else { Err(context.fault(Cause::Trap)) },
+        // Padding after a program, which only a stray jump reaches.
         "s_code_end" => |_, _, context| Err(context.fault(Cause::Jump)),
         _ => return None,
     })
@@ -79,6 +87,7 @@ pub(super) fn state_handler(name: &str) -> Option<Handler> {
             wave.set_scalar(op.operand(Role::Dst), DataType::U64, op.pc + 4);
             Ok(())
         },
+        // Each of these two sets a field of 4 bits, given by its lowest bit.
         "s_round_mode" => |wave, op, _| set_mode(wave, Mode::ROUNDING, 4, op.immediate as u32),
         "s_denorm_mode" => |wave, op, _| set_mode(wave, Mode::DENORMALS, 4, op.immediate as u32),
         "s_memtime" => |wave, op, context| {
@@ -160,6 +169,7 @@ fn get_register(wave: &mut Wave, op: &Op, context: &mut Context) -> OpResult {
         APERTURES_REGISTER => SHARED_APERTURE >> 48 << 16 | PRIVATE_APERTURE >> 48,
         MODE_REGISTER => wave.mode.0.into(),
         CYCLES_REGISTER => context.clock() & low_mask(20),
+        // These say where on the chip the wave runs, which is always place 0 here.
         register if op.isa.features().location_registers.contains(&register) => 0,
         _ => return Err(context.fault(Cause::Unsupported("this hardware register"))),
     };

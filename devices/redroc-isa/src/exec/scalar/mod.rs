@@ -9,7 +9,7 @@ pub(super) mod control;
 
 use super::Handler;
 
-/// The handler of a scalar operation, by its canonical name.
+/// The function that executes a scalar operation, by its name in RDNA 3's spelling, or `None` if it is not implemented.
 pub(super) fn handler(name: &str) -> Option<Handler> {
     control::flow_handler(name)
         .or_else(|| control::state_handler(name))

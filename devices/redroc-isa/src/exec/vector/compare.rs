@@ -7,6 +7,9 @@
 //!
 //! `op!` makes a handler from a function of one lane's sources. The parameters' types say how to read the sources, and
 //! the result's type what to write.
+//!
+//! A *handler* executes an instruction for a whole wave. A `bool` result is the lane's bit of the mask, a parameter of
+//! type `()` is not read, and `exec` is the mask of active lanes.
 
 use half::f16;
 
@@ -20,6 +23,7 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
         // Always false, and always true.
         ("f", _) => Some(op!(|_a: ()| false)),
         ("t", _) => Some(op!(|_a: ()| true)),
+        // The second source is a mask of the classes of value to accept.
         ("class", "f16") => Some(op!(|a: f16, classes: u16| is_in_classes(a, classes.into()))),
         ("class", "f32") => Some(op!(|a: f32, classes: u32| is_in_classes(a, classes))),
         ("class", "f64") => Some(op!(|a: f64, classes: u32| is_in_classes(a, classes))),

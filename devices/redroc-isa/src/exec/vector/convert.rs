@@ -21,6 +21,8 @@ use crate::wave::Wave;
 /// Converts to a floating-point type, by the wave's rounding mode.
 #[inline(always)]
 fn to_float<Source: Value + Into<f64>, T: Float>(wave: &mut Wave, op: &Op) -> OpResult {
+    // The first closure serves for rounding to nearest. The second serves the other modes, in software, by way of an
+    // exact 128-bit float. Each `()` is a source that the instruction lacks.
     map_rounded(
         wave,
         op,
@@ -76,6 +78,7 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
         "cvt_u32_u16" => op!(|a: u16| u32::from(a)),
 
         "pack_b32_f16" => op!(|a: f16, b: f16| pack(a, b)),
+        // `rtz` is "round towards zero".
         "cvt_pk_rtz_f16_f32" => op!(|a: f32, b: f32| pack(f16_towards_zero(a), f16_towards_zero(b))),
         "cvt_pk_i16_f32" => op!(|a: f32, b: f32| pack(a as i16, b as i16)),
         "cvt_pk_u16_f32" => op!(|a: f32, b: f32| pack(a as u16, b as u16)),
@@ -90,6 +93,7 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
             let shift = 8 * (byte & 3);
             word & !(0xff << shift) | u32::from(a.round_ties_even() as u8) << shift
         }),
+        // Saturates each of a word's two `i16` to a byte.
         "sat_pk_u8_i16" => {
             op!(|a: u32| u16::from_le_bytes([a as i16, (a >> 16) as i16].map(|part| part.clamp(0, 255) as u8)))
         }

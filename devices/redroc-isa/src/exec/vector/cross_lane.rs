@@ -10,6 +10,9 @@
 //! third source, and `Role::Dst` its destination.
 //!
 //! `wave.word(operand, 0, half, …)` reads an operand's first register (word 0) in all lanes of a half, active or not.
+//!
+//! `exec` is the mask of active lanes. `all_lanes` reads a register in all 64 lanes, and `set_lanes(operand, 0, mask,
+//! f)` writes `f(lane)` to it in the lanes of `mask`. A write to `Operand::Null` is dropped.
 
 use crate::decode::{M0, Operand, Role};
 use crate::exec::bits::split_m0;
@@ -18,6 +21,7 @@ use crate::wave::{DataType, LANES, Wave};
 
 pub(super) fn handler(name: &str) -> Option<Handler> {
     Some(match name {
+        // With no lane active the count is 64, which wraps round to lane 0.
         "readfirstlane_b32" => |wave, op, _| read_lane(wave, op, wave.exec().trailing_zeros() as usize),
         "readlane_b32" => |wave, op, _| read_lane(wave, op, wave.scalar(op.operand(Role::B), DataType::B32) as usize),
         "writelane_b32" => |wave, op, _| write_lane(wave, op),
@@ -28,11 +32,13 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
 
         "swap_b32" => |wave, op, _| swap(wave, [op.operand(Role::A), op.operand(Role::Dst)], [0, 0], u32::MAX),
         "swap_b16" => |wave, op, _| {
+            // An operand's bit of `op_sel` picks the high 16 bits of its register.
             let shifts = [Role::A, Role::Dst].map(|role| 16 * u32::from(role.is_set_in(op.modifiers.op_sel)));
             swap(wave, [op.operand(Role::A), op.operand(Role::Dst)], shifts, 0xffff)
         },
         "swaprel_b32" => |wave, op, _| swap(wave, relative_operands(op, split_m0(m0(wave))), [0, 0], u32::MAX),
 
+        // `s` indexes the source, and `d` the destination. In `sd_2` and `swaprel`, `m0` holds an index for each.
         "movrels_b32" => |wave, op, _| move_relative(wave, op, [m0(wave), 0]),
         "movreld_b32" => |wave, op, _| move_relative(wave, op, [0, m0(wave)]),
         "movrelsd_b32" => |wave, op, _| move_relative(wave, op, [m0(wave); 2]),
@@ -116,6 +122,7 @@ fn m0(wave: &Wave) -> u32 {
 /// Compilers compute such indices speculatively. Out of range, the hardware reads `v0` and writes nothing.
 fn relative_operands(op: &Op, [source_index, dst_index]: [u32; 2]) -> [Operand; 2] {
     let moved = |role: Role, index: u32, out_of_range: Operand| match op.operand(role) {
+        // There are 256 vector registers, so a number is in range just if it fits a `u8`.
         Operand::Vector(base) => match u8::try_from(index.wrapping_add(base.into())) {
             Ok(register) => Operand::Vector(register.into()),
             Err(_) => out_of_range,

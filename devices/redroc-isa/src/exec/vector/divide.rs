@@ -7,6 +7,9 @@
 //! 2. `v_div_fmas` ([`fma_and_unscale`]) is the iteration's last step. If the scaling changed the quotient, it undoes
 //!    that change within the step's single rounding.
 //! 3. `v_div_fixup` ([`fix_up`]) settles the sign and the special cases.
+//!
+//! `widen` gives a value exactly as an `f64`, `narrow` rounds one back, and `biased_exponent` is the exponent field. A
+//! `Quad` is a 128-bit software float. `vcc` is a mask with a bit for each lane.
 
 use rustc_apfloat::{Float as _, Round, Status, ieee::Quad};
 
@@ -45,6 +48,7 @@ pub(super) fn scale<T: Float>(value: T, denominator: T, numerator: T) -> (T, boo
     let quotient_is_denormal = abs_numerator / abs_denominator < least_normal;
     let numerator_is_tiny = numerator.biased_exponent() <= if is_f32 { 23 } else { 53 };
 
+    // Each pair says how to scale the denominator, and how the numerator. The first condition that holds decides.
     let (denominator_direction, numerator_direction) = match () {
         _ if nearly_overflows => (UP, SAME),
         _ if denominator_is_denormal => (UP, UP),
@@ -54,6 +58,7 @@ pub(super) fn scale<T: Float>(value: T, denominator: T, numerator: T) -> (T, boo
         _ if numerator_is_tiny => (UP, UP),
         _ => (SAME, SAME),
     };
+    // The instruction does not say which of the two `value` is, so the comparison tells.
     let direction = if value == denominator { denominator_direction } else { numerator_direction };
     let scaled = value.via_f64(|value| value * power_of_two(direction * scale_exponent::<T>()));
     (scaled, denominator_direction != numerator_direction)
@@ -100,6 +105,7 @@ pub(super) fn fix_up<T: Float>(quotient: T, denominator: T, numerator: T) -> T {
 
     // The 16-bit form has no rule for underflow.
     let exponent_difference = numerator.biased_exponent() - denominator.biased_exponent();
+    // `BIAS + FRACTION_BITS` binary places below 1 lies half of the least denormal.
     let underflows = T::TYPE != DataType::F16 && exponent_difference < -(T::BIAS + T::FRACTION_BITS as i32);
     let magnitude = if abs_denominator == 0.0 || abs_numerator.is_infinite() {
         f64::INFINITY

@@ -34,6 +34,7 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
         "dot2_f32_f16" | "dot2acc_f32_f16" => |wave, op, _| float_dot::<f16>(wave, op),
         "dot2_f32_bf16" | "dot2acc_f32_bf16" => |wave, op, _| float_dot::<bf16>(wave, op),
         "dot2_f16_f16" => {
+            // `map` applies the closure to each lane's three sources, and writes its result.
             |wave, op, _| map(wave, op, |a, b, c: f16| f16::narrow(dot_of_floats::<f16>(a, b) + c.widen()))
         }
         "dot2_bf16_bf16" => {
@@ -99,6 +100,7 @@ fn integer_dot<T: Value + Into<i64> + TryFrom<i64>, const BITS: u32>(wave: &mut 
         });
         let sums = per_lane(|lane| {
             let addend: i64 = T::from_raw(c[lane].into()).into();
+            // The exact sum saturates if the instruction has the `clamp` modifier, and otherwise wraps.
             wrap_or_saturate::<T>(op, dot_of_integers::<BITS>(signed, a[lane], b[lane]) + addend)
         });
         write_result(wave, op, half, wave.active_lanes(half), sums);

@@ -25,10 +25,13 @@ fn source_lane(dpp: Dpp, lane: usize) -> Option<usize> {
     let row_start = lane & !15;
     let in_row = lane & 15;
     match pattern {
+        // Two bits of `selectors` for each lane of a group of 4 pick within that group.
         RowPattern::QuadPermute(selectors) => Some(lane & !3 | usize::from(selectors) >> (2 * (lane & 3)) & 3),
+        // "Left" is towards lane 0, so a lane reads a higher one.
         RowPattern::ShiftLeft(by) => (in_row + usize::from(by) < 16).then_some(lane + usize::from(by)),
         RowPattern::ShiftRight(by) => (in_row >= usize::from(by)).then(|| lane - usize::from(by)),
         RowPattern::RotateRight(by) => Some(row_start | in_row.wrapping_sub(by.into()) & 15),
+        // Reverses each row. `HalfMirror` reverses each group of 8.
         RowPattern::Mirror => Some(lane ^ 15),
         RowPattern::HalfMirror => Some(lane ^ 7),
         RowPattern::Share(shared) => Some(row_start | usize::from(shared)),
@@ -37,6 +40,7 @@ fn source_lane(dpp: Dpp, lane: usize) -> Option<usize> {
         RowPattern::WaveRotateLeft => Some((lane + 1) % 64),
         RowPattern::WaveShiftRight => lane.checked_sub(1),
         RowPattern::WaveRotateRight => Some((lane + 63) % 64),
+        // Each row reads the last lane of the row before it.
         RowPattern::Broadcast15 => row_start.checked_sub(1),
         RowPattern::Broadcast31 => (lane >= 32).then_some(31),
     }
@@ -53,6 +57,7 @@ pub(in crate::exec) fn gather(wave: &mut Wave, op: &Op, _: &mut Context) -> OpRe
     };
 
     let exec = wave.exec();
+    // An inactive lane counts as no source, unless the instruction asks to fetch from inactive lanes.
     let is_readable = |source: &usize| fetch_inactive || exec >> source & 1 != 0;
     let mut sources = [None; 64];
     let mut taking_part = 0;
@@ -61,6 +66,7 @@ pub(in crate::exec) fn gather(wave: &mut Wave, op: &Op, _: &mut Context) -> OpRe
         let row = lane / 16;
         let bank = lane / 4 % 4;
         let is_enabled = (row_mask >> row) & (bank_mask >> bank) & 1 != 0;
+        // A lane without a source reads zero if `zero_if_invalid`, and otherwise is not written at all.
         taking_part |= u64::from(is_enabled && (zero_if_invalid || source.is_some())) << lane;
     }
 

@@ -16,6 +16,9 @@
 //! A `Role` says which operand is meant: a source (`A`, `B`, `C`) or the destination (`Dst`).
 //! `wave.word(operand, 0, half, …)` reads an operand's first register (word 0) in one *half*, 32 lanes of the wave,
 //! with no modifiers.
+//!
+//! In names, the result's type comes first, `pk` converts two values at once, and `sr` is stochastic rounding. `map`
+//! applies a closure to each lane's sources, with `()` for those that the instruction lacks.
 
 use super::float::power_of_two;
 use super::lanewise::{map, write_result};
@@ -70,13 +73,16 @@ pub(super) fn widen<const FRACTION_BITS: u32>(bits: u8) -> f32 {
 ///
 /// A finite value that is too large becomes the largest value if `saturate` is set, and otherwise NaN.
 fn narrow<const FRACTION_BITS: u32>(value: f32, saturate: bool, round: impl Fn(f64) -> f64) -> u8 {
+    // The result's exponent field. Denormals have the scale of field 1, so it goes no lower.
     let exponent = (value.biased_exponent() - f32::BIAS + bias(FRACTION_BITS)).max(1);
+    // How many units of the result's last place make 1.0.
     let units_per_one = power_of_two(bias(FRACTION_BITS) + FRACTION_BITS as i32 - exponent);
     let significand = round(f64::from(value.abs()) * units_per_one);
 
     // The significand's leading one adds one to the exponent field, as does a carry from rounding.
     let magnitude = f64::from((exponent - 1) << FRACTION_BITS) + significand;
     let sign = u8::from(value.has_sign_bit()) << 7;
+    // A zero drops its sign, which would make it NaN. An infinity or a NaN fails the first three tests.
     if magnitude == 0.0 {
         0
     } else if magnitude <= f64::from(MAGNITUDE) {

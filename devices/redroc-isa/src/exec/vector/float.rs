@@ -11,6 +11,10 @@
 //!
 //! `op!` makes a handler from a function of one lane's sources. The parameters' types say how to read the sources, and
 //! the result's type what to write. With `mode =>`, the function also sees the wave's floating-point mode.
+//!
+//! A *handler* executes an instruction for a whole wave, and a parameter of type `()` is a source that the instruction
+//! lacks. `via_f64` computes in `f64` and rounds back, `flushed` turns a denormal into zero, and a `Quad` is a 128-bit
+//! software float.
 
 use std::f64::consts::TAU;
 
@@ -88,6 +92,7 @@ fn any_width_handler<T: Float>(stem: &str) -> Option<Handler> {
         "trunc" => op!(|a: T| a.via_f64(f64::trunc)),
         "ceil" => op!(|a: T| a.via_f64(f64::ceil)),
         "floor" => op!(|a: T| a.via_f64(f64::floor)),
+        // Round to nearest, with ties to even.
         "rndne" => op!(|a: T| a.via_f64(f64::round_ties_even)),
         "fract" => op!(|a: T| fraction(a)),
         "frexp_mant" => op!(|a: T| a.via_f64(|a| frexp(a).0)),
@@ -99,6 +104,7 @@ fn any_width_handler<T: Float>(stem: &str) -> Option<Handler> {
         "exp" => op!(|a: T| approximate(a, f64::exp2)),
         "log" => op!(|a: T| approximate(a, f64::log2)),
         // Angles are in whole turns.
+        // Zero is returned as it is, to keep its sign. The cosine is the sine a quarter turn later.
         "sin" => op!(|a: T| a.via_f64(|turns| if turns == 0.0 { turns } else { sine_of_turns(turns) })),
         "cos" => op!(|a: T| a.via_f64(|turns| sine_of_turns(turns - turns.round() + 0.25))),
         "div_fixup" => {
@@ -214,6 +220,7 @@ fn frexp(value: f64) -> (f64, i32) {
         let (mantissa, power) = frexp(value * power_of_two(64));
         return (mantissa, power - 64);
     }
+    // Replaces the exponent field with that of ½, and keeps the sign and the fraction.
     let mantissa = value.to_bits() & !EXPONENT_FIELD | (EXPONENT_OF_HALF as u64) << f64::FRACTION_BITS;
     (f64::from_bits(mantissa), exponent - EXPONENT_OF_HALF)
 }
@@ -281,6 +288,7 @@ fn two_over_pi_segment(angle: f64, segment: u32) -> f64 {
     let exponent = angle.biased_exponent();
     let skipped = SEGMENT_BITS * (segment & 31) as i32 + (exponent - LAST_EXPONENT_WITHOUT_SKIP).max(0);
     let word = |index: i32| u128::from(TWO_OVER_PI.get(index as usize).copied().unwrap_or(0));
+    // The 53 bits may span two words of the table. The shifts drop the bits before them, and then those after.
     let two_words = word(skipped / 64) << 64 | word(skipped / 64 + 1);
     let bits = two_words << (skipped % 64) >> (128 - SEGMENT_BITS);
 

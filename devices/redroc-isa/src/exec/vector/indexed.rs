@@ -2,16 +2,21 @@
 //!
 //! This is part of the emulator, which interprets GPU machine code on the host.
 //!
-//! Compilers use it for arrays in registers. For each vector instruction between `s_set_gpr_idx_on` and
-//! `s_set_gpr_idx_off`, `lower` makes [`run`] the handler. That moves the operands, and then calls the operation's own
-//! handler. Bits 0 to 7 of `m0` are the index, and bits 12 to 15 say which operands it applies to.
+//! Compilers use the mode for arrays in registers. The module `lower` turns each instruction, once, into an `Op`, which
+//! has a *handler*: the function that executes it. For each vector instruction between `s_set_gpr_idx_on` and
+//! `s_set_gpr_idx_off`, `lower` makes [`run`] the handler, and keeps the usual one in `op.operation`.
 //!
-//! A `Role` says which operand is meant, in any encoding: one of the three sources, or the destination `Dst`.
+//! Bits 0 to 7 of the scalar register `m0` are the index. Bits 12, 13 and 14 apply it to the first, second and third
+//! source, and bit 15 to the destination. A `Role` names one of those four operands.
+//!
+//! `Operand::Vector` numbers two register files in a row: 0 to 255 are `v0` to `v255`, and 256 to 511 are the
+//! accumulation registers `a0` to `a255`. `ACCUMULATORS` is 256, where the second file starts.
 
 use crate::decode::{ACCUMULATORS, M0, Operand, Role, Size};
 use crate::exec::{Context, Op, OpResult};
 use crate::wave::Wave;
 
+/// Adds the index to the register numbers of the chosen operands, in a copy of `op`, and executes that copy.
 pub(in crate::exec) fn run(wave: &mut Wave, op: &Op, context: &mut Context) -> OpResult {
     let m0 = wave.scalars[usize::from(M0)];
     let index = (m0 & 0xff) as u16;
@@ -19,14 +24,18 @@ pub(in crate::exec) fn run(wave: &mut Wave, op: &Op, context: &mut Context) -> O
 
     let mut moved = *op;
     for role in Role::SOURCES_AND_DST {
+        // Only operands of whole vector registers are indexed. Scalar registers, constants and 16-bit operands are left
+        // as they are.
         if role.is_set_in(indexed_roles)
             && let Operand::Vector(base) = op.operand(role)
             && let Size::Words(count) = op.size(role)
         {
             let first = base + index;
             let last = first + u16::from(count) - 1;
+            // Each file has `ACCUMULATORS` registers, so the quotient says which file a number is in. The indexed
+            // operand's last register must be in the file that the instruction named.
             let stays_in_file = last / ACCUMULATORS == base / ACCUMULATORS;
-            // Out of range, the hardware reads `v0` and writes nothing.
+            // Out of range, the hardware reads `v0` and writes nothing. A write to `Operand::Null` is dropped.
             let out_of_range = if role == Role::Dst { Operand::Null } else { Operand::Vector(0) };
             moved.set_operand(role, if stays_in_file { Operand::Vector(first) } else { out_of_range });
         }

@@ -91,6 +91,7 @@ fn arithmetic_handler(name: &str) -> Option<Handler> {
         "sub_co_ci_u32" => op!(|a: u32, b: u32, borrow: bool| sub_with_borrow(a, b, borrow)),
         "subrev_co_ci_u32" => op!(|a: u32, b: u32, borrow: bool| sub_with_borrow(b, a, borrow)),
         "add3_u32" => op!(|a: u32, b: u32, c: u32| a.wrapping_add(b).wrapping_add(c)),
+        // XOR and add.
         "xad_u32" => op!(|a: u32, b: u32, c: u32| (a ^ b).wrapping_add(c)),
         "lshl_add_u32" => op!(|a: u32, b: u32, c: u32| a.wrapping_shl(b).wrapping_add(c)),
         "lshl_add_u64" => op!(|a: u64, b: u32, c: u64| (a << (b & 7)).wrapping_add(c)),
@@ -171,6 +172,7 @@ fn bitwise_handler(name: &str) -> Option<Handler> {
         "mov_b32" => op!(|a: u32| a),
         "mov_b64" => op!(|a: u64| a),
         "mov_b16" => op!(|a: u16| a),
+        // A `bool` source is the lane's bit of a mask.
         "cndmask_b32" => op!(|a: u32, b: u32, takes_b: bool| if takes_b { b } else { a }),
         "cndmask_b16" => op!(|a: u16, b: u16, takes_b: bool| if takes_b { b } else { a }),
         "not_b32" => op!(|a: u32| !a),
@@ -187,6 +189,7 @@ fn bitwise_handler(name: &str) -> Option<Handler> {
         "and_or_b32" => op!(|a: u32, b: u32, c: u32| a & b | c),
         "lshl_or_b32" => op!(|a: u32, b: u32, c: u32| a.wrapping_shl(b) | c),
 
+        // Shifts: logical left, logical right, and arithmetic right. The count wraps at the type's width.
         "lshlrev_b16" => op!(|by: u16, b: u16| b.wrapping_shl(by.into())),
         "lshrrev_b16" => op!(|by: u16, b: u16| b.wrapping_shr(by.into())),
         "ashrrev_i16" => op!(|by: u16, b: i16| b.wrapping_shr(by.into())),
@@ -199,12 +202,14 @@ fn bitwise_handler(name: &str) -> Option<Handler> {
         "alignbit_b32" => op!(|high: u32, low: u32, by: u16| (join(high, low) >> (by & 31)) as u32),
         "alignbyte_b32" => op!(|high: u32, low: u32, by: u16| (join(high, low) >> (8 * (by & 3))) as u32),
 
+        // `!u32::MAX.wrapping_shl(width)` is a mask of the low `width % 32` bits.
         "bfe_u32" => op!(|a: u32, low: u32, width: u32| a.wrapping_shr(low) & !u32::MAX.wrapping_shl(width)),
         "bfe_i32" => op!(|a: i32, low: u32, width: u32| signed_field(a, low, width)),
         "bfi_b32" => op!(|mask: u32, b: u32, c: u32| mask & b | !mask & c),
         "bfm_b32" => op!(|width: u32, low: u32| (!u32::MAX.wrapping_shl(width)).wrapping_shl(low)),
         "bfrev_b32" => op!(|a: u32| a.reverse_bits()),
         "bcnt_u32_b32" => op!(|a: u32, b: u32| a.count_ones().wrapping_add(b)),
+        // Counts of leading zeros, trailing zeros and leading sign bits. Each is all ones if no other bit ends the run.
         "clz_i32_u32" => op!(|a: u32| count_or_all_ones(a.leading_zeros(), 32)),
         "ctz_i32_b32" => op!(|a: u32| count_or_all_ones(a.trailing_zeros(), 32)),
         "cls_i32" => op!(|a: i32| leading_sign_bits(a.into(), 32)),
@@ -225,6 +230,7 @@ fn bitwise_handler(name: &str) -> Option<Handler> {
 #[inline(always)]
 fn add_with_carry(a: u32, b: u32, carry: bool) -> (u32, bool) {
     let sum = a.wrapping_add(b).wrapping_add(carry.into());
+    // A sum that wrapped is below `a`, or equal to it if `b` and the carry add up to 2³².
     (sum, (sum < a) | (carry & (sum == a)))
 }
 

@@ -19,6 +19,10 @@
 //!
 //! `wave.word(operand, n, half, …)` gives the raw bits of an operand's register `n` in each lane: 0 is the first, and 1
 //! is the high word of a 64-bit value.
+//!
+//! `op.plain_registers` has the number of each operand that is a vector register with no modifier, and `NOT_PLAIN`
+//! (`u16::MAX`) for any other. Of the modifiers, `op_sel` picks the high 16 bits of a register, `omod` scales a result,
+//! and `clamp` limits it to the range from 0 to 1. `half & 1` changes nothing, but spares a bounds check.
 
 use half::f16;
 
@@ -207,6 +211,7 @@ fn map_staged_floats(
 /// Writes an op's results to its destination, in the `active` lanes of one half, with the output modifiers applied.
 #[inline(always)]
 pub(super) fn write_result<T: Value>(wave: &mut Wave, op: &Op, half: usize, active: u32, values: Lanes<T>) {
+    // A `bool` result goes to a lane mask, which the caller writes.
     if matches!(T::TYPE, DataType::Nothing | DataType::Bit) {
         return;
     }
@@ -275,6 +280,7 @@ pub(super) fn finish_float<T: Float>(mut value: T, op: &Op, mode: Mode) -> T {
         value = value.via_f64(|value| value * OMOD_FACTORS[usize::from(op.modifiers.omod)] + 0.0);
     }
     if op.modifiers.clamp && (mode.clamps_nan_to_zero() || !value.is_nan()) {
+        // A NaN fails the comparison, and so becomes zero.
         value = value.via_f64(|value| if value > 0.0 { value.min(1.0) } else { 0.0 });
     }
     if flushes { value.flushed() } else { value }

@@ -77,6 +77,7 @@ fn sized_handler<const N: usize>(name: &str) -> Option<Handler> {
         name if name.ends_with("f32") => inputs!(32, f32::from_raw),
         name if name.ends_with("f64") => inputs!(64, f64::from_raw),
         name if name.ends_with("i8") => inputs!(8, |bits| i32::from(bits as i8)),
+        // 8-bit floats, with a type each for A and B: `fp8` has 3 fraction bits, and `bf8` has 2.
         name if name.ends_with("fp8_fp8") => inputs!(8, float8::<FP8>),
         name if name.ends_with("fp8_bf8") => inputs!(8, float8::<FP8>, float8::<BF8>),
         name if name.ends_with("bf8_fp8") => inputs!(8, float8::<BF8>, float8::<FP8>),
@@ -137,6 +138,7 @@ fn read_values<T: Accumulator>(
 ) -> [T; WAVE_LANES] {
     let operand = op.operand(role);
     let data_type = if bits == 64 { DataType::F64 } else { DataType::F32 };
+    // Values are packed from the low bits of the first register on, so this finds one's register and position.
     let first_word = if let Operand::Vector(_) = operand { index * bits / 32 } else { 0 };
     let shift = index * bits % 32;
 
@@ -168,7 +170,7 @@ fn read_input<T: Accumulator>(
     input
 }
 
-/// Under a nonzero `blgp` pattern, the lane whose B stands in for that of `lane`.
+/// Under a nonzero `blgp` (B's lane group pattern) modifier, the lane whose B stands in for that of `lane`.
 #[inline(always)]
 fn source_lane_of_b(pattern: u8, lane: usize) -> usize {
     match pattern {
@@ -191,6 +193,7 @@ fn block_and_row<const N: usize, T>(index: usize, group: usize) -> (usize, usize
         return (group % 4, group / 4);
     }
     let stripe_rows = if is_f64 { 1 } else { 4 };
+    // `WAVE_LANES / N` is the number of groups, each of which takes one stripe before the next registers are used.
     let stripe = index / stripe_rows * (WAVE_LANES / N) + group;
     let overall_row = stripe * stripe_rows + index % stripe_rows;
     (overall_row / N, overall_row % N)
@@ -223,10 +226,12 @@ fn multiply<const N: usize, T: Accumulator>(wave: &mut Wave, op: &Op, a: &Input<
         // Each group of lanes has one row of the result.
         for (group, row_results) in results.as_chunks_mut::<N>().0.iter_mut().enumerate() {
             let (block, row) = block_and_row::<N, T>(index, group);
+            // Of the blocks that share an A, `broadcast_block` says whose it is.
             let block_of_a = block & !broadcast_mask | usize::from(control.broadcast_block) & broadcast_mask;
             let mut sums = *row_results;
 
-            // Each turn adds one run along K. The remainders change nothing, but spare the bounds checks.
+            // Each iteration adds one run along K. The groups from `first_group` on hold that run, one group for each
+            // block. The remainders change nothing, but spare the bounds checks.
             let mut first_group = 0;
             while first_group < groups {
                 for (a_lanes, b_lanes) in a.values[..a.run_length].iter().zip(&b.values) {

@@ -9,8 +9,9 @@
 //! "add_nc_u32" => op!(|a: u32, b: u32| a.wrapping_add(b)),
 //! ```
 //!
-//! `lanewise` reads the operands and writes the result for those. `dpp`, `sdwa` and `indexed` are no families, but
-//! ops that `lower` puts around an operation.
+//! `lanewise` reads the operands and writes the result for those. A *handler* executes an instruction for a whole wave.
+//! `dpp` (a source from another lane), `sdwa` (a byte or half of a register) and `indexed` (register numbers offset at
+//! run time) are no families, but steps that `lower` puts around an operation when it prepares a kernel.
 
 /// Makes a handler from a function of one to three lane values.
 ///
@@ -67,6 +68,6 @@ pub(super) fn handler(name: &str, clamp: bool) -> Option<Handler> {
         return Some(handler);
     }
 
-    // An integer operation saturates in a way of its own.
+    // With `clamp`, an integer operation saturates, which takes a handler of its own. The moves have no such form.
     if clamp { integer::saturating_handler(name) } else { integer::handler(name).or_else(|| cross_lane::handler(name)) }
 }

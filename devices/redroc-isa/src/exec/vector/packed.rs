@@ -16,6 +16,8 @@
 //!
 //! `wave.word(operand, n, half, …)` reads register `n` of an operand, counting from 0, in each lane of a half. It
 //! applies no modifiers, so `read_pair` and the other readers here do that.
+//!
+//! `finish_float` applies the output modifiers, such as `clamp`, and flushes a denormal result if the mode asks.
 
 use half::f16;
 use rustc_apfloat::Round;
@@ -41,6 +43,7 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
         "pk_min_i16" => |wave, op, _| map_pairs(wave, op, |a: i16, b, _| a.min(b)),
         "pk_max_u16" => |wave, op, _| map_pairs(wave, op, |a: u16, b, _| a.max(b)),
         "pk_max_i16" => |wave, op, _| map_pairs(wave, op, |a: i16, b, _| a.max(b)),
+        // `rev` means that the shift count is the first source.
         "pk_lshlrev_b16" => |wave, op, _| map_pairs(wave, op, |by: u16, b, _| b << (by & 15)),
         "pk_lshrrev_b16" => |wave, op, _| map_pairs(wave, op, |by: u16, b, _| b >> (by & 15)),
         "pk_ashrrev_i16" => |wave, op, _| map_pairs(wave, op, |by: i16, b, _| b >> (by & 15)),
@@ -69,6 +72,7 @@ pub(super) fn read_pair(wave: &Wave, op: &Op, role: Role, half: usize, data_type
     let modifiers = op.modifiers;
     let low_shift = if role.is_set_in(modifiers.op_sel) { 16 } else { 0 };
     let high_shift = if role.is_set_in(modifiers.op_sel_hi) { 16 } else { 0 };
+    // The sign bits of the low and the high value. As in the table above, `abs` here negates the high one.
     let signs = u32::from(role.is_set_in(modifiers.neg)) << 15 | u32::from(role.is_set_in(modifiers.abs)) << 31;
 
     let words = wave.word(op.operand(role), 0, half, data_type);
@@ -134,6 +138,7 @@ fn read_word_of_pair(wave: &Wave, op: &Op, role: Role, half: usize, select: u8, 
     let word = usize::from(role.is_set_in(select));
     let sign = u32::from(role.is_set_in(negate)) << 31;
     let words = match operand {
+        // A scalar operand has a second word only when it is read as a 64-bit type.
         Operand::Scalar(_) => wave.word(operand, word, half, DataType::U64),
         Operand::Vector(_) => wave.word(operand, word, half, DataType::F32),
         _ => wave.word(operand, 0, half, DataType::F32),

@@ -37,6 +37,7 @@ pub(in crate::exec) fn extract(wave: &mut Wave, op: &Op, _: &mut Context) -> OpR
         }
         let lowest_bit = part.lowest_bit();
         let unused_bits = 32 - part.bits();
+        // Every part is sign-extended below, and this mask undoes that where zero extension is wanted.
         let kept_bits = if role.is_set_in(sdwa.sign_extend) { u32::MAX } else { u32::MAX >> unused_bits };
         for half in wave.halves() {
             let words = wave.word(op.operand(role), 0, half, data_type);
@@ -53,6 +54,8 @@ pub(in crate::exec) fn insert(wave: &mut Wave, op: &Op, _: &mut Context) -> OpRe
     let dst = op.operand(Role::Dst);
     let lowest_bit = sdwa.result.lowest_bit();
     let unused_bits = 32 - sdwa.result.bits();
+    // `sdwa.unused` says what becomes of the destination's other bits. `SignExtend` fills those above the part with its
+    // sign and clears those below, `Zero` clears all, and `Preserve` keeps them.
     let written_bits = match sdwa.unused {
         SdwaUnused::SignExtend => u32::MAX << lowest_bit,
         SdwaUnused::Zero | SdwaUnused::Preserve => u32::MAX >> unused_bits << lowest_bit,

@@ -49,6 +49,7 @@ pub(super) fn handler(name: &str) -> Option<Handler> {
 /// Reads C or D. A constant stands for every element.
 fn read_accumulator(wave: &Wave, operand: Operand, data_type: DataType) -> Accumulator {
     let mut elements = [0; SIZE * SIZE];
+    // Each chunk is 32 elements: one half's lanes of one register.
     let halves = wave.halves().len();
     for (index, chunk) in elements.as_chunks_mut().0.iter_mut().enumerate() {
         // Any operand but a vector register is one value, which stands for every element.
@@ -69,6 +70,7 @@ fn write_accumulator(wave: &mut Wave, op: &Op, elements: &Accumulator) {
 #[inline]
 fn read_float_input<T: Value + Into<f32>>(wave: &Wave, op: &Op, role: Role) -> [[f32; SIZE]; SIZE] {
     from_fn(|k| {
+        // A register holds two 16-bit values along k. Lanes 0 to 15 are all in half 0.
         let words = wave.word(op.operand(role), k / 2, 0, T::TYPE);
         // As in packed operations, `neg` negates the low value of each word, and `abs` the high one.
         let negation = if k % 2 == 0 { op.modifiers.neg } else { op.modifiers.abs };
@@ -87,6 +89,7 @@ fn multiply_floats<In: Value + Into<f32>, Out: Value + Into<f32>>(
     let a = read_float_input::<In>(wave, op, Role::A);
     let b = read_float_input::<In>(wave, op, Role::B);
     let c = read_accumulator(wave, op.operand(Role::C), Out::TYPE);
+    // D is read too, since a 16-bit result keeps the rest of each word.
     let mut d = read_accumulator(wave, op.operand(Role::Dst), Out::TYPE);
 
     // A 16-bit accumulator uses the half of each word that `op_sel` names, and leaves the other.
@@ -126,6 +129,7 @@ fn multiply_integers<const BITS: u32, const WORDS: usize>(wave: &mut Wave, op: &
         let column = index % SIZE;
         let dot: i64 =
             (0..WORDS).map(|word| dot_of_integers::<BITS>(op.modifiers.neg, a[word][row], b[word][column])).sum();
+        // The exact sum saturates if the instruction has the `clamp` modifier, and otherwise wraps.
         wrap_or_saturate::<i32>(op, dot + i64::from(c[index] as i32)) as u32
     });
     write_accumulator(wave, op, &d);

@@ -3,6 +3,10 @@
 //! Each method of [`Target`] here returns one instruction's words. It names the opcode by its space-separated
 //! spellings, of which the target has one. Sources are *operand codes*: a scalar register's number, [`vgpr`] of a
 //! vector register's, or one of the constants below. A literal is a further word, which the caller appends.
+//!
+//! Encodings have the manuals' names: SOP for scalar operations and VOP for vector ones, with 1, 2 or 3 sources, C for
+//! a comparison, K for a 16-bit constant, D for dual issue, and P for program control (SOPP) or packed values (VOP3P).
+//! SMEM is scalar memory, and DS is LDS, a workgroup's shared memory.
 
 use redroc_isa::Isa;
 
@@ -20,6 +24,7 @@ pub const fn vgpr(register: usize) -> u32 {
 
 /// The operand code of an integer from -16 to 64.
 pub const fn inline_integer(value: i32) -> u32 {
+    // The codes 128 to 192 are 0 to 64, and 193 to 208 are -1 to -16.
     (if value < 0 { 192 - value } else { 128 + value }) as u32
 }
 
@@ -155,6 +160,7 @@ impl Target {
         }
     }
 
+    /// The first word of an instruction, with only its encoding and opcode filled in.
     fn start(self, opcode: &str, encoding: Encoding) -> u32 {
         let number = self.number(opcode, encoding).unwrap_or_else(|| panic!("{opcode} has no {encoding:?} form"));
         opcode_bits(self.isa, encoding, number).expect("the opcode was found in this encoding")
@@ -227,6 +233,7 @@ impl Target {
         let sources = |half: &DualHalf| half.first_source | (half.second_register as u32) << 9;
         vec![
             self.start(y.opcode, Encoding::Vopd) | x_number << 22 | sources(x),
+            // The lowest bit of Y's destination is left out, since it is the opposite of X's.
             (x.destination as u32) << 24 | (y.destination as u32 / 2) << 17 | sources(y),
         ]
     }
@@ -267,6 +274,7 @@ impl Target {
         let addressing = u32::from(fields.has_offset) | u32::from(fields.has_index) << 1;
         let first = self.start(opcode, Encoding::Buffer) | fields.offset | u32::from(fields.returns) << 14;
         let vector_registers = (fields.vector_address | fields.data << 8) as u32;
+        // A descriptor is four aligned registers, so its field counts in fours.
         let second = vector_registers | (fields.descriptor / 4) << 16 | fields.scalar_offset << 24;
         match layout(self.isa) {
             Layout::Rdna3 => vec![first, second | addressing << 22],
@@ -275,6 +283,7 @@ impl Target {
     }
 
     pub fn scalar_memory(self, opcode: &str, fields: ScalarMemoryFields) -> Vec<u32> {
+        // The base is an aligned pair of registers, so its field counts in twos. The offset has 21 bits.
         let first = self.start(opcode, Encoding::Smem) | (fields.base / 2) | fields.data << 6;
         let offset = fields.offset as u32 & 0x1f_ffff;
         match layout(self.isa) {

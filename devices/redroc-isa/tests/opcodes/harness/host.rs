@@ -1,4 +1,8 @@
 //! The machine around the emulated GPU: one allocation, a clock that stands still, and a count of interrupts.
+//!
+//! The emulator calls the `Host` trait to learn which addresses a kernel may use (`region`), to wake the host
+//! (`interrupt`), and to ask whether a kernel has run for too long (`overdue`). A `finding` would come from its
+//! optional checker of races and uninitialised data, which these tests leave off.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
@@ -62,6 +66,7 @@ impl TestHost {
 unsafe impl Host for TestHost {
     fn region(&self, address: u64) -> Option<Region> {
         let range = self.address()..self.address() + size_of_val(self.words()) as u64;
+        // A shadow, which records the initialised bits, serves only the checker.
         range.contains(&address).then(|| Region { range, shadow: None, owner: self.allocation.clone() })
     }
 

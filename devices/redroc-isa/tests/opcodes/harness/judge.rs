@@ -3,6 +3,9 @@
 //! A *case* tests one opcode, in one or more *trials*. A trial is some instructions (its *body*), a wave's state before
 //! them, and the state that they must leave. The `Rig` has recorded these. A state's *shape* is how many registers and
 //! how much memory it has.
+//!
+//! Each body is a subroutine. A kernel loads the state from an *image* in the host's memory, calls the body, and saves
+//! the state to the same image.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -80,6 +83,7 @@ impl Machine {
         match (self.run(trial), &trial.expected) {
             (Ok(actual), Some(expected)) => compare(&actual, expected, trial),
             (Ok(_), None) => Err("the kernel did not abort".into()),
+            // A trial with no expected state must abort, at the body's first instruction.
             (Err(fault), None) if matches!(fault.cause, Cause::Trap) && fault.pc == trial.address => Ok(()),
             (Err(fault), _) => Err(format!("{} at {:?}", fault.cause, fault.instruction)),
         }
@@ -87,6 +91,7 @@ impl Machine {
 
     /// Runs a trial's body in one wave, and returns the state that it leaves.
     fn run(&mut self, trial: &Trial) -> Result<State, Box<Fault>> {
+        // The image also tells the kernel the address of the body to call.
         let mut image = trial.before.to_image(trial.address);
         self.host.reset(&image);
 
@@ -105,6 +110,7 @@ impl Machine {
             id: 0,
             check: false,
         };
+        // `0..1` is the grid's only workgroup.
         self.runner.run(&dispatch, &self.host, 0..1)?;
 
         self.host.read(&mut image);
@@ -120,6 +126,7 @@ fn compare(actual: &State, expected: &State, trial: &Trial) -> Result<(), String
     if actual == expected {
         return Ok(());
     }
+    // Each float that is close enough is copied into the expected state, so that only real differences remain.
     let mut accepted = expected.clone();
     for float in &trial.floats {
         for lane in trial.before.active_lanes() {
@@ -142,6 +149,7 @@ fn a_case_fails_on_a_wrong_result_a_stray_write_or_without_its_opcode() {
         let report = |opcode: &'static str, body: &[u32], s0: u32| {
             let mut rig = Rig::new(target);
             let case = rig.record(opcode, &|rig| {
+                // A random state with four vector registers.
                 let before = rig.state(4);
                 let mut expected = before.clone();
                 expected.scalars[0] = s0;

@@ -8,6 +8,10 @@
 //!
 //! The header holds the scalar registers, EXEC, VCC, M0, SCC and the body's address. The four sections after it move in
 //! *rows* of 16 bytes a lane. The kernel keeps its own values in registers above those of any case.
+//!
+//! EXEC is the mask of active lanes, VCC the mask for carries and comparisons, M0 an index register, SCC the scalar
+//! condition code, and LDS the workgroup's shared memory. The methods of `Target` each assemble one instruction:
+//! `scalar(opcode, destination, sources)`, for one. An opcode with two spellings has RDNA's and then CDNA's.
 
 use super::encode::{EXEC, FlatFields, LITERAL, ScalarMemoryFields, VCC, inline_integer, vgpr};
 use super::state::SCALARS;
@@ -114,6 +118,7 @@ pub fn return_from_body(target: Target) -> Vec<u32> {
 
 /// The kernel starts with the image's address in `s[0:1]`, the lane's number in `v0`, and all lanes on.
 fn prologue(target: Target, shape: Shape) -> Vec<u32> {
+    // Both inputs move to high registers, since the state is about to overwrite `s0`, `s1` and `v0`.
     let mut code = target.scalar("s_mov_b64", IMAGE_POINTER, [0, 0]);
     code.extend(target.short("v_mov_b32", LANE_NUMBER, vgpr(0), 0));
     code.extend(move_rows(target, shape, Direction::Load));
@@ -133,12 +138,14 @@ fn prologue(target: Target, shape: Shape) -> Vec<u32> {
 }
 
 fn epilogue(target: Target, shape: Shape) -> Vec<u32> {
+    // Saves SCC as 1 or 0, before anything can change it.
     let mut code = target.scalar("s_cselect_b32", HEADER_SCC, [inline_integer(1), inline_integer(0)]);
     code.extend(target.scalar(mask_move(target), HEADER_EXEC, [EXEC, 0]));
     code.extend(target.scalar("s_mov_b64", HEADER_VCC, [VCC, 0]));
     code.extend(target.scalar_move(HEADER_M0, target.m0()));
 
-    // RDNA has no scalar stores, so the header leaves through the first 32 lanes of a vector register.
+    // RDNA has no scalar stores, so the header leaves through the first 32 lanes of a vector register. EXEC is cleared
+    // and its low word set, which turns on just those lanes. Lane `n` then gets scalar register `n`.
     code.extend(target.scalar(mask_move(target), EXEC, [inline_integer(0), 0]));
     code.extend(target.scalar_move(EXEC, inline_integer(-1)));
     for word in 0..=HEADER_SCC {
@@ -147,6 +154,7 @@ fn epilogue(target: Target, shape: Shape) -> Vec<u32> {
     code.extend(set_address(target, 4, 4 * HEADER_START));
     code.extend(target.flat("global_store_b32 global_store_dword", image_access(STAGING)));
 
+    // All lanes are on again for the rows.
     code.extend(target.scalar(mask_move(target), EXEC, [inline_integer(-1), 0]));
     code.extend(move_rows(target, shape, Direction::Save));
     code.extend(target.sopp("s_endpgm", 0));
@@ -195,11 +203,13 @@ fn move_rows(target: Target, Shape(row_counts): Shape, direction: Direction) -> 
     for (section, rows) in SECTIONS.into_iter().zip(row_counts) {
         for row in 0..rows {
             let fields = match section {
+                // A row is four registers.
                 Section::Vectors => image_access(4 * row),
                 Section::Accumulators => FlatFields { accumulators: true, ..image_access(4 * row) },
                 Section::Lds | Section::Scratch => image_access(STAGING),
             };
             let address = match section {
+                // The image has scratch memory lane after lane, and the other sections row after row.
                 Section::Scratch => set_address(target, SCRATCH_BYTES, section_start + row * ROW_BYTES_PER_LANE),
                 _ => set_address(target, ROW_BYTES_PER_LANE, section_start + row * row_bytes),
             };
@@ -229,6 +239,7 @@ fn move_staged_row(target: Target, section: Section, row: usize, direction: Dire
             let store = "scratch_store_b128 scratch_store_dwordx4";
             let opcode = if loading { store } else { "scratch_load_b128 scratch_load_dwordx4" };
             let fields = FlatFields { scalar_address: None, ..image_access(STAGING) };
+            // Each lane has its own scratch memory, so all use the same address.
             [set_address(target, 0, row * ROW_BYTES_PER_LANE), target.flat(opcode, fields)].concat()
         }
     }
@@ -236,6 +247,7 @@ fn move_staged_row(target: Target, section: Section, row: usize, direction: Dire
 
 /// The kernel descriptor for a kernel whose code starts at the descriptor's own address.
 pub fn descriptor(target: Target, mode: u32) -> [u8; 64] {
+    // The largest value of the 6-bit field that counts vector registers in granules.
     const MOST_VECTOR_REGISTERS: u32 = 63;
     const WANTS_ARGUMENT_POINTER: u16 = 1 << 3;
     const WAVE_OF_32: u16 = 1 << 10;

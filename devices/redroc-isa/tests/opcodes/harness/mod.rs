@@ -1,6 +1,9 @@
 //! Runs cases. A case makes machine code with [`encode`], and tells the [`Rig`] what that code must make of a
 //! [`State`]. The [`judge`] then dispatches a [`kernel`] that loads the state, calls the code and saves the state, and
 //! compares the saved state with the expected one.
+//!
+//! A *case* tests one opcode on one *target*, which is an instruction set at one wave size. A `State` is one wave's
+//! registers and memory.
 
 pub mod encode;
 mod host;
@@ -63,6 +66,7 @@ pub fn run_on_every_target(family: Family) {
     for target in Target::all() {
         let mut rig = Rig::new(target);
         let cases = Cases::of(family, target).list;
+        // A case's function only records what is to be run. The judge then runs all of it on the emulator.
         let recorded = cases.iter().map(|case| rig.record(case.opcode, &*case.test)).collect();
         failures.extend(judge::failures(rig, recorded));
         count += cases.len();

@@ -16,6 +16,7 @@ pub fn edges(ty: Type, index: usize) -> u64 {
     let index = index % EDGES;
     let Type::Float(format) = ty else {
         let top = 1 << (ty.bits() - 1);
+        // Cut to the type's width, these are 0, 1, -1, the signed minimum and maximum, the minimum plus 1, 2 and -2.
         let first = [0, 1, u64::MAX, top, top - 1, top + 1, 2, u64::MAX - 1];
         // Shift counts, and the limits of narrower types.
         let rest = [
@@ -52,18 +53,24 @@ pub fn edges(ty: Type, index: usize) -> u64 {
     let one = (format.bias() as u64) << format.fraction_bits;
     sign | match index / 2 {
         0 => 0,
-        // Infinity, a quiet NaN, and a signalling NaN.
         1 => format.infinity(),
+        // A quiet NaN.
         2 if sign == 0 => format.infinity() | format.quiet_bit(),
+        // A signalling NaN.
         2 => format.infinity() | 1,
         3 => one,
-        // The least and the greatest subnormal, the least normal, the greatest finite value, and the last below 1.
+        // The least subnormal.
         4 => 1,
+        // The greatest subnormal.
         5 => ones(format.fraction_bits),
+        // The least normal value.
         6 => 1 << format.fraction_bits,
+        // The greatest finite value.
         7 => format.infinity() - 1,
+        // The last value below 1.
         8 => one - 1,
-        // Ties for rounding to an integer, and where `i16`, `f16`, `i32` and `u32` overflow.
+        // Three ties for rounding to an integer. Then the first values that overflow: 2¹⁵ for `i16`, 65520 for `f16`,
+        // 2³¹ for `i32` and 2³² for `u32`.
         other => format.encode([0.5, 1.5, 2.5, 32768.0, 65520.0, 2147483648.0, 4294967296.0][other - 9]),
     }
 }
@@ -114,6 +121,7 @@ impl Random {
 
     /// A lane mask with about three quarters of the lanes on, and at least one off.
     pub fn some_lanes(&mut self, lanes: usize) -> u64 {
+        // The OR of two random words has three quarters of its bits set.
         (self.bits() | self.bits()) & ones(lanes as u32) & !(1 << self.below(lanes))
     }
 
@@ -132,6 +140,7 @@ impl Random {
 
     /// The bits of a float with a random sign and fraction, and a magnitude from 1/16 to 256.
     pub fn ordinary(&mut self, format: Format) -> u64 {
+        // One of the 12 powers of two from 2⁻⁴ to 2⁷.
         let exponent = (format.bias() - 4) as u64 + self.below(12) as u64;
         self.bits() & (format.sign_bit() | ones(format.fraction_bits)) | exponent << format.fraction_bits
     }

@@ -3,6 +3,9 @@
 //!
 //! The trials run later, all from one piece of code, because decoding the code that loads and saves a state takes
 //! longer than running it.
+//!
+//! A *case* is a function that tests one opcode on one *target*, an instruction set at one wave size. A `State` is one
+//! wave's registers and memory. So `check` and its kin compare nothing yet: the module `judge` runs the trials.
 
 use super::host::TestHost;
 use super::kernel::return_from_body;
@@ -100,6 +103,7 @@ impl Rig {
     }
 
     fn add_trial(&mut self, body: &[u32], before: &State, expected: Option<State>, floats: &[FloatResult]) {
+        // A body that repeats the previous trial's shares that trial's code.
         let address = match self.trials.last() {
             Some(previous) if previous.body == body => previous.address,
             _ => {

@@ -1,4 +1,7 @@
 //! Everything that an instruction can read or change: one wave's registers, and a little of each kind of memory.
+//!
+//! `exec` is the mask of active lanes, `vcc` the mask for carries and comparisons, `m0` an index register, and `scc`
+//! the scalar condition code. LDS is the workgroup's shared memory, and scratch memory is private to each lane.
 
 use super::{Random, Target};
 use crate::numbers::{bit, ones};

@@ -2,6 +2,9 @@
 //!
 //! The numbers are found by decoding every number of every encoding, so the tests hold no table of them. Whether the
 //! decoder gives a number the right name is a matter for its comparison with LLVM's disassembler.
+//!
+//! A *case* is the test of one opcode. In the encodings' names, SOP is a scalar operation, VOP a vector one, SMEM
+//! scalar memory, and DS shared memory.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt;
@@ -76,6 +79,7 @@ impl Opcodes {
         let mut numbers = HashMap::<_, Vec<_>>::new();
         for (encoding, count) in ENCODINGS {
             for number in 0..count {
+                // The instruction's first word with zeros for its operands, or `None` if the target lacks the encoding.
                 let Some(first_word) = opcode_bits(isa, encoding, number) else { continue };
                 let Ok(decoded) = decode(isa, &[first_word, 0, 0]) else { continue };
                 // The number of a dual-issue opcode goes in the pair's second half.

@@ -6,6 +6,10 @@
 //! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
 //! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
 //! other.
+//!
+//! `exact_limit` is the greatest magnitude of whole-number elements at which every sum is exact, so results must match
+//! bit for bit. A `Place` is a register and a range of bits in it. CDNA's *accumulation registers* are a second file of
+//! vector registers.
 
 use redroc_isa::Isa;
 
@@ -127,6 +131,7 @@ impl Shape {
     /// Where step `k` of a row of A, or of a column of B, lies: its place from `first_register`, and its lane.
     /// Lanes run through the rows, then the blocks, then the runs of steps that one lane holds.
     fn input(self, first_register: usize, block: usize, row: usize, k: usize) -> (Place, usize) {
+        // How many consecutive steps of `k` a lane holds: all elements of A, shared among the 64 lanes.
         let run = self.depth * self.size * self.blocks / LANES;
         let lane = row + self.size * (block + self.blocks * (k / run));
         (Place::element(first_register, self.a.bits(), k % run), lane)
@@ -176,10 +181,12 @@ fn check(rig: &mut Rig, shape: Shape, modifiers: Modifiers) {
     let first_of_d = C + shape.output_registers();
     let register_count = first_of_d + shape.output_registers();
 
+    // With C and D in accumulation registers, the vector registers need room only for A and B, which end at `C`.
     let mut before = rig.state(if c_in_accumulators { C } else { register_count });
     if c_in_accumulators {
         before.accumulators = Registers::random(&mut rig.random, register_count, LANES);
     }
+    // Fills the registers. B's matrices are not kept, since `read_b` reads them back with the lanes rearranged.
     let limit = exact_limit(shape.result, depth);
     let mut a_blocks = Vec::new();
     let mut c_blocks = Vec::new();
@@ -210,6 +217,7 @@ fn check(rig: &mut Rig, shape: Shape, modifiers: Modifiers) {
         // The two shifts round down to the first block of this block's group.
         let a = &a_blocks[block >> modifiers.group_bits << modifiers.group_bits | modifiers.group_source];
         let b = &read_b(file(&mut before, b_in_accumulators), shape, block, modifiers.lane_pattern);
+        // `index` is the matrix's bit of `negations`: 0 for A, 1 for B, and 2 for C.
         let signed =
             |matrix: &Matrix, index| if bit(modifiers.negations, index) { matrix.negated() } else { matrix.clone() };
         for (row, column, value) in multiply_add(&signed(a, 0), &signed(b, 1), &signed(c, 2)).entries() {

@@ -59,6 +59,8 @@ fn multiply_add(a: &Matrix, b: &Matrix, c: &Matrix) -> Matrix {
 /// The largest magnitude for float elements at which a sum of `depth` products and an addend is exact in `result`.
 fn exact_limit(result: Type, depth: usize) -> usize {
     let precision = result.format().map_or(0, |format| format.fraction_bits + 1);
+    // Whole numbers are exact up to 2 to the power `precision`, and each of the `depth + 1` terms is at most the limit
+    // squared.
     ((1usize << precision) / (depth + 1)).isqrt()
 }
 

@@ -8,6 +8,9 @@
 //! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
 //! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
 //! other.
+//!
+//! `exact_limit` is the greatest magnitude of whole-number elements at which every sum is exact. A `Place` is a
+//! register and a range of bits in it.
 
 use super::{Matrix, element_bits, exact_limit, multiply_add};
 use crate::harness::encode::{LongFields, vgpr};
@@ -109,10 +112,13 @@ fn check(rig: &mut Rig, product: Product) {
     let mut expected = before.clone();
     for (row, column, value) in multiply_add(&a, &b, &c).entries() {
         let (register, lane) = register_and_lane(row, column);
+        // `encode` saturates an integer, and `element_bits` wraps it.
         let bits = if product.clamp { product.result.encode(value) } else { element_bits(product.result, value) };
         expected.vectors.set(place(D + register), lane, bits);
     }
 
+    // No error is allowed (`ulps: 0`), but marking the results as floats lets any NaN pass for another. Infinity times
+    // zero gives one.
     let mut floats = Vec::new();
     if let Some(format) = product.result.format() {
         floats.extend((D..D + SIZE * SIZE / lanes).map(|register| FloatResult {
@@ -133,6 +139,7 @@ fn encode(rig: &Rig, product: Product) -> Vec<u32> {
         neg: is_signed(product.a) | is_signed(product.b) << 1,
         // Bit 2 is that of the third source, C.
         op_sel: u32::from(product.high_half) << 2,
+        // The default: each source's high 16 bits stay in their place.
         op_sel_hi: 0b111,
         clamp: product.clamp,
         ..LongFields::default()

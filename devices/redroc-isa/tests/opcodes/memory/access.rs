@@ -2,6 +2,10 @@
 //!
 //! A `State` is one wave's registers and memory. The `Rig` makes random states, and its `check(code, before, expected)`
 //! requires the code to turn one state into the other.
+//!
+//! LDS is a workgroup's shared memory, and scratch memory is private to each lane. `Place::element(register, bits, n)`
+//! is the `n`th value of `bits` bits, counting from the bottom of `register`. `atomic.draw` gives random operands, and
+//! `atomic.apply` the value that memory must then hold.
 
 use super::atomic::Atomic;
 use crate::harness::{MEMORY_BYTES, Memory, Place, Random, Rig, SCRATCH_BYTES, State, Target};
@@ -132,6 +136,7 @@ impl Access {
     /// An address for each lane, at least `lowest`, in a slot of its own and in no order. Where the order of the
     /// lanes cannot matter, they share four addresses.
     pub fn scattered(&self, rig: &mut Rig, lowest: usize, returns: bool) -> Vec<usize> {
+        // An old value that is returned would show the order of the lanes, as would an operation that does not commute.
         let contends = !returns && self.atomic().is_some_and(Atomic::commutes);
         let slots = rig.random.permutation(rig.target.lanes).into_iter();
         let address = |slot: usize| match contends {
@@ -175,6 +180,7 @@ impl Execution<'_> {
 
     /// Where a lane's address lies in the state's memory.
     fn position(&self, lane: usize) -> Option<usize> {
+        // The state has each lane's scratch memory after that of the lane before.
         let own_start = if self.space == Space::Scratch { lane * SCRATCH_BYTES } else { 0 };
         Some(own_start + self.addresses[lane]?)
     }

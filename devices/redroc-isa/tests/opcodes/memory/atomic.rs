@@ -25,7 +25,8 @@ pub struct Atomic {
     update: Update,
 }
 
-/// The operation's name, the letter of its type, and its definition.
+/// The operation's name, the letter of its type (`b` for bits, `u` for unsigned, `i` for signed), and its definition.
+/// The result is exact, and is then wrapped to the type.
 type IntegerRow = (&'static str, char, fn(i128, i128, i128) -> i128);
 
 const INTEGER_ATOMICS: &[IntegerRow] = &[
@@ -34,6 +35,7 @@ const INTEGER_ATOMICS: &[IntegerRow] = &[
     ("add", 'u', |old, data, _| old + data),
     ("sub", 'u', |old, data, _| old - data),
     ("rsub", 'u', |old, data, _| data - old),
+    // Clamped subtraction.
     ("csub", 'u', |old, data, _| (old - data).max(0)),
     ("min", 'i', |old, data, _| old.min(data)),
     ("min", 'u', |old, data, _| old.min(data)),
@@ -42,6 +44,7 @@ const INTEGER_ATOMICS: &[IntegerRow] = &[
     ("and", 'b', |old, data, _| old & data),
     ("or", 'b', |old, data, _| old | data),
     ("xor", 'b', |old, data, _| old ^ data),
+    // `inc` and `dec` count round the range from 0 to `limit`.
     ("inc", 'u', |old, limit, _| if old >= limit { 0 } else { old + 1 }),
     ("dec", 'u', |old, limit, _| if old == 0 || old > limit { limit } else { old - 1 }),
     ("mskor", 'b', |old, cleared, set| old & !cleared | set),
@@ -73,6 +76,7 @@ impl Atomic {
             }
             for &(name, update) in FLOAT_ATOMICS {
                 let ty = Type::Float(format);
+                // `name` replaces the `*` with the type's suffix, such as `f32`.
                 atomics.push(Self { name, suffix: ty.name("*"), ty, update: Update::Float(update) });
             }
         }
@@ -116,6 +120,7 @@ impl Atomic {
         if let ("cmpswap", Type::Float(format)) = (self.name, self.ty)
             && random.one_in(4)
         {
+            // Memory holds +0, and the value to compare with is -0.
             return [0, random.ordinary(format), format.sign_bit()];
         }
         let old = self.draw_value(random);

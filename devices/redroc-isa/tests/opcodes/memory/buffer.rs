@@ -34,11 +34,13 @@ pub fn cases(cases: &mut Cases) {
 pub fn set_descriptor(rig: &Rig, state: &mut State, stride: usize, range: usize) {
     // The last word gives a format of 32-bit elements, and on RDNA chooses the range check.
     let last_word = match (rig.target.is_cdna(), stride) {
+        // CDNA, which has only the format.
         (true, _) => 0x0002_0000,
         // Bits 28 and 29 are 3 to check the byte offset, and 1 to check the index.
         (false, 0) => 0x3001_4000,
         (false, _) => 0x1001_4000,
     };
+    // The first pair of registers has a 48-bit base and then the stride. The second has the range and the last word.
     state.set_scalar(DESCRIPTOR, 64, (rig.global_address() + BUFFER_START as u64) | (stride as u64) << 48);
     state.set_scalar(DESCRIPTOR + 2, 64, range as u64 | last_word << 32);
 }
@@ -53,6 +55,7 @@ fn check_offsets(rig: &mut Rig, access: &Access) {
     let offsets = access.scattered(rig, SCALAR_PART + IMMEDIATE_PART, returns);
 
     let mut before = Space::Global.state(rig);
+    // A raw buffer whose range leaves nothing out.
     set_descriptor(rig, &mut before, 0, u32::MAX as usize);
     before.set_scalar(SCALAR_OFFSET, 32, SCALAR_PART as u64);
     for (lane, offset) in offsets.iter().enumerate() {
@@ -105,7 +108,8 @@ fn by_offset(access: &Access) -> BufferFields {
     }
 }
 
-/// Checks an access at these offsets in the buffer. A result replaces the data.
+/// Checks an access at these offsets in the buffer. `None` is a lane out of range, which must load zero and store
+/// nothing. A result replaces the data.
 fn check(rig: &mut Rig, access: &Access, fields: BufferFields, before: State, offsets: Vec<Option<usize>>) {
     let addresses = offsets.into_iter().map(|offset| Some(BUFFER_START + offset?)).collect();
     let destination = (access.is_load() || fields.returns).then_some(DATA);

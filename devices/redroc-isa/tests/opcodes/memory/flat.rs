@@ -9,6 +9,9 @@
 //! `Execution::check` then works out what each lane must load or store there, and compares. `access.scattered(rig,
 //! lowest, returns)` gives the lanes shuffled addresses in 16-byte *slots* from `lowest` up; `returns` says that an
 //! atomic returns the old value.
+//!
+//! LDS is a workgroup's shared memory. `access::all(prefix)` lists every load, store and atomic under that prefix,
+//! including mnemonics that no GPU has, which are skipped.
 
 use redroc_isa::{Isa, PRIVATE_APERTURE, SHARED_APERTURE};
 
@@ -60,8 +63,10 @@ pub fn cases(cases: &mut Cases) {
         });
     }
 
+    // `addtid` (add thread ID) takes each lane's offset from its number.
     cases.add("global_load_addtid_b32", |rig| check_by_lane(rig, &Access::LoadWords(1)));
     cases.add("global_store_addtid_b32", |rig| check_by_lane(rig, &Access::StoreWords(1)));
+    // CDNA's loads that write to LDS in place of a register. `name` is CDNA's spelling of the plain load.
     for ([_, name], _, access) in TRANSFERS.iter().filter(|(_, _, access)| access.is_load()) {
         for (prefix, space) in [("global", Space::Global), ("scratch", Space::Scratch)] {
             let mnemonic = format!("{prefix}_{}", name.replace("load", "load_lds"));
@@ -120,6 +125,7 @@ fn set_addresses(
     };
     state.set_scalar(BASE, if space == Space::Scratch { 32 } else { 64 }, scalar_part);
     if registers != Registers::Scalar {
+        // The vector address is a 64-bit pointer, unless a scalar base goes with it or it is a plain scratch offset.
         let is_pointer = registers == Registers::Vector && space_start != 0;
         for (lane, &address) in addresses.iter().enumerate() {
             let vector_part = (space_start + address as u64 - scalar_part).wrapping_add_signed((-offset).into());
@@ -158,6 +164,7 @@ fn check_load_to_lds(rig: &mut Rig, access: &Access, space: Space) {
         let (addresses, fields) = set_addresses(rig, &mut before, access, space, Registers::Vector, false);
         // An arbitrary place, with room after it for a word from each lane.
         let lds_start = 800;
+        // The instruction adds its offset to the register M0, so the offset is taken off here.
         before.m0 = (lds_start as i32 - fields.offset) as u32;
 
         let mut expected = before.clone();

@@ -5,6 +5,10 @@
 //! `Execution::check` then works out what each lane must load or store there, and compares. `access.scattered(rig,
 //! lowest, returns)` gives the lanes shuffled addresses in 16-byte *slots* from `lowest` up; `returns` says that an
 //! atomic returns the old value.
+//!
+//! `TRANSFERS` and `Atomic::all()` list every load, store and atomic. Each is registered under RDNA's and CDNA's
+//! spelling, and a mnemonic that the GPU lacks is skipped. `target.ds(opcode, destination, address, data, offset)`
+//! takes register numbers, and then the offset.
 
 use super::access::{ADDRESS, Access, DATA, DESTINATION, Execution, SLOT_BYTES, Space, TRANSFERS};
 use super::atomic::Atomic;
@@ -59,6 +63,7 @@ fn atomic_mnemonics(atomic: &Atomic, returns: bool) -> String {
 }
 
 fn check(rig: &mut Rig, access: &Access, has_result: bool) {
+    // The register after the first data, where `Execution::check` puts an atomic's second operand.
     let second_data = DATA + access.atomic().map_or(0, |atomic| atomic.bytes() / 4);
     // CDNA's compare-and-store takes the value to compare with first.
     let data = if rig.opcode.starts_with("ds_cmpst_") { [second_data, DATA] } else { [DATA, second_data] };
@@ -94,6 +99,7 @@ fn check_pair(rig: &mut Rig, access: PairAccess, bits: u32, stride: usize) {
     let bytes = bits as usize / 8;
     // No two lanes meet: with short steps each lane has four elements, and with long ones the steps clear all lanes.
     let elements_per_lane = if stride == 1 { 4 } else { 1 };
+    // One ascending pair and one descending, which between them reach each of a lane's four elements.
     for offsets in [[0, 1], [3, 2]] {
         let mut before = Space::Lds.state(rig);
         for (lane, slot) in rig.random.permutation(before.lanes).into_iter().enumerate() {

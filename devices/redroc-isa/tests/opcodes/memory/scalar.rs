@@ -4,6 +4,11 @@
 //! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
 //! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
 //! other.
+//!
+//! A *descriptor* is four scalar registers with a buffer's base and size. `set_descriptor(rig, state, stride, range)`
+//! writes one at the register `DESCRIPTOR`, for a buffer at `BUFFER_START` in global memory; with a stride of 0 the
+//! range counts bytes. A plain pointer goes in the same registers. `atomic.draw` gives random values for memory and for
+//! both data operands, and `atomic.apply` the value that memory must then hold.
 
 use super::atomic::Atomic;
 use super::buffer::{BUFFER_START, DESCRIPTOR, set_descriptor};

@@ -4,6 +4,10 @@
 //! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
 //! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
 //! other. An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
+//!
+//! EXEC is the mask of active lanes, and M0 is an index register. A row's mnemonics are RDNA's and CDNA's spellings,
+//! and one that the GPU lacks is skipped. `field(value, low, count)` takes `count` bits from bit `low` up, so
+//! `field(-1, 0, n)` is a mask of `n` bits. `edges(ty, n)` is a type's `n`th edge value, such as 0, 1 or -1.
 
 use crate::harness::encode::{LITERAL, inline_integer};
 use crate::harness::{Cases, Encoding, Rig, State, edges};
@@ -84,6 +88,7 @@ const BIT_FIELDS: &[Row] = &[
     ("s_bitset0_b64", [U64, U32, U32], |x| x.old & !(1 << (x.a % 64)), Scc::Kept),
     ("s_bitset1_b32", [U32; 3], |x| x.old | 1 << (x.a % 32), Scc::Kept),
     ("s_bitset1_b64", [U64, U32, U32], |x| x.old | 1 << (x.a % 64), Scc::Kept),
+    // These set only SCC. A result of `x.old` says that the destination register must not change.
     ("s_bitcmp0_b32", [U32; 3], |x| x.old, Scc::Is(|x| field(x.a, x.b % 32, 1) == 0)),
     ("s_bitcmp0_b64", [U32, U64, U32], |x| x.old, Scc::Is(|x| field(x.a, x.b % 64, 1) == 0)),
     ("s_bitcmp1_b32", [U32; 3], |x| x.old, Scc::Is(|x| field(x.a, x.b % 32, 1) == 1)),
@@ -180,6 +185,7 @@ pub fn cases(cases: &mut Cases) {
     }
 
     for &(condition, holds) in CONDITIONS {
+        // A comparison sets only SCC, so the destination keeps its old value. `ty.name` puts the type in place of `*`.
         let comparison = |types| Operation { types, result: |x| x.old, scc: Scc::Is(holds) };
         for ty in [I32, U32, U64] {
             comparison([ty; 3]).add(cases, &ty.name(&format!("s_cmp_{condition}_*")));
@@ -218,6 +224,7 @@ struct Operation {
 impl Operation {
     fn add(self, cases: &mut Cases, mnemonics: &str) {
         cases.add(mnemonics, move |rig| match rig.target.shortest_encoding(rig.opcode) {
+            // SOPK is the encoding with a 16-bit immediate.
             Encoding::Sopk => self.check_with_immediates(rig),
             _ => self.check_with_registers(rig),
         });
@@ -283,6 +290,7 @@ impl Operation {
         expected.scc = match self.scc {
             Scc::Kept => before.scc,
             Scc::NonZero => result_type.wrap(exact) != 0,
+            // Saturating changes a value just if it is out of the type's range.
             Scc::Overflow => result_type.saturate(exact) != exact,
             Scc::Is(condition) => condition(inputs),
         };

@@ -4,6 +4,11 @@
 //! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
 //! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
 //! other.
+//!
+//! Most cases run an instruction together with the *mark*, a move that sets `s0`, which shows whether control reached
+//! it. SCC is the scalar condition code, VCC a comparison's lane mask, and EXEC the mask of active lanes.
+//! `target.sopp(opcode, immediate)` assembles a branch or the like, and `target.bare` an instruction with all operand
+//! fields zero. `CLOCK` is the time that the test's host always reports.
 
 use crate::harness::encode::{ScalarMemoryFields, inline_integer};
 use crate::harness::{CLOCK, Cases, Rig, State};
@@ -53,6 +58,7 @@ pub fn cases(cases: &mut Cases) {
     cases.add("s_getpc_b64", |rig| {
         let before = rig.state(0);
         let body = rig.target.scalar(rig.opcode, RESULT, [0, 0]);
+        // The result is the address after this 4-byte instruction. `next_body_address` is where the code will lie.
         rig.check(&body, &before, with_result(&before, 64, rig.next_body_address() + 4));
     });
     // The last argument says whether the jump saves a return address. `s_call_b64` jumps over one word.

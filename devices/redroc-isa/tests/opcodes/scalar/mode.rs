@@ -8,6 +8,9 @@
 //! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
 //! other. An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits. An *ordinary*
 //! float has a magnitude from 1/16 to 256.
+//!
+//! `check_floats` with `ulps: 0` is as exact as `check`, but lets any NaN pass for another. `SINGLE` is the format of
+//! `f32`: `decode` turns bits into an `f64`, `encode` rounds one back, and `flush` turns a subnormal into zero.
 
 use crate::harness::encode::{LongFields, vgpr};
 use crate::harness::{Cases, DEFAULT_MODE, FloatResult, Place, Rig, State};
@@ -25,7 +28,8 @@ fn mode_field(low: u32, count: u32) -> u16 {
 
 pub fn cases(cases: &mut Cases) {
     cases.add("s_getreg_b32", |rig| {
-        // All ten bits that a kernel starts with, rounding, subnormals, a field across those two, and the IEEE bit.
+        // Each pair is a lowest bit and a count. (0, 10) is all that a kernel starts with, (0, 4) the rounding field,
+        // (4, 4) the subnormal field, (3, 2) a range across those two, and (9, 1) the IEEE bit.
         for (low, count) in [(0, 10), (0, 4), (4, 4), (3, 2), (9, 1)] {
             let mut before = rig.state(0);
             before.mode = rig.random.word() & 0x3ff;
@@ -76,6 +80,7 @@ fn check_setting(rig: &mut Rig, low: u32, encode: impl Fn(&Rig, u32) -> Vec<u32>
 fn check_output_modifiers(rig: &mut Rig) {
     for (output_modifier, scale) in [(1, 2.0), (2, 4.0), (3, 0.5)] {
         let mut before = rig.state(4);
+        // Rounds to nearest, flushes subnormals, and leaves IEEE mode off.
         before.mode = 0;
         for lane in 0..before.lanes {
             for register in 0..2 {
@@ -124,8 +129,10 @@ fn multiply(a: f64, b: f64, mode: u32) -> u64 {
     let largest = f64::from(f32::MAX);
     let bits = match (mode & 3, exact > 0.0) {
         _ if !exact.is_finite() => SINGLE.encode(exact),
+        // To nearest.
         (0, _) => SINGLE.encode(exact),
-        // Towards positive infinity, and towards negative infinity, where that is away from zero.
+        // Setting 1 rounds towards +∞, and 2 towards -∞. For these signs that is away from zero, and `encode_rounding`
+        // rounds the magnitude.
         (1, true) | (2, false) => SINGLE.encode_rounding(exact, f64::ceil),
         // Every other case rounds towards zero, and so never overflows to infinity.
         _ => SINGLE.encode_rounding(exact.clamp(-largest, largest), f64::floor),

@@ -1,8 +1,9 @@
 //! Comparisons, which write a lane mask. Each `v_cmp` opcode has a `v_cmpx` twin that writes EXEC.
 //!
-//! A row is `integer` or `float` of the mnemonics, the result's type, the sources' types, and the exact result for one
-//! lane. The mnemonics are alternative spellings, in which `*` is the first source's type. `lanewise::add` tests each
-//! row in every encoding that its opcode has.
+//! `integer(…)` and `float(…)` each describe one operation, by its mnemonics, the result's type, the sources' types,
+//! and a closure that gives one lane's result. In the mnemonics, `*` is the first source's type, and those that a GPU
+//! lacks are skipped. The result type `Mask` is the lane's bit, 0 or 1, and EXEC is the mask of active lanes.
+//! `lanewise::add` runs each operation on the emulator, in every encoding that its opcode has.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
@@ -34,6 +35,7 @@ const FLOAT_CONDITIONS: &[(&str, FloatFn)] = &[
     ("gt", |a, b, _| (a > b).into()),
     ("lg", |a, b, _| matches!(a.partial_cmp(&b), Some(Less | Greater)).into()),
     ("ge", |a, b, _| (a >= b).into()),
+    // `o` is "ordered" (neither source is NaN), and `u` is "unordered".
     ("o", |a, b, _| a.partial_cmp(&b).is_some().into()),
     ("u", |a, b, _| a.partial_cmp(&b).is_none().into()),
     ("nge", |a, b, _| matches!(a.partial_cmp(&b), None | Some(Less)).into()),
@@ -43,6 +45,7 @@ const FLOAT_CONDITIONS: &[(&str, FloatFn)] = &[
     ("neq", |a, b, _| (a != b).into()),
     ("nlt", |a, b, _| matches!(a.partial_cmp(&b), None | Some(Greater | Equal)).into()),
     ("t", |_, _, _| 1.0),
+    // CDNA's spelling of `t`, which is "always true" as `f` is "always false".
     ("tru", |_, _, _| 1.0),
 ];
 
@@ -63,7 +66,7 @@ pub fn float_cases(cases: &mut Cases) {
         lanewise::add(cases, operations.into());
     }
 
-    // The second source has a bit for each class of value.
+    // The second source has a bit for each class of value. With `integer`, the closure gets the float's bits.
     let class_tests = vec![
         integer(&mnemonics("class"), Mask, &[F16, U16], |a, classes, _| classes >> class(HALF, a as u64) & 1),
         integer(&mnemonics("class"), Mask, &[F32, U32], |a, classes, _| classes >> class(SINGLE, a as u64) & 1),

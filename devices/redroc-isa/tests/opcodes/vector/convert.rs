@@ -1,8 +1,13 @@
 //! Lane-wise conversions between number formats.
 //!
-//! A row is `integer` or `float` of the mnemonics, the result's type, the sources' types, and the exact result for one
-//! lane. The mnemonics are alternative spellings, in which `*` is the first source's type. `lanewise::add` tests each
-//! row in every encoding that its opcode has.
+//! `integer(…)` and `float(…)` each describe one operation, by its mnemonics, the result's type, the sources' types,
+//! and a closure that gives one lane's exact result. In the mnemonics, `*` is the first source's type, and those that a
+//! GPU lacks are skipped. `lanewise::add` runs each operation on the emulator, in every encoding that its opcode has.
+//! `.only_where(test)` leaves out the lanes whose sources fail the test.
+//!
+//! A `float` closure gets every source as an `f64`. Its result is rounded to nearest for a float type. For an integer
+//! type it is cut towards zero and saturated, and NaN becomes zero. `field(value, low, count)` takes `count` bits from
+//! bit `low` up.
 
 use super::lanewise;
 use super::operation::{Operation, float, integer};
@@ -29,7 +34,8 @@ fn single_values() -> Vec<Operation> {
         float("v_cvt_norm_u16_f16", U16, &[F16], |a, _, _| unsigned_norm(a)),
     ];
 
-    // A plain conversion keeps the value as well as its result's type can.
+    // A plain conversion keeps the value as well as its result's type can. Every pair of types gets a name such as
+    // `v_cvt_f32_i32`, and the many that are no opcode are skipped.
     let types = [F16, F32, F64, I16, I32, U16, U32];
     for result in types {
         for source in types {
@@ -91,6 +97,7 @@ fn unsigned_norm(value: f64) -> f64 {
 fn half_towards_zero(value: f64) -> f64 {
     const LARGEST: f64 = 65504.0;
     if value.is_finite() {
+        // `floor` applies to the magnitude, so it rounds towards zero. The clamp keeps a finite value finite.
         HALF.decode(HALF.encode_rounding(value.clamp(-LARGEST, LARGEST), f64::floor))
     } else {
         value

@@ -4,6 +4,10 @@
 //! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
 //! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
 //! other.
+//!
+//! EXEC is the mask of active lanes. The `ds_` permutes go through the hardware of LDS (shared memory), but touch no
+//! memory. DPP (data-parallel primitives) makes an instruction take its first source from another lane. An `Instance`
+//! is one instruction with its operands: `encode` assembles it, and `apply` works out its expected effect.
 
 use super::dpp::Dpp;
 use super::instance::{Extension, Instance, VECTOR_REGISTERS};
@@ -80,7 +84,8 @@ fn add_single_lane_moves(cases: &mut Cases) {
     });
     cases.add("v_readfirstlane_b32", |rig| {
         let body = rig.target.short(rig.opcode, SCALAR_VALUE as usize, vgpr(VALUE), 0);
-        // No lane, which reads lane 0; the first lane; the lower of two; and the last lane.
+        // With 0 no lane is active, and lane 0 is read. `0b1_0100` has two active lanes, of which the lower counts. The
+        // others have only the first or only the last lane.
         for exec in [0, 1, 0b1_0100, 1 << (rig.target.lanes - 1)] {
             let before = State { exec, ..rig.state(4) };
             let lane = before.active_lanes().next().unwrap_or(0);
@@ -103,7 +108,8 @@ fn check_count_below_lane(rig: &mut Rig, first_lane: u32) {
 
 /// Each lane reads a selected lane of its own row of 16, or of the neighbouring row if `row_flip` is 16.
 fn check_row_permutation(rig: &mut Rig, row_flip: usize) {
-    // The two bits of `op_sel` mean what DPP's `fi` and `bound_ctrl` do.
+    // The two bits of `op_sel` say what happens if the selected lane is inactive: it is read anyway, or zero is read.
+    // With neither, the destination is not written.
     for op_sel in 0..4 {
         let fetches_inactive = op_sel & 1 != 0;
         let reads_zero = op_sel & 2 != 0;

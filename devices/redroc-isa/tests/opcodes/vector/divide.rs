@@ -8,6 +8,10 @@
 //! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
 //! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
 //! other. An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
+//!
+//! `float(mnemonics, result type, source types, definition)` describes an operation for `lanewise::add`, which tests it
+//! in every encoding. In mnemonics, `*` stands for the type, and those that a GPU lacks are skipped. VCC is the lane
+//! mask in which `v_div_scale` tells `v_div_fmas` which quotients to scale back.
 
 use super::lanewise;
 use super::operation::{FloatFn, float};
@@ -46,6 +50,8 @@ pub fn cases(cases: &mut Cases) {
     }
 }
 
+/// What `v_div_fixup` must give: IEEE's quotient if an operand is zero, infinite or NaN. Otherwise it is `quotient`, or
+/// zero on underflow, with the sign that the operands call for.
 fn fix_up(format: Format, quotient: f64, denominator: f64, numerator: f64) -> f64 {
     let is_ordinary = |value: f64| value.is_finite() && value != 0.0;
     if !is_ordinary(numerator) || !is_ordinary(denominator) {
@@ -69,6 +75,8 @@ fn check_underflow_threshold(rig: &mut Rig, format: Format) {
     for lane in 0..before.lanes {
         before.vectors.set(place(NUMERATOR), lane, format.encode(numerator));
         before.vectors.set(place(DENOMINATOR), lane, format.encode(denominator(lane)));
+        // An `f16` result keeps the other half of its register on some targets and clears it on others. With zero
+        // there, both agree.
         before.vectors.set_word(RESULT, lane, 0);
     }
 
@@ -86,6 +94,7 @@ fn check_division(rig: &mut Rig, format: Format) {
     let body = division(rig.target, ty);
     for _ in 0..12 {
         let mut before = rig.state(8);
+        // The sequence clears VCC at its end, so starting from zero leaves it unchanged.
         before.vcc = 0;
         for lane in 0..before.lanes {
             before.vectors.set(place(NUMERATOR), lane, rig.random.awkward(ty));
@@ -116,6 +125,7 @@ fn division(target: Target, ty: Type) -> Vec<u32> {
         let sources = [vgpr(SCALED_DENOMINATOR), vgpr(estimate), goal];
         target.long(&ty.name("v_fma_*"), LongFields { destination: ERROR, sources, neg: 1, ..Default::default() })
     };
+    // One Newton step: `estimate += error × reciprocal`.
     let refine = |estimate, goal| [measure(estimate, goal), plain("v_fma_*", estimate, [ERROR, RECIPROCAL, estimate])];
 
     let mut steps = vec![

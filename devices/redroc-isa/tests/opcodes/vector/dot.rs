@@ -2,9 +2,13 @@
 //!
 //! The manuals do not say where the float ones round, so their sources are small whole numbers, whose sums are exact.
 //!
-//! A row is `integer` or `float` of the mnemonics, the result's type, the sources' types, and the exact result for one
-//! lane. The mnemonics are alternative spellings, in which `*` is the first source's type. `lanewise::add` tests each
-//! row in every encoding that its opcode has.
+//! `integer(…)` and `float(…)` each describe one operation, by its mnemonics, the result's type, the sources' types,
+//! and a closure that gives one lane's exact result. Mnemonics that a GPU lacks are skipped. `lanewise::add` runs each
+//! operation on the emulator, in every encoding that its opcode has.
+//!
+//! With `Form::Accumulating` the addend is the destination's old value. `.saturating()` also tests the `clamp`
+//! modifier, which saturates the sum. `.drawn_by` replaces the usual random sources, and `.signed_by_neg` sets the
+//! instruction's `neg` bits.
 
 use super::lanewise;
 use super::operation::{Form, IntegerFn, Operation, float, integer};
@@ -43,6 +47,7 @@ fn draw(random: &mut Random, factors: Format, addend: Format, limit: usize) -> [
     [a, b, random.whole(addend, limit)]
 }
 
+/// The dot product of two words that each hold two floats. Each word arrives as the `f64` of its value as a `u32`.
 fn float_dot(format: Format, a: f64, b: f64) -> f64 {
     let product = |shift: u32| format.decode(a as u64 >> shift) * format.decode(b as u64 >> shift);
     product(0) + product(16)

@@ -1,6 +1,9 @@
 //! DPP (data-parallel primitives): patterns by which an instruction takes its first source from another lane.
 //!
 //! A *row* is 16 lanes, and a *bank* is four lanes of a row.
+//!
+//! This file is the tests' model of DPP. `Dpp::random` picks a pattern, `word` encodes it, and `fetch` says what each
+//! lane must then read. A lane that is *switched off* leaves its destination unchanged.
 
 use crate::harness::{Random, State, Target};
 use crate::numbers::bit;
@@ -10,14 +13,19 @@ use crate::numbers::bit;
 type Pattern = (u32, usize, fn(usize, usize) -> Option<usize>);
 
 const COMMON_PATTERNS: &[Pattern] = &[
-    // quad_perm, row_shl, row_shr, row_ror
+    // quad_perm: two bits for each lane of a group of four pick within that group.
     (0x000, 256, |lane, selectors| Some(lane & !3 | selectors >> (lane % 4 * 2) & 3)),
+    // row_shl: reads a higher lane of the row.
     (0x101, 15, |lane, low| (lane % 16 + low % 16 < 16).then(|| lane + low % 16)),
+    // row_shr: reads a lower lane of the row.
     (0x111, 15, |lane, low| (lane % 16 >= low % 16).then(|| lane - low % 16)),
+    // row_ror: the same, wrapping round.
     (0x121, 15, |lane, low| Some(lane & !15 | ((lane + 16 - low % 16) % 16))),
-    // row_mirror, row_half_mirror, and row_share, which CDNA calls row_newbcast
+    // row_mirror: reverses the row.
     (0x140, 1, |lane, _| Some(lane ^ 15)),
+    // row_half_mirror: reverses each group of eight.
     (0x141, 1, |lane, _| Some(lane ^ 7)),
+    // row_share, which CDNA calls row_newbcast: all read one lane of the row.
     (0x150, 16, |lane, low| Some(lane & !15 | (low % 16))),
 ];
 
@@ -28,11 +36,15 @@ const ROW_BROADCAST_15: u32 = 0x142;
 const ROW_BROADCAST_31: u32 = 0x143;
 
 const CDNA_PATTERNS: &[Pattern] = &[
-    // wave_shl, wave_rol, wave_shr, wave_ror
+    // wave_shl: reads the next lane of the wave.
     (0x130, 1, |lane, _| (lane < 63).then_some(lane + 1)),
+    // wave_rol: the same, wrapping round.
     (0x134, 1, |lane, _| Some((lane + 1) % 64)),
+    // wave_shr: reads the previous lane of the wave.
     (0x138, 1, |lane, _| lane.checked_sub(1)),
+    // wave_ror: the same, wrapping round.
     (0x13c, 1, |lane, _| Some((lane + 63) % 64)),
+    // Reads the last lane of the previous row.
     (ROW_BROADCAST_15, 1, |lane, _| (lane & !15).checked_sub(1)),
     (ROW_BROADCAST_31, 1, |lane, _| (lane >= 32).then_some(31)),
 ];

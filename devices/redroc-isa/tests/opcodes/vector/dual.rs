@@ -7,6 +7,10 @@
 //! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
 //! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
 //! other.
+//!
+//! An `Operation` defines one lane's result. An `Instance` gives it registers (sources in `v0`, `v2` and `v4`, and the
+//! destination in `v6`), and its `apply` writes the expected result into a state. Each operation is paired with a
+//! subtraction, and the many that have no `v_dual_` form are skipped.
 
 use super::instance::{Instance, Location, VECTOR_REGISTERS};
 use super::lanewise::draw_sources;
@@ -69,7 +73,9 @@ fn check_pair(rig: &mut Rig, pair: [(&'static str, &Operation); 2]) {
     y.apply(&before, &mut expected);
 
     let mut body = rig.target.dual(&half(pair[0].0, &x), &half(pair[1].0, &y));
+    // A literal operand is one more word. The subtraction has none, so at most one of the two does.
     body.extend(x.literal().or(y.literal()));
+    // Marks the float results, in which any NaN may pass for another.
     let floats: Vec<_> = x.float_result().into_iter().chain(y.float_result()).collect();
     rig.check_floats(&body, &before, expected, &floats);
 }

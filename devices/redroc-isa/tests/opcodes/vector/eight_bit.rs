@@ -5,6 +5,10 @@
 //! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
 //! other. An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits. An *ordinary*
 //! float has a magnitude from 1/16 to 256.
+//!
+//! `fp8` has 4 exponent bits and 3 fraction bits, and `bf8` has 5 and 2. In a mnemonic, `pk` converts two values and
+//! `sr` rounds stochastically. A format's `decode` turns bits into an `f64`, and `encode` rounds one back to nearest.
+//! `Place::element(register, bits, n)` is the `n`th value of `bits` bits from the bottom of `register`.
 
 use crate::harness::encode::{LongFields, vgpr};
 use crate::harness::{Cases, FloatResult, Place, Random, Rig};
@@ -64,6 +68,7 @@ fn near_a_tie(random: &mut Random, format: Format) -> u64 {
     if random.one_in(3) {
         return random.awkward(F32);
     }
+    // 0x7f is the greatest positive value, so `lower + 1` is still a number.
     let lower = random.below(0x7f) as u64;
     let midpoint = (format.decode(lower) + format.decode(lower + 1)) / 2.0;
     // The midpoint, or the `f32` just below or above it, with either sign.

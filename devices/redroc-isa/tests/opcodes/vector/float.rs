@@ -3,9 +3,15 @@
 //! Definitions compute in `f64`. For a sum, product, quotient or square root of narrower floats, rounding that result
 //! again gives what rounding once would. The same holds for a fused multiply-add of `f16`, but not of `f32`.
 //!
-//! A row is `integer` or `float` of the mnemonics, the result's type, the sources' types, and the exact result for one
-//! lane. The mnemonics are alternative spellings, in which `*` is the first source's type. `lanewise::add` tests each
-//! row in every encoding that its opcode has.
+//! Each `float(mnemonics, result type, source types, definition)` describes one operation. The definition gives one
+//! lane's exact result from up to three sources. In the space-separated mnemonics, `*` stands for the first source's
+//! type. A mnemonic that a GPU lacks is skipped there, so the lists mix RDNA's and CDNA's spellings, and may name
+//! opcodes that no GPU has. `lanewise::add` runs each operation on the emulator, in every encoding that its opcode has,
+//! and compares the result with the definition's, rounded to the result type.
+//!
+//! The match must be exact, though any NaN passes for another. `.within_one_ulp()` allows an error of one unit in the
+//! last place. `.flushing_if(true)` says that subnormal sources and results count as zero. `.only_where(test)` leaves
+//! out the lanes whose sources fail the test.
 
 use std::f64::consts::TAU;
 
@@ -49,7 +55,10 @@ fn arithmetic() -> Vec<Operation> {
     operations
 }
 
+/// The forms of `a × b + c`. With `Form::Accumulating`, `c` is the destination's old value. With `Form::Literal(n)`,
+/// source `n`, counting from 0, is a constant in the word after the instruction.
 fn multiply_adds() -> Vec<Operation> {
+    // Direct3D 9's rule again: a zero factor leaves just the addend, even if the other factor is infinite or NaN.
     let fused_or_addend: FloatFn = |a, b, c| if a == 0.0 || b == 0.0 { c } else { fused_single(a, b, c) };
     let mut operations = vec![
         float("v_fma_dx9_zero_f32", F32, &[F32; 3], fused_or_addend),
@@ -64,7 +73,9 @@ fn multiply_adds() -> Vec<Operation> {
         operations.extend([
             operation("v_fma_* v_fma_legacy_*"),
             operation("v_fmac_*").in_form(Form::Accumulating),
+            // `mk` multiplies by the constant, which is `b`.
             operation("v_fmamk_*").in_form(Form::Literal(1)),
+            // `ak` adds the constant, which is `c`.
             operation("v_fmaak_*").in_form(Form::Literal(2)),
         ]);
     }
@@ -86,6 +97,8 @@ fn multiply_adds() -> Vec<Operation> {
     operations
 }
 
+/// The functions that the hardware only approximates: reciprocal, square root, reciprocal square root, base-2
+/// exponential and logarithm, sine and cosine.
 fn approximations() -> Vec<Operation> {
     let mut operations = Vec::new();
     for ty in [F16, F32, F64] {
@@ -97,6 +110,7 @@ fn approximations() -> Vec<Operation> {
             approximate("v_exp_* v_exp_legacy_*", |a, _, _| a.exp2()).flushing_if(ty == F32),
             approximate("v_log_* v_log_legacy_*", |a, _, _| a.log2()).flushing_if(ty == F32),
             approximate("v_sin_*", |turns, _, _| sine(turns)),
+            // cos x = sin(¼ turn − |x|), with x first reduced to ±½ turn.
             approximate("v_cos_*", |turns, _, _| sine(0.25 - (turns - turns.round()).abs())),
         ]);
     }
@@ -156,6 +170,7 @@ fn median(a: f64, b: f64, c: f64) -> f64 {
     sorted[1]
 }
 
+/// A fused multiply-add done in `f32`, since one done in `f64` would be rounded twice.
 pub fn fused_single(a: f64, b: f64, c: f64) -> f64 {
     (a as f32).mul_add(b as f32, c as f32).into()
 }
@@ -172,6 +187,7 @@ fn flushed(format: Format, value: f64) -> f64 {
 /// The sine of an angle in whole turns. The angle is reduced exactly, so the result is accurate near the zeros too.
 fn sine(turns: f64) -> f64 {
     let within_half = turns - turns.round();
+    // sin x = sin(±½ turn − x), which folds the angle into ±¼ turn.
     let within_quarter =
         if within_half.abs() > 0.25 { 0.5f64.copysign(within_half) - within_half } else { within_half };
     (within_quarter * TAU).sin()
@@ -179,6 +195,7 @@ fn sine(turns: f64) -> f64 {
 
 /// The distance above the next lower integer, which stays below one even where it would round up to one.
 fn fraction(format: Format, value: f64) -> f64 {
+    // Subtracting 1 from the bits of 1.0 gives the format's greatest value below one.
     let below_one = format.decode(format.encode(1.0) - 1);
     let distance = value - value.floor();
     if distance > below_one { below_one } else { distance }
@@ -189,9 +206,13 @@ fn split(value: f64) -> (f64, i32) {
     if value == 0.0 || !value.is_finite() {
         return (value, 0);
     }
+    // A subnormal is first scaled by 2⁶⁴, so that its exponent field tells its magnitude.
     let boost = if value.is_subnormal() { 64 } else { 0 };
     let normal = value * power_of_two(boost);
+    // `bias - 1` is the exponent field of ½.
     let exponent = DOUBLE.biased_exponent(normal) - (DOUBLE.bias() - 1);
+    // Infinity's bits are exactly the exponent field, so they serve as its mask. That field is replaced with the one of
+    // ½, and the sign and the fraction stay.
     let significand = f64::from_bits(normal.to_bits() & !DOUBLE.infinity() | 0.5f64.to_bits());
     (significand, exponent - boost)
 }
@@ -229,12 +250,14 @@ const TWO_OVER_PI: [u64; 19] = [
 
 /// 53 digits of 2/π at their place value, for reducing `angle`. A large angle skips the digits that only add whole
 /// turns, and a huge one scales the result up so that it does not underflow.
+/// `segment` says which run of 53 binary digits is wanted, counting from 0.
 fn two_over_pi_segment(angle: f64, segment: i32) -> f64 {
     let exponent = DOUBLE.biased_exponent(angle);
     // The exponent fields 1077 (large) and 1968 (huge) are the thresholds of `v_trig_preop_f64` in AMD's manuals.
     let skipped = 53 * segment + (exponent - 1077).max(0);
     let mut digits = 0;
     for position in skipped as usize..skipped as usize + 53 {
+        // Appends the next digit. The table has the most significant digit of each word in bit 63.
         digits = 2 * digits + u64::from(bit(TWO_OVER_PI[position / 64], 63 - position % 64));
     }
     scale(digits as f64, -53 - skipped + if exponent >= 1968 { 128 } else { 0 })

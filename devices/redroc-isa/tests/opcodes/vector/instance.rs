@@ -7,6 +7,11 @@
 //! ```
 //!
 //! An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
+//!
+//! An `Operation` defines one lane's result. Its `Form` says whether the third source is the destination
+//! (`Accumulating`), or which source is a literal. DPP is "data-parallel primitives", and SDWA is "sub-dword
+//! addressing". EXEC is the mask of active lanes, and VCC is the lane mask that the one-word encodings use for carries
+//! and comparisons.
 
 use super::dpp::{Dpp, Fetch};
 use super::operation::{Form, Operation};
@@ -141,6 +146,7 @@ impl<'a> Instance<'a> {
             sources.push(Source { ty, location, part, sign_extend: false, abs: false, neg: false });
         }
 
+        // This matters only for a 16-bit result, which either keeps or clears the other half of its register.
         let keeps_high_half = has_half_selectors(target, opcode) || operation.form != Form::Plain;
         Self {
             target,
@@ -204,6 +210,7 @@ impl<'a> Instance<'a> {
         if self.writes_mask_register() && self.is_long {
             after.set_scalar(MASK_RESULT, after.lanes as u32, mask);
         } else if self.writes_mask_register() {
+            // A 32-lane wave leaves the high word of VCC as it was.
             after.vcc = after.vcc & !self.target.all_lanes() | mask;
         }
     }
@@ -277,6 +284,7 @@ impl<'a> Instance<'a> {
             _ => self.destination,
         };
         for (index, source) in self.sources.iter().enumerate() {
+            // An accumulator is implied by the opcode, and its source field stays zero.
             if source.location != Location::Vector(self.destination) {
                 fields.sources[index] = source.location.code();
             }
@@ -298,6 +306,7 @@ impl<'a> Instance<'a> {
         self.target.long(self.opcode, fields)
     }
 
+    /// The SDWA word, without the first source's register. Byte 1 describes the result, and bytes 2 and 3 the sources.
     fn sdwa_word(&self) -> u32 {
         let mut word = 0;
         if self.operation.result != Type::Mask {

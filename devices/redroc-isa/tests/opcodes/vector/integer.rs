@@ -1,8 +1,14 @@
 //! Lane-wise integer and bit operations.
 //!
-//! A row is `integer` or `float` of the mnemonics, the result's type, the sources' types, and the exact result for one
-//! lane. The mnemonics are alternative spellings, in which `*` is the first source's type. `lanewise::add` tests each
-//! row in every encoding that its opcode has.
+//! Each `integer(…)` describes one operation, by its mnemonics, the result's type, the sources' types, and a closure
+//! that gives one lane's exact result in `i128`, which is then wrapped to its type. In the mnemonics, `*` is the first
+//! source's type, and those that a GPU lacks are skipped. `lanewise::add` runs each operation on the emulator, in every
+//! encoding that its opcode has.
+//!
+//! `.saturating()` also tests the `clamp` modifier, which saturates the result. `.carrying()` expects the bit above the
+//! result in a lane mask, and a source of type `Mask` is the lane's bit of such a mask. `.only_where(test)` leaves out
+//! the lanes whose sources fail the test, and `.drawn_by` replaces the usual random sources. `field(value, low, count)`
+//! takes `count` bits from bit `low` up, so `field(-1, 0, n)` is a mask of `n` bits.
 
 use super::lanewise;
 use super::operation::{Operation, integer};

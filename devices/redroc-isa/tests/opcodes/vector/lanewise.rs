@@ -8,6 +8,11 @@
 //! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
 //! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
 //! other. An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
+//!
+//! An `Operation` defines one lane's result. Its `draw`, if set, makes the only sources that it may be given, and its
+//! `domain` says for which sources the result is defined. An `Instance` is one instruction for it, with registers and
+//! modifiers: `encode` assembles that, and `apply` works out the expected state. DPP takes the first source from
+//! another lane, and SDWA uses only a byte or a half of each operand.
 
 use super::dpp::Dpp;
 use super::instance::{Extension, Instance, Location, Part, Rest, VECTOR_REGISTERS, has_half_selectors};
@@ -41,6 +46,7 @@ fn check_variants(rig: &mut Rig, operation: &Operation) {
 
     if has_long {
         let mut modified = instance(rig, true);
+        // VOP3P, the packed encoding, gives these modifiers other meanings.
         if shortest != Encoding::Vop3p {
             choose_signs(&mut modified, operation, &mut rig.random);
             choose_halves(&mut modified, operation, rig);
@@ -62,6 +68,7 @@ fn check_variants(rig: &mut Rig, operation: &Operation) {
     }
     check_awkward(rig, operation, &other_sources);
 
+    // The last two variants, DPP and SDWA, need operands of one register, and take the word that a literal would.
     let fits_one_register = operation.sources.iter().chain([&operation.result]).all(|ty| ty.bits() <= 32);
     if !fits_one_register || has_literal || operation.domain.is_some() {
         return;
@@ -159,6 +166,7 @@ fn uniform_source(ty: Type, allows_literal: bool, random: &mut Random) -> Locati
 /// Runs every pair of the main edge values through the first two sources, or all edge values through an only source.
 fn check_edges(rig: &mut Rig, operation: &Operation, instance: &Instance) {
     let lanes = rig.target.lanes;
+    // Each lane takes one of the 64 pairs, so a 32-lane wave needs two runs.
     for first_pair in (0..MAIN_EDGES * MAIN_EDGES).step_by(lanes) {
         let mut before = rig.state(VECTOR_REGISTERS);
         before.exec = rig.target.all_lanes();

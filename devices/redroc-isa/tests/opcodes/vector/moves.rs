@@ -4,6 +4,10 @@
 //! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
 //! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
 //! other.
+//!
+//! M0 is a scalar register that holds an index. CDNA's *accumulation registers* are a second file of vector registers.
+//! `target.short(opcode, destination, source, 0)` assembles a one-word vector instruction, and `target.long` a two-word
+//! one.
 
 use crate::harness::encode::{LongFields, vgpr};
 use crate::harness::{Cases, Place, Registers, Rig, State};
@@ -18,6 +22,7 @@ const RELATIVE_MOVES: &[(&str, u32, [usize; 2])] = &[
     ("v_movrels_b32", 5, [5, 0]),
     ("v_movreld_b32", 5, [0, 5]),
     ("v_movrelsd_b32", 5, [5, 5]),
+    // Here M0 has the source's index in its low half, and the destination's in its high half.
     ("v_movrelsd_2_b32", 3 | 7 << 16, [3, 7]),
 ];
 
@@ -100,6 +105,7 @@ fn add_indexing_mode(cases: &mut Cases) {
             for lane in before.active_lanes() {
                 expected.vectors.set_word(1, lane, indexed.vectors.word(0, lane));
             }
+            // The mode's instructions replace only the index and the operand bits of M0.
             expected.m0 = before.m0 & !0xf0ff | operands << 12 | index;
             let body = [
                 rig.target.scalar("s_set_gpr_idx_on", 0, [0, INDEX_SOURCE]),
@@ -136,6 +142,8 @@ fn add_accumulator_moves(cases: &mut Cases) {
 
             let sources = [vgpr(SOURCE), 0, 0];
             let fields = LongFields { destination: DESTINATION, sources, op_sel_hi: 0b111, ..LongFields::default() };
+            // Only the move between two accumulation registers has a one-word encoding. The others are in the packed
+            // encoding, for which `op_sel_hi: 0b111` is the default.
             let is_short = from_accumulator && to_accumulator;
             let body = if is_short { named_move(rig, rig.opcode) } else { rig.target.long(rig.opcode, fields) };
             rig.check(&body, &before, expected);

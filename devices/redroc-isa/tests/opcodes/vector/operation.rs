@@ -1,6 +1,10 @@
 //! The definition of an instruction that computes each lane's result from that lane's sources, whatever its encoding.
 //!
 //! An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
+//!
+//! The tables of opcodes make an `Operation` with `integer` or `float`, and refine it with the builder methods, each of
+//! which sets one field. The module `lanewise` runs the instruction on the emulator, and compares each lane with
+//! `evaluate`. A *literal* is a constant in the word after an instruction, and a *lane mask* has a bit for each lane.
 
 use crate::harness::Random;
 use crate::numbers::{Type, field};

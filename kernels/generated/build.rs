@@ -10,7 +10,8 @@ use redroc_program_generator::{Language, RUST_SUPPORT, program};
 
 /// Chooses the programs of both languages, as in `500..1000`.
 const VARIABLE: &str = "REDROC_PROGRAM_SEEDS";
-/// Few, since the lints build them too. Some of them go wrong if LLVM's `slsr` pass runs.
+/// Few, since the lints build them too. Some of them go wrong if LLVM's straight-line strength reduction (`slsr`) runs,
+/// so they test that `redroc-build` turns that pass off.
 const DEFAULT_SEEDS: Range<u64> = 240..290;
 
 /// The seeds that [`VARIABLE`] chooses, or else the default ones.
@@ -39,5 +40,6 @@ fn main() {
     let list: String = seeds.clone().map(|seed| format!("{seed} program_{seed} ")).collect();
     fs::write(out.join("list.rs"), format!("kernels!({list});")).expect("OUT_DIR must be writable");
 
+    // The waves of gfx1100 have 32 lanes, and those of gfx90a have 64.
     redroc_build::kernels_for(&["gfx1100", "gfx90a"]);
 }

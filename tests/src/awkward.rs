@@ -1,9 +1,11 @@
 //! What real data has and tidy test data lacks: extreme scales, a large mean, values that are not
 //! finite, and sizes on both sides of the libraries' block sizes.
 //!
-//! Every library's sweep takes its inputs from here, so that they all cover the same ground.
+//! A *sweep* is a test that runs a library's routines on such inputs. Every library's sweep takes them from here, so
+//! that they all cover the same ground.
 
-/// Orders and lengths on both sides of 32, 64 and 128, where kernels switch to blocked algorithms.
+/// Orders (sides of square matrices) and lengths on both sides of 32, 64 and 128, where kernels switch to blocked
+/// algorithms.
 pub const ORDERS: [usize; 9] = [31, 32, 33, 63, 64, 66, 127, 128, 130];
 
 /// The values that a routine must pass on or refuse, and never turn into a plausible number.
@@ -49,6 +51,7 @@ impl Format {
     ///
     /// A variance computed as `E[x²] − E[x]²` cancels completely there.
     pub fn large_mean(self) -> f64 {
+        // `-log2(epsilon)` is the number of fraction bits. The mean is two to the power of two thirds of that.
         (-self.epsilon.log2() * 2.0 / 3.0).floor().exp2()
     }
 }

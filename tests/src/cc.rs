@@ -22,6 +22,7 @@ impl Built {
 /// Panics with the compiler's messages if that fails.
 pub fn build(compiler: &str, source: &str, options: &str, name: &str) -> Built {
     let folder = tempfile::tempdir().unwrap();
+    // `c++` compiles a `.c` file as C++, so one name serves both compilers.
     let input = folder.path().join("source.c");
     let path = folder.path().join(name);
     std::fs::write(&input, source).unwrap();

@@ -120,6 +120,7 @@ pub fn isolated(variables: &[(&str, &str)], body: impl FnOnce()) -> Ended {
     for (name, value) in variables {
         child = child.env(name, value);
     }
+    // `run` gives `None` only in a child that was started for another part, and this test has no other.
     child.run(body).unwrap()
 }
 

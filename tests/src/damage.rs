@@ -78,6 +78,7 @@ impl Edit {
 fn edge_integer() -> impl Strategy<Value = Change> {
     select(&[1usize, 2, 4, 8]).prop_flat_map(|width| {
         let bits = 8 * width;
+        // All ones below the sign bit. `apply` cuts each value to `width` bytes, so `u64::MAX` is all ones too.
         let signed_max = u64::MAX >> (65 - bits);
         let power_of_two = (0..bits).prop_map(|exponent| 1u64 << exponent);
         let value = prop_oneof![4 => select(vec![0, 1, signed_max, u64::MAX]), 1 => power_of_two];
@@ -102,6 +103,9 @@ fn any_edit(input_len: usize) -> impl Strategy<Value = Edit> {
 
 /// Gives `accepts` a whole input, and then `copies` seeded, damaged copies of it. The parser must take the
 /// whole input and refuse some of the copies, with no panic and [within budget](within_budget).
+///
+/// `accepts` runs the parser, and returns whether it succeeded. The budget is 8 MiB of allocations for each copy, and
+/// the test program's global allocator must be `Metered`, which counts them.
 #[track_caller]
 pub fn survives_damage(whole: &[u8], copies: u32, mut accepts: impl FnMut(&[u8]) -> bool) {
     assert!(accepts(whole), "the whole input was refused");
@@ -134,6 +138,7 @@ mod tests {
     #[test]
     #[should_panic(expected = "start: 0,\n        len: 1,\n        change: Truncate,\n    },\n]")]
     fn a_parser_that_panics_on_short_input_is_reported_with_the_simplest_edit() {
+        // Indexing panics on a short input. The expected text is the end of the shrunken edit's `Debug` form.
         survives_damage(&[7; 64], 100, |bytes| bytes[40] == 7);
     }
 

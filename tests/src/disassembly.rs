@@ -88,7 +88,8 @@ impl Decoders {
         Self { isa, for_text, for_length: Disassembler::new(processor, lanes) }
     }
 
-    /// The first instruction's length in words if the two agree on it, or else both texts. `None` if LLVM rejects it.
+    /// Compares the first instruction. Gives `Some(Ok(length))`, in words, if the two agree, `Some(Err(texts))` with
+    /// both texts if they differ, and `None` if LLVM rejects the instruction.
     pub fn compare(&self, words: &[u32]) -> Option<Result<usize, String>> {
         let (length, _) = self.for_length.disassemble(words)?;
         let (_, theirs) = self.for_text.disassemble(words)?;

@@ -58,6 +58,7 @@ impl Disassembler {
 
             let create = llvm.get::<Create>("LLVMCreateDisasmCPUFeatures").unwrap();
             let triple = c"amdgcn-amd-amdhsa".as_ptr();
+            // The nulls and the 0 are for callbacks that turn addresses into symbols, which are not used.
             let context = create(triple, processor.as_ptr(), features.as_ptr(), null_mut(), 0, null_mut(), null_mut());
             assert!(!context.is_null(), "LLVM does not know {processor:?}");
             Self { context, disassemble: *llvm.get("LLVMDisasmInstruction").unwrap() }

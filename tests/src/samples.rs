@@ -23,10 +23,12 @@ pub fn samples(format: Format, ordinary: &[f64]) -> Vec<Sample> {
         samples.push(Sample { name, values });
     };
 
+    // Five powers of two, from near the bottom of the float type's range to near its top.
     let scales = format.scales();
     for scale in scales {
         add(format!("scale {scale:e}"), &|_, value| value * scale);
     }
+    // The mean is so large that the values keep only a third of their bits.
     add("a large mean".into(), &|_, value| value + format.large_mean());
     // The second largest scale is finite, but its square is not.
     let square_overflows = scales[3];

@@ -1,8 +1,9 @@
-//! A made-up `/sys`, laid out as the amdgpu driver lays it out, for the SMI libraries to read.
+//! A made-up `/sys`, laid out as the amdgpu driver lays it out, for AMD's system management (SMI) libraries to read.
 //!
 //! A test builds a [`Sysfs`] in a temporary folder, adds the driver and some [`Card`]s, and starts a child through
 //! [`Sysfs::launcher`], which mounts the tree over `/sys`. Each card appears in three places, as a real one does: as a
-//! PCI device, as DRM devices, and as a *node* in the topology of KFD, the compute driver. Node 0 is the CPU.
+//! PCI device, as devices of DRM (Linux's graphics subsystem), and as a *node* in the topology of KFD, the compute
+//! driver. Node 0 is the CPU.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -114,6 +115,7 @@ impl Sysfs {
             command.args(["-Urm", "sh", "-c", MOUNT]).arg(self.root.path());
             command
         };
+        // A trial run, so that a machine that forbids namespaces gets a clear message.
         let tried = launcher().arg("true").output();
         assert!(
             tried.as_ref().is_ok_and(|output| output.status.success()),

@@ -3,7 +3,12 @@
 //! Each test compiles a small C library under the name of one of ROCm's. A process loads HIP once, so the test then
 //! goes on in a child process that finds that library first, and checks what the safe API makes of it.
 //!
-//! `assert_refused` returns the error, once it has found each given part in its text.
+//! `Child::run` starts the test again in a new process, which runs the closure and exits. It gives the parent that
+//! child's output, and gives `None` in a child that was started under another name. `Child::new` keeps the ROCm and the
+//! emulated GPU that `cargo redroc` supplies, and `Child::bare` has neither.
+//!
+//! `hip::LIBRARY.load()` gives the path of the HIP library in use. `assert_refused` returns the error, once it has
+//! found each given text in its message.
 
 #![allow(clippy::undocumented_unsafe_blocks, reason = "each launch is of a kernel written beside it")]
 
@@ -56,6 +61,8 @@ fn over_wrapper(overrides: &str, missing: &str, body: impl FnOnce(&[u8])) {
     let code = wrapper.folder().join("add.hsaco");
     fs::write(&code, redroc::rtc::compile(ADD).unwrap().as_bytes()).unwrap();
     let child = Child::new("wrapped").env("ROCM_PATH", wrapper.folder()).env("REAL_HIP", hip::LIBRARY.load().unwrap());
+    // An empty `REDROC_ALLOCATOR` selects the default, caching allocator. This closure never runs, since the child has
+    // exited at the top of this function.
     child.env("ADD_CODE", code).env("REDROC_ALLOCATOR", "").run(|| {});
 }
 
@@ -107,12 +114,14 @@ fn a_launch_is_one_call_and_a_cached_allocation_is_none() {
 
         let mut launch =
             || unsafe { stream.launch_builder(&add).arg(&a).arg(&b).arg(&mut sum).launch(ONE_THREAD) }.unwrap();
+        // The first launch is not counted, so that any work that is done only once is left out.
         launch();
         stream.synchronize().unwrap();
         assert_eq!(cost(|| (0..100).for_each(|_| launch())), Cost { hip_calls: 100, heap_allocations: 0 });
         assert_eq!(stream.clone_dtoh(&sum).unwrap(), [5]);
 
         let allocate = || drop(unsafe { stream.alloc::<f32>(5000) }.unwrap());
+        // The first allocation reaches HIP. Dropping it leaves the block in the cache, which serves the others.
         assert!(cost(allocate).hip_calls > 0);
         assert_eq!(cost(|| (0..100).for_each(|_| allocate())).hip_calls, 0);
     });
@@ -138,6 +147,7 @@ fn without_hiprtc_or_one_function_the_rest_still_works() {
 
 #[test]
 fn a_successful_allocation_of_null_is_out_of_memory() {
+    // Each function stores a null pointer, and returns 0, which is success.
     let overrides = ["hipMalloc", "hipHostMalloc", "hipMallocManaged", "hipMallocFromPoolAsync"]
         .map(|name| format!("int {name}(void** p) {{ return *p = 0, 0; }}\n"));
     over_wrapper(&overrides.concat(), "", |_| {
@@ -168,6 +178,7 @@ fn a_module_that_finds_no_memory_is_loaded_again_once_the_cache_is_freed() {
         let context = HipContext::new(0).unwrap();
         let load = || unsafe { context.load_module_from_bytes(code) };
         assert_eq!(assert_refused(load(), &["hipModuleLoadData"]).kind(), ErrorKind::OutOfMemory);
+        // The dropped buffer stays in the allocator's cache. The failing load must free it, and then try again.
         drop(context.default_stream().alloc_zeros::<u8>(1000).unwrap());
         load().unwrap().load_function("add").unwrap();
         assert_eq!(context.allocator_stats().cached, 0);
@@ -176,6 +187,7 @@ fn a_module_that_finds_no_memory_is_loaded_again_once_the_cache_is_freed() {
 
 #[test]
 fn a_future_version_works_and_an_unknown_status_prints_as_its_number() {
+    // A version is major × 10,000,000 + minor × 100,000 + patch. HIP has no status 4242.
     let source = "int hipRuntimeGetVersion(int* v) { return *v = 120300007, 0; }  int hipGetDeviceCount(int* n) { return 4242; }";
     let future = stub(source, "libamdhip64.so.12");
     Child::bare("future").env("ROCM_PATH", format!("{}/", future.folder().display())).run(|| {
@@ -189,12 +201,14 @@ fn a_future_version_works_and_an_unknown_status_prints_as_its_number() {
 
 #[test]
 fn hip_decides_whether_there_is_a_gpu_and_not_the_device_node() {
+    // As under Windows' WSL, where HIP finds a GPU although there is no `/dev/kfd`.
     let wsl = stub("int hipGetDeviceCount(int* n) { return *n = 1, 0; }", "libamdhip64.so.6");
     Child::bare("wsl").env("LD_LIBRARY_PATH", wsl.folder()).run(|| assert!(redroc::hip::is_available()));
 }
 
 #[test]
 fn a_missing_or_broken_rocm_is_one_quiet_error() {
+    // The library calls a function that nothing defines, so it cannot be loaded.
     let broken = stub("void absent(void); void hipInit(void) { absent(); }", "libamdhip64.so.7");
     let ended = Child::bare("broken").env("ROCM_PATH", broken.folder()).run(|| {
         assert!(!redroc::hip::is_available());
@@ -215,6 +229,8 @@ fn a_missing_or_broken_rocm_is_one_quiet_error() {
 
 #[test]
 fn a_rocm_without_its_compiler_library_is_an_error_that_names_it() {
+    // The child runs these assertions and exits. The parent goes on below, and links every library of ROCm into a new
+    // folder, except comgr, the compiler library.
     if Child::is_this_process() {
         Child::bare("only").run(|| {
             let error = assert_refused(HipContext::new(0), &["compiler library", "amd_comgr was not found"]);
@@ -229,6 +245,7 @@ fn a_rocm_without_its_compiler_library_is_an_error_that_names_it() {
     }
     // The emulator's folder comes first, so the GPU is there all the same.
     let emulator = std::env::var("REDROC_START_LIBRARIES").unwrap();
+    // The child is started through that ROCm's own dynamic linker, which searches these two folders first.
     let mut linker = Command::new(without_comgr.path().join("ld-linux-x86-64.so.2"));
     linker.arg("--library-path").arg(format!("{emulator}:{}", without_comgr.path().display()));
     Child::bare("only").env("ROCM_PATH", without_comgr.path()).through(linker).run(|| {});
@@ -254,6 +271,8 @@ fn the_bindings_have_every_function_that_the_real_libraries_export() {
 
 #[test]
 fn link_time_mode_gives_a_program_its_dependencies_and_run_path() {
+    // With `REDROC_LINK=1`, `redroc-sys` links a program against HIP when it is built. This stub's version is 77, and
+    // it lacks `hipFree`, whose call must then be an error.
     let source = "int hipInit(int flags) { return 0; }  int hipRuntimeGetVersion(int* v) { return *v = 77, 0; }";
     let rocm = build("cc", source, "-shared -fPIC -Wl,-soname,libamdhip64.so.7", "libamdhip64.so.7");
     let project = rocm.folder();

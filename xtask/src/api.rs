@@ -44,6 +44,7 @@ fn public_items(target: &Path, library: &str) -> Result<BTreeSet<String>> {
 fn is_generated_binding(line: &str) -> bool {
     let Some(path) = line.split("redroc_sys::").nth(1) else { return false };
     let Some((first_segment, _)) = path.split_once("::") else { return false };
+    // A module's name is in lower case, as in `redroc_sys::hip::…`, and a type's is not.
     let is_in_module = first_segment.starts_with(char::is_lowercase);
     is_in_module && !path.contains("::LIBRARY")
 }
@@ -65,6 +66,7 @@ pub fn check(Options { update }: &Options) -> Result<()> {
         };
 
         let mut command = cargo("doc --locked --no-deps --lib --all-features");
+        // JSON output is unstable. That script runs rustdoc with `RUSTC_BOOTSTRAP=1`, which unlocks it.
         command.current_dir(workspace).env("RUSTDOC", root().join("xtask/unstable-rustdoc"));
         command.args(libraries.split(' ').flat_map(|library| ["--package", library]));
         run(command.env("CARGO_TARGET_DIR", &target).env("RUSTDOCFLAGS", "-Zunstable-options --output-format json"))?;

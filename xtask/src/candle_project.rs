@@ -14,7 +14,8 @@ use crate::shell::{cargo, root};
 /// The part of the manifest that the page leaves to its reader.
 const MANIFEST_START: &str =
     "[package]\nname = \"new-project\"\nedition = \"2024\"\n\n[profile.dev]\ndebug = false\n\n";
-/// What cargo's error must mention if the patch is missing.
+/// What cargo's error must mention if the patch is missing. `candle-rocm` asks two dependencies for a feature of this
+/// name, which only redroc's stand-ins for them have. The page's `[patch]` section selects those stand-ins.
 const MISSING_PATCH_HINT: &str = "add-the-two-patch-lines-from-redroc-docs-candle-md";
 /// The matrix product that the page's program prints.
 const EXPECTED_OUTPUT: &str = "[[7.0, 10.0], [15.0, 22.0]]";
@@ -65,6 +66,7 @@ pub fn check(Options { no_run }: &Options) -> Result<()> {
     ensure!(stopped_early && log.contains(MISSING_PATCH_HINT), "without the patch, cargo said:\n{log}");
 
     fs::write(&manifest, format!("{MANIFEST_START}{dependencies}"))?;
+    // The project gets the versions of dependencies that candle's workspace has locked.
     fs::copy(root().join("candle/Cargo.lock"), project.path().join("Cargo.lock"))?;
     let (arguments, expected) = if *no_run { ("tree", "candle-core v") } else { ("redroc run", EXPECTED_OUTPUT) };
     let (succeeded, log) = cargo_on(&manifest, arguments)?;

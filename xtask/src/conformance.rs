@@ -2,6 +2,9 @@
 //!
 //! The work is done by the `redroc-conformance` program, which this task starts on each emulated processor. `cargo
 //! xtask test` runs the same samples as part of the test suite.
+//!
+//! The program has two tasks. `cases` runs a sample of AMD's test cases. `scan` looks through the machine code of AMD's
+//! maths libraries for opcodes that the emulator lacks.
 
 use anyhow::Result;
 
@@ -55,6 +58,7 @@ pub struct Options {
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    // The first release is the newest.
     let redroc = format!("redroc --rocm {}", RELEASES[0]);
     let runner = "run --quiet --package redroc-conformance";
 

@@ -51,6 +51,7 @@ fn main() -> Result<()> {
         Task::Bindgen => bindings::generate(),
         #[cfg(feature = "generate")]
         Task::IsaTables => isa_tables::generate(),
+        // The generators are slow to build, so they are behind a feature. Without it, xtask runs itself again with it.
         #[cfg(not(feature = "generate"))]
         Task::Bindgen | Task::IsaTables => shell::run(
             shell::cargo("run --quiet --package xtask --features generate --").args(std::env::args().skip(1)),

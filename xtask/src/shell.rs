@@ -50,6 +50,7 @@ pub fn run(command: &mut Command) -> Result<()> {
 
 /// Like [`run`], but returns the standard output. That is shown only if the command fails.
 pub fn output(command: &mut Command) -> Result<String> {
+    // The output goes to a file, since `run` waits for the command without reading, and a pipe could fill up.
     let mut file = tempfile::tempfile()?;
     let outcome = run(command.stdout(file.try_clone()?));
     file.rewind()?;

@@ -2,6 +2,9 @@
 //!
 //! The cases are seeded, and a failure shrinks to simpler words. Each test also counts what its cases have reached, so
 //! that a change to the generators cannot quietly leave it testing nothing.
+//!
+//! The interpreter emulates AMD GPUs. A *region* is a range of memory that its `Host` lets a kernel use, and a *word*
+//! of code has 32 bits. `Isa::ALL` lists each instruction set: CDNA 2 and 3, and RDNA 3.
 
 use std::cell::{Cell, RefCell};
 use std::collections::HashSet;
@@ -110,6 +113,7 @@ impl Launch {
     /// Runs one workgroup of 40 threads, with pointers into the host's region in `s[0:1]` and `s[2:3]`.
     fn run(&self, isa: Isa, runner: &mut Runner, host: &GuardedHost) -> Result<(), Box<Fault>> {
         const CODE_ADDRESS: u64 = 0x1000;
+        // Bit 1 asks for the dispatch packet's address in `s[0:1]`, and bit 3 for the arguments' in `s[2:3]`.
         const WANTS_PACKET_AND_ARGUMENTS: u16 = 0b1010;
 
         // `s_endpgm`.
@@ -119,6 +123,7 @@ impl Launch {
 
         // Bit 10 asks for 32-lane waves. 40 threads then leave a partial wave at either size.
         let properties = WANTS_PACKET_AND_ARGUMENTS | u16::from(self.is_wave32) << 10;
+        // AMD's kernel descriptor has `COMPUTE_PGM_RSRC1` at byte 48, and the code's properties at byte 56.
         let mut descriptor = [0u8; 64];
         descriptor[48..52].copy_from_slice(&self.resources.to_le_bytes());
         descriptor[56..58].copy_from_slice(&properties.to_le_bytes());
@@ -131,6 +136,7 @@ impl Launch {
             // Arbitrary small sizes, which random addresses often overrun.
             shared_bytes: 100,
             scratch_bytes: 20,
+            // Near the region's end, so that accesses through this pointer fall on both sides of that end.
             arguments: host.address_of(REGION) + PART_BYTES - self.argument_bytes,
             packet: host.address_of(REGION),
             queue: 0,
@@ -138,6 +144,7 @@ impl Launch {
             check: self.check,
         };
         host.polls.store(0, Relaxed);
+        // `0..1` is the range of workgroups to run. An error is a fault, such as a refused access, and is no failure.
         runner.run(&dispatch, host, 0..1).map(|_| ())
     }
 }
@@ -153,7 +160,8 @@ fn any_instruction(isa: Isa) -> impl Strategy<Value = Vec<u32>> {
     // The shift favours low opcodes, where most of the valid ones are.
     let of_any_encoding = (any_fields(), select(top_bits), 0..3u32)
         .prop_map(|([first, second, third], top, shift)| [top << 26 | first >> shift & 0x03ff_ffff, second, third]);
-    // A one-word vector instruction whose first source announces a word of SDWA (249) or of DPP (250).
+    // A one-word vector instruction whose first source announces a further word. Code 249 is SDWA, which selects parts
+    // of the operands' words, and 250 is DPP, which reads an operand from another lane.
     let with_extra_word = (any_fields(), 249..=250u32)
         // The mask clears the top bit, which makes it such an instruction, and the first source's nine bits.
         .prop_map(|([first, second, third], source)| [first & 0x7fff_fe00 | source, second, third]);
@@ -173,7 +181,8 @@ fn any_fields() -> impl Strategy<Value = [u32; 3]> + use<> {
 }
 
 // A `GuardedHost`'s memory has five equal parts: a guard, the kernel's region, a guard, the region's shadow, and a
-// guard.
+// guard. In the shadow, the interpreter's checks record which bits of the region are initialised. `PART_WORDS` counts
+// 64-bit words.
 const PARTS: usize = 5;
 const REGION: usize = 1;
 const SHADOW: usize = 3;
@@ -227,6 +236,7 @@ unsafe impl Host for GuardedHost {
     }
 
     fn cancelled(&self) -> bool {
+        // Random branches may loop for ever. The interpreter asks now and then, and abandons the kernel on a yes.
         self.polls.fetch_add(1, Relaxed) > 4
     }
 

@@ -4,7 +4,8 @@
 //! HIP_ARCH=sm_90 cargo redroc --device nvidia run -p redroc-nvidia --example compile -- FILE [-OPTION | EXPRESSION]…
 //! ```
 //!
-//! The file may include those beside it.
+//! The file may include those beside it. A word that starts with `-` is a compiler option. Any other is a *name
+//! expression*, such as `sum<float>`, which has the compiler instantiate that kernel template.
 
 use std::error::Error;
 use std::path::Path;

@@ -25,7 +25,8 @@ const INVALID_VALUE: u32 = 7;
 const ARCH_MISMATCH: u32 = 8;
 const NOT_SUPPORTED: u32 = 15;
 
-// In `cublasMath_t`. Without the second, partial sums may be rounded to the output's type.
+// In `cublasMath_t`. TF32 lets the tensor cores round `f32` inputs to 10 bits of fraction. Every handle gets the flag
+// `DISALLOW_REDUCED_PRECISION_REDUCTION`, without which partial sums may be rounded to the output's type.
 const TF32_TENSOR_OP_MATH: c_int = 3;
 const DISALLOW_REDUCED_PRECISION_REDUCTION: c_int = 16;
 
@@ -109,6 +110,7 @@ export! {
         let mode = match mode {
             // 0 is `CUBLAS_DEFAULT_MATH`.
             rocblas_math_mode::rocblas_default_math => 0,
+            // XF32 is AMD's counterpart of TF32.
             rocblas_math_mode::rocblas_xf32_xdl_math_op => TF32_TENSOR_OP_MATH,
             _ => return Err(INVALID_VALUE),
         };

@@ -28,6 +28,7 @@ fn parameter_metadata(parameter: &Parameter) -> Value {
     let kind = match parameter.is_pointer {
         Some(true) => "global_buffer",
         Some(false) => "by_value",
+        // The compiler's output did not show whether this 64-bit parameter is a pointer. Only its size is checked.
         None => "unknown",
     };
     map([(".size", parameter.bytes.into()), (".value_kind", kind.into())])
@@ -56,6 +57,7 @@ fn metadata_note(architecture: &str, kernels: &[Kernel]) -> Option<Vec<u8>> {
     Some(note)
 }
 
+/// Builds the container for a cubin and its kernels. Returns `None` if the note or the ELF file cannot be encoded.
 pub fn wrap(cubin: &[u8], architecture: &str, kernels: &[Kernel]) -> Option<Vec<u8>> {
     let mut file =
         object::write::Object::new(object::BinaryFormat::Elf, object::Architecture::X86_64, object::Endianness::Little);

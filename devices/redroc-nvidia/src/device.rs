@@ -56,6 +56,7 @@ static CONTEXTS: LazyLock<Result<Vec<OnceLock<Result<usize>>>>> = LazyLock::new(
 });
 
 thread_local! {
+    /// The device whose context `select` last made current on this thread.
     static CURRENT: Cell<Option<c_int>> = const { Cell::new(None) };
 }
 
@@ -126,6 +127,7 @@ fn properties(device: c_int) -> Result<hipDeviceProp_tR0600> {
         minor: get(COMPUTE_CAPABILITY_MINOR)?,
         ..Default::default()
     };
+    // The field for AMD's name, such as `gfx1100`, gets NVIDIA's. The array starts as zeros, which end the string.
     for (place, byte) in properties.gcnArchName.iter_mut().zip(architecture(device)?.bytes()) {
         *place = byte as c_char;
     }
@@ -172,6 +174,7 @@ export! {
 
 #[unsafe(no_mangle)]
 extern "C" fn hipGetLastError() -> hipError_t {
+    // `hip_status` records each failure of this thread there. As in HIP, reading it resets it to 0, which is success.
     hipError_t(LAST_ERROR.take())
 }
 

@@ -49,7 +49,8 @@ fn load(path: &Path) -> Option<Library> {
     unsafe { Library::new(path) }.ok()
 }
 
-/// The first of these libraries on the library path or in a toolkit, and its folder in the second case.
+/// Loads the first of these libraries on the library path or in a toolkit. Also returns the toolkit's folder that holds
+/// it, or an empty path if it came from the library path.
 fn find(names: &[&str]) -> Option<(Library, PathBuf)> {
     // A name with no folder has the dynamic linker search the library path.
     let mut folders = vec![PathBuf::new()];
@@ -83,6 +84,7 @@ pub static CUDA: LazyLock<NvidiaLibrary> = LazyLock::new(|| NvidiaLibrary {
     missing_status: hipError_t::hipErrorNoDevice.0,
 });
 
+/// NVIDIA's run-time compiler.
 pub static NVRTC: LazyLock<NvidiaLibrary> = LazyLock::new(|| NvidiaLibrary {
     library: open_nvrtc(),
     missing_status: redroc_sys::hiprtc::hiprtcResult::HIPRTC_ERROR_INTERNAL_ERROR.0,

@@ -41,6 +41,7 @@ forward! {
 // and gives a `Result`.
 hip_functions! {
     fn hipMemset(dst: Pointer, value: c_int, bytes: usize) {
+        // As C's `memset` does, this takes an `int` and writes its low byte.
         call!(CUDA.cuMemsetD8_v2(dst, value as c_uchar, bytes))
     }
 

@@ -27,6 +27,7 @@ pub const FIRST_TARGET_THAT_MARKS_POINTERS: &str = "compute_100";
 
 /// Whether the PTX for a target such as `sm_90a` marks pointer parameters.
 pub fn marks_pointers(architecture: &str) -> bool {
+    // Only the number counts: `sm_90a` gives 90.
     architecture.trim_matches(|c: char| !c.is_ascii_digit()).parse().is_ok_and(|number: u32| number >= 100)
 }
 
@@ -36,6 +37,7 @@ impl Kernel {
         self.parameters.iter().any(|parameter| parameter.is_pointer.is_none())
     }
 
+    /// Whether `other` is the same kernel, perhaps read from the PTX of another target that marks its pointers.
     pub fn has_name_and_sizes_of(&self, other: &Self) -> bool {
         let size = |parameter: &Parameter| parameter.bytes;
         self.name == other.name && self.parameters.iter().map(size).eq(other.parameters.iter().map(size))
@@ -61,6 +63,7 @@ pub fn kernels(ptx: &str, marks_pointers: bool) -> Option<Vec<Kernel>> {
         // An `.entry` is in a comment if its line has `//` before it. One line may hold several.
         in_comment = match before.rsplit_once('\n') {
             Some((_, start_of_line)) => start_of_line.contains("//"),
+            // With no line break since the last `.entry`, this one is on the same line, and so in any comment there.
             None => in_comment || before.contains("//"),
         };
         if in_comment {

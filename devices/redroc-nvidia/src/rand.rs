@@ -106,6 +106,7 @@ impl Generator {
         group: usize,
         generate: impl Fn(*mut T, usize) -> Result,
     ) -> Result {
+        // Generates whole groups in the aligned scratch memory, and copies only the first `len` values to `out`.
         let through_scratch = |out: *mut T, len: usize| {
             if len == 0 {
                 return Ok(());
@@ -127,6 +128,7 @@ impl Generator {
 
 impl Drop for Generator {
     fn drop(&mut self) {
+        // The handle is still 0 if `rocrand_create_generator` failed before cuRAND made one.
         if self.handle != 0 {
             // SAFETY: this value owns both, and the driver frees nothing for a null address.
             unsafe {

@@ -43,6 +43,7 @@ hip_functions! {
         result: *mut hipGraphExec_t, graph: hipGraph_t,
         _error_node: *mut hipGraphNode_t, _log: *mut c_char, _log_size: usize,
     ) {
+        // This driver function has no error node and no log, so HIP's three parameters for them are left unwritten.
         let flags = 0u64;
         call!(CUDA.cuGraphInstantiateWithFlags(result, graph, flags))
     }

@@ -39,12 +39,15 @@ fn check_products<I: Pod, O: Pod + Debug + PartialEq>(
     let k = 9;
     let rows = Layout::row_major;
     let cols = Layout::col_major;
-    // The rows are: packed; with padded leading dimensions; batched with gaps; and with one B for a whole batch.
-    // `batched` takes a count and a stride, and packed A, B and C have 45, 63 and 35 elements.
+    // `batched` takes a count and a stride in elements. Without padding, A, B and C have 45, 63 and 35 elements.
     for [a, b, c] in [
+        // No padding.
         [rows(m, k), rows(k, n), rows(m, n)],
+        // Padded lines: `ld`, the leading dimension, is longer than a row or column.
         [rows(m, k).with_ld(11), cols(k, n).with_ld(10), cols(m, n).with_ld(6)],
+        // A batch, with gaps between its matrices.
         [cols(m, k).batched(3, 50), rows(k, n).batched(3, 70), cols(m, n).batched(3, 40)],
+        // One B for a whole batch.
         [rows(m, k).batched(2, 45), cols(k, n), rows(m, n).batched(2, 35)],
     ] {
         // Arbitrary integers from −3 to 3. 210 elements are enough for the largest layout: three Bs, 70 apart.
@@ -91,8 +94,9 @@ fn mixed_products_match_the_host() {
     check_products(bf16::from_f32, f32::from, |blas, a, b, c| blas.gemm_ex(2.0, a, b, -1.0, c));
 }
 
-/// Multiplies by the identity values that differ only in their last bits. TF32, the format of NVIDIA's tensor cores,
-/// would keep only 10 bits of each input's fraction, and lose those.
+/// Multiplies a matrix, whose values differ only in their last bits, by the identity matrix.
+/// TF32, the format of NVIDIA's tensor cores, would keep only 10 bits of each input's fraction, and lose the
+/// differences.
 #[test]
 fn single_precision_keeps_every_bit_of_its_inputs() {
     const N: usize = 128;

@@ -17,6 +17,7 @@ extern "C" __global__ void hip_sum(const float* __restrict__ x, size_t n, float*
     for (size_t i = blockIdx.x * blockDim.x + threadIdx.x; i < n; i += gridDim.x * blockDim.x) sum += x[i];
     sum = wave_sum(sum);
 
+    // Each wave leaves its sum in shared memory. The first wave then adds those up, and adds the result to `total`.
     if (threadIdx.x % warpSize == 0) wave_sums[threadIdx.x / warpSize] = sum;
     __syncthreads();
     if (threadIdx.x < warpSize) {
@@ -27,6 +28,8 @@ extern "C" __global__ void hip_sum(const float* __restrict__ x, size_t n, float*
 
 constexpr unsigned TILE = 16;
 
+// C = A × B for row-major n × n matrices, where n is a multiple of TILE. A block of TILE × TILE threads makes one tile
+// of C. In each round it loads a tile of A and one of B into shared memory, and each thread adds a row times a column.
 extern "C" __global__ __launch_bounds__(256) void hip_matmul(unsigned n, const float* a, const float* b, float* c) {
     __shared__ float tiles[2][TILE][TILE];
     auto& tile_a = tiles[0];
@@ -41,6 +44,7 @@ extern "C" __global__ __launch_bounds__(256) void hip_matmul(unsigned n, const f
         tile_a[y][x] = a[row * n + start + x];
         tile_b[y][x] = b[(start + y) * n + column];
         __syncthreads();
+        // The barrier above waits for both tiles. The one below keeps the next round from overwriting them too soon.
         for (unsigned k = 0; k < TILE; k++) sum += tile_a[y][k] * tile_b[k][x];
         __syncthreads();
     }

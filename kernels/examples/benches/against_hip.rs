@@ -23,7 +23,7 @@ const LIMITED_PER_THREAD: u32 = 32;
 const PAIRS: [(&str, &str); 3] = [("axpy__f32", "hip_axpy"), ("sum", "hip_sum"), ("matmul", "hip_matmul")];
 /// The side of the matrices, which also serve as the vectors.
 const SIDE: u32 = 128;
-/// The elements for each thread of the two grid-stride kernels.
+/// The elements for each thread of `axpy` and `sum`, whose threads loop over the vector. `matmul` always has one.
 const PER_THREAD: [u32; 3] = [1, 4, 32];
 
 /// Runs each kernel once, and checks that the two languages agree.
@@ -46,6 +46,7 @@ fn launch_all(per_thread: u32) -> redroc::Result<()> {
     axpy(&stream, config, 2.0f32, &x, &mut rust_out)?;
     // SAFETY: both buffers hold `len` elements.
     unsafe { stream.launch_builder(&hip_axpy).arg(&2.0f32).arg(&x).arg(&mut hip_out).arg(&len).launch(config) }?;
+    // `sum` adds the total of `x` to the output's first element, so one comparison covers both kernels.
     sum(&stream, config, &x, &mut rust_out)?;
     // SAFETY: as above.
     unsafe { stream.launch_builder(&hip_sum).arg(&x).arg(&len).arg(&mut hip_out).launch(config) }?;

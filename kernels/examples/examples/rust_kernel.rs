@@ -13,6 +13,7 @@ fn main() -> redroc::Result<()> {
     let x_gpu = stream.clone_htod(&x)?;
     let mut y = stream.clone_htod(&vec![1.0; x.len()])?;
 
+    // Enqueues the kernel, which adds `a * x` to `y`, with a thread for each element. The download below waits for it.
     axpy(&stream, LaunchConfig::for_num_elems(n), a, &x_gpu, &mut y)?;
     assert!(stream.clone_dtoh(&y)?.into_iter().eq(x.iter().map(|x| a * x + 1.0)), "the GPU's values differ");
     println!("axpy of {n} elements is right on {}", context.properties().arch);

@@ -12,8 +12,9 @@ async fn run() -> redroc::Result<()> {
         let stream = context.new_stream()?;
         let x_gpu = stream.clone_htod(&x)?;
         let mut y = stream.alloc_zeros(x.len())?;
-        // Far fewer threads than elements: each takes its share.
+        // The kernel adds `a * x` to `y`. Its 2,048 threads are far fewer than the elements, so each takes several.
         axpy(&stream, LaunchConfig::for_num_elems(2048), a, &x_gpu, &mut y)?;
+        // The copy is only enqueued, so the next stream's work starts without a wait for this one.
         downloads.push((a, stream.clone_dtoh_async(&y)?));
     }
     for (a, download) in downloads {

@@ -13,9 +13,12 @@ const HEIGHT: usize = 360;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let stream = HipContext::new(0)?.default_stream();
+    // At most 64 steps for a point, from the top left corner -2.2 + 1.2i. The pixels' pitch makes the image 3.0 wide.
     let view = View { limit: 64, corner: [-2.2, 1.2], pitch: 3.0 / WIDTH as f32 };
 
     let mut image = stream.alloc_zeros::<u8>(WIDTH * HEIGHT)?;
+    // The kernel stores the steps that each pixel's point takes to escape. These 128 × 128 threads are fewer than the
+    // pixels, so each thread takes several.
     let config = LaunchConfig { grid_dim: (8, 8, 1), block_dim: (16, 16, 1), shared_mem_bytes: 0 };
     mandelbrot(&stream, config, view, (&mut image, WIDTH))?;
     let steps = stream.clone_dtoh(&image)?;

@@ -1,6 +1,10 @@
 //! The kernels of the `rust_*` examples, and of the benchmark against HIP C++.
 //!
 //! `build.rs` compiles them for the GPU. On the host, each `#[kernel]` is a function that launches it.
+//!
+//! An `Output` is a buffer that is divided among the threads, so that each iterates over its own elements alone.
+//! `instances` lists the types that a generic kernel is compiled for. A *wave* is the 32 or 64 threads that run in
+//! step.
 
 #![no_std]
 

@@ -60,6 +60,7 @@ macro_rules! kernels {
             fn $name(words: &[u32], bytes: &[i8], common: &[Input], own: &[Input], mut out: Output<Out>) {
                 let words: &Words = words.try_into().unwrap();
                 let bytes: &Bytes = bytes.try_into().unwrap();
+                // A thread iterates over only its own elements of an `Output`. Its first has the thread's index.
                 if let Some((thread, out)) = out.iter_mut().next() {
                     let sum = programs::$name(words, bytes, common[0], own[thread], out);
                     out[0] = out[0].wrapping_add(sum);
@@ -82,4 +83,5 @@ macro_rules! kernels {
     };
 }
 
+// One call of `kernels!` with every seed, which `build.rs` writes.
 include!(concat!(env!("OUT_DIR"), "/list.rs"));

@@ -64,6 +64,7 @@ impl Generator {
             }
             _ => self.operation(ty, depth - 1),
         };
+        // Recorded so that a later expression can be a variation of this one.
         self.scope.earlier.push(expression.clone());
         self.cast(expression, ty)
     }
@@ -119,6 +120,7 @@ impl Generator {
             _ => forms::INTEGER,
         };
         let pattern = self.choose_pattern(forms);
+        // `fill` gives its result the operands' type, which is wrong for a comparison.
         Expression { ty, ..self.fill(pattern, operand_type, depth) }
     }
 
@@ -129,6 +131,9 @@ impl Generator {
     }
 
     /// Fills in a pattern of [`forms`] with random operands, where `ty` is the pattern's `$T`.
+    ///
+    /// `$U` is an unsigned type of at least 32 bits, in which C++ wraps, and `$M` is the largest shift of `$T`. An
+    /// operand is written `@t` for a `$T`, `@b` for a `bool`, or `@n` for a `u32`.
     fn fill(&mut self, form: &str, ty: Type, depth: u32) -> Expression {
         let form = form
             .replace("$T", &ty.to_string())
@@ -192,6 +197,7 @@ impl Generator {
             Type::Bool => self.fill("(!@b)", ty, 0),
             Type::Float(_) => self.fill("(-@t)", ty, 0),
             _ => {
+                // Adds, subtracts, multiplies or xors, with a literal as the second operand.
                 let pattern = self.choose_pattern(forms::STEPS);
                 let mut step = self.fill(pattern, ty, 0);
                 step.operands[1] = Expression::leaf(ty, self.literal(ty));

@@ -1,6 +1,8 @@
 //! The operations that programs use, as patterns of source which `expression` and `statement` fill in.
 //!
 //! Each is defined for all operands, and floats use only exactly rounded operations, so a program has one right result.
+//! The programs are random, and test the compilers: each runs on the host and on the GPU, which must agree. The C++
+//! helpers, such as `quotient` and `smaller`, are in `support.h`.
 //!
 //! | In a pattern | Stands for |
 //! | --- | --- |
@@ -50,12 +52,15 @@ pub const RARER_INTEGER: &[Form] = &[
     ["(@t.abs_diff(@t) as $T)", "distance<$U>(@t, @t)"],
     ["@t.rotate_left(@n)", "$T(rotate(u64(@t), @n))"],
     ["(@t.count_ones() as $T)", "$T(__builtin_popcountll(u64(@t)))"],
+    // `| 1`, since `__builtin_clzll` is undefined for 0.
     ["(@t.leading_zeros() as $T)", "$T(__builtin_clzll(u64(@t) | 1))"],
     ["(@t.trailing_zeros() as $T)", "$T(__builtin_ffsll(i64(@t)))"],
     ["@t.swap_bytes()", "$T(__builtin_bswap32(u32(@t)))"],
     ["@t.reverse_bits()", "$T(__builtin_bswap64(u64(@t)))"],
+    // The C++ forms of these two take the high half of a product: of 64-bit numbers, and then of 32-bit ones.
     ["@t.saturating_mul(@t)", "$T(u128(u64(@t)) * u64(@t) >> 64)"],
     ["@t.midpoint(@t)", "$T(i64(i32(@t)) * i32(@t) >> 32)"],
+    // The C++ form is a multiply-add of narrow integers.
     ["(@t.cmp(&@t) as $T)", "$T(i16(@t) * i8(@t) + u8(@t))"],
 ];
 

@@ -60,6 +60,7 @@ impl Generator {
 
             let is_subtracted = self.rng.random_bool(0.4);
             spare_elements -= span;
+            // A subtracted term lowers the sum most at its greatest value, and an added one at its least.
             least_sum += scale * if is_subtracted { -term.values.end() } else { *term.values.start() };
 
             let sign = if is_subtracted { '-' } else { '+' };
@@ -70,7 +71,8 @@ impl Generator {
             operands.push(self.expression(term.operand, operand_depth));
         }
 
-        // The constant comes first, so no partial sum is negative either.
+        // Subtracting `least_sum` makes the least index 0, and the random part moves the whole range within the array.
+        // The constant comes first in the source, so no partial sum is negative either.
         let constant = self.rng.random_range(0..=spare_elements) - least_sum;
         let pattern = match self.language {
             Language::Rust => format!("{}[({constant}{index_type}{terms}) as usize]", array.name),

@@ -2,6 +2,10 @@
 //!
 //! Each method appends lines to the program's text, and records what they declare in its scope.
 //! Each block ends by mixing the variables and arrays that it declared into the checksum, so little is dead code.
+//!
+//! The checksum is the program's variable `sum`, which tests compare between the host and the GPU. `language.pick`
+//! takes the Rust text and then the C++ text. The *palette* is the few scalar types that one program uses. The number
+//! given to `expression`, `element` and `load` is the depth of the expression's tree, and 0 gives a plain variable.
 
 use rand::Rng;
 
@@ -137,6 +141,7 @@ impl Generator {
         let element = self.element(&array, 1);
         let value = self.expression(array.element, DEPTH);
         self.line(&format!("{element} = {value};"));
+        // Later expressions may be variations of this one, and so read at or near the index that was just written.
         self.scope.earlier.push(element);
     }
 
@@ -194,7 +199,8 @@ impl Generator {
         self.line(&format!("if ({condition}) {{ {exit}; }}"));
     }
 
-    /// One of [`forms::CORE`], after the declarations of the variables that it may use.
+    /// One of [`forms::CORE`], Rust's calls of slice and iterator methods, after the declarations of the variables that
+    /// it may use. In its pattern, `$A` is the array and `$T` the element type. It leaves any result in `v`.
     fn core_call(&mut self) {
         let array = self.choose(&self.scope.arrays.clone());
         let ty = array.element;

@@ -39,6 +39,7 @@ FUNCTION f64 f64_from(u64 bits) { return __builtin_bit_cast(f64, bits); }
 
 template <class T> FUNCTION T smaller(T a, T b) { return a < b ? a : b; }
 template <class T> FUNCTION T larger(T a, T b) { return a < b ? b : a; }
+// The absolute difference. It subtracts in an unsigned type, where overflow wraps and is not undefined.
 template <class Unsigned, class T> FUNCTION T distance(T a, T b) {
     return T(a < b ? Unsigned(b) - Unsigned(a) : Unsigned(a) - Unsigned(b));
 }
@@ -48,6 +49,7 @@ template <class T> FUNCTION bool can_divide(T a, T b) { return b != 0 && !(IS_SI
 template <class T> FUNCTION T quotient(T a, T b) { return can_divide(a, b) ? T(a / b) : T(1); }
 template <class T> FUNCTION T modulus(T a, T b) { return can_divide(a, b) ? T(a % b) : T(1); }
 
+// On overflow, these two give the limit that was passed, which the sign of `b` tells.
 template <class T> FUNCTION T saturating_add(T a, T b) {
     T sum;
     return __builtin_add_overflow(a, b, &sum) ? (b < 0 ? MIN<T> : MAX<T>) : sum;

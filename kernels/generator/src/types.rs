@@ -43,8 +43,10 @@ impl Type {
             // Few integers are zero, so one bit makes a fairer condition.
             (_, Signed(_) | Unsigned(_), Bool) => "((@ & 1) != 0)".into(),
             (_, Float(_), Bool) => "(@ > 1.0)".into(),
+            // C++ leaves a float outside the integer's range undefined. `truncate`, in `support.h`, gives 0 for it.
             (Language::Hip, Float(_), Signed(_) | Unsigned(_)) => format!("truncate<{to}>(@)"),
             (Language::Hip, ..) => format!("(({to})@)"),
+            // Rust has no direct cast from `bool` to a float.
             (Language::Rust, Bool, Float(_)) => format!("(@ as u8 as {to})"),
             (Language::Rust, ..) => format!("(@ as {to})"),
         }
@@ -86,6 +88,7 @@ impl Generator {
                 let value = self.integer_bits(bits);
                 match self.language {
                     Language::Rust if ty == Unsigned(bits) => format!("{value}{ty}"),
+                    // The bits may be too large for a signed literal, so they are written unsigned and cast.
                     Language::Rust => format!("({value}u{bits} as {ty})"),
                     // C++ has no literals of 128 bits.
                     Language::Hip if bits == 128 => format!("{ty}(u128({}u) << 64 | {}u)", value >> 64, value as u64),
@@ -101,6 +104,7 @@ impl Generator {
         let power_of_two: u128 = 1 << self.rng.random_range(..bits);
         let small: u128 = self.rng.random_range(..12u128);
         let any: u128 = self.rng.random();
+        // `small` is listed twice to make it twice as likely.
         let value = self.choose(&[small, small, small.wrapping_neg(), power_of_two, power_of_two - 1, any]);
         let mask = u128::MAX >> (128 - bits);
         value & mask

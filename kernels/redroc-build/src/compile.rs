@@ -16,10 +16,12 @@ pub const TRIPLE: &str = "amdgcn-amd-amdhsa";
 
 /// rustc's flags for every crate, `core` included.
 pub const FLAGS: [&str; 8] = [
+    // The bitcode is for no GPU in particular. The linker chooses the processor.
     "-Ctarget-cpu=generic",
     "-Zunstable-options",
     // A panic becomes `llvm.trap`, with no formatting code.
     "-Cpanic=immediate-abort",
+    // Crates stay LLVM bitcode, and no machine code is made from them yet.
     "-Clinker-plugin-lto",
     "-Copt-level=3",
     "-Ccodegen-units=1",
@@ -42,6 +44,7 @@ const OUTER_VARIABLES: [&str; 6] =
 /// Builds the standard library for the GPU unless the cache has it, and returns the folder for rustc's `--sysroot`.
 pub fn sysroot(toolchain: &Toolchain, cache: &Path) -> Result<PathBuf> {
     let sysroot = cache.join("sysroot");
+    // The marker is written last, so a build that was interrupted is repeated.
     let done_marker = sysroot.join("done");
     let _lock = cache::lock(&sysroot)?;
     if !done_marker.exists() {
@@ -96,6 +99,7 @@ pub fn this_crate(sysroot: &Path, cache: &Path, out: &Path) -> Result<Vec<u8>> {
     command.env("CARGO_PROFILE_RELEASE_LTO", "fat").env("CARGO_PROFILE_RELEASE_DEBUG", "false");
     run("compile the kernels for the GPU", &mut command)?;
 
+    // Has the outer cargo run this script again when any source of the GPU's build changes.
     for dep_info in dep_info_files(&artifacts) {
         for source in prerequisites(&fs::read_to_string(dep_info)?) {
             // A file that the inner build generated changes only when another source does.

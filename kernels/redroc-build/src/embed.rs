@@ -27,7 +27,11 @@ pub fn code(kernels: &[Kernel], objects: &[CodeObjectFile], bitcode: &Path, llvm
     let static_name = format!("redroc_kernels_{}", digest(bitcode));
     let objects: String =
         objects.iter().map(|object| format!("(\"{}\", include_bytes!({:?})), ", object.target, object.path)).collect();
+    // A kernel's `layout` is a digest of its parameters as the GPU's build saw them. A launch compares it with the
+    // host's.
     let layouts: String = kernels.iter().map(|kernel| format!("({:?}, {}), ", kernel.symbol, kernel.layout)).collect();
+    // The bitcode and its LLVM version are embedded too, so that a GPU without a code object can compile it at run
+    // time.
     let arguments = format!("{static_name:?}, &[{objects}], include_bytes!({bitcode:?}), {llvm_major}, &[{layouts}]");
 
     let definition = bitcode.with_file_name("definition.rs");

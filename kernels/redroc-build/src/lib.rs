@@ -74,6 +74,7 @@ pub fn kernels() {
 pub fn kernels_for(targets: &[&str]) {
     // The build for the GPU runs this same script, which must not start yet another build.
     if env::var("CARGO_CFG_TARGET_ARCH").is_ok_and(|arch| arch == "amdgpu") {
+        // A script that names nothing to watch is run again whenever any file of its package changes.
         println!("cargo::rerun-if-env-changed=CARGO_CFG_TARGET_ARCH");
         return;
     }
@@ -82,6 +83,7 @@ pub fn kernels_for(targets: &[&str]) {
     std::fs::create_dir_all(&out).expect("OUT_DIR must be writable");
 
     let source = match watched_variable("DOCS_RS") {
+        // The site docs.rs sets this variable. Building documentation needs no machine code.
         Some(_) => embed::failure("kernels are not built while DOCS_RS is set"),
         None => build(targets, &out).unwrap_or_else(|error| {
             let message = error.to_string();
@@ -94,6 +96,7 @@ pub fn kernels_for(targets: &[&str]) {
 
     let file = out.join("kernels.rs");
     std::fs::write(&file, source).expect("OUT_DIR must be writable");
+    // The expansion of `#[kernel]` includes the file that this variable names.
     println!("cargo::rustc-env=REDROC_KERNELS={}", file.display());
 }
 

@@ -90,13 +90,15 @@ impl Job<'_> {
         Ok(object)
     }
 
-    /// Stops code generation just before the structurizer, edits the module, and resumes.
+    /// Stops code generation just before the structurizer, edits the module, and resumes. The edit puts an empty block
+    /// after each branch arm whose value the faulty structurizer could give to the wrong lanes.
     fn link_with_structurizer_defence(&self, object: &Path) -> Result<()> {
         let stop = format!("-plugin-opt=-stop-after={}", structurizer::LAST_PASS);
         self.run_linker(&["--lto-O3", "--lto-emit-asm", &stop], self.bitcode, &self.file("stopped"))?;
 
         // The linker appends `.lto.s` to the name of any assembly that it writes.
         let stopped = self.file("stopped.lto.s");
+        // Code generation that is stopped early writes the module as text. `defend` turns that into bitcode again.
         let defended = self.file("bc");
         structurizer::defend(self.llvm, &fs::read_to_string(&stopped)?, &defended)?;
 
@@ -124,6 +126,8 @@ impl Job<'_> {
     /// The linker's command, with the options that select the target.
     fn linker(&self) -> Command {
         let mut command = self.toolchain.linker();
+        // `--lto-CGO3` is the code generator's optimisation level. One thread, since the targets are linked in
+        // parallel.
         command.args(["-shared", "--no-undefined", "--lto-CGO3", "--threads=1"]);
         // A distribution may build rustc with an older LLVM, which has neither the fault nor the option.
         if self.toolchain.llvm_major >= 22 {

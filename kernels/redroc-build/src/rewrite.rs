@@ -80,6 +80,7 @@ fn intrinsics() -> String {
         format!(include_str!("ir/update.ll"), operation = operation, bits = bits, kind = kind)
     };
 
+    // `sized.ll` and `update.ll` are format strings, which are filled in for each width and each atomic operation.
     let mut text = String::from(include_str!("ir/intrinsics.ll"));
     text += include_str!("ir/wide_casts.ll");
     for (bits, float) in [(32, "float"), (64, "double")] {
@@ -113,6 +114,7 @@ pub fn run(llvm: &Llvm, bitcode: &[u8], package: &str, output: &Path) -> Result<
     // The linker would otherwise repeat this part of the optimisation for each GPU.
     // It removes unused definitions, runs the `-O3` passes that precede linking, and infers attributes.
     module.run_passes(c"globaldce,lto-pre-link<O3>,rpo-function-attrs")?;
+    // Works round LLVM's miscompilation of an `or` of over 32 bits, in which one word of an operand is all ones.
     module.defend_wide_ors()?;
     module.write(output)?;
     Ok(kernels)
@@ -233,6 +235,7 @@ impl Module<'_> {
                 let variable = *variables.entry([key, bytes, alignment]).or_insert_with(|| {
                     self.add_shared_variable((llvm.ConstIntGetZExtValue)(bytes), (llvm.ConstIntGetZExtValue)(alignment))
                 });
+                // Rust's pointers are in the generic address space, so the variable's address is cast to that.
                 (llvm.ReplaceAllUsesWith)(call, (llvm.ConstAddrSpaceCast)(variable, (llvm.TypeOf)(call)));
                 (llvm.InstructionEraseFromParent)(call);
             }

@@ -7,10 +7,12 @@ use redroc_common::ArchName;
 
 use crate::Result;
 
-/// The feature settings that a target may have.
+/// The feature settings that a target may have, with `+` for on and `-` for off. `xnack` is the retrying of memory
+/// accesses after a page fault, and `sramecc` is error correction for on-chip memory.
 const FEATURES: [&str; 4] = ["xnack+", "xnack-", "sramecc+", "sramecc-"];
 
-/// The targets that `hip_arch` lists, or `defaults` if it lists none. The result is sorted, and has no repeats.
+/// The targets that `hip_arch`, the value of the variable `HIP_ARCH`, lists, or `defaults` if it lists none. The result
+/// is sorted, and has no repeats.
 pub fn list(hip_arch: &str, defaults: &[&str]) -> Result<Vec<ArchName>> {
     let chosen: Vec<&str> = redroc_common::split_arch_list(hip_arch).collect();
     let names = if chosen.is_empty() { defaults } else { &chosen };

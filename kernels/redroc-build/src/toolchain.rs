@@ -82,6 +82,7 @@ impl Toolchain {
         let rust_lld = self.sysroot.join("lib/rustlib").join(&self.host).join("bin/rust-lld");
         let program = if rust_lld.is_file() { rust_lld } else { format!("lld-{}", self.llvm_major).into() };
         let mut command = Command::new(program);
+        // lld is several linkers in one program. This selects the one for ELF files, which code objects are.
         command.args(["-flavor", "gnu"]);
         command
     }

@@ -80,7 +80,8 @@ impl<T> ByValue<T> {
 
 /// Defines a field that holds a buffer's address, `start`, and the listed sizes.
 ///
-/// `get` has the form of a closure, and its body may use the sizes too.
+/// `axes` is the field's `Field::AXES`: 1 allows several threads along x alone, and 2 along x and y. `get` has the form
+/// of a closure, and its body may use the sizes too.
 macro_rules! buffer_field {
     ($name:ident<T: $bound:ident>, sizes: [$($size:ident),*], axes: $axes:expr, get: |$start:ident| -> $ty:ty $get:block) => {
         #[repr(C)]

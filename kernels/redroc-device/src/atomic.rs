@@ -13,6 +13,7 @@ use crate::{Integer, Number};
 /// Operations are relaxed; order them with [`block::barrier`](crate::block::barrier) or
 /// [`grid::fence`](crate::grid::fence). `core`'s atomics also work, but they also synchronise with the host
 /// and with other GPUs, which costs more. Each `fetch_` method returns the previous value.
+// It holds a `MaybeUninit`, since it also views shared memory, which is uninitialised when a kernel starts.
 #[derive(Debug)]
 #[repr(transparent)]
 pub struct Atomic<T>(UnsafeCell<MaybeUninit<T>>);

@@ -34,28 +34,32 @@ fn on_host() -> ! {
 }
 
 intrinsics! {
-    // HIP's `threadIdx`, `blockIdx`, `blockDim` and `gridDim`, in that order.
+    // HIP's `threadIdx`.
     safe fn redroc_thread_x() -> u32;
     safe fn redroc_thread_y() -> u32;
     safe fn redroc_thread_z() -> u32;
+    // `blockIdx`.
     safe fn redroc_block_x() -> u32;
     safe fn redroc_block_y() -> u32;
     safe fn redroc_block_z() -> u32;
+    // `blockDim`.
     safe fn redroc_threads_x() -> u32;
     safe fn redroc_threads_y() -> u32;
     safe fn redroc_threads_z() -> u32;
+    // `gridDim`.
     safe fn redroc_blocks_x() -> u32;
     safe fn redroc_blocks_y() -> u32;
     safe fn redroc_blocks_z() -> u32;
 
-    // Shared memory, and synchronisation. `redroc_shared` is only a marker, which `redroc-build` replaces.
+    // Shared memory, and synchronisation. `redroc_shared` is only a marker, which `redroc-build` replaces with the
+    // address of an array in shared memory. Calls with the same `key` get the same array.
     unsafe fn redroc_shared(key: *const u8, bytes: usize, alignment: usize) -> *mut u8;
     safe fn redroc_dynamic_shared() -> *mut u8;
     safe fn redroc_dynamic_shared_bytes() -> u32;
     safe fn redroc_barrier();
     safe fn redroc_fence();
 
-    // Waves.
+    // Waves. A ballot has a bit for each active lane whose vote is not 0. A shuffle gives the `value` of lane `lane`.
     safe fn redroc_wave_size() -> u32;
     safe fn redroc_lane() -> u32;
     safe fn redroc_ballot(vote: u32) -> u64;

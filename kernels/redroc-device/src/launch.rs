@@ -107,6 +107,7 @@ impl<T: Pod> Rows<T> {
         if !len.is_multiple_of(width) {
             return Err(launch.kernel.refusal(std::format!("an output of {len} elements is no whole rows of {width}")));
         }
+        // A width of 0 passes the check only for an empty buffer, which has no rows.
         Ok(Self { start, width, height: len.checked_div(width).unwrap_or(0) })
     }
 }
@@ -116,6 +117,9 @@ impl<T: Pod> Rows<T> {
 /// - `define` creates the static, for the crate's first kernel.
 /// - `refer` links to that static, for every other kernel.
 /// - `fail` stands in after a failed build for the GPU. It passes `cargo check`, and stops `cargo build`.
+///
+/// `define` takes the static's symbol, each GPU's code object, the bitcode from which other GPUs compile at run time,
+/// that bitcode's LLVM version, and each kernel's digest of its parameters.
 #[doc(hidden)]
 #[macro_export]
 macro_rules! __code {

@@ -26,6 +26,9 @@
 //! On the host, [`Float`] works, and whatever needs a GPU's threads panics. There this crate
 //! depends on `redroc`; on the GPU it needs `core` alone.
 
+// The example shows its kernel under `cfg(false)`. A doctest has no build script, so it launches the copy in
+// `redroc_kernel_tests::manual`.
+
 #![no_std]
 
 #[cfg(not(target_arch = "amdgpu"))]

@@ -3,6 +3,9 @@
 //! LLVM's intrinsics are used only where they are right on AMD's GPUs. Its f64 `exp` and `log` are
 //! wrong there, and its f32 `sin` is the hardware's rough one. Every other function comes from the
 //! `libm` crate, as do all of them on the host.
+//!
+//! Stable Rust cannot name an intrinsic. So each is declared here as an external `redroc_…` function, whose definition
+//! `redroc-build` links in.
 
 use core::ops::Neg;
 

@@ -22,6 +22,7 @@ pub struct Shared<T> {
 /// Declares an array in shared memory, and gives it as a [`Shared`].
 ///
 /// Each use of the macro in the source is one array, however often it runs.
+/// In this example, each thread of a block of 256 gets the value of the thread at the opposite end.
 ///
 /// ```
 /// use redroc_device::prelude::*;

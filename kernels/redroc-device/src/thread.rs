@@ -13,6 +13,10 @@
 //! # Ok::<(), redroc::Error>(())
 //! ```
 
+// The example shows its kernel under `cfg(false)`. A doctest has no build script, so it launches the copy in
+// `redroc_kernel_tests::manual`. The `redroc_…` functions are GPU operations whose definitions `redroc-build` links in.
+// `redroc_thread_x` is HIP's `threadIdx.x`, `redroc_block_x` is `blockIdx.x`, and `redroc_threads_x` is `blockDim.x`.
+
 use crate::Dim3;
 use crate::intrinsics::*;
 

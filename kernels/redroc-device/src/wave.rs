@@ -15,6 +15,9 @@
 //! # Ok::<(), redroc::Error>(())
 //! ```
 
+// The example shows its kernel under `cfg(false)`. A doctest has no build script, so it launches the copy in
+// `redroc_kernel_tests::manual`. The `redroc_…` functions are GPU operations whose definitions `redroc-build` links in.
+
 use crate::intrinsics::*;
 use crate::{Number, Pod};
 

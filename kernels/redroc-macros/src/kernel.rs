@@ -101,6 +101,8 @@ impl Kernel {
             #[doc(hidden)]
             #[repr(C)]
             #[allow(non_camel_case_types, dead_code)]
+            // `redroc` fills the header in at each launch, with such things as where to report a panic. The
+            // `PhantomData` uses each type parameter, in case no other field does.
             #visibility struct #block #impl_generics(
                 #private::Header, #(#fields,)* ::core::marker::PhantomData<fn() -> (#(#type_parameters,)*)>
             ) #where_clause;
@@ -114,6 +116,7 @@ impl Kernel {
                     #(<#fields as #private::Field>::LAYOUT, ::core::mem::offset_of!(Self, #indices) as u64),*
                 ]);
                 #[allow(dead_code)]
+                // The most axes along which a launch may have several threads, without two sharing an output's element.
                 const AXES: usize = #private::fewest_axes(&[#(<#fields as #private::Field>::AXES),*]);
 
                 #(#attributes)*
@@ -164,6 +167,7 @@ impl Kernel {
                 let mut #launch = #private::Launch::of::<#block #type_generics>();
                 let #arguments: #block #type_generics = #block(
                     #private::Header::EMPTY,
+                    // Each field's `new` also registers any buffer, so that the launch is ordered after work on it.
                     #(<#fields>::new(&mut #launch, #names)?,)*
                     ::core::marker::PhantomData
                 );

@@ -1,4 +1,8 @@
 //! Kernels whose threads work together: shuffles, votes, reductions, shared memory and atomics.
+//!
+//! `tests/kernels/cooperation.rs` launches them. An `Output` gives each thread only its own elements, and `first_mut`
+//! is the one at the thread's global index. A *wave* is the 32 or 64 threads, its *lanes*, that run in step.
+//! `thread::rank` is a thread's number in its block, and `grid::stride(n)` is its share of `0..n`.
 
 use redroc_device::prelude::*;
 

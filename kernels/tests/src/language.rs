@@ -1,4 +1,7 @@
 //! Kernels that exercise what `#[kernel]` accepts: outputs, indices, generics, user types and other crates.
+//!
+//! `tests/kernels/language.rs` launches them. An `Output` is divided among the threads: of `n` threads, thread `i`
+//! iterates over elements `i`, `i + n` and so on. `instances` lists what a generic kernel is compiled for.
 
 use num_complex::Complex;
 use redroc_device::prelude::*;
@@ -74,6 +77,7 @@ pub struct Body {
 /// launcher's own, with which they must not clash.
 #[kernel]
 pub fn turn_named(config: Turn, stream: &[u8], mut launch: Output<Body>) {
+    // Multiplying by i turns a point a quarter to the left, and by -i to the right.
     let factor = Complex::new(0.0, if matches!(config, Turn::Left) { 1.0 } else { -1.0 });
     launch.iter_mut().filter(|(_, body)| body.name.starts_with(stream)).for_each(|(_, body)| body.place *= factor);
 }

@@ -1,4 +1,7 @@
 //! Kernels that apply the maths functions of `redroc-device`, and its conversions of 16-bit floats.
+//!
+//! `tests/kernels/maths.rs` compares their results with the host's. An `Output` gives each thread only its own
+//! elements, and `first_mut` is the one at the thread's global index.
 
 use core::ops::Rem;
 
@@ -26,6 +29,7 @@ macro_rules! functions {
             let Some(out) = out.first_mut() else { return };
             let [x, y] = x[thread::global_index().x];
             *out = match function {
+                // The block just gives `y`. It mentions `$more` so that the macro repeats it for each argument.
                 $(Function::$name => x.$name($({ let $more = y; $more }),*),)*
             };
         }

@@ -2,6 +2,9 @@
 //!
 //! Each has just the shape that brings out its fault, so tidying its code may leave a test that checks nothing.
 //! `docs/compiler-faults.md` describes the defences.
+//!
+//! A wave's lanes run in step, and a wave whose lanes disagree runs both sides of a branch. So a barrier that is copied
+//! into both sides is passed twice. LLVM does not make such copies of a call that is marked *convergent*.
 
 use redroc_device::prelude::*;
 
@@ -50,6 +53,7 @@ pub fn swap_across_call(x: &[u32], y: &[Atomic<u32>]) {
     let value = x[i];
     let odd = value % 2 == 1;
     own.store(0);
+    // These writes to `out` are only there to make the branches. The last line overwrites them.
     for _ in 0..2 {
         if odd {
             out.store(1);

@@ -1,8 +1,12 @@
 //! Kernels that the host and the GPU see differently. They do nothing, so a wrong launch is harmless.
+//!
+//! This crate is compiled once for each side. A launcher finds its GPU kernel by name, and must refuse it unless both
+//! builds agree on the module, the line, the safety, and the parameters' types and offsets.
+//! `tests/kernels/mismatches.rs` checks those refusals. The last two kernels test the limit on the arguments' size.
 
 use redroc_device::prelude::*;
 
-/// Two versions of an item. To `line!`, both are where this macro is called.
+/// Two versions of an item. To `line!`, both are where this macro is called, so their lines are no mismatch.
 macro_rules! sides {
     (host: $host:item gpu: $gpu:item) => {
         #[cfg(not(target_arch = "amdgpu"))]

@@ -58,6 +58,7 @@ fn a_leak_is_reported_with_the_function_that_allocated() {
 
 #[test]
 fn a_program_that_fails_keeps_its_own_status() {
+    // The leak is a finding, but the checker must not replace the program's own failing status with 66.
     let ended = checked("only", "gfx1100").try_run(|| {
         allocate_and(std::mem::forget);
         std::process::exit(3)
@@ -75,6 +76,7 @@ fn a_download_of_bytes_that_nothing_wrote_is_caught_after_any_copies() {
             let mut buffer = unsafe { stream.alloc::<u8>(len) }.unwrap();
             let written = len - usize::from(!is_all_written);
             stream.memcpy_htod(&vec![7; written], &mut buffer.slice_mut(..written).unwrap()).unwrap();
+            // The copy within the GPU must carry along which bytes are uninitialised. Only the download is a finding.
             stream.clone_dtoh(&stream.clone_dtod(&buffer).unwrap()).unwrap();
         });
         match is_all_written {

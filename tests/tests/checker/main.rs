@@ -115,6 +115,7 @@ bugs! {
 
 #[test]
 fn code_that_assumes_32_lanes_is_caught_where_waves_have_64() {
+    // The kernel reads one sum for every 32 threads from shared memory. Waves of 64 write only half of those.
     assert_clean(checked("narrow", "gfx1100").try_run(|| launch("assumes_32_lanes", true).unwrap()));
     assert_caught("assumes_32_lanes", "gfx90a", &["[uninitialised]", "reaches the host"]);
 }
@@ -122,6 +123,7 @@ fn code_that_assumes_32_lanes_is_caught_where_waves_have_64() {
 #[test]
 fn uninitialised_data_that_decides_nothing_is_no_finding() {
     for processor in ["gfx1100", "gfx90a", "gfx942"] {
+        // The kernel copies uninitialised data, masks it off and selects it away. `processor` also names the child.
         assert_clean(checked(processor, processor).try_run(|| launch("harmless", false).unwrap()));
     }
 }
@@ -135,6 +137,7 @@ fn without_the_checker_these_kernels_run_as_on_hardware() {
 
 #[test]
 fn a_kernel_that_never_ends_is_stopped() {
+    // The time limit is in seconds. With its bug, the kernel `endless` never returns.
     let limited = |part| checked(part, "gfx1100").env("REDROC_EMU_CHECK", "0").env("REDROC_EMU_TIME_LIMIT", "2");
     let stopped =
         limited("endless").run(|| assert_eq!(launch("endless", true).unwrap_err().kind(), redroc::ErrorKind::Fault));
@@ -154,9 +157,11 @@ fn a_suppression_covers_its_own_kind_and_kernel_only() {
     };
     assert_clean(run(
         "covered",
+        // One valid rule, amid a byte-order mark, comments, a tab and Windows line ends. `*` matches any text.
         "\u{feff}# As an editor on Windows saves it.\r\n\r\n barrier\tafter*<float>  # known\r\n",
     ));
     // The right kernel with another kind, and the right kind with another kernel.
     assert_found(run("others", "race barrier_after_return\nbarrier barrier_before\n"), &["[barrier]"]);
+    // A misspelt kind is reported with its line number.
     run("wrong", "\nbarier x\n").inspect(|ended| assert_says(ended, &["line 2: expected one of bounds, "]));
 }

@@ -5,7 +5,8 @@
 
 use crate::*;
 
-/// Uses vector registers up to v40, 40 bytes of scratch memory for `own`, and 400 bytes of shared memory.
+/// Uses vector registers up to v40, 40 bytes of scratch memory for `own`, and 400 bytes of shared memory. The empty
+/// `asm` claims v40, and `volatile` keeps the compiler from removing the two arrays.
 const SOURCE: &str = r#"
 extern "C" __global__ void twice(const double* x, float* y) {
     __shared__ volatile int shared[100];
@@ -39,8 +40,10 @@ fn launches_instructions_bytes_and_sizes_are_counted() {
         let llvm = redroc_tests::Disassembler::new("gfx90a", 64);
         let mut at = 0;
         let texts = std::iter::from_fn(|| llvm.disassemble(&words[at..]).inspect(|(length, _)| at += length));
+        // The 1 counts `s_endpgm` itself, the instruction that ends a wave.
         println!("length {}", 1 + texts.take_while(|(_, text)| text != "s_endpgm").count());
     });
+    // Only the parent gets here, since the child exits after the closure.
     let ended = ended.unwrap();
     let (_, after_label) = ended.stdout.split_once("length ").unwrap();
     let length: u64 = after_label.lines().next().unwrap().parse().unwrap();

@@ -5,6 +5,9 @@
 
 use redroc::hip::{HipContext, LaunchConfig};
 
+/// Each thread packs `x` and `-x` as `fp8` into the low half of a word, and as `bf8` into the high half: the built-ins'
+/// `false` and `true` choose the half. It then converts the four bytes back to `f32`, in their order, by both the
+/// single and the paired (`pk`) instructions.
 const SOURCE: &str = r#"
 extern "C" __global__ void convert(const float* x, unsigned* bytes, float* back) {
     const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -21,6 +24,7 @@ extern "C" __global__ void convert(const float* x, unsigned* bytes, float* back)
 fn value(code: u32, fraction_bits: u32, bias: i32) -> f32 {
     let exponent = (code >> fraction_bits) as i32;
     let fraction = (code % (1 << fraction_bits)) as f32 / (1 << fraction_bits) as f32;
+    // An exponent of 0 marks a subnormal, which has no leading 1.
     if exponent == 0 { fraction * 2f32.powi(1 - bias) } else { (1.0 + fraction) * 2f32.powi(exponent - bias) }
 }
 
@@ -28,6 +32,7 @@ fn value(code: u32, fraction_bits: u32, bias: i32) -> f32 {
 fn conversions_round_to_the_nearest_even_code() {
     // The largest `fp8` and `bf8`, which check the reference itself.
     assert_eq!((value(127, 3, 8), value(127, 2, 16)), (240.0, 57344.0));
+    // Runs the closure in a process of its own, whose emulated GPU is a gfx942.
     redroc_tests::isolated(&[("REDROC_EMU_GPUS", "gfx942")], || {
         let context = HipContext::new(0).unwrap();
         let code = redroc::rtc::compile(SOURCE).unwrap();
@@ -50,6 +55,8 @@ fn conversions_round_to_the_nearest_even_code() {
                 let distance = |code: u32| (f64::from(value(code, fraction_bits, bias)) - f64::from(x)).abs();
                 // The nearest code, and of two the even one. The bits of positive floats sort as their values do.
                 let code = (0..=128).min_by_key(|&code| (distance(code).to_bits(), code % 2)).unwrap();
+                // Bit 7 is the sign. Zero has no negative, and the code 128 (too large) is 0x80, the NaN, for both
+                // signs.
                 let negated = if code == 0 { 0 } else { code | 0x80 };
                 assert_eq!(word >> (8 * byte) & 0xffff, code | negated << 8, "{x}");
 

@@ -3,6 +3,11 @@
 //! The test walks every opcode number of every instruction format, fills the other bits at random, and compares the
 //! text of our decoder with that of LLVM's disassembler. It fails on any difference, and on any implemented opcode that
 //! was never compared.
+//!
+//! Formats have the names of AMD's manuals: SOP is scalar arithmetic, VOP is vector arithmetic, and DS is shared
+//! memory. SDWA and DPP add a word, which selects parts of an operand or reads it from another lane.
+//! `Decoders::compare` gives `Some(Ok(_))` if the two agree, `Some(Err(texts))` if they differ, and `None` if LLVM
+//! rejects the words.
 
 use std::collections::BTreeMap;
 
@@ -14,39 +19,59 @@ use redroc_tests::Decoders;
 /// and width.
 type Format = (u32, u32, u32, u32);
 
-/// SOP2, SOPK, SOP1, SOPC and SOPP, which RDNA 3 and CDNA share.
+/// The scalar formats, which RDNA 3 and CDNA share.
 const SCALAR: [Format; 5] = [
+    // SOP2
     (0x8000_0000, 2, 23, 7),
+    // SOPK
     (0xb000_0000, 4, 23, 5),
+    // SOP1
     (0xbe80_0000, 9, 8, 8),
+    // SOPC
     (0xbf00_0000, 9, 16, 7),
+    // SOPP
     (0xbf80_0000, 9, 16, 7),
 ];
 /// VOP2, VOP1 and VOPC, the vector formats of one word.
 const SHORT_VECTOR: [Format; 3] = [(0, 1, 25, 6), (0x7e00_0000, 7, 9, 8), (0x7c00_0000, 7, 17, 8)];
-/// RDNA 3's VOPD, VOP3P, VOP3, DS, flat, buffer and scalar memory formats.
+/// RDNA 3's other formats.
 const RDNA: [Format; 7] = [
+    // VOPD, a pair of operations
     (0xc800_0000, 6, 17, 9),
+    // VOP3P
     (0xcc00_0000, 9, 16, 7),
+    // VOP3
     (0xd400_0000, 6, 16, 10),
+    // DS
     (0xd800_0000, 6, 18, 8),
+    // Flat, scratch and global memory. The two bits that choose among them count as part of the opcode.
     (0xdc00_0000, 7, 16, 9),
+    // Buffer
     (0xe000_0000, 6, 18, 8),
+    // Scalar memory
     (0xf400_0000, 6, 18, 8),
 ];
-/// CDNA's scalar memory, VOP3, DS, flat, scratch, global and buffer formats.
+/// CDNA's other formats.
 const CDNA: [Format; 7] = [
+    // Scalar memory
     (0xc000_0000, 6, 18, 8),
+    // VOP3
     (0xd000_0000, 6, 16, 10),
+    // DS
     (0xd800_0000, 6, 17, 8),
+    // Flat
     (0xdc00_0000, 6, 18, 7),
+    // Scratch
     (0xdc00_4000, 6, 18, 7),
+    // Global
     (0xdc00_8000, 6, 18, 7),
+    // Buffer
     (0xe000_0000, 6, 18, 7),
 ];
 
 /// For each opcode of a format, the bits of a first word that are fixed, and those that are free.
 fn opcodes(&(start, leading, low, width): &Format) -> impl Iterator<Item = (u32, u32)> + use<> {
+    // The free bits are all those below the format's leading bits, except the opcode's field.
     (0..1 << width).map(move |code| (start | code << low, u32::MAX >> leading & !(((1 << width) - 1) << low)))
 }
 

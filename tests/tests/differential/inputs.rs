@@ -64,6 +64,7 @@ pub fn generate(seed: u64, count: usize) -> Vec<Inputs> {
     let rng = &mut SmallRng::seed_from_u64(seed);
     let for_thread = |_| Inputs {
         n: four(rng, integer),
+        // The two numbers are the widths of each type's exponent and fraction.
         d: four(rng, |rng| f64::from_bits(float(rng, 11, 52))),
         f: four(rng, |rng| f32::from_bits(float(rng, 8, 23) as u32)),
         h: four(rng, |rng| f16::from_bits(float(rng, 5, 10) as u16)),

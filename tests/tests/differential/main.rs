@@ -95,6 +95,7 @@ fn compare(file: &str, source: &str, options: &str, blocks: u32) {
     let native = context.properties().warp_size;
     let lanes = if options.contains("wavefrontsize64") { 64 } else { native };
     let optimised = !options.contains("-O0");
+    // `#line` restarts the numbering, so that a record's line is that of the case's own file.
     let full_source = format!(
         "#define LANES {lanes}\n#define NATIVE_LANES {native}\n#define OPTIMISED {optimised}\n{CASE}\n#line 1 \"{file}\"\n{source}"
     );
@@ -110,6 +111,7 @@ fn compare(file: &str, source: &str, options: &str, blocks: u32) {
     let code = all_options.fold(Compiler::new(), Compiler::option).compile(&full_source).unwrap();
     let elf = object::read::elf::ElfFile64::<object::LittleEndian>::parse(code.as_bytes()).unwrap();
     let words: Vec<u32> = bytemuck::pod_collect_to_vec(elf.section_by_name(".text").unwrap().data().unwrap());
+    // Panics unless the emulator can execute every instruction, and decodes it as LLVM does. Returns their number.
     assert!(Decoders::new(processor, lanes).check_all(&words) > 0);
     // The cases have recursion and large private arrays.
     context.set_stack_size(8192).unwrap();
@@ -191,5 +193,6 @@ files! {
     maths: optimised "-O3" 32, unoptimised "-O0" 2, in_64_lanes "-O3 -mwavefrontsize64" 8;
     control: optimised "-O3" 8, small "-Os" 4, unoptimised "-O0" 2, in_64_lanes "-O3 -mwavefrontsize64" 4;
     sharing: optimised "-O3" 8, unoptimised "-O0" 2, in_64_lanes "-O3 -mwavefrontsize64" 4,
+        // Has LLVM combine a wave's atomics with DPP, the instructions' modifier that reads from another lane.
         with_lane_patterns "-O3 -mllvm -amdgpu-atomic-optimizer-strategy=DPP" 4;
 }

@@ -60,11 +60,12 @@ fn assert_kept_its_status(ended: &Ended) {
 #[test]
 fn a_fault_that_a_c_program_never_checks_for_fails_it() {
     for steps in [
+        // The program launches the faulting kernel and returns from `main`, with or without later kernels.
         "stray",
         "stray harmless harmless",
-        // The kernel has not started at exit.
+        // `pause_stream` blocks the stream for half a second, so the kernel has not started at exit.
         "pause_stream stray",
-        // It has long since faulted.
+        // After two seconds of `sleep`, the kernel has long since faulted.
         "stray sleep",
         // HIP meets the fault in a call whose result the program ignores: before exit, or in an exit handler.
         "stray free",
@@ -79,15 +80,19 @@ fn a_fault_that_a_c_program_never_checks_for_fails_it() {
 
 #[test]
 fn a_c_program_that_gets_the_error_keeps_its_status() {
+    // Each `check_` step makes one HIP call and requires an error from it. `free` frees the buffer and ignores the
+    // result.
     for steps in ["stray check_synchronize", "stray check_copy", "stray check_query", "stray free check_last_error"] {
         println!("{steps}");
         assert_kept_its_status(&run_c(steps));
     }
+    // A program that fails by itself, here by `exit(3)`, also keeps its status.
     assert_eq!(run_c("stray exit_3").status.code(), Some(3));
 }
 
 #[test]
 fn a_forked_child_neither_waits_for_its_parents_work_nor_fails_for_it() {
+    // While the kernel is still queued, `fork` makes a child that exits at once, and prints that child's status.
     let ended = run_c("pause_stream stray fork");
     assert!(ended.stdout.contains("the child's status is 0"), "{ended:#?}");
     assert_failed_for_the_fault(&ended);
@@ -104,6 +109,7 @@ fn an_endless_kernel_does_not_keep_a_program_from_ending() {
 fn a_thread_that_keeps_launching_neither_hides_a_fault_nor_keeps_a_program_from_ending() {
     // HIP may crash in that thread, since it frees what the thread uses. So the status is any failure but a timeout.
     const TIMED_OUT: i32 = 124;
+    // `busy_thread` starts a thread that launches `harmless` for ever.
     let ended = run_c("busy_thread stray");
     assert!(ended.stderr.contains("never checked"), "{ended:#?}");
     assert!(!ended.status.success() && ended.status.code() != Some(TIMED_OUT), "{ended:#?}");

@@ -24,6 +24,7 @@ fn a_matrix_product_may_overlap_its_accumulator_in_part() {
         let accumulate = kernel(SOURCE, "accumulate");
         let mut out = stream.alloc_zeros::<i32>(4).unwrap();
         unsafe { stream.launch_builder(&accumulate).arg(&mut out).launch(one_workgroup(64)) }.unwrap();
+        // C is v14 to v17, which held 1 to 4. `out` is D, v16 to v19, and A and B are both v20.
         assert_eq!(stream.clone_dtoh(&out).unwrap(), [1, 2, 3, 4]);
     });
 }

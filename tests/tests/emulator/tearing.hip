@@ -2,6 +2,7 @@
 // The mnemonics are CDNA's, which the assembler takes for RDNA 3 too.
 //
 // A *word* has 4 bytes. An aligned pair of words is *torn* if the reader finds two different counts in it.
+// `tearing.rs` runs the two kernels at once on the emulator, one thread each, and requires that no pair is torn.
 
 template <int N> using Words = unsigned __attribute__((ext_vector_type(N)));
 
@@ -22,9 +23,11 @@ __device__ Words<4> descriptor(char* base, unsigned bytes) {
     return {(unsigned)(size_t)base, (unsigned)((size_t)base >> 32), bytes, format};
 }
 
+// Waits until the wave's vector (`vmcnt`) and scalar (`lgkmcnt`) memory loads are complete.
 #define WAIT "\n s_waitcnt vmcnt(0) lgkmcnt(0)"
 
-// An access of N words through a pointer, as one instruction that the compiler cannot split.
+// An access of N words through a pointer, as one instruction that the compiler cannot split. `base` is the operand that
+// a global access takes for its scalar base address, where `off` means none. A flat access has no such operand.
 #define POINTER_ACCESS(Name, N, space, suffix, base)                                                                  \
     struct Name {                                                                                                     \
         static constexpr int words = N;                                                                               \
@@ -43,7 +46,7 @@ POINTER_ACCESS(Global3, 3, global, dwordx3, ", off")
 POINTER_ACCESS(Global4, 4, global, dwordx4, ", off")
 POINTER_ACCESS(Flat4, 4, flat, dwordx4, "")
 
-// Of four words, the buffer's end leaves N.
+// An access of four words to a buffer that is only N words long. The bounds check drops the words beyond its end.
 template <int N> struct Buffer {
     static constexpr int words = N;
     __device__ static void store(char* at, unsigned count) {

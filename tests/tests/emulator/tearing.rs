@@ -2,13 +2,17 @@
 //!
 //! Two kernels of `tearing.hip` run at once. The writer stores the same count in every word of an access, so two words
 //! of one piece that differ when the reader loads them are a *tear*.
+//!
+//! From `main.rs`, `emulated(gpu, name)` makes a child process with one emulated GPU. Its `run` starts this test again
+//! there, runs the closure, and fails if that panics. `one_workgroup(1)` launches a single thread.
 
 use redroc::hip::DevicePtr;
 use redroc::rtc::Compiler;
 
 use crate::*;
 
-/// Each kind of access in `tearing.hip`.
+/// Each kind of access in `tearing.hip`: through a global or flat pointer, through a buffer descriptor, or read by a
+/// scalar load. The number is how many 4-byte words it moves.
 const ACCESSES: [&str; 7] = ["Global2", "Global3", "Global4", "Flat4", "Buffer<4>", "Buffer<3>", "Scalar4"];
 
 /// Runs a writer beside a reader for each kind of access, at both alignments. Returns those that were torn.

@@ -64,6 +64,7 @@ fn constants_and_types(items: &Items, bases: &[&str]) -> String {
     for target in of_kind(items, Kind::Type).filter_map(|(_, item)| alias_target(item)) {
         let is_declared_here = items.keys().any(|(_, name)| name == target);
         if !is_declared_here {
+            // An item's code is a printed token stream, which has blanks round each `::`.
             text = text.replace(&format!("super :: {target} "), &format!("crate::{base}::{target} "));
         }
     }

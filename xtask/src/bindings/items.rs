@@ -2,6 +2,9 @@
 //!
 //! Each [`Item`] has two forms. Its code is what [`super::emit`] writes. Its ABI is what [`super::merge`] compares, so
 //! that a renamed argument or an added `const` does not count as a difference.
+//!
+//! bindgen writes a C enum as a newtype with associated constants. It asserts each struct's size and alignment in a
+//! `const _` block, and `LayoutChecks` maps the labels there, such as `Size of T`, to their numbers of bytes.
 
 use std::collections::BTreeMap;
 

@@ -194,6 +194,7 @@ pub fn generate() -> Result<()> {
         for &release in library.releases {
             let include = fetch(release, library.fetch)?.join("usr/include");
             let mut declared = items::parse(&run_bindgen(library, &include)?)?;
+            // The headers include those of the base libraries, whose items are bound already.
             declared.retain(|key, _| !bases.iter().any(|base| items_by_module[base].contains_key(key)));
             releases.push((release, declared));
         }

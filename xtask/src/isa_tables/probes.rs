@@ -9,6 +9,10 @@
 //!
 //! The number after a format's name is how many opcodes are tried. A field that holds an aligned register's number
 //! without its low bits gets that number divided by 2 or 4.
+//!
+//! In the formats' names, `Sop` is scalar arithmetic, `Vop` vector arithmetic, `Smem` scalar memory, and `Ds` shared
+//! memory. `glc` is the bit that makes an atomic return the old value, and `op_sel_hi` chooses the halves of packed
+//! sources.
 
 // The register number that goes in each field. Each differs, so that LLVM's text shows which field an operand is from.
 // They are aligned for the widest operands.

@@ -3,6 +3,9 @@
 //! Each operand becomes a `Slot(role, field, size)` of `redroc-isa`. A probe is a trial encoding with a different
 //! register number in each field, so the number in the text tells the field. The range of registers tells the size, and
 //! the field and the order tell the role.
+//!
+//! A role says what the interpreter does with an operand: `Dst` is the result, `Carry` the carry out, and `A`, `B` and
+//! `C` are the sources. `vcc` is the register for a mask of lanes, which some encodings use without a field for it.
 
 use anyhow::{Result, bail};
 
@@ -79,6 +82,7 @@ fn operands(text: &str) -> impl Iterator<Item = &str> {
 
 /// Parses an operand such as `s16`, `a[16:19]` or `v16.l`. Returns `None` for one that is no numbered register.
 fn parse_registers(operand: &str) -> Option<Registers> {
+    // The letter names the register file: scalar, vector or accumulator.
     let without_file = operand.strip_prefix(['s', 'v', 'a'])?;
     let numbers = without_file.split('.').next()?.trim_matches(['[', ']']);
     let (first, last) = numbers.split_once(':').unwrap_or((numbers, numbers));

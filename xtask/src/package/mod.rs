@@ -28,6 +28,7 @@ pub fn check() -> Result<()> {
     // This folder stands for the public registry. Our packages join it only after the test by git, which therefore
     // cannot use them.
     let registry = scratch.path().join("registry");
+    // Copies every third-party dependency into that folder. `output` only keeps cargo's advice off the screen.
     output(cargo("vendor --quiet --locked --respect-source-config").arg(&registry))?;
     let machine = Machine::new(scratch.path(), &registry)?;
 

@@ -1,4 +1,6 @@
-//! The areas of the product. Each test step belongs to one, and `--only` and `--changed` choose by them.
+//! The areas of the product. Each step of `cargo xtask test` belongs to one, and `--only` and `--changed` choose steps
+//! by them. `Solver` to `Smi` are the wrappers of rocSOLVER, rocSPARSE, rocFFT, rocRAND, MIOpen and AMD's system
+//! management libraries. `Candle` is the backend for Hugging Face's tensor library of that name.
 
 use std::fmt;
 

@@ -29,7 +29,8 @@ pub enum Mode {
     /// The allocator's cache is off. Each buffer is then an allocation of its own, so an access that strays from a
     /// buffer, or that follows its drop, faults where it would have landed in cached memory.
     Uncached,
-    /// Under `--check`, which also turns that cache off.
+    /// Under `--check`, with which the emulator reports bad accesses, uninitialised data, races and leaks. It also
+    /// turns the allocator's cache off.
     Checked,
     /// Under `--check`, without the findings that the tests cause on purpose.
     CheckedWithSuppressions,

@@ -1,4 +1,8 @@
 //! Turns the chosen steps into the runner's jobs: first a build of each workspace that they use, and then the steps.
+//!
+//! A *step* is one entry of the test plan: some tests or a program, on one device. A *job* is a command line with its
+//! log. Its `prerequisites` are the indices of the earlier jobs that must pass first. There are two cargo workspaces:
+//! the main one, and that of the backend for the candle library.
 
 use std::ffi::OsString;
 
@@ -10,7 +14,7 @@ use super::step::{CARGO_REDROC, Step, Work, Workspace};
 use crate::shell::root;
 use crate::{hub, rust_src};
 
-/// Also installs the tools that the steps need and this machine lacks.
+/// The jobs for these steps. This also installs the tools that the steps need and this machine lacks.
 pub fn for_steps(steps: &[Step]) -> Result<Vec<Job>> {
     let variables: Vec<(&str, OsString)> = vec![
         (rust_src::VARIABLE, rust_src::ensure()?.into()),
@@ -39,6 +43,7 @@ pub fn for_steps(steps: &[Step]) -> Result<Vec<Job>> {
     }
     let needed_by_all = Vec::from_iter(0..jobs.len());
 
+    // The index that candle's build gets, if any step needs it.
     let candle_build = jobs.len();
     if steps.iter().any(|step| step.workspace() == Workspace::Candle) {
         jobs.push(job("build-candle", build(Workspace::Candle)));
@@ -51,11 +56,13 @@ pub fn for_steps(steps: &[Step]) -> Result<Vec<Job>> {
             own.prerequisites.push(candle_build);
         }
         own.runs_alone = step.runs_alone;
+        // A job that passes no test fails, which catches a filter that matches nothing. A benchmark reports no tests.
         own.must_run_tests = matches!(&step.work, Work::Tests { targets, .. } if !targets.starts_with("--bench"));
         if let Some((name, value)) = step.device.variable() {
             own.variables.push((name, value.into()));
         }
         if step.downloads_model {
+            // A `PATH` that has Hugging Face's `hf` command.
             own.variables.push(("PATH", hub::ensure()?));
         }
         jobs.push(own);

@@ -1,6 +1,15 @@
 //! The test plan: every suite, with the GPUs and the ROCm releases that each tier runs it on.
 //!
 //! Steps start in the order of this file. Long ones come early, so that the cores finish together.
+//!
+//! A *suite* is one piece of work, and a *step* runs it on one device. A *tier* is a size of test run: `.quick()` needs
+//! no ROCm, `.ci(devices)` is the default, `.full(devices)` adds to that for `--full`, and `.hardware()` is for a real
+//! GPU. `.alone()` lets no other step run beside the suite. `Suite::tests` takes an area, a name, cargo's target
+//! options, and the test programs' filters. `Host` means no GPU.
+//!
+//! The *checker* is the emulator's detector of bad accesses, uninitialised data, races and leaks. A `SUPPRESSED` device
+//! has it on, without the findings that tests cause on purpose. An `UNCACHED` one has the allocator's cache off, so
+//! that a stray access faults. A *whole sweep* is a slow, ignored test that tries every size, layout or type.
 
 use super::area::Area::*;
 use super::device::Device::{self, Host};
@@ -268,7 +277,7 @@ mod tests {
             left_out.extend(tests.chain(examples).filter(|wanted| !commands.contains(wanted)));
         }
         left_out.sort();
-        // They need a real GPU, NVIDIA's compiler, and minutes.
+        // `huge` needs a real GPU, `compile` needs NVIDIA's compiler, and `generate` takes minutes.
         assert_eq!(left_out, ["--test huge ", "examples/compile ", "examples/generate "]);
     }
 

@@ -221,6 +221,8 @@ mod tests {
     fn two_jobs_run_at_once_and_a_lone_job_waits_for_both() {
         let folder = tempfile::tempdir().unwrap();
         let folder = folder.path();
+        // Each of the two jobs waits until the other has started, so they end only if they run at once. `b` ends later
+        // than `a`, so that a lone job that waited only for a free worker would miss `b.done`.
         let meet = |own, other| {
             let script = format!("touch $DIR/{own}; until [ -e $DIR/{other} ]; do sleep 0.01; done");
             job(folder, own, &format!("{script}; [ {own} = a ] || sleep 0.2; touch $DIR/{own}.done"))

@@ -3,7 +3,8 @@
 use super::area::Area;
 use super::device::Device;
 
-/// The command as the main workspace's build leaves it. `cargo redroc` would build it again, with fewer features.
+/// The program behind `cargo redroc`, which runs cargo or another program on a chosen ROCm and GPU. This is the copy
+/// that the main workspace's build leaves, since `cargo redroc` would build it again, with fewer features.
 pub const CARGO_REDROC: &str = "target/debug/cargo-redroc";
 
 #[derive(Clone, Debug)]

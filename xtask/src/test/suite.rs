@@ -1,4 +1,7 @@
-//! The words in which the plan is written. A suite is one piece of work, and has a step for each device that it runs on.
+//! The builder in which `plan.rs` writes the test plan.
+//!
+//! A *suite* is one piece of work, and has a *step* for each device that it runs on. A *tier* is a size of test run:
+//! quick, CI and full each include the one before, and the hardware tier stands apart.
 
 use super::area::Area;
 use super::device::Device;
@@ -47,12 +50,12 @@ impl Suite {
         self
     }
 
-    /// See [`Step::runs_alone`].
+    /// The work rebuilds programs that other steps run, so no other step may run beside it.
     pub fn alone(self) -> Self {
         Self { runs_alone: true, ..self }
     }
 
-    /// See [`Step::downloads_model`].
+    /// The work downloads a model, and so needs Hugging Face's command.
     pub fn with_model(self) -> Self {
         Self { downloads_model: true, ..self }
     }
@@ -76,6 +79,7 @@ impl Suite {
         self.on(Tier::Hardware, [Device::Amd])
     }
 
+    /// Adds a run on each device that has none yet. So a suite must name its smaller tiers first.
     fn on(mut self, tier: Tier, devices: impl IntoIterator<Item = Device>) -> Self {
         for device in devices {
             if self.runs.iter().all(|&(_, earlier)| earlier != device) {

@@ -15,6 +15,7 @@
 #define __all(predicate) __all_sync(__activemask(), predicate)
 #define __lane_id() ((threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % 32)
 #define __builtin_trap() __trap()
+// Clang's built-ins for infinity and for a quiet NaN, as the bits of a float and of a double. A payload is ignored.
 #define __builtin_huge_valf() __int_as_float(0x7f800000)
 #define __builtin_huge_val() __longlong_as_double(0x7ff0000000000000)
 #define __builtin_nanf(payload) __int_as_float(0x7fc00000)
@@ -30,9 +31,11 @@ template <class T> constexpr bool is_pointer<T*> = true;
 template <class T> constexpr bool is_pointer<T&> = true;
 
 template <bool...> struct answers {};
+// Anything but a function, such as a variable, gets an empty list. A pointer to a kernel gets the kernel's list.
 template <class T> struct pointers { using type = answers<>; };
 template <class... T> struct pointers<void(T...)> { using type = answers<is_pointer<T>...>; };
 template <class T> struct pointers<T*> : pointers<T> {};
 
+// Never read. It exists so that the answers appear in a symbol.
 template <class Answers> __device__ char named;
 }

@@ -91,6 +91,7 @@ impl Program {
             self.expressions.iter().map(|expression| compilation.symbol(expression)).collect::<Result<_>>()?;
 
         let mut kernels = compilation.kernels(ptx::marks_pointers(&architecture))?;
+        // Gives each named kernel the answer to its query. An expression that names a variable matches no kernel.
         for (symbol, query) in self.symbols.iter().zip(&queries) {
             if let Some(kernel) = kernels.iter_mut().find(|kernel| kernel.name.as_bytes() == symbol.as_bytes()) {
                 kernel.set_pointers(&signature::read_answer(&compilation.symbol(query)?));
@@ -188,6 +189,7 @@ export! {
     }
 
     fn hiprtcDestroyProgram(handle: *mut hiprtcProgram) {
+        // Taking the handle leaves null in the caller's variable.
         let handle = std::mem::take(handle.as_mut().ok_or(INVALID_INPUT)?);
         program_from_handle(handle).map(|program| drop(Box::from_raw(program)))
     }
@@ -203,6 +205,7 @@ export! {
         program_from_handle(handle)?.compile(&options)
     }
 
+    // A name expression's *lowered name* is its mangled symbol.
     fn hiprtcGetLoweredName(handle: hiprtcProgram, expression: *const c_char, symbol: *mut *const c_char) {
         let program = program_from_handle(handle)?;
         let expression = copy_string(expression)?;

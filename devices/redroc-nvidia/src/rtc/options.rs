@@ -29,7 +29,9 @@ pub fn translate(options: &[String]) -> NvrtcOptions {
                 translated.push(option.clone());
             }
             ("-ffast-math", _) => translated.push("--use_fast_math".into()),
+            // Whether a product and a sum may be fused into one multiply-add.
             ("-ffp-contract", mode) => translated.push(format!("--fmad={}", mode != "off")),
+            // `ftz` is "flush to zero".
             ("-fgpu-flush-denormals-to-zero", _) => translated.push("--ftz=true".into()),
             ("-g", _) => translated.push("--generate-line-info".into()),
             // NVRTC always optimises, and has its own warnings.

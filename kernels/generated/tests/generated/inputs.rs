@@ -1,4 +1,5 @@
-//! The seeded values that a program runs on.
+//! The seeded values that a randomly generated program runs on. The test runs it on the host and on the GPU with the
+//! same values, and compares what each thread leaves in `out`.
 
 use std::array;
 
@@ -39,6 +40,7 @@ fn value(rng: &mut SmallRng) -> u64 {
         // Floats of moderate size, which random bits seldom are. The bound is arbitrary.
         3 => rng.random_range(-300.0f64..300.0).to_bits(),
         4 => rng.random_range(-300.0f32..300.0).to_bits().into(),
+        // Infinities are kept rare. When the guard fails, the last arm gives random bits.
         5 if rng.random_bool(0.2) => f64::INFINITY.to_bits(),
         6 if rng.random_bool(0.2) => f32::INFINITY.to_bits().into(),
         _ => rng.random(),

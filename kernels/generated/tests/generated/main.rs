@@ -2,6 +2,10 @@
 //!
 //! The host's builds are not optimised, and stop at any overflow or other undefined behaviour that they can detect.
 //! `REDROC_PROGRAM_SEEDS=7..8` runs the programs of one seed alone.
+//!
+//! A program is a random function that each thread runs. It reads the tables `words` and `bytes`, the input `common`
+//! that all threads share, and the thread's `own` input. It may change the thread's `out`, and returns a checksum.
+//! `PROGRAMS` has the Rust ones, which `build.rs` has compiled. The C++ ones of the same seeds are compiled here.
 
 mod inputs;
 
@@ -30,6 +34,7 @@ fn agrees(
     let mut expected = inputs.out.clone();
     for (&own, out) in inputs.own.iter().zip(&mut expected) {
         let sum = on_host(&inputs.words, &inputs.bytes, inputs.common, own, out);
+        // The kernel does the same with its checksum.
         out[0] = out[0].wrapping_add(sum);
     }
 
@@ -58,6 +63,7 @@ fn assert_none_differ(find_differing: impl FnOnce() -> Vec<u64>) {
 
 #[test]
 fn rust_programs_give_the_same_on_the_gpu_as_on_the_host() {
+    // The iterator is lazy, so the programs run only once the child process collects it.
     let differing =
         PROGRAMS.iter().filter(|program| !agrees(Language::Rust, program.seed, program.on_host, program.on_gpu));
     assert_none_differ(|| differing.map(|program| program.seed).collect());

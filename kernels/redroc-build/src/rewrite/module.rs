@@ -22,6 +22,8 @@ const DEFAULT_RELOCATION: c_int = 0;
 const DEFAULT_CODE_MODEL: c_int = 0;
 
 /// A live module, and its context. Every `Ref` that its methods take or return must be a part of this module.
+///
+/// A `Ref` is a raw pointer to any LLVM object. `Llvm` holds LLVM's C functions, without their `LLVM` prefix.
 pub struct Module<'a> {
     pub llvm: &'a Llvm,
     pub context: Ref,
@@ -82,6 +84,7 @@ impl<'a> Module<'a> {
         let other = Self::parse(self.llvm, self.context, format!("target triple = {TRIPLE:?}\n{text}").as_bytes())?;
         // SAFETY: both modules are of one context, and linking consumes the second.
         let failed = unsafe {
+            // The text names no data layout, and modules that are linked should have the same one.
             (self.llvm.SetDataLayout)(other.raw, (self.llvm.GetDataLayoutStr)(self.raw));
             (self.llvm.LinkModules2)(self.raw, other.raw) != 0
         };

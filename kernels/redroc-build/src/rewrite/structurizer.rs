@@ -5,9 +5,12 @@
 //! and rewrites the phi as if the arm were the `else` of a plain `if`. In any other shape, some lanes then get another
 //! arm's value. No option turns this off, and no GPU code can be made without the pass.
 //!
-//! The faulty step looks only at the phi's direct predecessors. So the linker stops just before it, an empty block is put between
-//! each such arm and its phi, and the linker goes on from there. An earlier split would be optimised away. `redroc`
-//! does the same for the code that it compiles at run time.
+//! The faulty step looks only at the phi's direct predecessors. So the linker stops just before the structurizer,
+//! `defend` puts an empty block between each such arm and its phi, and the linker goes on from there. An earlier split
+//! would be optimised away. `redroc` does the same for the code that it compiles at run time.
+//!
+//! A *phi* is LLVM's instruction that picks a value by the block that control came from. An *arm* is one branch's
+//! block, and a *free* instruction is one that LLVM takes to cost nothing.
 
 use std::collections::HashSet;
 use std::path::Path;

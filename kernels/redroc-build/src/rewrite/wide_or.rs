@@ -4,7 +4,8 @@
 //! turns out to be all ones, the pass `si-fold-operands` folds `x | -1` to `x`. No kernel is fast without that pass.
 //!
 //! So the result of each wide `or` goes through `ir/hide_ones.ll`, once for each word. A word that is known to be all
-//! ones is replaced, which leaves the faulty fold without a user. For any other word the check is optimised away.
+//! ones is replaced by the same bits from inline assembly, which LLVM cannot see into. That leaves the faulty fold
+//! without a user. For any other word the check is optimised away.
 
 use std::collections::BTreeSet;
 use std::ffi::{CString, c_int, c_uint};
@@ -34,6 +35,8 @@ impl Module<'_> {
         }
 
         let widths: BTreeSet<c_uint> = ors.iter().map(|&(_, bits)| bits).collect();
+        // The file is a format string, which defines the function `redroc_hide_ones_BITS_SHIFT` for one word of one
+        // width.
         let mut definitions = String::new();
         for bits in widths {
             for shift in shifts(bits) {
@@ -50,6 +53,7 @@ impl Module<'_> {
                 added.insert(function);
             }
         }
+        // LLVM removes an internal function once all its calls are inlined.
         for function in added {
             self.internalize(function);
         }

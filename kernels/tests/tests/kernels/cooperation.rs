@@ -20,6 +20,8 @@ fn scattered(len: u32) -> impl Iterator<Item = u32> {
 
 #[test]
 fn shuffles_and_votes_span_the_wave() {
+    // Each thread records `shuffle`, `shuffle_up`, `shuffle_down`, `shuffle_xor`, a shuffle of one byte, a ballot, two
+    // votes, and the wave's size.
     let size = lanes();
     for (i, found) in
         buffer_after(&[[0; 8]; 128], |stream, out| shuffles(stream, config_1d(1, 128), out)).into_iter().enumerate()
@@ -42,8 +44,9 @@ fn shuffles_and_votes_span_the_wave() {
 
 #[test]
 fn a_wave_reduces_over_its_active_lanes_only() {
-    // Only threads with odd values take part. The first 64 values are all odd, so at either wave size there is a full
-    // wave, which `reduce` handles on a path of its own. The later waves have gaps, and the last is partial.
+    // `least_odd` gives each thread with an odd value the least odd value of its wave. Other threads take no part.
+    // The first 64 values are all odd, so at either wave size there is a full wave, which `reduce` handles on a path of
+    // its own. The later waves have gaps, and the last is partial.
     let x: Vec<u32> = scattered(150).enumerate().map(|(i, x)| if i < 64 { x | 1 } else { x }).collect();
     let out = buffer_after(&[0; 150], |stream, out| least_odd(stream, config_1d(1, 150), &stream.clone_htod(&x)?, out));
     for (x, out) in x.chunks(lanes()).zip(out.chunks(lanes())) {
@@ -59,6 +62,7 @@ fn a_block_of_any_shape_reduces() {
     for block in [(1, 1, 1), (33, 1, 1), (7, 5, 3), (256, 1, 1), (32, 32, 1)] {
         let x: Vec<f64> = scattered(block.0 * block.1 * block.2).map(f64::from).collect();
         let out = buffer_after(&vec![0.0; 2 * x.len()], |stream, out| {
+            // Each thread stores a pair: the sum and the minimum of the whole block's values.
             of_block(stream, config_3d((1, 1, 1), block), &stream.clone_htod(&x)?, out)
         });
         assert_eq!(out, [x.iter().sum(), x.iter().copied().fold(f64::MAX, f64::min)].repeat(x.len()));
@@ -70,7 +74,8 @@ fn static_and_dynamic_shared_arrays_are_apart() {
     // Room for 120 `u64`s, and 3 spare bytes that must not count as another.
     let config = LaunchConfig { shared_mem_bytes: 8 * 120 + 3, ..config_1d(1, 100) };
     let out = buffer_after(&Vec::from_iter(0..100), |stream, out| reverse_thrice(stream, config, out));
-    // Three reversals that add 1 + 2 + 3, the first array's contents, and a dynamic array of 120 elements.
+    // The kernel reverses the values through two static shared arrays and the dynamic one, adding 1, 2 and 3. It then
+    // adds what the first array still holds, in thousands, and the dynamic array's length, in millions.
     assert_eq!(out, Vec::from_iter((0..100).map(|i| (99 - i + 6) + (99 - i + 1) * 1000 + 120_000_000)));
 }
 
@@ -80,7 +85,8 @@ fn atomics_lose_no_update() {
     macro_rules! check {
         ($($ty:ty: $offset:literal),*) => {$({
             let x: Vec<$ty> = scattered(150).map(|x| x as $ty - $offset).collect();
-            // The sum, the minimum, the maximum, the count, and the two slots for swaps.
+            // `tally` updates these atomically: the sum, the minimum (from 500, above the least value), the maximum and
+            // the count. It also swaps each value into slot 4, and adds the value that it displaced to slot 5.
             let start = [0, 500, 0, 0, 0, 0].map(|x| x as $ty);
             let out = buffer_after(&start, |stream, out| tally(stream, config_1d(3, 40), &stream.clone_htod(&x)?, out));
             let pick = |better: fn($ty, $ty) -> $ty| x.iter().copied().reduce(better).unwrap();

@@ -10,7 +10,8 @@ use redroc_kernel_tests::language::*;
 
 use crate::*;
 
-/// What `visit` leaves if exactly one thread had each element.
+/// What `visit` leaves if exactly one thread had each element. The kernel makes each `[number of visits, index]`, and
+/// `visit_rows` does the same in two dimensions.
 fn visited_once(len: u32) -> Vec<[u32; 2]> {
     (0..len).map(|i| [1, i]).collect()
 }
@@ -37,6 +38,7 @@ fn each_element_has_one_thread_in_any_shape() {
             assert_eq!(out, visited_once((width * height) as u32));
         }
     }
+    // Each thread of `mark_first` adds 1 to the element at its own index, if there is one, and to no other.
     assert_eq!(buffer_after(&[0; 3], |stream, out| mark_first(stream, config_1d(1, 2), out)), [1, 1, 0]);
     assert_eq!(buffer_after(&[0; 3], |stream, out| mark_first(stream, config_1d(0, 2), out)), [0, 0, 0]);
     assert_eq!(
@@ -61,6 +63,7 @@ fn zipping_stops_at_the_shorter_buffer() {
 fn a_shape_in_which_threads_would_share_elements_is_refused() {
     let stream = stream();
     let mut out = stream.alloc_zeros(6).unwrap();
+    // `visit`'s output is divided among the threads along x alone, and that of `visit_rows` along x and y.
     assert_refused(visit(&stream, config_3d((1, 2, 1), (8, 1, 1)), &mut out), &["`visit`", "1 along y"]);
     assert_refused(visit(&stream, config_3d((1, 1, 1), (8, 1, 2)), &mut out), &["1 along z"]);
     assert_refused(visit_rows(&stream, config_3d((1, 1, 2), (2, 2, 1)), (&mut out, 3)), &["1 along z"]);
@@ -88,6 +91,7 @@ fn indices_and_sizes_have_three_dimensions() {
 
 #[test]
 fn each_listed_instance_runs_within_its_block_limit() {
+    // `window_sums::<_, N>` sums the `N` elements from each index on. It is compiled for `<f32, 2>` and `<i64, 3>`.
     let pairs = buffer_after(&[0.0f32; 3], |stream, out| {
         window_sums::<_, 2>(stream, config_1d(1, 64), &stream.clone_htod(&[1.0, 2.0, 4.0])?, out)
     });
@@ -107,6 +111,7 @@ fn each_listed_instance_runs_within_its_block_limit() {
 fn enums_structs_slice_comparison_and_other_crates_work() {
     let body = |name: &[u8; 4], re, im| Body { place: Complex::new(re, im), name: *name };
     let bodies = [body(b"Mars", 1.0, 2.0), body(b"Moon", 1.0, 2.0)];
+    // The kernel multiplies by -i, a quarter turn to the right, each body whose name starts with "Moo".
     let turned = buffer_after(&bodies, |stream, out| {
         turn_named(stream, config_1d(1, 2), Turn::Right, &stream.clone_htod(b"Moo")?, out)
     });
@@ -117,6 +122,7 @@ fn enums_structs_slice_comparison_and_other_crates_work() {
 fn a_safe_kernel_whose_stack_has_no_bound_is_refused() {
     let stream = stream();
     assert_refused(
+        // The kernel computes Fibonacci numbers by recursion, which could overflow the GPU's unchecked stack.
         recurse(&stream, config_1d(1, 1), &mut stream.alloc_zeros(1).unwrap()),
         &["`recurse`", "`unsafe fn`"],
     );
@@ -125,6 +131,7 @@ fn a_safe_kernel_whose_stack_has_no_bound_is_refused() {
 #[test]
 fn parameters_that_differ_between_host_and_gpu_are_refused() {
     let stream = stream();
+    // Through a `cfg`, this kernel's output has `u8` elements on the host and `u64` on the GPU.
     assert_refused(disagree(&stream, config_1d(1, 1), &mut stream.alloc_zeros(1).unwrap()), &["`disagree`", "`cfg`"]);
 }
 

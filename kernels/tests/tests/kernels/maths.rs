@@ -1,4 +1,7 @@
-//! Each function against the host's C library, over its whole range.
+//! Compares each maths function of Rust kernels with the host's C library, over its whole range.
+//!
+//! The kernel `apply` evaluates one `Function` on each pair `[x, y]`, and passes `y` for every argument after the
+//! first. The kernel `scale` widens 16-bit floats to `f32`, multiplies them by a factor, and rounds them back.
 //!
 //! `buffer_after(values, launch)` uploads `values`, launches on that buffer, and returns what it then holds.
 

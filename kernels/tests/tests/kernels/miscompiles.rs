@@ -14,6 +14,8 @@ use crate::*;
 
 #[test]
 fn a_barrier_between_two_branches_on_one_condition_stays_one_barrier() {
+    // Both kernels swap values through shared memory: thread `i` with `i ^ 1`, and then with `i ^ 64`. They branch on
+    // whether a value is odd, before a barrier and after it. The compilers would copy the barrier into both branches.
     let (x, swapped): (Vec<u32>, Vec<u32>) = (0..64).map(|i| (100 + i, 100 + (i ^ 1))).unzip();
     assert_eq!(
         buffer_after(&[0; 64], |stream, y| swap_across_barrier(stream, config_1d(1, 64), &stream.clone_htod(&x)?, y)),
@@ -32,6 +34,7 @@ fn a_barrier_between_two_branches_on_one_condition_stays_one_barrier() {
 
 #[test]
 fn structs_and_arrays_arrive_whole() {
+    // `spill` writes out 1, the fields of `padded`, those of the `Pair`, the flag as a number, and then the array.
     let padded = Padded { small: 2, large: 3.5, last: 4 };
     let out = buffer_after(&[0.0; 12], |stream, out| {
         spill(stream, config_1d(1, 12), 1, padded, [7, 8, 9, 10, 11], Pair(5, 6), true, out)
@@ -41,6 +44,7 @@ fn structs_and_arrays_arrive_whole() {
 
 #[test]
 fn f64_exp_and_ln_and_f32_sin_are_not_llvms_intrinsics() {
+    // On these GPUs, LLVM's `f64` `exp` and `log` are wrong, and its `f32` `sin` is the hardware's rough one.
     let x = [1e-3, 0.7, 3.125, 22.0, 355.0, 700.0];
     let out =
         buffer_after(&[[0.0; 3]; 6], |stream, out| exp_ln_sin(stream, config_1d(1, 6), &stream.clone_htod(&x)?, out));
@@ -54,14 +58,16 @@ fn f64_exp_and_ln_and_f32_sin_are_not_llvms_intrinsics() {
 #[test]
 fn functions_of_core_are_compiled_for_the_gpu_that_runs_them() {
     let mut texts = [*b"twenty-four plain bytes."; 25];
-    // Text `i` is valid up to byte `i`, and the last is valid throughout.
+    // The kernel gives the length of each text's valid UTF-8, by `core::str::from_utf8`. Text `i` is valid up to byte
+    // `i`, and the last is valid throughout.
     (0..24).for_each(|i| texts[i][i] = 0xff);
     let out =
         buffer_after(&[0; 25], |stream, out| valid_bytes(stream, config_1d(1, 25), &stream.clone_htod(&texts)?, out));
     assert_eq!(out, Vec::from_iter(0..25));
 }
 
-/// Which value of the `bool` goes wrong depends on which of the two loads LLVM puts first.
+/// LLVM would compute the second load's address from the first, and step the wrong way. Which value of the `bool` goes
+/// wrong depends on which of the two loads LLVM puts first, so both are tried.
 fn check_negated_index() {
     // The kernel gives `[x[n - c], x[n - !c]]`, where `n` is 4 + `x[2]` = 6, and `c` is `x[0] < x[1]`.
     let mut x = Vec::from_iter(0..16);
@@ -117,6 +123,7 @@ fn floats_saturate_on_becoming_128_bit_integers() {
 
 #[test]
 fn an_or_keeps_a_word_that_is_all_ones() {
+    // In each mask, one 32-bit word is all ones. LLVM would drop that word from a 64-bit `or`.
     let x = Vec::from_iter((1..=64u64).map(|i| [i * 0x0101_0101_0101, i * 0x0003_0000_0007]));
     let out =
         buffer_after(&[[0; 4]; 64], |stream, out| or_with_ones(stream, config_1d(1, 64), &stream.clone_htod(&x)?, out));
@@ -129,6 +136,7 @@ fn an_or_keeps_a_word_that_is_all_ones() {
 
 #[test]
 fn every_case_that_shares_an_arm_gets_its_value() {
+    // The kernel matches on `x % 8`. LLVM would give some lanes the value of another arm.
     let x = Vec::from_iter(1000..1064);
     let out = buffer_after(&[[0; 2]; 64], |stream, out| {
         shared_arm(stream, config_1d(1, 64), &stream.clone_htod(&x)?, &stream.clone_htod(&[3; 64])?, out)

@@ -5,7 +5,8 @@
 //! `gather(x, at, out)` sets `out[i]` to `x[at[i]]`. `stream()` makes a new stream, `config_1d` takes the number of
 //! blocks and then of threads in each, and `assert_refused` checks for an error whose message has the given texts.
 //!
-//! `assert_refused` returns the error, once it has found each given part in its text.
+//! `assert_refused` also returns that error. `Child::run` starts the test again in a new process, with the given
+//! variables, and runs the closure only there.
 
 use redroc_kernel_tests::panics::*;
 
@@ -22,9 +23,8 @@ fn gather_at(stream: &Arc<HipStream>, index: u32) -> HipSlice<u32> {
     out
 }
 
-/// Runs `body` with each allocator, in processes of their own, since a wait for the whole GPU would take another test's
-/// panic.
-/// Freeing a buffer waits with one allocator and not with the other.
+/// Runs `body` with each allocator. Dropping a buffer waits for the GPU with the direct allocator, and not with the
+/// caching one. Each run has a process of its own, since a wait for the whole GPU would take another test's panic.
 fn with_each_allocator(body: impl Fn()) {
     for allocator in ["caching", "direct"] {
         // The emulator's checker, which looks for bugs in kernels, is turned off. It would count cached blocks as
@@ -59,17 +59,20 @@ fn every_kind_of_wait_reports_it_once_and_the_gpu_stays_usable() {
 #[test]
 fn it_follows_a_buffer_an_event_and_a_graph_to_other_streams() {
     with_each_allocator(|| {
+        // Through a buffer: one stream downloads what a panicking kernel wrote on another.
         assert_refused(stream().clone_dtoh(&gather_at(&stream(), u32::MAX)), &["`gather`"]);
 
         let first = stream();
         let second = stream();
         let mut out = gather_at(&first, 9);
+        // Through an event: `join` makes `second` wait for the work of `first`. Each stream then reports the panic.
         second.join(&first).unwrap();
         assert_refused(second.synchronize(), &["`gather`"]);
         assert_refused(first.synchronize(), &["`gather`"]);
 
         let x = first.clone_htod(&[5]).unwrap();
         let mut at = first.alloc_zeros(200).unwrap();
+        // Through a graph: `capture` records the launch without running it, and `second` replays it.
         let graph = first.capture(|| gather(&first, config_1d(1, 64), &x, &at, &mut out)).unwrap();
         // `x` has one element, so index 1 panics. A good replay after a bad one must report nothing.
         for index in [0, 1, 0, 1] {
@@ -99,7 +102,8 @@ fn a_kernels_first_launch_may_be_captured() {
 fn a_panic_before_a_barrier_does_not_hang_and_the_first_is_named() {
     with_each_allocator(|| {
         let stream = stream();
-        // Only thread 130 divides by zero, so a block of 128 succeeds.
+        // Each thread of `divide_and_sum::<7>` divides 7 by its element of `x`, and the block sums the results behind a
+        // barrier. Only thread 130 divides by zero, so a block of 128 succeeds.
         let x = stream.clone_htod(&Vec::from_iter((0..256).map(|i| u32::from(i != 130)))).unwrap();
         let mut out = stream.alloc_zeros(1).unwrap();
         divide_and_sum::<7>(&stream, config_1d(1, 128), &x, &mut out).unwrap();
@@ -144,6 +148,7 @@ fn graphs_that_one_stream_captured_do_not_share_their_panics() {
         let origin = stream();
         let a = stream();
         let b = stream();
+        // `x` has one element, so the graph with index 1 panics. Only the stream that replays it may report that.
         let [good, bad] = [0, 1].map(|index| {
             let x = origin.clone_htod(&[5]).unwrap();
             let at = origin.clone_htod(&[index]).unwrap();

@@ -1,6 +1,9 @@
 //! Makes a project outside the checkout by the manual's words, and then treats it as users do.
 //!
 //! It is one test, since each step builds on what the last has compiled.
+//!
+//! The manual's project is `squares`, whose kernel computes `x * x + offset` for 1, 2 and 3, with an offset of 0.5.
+//! `cargo redroc` puts its own path in `REDROC_RUNNER`, and its `start` runs a program on the chosen device.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
@@ -68,6 +71,7 @@ impl Project {
     }
 
     fn the_binary_runs_after_being_moved(&self) {
+        // The build script's outputs are hidden during the run, to show that the binary holds its GPU code itself.
         let hide = r#"mv "$CARGO_TARGET_DIR/debug/build" "$CARGO_TARGET_DIR/hidden""#;
         let restore = r#"mv "$CARGO_TARGET_DIR/hidden" "$CARGO_TARGET_DIR/debug/build""#;
         let run = r#"cp "$CARGO_TARGET_DIR/debug/squares" ../moved; "$REDROC_RUNNER" start ../moved"#;
@@ -75,8 +79,10 @@ impl Project {
     }
 
     fn an_edit_rebuilds_the_kernel_and_writes_nothing_among_the_sources(&self) {
+        // Before the edit, nothing is rebuilt.
         self.expect("cargo build --verbose", true, &["Fresh squares"]);
         self.edit("+ offset", "- offset");
+        // Every file of the project, with the time at which it was last modified.
         let list = "find . -printf '%p %T@\\n'";
         let before = self.expect(list, true, &[]);
         self.expect("cargo redroc run", true, &["[0.5, 3.5, 8.5]"]);
@@ -88,6 +94,7 @@ impl Project {
         fs::write(self.folder.join("examples/misuse.rs"), MISUSE).unwrap();
         let errors = self.expect("cargo build --example misuse --message-format short", false, &[]);
 
+        // After the first line, each comment in that file is a text that the error on its line must have.
         for (number, line) in (1..).zip(MISUSE.lines()).skip(1) {
             let Some((_, wanted)) = line.split_once(" // ") else { continue };
             let place = format!("examples/misuse.rs:{number}:");
@@ -97,6 +104,7 @@ impl Project {
     }
 
     fn failures_say_what_to_do(&self) {
+        // As on a machine without `rust-src`: there is no cached build of `core` for the GPU, and no source for one.
         let bare = r#"REDROC_CACHE_DIR="$PWD/../empty" REDROC_RUST_SRC="$PWD/../empty""#;
         self.expect(&format!("{bare} cargo check"), true, &["warning", "rustup component add rust-src"]);
         self.expect(&format!("{bare} cargo build"), false, &["error", "rustup component add rust-src"]);
@@ -115,6 +123,7 @@ fn a_project_that_follows_the_manual_works() {
     let turn = fs::File::create(target().with_extension("lock")).unwrap();
     turn.lock().unwrap();
 
+    // The blanks in the folder's name test paths that have them.
     let parent = tempfile::Builder::new().prefix("a project ").tempdir().unwrap();
     let project = Project::follow_the_manual(parent.path());
     project.the_binary_runs_after_being_moved();

@@ -3,10 +3,15 @@
 //! A packed operand holds a low and a high element. For each source, a bit of `op_sel` chooses the element that goes
 //! into the low result and a bit of `op_sel_hi` the one for the high result. Each result has its own negation bits.
 //!
-//! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
-//! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
-//! registers, and some lanes off. `rig.check(code, before, expected)` requires the code to turn one state into the
-//! other. An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
+//! `cases.add` registers a test for each listed mnemonic, and skips those that the target lacks.
+//! The test gets a `Rig`, which names the opcode and assembles code: `rig.target.short` gives the one-word encoding,
+//! and `long` the two-word one, which has the modifiers. `rig.state(n)` makes a wave with random registers, `n` of them
+//! vector registers, and some lanes off. `rig.check(code, before, expected)` requires the emulator to turn one state
+//! into the other. `check_floats` also takes the places of float results, with the error allowed in ulps (units in the
+//! last place).
+//!
+//! `Place::element(register, bits, index)` is the `index`th value of `bits` bits from that register on. An *awkward*
+//! value is drawn from a mix of edge cases, values of modest size, and any bits.
 
 use super::float::{fused_single, maximum, minimum};
 use super::lanewise::draw_sources;
@@ -15,11 +20,15 @@ use crate::harness::encode::{LongFields, vgpr};
 use crate::harness::{Cases, FloatResult, Place, Rig, State};
 use crate::numbers::{F16, F32, Format, HALF, I16, SINGLE, Type, U16, bit};
 
-// Pairs of vector registers.
+// The first register of each operand. They are two apart, since two `f32` elements take a pair of registers.
 const SOURCES: [usize; 3] = [0, 2, 4];
 const DESTINATION: usize = 6;
 
 /// What is done to each element.
+///
+/// An entry has the mnemonic, the result's type, the sources' types, and the reference function. A `*` in a mnemonic
+/// stands for the type's name. An exact integer result wraps to its type, or with `saturating` is limited to the type's
+/// range if the instruction's `clamp` bit is set. `fused_single` is a multiply-add in `f32` that rounds once.
 fn operations() -> Vec<Operation> {
     let mut operations = vec![
         integer("v_pk_mul_lo_u16", U16, &[U16; 2], |a, b, _| a * b),
@@ -53,6 +62,7 @@ pub fn cases(cases: &mut Cases) {
     for operation in operations() {
         cases.add(&operation.mnemonics.clone(), move |rig| check_packed(rig, &operation));
     }
+    // This multiply-add has a one-word encoding, without modifiers. Its destination is also its third source.
     cases.add("v_pk_fmac_f16", |rig| {
         let body = rig.target.short(rig.opcode, DESTINATION, vgpr(SOURCES[0]), SOURCES[1]);
         let operation = float(rig.opcode, F16, &[F16; 3], f64::mul_add);
@@ -70,6 +80,7 @@ pub fn cases(cases: &mut Cases) {
 fn unmodified(count: usize) -> LongFields {
     let mut sources = SOURCES.map(vgpr);
     sources[count..].fill(0);
+    // `op_sel` of 0 takes every low element for the low result, and `op_sel_hi` every high one for the high result.
     LongFields { destination: DESTINATION, sources, op_sel_hi: 0b111, ..LongFields::default() }
 }
 
@@ -83,8 +94,10 @@ fn check_packed(rig: &mut Rig, operation: &Operation) {
             fields.op_sel_hi ^= rig.random.below(1 << count) as u32;
             fields.clamp = operation.saturates && trial > 1;
         }
+        // Only a float type has a `format`, and only floats can be negated.
         if trial > 1 && operation.result.format().is_some() {
             fields.neg = rig.random.below(1 << count) as u32;
+            // In a packed instruction, the field `abs` takes no absolute value. It negates the high result's sources.
             fields.abs = rig.random.below(1 << count) as u32;
         }
         check_elements(rig, operation, &rig.target.long(rig.opcode, fields), SOURCES, fields);
@@ -105,11 +118,14 @@ fn check_elements(rig: &mut Rig, operation: &Operation, body: &[u32], registers:
 
     let mut expected = before.clone();
     let mut floats = Vec::new();
+    // The low result (element 0) follows `op_sel` and `neg`. The high one follows `op_sel_hi`, and `abs` negates for
+    // it.
     for (element, selectors, negations) in [(0, fields.op_sel, fields.neg), (1, fields.op_sel_hi, fields.abs)] {
         let place = Place::element(DESTINATION, bits, element);
         for lane in before.active_lanes() {
             let sources = std::array::from_fn(|index| {
                 let selected = Place::element(registers[index], bits, bit(selectors.into(), index).into());
+                // A source is negated by flipping its sign, which is the element's top bit.
                 before.vectors.get(selected, lane) ^ u64::from(bit(negations.into(), index)) << (bits - 1)
             });
             expected.vectors.set(place, lane, operation.evaluate(sources, fields.clamp).bits);
@@ -140,6 +156,7 @@ fn check_mixed(rig: &mut Rig, format: Format, element: usize) {
     // Every choice of which of the three sources are `f16`. Only those may take a high half.
     for op_sel_hi in 0..8 {
         let op_sel = rig.random.word() & op_sel_hi;
+        // One bit for each source. Here `abs` does take the absolute value, before `neg` applies.
         let neg = rig.random.word() & 7;
         let abs = rig.random.word() & 7;
         let fields = LongFields { op_sel, op_sel_hi, neg, abs, ..unmodified(3) };

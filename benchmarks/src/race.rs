@@ -5,6 +5,7 @@ use redroc_timing::Rounds;
 
 /// The calls in one measurement: few enough that no queue fills, so that only the host's side is timed.
 pub const BATCH: u32 = 200;
+// The counts need only be enough for a steady median. An odd count of measured rounds has one middle value.
 const ROUNDS: Rounds = Rounds { warm_up: 10, measured: 301 };
 
 /// The contenders of one race. The first is the one that the others are compared with.

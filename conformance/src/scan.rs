@@ -1,3 +1,5 @@
+//! This is part of the conformance checks, which judge redroc's GPU emulator by AMD's own tests and libraries.
+//!
 //! Decodes every instruction that AMD's maths libraries ship for the emulated GPUs, to find any that are lacking.
 //!
 //! The code is nested: a host library holds offload bundles, which may be compressed, and a bundle holds a code object
@@ -20,6 +22,7 @@ use crate::model::{self, Model};
 
 const LIBRARIES: [&str; 7] = ["rocblas", "hipblaslt", "rocfft", "rocrand", "rocsolver", "rocsparse", "MIOpen"];
 /// This many forms of each opcode in each file are also compared with LLVM's disassembler.
+/// The number only trades time for coverage.
 const COMPARED_PER_OPCODE: u32 = 8;
 
 /// What has been seen for one instruction set.

@@ -1,3 +1,5 @@
+//! This is part of `candle-bench`, which times the tensor library candle on a GPU.
+//!
 //! Measures single operations on a large matrix.
 //!
 //! Each figure is a bandwidth: the bytes that the operation must read and write, over the time that it takes.
@@ -95,6 +97,7 @@ fn seconds_per_call(bench: &Bench, operation: impl Fn() -> Result<Tensor>) -> Re
 
     // The time of a single call is largely a run's fixed cost, so a short run refines that estimate.
     let rough = time(1)?;
+    // The short run takes about a quarter of the full one. The fraction is arbitrary.
     let refined = time(calls_to_fill(RUN_SECONDS / 4.0, rough))?;
     time(calls_to_fill(RUN_SECONDS, refined))
 }

@@ -1,3 +1,5 @@
+//! This is part of `candle-bench`, which times the tensor library candle on a GPU.
+//!
 //! Measures a language model: its peak memory, and its rates of prefill and of decoding.
 //!
 //! *Prefill* runs the model on a whole prompt at once. *Decoding* then runs it on one token at a time.

@@ -1,3 +1,5 @@
+//! This is part of `candle-bench`, which times the tensor library candle on a GPU.
+//!
 //! Measures the peak use of GPU memory.
 //!
 //! A second thread polls the driver's figure of free memory while the work runs. So memory that an
@@ -10,6 +12,7 @@ use std::time::Duration;
 use candle_core::cuda_backend::cudarc::driver::CudaContext;
 use candle_core::{Error, Result};
 
+// The pause between samples. It must be short beside the work, since a peak that is briefer can be missed.
 const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
 /// Measures how much more of the first GPU's memory is in use than when the meter was made.

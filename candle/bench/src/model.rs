@@ -1,3 +1,5 @@
+//! This is part of `candle-bench`, which times the tensor library candle on a GPU.
+//!
 //! candle-transformers' two Llamas, in the shape of Llama 3.2 1B, with random weights.
 //!
 //! The weights come from one *pool* of random data, as large as the largest matrix. Each matrix is a
@@ -129,6 +131,7 @@ fn quantized(mut rng: SmallRng, pool_len: usize, config: &Config, device: &Devic
     // A block starts with two `f16`s, the units of its scales and of its offsets. A weight is scale · code − offset.
     // Random scales and offsets have the same mean, and a 4-bit code's mean is 7.5, so units in the ratio 1 : 7.5 make
     // the mean weight 0.
+    // The common factor, 5 / 65536, sets only the weights' spread, which is to be about 0.02.
     let units = [5.0, 37.5].map(|unit| f16::from_f32(unit / 65536.0).to_le_bytes());
     for block in file.chunks_mut(block_bytes) {
         block[..size_of_val(&units)].copy_from_slice(units.as_flattened());

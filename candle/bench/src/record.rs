@@ -1,3 +1,5 @@
+//! This is part of `candle-bench`, which times the tensor library candle on a GPU.
+//!
 //! The lines that a run prints, and the table that compares two runs.
 //!
 //! Beside its figure, a line has samples of the tensor that was computed. So the table also shows
@@ -6,6 +8,7 @@
 use candle_core::{DType, Device, Error, Result, Tensor, bail};
 
 /// How many of a result's elements are printed.
+/// The number is arbitrary.
 const SAMPLES: usize = 64;
 
 /// Prints a name, a figure, its unit, and evenly spread elements of the result, with tabs between.

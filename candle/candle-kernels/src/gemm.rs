@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! Matrix products over raw addresses, which the `cudarc` stand-in makes from candle's cuBLAS calls.
 //!
 //! A *thin* product, whose result has very few rows or very few columns, runs on the matrix-vector
@@ -12,7 +14,8 @@ use redroc_ops::{Tensor, TensorMut};
 use crate::launch::strided_layout;
 use crate::{DType, Result, Stream};
 
-/// The most rows or columns of a thin product. Up to this many, `redroc-ops` reads the large matrix
+/// The most rows or columns of a thin product. It is the number of rows in one pass of the matrix-vector kernel. So up
+/// to this many, `redroc-ops` reads the large matrix
 /// once, and takes a fraction of rocBLAS's time on the host. Decoding has only such products.
 const MAX_THIN_SIDE: usize = 4;
 

@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! Holds small copies back, so that consecutive ones share one kernel launch.
 //!
 //! `Tensor::cat` makes one `copy2d` for each part. A language model concatenates its key-value cache
@@ -20,6 +22,7 @@ use redroc_ops::__batch::{CopyBatch, RowCopy};
 
 /// The largest dropped buffer that is kept from the allocator until the held copies that use it are enqueued. A larger
 /// one flushes the batch, and is released at once.
+/// The limit bounds the memory that a batch keeps from reuse. It equals the size of the largest copy that is held.
 const MAX_RETAINED_BYTES: usize = 8 << 20;
 
 /// The copies that one stream has accepted and not yet enqueued.

@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! A launch's arguments, and the checked ways in which [adapters](crate::adapters) read them.
 //!
 //! The `cudarc` stand-in records each argument that candle pushes as a [`Value`]. An adapter gets them all in a

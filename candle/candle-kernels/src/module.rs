@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! Upstream's modules, and the lookup of a kernel by its name.
 //!
 //! For every launch, candle passes a module's [`ptx`](Module::ptx) and a kernel's name to `cudarc`. The

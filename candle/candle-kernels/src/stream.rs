@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! The one stream that carries all of candle's work on a GPU.
 //!
 //! candle passes many buffers as bare addresses, so `redroc` cannot track which work uses them. On a

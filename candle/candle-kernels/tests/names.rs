@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! Kernel names, whole and damaged. No GPU is needed.
 //!
 //! candle asks a module for a kernel by name, and this crate parses the name to find the operation and its types.
@@ -101,6 +103,7 @@ fn damaged_name() -> impl Strategy<Value = (&'static Module, String)> {
 
 #[test]
 fn a_damaged_name_is_an_error_that_quotes_it() {
+    // The number of cases and the seed, 9, are arbitrary.
     let cases = 20_000;
     let config = ProptestConfig { cases, rng_seed: RngSeed::Fixed(9), failure_persistence: None, ..Default::default() };
     let refused = Cell::new(0);

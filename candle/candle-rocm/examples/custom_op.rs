@@ -48,6 +48,8 @@ fn main() -> anyhow::Result<()> {
     let gpu = candle_rocm::device(0)?;
     let found = x.to_device(&gpu)?.apply_op1(Softplus)?.to_vec1::<f32>()?;
     println!("{found:?}");
+    // The results are at most about 3, where `f32`s are 2.4e-7 apart. So 1e-6 lets the two devices' `exp` and `log`
+    // differ by a few such steps.
     anyhow::ensure!(found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-6), "the CPU gives {expected:?}");
     Ok(())
 }

@@ -58,6 +58,7 @@ fn main() -> Result<()> {
         let expected = embed(&files, &sentences, &Device::Cpu)?;
         let cosines = (embeddings * expected)?.sum(1)?.to_vec1::<f32>()?;
         println!("cosines with the CPU's embeddings: {cosines:.7?}");
+        // The two devices round their sums differently. The bound is a loose margin for that: an angle of about 0.8°.
         ensure!(cosines.iter().all(|&cosine| cosine >= 0.9999), "each must be at least 0.9999");
     }
     Ok(())

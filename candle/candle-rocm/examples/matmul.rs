@@ -14,6 +14,8 @@ fn main() -> anyhow::Result<()> {
     let expected = a.to_device(&Device::Cpu)?.matmul(&b.to_device(&Device::Cpu)?)?;
     let error = (product.to_device(&Device::Cpu)? - expected)?.abs()?.max_all()?.to_scalar::<f32>()?;
     println!("it differs from the CPU's by at most {error:e}");
+    // Each element is a sum of 96 products and about 10 in size, where `f32`s are 1e-6 apart. The bound is a loose
+    // margin for the two devices' different orders of summation.
     anyhow::ensure!(error < 1e-3, "that is too much");
     Ok(())
 }

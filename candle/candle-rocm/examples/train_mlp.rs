@@ -13,6 +13,7 @@ fn samples(count: usize, device: &Device) -> Result<(Tensor, Tensor)> {
 
 fn main() -> anyhow::Result<()> {
     let device = candle_rocm::device(0)?;
+    // The seed is arbitrary.
     device.set_seed(1)?;
 
     let variables = VarMap::new();
@@ -37,6 +38,7 @@ fn main() -> anyhow::Result<()> {
     let is_correct = network.forward(&points)?.argmax(D::Minus1)?.eq(&labels)?;
     let accuracy = is_correct.to_dtype(DType::F32)?.mean_all()?.to_scalar::<f32>()?;
     println!("{:.1}% of new points are classed correctly", 100.0 * accuracy);
+    // Guessing would score 0.5. The bound need only be well above that.
     anyhow::ensure!(accuracy > 0.9, "it has not learnt the circle");
     Ok(())
 }

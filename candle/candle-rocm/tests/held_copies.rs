@@ -1,3 +1,5 @@
+//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
+//!
 //! Copies that share a launch behave as if each ran at once.
 //!
 //! Small copies are held back until the stream's next other work. The test runs seeded random sequences of copies on
@@ -19,6 +21,7 @@ fn shuffle(device: &Device, seed: u64) -> Result<Vec<Vec<Vec<u32>>>> {
     let fresh = |first: u32| Tensor::from_iter(first..first + 96, device)?.reshape((3, 32));
     let mut tensors = (0..4).map(|index| fresh(100 * index)).collect::<Result<Vec<_>>>()?;
 
+    // The number of steps is arbitrary.
     for _ in 0..40 {
         let a = rng.random_range(0..4);
         let b = rng.random_range(0..4);

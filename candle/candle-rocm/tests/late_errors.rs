@@ -1,3 +1,5 @@
+//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
+//!
 //! Errors that a later call reports. A process has one stream for each GPU, so they are one test in its own program.
 //!
 //! A *wait* is a synchronisation or a download. In a *mixture*, each row of a result (a *slot*) names the matrix (an

@@ -1,3 +1,5 @@
+//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
+//!
 //! A small quantized Llama with seeded weights, against candle's CPU backend. candle keeps its temporary buffers in
 //! statics, which all tests of a process would share, so this is a program of its own. The suite also runs it under
 //! `cargo redroc --check`, which looks for memory errors and leaks on the emulator.
@@ -34,6 +36,7 @@ fn model_file() -> Result<Vec<u8>> {
         ("blk.0.ffn_up", &[HIDDEN, WIDTH]),
         ("blk.0.ffn_down", &[WIDTH, HIDDEN]),
     ];
+    // The seed and the ranges of the weights are arbitrary.
     let mut rng = StdRng::seed_from_u64(7);
     let mut tensors = Vec::new();
     for (name, shape) in shapes {
@@ -77,6 +80,8 @@ fn prefill_and_decoding_agree_with_the_cpu() -> Result<()> {
     assert_eq!(found.len(), 2 * VOCABULARY);
 
     // The two devices round activations to bytes or to `bf16` in different places.
+    // Each such rounding is up to about 0.4%, and a logit comes after several products. 3% of the largest logit is a
+    // margin for them all, not a derived bound.
     let tolerance = 0.03 * expected.iter().fold(0f32, |largest, logit| largest.max(logit.abs()));
     for (index, (found, expected)) in found.into_iter().zip(expected).enumerate() {
         assert!((found - expected).abs() < tolerance, "logit {index} is {found}, but {expected} on the CPU");

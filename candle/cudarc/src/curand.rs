@@ -1,5 +1,7 @@
 //! Random numbers, from rocRAND. A seed gives other numbers than it does with cuRAND.
 //!
+//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//!
 //! ```
 //! let stream = cudarc::driver::CudaContext::new(0)?.default_stream();
 //! let mut numbers = stream.alloc_zeros::<f32>(8)?;

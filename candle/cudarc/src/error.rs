@@ -1,5 +1,7 @@
 //! The error types.
 //!
+//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//!
 //! cudarc has one for each NVIDIA library, and candle names them all. Here each wraps a boxed error of
 //! any type: one of `redroc`'s, one from the `candle-kernels` stand-in, or a plain message.
 

@@ -1,3 +1,5 @@
+//! This is part of the conformance checks, which judge redroc's GPU emulator by AMD's own tests and libraries.
+//!
 //! Drives a GoogleTest program, and goes on after a case that crashes or hangs it.
 //!
 //! [`Program::run`] starts one process for all its cases, and follows GoogleTest's `[ RUN ]`, `[ OK ]` and `[ FAILED ]`
@@ -25,6 +27,7 @@ const HIP_KERNEL_PREFIX: &str = "__amd_rocclr_";
 /// How much of each line is kept.
 const MAX_LINE_CHARS: usize = 2000;
 /// How long a program may take when it is not in a case, as at its start.
+/// The limit is there to end a hang, so it need only be longer than the slowest start on the emulator.
 const START_UP_LIMIT: Duration = Duration::from_secs(300);
 
 /// A test program, and how to start it.

@@ -1,3 +1,5 @@
+//! This is part of the conformance checks, which judge redroc's GPU emulator by AMD's own tests and libraries.
+//!
 //! Runs a seeded sample of AMD's own test cases, spread over all routines and types.
 //!
 //! [`suites`] sorts each library's small cases into *strata*, one for each routine and type, and the sample takes
@@ -25,6 +27,7 @@ const EXCLUSIONS: &str = include_str!("../../exclusions.txt");
 /// How many cases one process is given. Loading a library's kernels takes as long as running dozens of small cases.
 const MAX_BATCH: usize = 250;
 /// The time limit of a case without its kernels, where a host loop may wait for ever for a result.
+/// The limit need only cover the host's work for one small case.
 const LIMIT_WITHOUT_KERNELS: Duration = Duration::from_secs(20);
 
 #[derive(clap::Args)]

@@ -1,3 +1,5 @@
+//! This is part of the conformance checks, which judge redroc's GPU emulator by AMD's own tests and libraries.
+//!
 //! AMD's test programs, and the rules that say which of their cases are small enough to emulate.
 //!
 //! Each library has a [`Suite`] with two functions. One finds its programs in Debian's package of tests. The other
@@ -92,6 +94,7 @@ struct Reservoir {
 
 impl Reservoir {
     /// How many records are kept of each routine and type.
+    /// The number caps how many cases of one kind a sample can have, and keeps the data file quick to read.
     const CAPACITY: usize = 6;
 
     fn offer(&mut self, record: &Record, rng: &mut SmallRng) {

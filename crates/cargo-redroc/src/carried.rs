@@ -1,3 +1,5 @@
+//! This is part of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
+//!
 //! The device libraries that this binary carries, and their unpacking into the cache.
 //!
 //! `cargo install` installs only a binary, so `build.rs` builds the emulator and the NVIDIA layer, and they are

@@ -1,3 +1,5 @@
+//! This is part of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
+//!
 //! Starts a program so that ROCm's library names lead to the chosen device.
 //!
 //! This has two halves, which run in different processes. [`Environment::apply`] writes the chosen device into

@@ -16,6 +16,7 @@ fn main() -> redroc::Result<()> {
     let true_centres = ndarray::array![[-4.0f32, 0.0], [3.0, 4.0], [3.0, -4.0]];
 
     // Adding the centres broadcasts them over the first axis, so consecutive points belong to different clouds.
+    // The seed, 1, is arbitrary.
     let generator = RocRand::new(1, stream.clone())?;
     // The noise has a mean of 0 and a standard deviation of 1.
     let noise = Array::random_normal(&generator, [POINTS_PER_CLOUD, CLOUDS, DIMENSIONS], 0.0, 1.0)?;

@@ -12,6 +12,7 @@ const BEST: usize = 3;
 
 fn main() -> redroc::Result<()> {
     let stream = HipContext::new(0)?.default_stream();
+    // The seed, 1, is arbitrary.
     let generator = RocRand::new(1, stream)?;
     let scores = Array::random_uniform(&generator, [ROWS, COLUMNS], 0.0f32, 100.0)?;
     let mut host = scores.to_vec()?;

@@ -1,3 +1,5 @@
+//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! [`ArrayBase`], the one type behind arrays and their views.
 //!
 //! An array is a buffer, a layout that picks elements from it, and the state of its stream. The buffer's type, a

@@ -1,3 +1,5 @@
+//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! Constructors: filled arrays, ranges, and arrays joined from others.
 //!
 //! The elements are all made on the GPU. A range needs each element's index, which no expression can read, so it starts

@@ -1,3 +1,5 @@
+//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! Printing, in `ndarray`'s format.
 //!
 //! A large array is abridged, and only the elements that are shown leave the GPU. [`shown_axes`] decides which those
@@ -11,8 +13,10 @@ use redroc_ops::Layout;
 use crate::{ArrayBase, Element, Storage};
 
 /// An array with fewer elements than this is shown whole.
+/// This limit and the two edges below are `ndarray`'s, so that both crates print the same text.
 const ABRIDGE_FROM: usize = 500;
 /// If cutting out the middle of long axes leaves more elements than this, the outer axes show only their first index.
+/// The number is arbitrary. It bounds the text for an array of many short axes.
 const MAX_SHOWN: usize = 10_000;
 /// How many indices are shown at each end of a long axis, if it is one of the last two.
 const INNER_EDGE: usize = 5;

@@ -1,3 +1,5 @@
+//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! The types that an array can hold.
 //!
 //! [`Integer`] and [`Float`] let a method exist for only one kind, so that a square root of integers does not

@@ -1,3 +1,5 @@
+//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! Functions of each element. Every one is an [`Expr`], and so one kernel.
 //!
 //! A method collects its arrays in [`Inputs`], which gives an `Expr` for each, and builds its expression from those.
@@ -14,6 +16,9 @@ use crate::{AnyArray, Array, ArrayBase, Element, Expr, Float, Operand, Storage, 
 
 impl<T: Element> Array<T> {
     /// Computes an expression of up to seven arrays in one kernel, with no array in between.
+    ///
+    /// The limit of seven comes from the kernel of `redroc-ops`, whose argument has room for the strides of that many
+    /// inputs.
     ///
     /// The arrays are broadcast together, and may differ in type: [`Expr`] says which type is computed in. The
     /// closure runs once, on the host. Each new form of expression is compiled once, and then cached on disk.
@@ -271,7 +276,8 @@ impl<T: Element, S: StorageMut<T>> ArrayBase<T, S> {
         self.update([], |x, []| expression(x))
     }
 
-    /// Replaces each element by an expression of it and of up to six other arrays. See [`Array::fuse`].
+    /// Replaces each element by an expression of it and of up to six other arrays. This array is the seventh input that
+    /// the kernel has room for. See [`Array::fuse`].
     ///
     /// # Errors
     ///

@@ -1,3 +1,5 @@
+//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! Reading and writing by arrays of indices.
 //!
 //! Each method calls the function of `redroc-ops` that has its name. Those take only tensors, so a scalar source is

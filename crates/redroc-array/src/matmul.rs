@@ -1,3 +1,5 @@
+//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! Matrix products, through rocBLAS.
 //!
 //! A batched GEMM takes matrices that are dense along one axis, with a positive leading dimension, and one stride from

@@ -1,3 +1,5 @@
+//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! What elementwise operations take, and how that becomes the leaves of an expression.
 //!
 //! There are two public traits. An [`Operand`] is an array or a scalar of a known element type, as in `&a + 1.0`.

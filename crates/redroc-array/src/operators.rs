@@ -1,3 +1,5 @@
+//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! Rust's arithmetic operators for arrays. Each gives a `Result`.
 //!
 //! An operator builds the same operator of [`Expr`], and runs it through [`binary`]. An owned array on the left is

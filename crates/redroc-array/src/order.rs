@@ -1,3 +1,5 @@
+//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! Sorting along an axis. Each method allocates its results, and calls the stable sort of `redroc-ops`.
 //!
 //! `apply` allocates a result of the given shape, and passes the closure the stream, this array and the result.

@@ -1,3 +1,5 @@
+//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! Random elements, from rocRAND.
 //!
 //! rocRAND fills a temporary buffer with standard samples, in `f32` or `f64`. One elementwise kernel then scales them,

@@ -1,3 +1,5 @@
+//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! Reductions, their cumulative forms, and softmax.
 //!
 //! Each method allocates its result, and calls the function of `redroc-ops` that does the work. A reduction comes in

@@ -1,3 +1,5 @@
+//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! Copies to and from the host, between streams, and between element types.
 //!
 //! A transfer moves one contiguous range of memory. So an `ndarray` view with gaps is first gathered on the host, and
@@ -58,7 +60,7 @@ impl<T: Element> Array<T> {
 
     /// Starts an upload from [pinned memory](HipStream::alloc_pinned), and does not wait.
     ///
-    /// The array can be used at once, and `values` can be dropped. Changing them waits for the copy.
+    /// The array can be used at once, and `values` can be dropped. Writing to `values` waits for the copy.
     ///
     /// # Errors
     ///

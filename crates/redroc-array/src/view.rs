@@ -1,3 +1,5 @@
+//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! Views: the same elements, seen another way.
 //!
 //! Each method derives a new [`Layout`], and pairs it with the same buffer. Nothing here touches the GPU. The `into_`

@@ -8,6 +8,7 @@ use std::fmt;
 use std::str::FromStr;
 
 /// The longest name that parses.
+/// The limit need only be far above any real name, which has a few dozen bytes.
 const MAX_BYTES: usize = 256;
 
 /// A parsed architecture name, in lower case.

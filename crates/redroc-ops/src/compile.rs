@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//!
 //! Compiles one instantiation of a kernel template, for [`kernel`](crate::kernel) to load.
 //!
 //! hipRTC reads all of HIP's device API before any source, which takes longer than compiling a typical kernel. These

@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//!
 //! Element types: [`DType`] names one at run time, and [`Element`] links a Rust type to its `DType`.
 //!
 //! The crate-private methods hold the rules that all operations share, such as which type arithmetic is done

@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//!
 //! Tensors of indices, and the checks that `gather` and `scatter` share.
 //!
 //! The host checks the shape and type of the user's [`Indices`], and turns them into [`CheckedIndices`], which have

@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//!
 //! Compiles a kernel template on first use, keeps it loaded, and launches it.
 //!
 //! Each operation declares a static [`Source`] for its `.hip` file. To launch, it asks [`Source::kernel`] for an
@@ -26,10 +28,12 @@ use crate::compile::Instantiation;
 pub(crate) const BLOCK: usize = 256;
 
 /// The most workgroups along a grid's y axis.
+/// It is CUDA's limit, and the kernels also run on NVIDIA's GPUs.
 pub(crate) const MAX_GRID_Y: usize = 65535;
 
 /// The most workgroups that are launched along x. AMD's GPUs count an axis's threads in 32 bits, which this
 /// leaves room for at any workgroup size.
+/// A workgroup has at most 2¹⁰ threads, so the axis has at most 2³¹.
 const MAX_GRID_X: usize = 1 << 21;
 
 /// A C++ file that is embedded in the library.

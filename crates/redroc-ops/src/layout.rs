@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//!
 //! Where a tensor's elements lie in its buffer.
 //!
 //! The element at indices `i` has the *position* `offset + Σ i[axis] · strides[axis]`, counted in elements.

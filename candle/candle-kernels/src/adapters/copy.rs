@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! [Adapters](super) for casts, copies and fills.
 //!
 //! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,

@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! [Adapters](super) for unary and binary operations, comparisons, `affine` and `where`.
 //!
 //! Each name becomes an [`Expr`] over the inputs, and `redroc_ops::map` evaluates it for every element.

@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! [Adapters](super) for the parts of convolutions, for pooling and for upsampling.
 //!
 //! `redroc-ops` has these operations for images, of the shape `[batch, channels, height, width]`.

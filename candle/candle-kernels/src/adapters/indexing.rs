@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! [Adapters](super) for reading and writing by index. Their names are `OPERATION_INDEXTYPE_TYPE`.
 //!
 //! candle folds each tensor into three axes, `[left, length, right]`. The middle one is the indexed

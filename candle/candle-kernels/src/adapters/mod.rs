@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! Adapters from candle's kernel names and calling conventions to `redroc-ops`. *Upstream* is the published
 //! candle-kernels crate, whose CUDA kernels these adapters replace.
 //!

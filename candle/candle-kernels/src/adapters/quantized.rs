@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! [Adapters](super) for the quantized kernels that candle launches by name. Its usual products come
 //! through [`ffi`](crate::ffi) instead.
 //!

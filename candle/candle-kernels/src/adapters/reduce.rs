@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! [Adapters](super) for sums, minima, maxima, and the indices of minima and maxima.
 //!
 //! candle moves the reduced axes to the end of the input's layout, with their strides. It does not say

@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! [Adapters](super) for rotary position embeddings (RoPE) of contiguous tensors.
 //!
 //! RoPE pairs up the elements of each head, and rotates each pair by an angle that depends on the token. Two *tables*

@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! The [adapter](super) for `argsort`, which gives the indices that would sort each row of a contiguous matrix.
 //!
 //! candle passes only the number of columns. The grid that it asks for has one workgroup for each row, so the grid's

@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! The [`ffi`](super) functions for mixtures of experts.
 //!
 //! Each computes `m` matrix-vector products. A product multiplies a row of `x`, of `k` elements, by one

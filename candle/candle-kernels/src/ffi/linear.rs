@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! The [`ffi`](super) functions for products with one quantized matrix.
 //!
 //! Upstream has two sets: MMVQ (matrix times vector) for a few rows of activations, and MMQ (matrix

@@ -1,5 +1,7 @@
 //! The quantized and mixture-of-experts products that *upstream*, the published candle-kernels, links as C functions.
 //!
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! The functions return nothing, so an error stays with the stream, whose next launch, copy or wait reports it.
 //!
 //! In all of them, `x` is the activations, of `m` rows and `k` columns, and `w` is the weights, of `n`

@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! Multiplies activations by one matrix of quantized weights, in one of three ways.
 //!
 //! | Product | Method |
@@ -23,8 +25,11 @@ use super::RawMatrix;
 use crate::{Result, Stream, ensure};
 
 /// The most rows of activations that the quantized matrix-vector kernel is used for.
+/// That kernel reads the weights again for every four rows, so with many rows rocBLAS is faster. 8 is also where candle
+/// changes from its matrix-vector functions to its matrix-matrix ones.
 const MAX_MATVEC_ROWS: usize = 8;
 /// The approximate size of a dequantized strip.
+/// Any size is correct: a larger strip takes more memory, and a smaller one more launches.
 const STRIP_BYTES: usize = 32 << 20;
 /// A strip's number of rows is a multiple of this. Every format's block size divides it, so each strip
 /// starts at the start of a block, whatever the length of a row.

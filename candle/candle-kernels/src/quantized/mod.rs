@@ -1,3 +1,5 @@
+//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//!
 //! Products of float activations and quantized weights.
 //!
 //! candle asks for these by a kernel's name (`adapters::quantized`) or through a C function

@@ -1,3 +1,5 @@
+//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
+//!
 //! Kernels in HIP C++, launched as candle's custom operations launch them. The expected values are worked out in the
 //! tests.
 //!

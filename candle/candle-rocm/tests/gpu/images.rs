@@ -1,3 +1,5 @@
+//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
+//!
 //! Convolution, pooling and upsampling where the height and the width differ, and rotary embeddings, against candle's
 //! CPU backend.
 //!
@@ -21,6 +23,7 @@ fn pooling_and_upsampling_tell_height_from_width() {
     let buffer = &sample(&[2, 12, 7, 3]);
     // The pairs are the window's size and its stride, each as (height, width).
     agrees([buffer], 0.0, |[x]| images(x)?.max_pool2d_with_stride((2, 3), (1, 2)));
+    // A mean or an interpolation is not exact. 1e-6 allows about eight times `f32::EPSILON`.
     agrees([buffer], 1e-6, |[x]| images(x)?.avg_pool2d_with_stride((3, 2), (2, 1)));
     agrees([buffer], 0.0, |[x]| images(x)?.upsample_nearest2d(16, 9));
     for aligned in [false, true] {
@@ -33,6 +36,7 @@ fn pooling_and_upsampling_tell_height_from_width() {
 fn convolutions_take_padding_stride_and_dilation() {
     let buffer = &sample(&[2, 12, 7, 3]);
     let filters = &sample(&[3, 3, 2, 4]);
+    // The sums of `sample` are exact in any order, so the tolerance of 1e-5 is only a margin.
     // Padding 2, stride 3, dilation 2 and one group.
     agrees([buffer, filters], 1e-5, |[x, w]| images(x)?.conv2d(&w, 2, 3, 2, 1));
     // Padding 2, output padding 1, stride 3 and dilation 2. The one-dimensional calls below take the same numbers.

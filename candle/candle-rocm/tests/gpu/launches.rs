@@ -1,3 +1,5 @@
+//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
+//!
 //! candle's own kernels, called wrongly. Each launch must be refused with its reason, and write nothing.
 //!
 //! `gpu` is the first GPU's device. `fails_with` expects an error with the given text. `uneg_f32` is candle's kernel

@@ -1,3 +1,5 @@
+//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
+//!
 //! Uploads, threads and a second GPU. Values must come back as the host had them.
 //!
 //! `gpu` is the first GPU's device. `sample` makes a CPU tensor of small exact values, and `values` downloads a tensor

@@ -1,3 +1,5 @@
+//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
+//!
 //! Layouts and types that candle's own tests do not reach, against candle's CPU backend.
 //!
 //! `gpu` is the first GPU's device. `sample` makes a CPU tensor of multiples of 1/8 within ±2, whose sums and products

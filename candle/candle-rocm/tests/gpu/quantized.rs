@@ -1,7 +1,10 @@
+//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
+//!
 //! Quantized tensors and mixtures of experts, against the CPU's products with the same weights dequantized.
 //!
-//! The GPU rounds activations to bytes or to a 16-bit float, for which the tolerance of 0.01 allows. The last tests
-//! launch candle's kernels by name, and compare with the values that candle's own tests expect of CUDA.
+//! The GPU rounds activations to bytes or to a 16-bit float, which changes each by up to about 1/256 of the largest
+//! near it. The tolerance of 0.01 on a result's relative error is a margin over that. The last tests launch candle's
+//! kernels by name, and compare with the values that candle's own tests expect of CUDA.
 //!
 //! Weights have the shape `[outputs, inputs]`, so a product is `x·wᵀ`. In a *mixture*, each token is multiplied by a
 //! few of several matrices (*experts*). Each such product is a *slot*, and makes one row of the result. *Prefill* is
@@ -23,6 +26,8 @@ use super::*;
 /// Values from -1 to 1 that repeat nowhere, on the CPU.
 fn noise(shape: &[usize]) -> Tensor {
     let count = shape.iter().product::<usize>();
+    // Squares modulo a large prime scatter the arguments of the sine. Starting at `count` makes tensors of different
+    // sizes differ.
     let values = (count..2 * count).map(|i| ((i * i % 1_000_003) as f32).sin());
     Tensor::from_vec(values.collect(), shape, &Device::Cpu).unwrap()
 }

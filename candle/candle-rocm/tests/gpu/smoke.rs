@@ -1,3 +1,5 @@
+//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
+//!
 //! A little of everything, for each ROCm release, against candle's CPU backend.
 //!
 //! `sample` makes a CPU tensor of multiples of 1/8 within ±2, whose sums and products are exact.
@@ -24,6 +26,8 @@ fn the_gpus_are_described() {
 #[test]
 fn an_attention_block_agrees_with_the_cpu() {
     let tokens = Tensor::new(&[3u32, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8], &Device::Cpu).unwrap();
+    // The tolerances are margins, not derived bounds. They must cover the rounding of every step's result, which the
+    // two devices do differently: about 800 times the epsilon of `f32`, and 30 times that of `f16`.
     for (dtype, tolerance) in [(DType::F32, 1e-4), (DType::F16, 3e-2)] {
         // An embedding table of 10 tokens by 32 features, a projection, and the norm's weights.
         let [table, weights, scale] =
@@ -41,6 +45,7 @@ fn an_attention_block_agrees_with_the_cpu() {
 
 #[test]
 fn gradients_agree_with_the_cpu() {
+    // The tolerance is a loose margin for the two devices' `tanh`, whose last bits differ, and for the sums after it.
     agrees([&sample(&[6, 5]), &sample(&[5, 7])], 1e-4, |[x, weights]| {
         let weights = candle_rocm::Var::from_tensor(&weights)?;
         let gradients = x.matmul(&weights)?.tanh()?.sqr()?.sum_all()?.backward()?;

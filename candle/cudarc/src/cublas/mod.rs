@@ -1,5 +1,7 @@
 //! Matrix products, in BLAS's column-major terms.
 //!
+//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//!
 //! The typed calls of [`Gemm`] and the raw one in [`result`] both become a [`Product`] of the `candle-kernels`
 //! stand-in, which chooses between rocBLAS and a matrix-vector kernel.
 //!

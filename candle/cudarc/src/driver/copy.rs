@@ -1,5 +1,7 @@
 //! Copies to, from and between buffers.
 //!
+//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//!
 //! Each function borrows a buffer's memory as bytes, and passes it to `redroc`. The work always goes to
 //! the stream of the GPU that holds the buffer, whichever stream the method was called on. Uploads go
 //! through [`staging`](super::staging), so that small ones do not wait.

@@ -1,5 +1,7 @@
 //! The traits for element types, and for the host memory that copies read and write.
 //!
+//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//!
 //! An element can also be a kernel's argument. candle's own kernels are adapters on the host, which
 //! take each argument as a [`Value`], so every number type converts itself to one.
 

@@ -1,5 +1,7 @@
 //! Modules and their kernels, which come in two kinds.
 //!
+//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//!
 //! - A *built-in* module is one of candle's own. Its "source" is only a tag from the `candle-kernels`
 //!   stand-in, and each of its kernels is an adapter there, which calls `redroc-ops`.
 //! - Any other source is HIP C++ for a custom operation, and is compiled when it is loaded.

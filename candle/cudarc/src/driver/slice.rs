@@ -1,5 +1,7 @@
 //! Buffers in GPU memory, and views of them.
 //!
+//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//!
 //! A [`CudaSlice`] normally owns an allocation. Two other states exist for candle's sake:
 //!
 //! - **On the host.** candle uploads a buffer of dimensions and strides for every strided operation,

@@ -1,5 +1,7 @@
 //! Uploads that do not wait for the GPU.
 //!
+//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//!
 //! A model makes small tensors between its kernels: token numbers, masks, constants. A plain upload
 //! waits for the stream, which would empty the GPU's queue each time. So a small upload is first
 //! copied into a ring buffer of pinned host memory, and the GPU reads it from there when its turn comes.
@@ -13,8 +15,10 @@ use redroc::hip::{DevicePtr, HipHostSlice, HipSlice};
 
 use super::Result;
 
+// Any size is correct: a larger ring pins more of the host's memory, and a smaller one makes the host wait more often.
 const RING_BYTES: usize = 1 << 20;
 /// A larger upload bypasses the ring, and waits.
+/// With a quarter of the ring as the limit, at least four uploads fit between two waits.
 const MAX_STAGED_BYTES: usize = RING_BYTES / 4;
 /// Each upload starts on a cache line of its own.
 const ALIGNMENT: usize = 128;

@@ -1,5 +1,7 @@
 //! A GPU and its one stream.
 //!
+//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//!
 //! Opening a GPU twice gives the same [`CudaContext`], which owns the stream. A [`CudaStream`] is only a
 //! handle to that context, so every "new" stream is the same queue. The stream's methods for
 //! allocation, copies and launches are in `slice.rs`, `copy.rs` and `launch.rs`.

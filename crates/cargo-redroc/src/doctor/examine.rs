@@ -1,3 +1,5 @@
+//! This is part of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
+//!
 //! The doctor's child process, `doctor --examine`, which does all that could crash or hang.
 //!
 //! It loads each library, asks HIP for its GPUs, and launches a kernel on each. Every outcome is printed at once, as

@@ -1,3 +1,5 @@
+//! This is part of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
+//!
 //! `cargo redroc doctor`: what a program would find on this machine, and how to mend what is wrong.
 //!
 //! A broken ROCm may crash or hang whoever loads it, so a child process, [`examine`], does the loading, and prints
@@ -40,6 +42,7 @@ static LIBRARIES: [&Library; 12] = [
 ];
 const ESSENTIAL_LIBRARY_COUNT: usize = 2;
 /// How long one step of the examination may take.
+/// After that the child counts as hung, so the time must cover starting HIP, or compiling and running one kernel.
 const STEP_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -1,3 +1,5 @@
+//! This is part of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
+//!
 //! The list of a package's libraries, by which a deleted or truncated one is noticed.
 //!
 //! It has each file under [`LIBRARY_FOLDER`], with its size. Comparing sizes costs one `lstat` a file, so it can be

@@ -1,3 +1,5 @@
+//! This is part of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
+//!
 //! One ROCm release's folder in the cache.
 //!
 //! Programs run from a *root*: a tree that looks like a Debian system with just those packages installed. Only the

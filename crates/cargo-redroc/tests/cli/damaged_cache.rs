@@ -1,3 +1,5 @@
+//! These tests are of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
+//!
 //! What can be noticed and mended with no network, in a small cache that is laid out as redroc 0.1.0 left it.
 //!
 //! The cache has unpacked *packages*, and a *root* that programs run from, whose files are hard links into them. Each

@@ -1,3 +1,5 @@
+//! These tests are of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
+//!
 //! `cargo redroc doctor`, on the emulator and on stub installs of ROCm, each with one known thing wrong.
 //!
 //! A stub whose `hipGetDeviceCount` returns 100 (`hipErrorNoDevice`) is a ROCm with no GPU.

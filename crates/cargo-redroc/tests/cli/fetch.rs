@@ -1,3 +1,5 @@
+//! These tests are of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
+//!
 //! `cargo redroc fetch`, against Debian's real archive. Each test starts with an empty cache of its own.
 //!
 //! From `main.rs`, `redroc` builds the command from blank-separated arguments. `succeeds` runs it and returns its
@@ -24,6 +26,7 @@ fn interrupt(cache: &Path, phase: &str) {
     let mut child = with_cache(cache, "fetch").stderr(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
     assert!(lines.any(|line| line.contains(phase) && line.contains(" MB")), "the fetch never began {phase}");
+    // The pause is to let the phase get under way, but not finish. Its exact length is arbitrary.
     std::thread::sleep(std::time::Duration::from_millis(100));
     child.kill().and_then(|()| child.wait()).unwrap();
 }

@@ -1,3 +1,5 @@
+//! These tests are of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
+//!
 //! Running programs with `exec` and `run`: they get the device that was asked for, and their arguments, POSIX signals
 //! and exit status pass through unchanged.
 //!

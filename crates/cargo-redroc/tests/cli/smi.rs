@@ -1,3 +1,5 @@
+//! These tests are of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
+//!
 //! `cargo redroc smi`, on a made-up `/sys`. AMD's library reads the metrics from there, and the command must print the
 //! values that the test put in.
 //!

@@ -1,3 +1,5 @@
+//! These tests are of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! New arrays, and copies to and from the host, against `ndarray`'s constructors. Random arrays are compared with the
 //! moments of their distributions.
 //!
@@ -43,6 +45,8 @@ fn ranges_stop_before_their_end() -> Result<()> {
     // The distance, or the step after the last element, overflows the type.
     assert_eq!(Array::arange(stream, i64::MIN, i64::MAX, i64::MAX)?.to_vec()?, [i64::MIN, -1, i64::MAX - 1]);
     assert_eq!(Array::arange(stream, 250u8, 255, 2)?.to_vec()?, [250, 252, 254]);
+    // The two sides may round `start + index·step` differently. The tolerances here and for `linspace` are about one
+    // epsilon of `f32`, and a few of `f64`.
     for (start, end, step) in [(0.0f32, 0.3, 0.1), (1.0, -1.0, -0.25)] {
         assert_near(&Array::arange(stream, start, end, step)?, &Array1::range(start, end, step), 1e-7);
     }

@@ -1,3 +1,5 @@
+//! These tests are of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! Edge cases: broadcast and empty arrays, graphs, and several streams. Results are compared with `ndarray`'s, or with
 //! values worked out in the test.
 //!
@@ -20,6 +22,8 @@ fn repeated_elements_are_reduced_scanned_sorted_and_picked() -> Result<()> {
         let a = a.broadcast(vec![37, 5]).unwrap();
         let x = x.broadcast([37, 5])?;
         let list = Array::from_slice(&rig.stream, [1], &[3i64])?;
+        // The tolerances are margins for summing up to 37 terms in another order, and for another `exp`. 1e-14 is about
+        // 45 times `f64::EPSILON`. A cumulative sum gets more, since its terms can cancel.
         for axis in [0, 1] {
             assert_near(&x.mean_axis(axis)?, &a.mean_axis(Axis(axis)).unwrap(), 1e-14);
             assert_near(&x.softmax(axis)?, &(a.exp() / a.exp().sum_axis(Axis(axis)).insert_axis(Axis(axis))), 1e-14);

@@ -1,3 +1,5 @@
+//! These tests are of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! Operators, functions and fused expressions, against `ndarray`'s operators and Rust's float functions.
 //!
 //! `redroc-ops` tests the kernels for every type. These tests cover what `Array` builds on them.
@@ -119,6 +121,7 @@ fn each_method_computes_its_function() -> Result<()> {
     ];
 
     let (a, x) = row(&mut Rig::new(3));
+    // 1e-5 is about 80 times `f32::EPSILON`. It is a margin for the GPU's maths library, which is not the host's.
     for (method, function) in cases {
         assert_near(&method(&x)?, &a.mapv(function), 1e-5);
     }
@@ -159,6 +162,7 @@ fn expressions_fuse_arrays_of_any_types() -> Result<()> {
         let (b, y) = rig.pair::<i16>(&right);
         let mut wanted = a.mapv(f64::tanh) * 3.0 - b.mapv(f64::from);
         let fused = Array::<f64>::fuse([&x, &y.view()], |[x, y]| x.tanh() * 3.0 - y)?;
+        // 1e-14 is about 45 times `f64::EPSILON`: a margin for the GPU's `tanh`, and for a fused multiply-add.
         assert_near(&fused, &wanted, 1e-14);
 
         let mut target = rig.array(&wanted);

@@ -1,3 +1,5 @@
+//! These tests are of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! Reading and writing by arrays of indices, against `ndarray`'s `select` and loops on the host.
 //!
 //! `Rig` holds a stream and a random generator, whose seed is arbitrary. `any_shape(n)` draws a shape of n to four

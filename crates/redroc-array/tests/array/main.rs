@@ -1,10 +1,12 @@
+//! These tests are of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! Compares GPU arrays with `ndarray`'s arrays on the host, by doing the same to both.
 //!
 //! Values come from the [`rig`] of `redroc-ops`, which this file extends to make arrays in random layouts. By
 //! convention `a`, `b` and `c` are on the host, and `x`, `y` and `z` are their copies on the GPU. Tolerances near 1e-14
-//! for `f64` or 1e-5 for `f32` allow for tens or hundreds of roundings, since the two sides sum in different orders and
-//! have different maths libraries. A `Rig` holds a stream and a seeded random generator, and a `HostElement` is an
-//! element type that converts to and from `f64` and `i64`.
+//! for `f64` or 1e-5 for `f32` are margins of tens or hundreds of times the type's epsilon, since the two sides sum in
+//! different orders and have different maths libraries. A `Rig` holds a stream and a seeded random generator, and a
+//! `HostElement` is an element type that converts to and from `f64` and `i64`.
 
 #[path = "../../../redroc-ops/tests/rig/mod.rs"]
 mod rig;

@@ -1,3 +1,5 @@
+//! These tests are of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! `Display` against the text that `ndarray` prints for the same values, and `Debug`.
 //!
 //! `Rig` holds a stream and a random generator, whose seed is arbitrary. `pair` gives the same random values on the

@@ -1,3 +1,5 @@
+//! These tests are of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! `matmul`, against `ndarray`'s products of each pair of matrices.
 //!
 //! The left matrices are m × k, and the right ones k × n. `Rig` holds a stream and a random generator, whose seed is
@@ -46,6 +48,8 @@ fn batches_of_any_layout_are_multiplied<T: HostElement + Float>() {
         let wanted = expected(&a.mapv(T::f64), &b.mapv(T::f64), batch, [m, k, n]).mapv(T::from_f64);
         // An allowance for the sums, which are in `f64` for `f64` and otherwise in `f32`. `T::EPSILON` is the relative
         // error of one rounding to `T`, which both results go through.
+        // The allowance is a margin, not a derived bound: about 450 times the epsilon of `f64`, or 170 times that of
+        // `f32`. It must cover a sum of up to 17 products that may cancel.
         let sum_error = if size_of::<T>() == 8 { 1e-13 } else { 2e-5 };
         assert_near(&rig.array(&a).matmul(&rig.array(&b)).unwrap(), &wanted, 2.0 * T::EPSILON + sum_error);
     }
@@ -87,6 +91,7 @@ fn transposed_and_padded_views_are_not_copied() {
 
         let part = a.slice(s![.., 1.., ..3]).mapv(f64::from).into_dyn();
         let wanted = expected(&part.clone().permuted_axes(vec![0, 2, 1]), &part, &[2], [3, 4, 3]);
+        // A margin for sums of four products in `f32`.
         assert_near(&product, &wanted.mapv(|x| x as f32), 1e-5);
     });
 }

@@ -1,3 +1,5 @@
+//! These tests are of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! Reductions, cumulative forms, softmax and sorting, against `ndarray`'s folds and the standard library's sort.
 //!
 //! `Rig` holds a stream and a random generator, whose seed is arbitrary. `any_shape(n)` draws a shape of n to four
@@ -42,6 +44,8 @@ fn each_reduction_computes_its_function() -> Result<()> {
     let lowest = first_minimum(&mut a.iter().copied());
     let highest = first_minimum(&mut a.iter().map(|x| -x));
     assert_eq!(((x.argmin()?, x.min()?), (x.argmax()?, -x.max()?)), (lowest, highest));
+    // Here and below, 1e-14 and 1e-13 are about 45 and 450 times `f64::EPSILON`. They are margins for combining up to
+    // 100 elements in another order, and for the GPU's own `exp` and `ln`.
     assert!((x.mean()? - a.mean().unwrap()).abs() < 1e-14 && (x.product()? / a.product() - 1.0).abs() < 1e-13);
 
     // For each line along the last axis, the index and value of the minimum of `sign` times its elements.

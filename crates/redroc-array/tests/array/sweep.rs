@@ -1,3 +1,5 @@
+//! These tests are of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//!
 //! Arrays of awkward data: extreme scales, a large mean, constants, NaN and infinities.
 //!
 //! Each element of a result, at index `at`, is compared with a formula in `f64`, within a bound from
@@ -15,7 +17,10 @@
 //! `Expected::exactly` allows that one rounding, and a value beyond the type's range must overflow. An expected NaN
 //! needs a NaN, and an infinity the same infinity. The roundings that an error counts are those of `f32`, or of `f64`
 //! for an `f64` result. `sum_of` allows one for each term, of the sum of the terms' magnitudes. `probability(log)`
-//! expects `exp(log)` within 32 − 2·log roundings, and lets a 16-bit type flush a subnormal `f32` to 0.
+//! expects `exp(log)` within 32 − 2·log roundings, and lets a 16-bit type flush a subnormal `f32` to 0. One *rounding*
+//! is the largest relative error of rounding to that type once. An absolute error in `exp`'s argument becomes a
+//! relative error in its result, hence the term that grows with −log. The 32 must cover `exp` itself, the row's sum and
+//! the division.
 
 use redroc_tests::samples::Expected;
 

@@ -46,6 +46,7 @@ impl Operands {
     /// Uploads the operands. `dtype` is one of [`DTYPES`].
     pub fn new(stream: &Arc<HipStream>, dtype: DType, shape: &[usize]) -> Result<Self> {
         let layout = Layout::contiguous(shape)?;
+        // The seed is arbitrary.
         let mut rng = SmallRng::seed_from_u64(0);
         // Random values within ±3, repeated. Zeros would draw less power, and so run faster.
         let element = |_| {

@@ -48,6 +48,7 @@ fn rate(stream: &Arc<HipStream>, mut call: impl FnMut() -> Result<usize>) -> Res
 /// The rate of a copy from one GPU buffer to another, counting both the bytes read and the bytes written.
 fn copy_rate(stream: &Arc<HipStream>) -> Result<f64> {
     // Scrambled values, since zeros would draw less power, and so run faster.
+    // The factor is 2³² over the golden ratio, the usual one for a multiplicative hash.
     let scrambled: Vec<u32> = (0..COPY_ELEMENTS as u32).map(|i| i.wrapping_mul(0x9e37_79b9)).collect();
     let from = stream.clone_htod(&scrambled)?;
     let mut to = stream.alloc_zeros::<u32>(COPY_ELEMENTS)?;

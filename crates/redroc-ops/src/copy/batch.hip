@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//
 // Several small, independent copies of rows in one launch. batch.rs collects them.
 //
 // Thread layout: blockIdx.y picks the copy. Along x, each thread moves one unit of 16 bytes, counted in row-major

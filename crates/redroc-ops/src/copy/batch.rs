@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//!
 //! Several small copies in one launch, over raw addresses.
 //!
 //! A small copy costs more to launch than to run, and candle's `Tensor::cat` makes one for each part. So the

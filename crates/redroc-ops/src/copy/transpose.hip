@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//
 // Copies a batch of matrices from row-major to column-major. transpose.rs plans the launch.
 //
 // A workgroup copies one square tile at a time. It reads the tile along rows and writes it along columns, so both sides

@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//!
 //! Plans a copy whose input and output are dense along different axes, for the kernels in `transpose.hip`.
 //!
 //! Those two axes form a matrix, named as in the input: the input is dense along its *rows*, from column to column,
@@ -31,6 +33,7 @@ const TILE_SIDE: usize = 64;
 /// The side of a tile of the kernel `transpose_packs`, in threads.
 const THREADS_PER_SIDE: usize = 16;
 /// The longest side of the square that a thread of `transpose_packs` holds in registers.
+/// A square of 16 × 16 bytes would take 64 registers.
 const MAX_SQUARE_SIDE: usize = 8;
 
 /// The kernels' first argument. `transpose.hip` describes the fields.

@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//
 // For each position of the output, copies what an index picks along one axis of the input. mod.rs plans the launch.
 //
 // The kernel moves items of BYTES bytes: one element, or several adjacent elements that share an index.

@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//!
 //! Reading by index: [`gather`] and [`index_select`], which share the kernel in `gather.hip`.
 //!
 //! The kernel moves bytes, so it does not depend on the element type. The host treats the bytes of an element as

@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//
 // Sliding windows and resampling, over images. plan.rs plans the launch.
 //
 // Thread layout: one thread for each element of the output, in the order of the output's memory. The walk gives the

@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//!
 //! Operations on images: the parts of convolutions, pooling and resampling.
 //!
 //! Images have the shape `[batch, channels, height, width]`. Each function here checks its shapes, and describes

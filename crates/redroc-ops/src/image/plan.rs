@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//!
 //! The one launch that every operation on images makes.
 //!
 //! The kernel in `image.hip` has one thread for each element of the output. A walk gives that thread offsets in the

@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//!
 //! The geometry of a sliding window, which convolutions and pooling share.
 //!
 //! Along each axis, the window's *taps* are the elements that it covers. With 3 taps, a dilation of 2, a stride of 3
@@ -63,6 +65,8 @@ impl Window {
     /// Fails if the window's size, stride or dilation is 0, if any of its numbers is 2³¹ or more, or if it is larger
     /// than the padded image. That image's height and width must be below 2⁶².
     pub fn positions(&self, image: [usize; 2]) -> Result<[usize; 2]> {
+        // The limits of 2³¹ and 2⁶² below keep the product of two of the window's numbers, and a coordinate in the
+        // padded image, within an `i64`.
         let counts = [self.size, self.stride, self.dilation];
         ensure!(!counts.as_flattened().contains(&0), "a window's size, stride and dilation cannot be 0, in {self:?}");
         ensure!(

@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//
 // Shuffles and reductions among the threads of a workgroup.
 //
 // A wave has 32 or 64 lanes, depending on the GPU. Shuffles here stay within 32 lanes, a "warp", and larger groups go

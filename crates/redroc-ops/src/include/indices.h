@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//
 // The bounds check that every index from a tensor must pass before gather or scatter uses it.
 //
 // From common.h: INLINE marks an inlined device function. Raising a Report makes the stream's next synchronisation

@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//
 // Vector loads and stores. A pack is up to 16 bytes of adjacent elements, which one instruction moves.
 //
 // A pack is four untyped words, whatever it holds, with the elements in memory order. Narrow elements stay packed,

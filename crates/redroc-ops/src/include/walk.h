@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//
 // Turns a thread's flat index into an offset in each of several tensors of one shape, called the operands.
 // walk.rs simplifies the axes and fills these structs in.
 //

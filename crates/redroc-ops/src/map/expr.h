@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//
 // The nodes of an elementwise expression. An expression is a type, such as Add<Input<0>, Constant<0>> for `x + 1`.
 //
 // expr.rs prints that type's name, and map.hip calls its `evaluate` for each element, which inlines the whole tree.

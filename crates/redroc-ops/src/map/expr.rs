@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//!
 //! Elementwise expressions, which become one kernel each.
 //!
 //! An [`Expr`] is a tree, stored as a list of nodes in prefix order. Building one never fails. When `map` runs it,
@@ -22,6 +24,7 @@ use crate::dtype::Number;
 use crate::{DType, Element, ensure};
 
 /// `MAX_CONSTANTS` in `expr.h` is the same.
+/// Every launch passes this many slots of 8 bytes, used or not, so the limit bounds the kernel's argument.
 pub(super) const MAX_CONSTANTS: usize = 32;
 /// Bounds the C++ type that an expression becomes. Each input, constant and function is one node.
 const MAX_NODES: usize = 128;

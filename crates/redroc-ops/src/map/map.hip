@@ -1,4 +1,7 @@
-// Computes an expression of up to seven inputs for each element of the output. mod.rs plans the launch.
+// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//
+// Computes an expression of up to seven inputs for each element of the output. mod.rs plans the launch. The limit is
+// OPERANDS below, less the output and the position on the unrolled axis.
 //
 // Thread layout: each thread has one flat index of the walk, and from there takes U steps along the unrolled axis
 // (walk.h). At each step it makes one pack of V elements, and neighbouring threads make neighbouring packs. A thread

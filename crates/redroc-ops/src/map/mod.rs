@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//!
 //! Elementwise operations: every one is an [`Expr`], run by the one kernel template in `map.hip`.
 //!
 //! [`run`] plans a launch in four steps. It broadcasts the inputs and merges the axes. It picks the widest vector
@@ -32,6 +34,7 @@ use crate::{Tensor, TensorMut, ensure};
 static SOURCE: Source = Source::new(source_file!("map.hip"), &[source_file!("expr.h")]);
 
 /// With the output and the position on the unrolled axis, these make the 9 `OPERANDS` of `map.hip`.
+/// The limit is a choice, not the hardware's: each input adds a stride for every axis to the argument of every launch.
 const MAX_INPUTS: usize = 7;
 /// The operands of a walk: the output, then the inputs, and last the position on the unrolled axis.
 const OPERANDS: usize = MAX_INPUTS + 2;
@@ -41,6 +44,7 @@ const SHORT_UNROLL: usize = 2;
 /// Packs per thread where an input is broadcast along the unrolled axis, or where a pack is one element.
 const LONG_UNROLL: usize = 8;
 /// With more inputs than this, [`LONG_UNROLL`] full packs of each would not fit in registers.
+/// A full pack takes 4 registers, so three inputs take 3 × 8 × 4 = 96.
 const MAX_INPUTS_FOR_LONG_UNROLL: usize = 3;
 
 /// A value for the output, and then one for each input.

@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//
 // out = x·w, for an x of few rows. x is m×k, w is k×n and out is m×n. strategy.rs lays out the threads.
 //
 // The time goes into reading w, so a pass multiplies up to M rows of x by one reading of it, in packs of V elements.
@@ -105,6 +107,7 @@ template <class I, int V, int M> struct Dots {
 template <class I, int V, int M> struct Columns {
     // Writes `scale` times the product of the first `rows` rows of x, which is at most M.
     template <class T> static INLINE void run(const Plan& plan, const T* x, const T* w, T* out, int rows, f32 scale) {
+        // The rows of w that a thread loads at once. Several rows of x need more registers for their inputs and sums.
         constexpr int U = M > 1 ? 4 : 8;
         constexpr int WARPS = BLOCK / LANES;
         __shared__ f32 warp_sums[WARPS][LANES * V];

@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//!
 //! Products of a few rows with a matrix, whose speed is that of reading the matrix.
 //!
 //! [`matvec`] multiplies batches of matrices, and [`matvec_routed`] picks a matrix for each row by [`Routes`]. Both
@@ -72,7 +74,7 @@ pub(crate) fn fill_with_zeros(stream: &Arc<HipStream>, out: &mut TensorMut) -> R
 ///
 /// # Errors
 ///
-/// Fails unless the three tensors hold the same one of those types and have such shapes, or as [any
+/// Fails unless the three tensors hold the same one of `f16`, `bf16` and `f32` and have such shapes, or as [any
 /// operation](crate#errors) can.
 pub fn matvec(stream: &Arc<HipStream>, x: &Tensor, w: &Tensor, out: &mut TensorMut) -> Result<()> {
     let MatrixAxes { rows: m, columns: n, .. } = MatrixAxes::of("matvec", "out", out.inner())?;
@@ -124,7 +126,8 @@ pub fn matvec(stream: &Arc<HipStream>, x: &Tensor, w: &Tensor, out: &mut TensorM
 ///
 /// # Errors
 ///
-/// Fails unless the three tensors hold the same one of those types and have such shapes, with `k` and `experts`
+/// Fails unless the three tensors hold the same one of `f16`, `bf16` and `f32` and have such shapes, with `k` and
+/// `experts`
 /// above 0. Also fails if the routes are [invalid](Routes#requirements), or as [any operation](crate#errors) can.
 pub fn matvec_routed(
     stream: &Arc<HipStream>,

@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//
 // The routing of a mixture of experts, for the dense and the quantized products. routes.rs fills `Routes` in.
 //
 // A launch has one slot for each row of the output. A slot says which expert's matrix to use, and which row to write.

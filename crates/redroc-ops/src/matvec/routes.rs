@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//!
 //! The routing of a mixture of experts: which expert's matrix makes each row of the output.
 //!
 //! The dense and the quantized routed products both take [`Routes`]. The host checks their types and shapes here.
@@ -85,6 +87,7 @@ impl<'a> Routes<'a> {
             out_rows.is_multiple_of(x_rows),
             "{operation}: `out` has {out_rows} rows, which is not a multiple of the {x_rows} of `x`"
         );
+        // The kernel counts rows in a `u32`. The spare bit keeps its step past the last row from overflowing.
         ensure!(out_rows.max(experts) < 1 << 31, "{operation}: {out_rows} rows or {experts} experts are too many");
 
         let check_list = |name: &str, list: Option<&Tensor<'a>>, dtype: DType| -> Result<Pointer<'a>> {

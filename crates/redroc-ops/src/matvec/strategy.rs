@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//!
 //! Checks the operands of one product `out = x·w`, and lays out the threads for it.
 //!
 //! `x` is m×k, `w` is k×n and `out` is m×n. Neighbouring threads must read neighbouring elements of `w`, so there are
@@ -18,10 +20,13 @@ use crate::walk::index_type;
 use crate::{DType, Tensor, ensure, invalid};
 
 /// With fewer workgroups than this, a large GPU would have idle parts.
+/// The number is a round figure, of the order of the multiprocessors on such a GPU. It affects only the speed.
 const ENOUGH_WORKGROUPS: usize = 256;
 /// The loads that a thread of `Dots` has in flight.
+/// It is `U` of `Dots` in `matvec.hip`.
 const DOTS_UNROLL: usize = 4;
 /// A smaller group of `Dots` would split a cache line.
+/// Eight packs of 16 bytes are one line of 128.
 const MIN_DOTS_GROUP: usize = 8;
 /// A workgroup of `Columns` is at most one warp wide, since its threads exchange sums by shuffles within 32 lanes.
 const MAX_COLUMNS_WIDTH: usize = 32;

@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, a library of GPU kernels for strided tensors.
+//!
 //! Softmax, log-softmax, RMS norm and layer norm.
 //!
 //! All four find two statistics for each row, and then rescale the row by them, so they share one kernel template,

@@ -1,4 +1,5 @@
-//! Gives the library the soname and the symbol version that HIP was linked against.
+//! Builds the emulator as a stand-in for HSA, the runtime library beneath AMD's HIP, by giving it the soname and the
+//! symbol version that HIP was linked against.
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     // HIP imports HSA's functions at the version `ROCR_1`. The library need only declare that version, with no symbols

@@ -1,4 +1,6 @@
 //! The emulator's clocks, and the random delay that it can put before each piece of work.
+//!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
 
 use std::hash::{BuildHasher, RandomState};
 use std::sync::LazyLock;

@@ -1,5 +1,7 @@
 //! The conventions of HSA's C interface, which every exported function uses.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! An HSA function returns a [`Status`], and passes its results through pointers. `status_functions!` lets
 //! its body return a [`Result`] instead, so that `?` works.
 //!

@@ -1,5 +1,7 @@
 //! Finds out, from a call stack, which HIP function the program is in and who called it.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! HSA's calls do not say on whose behalf HIP makes them. The search for leaks needs to know whether an allocation came
 //! from `hipMalloc`, and the exit handler needs to know which function returned a fault's error. A stack looks like
 //! this:
@@ -32,6 +34,7 @@ pub static HIP_SEGMENTS: LazyLock<Vec<Segment>> = LazyLock::new(|| {
 /// The length of `lea REGISTER, [rip + OFFSET]`, by which x86-64 code takes the address of a string.
 const LEA_BYTES: usize = 7;
 /// The longest name of a HIP function that is recognised, with its NUL.
+/// It must cover the names of the functions that allocate memory or return a fault's error.
 const MAX_NAME_BYTES: usize = 64;
 
 unsafe extern "C" {

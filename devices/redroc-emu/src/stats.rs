@@ -1,5 +1,7 @@
 //! Adds up what each kernel has cost, for `--stats`.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! Queues call [`record_launch`] after each kernel, and the emulator's exit handler calls [`write_reports`].
 //! `docs/emulator.md` describes the columns.
 

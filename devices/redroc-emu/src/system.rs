@@ -1,5 +1,7 @@
 //! Start-up, and the HSA calls that concern the system as a whole and no one agent (HSA's word for a device).
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! HIP calls `hsa_init` first, which is where wrong settings are reported.
 
 use std::ffi::c_char;

@@ -1,6 +1,8 @@
 //! The HSA functions that HIP links against and the emulator lacks: texture images, sharing between
 //! processes or with graphics, storage access, and paged virtual memory.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! HIP would not load without their symbols, so each exists and returns "not supported".
 
 /// Exports a C function of each name, through `status_functions!`, which turns its `Err` into an HSA status.

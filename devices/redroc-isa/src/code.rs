@@ -1,5 +1,7 @@
 //! Machine code, translated a block at a time on first use.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! `run` asks [`Code`] for the [`Block`] at a wave's program counter. The first request decodes the instructions from
 //! there on and lowers them to ops, and all later requests, from any thread, get the same block. A jump into the
 //! middle of a block starts another block, which overlaps the first.
@@ -14,6 +16,7 @@ use crate::fault::Cause;
 use crate::isa::Isa;
 
 /// How many words of code one [`Page`] covers.
+/// The number affects only speed and the use of memory.
 const PAGE_WORDS: usize = 512;
 
 /// Instructions that run in a row. Only the last may branch or stop the wave.

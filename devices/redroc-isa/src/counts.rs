@@ -1,4 +1,6 @@
 //! Statistics of a run. `run` counts the instructions, and each memory access counts its own bytes.
+//!
+//! This is part of the emulator, which interprets GPU machine code on the host.
 
 /// What workgroups have done.
 #[derive(Clone, Copy, Debug, Default)]

@@ -1,5 +1,7 @@
 //! Describes a launch: the kernel's descriptor, and the grid that runs it.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! The caller fills in a [`Dispatch`] and gives it to a [`Runner`](crate::Runner). The descriptor's bit fields are
 //! decoded here, and `launch` acts on them.
 

@@ -1,5 +1,7 @@
 //! Reports of what a kernel did wrong.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! A [`Fault`] is a [`Cause`] together with the thread and the instruction behind it. Some causes stop the kernel,
 //! and [`Runner::run`](crate::Runner::run) returns them. The others are the checker's *findings*, which go to
 //! [`Host::finding`](crate::Host::finding) while the kernel goes on.

@@ -1,5 +1,7 @@
 //! What a running kernel needs from the world outside it.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! The caller of [`Runner::run`](crate::Runner::run) implements [`Host`]. Through it, the interpreter learns which
 //! addresses a kernel may use, reads the clock, reports findings, and asks whether to stop.
 //!

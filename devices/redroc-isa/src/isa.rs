@@ -1,5 +1,7 @@
 //! The instruction sets, and how they differ.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! A *family* (RDNA or CDNA) shares the layout of its encodings and the assembler's syntax, and [`Isa::is_cdna`]
 //! chooses between the two. Every other difference is a field of [`Features`], so other modules match on an
 //! [`Isa`] only to choose its reader and its opcode table.

@@ -1,5 +1,7 @@
 //! Runs workgroups, by taking turns between their waves.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! One host thread runs a whole workgroup. In each round, every wave that is ready gets a *turn*, in which it runs
 //! [blocks](crate::code::Block) until it ends, sleeps, reaches a barrier, or has had its share. Once no wave is ready,
 //! all that have not ended are at a barrier, and are released together.
@@ -26,8 +28,10 @@ use crate::twin::Twin;
 use crate::wave::Wave;
 
 /// How many blocks a wave runs before the others get a turn, in case it is waiting for one of them.
+/// The number is not derived. A larger one switches waves less often, and lets a waiting wave spin for longer.
 const BLOCKS_PER_TURN: usize = 4096;
 /// How many instructions run between two questions to the host about stopping.
+/// The number is not derived. It trades the cost of asking against the delay in stopping.
 const INSTRUCTIONS_PER_POLL: u64 = 1024;
 
 #[derive(Clone, Copy, PartialEq)]

@@ -1,14 +1,18 @@
 //! Empty, odd, mismatched and enormous shapes.
 //!
+//! These tests are of redroc's safe wrapper of rocSOLVER, AMD's library of dense matrix factorisations.
+//!
 //! A shape that cannot work must be refused with the argument's name. Any other must pass the checks of [`residuals`].
 //!
 //! A `Rig` holds a solver and a seeded generator. Its `random(rows, cols, batch)` makes a batch of `Host` matrices,
 //! each called a *member*, and `store` uploads a batch in a random layout. `dominant` enlarges a diagonal until the
-//! matrix needs no pivoting, and `well_conditioned` also shuffles the rows so that it does.
+//! matrix needs no pivoting, and `well_conditioned` also shuffles the rows so that pivoting is needed.
 //!
 //! A check of `residuals` panics unless the factors multiply back to the matrix, and any solutions satisfy their
-//! systems, to within 16·(4 + rows + cols)·ε times the largest expected element. Those that take the rig upload the
-//! batch and call the routines themselves.
+//! systems, to within 16·(4 + rows + cols)·ε times the largest expected element. In that bound, ε is the element type's
+//! machine epsilon, and rows + cols follows the growth of rounding error with size. The 16 and the 4 are margins, not
+//! derived: they must cover the roundings of a factorisation, even of a tiny matrix. The checks that take the rig
+//! upload the batch and call the routines themselves.
 //!
 //! `assert_refused` returns the error, once it has found each given part in its text.
 

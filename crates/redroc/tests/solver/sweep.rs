@@ -1,5 +1,7 @@
 //! Every routine on every [`Kind`] of matrix.
 //!
+//! These tests are of redroc's safe wrapper of rocSOLVER, AMD's library of dense matrix factorisations.
+//!
 //! Each result must be backward stable: exact for a matrix within a small multiple of n·ε of the given
 //! one. That bound does not depend on the matrix's condition, so one check serves for every kind.
 //!
@@ -13,8 +15,10 @@
 //! where ε is `T`'s. A NaN or an infinity fails. `assert_within` takes that magnitude as an argument. `is_product` and
 //! `assert_product` allow each row 4·(4 + k)·ε times its largest sum of the k terms' magnitudes. A check of `residuals`
 //! panics unless the factors multiply back to the matrix, and any solutions satisfy their systems, to within 16·(4 +
-//! rows + cols)·ε times the largest expected element. Those that take the rig upload the batch and call the routines
-//! themselves. The gaps of an upload hold infinities, and `members` also asserts that they are unchanged.
+//! rows + cols)·ε times the largest expected element. The checks that take the rig upload the batch and call the
+//! routines themselves. The gaps of an upload hold infinities, and `members` also asserts that the gaps are unchanged.
+//! In these bounds, the sizes follow the growth of rounding error with the length of a sum. The 16 and the 4s are
+//! margins, not derived: they must cover a routine's other roundings, even for a tiny matrix.
 //!
 //! The *order* of a square matrix is its number of rows. A kind's `general`, `hermitian`, `definite` and `dominant`
 //! make a matrix with that structure, where a dominant diagonal needs no pivoting. `t` is the transpose, and `h` the
@@ -258,6 +262,8 @@ fn matrices_of_low_rank_whose_remainders_underflow() {
     let findings = &mut Findings::default();
     for family in FAMILIES {
         for kind in [Kind::Constant, Kind::Periodic] {
+            // The rows and columns. Far more of each than the rank leaves many steps that work on rounding errors
+            // alone.
             sweep::<f32>(rig, findings, family, &[kind], [33, 20]);
         }
     }

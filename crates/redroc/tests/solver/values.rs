@@ -1,16 +1,20 @@
 //! Every routine in every type, on one small matrix and on a batch. [`residuals`] checks each result against its
 //! definition.
 //!
+//! These tests are of redroc's safe wrapper of rocSOLVER, AMD's library of dense matrix factorisations.
+//!
 //! A `Rig` holds a solver and a seeded generator. Its `random(rows, cols, batch)` makes a batch of `Host` matrices,
 //! each called a *member*, and `store` uploads a batch in a random layout. `dominant` enlarges a diagonal until the
-//! matrix needs no pivoting, and `well_conditioned` also shuffles the rows so that it does.
+//! matrix needs no pivoting, and `well_conditioned` also shuffles the rows so that pivoting is needed.
 //!
 //! The sizes are arbitrary, but cover square, tall and wide. The whole number that follows a matrix in a call of
 //! `residuals` is the number of right-hand sides, and the last argument of `least_squares` scales the matrix.
 //!
 //! A check of `residuals` panics unless the factors multiply back to the matrix, and any solutions satisfy their
-//! systems, to within 16·(4 + rows + cols)·ε times the largest expected element. Those that take the rig upload the
-//! batch and call the routines themselves.
+//! systems, to within 16·(4 + rows + cols)·ε times the largest expected element. In that bound, ε is the element type's
+//! machine epsilon, and rows + cols follows the growth of rounding error with size. The 16 and the 4 are margins, not
+//! derived: they must cover the roundings of a factorisation, even of a tiny matrix. The checks that take the rig
+//! upload the batch and call the routines themselves.
 
 use redroc::blas::Fill;
 use redroc::solver::{Basis, EigenMethod};
@@ -92,7 +96,8 @@ fn the_svd_rebuilds<T: Number>(rig: &mut Rig) {
 }
 
 fn very_small_and_large_members_are_as_accurate<T: Number>(rig: &mut Rig) {
-    // A number whose square overflows `T`: 2⁹⁰ in single precision, whose ε is about 1e-7, and 2⁷⁰⁰ in double.
+    // A number whose square overflows `T`: 2⁹⁰ in single precision, whose ε is about 1e-7, and 2⁷⁰⁰ in double. Any
+    // exponents from 64 to 127, and from 512 to 1023, have that property. 1e-10 only lies between the two types' ε.
     let huge = 2f64.powi(if T::EPSILON > 1e-10 { 90 } else { 700 });
     let mut a = rig.random::<T>(3, 3, 3).map(Host::hermitian);
     // One batch mixes a tiny member, an ordinary one and a huge one.

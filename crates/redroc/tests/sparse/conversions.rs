@@ -1,5 +1,7 @@
 //! Conversions and transposes, against the arrays that the host lays out for each format. They must be equal exactly.
 //!
+//! This is part of the tests of redroc's safe wrapper of rocSPARSE, AMD's library for sparse matrices.
+//!
 //! A `Rig` holds a rocSPARSE handle and a seeded generator. Its `random(rows, cols, density)` makes a `Host` matrix,
 //! which stores each element with that probability. `csr`, `csc`, `coo`, `bsr` and `dense` upload one, and `arrays`
 //! downloads a sparse matrix's outer indices, inner indices and values. A `Host`'s own `csr`, `coo` and `bsr` give the
@@ -114,6 +116,7 @@ fn block_sizes_with_kernels_of_their_own_convert() {
     // rocSPARSE picks its kernel by the size of block. These sizes fall between successive powers of two, up to one
     // past 64.
     for (size, order) in [1, 3, 7, 9, 17, 33, 65].into_iter().zip(ORDERS.into_iter().cycle()) {
+        // The density gives a little under one entry to each row of a block.
         let host = rig.random::<f32>(2 * size, 2 * size, 0.9 / size as f64);
         // The lower left block is left out.
         let host = host.map(|i, j, z| z.filter(|_| i < size || j >= size));

@@ -1,5 +1,7 @@
 //! A rocSPARSE handle, its matrices and its solvers among threads, streams and graph captures, and the order of drops.
 //!
+//! This is part of the tests of redroc's safe wrapper of rocSPARSE, AMD's library for sparse matrices.
+//!
 //! Most tests use the one small matrix of [`lower`], whose results are exact.
 //!
 //! A `Rig` holds a rocSPARSE handle on a stream of its own, and its `arrays` downloads a matrix's offsets, columns and
@@ -8,7 +10,7 @@
 //!
 //! `assert_a_clone_keeps_it` clones a handle and drops the original. The clone must have the same raw handle, and the
 //! library must still report its stream. `assert_outlives_another_capture` runs its closure in a child process while
-//! another stream captures, where it may fail, and then outside the capture, where it must succeed.
+//! another stream captures, where the closure may fail, and then outside the capture, where the closure must succeed.
 //!
 //! `spmv(α, A, x, β, y)` sets y = αAx + βy, and `spgemm` multiplies two sparse matrices. `ilu0` and `ic0` are
 //! incomplete LU and Cholesky factorisations. For the matrix of `lower`, the incomplete LU is exact.

@@ -1,5 +1,7 @@
 //! Dense matrices on the host, as the independent result.
 //!
+//! This is part of the tests of redroc's safe wrapper of rocSPARSE, AMD's library for sparse matrices.
+//!
 //! A [`Host`] marks each element as stored or not, so it predicts a result's structure as well as its values, and can
 //! lay out the arrays of every sparse format.
 //!
@@ -17,7 +19,9 @@ pub const ORDERS: [Order; 2] = [Order::RowMajor, Order::ColMajor];
 
 /// An element type under test.
 pub trait Number: Scalar + Wide {
-    /// The error allowed in a residual, in single and in double precision. It is relative, or absolute near zero.
+    /// The error allowed in a residual, in single and in double precision. It is relative, or absolute near zero. The
+    /// values are margins, not derived: about 800 and 4500 times the machine epsilon, which must cover the roundings of
+    /// a solve or a factorisation. Types of single precision, real or complex, are those aligned to 4 bytes.
     const TOLERANCE: f64 = if align_of::<Self>() == 4 { 1e-4 } else { 1e-12 };
 
     fn real(x: f64) -> Self {

@@ -1,5 +1,7 @@
 //! The four products, against dense products on the host, which they must equal exactly.
 //!
+//! This is part of the tests of redroc's safe wrapper of rocSPARSE, AMD's library for sparse matrices.
+//!
 //! SpMV multiplies a sparse matrix by a vector, SpMM by a dense matrix, and SpGEMM by another sparse one. SDDMM
 //! multiplies two dense matrices, but only at the entries of a sparse one. Each check that takes a β runs twice: with a
 //! random β, and with zero and an output full of NaN.

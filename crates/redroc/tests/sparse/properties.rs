@@ -1,5 +1,7 @@
 //! Seeded properties over arbitrary shapes and structures.
 //!
+//! This is part of the tests of redroc's safe wrapper of rocSPARSE, AMD's library for sparse matrices.
+//!
 //! A valid matrix's arrays are spoilt, which must be refused, or scrambled, which must sort back to the original. The
 //! other tests run the checks of the other modules on arbitrary shapes, with exact allocations so that a stray access
 //! faults.
@@ -15,7 +17,8 @@
 //!
 //! The `check_` methods draw their other operands, call the routine and panic at a wrong result. Products and
 //! conversions must be exact. Solves and factorisations may leave a residual of 1e-4·(1 + |expected|) in single
-//! precision, or 1e-12 times the same in double. On ROCm 5, a call that needs ROCm 6 passes by being refused.
+//! precision, or 1e-12 times the same in double. The two tolerances are margins, not derived, of about 800 and 4500
+//! machine epsilons. On ROCm 5, a call that needs ROCm 6 passes by being refused.
 //!
 //! `assert_refused` returns the error, once it has found each given part in its text.
 

@@ -1,5 +1,7 @@
 //! Wrong structures and shapes must be refused, with a message that names the call, the argument and the position.
 //!
+//! This is part of the tests of redroc's safe wrapper of rocSPARSE, AMD's library for sparse matrices.
+//!
 //! A `Rig` holds a rocSPARSE handle and its stream. Its `random(rows, cols, 1.0)` makes a full matrix on the host,
 //! `dominant` a square one that can be factored, and `csr` uploads one. `assert_refused` checks that an error's text
 //! has each of the given parts.

@@ -1,5 +1,7 @@
 //! Makes seeded random matrices, uploads them in each sparse format or as padded dense ones, and downloads results.
 //!
+//! This is part of the tests of redroc's safe wrapper of rocSPARSE, AMD's library for sparse matrices.
+//!
 //! Other modules add their checks to [`Rig`] as further methods, so that the property tests can reuse them.
 //!
 //! `assert_refused` returns the error, once it has found each given part in its text.
@@ -77,6 +79,7 @@ fn padded<T: Number>(host: &Host, order: Order) -> (Vec<T>, Layout) {
 impl Rig {
     pub fn new() -> Self {
         let stream = HipContext::new(0).unwrap().new_stream().unwrap();
+        // The seed is arbitrary.
         Self { sparse: RocSparse::new(stream.clone()).unwrap(), stream, rng: SmallRng::seed_from_u64(5) }
     }
 

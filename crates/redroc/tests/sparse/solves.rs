@@ -1,5 +1,7 @@
 //! Triangular solves and incomplete factorisations, by their residuals on the host.
 //!
+//! This is part of the tests of redroc's safe wrapper of rocSPARSE, AMD's library for sparse matrices.
+//!
 //! A solution must satisfy its system. The factors of ILU(0) and IC(0) keep the matrix's structure, so their product
 //! must match the matrix only where that has entries.
 //!
@@ -10,7 +12,8 @@
 //! only the elements that `other` stores. Sizes and densities with no comment are arbitrary.
 //!
 //! `assert_near::<T>` wants each element within `tolerance·(1 + |expected|)`, with 1e-4 in single precision and 1e-12
-//! in double. An element that is not stored counts as zero, and a NaN fails.
+//! in double. The two tolerances are margins, not derived, of about 800 and 4500 machine epsilons. An element that is
+//! not stored counts as zero, and a NaN fails.
 //!
 //! `assert_refused` returns the error, once it has found each given part in its text.
 
@@ -80,6 +83,7 @@ impl Rig {
         self.check_solve(&a, alpha, |b, x| solver.solve(alpha, b, x));
         self.check_solve(&a.h(), alpha, |b, x| solver.solve_h(alpha, b, x));
 
+        // The factor is arbitrary. It changes every value, and rounds none.
         let host = host.scaled(-0.5);
         solver.set_values(&self.csr::<T, I>(&host).values()).unwrap();
         let a = triangle(&host, fill, diagonal);
@@ -140,7 +144,8 @@ fn ic0_matches_where_entries_are_stored<T: Number>(rig: &mut Rig) {
     rig.check_ic0::<T>(&host);
 }
 
-/// A diagonal, one entry below its first element, and a last row of `longest` entries that lacks its first column.
+/// A diagonal, one entry below its first element, and a last row of `longest` entries that lacks its first column. The
+/// values are arbitrary, with a diagonal large enough to keep every pivot positive.
 fn arrow(longest: usize) -> Host {
     Host::new(longest + 1, longest + 1, |i, j| {
         if i == j {
@@ -207,9 +212,10 @@ fn bad_pivots_name_their_row<T: Number>(rig: &mut Rig) {
     let mut solver = lower(Some(5.0)).unwrap();
     let mut ilu0 = sparse.ilu0(&good).unwrap();
     let mut ic0 = sparse.ic0(&good).unwrap();
-    // `.2` is the array of values. Its last is `corner` in the solver, `corner` − 4 in ILU(0), and the square root of
-    // that in IC(0).
+    // `.2` is the array of values. The last value is `corner` in the solver, `corner` − 4 in ILU(0), and the square
+    // root of that in IC(0).
     let last = |a: &Csr<T>| *rig.arrays(a).2.last().unwrap();
+    // A zero for each of the matrix's five entries.
     let zeros = stream.alloc_zeros::<T>(5).unwrap();
     assert_pivot(solver.set_values(&zeros), ErrorKind::Singular, 0, "zero");
     assert_pivot(ilu0.refactor(&zeros), ErrorKind::Singular, 0, "zero");

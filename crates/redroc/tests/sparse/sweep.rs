@@ -1,5 +1,7 @@
 //! Every routine on every kind of awkward [`Data`], against [`Exact`] arithmetic on the host, which bounds each error.
 //!
+//! This is part of the tests of redroc's safe wrapper of rocSPARSE, AMD's library for sparse matrices.
+//!
 //! A NaN or an infinity in an operand must reach the results that depend on it through stored entries, and no others.
 //!
 //! Each [`Routine`] takes its operands from a [`Case`], and gives its sparse ones the structure of [`is_stored`].
@@ -15,10 +17,12 @@
 //! `ORDERS` has sizes on both sides of 32, 64 and 128. The quick tests use 9 and 33, which are below and just above a
 //! wave of 32 threads.
 //!
-//! `assert_admits` accepts an element within about twice the roundings that the `Exact` expression counted, each of the
-//! sum of its terms' magnitudes, plus one rounding to the element type. Where the expected value is not finite, the
-//! result must not be either, and a real infinity must keep its sign. A value too large for the type may overflow. In
-//! the expression, a zero factor cancels even a NaN, which stands for an element that is not read.
+//! `assert_admits` bounds each element's error in *roundings*, where one rounding of a value is its magnitude times the
+//! type's machine epsilon. An `Exact` expression counts the n operations that round on the way to an element, and a sum
+//! is wrong by at most about n roundings of the sum of its terms' magnitudes. The error allowed is 2·(n + 2) such
+//! roundings, where both 2s are margins, and one more for the conversion to the element type. Where the expected value
+//! is not finite, the result must not be either, and a real infinity must keep its sign. A value too large for the type
+//! may overflow. In the expression, a zero factor cancels even a NaN, which stands for an element that is not read.
 //!
 //! `assert_refused` returns the error, once it has found each given part in its text.
 //!
@@ -416,7 +420,7 @@ fn complex_solvers_follow_their_values_across_the_range() {
         check_ic0(case, &a, &ic0);
     }
 
-    // α is divided by the matrix's scale too, and 1e-20 then underflows.
+    // α is divided by the matrix's scale too, and 1e-20, an arbitrary small value, then underflows.
     triangular.set_values(&upload(case, &moderate.times(format.scales()[4])).values()).unwrap();
     let b = case.vector::<Complex32>(&Exact::new(4, 1, |_, _| Z::ONE));
     let mut x = case.rig.stream.clone_dtod(&b).unwrap();

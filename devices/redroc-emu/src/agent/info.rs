@@ -1,5 +1,7 @@
 //! Answers HIP's questions about an agent (the CPU or a GPU) and about a GPU's instruction set.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! HIP builds its device properties from these attributes. Each value has the type that HSA's headers give the
 //! attribute. Clock rates, cache sizes and the like are only plausible: nothing in the emulator depends on them.
 //!
@@ -113,7 +115,7 @@ fn gpu_info(agent: Agent, attribute: u32, value: AttributeOut) -> Result {
         ISA => value.set(agent),
         NEAREST_CPU => value.set(Agent::CPU),
 
-        // What it supports.
+        // What the GPU supports.
         DEVICE => value.set(1u32),                      // a GPU
         FEATURE => value.set(1u32),                     // dispatches kernels
         MACHINE_MODEL => value.set(1u32),               // 64-bit addresses
@@ -128,7 +130,7 @@ fn gpu_info(agent: Agent, attribute: u32, value: AttributeOut) -> Result {
         MEMORY_PROPERTIES | AQL_EXTENSIONS => value.set([0u8; 8]),
         HDP_FLUSH => value.set([0usize; 2]), // no flush registers
 
-        // Its limits.
+        // The GPU's limits. Those on the number and the least size of queues are only plausible.
         WAVEFRONT_SIZE => value.set(model.wave_size()),
         WORKGROUP_MAX_DIM => value.set([MAX_WORKGROUP_THREADS as u16; 3]),
         WORKGROUP_MAX_SIZE => value.set(MAX_WORKGROUP_THREADS),
@@ -140,7 +142,7 @@ fn gpu_info(agent: Agent, attribute: u32, value: AttributeOut) -> Result {
         MEMORY_AVAIL => value.set(GPU_MEMORY_BYTES - used_bytes.load(Relaxed)),
         SCRATCH_LIMIT_MAX | SCRATCH_LIMIT_CURRENT => value.set(GPU_MEMORY_BYTES),
 
-        // The hardware that it claims to have.
+        // The hardware that the GPU claims to have. The bare numbers are only plausible.
         COMPUTE_UNIT_COUNT | COOPERATIVE_COMPUTE_UNIT_COUNT => value.set(model.compute_units),
         MAX_WAVES_PER_CU => value.set(32u32),
         NUM_SIMDS_PER_CU => value.set::<u32>(if model.isa.is_cdna() { 4 } else { 2 }),
@@ -153,7 +155,7 @@ fn gpu_info(agent: Agent, attribute: u32, value: AttributeOut) -> Result {
         CACHELINE_SIZE => value.set(128u32),
         MEMORY_WIDTH => value.set(384u32), // bits
 
-        // Its clocks.
+        // The GPU's clocks.
         MAX_CLOCK_FREQUENCY | MEMORY_MAX_FREQUENCY => value.set(1000u32), // MHz
         TIMESTAMP_FREQUENCY => value.set(GPU_CLOCK_HZ),
         // The GPU's, the CPU's and the system's counter, and the frequency of the last.

@@ -1,5 +1,7 @@
 //! The devices, which HSA calls *agents*: the CPU, and the GPUs that `REDROC_EMU_GPUS` lists.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! [`model`] has the kinds of GPU, and [`info`] answers HIP's questions about an agent. The limits here are
 //! the same for every model.
 
@@ -13,10 +15,13 @@ use crate::ffi::{Result, Status, UserData, iterate, report};
 use model::{MODELS, Model};
 
 /// Each GPU's memory. Only what a program touches takes host memory.
+/// The 16 GiB is only a plausible size for a card.
 pub const GPU_MEMORY_BYTES: u64 = 16 << 30;
 /// The most shared memory (LDS) that a workgroup may have.
 pub const MAX_SHARED_BYTES: u32 = 64 << 10;
+/// The hardware's limit.
 pub const MAX_WORKGROUP_THREADS: u32 = 1024;
+/// The longest queue that HIP is told it may create. Queue lengths are powers of two.
 pub const MAX_QUEUE_PACKETS: u32 = 1 << 17;
 
 /// One emulated GPU.

@@ -1,6 +1,8 @@
 //! Finds the block of glibc's `malloc` that an address points into, so that the search for leaked GPU memory can look
 //! for further pointers in that block.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! A *block* is what `malloc` gives the program. It lies in a *chunk*, which starts with two words, of which the
 //! second holds the chunk's size and three flags. Chunks lie end to end in a heap, so a walk from the first finds
 //! them all:
@@ -32,8 +34,10 @@ const PREVIOUS_IS_IN_USE: usize = 1;
 const IS_MAPPED: usize = 2;
 
 /// A thread's heap starts at a multiple of this, and is no larger than this.
+/// It is glibc's `HEAP_MAX_SIZE` on 64-bit hosts.
 const THREAD_HEAP_ALIGNMENT: usize = 64 << 20;
 /// How many pages before an address the start of a block with its own mapping is looked for.
+/// This bounds the search's time. A pointer further than 1 MiB into such a block is not followed.
 const MAX_PAGES_BACK: usize = 256;
 
 /// Reads this process's memory, with no risk of a crash.

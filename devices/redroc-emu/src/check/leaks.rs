@@ -1,5 +1,7 @@
 //! Reports leaks at exit: memory that the program asked HIP for, never gave back, and can no longer reach.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! Under the checker (`cargo redroc --check`), each allocation from one of HSA's memory pools remembers the call stack
 //! that made it. At exit, those that are left pass through three filters:
 //!
@@ -19,6 +21,7 @@ use crate::memory::{self, Allocation, Origin};
 use crate::settings::{FindingKind, SETTINGS};
 
 /// How many lines of a leak's stack are printed.
+/// The number only keeps a report short.
 const MAX_STACK_LINES: usize = 16;
 /// Parts of the stack lines that are not printed: those of Rust's standard library, and of redroc's own wrappers.
 const HIDDEN_STACK_LINES: [&str; 3] = ["(/rustc/", "redroc_sys::", "redroc::hip::"];

@@ -1,5 +1,7 @@
 //! Wraps the C library's `malloc`, to zero each new block while the checker (`cargo redroc --check`) is on.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! At exit, the checker follows pointers through the heap, and reports as leaked the GPU memory that none leads to. A
 //! recycled block still holds the pointers of its earlier owners, which would make nearly everything seem reachable.
 //! This library is preloaded, so the whole process calls the functions here. Each passes the call on to the C library,
@@ -9,6 +11,7 @@ use std::ffi::{CStr, c_int, c_void};
 use std::sync::atomic::{AtomicBool, AtomicPtr, Ordering::Relaxed};
 
 /// A larger block is not cleared. It mostly has fresh pages, which are zero already and take no memory until written.
+/// The limit is not derived. It must exceed the usual size of a recycled block that holds pointers.
 const MAX_CLEARED_BYTES: usize = 1 << 20;
 
 static CLEARS_BLOCKS: AtomicBool = AtomicBool::new(false);

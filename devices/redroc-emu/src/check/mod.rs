@@ -1,5 +1,7 @@
 //! The checker (`cargo redroc --check`), which reports mistakes that a real GPU lets pass.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! Each mistake is a *finding*. Findings come from three places: the interpreter ([`report_kernel_finding`]), the copy
 //! engine ([`report_uninitialised_download`]), and the search for [`leaks`] at exit. This file drops those that a
 //! suppression (a rule, built in or the user's) silences, counts the rest, and prints them. `docs/checker.md` describes
@@ -28,6 +30,7 @@ use crate::memory;
 use crate::settings::{FindingKind, SETTINGS};
 
 /// How many findings are printed. Further ones are only counted.
+/// The number only keeps the output readable.
 const MAX_PRINTED: usize = 100;
 /// The kernel with which HIP makes smaller copies.
 const HIP_COPY_KERNEL: &str = "__amd_rocclr_copyBuffer";

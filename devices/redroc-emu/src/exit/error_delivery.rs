@@ -1,5 +1,7 @@
 //! Finds out whether the program gets a kernel's fault as an error from HIP.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! If it never does, the emulator's exit handler turns the program's successful exit status into a failure.
 //!
 //! Once HIP 7 knows of a fault, each of its functions returns the error at once, with no call into HSA. It does

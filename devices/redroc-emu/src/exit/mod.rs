@@ -1,5 +1,7 @@
 //! What the emulator does when the program ends. The steps come in this order:
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! 1. Before any exit handler runs, the exit is noted. An error that HIP returns after that no longer counts as
 //!    having reached the program.
 //! 2. Before HIP's own handlers, [`before_hip_cleanup`] lets the queued work run. If a kernel has faulted, it asks
@@ -20,6 +22,7 @@ use crate::ffi::report;
 use crate::{check, queue, signal, stats};
 
 /// The exit status of a program that would have succeeded, but for an unchecked fault or the findings of `--check`.
+/// The number need only differ from the usual statuses of failure, such as 1 and a panic's 101.
 const FAILURE_STATUS: c_int = 66;
 
 /// The ID of the process that called `hsa_init`, as opposed to a fork of it.

@@ -1,5 +1,7 @@
 //! Reads a code object, which is an ELF shared library of GPU code, and lays it out in memory.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! [`Image::load`](super::Image::load) allocates [`CodeObject::loaded_size`] bytes. [`CodeObject::place`] then copies
 //! the loadable segments there and applies the relocations, as a dynamic linker would. The result is called the
 //! *image*. The file may be damaged, so every offset in it is checked.
@@ -20,6 +22,7 @@ pub const KERNEL_SUFFIX: &str = ".kd";
 
 const INVALID: Status = Status::INVALID_CODE_OBJECT;
 /// The most loadable segments that a file may have. Linkers make three or four.
+/// The limit is a generous margin, which bounds the copying that a damaged file can ask for.
 const MAX_SEGMENTS: usize = 64;
 
 // The types of dynamic relocation.

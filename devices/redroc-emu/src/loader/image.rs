@@ -1,5 +1,7 @@
 //! Images: code objects that have been loaded into device memory.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! An [`Image`] owns the allocation that holds its segments, beside what the emulator needs to run and to name its
 //! kernels. All loaded images are in one table, in which [`image_at`] finds the image that a launch's address is in.
 //! A queue holds the image's `Arc` while a kernel runs, so unloading never takes code away from a running kernel.

@@ -1,5 +1,7 @@
 //! The table of every range of addresses that a kernel may touch, to the byte.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! Device memory is host memory at the same addresses, so only this table keeps a kernel away from the rest of the
 //! process: the interpreter asks [`find`] before it uses an address. Each entry is an [`Allocation`], which stays
 //! mapped while anyone holds its `Arc`. A kernel that is running is therefore safe from a free on another thread.
@@ -38,6 +40,7 @@ pub use shadow::{Shadow, copy_shadow};
 /// The host's page size.
 pub const PAGE: usize = 4096;
 /// Unused addresses after each allocation, so that an overrun does not land in the next one.
+/// The size is a margin, not derived. An overrun by more than this may go unnoticed.
 const GAP: usize = 1 << 20;
 
 /// Where an allocation came from.
@@ -94,7 +97,9 @@ struct Quarantine {
 }
 
 impl Quarantine {
-    // Past either limit, the oldest addresses are released. The bytes are of address space, and not of memory.
+    // Past either limit, the oldest addresses are released. The bytes are of address space, and not of memory. Both
+    // limits are margins, which must stay well below Linux's limits on a process's mappings (65,530 by default) and
+    // addresses (128 TiB).
     const MAX_ENTRIES: usize = 8192;
     const MAX_BYTES: u64 = 1 << 40;
 

@@ -1,4 +1,6 @@
 //! `hsa_amd_pointer_info`, by which HIP asks which allocation holds an address, and of what kind it is.
+//!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
 
 use super::{Origin, pool};
 use crate::ffi::Status;

@@ -1,5 +1,7 @@
 //! HSA's memory pools: the kinds of memory that each agent offers, and how much of each.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! | Agent | Pools |
 //! | --- | --- |
 //! | The CPU | Fine-grained, fine-grained for kernel arguments, and coarse-grained |

@@ -1,5 +1,7 @@
 //! Shadow memory, which records which bits of an allocation have been written.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! A shadow is as long as its allocation, and a bit in it is set if the same bit of the allocation is initialised.
 //! The interpreter keeps shadows current as kernels store, and [`copy_shadow`] does so for the copy engine. Memory
 //! that the host can write directly has no shadow, and counts as initialised.

@@ -1,5 +1,7 @@
 //! Lets the work that is queued when the program exits run to its end, so that its faults are seen.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! The wait has no fixed limit, since a long kernel is not wrong. It ends when all queues have finished the *packets*
 //! (launches and barriers) that they held at exit, or when none of them has made progress for [`STALL_LIMIT`].
 
@@ -12,7 +14,9 @@ use crate::ffi::report;
 use crate::signal;
 
 /// How long the work may go without finishing a packet or starting a workgroup. An endless kernel does neither.
+/// The time is a margin, not derived. It must cover one slow workgroup on a busy host.
 const STALL_LIMIT: Duration = Duration::from_secs(10);
+/// How often progress is looked at. Any time too short to be noticed at exit would do.
 const POLL_INTERVAL: Duration = Duration::from_micros(200);
 
 /// The packets that a queue had been given at exit. What other threads add later is not waited for.

@@ -1,5 +1,7 @@
 //! Queues: rings of 64-byte packets, through which HIP submits kernels and barriers.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! HIP writes to a queue's memory directly. It claims a slot by advancing the write index, fills in the packet, stores
 //! the packet's header last, and then stores to the *doorbell* signal. Each queue has a thread that takes the packets
 //! in order: it waits for a slot's header, runs the packet, empties the slot, advances the read index, and decrements
@@ -42,6 +44,7 @@ const DISPATCHES_KERNELS: u32 = 1;
 
 /// How long HIP is left unaware of a fault. A short kernel could otherwise fault before its own launch returns, and
 /// chance would decide whether the program gets the error from that launch or one just after it.
+/// The time is a margin, not derived. It must cover the next few launches on a busy host.
 const FAULT_LATENCY: Duration = Duration::from_millis(250);
 
 /// `amd_queue_t`, as far as HIP and kernels read it. It starts with `hsa_queue_t`.
@@ -111,6 +114,7 @@ impl Queue {
 
         let ring_bytes = size as usize * size_of::<Packet>();
         let memory = memory::allocate(RING_OFFSET + ring_bytes, Agent::CPU, Origin::Runtime)?;
+        // The doorbell holds the index of the latest packet, so it starts at −1.
         let header = QueueHeader {
             queue_type,
             features: DISPATCHES_KERNELS,

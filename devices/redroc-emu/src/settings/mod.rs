@@ -1,5 +1,7 @@
 //! The emulator's settings, read once from the `REDROC_EMU_*` variables.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! `cargo redroc` passes its options on in these variables. The list of GPUs, `REDROC_EMU_GPUS`, is read by
 //! [`agent`](crate::agent).
 
@@ -14,6 +16,7 @@ use std::time::Duration;
 pub use suppressions::{FindingKind, Suppressions};
 
 const CHECK_VARIABLE: &str = "REDROC_EMU_CHECK";
+/// A margin, not derived. It must let a slow kernel finish on the emulator, and still end an endless one.
 const DEFAULT_TIME_LIMIT_SECONDS: f64 = 600.0;
 
 #[derive(Default)]

@@ -1,6 +1,8 @@
 //! Rules that keep the checker (`cargo redroc --check`) from reporting a mistake that it finds. There are built-in
 //! rules for AMD's own code, and the user's.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! A file has one rule on each line: the kind of finding, and a pattern in which `*` stands for any text.
 //!
 //! ```text
@@ -15,6 +17,7 @@ use std::path::{Path, PathBuf};
 
 use super::pattern::occurs;
 
+/// Far more than any list of rules needs. The limit keeps a wrong file from being read whole.
 const MAX_FILE_BYTES: u64 = 1 << 20;
 const BUILT_IN_RULES: &str = include_str!("../../suppressions.txt");
 const BYTE_ORDER_MARK: char = '\u{feff}';

@@ -1,10 +1,12 @@
 //! Signal handlers: functions of HIP's that the emulator calls, on one thread, when a signal meets a condition. A
 //! *signal* here is HSA's counter that announces finished GPU work, and has nothing to do with POSIX signals.
 //!
-//! They need care when the process exits. HIP then frees its devices as soon as it sees their work done, without
-//! waiting for its own handlers of the same signals. A handler that runs late then uses freed objects and can crash the
-//! program, which happens far more often on a few busy cores than on hardware. So during the exit, each HSA call that
-//! reads a signal or frees something first calls [`yield_to_handlers_at_exit`].
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
+//! The handlers need care when the process exits. HIP then frees its devices as soon as it sees their work done,
+//! without waiting for its own handlers of the same signals. A handler that runs late then uses freed objects and can
+//! crash the program, which happens far more often on a few busy cores than on hardware. So during the exit, each HSA
+//! call that reads a signal or frees something first calls [`yield_to_handlers_at_exit`].
 
 use std::sync::{Once, OnceLock};
 use std::time::{Duration, Instant};
@@ -13,7 +15,8 @@ use super::{Condition, JobThread, Signal};
 use crate::exit;
 use crate::ffi::{Result, UserData};
 
-/// For how long after the exit has begun the handlers may hold it up.
+/// For how long after the exit has begun the handlers may delay the exit. The time is a margin, not derived. It must
+/// cover ready handlers on a busy host, and ends the wait for a stuck one.
 const MAX_EXIT_DELAY: Duration = Duration::from_secs(5);
 
 /// `hsa_amd_signal_handler`. It gets the signal's value, and returns whether it is to be called again.

@@ -1,6 +1,8 @@
 //! A thread that runs jobs as their conditions come to hold. A condition tests the value of an HSA *signal*, a counter
 //! that is decremented when GPU work ends.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! There are two such threads: the copy engine's, and the one that runs the callbacks that HIP has registered on
 //! signals. Jobs run one at a time. Of those that are ready the oldest goes first, and a job that must wait does not
 //! hold up later ones.
@@ -15,6 +17,7 @@ use super::wait::{self, Condition};
 use crate::ffi::{Result, Status};
 
 /// How often [`JobThread::wait_until_idle`] looks.
+/// Any time too short to be noticed would do.
 const IDLE_POLL_INTERVAL: Duration = Duration::from_micros(100);
 
 struct Job {

@@ -1,5 +1,7 @@
 //! HSA's signals (no kin of POSIX's): 64-bit values that host threads, queues and kernels change, and wait on.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! Signals order all work. HIP gives each kernel or copy a *completion signal*, which is decremented when the work
 //! ends, and stores to a queue's *doorbell* signal when it has added packets.
 //!
@@ -55,6 +57,7 @@ static FREE_SIGNALS: Mutex<Vec<Signal>> = Mutex::new(Vec::new());
 
 /// Makes a batch of signals, in memory that kernels can reach.
 fn allocate_batch() -> Result<impl Iterator<Item = Signal>> {
+    // The size of a batch is arbitrary.
     const COUNT: usize = 1024;
     let allocation = memory::allocate(COUNT * size_of::<SignalData>(), Agent::CPU, Origin::Runtime)?;
     // SAFETY: the allocation is aligned, zeroed and never freed, and holds only atomics.

@@ -1,5 +1,7 @@
 //! Conditions on HSA's signals (64-bit values that announce new or finished GPU work), and sleeping until they hold.
 //!
+//! This is part of the emulator, which replaces HSA (the runtime library beneath AMD's HIP) with a software GPU.
+//!
 //! A thread that waits adds itself to one list, once for each of its signals, and parks. Whoever changes a signal
 //! through HSA unparks that signal's waiters. Kernels and HIP may also store to a signal's value directly, which
 //! wakes nobody, so no sleep is longer than [`POLL_INTERVAL`].
@@ -11,6 +13,7 @@ use parking_lot::Mutex;
 
 use super::Signal;
 
+/// The longest that a direct store goes unseen. The value is not derived: a shorter one costs more idle wake-ups.
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
 
 // `hsa_signal_condition_t`. Its fourth value is "greater or equal".

@@ -1,5 +1,7 @@
 //! Loads, stores and atomics under the checker. With the checker on, they stand in for those of [`Memory`].
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! Each has two passes. A wave's access is made, checked and logged. Then, if the wave has a [twin](crate::twin), the
 //! twin's access is answered from the log, and changes only the *shadow*, whose bits are set where memory's bits are
 //! initialised.

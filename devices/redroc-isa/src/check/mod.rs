@@ -1,5 +1,7 @@
 //! The checker: finds what is wrong with a kernel that nevertheless runs.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! With the checker on, every memory access goes through a [`Checker`], which makes it in
 //! [`Memory`](crate::memory::Memory) and records [`Finding`]s. `accesses` holds those loads, stores and atomics, and
 //! `races` remembers which waves have used each byte of shared memory.

@@ -1,5 +1,7 @@
 //! Finds races in shared memory, by remembering which waves have used each byte since the last barrier.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! Each byte has two one-byte *marks*: one for who has written it, and one for who has read it. An access races if
 //! a mark names another wave, unless both accesses are reads or both are atomics. The lanes of one wave run in step,
 //! so only different waves race.
@@ -11,7 +13,8 @@ use std::collections::HashMap;
 use super::Finding;
 use crate::fault::{Cause, Rival};
 
-// A mark is a wave's index plus one, or one of these.
+// A mark is a wave's index plus one, or one of these. A workgroup has at most 32 waves, so no wave's mark reaches
+// `AGREED`.
 const NOBODY: u8 = 0;
 const SEVERAL: u8 = 0x7f;
 /// Several waves have written the same value, so any wave may read it.

@@ -1,5 +1,7 @@
 //! A decoded instruction, in a form that does not depend on its encoding.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! An [`Instruction`] is a row of the opcode table, an [`Operand`] for each [`Role`], and the modifiers and flags of
 //! all encodings together. What an encoding lacks is null or zero. The readers fill it in, and `exec` and `print` read
 //! it.

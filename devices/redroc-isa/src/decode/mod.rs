@@ -1,5 +1,7 @@
 //! Turns machine words into instructions. What an instruction means is not known here; that is `exec`'s job.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! [`decode`] takes three steps:
 //!
 //! 1. The reader of the family (`rdna` or `cdna`) tells the encoding from the first word's top bits, and cuts the

@@ -1,5 +1,7 @@
 //! The parts of an [`Instruction`](super::Instruction) that change how it reads its sources or writes its result.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! Most are a few bits of a long encoding. Two kinds come in an extra word, which a reserved code in the first
 //! source's field announces:
 //!

@@ -1,5 +1,7 @@
 //! Prints instructions in the assembler's syntax, for fault reports and for checking the decoder against LLVM's.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! The text is the mnemonic, the operands, and then the modifiers that differ from their defaults. The special cases
 //! here all follow what LLVM's disassembler prints, with three exceptions: RDNA's lane masks print as in 32-lane code,
 //! immediates print as numbers, and mnemonics have no encoding suffix.

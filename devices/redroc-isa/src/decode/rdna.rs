@@ -1,5 +1,7 @@
 //! Where each of RDNA 3's encodings keeps its fields.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! [`read`] chooses the encoding, and there is a function for each. The function cuts the words into [`Fields`], whose
 //! operands are [source codes](super::reader), and has the [`Reader`] assemble them. The bit positions are those of the
 //! chapter on microcode formats in AMD's manual.

@@ -1,5 +1,7 @@
 //! What the encodings of both families have in common.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! A [`Reader`] steps through the words of one instruction. `rdna` and `cdna` choose the encoding, and cut the words
 //! into [`Fields`], using the methods here for the encodings whose layout they share. [`Reader::assemble`] then turns
 //! the fields that the opcode uses into operands.

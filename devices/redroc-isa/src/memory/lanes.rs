@@ -1,5 +1,7 @@
 //! The addresses and the data of one access by one half of a wave.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! Registers keep data by word, and memory keeps it by lane. The functions here convert between the two:
 //!
 //! ```text

@@ -1,5 +1,7 @@
 //! The address space of a running kernel: checks addresses, turns them into host pointers, and moves bytes.
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! Shared and scratch memory have their own [apertures](crate::host) in the one flat address space, so every access
 //! goes through the same check, and instructions differ only in how they form their addresses.
 //!
@@ -35,6 +37,7 @@ use window::Window;
 /// The hardware hands out shared memory in units of this size.
 const SHARED_GRANULE: usize = 512;
 /// How many regions are remembered, to spare asking the host.
+/// The number affects only speed. It should cover the buffers that a usual kernel uses.
 const CACHED_REGIONS: usize = 16;
 /// The bits of an address that are an offset into an aperture.
 pub(crate) const APERTURE_OFFSET: u64 = 0xffff_ffff;

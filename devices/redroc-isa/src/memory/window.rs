@@ -1,5 +1,7 @@
 //! The raw pointers behind [`Memory`](super::Memory).
 //!
+//! This is part of the emulator, which interprets GPU machine code on the host.
+//!
 //! A [`Window`] maps a range of a kernel's addresses to host memory. Once `Memory` has checked an access against
 //! a window, it makes a [`Location`], which is the only means of touching those bytes.
 //!

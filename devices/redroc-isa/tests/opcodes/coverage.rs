@@ -1,5 +1,7 @@
 //! Accounts for every implemented opcode: it has a case, or `never_executed.txt` lists it.
 //!
+//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
+//!
 //! The count comes from the families' lists of cases, so it needs nothing from the tests that run them, which may be
 //! other processes. The harness fails a case that does not execute its opcode and compare the outcome.
 //!
@@ -13,6 +15,7 @@ use redroc_isa::Isa;
 use crate::FAMILIES;
 use crate::harness::{Cases, Target};
 
+/// A chosen floor, not derived, on the share of implemented opcodes that have a case. `listed_limit` is stricter.
 const LEAST_PERCENT_TESTED: usize = 85;
 
 /// How many opcodes the list has for an instruction set. Lower a number when its list shrinks, and never raise one.

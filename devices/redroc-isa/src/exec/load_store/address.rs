@@ -23,7 +23,8 @@ use crate::host::{PRIVATE_APERTURE, SHARED_APERTURE};
 use crate::memory::LaneAddresses;
 use crate::wave::{DataType, LANES, Wave, per_lane};
 
-/// Where one half of a wave accesses `bytes` bytes. `offset` is the instruction's offset, or one of its two.
+/// Where one half of a wave accesses `bytes` bytes. `offset` is the instruction's offset, or one of the two offsets of
+/// a shared memory instruction with two addresses.
 #[inline(always)]
 pub(super) fn lane_addresses(
     wave: &Wave,

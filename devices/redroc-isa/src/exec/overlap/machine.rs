@@ -23,6 +23,7 @@ use crate::memory::{LocalBuffers, LocalSizes};
 use crate::wave::{DataType, FIRST_TEMPORARY, Mode, SAVED_EXEC, Wave};
 use crate::{Fault, Host, Region};
 
+// These sizes need only cover the addresses that `set_address` makes, with the instructions' own offsets.
 const GLOBAL_BYTES: usize = 4096;
 const SHARED_BYTES: usize = 8192;
 const SCRATCH_BYTES: usize = 128;
@@ -139,11 +140,13 @@ pub(super) struct Machine {
 fn random_word(rng: &mut SmallRng) -> u32 {
     let bits: u32 = rng.random();
     // The masks keep the sign and the fraction of each 16-bit half, and give it the exponent of an `f16` from 1 to 2.
+    // The share of words that keep any bits, 1 in 64, is arbitrary.
     if rng.random_ratio(1, 64) { bits } else { bits & 0x83ff_83ff | 0x3c00_3c00 }
 }
 
 impl Machine {
     pub fn new(is_wave64: bool) -> Self {
+        // The seed is arbitrary.
         let mut rng = SmallRng::seed_from_u64(1);
         let mut seeded = State::empty();
         seeded.wave.is_wave64 = is_wave64;

@@ -39,7 +39,8 @@ fn shifted(operand: Operand, count: i16) -> Operand {
 
 /// A role's own registers, in the same register file as `like`. No operand is long enough to reach another role's.
 fn separate_registers(role: Role, like: Operand) -> Operand {
-    // Indexed by role. A carry is never in vector registers.
+    // Indexed by role. A carry is never in vector registers. The numbers need only keep the roles apart, with room
+    // below each destination for a source that overlaps it.
     const FIRST_SCALAR: [u8; 5] = [4, 12, 20, 48, 84];
     const FIRST_VECTOR: [u16; 5] = [0, 16, 32, 128, 0];
     match like {
@@ -276,7 +277,8 @@ fn can_overlap(sample: &Decoded) -> bool {
 }
 
 /// Tries every overlap on one instruction set, with 64-lane waves if `is_wave64`. `expected_opcodes` is how many
-/// opcodes must have run with an overlap. It grows with each new opcode that can have one.
+/// opcodes must have run with an overlap. That number is a record of what the test reaches, and grows with each new
+/// opcode that can have an overlap.
 fn assert_overlaps_change_nothing(isa: Isa, is_wave64: bool, expected_opcodes: usize) {
     let samples = samples::of_every_form(isa);
     let mut tester = OverlapTester::new(is_wave64);

@@ -21,6 +21,7 @@ use crate::decode::{Decoded, Dpp, Format, Instruction, Opcode, Operand, Role, de
 use crate::isa::Isa;
 
 /// How many words of an encoding are drawn for each opcode that it has room for.
+/// The number is not derived. It must be enough for every opcode to turn up, which `of_every_form` asserts.
 const DRAWS: usize = 120;
 /// The source codes that announce SDWA, DPP16 and DPP8.
 const EXTRA_WORD: [u32; 3] = [249, 250, 233];
@@ -134,6 +135,7 @@ fn made_runnable(mut decoded: Decoded) -> Decoded {
 
 /// Instructions that the interpreter executes, with every implemented opcode among them.
 pub(super) fn of_every_form(isa: Isa) -> Vec<Decoded> {
+    // Any seed that draws every opcode would do.
     let mut rng = SmallRng::seed_from_u64(15);
     let implemented = isa.implemented();
     let mut samples: BTreeMap<Form, Decoded> = BTreeMap::new();

@@ -20,7 +20,7 @@ use crate::exec::value::Float;
 use crate::exec::{Op, OpResult};
 use crate::wave::{DataType, Wave};
 
-/// Operands are scaled up or down by two to this power.
+/// Operands are scaled up or down by two to this power, as `v_div_scale` has it in AMD's manuals.
 fn scale_exponent<T: Float>() -> i32 {
     if T::TYPE == DataType::F32 { 64 } else { 128 }
 }

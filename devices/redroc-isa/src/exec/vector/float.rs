@@ -216,7 +216,7 @@ fn frexp(value: f64) -> (f64, i32) {
     }
     let exponent = value.biased_exponent();
     if exponent == 0 {
-        // A denormal is first made normal.
+        // A denormal is first made normal. Any power of two from 2⁵² up would do that.
         let (mantissa, power) = frexp(value * power_of_two(64));
         return (mantissa, power - 64);
     }

@@ -36,6 +36,7 @@ use crate::wave::{DataType, LANES, Wave};
 
 const WAVE_LANES: usize = 2 * LANES;
 /// The most values that a lane holds of A or of B.
+/// That is two registers of 8-bit values.
 const MAX_RUN: usize = 8;
 
 pub(super) fn handler(name: &str) -> Option<Handler> {

@@ -1,5 +1,7 @@
 //! A small assembler: where each encoding keeps its fields, as the manuals' chapter on microcode formats gives them.
 //!
+//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
+//!
 //! Each method of [`Target`] here returns one instruction's words. It names the opcode by its space-separated
 //! spellings, of which the target has one. Sources are *operand codes*: a scalar register's number, [`vgpr`] of a
 //! vector register's, or one of the constants below. A literal is a further word, which the caller appends.

@@ -1,5 +1,7 @@
 //! The machine around the emulated GPU: one allocation, a clock that stands still, and a count of interrupts.
 //!
+//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
+//!
 //! The emulator calls the `Host` trait to learn which addresses a kernel may use (`region`), to wake the host
 //! (`interrupt`), and to ask whether a kernel has run for too long (`overdue`). A `finding` would come from its
 //! optional checker of races and uninitialised data, which these tests leave off.
@@ -17,6 +19,7 @@ const ALLOCATION_WORDS: usize = 16 * 1024;
 /// The allocation's usable part starts at a multiple of this many bytes, as `hipMalloc`'s do.
 const ALIGNMENT: usize = 256;
 /// How often the interpreter may ask about the time limit before a kernel counts as endless.
+/// The interpreter asks at most once in 1024 instructions, so this allows about a million: far more than any test runs.
 const MOST_POLLS: u32 = 1000;
 
 pub struct TestHost {

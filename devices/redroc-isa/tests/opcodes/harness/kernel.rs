@@ -1,5 +1,7 @@
 //! The kernel that loads a [`State`], calls the instructions under test (the *body*), and saves the state.
 //!
+//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
+//!
 //! The state travels in an *image* in global memory, whose address is the kernel's argument pointer:
 //!
 //! ```text
@@ -26,7 +28,7 @@ const HEADER_SCC: u32 = HEADER_M0 + 1;
 const HEADER_BODY_ADDRESS: u32 = HEADER_SCC + 1;
 const HEADER_START: usize = MEMORY_BYTES / 4;
 
-// Pairs of scalar registers.
+// Pairs of scalar registers. These numbers and the next are arbitrary, but above the registers of any case.
 const IMAGE_POINTER: u32 = 90;
 const RETURN_ADDRESS: u32 = 92;
 // Vector registers.

@@ -2,6 +2,8 @@
 //! [`State`]. The [`judge`] then dispatches a [`kernel`] that loads the state, calls the code and saves the state, and
 //! compares the saved state with the expected one.
 //!
+//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
+//!
 //! A *case* tests one opcode on one *target*, which is an instruction set at one wave size. A `State` is one wave's
 //! registers and memory.
 

@@ -1,4 +1,6 @@
 //! Seeded operands, weighted towards the values at which implementations go wrong.
+//!
+//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
 
 use rand::rngs::SmallRng;
 use rand::{RngCore, SeedableRng};
@@ -9,6 +11,7 @@ use crate::numbers::{Format, Type, ones};
 pub struct Random(SmallRng);
 
 /// How many values [`edges`] gives.
+/// That is 8 + 24 integers, or 16 magnitudes of floats with both signs.
 const EDGES: usize = 32;
 
 /// The bits of a type's edge values, by an index that wraps round. The first eight matter most.
@@ -78,6 +81,7 @@ pub fn edges(ty: Type, index: usize) -> u64 {
 impl Random {
     /// Seeds by name, so that a case's operands do not depend on which other cases exist.
     pub fn new(name: &str) -> Self {
+        // A simple hash of the name. The multiplier is an arbitrary odd number.
         let seed = name.bytes().fold(0u64, |seed, byte| seed.wrapping_mul(131).wrapping_add(byte.into()));
         Self(SmallRng::seed_from_u64(seed))
     }

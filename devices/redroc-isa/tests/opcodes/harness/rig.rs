@@ -1,6 +1,8 @@
 //! What a case works with: it makes states, and records *trials*, each of which says what some instructions must make
 //! of a state.
 //!
+//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
+//!
 //! The trials run later, all from one piece of code, because decoding the code that loads and saves a state takes
 //! longer than running it.
 //!

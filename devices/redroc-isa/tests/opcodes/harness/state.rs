@@ -1,5 +1,7 @@
 //! Everything that an instruction can read or change: one wave's registers, and a little of each kind of memory.
 //!
+//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
+//!
 //! `exec` is the mask of active lanes, `vcc` the mask for carries and comparisons, `m0` an index register, and `scc`
 //! the scalar condition code. LDS is the workgroup's shared memory, and scratch memory is private to each lane.
 
@@ -7,10 +9,13 @@ use super::{Random, Target};
 use crate::numbers::{bit, ones};
 
 /// How many scalar registers a case may use, from `s0`.
+/// These and 8 words for `exec`, `vcc`, `m0`, `scc` and an address fill the 32 words that the test's kernel loads.
 pub(super) const SCALARS: usize = 24;
 /// The size of the global memory and of the LDS, in a state that has them.
+/// It has room for two of the widest accesses, 16 bytes, by each of 64 lanes.
 pub const MEMORY_BYTES: usize = 2048;
 /// The size of each lane's scratch memory, in a state that has it.
+/// It has room for two of the widest accesses.
 pub const SCRATCH_BYTES: usize = 32;
 /// The MODE register as HIP kernels have it: round to nearest, keep subnormals, clamp NaN to zero, and IEEE mode.
 pub const DEFAULT_MODE: u32 = 0x3f0;

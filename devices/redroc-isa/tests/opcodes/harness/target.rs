@@ -1,5 +1,7 @@
 //! The targets that cases run on, and the number of each opcode there.
 //!
+//! This is part of the opcode tests of the emulator, which interprets GPU machine code on the host.
+//!
 //! The numbers are found by decoding every number of every encoding, so the tests hold no table of them. Whether the
 //! decoder gives a number the right name is a matter for its comparison with LLVM's disassembler.
 //!

@@ -1,3 +1,5 @@
+//! These are tests of redroc's allocator of GPU memory, which keeps freed blocks in a cache for reuse.
+//!
 //! Memory that only the allocator's cache holds never makes HIP or a maths library fail.
 //!
 //! [`crowd`] fills the cache and takes the rest of the GPU's memory. A call that then needs memory succeeds only if
@@ -80,8 +82,8 @@ fn the_cache_leaves_room_as_the_gpu_fills() {
         let stream = stream();
         let context = stream.context();
         // The allocator's bound of 1.5 times the peak would let the cache fill the GPU, since the peak is three
-        // quarters of it. It must leave its headroom of 256 MiB free all the same.
-        // That peak is twelve buffers, which grow to 950 MiB each.
+        // quarters of the GPU. The allocator must leave its headroom of 256 MiB free all the same. That peak is twelve
+        // buffers, which grow to 950 MiB each.
         let mut layers: Vec<_> = (0..12).map(|_| unsafe { stream.alloc::<u8>(1) }.unwrap()).collect();
         for megabytes in (100..1000).step_by(50) {
             for layer in &mut layers {
@@ -120,6 +122,7 @@ fn each_library_starts_and_runs_its_first_kernels_on_a_full_gpu() {
         on_a_full_gpu(|| sparse.spmv(1.0, &reversal, &values, 0.0, &mut result));
         assert_eq!(stream.clone_dtoh(&result).unwrap(), [4.0, 0.0, 0.0, 2.0]);
 
+        // The 1 is an arbitrary seed. The values must lie within 8 standard deviations of their mean of 100.
         let generator = on_a_full_gpu(|| RocRand::new(1, stream.clone()));
         on_a_full_gpu(|| generator.fill_with_normal(&mut result, 100.0, 1.0));
         assert!(stream.clone_dtoh(&result).unwrap().iter().all(|value| (value - 100.0).abs() < 8.0));

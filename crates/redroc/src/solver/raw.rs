@@ -1,3 +1,5 @@
+//! This is part of `redroc::solver`, which factorises dense matrices on the GPU with AMD's rocSOLVER library.
+//!
 //! One generic function for each LAPACK or BLAS routine that the solver uses. Each picks the C function for the element
 //! type, and runs it on a whole batch.
 //!

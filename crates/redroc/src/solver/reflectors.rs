@@ -1,3 +1,5 @@
+//! This is part of `redroc::solver`, which factorises dense matrices on the GPU with AMD's rocSOLVER library.
+//!
 //! Householder reductions of a single matrix: the fallback for the members (the matrices of a batch) that rocSOLVER's
 //! own reductions get wrong.
 //!
@@ -78,7 +80,8 @@ fn nonzero_tau<T: Scalar>(tau: T) -> T {
     if tau == T::zeroed() { T::__narrow(Limits::of::<T>().epsilon.powi(2).into()) } else { tau }
 }
 
-/// Lets `update` work on the block of a single matrix from (`row`, `col`) to its last element, unless that is empty.
+/// Lets `update` work on the block of a single matrix from (`row`, `col`) to its last element, unless that block is
+/// empty.
 fn with_trailing_block<T: Scalar>(
     a: &mut OwnedMatrix<T>,
     row: usize,
@@ -114,7 +117,8 @@ impl RocSolver {
         Ok(members)
     }
 
-    /// Replaces each zero among rocSOLVER's own τ as [`nonzero_tau`] does, so that it can apply the reflectors later.
+    /// Replaces each zero among rocSOLVER's own τ as [`nonzero_tau`] does, so that rocSOLVER can apply the reflectors
+    /// later.
     pub(super) fn avoid_zero_tau<T: Scalar>(&self, tau: &mut OwnedMatrix<T>) -> Result<()> {
         let values = self.stream().clone_dtoh(tau.buffer())?;
         if !values.contains(&T::zeroed()) {
@@ -209,7 +213,8 @@ impl RocSolver {
         Ok(tau)
     }
 
-    /// Makes the reflector for the column or row that starts at (`row`, `col`), and stores β and the rest of v there.
+    /// Makes the reflector for the column or row that starts at (`row`, `col`), and stores β and the rest of v in that
+    /// column or row.
     fn store_reflector<T: Scalar>(
         &self,
         a: &mut OwnedMatrix<T>,

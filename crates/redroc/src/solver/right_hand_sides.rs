@@ -1,3 +1,5 @@
+//! This is part of `redroc::solver`, which factorises dense matrices on the GPU with AMD's rocSOLVER library.
+//!
 //! Scales the right-hand sides B of a system AX = B whose matrix was [scaled](super::scaling).
 //!
 //! If A is divided by 2ᵃ and a column of B by 2ᵇ, the computed column of X must be multiplied by 2ᵇ⁻ᵃ. Neither obvious
@@ -19,7 +21,7 @@ use crate::blas::range::Limits;
 use crate::hip::library::scaling::{exponent_of, largest_part};
 
 /// A scaled column's largest element stays this many powers of two below overflow, so that its sums and its solution
-/// have room to grow.
+/// have room to grow. The 32 is a margin, not a proven bound: it must cover a sum of up to 2³¹ such elements.
 const HEADROOM_BITS: i32 = 32;
 
 /// The factors 2ᵇ⁻ᵃ for the columns of X that need one.
@@ -36,8 +38,8 @@ impl SolutionScaling {
 }
 
 impl RocSolver {
-    /// Scales `b` for a matrix that has this `scaling`. If any member (matrix of the batch) was scaled, it reads `b` on
-    /// the host.
+    /// Scales `b` for a matrix that has this `scaling`. If any member (matrix of the batch) was scaled, this function
+    /// reads `b` on the host.
     pub(super) fn scale_right_hand_sides<T: Scalar>(
         &self,
         b: &mut OwnedMatrix<T>,

@@ -1,3 +1,5 @@
+//! This is part of `redroc::solver`, which factorises dense matrices on the GPU with AMD's rocSOLVER library.
+//!
 //! Scales very large or small matrices into the range in which rocSOLVER is accurate.
 //!
 //! Unlike LAPACK, rocSOLVER squares elements without scaling them. The squares overflow or underflow long before the
@@ -25,11 +27,13 @@ use crate::blas::{Scal, Scalar};
 use crate::hip::library::scaling::{exponent_of, times_power_of_two};
 
 /// The mean magnitudes that need no scaling: 2⁻¹⁶ to 2¹⁶. Squares stay in range even in `f32`, and even if a single one
-/// of 2³¹ elements makes up the whole sum.
+/// of 2³¹ elements makes up the whole sum. That element is at most 2¹⁶ · 2³¹ = 2⁴⁷, and its square of 2⁹⁴ is below the
+/// 2¹²⁸ at which `f32` overflows.
 pub(super) const SAFE_MEAN_MAGNITUDES: RangeInclusive<f64> = 1.0 / 65_536.0..=65_536.0;
 
 /// Applying a Householder reflector produces no number that is this many powers of two above the sum of the matrix's
-/// magnitudes.
+/// magnitudes. The update is A − τv(vᴴA), where |τ| ≤ 2 and no element of v exceeds 1. So it grows that sum by a small
+/// factor, which 2⁴ must cover.
 const REFLECTOR_GROWTH_BITS: i32 = 4;
 
 /// Up to this many segments are scaled by one `scal` each, which needs no upload. More share one batched `dgmm`. Both
@@ -91,7 +95,7 @@ impl Scaling {
     /// overflowing.
     ///
     /// The fallback QR (the slower one in `reflectors`, for members that rocSOLVER gets wrong) squares nothing without
-    /// scaling, so it needs no more than that, and small elements then survive.
+    /// scaling, so it needs no further shrinking, and small elements then survive.
     pub fn limit_shrinking<T: Scalar>(&mut self, member: usize, len: usize) {
         // The exponent of the largest mean magnitude at which a sum of `len` elements still has room for a reflector's
         // growth.

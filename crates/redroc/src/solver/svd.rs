@@ -1,3 +1,5 @@
+//! This is part of `redroc::solver`, which factorises dense matrices on the GPU with AMD's rocSOLVER library.
+//!
 //! Singular value decomposition.
 //!
 //! The input is copied and [scaled](super::scaling), and rocSOLVER's driver `gesvd` does the whole batch. The driver
@@ -98,9 +100,10 @@ impl RocSolver {
             let probe = if copy.buffer().is_empty() { None } else { Some(Probe::general(self, &copy)?) };
             let (parts, mut unreliable) = self.run_gesvd(&mut copy, Some(basis))?;
             if let Some(probe) = probe {
-                // The probe allows `steps` rounding errors: one for each reflector, and the square root of the longer
-                // side for the sums along it, whose errors mostly cancel. A member that exceeds this is only done
-                // again, and `fallback_svd` then allows the longer side in full.
+                // The probe's tolerance is in proportion to `steps`, a count of rounding errors (each a relative error
+                // of about the type's ε): one for each reflector, and the square root of the longer side for the sums
+                // along it, whose errors mostly cancel. A member that exceeds this is only done again, and
+                // `fallback_svd` then allows the longer side in full.
                 let (m, n) = copy.size();
                 let steps = f64::from(m.min(n)) + f64::from(m.max(n)).sqrt();
                 let values = self.download_reals(&parts.values)?;

@@ -1,3 +1,5 @@
+//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
+//!
 //! The checks of arguments that the routines share, and the errors for a bad pivot.
 
 pub(super) use crate::hip::library::check::{length, shape, single, square};

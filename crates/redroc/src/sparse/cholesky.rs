@@ -1,3 +1,5 @@
+//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
+//!
 //! The preconditioner IC0: an incomplete Cholesky factorisation with no fill-in, which means that the factor has
 //! entries only where the matrix has.
 //!

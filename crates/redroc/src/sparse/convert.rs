@@ -1,3 +1,5 @@
+//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
+//!
 //! Conversions between the sparse formats, and transposes.
 //!
 //! All use `rocsparse_sparse_to_sparse`, with CSR on one side; a conversion between two other formats takes two steps.

@@ -1,3 +1,5 @@
+//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
+//!
 //! Conversions from dense matrices to sparse ones, and back.
 //!
 //! rocSPARSE's two functions for these have no stage argument. They tell the stage from which of their last two

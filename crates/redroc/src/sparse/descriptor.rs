@@ -1,3 +1,5 @@
+//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
+//!
 //! The descriptors through which rocSPARSE's generic routines take sparse matrices, dense matrices and vectors.
 //!
 //! A descriptor holds sizes, types and device addresses. It keeps no buffer alive, so whoever makes one must keep the
@@ -28,7 +30,8 @@ pub(super) const TRANSPOSE: rocsparse_operation = rocsparse_operation::rocsparse
 pub(super) const CONJUGATE_TRANSPOSE: rocsparse_operation =
     rocsparse_operation::rocsparse_operation_conjugate_transpose;
 
-/// The most elements that a dense matrix may span, since some of rocSPARSE's kernels find an element in 32 bits.
+/// The most elements that a dense matrix may span, since some of rocSPARSE's kernels find an element in 32 bits. It is
+/// a round number below 2³¹.
 const MAX_DENSE_EXTENT: usize = 2_000_000_000;
 
 /// A factor such as `alpha`, as the untyped host pointer that the generic routines take.

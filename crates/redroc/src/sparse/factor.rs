@@ -1,3 +1,5 @@
+//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
+//!
 //! What the two preconditioners, [ILU0](super::lu) and [IC0](super::cholesky), share.
 //!
 //! A [`Factoriser`] runs rocSPARSE's incomplete factorisations, which overwrite a matrix's values with its factors.
@@ -66,7 +68,8 @@ struct Descriptors {
     properties: Owned<_rocsparse_mat_descr>,
 }
 
-/// The descriptors after rocSPARSE's analysis, and the workspace that every factorisation with them must get.
+/// The descriptors after rocSPARSE's analysis, and the workspace that every factorisation with these descriptors must
+/// get.
 struct AnalysedStructure {
     analysis: Analysis<Descriptors>,
     workspace: Workspace,
@@ -182,7 +185,7 @@ impl<T: Scalar> Factoriser<T> {
         Ok(AnalysedStructure { analysis, workspace })
     }
 
-    /// Replaces the values of `scratch` by their factors, and returns those. The caller must check the pivots.
+    /// Replaces the values of `scratch` by their factors, and returns the factors. The caller must check the pivots.
     pub fn run(&mut self) -> Result<&HipSlice<T>> {
         let Some(AnalysedStructure { analysis, workspace }) = &self.analysed else { return Ok(&self.scratch.values) };
         let info = analysis.descriptors().info.raw();

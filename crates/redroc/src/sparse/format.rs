@@ -1,4 +1,4 @@
-//! The storage formats, as the first parameter of [`SparseMatrix`](super::SparseMatrix).
+//! A sparse matrix's storage formats, as the first parameter of [`SparseMatrix`](super::SparseMatrix).
 //!
 //! Only code that is generic over the format needs these names.
 //!

@@ -1,3 +1,5 @@
+//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
+//!
 //! The rocSPARSE handle, and the ways in which the routines call the library.
 //!
 //! rocSPARSE runs a routine in stages: the first reports the size of a workspace, a second may analyse the matrix, and

@@ -1,3 +1,5 @@
+//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
+//!
 //! The preconditioner ILU0: an incomplete LU factorisation with no fill-in, which means that the factors have entries
 //! only where the matrix has.
 //!

@@ -38,7 +38,7 @@
 //! # Limits of size
 //!
 //! rocSPARSE computes many positions and thread numbers in 32 bits whatever the index type, so larger sizes are
-//! refused.
+//! refused. Each limit is a round number below the size at which such a position or thread number would overflow.
 //!
 //! | Quantity | At most |
 //! | --- | --- |

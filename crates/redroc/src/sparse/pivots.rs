@@ -1,3 +1,5 @@
+//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
+//!
 //! Checks the pivots of a solve or a factorisation, and scales them into the range that rocSPARSE can divide by.
 //!
 //! rocSPARSE divides by a complex number through the square of its magnitude. That square overflows or vanishes outside
@@ -25,7 +27,8 @@ use crate::hip::library::scaling::{complex_times_power_of_two, exponent_of, larg
 use crate::hip::{DevicePtr, DevicePtrMut, HipSlice, HipView, HipViewMut};
 use crate::{Error, Result};
 
-/// `alpha` is divided by the scale too, so a scale exponent stays this far inside the type's range to leave it room.
+/// `alpha` is divided by the scale too, so a scale exponent stays this far inside the type's range to leave `alpha`
+/// room. The 16 is a margin: any `alpha` from 2⁻¹⁶ to 2¹⁶ then stays in range.
 const ALPHA_HEADROOM_BITS: i32 = 16;
 
 /// rocSPARSE divides correctly by a number whose binary exponent is within this distance of zero.

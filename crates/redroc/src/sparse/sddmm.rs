@@ -1,3 +1,5 @@
+//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
+//!
 //! SDDMM, the sampled dense-dense matrix product: `a * b`, computed only where a sparse matrix `c` has entries.
 //!
 //! This wraps rocSPARSE's three stages: sizing the workspace, preprocessing, and computing. It handles an inner

@@ -1,3 +1,5 @@
+//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
+//!
 //! SpGEMM: the product of two sparse matrices.
 //!
 //! rocSPARSE first counts the entries of the result, which is then allocated, and computed by a second stage. The count

@@ -1,3 +1,5 @@
+//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
+//!
 //! SpMM: the product of a sparse matrix and a dense one.
 //!
 //! This wraps the three stages of `rocsparse_spmm`: sizing the workspace, preprocessing, and computing. It makes every
@@ -80,7 +82,7 @@ impl RocSparse {
             return self.multiply_dense(T::zeroed(), (&zero_a).into(), zero_b, beta, c);
         }
 
-        // Older kernels multiply the old values by a `beta` of zero, which keeps a NaN.
+        // Before ROCm 6.4, the kernels multiply the old values by a `beta` of zero, which keeps a NaN.
         if self.version < Version::ROCM_6_4 && beta == T::zeroed() {
             self.zero_dense(c)?;
         }

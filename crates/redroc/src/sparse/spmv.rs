@@ -1,3 +1,5 @@
+//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
+//!
 //! SpMV: the product of a sparse matrix and a dense vector.
 //!
 //! rocSPARSE runs a product in three stages: the size of the workspace, preprocessing, and the computation. Normally
@@ -33,8 +35,8 @@ const PREPROCESS: Stage = Stage::rocsparse_spmv_stage_preprocess;
 const COMPUTE: Stage = Stage::rocsparse_spmv_stage_compute;
 const ADAPTIVE: Algorithm = Algorithm::rocsparse_spmv_alg_csr_adaptive;
 
-/// Well below the number of entries at which the adaptive algorithm shares a row between workgroups. On such a row its
-/// kernel reads the old `y` even when `beta` is zero.
+/// Well below the number of entries at which the adaptive algorithm shares a row between workgroups. The exact value is
+/// a margin. On a shared row, that algorithm's kernel reads the old `y` even when `beta` is zero.
 const LONG_ROW: usize = 256;
 
 /// A matrix's descriptor after [`RocSparse::analyse`] has preprocessed it for the adaptive algorithm.
@@ -188,7 +190,8 @@ impl RocSparse {
     }
 
     /// Whether rocSPARSE's kernel may compute with the old `y` even when `beta` is zero, which would keep a NaN.
-    /// Older releases do, as do the adaptive algorithm on long rows, and the kernels for blocks of size 5 and 8.
+    /// Releases before ROCm 6.4 do, as do the adaptive algorithm on long rows, and the kernels for blocks of size 5 and
+    /// 8.
     fn spmv_always_reads_y(&self, geometry: Geometry, adaptive: Option<&AdaptiveDescriptor>) -> bool {
         self.version < Version::ROCM_6_4
             || adaptive.is_some_and(|adaptive| adaptive.has_long_rows)

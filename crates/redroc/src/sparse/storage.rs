@@ -1,3 +1,5 @@
+//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
+//!
 //! A sparse matrix's three arrays on the device, whatever its format.
 //!
 //! [`Storage`] is what every routine works on, below the public [`SparseMatrix`](super::SparseMatrix), whose docs say
@@ -27,7 +29,7 @@ use crate::hip::{DevicePtr, HipSlice, HipStream};
 /// A valid matrix: the arrays' lengths suit the geometry, and the entries are in range and strictly ascend.
 ///
 /// The matrix stays valid, since `outer` and `inner` were allocated here and are never lent mutably. Matrices with one
-/// structure share those two. No buffer is ever replaced, since descriptors hold their addresses.
+/// structure share `outer` and `inner`. No buffer is ever replaced, since descriptors hold their addresses.
 pub(super) struct Storage<T: Scalar, I: Index> {
     pub geometry: Geometry,
     pub outer: Arc<HipSlice<I>>,
@@ -120,7 +122,7 @@ impl<T: Scalar, I: Index> Storage<T, I> {
     }
 
     /// Hands the shared descriptor to the stream, which destroys it at a time when the stream is not capturing. From
-    /// ROCm 7, destroying one waits for the whole GPU, which HIP refuses during a capture.
+    /// ROCm 7, destroying a descriptor waits for the whole GPU, which HIP refuses during a capture.
     fn release_descriptor(&mut self) {
         if let Some(descriptor) = self.shared_descriptor.take() {
             self.values.stream().retire(descriptor);

@@ -1,3 +1,5 @@
+//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
+//!
 //! One sparse triangular solve (SpSV): forward or back substitution, analysed once and then run many times.
 //!
 //! [`Triangular`](super::Triangular) and both preconditioners are made of [`Substitution`]s. rocSPARSE's analysis finds
@@ -182,7 +184,8 @@ fn analyse<T: Scalar, I: Index>(
 }
 
 /// A transposed solve keeps a flag for each row and a copy of the values in its workspace, but the size that rocSPARSE
-/// reports leaves the flags out. This is the room for them: an `i32` for each row, and a margin.
+/// reports leaves the flags out. This is the room for the flags: an `i32` for each row, and a fixed margin of 512
+/// bytes.
 fn uncounted_workspace_bytes(rows: usize) -> usize {
     const SPARE_BYTES: usize = 512;
     rows * size_of::<i32>() + SPARE_BYTES

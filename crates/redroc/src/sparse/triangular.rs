@@ -1,3 +1,5 @@
+//! This is part of `redroc::sparse`, which does sparse linear algebra on the GPU with AMD's rocSPARSE library.
+//!
 //! Solves with one triangle of a sparse matrix.
 //!
 //! A [`Triangular`] owns its matrix, so that the values change only through [`Triangular::set_values`]. The
@@ -98,7 +100,8 @@ impl<T: Scalar, I: Index> Triangular<T, I> {
         })
     }
 
-    /// Like [`solve`](Self::solve), with the transpose. The first such call analyses it, and waits for the stream.
+    /// Like [`solve`](Self::solve), with the transpose. The first such call analyses the transpose, and waits for the
+    /// stream.
     ///
     /// # Errors
     ///
@@ -109,7 +112,7 @@ impl<T: Scalar, I: Index> Triangular<T, I> {
         })
     }
 
-    /// Like [`solve_t`](Self::solve_t), with the conjugate transpose. The two share an analysis.
+    /// Like [`solve_t`](Self::solve_t), with the conjugate transpose. `solve_t` and `solve_h` share an analysis.
     ///
     /// # Errors
     ///

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
+//!
 //! General matrix products, plain, batched and in mixed precision, against the products of [`Host`] matrices.
 //!
 //! A `Rig` holds a rocBLAS handle and a seeded generator. Its `random` makes a `Host` matrix of small integers, and
@@ -11,8 +13,8 @@
 //!
 //! `assert_holds` downloads an operand, and compares it with a host matrix that it first rounds to the element type.
 //! Each element must be within `tolerance·(1 + |expected|)`, with 1e-12 in double precision and 2e-5 otherwise, so a
-//! NaN fails. Only stored elements are compared: the gaps, and all outside a stored triangle or band, must still hold
-//! their padding.
+//! NaN fails. Both are margins for the few results that are not exact. Only stored elements are compared: the gaps, and
+//! all outside a stored triangle or band, must still hold their padding.
 
 use half::{bf16, f16};
 use num_complex::Complex64 as Z;

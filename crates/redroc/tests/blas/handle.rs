@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
+//!
 //! The rocBLAS handle: threads, lifetimes, captures, faults, and a rocBLAS that lacks kernels.
 //!
 //! The computations here are small enough for their results to be written out.

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
+//!
 //! The reference for the tests: matrices on the host, computed with plain loops. Also the small helpers that the tests
 //! share.
 
@@ -24,7 +26,8 @@ pub fn scalars<T: Wide>() -> (T, T) {
 
 /// The relative error allowed in single precision: about 170 ε, for the few results that are not exact.
 pub const SINGLE_TOLERANCE: f64 = 2e-5;
-/// The same in double precision: about 4500 ε.
+/// The same in double precision: about 4500 ε. Here ε is the distance from 1 to the type's next number. Both tolerances
+/// are margins, not derived bounds: they must cover the divisions and square roots of solves, norms and rotations.
 pub const DOUBLE_TOLERANCE: f64 = 1e-12;
 
 /// Asserts that a call was refused if `refused`, and succeeded otherwise. Returns whether it ran.

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
+//!
 //! Sizes at which rocBLAS splits its work into blocks and takes workspace, against plain loops on the host.
 //!
 //! The `direct` allocator gives each buffer an allocation of exactly its size, so the emulator sees any access past its
@@ -9,9 +11,9 @@
 //!
 //! `assert_holds` downloads an operand, and compares it with a host matrix that it first rounds to the element type.
 //! Each element must be within `tolerance·(1 + |expected|)`, with 1e-12 in double precision and 2e-5 otherwise, so a
-//! NaN fails. Only stored elements are compared: the gaps, and all outside a stored triangle or band, must still hold
-//! their padding. `rig.triangular(n, fill, k)` is a well-conditioned host matrix with `k` diagonals beside the main
-//! one.
+//! NaN fails. Both are margins for the few results that are not exact. Only stored elements are compared: the gaps, and
+//! all outside a stored triangle or band, must still hold their padding. `rig.triangular(n, fill, k)` is a
+//! well-conditioned host matrix with `k` diagonals beside the main one.
 
 use redroc::blas::{Amax, Diagonal, Dot, Fill, Gemm, Gemv, Hemv, Herk, Side, Trmm, Trmv, Trsm, Trsv};
 use redroc::matrix::Order::ColMajor;
@@ -22,7 +24,7 @@ use crate::rig::{Rig, Storage};
 
 fn check_blocked_routines<T: Tested>(rig: &mut Rig) {
     let (alpha, beta) = scalars::<T>();
-    // A real α, which `herk` needs. It serves as β there too.
+    // A real α, which `herk` needs. It serves as `herk`'s β too.
     let real = scalars::<T::Real>().0;
     // rocBLAS's blocks have sides of 32, 64 or 128. These are just past 128 and 32, so the last block is partial.
     let n = 133;

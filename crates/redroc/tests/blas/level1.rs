@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
+//!
 //! BLAS level 1, the routines on vectors, against plain loops on the host.
 //!
 //! A rotation that rocBLAS constructs is checked against the equations that define it.
@@ -10,8 +12,9 @@
 //!
 //! `assert_holds` downloads an operand, and compares it with a host matrix that it first rounds to the element type.
 //! Each element must be within `tolerance·(1 + |expected|)`, with 1e-12 in double precision and 2e-5 otherwise, so a
-//! NaN fails. Only stored elements are compared: the gaps, and all outside a stored triangle or band, must still hold
-//! their padding. `assert_close` compares two numbers in that way, with 2e-5 for every type.
+//! NaN fails. Both are margins for the few results that are not exact. Only stored elements are compared: the gaps, and
+//! all outside a stored triangle or band, must still hold their padding. `assert_close` compares two numbers in that
+//! way, with 2e-5 for every type.
 
 use num_complex::Complex64 as Z;
 use redroc::blas::{
@@ -160,6 +163,7 @@ pub fn modified_rotations<T: Real + Wide>(rig: &mut Rig) {
         assert_close((h[1][0] * x + h[1][1] * y) / x1.wide(), Z::ZERO);
         // The weighted rows are orthogonal, so the matrix is a rotation.
         let terms = [0, 1].map(|j| h[0][j] * h[1][j] / f64::from(inputs[j]));
+        // The terms must cancel. 1e-5 is a margin for the rounding errors in H, about 80 times `f32::EPSILON`.
         assert!((terms[0] + terms[1]).norm() <= 1e-5 * terms[0].norm());
         assert_close(d1.wide() * x1.wide() * x1.wide() / length, Z::ONE);
     }

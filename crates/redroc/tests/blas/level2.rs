@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
+//!
 //! BLAS level 2, the routines on a matrix and vectors, against plain loops on the host.
 //!
 //! Each runs in every storage, order and operation. A combination that rocBLAS cannot express must be refused: see
@@ -18,9 +20,9 @@
 //!
 //! `assert_holds` downloads an operand, and compares it with a host matrix that it first rounds to the element type.
 //! Each element must be within `tolerance·(1 + |expected|)`, with 1e-12 in double precision and 2e-5 otherwise, so a
-//! NaN fails. Only stored elements are compared: the gaps, and all outside a stored triangle or band, must still hold
-//! their padding. `rig.triangular(n, fill, k)` is a well-conditioned host matrix with `k` diagonals beside the main
-//! one.
+//! NaN fails. Both are margins for the few results that are not exact. Only stored elements are compared: the gaps, and
+//! all outside a stored triangle or band, must still hold their padding. `rig.triangular(n, fill, k)` is a
+//! well-conditioned host matrix with `k` diagonals beside the main one.
 
 use redroc::blas::{Banded, Diagonal, Gbmv, Gemv, Ger, Hemv, Her, Her2, Symv, Syr, Syr2, Trmv, Trsv};
 use redroc::matrix::Order::RowMajor;

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
+//!
 //! BLAS level 3 other than `gemm`, against plain loops on the host: sums, and products with a symmetric or triangular
 //! matrix.
 //!
@@ -16,9 +18,9 @@
 //!
 //! `assert_holds` downloads an operand, and compares it with a host matrix that it first rounds to the element type.
 //! Each element must be within `tolerance·(1 + |expected|)`, with 1e-12 in double precision and 2e-5 otherwise, so a
-//! NaN fails. Only stored elements are compared: the gaps, and all outside a stored triangle or band, must still hold
-//! their padding. `rig.triangular(n, fill, k)` is a well-conditioned host matrix with `k` diagonals beside the main
-//! one.
+//! NaN fails. Both are margins for the few results that are not exact. Only stored elements are compared: the gaps, and
+//! all outside a stored triangle or band, must still hold their padding. `rig.triangular(n, fill, k)` is a
+//! well-conditioned host matrix with `k` diagonals beside the main one.
 
 use redroc::blas::{Diagonal, Geam, Hemm, Her2k, Herk, Side, Symm, Syr2k, Syrk, Trmm, Trsm};
 

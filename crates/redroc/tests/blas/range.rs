@@ -1,8 +1,12 @@
+//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
+//!
 //! Norms, extremes, rotations and divisions over the whole range of each type, and with values that are not finite.
 //!
 //! A norm is compared with one that the host accumulates with `hypot`, and a rotation with the equations that define
 //! it. The inputs of the other tests are built so that the answer is known. Tolerances are small multiples of the
-//! type's ε, plus the spacing of subnormal numbers where a result can be one.
+//! type's ε, plus the spacing of subnormal numbers where a result can be subnormal. ε is the distance from 1 to the
+//! type's next number. The multiples (4, 8 and 16) are margins, not derived bounds: each must cover the few roundings
+//! in one rotation or division.
 //!
 //! A `Rig` holds a rocBLAS handle and a seeded generator. It makes `Host` matrices of small integers, and uploads them.
 //! `pairs` gives every pair from two lists. `T::narrow` rounds a `Z` (a complex `f64`) to `T`, and `wide` converts
@@ -42,6 +46,7 @@ const LONG: usize = 5000;
 /// largest power of two at index 6.
 fn scales<T: Wide>() -> Vec<f64> {
     let format = format_of::<T>();
+    // Dividing the smallest normal number by 1024 gives a subnormal one that has lost 10 bits of precision.
     let ends = [f64::from(format.min_exponent).exp2() / 1024.0, f64::from(format.max_exponent - 2).exp2()];
     format.scales().into_iter().chain(ends).collect()
 }
@@ -69,6 +74,7 @@ fn norms_are_right_at_every_scale<T: Tested>(rig: &mut Rig) {
     let check = |rig: &mut Rig, x: Host| {
         let x = x.map(|_, _, value| T::narrow(value).wide());
         let expected = x.values.iter().fold(0.0, |norm, value| value.norm().hypot(norm));
+        // One ε for each term of the sum, and a margin of four for the scaling and the square root.
         let tolerance = (x.rows + 4) as f64 * format.epsilon * expected + subnormal_spacing::<T>();
         for norm in norms::<T>(rig, &x) {
             // A norm that is too large for the type must come out as infinity.

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
+//!
 //! Makes random operands, and uploads [`Host`] matrices in each storage that BLAS has.
 //!
 //! The [`Rig`] chooses increments and leading dimensions at random. Each [`Device`] that it returns remembers where its
@@ -30,7 +32,7 @@ pub enum Storage {
 }
 
 impl Storage {
-    /// A bound on the diagonals beside the main one that it holds of a matrix of order `n`.
+    /// A bound on the diagonals beside the main one that this storage holds of a matrix of order `n`.
     pub fn width(self, n: usize) -> usize {
         if let Self::Banded(width) = self { width } else { n }
     }
@@ -178,6 +180,7 @@ pub struct Rig {
 impl Rig {
     pub fn new() -> Self {
         let stream = HipContext::new(0).unwrap().new_stream().unwrap();
+        // The seed is arbitrary.
         Self { blas: RocBlas::new(stream.clone()).unwrap(), stream, rng: SmallRng::seed_from_u64(7), padding: PADDING }
     }
 

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
+//!
 //! Sizes that do not fit their buffers or each other.
 //!
 //! The first test checks the texts of refusals. The others call each routine with random sizes, some of them wrong. No
@@ -5,7 +7,7 @@
 //!
 //! A `Rig` holds a rocBLAS handle and a seeded generator, from which `pick` makes a random choice. `isolated` runs its
 //! closure in a child process with the given environment variables. The right sizes are 0, 1 or arbitrary small
-//! numbers, and the scalars are arbitrary.
+//! numbers, and the scalars and the numbers of rounds are arbitrary.
 //!
 //! `assert_refused` wants an error whose text has each of the given strings. The emulator is the software GPU that runs
 //! these tests. `batched(count, stride)` makes a layout a batch, and `with_ld` sets its leading dimension.

@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's wrapper of hipBLASLt, AMD's GPU library of fused matrix products.
+//!
 //! One product, `d = activation(alpha·a·b + beta·c + bias)`, run on the GPU and compared with plain loops in `f64`.
 //!
 //! A [`Case`] holds only layouts and options, which may be wrong on purpose. It makes its own buffers, with values
@@ -14,7 +16,8 @@ pub const STORAGE_ORDERS: [Order; 2] = [Order::ColMajor, Order::RowMajor];
 pub const ACTIVATIONS: [Activation; 3] = [Activation::Identity, Activation::Relu, Activation::Gelu];
 pub const BIASES: [Bias; 3] = [Bias::None, Bias::PerRow, Bias::PerColumn];
 
-/// The absolute error allowed to GELU, whose `tanh` is not exact.
+/// The absolute error allowed to GELU, whose `tanh` is not exact. It is a margin for the GPU's `f32` arithmetic, not a
+/// derived bound.
 const GELU_TOLERANCE: f64 = 1e-5;
 
 /// An element type of hipBLASLt.
@@ -84,8 +87,8 @@ struct Inputs<T, D> {
     bias: Vec<D>,
 }
 
-/// An m, n and k near these for which hipBLASLt has kernels. Those from a 16-bit `T` to an `f32` result may need at
-/// least 8 rows and columns, so a side that is not empty grows by 8 for them.
+/// An m, n and k near these for which hipBLASLt has kernels. The kernels from a 16-bit `T` to an `f32` result may need
+/// at least 8 rows and columns, so a side that is not empty grows by 8 for those types.
 pub fn supported_size<T, D>([m, n, k]: [usize; 3]) -> [usize; 3] {
     let side = |len| if len > 0 && size_of::<D>() > size_of::<T>() { len + 8 } else { len };
     [side(m), side(n), k]
@@ -114,7 +117,7 @@ pub fn buffer_len(layout: Layout) -> usize {
     if last < 1 << 24 { last + 1 } else { 9 }
 }
 
-/// GELU, in the approximation by `tanh` that hipBLASLt uses.
+/// GELU, in the approximation by `tanh` that hipBLASLt uses. The 0.044715 is that approximation's published constant.
 pub fn gelu(x: f64) -> f64 {
     x / 2.0 * (1.0 + (std::f64::consts::FRAC_2_PI.sqrt() * (x + 0.044715 * x.powi(3))).tanh())
 }
@@ -205,6 +208,7 @@ impl Case {
 
     /// Random contents for each allocation. If `beta` is zero, `d` is all NaN, which must not reach the result.
     fn inputs<T: Number, D: Number>(&self) -> Inputs<T, D> {
+        // The seed is arbitrary.
         let rng = &mut SmallRng::seed_from_u64(1);
         let len = |needed: usize, excess: isize| self.offset + needed.saturating_add_signed(excess);
         let bias_len = if self.bias == Bias::PerRow { self.d.rows } else { self.d.cols };

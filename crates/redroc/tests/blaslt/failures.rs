@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's wrapper of hipBLASLt, AMD's GPU library of fused matrix products.
+//!
 //! What hipBLASLt cannot do is an error, and never the end of the process.
 //!
 //! Each test sets up one cause, such as missing kernels, a capture, a full GPU or a fault, and checks the error's kind
@@ -7,10 +9,11 @@
 //! compares it with the host's or returns the refusal, and `check` also unwraps. `handle` and `stream` make new ones.
 //! `isolated` and `Child` run a closure in a child process.
 //!
-//! A case makes its own inputs, whose sums are exact. Its `run` panics unless each result is the host's to within one
-//! rounding to the output type (plus 1e-5 with GELU), and the rest of the output's buffer keeps its values. With a β of
-//! zero that buffer starts as NaN. If `matmul` refuses, it must be unchanged. `check` also panics at a refusal, except
-//! where `lacks_kernel` holds: on gfx90a, from `bf16` to `f32` with a bias or an activation.
+//! A case makes its own inputs, whose sums are exact. Its `run` panics unless each result is the host's to within the
+//! output type's machine epsilon times the expected magnitude (plus a margin of 1e-5 with GELU), and the rest of the
+//! output's buffer keeps its values. With a β of zero that buffer starts as NaN. If `matmul` refuses, it must be
+//! unchanged. `check` also panics at a refusal, except where `lacks_kernel` holds: on gfx90a, from `bf16` to `f32` with
+//! a bias or an activation.
 //!
 //! `assert_refused` returns the error, once it has found each given part in its text. A child starts this test again
 //! from its beginning, runs the closure and exits. Its name, "only" here, matters only to a test with several children.

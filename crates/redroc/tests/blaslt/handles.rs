@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's wrapper of hipBLASLt, AMD's GPU library of fused matrix products.
+//!
 //! hipBLASLt handles, their caches of algorithms and their workspaces, and the owned descriptors.
 //!
 //! Products are compared with the host's by [`Case`], or are small enough for their results to be written out.
@@ -7,10 +9,11 @@
 //! `isolated` runs its closure in a child process with the given environment variables. Sizes and counts with no
 //! comment are arbitrary.
 //!
-//! A case makes its own inputs, whose sums are exact. Its `run` panics unless each result is the host's to within one
-//! rounding to the output type (plus 1e-5 with GELU), and the rest of the output's buffer keeps its values. With a β of
-//! zero that buffer starts as NaN. If `matmul` refuses, it must be unchanged. `check` also panics at a refusal, except
-//! where `lacks_kernel` holds: on gfx90a, from `bf16` to `f32` with a bias or an activation.
+//! A case makes its own inputs, whose sums are exact. Its `run` panics unless each result is the host's to within the
+//! output type's machine epsilon times the expected magnitude (plus a margin of 1e-5 with GELU), and the rest of the
+//! output's buffer keeps its values. With a β of zero that buffer starts as NaN. If `matmul` refuses, it must be
+//! unchanged. `check` also panics at a refusal, except where `lacks_kernel` holds: on gfx90a, from `bf16` to `f32` with
+//! a bias or an activation.
 //!
 //! `assert_loads_between_compilations` stalls a compilation in a child process, and runs its closure on another thread.
 //! The named library must be loaded only after the compilation goes on.
@@ -110,7 +113,8 @@ fn threads_share_a_handle_and_each_gets_its_own_bias() {
     });
 }
 
-/// The emulator delays the work, so it is still pending when the handle and the input are dropped.
+/// The emulator delays the work (`REDROC_EMU_DELAY_US`, in microseconds), so the work is still pending when the handle
+/// and the input are dropped.
 #[test]
 fn work_outlasts_its_handle_and_inputs_and_then_the_handle_is_reused() {
     // The `direct` allocator caches nothing, so an input that was released too early would really be freed.

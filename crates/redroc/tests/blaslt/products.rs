@@ -1,13 +1,16 @@
+//! This is part of the tests of redroc's wrapper of hipBLASLt, AMD's GPU library of fused matrix products.
+//!
 //! Every form of the product, in every pair of types. [`Case::check`] compares each with plain loops on the host.
 //!
 //! `Case::new([m, n, k], orders)` is a plain product, and its other fields add options. The *epilogue* is the bias and
 //! the activation. `supported_size` adds 8 to m and n for the types whose kernels need that many. Sizes, paddings and
 //! scalars with no comment are arbitrary.
 //!
-//! A case makes its own inputs, whose sums are exact. Its `run` panics unless each result is the host's to within one
-//! rounding to the output type (plus 1e-5 with GELU), and the rest of the output's buffer keeps its values. With a β of
-//! zero that buffer starts as NaN. If `matmul` refuses, it must be unchanged. `check` also panics at a refusal, except
-//! where `lacks_kernel` holds: on gfx90a, from `bf16` to `f32` with a bias or an activation.
+//! A case makes its own inputs, whose sums are exact. Its `run` panics unless each result is the host's to within the
+//! output type's machine epsilon times the expected magnitude (plus a margin of 1e-5 with GELU), and the rest of the
+//! output's buffer keeps its values. With a β of zero that buffer starts as NaN. If `matmul` refuses, it must be
+//! unchanged. `check` also panics at a refusal, except where `lacks_kernel` holds: on gfx90a, from `bf16` to `f32` with
+//! a bias or an activation.
 
 use half::{bf16, f16};
 use redroc::blaslt::Activation;

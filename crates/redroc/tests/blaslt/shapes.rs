@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's wrapper of hipBLASLt, AMD's GPU library of fused matrix products.
+//!
 //! Shapes that do not fit are refused, and the rest stay within their buffers.
 //!
 //! [`Case`] compares each product that runs with the host's. With the `direct` allocator a buffer has no slack, so the
@@ -9,10 +11,11 @@
 //! `batched(count, stride)` makes a layout a batch, `with_ld` sets its leading dimension, and `dense` is a layout with
 //! no padding. A case's `offset` is how many elements into its allocation each operand begins.
 //!
-//! A case makes its own inputs, whose sums are exact. Its `run` panics unless each result is the host's to within one
-//! rounding to the output type (plus 1e-5 with GELU), and the rest of the output's buffer keeps its values. With a β of
-//! zero that buffer starts as NaN. If `matmul` refuses, it must be unchanged. `check` also panics at a refusal, except
-//! where `lacks_kernel` holds: on gfx90a, from `bf16` to `f32` with a bias or an activation.
+//! A case makes its own inputs, whose sums are exact. Its `run` panics unless each result is the host's to within the
+//! output type's machine epsilon times the expected magnitude (plus a margin of 1e-5 with GELU), and the rest of the
+//! output's buffer keeps its values. With a β of zero that buffer starts as NaN. If `matmul` refuses, it must be
+//! unchanged. `check` also panics at a refusal, except where `lacks_kernel` holds: on gfx90a, from `bf16` to `f32` with
+//! a bias or an activation.
 //!
 //! `assert_refused` returns the error, once it has found each given part in its text.
 
@@ -131,6 +134,7 @@ fn arbitrary_case(rng: &mut SmallRng) -> Case {
 fn arbitrary_shapes_are_refused_or_right() {
     isolated(&[("REDROC_ALLOCATOR", "direct")], || {
         let lt = handle();
+        // The seed, the 2000 cases and the probabilities of wrong values are arbitrary.
         let rng = &mut SmallRng::seed_from_u64(4);
         let mut ran = 0;
         let types = [
@@ -160,7 +164,8 @@ fn arbitrary_shapes_are_refused_or_right() {
             }
         }
 
-        // Both outcomes must be common, or the test shows little.
+        // Both outcomes must be common, or the test shows little. The range is a loose margin: 30% to 80% of the cases
+        // must run.
         assert!((600..1600).contains(&ran), "{ran} ran");
     });
 }

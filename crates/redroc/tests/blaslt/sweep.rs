@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's wrapper of hipBLASLt, AMD's GPU library of fused matrix products.
+//!
 //! The product, with each bias and activation, on every kind of awkward [`Data`].
 //!
 //! The reference is the same expression in [`Exact`] arithmetic, which also bounds the error. Padding is NaN. A NaN or
@@ -7,12 +9,13 @@
 //! or a NaN in one operand. They are `Exact` matrices: `f64` values on the host that carry a bound on rounding error
 //! through each operation. `Findings` records each case that panics, and fails the test when it is dropped. `ORDERS`
 //! has sizes on both sides of 32, 64 and 128, where kernels change their blocks. The quick tests use 9 and 33, which
-//! are below and just above the first.
+//! are below and just above 32.
 //!
-//! `assert_admits` accepts an element within about twice the roundings that the `Exact` expression counted, each of the
-//! sum of its terms' magnitudes, plus one rounding to the element type. Where the expected value is not finite, the
-//! result must not be either, and a real infinity must keep its sign. A value too large for the type may overflow. In
-//! the expression, a zero factor cancels even a NaN, which stands for an element that is not read.
+//! `assert_admits` accepts an element within about (2·(r + 2)·ε + ε′) times the sum of its terms' magnitudes. Here r
+//! counts the rounded operations in the `Exact` expression, ε′ is the element type's machine epsilon, and ε is the
+//! smaller of ε′ and `f32`'s. r·ε is the usual bound for a sum, and both 2s are margins. Where the expected value is
+//! not finite, the result must not be either, and a real infinity must keep its sign. A value too large for the type
+//! may overflow. In the expression, a zero factor cancels even a NaN, which stands for an element that is not read.
 
 use half::{bf16, f16};
 use num_complex::Complex64 as Z;
@@ -120,7 +123,7 @@ fn sweep<T: Element + Wide, D: Element + Wide>(format: Format, orders: &[usize])
     let is_plain = lt.stream().context().properties().arch.processor() == "gfx90a"
         && format == Format::BF16
         && size_of::<D>() == 4;
-    // redroc applies ReLU with a kernel of its own, so only GELU, the last activation, is left out there.
+    // redroc applies ReLU with a kernel of its own, so only GELU, the last activation, is left out for those kernels.
     let activations = if is_plain { &ACTIVATIONS[..2] } else { &ACTIVATIONS };
 
     for (data_index, data) in Data::all().into_iter().enumerate() {

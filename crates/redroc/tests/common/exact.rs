@@ -1,8 +1,11 @@
+//! This is part of the support code that the tests of redroc's wrappers of AMD's GPU maths libraries share.
+//!
 //! Matrix expressions on the host, with the bound on a computed result's error.
 //!
-//! A sum of n products, in any order, is wrong by at most about n·ε times the sum of the terms' magnitudes.
-//! So each element carries that sum beside its value. An exact zero stands for an element that a routine
-//! does not read, and its product with a NaN is zero.
+//! A sum of n products, in any order, is wrong by at most about n·ε times the sum of the terms' magnitudes. Here ε is
+//! the distance from 1 to the type's next number, and *a rounding* is one relative error of ε. So each element carries
+//! that sum beside its value. An exact zero stands for an element that a routine does not read, and its product with a
+//! NaN is zero.
 
 use num_complex::Complex64 as Z;
 use redroc_tests::awkward::Format;
@@ -73,12 +76,12 @@ impl Exact {
         self.map(|i, j, value| if i <= j + below && j <= i + above { value } else { Z::ZERO })
     }
 
-    /// Its lower triangle, mirrored.
+    /// This matrix's lower triangle, mirrored.
     pub fn symmetric(&self) -> Self {
         self.map(|i, j, value| if i < j { self.at(j, i) } else { value })
     }
 
-    /// Its lower triangle, mirrored and conjugated.
+    /// This matrix's lower triangle, mirrored and conjugated.
     pub fn hermitian(&self) -> Self {
         self.symmetric().map(|i, j, value| match i.cmp(&j) {
             std::cmp::Ordering::Less => value.conj(),

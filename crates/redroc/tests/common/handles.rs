@@ -1,3 +1,5 @@
+//! This is part of the support code that the tests of redroc's wrappers of AMD's GPU maths libraries share.
+//!
 //! Checks that every maths library's handle must pass: clones, graph captures, faults, and loading beside the compiler.
 //!
 //! Each library's tests call these with closures that make and use their own kind of handle.
@@ -71,8 +73,8 @@ pub fn drop_in_a_capture<H>(stream: &Arc<HipStream>, handle: H) {
     stream.synchronize().unwrap();
 }
 
-/// Makes, uses and drops a handle while another stream captures. Either may fail, but the process must
-/// go on, and the library must work afterwards.
+/// Makes, uses and drops a handle while another stream captures. Making or using the handle may fail, but the process
+/// must go on, and the library must work afterwards.
 pub fn assert_outlives_another_capture(whole_life: fn(&Arc<HipStream>) -> redroc::Result<()>) {
     isolated(&[], || {
         let own = stream();

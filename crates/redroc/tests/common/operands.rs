@@ -1,3 +1,5 @@
+//! This is part of the support code that the tests of redroc's wrappers of AMD's GPU maths libraries share.
+//!
 //! The operands of a sweep, for routines of the form α·first·second + β·output.
 //!
 //! A *sweep* is a test that runs a routine once for each kind of [`Data`]. [`Operands`] makes the scalars and matrices

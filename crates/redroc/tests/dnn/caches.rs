@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//!
 //! MIOpen caches a handle's kernels under a key that joins their launch sizes with nothing between the digits. Two
 //! calls whose sizes differ but give the same key must not share a kernel. The second is compared with `tanh` on the
 //! host.
@@ -8,7 +10,8 @@
 //! variables. The `direct` allocator neither caches buffers nor rounds their sizes up.
 //!
 //! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
-//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16`. A NaN never passes.
+//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times
+//! each type's machine epsilon). A NaN never passes.
 
 use redroc::dnn::{Cell, Rnn, RnnConfig, Tensor};
 use redroc_tests::isolated;

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//!
 //! Convolutions, their gradients, and fusion, against a direct sum of products on the host.
 //!
 //! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
@@ -9,11 +11,11 @@
 //! which `Host::gradient` finds by finite differences.
 //!
 //! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
-//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16`. A NaN never passes. Of a tensor with
-//! over 256 elements, `Host::gradient` computes only about 8, and `check` accepts any finite value for the rest.
-//! `Host::at` broadcasts: on an axis of size 1, any index reads element 0. `rig.layout` is state: it starts as NCHW,
-//! and each later `upload` or `output` is stored in it. A `Host` stays row-major, and comparisons follow the tensor's
-//! own layout.
+//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times
+//! each type's machine epsilon). A NaN never passes. Of a tensor with over 256 elements, `Host::gradient` computes only
+//! about 8, and `check` accepts any finite value for the rest. `Host::at` broadcasts: on an axis of size 1, any index
+//! reads element 0. `rig.layout` is state: it starts as NCHW, and each later `upload` or `output` is stored in it. A
+//! `Host` stays row-major, and comparisons follow the tensor's own layout.
 //!
 //! `assert_refused` returns the error, once it has found each given part in its text.
 

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//!
 //! The connectionist temporal classification (CTC) loss, against a sum over every path.
 //!
 //! A *path* chooses one class at each time step. It *spells* the labels that are left once repeats are merged and
@@ -8,9 +10,10 @@
 //! GPU, and `output` makes a tensor of NaN for a result.
 //!
 //! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
-//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16`. A NaN never passes. Of a tensor with
-//! over 256 elements, `Host::gradient` computes only about 8, and `check` accepts any finite value for the rest.
-//! `Host::at` broadcasts: on an axis of size 1, any index reads element 0.
+//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times
+//! each type's machine epsilon). A NaN never passes. Of a tensor with over 256 elements, `Host::gradient` computes only
+//! about 8, and `check` accepts any finite value for the rest. `Host::at` broadcasts: on an axis of size 1, any index
+//! reads element 0.
 
 use redroc::dnn::{CtcTarget, Shape, Tensor};
 use redroc_tests::assert_refused;

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//!
 //! Activation, softmax and dropout, against their formulas on the host. Dropout's mask is read from its own output.
 //!
 //! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
@@ -6,11 +8,12 @@
 //! `Host::gradient` finds by finite differences.
 //!
 //! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
-//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16`. A NaN never passes. Of a tensor with
-//! over 256 elements, `Host::gradient` computes only about 8, and `check` accepts any finite value for the rest.
-//! `Host::at` broadcasts: on an axis of size 1, any index reads element 0. `Host::reduce(dims, f)` applies `f` across
-//! the axes where `dims` is 1, and keeps them with size 1. `rig.layout` is state: it starts as NCHW, and each later
-//! `upload` or `output` is stored in it. A `Host` stays row-major, and comparisons follow the tensor's own layout.
+//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times
+//! each type's machine epsilon). A NaN never passes. Of a tensor with over 256 elements, `Host::gradient` computes only
+//! about 8, and `check` accepts any finite value for the rest. `Host::at` broadcasts: on an axis of size 1, any index
+//! reads element 0. `Host::reduce(dims, f)` applies `f` across the axes where `dims` is 1, and keeps them with size 1.
+//! `rig.layout` is state: it starts as NCHW, and each later `upload` or `output` is stored in it. A `Host` stays
+//! row-major, and comparisons follow the tensor's own layout.
 
 use redroc::dnn::{Activation, Float, Layout, Softmax};
 
@@ -140,6 +143,6 @@ fn dropout_covers_more_elements_than_it_has_generators() {
     rig.dnn.dropout(0.5, seed, &rig.upload(&x), &mut y).unwrap();
     let y = rig.stream.clone_dtoh(&y.as_view()).unwrap();
     assert!(y.iter().all(|&y| y == 0.0 || y == 2.0));
-    // The mean of each third is 1, within five standard errors.
+    // The mean of each third is 1, within about five standard errors: 5 / √6667 ≈ 0.06.
     assert!(y.chunks(6667).all(|part| (part.iter().sum::<f32>() / 6667.0 - 1.0).abs() < 0.06));
 }

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//!
 //! A MIOpen handle among streams, threads, GPUs and graph captures, and the order of drops. The results are simple
 //! enough to state in each test.
 //!
@@ -6,7 +8,8 @@
 //! GPU, and `output` makes a tensor of NaN for a result.
 //!
 //! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
-//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16`. A NaN never passes.
+//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times
+//! each type's machine epsilon). A NaN never passes.
 //!
 //! `assert_a_clone_keeps_it` clones a handle and drops the original. The clone must have the same raw handle, and the
 //! library must still report its stream.
@@ -46,7 +49,8 @@ fn a_state_can_move_to_another_stream() {
     let mut y = rig.output(DIMS);
     let mut dx = rig.output(DIMS);
     let seed = 7;
-    // The state is dropout's mask. One handle and stream make it, and another use it after the first are dropped.
+    // The state is dropout's mask. One handle and stream make the mask. A second handle and stream use the mask after
+    // the first two are dropped.
     let mask = other.dnn.dropout(0.5, seed, &device_x, &mut y).unwrap();
     drop(other);
     rig.dnn.dropout_backward(&mask, &device_x, &mut dx).unwrap();

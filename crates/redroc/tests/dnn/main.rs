@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//!
 //! MIOpen's safe API, through the real library.
 //!
 //! Forward passes are compared with host loops in `f64`. A backward pass is given a random `dy`, and must give the

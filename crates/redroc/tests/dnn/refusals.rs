@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//!
 //! Wrong shapes and settings must be refused, with a message that names the call, the argument and the value.
 //!
 //! `assert_refused` wants an error whose text has each of the given parts. `Rig` supplies a MIOpen handle and its

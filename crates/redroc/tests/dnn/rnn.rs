@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//!
 //! Recurrent networks, against each cell's formulas on the host, run one sequence and one step at a time.
 //!
 //! Sequences are *packed*: `batches[t]` is how many are still running at step `t`, and the rows of `x` and `y` are
@@ -8,10 +10,11 @@
 //! GPU, and `output` makes a tensor of NaN for a result. `Host::gradient` takes finite differences.
 //!
 //! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
-//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16`. A NaN never passes. `check_values`
-//! does the same for a bare buffer, with a given tolerance. Of a tensor with over 256 elements, `Host::gradient`
-//! computes only about 8, and `check` accepts any finite value for the rest. `Host::offset` gives an index's place in
-//! `values`, and broadcasts: on an axis of size 1, any index counts as 0.
+//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times
+//! each type's machine epsilon). A NaN never passes. `check_values` does the same for a bare buffer, with a given
+//! tolerance. Of a tensor with over 256 elements, `Host::gradient` computes only about 8, and `check` accepts any
+//! finite value for the rest. `Host::offset` gives an index's place in `values`, and broadcasts: on an axis of size 1,
+//! any index counts as 0.
 
 use std::ops::Range;
 

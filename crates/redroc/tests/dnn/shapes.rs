@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//!
 //! Seeded arbitrary shapes. Right ones must match the host references of the other modules, and wrong ones must be
 //! refused. Allocations are exact here, so a stray access is a fault.
 //!
@@ -10,10 +12,11 @@
 //! with the host. LRN is local response normalisation, and CTC the connectionist temporal classification loss.
 //!
 //! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
-//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16`. A NaN never passes. `Host::at`
-//! broadcasts: on an axis of size 1, any index reads element 0. `Host::reduce(dims, f)` applies `f` across the axes
-//! where `dims` is 1, and keeps them with size 1. `rig.layout` is state: it starts as NCHW, and each later `upload` or
-//! `output` is stored in it. A `Host` stays row-major, and comparisons follow the tensor's own layout.
+//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times
+//! each type's machine epsilon). A NaN never passes. `Host::at` broadcasts: on an axis of size 1, any index reads
+//! element 0. `Host::reduce(dims, f)` applies `f` across the axes where `dims` is 1, and keeps them with size 1.
+//! `rig.layout` is state: it starts as NCHW, and each later `upload` or `output` is stored in it. A `Host` stays
+//! row-major, and comparisons follow the tensor's own layout.
 
 use rand::Rng;
 use rand::seq::IndexedRandom;
@@ -236,6 +239,7 @@ fn any_settings_give_a_shape_or_an_error() {
         }
     }
     // Enough settings were valid for the round trip to mean something.
+    // The 100, like the 50,000 tries, is arbitrary.
     assert!(accepted > 100, "{accepted}");
 }
 

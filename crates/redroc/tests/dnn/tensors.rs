@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//!
 //! Tensor arithmetic, changes of layout and reductions, against the same operations on each element on the host.
 //!
 //! The *rig* (`Rig`, in `host.rs`) is a MIOpen handle with a seeded source of inputs, and a `Host` is a row-major `f64`
@@ -5,11 +7,12 @@
 //! GPU, and `output` makes a tensor of NaN for a result.
 //!
 //! `rig.check` wants the expected sizes, and each element within a tolerance times the largest expected magnitude (at
-//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16`. A NaN never passes. `check_values`
-//! does the same for a bare buffer, with a given tolerance. `Host::at` broadcasts: on an axis of size 1, any index
-//! reads element 0. `Host::reduce(dims, f)` applies `f` across the axes where `dims` is 1, and keeps them with size 1.
-//! `rig.layout` is state: it starts as NCHW, and each later `upload` or `output` is stored in it. A `Host` stays
-//! row-major, and comparisons follow the tensor's own layout.
+//! least 0.1). The tolerance is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times
+//! each type's machine epsilon). A NaN never passes. `check_values` does the same for a bare buffer, with a given
+//! tolerance. `Host::at` broadcasts: on an axis of size 1, any index reads element 0. `Host::reduce(dims, f)` applies
+//! `f` across the axes where `dims` is 1, and keeps them with size 1. `rig.layout` is state: it starts as NCHW, and
+//! each later `upload` or `output` is stored in it. A `Host` stays row-major, and comparisons follow the tensor's own
+//! layout.
 
 use redroc::dnn::{Float, Layout, Reduction, Tensor, TensorOp};
 

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::fft`, which wraps rocFFT, AMD's GPU library of Fourier transforms.
+//!
 //! The reference for the tests: transforms by rustfft in `f64`, and the comparison of a plan's output with them.
 //!
 //! [`forward`] and [`inverse`] make a [`Case`] from a transform, with a random signal and its spectrum. The case's
@@ -21,8 +23,9 @@ const GAP: C64 = C64::new(77.0, 77.0);
 /// A real or complex element type, with conversions to and from the reference's `C64`.
 pub trait Element: Pod + Debug + PartialEq {
     const IS_REAL: bool;
-    /// The error allowed, relative to the largest expected value. It is about 10 ε in `f16`, 80 ε in `f32` and 450 ε
-    /// in `f64`.
+    /// The error allowed, relative to the largest expected value. It is about 10 ε in `f16`, 80 ε in `f32` and 450 ε in
+    /// `f64`. ε is the distance from 1 to the type's next number. These are margins, not derived bounds: they must
+    /// cover the rounding of the input and of each pass of the transform.
     const TOLERANCE: f64;
     /// Rounds to this type. Real types drop the imaginary part.
     fn narrow(value: C64) -> Self;
@@ -156,7 +159,7 @@ impl<I: Element, O: Element> Case<I, O> {
         }
     }
 
-    /// Runs it out of place, with the default strides.
+    /// Runs the transform out of place, with the default strides.
     #[track_caller]
     pub fn check(&self) {
         let input_strides = packed_strides(&self.transform.input_shape());
@@ -164,7 +167,7 @@ impl<I: Element, O: Element> Case<I, O> {
         self.check_layout(&self.transform, &input_strides, &output_strides).unwrap();
     }
 
-    /// Runs it out of place, with these strides. An error is the plan's refusal.
+    /// Runs the transform out of place, with these strides. An error is the plan's refusal.
     #[track_caller]
     pub fn check_strided(&self, input: &[usize], output: &[usize]) -> redroc::Result<()> {
         self.check_layout(&self.transform.clone().input_strides(input).output_strides(output), input, output)
@@ -190,7 +193,7 @@ impl<I: Element, O: Element> Case<I, O> {
         Ok(())
     }
 
-    /// Runs it in place, with the default strides.
+    /// Runs the transform in place, with the default strides.
     #[track_caller]
     pub fn check_in_place(&self) {
         let complex_shape = if I::IS_REAL { self.transform.output_shape() } else { self.transform.input_shape() };

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::fft`, which wraps rocFFT, AMD's GPU library of Fourier transforms.
+//!
 //! rocFFT's transforms, against rustfft and the definition of the DFT. Run it with `cargo redroc --gpus 2 test
 //! --features fft`.
 //!

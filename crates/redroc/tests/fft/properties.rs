@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::fft`, which wraps rocFFT, AMD's GPU library of Fourier transforms.
+//!
 //! Arbitrary arguments are refused by name, or give right values with no stray access.
 //!
 //! Values are compared with rustfft's. The tests also count the calls that ran, so that both outcomes are covered.
@@ -8,8 +10,9 @@
 //! arbitrary.
 //!
 //! An output passes if each element is within a tolerance times the largest expected magnitude (at least 1): 1e-2 in
-//! `f16`, 1e-5 in `f32` and 1e-13 in `f64`. `inverse` expects the signal times its length, since rocFFT does not
-//! normalise. Out of place, a check also asserts that the plan's buffer lengths are just what the strides reach.
+//! `f16`, 1e-5 in `f32` and 1e-13 in `f64` (margins of about 10, 80 and 450 times the machine epsilon). `inverse`
+//! expects the signal times its length, since rocFFT does not normalise. Out of place, a check also asserts that the
+//! plan's buffer lengths are just what the strides reach.
 //!
 //! `assert_refused` returns the error, once it has found each given part in its text.
 
@@ -124,7 +127,7 @@ fn arbitrary_sizes_and_buffers_are_refused_or_stay_in_bounds() {
             }
             stream.synchronize().unwrap();
         }
-        // Of 600 calls, many must run and many be refused.
+        // Of 600 calls, at least 100 must run and over 100 be refused. These are loose margins.
         assert!((100..500).contains(&ran), "{ran} ran");
     });
 }

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::fft`, which wraps rocFFT, AMD's GPU library of Fourier transforms.
+//!
 //! A transform that cannot be planned or executed is refused. Each test checks that the error names the argument at
 //! fault.
 //!

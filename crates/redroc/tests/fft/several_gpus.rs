@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::fft`, which wraps rocFFT, AMD's GPU library of Fourier transforms.
+//!
 //! Transforms whose data is spread over two GPUs, against rustfft's transform of the whole.
 //!
 //! A *brick* is a box of the array's indices, which one GPU holds. A *field* is a list of bricks that tile the array.
@@ -10,8 +12,8 @@
 //! `drop_in_a_capture` drops its argument while the stream records a graph, and asserts that the graph still replays.
 //!
 //! An output passes if each element is within a tolerance times the largest expected magnitude (at least 1): 1e-2 in
-//! `f16`, 1e-5 in `f32` and 1e-13 in `f64`. `inverse` expects the signal times its length, since rocFFT does not
-//! normalise.
+//! `f16`, 1e-5 in `f32` and 1e-13 in `f64` (margins of about 10, 80 and 450 times the machine epsilon). `inverse`
+//! expects the signal times its length, since rocFFT does not normalise.
 //!
 //! `assert_refused` returns the error, once it has found each given part in its text.
 
@@ -176,7 +178,7 @@ fn arbitrary_fields_are_refused_or_right() {
                 _ => attempt(&mut rng, &inverse(Transform::<_, f32>::real_inverse(&[5, 8]).batch(batch))),
             });
         }
-        // Both outcomes must occur: some of the 90 ran, and at least one was refused.
+        // Both outcomes must occur: at least 20 of the 90 ran (a loose margin), and at least one was refused.
         assert!((20..90).contains(&ran), "{ran} ran");
     });
 }

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::fft`, which wraps rocFFT, AMD's GPU library of Fourier transforms.
+//!
 //! Plans keep to the order of streams, outlast their work, and withstand captures and faults. Outputs are compared with
 //! rustfft's.
 //!
@@ -13,7 +15,7 @@
 //! that the wait gives `ErrorKind::Fault`.
 //!
 //! An output passes if each element is within a tolerance times the largest expected magnitude (at least 1): 1e-2 in
-//! `f16`, 1e-5 in `f32` and 1e-13 in `f64`.
+//! `f16`, 1e-5 in `f32` and 1e-13 in `f64` (margins of about 10, 80 and 450 times the machine epsilon).
 //!
 //! A `Child` starts this test again from its beginning, runs the closure and exits. Its name, "only" here, matters only
 //! to a test with several children. Its `try_run` returns how it ended and asserts nothing, so a panic there fails the

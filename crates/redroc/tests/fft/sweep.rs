@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::fft`, which wraps rocFFT, AMD's GPU library of Fourier transforms.
+//!
 //! Each kind of transform on awkward data: extreme scales, a large mean, constants, NaN and infinities.
 //!
 //! The reference is the DFT's defining sum, in `f64`, and [`check_signal`] derives the error bound. A batch has the
@@ -121,8 +123,10 @@ fn check_signal(what: &str, signal: &[C64], output: &[C64], expected: &[C64], fo
     let length = signal.len() as f64;
     let sum_of_magnitudes: f64 = signal.iter().map(|x| x.norm()).sum();
     let norm = signal.iter().fold(0.0, |norm: f64, x| norm.hypot(x.norm()));
-    // The error of a fast transform has a norm of a few roundings for each level, times the output's norm. Each
-    // of Bluestein's three transforms is up to four times as long. A subnormal term has an absolute error.
+    // The error of a fast transform has a norm of a few roundings for each level, times the output's norm. Here each
+    // level is allowed one relative error of the type's ε, there are log₂(4·length) levels, and the output's norm is
+    // √length times the input's. The 4 is for Bluestein's algorithm. Each of Bluestein's three transforms is up to four
+    // times as long. A subnormal term has an absolute error.
     let smallest = 2f64.powi(format.min_exponent);
     let error = format.epsilon * (4.0 * length).log2() * (length.sqrt() * norm + length * smallest);
     // Intermediate sums have the element type. Those of Bluestein's algorithm grow by the length once more.
@@ -203,7 +207,8 @@ fn a_scale_is_applied_in_full_or_refused() {
     assert_eq!(first_output::<f16>(2f64.powi(-10), 32768.0).unwrap(), 256.0);
     // The scale of a normalised 224×224 inverse is subnormal too, and is rounded by a little over epsilon.
     let normalised = first_output::<f16>(4096.0, 1.0 / 50_176.0).unwrap();
-    // 50,176 is 224², and 32,768 is the sum of the eight values.
+    // 50,176 is 224², and 32,768 is the sum of the eight values. 2e-3 is about twice the ε of `f16`, for the roundings
+    // of the scale and of the result.
     assert!((normalised * 50_176.0 / 32_768.0 - 1.0).abs() < 2e-3, "{normalised}");
     // In `f16`, 1e-8 rounds to zero, 1/307,200 rounds by more than the 4 ε that a plan allows, and 1e6 overflows.
     for (value, scale) in [(4096.0, 1e-8), (4096.0, 1.0 / 307_200.0), (2f64.powi(-10), 1e6)] {

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::fft`, which wraps rocFFT, AMD's GPU library of Fourier transforms.
+//!
 //! Each kind of transform, in each precision, placement and layout, gives the values that rustfft does.
 //!
 //! `forward` and `inverse` make a case: a transform with a random input and rustfft's output. Its `check` runs it out
@@ -5,9 +7,10 @@
 //! first is the batch's. Each new length compiles kernels, so the tests share a few arbitrary small ones.
 //!
 //! An output passes if each element is within a tolerance times the largest expected magnitude (at least 1): 1e-2 in
-//! `f16`, 1e-5 in `f32` and 1e-13 in `f64`. `inverse` expects the signal times its length, since rocFFT does not
-//! normalise. Out of place, a check also asserts that the plan's buffer lengths are just what the strides reach. A
-//! case's `scale` scales both the transform and the expected output.
+//! `f16`, 1e-5 in `f32` and 1e-13 in `f64` (margins of about 10, 80 and 450 times the machine epsilon). `inverse`
+//! expects the signal times its length, since rocFFT does not normalise. Out of place, a check also asserts that the
+//! plan's buffer lengths are just what the strides reach. A case's `scale` scales both the transform and the expected
+//! output.
 
 use redroc::fft::{Complex, Real, Transform, f16};
 

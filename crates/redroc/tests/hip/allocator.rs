@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! The caching and direct allocators, memory limits and pools.
 //!
 //! The allocator's statistics are compared with what each test knows that it holds. *The bound* is the promise that
@@ -85,7 +87,7 @@ fn buffers_dropped_while_another_stream_uses_them_are_not_reused_early() {
         }
         assert!(consumer.clone_dtoh(&results).unwrap().into_iter().eq((0..200 * 64).map(|index| index / 64)));
         // The blocks all end up on the consumer's stream, and must not pile up there. The producer takes them back once
-        // 8 are unused, so far fewer than 200 requests miss.
+        // 8 are unused, so far fewer than 200 requests miss. The limit of 20 is a margin above that 8.
         assert!(context().allocator_stats().misses < 20, "{:?}", context().allocator_stats());
     });
 }
@@ -130,9 +132,10 @@ fn buffers_that_grow_stay_within_the_bound() {
             }
             let stats = context().allocator_stats();
             println!("{stats:?}");
-            // Each of the 64 layers misses fewer than 70 times, however many steps there are.
+            // Each of the 64 layers misses fewer than 70 times, however many steps there are. The 70 is a margin, which
+            // must cover the times that a growing buffer outgrows the cached blocks.
             assert!(stats.misses < 64 * 70, "{stats:?}");
-            // The driver agrees, but for its rounding of each allocation.
+            // The driver agrees, but for its rounding of each allocation, for which 256 MiB is a margin.
             let taken = free_at_first - context().memory_info().unwrap().free;
             assert!(taken <= stats.in_use + stats.cached + 256 * MIB, "{taken} for {stats:?}");
         });
@@ -214,6 +217,7 @@ fn parts_of_one_allocation_keep_their_own_contents_across_streams() {
                 stream.fill(&mut old, 255).unwrap();
             }
         }
+        // Over half of the 60 requests must come from the cache, or the test shows little about reuse.
         assert!(context().allocator_stats().hits > 30, "{:?}", context().allocator_stats());
     });
 }
@@ -232,7 +236,8 @@ fn the_cache_keeps_few_streams_alive_and_none_after_a_trim() {
         };
         let streams: Vec<_> = (0..100).map(used_once).collect();
         let alive = || streams.iter().filter(|stream| stream.strong_count() > 0).count();
-        // Cached memory keeps its last stream alive. Beyond 16 streams, the cache lets go of those that were dropped.
+        // Cached memory keeps its last stream alive. Beyond 16 streams, the cache lets go of the streams that were
+        // dropped. The 20 is a margin above that 16.
         assert!(alive() <= 20, "{}", alive());
         context().trim().unwrap();
         // A trim cannot free the rest of the first block, since `_part` still uses 2 MiB of it.

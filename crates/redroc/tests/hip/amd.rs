@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! What depends on AMD's architectures, file formats, compiler or runtime.
 //!
 //! This file tests the choice of a target and the loading of code. Its independent inputs are two offload bundles that

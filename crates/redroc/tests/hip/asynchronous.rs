@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! Futures for streams, events and copies: their results, when they wake, and what they keep alive.
 //!
 //! The streams are delayed or held up, so a future that is ready too early gives other values than those stated.

@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! Kernels that fail. The emulator's report must name what the kernel did, and every later call must give the fault.
 //!
 //! These tests need the emulator: redroc's software GPU, which checks each access against the exact bounds of an

@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! Capturing a stream's work as a graph, and replaying it: what a graph orders, owns and refuses.
 //!
 //! The expected numbers are stated in each test. An `affine` with a scale of 10 appends a digit, so they spell which

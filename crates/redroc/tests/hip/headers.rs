@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! The standard and HIP headers that ordinary kernels include, which must work without a C++ library on the host.
 //!
 //! Each test evaluates C++ expressions in a kernel. Limits and constants are compared with Rust's own, and the type

@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! Kernel launches: the checks of arguments and shapes, how each kind of argument is passed, shared memory and
 //! `printf`.
 //!

@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! The safe API, through the real HIP. The same binary runs on every ROCm release.
 //!
 //! Results are small enough to work out on the host. Tests of ordering use [`affine`] with a scale of 10, which appends
@@ -88,8 +90,8 @@ fn affine(stream: &Arc<HipStream>, x: &mut impl DevicePtrMut<u32>, scale: u32, o
     unsafe { stream.launch_builder(&function).arg(&mut x).arg(&scale).arg(&offset).arg(&n).launch(config) }
 }
 
-/// Holds up a stream until the result is dropped. HIP runs all callbacks on one thread, and streams
-/// share its queues, so a test that uses this runs in a process of its own.
+/// Holds up a stream until the result is dropped. HIP runs all callbacks on one thread, and streams share HIP's
+/// hardware queues, so a test that uses this runs in a process of its own.
 fn hold_up(stream: &HipStream) -> mpsc::Sender<()> {
     let (release, released) = mpsc::channel();
     // Nothing is ever sent, so `recv` blocks until the sender is dropped.
@@ -97,7 +99,8 @@ fn hold_up(stream: &HipStream) -> mpsc::Sender<()> {
     release
 }
 
-/// Makes a stream's later work start late, so that missing synchronisation shows.
+/// Makes a stream's later work start late, so that missing synchronisation shows. The 30 ms must outlast the time that
+/// a test takes to enqueue its next steps.
 fn delay(stream: &HipStream) {
     stream.add_callback(|| std::thread::sleep(std::time::Duration::from_millis(30))).unwrap();
 }

@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! Buffers, views, copies and fills, against the same operations on slices on the host. Bad ranges, casts and sizes
 //! must be refused and change nothing.
 //!
@@ -197,7 +199,7 @@ fn any_rectangle_is_copied_exactly_or_refused() {
             assert_eq!(actual, expected, "{shape:?}");
         }
     }
-    // Enough rows were copied for the test to mean something.
+    // Enough rows were copied for the test to mean something. The 100 is a loose margin.
     assert!(copied > 100);
 }
 

@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! Source that LLVM miscompiles without the defences of `rtc`, against what the source means. The manual's page
 //! `compiler-faults.md` describes each fault.
 //!
@@ -6,7 +8,7 @@
 //!
 //! A *defence* is what `rtc` adds to a compilation to avoid a fault, such as an option that disables a pass. A `Child`
 //! is this test started again in another process, to run one closure. `AMD_COMGR_CACHE=0` turns off the compiler's own
-//! cache there.
+//! cache in that child.
 
 use redroc_tests::Child;
 

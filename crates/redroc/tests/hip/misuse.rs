@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! Safe programs that push at the API's soundness: over-aligned types, types of no size, and handles that outlive HIP's
 //! own thread-local state. Each must give the plain result, or an error.
 //!

@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! Loading code objects, and the kernels and global variables in them: their lifetimes, and what is refused.
 //!
 //! A loaded kernel must give the result that its source states, and damaged code must never reach HIP.

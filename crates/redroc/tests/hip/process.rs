@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! What happens to the process around the GPU's work: it exits, forks, or has no temporary folder.
 //!
 //! Each test runs in a child process, and is judged by that child's exit status and output.

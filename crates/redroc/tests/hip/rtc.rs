@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! Compiling at run time: errors and warnings, options and headers, the encodings of source, and the cache on disk.
 //!
 //! Most tests compile a kernel that writes the value of one expression, run it, and compare with the value that the

@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! Work on two GPUs: copies between them, peer access, and what must stay on its own GPU.
 //!
 //! The expected numbers are stated in each test. An `affine` with a scale of 10 appends a digit, so 123 shows that the

@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! Streams, events, callbacks and raw handles, and the order that a buffer imposes on the streams that use it.
 //!
 //! The expected numbers are stated in each test. An `affine` with a scale of 10 appends a digit, so they spell the

@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! Eight threads, four streams and two GPUs, against a model on the host.
 //!
 //! The threads share twelve slots. Each step takes a random slot and stream, and does the same to the slot's buffer and
@@ -86,7 +88,8 @@ fn stress() {
     let constant = streams[0].clone_htod(&(0..1000).collect::<Vec<u32>>()).unwrap();
     // For each GPU once it is idle and trimmed: the bytes in use, cached, and free.
     let levels = || {
-        // HIP 5 does not free the buffers of a stream's latest command. An event, which has none, takes that place.
+        // HIP 5 does not free the buffers of a stream's latest command. An event has no buffers, so recording one as
+        // the latest command frees them.
         streams.iter().for_each(|stream| stream.record_event().unwrap().synchronize().unwrap());
         contexts.each_ref().map(|context| {
             context.synchronize().and_then(|()| context.trim()).unwrap();
@@ -111,7 +114,8 @@ fn stress() {
     for entry in shared.into_iter().filter_map(|slot| slot.into_inner().unwrap()) {
         assert!(streams[0].clone_dtoh(&entry.buffer).unwrap() == entry.model, "a buffer differs from its model");
     }
-    // HIP 6 lets go of a finished command's buffers on a thread of its own, a moment after the wait for it returns.
+    // HIP 6 lets go of a finished command's buffers on a thread of its own, a moment after the wait for that command
+    // returns. So this polls for up to 10 seconds, a generous margin.
     for _ in 0..500 {
         if levels() == before {
             break;

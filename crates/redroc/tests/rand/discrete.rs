@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
+//!
 //! Distributions given by weights, against a linear search on the host over Philox's words, and against exact shares.
 //!
 //! A *word* is a generator's raw output of 32 or 64 bits. `philox_words` computes Philox's on the host. From `main.rs`,

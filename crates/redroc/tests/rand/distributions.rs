@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
+//!
 //! Every distribution in every type from each generator, against the host generator and its moments.
 //!
 //! `Mt19937` takes too long to start on the emulator, and has a module of its own.
@@ -50,6 +52,7 @@ impl Pair {
         self.skip = (self.skip + 1) % 4;
         let stream = self.device.stream();
         let inside = self.skip..self.skip + LEN;
+        // The 32 spare elements are an arbitrary margin, in which a stray write shows.
         let mut buffer = stream.alloc_zeros::<T>(LEN + 32).unwrap();
         on_device(&self.device, &mut buffer.slice_mut(inside.clone()).unwrap()).unwrap();
 
@@ -134,7 +137,9 @@ unsafe fn quantiles<T>(
 fn check_floats(pair: &mut Pair, has_wide_words: bool) {
     // The host's quasi-random normal values have only about three digits, so exact quantiles take their place.
     let quasi = pair.device.dimensions() > 1;
-    // Takes a type, its conversions from `f64` and to C, the tolerance of a normal value, and three raw functions.
+    // Takes a type, its conversions from `f64` and to C, the tolerance of a normal value, and three raw functions. The
+    // tolerances (1e-2, 1e-5 and 1e-11) are margins, not derived bounds. They must cover the difference between the
+    // GPU's logarithms and sines and the host's.
     macro_rules! check {
         ($type:ty, $from:expr, $to_c:expr, $tolerance:expr, $uniform:ident, $normal:ident, $log_normal:ident) => {
             let mean: $type = $from(MEAN);
@@ -165,7 +170,8 @@ fn check_floats(pair: &mut Pair, has_wide_words: bool) {
                     false => unsafe { raw::$log_normal(generator, out.cast(), LEN, $to_c(mean), $to_c(std)) },
                 },
             );
-            // The exponential magnifies the error of a normal value.
+            // The exponential magnifies the error of a normal value by its own result. The factor 4 covers results up
+            // to exp(`MEAN` + 3.5·`STD`).
             let logarithms = agreed(stringify!($log_normal), both, 4.0 * tolerance).into_iter().map(f64::ln);
             assert_moments(stringify!($log_normal), logarithms, MEAN, STD * STD, 3.0);
         };

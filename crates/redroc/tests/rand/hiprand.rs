@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
+//!
 //! The raw hipRAND bindings, against Philox's definition and the normal distribution's moments.
 //!
 //! `philox_words(seed)` computes that generator's raw 32-bit outputs on the host. The seed, offset and lengths are

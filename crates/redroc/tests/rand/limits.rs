@@ -1,10 +1,12 @@
+//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
+//!
 //! Arguments at and beyond what is allowed. Those beyond must be refused by name, and those at the limit must give
 //! known values or the right moments, with no access outside the buffer.
 //!
-//! From `main.rs`, `philox(seed)` is the default generator, `drawn` gives what a fill writes to a new buffer, and
-//! `uniform` gives the next uniform values. A *word* is a generator's raw output of 32 or 64 bits. `assert_refused`
-//! wants an error whose text has each of the given parts, and returns it. `isolated` runs a closure in a child process
-//! with the given variables.
+//! From `main.rs`, `philox(seed)` is the default generator (seeds and numbers of rounds here are arbitrary), `drawn`
+//! gives what a fill writes to a new buffer, and `uniform` gives the next uniform values. A *word* is a generator's raw
+//! output of 32 or 64 bits. `assert_refused` wants an error whose text has each of the given parts, and returns it.
+//! `isolated` runs a closure in a child process with the given variables.
 //!
 //! `assert_poisson` wants the counts' mean and variance each within five standard errors of λ.
 

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
+//!
 //! Random numbers, through the real rocRAND. Run it with `cargo redroc --gpus 2 test --features rand`.
 //!
 //! There are three kinds of reference: the generators' published definitions ([`published`] and [`twister`]), rocRAND's
@@ -42,7 +44,8 @@ fn uniform<T: UniformElement>(generator: &RocRand, len: usize) -> Vec<T> {
     drawn(generator, len, |out| generator.fill_with_uniform(out))
 }
 
-/// Asserts that the mean and variance are within five standard errors, given the distribution's kurtosis.
+/// Asserts that the mean and variance are within five standard errors, given the distribution's kurtosis. Right values
+/// fail such a check for fewer than one seed in a million, if the estimates are about normal.
 #[track_caller]
 fn assert_moments(what: &str, values: impl IntoIterator<Item = f64>, mean: f64, variance: f64, kurtosis: f64) {
     let values: Vec<f64> = values.into_iter().collect();

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
+//!
 //! Sequences against their definitions, with no part of rocRAND as the reference.
 //!
 //! A *word* is a generator's raw output of 32 or 64 bits. From `main.rs`, `philox(seed)` is the default generator, and

@@ -1,8 +1,11 @@
+//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
+//!
 //! Seeds, offsets and dimensions, and what one fill leaves for the next. The expected values are the known first values
 //! of Philox and Sobol, or what the same generator gave before.
 //!
 //! From `main.rs`, `philox(seed)` is the default generator, `drawn` gives what a fill writes to a new buffer, and
-//! `uniform` gives the next uniform values. The `1` in `RocRand::quasi` is the number of dimensions.
+//! `uniform` gives the next uniform values. The `1` in `RocRand::quasi` is the number of dimensions. The number in
+//! `RocRand::pseudo` is a seed. Seeds other than 0 are arbitrary.
 //!
 //! `assert_poisson` wants the counts' mean and variance each within five standard errors of λ.
 

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
+//!
 //! A generator among threads, streams, GPUs and graph captures. Its values are compared with Philox's definition, or
 //! with those of a second generator that is used alone.
 //!

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
+//!
 //! The distributions with extreme and non-finite parameters, and at the ends of a quasi-random sequence.
 //!
 //! Normal values are compared with the same generator's standard values, shifted and scaled on the host. Quasi-random
@@ -78,7 +80,8 @@ fn check_parameters<T: Number>(new_generator: impl Fn() -> RocRand, len: usize) 
         [(0.0, tiny), (0.0, huge), (T::FORMAT.large_mean(), 1.0), (-huge, 0.0), (-1.5 * largest, 1.5 * largest)];
     for (mean, std) in pairs {
         for (&z, actual) in standard.iter().zip(normal(mean, std)) {
-            // The standard value was rounded too.
+            // The standard value was rounded too. So its error of ε·|z| is scaled by `std`. The terms with `smallest`
+            // cover subnormal numbers, whose error is absolute.
             let error = epsilon * std * (z.abs() + smallest) + epsilon * smallest;
             let expected = Expected { value: std.mul_add(z, mean), error };
             assert!(expected.admits(actual, rounded::<T>), "{mean:e} + {std:e} × {z} is {actual:e}, not {expected:?}");
@@ -89,7 +92,8 @@ fn check_parameters<T: Number>(new_generator: impl Fn() -> RocRand, len: usize) 
     let edge = largest.ln().round();
     for (mean, std) in [(0.0, tiny), (2.0, 0.0), (edge, 1.0), (-edge, 1.0), (huge, 1.0), (-huge, 1.0)] {
         for (&z, actual) in standard.iter().zip(log_normal(mean, std)) {
-            // The exponent's absolute error becomes a relative one.
+            // The exponent's absolute error becomes a relative one. That error is about ε times the exponent's terms.
+            // Both 2s are margins, which must cover the error of `exp` itself.
             let slack = 2.0 * epsilon * (2.0 + mean.abs() + std * z.abs());
             let [low, high] = [-slack, slack].map(|slack| rounded::<T>((mean + std * z + slack).exp()));
             // A result that may be subnormal is also allowed to be zero.
@@ -201,7 +205,8 @@ fn quasi_random_normal_values_are_the_quantiles_of_their_words() {
             drawn(&generator, 66, |out| generator.fill_with_normal(out, T::narrow(0.0), T::narrow(1.0)));
         for (word, actual) in words.into_iter().zip(values) {
             let value = normal_quantile(word, bits);
-            // The probability is rounded, and its quantile is good to a few roundings.
+            // The probability is rounded, and its quantile is good to a few roundings. The 8 is a margin for those, in
+            // units of the ε of `f32` or of `f64`.
             let error = 8.0 * T::FORMAT.epsilon.min(f32::EPSILON.into()) * (1.0 + value.abs());
             let actual: f64 = actual.into();
             assert!(Expected { value, error }.admits(actual, rounded::<T>), "{word:#x} gives {actual}, not {value}");
@@ -220,7 +225,8 @@ fn quasi_random_normal_values_are_the_quantiles_of_their_words() {
 ///
 /// Each count's share of the interval must meet that of the word that it was made from.
 fn check_poisson_quantiles(sequence: Quasi, lambda: f64) {
-    // Counts more than nine standard deviations from the mean are too rare for any word to reach.
+    // Counts more than nine standard deviations from the mean are too rare for any word to reach. The added 9 is a
+    // margin for small means, whose upper tail is longer.
     let reach = 9.0 * lambda.sqrt() + 9.0;
     let first = (lambda - reach).max(0.0) as u32;
     let probabilities = (first..(lambda + reach) as u32)

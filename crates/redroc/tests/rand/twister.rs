@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::rand`, which wraps rocRAND, AMD's GPU library of random numbers.
+//!
 //! MT19937, against its definition.
 //!
 //! rocRAND interleaves 8192 twisters, and jumping to all their starting states takes the emulator
@@ -57,7 +59,7 @@ fn the_first_twister_follows_its_definition() {
         let words = uniform::<u32>(&generator, WORDS * TWISTERS);
         let mut missing: HashSet<u32> = expected.into_iter().collect();
         // rocRAND gives eight threads to each twister, and has an order of its own within a round. So the first
-        // twister's words are looked for, in any order, among the first eight of every 2048.
+        // twister's words are looked for, in any order, among the first eight of every 2048 (256 groups of eight).
         for word in words.chunks(8).step_by(256).flatten() {
             missing.remove(word);
         }

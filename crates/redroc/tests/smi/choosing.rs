@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::smi`, which reads GPUs' sensors through AMD's system management libraries.
+//!
 //! Which library `Smi::new` chooses, and how it reports that none is usable.
 //!
 //! Most tests make a ROCm folder of their own, in which small C stubs stand for releases that are too new, too old or
@@ -11,7 +13,7 @@
 //! `assert_refused` returns the error, once it has found each given part in its text.
 //!
 //! AMD SMI and the older ROCm SMI are AMD's two system management libraries, which read a GPU's sensors. `Smi::new`
-//! prefers the first. `Metrics::of` reads every metric, and `Metrics::every` is what `one_card` wrote.
+//! prefers AMD SMI. `Metrics::of` reads every metric, and `Metrics::every` is what `one_card` wrote.
 
 use std::os::unix::fs::symlink;
 
@@ -122,9 +124,8 @@ fn a_rocm_smi_from_before_5_7_is_not_started() {
 }
 
 /// ROCm 5's SMI with two partitions of one GPU. The fetched releases have no ROCm SMI from before ROCm 6, and a made-up
-/// tree has no partitions.
-/// Both are on PCI bus 1, with the partition's number from bit 28. Each draws 7,500,000 µW, and runs at the second of
-/// three clock levels.
+/// tree has no partitions. Both partitions are on PCI bus 1, with the partition's number from bit 28. Each draws
+/// 7,500,000 µW, and runs at the second of three clock levels.
 const ROCM_5_WITH_TWO_PARTITIONS: Stub = Stub {
     file: "librocm_smi64.so.5",
     soname: "librocm_smi64.so.5",

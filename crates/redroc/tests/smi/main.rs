@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::smi`, which reads GPUs' sensors through AMD's system management libraries.
+//!
 //! The real SMI libraries, over a made-up `/sys` that each test mounts for a child process.
 //!
 //! The libraries are AMD SMI and the older ROCm SMI. Both read the files that the amdgpu driver would provide. A test

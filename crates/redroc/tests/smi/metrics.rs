@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::smi`, which reads GPUs' sensors through AMD's system management libraries.
+//!
 //! Each metric, against the value that the test wrote to the driver's file. One that a card lacks must be `None`.
 //!
 //! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up *tree* of files that `build`

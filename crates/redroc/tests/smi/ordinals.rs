@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::smi`, which reads GPUs' sensors through AMD's system management libraries.
+//!
 //! Matching the driver's cards to HIP's ordinals by PCI address, against the addresses that the emulator gives its
 //! GPUs.
 //!

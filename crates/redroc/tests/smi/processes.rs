@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::smi`, which reads GPUs' sensors through AMD's system management libraries.
+//!
 //! The processes that use each GPU, against those that the test wrote into the compute driver's part of the tree.
 //!
 //! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up *tree* of files that `build`
@@ -14,7 +16,7 @@ use crate::*;
 /// The first of the made-up processes' ids.
 const PID: u32 = Sysfs::FIRST_PID;
 
-/// Each process on a GPU, as its id less [`PID`] and its bytes there.
+/// Each process on a GPU, as its id less [`PID`] and its bytes of memory on that GPU.
 fn listed(gpu: &Gpu) -> Vec<(u32, u64)> {
     gpu.processes().unwrap().unwrap().iter().map(|process| (process.pid - PID, process.memory.unwrap())).collect()
 }
@@ -22,7 +24,8 @@ fn listed(gpu: &Gpu) -> Vec<(u32, u64)> {
 #[test]
 fn each_gpu_lists_its_own_processes_with_their_memory_there() {
     let build = |tree: &Sysfs| {
-        // The last argument says whether the process has a queue there. With neither that nor memory, it is not listed.
+        // The last argument says whether the process has a queue on that card. A process with neither a queue nor
+        // memory is not listed.
         let first = tree.driver().card(FIRST);
         let second = tree.card(SECOND);
         first.process(PID + 3, 6 << 30, true).process(PID + 1, 4096, false).process(PID + 2, 0, false);
@@ -58,8 +61,8 @@ fn a_long_list_is_whole() {
 fn memory_is_known_where_the_driver_has_no_other_counter() {
     let build = |tree: &Sysfs| {
         tree.driver().card(FIRST).process(PID, 4096, true);
-        // The compute driver knows the first card as 1001. This removes the process's other counters there, among them
-        // that of the copy engines (SDMA), without which ROCm SMI 6.1 fails after it has read the memory.
+        // The compute driver knows the first card as 1001. This removes the process's other counters for that card,
+        // among them that of the copy engines (SDMA), without which ROCm SMI 6.1 fails after it has read the memory.
         std::fs::remove_dir_all(tree.path(&format!("class/kfd/kfd/proc/{PID}/stats_1001"))).unwrap();
         std::fs::remove_file(tree.path(&format!("class/kfd/kfd/proc/{PID}/sdma_1001"))).unwrap();
     };

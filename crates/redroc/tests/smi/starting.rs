@@ -1,5 +1,7 @@
-//! Starting the libraries: on a machine with no GPU, after a failure, from many threads, and beside other code that
-//! starts them too. A start that succeeds must then read the made-up card's values.
+//! This is part of the tests of `redroc::smi`, which reads GPUs' sensors through AMD's system management libraries.
+//!
+//! Starting AMD SMI and ROCm SMI: on a machine with no GPU, after a failure, from many threads, and beside other code
+//! that starts them too. A start that succeeds must then read the made-up card's values.
 //!
 //! `in_tree(build, body)` runs `body` in a child process whose `/sys` is the made-up *tree* of files that `build`
 //! writes, and fails unless `body` runs to its end. `one_card` builds a tree whose only card is at the PCI address

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::solver`, which factorises dense matrices with AMD's rocSOLVER library.
+//!
 //! The matrices of the sweep: what real data has, and random data lacks.
 //!
 //! Each [`Kind`] turns a random matrix into an awkward one. Its methods start from a random matrix with the structure

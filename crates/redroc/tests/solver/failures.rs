@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::solver`, which factorises dense matrices with AMD's rocSOLVER library.
+//!
 //! Matrices that are singular, indefinite or not finite, and iterations that do not converge.
 //!
 //! Each test spoils known members of a batch at known places. The error must name exactly those. Where the call solves
@@ -9,8 +11,9 @@
 //! upload's views, and `members` downloads it. Small sizes are arbitrary.
 //!
 //! `assert_near::<T>` allows each element an error of 16·(4 + rows + cols)·ε times the largest expected magnitude,
-//! where ε is `T`'s. A NaN or an infinity fails. The gaps of an upload hold infinities, and `members` also asserts that
-//! they are unchanged.
+//! where ε is `T`'s machine epsilon. That is the usual form of a factorisation's error bound, and the 16 and the 4 are
+//! margins. A NaN or an infinity fails. The gaps of an upload hold infinities, and `members` also asserts that they are
+//! unchanged.
 //!
 //! `assert_refused` returns the error, once it has found each given part in its text.
 

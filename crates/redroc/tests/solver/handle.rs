@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::solver`, which factorises dense matrices with AMD's rocSOLVER library.
+//!
 //! The solver and its factorisations with threads, other streams, early drops and captures.
 //!
 //! The matrices are small enough for most results to be written out.
@@ -11,8 +13,9 @@
 //! The named library must be loaded only after the compilation goes on.
 //!
 //! `assert_near::<T>` allows each element an error of 16·(4 + rows + cols)·ε times the largest expected magnitude,
-//! where ε is `T`'s. A NaN or an infinity fails. The gaps of an upload hold infinities, and `members` also asserts that
-//! they are unchanged.
+//! where ε is `T`'s machine epsilon. That is the usual form of a factorisation's error bound, and the 16 and the 4 are
+//! margins. A NaN or an infinity fails. The gaps of an upload hold infinities, and `members` also asserts that they are
+//! unchanged.
 
 use redroc::blas::{Axpy, Side};
 use redroc::matrix::{Layout, Matrix, MatrixMut};
@@ -87,7 +90,7 @@ fn another_failed_call_is_not_blamed_on_a_routine() {
     let a = stream.clone_htod(&[2.0f32, 1.0, 1.0, 2.0]).unwrap();
     let a = Matrix::new(&a, Layout::col_major(2, 2)).unwrap();
     leave_an_error();
-    // The eigenvalues of this matrix are 2 ± 1.
+    // The eigenvalues of this matrix are 2 ± 1. The 1e-5 is a margin for the rounding errors of `f32`.
     let values = stream.clone_dtoh(&solver.eigen(a, Fill::Lower, EigenMethod::default()).unwrap().values).unwrap();
     assert!((values[0] - 1.0).abs() < 1e-5 && (values[1] - 3.0).abs() < 1e-5, "{values:?}");
 }

@@ -1,8 +1,11 @@
+//! This is part of the tests of `redroc::solver`, which factorises dense matrices with AMD's rocSOLVER library.
+//!
 //! The reference for the tests: matrices on the host, multiplied with plain loops, and the comparisons of residuals.
 //!
 //! The error bounds of these factorisations have the form c·n·ε times the size of the data, for a modest c. The
-//! tolerances here have that form. Their factors are margins, and the 4 that is added to n leaves room at the smallest
-//! orders.
+//! tolerances here have that form. Here n is the order, and ε the distance from 1 to the type's next number. The
+//! tolerances' factors (4 and 16) are margins that stand for c, and the 4 that is added to n leaves room at the
+//! smallest orders.
 
 use std::ops::Mul;
 
@@ -128,13 +131,13 @@ impl Host {
         assert!(self.is_product::<T>(left, right), "a residual is too large, at {}", std::panic::Location::caller());
     }
 
-    /// Asserts that it equals `expected` to within the rounding errors of `T`.
+    /// Asserts that this matrix equals `expected` to within the rounding errors of `T`.
     #[track_caller]
     pub fn assert_near<T: Number>(&self, expected: &Self) {
         self.assert_within::<T>(expected, expected.largest());
     }
 
-    /// Asserts that it equals `expected` to within the rounding errors of numbers as large as `largest`.
+    /// Asserts that this matrix equals `expected` to within the rounding errors of numbers as large as `largest`.
     #[track_caller]
     pub fn assert_within<T: Number>(&self, expected: &Self, largest: f64) {
         assert_eq!((self.rows, self.cols), (expected.rows, expected.cols));

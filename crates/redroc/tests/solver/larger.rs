@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::solver`, which factorises dense matrices with AMD's rocSOLVER library.
+//!
 //! Sizes at which a matrix spans several waves, where some of rocSOLVER's kernels have races, or at which rocSOLVER
 //! turns to blocked algorithms. [`residuals`] checks each result against its definition.
 //!
@@ -8,8 +10,8 @@
 //! right-hand sides.
 //!
 //! A check of `residuals` panics unless the factors multiply back to the matrix, and any solutions satisfy their
-//! systems, to within 16·(4 + rows + cols)·ε times the largest expected element. Those that take the rig upload the
-//! batch and call the routines themselves.
+//! systems, to within 16·(4 + rows + cols)·ε times the largest expected element. ε is the type's machine epsilon, and
+//! the 16 and the 4 are margins. The checks that take the rig upload the batch and call the routines themselves.
 
 use redroc::blas::Fill;
 use redroc::solver::{Basis, EigenMethod};

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::solver`, which factorises dense matrices with AMD's rocSOLVER library.
+//!
 //! rocSOLVER's safe API, through the real library. The same binary runs on every ROCm release.
 //!
 //! Results are checked by their residuals, which plain loops on the host compute in `f64`: factors must multiply back

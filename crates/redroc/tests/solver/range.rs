@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::solver`, which factorises dense matrices with AMD's rocSOLVER library.
+//!
 //! The ends of each type's range, and NaNs and infinities in the matrix and in the right-hand side.
 //!
 //! The solver searches `a` for values that are not finite and refuses it. It does not search a right-hand side, whose
@@ -12,8 +14,9 @@
 //! arbitrary.
 //!
 //! `assert_near::<T>` allows each element an error of 16·(4 + rows + cols)·ε times the largest expected magnitude,
-//! where ε is `T`'s. A NaN or an infinity fails. `assert_orthonormal_columns` compares QᴴQ with the identity in that
-//! way. The gaps of an upload hold infinities, and `members` also asserts that they are unchanged.
+//! where ε is `T`'s machine epsilon. That is the usual form of a factorisation's error bound, and the 16 and the 4 are
+//! margins. A NaN or an infinity fails. `assert_orthonormal_columns` compares QᴴQ with the identity in that way. The
+//! gaps of an upload hold infinities, and `members` also asserts that they are unchanged.
 //!
 //! `assert_refused` returns the error, once it has found each given part in its text.
 
@@ -213,7 +216,8 @@ fn columns_may_span_the_whole_range<T: Number>(rig: &mut Rig) {
 }
 
 fn a_right_hand_side_may_be_far_from_its_matrix_in_size<T: Number>(rig: &mut Rig) {
-    // `large` is well past 2¹⁶, above which the solver scales a matrix. The other two are near the ends of the range.
+    // `large` is well past 2¹⁶, above which the solver scales a matrix. `tiny` and `huge` are about 2¹⁰ inside the ends
+    // of the range.
     let large = 40f64.exp2();
     let tiny = 1024.0 / largest_power::<T>();
     let huge = largest_power::<T>() / 1024.0;

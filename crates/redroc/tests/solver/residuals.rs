@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::solver`, which factorises dense matrices with AMD's rocSOLVER library.
+//!
 //! Runs each family of routines on a batch, and checks every result against its definition.
 //!
 //! The other modules choose the matrices and call these checks. `nrhs` is the number of right-hand sides, and Aᴴ is the
@@ -9,8 +11,9 @@
 //! the opposite triangle with `other`.
 //!
 //! `assert_near::<T>` allows each element an error of 16·(4 + rows + cols)·ε times the largest expected magnitude,
-//! where ε is `T`'s. A NaN or an infinity fails. `assert_orthonormal_columns` compares QᴴQ with the identity in that
-//! way. The gaps of an upload hold infinities, and `members` also asserts that they are unchanged.
+//! where ε is `T`'s machine epsilon. That is the usual form of a factorisation's error bound, and the 16 and the 4 are
+//! margins. A NaN or an infinity fails. `assert_orthonormal_columns` compares QᴴQ with the identity in that way. The
+//! gaps of an upload hold infinities, and `members` also asserts that they are unchanged.
 
 use redroc::Result;
 use redroc::blas::{Fill, Side};

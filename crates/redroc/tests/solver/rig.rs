@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::solver`, which factorises dense matrices with AMD's rocSOLVER library.
+//!
 //! Makes random batches of matrices, uploads them in random layouts, and downloads results.
 //!
 //! A *member* is one matrix of a batch. Gaps in a buffer hold infinities, so a routine that reads one spoils its
@@ -101,6 +103,7 @@ impl<T: Number> Stored<T> {
 impl Rig {
     pub fn new() -> Self {
         let stream = HipContext::new(0).unwrap().new_stream().unwrap();
+        // The seed is arbitrary.
         Self { solver: RocSolver::new(stream.clone()).unwrap(), stream, rng: SmallRng::seed_from_u64(5) }
     }
 

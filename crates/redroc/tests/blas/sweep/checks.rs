@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
+//!
 //! The check of each routine, named after it.
 //!
 //! Each takes its operands from the [`Case`], uploads them, calls the routine, and compares the result with the
@@ -7,12 +9,13 @@
 //! extreme scale or a NaN. Its `root` is a first factor with the square root of the scale, for routines that square it.
 //! `case.rig` holds the rocBLAS handle and uploads. `case.op`, `side`, `fill` and `diagonal` are chosen at random.
 //!
-//! `case.check`, like `check_value` and `assert_admits`, accepts an element within about twice the roundings that the
-//! `Exact` expression counted, each of the sum of its terms' magnitudes, plus one rounding to the element type. Where
-//! the expected value is not finite, the result must not be either, and a real infinity must keep its sign. A value too
-//! large for the type may overflow. In the expression, a zero factor cancels even a NaN, which stands for an element
-//! that is not read. `check_by_lines` also excuses a NaN in any column (or row, for the right side) whose expected
-//! values are not all finite.
+//! `case.check`, like `check_value` and `assert_admits`, accepts an element within about (2·(r + 2)·ε + ε′) times the
+//! sum of its terms' magnitudes. Here r counts the rounded operations in the `Exact` expression, ε′ is the element
+//! type's machine epsilon, and ε is the smaller of ε′ and `f32`'s. r·ε is the usual bound for a sum, and both 2s are
+//! margins. Where the expected value is not finite, the result must not be either, and a real infinity must keep its
+//! sign. A value too large for the type may overflow. In the expression, a zero factor cancels even a NaN, which stands
+//! for an element that is not read. `check_by_lines` also excuses a NaN in any column (or row, for the right side)
+//! whose expected values are not all finite.
 //!
 //! Padding is NaN, so reading it spoils a result. `case.mirrored` returns a whole symmetric or Hermitian matrix and
 //! uploads one triangle, with imaginary parts to ignore on a Hermitian diagonal. `case.triangular` returns a diagonally
@@ -158,7 +161,8 @@ fn rank_two(alpha: impl Wide, a: &Exact, b: &Exact, hermitian: bool) -> Exact {
 }
 
 /// The matrix that a rank-one or rank-two update adds to, on the host and on the device. `mirrored` gives a Hermitian
-/// diagonal imaginary parts, which an update clears. With a zero α it does nothing, so they are left out.
+/// diagonal imaginary parts, which an update clears. With a zero α the update does nothing, so those imaginary parts
+/// are left out.
 fn output_to_update<T: Tested>(
     case: &mut Case,
     storage: Storage,

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::blas`, which wraps rocBLAS, AMD's GPU library of dense linear algebra.
+//!
 //! Every routine that multiplies, adds or solves, on every kind of awkward [`Data`].
 //!
 //! All that a routine must not read is NaN: padding, the other triangle and a unit diagonal. A Hermitian
@@ -119,7 +121,7 @@ fn sweep_mixed(orders: &[usize]) {
     sweep("bf16", Format::BF16, &from_bf16, orders);
 }
 
-/// One order below rocBLAS's block sizes, and one just above each of 32 and 64.
+/// The side lengths for the quick tests: one below rocBLAS's block sizes, and one just above each of 32 and 64.
 const SOME_ORDERS: [usize; 3] = [9, 33, 66];
 
 #[test]

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//!
 //! Activations, tensor arithmetic, dropout and changes of layout on awkward data, against each element's formula.
 //!
 //! The *rig* (`Rig`) is a MIOpen handle with seeded inputs, which are `Host` tensors in `f64`. Its `ordinary` tensors
@@ -9,7 +11,8 @@
 //! between `value − error` and `value + error`, each rounded to the element type. So even `Expected::exactly` allows
 //! that one rounding, and a value beyond the type's range must overflow. An expected NaN needs a NaN, and an infinity
 //! the same infinity. `within(value, roundings, size)` has an error of `roundings` × `f32::EPSILON` × `size`, plus the
-//! least subnormal `f32` for each rounding.
+//! least subnormal `f32` for each rounding. So *a rounding* is a relative error of `f32::EPSILON`. A count of roundings
+//! that no comment derives is a margin, which must cover the `f32` operations that make one result.
 //!
 //! `awkward_pairs` puts each awkward tensor beside an ordinary one, first as `first` and then as `second`. `Host::at`
 //! broadcasts: on an axis of size 1, any index reads element 0. `rig.layout` is state: it starts as NCHW, and each
@@ -99,7 +102,7 @@ fn activations<T: Number + Float>(rig: &mut Rig, length: usize) {
             let mut dx = rig.output(dims);
             rig.dnn.activation(function, &device_x, &mut y).unwrap();
             rig.dnn.activation_backward(function, &device_x, &y, &device_dy, &mut dx).unwrap();
-            // Allows eight roundings of the value itself.
+            // Allows eight roundings of the value itself. That is a margin for the GPU's `exp`, `tanh` and logarithm.
             let relative = |value| within(value, 8.0, value);
             // From here `y` is the downloaded result, so the gradient is judged on the `y` that the GPU was given.
             let y = rig.expect(("y", function, &name), &y, |at| relative(activate(function, x.at(at))));
@@ -133,6 +136,7 @@ fn arithmetic<T: Number + Float>(rig: &mut Rig, length: usize) {
             rig.dnn.op_tensor(op, (8.0, &device_a), (-0.125, &device_b), (0.5, &mut result)).unwrap();
             rig.expect((op, &name), &result, |at| {
                 let combined = combine(op, 8.0 * a.at(at), -0.125 * b.at(at));
+                // Two roundings: one for `op`, and one for the last sum. The factors are powers of two, and so exact.
                 within(combined + 0.5 * c.at(at), 2.0, combined.abs() + c.at(at).abs())
             });
         }

@@ -1,8 +1,11 @@
+//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//!
 //! Every routine on awkward data: extreme scales, a large mean, constants, NaN and infinities.
 //!
-//! Each element is compared with a formula in `f64`, whose NaNs and infinities are PyTorch's. Its error is
-//! bounded by a number of roundings of the terms that it is made from, so small results are checked as
-//! closely as large ones. A backward pass is checked on the device's own forward result.
+//! Each element is compared with a formula in `f64`, whose NaNs and infinities are PyTorch's. Its error is bounded by a
+//! number of roundings of the terms that it is made from, so small results are checked as closely as large ones. *A
+//! rounding* is a relative error of `f32::EPSILON`, since the kernels compute in `f32`. A backward pass is checked on
+//! the device's own forward result.
 //!
 //! This module adds the means to `Rig`, the fixture of `host.rs` that holds a MIOpen handle and a seeded generator, and
 //! to `Host`, its row-major `f64` tensor. An `Expected` is a value with the absolute error that it allows.

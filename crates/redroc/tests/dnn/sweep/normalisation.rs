@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//!
 //! Softmax, batch normalisation and local response normalisation (LRN) on awkward data, against their formulas.
 //!
 //! The *rig* (`Rig`) is a MIOpen handle with seeded inputs, which are `Host` tensors in `f64`. Its `ordinary` tensors
@@ -10,7 +12,8 @@
 //! between `value − error` and `value + error`, each rounded to the element type. So even `Expected::exactly` allows
 //! that one rounding, and a value beyond the type's range must overflow. An expected NaN needs a NaN, and an infinity
 //! the same infinity. `within(value, roundings, size)` has an error of `roundings` × `f32::EPSILON` × `size`, plus the
-//! least subnormal `f32` for each rounding.
+//! least subnormal `f32` for each rounding. So *a rounding* is a relative error of `f32::EPSILON`. A count of roundings
+//! that no comment derives is a margin, which must cover the `f32` operations that make one result.
 //!
 //! `awkward_pairs` puts each awkward tensor beside an ordinary one, first as `first` and then as `second`. `Host::at`
 //! broadcasts: on an axis of size 1, any index reads element 0. So does `Host::zip`, for its argument.
@@ -32,7 +35,8 @@ sweeps! {
 }
 
 /// The roundings allowed for a sum. A thread adds up to 64 terms in turn, each with a few roundings of its own. Their
-/// errors do not all have one sign.
+/// errors do not all have one sign. So 32 is a margin, not a worst-case bound: it is 64 additions, each wrong by at
+/// most half of `f32::EPSILON`.
 const SUM_ROUNDINGS: f64 = 32.0;
 
 /// `x − ln Σ exp x` along an axis. The largest value is subtracted first, so that no `exp` overflows.
@@ -174,6 +178,7 @@ fn check_batch_norm<T: Number>(rig: &mut Rig, mode: BatchNormMode, reduced_dims:
     rig.dnn.batch_norm(norm, &device_x, parameters, &running, &mut y).unwrap();
     rig.expect(("inference", mode, name), &y, |at| {
         let scaled = scale.at(at) * (x.at(at) - running_means.at(at)) / (running_variances.at(at) + EPSILON).sqrt();
+        // Inference takes no sums. Four roundings must cover the root, the division, the scale and the bias.
         within(scaled + bias.at(at), 4.0, scaled.abs() + bias.at(at))
     });
 }

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//!
 //! Reductions and the gradient of a bias on awkward data, against the same reduction of each group in `f64`.
 //!
 //! The *rig* (`Rig`) is a MIOpen handle with seeded inputs, which are `Host` tensors in `f64`. Its `ordinary` tensors
@@ -10,7 +12,8 @@
 //! between `value − error` and `value + error`, each rounded to the element type. So even `Expected::exactly` allows
 //! that one rounding, and a value beyond the type's range must overflow. An expected NaN needs a NaN, and an infinity
 //! the same infinity. `within(value, roundings, size)` has an error of `roundings` × `f32::EPSILON` × `size`, plus the
-//! least subnormal `f32` for each rounding.
+//! least subnormal `f32` for each rounding. So *a rounding* is a relative error of `f32::EPSILON`. A count of roundings
+//! that no comment derives is a margin, which must cover the `f32` operations that make one result.
 //!
 //! `Host::groups(dims)` lists the group of each result, in row-major order. `Host::offset` gives an index's place in
 //! `values`, and broadcasts: on an axis of size 1, any index counts as 0. The slow test of `sweeps!` switches the rig's
@@ -51,7 +54,8 @@ fn chosen(reduction: Reduction, values: &[f64]) -> usize {
 /// The expected result for one group of values.
 fn reduced(reduction: Reduction, values: &[f64]) -> Expected {
     let count = values.len() as f64;
-    // No thread adds more than 64 terms in `f32`, each with half a rounding.
+    // No thread adds more than 64 terms in `f32`, each with half a rounding. The added 1 is a margin for the last step,
+    // such as a division or a square root.
     let roundings = count.min(64.0) / 2.0 + 1.0;
     let relative = |value| within(value, roundings, value);
     match reduction {

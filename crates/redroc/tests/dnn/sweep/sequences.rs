@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//!
 //! The CTC loss and recurrent networks on awkward data. [`crate::ctc`] defines the paths that the loss is summed over,
 //! and [`crate::rnn`] has the host's model of a network and explains the packed rows.
 //!
@@ -18,8 +20,10 @@
 //! between `value − error` and `value + error`, each rounded to the element type. So even `Expected::exactly` allows
 //! that one rounding, and a value beyond the type's range must overflow. An expected NaN needs a NaN, and an infinity
 //! the same infinity. `within(value, roundings, size)` has an error of `roundings` × `f32::EPSILON` × `size`, plus the
-//! least subnormal `f32` for each rounding. `TOLERANCE` is 2e-5 in `f32`, 6e-3 in `f16` and 2e-2 in `bf16`. `rig.check`
-//! allows it times the largest expected magnitude, and no NaN.
+//! least subnormal `f32` for each rounding. So *a rounding* is a relative error of `f32::EPSILON`. A count of roundings
+//! that no comment derives is a margin, which must cover the `f32` operations that make one result. `TOLERANCE` is 2e-5
+//! in `f32`, 6e-3 in `f16` and 2e-2 in `bf16` (margins of about 170, 6 and 2.5 times each type's machine epsilon).
+//! `rig.check` allows it times the largest expected magnitude, and no NaN.
 //!
 //! `Host::at` broadcasts: on an axis of size 1, any index reads element 0.
 
@@ -73,7 +77,8 @@ fn ctc_losses_and_gradients() {
         let mut losses = rig.output::<f32>(&[3]);
         let mut dx = rig.output(dims);
         rig.dnn.ctc_loss(&rig.upload(&x), &targets, BLANK, &mut losses.as_view_mut(), &mut dx).unwrap();
-        // Each of four steps rounds a few logarithms that are no larger than the loss.
+        // Each of four steps rounds a few logarithms that are no larger than the loss. The 16 here and below allows
+        // four roundings for each step.
         rig.expect(("loss", &name), &losses, |at| within(loss(at[0]), 16.0, 1.0 + loss(at[0])));
         rig.expect(("dx", &name), &dx, |at| {
             let [step, sequence, class] = at.try_into().unwrap();
@@ -106,6 +111,7 @@ fn ctc_losses_of_long_targets() {
         let targets = [CtcTarget { labels: &labels, steps }];
         rig.dnn.ctc_loss(&x, &targets, BLANK, &mut losses.as_view_mut(), &mut dx).unwrap();
         let loss = steps as f64 * 3f64.ln() - log_paths;
+        // One rounding of the loss is allowed for each time step.
         rig.expect(length, &losses, |_| within(loss, steps as f64, loss));
 
         // The paths that start with the blank are those of a sequence with one step less.
@@ -169,7 +175,7 @@ fn networks<T: Number + Float>(rig: &mut Rig, cell: Cell) {
 
         // The weights' gradient sums over both sequences, so it is checked only for NaN.
         let dw: Vec<f64> = rig.stream.clone_dtoh(&gradients.weights).unwrap().into_iter().map(T::widen).collect();
-        // A NaN in the input must reach it, and finite input must make none. An infinity may do either.
+        // A NaN in the input must reach that gradient, and finite input must make none. An infinity may do either.
         assert!(!has_nan || dw.iter().any(|dw| dw.is_nan()), "{cell:?} with {name}: {dw:?}");
         assert!(!is_finite || dw.iter().all(|dw| !dw.is_nan()), "{cell:?} with {name}: {dw:?}");
     }
@@ -198,6 +204,7 @@ fn whole_sweep_of_networks() {
 /// A network with `width` inputs and as many units. It has too many weights for a difference in each, so each
 /// gradient is checked along a random direction, in which every element counts.
 fn wide_network(rig: &mut Rig, cell: Cell, width: usize) {
+    // The step of the central difference. It must be small beside the inputs, and large beside the ε of `f64`.
     const STEP: f64 = 1e-7;
     let rnn = Rnn::<f32>::new(&rig.dnn, RnnConfig::new(cell, width, width)).unwrap();
     let network = Network::new(&rnn, cell, [1, 1], UNEVEN);

@@ -1,3 +1,5 @@
+//! This is part of the tests of `redroc::dnn`, which wraps MIOpen, AMD's GPU library of neural network layers.
+//!
 //! Pooling and convolution on awkward data. The host lists the terms of each element of a result, and their sum and
 //! magnitudes give the expected value and its error.
 //!
@@ -13,7 +15,8 @@
 //! between `value − error` and `value + error`, each rounded to the element type. So even `Expected::exactly` allows
 //! that one rounding, and a value beyond the type's range must overflow. An expected NaN needs a NaN, and an infinity
 //! the same infinity. `within(value, roundings, size)` has an error of `roundings` × `f32::EPSILON` × `size`, plus the
-//! least subnormal `f32` for each rounding.
+//! least subnormal `f32` for each rounding. So *a rounding* is a relative error of `f32::EPSILON`. A count of roundings
+//! that no comment derives is a margin, which must cover the `f32` operations that make one result.
 //!
 //! `awkward_pairs` puts each awkward tensor beside an ordinary one, first as `first` and then as `second`. `Host::at`
 //! broadcasts: on an axis of size 1, any index reads element 0. So does `Host::zip`, for its argument. `rig.layout` is
@@ -84,6 +87,7 @@ fn check_pooling<T: Number + Float, const D: usize>(
             y_terms.push(places.iter().map(|&place| weight * x.values[place]).collect());
             places.iter().for_each(|&place| dx_terms[place].push(weight * dy));
         }
+        // One rounding is allowed for each tap of the window.
         let total = |terms: &[f64]| within(terms.iter().sum(), taps, sum_of_sizes(terms));
 
         let device_x = rig.upload::<T>(&x);
@@ -312,7 +316,8 @@ fn fused_convolutions_activate_as_plain_ones_do() {
             let mut y = rig.output(dims);
             fused.run(&rig.upload(&x), &rig.upload(&w), &rig.upload(&bias), &mut y).unwrap();
             rig.expect((function, name), &y, |at| {
-                // No activation has a slope above 1, so none magnifies the error of its 18 terms.
+                // No activation has a slope above 1, so none magnifies the error of a sum's 18 terms (2 channels × 3×3
+                // taps).
                 let value = activate(function, sums.at(at));
                 // An infinite sum may have a finite activation, such as ReLU(−∞) = 0, and then its terms add no error.
                 within(value, 18.0, value.abs() + if sums.at(at).is_finite() { sizes.at(at) } else { 0.0 })

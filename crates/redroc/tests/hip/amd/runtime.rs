@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! Graph captures that other HIP calls could *spoil*, which is to make them end in an error, and the order of copies
 //! between host buffers, on AMD's runtime.
 //!

@@ -1,3 +1,5 @@
+//! This is part of the tests of redroc's core, which compiles and runs GPU kernels through HIP, AMD's CUDA-like API.
+//!
 //! Device variables that HIP would mistake, or abort on. Each must be refused with an error, and a sound one must have
 //! the size that its source gave it.
 //!

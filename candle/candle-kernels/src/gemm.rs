@@ -15,8 +15,8 @@ use crate::launch::strided_layout;
 use crate::{DType, Result, Stream};
 
 /// The most rows or columns of a thin product. It is the number of rows in one pass of the matrix-vector kernel. So up
-/// to this many, `redroc-ops` reads the large matrix
-/// once, and takes a fraction of rocBLAS's time on the host. Decoding has only such products.
+/// to this many, `redroc-ops` reads the large matrix once, and takes a fraction of rocBLAS's time on the host. Decoding
+/// has only such products.
 const MAX_THIN_SIDE: usize = 4;
 
 /// A batch of matrices in GPU memory.

@@ -18,9 +18,9 @@
 //! needs a NaN, and an infinity the same infinity. The roundings that an error counts are those of `f32`, or of `f64`
 //! for an `f64` result. `sum_of` allows one for each term, of the sum of the terms' magnitudes. `probability(log)`
 //! expects `exp(log)` within 32 − 2·log roundings, and lets a 16-bit type flush a subnormal `f32` to 0. One *rounding*
-//! is the largest relative error of rounding to that type once. An absolute error in `exp`'s argument becomes a
-//! relative error in its result, hence the term that grows with −log. The 32 must cover `exp` itself, the row's sum and
-//! the division.
+//! is a relative error of `f32::EPSILON`, or of `f64::EPSILON` for an `f64` result. An absolute error in `exp`'s
+//! argument becomes a relative error in its result, hence the term that grows with −log. The 32 must cover `exp`
+//! itself, the row's sum and the division.
 
 use redroc_tests::samples::Expected;
 

@@ -127,8 +127,8 @@ pub fn matvec(stream: &Arc<HipStream>, x: &Tensor, w: &Tensor, out: &mut TensorM
 /// # Errors
 ///
 /// Fails unless the three tensors hold the same one of `f16`, `bf16` and `f32` and have such shapes, with `k` and
-/// `experts`
-/// above 0. Also fails if the routes are [invalid](Routes#requirements), or as [any operation](crate#errors) can.
+/// `experts` above 0. Also fails if the routes are [invalid](Routes#requirements), or as [any operation](crate#errors)
+/// can.
 pub fn matvec_routed(
     stream: &Arc<HipStream>,
     x: &Tensor,

@@ -1,3 +1,5 @@
+//! This is the build script of `redroc-sys`, the raw bindings to ROCm.
+//!
 //! Link-time mode, for packagers: with `REDROC_LINK=1`, programs depend on the ROCm in `ROCM_PATH`
 //! and have its folder as their run path. Otherwise this does nothing.
 //!

@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//!
 //! The operands of every operation: a buffer, an element type, and a layout that was checked against both.
 //!
 //! A [`Tensor`] guarantees that each of its elements is inside its buffer and aligned. A [`TensorMut`] adds an

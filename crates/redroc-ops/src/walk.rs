@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//!
 //! Plans how a kernel steps through several tensors of one shape at once.
 //!
 //! A thread has one flat index, and needs the offset of its element in each operand. That costs a division for
@@ -30,7 +32,8 @@ use crate::DType;
 use crate::kernel::BLOCK;
 use crate::layout::PerAxis;
 
-/// The most axes that one launch walks. `MAX_RANK` in `walk.h` is the same.
+/// The most axes that one launch walks. `MAX_RANK` in `walk.h` is the same. The limit only fixes the size of the
+/// kernel's argument, since the host loops over any further axes.
 pub(crate) const MAX_RANK: usize = 6;
 
 /// One axis of `N` operands: the length that they share, and the stride of each.
@@ -222,7 +225,8 @@ impl<const N: usize> Axes<N> {
 
 /// The type for a kernel's indices and offsets, given a bound on their magnitude. `i32` is faster.
 pub(crate) fn index_type(max_offset: usize) -> DType {
-    /// Room for loops that step past an end before they stop.
+    /// Room for loops that step past an end before they stop. The size is a margin, which must exceed the longest such
+    /// step.
     const MARGIN: usize = 1 << 24;
     if max_offset < (1 << 31) - MARGIN { DType::I32 } else { DType::I64 }
 }

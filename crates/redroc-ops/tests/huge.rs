@@ -1,3 +1,5 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Tensors whose offsets or number of elements pass 2³². The host cannot afford a reference of that size, so the inputs
 //! follow a formula from which the checked results can be worked out.
 

@@ -1,3 +1,5 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Looks at what AMD's GPUs would run for the benchmark's cases, and at the bytes that they would move.
 //!
 //! These stand in for timings where there is no AMD GPU. The emulator's count of bytes is compared with the least that
@@ -52,6 +54,8 @@ fn no_case_moves_more_than_a_tenth_over_the_bytes_that_it_needs() {
         let our_rows = table.lines().skip(1).filter(|line| !line.contains("__amd_rocclr"));
         let byte_counts = our_rows.flat_map(|line| line.split('\t').skip(2).take(2));
         let moved: usize = byte_counts.map(|count| count.parse::<usize>().unwrap()).sum();
+        // The extra tenth is a margin. It must cover small extra traffic, such as a reduction's partial results, but
+        // not a second pass over a tensor.
         println!("{name}: {:.3}", moved as f64 / needed as f64);
         assert!((needed..=needed + needed / 10).contains(&moved), "{name} needs {needed} bytes:\n{table}");
     }

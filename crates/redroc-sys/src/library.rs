@@ -1,3 +1,5 @@
+//! This is part of `redroc-sys`, which finds ROCm's libraries at run time and binds their C functions.
+//!
 //! Loads each library once, and looks each function up once.
 //!
 //! Every binding has a static [`Symbol`], and every module a static [`Library`]. A binding's first call asks its

@@ -1,3 +1,5 @@
+//! This is part of `redroc-sys`, which finds ROCm's libraries at run time and binds their C functions.
+//!
 //! The macros that the generated bindings are written in.
 //!
 //! `cargo xtask bindgen` writes each library's `generated/` folder as calls of `enums!`, `functions!` and `layouts!`,

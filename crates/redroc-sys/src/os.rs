@@ -1,3 +1,5 @@
+//! This is part of `redroc-sys`, which finds ROCm's libraries at run time and binds their C functions.
+//!
 //! The calls into the real operating system that discovery and loading need.
 //!
 //! Discovery sees the system only through the [`Machine`] trait, so that tests can make one up. [`ThisMachine`] is the

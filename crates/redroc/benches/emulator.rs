@@ -18,7 +18,7 @@ use redroc_timing::{Rounds, seconds};
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
-/// The products that each child process times.
+/// The products that each child process times. This count, the number of processes and the size below are arbitrary.
 const PRODUCTS: Rounds = Rounds { warm_up: 0, measured: 3 };
 /// The child processes for each setup. On a shared machine, times differ more between processes than within one.
 const PROCESSES: Rounds = Rounds { warm_up: 0, measured: 6 };

@@ -2,7 +2,7 @@
 //!
 //! `cargo redroc bench -p redroc --features blas --bench gemm_overhead`
 //!
-//! Batches of the two alternate on one stream, and only the enqueuing is timed.
+//! Batches of `gemm` calls and of raw calls alternate on one stream, and only the enqueuing is timed.
 
 use std::error::Error;
 use std::hint::black_box;
@@ -15,7 +15,7 @@ use redroc_timing::{Rounds, seconds_per_call};
 
 /// The rows and columns of each matrix.
 const N: i32 = 8;
-/// The calls in one timed batch.
+/// The calls in one timed batch. This count and the numbers of rounds are arbitrary.
 const CALLS: u32 = 16;
 const ROUNDS: Rounds = Rounds { warm_up: 10, measured: 300 };
 

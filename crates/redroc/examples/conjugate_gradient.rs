@@ -112,6 +112,8 @@ fn main() -> Result<()> {
         let squared_error: f64 = x.iter().zip(&expected).map(|(x, expected)| (x - expected).powi(2)).sum();
         let error = squared_error.sqrt();
         println!("{name}: {steps} steps, error {error:.1e}");
+        // The error can exceed the residual by the inverse of the matrix's least eigenvalue, so this limit leaves a
+        // wide margin over `TOLERANCE`.
         assert!(error < 1e-6);
     }
     assert!(preconditioned.steps < plain.steps);

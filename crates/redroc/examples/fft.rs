@@ -34,7 +34,8 @@ fn main() -> redroc::Result<()> {
     forward.execute(&mut signal, &mut spectrum)?;
 
     let bins = stream.clone_dtoh(&spectrum)?;
-    // A tone of amplitude A gives its bin a magnitude of A × N / 2. The other bins hold only rounding errors.
+    // A tone of amplitude A gives its bin a magnitude of A × N / 2. The other bins hold only rounding errors. The
+    // threshold of 1 lies between those errors and the weaker tone's 16.
     let peaks: Vec<usize> = (0..bins.len()).filter(|&bin| bins[bin].norm() > 1.0).collect();
     println!("the signal has tones of {peaks:?} cycles");
     assert_eq!(peaks, [LOW_TONE, HIGH_TONE]);
@@ -44,6 +45,7 @@ fn main() -> redroc::Result<()> {
 
     let filtered = stream.clone_dtoh(&signal)?;
     for (i, sample) in filtered.iter().enumerate() {
+        // The limit is a margin for two transforms in `f32`, whose numbers near 1 are about 1e-7 apart.
         assert!((sample - tone(LOW_TONE, i)).abs() < 1e-5);
     }
     println!("after a low-pass filter, only the tone of {LOW_TONE} cycles is left");

@@ -26,6 +26,8 @@ fn main() -> redroc::Result<()> {
 
     let rises = stream.clone_dtoh(&rises.as_view())?;
     println!("{shape}: {rises:?}");
+    // A step from 0 to 1 has the slope 1 + 2 + 1, the sum of the filter's last column. The limit of 1e-4 below is a
+    // margin for rounding in whichever algorithm MIOpen picks.
     let expected_row = [0.0, 4.0, 4.0, 0.0];
     for (rise, expected) in rises.iter().zip(expected_row.repeat(2)) {
         assert!((rise - expected).abs() < 1e-4);

@@ -10,7 +10,8 @@ use redroc::hip::HipContext;
 use redroc::matrix::{Layout, Matrix, MatrixMut};
 use redroc::solver::RocSolver;
 
-/// Prints a result, and asserts that it is right to within rounding.
+/// Prints a result, and asserts that it is right to within rounding. The limit of 1e-12 is a generous margin over the
+/// precision of `f64`, which is about 2e-16.
 fn show_and_check(what: &str, got: &[f64], expected: &[f64]) {
     println!("{what}: {got:.3?}");
     assert_eq!(got.len(), expected.len());

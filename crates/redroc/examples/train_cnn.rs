@@ -48,7 +48,8 @@ fn loss_gradient(index: usize) -> f32 {
     -f32::from(is_right_class) / IMAGES as f32
 }
 
-/// A fixed but irregular first value for weight `index`, so that every run gives the same result.
+/// A fixed but irregular first value for weight `index`, so that every run gives the same result. The step of 2.4
+/// radians and the amplitude of a half are arbitrary.
 fn initial_weight(index: usize) -> f32 {
     (index as f32 * 2.4).sin() / 2.0
 }
@@ -134,6 +135,7 @@ fn main() -> Result<()> {
         }
     }
 
+    // A quarter is an arbitrary threshold, which shows that the network has learnt.
     assert!(losses[STEPS - 1] < losses[0] / 4.0, "the loss did not fall");
     Ok(())
 }

@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//
 // Softmax, log-softmax, RMS norm and layer norm. plan.rs plans the launches.
 //
 // Each operation measures two numbers for a row, a centre and a total (`Measures` in plan.h), and then shifts and
@@ -59,8 +61,8 @@ __global__ void __launch_bounds__(is_softmax<K> ? 1024 : 512)
     I weights_begin = -1;
 
     // A norm must be done again if a total was too small, infinite or NaN. `max_excess` is the most by which the bits
-    // of any total exceeded those of the smallest safe one. In wrapping arithmetic, all three faults make that huge,
-    // so one maximum notes them all.
+    // of any total exceeded those of the smallest safe one. In wrapping arithmetic, all three faults make the excess
+    // huge, so one maximum notes them all.
     const Bits<C> min_safe_bits = to_bits(C(plan.min_safe_total));
     Bits<C> max_excess = 0;
 

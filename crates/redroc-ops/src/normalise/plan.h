@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//
 // What normalise.hip and rescale.h share: the plan that plan.rs fills in, and the layout of the workspace.
 //
 // From common.h: I is the index type, i32 or i64; INLINE marks an inlined device function. A Walk turns a flat index

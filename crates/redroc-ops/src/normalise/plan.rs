@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//!
 //! Divides the rows of a softmax or a norm among threads, and launches the kernels of `normalise.hip`.
 //!
 //! A group of threads holds a *chunk* of a row in registers. Where it can, the group is made large enough for the
@@ -26,7 +28,8 @@ use crate::{DType, Tensor};
 static SOURCE: Source =
     Source::new(source_file!("normalise.hip"), &[source_file!("plan.h"), source_file!("rescale.h")]);
 
-/// How many full packs a thread holds.
+/// How many full packs a thread holds. This and the limits on groups and tiles below are tuning choices, which trade
+/// registers against loads in flight and idle multiprocessors.
 const PACKS_PER_THREAD: usize = 4;
 /// How many elements a thread holds, if it must load them singly.
 const ELEMENTS_PER_THREAD: usize = 16;
@@ -164,7 +167,8 @@ pub(super) fn run(stream: &Arc<HipStream>, call: &Normalisation, x: &Tensor, out
 /// The sum of squares below which a chunk may have lost digits to underflow, and must be done again at a larger
 /// scale. It is 0 if `epsilon` is large enough to hide such a loss.
 fn min_safe_total(dtype: DType, epsilon: f64, chunk_len: usize) -> f64 {
-    // Both are well above the smallest normal number of the compute type: 2⁻¹⁰²² for `f64`, and 2⁻¹²⁶ for `f32`.
+    // The exponents −800 and −100 are margins. Each must leave the threshold more than a significand's bits above the
+    // smallest normal number of the compute type: 2⁻¹⁰²² for `f64`, and 2⁻¹²⁶ for `f32`.
     let min_safe_mean_square = 2f64.powi(if dtype == DType::F64 { -800 } else { -100 });
     if epsilon < min_safe_mean_square { min_safe_mean_square * chunk_len as f64 } else { 0.0 }
 }

@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//
 // The slow path of the norms, for a row whose squares overflow or underflow.
 //
 // A norm does not change when its row is multiplied by a number, and its epsilon by that number's square. So such a row
@@ -19,10 +21,12 @@ template <Kind K, class T> constexpr bool may_rescale = is_norm<K> && !same<T, f
 // The constants of rescaling, for the compute type C.
 template <class C> struct Rescaling {
     static constexpr C SMALLEST_NORMAL = same<C, f64> ? C(0x1p-1022) : C(0x1p-126);
-    // The factors that bring a row which is too small, or too large, well within range.
+    // The factors that bring a row which is too small, or too large, well within range. Each exponent is three quarters
+    // of that at which the type overflows: 1024 for f64, and 128 for f32.
     static constexpr C UP = same<C, f64> ? C(0x1p768) : C(0x1p96);
     static constexpr C DOWN = 1 / UP;
-    // A row whose mean is above this is not scaled up: its deviations are either zero or not tiny.
+    // A row whose mean is above this is not scaled up: its deviations are either zero or not tiny. The exact value is a
+    // margin: the mean times UP must stay finite.
     static constexpr C SMALL_MEAN = 0x1p-10;
 
     // A positive epsilon stays positive, so that a constant row does not come to 0 / 0.

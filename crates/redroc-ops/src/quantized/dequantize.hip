@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//
 // Expands rows of quantized blocks of the format F to floats of the type T. dequantize.rs plans the launch.
 //
 // Thread layout: each thread decodes one piece of 32 weights (formats.h), and a workgroup takes a tile of BLOCK

@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//!
 //! Expands quantized weights to floats, with the kernel in `dequantize.hip`.
 //!
 //! The kernel copies rows that a list picks. [`dequantize_rows`] passes the user's list, and [`dequantize`] treats
@@ -58,7 +60,8 @@ struct RowSelection<'a> {
 ///
 /// # Errors
 ///
-/// Fails if `out` is not such a tensor, if it has 2³⁶ elements or more, or as [any operation](crate#errors) can.
+/// Fails if `out` is not such a tensor, if it has 2³⁶ elements or more (the kernel counts pieces of 32 weights in 31
+/// bits), or as [any operation](crate#errors) can.
 pub fn dequantize(stream: &Arc<HipStream>, w: &Quantized, out: &mut TensorMut) -> Result<()> {
     let out = out.inner();
     // `expect` checks a type and a shape. Given `out`'s own type, it checks only the shape, and `run` checks the type.

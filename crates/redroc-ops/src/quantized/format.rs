@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//!
 //! GGUF's block formats, and tensors of them.
 //!
 //! The host needs only each format's size and alignment, to check that a [`Quantized`] tensor lies within its
@@ -59,7 +61,8 @@ formats! {
 impl BlockFormat {
     /// What a block's address must be a multiple of: 2, 4 or 16.
     pub const fn alignment(self) -> usize {
-        // The widest of the three that every block of an array keeps. `ALIGN` in `formats.h` is the same.
+        // This is the widest of those three alignments that every block of an array keeps. `ALIGN` in `formats.h` is
+        // the same.
         match self.bytes() % 16 {
             0 => 16,
             4 | 8 | 12 => 4,

@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//
 // Decodes GGUF's block formats into one common form, which is all that dequantize.hip and product.hip know.
 //
 // A block holds 32 or 256 weights. Here it is seen as runs of 16 adjacent weights, each with one scale and one offset.

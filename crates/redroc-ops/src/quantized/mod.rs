@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//!
 //! Weights in GGUF's block formats.
 //!
 //! A format stores weights in *blocks* of 32 or 256: small integer codes, with the scales that turn them into floats.

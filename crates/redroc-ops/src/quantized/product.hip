@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//
 // out = x·wᵀ, for an x of few rows and a w of quantized blocks of the format F. x is m×k, w is n×k and out is m×n.
 // product.rs plans the launch.
 //
@@ -28,6 +30,7 @@
 #include "group.h"
 #include "routes.h"
 
+// Four groups of 128 threads, which is the largest group that product.rs chooses.
 constexpr int MAX_THREADS = 512;
 // `TILE_ROWS` in product.rs is the same.
 constexpr int TILE_ROWS = 16;
@@ -98,7 +101,7 @@ template <class F> struct alignas(16) RoundedInput {
     // Every thread of the workgroup must call this. Two neighbouring threads make a run, and four share a scale.
     template <class X> INLINE void fill(const EightInputs<X>& x) {
         // Magnitudes are compared as integers, among which NaN is the highest. Starting from 2^-118 keeps 127 /
-        // max_magnitude finite.
+        // max_magnitude finite: the quotient is then below 2^125, and f32 ends at 2^128.
         u32 max_bits = to_bits(0x1p-118f);
         UNROLL for (int i = 0; i < 8; i++) max_bits = larger(max_bits, to_bits(x[i]) & 0x7fffffff);
         const f32 max_magnitude = from_bits<f32>(group_reduce(max_bits, 4, [](u32 a, u32 b) { return larger(a, b); }));

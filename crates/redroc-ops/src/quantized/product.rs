@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//!
 //! Products of a few rows with a quantized matrix, by the kernels in `product.hip`.
 //!
 //! The weights are never expanded to floats in memory: the kernel rounds `x` to bytes, and multiplies integers.
@@ -31,6 +33,7 @@ const TILE_ROWS: usize = 16;
 const GROUPS: usize = 4;
 /// More workgroups than a GPU runs at once. Beyond this, each takes several tiles, and rounds `x` once for all.
 const PLENTY_OF_WORKGROUPS: usize = 2048;
+/// The most tiles that one workgroup takes. Like the number above, it is a tuning choice that affects only speed.
 const MAX_TILES_PER_WORKGROUP: usize = 8;
 
 /// The kernels' first argument. `product.hip` describes the fields.
@@ -95,7 +98,8 @@ impl Plan {
 /// How many threads share a row of the matrix, each taking one of its `pieces` at a time.
 ///
 /// A larger group idles more in the row's last round. This is the largest group that spends at most a seventh more
-/// thread-rounds on a row than the smallest does.
+/// thread-rounds on a row than the smallest group does. The seventh is a tuning choice, and is the ratio of 8 to 7
+/// below.
 fn group_size(pieces: usize) -> usize {
     const SMALLEST: usize = 32;
     let wastes_little = |&size: &usize| pieces.next_multiple_of(size) * 7 <= pieces.next_multiple_of(SMALLEST) * 8;

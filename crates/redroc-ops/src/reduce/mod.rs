@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//!
 //! Reductions over any axes.
 //!
 //! This file checks the operands, and splits the input's axes in two: the *kept* axes, which the output has too,
@@ -116,7 +118,8 @@ fn axes_where(x: &Tensor, mask: &[bool], wanted: bool) -> impl Iterator<Item = (
 
 /// The axes that are not reduced, with the strides of `x` and of `out`, which is not empty.
 fn kept_axes(x: &Tensor, is_reduced: &[bool], out: &Tensor) -> Axes<2> {
-    // Without their axes of length 1, the two line up, whichever of its two shapes `out` has.
+    // Without their axes of length 1, the kept axes of `x` line up with the axes of `out`, whether `out` leaves the
+    // reduced axes out or has them with length 1.
     let is_long = |&(len, _): &(usize, isize)| len != 1;
     let x_axes = axes_where(x, is_reduced, false).filter(is_long);
     let out_axes = out.layout().axes().filter(is_long);

@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//!
 //! Divides a reduction among threads and workgroups, and launches it.
 //!
 //! Neighbouring threads must read neighbouring memory, so the kernel depends on where the input is densest. If that
@@ -32,7 +34,8 @@ static SOURCE: Source = Source::new(source_file!("reduce.hip"), &[source_file!("
 const IN: usize = 0;
 const OUT: usize = 1;
 
-/// A reduction is split until each multiprocessor has this many workgroups.
+/// A reduction is split until each multiprocessor has this many workgroups. This number and the next two are tuning
+/// choices, as are the factors of 8 and 2 in `Strategy`.
 const WORKGROUPS_PER_MULTIPROCESSOR: usize = 4;
 /// A reduction is not split so far that a thread would make fewer loads than this.
 const MIN_LOADS_PER_THREAD: usize = 16;

@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//
 // Reductions over any axes, with a reducer R from reducers.h. plan.rs chooses the kernel and its thread layout.
 //
 // Each thread adds some elements to a state of its own, and the threads that share an output then merge their states.
@@ -59,6 +61,7 @@ INLINE void store_result(const Plan& plan, StateOf<R> state, Out* out, StateOf<R
 template <class R, class I, int V, class In, class Out>
 __global__ void __launch_bounds__(BLOCK) reduce_rows(const Plan plan, const In* in, Out* out, StateOf<R>* partials) {
     using C = typename R::Value;
+    // The loads that a thread has in flight, a tuning choice: four packs, or eight single elements.
     constexpr int U = V > 1 ? 4 : 8;
     const int group_size = 1 << plan.neighbours_shift;
     const int lane = threadIdx.x & (group_size - 1);

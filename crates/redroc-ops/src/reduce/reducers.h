@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//
 // The reducers, which say what reduce.hip and scan.hip compute. Each is named after its variant of `Reduction` or
 // `Scan` in Rust, and takes the compute type C and the index type I. A reducer has:
 //

@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//!
 //! Rotary position embeddings: checks the operands of [`rope`], and launches the kernel in `rope.hip`.
 //!
 //! Each thread rotates the pairs in two packs of a row. The [`Pairing`] decides where the second pack is, and so

@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//
 // Rotary position embeddings: rotates each pair of elements by an angle whose cosine and sine are given.
 // mod.rs plans the launch, and draws where the pairs lie in a row.
 //

@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//!
 //! Cumulative sums, products, minima and maxima along an axis. The kernel is in `scan.hip`.
 //!
 //! A group of threads works through each [line](crate::lines) in *rounds*, carrying the running total from one round
@@ -30,7 +32,8 @@ static SOURCE: Source = Source::new(source_file!("scan.hip"), &[source_file!("re
 
 /// The consecutive elements that a thread takes in each round. `PER_THREAD` in `scan.hip` is the same.
 const PER_THREAD: usize = 8;
-/// Where adjacent lines are adjacent in memory, up to this many neighbouring threads take one line each.
+/// Where adjacent lines are adjacent in memory, up to this many neighbouring threads take one line each. This number
+/// and the three below are tuning choices.
 const MAX_ADJACENT_LINES: usize = 32;
 /// Lines are split, at the cost of reading them twice, until each multiprocessor has this many workgroups.
 const WORKGROUPS_PER_MULTIPROCESSOR: usize = 8;

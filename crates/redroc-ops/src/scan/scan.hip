@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//
 // Inclusive scans along the lines of a tensor, with a reducer R from reducers.h. A line is the elements whose indices
 // differ only along the scanned axis. mod.rs plans the launch.
 //
@@ -116,8 +118,8 @@ template <class R, class C> INLINE C scan_group(C& value, u32 lane_mask) {
 
 // `totals` has an element for each split of each line, and is unused if there is one split.
 //
-// If `out` is null, the kernel writes each split's total there. Otherwise `totals` has been scanned, and the kernel
-// starts each split from the element before its own.
+// If `out` is null, the kernel writes each split's total to `totals`. Otherwise `totals` has been scanned, and the
+// kernel starts each split from the element before its own.
 template <class R, class I, class In, class Out>
 __global__ void __launch_bounds__(BLOCK) scan(const Plan plan, const In* in, Out* out, typename R::Value* totals) {
     using C = typename R::Value;

@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//!
 //! Writing by index: [`scatter`], [`scatter_add`] and [`index_add`].
 //!
 //! Several indices may name one element of the target. Atomics would make the result depend on timing, so the

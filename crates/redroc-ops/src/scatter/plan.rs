@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//!
 //! Sorts a scatter's indices, and launches the kernels of `scatter.hip`.
 //!
 //! The source and the indices are seen as [lines](crate::lines) along the indexed axis: the elements whose coordinates
@@ -30,11 +32,12 @@ static OUT_OF_RANGE: Fault = Fault::new(
     "scatter, scatter_add or index_add: an index was out of range for its axis, and its element was left out",
 );
 
-/// A chunk has `1 << CHUNK_SHIFT` entries of the level below. `scatter.hip` has the same number.
+/// A chunk has `1 << CHUNK_SHIFT` entries of the level below. `scatter.hip` has the same number. The size is a tuning
+/// choice: a larger chunk needs fewer levels, but gives each thread a longer serial sum.
 const CHUNK_SHIFT: usize = 5;
 
-// The operands of the walk, as in `scatter.hip`. The first three are a line's offset in the source, the target and
-// the sorted indices. The other two are no tensors: the line's number, and the rank within it.
+// The operands of the walk, as in `scatter.hip`. The first three are a line's offset in the source, the target and the
+// sorted indices. `LINE` and `RANK` are not tensors, but give the line's number, and the rank within it.
 const SOURCE: usize = 0;
 const TARGET: usize = 1;
 const SORTED: usize = 2;

@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//
 // Writes by index, without atomics. plan.rs sorts the indices and plans the launches.
 //
 // A line is the elements along the indexed axis. Each line's indices come sorted, with the positions that they had, so
@@ -26,8 +28,8 @@
 // lies within one run. plan.rs has the same number.
 constexpr int CHUNK_SHIFT = 5;
 
-// The operands of the walk. The first three are a line's offset in the source, the target and the sorted indices.
-// The other two are no tensors: the line's number, and the rank within it.
+// The operands of the walk. The first three are a line's offset in the source, the target and the sorted indices. LINE
+// and RANK are not tensors, but give the line's number, and the rank within it.
 enum Operand { SOURCE, TARGET, SORTED, LINE, RANK, OPERANDS };
 
 struct Plan {

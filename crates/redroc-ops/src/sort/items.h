@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//
 // What the sort kernels compare. An item is a key, which orders as an unsigned integer, and its element's position in
 // the input's line. Positions break ties, so no two items of a line are equal, and any way of sorting them is stable.
 //

@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//!
 //! Sorting along an axis: [`sort`], [`argsort`] and [`top_k`].
 //!
 //! All three are one stable merge sort, which keeps some number of each [line](crate::lines)'s first elements and
@@ -32,8 +34,8 @@ pub enum SortOrder {
 
 /// Sorts each line of `x` along an axis. `out` has the type and shape of `x`.
 ///
-/// Lines of more than a few thousand elements need working memory: 16 bytes for each element, or 32
-/// for a 64-bit type.
+/// Lines of more than a few thousand elements need working memory: 16 bytes for each element, or 32 for a 64-bit type.
+/// That is two copies of each element's key and position, since each pass reads one copy and writes the other.
 ///
 /// # Errors
 ///

@@ -1,3 +1,5 @@
+//! This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//!
 //! Divides a sort into passes, and launches the kernels of `sort.hip`.
 //!
 //! The kernels sort *items*: an element's key together with its position in its line (`items.h`). A *run* is a
@@ -35,7 +37,8 @@ use crate::{DType, Tensor};
 
 static SOURCE: Source = Source::new(source_file!("sort.hip"), &[source_file!("items.h"), source_file!("tile.h")]);
 
-/// If a tile holds this many runs, sorting tiles again takes fewer passes than merging pairs.
+/// If a tile holds this many runs, sorting tiles again takes fewer passes than merging pairs: a sorting pass then joins
+/// at least four runs, and a merging pass only two.
 const MIN_RUNS_TO_SORT_AGAIN: usize = 4;
 
 /// How an element's bits become a key that orders as an unsigned integer. `items.h` describes the fields.
@@ -74,6 +77,7 @@ struct ItemType {
 
 impl ItemType {
     /// A key and a position of 32 bits each.
+    /// For both item types, `per_thread` is the number of items in the 128 bytes that a thread holds.
     const NARROW: Self = Self { name: "Narrow", bytes: 8, per_thread: 16 };
     /// A key and a position of 64 bits each.
     const WIDE: Self = Self { name: "Wide", bytes: 16, per_thread: 8 };

@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//
 // A stable merge sort of each line of a tensor: the elements whose indices differ only along the sorted axis. plan.rs
 // divides it into passes, and has a drawing of them.
 //

@@ -1,3 +1,5 @@
+// This is part of `redroc-ops`, which runs tensor operations on the GPU.
+//
 // Sorting and merging within one workgroup: a sorting network for a thread's own items, and merges of runs in LDS
 // (shared memory). A run is a sorted stretch of items.
 //

@@ -1,3 +1,5 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Compares the operations of neural networks with plain loops on the host, in `f64`.
 //!
 //! [`rig`] draws the inputs and uploads them in random layouts.
@@ -26,7 +28,8 @@ fn coordinates<const N: usize>(index: &IxDyn) -> [usize; N] {
 }
 
 /// The tolerance for a sum of `terms` terms, which is made in at least `f32` and rounded to `T` once. A term is at most
-/// the product of two ordinary values, so it is within ±16.
+/// the product of two ordinary values, which are within ±4, so a term is within ±16. `EPSILON` is the relative error of
+/// one rounding to a type. The factor 2 allows one rounding of the GPU's result and one of the host's.
 fn tolerance<T: HostElement>(terms: usize) -> f64 {
     2.0 * T::EPSILON + 16.0 * terms as f64 * T::EPSILON.min(<f32 as HostElement>::EPSILON)
 }

@@ -1,9 +1,11 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Rotary position embeddings (`rope`), against a rotation of each pair of elements on the host.
 //!
-//! The last axis holds the pairs. `Rig` holds a stream and a random generator, whose seed is arbitrary.
-//! `shape(ndim, n)` draws a shape of at most n elements, and `ordinary` draws floats within ±4 or integers within ±100.
-//! `input` uploads values with random strides, and `dense` contiguously. `output` makes a tensor with random strides,
-//! filled with a marker value. `tolerance(n)` allows for a sum of n products.
+//! The last axis holds the pairs. `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`)
+//! is arbitrary. `shape(ndim, n)` draws a shape of at most n elements, and `ordinary` draws floats within ±4 or
+//! integers within ±100. `input` uploads values with random strides, and `dense` contiguously. `output` makes a tensor
+//! with random strides, filled with a marker value. `tolerance(n)` allows for a sum of n products.
 //!
 //! `for_types!` makes a test of a generic function for each listed type. `assert_refused` expects an error whose text
 //! has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
@@ -11,7 +13,8 @@
 //! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
 //! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
 //! only itself. It also asserts that the gaps between the tensor's elements in its buffer are unchanged. `tolerance(n)`
-//! is two roundings to the element type, plus 16·n roundings of the sum's type, which is at least `f32`.
+//! is two roundings to the element type, plus 16·n roundings of the sum's type, which is at least `f32`. A rounding is
+//! a relative error of half the type's machine epsilon, and 16 is the largest product of two values within ±4.
 
 use crate::*;
 

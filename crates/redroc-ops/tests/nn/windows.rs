@@ -1,13 +1,15 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Operations with a sliding window: `unfold`, `fold`, `conv_transpose` and pooling.
 //!
 //! The host references all rest on [`Case::covered`], which says which element of the image lies under each tap (one
 //! element of the window) at each position of the window.
 //!
-//! `lengths` draws each length from 1 to its limit. `Rig` holds a stream and a random generator, whose seed is
-//! arbitrary. `ordinary` draws floats within ±4 or integers within ±100, and `with_extremes(shape, n)` makes one in n
-//! of them NaN, an infinity, an integer's limit or the like. `input` uploads values with random strides, and `dense`
-//! contiguously. `output` makes a tensor with random strides, filled with a marker value. `tolerance(n)` allows for a
-//! sum of n products.
+//! `lengths` draws each length from 1 to its limit. `Rig` holds a stream and a random generator, whose seed (the
+//! argument of `Rig::new`) is arbitrary. `ordinary` draws floats within ±4 or integers within ±100, and
+//! `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like. `input` uploads
+//! values with random strides, and `dense` contiguously. `output` makes a tensor with random strides, filled with a
+//! marker value. `tolerance(n)` allows for a sum of n products.
 //!
 //! `for_types!` makes a test of a generic function for each listed type. `assert_refused` expects an error whose text
 //! has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
@@ -16,7 +18,8 @@
 //! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
 //! only itself. Like `read`, the plain download, it also asserts that the gaps between the tensor's elements in its
 //! buffer are unchanged. `tolerance(n)` is two roundings to the element type, plus 16·n roundings of the sum's type,
-//! which is at least `f32`.
+//! which is at least `f32`. A rounding is a relative error of half the type's machine epsilon, and 16 is the largest
+//! product of two values within ±4.
 
 use crate::*;
 

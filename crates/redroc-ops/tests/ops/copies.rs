@@ -1,9 +1,11 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Copies, casts and fills. A copy must give back the host's values exactly, and a cast what Rust's `as` gives.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws floats within ±4 or integers
-//! within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like.
-//! `input` uploads values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a
-//! tensor with random strides, filled with a marker value.
+//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. `ordinary` draws
+//! floats within ±4 or integers within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an
+//! integer's limit or the like. `input` uploads values with random strides, `dense` contiguously, and `place` in a
+//! given layout. `output` makes a tensor with random strides, filled with a marker value.
 //!
 //! `any_shape(rig, n)` draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed
 //! type. Sizes and numbers of rounds are arbitrary unless a comment explains them.

@@ -1,13 +1,15 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Elementwise expressions (`map` and `update`), against the same functions in `f64` or wrapping `i64` on the host.
 //!
 //! Every distinct expression compiles a kernel. To keep that cost down, [`any_of`] joins many functions into one
 //! expression, and a third input picks the function for each element.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws floats within ±4 or integers
-//! within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like.
-//! `awkward` gives tensors of hard data: extreme scales, a large mean, constants, NaN and infinities. `input` uploads
-//! values with random strides, and `dense` contiguously. `output` makes a tensor with random strides, filled with a
-//! marker value.
+//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. `ordinary` draws
+//! floats within ±4 or integers within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an
+//! integer's limit or the like. `awkward` gives tensors of hard data: extreme scales, a large mean, constants, NaN and
+//! infinities. `input` uploads values with random strides, and `dense` contiguously. `output` makes a tensor with
+//! random strides, filled with a marker value.
 //!
 //! `within_roundings(value, n, size)` allows n rounding errors of a number as large as `size`. `any_shape(rig, n)`
 //! draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed type.
@@ -22,8 +24,8 @@
 //! `assert_each` checks each element against the `Expected` (a value and an error) that a closure gives for its index.
 //! An element passes if it lies between `value − error` and `value + error`, each rounded to the element type. So even
 //! `Expected::exactly` allows that one rounding, and a value beyond the type's range must overflow. An expected NaN
-//! needs a NaN, and an infinity the same infinity. The roundings that an error counts are those of `f32`, or of `f64`
-//! for an `f64` result.
+//! needs a NaN, and an infinity the same infinity. Errors are counted in *roundings*. One rounding is a relative error
+//! of 2⁻²³, the machine epsilon of `f32`, or of 2⁻⁵² for an `f64` result.
 
 use libm::erf;
 
@@ -142,6 +144,8 @@ fn awkward_operands<T: HostElement>(rig: &mut Rig) {
             assert_each(&name, &out.read(), |at| {
                 let first = firsts[at[0]].f64();
                 let value = on_host(first, seconds[at[1]].f64());
+                // 16 is a margin, not a derived bound. It must cover the GPU's maths functions, and formulas that chain
+                // several of them.
                 within_roundings::<T>(value, 16.0, value.abs() + if cancels { first.abs() } else { 0.0 })
             });
         }
@@ -178,7 +182,8 @@ fn check_cases<T: HostElement, N: Copy>(cases: &[Case<N>], widen: fn(T) -> N, na
 
             let mut out = rig.output::<T>(&shape);
             map(&rig.stream, &expr, &[&a.tensor(), &b.tensor(), &picks.tensor()], &mut out.tensor_mut()).unwrap();
-            // A 16-bit result is computed in `f32`, so little but its own rounding shows.
+            // A 16-bit result is computed in `f32`, so little but its own rounding shows: one on the GPU and one on the
+            // host. For wider types, 16 is a margin for the error of the GPU's maths functions.
             let roundings = if size_of::<T>() == 2 { 2.0 } else { 16.0 };
             out.assert_near(&expected, roundings * T::EPSILON, (&a.layout, &b.layout));
         }
@@ -226,6 +231,7 @@ fn unsuitable_expressions_are_refused() {
     let first = || Expr::input(0);
     let mut run = |expr: Expr, inputs: &[&Tensor]| map(&rig.stream, &expr, inputs, &mut out.tensor_mut());
     assert_refused(run(Expr::input(1), &[&x]), &["input 1", "1 inputs"]);
+    // The kernel has nine operands, of which the output and a loop's position take two. That leaves seven inputs.
     assert_refused(run(first(), &[&x; 8]), &["7 inputs, not 8"]);
     assert_refused(run(first().sqrt(), &[&x]), &["Sqrt", "u8"]);
     assert_refused(run(first() + 0.5, &[&x]), &["0.5", "no integer"]);

@@ -1,8 +1,11 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Reading by index: `index_select` against `ndarray`'s `select`, and `gather` against a look-up of each element.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `with_extremes(shape, n)` draws small values,
-//! of which one in n is NaN, an infinity, an integer's limit or the like. `input` uploads values with random strides,
-//! and `dense` contiguously. `output` makes a tensor with random strides, filled with a marker value.
+//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary.
+//! `with_extremes(shape, n)` draws small values, of which one in n is NaN, an infinity, an integer's limit or the like.
+//! `input` uploads values with random strides, and `dense` contiguously. `output` makes a tensor with random strides,
+//! filled with a marker value.
 //!
 //! `any_shape(rig, n)` draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed
 //! type. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds are arbitrary

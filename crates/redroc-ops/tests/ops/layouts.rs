@@ -1,9 +1,11 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Views of a `Layout` against the same views in `ndarray`, and the checks of a layout against its buffer.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. Its `layout` draws strides and an offset for a
-//! shape. `any_shape(rig, n)` draws a shape of n to four axes. `buffer_offsets` lists where a layout's elements lie, in
-//! row-major order. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds are
-//! arbitrary unless a comment explains them.
+//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. Its `layout`
+//! draws strides and an offset for a shape. `any_shape(rig, n)` draws a shape of n to four axes. `buffer_offsets` lists
+//! where a layout's elements lie, in row-major order. `assert_refused` expects an error whose text has the given parts.
+//! Sizes and numbers of rounds are arbitrary unless a comment explains them.
 
 use ndarray::Slice;
 use rand::seq::SliceRandom;
@@ -59,7 +61,8 @@ fn views_pick_the_elements_that_those_of_ndarray_do() {
         }
     }
 
-    // Enough reshapes gave a view for the comparison to mean something.
+    // Enough reshapes gave a view for the comparison to mean something. 30, a tenth of the rounds, is an arbitrary
+    // floor.
     assert!(reshaped > 30);
 }
 

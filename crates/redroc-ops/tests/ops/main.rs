@@ -1,3 +1,5 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Compares the general operations with `ndarray`, or with formulas in `f64` on the host.
 //!
 //! [`rig`] draws the inputs and uploads them in random layouts. [`sweep`] and [`sweep_layers`] use numerically hard
@@ -21,7 +23,7 @@ use redroc_ops::*;
 use redroc_tests::assert_refused;
 use rig::{HostElement, Rig, UNWRITTEN, many_axes};
 
-/// A shape with from `min_axes` to 4 axes, and at most 3,000 elements.
+/// A shape with from `min_axes` to 4 axes, and at most 3,000 elements. Both limits are arbitrary.
 fn any_shape(rig: &mut Rig, min_axes: usize) -> Vec<usize> {
     let ndim = rig.rng.random_range(min_axes..=4);
     rig.shape(ndim, 3000)

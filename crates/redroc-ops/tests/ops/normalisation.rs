@@ -1,12 +1,14 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Softmax, log-softmax, the RMS norm and the layer norm, against their formulas in `f64`.
 //!
 //! A workgroup holds a row of `f32` in registers if it has up to 8,192 elements for a norm, or 16,384 for a softmax. A
 //! longer row is cut into *chunks* of 4,096, whose statistics another kernel merges.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws floats within ±4 or integers
-//! within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like.
-//! `input` uploads values with random strides, and `dense` contiguously. `output` makes a tensor with random strides,
-//! filled with a marker value.
+//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. `ordinary` draws
+//! floats within ±4 or integers within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an
+//! integer's limit or the like. `input` uploads values with random strides, and `dense` contiguously. `output` makes a
+//! tensor with random strides, filled with a marker value.
 //!
 //! `any_shape(rig, n)` draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed
 //! type. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds are arbitrary
@@ -60,8 +62,9 @@ fn check_normalisations<T: HostElement>(rig: &mut Rig, values: &ArrayD<T>, dense
     let biases = biases.tensor();
 
     let [weight, bias] = [weight, bias].map(|factor| Array1::from_iter(factor.mapv(T::f64)));
-    // `T::EPSILON` is the relative error of one rounding to `T`.
-    // A 16-bit result is computed in `f32`, so only its own rounding shows. Wider ones show the row's sums too.
+    // `T::EPSILON` is the relative error of one rounding to `T`. A 16-bit result is computed in `f32`, so only its own
+    // rounding shows. Wider ones show the row's sums too. The 2 is one rounding on the GPU and one on the host. The 200
+    // is a margin, not a derived bound, and must cover the sums of rows of up to 20,001 elements.
     let tolerance = T::EPSILON * if size_of::<T>() == 2 { 2.0 } else { 200.0 };
     // 0.01 is the epsilon that both norms are given below.
     let divided_by_rms = |row: Array1<f64>| &row / (row.pow2().sum() / row.len() as f64 + 0.01).sqrt();
@@ -72,7 +75,7 @@ fn check_normalisations<T: HostElement>(rig: &mut Rig, values: &ArrayD<T>, dense
     softmax(&rig.stream, x, axis, &mut out.tensor_mut()).unwrap();
     let expected = by_rows(values, axis, |row| log_softmax_of(row).exp());
     // The tolerance has an absolute part, which would hide errors in the small probabilities of a long row. So it is
-    // scaled down once the largest probability is below 1/50.
+    // scaled down once the largest probability is below 1/50, which is a chosen threshold and not a derived one.
     let largest = expected.fold(0.0, |most, x| x.f64().max(most));
     out.assert_near(&expected, tolerance * (50.0 * largest).min(1.0), case);
 

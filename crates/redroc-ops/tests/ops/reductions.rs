@@ -1,9 +1,11 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! `reduce` along any set of axes, against a fold of each output's elements on the host.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `with_extremes(shape, n)` draws small values,
-//! of which one in n is NaN, an infinity, an integer's limit or the like. `layout` draws strides for a shape. `place`
-//! uploads values in a given layout, and `dense` contiguously. `output` makes a tensor with random strides, filled with
-//! a marker value.
+//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary.
+//! `with_extremes(shape, n)` draws small values, of which one in n is NaN, an infinity, an integer's limit or the like.
+//! `layout` draws strides for a shape. `place` uploads values in a given layout, and `dense` contiguously. `output`
+//! makes a tensor with random strides, filled with a marker value.
 //!
 //! `any_shape(rig, n)` draws a shape of n to four axes. `for_types!` makes a test of a generic function for each listed
 //! type; with `slow`, they are ignored by default. `assert_refused` expects an error whose text has the given parts.
@@ -87,7 +89,9 @@ fn check_reduction<T: HostElement>(rig: &mut Rig, reduction: Reduction, layout: 
         reduce(&rig.stream, reduction, &x.tensor(), axes, &mut out.tensor_mut()).unwrap();
         let wanted = rows.map_axis(last, |row| expected(reduction, &row.to_vec()));
         // `T::EPSILON` is the relative error of one rounding, or 0 for an integer. The first term is for rounding the
-        // result. The second is for the sums in f32 or f64 on the way, whose random errors grow as √length.
+        // result. The second is for the sums in f32 or f64 on the way, whose random errors grow as √length. The 2 is
+        // one rounding on the GPU and one on the host. The 32 is a margin, which must cover partial sums that are
+        // larger than the result.
         let tolerance = 2.0 * T::EPSILON + 32.0 * T::EPSILON.min(f32::EPSILON.into()) * (length as f64).sqrt();
         let tolerance = if matches!(reduction, Min | Max) { 0.0 } else { tolerance };
         out.assert_near(&wanted.into_shape_with_order(shape).unwrap(), tolerance, case);

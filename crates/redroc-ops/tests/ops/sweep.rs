@@ -1,3 +1,5 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Reductions, scans, sorts, norms, pooling and functions on awkward data: extreme scales, a large mean,
 //! constants, NaN and infinities.
 //!
@@ -7,19 +9,20 @@
 //! maximum (sign 1) or minimum (sign −1).
 //! `rows_of` lists a matrix's rows in `f64`, and `argsort_of` gives a row's stable ascending order, with NaN last.
 //!
-//! `Rig` holds a stream and a seeded generator. Its `awkward` gives one named tensor for each kind of hard data, and
-//! `ordinary` one of small finite values. `dense` uploads values contiguously. `sweep!` makes tests of a function that
-//! takes a length: a quick one for the first type at 33 and 64, and an ignored one for every type at lengths around 32,
-//! 64 and 128.
+//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. Its `awkward`
+//! gives one named tensor for each kind of hard data, and `ordinary` one of small finite values. `dense` uploads values
+//! contiguously. `sweep!` makes tests of a function that takes a length: a quick one for the first type at 33 and 64,
+//! and an ignored one for every type at lengths around 32, 64 and 128.
 //!
 //! `read` downloads a tensor, and also asserts that the gaps between the tensor's elements in its buffer are unchanged.
 //!
 //! `assert_each` checks each element against the `Expected` (a value and an error) that a closure gives for its index.
 //! An element passes if it lies between `value − error` and `value + error`, each rounded to the element type. So even
 //! `Expected::exactly` allows that one rounding, and a value beyond the type's range must overflow. An expected NaN
-//! needs a NaN, and an infinity the same infinity. The roundings that an error counts are those of `f32`, or of `f64`
-//! for an `f64` result. `sum_of` allows one for each term, of the sum of the terms' magnitudes. `probability(log)`
-//! expects `exp(log)` within 32 − 2·log roundings, and lets a 16-bit type flush a subnormal `f32` to 0.
+//! needs a NaN, and an infinity the same infinity. Errors are counted in *roundings*. One rounding is a relative error
+//! of 2⁻²³, the machine epsilon of `f32`, or of 2⁻⁵² for an `f64` result. `sum_of` allows one for each term, of the sum
+//! of the terms' magnitudes. `probability(log)` expects `exp(log)` within 32 − 2·log roundings, and lets a 16-bit type
+//! flush a subnormal `f32` to 0.
 
 use redroc_tests::samples::Expected;
 
@@ -122,7 +125,8 @@ fn softmaxes<T: HostElement>(rig: &mut Rig, length: usize) {
         assert_each(("softmax", &name), &y, |at| probability::<T>(log(at)));
 
         let y: ArrayD<T> = run(rig, &x, shape, |x, out| log_softmax(&rig.stream, x, 1, out));
-        // `log` is never positive, so this allows 32 roundings of 1 and two of the result.
+        // `log` is never positive, so this allows 32 roundings of 1 and two of the result. The 32 is a margin for the
+        // row's sum and its logarithm, and the two are for the subtractions.
         assert_each(("log_softmax", &name), &y, |at| within_roundings::<T>(log(at), 2.0, 16.0 - log(at)));
     }
 }
@@ -148,7 +152,8 @@ fn divided_by_rms(row: &[f64], epsilon: f64) -> (Vec<f64>, f64) {
 
 /// Checks the RMS norm and the layer norm of each row of `x`, with no weight or bias.
 fn check_norms<T: HostElement>(rig: &Rig, name: &str, x: &ArrayD<T>, epsilon: f64) {
-    /// A thread adds up to 32 terms, and then come the merges and an inverse square root.
+    /// A thread adds up to 32 terms, and then come the merges and an inverse square root. The count is a margin of that
+    /// order, and not a worst-case bound.
     const ROUNDINGS: f64 = 32.0;
     let rows = rows_of(x);
     let scaled = Vec::from_iter(rows.iter().map(|row| divided_by_rms(row, epsilon).0));
@@ -258,6 +263,8 @@ fn functions<T: HostElement>(rig: &mut Rig, length: usize) {
             let y: ArrayD<T> = run(rig, &x, &[length], |x, out| map(&rig.stream, expression, &[x], out));
             assert_each((expression, &name), &y, |at| {
                 let value = function(x[at].f64());
+                // 16 is a margin, not a derived bound. It must cover the GPU's exponential and the arithmetic around
+                // it.
                 within_roundings::<T>(value, 16.0, value)
             });
         }

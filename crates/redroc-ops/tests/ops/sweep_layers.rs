@@ -1,22 +1,26 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Rotations, resizing, windows and scatters on the awkward data of the [sweep](crate::sweep).
 //!
 //! For each element of a result, at index `at`, the host lists the terms that it is the sum of. The bound on the error
 //! follows from their number and magnitudes.
 //!
-//! The data has extreme scales, a large mean, constants, NaN or infinities. `Rig` holds a stream and a seeded
-//! generator. Its `awkward` gives one named tensor for each kind of hard data, and `ordinary` one of small finite
-//! values. `dense` uploads values contiguously. `run` applies an operation to an uploaded tensor, and downloads a
-//! result of the given shape. That starts as a marker value, so a missed element shows. `sum_of` bounds a sum of terms
-//! in any order. `sweep!` makes tests of a function that takes a length: a quick one for the first type at 33 and 64,
-//! and an ignored one for every type at lengths around 32, 64 and 128.
+//! The data has extreme scales, a large mean, constants, NaN or infinities. `Rig` holds a stream and a random
+//! generator, whose seed (the argument of `Rig::new`) is arbitrary. Its `awkward` gives one named tensor for each kind
+//! of hard data, and `ordinary` one of small finite values. `dense` uploads values contiguously. `run` applies an
+//! operation to an uploaded tensor, and downloads a result of the given shape. That starts as a marker value, so a
+//! missed element shows. `sum_of` bounds a sum of terms in any order. `sweep!` makes tests of a function that takes a
+//! length: a quick one for the first type at 33 and 64, and an ignored one for every type at lengths around 32, 64 and
+//! 128.
 //!
 //! `read` downloads a tensor, and also asserts that the gaps between the tensor's elements in its buffer are unchanged.
 //!
 //! `assert_each` checks each element against the `Expected` (a value and an error) that a closure gives for its index.
 //! An element passes if it lies between `value − error` and `value + error`, each rounded to the element type. So even
 //! `Expected::exactly` allows that one rounding, and a value beyond the type's range must overflow. An expected NaN
-//! needs a NaN, and an infinity the same infinity. The roundings that an error counts are those of `f32`, or of `f64`
-//! for an `f64` result. `sum_of` allows one for each term, of the sum of the terms' magnitudes.
+//! needs a NaN, and an infinity the same infinity. Errors are counted in *roundings*. One rounding is a relative error
+//! of 2⁻²³, the machine epsilon of `f32`, or of 2⁻⁵² for an `f64` result. `sum_of` allows one for each term, of the sum
+//! of the terms' magnitudes.
 
 use redroc_tests::samples::Expected;
 

@@ -1,3 +1,5 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Operations of several kernels, on a stream that another thread captures.
 //!
 //! If the capture ends partway, an operation's first kernels go into the graph and its later ones run for real, on a
@@ -28,6 +30,7 @@ fn cut_short(rig: &Rig, nth: usize, leftovers: &[&[u32]], operation: impl FnOnce
         // The capture lasts until this closure returns. The operation's thread goes on until the scope ends.
         let record = || -> Result<()> {
             let thread = scope.spawn(|| operation().unwrap());
+            // The interval of polling is arbitrary, but must be short beside the time that a kernel takes to load.
             while loaded() < last && !thread.is_finished() {
                 std::thread::sleep(std::time::Duration::from_micros(20));
             }

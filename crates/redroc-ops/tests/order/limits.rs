@@ -1,3 +1,5 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Very large tensors, whose results follow from a formula, and the kernels' use of scratch memory, which their
 //! descriptors state.
 //!
@@ -73,7 +75,8 @@ fn no_kernel_uses_scratch_memory() {
 
         for processor in ["gfx1100", "gfx90a"] {
             let kernels = __compile_loaded(&processor.parse().unwrap()).unwrap();
-            // The loop below must not pass for lack of kernels.
+            // The loop below must not pass for lack of kernels. Seven is only a floor for the number that the scan, the
+            // sorts and `index_add` above have loaded.
             assert!(kernels.len() >= 7);
             for (name, code) in kernels {
                 let elf = object::read::elf::ElfFile64::<object::LittleEndian>::parse(code.as_bytes()).unwrap();

@@ -1,3 +1,5 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Compares sorts, scans and scatters with results from the host.
 //!
 //! [`rig`] draws the inputs and uploads them in random layouts. A *line* is the elements along the axis that an
@@ -18,7 +20,8 @@ use redroc_ops::*;
 use redroc_tests::assert_refused;
 use rig::{HostElement, Rig, many_axes};
 
-/// A random shape with up to 4 axes, and one of its axes.
+/// A random shape with up to 4 axes, and one of its axes. The shape has at most 2,000 elements. Both limits are
+/// arbitrary.
 fn shape_and_axis(rig: &mut Rig) -> (Vec<usize>, usize) {
     let ndim = rig.rng.random_range(1..=4);
     (rig.shape(ndim, 2000), rig.rng.random_range(0..ndim))

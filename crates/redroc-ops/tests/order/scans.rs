@@ -1,10 +1,12 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Cumulative sums, products, minima and maxima, against a sequential scan on the host. The inputs are chosen so that
 //! the results must match exactly.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws floats within ±4 or integers
-//! within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like.
-//! `input` uploads values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a
-//! tensor with random strides, filled with a marker value.
+//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. `ordinary` draws
+//! floats within ±4 or integers within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an
+//! integer's limit or the like. `input` uploads values with random strides, `dense` contiguously, and `place` in a
+//! given layout. `output` makes a tensor with random strides, filled with a marker value.
 //!
 //! `shape_and_axis` draws a shape of up to four axes, and one of them. `for_types!` makes a test of a generic function
 //! for each listed type; with `slow`, they are ignored by default. `assert_refused` expects an error whose text has the
@@ -63,7 +65,7 @@ fn check_scan<T: HostElement, Out: HostElement>(
 
 /// Checks a scan on 20 random shapes, layouts and axes.
 fn check_random<T: HostElement, Out: HostElement>(kind: Scan) {
-    // Each type and kind of scan gets a seed of its own.
+    // Each type and kind of scan gets a seed of its own, since there are fewer than 16 types.
     let mut rig = Rig::new(T::DTYPE as u64 + 16 * kind as u64);
     for _ in 0..20 {
         let (shape, axis) = shape_and_axis(&mut rig);

@@ -1,3 +1,5 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Writing by index (`scatter`, `scatter_add` and `index_add`), against a sequential loop on the host. The inputs are
 //! whole numbers, so the results must match exactly.
 //!
@@ -6,10 +8,10 @@
 //! up a line of 64 or more, an extra kernel first sums chunks of 32 elements. From 2,048 on, a second *level* sums
 //! chunks of those sums.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws floats within ±4 or integers
-//! within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like.
-//! `input` uploads values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a
-//! tensor with random strides, filled with a marker value.
+//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. `ordinary` draws
+//! floats within ±4 or integers within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an
+//! integer's limit or the like. `input` uploads values with random strides, `dense` contiguously, and `place` in a
+//! given layout. `output` makes a tensor with random strides, filled with a marker value.
 //!
 //! `shape_and_axis` draws a shape of up to four axes, and one of them. `for_types!` makes a test of a generic function
 //! for each listed type; with `slow`, they are ignored by default. `assert_refused` expects an error whose text has the

@@ -1,13 +1,15 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! `sort`, `argsort` and `top_k`, against the standard library's stable sort. NaN sorts as the highest value.
 //!
 //! A *line* is the elements whose indices differ only along the operation's axis, such as a row of a matrix. One
 //! workgroup sorts a *tile*: 4,096 elements of up to four bytes, or 2,048 of eight. A longer line takes more passes,
 //! which merge the sorted tiles.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws floats within ±4 or integers
-//! within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an integer's limit or the like.
-//! `input` uploads values with random strides, `dense` contiguously, and `place` in a given layout. `output` makes a
-//! tensor with random strides, filled with a marker value.
+//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. `ordinary` draws
+//! floats within ±4 or integers within ±100, and `with_extremes(shape, n)` makes one in n of them NaN, an infinity, an
+//! integer's limit or the like. `input` uploads values with random strides, `dense` contiguously, and `place` in a
+//! given layout. `output` makes a tensor with random strides, filled with a marker value.
 //!
 //! `shape_and_axis` draws a shape of up to four axes, and one of them. `for_types!` makes a test of a generic function
 //! for each listed type. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds

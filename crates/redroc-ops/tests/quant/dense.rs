@@ -1,3 +1,5 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! `matvec` and `matvec_routed` on unquantized weights, against `ndarray`'s products in `f64`.
 //!
 //! `x` is m × k, and the weights are k × n. `f64_matrix` converts a matrix to `f64` for the host's product, and
@@ -14,10 +16,11 @@
 //! With `ordered_and_scaled`, r is `order[s]` and the scale is that of row r. Without it, r is s and the scale is 1.
 //! `Mixture::route` passes those choices to a closure as `Routes`, and `Mixture::expected` is the formula on the host.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws floats within ±4 or integers
-//! within ±100. `input` uploads values with random strides, `dense` contiguously, and `place` in a given layout.
-//! `output` makes a tensor with random strides, filled with a marker value. `assert_refused` expects an error whose
-//! text has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
+//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. `ordinary` draws
+//! floats within ±4 or integers within ±100. `input` uploads values with random strides, `dense` contiguously, and
+//! `place` in a given layout. `output` makes a tensor with random strides, filled with a marker value. `assert_refused`
+//! expects an error whose text has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains
+//! them.
 //!
 //! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
 //! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
@@ -52,7 +55,8 @@ fn check_product<T: HostElement>(rig: &Rig, x: Uploaded<T>, w: Uploaded<T>, mut 
         product.assign(&f64_matrix(rows.index_axis(Axis(0), i)).dot(&f64_matrix(matrix)).mapv(T::from_f64));
     }
 
-    // The result's own rounding, and an allowance for thousands of terms summed in `f32`.
+    // The result's own rounding, and an allowance for thousands of terms summed in `f32`. The 2 counts a rounding on
+    // the GPU and one on the host. 5e-4 is a margin, not a derived bound, and must cover 9,000 terms within ±16.
     out.assert_near(&expected, 2.0 * T::EPSILON + 5e-4, (&x.layout, &w.layout));
 }
 
@@ -126,7 +130,7 @@ fn each_row_takes_its_expert() {
             .unwrap();
 
         let experts: Vec<_> = w.outer_iter().map(f64_matrix).collect();
-        // The tolerance is two roundings of bf16.
+        // The tolerance is two roundings of bf16, each of about 2⁻⁸: one on the GPU and one on the host.
         out.assert_near(
             &mixture.expected(ordered_and_scaled, f64_matrix(x.view()).view(), &experts),
             8e-3,

@@ -1,3 +1,5 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! The host's decoder of GGUF's block formats, which finds one weight at a time and shares no code with the kernels.
 //!
 //! A block holds a small integer code for each of 32 or 256 weights, and one or two float scales. A weight is its code

@@ -1,11 +1,14 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Checks products by unquantized (`dense`) and quantized matrices against `ndarray`'s products in `f64`.
 //!
 //! A product multiplies `x`, of m × k, by weights of k × n. [`formats`] decodes quantized weights on the host. In a
 //! *routed* product there are several matrices, the *experts*. It has one *slot* of work for each row of the result,
 //! which names the expert to multiply by and the row to write.
 //!
-//! `Rig` holds a stream and a seeded generator. Its `ordinary` draws floats within ±4, and its `dense` uploads values
-//! contiguously, as an `Uploaded` tensor whose `read` downloads them again. The test modules share the imports below.
+//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. Its `ordinary`
+//! draws floats within ±4, and its `dense` uploads values contiguously, as an `Uploaded` tensor whose `read` downloads
+//! them again. The test modules share the imports below.
 
 #[path = "../rig/mod.rs"]
 mod rig;

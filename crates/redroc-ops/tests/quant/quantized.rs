@@ -1,3 +1,5 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Dequantization and products with quantized weights, against the weights that [`formats`] decodes on the host.
 //!
 //! The product first rounds `x` to bytes, in blocks of 32. Most tests use [`exact_rows`], which that leaves unchanged,
@@ -14,10 +16,11 @@
 //! `ordered_and_scaled`, r is `order[s]`, and the row is multiplied by its scale. Without it, r is s. `Mixture::route`
 //! passes those choices to a closure as `Routes`, and `Mixture::expected` computes the same on the host.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws floats within ±4 or integers
-//! within ±100. `input` uploads values with random strides, `dense` contiguously, and `place` in a given layout.
-//! `output` makes a tensor with random strides, filled with a marker value. `assert_refused` expects an error whose
-//! text has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
+//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. `ordinary` draws
+//! floats within ±4 or integers within ±100. `input` uploads values with random strides, `dense` contiguously, and
+//! `place` in a given layout. `output` makes a tensor with random strides, filled with a marker value. `assert_refused`
+//! expects an error whose text has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains
+//! them.
 //!
 //! `assert_near(expected, tolerance, label)` downloads a tensor, and wants the same shape and each element within
 //! `tolerance·(1 + |expected|)`. A tolerance of 0 means equal, though −0 matches 0. NaN matches NaN, and an infinity
@@ -131,7 +134,8 @@ fn check_product<X: HostElement, Out: HostElement>(rig: &mut Rig, format: BlockF
     let x = exact_rows::<X>(rig, m, k);
     let expected = f64_matrix(x.view()).dot(&f64_matrix(weights.values.view()).t()).mapv(Out::from_f64).into_dyn();
     for x in [rig.dense(&x), rig.input(&x)] {
-        // The result's own rounding, and an allowance for the sums in `f32`.
+        // The result's own rounding, and an allowance for the sums in `f32`. The 2 counts a rounding on the GPU and one
+        // on the host. 1e-4 is a margin, not a derived bound, and must cover rows of up to 8,192 terms.
         weights.times::<X, Out>(rig, &x).assert_near(&expected, 2.0 * Out::EPSILON + 1e-4, (format, &x.layout));
     }
 }
@@ -177,6 +181,8 @@ fn rounding_the_input_costs_under_a_hundredth_at_any_size() {
         let x = rig.dense(&x);
         let error = f64_matrix(weights.times::<f32, f32>(&mut rig, &x).read().view()) - &expected;
         let relative = (error.pow2().sum() / expected.pow2().sum()).sqrt();
+        // Rounding to steps of 1/127 of the largest input gives uniform inputs a relative error of about 1/254, or
+        // 0.004. The rest of the hundredth is a margin.
         assert!(relative < 0.01, "{format}: {relative}");
     }
 }
@@ -215,6 +221,7 @@ fn each_row_takes_its_quantized_expert() {
         };
         mixture.route(ordered_and_scaled, product).unwrap();
 
+        // The tolerance below, 1e-4, is the margin that `check_product` allows for the sums in `f32`.
         let experts: Vec<_> = weights.values.outer_iter().map(|expert| f64_matrix(expert).reversed_axes()).collect();
         out.assert_near(
             &mixture.expected(ordered_and_scaled, f64_matrix(x.view()).view(), &experts),

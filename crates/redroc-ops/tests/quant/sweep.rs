@@ -1,21 +1,24 @@
+//! These are tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! Products on awkward data: extreme scales, a large mean, constants, NaN and infinities.
 //!
 //! Each element is compared with a dot product in `f64`, within a bound that follows from the magnitudes of its terms.
 //!
-//! `Rig` holds a stream and a seeded generator. Its `awkward` gives one named tensor for each kind of hard data, and
-//! `ordinary` one of small finite values. `dense` uploads values contiguously, and `place` in a given layout. `output`
-//! makes a tensor with random strides, filled with a marker value. `Weights` holds random quantized blocks on the GPU,
-//! and their decoded `values` on the host. `sum_of` bounds a sum of terms in any order. `sweep!` makes tests of a
-//! function that takes a length: a quick one for the first type at 33 and 64, and an ignored one for every type at
-//! lengths around 32, 64 and 128.
+//! `Rig` holds a stream and a random generator, whose seed (the argument of `Rig::new`) is arbitrary. Its `awkward`
+//! gives one named tensor for each kind of hard data, and `ordinary` one of small finite values. `dense` uploads values
+//! contiguously, and `place` in a given layout. `output` makes a tensor with random strides, filled with a marker
+//! value. `Weights` holds random quantized blocks on the GPU, and their decoded `values` on the host. `sum_of` bounds a
+//! sum of terms in any order. `sweep!` makes tests of a function that takes a length: a quick one for the first type at
+//! 33 and 64, and an ignored one for every type at lengths around 32, 64 and 128.
 //!
 //! `read` downloads a tensor, and also asserts that the gaps between the tensor's elements in its buffer are unchanged.
 //!
 //! `assert_each` checks each element against the `Expected` (a value and an error) that a closure gives for its index.
 //! An element passes if it lies between `value − error` and `value + error`, each rounded to the element type. So even
 //! `Expected::exactly` allows that one rounding, and a value beyond the type's range must overflow. An expected NaN
-//! needs a NaN, and an infinity the same infinity. The roundings that an error counts are those of `f32`, or of `f64`
-//! for an `f64` result. `sum_of` allows one for each term, of the sum of the terms' magnitudes.
+//! needs a NaN, and an infinity the same infinity. Errors are counted in *roundings*. One rounding is a relative error
+//! of 2⁻²³, the machine epsilon of `f32`, or of 2⁻⁵² for an `f64` result. `sum_of` allows one for each term, of the sum
+//! of the terms' magnitudes.
 //!
 //! `rows_of` lists a matrix's rows in `f64`, and `transposed` is a column-major layout. `Weights::times` multiplies an
 //! uploaded `x` by the transposed weights on the GPU, so each stored row of weights is a column of the product.

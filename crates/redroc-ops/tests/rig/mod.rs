@@ -75,7 +75,8 @@ pub struct Uploaded<T: HostElement> {
 }
 
 impl Rig {
-    /// Makes a new stream on the first GPU.
+    /// Makes a new stream on the first GPU, and a random generator from `seed`. The seeds that tests pass are
+    /// arbitrary, as are the odds with which the methods below draw each kind of case.
     pub fn new(seed: u64) -> Self {
         Self { stream: HipContext::new(0).unwrap().new_stream().unwrap(), rng: SmallRng::seed_from_u64(seed) }
     }

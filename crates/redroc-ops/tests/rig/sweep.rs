@@ -1,10 +1,14 @@
+//! This is part of the tests of `redroc-ops`, a library of tensor operations on the GPU.
+//!
 //! What the sweeps share: awkward tensors, and bounds on their results.
 //!
 //! A sweep runs an operation on each of the awkward samples of `redroc_tests::samples`: extreme scales, a large mean,
 //! constants, NaN and infinities.
 //!
-//! Each element is compared with a formula in `f64`, whose NaNs and infinities are NumPy's and PyTorch's. Its
-//! error is bounded by a number of roundings of the terms that it is made from.
+//! Each element is compared with a formula in `f64`, whose NaNs and infinities are NumPy's and PyTorch's. Its error is
+//! bounded by a number of roundings of the terms that it is made from. A *rounding* is the unit of these bounds: the
+//! machine epsilon of the type that the kernel computes in (2⁻²³ for `f32`, 2⁻⁵² for `f64`), times the terms'
+//! magnitude. One correctly rounded operation is off by at most half of that unit.
 
 use ndarray::{ArrayD, Dimension};
 use redroc_ops::DType;
@@ -42,8 +46,8 @@ pub fn within_roundings<T: HostElement>(value: f64, roundings: f64, size: f64) -
     Expected { value, error: roundings * computed.epsilon * (size.abs() + smallest) }
 }
 
-/// Expects the sum of `terms`, in any order. Each term brings half a rounding, and the host's own sum may bring as
-/// much.
+/// Expects the sum of `terms`, in any order. Each addition on the GPU is off by up to half a rounding, and so is each
+/// addition on the host. The bound is therefore one rounding for each term.
 pub fn sum_of<T: HostElement>(terms: &[f64]) -> Expected {
     within_roundings::<T>(terms.iter().sum(), terms.len() as f64, terms.iter().map(|term| term.abs()).sum())
 }
@@ -64,6 +68,9 @@ pub fn log_softmax_of(row: &[f64]) -> Vec<f64> {
 /// Expects the probability whose logarithm is `log`. An exponential turns its argument's absolute error into a relative
 /// one, so the bound grows with `-log`.
 pub fn probability<T: HostElement>(log: f64) -> Expected {
+    // `log` is never positive, so the count is 32 + 2·|log|. The second term allows the exponential's argument, whose
+    // size is at most |log|, an error of two roundings. The 32 is a margin, not a derived bound: it must cover the
+    // row's sum, the exponential itself and the division.
     let expected = within_roundings::<T>(log.exp(), 32.0 - 2.0 * log, log.exp());
     // For 16-bit types the kernel uses a faster, less exact exponential, which may flush a subnormal result to 0.
     let flushed = if size_of::<T>() == 2 { f32::MIN_POSITIVE.into() } else { 0.0 };
@@ -118,6 +125,7 @@ macro_rules! sweep {
 
             #[test]
             fn $quick() {
+                // 40 is the random generator's seed, and is arbitrary.
                 let rig = &mut $crate::rig::Rig::new(40);
                 // One length that leaves a remainder after 16-byte accesses and 32-lane groups, and one that does not.
                 for length in [33, 64] {
@@ -128,6 +136,7 @@ macro_rules! sweep {
             #[test]
             #[ignore = "slow: every length and type"]
             fn whole_sweep() {
+                // 41 is another arbitrary seed.
                 let rig = &mut $crate::rig::Rig::new(41);
                 // Lengths around 32, 64 and 128.
                 for length in redroc_tests::awkward::ORDERS {

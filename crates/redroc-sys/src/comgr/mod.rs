@@ -1,5 +1,8 @@
 //! The code object manager, `libamd_comgr`: the compiler under hipRTC.
 //!
+//! These are raw bindings. The library is loaded at run time, and each function is looked up on its first call. So a
+//! function returns a `Result`: `Err` if it cannot be loaded, and otherwise what the C function returned.
+//!
 //! ```standalone_crate
 //! use redroc_sys::comgr::{amd_comgr_get_isa_count, amd_comgr_status_t};
 //!

@@ -1,10 +1,12 @@
+//! This is part of `redroc-sys`, which finds ROCm's libraries at run time and binds their C functions.
+//!
 //! Chooses one ROCm install, as a pure function of the environment and of folder listings.
 //!
 //! The first of the [`places`] that holds HIP wins, and within a folder the highest version. Every
 //! other library then comes from that install, so releases are never mixed.
 //!
-//! The loader calls [`install`] once for the process, and the build script does so in link-time mode. [`places`]
-//! lists the folders to try, [`names`] reads versions from file names, and all that they know of the system comes
+//! The loader calls [`install`] once for the process, and the build script does so in link-time mode. [`places`] lists
+//! the folders to try, [`names`] reads versions from file names, and all that discovery knows of the system comes
 //! through [`Machine`].
 
 mod names;

@@ -1,3 +1,5 @@
+//! This is part of `redroc-sys`, which finds ROCm's libraries at run time and binds their C functions.
+//!
 //! Reads versions out of file and folder names, such as `libamdhip64.so.7.2`, `amdhip64_7.dll` and `rocm-6.4.3`.
 //!
 //! A library's soname cannot be derived from ROCm's version, so discovery lists a folder and recognises the names.
@@ -26,7 +28,7 @@ pub(super) fn version_of(platform: Platform, stem: &str, file: &str) -> Option<V
             match rest.strip_prefix('_') {
                 Some(major) => parse_dotted(major),
                 None if rest.is_empty() => Some(Version::new()),
-                // `hiprtc0701.dll` is 7.1.
+                // `hiprtc0701.dll` is 7.1: the last two digits are the minor version.
                 None => rest.parse().ok().map(|both: u32| vec![both / 100, both % 100]),
             }
         }

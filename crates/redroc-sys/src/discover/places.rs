@@ -1,3 +1,5 @@
+//! This is part of `redroc-sys`, which finds ROCm's libraries at run time and binds their C functions.
+//!
 //! Lists where ROCm may be, in order of preference.
 //!
 //! A [`Place`] is a group of folders that could hold one install, such as the `lib` and `lib64` of one prefix.

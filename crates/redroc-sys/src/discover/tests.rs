@@ -1,3 +1,5 @@
+//! This is part of `redroc-sys`, which finds ROCm's libraries at run time and binds their C functions.
+//!
 //! Runs discovery on made-up machines, with the set-ups that users report.
 //!
 //! `linux` and `windows` make a machine from its environment variables and the paths of its files. Its `hip`, `hiprtc`

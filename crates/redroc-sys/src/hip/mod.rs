@@ -1,5 +1,8 @@
 //! The HIP runtime, `libamdhip64`.
 //!
+//! These are raw bindings. The library is loaded at run time, and each function is looked up on its first call. So a
+//! function returns a `Result`: `Err` if it cannot be loaded, and otherwise what the C function returned.
+//!
 //! `hipGetDeviceProperties` and `hipDeviceProp_t` have the ROCm 5 layout on every release. From
 //! ROCm 6 on, a macro in the C header redirects those names to versions with a newer layout, whose
 //! names end in `R0600`.

@@ -1,5 +1,8 @@
 //! HIP's run-time compiler: `libhiprtc`, or part of `libamdhip64` in HIP 5.
 //!
+//! These are raw bindings. The library is loaded at run time, and each function is looked up on its first call. So a
+//! function returns a `Result`: `Err` if it cannot be loaded, and otherwise what the C function returned.
+//!
 //! ```standalone_crate
 //! use redroc_sys::hiprtc::{hiprtcResult, hiprtcVersion};
 //!

@@ -1,3 +1,5 @@
+//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
+//!
 //! General matrix products, C ← αAB + βC: [`Gemm`] in one type, and [`GemmEx`] with narrow inputs and wider sums.
 //!
 //! Both take single matrices or strided batches, and both start with [`Product::new`], which checks the shapes. BLAS

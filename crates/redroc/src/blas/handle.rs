@@ -1,3 +1,5 @@
+//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
+//!
 //! [`RocBlas`], which owns a rocBLAS handle, and the methods through which every routine calls the library.
 //!
 //! A handle has a *pointer mode*, which says whether scalars such as α, and the results of reductions, are in host or
@@ -58,13 +60,13 @@ impl RocBlas {
         Ok(Self { handle, own_kernels: Arc::default() })
     }
 
-    /// The stream that its work runs on.
+    /// The stream that the handle's work runs on.
     pub fn stream(&self) -> &Arc<HipStream> {
         self.handle.stream()
     }
 
-    /// The library's handle, for [`sys`](crate::sys). Raw calls must leave its stream and pointer mode as
-    /// they are, overlap with no other call on it, and finish their work before it is dropped.
+    /// The library's handle, for [`sys`](crate::sys). Raw calls must leave the handle's stream and pointer mode as they
+    /// are, overlap with no other call on the handle, and finish their work before the handle is dropped.
     pub fn as_raw(&self) -> rocblas_handle {
         self.handle.state().raw()
     }

@@ -1,3 +1,5 @@
+//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
+//!
 //! BLAS level 1: routines on vectors. The rotations are in `rotation`.
 //!
 //! Each reduction comes in two forms. The plain method waits and returns the value, and the `_into` method leaves the

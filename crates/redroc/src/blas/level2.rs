@@ -1,3 +1,5 @@
+//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
+//!
 //! BLAS level 2: products of a matrix and a vector, and triangular solves. The rank updates are in `update`.
 //!
 //! BLAS has a routine for each way of storing a triangle, such as `trmv`, `tbmv` and `tpmv` for full, banded and packed

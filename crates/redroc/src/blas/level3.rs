@@ -1,3 +1,5 @@
+//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
+//!
 //! BLAS level 3, apart from `gemm`: matrix sums, products with a symmetric or triangular matrix, triangular solves, and
 //! rank-k updates.
 //!

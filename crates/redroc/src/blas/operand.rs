@@ -1,3 +1,5 @@
+//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
+//!
 //! General matrices as BLAS operands: how row-major order and conjugation are expressed in column-major terms.
 //!
 //! BLAS reads every matrix by columns. Call what it sees in memory the *stored matrix*. For a column-major matrix that

@@ -1,3 +1,5 @@
+//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
+//!
 //! One generic function for each BLAS routine, which calls rocBLAS's function for the element type.
 //!
 //! `gemv::<f32>` calls `rocblas_sgemv`, `gemv::<Complex64>` calls `rocblas_zgemv`, and so on. The table at the end of

@@ -1,3 +1,5 @@
+// This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
+//
 // Reductions of a vector that rocBLAS gets wrong: nrm2 at extreme scales, and amax and amin with a NaN. `reduction.rs`
 // compiles and launches them.
 //
@@ -12,7 +14,9 @@
 constexpr int THREADS = 256;
 
 // The thresholds and factors of Blue's method. A number below SMALL is multiplied by UP before it is squared, and a
-// number above LARGE by DOWN. They are chosen so that each sum has room for 2^32 squares.
+// number above LARGE by DOWN. They are chosen so that each sum has room for 2^32 squares. For a float, the square of
+// LARGE is 2^94, and 2^32 of those make 2^126, which is still finite. The square of SMALL is 2^-126, the least normal
+// float.
 template <typename Real> struct NormScaling;
 
 template <> struct NormScaling<float> {

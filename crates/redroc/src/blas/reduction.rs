@@ -1,3 +1,5 @@
+//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
+//!
 //! `nrm2`, `amax` and `amin`, which rocBLAS gets wrong for some inputs. The public traits in `level1` call this module.
 //!
 //! - rocBLAS's `nrm2` sums squares without scaling, so the squares of large elements overflow, and those of small
@@ -26,7 +28,8 @@ use crate::hip::{DevicePtr, DevicePtrMut, HipFunction, LaunchConfig, Pod};
 const FILE: KernelFile = KernelFile { name: "reduction.hip", text: include_str!("reduction.hip") };
 /// The size of the kernel's workgroups. It must equal `THREADS` in `reduction.hip`.
 const THREADS: u32 = 256;
-/// The vector gets one workgroup for this many elements, so that a short vector takes only one launch.
+/// The vector gets one workgroup for this many elements, so that a short vector takes only one launch. Eight elements
+/// for each thread, like the limit below, is a tuning choice.
 const ELEMENTS_PER_WORKGROUP: u32 = 8 * THREADS;
 /// Beyond this many workgroups, each takes more elements.
 const MAX_WORKGROUPS: u32 = 1024;

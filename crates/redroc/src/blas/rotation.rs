@@ -1,11 +1,13 @@
+//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
+//!
 //! BLAS level 1: Givens rotations, which zero one component of a pair.
 //!
 //! `rotg` finds a rotation and `rot` applies it to two vectors. `rotmg` and `rotm` do the same for *modified*
 //! rotations, which keep a weight beside each vector so that they need no square root.
 //!
 //! The rotations are applied by rocBLAS, and found on the host. rocBLAS's own `rotg` and `rotmg` fail on very large or
-//! small numbers. So [`givens`] replaces the first, and the arguments of the second are scaled by powers of two, which
-//! is exact.
+//! small numbers. So [`givens`] replaces `rotg`, and the arguments of `rotmg` are scaled by powers of two, which is
+//! exact.
 //!
 //! `self.run` makes a rocBLAS call with the stream locked, after the earlier work on the buffers whose `span`s it is
 //! given. `__widen` converts any element type to `Complex64`, for arithmetic on the host, and `__narrow` rounds back.

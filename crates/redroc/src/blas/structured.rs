@@ -1,3 +1,5 @@
+//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
+//!
 //! Operands of which only a part is stored: banded matrices, and triangles in full, banded and packed storage.
 //!
 //! Each constructor checks the operand against its buffer, and restates it for the *stored matrix*: the column-major

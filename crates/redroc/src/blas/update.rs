@@ -1,3 +1,5 @@
+//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
+//!
 //! BLAS level 2: rank-one and rank-two updates of a matrix by vectors.
 //!
 //! A [`TriangleMut`] is in full or packed storage, never banded, and the storage picks the routine: `syr` or `spr`,

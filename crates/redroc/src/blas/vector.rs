@@ -1,3 +1,5 @@
+//! This is part of `blas`, the safe wrapper of rocBLAS, AMD's library for dense linear algebra.
+//!
 //! Strided vectors over device buffers, for the routines of levels 1 and 2.
 //!
 //! [`Vector`] and [`VectorMut`] are checked against their buffer when they are made. A routine converts each into a

@@ -1,3 +1,5 @@
+//! This is part of `blaslt`, the safe wrapper of hipBLASLt, AMD's library for matrix products.
+//!
 //! Asks hipBLASLt which kernels suit a product, and runs them.
 //!
 //! hipBLASLt calls a kernel with its launch settings an *algorithm*. [`HipBlasLt::search`] builds the descriptors of a
@@ -28,7 +30,8 @@ use crate::hip::call::Status;
 use crate::hip::{DevicePtr, HipView};
 use crate::{Error, ErrorKind, Result};
 
-/// The most algorithms that one search asks for.
+/// The most algorithms that one search asks for. The number is this crate's choice, and bounds the list of results that
+/// a search allocates.
 const MAX_ALGORITHMS: usize = 256;
 
 /// A kernel that hipBLASLt offers for one product, from [`HipBlasLt::algorithms`].
@@ -47,7 +50,7 @@ struct Descriptors {
     problem: Problem,
     /// The handle that searched. Only it may run the algorithms, because each run sets the bias pointer in `desc`, and
     /// the lock of that handle's stream is what guards it. `check` compares handles by address, and the weak reference
-    /// keeps a later handle from getting this one's.
+    /// keeps a later handle from getting this handle's address.
     handle: Weak<PooledHandle>,
     desc: MatmulDesc,
     /// The layouts of a, b, c and d.
@@ -55,7 +58,7 @@ struct Descriptors {
 }
 
 impl Algorithm {
-    /// The bytes of workspace that it needs.
+    /// The bytes of workspace that this algorithm needs.
     pub fn workspace_bytes(&self) -> usize {
         self.choice.workspaceSize
     }

@@ -1,3 +1,5 @@
+//! This is part of `blaslt`, the safe wrapper of hipBLASLt, AMD's library for matrix products.
+//!
 //! Owners of hipBLASLt's three descriptors: the opaque objects through which a product is described to the library.
 //!
 //! A product needs a [`MatrixLayout`] for each of its four matrices and one [`MatmulDesc`]. The search for a kernel
@@ -25,7 +27,8 @@ use crate::hip::loading::load;
 use crate::matrix::{Layout, Order};
 use crate::{Error, Result};
 
-/// `HIPBLAS_OP_N`. No hipBLASLt function names that enum in its signature, so the bindings lack it.
+/// `HIPBLAS_OP_N`. No hipBLASLt function names that enum in its signature, so the bindings lack it. This value and the
+/// next are those of hipBLAS's C header.
 const OP_NONE: u32 = 111;
 /// `HIPBLAS_OP_T`.
 const OP_TRANSPOSE: u32 = 112;
@@ -191,7 +194,7 @@ impl MatmulPref {
         Ok(Self { handle, max_workspace })
     }
 
-    /// The most bytes of workspace that it allows.
+    /// The most bytes of workspace that this preference allows.
     pub fn max_workspace_bytes(&self) -> usize {
         self.max_workspace
     }

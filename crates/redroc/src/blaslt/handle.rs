@@ -1,3 +1,5 @@
+//! This is part of `blaslt`, the safe wrapper of hipBLASLt, AMD's library for matrix products.
+//!
 //! A pool of hipBLASLt's handles, which are kept for reuse and never destroyed.
 //!
 //! `hipblasLtCreate` and `hipblasLtDestroy` end the process if a HIP call fails inside them: when memory is short,
@@ -80,7 +82,8 @@ fn create() -> Result<usize> {
     static CREATING: Mutex<()> = Mutex::new(());
     let _guard = CREATING.lock();
 
-    // HIP remembers a failure. This one is returned, so it is cleared before other code's `hipGetLastError` sees it.
+    // HIP remembers a failure. This failure goes to the caller, so HIP's record of it is cleared before other code's
+    // `hipGetLastError` sees it.
     try_allocation().inspect_err(|_| forget_last_error())?;
     // SAFETY: the only argument is the result's place.
     let raw: *mut c_void = unsafe { get!(|raw| hipblaslt::hipblasLtCreate(raw)) }?;

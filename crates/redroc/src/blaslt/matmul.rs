@@ -1,3 +1,5 @@
+//! This is part of `blaslt`, the safe wrapper of hipBLASLt, AMD's library for matrix products.
+//!
 //! [`HipBlasLt`], and the steps of its `matmul`.
 //!
 //! A product takes up to three passes over `d`:
@@ -31,8 +33,11 @@ use crate::hip::library::own_kernels::OwnKernels;
 use crate::hip::{HipStream, HipViewMut};
 use crate::matrix::{Layout, Matrix, MatrixMut, Order};
 
+/// The workspace that `HipBlasLt::new` allows a kernel. The size is a choice, and only limits which kernels are
+/// offered.
 const DEFAULT_WORKSPACE_BYTES: usize = 32 << 20;
-/// The cache is emptied when it reaches this size, so that shapes that never repeat cannot fill memory.
+/// The cache is emptied when it reaches this size, so that shapes that never repeat cannot fill memory. The number is
+/// arbitrary.
 const MAX_CACHED: usize = 1024;
 
 /// hipBLASLt on one stream.
@@ -81,18 +86,18 @@ impl HipBlasLt {
         })
     }
 
-    /// The stream that it works on.
+    /// The stream that the handle's work runs on.
     pub fn stream(&self) -> &Arc<HipStream> {
         &self.stream
     }
 
-    /// The library's handle, for [`sys`](crate::sys). Raw calls must name its stream, overlap with no other
-    /// call on it, and finish their work before it is dropped.
+    /// The library's handle, for [`sys`](crate::sys). Raw calls must name this handle's stream, overlap with no other
+    /// call on the handle, and finish their work before the handle is dropped.
     pub fn as_raw(&self) -> hipblasLtHandle_t {
         self.handle.raw()
     }
 
-    /// How many products it remembers a kernel for: at most 1024.
+    /// How many products the handle remembers a kernel for: at most 1024.
     #[doc(hidden)]
     pub fn __cached_algorithms(&self) -> usize {
         self.cache.lock().len()

@@ -1,3 +1,5 @@
+//! This is part of `blaslt`, the safe wrapper of hipBLASLt, AMD's library for matrix products.
+//!
 //! Checks the operands of a product, and restates it as the [`Problem`] that hipBLASLt is given.
 //!
 //! hipBLASLt writes only column-major results. A row-major `d` has the memory of a column-major `dᵀ`, so for it the

@@ -1,3 +1,5 @@
+//! This is part of `blaslt`, the safe wrapper of hipBLASLt, AMD's library for matrix products.
+//!
 //! ReLU as a separate pass over the result of a product.
 //!
 //! hipBLASLt can fuse ReLU into the product's kernel, but that ReLU turns a NaN into zero. So `matmul` runs the product

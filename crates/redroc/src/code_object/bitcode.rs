@@ -1,3 +1,5 @@
+//! This is part of `code_object`, which builds and checks the files of GPU machine code that HIP loads.
+//!
 //! Turns LLVM bitcode into machine code for a GPU, with ROCm's compiler library, comgr.
 //!
 //! It has two callers. `rtc` passes hipRTC's optimised bitcode, so that the [`defences`] can edit it during code

@@ -1,3 +1,5 @@
+//! This is part of `code_object`, which builds and checks the files of GPU machine code that HIP loads.
+//!
 //! Clang's offload bundles, which `hipcc --genco` writes: one code object per architecture.
 //!
 //! A code object is an ELF file of GPU machine code. [`container`] reads a bundle's layout, and `PLAIN` and

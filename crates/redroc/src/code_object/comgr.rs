@@ -1,3 +1,5 @@
+//! This is part of `code_object`, which builds and checks the files of GPU machine code that HIP loads.
+//!
 //! Runs single actions of comgr, ROCm's compiler library.
 //!
 //! comgr works on sets of in-memory files. An *action*, such as generating code or linking, reads one set and fills

@@ -1,3 +1,5 @@
+//! This is part of `code_object`, which builds and checks the files of GPU machine code that HIP loads.
+//!
 //! Reads the two layouts of clang's offload bundles. All numbers are little-endian.
 //!
 //! ```text
@@ -17,9 +19,10 @@ use ruzstd::decoding::{BlockDecodingStrategy, FrameDecoder};
 pub const PLAIN: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 /// The magic bytes of a compressed bundle.
 pub const COMPRESSED: &[u8] = b"CCOB";
-/// The only method of compression that is supported.
+/// The only method of compression that is supported, by its number in the header's `method` field.
 const ZSTD: u64 = 1;
-/// The most that a compressed bundle may expand to.
+/// The most that a compressed bundle may expand to. 1 GiB is a chosen limit, which keeps a damaged header from
+/// exhausting memory.
 const MAX_BYTES: u64 = 1 << 30;
 
 /// Why a bundle cannot be read.

@@ -1,3 +1,5 @@
+//! This is part of `code_object`, which builds and checks the files of GPU machine code that HIP loads.
+//!
 //! Checks a code object's ELF structure, and reads its kernels' descriptions from its notes.
 //!
 //! HIP takes no length with a code object, and believes what its tables say. So every table is checked to lie within
@@ -16,9 +18,11 @@ use crate::{Arch, Error, ErrorKind, Result};
 /// `NT_AMDGPU_METADATA`: a MessagePack map.
 const METADATA_NOTE: u32 = 32;
 const NOTE_HEADER_BYTES: usize = size_of::<elf::NoteHeader64<LittleEndian>>();
-/// Deeper than any real note, and shallow enough for a small stack.
+/// How deeply a note's MessagePack may nest. The number is a margin: deeper than any real note, and shallow enough for
+/// a small stack.
 const MAX_DEPTH: usize = 32;
-/// The most segments to load. Linkers make three or four, and every variable is compared with each.
+/// The most segments to load. Linkers make three or four, and every variable is compared with each segment. The number
+/// is a generous margin, which bounds that work for a damaged file.
 const MAX_SEGMENTS: usize = 64;
 
 /// What a code object's notes say.
@@ -33,7 +37,7 @@ pub(crate) struct Metadata {
 pub(crate) struct KernelMetadata {
     /// The kernel's symbol.
     pub name: String,
-    /// Without the hidden ones that HIP adds.
+    /// The kernel's parameters, without the hidden ones that HIP adds.
     pub parameters: Vec<Parameter>,
     /// Whether the compiler found no bound for its stack.
     pub has_unbounded_stack: bool,

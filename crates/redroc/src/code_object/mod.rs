@@ -54,12 +54,12 @@ impl CodeObject {
         &self.bytes
     }
 
-    /// The architecture that it was built for. Only code from before ROCm 4 does not say.
+    /// The architecture that the code was built for. Only code from before ROCm 4 does not say.
     pub fn arch(&self) -> Option<&Arch> {
         self.metadata.arch.as_ref()
     }
 
-    /// The symbols of its kernels.
+    /// The symbols of the code's kernels.
     pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
         self.metadata.kernels.iter().map(|kernel| kernel.name.as_str())
     }
@@ -74,7 +74,7 @@ impl CodeObject {
         &self.log
     }
 
-    /// Whether it came from the disk cache.
+    /// Whether the code came from the disk cache.
     pub fn was_cached(&self) -> bool {
         self.cached
     }

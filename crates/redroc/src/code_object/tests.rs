@@ -1,3 +1,5 @@
+//! This is part of `code_object`, which builds and checks the files of GPU machine code that HIP loads.
+//!
 //! Damaged code objects and bundles. No GPU is needed.
 //!
 //! `survives_damage(whole, copies, accepts)` gives a parser the whole input, which it must accept, and then that many

@@ -1,3 +1,5 @@
+// This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
+//
 // Activation functions and their gradients, for `activation.rs`. `kernels/common.h` supplies the elementwise loop.
 //
 // These replace MIOpen's kernels, which mishandle NaNs and infinities. The function is an argument, so one kernel

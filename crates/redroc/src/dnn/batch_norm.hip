@@ -1,3 +1,5 @@
+// This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
+//
 // Batch normalisation and its gradient, for `batch_norm.rs`.
 //
 // The elements that share a mean are a segment (see `kernels/segments.h`): a channel, or one position in every sample.

@@ -1,3 +1,5 @@
+//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
+//!
 //! Batch normalisation and its gradient.
 //!
 //! MIOpen's kernels take a variance as `E[x²] − E[x]²` in `f32`, which cancels when the mean is large. So every pass
@@ -63,7 +65,7 @@ impl Default for BatchNorm {
 }
 
 impl BatchNorm {
-    /// With an epsilon of 10⁻⁵ and a momentum of 0.1.
+    /// With an epsilon of 10⁻⁵ and a momentum of 0.1, which are also PyTorch's defaults.
     pub const fn new(mode: BatchNormMode) -> Self {
         Self { mode, epsilon: 1e-5, momentum: 0.1 }
     }

@@ -1,3 +1,5 @@
+//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
+//!
 //! The checks of arguments that the operations share.
 //!
 //! Each check fails with an `InvalidArgument` error that names the argument. Most exist because MIOpen takes sizes as

@@ -1,3 +1,5 @@
+// This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
+//
 // The loss of connectionist temporal classification (CTC) and its gradient, for `ctc.rs`. `kernels/common.h` is put
 // before this file. It replaces MIOpen's kernel, which clamps logarithms at -10^20, and so gives a finite loss for a
 // NaN or an impossible target.

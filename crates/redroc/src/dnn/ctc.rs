@@ -1,3 +1,5 @@
+//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
+//!
 //! The loss of connectionist temporal classification (CTC), and its gradient.
 //!
 //! MIOpen's kernel clamps every logarithm at −10²⁰, which gives a finite loss for a NaN or an impossible target. So

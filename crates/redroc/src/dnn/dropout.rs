@@ -1,8 +1,10 @@
+//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
+//!
 //! Dropout and its gradient, with MIOpen's kernels.
 //!
 //! MIOpen draws its random numbers from XORWOW generators in a buffer of ours, one for each thread. It never advances
-//! them, so a second call would drop the same elements. Each forward pass therefore seeds new generators, and returns
-//! them in a [`DropoutMask`] with MIOpen's record of the elements that it kept.
+//! the generators, so a second call would drop the same elements. Each forward pass therefore seeds new generators, and
+//! returns them in a [`DropoutMask`] with MIOpen's record of the elements that it kept.
 //!
 //! `submit` makes an MIOpen call with the stream locked, so that no other thread uses the handle, and orders it after
 //! the earlier work on the buffers whose `span`s it is given. It fails during a graph capture.

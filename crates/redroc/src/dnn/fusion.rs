@@ -1,3 +1,5 @@
+//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
+//!
 //! A convolution, a bias and an activation in one kernel, through MIOpen's fusion API.
 //!
 //! [`FusedConvolution::new`] builds a fusion plan of three operators and has MIOpen compile it. Each run binds the

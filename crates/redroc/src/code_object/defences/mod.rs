@@ -1,3 +1,5 @@
+//! This is part of `code_object`, which builds and checks the files of GPU machine code that HIP loads.
+//!
 //! Defences against two faults in LLVM's code generator that no option avoids.
 //!
 //! One fault is in the structurizer, the pass that nests branches so that a wave can run them under a mask: it can give

@@ -1,3 +1,5 @@
+//! This is part of `code_object`, which builds and checks the files of GPU machine code that HIP loads.
+//!
 //! Keeps LLVM 22's structurizer from miscompiling nested branches, such as a `switch` whose cases share an arm.
 //!
 //! The structurizer is the pass that turns branches into the nested form that a wave can run under a mask of lanes.

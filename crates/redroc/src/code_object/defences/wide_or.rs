@@ -1,3 +1,5 @@
+//! This is part of `code_object`, which builds and checks the files of GPU machine code that HIP loads.
+//!
 //! Keeps LLVM from miscompiling an `or` of more than 32 bits, such as `x | ~(uint64_t)y`.
 //!
 //! LLVM splits such an `or` into 32-bit words only after it has selected instructions. If a word of an operand then

@@ -1,3 +1,5 @@
+//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
+//!
 //! The settings of a convolution, and the shapes that follow from them.
 //!
 //! [`Convolution::output_shape`] is the one check that settings and shapes suit each other. Every pass and the fused

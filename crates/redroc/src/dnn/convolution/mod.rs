@@ -1,3 +1,5 @@
+//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
+//!
 //! Convolutions and their gradients, with MIOpen's kernels.
 //!
 //! Each of the three public passes goes through [`Miopen::convolve`], which

@@ -1,3 +1,5 @@
+// This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
+//
 // Restores the infinities in a 16-bit result, for `passes.rs`. `kernels/common.h` supplies the elementwise loop.
 //
 // MIOpen's GEMM algorithm for a convolution's backward-data pass clamps an overflow to the largest finite number, which

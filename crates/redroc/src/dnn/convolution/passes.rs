@@ -1,3 +1,5 @@
+//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
+//!
 //! MIOpen's calls for the three passes of a convolution.
 //!
 //! Each [`Pass`] has three functions in MIOpen: one sizes the workspace, one finds the fastest algorithm by timing,

@@ -1,3 +1,5 @@
+// This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
+//
 // What all of the `dnn` module's own kernels share: element types, index arithmetic, and the loop of an elementwise
 // kernel. `mod.rs` puts this text before each `.hip` file, and builds the `Divisor` and `Axes` that kernels receive.
 //
@@ -60,6 +62,7 @@ struct Divisor {
     }
 };
 
+// A `dnn` tensor has up to five axes: batch, channels and three spatial ones. All but the outermost are inner.
 constexpr u32 MAX_INNER_AXES = 4;
 
 // Turns a row-major index over up to five axes into an offset.

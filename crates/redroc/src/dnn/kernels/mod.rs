@@ -1,3 +1,5 @@
+//! This is part of `dnn`, which runs neural-network layers with AMD's library MIOpen and kernels of its own.
+//!
 //! Launches redroc's own kernels, which replace MIOpen's where those give wrong results.
 //!
 //! Each operation's `.hip` file lies beside its Rust module, which includes it with [`kernel_file!`] and runs its
@@ -15,7 +17,8 @@ mod segments;
 use bytemuck::NoUninit;
 pub(super) use segments::Segments;
 
-/// The number of threads in a workgroup of any kernel. `common.h` has the same constant.
+/// The number of threads in a workgroup of any kernel. `common.h` has the same constant. Like the vector width below,
+/// it is a tuning choice.
 pub(super) const WORKGROUP_SIZE: usize = 256;
 /// How many consecutive elements a thread loads or stores at once, where it can. `common.h` has the same constant.
 pub(super) const VECTOR_WIDTH: usize = 4;

@@ -1,4 +1,5 @@
-// Local response normalisation and its gradient, for `lrn.rs`. `Range` and `Vector` are from `kernels/common.h`.
+// This is part of `dnn`, the neural-network operations, which wrap AMD's MIOpen library. Local response normalisation
+// and its gradient, for `lrn.rs`. `Range` and `Vector` are from `kernels/common.h`.
 //
 //     y = x · base^-beta,  where base = k + weight · Σ x² over a window centred on the element.
 //

@@ -1,4 +1,5 @@
-//! Local response normalisation (LRN) and its gradient.
+//! Local response normalisation (LRN) and its gradient. This is part of `dnn`, the neural-network operations, which
+//! wrap AMD's MIOpen library.
 //!
 //! MIOpen's kernels slide one running sum along the channels, which carries a NaN, or a large value's rounding error,
 //! to all the channels that follow. They also square `f16` in `f16`. So both passes run the kernels of `lrn.hip`,
@@ -48,7 +49,7 @@ pub struct Lrn {
 }
 
 impl Lrn {
-    /// With `alpha` 10⁻⁴, `beta` 0.75 and `k` 1. The region's width, `size`, is odd.
+    /// With `alpha` 10⁻⁴, `beta` 0.75 and `k` 1, which are also PyTorch's defaults. The region's width, `size`, is odd.
     pub const fn new(region: LrnRegion, size: usize) -> Self {
         Self { region, size, alpha: 1e-4, beta: 0.75, k: 1.0 }
     }

@@ -1,10 +1,12 @@
 // Reductions over any axes, for `reduction.rs`. They replace MIOpen's kernels, whose norms overflow and underflow, and
-// whose maximum starts from the lowest finite number.
+// whose maximum starts from the lowest finite number. This is part of `dnn`, the neural-network operations, which wrap
+// AMD's MIOpen library.
 //
 // The elements of `x` that make one element of `y` are a segment, and each of them is a member of it. `reduce_segments`
 // of `kernels/segments.h` drives both kernels, which only say how to fold a thread's members, combine two states, and
 // finish a segment. A long segment takes two launches: the first leaves states in `partials`, and the second combines
-// those. `for_each_member` gives the offset in `x`, and the number within the segment, of each of a thread's members.
+// those states. `for_each_member` gives the offset in `x`, and the number within the segment, of each of a thread's
+// members.
 //
 // `INLINE` marks a device function.
 

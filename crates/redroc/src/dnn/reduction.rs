@@ -1,4 +1,5 @@
-//! Reductions over any set of axes.
+//! Reductions over any set of axes. This is part of `dnn`, the neural-network operations, which wrap AMD's MIOpen
+//! library.
 //!
 //! MIOpen's kernels start a maximum from the lowest finite number in place of −∞, and let a norm's squares overflow
 //! and underflow. So reductions run the two kernels of `reduction.hip`: `accumulate` for sums, norms and products,

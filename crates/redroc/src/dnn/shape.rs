@@ -1,4 +1,5 @@
-//! The sizes of a tensor, and the order of its elements in memory.
+//! The sizes of a tensor, and the order of its elements in memory. This is part of `dnn`, the neural-network
+//! operations, which wrap AMD's MIOpen library.
 //!
 //! A [`Shape`] is validated when it is made, so every size, stride and offset fits the 32-bit integers that kernels
 //! index with. It reaches MIOpen as a tensor descriptor ([`Shape::describe`]). The elementwise and reduction kernels

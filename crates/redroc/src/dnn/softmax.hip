@@ -1,4 +1,5 @@
 // Softmax, log-softmax and their gradients, for `softmax.rs`. These replace MIOpen's kernels, which sum f16 in f16.
+// This is part of `dnn`, the neural-network operations, which wrap AMD's MIOpen library.
 //
 // A line is the set of elements that differ only in their index along the softmax's axis, such as one row of a matrix.
 // Each is a segment of `kernels/segments.h`: its elements are the members that a team of threads, within one workgroup,
@@ -12,6 +13,7 @@
 // The sum of `term(offset)` over a line, returned to each thread of the team.
 // A thread adds up short batches of terms and then the batches' sums, so that a long line loses few digits.
 template <class Term> INLINE f32 line_sum(const SegmentThread& thread, Term term) {
+    // The exact length is not critical. It must keep both the sum within a batch and the sum of the batches short.
     constexpr u32 STEPS_PER_BATCH = 16;
     f32 total = 0;
     SegmentThread batch = thread;

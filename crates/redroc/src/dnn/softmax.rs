@@ -1,4 +1,5 @@
-//! Softmax and log-softmax along one axis, and their gradients.
+//! Softmax and log-softmax along one axis, and their gradients. This is part of `dnn`, the neural-network operations,
+//! which wrap AMD's MIOpen library.
 //!
 //! MIOpen's kernels sum `f16` in `f16`, and leave a NaN out of a log-softmax's sum. So both passes run the kernels of
 //! `softmax.hip`, which compute in `f32`. A *line* is the set of elements that differ only in their index along the

@@ -1,4 +1,4 @@
-//! A shape tied to a buffer.
+//! A shape tied to a buffer. This is part of `dnn`, the neural-network operations, which wrap AMD's MIOpen library.
 //!
 //! [`Tensor`] checks once that its buffer has as many elements as its shape. An operation therefore only has to
 //! compare shapes to know that its kernel stays in bounds. Operations pass tensors on as [`Operand`]s, which drop

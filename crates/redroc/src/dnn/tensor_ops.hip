@@ -1,4 +1,5 @@
-// Elementwise arithmetic on two tensors, for `tensor_ops.rs`. `kernels/common.h` supplies the elementwise loop.
+// Elementwise arithmetic on two tensors, for `tensor_ops.rs`. `kernels/common.h` supplies the elementwise loop. This is
+// part of `dnn`, the neural-network operations, which wrap AMD's MIOpen library.
 //
 // This replaces MIOpen's kernel, which rounds factors and products to the element type, and whose minimum and maximum
 // drop a NaN. Here everything is in f32 until the store, and a NaN in either operand gives NaN.
@@ -12,8 +13,8 @@ enum Operation : u32 { ADD, MUL, MIN, MAX };
 
 // c = operation(alpha · a, beta · b) + gamma · c.
 //
-// `a` and `c` have `len` elements, and `b_axes` maps an index of theirs to an offset in `b`, which is broadcast.
-// `a` and `b` may be `c`. With a `gamma` of zero, `c` is not read, so a NaN there is overwritten.
+// `a` and `c` have `len` elements, and `b_axes` maps an index in `a` or `c` to an offset in `b`, which is broadcast.
+// `a` and `b` may be `c`. With a `gamma` of zero, `c` is not read, so a NaN in `c` is overwritten.
 template <class T>
 __global__ void __launch_bounds__(WORKGROUP_SIZE)
     combine(u32 operation, u32 len, const Axes b_axes, f32 alpha, const T* a, f32 beta, const T* b, f32 gamma, T* c) {

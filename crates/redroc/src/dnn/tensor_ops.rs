@@ -1,4 +1,5 @@
-//! Elementwise arithmetic on tensors.
+//! Elementwise arithmetic on tensors. This is part of `dnn`, the neural-network operations, which wrap AMD's MIOpen
+//! library.
 //!
 //! MIOpen's `miopenOpTensor` rounds factors and products to the element type, and its minimum and maximum drop a NaN.
 //! So all three methods here run the one kernel of `tensor_ops.hip`, which computes
@@ -80,7 +81,7 @@ impl Miopen {
         x: &Tensor<T, impl DevicePtr<T>>,
         y: &mut Tensor<T, impl DevicePtrMut<T>>,
     ) -> Result<()> {
-        // Only the kernel's `b` can be broadcast, so `x` goes there, and `y` is both `a` and `c`.
+        // Only the kernel's `b` can be broadcast, so `x` is passed as `b`, and `y` is both `a` and `c`.
         let factors = Factors { alpha: 1.0, beta: alpha, gamma: 0.0 };
         let y = y.operand();
         self.stream().routine("add", || self.combine(TensorOp::Add, factors, y, ("x", x.operand()), y))

@@ -1,4 +1,5 @@
-//! Copies between the NCHW and NHWC layouts, with MIOpen's `miopenTransformTensor`.
+//! Copies between the NCHW and NHWC layouts, with MIOpen's `miopenTransformTensor`. This is part of `dnn`, the
+//! neural-network operations, which wrap AMD's MIOpen library.
 //!
 //! [`Miopen::transform`] offers the copy to users. Pooling and the gradient of a bias have only row-major kernels,
 //! and use [`Miopen::in_row_major`] to run them on tensors of either layout.

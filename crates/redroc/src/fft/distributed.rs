@@ -1,4 +1,5 @@
-//! Plans that run on several GPUs.
+//! Plans of Fourier transforms that run on several GPUs. This is part of `fft`, which runs Fourier transforms with
+//! AMD's rocFFT library.
 //!
 //! Planning checks each [`Field`] and turns it into a [`CheckedField`], refuses the cases that rocFFT gets wrong, and
 //! describes the bricks to rocFFT.

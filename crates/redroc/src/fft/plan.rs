@@ -1,4 +1,5 @@
-//! Plans that run on one GPU.
+//! Plans of Fourier transforms that run on one GPU. This is part of `fft`, which runs Fourier transforms with AMD's
+//! rocFFT library.
 //!
 //! [`Plan`] and [`InPlacePlan`] carry the element types, and check each buffer's length. Both wrap an [`UntypedPlan`],
 //! which owns rocFFT's plan, and for each execution takes workspace from the stream's allocator and enqueues the

@@ -1,7 +1,8 @@
 //! The calls that create a rocFFT plan, which `plan` and `distributed` share, and the library's set-up and statuses.
+//! This is part of `fft`, which runs Fourier transforms with AMD's rocFFT library.
 //!
 //! rocFFT makes a plan in two steps: options are set on a *plan description*, and `rocfft_plan_create` then compiles
-//! the kernels. [`PlanBuilder`] holds the description between the two.
+//! the kernels. [`PlanBuilder`] holds the description between the two steps.
 //!
 //! `call!` calls a C function and turns its status into a `Result`; with `once`, it does not retry when memory is
 //! short. `create!` calls a C constructor, and pairs the new object with the destructor that runs on drop.

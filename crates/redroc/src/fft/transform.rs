@@ -1,4 +1,5 @@
-//! [`Transform`], the builder that describes a batch of Fourier transforms.
+//! [`Transform`], the builder that describes a batch of Fourier transforms. This is part of `fft`, which runs Fourier
+//! transforms with AMD's rocFFT library.
 //!
 //! Its type parameters are the element types of the input and the output, so a plan accepts only the right buffers. The
 //! rest is in a [`Description`], which is not generic, and from which `plan` and `distributed` make their plans.
@@ -19,7 +20,9 @@ use crate::{Error, ErrorKind, Result};
 /// rocFFT transforms up to three dimensions.
 const MAX_RANK: usize = 3;
 
-/// How far rounding may move the scale, in epsilons of the element type. It is about the error of a transform itself.
+/// How far rounding may move the scale, in epsilons of the element type. Rounding to a normal number moves the scale by
+/// at most half an epsilon, so only a scale that overflows or becomes subnormal can exceed this. The 4 is a margin, of
+/// about the error of a transform itself.
 const SCALE_TOLERANCE: f64 = 4.0;
 
 mod sealed {

@@ -1,4 +1,5 @@
-//! Whether this thread is running a stream callback.
+//! Whether this thread is running a stream callback. This is part of `hip`, the safe wrapper of HIP, which is the GPU
+//! runtime of AMD's ROCm software.
 //!
 //! A callback holds up its stream and one of HIP's own threads, so a call into HIP from inside it could deadlock.
 //! `stream::callback` sets the flag. `call` reads it to refuse calls, and `release` to move destructors to another

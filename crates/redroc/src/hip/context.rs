@@ -1,4 +1,5 @@
-//! Finds and opens GPUs.
+//! Finds and opens GPUs. This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm
+//! software.
 //!
 //! A [`HipContext`] holds what all work on one GPU shares: its properties, its allocator, its default stream and the
 //! status words: words of host memory that a kernel writes to report a panic or a failed check. `stream`, `memory` and
@@ -48,7 +49,7 @@ pub(super) fn start_hip() -> Result<i32> {
     // SAFETY: the only argument is the result's place.
     let count = unsafe { get!(|count| hip::hipGetDeviceCount(count)) }?;
     if count > 0 {
-        // HIP does not work in a child that is forked from here on, so calls must fail there.
+        // HIP does not work in a child that is forked from here on, so calls must fail in such a child.
         process::handle_fork();
     }
     Ok(count)
@@ -166,8 +167,8 @@ impl HipContext {
         context.default_stream.get_or_init(|| stream);
 
         CONTEXTS.lock().push(context.clone());
-        // Exit handlers run newest first. HIP has just registered its own, and ours must wait for the GPU before those
-        // destroy HIP's state.
+        // Exit handlers run newest first. HIP has just registered its own, and ours must wait for the GPU before HIP's
+        // handlers destroy HIP's state.
         process::handle_exit_first();
         Ok(context)
     }
@@ -255,7 +256,8 @@ impl HipContext {
         // SAFETY: this call has no arguments.
         outside_all_captures("waiting for a whole GPU", || unsafe { call!(hip::hipDeviceSynchronize()) })?;
         self.check_for_fault()?;
-        // HIP knows nothing of a kernel's panic or failed check. This reads those from the streams' status words.
+        // HIP knows nothing of a kernel's panic or failed check. This reads such failures from the streams' status
+        // words.
         self.take_kernel_fault()
     }
 

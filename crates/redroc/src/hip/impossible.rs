@@ -1,4 +1,5 @@
-//! Unsound programs that must not compile, as documentation tests. The module exists only while those run.
+//! Unsound programs that must not compile, as documentation tests. The module exists only while those run. This is part
+//! of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! Each names the compiler error that it expects. The first example shows the sound uses of the same calls.
 //!

@@ -1,8 +1,9 @@
-//! Keeps the loading of a maths library apart from compilation, since the two could deadlock inside ROCm.
+//! Keeps the loading of a maths library apart from compilation, since the two could deadlock inside ROCm. This is part
+//! of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
-//! A library that holds kernels hands them to HIP as it loads. That takes the compiler's lock under the dynamic
-//! linker's, while a compilation takes the same two the other way round. So compilations share a reader-writer lock
-//! of our own, and a library's first load takes it exclusively.
+//! A library that holds kernels hands them to HIP as it loads. The load takes the compiler's lock while it holds the
+//! dynamic linker's lock, whereas a compilation takes the same two locks the other way round. So compilations share a
+//! reader-writer lock of our own, and a library's first load takes it exclusively.
 
 use super::lock::{Rank, RwLock};
 use super::process;
@@ -23,8 +24,8 @@ pub(crate) fn load(library: &'static redroc_sys::Library) -> crate::Result<&'sta
         // An exit of the process waits for this guard, so it cannot destroy ROCm's state during the load.
         let _in_progress = process::CallInProgress::begin()?;
         library.load()?;
-        // The library has registered exit handlers, which destroy its state. Ours waits for the calls and the GPU work
-        // that still use that state, so it must run before those.
+        // The library has registered exit handlers, which destroy its state. This crate's exit handler waits for the
+        // calls and the GPU work that still use that state, so it must run before the library's handlers.
         process::handle_exit_first();
         LOADED.lock().push(library.name());
     }

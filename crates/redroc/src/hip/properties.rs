@@ -1,4 +1,5 @@
 //! A GPU's name, architecture and limits. A context reads them from HIP once, and launches are checked against them.
+//! This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! `get!` calls a C function of ROCm, checks its status, and returns what the function writes through the pointer that
 //! is named between the bars.

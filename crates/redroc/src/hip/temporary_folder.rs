@@ -1,4 +1,5 @@
-//! Checks the folder in which ROCm's compiler keeps its files.
+//! Checks the folder in which ROCm's compiler keeps its files. This is part of `hip`, the safe wrapper of HIP, which is
+//! the GPU runtime of AMD's ROCm software.
 //!
 //! HIP compiles its kernels for copies and fills when a GPU's first stream is made. If the compiler cannot
 //! write its files, HIP 7 crashes, and LLVM ends the process in the middle of any other compilation.
@@ -10,7 +11,8 @@ use crate::{Arch, Error, ErrorKind, Result};
 
 /// The variables that name the folder, in the order in which LLVM reads them.
 const VARIABLES: [&str; 4] = ["TMPDIR", "TMP", "TEMP", "TEMPDIR"];
-/// More than the compiler writes for a small kernel. Most of that is headers and its libraries of bitcode.
+/// A round figure above what the compiler writes for a small kernel, most of which is headers and the compiler's
+/// libraries of bitcode.
 const NEEDED_BYTES: usize = 4 << 20;
 
 /// The folder that LLVM will use.

@@ -1,4 +1,5 @@
-//! Distributions over integers that are given by a table of weights.
+//! Distributions over integers that are given by a table of weights. This is part of `rand`, which makes random numbers
+//! on the GPU with AMD's rocRAND library.
 //!
 //! rocRAND samples these only from device code, so redroc uses inverse transform sampling. [`Discrete::new`] turns the
 //! weights into a cumulative table that divides the 2³² possible words (a generator's uniform 32-bit integers) among

@@ -1,4 +1,5 @@
-//! The types that a generator can produce, and rocRAND's function for each.
+//! The types that a generator can produce, and rocRAND's function for each. This is part of `rand`, which makes random
+//! numbers on the GPU with AMD's rocRAND library.
 //!
 //! rocRAND has one function for each distribution and element type. The public traits say which types exist, and their
 //! sealed supertraits forward to those functions, so that each fill is written once.

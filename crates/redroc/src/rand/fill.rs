@@ -1,4 +1,5 @@
-//! The uniform, normal and log-normal distributions.
+//! The uniform, normal and log-normal distributions. This is part of `rand`, which makes random numbers on the GPU with
+//! AMD's rocRAND library.
 //!
 //! Each fill is one call to rocRAND's function for the [element type](super::element). The exceptions are normal and
 //! log-normal fills from a quasi-random sequence, which go through [`quantile`](super::quantile) for accuracy.

@@ -1,4 +1,5 @@
-//! A rocRAND generator: creating it, moving it within its sequence, and lending it to a fill.
+//! A rocRAND generator: creating it, moving it within its sequence, and lending it to a fill. This is part of `rand`,
+//! which makes random numbers on the GPU with AMD's rocRAND library.
 //!
 //! The fills themselves are in the sibling modules, one for each family of distributions. All reach rocRAND through
 //! [`RocRand::generate`], which checks the buffer's length and keeps count of a quasi-random sequence's points.
@@ -249,7 +250,7 @@ impl RocRand {
 
 /// The launch of one of redroc's own kernels, which cover `len` elements with a grid-stride loop.
 pub(super) fn grid_stride_launch(len: usize) -> LaunchConfig {
-    /// Enough to occupy any GPU.
+    /// An arbitrary round number that is enough to occupy any GPU. Beyond it, each thread takes several elements.
     const MAX_THREADS: usize = 1 << 20;
     LaunchConfig::for_num_elems(len.min(MAX_THREADS) as u32)
 }

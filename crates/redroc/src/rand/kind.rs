@@ -1,4 +1,5 @@
-//! The algorithms that a generator can run.
+//! The algorithms that a generator can run. This is part of `rand`, which makes random numbers on the GPU with AMD's
+//! rocRAND library.
 //!
 //! Users choose a [`Pseudo`] or a [`Quasi`]. A generator keeps its choice as a [`Kind`], which knows rocRAND's code for
 //! it.

@@ -1,4 +1,5 @@
-//! Normal and log-normal values from a quasi-random sequence.
+//! Normal and log-normal values from a quasi-random sequence. This is part of `rand`, which makes random numbers on the
+//! GPU with AMD's rocRAND library.
 //!
 //! Each word of the sequence must become its own quantile of the distribution, so that the points stay evenly spread.
 //! rocRAND inverts the error function to only about three digits in every type, and gives the mean for the lowest and

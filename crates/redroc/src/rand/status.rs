@@ -1,4 +1,5 @@
-//! Turns rocRAND's statuses into errors.
+//! Turns rocRAND's statuses into errors. This is part of `rand`, which makes random numbers on the GPU with AMD's
+//! rocRAND library.
 //!
 //! The `call!` macro uses this [`Status`] impl to check each call into rocRAND.
 

@@ -1,4 +1,5 @@
-//! The cache of compiled code on disk.
+//! The cache of compiled kernels on disk. This is part of `rtc`, which compiles HIP C++ kernels while the program runs,
+//! with AMD's hipRTC library.
 //!
 //! Each job has one file, named by its *key*: the SHA-256 of the job and of what identifies the compiler.
 //!
@@ -23,7 +24,8 @@ use super::job::{Job, OPTION_VARIABLES, Output};
 
 /// Part of every key, so that another layout's entries are never found. The number is the layout's version.
 const FORMAT: &[u8] = b"redroc rtc 5";
-/// The cache's size. Beyond it, the entries that were written longest ago are removed. A larger file is never read.
+/// The cache's size, an arbitrary 1 GiB. Beyond that size, the entries that were written longest ago are removed. A
+/// larger file is never read.
 const MAX_BYTES: u64 = 1 << 30;
 /// This variable changes the code for RDNA, so it is part of the key.
 const WORKGROUP_MODE_VARIABLE: &str = "GPU_ENABLE_WGP_MODE";

@@ -1,11 +1,13 @@
 //! Compiles a job so that LLVM's known miscompiles do not reach the output. `docs/compiler-faults.md` describes them.
+//! This is part of `rtc`, which compiles HIP C++ kernels while the program runs, with AMD's hipRTC library.
 //!
 //! Which defences a job needs depends on the version of hipRTC's LLVM:
 //!
 //! - LLVM 22's `slsr` pass is turned off, by [`SKIP_SLSR`]. Every job has those options, so they are part of its cache
-//!   key. An older LLVM has no such fault, and ends the process on seeing them, so for it they are taken out again.
-//! - The other [`defences`] edit the module during code generation, which hipRTC cannot interrupt. So it is asked only
-//!   for optimised bitcode, and comgr makes the machine code from that.
+//!   key. An older LLVM has no such fault, and ends the process on seeing the options, so for such an LLVM they are
+//!   taken out again.
+//! - The other [`defences`] edit the module during code generation, which hipRTC cannot interrupt. So hipRTC is asked
+//!   only for optimised bitcode, and comgr makes the machine code from that.
 //!
 //! A *job* is all the input of one compilation. comgr is ROCm's compiler library, and `slsr` is LLVM's straight-line
 //! strength reduction.

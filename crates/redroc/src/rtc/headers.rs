@@ -1,9 +1,10 @@
-//! The headers that a kernel is compiled with.
+//! The headers that a kernel is compiled with. This is part of `rtc`, which compiles HIP C++ kernels while the program
+//! runs, with AMD's hipRTC library.
 //!
-//! hipRTC has most of HIP's own headers built in, but no standard library, and it finds the host's only on a
-//! machine that has a C++ compiler. So small standard headers of our own, in `include/`, are handed to it with
-//! the source. They cannot suit all source: some defines their names itself, and some needs the rest of the
-//! host's library. What does not compile with one [`HeaderSet`] is therefore tried with the next.
+//! hipRTC has most of HIP's own headers built in, but no standard library, and it finds the host's only on a machine
+//! that has a C++ compiler. So small standard headers of our own, in `include/`, are handed to hipRTC with the source.
+//! They cannot suit all source: some source defines the same names itself, and some needs the rest of the host's
+//! library. What does not compile with one [`HeaderSet`] is therefore tried with the next.
 
 use std::path::PathBuf;
 

@@ -1,7 +1,8 @@
-//! Lets the threads that need the same code at the same time share one compilation.
+//! Lets the threads that need the same code at the same time share one compilation. This is part of `rtc`, which
+//! compiles HIP C++ kernels while the program runs, with AMD's hipRTC library.
 //!
-//! The threads meet at a `OnceLock` for the job's cache key. The first to arrive compiles, and the others wait there
-//! for a clone of its outcome.
+//! The threads meet at a `OnceLock` for the job's cache key. The first to arrive compiles, and the others wait at that
+//! `OnceLock` for a clone of the outcome.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};

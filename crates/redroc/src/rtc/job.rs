@@ -1,4 +1,5 @@
-//! Everything that one compilation depends on, checked and in the form that hipRTC takes.
+//! Everything that one compilation depends on, checked and in the form that hipRTC takes. This is part of `rtc`, which
+//! compiles HIP C++ kernels while the program runs, with AMD's hipRTC library.
 //!
 //! A [`Job`] is made from a [`Compiler`]'s settings, a target and the source, and adds this crate's own headers and
 //! options. The cache computes its key from the job, and `program` hands the job to hipRTC to get an [`Output`].

@@ -1,4 +1,5 @@
-//! Tells whether a compilation may read a file that is not part of its job, so that its result cannot be cached.
+//! Tells whether a compilation may read a file that is not part of its job, so that its result cannot be cached. This
+//! is part of `rtc`, which compiles HIP C++ kernels while the program runs, with AMD's hipRTC library.
 //!
 //! A wrong "no" serves stale code, while a wrong "yes" only costs time. So this does not parse C++. It looks at
 //! everything that could be a directive, even inside a string or a block comment.

@@ -1,4 +1,5 @@
-//! One run of hipRTC, and the only place that calls it.
+//! One run of hipRTC, and the only place that calls it. This is part of `rtc`, which compiles HIP C++ kernels while the
+//! program runs, with AMD's hipRTC library.
 //!
 //! [`run`] creates a hipRTC *program* from a job's source and headers, compiles it, and collects the code, the log and
 //! the symbols of the name expressions. It also works round two faults of older releases.
@@ -121,9 +122,11 @@ fn only_instance(code: &[u8], expression: &CStr) -> Option<String> {
     }
 }
 
-/// The compiler registers exit handlers as it first reaches each of its parts, and they destroy its state. Ours waits
-/// for other threads' calls, so it must run before those. Handlers run newest first, so ours is registered again after
-/// each of the process's first compilations. No handler can be removed, so their number is limited.
+/// The compiler registers exit handlers as it first reaches each of its parts, and they destroy its state. This crate's
+/// exit handler waits for other threads' calls, so it must run before the compiler's handlers. Handlers run newest
+/// first, so ours is registered again after each of the process's first compilations. No handler can be removed, so the
+/// number of registrations is limited. The limit of 16 is a margin: it must cover the compilations in which the
+/// compiler still reaches new parts.
 fn keep_our_exit_handler_first() {
     const EARLY_COMPILATIONS: usize = 16;
     static COMPILATIONS: AtomicUsize = AtomicUsize::new(0);

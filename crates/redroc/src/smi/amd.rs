@@ -1,4 +1,5 @@
-//! Metrics from AMD SMI, the preferred one of the two monitoring libraries.
+//! Metrics from AMD SMI, the preferred one of the two monitoring libraries. This is part of `smi`, which reads a GPU's
+//! sensors through either of two monitoring libraries, AMD SMI and ROCm SMI.
 //!
 //! The library's structs change between releases, so [`start`] reads the soname from the file, and loads only the
 //! release that the bindings were made from. It then lists the GPUs, each as a [`Processor`] that implements
@@ -235,7 +236,9 @@ impl MetricSource for Processor {
 
 /// Runs `list_processes`, after sleeping until the library's cache from the previous listing has expired.
 ///
-/// That cache is keyed by process alone, so it would report for one GPU the memory that a process holds on another.
+/// That cache is keyed by process alone, so it would report for one GPU the memory that a process holds on another. The
+/// wait of 2 ms must outlast the cache's lifetime, which the library takes from `AMDSMI_PROCESS_INFO_CACHE_MS`, so
+/// users must not raise that variable.
 fn after_process_cache_expires<T>(list_processes: impl FnOnce() -> T) -> T {
     const CACHE_LIFETIME: Duration = Duration::from_millis(2);
     static LAST_LISTING: Mutex<Option<Instant>> = Mutex::new(None);

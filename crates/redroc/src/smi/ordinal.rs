@@ -1,4 +1,5 @@
-//! The PCI addresses of HIP's GPUs.
+//! The PCI addresses of HIP's GPUs. This is part of `smi`, which reads a GPU's sensors through either of two monitoring
+//! libraries, AMD SMI and ROCm SMI.
 //!
 //! HIP and the monitoring libraries number GPUs differently, and HIP may see only some of them. The PCI address is what
 //! both know, so [`Smi::gpu_of_ordinal`](super::Smi::gpu_of_ordinal) and its inverse match GPUs by it.

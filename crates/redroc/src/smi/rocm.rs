@@ -1,4 +1,5 @@
-//! Metrics from ROCm SMI, the deprecated monitoring library that serves where AMD SMI does not.
+//! Metrics from ROCm SMI, the deprecated monitoring library that serves where AMD SMI does not. This is part of `smi`,
+//! which reads a GPU's sensors through either of two monitoring libraries, AMD SMI and ROCm SMI.
 //!
 //! [`start`] lists the GPUs, each as a [`Device`] that implements [`MetricSource`]. Releases from ROCm 5.7 on are
 //! supported. ROCm 6 changed the struct for clocks and the function for power, so those two metrics have a form for
@@ -79,7 +80,8 @@ fn find_gpus() -> Result<Vec<FoundGpu>> {
     Ok(found)
 }
 
-/// Whether the library is from before ROCm 6. Its soname does not tell: Debian's was 1 both before and after.
+/// Whether the library is from before ROCm 6. Its soname does not tell: the number in Debian's soname was 1 both before
+/// and after.
 fn is_rocm_5() -> bool {
     !LIBRARY.exports("rsmi_dev_power_get")
 }
@@ -93,6 +95,7 @@ struct Rocm5Levels {
     hertz: [u64; ROCM_5_LEVEL_SLOTS],
 }
 
+/// The newer struct has 16 bytes and then 33 levels. The older one has 8 bytes before its levels, so it needs one more.
 const ROCM_5_LEVEL_SLOTS: usize = 34;
 const _: () = assert!(size_of::<Rocm5Levels>() >= size_of::<rsmi_frequencies_t>());
 

@@ -1,4 +1,5 @@
-//! What the two monitoring libraries have in common.
+//! What the two monitoring libraries have in common. This is part of `smi`, which reads a GPU's sensors through either
+//! of two monitoring libraries, AMD SMI and ROCm SMI.
 //!
 //! The [`amd`](super::amd) and [`rocm`](super::rocm) modules each start a library, and implement [`MetricSource`] for
 //! its GPUs. [`Gpu`](super::Gpu) reads the metrics through that trait. The functions here are the steps that both
@@ -85,7 +86,7 @@ pub(super) fn read_list<T: Clone + Default>(
 ) -> Result<Vec<T>> {
     /// An arbitrary first guess. Each retry has four times the room.
     const FIRST_CAPACITY: u32 = 64;
-    /// Linux has no more process ids than this.
+    /// Linux has no more process ids than this, its `PID_MAX_LIMIT`.
     const MAX_CAPACITY: u32 = 1 << 22;
 
     let mut capacity = FIRST_CAPACITY;

@@ -1,4 +1,5 @@
-//! Reduction to bidiagonal form, A = QBPᴴ, which is the first step of an SVD.
+//! Reduction to bidiagonal form, A = QBPᴴ, which is the first step of an SVD. This is part of `solver`, which factors
+//! dense matrices on the GPU with rocSOLVER, AMD's counterpart of LAPACK.
 //!
 //! The input is copied, [scaled](super::scaling), and reduced by rocSOLVER's `gebrd`. That stores B on two diagonals,
 //! the Householder reflectors of Q below them, and those of P above. The members (the matrices of the batch) in which

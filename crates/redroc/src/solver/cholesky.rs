@@ -1,4 +1,5 @@
-//! Cholesky factorisation, and positive definite systems.
+//! Cholesky factorisation, and positive definite systems. This is part of `solver`, which factors dense matrices on the
+//! GPU with rocSOLVER, AMD's counterpart of LAPACK.
 //!
 //! In ROCm 6.4 and 7.2, the kernel of `potrf` lacks a barrier between reading a pivot and overwriting it with its root.
 //! That gives wrong factors with no error, once a second wave uses what it read. So rocSOLVER only factors diagonal
@@ -34,8 +35,8 @@ use crate::blas::operand::RawMatrix;
 use crate::blas::{Diagonal, Fill, Scalar};
 use crate::matrix::{Matrix, MatrixMut};
 
-/// The most rows that `potrf` is given: the lanes of the smaller wave size. Up to this size, only one wave uses the
-/// pivot that it read.
+/// The most rows that `potrf` is given: the lanes of the smaller of the two wave sizes, 32 and 64. Up to this size,
+/// only one wave uses the pivot that it read.
 const BLOCK: i32 = 32;
 
 /// A = LLᴴ or A = UᴴU, for one matrix or each of a batch. It comes from [`RocSolver::cholesky`].

@@ -1,6 +1,7 @@
 //! A real tridiagonal or bidiagonal matrix (a *condensed form*, in LAPACK's words), prepared for rocSOLVER's
 //! iterations. `eigen` and `svd` use it when they compute again, step by step, a matrix that rocSOLVER's driver got
-//! wrong.
+//! wrong. This is part of `solver`, which factors dense matrices on the GPU with rocSOLVER, AMD's counterpart of
+//! LAPACK.
 //!
 //! The iterations split such a matrix into independent blocks, and rescale each block that is very small, but wrongly:
 //! by the reciprocal of the right factor. To avoid such blocks, the whole matrix is brought to a known size, and each
@@ -40,7 +41,8 @@ impl<T: Scalar> CondensedForm<T> {
         off_diagonal.resize(diagonal.len(), 0.0);
 
         let largest = diagonal.iter().chain(&off_diagonal).fold(0.0, |largest, element| element.abs().max(largest));
-        // ε² times the largest element is far below that element's own rounding error.
+        // ε is the element type's machine epsilon. ε² times the largest element is far below that element's own
+        // rounding error.
         let negligible = largest * Limits::of::<T>().epsilon.powi(2);
         let scale_exponent = target_exponent - exponent_of(largest);
 

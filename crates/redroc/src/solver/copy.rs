@@ -1,4 +1,5 @@
-//! Copies and reshapes batches of matrices for the solver's routines.
+//! Copies and reshapes batches of matrices for the solver's routines. This is part of `solver`, which factors dense
+//! matrices on the GPU with rocSOLVER, AMD's counterpart of LAPACK.
 //!
 //! rocSOLVER overwrites its input, and reads only column-major matrices. So each routine starts with a *working copy*:
 //! an [`OwnedMatrix`], which is column-major and has no padding. The other methods here cut, pad, transpose, upload and

@@ -1,4 +1,5 @@
-//! Eigenvalues and eigenvectors of symmetric and Hermitian matrices.
+//! Eigenvalues and eigenvectors of symmetric and Hermitian matrices. This is part of `solver`, which factors dense
+//! matrices on the GPU with rocSOLVER, AMD's counterpart of LAPACK.
 //!
 //! The input is copied and [scaled](super::scaling), and rocSOLVER's driver (`heevd` or `heev`) does the whole batch.
 //! The driver can report success for a wrong result. So eigenvectors are checked with a [`Probe`], which multiplies the
@@ -34,11 +35,13 @@ use crate::blas::{Fill, Scalar};
 use crate::hip::HipSlice;
 use crate::matrix::Matrix;
 
-/// Up to this many rows, rocSOLVER runs QR iteration in place of divide and conquer.
+/// Up to this many rows, rocSOLVER runs QR iteration in place of divide and conquer. The threshold is rocSOLVER's own.
 const MAX_UNDIVIDED_ORDER: i32 = 15;
 
 /// With its largest element at two to this power, no block of a [`CondensedForm`] matrix is small enough to be rescaled
-/// by QR iteration, even in `f32`. rocSOLVER would rescale such a block by the wrong factor.
+/// by QR iteration, even in `f32`. rocSOLVER would rescale such a block by the wrong factor. A condensed form keeps no
+/// element below ε² times its largest, where ε is the machine epsilon, 2⁻²³ in `f32`. So the smallest element that is
+/// kept is at least 2³⁰ × 2⁻⁴⁶ = 2⁻¹⁶, which must be above rocSOLVER's threshold for rescaling.
 const QR_ITERATION_EXPONENT: i32 = 30;
 
 /// How eigenvectors are found.

@@ -1,4 +1,5 @@
-//! Finds the members (the matrices of a batch) that have a NaN or an infinity.
+//! Finds the members (the matrices of a batch) that have a NaN or an infinity. This is part of `solver`, which factors
+//! dense matrices on the GPU with rocSOLVER, AMD's counterpart of LAPACK.
 //!
 //! Given such a value, rocSOLVER's routines differ: some fail, some report success, and the SVD of releases before ROCm
 //! 5.6 hangs. So every input is checked first. LU factors and least-squares solutions are checked too, for overflow.

@@ -1,4 +1,5 @@
-//! [`RocSolver`], and the way in which every call reaches the library.
+//! [`RocSolver`], and the way in which every call reaches the library. This is part of `solver`, which factors dense
+//! matrices on the GPU with rocSOLVER, AMD's counterpart of LAPACK.
 //!
 //! rocSOLVER has no handle of its own, and works through a rocBLAS handle. [`RocSolver::run_in_chunks`] makes a call on
 //! that handle, and splits a batch that is too long for one call. The methods on [`RawMatrix`] here select members (the
@@ -6,7 +7,8 @@
 //! says why it is in bounds.
 //!
 //! A `RawMatrix` is a batch as the C functions take it: a pointer, sizes, a leading dimension `ld` and a stride between
-//! members. Its `span` is the buffer's memory, which a call lists so that it runs after other streams' work there.
+//! members. Its `span` is the buffer's memory, which a call lists so that it runs after other streams' work on that
+//! memory.
 //!
 //! `call!` calls a C function and turns its status into a `Result`.
 
@@ -124,6 +126,7 @@ impl RocSolver {
         let largest_stride = operands.iter().map(|operand| operand.stride).fold(1, usize::max);
         let chunk_len = (i32::MAX as usize / largest_stride).clamp(1, MAX_MEMBERS_PER_CALL);
 
+        // The 8 is arbitrary, and is no limit: further operands go on the heap.
         let spans: SmallVec<[_; 8]> = operands.iter().map(|operand| operand.span).collect();
         self.blas.run(&spans, |handle| {
             let outcome = (0..members).step_by(chunk_len).try_for_each(|first| {

@@ -1,4 +1,5 @@
-//! Least squares, for a matrix whose factors are not wanted.
+//! Least squares, for a matrix whose factors are not wanted. This is part of `solver`, which factors dense matrices on
+//! the GPU with rocSOLVER, AMD's counterpart of LAPACK.
 //!
 //! A and B are copied and scaled (see `scaling` and `right_hand_sides`), and rocSOLVER's `gels` solves the whole batch.
 //! Its answer cannot be trusted for a member (one matrix of the batch) in which squares underflowed, a pivot is zero,

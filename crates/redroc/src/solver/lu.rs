@@ -1,4 +1,5 @@
-//! LU factorisation, and general linear systems.
+//! LU factorisation, and general linear systems. This is part of `solver`, which factors dense matrices on the GPU with
+//! rocSOLVER, AMD's counterpart of LAPACK.
 //!
 //! Each routine copies its input, refuses NaNs and infinities, and factors the copy with `getrf`, through the
 //! work-round in `pivoting`. rocSOLVER reports a zero pivot but not an overflow, so the factors are then checked for

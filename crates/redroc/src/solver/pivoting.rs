@@ -1,8 +1,9 @@
-//! Steers LU with partial pivoting around a race in rocSOLVER before 3.32 (ROCm 7.2).
+//! Steers LU with partial pivoting around a race in rocSOLVER before 3.32 (ROCm 7.2). This is part of `solver`, which
+//! factors dense matrices on the GPU with rocSOLVER, AMD's counterpart of LAPACK.
 //!
-//! Its kernel for small matrices gives each row a thread, and overwrites the column in which other waves may still be
-//! looking for the pivot. That gives wrong factors with no error whenever the rows of one member (one matrix of the
-//! batch) lie in two waves: because it has many rows, or because several members share a workgroup.
+//! rocSOLVER's kernel for small matrices gives each row a thread, and overwrites the column in which other waves may
+//! still be looking for the pivot. That gives wrong factors with no error whenever the rows of one member (one matrix
+//! of the batch) lie in two waves: because it has many rows, or because several members share a workgroup.
 //!
 //! On those releases, [`RocSolver::factor_with_pivots`] picks a [`Route`] that either keeps each member within one wave
 //! or avoids that kernel. It pads the matrices with zeros where that helps, and cuts the padding off afterwards.

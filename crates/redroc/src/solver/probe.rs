@@ -1,4 +1,5 @@
-//! Checks a computed SVD or eigendecomposition on a few vectors, which costs O(n²) where computing it costs O(n³).
+//! Checks a computed SVD or eigendecomposition on a few vectors, which costs O(n²) where computing it costs O(n³). This
+//! is part of `solver`, which factors dense matrices on the GPU with rocSOLVER, AMD's counterpart of LAPACK.
 //!
 //! rocSOLVER reports success after faults in its [reflectors](super::reflectors), and its divide-and-conquer kernels
 //! lose accuracy on some spectra and lack a barrier. Whatever the cause, the factors then fail to be orthonormal, or to
@@ -29,10 +30,13 @@ use crate::Result;
 use crate::blas::range::Limits;
 use crate::blas::{Fill, Scalar};
 
-/// The error that is allowed, in units of ε, for each step that adds rounding error. LAPACK's own tests allow 30 to 50.
+/// The error that is allowed, in units of ε, for each step that adds rounding error. This is a margin and not a derived
+/// bound: it must pass a correct decomposition, yet catch a faulty one. For comparison, LAPACK's own tests allow 30 to
+/// 50.
 const EPSILONS_PER_STEP: f64 = 16.0;
 
-/// Steps that are allowed for at any size, on top of those that grow with the matrix.
+/// Steps that are allowed for at any size, on top of those that grow with the matrix. This too is a margin. It must
+/// cover the rounding errors of the probe's own products, which matter most in a tiny matrix.
 const BASE_STEPS: f64 = 4.0;
 
 /// The columns of X. A single column misses an error of rank one that is k times the tolerance about once in k times,
@@ -80,7 +84,8 @@ fn euclidean_distance<T: Scalar>(x: &[T], y: &[T]) -> f64 {
     squares.sum::<f64>().sqrt()
 }
 
-/// The relative error that is allowed after this many steps that each add rounding error.
+/// The relative error that is allowed after this many steps that each add rounding error. A *step* is one stage of the
+/// decomposition, such as a Householder reflector, that may add an error of the order of ε.
 fn tolerance<T: Scalar>(steps: f64) -> f64 {
     EPSILONS_PER_STEP * (BASE_STEPS + steps) * Limits::of::<T>().epsilon
 }
@@ -128,6 +133,7 @@ impl<'a, T: Scalar> Probe<'a, T> {
     /// The members for which VΛVᴴ is not an eigendecomposition of A. `values` has each member's Λ in turn.
     pub fn inaccurate_eigenpairs(&self, v: &OwnedMatrix<T>, values: &[f64]) -> Result<BTreeSet<usize>> {
         let n = v.order()?;
+        // One step for each row, since the reduction to tridiagonal form applies about n reflectors.
         let tolerance = tolerance::<T>(n.into());
         let x = test_vectors(n, v.batch());
 
@@ -140,8 +146,8 @@ impl<'a, T: Scalar> Probe<'a, T> {
         Ok(inaccurate)
     }
 
-    /// The members for which UΣVᴴ is not a singular value decomposition of A, to within `steps` rounding errors.
-    /// `values` has each member's Σ in turn.
+    /// The members for which UΣVᴴ is not a singular value decomposition of A, to within the `tolerance` for this many
+    /// `steps`. `values` has each member's Σ in turn.
     pub fn inaccurate_svds(
         &self,
         u: &OwnedMatrix<T>,

@@ -1,4 +1,5 @@
-//! QR factorisation, and least squares with the factors.
+//! QR factorisation, and least squares with the factors. This is part of `solver`, which factors dense matrices on the
+//! GPU with rocSOLVER, AMD's counterpart of LAPACK.
 //!
 //! The input is copied, [scaled](super::scaling), and factored by rocSOLVER's `geqrf`. That stores R on and above the
 //! diagonal, and Q as Householder reflectors: their vectors below the diagonal, and their scalars in τ. The diagonal of

@@ -1,12 +1,14 @@
-// Segmented reductions. `segments.rs` plans them; this text follows `common.h`, before each `.hip` file.
+// Segmented reductions. `segments.rs` plans them. When a kernel is compiled, this header goes between `common.h` and
+// the `.hip` file. This is part of `dnn`, the neural-network operations, which wrap AMD's MIOpen library.
 //
 // A segment is a set of a tensor's elements that reduce to one result, and those elements are its members. A long
 // segment is cut into chunks. A team of threads within one workgroup reduces a chunk: each thread folds its own
 // members, and the team merges the threads' results in shared memory (LDS). With several chunks, each team writes a
-// partial result, and a second launch of the same kernel merges those.
+// partial result, and a second launch of the same kernel merges the partial results.
 //
 // A `Divisor` divides quickly by its `value`; `take_coordinate` returns an index's remainder, and leaves the quotient
-// in the index. `INLINE` marks a device function. `UNROLL` and `NO_UNROLL` are loop pragmas.
+// in the index. `INLINE` marks a device function. `UNROLL` and `NO_UNROLL` are loop pragmas. WORKGROUP_SIZE is 256
+// threads, and VECTOR_WIDTH is 4 elements.
 
 // The plan of one launch. It has the layout of `Segments` in `segments.rs`.
 struct Segments {
@@ -145,6 +147,7 @@ INLINE void reduce_segments(const SegmentThread& thread, State* partials, State 
     }
 }
 
-// Whether a sum of squares in f32 has neither overflowed nor lost digits to underflow. If not, it is redone in f64. The
-// lower limit is 2^26 above the smallest normal f32, so a square that underflowed is below the sum's last digit.
+// Whether a sum of squares in f32 has neither overflowed nor lost digits to underflow. If the sum has, the caller
+// redoes it in f64. The lower limit is 2^26 times the smallest normal f32, 2^-126. An f32 has 24 significant bits, so a
+// square that underflowed is below the sum's last digit.
 INLINE bool squares_fit_f32(f32 sum_of_squares) { return sum_of_squares > 0x1p-100f && sum_of_squares < INF; }

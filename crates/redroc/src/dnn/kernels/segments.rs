@@ -1,4 +1,5 @@
-//! Plans a segmented reduction, which `segments.h` carries out for softmax, batch normalisation and `reduce`.
+//! Plans a segmented reduction, which `segments.h` carries out for softmax, batch normalisation and `reduce`. This is
+//! part of `dnn`, the neural-network operations, which wrap AMD's MIOpen library.
 //!
 //! A *segment* is a set of elements that reduce to one result, such as all the elements of one channel, and each of
 //! those elements is a *member* of it. A *team* of threads, a power of two of them, reduces each segment. A workgroup
@@ -23,9 +24,11 @@ use crate::Result;
 use crate::dnn::Miopen;
 use crate::hip::HipSlice;
 
-/// The most members of a chunk that one thread takes. This bounds the rounding error of a thread's sum in `f32`.
+/// The most members of a chunk that one thread takes. This bounds the rounding error of a thread's sum in `f32`. The
+/// exact value is a tuning choice: a smaller one makes more chunks to merge.
 const MAX_MEMBERS_PER_THREAD: usize = 64;
 /// A thread takes about this many members of a short segment, since merging results costs more than reading members.
+/// The exact value affects only speed and the order of the additions.
 const MIN_MEMBERS_PER_THREAD: usize = 8;
 /// Each interleaved team reads one element, so this many read 64 consecutive bytes of `f32`: a whole cache line.
 const TEAMS_PER_CACHE_LINE: usize = 16;

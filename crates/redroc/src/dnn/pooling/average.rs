@@ -1,4 +1,5 @@
-//! Average pooling of row-major tensors, with MIOpen's kernels.
+//! Average pooling of row-major tensors, with MIOpen's kernels. This is part of `dnn`, the neural-network operations,
+//! which wrap AMD's MIOpen library.
 //!
 //! MIOpen can transpose an NHWC tensor for itself, but asks for too small a workspace to do so. The parent module
 //! therefore passes row-major copies, and every tensor is described to MIOpen as NCHW.

@@ -1,4 +1,5 @@
-// Maximum pooling of row-major tensors and its gradient, for `max.rs`. It follows `kernels/common.h`.
+// Maximum pooling of row-major tensors and its gradient, for `max.rs`. It follows `kernels/common.h`. This is part of
+// `dnn`, the neural-network operations, which wrap AMD's MIOpen library.
 //
 // These replace MIOpen's kernels, which drop a NaN and start from the lowest finite number in place of -∞.
 //
@@ -40,7 +41,7 @@ struct PoolingAxis {
     }
 };
 
-// It has the layout of `Geometry` in `max.rs`.
+// The pooling along all three spatial axes. This has the layout of `Geometry` in `max.rs`.
 struct Geometry {
     PoolingAxis depth;
     PoolingAxis height;
@@ -61,8 +62,8 @@ INLINE void for_each_in_box(u32 volume, u32 depth, u32 height, u32 width, Interv
     }
 }
 
-// Each thread computes one of the `len` elements of `y`: its window's last NaN, or else its first maximum.
-// Unless `argmax` is null, it gets the chosen element's offset in `x`.
+// Each thread computes one of the `len` elements of `y`: its window's last NaN, or else its first maximum. Unless
+// `argmax` is null, `argmax` gets the chosen element's offset in `x`.
 template <class T>
 __global__ void __launch_bounds__(WORKGROUP_SIZE)
     max_pool(const Geometry geometry, u32 len, const T* x, T* y, u32* argmax) {

@@ -1,7 +1,9 @@
-//! Maximum pooling of row-major tensors, with the kernels of `max.hip`.
+//! Maximum pooling of row-major tensors, with the kernels of `max.hip`. This is part of `dnn`, the neural-network
+//! operations, which wrap AMD's MIOpen library.
 //!
 //! MIOpen's maximum drops a NaN, and starts from the lowest finite number in place of −∞, so it is not used. In
-//! training, the forward kernel saves the offset of each maximum, and the backward kernel sends the gradient there.
+//! training, the forward kernel saves the offset of each maximum, and the backward kernel sends the gradient to that
+//! offset.
 //!
 //! A `Divisor` is a number together with the constants by which a kernel divides by it quickly.
 //!

@@ -1,4 +1,4 @@
-//! Maximum and average pooling.
+//! Maximum and average pooling. This is part of `dnn`, the neural-network operations, which wrap AMD's MIOpen library.
 //!
 //! This module has the settings and the public methods, which check the shapes and put the tensors in row-major
 //! order. The work is done by [`max`], with kernels of redroc's own, or by [`average`], with MIOpen's.

@@ -1,4 +1,5 @@
-//! The backward pass of a recurrent network: backpropagation through time.
+//! The backward pass of a recurrent network: backpropagation through time. This is part of `dnn`, the neural-network
+//! operations, which wrap AMD's MIOpen library.
 //!
 //! It takes the [`RnnTrace`] of a [forward pass](super::forward), and makes two calls to MIOpen. The first computes the
 //! gradients of `x` and of the initial state. The second computes the gradient of the weights, from what the first

@@ -1,8 +1,10 @@
 //! A batch of packed sequences, as MIOpen's recurrent passes take it: the rows of all sequences at step 0, then of
-//! those that reach step 1, and so on, with no padding.
+//! those that reach step 1, and so on, with no padding. This is part of `dnn`, the neural-network operations, which
+//! wrap AMD's MIOpen library.
 //!
 //! MIOpen wants `x` and `y` described by an array with one descriptor for each time step, whose rows are the sequences
-//! that reach that step. The forward pass builds a [`PackedBatch`] of these, and the backward pass uses it again.
+//! that reach that step. The forward pass builds a [`PackedBatch`] of these descriptors, and the backward pass uses
+//! that batch again.
 //!
 //! `submit` lends out MIOpen's handle with the stream locked, so that no other thread uses it. Its list of buffers to
 //! order the call after is empty here, since a query of a size touches none.
@@ -20,7 +22,8 @@ use crate::dnn::{Float, Shape, Tensor};
 use crate::hip::{DevicePtr, HipSlice};
 
 /// MIOpen's reserve space, in which training saves intermediate values, has fewer than this many values for each output
-/// of each layer.
+/// of each layer. The number only has to be an upper bound, for every kind of cell: it is used to refuse a batch whose
+/// reserve space could exceed `MAX_COUNT` (`i32::MAX`), and MIOpen itself gives the size to allocate.
 const MAX_RESERVE_PER_OUTPUT: u128 = 13;
 
 /// The shapes of a batch of sequences in one network, and their descriptors.
@@ -103,8 +106,8 @@ fn describe_steps<T: Float>(batches: &[usize], features: usize) -> Result<Vec<De
     batches.iter().map(|&batch| Shape::new(&[batch, features])?.describe::<T>()).collect()
 }
 
-// MIOpen clears some of its buffers by multiplying them by zero, which would keep a NaN. So every buffer that it
-// writes starts as zeros: these two, and the outputs of both passes.
+// MIOpen clears some of its buffers by multiplying them by zero, which would keep a NaN. So every buffer that it writes
+// starts as zeros: the workspace, the reserve space, and the outputs of both passes.
 impl<T: Float> Rnn<T> {
     /// Allocates the workspace of one pass over `batch`.
     pub(super) fn allocate_workspace(&self, batch: &PackedBatch) -> Result<HipSlice<u8>> {

@@ -1,4 +1,5 @@
-//! What a recurrent network computes: its kind of cell and its sizes.
+//! What a recurrent network computes: its kind of cell and its sizes. This is part of `dnn`, the neural-network
+//! operations, which wrap AMD's MIOpen library.
 //!
 //! An [`RnnConfig`] is unchecked until [`Rnn::new`](super::Rnn::new) counts its weights, and then has it described
 //! to MIOpen.

@@ -1,7 +1,9 @@
-//! The forward pass of a recurrent network, for inference and for training.
+//! The forward pass of a recurrent network, for inference and for training. This is part of `dnn`, the neural-network
+//! operations, which wrap AMD's MIOpen library.
 //!
-//! Both check their arguments, allocate the outputs, and make one call to MIOpen. In training, MIOpen also fills a
-//! *reserve space* with intermediate values, which the [`RnnTrace`] keeps for the [backward pass](super::backward).
+//! Both kinds of pass check their arguments, allocate the outputs, and make one call to MIOpen. In training, MIOpen
+//! also fills a *reserve space* with intermediate values, which the [`RnnTrace`] keeps for the [backward
+//! pass](super::backward).
 //!
 //! The names are MIOpen's: `hx` and `cx` are the initial hidden and cell states, and `hy` and `cy` are the last ones.
 //!

@@ -1,4 +1,5 @@
-//! Recurrent networks (plain, LSTM and GRU), with MIOpen's kernels.
+//! Recurrent networks (plain, LSTM and GRU), with MIOpen's kernels. This is part of `dnn`, the neural-network
+//! operations, which wrap AMD's MIOpen library.
 //!
 //! An [`Rnn`] is MIOpen's descriptor of the network that a [`config`] gives. This file also says where each matrix and
 //! bias lies in the one buffer of weights. The passes are in [`forward`] and [`backward`]. Both describe their batch

@@ -1,4 +1,5 @@
-//! The hidden state that a recurrent network carries from one time step to the next.
+//! The hidden state that a recurrent network carries from one time step to the next. This is part of `dnn`, the
+//! neural-network operations, which wrap AMD's MIOpen library.
 //!
 //! The forward pass takes an initial state, and the backward pass takes the gradient of the last state. Both are
 //! optional, and both become a [`CheckedHidden`].

@@ -1,4 +1,5 @@
-//! What can be passed to a kernel.
+//! What can be passed to a kernel. This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's
+//! ROCm software.
 //!
 //! HIP takes each argument as a pointer to its bytes, and copies them during the launch call. So an argument is always
 //! a reference: to a plain value, or to the address inside a buffer or view. [`KernelArg`] is the public name of those

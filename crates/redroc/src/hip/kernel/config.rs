@@ -1,4 +1,5 @@
-//! The shape of a launch, and its check against the limits of the kernel and the GPU.
+//! The shape of a launch, and its check against the limits of the kernel and the GPU. This is part of `hip`, the safe
+//! wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! Every launch is checked here before HIP sees it, so that the error can name the limit that was broken.
 
@@ -23,6 +24,7 @@ pub struct LaunchConfig {
 impl LaunchConfig {
     /// At least one thread per element, in blocks of 256. The kernel must ignore the extra threads.
     pub const fn for_num_elems(n: u32) -> Self {
+        // A conventional size: a whole number of waves, whether a wave has 32 lanes or 64.
         const BLOCK_SIZE: u32 = 256;
         Self { grid_dim: (n.div_ceil(BLOCK_SIZE), 1, 1), block_dim: (BLOCK_SIZE, 1, 1), shared_mem_bytes: 0 }
     }

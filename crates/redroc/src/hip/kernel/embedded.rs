@@ -1,4 +1,5 @@
-//! Loads and launches the kernels that `redroc-build` embeds in a program.
+//! Loads and launches the kernels that `redroc-build` embeds in a program. This is part of `hip`, the safe wrapper of
+//! HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! A crate of Rust kernels has one static [`Code`], which holds its code objects, and each kernel has a static
 //! [`Kernel`]. At a kernel's first launch on a GPU, the crate's module is loaded there, and stays loaded.
@@ -27,7 +28,8 @@ use crate::hip::stream::register_fault_message;
 use crate::hip::{DeviceAddress, HipContext, HipStream, HipView};
 use crate::{Arch, CodeObject, Error, ErrorKind, Result};
 
-/// HIP copies an argument block into a pool of its own, without checking that it fits. So a larger block is refused.
+/// HIP copies an argument block into a pool of its own, without checking that it fits. So a block of more than this
+/// many bytes is refused. The limit must stay within what that pool can take.
 const MAX_BLOCK_BYTES: usize = 4096;
 
 /// All the kernels of one crate.
@@ -129,7 +131,7 @@ struct Header {
     shared_bytes: u32,
 }
 
-/// The buffers among a launch's arguments.
+/// The buffers among a launch's arguments. Up to 16, an arbitrary number, are listed without an allocation.
 #[derive(Default)]
 pub struct Buffers<'a>(SmallVec<[&'a Arc<Block>; 16]>);
 

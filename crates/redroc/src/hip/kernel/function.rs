@@ -1,4 +1,5 @@
-//! Kernels that are ready to launch.
+//! Kernels that are ready to launch. This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's
+//! ROCm software.
 //!
 //! [`HipModule::load_function`] makes a [`HipFunction`]. It stores what every launch is checked against, so that the
 //! checks need no call into HIP: the kernel's parameters, its largest block, and its static shared memory.

@@ -1,4 +1,5 @@
-//! Checks a launch's arguments against the kernel's own description, and enqueues the launch.
+//! Checks a launch's arguments against the kernel's own description, and enqueues the launch. This is part of `hip`,
+//! the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! [`LaunchArgs::arg`] compares each argument with the parameter that the code object's metadata lists, and keeps the
 //! first mismatch for [`LaunchArgs::launch`] to return, so that calls can be chained. `launch` checks the rest, claims
@@ -25,7 +26,8 @@ use crate::hip::memory::Block;
 use crate::hip::stream::register_fault_message;
 use crate::{Error, Result};
 
-/// A kernel and its arguments so far. With up to 32 arguments it allocates nothing.
+/// A kernel and its arguments so far. With up to 32 arguments it allocates nothing. That number is arbitrary, and is no
+/// limit: further arguments go on the heap.
 #[must_use = "nothing runs until `launch` is called"]
 pub struct LaunchArgs<'a> {
     stream: &'a Arc<HipStream>,

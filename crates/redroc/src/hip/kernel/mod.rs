@@ -1,10 +1,11 @@
-//! Loads kernels, and launches them.
+//! Loads kernels, and launches them. This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's
+//! ROCm software.
 //!
 //! A [`HipModule`] is a code object that is loaded on one GPU, and a [`HipFunction`] is one of its kernels. To launch a
 //! kernel, [`LaunchArgs`] collects each [`KernelArg`] and checks it against the code object's metadata. It then checks
 //! the [`LaunchConfig`], orders the stream after the earlier work on the buffers, and calls HIP.
 //!
-//! Kernels that are written in Rust take another way to the same call, through [`embedded`].
+//! Kernels that are written in Rust take another way to the same launch call of HIP, through [`embedded`].
 
 mod argument;
 mod config;

@@ -1,4 +1,5 @@
-//! Modules: code objects that are loaded on a GPU, and the look-up of their kernels and variables.
+//! Modules: code objects that are loaded on a GPU, and the look-up of their kernels and variables. This is part of
+//! `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! HIP takes a code object without its length and trusts its tables, so only a checked [`CodeObject`] reaches it.
 //! Everything that needs a module holds an `Arc` of it: its functions, the buffers over its variables, and the streams
@@ -43,7 +44,7 @@ pub struct HipModule {
 /// Keeps a code object's bytes until its module is unloaded, since HIP may read them until then.
 ///
 /// HIP cannot be called inside a stream callback, so a module that is dropped there is unloaded later, by another
-/// thread. This gives the bytes to the same thread, which drops them after that unloading.
+/// thread. This type gives the bytes to that same thread, which drops them after that unloading.
 struct RetainedImage(Arc<[u8]>);
 
 impl Drop for RetainedImage {
@@ -203,6 +204,7 @@ impl HipModule {
 
     /// The error for an unknown name. It lists the module's kernels, and says if C++ mangling may be the cause.
     fn no_such_kernel(&self, name: &str) -> Error {
+        // An arbitrary limit, which keeps the message readable.
         const MOST_LISTED: usize = 20;
         let mut listed: Vec<&str> = self.code.kernel_names().take(MOST_LISTED).collect();
         if self.code.metadata.kernels.len() > MOST_LISTED {

@@ -1,4 +1,5 @@
-//! The checks of arguments that the maths libraries' wrappers share, so that their messages read alike.
+//! The checks of arguments that the maths libraries' wrappers share, so that their messages read alike. This is part of
+//! `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! They are meant to be called by path, as in `check::length("x", x.len(), n)`. Each fails with
 //! [`InvalidArgument`](crate::ErrorKind::InvalidArgument), and calls the argument `name`.

@@ -1,4 +1,5 @@
-//! What the wrappers of the maths libraries, such as `blas` and `fft`, need of a stream and its buffers.
+//! What the wrappers of the maths libraries, such as `blas` and `fft`, need of a stream and its buffers. This is part
+//! of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! A wrapper owns its library's handle through a [`StreamBound`], which ties the handle to one stream. A public method
 //! runs as a [`routine`](HipStream::routine), checks its arguments with [`check`], and makes each library call inside
@@ -142,6 +143,7 @@ impl HipStream {
         buffers: &[Span],
         call: impl FnOnce() -> Result<R>,
     ) -> Result<R> {
+        // The 8 is arbitrary, and is no limit: further buffers go on the heap.
         let blocks: SmallVec<[_; 8]> = buffers.iter().map(|span| span.block).collect();
         for block in &blocks {
             block.check_reachable(self.context())?;

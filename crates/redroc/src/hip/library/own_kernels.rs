@@ -1,4 +1,5 @@
-//! Kernels of our own, which stand in where a library's kernel gives wrong results or is missing.
+//! Kernels of our own, which stand in where a library's kernel gives wrong results or is missing. This is part of
+//! `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! A wrapper embeds their source as a [`KernelFile`], and keeps an [`OwnKernels`] beside its library's handle. Each
 //! template instance is compiled with [`rtc`](crate::rtc) when it is first needed.

@@ -1,7 +1,9 @@
-//! Exact scaling by powers of two, on the host.
+//! Exact scaling by powers of two, on the host. This is part of `hip`, the safe wrapper of HIP, which is the GPU
+//! runtime of AMD's ROCm software.
 //!
-//! Multiplying by a power of two changes only a float's exponent. So the wrappers use it to bring very large or small
-//! values near 1 before a computation that would overflow or underflow, and to undo that afterwards.
+//! Multiplying by a power of two changes only a float's exponent. So the maths libraries' wrappers use such a factor to
+//! bring very large or small values near 1 before a computation that would overflow or underflow, and to undo that
+//! afterwards.
 
 use num_complex::Complex64;
 
@@ -13,7 +15,8 @@ pub(crate) fn exponent_of(size: f64) -> i32 {
 
 /// `value` times 2 to the `exponent`, even where that power itself is out of range.
 pub(crate) fn times_power_of_two(value: f64, exponent: i32) -> f64 {
-    // Each of the three factors is in range, even if the exponent spans all of `f64`, subnormals included.
+    // Each of the three factors is in range, even if the exponent spans all of `f64`, subnormals included. That span,
+    // from 2^-1074 to 2^1023, is about 2100, and half of it would exceed the largest exponent, 1023.
     let third = exponent / 3;
     value * 2f64.powi(third) * 2f64.powi(third) * 2f64.powi(exponent - 2 * third)
 }

@@ -1,4 +1,5 @@
-//! Ties a maths library's handle to one stream.
+//! Ties a maths library's handle to one stream. This is part of `hip`, the safe wrapper of HIP, which is the GPU
+//! runtime of AMD's ROCm software.
 //!
 //! The libraries' handles are not safe to use from two threads at once, and their enqueued work needs them. A
 //! [`StreamBound`] handle is used only under its stream's lock, and the stream holds an `Arc` of it until that work is

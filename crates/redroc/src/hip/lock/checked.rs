@@ -1,4 +1,6 @@
-//! The record of the ranks that a thread holds, as debug builds keep it. `unchecked` stands in for it in others.
+//! The record of the ranks that a thread holds, as debug builds keep it. `unchecked` stands in for this module in
+//! release builds. This is part of the lock wrappers of `hip`, which check in debug builds that all threads take locks
+//! in one order.
 //!
 //! A lock's `Rank` is its place in the one order in which all locks are taken. A thread may wait for a lock only if its
 //! rank is above every rank that the thread holds. `SameRank` says how a lock is being taken, and so whether it may

@@ -32,9 +32,9 @@ use unchecked as record;
 enum SameRank {
     /// None.
     Forbidden,
-    /// Those that it took for recursive reading.
+    /// The locks that the thread took for recursive reading.
     RecursiveReads,
-    /// Those at addresses below this one.
+    /// The locks at addresses below this one.
     Below(usize),
 }
 

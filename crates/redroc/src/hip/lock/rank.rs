@@ -1,7 +1,8 @@
 //! The order in which the locks of `hip` and `rtc` are taken. This is the only place that states it.
 //!
-//! To add a lock, find what its holder goes on to lock, counting destructors, and put its rank above those. Its
-//! comment names that path. A lock under which nothing is locked goes among the leaves.
+//! To add a lock, find what its holder goes on to lock, counting destructors, and list the new lock's rank before the
+//! ranks of those locks. The new rank's comment names that path. A lock under which nothing is locked goes among the
+//! leaves.
 //!
 //! # Users' code
 //!
@@ -41,8 +42,8 @@ pub(crate) enum Rank {
     AllocatorCache,
     /// A buffer's last stream, which is changed under the queues of the old and the new stream.
     LastStream,
-    /// A stream's unreported failures. A launch adds to them under the queue. Their holder reads and drops status
-    /// words, passes faults on to the context, and looks up messages.
+    /// A stream's unreported failures. A launch adds to them under the queue. The holder of this lock reads and drops
+    /// status words, passes faults on to the context, and looks up messages.
     StreamFailures,
     /// The faults of dropped streams. Reporting one looks up its message.
     OrphanedFaults,

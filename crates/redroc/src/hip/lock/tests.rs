@@ -1,4 +1,5 @@
-//! What the check of ranks allows and refuses. No GPU is needed.
+//! Tests what the check of lock ranks allows and refuses. No GPU is needed. This is part of the lock wrappers of `hip`,
+//! which check in debug builds that all threads take locks in one order.
 //!
 //! A thread may wait for a lock only if its rank is above all that the thread holds; otherwise a debug build panics.
 //! The ranks used here rise in this order: `OpenContext`, `CaptureCount`, `StreamCapture`, `StreamQueue`,

@@ -1,7 +1,8 @@
-//! Stands in for `checked` in release builds, with types that have no size and functions that do nothing.
+//! Stands in for `checked` in release builds, with types that have no size and functions that do nothing. This is part
+//! of the lock wrappers of `hip`, which check in debug builds that all threads take locks in one order.
 //!
-//! `checked` records which locks each thread holds, and panics if one is taken out of the order of `Rank`. There, a
-//! `Checker` is the part of a lock that knows its rank, and a `Hold` is a held lock's entry in the record.
+//! `checked` records which locks each thread holds, and panics if one is taken out of the order of `Rank`. In that
+//! module, a `Checker` is the part of a lock that knows its rank, and a `Hold` is a held lock's entry in the record.
 
 use super::{Rank, SameRank};
 

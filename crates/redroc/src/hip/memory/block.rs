@@ -1,4 +1,5 @@
-//! The memory behind one buffer, and its release once the GPU has finished with it.
+//! The memory behind one buffer, and its release once the GPU has finished with it. This is part of `hip`, the safe
+//! wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! A [`Block`] is the unit of ordering: it remembers the stream that last had work on any part of it, and before a
 //! stream enqueues more, it *claims* the block: it orders itself after that last stream. When the last owner drops the
@@ -17,7 +18,8 @@ use crate::hip::stream::LastStream;
 use crate::hip::{HipContext, HipStream, release};
 use crate::{Error, ErrorKind, Result};
 
-/// Every allocation is aligned to at least this.
+/// Every allocation is aligned to at least this many bytes. The allocator relies on HIP's allocations for that, and
+/// cuts them only at multiples of it.
 pub(super) const ALIGNMENT: usize = 256;
 
 /// Where a block's memory came from, and so where it goes.

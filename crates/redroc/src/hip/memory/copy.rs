@@ -1,4 +1,5 @@
-//! Copies of whole buffers. In the names, `h` is the host and `d` the device, so `htod` is an upload.
+//! Copies of whole buffers. In the names, `h` is the host and `d` the device, so `htod` is an upload. This is part of
+//! `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! A copy between two buffers is only enqueued, since both keep their memory until it is done. A copy to or from a
 //! Rust slice waits before it returns, since nothing keeps the slice borrowed afterwards.

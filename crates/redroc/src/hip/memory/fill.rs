@@ -1,4 +1,5 @@
-//! Sets buffers to one value.
+//! Sets buffers to one value. This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm
+//! software.
 //!
 //! HIP repeats a pattern of up to four bytes. A longer one is written once, and then doubled by
 //! copies until it fills the row, so a fill of any type needs no kernel and can be captured:

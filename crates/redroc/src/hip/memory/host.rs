@@ -1,4 +1,5 @@
-//! Buffers that both the host and the GPUs can reach: pinned memory and managed memory.
+//! Buffers that both the host and the GPUs can reach: pinned memory and managed memory. This is part of `hip`, the safe
+//! wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! The host may touch a [`HipHostSlice`] only through a guard, [`HostRead`] or [`HostWrite`]. Getting a guard waits for
 //! the buffer's earlier work, and the guard's borrow then keeps conflicting work from being enqueued. A graph's replay

@@ -1,4 +1,5 @@
-//! Memory that GPUs use, and moving data in and out of it.
+//! Memory that GPUs use, and moving data in and out of it. This is part of `hip`, the safe wrapper of HIP, which is the
+//! GPU runtime of AMD's ROCm software.
 //!
 //! ```text
 //! HipSlice, HipHostSlice    own a Block, and give it an element type and a length

@@ -1,4 +1,5 @@
-//! HIP's own stream-ordered memory pools, which a program may choose in place of this crate's allocator.
+//! HIP's own stream-ordered memory pools, which a program may choose in place of this crate's allocator. This is part
+//! of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! A pool's allocations and frees are enqueued on a stream like other work. Its buffers are [`HipSlice`]s like any
 //! other. They keep the pool alive, and their memory goes back through [`HipMemPool::free`].
@@ -152,6 +153,7 @@ impl HipMemPool {
     ///
     /// Only the [common errors](crate::hip#common-errors).
     pub fn trim(&self) -> Result<()> {
+        // The 0 is the number of bytes that the pool may keep.
         // SAFETY: the pool is live.
         unsafe { call!(hip::hipMemPoolTrimTo(self.as_raw(), 0)) }
     }

@@ -1,4 +1,5 @@
-//! Two-dimensional copies.
+//! Two-dimensional copies. This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm
+//! software.
 //!
 //! A rectangle starts at its buffer's first element. Its rows are `pitch` apart, and the last one needs no padding:
 //!

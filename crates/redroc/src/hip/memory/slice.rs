@@ -1,4 +1,5 @@
-//! Owned buffers in device memory.
+//! Owned buffers in device memory. This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's
+//! ROCm software.
 //!
 //! A [`HipSlice`] is a [`Block`], which is an allocation that remembers its last stream, with an element type and a
 //! length. Streams allocate them from the caching allocator, or they wrap other code's memory. A safe way to get one

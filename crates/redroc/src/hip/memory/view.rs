@@ -1,4 +1,5 @@
-//! Borrowed parts of buffers, and the traits through which calls take any buffer.
+//! Borrowed parts of buffers, and the traits through which calls take any buffer. This is part of `hip`, the safe
+//! wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! A [`HipView`] is a [`Span`] of bytes with an element type. Every way to make one checks its bounds, so unsafe code
 //! may trust a view's length. [`HipViewMut`] wraps a view that came from a mutable borrow. Calls take

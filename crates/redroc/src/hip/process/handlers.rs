@@ -1,10 +1,11 @@
 //! The handlers that glibc runs on `exit` and `fork`. They set the flags of the [parent module](super), which describes
-//! the *gate*: a check in every call into ROCm, which counts the call, and refuses it once the exit has begun.
+//! the *gate*: a check in every call into ROCm, which counts the call, and refuses it once the exit has begun. This is
+//! part of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! Exit handlers run newest first, and ours must run before those of ROCm, which destroy what other threads' calls are
 //! using. Each library registers some as it loads, so ours is registered again after each load. A library may register
 //! more at any later call, though. So when the main thread exits, ours is registered once more by a thread-local's
-//! destructor, since those run before all exit handlers.
+//! destructor, since such destructors run before all exit handlers.
 //!
 //! The flags are these. `IS_EXITING` closes the gate, and `PASSES_CLOSED_GATE` lets one thread through all the same.
 //! `CALLS_INSIDE` counts the calls in progress on all threads, and `OWN_CALLS_INSIDE` those on this thread. Threads
@@ -23,8 +24,10 @@ use super::{
 };
 use crate::hip::HipContext;
 
-/// How long an exit waits for calls and GPU work together, so that an endless kernel cannot hold it up.
+/// How long an exit waits for calls and GPU work together, so that an endless kernel cannot hold up the exit. The three
+/// times here are arbitrary. This one must let ordinary work finish.
 const LONGEST_WAIT: Duration = Duration::from_secs(10);
+/// The pause between two looks at whether the calls or the GPU work have ended.
 const POLL_INTERVAL: Duration = Duration::from_micros(200);
 /// How long after the deadline the exit gives up on the thread that waits for the GPUs, if that is stuck in HIP.
 const GRACE_PERIOD: Duration = Duration::from_secs(1);

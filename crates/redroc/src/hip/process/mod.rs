@@ -1,7 +1,8 @@
-//! Keeps calls away from ROCm when the process can no longer use it: while it exits, and after a `fork`.
+//! Keeps calls away from ROCm when the process can no longer use it: while it exits, and after a `fork`. This is part
+//! of `hip`, the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
-//! **Exit.** `exit` destroys ROCm's static objects while other threads keep running, so a call on one of
-//! them would crash. Every call therefore passes a *gate*: it counts itself with a [`CallInProgress`], and then looks
+//! **Exit.** `exit` destroys ROCm's static objects while other threads keep running, so a call on one of those threads
+//! would crash. Every call therefore passes a *gate*: it counts itself with a [`CallInProgress`], and then looks
 //! whether the exit has begun. The exit handler, in `handlers`, closes the gate, waits for the calls that are inside,
 //! and then waits for the GPUs, so that the output of a kernel's `printf` is not lost.
 //!
@@ -34,8 +35,9 @@ static HAS_WAITED_FOR_GPUS: AtomicBool = AtomicBool::new(false);
 /// The calls into ROCm that are in progress, on all threads.
 static CALLS_INSIDE: AtomicUsize = AtomicUsize::new(0);
 
-/// How long a thread waits at the closed gate. The process is normally gone by then, so no error is printed.
-/// The thread goes on afterwards, in case the exit is waiting for it or for a lock that it holds.
+/// How long a thread waits at the closed gate. The process is normally gone by then, so no error is printed. The 3
+/// seconds are a margin over the time that an ordinary exit takes. The thread goes on afterwards, in case the exit is
+/// waiting for it or for a lock that it holds.
 const WAIT_AT_GATE: Duration = Duration::from_secs(3);
 
 thread_local! {

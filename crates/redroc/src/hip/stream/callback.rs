@@ -1,4 +1,5 @@
-//! Host code that runs in a stream's order.
+//! Host code that runs in a stream's order. This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of
+//! AMD's ROCm software.
 //!
 //! HIP calls [`run_callback`] with the user's closure. While that runs, the thread's [callback
 //! flag](crate::hip::callback_flag) is set, so that GPU calls are refused and destructors that need HIP run later, on

@@ -1,4 +1,5 @@
-//! Events: points in a stream's work, which the host and other streams can wait for.
+//! Events: points in a stream's work, which the host and other streams can wait for. This is part of `hip`, the safe
+//! wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! An event is recorded once, when it is made. Recording ends one of the stream's [epochs](super::queue), the numbered
 //! stretches of its work, so finding an event complete also lets the stream drop what the work before the event needed.
@@ -94,6 +95,7 @@ impl HipStream {
         let enqueue = || {
             let queue = self.lock()?;
             queue.refuse_in_capture("waiting for an event")?;
+            // The last argument is HIP's flags, of which none is set.
             // SAFETY: the event and the stream are live.
             unsafe { call!(hip::hipStreamWaitEvent(self.as_raw(), event.as_raw(), 0)) }
         };

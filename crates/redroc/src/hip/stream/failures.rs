@@ -1,4 +1,5 @@
-//! Keeps the failures that HIP knows nothing of until the next synchronisation reports them.
+//! Keeps the failures that HIP knows nothing of until the next synchronisation reports them. This is part of `hip`, the
+//! safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! There are two kinds: a stream callback's panic, and a kernel fault, which arrives in a [status word](super::status):
 //! a word of host memory that a kernel writes when it panics or fails a check. Each stream has a [`StreamFailures`] for

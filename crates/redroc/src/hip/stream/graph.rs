@@ -1,4 +1,5 @@
-//! Graphs: work that is captured once and replayed many times.
+//! Graphs: work that is captured once and replayed many times. This is part of `hip`, the safe wrapper of HIP, which is
+//! the GPU runtime of AMD's ROCm software.
 //!
 //! While a stream captures, HIP records its work without running it, and the stream's queue collects the buffers and
 //! modules of that work in a [`Capture`]. The finished [`HipGraph`] owns a share of each. A replay claims the buffers
@@ -121,9 +122,10 @@ impl Drop for OpenCapture<'_> {
 /// HIP orders a graph by recursion, with a stack frame of a few hundred bytes for each node of a chain. This leaves a
 /// margin.
 const STACK_BYTES_PER_NODE: usize = 2048;
-/// A graph of up to this many nodes is instantiated on the caller's stack.
+/// A graph of up to this many nodes is instantiated on the caller's stack. At `STACK_BYTES_PER_NODE`, that is at most
+/// 256 KiB, an eighth of a Rust thread's default stack.
 const FEW_NODES: usize = 128;
-/// The stack for everything but that recursion.
+/// The stack for everything but HIP's recursion: 2 MiB, which is Rust's default for a new thread.
 const BASE_STACK_BYTES: usize = 2 << 20;
 
 /// Makes a graph executable. A long one gets a thread whose stack is large enough.
@@ -275,6 +277,7 @@ impl HipGraph {
     /// one of the graph's host buffers. Also the [common errors](crate::hip#common-errors).
     pub fn launch(&self, stream: &Arc<HipStream>) -> Result<()> {
         stream.context.check_owns(&self.context, "the graph")?;
+        // The 32 is arbitrary, and is no limit: further blocks go on the heap.
         let blocks: SmallVec<[&Arc<Block>; 32]> = self.blocks.iter().collect();
         let mut queue = stream.claim(&blocks)?;
         queue.refuse_in_capture("replaying a graph")?;

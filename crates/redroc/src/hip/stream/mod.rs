@@ -1,4 +1,5 @@
-//! Streams, and the things that order work on them.
+//! Streams, and the things that order work on them. This is part of `hip`, the safe wrapper of HIP, which is the GPU
+//! runtime of AMD's ROCm software.
 //!
 //! This file creates, waits for and drops a [`HipStream`]. The rest of a stream's work is in these modules:
 //!

@@ -1,12 +1,13 @@
-//! Keeps the work on each buffer in order, across streams and threads.
+//! Keeps the work on each buffer in order, across streams and threads. This is part of `hip`, the safe wrapper of HIP,
+//! which is the GPU runtime of AMD's ROCm software.
 //!
 //! Each buffer's allocation, its [`Block`], remembers the stream that last had work on it. Before a stream enqueues
 //! work, it [claims](HipStream::claim) the blocks of that work. A block that was last used elsewhere is handed over: an
 //! event is recorded on its old stream, and the new stream waits for that event.
 //!
 //! A block's last stream changes only while both the old and the new stream are locked. A thread that holds its own
-//! stream's lock and finds all its blocks already there can therefore enqueue at once: the usual case takes one lock,
-//! however many buffers there are.
+//! stream's lock and finds all its blocks already on that stream can therefore enqueue at once: the usual case takes
+//! one lock, however many buffers there are.
 //!
 //! A stream's lock guards its `Queue`. To have the queue *hold* something is to keep it alive until the stream's work
 //! so far is done. A *capture* records a stream's work into a graph without running it.
@@ -132,6 +133,7 @@ impl HipStream {
         // SAFETY: the event and the stream are live, and on the same GPU.
         unsafe { call!(hip::hipEventRecord(event, other.as_raw())) }?;
         self.context.bind_to_thread()?;
+        // The last argument is HIP's flags, of which none is set.
         // SAFETY: both are live. The wait is for this recording of the event, so the event can be recorded again.
         unsafe { call!(hip::hipStreamWaitEvent(self.as_raw(), event, 0)) }
     }
@@ -142,7 +144,8 @@ impl HipStream {
 /// Dropping a stream waits for its work, which must not happen under the queue's lock.
 fn hold_abandoned_streams(queue: &mut Queue, streams: Vec<Arc<HipStream>>) {
     for mut abandoned in streams.into_iter().filter_map(Arc::into_inner) {
-        // Its resources move to `queue`, so that abandoned streams do not hold each other in a chain.
+        // The abandoned stream's resources move to `queue`, so that abandoned streams do not hold each other in a
+        // chain.
         for held in std::mem::take(&mut abandoned.queue.get_mut().held) {
             queue.hold_on_stream(held.resource);
         }

@@ -1,4 +1,5 @@
-//! GPU work as a future, for any executor.
+//! GPU work as a future, for any executor. This is part of `hip`, the safe wrapper of HIP, which is the GPU runtime of
+//! AMD's ROCm software.
 //!
 //! A [`Pending`] is an event and a closure that makes the result. A task that polls it too early leaves its waker in
 //! the future's [`Waiter`]. One thread for the whole process polls the events of all waiters, and wakes each task when
@@ -17,7 +18,9 @@ use crate::hip::lock::{Mutex, Rank};
 use crate::hip::release;
 use crate::{Error, ErrorKind, Result};
 
-/// The polling thread's pause starts at this, and grows by an eighth after each round in which no wait ends.
+/// The polling thread's pause starts at this, and grows by an eighth after each round in which no wait ends. So a short
+/// wait is noticed soon, and a long one costs few queries. Both limits and the eighth are tuning choices, which affect
+/// only that trade.
 const SHORTEST_PAUSE: Duration = Duration::from_micros(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(1);
 

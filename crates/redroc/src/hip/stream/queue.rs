@@ -1,4 +1,5 @@
-//! The state that a stream's lock guards. Whoever enqueues work on a stream holds its [`Queue`].
+//! The state that a stream's lock guards. Whoever enqueues work on a stream holds its [`Queue`]. This is part of `hip`,
+//! the safe wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! The queue keeps the modules, graphs and libraries' handles that enqueued work needs, so that their owners may drop
 //! them at any time. To know when to let go, it divides the stream's work into *epochs*. Each recorded event and each

@@ -1,4 +1,5 @@
-//! Status words, through which a kernel reports a fault that HIP knows nothing of.
+//! Status words, through which a kernel reports a fault that HIP knows nothing of. This is part of `hip`, the safe
+//! wrapper of HIP, which is the GPU runtime of AMD's ROCm software.
 //!
 //! A *kernel fault* here is a Rust kernel's panic, or a failed check in a tensor kernel. The kernel writes its *fault
 //! number* to a *status word* and ends the wave. Each stream and each graph has its own word. The words are host
@@ -84,6 +85,7 @@ fn register_page(context: &HipContext) -> Result<impl Iterator<Item = MappedWord
     context.bind_to_thread()?;
     // SAFETY: the page is never freed, and the host uses it through atomics only.
     unsafe { call!(hip::hipHostRegister(host_start, size_of::<Page>(), flags)) }?;
+    // The last argument is HIP's flags, which must be 0.
     // SAFETY: the page is registered.
     let device_start = unsafe { get!(|address| hip::hipHostGetDevicePointer(address, host_start, 0)) }?;
 

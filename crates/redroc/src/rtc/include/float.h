@@ -1,4 +1,6 @@
 // <float.h> and <cfloat>, for kernels. hipRTC has no standard library, so `headers.rs` supplies this file.
+//
+// The values are those of IEEE 754 single precision (FLT) and double precision (DBL).
 #pragma once
 
 #define FLT_RADIX 2

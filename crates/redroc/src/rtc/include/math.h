@@ -1,4 +1,7 @@
 // <math.h> and <cmath>. The compiler declares the functions itself, with overloads for `float`.
+//
+// This is one of the headers that redroc supplies to GPU kernels which it compiles at run time, since the compiler,
+// hipRTC, has no standard library.
 #pragma once
 
 #ifndef INFINITY

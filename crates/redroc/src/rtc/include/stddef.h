@@ -1,5 +1,8 @@
 // <stddef.h> and <cstddef>.
 //
+// This is one of the headers that redroc supplies to GPU kernels which it compiles at run time, since the compiler,
+// hipRTC, has no standard library.
+//
 // There is no `#pragma once`, since the host's C library undefines `NULL` and includes this again.
 
 #ifndef NULL

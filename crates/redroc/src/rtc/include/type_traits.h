@@ -1,5 +1,8 @@
 // The commonly used part of <type_traits>.
 //
+// This is one of the headers that redroc supplies to GPU kernels which it compiles at run time, since the compiler,
+// hipRTC, has no standard library.
+//
 // Before HIP 7, hipRTC declares a few of these in `std` itself. So they are in a namespace of their own, which
 // a qualified name reaches only where `std` has nothing of that name.
 #pragma once

@@ -1,11 +1,14 @@
 // What kernels use of <utility> and <algorithm>. A `constexpr` function needs no `__device__`.
+//
+// This is one of the headers that redroc supplies to GPU kernels which it compiles at run time, since the compiler,
+// hipRTC, has no standard library.
 #pragma once
 
 #include "redroc/type_traits.h"
 
 namespace std {
 
-// NVIDIA's compiler has these two built in.
+// NVIDIA's compiler has `move` and `forward` built in.
 #ifndef __HIP_PLATFORM_NVIDIA__
 template <class T> constexpr remove_reference_t<T>&& move(T&& value) noexcept {
     return static_cast<remove_reference_t<T>&&>(value);

@@ -1,5 +1,6 @@
 //! The allocator's bookkeeping for one heap. It makes no call into HIP: the [parent module](super) allocates and frees
-//! the memory that this one decides on.
+//! the memory that this one decides on. This is part of the caching allocator, which keeps freed GPU and pinned host
+//! memory for later buffers.
 //!
 //! A *segment* is one allocation from HIP, and a *block* is the part of it that one buffer has. A
 //! segment is used in one of two ways:
@@ -19,8 +20,11 @@
 //! unused segments         are released, oldest first, until the sum is ≤ 3/2 · peak + SLACK
 //! ```
 //!
-//! Every free range remembers the stream that last used it, since that work may still be running. Only
-//! that stream can reuse the range without waiting, and only ranges of one stream are joined.
+//! The 3/2 is the bound that users are promised. The 9/8 lets a block waste an eighth of its size, and the 3/8 is what
+//! then remains of the 3/2.
+//!
+//! Every free range remembers the stream that last used it, since that work may still be running. Only that stream can
+//! reuse the range without waiting, and only ranges of one stream are joined.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -28,18 +32,21 @@ use std::sync::Arc;
 use super::AllocatorStats;
 use super::free_list::{FreeList, FreeRange, RangeKind};
 
-/// A cached request is rounded up to a multiple of this, which keeps the blocks of a split segment aligned.
+/// A cached request is rounded up to a multiple of this, which keeps the blocks of a split segment aligned. It must be
+/// a multiple of the 256 bytes to which every buffer is aligned.
 pub(super) const GRANULE: usize = 512;
 /// What may be cached however little is in use. `allocator_stats` promises 64 MiB, and the other 16 MiB are a margin
 /// for rounding.
 pub(super) const SLACK: usize = 48 << 20;
 /// A smaller request always gets a segment to itself. HIP packs small allocations already, and a kernel that overruns
-/// such a buffer then runs out of its allocation, which the emulator detects, and not into a neighbouring block.
+/// such a buffer then runs out of its allocation, which the emulator detects, and not into a neighbouring block. The
+/// exact threshold, 1 MiB, is a tuning choice.
 const SMALLEST_SPLIT: usize = 1 << 20;
-/// A request does not split a segment that is more than this many times its size.
+/// A request does not split a segment that is more than this many times the request's size. The value is a tuning
+/// choice, on which the module's bound does not depend.
 const LARGEST_SPLIT_RATIO: usize = 16;
-/// Split segments take at most this fraction of the capacity, since their gaps may be of no use to a
-/// large request when memory is short.
+/// Split segments take at most this fraction of the capacity, since their gaps may be of no use to a large request when
+/// memory is short. The 1/16 is a tuning choice, on which the module's bound does not depend.
 const SPLIT_FRACTION_OF_CAPACITY: usize = 16;
 
 /// The largest segment that a request may have whole: 9/8 of its size, rounded down to a granule.

@@ -1,4 +1,6 @@
-//! Tests the cache with made-up addresses and streams. That needs no GPU, and so affords far more steps.
+//! Tests the allocator's bookkeeping, `Cache`, with made-up addresses and streams. That needs no GPU, and so affords
+//! far more steps. This is part of the caching allocator, which keeps freed GPU and pinned host memory for later
+//! buffers.
 //!
 //! A *segment* is one allocation from HIP, and a *block* is the part of it that one buffer has. A *miss* is a request
 //! that needs a new segment. *The bound* is the cache's promise to hold at most 3/2 of the peak of the live bytes, plus
@@ -106,6 +108,8 @@ impl Model {
 fn growing_buffers_stay_within_the_bound_and_rarely_miss() {
     // Like a key-value cache, each of 16 buffers is replaced at every step by one that is 16 KiB longer. A new segment
     // gets an eighth of room to grow, so misses get rarer as the buffers grow. `most_misses` is a fraction of requests.
+    // Growing by 9/8 at each miss, a buffer misses about ln(steps) / ln(9/8) times: 51 times in 400 steps (0.13), and
+    // 70 times in 4000 (0.018). The limits leave a margin above those rates.
     for (steps, most_misses) in [(400, 0.15), (4000, 0.025)] {
         let mut model = Model::new();
         let mut layers: Vec<_> = (0..16).map(|_| model.allocate(0, 1)).collect();
@@ -121,6 +125,7 @@ fn growing_buffers_stay_within_the_bound_and_rarely_miss() {
 
 #[test]
 fn random_sizes_on_random_streams_stay_within_the_bound_and_all_comes_back() {
+    // The number of seeds is arbitrary. So are the chances below, of 0.8 to refill a slot and 0.01 to hand memory over.
     for seed in 0..24 {
         let mut rng = SmallRng::seed_from_u64(seed);
         let mut model = Model::new();
@@ -201,7 +206,8 @@ fn gaps_of_two_streams_join_only_when_handed_over() {
 #[test]
 fn a_repeated_step_stops_missing() {
     let mut model = Model::new();
-    // Like a model's weights, this stays live. It raises the peak, and with it what the cache may hold.
+    // Like a model's weights, this stays live. It raises the peak, and with it what the cache may hold. The size only
+    // has to leave room for all the segments of a step.
     let _weights = model.allocate(0, 2000 * MIB);
     let mut misses = Vec::new();
     // Each step makes the same 300 requests, of 256 bytes to 64 MiB, and keeps the latest six alive.

@@ -1,4 +1,5 @@
-//! The kinds of memory that the allocator caches, and HIP's calls for each.
+//! The kinds of memory that the allocator caches, and HIP's calls for each. This is part of the caching allocator,
+//! which keeps freed GPU and pinned host memory for later buffers.
 //!
 //! `call!` calls a C function of ROCm, and turns its status into a `Result`. `get!` does the same, and returns what the
 //! function writes through the pointer that is named between the bars.

@@ -10,7 +10,7 @@
 //!
 //! [`pressure`] gives cached memory back when the GPU runs short.
 //!
-//! Cached memory keeps its last stream. Its next owner inherits that, so reuse is ordered like any
+//! Cached memory keeps its last stream. The memory's next owner inherits that stream, so reuse is ordered like any
 //! other use of a buffer, and needs no call into HIP while it stays on one stream.
 //!
 //! A *heap* is one of the two kinds of memory. A *block* is one buffer's memory: a whole segment or a piece of one, at
@@ -109,7 +109,7 @@ impl Allocation {
         if bytes_to_evict > 0 {
             let evicted = cache.evict(bytes_to_evict);
             drop(cache);
-            // HIP cannot be called inside a stream callback, so there the freeing moves to another thread.
+            // HIP cannot be called inside a stream callback, so in a callback the freeing moves to another thread.
             release::now_or_later(move || heap.free_segments(evicted));
         }
     }

@@ -1,9 +1,9 @@
-//! Keeps the cache from starving HIP and the maths libraries, which allocate for themselves.
+//! Keeps the cache from starving HIP and the maths libraries, which allocate for themselves. This is part of the
+//! caching allocator, which keeps freed GPU and pinned host memory for later buffers.
 //!
-//! There are two defences. The first is to leave room: the cache shrinks whenever little of the GPU's
-//! memory is free. It matters most, since a library that cannot load its kernels may abort, or never try
-//! to load them again. The second is for a call that runs out all the same: the cache is emptied, and
-//! the call is made once more.
+//! There are two defences. The first is to leave room: the cache shrinks whenever little of the GPU's memory is free.
+//! That defence matters most, since a library that cannot load its kernels may abort, or never try to load them again.
+//! The second is for a call that runs out all the same: the cache is emptied, and the call is made once more.
 //!
 //! `call!` calls a C function of ROCm, and turns its status into a `Result`.
 
@@ -16,9 +16,11 @@ use crate::hip::call::{check_may_use_gpu, forget_last_error};
 use crate::hip::{HipContext, HipStream, release};
 use crate::{Error, ErrorKind, Result};
 
-/// With less than this free, the cache gives up all but [`WORKING_SET`].
+/// With less than this free, the cache gives up all but [`WORKING_SET`]. The 256 MiB are a margin, which must cover
+/// what HIP and the libraries allocate between two checks.
 const HEADROOM: usize = 256 << 20;
-/// Enough for the temporaries of a small step, so that a nearly full GPU does not allocate for each one.
+/// Enough for the temporaries of a small step, so that a nearly full GPU does not allocate for each one. The exact size
+/// is a tuning choice.
 const WORKING_SET: usize = 64 << 20;
 /// With less than this free, the cache gives up everything. No library's module of kernels needs more.
 const SCARCE: usize = 64 << 20;
@@ -26,7 +28,8 @@ const SCARCE: usize = 64 << 20;
 /// Asking for the free memory takes microseconds with one driver, and far longer with another. Library calls
 /// ask again only after this many times as long as the last answer took, so it costs them 1% at most.
 const PAUSE_FACTOR: u32 = 100;
-/// However slow an answer was, library calls ask again after this long.
+/// However slow an answer was, library calls ask again after this long. The exact time is a tuning choice: it bounds
+/// how long another process's allocation goes unnoticed.
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
 
 impl HipContext {

@@ -1,4 +1,5 @@
-//! Reads the allocator's environment variables. That happens once for each GPU, as it is opened.
+//! Reads the allocator's environment variables. That happens once for each GPU, as it is opened. This is part of the
+//! caching allocator, which keeps freed GPU and pinned host memory for later buffers.
 
 use bytesize::ByteSize;
 

@@ -1,4 +1,5 @@
-//! Writes the Rust programs of the chosen seeds, and builds them for one GPU of each wave size.
+//! This crate tests the GPU compilers with random programs. Its build script writes the Rust programs of the chosen
+//! seeds, and builds them for one GPU of each wave size.
 //!
 //! The build for the GPU runs this script too, and so gets the same programs.
 

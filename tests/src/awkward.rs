@@ -1,5 +1,5 @@
-//! What real data has and tidy test data lacks: extreme scales, a large mean, values that are not
-//! finite, and sizes on both sides of the libraries' block sizes.
+//! Inputs for the tests of the GPU maths libraries. They have what real data has and tidy test data lacks: extreme
+//! scales, a large mean, values that are not finite, and sizes on both sides of the libraries' block sizes.
 //!
 //! A *sweep* is a test that runs a library's routines on such inputs. Every library's sweep takes them from here, so
 //! that they all cover the same ground.
@@ -34,8 +34,9 @@ impl Format {
 
     /// Powers of two across the range, from the smallest. Multiplying by one loses no bits.
     ///
-    /// The outer two are an eighth of the way in from the range's ends, which leaves room for sums. The
-    /// next two are just past the points where a square underflows or overflows.
+    /// The outer two are an eighth of the way in from the range's ends, which leaves room for sums. The next two are
+    /// two thirds of the way out, and so past the halfway points where a square underflows or overflows. Both fractions
+    /// are chosen margins.
     pub fn scales(self) -> [f64; 5] {
         let exponents: [i32; 5] = [
             self.min_exponent - self.min_exponent / 8,
@@ -49,7 +50,7 @@ impl Format {
 
     /// A mean beside which values that differ by about 1 keep a third of their bits.
     ///
-    /// A variance computed as `E[x²] − E[x]²` cancels completely there.
+    /// A variance computed as `E[x²] − E[x]²` cancels completely at such a mean.
     pub fn large_mean(self) -> f64 {
         // `-log2(epsilon)` is the number of fraction bits. The mean is two to the power of two thirds of that.
         (-self.epsilon.log2() * 2.0 / 3.0).floor().exp2()

@@ -13,9 +13,10 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use crate::metered::within_budget;
 
-/// The most bytes that one edit replaces.
+/// The most bytes that one edit replaces. This number is arbitrary, as are the weights and counts of the edits.
 const MAX_SPAN: usize = 16;
-/// A parser must refuse at least one in so many damaged copies, or the damage has not reached its checks.
+/// A parser must refuse at least one in so many damaged copies, or the damage has not reached the parser's checks. One
+/// in 20 is a loose floor, and is not derived.
 const COPIES_PER_REFUSAL: u32 = 20;
 
 /// One change to the input: `change`, applied to up to `len` bytes from `start`.

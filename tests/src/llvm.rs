@@ -8,7 +8,7 @@ use std::ptr::null_mut;
 
 use libloading::Library;
 
-/// The major versions of LLVM to look for.
+/// The major versions of LLVM to look for. The upper end is arbitrary, and leaves room for future releases.
 const VERSIONS: std::ops::Range<u32> = 22..40;
 
 /// The signature of `LLVMCreateDisasmCPUFeatures`, which returns a context or null.
@@ -67,6 +67,7 @@ impl Disassembler {
 
     /// The first instruction's length in 32-bit words and its text, if it is valid.
     pub fn disassemble(&self, words: &[u32]) -> Option<(usize, String)> {
+        // An arbitrary size, which must hold the longest instruction's text.
         let mut text = [0u8; 512];
         let bytes = size_of_val(words) as u64;
         // SAFETY: both buffers have the lengths given.

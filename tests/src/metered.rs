@@ -3,7 +3,8 @@
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-/// The most that a parser may allocate, in all, for one of the tests' small inputs.
+/// The most that a parser may allocate, in all, for one of the tests' small inputs. The 8 MiB is a margin: it must be
+/// above what parsing needs, and below what a damaged size would ask for.
 const BUDGET: usize = 8 << 20;
 
 thread_local! {

@@ -44,7 +44,7 @@ impl Default for Sysfs {
 }
 
 impl Sysfs {
-    /// Above every real process id, so that the libraries look into no real process.
+    /// Above every real process id (Linux allows 4,194,304 at most), so that the libraries look into no real process.
     pub const FIRST_PID: u32 = 5_000_000;
 
     /// Adds the driver, with no GPU yet.

@@ -1,4 +1,5 @@
-//! Loading on real files: stub libraries that misbehave, and wrappers around the real HIP.
+//! Tests how redroc finds and loads ROCm's shared libraries at run time. It uses real files: stub libraries that
+//! misbehave, and wrappers around the real HIP.
 //!
 //! Each test compiles a small C library under the name of one of ROCm's. A process loads HIP once, so the test then
 //! goes on in a child process that finds that library first, and checks what the safe API makes of it.
@@ -264,6 +265,7 @@ fn the_bindings_have_every_function_that_the_real_libraries_export() {
         let exported: Vec<&str> =
             functions.map(|symbol| symbol.name().unwrap()).filter(|name| name.starts_with("hip")).collect();
         let known = [hip::__FUNCTIONS, hiprtc::__FUNCTIONS, &PRIVATE].concat();
+        // A loose floor, which only shows that the symbols were found.
         assert!(exported.len() > 10);
         assert_eq!(exported.into_iter().filter(|name| !known.contains(name)).collect::<Vec<_>>(), [""; 0]);
     }

@@ -34,7 +34,7 @@ fn public_items(target: &Path, library: &str) -> Result<BTreeSet<String>> {
     let mut lines: BTreeSet<String> = api.items().map(|item| item.to_string()).collect();
     lines.retain(|line| !INCIDENTAL_IMPLS.iter().any(|name| line.contains(name)));
     if library == "redroc-sys" {
-        // `cargo xtask bindgen` checks the changes to these.
+        // `cargo xtask bindgen` checks the changes to the generated bindings.
         lines.retain(|line| !is_generated_binding(line));
     }
     Ok(lines)
@@ -66,7 +66,8 @@ pub fn check(Options { update }: &Options) -> Result<()> {
         };
 
         let mut command = cargo("doc --locked --no-deps --lib --all-features");
-        // JSON output is unstable. That script runs rustdoc with `RUSTC_BOOTSTRAP=1`, which unlocks it.
+        // JSON output is unstable. The script `unstable-rustdoc` runs rustdoc with `RUSTC_BOOTSTRAP=1`, which unlocks
+        // it.
         command.current_dir(workspace).env("RUSTDOC", root().join("xtask/unstable-rustdoc"));
         command.args(libraries.split(' ').flat_map(|library| ["--package", library]));
         run(command.env("CARGO_TARGET_DIR", &target).env("RUSTDOCFLAGS", "-Zunstable-options --output-format json"))?;

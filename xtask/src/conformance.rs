@@ -15,9 +15,10 @@ use crate::shell::{self, cargo};
 #[derive(Clone, Copy)]
 pub struct Sample {
     pub processor: &'static str,
-    /// How many cases are drawn.
+    /// How many cases are drawn. The number is a chosen balance of coverage and running time.
     drawn: u32,
-    /// How many must count: pass, and also fail when the library's kernels are switched off.
+    /// How many must count: pass, and also fail when the library's kernels are switched off. Not every drawn case
+    /// counts, so this is a chosen floor of about half of `drawn`. It keeps a run from passing with few real cases.
     required: u32,
 }
 

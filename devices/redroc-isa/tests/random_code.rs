@@ -1,7 +1,9 @@
-//! Whatever the machine code, the interpreter neither panics nor touches memory outside its regions.
+//! Tests of the AMD GPU interpreter on random machine code. Whatever the code, the interpreter neither panics nor
+//! touches memory outside its regions.
 //!
-//! The cases are seeded, and a failure shrinks to simpler words. Each test also counts what its cases have reached, so
-//! that a change to the generators cannot quietly leave it testing nothing.
+//! The cases are seeded, and a failure shrinks to simpler words. The number of cases in each test is arbitrary. Each
+//! test also counts what its cases have reached, so that a change to the generators cannot quietly leave it testing
+//! nothing.
 //!
 //! The interpreter emulates AMD GPUs. A *region* is a range of memory that its `Host` lets a kernel use, and a *word*
 //! of code has 32 bits. `Isa::ALL` lists each instruction set: CDNA 2 and 3, and RDNA 3.
@@ -163,7 +165,8 @@ fn any_instruction(isa: Isa) -> impl Strategy<Value = Vec<u32>> {
     // A one-word vector instruction whose first source announces a further word. Code 249 is SDWA, which selects parts
     // of the operands' words, and 250 is DPP, which reads an operand from another lane.
     let with_extra_word = (any_fields(), 249..=250u32)
-        // The mask clears the top bit, which makes it such an instruction, and the first source's nine bits.
+        // The mask clears the top bit, which makes the word a one-word vector instruction, and the first source's nine
+        // bits.
         .prop_map(|([first, second, third], source)| [first & 0x7fff_fe00 | source, second, third]);
 
     prop_oneof![9 => of_any_encoding, 1 => with_extra_word].prop_filter_map("no instruction", move |words| {
@@ -236,7 +239,8 @@ unsafe impl Host for GuardedHost {
     }
 
     fn cancelled(&self) -> bool {
-        // Random branches may loop for ever. The interpreter asks now and then, and abandons the kernel on a yes.
+        // Random branches may loop for ever. The interpreter asks now and then, and abandons the kernel on a yes. The
+        // sixth question gets that yes; any small count would do.
         self.polls.fetch_add(1, Relaxed) > 4
     }
 

@@ -1,4 +1,5 @@
-//! rocBLAS's handle and matrix products (GEMM), over cuBLAS.
+//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file provides rocBLAS's
+//! handle and matrix products (GEMM), over cuBLAS.
 //!
 //! A rocBLAS handle is a cuBLAS handle, and both libraries take column-major matrices with the same arguments. Only
 //! their enums and statuses are numbered differently. The bodies here fail with cuBLAS's statuses, which
@@ -68,6 +69,7 @@ fn cuda_data_type(datatype: rocblas_datatype) -> Result<c_int> {
 }
 
 /// As a `cublasComputeType_t`.
+/// The numbers are those of `CUBLAS_COMPUTE_16F`, `32F`, `64F` and `32I`.
 fn cublas_compute_type(datatype: rocblas_datatype) -> Result<c_int> {
     match datatype {
         rocblas_datatype::rocblas_datatype_f16_r => Ok(64),

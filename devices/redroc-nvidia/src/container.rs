@@ -1,5 +1,6 @@
-//! Wraps NVIDIA's machine code in the shape of an AMD code object, whose metadata note lets a host
-//! check launches without knowing which kind of GPU it has.
+//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file wraps NVIDIA's
+//! machine code in the shape of an AMD code object, whose metadata note lets a host check launches without knowing
+//! which kind of GPU it has.
 //!
 //! The container is an ELF file with two sections: the note, which lists each kernel's parameters in MessagePack
 //! under AMD's keys, and the *cubin* that NVRTC made. Compiling calls [`wrap`], and loading [`unwrap_cubin`].
@@ -71,7 +72,7 @@ pub fn wrap(cubin: &[u8], architecture: &str, kernels: &[Kernel]) -> Option<Vec<
     }
     let mut bytes = file.write().ok()?;
 
-    // That is an object file for x86-64, so its header is changed to that of a linked file for an AMD GPU.
+    // `object` has written an object file for x86-64, so its header is changed to that of a linked file for an AMD GPU.
     let (header, _) = object::from_bytes_mut::<Header>(&mut bytes).ok()?;
     header.e_type.set(LittleEndian, elf::ET_DYN);
     header.e_machine.set(LittleEndian, elf::EM_AMDGPU);

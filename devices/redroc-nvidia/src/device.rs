@@ -1,4 +1,5 @@
-//! HIP's device functions.
+//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file provides HIP's
+//! functions that count, describe and select GPUs, by calling CUDA's driver.
 //!
 //! In HIP a thread has a current *device*, and in CUDA's driver a current *context*. Each device here stands for its
 //! primary context, which is retained on first use and never released. Every HIP function that needs a context
@@ -90,7 +91,7 @@ pub fn ensure_current() -> Result<c_int> {
 
 fn attribute(device: c_int, attribute: c_int) -> Result<c_int> {
     let mut value: c_int = 0;
-    // SAFETY: this takes a place for an `int`, and two more.
+    // SAFETY: this takes a place for an `int`, the attribute's number, and a device.
     unsafe { call!(CUDA.cuDeviceGetAttribute(&raw mut value, attribute, device)) }.map(|()| value)
 }
 
@@ -174,7 +175,8 @@ export! {
 
 #[unsafe(no_mangle)]
 extern "C" fn hipGetLastError() -> hipError_t {
-    // `hip_status` records each failure of this thread there. As in HIP, reading it resets it to 0, which is success.
+    // `hip_status` records each failure of this thread in `LAST_ERROR`. As in HIP, reading the error resets it to 0,
+    // which is success.
     hipError_t(LAST_ERROR.take())
 }
 

@@ -1,4 +1,5 @@
-//! Loads NVIDIA's libraries, calls into them, and exports HIP's functions.
+//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file loads NVIDIA's
+//! libraries, calls into them, and exports HIP's functions.
 //!
 //! HIP's handles are the driver's own, and its status codes, flags and most enums have the driver's
 //! values, so most functions only pass their arguments on.
@@ -106,8 +107,8 @@ pub static CUBLAS: LazyLock<NvidiaLibrary> = LazyLock::new(|| {
 pub static CURAND: LazyLock<NvidiaLibrary> =
     LazyLock::new(|| maths_library(&["libcurand.so.10", "libcurand.so"], crate::rand::INITIALIZATION_FAILED));
 
-/// Calls a function of one of those libraries by name. Its signature is taken from the arguments' types,
-/// so it needs an `unsafe` block, and arguments of exactly the header's widths.
+/// Calls a function of one of the four libraries above by name. Its signature is taken from the arguments' types, so it
+/// needs an `unsafe` block, and arguments of exactly the header's widths.
 macro_rules! call {
     // Gives one `_` for each argument, so that the compiler infers the function pointer's parameter types.
     (@type $argument:expr) => { _ };

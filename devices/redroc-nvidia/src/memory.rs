@@ -1,7 +1,8 @@
-//! HIP's functions for allocation, copies and fills.
+//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file provides HIP's
+//! functions for allocation, copies and fills.
 //!
-//! Those in `forward!` pass their arguments to the driver function after the arrow. The copies drop HIP's
-//! `hipMemcpyKind`: host and device share one address space, so the driver works out the direction itself.
+//! The functions in `forward!` pass their arguments to the function of CUDA's driver after the arrow. The copies drop
+//! HIP's `hipMemcpyKind`: host and device share one address space, so the driver works out the direction itself.
 
 use std::ffi::{c_int, c_uchar, c_uint, c_ushort, c_void};
 

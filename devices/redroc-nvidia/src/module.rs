@@ -1,7 +1,9 @@
-//! HIP's functions that load modules and launch their kernels.
+//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file provides HIP's
+//! functions that load modules and launch their kernels.
 //!
-//! HIP's module and function handles are the driver's own, so those in `forward!` pass their arguments to the driver
-//! function after the arrow. Loading first takes NVIDIA's machine code out of the [`container`] that compiling made.
+//! HIP's module and function handles are the driver's own, so the functions in `forward!` pass their arguments to the
+//! driver function after the arrow. Loading first takes NVIDIA's machine code out of the [`container`] that compiling
+//! made.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 

@@ -1,4 +1,5 @@
-//! Reads kernels' parameters from PTX, NVIDIA's assembly language, so that launches can be checked against them.
+//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file reads kernels'
+//! parameters from PTX, NVIDIA's assembly language, so that launches can be checked against them.
 //!
 //! Only each kernel's heading is read:
 //!

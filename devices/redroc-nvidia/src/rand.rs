@@ -1,4 +1,5 @@
-//! rocRAND's pseudo-random generators, over cuRAND. The values are cuRAND's, and not rocRAND's.
+//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file provides rocRAND's
+//! pseudo-random generators, over cuRAND. The values are cuRAND's, and not rocRAND's.
 //!
 //! rocRAND fills any range. cuRAND needs an aligned address, and makes normal values only in *groups* of two. So
 //! [`Generator::fill`] has cuRAND write the middle of a range directly, and makes the two ends in scratch memory,
@@ -27,7 +28,8 @@ const OUT_OF_RANGE: u32 = 104;
 const LAUNCH_FAILURE: u32 = 201;
 pub const INITIALIZATION_FAILED: u32 = 203;
 
-/// cuRAND stores several values at once, so it is only ever given addresses that are multiples of this.
+/// cuRAND stores several values at once, so it is only ever given addresses that are multiples of this many bytes. The
+/// value must cover the widest such store; 32 bytes hold four `f64`s.
 const ALIGNMENT: usize = 32;
 
 fn to_rocrand_status(outcome: Result) -> rocrand_status {
@@ -41,6 +43,7 @@ fn to_rocrand_status(outcome: Result) -> rocrand_status {
 }
 
 /// As a `curandRngType_t`.
+/// The numbers are cuRAND's for the generators of the same names.
 fn curand_rng_type(algorithm: rocrand_rng_type) -> Result<c_int> {
     match algorithm {
         rocrand_rng_type::ROCRAND_RNG_PSEUDO_DEFAULT | rocrand_rng_type::ROCRAND_RNG_PSEUDO_XORWOW => Ok(101),
@@ -130,7 +133,8 @@ impl Drop for Generator {
     fn drop(&mut self) {
         // The handle is still 0 if `rocrand_create_generator` failed before cuRAND made one.
         if self.handle != 0 {
-            // SAFETY: this value owns both, and the driver frees nothing for a null address.
+            // SAFETY: this value owns the generator and the scratch memory, and the driver frees nothing for a null
+            // address.
             unsafe {
                 let _ = call!(CURAND.curandDestroyGenerator(self.handle));
                 let _ = call!(CUDA.cuMemFree_v2(self.scratch));

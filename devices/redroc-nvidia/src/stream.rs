@@ -1,7 +1,8 @@
-//! HIP's functions for streams, events and graphs.
+//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file provides HIP's
+//! functions for streams, events and graphs.
 //!
-//! Their handles and flags are the driver's own, so those in `forward!` pass their arguments to the driver function
-//! after the arrow.
+//! HIP's handles and flags for all three are those of CUDA's driver, so the functions in `forward!` pass their
+//! arguments to the driver function after the arrow.
 
 use std::ffi::{c_char, c_int, c_uint, c_void};
 

@@ -1,4 +1,5 @@
-//! Compares the rocBLAS and rocRAND calls that this library has with the host's results.
+//! Compares the rocBLAS and rocRAND calls that `redroc-nvidia` implements over NVIDIA's libraries with the host's
+//! results.
 //!
 //! `cargo redroc --device nvidia test -p redroc-nvidia --test maths`. On any other device, the same
 //! statements are checked against AMD's libraries.
@@ -126,7 +127,8 @@ fn a_seed_and_an_offset_fix_the_sequence() {
     // The seeds, the length and the offset are arbitrary.
     let first = draw(&generator, 1001);
     let ones: u32 = first.iter().map(|word| word.count_ones()).sum();
-    // Half of each word's 32 bits are set, to within five standard deviations of about 90 bits.
+    // Half of each word's 32 bits are set, to within five standard deviations of about 90 bits, which is √(32 × 1001) /
+    // 2.
     assert!(ones.abs_diff(16 * 1001) < 450, "{ones}");
     assert_ne!(draw(&generator, 1001), first);
     generator.set_seed(8).unwrap();
@@ -144,6 +146,7 @@ fn check_fills<T: NormalElement + From<f32> + Into<f64>>(
     fill: impl Fn(&RocRand, &mut HipViewMut<T>) -> redroc::Result<()>,
 ) {
     let stream = stream();
+    // 42 is an arbitrary seed.
     let generator = RocRand::new(42, stream.clone()).unwrap();
     let mut samples: Vec<f64> = Vec::new();
     // cuRAND needs a 32-byte aligned address, and makes normal values in pairs, so the library fills a range's ends
@@ -158,7 +161,9 @@ fn check_fills<T: NormalElement + From<f32> + Into<f64>>(
         }
         samples.extend(&values[start..start + len]);
     }
-    // With 20,014 samples, each bound is over five standard errors.
+    // With 20,014 samples, each bound is over five standard errors. The mean's standard error is 1 / √20,014 = 0.007 of
+    // a standard deviation. That of the variance's ratio is √(2 / 20,014) = 0.01 for normal values, and less for
+    // uniform ones.
     let moment = |power| samples.iter().map(|x| (x - mean).powi(power)).sum::<f64>() / samples.len() as f64;
     assert!(moment(1).abs() < 0.04 * variance.sqrt(), "the mean is off by {}", moment(1));
     assert!((moment(2) / variance - 1.0).abs() < 0.06, "the variance is {}", moment(2));

@@ -15,7 +15,7 @@ use std::process::Command;
 use redroc::hip::{HipContext, LaunchConfig};
 use redroc_kernel_examples::{TILE, axpy, matmul, sum};
 
-/// The highest ratio of Rust's instructions to C++'s.
+/// The highest ratio of Rust's instructions to C++'s. The 5% is a chosen allowance, and is not derived.
 const LIMIT: f64 = 1.05;
 /// [`LIMIT`] applies from this many elements for each thread.
 const LIMITED_PER_THREAD: u32 = 32;

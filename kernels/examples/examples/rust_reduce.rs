@@ -8,6 +8,7 @@ fn main() -> redroc::Result<()> {
     let stream = context.default_stream();
 
     // Small whole numbers, so that the sum is exact in any order.
+    // The length and the modulus are arbitrary; the sum stays below 2²⁴, up to which `f32` holds every integer.
     let x: Vec<f32> = (0..100_003).map(|i| (i % 17) as f32).collect();
     let mut total = stream.alloc_zeros(1)?;
     // Far fewer threads than elements: each first adds up its own share.

@@ -1,10 +1,11 @@
-//! Random expressions.
+//! This is part of the generator of random programs that test the GPU compilers. This file provides random expressions.
 //!
 //! An expression is a tree, in which each node is a piece of source with holes for its operands. The inner nodes come
 //! from [`forms`], and the leaves are variables, inputs and literals.
 //!
-//! Much of an optimiser looks for computations that are nearly the same, which independent draws would seldom
-//! give. So some expressions are variations: a copy of an earlier one, with a small change to one part.
+//! Much of an optimiser looks for computations that are nearly the same, which independent draws would seldom give. So
+//! some expressions are variations: a copy of an earlier one, with a small change to one part. The chances and weights
+//! in this file are arbitrary, and affect only how often each shape occurs.
 
 use std::fmt;
 

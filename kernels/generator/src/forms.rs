@@ -1,4 +1,5 @@
-//! The operations that programs use, as patterns of source which `expression` and `statement` fill in.
+//! This is part of the generator of random programs that test the GPU compilers. This file provides the operations that
+//! programs use, as patterns of source which `expression` and `statement` fill in.
 //!
 //! Each is defined for all operands, and floats use only exactly rounded operations, so a program has one right result.
 //! The programs are random, and test the compilers: each runs on the host and on the GPU, which must agree. The C++

@@ -1,11 +1,13 @@
-//! Random statements, which make up a program's body.
+//! This is part of the generator of random programs that test the GPU compilers. This file provides random statements,
+//! which make up a program's body.
 //!
 //! Each method appends lines to the program's text, and records what they declare in its scope.
 //! Each block ends by mixing the variables and arrays that it declared into the checksum, so little is dead code.
 //!
 //! The checksum is the program's variable `sum`, which tests compare between the host and the GPU. `language.pick`
 //! takes the Rust text and then the C++ text. The *palette* is the few scalar types that one program uses. The number
-//! given to `expression`, `element` and `load` is the depth of the expression's tree, and 0 gives a plain variable.
+//! given to `expression`, `element` and `load` is the depth of the expression's tree, and 0 gives a plain variable. The
+//! chances, counts and depths here are arbitrary: they shape the programs, which are valid with any of them.
 
 use rand::Rng;
 

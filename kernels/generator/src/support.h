@@ -1,4 +1,5 @@
-// What the random C++ programs use, on the host and on the GPU alike. Each function is defined for all arguments.
+// The types and functions of the random C++ programs that test the GPU compiler. They compile on the host and on the
+// GPU alike. Each function is defined for all arguments.
 
 typedef signed char i8;
 typedef short i16;
@@ -24,7 +25,7 @@ template <class T> constexpr T MIN = T(~MAX<T>);
 // Rotates left. Both shifts are taken modulo 64, since a shift by 64 is undefined.
 FUNCTION u64 rotate(u64 value, u32 bits) { return value << (bits & 63) | value >> (-bits & 63); }
 
-// Adds a value to a program's checksum.
+// Adds a value to a program's checksum. The rotation, by an arbitrary 7 bits, makes the order of the values count.
 FUNCTION u64 mix(u64 sum, u64 value) { return rotate(sum, 7) + value; }
 
 // What goes into the checksum for a float or a 128-bit integer.

@@ -1,4 +1,5 @@
-//! The scalar types, with their literals and conversions. `support.h` gives C++ the names that they have in Rust.
+//! This is part of the generator of random programs that test the GPU compilers. This file provides the scalar types,
+//! with their literals and conversions. `support.h` gives C++ the names that they have in Rust.
 
 use std::fmt;
 

@@ -1,4 +1,5 @@
-//! Compiles `core` and the user's crate for the GPU, into one module of unoptimised LLVM bitcode.
+//! This is part of `redroc-build`, which compiles Rust kernels for AMD GPUs from a build script. This file compiles
+//! `core` and the user's crate for the GPU, into one module of unoptimised LLVM bitcode.
 //!
 //! Rust ships no standard library for AMD GPUs, so [`sysroot`] builds `core` from source, once for each toolchain.
 //! [`this_crate`] then starts a second cargo, the *inner* one, on the crate whose build script is running. Fat
@@ -25,8 +26,8 @@ pub const FLAGS: [&str; 8] = [
     "-Clinker-plugin-lto",
     "-Copt-level=3",
     "-Ccodegen-units=1",
-    // These two keep a barrier from being copied into divergent branches: LLVM must not optimise
-    // before calls are marked convergent, and rustc knows nothing of convergence.
+    // The next two flags keep a barrier from being copied into divergent branches: LLVM must not optimise before calls
+    // are marked convergent, and rustc knows nothing of convergence.
     "-Cno-prepopulate-passes",
     "-Zmir-enable-passes=-JumpThreading",
 ];

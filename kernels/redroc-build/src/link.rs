@@ -1,4 +1,5 @@
-//! Turns the rewritten bitcode into a code object for each target GPU.
+//! This is part of `redroc-build`, which compiles Rust kernels for AMD GPUs from a build script. This file turns the
+//! rewritten bitcode into a code object for each target GPU.
 //!
 //! rust-lld does the work. Its link-time optimisation runs LLVM's optimiser and code generator for one processor, and
 //! writes an `.hsaco` file beside the bitcode. With the LLVM release whose structurizer miscompiles, each target takes
@@ -135,7 +136,7 @@ impl Job<'_> {
         }
 
         let processor = self.target.processor();
-        // HIP 5.7 reads version 5 at most. Generic targets came with version 6.
+        // HIP 5.7 reads code objects of version 5 at most. Generic targets came with version 6.
         let code_object_version = if processor.ends_with("-generic") { 6 } else { 5 };
         command.arg(format!("-plugin-opt=mcpu={processor}"));
         command.arg(format!("-plugin-opt=-amdhsa-code-object-version={code_object_version}"));

@@ -1,4 +1,5 @@
-//! Raw bindings to the functions of LLVM's C interface that `rewrite` needs.
+//! This is part of `redroc-build`, which compiles Rust kernels for AMD GPUs from a build script. This file provides raw
+//! bindings to the functions of LLVM's C interface that `rewrite` needs.
 //!
 //! They are loaded from rustc's own shared library when the build script runs. So no LLVM is needed to build this
 //! crate, and the LLVM that reads the bitcode is the one that wrote it.

@@ -1,4 +1,5 @@
-//! Turns rustc's bitcode into a module that is right on a GPU, and optimises it for no GPU in particular.
+//! This is part of `redroc-build`, which compiles Rust kernels for AMD GPUs from a build script. This file turns
+//! rustc's bitcode into a module that is right on a GPU, and optimises it for no GPU in particular.
 //!
 //! Stable Rust cannot declare a GPU entry point, shared memory (LDS) or a convergent call, nor reach LLVM's intrinsics.
 //! So `#[kernel]` and `redroc-device` leave markers with agreed names in the bitcode, and [`run`] acts on them:

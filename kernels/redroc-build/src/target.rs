@@ -1,4 +1,5 @@
-//! Chooses the GPU architectures to build for.
+//! This is part of `redroc-build`, which compiles Rust kernels for AMD GPUs from a build script. This file chooses the
+//! GPU architectures to build for.
 //!
 //! [`ArchName`] parses the names. It accepts any well-formed one, so this module adds the checks that the linker
 //! needs: the processor must be AMD's, and each feature one that LLVM has.

@@ -1,4 +1,5 @@
-//! Numbers that any thread may change.
+//! This is part of `redroc-device`, the library for writing GPU kernels in Rust. This file provides numbers that any
+//! thread may change.
 //!
 //! [`Atomic`] is only the safe wrapper. Each operation is a method of the sealed half of [`Number`],
 //! which calls the intrinsic for its type.

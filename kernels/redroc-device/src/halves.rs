@@ -1,4 +1,5 @@
-//! Fast conversions between `f32` and the 16-bit floats.
+//! This is part of `redroc-device`, the library for writing GPU kernels in Rust. This file provides fast conversions
+//! between `f32` and the 16-bit floats.
 //!
 //! On the GPU, `f16` converts with one instruction, which `redroc-build` supplies. A `bf16` is the high
 //! half of an `f32`, so widening one is a shift.

@@ -1,4 +1,5 @@
-//! Declares the GPU operations that stable Rust cannot express.
+//! This is part of `redroc-device`, the library for writing GPU kernels in Rust. This file declares the GPU operations
+//! that stable Rust cannot express.
 //!
 //! On the GPU, each is an undefined external function. `redroc-build` links in its definition, which is
 //! LLVM assembly in that crate's `ir` folder. On the host, each is a function that panics, so that

@@ -1,4 +1,5 @@
-//! The host's half of a launch. Only the launchers that `#[kernel]` generates call it.
+//! This is part of `redroc-device`, the library for writing GPU kernels in Rust. This file provides the host's half of
+//! a launch. Only the launchers that `#[kernel]` generates call it.
 //!
 //! A launcher starts a [`Launch`], and builds each field of the kernel's argument block (see
 //! `arguments.rs`) with that field's `new`, which also registers any buffer with the launch. Then
@@ -17,8 +18,8 @@ pub use redroc::hip::{DevicePtr, DevicePtrMut, HipStream, LaunchConfig};
 use crate::Pod;
 use crate::arguments::{Atomics, ByValue, ConstPointer, Elements, Input, MutPointer, Rows};
 
-/// The argument block of a kernel that was compiled for the GPU. A generic kernel's block has it only for
-/// the listed instances.
+/// The argument block of a kernel that was compiled for the GPU. A generic kernel's block implements this trait only
+/// for the listed instances.
 ///
 /// # Safety
 ///

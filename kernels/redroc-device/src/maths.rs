@@ -1,8 +1,9 @@
-//! The floating-point functions that `core` lacks.
+//! This is part of `redroc-device`, the library for writing GPU kernels in Rust. This file provides the floating-point
+//! functions that `core` lacks.
 //!
-//! LLVM's intrinsics are used only where they are right on AMD's GPUs. Its f64 `exp` and `log` are
-//! wrong there, and its f32 `sin` is the hardware's rough one. Every other function comes from the
-//! `libm` crate, as do all of them on the host.
+//! LLVM's intrinsics are used only where they are right on AMD's GPUs. LLVM's f64 `exp` and `log` are wrong on those
+//! GPUs, and its f32 `sin` is the hardware's rough one. Every other function comes from the `libm` crate, as do all of
+//! them on the host.
 //!
 //! Stable Rust cannot name an intrinsic. So each is declared here as an external `redroc_…` function, whose definition
 //! `redroc-build` links in.
@@ -40,7 +41,9 @@ macro_rules! functions {
         /// `f32` or `f64`, with the methods that `std` would give it. It cannot be implemented outside
         /// this crate.
         ///
-        /// Each bound is in units in the last place (ulp), for both types. Subnormal numbers are kept.
+        /// Each bound is in units in the last place (ulp), for both types. The bounds are tested on samples against the
+        /// host's C library, and are not proved. The `f32` exponentials and logarithms use approximate instructions, so
+        /// their bounds include 1 ulp for the hardware's error. Subnormal numbers are kept.
         pub trait Float: Number + Neg<Output = Self> {
             $($(#[$doc])* #[must_use] fn $name(self $(, $more: Self)*) -> Self;)*
         }

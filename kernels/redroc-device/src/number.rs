@@ -1,4 +1,5 @@
-//! The number types that atomics and reductions work on.
+//! This is part of `redroc-device`, the library for writing GPU kernels in Rust. This file provides the number types
+//! that atomics and reductions work on.
 //!
 //! The public traits are bounds for generic kernels. Their sealed halves map each operation to the
 //! intrinsic for the type, and [`Atomic`](crate::Atomic) wraps those. An operation that only moves bits

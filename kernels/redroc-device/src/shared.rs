@@ -1,4 +1,5 @@
-//! Memory that the threads of a block share, which AMD calls the local data share (LDS).
+//! This is part of `redroc-device`, the library for writing GPU kernels in Rust. This file provides memory that the
+//! threads of a block share, which AMD calls the local data share (LDS).
 //!
 //! Stable Rust cannot put a variable in that address space. So [`shared!`](crate::shared!) expands to a
 //! call of the marker `redroc_shared`, which `redroc-build` replaces with the address of a new variable.

@@ -1,4 +1,5 @@
-//! The types that a kernel can take by value, and the digests of their layouts.
+//! This is part of `redroc-device`, the library for writing GPU kernels in Rust. This file provides the types that a
+//! kernel can take by value, and the digests of their layouts.
 //!
 //! A kernel crate is compiled once for the host and once for the GPU, and a `cfg` could make a type
 //! differ between the two. So each side computes a digest of every parameter's layout at compile time,

@@ -53,7 +53,7 @@ pub fn all(vote: bool) -> bool {
 
 /// The value of lane `from`, modulo the wave's size. The value of an inactive lane is unspecified.
 ///
-/// The value may have up to 32 bytes.
+/// The value may have up to 32 bytes, the size of the array of words through which this function moves it.
 #[inline(always)]
 pub fn shuffle<T: Pod>(mut value: T, from: usize) -> T {
     const { assert!(size_of::<T>() <= 32, "a shuffled value may have 32 bytes at most") };

@@ -1,4 +1,4 @@
-//! Expands `#[kernel]`.
+//! This is part of the procedural macros for writing GPU kernels in Rust. This file expands `#[kernel]`.
 //!
 //! A kernel crate is compiled for the host and for the GPU, and both builds see the same expansion:
 //!

@@ -1,4 +1,4 @@
-//! Expands `#[derive(Value)]`.
+//! This is part of the procedural macros for writing GPU kernels in Rust. This file expands `#[derive(Value)]`.
 //!
 //! `Value` is an `unsafe` trait, whose types must hold no address and have one layout on the host and
 //! the GPU. The derive requires a `#[repr]` that fixes the layout, and that every field is a `Value`. It

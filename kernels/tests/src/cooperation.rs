@@ -1,4 +1,5 @@
-//! Kernels whose threads work together: shuffles, votes, reductions, shared memory and atomics.
+//! This is part of the tests of GPU kernels that are written in Rust. This file has kernels whose threads work
+//! together: shuffles, votes, reductions, shared memory and atomics.
 //!
 //! `tests/kernels/cooperation.rs` launches them. An `Output` gives each thread only its own elements, and `first_mut`
 //! is the one at the thread's global index. A *wave* is the 32 or 64 threads, its *lanes*, that run in step.
@@ -61,7 +62,7 @@ pub fn reverse_thrice(mut out: Output<u64>) {
 }
 
 /// Leaves the sum, the minimum, the maximum and the count of `x` in `out[0..4]`. Each value is also swapped through
-/// `out[4]` into the sum in `out[5]`, so those two add up to the sum.
+/// `out[4]` into the sum in `out[5]`, so `out[4] + out[5]` equals `out[0]`.
 #[kernel(instances(<u32>, <i32>, <u64>, <i64>, <f32>, <f64>))]
 pub fn tally<T: Number>(x: &[T], out: &[Atomic<T>]) {
     for value in grid::stride(x.len()).map(|i| x[i]) {

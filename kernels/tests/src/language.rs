@@ -1,4 +1,5 @@
-//! Kernels that exercise what `#[kernel]` accepts: outputs, indices, generics, user types and other crates.
+//! This is part of the tests of GPU kernels that are written in Rust. This file has kernels that exercise what
+//! `#[kernel]` accepts: outputs, indices, generics, user types and other crates.
 //!
 //! `tests/kernels/language.rs` launches them. An `Output` is divided among the threads: of `n` threads, thread `i`
 //! iterates over elements `i`, `i + n` and so on. `instances` lists what a generic kernel is compiled for.
@@ -65,7 +66,7 @@ pub enum Turn {
     Right = 5,
 }
 
-/// It tests a struct, with another crate's type in it, as a buffer's element.
+/// This type tests a struct, with another crate's type in it, as a buffer's element.
 #[derive(Clone, Copy, Debug, PartialEq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Body {

@@ -1,4 +1,5 @@
-//! The kernels in redroc-device's docs. A doctest has no build script, so it launches these.
+//! This is part of the tests of GPU kernels that are written in Rust. This file has the kernels in redroc-device's
+//! docs. A doctest has no build script, so it launches these.
 
 use redroc_device::prelude::*;
 

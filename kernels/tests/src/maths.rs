@@ -1,4 +1,5 @@
-//! Kernels that apply the maths functions of `redroc-device`, and its conversions of 16-bit floats.
+//! This is part of the tests of GPU kernels that are written in Rust. This file has kernels that apply the maths
+//! functions of `redroc-device`, and its conversions of 16-bit floats.
 //!
 //! `tests/kernels/maths.rs` compares their results with the host's. An `Output` gives each thread only its own
 //! elements, and `first_mut` is the one at the thread's global index.

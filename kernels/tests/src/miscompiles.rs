@@ -1,4 +1,5 @@
-//! Kernels that rustc and LLVM would compile wrongly without the defences of `redroc-build`.
+//! This is part of the tests of GPU kernels that are written in Rust. This file has kernels that rustc and LLVM would
+//! compile wrongly without the defences of `redroc-build`.
 //!
 //! Each has just the shape that brings out its fault, so tidying its code may leave a test that checks nothing.
 //! `docs/compiler-faults.md` describes the defences.
@@ -120,6 +121,7 @@ pub fn valid_bytes(texts: &[[u8; 24]], mut out: Output<u32>) {
 /// compute the second address from the first, and step the wrong way.
 #[kernel]
 pub fn negated_index(x: &[u32], y: &[Atomic<u32>]) {
+    // `n` is from 4 to 11, so both indices are within these 16 elements.
     let x = &x[..16];
     let c = x[0] < x[1];
     let n = 4 + (x[2] & 7) as usize;

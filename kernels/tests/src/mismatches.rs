@@ -1,4 +1,5 @@
-//! Kernels that the host and the GPU see differently. They do nothing, so a wrong launch is harmless.
+//! This is part of the tests of GPU kernels that are written in Rust. This file has kernels that the host and the GPU
+//! see differently. They do nothing, so a wrong launch is harmless.
 //!
 //! This crate is compiled once for each side. A launcher finds its GPU kernel by name, and must refuse it unless both
 //! builds agree on the module, the line, the safety, and the parameters' types and offsets.

@@ -1,5 +1,5 @@
-//! Bugs in the host's handling of device memory: use after free, leaks, and downloads of uninitialised bytes. The
-//! checker must report each, and nothing for the corrected program.
+//! Tests of the GPU emulator's checker on bugs in the host's handling of device memory: use after free, leaks, and
+//! downloads of uninitialised bytes. The checker must report each, and nothing for the corrected program.
 //!
 //! The *checker* is the emulator's detector of bad accesses, uninitialised data, races and leaks. From `main.rs`,
 //! `checked` makes a child process that has it on, and `assert_found` and `assert_clean` judge that child's report. The
@@ -26,7 +26,8 @@ fn use_a_pointer(freed: bool) -> redroc::Result<()> {
         unsafe { hipFree(pointer) }?;
     }
 
-    // If the emulator reused freed addresses, one of these would get them, and the stale write would look valid.
+    // If the emulator reused freed addresses, one of these eight buffers (an arbitrary few) would get the freed
+    // address, and the stale write would look valid.
     let _others: Vec<_> = (0..8).map(|_| stream.alloc_zeros::<u8>(4000)).collect();
     unsafe { stream.launch_builder(&touch).arg(&pointer.addr()).launch(LaunchConfig::for_num_elems(1)) }?;
     stream.synchronize()?;

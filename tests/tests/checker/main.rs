@@ -137,7 +137,8 @@ fn without_the_checker_these_kernels_run_as_on_hardware() {
 
 #[test]
 fn a_kernel_that_never_ends_is_stopped() {
-    // The time limit is in seconds. With its bug, the kernel `endless` never returns.
+    // The time limit is in seconds, and must only be long enough for the twin to finish. With its bug, the kernel
+    // `endless` never returns.
     let limited = |part| checked(part, "gfx1100").env("REDROC_EMU_CHECK", "0").env("REDROC_EMU_TIME_LIMIT", "2");
     let stopped =
         limited("endless").run(|| assert_eq!(launch("endless", true).unwrap_err().kind(), redroc::ErrorKind::Fault));

@@ -1,4 +1,5 @@
-//! The emulator's figures for each kernel, against counts worked out from a small kernel's source and disassembly.
+//! Tests the statistics that the GPU emulator reports for each kernel against counts worked out from a small kernel's
+//! source and disassembly.
 //!
 //! `checked`, from `main.rs`, makes a child process with one emulated GPU. The child runs the kernel and prints its
 //! length in instructions. The parent compares that with the table that the emulator writes.
@@ -56,8 +57,9 @@ fn launches_instructions_bytes_and_sizes_are_counted() {
     let numbers: Vec<u64> = row.split('\t').map(|number| number.parse().unwrap()).collect();
     // Three launches of ten waves. Each of 640 threads reads a `double` and writes a `float`.
     assert_eq!(numbers[..4], [3, 30 * length, 3 * 640 * 8, 3 * 640 * 4]);
-    // Each wave reads two pointers with scalar loads. Registers are allocated in eights, so v40 needs 48.
-    // The columns from 4 on are the scalar bytes read, the registers, and the bytes of scratch and of shared memory.
+    // Each wave reads two pointers with scalar loads. Registers are allocated in eights, so v40 needs 48. The columns
+    // from 4 on are the scalar bytes read, the registers, and the bytes of scratch and of shared memory. Scratch memory
+    // must hold the 40 bytes of `own`; the range up to 64 is a margin for what the compiler adds.
     assert!(numbers[4] >= 30 * 16 && numbers[5] == 48 && (40..=64).contains(&numbers[6]) && numbers[7] == 400, "{row}");
     // Standard error has the same row.
     let printed = ended.stderr.lines().find(|line| line.ends_with("  twice")).unwrap();

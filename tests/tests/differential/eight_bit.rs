@@ -1,4 +1,4 @@
-//! gfx942's conversions of 8-bit floats, against a search through all 256 values.
+//! Tests the emulator's conversions of 8-bit floats, for the GPU gfx942, against a search through all 256 values.
 //!
 //! `fp8` has 3 bits of fraction and a bias of 8, and `bf8` has 2 and 16. Neither has an infinity or −0: the code 0x80
 //! is NaN, which is also what a value that is too large becomes.

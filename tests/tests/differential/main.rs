@@ -113,7 +113,8 @@ fn compare(file: &str, source: &str, options: &str, blocks: u32) {
     let words: Vec<u32> = bytemuck::pod_collect_to_vec(elf.section_by_name(".text").unwrap().data().unwrap());
     // Panics unless the emulator can execute every instruction, and decodes it as LLVM does. Returns their number.
     assert!(Decoders::new(processor, lanes).check_all(&words) > 0);
-    // The cases have recursion and large private arrays.
+    // The cases have recursion and large private arrays. The 8,192 bytes for each thread are a margin, which must cover
+    // the deepest case.
     context.set_stack_size(8192).unwrap();
     let stream = context.default_stream();
     let module = context.load_module(&code).unwrap();
@@ -173,7 +174,8 @@ fn compare(file: &str, source: &str, options: &str, blocks: u32) {
     assert!(report.is_empty(), "with {options}:\n{report}");
 }
 
-/// Makes a module for each file, with a test for each build: its name, compiler options and number of workgroups.
+/// Makes a module for each file, with a test for each build: its name, compiler options and number of workgroups. That
+/// number is arbitrary: more workgroups try more inputs, and take longer.
 macro_rules! files {
     ($($file:ident: $($build:ident $options:literal $blocks:literal),*;)*) => {$(
         mod $file {$(

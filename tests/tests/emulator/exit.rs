@@ -1,4 +1,4 @@
-//! What becomes of the GPU's work, and of its faults, when a program ends.
+//! Tests what the GPU emulator does with unfinished kernels, and with their faults, when a program ends.
 //!
 //! A fault of which the program never got an error must fail it at exit. A program that did get the error keeps its own
 //! status. The tests look at the status and output of `exit.c`, which takes a list of steps, and of Rust children.
@@ -27,7 +27,7 @@ extern "C" __global__ void endless(volatile int* x) { while (!x[1]) __builtin_am
 const FAILURE: i32 = 66;
 
 /// Runs `exit.c` with these steps: each is a kernel's name or a word that its `take` knows. A program that hangs is
-/// killed, and so fails its test.
+/// killed after 120 seconds (an arbitrary, generous limit), and so fails its test.
 fn run_c(steps: &str) -> Ended {
     static CODE: LazyLock<redroc::CodeObject> = LazyLock::new(|| redroc::rtc::compile(KERNELS).unwrap());
     let program: Built = redroc_tests::build("cc", include_str!("exit.c"), "-std=gnu17 -ldl -pthread", "program");

@@ -1,4 +1,5 @@
-//! Registers that overlap, in code from the real compiler. `redroc-isa` tries this across all opcodes.
+//! Tests the GPU emulator on an instruction whose source and destination registers overlap, in code from the real
+//! compiler. `redroc-isa` tries this across all opcodes.
 //!
 //! From `main.rs`, `emulated` runs a closure in a child process with one emulated GPU, and `kernel` compiles and loads
 //! a kernel. The `s_nop` instructions are the waits that hardware needs around a matrix instruction.

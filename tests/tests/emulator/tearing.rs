@@ -1,4 +1,4 @@
-//! No kernel sees part of an aligned 8-byte piece of another kernel's access.
+//! Tests that on the GPU emulator no kernel sees part of an aligned 8-byte piece of another kernel's access.
 //!
 //! Two kernels of `tearing.hip` run at once. The writer stores the same count in every word of an access, so two words
 //! of one piece that differ when the reader loads them are a *tear*.
@@ -44,7 +44,8 @@ fn torn_accesses() -> redroc::Result<Vec<String>> {
         context.synchronize()?;
 
         let [tears, changes, _] = streams[0].clone_dtoh(&tally)?[..] else { unreachable!() };
-        // The reader saw the count change, so the two kernels did run at once.
+        // The reader saw the count change, so the two kernels did run at once. The reader keeps loading until it has
+        // seen three changes.
         assert!(changes >= 3);
         if tears != 0 {
             torn.push(format!("{access} at offset {offset}: {tears} tears in {changes} changes"));

@@ -1,4 +1,5 @@
-//! Writes a library's merged items as the four files of its `generated` folder.
+//! This is part of `cargo xtask bindgen`, which generates Rust bindings from the C headers of several ROCm releases.
+//! This file writes a library's merged items as the four files of its `generated` folder.
 //!
 //! Enums, layouts and functions are written as input to the macros `enums!`, `layouts!` and `functions!` of
 //! `redroc-sys`. The caller runs rustfmt over the files afterwards.

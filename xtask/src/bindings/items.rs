@@ -1,4 +1,5 @@
-//! Sorts bindgen's output into named items that can be compared between releases.
+//! This is part of `cargo xtask bindgen`, which generates Rust bindings from the C headers of several ROCm releases.
+//! This file sorts bindgen's output into named items that can be compared between releases.
 //!
 //! Each [`Item`] has two forms. Its code is what [`super::emit`] writes. Its ABI is what [`super::merge`] compares, so
 //! that a renamed argument or an added `const` does not count as a difference.

@@ -1,4 +1,5 @@
-//! Merges the items of several releases into one set of bindings, and reports where the releases disagree.
+//! This is part of `cargo xtask bindgen`, which generates Rust bindings from the C headers of several ROCm releases.
+//! This file merges the items of several releases into one set of bindings, and reports where the releases disagree.
 //!
 //! The set has every item that any release declares, in the form of the newest release that has it. The report becomes
 //! the library's section of `DIFFERENCES.md`.

@@ -1,4 +1,5 @@
-//! Encodes each opcode with telltale register numbers, for LLVM to disassemble.
+//! This is part of `cargo xtask isa-tables`, which derives the AMD GPU emulator's opcode tables from LLVM. This file
+//! encodes each opcode with telltale register numbers, for LLVM to disassemble.
 //!
 //! LLVM rejects an instruction whose unused fields are not zero, or whose operands are of the wrong kind, and which
 //! fields an opcode uses is the very thing to be found. So a [`Format`] gives several *probes* (trial encodings) for an
@@ -7,8 +8,9 @@
 //! In each probe, the hexadecimal constant holds the bits that select the encoding, and any flags that must be set. The
 //! shifts put the fields where the chapter on microcode formats in AMD's manual has them.
 //!
-//! The number after a format's name is how many opcodes are tried. A field that holds an aligned register's number
-//! without its low bits gets that number divided by 2 or 4.
+//! The number after a format's name is how many opcodes are tried, from zero. It must cover every opcode that the
+//! format has. `Sop2`, `Sopk` and `Vop2` stop short of their field's range, since the higher values select other
+//! formats. A field that holds an aligned register's number without its low bits gets that number divided by 2 or 4.
 //!
 //! In the formats' names, `Sop` is scalar arithmetic, `Vop` vector arithmetic, `Smem` scalar memory, and `Ds` shared
 //! memory. `glc` is the bit that makes an atomic return the old value, and `op_sel_hi` chooses the halves of packed

@@ -1,4 +1,5 @@
-//! Reads an opcode's operands from LLVM's text for a [probe](super::probes), and writes them as Rust source.
+//! This is part of `cargo xtask isa-tables`, which derives the AMD GPU emulator's opcode tables from LLVM. This file
+//! reads an opcode's operands from LLVM's text for a [probe](super::probes), and writes them as Rust source.
 //!
 //! Each operand becomes a `Slot(role, field, size)` of `redroc-isa`. A probe is a trial encoding with a different
 //! register number in each field, so the number in the text tells the field. The range of registers tells the size, and

@@ -1,6 +1,7 @@
-//! The areas of the product. Each step of `cargo xtask test` belongs to one, and `--only` and `--changed` choose steps
-//! by them. `Solver` to `Smi` are the wrappers of rocSOLVER, rocSPARSE, rocFFT, rocRAND, MIOpen and AMD's system
-//! management libraries. `Candle` is the backend for Hugging Face's tensor library of that name.
+//! This is part of `cargo xtask test`, which runs the project's test suites. Each step of a run belongs to one *area*
+//! of the product, and `--only` and `--changed` choose steps by area. `Solver` to `Smi` are the wrappers of rocSOLVER,
+//! rocSPARSE, rocFFT, rocRAND, MIOpen and AMD's system management libraries. `Candle` is the backend for Hugging Face's
+//! tensor library of that name.
 
 use std::fmt;
 

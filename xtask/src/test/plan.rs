@@ -1,4 +1,5 @@
-//! The test plan: every suite, with the GPUs and the ROCm releases that each tier runs it on.
+//! This is part of `cargo xtask test`, which runs the project's test suites on emulated or real GPUs. This file
+//! describes the test plan: every suite, with the GPUs and the ROCm releases that each tier runs it on.
 //!
 //! Steps start in the order of this file. Long ones come early, so that the cores finish together.
 //!
@@ -79,7 +80,7 @@ fn tensors() -> Vec<Suite> {
 
 fn libraries() -> Vec<Suite> {
     let library = |area, name| Suite::test(area, name).ci([RDNA]).full(THOROUGH);
-    // Debian's MIOpen 6.4 cannot compile kernels. Its 5.7 has only some of the libraries.
+    // Debian's MIOpen 6.4 cannot compile kernels. Debian's ROCm 5.7 has only some of the libraries.
     let mut suites = vec![
         library(Dnn, "dnn").hardware(),
         Suite::test(Blas, "blas").ci([RDNA, CDNA]).full(THOROUGH).full([CDNA_3, ROCM_6, ROCM_5]).hardware(),
@@ -188,7 +189,7 @@ fn kernels() -> Vec<Suite> {
     suites
 }
 
-/// The command, the two devices, and the tests that lie among the sources.
+/// `cargo redroc`, the emulator, the NVIDIA layer, and the tests that lie among the sources.
 fn tools() -> Vec<Suite> {
     let without_rocm = String::from_iter(UNIT_TESTS_WITH_ROCM.map(|name| format!("--skip {name} ")));
     vec![

@@ -1,4 +1,5 @@
-//! One step of the test plan, as data, and the command that it stands for.
+//! This is part of `cargo xtask test`, which runs the project's test suites on emulated or real GPUs. This file
+//! describes one step of the test plan, as data, and the command that it stands for.
 
 use super::area::Area;
 use super::device::Device;

@@ -1,4 +1,5 @@
-//! The builder in which `plan.rs` writes the test plan.
+//! This is part of `cargo xtask test`, which runs the project's test suites on emulated or real GPUs. This file
+//! describes the builder in which `plan.rs` writes the test plan.
 //!
 //! A *suite* is one piece of work, and has a *step* for each device that it runs on. A *tier* is a size of test run:
 //! quick, CI and full each include the one before, and the hardware tier stands apart.

@@ -1,4 +1,5 @@
-//! Runs each opcode on the interpreter, and compares the outcome with the definition in AMD's ISA manuals.
+//! Runs each opcode on the interpreter, which is the part of the emulator that executes AMD GPU machine code, and
+//! compares the outcome with the definition in AMD's ISA manuals.
 //!
 //! A *case* tests one opcode on one target. It encodes an instruction, makes up a wave's registers and memory, and
 //! works out in plain Rust what they must hold afterwards. The [`harness`] runs the machine code through the crate's

@@ -1,4 +1,6 @@
-//! The number formats of operands, and conversion between their bits and the values that definitions compute with.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers the number formats of operands, and conversion between their bits and the values that definitions compute
+//! with.
 //!
 //! Integers become `i128`, which holds the exact result of any operation. Floats become `f64`, and are rounded to their
 //! format once at the end. None of this is shared with the interpreter.
@@ -251,6 +253,7 @@ impl Type {
 #[test]
 fn formats_agree_with_rusts_own_and_with_their_published_limits() {
     let mut random = crate::harness::Random::new("formats");
+    // The number of random trials is arbitrary.
     for _ in 0..5000 {
         let single = f32::from_bits(random.awkward(F32) as u32);
         let product = f64::from(single) * SINGLE.decode(random.awkward(F32));

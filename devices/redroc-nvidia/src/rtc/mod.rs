@@ -1,4 +1,5 @@
-//! hipRTC's functions over NVRTC, whose status codes are the same.
+//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file provides hipRTC's
+//! functions over NVRTC, whose status codes are the same.
 //!
 //! A `hiprtcProgram` is a [`Program`] here, which only collects its inputs until it is compiled. Compiling translates
 //! the [`options`], runs [`nvrtc`], and wraps the machine code in a [`container`] that lists each kernel's parameters.

@@ -1,4 +1,5 @@
-//! One run of NVIDIA's run-time compiler, NVRTC, and its outputs.
+//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file provides one run of
+//! NVIDIA's run-time compiler, NVRTC, and its outputs.
 //!
 //! A hipRTC [`Program`] may take several runs: a failed one is repeated without the name expressions that this library
 //! added, so that the log is about the caller's code alone, and one for a newer target may be needed for assembly (PTX)

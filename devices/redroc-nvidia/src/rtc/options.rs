@@ -1,4 +1,5 @@
-//! Translates compiler options. Callers of hipRTC pass clang's, and NVRTC has other spellings for them.
+//! This is part of the layer that implements AMD's HIP and its libraries on NVIDIA GPUs. This file translates compiler
+//! options. Callers of hipRTC pass clang's, and NVRTC has other spellings for them.
 //!
 //! An option that is not known here is passed on as it is, so that NVRTC's own options work too.
 

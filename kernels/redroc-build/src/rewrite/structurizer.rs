@@ -1,4 +1,5 @@
-//! Keeps LLVM 22's structurizer from miscompiling nested branches, such as a `match` whose cases share an arm.
+//! This is part of `redroc-build`, which compiles Rust kernels for AMD GPUs from a build script. This file keeps LLVM
+//! 22's structurizer from miscompiling nested branches, such as a `match` whose cases share an arm.
 //!
 //! The structurizer is the pass that reshapes control flow for a wave, whose lanes may take different branches.
 //! Where an arm gives a phi the result of a free instruction, a widening say, the structurizer hoists the instruction

@@ -1,5 +1,5 @@
-//! Shuffles, reductions, shared memory and atomics, at the GPU's wave size, against the same sums and permutations
-//! worked out on the host.
+//! This is part of the tests of GPU kernels that are written in Rust. This file covers shuffles, reductions, shared
+//! memory and atomics, at the GPU's wave size, against the same sums and permutations worked out on the host.
 //!
 //! `buffer_after(values, launch)` uploads `values`, launches on that buffer, and returns what it then holds.
 //! `config_1d` and `config_3d` take the grid's size in blocks, and then a block's size in threads.
@@ -81,7 +81,8 @@ fn static_and_dynamic_shared_arrays_are_apart() {
 
 #[test]
 fn atomics_lose_no_update() {
-    /// Checks `tally` on each type. The offset gives the signed types negative values.
+    /// Checks `tally` on each type. The offset gives the signed types negative values. The offset's size, and the
+    /// launch of 3 blocks of 40 threads, are arbitrary.
     macro_rules! check {
         ($($ty:ty: $offset:literal),*) => {$({
             let x: Vec<$ty> = scattered(150).map(|x| x as $ty - $offset).collect();

@@ -1,5 +1,6 @@
-//! Parameters, outputs, indices, and Rust's features. The expected values are worked out in each test, and a launch
-//! that would be unsound must be refused.
+//! This is part of the tests of GPU kernels that are written in Rust. This file covers parameters, outputs, indices,
+//! and Rust's features. The expected values are worked out in each test, and a launch that would be unsound must be
+//! refused.
 //!
 //! `buffer_after(values, launch)` uploads `values`, launches on that buffer, and returns what it then holds.
 //! `config_1d` and `config_3d` take the grid's size in blocks, and then a block's size in threads. `assert_refused`

@@ -1,4 +1,5 @@
-//! Runs the kernels of `src/`, and compares what they give with the host's results.
+//! This is part of the tests of GPU kernels that are written in Rust. This file runs the kernels of `src/`, and
+//! compares what they give with the host's results.
 //!
 //! Each module launches the kernels of the module of the same name there, whose docs say what they compute.
 

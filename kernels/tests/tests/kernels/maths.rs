@@ -1,4 +1,5 @@
-//! Compares each maths function of Rust kernels with the host's C library, over its whole range.
+//! This is part of the tests of GPU kernels that are written in Rust. This file compares each maths function of Rust
+//! kernels with the host's C library, over its whole range.
 //!
 //! The kernel `apply` evaluates one `Function` on each pair `[x, y]`, and passes `y` for every argument after the
 //! first. The kernel `scale` widens 16-bit floats to `f32`, multiplies them by a factor, and rounds them back.
@@ -25,7 +26,11 @@ unsafe extern "C" {
 type Reference = fn(f64, f64) -> f64;
 
 /// Each function, its documented bound in ulp (units in the last place), the range round zero in which its results vary
-/// most, and the host's version.
+/// most, and the host's version. A bound of 0 is for an exactly defined result. The other bounds repeat the docs of
+/// `redroc_device::Float`, and this test is their evidence. For the `f32` exponentials and logarithms, they include 1
+/// ulp for the hardware's approximate instructions. The ranges of `exp`, `exp2`, `exp_m1`, `sinh` and `cosh` reach past
+/// the overflow of `f64`, and those of `tanh` and `erf` to where the result rounds to 1. `asin` and `acos` get their
+/// whole domain, and the other ranges are arbitrary.
 const FUNCTIONS: [(Function, u64, f64, Reference); 31] = [
     (abs, 0, 1.0, |x, _| x.abs()),
     (floor, 0, 9.0, |x, _| x.floor()),
@@ -69,6 +74,7 @@ macro_rules! compare {
             // `from_bits(1)` is the least subnormal.
             let special = [0.0, 0.5, 1.0, 2.5, $ty::from_bits(1), $ty::MIN_POSITIVE, $ty::MAX, $ty::INFINITY, $ty::NAN];
             let special = [special, special.map(|x| -x)].concat();
+            // The seed is arbitrary.
             let mut rng = SmallRng::seed_from_u64(7);
             let mut failures = Vec::new();
 

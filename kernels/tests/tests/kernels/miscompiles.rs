@@ -1,5 +1,6 @@
-//! What rustc and LLVM alone get wrong on these GPUs, with no warning. Each kernel's result is compared with the same
-//! computation on the host; the kernel's docs name the fault.
+//! This is part of the tests of GPU kernels that are written in Rust. This file covers what rustc and LLVM alone get
+//! wrong on these GPUs, with no warning. Each kernel's result is compared with the same computation on the host; the
+//! kernel's docs name the fault.
 //!
 //! `buffer_after(values, launch)` uploads `values`, launches on that buffer, and returns what it then holds.
 //! `config_1d` takes the number of blocks, and then of threads in each. Inputs are arbitrary unless a comment says
@@ -49,7 +50,8 @@ fn f64_exp_and_ln_and_f32_sin_are_not_llvms_intrinsics() {
     let out =
         buffer_after(&[[0.0; 3]; 6], |stream, out| exp_ln_sin(stream, config_1d(1, 6), &stream.clone_htod(&x)?, out));
     for (x, [exp, ln, sin]) in x.into_iter().zip(out) {
-        // Each bound is between one and a few units in the last place: of `f64` here, and of `f32` below.
+        // Each bound is between one and a few units in the last place: of `f64` here, and of `f32` below. As a relative
+        // error, one unit is at most 2.2e-16 in `f64` and 1.2e-7 in `f32`, and each bound rounds that up.
         assert!((exp / x.exp() - 1.0).abs() < 3e-16 && (ln / x.ln() - 1.0).abs() < 3e-16, "{x}: {exp}, {ln}");
         assert!((sin / f64::from(x as f32).sin() - 1.0).abs() < 2e-7, "{x}: {sin}");
     }

@@ -1,4 +1,5 @@
-//! A launcher starts only the kernel that it was generated from, with the parameters that it knows.
+//! Tests of GPU kernels that are written in Rust. `#[kernel]` generates a *launcher* for the host, which must start
+//! only the kernel that it was generated from, with the parameters that it knows.
 //!
 //! Most of the kernels launched here differ between the host's build and the GPU's. `assert_refused` checks for
 //! an error whose message has all the given texts, and `config_1d(1, 1)` is one block of one thread.

@@ -1,4 +1,4 @@
-//! A kernel's panic is an error at the next synchronisation.
+//! Tests that a panic in a GPU kernel that is written in Rust becomes an error at the next synchronisation.
 //!
 //! The tests make `gather` panic with an index out of bounds, and check which waits report that, and how often.
 //!

@@ -1,4 +1,5 @@
-//! CDNA's matrix fused multiply-add. One instruction computes one or more independent products, called *blocks*.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers CDNA's matrix fused multiply-add. One instruction computes one or more independent products, called *blocks*.
 //!
 //! In each block C and D are `size` × `size`, A is `size` × `depth`, and B is `depth` × `size`.
 //!
@@ -34,7 +35,7 @@ const SHAPES: &[Row] = &[
     ("v_mfma_f32_4x4x1f32 v_mfma_f32_4x4x1_16b_f32", [4, 1, 16], [F32; 3]),
     ("v_mfma_f32_32x32x2f32 v_mfma_f32_32x32x2_f32", [32, 2, 1], [F32; 3]),
     ("v_mfma_f32_16x16x4f32 v_mfma_f32_16x16x4_f32", [16, 4, 1], [F32; 3]),
-    // These keep 11 bits of each factor, which the elements here do not exceed.
+    // The two `xf32` opcodes keep 11 bits of each factor, which the elements here do not exceed.
     ("v_mfma_f32_32x32x4_xf32", [32, 4, 1], [F32; 3]),
     ("v_mfma_f32_16x16x8_xf32", [16, 8, 1], [F32; 3]),
     ("v_mfma_f64_16x16x4f64 v_mfma_f64_16x16x4_f64", [16, 4, 1], [F64; 3]),
@@ -72,6 +73,7 @@ const SHAPES: &[Row] = &[
 ];
 
 // The first register of each matrix. D follows C.
+// A and B take at most two registers each.
 const A: usize = 0;
 const B: usize = 2;
 const C: usize = 4;
@@ -122,6 +124,7 @@ fn choose_modifiers(rig: &mut Rig, shape: Shape) -> Modifiers {
     } else if shape.result != F64 && shape.blocks > 1 {
         modifiers.group_bits = random.below(shape.blocks.ilog2() as usize + 1);
         modifiers.group_source = random.below(1 << modifiers.group_bits);
+        // `blgp` has three bits, and so eight patterns.
         modifiers.lane_pattern = random.below(8);
     }
     modifiers

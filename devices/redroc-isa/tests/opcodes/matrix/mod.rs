@@ -1,4 +1,5 @@
-//! Matrix instructions, which compute D = A × B + C on matrices that are spread over a whole wave's registers.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers matrix instructions, which compute D = A × B + C on matrices that are spread over a whole wave's registers.
 //!
 //! A case makes the matrices as plain arrays, multiplies them here, and places the elements in registers by the layout
 //! that AMD's matrix instruction calculator gives. The manuals do not fix the order of a sum, so float elements are

@@ -1,7 +1,8 @@
-//! RDNA 3's wave matrix multiply-accumulate, on 16 × 16 matrices.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers RDNA 3's wave matrix multiply-accumulate, on 16 × 16 matrices.
 //!
 //! Lane `i` holds row `i` of A and column `i` of B, packed, and every further group of 16 lanes holds a copy. C and D
-//! lie row after row across the lanes, and then on through the registers. A 16-bit element of theirs has a register to
+//! lie row after row across the lanes, and then on through the registers. A 16-bit element of C or D has a register to
 //! itself, in the half that `op_sel` chooses.
 //!
 //! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
@@ -21,6 +22,7 @@ const SIZE: usize = 16;
 const BF16: Type = Type::Float(BFLOAT);
 
 // The first vector register of each matrix.
+// Each matrix takes at most eight registers.
 const A: usize = 0;
 const B: usize = 8;
 const C: usize = 16;
@@ -118,7 +120,7 @@ fn check(rig: &mut Rig, product: Product) {
     }
 
     // No error is allowed (`ulps: 0`), but marking the results as floats lets any NaN pass for another. Infinity times
-    // zero gives one.
+    // zero gives a NaN.
     let mut floats = Vec::new();
     if let Some(format) = product.result.format() {
         floats.extend((D..D + SIZE * SIZE / lanes).map(|register| FloatResult {

@@ -1,4 +1,5 @@
-//! What a lane does at its address: which bytes move between memory and which bits of its registers.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers what a lane does at its address: which bytes move between memory and which bits of its registers.
 //!
 //! A `State` is one wave's registers and memory. The `Rig` makes random states, and its `check(code, before, expected)`
 //! requires the code to turn one state into the other.
@@ -11,7 +12,7 @@ use super::atomic::Atomic;
 use crate::harness::{MEMORY_BYTES, Memory, Place, Random, Rig, SCRATCH_BYTES, State, Target};
 use crate::numbers::{I16, Type, U16};
 
-// Vector registers. Data and destination have four each.
+// Vector registers. Data and destination have four registers each, for the widest access.
 pub const ADDRESS: usize = 0;
 pub const DATA: usize = 4;
 pub const DESTINATION: usize = 8;
@@ -133,8 +134,8 @@ impl Access {
         alignment * random.below(SLOT_BYTES / alignment)
     }
 
-    /// An address for each lane, at least `lowest`, in a slot of its own and in no order. Where the order of the
-    /// lanes cannot matter, they share four addresses.
+    /// An address for each lane, at least `lowest`, in a slot of its own and in no order. Where the order of the lanes
+    /// cannot matter, the lanes share four addresses (an arbitrary few), so that their updates collide.
     pub fn scattered(&self, rig: &mut Rig, lowest: usize, returns: bool) -> Vec<usize> {
         // An old value that is returned would show the order of the lanes, as would an operation that does not commute.
         let contends = !returns && self.atomic().is_some_and(Atomic::commutes);

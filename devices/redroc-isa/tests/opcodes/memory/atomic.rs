@@ -1,4 +1,5 @@
-//! What each atomic operation makes of the value in memory.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers what each atomic operation makes of the value in memory.
 //!
 //! An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits. An *ordinary* float has a
 //! magnitude from 1/16 to 256.
@@ -19,7 +20,7 @@ enum Update {
 pub struct Atomic {
     /// The operation's name in RDNA 3's mnemonics, such as `min`.
     pub name: &'static str,
-    /// The type's name there, such as `i32`.
+    /// The type's name in RDNA 3's mnemonics, such as `i32`.
     pub suffix: String,
     pub ty: Type,
     update: Update,

@@ -1,4 +1,6 @@
-//! Buffer accesses, which go through a *descriptor*: four scalar registers with a base address, a stride and a range.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers buffer accesses, which go through a *descriptor*: four scalar registers with a base address, a stride and a
+//! range.
 //!
 //! A raw buffer is addressed by a byte offset, and its range counts bytes. A structured one is addressed by an index
 //! and an offset within that record, and its range counts records.
@@ -17,7 +19,7 @@ use crate::harness::{Cases, Rig, State};
 pub const DESCRIPTOR: u32 = 4;
 const SCALAR_OFFSET: u32 = 8;
 
-/// Where the buffer starts in the state's global memory.
+/// Where the buffer starts in the state's global memory. The number is arbitrary.
 pub const BUFFER_START: usize = 256;
 
 pub fn cases(cases: &mut Cases) {

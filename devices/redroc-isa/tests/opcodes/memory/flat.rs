@@ -1,4 +1,5 @@
-//! Flat, global and scratch accesses, which share an encoding.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers flat, global and scratch accesses, which share an encoding.
 //!
 //! A global address is a pointer in vector registers, or one in scalar registers plus an offset for each lane. A
 //! scratch address counts from the start of the lane's own memory. A flat address reaches global memory, or LDS or
@@ -140,6 +141,7 @@ fn set_addresses(
 
 /// The address is the scalar base, plus the offset, plus a word for each lane.
 fn check_by_lane(rig: &mut Rig, access: &Access) {
+    // An arbitrary multiple of a word's size.
     const OFFSET: usize = 100;
     let mut before = Space::Global.state(rig);
     before.set_scalar(BASE, 64, rig.global_address());
@@ -158,6 +160,7 @@ fn check_by_lane(rig: &mut Rig, access: &Access) {
 /// Each lane's value, extended to a word, goes to LDS: at M0, plus the offset again, plus a word for each lane.
 fn check_load_to_lds(rig: &mut Rig, access: &Access, space: Space) {
     let ty = if let Access::Load(ty, _) = *access { ty } else { U32 };
+    // The number of random trials is arbitrary.
     for _ in 0..3 {
         let mut before = space.state(rig);
         before.lds = Memory::random(&mut rig.random, MEMORY_BYTES);

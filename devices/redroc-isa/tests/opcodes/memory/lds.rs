@@ -1,4 +1,5 @@
-//! Accesses to the LDS (local data share), a workgroup's shared memory. An address is a register plus an offset.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers accesses to the LDS (local data share), a workgroup's shared memory. An address is a register plus an offset.
 //!
 //! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
 //! opcode and assembles code (`rig.target`). It sets up addresses in a wave of random registers and memory.
@@ -68,7 +69,7 @@ fn check(rig: &mut Rig, access: &Access, has_result: bool) {
     // CDNA's compare-and-store takes the value to compare with first.
     let data = if rig.opcode.starts_with("ds_cmpst_") { [second_data, DATA] } else { [DATA, second_data] };
 
-    // No offset, and one that needs both bytes of the field.
+    // No offset, and an arbitrary one (528) that needs both bytes of the offset field.
     for offset in [0, 33 * SLOT_BYTES] {
         let addresses = access.scattered(rig, offset, has_result);
         let mut before = Space::Lds.state(rig);

@@ -1,4 +1,6 @@
-//! Scalar loads, and CDNA's scalar stores and atomics. Each comes with a pointer (`s_`) or a descriptor (`s_buffer_`).
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers scalar loads, and CDNA's scalar stores and atomics. Each comes with a pointer (`s_`) or a descriptor
+//! (`s_buffer_`).
 //!
 //! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
 //! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
@@ -15,7 +17,7 @@ use super::buffer::{BUFFER_START, DESCRIPTOR, set_descriptor};
 use crate::harness::encode::ScalarMemoryFields;
 use crate::harness::{Cases, MEMORY_BYTES, Memory, Rig, State};
 
-// Scalar registers. The data has sixteen.
+// Scalar registers. `DATA` is the first of sixteen, which the widest load fills.
 const OFFSET: u32 = 2;
 const DATA: u32 = 8;
 
@@ -55,6 +57,7 @@ fn set_up(rig: &mut Rig, has_offset_register: bool) -> Setup {
     }
 
     // A multiple of 8, to align a 64-bit atomic, and at least 64, to make up for the lowest offset below.
+    // The bounds of the random parts, here and below, are arbitrary.
     let register_part = if has_offset_register { 8 * (8 + rig.random.below(64)) } else { 0 };
     if has_offset_register {
         state.set_scalar(OFFSET, 32, register_part as u64);
@@ -103,6 +106,7 @@ fn check_atomic(rig: &mut Rig, atomic: &Atomic) {
     let Setup { state, fields, address } = set_up(rig, true);
     for returns in [false, true] {
         let body = rig.target.scalar_memory(rig.opcode, ScalarMemoryFields { returns, ..fields });
+        // The number of random trials is arbitrary.
         for _ in 0..8 {
             let [old, data, second] = atomic.draw(&mut rig.random);
             let mut before = state.clone();

@@ -1,4 +1,5 @@
-//! Scalar arithmetic, logic and comparisons, and the instructions that combine a value with EXEC or index by M0.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers scalar arithmetic, logic and comparisons, and the instructions that combine a value with EXEC or index by M0.
 //!
 //! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
 //! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
@@ -121,7 +122,8 @@ const BIT_FIELDS: &[Row] = &[
     ),
 ];
 
-/// The width that the second source of `s_bfe` asks for. Beyond 64 bits it makes no difference.
+/// The width that the second source of `s_bfe` asks for. Beyond 64 bits it makes no difference. The width is in bits 16
+/// to 22 of `control`.
 fn extracted_width(control: i128) -> i128 {
     field(control, 16, 7).min(64)
 }
@@ -232,6 +234,7 @@ impl Operation {
 
     fn check_with_registers(self, rig: &mut Rig) {
         /// How many of each source's edge values meet each of the other's.
+        /// This count and the next are arbitrary.
         const EDGES: usize = 4;
         const RANDOM_PAIRS: usize = 10;
         let [_, a_type, b_type] = self.types;

@@ -1,4 +1,6 @@
-//! Branches, calls, the end of a wave, messages, and the instructions that must change nothing that a program sees.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers branches, calls, the end of a wave, messages, and the instructions that must change nothing that a program
+//! sees.
 //!
 //! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
 //! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
@@ -82,6 +84,7 @@ pub fn cases(cases: &mut Cases) {
 }
 
 fn add_messages(cases: &mut Cases) {
+    // The numbers of two messages in AMD's manuals.
     const INTERRUPT: u16 = 1;
     const GET_REAL_TIME: u32 = 131;
 
@@ -125,8 +128,8 @@ fn with_result(before: &State, bits: u32, value: u64) -> State {
 fn check_branch(rig: &mut Rig, is_taken: fn(&State) -> bool) {
     let target = rig.target;
     let forwards = [target.sopp(rig.opcode, 1), mark(rig)].concat();
-    // The backward test jumps over `to_the_end` to the tested branch. If taken, that goes back to `to_the_end`, which
-    // jumps past the mark.
+    // The backward test jumps over `to_the_end` to the tested branch. If taken, the tested branch goes back to
+    // `to_the_end`, which jumps past the mark.
     let to_the_branch = target.sopp("s_branch", 1);
     let to_the_end = target.sopp("s_branch", 2);
     let backwards = [to_the_branch, to_the_end, target.sopp(rig.opcode, -2i16 as u16), mark(rig)].concat();

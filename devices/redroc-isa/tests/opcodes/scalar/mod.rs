@@ -1,4 +1,5 @@
-//! Instructions that run once for the whole wave.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers instructions that run once for the whole wave.
 
 pub mod alu;
 pub mod control;

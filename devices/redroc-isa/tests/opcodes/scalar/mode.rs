@@ -1,6 +1,7 @@
-//! The MODE register: the instructions that read and write it, and its effect on float arithmetic.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers the MODE register: the instructions that read and write it, and its effect on float arithmetic.
 //!
-//! Its lowest two bits choose how `f32` results are rounded. Bits 4 and 5 say whether subnormal `f32` sources and
+//! MODE's lowest two bits choose how `f32` results are rounded. Bits 4 and 5 say whether subnormal `f32` sources and
 //! results are kept. The two bits above each of those fields do the same for `f16` and `f64`.
 //!
 //! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
@@ -21,6 +22,7 @@ const SCALAR: u32 = 0;
 const PRODUCT: Place = Place::new(2, 32);
 
 /// The immediate by which `s_getreg_b32` and `s_setreg_b32` name `count` bits of MODE, from bit `low`.
+/// The register's number is in bits 0 to 5, `low` in bits 6 to 10, and `count - 1` in bits 11 to 15.
 fn mode_field(low: u32, count: u32) -> u16 {
     const MODE_REGISTER: u32 = 1;
     (MODE_REGISTER | low << 6 | (count - 1) << 11) as u16
@@ -39,7 +41,7 @@ pub fn cases(cases: &mut Cases) {
         }
     });
 
-    // Each of these sets four bits of MODE, and ignores the higher bits of its operand.
+    // Each instruction below sets four bits of MODE, and ignores the higher bits of its operand.
     for low in [0, 4] {
         cases.add("s_setreg_b32", move |rig| {
             check_setting(rig, low, |rig, _| rig.target.sopk(rig.opcode, SCALAR, mode_field(low, 4)));

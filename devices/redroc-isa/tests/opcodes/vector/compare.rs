@@ -1,4 +1,5 @@
-//! Comparisons, which write a lane mask. Each `v_cmp` opcode has a `v_cmpx` twin that writes EXEC.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers comparisons, which write a lane mask. Each `v_cmp` opcode has a `v_cmpx` twin that writes EXEC.
 //!
 //! `integer(…)` and `float(…)` each describe one operation, by its mnemonics, the result's type, the sources' types,
 //! and a closure that gives one lane's result. In the mnemonics, `*` is the first source's type, and those that a GPU

@@ -1,4 +1,5 @@
-//! Lane-wise conversions between number formats.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers lane-wise conversions between number formats.
 //!
 //! `integer(…)` and `float(…)` each describe one operation, by its mnemonics, the result's type, the sources' types,
 //! and a closure that gives one lane's exact result. In the mnemonics, `*` is the first source's type, and those that a
@@ -60,7 +61,7 @@ fn pairs() -> Vec<Operation> {
         integer("v_sat_pk_u8_i16", U16, &[U32], |a, _, _| {
             signed_field(a, 0, 16).clamp(0, 255) | signed_field(a, 16, 16).clamp(0, 255) << 8
         }),
-        // The manuals do not say how it rounds, so only whole numbers are tested.
+        // The manuals do not say how `v_cvt_pk_u8_f32` rounds, so only whole numbers are tested.
         float("v_cvt_pk_u8_f32", U32, &[F32, U32, U32], |a, index, old| {
             let shift = index as u32 % 4 * 8;
             (old as u32 & !(0xff << shift) | u32::from(a as u8) << shift).into()
@@ -95,6 +96,7 @@ fn unsigned_norm(value: f64) -> f64 {
 }
 
 fn half_towards_zero(value: f64) -> f64 {
+    // The largest finite `f16`.
     const LARGEST: f64 = 65504.0;
     if value.is_finite() {
         // `floor` applies to the magnitude, so it rounds towards zero. The clamp keeps a finite value finite.

@@ -1,4 +1,5 @@
-//! Instructions that move values between lanes, or depend on the lane's number.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers instructions that move values between lanes, or depend on the lane's number.
 //!
 //! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
 //! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
@@ -64,6 +65,7 @@ fn value_if_active(state: &State, lane: usize) -> u32 {
 fn add_single_lane_moves(cases: &mut Cases) {
     cases.add("v_readlane_b32", |rig| {
         let body = rig.target.plain_long(rig.opcode, SCALAR_VALUE as usize, [vgpr(VALUE), SELECTOR, 0]);
+        // The number of random trials is arbitrary.
         for _ in 0..16 {
             let before = rig.state(4);
             let lane = before.scalar(SELECTOR, 32) as usize % before.lanes;
@@ -131,6 +133,7 @@ fn check_row_permutation(rig: &mut Rig, row_flip: usize) {
 /// The offset holds the pattern: a selector for each lane of four, or masks to AND, OR and XOR with a lane's number.
 fn check_swizzle(rig: &mut Rig) {
     const WITHIN_FOUR_LANES: usize = 0x8000;
+    // An arbitrary twelve trials, of which every third has a selector for each lane of four.
     for trial in 0..12 {
         let pattern = if trial % 3 == 0 { WITHIN_FOUR_LANES | rig.random.below(256) } else { rig.random.below(0x8000) };
         let before = rig.state(4);
@@ -179,6 +182,7 @@ fn check_scatter(rig: &mut Rig) {
 /// Runs many DPP patterns through a move, where nothing hides a value from the wrong lane.
 fn check_dpp_patterns(rig: &mut Rig) {
     let operation = integer(rig.opcode, U32, &[U32], |a, _, _| a);
+    // The number of random trials is arbitrary.
     for _ in 0..100 {
         // The first `false` asks for the one-word encoding, and the second allows patterns that switch lanes off.
         let mut instance = Instance::new(rig.target, rig.opcode, &operation, false, &mut rig.random);

@@ -1,4 +1,5 @@
-//! The three helpers from which compilers build a correctly rounded division.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers the three helpers from which compilers build a correctly rounded division.
 //!
 //! `v_div_scale` scales an operand out of the range where the steps would lose bits, `v_div_fmas` undoes that in the
 //! last multiply-add, and `v_div_fixup` handles zeros, infinities and NaN. The first two have meaning only together,
@@ -75,8 +76,8 @@ fn check_underflow_threshold(rig: &mut Rig, format: Format) {
     for lane in 0..before.lanes {
         before.vectors.set(place(NUMERATOR), lane, format.encode(numerator));
         before.vectors.set(place(DENOMINATOR), lane, format.encode(denominator(lane)));
-        // An `f16` result keeps the other half of its register on some targets and clears it on others. With zero
-        // there, both agree.
+        // An `f16` result keeps the other half of its register on some targets and clears it on others. With zero in
+        // that half, both kinds of target agree.
         before.vectors.set_word(RESULT, lane, 0);
     }
 
@@ -92,6 +93,7 @@ fn check_division(rig: &mut Rig, format: Format) {
     let ty = Type::Float(format);
     let place = |register| Place::new(register, format.bits());
     let body = division(rig.target, ty);
+    // The number of random trials is arbitrary.
     for _ in 0..12 {
         let mut before = rig.state(8);
         // The sequence clears VCC at its end, so starting from zero leaves it unchanged.

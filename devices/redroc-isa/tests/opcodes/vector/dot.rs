@@ -1,4 +1,5 @@
-//! Dot products of the values packed in two registers, plus an addend.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers dot products of the values packed in two registers, plus an addend.
 //!
 //! The manuals do not say where the float ones round, so their sources are small whole numbers, whose sums are exact.
 //!
@@ -26,7 +27,8 @@ pub fn float_operations() -> Vec<Operation> {
     let bfloats =
         |mnemonics, result| float(mnemonics, result, &[U32, U32, result], |a, b, c| float_dot(BFLOAT, a, b) + c);
     // The last argument of `draw` is the greatest factor. Each is small enough that the factors, and the sum of two
-    // products and an addend, are exact in their formats.
+    // products and an addend, are exact in their formats: 2 × limit² + limit must not pass 2²⁴ for an `f32` result, 2¹¹
+    // for `f16` and 2⁸ for `bf16`, and a `bf16` factor must not pass 2⁸. Each limit is a round number below its bound.
     let halves_to_single = |mnemonics| halves(mnemonics, F32).drawn_by(|random| draw(random, HALF, SINGLE, 1000));
     let bfloats_to_single = |mnemonics| bfloats(mnemonics, F32).drawn_by(|random| draw(random, BFLOAT, SINGLE, 250));
     vec![

@@ -1,4 +1,5 @@
-//! DPP (data-parallel primitives): patterns by which an instruction takes its first source from another lane.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers DPP (data-parallel primitives): patterns by which an instruction takes its first source from another lane.
 //!
 //! A *row* is 16 lanes, and a *bank* is four lanes of a row.
 //!
@@ -95,7 +96,8 @@ impl Dpp {
         };
         let (first, count, source_lane) = random.pick(&[COMMON_PATTERNS, own_patterns].concat());
         let control = first + random.below(count) as u32;
-        // All four rows or banks, or a random set. That always has the second, so that some lanes are written.
+        // All four rows or banks, or a random set. A random set always has the second row or bank (`| 2`), so that some
+        // lanes are written.
         let mut mask = || if keeps_lanes_on || random.flag() { 15 } else { random.word() & 15 | 2 };
         let bank_mask = mask();
         // The manual does not say what a broadcast leaves in the rows that come before its source.
@@ -125,6 +127,7 @@ impl Dpp {
     }
 
     /// The code in the first source's field that announces the DPP word.
+    /// The numbers are from AMD's manuals: 250 is DPP, 233 is DPP8, and 234 is DPP8 with `fi`.
     pub fn operand_code(self) -> u32 {
         match self {
             Self::Rows(_) => 250,

@@ -1,4 +1,5 @@
-//! RDNA 3's dual issue (VOPD): two lane-wise operations, X and Y, in one instruction of a 32-lane wave.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers RDNA 3's dual issue (VOPD): two lane-wise operations, X and Y, in one instruction of a 32-lane wave.
 //!
 //! `v_dual_add_f32` means what `v_add_f32` does, so the definitions come from the other tables. Both operations read
 //! their sources before either writes.
@@ -35,6 +36,7 @@ pub fn cases(cases: &mut Cases) {
         cases.add(&mnemonics, move |rig| {
             let tested = (rig.opcode, &operation);
             let partner = ("v_dual_sub_f32", &subtraction);
+            // The number of random trials is arbitrary.
             for _ in 0..3 {
                 check_pair(rig, [partner, tested]);
                 if rig.target.number(rig.opcode, Encoding::Vopd) < Some(FIRST_ONLY_FOR_Y) {

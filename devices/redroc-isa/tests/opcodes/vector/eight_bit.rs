@@ -1,4 +1,5 @@
-//! CDNA 3's conversions to and from its two 8-bit float formats.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers CDNA 3's conversions to and from its two 8-bit float formats.
 //!
 //! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
 //! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector

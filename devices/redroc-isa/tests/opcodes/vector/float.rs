@@ -1,4 +1,5 @@
-//! Lane-wise float arithmetic.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers lane-wise float arithmetic.
 //!
 //! Definitions compute in `f64`. For a sum, product, quotient or square root of narrower floats, rounding that result
 //! again gives what rounding once would. The same holds for a fused multiply-add of `f16`, but not of `f32`.
@@ -80,7 +81,7 @@ fn multiply_adds() -> Vec<Operation> {
         ]);
     }
 
-    // These round the product, and have no subnormals.
+    // The unfused multiply-adds round the product, and have no subnormals.
     let unfused: [(_, _, FloatFn); 2] = [
         ("v_mad_f16 v_mad_legacy_f16", F16, |a, b, c| flushed(HALF, a * b) + c),
         ("v_mad_f32", F32, |a, b, c| flushed(SINGLE, a * b) + c),
@@ -220,7 +221,8 @@ fn split(value: f64) -> (f64, i32) {
 /// C's `ldexp`. The scaling takes two steps, of which only the second can round.
 fn scale(value: f64, by: i32) -> f64 {
     let (significand, exponent) = split(value);
-    // Beyond ±1100 every result is infinite or zero, and half of that is within the range of `power_of_two`.
+    // Beyond ±1100 every result is infinite or zero, since `f64` spans 2⁻¹⁰⁷⁴ to 2¹⁰²⁴. Half of 1100 is within the
+    // range of `power_of_two`.
     let total = exponent.saturating_add(by).clamp(-1100, 1100);
     significand * power_of_two(total / 2) * power_of_two(total - total / 2)
 }
@@ -249,8 +251,8 @@ const TWO_OVER_PI: [u64; 19] = [
 ];
 
 /// 53 digits of 2/π at their place value, for reducing `angle`. A large angle skips the digits that only add whole
-/// turns, and a huge one scales the result up so that it does not underflow.
-/// `segment` says which run of 53 binary digits is wanted, counting from 0.
+/// turns, and a huge one scales the result up by 2¹²⁸, so that the result does not underflow. `segment` says which run
+/// of 53 binary digits is wanted, counting from 0.
 fn two_over_pi_segment(angle: f64, segment: i32) -> f64 {
     let exponent = DOUBLE.biased_exponent(angle);
     // The exponent fields 1077 (large) and 1968 (huge) are the thresholds of `v_trig_preop_f64` in AMD's manuals.

@@ -1,4 +1,6 @@
-//! One instruction for a lane-wise operation: its operands and modifiers, its machine code, and its effect on a state.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers one instruction for a lane-wise operation: its operands and modifiers, its machine code, and its effect on a
+//! state.
 //!
 //! A source passes through these steps, of which most instructions have only the first and the last:
 //!

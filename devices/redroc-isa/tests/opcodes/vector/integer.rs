@@ -1,4 +1,5 @@
-//! Lane-wise integer and bit operations.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers lane-wise integer and bit operations.
 //!
 //! Each `integer(…)` describes one operation, by its mnemonics, the result's type, the sources' types, and a closure
 //! that gives one lane's exact result in `i128`, which is then wrapped to its type. In the mnemonics, `*` is the first
@@ -82,7 +83,7 @@ fn products() -> Vec<Operation> {
 
 fn choices() -> Vec<Operation> {
     let mut operations = vec![
-        // Its sources take the float modifiers, but it moves bits.
+        // `v_cndmask_b32` only moves bits, but its sources take the float modifiers, and so are typed `F32`.
         integer("v_cndmask_b32", U32, &[F32, F32, Mask], |a, b, mask| if mask == 1 { b } else { a }),
         integer("v_cndmask_b16", U16, &[U16, U16, Mask], |a, b, mask| if mask == 1 { b } else { a }),
     ];

@@ -1,4 +1,5 @@
-//! Tests a lane-wise operation in each encoding that its opcode has.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! tests a lane-wise operation in each encoding that its opcode has.
 //!
 //! The shortest encoding runs on every pair of the main edge values, with all lanes on. Each other variant runs once,
 //! on awkward values and with some lanes off. It picks its modifiers at random, so that the many opcodes that share a
@@ -21,7 +22,8 @@ use crate::harness::encode::{INLINE_FLOATS, LITERAL, inline_integer};
 use crate::harness::{Cases, Encoding, Random, Rig, State, edges};
 use crate::numbers::{F64, Type};
 
-/// How many of each source's edge values meet each of the other's.
+/// How many of each source's edge values meet each of the other's. Eight give 64 pairs, one for each lane of the widest
+/// wave.
 const MAIN_EDGES: usize = 8;
 /// The scalar register pair for a source that is the same in all lanes.
 const UNIFORM_SOURCE: u32 = 4;

@@ -1,4 +1,6 @@
-//! Moves within a lane that are no plain `v_mov`: swaps, moves indexed by M0, and those of accumulation registers.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers moves within a lane that are no plain `v_mov`: swaps, moves indexed by M0, and those of accumulation
+//! registers.
 //!
 //! `cases.add` registers a test for each listed mnemonic that the GPU has. The test gets a `Rig`, which names the
 //! opcode and assembles code (`rig.target`). `rig.state(n)` makes a wave with random registers, `n` of them vector
@@ -17,7 +19,8 @@ const SOURCE: usize = 1;
 const DESTINATION: usize = 2;
 const REGISTERS: usize = 12;
 
-/// The mnemonic, a value of M0, and how many registers that adds to the source and to the destination.
+/// The mnemonic, a value of M0, and how many registers that adds to the source and to the destination. The indices are
+/// arbitrary, and stay within `REGISTERS`.
 const RELATIVE_MOVES: &[(&str, u32, [usize; 2])] = &[
     ("v_movrels_b32", 5, [5, 0]),
     ("v_movreld_b32", 5, [0, 5]),

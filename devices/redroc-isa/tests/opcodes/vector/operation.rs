@@ -1,4 +1,6 @@
-//! The definition of an instruction that computes each lane's result from that lane's sources, whatever its encoding.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers the definition of an instruction that computes each lane's result from that lane's sources, whatever its
+//! encoding.
 //!
 //! An *awkward* value is drawn from a mix of edge cases, values of modest size, and any bits.
 //!
@@ -52,7 +54,8 @@ pub struct Operation {
     pub domain: Option<fn(f64, f64, f64) -> bool>,
     /// Draws the sources' bits, where awkward values of their types would not do.
     pub draw: Option<fn(&mut Random) -> [u64; 3]>,
-    /// A bit for each source whose `neg` modifier is always set, because there it means that the source is signed.
+    /// A bit for each source whose `neg` modifier is always set, because for this opcode `neg` means that the source is
+    /// signed.
     pub signed_by_neg: u32,
 }
 

@@ -1,4 +1,5 @@
-//! Instructions that compute two results in each lane, and the multiply-adds that mix `f16` and `f32` sources.
+//! This is part of the opcode tests, which check the AMD GPU emulator's instructions against AMD's manuals. This file
+//! covers instructions that compute two results in each lane, and the multiply-adds that mix `f16` and `f32` sources.
 //!
 //! A packed operand holds a low and a high element. For each source, a bit of `op_sel` chooses the element that goes
 //! into the low result and a bit of `op_sel_hi` the one for the high result. Each result has its own negation bits.
@@ -118,8 +119,8 @@ fn check_elements(rig: &mut Rig, operation: &Operation, body: &[u32], registers:
 
     let mut expected = before.clone();
     let mut floats = Vec::new();
-    // The low result (element 0) follows `op_sel` and `neg`. The high one follows `op_sel_hi`, and `abs` negates for
-    // it.
+    // The low result (element 0) follows `op_sel` and `neg`. The high one follows `op_sel_hi`, and `abs` negates its
+    // sources.
     for (element, selectors, negations) in [(0, fields.op_sel, fields.neg), (1, fields.op_sel_hi, fields.abs)] {
         let place = Place::element(DESTINATION, bits, element);
         for lane in before.active_lanes() {

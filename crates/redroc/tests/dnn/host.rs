@@ -222,6 +222,7 @@ impl Rig {
         // The floor of 0.1 leaves room for rounding where every expected value is near zero.
         let largest = known.fold(0.1, |most: f64, value| most.max(value.abs()));
         let allowed = tolerance * largest;
+        assert!(allowed.is_finite(), "{what:?}: an infinite expected value would let every result pass");
 
         assert_eq!(actual.len(), expected.len(), "{what:?}");
         for (index, (actual, expected)) in actual.iter().zip(expected).enumerate() {

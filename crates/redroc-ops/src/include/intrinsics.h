@@ -60,9 +60,9 @@ INTRINSIC unsigned __shfl_xor(unsigned value, int mask, int /* width */) {
 
 // ---- Short vectors, and the bits of numbers
 
-// They are structs, as in HIP: with clang's vector types, elementwise kernels take up to a fifth more instructions on CDNA.
-// The kernels read and write memory of any type through them.
-#define VECTOR(bytes) struct __attribute__((aligned(bytes), may_alias))
+// They are plain structs, as in HIP. With clang's vector types, elementwise kernels take up to a fifth more
+// instructions on CDNA.
+#define VECTOR(bytes) struct alignas(bytes)
 VECTOR(8) uint2 { unsigned x, y; };
 VECTOR(16) uint4 { unsigned x, y, z, w; };
 VECTOR(8) float2 { float x, y; };

@@ -9,6 +9,12 @@
 //! The cache keeps freed memory for the stream that freed it. It gives a segment whole to a request of nearly its size,
 //! or *splits* it among smaller ones, whose freed *gaps* join up again. `hand_over(from, to, clock)` moves what one
 //! stream had freed by the time `clock` to another stream. `SLACK` is 48 MiB, and `GRANULE` is 512 bytes.
+//!
+//! A request may split a segment only if all of these hold:
+//!
+//! - It asks for at least 1 MiB, and for at least 1/16 of the segment.
+//! - All split segments together stay within *the limit on split bytes*. That limit is 3/8 of the peak plus `SLACK`,
+//!   or 1/16 of the heap's capacity if that is less.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! The host's cost of a launch and of an allocation, beside the raw HIP call and another crate.
+//! Measures the host's cost of a launch and of an allocation in redroc, beside the raw HIP call and another crate.
 //!
 //! ```text
 //! cargo redroc --device nvidia run --release -p redroc-benchmarks -- cudarc

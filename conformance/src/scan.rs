@@ -1,6 +1,5 @@
-//! This is part of the conformance checks, which judge redroc's GPU emulator by AMD's own tests and libraries.
-//!
-//! Decodes every instruction that AMD's maths libraries ship for the emulated GPUs, to find any that are lacking.
+//! Decodes every instruction that AMD's maths libraries ship for the emulated GPUs, to find any that the emulator
+//! lacks.
 //!
 //! The code is nested: a host library holds offload bundles, which may be compressed, and a bundle holds a code object
 //! for each GPU. A [`FileScan`] unpacks one file, and passes each code object to the [`IsaScan`] for its instruction

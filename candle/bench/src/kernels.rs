@@ -1,11 +1,6 @@
-//! This is part of `candle-bench`, which times the tensor library candle on a GPU.
-//!
-//! Measures single operations on a large matrix.
+//! Times single candle operations, such as a sum or a softmax, on a large matrix on the GPU.
 //!
 //! Each figure is a bandwidth: the bytes that the operation must read and write, over the time that it takes.
-//!
-//! `record::print` prints a figure with samples of the computed tensor, so that two builds' results can be compared.
-//! `bench.tiny` shrinks the sizes for an emulated GPU.
 
 use candle_core::{DType, Result, Tensor};
 use candle_nn::ops::{rms_norm, softmax_last_dim};
@@ -49,7 +44,7 @@ const CASES: [Case; 11] = [
 
 impl Inputs {
     fn new(bench: &Bench, dtype: DType) -> Result<Self> {
-        // The sizes and the seed are arbitrary. In full, a matrix of `f32` has 256 MiB.
+        // The sizes and the seed are arbitrary. In full, a matrix of `f32` has 256 MiB; `tiny` is for an emulated GPU.
         let rows = if bench.tiny { 128 } else { 16384 };
         let columns = if bench.tiny { 64 } else { 4096 };
         let mut rng = SmallRng::seed_from_u64(1);
@@ -79,6 +74,7 @@ pub fn run(bench: &Bench) -> Result<usize> {
             let result = (case.operation)(&inputs)?;
             let seconds = seconds_per_call(bench, || (case.operation)(&inputs))?;
             let bytes = case.matrices * inputs.x.elem_count() * dtype.size_in_bytes();
+            // The line also gets samples of `result`, so that two builds' results can be compared.
             record::print(&full_name(case), bytes as f64 / seconds / 1e9, "GB/s", &result)?;
         }
         count += wanted.len();

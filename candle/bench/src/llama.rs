@@ -1,12 +1,8 @@
-//! This is part of `candle-bench`, which times the tensor library candle on a GPU.
-//!
-//! Measures a language model: its peak memory, and its rates of prefill and of decoding.
+//! Measures a Llama that candle runs on the GPU: its peak memory, and its rates of prefill and of decoding.
 //!
 //! *Prefill* runs the model on a whole prompt at once. *Decoding* then runs it on one token at a time.
 //!
-//! A `Model` is a closure that takes tokens and the position of the first, and returns the logits of the next token. It
-//! caches the earlier tokens' keys and values. `record::print` prints a figure with samples of the logits, so that two
-//! builds' results can be compared. `bench.tiny` shrinks the sizes for an emulated GPU.
+//! Each figure is printed with samples of the logits, so that two builds' results can be compared.
 
 use candle_core::{D, Result, Tensor};
 use rand::rngs::SmallRng;
@@ -24,6 +20,7 @@ const MIB: f64 = (1 << 20) as f64;
 ///
 /// Memory is measured only if there is a `meter`.
 pub fn run(bench: &Bench, weights: Weights, meter: Option<&MemoryMeter>) -> Result<usize> {
+    // `tiny` shrinks the sizes for an emulated GPU.
     let prompt_lens = if bench.tiny { [12, 24] } else { [512, 2048] };
     let kind = match weights {
         Weights::Bf16 => "bf16",
@@ -102,7 +99,8 @@ struct Prediction {
     logits: Tensor,
 }
 
-/// Uploads the tokens that start at `position`, runs the model, and reads the next token back.
+/// Uploads the tokens that start at `position`, runs the model, and reads the next token back. The model has cached the
+/// keys and values of the tokens before `position`.
 fn predict(bench: &Bench, model: &mut Model, tokens: &[u32], position: usize) -> Result<Prediction> {
     let logits = model(&Tensor::from_slice(tokens, (1, tokens.len()), &bench.device)?, position)?;
     let token = logits.squeeze(0)?.argmax(D::Minus1)?.to_scalar()?;

@@ -1,6 +1,4 @@
-//! This is part of `candle-bench`, which times the tensor library candle on a GPU.
-//!
-//! Measures the peak use of GPU memory.
+//! Measures the peak use of GPU memory while one of candle's benchmarks runs.
 //!
 //! A second thread polls the driver's figure of free memory while the work runs. So memory that an
 //! allocator has cached counts as used, whichever backend the program is built on.

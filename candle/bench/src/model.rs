@@ -1,6 +1,5 @@
-//! This is part of `candle-bench`, which times the tensor library candle on a GPU.
-//!
-//! candle-transformers' two Llamas, in the shape of Llama 3.2 1B, with random weights.
+//! Builds the benchmark's models: candle-transformers' unquantized and quantized Llamas, in the shape of Llama 3.2 1B,
+//! with random weights.
 //!
 //! The weights come from one *pool* of random data, as large as the largest matrix. Each matrix is a
 //! copy of a part of the pool, from a random offset. The weights of the norms are all 1.
@@ -18,7 +17,7 @@ use half::{bf16, f16};
 use rand::rngs::SmallRng;
 use rand::{Rng, SeedableRng};
 
-/// The type of the weights, which also chooses between the plain Llama and the quantized one.
+/// The type of the weights, which also chooses between the unquantized Llama and the quantized one.
 #[derive(Clone, Copy)]
 pub enum Weights {
     Bf16,

@@ -1,6 +1,4 @@
-//! This is part of `candle-bench`, which times the tensor library candle on a GPU.
-//!
-//! The lines that a run prints, and the table that compares two runs.
+//! Prints a line for each of `candle-bench`'s measurements, and joins two runs' lines into a table that compares them.
 //!
 //! Beside its figure, a line has samples of the tensor that was computed. So the table also shows
 //! whether the two runs computed the same thing.

@@ -1,6 +1,5 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
-//!
-//! Reports a kernel's fault, such as an index out of range, to every thread that may have caused it.
+//! Reports the fault of one of candle's kernels, such as an index out of range, to every thread that may have caused
+//! it.
 //!
 //! All threads share one [`Stream`](crate::Stream) for each GPU. `redroc` reports a fault once, to
 //! whichever thread waits first, and cannot say whose kernel it was. So this module repeats the error

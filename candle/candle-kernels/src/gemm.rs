@@ -1,6 +1,4 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
-//!
-//! Matrix products over raw addresses, which the `cudarc` stand-in makes from candle's cuBLAS calls.
+//! Runs candle's matrix products. The `cudarc` stand-in makes a `Product`, over raw addresses, from each cuBLAS call.
 //!
 //! A *thin* product, whose result has very few rows or very few columns, runs on the matrix-vector
 //! kernel of `redroc-ops`. Every other product runs on rocBLAS.

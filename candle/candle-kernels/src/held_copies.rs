@@ -1,12 +1,10 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
-//!
-//! Holds small copies back, so that consecutive ones share one kernel launch.
+//! Holds candle's small copies back, so that consecutive ones share one kernel launch.
 //!
 //! `Tensor::cat` makes one `copy2d` for each part. A language model concatenates its key-value cache
 //! and its repeated heads at every step, so such copies are a third of all launches while it decodes.
 //!
-//! The `copy2d` adapter adds its copy to a batch here. The [`Stream`](crate::Stream) keeps two rules,
-//! so that nothing can observe the delay:
+//! The function that stands in for the `copy2d` kernel adds its copy to a batch here. The [`Stream`](crate::Stream)
+//! keeps two rules, so that nothing can observe the delay:
 //!
 //! - It [flushes](HeldCopies::flush) the batch before it enqueues other work, and before it waits.
 //! - It passes each dropped buffer to [`HeldCopies::free`], which keeps those that a held copy uses.

@@ -1,6 +1,4 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
-//!
-//! Keeps the errors of calls that cannot return one, so that a later call can report them.
+//! Keeps the errors of candle's calls that cannot return one, so that a later call can report them.
 //!
 //! Some of the functions that candle calls have no `Result`: those in [`ffi`](crate::ffi), and
 //! cudarc's `clone`, `drop` and `device_ptr`. When one fails, its [`Stream`](crate::Stream) keeps the

@@ -1,16 +1,12 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
-//!
-//! A launch's arguments, and the checked ways in which [adapters](crate::adapters) read them.
+//! Holds the arguments of a launch by candle, and checks them as they are read. The reader is the kernel's
+//! [adapter](crate::adapters): a host function that does the kernel's work by calling `redroc-ops`.
 //!
 //! The `cudarc` stand-in records each argument that candle pushes as a [`Value`]. An adapter gets them all in a
 //! [`Launch`], and takes each as an [`Arg`], whose methods convert it to a size, a layout or a tensor. A conversion
 //! checks the argument's kind, and that a buffer is large enough for its tensor.
 //!
-//! An *adapter* is a host function that does the work of one of candle's kernels by calling `redroc-ops`. *Upstream* is
-//! the published candle-kernels crate. Whoever creates a `Launch` promises that each buffer and bare address is live
-//! memory on the stream's GPU, and that all other work on that memory is on this stream.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
+//! Whoever creates a `Launch` promises that each buffer and bare address is live memory on the stream's GPU, and that
+//! all other work on that memory is on this stream.
 
 use std::fmt;
 use std::sync::Arc;
@@ -51,8 +47,8 @@ pub enum Value<'a> {
 /// What an adapter is given. Creating one is `unsafe`, so that making tensors of its arguments can be safe.
 pub(crate) struct Launch<'a> {
     pub stream: &'a Stream,
-    /// candle's grid. It was planned for upstream's kernel, with 32-lane waves, so it is never launched.
-    /// An adapter reads it only for a size that is in no argument.
+    /// candle's grid. It was planned for candle's CUDA kernel, with 32-lane waves, so it is never launched. An adapter
+    /// reads it only for a size that is in no argument.
     config: LaunchConfig,
     values: &'a [Value<'a>],
 }

@@ -35,6 +35,7 @@ mod stream;
 pub use gemm::{Operand, Product};
 pub use launch::Value;
 pub use module::*;
+// `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 use redroc_ops::__ensure as ensure;
 pub use redroc_ops::DType;
 pub use stream::Stream;

@@ -1,15 +1,11 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//! Stands in for the PTX modules of *upstream*, the published candle-kernels crate, and finds their kernels by name.
 //!
-//! Upstream's modules, and the lookup of a kernel by its name.
+//! Here a module's "PTX" is only a tag, and a kernel is an *adapter*: a host closure that calls `redroc-ops`.
 //!
-//! For every launch, candle passes a module's [`ptx`](Module::ptx) and a kernel's name to `cudarc`. The
-//! stand-in finds the module again with [`Module::tagged`], and asks it for the [`Kernel`]. The first
-//! time, the module offers the name to each of its [families of adapters](crate::adapters). The result
-//! is cached for the rest of the process.
-//!
-//! *Upstream* is the published candle-kernels crate, whose modules are PTX. Here a module's "PTX" is only a tag, and a
-//! kernel is an *adapter*: a host closure that calls `redroc-ops`. A *family* is a function that parses a name, and
-//! returns its adapter or `None`.
+//! For every launch, candle passes a module's [`ptx`](Module::ptx) and a kernel's name to `cudarc`. The stand-in finds
+//! the module again with [`Module::tagged`], and asks it for the [`Kernel`]. The first time, the module offers the name
+//! to each of its [families](crate::adapters), which are functions that parse a name into an adapter or `None`. The
+//! result is cached for the rest of the process.
 
 use std::fmt;
 

@@ -1,10 +1,8 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
-//!
 //! The one stream that carries all of candle's work on a GPU.
 //!
-//! candle passes many buffers as bare addresses, so `redroc` cannot track which work uses them. On a
-//! single stream, all work is in order without any tracking. The `cudarc` stand-in owns one [`Stream`]
-//! for each GPU, and passes it to every adapter.
+//! candle passes many buffers as bare addresses, so `redroc` cannot track which work uses them. On a single stream, all
+//! work is in order without any tracking. The `cudarc` stand-in owns one [`Stream`] for each GPU, and passes it to
+//! every kernel's launch.
 //!
 //! Beside the HIP stream, a [`Stream`] has three helpers, and its methods keep them up to date:
 //!

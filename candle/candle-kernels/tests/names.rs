@@ -1,6 +1,4 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
-//!
-//! Kernel names, whole and damaged. No GPU is needed.
+//! Tests the lookup of candle's kernels by name, with whole names and damaged ones. No GPU is needed.
 //!
 //! candle asks a module for a kernel by name, and this crate parses the name to find the operation and its types.
 

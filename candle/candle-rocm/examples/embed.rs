@@ -1,9 +1,6 @@
 //! Embeds sentences with a BERT model on the GPU, and prints each one's cosine similarity to the first.
 //!
 //! With `--check`, it also embeds them on the CPU, and fails unless the two agree.
-//!
-//! `hub::Files::find` reads a model's configuration, tokenizer and weights from a folder, or downloads them from
-//! Hugging Face.
 
 mod hub;
 
@@ -44,6 +41,7 @@ fn main() -> Result<()> {
     }
 
     let device = candle_rocm::device(0)?;
+    // Reads the model's configuration, tokenizer and weights from a folder, or downloads them from Hugging Face.
     let mut files = Files::find(model.as_deref().unwrap_or(MODEL))?;
     files.tokenizer.with_padding(Some(PaddingParams::default()));
 

@@ -1,6 +1,4 @@
-//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
-//!
-//! Copies that share a launch behave as if each ran at once.
+//! Tests that candle's small copies, which share launches, behave as if each ran at once.
 //!
 //! Small copies are held back until the stream's next other work. The test runs seeded random sequences of copies on
 //! the GPU and on candle's CPU backend, and compares the tensors that result.

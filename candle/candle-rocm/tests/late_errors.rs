@@ -1,9 +1,5 @@
-//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
-//!
-//! Errors that a later call reports. A process has one stream for each GPU, so they are one test in its own program.
-//!
-//! A *wait* is a synchronisation or a download. In a *mixture*, each row of a result (a *slot*) names the matrix (an
-//! *expert*) that it is multiplied by.
+//! Tests the errors of candle's GPU work that only a later *wait*, a synchronisation or a download, reports. A process
+//! has one stream for each GPU, so they are one test in its own program.
 //!
 //! Only a kernel can find an index out of range, so the call that enqueues it succeeds, and the next wait fails. The
 //! test needs two GPUs.
@@ -35,15 +31,17 @@ fn each_is_reported_once_by_the_next_wait() -> Result<()> {
         reports("out of range")?;
     }
 
-    // A second thread waits first and gets the error. This thread, which enqueued the bad index, must still get it from
-    // its own download. After that, no thread gets it again.
+    // A kernel's fault is reported once to each thread that had work on the stream. A second thread waits first and
+    // gets the error. This thread, which enqueued the bad index, must still get it from its own download. After that,
+    // no thread gets it again.
     let picked = x.index_select(&past, 0)?;
     std::thread::scope(|scope| scope.spawn(|| reports("out of range")).join().unwrap())?;
     assert!(picked.to_vec2::<f32>().is_err_and(|error| error.to_string().contains("out of range")));
     std::thread::scope(|scope| scope.spawn(|| x.sum_all()?.to_scalar::<f32>()).join().unwrap())?;
     device.synchronize()?;
 
-    // An expert or a slot out of range, in each kind of mixture.
+    // An expert or a slot out of range, in each kind of mixture. In a mixture, each row of the result (a *slot*) names
+    // the matrix (an *expert*) that it is multiplied by.
     let blocks = QTensor::quantize(&experts, GgmlDType::Q4K)?;
     blocks.indexed_moe_forward(&x.unsqueeze(0)?, &past.unsqueeze(0)?)?;
     reports("out of range")?;

@@ -1,8 +1,8 @@
-//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
+//! Runs a small quantized Llama with seeded weights on the GPU, and compares its logits with those of candle's CPU
+//! backend.
 //!
-//! A small quantized Llama with seeded weights, against candle's CPU backend. candle keeps its temporary buffers in
-//! statics, which all tests of a process would share, so this is a program of its own. The suite also runs it under
-//! `cargo redroc --check`, which looks for memory errors and leaks on the emulator.
+//! candle keeps its temporary buffers in statics, which all tests of a process would share, so this is a program of its
+//! own. The suite also runs it under `cargo redroc --check`, which looks for memory errors and leaks on the emulator.
 
 use std::io::Cursor;
 

@@ -1,6 +1,4 @@
-//! Random numbers, from rocRAND. A seed gives other numbers than it does with cuRAND.
-//!
-//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//! cudarc's generator of random numbers, implemented over rocRAND. A seed gives other numbers than it does with cuRAND.
 //!
 //! ```
 //! let stream = cudarc::driver::CudaContext::new(0)?.default_stream();

@@ -1,6 +1,4 @@
-//! The error types.
-//!
-//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//! The macro that defines this crate's stand-ins for cudarc's error types.
 //!
 //! cudarc has one for each NVIDIA library, and candle names them all. Here each wraps a boxed error of
 //! any type: one of `redroc`'s, one from the `candle-kernels` stand-in, or a plain message.

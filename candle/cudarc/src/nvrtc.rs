@@ -1,7 +1,5 @@
-//! Source code for custom operations. Where cudarc has PTX, this crate has HIP C++, which is compiled
+//! Holds the source code of candle's custom operations. Where cudarc has PTX, this crate has HIP C++, which is compiled
 //! for a GPU when it is loaded there.
-//!
-//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
 //!
 //! ```
 //! let error = cudarc::nvrtc::compile_ptx("__global__ void broken() { nonsense; }").unwrap_err();

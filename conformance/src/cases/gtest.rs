@@ -1,12 +1,10 @@
-//! This is part of the conformance checks, which judge redroc's GPU emulator by AMD's own tests and libraries.
-//!
-//! Drives a GoogleTest program, and goes on after a case that crashes or hangs it.
+//! Drives one of AMD's GoogleTest programs on the emulated GPU, and goes on after a case that crashes or hangs it.
 //!
 //! [`Program::run`] starts one process for all its cases, and follows GoogleTest's `[ RUN ]`, `[ OK ]` and `[ FAILED ]`
 //! lines to give each an [`Outcome`]. If that process ends early, it starts another for the cases that are left.
 //!
-//! The programs are AMD's tests of a maths library, and run on the emulated GPU through `cargo redroc start`. A case
-//! can also run with the library's kernels switched off, to show that its result depends on them.
+//! Each program tests a maths library, and is started through `cargo redroc start`. A case can also run with the
+//! library's kernels switched off, to show that its result depends on them.
 
 use std::collections::HashMap;
 use std::ffi::OsString;

@@ -1,6 +1,4 @@
-//! This is part of the conformance checks, which judge redroc's GPU emulator by AMD's own tests and libraries.
-//!
-//! Runs a seeded sample of AMD's own test cases, spread over all routines and types.
+//! Judges the GPU emulator by a seeded sample of AMD's own test cases, spread over all routines and types.
 //!
 //! [`suites`] sorts each library's small cases into *strata*, one for each routine and type, and the sample takes
 //! from the strata in turn. [`gtest`] runs the cases.

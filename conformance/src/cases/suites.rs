@@ -1,6 +1,5 @@
-//! This is part of the conformance checks, which judge redroc's GPU emulator by AMD's own tests and libraries.
-//!
-//! AMD's test programs, and the rules that say which of their cases are small enough to emulate.
+//! Finds AMD's test programs for rocBLAS, rocSOLVER and rocRAND, and says which of their cases are small enough to
+//! emulate.
 //!
 //! Each library has a [`Suite`] with two functions. One finds its programs in Debian's package of tests. The other
 //! names a small case's *stratum*: the group of like cases, such as one routine in one type, that it is sampled from.

@@ -1,10 +1,9 @@
-//! This is part of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
+//! Unpacks into the cache the two libraries that the `cargo redroc` binary carries: the GPU emulator, and the layer
+//! that runs HIP on NVIDIA GPUs.
 //!
-//! The device libraries that this binary carries, and their unpacking into the cache.
-//!
-//! `cargo install` installs only a binary, so `build.rs` builds the emulator and the NVIDIA layer, and they are
-//! embedded here. Each is written to a folder of its own under the names of the ROCm libraries that it stands in for.
-//! With that folder first on the library path, a program loads it in their place.
+//! `cargo install` installs only a binary, so `build.rs` builds both, and they are embedded here. Each is written to a
+//! folder of its own under the names of the ROCm libraries that it stands in for. With that folder first on the library
+//! path, a program loads it in their place.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};

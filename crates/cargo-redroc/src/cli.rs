@@ -1,6 +1,5 @@
-//! This is part of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
-//!
-//! The command line, as `clap` parses it. The doc comments on fields and variants are the text of `--help`.
+//! The command line of `cargo redroc`, as `clap` parses it. The doc comments on fields and variants are the text of
+//! `--help`.
 //!
 //! [`Options`] come before the subcommand and choose the device and the ROCm. [`Action`] is the subcommand.
 

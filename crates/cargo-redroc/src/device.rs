@@ -1,6 +1,4 @@
-//! This is part of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
-//!
-//! Chooses the device and the ROCm from the options, and tells the user which.
+//! Chooses the device and the ROCm that programs run on, from the options of `cargo redroc`, and tells the user which.
 //!
 //! [`prepare`] returns the choice as an [`Environment`], in which [`start`](crate::start) later runs programs.
 //!

@@ -1,6 +1,4 @@
-//! This is part of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
-//!
-//! `cargo redroc smi`: each AMD GPU's memory, load, temperature, power, clocks, fan and processes.
+//! `cargo redroc smi` shows each AMD GPU's memory, load, temperature, power, clocks, fan and processes.
 //!
 //! It reads the sensors through `redroc::smi` into a [`Report`], which is printed as JSON or as tables. A reading that
 //! a card lacks is `None`. With no installed ROCm, it fetches the SMI library and starts itself again under it. SMI is

@@ -1,17 +1,13 @@
-//! This is part of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
-//!
-//! Starts a program so that ROCm's library names lead to the chosen device.
+//! Starts a program for `cargo redroc`, so that ROCm's library names lead to the chosen device.
 //!
 //! This has two halves, which run in different processes. [`Environment::apply`] writes the chosen device into
 //! `REDROC_START_*` variables, which pass through cargo without affecting the build. [`command`], in
 //! `cargo redroc start`, reads them back, and turns them into the program's real environment.
 //!
-//! Fetched libraries may need a newer glibc than the host has, so programs start through the fetched dynamic linker.
-//! Its library path goes on its command line: in `LD_LIBRARY_PATH`, the newer glibc would break every child process
-//! that the host's linker starts.
-//!
-//! *Fetched* ROCm is Debian's packages, unpacked in the cache into one tree, the *root*. It is used where no ROCm is
-//! installed, or when `--rocm` asks for it.
+//! Where no ROCm is installed, or when `--rocm` asks for it, ROCm is *fetched*: Debian's packages are unpacked in the
+//! cache into one tree, the *root*. Those libraries may need a newer glibc than the host has, so programs start through
+//! the fetched dynamic linker. Its library path goes on its command line: in `LD_LIBRARY_PATH`, the newer glibc would
+//! break every child process that the host's linker starts.
 
 use std::env;
 use std::ffi::{OsStr, OsString};

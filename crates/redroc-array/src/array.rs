@@ -1,6 +1,4 @@
-//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
-//!
-//! [`ArrayBase`], the one type behind arrays and their views.
+//! Defines [`ArrayBase`], the one type behind N-dimensional GPU arrays and their views.
 //!
 //! An array is a buffer, a layout that picks elements from it, and the state of its stream. The buffer's type, a
 //! [`Storage`], decides whether the array owns or borrows its elements, and whether it may write them.
@@ -8,8 +6,6 @@
 //! The other modules reach `redroc-ops` through three helpers here. [`Array::from_operation`] allocates a result and
 //! lets an operation write it, [`ArrayBase::apply`] does so for an operation that reads an array, and
 //! [`ArrayBase::write`] lets an operation write in place.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use std::fmt;
 use std::marker::PhantomData;

@@ -1,15 +1,7 @@
-//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//! Constructs GPU arrays: filled ones, ranges, and arrays joined from others.
 //!
-//! Constructors: filled arrays, ranges, and arrays joined from others.
-//!
-//! The elements are all made on the GPU. A range needs each element's index, which no expression can read, so it starts
-//! from a cumulative sum of ones. Uploads are in `transfer`, and random arrays in `random`.
-//!
-//! An `Expr` is an elementwise formula, which `fuse` evaluates in one kernel. `from_operation` allocates an array and
-//! lets a function of `redroc-ops` write it. `view_mut_with` sees an array's buffer under another layout. Members such
-//! as `__ZERO` and `__as_f64` come from the sealed supertrait of `Element`.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
+//! The elements are all made on the GPU. A range needs each element's index, which no elementwise expression (`Expr`)
+//! can read, so it starts from a cumulative sum of ones. Uploads are in `transfer`, and random arrays in `random`.
 
 use std::sync::Arc;
 
@@ -36,6 +28,7 @@ impl<T: Element> Array<T> {
     ///
     /// Fails only as [any operation](crate#errors) can.
     pub fn zeros(stream: &Arc<HipStream>, shape: impl AsRef<[usize]>) -> Result<Self> {
+        // Members such as `__ZERO` and `__as_f64` come from the sealed supertrait of `Element`.
         Self::full(stream, shape, T::__ZERO)
     }
 
@@ -101,6 +94,7 @@ impl<T: Element> Array<T> {
     ) -> Result<Self> {
         // A single 1, repeated `len` times and summed along its one axis, gives 1, 2, … `len`.
         let counts = Array::<C>::ones(stream, [])?.broadcast([len])?.scan(Scan::Sum, 0)?;
+        // `fuse` evaluates the expression for every element, in one kernel.
         Self::fuse([&counts], |[count]| element(count - 1))
     }
 

@@ -1,6 +1,4 @@
-//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
-//!
-//! Printing, in `ndarray`'s format.
+//! Prints GPU arrays in `ndarray`'s format.
 //!
 //! A large array is abridged, and only the elements that are shown leave the GPU. [`shown_axes`] decides which those
 //! are, one strided copy fetches them, and [`write_nested`] prints them with brackets and ellipses.

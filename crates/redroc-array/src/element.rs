@@ -1,6 +1,4 @@
-//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
-//!
-//! The types that an array can hold.
+//! The traits for the types that a GPU array can hold.
 //!
 //! [`Integer`] and [`Float`] let a method exist for only one kind, so that a square root of integers does not
 //! compile. [`Sealed`] has what this crate needs to compute with an element on the host.

@@ -1,13 +1,11 @@
-//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//! The methods of GPU arrays that compute a function of each element, in one kernel.
 //!
-//! Functions of each element. Every one is an [`Expr`], and so one kernel.
+//! Each function is an [`Expr`]: a formula that is built on the host, and compiled into a kernel. Its leaves are
+//! constants and numbered inputs: `Expr::input(n)` is the current element of array `n`.
 //!
 //! A method collects its arrays in [`Inputs`], which gives an `Expr` for each, and builds its expression from those.
 //! `redroc_ops::map` then writes a new array, or `redroc_ops::update` overwrites one in place. The macros here only
 //! list the functions of `Expr` as methods of arrays.
-//!
-//! An `Expr` is a formula that is built on the host, and compiled into a kernel. Its leaves are constants and numbered
-//! inputs: `Expr::input(n)` is the current element of array `n`.
 
 use redroc::Result;
 

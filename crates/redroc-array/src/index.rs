@@ -1,12 +1,7 @@
-//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
-//!
-//! Reading and writing by arrays of indices.
+//! Reads and writes a GPU array at the positions that another array lists.
 //!
 //! Each method calls the function of `redroc-ops` that has its name. Those take only tensors, so a scalar source is
 //! first made into an array with no axes, which broadcasts to any shape.
-//!
-//! `apply` allocates a result of the given shape, and passes the closure the stream, this array and the result. `write`
-//! passes the stream and this array, to be changed in place. A `Term` is an operand as either a scalar or an array.
 
 use std::sync::Arc;
 
@@ -40,6 +35,7 @@ impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
     /// operation](crate#errors) can.
     #[doc(alias = "take")]
     pub fn index_select<I: Integer>(&self, axis: usize, indices: &ArrayBase<I, impl Storage<I>>) -> Result<Array<T>> {
+        // `apply` allocates `out` with this shape, and passes this array as `x`.
         self.apply(&self.shape_with(axis, indices.len())?, |stream, x, out| {
             redroc_ops::index_select(stream, x, Indices::new(&indices.tensor()?, axis), out)
         })

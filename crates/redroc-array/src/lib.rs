@@ -59,4 +59,5 @@ pub use ndarray::{self, NewAxis, s};
 pub use operand::{AnyArray, Operand};
 pub use redroc_ops::{Expr, SortOrder};
 
+// `invalid` makes an `InvalidArgument` error, and `ensure!` returns one unless its condition holds.
 use redroc_ops::{__ensure as ensure, __invalid as invalid};

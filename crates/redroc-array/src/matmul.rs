@@ -1,16 +1,13 @@
-//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//! Multiplies GPU arrays as matrices, through rocBLAS.
 //!
-//! Matrix products, through rocBLAS.
-//!
-//! A batched GEMM takes matrices that are dense along one axis, with a positive leading dimension, and one stride from
-//! each matrix to the next. [`matmul`](ArrayBase::matmul) brings its operands to that form in three steps:
+//! A batched GEMM takes matrices that are *dense* (have a stride of 1) along one axis. The other axis's stride, the
+//! *leading dimension*, must be positive, and one stride leads from each matrix to the next.
+//! [`matmul`](ArrayBase::matmul) brings its operands to that form in three steps:
 //!
 //! 1. A vector becomes a matrix of one row or one column.
 //! 2. An operand whose matrices rocBLAS cannot read is copied.
 //! 3. The batch axes are broadcast, and as many of the last ones as have one stride are merged. The host loops over
 //!    any others, with one call for each index.
-//!
-//! An axis is *dense* if its stride is 1. The *leading dimension* is the stride of a matrix's other axis.
 
 use half::{bf16, f16};
 use redroc::Result;
@@ -45,9 +42,9 @@ multiply!(f16 => gemm_ex, bf16 => gemm_ex, f32 => gemm, f64 => gemm);
 impl<T: Float, S: Storage<T>> ArrayBase<T, S> {
     /// The product of the matrices in the last two axes. Any axes before those are broadcast together.
     ///
-    /// An array with one axis is a row on the left or a column on the right, and the result lacks that
-    /// axis. A view is copied only if neither its rows nor its columns are dense, or if it runs backwards.
-    /// Half types are summed in `f32`.
+    /// An array with one axis is a row on the left or a column on the right, and the result lacks that axis. A view is
+    /// copied only if neither its rows nor its columns are dense, if they overlap as in a broadcast, or if it runs
+    /// backwards. Half types are summed in `f32`.
     ///
     /// ```
     /// # use redroc_array::Array;

@@ -1,6 +1,4 @@
-//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
-//!
-//! What elementwise operations take, and how that becomes the leaves of an expression.
+//! Turns the operands of an elementwise operation, GPU arrays or scalars, into the leaves of its expression.
 //!
 //! There are two public traits. An [`Operand`] is an array or a scalar of a known element type, as in `&a + 1.0`.
 //! An [`AnyArray`] is an array of any element type, as in [`Array::fuse`]. Each is sealed by a supertrait that has

@@ -1,6 +1,4 @@
-//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
-//!
-//! Rust's arithmetic operators for arrays. Each gives a `Result`.
+//! Implements Rust's arithmetic operators for GPU arrays. Each gives a `Result`.
 //!
 //! An operator builds the same operator of [`Expr`], and runs it through [`binary`]. An owned array on the left is
 //! updated in place where it can be, so that a chain such as `((&a * &b)? + &c)?` allocates only once.

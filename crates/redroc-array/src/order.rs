@@ -1,12 +1,4 @@
-//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
-//!
-//! Sorting along an axis. Each method allocates its results, and calls the stable sort of `redroc-ops`.
-//!
-//! `apply` allocates a result of the given shape, and passes the closure the stream, this array and the result.
-//! `shape_having_axis` is this array's shape, and `shape_with` is that shape with another length along the axis. Both
-//! fail if there is no such axis.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
+//! Sorts GPU arrays along an axis. Each method allocates its results, and calls the stable sort of `redroc-ops`.
 
 use redroc::Result;
 
@@ -35,6 +27,8 @@ impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
     /// Fails if there is no such axis, or as [any operation](crate#errors) can.
     #[doc(alias = "sort")]
     pub fn sorted(&self, axis: usize, order: SortOrder) -> Result<Array<T>> {
+        // `apply` allocates `out` with this array's shape, once the axis is known to exist, and passes this array as
+        // `x`.
         self.apply(self.shape_having_axis(axis)?, |stream, x, out| redroc_ops::sort(stream, x, axis, order, out))
     }
 
@@ -53,6 +47,7 @@ impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
     ///
     /// Fails if there is no such axis, if it is shorter than `k`, or as [any operation](crate#errors) can.
     pub fn top_k(&self, axis: usize, k: usize, order: SortOrder) -> Result<(Array<T>, Array<i64>)> {
+        // This array's shape, with `k` as the length along the axis.
         let shape = self.shape_with(axis, k)?;
         ensure!(k <= self.shape()[axis], "axis {axis} of the shape {:?} has fewer than {k} elements", self.shape());
         // SAFETY: the array is dropped unless the operation wrote it.

@@ -1,12 +1,8 @@
-//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
-//!
-//! Random elements, from rocRAND.
+//! Fills GPU arrays with random elements from rocRAND.
 //!
 //! rocRAND fills a temporary buffer with standard samples, in `f32` or `f64`. One elementwise kernel then scales them,
 //! converts them to the element type, and writes them in the array's layout. That kernel's formula is an `Expr`, in
 //! which `Expr::input(0)` is the sample.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use redroc::Result;
 use redroc::rand::{NormalElement, RocRand};

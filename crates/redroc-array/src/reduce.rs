@@ -1,12 +1,7 @@
-//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
-//!
-//! Reductions, their cumulative forms, and softmax.
+//! Reduces GPU arrays to sums, extremes and the like, and computes the cumulative forms of those, and softmax.
 //!
 //! Each method allocates its result, and calls the function of `redroc-ops` that does the work. A reduction comes in
 //! three forms: over some axes, over one axis, and over everything. The last two are written in terms of the first.
-//!
-//! `apply` allocates a result of the given shape, and passes the closure the stream, this array and the result.
-//! `shape_having_axis` is this array's shape, or an error if there is no such axis.
 
 use redroc::Result;
 use redroc_ops::{Reduction, Scan};
@@ -113,6 +108,7 @@ impl<T: Element, S: Storage<T>> ArrayBase<T, S> {
         }
         let kept_axes = (0..self.ndim()).filter(|axis| !axes.contains(axis));
         let shape: Vec<usize> = kept_axes.map(|axis| self.shape()[axis]).collect();
+        // `apply` allocates `out` with this shape, and passes this array as `x`.
         self.apply(&shape, |stream, x, out| redroc_ops::reduce(stream, reduction, x, axes, out))
     }
 

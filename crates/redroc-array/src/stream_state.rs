@@ -1,6 +1,4 @@
-//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
-//!
-//! What all the arrays of one stream share: the stream, and a rocBLAS handle for it.
+//! Holds what all the GPU arrays of one stream share: the stream, and a rocBLAS handle for it.
 //!
 //! Users pass only a stream to a constructor, and a handle is too costly to make for each product. So a global
 //! registry maps each stream to its [`StreamState`]. Every array holds its state, and the registry holds only weak

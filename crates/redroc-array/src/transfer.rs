@@ -1,11 +1,7 @@
-//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
-//!
-//! Copies to and from the host, between streams, and between element types.
+//! Copies GPU arrays to and from the host, between streams, and between element types.
 //!
 //! A transfer moves one contiguous range of memory. So an `ndarray` view with gaps is first gathered on the host, and
 //! an array with gaps is first copied to a row-major one on the GPU.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use std::sync::Arc;
 

@@ -1,11 +1,7 @@
-//! This is part of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
-//!
-//! Views: the same elements, seen another way.
+//! Makes views of GPU arrays: the same elements, sliced, permuted, reshaped or broadcast.
 //!
 //! Each method derives a new [`Layout`], and pairs it with the same buffer. Nothing here touches the GPU. The `into_`
 //! forms replace the layout of the array itself, and so keep its kind of storage.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use ndarray::SliceInfoElem;
 use redroc::Result;

@@ -1,12 +1,7 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//! Runs candle's casts, copies and fills on `redroc-ops`.
 //!
-//! [Adapters](super) for casts, copies and fills.
-//!
-//! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
-//! whose end `split_dtype` parses as an element type. `None` means that the name is another function's. `launch.args()`
-//! gives the arguments that candle passed, in order. Of those, `count` is the number of elements, `rank` the number of
-//! axes, and `sizes` the shape and then the strides, or null if the tensor is contiguous. `tensor` sees a buffer
-//! argument under a layout and `dense_mut` as a contiguous output; both check the buffer's size.
+//! Each `pub(crate)` function parses a kernel's name, and returns its [adapter](super): the closure that checks
+//! candle's arguments and enqueues the operation. `None` means that the name is another function's.
 
 use redroc_ops::__batch::RowCopy;
 use redroc_ops::{DType, Layout, copy, map};
@@ -31,6 +26,7 @@ pub(crate) fn strided_copy(name: &str) -> Option<Adapter> {
 fn converting_copy(from: DType, to: DType) -> Option<Adapter> {
     adapter(move |launch| {
         let [count, rank, sizes, x, out] = launch.args()?;
+        // `count` is the number of elements. `sizes` has the shape and the strides, or is null if `x` is contiguous.
         let [layout] = layouts([count, rank, sizes])?;
         let mut out = out.dense_mut(to, layout.shape())?;
         Ok(copy(launch.hip(), &x.tensor(from, layout)?, &mut out)?)

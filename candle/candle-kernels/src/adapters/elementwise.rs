@@ -1,14 +1,10 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//! Runs candle's unary and binary operations, comparisons, `affine` and `where` on `redroc-ops`.
 //!
-//! [Adapters](super) for unary and binary operations, comparisons, `affine` and `where`.
+//! Each kernel's name becomes an [`Expr`] over the inputs, or `None` if it is another function's to parse. At each
+//! launch, the name's [adapter](super), a closure, has `redroc_ops::map` evaluate the expression for every element.
 //!
-//! Each name becomes an [`Expr`] over the inputs, and `redroc_ops::map` evaluates it for every element.
-//!
-//! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
-//! whose end `split_dtype` parses as an element type. `None` means that the name is another function's. `launch.args()`
-//! gives the arguments that candle passed, in order. Of those, `count` is the number of elements, `rank` the number of
-//! axes, and `sizes` the shape and then each input's strides, or null if all are contiguous. `tensor` sees a buffer
-//! argument under a layout and `dense_mut` as a contiguous output; both check the buffer's size.
+//! All these kernels begin with the same arguments: `count` elements, `rank` axes, and `sizes`, which has the shape and
+//! then each input's strides, or is null if all are contiguous. The output is always contiguous.
 
 use redroc_ops::{DType, Expr, map};
 

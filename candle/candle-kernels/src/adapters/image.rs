@@ -1,6 +1,5 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
-//!
-//! [Adapters](super) for the parts of convolutions, for pooling and for upsampling.
+//! Runs candle's kernels for the parts of convolutions, for pooling and for upsampling. Each has an [adapter](super): a
+//! host function that checks candle's arguments and calls `redroc-ops`.
 //!
 //! `redroc-ops` has these operations for images, of the shape `[batch, channels, height, width]`.
 //! candle's one-dimensional kernels take sequences, `[batch, channels, length]`, which become images
@@ -8,11 +7,6 @@
 //!
 //! candle convolves through `im2col` and a matrix product unless it is built with cuDNN, so its direct
 //! convolution kernels have no adapters.
-//!
-//! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
-//! and `launch.args()` gives it the arguments that candle passed, in order. An argument's `size` reads it as an
-//! integer. Its `tensor` sees a buffer under a layout, and `dense` and `dense_mut` see it as contiguous; all three
-//! check the buffer's size. *Upstream* is the published candle-kernels crate, whose kernels these replace.
 
 use redroc_ops::{DType, Resampling, Tensor, Window};
 use smallvec::SmallVec;
@@ -21,7 +15,7 @@ use super::{Adapter, adapter, split_dtype};
 use crate::Result;
 use crate::launch::{Arg, Launch, strided_layout};
 
-/// Every kernel of upstream's `Conv` module that candle launches.
+/// The adapter for any kernel that candle launches from its `Conv` module. A name ends with the element type.
 pub(crate) fn find(name: &str) -> Option<Adapter> {
     let (stem, dtype) = split_dtype(name)?;
     let run: fn(&Launch, DType) -> Result<()> = match stem {

@@ -1,18 +1,11 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
-//!
-//! [Adapters](super) for reading and writing by index. Their names are `OPERATION_INDEXTYPE_TYPE`.
+//! Runs candle's kernels that read and write by index, whose names are `OPERATION_INDEXTYPE_TYPE`. Each has an
+//! [adapter](super): a host function that checks candle's arguments and calls `redroc-ops`.
 //!
 //! candle folds each tensor into three axes, `[left, length, right]`. The middle one is the indexed
 //! axis; `left` is the product of the axes before it, and `right` of the axes after it.
 //!
 //! In candle, the highest value of the index type is *padding*, which stands for no element: reading there gives zero,
 //! and writing does nothing.
-//!
-//! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
-//! and `launch.args()` gives it the arguments that candle passed, in order. An argument's `size` reads it as an
-//! integer. Its `dense` and `dense_mut` see a buffer as a contiguous tensor, and check that the buffer is large enough.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use redroc_ops::{DType, Indices, Tensor};
 

@@ -1,7 +1,5 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
-//!
-//! Adapters from candle's kernel names and calling conventions to `redroc-ops`. *Upstream* is the published
-//! candle-kernels crate, whose CUDA kernels these adapters replace.
+//! Translates launches of candle's kernels into calls of `redroc-ops`, through a closure for each kernel: its
+//! *adapter*. *Upstream* is the published candle-kernels crate, whose CUDA kernels these adapters replace.
 //!
 //! Each file here has one or more [`Family`] functions, and `module.rs` lists the families of each of
 //! candle's modules. A family parses a name such as `badd_f32`, once, and returns an [`Adapter`]: a
@@ -18,8 +16,6 @@
 //! | `rank` | The number of axes |
 //! | `sizes` | A list of dimensions followed by strides, which has stayed on the host |
 //! | `x`, `out` | The input's buffer and the output's. An output is contiguous unless its adapter says otherwise. |
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 pub(crate) mod copy;
 pub(crate) mod elementwise;

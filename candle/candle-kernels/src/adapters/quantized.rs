@@ -1,7 +1,5 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
-//!
-//! [Adapters](super) for the quantized kernels that candle launches by name. Its usual products come
-//! through [`ffi`](crate::ffi) instead.
+//! Runs the quantized kernels that candle launches by name, through [adapters](super): closures that check candle's
+//! arguments and call `redroc-ops`. candle's usual products come through [`ffi`](crate::ffi) instead.
 //!
 //! Quantized weights are stored in blocks, each of which packs 32 or 256 weights in one of ggml's
 //! formats. candle passes them as a buffer of bytes. In a product, the activations are `m`×`k`, the
@@ -11,12 +9,7 @@
 //! the activations into that buffer. Here that launch only records where the float activations are, under the scratch
 //! buffer's address, and the product takes the record from [`deferred`] and reads the floats.
 //!
-//! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
-//! and `launch.args()` gives it the arguments that candle passed, in order. `dense` and `dense_mut` see a buffer
-//! argument as a contiguous tensor, and check its size. candle's grid is never launched, and is read only for sizes
-//! that are in no argument. *Upstream* is the published candle-kernels crate.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
+//! candle's grid is never launched, and is read only for sizes that are in no argument.
 
 use redroc::hip::DeviceAddress;
 use redroc_ops::{BlockFormat, DType, Indices, Layout, Quantized, Routes, Tensor, TensorMut};
@@ -32,7 +25,7 @@ const PADDING_WEIGHTS: usize = 512;
 const K_BLOCK_WEIGHTS: usize = 256;
 /// The weights in a block of any other format.
 const SMALL_BLOCK_WEIGHTS: usize = 32;
-/// Upstream has a matrix-vector kernel for each number of rows up to this.
+/// The published candle-kernels has a matrix-vector kernel for each number of rows up to this.
 const MAX_ROWS_IN_NAME: usize = 8;
 
 /// `dequantize_block_FORMAT_TYPE`, which expands a whole tensor.

@@ -1,13 +1,8 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
-//!
-//! [Adapters](super) for sums, minima, maxima, and the indices of minima and maxima.
+//! Runs candle's sums, minima and maxima, and finds the indices of minima and maxima. Each kernel has an
+//! [adapter](super): a closure that checks candle's arguments and calls `redroc-ops`.
 //!
 //! candle moves the reduced axes to the end of the input's layout, with their strides. It does not say
 //! how many axes those are, only how many elements go into each output, so the adapter works that out.
-//!
-//! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
-//! and `launch.args()` gives it the arguments that candle passed, in order. Of those, `group_len` is the number of
-//! elements that go into each output, and `sizes` holds the input's shape and strides along its `rank` axes.
 
 use redroc_ops::{DType, Reduction, reduce};
 
@@ -29,6 +24,7 @@ pub(crate) fn find(name: &str) -> Option<Adapter> {
     let count_is_of_outputs = stem == "fast_sum_small";
 
     adapter(move |launch| {
+        // `group_len` elements go into each output. `sizes` holds the input's shape and strides along its `rank` axes.
         let [count, group_len, rank, sizes, x, out] = launch.args()?;
         let [layout] = sizes.layouts(rank.size()?)?;
         let count = count.size()?;

@@ -1,6 +1,5 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
-//!
-//! [Adapters](super) for rotary position embeddings (RoPE) of contiguous tensors.
+//! Runs candle's rotary position embeddings (RoPE) of contiguous tensors. Each kernel has an [adapter](super): a
+//! closure that checks candle's arguments and calls `redroc-ops`.
 //!
 //! RoPE pairs up the elements of each head, and rotates each pair by an angle that depends on the token. Two *tables*
 //! hold the angles' cosines and sines. All heads share the tables, and the items of a batch may share them too. A head
@@ -10,12 +9,6 @@
 //! Each kernel's first four arguments are the buffers `x`, `cos`, `sin` and `out`. Its last is
 //! `batch_stride`: the number of elements in one item of the batch if each item has its own tables,
 //! and otherwise 0.
-//!
-//! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
-//! and `launch.args()` gives it the arguments that candle passed, in order. `dense` and `dense_mut` see a buffer
-//! argument as a contiguous tensor, and check that the buffer is large enough.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use redroc_ops::{DType, Pairing};
 

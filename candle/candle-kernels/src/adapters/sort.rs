@@ -1,13 +1,8 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
-//!
-//! The [adapter](super) for `argsort`, which gives the indices that would sort each row of a contiguous matrix.
+//! Runs candle's `argsort`, which gives the indices that would sort each row of a contiguous matrix. Its
+//! [adapter](super) is a closure that checks candle's arguments and calls `redroc-ops`.
 //!
 //! candle passes only the number of columns. The grid that it asks for has one workgroup for each row, so the grid's
 //! width gives the number of rows. That grid is never launched: `redroc-ops` plans its own.
-//!
-//! An adapter does the work of one of candle's kernels by calling `redroc-ops`. It is made once from the kernel's name,
-//! and `launch.args()` gives it the arguments that candle passed, in order. `dense` and `dense_mut` see a buffer
-//! argument as a contiguous tensor, and check that the buffer is large enough.
 
 use redroc_ops::{DType, SortOrder, argsort};
 

@@ -1,6 +1,4 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
-//!
-//! The [`ffi`](super) functions for mixtures of experts.
+//! The [C functions](super) that candle calls for mixtures of experts, implemented over `redroc-ops`.
 //!
 //! Each computes `m` matrix-vector products. A product multiplies a row of `x`, of `k` elements, by one
 //! of `experts` matrices in `w`, each `n`×`k`, and writes a row of `out`. The lists say which:
@@ -18,11 +16,9 @@
 //! `chosen[i]`, and times `scales[p]` if there are scales. The order changes only the speed: sorting by expert makes
 //! better use of the cache.
 //!
-//! `In` and `Out` are untyped pointers. The functions return nothing, so `Stream::run_ffi` keeps an error for the
-//! stream's next launch, copy or wait. Their callers promise that `stream` is a live `Stream`'s handle, and that each
-//! pointer is to memory on its GPU that is as large as the sizes say.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
+//! The functions return nothing, so `Stream::run_ffi` keeps an error for the stream's next launch, copy or wait. Their
+//! callers promise that `stream` is a live `Stream`'s handle, and that each pointer is to memory on its GPU that is as
+//! large as the sizes say.
 
 use redroc::hip::DeviceAddress;
 use redroc_ops::{BlockFormat, DType, Layout, Quantized, Routes, Tensor};

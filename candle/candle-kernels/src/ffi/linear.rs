@@ -1,22 +1,18 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//! The [C functions](super) that candle calls to multiply activations by one quantized matrix.
 //!
-//! The [`ffi`](super) functions for products with one quantized matrix.
+//! *Upstream*, the published candle-kernels crate, has two sets: MMVQ (matrix times vector) for a few rows of
+//! activations, and MMQ (matrix times matrix) for many. In each, candle first calls a *quantizer* on the activations,
+//! and then a product. Here a quantizer only [records](deferred::record) the activations, and the products of both sets
+//! go to [`Linear`], which chooses a method by itself.
 //!
-//! Upstream has two sets: MMVQ (matrix times vector) for a few rows of activations, and MMQ (matrix
-//! times matrix) for many. In each, candle first calls a *quantizer* on the activations, and then a
-//! product. Here a quantizer only [records](deferred::record) the activations, and the products of both
-//! sets go to [`Linear`], which chooses a method by itself.
+//! The macros below only spell out upstream's signatures, once for each format and element type. In a product, the
+//! activations `x` are `m`×`k`, the weights `w` are `n`×`k`, and `out` receives `x·wᵀ`. A *step* is a stride, and
+//! *dense* means with no gap between rows. The scratch `buffer` is never written: its address only names the recorded
+//! activations.
 //!
-//! The macros below only spell out upstream's signatures, once for each format and element type. *Upstream* is the
-//! published candle-kernels crate. In a product, the activations `x` are `m`×`k`, the weights `w` are `n`×`k`, and
-//! `out` receives `x·wᵀ`. A *step* is a stride, and *dense* means with no gap between rows. The scratch `buffer` is
-//! never written: its address only names the recorded activations.
-//!
-//! `In` and `Out` are untyped pointers. The functions return nothing, so `Stream::run_ffi` keeps an error for the
-//! stream's next launch, copy or wait. Their callers promise that `stream` is a live `Stream`'s handle, and that each
-//! pointer is to memory on its GPU that is as large as the sizes say.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
+//! The functions return nothing, so `Stream::run_ffi` keeps an error for the stream's next launch, copy or wait. Their
+//! callers promise that `stream` is a live `Stream`'s handle, and that each pointer is to memory on its GPU that is as
+//! large as the sizes say.
 
 use redroc_ops::{BlockFormat, DType};
 

@@ -1,6 +1,5 @@
-//! The quantized and mixture-of-experts products that *upstream*, the published candle-kernels, links as C functions.
-//!
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
+//! Replaces the quantized and mixture-of-experts products that *upstream*, the published candle-kernels, links as C
+//! functions.
 //!
 //! The functions return nothing, so an error stays with the stream, whose next launch, copy or wait reports it.
 //!
@@ -15,8 +14,6 @@
 //! `stream` must come from [`Stream::as_raw`](crate::Stream::as_raw). Each pointer must be to memory on
 //! that stream's GPU that is as large as the sizes say, and all other work on that memory must be on that
 //! stream. Activations must not change between the call that quantizes them and the call of their product.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 #![allow(missing_docs, non_snake_case, clippy::missing_safety_doc, reason = "these are upstream's signatures")]
 

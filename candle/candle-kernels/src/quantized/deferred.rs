@@ -1,5 +1,3 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
-//!
 //! Skips the launch with which candle quantizes a product's activations.
 //!
 //! candle makes a quantized product in two calls. The first rounds the activations to the format Q8_1,

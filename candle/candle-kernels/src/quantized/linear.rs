@@ -1,17 +1,13 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
-//!
-//! Multiplies activations by one matrix of quantized weights, in one of three ways.
+//! Multiplies candle's activations by one matrix of quantized weights, in one of three ways.
 //!
 //! | Product | Method |
 //! | --- | --- |
 //! | A few rows, as in decoding | The matrix-vector kernel of `redroc-ops` reads the quantized blocks directly. |
 //! | Many rows, as in prefill | The weights are dequantized to `bf16`, and rocBLAS multiplies. |
-//! | Unrounded activations | The weights are dequantized to `f32`, for the plain matrix-vector kernel. |
+//! | Unrounded activations | The weights are dequantized to `f32`, for the float matrix-vector kernel. |
 //!
 //! The last two dequantize one *strip* of consecutive rows of the weights at a time, which bounds
 //! their workspace. Each strip yields a range of the output's columns.
-//!
-//! `ensure!` returns an `InvalidArgument` error with its message unless its condition holds.
 
 use std::ops::Range;
 

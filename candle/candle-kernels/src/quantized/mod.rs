@@ -1,6 +1,4 @@
-//! This is part of the stand-in for `candle-kernels`, which runs the tensor library candle's operations on AMD GPUs.
-//!
-//! Products of float activations and quantized weights.
+//! Computes candle's products of float activations and quantized weights.
 //!
 //! candle asks for these by a kernel's name (`adapters::quantized`) or through a C function
 //! ([`ffi`](crate::ffi)), and both routes end here. [`linear`] computes a product, and [`deferred`]

@@ -4,8 +4,6 @@
 //! and fails unless the two texts are the same.
 //!
 //! Q8_0 is ggml's format of 8-bit weights, and GGUF is its file format, which candle's quantized Llama loads.
-//! `hub::Files::find` reads a model's configuration, tokenizer and weights from a folder, or downloads them from
-//! Hugging Face.
 
 #[path = "../hub/mod.rs"]
 mod hub;
@@ -32,7 +30,7 @@ enum Model {
 }
 
 impl Model {
-    /// Loads the quantized model from `gguf` if that is given, and otherwise the plain one from `files`.
+    /// Loads the quantized model from `gguf` if that is given, and otherwise the unquantized one from `files`.
     fn load(files: &Files<LlamaConfig>, config: &Config, gguf: Option<&[u8]>, device: &Device) -> Result<Self> {
         if let Some(gguf) = gguf {
             let mut file = Cursor::new(gguf);
@@ -111,6 +109,7 @@ fn main() -> Result<()> {
     let prompt = if words.is_empty() { PROMPT.into() } else { words.join(" ") };
 
     let gpu = candle_rocm::device(0)?;
+    // Reads the model's configuration, tokenizer and weights from a folder, or downloads them from Hugging Face.
     let files = Files::<LlamaConfig>::find(model.as_deref().unwrap_or(MODEL))?;
     let use_flash_attention = false;
     let config = files.config.clone().into_config(use_flash_attention);

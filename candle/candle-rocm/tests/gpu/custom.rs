@@ -1,10 +1,7 @@
-//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
+//! Tests kernels in HIP C++, launched as candle's custom operations launch them. The expected values are worked out in
+//! the tests.
 //!
-//! Kernels in HIP C++, launched as candle's custom operations launch them. The expected values are worked out in the
-//! tests.
-//!
-//! `gpu` is the first GPU's device. `fails_with` expects an error with the given text. The API has CUDA's names,
-//! because candle's CUDA backend runs over a stand-in for `cudarc`.
+//! The API has CUDA's names, because candle's CUDA backend runs over a stand-in for `cudarc`.
 
 use candle_rocm::CudaDevice;
 use candle_rocm::cuda::cudarc::driver::{DevicePtr, LaunchConfig, PushKernelArg};

@@ -1,12 +1,9 @@
-//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
+//! Tests convolution, pooling and upsampling where the height and the width differ, and rotary embeddings, against
+//! candle's CPU backend.
 //!
-//! Convolution, pooling and upsampling where the height and the width differ, and rotary embeddings, against candle's
-//! CPU backend.
-//!
-//! `sample` makes a CPU tensor of multiples of 1/8 within ±2, whose sums and products are exact.
-//! `agrees(inputs, tolerance, operation)` runs the operation on the CPU and on the GPU, and wants a result on the GPU
-//! with the CPU's shape and type. Each element must be equal or within `tolerance·max(1, |expected|)`, and NaN matches
-//! NaN. Sizes and numbers of rounds are arbitrary unless a comment explains them.
+//! `agrees` runs an operation on both devices, and allows each element an error of `tolerance·max(1, |expected|)`. The
+//! inputs from `sample` are small multiples of 1/8, so their sums and products are exact and often need no tolerance.
+//! Sizes are arbitrary unless a comment explains them.
 
 use candle_nn::rotary_emb::{rope, rope_i, rope_thd};
 
@@ -51,6 +48,7 @@ fn convolutions_take_padding_stride_and_dilation() {
     // which sends candle down its direct path.
     agrees([sequences, filters], 1e-5, |[x, w]| {
         let w = if w.device().is_cpu() { w.t()?.contiguous()?.t()? } else { w };
+        // No padding or output padding, stride 3, dilation 1 and one group.
         x.conv_transpose1d(&w, 0, 0, 3, 1, 1)
     });
 }

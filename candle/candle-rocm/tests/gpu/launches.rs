@@ -1,9 +1,4 @@
-//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
-//!
-//! candle's own kernels, called wrongly. Each launch must be refused with its reason, and write nothing.
-//!
-//! `gpu` is the first GPU's device. `fails_with` expects an error with the given text. `uneg_f32` is candle's kernel
-//! that negates. Errors count arguments from 1.
+//! Launches candle's own kernels with wrong arguments. Each launch must be refused with its reason, and write nothing.
 //!
 //! Here candle's kernels are host functions that check their arguments and then call `redroc-ops`, which is why a wrong
 //! launch is an error and not a fault on the GPU.
@@ -34,8 +29,8 @@ fn arguments_that_do_not_suit_are_refused() {
     let rank = &1usize;
     let null = &0usize;
 
-    // The kernel takes the number of elements, the rank, the dimensions and strides (null if contiguous), the input
-    // and the output.
+    // The kernel takes the number of elements, the rank, the dimensions and strides (null if contiguous), the input and
+    // the output. Errors count arguments from 1.
     fails_with(launch(negate.builder().arg(four)), "kernel `uneg_f32`: it takes 5 arguments, but 1 were given");
     // A launch has room for 16 arguments, so the 17th is the first too many.
     fails_with(launch((0..40).fold(&mut negate.builder(), |args, _| args.arg(four))), "argument 17");

@@ -1,6 +1,5 @@
-//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
-//!
-//! What candle's own tests leave out. The reference is candle's CPU backend.
+//! Tests what candle's own tests leave out of its GPU path, as `candle-rocm` runs it. The reference is candle's CPU
+//! backend.
 //!
 //! Most tests give [`agrees`] a closure, which it runs on both devices. The values of [`sample`] are multiples of 1/8,
 //! so their sums and products are exact and many tests need no tolerance.

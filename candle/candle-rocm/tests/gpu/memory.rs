@@ -1,10 +1,7 @@
-//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
+//! Tests the memory of candle's tensors: uploads, sharing between threads, and a second GPU. Values must come back as
+//! the host had them.
 //!
-//! Uploads, threads and a second GPU. Values must come back as the host had them.
-//!
-//! `gpu` is the first GPU's device. `sample` makes a CPU tensor of small exact values, and `values` downloads a tensor
-//! as `f64`s. `fails_with` expects an error with the given text. Sizes and numbers of rounds are arbitrary unless a
-//! comment explains them.
+//! Sizes and numbers of rounds are arbitrary unless a comment explains them.
 
 use candle_rocm::cuda::cudarc::driver::{LaunchConfig, PushKernelArg};
 use candle_rocm::cuda::kernels;

@@ -1,12 +1,8 @@
-//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
+//! Tests GPU operations on layouts and types that candle's own tests do not reach, against candle's CPU backend.
 //!
-//! Layouts and types that candle's own tests do not reach, against candle's CPU backend.
-//!
-//! `gpu` is the first GPU's device. `sample` makes a CPU tensor of multiples of 1/8 within ±2, whose sums and products
-//! are exact. `agrees(inputs, tolerance, operation)` runs the operation on the CPU and on the GPU, and wants a result
-//! on the GPU with the CPU's shape and type. Each element must be equal or within `tolerance·max(1, |expected|)`, and
-//! NaN matches NaN. `values` downloads a tensor as `f64`s. `fails_with` expects an error with the given text. Sizes and
-//! numbers of rounds are arbitrary unless a comment explains them.
+//! `agrees` runs an operation on both devices and compares the results; its second argument is the tolerance. That can
+//! be 0 because `sample` gives multiples of 1/8 within ±2, whose sums and products are exact. Sizes are arbitrary
+//! unless a comment explains them.
 
 use candle_rocm::{DType, Device, Tensor};
 
@@ -62,7 +58,7 @@ fn large_integers_stay_exact() {
 fn setting_a_broadcast_view_writes_its_source() {
     let x = sample(&[2, 3]).to_device(&gpu()).unwrap();
     x.narrow(1, 1, 1).unwrap().broadcast_as((2, 4)).unwrap().const_set(7f32.into()).unwrap();
-    // Only the middle column has changed.
+    // The sample rose from −2 in steps of 0.5. Only the middle column has changed.
     assert_eq!(values(&x), [-2.0, 7.0, -1.0, -0.5, 7.0, 0.5]);
 }
 

@@ -1,19 +1,12 @@
-//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
-//!
-//! Quantized tensors and mixtures of experts, against the CPU's products with the same weights dequantized.
+//! Tests candle's quantized tensors and mixtures of experts on the GPU, against the CPU's products with the same
+//! weights dequantized.
 //!
 //! The GPU rounds activations to bytes or to a 16-bit float, which changes each by up to about 1/256 of the largest
 //! near it. The tolerance of 0.01 on a result's relative error is a margin over that. The last tests launch candle's
 //! kernels by name, and compare with the values that candle's own tests expect of CUDA.
 //!
-//! Weights have the shape `[outputs, inputs]`, so a product is `x·wᵀ`. In a *mixture*, each token is multiplied by a
-//! few of several matrices (*experts*). Each such product is a *slot*, and makes one row of the result. *Prefill* is
-//! candle's path for a whole prompt. *Dense* means not quantized.
-//!
-//! `gpu` is the first GPU's device. `sample` makes a CPU tensor of multiples of 1/8 within ±2, whose sums and products
-//! are exact. `agrees(inputs, tolerance, operation)` runs the operation on the CPU and on the GPU, and compares each
-//! element. `values` downloads a tensor as `f64`s. `fails_with` expects an error with the given text. Sizes and numbers
-//! of rounds are arbitrary unless a comment explains them.
+//! Weights have the shape `[outputs, inputs]`, so a product is `x·wᵀ`. Sizes and numbers of rounds are arbitrary unless
+//! a comment explains them.
 
 use candle_nn::moe::{moe_gemm, moe_gemm_gguf};
 use candle_rocm::cuda::cudarc::driver::{LaunchConfig, PushKernelArg};
@@ -111,7 +104,8 @@ fn embeddings_are_exact() -> Result<()> {
 
 #[test]
 fn a_few_dense_rows_agree_with_the_cpu() {
-    // Up to four rows take the matrix-vector kernel.
+    // These weights are not quantized, and up to four rows take the matrix-vector kernel. `agrees` compares with the
+    // CPU, and needs no tolerance since `sample` gives small multiples of 1/8, whose sums and products are exact.
     for rows in [1, 3] {
         let x = sample(&[2, rows, 72]);
         let w = sample(&[2, 72, 72]);
@@ -124,7 +118,10 @@ fn a_few_dense_rows_agree_with_the_cpu() {
     }
 }
 
-/// The expert of each slot. There are three tokens, each with two consecutive slots, and four experts.
+/// The expert of each slot.
+///
+/// In a *mixture*, each token is multiplied by a few of several matrices (*experts*). Each such product is a *slot*,
+/// and makes one row of the result. Here there are three tokens, each with two consecutive slots, and four experts.
 const CHOSEN: [u32; 6] = [3, 0, 1, 3, 0, 1];
 
 /// The reference for a mixture: for each of `CHOSEN`, its row of `x` times its expert.
@@ -165,7 +162,7 @@ fn dense_mixtures_agree_with_the_cpu() -> Result<()> {
     for (dtype, is_prefill) in [(DType::F16, false), (DType::BF16, true)] {
         let w = floats.to_dtype(dtype)?.to_device(&device)?;
         check_mixture(&device, &floats, |x, scales, order, sorted| {
-            // The 2 is the number of experts for each token.
+            // The 2 is the number of experts for each token. *Prefill* is candle's path for a whole prompt.
             moe_gemm(&x.to_dtype(dtype)?, &w, scales, order, sorted, 2, is_prefill)
         })?;
     }

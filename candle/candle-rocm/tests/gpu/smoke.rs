@@ -1,12 +1,7 @@
-//! These tests are of `candle-rocm`, which runs the tensor library candle on AMD GPUs.
+//! A quick test of a little of everything in `candle-rocm`, which is run for each ROCm release.
 //!
-//! A little of everything, for each ROCm release, against candle's CPU backend.
-//!
-//! `sample` makes a CPU tensor of multiples of 1/8 within ±2, whose sums and products are exact.
-//! `agrees(inputs, tolerance, operation)` runs the operation on the CPU and on the GPU, and wants a result on the GPU
-//! with the CPU's shape and type. Each element must be equal or within `tolerance·max(1, |expected|)`, and NaN matches
-//! NaN. `fails_with` expects an error with the given text. Sizes and numbers of rounds are arbitrary unless a comment
-//! explains them.
+//! `agrees` runs an operation on the CPU and on the GPU, and allows each element an error of
+//! `tolerance·max(1, |expected|)`. Sizes are arbitrary unless a comment explains them.
 
 use candle_rocm::{D, DType, Device, RocmDevice, Tensor};
 

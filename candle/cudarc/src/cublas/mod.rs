@@ -1,12 +1,10 @@
-//! Matrix products, in BLAS's column-major terms.
-//!
-//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//! The cuBLAS calls with which candle multiplies matrices, run on AMD GPUs. They use BLAS's column-major terms.
 //!
 //! The typed calls of [`Gemm`] and the raw one in [`result`] both become a [`Product`] of the `candle-kernels`
 //! stand-in, which chooses between rocBLAS and a matrix-vector kernel.
 //!
-//! This is the part of cudarc's cuBLAS interface that candle uses. op(X) is X for `CUBLAS_OP_N`, and its transpose for
-//! `CUBLAS_OP_T`. A *leading dimension*, such as `lda`, is the number of elements from one stored column to the next.
+//! op(X) is X for `CUBLAS_OP_N`, and its transpose for `CUBLAS_OP_T`. A *leading dimension*, such as `lda`, is the
+//! number of elements from one stored column to the next.
 //!
 //! ```
 //! use cudarc::cublas::{CudaBlas, Gemm, GemmConfig, sys::cublasOperation_t::CUBLAS_OP_N};

@@ -1,9 +1,7 @@
-//! Calls that take raw pointers, as in cudarc's middle layer. candle uses them to choose a compute type.
+//! cuBLAS's matrix product over raw pointers, as in cudarc's middle layer. candle uses it to choose a compute type.
 //!
-//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
-//!
-//! This crate stands in for cudarc on AMD GPUs, so the call goes to rocBLAS or to a matrix-vector kernel. The compute
-//! type only says how to read α and β: sums are always kept in `f32`.
+//! Here the call goes to rocBLAS or to a matrix-vector kernel. The compute type only says how to read α and β: sums are
+//! always kept in `f32`.
 
 use std::ffi::c_void;
 

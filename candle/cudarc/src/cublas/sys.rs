@@ -1,6 +1,4 @@
-//! Types with the names of cuBLAS's. Each enum has only the values that candle uses.
-//!
-//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//! Stand-ins for cuBLAS's C types, under the same names. Each enum has only the values that candle uses.
 
 #![allow(non_camel_case_types, missing_docs, reason = "these are cuBLAS's names")]
 

@@ -1,6 +1,4 @@
-//! The traits that buffers and views share, and the [`Region`] of memory behind each.
-//!
-//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//! The traits that cudarc's GPU buffers and their views share, and the [`Region`] of memory behind each.
 //!
 //! Copies, launches and matrix products are generic over these traits, and learn an address through
 //! the sealed [`Located`](sealed::Located). `slice.rs` has the three types that implement them.

@@ -1,14 +1,11 @@
-//! Copies to, from and between buffers.
-//!
-//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//! Implements cudarc's copies to, from and between GPU buffers.
 //!
 //! Each function borrows a buffer's memory as bytes, and passes it to `redroc`. The work always goes to
 //! the stream of the GPU that holds the buffer, whichever stream the method was called on. Uploads go
 //! through [`staging`](super::staging), so that small ones do not wait.
 //!
-//! A *region* is the memory from a buffer's address to the end of its allocation. A *late error* is the failure of an
-//! earlier call that could not return one. Small device copies may be *held back*, to share one launch. A buffer of
-//! `usize`s may keep its elements on the host, and `will_write` uploads them and discards the host's copy.
+//! A buffer of `usize`s may keep its elements on the host. So each copy first calls `will_write` on its destination,
+//! which uploads them and discards the host's copy.
 
 use std::any::TypeId;
 use std::sync::Arc;
@@ -31,13 +28,14 @@ fn check_fits(call: &str, src_len: usize, dst_len: usize) -> Result<()> {
 }
 
 impl CudaStream {
-    /// The first `bytes` of a region on this GPU, as a `redroc` buffer that does not own them. It is for
-    /// one call, during which the region's own buffer must stay borrowed.
+    /// The first `bytes` of a region (a buffer's memory, to the end of its allocation) on this GPU, as a `redroc`
+    /// buffer that does not own them. It is for one call, during which the region's own buffer must stay borrowed.
     ///
-    /// Every copy comes through here, so this is also where copies report a late error.
+    /// Every copy comes through here, so this is also where copies report a *late error*: the failure of an earlier
+    /// call that could not return one.
     fn borrow_bytes(&self, region: Region, bytes: usize) -> Result<HipSlice<u8>> {
-        // `hip` enqueues any copies that were held back. Their failure is a late error, so it must be called before
-        // `take_failure`.
+        // `hip` enqueues any small copies that were held back to share a launch. Their failure is a late error, so it
+        // must be called before `take_failure`.
         let hip = self.inner().hip();
         self.take_failure()?;
         region.check_holds::<u8>(bytes).map_err(DriverError::new)?;

@@ -1,8 +1,6 @@
-//! The traits for element types, and for the host memory that copies read and write.
+//! cudarc's traits for the element types of GPU buffers, and for the host memory that copies read and write.
 //!
-//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
-//!
-//! An element can also be a kernel's argument. candle's own kernels are adapters on the host, which
+//! An element can also be a kernel's argument. candle's own kernels are replaced by host functions (*adapters*), which
 //! take each argument as a [`Value`], so every number type converts itself to one.
 
 use bytemuck::Pod;

@@ -1,6 +1,4 @@
-//! Collects a launch's arguments, and launches the kernel.
-//!
-//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//! cudarc's launch builder, which collects a kernel's arguments from candle and then launches it.
 //!
 //! The two [kinds of kernel](super::module) take their arguments differently. A built-in kernel is an adapter, a host
 //! function that calls `redroc-ops`, and gets a list of [`Value`]s. A compiled HIP kernel gets `redroc`'s launch

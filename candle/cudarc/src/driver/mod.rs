@@ -1,6 +1,4 @@
-//! GPUs, their memory, and kernel launches.
-//!
-//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//! cudarc's interface to GPUs, their memory and kernel launches, implemented over HIP.
 //!
 //! Each GPU has one stream, whichever way it is asked for. candle shares scratch buffers between
 //! threads and passes many buffers as bare addresses, and only a single queue keeps those in order.

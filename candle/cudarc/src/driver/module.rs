@@ -1,6 +1,4 @@
-//! Modules and their kernels, which come in two kinds.
-//!
-//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//! Loads the modules that candle asks for, and finds their kernels. There are two kinds of module.
 //!
 //! - A *built-in* module is one of candle's own. Its "source" is only a tag from the `candle-kernels`
 //!   stand-in, and each of its kernels is an adapter there, which calls `redroc-ops`.

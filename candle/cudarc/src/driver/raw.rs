@@ -1,7 +1,5 @@
 //! The little that candle uses of cudarc's two lower layers: `sys`, which has CUDA's C types, and
 //! `result`, which wraps CUDA's C functions.
-//!
-//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
 
 /// Types with the names of CUDA's.
 #[allow(non_camel_case_types, missing_docs, reason = "these are CUDA's names")]

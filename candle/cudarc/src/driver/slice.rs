@@ -1,18 +1,14 @@
-//! Buffers in GPU memory, and views of them.
-//!
-//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//! The GPU buffers that hold candle's tensors, and views of them.
 //!
 //! A [`CudaSlice`] normally owns an allocation. Two other states exist for candle's sake:
 //!
 //! - **On the host.** candle uploads a buffer of dimensions and strides for every strided operation,
-//!   but the adapters plan their launches on the host. So `clone_htod` keeps `usize`s in host memory,
-//!   and they are uploaded only if something asks for their address.
+//!   but the functions that stand in for its kernels plan their launches on the host. So `clone_htod` keeps `usize`s in
+//!   host memory, and they are uploaded only if something asks for their address.
 //! - **Lost.** `clone` and that delayed upload cannot return an error. If either fails, the buffer has
 //!   a length and no memory. The stream reports a [late error](super#late-errors), and every use of the buffer fails.
 //!
 //! A view borrows a buffer, and holds only an address and a length.
-//!
-//! The *adapters* are the host functions that stand in for candle's kernels.
 
 use std::fmt;
 use std::marker::PhantomData;

@@ -1,10 +1,8 @@
-//! Uploads that do not wait for the GPU.
+//! Uploads candle's small tensors without waiting for the GPU.
 //!
-//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
-//!
-//! A model makes small tensors between its kernels: token numbers, masks, constants. A plain upload
-//! waits for the stream, which would empty the GPU's queue each time. So a small upload is first
-//! copied into a ring buffer of pinned host memory, and the GPU reads it from there when its turn comes.
+//! A model makes small tensors between its kernels: token numbers, masks, constants. An ordinary upload waits for the
+//! stream, which would empty the GPU's queue each time. So a small upload is first copied into a ring buffer of pinned
+//! host memory, and the GPU reads it from there when its turn comes.
 //!
 //! The ring is filled from its start to its end. The host waits for the stream only when the ring is
 //! full, after which all of it is free again.

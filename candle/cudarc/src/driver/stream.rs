@@ -1,13 +1,8 @@
-//! A GPU and its one stream.
-//!
-//! This is part of the stand-in for `cudarc`, which gives the tensor library candle CUDA's interface on AMD GPUs.
+//! cudarc's context and stream: here a GPU, and the one HIP stream that carries all candle's work on it.
 //!
 //! Opening a GPU twice gives the same [`CudaContext`], which owns the stream. A [`CudaStream`] is only a
 //! handle to that context, so every "new" stream is the same queue. The stream's methods for
 //! allocation, copies and launches are in `slice.rs`, `copy.rs` and `launch.rs`.
-//!
-//! A *late error* is the failure of a call that could not return one. The stream keeps it for its next launch, copy or
-//! wait.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -152,8 +147,8 @@ impl CudaStream {
     ///
     /// # Errors
     ///
-    /// If a kernel has found a fault such as an index out of range, if HIP fails, or if the stream has
-    /// a [late error](super#late-errors).
+    /// If a kernel has found a fault such as an index out of range, if HIP fails, or if the stream has a [late
+    /// error](super#late-errors): the failure of an earlier call that could not return one.
     pub fn synchronize(&self) -> Result<()> {
         self.inner().wait(|hip| hip.synchronize())?;
         self.take_failure()

@@ -1,12 +1,7 @@
-//! This is part of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
-//!
-//! The doctor's child process, `doctor --examine`, which does all that could crash or hang.
+//! Makes those checks of `cargo redroc doctor` that could crash or hang, in a child process: `doctor --examine`.
 //!
 //! It loads each library, asks HIP for its GPUs, and launches a kernel on each. Every outcome is printed at once, as
 //! a [`Step`] in one line of JSON, so that the parent knows how far it came.
-//!
-//! `Finding::ok` takes the path of the file concerned, if any, and a description. `Finding::problem` takes a status
-//! before those, and a remedy after them.
 
 use std::sync::Arc;
 
@@ -38,6 +33,7 @@ fn send(step: Step) -> Result<()> {
 }
 
 fn check_runtime(device_count: &redroc::Result<usize>) -> Finding {
+    // Each `None` is the path of the file concerned. A problem's two texts are its description and its remedy.
     match device_count {
         Ok(0) if comgr::LIBRARY.load().is_err() => Finding::problem(
             Status::Missing,

@@ -1,6 +1,4 @@
-//! This is part of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
-//!
-//! `cargo redroc doctor`: what a program would find on this machine, and how to mend what is wrong.
+//! `cargo redroc doctor` reports what a program would find on this machine, and how to mend what is wrong.
 //!
 //! A broken ROCm may crash or hang whoever loads it, so a child process, [`examine`], does the loading, and prints
 //! each finding as it goes. This process gathers them into a [`Report`]. If the child stops early, the step that it

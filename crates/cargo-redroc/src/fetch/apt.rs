@@ -1,6 +1,4 @@
-//! This is part of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
-//!
-//! Drives `apt-get` with a state of its own, as if on an empty system.
+//! Finds and downloads Debian's ROCm packages, by driving `apt-get` with a state of its own, as if on an empty system.
 //!
 //! Since apt then believes that nothing is installed, it lists a package's every dependency, down to glibc. It only
 //! resolves, downloads and checks signatures. It installs nothing, so it needs no root.

@@ -1,9 +1,7 @@
-//! This is part of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
+//! Lists the libraries of a fetched Debian package, so that one that is later deleted or truncated is noticed.
 //!
-//! The list of a package's libraries, by which a deleted or truncated one is noticed.
-//!
-//! It has each file under [`LIBRARY_FOLDER`], with its size. Comparing sizes costs one `lstat` a file, so it can be
-//! done whenever a program starts. Reading gigabytes for their checksums could not.
+//! The list has each file under [`LIBRARY_FOLDER`], with its size. Comparing sizes costs one `lstat` a file, so it can
+//! be done whenever a program starts. Reading gigabytes for their checksums could not.
 //!
 //! The list is compared with two trees: the unpacked package itself, and the *root*, into which all fetched packages
 //! are merged and from which programs run.

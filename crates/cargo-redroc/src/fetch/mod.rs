@@ -1,5 +1,3 @@
-//! This is part of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
-//!
 //! Unpacks Debian's ROCm packages into the cache, without root and without touching the system.
 //!
 //! [`fetch`] runs before every program, so it first checks cheaply that the cache has what is wanted, undamaged.

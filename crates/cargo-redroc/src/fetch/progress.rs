@@ -1,6 +1,5 @@
-//! This is part of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
-//!
-//! Shows how far a fetch has come: a bar on a terminal, and a few lines elsewhere.
+//! Shows how far the download and unpacking of ROCm's packages have come: a bar on a terminal, and a few lines
+//! elsewhere.
 
 use std::path::Path;
 use std::sync::mpsc::{self, RecvTimeoutError};

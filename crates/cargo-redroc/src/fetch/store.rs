@@ -1,6 +1,4 @@
-//! This is part of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
-//!
-//! One ROCm release's folder in the cache.
+//! Keeps the fetched Debian packages of one ROCm release, in a folder of the cache.
 //!
 //! Programs run from a *root*: a tree that looks like a Debian system with just those packages installed. Only the
 //! holder of the lock changes the folder, and each change becomes visible by a single rename. So readers need no

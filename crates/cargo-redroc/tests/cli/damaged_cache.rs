@@ -1,15 +1,12 @@
-//! These tests are of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
-//!
-//! What can be noticed and mended with no network, in a small cache that is laid out as redroc 0.1.0 left it.
+//! Tests what damage `cargo redroc` notices and mends with no network, in a small cache that is laid out as redroc
+//! 0.1.0 left it.
 //!
 //! The cache has unpacked *packages*, and a *root* that programs run from, whose files are hard links into them. Each
 //! test damages a cache, and runs `--offline fetch`.
 //!
-//! redroc 0.1.0 kept no lists of each package's files and sizes. The first fetch writes them, if it sees no damage.
-//!
-//! `with_cache` builds the command with a given cache folder. `succeeds` runs it and returns its stdout, and `fails`
-//! requires a failure with each given text in its stderr. `redroc_tests::build` compiles C source, with the given
-//! options, to a file of the given name in a temporary folder.
+//! Damage is found by comparing files with a list of each package's files and sizes, but redroc 0.1.0 kept no such
+//! lists. The first fetch writes them, unless it sees damage that shows without one: a truncated ELF file, or a link to
+//! a lost library. A file that only the root has lost is restored from its package; other damage needs a download.
 
 use std::fs::{self, File};
 use std::os::unix::fs::symlink;
@@ -40,6 +37,7 @@ impl Cache {
             fs::create_dir_all(libraries).unwrap();
             symlink(LIBRARY, libraries.join("libsome.so.1")).unwrap();
         }
+        // An empty C source compiles to a real ELF library.
         fs::copy(&redroc_tests::build("cc", "", "-shared", LIBRARY).path, package.join(LIBRARY)).unwrap();
         // Any bytes will do: only the size is ever compared.
         fs::write(package.join(TABLE), [7; 5000]).unwrap();

@@ -1,13 +1,7 @@
-//! These tests are of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
+//! Tests `cargo redroc doctor` on the emulator and on stub installs of ROCm, each with one known thing wrong.
 //!
-//! `cargo redroc doctor`, on the emulator and on stub installs of ROCm, each with one known thing wrong.
-//!
-//! A stub whose `hipGetDeviceCount` returns 100 (`hipErrorNoDevice`) is a ROCm with no GPU.
-//!
-//! From `main.rs`, `redroc` builds the command from blank-separated arguments, with `ROCM_PATH` and the emulator's
-//! variables cleared. `succeeds` runs it and returns its stdout, and `fails` requires a failure with each given text in
-//! its stderr. `redroc_tests::build` compiles C source, with the given options, to a file of the given name in a
-//! temporary folder. `PROGRAM` is the command's path.
+//! A stub is a few lines of C, built into a temporary folder under the name of one of ROCm's libraries. One whose
+//! `hipGetDeviceCount` returns 100 (`hipErrorNoDevice`) is a ROCm with no GPU.
 
 use serde_json::Value;
 

@@ -1,12 +1,4 @@
-//! These tests are of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
-//!
-//! `cargo redroc fetch`, against Debian's real archive. Each test starts with an empty cache of its own.
-//!
-//! From `main.rs`, `redroc` builds the command from blank-separated arguments. `succeeds` runs it and returns its
-//! stdout, and `fails` requires a failure with each given text in its stderr, and returns the whole output. `redroc`
-//! clears `ROCM_PATH` and the emulator's variables. `plain_hip` builds a C program that runs a kernel named `cube` on
-//! 1000 `long`s, and prints `the cubes are right`. `redroc_tests::build` compiles C source, with the given options, to
-//! a file of the given name in a temporary folder.
+//! Tests `cargo redroc fetch` against Debian's real archive. Each test starts with an empty cache of its own.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -51,6 +43,7 @@ fn interrupted_and_concurrent_fetches_leave_a_whole_rocm() {
     let root = succeeds(&mut with_cache(cache, "--offline fetch --deb hello"));
     let run = || with_cache(cache, "--offline --device emulator --rocm 7.2 exec --");
     assert_eq!(succeeds(run().arg(Path::new(root.trim()).join("usr/bin/hello"))), "Hello, world!\n");
+    // `plain_hip` builds a C program that runs a HIP kernel and checks its results.
     assert_eq!(succeeds(run().arg(&plain_hip().path)), "the cubes are right\n");
 
     // These two checks share this test's cache, so that ROCm is downloaded only once.
@@ -58,7 +51,8 @@ fn interrupted_and_concurrent_fetches_leave_a_whole_rocm() {
     a_program_gets_the_libraries_that_it_names(cache);
 }
 
-/// The cache has HIP but no rocFFT, until a program that opens rocFFT is started.
+/// The cache has HIP but no rocFFT, until a program that opens rocFFT is started: the command fetches each ROCm library
+/// whose file name is among a program's strings.
 fn a_program_gets_the_libraries_that_it_names(cache: &Path) {
     fails(&mut with_cache(cache, "--offline fetch rocfft"), &["not in the cache"]);
     let source = "#include <dlfcn.h>\nint main() { return !dlopen(\"librocfft.so\", RTLD_NOW); }";

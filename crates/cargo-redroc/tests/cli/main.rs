@@ -1,6 +1,4 @@
-//! These tests are of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
-//!
-//! The command, as users run it. Each test starts the built program, and checks its exit status and output.
+//! Tests `cargo redroc` as users run it. Each test starts the built program, and checks its exit status and output.
 //!
 //! Where a test needs an installed ROCm, it compiles a stub library and points `ROCM_PATH` at it.
 

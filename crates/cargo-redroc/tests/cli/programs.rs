@@ -1,13 +1,8 @@
-//! These tests are of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
+//! Tests the programs that `cargo redroc exec` and `run` start: they must get the device that was asked for, and their
+//! arguments, POSIX signals and exit status must pass through unchanged.
 //!
-//! Running programs with `exec` and `run`: they get the device that was asked for, and their arguments, POSIX signals
-//! and exit status pass through unchanged.
-//!
-//! From `main.rs`, `redroc` builds the command from blank-separated arguments. `succeeds` runs it and returns its
-//! stdout, and `fails` requires a failure with each given text in its stderr, and returns the whole output. `redroc`
-//! clears `ROCM_PATH` and the emulator's variables. `plain_hip` builds a C program that runs a kernel named `cube` on
-//! 1000 `long`s, and prints `the cubes are right`. `redroc_tests::build` compiles C source, with the given options, to
-//! a file of the given name in a temporary folder.
+//! Several tests run `plain_hip`, a C program that launches a kernel named `cube` on 1000 `long`s (8000 bytes), checks
+//! the results, and prints `the cubes are right`.
 
 use std::fs;
 use std::io::{BufRead, BufReader};

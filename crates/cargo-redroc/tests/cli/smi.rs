@@ -1,15 +1,7 @@
-//! These tests are of `cargo redroc`, the command that runs HIP programs on a real or an emulated GPU.
+//! Tests `cargo redroc smi` on a made-up `/sys`. AMD's library reads the metrics from there, and the command must print
+//! the values that the test put in.
 //!
-//! `cargo redroc smi`, on a made-up `/sys`. AMD's library reads the metrics from there, and the command must print the
-//! values that the test put in.
-//!
-//! From `main.rs`, `redroc` builds the command from blank-separated arguments. `succeeds` runs it and returns its
-//! stdout, and `fails` requires a failure with each given text in its stderr, and returns the whole output. `redroc`
-//! clears `ROCM_PATH` and the emulator's variables. `redroc_tests::build` compiles C source, with the given options, to
-//! a file of the given name in a temporary folder.
-//!
-//! `Sysfs` builds the tree in a temporary folder, and its `launcher` runs a program with that tree mounted on `/sys`.
-//! The readings that the tests expect are the arbitrary ones that `with_every_metric` writes.
+//! The readings that the tests expect are the arbitrary ones that `Sysfs` writes for a card `with_every_metric`.
 
 use redroc_tests::Sysfs;
 use serde_json::{Value, json};
@@ -36,7 +28,7 @@ fn two_cards() -> Sysfs {
     tree
 }
 
-/// The command, on a machine with this tree as its `/sys`.
+/// The command, started by a launcher that mounts this tree on `/sys`.
 fn on(tree: &Sysfs, arguments: &str) -> Command {
     let mut launcher = tree.launcher();
     let command = redroc(arguments);

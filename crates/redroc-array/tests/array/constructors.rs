@@ -1,16 +1,7 @@
-//! These tests are of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//! Tests new GPU arrays, and copies to and from the host, against `ndarray`'s constructors. Random arrays are compared
+//! with the moments of their distributions.
 //!
-//! New arrays, and copies to and from the host, against `ndarray`'s constructors. Random arrays are compared with the
-//! moments of their distributions.
-//!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `any_shape(n)` draws a shape of n to four
-//! axes. `ordinary` draws small finite values on the host, and `array` uploads values with random strides. `pair` gives
-//! the same random values on the host and, with random strides, on the GPU; a few are edge cases such as NaN.
-//! `for_types!` makes a test of a generic function for each listed type. `assert_refused` expects an error whose text
-//! has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
-//!
-//! `assert_same` downloads a GPU array, and wants the shape and the elements of a host one. NaN matches NaN, and −0
-//! matches 0. `assert_near` also allows each element an error below `tolerance·(1 + |wanted|)`.
+//! Seeds, sizes and numbers of rounds are arbitrary unless a comment explains them.
 
 use half::bf16;
 use ndarray::{Array1, Array2};
@@ -21,6 +12,7 @@ use crate::*;
 fn constant_arrays_hold_their_value<T: HostElement + Element>() {
     let mut rig = Rig::new(1);
     for _ in 0..5 {
+        // The argument is the fewest axes that the random shape may have.
         let shape = rig.any_shape(0);
         let n = rig.rng.random_range(0..9);
         let filled = |x| ArrayD::from_elem(&*shape, T::from_i64(x));
@@ -46,7 +38,7 @@ fn ranges_stop_before_their_end() -> Result<()> {
     assert_eq!(Array::arange(stream, i64::MIN, i64::MAX, i64::MAX)?.to_vec()?, [i64::MIN, -1, i64::MAX - 1]);
     assert_eq!(Array::arange(stream, 250u8, 255, 2)?.to_vec()?, [250, 252, 254]);
     // The two sides may round `start + index·step` differently. The tolerances here and for `linspace` are about one
-    // epsilon of `f32`, and a few of `f64`.
+    // epsilon of `f32`, and a few of `f64`. `assert_near` scales them by `1 + |wanted|`.
     for (start, end, step) in [(0.0f32, 0.3, 0.1), (1.0, -1.0, -0.25)] {
         assert_near(&Array::arange(stream, start, end, step)?, &Array1::range(start, end, step), 1e-7);
     }
@@ -86,6 +78,7 @@ fn arrays_are_joined() -> Result<()> {
     for _ in 0..10 {
         let mut shape = rig.any_shape(1);
         let axis = rig.rng.random_range(0..shape.len());
+        // The same random values on the host and, with random strides, on the GPU.
         let (a, x) = rig.pair::<f32>(&shape);
         let (b, y) = rig.pair(&shape);
         shape[axis] = rig.rng.random_range(0..3);
@@ -112,6 +105,7 @@ fn values_come_back_as_they_went() -> Result<()> {
     let other = Rig::new(0).stream;
     for _ in 0..10 {
         let shape = rig.any_shape(0);
+        // Small finite values on the host, and their upload with random strides.
         let values = rig.ordinary::<i32>(&shape);
         let mut x = rig.array(&values);
         assert_eq!(x.to_ndarray()?, values);

@@ -1,14 +1,7 @@
-//! These tests are of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//! Tests the edge cases of GPU arrays: broadcast and empty arrays, graphs, and several streams. Results are compared
+//! with `ndarray`'s, or with values worked out in the test.
 //!
-//! Edge cases: broadcast and empty arrays, graphs, and several streams. Results are compared with `ndarray`'s, or with
-//! values worked out in the test.
-//!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `ordinary` draws small finite values on the
-//! host, and `array` uploads values with random strides. `assert_refused` expects an error whose text has the given
-//! parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
-//!
-//! `assert_same` downloads a GPU array, and wants the shape and the elements of a host one. NaN matches NaN, and −0
-//! matches 0. `assert_near` also allows each element an error below `tolerance·(1 + |wanted|)`.
+//! Seeds and sizes are arbitrary unless a comment explains them.
 
 use crate::*;
 
@@ -17,13 +10,15 @@ fn repeated_elements_are_reduced_scanned_sorted_and_picked() -> Result<()> {
     let mut rig = Rig::new(1);
     // A row, a column and a single element, each broadcast to 37 × 5.
     for small in [[1, 5], [37, 1], [1, 1]] {
+        // Small finite values on the host, and their upload with random strides.
         let a = rig.ordinary::<f64>(&small);
         let x = rig.array(&a);
         let a = a.broadcast(vec![37, 5]).unwrap();
         let x = x.broadcast([37, 5])?;
         let list = Array::from_slice(&rig.stream, [1], &[3i64])?;
         // The tolerances are margins for summing up to 37 terms in another order, and for another `exp`. 1e-14 is about
-        // 45 times `f64::EPSILON`. A cumulative sum gets more, since its terms can cancel.
+        // 45 times `f64::EPSILON`. A cumulative sum gets more, since its terms can cancel. `assert_near` scales each by
+        // `1 + |wanted|`.
         for axis in [0, 1] {
             assert_near(&x.mean_axis(axis)?, &a.mean_axis(Axis(axis)).unwrap(), 1e-14);
             assert_near(&x.softmax(axis)?, &(a.exp() / a.exp().sum_axis(Axis(axis)).insert_axis(Axis(axis))), 1e-14);

@@ -1,18 +1,11 @@
-//! These tests are of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
-//!
-//! Operators, functions and fused expressions, against `ndarray`'s operators and Rust's float functions.
+//! Tests the operators, functions and fused expressions of GPU arrays against `ndarray`'s operators and Rust's float
+//! functions.
 //!
 //! `redroc-ops` tests the kernels for every type. These tests cover what `Array` builds on them.
 //!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `any_shape(n)` draws a shape of n to four
-//! axes. `with_extremes(shape, n)` draws small values, of which one in n is NaN, an infinity, an integer's limit or the
-//! like. `array` uploads values with random strides. `pair` gives the same random values on the host and, with random
-//! strides, on the GPU; a few are edge cases such as NaN. `assert_refused` expects an error whose text has the given
-//! parts. `a` and `b` are on the host, and `x` and `y` are their copies on the GPU. Sizes and numbers of rounds are
-//! arbitrary unless a comment explains them.
-//!
-//! `assert_same` downloads a GPU array, and wants the shape and the elements of a host one. NaN matches NaN, and −0
-//! matches 0. `assert_near` also allows each element an error below `tolerance·(1 + |wanted|)`.
+//! `a` and `b` are on the host, and `x` and `y` are their copies on the GPU, to which `rig.pair` and `rig.array` give
+//! random strides. The random values include edge cases, and NaN matches NaN. `assert_near` allows an error below
+//! `tolerance·(1 + |wanted|)`. Seeds, sizes and numbers of rounds are arbitrary unless a comment explains them.
 
 use half::bf16;
 use ndarray::arr1;
@@ -22,6 +15,7 @@ use crate::*;
 /// Two shapes that broadcast together. Each is one common shape without up to half of its axes at the front, and with a
 /// quarter of the other lengths set to 1.
 fn shapes(rig: &mut Rig) -> [Vec<usize>; 2] {
+    // A shape of 0 to 4 axes.
     let shape = rig.any_shape(0);
     [(); 2].map(|()| {
         let dropped = rig.rng.random_range(0..=shape.len()) / 2;
@@ -31,6 +25,7 @@ fn shapes(rig: &mut Rig) -> [Vec<usize>; 2] {
 
 /// One contiguous row on the host and on the GPU. Other layouts would compile more kernels for each function.
 fn row(rig: &mut Rig) -> (ArrayD<f32>, Array<f32>) {
+    // 99 small values, of which one in 8 is an edge case such as NaN or an infinity.
     let values = rig.with_extremes(&[99], 8);
     let array = Array::from_ndarray(&rig.stream, &values).unwrap();
     (values, array)
@@ -71,7 +66,8 @@ fn each_operator_takes_arrays_and_scalars_and_works_in_place() -> Result<()> {
     assert_same(&(1.5 - &x)?, &(1.5 - &a));
     assert_same(&(-&x)?, &-&a);
 
-    // An operator that is given an array by value reuses its buffer.
+    // An operator reuses the buffer of an owned array on its left, if that is row-major, fills its buffer and has the
+    // result's shape.
     let address = |x: &Array<f32>| x.as_buffer().unwrap().address();
     let before = address(&x);
     let reused = ((x - 1.5)? + &y)?;

@@ -1,14 +1,6 @@
-//! These tests are of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//! Tests reading and writing GPU arrays by arrays of indices, against `ndarray`'s `select` and loops on the host.
 //!
-//! Reading and writing by arrays of indices, against `ndarray`'s `select` and loops on the host.
-//!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `any_shape(n)` draws a shape of n to four
-//! axes. `ordinary` draws small finite values on the host, and `array` uploads values with random strides.
-//! `assert_refused` expects an error whose text has the given parts. Sizes and numbers of rounds are arbitrary unless a
-//! comment explains them.
-//!
-//! `assert_same` downloads a GPU array, and wants the shape and the elements of a host one. NaN matches NaN, and −0
-//! matches 0.
+//! Seeds, sizes and numbers of rounds are arbitrary unless a comment explains them.
 
 use crate::*;
 
@@ -16,11 +8,12 @@ use crate::*;
 fn indices_read_and_write_their_elements() -> Result<()> {
     let mut rig = Rig::new(1);
     for _ in 0..15 {
+        // A shape with at least one axis.
         let mut shape = rig.any_shape(1);
         let axis = rig.rng.random_range(0..shape.len());
         let count = rig.rng.random_range(0..7);
         // `a` is the indexed array, whose length along the axis is 5. `b` holds the values that are written to it, and
-        // its length there is `count`. `x` and `y` are their copies on the GPU.
+        // its length there is `count`. `x` and `y` are their copies on the GPU, with random strides.
         shape[axis] = 5;
         let mut a = rig.ordinary::<i32>(&shape);
         let mut x = rig.array(&a);

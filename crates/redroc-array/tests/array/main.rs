@@ -1,6 +1,4 @@
-//! These tests are of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
-//!
-//! Compares GPU arrays with `ndarray`'s arrays on the host, by doing the same to both.
+//! Tests `redroc-array` by comparing its GPU arrays with `ndarray`'s arrays on the host, after doing the same to both.
 //!
 //! Values come from the [`rig`] of `redroc-ops`, which this file extends to make arrays in random layouts. By
 //! convention `a`, `b` and `c` are on the host, and `x`, `y` and `z` are their copies on the GPU. Tolerances near 1e-14
@@ -45,7 +43,7 @@ impl Rig {
 
     /// Uploads values as a part of a larger array, which may be stepped, reversed, offset and permuted.
     fn array<T: HostElement + Element>(&mut self, values: &ArrayD<T>) -> Array<T> {
-        // One array in three is plain row-major.
+        // One array in three is row-major, with no gaps.
         if self.rng.random_ratio(1, 3) {
             return Array::from_ndarray(&self.stream, values).unwrap();
         }

@@ -1,9 +1,4 @@
-//! These tests are of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
-//!
-//! `Display` against the text that `ndarray` prints for the same values, and `Debug`.
-//!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `pair` gives the same random values on the
-//! host and, with random strides, on the GPU; a few are edge cases such as NaN.
+//! Tests how GPU arrays print: `Display` against the text that `ndarray` prints for the same values, and `Debug`.
 
 use crate::*;
 
@@ -33,6 +28,7 @@ fn arrays_print_as_ndarrays_do() {
         &[6, 8, 1, 13],
     ];
     for shape in shapes {
+        // The same random values, a few of them edge cases such as NaN, on the host and with random strides on the GPU.
         let (a, x) = rig.pair::<f32>(shape);
         assert_eq!(format!("{x}"), format!("{a}"));
         assert_eq!(format!("{x:+7.2}"), format!("{a:+7.2}"));
@@ -47,8 +43,9 @@ fn only_what_is_shown_is_fetched() -> Result<()> {
     // No memory could hold either of the next two broadcasts, so printing must not download them whole.
     assert_eq!(x.broadcast([1 << 50, 2])?.to_string(), host.broadcast([1 << 50, 2]).unwrap().to_string());
     let text = x.broadcast([2; 60])?.to_string();
-    // No axis is long enough to be shortened, but at most 10,000 elements are shown. So only the last 13 axes are
-    // whole, which makes 2¹² rows of two. Each of the other axes shows its first index and one "...".
+    // No axis is long enough to be shortened, but at most 10,000 elements are shown, and the inner axes are served
+    // first. 2¹³ is the most that fits, so only the last 13 axes are whole, which makes 2¹² rows of two. Each of the
+    // other axes shows its first index and one "...".
     assert_eq!((text.matches("[1, 2]").count(), text.matches("...").count()), (1 << 12, 60 - 13));
     assert_eq!(text.matches('[').count(), text.matches(']').count());
     assert_eq!(format!("{:?}", x.broadcast([3, 2])?), "Array<i32>(shape [3, 2], strides [0, 1])");

@@ -1,14 +1,7 @@
-//! These tests are of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//! Tests `matmul` of GPU arrays against `ndarray`'s products of each pair of matrices.
 //!
-//! `matmul`, against `ndarray`'s products of each pair of matrices.
-//!
-//! The left matrices are m × k, and the right ones k × n. `Rig` holds a stream and a random generator, whose seed is
-//! arbitrary. `ordinary` draws small finite values on the host, and `array` uploads values with random strides.
-//! `for_types!` makes a test of a generic function for each listed type. `assert_refused` expects an error whose text
-//! has the given parts. Sizes and numbers of rounds are arbitrary unless a comment explains them.
-//!
-//! `assert_same` downloads a GPU array, and wants the shape and the elements of a host one. NaN matches NaN, and −0
-//! matches 0. `assert_near` also allows each element an error below `tolerance·(1 + |wanted|)`.
+//! The left matrices are m × k, and the right ones k × n. Seeds, sizes and numbers of rounds are arbitrary unless a
+//! comment explains them.
 
 use ndarray::Ix2;
 
@@ -51,6 +44,7 @@ fn batches_of_any_layout_are_multiplied<T: HostElement + Float>() {
         // The allowance is a margin, not a derived bound: about 450 times the epsilon of `f64`, or 170 times that of
         // `f32`. It must cover a sum of up to 17 products that may cancel.
         let sum_error = if size_of::<T>() == 8 { 1e-13 } else { 2e-5 };
+        // `rig.array` uploads with random strides. The tolerance is scaled by `1 + |wanted|`.
         assert_near(&rig.array(&a).matmul(&rig.array(&b)).unwrap(), &wanted, 2.0 * T::EPSILON + sum_error);
     }
 }
@@ -78,8 +72,9 @@ fn vectors_repeats_and_empty_sums_are_multiplied() -> Result<()> {
 
 #[test]
 fn transposed_and_padded_views_are_not_copied() {
-    // A copy would load one of `redroc-ops`'s kernels, which `kernel_stats` counts for the whole process. `isolated`
-    // runs this in a child process, where no other test adds to the count.
+    // `matmul` reads an operand in place if its rows or its columns have a stride of 1 and do not overlap, and no axis
+    // runs backwards. A copy would load one of `redroc-ops`'s kernels, which `kernel_stats` counts for the whole
+    // process. `isolated` runs this in a child process, where no other test adds to the count.
     redroc_tests::isolated(&[], || {
         let mut rig = Rig::new(1);
         let a = rig.ordinary::<f32>(&[2, 5, 4]);

@@ -1,17 +1,10 @@
-//! These tests are of `redroc-array`, which has N-dimensional arrays on the GPU in the manner of `ndarray`.
+//! Tests the reductions, cumulative forms, softmax and sorting of GPU arrays against `ndarray`'s folds and the standard
+//! library's sort.
 //!
-//! Reductions, cumulative forms, softmax and sorting, against `ndarray`'s folds and the standard library's sort.
-//!
-//! `Rig` holds a stream and a random generator, whose seed is arbitrary. `any_shape(n)` draws a shape of n to four
-//! axes. `axis_order` draws a permutation. `ordinary` draws small finite values on the host, and `array` uploads values
-//! with random strides. `pair` gives the same random values on the host and, with random strides, on the GPU; a few are
-//! edge cases such as NaN. `assert_refused` expects an error whose text has the given parts. Sizes and numbers of
-//! rounds are arbitrary unless a comment explains them.
+//! `a` is on the host, and `x` is its copy on the GPU, to which `rig.pair` and `rig.array` give random strides. Seeds,
+//! sizes and numbers of rounds are arbitrary unless a comment explains them.
 //!
 //! A *line* is the elements whose indices differ only along the operation's axis, such as a row of a matrix.
-//!
-//! `assert_same` downloads a GPU array, and wants the shape and the elements of a host one. NaN matches NaN, and −0
-//! matches 0. `assert_near` also allows each element an error below `tolerance·(1 + |wanted|)`.
 
 use crate::*;
 
@@ -19,6 +12,7 @@ use crate::*;
 fn sums_cover_any_axes() -> Result<()> {
     let mut rig = Rig::new(1);
     for _ in 0..25 {
+        // A shape of 0 to 4 axes.
         let shape = rig.any_shape(0);
         let (a, x) = rig.pair::<i32>(&shape);
         let mut axes = rig.axis_order(shape.len());
@@ -45,7 +39,7 @@ fn each_reduction_computes_its_function() -> Result<()> {
     let highest = first_minimum(&mut a.iter().map(|x| -x));
     assert_eq!(((x.argmin()?, x.min()?), (x.argmax()?, -x.max()?)), (lowest, highest));
     // Here and below, 1e-14 and 1e-13 are about 45 and 450 times `f64::EPSILON`. They are margins for combining up to
-    // 100 elements in another order, and for the GPU's own `exp` and `ln`.
+    // 100 elements in another order, and for the GPU's own `exp` and `ln`. `assert_near` scales them by `1 + |wanted|`.
     assert!((x.mean()? - a.mean().unwrap()).abs() < 1e-14 && (x.product()? / a.product() - 1.0).abs() < 1e-13);
 
     // For each line along the last axis, the index and value of the minimum of `sign` times its elements.
